@@ -1,0 +1,1 @@
+"""A gRPC copilot that edits, checks and explains Skyvern workflows."""
