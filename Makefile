@@ -20,3 +20,6 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+generate: $(READY)
+	$(BIN)/python scripts/generate.py

@@ -1,0 +1,4 @@
+from workflow_copilot.cli import main
+
+if __name__ == "__main__":
+    main()

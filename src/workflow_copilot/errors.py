@@ -1,0 +1,33 @@
+"""The one kind of exception that refuses a call. `server.statuses` turns it into a gRPC status."""
+
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+
+
+class ServiceError(Exception):
+    """A refusal with a typed reason. Values that the message mentions also go into `metadata`."""
+
+    def __init__(
+        self, reason: ErrorReason.ValueType, message: str, *, retry_after: float | None = None, **metadata: object
+    ) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message
+        self.retry_after = retry_after
+        self.metadata = {key: str(value) for key, value in metadata.items()}
+
+
+def invalid(field: str, problem: str) -> ServiceError:
+    return ServiceError(ErrorReason.ERROR_REASON_INVALID_FIELD, f"{field} {problem}", field=field)
+
+
+def too_large(field: str, size: int, limit: int, unit: str) -> ServiceError:
+    message = f"{field} has {size:,} {unit}; the limit is {limit:,}"
+    return ServiceError(ErrorReason.ERROR_REASON_LIMIT_EXCEEDED, message, field=field, size=size, limit=limit)
+
+
+def not_found(kind: str, identifier: str) -> ServiceError:
+    """For a workflow, chat, turn, proposal or run. Another organization's gets the same answer."""
+    reason = ErrorReason.Value(f"ERROR_REASON_{kind.upper()}_NOT_FOUND")
+    error = ServiceError(reason, f"There is no {kind} {identifier!r}")
+    error.metadata[f"{kind}_id"] = identifier
+    return error
