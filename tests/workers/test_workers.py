@@ -1,0 +1,128 @@
+import asyncio
+import os
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.support import jobs
+from workflow_copilot.workers import CapExceeded, WorkerDied, Workers
+
+LARGE = "x" * 100_000
+ROOMY = {"seconds": 60, "memory_bytes": 64 << 20}
+
+
+@pytest.fixture
+async def workers():
+    pool = Workers(2)
+    yield pool
+    await pool.close()
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.02)
+
+
+def gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+async def spinning(workers, tmp_path):
+    pid_file = tmp_path / "pid"
+    task = asyncio.create_task(workers.run(jobs.spin, LARGE, str(pid_file)))
+    await until(pid_file.exists)
+    return task, int(pid_file.read_text())
+
+
+async def test_small_calls_run_here_and_others_in_a_reused_process(workers):
+    assert await workers.run(jobs.pid, "title: Q&A, 2 * 3") == os.getpid()
+    other = await workers.run(jobs.pid, LARGE)
+    assert other != os.getpid()
+    assert await workers.run(jobs.pid, _text=[{"value": LARGE}]) == other
+    assert await workers.run(jobs.pid, "a: &a [1]\nb: [*a, *a]") == other
+    assert await workers.run_capped(jobs.pid, **ROOMY) == other
+
+
+async def test_no_more_processes_than_allowed(workers):
+    assert len(set(await asyncio.gather(*(workers.run(jobs.pid, LARGE) for _ in range(10))))) == 2
+
+
+async def test_a_worker_is_light_polite_and_holds_no_keys(workers, monkeypatch):
+    monkeypatch.setenv("SKYVERN_API_KEY", "dummy")
+    modules, environment, niceness = await workers.run(jobs.surroundings, LARGE)
+    assert not modules & {"grpc", "anthropic"}
+    assert "SKYVERN_API_KEY" not in environment
+    assert niceness == min(os.nice(0) + 5, 19)
+
+
+async def test_exceptions_come_through_with_their_attributes(workers):
+    with pytest.raises(jobs.Picky, match="edit 3: no such block") as caught:
+        await workers.run(jobs.refuse, LARGE)
+    assert caught.value.index == 3
+    assert "in refuse" in str(caught.value.__cause__)
+
+
+async def test_a_dead_worker_fails_only_its_own_call(workers, tmp_path):
+    bystander, _ = await spinning(workers, tmp_path)
+    with pytest.raises(WorkerDied, match="status 7"):
+        await workers.run(jobs.crash, LARGE)
+    assert await workers.run(len, LARGE) == len(LARGE)
+    assert not bystander.done()
+    bystander.cancel()
+
+
+async def test_a_worker_that_died_while_idle_is_replaced(workers):
+    first = await workers.run(jobs.pid, LARGE)
+    psutil.Process(first).kill()
+    await until(lambda: gone(first) and psutil.Process(first).num_threads() == 1)
+    assert await workers.run(jobs.pid, LARGE) != first
+
+
+async def test_cancelling_stops_the_work(workers, tmp_path):
+    task, pid = await spinning(workers, tmp_path)
+    task.cancel()
+    await until(lambda: gone(pid))
+    assert await workers.run(len, LARGE) == len(LARGE)
+
+
+async def test_closing_ends_calls_in_progress(workers, tmp_path):
+    task, pid = await spinning(workers, tmp_path)
+    await workers.close()
+    with pytest.raises(WorkerDied):
+        await task
+    assert gone(pid)
+
+
+async def test_the_time_cap_ends_even_one_endless_operation(workers):
+    with pytest.raises(CapExceeded, match=r"time cap of 0\.2 seconds"):
+        await workers.run_capped(jobs.one_endless_operation, seconds=0.2, memory_bytes=1 << 30)
+    assert await workers.run_capped(jobs.allocate, 10, **ROOMY) == 10
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+async def test_the_memory_cap_is_for_one_call(workers):
+    with pytest.raises(CapExceeded, match="memory cap of 64 MiB"):
+        await workers.run_capped(jobs.allocate, 100 << 20, **ROOMY)
+    assert await workers.run_capped(jobs.allocate, 30 << 20, **ROOMY) == 30 << 20
+    assert await workers.run_capped(jobs.allocate, 100 << 20, seconds=60, memory_bytes=200 << 20) == 100 << 20
+
+
+async def test_a_busy_worker_does_not_outlive_a_killed_parent(tmp_path, pytestconfig):
+    pid_file = tmp_path / "pid"
+    program = (
+        "import asyncio, sys; sys.path.insert(0, sys.argv[2])\n"
+        "from tests.support import jobs; from workflow_copilot.workers import Workers\n"
+        "asyncio.run(Workers(1).run(jobs.spin, 'x' * 100_000, sys.argv[1]))"
+    )
+    with subprocess.Popen([sys.executable, "-c", program, pid_file, pytestconfig.rootpath]) as parent:
+        try:
+            await until(pid_file.exists)
+        finally:
+            parent.kill()
+    await until(lambda: gone(int(pid_file.read_text())))
