@@ -1,0 +1,58 @@
+"""What the rest of the service knows of a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from workflow_copilot.v1.turn_pb2 import Usage
+
+# Messages stay in the API's own shape: a thinking block must go back to the model verbatim.
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    model: str
+    system: str
+    messages: Sequence[Json]
+    max_tokens: int
+    tools: Sequence[Json] = ()
+    effort: str = "none"
+    output_schema: Json | None = None
+    cache: bool = False
+    """Mark the whole request for caching, since a later one will begin with it."""
+
+
+@dataclass
+class ModelReply:
+    content: list[Json]
+    stop_reason: str
+    usage: Usage
+    malformed_calls: list[str] = field(default_factory=list)
+    """Ids of tool calls whose input was no JSON object. In `content` their input is empty."""
+
+    @property
+    def text(self) -> str:
+        return "".join(block["text"] for block in self.content if block["type"] == "text")
+
+
+class Listener:
+    """Hears a model call as it goes. This one ignores it."""
+
+    def text(self, text: str) -> None:
+        pass
+
+    async def retrying(self, attempt: int, max_attempts: int, delay: float) -> None:
+        """The call starts over in `delay` seconds, and the text so far is void."""
+
+
+class Model(Protocol):
+    async def complete(self, request: ModelRequest, listener: Listener | None = None) -> ModelReply:
+        """Make one call, retrying transient faults. Raises ModelFault."""
+
+    async def close(self) -> None: ...
+
+
+def billed_tokens(usage: Usage) -> int:
+    """Tokens as budgets and quotas count them: a cache read costs a tenth."""
+    return usage.input_tokens + usage.output_tokens + usage.cache_write_tokens + usage.cache_read_tokens // 10

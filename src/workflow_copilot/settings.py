@@ -1,0 +1,193 @@
+"""The service's settings. Each is a flag of `serve` and a WORKFLOW_COPILOT_* variable."""
+
+import ipaddress
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from platformdirs import user_data_path
+from pydantic import AfterValidator, Field, FilePath, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from workflow_copilot.workflow import Limits
+
+ENV_PREFIX = "WORKFLOW_COPILOT_"
+
+
+class SettingsError(Exception):
+    """The service cannot start as configured. The message is one line for the operator."""
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise ValueError(f"{address!r} is not HOST:PORT, such as 127.0.0.1:50051")
+    return host.strip("[]"), int(port)
+
+
+def is_loopback(address: str) -> bool:
+    host, _ = split_address(address)
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _address(value: str) -> str:
+    split_address(value)
+    return value
+
+
+def http_url(value: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/]+\S*", value):
+        raise ValueError("must be an http:// or https:// URL")
+    return value.rstrip("/")
+
+
+def _header(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_.-]+", value):
+        raise ValueError(f"{value!r} is not a header name")
+    return value.lower()
+
+
+def default_database() -> str:
+    return f"sqlite:///{user_data_path('workflow-copilot') / 'copilot.sqlite3'}"
+
+
+Address = Annotated[str, AfterValidator(_address)]
+Count = Annotated[int, Field(gt=0, lt=2**31)]
+Seconds = Annotated[float, Field(gt=0, le=2_000_000)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=ENV_PREFIX, env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
+    )
+
+    listen: Address = "127.0.0.1:50051"
+    """Where to serve gRPC. Port 0 picks a free one."""
+    database: str = Field(default_factory=default_database, repr=False)
+    """sqlite:///PATH or postgresql://... By default, SQLite in the user's data folder."""
+    database_connections: Count = 10
+    """PostgreSQL connections for queries. One more listens for notifications."""
+    lease_seconds: Annotated[Seconds, Field(ge=0.5)] = 15
+    """How long a silent replica keeps its turns."""
+
+    provider: Literal["anthropic", "bedrock", "vertex"] = "anthropic"
+    """Who serves Claude. Each takes its credentials and address from the SDK's own variables."""
+    model: str = "claude-sonnet-5-6"
+    """The model that edits workflows."""
+    effort: Literal["none", "low", "medium", "high", "xhigh", "max"] = "medium"
+    """How hard it thinks. `none` sends no effort, for models that take none."""
+    extra_rules: str = ""
+    """The operator's rules, added to the system prompt."""
+    context_tokens: Count = 200_000
+    """The model's context window. Earlier messages are summarized near it."""
+    max_output_tokens: Count = 32_000
+    """The most that one model call may write, thinking included."""
+    model_stall_seconds: Seconds = 90
+    """A model call that sends nothing but pings for this long is retried."""
+    model_backoff_seconds: Seconds = 0.5
+    """The wait before a model call's first retry. It doubles, with jitter."""
+
+    max_retries: Count = 3
+    """Failed attempts in a row before a turn pauses."""
+    max_model_calls: Count = 30
+    """Model calls before a turn pauses."""
+    max_turn_tokens: Count = 500_000
+    """Tokens before a turn pauses. Reads from the prompt cache count a tenth, as they are billed."""
+    max_turn_seconds: Seconds = 600
+    """Time before a turn pauses."""
+    max_message_chars: Count = 100_000
+    """The longest chat message."""
+    max_workflow_bytes: Count = 1 << 20
+    """The largest workflow text."""
+    max_blocks: Count = 5000
+    """The most blocks in a workflow."""
+    max_depth: Annotated[int, Field(gt=0, le=200)] = 64
+    """The deepest nesting in a workflow."""
+    max_nodes: Count = 500_000
+    """The most YAML nodes in a workflow, once aliases are expanded."""
+    max_run_bytes: Count = 4 << 20
+    """The largest recorded run."""
+    max_turns: Count = 1000
+    """Turns that one replica runs at once. Past it, new ones are shed."""
+    max_calls: Count = 5000
+    """Calls that one replica serves at once, streams included. Past it, new ones are shed."""
+    workers: Count = 2
+    """Processes that handle large workflows, so that streams do not stall."""
+
+    activity_model: str = "claude-haiku-5-5"
+    """The small model that explains runs."""
+    activity_rules_file: FilePath | None = None
+    """The operator's own failure rules, tried before the built-in ones."""
+    skyvern_url: Annotated[str, AfterValidator(http_url)] | None = None
+    """The default organization's Skyvern. Its key is SKYVERN_API_KEY."""
+    skyvern_timeout_seconds: Seconds = 30
+    """How long to wait for one answer from Skyvern."""
+    test_run_seconds: Seconds = 600
+    """How long a test run may take before it is cancelled."""
+
+    event_retention_hours: Seconds = 24
+    """How long an ended turn's events can be replayed. Its messages stay."""
+    retention_days: Seconds | None = None
+    """Erase chats and runs that were untouched for this long. By default they are kept."""
+
+    allow_unauthenticated: bool = False
+    """Listen beyond loopback even though no API key exists."""
+    organization_header: Annotated[str, AfterValidator(_header)] | None = None
+    """A header in which a mesh names the caller's organization. The mesh must strip it from callers."""
+    tls_cert: FilePath | None = None
+    """The server's certificate chain, as PEM."""
+    tls_key: FilePath | None = None
+    """The server's private key, as PEM."""
+    tls_client_ca: FilePath | None = None
+    """Require client certificates signed by this authority (mutual TLS)."""
+    keepalive_seconds: Seconds = 20
+    """How often a quiet connection is pinged."""
+    max_connection_age_seconds: Seconds = 1800
+    """When clients are asked to reconnect, so that load spreads. Open streams go on."""
+    drain_seconds: Seconds = 10
+    """After SIGTERM, how long calls that are under way may take."""
+
+    metrics_listen: Address | None = None
+    """Where to serve Prometheus metrics. Off by default."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least severe level that is logged."""
+    log_content: bool = False
+    """Put messages, prompts and workflow text in logs and traces."""
+
+    @model_validator(mode="after")
+    def _tls_is_whole(self) -> Self:
+        if bool(self.tls_cert) != bool(self.tls_key) or (self.tls_client_ca and not self.tls_cert):
+            raise ValueError("TLS needs both --tls-cert and --tls-key")
+        return self
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.max_workflow_bytes, self.max_blocks, self.max_depth, self.max_nodes)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def load_settings(**given: Any) -> Settings:
+    """Settings from `given`, then the environment. A None in `given` means that it was not given."""
+    try:
+        return Settings(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = first["msg"].removeprefix("Value error, ")
+        if not first["loc"]:
+            raise SettingsError(problem) from None
+        name = str(first["loc"][0])
+        got = f" (got {str(first['input'])!r})" if first["type"] != "value_error" else ""
+        raise SettingsError(f"{flag(name)} or {ENV_PREFIX}{name.upper()}: {problem}{got}") from None
+
+
+def read_setting_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise SettingsError(f"cannot read {path}: {error.strerror}") from None

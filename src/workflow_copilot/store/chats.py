@@ -1,0 +1,142 @@
+"""Chats and their messages."""
+
+import itertools
+from dataclasses import dataclass
+
+from workflow_copilot.errors import not_found
+from workflow_copilot.store import paging
+from workflow_copilot.store.database import Row, Tx, new_id, now_micros, timestamp
+from workflow_copilot.store.paging import LAST, Page
+from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage
+
+
+@dataclass(frozen=True)
+class ChatRow:
+    chat: Chat
+    notes: str
+    latest_turn_id: str
+
+
+def _chat(row: Row) -> Chat:
+    return Chat(
+        chat_id=row["id"],
+        workflow_id=row["workflow_id"],
+        auto_accept=bool(row["auto_accept"]),
+        title=row["title"].decode(),
+        actor=row["actor"],
+        create_time=timestamp(row["create_time"]),
+        update_time=timestamp(row["update_time"]),
+    )
+
+
+async def create(tx: Tx, organization: str, workflow_id: str, actor: str, title: str) -> ChatRow:
+    row = await tx.one(
+        """INSERT INTO chats (id, organization, workflow_id, actor, title, auto_accept, notes, latest_turn_id,
+                              last_position, create_time, update_time)
+           VALUES ($1, $2, $3, $4, $5, FALSE, $6, '', 0, $7, $7) RETURNING *""",
+        *(new_id("chat"), organization, workflow_id, actor, title.encode(), b"", now_micros()),
+    )
+    assert row is not None
+    return ChatRow(_chat(row), "", "")
+
+
+async def get(tx: Tx, organization: str, chat_id: str, *, lock: bool = False) -> ChatRow:
+    """A chat's lock orders every change to its turns and proposals, and is taken before theirs."""
+    sql = "SELECT * FROM chats WHERE organization = $1 AND id = $2" + (" {lock}" if lock else "")
+    row = await tx.one(sql, organization, chat_id)
+    if row is None:
+        raise not_found("chat", chat_id)
+    return ChatRow(_chat(row), row["notes"].decode(), row["latest_turn_id"])
+
+
+async def list_recent(
+    tx: Tx, organization: str, workflow_id: str | None, actor: str | None, page: Page
+) -> tuple[list[Chat], str]:
+    values = [organization, *page.cursor(LAST, ""), page.limit]
+    filters = ""
+    for column, wanted in (("workflow_id", workflow_id), ("actor", actor)):
+        if wanted is not None:
+            values.append(wanted)
+            filters += f" AND {column} = ${len(values)}"
+    rows = await tx.all(
+        f"""SELECT * FROM chats WHERE organization = $1 AND (update_time, id) < ($2, $3){filters}
+            ORDER BY update_time DESC, id DESC LIMIT $4""",
+        *values,
+    )
+    rows, token = page.cut(rows, lambda row: (row["update_time"], row["id"]))
+    return [_chat(row) for row in rows], token
+
+
+async def update(
+    tx: Tx, chat_id: str, *, auto_accept: bool | None = None, title: str | None = None, notes: str | None = None
+) -> None:
+    if (auto_accept, title, notes) != (None, None, None):
+        await tx.run(
+            """UPDATE chats SET auto_accept = coalesce($2, auto_accept), title = coalesce($3, title),
+                                notes = coalesce($4, notes) WHERE id = $1""",
+            *(chat_id, auto_accept, *(None if text is None else text.encode() for text in (title, notes))),
+        )
+
+
+async def delete(tx: Tx, organization: str, chat_id: str) -> None:
+    await get(tx, organization, chat_id, lock=True)
+    await tx.run("DELETE FROM chats WHERE id = $1", chat_id)
+
+
+async def delete_unused(tx: Tx, before: int, limit: int) -> int:
+    """Erase some chats whose last message is older than `before`, unless a turn is running in them."""
+    rows = await tx.all(
+        """DELETE FROM chats WHERE id IN (
+               SELECT id FROM chats WHERE update_time < $1
+               AND NOT EXISTS (SELECT 1 FROM turns WHERE turns.id = latest_turn_id AND state = 'running')
+               LIMIT $2 {skip_locked}) RETURNING id""",
+        *(before, limit),
+    )
+    return len(rows)
+
+
+async def add_message(tx: Tx, chat_id: str, message: ChatMessage) -> None:
+    now = now_micros()
+    stamped = ChatMessage(message_id=new_id("msg"), create_time=timestamp(now))
+    stamped.MergeFrom(message)
+    body = stamped.SerializeToString()
+    chat = await tx.one(
+        """UPDATE chats SET last_position = last_position + 1, update_time = $2, latest_turn_id = $3
+           WHERE id = $1 RETURNING organization, last_position""",
+        *(chat_id, now, message.turn_id),
+    )
+    if chat is None:
+        raise not_found("chat", chat_id)
+    await tx.run(
+        "INSERT INTO messages (chat_id, position, organization, size, body) VALUES ($1, $2, $3, $4, $5)",
+        *(chat_id, chat["last_position"], chat["organization"], len(body), body),
+    )
+
+
+async def last_messages(tx: Tx, chat_id: str, count: int) -> dict[int, ChatMessage]:
+    """By position, oldest first."""
+    sql = "SELECT position, body FROM messages WHERE chat_id = $1 ORDER BY position DESC LIMIT $2"
+    rows = await tx.all(sql, chat_id, count)
+    return {row["position"]: ChatMessage.FromString(row["body"]) for row in reversed(rows)}
+
+
+async def delete_message(tx: Tx, chat_id: str, position: int) -> None:
+    await tx.run("DELETE FROM messages WHERE chat_id = $1 AND position = $2", chat_id, position)
+
+
+async def list_messages(tx: Tx, chat_id: str, page: Page, max_bytes: int) -> tuple[list[ChatMessage], str]:
+    """The newest messages before the page's cursor that fit in `max_bytes`, oldest first."""
+    (before,) = page.cursor(LAST)
+    sizes = await tx.all(
+        "SELECT position, size FROM messages WHERE chat_id = $1 AND position < $2 ORDER BY position DESC LIMIT $3",
+        *(chat_id, before, page.limit),
+    )
+    totals = itertools.accumulate(row["size"] for row in sizes[: page.limit - 1])
+    # A later page always holds a message, or paging could not get past a huge one.
+    count = max(sum(total <= max_bytes for total in totals), 1 if page.token and sizes else 0)
+    first = sizes[count - 1]["position"] if count else before
+    rows = await tx.all(
+        "SELECT body FROM messages WHERE chat_id = $1 AND position >= $2 AND position < $3 ORDER BY position",
+        *(chat_id, first, before),
+    )
+    return [ChatMessage.FromString(row["body"]) for row in rows], paging.token(first) if count < len(sizes) else ""

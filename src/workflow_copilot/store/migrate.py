@@ -1,0 +1,68 @@
+"""Opens a database and brings its tables up to date."""
+
+import re
+import sqlite3
+from importlib.resources import files
+from pathlib import Path
+
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.settings import SettingsError
+from workflow_copilot.store.database import Database, Tx
+from workflow_copilot.store.sqlite import Sqlite
+
+
+def migrations() -> list[str]:
+    """The scripts in order; the first makes version 1. A released one is never edited."""
+    scripts = [path for path in files(__package__).joinpath("migrations").iterdir() if path.name.endswith(".sql")]
+    return [path.read_text(encoding="utf-8") for path in sorted(scripts, key=lambda path: path.name)]
+
+
+async def open_database(url: str, connections: int = 2, lease_seconds: float = 15) -> Database:
+    """Raises SettingsError if it cannot be opened, or is newer than this program."""
+    database = await _connect(url, connections, lease_seconds)
+    try:
+        await database.write(_migrate, migrations())
+    except BaseException as error:
+        await database.close()
+        if isinstance(error, ServiceError) or type(error).__module__.startswith(("sqlite3", "asyncpg")):
+            raise SettingsError(f"cannot set up the database: {error}") from None
+        raise
+    return database
+
+
+async def _connect(url: str, connections: int, lease_seconds: float) -> Database:
+    if path := re.fullmatch(r"sqlite:///(.+)", url):
+        if path[1] == ":memory:":
+            raise SettingsError("--database must be a file: turns are kept on disk")
+        try:
+            return Sqlite(Path(path[1]).expanduser())
+        except (OSError, sqlite3.Error) as error:
+            raise SettingsError(f"cannot open the database {path[1]}: {error}") from None
+    if url.startswith(("postgresql://", "postgres://")):
+        import asyncpg
+
+        from workflow_copilot.store.postgres import Postgres
+
+        try:
+            return await Postgres.connect(url, connections, lease_seconds)
+        except ValueError:  # Its message may quote the password.
+            raise SettingsError("--database is not a valid PostgreSQL URL") from None
+        except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+            raise SettingsError(f"cannot connect to PostgreSQL: {str(error) or 'timed out'}") from None
+    raise SettingsError("--database must be sqlite:///PATH or postgresql://...")
+
+
+async def _migrate(tx: Tx, scripts: list[str]) -> None:
+    await tx.lock_schema()
+    await tx.run("CREATE TABLE IF NOT EXISTS schema_versions (version BIGINT PRIMARY KEY)")
+    applied = await tx.one("SELECT max(version) AS version FROM schema_versions")
+    version = (applied and applied["version"]) or 0
+    if version > len(scripts):
+        raise SettingsError(
+            f"the database has schema version {version}, but this program knows only {len(scripts)}: upgrade it"
+        )
+    for number, script in enumerate(scripts[version:], version + 1):
+        for statement in re.sub(r"--.*", "", script).split(";"):
+            if statement.strip():
+                await tx.run(statement)
+        await tx.run("INSERT INTO schema_versions (version) VALUES ($1)", number)

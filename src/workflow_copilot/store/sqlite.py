@@ -1,0 +1,166 @@
+"""The SQLite driver.
+
+Statements take microseconds and run on the event loop; in a thread each would wait its turn for the
+GIL. Only the commit, which waits for the disk, goes to a thread, and the writes that queue up
+meanwhile share the next one.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import functools
+import json
+import re
+import sqlite3
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Concatenate
+
+from workflow_copilot.store.database import P, Row, T, Tx, storage_full, unavailable
+from workflow_copilot.telemetry import log
+
+BUSY_SECONDS = 5.0
+Job = tuple[Callable[[Tx], Awaitable[Any]], asyncio.Future[Any]]
+
+
+@functools.cache
+def _translate(sql: str) -> str:
+    sql = re.sub(r"\{in (\$\d+)\}", r"IN (SELECT value FROM json_each(\1))", sql)
+    sql = sql.format(now="CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)", lock="", skip_locked="")
+    return re.sub(r"\$(\d+)", r"?\1", sql)
+
+
+class _Connection:
+    def __init__(self, path: Path) -> None:
+        self.raw = sqlite3.connect(path, isolation_level=None, check_same_thread=False, cached_statements=256)
+        self.raw.row_factory = sqlite3.Row
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+            self.raw.execute(f"PRAGMA {pragma}")
+
+    async def all(self, sql: str, *values: object) -> Sequence[Row]:
+        bound = [json.dumps(value) if isinstance(value, list) else value for value in values]
+        return self.raw.execute(_translate(sql), bound).fetchall()
+
+    async def one(self, sql: str, *values: object) -> Row | None:
+        rows = await self.all(sql, *values)
+        return rows[0] if rows else None
+
+    async def run(self, sql: str, *values: object) -> None:
+        await self.all(sql, *values)
+
+    async def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        self.raw.executemany(_translate(sql), rows)
+
+    async def lock_schema(self) -> None:
+        """Every write holds the whole file."""
+
+    async def announce(self, turn_ids: Sequence[str]) -> None:
+        """There are no other replicas."""
+
+
+class Sqlite:
+    shared = False
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch(mode=0o600)  # Workflows may hold secrets.
+        self._writer, self._reader = _Connection(path), _Connection(path)
+        self._writer.raw.execute("PRAGMA busy_timeout = 0")  # _begin waits without blocking the loop.
+        self._thread = ThreadPoolExecutor(1, "sqlite-commit")
+        self._writing = asyncio.Lock()
+        self._queue: list[Job] = []
+        self._committer: asyncio.Task[None] | None = None
+
+    async def read(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
+        # No statement suspends, so readers never interleave on the one connection.
+        try:
+            self._reader.raw.execute("BEGIN")
+            return await query(self._reader, *args, **kwargs)
+        except sqlite3.OperationalError as error:
+            raise _explain(error) from error
+        finally:
+            self._reader.raw.rollback()
+
+    async def write(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
+        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._queue.append((lambda tx: query(tx, *args, **kwargs), done))
+        if self._committer is None or self._committer.done():
+            self._committer = asyncio.create_task(self._commit_queue(), context=contextvars.Context())
+        return await done
+
+    async def _commit_queue(self) -> None:
+        while self._queue:
+            async with self._writing:
+                jobs, self._queue = self._queue, []
+                try:
+                    outcomes = await self._commit([query for query, _ in jobs])
+                except sqlite3.Error as error:
+                    with contextlib.suppress(sqlite3.Error):
+                        self._writer.raw.rollback()
+                    outcomes = [_explain(error)] * len(jobs)
+            for (_, done), outcome in zip(jobs, outcomes, strict=True):
+                if not done.cancelled():
+                    done.set_exception(outcome) if isinstance(outcome, Exception) else done.set_result(outcome)
+
+    async def _commit(self, queries: list[Callable[[Tx], Awaitable[Any]]]) -> list[Any]:
+        raw = self._writer.raw
+        outcomes = []
+        await self._begin()
+        for query in queries:
+            raw.execute("SAVEPOINT job")
+            try:
+                outcomes.append(await query(self._writer))
+            except sqlite3.OperationalError:
+                raise  # The file is in trouble, and SQLite may have rolled everything back.
+            except Exception as error:
+                raw.execute("ROLLBACK TO job")
+                outcomes.append(error)
+            raw.execute("RELEASE job")
+        await asyncio.get_running_loop().run_in_executor(self._thread, raw.commit)
+        return outcomes
+
+    async def _begin(self) -> None:
+        clock = asyncio.get_running_loop().time
+        give_up = clock() + BUSY_SECONDS
+        while True:
+            try:
+                self._writer.raw.execute("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:  # Another process, such as `keys create`, is writing.
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY") or clock() > give_up:
+                    raise
+                await asyncio.sleep(0.005)
+
+    async def listen(self, on_hint: Callable[[str], None]) -> None:
+        await asyncio.Future()
+
+    async def scrub(self) -> None:
+        # secure_delete has cleared the pages, but the write-ahead log still holds their old copies.
+        async with self._writing:
+            for _ in range(20):
+                with contextlib.suppress(sqlite3.OperationalError):
+                    busy = await asyncio.get_running_loop().run_in_executor(self._thread, self._truncate_log)
+                    if not busy:
+                        return
+                await asyncio.sleep(0.005)
+
+    def _truncate_log(self) -> bool:
+        return bool(self._writer.raw.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+
+    async def close(self) -> None:
+        if self._committer:
+            await self._committer
+        self._thread.shutdown()
+        self._reader.raw.close()
+        self._writer.raw.close()
+
+
+def _explain(error: sqlite3.Error) -> Exception:
+    name = getattr(error, "sqlite_errorname", "")
+    if name in ("SQLITE_ERROR", ""):  # Our SQL is wrong.
+        return error
+    log.error("database error", error=str(error), code=name)
+    # A quota or a file size limit shows as a failed write.
+    return storage_full() if name in ("SQLITE_FULL", "SQLITE_IOERR_WRITE") else unavailable()

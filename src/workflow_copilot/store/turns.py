@@ -1,0 +1,195 @@
+"""Turns, with their leases, checkpoints and event logs."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from workflow_copilot.errors import not_found
+from workflow_copilot.store.database import Row, Tx, new_id, now_micros
+from workflow_copilot.v1.turn_pb2 import TurnEvent
+
+State = Literal["running", "paused", "completed", "failed", "cancelled"]
+
+
+@dataclass(frozen=True, slots=True)
+class TurnRow:
+    """See the `turns` table for what each column means."""
+
+    id: str
+    organization: str
+    chat_id: str
+    request_hash: str
+    base_proposal_id: str
+    state: State
+    epoch: int
+    crashes: int
+    create_time: int
+    end_time: int | None
+    rest_sequence: int
+    error: bytes | None
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("running", "paused")
+
+    @property
+    def events_expired(self) -> bool:
+        return not self.is_open and self.end_time is None
+
+
+_COLUMNS = [field.name for field in dataclasses.fields(TurnRow)]
+
+
+def _turn(row: Row | None) -> TurnRow:
+    assert row is not None
+    return TurnRow(*(row[column] for column in _COLUMNS))
+
+
+async def create(
+    tx: Tx, organization: str, chat_id: str, request_id: str, request_hash: str, base_proposal_id: str, lease_ms: int
+) -> TurnRow:
+    row = await tx.one(
+        """INSERT INTO turns (id, organization, chat_id, request_id, request_hash, base_proposal_id, state, epoch,
+                              lease_until, crashes, create_time, rest_sequence)
+           VALUES ($1, $2, $3, $4, $5, $6, 'running', 1, {now} + $7, 0, $8, 0) RETURNING *""",
+        *(new_id("turn"), organization, chat_id, request_id or None, request_hash, base_proposal_id),
+        *(lease_ms, now_micros()),
+    )
+    return _turn(row)
+
+
+async def get(tx: Tx, organization: str, turn_id: str, *, lock: bool = False) -> TurnRow:
+    sql = "SELECT * FROM turns WHERE organization = $1 AND id = $2" + (" {lock}" if lock else "")
+    row = await tx.one(sql, organization, turn_id)
+    if row is None:
+        raise not_found("turn", turn_id)
+    return _turn(row)
+
+
+async def find_by_request(tx: Tx, organization: str, request_id: str) -> TurnRow | None:
+    row = await tx.one("SELECT * FROM turns WHERE organization = $1 AND request_id = $2", organization, request_id)
+    return row and _turn(row)
+
+
+async def count_running(tx: Tx, organization: str) -> int:
+    row = await tx.one(
+        "SELECT count(*) AS turns FROM turns WHERE organization = $1 AND state = 'running'", organization
+    )
+    return row["turns"] if row else 0
+
+
+async def set_running(tx: Tx, turn_id: str, base_proposal_id: str, lease_ms: int) -> TurnRow:
+    row = await tx.one(
+        """UPDATE turns SET state = 'running', epoch = epoch + 1, lease_until = {now} + $3, crashes = 0,
+                            base_proposal_id = $2, end_time = NULL, error = NULL WHERE id = $1 RETURNING *""",
+        *(turn_id, base_proposal_id, lease_ms),
+    )
+    return _turn(row)
+
+
+async def set_resting(tx: Tx, turn_id: str, state: State, closing: TurnEvent) -> None:
+    error = closing.error.SerializeToString() if closing.HasField("error") else None
+    await tx.run(
+        "UPDATE turns SET state = $2, epoch = epoch + 1, rest_sequence = $3, end_time = $4, error = $5 WHERE id = $1",
+        *(turn_id, state, closing.sequence, None if state == "paused" else now_micros(), error),
+    )
+
+
+async def epochs(tx: Tx, turn_ids: list[str], *, lock: bool = False) -> dict[str, int]:
+    sql = "SELECT id, epoch FROM turns WHERE id {in $1}" + (" ORDER BY id {lock}" if lock else "")
+    return {row["id"]: row["epoch"] for row in await tx.all(sql, turn_ids)}
+
+
+async def _still_held(tx: Tx, held: dict[str, int]) -> list[str]:
+    found = await epochs(tx, list(held), lock=True)
+    return [turn_id for turn_id, epoch in found.items() if held[turn_id] == epoch]
+
+
+async def renew_leases(tx: Tx, held: dict[str, int], lease_ms: int) -> None:
+    """`held` gives the epoch under which this replica runs each turn."""
+    await tx.run("UPDATE turns SET lease_until = {now} + $2 WHERE id {in $1}", await _still_held(tx, held), lease_ms)
+
+
+async def hand_over(tx: Tx, held: dict[str, int]) -> None:
+    turn_ids = await _still_held(tx, held)
+    await tx.run("UPDATE turns SET lease_until = 0, epoch = epoch + 1 WHERE id {in $1}", turn_ids)
+    await tx.announce(turn_ids)
+
+
+async def end_all_leases(tx: Tx) -> None:
+    """For a process that has the database to itself: whoever held them is dead."""
+    await tx.run("UPDATE turns SET lease_until = 1 WHERE state = 'running' AND lease_until > 1")
+
+
+async def any_lease_ended(tx: Tx) -> bool:
+    return await tx.one("SELECT 1 FROM turns WHERE state = 'running' AND lease_until < {now} LIMIT 1") is not None
+
+
+async def claim(tx: Tx, limit: int, lease_ms: int) -> list[TurnRow]:
+    """Take over turns whose lease has ended. One that was handed over has not crashed."""
+    rows = await tx.all(
+        """UPDATE turns SET epoch = epoch + 1, lease_until = {now} + $2,
+                            crashes = crashes + CASE WHEN lease_until = 0 THEN 0 ELSE 1 END
+           WHERE id IN (SELECT id FROM turns WHERE state = 'running' AND lease_until < {now} LIMIT $1 {skip_locked})
+           RETURNING *""",
+        *(limit, lease_ms),
+    )
+    return [_turn(row) for row in rows]
+
+
+async def forget_crashes(tx: Tx, turn_id: str) -> None:
+    await tx.run("UPDATE turns SET crashes = 0 WHERE id = $1", turn_id)
+
+
+async def save_checkpoint(tx: Tx, turn: TurnRow, body: bytes) -> None:
+    await tx.run(
+        """INSERT INTO checkpoints (turn_id, organization, body) VALUES ($1, $2, $3)
+           ON CONFLICT (turn_id) DO UPDATE SET body = excluded.body""",
+        *(turn.id, turn.organization, body),
+    )
+
+
+async def load_checkpoint(tx: Tx, turn_id: str) -> bytes:
+    row = await tx.one("SELECT body FROM checkpoints WHERE turn_id = $1", turn_id)
+    if row is None:
+        raise not_found("turn", turn_id)
+    return bytes(row["body"])
+
+
+async def delete_checkpoint(tx: Tx, turn_id: str) -> None:
+    await tx.run("DELETE FROM checkpoints WHERE turn_id = $1", turn_id)
+
+
+async def add_events(tx: Tx, events: Sequence[tuple[str, TurnEvent]]) -> None:
+    """Each event comes with its organization. The caller holds the turns' locks."""
+    await tx.run_many(
+        "INSERT INTO events (turn_id, sequence, organization, body) VALUES ($1, $2, $3, $4)",
+        [(event.turn_id, event.sequence, organization, event.SerializeToString()) for organization, event in events],
+    )
+    await tx.announce(list({event.turn_id for _, event in events}))
+
+
+async def events_after(tx: Tx, turn_id: str, sequence: int, limit: int = 2**31) -> list[TurnEvent]:
+    sql = "SELECT body FROM events WHERE turn_id = $1 AND sequence > $2 ORDER BY sequence LIMIT $3"
+    return [TurnEvent.FromString(row["body"]) for row in await tx.all(sql, turn_id, sequence, limit)]
+
+
+async def last_sequence(tx: Tx, turn: TurnRow) -> int:
+    if turn.state != "running":
+        return turn.rest_sequence
+    row = await tx.one("SELECT max(sequence) AS sequence FROM events WHERE turn_id = $1", turn.id)
+    return row["sequence"] if row else 0
+
+
+async def expire_events(tx: Tx, ended_before: int, limit: int) -> int:
+    """Drop the whole log and the checkpoint of some turns that ended long ago."""
+    rows = await tx.all(
+        """UPDATE turns SET end_time = NULL
+           WHERE id IN (SELECT id FROM turns WHERE end_time < $1 LIMIT $2 {skip_locked}) RETURNING id""",
+        *(ended_before, limit),
+    )
+    turn_ids = [row["id"] for row in rows]
+    await tx.run("DELETE FROM events WHERE turn_id {in $1}", turn_ids)
+    await tx.run("DELETE FROM checkpoints WHERE turn_id {in $1}", turn_ids)
+    return len(turn_ids)

@@ -1,0 +1,142 @@
+"""Workflows and their versions."""
+
+from workflow_copilot.errors import ServiceError, not_found
+from workflow_copilot.store.database import Row, Tx, new_id, now_micros, timestamp
+from workflow_copilot.store.paging import LAST, Page
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.v1.workflow_pb2 import SkyvernLink, Workflow
+
+_COLUMNS = "w.id, w.external_id, w.skyvern_link, w.create_time, w.update_time, v.version, v.origin"
+_JOINED = "workflows w JOIN workflow_versions v ON v.workflow_id = w.id"
+
+
+def _workflow(row: Row, yaml: bytes = b"") -> Workflow:
+    workflow = Workflow.FromString(row["origin"])
+    workflow.workflow_id, workflow.version = row["id"], row["version"]
+    workflow.external_id, workflow.yaml = row["external_id"] or "", yaml.decode()
+    workflow.create_time.FromMicroseconds(row["create_time"])
+    if row["skyvern_link"] is not None:
+        workflow.skyvern_link.ParseFromString(row["skyvern_link"])
+    return workflow
+
+
+async def get(tx: Tx, organization: str, workflow_id: str, version: int = 0) -> Workflow:
+    """One version with its text; 0 is the latest."""
+    row = await tx.one(
+        f"""SELECT {_COLUMNS}, v.yaml FROM {_JOINED}
+            WHERE w.organization = $1 AND w.id = $2 AND v.version = coalesce($3, w.version)""",
+        *(organization, workflow_id, version or None),
+    )
+    if row is None:
+        latest = await latest_version(tx, organization, workflow_id)
+        message = f"Workflow {workflow_id!r} has no version {version}; its latest is {latest}"
+        reason = ErrorReason.ERROR_REASON_VERSION_NOT_FOUND
+        raise ServiceError(reason, message, workflow_id=workflow_id, version=version, latest_version=latest)
+    return _workflow(row, row["yaml"])
+
+
+async def latest_version(tx: Tx, organization: str, workflow_id: str, *, lock: bool = False) -> int:
+    sql = "SELECT version FROM workflows WHERE organization = $1 AND id = $2" + (" {lock}" if lock else "")
+    row = await tx.one(sql, organization, workflow_id)
+    if row is None:
+        raise not_found("workflow", workflow_id)
+    return int(row["version"])
+
+
+async def find_by_external_id(tx: Tx, organization: str, external_id: str) -> str | None:
+    row = await tx.one(
+        "SELECT id FROM workflows WHERE organization = $1 AND external_id = $2", organization, external_id
+    )
+    return row and row["id"]
+
+
+async def find_by_skyvern_id(tx: Tx, organization: str, skyvern_id: str) -> str | None:
+    row = await tx.one("SELECT id FROM workflows WHERE organization = $1 AND skyvern_id = $2", organization, skyvern_id)
+    return row and row["id"]
+
+
+async def create(tx: Tx, organization: str, yaml: str, origin: Workflow, external_id: str = "") -> Workflow:
+    """`origin` gives the version's actor, source, proposal_id and note."""
+    if external_id and (holder := await find_by_external_id(tx, organization, external_id)):
+        message = f"Workflow {holder!r} already has the external_id {external_id!r}"
+        reason = ErrorReason.ERROR_REASON_EXTERNAL_ID_TAKEN
+        raise ServiceError(reason, message, external_id=external_id, workflow_id=holder)
+    workflow_id, now = new_id("wf"), now_micros()
+    await tx.run(
+        """INSERT INTO workflows (id, organization, external_id, version, create_time, update_time)
+           VALUES ($1, $2, $3, 1, $4, $4)""",
+        *(workflow_id, organization, external_id or None, now),
+    )
+    return await _insert_version(tx, organization, workflow_id, 1, yaml, origin, now)
+
+
+async def add_version(
+    tx: Tx, organization: str, workflow_id: str, base_version: int, yaml: str, origin: Workflow
+) -> Workflow:
+    """The only way to change a workflow. The same text makes no new version."""
+    await require_latest(tx, organization, workflow_id, base_version)
+    latest = await get(tx, organization, workflow_id)
+    if latest.yaml == yaml:
+        return latest
+    now = now_micros()
+    await tx.run("UPDATE workflows SET version = version + 1, update_time = $2 WHERE id = $1", workflow_id, now)
+    return await _insert_version(tx, organization, workflow_id, base_version + 1, yaml, origin, now)
+
+
+async def require_latest(tx: Tx, organization: str, workflow_id: str, base_version: int) -> None:
+    latest = await latest_version(tx, organization, workflow_id, lock=True)
+    if latest != base_version:
+        raise moved_on(workflow_id, base_version, latest)
+
+
+def moved_on(workflow_id: str, base: int, latest: int, merge_problem: str = "") -> ServiceError:
+    reason = ErrorReason.ERROR_REASON_MERGE_CONFLICT if merge_problem else ErrorReason.ERROR_REASON_STALE_VERSION
+    message = f"Workflow {workflow_id!r} is at version {latest}, but this change was made from version {base}"
+    message += f", and {merge_problem}" if merge_problem else ""
+    return ServiceError(reason, message, workflow_id=workflow_id, base_version=base, latest_version=latest)
+
+
+async def _insert_version(
+    tx: Tx, organization: str, workflow_id: str, version: int, yaml: str, origin: Workflow, now: int
+) -> Workflow:
+    stamped = Workflow(update_time=timestamp(now))
+    stamped.MergeFrom(origin)
+    await tx.run(
+        "INSERT INTO workflow_versions (workflow_id, version, organization, origin, yaml) VALUES ($1, $2, $3, $4, $5)",
+        *(workflow_id, version, organization, stamped.SerializeToString(), yaml.encode()),
+    )
+    return await get(tx, organization, workflow_id, version)
+
+
+async def set_skyvern_link(tx: Tx, organization: str, workflow_id: str, link: SkyvernLink) -> None:
+    await tx.run(
+        "UPDATE workflows SET skyvern_id = $3, skyvern_link = $4 WHERE organization = $1 AND id = $2",
+        *(organization, workflow_id, link.skyvern_workflow_id, link.SerializeToString()),
+    )
+
+
+async def list_latest(tx: Tx, organization: str, changed_since: int, page: Page) -> tuple[list[Workflow], str]:
+    rows = await tx.all(
+        f"""SELECT {_COLUMNS} FROM {_JOINED} AND v.version = w.version
+            WHERE w.organization = $1 AND (w.update_time, w.id) > ($2, $3) ORDER BY w.update_time, w.id LIMIT $4""",
+        *(organization, *page.cursor(changed_since, ""), page.limit),
+    )
+    rows, token = page.cut(rows, lambda row: (row["update_time"], row["id"]))
+    return [_workflow(row) for row in rows], token
+
+
+async def list_versions(tx: Tx, organization: str, workflow_id: str, page: Page) -> tuple[list[Workflow], str]:
+    await latest_version(tx, organization, workflow_id)
+    rows = await tx.all(
+        f"SELECT {_COLUMNS} FROM {_JOINED} WHERE w.id = $1 AND v.version < $2 ORDER BY v.version DESC LIMIT $3",
+        *(workflow_id, *page.cursor(LAST), page.limit),
+    )
+    rows, token = page.cut(rows, lambda row: (row["version"],))
+    return [_workflow(row) for row in rows], token
+
+
+async def delete(tx: Tx, organization: str, workflow_id: str, base_version: int = 0) -> None:
+    latest = await latest_version(tx, organization, workflow_id, lock=True)
+    if base_version not in (0, latest):
+        raise moved_on(workflow_id, base_version, latest)
+    await tx.run("DELETE FROM workflows WHERE id = $1", workflow_id)

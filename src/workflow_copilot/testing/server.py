@@ -1,0 +1,117 @@
+"""The scripted model's server. It speaks HTTP on a bare socket, since it has to break HTTP on cue."""
+
+import asyncio
+import contextlib
+import json
+import re
+import socket
+import struct
+from collections.abc import Callable
+from typing import Self
+
+from workflow_copilot.testing import protocol
+from workflow_copilot.testing.protocol import Json
+from workflow_copilot.testing.script import Script, Step
+
+
+class ScriptedModel:
+    """Serves streaming Messages API calls. Use it with `async with`, and point the SDK at `url`.
+
+    `script` is a Script, or any function from a request's body to a Step.
+    """
+
+    def __init__(
+        self, script: Callable[[Json], Step] | None = None, host: str = "127.0.0.1", port: int = 0, record: bool = True
+    ) -> None:
+        self.script = script or Script()
+        self.requests: list[Json] = []
+        self.open_calls = 0
+        self._host, self._port, self._record = host, port, record
+        self._connections: set[asyncio.Task[None]] = set()
+
+    @property
+    def url(self) -> str:
+        return f"http://{self._host}:{self._port}"
+
+    def play(self, *steps: Step) -> None:
+        """Answer the next requests with these steps, one each."""
+        self.script = Script(steps=list(steps))
+
+    async def __aenter__(self) -> Self:
+        self._server = await asyncio.start_server(self._accept, self._host, self._port, backlog=4096)
+        self._port = self._server.sockets[0].getsockname()[1]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._server.close()
+        for task in self._connections:
+            task.cancel()
+        await asyncio.gather(*self._connections, return_exceptions=True)
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        task = asyncio.create_task(self._serve(reader, writer))
+        self._connections.add(task)
+        task.add_done_callback(self._connections.discard)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError, asyncio.IncompleteReadError):
+            while not writer.is_closing():
+                head = await reader.readuntil(b"\r\n\r\n")
+                length = re.search(rb"(?im)^content-length: *(\d+)", head)
+                body = await reader.readexactly(int(length[1]) if length else 0)
+                self.open_calls += 1
+                try:
+                    await self._answer(body, reader, writer)
+                finally:
+                    self.open_calls -= 1
+
+    async def _answer(self, body: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            request = json.loads(body)
+            problem = protocol.refusal(request)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            request, problem = {}, "the body is not a Messages API request"
+        if self._record:
+            self.requests.append(request)
+        step = Step(status=400, error_message=problem) if problem else self.script(request)
+        await asyncio.sleep(step.delay)
+        if step.status != 200:
+            payload = json.dumps(protocol.error_body(step)).encode()
+            retry = "" if step.retry_after is None else f"retry-after: {step.retry_after}\r\n"
+            head = f"HTTP/1.1 {step.status} Error\r\ncontent-type: application/json\r\n{retry}"
+            writer.write(f"{head}content-length: {len(payload)}\r\n\r\n".encode() + payload)
+            return
+        writer.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")
+        clock = asyncio.get_running_loop().time
+        due = clock()
+        for event in protocol.events(step, request.get("model", "scripted"), len(body)):
+            if reader.at_eof() or writer.is_closing():
+                raise ConnectionResetError
+            _send(writer, event)
+            if step.interval and event["type"] == "content_block_delta":
+                due += step.interval
+                await asyncio.sleep(due - clock())
+        await _end(step, reader, writer)
+
+
+async def _end(step: Step, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    if step.fault == "reset":
+        await asyncio.sleep(0.02)  # A reset would overtake the text before it.
+        if not writer.is_closing():
+            writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        writer.transport.abort()
+    elif step.fault in ("stall", "pings"):
+        while not (reader.at_eof() or writer.is_closing()):
+            if step.fault == "pings":
+                _send(writer, {"type": "ping"})
+            await asyncio.sleep(0.05)
+    else:
+        if step.fault == "error_event":
+            _send(writer, protocol.error_body(step))
+        writer.write(b"0\r\n\r\n")
+        await writer.drain()
+
+
+def _send(writer: asyncio.StreamWriter, event: Json) -> None:
+    frame = f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
+    writer.write(b"%x\r\n%b\r\n" % (len(frame), frame))
