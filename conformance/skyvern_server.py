@@ -1,0 +1,111 @@
+"""A real Skyvern server with Chromium, on loopback and with no model key.
+
+python -m conformance.skyvern_server      # Prints its address and key, and serves until Ctrl-C.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx2
+
+from conformance import skyvern_env
+
+START_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class SkyvernServer:
+    url: str
+    key: str
+
+
+@contextlib.contextmanager
+def running() -> Iterator[SkyvernServer]:
+    """Everything that it writes goes into a scratch folder, which is removed afterwards."""
+    chromium = shutil.which("chromium") or sys.exit("chromium is not on PATH; on Debian: apt-get install chromium")
+    python = skyvern_env.ensure() / "bin" / "python"
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="skyvern-", ignore_cleanup_errors=True)))
+        # Nothing else is inherited, so no model key or proxy of this machine reaches either process.
+        environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "TMPDIR": str(folder)}
+
+        browser_port = _free_port()
+        browser = f"http://127.0.0.1:{browser_port}"
+        command = [chromium, "--headless", f"--remote-debugging-port={browser_port}", f"--user-data-dir={folder}/user"]
+        command += ["--disable-background-networking", "--disable-component-update", "--disable-dev-shm-usage"]
+        command += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        command += ["--no-sandbox"] if os.geteuid() == 0 else []
+        stack.enter_context(_process("Chromium", command, folder, environment, lambda: _up(f"{browser}/json/version")))
+
+        port = _free_port()
+        url = f"http://127.0.0.1:{port}"
+        environment |= {
+            "SKYVERN_TELEMETRY": "false",
+            "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+            "DATABASE_STRING": f"sqlite+aiosqlite:///{folder}/skyvern.sqlite3",
+            "BROWSER_TYPE": "cdp-connect",
+            "BROWSER_REMOTE_DEBUGGING_URL": browser,
+            "ALLOWED_HOSTS": '["127.0.0.1"]',
+            "SKYVERN_BASE_URL": url,
+            "ARTIFACT_STORAGE_PATH": f"{folder}/artifacts",
+            "DOWNLOAD_PATH": f"{folder}/downloads",
+            "BROWSER_SESSION_BASE_PATH": f"{folder}/browser_sessions",
+        }
+        command = [str(python), "-m", "uvicorn", "skyvern.forge.api_app:create_api_app", "--factory"]
+        command += ["--host", "127.0.0.1", "--port", str(port), "--loop", "asyncio"]
+        stack.enter_context(_process("Skyvern", command, folder, environment, lambda: _up(f"{url}/api/v1/heartbeat")))
+
+        key = re.search(r"(?m)^SKYVERN_API_KEY=['\"]?([^'\"\s]+)", (folder / ".env").read_text())
+        yield SkyvernServer(url, key[1] if key else sys.exit("Skyvern wrote no API key"))
+
+
+@contextlib.contextmanager
+def _process(
+    name: str, command: list[str], folder: Path, environment: dict[str, str], ready: Callable[[], bool]
+) -> Iterator[None]:
+    log = folder / f"{name}.log"
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            command, cwd=folder, env=environment, stdout=output, stderr=output, start_new_session=True
+        )
+    try:
+        deadline = time.monotonic() + START_SECONDS
+        while not ready():
+            if process.poll() is not None or time.monotonic() > deadline:
+                sys.exit(f"{name} did not start. The end of its log:\n{log.read_text()[-4000:]}")
+            time.sleep(0.25)
+        yield
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)  # Its own group, so that its children end too.
+        process.wait()
+
+
+def _up(url: str) -> bool:
+    try:
+        return httpx2.get(url, trust_env=False).is_success
+    except httpx2.TransportError:
+        return False
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), running() as server:
+        print(f"WORKFLOW_COPILOT_SKYVERN_URL={server.url}\nSKYVERN_API_KEY={server.key}", flush=True)
+        signal.pause()
