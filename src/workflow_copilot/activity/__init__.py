@@ -1,0 +1,1 @@
+"""Runs, and their explanation in plain words. See docs/activity.md."""

@@ -1,0 +1,141 @@
+"""Runs. A run's header is kept apart from its body, so that lists and rules never load its blocks."""
+
+from dataclasses import dataclass
+
+from workflow_copilot.store import workflows
+from workflow_copilot.store.database import Row, Tx, now_micros
+from workflow_copilot.store.paging import LAST, Page
+from workflow_copilot.v1.activity_pb2 import Run
+
+_WITH_STATUS = """runs r LEFT JOIN activity_statuses s
+                  ON s.organization = r.organization AND s.content_hash = r.content_hash"""
+_COLUMNS = "r.id, r.header, r.content_hash, r.fetched, r.create_time, r.update_time, s.status"
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    run: Run
+    """With its times and its stored status."""
+    content_hash: str
+    fetched: bool
+
+
+def _stored(row: Row, message: bytes) -> StoredRun:
+    run = Run.FromString(message)
+    run.create_time.FromMicroseconds(row["create_time"])
+    run.update_time.FromMicroseconds(row["update_time"])
+    if row["status"] is not None:
+        run.activity_status.ParseFromString(row["status"])
+    return StoredRun(run, row["content_hash"], bool(row["fetched"]))
+
+
+async def require_workflow(tx: Tx, organization: str, run: Run) -> None:
+    """Refuse a run that names a workflow or a version that this organization does not have."""
+    if run.workflow_id and run.workflow_version > await workflows.latest_version(tx, organization, run.workflow_id):
+        await workflows.get(tx, organization, run.workflow_id, run.workflow_version)
+
+
+async def put(
+    tx: Tx, organization: str, header: Run, body: bytes, content_hash: str, *, to_backfill: bool, fetched: bool
+) -> None:
+    await require_workflow(tx, organization, header)
+    key = (organization, header.run_id)
+    before = await tx.one("SELECT content_hash, fetched FROM runs WHERE organization = $1 AND id = $2 {lock}", *key)
+    if before and fetched and not before["fetched"]:
+        return  # A client recorded it while it was being fetched.
+    if before and before["content_hash"] != content_hash:
+        await _delete_status(tx, organization, before["content_hash"])
+    await tx.run(
+        """INSERT INTO runs (organization, id, workflow_id, status, to_backfill, fetched, content_hash, header,
+                             create_time, update_time)
+           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9)
+           ON CONFLICT (organization, id) DO UPDATE
+           SET workflow_id = $3, status = $4, to_backfill = $5, fetched = $6, content_hash = $7, header = $8,
+               update_time = $9""",
+        *(*key, header.workflow_id or None, header.status, to_backfill, fetched),
+        *(content_hash, header.SerializeToString(), now_micros()),
+    )
+    await tx.run(
+        """INSERT INTO run_bodies (organization, run_id, body) VALUES ($1, $2, $3)
+           ON CONFLICT (organization, run_id) DO UPDATE SET body = $3""",
+        *(*key, body),
+    )
+
+
+async def find(tx: Tx, organization: str, run_id: str, *, whole: bool) -> StoredRun | None:
+    key = (organization, run_id)
+    row = await tx.one(f"SELECT {_COLUMNS} FROM {_WITH_STATUS} WHERE r.organization = $1 AND r.id = $2", *key)
+    if row is None:
+        return None
+    body = await tx.one("SELECT body FROM run_bodies WHERE organization = $1 AND run_id = $2", *key) if whole else None
+    return _stored(row, body["body"] if body else row["header"])
+
+
+async def _scope(tx: Tx, organization: str, workflow_id: str) -> tuple[str, str]:
+    """The condition on $1, and its value, for one workflow's runs or else all of the organization's."""
+    if not workflow_id:
+        return "r.organization = $1", organization
+    await workflows.latest_version(tx, organization, workflow_id)
+    return "r.workflow_id = $1", workflow_id
+
+
+async def list_headers(tx: Tx, organization: str, workflow_id: str, status: int, page: Page) -> tuple[list[Run], str]:
+    scope, owner = await _scope(tx, organization, workflow_id)
+    rows = await tx.all(
+        f"""SELECT {_COLUMNS} FROM {_WITH_STATUS}
+            WHERE {scope} AND r.status = coalesce($2, r.status) AND (r.create_time, r.id) < ($3, $4)
+            ORDER BY r.create_time DESC, r.id DESC LIMIT $5""",
+        *(owner, status or None, *page.cursor(LAST, ""), page.limit),
+    )
+    rows, token = page.cut(rows, lambda row: (row["create_time"], row["id"]))
+    return [_stored(row, row["header"]).run for row in rows], token
+
+
+_TO_BACKFILL = "r.to_backfill AND ($2 OR s.status IS NULL)"
+
+
+async def count_to_backfill(tx: Tx, organization: str, workflow_id: str, force: bool) -> int:
+    scope, owner = await _scope(tx, organization, workflow_id)
+    (row,) = await tx.all(f"SELECT count(*) AS runs FROM {_WITH_STATUS} WHERE {scope} AND {_TO_BACKFILL}", owner, force)
+    return int(row["runs"])
+
+
+async def list_to_backfill(
+    tx: Tx, organization: str, workflow_id: str, force: bool, page: Page
+) -> tuple[list[str], str]:
+    """Run ids, newest first."""
+    scope, owner = await _scope(tx, organization, workflow_id)
+    rows = await tx.all(
+        f"""SELECT r.id, r.create_time FROM {_WITH_STATUS}
+            WHERE {scope} AND {_TO_BACKFILL} AND (r.create_time, r.id) < ($3, $4)
+            ORDER BY r.create_time DESC, r.id DESC LIMIT $5""",
+        *(owner, force, *page.cursor(LAST, ""), page.limit),
+    )
+    rows, token = page.cut(rows, lambda row: (row["create_time"], row["id"]))
+    return [row["id"] for row in rows], token
+
+
+async def delete_older(tx: Tx, before_micros: int, limit: int) -> int:
+    """Erase up to `limit` runs, with their statuses, and statuses of runs that were never stored. Says how many."""
+    erased = await tx.all(
+        """DELETE FROM runs WHERE (organization, id) IN
+               (SELECT organization, id FROM runs WHERE update_time < $1 LIMIT $2 {skip_locked})
+           RETURNING organization, content_hash""",
+        *(before_micros, limit),
+    )
+    strays = await tx.all(
+        """SELECT organization, content_hash FROM activity_statuses s WHERE update_time < $1 AND NOT EXISTS
+               (SELECT 1 FROM runs r
+                WHERE r.organization = s.organization AND r.id = s.run_id AND r.content_hash = s.content_hash)
+           LIMIT $2""",
+        *(before_micros, limit),
+    )
+    keys = list(dict.fromkeys((row["organization"], row["content_hash"]) for row in [*erased, *strays]))[:limit]
+    for key in keys:
+        await _delete_status(tx, *key)
+    return len(keys)
+
+
+async def _delete_status(tx: Tx, organization: str, content_hash: str) -> None:
+    sql = "DELETE FROM activity_statuses WHERE organization = $1 AND content_hash = $2"
+    await tx.run(sql, organization, content_hash)
