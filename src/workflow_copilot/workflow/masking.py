@@ -1,0 +1,269 @@
+"""Keeps literal secrets from the model, and puts them back in what it writes.
+
+A placeholder, such as __MASKED_Authorization__, is named after the field or variable that holds the secret. It says
+nothing of the value or of the block's label and position, so it stays the same while the workflow is edited. Which
+secret it stands for follows from the field in which it is found.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from urllib.parse import quote
+
+from .diff import Kind, changes
+from .secret_sites import (
+    COMMENT,
+    Echoes,
+    Piece,
+    Place,
+    Site,
+    find_sites,
+    read_pieces,
+    source_spans,
+)
+from .tokens import Token, find_tokens, looks_random, without_overlaps
+
+PASTED = "__MASKED_pasted_secret__"
+REDACTED = "__MASKED_redacted__"
+_PLACEHOLDER = re.compile(r"__MASKED_(?:[A-Za-z0-9]++_)*+_?")
+_LINE_SUFFIX = re.compile(r"_line\d+(?:_\d+)?__\Z")
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_NEEDS_NO_QUOTES = re.compile(r"[A-Za-z0-9][\w./+=~-]*\Z")
+
+Splice = tuple[int, int, str]
+Filling = list[tuple[re.Match[str], Site]]  # The placeholders in one piece's value, each with its secret.
+
+
+class MaskError(Exception):
+    """A placeholder stands where its secret cannot be put. The message is for the model."""
+
+
+def mask(text: str) -> str:
+    """The workflow with a placeholder for each literal secret. Every line keeps its number."""
+    return _Secrets(text).masked()
+
+
+def mask_tokens(text: str) -> tuple[str, int]:
+    """Free text, such as a chat message, without the secrets that were pasted into it, and how many there were."""
+    tokens = find_tokens(text)
+    return _splice(text, ((start, end, PASTED) for start, end, _ in tokens)), len(tokens)
+
+
+def redact(text: str, workflow_text: str) -> str:
+    """`text` without that workflow's secrets, also where they are escaped, or cut short."""
+    spellings: set[str] = set()
+    for site in _Secrets(workflow_text).sites:
+        value = site.value
+        spellings |= {value, workflow_text[site.start : site.end], json.dumps(value)[1:-1], repr(value)[1:-1]}
+        spellings |= {quote(value, safe="", errors="replace"), *(line for line in value.split("\n") if len(line) > 15)}
+    patterns = [re.escape(whole) for whole in spellings if len(whole) >= 4 and whole in text]
+    starts = {whole[:12] for whole in spellings if len(whole) > 12 and looks_random(whole[:12])}
+    patterns += [re.escape(start) + r"[\w+/=%-]*" for start in starts if start in text]
+    found = [Token(*match.span(), "") for pattern in patterns for match in re.finditer(pattern, text)]
+    return _splice(text, ((start, end, REDACTED) for start, end, _ in without_overlaps(found)))
+
+
+def restore(new_text: str, previous_text: str) -> str:
+    """`new_text` with the secrets of `previous_text` in place of their placeholders.
+
+    Raises MaskError if a placeholder is unknown or stands in another field than its secret did, or if the change
+    would leave a secret where `mask` no longer finds it.
+    """
+    previous = _Secrets(previous_text)
+    if not previous.sites and "__MASKED_" not in new_text:
+        return new_text
+    if new_text == previous.masked():
+        return previous_text
+    restored = _fill(new_text, previous) if "__MASKED_" in new_text else new_text
+    _require_hidden(restored, previous)
+    return restored
+
+
+class _Secrets:
+    """The secrets of one text, each with its placeholder."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        pieces = read_pieces(text)
+        self.parsed = pieces is not None
+        self.sites = find_sites(text, pieces)
+        self.by_place: dict[Place, dict[str, Site]] = defaultdict(dict)
+        self.placeholders: list[str] = []
+        numbers: dict[tuple[Place, str], dict[str, int]] = defaultdict(dict)
+        line, counted = 1, 0
+        for site in self.sites:
+            stem = "_".join(re.findall("[A-Za-z0-9]+", site.name[:40])) or "secret"
+            places = site.places
+            if not self.parsed:  # Its field is only a guess, so its line tells it from others.
+                line, counted = line + text.count("\n", counted, site.start), site.start
+                stem, places = f"{stem}_line{line}", [Place("unparsed")]
+            # Secrets of one name in one field are numbered.
+            number = max(numbers[p, stem].get(site.value) or len(numbers[p, stem]) + 1 for p in places)
+            placeholder = f"__MASKED_{stem}{f'_{number}' if number > 1 else ''}__"
+            self.placeholders.append(placeholder)
+            for place in places:
+                numbers[place, stem][site.value] = number
+                self.by_place[place].setdefault(placeholder, site)
+
+    def masked(self) -> str:
+        splices: list[Splice] = []
+        owed = ""  # The line ends inside a secret are made up for at the end of the line on which it stops.
+        for index, (site, placeholder) in enumerate(zip(self.sites, self.placeholders, strict=True)):
+            splices.append((site.start, site.end, placeholder))
+            if owed := owed + "".join(_LINE_END.findall(self.text, site.start, site.end)):
+                following = self.sites[index + 1].start if index + 1 < len(self.sites) else len(self.text)
+                if line_end := _LINE_END.search(self.text, site.end, following):
+                    splices.append((line_end.start(), line_end.start(), owed))
+                    owed = ""
+        return _splice(self.text, splices) + owed
+
+    def at(self, place: Place, placeholder: str) -> Site | None:
+        """The secret that this placeholder stood for in that field."""
+        if self.parsed:
+            here = self.by_place.get(place, {})
+            if placeholder not in here and _LINE_SUFFIX.search(placeholder) and len(here) == 1:
+                return next(iter(here.values()))  # The model saw this one before the text was mended.
+            return here.get(placeholder)
+        site = self.by_place[Place("unparsed")].get(placeholder)
+        fits = site and any(guess[:2] == place[:2] and set(place.path) <= set(guess.path) for guess in site.places)
+        return site if fits else None
+
+
+def _fill(text: str, previous: _Secrets) -> str:
+    pieces = read_pieces(text)
+    if pieces is None:
+        if set(_PLACEHOLDER.findall(text)) <= set(_PLACEHOLDER.findall(previous.text)):
+            return text
+        raise MaskError(
+            "The text is not valid YAML, so its __MASKED_ placeholders cannot be restored. Mend the syntax."
+        )
+    renames = changes(previous.masked(), mask(text)) if previous.parsed and previous.sites else []
+    old_names = {(c.subject.value, c.name): c.old_name for c in renames if c.kind is Kind.RENAMED}
+    fillings = {index: _secrets_for(piece, previous, old_names) for index, piece in enumerate(pieces)}
+    fillings = {index: filling for index, filling in fillings.items() if filling}
+    # The first way of writing them that parses to the right values wins.
+    for write in (_as_they_were, _in_this_style, _quoted):
+        splices = [s for index, filling in fillings.items() for s in write(text, pieces[index], filling, previous.text)]
+        filled = _splice(text, sorted([*splices, *_padding(text, splices)]))
+        if _reads_as(filled, pieces, fillings):
+            if strays := set(_PLACEHOLDER.findall(filled)) - set(_PLACEHOLDER.findall(previous.text)):
+                raise MaskError(f"{min(strays)} is a placeholder, and cannot be an anchor's or a tag's name.")
+            return filled
+    raise MaskError("A secret cannot be written where its placeholder stands. Put that value in double quotes.")
+
+
+def _secrets_for(piece: Piece, previous: _Secrets, old_names: dict[tuple[str, str], str]) -> Filling:
+    filling = []
+    for match in _PLACEHOLDER.finditer(piece.value):
+        sites = {}
+        for place in piece.places if previous.parsed else piece.places[:1]:  # Unparsed text shows no aliases.
+            before = place._replace(owner=old_names.get(place[:2], place.owner))
+            if site := previous.at(before, match[0]):
+                sites[site.value] = site
+            elif match[0] not in previous.text:  # Else it is the user's own text, however odd.
+                raise MaskError(_misplaced(match[0], place, previous.by_place.get(before, {})))
+        if len(sites) > 1:
+            raise MaskError(f"{match[0]} stands for different secrets in the fields that share it through an alias.")
+        filling += [(match, site) for site in sites.values()]
+    return filling
+
+
+def _misplaced(placeholder: str, place: Place, allowed: Iterable[str]) -> str:
+    if placeholder in (PASTED, REDACTED):
+        problem = f"{placeholder} in {place} stands for a secret that was removed and cannot be recovered."
+    else:
+        problem = (
+            f"{placeholder} cannot stand in {place}: a masked secret can only stay in the field that it came from. "
+            f"That field had {', '.join(allowed) or 'none'}."
+        )
+    return f"{problem} To use a secret here, refer to a credential or secret parameter that the user sets up."
+
+
+def _as_they_were(text: str, piece: Piece, filling: Filling, previous_text: str) -> list[Splice]:
+    if piece.style is not None and any(site.style != piece.style for _, site in filling):
+        return _in_this_style(text, piece, filling, previous_text)
+    return _put(text, piece, filling, lambda site, _start: previous_text[site.start : site.end])
+
+
+def _in_this_style(text: str, piece: Piece, filling: Filling, previous_text: str) -> list[Splice]:
+    def written(site: Site, start: int) -> str:
+        if piece.style == '"':
+            return _json(site.value)[1:-1]
+        if piece.style == "'":
+            return site.value.replace("'", "''")
+        line = text[text.rfind("\n", 0, start) + 1 : start]
+        return site.value.replace("\n", ("\r\n" if "\r\n" in text else "\n") + " " * (len(line) - len(line.lstrip())))
+
+    is_alone = piece.value == filling[0][0][0]  # Without quotes, it might turn into a number.
+    if piece.style == "" and (is_alone or not all(_NEEDS_NO_QUOTES.match(site.value) for _, site in filling)):
+        return _quoted(text, piece, filling, previous_text)
+    return _put(text, piece, filling, written)
+
+
+def _quoted(text: str, piece: Piece, filling: Filling, previous_text: str) -> list[Splice]:
+    if piece.style in (None, '"'):
+        return _in_this_style(text, piece, filling, previous_text)
+    end = piece.start + len(text[piece.start : piece.end].rstrip())
+    return [(piece.start, end, _json(_filled_value(piece, filling)))]
+
+
+def _put(text: str, piece: Piece, filling: Filling, written: Callable[[Site, int], str]) -> list[Splice]:
+    spans = source_spans(text, piece, [match.span() for match, _ in filling])
+    return [(start, end, written(site, start)) for (start, end), (_, site) in zip(spans, filling, strict=True)]
+
+
+def _padding(text: str, splices: list[Splice]) -> Iterator[Splice]:
+    """Takes back the blank lines that `mask` added for secrets of several lines, where they are still there."""
+    owed = 0
+    for (_, end, secret), (following, _, _) in pairwise([*splices, (len(text), 0, "")]):
+        owed += len(_LINE_END.findall(secret))
+        if owed and (line_end := _LINE_END.search(text, end, following)):
+            if text.startswith(line_end[0] * (owed + 1), line_end.start()):
+                yield line_end.start(), line_end.start() + len(line_end[0]) * owed, ""
+            owed = 0
+
+
+def _filled_value(piece: Piece, filling: Filling) -> str:
+    return _splice(piece.value, ((*match.span(), site.value) for match, site in filling))
+
+
+def _reads_as(filled: str, pieces: list[Piece], fillings: dict[int, Filling]) -> bool:
+    """Whether each scalar of `filled` is the intended one, but for blank lines around its secrets."""
+    actual = [piece.value for piece in read_pieces(filled) or [] if piece.style is not None]
+    intended = [(piece, fillings.get(index, [])) for index, piece in enumerate(pieces) if piece.style is not None]
+    return len(actual) == len(intended) and all(
+        value.split() == _filled_value(piece, filling).split() and all(site.value in value for _, site in filling)
+        for value, (piece, filling) in zip(actual, intended, strict=True)
+    )
+
+
+def _require_hidden(text: str, previous: _Secrets) -> None:
+    """A secret is known by what surrounds it, so a change around it could show it to the model on its next read."""
+    echoes = Echoes({site.value for site in previous.sites})
+    was_masked, now_masked = previous.masked(), mask(text)
+    shown = {was_masked[start:end] for start, end, _ in echoes.find(was_masked)}
+    for start, end, _ in echoes.find(now_masked):
+        if now_masked[start:end] not in shown:
+            site = next(site for site in previous.sites if site.value == now_masked[start:end])
+            places = {str(s.places[0]) for s in previous.sites if s.value == site.value and s.places[0] != COMMENT}
+            raise MaskError(
+                f"After this change, the secret in {' and '.join(sorted(places)[:3]) or 'a comment'} would no longer "
+                "be recognized as one. Keep the name or words that mark it, or replace every use by a parameter."
+            )
+
+
+def _json(value: str) -> str:
+    """A string that both JSON and YAML read as `value`."""
+    return re.sub(
+        "[\x7f-\x9f\u2028\u2029\ufeff]", lambda c: f"\\u{ord(c[0]):04x}", json.dumps(value, ensure_ascii=False)
+    )
+
+
+def _splice(text: str, splices: Iterable[Splice]) -> str:
+    parts, position = [], 0
+    for start, end, replacement in splices:
+        parts += [text[position:start], replacement]
+        position = end
+    return "".join(parts) + text[position:]

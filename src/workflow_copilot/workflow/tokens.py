@@ -1,0 +1,181 @@
+"""Finds secrets in free text: a chat message, a run's output, a prompt, Python code, a comment.
+
+Each pattern starts at a fixed word and never rescans what it has passed, so the time is linear in the text.
+"""
+
+import base64
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Token(NamedTuple):
+    start: int
+    end: int
+    name: str  # What the text around it calls it, such as "api_key".
+
+
+# A name that ends like this holds a secret. One that goes on, such as token_url or password_key, does not.
+_SECRET_WORD = (
+    r"(?:pass(?:word|wd|phrase|code)|pwd|secret|token|authorization|cookies?|credentials"
+    r"|(?:api|access|private|secret|account|subscription|license|signing|encryption)[ _-]?key"
+    r"|(?<![a-z])(?:pass|pin|cvv|cvc|auth|session[_-]?id|card[ _-]?number))"
+)
+_SECRET_NAME = re.compile(rf"{_SECRET_WORD}[_-]?\d?\Z", re.I)
+_NAMES_A_PARAMETER = re.compile(r"(?:_aws|\Atotp)_secret_key\Z")
+
+_SELF_EVIDENT = re.compile(
+    r"""
+      (?P<private_key> -----BEGIN[A-Z ]{1,30}PRIVATE\ KEY(?:\ BLOCK)?-----
+        (?:[\sA-Za-z0-9+/=,:\#]|\\[nr]|-(?!----)){16,}+ (?:-----END[A-Z ]{1,40}-----)? )
+    | (?<![\w-]) (?P<token>
+          eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+
+        | (?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|whsec_|shp(?:at|ss)_|npm_|hf_
+            |pypi-|dop_v1_|GOCSPX-|AIza|ya29\.|SG\.[\w-]{16,}+\.) (?=[a-z_-]*+[A-Z0-9]) [\w-]{16,}+
+        | (?:AKIA|ASIA)[A-Z0-9]{16}\b )
+    | ://[^\s/:@]*+: (?P<password> [^\s/?\#"']+ ) @
+    | (?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/ (?P<webhook> [\w/-]{16,}+ )
+    | [?&](?i:key|sig|signature|x-amz-signature|x-goog-signature|code)= (?P<key> (?=[A-Za-z%_-]*+\d) [\w%.~+/=-]{12,}+ )
+    | (?:\.(?:fill|type)\(\s*\\?["'][^\n()]{0,60}?[Pp]assword[^\n()]{0,40}?["'],
+        | [Pp]assword[^\n()]{0,40}?["']\)\.(?:fill|type)\() \s*\\?["'] (?P<typed_password> [^"'\\\n]++ )
+    """,
+    re.X | re.A,
+)
+_SCHEME = re.compile(r"\b(bearer|basic|token)[ \t]+([\w.~+/=-]{8,}+)", re.I | re.A)
+_ASSIGNMENT = re.compile(
+    rf"""(?P<word>{_SECRET_WORD})(?:\\?["']\]?)?
+        (?P<sign>:[ ]str[ ]=[ ]|[ \t]{{0,9}}(?::=|=>|==|[:=])[ \t]{{0,9}}|[ ](?:is[ ]?:?[ ]|to[ ])?)""",
+    re.I | re.X,
+)
+_QUOTED = re.compile(r"""\\"(.{0,2000}?)\\"|[bfr]?(?:"((?:\\.|[^"\\\n])*+)"|'((?:\\.|[^'\\\n])*+)'|`([^`\n]*+)`)""")
+_BARE = re.compile(r"[^\s\"'`]++")
+_IN_QUERY = re.compile(r"[^\s\"'`&#<>]++")
+_REST_OF_HEADER = re.compile(r"[^\r\n\"'`\\]++")
+_SCHEME_WORD = re.compile(r"(?:bearer|basic|token|digest|apikey)(?:\s+|\Z)", re.I)
+_NAME_BEFORE = re.compile(r"[A-Za-z_-]*\Z")
+_ENDS_A_VALUE = re.compile(r"[ \t]*(?:[\r\n,;}]|\Z|and\b)")
+
+# Templates, masks, credential ids, variables and stand-ins such as <your key> or ****.
+_STANDS_FOR_ONE = re.compile(
+    r"\{[{%]|__MASKED_|\A(?:(?:cred|cp|wpid|wr)_\w+|\$?\{[^{}]*\}|\$[A-Z_]+|<[^<>]*>|%s|[\W_]*|[xX]{3,}|\[REDACTED\])\Z"
+)
+_EXPRESSION = re.compile(r"[A-Za-z_][\w.]*[(\[]|[a-z_]+(?:\.[a-z_]+)+\Z|[a-z]+(?:_[a-z]+)+\Z|https?://|[{\[]")
+_ORDINARY = frozenset(
+    """required optional none null nil true false yes no on off string str text integer number boolean object array
+    missing invalid expired incorrect wrong empty blank unknown unset set hidden masked redacted denied failed valid
+    ok error include omit same-origin""".split()  # noqa: SIM905
+)
+_AMBIGUOUS_WORDS = frozenset({"pass", "pin", "auth", "credentials", "secret", "cookie", "cookies"})
+
+
+def names_a_secret(name: str) -> bool:
+    """Whether a field, header or parameter of this name holds a secret itself."""
+    return bool(_SECRET_NAME.search(name[-40:])) and not _NAMES_A_PARAMETER.search(name)
+
+
+def secret_part(value: str) -> tuple[int, int] | None:
+    """Where the secret is in the value of a field that `names_a_secret`, if it is written out there."""
+    start = len(value) - len(value.lstrip())
+    if scheme := _SCHEME_WORD.match(value, start):
+        start = scheme.end()
+    secret = value[start:].rstrip()
+    if _STANDS_FOR_ONE.search(secret) or secret.lower() in _ORDINARY:
+        return None
+    return start, start + len(secret)
+
+
+def find_tokens(text: str, *, is_code: bool = False) -> list[Token]:
+    """In order and without overlaps. In code, a value without quotes is taken for a variable."""
+    found = [*_self_evident(text), *_after_a_scheme(text), *_assigned(text, is_code)]
+    return without_overlaps(found)
+
+
+def without_overlaps(tokens: list[Token]) -> list[Token]:
+    merged: list[Token] = []
+    for token in sorted(tokens, key=lambda token: token.start):
+        if merged and token.start < merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=max(token.end, merged[-1].end))
+        else:
+            merged.append(token)
+    return merged
+
+
+def looks_random(value: str) -> bool:
+    """Not a word, a name or a short number."""
+    if value.isdigit():
+        return len(value) >= 4
+    return bool(re.search(r"[\d!@#$%^&*+=~]|[a-z][A-Z]+[a-z]+[A-Z]", value)) and len(value) >= 5
+
+
+def _self_evident(text: str) -> Iterator[Token]:
+    for match in _SELF_EVIDENT.finditer(text):
+        name = match.lastgroup or ""
+        if not _STANDS_FOR_ONE.search(match[name]):
+            yield Token(match.start(name), match.start(name) + len(match[name].rstrip()), name.removeprefix("typed_"))
+
+
+def _after_a_scheme(text: str) -> Iterator[Token]:
+    for match in _SCHEME.finditer(text):
+        scheme, value = match[1].lower(), match[2].rstrip(".")
+        if scheme == "basic":
+            is_secret = _is_user_and_password(value)
+        else:
+            is_secret = looks_random(value) and (scheme == "bearer" or len(value) >= 16)
+        if is_secret and not _STANDS_FOR_ONE.search(value):
+            yield Token(match.start(2), match.start(2) + len(value), "token")
+
+
+def _is_user_and_password(value: str) -> bool:
+    try:
+        decoded = base64.b64decode(value + "==").decode()
+    except ValueError:
+        return False
+    return ":" in decoded and decoded.isprintable()
+
+
+def _assigned(text: str, is_code: bool) -> Iterator[Token]:
+    position = 0
+    while match := _ASSIGNMENT.search(text, position):
+        before = text[max(0, match.start() - 30) : match.start()]
+        prefix = "".join(_NAME_BEFORE.findall(before))
+        in_query = match["sign"] == "=" and before.removesuffix(prefix).endswith(("?", "&"))
+        start, end, is_secret = _value_after(match, in_query, is_code)
+        if is_secret and not _NAMES_A_PARAMETER.search(prefix + match["word"]):
+            if part := secret_part(text[start:end]):
+                yield Token(start + part[0], start + part[1], prefix + match["word"])
+        # A short value may be the next name, as in "secret token: ...". Long ones are not read twice.
+        position = end if end - start > 60 else match.end()
+
+
+def _value_after(match: re.Match[str], in_query: bool, is_code: bool) -> tuple[int, int, bool]:
+    """The span of the value that follows a secret's name, and whether it reads as a secret rather than as prose."""
+    text, start = match.string, match.end()
+    word, sign = match["word"].lower(), match["sign"].strip()
+    is_prose = sign in ("", "is", "to")
+    if is_prose and word in _AMBIGUOUS_WORDS - {"pin", "secret"}:
+        return start, start, False
+    if quoted := _QUOTED.match(text, start):
+        start, end = quoted.span(quoted.lastindex or 0)
+        value = text[start:end]
+        is_sentence = value.count(" ") > 1 and match["word"].isupper() and sign == ":"  # An error code's meaning.
+        is_f_string = quoted[0].startswith("f") and "{" in value
+        return start, end, (sign not in ("", "to") or looks_random(value)) and not is_sentence and not is_f_string
+    if sign == ":" and word in ("authorization", "cookie") and (header := _REST_OF_HEADER.match(text, start)):
+        if scheme := _SCHEME_WORD.match(header[0]):
+            bare = _BARE.match(text, start + scheme.end())
+            return start, bare.end() if bare else start, bool(bare) and not is_code
+        if word == "cookie" and "=" in header[0]:
+            return start, header.end(), True
+    if not (bare := (_IN_QUERY if in_query else _BARE).match(text, start)):
+        return start, start, False
+    if in_query:
+        return start, bare.end(), True
+    value = bare[0] if bare[0].startswith(("{", "$", "[")) else bare[0].rstrip(".,;:)]}")
+    end = start + len(value)
+    if _EXPRESSION.match(value) or value.endswith("="):
+        return start, end, value.endswith("=") and len(value) >= 16
+    if is_code:
+        return start, end, len(value) >= 16 and looks_random(value) and not value.islower()
+    if is_prose or word in _AMBIGUOUS_WORDS:
+        return start, end, looks_random(value) and (word.startswith("pass") or word == "pin" or len(value) >= 8)
+    return start, end, looks_random(value) or match["sign"] == "=" or bool(_ENDS_A_VALUE.match(text, end))

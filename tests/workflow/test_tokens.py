@@ -1,0 +1,80 @@
+import pytest
+
+from workflow_copilot.workflow.masking import PASTED, mask_tokens
+
+# Put together here, so that secret scanners do not take these for real ones.
+RANDOM = "Zx81" + "Qw7Er6Ty5Ui4Op3As2Df1Gh0"
+JWT = "eyJhbGciOiJIUzI1NiJ9." + "eyJzdWIiOiIxMjMifQ." + RANDOM
+PEM = "-----BEGIN RSA " + f"PRIVATE KEY-----\n{RANDOM}\n{RANDOM}==\n-----END RSA PRIVATE KEY-----"
+
+
+@pytest.mark.parametrize(
+    ("template", "secret"),
+    [
+        ("send Authorization: Bearer § with it", RANDOM),
+        ("curl -H 'authorization: bearer §' x", "opaque"),
+        ("use Bearer §.", RANDOM),
+        ("Basic § is the header", "Ym9iOmh1bnRlcjI="),
+        ("here: § ok", JWT),
+        ("the key\n§\nthanks", PEM),
+        *[("try §, please", prefix + RANDOM) for prefix in ("sk-ant-api03-", "sk_live_", "ghp_", "xoxb-", "AIza")],
+        ("id §", "AKIA" + "ABCDEFGHIJ234567"),
+        ("password: §", "swordfish"),
+        ("user bob, password: §, then submit", "x"),
+        ("my password is §.", "hunter2"),
+        ("change the password to § today", "N3w-pass!"),
+        ("log in as bob with password § and go on", "S3cret!"),
+        ('the password is "§"', "correct horse battery"),
+        ("the API key is §", RANDOM),
+        ("secret token: §", RANDOM),
+        ('{"user": "bob", "accessToken": "§"}', "abc"),
+        ('"{\\"password\\": \\"§\\"}"', "abc def"),
+        ("DB_PASSWORD=§ ./run", "p4ss"),
+        ("Cookie: §\nHost: x", "sid=abc; theme=dark"),
+        ("postgres://bob:§@db.example.com/x", "p@ss"),
+        ("https://x.example.com/?page=2&api_key=§&q=1", "abc"),
+        ("https://x.example.com/f?sig=§", RANDOM),
+        ("https://hooks.slack.com/services/§", f"T1/B2/{RANDOM}"),
+    ],
+)
+def test_a_pasted_secret_is_masked(template, secret):
+    text, masked = template.replace("§", secret), template.replace("§", PASTED)
+    assert mask_tokens(text) == (masked, 1)
+    assert mask_tokens(masked) == (masked, 0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Use basic authentication or a bearer token, whichever works.",
+        "The password is wrong. The token is expired. Reset the password to continue.",
+        "Enter the password: it is in the email we sent.",
+        "password: required",
+        'Click the password "Reset" link, then pass 2024 as the year.',
+        "Authorization: Bearer {{ api_token }}",
+        'password: "{{ login.password }}"',
+        "password: {{ login.password }}",
+        "https://bob:{{ pw }}@example.com/?token={{ t }}",
+        "credential: cred_123456789, secret: cred_42",
+        "max_tokens: 4096, token_url: https://example.com/t",
+        "api_key: <your key>, password: ********, token: ${TOKEN}",
+        "token = response.json()['token']",
+        "password = creds.password",
+        "We use sk-learn-for-all-the-models and the Basic plan2024.",
+        "https://example.com:8080/a@b and bob@example.com",
+        "Accept the cookies: click the banner.",
+        "bitwarden_client_secret_aws_secret_key: SKYVERN_BITWARDEN_2",
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert mask_tokens(text) == (text, 0)
+
+
+@pytest.mark.parametrize(
+    "unit",
+    ["a", "token=", "password: ", 'password="', "://a:", "eyJ", "sk-", "bearer ", "-----BEGIN A", "?key=", "cookie:"],
+)
+def test_repetitive_text_does_not_blow_up(unit):
+    """Anything quadratic would run into the suite's timeout."""
+    masked, _ = mask_tokens(unit * (300_000 // len(unit)) + f"\n\n'\"\n. {JWT}")
+    assert JWT not in masked
