@@ -1,0 +1,212 @@
+"""The calls that we make to Skyvern. Every fault becomes a ServiceError that quotes no secret."""
+
+import asyncio
+import functools
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, Self
+
+import httpx2
+
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.telemetry import log, span
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.workflow.masking import REDACTED, mask_tokens, redact
+
+Json = dict[str, Any]
+
+MAX_ANSWER_BYTES = 64 << 20
+MAX_DETAIL_CHARS = 600
+CREDENTIALS_A_PAGE = 100
+_ID = re.compile(r"[A-Za-z0-9_-]{1,200}")
+_ECHOED_INPUT = re.compile(r"\[type=\w+, input_value=.*")
+
+_tls_context = functools.cache(httpx2.create_ssl_context)  # Loading the certificates is slow.
+
+
+class Skyvern:
+    """One organization's Skyvern. Nothing is retried here, since a repeated write may act twice."""
+
+    def __init__(self, url: str, key: str, timeout_seconds: float) -> None:
+        self._key, self._timeout = key, timeout_seconds
+        self._http = httpx2.AsyncClient(
+            base_url=url,
+            headers={"x-api-key": key, "accept-encoding": "identity"},
+            follow_redirects=False,  # A redirect would take the key along.
+            timeout=None,  # Each call has one deadline, so an answer that trickles in cannot outlast it.
+            verify=_tls_context(),
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._http.aclose()
+
+    async def get_workflow(self, workflow_id: str) -> Json | None:
+        answer = await self._find("GET", "/v1/workflows/{}", workflow_id)
+        return None if answer is None else _workflow(answer)
+
+    async def create_workflow(self, document: Json, idempotency_key: str) -> Json:
+        """A repeated key answers with version 1 of the first call's workflow, even if that was deleted."""
+        headers = {"idempotency-key": idempotency_key}
+        return _workflow(await self._call("POST", "/v1/workflows", body={"json_definition": document}, headers=headers))
+
+    async def update_workflow(self, workflow_id: str, document: Json) -> Json:
+        return _workflow(await self._call("POST", "/v1/workflows/{}", workflow_id, body={"json_definition": document}))
+
+    async def delete_workflow(self, workflow_id: str) -> None:
+        await self._find("POST", "/v1/agents/{}/delete", workflow_id)
+
+    async def start_run(self, workflow_id: str, options: Json) -> str:
+        answer = await self._call("POST", "/v1/run/workflows", body={"workflow_id": workflow_id, **options})
+        return str(_object(answer, run_id=str)["run_id"])
+
+    async def get_run(self, run_id: str) -> Json | None:
+        """None also for a run whose workflow was deleted."""
+        answer = await self._find("GET", "/v1/runs/{}", run_id)
+        return None if answer is None else _object(answer, run_id=str, status=str)
+
+    async def cancel_run(self, run_id: str) -> None:
+        await self._find("POST", "/v1/runs/{}/cancel", run_id)
+
+    async def list_runs(self, workflow_id: str) -> list[Json]:
+        """The latest few."""
+        answer = await self._find("GET", "/v1/workflows/{}/runs", workflow_id)
+        return _objects(answer, workflow_run_id=str, status=str)
+
+    async def get_timeline(self, run_id: str) -> list[Json]:
+        return _objects(await self._find("GET", "/v1/runs/{}/timeline", run_id))
+
+    async def list_artifacts(self, run_id: str, types: list[str]) -> list[Json]:
+        answer = await self._find("GET", "/v1/runs/{}/artifacts", run_id, query={"artifact_type": types})
+        return _objects(answer, artifact_id=str, artifact_type=str)
+
+    async def read_artifact(self, artifact_id: str, max_bytes: int) -> str:
+        """Its beginning, or nothing if it has expired."""
+        status, content = await self._send("GET", "/v1/artifacts/{}/content", artifact_id, max_bytes=max_bytes)
+        return "" if status == 404 else content[:max_bytes].decode(errors="ignore")
+
+    async def list_credentials(self, search: str, page: int) -> list[Json]:
+        query = {"page": page, "page_size": CREDENTIALS_A_PAGE} | ({"search": search} if search else {})
+        return _objects(await self._call("GET", "/v1/credentials", query=query), credential_id=str)
+
+    async def _find(self, method: str, route: str, identifier: str, **options: Any) -> object:
+        """The answer, or None if there is no such thing."""
+        status, content = await self._send(method, route, identifier, **options)
+        return None if status == 404 else _parse(content)
+
+    async def _call(self, method: str, route: str, identifier: str = "", **options: Any) -> object:
+        status, content = await self._send(method, route, identifier, **options)
+        if status == 404:
+            raise self._fault(status, content, options.get("body"))
+        return _parse(content)
+
+    async def _send(
+        self,
+        method: str,
+        route: str,
+        identifier: str,
+        *,
+        body: Json | None = None,
+        query: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        max_bytes: int = MAX_ANSWER_BYTES,
+    ) -> tuple[int, bytes]:
+        """A success or a 404, and its content, of which little more than `max_bytes` is read."""
+        if "{}" in route and not _ID.fullmatch(identifier):
+            return 404, b""  # Quoting would not do: Skyvern decodes a path before it routes it.
+        request = self._http.build_request(method, route.format(identifier), json=body, params=query, headers=headers)
+        with span(f"skyvern {method} {route}"):
+            try:
+                async with asyncio.timeout(self._timeout):
+                    response, content = await self._receive(request, max_bytes)
+            except TimeoutError:
+                raise _unavailable(f"Skyvern did not answer within {self._timeout:g} seconds") from None
+            except httpx2.RequestError as error:
+                log.warning("skyvern_unreachable", route=route, exception=type(error).__name__)
+                raise _unavailable("Skyvern cannot be reached") from None
+            if response.is_success or response.status_code == 404:
+                return response.status_code, content
+            log.warning("skyvern_error", route=route, http_status=response.status_code)
+            raise self._fault(response.status_code, content, body, response.headers.get("retry-after", ""))
+
+    async def _receive(self, request: httpx2.Request, max_bytes: int) -> tuple[httpx2.Response, bytes]:
+        response, content = await self._http.send(request, stream=True), bytearray()
+        try:
+            async for chunk in response.aiter_bytes():
+                content += chunk
+                if len(content) > max_bytes:
+                    break
+        finally:
+            await response.aclose()
+        return response, bytes(content)
+
+    def _fault(self, status: int, content: bytes, sent: Json | None, retry_after: str = "") -> ServiceError:
+        detail = _detail(content)
+        # Skyvern answers some malformed workflows with a 500 that has a detail. Its own faults have none.
+        if status in (408, 409, 429) or status > 500 or (status == 500 and not (detail and sent)):
+            delay = min(int(retry_after), 300) if re.fullmatch("[0-9]{1,9}", retry_after) else None
+            return _unavailable(f"Skyvern is busy or failing (HTTP {status})", delay, http_status=status)
+        if status in (401, 403):
+            return _refused(f"Skyvern refused this organization's API key (HTTP {status})", status)
+        if status < 400:
+            return _refused(f"Skyvern's address redirects elsewhere (HTTP {status}); the operator must fix it", status)
+        detail = _ECHOED_INPUT.sub("", detail[:20_000]).replace(self._key, REDACTED)
+        if sent:
+            detail = redact(detail, json.dumps(sent.get("json_definition", sent), ensure_ascii=False))
+        detail = " ".join(mask_tokens(detail)[0].split())[:MAX_DETAIL_CHARS].encode(errors="replace").decode()
+        return _refused(f"Skyvern refused the request (HTTP {status}){': ' if detail else ''}{detail}", status)
+
+
+def _detail(content: bytes) -> str:
+    """Skyvern's reason for a refusal. A list of problems also holds the values that were sent: those are left out."""
+    try:
+        detail = json.loads(content)["detail"]
+        if isinstance(detail, str):
+            return detail
+        return "; ".join(f"{'.'.join(map(str, problem['loc'][1:]))}: {problem['msg']}" for problem in detail[:5])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return ""
+
+
+def _parse(content: bytes) -> object:
+    if len(content) > MAX_ANSWER_BYTES:
+        raise _refused(f"Skyvern's answer is larger than {MAX_ANSWER_BYTES >> 20} MiB", 200)
+    try:
+        return json.loads(content or b"null")
+    except (ValueError, RecursionError):
+        raise unexpected_answer() from None
+
+
+def _object(answer: object, **fields: type) -> Json:
+    if not isinstance(answer, dict) or not all(isinstance(answer.get(name), kind) for name, kind in fields.items()):
+        raise unexpected_answer()
+    return answer
+
+
+def _objects(answer: object, **fields: type) -> list[Json]:
+    if not isinstance(answer, list | None):
+        raise unexpected_answer()
+    return [_object(item, **fields) for item in answer or []]
+
+
+def _workflow(answer: object) -> Json:
+    return _object(answer, workflow_permanent_id=str, version=int, workflow_definition=dict)
+
+
+def unexpected_answer() -> ServiceError:
+    return _refused("The answer from Skyvern's address is not one that Skyvern's API gives", 200)
+
+
+def is_transient(error: ServiceError) -> bool:
+    return error.reason == ErrorReason.ERROR_REASON_SKYVERN_UNAVAILABLE
+
+
+def _unavailable(message: str, retry_after: float | None = None, **metadata: object) -> ServiceError:
+    return ServiceError(ErrorReason.ERROR_REASON_SKYVERN_UNAVAILABLE, message, retry_after=retry_after or 2, **metadata)
+
+
+def _refused(message: str, status: int) -> ServiceError:
+    return ServiceError(ErrorReason.ERROR_REASON_SKYVERN_REFUSED, message, http_status=status)

@@ -1,0 +1,44 @@
+"""Which Skyvern an organization is connected to. Only the operator can say, never a client."""
+
+import os
+from pathlib import Path
+
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.settings import Settings
+from workflow_copilot.skyvern.client import Skyvern
+from workflow_copilot.store.organizations import DEFAULT, Organization
+from workflow_copilot.telemetry import log
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+
+
+def is_connected(settings: Settings, organization: Organization) -> bool:
+    return bool(organization.skyvern_url or (organization.name == DEFAULT and settings.skyvern_url))
+
+
+def connect(settings: Settings, organization: Organization) -> Skyvern:
+    """Use it with `async with`. The key is read anew each time, so it can be changed with no restart."""
+    # An address and its key come from the same place, so that neither is paired with another's.
+    if organization.skyvern_url:
+        url, key = organization.skyvern_url, _key_of(organization)
+    elif organization.name == DEFAULT and settings.skyvern_url:
+        url, key = settings.skyvern_url, os.environ.get("SKYVERN_API_KEY", "")
+    else:
+        raise _not_configured("The operator has not connected this organization to Skyvern")
+    key = key.strip()
+    if not (key and key.isascii() and key.isprintable()):
+        raise _not_configured("The operator has given this organization's Skyvern no usable API key")
+    return Skyvern(url, key, settings.skyvern_timeout_seconds)
+
+
+def _key_of(organization: Organization) -> str:
+    if not organization.skyvern_key_file:
+        return organization.skyvern_key or ""
+    try:
+        return Path(organization.skyvern_key_file).read_text(encoding="utf-8", errors="replace")
+    except OSError as error:
+        log.error("skyvern_key_file_unreadable", path=organization.skyvern_key_file, problem=error.strerror)
+        raise _not_configured("The file with this organization's Skyvern key cannot be read") from None
+
+
+def _not_configured(message: str) -> ServiceError:
+    return ServiceError(ErrorReason.ERROR_REASON_SKYVERN_NOT_CONFIGURED, message)

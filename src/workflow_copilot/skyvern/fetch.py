@@ -1,0 +1,69 @@
+"""Reads a whole run from Skyvern: its state, its timeline, the page where it ended, and whose run it is."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.resources import Resources
+from workflow_copilot.skyvern import connection, runs
+from workflow_copilot.skyvern.client import Json, Skyvern, is_transient, unexpected_answer
+from workflow_copilot.store import test_runs, workflows
+from workflow_copilot.store.organizations import Organization
+from workflow_copilot.v1.activity_pb2 import Run
+
+# The most readable first.
+PAGE_ARTIFACTS = [
+    "visible_elements_tree_in_prompt",
+    "visible_elements_tree_trimmed",
+    "visible_elements_tree",
+    "html_scrape",
+]
+MAX_PAGE_BYTES = 1 << 20
+
+
+def fetcher(resources: Resources) -> Callable[[Organization, str], Awaitable[Run | None]]:
+    """The `fetch` of a RunLibrary."""
+    return partial(_fetch, resources)
+
+
+async def _fetch(resources: Resources, organization: Organization, run_id: str) -> Run | None:
+    if not connection.is_connected(resources.settings, organization):
+        return None
+    async with connection.connect(resources.settings, organization) as skyvern:
+        state = await skyvern.get_run(run_id)
+        if state is None:
+            return None
+        timeline = await skyvern.get_timeline(run_id)
+        run = await convert(resources, state, timeline, await read_page(skyvern, run_id, timeline))
+        if skyvern_id := runs.skyvern_workflow_id(state):
+            read = resources.database.read
+            run.workflow_id = await read(workflows.find_by_skyvern_id, organization.name, skyvern_id) or ""
+            run.copilot_test = await read(test_runs.is_scratch, organization.name, skyvern_id)
+            if not run.workflow_id and (copy := await skyvern.get_workflow(skyvern_id)):
+                run.goal = runs.goal_of(copy)
+        return run
+
+
+async def convert(resources: Resources, state: Json, timeline: list[Json], page: str = "") -> Run:
+    try:
+        return await resources.workers.run(runs.to_run, state, timeline, page)
+    except (ValueError, RecursionError):
+        raise unexpected_answer() from None
+
+
+async def read_page(skyvern: Skyvern, run_id: str, timeline: list[Json]) -> str:
+    """The page as the last block that failed saw it, else as it was last seen. Blocks that use no model leave none."""
+    failed = [block.get("workflow_run_block_id") for block, _ in runs.walk(timeline) if block.get("failure_reason")]
+
+    def merit(artifact: Json) -> tuple[bool, int, str]:
+        at_failure = artifact.get("workflow_run_block_id") in failed[-1:]
+        return at_failure, -PAGE_ARTIFACTS.index(artifact["artifact_type"]), str(artifact.get("created_at"))
+
+    try:
+        listed = await skyvern.list_artifacts(run_id, PAGE_ARTIFACTS)
+        best = max((item for item in listed if item["artifact_type"] in PAGE_ARTIFACTS), key=merit, default=None)
+        return await skyvern.read_artifact(best["artifact_id"], MAX_PAGE_BYTES) if best else ""
+    except ServiceError as error:
+        if is_transient(error):
+            raise  # An ended run is fetched only once, so it would be without its page for good.
+        return ""

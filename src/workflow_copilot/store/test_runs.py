@@ -1,0 +1,77 @@
+"""The copilot's test runs, from before they begin until nothing is left of them in Skyvern."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from workflow_copilot.store.database import Row, Tx, now_micros
+
+
+@dataclass(frozen=True)
+class TestRunRow:
+    """See the `test_runs` table for what each column means."""
+
+    id: str
+    organization: str
+    scratch_id: str
+    started: bool
+    run_id: str
+    removed: bool
+    create_time: int
+
+
+def _test_run(row: Row) -> TestRunRow:
+    return TestRunRow(*(row[field.name] for field in dataclasses.fields(TestRunRow)))
+
+
+async def begin(tx: Tx, test_id: str, organization: str, turn_id: str) -> TestRunRow:
+    """A new row, or the one that an earlier runner of this turn left."""
+    await tx.run(
+        """INSERT INTO test_runs (id, organization, turn_id, scratch_id, started, run_id, removed, sweep_after,
+                                  create_time)
+           VALUES ($1, $2, $3, '', FALSE, '', FALSE, 0, $4) ON CONFLICT DO NOTHING""",
+        *(test_id, organization, turn_id, now_micros()),
+    )
+    (row,) = await tx.all("SELECT * FROM test_runs WHERE id = $1", test_id)
+    return _test_run(row)
+
+
+async def claim_start(tx: Tx, test_id: str, scratch_id: str) -> bool:
+    """True for the one caller who may start the run."""
+    sql = "UPDATE test_runs SET scratch_id = $2, started = TRUE WHERE id = $1 AND NOT started RETURNING id"
+    return await tx.one(sql, test_id, scratch_id) is not None
+
+
+async def set_run_id(tx: Tx, test_id: str, run_id: str) -> None:
+    await tx.run("UPDATE test_runs SET run_id = $2 WHERE id = $1", test_id, run_id)
+
+
+async def set_removed(tx: Tx, test_id: str) -> None:
+    await tx.run("UPDATE test_runs SET removed = TRUE WHERE id = $1", test_id)
+
+
+async def is_scratch(tx: Tx, organization: str, skyvern_id: str) -> bool:
+    sql = "SELECT 1 FROM test_runs WHERE organization = $1 AND scratch_id = $2"
+    return await tx.one(sql, organization, skyvern_id) is not None
+
+
+_ABANDONED = """sweep_after < {now}
+                AND NOT EXISTS (SELECT 1 FROM turns WHERE turns.id = turn_id AND state = 'running')"""
+
+
+async def any_abandoned(tx: Tx) -> bool:
+    return await tx.one(f"SELECT 1 FROM test_runs WHERE {_ABANDONED} LIMIT 1") is not None
+
+
+async def claim_abandoned(tx: Tx, limit: int, again_after_ms: int) -> list[TestRunRow]:
+    """Those whose turn is at rest or gone. Other sweeps leave them alone for a while."""
+    rows = await tx.all(
+        f"""UPDATE test_runs SET sweep_after = {{now}} + $2
+            WHERE id IN (SELECT id FROM test_runs WHERE {_ABANDONED} ORDER BY sweep_after LIMIT $1 {{skip_locked}})
+            RETURNING *""",
+        *(limit, again_after_ms),
+    )
+    return [_test_run(row) for row in rows]
+
+
+async def delete(tx: Tx, test_id: str) -> None:
+    await tx.run("DELETE FROM test_runs WHERE id = $1", test_id)
