@@ -1,4 +1,4 @@
-"""The workflow format in words, for the model. Fields come from the schema, so the guide cannot drift from the checks."""
+"""The workflow format in words, for the model. Fields come from the schema, so it cannot drift from the checks."""
 
 import json
 from collections.abc import Iterator

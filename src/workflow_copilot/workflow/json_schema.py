@@ -1,4 +1,4 @@
-"""The workflow format as JSON Schema, for completion and hints in editors. It sees fields, but not links or data flow."""
+"""The workflow format as JSON Schema, for editors. It sees fields, but not links or data flow."""
 
 from typing import Any
 

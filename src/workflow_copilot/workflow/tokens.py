@@ -140,9 +140,9 @@ def _assigned(text: str, is_code: bool) -> Iterator[Token]:
         prefix = "".join(_NAME_BEFORE.findall(before))
         in_query = match["sign"] == "=" and before.removesuffix(prefix).endswith(("?", "&"))
         start, end, is_secret = _value_after(match, in_query, is_code)
-        if is_secret and not _NAMES_A_PARAMETER.search(prefix + match["word"]):
-            if part := secret_part(text[start:end]):
-                yield Token(start + part[0], start + part[1], prefix + match["word"])
+        name = prefix + match["word"]
+        if is_secret and not _NAMES_A_PARAMETER.search(name) and (part := secret_part(text[start:end])):
+            yield Token(start + part[0], start + part[1], name)
         # A short value may be the next name, as in "secret token: ...". Long ones are not read twice.
         position = end if end - start > 60 else match.end()
 

@@ -1,0 +1,77 @@
+"""What the checks report, and how two reports are compared."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Severity(Enum):
+    ERROR = "error"
+    WARNING = "warning"
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One problem. Lines and columns count from 1, and the end is exclusive.
+
+    A message states the fault, and then, after "; ", any advice. `suggestion` is the text that was probably meant.
+    """
+
+    severity: Severity
+    rule: str
+    message: str
+    line: int = 1
+    column: int = 1
+    end_line: int = 1
+    end_column: int = 1
+    path: str = ""
+    block_label: str = ""
+    suggestion: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.line}:{self.column} {self.message} [{self.rule}]"
+
+
+def errors_in(diagnostics: Sequence[Diagnostic]) -> tuple[Diagnostic, ...]:
+    return tuple(d for d in diagnostics if d.severity is Severity.ERROR)
+
+
+def new_errors(before: Sequence[Diagnostic], after: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """The errors of `after` that `before` does not have. An error stays the same when its block moves or is renamed."""
+    old, new = list(errors_in(before)), list(errors_in(after))
+    for identity in (_wherever_it_is, _whatever_it_is_called):
+        old, new = _without(old, new, identity), _without(new, old, identity)
+    return new
+
+
+def _without(
+    these: list[Diagnostic], those: list[Diagnostic], key: Callable[[Diagnostic], Hashable]
+) -> list[Diagnostic]:
+    spare = Counter(map(key, those))
+    left = []
+    for diagnostic in these:
+        spare[key(diagnostic)] -= 1
+        if spare[key(diagnostic)] < 0:
+            left.append(diagnostic)
+    return left
+
+
+_FAULT = re.compile(r'(?:"(?:[^"\\]|\\.)*"|[^;])*')
+_OWNER_PATH = re.compile(r"^(?:workflow_definition\.?)?(?:(?:loop_)?blocks\[\d+\]\.?)*")
+_OWNER_NAME = re.compile(r'(block|parameter) "(?:[^"\\]|\\.)*"')
+
+
+def _fault(diagnostic: Diagnostic) -> str:
+    match = _FAULT.match(diagnostic.message)
+    return match[0] if match else diagnostic.message
+
+
+def _wherever_it_is(diagnostic: Diagnostic) -> Hashable:
+    field = re.sub(r"\[\d+\]", "[]", _OWNER_PATH.sub("", diagnostic.path))
+    return diagnostic.rule, diagnostic.block_label, field, _fault(diagnostic)
+
+
+def _whatever_it_is_called(diagnostic: Diagnostic) -> Hashable:
+    return diagnostic.rule, diagnostic.path, _OWNER_NAME.sub(r"\1", _fault(diagnostic), count=1)

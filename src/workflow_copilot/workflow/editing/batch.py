@@ -1,0 +1,85 @@
+"""The state that the edits of one batch share."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from ..limits import DEEPEST
+from ..model import Block, Part, Workflow
+from ..schema import RESERVED_KEYS
+from ..spellings import stable_name
+from ..templates import KEYWORDS
+from ..wording import quote
+from .index import BlockIndex
+from .operations import EditError
+from .paths import Refusal
+from .wiring import Wiring
+
+
+class Batch:
+    def __init__(self, workflow: Workflow) -> None:
+        """`workflow` is a view of a thawed copy. Its scopes and parameters are kept current; its other lists are not."""
+        self.workflow = workflow
+        self.index = BlockIndex(workflow)
+        self.wiring = Wiring(workflow, self.index)
+        self.number = 0
+        """The index of the edit that is being applied."""
+        self.removed_names: set[str] = set()
+        self._checks: list[tuple[int, Callable[[], None]]] = []
+
+    def own(self, value: Any, depth: int = 0) -> Any:
+        """A copy of a value that an edit brings, if a document can hold it."""
+        most = min(self.workflow.source.limits.max_depth, DEEPEST)
+        if depth > most:
+            raise Refusal(f"the value is nested deeper than the limit of {most} levels (max_depth)")
+        if isinstance(value, dict):
+            return {self.own(key): self.own(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.own(item, depth + 1) for item in value]
+        if not isinstance(value, (str, int, float, type(None))):
+            raise Refusal(f"the value holds a {type(value).__name__}, which is not JSON data")
+        if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
+            raise Refusal("the value holds half of a surrogate pair")
+        if isinstance(value, int) and value.bit_length() > 3000:
+            raise Refusal("the value holds a number that is too long")
+        return value
+
+    def check_new_name(self, name: Any, field: str) -> None:
+        if not isinstance(name, str) or stable_name(name, field) != name:
+            hint = f", such as {quote(stable_name(name, field))}" if isinstance(name, str) else ""
+            raise Refusal(
+                f"{quote(name)} cannot be a {field}; use letters and digits, with single underscores between them{hint}"
+            )
+        keys, labelled = self.workflow.by_key, self.index.labelled
+        is_result = name.endswith("_output") and labelled(name.removesuffix("_output"))
+        if name in RESERVED_KEYS or name in KEYWORDS:
+            raise Refusal(f"the name {quote(name)} is reserved; choose another")
+        if name in keys or labelled(name) or is_result or (field == "label" and f"{name}_output" in keys):
+            raise Refusal(f"the name {quote(name)} is taken by a block, its result or a parameter; choose another")
+
+    def parts_with(self, blocks: list[Block]) -> list[Part]:
+        """These blocks with what is inside them, and everything that is not a block."""
+        workflow = self.workflow
+        parts = [*filter(None, [workflow.settings]), workflow.definition, *workflow.parameters, *blocks]
+        return [*parts, *(child for block in blocks for child in block.children())]
+
+    def at_end(self, check: Callable[[], None]) -> None:
+        """Put off a check, since a later edit of the batch may make it pass."""
+        self._checks.append((self.number, check))
+
+    def finish(self) -> None:
+        for number, check in self._checks:
+            try:
+                check()
+            except Refusal as refusal:
+                raise EditError(number, str(refusal)) from None
+        labelled, keys = self.index.labelled, self.workflow.by_key
+        gone = {
+            name
+            for name in self.removed_names
+            if name not in keys and not (name.endswith("_output") and labelled(name[:-7]))
+        }
+        for block in self.index.mentioning(*gone) if gone else ():
+            if isinstance(listed := block.data.get("parameter_keys"), list):
+                listed[:] = [key for key in listed if not (isinstance(key, str) and key in gone)]
+        self.wiring.finish()

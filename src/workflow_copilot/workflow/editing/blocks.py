@@ -1,0 +1,246 @@
+"""The edits of blocks."""
+
+from typing import Any
+
+from ..model import NEXT, Block, Part, Scope
+from ..references import label_names, rename_links, rename_uses
+from ..wording import advice, nearest, quote
+from .batch import Batch
+from .operations import AddBlock, MoveBlock, Placement, RemoveBlock, RenameBlock, SetField, UnsetField
+from .paths import Refusal, parse_path, set_at, unset_at
+from .wiring import Slot
+
+_STRUCTURE = frozenset(["block_type", "branch_conditions", "loop_blocks"])
+
+
+def set_field(batch: Batch, edit: SetField) -> None:
+    block, path = batch.index.find(edit.label), parse_path(edit.field)
+    field, value = path[0], batch.own(edit.value)
+    if path == ("label",):
+        _rename(batch, block, value)
+        return
+    if field not in block.data:
+        batch.at_end(lambda: _check_known(batch, block, field))
+    if (field == NEXT and value is not None) or (field == "block_type" and value == "conditional"):
+        batch.wiring.start_linking(block.scope)
+    if path == (NEXT,) and isinstance(value, str):
+        batch.wiring.point(block, value)
+    set_at(block.data, path, value)
+    _reread(batch, block, field)
+
+
+def unset_field(batch: Batch, edit: UnsetField) -> None:
+    block, path = batch.index.find(edit.label), parse_path(edit.field)
+    if path in (("label",), ("block_type",)):
+        raise Refusal(
+            f"every block has a {path[0]}; use {'rename_block' if path == ('label',) else 'set'} to change it"
+        )
+    unset_at(block.data, path, known=path[0] in block.shape.fields)
+    _reread(batch, block, path[0])
+
+
+def _check_known(batch: Batch, block: Block, field: Any) -> None:
+    fields = block.shape.fields
+    if block.type and block in batch.index and field in block.data and field not in fields:
+        guess = advice(nearest(field, fields))
+        raise Refusal(
+            f"{block} is of type {block.type}, which has no field {quote(field)}{guess or '.'} Its fields are {', '.join(fields)}"
+        )
+
+
+def _reread(batch: Batch, block: Block, field: object) -> None:
+    batch.index.changed(block)
+    if field in _STRUCTURE:
+        batch.index.remove(block.walk()[1:])
+        block.read(batch.workflow.source)
+        batch.index.add(block.walk()[1:])
+        if field == "loop_blocks":
+            batch.wiring.link_bodies(block)
+
+
+def add_block(batch: Batch, edit: AddBlock) -> None:
+    wiring, data = batch.wiring, batch.own(edit.block)
+    for field in ("label", "block_type"):
+        if not isinstance(data.get(field), str) or not data[field]:
+            raise Refusal(f"the block needs a {field}, as text")
+    scope = _scope(batch, edit)
+    block = Block(data, scope, scope.owner, (), batch.workflow.source)
+    labels: set[str] = set()
+    for inner in block.walk():
+        if inner.label and (inner.label in labels or batch.index.labelled(inner.label)):
+            raise Refusal(
+                f"there is already a block {quote(inner.label)}; choose another label, or change that block with set"
+            )
+        labels.add(inner.label)
+    if block.branches is not None or data.get(NEXT) is not None:
+        wiring.start_linking(scope)
+    wiring.uses_links(scope)
+    # A block that a link already names has its place in the run, and only needs one in the list.
+    awaited = batch.index.links_to(scope, block.label)
+    is_finally = scope.loop is None and block.label == batch.workflow.finally_label
+    slot = _slot(batch, edit, scope)
+    if is_finally or awaited:
+        if (
+            not (edit.after or edit.before)
+            and awaited
+            and isinstance(awaited[0], Block)
+            and awaited[0].branches is None
+        ):
+            slot = wiring.after(awaited[0])
+        wiring.insert([block], slot, None)
+        if not is_finally:
+            _lead_on(batch, block)
+    else:
+        exits = _exits_of_new(batch, block, slot)
+        wiring.insert([block], slot, exits)
+    batch.index.add(block.walk())
+    wiring.link_bodies(block)
+
+
+def _lead_on(batch: Batch, block: Block) -> None:
+    """Link a block that fills a gap in a plain chain to its neighbour, if nothing else leads there."""
+    blocks = block.scope.blocks
+    following = blocks[blocks.index(block) + 1 :][:1]
+    if following and NEXT not in block.data and all(other.branches is None for other in blocks):
+        if not batch.wiring.is_finally(following[0]) and not batch.index.links_to(block.scope, following[0].label):
+            batch.wiring.point(block, following[0].label)
+
+
+def _exits_of_new(batch: Batch, block: Block, slot: Slot) -> list[Part]:
+    """Which of a new block's links lead on to the rest of the run. Those that it was given are kept."""
+    target = batch.workflow.target
+    if target(block) is not None:
+        return []
+    if not block.branches:
+        return [block]
+    targets = [target(branch) for branch in block.branches]
+    open_branches = [branch for branch in block.branches if target(branch) is None]
+    if any(label != slot.following and batch.index.in_scope(slot.scope, label) for label in targets):
+        # It jumps ahead, so the next block is not where its branches meet.
+        return [] if slot.following in targets else list(open_branches)
+    if set(targets) == {slot.following, None} and any(branch.flag("is_default") for branch in open_branches):
+        return []  # Go on if the condition holds, and else stop.
+    # In a loop a branch without a target ends the pass, and anywhere a merge point needs one written link to it.
+    return [block, *(open_branches if slot.scope.loop or not any(targets) else [])]
+
+
+def remove_block(batch: Batch, edit: RemoveBlock) -> None:
+    wiring, block = batch.wiring, batch.index.find(edit.label)
+    was_finally = wiring.is_finally(block)
+    wiring.uses_links(block.scope)
+    following = _without_conditional(batch, block) if block.branches else batch.workflow.target(block)
+    wiring.bypass(block, None if was_finally else following, [block])
+    wiring.take_out([block])
+    batch.index.remove(block.walk())
+    if was_finally and not batch.index.in_scope(block.scope, block.label):
+        del batch.workflow.definition.data["finally_block_label"]
+    batch.removed_names.update(f"{inner.label}_output" for inner in block.walk())
+
+
+def _without_conditional(batch: Batch, conditional: Block) -> str | None:
+    """Link a conditional's branches to its merge point, and give the label that now runs in its place."""
+    wiring, graph = batch.wiring, batch.wiring.graph(conditional.scope)
+    inside, meeting = wiring.branches_of(conditional, graph)
+    for block in inside[1:]:
+        if block not in graph.written and (implied := graph.target.get(block)):
+            wiring.point(block, implied.label)
+    branches = sorted(conditional.branches or (), key=lambda branch: not branch.flag("is_default"))
+    heads = list(dict.fromkeys(head for branch in branches if (head := wiring.next_of(branch)) in inside[1:]))
+
+    def check_nothing_is_stranded() -> None:
+        for head in heads[1:]:
+            if (
+                head
+                and head in batch.index
+                and not batch.index.links_to(head.scope, head.label)
+                and head.scope is conditional.scope
+            ):
+                raise Refusal(
+                    f"without {conditional}, nothing would lead to {head}; remove or move the blocks of all its branches but one, first"
+                )
+
+    batch.at_end(check_nothing_is_stranded)
+    return heads[0].label if heads and heads[0] else meeting
+
+
+def move_block(batch: Batch, edit: MoveBlock) -> None:
+    wiring, block = batch.wiring, batch.index.find(edit.label)
+    if wiring.is_finally(block):
+        raise Refusal(
+            f"{block} is the finally block, which runs last wherever it is listed; unset finally_block_label first"
+        )
+    scope = _scope(batch, edit)
+    if block.branches is not None:
+        wiring.start_linking(scope)
+    wiring.uses_links(block.scope)
+    wiring.uses_links(scope)
+    blocks, following = wiring.branches_of(block) if block.branches else ([block], batch.workflow.target(block))
+    moving = {inner for outer in blocks for inner in outer.walk()}
+    if any(batch.index.find(name) in moving for name in (edit.after, edit.before, edit.parent) if name is not None):
+        raise Refusal(f"{block} cannot be placed by itself, or by a block that moves with it")
+    exits = wiring.exits(block, blocks, following)
+    wiring.bypass(block, following, blocks)
+    wiring.take_out(blocks)
+    # While the blocks are in no list, their own links must not be taken for links in the one they left.
+    for link in exits:
+        wiring.point(link, None)
+    wiring.insert(blocks, _slot(batch, edit, scope), exits)
+
+
+def _scope(batch: Batch, place: Placement) -> Scope:
+    if place.after is not None and place.before is not None:
+        raise Refusal("give after or before, not both")
+    if place.branch is not None and place.after is None:
+        raise Refusal("branch needs after to name the conditional")
+    name = place.after if place.after is not None else place.before
+    neighbour = batch.index.find(name) if name is not None else None
+    if place.parent is None:
+        return neighbour.scope if neighbour else batch.workflow.top
+    loop = batch.index.find(place.parent)
+    if loop.body is None:
+        hint = "; to put a block in a branch, give after and branch" if loop.branches is not None else ""
+        raise Refusal(f"parent must be a for_loop or a while_loop, and {loop} is not one{hint}")
+    if neighbour and neighbour.scope is not loop.body:
+        raise Refusal(
+            f"{neighbour} is not directly in the loop {quote(loop.label)}; leave out parent, or name a block in it"
+        )
+    return loop.body
+
+
+def _slot(batch: Batch, place: Placement, scope: Scope) -> Slot:
+    if place.after is not None:
+        block = batch.index.find(place.after)
+        return batch.wiring.after(block) if place.branch is None else batch.wiring.head_of_branch(block, place.branch)
+    return batch.wiring.end_of(scope) if place.before is None else batch.wiring.before(batch.index.find(place.before))
+
+
+def rename_block(batch: Batch, edit: RenameBlock) -> None:
+    _rename(batch, batch.index.find(edit.label), edit.new_label)
+
+
+def _rename(batch: Batch, block: Block, new: Any) -> None:
+    workflow, index, old = batch.workflow, batch.index, block.label
+    if new == old:
+        block.data["label"] = new
+        return
+    batch.check_new_name(new, "label")
+    was_finally = batch.wiring.is_finally(block)
+    index.remove([block])
+    block.label = block.data["label"] = new
+    index.add([block])
+    if not old:
+        return
+    # If another block still has the old label, what names it stays with that one.
+    mentioning = index.mentioning(old, f"{old}_output")
+    if not index.in_scope(block.scope, old):
+        rename_links(
+            workflow,
+            [other for other in mentioning if other.scope is block.scope or not index.labelled(old)],
+            {old: new},
+        )
+        if was_finally:
+            workflow.definition.data["finally_block_label"] = new
+    if not index.labelled(old):
+        rename_uses(workflow.source, batch.parts_with(mentioning), label_names(workflow, {old: new}), {old: new})
+    for other in mentioning:
+        index.changed(other)

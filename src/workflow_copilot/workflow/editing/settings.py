@@ -1,0 +1,154 @@
+"""The edits of parameters and settings."""
+
+from typing import Any
+
+from ..exporting import as_whole_workflow
+from ..model import Parameter, Part
+from ..references import rename_uses
+from ..schema import DEFINITION, WORKFLOW
+from ..tree import index_of, put
+from ..values import as_integer
+from ..wording import Path, advice, nearest, quote
+from .batch import Batch
+from .operations import PutParameter, RemoveParameter, RenameParameter, SetSetting, UnsetSetting
+from .paths import Refusal, parse_path, set_at, unset_at
+
+_NOT_SETTINGS = {"blocks": "add_block", "parameters": "put_parameter", "workflow_definition": "add_block"}
+_SETTINGS = [name for name in (*WORKFLOW.fields, *DEFINITION.fields) if name not in _NOT_SETTINGS]
+
+
+def put_parameter(batch: Batch, edit: PutParameter) -> None:
+    workflow, data = batch.workflow, batch.own(edit.parameter)
+    if not isinstance(key := data.get("key"), str) or not key:
+        raise Refusal("the parameter needs a key, as text")
+    definition = workflow.definition.data
+    if definition.get("parameters") is None:
+        put(definition, "parameters", [], after="version")
+    if not isinstance(definition["parameters"], list):
+        raise Refusal("parameters is not a list, so no parameter can be put there")
+    if old := workflow.by_key.get(key):
+        # Changing it in place keeps its comments, and the order of its fields.
+        for field in old.data.keys() - data.keys():
+            del old.data[field]
+        old.data.update(data)
+        workflow.by_key[key] = workflow.parameters[workflow.parameters.index(old)] = _view(batch, old.data)
+    else:
+        definition["parameters"].append(data)
+        workflow.by_key[key] = _view(batch, data)
+        workflow.parameters.append(workflow.by_key[key])
+
+
+def _view(batch: Batch, data: dict[str, Any]) -> Parameter:
+    return Parameter(data, batch.workflow.definition, (), batch.workflow.source)
+
+
+def _find(batch: Batch, key: str) -> Parameter:
+    """`k#2` is the second parameter with the key k, and `#1` the first without a key."""
+    workflow = batch.workflow
+    name, _, number = key.rpartition("#")
+    if key not in workflow.by_key and number.isdecimal() and len(number) < 6 and int(number) > 0:
+        if found := [parameter for parameter in workflow.parameters if parameter.key == name][int(number) - 1 :]:
+            return found[0]
+    if key not in workflow.by_key:
+        hint = advice(nearest(key, workflow.by_key), workflow.by_key, 40) or "; the workflow has none"
+        raise Refusal(f"there is no parameter {quote(key)}{hint}")
+    if sum(parameter.key == key for parameter in workflow.parameters) > 1:
+        raise Refusal(
+            f"several parameters have the key {quote(key)}; name one as {quote(key + '#1')} or {quote(key + '#2')}"
+        )
+    return workflow.by_key[key]
+
+
+def _release_key(batch: Batch, key: str) -> bool:
+    """Whether no parameter has this key any more."""
+    workflow = batch.workflow
+    workflow.by_key.pop(key, None)
+    if twin := next((parameter for parameter in workflow.parameters if key and parameter.key == key), None):
+        workflow.by_key[key] = twin
+    return twin is None
+
+
+def remove_parameter(batch: Batch, edit: RemoveParameter) -> None:
+    parameter, items = _find(batch, edit.key), batch.workflow.definition.data["parameters"]
+    del items[index_of(items, parameter.data)]
+    batch.workflow.parameters.remove(parameter)
+    _release_key(batch, parameter.key)
+    batch.removed_names.add(parameter.key)
+
+
+def rename_parameter(batch: Batch, edit: RenameParameter) -> None:
+    parameter, new = _find(batch, edit.key), edit.new_key
+    old = parameter.key
+    if new != old:
+        batch.check_new_name(new, "key")
+    parameter.key = parameter.data["key"] = new
+    batch.workflow.by_key[new] = parameter
+    if _release_key(batch, old) and old:
+        mentioning = batch.index.mentioning(old)
+        rename_uses(batch.workflow.source, batch.parts_with(mentioning), {old: new}, {})
+        for block in mentioning:
+            batch.index.changed(block)
+
+
+def set_setting(batch: Batch, edit: SetSetting) -> None:
+    owner, path = _route(batch, edit.field, must_exist=False)
+    value = batch.own(edit.value)
+    if path == ("finally_block_label",):
+        _change_finally(batch, value)
+    elif path == ("version",) and (as_integer(value) or 0) >= 2:
+        batch.wiring.start_linking(batch.workflow.top)
+    if path[0] not in owner.data:
+        # Before the blocks, where a reader looks for settings.
+        keys = [key for key in owner.data if key not in ("workflow_definition", "parameters", "blocks")]
+        put(owner.data, path[0], None, after=keys[-1] if keys and path[0] != "title" else None)
+    set_at(owner.data, path, value)
+
+
+def unset_setting(batch: Batch, edit: UnsetSetting) -> None:
+    owner, path = _route(batch, edit.field, must_exist=True)
+    if path == ("title",):
+        raise Refusal("every workflow has a title; use set_setting to change it")
+    if path == ("finally_block_label",):
+        _change_finally(batch, None)
+    unset_at(owner.data, path, known=True)
+
+
+def _route(batch: Batch, field: str, must_exist: bool) -> tuple[Part, Path]:
+    workflow, path = batch.workflow, parse_path(field)
+    path = path[1:] if path[0] == "workflow_definition" and path[1:] else path
+    name = str(path[0])
+    if must_exist:
+        # A field that is unknown, or in the wrong place, is removed from where it stands.
+        for part in filter(None, (workflow.settings, workflow.definition)):
+            if name in part.data and name not in part.shape.fields:
+                return part, path
+    if name in _NOT_SETTINGS:
+        raise Refusal(f"{name} is not a setting; use {_NOT_SETTINGS[name]} and the edits like it")
+    if name not in _SETTINGS:
+        raise Refusal(f"there is no setting {quote(name)}{advice(nearest(name, _SETTINGS), _SETTINGS, 50)}")
+    if name in DEFINITION.fields or (must_exist and workflow.settings is None):
+        return workflow.definition, path
+    if workflow.settings is None:
+        workflow.root = as_whole_workflow(workflow.root)
+        workflow.settings = Part(workflow.root, WORKFLOW, None, ())
+    return workflow.settings, path
+
+
+def _change_finally(batch: Batch, label: Any) -> None:
+    """The new finally block leaves the chain, and the old one joins its end."""
+    workflow, wiring = batch.workflow, batch.wiring
+    if label is not None and not isinstance(label, str):
+        raise Refusal("finally_block_label must be the label of a block")
+    old, new = (batch.index.in_scope(workflow.top, name) for name in (workflow.finally_label, label))
+    if old is new:
+        return
+    if new and new.branches is not None:
+        raise Refusal(f"{new} is a conditional, which cannot be the finally block")
+    if old:
+        for link in batch.index.links_to(workflow.top, old.label):
+            wiring.point(link, None)
+        wiring.take_out([old])
+        wiring.insert([old], wiring.end_of(workflow.top), [old])
+    if new:
+        wiring.bypass(new, workflow.target(new), [new])
+        new.data.pop("next_block_label", None)

@@ -1,0 +1,23 @@
+"""How large a workflow may be."""
+
+from dataclasses import dataclass
+
+# Code that walks a tree recurses once or twice per level, so no setting may go past what the stack holds.
+DEEPEST = 200
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_bytes: int = 1024 * 1024
+    max_blocks: int = 5000
+    max_depth: int = 64
+    max_nodes: int = 500_000
+    """Counted after aliases are expanded."""
+
+    @property
+    def max_expanded_bytes(self) -> int:
+        """How much text aliases, or a converted definition's embedded parameters, may repeat."""
+        return 16 * self.max_bytes
+
+
+DEFAULT_LIMITS = Limits()

@@ -1,0 +1,100 @@
+"""Reads the Python of a code block without running it."""
+
+import ast
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .templates import TAG, has_template
+
+_STRING = r"""(?:'''(?:[^\\]|\\.)*?(?:'''|\Z)|\"\"\"(?:[^\\]|\\.)*?(?:\"\"\"|\Z)|'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?)"""
+_STRING_OR_COMMENT = re.compile(rf"{_STRING}|\{{#.*?(?:#\}}|\Z)|(?P<comment>#[^\n]*)", re.DOTALL)
+_TOKEN = re.compile(
+    rf"(?P<prefix>\b[a-zA-Z]{{1,2}})?(?P<string>{_STRING})|#[^\n]*|(?:\.\s*+|\d)\w*+"
+    r"|(?P<name>\w++)(?P<assigned>(?=\s*+=(?!=)))?|(?P<open>\()|(?P<close>\))",
+    re.DOTALL,
+)
+
+
+class Fault(NamedTuple):
+    message: str
+    line: int
+
+
+def without_comments(code: str) -> str:
+    """The code with its comments blanked, at the same offsets. Skyvern does not render templates in comments."""
+    if "#" not in code:
+        return code
+    return _STRING_OR_COMMENT.sub(lambda match: " " * len(match[0]) if match["comment"] else match[0], code)
+
+
+def parse(code: str) -> ast.Module | Fault | None:
+    """The code's tree, or its syntax error. None if that depends on what its templates render."""
+    if not has_template(code):
+        return _parse(code)
+    code = without_comments(code)
+    # What a template renders is unknown: code is at fault only if neither a name nor a number makes it parse.
+    result = _parse(_filled(code, "x"))
+    if isinstance(result, Fault) and not isinstance(other := _parse(_filled(code, "1")), Fault):
+        return other
+    return None if isinstance(result, Fault) and "{%" in code else result
+
+
+def _filled(code: str, stand_in: str) -> str:
+    def fill(tag: re.Match[str]) -> str:
+        return stand_in if tag.lastgroup == "expression" else "\n" * tag[0].count("\n")
+
+    return TAG.sub(fill, code)
+
+
+def _parse(code: str) -> ast.Module | Fault:
+    if code[:1].isspace():
+        code = textwrap.dedent(code)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(code)
+            if "break" in code or "continue" in code or "nonlocal" in code:
+                # Only the compiler sees that these are misplaced. Skyvern runs the code as a coroutine's body.
+                wrapper = ast.parse("async def block(): pass")
+                wrapper.body[0].body += tree.body  # type: ignore[attr-defined]
+                compile(wrapper, "<code block>", "exec", dont_inherit=True)
+    except SyntaxError as error:
+        return Fault(re.sub(r" \(detected at line \d+\)| on line \d+", "", error.msg), error.lineno or 1)
+    except (ValueError, RecursionError, MemoryError):
+        return Fault("it is nested too deeply, or holds a character that Python refuses", 1)
+    return tree
+
+
+def variables(code: str) -> Iterator[tuple[str, int]]:
+    """Each variable name with its offset, f-strings included. It works by tokens, so broken code has them too."""
+    if has_template(code):
+        code = TAG.sub(lambda tag: " " * len(tag[0]), without_comments(code))
+    return _variables(code, 0, len(code))
+
+
+def _variables(code: str, start: int, end: int) -> Iterator[tuple[str, int]]:
+    depth = 0
+    for token in _TOKEN.finditer(code, start, end):
+        depth += bool(token["open"]) - bool(token["close"])
+        if token["name"] and not (depth > 0 and token["assigned"] is not None):
+            yield token["name"], token.start()
+        elif "f" in (token["prefix"] or "").lower():
+            for field in re.compile(r"\{([^{}]*?)(?:![rsa])?(?::[^{}\[\]()]*)?\}").finditer(
+                code, *token.span("string")
+            ):
+                yield from _variables(code, *field.span(1))
+
+
+def bound_names(tree: ast.Module) -> set[str]:
+    """The names that the code gives a value itself."""
+    names: set[str] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.arg):
+            names.add(node.arg)
+        elif isinstance(name := getattr(node, "name", None), str):
+            names.add(name)
+    return names

@@ -1,0 +1,182 @@
+"""Every place where a workflow names a parameter or a block's result, and renaming that follows them all."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from . import python_code, templates
+from .model import NEXT, Block, Part, Workflow, name_at
+from .offsets import Patchwork
+from .schema import DEFINITION, SMTP_FIELDS, UNTYPED_BLOCK, WORKFLOW
+from .source import Source
+from .wording import Path
+
+_KEY_FIELDS = frozenset(
+    ["parameter_keys", "loop_over_parameter_key", "source_parameter_key", "url_parameter_key", *SMTP_FIELDS]
+)
+# Skyvern renders these too, or looks their whole text up as a key, but takes them as they are if that fails.
+_LOOSE_TEMPLATES = frozenset(
+    [
+        *("cache_key", "sequential_key", "workflow_system_prompt", "error_code_mapping", "totp_identifier"),
+        *("custom_smtp_password", "credential_id", "vault_id", "item_id", "selector"),
+        *("bitwarden_collection_id", "bitwarden_item_id", "bitwarden_identity_key", "url_parameter_key"),
+    ]
+)
+_KEY_OR_TEXT = frozenset(
+    [
+        "url",
+        "file_url",
+        "path",
+        "recipients",
+        "file_attachments",
+        "credential_id",
+        "bitwarden_collection_id",
+        "bitwarden_item_id",
+        "bitwarden_identity_key",
+    ]
+)
+_BARE_EXPRESSION = re.compile(r"\s*[^\W\d]\w*(?:\.\w+|\[[^\]]*\])*\s*(?:\|.*)?")
+
+
+class Place(NamedTuple):
+    """A string in a part: `container[key]`, which `steps` lead to."""
+
+    part: Part
+    steps: Path
+    container: Any
+    key: Any
+
+
+def key_places(part: Part) -> Iterator[Place]:
+    """The values that are the key of a parameter, or `<label>_output`."""
+    data = part.data
+    for field in () if _KEY_FIELDS.isdisjoint(data) else data:
+        if field in _KEY_FIELDS and (field in part.shape.fields or part.shape is UNTYPED_BLOCK):
+            if field != "parameter_keys":
+                yield Place(part, (field,), data, field)
+            elif isinstance(data[field], list):
+                yield from (Place(part, (field, index), data[field], index) for index in range(len(data[field])))
+
+
+def template_places(part: Part) -> list[Place]:
+    """The strings that Skyvern renders with Jinja and that hold a template."""
+    found: list[Place] = []
+    rendered = part.shape.templates
+    for field, value in part.data.items():
+        if field in rendered:
+            if type(value) is not str:
+                found += _nested_templates(part, (field,), part.data, field)
+            elif "{" in value or field == "loop_variable_reference":
+                found.append(Place(part, (field,), part.data, field))
+    return found
+
+
+def loose_places(part: Part) -> Iterator[Place]:
+    """Other strings with a template that may be rendered. They count as uses and follow renames, but are not judged."""
+    untyped = part.shape is UNTYPED_BLOCK
+    for field in part.data:
+        if field not in part.shape.templates and (field in _LOOSE_TEMPLATES or (untyped and field != "loop_blocks")):
+            yield from _nested_templates(part, (field,), part.data, field)
+
+
+def _nested_templates(part: Part, steps: Path, container: Any, key: Any) -> list[Place]:
+    value = container[key]
+    if isinstance(value, str):
+        return [Place(part, steps, container, key)] if "{" in value else []
+    keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    return [place for inner in keys for place in _nested_templates(part, (*steps, inner), value, inner)]
+
+
+def key_or_text_places(part: Part) -> Iterator[Place]:
+    """The strings that Skyvern first tries as a parameter's key, such as `url: portal_url`."""
+    for field in _KEY_OR_TEXT.intersection(part.data):
+        value = part.data[field]
+        if isinstance(value, str):
+            yield Place(part, (field,), part.data, field)
+        elif isinstance(value, list):
+            yield from (Place(part, (field, i), value, i) for i, item in enumerate(value) if isinstance(item, str))
+
+
+def template_at(place: Place) -> tuple[str, int]:
+    """The text that Jinja gets, and how far its offsets are ahead of those in the string."""
+    text: str = place.container[place.key]
+    if place.steps == ("code",):
+        return python_code.without_comments(text), 0
+    if place.steps == ("loop_variable_reference",) and "{" not in text:
+        # Braces are optional here, and anything that is not an expression is a description for a model.
+        return ("{{" + text + "}}", 2) if _BARE_EXPRESSION.fullmatch(text) else ("", 0)
+    return text, 0
+
+
+def listed_keys(part: Part) -> list[str]:
+    keys = part.data.get("parameter_keys")
+    return [key for key in keys if isinstance(key, str)] if isinstance(keys, list) else []
+
+
+def names_used(source: Source, part: Part) -> set[str]:
+    """Every parameter key, label and `<label>_output` whose value a part may read."""
+    names = {name_at(source, place.container, place.key) or "" for place in key_places(part)}
+    names.update(place.container[place.key] for place in key_or_text_places(part))
+    for place in (*template_places(part), *loose_places(part)):
+        names.update(reference.name for reference in templates.references(template_at(place)[0]))
+    return names
+
+
+def label_names(workflow: Workflow, labels: Mapping[str, str]) -> dict[str, str]:
+    """What renaming blocks does to the names of their results. A parameter of the same name keeps its references."""
+    names = {**labels, **{f"{old}_output": f"{new}_output" for old, new in labels.items()}}
+    keys = workflow.by_key
+    return {old: new for old, new in names.items() if old not in keys or keys[old].type == "output"}
+
+
+def rename_links(workflow: Workflow, blocks: Iterable[Block], labels: Mapping[str, str]) -> None:
+    for block in blocks:
+        for link in block.links:
+            if (target := workflow.target(link)) in labels:
+                link.data[NEXT] = labels[target]
+
+
+def rename_uses(source: Source, parts: Iterable[Part], names: Mapping[str, str], labels: Mapping[str, str]) -> None:
+    """Make every use of the old `names` a use of the new. `labels` are the renamed blocks, if those are blocks."""
+    odd_names = [re.escape(name) for name in sorted(names, key=len, reverse=True) if name and not name.isidentifier()]
+    odd = re.compile(rf"""(?<![\w.'"])(?:{"|".join(odd_names)})(?!\w)""") if odd_names else None
+    for part in parts:
+        if part.shape.name == "code" and part.text("code"):
+            _rename_variables(part, {old: names[old] for old in listed_keys(part) if old in names})
+        for place in (*template_places(part), *loose_places(part)):
+            _rename_in_template(place, names, labels, odd)
+        places = list(key_places(part))
+        if part.shape not in (WORKFLOW, DEFINITION):
+            places += [place for place in key_or_text_places(part) if place.container[place.key] not in labels]
+        for place in places:
+            if (name := name_at(source, place.container, place.key)) in names:
+                place.container[place.key] = names[name]
+
+
+def _rename_variables(part: Part, names: Mapping[str, str]) -> None:
+    code = part.text("code")
+    found = python_code.variables(code) if names else ()
+    changes = [(start, start + len(name), names[name]) for name, start in found if name in names]
+    part.data["code"] = Patchwork.replacing(code, changes).text
+
+
+def _rename_in_template(
+    place: Place, names: Mapping[str, str], labels: Mapping[str, str], odd: re.Pattern[str] | None
+) -> None:
+    text: str = place.container[place.key]
+    if odd:
+        # A name such as `my-block` is not one token, so it can only be matched as text.
+        bare = place.steps == ("loop_variable_reference",) and "{" not in text
+        spans = [(0, len(text))] if bare else [tag.span() for tag in templates.TAG.finditer(text)]
+        found = [match for span in spans for match in odd.finditer(text, *span) if not match[0].isdigit()]
+        text = place.container[place.key] = Patchwork.replacing(text, [(*m.span(), names[m[0]]) for m in found]).text
+    template, ahead = template_at(place)
+    changes = []
+    for reference in templates.references(template):
+        start, old = reference.start - ahead, reference.name
+        if old in names:
+            changes.append((start, start + len(old), names[old]))
+        elif old == "workflow_run_outputs" and reference.steps and (label := str(reference.steps[0])) in labels:
+            start = text.index(label, start + len(old))
+            changes.append((start, start + len(label), labels[label]))
+    place.container[place.key] = Patchwork.replacing(text, changes).text

@@ -1,0 +1,138 @@
+"""Safe repairs of types and values."""
+
+from typing import Any
+
+from ..exporting import UNTITLED
+from ..model import Block, Parameter
+from ..rules.missing_field import misspelling_of
+from ..rules.unquoted_text import lost_default, lost_spelling
+from ..schema import BLOCK_TYPES, CRITERIA, DEFINITION, PARAMETER_TYPES, WORKFLOW, Kind
+from ..spellings import fitting_types, meant_choice, typos_of, unused_name
+from ..tree import put, rename_key
+from ..wording import format_path, quote, squash
+from .draft import Draft
+
+# What these hold is the user's data, which is sent on as it is.
+_USER_DATA = frozenset(["body", "payload"])
+_VALUE_TYPES = PARAMETER_TYPES["workflow"].fields["workflow_parameter_type"].choices
+
+
+def mend_types(draft: Draft) -> None:
+    parts: list[Block | Parameter] = [*draft.workflow.parameters, *draft.workflow.blocks]
+    for part in (part for part in parts if not part.type):
+        field, shapes = ("block_type", BLOCK_TYPES) if isinstance(part, Block) else ("parameter_type", PARAMETER_TYPES)
+        data, written = part.data, part.text(field)
+        if field not in data and meant_choice(field, part.text("type"), shapes):
+            draft.note("unknown-type", part, ("type",), f'renamed "type" to {field} in {part}')
+            rename_key(data, "type", field)
+        elif field not in data and len(fitting := fitting_types(data, shapes)) == 1:
+            draft.note(
+                "unknown-type",
+                part,
+                (),
+                f"gave {part} the {field} {quote(fitting[0])}, the only one that fits its fields",
+            )
+            put(data, field, fitting[0], after=None)
+        elif meant := written and _meant(field, written, list(shapes)):
+            draft.note(
+                "unknown-type", part, (field,), f"changed the {field} of {part} from {quote(written)} to {quote(meant)}"
+            )
+            data[field] = meant
+        elif isinstance(part, Parameter) and (meant := meant_choice("workflow_parameter_type", written, _VALUE_TYPES)):
+            if data.get("workflow_parameter_type", meant) == meant:
+                draft.note("unknown-type", part, (field,), f"made {part} a workflow parameter of type {quote(meant)}")
+                data[field] = "workflow"
+                put(data, "workflow_parameter_type", meant, after=field)
+
+
+def _meant(field: str, written: str, choices: list[str]) -> str:
+    # Country codes and engine versions differ by one character from their neighbours, so no slip can be assumed.
+    typos = [] if field in ("proxy_location", "engine") or len(written) < 4 else typos_of(written, choices)
+    return meant_choice(field, written, choices) or (typos[0] if len(typos) == 1 else "")
+
+
+def mend_values(draft: Draft) -> None:
+    workflow = draft.workflow
+    # Values first, since mending a key moves its value.
+    for bad in sorted(workflow.bad_values, key=lambda bad: bad.misfit.is_key):
+        part, value, kind = bad.part, bad.misfit.value, bad.field.kinds[0]
+        container, key = bad.slot
+        where = f"{format_path(bad.steps)} of {part}"
+        if bad.misfit.steps and bad.name in _USER_DATA:
+            continue
+        if spelling := lost_spelling(workflow, bad):
+            if not bad.misfit.is_key:
+                draft.note("unquoted-text", part, bad.steps, f"put {where} in quotes, so that it stays text")
+                container[key] = spelling
+            elif spelling not in container:
+                draft.note(
+                    "unquoted-text", part, bad.steps, f"put the key {quote(spelling)} in {bad.name} of {part} in quotes"
+                )
+                rename_key(container, key, spelling)
+        elif bad.misfit.steps:
+            continue
+        elif (
+            bad.field.choices and isinstance(value, str) and (meant := _meant(bad.name, value, list(bad.field.choices)))
+        ):
+            draft.note("invalid-value", part, bad.steps, f"changed {where} from {quote(value)} to {quote(meant)}")
+            container[key] = meant
+        elif value is None and kind is Kind.PARAMETERS:
+            draft.note("wrong-type", part, bad.steps, "made the empty parameters a list")
+            container[key] = []
+        elif value is None and not bad.field.required and bad.name not in ("wait_sec", "sender", "branch_conditions"):
+            draft.note("wrong-type", part, bad.steps, f"removed the empty {where}, so that it takes its default")
+            del container[key]
+        elif kind is Kind.TEXT_LIST and isinstance(value, str) and value and not any(c in value for c in ",;\n"):
+            draft.note("wrong-type", part, bad.steps, f"made {where} a list of one")
+            container[key] = [value]
+        elif bad.field.shape is CRITERIA and isinstance(value, str) and value.strip().startswith("{{"):
+            draft.note("wrong-type", part, bad.steps, f"made the text in {where} its expression")
+            container[key] = {"expression": value}
+    for parameter in workflow.parameters:
+        if spelling := lost_default(workflow, parameter):
+            draft.note(
+                "unquoted-text",
+                parameter,
+                ("default_value",),
+                f"put the default of {parameter} in quotes, so that it stays as written",
+            )
+            parameter.data["default_value"] = spelling
+    for block in workflow.of_type("code"):
+        keys = block.data.get("parameters")
+        if isinstance(keys, list) and all(isinstance(key, str) for key in keys) and "parameter_keys" not in block.data:
+            draft.note("forbidden-field", block, ("parameters",), f"renamed parameters to parameter_keys in {block}")
+            rename_key(block.data, "parameters", "parameter_keys")
+
+
+def add_missing(draft: Draft) -> None:
+    workflow = draft.workflow
+    taken = {*workflow.by_label, *workflow.by_key}
+    for part in workflow.all_parts:
+        data: dict[Any, Any] = part.data
+        for name in (name for name in part.shape.required if name not in data):
+            written = misspelling_of(workflow, part, name)
+            if written and (squash(written) == squash(name) or typos_of(written, part.shape.fields) == [name]):
+                draft.note("missing-field", part, (written,), f"renamed {quote(written)} to {name} in {part}")
+                rename_key(data, written, name)
+            elif written:
+                continue
+            elif part.shape is WORKFLOW and name == "title" and workflow.has_definition:
+                draft.note("missing-field", part, (), f"added the title {quote(UNTITLED)}")
+                put(data, name, UNTITLED, after=None)
+            elif part.shape is DEFINITION and name == "parameters" and "blocks" in data:
+                misplaced = workflow.root.pop(name) if isinstance(workflow.root.get(name), list) else None
+                draft.note(
+                    "missing-field",
+                    part,
+                    (),
+                    "added an empty list of parameters"
+                    if misplaced is None
+                    else "moved the parameters under workflow_definition",
+                )
+                keys = list(data)
+                put(data, name, misplaced or [], after=keys[keys.index("blocks") - 1] if keys[0] != "blocks" else None)
+            elif isinstance(part, Block) and name == "label" and part.type and not workflow.graphs[part.scope].dangling:
+                label = unused_name(part.type if part.type not in taken else f"{part.type}_{len(taken)}", taken)
+                taken.add(label)
+                draft.note("missing-field", part, (), f"gave a block without a label the label {quote(label)}")
+                put(data, name, label, after="block_type")

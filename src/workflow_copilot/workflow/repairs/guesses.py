@@ -1,0 +1,153 @@
+"""Best-effort repairs. Each picks one of several readings, and is marked as a guess."""
+
+import itertools
+
+from ..graph import Graph
+from ..model import NEXT, Block, Part, set_target
+from ..schema import BLOCK_TYPES
+from ..spellings import fitting_types, unused_name
+from ..tree import put
+from ..wording import nearest, quote
+from .draft import Draft
+from .names import mend_duplicates
+
+
+def guess_types(draft: Draft) -> None:
+    for block in draft.workflow.of_type(""):
+        fitting = fitting_types(block.data, BLOCK_TYPES)
+        written = block.text("block_type")
+        if meant := nearest(written, fitting) if written else next(iter(fitting), ""):
+            draft.guess("unknown-type", block, ("block_type",), f"gave {block} the block_type {quote(meant)}")
+            put(block.data, "block_type", meant, after=None)
+
+
+def guess_names(draft: Draft) -> None:
+    workflow = draft.workflow
+    taken = {*workflow.by_label, *workflow.by_key}
+    for block in workflow.blocks:
+        if block.data.get("label") is None:
+            label = unused_name(f"{block.type or 'block'}_{len(taken)}", taken)
+            taken.add(label)
+            draft.guess("missing-field", block, (), f"gave a block without a label the label {quote(label)}")
+            put(block.data, "label", label, after="block_type")
+    mend_duplicates(draft, guess=True)
+
+
+def guess_finally(draft: Draft) -> None:
+    workflow = draft.workflow
+    label, graph, definition = workflow.finally_label, workflow.graphs[workflow.top], workflow.definition
+    last = graph.finally_block
+    if label and (last is None or not graph.blocks):
+        if meant := last is None and len(graph.blocks) > 1 and workflow.nearest(label, graph.by_label):
+            draft.guess(
+                "invalid-finally",
+                definition,
+                ("finally_block_label",),
+                f"took {quote(meant)} for the finally block {quote(label)}",
+            )
+            definition.data["finally_block_label"] = meant
+        else:
+            draft.guess(
+                "invalid-finally",
+                definition,
+                ("finally_block_label",),
+                f"removed the finally_block_label {quote(label)}",
+            )
+            del definition.data["finally_block_label"]
+    elif last and (target := workflow.target(last)) is not None:
+        draft.guess("invalid-finally", last, (NEXT,), f"took the finally {last} out of the chain")
+        for link in (link for block in graph.blocks for link in block.links if workflow.target(link) == label):
+            set_target(link, target)
+        set_target(last, None)
+
+
+def guess_targets(draft: Draft) -> None:
+    workflow = draft.workflow
+    for graph in (graph for graph in workflow.graphs.values() if graph.dangling):
+        unreached = dict.fromkeys(block.label for block in graph.entries if block is not graph.blocks[0])
+        for block, link, label in graph.dangling:
+            elsewhere = workflow.by_label.get(label)
+            if elsewhere:
+                meant = next(
+                    (loop.label for loop in elsewhere.loops if loop.scope is graph.scope and loop is not block), ""
+                )
+            else:
+                meant = workflow.nearest(label, (other for other in unreached if other != block.label))
+                unreached.pop(meant, None)
+            change = f"changed to {quote(meant)}" if meant else "removed"
+            draft.guess(
+                "cross-loop-link" if elsewhere else "unknown-target",
+                link,
+                (NEXT,),
+                f"the link from {link} to {quote(label)} was {change}",
+            )
+            set_target(link, meant or None)
+
+
+def guess_wiring(draft: Draft) -> None:
+    """Make every list one graph without a cycle."""
+    workflow = draft.workflow
+    for graph in (graph for graph in workflow.judged_graphs if not graph.is_connected):
+        # Merge points and list order add edges of their own, which can undo a change. If they do, they are written out.
+        for attempt in range(4):
+            if attempt == 2:
+                _write_out_edges(draft, graph)
+                graph = Graph(workflow, graph.scope, linked=True)
+            linked = workflow.is_linked or attempt >= 2
+            for (_, link, target), is_retry in graph.cycles():
+                if link in graph.written:
+                    hint = "; to repeat those blocks, put them in a while_loop" if is_retry else ""
+                    draft.guess("cycle", link, (NEXT,), f"cut the link from {link} back to {quote(target.label)}{hint}")
+                    set_target(link, None)
+            graph = Graph(workflow, graph.scope, linked=linked)
+            if len(graph.order) == len(graph.blocks):
+                _attach_entries(draft, graph)
+                graph = Graph(workflow, graph.scope, linked=linked)
+            if graph.is_connected:
+                break
+
+
+def _write_out_edges(draft: Draft, graph: Graph) -> None:
+    """Replace merge points and list order by plain links that do the same."""
+    draft.guess(
+        "cycle",
+        graph.blocks[0],
+        (),
+        f"wrote out every link in the list that starts with {graph.blocks[0]}, in place of merge points and list order",
+    )
+    for block in graph.blocks:
+        following = graph.target.get(block)
+        for link in block.branches or [block]:
+            if following and link not in graph.written and (link is block or graph.scope.loop is None):
+                set_target(link, following.label)
+        if block.branches:
+            set_target(block, None)
+
+
+def _attach_entries(draft: Draft, graph: Graph) -> None:
+    """Link to each block that nothing leads to, from the one before it. All links point forward, so no cycle forms."""
+    target, incoming, order = dict(graph.target), dict(graph.incoming), graph.order
+    rank = {block: index for index, block in enumerate(order)}
+    open_branches: list[Part] = []
+    displaced: Block | None = None
+
+    def connect(link: Part, block: Block, reason: str) -> None:
+        draft.guess("unreachable-block", link, (), f"linked {link} to {quote(block.label)}, {reason}")
+        set_target(link, block.label)
+        target[link] = block
+        incoming[block] += 1
+
+    for previous, block in itertools.pairwise(order):
+        branches = previous.branches or []
+        open_branches += sorted((b for b in branches if not target.get(b)), key=lambda b: not b.flag("is_default"))
+        if not incoming[block]:
+            link: Part = open_branches.pop() if open_branches else previous
+            if link is previous and branches:
+                link = min(branches, key=lambda branch: rank[target[branch] or block])
+            if old := target.get(link):
+                incoming[old] -= 1
+                displaced = old
+            connect(link, block, "which nothing led to")
+        elif displaced and rank[displaced] > rank[previous] and not branches and not target.get(previous):
+            connect(previous, displaced, "to rejoin the run")
+            displaced = None

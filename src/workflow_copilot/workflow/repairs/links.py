@@ -1,0 +1,191 @@
+"""Safe repairs of the run graph: those where the author can only have meant one thing."""
+
+import itertools
+from collections.abc import Collection
+
+from ..graph import Graph
+from ..model import NEXT, Block, set_target
+from ..spellings import typos_of
+from ..wording import quote, squash
+from .draft import Draft
+
+
+def mend_version(draft: Draft) -> None:
+    workflow = draft.workflow
+    if workflow.declared_version is not None and workflow.declared_version < 2 and workflow.needs_links:
+        draft.note(
+            "version-too-low",
+            workflow.definition,
+            ("version",),
+            "raised the version to 2, which links and conditionals need",
+        )
+        workflow.definition.data["version"] = 2
+
+
+def mend_finally(draft: Draft) -> None:
+    workflow = draft.workflow
+    label, graph = workflow.finally_label, workflow.graphs[workflow.top]
+    if label and label not in workflow.by_label:
+        if meant := _meant_label(label, graph.by_label, _by_spelling(graph), {block.label for block in graph.entries}):
+            message = f"changed finally_block_label from {quote(label)} to {quote(meant)}"
+            draft.note("invalid-finally", workflow.definition, ("finally_block_label",), message)
+            workflow.definition.data["finally_block_label"] = meant
+    elif (last := graph.finally_block) and (target := workflow.target(last)) is not None:
+        # If the chain runs through the finally block, the link may be all that leads to the rest.
+        leads_on = target in graph.by_label and graph.by_label[target] in graph.entries[1:]
+        if not leads_on:
+            draft.note("invalid-finally", last, (NEXT,), f"removed the link from the finally {last}")
+            set_target(last, None)
+
+
+def mend_targets(draft: Draft) -> None:
+    workflow = draft.workflow
+    for graph in (graph for graph in workflow.graphs.values() if graph.dangling):
+        labels = [*graph.by_label, *([graph.finally_block.label] if graph.finally_block else [])]
+        spellings, unreached = _by_spelling(graph), {block.label for block in graph.entries}
+        for block, link, label in graph.dangling:
+            if label in workflow.by_label:
+                continue
+            if label.strip().lower() in ("", "null", "none", "nil"):
+                draft.note(
+                    "unknown-target", link, (NEXT,), f"made the link of {link} null in place of the text {quote(label)}"
+                )
+                link.data[NEXT] = None
+                continue
+            meant = _meant_label(label, labels, spellings, unreached, but=block.label)
+            target = graph.by_label.get(meant)
+            # A reading that closes a cycle is not plainly meant.
+            if meant and not (
+                target and graph.position[target] < graph.position[block] and block in graph.reach([target])
+            ):
+                draft.note(
+                    "unknown-target", link, (NEXT,), f"changed the link of {link} from {quote(label)} to {quote(meant)}"
+                )
+                link.data[NEXT] = meant
+
+
+def _by_spelling(graph: Graph) -> dict[str, list[str]]:
+    spellings: dict[str, list[str]] = {}
+    for block in graph.scope.blocks:
+        spellings.setdefault(squash(block.label), []).append(block.label)
+    return spellings
+
+
+def _meant_label(
+    written: str, labels: Collection[str], spellings: dict[str, list[str]], unreached: set[str], but: str = ""
+) -> str:
+    found = spellings.get(squash(written)) or spellings.get(squash(written.removesuffix("_output")))
+    if not found:
+        found = [label for label in typos_of(written, labels) if label != but]
+        # Among short or similar labels, a slip is plain only if it explains a block that nothing leads to.
+        if len(found) > 1 or len(written) < 4:
+            found = [label for label in found if label in unreached]
+    return found[0] if len(found) == 1 and found[0] != but else ""
+
+
+def cut_cycles(draft: Draft) -> None:
+    """Cut a link back to an earlier block. With a conditional on the cycle it is a retry, which cutting would lose."""
+    for graph in draft.workflow.judged_graphs:
+        for (source, link, target), is_retry in graph.cycles():
+            if not is_retry and link in graph.written and graph.position[target] <= graph.position[source]:
+                if source.type == "conditional" or _is_merge_made(graph, target, source):
+                    continue
+                draft.note(
+                    "cycle",
+                    link,
+                    (NEXT,),
+                    f"cut the link from {link} back to {quote(target.label)}, which made a cycle",
+                )
+                set_target(link, None)
+
+
+def _is_merge_made(graph: Graph, start: Block, end: Block) -> bool:
+    """Whether the cycle from `start` to `end` exists only through an edge that is not written, so the link may be right."""
+    block: Block | None = start
+    while block and block is not end:
+        if block not in graph.written and (graph.has_conditional or graph.position[block] > graph.position[end]):
+            return True
+        block = graph.target.get(block)
+    return False
+
+
+def join_chains(draft: Draft) -> None:
+    workflow = draft.workflow
+    mislaid_finally = workflow.finally_label and not workflow.graphs[workflow.top].finally_block
+    for graph in workflow.judged_graphs:
+        if len(graph.entries) < 2 or graph.dangling or len(graph.order) < len(graph.blocks):
+            continue
+        if graph.scope.loop is None and (
+            mislaid_finally or (graph.finally_block and workflow.target(graph.finally_block))
+        ):
+            continue
+        if _reach_merge_points(draft, graph):
+            continue
+        groups = _groups(graph)
+        for group, following in itertools.pairwise(groups):
+            heads = [block for block in following if not graph.incoming[block]]
+            end = _only_end(draft, graph, group)
+            if end and len(heads) == 1 and sum(not graph.incoming[block] for block in group) == 1:
+                draft.note(
+                    "unreachable-block", end, (), f"linked {end} to {quote(heads[0].label)}, which is listed next"
+                )
+                set_target(end, heads[0].label)
+
+
+def _reach_merge_points(draft: Draft, graph: Graph) -> bool:
+    """Write out where branches without a target go, if nothing else leads there: Skyvern does not count them."""
+    count = len(draft.notes)
+    for block in graph.blocks if graph.scope.loop is None else ():
+        merge = graph.target.get(block)
+        if block.branches and merge and not graph.incoming[merge] and merge is not graph.entries[0]:
+            between = graph.blocks[graph.position[block] + 1 : graph.position[merge]]
+            for branch in block.branches if all(graph.incoming[other] for other in between) else ():
+                if draft.workflow.target(branch) is None:
+                    draft.note(
+                        "unreachable-block", branch, (NEXT,), f"linked {branch} to its merge point {quote(merge.label)}"
+                    )
+                    set_target(branch, merge.label)
+    return len(draft.notes) > count
+
+
+def _groups(graph: Graph) -> list[list[Block]]:
+    """The list, cut wherever no link crosses."""
+    reach = list(range(len(graph.blocks)))
+    for block in graph.blocks:
+        for target in filter(None, map(graph.target.get, block.links)):
+            first, last = sorted((graph.position[block], graph.position[target]))
+            reach[first] = max(reach[first], last)
+    groups: list[list[Block]] = []
+    furthest = -1
+    for position, block in enumerate(graph.blocks):
+        if position > furthest:
+            groups.append([])
+        groups[-1].append(block)
+        furthest = max(furthest, reach[position])
+    return groups
+
+
+def _only_end(draft: Draft, graph: Graph, group: list[Block]) -> Block | None:
+    """The block that every run through a group ends at, if there is one and its link is open."""
+    if any(
+        block.branches and len(graph.successors(block)) < len(block.branches) and block not in graph.target
+        for block in group
+    ):
+        return None
+    ends = [block for block in group if not graph.successors(block)]
+    if any(block.branches for block in group):
+        ends = [block for block in ends if block.type != "terminate"]
+    return ends[0] if len(ends) == 1 and not draft.workflow.target(ends[0]) else None
+
+
+def mend_order(draft: Draft) -> None:
+    for graph in draft.workflow.judged_graphs:
+        if end := graph.misplaced_end:
+            where = f" of {graph.scope.loop}" if graph.scope.loop else ""
+            draft.note(
+                "block-order",
+                end,
+                (),
+                f"listed the blocks{where} in the order in which they run, with {quote(end.label)} last",
+            )
+            graph.sort_list()

@@ -1,0 +1,203 @@
+"""Mends slips that keep a text from being read at all. A mend counts only if the whole text can then be read."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from ..limits import Limits
+from ..offsets import Patchwork
+from ..scalars import write_scalar
+from ..source import BOM, Source, SourceError
+from ..tree import same
+from ..wording import printable
+from .draft import Note
+
+Change = tuple[Patchwork, list[Note]]
+_Replacement = tuple[int, int, str, str]
+"""Start, end, new text, and what to report."""
+
+_FENCE = re.compile(r"^ {0,3}(?:```|~~~)[\w-]*[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_ENTRY = re.compile(r"(?P<margin> *(?:- +)*)(?:(?P<key>[\w.-]+):(?:[ \t]+|(?=\s*$)))?(?P<value>.*?)\s*$", re.DOTALL)
+_BLOCK_SCALAR = re.compile(r"(?:[&!]\S+ +)*[|>][-+0-9]*(?:\s+#.*)?")
+_QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')"""
+# In a flow collection: a quoted value or comment to pass over, or an unquoted value up to its comma or bracket.
+_FLOW_VALUE = re.compile(
+    rf"{_QUOTED}| #.*|(?:(?<=[\w\"']: )|(?<=\[)|(?<=, )(?=\{{\{{))(?P<value>(?:\{{\{{[^{{}}]*+\}}\}}|[^\s\"'{{}}\[\],&*!])"
+    rf"(?:\{{\{{[^{{}}]*+\}}\}}|[^{{}}\[\],#]|(?<! )#)*+)"
+)
+_FIELD_INSIDE = re.compile(r"(?:^|\s)(?:[a-z]+(?:_[a-z]+)+|label): ")
+
+
+def mend(text: str, limits: Limits) -> tuple[Source, list[Change]] | None:
+    bom = BOM if text.startswith(BOM) else ""
+    readings = []
+    # How wide a tab was meant to be is unknown, so the widths that give a readable text must agree.
+    for width in (2, 4, 8) if re.search(r"^ *\t", text, re.MULTILINE) else (2,):
+        if reading := _read_mended(
+            bom, text.removeprefix(BOM), limits, [_fences, _empty_documents, _tabs(width), _values]
+        ):
+            readings.append(reading)
+    return readings[0] if readings and all(same(source.root, readings[0][0].root) for source, _ in readings) else None
+
+
+def _read_mended(
+    bom: str, text: str, limits: Limits, menders: list[Callable[[str], Iterator[_Replacement]]]
+) -> tuple[Source, list[Change]] | None:
+    changes: list[Change] = []
+    for mender in menders:
+        if found := list(mender(text)):
+            patchwork = Patchwork.replacing(text, [replacement[:3] for replacement in found])
+            rule = "multiple-documents" if mender is _empty_documents else "yaml-syntax"
+            changes.append((patchwork, [Note(rule, message, start) for start, _, _, message in found if message]))
+            text = patchwork.text
+            try:
+                source = Source(bom + text, limits)
+            except SourceError:
+                continue
+            is_workflow = isinstance(source.root, dict) and not {"workflow_definition", "blocks"}.isdisjoint(
+                source.root
+            )
+            return (source, changes) if is_workflow else None
+    return None
+
+
+def _fences(text: str) -> Iterator[_Replacement]:
+    # A fence that is indented belongs to a value.
+    fences = [fence for fence in _FENCE.finditer(text) if fence[0][0] != " " or not text[: fence.start()].strip()]
+    if len(fences) == 1 and not text[fences[0].end() :].strip():
+        yield *fences[0].span(), "", "removed a Markdown code fence"
+    elif len(fences) in (1, 2):
+        around = text[: fences[0].start()] + (text[fences[1].end() :] if fences[1:] else "")
+        if not re.search(r"^(?:title|workflow_definition|blocks):", around, re.MULTILINE):
+            yield (
+                0,
+                fences[0].end(),
+                "",
+                f"removed the Markdown code fence{' and the text around it' if around.strip() else ''}",
+            )
+            yield from ((fence.start(), len(text), "", "") for fence in fences[1:])
+
+
+def _empty_documents(text: str) -> Iterator[_Replacement]:
+    markers = list(re.finditer(r"^---[ \t]*(?:\r?\n|\Z)", text, re.MULTILINE))
+    for marker, end in zip(markers, [*(marker.start() for marker in markers[1:]), len(text)], strict=False):
+        if re.compile(r"(?:\s+|#.*)*+").fullmatch(text, marker.end(), end):
+            yield *marker.span(), "", "removed a --- that starts an empty document"
+
+
+def _tabs(width: int) -> Callable[[str], Iterator[_Replacement]]:
+    def mender(text: str) -> Iterator[_Replacement]:
+        message = "replaced each tab in the indentation, or around a value, with spaces"
+        # Within a block scalar, tabs past the scalar's own indentation are a part of its text.
+        scalar_column, scalar_margin = -1, None
+        for line in _LINE.finditer(text):
+            margin = line[0][: len(line[0]) - len(line[0].lstrip(" \t"))]
+            if scalar_column >= 0 and (not line[0].strip() or len(margin.expandtabs(width)) > scalar_column):
+                if scalar_margin is None and line[0].strip():
+                    scalar_margin = margin
+                margin = scalar_margin if scalar_margin and margin.startswith(scalar_margin) else margin
+                spaced = margin.expandtabs(width) + line[0][len(margin) :]
+            else:
+                spaced = margin.expandtabs(width) + re.sub(r"^(-|(?:- )?[\w-]+:)\t+", r"\1 ", line[0][len(margin) :])
+                content = spaced.rstrip()
+                spaced = content + spaced[len(content) :].replace("\t", "")
+                entry = _entry(spaced)
+                scalar_column, scalar_margin = _column(entry) if _BLOCK_SCALAR.fullmatch(entry["value"]) else -1, None
+            if spaced != line[0]:
+                yield *line.span(), spaced, message
+                message = ""
+
+    return mender
+
+
+def _entry(line: str) -> re.Match[str]:
+    entry = _ENTRY.match(line.rstrip())
+    assert entry, "every part of the pattern is optional"
+    return entry
+
+
+def _column(entry: re.Match[str]) -> int:
+    """Lines that are indented further than this continue the entry's value."""
+    return len(entry["margin"]) if entry["key"] else entry["margin"].rfind("-")
+
+
+def _values(text: str) -> Iterator[_Replacement]:
+    """Quote each value that cannot be read as it stands."""
+    lines = list(_LINE.finditer(text))
+    index = 0
+    while index < len(lines):
+        first, entry = lines[index], _entry(lines[index][0])
+        index += 1
+        value, start = entry["value"], first.start() + entry.start("value")
+        if (
+            not value
+            or value.startswith("#")
+            or not (entry["key"] or "-" in entry["margin"])
+            or re.fullmatch(r"[&!]\S+(?: +#.*)?", value)
+        ):
+            continue
+        if not entry["key"] and re.match(rf"(?:{_QUOTED}|<<) *:", value):
+            continue
+        end = start + len(value)
+        while index < len(lines) and (not lines[index][0].strip() or _indent(lines[index][0]) > _column(entry)):
+            if lines[index][0].strip() and not lines[index][0].lstrip().startswith("#"):
+                end = lines[index].start() + len(lines[index][0].rstrip())
+            index += 1
+        written = text[start:end]
+        if _BLOCK_SCALAR.fullmatch(value) or re.fullmatch(r"\*[\w-]+(?: +#.*)?", value) or _is_readable(written):
+            continue
+        what = f"the value of {printable(entry['key'][:80])}" if entry["key"] else "a list item"
+        if re.match(r"\{(?![{%])|\[", written) and not re.fullmatch(r"\[[^\[\]{}]*\] *[^\s#].*", written):
+            for match in _FLOW_VALUE.finditer(text, start, end):
+                inner = (match["value"] or "").rstrip()
+                if (
+                    re.search(r"\{\{|\?|: ", inner)
+                    and "\n" not in inner
+                    and not _FIELD_INSIDE.search(inner)
+                    and (text[match.start() - 1] != "[" or ": " not in inner)
+                ):
+                    yield (
+                        match.start(),
+                        match.start() + len(inner),
+                        write_scalar(inner, style='"'),
+                        f"put quotes around a part of {what}",
+                    )
+        elif meant := _meant_text(written):
+            yield (
+                start,
+                start + len(meant[0]),
+                write_scalar(meant[1], style="'" if "\\" in meant[1] else '"'),
+                f"put {what} in quotes that YAML can read",
+            )
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip(" "))
+
+
+def _is_readable(value: str) -> bool:
+    if re.fullmatch(r"[\w][\w ./-]*", value):
+        return True
+    try:
+        Source(f"key: {value}")
+    except SourceError as error:
+        return "alias" in error.message and value.startswith(("[", "{"))
+    return True
+
+
+def _meant_text(written: str) -> tuple[str, str] | None:
+    """The part of an unreadable value that is not a comment, and the text that it was meant to be."""
+    lines = [line.strip() for line in written.split("\n")]
+    # A line that looks like a field of its own is more likely indented wrongly than a part of the text.
+    if any(not line or re.match(r"- |[a-z_]+:(?:\s|$)", line) for line in lines[1:]):
+        return None
+    comment = re.search(r" +# [^\n\"']*$|(?<=[\"'}]) +#[^\n\"']*$", written[-500:])
+    written = written[: len(written) - len(comment[0])] if comment else written
+    text = " ".join(line.strip() for line in written.split("\n"))
+    quote = text[0] if text[0] in "\"'" else ""
+    if _FIELD_INSIDE.search(text) or (quote and text.count(quote) == 1):
+        return None
+    # 'it's here' and "C:\dir" were meant as quoted. "Save" or "Cancel" only begins and ends with a quotation.
+    if quote and text.endswith(quote) and not re.match(rf"{quote}[^{quote}]*[^\s{quote}]{quote}[\s,]", text):
+        return None if quote == '"' and re.search(r'\\["n]', text) and '"' in text[1:-1] else (written, text[1:-1])
+    return written, text

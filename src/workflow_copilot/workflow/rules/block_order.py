@@ -1,0 +1,13 @@
+from collections.abc import Iterator
+
+from ..analysis import Analysis, Finding, rule
+from ..diagnostics import Severity
+
+
+@rule("block-order", Severity.ERROR)
+def block_order(workflow: Analysis) -> Iterator[Finding]:
+    """The last block to run is not listed last. Skyvern saves this, and the run then fails as a cycle."""
+    for graph in workflow.judged_graphs:
+        if end := graph.misplaced_end:
+            message = f"{end} runs last but is not listed last, so the run fails as a cycle; list the blocks in the order they run"
+            yield Finding(end, ("label",), message)

@@ -1,0 +1,49 @@
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ..analysis import Analysis, Finding, rule
+from ..diagnostics import Severity
+from ..tree import Map, Seq, span_of
+from ..wording import Path, format_path
+
+# "order #42" and "order # 42" read as text. A comment has a word after a space, or is set off by more spaces.
+_CUT = re.compile(r" #(?:[^\s#]| \d+\b(?![.):]))")
+_FREE_TEXT = frozenset(
+    [
+        "title",
+        "description",
+        "default_value",
+        "selector",
+        "workflow_system_prompt",
+        "error_code_mapping",
+        "custom_smtp_password",
+    ]
+)
+
+
+@rule("cut-at-hash", Severity.WARNING)
+def cut_at_hash(workflow: Analysis) -> Iterator[Finding]:
+    """An unquoted text ends at a # that looks like a part of it."""
+    cuts = {match.start() for match in _CUT.finditer(workflow.source.text)}
+    for part in workflow.all_parts if cuts else ():
+        for field in part.data:
+            if field in part.shape.templates or field in _FREE_TEXT:
+                for steps, end in _plain_ends(part.data, field, (field,)):
+                    if end in cuts:
+                        message = f'{format_path(steps)} of {part} ends at " #", which starts a comment'
+                        yield Finding(
+                            part,
+                            steps,
+                            f"{message}; if the rest belongs to it, put the whole in quotes",
+                            offsets=(end + 1, end + 2),
+                        )
+
+
+def _plain_ends(container: Any, key: Any, steps: Path) -> Iterator[tuple[Path, int]]:
+    value = container[key]
+    if isinstance(value, (Map, Seq)):
+        for inner in value if isinstance(value, Map) else range(len(value)):
+            yield from _plain_ends(value, inner, (*steps, inner))
+    elif (span := span_of(container, key)) and not span.style and not isinstance(value, (bool, int, float)):
+        yield steps, span.end

@@ -1,0 +1,14 @@
+from collections.abc import Iterator
+
+from ..analysis import Analysis, Finding, rule
+from ..diagnostics import Severity
+from ..wording import quote
+
+
+@rule("duplicate-key", Severity.WARNING)
+def duplicate_key(workflow: Analysis) -> Iterator[Finding]:
+    """A key is written twice in one mapping, so its first value is dropped."""
+    for key, earlier, later in workflow.source.repeated_keys:
+        line, _ = workflow.source.lines.position(earlier.key_start)
+        message = f"the key {quote(key)} is written again; this value hides the one on line {line}"
+        yield Finding(workflow.settings or workflow.definition, (), message, offsets=(later.key_start, later.key_end))

@@ -1,0 +1,41 @@
+from collections.abc import Iterator
+
+from ..analysis import Analysis, Finding, rule
+from ..diagnostics import Severity
+from ..model import Block
+
+
+@rule("incomplete-block", Severity.ERROR)
+def incomplete_block(workflow: Analysis) -> Iterator[Finding]:
+    """A block lacks something that its type, or another of its fields, calls for."""
+    for block in workflow.of_type(
+        "for_loop", "wait", "action", "validation", "extraction", "send_email", "web_search", "terminate"
+    ):
+        if lack := _lack(block):
+            field, need = lack
+            yield Finding(block, (field,), f"{block} needs {need}")
+
+
+def _lack(block: Block) -> tuple[str, str] | None:
+    data = block.data
+    match block.type:
+        case "for_loop" if not (data.get("loop_over_parameter_key") or data.get("loop_variable_reference")):
+            return (
+                "loop_variable_reference",
+                "something to loop over; set loop_over_parameter_key or loop_variable_reference",
+            )
+        case "wait" if "wait_sec" not in data:
+            return "wait_sec", "wait_sec, from 1 to 1800; without it the wait is 0, which Skyvern refuses"
+        case "action" if data.get("navigation_goal") in (None, ""):
+            return "navigation_goal", "a navigation_goal"
+        case "validation" if not (data.get("complete_criterion") or data.get("terminate_criterion")):
+            return "complete_criterion", "a complete_criterion or a terminate_criterion"
+        case "extraction" if block.flag("export_enabled") and not data.get("export_data_schema"):
+            return "export_data_schema", "an export_data_schema, since export_enabled is on"
+        case "send_email" if "sender" not in data and data.get("transport") != "gmail":
+            return "sender", 'a sender, unless it has "transport: gmail"'
+        case "web_search" if data.get("no_match_error_code") is not None and not str(data.get("prompt") or "").strip():
+            return "prompt", "a prompt, since it has a no_match_error_code"
+        case "terminate" if isinstance(data.get("reason"), str) and not data["reason"].strip():
+            return "reason", "a reason that is not blank"
+    return None

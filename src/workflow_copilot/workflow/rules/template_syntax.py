@@ -1,0 +1,15 @@
+from collections.abc import Iterator
+
+from ..analysis import Analysis, Finding, rule
+from ..diagnostics import Severity
+from ..wording import format_path
+
+
+@rule("template-syntax", Severity.ERROR)
+def template_syntax(workflow: Analysis) -> Iterator[Finding]:
+    """A template is not valid Jinja."""
+    for place, text in workflow.templates if workflow.template_errors else ():
+        if error := workflow.template_errors.get(text):
+            yield Finding(
+                place.part, place.steps, f"{format_path(place.steps)} of {place.part} is not a valid template: {error}"
+            )

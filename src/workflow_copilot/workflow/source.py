@@ -1,0 +1,324 @@
+"""Reads YAML or JSON into positioned data, in one pass over libyaml's events, within limits."""
+
+import json
+import re
+from bisect import bisect_right
+from collections import deque
+from functools import cached_property
+from typing import Any
+
+import yaml
+from yaml import (
+    AliasEvent,
+    DocumentStartEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+    StreamEndEvent,
+)
+
+from .diagnostics import Diagnostic, Severity
+from .limits import DEEPEST, DEFAULT_LIMITS, Limits
+from .scalars import NUMBER_STARTS, TAG, WORDS, read_plain, read_tagged
+from .tree import ALIAS, COLLECTION, MERGE, Map, RawSpan, Seq, Span, merged_maps, plain, span_of
+
+BOM = "\ufeff"
+
+
+class Lines:
+    """Turns offsets into lines and columns, both from 1. Offsets do not count a byte order mark."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text.removeprefix(BOM)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer(r"\r\n?|\n", self._text))]
+
+    def position(self, offset: int) -> tuple[int, int]:
+        line = bisect_right(self._starts, offset)
+        return line, offset - self._starts[line - 1] + 1
+
+
+class SourceError(ValueError):
+    """The text cannot be read as one YAML document within the limits."""
+
+    def __init__(self, rule: str, message: str, offset: int = 0, line: int = 1, column: int = 1) -> None:
+        super().__init__(rule, message, offset, line, column)
+        self.rule, self.message, self.offset, self.line, self.column = rule, message, offset, line, column
+
+    @property
+    def diagnostic(self) -> Diagnostic:
+        return Diagnostic(Severity.ERROR, self.rule, self.message, self.line, self.column, self.line, self.column + 1)
+
+    def __str__(self) -> str:
+        return str(self.diagnostic)
+
+
+class Source:
+    """One document. `text` has no byte order mark, and every offset counts from its start."""
+
+    def __init__(self, text: str, limits: Limits = DEFAULT_LIMITS) -> None:
+        self.bom = BOM if text.startswith(BOM) else ""
+        self.text = text.removeprefix(BOM)
+        self.limits = limits
+        self.lines = Lines(text)
+        self.repeated_keys: list[tuple[Any, Span, Span]] = []
+        """Each key that is written again, with its earlier and its later place."""
+        self._anchors: dict[str, tuple[Any, int, int, int] | None] = {}
+        self._anchored_scalars: dict[str | None, RawSpan] = {}
+        self._size = len(self.text)
+        self._top = Seq()
+        self._top.spans, self._top.flow = [], False
+        self._read()
+        self.root: Any = self._top[0] if self._top else None
+        self.span = Span(*self._top.spans[0]) if self._top else Span(0, 0, 0, 0, "", None)
+
+    @cached_property
+    def is_json(self) -> bool:
+        if not self.text.lstrip().startswith(("{", "[")):
+            return False
+        try:
+            json.loads(self.text)
+        except (ValueError, RecursionError):
+            return False
+        return True
+
+    def scalar_span(self, container: Any, key: Any) -> Span | None:
+        """Where a scalar's own text is: for an alias, that is at its anchor."""
+        span = span_of(container, key)
+        return Span(*self._anchored_scalars[span.anchor]) if span and span.anchor in self._anchored_scalars else span
+
+    def spelling(self, container: Any, key: Any) -> str | None:
+        """How an unquoted scalar was written, such as `NO` for false."""
+        span = self.scalar_span(container, key)
+        if span is None or span.style:
+            return None
+        written = self.text[span.start : span.end].split()
+        return None if not written or any(word.startswith("!") for word in written) else written[-1]
+
+    def error(self, rule: str, message: str, offset: int = 0) -> SourceError:
+        return SourceError(rule, message, offset, *self.lines.position(offset))
+
+    def _read(self) -> None:
+        text, most = self.text, self.limits.max_bytes
+        try:
+            if len(text) > most or len(text.encode()) > most:
+                raise self.error("limit-exceeded", f"the text is larger than the limit of {most:,} bytes (max_bytes)")
+        except UnicodeEncodeError as error:
+            raise self.error("yaml-syntax", "the text holds half of a surrogate pair", error.start) from None
+        if text.startswith(BOM):
+            raise self.error("yaml-syntax", "the text starts with two byte order marks")
+        # JSON writes an emoji as two escapes that libyaml refuses. Stand-ins of the same length get past it.
+        masked = _SURROGATE_ESCAPE.sub(r"\\uE", text) if _SURROGATE_ESCAPE.search(text) and self.is_json else text
+        parser = yaml.CSafeLoader(masked)
+        try:
+            self._build(parser.get_event, masked)
+            if "\t" in text and not self.is_json:
+                # Skyvern reads with PyYAML's slow scanner, which allows tabs in fewer places than libyaml does.
+                deque(yaml.scan(text, yaml.SafeLoader), maxlen=0)
+        except yaml.MarkedYAMLError as error:
+            offset = min(error.problem_mark.index if error.problem_mark else 0, len(text))
+            raise self.error("yaml-syntax", *_explain(error, text, offset)) from None
+        except yaml.reader.ReaderError as error:
+            offset = len(text.encode()[: error.position].decode(errors="ignore"))
+            message = f"the control character U+{ord(text[offset : offset + 1] or ' '):04X} is not allowed in YAML"
+            raise self.error("yaml-syntax", message, offset) from None
+        except UnicodeError:
+            raise self.error("yaml-syntax", "a tag holds an escape that is not valid UTF-8") from None
+        finally:
+            parser.dispose()
+
+    def _build(self, next_event: Any, parsed_text: str) -> None:
+        """The hot loop of every check, hence one function that works on local variables."""
+        text, max_nodes, max_depth = self.text, self.limits.max_nodes, min(self.limits.max_depth, DEEPEST)
+        masked = parsed_text is not text
+        stack: list[tuple[Any, ...]] = []
+        parent: Any = self._top
+        spans: Any = parent.spans
+        key: Any = _IN_LIST
+        value: Any
+        key_start = key_end = end = nodes = deepest = 0
+        while True:
+            event = next_event()
+            kind = type(event)
+            if kind is ScalarEvent:
+                value, style, anchor = event.value, event.style, event.anchor
+                start, end = event.start_mark.index, event.end_mark.index
+                nodes += 1
+                if event.tag is not None or (not style and (value in _SPECIAL_WORDS or value[0] in NUMBER_STARTS)):
+                    value = self._typed(event, key is _NO_KEY)
+                elif masked and style and parsed_text[start:end] != text[start:end]:
+                    value = self._json_string(start, end)
+                elif parent.flow and not style and "?" in value:
+                    raise self.error("yaml-syntax", "inside {...} or [...], a value with a ? must be in quotes", start)
+                if anchor is not None:
+                    self._open_anchor(anchor, start)
+                    self._anchors[anchor] = (value, 1, end - start, 0)
+                    self._anchored_scalars[anchor] = (start, start, start, end, style, anchor)
+            elif kind is MappingStartEvent or kind is SequenceStartEvent:
+                start, opened = event.start_mark.index, event.end_mark.index
+                if key is _NO_KEY:
+                    raise self._complex_key(start)
+                if len(stack) >= max_depth:
+                    raise self._too_deep(start)
+                if event.tag not in (None, "!", TAG + ("map" if kind is MappingStartEvent else "seq")):
+                    raise self.error("yaml-syntax", "this tag is not supported; remove it", start)
+                if event.anchor is not None:
+                    self._open_anchor(event.anchor, start)
+                stack.append((parent, key, key_start, key_end, start, event.anchor, nodes, self._size, deepest))
+                nodes += 1
+                deepest = len(stack)
+                if kind is MappingStartEvent:
+                    parent, spans, key = Map(), {}, _NO_KEY
+                    parent.hidden = []
+                else:
+                    parent, spans, key = Seq(), [], _IN_LIST
+                parent.spans, parent.flow, parent.origin, parent.home = spans, bool(event.flow_style), None, None
+                parent.start = opened - 1 if opened > start and text[opened - 1] in "[{-" else opened
+                continue
+            elif kind is MappingEndEvent or kind is SequenceEndEvent:
+                value, style = parent, COLLECTION
+                # A block collection ends with its last leaf: its own end mark runs on past comments.
+                if value.flow and event.end_mark.index > event.start_mark.index:
+                    end = event.end_mark.index
+                if kind is MappingEndEvent and value.hidden:
+                    self._merge(value)
+                parent, key, key_start, key_end, start, anchor, nodes_before, size_before, outer = stack.pop()
+                spans = parent.spans
+                if anchor is not None:
+                    size = end - start + self._size - size_before
+                    self._anchors[anchor] = (value, nodes - nodes_before, size, deepest - len(stack))
+                if outer > deepest:
+                    deepest = outer
+                if nodes > max_nodes:
+                    raise self._too_many(start)
+            elif kind is AliasEvent:
+                start, end, style, anchor = event.start_mark.index, event.end_mark.index, ALIAS, event.anchor
+                value, count, height = self._alias(anchor, start)
+                nodes += count
+                deepest = max(deepest, len(stack) + height)
+                if nodes > max_nodes:
+                    raise self._too_many(start)
+                if deepest > max_depth:
+                    raise self._too_deep(start)
+                if key is _NO_KEY and height:
+                    raise self._complex_key(start)
+            elif kind is DocumentStartEvent and parent:
+                message = "the text is a bundle of several YAML documents, and Skyvern takes one; send each by itself"
+                raise self.error("multiple-documents", message, event.start_mark.index)
+            elif kind is StreamEndEvent:
+                return
+            else:
+                continue
+
+            if key is _NO_KEY:
+                key, key_start, key_end = value, start, end
+            elif key is _IN_LIST:
+                parent.append(value)
+                spans.append((start, start, start, end, style, anchor))
+            else:
+                span = (key_start, key_end, start, end, style, anchor)
+                if key in spans or key is MERGE:
+                    self._hide(parent, key, value, span)
+                else:
+                    parent[key] = value
+                    spans[key] = span
+                key = _NO_KEY
+
+    def _typed(self, event: Any, is_key: bool) -> Any:
+        try:
+            if event.tag not in (None, "!"):
+                return read_tagged(event.tag, event.value)
+            if event.value == "<<" and is_key:
+                return MERGE
+            if event.value == "<<" or (event.value == "=" and not is_key):
+                raise ValueError(f"a bare {event.value} has a meaning of its own in YAML; quote it")
+            return read_plain(event.value)
+        except ValueError as error:
+            raise self.error("yaml-syntax", str(error), event.start_mark.index) from None
+
+    def _json_string(self, start: int, end: int) -> str:
+        value: str = json.loads(self.text[start:end])
+        if re.search("[\ud800-\udfff]", value):
+            raise self.error("yaml-syntax", "this string holds half of a surrogate pair", start)
+        return value
+
+    def _open_anchor(self, name: str, offset: int) -> None:
+        if name in self._anchors:
+            raise self.error("yaml-syntax", f"the anchor &{name[:80]} is defined twice", offset)
+        self._anchors[name] = None
+
+    def _alias(self, name: str, offset: int) -> tuple[Any, int, int]:
+        found = self._anchors.get(name)
+        if found is None:
+            # The name is not shown: it may be a password that starts with an asterisk.
+            reason = "is inside its own anchor" if name in self._anchors else "has no anchor; quote it if it is text"
+            raise self.error("yaml-syntax", f"this alias {reason}", offset)
+        value, count, size, height = found
+        self._size += size
+        if self._size > self.limits.max_expanded_bytes:
+            most = f"{self.limits.max_expanded_bytes:,} bytes (16 times max_bytes)"
+            raise self.error("limit-exceeded", f"aliases expand to more than the limit of {most}", offset)
+        return value, count, height
+
+    def _hide(self, mapping: Map, key: Any, value: Any, span: RawSpan) -> None:
+        if key is MERGE:
+            if not all(isinstance(other, dict) for other in merged_maps(value)):
+                raise self.error("yaml-syntax", "<< takes a mapping or a list of mappings", span[2])
+            mapping.hidden.append((key, value, span))
+            return
+        self.repeated_keys.append((key, Span(*mapping.spans[key]), Span(*span)))
+        mapping.hidden.append((key, mapping[key], mapping.spans[key]))
+        mapping[key], mapping.spans[key] = value, span
+
+    def _merge(self, mapping: Map) -> None:
+        for key, value, _ in reversed(mapping.hidden):
+            for other in merged_maps(value) if key is MERGE else ():
+                for name, item in other.items():
+                    mapping.setdefault(name, item)
+
+    def _complex_key(self, offset: int) -> SourceError:
+        if self.text.startswith("{{", offset - 1):
+            return self.error("yaml-syntax", _UNQUOTED_TEMPLATE, offset - 1)
+        return self.error("yaml-syntax", "a key cannot be a list or a mapping", offset)
+
+    def _too_deep(self, offset: int) -> SourceError:
+        most = min(self.limits.max_depth, DEEPEST)
+        return self.error("limit-exceeded", f"nesting is deeper than the limit of {most} levels (max_depth)", offset)
+
+    def _too_many(self, offset: int) -> SourceError:
+        most = f"{self.limits.max_nodes:,} nodes (max_nodes)"
+        return self.error("limit-exceeded", f"with aliases expanded, the text is over the limit of {most}", offset)
+
+
+def load(text: str, *, limits: Limits = DEFAULT_LIMITS) -> Any:
+    """The plain data of a document, as Skyvern reads it. Raises SourceError."""
+    return plain(Source(text, limits).root)
+
+
+_NO_KEY, _IN_LIST = object(), object()
+_SPECIAL_WORDS = frozenset([*WORDS, "<<", "="])
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD](?=[89a-fA-F])")
+_UNQUOTED_TEMPLATE = "a value that starts with {{ is read as a mapping; put it in quotes"
+
+
+def _explain(error: yaml.MarkedYAMLError, text: str, offset: int) -> tuple[str, int]:
+    """libyaml's complaint in a user's terms, and where to show it. It never quotes the text, which may hold secrets."""
+    line = text[text.rfind("\n", 0, offset) + 1 : offset + 1]
+    problem = error.problem or "cannot be read"
+    if "tab character" in problem or ("\t" in line and not line[:-1].strip()):
+        return "a tab is used for indentation; YAML allows only spaces", offset
+    if text.startswith("\t", offset):
+        return "a tab is not allowed here; use a space, or put the value in quotes", offset
+    if re.search(r"^```", text[: offset + 3], re.MULTILINE):
+        return "the text has a Markdown code fence; remove the ``` lines", offset
+    if re.search(r":\s+\{[{%]", line):
+        return _UNQUOTED_TEMPLATE, offset
+    if problem.startswith("mapping values are not allowed"):
+        return 'a ": " is not allowed here; put the value in quotes, or mend the indentation', offset
+    if error.context_mark and problem.endswith(("end of stream", "expected ':'")):
+        offset = error.context_mark.index
+    return f"this is not valid YAML: {problem}{f' {error.context}' if error.context else ''}", min(offset, len(text))

@@ -1,0 +1,428 @@
+"""Writes changed data back into the text that it came from, keeping every byte that need not change.
+
+Edits and repairs only change a thawed copy of the data. This module walks the copy beside the original: what is equal
+is copied from the old text, and what is not is written in the style of its neighbours. The result is read again and
+compared with the data, so a layout that defeats the writer gives an error and never a wrong document.
+"""
+
+import itertools
+import re
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from typing import Any
+
+from .layout import Entry, Layout
+from .offsets import Patchwork
+from .scalars import can_be_plain, literal_block, write_scalar
+from .source import Source, SourceError
+from .tree import ALIAS, COLLECTION, MERGE, Map, Seq, Span, merged_maps, same
+
+
+class SpliceError(ValueError):
+    """The change cannot be written into this text."""
+
+
+def rewrite(source: Source, data: Any) -> tuple[Source, Patchwork]:
+    """The document that holds `data`, and the way back from its offsets. Raises SourceError past a limit."""
+    # Block scalars can swallow a neighbouring comment or blank line. If one does, quoted strings are used instead.
+    for block_scalars in (True, False):
+        patchwork = _Writer(source, block_scalars).document(data)
+        try:
+            result = Source(source.bom + patchwork.text, source.limits)
+        except SourceError as error:
+            if error.rule == "limit-exceeded":
+                raise
+        else:
+            if same(result.root, data):
+                return result, patchwork
+    raise SpliceError("the change cannot be written into this text without changing something else")
+
+
+def dump(data: Any) -> str:
+    """Data as a new block-style document."""
+    return _Writer(Source(""), block_scalars=True).document(data).text
+
+
+@dataclass(slots=True)
+class _Item:
+    """An entry to be written, and the entry that it was, if any. That may lie in another list."""
+
+    key: Any
+    value: Any
+    was: Entry | None = None
+    moved_from: Seq | None = None
+
+
+_NO_KEY = object()
+
+
+class _Writer:
+    def __init__(self, source: Source, block_scalars: bool) -> None:
+        self.source, self.text, self.block_scalars = source, source.text, block_scalars
+        self.layout = Layout(source)
+        self.out = Patchwork(source.text)
+        self.anchors: dict[str | None, Any] = {}
+        """What each anchor written so far now stands for."""
+        self.shift = 0
+        """How many columns to the right copied text has moved."""
+
+    def document(self, data: Any) -> Patchwork:
+        root, span = self.source.root, self.source.span
+        if span.style != COLLECTION:
+            comments = self.text if root is None and span.start == span.end else ""
+            self.out.add(comments + (self.layout.newline if comments[-1:] not in ("", "\n") else ""))
+            self.block(None, data, 0)
+            self.out.add(self.layout.newline)
+            return self.out
+        # If the old top has become a part of the new one, the new one is written afresh around it.
+        wrapped = isinstance(data, dict) and any(getattr(item, "origin", None) is root for item in data.values())
+        end = self.layout.value_end(root, span)
+        if root.flow or not data:
+            self.copy(0, root.start)
+            self.flow(
+                root if root.flow and not wrapped else None, data, "" if "\n" in self.text[root.start : end] else None
+            )
+        else:
+            self.copy(0, self.layout.entries(root)[0].start)
+            self.block(None if wrapped else root, data, self.layout.column(root.start))
+        self.copy(end, len(self.text))
+        if end == len(self.text) and not self.block_scalars:
+            self.out.add(self.layout.newline)
+        return self.out
+
+    def copy(self, start: int, end: int) -> None:
+        if self.shift:
+            for match in re.compile(r"\n( *)(?=[^\r\n]|\Z)").finditer(self.text, start, end):
+                if match.end() == end and self.text[end : end + 1] in ("\r", "\n"):
+                    break
+                self.out.copy(start, match.start(1))
+                self.out.add(" " * (len(match[1]) + self.shift))
+                start = match.end()
+        self.out.copy(start, end)
+
+    def new_line(self, margin: str) -> None:
+        self.out.add(self.layout.newline + margin)
+
+    # Which old entry each new one stands for
+
+    def items(self, old: Map | Seq | None, new: Any) -> list[_Item]:
+        if isinstance(old, Map):
+            return self.map_items(old, new)
+        if isinstance(new, dict):
+            return [_Item(key, value) for key, value in new.items()]
+        items = [_Item(_NO_KEY, value) for value in new]
+        entries = self.layout.entries(old) if old else []
+        for item in items:
+            if home := getattr(item.value, "home", None):
+                item.was = self.layout.entries(home[0])[home[1]]
+                item.moved_from = None if home[0] is old else home[0]
+        # Scalars have no identity, nor has anything in a list that was set whole: match by value, then by order.
+        loose = [item for item in items if not item.was and not (isinstance(new, Seq) and _is_collection(item.value))]
+        claimed = {id(item.was) for item in items}
+        spare = [e for e in entries if id(e) not in claimed and not (isinstance(new, Seq) and _is_collection(e.value))]
+        by_value = defaultdict[str, deque[Entry]](deque)
+        for entry in spare if loose else ():
+            by_value[repr(entry.value)].append(entry)
+        for item in loose:
+            if equal := by_value.get(repr(item.value)):
+                item.was = equal.popleft()
+                claimed.add(id(item.was))
+        unclaimed = (entry for entry in spare if id(entry) not in claimed)
+        for item, entry in zip((item for item in loose if not item.was), unclaimed, strict=False):
+            item.was = entry
+        return items
+
+    def map_items(self, old: Map, new: dict[Any, Any]) -> list[_Item]:
+        entries = self.layout.entries(old)
+        merges = {id(entry): self.merge_value(entry) for entry in entries if entry.key is MERGE}
+        inherited = _inherited(list(merges.values()), new)
+        added = defaultdict[Any, list[_Item]](list)
+        previous = _NO_KEY
+        for key, value in new.items():
+            if key in old.spans:
+                previous = key
+            elif not (inherited and key in inherited and same(inherited[key], value)):
+                added[previous].append(_Item(key, value))
+        items = added[_NO_KEY]
+        for entry in entries:
+            if entry.key is MERGE:
+                items += [_Item(MERGE, merges[id(entry)], entry)] if inherited is not None else []
+            elif entry.key in new:
+                items.append(_Item(entry.key, entry.value if entry.hidden else new[entry.key], entry))
+                items += [] if entry.hidden else added.get(entry.key, [])
+        return items
+
+    def merge_value(self, entry: Entry) -> Any:
+        """What a `<<` entry stands for in the new text."""
+        if entry.span.style == ALIAS:
+            return self.anchors.get(entry.span.anchor)
+        if isinstance(entry.value, Seq):
+            return [self.merge_value(part) for part in self.layout.entries(entry.value)]
+        return entry.value
+
+    # Block style
+
+    def block(self, old: Map | Seq | None, new: Any, column: int) -> None:
+        """Write a block collection. The first line is already indented, and the last is left without a line break."""
+        outer_shift, margin = self.shift, " " * column
+        entries = self.layout.entries(old) if old else []
+        self.shift = shift = column - self.layout.column(old.start) if old else outer_shift
+        items = self.items(old, new)
+        kept = {id(item.was) for item in items}
+        spaced = isinstance(old, Seq) and len(old) > 1 and all(self.gap(e).count("\n") > 1 for e in entries[1:])
+        flow_items = isinstance(old, Seq) and all(isinstance(item, Map) and item.flow for item in old)
+        # A comment between entries stays when the entry after it goes.
+        orphaned = deque(entry for entry in entries if id(entry) not in kept and "#" in self.gap(entry))
+        for index, item in enumerate(items):
+            own = item.was if item.was and not item.moved_from else None
+            started = index > 0
+            while own and orphaned and orphaned[0].start < own.start:
+                self.comments(orphaned.popleft(), started)
+                started = True
+            if own and own is not entries[0] and started:
+                self.copy(own.gap, own.start)
+            elif own and "#" in self.gap(own):
+                self.comments(own, started)
+                self.new_line(margin)
+            elif started:
+                self.out.add(self.layout.newline if spaced else "")
+                self.new_line(margin)
+            if item.was and not (item.moved_from and item.moved_from.flow):
+                self.shift = column - self.layout.column(item.moved_from.start) if item.moved_from else shift
+                self.block_entry(item.was, item, column)
+                self.shift = shift
+            else:
+                self.out.add("-" if item.key is _NO_KEY else self.key(item.key, flow=False) + ":")
+                self.block_value(item, column, prefer_flow=flow_items)
+        for entry in orphaned:
+            self.comments(entry, started=True)
+        self.shift = outer_shift
+
+    def gap(self, entry: Entry) -> str:
+        return self.text[entry.gap : entry.start]
+
+    def comments(self, entry: Entry, started: bool) -> None:
+        gap = self.gap(entry)
+        self.copy(entry.gap + (0 if started else gap.index("#")), entry.gap + len(gap.rstrip()))
+
+    def block_entry(self, was: Entry, item: _Item, column: int) -> None:
+        old, new, span = was.value, item.value, was.span
+        is_block = span.style == COLLECTION and not old.flow
+        is_block_scalar = span.style in ("|", ">")
+        if is_block and _same_kind(old, new) and new:
+            self.copy(was.start, self.layout.entries(old)[0].start)
+            self.block(old, new, self.layout.column(old.start) + self.shift)
+        elif span.style == COLLECTION and old.flow and _same_kind(old, new) and (old or not _is_nested(new)):
+            self.copy(was.start, old.start)
+            self.flow(old, new, None)
+            self.copy(span.end, was.end)
+        elif not self.keep_leaf(was, new):
+            # The comment on the entry's first line stays on that line.
+            if is_block:
+                between = self.text[was.after_indicator : self.layout.entries(old)[0].start]
+                comment = found[0] if (found := re.search(r"[ \t]+#[^\r\n]*", between)) else ""
+            else:
+                start = self.layout.header_end(span) if is_block_scalar else span.end
+                comment = self.text[start : self.layout.line_end(start)]
+            on_same_line = (
+                not is_block and span.start < span.end and "\n" not in self.text[was.after_indicator : span.start]
+            )
+            self.copy(was.start, max(span.start - 1, was.after_indicator) if on_same_line else was.after_indicator)
+            self.out.add(f" &{span.anchor}" if span.anchor and span.style != ALIAS else "")
+            self.block_value(item, column, style=span.style, comment=comment)
+        if span.anchor and span.style != ALIAS:
+            self.anchors[span.anchor] = new
+
+    def block_value(
+        self, item: _Item, column: int, style: str = "", comment: str = "", prefer_flow: bool = False
+    ) -> None:
+        """Write a value afresh, straight after its colon or dash."""
+        value, in_list = item.value, item.key is _NO_KEY
+        origin = getattr(value, "origin", None) if style != ALIAS else None
+        step = len(self.layout.indent)
+        if _is_collection(value) and value and not (origin.flow if origin else prefer_flow):
+            inner = column + (2 if in_list else self.layout.list_indent if isinstance(value, list) else step)
+            self.out.add(comment + self.layout.newline + " " * inner if comment or not in_list else " ")
+            self.block(origin or None, value, inner)
+            return
+        as_block = isinstance(value, str) and self.block_scalars and ("\n" in value or style in ("|", ">"))
+        if as_block and (block := literal_block(value)):
+            self.out.add(f" {block[0]}{comment}")
+            for line in block[1]:
+                self.new_line(" " * (column + step) + line if line else "")
+            return
+        self.out.add(" ")
+        if _is_collection(value):
+            self.flow(origin if origin and origin.flow else None, value, None)
+        else:
+            self.out.add(write_scalar(value, style=style))
+        self.out.add(comment)
+
+    # Flow style, which includes JSON
+
+    def flow(self, old: Map | Seq | None, new: Any, margin: str | None) -> None:
+        """Write a flow collection. `margin` is the indentation of this line if new entries go on lines of their own."""
+        opener, closer = "{}" if isinstance(new, dict) else "[]"
+        entries = self.layout.entries(old) if old and self.text[old.start] == opener else []
+        if old and not entries and same(old, new):  # A lone pair in a list, without braces.
+            pair = self.layout.entries(old)[0]
+            self.copy(old.start, pair.end)
+            return
+        items = self.items(old if entries else None, new)
+        if old is not None and not old and not items:
+            self.copy(old.start, self.closer(old.start + 1) + 1)
+            return
+        if not entries or not items:
+            spread = margin is not None and bool(items)
+            inner = f"{margin}{self.layout.indent}" if spread else None
+            self.out.add(opener)
+            for index, item in enumerate(items):
+                self.out.add(
+                    ("," if index else "") + (f"{self.layout.newline}{inner}" if spread else " " * bool(index))
+                )
+                self.flow_entry(item, inner)
+            self.out.add(f"{self.layout.newline}{margin}{closer}" if spread else closer)
+            return
+        last, close = entries[-1], self.closer(entries[-1].end)
+        closing = self.text[last.end : close]
+        following = {id(entry): after for entry, after in itertools.pairwise(entries)}
+        usual = self.gap(entries[min(1, len(entries) - 1)])
+        inner = self.margin(usual) if "\n" in usual else None
+        separator = f",{self.layout.newline}{inner}" if inner is not None else "," if usual == "," else ", "
+        self.copy(entries[0].gap - 1, entries[0].start)
+        # A comment after an entry stays with that entry, so each takes along the gap that follows it.
+        for item in items:
+            self.flow_entry(item, inner)
+            after = following.get(id(item.was))
+            if item is not items[-1]:
+                if after:
+                    self.copy(after.gap, after.start)
+                elif item.was is last and "#" in closing:
+                    self.out.add("" if "," in closing.partition("#")[0] else ",")
+                    self.copy(last.end, last.end + len(closing.rstrip()))
+                    self.new_line(inner or self.margin(closing))
+                else:
+                    self.out.add(separator)
+            elif after and "#" in self.gap(after):
+                self.comments(after, started=True)
+                self.new_line(self.margin(closing if "\n" in closing else self.gap(after)))
+            elif item.was is not last and "#" in closing:
+                self.new_line(self.margin(closing))
+            else:
+                self.copy(last.end, close)
+        self.out.copy(close, close + 1)
+
+    def closer(self, offset: int) -> int:
+        match = re.compile(r"(?:[\s,:]+|#[^\r\n]*)*+").match(self.text, offset)
+        return match.end() if match else offset
+
+    def margin(self, gap: str) -> str:
+        """The indentation that a gap ends with, where it now stands."""
+        margin = gap.rpartition("\n")[2].replace(",", " ")
+        return margin + " " * self.shift if self.shift >= 0 else margin[: self.shift]
+
+    def flow_entry(self, item: _Item, margin: str | None) -> None:
+        was, new, outer_shift = item.was, item.value, self.shift
+        if was is None or (item.moved_from and not item.moved_from.flow):
+            self.out.add("" if item.key is _NO_KEY else self.key(item.key, flow=True) + ": ")
+            self.flow_value(new, margin, "", getattr(new, "origin", None))
+            return
+        old, span = was.value, was.span
+        if item.moved_from and margin is not None:
+            self.shift = len(margin) - self.layout.column(was.start)
+        if span.style == COLLECTION and _same_kind(old, new):
+            self.copy(was.start, old.start)
+            self.flow(old, new, margin)
+        elif not self.keep_leaf(was, new):
+            self.copy(was.start, span.start if span.start < span.end else was.after_indicator)
+            if span.start == span.end:
+                self.out.add(": " if was.after_indicator == span.key_end else " ")
+            self.out.add(f"&{span.anchor} " if span.anchor and span.style != ALIAS else "")
+            self.flow_value(new, margin, span.style, None)
+        if span.anchor and span.style != ALIAS:
+            self.anchors[span.anchor] = new
+        self.shift = outer_shift
+
+    def flow_value(self, value: Any, margin: str | None, style: str, origin: Map | Seq | None) -> None:
+        if not _is_collection(value):
+            self.out.add(write_scalar(value, flow=True, style=style, as_json=self.source.is_json))
+        elif origin is not None and origin is self.source.root and origin.flow:
+            outer_shift, self.shift = self.shift, len(margin or "")
+            self.flow(origin, value, margin)
+            self.shift = outer_shift
+        else:
+            self.flow(None, value, margin)
+
+    # Scalars and aliases
+
+    def key(self, key: Any, flow: bool) -> str:
+        return write_scalar(key, flow=flow, as_json=self.source.is_json)
+
+    def keep_leaf(self, was: Entry, new: Any) -> bool:
+        """Copy an entry whose value is a scalar or alias, if that or a change of single words gives the new value."""
+        span = was.span
+        if span.style == COLLECTION or (span.style in ("|", ">") and self.is_fragile(span)):
+            return False
+        words: list[tuple[int, int, str]] | None = []
+        if span.style == ALIAS:
+            words = [] if span.anchor in self.anchors and same(self.anchors[span.anchor], new) else None
+        elif not same(was.value, new):
+            words = self.changed_words(was.value, new, span)
+        if words is None:
+            return False
+        position = was.start
+        for start, end, word in words:
+            self.copy(position, start)
+            self.out.add(word)
+            position = end
+        self.copy(position, was.end)
+        return True
+
+    def is_fragile(self, span: Span) -> bool:
+        """Whether a block scalar has to be rewritten, since its value depends on what follows it."""
+        if self.block_scalars:
+            return False
+        written = self.text[span.start : span.end]
+        return "+" in self.text[span.start : self.layout.header_end(span)] or not re.search(
+            r"\S[ \t]*\r?\n[\r\n]*$", written
+        )
+
+    def changed_words(self, old: Any, new: Any, span: Span) -> list[tuple[int, int, str]] | None:
+        """Replacements in the written text, if only whole words differ. So a rename keeps folding and escapes."""
+        if not (isinstance(old, str) and isinstance(new, str)):
+            return None
+        before, after = re.split(r"([A-Za-z0-9_]+)", old), re.split(r"([A-Za-z0-9_]+)", new)
+        if before[::2] != after[::2] or not (span.style or can_be_plain(new.replace("\n", " "), flow=False)):
+            return None
+        start = self.layout.content_start(span)
+        if span.style in ("|", ">"):
+            start = self.layout.line_end(start)
+        pattern = r"\\(?:x..|u....|U........|.)|([A-Za-z0-9_]+)" if span.style == '"' else r"([A-Za-z0-9_]+)"
+        written = [match for match in re.compile(pattern).finditer(self.text, start, span.end) if match[1]]
+        if [match[1] for match in written] != before[1::2]:
+            return None
+        return [(*match.span(), word) for match, word in zip(written, after[1::2], strict=True) if match[1] != word]
+
+
+def _inherited(merges: list[Any], wanted: dict[Any, Any]) -> dict[Any, Any] | None:
+    """What a mapping's merges bring, or None if they must go, since their anchor is gone or they bring too much."""
+    result: dict[Any, Any] = {}
+    for merge in merges:
+        for other in reversed(merged_maps(merge)):
+            if not isinstance(other, dict) or not other.keys() <= wanted.keys():
+                return None
+            result.update(other)
+    return result
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, (dict, list))
+
+
+def _same_kind(old: Any, new: Any) -> bool:
+    return isinstance(new, dict if isinstance(old, dict) else list)
+
+
+def _is_nested(value: Any) -> bool:
+    """Whether a collection is too much for one line: a mapping with entries, or a list of collections."""
+    return bool(value) and (isinstance(value, dict) or any(map(_is_collection, value)))

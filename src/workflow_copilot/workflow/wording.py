@@ -1,0 +1,68 @@
+"""Pieces of messages: quoted values, lists of choices, nearest spellings."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
+
+from .secrets import hide_secrets
+
+Path = tuple[object, ...]
+
+
+def quote(value: object) -> str:
+    """A value as a message shows it: short, on one line, with no control character and no recognisable secret."""
+    if isinstance(value, dict):
+        return "a mapping"
+    if isinstance(value, list):
+        return "a list"
+    if not isinstance(value, str):
+        return json.dumps(value, default=str)[:60]
+    text = hide_secrets(value[:1000])
+    return printable(json.dumps(text if len(text) <= 80 else text[:77] + "...", ensure_ascii=False))
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def either(choices: Collection[str], most: int = 12, word: str = "or") -> str:
+    shown = [quote(choice) for choice in islice(choices, most)]
+    if len(choices) > most:
+        shown.append(f"{len(choices) - most} more")
+    return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def squash(name: str) -> str:
+    """A name without its letter case and separators."""
+    return re.sub(r"[\W_]+", "", name).lower()
+
+
+def nearest(name: str, choices: Iterable[str]) -> str:
+    """The choice that `name` most looks like a misspelling of, or "" if there is none."""
+    from rapidfuzz import process
+    from rapidfuzz.distance import OSA
+
+    found = process.extractOne(name[:200].lower(), list(choices), scorer=OSA.normalized_similarity, score_cutoff=0.5)
+    if found is None or (found[1] < 0.6 and len(name) > 4):
+        return ""
+    return found[0]
+
+
+def advice(suggestion: str, choices: Collection[str] = (), most: int = 12) -> str:
+    """The end of a message: the nearest spelling if there is one, else the valid choices."""
+    if suggestion:
+        return f"; did you mean {quote(suggestion)}?"
+    return f"; use {either(choices, most)}" if choices else ""
+
+
+def format_path(path: Sequence[object]) -> str:
+    text = ""
+    for step in path:
+        if type(step) is int:
+            text += f"[{step}]"
+        elif isinstance(step, str) and re.fullmatch(r"[\w-]{1,80}", step):
+            text += f".{step}" if text else step
+        else:
+            text += f"[{quote(step)}]"
+    return text
