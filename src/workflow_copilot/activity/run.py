@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workflow_copilot.errors import invalid, too_large
+from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
 
 WENT_WRONG = frozenset({RunStatus.RUN_STATUS_FAILED, RunStatus.RUN_STATUS_TERMINATED, RunStatus.RUN_STATUS_TIMED_OUT})
@@ -36,10 +37,6 @@ class Packed:
 def status_name(status: RunStatus.ValueType) -> str:
     """Such as "timed_out"."""
     return _STATUS_NAMES[status]
-
-
-def clip(text: str, chars: int) -> str:
-    return text if len(text) <= chars else text[: chars - 1] + "…"
 
 
 def failed_block(run: Run) -> BlockRun | None:
@@ -103,7 +100,7 @@ def _check_execution(field: str, execution: Run | BlockRun) -> None:
 
 def _is_json_object(text: str) -> bool:
     try:
-        return isinstance(json.loads(text, parse_int=str), dict)
+        return isinstance(json.loads(text, parse_int=str, parse_constant=int), dict)  # int() refuses NaN.
     except (ValueError, RecursionError):
         return False
 
@@ -130,7 +127,7 @@ def shrink(run: Run, max_bytes: int) -> Run:
         return run
     run = _copy(run)
     run.shortened = True
-    texts = [(run, name) for name in ("page_html", "error", "goal")]
+    texts: list[tuple[Run | BlockRun, str]] = [(run, name) for name in ("page_html", "error", "goal")]
     texts += [(block, name) for block in run.blocks for name in ("output", "failure_reason", "label", "block_type")]
     if len(run.inputs_json.encode()) > max_bytes // 2:
         run.inputs_json = ""  # Cut, it would not be JSON.

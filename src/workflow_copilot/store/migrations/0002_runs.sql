@@ -30,9 +30,9 @@ CREATE TABLE activity_statuses (
     run_id TEXT NOT NULL,  -- Empty for a run that has none.
     workflow_id TEXT REFERENCES workflows ON DELETE CASCADE,
     status BYTEA,  -- The final ActivityStatus, once there is one.
-    holder TEXT NOT NULL,  -- Who last claimed the right to ask the model.
+    holder TEXT NOT NULL,  -- Who has claimed the right to ask the model, or ''.
     lease_until BIGINT NOT NULL,  -- Milliseconds on the database's clock. 0 once released.
-    outcome BYTEA,  -- What that claim came to, final or not, for the replicas that waited.
+    outcome BYTEA,  -- What the last claim came to, final or not, for the replicas that waited.
     update_time BIGINT NOT NULL,
     PRIMARY KEY (organization, content_hash)
 );

@@ -1,0 +1,58 @@
+"""A run's status from its bare facts, for when the model cannot give one."""
+
+from workflow_copilot.activity.run import ENDED, failed_block
+from workflow_copilot.activity.secrets import Scrubber
+from workflow_copilot.activity.status import new_status
+from workflow_copilot.text import one_line, plural
+from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, FallbackReason, Run, RunStatus
+
+QUOTED_CHARS = 200
+RECENT_BLOCKS = 40
+"""An error may repeat a secret that one of these produced."""
+
+_OPENINGS = {
+    RunStatus.RUN_STATUS_CREATED: "This run has not started yet",
+    RunStatus.RUN_STATUS_QUEUED: "This run is waiting to start",
+    RunStatus.RUN_STATUS_RUNNING: "This run is still under way",
+    RunStatus.RUN_STATUS_PAUSED: "This run is paused",
+    RunStatus.RUN_STATUS_COMPLETED: "This run completed",
+    RunStatus.RUN_STATUS_FAILED: "This run failed",
+    RunStatus.RUN_STATUS_TERMINATED: "This run was stopped early",
+    RunStatus.RUN_STATUS_CANCELLED: "This run was cancelled",
+    RunStatus.RUN_STATUS_TIMED_OUT: "This run ran out of time",
+}
+
+
+def from_facts(run: Run, reason: FallbackReason.ValueType, workflow_yaml: str = "") -> ActivityStatus:
+    """Of a run that has not ended, the header is enough."""
+    if run.status not in ENDED:
+        summary, next_step = f"{_OPENINGS[run.status]}.", "Check again when it has ended."
+    elif run.status == RunStatus.RUN_STATUS_COMPLETED:
+        summary = _sentences(f"{_OPENINGS[run.status]}.", _progress(run))
+        next_step = "Check that its results are what you expected."
+    else:
+        summary, next_step = _describe_failure(run, workflow_yaml), "Put right what stopped it, then run it again."
+    status = new_status(run, ActivitySource.ACTIVITY_SOURCE_FACTS, summary, next_step)
+    status.fallback_reason = reason
+    return status
+
+
+def _describe_failure(run: Run, workflow_yaml: str) -> str:
+    block = failed_block(run)
+    # The block's reason is the run's error without the engine's wrapping, if it is the same failure.
+    reason = block.failure_reason if block else ""
+    error = reason if reason and (not run.error or run.error.endswith(reason)) else run.error
+    show = Scrubber(run, workflow_yaml, (block.output for block in run.blocks[-RECENT_BLOCKS:])).show
+    where = f" at the step “{show(block.label, QUOTED_CHARS)}”" if block and block.label else ""
+    quoted = one_line(show(error, QUOTED_CHARS), QUOTED_CHARS).removesuffix(".")
+    return _sentences(f"{_OPENINGS[run.status]}{where}.", _progress(run), quoted and f"It reported: “{quoted}”.")
+
+
+def _progress(run: Run) -> str:
+    ended = [block.status for block in run.blocks if block.status in ENDED]
+    completed = ended.count(RunStatus.RUN_STATUS_COMPLETED)
+    return f"It finished {completed:,} of the {plural(len(ended), 'step')} that it tried." if ended else ""
+
+
+def _sentences(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))

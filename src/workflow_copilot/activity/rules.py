@@ -1,0 +1,106 @@
+"""Recognizes failures whose cause is certain, from a run's header alone."""
+
+import tomllib
+from collections.abc import Callable, Iterator, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic_core import SchemaError, SchemaValidator, core_schema
+
+from workflow_copilot.activity.run import HEADER_ERROR_CHARS, status_name
+from workflow_copilot.activity.status import Category, Sentences, category_number, new_status
+from workflow_copilot.settings import SettingsError, read_setting_file
+from workflow_copilot.text import clip
+from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, Run
+
+
+def _compile(pattern: str) -> Callable[[str], bool]:
+    """Uses the Rust engine inside pydantic. Unlike `re`, it takes linear time whatever an operator writes."""
+    try:
+        return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")).isinstance_python
+    except SchemaError as error:
+        raise ValueError(f"bad regular expression: {str(error).splitlines()[-1].strip()}") from None
+
+
+def _pattern(pattern: str) -> str:
+    _compile(pattern)
+    return pattern.removeprefix("^")  # It is anchored anyway, but after the wrappers.
+
+
+Pattern = Annotated[str, StringConstraints(min_length=1), AfterValidator(_pattern)]
+Status = Literal["failed", "terminated", "timed_out", "cancelled", "completed"]
+
+
+class Rule(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,60}$")]
+    statuses: list[Status] = Field(["failed"], min_length=1)
+    engines: list[str] = []
+    codes: list[str] = []
+    patterns: list[Pattern] = []
+    category: Category = "other"
+    summary: Annotated[Sentences, StringConstraints(min_length=1)]
+    next_step: Sentences = ""
+
+    def covers(self, run: Run) -> bool:
+        return status_name(run.status) in self.statuses and (not self.engines or run.engine in self.engines)
+
+    def explain(self, run: Run) -> ActivityStatus:
+        status = new_status(run, ActivitySource.ACTIVITY_SOURCE_RULE, self.summary, self.next_step)
+        status.rule, status.failure_category = self.name, category_number(self.category)
+        return status
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    wrappers: list[Pattern] = []
+    rules: list[Rule] = []
+
+
+class Rules:
+    def __init__(self, operators_file: Path | None = None) -> None:
+        """Raises SettingsError if the file is faulty."""
+        texts = [read_setting_file(operators_file)] if operators_file else []
+        texts.append(files(__package__).joinpath("rules.toml").read_bytes())
+        try:
+            read = [_File.model_validate(tomllib.loads(text.decode("utf-8-sig"))) for text in texts]
+            wrappers = _any_of([wrapper for file in read for wrapper in file.wrappers])
+            self._files = [file.rules for file in read]
+            self._text_tests = _text_tests([rule for file in read for rule in file.rules], wrappers)
+        except ValueError as error:
+            raise SettingsError(f"--activity-rules-file {operators_file}: {_in_one_line(error)}") from None
+
+    def match(self, run: Run) -> Rule | None:
+        return next(self._matches(run), None)
+
+    def _matches(self, run: Run) -> Iterator[Rule]:
+        codes = {code.upper() for code in run.error_codes}
+        error = clip(run.error, HEADER_ERROR_CHARS).strip()
+        for file in self._files:
+            rules = [rule for rule in file if rule.covers(run)]
+            yield from (rule for rule in rules if not rule.codes and not rule.patterns)
+            yield from (rule for rule in rules if any(code.upper() in codes for code in rule.codes))
+            yield from (rule for rule in rules if rule.patterns and self._text_tests[rule.name](error))
+
+
+def _text_tests(rules: Sequence[Rule], wrappers: str) -> dict[str, Callable[[str], bool]]:
+    names = [rule.name for rule in rules]
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise ValueError(f"two rules are named {repeated!r}; the built-in ones count too")
+    return {rule.name: _compile(rf"(?i)^(?:{wrappers}\s*)*{_any_of(rule.patterns)}") for rule in rules if rule.patterns}
+
+
+def _any_of(patterns: Sequence[str]) -> str:
+    return "(?:" + "|".join(f"(?:{pattern})" for pattern in patterns) + ")"
+
+
+def _in_one_line(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
+    return " ".join(f"{place[1:]}: {first['msg'].removeprefix('Value error, ')}".split())

@@ -1,0 +1,93 @@
+"""Shows a run's texts without their secrets."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from workflow_copilot.text import clip
+from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.workflow.masking import REDACTED, mask_tokens, redact
+from workflow_copilot.workflow.secret_sites import find_sites, read_pieces
+from workflow_copilot.workflow.tokens import find_tokens, names_a_secret, secret_part
+
+LOOK_AHEAD_CHARS = 4000
+"""Texts are masked before they are cut, and this far past the cut, so that no secret is shown in part."""
+SAMPLED_ITEMS = 3
+SAMPLED_FIELDS = 50
+MAX_DEPTH = 50
+
+
+class Scrubber:
+    """Hides what reads as a secret, and whatever was a secret in the workflow, the inputs or `other_texts`."""
+
+    def __init__(self, run: Run, workflow_yaml: str = "", other_texts: Iterable[str] = ()) -> None:
+        known = {site.value for site in find_sites(workflow_yaml, read_pieces(workflow_yaml))}
+        for text in {run.inputs_json, run.goal, run.error, *other_texts}:
+            known.update(_secrets_in(_parse(text), is_secret=False, depth=0))
+        # `redact` reads a workflow at each call, so it gets a short one with nothing else in it.
+        self._known = json.dumps({"secret": sorted(known)}) if known else ""
+
+    def show(self, text: str, chars: int) -> str:
+        """At most `chars` of the text."""
+        start = text[: chars + LOOK_AHEAD_CHARS]
+        masked, _ = mask_tokens(redact(start, self._known) if self._known else start)
+        if len(start) < len(text):  # Masks may have made room for its very end, where a secret can be cut in two.
+            masked = masked[: len(masked) - min(len(masked) // 2, LOOK_AHEAD_CHARS)] + "…"
+        return clip(masked, chars)
+
+    def show_data(self, text: str, chars: int) -> str:
+        """Likewise, but of JSON's long lists it shows the first items and says how many there are."""
+        data = _parse(text)
+        if isinstance(data, dict | list):
+            # A lone surrogate is valid JSON, but could not be sent on.
+            text = json.dumps(_sample(data, 0), ensure_ascii=False).encode(errors="replace").decode()
+        return self.show(text, chars)
+
+
+def _parse(text: str) -> Any:
+    """JSON's value, or else the text."""
+    try:
+        return json.loads(text) if text.lstrip().startswith(("{", "[")) else text
+    except (ValueError, RecursionError):
+        return text
+
+
+def _is_secret_field(mapping: dict[str, Any], key: str) -> bool:
+    if isinstance(mapping[key], bool | None):
+        return False
+    return names_a_secret(str(mapping.get("name") or mapping.get("key")) if key == "value" else key)
+
+
+def _secrets_in(value: Any, *, is_secret: bool, depth: int) -> Iterator[str]:
+    if depth > MAX_DEPTH:
+        return
+    if isinstance(value, dict):
+        for key, item in value.items():
+            # Of a cookie or a login, the domain and the user's name may be shown elsewhere.
+            inner = _is_secret_field(value, key) or (is_secret and key == "value")
+            yield from _secrets_in(item, is_secret=inner, depth=depth + 1)
+    elif isinstance(value, list):
+        for item in value[:SAMPLED_FIELDS]:
+            yield from _secrets_in(item, is_secret=is_secret, depth=depth + 1)
+    else:
+        text = str(value)[: 2 * LOOK_AHEAD_CHARS].encode(errors="replace").decode()
+        if is_secret and (part := secret_part(text)):
+            yield text[slice(*part)]
+        else:
+            yield from (text[token.start : token.end] for token in find_tokens(text))
+
+
+def _sample(value: Any, depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        return "…"
+    if isinstance(value, dict):
+        shown = {
+            key: REDACTED if _is_secret_field(value, key) else _sample(item, depth + 1)
+            for key, item in islice(value.items(), SAMPLED_FIELDS)
+        }
+        return shown if len(shown) == len(value) else {"…": f"{len(value)} fields, among them:", **shown}
+    if isinstance(value, list):
+        items = [_sample(item, depth + 1) for item in value[:SAMPLED_ITEMS]]
+        return items if len(items) == len(value) else [f"{len(value)} items, among them:", *items]
+    return value

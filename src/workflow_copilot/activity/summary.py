@@ -1,0 +1,118 @@
+"""Asks the model to judge a run, and holds it to a valid answer."""
+
+import asyncio
+from importlib.resources import files
+from typing import Annotated
+
+from pydantic import BaseModel, Field, StringConstraints, ValidationError
+
+from workflow_copilot.activity.digest import digest
+from workflow_copilot.activity.facts import from_facts
+from workflow_copilot.activity.run import status_name
+from workflow_copilot.activity.status import (
+    CATEGORY_NAMES,
+    SUCCESS_FROM,
+    Category,
+    Sentences,
+    band,
+    category_number,
+    new_status,
+)
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.llm import Json, Model, ModelFault, ModelRequest, billed_tokens
+from workflow_copilot.llm.sections import section
+from workflow_copilot.resources import Resources
+from workflow_copilot.store import organizations, workflows
+from workflow_copilot.store.organizations import Organization
+from workflow_copilot.telemetry import log
+from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, FallbackReason, Run, RunStatus
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+
+ATTEMPTS = 3
+MAX_SECONDS = 60.0
+"""For all attempts and their retries together. Past it, the facts are a better answer than more waiting."""
+MAX_TOKENS = 4000  # Some models cannot be kept from thinking, and that counts too.
+
+PROMPT = files(__package__).joinpath("prompt.md").read_text(encoding="utf-8")
+# The API takes no bounds in a schema, so _Answer checks them. The score comes last, after its reasons.
+_PROPERTIES = {
+    "summary": {"type": "string"},
+    "failure_category": {"type": "string", "enum": CATEGORY_NAMES},
+    "next_step": {"type": "string"},
+    "correctness_score": {"type": "number"},
+}
+SCHEMA = {"type": "object", "properties": _PROPERTIES, "required": list(_PROPERTIES), "additionalProperties": False}
+
+
+class _Answer(BaseModel):
+    summary: Annotated[Sentences, StringConstraints(min_length=1)]
+    failure_category: Category = "none"
+    next_step: Sentences = ""
+    correctness_score: float = Field(strict=True, ge=0, le=1, allow_inf_nan=False)
+
+
+class _InvalidAnswer(Exception):
+    """Its message is for the model."""
+
+
+async def summarize(resources: Resources, organization: Organization, run: Run) -> ActivityStatus:
+    """The model's status of a whole run that has ended, or else the facts and the reason."""
+    workflow_yaml = ""
+    if run.workflow_id:
+        workflow = await resources.database.read(
+            workflows.get, organization.name, run.workflow_id, run.workflow_version
+        )
+        workflow_yaml = workflow.yaml
+    try:
+        if resources.model is not None:
+            await resources.database.read(organizations.require_tokens, organization)
+            text = await resources.workers.run(digest, run, workflow_yaml)
+            async with asyncio.timeout(MAX_SECONDS):
+                return await _ask(resources, resources.model, organization, run, text)
+        reason = FallbackReason.FALLBACK_REASON_MODEL_NOT_CONFIGURED
+    except ServiceError as error:
+        if error.reason != ErrorReason.ERROR_REASON_TOKEN_QUOTA_SPENT:
+            raise
+        reason = FallbackReason.FALLBACK_REASON_TOKEN_QUOTA_SPENT
+    except (ModelFault, TimeoutError) as fault:
+        details = {"code": fault.name, "error": fault.raw} if isinstance(fault, ModelFault) else {"code": "too_slow"}
+        log.warning("the model could not explain a run", **details)
+        reason = FallbackReason.FALLBACK_REASON_MODEL_FAILED
+    except _InvalidAnswer:
+        log.warning("the model's answers about a run were invalid", attempts=ATTEMPTS)
+        reason = FallbackReason.FALLBACK_REASON_MODEL_ANSWER_INVALID
+    return await resources.workers.run(from_facts, run, reason, workflow_yaml)
+
+
+async def _ask(resources: Resources, model: Model, organization: Organization, run: Run, text: str) -> ActivityStatus:
+    messages: list[Json] = [{"role": "user", "content": section("run", text)}]
+    for _ in range(ATTEMPTS):
+        request = ModelRequest(resources.settings.activity_model, PROMPT, messages, MAX_TOKENS, output_schema=SCHEMA)
+        reply = await model.complete(request)
+        await resources.database.write(organizations.spend_tokens, organization.name, billed_tokens(reply.usage))
+        try:
+            return _read_answer(run, reply.text)
+        except _InvalidAnswer as problem:
+            if reply.text:  # The API refuses an empty message, and there is nothing to correct.
+                messages += [
+                    {"role": "assistant", "content": reply.content},
+                    {"role": "user", "content": f"That answer cannot be used. {problem}. Answer again, in full."},
+                ]
+    raise _InvalidAnswer
+
+
+def _read_answer(run: Run, text: str) -> ActivityStatus:
+    try:
+        answer = _Answer.model_validate_json(text)
+    except ValidationError as error:
+        problems = (": ".join([*map(str, problem["loc"]), problem["msg"]]) for problem in error.errors())
+        raise _InvalidAnswer(". ".join(problems)) from None
+    score = answer.correctness_score
+    if score >= SUCCESS_FROM and run.status != RunStatus.RUN_STATUS_COMPLETED:
+        raise _InvalidAnswer(
+            f'The run\'s status is "{status_name(run.status)}", so correctness_score must be under {SUCCESS_FROM}'
+        )
+    status = new_status(run, ActivitySource.ACTIVITY_SOURCE_MODEL, answer.summary, answer.next_step)
+    status.correctness_score, status.correctness_band = score, band(score)
+    status.failure_category = category_number(answer.failure_category)
+    return status
