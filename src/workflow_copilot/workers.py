@@ -38,7 +38,11 @@ class WorkerDied(Exception):
 
 
 class CapExceeded(Exception):
-    """A call was stopped at its cap on time or memory, which the message names."""
+    """A call was stopped at its cap on time or memory, such as "5 seconds"."""
+
+    def __init__(self, resource: str, cap: str) -> None:
+        super().__init__(f"it went past the {resource} cap of {cap}")
+        self.cap = cap
 
 
 class Workers:
@@ -85,7 +89,7 @@ class Workers:
                 answer = await asyncio.get_running_loop().run_in_executor(self._threads, worker.ask, call, seconds)
                 result, error, frames = pickle.loads(answer)
                 if isinstance(error, MemoryError):
-                    raise CapExceeded(f"it needed more than the memory cap of {memory_bytes / 2**20:,.0f} MiB")
+                    raise CapExceeded("memory", f"{memory_bytes / 2**20:,.0f} MiB")
             except BaseException:  # Cancellation too: the work stops with its caller.
                 worker.stop()
                 raise
@@ -133,7 +137,7 @@ class _Worker:
         except (EOFError, OSError):
             status = self.process.wait()
         if seconds is not None and status == 1 and time.monotonic() - started >= seconds:
-            raise CapExceeded(f"it ran longer than the time cap of {seconds:g} seconds")
+            raise CapExceeded("time", f"{seconds:g} seconds")
         raise WorkerDied(f"a worker process ended with status {status} before it answered")
 
     def stop(self) -> None:

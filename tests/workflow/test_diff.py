@@ -53,7 +53,11 @@ def test_a_diff_of_repetitive_megabytes_is_small():
         ([A, B], [A, {**B, "label": "x"}], ['renamed block "b" to "x"']),
         ([A, loop("l", "x", B)], [loop("l", "x", A, B)], ['moved block "a"']),
         ([loop("l", "x", A, B)], [loop("m", "x", A, B)], ['renamed block "l" to "m"']),
-        ([loop("l", "x", loop("m", "y", A))], [loop("l", "x", loop("m", "y", block("a", wait_sec=9)))], ['changed block "a": wait_sec']),
+        (
+            [loop("l", "x", loop("m", "y", A))],
+            [loop("l", "x", loop("m", "y", block("a", wait_sec=9)))],
+            ['changed block "a": wait_sec'],
+        ),
         ([A, {**B, "label": "a"}], [{**B, "label": "a"}], ['removed block "a"']),
         (
             [A, block("b", "navigation", navigation_goal="Open the list of invoices")],
@@ -71,7 +75,7 @@ def test_a_diff_of_repetitive_megabytes_is_small():
             ['changed block "f": branch_conditions[0].criteria.expression'],
         ),
     ],
-)  # fmt: skip
+)
 def test_changes_to_blocks(before, after, expected):
     assert told(workflow(*before), workflow(*after)) == expected
 
@@ -137,5 +141,6 @@ def test_a_graph_shows_run_order_loops_and_changes():
 def test_labels_stay_text_in_a_graph():
     chart = mermaid(workflow(block('"]\nclick b0 <img> `x` %%{a}%% __b__ #1;')))
     assert chart.splitlines()[1:] == [
-        '  b0["#34;#93; click b0 #60;img#62; #96;x#96; #37;#37;#123;a#125;#37;#37; #95;#95;b#95;#95; #35;1#59;<br/>wait"]'
+        '  b0["#34;#93; click b0 #60;img#62; #96;x#96; '
+        '#37;#37;#123;a#125;#37;#37; #95;#95;b#95;#95; #35;1#59;<br/>wait"]'
     ]

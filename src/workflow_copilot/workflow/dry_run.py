@@ -241,7 +241,7 @@ class _Run:
             elif goes_on := index < len(items):
                 loop |= {"current_value": items[index], "current_item": items[index]}
             if goes_on is False:
-                return
+                return None
             if index == MAX_PASSES:
                 raise self._fail(block, step, f"it is still going after Skyvern's limit of {MAX_PASSES} passes")
             step.note = f"{index + 1} {'passes' if index else 'pass'}"

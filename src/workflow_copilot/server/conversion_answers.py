@@ -1,0 +1,218 @@
+"""ConversionService's answers, as pure functions. Worker processes import this, so it imports no grpc."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from google.protobuf.json_format import MessageToDict
+
+from workflow_copilot import wire, workflow
+from workflow_copilot.errors import ServiceError, invalid, too_large
+from workflow_copilot.v1 import conversion_pb2 as pb
+from workflow_copilot.v1 import diagnostic_pb2, edit_pb2
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.workflow import BlockNode, Limits, RepairMode, Report
+from workflow_copilot.workflow.diff import changes, unified_diff
+from workflow_copilot.workflow.dry_run import SampleError, Step, dry_run
+from workflow_copilot.workflow.mermaid import mermaid
+from workflow_copilot.workflow.wording import either, quote
+
+Response = TypeVar(
+    "Response",
+    pb.ConvertYamlResponse,
+    pb.ExportYamlResponse,
+    pb.EditYamlResponse,
+    pb.DiffYamlResponse,
+    pb.DryRunResponse,
+)
+
+CLIENT_DEFAULT_BYTES = 4 << 20
+_MODES = {
+    pb.REPAIR_MODE_UNSPECIFIED: RepairMode.SAFE,
+    pb.REPAIR_MODE_NONE: RepairMode.NONE,
+    pb.REPAIR_MODE_SAFE: RepairMode.SAFE,
+    pb.REPAIR_MODE_BEST_EFFORT: RepairMode.BEST_EFFORT,
+}
+
+
+def convert_yaml(request: pb.ConvertYamlRequest, limits: Limits) -> pb.ConvertYamlResponse:
+    if request.repair_mode not in _MODES:
+        raise invalid("repair_mode", f"is {request.repair_mode}, which is not a RepairMode")
+    result = workflow.convert(request.yaml, _MODES[request.repair_mode], request.workflow_id, limits=limits)
+    return _filled(
+        pb.ConvertYamlResponse(valid=result.valid, input_valid=result.input_valid),
+        request.omit,
+        request.max_response_bytes,
+        yaml=lambda: "" if _is_past_a_limit(result) else result.text,
+        diagnostics=lambda: wire.diagnostics(result.diagnostics),
+        repairs=lambda: wire.repairs(result.repairs),
+        definition_json=lambda: _compact(result.definition) if result.definition else "",
+        blocks=lambda: [_block_node(block) for block in result.blocks],
+    )
+
+
+def export_yaml(request: pb.ExportYamlRequest, limits: Limits) -> pb.ExportYamlResponse:
+    if (size := len(request.definition_json.encode())) > limits.max_expanded_bytes:
+        raise too_large("definition_json", size, limits.max_expanded_bytes, "bytes")
+    try:
+        text = workflow.export(_json_object("definition_json", request.definition_json))
+    except workflow.ExportError as error:
+        raise invalid("definition_json", f"cannot be exported: {error}") from None
+    report = workflow.check(text, limits=limits)
+    return _filled(
+        pb.ExportYamlResponse(valid=report.valid),
+        yaml=lambda: "" if _is_past_a_limit(report) else text,
+        diagnostics=lambda: wire.diagnostics(report.diagnostics),
+    )
+
+
+def edit_yaml(request: pb.EditYamlRequest, limits: Limits) -> pb.EditYamlResponse:
+    try:
+        edits = workflow.parse_edits([_operation(index, edit) for index, edit in enumerate(request.edits)])
+        text = workflow.apply_edits(request.yaml, edits, limits=limits)
+    except workflow.EditError as error:
+        raise ServiceError(ErrorReason.ERROR_REASON_EDIT_REFUSED, str(error), index=error.index) from None
+    report = workflow.check(text, limits=limits)
+    return _filled(
+        pb.EditYamlResponse(valid=report.valid),
+        request.omit,
+        request.max_response_bytes,
+        yaml=lambda: text,
+        diagnostics=lambda: wire.diagnostics(report.diagnostics),
+        changes=lambda: wire.changes(changes(request.yaml, text)),
+        unified_diff=lambda: unified_diff(request.yaml, text),
+    )
+
+
+def diff_yaml(request: pb.DiffYamlRequest, limits: Limits) -> pb.DiffYamlResponse:
+    before, after = request.before_yaml, request.after_yaml
+    errors = [_why_unreadable(text, limits) for text in (before, after)]
+    rules = {error.rule for error in errors if error}
+    return _filled(
+        pb.DiffYamlResponse(before_error=errors[0], after_error=errors[1]),
+        request.omit,
+        request.max_response_bytes,
+        unified_diff=lambda: "" if "limit-exceeded" in rules else unified_diff(before, after),
+        changes=lambda: [] if rules else wire.changes(changes(before, after)),
+        mermaid=lambda: "" if rules else mermaid(after, before),
+    )
+
+
+def dry_run_yaml(request: pb.DryRunRequest, limits: Limits) -> pb.DryRunResponse:
+    parameters = _json_object("parameters_json", request.parameters_json or "{}")
+    outputs = _json_object("outputs_json", request.outputs_json or "{}")
+    try:
+        result = dry_run(request.yaml, parameters, outputs, limits=limits)
+    except SampleError as error:
+        raise invalid(f"{error.field}_json", f"does not fit: {error}") from None
+    outcome = pb.DryRunOutcome.Value(f"DRY_RUN_OUTCOME_{result.outcome.name}")
+    return _filled(
+        pb.DryRunResponse(outcome=outcome, message=result.message, omitted_steps=result.omitted_steps),
+        diagnostics=lambda: wire.diagnostics(result.errors),
+        steps=lambda: [_step(step) for step in result.steps],
+    )
+
+
+def _filled(response: Response, omit: Sequence[str] = (), max_bytes: int = 0, **parts: Callable[[], Any]) -> Response:
+    """Adds the parts that the caller wants and that fit, the most needed first."""
+    for name in omit:
+        if name not in parts:
+            raise invalid("omit", f"has {quote(name)}; use {either(parts)}")
+    room = (max_bytes or CLIENT_DEFAULT_BYTES) - response.ByteSize() - 100  # Some is kept for truncated_fields.
+    for name, make in parts.items():
+        if name in omit:
+            continue
+        value = make()
+        part = type(response)(**{name: value})
+        if part.ByteSize() > room:
+            response.truncated_fields.append(name)
+            # Half a text or half a graph would mislead.
+            is_divisible = isinstance(value, list) and name != "blocks"
+            part = type(response)(**{name: list(_first_within(value, room))} if is_divisible else {})
+        room -= part.ByteSize()
+        response.MergeFrom(part)
+    return response
+
+
+def _first_within(messages: list[Any], room: int) -> Iterator[Any]:
+    for message in messages:
+        if (room := room - message.ByteSize() - 5) < 0:  # With its tag and length.
+            return
+        yield message
+
+
+def _is_past_a_limit(report: Report) -> bool:
+    return any(error.rule == "limit-exceeded" for error in report.errors)
+
+
+def _why_unreadable(text: str, limits: Limits) -> diagnostic_pb2.Diagnostic | None:
+    try:
+        if text:
+            workflow.read_workflow(text, limits=limits)
+    except workflow.SourceError as error:
+        return wire.diagnostics([error.diagnostic])[0]
+    return None
+
+
+def _compact(data: object) -> str:
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+
+
+def _json_value(field: str, text: str) -> Any:
+    try:
+        value = json.loads(text)
+        _compact(value).encode()  # JSON can spell half of a surrogate pair, which no answer could carry.
+    except RecursionError:
+        raise invalid(field, "is nested too deeply") from None
+    except ValueError as error:
+        raise invalid(field, f"is not valid JSON: {error}") from None
+    return value
+
+
+def _json_object(field: str, text: str) -> dict[str, Any]:
+    if not isinstance(value := _json_value(field, text), dict):
+        raise invalid(field, "must be a JSON object")
+    return value
+
+
+def _operation(index: int, edit: edit_pb2.Edit) -> dict[str, Any]:
+    """An edit as the model would write it: the fields have the same names, less `_json`."""
+    if (op := edit.WhichOneof("op")) is None:
+        raise invalid(f"edits[{index}]", "has no op")
+    given = MessageToDict(
+        getattr(edit, op), preserving_proto_field_name=True, always_print_fields_with_no_presence=True
+    )
+    operation = {"op": op, **given.pop("placement", {})}
+    for name, value in given.items():
+        is_json = name.endswith("_json")
+        operation[name.removesuffix("_json")] = _json_value(f"edits[{index}].{op}.{name}", value) if is_json else value
+    return operation
+
+
+def _block_node(block: BlockNode) -> pb.BlockNode:
+    return pb.BlockNode(
+        label=block.label,
+        block_type=block.block_type,
+        parent_label=block.parent_label,
+        child_labels=block.children,
+        edges=[
+            pb.BlockEdge(
+                kind=pb.EdgeKind.Value(f"EDGE_KIND_{edge.kind.name}"),
+                target_label=edge.target,
+                condition=edge.condition,
+            )
+            for edge in block.edges
+        ],
+        is_finally=block.is_finally,
+        line=block.line,
+        column=block.column,
+        end_line=block.end_line,
+        end_column=block.end_column,
+    )
+
+
+def _step(step: Step) -> pb.DryRunStep:
+    rendered = [pb.RenderedField(**vars(field)) for field in step.rendered]
+    return pb.DryRunStep(
+        label=step.label, block_type=step.block_type, passes=step.passes, rendered=rendered, note=step.note
+    )

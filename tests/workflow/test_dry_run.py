@@ -1,0 +1,162 @@
+import pytest
+
+from tests.support.sketch import block, fork, loop, parameter, workflow
+from workflow_copilot.workflow.dry_run import Outcome, SampleError, dry_run
+
+BROKEN = "{{ nothing.here }}"
+
+
+def visit(label, url="x", **fields):
+    return block(label, "goto_url", url=url, **fields)
+
+
+def run(*blocks, given=None, outputs=None, **more):
+    return dry_run(workflow(*blocks, **more), given or {}, outputs or {})
+
+
+def path(result):
+    return " ".join(step.label for step in result.steps)
+
+
+def texts(result):
+    return [rendered.text for step in result.steps for rendered in step.rendered]
+
+
+def test_what_the_model_reads():
+    result = run(
+        block("rows", "extraction", data_extraction_goal="List the {{ kind }} of {{ year }}{{ typo }}"),
+        loop("each", "{{ rows.output }}", visit("open", "/{{ current_value.id }}/{{ current_index }}")),
+        parameters=[parameter("kind", "bills"), parameter("year")],
+        outputs={"rows": {"extracted_information": [{"id": 7}, {"id": 8}]}},
+    )
+    assert str(result).splitlines() == [
+        "Outcome: completed. Every block on the path ran.",
+        "rows (extraction)",
+        '    data_extraction_goal = "List the bills of {{ year }}" [unknown: year] [undefined, so empty: typo]',
+        "each (for_loop): 2 passes",
+        "  open (goto_url, pass 0)",
+        '      url = "/7/0"',
+        "  open (goto_url, pass 1)",
+        '      url = "/8/1"',
+    ]
+
+
+def branching(expression, otherwise="b"):
+    arms = [visit("a"), *([visit("b")] if otherwise else [])]
+    return [fork("f", expression, "a", otherwise, next_block_label="end"), *arms, visit("end", "{{ a_output }}")]
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [("1", "f a end"), ("text", "f a end"), *[(v, "f b end") for v in ("0.0", "No", " ", "None")]],
+)
+def test_a_branch_goes_by_the_rendered_text(value, expected):
+    result = run(*branching("{{ n }}"), parameters=[parameter("n")], given={"n": value})
+    assert (path(result), result.outcome) == (expected, Outcome.COMPLETED)
+
+
+def test_a_branch_without_a_target_goes_to_the_merge_point():
+    assert path(run(*branching("{{ false }}", otherwise=None))) == "f end"
+
+
+def test_a_branch_that_fails_to_render_is_passed_over():
+    result = run(*branching(BROKEN))
+    assert path(result) == "f b end"
+    assert "'nothing' is undefined" in result.steps[0].rendered[0].error
+
+
+@pytest.mark.parametrize("expression", ["the page shows a total", "{{ n > 1 }}", "{{ 1 }} and {{ 1 }}"])
+def test_what_only_a_model_or_a_missing_value_decides_is_unknown(expression):
+    result = run(*branching(expression), parameters=[parameter("n")])
+    assert (path(result), result.outcome) == ("f end", Outcome.UNKNOWN)
+    assert result.steps[-1].rendered[0].unknown_names == ("a_output",)
+    chosen = run(*branching(expression), parameters=[parameter("n")], outputs={"f": {"branch_index": 1}})
+    assert (path(chosen), chosen.outcome) == ("f b end", Outcome.COMPLETED)
+    assert chosen.steps[-1].rendered[0].empty_names == ("a_output",)
+
+
+def test_no_match_and_no_default_fails():
+    conditional = fork("f", "{{ false }}", "a", None)
+    del conditional["branch_conditions"][1]
+    assert run(conditional, visit("a")).outcome is Outcome.FAILED
+
+
+@pytest.mark.parametrize(
+    ("first", "expected", "outcome"),
+    [
+        (visit("a", BROKEN), "a tidy", Outcome.FAILED),
+        (visit("a", BROKEN, continue_on_failure=True), "a b tidy", Outcome.COMPLETED),
+        (block("a", "terminate", reason="stop"), "a tidy", Outcome.TERMINATED),
+        (loop("a", "{{ [] }}", visit("x")), "a tidy", Outcome.TERMINATED),
+        (loop("a", "{{ [] }}", visit("x"), complete_if_empty=True), "a b tidy", Outcome.COMPLETED),
+        (loop("a", "{{ 'one' }}", visit("x")), "a x b tidy", Outcome.COMPLETED),
+        (loop("a", "the rows of the table", visit("x")), "a x b tidy", Outcome.UNKNOWN),
+        (loop("a", "{{ [1, 2] }}", visit("x", BROKEN), visit("y")), "a x tidy", Outcome.FAILED),
+        (
+            loop("a", "{{ [1, 2] }}", visit("x", BROKEN, next_loop_on_failure=True), visit("y")),
+            "a x x b tidy",
+            Outcome.COMPLETED,
+        ),
+    ],
+)
+def test_failures_loops_and_the_finally_block(first, expected, outcome):
+    result = run(visit("tidy"), first, visit("b"), last="tidy")
+    assert (path(result), result.outcome) == (expected, outcome)
+
+
+def test_a_while_loop_tests_before_each_pass_and_has_a_limit():
+    def repeat(expression):
+        body = [visit("x", "{{ current_index }}")]
+        return run(block("w", "while_loop", condition={"expression": expression}, loop_blocks=body))
+
+    assert texts(repeat("{{ current_index < 2 }}")) == ["True", "True", "False", "0", "1"]
+    endless = repeat("{{ true }}")
+    assert (endless.outcome, len(endless.steps), endless.omitted_steps) == (Outcome.FAILED, 4, 997)
+
+
+def test_a_late_pass_that_fails_is_shown():
+    result = run(loop("each", "{{ range(50) }}", visit("x", "{{ 1 // (40 - current_value) }}")))
+    assert result.steps[-1].passes == (40,)
+    assert "ZeroDivisionError" in result.steps[-1].rendered[0].error
+
+
+def test_steps_and_output_are_bounded():
+    inner = loop("b", "{{ range(999) }}", visit("x", "{{ 'y' * 5000 }}"))
+    result = run(loop("a", "{{ range(999) }}", inner))
+    assert result.outcome is Outcome.UNKNOWN
+    assert "limit of 10,000 steps" in result.message
+    assert len(texts(result)[0]) == 2000
+    assert len(str(run(*(visit(f"b{n}", "{{ 'y' * 5000 }}") for n in range(300))))) < 21_000
+
+
+def test_secrets_are_unknown_and_values_have_their_declared_type():
+    secret = {"parameter_type": "aws_secret", "key": "key", "aws_key": "K"}
+    context = {"parameter_type": "context", "key": "name", "source_parameter_key": "row"}
+    parameters = [secret, parameter("n", kind="integer"), parameter("row", {"name": "Ann"}, "json"), context]
+    post = block("p", "http_request", url="{{ n + 1 }}/{{ name }}", body={"a": ["{{ key }}", "{{ row | json }}"]})
+    assert texts(run(post, parameters=parameters, given={"n": "2"})) == ["3/Ann", "{{ key }}", '{"name": "Ann"}']
+
+
+def test_the_sandbox_refuses_python_internals():
+    result = run(visit("a", "{{ ''.__class__.__name__ }}"))
+    assert "SecurityError" in result.steps[0].rendered[0].error
+
+
+@pytest.mark.parametrize(
+    ("samples", "complaint"),
+    [
+        ({"given": {"cuont": 1}}, 'no parameter "cuont"; did you mean "count"'),
+        ({"given": {"count": "many"}}, 'is of type integer, and "many" is not'),
+        ({"outputs": {"ende": 1}}, 'no block "ende"; did you mean "end"'),
+        ({"outputs": {"f": {"branch_index": 2}}}, "no branch with the index 2"),
+    ],
+)
+def test_samples_that_do_not_fit(samples, complaint):
+    with pytest.raises(SampleError, match=complaint):
+        run(*branching("{{ count }}"), parameters=[parameter("count", kind="integer")], **samples)
+
+
+def test_a_workflow_with_errors_is_not_walked():
+    result = run(visit("a", next_block_label="a"))
+    assert (result.outcome, result.steps) == (Outcome.INVALID, [])
+    assert "[cycle]" in str(result)
