@@ -1,0 +1,20 @@
+"""`workflow-copilot graph`."""
+
+from typing import Annotated
+
+import typer
+
+from workflow_copilot.cli import inputs
+from workflow_copilot.workflow.mermaid import mermaid
+
+app = typer.Typer()
+
+
+@app.command("graph")
+def graph_command(
+    path: Annotated[str, typer.Argument(metavar="FILE", help="YAML, JSON or ZIP; - is standard input.")],
+) -> None:
+    """Print the order in which blocks run as a Mermaid flowchart, one for each workflow in the file."""
+    with inputs.exit_on_file_error():
+        workflows = inputs.readable_workflows(inputs.read_files(path))
+    inputs.write_output("\n".join(mermaid(text) for _, text in workflows))
