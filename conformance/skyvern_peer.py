@@ -4,6 +4,7 @@ One JSON request a line comes in, and one JSON answer a line goes out. There is 
 """
 
 import asyncio
+import gc
 import json
 import logging
 import os
@@ -96,6 +97,9 @@ async def verdict(text, as_text):
 
 
 async def cpu_seconds(text, path):
+    sys.setrecursionlimit(50_000)  # The copilot recurses along a chain, and would overflow near 500 blocks.
+    gc.collect()
+    gc.freeze()  # Collecting Skyvern's many imports is no part of a conversion.
     started = time.process_time()
     if path == "copilot":
         await copilot._process_workflow_yaml(WORKFLOW_ID, "wpid_conformance", "o_conformance", text)

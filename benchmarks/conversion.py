@@ -1,0 +1,101 @@
+"""Conversion beside Skyvern's, and how it scales.
+
+    python -m benchmarks.conversion [--rounds 7] [--seed N]
+
+Every measurement is of a newly generated document, so no cache has seen its text or its templates. Ours is the whole
+of `convert`: reading, every check, safe repair, the converted definition and the block graph. Times are CPU times,
+taken in turns, and each ratio is the median of the rounds' ratios. It exits with 1 if a target is missed.
+"""
+
+import argparse
+import gc
+import random
+import sys
+import time
+import tracemalloc
+from collections.abc import Iterator
+from statistics import median
+
+import yaml
+
+from conformance import generator, skyvern_judge
+from workflow_copilot.workflow import convert
+
+SPEEDUP_TARGETS = {"copilot": 10, "create": 3}
+SCALING_TARGET = 1.5
+
+
+def document(rng: random.Random, blocks: int) -> str:
+    """Linked, over all block types, and with few enough optional fields that 5,000 blocks are within 1 MiB."""
+    while True:
+        workflow = generator.workflow(rng, blocks, detail=0.04)
+        if any("next_block_label" in block for block in workflow["workflow_definition"]["blocks"]):
+            return yaml.dump(workflow, Dumper=yaml.CSafeDumper, sort_keys=False)
+
+
+def our_seconds(text: str) -> float:
+    gc.collect()
+    started = time.process_time()
+    result = convert(text)
+    seconds = time.process_time() - started
+    if result.definition is None:
+        sys.exit(f"A generated workflow was refused: {result.errors[0]}")
+    return seconds
+
+
+def our_peak_bytes(text: str) -> int:
+    gc.collect()
+    tracemalloc.start()
+    convert(text)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak
+
+
+def beside_skyvern(rng: random.Random, rounds: int) -> Iterator[tuple[str, bool]]:
+    with skyvern_judge.start() as judge:
+        for blocks in (100, 1000):
+            times = []
+            for _ in range(rounds + 1):
+                text = document(rng, blocks)
+                theirs = {"copilot": judge.cpu_seconds(text, "copilot"), "create": judge.cpu_seconds(text, "create")}
+                times.append((our_seconds(text), theirs))
+            del times[0]  # It paid for imports.
+            for path, target in SPEEDUP_TARGETS.items():
+                ratio = median(theirs[path] / ours for ours, theirs in times)
+                here, there = median(ours for ours, _ in times), median(theirs[path] for _, theirs in times)
+                figures = f"{here * 1000:.1f} ms against {there * 1000:.0f} ms; target at least {target}"
+                yield (
+                    f"{blocks:,} blocks: {ratio:.1f} times as fast as Skyvern's {path} path ({figures})",
+                    ratio >= target,
+                )
+
+
+def scaling(rng: random.Random, rounds: int) -> Iterator[tuple[str, bool]]:
+    for what, measure, scale, unit in (("time", our_seconds, 1e6, "µs"), ("memory", our_peak_bytes, 1e-3, "KB")):
+        pairs = [
+            (measure(document(rng, 5000)) / 5000, median(measure(document(rng, 100)) for _ in range(5)) / 100)
+            for _ in range(rounds if what == "time" else 1)
+        ]
+        ratio = median(large / small for large, small in pairs)
+        large, small = (median(each) * scale for each in zip(*pairs, strict=True))
+        figures = f"{large:.1f} against {small:.1f} {unit}; target at most {SCALING_TARGET}"
+        yield f"5,000 blocks: {ratio:.2f} times the {what} per block of 100 ({figures})", ratio <= SCALING_TARGET
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    options = parser.parse_args()
+    print(f"Conversion, seed {options.seed}, {options.rounds} rounds", flush=True)
+    rng, missed = random.Random(options.seed), False
+    for measurements in (beside_skyvern, scaling):
+        for line, is_met in measurements(rng, options.rounds):
+            print(f"  {line}{'' if is_met else '  MISSED'}", flush=True)
+            missed |= not is_met
+    sys.exit(1 if missed else 0)
+
+
+if __name__ == "__main__":
+    main()
