@@ -49,7 +49,7 @@ def configure_logs(level: str, show_content: bool = False) -> None:
     structlog.configure(
         processors=[*shared, structlog.processors.JSONRenderer()],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda: structlog.WriteLogger(sys.stderr),
     )
     handler = logging.StreamHandler()
     formatter = structlog.stdlib.ProcessorFormatter

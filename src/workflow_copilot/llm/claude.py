@@ -97,10 +97,11 @@ class Claude:
         builder = ReplyBuilder(listener)
         clock = asyncio.get_running_loop().time
         heard = clock()
+        body = request_body(request, on_cloud=not isinstance(self._client, anthropic.AsyncAnthropic))
         try:
             async with (
                 asyncio.timeout(self._stall_seconds) as stall,
-                await self._client.messages.create(stream=True, **request_body(request)) as events,
+                await self._client.messages.create(stream=True, **body) as events,
             ):
                 async for event in events:
                     builder.add(event)
@@ -116,14 +117,20 @@ class Claude:
         await self._client.close()
 
 
-def request_body(request: ModelRequest) -> dict[str, Any]:
+def request_body(request: ModelRequest, on_cloud: bool = False) -> dict[str, Any]:
     body: dict[str, Any] = {"model": request.model, "max_tokens": request.max_tokens, "messages": request.messages}
     body["system"] = [{"type": "text", "text": request.system}]
     if request.tools:
         body["tools"] = request.tools
     if request.cache:
         # The first mark covers what every turn shares, the second all of this request.
-        body["system"][0]["cache_control"] = body["cache_control"] = CACHED
+        body["system"][0]["cache_control"] = CACHED
+        if on_cloud:  # A mark on the last block works everywhere; one on the request may not.
+            *earlier, last = request.messages
+            *blocks, final = last["content"]
+            body["messages"] = [*earlier, {**last, "content": [*blocks, {**final, "cache_control": CACHED}]}]
+        else:
+            body["cache_control"] = CACHED
     if request.effort != "none":
         body["output_config"] = {"effort": request.effort}
     if request.output_schema:

@@ -81,8 +81,9 @@ class ReplyBuilder:
                 block["input"] = parsed or {}
                 if parsed is None:
                     reply.malformed_calls.append(block["id"])
-            # The API refuses a blank text block when it is sent back.
-            if block["type"] != "text" or block["text"].strip():
+            # Sent back, blank text and thinking that was cut off before its signature would be refused.
+            needed = {"text": "text", "thinking": "signature"}.get(block["type"], "type")
+            if block.get(needed, "").strip():
                 reply.content.append(block)
         return reply
 

@@ -18,6 +18,7 @@ from workflow_copilot.v1.errors_pb2 import ErrorReason
 DEFAULT = "default"
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@:/ -]{0,127}")
 DAY_SECONDS = 86_400
+USAGE_SHARDS = 64
 
 Scope = Literal["full", "edit", "convert"]
 
@@ -116,9 +117,9 @@ async def find_by_key(tx: Tx, key: str) -> tuple[Organization, Scope] | None:
 
 async def spend_tokens(tx: Tx, organization: str, tokens: int) -> None:
     await tx.run(
-        """INSERT INTO token_usage (organization, day, tokens) VALUES ($1, $2, $3)
-           ON CONFLICT (organization, day) DO UPDATE SET tokens = token_usage.tokens + $3""",
-        *(organization, int(time.time() // DAY_SECONDS), tokens),
+        """INSERT INTO token_usage (organization, day, shard, tokens) VALUES ($1, $2, $3, $4)
+           ON CONFLICT (organization, day, shard) DO UPDATE SET tokens = token_usage.tokens + $4""",
+        *(organization, int(time.time() // DAY_SECONDS), secrets.randbelow(USAGE_SHARDS), tokens),
     )
 
 
@@ -128,7 +129,7 @@ async def require_tokens(tx: Tx, organization: Organization) -> None:
     if quota is None:
         return
     day, elapsed = divmod(time.time(), DAY_SECONDS)
-    sql = "SELECT tokens FROM token_usage WHERE organization = $1 AND day = $2"
+    sql = "SELECT coalesce(sum(tokens), 0) AS tokens FROM token_usage WHERE organization = $1 AND day = $2"
     row = await tx.one(sql, organization.name, int(day))
     if (row["tokens"] if row else 0) >= quota:
         message = f"This organization's quota of {quota:,} tokens a day is spent until midnight UTC"

@@ -96,25 +96,26 @@ async def set_resting(tx: Tx, turn_id: str, state: State, closing: TurnEvent) ->
     )
 
 
-async def epochs(tx: Tx, turn_ids: list[str], *, lock: bool = False) -> dict[str, int]:
-    sql = "SELECT id, epoch FROM turns WHERE id {in $1}" + (" ORDER BY id {lock}" if lock else "")
-    return {row["id"]: row["epoch"] for row in await tx.all(sql, turn_ids)}
+async def epochs(tx: Tx, turn_ids: list[str]) -> dict[str, int]:
+    return {row["id"]: row["epoch"] for row in await tx.all("SELECT id, epoch FROM turns WHERE id {in $1}", turn_ids)}
 
 
-async def _still_held(tx: Tx, held: dict[str, int]) -> list[str]:
-    found = await epochs(tx, list(held), lock=True)
-    return [turn_id for turn_id, epoch in found.items() if held[turn_id] == epoch]
+async def lock_free(tx: Tx, turn_ids: list[str]) -> dict[str, int]:
+    """Lock those turns that nobody else has locked, and return their epochs. One stuck turn holds up no other."""
+    rows = await tx.all("SELECT id, epoch FROM turns WHERE id {in $1} {skip_locked}", turn_ids)
+    return {row["id"]: row["epoch"] for row in rows}
 
 
-async def renew_leases(tx: Tx, held: dict[str, int], lease_ms: int) -> None:
-    """`held` gives the epoch under which this replica runs each turn."""
-    await tx.run("UPDATE turns SET lease_until = {now} + $2 WHERE id {in $1}", await _still_held(tx, held), lease_ms)
+async def renew_leases(tx: Tx, held: dict[str, int], lease_ms: int) -> list[str]:
+    """`held` gives the epoch under which this replica runs each turn. Returns those that were renewed."""
+    ours = [turn_id for turn_id, epoch in (await lock_free(tx, list(held))).items() if held[turn_id] == epoch]
+    await tx.run("UPDATE turns SET lease_until = {now} + $2 WHERE id {in $1}", ours, lease_ms)
+    return ours
 
 
 async def hand_over(tx: Tx, held: dict[str, int]) -> None:
-    turn_ids = await _still_held(tx, held)
-    await tx.run("UPDATE turns SET lease_until = 0, epoch = epoch + 1 WHERE id {in $1}", turn_ids)
-    await tx.announce(turn_ids)
+    sql = "UPDATE turns SET lease_until = 0, epoch = epoch + 1 WHERE id = $1 AND epoch = $2"
+    await tx.run_many(sql, sorted(held.items()))
 
 
 async def end_all_leases(tx: Tx) -> None:

@@ -18,8 +18,9 @@ CREATE TABLE api_keys (
 CREATE TABLE token_usage (
     organization TEXT NOT NULL,
     day BIGINT NOT NULL,  -- UTC days since 1970
+    shard BIGINT NOT NULL,  -- A day's count is spread over rows, so that turns do not queue for one lock.
     tokens BIGINT NOT NULL,
-    PRIMARY KEY (organization, day)
+    PRIMARY KEY (organization, day, shard)
 );
 
 CREATE TABLE workflows (

@@ -1,0 +1,203 @@
+"""The transactions that set a turn running: send, retry and resume. A refusal stores nothing."""
+
+from workflow_copilot.caller import Caller
+from workflow_copilot.copilot import commands, states
+from workflow_copilot.copilot.checkpoint import Base, Budget, Checkpoint, Intervention, Mend, Request
+from workflow_copilot.copilot.journal import stamp
+from workflow_copilot.copilot.proposals import turn_in_progress
+from workflow_copilot.copilot.runner import Start
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.llm import Json
+from workflow_copilot.store import Tx, chats, organizations, proposals, turns, workflows
+from workflow_copilot.store.chats import ChatRow
+from workflow_copilot.store.turns import TurnRow
+from workflow_copilot.text import one_line
+from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage, Sender, SendMessageRequest
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.v1.proposal_pb2 import ProposalState
+from workflow_copilot.v1.turn_pb2 import StreamError, TurnEvent, TurnStarted
+from workflow_copilot.v1.workflow_pb2 import VersionSource, Workflow
+
+HISTORY_MESSAGES = 10
+TITLE_CHARS = 80
+
+
+async def find_repeat(tx: Tx, organization: str, request_id: str, request_hash: str) -> TurnRow | None:
+    turn = await turns.find_by_request(tx, organization, request_id) if request_id else None
+    if turn and turn.request_hash != request_hash:
+        message = f"The request_id {request_id!r} was used for a different request"
+        raise ServiceError(ErrorReason.ERROR_REASON_REQUEST_ID_REUSED, message, request_id=request_id)
+    return turn
+
+
+async def send(
+    tx: Tx, caller: Caller, sent: SendMessageRequest, request: Request, request_hash: str, lease_ms: int
+) -> tuple[TurnRow, Start | None]:
+    """Store the message and its turn. For a repeated request_id, return the first turn and no Start."""
+    row = await chats.get(tx, caller.org, sent.chat_id, lock=True) if sent.chat_id else None
+    # After the lock, so that a repeat that waited for it sees the first call's turn.
+    if repeat := await find_repeat(tx, caller.org, sent.request_id, request_hash):
+        return repeat, None
+    if row:
+        await _require_free(tx, caller, row, sent.workflow_id)
+    workflow = await _workflow_of(tx, caller, row.chat.workflow_id if row else sent.workflow_id, sent)
+    await _require_allowance(tx, caller, needs_model=not commands.is_command(request.message))
+
+    yaml = sent.workflow_yaml if sent.HasField("workflow_yaml") else workflow.yaml
+    base = Base(workflow_id=workflow.workflow_id, version=workflow.version, yaml=yaml, unsaved=yaml != workflow.yaml)
+    checkpoint = Checkpoint(request=request, base=base)
+    inherited = await _recall(tx, row, checkpoint, sent.base_version) if row else ""
+    row = row or await chats.create(
+        tx, caller.org, base.workflow_id, caller.actor, one_line(request.message, TITLE_CHARS)
+    )
+    chat_id = row.chat.chat_id
+    await chats.update(tx, chat_id, auto_accept=sent.auto_accept if sent.HasField("auto_accept") else None)
+
+    turn = await turns.create(tx, caller.org, chat_id, sent.request_id, request_hash, inherited, lease_ms)
+    await _add_user_message(tx, caller, turn, request.message)
+    await turns.save_checkpoint(tx, turn, checkpoint.encode())
+    await turns.add_events(tx, stamp(turn, [TurnEvent(started=TurnStarted(workflow_id=base.workflow_id))], 0))
+    return turn, Start(checkpoint, caller.organization, last_sequence=1)
+
+
+async def _require_free(tx: Tx, caller: Caller, row: ChatRow, workflow_id: str) -> None:
+    require_same_workflow(row.chat, workflow_id)
+    latest = await turns.get(tx, caller.org, row.latest_turn_id)
+    if latest.is_open:
+        raise turn_in_progress(latest, f"is {latest.state} in this chat")
+
+
+def require_same_workflow(chat: Chat, workflow_id: str) -> None:
+    if workflow_id and workflow_id != chat.workflow_id:
+        message = f"Chat {chat.chat_id!r} is about workflow {chat.workflow_id!r}, not {workflow_id!r}"
+        reason = ErrorReason.ERROR_REASON_CHAT_WORKFLOW_MISMATCH
+        raise ServiceError(reason, message, chat_id=chat.chat_id, workflow_id=chat.workflow_id)
+
+
+async def _workflow_of(tx: Tx, caller: Caller, workflow_id: str, sent: SendMessageRequest) -> Workflow:
+    if workflow_id:
+        return await workflows.get(tx, caller.org, workflow_id, sent.base_version)
+    origin = Workflow(actor=caller.actor, source=VersionSource.VERSION_SOURCE_WRITE)
+    return await workflows.create(tx, caller.org, sent.workflow_yaml, origin)
+
+
+async def _require_allowance(tx: Tx, caller: Caller, needs_model: bool) -> None:
+    if needs_model:
+        await organizations.require_tokens(tx, caller.organization)
+    if (limit := caller.organization.max_concurrent_turns) is not None:
+        await organizations.lock(tx, caller.org)
+        if await turns.count_running(tx, caller.org) >= limit:
+            message = f"This organization is running its limit of {limit:,} turns at once"
+            raise ServiceError(ErrorReason.ERROR_REASON_TOO_MANY_TURNS, message, retry_after=2, limit=limit)
+
+
+async def _recall(tx: Tx, row: ChatRow, checkpoint: Checkpoint, named_version: int) -> str:
+    """Give a new turn what its chat knows. Returns the id of the proposal that it builds on, if any."""
+    checkpoint.notes = row.notes
+    checkpoint.history = await _history(tx, row.chat.chat_id)
+    pending, base = await proposals.pending(tx, row.chat.chat_id), checkpoint.base
+    if pending is None or pending.base_yaml != base.yaml:
+        return ""
+    checkpoint.inherited_yaml = pending.workflow_yaml
+    checkpoint.repairs = [Mend.model_validate(repair, from_attributes=True) for repair in pending.repairs]
+    if base.unsaved and not named_version:
+        # This text is known to come from that version. Calling it the latest could bury newer work.
+        base.version = pending.base_version
+    return pending.proposal_id
+
+
+async def _history(tx: Tx, chat_id: str) -> list[Json]:
+    messages = (await chats.last_messages(tx, chat_id, HISTORY_MESSAGES)).values()
+    decided = await proposals.states(tx, [message.proposal_id for message in messages if message.proposal_id])
+    return [
+        {
+            "from": Sender.Name(message.sender).removeprefix("SENDER_").lower(),
+            "text": message.content,
+            **({"options": list(message.options)} if message.options else {}),
+            **({"proposal": decided[message.proposal_id]} if message.proposal_id else {}),
+        }
+        for message in messages
+    ]
+
+
+async def _add_user_message(tx: Tx, caller: Caller, turn: TurnRow, text: str) -> None:
+    message = ChatMessage(sender=Sender.SENDER_USER, content=text, turn_id=turn.id, actor=caller.actor)
+    await chats.add_message(tx, turn.chat_id, message)
+
+
+async def lock_turn(tx: Tx, organization: str, turn_id: str) -> tuple[ChatRow, TurnRow]:
+    chat = await chats.get(tx, organization, (await turns.get(tx, organization, turn_id)).chat_id, lock=True)
+    return chat, await turns.get(tx, organization, turn_id, lock=True)
+
+
+def _require_current(turn: TurnRow, expected_sequence: int) -> None:
+    if expected_sequence and (turn.state == "running" or turn.rest_sequence != expected_sequence):
+        message = f"Turn {turn.id!r} is not waiting at event {expected_sequence}: it was answered already"
+        reason = ErrorReason.ERROR_REASON_STALE_SEQUENCE
+        raise ServiceError(reason, message, turn_id=turn.id, expected_sequence=expected_sequence)
+
+
+def require_paused(turn: TurnRow, expected_sequence: int) -> None:
+    _require_current(turn, expected_sequence)
+    if not states.allows(turn.state, "resume"):
+        message = f"Turn {turn.id!r} is {turn.state}, not paused"
+        raise ServiceError(ErrorReason.ERROR_REASON_TURN_NOT_PAUSED, message, turn_id=turn.id, state=turn.state)
+
+
+async def resume(
+    tx: Tx, caller: Caller, turn_id: str, expected_sequence: int, intervention: Intervention | None, lease_ms: int
+) -> TurnRow:
+    _, turn = await lock_turn(tx, caller.org, turn_id)
+    require_paused(turn, expected_sequence)
+    await _require_allowance(tx, caller, needs_model=intervention is None or bool(intervention.guidance))
+    checkpoint = Checkpoint.model_validate_json(await turns.load_checkpoint(tx, turn_id))
+    checkpoint.budget, checkpoint.intervention = Budget(), intervention
+    if intervention and intervention.guidance:
+        await _add_user_message(tx, caller, turn, intervention.guidance)
+    await turns.save_checkpoint(tx, turn, checkpoint.encode())
+    return await turns.set_running(tx, turn_id, turn.base_proposal_id, lease_ms)
+
+
+async def retry(tx: Tx, caller: Caller, turn_id: str, expected_sequence: int, lease_ms: int) -> TurnRow:
+    chat, turn = await lock_turn(tx, caller.org, turn_id)
+    _require_current(turn, expected_sequence)
+    if obstacle := _obstacle_to_retry(chat, turn):
+        message = f"Turn {turn_id!r} cannot be retried: {obstacle}"
+        raise ServiceError(ErrorReason.ERROR_REASON_TURN_NOT_RETRYABLE, message, turn_id=turn_id, state=turn.state)
+    await _require_allowance(tx, caller, needs_model=True)
+
+    # The error goes, and the text that was kept with it: the turn will say that again when it ends.
+    for position, kept in (await chats.last_messages(tx, turn.chat_id, 2)).items():
+        if kept.turn_id == turn_id and (kept.HasField("error") or kept.sender == Sender.SENDER_ASSISTANT):
+            await chats.delete_message(tx, turn.chat_id, position)
+    checkpoint = Checkpoint.model_validate_json(await turns.load_checkpoint(tx, turn_id))
+    checkpoint.budget.seconds = 0
+    base_proposal_id = await _follow_decision(tx, turn, checkpoint)
+    await turns.save_checkpoint(tx, turn, checkpoint.encode())
+    return await turns.set_running(tx, turn_id, base_proposal_id, lease_ms)
+
+
+def _obstacle_to_retry(chat: ChatRow, turn: TurnRow) -> str | None:
+    if not states.allows(turn.state, "retry"):
+        return f"it is {turn.state}"
+    if not StreamError.FromString(turn.error or b"").retryable:
+        return "its error is not retryable"
+    if chat.latest_turn_id != turn.id:
+        return "the chat has a later turn"
+    return "it has expired, so send the message again" if turn.events_expired else None
+
+
+async def _follow_decision(tx: Tx, turn: TurnRow, checkpoint: Checkpoint) -> str:
+    """While a turn lay failed, the user may have decided on the proposal that it builds on."""
+    if not turn.base_proposal_id:
+        return ""
+    proposal = await proposals.get(tx, turn.organization, turn.base_proposal_id)
+    if proposal.state == ProposalState.PROPOSAL_STATE_PENDING:
+        return proposal.proposal_id
+    checkpoint.history = (await _history(tx, turn.chat_id))[:-1]
+    checkpoint.inherited_yaml, checkpoint.edited_yaml, checkpoint.repairs = None, None, []
+    checkpoint.restart_conversation()
+    if proposal.state == ProposalState.PROPOSAL_STATE_ACCEPTED:
+        stored = await workflows.get(tx, turn.organization, proposal.workflow_id, proposal.accepted_version)
+        checkpoint.base = Base(workflow_id=stored.workflow_id, version=stored.version, yaml=stored.yaml, unsaved=False)
+    return ""

@@ -1,0 +1,41 @@
+"""When a turn stops to ask the user. Budgets are checked before each model call."""
+
+from workflow_copilot import telemetry, wire
+from workflow_copilot.copilot import drafts
+from workflow_copilot.copilot.context import TurnContext
+from workflow_copilot.text import clip
+from workflow_copilot.v1.turn_pb2 import PauseReason, UserAction, UserActionRequired
+
+LISTED_DIAGNOSTICS = 100
+
+
+async def pause_if_spent(turn: TurnContext) -> bool:
+    turn.count_time()
+    budget, settings, failure = turn.checkpoint.budget, turn.settings, turn.checkpoint.last_failure
+    if budget.failed_attempts >= settings.max_retries:
+        reason, why = PauseReason.PAUSE_REASON_FAILED_ATTEMPTS, failure.error
+    elif budget.model_calls >= settings.max_model_calls:
+        reason, why = PauseReason.PAUSE_REASON_CALL_BUDGET, f"The turn has made {budget.model_calls} model calls"
+    elif budget.tokens >= settings.max_turn_tokens:
+        reason, why = PauseReason.PAUSE_REASON_TOKEN_BUDGET, f"The turn has used {budget.tokens:,} tokens"
+    elif budget.seconds >= settings.max_turn_seconds:
+        reason, why = PauseReason.PAUSE_REASON_TIME_BUDGET, f"The turn has run for {budget.seconds:.0f} seconds"
+    else:
+        return False
+
+    diagnostics = drafts.errors_first(await turn.diagnostics())
+    await turn.pause(
+        UserActionRequired(
+            reason=reason,
+            retry_count=budget.failed_attempts,
+            max_retries=settings.max_retries,
+            last_error=clip(why, 2000),
+            block_label=failure.block_label if budget.failed_attempts else "",
+            diagnostics=wire.diagnostics(diagnostics[:LISTED_DIAGNOSTICS]),
+            draft_yaml=turn.checkpoint.draft,
+            actions=[UserAction.USER_ACTION_STOP, UserAction.USER_ACTION_INTERVENE, UserAction.USER_ACTION_CONTINUE],
+            usage=turn.usage(),
+        )
+    )
+    telemetry.PAUSES.labels(PauseReason.Name(reason).removeprefix("PAUSE_REASON_").lower()).inc()
+    return True

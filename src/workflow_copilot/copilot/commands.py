@@ -1,0 +1,75 @@
+"""Slash commands: turns that need no model."""
+
+import re
+from collections.abc import Awaitable, Callable
+
+from workflow_copilot.copilot import drafts
+from workflow_copilot.copilot.context import TurnContext
+from workflow_copilot.store import workflows
+from workflow_copilot.text import plural
+
+HELP = """\
+Describe a change or ask a question, and I will answer or propose an edit. These commands need no model:
+
+- /check lists the workflow's errors and warnings.
+- /fix proposes the repairs that have only one reading.
+- /undo proposes the version before this one.
+- /help shows this."""
+
+
+async def _check(turn: TurnContext) -> str:
+    diagnostics = await turn.diagnostics()
+    subject = "The workflow" if turn.checkpoint.inherited_yaml is None else "The pending proposal"
+    if not diagnostics:
+        return f"{subject} has no errors or warnings."
+    errors = len(drafts.errors_among(diagnostics))
+    counts = f"{plural(errors, 'error')} and {plural(len(diagnostics) - errors, 'warning')}"
+    return f"{subject} has {counts}:\n\n{drafts.listing(diagnostics)}"
+
+
+async def _fix(turn: TurnContext) -> str:
+    result = await turn.work(drafts.mend, turn.settings.limits)
+    turn.adopt(result)
+    if not result.repairs and not result.errors:
+        return "There is nothing to repair."
+    parts = [f"I made {plural(len(result.repairs), 'repair')}:", drafts.repair_listing(result.repairs)]
+    if not result.repairs:
+        parts = ["No repair is safe to make."]
+    if result.errors:
+        parts += [f"You need to decide about {plural(len(result.errors), 'error')}:", drafts.listing(result.errors)]
+    return "\n\n".join(parts)
+
+
+async def _undo(turn: TurnContext) -> str:
+    checkpoint, base = turn.checkpoint, turn.checkpoint.base
+    if base.version == 1:
+        return "This is the workflow's first version, so there is none to go back to."
+    earlier = await turn.resources.database.read(
+        workflows.get, turn.row.organization, base.workflow_id, base.version - 1
+    )
+    if earlier.yaml == base.yaml:
+        return f"Your text is the same as version {earlier.version} already."
+    checkpoint.edited_yaml, checkpoint.repairs = earlier.yaml, []
+    answer = f"This goes back to version {earlier.version}."
+    if errors := drafts.errors_among(await turn.diagnostics()):
+        answer += f" That version had {plural(len(errors), 'error')}:\n\n{drafts.listing(errors)}"
+    return answer
+
+
+async def _help(turn: TurnContext) -> str:
+    name = turn.checkpoint.request.message.strip()
+    return HELP if name.lower() == "/help" else f"There is no command {name}.\n\n{HELP}"
+
+
+_COMMANDS: dict[str, Callable[[TurnContext], Awaitable[str]]] = {"/check": _check, "/fix": _fix, "/undo": _undo}
+
+
+def is_command(message: str) -> bool:
+    """Only a lone word is one: "/fix the login step" and "/cart is the wrong page" are for the model."""
+    return re.fullmatch(r"/[A-Za-z]{1,20}", message.strip()) is not None
+
+
+async def run(turn: TurnContext) -> None:
+    command = _COMMANDS.get(turn.checkpoint.request.message.strip().lower(), _help)
+    turn.say(await command(turn))
+    await turn.finish()

@@ -1,0 +1,80 @@
+"""Summarizes earlier messages when a conversation outgrows the model's context."""
+
+import json
+
+from workflow_copilot.copilot import prompt
+from workflow_copilot.copilot.checkpoint import Checkpoint
+from workflow_copilot.copilot.context import TurnContext
+from workflow_copilot.copilot.listener import RetryAnnouncer
+from workflow_copilot.llm import Json, Model, ModelFault, ModelRequest
+from workflow_copilot.llm.sections import section
+from workflow_copilot.store import chats
+from workflow_copilot.text import clip
+from workflow_copilot.v1.copilot_pb2 import ChatMessage, Sender
+from workflow_copilot.v1.turn_pb2 import Compaction, ErrorCode, TurnEvent
+
+NOTICE = "Earlier messages were summarized to fit within context limits."
+NEARLY_FULL = 0.8
+CHARS_PER_TOKEN = 3  # On the safe side for YAML and JSON.
+SMALLEST_RECORD_CHARS = 4000
+SUMMARY_CHARS = 8000
+
+
+def can_help(checkpoint: Checkpoint) -> bool:
+    return not checkpoint.just_compacted and bool(checkpoint.history or len(checkpoint.messages) > 1)
+
+
+def is_due(turn: TurnContext, system: str) -> bool:
+    checkpoint = turn.checkpoint
+    if not can_help(checkpoint):
+        return False
+    unread = sum(len(block.get("text") or block.get("content", "")) for block in checkpoint.messages[-1]["content"])
+    known = checkpoint.context_tokens or len(system) // CHARS_PER_TOKEN
+    return known + unread // CHARS_PER_TOKEN > turn.settings.context_tokens * NEARLY_FULL
+
+
+async def compact(turn: TurnContext, model: Model, model_id: str) -> None:
+    """The conversation begins afresh with the summary, the request and the draft."""
+    checkpoint = turn.checkpoint
+    checkpoint.summary = await _summarize(turn, model, model_id)
+    checkpoint.history, checkpoint.just_compacted = [], True
+    checkpoint.restart_conversation()
+    turn.journal.emit(TurnEvent(compaction=Compaction(message=NOTICE)))
+    notice = ChatMessage(sender=Sender.SENDER_SYSTEM, content=NOTICE, turn_id=turn.row.id)
+    await turn.save(lambda tx: chats.add_message(tx, turn.row.chat_id, notice))
+
+
+async def _summarize(turn: TurnContext, model: Model, model_id: str) -> str:
+    entries = _record(turn.checkpoint)
+    size = turn.settings.context_tokens * CHARS_PER_TOKEN // 2
+    while True:
+        share = max(size // len(entries), 100)
+        record = prompt.json_lines([{**entry, "text": clip(entry["text"], share)} for entry in entries])
+        message = {"role": "user", "content": section("record", await turn.without_secrets(record))}
+        request = ModelRequest(model_id, prompt.text_of("summarize.md"), [message], turn.settings.max_output_tokens)
+        try:
+            reply = await model.complete(request, RetryAnnouncer(turn))
+        except ModelFault as fault:
+            # The model's real context may be smaller than the setting says.
+            if fault.code != ErrorCode.ERROR_CODE_PROMPT_TOO_LONG or min(size, len(record)) <= SMALLEST_RECORD_CHARS:
+                raise
+            size = min(size, len(record)) // 4
+        else:
+            turn.count_usage(reply.usage)
+            return clip(reply.text.strip() or record, SUMMARY_CHARS)
+
+
+def _record(checkpoint: Checkpoint) -> list[Json]:
+    entries = [{"from": "earlier summary", "text": checkpoint.summary}] if checkpoint.summary else []
+    entries += [*checkpoint.history, {"from": "user", "text": checkpoint.request.message}]
+    for message in checkpoint.messages[1:]:
+        for block in message["content"]:
+            if block["type"] == "text":
+                entries.append(
+                    {"from": "assistant" if message["role"] == "assistant" else "service", "text": block["text"]}
+                )
+            elif block["type"] == "tool_use":
+                entries.append({"from": f"assistant, to {block['name']}", "text": json.dumps(block["input"])})
+            elif block["type"] == "tool_result":
+                entries.append({"from": "tool", "text": block["content"]})
+    return entries

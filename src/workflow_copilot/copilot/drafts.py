@@ -1,0 +1,132 @@
+"""What a turn does with workflow text. These are pure functions, so that workers can run them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from workflow_copilot import wire
+from workflow_copilot.text import clip, plural
+from workflow_copilot.v1.proposal_pb2 import Proposal
+from workflow_copilot.workflow import (
+    Diagnostic,
+    Limits,
+    Repair,
+    Repaired,
+    RepairMode,
+    Severity,
+    apply_edits,
+    check,
+    new_errors,
+    parse_edits,
+    repair,
+)
+from workflow_copilot.workflow.diff import changes, unified_diff
+from workflow_copilot.workflow.dry_run import dry_run
+from workflow_copilot.workflow.masking import mask, restore
+from workflow_copilot.workflow.merge import merge
+from workflow_copilot.workflow.outline import block_source, outline, search
+from workflow_copilot.workflow.risk import risks
+
+WHOLE_WORKFLOW_CHARS = 24_000
+"""A larger workflow goes to the model as an outline."""
+OUTLINE_CHARS = 12_000
+MAX_LISTED = 30
+
+
+@dataclass(frozen=True)
+class View:
+    """A workflow as the model sees it."""
+
+    text: str
+    is_outline: bool
+    diagnostics: Sequence[Diagnostic]
+
+
+def view(text: str, limits: Limits) -> View:
+    masked = mask(text)
+    large = len(masked) > WHOLE_WORKFLOW_CHARS
+    return View(outline(masked, OUTLINE_CHARS) if large else masked, large, diagnose(text, limits))
+
+
+def read_blocks(text: str, labels: list[str]) -> str:
+    return block_source(mask(text), labels)
+
+
+def read_lines(text: str, first: int, last: int) -> str:
+    lines = mask(text).split("\n")
+    return "\n".join(lines[first - 1 : last]) or f"The draft has {plural(len(lines), 'line')}."
+
+
+def find(text: str, query: str, max_hits: int) -> str:
+    return search(mask(text), query, max_hits)
+
+
+def walk(text: str, parameters: dict[str, Any], outputs: dict[str, Any], limits: Limits) -> str:
+    # Masked first: a template could respell a secret, and redaction would then miss it.
+    return str(dry_run(mask(text), parameters, outputs, limits=limits))
+
+
+def diagnose(text: str, limits: Limits) -> Sequence[Diagnostic]:
+    return check(text, whole=True, limits=limits).diagnostics
+
+
+def errors_among(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    return [diagnostic for diagnostic in diagnostics if diagnostic.severity is Severity.ERROR]
+
+
+def old_diagnostics(text: str, limits: Limits) -> list[Diagnostic]:
+    """What is wrong with `text` through no fault of a turn, including what shows only once it is repaired."""
+    as_written = list(diagnose(text, limits))
+    return as_written + new_errors(as_written, mend(text, limits).errors) if errors_among(as_written) else as_written
+
+
+def mend(text: str, limits: Limits) -> Repaired:
+    return repair(text, RepairMode.SAFE, whole=True, positions_in_result=True, limits=limits)
+
+
+def edit(text: str, edits: list[dict[str, Any]], limits: Limits) -> Repaired:
+    """Raises EditError or MaskError."""
+    return replace(text, apply_edits(text, parse_edits(edits), limits=limits), limits)
+
+
+def replace(text: str, new_text: str, limits: Limits) -> Repaired:
+    """Raises MaskError."""
+    return mend(restore(new_text, text), limits)
+
+
+def errors_first(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    return sorted(diagnostics, key=lambda diagnostic: diagnostic.severity is not Severity.ERROR)
+
+
+def listing(diagnostics: Sequence[Diagnostic]) -> str:
+    return _bullets([f"{diagnostic.severity.name.lower()} {diagnostic}" for diagnostic in errors_first(diagnostics)])
+
+
+def repair_listing(repairs: Sequence[Repair]) -> str:
+    return _bullets([repair.message for repair in repairs])
+
+
+def _bullets(items: list[str]) -> str:
+    more = [f"and {len(items) - MAX_LISTED:,} more"] if len(items) > MAX_LISTED else []
+    return "\n".join(f"- {clip(item, 1000)}" for item in items[:MAX_LISTED] + more)
+
+
+def compare(base: str, draft: str, limits: Limits) -> bytes:
+    """The computed part of a Proposal, serialized."""
+    return Proposal(
+        unified_diff=unified_diff(base, draft),
+        changes=wire.changes(changes(base, draft)),
+        diagnostics=wire.diagnostics(diagnose(draft, limits)),
+        risks=wire.risks(risks(base, draft)),
+    ).SerializeToString()
+
+
+def merge_checked(base: str, proposed: str, latest: str, limits: Limits) -> tuple[str, str]:
+    """The merged text, and what is wrong with it if it must not be stored."""
+    merged = merge(base, proposed, latest)
+    if merged is None:
+        return "", "both changed the same lines"
+    # An error may stay only if the newer version has it too: the merge must not add one to what is stored.
+    if added := new_errors(diagnose(latest, limits), diagnose(merged, limits)):
+        return "", f"merging them would add an error: {clip(str(added[0]), 500)}"
+    return merged, ""

@@ -1,0 +1,55 @@
+"""One runner's stint on one turn: from a checkpoint to the turn's next rest, whatever goes wrong."""
+
+from datetime import timedelta
+
+from workflow_copilot import telemetry
+from workflow_copilot.copilot import commands
+from workflow_copilot.copilot.agent import Agent
+from workflow_copilot.copilot.context import TurnContext
+from workflow_copilot.copilot.journal import Fenced
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.llm import ModelFault
+from workflow_copilot.telemetry import log
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.v1.turn_pb2 import ErrorCode, StreamError
+
+MAX_CRASHES = 3
+"""Takeovers in a row with no step between them. One more, and the turn itself is the suspect."""
+
+_STORE_FAILURES = (ErrorReason.ERROR_REASON_DATABASE_UNAVAILABLE, ErrorReason.ERROR_REASON_STORAGE_FULL)
+
+
+async def play(turn: TurnContext) -> None:
+    """Raises only if no closing event can be written: Fenced, or the store's ServiceError."""
+    try:
+        if turn.row.crashes > MAX_CRASHES:
+            message = "The service was interrupted again and again while working on this — please retry"
+            await turn.fail(StreamError(message=message, retryable=True, code=ErrorCode.ERROR_CODE_RUNNER_LOST))
+        elif commands.is_command(turn.checkpoint.request.message):
+            await commands.run(turn)
+        elif turn.resources.model is None:
+            raise ModelFault(ErrorCode.ERROR_CODE_MODEL_AUTHENTICATION, "this replica has no model credentials")
+        else:
+            await Agent(turn, turn.resources.model).run()
+    except ModelFault as fault:
+        await turn.fail(_model_error(fault))
+    except Exception as error:
+        if isinstance(error, Fenced) or (isinstance(error, ServiceError) and error.reason in _STORE_FAILURES):
+            raise
+        await turn.fail(_internal_error())
+
+
+def _model_error(fault: ModelFault) -> StreamError:
+    reference = telemetry.new_reference()
+    log.error("model call failed", code=fault.name, error=fault.raw, reference=reference)
+    error = StreamError(message=fault.message, retryable=fault.retryable, code=fault.code, reference=reference)
+    if fault.retryable and fault.retry_after:
+        error.retry_after.FromTimedelta(timedelta(seconds=fault.retry_after))
+    return error
+
+
+def _internal_error() -> StreamError:
+    reference = telemetry.new_reference()
+    log.exception("turn failed", reference=reference)
+    message = f"Something went wrong on our side — please retry (reference {reference})"
+    return StreamError(message=message, retryable=True, code=ErrorCode.ERROR_CODE_INTERNAL, reference=reference)

@@ -1,0 +1,111 @@
+"""Wires the service together, starts it and drains it."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Coroutine
+from dataclasses import dataclass
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2_grpc
+
+from workflow_copilot.activity.explainer import Explainer
+from workflow_copilot.activity.library import RunLibrary
+from workflow_copilot.copilot.turns import Turns
+from workflow_copilot.llm import connect_model
+from workflow_copilot.resources import Resources
+from workflow_copilot.server import reflection, transport
+from workflow_copilot.server.activity import ActivityService
+from workflow_copilot.server.conversion import ConversionService
+from workflow_copilot.server.copilot import CopilotService
+from workflow_copilot.server.health import Health
+from workflow_copilot.server.housekeeping import keep_house
+from workflow_copilot.server.rpc import Gate
+from workflow_copilot.server.workflows import WorkflowService
+from workflow_copilot.settings import Settings, SettingsError, is_loopback
+from workflow_copilot.skyvern.fetch import fetcher
+from workflow_copilot.store import open_database, organizations
+from workflow_copilot.telemetry import log
+from workflow_copilot.v1 import activity_pb2, conversion_pb2, copilot_pb2, workflow_pb2
+from workflow_copilot.workers import Workers
+
+
+@dataclass(frozen=True)
+class Serving:
+    address: str
+    resources: Resources
+
+
+@contextlib.asynccontextmanager
+async def serve(settings: Settings, take_over: bool = True) -> AsyncIterator[Serving]:
+    """Serve until the block is left, then drain. Raises SettingsError if the service cannot start."""
+    async with contextlib.AsyncExitStack() as stack:
+        resources = await _open_resources(settings, stack)
+        await _require_authentication(resources)
+        library = RunLibrary(resources, fetcher(resources))
+        explainer = Explainer(resources, library)
+        stack.push_async_callback(explainer.close)
+        turns = Turns(resources)
+        servicers: dict[Any, list[object]] = {
+            copilot_pb2: [CopilotService(resources, turns)],
+            workflow_pb2: [WorkflowService(resources)],
+            activity_pb2: [ActivityService(resources, library, explainer)],
+            conversion_pb2: [ConversionService(resources.workers, settings.limits)],
+        }
+
+        server = grpc.aio.server(options=transport.options(settings))
+        gate, names = Gate(resources), []
+        for module, implementations in servicers.items():
+            (service,) = module.DESCRIPTOR.services_by_name.values()
+            server.add_generic_rpc_handlers([gate.bind(service, *implementations)])
+            names.append(service.full_name)
+        status = Health(resources.database, names)
+        health_pb2_grpc.add_HealthServicer_to_server(status.servicer, server)
+        server.add_generic_rpc_handlers(reflection.handlers([*names, health.SERVICE_NAME]))
+        address = transport.listen(server, settings)
+        stack.enter_context(transport.serve_metrics(settings))
+
+        # These are undone from the bottom up, which is the order of a drain.
+        await status.start()
+        await server.start()
+        stack.push_async_callback(server.stop, settings.drain_seconds)
+        await turns.runner.start(take_over)
+        stack.push_async_callback(turns.runner.drain)
+        stack.push_async_callback(status.set_ready, False)
+        await stack.enter_async_context(_in_background(status.follow_database(), keep_house(resources)))
+
+        log.info("serving", address=address, model=settings.model if resources.model else None)
+        yield Serving(address, resources)
+        log.info("draining")
+
+
+async def _open_resources(settings: Settings, stack: contextlib.AsyncExitStack) -> Resources:
+    if model := connect_model(settings):
+        stack.push_async_callback(model.close)
+    database = await open_database(settings.database, settings.database_connections, settings.lease_seconds)
+    stack.push_async_callback(database.close)
+    workers = Workers(settings.workers)
+    stack.push_async_callback(workers.close)
+    return Resources(settings, database, workers, model)
+
+
+async def _require_authentication(resources: Resources) -> None:
+    settings = resources.settings
+    if is_loopback(settings.listen) or settings.allow_unauthenticated or settings.organization_header:
+        return
+    if not settings.tls_client_ca and not await resources.database.read(organizations.any_key_was_created):
+        raise SettingsError(
+            f"refusing to listen on {settings.listen} with no authentication: "
+            "run `workflow-copilot keys create`, or pass --allow-unauthenticated"
+        )
+
+
+@contextlib.asynccontextmanager
+async def _in_background(*jobs: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

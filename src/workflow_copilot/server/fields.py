@@ -1,0 +1,57 @@
+"""Checks of request fields that several servicers share."""
+
+import json
+from typing import Any
+
+from google.protobuf.message import Message
+
+from workflow_copilot.errors import invalid, too_large
+from workflow_copilot.settings import Settings
+
+MAX_NAME_CHARS = 200
+MAX_NOTE_CHARS = 2000
+
+
+def name(field: str, value: str) -> str:
+    """An id or an actor: it goes into queries and logs."""
+    short(field, value, MAX_NAME_CHARS)
+    if not value.isprintable():
+        raise invalid(field, "holds a control character")
+    return value
+
+
+def check_ids(request: Message) -> None:
+    for field, value in request.ListFields():
+        if field.name.endswith("_id") and isinstance(value, str):
+            name(field.name, value)
+
+
+def required(field: str, value: str) -> str:
+    if not value.strip():
+        raise invalid(field, "is empty")
+    return value
+
+
+def short(field: str, value: str, limit: int) -> str:
+    if len(value) > limit:
+        raise too_large(field, len(value), limit, "characters")
+    return value
+
+
+def workflow_text(field: str, value: str, settings: Settings) -> str:
+    if (size := len(value.encode())) > settings.max_workflow_bytes:
+        raise too_large(field, size, settings.max_workflow_bytes, "bytes")
+    return value
+
+
+def json_object(field: str, text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        raise invalid(field, f"is not JSON: {error}") from None
+    except (ValueError, RecursionError):
+        raise invalid(field, "is nested too deeply, or holds a number or character that JSON cannot") from None
+    if not isinstance(value, dict):
+        raise invalid(field, "must be a JSON object")
+    return value

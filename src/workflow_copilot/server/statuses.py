@@ -1,0 +1,62 @@
+"""The one mapping from errors to gRPC statuses."""
+
+from datetime import timedelta
+
+import grpc
+from google.protobuf.any_pb2 import Any
+from google.rpc import error_details_pb2, status_pb2
+from grpc_status import rpc_status
+
+from workflow_copilot import telemetry
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.text import clip
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+
+DOMAIN = "workflow-copilot"
+
+_REASONS = {
+    grpc.StatusCode.INVALID_ARGUMENT: (
+        "INVALID_FIELD LIMIT_EXCEEDED CHAT_WORKFLOW_MISMATCH REQUEST_ID_REUSED EDIT_REFUSED"
+    ),
+    grpc.StatusCode.NOT_FOUND: (
+        "WORKFLOW_NOT_FOUND VERSION_NOT_FOUND CHAT_NOT_FOUND TURN_NOT_FOUND PROPOSAL_NOT_FOUND RUN_NOT_FOUND "
+        "SKYVERN_WORKFLOW_NOT_FOUND"
+    ),
+    grpc.StatusCode.ALREADY_EXISTS: "EXTERNAL_ID_TAKEN",
+    grpc.StatusCode.ABORTED: "STALE_VERSION MERGE_CONFLICT STALE_SEQUENCE SKYVERN_COPY_CHANGED",
+    grpc.StatusCode.FAILED_PRECONDITION: (
+        "TURN_IN_PROGRESS TURN_NOT_PAUSED TURN_NOT_RETRYABLE PROPOSAL_NOT_PENDING MODEL_NOT_CONFIGURED "
+        "SKYVERN_NOT_CONFIGURED SKYVERN_REFUSED WORKFLOW_INVALID"
+    ),
+    grpc.StatusCode.OUT_OF_RANGE: "EVENTS_EXPIRED",
+    grpc.StatusCode.UNAUTHENTICATED: "UNAUTHENTICATED",
+    grpc.StatusCode.PERMISSION_DENIED: "SCOPE_DENIED",
+    grpc.StatusCode.RESOURCE_EXHAUSTED: "TOO_MANY_TURNS TOKEN_QUOTA_SPENT STORAGE_FULL",
+    grpc.StatusCode.UNAVAILABLE: "OVERLOADED DRAINING DATABASE_UNAVAILABLE SKYVERN_UNAVAILABLE",
+    grpc.StatusCode.INTERNAL: "INTERNAL",
+}
+CODES = {reason: code for code, reasons in _REASONS.items() for reason in reasons.split()}
+
+
+def to_status(error: Exception) -> grpc.Status:
+    if not isinstance(error, ServiceError):
+        reference = telemetry.new_reference()
+        telemetry.log.error("call failed", reference=reference, exc_info=error)
+        message = f"Something went wrong on our side (reference {reference})"
+        error = ServiceError(ErrorReason.ERROR_REASON_INTERNAL, message, reference=reference)
+    reason = ErrorReason.Name(error.reason).removeprefix("ERROR_REASON_")
+    metadata = {key: _fit(value, 400) for key, value in error.metadata.items()}
+    details = [error_details_pb2.ErrorInfo(reason=reason, domain=DOMAIN, metadata=metadata)]
+    if error.retry_after is not None:
+        details.append(error_details_pb2.RetryInfo(retry_delay=timedelta(seconds=error.retry_after)))
+    status = status_pb2.Status(code=CODES[reason].value[0], message=_fit(error.message, 1000))
+    for detail in details:
+        packed = Any()
+        packed.Pack(detail)
+        status.details.append(packed)
+    return rpc_status.to_status(status)
+
+
+def _fit(text: str, max_bytes: int) -> str:
+    """Clients drop trailers over 8 KB, and the message travels twice, once percent-encoded."""
+    return clip(text, max_bytes).encode(errors="replace")[: max_bytes + 2].decode(errors="ignore")

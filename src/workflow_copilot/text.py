@@ -1,0 +1,24 @@
+"""Small helpers for text that people or the model will read."""
+
+import re
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def clip(text: str, limit: int) -> str:
+    """At most `limit` characters, with the cut marked."""
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def one_line(text: str, limit: int) -> str:
+    """A short line with no control characters."""
+    return clip(" ".join("".join(c if c.isprintable() else " " for c in text[: limit * 4]).split()), limit)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def printable(text: str) -> str:
+    """Safe for a terminal: control characters but newline and tab are spelled out, bidi overrides too."""
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)

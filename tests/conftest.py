@@ -1,0 +1,89 @@
+import contextlib
+import os
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from tests.support import postgres as postgres_support
+from tests.support.service import NOWHERE, Stubs, is_cleared
+from workflow_copilot import telemetry
+from workflow_copilot.server.app import serve
+from workflow_copilot.settings import Settings
+from workflow_copilot.testing import ScriptedModel
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_inherited_settings(monkeypatch, tmp_path):
+    """No test can reach a real model, Skyvern or collector, or the user's own database."""
+    for name in filter(is_cleared, list(os.environ)):
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", NOWHERE)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+
+
+@pytest.fixture(autouse=True)
+def _logs():
+    telemetry.configure_logs("info")
+
+
+@pytest.fixture
+async def model(monkeypatch):
+    async with ScriptedModel() as scripted:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", scripted.url)
+        yield scripted
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not postgres_support.binaries():
+        why = "no PostgreSQL server is installed (initdb was not found)"
+        pytest.fail(why) if os.environ.get("REQUIRE_POSTGRES") else pytest.skip(why)
+    with postgres_support.Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+async def postgres_url(postgres):
+    return await postgres.new_database()
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path / 'copilot.sqlite3'}"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+async def start(model, sqlite_url):
+    """Starts the real server in this process, on a real socket. `await replica.stop()` drains it early."""
+    async with contextlib.AsyncExitStack() as everything:
+
+        async def start(database=sqlite_url, **settings):
+            stack = await everything.enter_async_context(contextlib.AsyncExitStack())
+            quick = {"listen": "127.0.0.1:0", "model_backoff_seconds": 0.01, "drain_seconds": 2}
+            serving = await stack.enter_async_context(serve(Settings(database=database, **quick | settings)))
+            stubs = Stubs(serving.address)
+            everything.push_async_callback(stubs.channel.close)
+            stubs.resources, stubs.database, stubs.stop = serving.resources, serving.resources.database, stack.aclose
+            return stubs
+
+        yield start
+
+
+@pytest.fixture
+async def service(start):
+    return await start()
+
+
+@pytest.fixture
+async def either_service(start, database_url):
+    """The test runs once on each database."""
+    return await start(database_url)

@@ -1,0 +1,127 @@
+"""Model faults: retried when transient, typed when not, and never shown raw."""
+
+import pytest
+
+from tests.support.calls import refused
+from tests.support.ports import free_port
+from tests.support.turns import DONE, WORKFLOW, history, kind, retry, send, set_wait, shown, stored, told, waiting
+from workflow_copilot.testing import Step
+from workflow_copilot.v1 import copilot_pb2 as pb
+from workflow_copilot.v1.turn_pb2 import STAGE_RETRYING, TURN_STATE_FAILED, ErrorCode
+
+RAW = "raw detail 10.1.2.3"
+TRANSIENT = {
+    "reset": ({"fault": "reset"}, "CONNECTION_LOST"),
+    "cut": ({"fault": "cut"}, "CONNECTION_LOST"),
+    "empty": ({"fault": "empty"}, "CONNECTION_LOST"),
+    "stall": ({"fault": "stall"}, "MODEL_TIMEOUT"),
+    "pings": ({"fault": "pings"}, "MODEL_TIMEOUT"),
+    "overload in a 200": ({"fault": "error_event"}, "MODEL_OVERLOADED"),
+    "api error in a 200": ({"fault": "error_event", "error_type": "api_error"}, "MODEL_UNAVAILABLE"),
+    "429": ({"status": 429}, "RATE_LIMITED"),
+    "500": ({"status": 500}, "MODEL_UNAVAILABLE"),
+    "503": ({"status": 503}, "MODEL_UNAVAILABLE"),
+    "529": ({"status": 529}, "MODEL_OVERLOADED"),
+    "gateway 400": ({"status": 400, "error_message": "read econnRESET"}, "CONNECTION_LOST"),
+    "gateway 502": ({"status": 502, "error_message": "The Socket connection was closed unexpectedly"}, "CONNECTION_LOST"),
+    "gateway event": ({"fault": "error_event", "error_type": "x", "error_message": "NETWORK SOCKET DISCONNECTED"}, "CONNECTION_LOST"),
+    "gateway 424": ({"status": 424, "error_message": "An existing connection was forcibly closed"}, "CONNECTION_LOST"),
+}  # fmt: skip
+LASTING = {
+    "bad key": ({"status": 401, "error_message": "ECONNRESET"}, "MODEL_AUTHENTICATION"),
+    "402": ({"status": 402}, "NO_CREDIT"),
+    "low credit": ({"status": 400, "error_message": "Your credit balance is too low"}, "NO_CREDIT"),
+    "spend limit": ({"status": 429, "error_code": "enforced_spend_limit_reached"}, "SPEND_LIMIT"),
+    "refusal": ({"stop_reason": "refusal"}, "REFUSAL"),
+    "too long": ({"status": 400, "error_message": "prompt is too long: 9 > 8"}, "PROMPT_TOO_LONG"),
+    "no such model": ({"status": 404}, "MODEL_NOT_FOUND"),
+    "other 400": ({"status": 400}, "MODEL_REJECTED_REQUEST"),
+}
+
+
+def faulty(fields):
+    return Step(**{"text": "Half a sent", "error_message": RAW, **fields})
+
+
+def retries(events):
+    return [event.progress for event in events if event.progress.stage == STAGE_RETRYING]
+
+
+@pytest.mark.parametrize(("fields", "code"), TRANSIENT.values(), ids=TRANSIENT)
+async def test_a_transient_fault_is_retried_three_times_and_then_typed(start, model, fields, code):
+    service = await start(model_stall_seconds=0.4 if code == "MODEL_TIMEOUT" else 60)
+    model.play(*[faulty(fields)] * 4)
+    events = await send(service)
+    error = events[-1].error
+    assert (error.code, error.retryable) == (ErrorCode.Value(f"ERROR_CODE_{code}"), True)
+    assert [(each.attempt, each.max_attempts) for each in retries(events)] == [(1, 3), (2, 3), (3, 3)]
+    assert shown(events) == "" and RAW not in str(events)
+    if code == "CONNECTION_LOST":
+        assert error.message == "Anthropic connection interrupted — please retry"
+
+
+async def test_a_model_that_cannot_be_reached_is_a_lost_connection(start, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{free_port()}")
+    assert (await send(await start()))[-1].error.code == ErrorCode.ERROR_CODE_CONNECTION_LOST
+
+
+@pytest.mark.parametrize(("fields", "code"), LASTING.values(), ids=LASTING)
+async def test_a_lasting_fault_is_not_retried(service, model, fields, code):
+    model.play(faulty(fields))
+    events = await send(service)
+    assert (events[-1].error.code, events[-1].error.retryable) == (ErrorCode.Value(f"ERROR_CODE_{code}"), False)
+    assert len(model.requests) == 1 and RAW not in str(events)
+    with refused("FAILED_PRECONDITION", "TURN_NOT_RETRYABLE"):
+        await retry(service, events[-1])
+
+
+async def test_only_the_broken_call_is_made_again_and_its_text_is_reset(service, model):
+    model.play(set_wait(10, "First."), faulty({"fault": "reset"}), Step(text="Second."))
+    events = await send(service)
+    assert [event.text_reset.segment for event in events if kind(event) == "text_reset"] == [2]
+    assert shown(events) == events[-1].completed.message == "First.\n\nSecond."
+    assert model.requests[1] == model.requests[2]
+
+
+async def test_retry_after_is_honoured_up_to_a_cap(service, model, monkeypatch):
+    monkeypatch.setattr("workflow_copilot.llm.claude.LONGEST_WAIT_SECONDS", 0.3)
+    waits = [0.2, 3600, "soon", 3600]
+    model.play(*[Step(status=429, retry_after=wait) for wait in waits])
+    events = await send(service)
+    delays = [each.delay.ToMilliseconds() for each in retries(events)]
+    assert delays[:2] == [200, 300] and 30 <= delays[2] <= 50
+    assert events[-1].error.retry_after.seconds == 3600
+
+
+async def test_the_error_is_in_the_history_until_a_retry_goes_on_from_the_checkpoint(either_service, model):
+    service = either_service
+    model.play(set_wait(10, "Editing."), *[Step(status=529)] * 4, DONE)
+    error = (await send(service))[-1]
+    chat = await history(service, error.chat_id)
+    assert [m.sender for m in chat.messages] == [pb.SENDER_USER, pb.SENDER_ASSISTANT, pb.SENDER_SYSTEM]
+    assert chat.messages[-1].error == chat.latest_turn.error == error.error
+    assert chat.latest_turn.state == TURN_STATE_FAILED
+    assert (await stored(service, chat.chat.workflow_id)).yaml == WORKFLOW
+
+    with refused("ABORTED", "STALE_SEQUENCE"):
+        await retry(service, error, expected_sequence=error.sequence - 1)
+    events = await retry(service, error, expected_sequence=error.sequence)
+    assert events[-1].completed.proposal.workflow_yaml == waiting(10)
+    assert model.requests[-1] == model.requests[1]
+    assert [m.content for m in (await history(service, error.chat_id)).messages] == ["Wait longer", "Editing.\n\nDone."]
+
+
+async def test_only_the_chats_latest_turn_can_be_retried(service, model):
+    model.play(*[Step(status=500)] * 4)
+    error = (await send(service))[-1]
+    await send(service, "/help", chat_id=error.chat_id)
+    with refused("FAILED_PRECONDITION", "TURN_NOT_RETRYABLE"):
+        await retry(service, error)
+
+
+async def test_after_a_change_of_prompt_the_conversation_starts_afresh_from_the_draft(start, model):
+    model.play(set_wait(10), *[Step(status=500)] * 4, DONE)
+    error = (await send(await start()))[-1]
+    events = await retry(await start(extra_rules="A new rule."), error)
+    assert len(model.requests[-1]["messages"]) == 1 and "wait_sec: 10" in told(model.requests[-1])
+    assert events[-1].completed.proposal.workflow_yaml == waiting(10)

@@ -1,0 +1,64 @@
+"""A scratch PostgreSQL server on loopback, from the binaries that are installed."""
+
+import getpass
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import asyncpg
+
+from tests.support.ports import free_port
+
+OWNER = "postgres" if os.geteuid() == 0 else None  # The server refuses to run as root.
+
+
+def binaries():
+    """The folder that holds initdb, or None."""
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
+    found = debian[-1] if debian else shutil.which("initdb")
+    return found and Path(found).resolve().parent
+
+
+class Postgres:
+    def __init__(self, durable=False):
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="copilot-postgres-"))
+        self._options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync={'on' if durable else 'off'}"
+
+    def __enter__(self):
+        shutil.chown(self.folder, OWNER or getpass.getuser())
+        self._run("initdb", "-D", "data", "-U", "copilot", "-A", "trust", "-E", "UTF8", "--no-sync", "--no-locale")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        if (self.folder / "data/postmaster.pid").exists():
+            self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        self._run("pg_ctl", "start", "-w", "-D", "data", "-l", "log", "-o", self._options)
+
+    def stop(self):
+        """As a crash would: nothing is flushed or closed."""
+        self._run("pg_ctl", "stop", "-w", "-D", "data", "-m", "immediate")
+
+    def url(self):
+        return f"postgresql://copilot@127.0.0.1:{self.port}/postgres"
+
+    async def new_database(self):
+        """The URL of an empty schema, which is far quicker to make than a database."""
+        name = f"test_{uuid.uuid4().hex}"
+        connection = await asyncpg.connect(self.url())
+        try:
+            await connection.execute(f"CREATE SCHEMA {name}")
+        finally:
+            await connection.close()
+        return f"{self.url()}?search_path={name}"
+
+    def _run(self, program, *arguments):
+        command = [binaries() / program, *arguments]
+        subprocess.run(command, cwd=self.folder, user=OWNER, check=True, stdout=subprocess.DEVNULL)

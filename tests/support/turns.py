@@ -1,0 +1,121 @@
+"""A small workflow, scripted edits of it, and shorthands for turns."""
+
+from tests.support.calls import collect
+from workflow_copilot.testing import Step, ToolUse
+from workflow_copilot.v1 import copilot_pb2 as pb
+from workflow_copilot.v1.workflow_pb2 import GetWorkflowRequest, UpdateWorkflowRequest
+
+WORKFLOW = """\
+# Keep this comment.
+title: Report
+workflow_definition:
+  parameters: []
+  blocks:
+    - block_type: goto_url
+      label: open
+      url: 'https://reports.example/'   # and this one
+    - block_type: wait
+      label: pause
+      wait_sec: 5
+"""
+DONE = Step(text="Done.")
+HANG = Step(text="Working on it", fault="stall")
+CLOSING = ("completed", "error", "user_action_required", "cancelled")
+
+
+def waiting(seconds, text=WORKFLOW):
+    return text.replace("wait_sec: 5", f"wait_sec: {seconds}")
+
+
+def call(name, text="", **tool_input):
+    return Step(text=text, tools=[ToolUse(name=name, input=tool_input)])
+
+
+def set_field(label, field, value, text=""):
+    return call("edit_workflow", text, edits=[{"op": "set", "label": label, "field": field, "value": value}])
+
+
+def set_wait(seconds, text=""):
+    """A wait of 0 is an error."""
+    return set_field("pause", "wait_sec", seconds, text)
+
+
+def kind(event):
+    return event.WhichOneof("event")
+
+
+def open_turn(service, message="Wait longer", metadata=(), **fields):
+    if not {"chat_id", "workflow_id"} & fields.keys():
+        fields.setdefault("workflow_yaml", WORKFLOW)
+    return service.copilot.SendMessage(pb.SendMessageRequest(message=message, **fields), metadata=metadata)
+
+
+async def send(service, message="Wait longer", **fields):
+    return whole(await collect(open_turn(service, message, **fields)))
+
+
+async def watch(service, turn_id, after=0):
+    return await collect(service.copilot.WatchTurn(pb.WatchTurnRequest(turn_id=turn_id, after_sequence=after)))
+
+
+async def retry(service, error, **fields):
+    request = pb.RetryTurnRequest(turn_id=error.turn_id, **fields)
+    return whole(await collect(service.copilot.RetryTurn(request)), error.sequence)
+
+
+async def resume(service, pause, action, **fields):
+    request = pb.ResumeTurnRequest(turn_id=pause.turn_id, action=f"USER_ACTION_{action}", **fields)
+    return whole(await collect(service.copilot.ResumeTurn(request)), pause.sequence)
+
+
+def whole(events, after=0):
+    """A stream has no gap or repeat, and exactly one closing event, at its end."""
+    assert [event.sequence for event in events] == list(range(after + 1, after + len(events) + 1))
+    assert [kind(event) in CLOSING for event in events] == [False] * (len(events) - 1) + [True]
+    return events
+
+
+async def read_until(stream, wanted):
+    events = [await stream.read()]
+    while kind(events[-1]) != wanted:
+        events.append(await stream.read())
+    return events
+
+
+def shown(events):
+    segments = {}
+    for event in events:
+        if kind(event) == "text_delta":
+            segments[event.text_delta.segment] = segments.get(event.text_delta.segment, "") + event.text_delta.text
+        elif kind(event) == "text_reset":
+            del segments[event.text_reset.segment]
+    return "\n\n".join(segments.values())
+
+
+async def propose(service, model, seconds=10, **fields):
+    model.play(set_wait(seconds), DONE)
+    return (await send(service, **fields))[-1].completed.proposal
+
+
+async def accept(service, proposal, **fields):
+    request = pb.AcceptProposalRequest(proposal_id=proposal.proposal_id, **fields)
+    return (await service.copilot.AcceptProposal(request)).workflow
+
+
+async def history(service, chat_id, **fields):
+    return await service.copilot.GetChatHistory(pb.GetChatHistoryRequest(chat_id=chat_id, **fields))
+
+
+async def stored(service, workflow_id, version=0):
+    return (await service.workflows.GetWorkflow(GetWorkflowRequest(workflow_id=workflow_id, version=version))).workflow
+
+
+async def update(service, workflow_id, yaml, base_version=1):
+    request = UpdateWorkflowRequest(workflow_id=workflow_id, yaml=yaml, base_version=base_version)
+    return (await service.workflows.UpdateWorkflow(request)).workflow
+
+
+def told(request):
+    """The text of the last message of a request to the model."""
+    content = request["messages"][-1]["content"]
+    return content if isinstance(content, str) else "\n".join(b.get("text") or b["content"] for b in content)
