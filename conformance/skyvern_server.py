@@ -28,6 +28,7 @@ START_SECONDS = 300
 class SkyvernServer:
     url: str
     key: str
+    database: Path
 
 
 @contextlib.contextmanager
@@ -67,7 +68,7 @@ def running() -> Iterator[SkyvernServer]:
         stack.enter_context(_process("Skyvern", command, folder, environment, lambda: _up(f"{url}/api/v1/heartbeat")))
 
         key = re.search(r"(?m)^SKYVERN_API_KEY=['\"]?([^'\"\s]+)", (folder / ".env").read_text())
-        yield SkyvernServer(url, key[1] if key else sys.exit("Skyvern wrote no API key"))
+        yield SkyvernServer(url, key[1] if key else sys.exit("Skyvern wrote no API key"), folder / "skyvern.sqlite3")
 
 
 @contextlib.contextmanager

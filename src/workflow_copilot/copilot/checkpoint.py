@@ -85,6 +85,7 @@ class Checkpoint(_Stored):
     repairs: list[Mend] = Field(default_factory=list)
     tests: dict[str, TestResult] = Field(default_factory=dict)
     """By the hash of the text that was tested."""
+    tests_ended: int = 0
 
     # What a conversation with the model opens with.
     notes: str = ""

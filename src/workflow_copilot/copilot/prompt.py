@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Any
 
-from workflow_copilot.copilot import drafts
+from workflow_copilot.copilot import debugging, drafts, runs
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm.sections import section
 from workflow_copilot.workflow.guide import format_guide
@@ -63,6 +63,8 @@ async def opening(turn: TurnContext) -> str:
         parts.append(notice("draft_in_progress"))
     elif checkpoint.inherited_yaml is not None:
         parts.append(notice("draft_is_pending"))
+    if checkpoint.request.run_id and (run := await runs.stored_run(turn, checkpoint.request.run_id)):
+        parts.append(section("run", await runs.look(turn, run, debugging.overview)))
     if checkpoint.request.allow_test_run:
         parts.append(notice("tests_allowed"))
     for text in (checkpoint.request.message, *checkpoint.guidance):

@@ -7,7 +7,7 @@ from typing import Any
 
 from workflow_copilot import telemetry
 from workflow_copilot.caller import Caller
-from workflow_copilot.copilot import admission, commands, states
+from workflow_copilot.copilot import admission, commands, runs, states
 from workflow_copilot.copilot.checkpoint import Intervention, Request
 from workflow_copilot.copilot.endings import Ending
 from workflow_copilot.copilot.feeds import Feeds
@@ -42,6 +42,10 @@ class Turns:
             raise ServiceError(ErrorReason.ERROR_REASON_MODEL_NOT_CONFIGURED, message, setting="ANTHROPIC_API_KEY")
         sent.message = await self._masked(sent.message)
         request_hash = hashlib.sha256(sent.SerializeToString(deterministic=True)).hexdigest()
+        if sent.run_id:
+            found = await runs.library(self._resources).find(caller.organization, sent.run_id, whole=False)
+            if not (sent.chat_id or sent.workflow_id or sent.HasField("workflow_yaml")):
+                sent.workflow_id = found.run.workflow_id
         request = Request(
             message=sent.message,
             actor=caller.actor,

@@ -19,7 +19,8 @@ from workflow_copilot.server.activity import ActivityService
 from workflow_copilot.server.conversion import ConversionService
 from workflow_copilot.server.copilot import CopilotService
 from workflow_copilot.server.health import Health
-from workflow_copilot.server.housekeeping import keep_house
+from workflow_copilot.server.housekeeping import keep_house, sweeping_tests
+from workflow_copilot.server.publishing import PublishingService
 from workflow_copilot.server.rpc import Gate
 from workflow_copilot.server.workflows import WorkflowService
 from workflow_copilot.settings import Settings, SettingsError, is_loopback
@@ -48,7 +49,7 @@ async def serve(settings: Settings, take_over: bool = True) -> AsyncIterator[Ser
         turns = Turns(resources)
         servicers: dict[Any, list[object]] = {
             copilot_pb2: [CopilotService(resources, turns)],
-            workflow_pb2: [WorkflowService(resources)],
+            workflow_pb2: [WorkflowService(resources), PublishingService(resources)],
             activity_pb2: [ActivityService(resources, library, explainer)],
             conversion_pb2: [ConversionService(resources.workers, settings.limits)],
         }
@@ -66,6 +67,8 @@ async def serve(settings: Settings, take_over: bool = True) -> AsyncIterator[Ser
         stack.enter_context(transport.serve_metrics(settings))
 
         # These are undone from the bottom up, which is the order of a drain.
+        if take_over:
+            await stack.enter_async_context(sweeping_tests(resources))
         await status.start()
         await server.start()
         stack.push_async_callback(server.stop, settings.drain_seconds)

@@ -10,7 +10,7 @@ from workflow_copilot.store import Tx, organizations
 from workflow_copilot.store.organizations import Scope
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 
-FULL_SCOPE_ONLY = {"PublishWorkflow", "DeleteWorkflow", "DeleteChat"}
+FULL_SCOPE_ONLY = {"PublishWorkflow", "LinkWorkflow", "DeleteWorkflow", "DeleteChat"}
 
 
 async def identify(tx: Tx, settings: Settings, metadata: Mapping[str, str]) -> Caller:

@@ -1,9 +1,12 @@
-"""Erases what has outlived its retention. Any number of replicas can do so at once."""
+"""Erases what has outlived its retention, and what tests left in Skyvern. Any number of replicas can do so at once."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
 
+from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
+from workflow_copilot.skyvern import scratch
 from workflow_copilot.store import Tx, chats, runs, turns
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.telemetry import log
@@ -31,3 +34,29 @@ async def keep_house(resources: Resources) -> None:
                 await resources.database.scrub()
         except Exception:
             log.exception("housekeeping failed")
+
+
+@contextlib.asynccontextmanager
+async def sweeping_tests(resources: Resources) -> AsyncIterator[None]:
+    """Sweep each second, since an abandoned test is still acting on real sites, and once more at the end."""
+    ending = asyncio.Event()
+
+    async def keep_sweeping() -> None:
+        is_last = False
+        while not is_last:
+            with contextlib.suppress(TimeoutError):
+                is_last = await asyncio.wait_for(ending.wait(), 1)
+            try:
+                await scratch.sweep(resources)
+            except ServiceError:
+                pass  # The database is down, which the health check reports.
+            except Exception:
+                log.exception("sweeping test runs failed")
+
+    task = asyncio.create_task(keep_sweeping())
+    try:
+        yield
+    finally:
+        ending.set()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(task, 3)

@@ -31,15 +31,17 @@ class WorkflowService:
         return pb.CreateWorkflowResponse(workflow=workflow)
 
     async def GetWorkflow(self, request: pb.GetWorkflowRequest, caller: Caller) -> pb.GetWorkflowResponse:
-        external_id = request.external_id
-        if bool(request.workflow_id) == bool(external_id):
-            raise invalid("workflow_id", "or external_id is needed, but not both")
+        given = [name for name in ("workflow_id", "external_id", "skyvern_workflow_id") if getattr(request, name)]
+        if len(given) != 1:
+            raise invalid("workflow_id", "or external_id or skyvern_workflow_id is needed, but only one of them")
+        name, value = given[0], getattr(request, given[0])
+        find = workflows.find_by_external_id if request.external_id else workflows.find_by_skyvern_id
 
         async def read(tx: Tx) -> pb.Workflow:
-            workflow_id = request.workflow_id or await workflows.find_by_external_id(tx, caller.org, external_id)
+            workflow_id = request.workflow_id or await find(tx, caller.org, value)
             if not workflow_id:
-                message = f"There is no workflow with the external_id {external_id!r}"
-                raise ServiceError(ErrorReason.ERROR_REASON_WORKFLOW_NOT_FOUND, message, external_id=external_id)
+                message = f"There is no workflow with the {name} {value!r}"
+                raise ServiceError(ErrorReason.ERROR_REASON_WORKFLOW_NOT_FOUND, message, **{name: value})
             return await workflows.get(tx, caller.org, workflow_id, request.version)
 
         return pb.GetWorkflowResponse(workflow=await self._database.read(read))

@@ -23,14 +23,17 @@ def _test_run(row: Row) -> TestRunRow:
     return TestRunRow(*(row[field.name] for field in dataclasses.fields(TestRunRow)))
 
 
-async def begin(tx: Tx, test_id: str, organization: str, turn_id: str) -> TestRunRow:
-    """A new row, or the one that an earlier runner of this turn left."""
+async def begin(tx: Tx, test_id: str, organization: str, turn_id: str) -> None:
+    """Does nothing if an earlier runner of this turn began the test."""
     await tx.run(
         """INSERT INTO test_runs (id, organization, turn_id, scratch_id, started, run_id, removed, sweep_after,
                                   create_time)
            VALUES ($1, $2, $3, '', FALSE, '', FALSE, 0, $4) ON CONFLICT DO NOTHING""",
         *(test_id, organization, turn_id, now_micros()),
     )
+
+
+async def get(tx: Tx, test_id: str) -> TestRunRow:
     (row,) = await tx.all("SELECT * FROM test_runs WHERE id = $1", test_id)
     return _test_run(row)
 

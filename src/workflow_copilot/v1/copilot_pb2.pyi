@@ -190,7 +190,9 @@ class SendMessageRequest(_message.Message):
     workflow_yaml: _builtins.str
     """The editor's text, unsaved changes included; may be invalid. Unset means the stored text."""
     run_id: _builtins.str
-    """A run to debug: one that was recorded, or one of the organization's Skyvern."""
+    """A run to debug: one that was recorded, or one of the organization's Skyvern.
+    With no chat_id, workflow_id or workflow_yaml, the chat is about the run's workflow.
+    """
     request_id: _builtins.str
     """Any id that is unique in the organization. A repeat attaches to the first call's turn."""
     allow_test_run: _builtins.bool

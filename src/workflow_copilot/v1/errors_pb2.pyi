@@ -96,6 +96,8 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     """ABORTED: Skyvern's copy changed since it was last imported, linked or published. Metadata: skyvern_workflow_id."""
     ERROR_REASON_WORKFLOW_INVALID: _ErrorReason.ValueType  # 65
     """FAILED_PRECONDITION: the workflow has errors, so it is not published. Metadata: workflow_id, version."""
+    ERROR_REASON_SKYVERN_WORKFLOW_TAKEN: _ErrorReason.ValueType  # 66
+    """ALREADY_EXISTS: another workflow is linked to that copy in Skyvern. Metadata: skyvern_workflow_id, workflow_id."""
 
 class ErrorReason(_ErrorReason, metaclass=_ErrorReasonEnumTypeWrapper):
     """Why a call was refused.
@@ -180,4 +182,6 @@ ERROR_REASON_SKYVERN_COPY_CHANGED: ErrorReason.ValueType  # 64
 """ABORTED: Skyvern's copy changed since it was last imported, linked or published. Metadata: skyvern_workflow_id."""
 ERROR_REASON_WORKFLOW_INVALID: ErrorReason.ValueType  # 65
 """FAILED_PRECONDITION: the workflow has errors, so it is not published. Metadata: workflow_id, version."""
+ERROR_REASON_SKYVERN_WORKFLOW_TAKEN: ErrorReason.ValueType  # 66
+"""ALREADY_EXISTS: another workflow is linked to that copy in Skyvern. Metadata: skyvern_workflow_id, workflow_id."""
 Global___ErrorReason: _TypeAlias = ErrorReason  # noqa: Y015

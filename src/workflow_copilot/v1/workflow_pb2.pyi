@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from workflow_copilot.v1 import change_pb2 as _change_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -55,6 +56,34 @@ VERSION_SOURCE_RESTORE: VersionSource.ValueType  # 4
 VERSION_SOURCE_IMPORT: VersionSource.ValueType  # 5
 """ImportWorkflow."""
 Global___VersionSource: _TypeAlias = VersionSource  # noqa: Y015
+
+class _PublishOutcome:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PublishOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PublishOutcome.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PUBLISH_OUTCOME_UNSPECIFIED: _PublishOutcome.ValueType  # 0
+    """Never sent."""
+    PUBLISH_OUTCOME_CREATED: _PublishOutcome.ValueType  # 1
+    """There was none, and now there is."""
+    PUBLISH_OUTCOME_UPDATED: _PublishOutcome.ValueType  # 2
+    """It has a new version."""
+    PUBLISH_OUTCOME_UNCHANGED: _PublishOutcome.ValueType  # 3
+    """It already matched, so nothing was sent."""
+
+class PublishOutcome(_PublishOutcome, metaclass=_PublishOutcomeEnumTypeWrapper):
+    """What a publish does to Skyvern's copy."""
+
+PUBLISH_OUTCOME_UNSPECIFIED: PublishOutcome.ValueType  # 0
+"""Never sent."""
+PUBLISH_OUTCOME_CREATED: PublishOutcome.ValueType  # 1
+"""There was none, and now there is."""
+PUBLISH_OUTCOME_UPDATED: PublishOutcome.ValueType  # 2
+"""It has a new version."""
+PUBLISH_OUTCOME_UNCHANGED: PublishOutcome.ValueType  # 3
+"""It already matched, so nothing was sent."""
+Global___PublishOutcome: _TypeAlias = PublishOutcome  # noqa: Y015
 
 @_typing.final
 class Workflow(_message.Message):
@@ -135,6 +164,8 @@ class SkyvernLink(_message.Message):
     PUBLISHED_VERSION_FIELD_NUMBER: _builtins.int
     PUBLISH_TIME_FIELD_NUMBER: _builtins.int
     PUBLISH_ACTOR_FIELD_NUMBER: _builtins.int
+    SYNCED_VERSION_FIELD_NUMBER: _builtins.int
+    SKYVERN_DIGEST_FIELD_NUMBER: _builtins.int
     skyvern_workflow_id: _builtins.str
     """Skyvern's permanent id, "wpid_..."."""
     skyvern_version: _builtins.int
@@ -143,6 +174,10 @@ class SkyvernLink(_message.Message):
     """Our version that was last published; 0 if none was."""
     publish_actor: _builtins.str
     """The x-actor who published it."""
+    synced_version: _builtins.int
+    """Our version that matched Skyvern's copy when that was last seen; 0 if none is known to."""
+    skyvern_digest: _builtins.str
+    """Opaque. It tells a copy that was edited in place, which keeps its version, from the one that was seen."""
     @_builtins.property
     def publish_time(self) -> _timestamp_pb2.Timestamp:
         """When that was."""
@@ -155,10 +190,12 @@ class SkyvernLink(_message.Message):
         published_version: _builtins.int = ...,
         publish_time: _timestamp_pb2.Timestamp | None = ...,
         publish_actor: _builtins.str = ...,
+        synced_version: _builtins.int = ...,
+        skyvern_digest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["publish_time", b"publish_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["publish_actor", b"publish_actor", "publish_time", b"publish_time", "published_version", b"published_version", "skyvern_version", b"skyvern_version", "skyvern_workflow_id", b"skyvern_workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["publish_actor", b"publish_actor", "publish_time", b"publish_time", "published_version", b"published_version", "skyvern_digest", b"skyvern_digest", "skyvern_version", b"skyvern_version", "skyvern_workflow_id", b"skyvern_workflow_id", "synced_version", b"synced_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -220,29 +257,33 @@ Global___CreateWorkflowResponse: _TypeAlias = CreateWorkflowResponse  # noqa: Y0
 
 @_typing.final
 class GetWorkflowRequest(_message.Message):
-    """Which workflow to return. Give workflow_id or external_id."""
+    """Which workflow to return. Give one of the three ids."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     EXTERNAL_ID_FIELD_NUMBER: _builtins.int
+    SKYVERN_WORKFLOW_ID_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     """The service's id."""
     version: _builtins.int
     """0 is the latest."""
     external_id: _builtins.str
     """The caller's own id."""
+    skyvern_workflow_id: _builtins.str
+    """The id of its copy in Skyvern."""
     def __init__(
         self,
         *,
         workflow_id: _builtins.str = ...,
         version: _builtins.int = ...,
         external_id: _builtins.str = ...,
+        skyvern_workflow_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["external_id", b"external_id", "version", b"version", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["external_id", b"external_id", "skyvern_workflow_id", b"skyvern_workflow_id", "version", b"version", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -548,3 +589,197 @@ class DeleteWorkflowResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteWorkflowResponse: _TypeAlias = DeleteWorkflowResponse  # noqa: Y015
+
+@_typing.final
+class ImportWorkflowRequest(_message.Message):
+    """Which of Skyvern's workflows to import."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SKYVERN_WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    BASE_VERSION_FIELD_NUMBER: _builtins.int
+    EXTERNAL_ID_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    skyvern_workflow_id: _builtins.str
+    """Skyvern's permanent id, "wpid_..."."""
+    base_version: _builtins.int
+    """The latest version that the caller has seen. Needed only to import over versions that were not
+    published, which is otherwise ABORTED. They stay in the history.
+    """
+    external_id: _builtins.str
+    """The caller's own id, if this import creates the workflow."""
+    note: _builtins.str
+    """A note on the new version."""
+    def __init__(
+        self,
+        *,
+        skyvern_workflow_id: _builtins.str = ...,
+        base_version: _builtins.int = ...,
+        external_id: _builtins.str = ...,
+        note: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_version", b"base_version", "external_id", b"external_id", "note", b"note", "skyvern_workflow_id", b"skyvern_workflow_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportWorkflowRequest: _TypeAlias = ImportWorkflowRequest  # noqa: Y015
+
+@_typing.final
+class ImportWorkflowResponse(_message.Message):
+    """The workflow after an import."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_FIELD_NUMBER: _builtins.int
+    CHANGED_FIELD_NUMBER: _builtins.int
+    changed: _builtins.bool
+    """False if that version already matched Skyvern's copy. It then keeps its text, comments included."""
+    @_builtins.property
+    def workflow(self) -> Global___Workflow:
+        """Its latest version."""
+
+    def __init__(
+        self,
+        *,
+        workflow: Global___Workflow | None = ...,
+        changed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["workflow", b"workflow"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "workflow", b"workflow"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportWorkflowResponse: _TypeAlias = ImportWorkflowResponse  # noqa: Y015
+
+@_typing.final
+class LinkWorkflowRequest(_message.Message):
+    """Which workflow to tie to which copy."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    SKYVERN_WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    workflow_id: _builtins.str
+    """The workflow. A link that it had is replaced."""
+    skyvern_workflow_id: _builtins.str
+    """Skyvern's permanent id, "wpid_..."."""
+    def __init__(
+        self,
+        *,
+        workflow_id: _builtins.str = ...,
+        skyvern_workflow_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["skyvern_workflow_id", b"skyvern_workflow_id", "workflow_id", b"workflow_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LinkWorkflowRequest: _TypeAlias = LinkWorkflowRequest  # noqa: Y015
+
+@_typing.final
+class LinkWorkflowResponse(_message.Message):
+    """The workflow after it was linked."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def workflow(self) -> Global___Workflow:
+        """Its latest version."""
+
+    def __init__(
+        self,
+        *,
+        workflow: Global___Workflow | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["workflow", b"workflow"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["workflow", b"workflow"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LinkWorkflowResponse: _TypeAlias = LinkWorkflowResponse  # noqa: Y015
+
+@_typing.final
+class PublishWorkflowRequest(_message.Message):
+    """What to publish."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
+    YAML_FIELD_NUMBER: _builtins.int
+    workflow_id: _builtins.str
+    """The workflow."""
+    version: _builtins.int
+    """0 is the latest."""
+    validate_only: _builtins.bool
+    """Make our checks and say what would happen, but change nothing here or in Skyvern."""
+    force: _builtins.bool
+    """Publish even though Skyvern's copy changed since it was last seen. If it was deleted, create a new one."""
+    yaml: _builtins.str
+    """With validate_only: try this text in place of a stored version. It needs no workflow_id to be tried as new."""
+    def __init__(
+        self,
+        *,
+        workflow_id: _builtins.str = ...,
+        version: _builtins.int = ...,
+        validate_only: _builtins.bool = ...,
+        force: _builtins.bool = ...,
+        yaml: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_yaml", b"_yaml", "yaml", b"yaml"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_yaml", b"_yaml", "force", b"force", "validate_only", b"validate_only", "version", b"version", "workflow_id", b"workflow_id", "yaml", b"yaml"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__yaml: _TypeAlias = _typing.Literal["yaml"]  # noqa: Y015
+    _WhichOneofArgType__yaml: _TypeAlias = _typing.Literal["_yaml", b"_yaml"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__yaml) -> _WhichOneofReturnType__yaml | None: ...
+
+Global___PublishWorkflowRequest: _TypeAlias = PublishWorkflowRequest  # noqa: Y015
+
+@_typing.final
+class PublishWorkflowResponse(_message.Message):
+    """What a publish did, or with validate_only would do."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
+    RACED_FIELD_NUMBER: _builtins.int
+    outcome: Global___PublishOutcome.ValueType
+    """What became of Skyvern's copy."""
+    raced: _builtins.bool
+    """Skyvern's version rose by more than one: someone may have saved between our check and our write.
+    What they saved is then in Skyvern's history, but not in its latest version.
+    """
+    @_builtins.property
+    def workflow(self) -> Global___Workflow:
+        """The version that was published, with its link."""
+
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedCompositeFieldContainer[_change_pb2.Change]:
+        """For UPDATED, from Skyvern's copy to this version; at most 200. Values that Skyvern hides cannot be compared."""
+
+    def __init__(
+        self,
+        *,
+        workflow: Global___Workflow | None = ...,
+        outcome: Global___PublishOutcome.ValueType = ...,
+        changes: _abc.Iterable[_change_pb2.Change] | None = ...,
+        raced: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["workflow", b"workflow"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "outcome", b"outcome", "raced", b"raced", "workflow", b"workflow"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PublishWorkflowResponse: _TypeAlias = PublishWorkflowResponse  # noqa: Y015

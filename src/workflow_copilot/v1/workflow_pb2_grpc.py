@@ -70,6 +70,21 @@ class WorkflowServiceStub:
                 request_serializer=workflow__copilot_dot_v1_dot_workflow__pb2.DeleteWorkflowRequest.SerializeToString,
                 response_deserializer=workflow__copilot_dot_v1_dot_workflow__pb2.DeleteWorkflowResponse.FromString,
                 _registered_method=True)
+        self.ImportWorkflow = channel.unary_unary(
+                '/workflow_copilot.v1.WorkflowService/ImportWorkflow',
+                request_serializer=workflow__copilot_dot_v1_dot_workflow__pb2.ImportWorkflowRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_workflow__pb2.ImportWorkflowResponse.FromString,
+                _registered_method=True)
+        self.LinkWorkflow = channel.unary_unary(
+                '/workflow_copilot.v1.WorkflowService/LinkWorkflow',
+                request_serializer=workflow__copilot_dot_v1_dot_workflow__pb2.LinkWorkflowRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_workflow__pb2.LinkWorkflowResponse.FromString,
+                _registered_method=True)
+        self.PublishWorkflow = channel.unary_unary(
+                '/workflow_copilot.v1.WorkflowService/PublishWorkflow',
+                request_serializer=workflow__copilot_dot_v1_dot_workflow__pb2.PublishWorkflowRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_workflow__pb2.PublishWorkflowResponse.FromString,
+                _registered_method=True)
 
 
 class WorkflowServiceServicer:
@@ -84,7 +99,7 @@ class WorkflowServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetWorkflow(self, request, context):
-        """Returns one version of a workflow, found by its id or by the caller's own.
+        """Returns one version of a workflow, found by its id, by the caller's own, or by Skyvern's.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -120,6 +135,29 @@ class WorkflowServiceServicer:
 
     def DeleteWorkflow(self, request, context):
         """Erases a workflow with its versions, chats, proposals and runs. Skyvern's copy is left alone.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ImportWorkflow(self, request, context):
+        """Reads a workflow from the organization's Skyvern as clean YAML. Importing again makes a new
+        version of the same workflow, unless nothing changed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LinkWorkflow(self, request, context):
+        """Ties a workflow to a copy in Skyvern and counts that copy as seen. Neither text changes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PublishWorkflow(self, request, context):
+        """Sends a version to Skyvern with every setting, creating the copy if there is none. Refused if the
+        version has errors, and ABORTED if the copy changed since it was last seen. That check is not atomic.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -162,6 +200,21 @@ def add_WorkflowServiceServicer_to_server(servicer, server):
                     servicer.DeleteWorkflow,
                     request_deserializer=workflow__copilot_dot_v1_dot_workflow__pb2.DeleteWorkflowRequest.FromString,
                     response_serializer=workflow__copilot_dot_v1_dot_workflow__pb2.DeleteWorkflowResponse.SerializeToString,
+            ),
+            'ImportWorkflow': grpc.unary_unary_rpc_method_handler(
+                    servicer.ImportWorkflow,
+                    request_deserializer=workflow__copilot_dot_v1_dot_workflow__pb2.ImportWorkflowRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_workflow__pb2.ImportWorkflowResponse.SerializeToString,
+            ),
+            'LinkWorkflow': grpc.unary_unary_rpc_method_handler(
+                    servicer.LinkWorkflow,
+                    request_deserializer=workflow__copilot_dot_v1_dot_workflow__pb2.LinkWorkflowRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_workflow__pb2.LinkWorkflowResponse.SerializeToString,
+            ),
+            'PublishWorkflow': grpc.unary_unary_rpc_method_handler(
+                    servicer.PublishWorkflow,
+                    request_deserializer=workflow__copilot_dot_v1_dot_workflow__pb2.PublishWorkflowRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_workflow__pb2.PublishWorkflowResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -354,6 +407,87 @@ class WorkflowService:
             '/workflow_copilot.v1.WorkflowService/DeleteWorkflow',
             workflow__copilot_dot_v1_dot_workflow__pb2.DeleteWorkflowRequest.SerializeToString,
             workflow__copilot_dot_v1_dot_workflow__pb2.DeleteWorkflowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ImportWorkflow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.WorkflowService/ImportWorkflow',
+            workflow__copilot_dot_v1_dot_workflow__pb2.ImportWorkflowRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_workflow__pb2.ImportWorkflowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LinkWorkflow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.WorkflowService/LinkWorkflow',
+            workflow__copilot_dot_v1_dot_workflow__pb2.LinkWorkflowRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_workflow__pb2.LinkWorkflowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PublishWorkflow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.WorkflowService/PublishWorkflow',
+            workflow__copilot_dot_v1_dot_workflow__pb2.PublishWorkflowRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_workflow__pb2.PublishWorkflowResponse.FromString,
             options,
             channel_credentials,
             insecure,

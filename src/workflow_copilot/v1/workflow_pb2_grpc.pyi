@@ -36,7 +36,7 @@ class WorkflowServiceStub:
     CreateWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.CreateWorkflowRequest, _workflow_pb2.CreateWorkflowResponse]
     """Stores a new workflow as version 1."""
     GetWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.GetWorkflowRequest, _workflow_pb2.GetWorkflowResponse]
-    """Returns one version of a workflow, found by its id or by the caller's own."""
+    """Returns one version of a workflow, found by its id, by the caller's own, or by Skyvern's."""
     UpdateWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.UpdateWorkflowRequest, _workflow_pb2.UpdateWorkflowResponse]
     """Stores a new version, if base_version is still the latest. The same text makes no new version."""
     ListWorkflows: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.ListWorkflowsRequest, _workflow_pb2.ListWorkflowsResponse]
@@ -47,6 +47,16 @@ class WorkflowServiceStub:
     """Stores an earlier version's text as a new version, if base_version is still the latest."""
     DeleteWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.DeleteWorkflowRequest, _workflow_pb2.DeleteWorkflowResponse]
     """Erases a workflow with its versions, chats, proposals and runs. Skyvern's copy is left alone."""
+    ImportWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.ImportWorkflowRequest, _workflow_pb2.ImportWorkflowResponse]
+    """Reads a workflow from the organization's Skyvern as clean YAML. Importing again makes a new
+    version of the same workflow, unless nothing changed.
+    """
+    LinkWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.LinkWorkflowRequest, _workflow_pb2.LinkWorkflowResponse]
+    """Ties a workflow to a copy in Skyvern and counts that copy as seen. Neither text changes."""
+    PublishWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.PublishWorkflowRequest, _workflow_pb2.PublishWorkflowResponse]
+    """Sends a version to Skyvern with every setting, creating the copy if there is none. Refused if the
+    version has errors, and ABORTED if the copy changed since it was last seen. That check is not atomic.
+    """
 
 @_typing.type_check_only
 class WorkflowServiceAsyncStub(WorkflowServiceStub):
@@ -56,7 +66,7 @@ class WorkflowServiceAsyncStub(WorkflowServiceStub):
     CreateWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.CreateWorkflowRequest, _workflow_pb2.CreateWorkflowResponse]  # type: ignore[assignment]
     """Stores a new workflow as version 1."""
     GetWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.GetWorkflowRequest, _workflow_pb2.GetWorkflowResponse]  # type: ignore[assignment]
-    """Returns one version of a workflow, found by its id or by the caller's own."""
+    """Returns one version of a workflow, found by its id, by the caller's own, or by Skyvern's."""
     UpdateWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.UpdateWorkflowRequest, _workflow_pb2.UpdateWorkflowResponse]  # type: ignore[assignment]
     """Stores a new version, if base_version is still the latest. The same text makes no new version."""
     ListWorkflows: _aio.UnaryUnaryMultiCallable[_workflow_pb2.ListWorkflowsRequest, _workflow_pb2.ListWorkflowsResponse]  # type: ignore[assignment]
@@ -67,6 +77,16 @@ class WorkflowServiceAsyncStub(WorkflowServiceStub):
     """Stores an earlier version's text as a new version, if base_version is still the latest."""
     DeleteWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.DeleteWorkflowRequest, _workflow_pb2.DeleteWorkflowResponse]  # type: ignore[assignment]
     """Erases a workflow with its versions, chats, proposals and runs. Skyvern's copy is left alone."""
+    ImportWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.ImportWorkflowRequest, _workflow_pb2.ImportWorkflowResponse]  # type: ignore[assignment]
+    """Reads a workflow from the organization's Skyvern as clean YAML. Importing again makes a new
+    version of the same workflow, unless nothing changed.
+    """
+    LinkWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.LinkWorkflowRequest, _workflow_pb2.LinkWorkflowResponse]  # type: ignore[assignment]
+    """Ties a workflow to a copy in Skyvern and counts that copy as seen. Neither text changes."""
+    PublishWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.PublishWorkflowRequest, _workflow_pb2.PublishWorkflowResponse]  # type: ignore[assignment]
+    """Sends a version to Skyvern with every setting, creating the copy if there is none. Refused if the
+    version has errors, and ABORTED if the copy changed since it was last seen. That check is not atomic.
+    """
 
 class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
     """Stores workflows and every version of them. A stored workflow may be invalid."""
@@ -85,7 +105,7 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _workflow_pb2.GetWorkflowRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_workflow_pb2.GetWorkflowResponse, _abc.Awaitable[_workflow_pb2.GetWorkflowResponse]]:
-        """Returns one version of a workflow, found by its id or by the caller's own."""
+        """Returns one version of a workflow, found by its id, by the caller's own, or by Skyvern's."""
 
     @_abc_1.abstractmethod
     def UpdateWorkflow(
@@ -126,5 +146,33 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_workflow_pb2.DeleteWorkflowResponse, _abc.Awaitable[_workflow_pb2.DeleteWorkflowResponse]]:
         """Erases a workflow with its versions, chats, proposals and runs. Skyvern's copy is left alone."""
+
+    @_abc_1.abstractmethod
+    def ImportWorkflow(
+        self,
+        request: _workflow_pb2.ImportWorkflowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workflow_pb2.ImportWorkflowResponse, _abc.Awaitable[_workflow_pb2.ImportWorkflowResponse]]:
+        """Reads a workflow from the organization's Skyvern as clean YAML. Importing again makes a new
+        version of the same workflow, unless nothing changed.
+        """
+
+    @_abc_1.abstractmethod
+    def LinkWorkflow(
+        self,
+        request: _workflow_pb2.LinkWorkflowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workflow_pb2.LinkWorkflowResponse, _abc.Awaitable[_workflow_pb2.LinkWorkflowResponse]]:
+        """Ties a workflow to a copy in Skyvern and counts that copy as seen. Neither text changes."""
+
+    @_abc_1.abstractmethod
+    def PublishWorkflow(
+        self,
+        request: _workflow_pb2.PublishWorkflowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workflow_pb2.PublishWorkflowResponse, _abc.Awaitable[_workflow_pb2.PublishWorkflowResponse]]:
+        """Sends a version to Skyvern with every setting, creating the copy if there is none. Refused if the
+        version has errors, and ABORTED if the copy changed since it was last seen. That check is not atomic.
+        """
 
 def add_WorkflowServiceServicer_to_server(servicer: WorkflowServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

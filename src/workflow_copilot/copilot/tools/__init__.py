@@ -12,7 +12,9 @@ from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.copilot.tools.base import Answer, Tool
 from workflow_copilot.copilot.tools.editing import EditWorkflow, ReplaceWorkflow
 from workflow_copilot.copilot.tools.reading import Describe, DryRun, ReadBlocks, ReadLines, SearchWorkflow
+from workflow_copilot.copilot.tools.runs import ListCredentials, ReadRun, SearchPage
 from workflow_copilot.copilot.tools.talking import AskUser, KeepNotes
+from workflow_copilot.copilot.tools.testing import TestRun
 from workflow_copilot.llm import Json
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.turn_pb2 import ToolCall, ToolResult, TurnEvent
@@ -27,6 +29,10 @@ _ALL: list[type[Tool]] = [
     Describe,
     DryRun,
     KeepNotes,
+    ReadRun,
+    SearchPage,
+    ListCredentials,
+    TestRun,
 ]
 TOOLS = {tool.name: tool for tool in _ALL}
 SUMMARY_CHARS = 200

@@ -1,7 +1,7 @@
 -- What the copilot's tests have put into Skyvern. A row is written before Skyvern is called, and has no
 -- foreign key: it must outlive a deleted chat until its scratch workflow is removed. It holds no user's text.
 CREATE TABLE test_runs (
-    id TEXT PRIMARY KEY,  -- Of the tool call. It is also the scratch workflow's idempotency key.
+    id TEXT PRIMARY KEY,  -- Also the scratch workflow's idempotency key.
     organization TEXT NOT NULL,
     turn_id TEXT NOT NULL,
     scratch_id TEXT NOT NULL,  -- Skyvern's id of the scratch workflow, once that is known.

@@ -1,0 +1,127 @@
+"""Skyvern's account of a run becomes our Run."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.calls import refused
+from tests.support.skyvern import Fault, Reading, entry
+from workflow_copilot.activity.run import check
+from workflow_copilot.skyvern.runs import is_skyvern_run, to_run
+from workflow_copilot.v1.activity_pb2 import GetRunRequest, RunStatus
+from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest
+
+ERROR = "for_loop block failed. failure reason: HTTP 500"
+TIMELINE = [
+    entry("tidy"),
+    entry(
+        "each",
+        "failed",
+        "for_loop",
+        failure_reason="HTTP 500",
+        children=[
+            entry("get", "failed", "http_request", failure_reason="HTTP 500", error_codes=["DOWN"]),
+            {"type": "thought", "block": None, "thought": {}, "children": []},
+            entry("get", output={"headers": {}, "status_code": 200, "response_body": "é", "body": "é"}),
+        ],
+    ),
+    entry("optional", "failed", failure_reason="No banner", error_codes=["NO_BANNER"], continue_on_failure=True),
+]
+DOCUMENT = {"title": "Orders", "description": "Fetch them", "workflow_definition": {"parameters": [], "blocks": []}}
+
+
+def test_a_nested_timeline_is_flattened_oldest_first():
+    state = {"run_id": "wr_1", "status": "failed", "failure_reason": ERROR, "started_at": "2026-01-01T10:00:00.25"}
+    run = to_run(state | {"run_request": {"parameters": {"order": 2**70}}}, TIMELINE)
+    assert [(block.label, block.parent_label) for block in run.blocks] == [
+        ("optional", ""),
+        ("each", ""),
+        ("get", "each"),
+        ("get", "each"),
+        ("tidy", ""),
+    ]
+    assert run.blocks[2].output == '{"status_code": 200, "body": "é", "headers": {}}'
+    assert run.blocks[3].status == RunStatus.RUN_STATUS_FAILED
+    assert run.error_codes == ["DOWN"]
+    assert json.loads(run.inputs_json) == {"order": 2**70}
+    assert run.start_time.ToJsonString() == "2026-01-01T10:00:00.250Z"
+
+
+def test_only_the_latest_attempt_counts():
+    run = to_run({"status": "completed"}, [entry("get") | {"attempt": 2}, entry("get", "failed")])
+    assert [block.status for block in run.blocks] == [RunStatus.RUN_STATUS_COMPLETED]
+
+
+@pytest.mark.parametrize(
+    ("state", "status"),
+    [
+        ({"status": "failed", "retry_pending": True}, "RUNNING"),
+        ({"status": "failed", "finished_at": "2026-01-01T10:00:00.4"}, "RUNNING"),
+        ({"status": "timed_out", "finished_at": "2026-01-01T10:00:09"}, "TIMED_OUT"),
+        ({"status": "canceled", "finished_at": "2026-01-01T10:00:00.4"}, "CANCELLED"),
+    ],
+)
+def test_a_run_has_not_ended_while_a_retry_or_its_finally_block_is_to_come(state, status):
+    assert RunStatus.Name(to_run(state, [entry("tidy", "running")]).status) == f"RUN_STATUS_{status}"
+
+
+def test_a_webhooks_body_is_a_run():
+    body = {"workflow_run_id": "wr_1", "status": "completed", "workflow_title": "T", "outputs": {"get_output": [1]}}
+    assert is_skyvern_run(body) and not is_skyvern_run({"run_id": "1", "status": "RUN_STATUS_FAILED"})
+    run = to_run(body)
+    assert (run.run_id, run.goal, run.blocks[0].label, run.blocks[0].output) == ("wr_1", "T", "get", "[1]")
+
+
+VALUES = st.sampled_from(
+    [None, 1, True, "", "\ud83d\x00", "failed", "9999-12-31T23:59:59-23:00", [], [3, "x"], {"a": 1}]
+)
+STATE_FIELDS = ["failure_reason", "run_request", "parameters", "output", "started_at", "finished_at", "workflow_title"]
+BLOCKS = st.dictionaries(st.sampled_from(list(entry("x")["block"])), VALUES)
+ENTRIES = st.fixed_dictionaries({"block": BLOCKS | VALUES, "children": VALUES})
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.dictionaries(st.sampled_from(STATE_FIELDS), VALUES), st.lists(ENTRIES | VALUES, max_size=3))
+def test_fields_of_any_type_make_a_well_formed_run(state, timeline):
+    check(to_run(state | {"status": "failed"}, timeline), 1 << 20)
+
+
+def artifact(number, block, artifact_type, content):
+    item = {"artifact_id": f"a_{number}", "artifact_type": artifact_type, "created_at": f"2026-01-0{number}"}
+    return item | {"workflow_run_block_id": f"wrb_{block}", "content": content}
+
+
+async def test_a_run_that_is_not_stored_is_fetched_once_with_its_page_and_workflow(connected, skyvern):
+    skyvern_id = skyvern.save(DOCUMENT)
+    imported = await connected.workflows.ImportWorkflow(ImportWorkflowRequest(skyvern_workflow_id=skyvern_id))
+    artifacts = [
+        artifact(1, "get", "visible_elements_tree", "earlier"),
+        artifact(2, "get", "visible_elements_tree", "where it failed"),
+        artifact(3, "get", "screenshot_llm", "picture"),
+        artifact(4, "tidy", "visible_elements_tree", "after signing out"),
+    ]
+    run_id = skyvern.add_run(skyvern_id, Reading("failed", TIMELINE, ERROR), artifacts=artifacts)
+    for _ in range(2):
+        run = (await connected.activity.GetRun(GetRunRequest(run_id=run_id))).run
+        assert (run.workflow_id, run.failed_block_label) == (imported.workflow.workflow_id, "get")
+        assert run.page_html == "where it failed"
+    assert len(skyvern.sent(f"GET /v1/runs/{run_id}")) == 1
+
+
+async def test_a_run_of_an_unlinked_workflow_takes_its_goal_from_skyvern(connected, skyvern):
+    run_id = skyvern.add_run(skyvern.save(DOCUMENT), Reading("completed"))
+    run = (await connected.activity.GetRun(GetRunRequest(run_id=run_id))).run
+    assert (run.workflow_id, run.goal) == ("", "Orders: Fetch them")
+
+
+async def test_an_outage_is_not_mistaken_for_a_missing_run_or_page(connected, skyvern):
+    page = artifact(1, "get", "html_scrape", "<p>Hi</p>")
+    request = GetRunRequest(run_id=skyvern.add_run(skyvern.save(DOCUMENT), Reading("completed"), artifacts=[page]))
+    skyvern.faults.append(Fault("GET /v1/artifacts/.*", times=1))
+    with refused("UNAVAILABLE", "SKYVERN_UNAVAILABLE"):
+        await connected.activity.GetRun(request)
+    assert (await connected.activity.GetRun(request)).run.page_html == "<p>Hi</p>"
+    with refused("NOT_FOUND", "RUN_NOT_FOUND"):
+        await connected.activity.GetRun(GetRunRequest(run_id="wr_404"))
