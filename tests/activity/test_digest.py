@@ -128,6 +128,13 @@ def test_secrets_are_masked_wherever_they_turn_up(secret, fields, output):
     assert secret not in text + from_facts(run, FALLBACK_REASON_MODEL_FAILED, planned).summary
 
 
+def test_each_of_many_secrets_is_found_also_when_it_is_escaped_or_cut_short():
+    inputs = {f"user_{number}_password": f"Same-Start-9/{number}z" for number in range(3000)}
+    show = Scrubber(run_of(inputs_json=json.dumps(inputs))).show
+    for echo in ("Same-Start-9/2999z", "Same-Start-9%2F17z", "Same-Start-9/1"):
+        assert show(f"typed {echo} twice", 100) == "typed __MASKED_redacted__ twice"
+
+
 def test_a_secret_is_not_shown_in_part_where_a_text_is_cut():
     scrubber = Scrubber(run_of())
     for chars in range(5, 40):

@@ -168,8 +168,7 @@ async def test_a_model_that_fails_gives_the_facts_which_are_not_final(service, m
     status = await explain(service)
     assert_only_facts(status, reason)
     assert status.summary == (
-        "This run failed at the step “fetch”. It finished 1 of the 2 steps that it tried. "
-        "It reported: “The table was empty”."
+        "This run failed at the step “fetch”. It finished 1 of 2 steps. It reported: “The table was empty”."
     )
     assert (await explain(service)).source == MODEL
 
@@ -192,7 +191,7 @@ async def test_with_no_key_rules_and_facts_still_answer(start, monkeypatch):
     service = await start()
     status = await explain(service, run_of(ran("a"), status="completed"))
     assert_only_facts(status, "MODEL_NOT_CONFIGURED")
-    assert status.summary == "This run completed. It finished 1 of the 1 step that it tried."
+    assert status.summary == "This run completed. It finished 1 step."
     assert (await explain(service, run_of(error=NO_CREDITS))).source == RULE
 
 

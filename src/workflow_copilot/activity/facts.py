@@ -51,7 +51,8 @@ def _describe_failure(run: Run, workflow_yaml: str) -> str:
 def _progress(run: Run) -> str:
     ended = [block.status for block in run.blocks if block.status in ENDED]
     completed = ended.count(RunStatus.RUN_STATUS_COMPLETED)
-    return f"It finished {completed:,} of the {plural(len(ended), 'step')} that it tried." if ended else ""
+    share = "" if completed == len(ended) else f"{completed:,} of "
+    return f"It finished {share}{plural(len(ended), 'step')}." if completed else ""
 
 
 def _sentences(*sentences: str) -> str:

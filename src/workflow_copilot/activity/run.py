@@ -58,8 +58,10 @@ def check(run: Run, max_bytes: int) -> None:
     _check_size(run, max_bytes)
     for name in ("run_id", "workflow_id", "engine"):
         _check_name(f"run.{name}", getattr(run, name), MAX_ID_CHARS)
-    if run.status in (RunStatus.RUN_STATUS_UNSPECIFIED, RunStatus.RUN_STATUS_SKIPPED):
-        raise invalid("run.status", "is required, and only a block can be SKIPPED")
+    if run.status == RunStatus.RUN_STATUS_UNSPECIFIED:
+        raise invalid("run.status", "is required")
+    if run.status == RunStatus.RUN_STATUS_SKIPPED:
+        raise invalid("run.status", "is SKIPPED, which only a block can be")
     if run.inputs_json and not _is_json_object(run.inputs_json):
         raise invalid("run.inputs_json", "is not a JSON object")
     _check_execution("run", run)

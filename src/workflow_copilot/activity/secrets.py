@@ -1,9 +1,11 @@
 """Shows a run's texts without their secrets."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
+from urllib.parse import quote
 
 from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import Run
@@ -25,13 +27,14 @@ class Scrubber:
         known = {site.value for site in find_sites(workflow_yaml, read_pieces(workflow_yaml))}
         for text in {run.inputs_json, run.goal, run.error, *other_texts}:
             known.update(_secrets_in(_parse(text), is_secret=False, depth=0))
-        # `redact` reads a workflow at each call, so it gets a short one with nothing else in it.
-        self._known = json.dumps({"secret": sorted(known)}) if known else ""
+        self._known = _Index(known)
 
     def show(self, text: str, chars: int) -> str:
         """At most `chars` of the text."""
         start = text[: chars + LOOK_AHEAD_CHARS]
-        masked, _ = mask_tokens(redact(start, self._known) if self._known else start)
+        # `redact` reads a whole workflow at each call, so it gets one with only the secrets that are here.
+        here = self._known.find(start)
+        masked, _ = mask_tokens(redact(start, json.dumps({"secret": here}, ensure_ascii=False)) if here else start)
         if len(start) < len(text):  # Masks may have made room for its very end, where a secret can be cut in two.
             masked = masked[: len(masked) - min(len(masked) // 2, LOOK_AHEAD_CHARS)] + "…"
         return clip(masked, chars)
@@ -43,6 +46,26 @@ class Scrubber:
             # A lone surrogate is valid JSON, but could not be sent on.
             text = json.dumps(_sample(data, 0), ensure_ascii=False).encode(errors="replace").decode()
         return self.show(text, chars)
+
+
+class _Index:
+    """Says which secrets a text may hold, whole, escaped or cut short, in one pass however many there are."""
+
+    def __init__(self, secrets: set[str]) -> None:
+        self._by_spelling: dict[str, str] = {}
+        self._lengths: dict[str, set[int]] = defaultdict(set)
+        for secret in sorted(secrets):
+            escaped = (json.dumps(secret)[1:-1], repr(secret)[1:-1], quote(secret, safe="", errors="replace"))
+            for whole in {secret, *escaped, *secret.split("\n")}:
+                for spelling in (whole, whole[:12]):
+                    self._by_spelling.setdefault(spelling, secret)
+                    self._lengths[spelling[:4]].add(len(spelling))
+        self._by_spelling |= {secret: secret for secret in secrets}
+
+    def find(self, text: str) -> list[str]:
+        starts = range(len(text) - 3) if self._lengths else ()
+        pieces = (text[at : at + length] for at in starts for length in self._lengths.get(text[at : at + 4], ()))
+        return sorted({self._by_spelling[piece] for piece in pieces if piece in self._by_spelling})
 
 
 def _parse(text: str) -> Any:
