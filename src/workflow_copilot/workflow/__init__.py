@@ -17,7 +17,7 @@ from .limits import Limits
 from .model import Form
 from .repairs import Repair, Repaired, RepairMode, repair
 from .rules import RULE_NAMES
-from .secrets import Secret, find_secrets, secrets_in_text
+from .secrets import Secret, find_secrets
 from .source import Source, SourceError, load
 
 if TYPE_CHECKING:
@@ -55,7 +55,6 @@ __all__ = [
     "parse_edits",
     "read_workflow",
     "repair",
-    "secrets_in_text",
     "split_bundle",
 ]
 

@@ -76,10 +76,6 @@ def unconvert(workflow: Workflow) -> None:
         root = workflow.root
         for key in [key for key in root if key not in WORKFLOW.fields]:
             del root[key]
-        headers = root.get("cdp_connect_headers")
-        if isinstance(headers, dict) and "***" in headers.values():
-            # The API hides these values. Posting the stars back would overwrite the real ones.
-            del root["cdp_connect_headers"]
     declared = workflow.definition.data.get("parameters")
     if isinstance(declared, list):
         declared[:] = [

@@ -109,8 +109,8 @@ class Source:
                 raise self.error("limit-exceeded", f"the text is larger than the limit of {most:,} bytes (max_bytes)")
         except UnicodeEncodeError as error:
             raise self.error("yaml-syntax", "the text holds half of a surrogate pair", error.start) from None
-        if text.startswith(BOM):
-            raise self.error("yaml-syntax", "the text starts with two byte order marks")
+        if BOM in text and (stray := re.search(rf"(?<![^\r\n]){BOM}", text)):
+            raise self.error("yaml-syntax", "a byte order mark is allowed only once, at the very start", stray.start())
         # JSON writes an emoji as two escapes that libyaml refuses. Stand-ins of the same length get past it.
         masked = _SURROGATE_ESCAPE.sub(r"\\uE", text) if _SURROGATE_ESCAPE.search(text) and self.is_json else text
         parser = yaml.CSafeLoader(masked)
@@ -152,7 +152,7 @@ class Source:
                     value = self._typed(event, key is _NO_KEY)
                 elif masked and style and parsed_text[start:end] != text[start:end]:
                     value = self._json_string(start, end)
-                elif parent.flow and not style and "?" in value:
+                if parent.flow and not style and "?" in event.value:
                     raise self.error("yaml-syntax", "inside {...} or [...], a value with a ? must be in quotes", start)
                 if anchor is not None:
                     self._open_anchor(anchor, start)

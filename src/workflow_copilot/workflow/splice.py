@@ -228,21 +228,22 @@ class _Writer:
                 not is_block and span.start < span.end and "\n" not in self.text[was.after_indicator : span.start]
             )
             self.copy(was.start, max(span.start - 1, was.after_indicator) if on_same_line else was.after_indicator)
-            self.out.add(f" &{span.anchor}" if span.anchor and span.style != ALIAS else "")
-            self.block_value(item, column, style=span.style, comment=comment)
+            anchor = f" &{span.anchor}" if span.anchor and span.style != ALIAS else ""
+            self.out.add(anchor)
+            self.block_value(item, column, span.style, comment, own_line=bool(anchor or comment))
         if span.anchor and span.style != ALIAS:
             self.anchors[span.anchor] = new
 
     def block_value(
-        self, item: _Item, column: int, style: str = "", comment: str = "", prefer_flow: bool = False
+        self, item: _Item, column: int, style: str = "", comment: str = "", own_line: bool = False, prefer_flow: bool = False
     ) -> None:
         """Write a value afresh, straight after its colon or dash."""
         value, in_list = item.value, item.key is _NO_KEY
-        origin = getattr(value, "origin", None) if style != ALIAS else None
+        origin = getattr(value, "origin", None)
         step = len(self.layout.indent)
         if _is_collection(value) and value and not (origin.flow if origin else prefer_flow):
             inner = column + (2 if in_list else self.layout.list_indent if isinstance(value, list) else step)
-            self.out.add(comment + self.layout.newline + " " * inner if comment or not in_list else " ")
+            self.out.add(comment + self.layout.newline + " " * inner if own_line or not in_list else " ")
             self.block(origin or None, value, inner)
             return
         as_block = isinstance(value, str) and self.block_scalars and ("\n" in value or style in ("|", ">"))
@@ -318,7 +319,7 @@ class _Writer:
 
     def margin(self, gap: str) -> str:
         """The indentation that a gap ends with, where it now stands."""
-        margin = gap.rpartition("\n")[2].replace(",", " ")
+        margin = re.sub(r"\S", " ", gap.rpartition("\n")[2])
         return margin + " " * self.shift if self.shift >= 0 else margin[: self.shift]
 
     def flow_entry(self, item: _Item, margin: str | None) -> None:

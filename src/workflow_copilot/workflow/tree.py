@@ -85,20 +85,24 @@ def span_of(container: Any, key: Any) -> Span | None:
     return None
 
 
-def thaw(value: Any) -> Any:
-    """A copy that is safe to change: aliases become separate values, and each part knows what it was copied from."""
+def thaw(value: Any, aliased: bool = False) -> Any:
+    """A copy that is safe to change. Each part knows the text that it came from, unless an alias or merge brought it."""
     copy: Map | Seq
     if isinstance(value, Map):
-        copy = Map({key: thaw(item) if isinstance(item, (dict, list)) else item for key, item in value.items()})
-        copy.spans, copy.hidden, copy.origin = value.spans, value.hidden, value
-    elif isinstance(value, Seq):
-        copy = Seq(map(thaw, value))
-        copy.spans, copy.origin = value.spans, value
-        for index, item in enumerate(copy):
+        copy = Map(value)
+        copy.spans, copy.hidden, copy.origin = value.spans, value.hidden, None if aliased else value
+        for key, item in value.items():
             if isinstance(item, (Map, Seq)):
-                item.home = (value, index)
+                copy[key] = thaw(item, aliased or key not in value.spans or Span(*value.spans[key]).style == ALIAS)
+    elif isinstance(value, Seq):
+        copy = Seq(value)
+        copy.spans, copy.origin = value.spans, None if aliased else value
+        for index, item in enumerate(value):
+            if isinstance(item, (Map, Seq)):
+                copy[index] = thaw(item, aliased or Span(*value.spans[index]).style == ALIAS)
+                copy[index].home = None if aliased else (value, index)
     else:
-        return plain(value)
+        return value
     copy.start, copy.flow, copy.home = value.start, value.flow, None
     return copy
 

@@ -148,18 +148,13 @@ def _without_conditional(batch: Batch, conditional: Block) -> str | None:
     heads = list(dict.fromkeys(head for branch in branches if (head := wiring.next_of(branch)) in inside[1:]))
 
     def check_nothing_is_stranded() -> None:
-        for head in heads[1:]:
-            if (
-                head
-                and head in batch.index
-                and not batch.index.links_to(head.scope, head.label)
-                and head.scope is conditional.scope
-            ):
-                raise Refusal(
-                    f"without {conditional}, nothing would lead to {head}; remove or move the blocks of all its branches but one, first"
-                )
+        entries = wiring.graph(graph.scope).entries
+        if len(entries) > max(1, len(graph.entries)):
+            hint = "remove or move the blocks of all its branches but one, too"
+            raise Refusal(f"without {conditional}, nothing would lead to {entries[-1]}; {hint}")
 
-    batch.at_end(check_nothing_is_stranded)
+    if len(heads) > 1:
+        batch.at_end(check_nothing_is_stranded)
     return heads[0].label if heads and heads[0] else meeting
 
 

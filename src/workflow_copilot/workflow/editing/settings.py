@@ -140,6 +140,8 @@ def _change_finally(batch: Batch, label: Any) -> None:
     if label is not None and not isinstance(label, str):
         raise Refusal("finally_block_label must be the label of a block")
     old, new = (batch.index.in_scope(workflow.top, name) for name in (workflow.finally_label, label))
+    if label and not new:
+        batch.at_end(lambda: _check_finally(batch, label))
     if old is new:
         return
     if new and new.branches is not None:
@@ -152,3 +154,8 @@ def _change_finally(batch: Batch, label: Any) -> None:
     if new:
         wiring.bypass(new, workflow.target(new), [new])
         new.data.pop("next_block_label", None)
+
+
+def _check_finally(batch: Batch, label: str) -> None:
+    if batch.workflow.finally_label == label and batch.index.find(label).scope.loop:
+        raise Refusal(f"the finally block must be at the top level, and {quote(label)} is inside a loop")

@@ -27,6 +27,7 @@ class Wiring:
     def __init__(self, workflow: Workflow, index: BlockIndex) -> None:
         self.workflow, self.index = workflow, index
         self.is_linked = self.was_linked = workflow.is_linked
+        self.linked_bodies: set[Scope] = set()
         self.changed: dict[Scope, None] = {}
         """The lists whose order may need mending when the batch ends."""
 
@@ -50,18 +51,23 @@ class Wiring:
 
     def uses_links(self, scope: Scope) -> bool:
         """Whether a list runs by its links. In version 1, a loop's body may."""
-        if not self.is_linked and scope.loop and any(b.branches is not None or b.data.get(NEXT) for b in scope.blocks):
-            self.link_in_order(scope)
-            return True
-        return self.is_linked
+        if scope.loop and not self.is_linked and scope not in self.linked_bodies:
+            if all(block.branches is None and not block.data.get(NEXT) for block in scope.blocks):
+                return False
+            self.start_linking(scope)
+        return self.is_linked or scope.loop is not None
 
     def start_linking(self, scope: Scope) -> None:
         """Write out a list's order as links, before it gets a link or a conditional. At the top, that is version 2."""
-        if self.is_linked:
+        if self.is_linked or scope in self.linked_bodies:
             return
-        for other in [scope] if scope.loop else [scope, *(block.body for block in scope.walk() if block.body)]:
-            self.link_in_order(other)
-        self.is_linked = scope.loop is None
+        self.link_in_order(scope)
+        if scope.loop:
+            self.linked_bodies.add(scope)
+            return
+        self.is_linked = True
+        for block in scope.blocks:
+            self.link_bodies(block)
 
     def link_in_order(self, scope: Scope) -> None:
         blocks = [block for block in scope.blocks if not self.is_finally(block)]
@@ -217,8 +223,15 @@ class Wiring:
         if self.is_linked and not self.was_linked and version is not None and version < 2 and self.workflow.needs_links:
             self.workflow.definition.data["version"] = 2
         for scope in self.changed:
-            if (graph := self.graph(scope)).misplaced_end:
+            graph = self.graph(scope)
+            if graph.misplaced_end:
                 graph.sort_list()
+            # Skyvern does not count a merge point as reached until a written link leads there.
+            for block in graph.blocks:
+                merge = graph.target.get(block)
+                if block.branches and merge and not graph.edges[block]:
+                    for branch in block.branches:
+                        self.point(branch, self.workflow.target(branch) or merge.label)
 
 
 def _first_common(graph: Graph, heads: list[Block], stop: Block | None) -> Block | None:

@@ -8,6 +8,7 @@ from ..wording import nearest, quote
 
 # These are reported by unknown-type.
 _TYPES = ("block_type", "parameter_type")
+_GOALS = ("navigation_goal", "data_extraction_goal", "prompt", "goal", "instructions")
 
 
 @rule("missing-field", Severity.ERROR)
@@ -32,4 +33,6 @@ def misspelling_of(workflow: Analysis, part: Part, name: str) -> str:
 
 def meant_field(part: Part, key: Any) -> str:
     absent = [name for name in part.shape.fields if name not in part.data]
-    return nearest(str(key), absent) or next((name for name in absent if name.endswith(f"_{key}")), "")
+    if key in _GOALS and (goal := next((name for name in _GOALS if name in absent and name.endswith("goal")), "")):
+        return goal
+    return nearest(str(key), absent)
