@@ -4,12 +4,12 @@ import asyncio
 import random
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable
-from importlib.resources import files
+from collections.abc import AsyncGenerator, Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import grpc
 
+from workflow_copilot.client.channel import open_channel
 from workflow_copilot.client.errors import CallError
 from workflow_copilot.v1 import activity_pb2_grpc, conversion_pb2_grpc, copilot_pb2_grpc, workflow_pb2_grpc
 from workflow_copilot.v1.copilot_pb2 import ResumeTurnRequest, RetryTurnRequest, SendMessageRequest, WatchTurnRequest
@@ -18,8 +18,7 @@ from workflow_copilot.v1.turn_pb2 import TurnEvent, UserAction
 if TYPE_CHECKING:
     Stream = grpc.aio.UnaryStreamCall[Any, TurnEvent]
 
-# How a lost connection shows, directly or through a proxy that resets the stream.
-_DROPS = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN)
+Events = AsyncGenerator[TurnEvent, None]
 
 
 class Client:
@@ -38,25 +37,13 @@ class Client:
         actor: str = "",
         credentials: grpc.ChannelCredentials | None = None,
         patience: float = 60,
+        on_drop: Callable[[CallError], object] = lambda _: None,
     ) -> None:
-        """`patience` is how many seconds a stream keeps trying to attach again."""
-        self._patience = patience
-        options = [
-            ("grpc.service_config", files(__package__).joinpath("service_config.json").read_text()),
-            ("grpc.keepalive_time_ms", 10_000),  # Finds out that a replica has frozen.
-            ("grpc.keepalive_timeout_ms", 10_000),
-            ("grpc.http2.ping_timeout_ms", 10_000),
-            ("grpc.http2.max_pings_without_data", 0),
-            ("grpc.initial_reconnect_backoff_ms", 200),
-            ("grpc.max_reconnect_backoff_ms", 2000),
-            ("grpc.max_receive_message_length", 64 << 20),  # The operator may have raised the limits.
-        ]
-        headers = [(name, value) for name, value in (("x-api-key", api_key), ("x-actor", actor)) if value]
-        interceptors: list[Any] = [_UnaryHeaders(headers), _StreamHeaders(headers)] if headers else []
-        if credentials:
-            self.channel = grpc.aio.secure_channel(address, credentials, options, interceptors=interceptors)
-        else:
-            self.channel = grpc.aio.insecure_channel(address, options, interceptors=interceptors)
+        self.patience = patience
+        """About how many seconds a stream keeps trying to attach again, from its last event."""
+        self.on_drop = on_drop
+        """Called each time that a stream is about to try again."""
+        self.channel = open_channel(address, {"x-api-key": api_key, "x-actor": actor}, credentials)
         self.copilot = copilot_pb2_grpc.CopilotServiceStub(self.channel)
         self.workflows = workflow_pb2_grpc.WorkflowServiceStub(self.channel)
         self.conversion = conversion_pb2_grpc.ConversionServiceStub(self.channel)
@@ -68,23 +55,24 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self.channel.close()
 
-    def send(self, request: SendMessageRequest) -> AsyncIterator[TurnEvent]:
+    def send(self, request: SendMessageRequest) -> Events:
         """Start a turn. A request_id is made up if there is none."""
         identified = SendMessageRequest(request_id=str(uuid.uuid4()))
         identified.MergeFrom(request)
         return self._follow(lambda: self.copilot.SendMessage(identified))
 
-    def watch(self, turn_id: str, after_sequence: int = 0) -> AsyncIterator[TurnEvent]:
+    def watch(self, turn_id: str, after_sequence: int = 0) -> Events:
+        """Replay a turn, then follow it."""
         return self._follow(None, turn_id, after_sequence)
 
-    def retry(self, error: TurnEvent) -> AsyncIterator[TurnEvent]:
+    def retry(self, error: TurnEvent) -> Events:
         """Go on from the event that held a retryable error."""
         request = RetryTurnRequest(turn_id=error.turn_id, expected_sequence=error.sequence)
         return self._follow(lambda: self.copilot.RetryTurn(request), error.turn_id, error.sequence)
 
     def resume(
         self, pause: TurnEvent, action: UserAction.ValueType, message: str = "", workflow_yaml: str | None = None
-    ) -> AsyncIterator[TurnEvent]:
+    ) -> Events:
         """Answer the event that held a pause."""
         request = ResumeTurnRequest(
             turn_id=pause.turn_id,
@@ -95,17 +83,16 @@ class Client:
         )
         return self._follow(lambda: self.copilot.ResumeTurn(request), pause.turn_id, pause.sequence)
 
-    async def _follow(
-        self, begin: "Callable[[], Stream] | None", turn_id: str = "", after: int = 0
-    ) -> AsyncIterator[TurnEvent]:
+    async def _follow(self, begin: "Callable[[], Stream] | None", turn_id: str = "", after: int = 0) -> Events:
         """Repeat `begin` until it has taken effect, and from then on watch."""
-        failures, failing_since = 0, 0.0
+        failures, spent, over = 0, 0.0, False
         while True:
             call = begin() if begin else self.copilot.WatchTurn(WatchTurnRequest(turn_id=turn_id, after_sequence=after))
             opened = time.monotonic()
             try:
                 async for event in call:
-                    begin, turn_id, after, failures = None, event.turn_id, event.sequence, 0
+                    begin, turn_id, after, failures, spent = None, event.turn_id, event.sequence, 0, 0.0
+                    over = event.WhichOneof("event") in ("completed", "cancelled")
                     yield event
                 return
             except grpc.aio.AioRpcError as raw:
@@ -113,32 +100,16 @@ class Client:
             finally:
                 call.cancel()
 
+            if over:  # Only the status was lost.
+                return
             if failures and error.reason == "STALE_SEQUENCE":  # The try whose answer was lost got through.
                 begin = None
                 continue
-            # A stream that stayed open for a while was attached, though its turn was quiet.
-            if not failures or time.monotonic() - opened > self._patience:
-                failing_since = time.monotonic()
-            dropped = error.code == grpc.StatusCode.UNAVAILABLE or (error.code in _DROPS and not error.reason)
-            if not dropped or time.monotonic() - failing_since >= self._patience:
+            if not error.transient or spent >= self.patience:
                 raise error from None
+            self.on_drop(error)
             failures += 1
-            await asyncio.sleep(max(error.retry_after or 0, min(0.1 * 2 ** min(failures, 5), 2) * random.random()))
-
-
-class _Headers:
-    def __init__(self, headers: list[tuple[str, str]]) -> None:
-        self._headers = headers
-
-    async def _intercept(self, continuation: Any, details: Any, request: Any) -> Any:
-        metadata = grpc.aio.Metadata(*self._headers, *(details.metadata or ()))
-        return await continuation(details._replace(metadata=metadata), request)
-
-
-# gRPC gives each interceptor only one role.
-class _UnaryHeaders(_Headers, grpc.aio.UnaryUnaryClientInterceptor):
-    intercept_unary_unary = _Headers._intercept
-
-
-class _StreamHeaders(_Headers, grpc.aio.UnaryStreamClientInterceptor):
-    intercept_unary_stream = _Headers._intercept
+            pause = max(error.retry_after or 0, min(0.1 * 2 ** min(failures, 5), 2) * random.random())
+            # A call that stayed open for long was attached to a quiet turn, so little of its time counts.
+            spent += pause + min(time.monotonic() - opened, 1)
+            await asyncio.sleep(pause)

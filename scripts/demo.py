@@ -1,0 +1,35 @@
+"""Show one whole turn on a temporary copy of an example: with Claude where a key is set, else /fix."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
+
+
+def main() -> int:
+    if os.environ.get("ANTHROPIC_API_KEY"):
+        example, message = "invoices.yaml", "after the download, post each invoice to our webhook"
+        print("ANTHROPIC_API_KEY is set, so this is a turn with Claude.")
+    else:
+        example, message = "broken.yaml", "/fix"
+        print("ANTHROPIC_API_KEY is not set, so this is /fix, which needs no model. Set it to see a turn with Claude.")
+    arguments = ["chat", example, message, "--yes"]
+    print(f"It works on a temporary copy of examples/{example}.\n")
+    print(f"$ workflow-copilot {shlex.join(arguments)}", flush=True)
+
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the client, which cancels its turn.
+    environment = {name: value for name, value in os.environ.items() if name != "WORKFLOW_COPILOT_SERVER"}
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(EXAMPLES / example, folder)
+        status = subprocess.call([sys.executable, "-m", "workflow_copilot", *arguments], cwd=folder, env=environment)
+    return 0 if status == 3 else status  # A turn that ends in a question is a whole turn too.
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,236 @@
+"""What happens after each message: retries, pauses, questions and decisions."""
+
+import contextlib
+import enum
+import math
+
+import grpc
+
+from workflow_copilot.cli.files import FileError
+from workflow_copilot.cli.terminal.document import Document
+from workflow_copilot.cli.terminal.following import follow
+from workflow_copilot.cli.terminal.keyboard import Keyboard
+from workflow_copilot.cli.terminal.screen import Screen
+from workflow_copilot.cli.terminal.view import TurnView
+from workflow_copilot.client import CallError, Client
+from workflow_copilot.client.calls import Events
+from workflow_copilot.v1 import copilot_pb2 as pb
+from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
+from workflow_copilot.v1.turn_pb2 import ResponseType, TurnEvent, UserAction
+
+
+class Outcome(enum.IntEnum):
+    """How a message ended, as an exit code."""
+
+    DONE = 0
+    FAILED = 1
+    NEEDS_A_PERSON = 3
+    CANCELLED = 130
+
+
+class Conversation:
+    def __init__(
+        self,
+        client: Client,
+        document: Document,
+        screen: Screen,
+        keyboard: Keyboard | None,
+        first: pb.SendMessageRequest,
+    ) -> None:
+        """Without a keyboard nothing is asked. `first` holds the flags for all messages, and perhaps the first one."""
+        self._client = client
+        self._document = document
+        self._screen = screen
+        self._keyboard = keyboard
+        self._request = first
+        self._options: list[str] = []
+        self._undecided: Proposal | None = None
+        self._draft: str | None = None
+        """A paused turn's, with the user's own corrections."""
+        if keyboard:
+            client.patience = math.inf  # The status line says what is wrong, and Ctrl-C ends the wait.
+
+    async def run(self) -> Outcome:
+        try:
+            if not self._request.message:
+                return await self._converse()
+            outcome = await self._exchange(self._request.message)
+            while outcome == Outcome.NEEDS_A_PERSON and (message := await self._next_message()):
+                outcome = await self._exchange(message)
+            return outcome
+        finally:
+            self._save_undecided()
+            self._save_draft()
+
+    async def _converse(self) -> Outcome:
+        await self._document.mirror(self._client)  # A wrong address or key shows before anything is typed.
+        subject = "Describe the workflow for the new file" if self._document.is_new else "Describe a change to"
+        self._screen.note(f"{subject} {self._document.name}. /help lists commands, and Ctrl-D leaves.")
+        while message := await self._next_message():
+            try:
+                await self._exchange(message)
+            except (CallError, grpc.aio.AioRpcError) as error:
+                self._report(error)
+        return Outcome.DONE
+
+    async def _next_message(self) -> str | None:
+        if not self._keyboard:
+            return None
+        self._screen.gap()
+        message = await self._keyboard.message(self._options)
+        return None if message and message.strip().lower() in ("/exit", "/quit") else message
+
+    async def _exchange(self, message: str) -> Outcome:
+        try:
+            self._document.reload()
+        except FileError as error:
+            self._screen.problem(str(error))
+            return Outcome.FAILED
+        if self._undecided and self._undecided.base_yaml != self._document.text:
+            self._screen.note(f"{self._document.name} has changed, so this starts from the file as it is now.")
+            self._save_undecided()
+        workflow = await self._document.mirror(self._client)
+        request, self._options = self._request, []
+        request.message, request.workflow_id, request.base_version = message, workflow.workflow_id, workflow.version
+
+        closing = await self._play(self._client.send(request))
+        request.chat_id = closing.chat_id
+        match closing.WhichOneof("event"):
+            case "completed":
+                return await self._conclude(closing)
+            case "user_action_required":
+                return Outcome.NEEDS_A_PERSON
+            case "cancelled":
+                self._screen.note(f"Stopped. {self._document.name} is as it was.", "yellow")
+                return Outcome.CANCELLED
+        return Outcome.FAILED
+
+    # A turn
+
+    async def _play(self, events: Events) -> TurnEvent:
+        """Follow a turn through its errors and pauses, for as long as the user answers them."""
+        view = TurnView(self._screen)
+        closing = await self._follow(events, view)
+        while answer := await self._answer(closing):
+            try:
+                closing, self._draft = await self._follow(answer, view), None
+            except CallError as error:
+                if error.code not in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED):
+                    raise
+                self._report(error)  # The answer was refused, so the question stands.
+        return closing
+
+    async def _follow(self, events: Events, view: TurnView) -> TurnEvent:
+        with self._keyboard.muted() if self._keyboard else contextlib.nullcontext():
+            return await follow(self._client, events, view)
+
+    async def _answer(self, closing: TurnEvent) -> Events | None:
+        if closing.HasField("error"):
+            error = closing.error
+            wait = f" (the provider asks for {error.retry_after.seconds} s)" if error.retry_after.seconds else ""
+            self._screen.problem(error.message + wait)
+            if error.retryable and self._keyboard and await self._keyboard.choose(t="Try again", g="Give up") == "t":
+                return self._client.retry(closing)
+        elif closing.HasField("user_action_required"):
+            self._screen.pause(closing.user_action_required)
+            if self._draft is None:
+                self._draft = closing.user_action_required.draft_yaml
+            if self._keyboard:
+                return await self._answer_pause(closing, self._keyboard)
+        return None
+
+    async def _answer_pause(self, pause: TurnEvent, keyboard: Keyboard) -> Events:
+        while (choice := await keyboard.choose(s="Stop", i="Intervene", c="Continue")) == "i":
+            how = await keyboard.choose(g="Give guidance", e="Edit the draft")
+            try:
+                if how == "e":
+                    self._draft = await keyboard.edit(self._draft or "")
+            except FileError as error:
+                self._screen.problem(str(error))
+                continue
+            guidance = how and await keyboard.line("Guidance (Enter for none):" if how == "e" else "Guidance:")
+            if guidance is not None and (guidance.strip() or how == "e"):
+                edited = how == "e" or self._draft != pause.user_action_required.draft_yaml
+                return self._client.resume(
+                    pause, UserAction.USER_ACTION_INTERVENE, guidance, self._draft if edited else None
+                )
+        action = UserAction.USER_ACTION_CONTINUE if choice == "c" else UserAction.USER_ACTION_STOP
+        return self._client.resume(pause, action)
+
+    # Its result
+
+    async def _conclude(self, closing: TurnEvent) -> Outcome:
+        done = closing.completed
+        self._options = list(done.options)
+        self._screen.options(done.options)
+        self._screen.usage(done.usage)
+        if done.response_type == ResponseType.RESPONSE_TYPE_QUESTION:
+            return Outcome.NEEDS_A_PERSON
+        if done.HasField("proposal"):
+            self._undecided = done.proposal
+            self._screen.proposal(done.proposal, self._document.name, done.message)
+        elif self._undecided:  # A reply leaves it open, unless the turn took it back.
+            asked = pb.GetProposalRequest(proposal_id=self._undecided.proposal_id)
+            if (await self._client.copilot.GetProposal(asked)).proposal.state == ProposalState.PROPOSAL_STATE_PENDING:
+                self._screen.note("The last proposal is still open.")
+            else:
+                self._undecided = None
+        return await self._decide(self._undecided) if self._undecided else Outcome.DONE
+
+    async def _decide(self, proposal: Proposal) -> Outcome:
+        if proposal.state == ProposalState.PROPOSAL_STATE_ACCEPTED:
+            return self._write(proposal)
+        if not self._keyboard:
+            hint = "" if proposal.hold_reasons else "; --yes accepts proposals"
+            self._screen.note(f"{self._document.name} was not changed{hint}.", "yellow")
+            return Outcome.NEEDS_A_PERSON if proposal.hold_reasons else Outcome.DONE
+
+        choice = await self._keyboard.choose(a="Accept", r="Reject", w="Always accept", k="Keep chatting")
+        if choice == "r":
+            await self._client.copilot.RejectProposal(pb.RejectProposalRequest(proposal_id=proposal.proposal_id))
+            self._undecided = None
+            self._screen.note(f"Rejected. {self._document.name} is as it was.")
+            return Outcome.DONE
+        if choice not in ("a", "w"):
+            return Outcome.NEEDS_A_PERSON
+        self._request.auto_accept |= choice == "w"
+        # The file comes first: the service must not record an accept that the file refused.
+        if (outcome := self._write(proposal)) == Outcome.DONE:
+            with contextlib.suppress(grpc.aio.AioRpcError):  # Then the next message mirrors the file instead.
+                await self._client.copilot.AcceptProposal(pb.AcceptProposalRequest(proposal_id=proposal.proposal_id))
+        return outcome
+
+    def _write(self, proposal: Proposal) -> Outcome:
+        try:
+            self._document.write(proposal)
+        except FileError as error:
+            self._screen.problem(str(error))
+            self._save_undecided()
+            return Outcome.FAILED
+        self._undecided = None
+        self._screen.note(f"Accepted. Wrote {self._document.name}.", "green")
+        return Outcome.DONE
+
+    # Work that did not go into the file
+
+    def _save_undecided(self) -> None:
+        if self._undecided:
+            self._save(self._undecided.workflow_yaml, "proposal")
+        self._undecided = None
+
+    def _save_draft(self) -> None:
+        if self._draft not in (None, self._document.text):
+            self._save(self._draft or "", "draft")
+
+    def _save(self, text: str, kind: str) -> None:
+        try:
+            self._screen.note(f"The {kind} is saved in {self._document.save_copy(text, kind)}", "yellow")
+        except FileError as error:
+            self._screen.problem(f"{error}, so here it is:")
+            self._screen.reply(text)
+
+    def _report(self, error: CallError | grpc.aio.AioRpcError) -> None:
+        refusal = error if isinstance(error, CallError) else CallError(error)
+        self._screen.problem(
+            "The service cannot be reached" if refusal.transient and not refusal.reason else str(refusal)
+        )

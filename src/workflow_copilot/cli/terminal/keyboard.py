@@ -1,0 +1,99 @@
+"""Everything that a person is asked. Ctrl-D is no answer, and so is Ctrl-C at a question."""
+
+import asyncio
+import contextlib
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.validation import Validator
+
+from workflow_copilot.cli.files import FileError, read_workflow
+
+_ACCENT = "bold ansicyan"
+
+
+class Keyboard:
+    def __init__(self) -> None:
+        self._history = InMemoryHistory()
+
+    async def message(self, options: Sequence[str] = ()) -> str | None:
+        """The next message. An option's number stands for its text, and Ctrl-C clears the line."""
+        numbered = {str(number): option for number, option in enumerate(options, 1)}
+        while True:
+            session: PromptSession[str] = PromptSession([(_ACCENT, "> ")], history=self._history)
+            text = await _read(session)
+            if text is None and not session.default_buffer.text:
+                return None
+            if text and text.strip():
+                return numbered.get(text.strip(), text)
+
+    async def line(self, question: str) -> str | None:
+        return await _read(PromptSession([("bold", f"{question} ")]))
+
+    async def choose(self, **choices: str) -> str | None:
+        """Offer choices by key, and return the key of the one that was typed, by its key or in full."""
+        keys = {answer: key for key, name in choices.items() for answer in (key, name.lower())}
+        prompt: StyleAndTextTuples = []
+        for key, name in choices.items():
+            prompt += [(_ACCENT, f"[{key}]"), ("", f" {name}  ")]
+        validator = Validator.from_callable(lambda text: text.strip().lower() in keys, f"Type {' or '.join(choices)}")
+        _discard_input()  # What was typed before the question was on the screen cannot be its answer.
+        session: PromptSession[str] = PromptSession(
+            [*prompt, (_ACCENT, "> ")], validator=validator, validate_while_typing=False
+        )
+        answer = await _read(session)
+        return answer and keys[answer.strip().lower()]
+
+    async def edit(self, text: str) -> str:
+        """Open a text in the user's editor, and return what they saved. Raises FileError."""
+        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
+        with tempfile.TemporaryDirectory(prefix="workflow-copilot-") as folder:
+            path = Path(folder, "draft.yaml")
+            try:
+                path.write_bytes(text.encode())
+                await asyncio.to_thread(subprocess.check_call, [*shlex.split(editor), str(path)])
+            except subprocess.CalledProcessError as error:
+                raise FileError(f"{editor} exited with {error.returncode}, so the draft is as it was") from None
+            except (OSError, ValueError) as error:
+                raise FileError(f"cannot run the editor {editor!r}; set EDITOR ({error})") from None
+            return read_workflow(path).text
+
+    @contextlib.contextmanager
+    def muted(self) -> Iterator[None]:
+        """Keys that are pressed during a turn would be echoed into the text that is being redrawn."""
+        if sys.platform == "win32":
+            yield
+            return
+        import termios
+
+        before: list[Any] = termios.tcgetattr(sys.stdin)
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, [*before[:3], before[3] & ~termios.ECHO, *before[4:]])
+        try:
+            yield
+        finally:
+            with contextlib.suppress(termios.error):  # The terminal was closed.
+                termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
+
+
+async def _read(session: PromptSession[str]) -> str | None:
+    try:
+        text = await session.prompt_async(handle_sigint=False, set_exception_handler=False)
+    except (KeyboardInterrupt, EOFError):
+        return None
+    return text.encode(errors="replace").decode()  # Bytes that are not UTF-8 arrive as lone surrogates.
+
+
+def _discard_input() -> None:
+    if sys.platform != "win32":
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)

@@ -1,0 +1,111 @@
+"""Everything that is shown. Replies and diffs go to standard output, and the rest to standard error.
+
+Text is never parsed as markup, and its control characters are spelled out.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from workflow_copilot.text import one_line, plural, printable
+from workflow_copilot.v1.diagnostic_pb2 import Diagnostic, Severity
+from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal, Verification
+from workflow_copilot.v1.turn_pb2 import PauseReason, Usage, UserActionRequired
+from workflow_copilot.workflow.diff import unified_diff
+
+LISTED = 20
+LINE_CHARS = 2000
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
+_HOLDS = {
+    HoldReason.HOLD_REASON_UNSAVED_CHANGES: "it holds unsaved changes",
+    HoldReason.HOLD_REASON_OLD_ERRORS: "the workflow still has errors",
+    HoldReason.HOLD_REASON_GUESSED_REPAIR: "a repair is a guess",
+    HoldReason.HOLD_REASON_RISK: "it would send a secret to a new host",
+    HoldReason.HOLD_REASON_STALE_BASE: "the service's copy of the workflow changed meanwhile",
+}
+
+
+class Screen:
+    def __init__(self) -> None:
+        self.out = Console(soft_wrap=True)
+        self.err = Console(soft_wrap=True, stderr=True)
+
+    def note(self, text: str, style: str = "dim") -> None:
+        """One line of the client's own, whatever `text` quotes."""
+        self.err.print(Text(printable(text).replace("\n", " "), style))
+
+    def problem(self, text: str) -> None:
+        self.note(f"Error: {text}", "red")
+
+    def gap(self) -> None:
+        if self.out.is_terminal:
+            self.out.line()
+
+    def reply(self, text: str) -> None:
+        if self.out.is_terminal:
+            self.out.print(Text("\n").join(self.reply_lines(text)))
+        else:
+            self.out.print(Text(printable(text.replace("\r\n", "\n"))))
+
+    def reply_lines(self, text: str) -> list[Text]:
+        """With a bar before each line, so that the model's words cannot pass for the client's."""
+        lines = Text(printable(text.replace("\r\n", "\n"))).wrap(self.out, max(self.out.width - 3, 10))
+        bar = "| " if self.out.options.ascii_only else "│ "
+        return [Text.assemble((bar, "dim cyan"), line.plain.rstrip()) for line in lines]
+
+    def options(self, options: Iterable[str]) -> None:
+        for number, option in enumerate(options, 1):
+            self.out.print(Text.assemble((f"  {number}. ", "bold cyan"), one_line(option, LINE_CHARS)))
+
+    def usage(self, usage: Usage) -> None:
+        if usage.model_calls:
+            tokens = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens + usage.output_tokens
+            self.note(f"{plural(usage.model_calls, 'model call')}, {plural(tokens, 'token')}")
+
+    def proposal(self, proposal: Proposal, name: str, reply: str) -> None:
+        self.gap()
+        self.out.print(Text("\n").join(_diff_lines(proposal, name)))
+        self.gap()
+        unmentioned = [repair for repair in proposal.repairs if repair.guessed or repair.message not in reply]
+        repairs = sorted(unmentioned, key=lambda repair: not repair.guessed)
+        self._list([(f"{'Guessed' if r.guessed else 'Repaired'}: {r.message}", r.guessed) for r in repairs])
+        self._diagnostics(proposal.diagnostics, "Old error")
+        for risk in proposal.risks:
+            self.note(f"Risk: {risk.message}", "bold red")
+        if proposal.verification == Verification.VERIFICATION_TEST_PASSED:
+            self.note(f"This text passed a test run ({proposal.test_run_id}).", "green")
+        if proposal.hold_reasons:
+            reasons = "; ".join(_HOLDS.get(reason, "the service holds it") for reason in proposal.hold_reasons)
+            self.note(f"Not accepted automatically: {reasons}.", "yellow")
+
+    def pause(self, pause: UserActionRequired) -> None:
+        if pause.reason == PauseReason.PAUSE_REASON_FAILED_ATTEMPTS:
+            block = f' on the block "{pause.block_label}"' if pause.block_label else ""
+            self.note(f"Paused after {plural(pause.retry_count, 'failed attempt')}{block}.", "bold yellow")
+        else:
+            self.note("Paused: a budget is spent.", "bold yellow")
+        if not any(found.message == pause.last_error for found in pause.diagnostics):
+            self.note(pause.last_error, "yellow")
+        self._diagnostics(pause.diagnostics, "Error")
+        self.usage(pause.usage)
+
+    def _diagnostics(self, diagnostics: Iterable[Diagnostic], error: str) -> None:
+        for severity, title in ((Severity.SEVERITY_ERROR, error), (Severity.SEVERITY_WARNING, "Warning")):
+            lines = [f"{title} on line {d.line}: {d.message} [{d.rule}]" for d in diagnostics if d.severity == severity]
+            self._list([(line, title == error) for line in lines])
+
+    def _list(self, lines: list[tuple[str, bool]]) -> None:
+        """Each line comes with whether it needs a look."""
+        for line, serious in lines[:LISTED]:
+            self.note(line, "yellow" if serious else "dim")
+        if len(lines) > LISTED:
+            self.note(f"... and {len(lines) - LISTED:,} more")
+
+
+def _diff_lines(proposal: Proposal, name: str) -> Iterator[Text]:
+    diff = proposal.unified_diff or unified_diff(proposal.base_yaml, proposal.workflow_yaml)  # A huge one is left out.
+    for mark in ("---", "+++"):
+        yield Text(f"{mark} {one_line(name, LINE_CHARS)}", "bold")
+    for line in diff.removesuffix("\n").split("\n")[2:]:
+        yield Text(printable(line.removesuffix("\r")), _DIFF_STYLES.get(line[:1], ""))

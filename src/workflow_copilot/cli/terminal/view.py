@@ -1,0 +1,100 @@
+"""One turn's events, as they arrive.
+
+A segment of text can be taken back until the next thing happens. So a terminal shows it in a region
+that is redrawn, a pipe gets nothing yet, and only then is it printed for good.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+from rich.console import Group
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from workflow_copilot.cli.terminal.screen import Screen
+from workflow_copilot.text import one_line
+from workflow_copilot.v1.turn_pb2 import Progress, Stage, TurnEvent
+
+
+class TurnView:
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+        self._printed: dict[int, str] = {}
+        self._segment, self._text = 0, ""
+        self._doing = ""
+        self._status = ""
+        self._ascii = screen.out.options.ascii_only or not screen.out.is_terminal
+        self._spinner = Spinner("line" if self._ascii else "dots", style="cyan")
+
+    @contextlib.contextmanager
+    def live(self) -> Iterator[None]:
+        self._status = "Sending"
+        out, err = self._screen.out, self._screen.err
+        with contextlib.ExitStack() as stack:
+            if out.is_interactive:
+                live = Live(console=out, get_renderable=self._draw, transient=True, refresh_per_second=12)
+                stack.enter_context(live)
+                if err.is_terminal:  # Only the region's own console can print above it.
+                    self._screen.err = out
+                    stack.callback(setattr, self._screen, "err", err)
+            stack.callback(self._settle)
+            yield
+
+    def status(self, text: str) -> None:
+        """Something that the user must see even without a terminal."""
+        if text != self._status and not self._screen.out.is_interactive:
+            self._screen.note(text)
+        self._status = text
+
+    def show(self, event: TurnEvent) -> None:
+        match event.WhichOneof("event"):
+            case "text_delta":
+                if event.text_delta.segment != self._segment:
+                    self._settle()
+                    self._segment = event.text_delta.segment
+                self._text += event.text_delta.text
+                self._status = "Writing"
+            case "text_reset":
+                self._take_back(event.text_reset.segment)
+            case "progress":
+                self._progress(event.progress)
+            case "tool_call":
+                self._settle()
+                self._status = self._doing = event.tool_call.summary
+            case "tool_result" if event.tool_result.name != "ask_user" or not event.tool_result.ok:
+                done = event.tool_result
+                mark = ("*!" if self._ascii else "✓✗")[not done.ok]
+                self._screen.note(f"{mark} {self._doing or done.name}: {done.summary}", "dim" if done.ok else "yellow")
+            case "compaction":
+                self._screen.note(event.compaction.message)
+            case "completed":
+                self._settle()
+                if not "\n\n".join(self._printed.values()).endswith(event.completed.message):
+                    self._screen.reply(event.completed.message)
+
+    def _progress(self, progress: Progress) -> None:
+        if progress.stage in (Stage.STAGE_RETRYING, Stage.STAGE_TESTING):
+            self.status(progress.message)
+        else:
+            self._status = progress.message
+
+    def _take_back(self, segment: int) -> None:
+        if segment == self._segment:
+            self._text = ""
+        if self._printed.pop(segment, None):
+            self._screen.note("The unfinished text above was taken back.")
+
+    def _settle(self) -> None:
+        text, self._text = self._text.strip(), ""
+        if text:
+            self._printed[self._segment] = text
+            self._screen.reply(text)
+
+    def _draw(self) -> Group:
+        """As much of the text's end as fits, above the status. A taller region could not be erased."""
+        width, height = self._screen.out.size
+        rows = max(height - 3, 1)
+        tail = "\n".join(self._text.strip().rsplit("\n", rows)[-rows:])[-rows * width :]
+        self._spinner.text = Text(one_line(self._status, max(width - 4, 4)), "dim")
+        return Group(*(self._screen.reply_lines(tail)[-rows:] if tail else []), self._spinner)
