@@ -100,7 +100,7 @@ def publish(
     _run(main)
 
 
-async def _find(client: Client, **fields: str) -> pb.Workflow | None:
+async def _find(client: Client, **fields: Any) -> pb.Workflow | None:
     try:
         found: pb.GetWorkflowResponse = await client.workflows.GetWorkflow(pb.GetWorkflowRequest(**fields))
     except grpc.aio.AioRpcError as error:

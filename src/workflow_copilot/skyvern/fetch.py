@@ -37,9 +37,10 @@ async def _fetch(resources: Resources, organization: Organization, run_id: str) 
         run = await convert(resources, state, timeline, await read_page(skyvern, run_id, timeline))
         if skyvern_id := runs.skyvern_workflow_id(state):
             read = resources.database.read
-            run.workflow_id = await read(workflows.find_by_skyvern_id, organization.name, skyvern_id) or ""
+            linked = await read(workflows.find_by_skyvern_id, organization.name, skyvern_id)
+            run.workflow_id = linked or ""
             run.copilot_test = await read(test_runs.is_scratch, organization.name, skyvern_id)
-            if not run.workflow_id and (copy := await skyvern.get_workflow(skyvern_id)):
+            if not linked and (copy := await skyvern.get_workflow(skyvern_id)):
                 run.goal = runs.goal_of(copy)
         return run
 

@@ -80,7 +80,7 @@ class ScratchRun:
 
     async def _create(self, document: Json) -> str:
         created = await self._skyvern.create_workflow(document, f"workflow-copilot-test-{self._row.id}")
-        self._scratch_id = created["workflow_permanent_id"]
+        self._scratch_id = str(created["workflow_permanent_id"])
         return self._scratch_id
 
     async def _start(self, document: Json, parameters: Json) -> str | None:
