@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import copyreg
 import faulthandler
+import gc
 import io
 import os
 import pickle
@@ -169,6 +170,7 @@ def _serve() -> NoReturn:
     answers, sys.stdout = sys.stdout.buffer, sys.stderr  # A stray print must not corrupt an answer.
     if hasattr(os, "nice"):
         os.nice(5)
+    gc.set_threshold(100_000)  # The work is building large trees, which the default would scan over and over.
     calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(calls,), daemon=True).start()
     while True:

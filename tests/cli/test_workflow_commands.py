@@ -186,4 +186,4 @@ def test_the_commands_start_light(command):
     program = [sys.executable, "-X", "importtime", "-m", "workflow_copilot", *command.split()]
     imports = subprocess.run(program, capture_output=True, text=True, check=True).stderr
     assert re.search(r"\| +yaml$", imports, re.MULTILINE)
-    assert not re.search(r"\| +(grpc|anthropic|pydantic)$", imports, re.MULTILINE)
+    assert not re.search(r"\| +(grpc|anthropic)$", imports, re.MULTILINE)

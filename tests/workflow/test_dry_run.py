@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.sketch import block, fork, loop, parameter, workflow
 from workflow_copilot.workflow.dry_run import Outcome, SampleError, dry_run
+from workflow_copilot.workflow.masking import mask
 
 BROKEN = "{{ nothing.here }}"
 
@@ -160,3 +161,12 @@ def test_a_workflow_with_errors_is_not_walked():
     result = run(visit("a", next_block_label="a"))
     assert (result.outcome, result.steps) == (Outcome.INVALID, [])
     assert "[cycle]" in str(result)
+
+
+def test_a_block_sees_the_loops_item_under_its_own_label():
+    assert texts(run(loop("each", "{{ [{'id': 4}] }}", visit("x", "{{ x.current_value.id }}")))) == ["4"]
+
+
+def test_a_masked_default_is_unknown_whatever_its_type():
+    text = mask(workflow(visit("a", "{{ pin }}"), parameters=[parameter("pin", 4711, "integer")]))
+    assert dry_run(text, {}, {}).steps[0].rendered[0].unknown_names == ("pin",)

@@ -10,6 +10,7 @@ import typer
 from workflow_copilot.cli import inputs
 from workflow_copilot.cli.files import STANDARD_INPUT, FileError, WorkflowFile, write_workflow
 from workflow_copilot.cli.findings import Findings, as_annotations, as_text
+from workflow_copilot.text import plural
 from workflow_copilot.workflow import RULE_NAMES, Limits, Repair, Severity, check, repair, split_bundle
 from workflow_copilot.workflow.wording import advice, nearest, quote
 
@@ -97,9 +98,5 @@ def _report(found: list[Findings], output: Format, severities: list[Severity], *
     lines = [line for each in found for line in (as_text if output is Format.TEXT else as_annotations)(each)]
     counts = {severity.value: severities.count(severity) for severity in Severity}
     counts["repair"] = sum(len(each.repairs) for each in found)
-    totals = ", ".join(_count(number, noun) for noun, number in counts.items() if number) or "No problems"
-    return [*lines, f"{totals} in {_count(len(found), 'file')}."] if found else []
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    totals = ", ".join(plural(number, noun) for noun, number in counts.items() if number) or "No problems"
+    return [*lines, f"{totals} in {plural(len(found), 'file')}."] if found else []

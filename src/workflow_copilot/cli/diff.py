@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from workflow_copilot.cli import inputs
+from workflow_copilot.cli.files import WorkflowFile
 from workflow_copilot.workflow.diff import Change, Kind, changes, unified_diff
 from workflow_copilot.workflow.mermaid import mermaid
 from workflow_copilot.workflow.wording import printable, quote
@@ -39,8 +40,7 @@ def diff_command(
     with inputs.exit_on_file_error():
         old, new = inputs.read_files(before), inputs.read_files(after)
         if output is Format.UNIFIED:
-            texts = ("".join("\ufeff" * bool(file.bom) + file.text for file in files) for files in (old, new))
-            patch = unified_diff(*texts, name=printable(before))
+            patch = unified_diff(_as_saved(old), _as_saved(new), printable(before))
             inputs.write_output(patch)
             raise typer.Exit(inputs.EXIT_FINDINGS if patch else 0)
         pairs = list(_paired(inputs.readable_workflows(old), inputs.readable_workflows(new)))
@@ -57,6 +57,10 @@ def diff_command(
             for change in each:
                 _show(change)
     raise typer.Exit(inputs.EXIT_FINDINGS if any(each for _, each in found) else 0)
+
+
+def _as_saved(files: list[WorkflowFile]) -> str:
+    return "".join(("\ufeff" if file.bom else "") + file.text for file in files)
 
 
 def _paired(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> Iterator[tuple[str, str, str]]:

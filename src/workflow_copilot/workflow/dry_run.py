@@ -12,9 +12,9 @@ from enum import Enum
 from typing import Any
 
 from . import templates
+from .analysis import Analysis
 from .checking import check
-from .diagnostics import Diagnostic, errors_in
-from .graph import graphs_of
+from .diagnostics import Diagnostic
 from .limits import DEFAULT_LIMITS, Limits
 from .model import Block, Scope, Workflow
 from .reading import read_or_empty
@@ -90,7 +90,9 @@ def dry_run(
 
     Every block is taken to succeed unless one of its templates fails. Raises SampleError.
     """
-    if errors := errors_in(check(text, limits=limits).diagnostics):
+    # In masked text, a placeholder may stand where a number was.
+    passed_over = "invalid-default" if "__MASKED_" in text else ""
+    if errors := tuple(error for error in check(text, limits=limits).errors if error.rule != passed_over):
         return DryRunResult(Outcome.INVALID, "The workflow has errors, so it cannot run.", errors=errors)
     return _Run(read_or_empty(text), parameters, outputs).walk()
 
@@ -101,8 +103,8 @@ class _Ended(Exception):
 
 
 class _Run:
-    def __init__(self, workflow: Workflow, parameters: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
-        self.workflow, self.graphs = workflow, graphs_of(workflow)
+    def __init__(self, workflow: Analysis, parameters: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
+        self.workflow, self.graphs = workflow, workflow.graphs
         self.renderer = Renderer()
         self.outputs = _outputs_by_label(workflow, outputs)
         self.values = dict.fromkeys(RUN_VARIABLES, UNKNOWN) | {"workflow_title": workflow.title}
@@ -139,7 +141,8 @@ class _Run:
         if is_shown:
             self.result.steps.append(step)
         following = self.graphs[block.scope].target.get(block)
-        values = ChainMap(loop, self._context_values(block, loop), self.values)
+        own = {block.label: loop} if loop else {}  # In a loop, `<own label>.current_value` works too.
+        values = ChainMap(loop, own, self._context_values(block, loop), self.values)
         try:
             if block.branches is not None:
                 following = self._branch(block, step, values)
@@ -180,10 +183,8 @@ class _Run:
         """None if only a model, or a value that was not given, could tell."""
         expression = criteria["expression"]
         rendered = self._render(name, expression, step, values)
-        if owner.body:
-            by_jinja = criteria.get("criteria_type") != "prompt"
-        else:
-            by_jinja = templates.is_one_expression(expression)
+        # A loop keeps the type that it declares. A branch's is worked out from its text.
+        by_jinja = criteria.get("criteria_type") != "prompt" if owner.body else templates.is_one_expression(expression)
         if rendered.error and owner.body:
             raise self._fail(owner, step, "its condition cannot be rendered")
         if rendered.error:
@@ -241,7 +242,7 @@ class _Run:
             elif goes_on := index < len(items):
                 loop |= {"current_value": items[index], "current_item": items[index]}
             if goes_on is False:
-                return None
+                return
             if index == MAX_PASSES:
                 raise self._fail(block, step, f"it is still going after Skyvern's limit of {MAX_PASSES} passes")
             step.note = f"{index + 1} {'passes' if index else 'pass'}"
@@ -253,7 +254,8 @@ class _Run:
                     raise
             if goes_on is None:
                 step.note = "the number of passes is unknown; one is shown"
-                return self._in_doubt(f"How often {block} repeats is unknown.")
+                self._in_doubt(f"How often {block} repeats is unknown.")
+                return
 
     def _items(self, block: Block, values: Mapping[str, Any]) -> Any:
         """A list, or UNKNOWN."""
@@ -299,7 +301,9 @@ def _parameter_values(workflow: Workflow, given: Mapping[str, Any]) -> dict[str,
         kind = parameter.text("workflow_parameter_type")
         value = given.get(parameter.key, parameter.data.get("default_value"))
         try:
-            is_known = parameter.key in given or (value is not None and kind != "credential_id")
+            is_known = parameter.key in given or not (
+                value is None or kind == "credential_id" or "__MASKED_" in str(value)
+            )
             values[parameter.key] = cast_default(kind, value) if is_known else UNKNOWN
         except ValueError:
             raise SampleError("parameters", f"{parameter} is of type {kind}, and {quote(value)} is not") from None

@@ -9,9 +9,11 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from itertools import pairwise
 from urllib.parse import quote
 
+from .checking import check
 from .diff import Kind, changes
 from .secret_sites import (
     COMMENT,
@@ -136,11 +138,14 @@ def _fill(text: str, previous: _Secrets) -> str:
     if pieces is None:
         if set(_PLACEHOLDER.findall(text)) <= set(_PLACEHOLDER.findall(previous.text)):
             return text
-        raise MaskError(
-            "The text is not valid YAML, so its __MASKED_ placeholders cannot be restored. Mend the syntax."
-        )
-    renames = changes(previous.masked(), mask(text)) if previous.parsed and previous.sites else []
-    old_names = {(c.subject.value, c.name): c.old_name for c in renames if c.kind is Kind.RENAMED}
+        fault = "".join(map(str, check(text).errors[:1]))
+        raise MaskError(f"The text is not valid YAML, so its placeholders cannot be restored: {fault}")
+
+    @cache
+    def old_names() -> dict[tuple[str, str], str]:
+        renames = changes(previous.masked(), mask(text)) if previous.parsed and previous.sites else []
+        return {(c.subject.value, c.name): c.old_name for c in renames if c.kind is Kind.RENAMED}
+
     fillings = {index: _secrets_for(piece, previous, old_names) for index, piece in enumerate(pieces)}
     fillings = {index: filling for index, filling in fillings.items() if filling}
     # The first way of writing them that parses to the right values wins.
@@ -154,12 +159,14 @@ def _fill(text: str, previous: _Secrets) -> str:
     raise MaskError("A secret cannot be written where its placeholder stands. Put that value in double quotes.")
 
 
-def _secrets_for(piece: Piece, previous: _Secrets, old_names: dict[tuple[str, str], str]) -> Filling:
+def _secrets_for(piece: Piece, previous: _Secrets, old_names: Callable[[], dict[tuple[str, str], str]]) -> Filling:
     filling = []
     for match in _PLACEHOLDER.finditer(piece.value):
         sites = {}
         for place in piece.places if previous.parsed else piece.places[:1]:  # Unparsed text shows no aliases.
-            before = place._replace(owner=old_names.get(place[:2], place.owner))
+            before = place
+            if place not in previous.by_place:
+                before = place._replace(owner=old_names().get(place[:2], place.owner))
             if site := previous.at(before, match[0]):
                 sites[site.value] = site
             elif match[0] not in previous.text:  # Else it is the user's own text, however odd.

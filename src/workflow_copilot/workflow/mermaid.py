@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from .analysis import Analysis
 from .diff import Kind, Subject, compare
-from .graph import graphs_of
-from .model import Block, Part, Scope, Workflow
+from .model import Block, Part, Scope
 from .reading import read_or_empty
 
 _STYLES = {
@@ -35,8 +35,8 @@ def mermaid(text: str, before: str | None = None) -> str:
 
 
 class _Chart:
-    def __init__(self, workflow: Workflow, marks: dict[str, list[str]]) -> None:
-        self.graphs, self.marks = graphs_of(workflow), marks
+    def __init__(self, workflow: Analysis, marks: dict[str, list[str]]) -> None:
+        self.graphs, self.marks = workflow.graphs, marks
         self.ids = {block: f"b{index}" for index, block in enumerate(workflow.blocks)}  # Labels may be Mermaid's words.
 
     def draw(self, scope: Scope, indent: str) -> Iterator[str]:
@@ -47,8 +47,9 @@ class _Chart:
             for branch in block.branches or ():
                 # At the top level, a branch without a target goes on to the merge point.
                 target = graph.target.get(branch, None if scope.loop else graph.target.get(block))
-                if target:
-                    yield f'{indent}{self.ids[block]} -->|"{_text(_condition(branch))}"| {self.ids[target]}'
+                if target or branch not in graph.written:
+                    node = self.ids[target] if target else f'{self.ids[block]}_end(["end"])'
+                    yield f'{indent}{self.ids[block]} -->|"{_text(_condition(branch))}"| {node}'
             if block.branches is None and (target := graph.target.get(block)):
                 yield f"{indent}{self.ids[block]} --> {self.ids[target]}"
         for index, (block, _, label) in enumerate(graph.dangling):

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import templates
+from .analysis import Analysis
 from .diff import Kind, compare
-from .graph import graphs_of
 from .model import Block, Part, Scope, Workflow
 from .reading import read_or_empty
 from .references import names_used, template_at, template_places
@@ -193,13 +193,12 @@ def _hosts_used(old: Workflow, new: Workflow) -> set[str]:
     return known
 
 
-def _pages(workflow: Workflow, fresh: dict[Part, set[str]]) -> dict[Block, set[str]]:
+def _pages(workflow: Analysis, fresh: dict[Part, set[str]]) -> dict[Block, set[str]]:
     """For each browser block without a URL, the new hosts on which the blocks before it may have left the browser."""
-    graphs = graphs_of(workflow)
     pages: dict[Block, set[str]] = {}
 
     def walk(scope: Scope, at_start: set[str]) -> set[str]:
-        graph = graphs[scope]
+        graph = workflow.graphs[scope]
         arriving = {block: set(at_start) for block in graph.entries}
         at_any_time = set(at_start)
         for block in dict.fromkeys([*graph.order, *scope.blocks]):

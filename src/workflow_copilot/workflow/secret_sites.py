@@ -32,6 +32,7 @@ _DESCRIBES_DATA = frozenset(
 )
 _HEADERS = frozenset({"headers", "extra_http_headers", "cdp_connect_headers"})
 _SECRET_HEADER = re.compile(r"auth|token|secret|session|signature|(?<!idempotency-)key\Z", re.I)
+_PLAIN_KEY = re.compile(r"[a-z_]+\Z")  # It cannot hold a secret, and passing over these halves the work.
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _PROPERTIES = re.compile(r"(?:[&!]\S*\s+)*")
 _BLOCK_HEADER = re.compile(r"[^\r\n]*")
@@ -106,7 +107,7 @@ def read_pieces(text: str) -> list[Piece] | None:
     offset = int(text.startswith("\ufeff"))  # The parser would not count it.
     try:
         # JSON writes an emoji as two escapes, which the parser refuses. These stand-ins are as long.
-        documents = list(yaml.compose_all(_SURROGATE.sub(r"\\u4e", text[offset:]), yaml.CSafeLoader))
+        documents = list(yaml.compose_all(_SURROGATE.sub(r"\\u4e", text[offset:]), yaml.CBaseLoader))
         scalars = _scalars(documents, offset)
     except (yaml.YAMLError, ValueError, RecursionError):
         return None
@@ -138,7 +139,7 @@ def source_spans(text: str, piece: Piece, spans: list[tuple[int, int]]) -> list[
 
 
 class Echoes:
-    """Finds known secrets again, wherever a word starts, in one pass however many there are."""
+    """Finds known secrets again, as whole words, in one pass however many there are."""
 
     _PREFIX = 6
     _WORD_START = re.compile(r"(?<![^\W_])\S")
@@ -156,7 +157,9 @@ class Echoes:
             Token(start, start + length, "secret")
             for start in starts
             for length in self._lengths.get(text[start : start + self._PREFIX], ())
-            if start + length <= len(text) and text[start : start + length] in self._secrets
+            if start + length <= len(text)
+            and text[start : start + length] in self._secrets
+            and not text[start + length : start + length + 1].isalnum()
         ]
 
 
@@ -191,8 +194,9 @@ def _scalars(documents: list[yaml.Node], offset: int) -> list[Piece]:
                 visit(item, _owner(item, place), secret_name, depth + 1)
         else:
             for key, value in node.value:
-                visit(key, place, "", depth + 1)
                 name = key.value if isinstance(key, yaml.ScalarNode) else "?"
+                if not _PLAIN_KEY.match(name):
+                    visit(key, place, "", depth + 1)
                 inner = place if name in ("<<", "workflow_definition") else Place(*place[:2], (*place.path, name))
                 visit(value, inner, _secret_name(node, inner, secret_name), depth + 1)
 

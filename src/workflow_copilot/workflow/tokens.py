@@ -6,6 +6,7 @@ Each pattern starts at a fixed word and never rescans what it has passed, so the
 import base64
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -22,8 +23,14 @@ _SECRET_WORD = (
     r"|(?<![a-z])(?:pass|pin|cvv|cvc|auth|session[_-]?id|card[ _-]?number))"
 )
 _SECRET_NAME = re.compile(rf"{_SECRET_WORD}[_-]?\d?\Z", re.I)
-_NAMES_A_PARAMETER = re.compile(r"(?:_aws|\Atotp)_secret_key\Z")
+_ONLY_REFERS = re.compile(r"(?:(?:_aws|\Atotp)_secret_key|browser_session_id)\Z")  # Skyvern's, for what it keeps.
 
+# Every pattern below needs one of these. Most text has none, and this search is many times quicker than theirs.
+_CLUE = re.compile(
+    r"pass|pwd|secret|token|auth|cookie|credentials|key|pin\b|cv[vc]|session|card|bearer|basic|@|hooks|sig(?:nature)?="
+    r"|code=|eyj|sk-|k_live_|k_test_|gh[pousr]_|github_pat_|glpat-|xox|xapp-|whsec_|shp|npm_|hf_|pypi-|dop_v1_|gocspx-"
+    r"|aiza|ya29|sg\.|akia|asia"
+)
 _SELF_EVIDENT = re.compile(
     r"""
       (?P<private_key> -----BEGIN[A-Z ]{1,30}PRIVATE\ KEY(?:\ BLOCK)?-----
@@ -68,9 +75,14 @@ _ORDINARY = frozenset(
 _AMBIGUOUS_WORDS = frozenset({"pass", "pin", "auth", "credentials", "secret", "cookie", "cookies"})
 
 
+@lru_cache(maxsize=4096)
+def _ends_like_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _ONLY_REFERS.search(name)
+
+
 def names_a_secret(name: str) -> bool:
     """Whether a field, header or parameter of this name holds a secret itself."""
-    return bool(_SECRET_NAME.search(name[-40:])) and not _NAMES_A_PARAMETER.search(name)
+    return _ends_like_a_secret(name[-40:])
 
 
 def secret_part(value: str) -> tuple[int, int] | None:
@@ -86,8 +98,9 @@ def secret_part(value: str) -> tuple[int, int] | None:
 
 def find_tokens(text: str, *, is_code: bool = False) -> list[Token]:
     """In order and without overlaps. In code, a value without quotes is taken for a variable."""
-    found = [*_self_evident(text), *_after_a_scheme(text), *_assigned(text, is_code)]
-    return without_overlaps(found)
+    if not _CLUE.search(text.lower()):
+        return []
+    return without_overlaps([*_self_evident(text), *_after_a_scheme(text), *_assigned(text, is_code)])
 
 
 def without_overlaps(tokens: list[Token]) -> list[Token]:
@@ -141,7 +154,7 @@ def _assigned(text: str, is_code: bool) -> Iterator[Token]:
         in_query = match["sign"] == "=" and before.removesuffix(prefix).endswith(("?", "&"))
         start, end, is_secret = _value_after(match, in_query, is_code)
         name = prefix + match["word"]
-        if is_secret and not _NAMES_A_PARAMETER.search(name) and (part := secret_part(text[start:end])):
+        if is_secret and not _ONLY_REFERS.search(name) and (part := secret_part(text[start:end])):
             yield Token(start + part[0], start + part[1], name)
         # A short value may be the next name, as in "secret token: ...". Long ones are not read twice.
         position = end if end - start > 60 else match.end()
