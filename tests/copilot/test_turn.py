@@ -241,3 +241,15 @@ async def test_any_text_survives_both_databases(either_service, model):
     events = await send(either_service, text, workflow_yaml=text)
     assert [m.content for m in (await history(either_service, events[0].chat_id)).messages] == [text, text]
     assert (await stored(either_service, events[0].started.workflow_id)).yaml == text
+
+
+async def test_a_slip_of_syntax_is_mended_and_reported_so_that_the_edit_can_be_made(service, model):
+    slipped = WORKFLOW.replace("'https://reports.example/'", "{{ current_date }}")
+    model.play(set_wait(10), DONE)
+    proposal = (await send(service, workflow_yaml=slipped))[-1].completed.proposal
+    assert "wait_sec: 10" in proposal.workflow_yaml and len(proposal.repairs) == 1 and not proposal.diagnostics
+
+
+async def test_a_dry_run_with_an_unknown_sample_goes_back_to_the_model(service, model):
+    model.play(call("dry_run", outputs={"opn": 1}), DONE)
+    assert (await send(service))[-1].completed.message == "Done." and "opn" in told(model.requests[1])

@@ -1,5 +1,6 @@
 """What a turn does with workflow text. These are pure functions, so that workers can run them."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +15,10 @@ from workflow_copilot.workflow import (
     Repaired,
     RepairMode,
     Severity,
+    SourceError,
     apply_edits,
     check,
+    load,
     new_errors,
     parse_edits,
     repair,
@@ -86,12 +89,29 @@ def mend(text: str, limits: Limits) -> Repaired:
 
 def edit(text: str, edits: list[dict[str, Any]], limits: Limits) -> Repaired:
     """Raises EditError or MaskError."""
-    return replace(text, apply_edits(text, parse_edits(edits), limits=limits), limits)
+    text, earlier = _readable(text, limits)
+    return _settle(apply_edits(text, parse_edits(edits), limits=limits), text, earlier, limits)
 
 
 def replace(text: str, new_text: str, limits: Limits) -> Repaired:
     """Raises MaskError."""
-    return mend(restore(new_text, text), limits)
+    new_text, earlier = _readable(new_text, limits)
+    return _settle(new_text, text, earlier, limits)
+
+
+def _readable(text: str, limits: Limits) -> tuple[str, Sequence[Repair]]:
+    """Edits and placeholders need text that parses, so slips of syntax are mended before them."""
+    try:
+        load(text, limits=limits)
+    except SourceError:
+        mended = mend(text, limits)
+        return mended.text, mended.repairs
+    return text, ()
+
+
+def _settle(new_text: str, previous_text: str, earlier: Sequence[Repair], limits: Limits) -> Repaired:
+    result = mend(restore(new_text, previous_text), limits)
+    return dataclasses.replace(result, repairs=(*earlier, *result.repairs))
 
 
 def errors_first(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:

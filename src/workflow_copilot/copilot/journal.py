@@ -6,7 +6,7 @@ commits those of all turns together.
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Self
 
 from workflow_copilot.copilot.feeds import Feeds
@@ -37,6 +37,8 @@ class Journal:
         self.on_lost = on_lost
         """Called when a write in the background fails."""
         self.writing = asyncio.Lock()
+        self.committing = False
+        """The turn holds `writing` or is waiting for it, so the scribe keeps away."""
         self.ended = False
         self._scribe = scribe
         self._last_sequence = last_sequence
@@ -86,8 +88,7 @@ class Journal:
             await self._write(tx, events)
             await also(tx)
 
-        async with self.writing:
-            events = self.unwritten()
+        async with self._own_write() as events:
             await self._scribe.database.write(write)
             self.mark_written(len(events))
 
@@ -99,12 +100,20 @@ class Journal:
             await self._write(tx, events)
             return await ending(tx, chat, self._last_sequence + len(events))
 
-        async with self.writing:
-            events = self.unwritten()
+        async with self._own_write() as events:
             closing = await self._scribe.database.write(write)
             self.mark_written(len(events))
             self._scribe.feeds.publish([closing])
             return closing
+
+    @contextlib.asynccontextmanager
+    async def _own_write(self) -> AsyncIterator[list[tuple[str, TurnEvent]]]:
+        self.committing = True
+        try:
+            async with self.writing:
+                yield self.unwritten()
+        finally:
+            self.committing = False
 
     async def _write(self, tx: Tx, events: list[tuple[str, TurnEvent]]) -> None:
         if (await turns.get(tx, self.turn.organization, self.turn.id, lock=True)).epoch != self.turn.epoch:
@@ -145,7 +154,7 @@ class Scribe:
                 for journal in due:
                     if journal.ended:
                         continue
-                    if journal.writing.locked():
+                    if journal.committing:
                         self.schedule(journal, at_once=False)
                     elif events := journal.unwritten():
                         await journal.writing.acquire()

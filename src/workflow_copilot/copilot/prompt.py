@@ -23,7 +23,7 @@ def table(name: str) -> dict[str, Any]:
     return tomllib.loads(text_of(name))
 
 
-def notice(name: str, **values: object) -> str:
+def notice(name: str, /, **values: object) -> str:
     """One of the service's own remarks to the model. The values are put in as plain text."""
     return str(table("notices.toml")[name]).strip().format(**values)
 

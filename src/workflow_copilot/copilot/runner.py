@@ -109,7 +109,7 @@ class Runner:
         def let_go(error: Exception) -> None:
             if isinstance(error, ServiceError) and error.retry_after:  # The store is in trouble: say so.
                 self._feeds.interrupt(turn.id, error)
-            log.warning("let go of a turn", turn_id=turn.id, cause=type(error).__name__)
+            log.warning("let go of a turn", turn_id=turn.id, exc_info=error)
             self.stop(turn.id, turn.epoch)
 
         try:

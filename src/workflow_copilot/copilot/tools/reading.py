@@ -10,6 +10,7 @@ from workflow_copilot.copilot.tools.base import Answer, Tool
 from workflow_copilot.llm.sections import section
 from workflow_copilot.text import clip
 from workflow_copilot.workers import CapExceeded
+from workflow_copilot.workflow.dry_run import MEMORY_BYTES, SECONDS, SampleError
 from workflow_copilot.workflow.guide import describe
 
 MAX_CHARS = 40_000
@@ -82,7 +83,9 @@ class DryRun(Tool):
     async def run(self, turn: TurnContext) -> Answer:
         inputs = turn.checkpoint.draft, self.parameters, self.outputs, turn.settings.limits
         try:
-            walk = await turn.resources.workers.run_capped(drafts.walk, *inputs, seconds=5, memory_bytes=512 << 20)
-        except CapExceeded as cap:
-            return Answer(f"The dry run was stopped: {cap}", f"Stopped: {cap}", ok=False)
+            walk = await turn.resources.workers.run_capped(
+                drafts.walk, *inputs, seconds=SECONDS, memory_bytes=MEMORY_BYTES
+            )
+        except (CapExceeded, SampleError) as problem:
+            return Answer(f"The dry run was stopped: {problem}", f"Stopped: {problem}", ok=False)
         return _found("dry_run", walk)
