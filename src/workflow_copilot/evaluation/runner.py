@@ -1,0 +1,146 @@
+"""Sends tasks to a service as a user would, and has the answers judged."""
+
+import asyncio
+import contextlib
+import time
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import grpc
+
+from workflow_copilot.client import CallError, Client
+from workflow_copilot.evaluation.answer import Answer
+from workflow_copilot.evaluation.judge import Reason, judge
+from workflow_copilot.evaluation.task import Task
+from workflow_copilot.v1.activity_pb2 import RecordRunRequest
+from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
+from workflow_copilot.v1.turn_pb2 import ErrorCode, ResponseType, TurnCompleted, TurnEvent, Usage
+from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, DeleteWorkflowRequest
+from workflow_copilot.workers import CapExceeded, WorkerDied, Workers
+
+EDITING_TOOLS = ("edit_workflow", "replace_workflow")
+USAGE = tuple(Usage.DESCRIPTOR.fields_by_name)
+JUDGE_SECONDS = 30
+JUDGE_MEMORY_BYTES = 512 << 20
+
+Outcome = Literal["passed", "failed", "fault"]
+
+
+@dataclass
+class Result:
+    task: str
+    outcome: Outcome = "passed"
+    """A fault is no verdict on the model: the provider, the service or a check broke down."""
+    reasons: list[Reason] = field(default_factory=list)
+    first_try_valid: bool | None = None
+    """Whether each turn's first edit was applied and left no error of its making. None if there was no edit."""
+    usage: dict[str, int] = field(default_factory=lambda: dict.fromkeys(USAGE, 0))
+    seconds: float = 0
+    tools: list[str] = field(default_factory=list)
+    response_type: str = ""
+    reply: str = ""
+    diff: str = ""
+
+    def end(self, outcome: Outcome, why: str) -> None:
+        """For a task that got no answer to judge."""
+        self.outcome, self.reasons = outcome, [Reason("completed", why)]
+
+
+async def evaluate(client: Client, tasks: Sequence[Task], concurrency: int) -> AsyncGenerator[Result, None]:
+    """Yield each result as it comes. A call that is refused before any task has ended raises, and later is a fault."""
+    slots, workers, ended = asyncio.Semaphore(concurrency), Workers(1), 0
+
+    async def attempt(task: Task) -> Result:
+        result = Result(task.name)
+        async with slots:
+            try:
+                await _attempt(client, workers, task, result)
+            except (CallError, grpc.aio.AioRpcError) as error:
+                if not ended:
+                    raise
+                result.end("fault", str(error if isinstance(error, CallError) else CallError(error)))
+        return result
+
+    attempts = [asyncio.create_task(attempt(task)) for task in tasks]
+    try:
+        for finished in asyncio.as_completed(attempts):
+            yield await finished
+            ended += 1
+    finally:
+        for running in attempts:
+            running.cancel()
+        await asyncio.gather(*attempts, return_exceptions=True)
+        await workers.close()
+
+
+async def _attempt(client: Client, workers: Workers, task: Task, result: Result) -> None:
+    started = time.monotonic()
+    async with _staged(client, task) as request:
+        for message in task.messages:
+            request.message = message
+            closing = _count(result, [event async for event in client.send(request)])
+            request.chat_id = closing.chat_id
+            if not closing.HasField("completed"):
+                break
+    result.seconds = round(time.monotonic() - started, 2)
+
+    if closing.HasField("completed"):
+        await _grade(workers, task, closing.completed, result)
+    elif closing.HasField("user_action_required"):
+        result.end("failed", f"the turn paused: {closing.user_action_required.last_error}")
+    elif closing.HasField("error"):
+        refused = closing.error.code == ErrorCode.ERROR_CODE_REFUSAL  # That is the model's answer.
+        result.end("failed" if refused else "fault", closing.error.message)
+    else:
+        result.end("fault", "the turn was cancelled")
+
+
+@contextlib.asynccontextmanager
+async def _staged(client: Client, task: Task) -> AsyncIterator[SendMessageRequest]:
+    """Store the task's workflow and run. Erasing the workflow afterwards takes its chat and run along."""
+    created = await client.workflows.CreateWorkflow(CreateWorkflowRequest(yaml=task.workflow))
+    request = SendMessageRequest(workflow_id=created.workflow.workflow_id)
+    try:
+        if task.run:
+            recording = RecordRunRequest(run=task.run)
+            request.run_id = recording.run.run_id = f"wr_{uuid.uuid4().hex}"
+            recording.run.workflow_id = request.workflow_id
+            await client.activity.RecordRun(recording)
+        yield request
+    finally:
+        # An answer is worth more than the tidying, which a key for chat alone may not do.
+        with contextlib.suppress(grpc.aio.AioRpcError):
+            await client.workflows.DeleteWorkflow(DeleteWorkflowRequest(workflow_id=request.workflow_id), timeout=10)
+
+
+def _count(result: Result, events: list[TurnEvent]) -> TurnEvent:
+    """Add a turn to the result's figures, and return its closing event."""
+    answered = [event.tool_result for event in events if event.HasField("tool_result")]
+    result.tools += [tool.name for tool in answered]
+    if first_edit := next((tool for tool in answered if tool.name in EDITING_TOOLS), None):
+        result.first_try_valid = first_edit.ok and result.first_try_valid is not False
+    closing = events[-1]
+    usage = closing.completed.usage if closing.HasField("completed") else closing.user_action_required.usage
+    for name in USAGE:
+        result.usage[name] += getattr(usage, name)
+    return closing
+
+
+async def _grade(workers: Workers, task: Task, completed: TurnCompleted, result: Result) -> None:
+    result.response_type = ResponseType.Name(completed.response_type).removeprefix("RESPONSE_TYPE_").lower()
+    result.reply = "\n".join([completed.message, *completed.options])
+    result.diff = completed.proposal.unified_diff
+    after = completed.proposal.workflow_yaml if completed.HasField("proposal") else task.baseline
+    answer = Answer(result.response_type, result.reply, task.baseline, after)
+    try:
+        result.reasons = await workers.run_capped(
+            judge, task.name, answer, seconds=JUDGE_SECONDS, memory_bytes=JUDGE_MEMORY_BYTES
+        )
+    except (CapExceeded, WorkerDied) as error:
+        result.reasons = [Reason("valid", f"its dry run was stopped: {error}")]
+    except Exception as error:  # A bug in one check must not cost the other tasks' results.
+        result.end("fault", f"the check broke on this answer: {error!r}")
+        return
+    result.outcome = "failed" if result.reasons else "passed"

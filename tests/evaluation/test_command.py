@@ -1,0 +1,145 @@
+"""`workflow-copilot eval`, mostly as a child process."""
+
+import asyncio
+import json
+import signal
+from asyncio.subprocess import PIPE
+
+import pytest
+from typer.testing import CliRunner
+
+from tests.evaluation.answers import RIGHT
+from tests.evaluation.scripts import edits, player, put, says
+from tests.support.service import COMMAND, environment
+from workflow_copilot.cli.evaluate import app
+from workflow_copilot.evaluation.tasks import TASKS
+from workflow_copilot.testing import Step
+from workflow_copilot.v1.activity_pb2 import ListRunsRequest
+from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
+
+
+@pytest.fixture
+def launch(model, tmp_path):
+    def launch(*arguments, **variables):
+        env = environment(model.url, XDG_DATA_HOME=str(tmp_path / "data"), **variables)
+        return asyncio.create_subprocess_exec(
+            *COMMAND, "eval", *arguments, env=env, cwd=tmp_path, stdout=PIPE, stderr=PIPE
+        )
+
+    return launch
+
+
+@pytest.fixture
+def command(launch):
+    async def command(*arguments, **variables):
+        child = await launch(*arguments, **variables)
+        out, err = await child.communicate()
+        return child.returncode, out.decode(), err.decode()
+
+    return command
+
+
+def script(model, answers):
+    """Returns the flags that select those tasks."""
+    model.script = player([TASKS[name] for name in answers], answers)
+    return [f"--task={name}" for name in answers]
+
+
+async def test_it_tells_passes_wrong_answers_and_faults_apart(command, model, tmp_path):
+    invalid = edits(put("let_dashboard_load", "wait_sec", 0))[0][0]
+    chosen = script(
+        model,
+        {
+            "edit/longer-wait": [[invalid, *RIGHT["edit/longer-wait"][0][0]]],
+            "edit/add-recipient": edits(put("tell_accounts", "recipients", ["\x1b[2J[bold]priya@harbor.example"])),
+            "edit/time-limit": [[Step(status=401)]],
+            "edit/optional-step": [[invalid] * 3],
+            "question/add-up": says("30 seconds."),
+        },
+    )
+    flags = ["--model=claude-other", "--effort=high", "--extra-rules=Be brief.", "--json=out.json"]
+    status, out, err = await command(*chosen, *flags)
+
+    assert status == 1
+    assert {(request["model"], request["output_config"]["effort"]) for request in model.requests} == {
+        ("claude-other", "high")
+    }
+    assert "Be brief." in model.requests[0]["system"][0]["text"]
+    assert not (tmp_path / "data").exists()
+    assert [line[:5] for line in err.splitlines()] == [f"[{done}/5]" for done in range(1, 6)]
+
+    figures = json.loads((tmp_path / "out.json").read_text())
+    usage = figures["summary"].pop("usage")
+    assert figures["setup"] == {
+        "provider": "anthropic",
+        "model": "claude-other",
+        "effort": "high",
+        "extra_rules": "Be brief.",
+    }
+    assert figures["summary"] == {
+        **{"tasks": 5, "passed": 2, "failed": 2, "faults": 1, "pass_rate": 0.5},
+        **{"edited": 3, "first_try_valid": 1, "first_try_validity": 0.3333},
+    }
+    assert usage["model_calls"] == len(model.requests) - 1 == 9
+    mended, wrong, fault, stuck, _ = figures["results"]
+    assert (mended["outcome"], mended["first_try_valid"], mended["tools"]) == ("passed", False, ["edit_workflow"] * 2)
+    assert [reason["check"] for reason in wrong["reasons"]] == ["done"]
+    assert "-      recipients: [accounts@harbor.example]" in wrong["diff"]
+    assert (fault["outcome"], stuck["outcome"]) == ("fault", "failed")
+
+    total = next(line.split() for line in out.splitlines() if line.startswith("all"))
+    assert total[:7] == ["all", "2/4", "50%", "1/3", "33%", "1", "9"]
+    assert total[-1] == f"{usage['output_tokens']:,}" != "0"
+    assert "fault: edit/time-limit" in out
+    assert "the turn paused" in out
+    assert "\x1b" not in out
+
+
+async def test_it_leaves_nothing_on_a_server(command, model, service):
+    chosen = script(model, {name: RIGHT[name][0] for name in ("debug/timeout", "follow-up/correct")})
+    status, out, _ = await command(*chosen, f"--server={service.address}", ANTHROPIC_API_KEY="")
+    assert status == 0
+    assert "2/2 100%" in out
+    assert not (await service.workflows.ListWorkflows(ListWorkflowsRequest())).workflows
+    assert not (await service.activity.ListRuns(ListRunsRequest())).runs
+
+
+async def test_ctrl_c_keeps_the_results_so_far(launch, model, service, tmp_path):
+    chosen = script(model, {"question/add-up": says("30 seconds."), "vague/no-goal": [[Step(fault="stall")]]})
+    child = await launch(*chosen, "--json=out.json", f"--server={service.address}")
+    assert b"[1/2] passed" in await child.stderr.readline()
+    child.send_signal(signal.SIGINT)
+    _, err = await child.communicate()
+    assert (child.returncode, err) == (130, b"workflow-copilot: interrupted after 1 of 2 tasks\n")
+    assert json.loads((tmp_path / "out.json").read_text())["summary"]["passed"] == 1
+    assert not (await service.workflows.ListWorkflows(ListWorkflowsRequest())).workflows
+
+
+def test_it_lists_tasks_by_name_kind_and_pattern():
+    listed = CliRunner().invoke(app, ["--list", "--task=vague", "--task=*secret*", "--task=vague/no-goal"])
+    assert listed.exit_code == 0
+    assert [line.split()[0] for line in listed.stdout.splitlines()] == [
+        *("credential/move-secret-out", "credential/keep-secret"),
+        *("vague/no-goal", "vague/which-block", "vague/moves-money"),
+    ]
+
+
+async def test_with_no_key_it_says_which_is_missing(command):
+    status, out, err = await command(ANTHROPIC_API_KEY="")
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert "ANTHROPIC_API_KEY" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--task=lops"], "no task matches 'lops'"),
+        (["--effort=extreme"], "--effort"),
+        (["--server=127.0.0.1:9", "--model=other"], "--model cannot be used with --server"),
+        (["--json=missing/out.json"], "cannot write missing/out.json"),
+    ],
+)
+def test_bad_flags_are_refused_before_any_task_runs(arguments, cause):
+    refused = CliRunner().invoke(app, arguments)
+    assert (refused.exit_code, refused.stdout, refused.stderr.count("\n")) == (2, "", 1)
+    assert cause in refused.stderr
