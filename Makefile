@@ -1,25 +1,66 @@
-# Needs only Python 3.11+ and make: every target sets up .venv first.
+# run, test and demo need only Python 3.11+ and make: each sets up .venv first.
+# ARGS goes to the target's command, as in: make test ARGS="-k pause"
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test lint
+BUF_VERSION := 1.76.0
+BUF := .cache/buf-$(BUF_VERSION)/bin/buf
+BASELINE := .ci/baseline.binpb
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 
-$(READY): pyproject.toml requirements-dev.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
-	touch $@
+.PHONY: help run demo test lint interop conformance chaos bench generate baseline lock
 
-run: $(READY)
-	$(BIN)/workflow-copilot serve
+help:
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
 
-test: $(READY)
-	$(BIN)/pytest -n 2
+run: $(READY) ## Serve on loopback, with SQLite.
+	$(BIN)/workflow-copilot serve $(ARGS)
 
-lint: $(READY)
+demo: $(READY) ## Show one whole turn on an example.
+	@$(BIN)/python scripts/demo.py
+
+test: $(READY) ## Run the tests that need only Python; PostgreSQL and HAProxy are used if they are installed.
+	$(BIN)/pytest -n 2 --ignore tests/interop $(ARGS)
+
+lint: $(READY) $(BUF) ## Check style, types, imports, the protos and generated code. Needs npm.
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BUF) lint
+	$(BUF) format --diff --exit-code
+	$(BUF) breaking --against $(BASELINE)
+	$(BIN)/python scripts/generate.py --check
 
-generate: $(READY)
+interop: $(READY) $(BUF) ## Check the image, chart, clients and grpcurl lines. Needs go, npm, helm, docker-compose, grpcurl, jq and PostgreSQL.
+	PATH="$(abspath $(dir $(BUF))):$$PATH" REQUIRE_TOOLS=1 REQUIRE_POSTGRES=1 $(BIN)/pytest -n 2 tests/interop $(ARGS)
+
+conformance: $(READY) ## Compare with real Skyvern, which it installs (about 1 GB). Needs chromium.
+	$(BIN)/python -m conformance.conversion
+	$(BIN)/python -m conformance.loop
+
+chaos: $(READY) ## Run turns while replicas and the model fail. The short form is ARGS="--turns 100".
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: $(READY) ## Measure speed.
+	$(BIN)/python -m benchmarks $(ARGS)
+
+generate: $(READY) ## Generate the Python code from the protos.
 	$(BIN)/python scripts/generate.py
+
+baseline: $(BUF) ## At a release: make today's protos the contract that later ones must not break.
+	$(BUF) build --exclude-source-info --output $(BASELINE)
+
+lock: $(READY) ## Pin the dependencies of pyproject.toml. ARGS=--upgrade moves to the newest.
+	$(COMPILE) --output-file requirements.txt $(ARGS)
+	$(COMPILE) --output-file requirements-dev.txt --group dev --constraint requirements.txt $(ARGS)
+
+$(READY): pyproject.toml requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
+	@touch $@
+
+$(BUF):
+	npm install --no-fund --no-audit --global --prefix .cache/buf-$(BUF_VERSION) @bufbuild/buf@$(BUF_VERSION)
