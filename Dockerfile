@@ -1,0 +1,30 @@
+# tests/interop/image.py carries out these instructions without a container engine: keep them plain.
+FROM python:3.11-slim AS build
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+WORKDIR /build
+COPY requirements.txt requirements-dev.txt ./
+RUN python -m venv --without-pip /opt/copilot \
+ && python -m pip --python /opt/copilot/bin/python install --requirement requirements.txt
+
+# "bedrock" or "vertex" adds that cloud's libraries, whose versions are in requirements-dev.txt.
+ARG EXTRAS=""
+COPY pyproject.toml README.md ./
+COPY protos protos
+COPY src src
+RUN python -m pip --python /opt/copilot/bin/python install --constraint requirements-dev.txt ".[$EXTRAS]" \
+ && mkdir /data
+
+FROM python:3.11-slim
+COPY --from=build /opt/copilot /opt/copilot
+# The only folder that is written to, and only with SQLite.
+COPY --from=build --chown=10001:10001 /data /data
+VOLUME /data
+ENV PATH=/opt/copilot/bin:$PATH \
+    WORKFLOW_COPILOT_LISTEN=0.0.0.0:50051 \
+    WORKFLOW_COPILOT_DATABASE=sqlite:////data/copilot.sqlite3
+USER 10001:10001
+EXPOSE 50051
+# The port opens once the database is migrated. This probe works with TLS too.
+HEALTHCHECK --interval=5s --start-period=30s CMD ["bash", "-c", ": </dev/tcp/127.0.0.1/${WORKFLOW_COPILOT_LISTEN##*:}"]
+ENTRYPOINT ["workflow-copilot"]
+CMD ["serve"]

@@ -1,0 +1,80 @@
+image:
+  # Where you pushed the image that the Dockerfile builds.
+  repository: workflow-copilot
+  # By default the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# A Secret that you create. Each of its keys becomes a variable. It must hold WORKFLOW_COPILOT_DATABASE
+# (postgresql://...), and usually holds ANTHROPIC_API_KEY and SKYVERN_API_KEY.
+existingSecret: workflow-copilot
+
+# Flags of `workflow-copilot serve`, without the dashes. One that does not exist stops start-up.
+settings:
+  drain-seconds: 10
+  # model: claude-sonnet-5-6
+  # skyvern-url: http://skyvern:8000
+  # organization-header: x-organization
+
+# More variables, in Kubernetes' own form.
+env: []
+  # - name: OTEL_EXPORTER_OTLP_ENDPOINT
+  #   value: http://collector:4317
+
+# Unless autoscaling is on.
+replicas: 2
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 10
+  cpuPercent: 70
+disruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+# How long a pod that is being stopped goes on serving, so that proxies can take it off their lists.
+preStopSeconds: 5
+
+# A replica is one event loop: add replicas, not cores.
+resources:
+  requests: {cpu: 500m, memory: 512Mi}
+  limits: {memory: 2Gi}
+
+service:
+  type: ClusterIP
+  port: 50051
+  # Lets a client with no mesh find every pod in DNS and spread its calls.
+  headless: false
+  annotations: {}
+
+tls:
+  # A kubernetes.io/tls Secret. The kubelet's gRPC probes have no TLS, so the probes become TCP ones.
+  existingSecret: ""
+  # Require client certificates signed by that Secret's ca.crt.
+  mutual: false
+
+metrics:
+  enabled: true
+  port: 9464
+  # For the Prometheus Operator. The prometheus.io annotations are set either way.
+  podMonitor:
+    enabled: false
+    labels: {}
+
+istio:
+  enabled: false
+  # For every call but the streams, which have none.
+  unaryTimeout: 300s
+
+serviceAccount:
+  # Such as the cloud identity for Bedrock or Vertex.
+  annotations: {}
+
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Such as a ConfigMap for activity-rules-file.
+volumes: []
+volumeMounts: []
