@@ -24,6 +24,7 @@ async def _serve(given: dict[str, Any]) -> None:
     settings = load_settings(**given)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its lines are not JSON.
     from workflow_copilot.server import app as server
+    from workflow_copilot.server.collector import tune_collector
 
     telemetry.configure_logs(settings.log_level, settings.log_content)
     telemetry.configure_traces()
@@ -31,6 +32,7 @@ async def _serve(given: dict[str, Any]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
     async with server.serve(settings):
+        tune_collector()
         await stop.wait()
 
 

@@ -48,12 +48,17 @@ def _client(settings: Settings) -> Client | None:
         client: Client = kind(
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=10),  # Silence is timed in _stream, where pings do not count.
-            http_client=anthropic.DefaultAsyncHttpxClient(limits=httpx2.Limits(max_keepalive_connections=100)),
+            http_client=http_client(),
             open_telemetry=False,
         )
     except (ValueError, anthropic.AnthropicError, httpx2.InvalidURL) as error:
         raise SettingsError(f"--provider {provider}: {error}") from None
     return client
+
+
+def http_client() -> httpx2.AsyncClient:
+    """With no limit on connections, since --max-turns bounds them."""
+    return anthropic.DefaultAsyncHttpxClient(limits=httpx2.Limits(max_keepalive_connections=100))
 
 
 class Claude:

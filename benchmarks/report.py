@@ -1,0 +1,64 @@
+"""How much to measure, and how it is shown."""
+
+import math
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Size:
+    """By default, the sizes that the targets are stated for."""
+
+    rounds: int = 9
+    burst_rounds: int = 5
+    deltas: int = 200
+    at_once: int = 200
+    open_turns: int = 1000
+    open_seconds: int = 20
+    many_turns: int = 10_000
+    chats: int = 100_000
+    messages: int = 10_000
+    store_rounds: int = 200
+    converted_blocks: int = 5000
+
+
+QUICK = Size(
+    rounds=1,
+    burst_rounds=1,
+    deltas=5,
+    at_once=5,
+    open_turns=10,
+    open_seconds=1,
+    many_turns=20,
+    chats=100,
+    messages=100,
+    store_rounds=2,
+    converted_blocks=100,
+)
+
+Finding = tuple[str, bool]
+"""A line for people, and whether its target was met."""
+
+
+def at_most(target: float, what: str, ours: float, theirs: float, whose: str, unit: str = "ms") -> Finding:
+    figures = f"{_rounded(ours)} against {_rounded(theirs)} {unit}; target at most {target}"
+    return f"{what}: {ours / theirs:.3f} times {whose} ({figures})", ours <= target * theirs
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+
+
+def percentile_99(values: Iterable[float]) -> float:
+    ordered = sorted(values)
+    return ordered[math.ceil(0.99 * len(ordered)) - 1]
+
+
+def progress(text: str) -> None:
+    """On a terminal, the next line of any kind overwrites it."""
+    print(f"\x1b[K  … {text}\r" if sys.stderr.isatty() else f"  … {text}\n", end="", file=sys.stderr, flush=True)
+
+
+def show(line: str) -> None:
+    print(f"\x1b[K{line}" if sys.stdout.isatty() else line, flush=True)

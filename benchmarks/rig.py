@@ -1,0 +1,152 @@
+"""The processes under measurement, and a client for them. Everything is on loopback and in a scratch folder."""
+
+import asyncio
+import contextlib
+import ctypes
+import itertools
+import random
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from benchmarks.conversion import document
+from benchmarks.model import INSTANT, Pace
+from benchmarks.report import Size
+from tests.support.postgres import Postgres
+from tests.support.service import NOWHERE, Process, Stubs, environment
+from workflow_copilot.store import open_database, organizations
+from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
+
+ORDINARY_BLOCKS = 10
+WARM_UP_TURNS = 5
+
+
+@dataclass
+class Streamed:
+    """When a turn's text arrived, in milliseconds after its request was sent."""
+
+    chat_id: str = ""
+    arrivals: list[float] = field(default_factory=list)
+
+    @property
+    def gaps(self) -> list[float]:
+        return [later - earlier for earlier, later in itertools.pairwise(self.arrivals)]
+
+
+@dataclass
+class Server:
+    """The service or the relay."""
+
+    name: str
+    stubs: Stubs
+    process: psutil.Process
+    metadata: tuple[tuple[str, str], ...] = ()
+
+    async def turn(self, pace: Pace, streamed: Streamed | None = None, **fields: str) -> Streamed:
+        """Raises unless the whole reply arrives, with no error or retry."""
+        streamed, pieces = streamed or Streamed(), []
+        request = SendMessageRequest(message=pace.message, **fields)
+        began = time.perf_counter()
+        async for event in self.stubs.copilot.SendMessage(request, metadata=self.metadata):
+            if event.HasField("text_delta"):
+                streamed.arrivals.append((time.perf_counter() - began) * 1000)
+                pieces.append(event.text_delta.text)
+            elif event.WhichOneof("event") not in ("started", "progress", "completed") or event.progress.attempt:
+                raise RuntimeError(f"A turn on {self.name} went wrong: {event}")
+        if "".join(pieces) != pace.reply:
+            raise RuntimeError(f"A turn on {self.name} lost text")
+        streamed.chat_id = event.chat_id
+        return streamed
+
+    def cpu_ms(self) -> float:
+        """Of all its threads and worker processes."""
+        return sum(_cpu_seconds(process.pid) for process in self._family()) * 1000
+
+    def memory_kb(self) -> float:
+        return sum(process.memory_info().rss for process in self._family()) / 1000
+
+    def _family(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children()]
+
+
+def _cpu_seconds(pid: int) -> float:
+    """psutil counts in steps of 10 ms, which is much of one turn."""
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, f"process {pid} has no CPU clock")
+    return time.clock_gettime(clock.value)
+
+
+@dataclass
+class Rig:
+    size: Size
+    databases: list[str]
+    rng: random.Random
+    folder: Path
+    model_url: str
+    postgres: Postgres | None
+
+    def workflows(self, count: int) -> list[str]:
+        """Each is new, so no cache has seen its text or its templates."""
+        return [document(self.rng, ORDINARY_BLOCKS) for _ in range(count)]
+
+    async def new_database(self, kind: str) -> str:
+        if kind == "PostgreSQL":
+            return await self.postgres.new_database()
+        return f"sqlite:///{tempfile.mkdtemp(dir=self.folder)}/copilot.sqlite3"
+
+    @contextlib.asynccontextmanager
+    async def service(self, kind: str, url: str = "") -> AsyncIterator[Server]:
+        """`workflow-copilot serve` with its default settings and an API key, on a new database unless one is given."""
+        url = url or await self.new_database(kind)
+        database = await open_database(url)
+        key = await database.write(organizations.create_key, "benchmark")
+        await database.close()
+        async with Process(url, self.model_url) as process:
+            yield await self._warm(Server(kind, process, psutil.Process(process.child.pid), (("x-api-key", key),)))
+
+    @contextlib.asynccontextmanager
+    async def relay(self) -> AsyncIterator[Server]:
+        """Start a service first: the relay copies its request."""
+        async with _child("benchmarks.relay", self.folder / "request.json", self.model_url) as (pid, address):
+            stubs = Stubs(address)
+            async with stubs.channel:
+                yield await self._warm(Server("relay", stubs, psutil.Process(pid)))
+
+    async def _warm(self, server: Server) -> Server:
+        for text in self.workflows(WARM_UP_TURNS):
+            await server.turn(INSTANT, workflow_yaml=text)
+        return server
+
+
+@contextlib.asynccontextmanager
+async def open_rig(size: Size, databases: list[str], seed: int) -> AsyncIterator[Rig]:
+    async with contextlib.AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        postgres = stack.enter_context(Postgres(durable=True)) if "PostgreSQL" in databases else None
+        _, model_url = await stack.enter_async_context(_child("benchmarks.model", folder / "request.json"))
+        yield Rig(size, databases, random.Random(seed), folder, model_url, postgres)
+
+
+@contextlib.asynccontextmanager
+async def _child(module: str, file: Path, model_url: str = NOWHERE) -> AsyncIterator[tuple[int, str]]:
+    """Gives its process id and the line that it prints when it is ready."""
+    child = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", module, file),
+        cwd=Path(__file__).parent.parent,
+        env=environment(model_url),
+        stdout=asyncio.subprocess.PIPE,
+    )
+    try:
+        if not (line := await child.stdout.readline()):
+            raise RuntimeError(f"{module} did not start")
+        yield child.pid, line.decode().strip()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            child.kill()
+        await child.wait()

@@ -1,0 +1,58 @@
+"""Time to first text and CPU per turn, beside the bare relay's. The servers take turns, on the same workflows."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+from statistics import mean, median
+
+from benchmarks.model import Pace
+from benchmarks.report import Finding, at_most, percentile_99, progress
+from benchmarks.rig import Rig
+
+
+@dataclass
+class _Rounds:
+    first_text_ms: list[float] = field(default_factory=list)
+    cpu_ms: list[float] = field(default_factory=list)
+
+
+async def one_client(rig: Rig) -> AsyncIterator[Finding]:
+    """Time to first text and CPU per turn, with one client"""
+    results = await _compare(rig, rig.size.rounds, 1, median)
+    for finding in _findings(results, "median time to first text", 1.1):
+        yield finding
+
+
+async def many_clients(rig: Rig) -> AsyncIterator[Finding]:
+    """Time to first text and CPU per turn, with many turns sent at one instant"""
+    results = await _compare(rig, rig.size.burst_rounds, rig.size.at_once, percentile_99)
+    for finding in _findings(results, f"{rig.size.at_once} at once, 99th percentile of time to first text", 1.5):
+        yield finding
+
+
+async def _compare(rig: Rig, rounds: int, at_once: int, summary: Callable[[list[float]], float]) -> dict[str, _Rounds]:
+    pace = Pace(rig.size.deltas)
+    async with contextlib.AsyncExitStack() as stack:
+        servers = [await stack.enter_async_context(rig.service(kind)) for kind in rig.databases]
+        servers.append(await stack.enter_async_context(rig.relay()))
+        results = {server.name: _Rounds() for server in servers}
+        for number in range(1, rounds + 1):
+            workflows = rig.workflows(at_once)
+            for server in rig.rng.sample(servers, len(servers)):
+                before = server.cpu_ms()
+                turns = await asyncio.gather(*(server.turn(pace, workflow_yaml=text) for text in workflows))
+                cpu, first_text = (server.cpu_ms() - before) / at_once, summary([turn.arrivals[0] for turn in turns])
+                results[server.name].cpu_ms.append(cpu)
+                results[server.name].first_text_ms.append(first_text)
+                progress(f"round {number} of {rounds}, {server.name}: {first_text:.0f} ms, {cpu:.1f} ms of CPU")
+    return results
+
+
+def _findings(results: dict[str, _Rounds], what: str, target: float) -> list[Finding]:
+    relay, findings = results.pop("relay"), []
+    for name, ours in results.items():
+        first_text = median(ours.first_text_ms), median(relay.first_text_ms)
+        findings.append(at_most(target, f"{name}, {what}", *first_text, "the relay's"))
+        findings.append(at_most(1.5, f"{name}, CPU per turn", mean(ours.cpu_ms), mean(relay.cpu_ms), "the relay's"))
+    return findings
