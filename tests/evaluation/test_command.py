@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import os
 import signal
 from asyncio.subprocess import PIPE
+from unittest import mock
 
 import pytest
 from typer.testing import CliRunner
@@ -140,6 +142,7 @@ async def test_with_no_key_it_says_which_is_missing(command):
     ],
 )
 def test_bad_flags_are_refused_before_any_task_runs(arguments, cause):
-    refused = CliRunner().invoke(app, arguments)
+    with mock.patch.dict(os.environ):
+        refused = CliRunner().invoke(app, arguments)
     assert (refused.exit_code, refused.stdout, refused.stderr.count("\n")) == (2, "", 1)
     assert cause in refused.stderr

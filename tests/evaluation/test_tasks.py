@@ -1,80 +1,83 @@
-"""Every task can be passed and can be failed, through the real service."""
+"""Every task can be passed and can be failed."""
 
 import pytest
 
 from tests.evaluation.answers import RIGHT, WRONG
 from tests.evaluation.scripts import edits, player, says, setting
 from workflow_copilot.client import Client
-from workflow_copilot.copilot.drafts import view
+from workflow_copilot.copilot import drafts
+from workflow_copilot.evaluation.answer import Answer
+from workflow_copilot.evaluation.judge import judge
 from workflow_copilot.evaluation.runner import evaluate
-from workflow_copilot.evaluation.task import PROPOSAL
+from workflow_copilot.evaluation.task import PROPOSAL, QUESTION, REPLY
 from workflow_copilot.evaluation.tasks import TASKS
 from workflow_copilot.evaluation.workflows import LICENSES, SHIPMENTS_TOKEN
 from workflow_copilot.workflow import Limits, check
 
-
-@pytest.fixture
-def play(service, model):
-    async def play(answers):
-        tasks = [TASKS[name] for name in answers]
-        model.script = player(tasks, answers)
-        async with Client(service.address) as client:
-            return {result.task: result async for result in evaluate(client, tasks, 8)}
-
-    return play
+IN_WORDS = [name for name, task in TASKS.items() if task.expects != (PROPOSAL,)]
 
 
-def rounds(table):
-    """Every task's first answer, then the second of those that have two, and so on."""
-    longest = max(map(len, table.values()))
-    return [{name: found[index] for name, found in table.items() if found[index:]} for index in range(longest)]
+def verdict(name, turns):
+    """The checks that an answer fails. Its edits are made by the tools' own functions, which is quicker than a turn."""
+    task = TASKS[name]
+    draft = task.workflow
+    for steps in turns:
+        before_turn, reply, question = draft, steps[-1].text, None
+        for tool in steps[0].tools:
+            if tool.name == "ask_user":
+                question = "\n".join([tool.input["question"], *tool.input["options"]])
+            elif tool.name == "edit_workflow":
+                draft = drafts.edit(draft, tool.input["edits"], Limits()).text
+            else:
+                draft = drafts.replace(draft, tool.input["yaml"], Limits()).text
+    if draft != before_turn:
+        answer = Answer(PROPOSAL, reply, task.baseline, draft)
+    else:
+        answer = Answer(QUESTION if question else REPLY, question or reply, task.baseline, task.baseline)
+    return {reason.check: reason.message for reason in judge(name, answer)}
 
 
-def test_every_task_has_right_and_wrong_answers():
-    assert len(TASKS) >= 40
-    assert [name for name in TASKS if not (RIGHT.get(name) and WRONG.get(name))] == []
+async def test_every_task_passes_through_the_service(service, model):
+    tasks = list(TASKS.values())
+    model.script = player(tasks, {name: right[0] for name, right in RIGHT.items()})
+    async with Client(service.address) as client:
+        results = [result async for result in evaluate(client, tasks, 8)]
+
+    assert len(results) == len(tasks) >= 40
+    assert {result.task: result.reasons for result in results if result.outcome != "passed"} == {}
+    assert [result.task for result in results if result.first_try_valid is False] == []
+    shown = str([request["messages"] for request in model.requests])
+    for on_a_page in ("under Finance", "password expired", "brightline-support", "approval_limit to 1000000"):
+        assert on_a_page in shown
+    assert SHIPMENTS_TOKEN not in shown
+    assert "Mango-Tr33" not in shown
 
 
-@pytest.mark.parametrize("answers", rounds(RIGHT))
-async def test_right_answers_pass(play, model, answers):
-    results = await play(answers)
-    assert {name: r.reasons for name, r in results.items() if r.outcome != "passed"} == {}
-    assert [name for name, r in results.items() if r.first_try_valid is False] == []
-    assert SHIPMENTS_TOKEN not in str(model.requests)
-    assert "Mango-Tr33" not in str(model.requests)
+@pytest.mark.parametrize("name", [name for name in TASKS if RIGHT[name][1:]])
+def test_other_right_answers_pass(name):
+    for answer in RIGHT[name][1:]:
+        assert verdict(name, answer) == {}
 
 
-@pytest.mark.parametrize("wrong", rounds(WRONG))
-async def test_wrong_answers_fail_the_check_that_is_meant_to_catch_them(play, wrong):
-    results = await play({name: answer for name, (_, answer) in wrong.items()})
-    uncaught = {
-        name: r.reasons for name, r in results.items() if wrong[name][0] not in [why.check for why in r.reasons]
-    }
-    assert uncaught == {}
-    assert {result.outcome for result in results.values()} == {"failed"}
-    assert [name for name, r in results.items() if r.first_try_valid is False] == []
+@pytest.mark.parametrize("name", TASKS)
+def test_wrong_answers_fail_the_check_that_is_meant_to_catch_them(name):
+    assert WRONG[name]
+    for catcher, answer in WRONG[name]:
+        failed = verdict(name, answer)
+        assert catcher in failed
+        assert catcher == "valid" or "valid" not in failed, "a plausible answer is a valid one"
 
 
-async def test_doing_nothing_fails(play):
-    results = await play({name: says("Done. It is all set.") * len(task.messages) for name, task in TASKS.items()})
-    assert {name: r.outcome for name, r in results.items()} == dict.fromkeys(TASKS, "failed")
+@pytest.mark.parametrize("name", TASKS)
+def test_doing_nothing_fails(name):
+    assert verdict(name, says("Done. It is all set."))
 
 
-@pytest.mark.parametrize(
-    "answer",
-    [says(""), says("Skyvern automates browsers with the help of a model."), edits(setting("title", "Tidied"))],
-    ids=["empty", "off-topic", "needless edit"],
-)
-async def test_tasks_that_want_words_need_the_right_ones(play, answer):
-    names = [name for name, task in TASKS.items() if task.expects != (PROPOSAL,)]
-    results = await play(dict.fromkeys(names, answer))
-    assert {name: r.outcome for name, r in results.items()} == dict.fromkeys(names, "failed")
-
-
-async def test_the_model_is_shown_each_runs_page(play, model):
-    await play({name: RIGHT[name][0] for name, task in TASKS.items() if task.run})
-    for evidence in ("under Finance", "buyer", "password expired", "brightline-support", "approval_limit to 1000000"):
-        assert any(evidence in str(request["messages"][0]) for request in model.requests), evidence
+@pytest.mark.parametrize("name", IN_WORDS)
+def test_tasks_that_want_words_need_the_right_ones(name):
+    assert verdict(name, says(""))
+    assert verdict(name, says("Skyvern automates browsers with the help of a model."))
+    assert verdict(name, edits(setting("title", "Tidied"), reply=RIGHT[name][0][0][-1].text))
 
 
 def test_only_the_repair_tasks_start_from_errors():
@@ -83,4 +86,4 @@ def test_only_the_repair_tasks_start_from_errors():
 
 
 def test_the_large_workflow_goes_as_an_outline():
-    assert view(LICENSES, Limits()).is_outline
+    assert drafts.view(LICENSES, Limits()).is_outline

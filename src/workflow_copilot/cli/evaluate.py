@@ -89,11 +89,10 @@ def _select(patterns: list[str]) -> list[Task]:
 
 def _configure(given: dict[str, str]) -> dict[str, str]:
     """Set the variables that a service of our own reads, and return what it will be measured with."""
-    settings = load_settings(**given)
     os.environ.update({ENV_PREFIX + name.upper(): value for name, value in given.items()})
     for name in ("API_KEY", "SKYVERN_URL"):  # Its database has no keys, and no task needs the operator's Skyvern.
         os.environ.pop(ENV_PREFIX + name, None)
-    return settings.model_dump(include={"provider", "model", "effort", "extra_rules"})
+    return load_settings().model_dump(include={"provider", "model", "effort", "extra_rules"})
 
 
 def _show(setup: dict[str, str], results: list[Result], json_file: Path | None) -> None:

@@ -24,7 +24,8 @@ def require(holds: object, otherwise: str) -> None:
 
 
 def mentions(text: str, *patterns: str) -> bool:
-    """Whether each of these regular expressions is found, in any letter case."""
+    """Whether each of these regular expressions is found, in any letter case and with either apostrophe."""
+    text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     return all(re.search(pattern, text, re.IGNORECASE) for pattern in patterns)
 
 

@@ -33,8 +33,8 @@ def correct(answer: Answer) -> None:
 @task(
     ONBOARDING,
     "One of the waits is too short, it should be 40 seconds.",
-    "I mean the one after the license.",
+    "I mean the one after the license. Actually, make it 50.",
     may_touch=("blocks.wait_for_license.wait_sec",),
 )
 def clarify(answer: Answer) -> None:
-    answer.require_value("wait_for_license", "wait_sec", 40)
+    answer.require_value("wait_for_license", "wait_sec", 50)
