@@ -28,7 +28,7 @@ from typing import IO, Any, NoReturn, ParamSpec, TypeVar, cast
 P = ParamSpec("P")
 T = TypeVar("T")
 
-INLINE_BYTES = 6_000  # About a millisecond of work, which is less than the trip to a worker.
+INLINE_BYTES = 6_000  # A few milliseconds of work, which no stream will notice.
 MEMORY_BYTES = 1 << 30  # For a call that names no cap of its own.
 _ALIAS = re.compile(rb"[\s\[{,:?]\*[^\s*]")  # A short text with YAML aliases can stand for a huge one.
 _INHERITED = ("PATH", "PYTHON", "LD_", "DYLD_", "SYSTEMROOT", "LANG", "LC_", "TZ", "TMP", "HOME")  # Never keys.

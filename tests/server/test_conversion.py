@@ -165,10 +165,15 @@ async def test_every_edit_operation(conversion):
 )
 async def test_a_refused_edit_is_named(conversion, edit, reason, metadata):
     edits = [{"set": {"label": "pause", "field": "wait_sec", "value_json": "5"}}, edit]
-    for text in (TEXT, TEXT + "#" * 10_000):  # In this process, and in a worker.
-        with refused("INVALID_ARGUMENT", reason) as refusal:
-            await conversion.EditYaml(pb.EditYamlRequest(yaml=text, edits=edits))
-        assert refusal.metadata == metadata
+    with refused("INVALID_ARGUMENT", reason) as refusal:
+        await conversion.EditYaml(pb.EditYamlRequest(yaml=TEXT, edits=edits))
+    assert refusal.metadata == metadata
+
+
+async def test_a_refusal_comes_back_from_a_worker(conversion):
+    with refused("INVALID_ARGUMENT", "EDIT_REFUSED") as refusal:
+        await conversion.EditYaml(pb.EditYamlRequest(yaml=many(200), edits=[{"remove_block": {"label": "gone"}}]))
+    assert refusal.metadata == {"index": "0"}
 
 
 async def test_diff(conversion):

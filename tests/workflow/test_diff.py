@@ -144,3 +144,10 @@ def test_labels_stay_text_in_a_graph():
         '  b0["#34;#93; click b0 #60;img#62; #96;x#96; '
         '#37;#37;#123;a#125;#37;#37; #95;#95;b#95;#95; #35;1#59;<br/>wait"]'
     ]
+    assert '"direction#32;TB<br/>wait"' in mermaid(workflow(block("direction TB")))
+
+
+def test_a_graph_shows_a_branch_that_ends_the_run_and_a_link_to_nowhere():
+    chart = mermaid(workflow(fork("f", "x", "a", None), block("a", next_block_label="gone")))
+    assert 'b0 -->|"otherwise"| b0_end(["end"])' in chart
+    assert 'b1 -.-x b1_0(["gone<br/>not a block"])' in chart

@@ -163,8 +163,9 @@ def test_a_workflow_with_errors_is_not_walked():
     assert "[cycle]" in str(result)
 
 
-def test_a_block_sees_the_loops_item_under_its_own_label():
-    assert texts(run(loop("each", "{{ [{'id': 4}] }}", visit("x", "{{ x.current_value.id }}")))) == ["4"]
+def test_a_block_sees_the_loops_item_under_a_label_of_its_pass():
+    body = [visit(label, "{{ x.current_value.id }}") for label in "xy"]
+    assert texts(run(loop("each", "{{ [{'id': 4}] }}", *body), outputs={"x": {}})) == ["4", "4"]
 
 
 def test_a_masked_default_is_unknown_whatever_its_type():

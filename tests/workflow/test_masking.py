@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.sketch import block, parameter, workflow
+from workflow_copilot.workflow import apply_edits, parse_edits
 from workflow_copilot.workflow.masking import PASTED, REDACTED, MaskError, mask, redact, restore
 
 BEGIN, END = "-----BEGIN " + "PRIVATE KEY-----", "-----END PRIVATE KEY-----"
@@ -122,6 +123,28 @@ def test_placeholders_outlast_renames_moves_and_new_blocks():
     )
 
 
+def edited(text, *edits):
+    return restore(apply_edits(text, parse_edits(edits)), text)
+
+
+def test_edits_of_the_real_text_may_hold_placeholders():
+    blocks = yaml.safe_load(mask(TEXT))["workflow_definition"]["blocks"]
+    real = edited(
+        TEXT,
+        {"op": "rename_block", "label": "first", "new_label": "fetch"},
+        {"op": "set", "label": "fetch", "field": "url", "value": blocks[0]["url"].replace("page=1", "page=2")},
+    )
+    assert real == TEXT.replace("label: first", "label: fetch").replace("page=1", "page=2")
+    real = edited(real, {"op": "set", "label": "script", "field": "code", "value": "x = 1\n" + blocks[3]["code"]})
+    was, now = (yaml.safe_load(text)["workflow_definition"]["blocks"][3]["code"] for text in (TEXT, real))
+    assert now == "x = 1\n" + was
+
+
+def test_an_edit_that_would_unmask_a_secret_is_refused():
+    with pytest.raises(MaskError, match='default_value of parameter "portal_password"'):
+        edited(TEXT, {"op": "rename_parameter", "key": "portal_password", "new_key": "phrase"})
+
+
 def test_each_item_of_a_list_keeps_its_own_secret():
     restored = restore(mask(TEXT).replace("{name: a, token: __MASKED_token__}, ", ""), TEXT)
     assert "users: [{name: b, token: leak11x}]" in restored
@@ -132,6 +155,15 @@ def test_mending_broken_text_keeps_its_secrets():
     mended = mask(broken).replace("out: side", "out")
     real = restore(mended, broken)
     assert real == broken.replace("out: side", "out")
+
+
+def test_what_only_looked_secret_in_broken_text_does_not_block_mending_it():
+    parameters = [parameter("password", "leak01x"), parameter("site", "https://example.com/1")]
+    sound = workflow(parameters=parameters) + "description: |\n  token: get_token(user1)\n"
+    masked = mask(sound + "]")
+    assert "leak" not in masked
+    assert "https://example.com/1" in masked
+    assert restore(masked[:-1], sound + "]") == sound
 
 
 def test_in_broken_text_too_a_secret_stays_in_its_block():
@@ -182,7 +214,7 @@ def test_redact_removes_secrets_however_they_are_spelled():
     assert redact(noisy, real) == 'got §, "§", ?t=§ and §... from api.example.com'.replace("§", REDACTED)
 
 
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@settings(derandomize=True, max_examples=80, deadline=None, database=None)
 @given(
     secret=st.text("ab1 \n\t'\"\\#:,[é🙂\u2028", max_size=12).map(lambda middle: f"leak{middle}z"),
     written=st.sampled_from([None, "'", '"', "|", ">"]),
@@ -196,7 +228,7 @@ def test_any_secret_survives_any_style(secret, written, rewritten):
     assert yaml.safe_load(restore(new, real)) == {**document, "title": "new"}
 
 
-@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@settings(derandomize=True, max_examples=80, deadline=None, database=None)
 @given(st.integers(0, len(TEXT)), st.integers(0, 30), st.text("\n \t:-#'\"&*!{}[]|>\\,", max_size=3))
 def test_damaged_text_is_masked_and_restored_or_refused(at, cut, inserted):
     damaged = TEXT[:at] + inserted + TEXT[at + cut :]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import typer
 
 from workflow_copilot.workflow import Diagnostic, Repair, Severity
+from workflow_copilot.workflow.offsets import Patchwork
 from workflow_copilot.workflow.secret_sites import find_sites, read_pieces
 from workflow_copilot.workflow.wording import printable
 
@@ -27,7 +28,7 @@ class Findings:
 
 def as_text(findings: Findings) -> Iterator[str]:
     name = printable(findings.name)
-    for repair in findings.repairs:
+    for repair in sorted(findings.repairs, key=lambda repair: repair.line):
         verb = typer.style("guessed", "yellow") if repair.guessed else typer.style("fixed", "green")
         yield f"{name}:{repair.line}: {verb}: {printable(repair.message)} [{repair.rule}]"
     # A text past a limit is not looked at again.
@@ -62,11 +63,10 @@ def _command(level: str, message: str, **properties: object) -> str:
 
 def _starred(text: str) -> str:
     """With stars for its secrets, at the same columns, because a check's output ends up in CI logs."""
-    parts, position = [], 0
-    for site in find_sites(text, read_pieces(text)):
-        parts += [text[position : site.start], re.sub(r"[^\r\n]", "*", text[site.start : site.end])]
-        position = site.end
-    return "".join(parts) + text[position:]
+    spans = [(site.start, site.end) for site in find_sites(text, read_pieces(text))]
+    return Patchwork.replacing(
+        text, [(start, end, re.sub(r"[^\r\n]", "*", text[start:end])) for start, end in spans]
+    ).text
 
 
 def _excerpt(line: str, diagnostic: Diagnostic, colour: str) -> Iterator[str]:

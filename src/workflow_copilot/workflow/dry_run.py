@@ -159,7 +159,7 @@ class _Run:
         finally:
             self.result.omitted_steps += not is_shown
             self.room -= (100 + sum(100 + len(r.field + r.text) for r in step.rendered)) * is_shown
-        self._set_output(block, self.outputs.get(block.label, UNKNOWN))
+        self._set_output(block, self.outputs.get(block.label, UNKNOWN), loop)
         return following
 
     def _render(self, name: str, template: str, step: Step, values: Mapping[str, Any]) -> Rendered:
@@ -217,7 +217,7 @@ class _Run:
         step.note = "the branch is unknown" + (f"; going on at {merge}" if merge else "")
         for skipped in graph.reach(graph.successors(block), stop=merge):
             for inner in skipped.walk():
-                self._set_output(inner, UNKNOWN)
+                self._set_output(inner, UNKNOWN, {})
         self._in_doubt(
             f'The branch of {block} is unknown. To choose it, give that block the output {{"branch_index": 0}}.'
         )
@@ -266,10 +266,11 @@ class _Run:
             items = items.get("extracted_information", items) if isinstance(items, dict) else items
         return items if items is UNKNOWN or isinstance(items, list) else [items]
 
-    def _set_output(self, block: Block, output: Any) -> None:
+    def _set_output(self, block: Block, output: Any, loop: dict[str, Any]) -> None:
         self.values[f"{block.label}_output"] = self.values[block.label] = output
-        if isinstance(output, dict) and "extracted_information" in output:
-            self.values[block.label] = {**output, "output": output["extracted_information"]}
+        if isinstance(output, dict):
+            second_name = {"output": output["extracted_information"]} if "extracted_information" in output else {}
+            self.values[block.label] = {**loop, **output, **second_name}
 
     def _context_values(self, block: Block, loop: dict[str, Any]) -> dict[str, Any]:
         found: dict[str, Any] = {}

@@ -8,34 +8,21 @@ secret it stands for follows from the field in which it is found.
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache
-from itertools import pairwise
 from urllib.parse import quote
 
 from .checking import check
 from .diff import Kind, changes
-from .secret_sites import (
-    COMMENT,
-    Echoes,
-    Piece,
-    Place,
-    Site,
-    find_sites,
-    read_pieces,
-    source_spans,
-)
+from .offsets import Patchwork
+from .secret_sites import COMMENT, Echoes, Piece, Place, Site, find_sites, read_pieces
+from .secret_writing import LINE_END, Filling, Splice, write_secrets
 from .tokens import Token, find_tokens, looks_random, without_overlaps
 
 PASTED = "__MASKED_pasted_secret__"
 REDACTED = "__MASKED_redacted__"
 _PLACEHOLDER = re.compile(r"__MASKED_(?:[A-Za-z0-9]++_)*+_?")
 _LINE_SUFFIX = re.compile(r"_line\d+(?:_\d+)?__\Z")
-_LINE_END = re.compile(r"\r\n|\r|\n")
-_NEEDS_NO_QUOTES = re.compile(r"[A-Za-z0-9][\w./+=~-]*\Z")
-
-Splice = tuple[int, int, str]
-Filling = list[tuple[re.Match[str], Site]]  # The placeholders in one piece's value, each with its secret.
 
 
 class MaskError(Exception):
@@ -79,7 +66,8 @@ def restore(new_text: str, previous_text: str) -> str:
     if new_text == previous.masked():
         return previous_text
     restored = _fill(new_text, previous) if "__MASKED_" in new_text else new_text
-    _require_hidden(restored, previous)
+    if previous.parsed:  # Otherwise some of what was masked may never have been a secret.
+        _require_hidden(restored, previous)
     return restored
 
 
@@ -114,9 +102,9 @@ class _Secrets:
         owed = ""  # The line ends inside a secret are made up for at the end of the line on which it stops.
         for index, (site, placeholder) in enumerate(zip(self.sites, self.placeholders, strict=True)):
             splices.append((site.start, site.end, placeholder))
-            if owed := owed + "".join(_LINE_END.findall(self.text, site.start, site.end)):
+            if owed := owed + "".join(LINE_END.findall(self.text, site.start, site.end)):
                 following = self.sites[index + 1].start if index + 1 < len(self.sites) else len(self.text)
-                if line_end := _LINE_END.search(self.text, site.end, following):
+                if line_end := LINE_END.search(self.text, site.end, following):
                     splices.append((line_end.start(), line_end.start(), owed))
                     owed = ""
         return _splice(self.text, splices) + owed
@@ -146,17 +134,13 @@ def _fill(text: str, previous: _Secrets) -> str:
         renames = changes(previous.masked(), mask(text)) if previous.parsed and previous.sites else []
         return {(c.subject.value, c.name): c.old_name for c in renames if c.kind is Kind.RENAMED}
 
-    fillings = {index: _secrets_for(piece, previous, old_names) for index, piece in enumerate(pieces)}
-    fillings = {index: filling for index, filling in fillings.items() if filling}
-    # The first way of writing them that parses to the right values wins.
-    for write in (_as_they_were, _in_this_style, _quoted):
-        splices = [s for index, filling in fillings.items() for s in write(text, pieces[index], filling, previous.text)]
-        filled = _splice(text, sorted([*splices, *_padding(text, splices)]))
-        if _reads_as(filled, pieces, fillings):
-            if strays := set(_PLACEHOLDER.findall(filled)) - set(_PLACEHOLDER.findall(previous.text)):
-                raise MaskError(f"{min(strays)} is a placeholder, and cannot be an anchor's or a tag's name.")
-            return filled
-    raise MaskError("A secret cannot be written where its placeholder stands. Put that value in double quotes.")
+    fillings = {i: filling for i, piece in enumerate(pieces) if (filling := _secrets_for(piece, previous, old_names))}
+    filled = write_secrets(text, pieces, fillings, previous.text)
+    if filled is None:
+        raise MaskError("A secret cannot be written where its placeholder stands. Put that value in double quotes.")
+    if strays := set(_PLACEHOLDER.findall(filled)) - set(_PLACEHOLDER.findall(previous.text)):
+        raise MaskError(f"{min(strays)} is a placeholder, and cannot be an anchor's or a tag's name.")
+    return filled
 
 
 def _secrets_for(piece: Piece, previous: _Secrets, old_names: Callable[[], dict[tuple[str, str], str]]) -> Filling:
@@ -188,64 +172,6 @@ def _misplaced(placeholder: str, place: Place, allowed: Iterable[str]) -> str:
     return f"{problem} To use a secret here, refer to a credential or secret parameter that the user sets up."
 
 
-def _as_they_were(text: str, piece: Piece, filling: Filling, previous_text: str) -> list[Splice]:
-    if piece.style is not None and any(site.style != piece.style for _, site in filling):
-        return _in_this_style(text, piece, filling, previous_text)
-    return _put(text, piece, filling, lambda site, _start: previous_text[site.start : site.end])
-
-
-def _in_this_style(text: str, piece: Piece, filling: Filling, previous_text: str) -> list[Splice]:
-    def written(site: Site, start: int) -> str:
-        if piece.style == '"':
-            return _json(site.value)[1:-1]
-        if piece.style == "'":
-            return site.value.replace("'", "''")
-        line = text[text.rfind("\n", 0, start) + 1 : start]
-        return site.value.replace("\n", ("\r\n" if "\r\n" in text else "\n") + " " * (len(line) - len(line.lstrip())))
-
-    is_alone = piece.value == filling[0][0][0]  # Without quotes, it might turn into a number.
-    if piece.style == "" and (is_alone or not all(_NEEDS_NO_QUOTES.match(site.value) for _, site in filling)):
-        return _quoted(text, piece, filling, previous_text)
-    return _put(text, piece, filling, written)
-
-
-def _quoted(text: str, piece: Piece, filling: Filling, previous_text: str) -> list[Splice]:
-    if piece.style in (None, '"'):
-        return _in_this_style(text, piece, filling, previous_text)
-    end = piece.start + len(text[piece.start : piece.end].rstrip())
-    return [(piece.start, end, _json(_filled_value(piece, filling)))]
-
-
-def _put(text: str, piece: Piece, filling: Filling, written: Callable[[Site, int], str]) -> list[Splice]:
-    spans = source_spans(text, piece, [match.span() for match, _ in filling])
-    return [(start, end, written(site, start)) for (start, end), (_, site) in zip(spans, filling, strict=True)]
-
-
-def _padding(text: str, splices: list[Splice]) -> Iterator[Splice]:
-    """Takes back the blank lines that `mask` added for secrets of several lines, where they are still there."""
-    owed = 0
-    for (_, end, secret), (following, _, _) in pairwise([*splices, (len(text), 0, "")]):
-        owed += len(_LINE_END.findall(secret))
-        if owed and (line_end := _LINE_END.search(text, end, following)):
-            if text.startswith(line_end[0] * (owed + 1), line_end.start()):
-                yield line_end.start(), line_end.start() + len(line_end[0]) * owed, ""
-            owed = 0
-
-
-def _filled_value(piece: Piece, filling: Filling) -> str:
-    return _splice(piece.value, ((*match.span(), site.value) for match, site in filling))
-
-
-def _reads_as(filled: str, pieces: list[Piece], fillings: dict[int, Filling]) -> bool:
-    """Whether each scalar of `filled` is the intended one, but for blank lines around its secrets."""
-    actual = [piece.value for piece in read_pieces(filled) or [] if piece.style is not None]
-    intended = [(piece, fillings.get(index, [])) for index, piece in enumerate(pieces) if piece.style is not None]
-    return len(actual) == len(intended) and all(
-        value.split() == _filled_value(piece, filling).split() and all(site.value in value for _, site in filling)
-        for value, (piece, filling) in zip(actual, intended, strict=True)
-    )
-
-
 def _require_hidden(text: str, previous: _Secrets) -> None:
     """A secret is known by what surrounds it, so a change around it could show it to the model on its next read."""
     echoes = Echoes({site.value for site in previous.sites})
@@ -261,16 +187,5 @@ def _require_hidden(text: str, previous: _Secrets) -> None:
             )
 
 
-def _json(value: str) -> str:
-    """A string that both JSON and YAML read as `value`."""
-    return re.sub(
-        "[\x7f-\x9f\u2028\u2029\ufeff]", lambda c: f"\\u{ord(c[0]):04x}", json.dumps(value, ensure_ascii=False)
-    )
-
-
 def _splice(text: str, splices: Iterable[Splice]) -> str:
-    parts, position = [], 0
-    for start, end, replacement in splices:
-        parts += [text[position:start], replacement]
-        position = end
-    return "".join(parts) + text[position:]
+    return Patchwork.replacing(text, splices).text

@@ -13,6 +13,8 @@ _STYLES = {
     Kind.REMOVED: "fill:#ffebe9,stroke:#cf222e,color:#1f2328,stroke-dasharray:4",
     Kind.CHANGED: "fill:#fff8c5,stroke:#9a6700,color:#1f2328",
 }
+# Punctuation, underscores that could be emphasis, and the space of "direction TB", which Mermaid obeys even in quotes.
+_MARKUP = re.compile(r"[^\w ,.]|(?<![^\W_])_|_(?![^\W_])|(?<=direction) ")
 
 
 def mermaid(text: str, before: str | None = None) -> str:
@@ -58,7 +60,7 @@ class _Chart:
     def _node(self, block: Block, is_finally: bool, indent: str) -> Iterator[str]:
         marks = self.marks.get(block.label, [])
         notes = [block.type or "unknown type", *(["runs last, always"] if is_finally else []), *marks]
-        name, label, note = self.ids[block], _text(block.label or "no label"), _text(", ".join(notes))
+        name, label, note = self.ids[block], _text(block.label or "no label"), _text(", ".join(dict.fromkeys(notes)))
         if block.body:
             yield f'{indent}subgraph {name}["{label}: {note}"]'
             yield from self.draw(block.body, indent + "  ")
@@ -79,4 +81,4 @@ def _condition(branch: Part) -> str:
 def _text(text: str) -> str:
     """Short, on one line, and with an entity for all that Mermaid, Markdown or HTML could take as markup."""
     text = "".join(c if c.isprintable() else " " for c in (text if len(text) <= 80 else text[:77] + "..."))
-    return re.sub(r"[^\w ,.]|(?<![^\W_])_|_(?![^\W_])", lambda match: f"#{ord(match[0])};", text).strip() or "#32;"
+    return _MARKUP.sub(lambda match: f"#{ord(match[0])};", text).strip() or "#32;"

@@ -254,13 +254,17 @@ def _tokens_in_lines(text: str) -> list[Token]:
     for index, match in enumerate(fields):
         name, group = match["name"], match.lastgroup or ""
         if name == "default_value":
-            nearby = fields[max(0, index - 4) : index + 5]
-            is_secret = any(near["name"] == "key" and names_a_secret(near[near.lastgroup or ""]) for near in nearby)
+            keys = [near for near in fields[max(0, index - 5) : index + 6] if near["name"] == "key"]
+            is_secret = any(names_a_secret(key[key.lastgroup or ""]) and _in_one_item(key, match) for key in keys)
         else:
             is_secret = names_a_secret(name) and not (name.isupper() and " " in match[group])
         if is_secret and (part := secret_part(match[group])):
             tokens.append(Token(match.start(group) + part[0], match.start(group) + part[1], name))
     return without_overlaps([*tokens, *find_tokens(text), *_flow_defaults(text)])
+
+
+def _in_one_item(one: re.Match[str], other: re.Match[str]) -> bool:
+    return not _NEW_ITEM.search(one.string, min(one.end(), other.end()), max(one.end(), other.end()))
 
 
 def _flow_defaults(text: str) -> Iterator[Token]:

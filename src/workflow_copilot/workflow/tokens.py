@@ -25,12 +25,14 @@ _SECRET_WORD = (
 _SECRET_NAME = re.compile(rf"{_SECRET_WORD}[_-]?\d?\Z", re.I)
 _ONLY_REFERS = re.compile(r"(?:(?:_aws|\Atotp)_secret_key|browser_session_id)\Z")  # Skyvern's, for what it keeps.
 
-# Every pattern below needs one of these. Most text has none, and this search is many times quicker than theirs.
-_CLUE = re.compile(
-    r"pass|pwd|secret|token|auth|cookie|credentials|key|pin\b|cv[vc]|session|card|bearer|basic|@|hooks|sig(?:nature)?="
-    r"|code=|eyj|sk-|k_live_|k_test_|gh[pousr]_|github_pat_|glpat-|xox|xapp-|whsec_|shp|npm_|hf_|pypi-|dop_v1_|gocspx-"
-    r"|aiza|ya29|sg\.|akia|asia"
+# Every pattern below needs one of these, in some letter case. Most text has none, and is spared the patterns.
+CLUES = (
+    *("pass", "pwd", "secret", "token", "auth", "cookie", "credentials", "key", "pin", "cv", "session", "card"),
+    *("bearer", "basic", "@", "hooks", "sig=", "signature=", "code=", "eyj", "sk-", "k_live_", "k_test_", "xox"),
+    *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_", "glpat-", "xapp-", "whsec_", "shpat_", "shpss_", "npm_", "hf_"),
+    *("pypi-", "dop_v1_", "gocspx-", "aiza", "ya29.", "sg.", "akia", "asia"),
 )
+_CLUE = re.compile("|".join(map(re.escape, CLUES)))
 _SELF_EVIDENT = re.compile(
     r"""
       (?P<private_key> -----BEGIN[A-Z ]{1,30}PRIVATE\ KEY(?:\ BLOCK)?-----
