@@ -45,7 +45,8 @@ class Keyboard:
         prompt: StyleAndTextTuples = []
         for key, name in choices.items():
             prompt += [(_ACCENT, f"[{key}]"), ("", f" {name}  ")]
-        validator = Validator.from_callable(lambda text: text.strip().lower() in keys, f"Type {' or '.join(choices)}")
+        hint = f"Type one of {', '.join(choices)}"
+        validator = Validator.from_callable(lambda text: text.strip().lower() in keys, hint, move_cursor_to_end=True)
         _discard_input()  # What was typed before the question was on the screen cannot be its answer.
         session: PromptSession[str] = PromptSession(
             [*prompt, (_ACCENT, "> ")], validator=validator, validate_while_typing=False

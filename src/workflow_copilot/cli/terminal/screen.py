@@ -33,7 +33,10 @@ class Screen:
 
     def note(self, text: str, style: str = "dim") -> None:
         """One line of the client's own, whatever `text` quotes."""
-        self.err.print(Text(printable(text).replace("\n", " "), style))
+        line = Text(printable(text).replace("\n", " "), style)
+        # A path stays whole, so that it can be copied.
+        wrap = self.err.is_terminal and max(map(len, line.plain.split(" "))) < self.err.width
+        self.err.print(line, soft_wrap=not wrap)
 
     def problem(self, text: str) -> None:
         self.note(f"Error: {text}", "red")

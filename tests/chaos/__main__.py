@@ -1,0 +1,127 @@
+"""Runs turns on three replicas while things break, then counts what was lost. All of it stays on loopback.
+
+The seed fixes the order of the faults and what each user does. How they interleave is up to the machine.
+"""
+
+import argparse
+import asyncio
+import contextlib
+import itertools
+import os
+import random
+import signal
+import sys
+import time
+
+from tests.chaos.audit import audit
+from tests.chaos.faults import FAULTS, LEASE_SECONDS
+from tests.chaos.model import Model
+from tests.chaos.users import Ledger, User
+from tests.support import postgres as postgres_support
+from tests.support.service import Process, is_cleared
+from workflow_copilot.testing import ScriptedModel
+
+REPLICAS = 3
+USERS = 12
+TURNS_PER_FAULT = 30
+MODEL_FAULT_RATE = 0.2
+MIN_TURNS = TURNS_PER_FAULT * len(FAULTS)
+MUST_HAPPEN = [
+    *FAULTS,
+    "turns taken over",
+    "clients dropped",
+    "streams attached again",
+    "model calls faulted at random",
+    "errors retried",
+    "pauses answered",
+    "turns cancelled",
+    "turns completed",
+    "proposals accepted",
+    "proposals rejected",
+]
+
+
+async def load_and_break(replicas, postgres, ledger, turns, seed):
+    """Turns go in batches, and a fault strikes early in each, so that it always meets work under way."""
+    numbers, dice, began = asyncio.Queue(), random.Random(seed), time.monotonic()
+    names = itertools.chain.from_iterable(dice.sample(list(FAULTS), len(FAULTS)) for _ in itertools.count())
+
+    async def work(user):
+        while (number := await numbers.get()) is not None:
+            await user.take_turn(number)
+
+    async def until_waiting(at_most):
+        while numbers.qsize() > at_most:
+            await asyncio.sleep(0.01)
+
+    async with asyncio.TaskGroup() as users:
+        for _ in range(USERS):
+            users.create_task(work(User([replica.address for replica in replicas], ledger, seed)))
+        for first, name in zip(range(0, turns, TURNS_PER_FAULT), names, strict=False):
+            batch = range(first, min(first + TURNS_PER_FAULT, turns))
+            for number in batch:
+                numbers.put_nowait(number)
+            await until_waiting(len(batch) // 2)
+            await FAULTS[name](dice.choice(replicas), postgres)
+            ledger.tally[name] += 1
+            await until_waiting(0)
+            print(f"{time.monotonic() - began:5.0f} s {batch.stop:6,} turns begun; {name}: {ledger.tally[name]}")
+        for _ in range(USERS):
+            numbers.put_nowait(None)
+
+
+async def run(postgres, turns, seed):
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
+    ledger, url = Ledger(), await postgres.new_database()
+    script = Model(random.Random(seed), ledger.tally, MODEL_FAULT_RATE)
+    async with contextlib.AsyncExitStack() as stack:
+        model = await stack.enter_async_context(ScriptedModel(script, record=False))
+        settings = {"lease_seconds": LEASE_SECONDS, "model_backoff_seconds": 0.05}
+        replicas = [await stack.enter_async_context(Process(url, model.url, **settings)) for _ in range(REPLICAS)]
+        try:
+            async with asyncio.timeout(seconds := 180 + turns):
+                await load_and_break(replicas, postgres, ledger, turns, seed)
+        except TimeoutError:
+            ledger.surprises.append(f"the run did not end within {seconds} seconds")
+            if not (postgres.folder / "data/postmaster.pid").exists():
+                postgres.start()
+        for replica in replicas:
+            lines = replica.log_path.read_text().splitlines()
+            ledger.tally["turns taken over"] += sum('"took over a turn"' in line for line in lines)
+            ledger.surprises += [f"a replica logged {line}" for line in lines if "Traceback" in line]
+        return ledger, await audit(url, ledger)
+
+
+def report(ledger, findings):
+    """Returns the exit code."""
+    print(f"\n{len(ledger.sent):7,} messages sent\n{ledger.tally['model calls']:7,} model calls")
+    for name in MUST_HAPPEN:
+        print(f"{ledger.tally[name]:7,} {name}" + ("" if ledger.tally[name] else " (it never happened)"))
+    print()
+    for name, found in vars(findings).items():
+        print(f"{len(found):7,} {name.replace('_', ' ')}", *found[:10], sep="\n          ")
+    passed = not findings.nonzero() and all(ledger.tally[name] for name in MUST_HAPPEN)
+    print("\nPassed." if passed else "\nFAILED.")
+    return 0 if passed else 1
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
+    parser.add_argument("--turns", type=int, default=1000, help=f"at least {MIN_TURNS}, so that every fault strikes")
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    if arguments.turns < MIN_TURNS:
+        parser.error(f"--turns must be at least {MIN_TURNS}, so that every fault strikes")
+    if not postgres_support.binaries():
+        parser.error("no PostgreSQL server is installed (initdb was not found)")
+    for name in filter(is_cleared, list(os.environ)):
+        del os.environ[name]
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    sys.stdout.reconfigure(line_buffering=True)
+    print(f"{arguments.turns:,} turns from {USERS} users on {REPLICAS} replicas, with seed {arguments.seed}")
+    with postgres_support.Postgres() as postgres:
+        return report(*asyncio.run(run(postgres, arguments.turns, arguments.seed)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
