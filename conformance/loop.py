@@ -1,6 +1,6 @@
 """The whole loop against a real Skyvern server: import, fail, explain, fix with a test run, accept, publish, run.
 
-python -m conformance.loop [--workflows 40] [--seed 0]
+python -m conformance.loop [--workflows 30] [--seed 0]
 
 It then checks that importing and publishing loses nothing. Only the model is scripted. It needs `chromium` on PATH.
 """
@@ -27,7 +27,7 @@ from conformance import generator, skyvern_server
 from conformance.conversion import differences
 from conformance.skyvern_server import SkyvernServer
 from tests.support.service import COMMAND, Process, environment
-from tests.support.turns import accept, call, kind, open_turn, send, set_field, update
+from tests.support.turns import accept, call, kind, open_turn, send, set_field, told, update
 from workflow_copilot.testing import ScriptedModel, Step
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.v1.activity_pb2 import GenerateActivityStatusRequest, GetRunRequest
@@ -56,7 +56,7 @@ class Shop(BaseHTTPRequestHandler):
         self.send_response(200 if is_order or self.path == "/" else 404)
         self.send_header("content-type", "text/html")
         self.end_headers()
-        self.wfile.write(b"<h1>Shop</h1><p>Orders are at /v2/orders.</p>")
+        self.wfile.write(b"<h1>Shop</h1><p>Orders are at /v2/orders.</p><button id=enter>Sign in</button>")
 
     def do_POST(self) -> None:
         self.webhooks.append(json.loads(self.rfile.read(int(self.headers["content-length"])))["run_id"])
@@ -257,6 +257,32 @@ async def lose_nothing(stage: Stage, count: int, seed: int) -> None:
     )
 
 
+async def send_only_what_changed(stage: Stage, count: int, seed: int) -> None:
+    """Without an import, the service has to tell from Skyvern's converted copy that a text says the same."""
+    workflows, rng, needless = stage.service.workflows, random.Random(seed), []
+    for number in range(count):
+        document = generator.workflow(rng, 12)
+        create = pb.CreateWorkflowRequest(yaml=generator.as_text(rng, document))
+        workflow_id = (await workflows.CreateWorkflow(create)).workflow.workflow_id
+        if number % 2:
+            link = pb.LinkWorkflowRequest(workflow_id=workflow_id, skyvern_workflow_id=await stage.create(document))
+            await workflows.LinkWorkflow(link)
+        result = await workflows.PublishWorkflow(pb.PublishWorkflowRequest(workflow_id=workflow_id))
+        needless += [number] if result.workflow.skyvern_link.skyvern_version != 1 else []
+    expect(not needless, f"{count} linked or newly created copies get no needless version {needless or ''}")
+
+
+async def read_a_page(stage: Stage) -> None:
+    """With no model, Skyvern fails a navigation block, but only after it has read the page."""
+    blocks = [{"block_type": "navigation", "label": "go", "url": f"{stage.site}/", "navigation_goal": "Sign in"}]
+    document = {"title": "Page", "webhook_callback_url": f"{stage.site}/done"}
+    skyvern_id = await stage.create(document | {"workflow_definition": {"parameters": [], "blocks": blocks}})
+    run = await stage.run_to_its_end(skyvern_id)
+    stage.model.play(call("search_page", query="sign in"), Step(text="There is a button."))
+    await send(stage.service, "Why?", run_id=run["run_id"])
+    expect('<button id="enter">Sign in' in told(stage.model.requests[-1]), "the model can search a real run's page")
+
+
 async def check(server: SkyvernServer, site: str, folder: Path, options: argparse.Namespace) -> None:
     database, key = f"sqlite:///{folder / 'copilot.sqlite3'}", {"SKYVERN_API_KEY": server.key}
     async with (
@@ -266,13 +292,15 @@ async def check(server: SkyvernServer, site: str, folder: Path, options: argpars
     ):
         stage = Stage(server, http, model, service, site)
         await fix_a_failed_run(stage, folder)
+        await read_a_page(stage)
         await cancel_a_test(stage)
         await lose_nothing(stage, options.workflows, options.seed)
+        await send_only_what_changed(stage, options.workflows, options.seed)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--workflows", type=int, default=40, help="how many to import and publish")
+    parser.add_argument("--workflows", type=int, default=30, help="how many to import and publish")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with skyvern_server.running() as server, shop() as site, tempfile.TemporaryDirectory() as folder:

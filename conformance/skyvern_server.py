@@ -21,7 +21,7 @@ import httpx2
 
 from conformance import skyvern_env
 
-START_SECONDS = 300
+START_SECONDS = 600
 
 
 @dataclass(frozen=True)

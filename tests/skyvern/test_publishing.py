@@ -1,10 +1,11 @@
 """Import, link and publish: neither side's work is lost."""
 
 import asyncio
+import threading
 
 import pytest
 
-from tests.support.calls import refused
+from tests.support.calls import eventually, refused
 from tests.support.skyvern import KEY, FakeSkyvern, Fault
 from tests.support.turns import WORKFLOW, stored, update, waiting
 from workflow_copilot.store import organizations
@@ -74,6 +75,20 @@ async def test_an_import_does_not_bury_unpublished_work(connected, skyvern):
         await publish(connected, workflow_id)
     assert "wait_sec: 9" in (await imported(connected, skyvern_id, base_version=2)).workflow.yaml
     assert (await stored(connected, workflow_id, 2)).yaml == waiting(7)
+
+
+async def test_a_slow_import_does_not_bury_what_was_published_meanwhile(connected, skyvern):
+    skyvern_id = skyvern.save(load(WORKFLOW))
+    workflow_id = (await imported(connected, skyvern_id)).workflow.workflow_id
+    old = skyvern.answer(f"GET /v1/workflows/{skyvern_id}", {}, {"x-api-key": KEY}, None)[1]
+    skyvern.faults.append(late := Fault("GET .*", 200, old, times=1, until=threading.Event()))
+    importing = asyncio.ensure_future(imported(connected, skyvern_id))
+    await eventually(lambda: not late.times)
+    await update(connected, workflow_id, waiting(7))
+    await publish(connected, workflow_id)
+    late.until.set()
+    with refused("ABORTED", "STALE_VERSION"):
+        await importing
 
 
 async def test_import_then_publish_loses_nothing_and_sends_no_mask(connected, skyvern):

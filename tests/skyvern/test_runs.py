@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tests.support.calls import refused
 from tests.support.skyvern import Fault, Reading, entry
 from workflow_copilot.activity.run import check
+from workflow_copilot.skyvern.fetch import MAX_PAGE_BYTES
 from workflow_copilot.skyvern.runs import is_skyvern_run, to_run
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, RunStatus
 from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest
@@ -90,7 +91,7 @@ def test_fields_of_any_type_make_a_well_formed_run(state, timeline):
 
 def artifact(number, block, artifact_type, content):
     item = {"artifact_id": f"a_{number}", "artifact_type": artifact_type, "created_at": f"2026-01-0{number}"}
-    return item | {"workflow_run_block_id": f"wrb_{block}", "content": content}
+    return item | {"task_id": f"tsk_{block}", "content": content}
 
 
 async def test_a_run_that_is_not_stored_is_fetched_once_with_its_page_and_workflow(connected, skyvern):
@@ -108,6 +109,13 @@ async def test_a_run_that_is_not_stored_is_fetched_once_with_its_page_and_workfl
         assert (run.workflow_id, run.failed_block_label) == (imported.workflow.workflow_id, "get")
         assert run.page_html == "where it failed"
     assert len(skyvern.sent(f"GET /v1/runs/{run_id}")) == 1
+
+
+async def test_a_tree_that_is_too_large_gives_way_to_the_smaller_one(connected, skyvern):
+    tree = artifact(1, "get", "visible_elements_tree", "[" + " " * MAX_PAGE_BYTES + "]")
+    artifacts = [tree, artifact(2, "get", "visible_elements_tree_in_prompt", "<p>Hi</p>")]
+    run_id = skyvern.add_run(skyvern.save(DOCUMENT), Reading("failed"), artifacts=artifacts)
+    assert (await connected.activity.GetRun(GetRunRequest(run_id=run_id))).run.page_html == "<p>Hi</p>"
 
 
 async def test_a_run_of_an_unlinked_workflow_takes_its_goal_from_skyvern(connected, skyvern):

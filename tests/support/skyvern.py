@@ -26,13 +26,15 @@ class Fault:
     times: int = 10**9
     delay: float = 0
     """With this, the request is slow, and is then served as usual."""
+    until: threading.Event | None = None
+    """The fault's answer waits for this."""
     lose_answer: bool = False
     """The request takes effect, and the connection is then dropped."""
 
 
 def entry(label, status="completed", block_type="wait", children=(), **fields):
     """One entry of a timeline."""
-    block = {"workflow_run_block_id": f"wrb_{label}", "label": label, "block_type": block_type, "status": status}
+    block = {"task_id": f"tsk_{label}", "label": label, "block_type": block_type, "status": status}
     block |= {"output": None, "failure_reason": None, "error_codes": [], "created_at": "2026-01-01T10:00:00.5"}
     return {"type": "block", "attempt": 1, "block": block | fields, "thought": None, "children": list(children)}
 
@@ -215,6 +217,8 @@ class _Handler(BaseHTTPRequestHandler):
         if fault:
             fault.times -= 1
             time.sleep(fault.delay)
+            if fault.until:
+                fault.until.wait(20)
             if not (fault.delay or fault.lose_answer):
                 self._send(fault.status, fault.body, fault.headers)
                 return

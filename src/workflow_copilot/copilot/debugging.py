@@ -50,7 +50,7 @@ def overview(run: Run, workflows: list[str]) -> str:
         parts += [f"{'Other blocks' if failed else 'Blocks'}, oldest first{left_out}:", *reversed(lines)]
 
     if page := _page(run, scrubber):
-        lines = _fit((clip(line, LINE_CHARS) for line in page), PAGE_CHARS)
+        lines = _fit((clip(line, PAGE_CHARS // 4) for line in page), PAGE_CHARS)
         more = f" (the first {len(lines):,} of {len(page):,}; search_page finds the rest)" if page[len(lines) :] else ""
         parts += [f"The page's visible elements{more}:", *lines]
     return "\n".join(parts)

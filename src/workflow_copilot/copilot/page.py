@@ -8,7 +8,8 @@ from typing import Any
 
 _UNSEEN = frozenset({"script", "style", "template", "noscript", "svg"})
 _CONTROLS = frozenset({"a", "button", "input", "select", "textarea", "option", "form", "iframe", "dialog"})
-_NOISE = ("style", "srcset", "on")  # As prefixes, so "on" stands for every event handler.
+# As prefixes, so "on" stands for every event handler. Skyvern adds unique_id, which no selector can rely on.
+_NOISE = ("style", "srcset", "unique_id", "on")
 
 
 def element_lines(page: str) -> list[str]:

@@ -83,10 +83,10 @@ class Skyvern:
         answer = await self._find("GET", "/v1/runs/{}/artifacts", run_id, query={"artifact_type": types})
         return _objects(answer, artifact_id=str, artifact_type=str)
 
-    async def read_artifact(self, artifact_id: str, max_bytes: int) -> str:
+    async def read_artifact(self, artifact_id: str, max_bytes: int) -> bytes:
         """Its beginning, or nothing if it has expired."""
         status, content = await self._send("GET", "/v1/artifacts/{}/content", artifact_id, max_bytes=max_bytes)
-        return "" if status == 404 else content[:max_bytes].decode(errors="ignore")
+        return b"" if status == 404 else content[:max_bytes]
 
     async def list_credentials(self, search: str, page: int) -> list[Json]:
         query = {"page": page, "page_size": CREDENTIALS_A_PAGE} | ({"search": search} if search else {})

@@ -9,6 +9,7 @@ from workflow_copilot import wire
 from workflow_copilot.text import clip, plural
 from workflow_copilot.v1.change_pb2 import Change
 from workflow_copilot.workflow import Limits, RepairMode, check, convert, export, load
+from workflow_copilot.workflow.converted import LOGIN_GOAL
 from workflow_copilot.workflow.diff import changes
 from workflow_copilot.workflow.reading import read_or_empty
 from workflow_copilot.workflow.schema import WORKFLOW
@@ -24,6 +25,9 @@ MAX_CHANGES = 200
 
 _HEADER_SETTINGS = ("extra_http_headers", CDP_HEADERS)
 _KEPT_IF_NULL = ("mask_secrets", "enable_self_healing")
+# Skyvern fills these in when they are left out. Its sentences are its own, so we know them only by their hashes.
+_STOCK_FIELDS = {"login": ["navigation_goal"], "human_interaction": ["instructions", "subject", "body"]}
+_STOCK_HASHES = {"ae611bcbaf61544e", "d9d2748c3d736288", "58119a6a082de070", "c88f900c82b61b4b"}
 
 
 class Unsendable(Exception):
@@ -42,7 +46,7 @@ class Copy:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.yaml.encode()).hexdigest()[:32]
+        return _hash(self.yaml)
 
 
 @dataclass(frozen=True)
@@ -112,17 +116,23 @@ def compare(text: str, copy: Copy, synced_text: str | None, limits: Limits) -> C
     # Ours goes through the same conversion and export as theirs did.
     definition = convert(text, RepairMode.NONE, limits=limits).definition
     exported = export(_tidy(document | {"workflow_definition": definition}))
-    ours, theirs = (plain(read_or_empty(yaml).root) for yaml in (exported, copy.yaml))
     kept = ["folder_id", "recording_id"]  # What an update leaves as it is.
     kept += ["code_version"] if document["code_version"] is None else []
     kept += [] if CDP_HEADERS in document else [CDP_HEADERS]
-    for name in kept:
-        ours.pop(name, None)
-        theirs.pop(name, None)
+    ours, theirs = _comparable(exported, kept), _comparable(copy.yaml, kept)
     # A value of ours differs from their mask, and rightly: nothing shows that it is the one they have.
     if _canonical(ours) == _canonical(theirs):
         return Comparison(same=True)
     return Comparison(same=False, changes=wire.changes(changes(dump(theirs), dump(ours))[:MAX_CHANGES]))
+
+
+def _comparable(text: str, ignored_settings: list[str]) -> Json:
+    workflow = read_or_empty(text)
+    for block in workflow.blocks:
+        for name in _STOCK_FIELDS.get(block.type, ()):
+            if block.text(name) == LOGIN_GOAL or _hash(block.text(name)) in _STOCK_HASHES:
+                del block.data[name]
+    return {name: value for name, value in plain(workflow.root).items() if name not in ignored_settings}
 
 
 def _says_the_same(text: str, document: Json, limits: Limits) -> bool:
@@ -136,6 +146,10 @@ def _tidy(workflow: Json) -> Json:
     """Without the settings that say no more than their absence."""
     quiet = (*_KEPT_IF_NULL, *_HEADER_SETTINGS)
     return {name: value for name, value in workflow.items() if value or name not in quiet}
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _canonical(value: Json) -> str:

@@ -11,14 +11,9 @@ from workflow_copilot.store import test_runs, workflows
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.v1.activity_pb2 import Run
 
-# The most readable first.
-PAGE_ARTIFACTS = [
-    "visible_elements_tree_in_prompt",
-    "visible_elements_tree_trimmed",
-    "visible_elements_tree",
-    "html_scrape",
-]
-MAX_PAGE_BYTES = 1 << 20
+# The best first. Only the whole tree has the page's own ids: the smaller ones put Skyvern's in their place.
+PAGE_ARTIFACTS = ["visible_elements_tree", "visible_elements_tree_in_prompt", "html_scrape"]
+MAX_PAGE_BYTES = 2 << 20
 
 
 def fetcher(resources: Resources) -> Callable[[Organization, str], Awaitable[Run | None]]:
@@ -54,16 +49,18 @@ async def convert(resources: Resources, state: Json, timeline: list[Json], page:
 
 async def read_page(skyvern: Skyvern, run_id: str, timeline: list[Json]) -> str:
     """The page as the last block that failed saw it, else as it was last seen. Blocks that use no model leave none."""
-    failed = [block.get("workflow_run_block_id") for block, _ in runs.walk(timeline) if block.get("failure_reason")]
-
-    def merit(artifact: Json) -> tuple[bool, int, str]:
-        at_failure = artifact.get("workflow_run_block_id") in failed[-1:]
-        return at_failure, -PAGE_ARTIFACTS.index(artifact["artifact_type"]), str(artifact.get("created_at"))
-
+    failed = [block.get("task_id") for block, _ in runs.walk(timeline) if block.get("failure_reason")]
     try:
         listed = await skyvern.list_artifacts(run_id, PAGE_ARTIFACTS)
-        best = max((item for item in listed if item["artifact_type"] in PAGE_ARTIFACTS), key=merit, default=None)
-        return await skyvern.read_artifact(best["artifact_id"], MAX_PAGE_BYTES) if best else ""
+        at_failure = [item for item in listed if item.get("task_id") and item["task_id"] in failed]
+        oldest_first = sorted(at_failure or listed, key=lambda item: str(item.get("created_at")))
+        latest = {item["artifact_type"]: item["artifact_id"] for item in oldest_first}
+        page = b""
+        for artifact_id in filter(None, map(latest.get, PAGE_ARTIFACTS)):
+            page = await skyvern.read_artifact(artifact_id, MAX_PAGE_BYTES) or page
+            if 0 < len(page) < MAX_PAGE_BYTES:  # It was not cut short.
+                break
+        return page.decode(errors="ignore")
     except ServiceError as error:
         if is_transient(error):
             raise  # An ended run is fetched only once, so it would be without its page for good.

@@ -5,6 +5,7 @@ direction can tell whether it would overwrite work on the other side.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, too_large
@@ -13,7 +14,7 @@ from workflow_copilot.skyvern import connection, documents
 from workflow_copilot.skyvern.client import Json, Skyvern
 from workflow_copilot.skyvern.documents import Comparison, Copy
 from workflow_copilot.store import Tx, workflows
-from workflow_copilot.store.database import now_micros, timestamp
+from workflow_copilot.store.database import now_micros
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.workflow_pb2 import (
     ImportWorkflowRequest,
@@ -27,6 +28,8 @@ from workflow_copilot.v1.workflow_pb2 import (
 )
 from workflow_copilot.workflow import ExportError
 
+_DELETED = "; it may have been deleted. Force the publish to make a new one"
+
 
 @dataclass(frozen=True)
 class Publisher:
@@ -36,21 +39,22 @@ class Publisher:
     caller: Caller
 
     async def import_workflow(self, request: ImportWorkflowRequest) -> ImportWorkflowResponse:
+        database, before = self.resources.database, Workflow()
+        # Read first, so that whatever is stored while Skyvern answers counts as newer than the copy.
+        if workflow_id := await database.read(
+            workflows.find_by_skyvern_id, self.caller.org, request.skyvern_workflow_id
+        ):
+            before = await database.read(workflows.get, self.caller.org, workflow_id)
         copy = await self._require_copy(request.skyvern_workflow_id)
         if (size := len(copy.yaml.encode())) > (limit := self.resources.settings.max_workflow_bytes):
             raise too_large("skyvern_workflow_id", size, limit, "bytes of YAML")
-        database, matching_version = self.resources.database, 0
-        if workflow_id := await database.read(workflows.find_by_skyvern_id, self.caller.org, copy.id):
-            latest = await database.read(workflows.get, self.caller.org, workflow_id)
-            if (await self._compare(latest, copy)).same:
-                matching_version = latest.version
-        return await database.write(_store_import, self.caller, request, copy, matching_version)
+        text = before.yaml if workflow_id and (await self._compare(before, copy)).same else copy.yaml
+        return await database.write(_store_import, self.caller, request, copy, text, before.skyvern_link.synced_version)
 
     async def link(self, workflow_id: str, skyvern_id: str) -> Workflow:
         workflow = await self.resources.database.read(workflows.get, self.caller.org, workflow_id)
         copy = await self._require_copy(skyvern_id)
-        synced_version = workflow.version if (await self._compare(workflow, copy)).same else 0
-        return await self.resources.database.write(_note_seen, self.caller.org, workflow, copy, synced_version)
+        return await self._note_seen(workflow, copy, synced=(await self._compare(workflow, copy)).same)
 
     async def publish(self, request: PublishWorkflowRequest) -> PublishWorkflowResponse:
         workflow, read = Workflow(), self.resources.database.read
@@ -58,44 +62,42 @@ class Publisher:
             workflow = await read(workflows.get, self.caller.org, request.workflow_id, request.version)
         if request.HasField("yaml"):
             workflow.yaml = request.yaml
-        async with connection.connect(self.resources.settings, self.caller.organization) as skyvern:
-            try:
-                document = await self.resources.workers.run(
-                    documents.to_document, workflow.yaml, self.resources.settings.limits
-                )
-                if skyvern_id := workflow.skyvern_link.skyvern_workflow_id:
-                    if answer := await skyvern.get_workflow(skyvern_id):
-                        return await self._update(skyvern, request, workflow, document, await self._read(answer))
-                    if not request.force:
-                        raise _no_such_copy(
-                            skyvern_id, "; it may have been deleted. Force the publish to make a new one"
-                        )
-                return await self._create(skyvern, request, workflow, document)
-            except documents.Unsendable as problem:
-                reason, message = ErrorReason.ERROR_REASON_WORKFLOW_INVALID, f"Nothing was published: {problem}"
-                raise ServiceError(
-                    reason, message, workflow_id=workflow.workflow_id, version=workflow.version
-                ) from None
+        try:
+            async with connection.connect(self.resources.settings, self.caller.organization) as skyvern:
+                return await self._send(skyvern, request, workflow)
+        except documents.Unsendable as problem:
+            reason, message = ErrorReason.ERROR_REASON_WORKFLOW_INVALID, f"Nothing was published: {problem}"
+            raise ServiceError(reason, message, workflow_id=workflow.workflow_id, version=workflow.version) from None
+
+    async def _send(
+        self, skyvern: Skyvern, request: PublishWorkflowRequest, workflow: Workflow
+    ) -> PublishWorkflowResponse:
+        limits = self.resources.settings.limits
+        document = await self.resources.workers.run(documents.to_document, workflow.yaml, limits)
+        if skyvern_id := workflow.skyvern_link.skyvern_workflow_id:
+            if answer := await skyvern.get_workflow(skyvern_id):
+                return await self._update(skyvern, request, workflow, document, await self._read(answer))
+            if not request.force:
+                raise _no_such_copy(skyvern_id, _DELETED)
+        document = documents.without_masks(document, None)
+        if not request.validate_only:
+            workflow = await self._create(skyvern, request, workflow, document)
+        return PublishWorkflowResponse(workflow=workflow, outcome=PublishOutcome.PUBLISH_OUTCOME_CREATED)
 
     async def _create(
         self, skyvern: Skyvern, request: PublishWorkflowRequest, workflow: Workflow, document: Json
-    ) -> PublishWorkflowResponse:
-        document = documents.without_masks(document, None)
-        if not request.validate_only:
-            # The key is the same for every version, so a repeat after a lost answer makes no second copy.
-            key = f"workflow-copilot-{workflow.workflow_id}-{workflow.skyvern_link.skyvern_workflow_id[-32:]}"
-            answer = await skyvern.create_workflow(document, key)
-            copy = await self._read(answer)
-            if answer.get("deleted_at"):
-                workflow = await self.resources.database.write(_note_seen, self.caller.org, workflow, copy, 0)
-                return await self._create(skyvern, request, workflow, document)
-            if (await self._compare(workflow, copy)).same:
-                workflow = await self._note_published(workflow, copy)
-            else:  # It may be what an earlier call sent.
-                workflow = await self.resources.database.write(_note_seen, self.caller.org, workflow, copy, 0)
-                latest = await self._read(await skyvern.get_workflow(copy.id) or answer)
-                workflow = (await self._update(skyvern, request, workflow, document, latest)).workflow
-        return PublishWorkflowResponse(workflow=workflow, outcome=PublishOutcome.PUBLISH_OUTCOME_CREATED)
+    ) -> Workflow:
+        # The key is the same for every version, so a repeat after a lost answer makes no second copy.
+        key = f"workflow-copilot-{workflow.workflow_id}-{workflow.skyvern_link.skyvern_workflow_id}"
+        answer = await skyvern.create_workflow(document, key)
+        copy = await self._read(answer)
+        if not answer.get("deleted_at") and (await self._compare(workflow, copy)).same:
+            return await self._note_published(workflow, copy)
+        # This may be what an earlier call created, so go on as with any copy that is linked.
+        workflow = await self._note_seen(workflow, copy, synced=False)
+        if latest := await skyvern.get_workflow(copy.id):
+            return (await self._update(skyvern, request, workflow, document, await self._read(latest))).workflow
+        raise _no_such_copy(copy.id, _DELETED)
 
     async def _update(
         self, skyvern: Skyvern, request: PublishWorkflowRequest, workflow: Workflow, document: Json, copy: Copy
@@ -103,11 +105,10 @@ class Publisher:
         as_seen = _is_as_seen(workflow.skyvern_link, copy)
         comparison = await self._compare(workflow, copy)
         if comparison.same:
-            if not request.validate_only and not as_seen:  # The answer to an earlier call was lost, most likely.
-                workflow = await self._note_published(workflow, copy)
-            elif not request.validate_only:
-                write = self.resources.database.write
-                workflow = await write(_note_seen, self.caller.org, workflow, copy, workflow.version)
+            if not request.validate_only:
+                # A copy that has changed into this very version is most likely a publish whose answer was lost.
+                note = partial(self._note_seen, synced=True) if as_seen else self._note_published
+                workflow = await note(workflow, copy)
             return PublishWorkflowResponse(workflow=workflow, outcome=PublishOutcome.PUBLISH_OUTCOME_UNCHANGED)
         if not as_seen and not request.force:
             raise _copy_changed(workflow.skyvern_link, copy)
@@ -140,12 +141,11 @@ class Publisher:
             message = f"Skyvern's copy cannot be written as a workflow: {error}"
             raise ServiceError(ErrorReason.ERROR_REASON_SKYVERN_REFUSED, message, http_status=200) from None
 
+    async def _note_seen(self, workflow: Workflow, copy: Copy, synced: bool) -> Workflow:
+        return await self.resources.database.write(_store_link, self.caller, workflow, copy, synced=synced)
+
     async def _note_published(self, workflow: Workflow, copy: Copy) -> Workflow:
-        published = SkyvernLink(
-            published_version=workflow.version, publish_time=timestamp(now_micros()), publish_actor=self.caller.actor
-        )
-        write = self.resources.database.write
-        return await write(_note_seen, self.caller.org, workflow, copy, workflow.version, published)
+        return await self.resources.database.write(_store_link, self.caller, workflow, copy, published=True)
 
 
 def _is_as_seen(link: SkyvernLink, copy: Copy) -> bool:
@@ -153,54 +153,58 @@ def _is_as_seen(link: SkyvernLink, copy: Copy) -> bool:
 
 
 async def _store_import(
-    tx: Tx, caller: Caller, request: ImportWorkflowRequest, copy: Copy, matching_version: int
+    tx: Tx, caller: Caller, request: ImportWorkflowRequest, copy: Copy, text: str, synced_version: int
 ) -> ImportWorkflowResponse:
+    """`text` says what the copy does. It may replace the version that the caller names, or else the synced one."""
     origin = Workflow(actor=caller.actor, source=VersionSource.VERSION_SOURCE_IMPORT, note=request.note)
     if workflow_id := await workflows.find_by_skyvern_id(tx, caller.org, copy.id):
         latest = await workflows.latest_version(tx, caller.org, workflow_id, lock=True)
         workflow = await workflows.get(tx, caller.org, workflow_id)
-        if request.base_version not in (0, latest):
-            raise workflows.moved_on(workflow_id, request.base_version, latest)
-        if latest != matching_version and workflow.yaml != copy.yaml:
-            if not request.base_version and latest != workflow.skyvern_link.synced_version:
-                raise _would_bury(workflow)
-            workflow = await workflows.add_version(tx, caller.org, workflow_id, latest, copy.yaml, origin)
+        if not request.base_version and latest != synced_version and workflow.yaml != text:
+            raise _would_bury(workflow_id, synced_version, latest)
+        workflow = await workflows.add_version(
+            tx, caller.org, workflow_id, request.base_version or latest, text, origin
+        )
     else:
-        latest, workflow = 0, await workflows.create(tx, caller.org, copy.yaml, origin, request.external_id)
-    workflow = await _note_seen(tx, caller.org, workflow, copy, workflow.version)
+        latest, workflow = 0, await workflows.create(tx, caller.org, text, origin, request.external_id)
+        # Of two first imports at once, one breaks the unique index here, and the store runs it again.
+        await workflows.set_skyvern_link(tx, caller.org, workflow.workflow_id, SkyvernLink(skyvern_workflow_id=copy.id))
+    workflow = await _store_link(tx, caller, workflow, copy)
     return ImportWorkflowResponse(workflow=workflow, changed=workflow.version != latest)
 
 
-async def _note_seen(
-    tx: Tx, organization: str, workflow: Workflow, copy: Copy, synced_version: int, published: SkyvernLink | None = None
+async def _store_link(
+    tx: Tx, caller: Caller, workflow: Workflow, copy: Copy, *, synced: bool = True, published: bool = False
 ) -> Workflow:
-    """Returns the same version of the workflow with its new link."""
+    """Note `copy` as seen, and whether this version of the workflow matches it. Returns that with its new link."""
     workflow_id = workflow.workflow_id
-    await workflows.latest_version(tx, organization, workflow_id, lock=True)
-    if (holder := await workflows.find_by_skyvern_id(tx, organization, copy.id)) not in (None, workflow_id):
+    await workflows.latest_version(tx, caller.org, workflow_id, lock=True)
+    if (holder := await workflows.find_by_skyvern_id(tx, caller.org, copy.id)) not in (None, workflow_id):
         message = f"Workflow {holder!r} is already linked to Skyvern's {copy.id!r}"
         reason = ErrorReason.ERROR_REASON_SKYVERN_WORKFLOW_TAKEN
         raise ServiceError(reason, message, skyvern_workflow_id=copy.id, workflow_id=holder)
-    stored = await workflows.get(tx, organization, workflow_id, workflow.version)
+    stored = await workflows.get(tx, caller.org, workflow_id, workflow.version)
     link = stored.skyvern_link
     if link.skyvern_workflow_id != copy.id:
         link.Clear()
     link.skyvern_workflow_id, link.skyvern_version, link.skyvern_digest = copy.id, copy.version, copy.digest
-    link.synced_version = synced_version
+    link.synced_version = workflow.version if synced else 0
     if published:
-        link.published_version, link.publish_actor = published.published_version, published.publish_actor
-        link.publish_time.CopyFrom(published.publish_time)
-    await workflows.set_skyvern_link(tx, organization, workflow_id, link)
+        link.published_version, link.publish_actor = workflow.version, caller.actor
+        link.publish_time.FromMicroseconds(now_micros())
+    await workflows.set_skyvern_link(tx, caller.org, workflow_id, link)
     return stored
 
 
-def _would_bury(workflow: Workflow) -> ServiceError:
-    error = workflows.moved_on(workflow.workflow_id, workflow.skyvern_link.synced_version, workflow.version)
-    message = (
-        f"Version {workflow.version} of workflow {workflow.workflow_id!r} has changes that were not published. "
-        f"To import over them, give {workflow.version} as base_version"
+def _would_bury(workflow_id: str, synced_version: int, latest: int) -> ServiceError:
+    return ServiceError(
+        ErrorReason.ERROR_REASON_STALE_VERSION,
+        f"Version {latest} of workflow {workflow_id!r} has changes that were not published. "
+        f"To import over them, give {latest} as base_version",
+        workflow_id=workflow_id,
+        base_version=synced_version,
+        latest_version=latest,
     )
-    return ServiceError(error.reason, message, **error.metadata)  # type: ignore[arg-type]
 
 
 def _copy_changed(link: SkyvernLink, copy: Copy) -> ServiceError:
