@@ -18,8 +18,40 @@ AWKWARD = [
 ]
 SCRAPS = [
     *("\n", "\n  ", "\t", " ", ": ", "- ", "? ", ",", "[", "]", "{", "}", "{{", "}}", "{%", "%}", "'", '"', "#", " #"),
-    *("&a ", "*a", "<<: ", "!!int ", "!!set ", "! ", "|\n", ">+\n", "---\n", "```\n", "\\", "\r", "\r\n", "\ufeff", "\x00"),
-    *("\ud800", "\x85", "\u2028", "😀", "no", "null", "0x_", ".nan", ".inf", "1_0", "=", "label: a", "[]", "{}", "%TAG"),
+    *(
+        "&a ",
+        "*a",
+        "<<: ",
+        "!!int ",
+        "!!set ",
+        "! ",
+        "|\n",
+        ">+\n",
+        "---\n",
+        "```\n",
+        "\\",
+        "\r",
+        "\r\n",
+        "\ufeff",
+        "\x00",
+    ),
+    *(
+        "\ud800",
+        "\x85",
+        "\u2028",
+        "😀",
+        "no",
+        "null",
+        "0x_",
+        ".nan",
+        ".inf",
+        "1_0",
+        "=",
+        "label: a",
+        "[]",
+        "{}",
+        "%TAG",
+    ),
 ]
 
 
@@ -43,7 +75,9 @@ def value(rng, depth=3):
         return scalar(rng)
     if roll < 0.65:
         return [value(rng, depth - 1) for _ in range(rng.randrange(4))]
-    return {rng.choice(["a", "b", "c", "d", rng.choice(AWKWARD)]): value(rng, depth - 1) for _ in range(rng.randrange(4))}
+    return {
+        rng.choice(["a", "b", "c", "d", rng.choice(AWKWARD)]): value(rng, depth - 1) for _ in range(rng.randrange(4))
+    }
 
 
 def containers(data):
@@ -78,8 +112,12 @@ def _as_yaml(rng, data):
         return dumper.represent_scalar("tag:yaml.org,2002:str", item, '"' if re.search("[\x85\u2028]", item) else style)
 
     Dumper.add_representer(str, text)
-    Dumper.add_representer(dict, lambda d, item: d.represent_mapping("tag:yaml.org,2002:map", item, rng.random() < flow_share))
-    Dumper.add_representer(list, lambda d, item: d.represent_sequence("tag:yaml.org,2002:seq", item, rng.random() < flow_share))
+    Dumper.add_representer(
+        dict, lambda d, item: d.represent_mapping("tag:yaml.org,2002:map", item, rng.random() < flow_share)
+    )
+    Dumper.add_representer(
+        list, lambda d, item: d.represent_sequence("tag:yaml.org,2002:seq", item, rng.random() < flow_share)
+    )
     options = {"indent": rng.choice([2, 2, 4]), "width": rng.choice([40, 200]), "explicit_start": rng.random() < 0.1}
     return yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True, **options)
 
@@ -90,7 +128,9 @@ def _with_comments(rng, text):
         lines = text.split("\n")
         at = rng.randrange(len(lines))
         margin = re.match(" *", lines[at])[0]
-        lines[at] = rng.choice([f"{lines[at]}  # note{number}", f"{margin}# note{number}\n{lines[at]}", f"\n{lines[at]}"])
+        lines[at] = rng.choice(
+            [f"{lines[at]}  # note{number}", f"{margin}# note{number}\n{lines[at]}", f"\n{lines[at]}"]
+        )
         changed = "\n".join(lines).removesuffix("\n" if rng.random() < 0.1 else "")
         try:
             text = changed if yaml.load(changed, yaml.CSafeLoader) == meaning else text
@@ -160,7 +200,9 @@ def miswired(rng):
         elif roll < 0.75:
             rng.choice(links).pop("next_block_label", None)
         elif roll < 0.85:
-            rng.shuffle(rng.choice([definition["blocks"], *(item["loop_blocks"] for item in blocks if "loop_blocks" in item)]))
+            rng.shuffle(
+                rng.choice([definition["blocks"], *(item["loop_blocks"] for item in blocks if "loop_blocks" in item)])
+            )
         elif roll < 0.9:
             rng.choice(blocks)["label"] = label
         elif roll < 0.95:
@@ -196,13 +238,27 @@ def edit(rng, data, number):
     """An edit that names blocks of `data`, and has no error of its own."""
     blocks = blocks_in(data)
     label, other = rng.choice(blocks)["label"], rng.choice(blocks)["label"]
-    place = rng.choice([{}, {"after": other}, {"after": other}, {"before": other}, {"parent": other}, {"after": other, "branch": rng.randrange(2)}])
+    place = rng.choice(
+        [
+            {},
+            {"after": other},
+            {"after": other},
+            {"before": other},
+            {"parent": other},
+            {"after": other, "branch": rng.randrange(2)},
+        ]
+    )
     branches = [{"criteria": {"expression": "{{ 1 > 2 }}"}}, {"is_default": True}]
     new = rng.choice(
         [
             block(f"new_{number}"),
             block(f"new_{number}", "conditional", branch_conditions=branches),
-            block(f"new_{number}", "while_loop", condition={"expression": "{{ 0 }}"}, loop_blocks=[block(f"in_{number}"), block(f"on_{number}")]),
+            block(
+                f"new_{number}",
+                "while_loop",
+                condition={"expression": "{{ 0 }}"},
+                loop_blocks=[block(f"in_{number}"), block(f"on_{number}")],
+            ),
         ]
     )
     return rng.choice(
@@ -217,7 +273,11 @@ def edit(rng, data, number):
             {"op": "rename_parameter", "key": "rows", "new_key": f"rows_{number}"},
             {"op": "set_setting", "field": "description", "value": rng.choice(AWKWARD)},
             {"op": "set_setting", "field": "version", "value": 2},
-            {"op": "set_setting", "field": "finally_block_label", "value": rng.choice(data["workflow_definition"]["blocks"])["label"]},
+            {
+                "op": "set_setting",
+                "field": "finally_block_label",
+                "value": rng.choice(data["workflow_definition"]["blocks"])["label"],
+            },
             {"op": "unset_setting", "field": "finally_block_label"},
         ]
     )

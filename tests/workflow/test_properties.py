@@ -12,7 +12,19 @@ import yaml
 from tests.workflow import generate
 from tests.workflow.generate import seeds
 from workflow_copilot.workflow import (
-    EditError, RepairMode, Source, SourceError, apply_edits, check, convert, export, load, parse_edits, repair, split_bundle, templates,
+    EditError,
+    RepairMode,
+    Source,
+    SourceError,
+    apply_edits,
+    check,
+    convert,
+    export,
+    load,
+    parse_edits,
+    repair,
+    split_bundle,
+    templates,
 )
 from workflow_copilot.workflow.splice import dump, rewrite
 from workflow_copilot.workflow.tree import same, thaw
@@ -93,10 +105,18 @@ def test_changing_a_scalar_keeps_every_comment():
     for rng in seeds(300):
         source = Source(generate.written(rng, shared(rng)))
         data = thaw(source.root)
-        slots = [(c, k) for c in generate.containers(data) if isinstance(c, dict) for k in c if not isinstance(c[k], (dict, list))]
+        slots = [
+            (c, k)
+            for c in generate.containers(data)
+            if isinstance(c, dict)
+            for k in c
+            if not isinstance(c[k], (dict, list))
+        ]
         for container, key in rng.sample(slots, min(2, len(slots))):
             container[key] = generate.value(rng, 1)
-        assert re.findall(r"# note\d", rewrite(source, data)[0].text) == re.findall(r"# note\d", source.text), source.text
+        assert re.findall(r"# note\d", rewrite(source, data)[0].text) == re.findall(r"# note\d", source.text), (
+            source.text
+        )
 
 
 def test_edits_keep_a_valid_workflow_valid():
@@ -131,7 +151,7 @@ def test_a_valid_workflow_is_left_alone(mode):
     for rng in seeds(40):
         text = generate.written(rng, generate.sound(rng))
         result = repair(text, mode)
-        assert (result.text, result.repairs, result.diagnostics, result.input_valid) == (text, (), result.diagnostics, True)
+        assert (result.text, result.repairs, result.input_valid) == (text, (), True)
 
 
 def test_best_effort_makes_any_wiring_runnable_and_safe_repair_never_guesses():
@@ -152,7 +172,9 @@ def assert_repair_settles(text, mode, whole):
     assert result.valid == check(result.text, whole=whole).valid == (result.definition is not None), text
     assert result.input_valid == check(text, whole=whole).valid, text
     assert repair(result.text, mode, whole=whole).text == result.text, text
-    assert all(d.message.isprintable() and 1 <= d.line <= len(re.split(r"\r\n?|\n", text)) for d in result.diagnostics), text
+    assert all(
+        d.message.isprintable() and 1 <= d.line <= len(re.split(r"\r\n?|\n", text)) for d in result.diagnostics
+    ), text
     json.dumps(result.definition, allow_nan=False)
     return result
 
@@ -167,16 +189,93 @@ def test_any_text_gives_diagnostics_and_repair_does_nothing_the_second_time():
 
 def test_any_value_in_any_field_gives_diagnostics_and_what_is_valid_exports():
     for rng in seeds(400):
-        result = assert_repair_settles(generate.written(rng, generate.mistyped(rng)), RepairMode.BEST_EFFORT, whole=False)
+        result = assert_repair_settles(
+            generate.written(rng, generate.mistyped(rng)), RepairMode.BEST_EFFORT, whole=False
+        )
         if result.definition:
             assert check(export(result.definition), whole=True).valid, result.text
 
 
+def test_mending_a_slip_changes_no_other_value():
+    mended = 0
+    for rng in seeds(200):
+        data = generate.sound(rng) | {"model": shared(rng), "description": "SLIP"}
+        text = generate.written(rng, data)
+        data["description"] = rng.choice(["Step 1: go", "{{ current_date }} at noon", "@ana"])
+        result = repair(text.replace(": SLIP", f": {data['description']}"))
+        if result.repairs:
+            mended += 1
+            assert same(load(result.text), data), text
+    assert mended > 60
+
+
 TEMPLATE_PIECES = [
-    *("{{ ", " }}", "{{ a }}", "{% if a %}", "{% elif b %}", "{% else %}", "{% endif %}", "{% for x in a %}", "{% endfor %}"),
-    *("a", "b.c", "x", "[0]", "['k']", ".d", " | upper", "|default('}}')", " | nope", "(", ")", "()", ",", " and ", " or "),
-    *(" not ", " in ", " is defined", " is ", " if ", " else ", " == ", " > ", "-", "+", "~", " % ", "*", "/", "'s'", "'", "1"),
-    *("01", "1.5", "true", "{", "}", "%", "{#", "#}", "{%- ", " -%}", "=", " ", "\n", "é", "loop", "{% raw %}", "{% endraw %}"),
+    *(
+        "{{ ",
+        " }}",
+        "{{ a }}",
+        "{% if a %}",
+        "{% elif b %}",
+        "{% else %}",
+        "{% endif %}",
+        "{% for x in a %}",
+        "{% endfor %}",
+    ),
+    *(
+        "a",
+        "b.c",
+        "x",
+        "[0]",
+        "['k']",
+        ".d",
+        " | upper",
+        "|default('}}')",
+        " | nope",
+        "(",
+        ")",
+        "()",
+        ",",
+        " and ",
+        " or ",
+    ),
+    *(
+        " not ",
+        " in ",
+        " is defined",
+        " is ",
+        " if ",
+        " else ",
+        " == ",
+        " > ",
+        "-",
+        "+",
+        "~",
+        " % ",
+        "*",
+        "/",
+        "'s'",
+        "'",
+        "1",
+    ),
+    *(
+        "01",
+        "1.5",
+        "true",
+        "{",
+        "}",
+        "%",
+        "{#",
+        "#}",
+        "{%- ",
+        " -%}",
+        "=",
+        " ",
+        "\n",
+        "é",
+        "loop",
+        "{% raw %}",
+        "{% endraw %}",
+    ),
 ]
 
 
@@ -184,7 +283,12 @@ def test_the_quick_template_check_agrees_with_jinja():
     environment, valid = jinja2.Environment(), 0
     for rng in seeds(4000):
         inner = "".join(rng.choices(TEMPLATE_PIECES[9:], k=rng.randrange(4)))
-        text = rng.choice(["{{ a%s }}", "{{%s}}", "{%% if b%s %%}{%% endif %%}", "{%% for x in a%s %%}{{ x }}{%% endfor %%}"]) % inner
+        text = (
+            rng.choice(
+                ["{{ a%s }}", "{{%s}}", "{%% if b%s %%}{%% endif %%}", "{%% for x in a%s %%}{{ x }}{%% endfor %%}"]
+            )
+            % inner
+        )
         text += "".join(rng.choices(TEMPLATE_PIECES, k=rng.randrange(3)))
         try:
             tree = environment.parse(text)
@@ -196,5 +300,7 @@ def test_the_quick_template_check_agrees_with_jinja():
             with contextlib.suppress(jinja2.TemplateAssertionError):
                 names = {node.name for node in tree.find_all(jinja2.nodes.Name)}
                 found = {reference.name for reference in templates.references(text)}
-                assert jinja2.meta.find_undeclared_variables(tree) - templates.KEYWORDS - {"loop"} <= found <= names, text
+                assert jinja2.meta.find_undeclared_variables(tree) - templates.KEYWORDS - {"loop"} <= found <= names, (
+                    text
+                )
     assert valid > 500

@@ -19,7 +19,7 @@ from .values import Misfit, misfits
 from .wording import Path, format_path, nearest, quote
 
 # A search for the nearest spelling reads every candidate. With thousands of faults, later ones go without.
-_SPELLING_BUDGET = 2_000_000
+_SPELLING_BUDGET = 500_000
 
 
 class Finding(NamedTuple):
@@ -173,7 +173,9 @@ class Analysis(Workflow):
     def template_uses(self) -> list[Use]:
         """The names in templates that parse, each once for a string."""
         uses: list[Use] = []
-        known: dict[str, dict[tuple[str, tuple[str | int, ...], bool], None]] = dict.fromkeys(self.template_errors, {})
+        known: dict[str, dict[tuple[str, tuple[str | int, ...], bool], None]] = {
+            text: {} for text in self.template_errors
+        }
         for (part, steps, _, _), text in self.templates:
             if text not in known:
                 known[text] = {(name, path, guarded): None for name, path, _, guarded in templates.references(text)}
@@ -243,9 +245,13 @@ class Analysis(Workflow):
         value = self.source.root
         for depth, step in enumerate(path, 1):
             value = value[step]
-            if part := self._parts_by_data.get(id(value)):
+            if part := self.part_holding(value):
                 best = (part, path[depth:])
         return best
+
+    def part_holding(self, data: Any) -> Part | None:
+        """The part whose fields are this mapping of the source."""
+        return self._parts_by_data.get(id(data))
 
     @cached_property
     def _parts_by_data(self) -> dict[int, Part]:

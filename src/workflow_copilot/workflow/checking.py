@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-from .analysis import Analysis, Finding
+from .analysis import Analysis, Finding, Rule
 from .diagnostics import Diagnostic, Severity, errors_in
 from .exporting import form_of, unconvert
 from .limits import DEFAULT_LIMITS, Limits
@@ -14,6 +15,8 @@ from .rules import RULES
 from .source import Source, SourceError
 from .tree import COLLECTION, span_of, thaw
 from .wording import format_path, quote
+
+MOST_PER_RULE = 5000
 
 Locate = Callable[[int], tuple[int, int]]
 """From an offset to a line and column."""
@@ -45,7 +48,7 @@ def check(text: str, *, whole: bool = False, limits: Limits = DEFAULT_LIMITS) ->
 
 
 def read_workflow(text: str, *, limits: Limits = DEFAULT_LIMITS) -> Analysis:
-    """A text as a workflow, whatever errors it has. An export is seen as it was before conversion. Raises SourceError."""
+    """A text as a workflow, whatever its errors. An export is seen as before conversion. Raises SourceError."""
     return analyse(Source(text, limits))
 
 
@@ -102,13 +105,13 @@ def _check_size(workflow: Analysis) -> None:
 
 def diagnose(workflow: Analysis, *, whole: bool = False, locate: Locate | None = None) -> tuple[Diagnostic, ...]:
     locate = locate or workflow.source.lines.position
-    found = [(rule.name, rule.severity, finding) for rule in RULES for finding in rule.find(workflow)]
+    found = [(rule.name, rule.severity, finding) for rule in RULES for finding in _findings(rule, workflow)]
     if whole and workflow.form is not Form.WORKFLOW:
         what = "an export" if workflow.form is Form.EXPORT else "a bare definition"
         message = f"the text is {what}, which Skyvern's create API does not take; safe repair makes a workflow of it"
         found.append(("workflow-form", Severity.ERROR, Finding(workflow.settings or workflow.definition, (), message)))
     hide = secret_hider(workflow) if found else str
-    diagnostics = {}
+    diagnostics: dict[Diagnostic, None] = {}
     for name, severity, finding in found:
         start, end = offsets_of(workflow.source, finding)
         block = finding.part.block
@@ -125,6 +128,15 @@ def diagnose(workflow: Analysis, *, whole: bool = False, locate: Locate | None =
         )
         diagnostics[diagnostic] = None
     return tuple(sorted(diagnostics, key=lambda diagnostic: (diagnostic.line, diagnostic.column)))
+
+
+def _findings(rule: Rule, workflow: Analysis) -> list[Finding]:
+    findings = list(islice(rule.find(workflow), MOST_PER_RULE))
+    if len(findings) == MOST_PER_RULE:
+        findings[-1] = findings[-1]._replace(
+            message=f"{findings[-1].message}; further ones of this rule are not listed"
+        )
+    return findings
 
 
 def secret_hider(workflow: Analysis) -> Callable[[str], str]:

@@ -17,7 +17,7 @@ Data = dict[str, Any]
 LOGIN_GOAL = (
     "Sign in with the credentials provided. First look whether you are signed in already, and if so, finish. Otherwise "
     "find the sign-in form, closing any pop-up in the way, fill it in and submit it, and enter a verification code if "
-    "one is asked for. Stop if the site rejects the credentials. You are done when the site shows that you are signed in."
+    "one is asked for. Stop if the site rejects the credentials. You are done when you are signed in."
 )
 SMTP_PLACEHOLDER = "UNUSED_CUSTOM_SMTP_PLACEHOLDER"
 _PLATFORM_SMTP = {
@@ -210,9 +210,9 @@ class _Converter:
             result["disable_cache"] = False
 
     def trim(self, block: Block, result: Data) -> None:
-        for field in ("reason", "error_code", "no_results_error_code", "no_match_error_code"):
-            if result.get(field):
-                result[field] = result[field].strip()
+        for field in ("reason", "error_code", "no_results_error_code", "no_match_error_code", "endpoint_url"):
+            if result.get(field) is not None:
+                result[field] = result[field].strip() or None
 
     def choose_model(self, block: Block, result: Data) -> None:
         # Which fixed keys a server knows depends on its configuration, and it drops the others.
@@ -225,7 +225,7 @@ _FINISHERS = {
     "conditional": _Converter.conditional,
     "send_email": _Converter.send_email,
     **dict.fromkeys(["login", "action", "validation", "task_v2", "code"], _Converter.fill_in),
-    **dict.fromkeys(["terminate", "web_search"], _Converter.trim),
+    **dict.fromkeys(["terminate", "web_search", "file_upload", "file_download"], _Converter.trim),
     **dict.fromkeys(["text_prompt", "pdf_fill", "split_pdf"], _Converter.choose_model),
 }
 

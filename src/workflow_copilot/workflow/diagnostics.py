@@ -65,7 +65,7 @@ _OWNER_NAME = re.compile(r'(block|parameter) "(?:[^"\\]|\\.)*"')
 
 def _fault(diagnostic: Diagnostic) -> str:
     match = _FAULT.match(diagnostic.message)
-    return match[0] if match else diagnostic.message
+    return re.sub(r"\[\d+\]", "[]", match[0] if match else diagnostic.message)
 
 
 def _wherever_it_is(diagnostic: Diagnostic) -> Hashable:

@@ -95,7 +95,7 @@ class Graph:
 
     @cached_property
     def order(self) -> list[Block]:
-        """The blocks, each after all that lead to it, and otherwise as listed. Those in or after a cycle are missing."""
+        """Each block after all that lead to it, and otherwise as listed. Those in or after a cycle are missing."""
         waiting = dict(self.incoming)
         ready, order = [self.position[block] for block in self.entries], []
         while ready:
@@ -108,7 +108,7 @@ class Graph:
         return order
 
     def cycles(self) -> Iterator[tuple[Edge, bool]]:
-        """Each edge that closes a cycle, and whether a conditional is on that cycle. Without these edges there is none."""
+        """Each edge that closes a cycle, and whether a conditional is on it. Without these edges there is none."""
         if len(self.order) == len(self.blocks):
             return
         done: set[Block] = set()

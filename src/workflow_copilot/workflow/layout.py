@@ -1,4 +1,4 @@
-"""How a document is laid out: the extent of each entry with its comments, and the habits that new text should follow."""
+"""How a document is laid out: the extent of each entry with its comments, and the habits for new text."""
 
 import re
 from dataclasses import dataclass
@@ -37,8 +37,10 @@ class Layout:
         self._entries: dict[int, list[Entry]] = {}
         line_break = re.search(r"\r\n?|\n", text)
         self.newline = line_break[0] if line_break else "\n"
-        nested = re.search(r"^( *)[^\s#-][^\n]*[:{\[]\r?\n\1( +|\t)[^\s#-]", text, re.MULTILINE)
+        nested = re.search(r"^( *)(?![\s#-])[^\n]*[:{\[]\r?\n\1( +|\t)[^\s#-]", text, re.MULTILINE)
         self.indent = nested[2] if nested and (nested[2] != "\t" or source.is_json) else "  "
+        self.space = "" if source.is_json and re.match(r'\s*\{"\w*":\S', text) else " "
+        """What follows a comma or colon in flow style."""
         listed = re.search(r"^( *)\w+:\r?\n\1( *)- ", text, re.MULTILINE)
         self.list_indent = len(listed[2] if listed else self.indent)
 

@@ -132,7 +132,7 @@ def label_names(workflow: Workflow, labels: Mapping[str, str]) -> dict[str, str]
 def rename_links(workflow: Workflow, blocks: Iterable[Block], labels: Mapping[str, str]) -> None:
     for block in blocks:
         for link in block.links:
-            if (target := workflow.target(link)) in labels:
+            if (target := workflow.target(link)) is not None and target in labels:
                 link.data[NEXT] = labels[target]
 
 
@@ -149,7 +149,7 @@ def rename_uses(source: Source, parts: Iterable[Part], names: Mapping[str, str],
         if part.shape not in (WORKFLOW, DEFINITION):
             places += [place for place in key_or_text_places(part) if place.container[place.key] not in labels]
         for place in places:
-            if (name := name_at(source, place.container, place.key)) in names:
+            if (name := name_at(source, place.container, place.key)) is not None and name in names:
                 place.container[place.key] = names[name]
 
 

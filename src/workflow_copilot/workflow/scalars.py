@@ -11,10 +11,9 @@ from yaml.resolver import Resolver
 
 TAG = "tag:yaml.org,2002:"
 
+_MEANINGS = {"null": None, "true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 WORDS: dict[str, bool | None] = {"": None, "~": None} | {
-    spelling: meaning
-    for word, meaning in dict(null=None, true=True, yes=True, on=True, false=False, no=False, off=False).items()
-    for spelling in (word, word.title(), word.upper())
+    spelling: meaning for word, meaning in _MEANINGS.items() for spelling in (word, word.title(), word.upper())
 }
 NUMBER_STARTS = frozenset("+-.0123456789")
 

@@ -105,7 +105,10 @@ _ENGINE = _one_of("skyvern-1.0 skyvern-2.0 skyvern-3.0 openai-cua anthropic-cua 
 _BODY_FORMAT = _default(_one_of("text html"), "text")
 _OUTCOME_CODE = replace(_TEXT, bounds=(1, 100))
 
-COUNTRIES = ("US", "AR", "AU", "BR", "CA", "DE", "ES", "FR", "GB", "IE", "IN", "IT", "JP", "KR", "MX", "NL", "NZ", "PH", "SA", "TR", "ZA")  # fmt: skip
+COUNTRIES = (
+    *("US", "AR", "AU", "BR", "CA", "DE", "ES", "FR", "GB", "IE", "IN"),
+    *("IT", "JP", "KR", "MX", "NL", "NZ", "PH", "SA", "TR", "ZA"),
+)
 PROXY_LOCATIONS = (
     *("RESIDENTIAL", "NONE", "US-CA", "US-NY", "US-TX", "US-FL", "US-WA", "RESIDENTIAL_ISP"),
     *(f"RESIDENTIAL_{country}" for country in COUNTRIES[1:]),

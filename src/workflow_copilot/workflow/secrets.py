@@ -3,12 +3,11 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
 from .source import Source
-from .tokens import find_tokens, names_a_secret, secret_part
+from .tokens import CLUES, find_tokens, names_a_secret, secret_part
 from .tree import Map, Seq
 
 _Slot = tuple[tuple[Any, ...], Any, Any]
@@ -17,13 +16,6 @@ _Slot = tuple[tuple[Any, ...], Any, Any]
 # Their keys are names of fields or of errors, and their values describe those.
 _DESCRIPTIONS = frozenset(["data_schema", "json_schema", "export_data_schema", "error_code_mapping", "column_mapping"])
 _NAMES = frozenset(["block_type", "label", "next_block_label", "key", "parameter_type", "workflow_parameter_type"])
-# Every token has one of these in or before it. Looking for them first spares most text the patterns, which are slow.
-_CLUES = (
-    *("pass", "pwd", "secret", "token", "auth", "cookie", "credentials", "key", "pin", "cv", "session", "card"),
-    *("bearer", "basic", "@", "hooks", "sig=", "signature=", "code=", "eyj", "sk-", "k_live_", "k_test_", "xox"),
-    *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_", "glpat-", "xapp-", "whsec_", "shpat_", "shpss_", "npm_", "hf_"),
-    *("pypi-", "dop_v1_", "gocspx-", "aiza", "ya29.", "sg.", "akia", "asia"),
-)
 
 
 @dataclass(frozen=True)
@@ -37,7 +29,6 @@ class Secret:
     """Its offsets in `Source.text`, or the whole scalar's if escapes or folding hide it there."""
 
 
-@lru_cache(maxsize=4096)
 def is_secret_name(name: object) -> bool:
     """Whether a field, header or parameter of this name holds a secret."""
     return isinstance(name, str) and names_a_secret(name)
@@ -49,17 +40,20 @@ def find_secrets(source: Source) -> list[Secret]:
     texts: list[_Slot] = []
     if isinstance(source.root, (Map, Seq)):
         _collect(source.root, (), named, texts)
-    found = []
-    for path, container, key in named:
+    found: list[Secret] = []
+    for slot in named:
+        _, container, key = slot
         value = container[key]
         text = value if isinstance(value, str) else source.spelling(container, key) or str(value)
         if part := secret_part(text):
-            found.append(_locate(source, (path, container, key), text[part[0] : part[1]]))
+            found += _locate(source, slot, [text[part[0] : part[1]]])
         elif isinstance(value, str):
-            texts.append((path, container, key))
+            texts.append(slot)
     for slot in _with_clues(texts):
-        text = slot[1][slot[2]]
-        found += [_locate(source, slot, text[start:end]) for start, end, _ in find_tokens(text, is_code=slot[2] == "code")]
+        _, container, key = slot
+        tokens = find_tokens(container[key], is_code=key == "code")
+        found += _locate(source, slot, [container[key][token.start : token.end] for token in tokens])
+    # An alias brings the same place again.
     return sorted({(secret.start, secret.value): secret for secret in reversed(found)}.values(), key=lambda s: s.start)
 
 
@@ -89,10 +83,11 @@ def _parameter_key(parameter: Map) -> str:
 
 
 def _with_clues(slots: list[_Slot]) -> Iterator[_Slot]:
+    """The texts that are worth searching for tokens, which is slow."""
     texts = [container[key].lower() for _, container, key in slots]
     everything, ends = "".join(texts), list(accumulate(map(len, texts)))
     found = set()
-    for clue in _CLUES:
+    for clue in CLUES:
         offset = everything.find(clue)
         while offset >= 0:
             index = bisect_right(ends, offset)
@@ -101,9 +96,12 @@ def _with_clues(slots: list[_Slot]) -> Iterator[_Slot]:
     return (slots[index] for index in sorted(found))
 
 
-def _locate(source: Source, slot: _Slot, value: str) -> Secret:
+def _locate(source: Source, slot: _Slot, values: list[str]) -> Iterator[Secret]:
     path, container, key = slot
     span = source.scalar_span(container, key)
     assert span, "the source's own data has positions"
-    start = source.text.find(value, span.start, span.end)
-    return Secret((*path, key), value, *((start, start + len(value)) if start >= 0 else (span.start, span.end)))
+    position = span.start
+    for value in values:
+        start = source.text.find(value, position, span.end)
+        position = start + len(value) if start >= 0 else span.end
+        yield Secret((*path, key), value, start if start >= 0 else span.start, position)

@@ -65,8 +65,8 @@ class Source:
         self.text = text.removeprefix(BOM)
         self.limits = limits
         self.lines = Lines(text)
-        self.repeated_keys: list[tuple[Any, Span, Span]] = []
-        """Each key that is written again, with its earlier and its later place."""
+        self.repeated_keys: list[tuple[Map, Any, Span, Span]] = []
+        """Each key that is written again in a mapping, with its earlier and its later place."""
         self._anchors: dict[str, tuple[Any, int, int, int] | None] = {}
         self._anchored_scalars: dict[str | None, RawSpan] = {}
         self._size = len(self.text)
@@ -121,6 +121,8 @@ class Source:
                 deque(yaml.scan(text, yaml.SafeLoader), maxlen=0)
         except yaml.MarkedYAMLError as error:
             offset = min(error.problem_mark.index if error.problem_mark else 0, len(text))
+            if "depth" in (error.problem or ""):  # libyaml looks ahead, and so may meet its own limit first.
+                raise self._too_deep(offset) from None
             raise self.error("yaml-syntax", *_explain(error, text, offset)) from None
         except yaml.reader.ReaderError as error:
             offset = len(text.encode()[: error.position].decode(errors="ignore"))
@@ -270,7 +272,7 @@ class Source:
                 raise self.error("yaml-syntax", "<< takes a mapping or a list of mappings", span[2])
             mapping.hidden.append((key, value, span))
             return
-        self.repeated_keys.append((key, Span(*mapping.spans[key]), Span(*span)))
+        self.repeated_keys.append((mapping, key, Span(*mapping.spans[key]), Span(*span)))
         mapping.hidden.append((key, mapping[key], mapping.spans[key]))
         mapping[key], mapping.spans[key] = value, span
 
@@ -313,10 +315,12 @@ def _explain(error: yaml.MarkedYAMLError, text: str, offset: int) -> tuple[str, 
         return "a tab is used for indentation; YAML allows only spaces", offset
     if text.startswith("\t", offset):
         return "a tab is not allowed here; use a space, or put the value in quotes", offset
-    if re.search(r"^```", text[: offset + 3], re.MULTILINE):
+    if "\n```" in "\n" + text[: offset + 3]:
         return "the text has a Markdown code fence; remove the ``` lines", offset
     if re.search(r":\s+\{[{%]", line):
         return _UNQUOTED_TEMPLATE, offset
+    if "\u00a0" in text[text.rfind("\n", 0, max(0, offset - len(line))) + 1 : offset]:
+        return "a no-break space (U+00A0) on this line or the one above is not a space to YAML; replace it", offset
     if problem.startswith("mapping values are not allowed"):
         return 'a ": " is not allowed here; put the value in quotes, or mend the indentation', offset
     if error.context_mark and problem.endswith(("end of stream", "expected ':'")):

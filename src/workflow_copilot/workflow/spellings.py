@@ -56,12 +56,14 @@ def typos_of(written: str, choices: Collection[str]) -> list[str]:
     return [choice for choice, distance, _ in near if _is_slip(written, choice, int(distance))]
 
 
+def digits_of(name: str) -> str:
+    return re.sub(r"\D+", "", name)
+
+
 def _is_slip(written: str, choice: str, distance: int) -> bool:
     shorter, longer = sorted((written, choice), key=len)
     # step_2 and step_3, or plan_a and plan_b, are members of a series. lock and unlock are opposites.
-    if re.findall(r"\d+", written) != re.findall(r"\d+", choice) or (
-        written[:-1] == choice[:-1] and written[-2:-1] in "_"
-    ):
+    if digits_of(written) != digits_of(choice) or (written[:-1] == choice[:-1] and written[-2:-1] in "_"):
         return False
     return (
         distance < len(longer)
@@ -90,6 +92,7 @@ def stable_name(name: str, field: str = "label") -> str:
 def unused_name(name: str, taken: Collection[str]) -> str:
     candidate, number = name, 1
     while candidate in taken:
-        number += 1
+        # Counting up through thousands of equal names would take quadratic time.
+        number = number + 1 if number != 20 else 21 + len(taken)
         candidate = f"{name}_{number}"
     return candidate

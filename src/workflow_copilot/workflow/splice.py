@@ -7,15 +7,15 @@ compared with the data, so a layout that defeats the writer gives an error and n
 
 import itertools
 import re
-from collections import defaultdict, deque
-from dataclasses import dataclass
+from collections import deque
 from typing import Any
 
 from .layout import Entry, Layout
+from .matching import NO_KEY, Item, Matcher, is_collection
 from .offsets import Patchwork
-from .scalars import can_be_plain, literal_block, write_scalar
+from .scalars import literal_block, write_scalar
 from .source import Source, SourceError
-from .tree import ALIAS, COLLECTION, MERGE, Map, Seq, Span, merged_maps, same
+from .tree import ALIAS, COLLECTION, Map, Seq, Span, same
 
 
 class SpliceError(ValueError):
@@ -43,26 +43,12 @@ def dump(data: Any) -> str:
     return _Writer(Source(""), block_scalars=True).document(data).text
 
 
-@dataclass(slots=True)
-class _Item:
-    """An entry to be written, and the entry that it was, if any. That may lie in another list."""
-
-    key: Any
-    value: Any
-    was: Entry | None = None
-    moved_from: Seq | None = None
-
-
-_NO_KEY = object()
-
-
 class _Writer:
     def __init__(self, source: Source, block_scalars: bool) -> None:
         self.source, self.text, self.block_scalars = source, source.text, block_scalars
         self.layout = Layout(source)
         self.out = Patchwork(source.text)
-        self.anchors: dict[str | None, Any] = {}
-        """What each anchor written so far now stands for."""
+        self.matcher = Matcher(self.layout)
         self.shift = 0
         """How many columns to the right copied text has moved."""
 
@@ -103,63 +89,6 @@ class _Writer:
     def new_line(self, margin: str) -> None:
         self.out.add(self.layout.newline + margin)
 
-    # Which old entry each new one stands for
-
-    def items(self, old: Map | Seq | None, new: Any) -> list[_Item]:
-        if isinstance(old, Map):
-            return self.map_items(old, new)
-        if isinstance(new, dict):
-            return [_Item(key, value) for key, value in new.items()]
-        items = [_Item(_NO_KEY, value) for value in new]
-        entries = self.layout.entries(old) if old else []
-        for item in items:
-            if home := getattr(item.value, "home", None):
-                item.was = self.layout.entries(home[0])[home[1]]
-                item.moved_from = None if home[0] is old else home[0]
-        # Scalars have no identity, nor has anything in a list that was set whole: match by value, then by order.
-        loose = [item for item in items if not item.was and not (isinstance(new, Seq) and _is_collection(item.value))]
-        claimed = {id(item.was) for item in items}
-        spare = [e for e in entries if id(e) not in claimed and not (isinstance(new, Seq) and _is_collection(e.value))]
-        by_value = defaultdict[str, deque[Entry]](deque)
-        for entry in spare if loose else ():
-            by_value[repr(entry.value)].append(entry)
-        for item in loose:
-            if equal := by_value.get(repr(item.value)):
-                item.was = equal.popleft()
-                claimed.add(id(item.was))
-        unclaimed = (entry for entry in spare if id(entry) not in claimed)
-        for item, entry in zip((item for item in loose if not item.was), unclaimed, strict=False):
-            item.was = entry
-        return items
-
-    def map_items(self, old: Map, new: dict[Any, Any]) -> list[_Item]:
-        entries = self.layout.entries(old)
-        merges = {id(entry): self.merge_value(entry) for entry in entries if entry.key is MERGE}
-        inherited = _inherited(list(merges.values()), new)
-        added = defaultdict[Any, list[_Item]](list)
-        previous = _NO_KEY
-        for key, value in new.items():
-            if key in old.spans:
-                previous = key
-            elif not (inherited and key in inherited and same(inherited[key], value)):
-                added[previous].append(_Item(key, value))
-        items = added[_NO_KEY]
-        for entry in entries:
-            if entry.key is MERGE:
-                items += [_Item(MERGE, merges[id(entry)], entry)] if inherited is not None else []
-            elif entry.key in new:
-                items.append(_Item(entry.key, entry.value if entry.hidden else new[entry.key], entry))
-                items += [] if entry.hidden else added.get(entry.key, [])
-        return items
-
-    def merge_value(self, entry: Entry) -> Any:
-        """What a `<<` entry stands for in the new text."""
-        if entry.span.style == ALIAS:
-            return self.anchors.get(entry.span.anchor)
-        if isinstance(entry.value, Seq):
-            return [self.merge_value(part) for part in self.layout.entries(entry.value)]
-        return entry.value
-
     # Block style
 
     def block(self, old: Map | Seq | None, new: Any, column: int) -> None:
@@ -167,10 +96,9 @@ class _Writer:
         outer_shift, margin = self.shift, " " * column
         entries = self.layout.entries(old) if old else []
         self.shift = shift = column - self.layout.column(old.start) if old else outer_shift
-        items = self.items(old, new)
+        items = self.matcher.items(old, new)
         kept = {id(item.was) for item in items}
         spaced = isinstance(old, Seq) and len(old) > 1 and all(self.gap(e).count("\n") > 1 for e in entries[1:])
-        flow_items = isinstance(old, Seq) and all(isinstance(item, Map) and item.flow for item in old)
         # A comment between entries stays when the entry after it goes.
         orphaned = deque(entry for entry in entries if id(entry) not in kept and "#" in self.gap(entry))
         for index, item in enumerate(items):
@@ -192,8 +120,8 @@ class _Writer:
                 self.block_entry(item.was, item, column)
                 self.shift = shift
             else:
-                self.out.add("-" if item.key is _NO_KEY else self.key(item.key, flow=False) + ":")
-                self.block_value(item, column, prefer_flow=flow_items)
+                self.out.add("-" if item.key is NO_KEY else self.key(item.key, flow=False) + ":")
+                self.block_value(item, column, neighbour=old[0] if isinstance(old, Seq) else None)
         for entry in orphaned:
             self.comments(entry, started=True)
         self.shift = outer_shift
@@ -205,7 +133,7 @@ class _Writer:
         gap = self.gap(entry)
         self.copy(entry.gap + (0 if started else gap.index("#")), entry.gap + len(gap.rstrip()))
 
-    def block_entry(self, was: Entry, item: _Item, column: int) -> None:
+    def block_entry(self, was: Entry, item: Item, column: int) -> None:
         old, new, span = was.value, item.value, was.span
         is_block = span.style == COLLECTION and not old.flow
         is_block_scalar = span.style in ("|", ">")
@@ -232,18 +160,23 @@ class _Writer:
             self.out.add(anchor)
             self.block_value(item, column, span.style, comment, own_line=bool(anchor or comment))
         if span.anchor and span.style != ALIAS:
-            self.anchors[span.anchor] = new
+            self.matcher.anchors[span.anchor] = new
 
     def block_value(
-        self, item: _Item, column: int, style: str = "", comment: str = "", own_line: bool = False, prefer_flow: bool = False
+        self, item: Item, column: int, style: str = "", comment: str = "", own_line: bool = False, neighbour: Any = None
     ) -> None:
-        """Write a value afresh, straight after its colon or dash."""
-        value, in_list = item.value, item.key is _NO_KEY
+        """Write a value afresh, straight after its colon or dash. A list item takes after its `neighbour`."""
+        value, in_list = item.value, item.key is NO_KEY
         origin = getattr(value, "origin", None)
         step = len(self.layout.indent)
-        if _is_collection(value) and value and not (origin.flow if origin else prefer_flow):
-            inner = column + (2 if in_list else self.layout.list_indent if isinstance(value, list) else step)
-            self.out.add(comment + self.layout.newline + " " * inner if own_line or not in_list else " ")
+        neighbour = neighbour if isinstance(neighbour, Map) else None
+        if is_collection(value) and value and not getattr(origin or neighbour, "flow", False):
+            if in_list:
+                inner = max(column + 2, self.layout.column(neighbour.start) + self.shift if neighbour else 0)
+            else:
+                inner = column + (self.layout.list_indent if isinstance(value, list) else step)
+            on_next_line = own_line or not in_list
+            self.out.add(comment + self.layout.newline + " " * inner if on_next_line else " " * (inner - column - 1))
             self.block(origin or None, value, inner)
             return
         as_block = isinstance(value, str) and self.block_scalars and ("\n" in value or style in ("|", ">"))
@@ -253,7 +186,7 @@ class _Writer:
                 self.new_line(" " * (column + step) + line if line else "")
             return
         self.out.add(" ")
-        if _is_collection(value):
+        if is_collection(value):
             self.flow(origin if origin and origin.flow else None, value, None)
         else:
             self.out.add(write_scalar(value, style=style))
@@ -269,7 +202,7 @@ class _Writer:
             pair = self.layout.entries(old)[0]
             self.copy(old.start, pair.end)
             return
-        items = self.items(old if entries else None, new)
+        items = self.matcher.items(old if entries else None, new)
         if old is not None and not old and not items:
             self.copy(old.start, self.closer(old.start + 1) + 1)
             return
@@ -279,7 +212,8 @@ class _Writer:
             self.out.add(opener)
             for index, item in enumerate(items):
                 self.out.add(
-                    ("," if index else "") + (f"{self.layout.newline}{inner}" if spread else " " * bool(index))
+                    ("," if index else "")
+                    + (f"{self.layout.newline}{inner}" if spread else self.layout.space * bool(index))
                 )
                 self.flow_entry(item, inner)
             self.out.add(f"{self.layout.newline}{margin}{closer}" if spread else closer)
@@ -289,7 +223,7 @@ class _Writer:
         following = {id(entry): after for entry, after in itertools.pairwise(entries)}
         usual = self.gap(entries[min(1, len(entries) - 1)])
         inner = self.margin(usual) if "\n" in usual else None
-        separator = f",{self.layout.newline}{inner}" if inner is not None else "," if usual == "," else ", "
+        separator = f",{self.layout.newline}{inner}" if inner is not None else "," + self.layout.space
         self.copy(entries[0].gap - 1, entries[0].start)
         # A comment after an entry stays with that entry, so each takes along the gap that follows it.
         for item in items:
@@ -322,10 +256,10 @@ class _Writer:
         margin = re.sub(r"\S", " ", gap.rpartition("\n")[2])
         return margin + " " * self.shift if self.shift >= 0 else margin[: self.shift]
 
-    def flow_entry(self, item: _Item, margin: str | None) -> None:
+    def flow_entry(self, item: Item, margin: str | None) -> None:
         was, new, outer_shift = item.was, item.value, self.shift
         if was is None or (item.moved_from and not item.moved_from.flow):
-            self.out.add("" if item.key is _NO_KEY else self.key(item.key, flow=True) + ": ")
+            self.out.add("" if item.key is NO_KEY else f"{self.key(item.key, flow=True)}:{self.layout.space}")
             self.flow_value(new, margin, "", getattr(new, "origin", None))
             return
         old, span = was.value, was.span
@@ -341,11 +275,11 @@ class _Writer:
             self.out.add(f"&{span.anchor} " if span.anchor and span.style != ALIAS else "")
             self.flow_value(new, margin, span.style, None)
         if span.anchor and span.style != ALIAS:
-            self.anchors[span.anchor] = new
+            self.matcher.anchors[span.anchor] = new
         self.shift = outer_shift
 
     def flow_value(self, value: Any, margin: str | None, style: str, origin: Map | Seq | None) -> None:
-        if not _is_collection(value):
+        if not is_collection(value):
             self.out.add(write_scalar(value, flow=True, style=style, as_json=self.source.is_json))
         elif origin is not None and origin is self.source.root and origin.flow:
             outer_shift, self.shift = self.shift, len(margin or "")
@@ -366,9 +300,9 @@ class _Writer:
             return False
         words: list[tuple[int, int, str]] | None = []
         if span.style == ALIAS:
-            words = [] if span.anchor in self.anchors and same(self.anchors[span.anchor], new) else None
+            words = [] if span.anchor in self.matcher.anchors and same(self.matcher.anchors[span.anchor], new) else None
         elif not same(was.value, new):
-            words = self.changed_words(was.value, new, span)
+            words = self.matcher.changed_words(was.value, new, span)
         if words is None:
             return False
         position = was.start
@@ -388,37 +322,6 @@ class _Writer:
             r"\S[ \t]*\r?\n[\r\n]*$", written
         )
 
-    def changed_words(self, old: Any, new: Any, span: Span) -> list[tuple[int, int, str]] | None:
-        """Replacements in the written text, if only whole words differ. So a rename keeps folding and escapes."""
-        if not (isinstance(old, str) and isinstance(new, str)):
-            return None
-        before, after = re.split(r"([A-Za-z0-9_]+)", old), re.split(r"([A-Za-z0-9_]+)", new)
-        if before[::2] != after[::2] or not (span.style or can_be_plain(new.replace("\n", " "), flow=False)):
-            return None
-        start = self.layout.content_start(span)
-        if span.style in ("|", ">"):
-            start = self.layout.line_end(start)
-        pattern = r"\\(?:x..|u....|U........|.)|([A-Za-z0-9_]+)" if span.style == '"' else r"([A-Za-z0-9_]+)"
-        written = [match for match in re.compile(pattern).finditer(self.text, start, span.end) if match[1]]
-        if [match[1] for match in written] != before[1::2]:
-            return None
-        return [(*match.span(), word) for match, word in zip(written, after[1::2], strict=True) if match[1] != word]
-
-
-def _inherited(merges: list[Any], wanted: dict[Any, Any]) -> dict[Any, Any] | None:
-    """What a mapping's merges bring, or None if they must go, since their anchor is gone or they bring too much."""
-    result: dict[Any, Any] = {}
-    for merge in merges:
-        for other in reversed(merged_maps(merge)):
-            if not isinstance(other, dict) or not other.keys() <= wanted.keys():
-                return None
-            result.update(other)
-    return result
-
-
-def _is_collection(value: Any) -> bool:
-    return isinstance(value, (dict, list))
-
 
 def _same_kind(old: Any, new: Any) -> bool:
     return isinstance(new, dict if isinstance(old, dict) else list)
@@ -426,4 +329,4 @@ def _same_kind(old: Any, new: Any) -> bool:
 
 def _is_nested(value: Any) -> bool:
     """Whether a collection is too much for one line: a mapping with entries, or a list of collections."""
-    return bool(value) and (isinstance(value, dict) or any(map(_is_collection, value)))
+    return bool(value) and (isinstance(value, dict) or any(map(is_collection, value)))

@@ -83,7 +83,7 @@ TAG = re.compile(
     re.DOTALL,
 )
 _NAME = r"[^\W\d]\w*+"
-_STEP = rf"""\.(\w++)|\[(?:(\d{{1,9}})|'([^'\\]*+)'|"([^"\\]*+)")\]"""
+_STEP = r"""\.(\w++)|\[(?:(\d{1,9})|'([^'\\]*+)'|"([^"\\]*+)")\]"""
 _STEPS = re.compile(_STEP)
 _TOKEN = re.compile(
     rf"{_STRING}|(?:[.|]\s*+|\bis\s++(?:not\s++)?|\d)\w*+|(?P<name>{_NAME})(?P<steps>(?:{_STEP})*+)(?P<keyword>\s*+=(?!=))?",
@@ -220,7 +220,8 @@ def _simple_expression() -> re.Pattern[str]:
 
 
 _SIMPLE_STATEMENT = re.compile(
-    rf"\{{%-?\s*+(?:(if|elif) |(for) ++(?!(?:loop|[Tt]rue|[Ff]alse|[Nn]one)\b){_WORD} ++in |(else|endif|endfor)\s*+-?%\}})",
+    rf"\{{%-?\s*+(?:(if|elif) |(for) ++(?!(?:loop|[Tt]rue|[Ff]alse|[Nn]one)\b){_WORD} ++in "
+    r"|(else|endif|endfor)\s*+-?%\})",
     re.ASCII,
 )
 

@@ -86,7 +86,7 @@ def span_of(container: Any, key: Any) -> Span | None:
 
 
 def thaw(value: Any, aliased: bool = False) -> Any:
-    """A copy that is safe to change. Each part knows the text that it came from, unless an alias or merge brought it."""
+    """A copy that is safe to change. Each part knows its text, unless an alias or merge brought it."""
     copy: Map | Seq
     if isinstance(value, Map):
         copy = Map(value)

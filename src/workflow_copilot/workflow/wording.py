@@ -43,7 +43,9 @@ def nearest(name: str, choices: Iterable[str]) -> str:
     from rapidfuzz import process
     from rapidfuzz.distance import OSA
 
-    found = process.extractOne(name[:200], list(choices), scorer=OSA.normalized_similarity, processor=str.lower, score_cutoff=0.5)
+    found = process.extractOne(
+        name[:200], list(choices), scorer=OSA.normalized_similarity, processor=str.lower, score_cutoff=0.5
+    )
     if found is None or (found[1] < 0.6 and len(name) > 4):
         return ""
     return found[0]

@@ -1,11 +1,12 @@
 """The state that the edits of one batch share."""
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any
 
 from ..limits import DEEPEST
-from ..model import Block, Part, Workflow
+from ..model import Block, Part, Scope, Workflow
 from ..schema import RESERVED_KEYS
 from ..spellings import stable_name
 from ..templates import KEYWORDS
@@ -18,13 +19,15 @@ from .wiring import Wiring
 
 class Batch:
     def __init__(self, workflow: Workflow) -> None:
-        """`workflow` is a view of a thawed copy. Its scopes and parameters are kept current; its other lists are not."""
+        """`workflow` views a thawed copy. Its scopes and parameters are kept current; `blocks` and `by_label` not."""
         self.workflow = workflow
         self.index = BlockIndex(workflow)
         self.wiring = Wiring(workflow, self.index)
         self.number = 0
         """The index of the edit that is being applied."""
         self.removed_names: set[str] = set()
+        self.forked_scopes: set[Scope] = set()
+        """The lists that lost a conditional and kept more than one of its branches."""
         self._checks: list[tuple[int, Callable[[], None]]] = []
 
     def own(self, value: Any, depth: int = 0) -> Any:
@@ -40,6 +43,8 @@ class Batch:
             raise Refusal(f"the value holds a {type(value).__name__}, which is not JSON data")
         if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
             raise Refusal("the value holds half of a surrogate pair")
+        if isinstance(value, float) and not math.isfinite(value) and self.workflow.source.is_json:
+            raise Refusal(f"JSON cannot hold the number {value}")
         if isinstance(value, int) and value.bit_length() > 3000:
             raise Refusal("the value holds a number that is too long")
         return value

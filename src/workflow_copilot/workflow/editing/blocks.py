@@ -44,12 +44,14 @@ def _check_known(batch: Batch, block: Block, field: Any) -> None:
     if block.type and block in batch.index and field in block.data and field not in fields:
         guess = advice(nearest(field, fields))
         raise Refusal(
-            f"{block} is of type {block.type}, which has no field {quote(field)}{guess or '.'} Its fields are {', '.join(fields)}"
+            f"{block} is of type {block.type}, which has no field {quote(field)}{guess or '.'} "
+            f"Its fields are {', '.join(fields)}"
         )
 
 
 def _reread(batch: Batch, block: Block, field: object) -> None:
     batch.index.changed(block)
+    batch.wiring.known_ends.clear()
     if field in _STRUCTURE:
         batch.index.remove(block.walk()[1:])
         block.read(batch.workflow.source)
@@ -75,6 +77,7 @@ def add_block(batch: Batch, edit: AddBlock) -> None:
     if block.branches is not None or data.get(NEXT) is not None:
         wiring.start_linking(scope)
     wiring.uses_links(scope)
+    has_links = any(map(batch.workflow.target, block.links))
     # A block that a link already names has its place in the run, and only needs one in the list.
     awaited = batch.index.links_to(scope, block.label)
     is_finally = scope.loop is None and block.label == batch.workflow.finally_label
@@ -93,6 +96,8 @@ def add_block(batch: Batch, edit: AddBlock) -> None:
     else:
         exits = _exits_of_new(batch, block, slot)
         wiring.insert([block], slot, exits)
+    if awaited or has_links:
+        wiring.known_ends.clear()
     batch.index.add(block.walk())
     wiring.link_bodies(block)
 
@@ -100,10 +105,11 @@ def add_block(batch: Batch, edit: AddBlock) -> None:
 def _lead_on(batch: Batch, block: Block) -> None:
     """Link a block that fills a gap in a plain chain to its neighbour, if nothing else leads there."""
     blocks = block.scope.blocks
-    following = blocks[blocks.index(block) + 1 :][:1]
-    if following and NEXT not in block.data and all(other.branches is None for other in blocks):
-        if not batch.wiring.is_finally(following[0]) and not batch.index.links_to(block.scope, following[0].label):
-            batch.wiring.point(block, following[0].label)
+    following = next(iter(blocks[blocks.index(block) + 1 :]), None)
+    if following is None or NEXT in block.data or any(other.branches is not None for other in blocks):
+        return
+    if not batch.wiring.is_finally(following) and not batch.index.links_to(block.scope, following.label):
+        batch.wiring.point(block, following.label)
 
 
 def _exits_of_new(batch: Batch, block: Block, slot: Slot) -> list[Part]:
@@ -139,23 +145,25 @@ def remove_block(batch: Batch, edit: RemoveBlock) -> None:
 
 def _without_conditional(batch: Batch, conditional: Block) -> str | None:
     """Link a conditional's branches to its merge point, and give the label that now runs in its place."""
-    wiring, graph = batch.wiring, batch.wiring.graph(conditional.scope)
-    inside, meeting = wiring.branches_of(conditional, graph)
-    for block in inside[1:]:
-        if block not in graph.written and (implied := graph.target.get(block)):
-            wiring.point(block, implied.label)
+    wiring, scope = batch.wiring, conditional.scope
+    region = wiring.region(conditional)
+    for link in region.open_ends if batch.workflow.target(conditional) else ():
+        wiring.point(link, region.following)
     branches = sorted(conditional.branches or (), key=lambda branch: not branch.flag("is_default"))
-    heads = list(dict.fromkeys(head for branch in branches if (head := wiring.next_of(branch)) in inside[1:]))
+    heads = list(
+        dict.fromkeys(head.label for b in branches if (head := wiring.next_of(b)) and head in region.blocks[1:])
+    )
+    if len(heads) > 1 and scope not in batch.forked_scopes:
+        batch.forked_scopes.add(scope)
+        most = max(1, len(wiring.graph(scope).entries))
 
-    def check_nothing_is_stranded() -> None:
-        entries = wiring.graph(graph.scope).entries
-        if len(entries) > max(1, len(graph.entries)):
-            hint = "remove or move the blocks of all its branches but one, too"
-            raise Refusal(f"without {conditional}, nothing would lead to {entries[-1]}; {hint}")
+        def check_nothing_is_stranded() -> None:
+            if len(entries := wiring.graph(scope).entries) > most:
+                hint = "remove or move the blocks of all its branches but one, too"
+                raise Refusal(f"without its conditional, nothing would lead to {entries[-1]}; {hint}")
 
-    if len(heads) > 1:
         batch.at_end(check_nothing_is_stranded)
-    return heads[0].label if heads and heads[0] else meeting
+    return heads[0] if heads else region.following
 
 
 def move_block(batch: Batch, edit: MoveBlock) -> None:
@@ -169,11 +177,10 @@ def move_block(batch: Batch, edit: MoveBlock) -> None:
         wiring.start_linking(scope)
     wiring.uses_links(block.scope)
     wiring.uses_links(scope)
-    blocks, following = wiring.branches_of(block) if block.branches else ([block], batch.workflow.target(block))
+    blocks, following, exits, _ = wiring.region(block)
     moving = {inner for outer in blocks for inner in outer.walk()}
     if any(batch.index.find(name) in moving for name in (edit.after, edit.before, edit.parent) if name is not None):
         raise Refusal(f"{block} cannot be placed by itself, or by a block that moves with it")
-    exits = wiring.exits(block, blocks, following)
     wiring.bypass(block, following, blocks)
     wiring.take_out(blocks)
     # While the blocks are in no list, their own links must not be taken for links in the one they left.

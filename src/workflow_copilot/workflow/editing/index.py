@@ -51,7 +51,8 @@ class BlockIndex:
             found = self.labelled(numbered[1])[int(numbered[2]) - 1 :][:1]
         if len(found) > 1:
             raise Refusal(
-                f"{len(found)} blocks are labelled {quote(name)}; name one as {quote(name + '#1')} or {quote(name + '#2')}"
+                f"{len(found)} blocks are labelled {quote(name)}; "
+                f"name one as {quote(name + '#1')} or {quote(name + '#2')}"
             )
         if not found:
             labels = [label for label, blocks in self._by_label.items() if label and blocks]

@@ -69,6 +69,7 @@ def _key(container: Any, step: object, before: Path, may_append: bool) -> Any:
     if not isinstance(step, int) or not -len(container) <= step < len(container) + may_append:
         hint = f", and [{len(container)}] adds one" if may_append else ""
         raise Refusal(
-            f"{format_path(before)} is a list of {len(container)}, so it has no {quote(step)}; its items count from [0]{hint}"
+            f"{format_path(before)} is a list of {len(container)}, so it has no {quote(step)}; "
+            f"its items count from [0]{hint}"
         )
     return step

@@ -46,10 +46,10 @@ def _find(batch: Batch, key: str) -> Parameter:
     """`k#2` is the second parameter with the key k, and `#1` the first without a key."""
     workflow = batch.workflow
     name, _, number = key.rpartition("#")
-    if key not in workflow.by_key and number.isdecimal() and len(number) < 6 and int(number) > 0:
-        if found := [parameter for parameter in workflow.parameters if parameter.key == name][int(number) - 1 :]:
-            return found[0]
     if key not in workflow.by_key:
+        for count, parameter in enumerate((other for other in workflow.parameters if other.key == name), 1):
+            if str(count) == number and "#" in key:
+                return parameter
         hint = advice(nearest(key, workflow.by_key), workflow.by_key, 40) or "; the workflow has none"
         raise Refusal(f"there is no parameter {quote(key)}{hint}")
     if sum(parameter.key == key for parameter in workflow.parameters) > 1:

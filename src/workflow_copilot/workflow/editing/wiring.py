@@ -1,7 +1,8 @@
 """Puts blocks into a list and takes them out, and keeps the links and the version right."""
 
 import itertools
-from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
 
 from ..graph import Graph
 from ..model import NEXT, Block, Part, Scope, Workflow, set_target
@@ -10,8 +11,7 @@ from .index import BlockIndex
 from .paths import Refusal
 
 
-@dataclass
-class Slot:
+class Slot(NamedTuple):
     """A place in the run."""
 
     scope: Scope
@@ -23,11 +23,24 @@ class Slot:
     """What runs next."""
 
 
+class Region(NamedTuple):
+    """Blocks that are entered at the first and left for one place, so that they can be moved as one."""
+
+    blocks: list[Block]
+    following: str | None
+    exits: list[Part]
+    """The links that lead to `following`, or would."""
+    open_ends: list[Part]
+    """The ends of a conditional's branches that have no link, and go on to its merge point."""
+
+
 class Wiring:
     def __init__(self, workflow: Workflow, index: BlockIndex) -> None:
         self.workflow, self.index = workflow, index
         self.is_linked = self.was_linked = workflow.is_linked
         self.linked_bodies: set[Scope] = set()
+        self.known_ends: dict[Scope, Block] = {}
+        """Where the last search for the end of a run stopped. Anything but a plain insertion makes this stale."""
         self.changed: dict[Scope, None] = {}
         """The lists whose order may need mending when the batch ends."""
 
@@ -88,15 +101,10 @@ class Wiring:
         scope = block.scope
         if self.is_finally(block):
             raise Refusal(
-                f"{block} is the finally block, so nothing can run after it; leave out after to add to the end of the run"
+                f"{block} is the finally block, so nothing can run after it; leave out after to add to the end"
             )
-        if block.branches is None:
-            return Slot(scope, scope.blocks.index(block) + 1, [block], self.workflow.target(block))
-        inside, meeting = self.branches_of(block)
-        links = self.exits(block, inside, meeting)
-        if not any(self.workflow.target(branch) for branch in block.branches):
-            links += block.branches
-        return Slot(scope, max(map(scope.blocks.index, inside)) + 1, links, meeting)
+        region = self.region(block)
+        return Slot(scope, max(map(scope.blocks.index, region.blocks)) + 1, region.exits, region.following)
 
     def before(self, block: Block) -> Slot:
         if self.is_finally(block):
@@ -116,63 +124,66 @@ class Wiring:
         return Slot(block.scope, position, [branch], self.workflow.target(branch))
 
     def end_of(self, scope: Scope) -> Slot:
-        last = next((block for block in reversed(scope.blocks) if not self.is_finally(block)), None)
-        if last is None:
+        blocks = (block for block in scope.blocks if not self.is_finally(block))
+        first = next(blocks, None)
+        if first is None:
             return Slot(scope, 0, [], None)
+        last = next(block for block in reversed(scope.blocks) if not self.is_finally(block))
         if not self.next_of(last) and all(block.branches is None for block in scope.blocks):
             return self.after(last)
         # Follow the run from its entry, over each conditional to where its branches meet.
-        graph = self.graph(scope)
-        block, seen = max(graph.entries or graph.blocks, key=lambda entry: entry is graph.blocks[0]), set()
+        entries = (block for block in chain([first], blocks) if not self.index.links_to(scope, block.label))
+        block, seen = self.known_ends.get(scope) or next(entries, first), set()
         while block not in seen:
             seen.add(block)
-            meeting = self.branches_of(block, graph)[1] if block.branches else self.workflow.target(block)
-            block = graph.by_label.get(meeting or "", block)
+            following = self.index.in_scope(scope, self.region(block).following)
+            block = following if following and not self.is_finally(following) else block
+        self.known_ends[scope] = block
         return self.after(block)
 
-    def branches_of(self, conditional: Block, graph: Graph | None = None) -> tuple[list[Block], str | None]:
-        """A conditional with the blocks of its branches, and the label at which those meet, if they do."""
-        graph = graph or self.graph(conditional.scope)
-        if conditional not in graph.position:
-            return [conditional], None
-        label = self.workflow.target(conditional)
-        meeting = graph.target.get(conditional)
-        heads = [edge.target for edge in graph.edges[conditional]]
-        if label is None and len(heads) == len(conditional.branches or ()):
-            meeting = _first_common(graph, heads, meeting) or meeting
-        inside = graph.reach(heads, stop=meeting)
-        if (
-            label is None
-            and meeting
-            and any(
-                self.workflow.target(link) == meeting.label for block in (conditional, *inside) for link in block.links
-            )
-        ):
-            label = meeting.label
-        # A branch may jump to a block that is also reached in other ways. That one is not its own.
-        outside = (
-            [
-                edge.target
-                for block in graph.blocks
-                if block not in inside and block is not conditional
-                for edge in graph.edges[block]
-                if edge.target in inside
-            ]
-            if any(graph.incoming[block] > 1 for block in inside)
-            else []
-        )
-        inside -= graph.reach([block for block in outside if block is not conditional])
-        return [conditional, *sorted(inside - {conditional}, key=graph.position.__getitem__)], label
+    def region(self, block: Block) -> Region:
+        """A block, and if it is a conditional, the blocks that only its branches lead to before they meet."""
+        scope, merge = block.scope, self.workflow.target(block)
+        if not block.branches:
+            return Region([block], merge, [block], [])
+        inside = {block: None}
+        open_ends: list[Part] = []
+        # The blocks just outside, and whether an inner conditional's merge point takes care of their open ends.
+        front: dict[Block, bool] = {}
 
-    def exits(self, conditional: Block, inside: list[Block], meeting: str | None) -> list[Part]:
-        """The links by which a run leaves a conditional's branches."""
-        links = [link for block in inside for link in block.links if link is not conditional]
-        return [conditional, *(link for link in links if meeting and self.workflow.target(link) == meeting)]
+        def follow(link: Part, is_covered: bool) -> None:
+            if target := self.next_of(link):
+                front.setdefault(target, is_covered)
+            elif not is_covered and self.workflow.target(link) is None:
+                open_ends.append(link)
+
+        for branch in block.branches:
+            follow(branch, False)
+        while merge or len(front) > 1 or any(link.shape.name != "terminate" for link in open_ends):
+            own = (
+                other
+                for other in sorted(front, key=scope.blocks.index)
+                if other.label != merge
+                and other not in inside
+                and all(link.block in inside for link in self.index.links_to(scope, other.label))
+            )
+            if (member := next(own, None)) is None:
+                break
+            inside[member] = None
+            is_covered = front.pop(member)
+            if not member.branches or self.next_of(member):
+                follow(member, is_covered)
+            for branch in member.branches or ():
+                follow(branch, is_covered or self.next_of(member) is not None)
+        following = merge or next((other.label for other in front if other not in inside), None)
+        links = [link for member in inside for link in member.links if link is not block]
+        exits = [link for link in links if following and self.workflow.target(link) == following]
+        return Region([block, *sorted(list(inside)[1:], key=scope.blocks.index)], following, [block, *exits], open_ends)
 
     # Putting in and taking out
 
     def insert(self, blocks: list[Block], slot: Slot, exits: list[Part] | None) -> None:
-        """Put blocks in a slot. The first is their entry, and `exits` lead on from them. None leaves all links alone."""
+        """Put blocks in a slot. The first is their entry, and `exits` lead on; with None, no link changes."""
         scope = slot.scope
         items = scope.owner.data.get(scope.key)
         if items is None:
@@ -202,15 +213,21 @@ class Wiring:
         twin = sum(other.scope is scope for other in self.index.labelled(block.label)) > 1
         links = [] if twin else [link for link in self.index.links_to(scope, block.label) if link.block not in inside]
         following = None if following == block.label else following
-        # A branch without a target would not go where the block's open end went, so that is written out.
-        implied = None
-        if following is None and any(not isinstance(link, Block) for link in links):
-            implied = self.graph(scope).target.get(block)
-        for link in links:
-            self.point(link, implied.label if implied and not isinstance(link, Block) else following)
+        # Blocks first: a branch may then need its conditional's new merge point.
+        for link in sorted(links, key=lambda link: not isinstance(link, Block)):
+            self.point(link, following if following or isinstance(link, Block) else self._merge_point(link))
         self.changed[scope] = None
+        self.known_ends.clear()
+
+    def _merge_point(self, branch: Part) -> str | None:
+        """What a branch must name to go where an open end would. In a loop, one without a target ends the pass."""
+        assert branch.block
+        label, scope = self.workflow.target(branch.block), branch.block.scope
+        inherited = self.graph(scope).target.get(branch.block) if label is None and scope.loop else None
+        return inherited.label if inherited else label
 
     def take_out(self, blocks: list[Block]) -> None:
+        self.known_ends.clear()
         scope = blocks[0].scope
         items = scope.owner.data[scope.key]
         for block in blocks:
@@ -232,20 +249,3 @@ class Wiring:
                 if block.branches and merge and not graph.edges[block]:
                     for branch in block.branches:
                         self.point(branch, self.workflow.target(branch) or merge.label)
-
-
-def _first_common(graph: Graph, heads: list[Block], stop: Block | None) -> Block | None:
-    """The first block that every path from `heads` comes to, leaving aside paths that end the run on purpose."""
-    rank = {block: index for index, block in enumerate(graph.order)}
-    front = set(heads)
-    while front and all(block in rank for block in front):
-        if len(front) == 1:
-            return front.pop()
-        block = min(front, key=rank.__getitem__)
-        following = graph.successors(block)
-        if block is stop or not (following or block.type == "terminate"):
-            return None
-        front = (front - {block}) | set(following)
-        if any(rank.get(other, -1) <= rank[block] for other in following):
-            return None
-    return None

@@ -88,7 +88,7 @@ def repair(
     positions_in_result: bool = False,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Repaired:
-    """Positions are in the text that was sent. With `positions_in_result`, the diagnostics' are in the repaired text."""
+    """Positions are in the text that was sent. With `positions_in_result`, diagnostics are placed in the result."""
     return run_repair(text, mode, whole=whole, positions_in_result=positions_in_result, limits=limits).result
 
 

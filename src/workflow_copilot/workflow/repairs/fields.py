@@ -38,11 +38,14 @@ def mend_types(draft: Draft) -> None:
                 "unknown-type", part, (field,), f"changed the {field} of {part} from {quote(written)} to {quote(meant)}"
             )
             data[field] = meant
-        elif isinstance(part, Parameter) and (meant := meant_choice("workflow_parameter_type", written, _VALUE_TYPES)):
-            if data.get("workflow_parameter_type", meant) == meant:
-                draft.note("unknown-type", part, (field,), f"made {part} a workflow parameter of type {quote(meant)}")
-                data[field] = "workflow"
-                put(data, "workflow_parameter_type", meant, after=field)
+        elif (
+            isinstance(part, Parameter)
+            and (meant := meant_choice("workflow_parameter_type", written, _VALUE_TYPES))
+            and data.get("workflow_parameter_type", meant) == meant
+        ):
+            draft.note("unknown-type", part, (field,), f"made {part} a workflow parameter of type {quote(meant)}")
+            data[field] = "workflow"
+            put(data, "workflow_parameter_type", meant, after=field)
 
 
 def _meant(field: str, written: str, choices: list[str]) -> str:

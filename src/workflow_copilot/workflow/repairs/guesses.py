@@ -74,12 +74,12 @@ def guess_targets(draft: Draft) -> None:
             else:
                 meant = workflow.nearest(label, (other for other in unreached if other != block.label))
                 unreached.pop(meant, None)
-            change = f"changed to {quote(meant)}" if meant else "removed"
+            message = f"{'changed' if meant else 'removed'} the link from {link} to {quote(label)}"
             draft.guess(
                 "cross-loop-link" if elsewhere else "unknown-target",
                 link,
                 (NEXT,),
-                f"the link from {link} to {quote(label)} was {change}",
+                f"{message}; it now leads to {quote(meant)}" if meant else message,
             )
             set_target(link, meant or None)
 

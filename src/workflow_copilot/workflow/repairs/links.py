@@ -1,11 +1,11 @@
 """Safe repairs of the run graph: those where the author can only have meant one thing."""
 
 import itertools
-from collections.abc import Collection
+from collections import defaultdict
 
 from ..graph import Graph
 from ..model import NEXT, Block, set_target
-from ..spellings import typos_of
+from ..spellings import digits_of, typos_of
 from ..wording import quote, squash
 from .draft import Draft
 
@@ -26,7 +26,7 @@ def mend_finally(draft: Draft) -> None:
     workflow = draft.workflow
     label, graph = workflow.finally_label, workflow.graphs[workflow.top]
     if label and label not in workflow.by_label:
-        if meant := _meant_label(label, graph.by_label, _by_spelling(graph), {block.label for block in graph.entries}):
+        if meant := _Labels(graph).meant_by(label):
             message = f"changed finally_block_label from {quote(label)} to {quote(meant)}"
             draft.note("invalid-finally", workflow.definition, ("finally_block_label",), message)
             workflow.definition.data["finally_block_label"] = meant
@@ -41,8 +41,7 @@ def mend_finally(draft: Draft) -> None:
 def mend_targets(draft: Draft) -> None:
     workflow = draft.workflow
     for graph in (graph for graph in workflow.graphs.values() if graph.dangling):
-        labels = [*graph.by_label, *([graph.finally_block.label] if graph.finally_block else [])]
-        spellings, unreached = _by_spelling(graph), {block.label for block in graph.entries}
+        labels = _Labels(graph)
         for block, link, label in graph.dangling:
             if label in workflow.by_label:
                 continue
@@ -52,7 +51,7 @@ def mend_targets(draft: Draft) -> None:
                 )
                 link.data[NEXT] = None
                 continue
-            meant = _meant_label(label, labels, spellings, unreached, but=block.label)
+            meant = labels.meant_by(label, but=block.label)
             target = graph.by_label.get(meant)
             # A reading that closes a cycle is not plainly meant.
             if meant and not (
@@ -64,32 +63,39 @@ def mend_targets(draft: Draft) -> None:
                 link.data[NEXT] = meant
 
 
-def _by_spelling(graph: Graph) -> dict[str, list[str]]:
-    spellings: dict[str, list[str]] = {}
-    for block in graph.scope.blocks:
-        spellings.setdefault(squash(block.label), []).append(block.label)
-    return spellings
+class _Labels:
+    """Finds the label of a list that a mistyped one plainly means."""
 
+    def __init__(self, graph: Graph) -> None:
+        self.unreached = {block.label for block in graph.entries}
+        self.by_spelling = defaultdict[str, list[str]](list)
+        self.by_digits = defaultdict[str, list[str]](list)
+        for label in dict.fromkeys(block.label for block in graph.scope.blocks if block.label):
+            self.by_spelling[squash(label)].append(label)
+            self.by_digits[digits_of(label)].append(label)
 
-def _meant_label(
-    written: str, labels: Collection[str], spellings: dict[str, list[str]], unreached: set[str], but: str = ""
-) -> str:
-    found = spellings.get(squash(written)) or spellings.get(squash(written.removesuffix("_output")))
-    if not found:
-        found = [label for label in typos_of(written, labels) if label != but]
-        # Among short or similar labels, a slip is plain only if it explains a block that nothing leads to.
-        if len(found) > 1 or len(written) < 4:
-            found = [label for label in found if label in unreached]
-    return found[0] if len(found) == 1 and found[0] != but else ""
+    def meant_by(self, written: str, but: str = "") -> str:
+        found = self.by_spelling[squash(written)] or self.by_spelling[squash(written.removesuffix("_output"))]
+        if not found:
+            found = [label for label in typos_of(written, self.by_digits[digits_of(written)]) if label != but]
+            # Among short or similar labels, a slip is plain only if it explains a block that nothing leads to.
+            if len(found) > 1 or len(written) < 4:
+                found = [label for label in found if label in self.unreached]
+        return found[0] if len(found) == 1 and found[0] != but else ""
 
 
 def cut_cycles(draft: Draft) -> None:
-    """Cut a link back to an earlier block. With a conditional on the cycle it is a retry, which cutting would lose."""
+    """Cut a link back to an earlier block. A cycle that a branch can leave is a retry, which cutting would lose."""
     for graph in draft.workflow.judged_graphs:
-        for (source, link, target), is_retry in graph.cycles():
-            if not is_retry and link in graph.written and graph.position[target] <= graph.position[source]:
-                if source.type == "conditional" or _is_merge_made(graph, target, source):
-                    continue
+        cycles = list(graph.cycles())
+        for (source, link, target), has_conditional in cycles:
+            if link is not source or link not in graph.written or graph.position[target] > graph.position[source]:
+                continue
+            if has_conditional:
+                is_plain = len(cycles) == 1 and _is_endless(graph, target)
+            else:
+                is_plain = not _is_merge_made(graph, target, source)
+            if is_plain:
                 draft.note(
                     "cycle",
                     link,
@@ -99,8 +105,16 @@ def cut_cycles(draft: Draft) -> None:
                 set_target(link, None)
 
 
+def _is_endless(graph: Graph, start: Block) -> bool:
+    """Whether no branch leads out of a cycle, which is then no retry."""
+    blocks = graph.reach([start])
+    return all(
+        block.type != "terminate" and len(graph.edges[block]) == len(block.branches or [block]) for block in blocks
+    )
+
+
 def _is_merge_made(graph: Graph, start: Block, end: Block) -> bool:
-    """Whether the cycle from `start` to `end` exists only through an edge that is not written, so the link may be right."""
+    """Whether the cycle from `start` to `end` needs an edge that is not written, so the link may be right."""
     block: Block | None = start
     while block and block is not end:
         if block not in graph.written and (graph.has_conditional or graph.position[block] > graph.position[end]):

@@ -17,24 +17,27 @@ _Replacement = tuple[int, int, str, str]
 
 _FENCE = re.compile(r"^ {0,3}(?:```|~~~)[\w-]*[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
-_ENTRY = re.compile(r"(?P<margin> *(?:- +)*)(?:(?P<key>[\w.-]+):(?:[ \t]+|(?=\s*$)))?(?P<value>.*?)\s*$", re.DOTALL)
+_ENTRY = re.compile(r"(?P<margin> *(?:- +)*)(?:(?P<key>[\w.-]+):(?:[ \t]+|$))?(?P<value>.*)", re.DOTALL)
 _BLOCK_SCALAR = re.compile(r"(?:[&!]\S+ +)*[|>][-+0-9]*(?:\s+#.*)?")
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')"""
 # In a flow collection: a quoted value or comment to pass over, or an unquoted value up to its comma or bracket.
 _FLOW_VALUE = re.compile(
-    rf"{_QUOTED}| #.*|(?:(?<=[\w\"']: )|(?<=\[)|(?<=, )(?=\{{\{{))(?P<value>(?:\{{\{{[^{{}}]*+\}}\}}|[^\s\"'{{}}\[\],&*!])"
+    rf"{_QUOTED}| #.*|(?:(?<=[\w\"']: )|(?<=\[)|(?<=, )(?=\{{\{{))"
+    rf"(?P<value>(?:\{{\{{[^{{}}]*+\}}\}}|[^\s\"'{{}}\[\],&*!])"
     rf"(?:\{{\{{[^{{}}]*+\}}\}}|[^{{}}\[\],#]|(?<! )#)*+)"
 )
 _FIELD_INSIDE = re.compile(r"(?:^|\s)(?:[a-z]+(?:_[a-z]+)+|label): ")
 
 
 def mend(text: str, limits: Limits) -> tuple[Source, list[Change]] | None:
+    if "blocks" not in text or text.count("\n") > 20 * limits.max_blocks:
+        return None
     bom = BOM if text.startswith(BOM) else ""
     readings = []
     # How wide a tab was meant to be is unknown, so the widths that give a readable text must agree.
     for width in (2, 4, 8) if re.search(r"^ *\t", text, re.MULTILINE) else (2,):
         if reading := _read_mended(
-            bom, text.removeprefix(BOM), limits, [_fences, _empty_documents, _tabs(width), _values]
+            bom, text.removeprefix(BOM), limits, [_fences, _empty_documents, _no_break_spaces, _tabs(width), _values]
         ):
             readings.append(reading)
     return readings[0] if readings and all(same(source.root, readings[0][0].root) for source, _ in readings) else None
@@ -83,6 +86,15 @@ def _empty_documents(text: str) -> Iterator[_Replacement]:
     for marker, end in zip(markers, [*(marker.start() for marker in markers[1:]), len(text)], strict=False):
         if re.compile(r"(?:\s+|#.*)*+").fullmatch(text, marker.end(), end):
             yield *marker.span(), "", "removed a --- that starts an empty document"
+
+
+def _no_break_spaces(text: str) -> Iterator[_Replacement]:
+    """Text that is copied from a web page often has these in its indentation, and after dashes and colons."""
+    message = "replaced each no-break space in the indentation, or after a key, with a space"
+    for start in re.finditer(r"^(?:-?[ \xa0])*+(?:\w+:\xa0)?", text, re.MULTILINE) if "\xa0" in text else ():
+        if "\xa0" in start[0]:
+            yield *start.span(), start[0].replace("\xa0", " "), message
+            message = ""
 
 
 def _tabs(width: int) -> Callable[[str], Iterator[_Replacement]]:

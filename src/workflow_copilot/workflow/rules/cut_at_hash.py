@@ -7,8 +7,9 @@ from ..diagnostics import Severity
 from ..tree import Map, Seq, span_of
 from ..wording import Path, format_path
 
-# "order #42" and "order # 42" read as text. A comment has a word after a space, or is set off by more spaces.
+# "order #42", "order # 42" and "the # key" read as text. Any other # that a space follows is taken for a comment.
 _CUT = re.compile(r" #(?:[^\s#]| \d+\b(?![.):]))")
+_LEADS_UP_TO_HASH = (" the", " a", " order", " invoice", " phone", " account", " item", " ticket", " tracking", " part")
 _FREE_TEXT = frozenset(
     [
         "title",
@@ -25,7 +26,11 @@ _FREE_TEXT = frozenset(
 @rule("cut-at-hash", Severity.WARNING)
 def cut_at_hash(workflow: Analysis) -> Iterator[Finding]:
     """An unquoted text ends at a # that looks like a part of it."""
-    cuts = {match.start() for match in _CUT.finditer(workflow.source.text)}
+    text = workflow.source.text
+    hashes = [match.start() for match in re.finditer(" #", text)]
+    cuts = {
+        at for at in hashes if _CUT.match(text, at) or text[max(0, at - 10) : at].lower().endswith(_LEADS_UP_TO_HASH)
+    }
     for part in workflow.all_parts if cuts else ():
         for field in part.data:
             if field in part.shape.templates or field in _FREE_TEXT:

@@ -8,7 +8,9 @@ from ..wording import quote
 @rule("duplicate-key", Severity.WARNING)
 def duplicate_key(workflow: Analysis) -> Iterator[Finding]:
     """A key is written twice in one mapping, so its first value is dropped."""
-    for key, earlier, later in workflow.source.repeated_keys:
+    for mapping, key, earlier, later in workflow.source.repeated_keys:
         line, _ = workflow.source.lines.position(earlier.key_start)
         message = f"the key {quote(key)} is written again; this value hides the one on line {line}"
-        yield Finding(workflow.settings or workflow.definition, (), message, offsets=(later.key_start, later.key_end))
+        part = workflow.part_holding(mapping)
+        owner, steps = (part, (key,)) if part else (workflow.settings or workflow.definition, ())
+        yield Finding(owner, steps, message, offsets=(later.key_start, later.key_end))

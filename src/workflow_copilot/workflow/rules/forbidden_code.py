@@ -36,7 +36,8 @@ def _fault(node: ast.AST) -> str:
         case ast.Import(names=[ast.alias(name=module), *_]) | ast.ImportFrom(module=module):
             return f"imports {quote(module or '.')}, and Skyvern allows no import; the run fails there"
         case ast.Attribute(attr=name) if _REFUSED_ATTRIBUTES.fullmatch(name):
-            return f"uses the attribute {quote(name)}, which Skyvern refuses{'; use an f-string' if name == 'format' else ''}"
+            hint = "; use an f-string" if name == "format" else ""
+            return f"uses the attribute {quote(name)}, which Skyvern refuses{hint}"
         case ast.Name(id=name) if name.startswith("__"):
             return f"uses the name {quote(name)}, which Skyvern refuses"
     return ""

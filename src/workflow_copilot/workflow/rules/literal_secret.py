@@ -13,5 +13,7 @@ def literal_secret(workflow: Analysis) -> Iterator[Finding]:
         if secret.path not in reported:
             reported.add(secret.path)
             part, steps = workflow.part_at(secret.path)
-            message = f"{format_path(steps)} of {part} holds a literal secret; keep it in a credential or a secret parameter"
+            message = (
+                f"{format_path(steps)} of {part} holds a literal secret; keep it in a credential or a secret parameter"
+            )
             yield Finding(part, steps, message, offsets=(secret.start, secret.end))

@@ -20,7 +20,7 @@ def output_not_ready(workflow: Analysis) -> Iterator[Finding]:
         elif use.guarded or not use.in_template or (use.steps == ("expression",) and not use.attributes):
             continue  # Carrying a result from one pass to the next is what loops are for.
         else:
-            fault = f"but on the loop's first pass {maker} has not run by then; give it a default, or test that it is defined"
+            fault = f"but on the loop's first pass {maker} has not run by then; give it a default, or test for it"
         reported.add((use.part, use.steps, use.name))
         yield use.finding(fault)
 

@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 from ..analysis import Analysis, Finding, rule
 from ..diagnostics import Severity
-from ..wording import either, quote
+from ..model import Block, Part
+from ..wording import quote
 
 
 @rule("unreachable-block", Severity.ERROR)
@@ -12,12 +13,22 @@ def unreachable_block(workflow: Analysis) -> Iterator[Finding]:
         mislaid_finally = graph.scope.loop is None and workflow.finally_label and not graph.finally_block
         # Each link that goes astray may explain one block that nothing leads to.
         excused = len(graph.dangling) + bool(mislaid_finally)
-        entries = graph.entries
-        if graph.blocks[0] not in entries and graph.blocks[0] not in graph.order:
-            entries = [graph.blocks[0], *entries] if graph.blocks[0] not in graph.reach(entries) else entries
-        ends = [block.label for block in graph.blocks if not graph.edges[block] or block.branches]
+        entries, first = graph.entries, graph.blocks[0]
+        if graph.incoming[first] and first not in graph.reach(entries):
+            entries = [first, *entries]  # It starts a cycle, which has its own error.
+        if len(entries) <= 1 + excused:
+            continue
+        # The open ends of the run are where the block is likeliest to belong.
+        ends = [link for block in graph.blocks for link in block.branches or [block] if link not in graph.written][:6]
         for block in entries[1 + excused :]:
-            before = graph.blocks[graph.position[block] - 1].label
-            choices = dict.fromkeys(label for label in [before, *ends[:4]] if label != block.label)
-            entry = f"{quote(entries[0].label)} is already an entry block, so link to it from {either(choices)}"
-            yield Finding(block, ("label",), f"nothing leads to {block}; {entry}, or remove it")
+            places = dict.fromkeys([graph.blocks[graph.position[block] - 1], *ends])
+            choices = [
+                _name(link) for link in places if link.block is not block and not getattr(link, "branches", None)
+            ]
+            hint = f"link to it from {' or from '.join(choices[:4] or ['a branch'])}, or remove it"
+            message = f"nothing leads to {block}; the run already starts at {quote(entries[0].label)}, so {hint}"
+            yield Finding(block, ("label",), message)
+
+
+def _name(link: Part) -> str:
+    return quote(link.label) if isinstance(link, Block) else str(link)
