@@ -11,7 +11,7 @@ ARG EXTRAS=""
 COPY pyproject.toml README.md ./
 COPY protos protos
 COPY src src
-RUN python -m pip --python /opt/copilot/bin/python install --constraint requirements-dev.txt ".[$EXTRAS]" \
+RUN python -m pip --python /opt/copilot/bin/python install --constraint requirements-dev.txt ".${EXTRAS:+[$EXTRAS]}" \
  && mkdir /data
 
 FROM python:3.11-slim
@@ -20,6 +20,7 @@ COPY --from=build /opt/copilot /opt/copilot
 COPY --from=build --chown=10001:10001 /data /data
 VOLUME /data
 ENV PATH=/opt/copilot/bin:$PATH \
+    SQLITE_TMPDIR=/data \
     WORKFLOW_COPILOT_LISTEN=0.0.0.0:50051 \
     WORKFLOW_COPILOT_DATABASE=sqlite:////data/copilot.sqlite3
 USER 10001:10001

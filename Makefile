@@ -34,7 +34,7 @@ lint: $(READY) $(BUF) ## Check style, types, imports, the protos and generated c
 	$(BIN)/python scripts/generate.py --check
 
 interop: $(READY) $(BUF) ## Check the image, chart, clients and grpcurl lines. Needs go, npm, helm, docker-compose, grpcurl, jq and PostgreSQL.
-	PATH="$(abspath $(dir $(BUF))):$$PATH" REQUIRE_TOOLS=1 REQUIRE_POSTGRES=1 $(BIN)/pytest -n 2 tests/interop $(ARGS)
+	PATH="$(abspath $(dir $(BUF))):$$PATH" REQUIRE_TOOLS=1 REQUIRE_POSTGRES=1 $(BIN)/pytest -n 2 --dist loadfile tests/interop $(ARGS)
 
 conformance: $(READY) ## Compare with real Skyvern, which it installs (about 1 GB). Needs chromium.
 	$(BIN)/python -m conformance.conversion

@@ -58,49 +58,50 @@ def compose_config(**variables):
     return json.loads(run(*command, env=environment(**variables)))["services"]
 
 
-class TestImage:
-    """One class, so that the image is built once however the tests are spread over processes."""
+def test_it_holds_the_pinned_versions_and_nothing_else(image):
+    pins = map(Requirement, (ROOT / "requirements.txt").read_text().splitlines())
+    wanted = {pin.name: str(pin.specifier) for pin in pins if not pin.marker or pin.marker.evaluate()}
+    installed = distributions(path=[str(site_packages(image.root / "opt/copilot"))])
+    found = {canonicalize_name(package.name): f"=={package.version}" for package in installed}
+    assert found.pop("workflow-copilot")
+    assert found == wanted
 
-    def test_it_holds_the_pinned_versions_and_nothing_else(self, image):
-        pins = map(Requirement, (ROOT / "requirements.txt").read_text().splitlines())
-        wanted = {pin.name: str(pin.specifier) for pin in pins if not pin.marker or pin.marker.evaluate()}
-        installed = distributions(path=[str(site_packages(image.root / "opt/copilot"))])
-        found = {canonicalize_name(package.name): f"=={package.version}" for package in installed}
-        assert found.pop("workflow-copilot")
-        assert found == wanted
 
-    def test_the_package_has_every_data_file_and_proto(self, image):
-        package = site_packages(image.root / "opt/copilot") / "workflow_copilot"
-        protos = {"protos" / path for path in files_in(ROOT / "protos")}
-        assert files_in(package) == files_in(ROOT / "src/workflow_copilot") | protos
+def test_the_package_has_every_data_file_and_proto(image):
+    package = site_packages(image.root / "opt/copilot") / "workflow_copilot"
+    protos = {"protos" / path for path in files_in(ROOT / "protos")}
+    assert files_in(package) == files_in(ROOT / "src/workflow_copilot") | protos
 
-    def test_it_runs_as_a_numbered_user_on_the_port_that_it_exposes(self, image):
-        assert int(image.declared["USER"].partition(":")[0]) > 0  # Kubernetes' runAsNonRoot needs a number.
-        assert image.env[f"{ENV_PREFIX}LISTEN"] == f"0.0.0.0:{image.declared['EXPOSE']}"
 
-    async def test_it_serves_a_turn_and_writes_only_to_its_volume(self, image, model):
-        before = change_times(image)
-        async with Container(image, model.url) as container:
-            container.execute(*image.declared["HEALTHCHECK"])
-            assert (await accept(container, await propose(container, model))).yaml == waiting(10)
-            walked = await container.conversion.DryRun(DryRunRequest(yaml=WORKFLOW))  # In a worker process.
-            assert walked.outcome == DryRunOutcome.DRY_RUN_OUTCOME_COMPLETED
-            assert await container.stop() == 0
-            container.execute(*image.declared["HEALTHCHECK"], status=1)
-        assert change_times(image) == before
-        assert (image.root / image.declared["VOLUME"].lstrip("/") / "copilot.sqlite3").exists()
+def test_it_runs_as_a_numbered_user_on_the_port_that_it_exposes(image):
+    assert int(image.declared["USER"].partition(":")[0]) > 0  # Kubernetes' runAsNonRoot needs a number.
+    assert image.env[f"{ENV_PREFIX}LISTEN"] == f"0.0.0.0:{image.declared['EXPOSE']}"
 
-    async def test_with_the_variables_of_compose_a_key_is_made_and_then_needed(self, image, model, postgres_url):
-        variables = compose_config()["copilot"]["environment"]
-        variables = {name: value for name, value in variables.items() if value is not None}
-        variables |= {f"{ENV_PREFIX}DATABASE": postgres_url, "ANTHROPIC_BASE_URL": model.url}
-        container = Container(image, model.url, **variables)
-        printed = (ROOT / "compose.yaml").read_text().partition("run --rm -T copilot ")[2].partition(")")[0]
-        key = container.execute(*image.declared["ENTRYPOINT"], *printed.split()).strip()
-        async with container:
-            with refused("UNAUTHENTICATED", "UNAUTHENTICATED"):
-                await propose(container, model)
-            assert (await propose(container, model, metadata=[("x-api-key", key)])).workflow_yaml == waiting(10)
+
+async def test_it_serves_a_turn_and_writes_only_to_its_volume(image, model):
+    before = change_times(image)
+    async with Container(image, model.url) as container:
+        container.execute(*image.declared["HEALTHCHECK"])
+        assert (await accept(container, await propose(container, model))).yaml == waiting(10)
+        walked = await container.conversion.DryRun(DryRunRequest(yaml=WORKFLOW))  # In a worker process.
+        assert walked.outcome == DryRunOutcome.DRY_RUN_OUTCOME_COMPLETED
+        assert await container.stop() == 0
+        container.execute(*image.declared["HEALTHCHECK"], status=1)
+    assert change_times(image) == before
+    assert (image.root / image.declared["VOLUME"].lstrip("/") / "copilot.sqlite3").exists()
+
+
+async def test_with_the_variables_of_compose_a_key_is_made_and_then_needed(image, model, postgres_url):
+    variables = compose_config()["copilot"]["environment"]
+    variables = {name: value for name, value in variables.items() if value is not None}
+    variables |= {f"{ENV_PREFIX}DATABASE": postgres_url, "ANTHROPIC_BASE_URL": model.url}
+    container = Container(image, model.url, **variables)
+    printed = (ROOT / "compose.yaml").read_text().partition("run --rm -T copilot ")[2].partition(")")[0]
+    key = container.execute(*image.declared["ENTRYPOINT"], *printed.split()).strip()
+    async with container:
+        with refused("UNAUTHENTICATED", "UNAUTHENTICATED"):
+            await propose(container, model)
+        assert (await propose(container, model, metadata=[("x-api-key", key)])).workflow_yaml == waiting(10)
 
 
 def test_the_services_of_compose_fit_together():
@@ -115,10 +116,11 @@ def test_the_services_of_compose_fit_together():
 
 
 async def test_it_installs_from_a_git_url(tmp_path, model, sqlite_url):
-    """This gets what is committed. Its dependencies are the newest that pyproject.toml allows, not the pinned ones."""
+    """This gets what is committed, not what is in the work tree."""
     require("git")
     run(sys.executable, "-m", "venv", tmp_path / "venv")
-    run(tmp_path / "venv/bin/pip", "install", "--no-compile", f"git+{ROOT.as_uri()}", cwd=tmp_path)
+    pins = "--constraint", ROOT / "requirements.txt"
+    run(tmp_path / "venv/bin/pip", "install", "--no-compile", *pins, f"git+{ROOT.as_uri()}", cwd=tmp_path)
     command = ["env", "-C", tmp_path, tmp_path / "venv/bin/workflow-copilot"]
     assert "mock-model" in run(*command, "--help")  # This imports every command.
     async with Process(sqlite_url, model.url, command=command) as service:
