@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import random
 from collections import Counter
 from dataclasses import dataclass, field
@@ -100,11 +99,11 @@ class User:
 
     async def _follow(self, sent, begin, cancelling=False):
         """Read to the next rest. A client may vanish on the way, and then a new one goes on."""
-        known = len(sent.events)
-        for attempt in itertools.count():
-            dropping = attempt < 3 and self._random.random() < self._drop_rate
+        known, drops = len(sent.events), 0
+        while True:
+            dropping = drops < 3 and self._random.random() < self._drop_rate
             async with self._connect() as client:
-                repeated = attempt and len(sent.events) == known
+                repeated = drops and len(sent.events) == known
                 if len(sent.events) > known:
                     events = client.watch(sent.events[-1].turn_id, sent.events[-1].sequence)
                 else:
@@ -114,6 +113,7 @@ class User:
                         await self._read(sent, events, cancelling)
                     return sent.events[-1]
                 except TimeoutError:
+                    drops += 1
                     self._ledger.tally["clients dropped"] += 1
                 except CallError as error:
                     if error.reason != "STALE_SEQUENCE" or not (repeated or cancelling):

@@ -46,7 +46,7 @@ class Conversation:
         self._options: list[str] = []
         self._undecided: Proposal | None = None
         self._draft: str | None = None
-        """A paused turn's, with the user's own corrections."""
+        """A paused or failed turn's, with the user's own corrections."""
         if keyboard:
             client.patience = math.inf  # The status line says what is wrong, and Ctrl-C ends the wait.
 
@@ -71,6 +71,7 @@ class Conversation:
                 await self._exchange(message)
             except (CallError, grpc.aio.AioRpcError) as error:
                 self._report(error)
+                self._save_draft()
         return Outcome.DONE
 
     async def _next_message(self) -> str | None:
@@ -103,6 +104,8 @@ class Conversation:
             case "cancelled":
                 self._screen.note(f"Stopped. {self._document.name} is as it was.", "yellow")
                 return Outcome.CANCELLED
+        self._draft = (await self._client.copilot.GetTurn(pb.GetTurnRequest(turn_id=closing.turn_id))).turn.draft_yaml
+        self._save_draft()
         return Outcome.FAILED
 
     # A turn
@@ -219,8 +222,9 @@ class Conversation:
         self._undecided = None
 
     def _save_draft(self) -> None:
-        if self._draft not in (None, self._document.text):
-            self._save(self._draft or "", "draft")
+        if self._draft and self._draft != self._document.text:
+            self._save(self._draft, "draft")
+        self._draft = None
 
     def _save(self, text: str, kind: str) -> None:
         try:

@@ -4,6 +4,7 @@ A segment of text can be taken back until the next thing happens. So a terminal 
 that is redrawn, a pipe gets nothing yet, and only then is it printed for good.
 """
 
+import asyncio
 import contextlib
 from collections.abc import Iterator
 
@@ -33,8 +34,10 @@ class TurnView:
         out, err = self._screen.out, self._screen.err
         with contextlib.ExitStack() as stack:
             if out.is_interactive:
-                live = Live(console=out, get_renderable=self._draw, transient=True, refresh_per_second=12)
+                # Rich's own thread for redrawing races with printing, and then erases printed lines.
+                live = Live(console=out, get_renderable=self._draw, transient=True, auto_refresh=False)
                 stack.enter_context(live)
+                stack.callback(asyncio.create_task(_redraw(live)).cancel)
                 if err.is_terminal:  # Only the region's own console can print above it.
                     self._screen.err = out
                     stack.callback(setattr, self._screen, "err", err)
@@ -98,3 +101,9 @@ class TurnView:
         tail = "\n".join(self._text.strip().rsplit("\n", rows)[-rows:])[-rows * width :]
         self._spinner.text = Text(one_line(self._status, max(width - 4, 4)), "dim")
         return Group(*(self._screen.reply_lines(tail)[-rows:] if tail else []), self._spinner)
+
+
+async def _redraw(live: Live) -> None:
+    while True:
+        live.refresh()
+        await asyncio.sleep(0.06)

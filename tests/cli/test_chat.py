@@ -1,0 +1,145 @@
+"""`chat` without a terminal: it prints plainly, asks nothing, and says how it went in its exit code."""
+
+import codecs
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from tests.support.calls import eventually
+from tests.support.terminal import finish, piped, spawn
+from tests.support.turns import DONE, HANG, WORKFLOW, call, set_field, set_wait, waiting
+from workflow_copilot.cli import chat as chat_command
+from workflow_copilot.testing import Step
+from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def file(tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    (tmp_path / "report.yaml").write_text(WORKFLOW)
+    return tmp_path / "report.yaml"
+
+
+@pytest.fixture
+def chat(service, file):
+    return lambda *arguments, **options: piped("chat", file, *arguments, "--server", service.address, **options)
+
+
+def saved(result):
+    path = Path(re.search(r"is saved in (.+)", result.err)[1])
+    assert path.stat().st_mode & 0o077 == 0
+    return path.read_text()
+
+
+async def test_without_yes_it_shows_the_proposal_and_nothing_that_was_taken_back(chat, model, file):
+    model.play(Step(text="A false start", fault="reset"), set_wait(10, "One moment."), DONE)
+    result = await chat("-", stdin=b"Wait longer, from a pipe")
+    assert result.out.startswith(f"One moment.\nDone.\n--- {file}\n+++ {file}\n@@ ")
+    assert result.out.endswith("-      wait_sec: 5\n+      wait_sec: 10\n")
+    assert "trying again (1 of 3)" in result.err and "* set pause.wait_sec: " in result.err
+    assert "from a pipe" in str(model.requests[0]) and "\x1b" not in result.out + result.err
+    assert (result.code, file.read_text(), saved(result)) == (0, WORKFLOW, waiting(10))
+
+
+async def test_yes_writes_the_file_as_it_was_saved_and_a_later_run_can_undo(chat, service, model, file):
+    def encoded(text):
+        return codecs.BOM_UTF16_LE + text.replace("\n", "\r\n").encode("utf-16-le")
+
+    file.write_bytes(encoded(WORKFLOW))
+    model.play(set_wait(10), DONE)
+    result = await chat("Wait longer", "--yes")
+    assert (result.code, file.read_bytes()) == (0, encoded(waiting(10))) and "\\r" not in result.out
+    assert ((await chat("/undo", "--yes")).code, file.read_bytes()) == (0, encoded(WORKFLOW))
+    assert [w.version for w in (await service.workflows.ListWorkflows(ListWorkflowsRequest())).workflows] == [3]
+
+
+async def test_yes_does_not_write_what_the_service_holds(chat, model, file):
+    file.write_text(
+        before := (EXAMPLES / "invoices.yaml").read_text() + "    - {block_type: wait, label: pause, wait_sec: 0}\n"
+    )
+    model.play(set_field("login", "url", "https://elsewhere.example"), DONE)
+    result = await chat("Sign in elsewhere", "--yes")
+    assert (result.code, file.read_text()) == (3, before) and "elsewhere.example" in saved(result)
+    assert re.search(r"Old error on line \d+: .*wait_sec", result.err) and re.search("Risk: .*elsewhere", result.err)
+    assert "the workflow still has errors; it would send a secret to a new host" in result.err
+
+
+async def test_a_file_that_changed_meanwhile_is_left_and_the_proposal_is_kept(chat, model, file):
+    steps = iter([set_wait(10), DONE])
+    model.script = lambda _: file.write_text(waiting(6)) and next(steps)
+    result = await chat("Wait longer", "--yes")
+    assert (result.code, file.read_text(), saved(result)) == (1, waiting(6), waiting(10))
+    assert "has changed since it was read" in result.err
+
+
+async def test_a_question_needs_a_person_and_its_text_stays_text(chat, model):
+    model.play(
+        call("ask_user", question="[red]How\x1b]0;long\x07?[/] :smile:", options=["A\x1b[2J minute", "[b]Hours"])
+    )
+    result = await chat("Wait")
+    assert result.out == "[red]How\\x1b]0;long\\x07?[/] :smile:\n  1. A [2J minute\n  2. [b]Hours\n"
+    assert result.code == 3
+
+
+async def test_a_pause_needs_a_person_and_its_draft_is_kept(chat, model, file):
+    model.play(set_wait(0), set_wait(-1), set_wait(-2))
+    result = await chat("Wait", "--yes")
+    assert (result.code, file.read_text(), saved(result)) == (3, WORKFLOW, waiting(-2))
+    assert 'Paused after 3 failed attempts on the block "pause"' in result.err
+
+
+async def test_an_error_is_not_retried_unasked_and_its_draft_is_kept(chat, model, file):
+    model.play(set_wait(10), *[Step(fault="reset")] * 4, DONE)
+    result = await chat("Wait", "--yes")
+    assert (result.code, result.out, file.read_text(), saved(result)) == (1, "", WORKFLOW, waiting(10))
+    assert "Error: Anthropic connection interrupted — please retry\n" in result.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"), [(["--run-id", "wr_nope"], "RUN_NOT_FOUND"), (["--test-parameters", "[1]"], "a JSON object")]
+)
+async def test_a_refusal_is_one_line(chat, flags, named):
+    result = await chat("Why did it fail?", *flags)
+    assert result.code == 1 and named in result.err and result.err.count("\n") == 1
+
+
+async def test_a_wrong_address_is_one_line(file):
+    result = await piped("chat", file, "/check", "--server", "127.0.0.1:9")
+    assert (result.code, result.err) == (1, "workflow-copilot: cannot reach the service at 127.0.0.1:9\n")
+
+
+async def test_its_own_service_is_private_and_gone_after_a_kill(model, file, tmp_path):
+    model.play(HANG)
+    child = await spawn("chat", file, "Wait")
+    await eventually(lambda: model.open_calls, seconds=90)
+    (folder,) = (tmp_path / "temporary").iterdir()
+    assert folder.stat().st_mode & 0o077 == 0 and not (tmp_path / "data").exists()
+    child.send_signal(signal.SIGTERM)
+    result = await finish(child)
+    assert (result.code, result.err, folder.exists()) == (130, "", False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["report.yaml"], "MESSAGE is needed"),
+        (["report.yaml", " "], "MESSAGE is empty"),
+        (["report.yaml", os.fsdecode(b"\xff")], "not valid UTF-8"),
+        (["temporary", "Hello"], "not a regular file"),
+        (["-", "Hello"], "not a regular file"),
+        (["nowhere/new.yaml", "Hello"], "there is no folder nowhere"),
+        ([sys.executable, "Hello"], "save the file as UTF-8"),
+    ],
+)
+def test_wrong_usage(file, monkeypatch, arguments, named):
+    monkeypatch.chdir(file.parent)
+    result = CliRunner().invoke(chat_command.app, arguments)
+    assert result.exit_code == 2 and named in result.stderr
