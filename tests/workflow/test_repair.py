@@ -100,6 +100,7 @@ def test_the_finally_block_stays_out_of_the_chain():
         ('"Click "Save" now"', 'Click "Save" now'),
         ("'It's here'", "It's here"),
         ('"Open C:\\Users\\me"', "Open C:\\Users\\me"),
+        ("Fill in the form.\n        Name: Ana", "Fill in the form. Name: Ana"),
         ("@ana gets it", "@ana gets it"),
         ("*Always* confirm", "*Always* confirm"),
         ("[Urgent] pay it", "[Urgent] pay it"),
@@ -132,6 +133,7 @@ def test_a_misplaced_field_is_not_taken_for_text(written):
         ),
         ("{block_type: Goto-URL, label: a, url: 1.10}", '{block_type: goto_url, label: a, url: "1.10"}'),
         ("{type: task, label: a, engine: skyvern_v1}", "{block_type: task, label: a, engine: skyvern-1.0}"),
+        ("{block_type: wait, label: a, wait_secs: 1}", "{block_type: wait, label: a, wait_sec: 1}"),
         ("{label: a, wait_sec: 1}", "{block_type: wait, label: a, wait_sec: 1}"),
         ("{block_type: wait, wait_sec: 1}", "{block_type: wait, label: wait, wait_sec: 1}"),
         (
@@ -160,6 +162,20 @@ def test_wrappings_are_taken_off():
         text.replace("  label", "\xa0\xa0label"),
     ):
         assert repair(wrapped).text == text
+
+
+def test_a_fault_inside_a_fence_is_reported_at_its_own_line():
+    (error,) = repair(f'```yaml\n{GOAL}"never closed\n```').errors
+    assert (error.line, "fence" in error.message) == (8, False)
+
+
+def test_a_sentence_that_was_read_as_a_mapping_is_quoted():
+    assert repair(GOAL + "\n        Fill in: name\n").text == GOAL + '"Fill in: name"\n'
+
+
+def test_blocks_at_the_top_level_move_into_the_definition():
+    result = repair("title: t\nworkflow_definition:\n  version: 1\nblocks:\n# kept\n- {block_type: task, label: a}\n")
+    assert result.diagnostics == () and "# kept" in result.text
 
 
 def test_tabs_in_the_indentation_become_spaces_and_those_in_code_stay():

@@ -55,10 +55,10 @@ def _parse(code: str) -> ast.Module | Fault:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(code)
-            if "break" in code or "continue" in code or "nonlocal" in code:
+            if "break" in code or "continue" in code or "nonlocal" in code or "yield" in code:
                 # Only the compiler sees that these are misplaced. Skyvern runs the code as a coroutine's body.
-                wrapper = ast.parse("async def block(): pass")
-                wrapper.body[0].body += tree.body  # type: ignore[attr-defined]
+                wrapper = ast.parse("async def block(): return {}")
+                wrapper.body[0].body[:0] = tree.body  # type: ignore[attr-defined]
                 compile(wrapper, "<code block>", "exec", dont_inherit=True)
     except SyntaxError as error:
         return Fault(re.sub(r" \(detected at line \d+\)| on line \d+", "", error.msg), error.lineno or 1)

@@ -315,7 +315,7 @@ def _explain(error: yaml.MarkedYAMLError, text: str, offset: int) -> tuple[str, 
         return "a tab is used for indentation; YAML allows only spaces", offset
     if text.startswith("\t", offset):
         return "a tab is not allowed here; use a space, or put the value in quotes", offset
-    if "\n```" in "\n" + text[: offset + 3]:
+    if text.startswith("```", offset) or "\n```" in text[: offset + 3]:
         return "the text has a Markdown code fence; remove the ``` lines", offset
     if re.search(r":\s+\{[{%]", line):
         return _UNQUOTED_TEMPLATE, offset

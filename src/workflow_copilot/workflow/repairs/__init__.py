@@ -133,8 +133,12 @@ def _read(text: str, mode: RepairMode, limits: Limits, history: _History) -> Sou
     try:
         return Source(text, limits)
     except SourceError as error:
-        mended = None if mode is RepairMode.NONE or error.rule == "limit-exceeded" else syntax.mend(text, limits)
+        if mode is RepairMode.NONE or error.rule == "limit-exceeded":
+            raise
+        mended = syntax.mend(text, limits)
         if mended is None:
+            # A fence is no obstacle to repair, so the error to report is the one inside it.
+            Source(syntax.without_fences(text), limits)
             raise
     source, changes = mended
     for patchwork, notes in changes:

@@ -1,14 +1,16 @@
 """Safe repairs of types and values."""
 
+import re
 from typing import Any
 
 from ..exporting import UNTITLED
 from ..model import Block, Parameter
+from ..rules.incomplete_block import needed_fields
 from ..rules.missing_field import misspelling_of
 from ..rules.unquoted_text import lost_default, lost_spelling
 from ..schema import BLOCK_TYPES, CRITERIA, DEFINITION, PARAMETER_TYPES, WORKFLOW, Kind
 from ..spellings import fitting_types, meant_choice, typos_of, unused_name
-from ..tree import put, rename_key
+from ..tree import Map, put, rename_key, span_of
 from ..wording import format_path, quote, squash
 from .draft import Draft
 
@@ -72,6 +74,9 @@ def mend_values(draft: Draft) -> None:
                     "unquoted-text", part, bad.steps, f"put the key {quote(spelling)} in {bad.name} of {part} in quotes"
                 )
                 rename_key(container, key, spelling)
+        elif bad.misfit.wanted is Kind.TEXT and (sentence := _sentence(draft, container, key)):
+            draft.note("wrong-type", part, bad.steps, f"put {where} in quotes, since its colon made it a mapping")
+            container[key] = sentence
         elif bad.misfit.steps:
             continue
         elif (
@@ -107,33 +112,37 @@ def mend_values(draft: Draft) -> None:
             rename_key(block.data, "parameters", "parameter_keys")
 
 
+def _sentence(draft: Draft, container: Any, key: Any) -> str:
+    """The text of a line such as `Fill in: name`, which YAML read as a mapping."""
+    value, span = container[key], span_of(container, key)
+    if not (span and isinstance(value, Map) and value.origin and len(value) == 1 and not value.flow):
+        return ""
+    written = draft.source.text[span.start : span.end]
+    return written if re.fullmatch(r"\w[^\r\n:]* [^\r\n:]*: [^\r\n]+", written) else ""
+
+
 def add_missing(draft: Draft) -> None:
     workflow = draft.workflow
     taken = {*workflow.by_label, *workflow.by_key}
     for part in workflow.all_parts:
         data: dict[Any, Any] = part.data
-        for name in (name for name in part.shape.required if name not in data):
+        for name in (name for name in needed_fields(part) if name not in data):
             written = misspelling_of(workflow, part, name)
             if written and (squash(written) == squash(name) or typos_of(written, part.shape.fields) == [name]):
-                draft.note("missing-field", part, (written,), f"renamed {quote(written)} to {name} in {part}")
+                rule = "missing-field" if name in part.shape.required else "incomplete-block"
+                draft.note(rule, part, (written,), f"renamed {quote(written)} to {name} in {part}")
                 rename_key(data, written, name)
             elif written:
                 continue
             elif part.shape is WORKFLOW and name == "title" and workflow.has_definition:
                 draft.note("missing-field", part, (), f"added the title {quote(UNTITLED)}")
                 put(data, name, UNTITLED, after=None)
+            elif part.shape is DEFINITION and isinstance(workflow.root.get(name), list):
+                draft.note("missing-field", part, (), f"moved the {name} under workflow_definition")
+                data[name] = workflow.root.pop(name)
             elif part.shape is DEFINITION and name == "parameters" and "blocks" in data:
-                misplaced = workflow.root.pop(name) if isinstance(workflow.root.get(name), list) else None
-                draft.note(
-                    "missing-field",
-                    part,
-                    (),
-                    "added an empty list of parameters"
-                    if misplaced is None
-                    else "moved the parameters under workflow_definition",
-                )
-                keys = list(data)
-                put(data, name, misplaced or [], after=keys[keys.index("blocks") - 1] if keys[0] != "blocks" else None)
+                draft.note("missing-field", part, (), "added an empty list of parameters")
+                put(data, name, [], after="version")
             elif isinstance(part, Block) and name == "label" and part.type and not workflow.graphs[part.scope].dangling:
                 label = unused_name(part.type if part.type not in taken else f"{part.type}_{len(taken)}", taken)
                 taken.add(label)

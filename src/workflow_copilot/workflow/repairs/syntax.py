@@ -15,9 +15,11 @@ Change = tuple[Patchwork, list[Note]]
 _Replacement = tuple[int, int, str, str]
 """Start, end, new text, and what to report."""
 
-_FENCE = re.compile(r"^ {0,3}(?:```|~~~)[\w-]*[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
+_FENCE = re.compile(r"^( *+)(?:`{3,}+|~{3,}+) ?[\w-]*[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
-_ENTRY = re.compile(r"(?P<margin> *(?:- +)*)(?:(?P<key>[\w.-]+):(?:[ \t]+|$))?(?P<value>.*)", re.DOTALL)
+_ENTRY = re.compile(
+    r"(?P<margin> *(?:- +)*)(?:(?P<key>[\w.-]++(?: [\w.-]++){0,5}):(?:[ \t]+|$))?(?P<value>.*)", re.DOTALL
+)
 _BLOCK_SCALAR = re.compile(r"(?:[&!]\S+ +)*[|>][-+0-9]*(?:\s+#.*)?")
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')"""
 # In a flow collection: a quoted value or comment to pass over, or an unquoted value up to its comma or bracket.
@@ -64,9 +66,17 @@ def _read_mended(
     return None
 
 
+def without_fences(text: str) -> str:
+    """The text with its Markdown wrapping blanked, so that any other fault is found at its own line."""
+    body = text.removeprefix(BOM)
+    blanks = [(start, end, re.sub(r"[^\r\n]", " ", body[start:end])) for start, end, _, _ in _fences(body)]
+    return Patchwork.replacing(body, blanks).text if blanks else text
+
+
 def _fences(text: str) -> Iterator[_Replacement]:
-    # A fence that is indented belongs to a value.
-    fences = [fence for fence in _FENCE.finditer(text) if fence[0][0] != " " or not text[: fence.start()].strip()]
+    # A fence that is indented further than the text's first line belongs to a value.
+    margin = _indent(text.lstrip("\r\n"))
+    fences = [fence for fence in _FENCE.finditer(text) if len(fence[1]) <= margin]
     if len(fences) == 1 and not text[fences[0].end() :].strip():
         yield *fences[0].span(), "", "removed a Markdown code fence"
     elif len(fences) in (1, 2):
@@ -207,7 +217,7 @@ def _meant_text(written: str) -> tuple[str, str] | None:
     written = written[: len(written) - len(comment[0])] if comment else written
     text = " ".join(line.strip() for line in written.split("\n"))
     quote = text[0] if text[0] in "\"'" else ""
-    if _FIELD_INSIDE.search(text) or (quote and text.count(quote) == 1):
+    if _FIELD_INSIDE.search(text) or (quote and text.count(quote) == 1) or text.endswith(('",', "',", "},")):
         return None
     # 'it's here' and "C:\dir" were meant as quoted. "Save" or "Cancel" only begins and ends with a quotation.
     if quote and text.endswith(quote) and not re.match(rf"{quote}[^{quote}]*[^\s{quote}]{quote}[\s,]", text):

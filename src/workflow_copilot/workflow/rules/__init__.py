@@ -1,6 +1,7 @@
 """The checks, one in each file. A new rule is added to RULES and to docs/rules.md."""
 
 from ..analysis import Rule
+from .ambiguous_scalar import ambiguous_scalar
 from .block_order import block_order
 from .changed_default import changed_default
 from .constant_condition import constant_condition
@@ -55,6 +56,7 @@ from .wrong_type import wrong_type
 RULES: tuple[Rule, ...] = (
     duplicate_key,
     cut_at_hash,
+    ambiguous_scalar,
     missing_field,
     unknown_field,
     forbidden_field,

@@ -2,7 +2,9 @@ from collections.abc import Iterator
 
 from ..analysis import Analysis, Finding, rule
 from ..diagnostics import Severity
-from ..model import Block
+from ..model import Block, Part
+from ..wording import quote
+from .missing_field import misspelling_of
 
 
 @rule("incomplete-block", Severity.ERROR)
@@ -11,12 +13,17 @@ def incomplete_block(workflow: Analysis) -> Iterator[Finding]:
     for block in workflow.of_type(
         "for_loop", "wait", "action", "validation", "extraction", "send_email", "web_search", "terminate"
     ):
-        if lack := _lack(block):
+        if lack := lack_of(block):
             field, need = lack
-            yield Finding(block, (field,), f"{block} needs {need}")
+            if written := misspelling_of(workflow, block, field):
+                message = f"{block} has no {field}; did you mean it by {quote(written)}?"
+                yield Finding(block, (written,), message, field, at_key=True)
+            else:
+                yield Finding(block, (field,), f"{block} needs {need}")
 
 
-def _lack(block: Block) -> tuple[str, str] | None:
+def lack_of(block: Block) -> tuple[str, str] | None:
+    """The field that a block lacks, and how to say so."""
     data = block.data
     match block.type:
         case "for_loop" if not (data.get("loop_over_parameter_key") or data.get("loop_variable_reference")):
@@ -39,3 +46,9 @@ def _lack(block: Block) -> tuple[str, str] | None:
         case "terminate" if isinstance(data.get("reason"), str) and not data["reason"].strip():
             return "reason", "a reason that is not blank"
     return None
+
+
+def needed_fields(part: Part) -> tuple[str, ...]:
+    """The fields that are required, and the one that a block's other fields call for."""
+    lack = lack_of(part) if isinstance(part, Block) else None
+    return (*part.shape.required, lack[0]) if lack else part.shape.required

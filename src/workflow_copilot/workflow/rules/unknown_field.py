@@ -6,6 +6,7 @@ from ..model import Part
 from ..schema import BRANCH, DEFINITION, WORKFLOW
 from ..wording import advice, quote
 from .forbidden_field import FORBIDDEN_IN_CODE
+from .incomplete_block import needed_fields
 from .missing_field import meant_field
 
 _MOST_SUGGESTIONS = 500
@@ -21,8 +22,8 @@ def unknown_field(workflow: Analysis) -> Iterator[Finding]:
                 continue
             count += 1
             suggestion = meant_field(part, key) if count < _MOST_SUGGESTIONS else ""
-            if suggestion in part.shape.required:
-                continue  # missing-field says so.
+            if suggestion and suggestion in needed_fields(part):
+                continue  # There is an error that says so.
             hint = advice(suggestion, [name for name in part.shape.fields if name not in part.data], most=40)
             if part.shape is WORKFLOW and key in DEFINITION.fields:
                 suggestion, hint = "", "; it belongs under workflow_definition"

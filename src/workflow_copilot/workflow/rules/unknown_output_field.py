@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,14 +10,21 @@ from ..wording import advice, format_path, quote
 
 _Steps = tuple[str | int, ...]
 _METHODS = frozenset(["get", "items", "keys", "values"])
+# What a block's result has besides what it extracted.
+_RESULT_FIELD = re.compile(r"status|errors|output|(?:task|failure|downloaded|workflow|export|current)(?:_\w+)?")
 
 
 @rule("unknown-output-field", Severity.WARNING)
 def unknown_output_field(workflow: Analysis) -> Iterator[Finding]:
     """A template takes a field from an extraction that its data_schema does not have."""
     for use, maker, _ in workflow.result_uses:
-        if use.attributes and (found := _extracted(maker, use.name, use.attributes)):
-            yield from _follow(workflow, use, maker, *found)
+        if found := _extracted(maker, use.name, use.attributes):
+            schema, steps = found
+            yield from _follow(workflow, use, maker, schema, steps)
+            # A loop looks inside extracted_information by itself. Other templates find nothing there.
+            if steps == use.attributes and use.steps != ("loop_variable_reference",) and _step(schema, steps[0]):
+                meant = f"{use.name}.extracted_information.{steps[0]}"
+                yield use.finding(f"which has {quote(steps[0])} only under extracted_information{advice(meant)}", meant)
     items: dict[Block, tuple[Block, Any] | None] = {}
     for use in workflow.template_uses:
         block = use.part.block
@@ -34,7 +42,8 @@ def _extracted(maker: Block, name: str, steps: _Steps) -> tuple[Any, _Steps] | N
         return None
     if steps[0] == "extracted_information" or (steps[0] == "output" and name == maker.label):
         return maker.data.get("data_schema"), steps[1:]
-    return None
+    is_result_field = isinstance(steps[0], int) or _RESULT_FIELD.fullmatch(steps[0])
+    return None if is_result_field else (maker.data.get("data_schema"), steps)
 
 
 def _item_schema(workflow: Analysis, loop: Block) -> tuple[Block, Any] | None:

@@ -8,6 +8,8 @@ from ..secrets import is_secret_name
 from ..tree import span_of
 from ..wording import quote
 
+_TEXT_TYPES = ("string", "file_url", "credential_id")
+
 
 @rule("unquoted-text", Severity.ERROR)
 def unquoted_text(workflow: Analysis) -> Iterator[Finding]:
@@ -42,7 +44,7 @@ def lost_spelling(workflow: Analysis, bad: BadValue) -> str | None:
 def lost_default(workflow: Analysis, parameter: Parameter) -> str | None:
     """What was written for a string parameter's default, if Skyvern would store other text."""
     value = parameter.data.get("default_value")
-    if parameter.type != "workflow" or parameter.data.get("workflow_parameter_type") != "string":
+    if parameter.type != "workflow" or parameter.text("workflow_parameter_type") not in _TEXT_TYPES:
         return None
     if not isinstance(value, (bool, int, float)) or workflow.source.is_json:
         return None
