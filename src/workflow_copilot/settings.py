@@ -55,6 +55,7 @@ def default_database() -> str:
 
 
 Address = Annotated[str, AfterValidator(_address)]
+Effort = Literal["none", "low", "medium", "high", "xhigh", "max"]
 Count = Annotated[int, Field(gt=0, lt=2**31)]
 Seconds = Annotated[float, Field(gt=0, le=2_000_000)]
 
@@ -77,8 +78,8 @@ class Settings(BaseSettings):
     """Who serves Claude. Each takes its credentials and address from the SDK's own variables."""
     model: str = "claude-sonnet-5-6"
     """The model that edits workflows."""
-    effort: Literal["none", "low", "medium", "high", "xhigh", "max"] = "medium"
-    """How hard it thinks. `none` sends no effort, for models that take none."""
+    effort: Effort = "medium"
+    """How hard it thinks. `none` sends no effort or thinking setting, for models that take neither."""
     extra_rules: str = ""
     """The operator's rules, added to the system prompt."""
     context_tokens: Count = 200_000

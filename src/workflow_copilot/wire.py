@@ -56,4 +56,8 @@ def changes(found: Iterable[Change]) -> list[change_pb2.Change]:
 
 
 def risks(found: Iterable[Risk]) -> list[proposal_pb2.Risk]:
-    return [proposal_pb2.Risk(message=risk.message, block_label=risk.block_label, host=risk.host) for risk in found]
+    kind = proposal_pb2.RISK_KIND_SECRET_TO_NEW_HOST
+    return [
+        proposal_pb2.Risk(kind=kind, message=risk.message, block_label=risk.block_label, host=risk.host)
+        for risk in found
+    ]

@@ -23,10 +23,16 @@ TRANSIENT = {
     "503": ({"status": 503}, "MODEL_UNAVAILABLE"),
     "529": ({"status": 529}, "MODEL_OVERLOADED"),
     "gateway 400": ({"status": 400, "error_message": "read econnRESET"}, "CONNECTION_LOST"),
-    "gateway 502": ({"status": 502, "error_message": "The Socket connection was closed unexpectedly"}, "CONNECTION_LOST"),
-    "gateway event": ({"fault": "error_event", "error_type": "x", "error_message": "NETWORK SOCKET DISCONNECTED"}, "CONNECTION_LOST"),
+    "gateway 502": (
+        {"status": 502, "error_message": "The Socket connection was closed unexpectedly"},
+        "CONNECTION_LOST",
+    ),
+    "gateway event": (
+        {"fault": "error_event", "error_type": "x", "error_message": "NETWORK SOCKET DISCONNECTED"},
+        "CONNECTION_LOST",
+    ),
     "gateway 424": ({"status": 424, "error_message": "An existing connection was forcibly closed"}, "CONNECTION_LOST"),
-}  # fmt: skip
+}
 LASTING = {
     "bad key": ({"status": 401, "error_message": "ECONNRESET"}, "MODEL_AUTHENTICATION"),
     "402": ({"status": 402}, "NO_CREDIT"),
@@ -125,3 +131,10 @@ async def test_after_a_change_of_prompt_the_conversation_starts_afresh_from_the_
     events = await retry(await start(extra_rules="A new rule."), error)
     assert len(model.requests[-1]["messages"]) == 1 and "wait_sec: 10" in told(model.requests[-1])
     assert events[-1].completed.proposal.workflow_yaml == waiting(10)
+
+
+async def test_a_lasting_fault_keeps_the_edits_so_far(service, model):
+    model.play(set_wait(10), Step(status=402))
+    error = (await send(service))[-1]
+    turn = (await history(service, error.chat_id)).latest_turn
+    assert (turn.draft_yaml, turn.usage.model_calls) == (waiting(10), 1)

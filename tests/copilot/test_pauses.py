@@ -125,3 +125,19 @@ async def test_a_malformed_answer_leaves_the_pause_standing(either_service, paus
         with refused("INVALID_ARGUMENT", "INVALID_FIELD"):
             await resume(either_service, pause, action, **fields)
     assert (await history(either_service, pause.chat_id)).latest_turn.state == turn_pb2.TURN_STATE_PAUSED
+
+
+async def test_a_replica_with_no_key_destroys_no_pause(start, model, monkeypatch):
+    model.play(*STUCK * 2)
+    service = await start()
+    first, second = [(await send(service))[-1] for _ in range(2)]
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    keyless = await start()
+    assert (await resume(keyless, first, "INTERVENE", workflow_yaml=waiting(42)))[-1].completed.HasField("proposal")
+    assert (await resume(keyless, second, "CONTINUE"))[-1].error.retryable
+
+
+async def test_the_users_own_draft_carries_no_earlier_repairs(service, model):
+    model.play(set_field("open", "next_block_label", "paus"), *STUCK)
+    pause = (await send(service))[-1]
+    assert not (await resume(service, pause, "INTERVENE", workflow_yaml=waiting(42)))[-1].completed.proposal.repairs

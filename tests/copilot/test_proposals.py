@@ -143,11 +143,13 @@ async def test_a_proposal_cannot_be_decided_while_a_turn_builds_on_it(service, m
 @pytest.mark.parametrize(("decide", "base"), [(accept, waiting(10)), (reject, WORKFLOW)], ids=["accepted", "rejected"])
 async def test_a_retry_follows_a_decision_made_meanwhile(service, model, decide, base):
     first = await propose(service, model)
-    model.play(*[Step(status=500)] * 4, set_field("open", "url", "https://new.example/"), DONE)
+    edit = set_field("open", "url", "https://new.example/", "Editing.")
+    model.play(edit, *[Step(status=500)] * 4, *[edit] * (decide is reject), DONE)
     error = (await send(service, chat_id=first.chat_id))[-1]
     await decide(service, first)
-    proposal = (await retry(service, error))[-1].completed.proposal
-    assert (await accept(service, proposal)).yaml == base.replace("reports.", "new.")
+    done = (await retry(service, error))[-1].completed
+    assert done.message == "Editing.\n\nDone."
+    assert (await accept(service, done.proposal)).yaml == base.replace("reports.", "new.")
 
 
 async def test_auto_accept_stores_the_version_with_the_turn(service, model):
@@ -189,3 +191,18 @@ async def test_the_largest_proposal_fits_a_default_client(start, model):
     proposal = events[-1].completed.proposal
     assert proposal.truncated and proposal.workflow_yaml == waiting(9, new)
     assert (await history(service, proposal.chat_id)).pending_proposal == proposal
+
+
+async def test_a_proposal_merges_after_the_editor_saves_what_it_was_made_from(service, model):
+    workflow_id = (await send(service, "/help"))[0].started.workflow_id
+    proposal = await propose(service, model, workflow_id=workflow_id, workflow_yaml=waiting(6))
+    await update(service, workflow_id, waiting(6))
+    assert (await accept(service, proposal, merge=True)).yaml == waiting(10)
+
+
+async def test_undo_takes_back_only_the_pending_proposal(service, model):
+    first = await propose(service, model)
+    await accept(service, first)
+    second = await propose(service, model, 20, chat_id=first.chat_id)
+    assert not (await send(service, "/undo", chat_id=first.chat_id))[-1].completed.HasField("proposal")
+    assert await state_of(service, second) == states.PROPOSAL_STATE_SUPERSEDED

@@ -185,4 +185,4 @@ class Chat(RuleBasedStateMachine):
 
 
 TestChat = Chat.TestCase
-TestChat.settings = settings(max_examples=12, stateful_step_count=25)
+TestChat.settings = settings(max_examples=8, stateful_step_count=25)

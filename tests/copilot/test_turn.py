@@ -71,7 +71,8 @@ async def test_a_question_ends_the_turn_with_no_proposal(service, model):
     model.play(set_wait(10), call("ask_user", question="How long?", options=["10 s", "1 min"]))
     events = await send(service)
     done = events[-1].completed
-    assert (done.response_type, done.message) == (turn_pb2.RESPONSE_TYPE_QUESTION, "How long?")
+    assert done.response_type == turn_pb2.RESPONSE_TYPE_QUESTION and done.draft_yaml == waiting(10)
+    assert done.message.startswith("How long?\n\nNothing is proposed yet")
     assert done.options == ["10 s", "1 min"] and not done.HasField("proposal")
     assert (await history(service, events[0].chat_id)).messages[-1].options == done.options
 
@@ -160,6 +161,7 @@ async def test_the_model_and_the_operators_rules_are_settings(start, model):
     await send(service, "A secret wish")
     (request,) = model.requests
     assert (request["model"], request["output_config"]) == ("claude-opus-5-6", {"effort": "high"})
+    assert request["thinking"]["display"] == "summarized"  # Or a long think would look like a stall.
     system = request["system"][0]["text"]
     assert system.endswith("Always use the EU proxy.") and "A secret wish" not in system
 
@@ -209,6 +211,7 @@ async def test_the_dry_run_tool_renders_the_draft(service, model):
         ({"message": "é" * 100_001}, "INVALID_ARGUMENT", "LIMIT_EXCEEDED"),
         ({"workflow_yaml": "x" * (5 << 20)}, "INVALID_ARGUMENT", "LIMIT_EXCEEDED"),
         ({"test_parameters_json": "[1]"}, "INVALID_ARGUMENT", "INVALID_FIELD"),
+        ({"test_parameters_json": '{"a":' * 220 + "1" + "}" * 220}, "INVALID_ARGUMENT", "INVALID_FIELD"),
         ({"chat_id": "a\0b"}, "INVALID_ARGUMENT", "INVALID_FIELD"),
         ({"chat_id": "c" * 50_000}, "INVALID_ARGUMENT", "LIMIT_EXCEEDED"),
         ({"chat_id": "' OR 1=1 --"}, "NOT_FOUND", "CHAT_NOT_FOUND"),
@@ -253,3 +256,39 @@ async def test_a_slip_of_syntax_is_mended_and_reported_so_that_the_edit_can_be_m
 async def test_a_dry_run_with_an_unknown_sample_goes_back_to_the_model(service, model):
     model.play(call("dry_run", outputs={"opn": 1}), DONE)
     assert (await send(service))[-1].completed.message == "Done." and "opn" in told(model.requests[1])
+
+
+async def test_a_reply_of_thinking_alone_is_not_sent_back(service, model):
+    model.play(set_wait(0), Step(thinking="Hmm."), set_wait(7), DONE)
+    assert (await send(service))[-1].completed.proposal.workflow_yaml == waiting(7)
+
+
+async def test_an_emoji_that_a_gateway_splits_between_deltas_arrives_whole(service, model):
+    model.play(Step().model_copy(update={"text": "a\ud83e\uddfeb", "chunk_chars": 2, "interval": 0.1}))
+    events = await send(service)
+    assert shown(events) == events[-1].completed.message == "a🧾b"
+
+
+async def test_a_turn_remembers_how_it_ended(either_service, model):
+    model.play(set_wait(10), DONE)
+    closing = (await send(either_service))[-1]
+    turn, done = (await history(either_service, closing.chat_id)).latest_turn, closing.completed
+    assert (turn.response_type, turn.usage) == (done.response_type, done.usage)
+    assert turn.proposal_id == done.proposal.proposal_id and turn.HasField("end_time")
+
+
+async def test_text_that_cannot_be_parsed_is_mended_in_place(service, model):
+    broken = WORKFLOW.replace("parameters: []", "parameters: [}").replace("\n", "\r\n")
+    model.play(call("replace_text", old="label", new="x"), call("replace_text", old="[}\n  b", new="[]\n  b"), DONE)
+    proposal = (await send(service, workflow_yaml=broken))[-1].completed.proposal
+    assert "occurs 2 times" in told(model.requests[1]) and proposal.workflow_yaml == WORKFLOW.replace("\n", "\r\n")
+
+
+async def test_the_model_is_told_which_links_followed_its_edit(service, model):
+    linked = WORKFLOW.replace("label: open\n", "label: open\n      next_block_label: pause\n")
+    block = {"block_type": "wait", "label": "rest", "wait_sec": 1}
+    model.play(call("edit_workflow", edits=[{"op": "add_block", "after": "open", "block": block}]), DONE)
+    await send(service, workflow_yaml=linked)
+    assert 'added block "rest"' in told(model.requests[1]) and 'next_block_label is now "rest"' in told(
+        model.requests[1]
+    )

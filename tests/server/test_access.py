@@ -5,7 +5,7 @@ import pytest
 import trustme
 from google.protobuf.message_factory import GetMessageClass
 
-from tests.support.calls import collect, refused
+from tests.support.calls import collect, eventually, refused
 from tests.support.turns import DONE, HANG, WORKFLOW, open_turn, propose, read_until, resume, send, set_wait
 from workflow_copilot.client import Client
 from workflow_copilot.settings import SettingsError
@@ -210,3 +210,13 @@ async def test_tls_and_mutual_tls(start, tmp_path):
     assert [await gets_in(mutual, credentials) for credentials in (anonymous, known)] == [False, True]
     with pytest.raises(SettingsError, match="not a matching certificate"):
         await start(**paths | {"tls_key": paths["tls_cert"]})
+
+
+async def test_a_cancelled_call_counts_toward_the_quota(service, model):
+    await service.database.write(organizations.update, "default", daily_token_quota=1000)
+    model.play(HANG)
+    turn_id = (await read_until(open_turn(service), "text_delta"))[0].turn_id
+    await service.copilot.CancelTurn(copilot_pb2.CancelTurnRequest(turn_id=turn_id))
+    await eventually(lambda: service.database.read(lambda tx: tx.all("SELECT * FROM token_usage")))
+    with refused("RESOURCE_EXHAUSTED", "TOKEN_QUOTA_SPENT"):
+        await send(service)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import sys
 
+import asyncpg
 import grpc
 import pytest
 
@@ -148,7 +149,8 @@ async def test_while_the_database_is_down_calls_are_unavailable_and_then_all_rec
 
 
 async def test_a_full_disk_is_a_clear_error_and_corrupts_nothing(sqlite_url, model):
-    limit = "import os, resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (2 << 20,) * 2); os.execv(sys.argv[1], sys.argv[1:])"
+    limit = "from resource import *; import os, sys; setrlimit(RLIMIT_FSIZE, (2 << 20, 2 << 20))"
+    limit += "; os.execv(sys.argv[1], sys.argv[1:])"
     kept = []
     async with Process(sqlite_url, model.url, command=[sys.executable, "-c", limit, *COMMAND]) as cramped:
         with refused("RESOURCE_EXHAUSTED", "STORAGE_FULL"):
@@ -160,3 +162,31 @@ async def test_a_full_disk_is_a_clear_error_and_corrupts_nothing(sqlite_url, mod
         listed = (await roomy.workflows.ListWorkflows(workflow_pb2.ListWorkflowsRequest())).workflows
         assert [await stored(roomy, workflow.workflow_id) for workflow in listed] == kept
         assert kind((await send(roomy, "/help"))[-1]) == "completed"
+
+
+async def test_a_turn_whose_checkpoint_cannot_be_read_still_comes_to_rest(start, model):
+    service = await start(lease_seconds=0.5)
+    model.play(HANG)
+    first = (await read_until(open_turn(service), "text_delta"))[0]
+    await service.database.write(lambda tx: tx.run("UPDATE checkpoints SET body = $1", b'{"format": 99}'))
+    await service.database.write(turns.hand_over, {first.turn_id: 1})
+    assert whole(await watch(service, first.turn_id))[-1].error.code == turn_pb2.ERROR_CODE_RUNNER_LOST
+    assert (await history(service, first.chat_id)).latest_turn.state == turn_pb2.TURN_STATE_FAILED
+
+
+async def test_a_database_that_refuses_connections_is_an_outage_too(postgres, start):
+    admin = await asyncpg.connect(postgres.url())
+    await admin.execute("CREATE DATABASE closing")
+    service = await start(postgres.url().removesuffix("postgres") + "closing")
+    await admin.execute("ALTER DATABASE closing ALLOW_CONNECTIONS false")
+    await admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'closing'")
+
+    async def is_unready():
+        return await service.health() is False
+
+    await eventually(is_unready)
+    with refused("UNAVAILABLE", "DATABASE_UNAVAILABLE"):
+        await send(service, "/help")
+    await admin.execute("ALTER DATABASE closing ALLOW_CONNECTIONS true")
+    await admin.close()
+    await eventually(service.health)

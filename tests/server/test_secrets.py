@@ -95,3 +95,10 @@ async def test_retention_erases_unused_chats_and_keeps_workflows(start, database
 
     await eventually(is_erased)
     assert (await stored(service, workflow_id)).yaml == WORKFLOW
+
+
+async def test_a_secret_that_the_user_quoted_stays_hidden_after_the_workflow_loses_it(service, model):
+    model.play(call("edit_workflow", edits=[{"op": "remove_block", "label": "post"}]), DONE, DONE)
+    chat_id = (await send(service, f"Get rid of {SECRET}", workflow_yaml=GUARDED))[0].chat_id
+    await send(service, "Thanks", chat_id=chat_id)
+    assert "Get rid of" in told(model.requests[-1]) and SECRET not in json.dumps(model.requests)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from workflow_copilot.cli.running import DatabaseOption, fail, on_database
-from workflow_copilot.settings import http_url
+from workflow_copilot.settings import Effort, http_url
 from workflow_copilot.store import organizations
 from workflow_copilot.store.organizations import Organization
 
@@ -32,6 +32,7 @@ Name = Annotated[
 def set_settings(
     name: Name,
     model: Annotated[str | None, typer.Option(help="The model that edits its workflows.")] = None,
+    effort: Annotated[Effort | None, typer.Option(help="How hard that model thinks.")] = None,
     extra_rules: Annotated[str | None, typer.Option(help="Added to the system prompt, after the service's.")] = None,
     activity_status: Annotated[bool | None, typer.Option(help="Whether its runs are explained.")] = None,
     max_concurrent_turns: Annotated[int | None, typer.Option(min=0, help="Across all replicas.")] = None,
@@ -47,6 +48,7 @@ def set_settings(
     """Change the settings that are given, and print them all."""
     given: dict[str, object] = {
         "model": model,
+        "effort": effort,
         "extra_rules": extra_rules,
         "activity_status": activity_status,
         "max_concurrent_turns": max_concurrent_turns,

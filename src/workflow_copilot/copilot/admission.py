@@ -14,8 +14,8 @@ from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage, Sender, SendMessageRequest
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.v1.proposal_pb2 import ProposalState
-from workflow_copilot.v1.turn_pb2 import StreamError, TurnEvent, TurnStarted
+from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
+from workflow_copilot.v1.turn_pb2 import Turn, TurnEvent, TurnStarted
 from workflow_copilot.v1.workflow_pb2 import VersionSource, Workflow
 
 HISTORY_MESSAGES = 10
@@ -56,8 +56,9 @@ async def send(
     turn = await turns.create(tx, caller.org, chat_id, sent.request_id, request_hash, inherited, lease_ms)
     await _add_user_message(tx, caller, turn, request.message)
     await turns.save_checkpoint(tx, turn, checkpoint.encode())
-    await turns.add_events(tx, stamp(turn, [TurnEvent(started=TurnStarted(workflow_id=base.workflow_id))], 0))
-    return turn, Start(checkpoint, caller.organization, last_sequence=1)
+    started = TurnEvent(started=TurnStarted(workflow_id=base.workflow_id))
+    await turns.add_events(tx, stamp(turn, [started], 0))
+    return turn, Start(checkpoint, caller.organization, last_sequence=1, started=started)
 
 
 async def _require_free(tx: Tx, caller: Caller, row: ChatRow, workflow_id: str) -> None:
@@ -149,7 +150,7 @@ async def resume(
 ) -> TurnRow:
     _, turn = await lock_turn(tx, caller.org, turn_id)
     require_paused(turn, expected_sequence)
-    await _require_allowance(tx, caller, needs_model=intervention is None or bool(intervention.guidance))
+    await _require_allowance(tx, caller, needs_model=True)
     checkpoint = Checkpoint.model_validate_json(await turns.load_checkpoint(tx, turn_id))
     checkpoint.budget, checkpoint.intervention = Budget(), intervention
     if intervention and intervention.guidance:
@@ -172,32 +173,36 @@ async def retry(tx: Tx, caller: Caller, turn_id: str, expected_sequence: int, le
             await chats.delete_message(tx, turn.chat_id, position)
     checkpoint = Checkpoint.model_validate_json(await turns.load_checkpoint(tx, turn_id))
     checkpoint.budget.seconds = 0
-    base_proposal_id = await _follow_decision(tx, turn, checkpoint)
+    base_proposal = turn.base_proposal_id and await proposals.get(tx, caller.org, turn.base_proposal_id)
+    was_decided = base_proposal and base_proposal.state != ProposalState.PROPOSAL_STATE_PENDING
+    if base_proposal and was_decided:
+        await _rebase(tx, caller.org, checkpoint, base_proposal)
     await turns.save_checkpoint(tx, turn, checkpoint.encode())
-    return await turns.set_running(tx, turn_id, base_proposal_id, lease_ms)
+    return await turns.set_running(tx, turn_id, "" if was_decided else turn.base_proposal_id, lease_ms)
 
 
 def _obstacle_to_retry(chat: ChatRow, turn: TurnRow) -> str | None:
     if not states.allows(turn.state, "retry"):
         return f"it is {turn.state}"
-    if not StreamError.FromString(turn.error or b"").retryable:
+    if not Turn.FromString(turn.outcome or b"").error.retryable:
         return "its error is not retryable"
     if chat.latest_turn_id != turn.id:
         return "the chat has a later turn"
     return "it has expired, so send the message again" if turn.events_expired else None
 
 
-async def _follow_decision(tx: Tx, turn: TurnRow, checkpoint: Checkpoint) -> str:
-    """While a turn lay failed, the user may have decided on the proposal that it builds on."""
-    if not turn.base_proposal_id:
-        return ""
-    proposal = await proposals.get(tx, turn.organization, turn.base_proposal_id)
-    if proposal.state == ProposalState.PROPOSAL_STATE_PENDING:
-        return proposal.proposal_id
-    checkpoint.history = (await _history(tx, turn.chat_id))[:-1]
-    checkpoint.inherited_yaml, checkpoint.edited_yaml, checkpoint.repairs = None, None, []
-    checkpoint.restart_conversation()
-    if proposal.state == ProposalState.PROPOSAL_STATE_ACCEPTED:
-        stored = await workflows.get(tx, turn.organization, proposal.workflow_id, proposal.accepted_version)
+async def _rebase(tx: Tx, organization: str, checkpoint: Checkpoint, decided: Proposal) -> None:
+    """While a turn lay failed, the user accepted or rejected the proposal that it builds on."""
+    if decided.state == ProposalState.PROPOSAL_STATE_ACCEPTED:
+        stored = await workflows.get(tx, organization, decided.workflow_id, decided.accepted_version)
         checkpoint.base = Base(workflow_id=stored.workflow_id, version=stored.version, yaml=stored.yaml, unsaved=False)
-    return ""
+    checkpoint.inherited_yaml = None
+    del checkpoint.repairs[: len(decided.repairs)]
+    if checkpoint.base.yaml == decided.workflow_yaml:
+        return
+    # The turn's edits were made to a text that the user does not have, so it starts over.
+    checkpoint.edited_yaml, checkpoint.repairs, checkpoint.said = None, [], []
+    checkpoint.restart_conversation()
+    for entry in checkpoint.history:
+        if entry.get("proposal") == "pending":
+            entry["proposal"] = proposals.state_name(decided.state)

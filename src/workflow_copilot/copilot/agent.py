@@ -12,7 +12,7 @@ from workflow_copilot.copilot.checkpoint import Failure, Intervention, text_hash
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.copilot.endings import paragraphs
 from workflow_copilot.copilot.listener import TextStreamer
-from workflow_copilot.llm import Json, Model, ModelFault, ModelReply, ModelRequest
+from workflow_copilot.llm import Json, ModelFault, ModelReply, ModelRequest
 from workflow_copilot.llm.sections import section
 from workflow_copilot.v1.turn_pb2 import ErrorCode, Stage
 
@@ -26,20 +26,19 @@ def _prompt_hash(model_id: str, system: str) -> str:
 
 
 class Agent:
-    def __init__(self, turn: TurnContext, model: Model) -> None:
+    def __init__(self, turn: TurnContext) -> None:
         self._turn = turn
         self._checkpoint = turn.checkpoint
-        self._model = model
-        self._model_id = turn.organization.model or turn.settings.model
         self._system = prompt.system_prompt(turn.settings.extra_rules, turn.organization.extra_rules or "")
 
     async def run(self) -> None:
         """Go on until the turn is at rest. Raises ModelFault."""
         turn, checkpoint = self._turn, self._checkpoint
-        prompt_hash = _prompt_hash(self._model_id, self._system)
+        prompt_hash = _prompt_hash(turn.model_id, self._system)
         if checkpoint.prompt_hash != prompt_hash:  # Thinking blocks are bound to the prompt that they came from.
             checkpoint.prompt_hash = prompt_hash
             checkpoint.restart_conversation()
+        checkpoint.request.message = await turn.scrub_message(checkpoint.request.message)
         if checkpoint.intervention and await self._take_in(checkpoint.intervention):
             return await self._finish()
         while True:
@@ -60,15 +59,15 @@ class Agent:
         checkpoint.intervention = None
         news = []
         if intervention.yaml is not None:
-            checkpoint.edited_yaml = intervention.yaml
+            checkpoint.edited_yaml, checkpoint.repairs = intervention.yaml, []
             valid = not drafts.errors_among(await turn.diagnostics())
             if valid and not intervention.guidance and not self._failed_test():
                 turn.say("Here is your corrected draft.")
                 return True
             news += [prompt.notice("user_draft"), *await prompt.draft_sections(turn)]
         if intervention.guidance:
-            checkpoint.guidance.append(intervention.guidance)
-            guidance = await turn.without_secrets(intervention.guidance)
+            guidance = await turn.scrub_message(intervention.guidance)
+            checkpoint.guidance.append(guidance)
             news += [prompt.notice("user_guidance"), section("request", guidance)]
         if checkpoint.messages:
             checkpoint.tell("\n\n".join(news))
@@ -84,29 +83,27 @@ class Agent:
                 turn.progress(Stage.STAGE_THINKING, "Thinking")
                 streamer = TextStreamer(turn)
                 try:
-                    return await self._model.complete(self._request(), streamer)
+                    return await turn.model.complete(self._request(), streamer)
                 except ModelFault as fault:
                     streamer.take_back()
                     if fault.code != ErrorCode.ERROR_CODE_PROMPT_TOO_LONG or not compaction.can_help(checkpoint):
                         raise
-            await compaction.compact(turn, self._model, self._model_id)
+            await compaction.compact(turn)
 
     def _request(self) -> ModelRequest:
-        settings = self._turn.settings
         return ModelRequest(
-            model=self._model_id,
+            model=self._turn.model_id,
             system=self._system,
             messages=self._checkpoint.messages,
-            max_tokens=settings.max_output_tokens,
+            max_tokens=self._turn.settings.max_output_tokens,
             tools=tools.definitions(),
-            effort=settings.effort,
+            effort=self._turn.effort,
             cache=True,
         )
 
     async def _take_reply(self, reply: ModelReply) -> bool:
         """Add a reply to the conversation. Returns whether the model is done and the draft may stand."""
         turn, checkpoint = self._turn, self._checkpoint
-        turn.count_usage(reply.usage)
         usage = reply.usage
         checkpoint.context_tokens = (
             usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens + usage.output_tokens

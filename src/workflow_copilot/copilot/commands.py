@@ -13,7 +13,7 @@ Describe a change or ask a question, and I will answer or propose an edit. These
 
 - /check lists the workflow's errors and warnings.
 - /fix proposes the repairs that have only one reading.
-- /undo proposes the version before this one.
+- /undo takes back the pending proposal, or else proposes the version before this one.
 - /help shows this."""
 
 
@@ -42,6 +42,9 @@ async def _fix(turn: TurnContext) -> str:
 
 async def _undo(turn: TurnContext) -> str:
     checkpoint, base = turn.checkpoint, turn.checkpoint.base
+    if checkpoint.inherited_yaml is not None:
+        checkpoint.edited_yaml = base.yaml
+        return "I have taken back the pending proposal. The workflow is as it was."
     if base.version == 1:
         return "This is the workflow's first version, so there is none to go back to."
     earlier = await turn.resources.database.read(

@@ -5,8 +5,8 @@ import json
 from workflow_copilot.copilot import prompt
 from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.copilot.context import TurnContext
-from workflow_copilot.copilot.listener import RetryAnnouncer
-from workflow_copilot.llm import Json, Model, ModelFault, ModelRequest
+from workflow_copilot.copilot.listener import TurnListener
+from workflow_copilot.llm import Json, ModelFault, ModelRequest
 from workflow_copilot.llm.sections import section
 from workflow_copilot.store import chats
 from workflow_copilot.text import clip
@@ -33,10 +33,10 @@ def is_due(turn: TurnContext, system: str) -> bool:
     return known + unread // CHARS_PER_TOKEN > turn.settings.context_tokens * NEARLY_FULL
 
 
-async def compact(turn: TurnContext, model: Model, model_id: str) -> None:
+async def compact(turn: TurnContext) -> None:
     """The conversation begins afresh with the summary, the request and the draft."""
     checkpoint = turn.checkpoint
-    checkpoint.summary = await _summarize(turn, model, model_id)
+    checkpoint.summary = await _summarize(turn)
     checkpoint.history, checkpoint.just_compacted = [], True
     checkpoint.restart_conversation()
     turn.journal.emit(TurnEvent(compaction=Compaction(message=NOTICE)))
@@ -44,23 +44,23 @@ async def compact(turn: TurnContext, model: Model, model_id: str) -> None:
     await turn.save(lambda tx: chats.add_message(tx, turn.row.chat_id, notice))
 
 
-async def _summarize(turn: TurnContext, model: Model, model_id: str) -> str:
+async def _summarize(turn: TurnContext) -> str:
     entries = _record(turn.checkpoint)
     size = turn.settings.context_tokens * CHARS_PER_TOKEN // 2
+    instructions, effort = prompt.text_of("summarize.md"), "none" if turn.effort == "none" else "low"
     while True:
         share = max(size // len(entries), 100)
         record = prompt.json_lines([{**entry, "text": clip(entry["text"], share)} for entry in entries])
         message = {"role": "user", "content": section("record", await turn.without_secrets(record))}
-        request = ModelRequest(model_id, prompt.text_of("summarize.md"), [message], turn.settings.max_output_tokens)
+        request = ModelRequest(turn.model_id, instructions, [message], turn.settings.max_output_tokens, effort=effort)
         try:
-            reply = await model.complete(request, RetryAnnouncer(turn))
+            reply = await turn.model.complete(request, TurnListener(turn))
         except ModelFault as fault:
             # The model's real context may be smaller than the setting says.
             if fault.code != ErrorCode.ERROR_CODE_PROMPT_TOO_LONG or min(size, len(record)) <= SMALLEST_RECORD_CHARS:
                 raise
             size = min(size, len(record)) // 4
         else:
-            turn.count_usage(reply.usage)
             return clip(reply.text.strip() or record, SUMMARY_CHARS)
 
 

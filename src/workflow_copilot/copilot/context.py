@@ -1,5 +1,6 @@
 """A running turn, as the agent, its tools and the slash commands see it."""
 
+import contextlib
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Concatenate
@@ -9,12 +10,14 @@ from workflow_copilot.copilot import drafts, proposals, states
 from workflow_copilot.copilot.checkpoint import Checkpoint, Mend
 from workflow_copilot.copilot.endings import Ending, paragraphs
 from workflow_copilot.copilot.journal import Journal
-from workflow_copilot.llm import billed_tokens
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.llm import Model, ModelFault, billed_tokens
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, chats, organizations, turns
 from workflow_copilot.store.database import P, T
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.v1.turn_pb2 import (
+    ErrorCode,
     Progress,
     ResponseType,
     Stage,
@@ -36,10 +39,18 @@ class TurnContext:
         self.journal = journal
         self.row = journal.turn
         self.checkpoint = checkpoint
+        self.model_id = organization.model or self.settings.model
+        self.effort = organization.effort or self.settings.effort
         self._clock = time.monotonic()
         self._unbilled_tokens = 0
         self._old: Sequence[Diagnostic] | None = None
         self._checked: tuple[str, Sequence[Diagnostic]] | None = None
+
+    @property
+    def model(self) -> Model:
+        if self.resources.model is None:  # Retryable, since another replica, or this one later, may have them.
+            raise ModelFault(ErrorCode.ERROR_CODE_MODEL_UNAVAILABLE, "this replica has no model credentials")
+        return self.resources.model
 
     # The draft
 
@@ -72,6 +83,13 @@ class TurnContext:
 
     async def without_secrets(self, text: str) -> str:
         return await self.resources.workers.run(redact, text, self.checkpoint.draft)
+
+    async def scrub_message(self, text: str) -> str:
+        """Mask the workflow's secrets in a user's message, in the history too: later drafts may not know them."""
+        scrubbed = await self.without_secrets(text)
+        if scrubbed != text:
+            await self.resources.database.write(chats.replace_content, self.row.chat_id, text, scrubbed)
+        return scrubbed
 
     # The stream
 
@@ -110,6 +128,12 @@ class TurnContext:
         await self.journal.commit(write)
         self._unbilled_tokens = 0
 
+    async def bill_the_rest(self) -> None:
+        """For a turn that was cancelled or lost before it could save."""
+        if self._unbilled_tokens:
+            with contextlib.suppress(ServiceError):
+                await self.resources.database.write(self._bill)
+
     async def _bill(self, tx: Tx) -> None:
         if self._unbilled_tokens:
             await organizations.spend_tokens(tx, self.organization.name, self._unbilled_tokens)
@@ -130,7 +154,11 @@ class TurnContext:
     async def ask(self, question: str, options: list[str]) -> None:
         if question not in paragraphs(self.checkpoint.said):
             self.say(question)
-        await self._complete(TurnCompleted(response_type=ResponseType.RESPONSE_TYPE_QUESTION, options=options))
+        answer = TurnCompleted(response_type=ResponseType.RESPONSE_TYPE_QUESTION, options=options)
+        if self.checkpoint.draft != self.checkpoint.starting_draft:
+            self.say("Nothing is proposed yet: I have set this turn's edits aside until you answer.")
+            answer.draft_yaml = self.checkpoint.draft
+        await self._complete(answer)
 
     async def _complete(self, answer: TurnCompleted, withdraw: bool = False) -> None:
         answer.message = paragraphs(self.checkpoint.said)
@@ -145,7 +173,7 @@ class TurnContext:
         await self._end(lambda ending: ending.pause(self.checkpoint, question))
 
     async def fail(self, error: StreamError) -> None:
-        await self._end(lambda ending: ending.fail(error))
+        await self._end(lambda ending: ending.fail(error, self.usage()))
 
     async def _end(self, how: Callable[[Ending], Awaitable[TurnEvent]]) -> None:
         async def write(tx: Tx, chat: chats.ChatRow, last_sequence: int) -> TurnEvent:
@@ -154,6 +182,7 @@ class TurnContext:
             return closing
 
         closing = await self.journal.close(write)
+        self._unbilled_tokens = 0
         state = states.TRANSITIONS["running", closing.WhichOneof("event") or ""]
         telemetry.TURNS.labels(state).inc()
         telemetry.log.info("turn came to rest", state=state, **self.checkpoint.usage)

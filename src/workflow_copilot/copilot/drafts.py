@@ -36,6 +36,10 @@ OUTLINE_CHARS = 12_000
 MAX_LISTED = 30
 
 
+class NoSingleMatch(Exception):
+    """The message is for the model."""
+
+
 @dataclass(frozen=True)
 class View:
     """A workflow as the model sees it."""
@@ -97,6 +101,27 @@ def replace(text: str, new_text: str, limits: Limits) -> Repaired:
     """Raises MaskError."""
     new_text, earlier = _readable(new_text, limits)
     return _settle(new_text, text, earlier, limits)
+
+
+def replace_part(text: str, old: str, new: str, limits: Limits) -> Repaired:
+    """Raises NoSingleMatch or MaskError."""
+    masked = mask(text)
+    if "\r\n" in masked:
+        old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
+    if (count := masked.count(old)) != 1:
+        raise NoSingleMatch(f'"old" occurs {count} times in the draft, and must occur once')
+    return replace(text, masked.replace(old, new), limits)
+
+
+def what_changed(before: str, after: str) -> str:
+    """Shows the model the links and references that followed its edits."""
+    lines = []
+    for change in changes(mask(before), mask(after)):
+        links = [
+            f"{f.field} is now {f.after_json or 'unset'}" for f in change.fields if f.field.endswith("block_label")
+        ]
+        lines.append(f"{change} ({', '.join(links)})" if links else str(change))
+    return _bullets(lines)
 
 
 def _readable(text: str, limits: Limits) -> tuple[str, Sequence[Repair]]:

@@ -10,7 +10,15 @@ from workflow_copilot.store import Tx, chats, turns
 from workflow_copilot.store import proposals as stored_proposals
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage, Sender
-from workflow_copilot.v1.turn_pb2 import StreamError, TurnCancelled, TurnCompleted, TurnEvent, UserActionRequired
+from workflow_copilot.v1.turn_pb2 import (
+    StreamError,
+    Turn,
+    TurnCancelled,
+    TurnCompleted,
+    TurnEvent,
+    Usage,
+    UserActionRequired,
+)
 
 
 def shown_text(events: Iterable[TurnEvent]) -> dict[int, str]:
@@ -52,21 +60,22 @@ class Ending:
             )
         )
         await chats.update(self.tx, self.turn.chat_id, notes=checkpoint.notes)
-        return await self._rest(event)
+        outcome = Turn(response_type=answer.response_type, proposal_id=answer.proposal.proposal_id, usage=answer.usage)
+        return await self._rest(event, outcome)
 
     async def pause(self, checkpoint: Checkpoint, question: UserActionRequired) -> TurnEvent:
         await turns.save_checkpoint(self.tx, self.turn, checkpoint.encode())
-        return await self._rest(TurnEvent(user_action_required=question))
+        return await self._rest(TurnEvent(user_action_required=question), Turn(usage=question.usage))
 
-    async def fail(self, error: StreamError) -> TurnEvent:
+    async def fail(self, error: StreamError, usage: Usage) -> TurnEvent:
         """The last saved checkpoint stays, for RetryTurn."""
         await self._keep_shown_text()
         await self._say(ChatMessage(sender=Sender.SENDER_SYSTEM, content=error.message, error=error))
-        return await self._rest(TurnEvent(error=error))
+        return await self._rest(TurnEvent(error=error), Turn(error=error, usage=usage))
 
     async def cancel(self) -> TurnEvent:
         await self._keep_shown_text()
-        return await self._rest(TurnEvent(cancelled=TurnCancelled()))
+        return await self._rest(TurnEvent(cancelled=TurnCancelled()), Turn())
 
     async def _keep_shown_text(self) -> None:
         if text := paragraphs(shown_text(await turns.events_after(self.tx, self.turn.id, 0)).values()):
@@ -76,10 +85,10 @@ class Ending:
         message.turn_id = self.turn.id
         await chats.add_message(self.tx, self.turn.chat_id, message)
 
-    async def _rest(self, closing: TurnEvent) -> TurnEvent:
+    async def _rest(self, closing: TurnEvent, outcome: Turn) -> TurnEvent:
         state = states.TRANSITIONS[self.turn.state, closing.WhichOneof("event") or ""]
         await turns.add_events(self.tx, stamp(self.turn, [closing], self.last_sequence))
-        await turns.set_resting(self.tx, self.turn.id, state, closing)
+        await turns.set_resting(self.tx, self.turn.id, state, closing.sequence, outcome)
         if state in ("completed", "cancelled"):
             await turns.delete_checkpoint(self.tx, self.turn.id)
         return closing

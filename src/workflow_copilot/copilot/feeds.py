@@ -21,9 +21,9 @@ MAX_HELD_EVENTS = 128
 class _Reader:
     __slots__ = ("behind", "error", "events", "wake")
 
-    def __init__(self) -> None:
-        self.events: deque[TurnEvent] = deque()
-        self.behind = True
+    def __init__(self, started: TurnEvent | None) -> None:
+        self.events: deque[TurnEvent] = deque([started] if started else [])
+        self.behind = started is None
         self.error: ServiceError | None = None
         self.wake = asyncio.Event()
 
@@ -65,9 +65,14 @@ class Feeds:
         for turn_id in self._readers:
             self.interrupt(turn_id, error)
 
-    async def follow(self, organization: str, turn_id: str, after: int) -> AsyncIterator[TurnEvent]:
-        """Yield the events after a sequence number, until the stream has caught up and the turn is at rest."""
-        reader = _Reader()
+    async def follow(
+        self, organization: str, turn_id: str, after: int, started: TurnEvent | None = None
+    ) -> AsyncIterator[TurnEvent]:
+        """Yield the events after a sequence number, until the stream has caught up and the turn is at rest.
+
+        Whoever has just stored a turn's first event passes it as `started`, since the log holds no more.
+        """
+        reader = _Reader(started)
         reader.error = self._closed
         self._readers.setdefault(turn_id, set()).add(reader)
         try:

@@ -13,7 +13,7 @@ from workflow_copilot.copilot.feeds import Feeds
 from workflow_copilot.store import Database, Tx, chats, turns
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.turns import TurnRow
-from workflow_copilot.v1.turn_pb2 import TurnEvent
+from workflow_copilot.v1.turn_pb2 import TextDelta, TurnEvent
 
 MERGE_SECONDS = 0.06
 
@@ -69,7 +69,7 @@ class Journal:
 
     def _gather_text(self) -> None:
         if self._text:
-            self._waiting.append(TurnEvent(text_delta={"segment": self._segment, "text": "".join(self._text)}))
+            self._waiting.append(TurnEvent(text_delta=TextDelta(segment=self._segment, text="".join(self._text))))
             self._text.clear()
 
     def unwritten(self) -> list[tuple[str, TurnEvent]]:
@@ -156,7 +156,7 @@ class Scribe:
                         continue
                     if journal.committing:
                         self.schedule(journal, at_once=False)
-                    elif events := journal.unwritten():
+                    elif events := _unwritten(journal):
                         await journal.writing.acquire()
                         locks.callback(journal.writing.release)
                         batch[journal] = events
@@ -184,3 +184,12 @@ class Scribe:
                 self.schedule(journal, at_once=False)
             else:
                 journal.on_lost(Fenced())
+
+
+def _unwritten(journal: Journal) -> list[tuple[str, TurnEvent]]:
+    """One turn's fault must not stop the scribe of all."""
+    try:
+        return journal.unwritten()
+    except Exception as error:
+        journal.on_lost(error)
+        return []

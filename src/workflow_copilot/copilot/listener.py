@@ -6,14 +6,17 @@ from workflow_copilot import telemetry
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm import Listener
 from workflow_copilot.store.database import now_micros
-from workflow_copilot.v1.turn_pb2 import Progress, Stage, TextReset, TurnEvent
+from workflow_copilot.v1.turn_pb2 import Progress, Stage, TextReset, TurnEvent, Usage
 
 
-class RetryAnnouncer(Listener):
-    """For a call whose text the user does not see."""
+class TurnListener(Listener):
+    """Counts tokens and announces retries. It shows no text."""
 
     def __init__(self, turn: TurnContext) -> None:
         self._turn = turn
+
+    def used(self, usage: Usage) -> None:
+        self._turn.count_usage(usage)
 
     async def retrying(self, attempt: int, max_attempts: int, delay: float) -> None:
         message = f"The model call failed; trying again ({attempt} of {max_attempts})"
@@ -22,7 +25,7 @@ class RetryAnnouncer(Listener):
         self._turn.journal.emit(TurnEvent(progress=progress))
 
 
-class TextStreamer(RetryAnnouncer):
+class TextStreamer(TurnListener):
     def __init__(self, turn: TurnContext) -> None:
         super().__init__(turn)
         self._segment = turn.checkpoint.segment

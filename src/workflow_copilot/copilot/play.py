@@ -6,12 +6,13 @@ from workflow_copilot import telemetry
 from workflow_copilot.copilot import commands
 from workflow_copilot.copilot.agent import Agent
 from workflow_copilot.copilot.context import TurnContext
-from workflow_copilot.copilot.journal import Fenced
+from workflow_copilot.copilot.endings import Ending
+from workflow_copilot.copilot.journal import Fenced, Journal
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm import ModelFault
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.v1.turn_pb2 import ErrorCode, StreamError
+from workflow_copilot.v1.turn_pb2 import ErrorCode, StreamError, Usage
 
 MAX_CRASHES = 3
 """Takeovers in a row with no step between them. One more, and the turn itself is the suspect."""
@@ -22,21 +23,27 @@ _STORE_FAILURES = (ErrorReason.ERROR_REASON_DATABASE_UNAVAILABLE, ErrorReason.ER
 async def play(turn: TurnContext) -> None:
     """Raises only if no closing event can be written: Fenced, or the store's ServiceError."""
     try:
-        if turn.row.crashes > MAX_CRASHES:
-            message = "The service was interrupted again and again while working on this — please retry"
-            await turn.fail(StreamError(message=message, retryable=True, code=ErrorCode.ERROR_CODE_RUNNER_LOST))
-        elif commands.is_command(turn.checkpoint.request.message):
+        if commands.is_command(turn.checkpoint.request.message):
             await commands.run(turn)
-        elif turn.resources.model is None:
-            raise ModelFault(ErrorCode.ERROR_CODE_MODEL_AUTHENTICATION, "this replica has no model credentials")
         else:
-            await Agent(turn, turn.resources.model).run()
+            await Agent(turn).run()
     except ModelFault as fault:
         await turn.fail(_model_error(fault))
     except Exception as error:
         if isinstance(error, Fenced) or (isinstance(error, ServiceError) and error.reason in _STORE_FAILURES):
             raise
         await turn.fail(_internal_error())
+    finally:
+        await turn.bill_the_rest()
+
+
+async def give_up(journal: Journal) -> None:
+    """End a turn that has crashed too often. Its checkpoint is not read, since that may be what crashes."""
+    message = "The service was interrupted again and again while working on this — please retry"
+    error = StreamError(message=message, retryable=True, code=ErrorCode.ERROR_CODE_RUNNER_LOST)
+    await journal.close(lambda tx, chat, last: Ending(tx, journal.turn, chat.chat, last).fail(error, Usage()))
+    telemetry.TURNS.labels("failed").inc()
+    log.error("gave up on a turn", turn_id=journal.turn.id, crashes=journal.turn.crashes)
 
 
 def _model_error(fault: ModelFault) -> StreamError:

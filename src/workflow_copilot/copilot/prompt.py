@@ -67,6 +67,5 @@ async def opening(turn: TurnContext) -> str:
         parts.append(section("run", await runs.look(turn, run, debugging.overview)))
     if checkpoint.request.allow_test_run:
         parts.append(notice("tests_allowed"))
-    for text in (checkpoint.request.message, *checkpoint.guidance):
-        parts.append(section("request", await turn.without_secrets(text)))
+    parts += [section("request", text) for text in (checkpoint.request.message, *checkpoint.guidance)]
     return "\n\n".join(parts)

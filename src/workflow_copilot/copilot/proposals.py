@@ -22,6 +22,7 @@ ACCEPTED, REJECTED = ProposalState.PROPOSAL_STATE_ACCEPTED, ProposalState.PROPOS
 
 async def build(resources: Resources, turn: TurnRow, checkpoint: Checkpoint) -> Proposal:
     base, test = checkpoint.base, checkpoint.test_of_draft()
+    passed = test if test and not test.failure else None
     proposal = Proposal(
         proposal_id=new_id("prop"),
         state=ProposalState.PROPOSAL_STATE_PENDING,
@@ -36,8 +37,8 @@ async def build(resources: Resources, turn: TurnRow, checkpoint: Checkpoint) -> 
             Repair(rule=r.rule, message=r.message, guessed=r.guessed, line=r.line, block_label=r.block_label)
             for r in checkpoint.repairs
         ],
-        verification=Verification.VERIFICATION_TEST_PASSED if test else Verification.VERIFICATION_CHECKED,
-        test_run_id=test.run_id if test else "",
+        verification=Verification.VERIFICATION_TEST_PASSED if passed else Verification.VERIFICATION_CHECKED,
+        test_run_id=passed.run_id if passed else "",
     )
     limits = resources.settings.limits
     proposal.MergeFromString(await resources.workers.run(drafts.compare, base.yaml, checkpoint.draft, limits))
@@ -144,6 +145,8 @@ async def _merge(resources: Resources, caller: Caller, proposal_id: str) -> tupl
     proposal, base, latest = await resources.database.read(read)
     if proposal.state != ProposalState.PROPOSAL_STATE_PENDING or latest.version == base.version:
         return None
+    if latest.yaml == proposal.base_yaml:  # The editor has only saved what the proposal was made from.
+        return latest.version, proposal.workflow_yaml
     texts = base.yaml, proposal.workflow_yaml, latest.yaml
     merged, problem = await resources.workers.run(drafts.merge_checked, *texts, resources.settings.limits)
     if problem:

@@ -17,7 +17,7 @@ from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.copilot.endings import shown_text
 from workflow_copilot.copilot.feeds import Feeds
 from workflow_copilot.copilot.journal import Journal, Scribe
-from workflow_copilot.copilot.play import play
+from workflow_copilot.copilot.play import MAX_CRASHES, give_up, play
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, organizations, turns
@@ -39,6 +39,8 @@ class Start:
     organization: Organization
     last_sequence: int
     unfinished_segments: list[int] = field(default_factory=list)
+    started: TurnEvent | None = None
+    """The first event of a turn that was admitted just now."""
 
 
 @dataclass
@@ -113,6 +115,9 @@ class Runner:
             self.stop(turn.id, turn.epoch)
 
         try:
+            if turn.crashes > MAX_CRASHES:
+                last_sequence = await self._database.read(turns.last_sequence, turn)
+                return await give_up(Journal(self._scribe, turn, last_sequence, let_go))
             resumed = start is None
             start = start or await self._database.read(_load, turn)
             with telemetry.span("turn", {"turn.id": turn.id}, parent=start.checkpoint.request.trace):
@@ -165,7 +170,7 @@ class Runner:
         async def look(tx: Tx) -> tuple[dict[str, int], bool]:
             return await turns.epochs(tx, list(held)) if held else {}, await turns.any_lease_ended(tx)
 
-        epochs, orphans = await self._database.read(look)
+        epochs, orphans = await self._database.glance(look)
         for turn_id, epoch in held.items():
             if epochs.get(turn_id) != epoch:
                 self.stop(turn_id, epoch)

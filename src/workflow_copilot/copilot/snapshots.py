@@ -1,8 +1,13 @@
 """Chats and turns as they stand, for a client that has just arrived."""
 
+import contextlib
+
+from pydantic import ValidationError
+
 from workflow_copilot.caller import Caller
 from workflow_copilot.copilot import states
 from workflow_copilot.copilot.admission import require_same_workflow
+from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.copilot.endings import shown_text
 from workflow_copilot.store import Tx, chats, proposals, turns, workflows
 from workflow_copilot.store.database import timestamp
@@ -22,8 +27,11 @@ async def turn(tx: Tx, organization: str, turn_id: str) -> Turn:
         last_sequence=row.rest_sequence,
         create_time=timestamp(row.create_time),
     )
-    if row.error is not None:
-        snapshot.error.ParseFromString(row.error)
+    snapshot.MergeFromString(row.outcome or b"")
+    if row.state == "failed" and not row.events_expired:
+        with contextlib.suppress(ValidationError):  # A checkpoint that cannot be read may be why it failed.
+            checkpoint = Checkpoint.model_validate_json(await turns.load_checkpoint(tx, turn_id))
+            snapshot.draft_yaml = checkpoint.edited_yaml or ""
     if row.is_open:
         events = await turns.events_after(tx, turn_id, 0)
         snapshot.last_sequence = events[-1].sequence

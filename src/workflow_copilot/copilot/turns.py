@@ -33,7 +33,10 @@ class Turns:
     def watch(self, caller: Caller, turn_id: str, after: int) -> AsyncIterator[TurnEvent]:
         return self._feeds.follow(caller.org, turn_id, after)
 
-    async def send(self, caller: Caller, sent: SendMessageRequest, test_parameters: Json | None) -> TurnRow:
+    async def send(
+        self, caller: Caller, sent: SendMessageRequest, test_parameters: Json | None
+    ) -> AsyncIterator[TurnEvent]:
+        """Start a turn, and return its stream."""
         if self._resources.model is None and not commands.is_command(sent.message):
             message = (
                 "This service has no model credentials. Set ANTHROPIC_API_KEY where it runs, or choose "
@@ -56,15 +59,20 @@ class Turns:
         )
         telemetry.log_content("user message", request.message)
 
+        started = None
+
         async def begin() -> TurnRow:
+            nonlocal started
             with self.runner.slot():
                 lease_ms = self.runner.lease_ms
                 turn, start = await self._database.write(admission.send, caller, sent, request, request_hash, lease_ms)
                 if start:
                     self.runner.launch(turn, start)
+                    started = start.started
                 return turn
 
-        return await _see_through(begin())
+        turn = await _see_through(begin())
+        return self._feeds.follow(caller.org, turn.id, 0, started)
 
     async def retry(self, caller: Caller, turn_id: str, expected_sequence: int) -> TurnRow:
         return await _see_through(self._go_on(admission.retry, caller, turn_id, expected_sequence))

@@ -5,7 +5,7 @@ import importlib.util
 import json
 import os
 import random
-from typing import Any
+from typing import Any, cast
 
 import anthropic
 import httpx2
@@ -13,7 +13,7 @@ from opentelemetry.trace import SpanKind
 
 from workflow_copilot import telemetry
 from workflow_copilot.llm.faults import ModelFault, classify
-from workflow_copilot.llm.model import Listener, Model, ModelReply, ModelRequest
+from workflow_copilot.llm.model import Json, Listener, Model, ModelReply, ModelRequest
 from workflow_copilot.llm.stream import ReplyBuilder
 from workflow_copilot.settings import Settings, SettingsError
 from workflow_copilot.v1.turn_pb2 import ErrorCode, Usage
@@ -28,16 +28,15 @@ CACHED = {"type": "ephemeral"}
 def connect_model(settings: Settings) -> Model | None:
     """The configured model, or None if there are no credentials for it."""
     client = _client(settings)
-    return client and Claude(client, settings.model_stall_seconds, settings.model_backoff_seconds)
+    return Claude(client, settings.model_stall_seconds, settings.model_backoff_seconds) if client else None
 
 
 def _client(settings: Settings) -> Client | None:
     provider = settings.provider
     if provider == "anthropic" and not (os.environ.get("ANTHROPIC_API_KEY") or os.environ.get("ANTHROPIC_AUTH_TOKEN")):
         return None
-    if (needed := {"bedrock": "botocore", "vertex": "google.auth"}.get(provider)) and not importlib.util.find_spec(
-        needed
-    ):
+    needed = {"bedrock": "botocore", "vertex": "google.auth"}.get(provider)
+    if needed and not importlib.util.find_spec(needed):
         raise SettingsError(f"--provider {provider} needs the package's [{provider}] extra")
     kind = {
         "anthropic": anthropic.AsyncAnthropic,
@@ -91,32 +90,35 @@ class Claude:
         attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": request.model}
         with telemetry.span(f"chat {request.model}", attributes, kind=SpanKind.CLIENT) as span:
             telemetry.log_content("model request", request.messages[-1])
-            reply = await self._stream(request, listener)
+            builder = ReplyBuilder(listener)
+            try:
+                await self._stream(request, builder)
+                reply = builder.finish()
+            finally:
+                span.set_attribute("gen_ai.usage.input_tokens", builder.usage.input_tokens)
+                span.set_attribute("gen_ai.usage.output_tokens", builder.usage.output_tokens)
+                _count_tokens(builder.usage)
+                listener.used(builder.usage)
             telemetry.log_content("model reply", reply.content)
-            span.set_attribute("gen_ai.usage.input_tokens", reply.usage.input_tokens)
-            span.set_attribute("gen_ai.usage.output_tokens", reply.usage.output_tokens)
-            _count_tokens(reply.usage)
             return reply
 
-    async def _stream(self, request: ModelRequest, listener: Listener) -> ModelReply:
-        builder = ReplyBuilder(listener)
+    async def _stream(self, request: ModelRequest, builder: ReplyBuilder) -> None:
         clock = asyncio.get_running_loop().time
         heard = clock()
         body = request_body(request, on_cloud=not isinstance(self._client, anthropic.AsyncAnthropic))
         try:
             async with (
                 asyncio.timeout(self._stall_seconds) as stall,
-                await self._client.messages.create(stream=True, **body) as events,
+                self._client.messages.with_streaming_response.create(stream=True, **body) as response,
             ):
-                async for event in events:
-                    builder.add(event)
+                async for event in await response.parse(to=anthropic.AsyncStream[object]):
+                    builder.add(cast(Json, event))
                     # Moving the timer at every delta would cost as much as the delta.
                     if (now := clock()) - heard > self._stall_seconds / 20 and not stall.expired():
                         heard = now
                         stall.reschedule(now + self._stall_seconds)
         except (json.JSONDecodeError, UnicodeDecodeError):
             raise ModelFault(ErrorCode.ERROR_CODE_CONNECTION_LOST, "the stream held a broken event") from None
-        return builder.finish()
 
     async def close(self) -> None:
         await self._client.close()
@@ -138,6 +140,8 @@ def request_body(request: ModelRequest, on_cloud: bool = False) -> dict[str, Any
             body["cache_control"] = CACHED
     if request.effort != "none":
         body["output_config"] = {"effort": request.effort}
+        # By default thinking streams nothing, and a long think would look like a stall.
+        body["thinking"] = {"type": "adaptive", "display": "summarized"}
     if request.output_schema:
         body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": request.output_schema}
     return body

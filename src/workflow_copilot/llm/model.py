@@ -42,6 +42,9 @@ class Listener:
     def text(self, text: str) -> None:
         pass
 
+    def used(self, usage: Usage) -> None:
+        """A try has ended, perhaps badly: one that broke or was cancelled costs tokens too."""
+
     async def retrying(self, attempt: int, max_attempts: int, delay: float) -> None:
         """The call starts over in `delay` seconds, and the text so far is void."""
 

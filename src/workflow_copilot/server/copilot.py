@@ -37,8 +37,7 @@ class CopilotService:
         self._check_texts(request)
         parameters = fields.workflow_text("test_parameters_json", request.test_parameters_json, self._settings)
         test_parameters = fields.json_object("test_parameters_json", parameters) if parameters else None
-        turn = await self._turns.send(caller, request, test_parameters)
-        return self._turns.watch(caller, turn.id, 0)
+        return await self._turns.send(caller, request, test_parameters)
 
     async def WatchTurn(self, request: pb.WatchTurnRequest, caller: Caller) -> AsyncIterator[TurnEvent]:
         return self._turns.watch(caller, fields.required("turn_id", request.turn_id), request.after_sequence)

@@ -1,11 +1,11 @@
 """Checks of request fields that several servicers share."""
 
-import json
 from typing import Any
 
 from google.protobuf.message import Message
 
 from workflow_copilot.errors import invalid, too_large
+from workflow_copilot.json_input import parse_object
 from workflow_copilot.settings import Settings
 
 MAX_NAME_CHARS = 200
@@ -46,12 +46,6 @@ def workflow_text(field: str, value: str, settings: Settings) -> str:
 
 def json_object(field: str, text: str) -> dict[str, Any]:
     try:
-        value = json.loads(text)
-        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-    except json.JSONDecodeError as error:
-        raise invalid(field, f"is not JSON: {error}") from None
-    except (ValueError, RecursionError):
-        raise invalid(field, "is nested too deeply, or holds a number or character that JSON cannot") from None
-    if not isinstance(value, dict):
-        raise invalid(field, "must be a JSON object")
-    return value
+        return parse_object(text)
+    except ValueError as problem:
+        raise invalid(field, str(problem)) from None

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from grpc_health.v1 import health
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 
-from workflow_copilot.errors import ServiceError
 from workflow_copilot.store import Database
 
 PROBE_SECONDS = 1
@@ -36,7 +35,7 @@ class Health:
             try:
                 async with asyncio.timeout(PROBE_TIMEOUT_SECONDS):
                     await self._database.read(lambda tx: tx.one("SELECT 1"))
-            except (ServiceError, TimeoutError):
+            except Exception:
                 await self.set_ready(False)
             else:
                 await self.set_ready(True)

@@ -14,7 +14,8 @@ V1 = "grpc.reflection.v1.ServerReflection"
 
 
 def handlers(service_names: Iterable[str]) -> list[grpc.GenericRpcHandler]:
-    servicer = reflection.aio.ReflectionServicer([*service_names, reflection.SERVICE_NAME])
+    # Any, because the stubs give its method the type of a coroutine.
+    servicer: Any = reflection.aio.ReflectionServicer([*service_names, reflection.SERVICE_NAME])
     described = FileDescriptorSet.FromString(files("workflow_copilot.v1").joinpath("descriptors.binpb").read_bytes())
     with_comments = {file.name: file.SerializeToString() for file in described.file}
 

@@ -74,7 +74,7 @@ class Gate:
             telemetry.bind_log_ids(request_id=request_id)
             try:
                 self._shed()
-                caller = await self._resources.database.read(auth.identify, self._resources.settings, metadata)
+                caller = await self._resources.database.glance(auth.identify, self._resources.settings, metadata)
                 telemetry.bind_log_ids(organization=caller.org)
                 auth.authorize(caller.scope, service.name, method.name)
                 yield caller

@@ -3,7 +3,6 @@
 from datetime import timedelta
 
 import grpc
-from google.protobuf.any_pb2 import Any
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
@@ -46,14 +45,10 @@ def to_status(error: Exception) -> grpc.Status:
         error = ServiceError(ErrorReason.ERROR_REASON_INTERNAL, message, reference=reference)
     reason = ErrorReason.Name(error.reason).removeprefix("ERROR_REASON_")
     metadata = {key: _fit(value, 400) for key, value in error.metadata.items()}
-    details = [error_details_pb2.ErrorInfo(reason=reason, domain=DOMAIN, metadata=metadata)]
-    if error.retry_after is not None:
-        details.append(error_details_pb2.RetryInfo(retry_delay=timedelta(seconds=error.retry_after)))
     status = status_pb2.Status(code=CODES[reason].value[0], message=_fit(error.message, 1000))
-    for detail in details:
-        packed = Any()
-        packed.Pack(detail)
-        status.details.append(packed)
+    status.details.add().Pack(error_details_pb2.ErrorInfo(reason=reason, domain=DOMAIN, metadata=metadata))
+    if error.retry_after is not None:
+        status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay=timedelta(seconds=error.retry_after)))
     return rpc_status.to_status(status)
 
 

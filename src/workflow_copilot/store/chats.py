@@ -120,6 +120,16 @@ async def last_messages(tx: Tx, chat_id: str, count: int) -> dict[int, ChatMessa
     return {row["position"]: ChatMessage.FromString(row["body"]) for row in reversed(rows)}
 
 
+async def replace_content(tx: Tx, chat_id: str, old: str, new: str) -> None:
+    """In whichever of the latest messages say just `old`."""
+    for position, message in (await last_messages(tx, chat_id, 3)).items():
+        if message.content == old:
+            message.content = new
+            body = message.SerializeToString()
+            sql = "UPDATE messages SET size = $3, body = $4 WHERE chat_id = $1 AND position = $2"
+            await tx.run(sql, chat_id, position, len(body), body)
+
+
 async def delete_message(tx: Tx, chat_id: str, position: int) -> None:
     await tx.run("DELETE FROM messages WHERE chat_id = $1 AND position = $2", chat_id, position)
 

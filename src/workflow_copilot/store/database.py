@@ -55,6 +55,9 @@ class Database(Protocol):
     async def read(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `query` on one snapshot."""
 
+    async def glance(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
+        """A cheaper `read`, for a short query whose statements need not see the same snapshot."""
+
     async def write(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `query` atomically, and return once its changes are on disk."""
 

@@ -30,6 +30,7 @@ class Organization(BaseModel):
 
     name: str = Field(exclude=True)
     model: str | None = None
+    effort: str | None = None
     extra_rules: str | None = None
     activity_status: bool = True
     max_concurrent_turns: int | None = None
@@ -112,7 +113,7 @@ async def find_by_key(tx: Tx, key: str) -> tuple[Organization, Scope] | None:
            WHERE hash = $1 AND revoke_time IS NULL""",
         _hash(key),
     )
-    return row and (_parse(row["organization"], row["settings"]), row["scope"])
+    return (_parse(row["organization"], row["settings"]), row["scope"]) if row else None
 
 
 async def spend_tokens(tx: Tx, organization: str, tokens: int) -> None:

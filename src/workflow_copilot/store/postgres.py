@@ -5,7 +5,7 @@ import contextlib
 import functools
 import re
 import secrets
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from typing import Any, Concatenate, Self
 
 import asyncpg
@@ -47,6 +47,7 @@ class _Transaction:
     def __init__(self, connection: Any, sender: str) -> None:
         self._connection = connection
         self._sender = sender
+        self._announced: set[str] = set()
 
     async def all(self, sql: str, *values: object) -> Sequence[Row]:
         rows: list[Row] = await self._connection.fetch(_translate(sql), *values)
@@ -66,9 +67,15 @@ class _Transaction:
         await self.run("SELECT pg_advisory_xact_lock($1)", SCHEMA_LOCK)
 
     async def announce(self, turn_ids: Sequence[str]) -> None:
+        self._announced.update(turn_ids)
+
+    async def commit(self) -> None:
+        """The hints share its round trip. Their text is safe in SQL, since `new_id` made it."""
+        turn_ids, statements = list(self._announced), []
         for at in range(0, len(turn_ids), HINTS_PER_NOTIFICATION):
             payload = " ".join([self._sender, *turn_ids[at : at + HINTS_PER_NOTIFICATION]])
-            await self.run("SELECT pg_notify($1, $2)", CHANNEL, payload)
+            statements.append(f"NOTIFY {CHANNEL}, '{payload}'")
+        await self._connection.execute("; ".join([*statements, "COMMIT"]))
 
 
 async def _keep_session(_connection: object) -> None:
@@ -104,10 +111,13 @@ class Postgres:
     async def read(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", lambda tx: query(tx, *args, **kwargs))
 
+    async def glance(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._run(None, lambda tx: query(tx, *args, **kwargs))
+
     async def write(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._run("BEGIN ISOLATION LEVEL READ COMMITTED", lambda tx: query(tx, *args, **kwargs))
 
-    async def _run(self, begin: str, query: Callable[[Tx], Awaitable[T]]) -> T:
+    async def _run(self, begin: str | None, query: Callable[[Tx], Awaitable[T]]) -> T:
         try:
             async with asyncio.timeout(TRANSACTION_SECONDS):
                 for _ in range(TRIES - 1):
@@ -123,14 +133,28 @@ class Postgres:
             log.warning("database unavailable", error=f"{type(error).__name__}: {error}")
             raise unavailable() from error
 
-    async def _transact(self, begin: str, query: Callable[[Tx], Awaitable[T]]) -> T:
-        async with self._pool.acquire() as connection:
+    @contextlib.asynccontextmanager
+    async def _connection(self) -> AsyncIterator[Any]:
+        try:
+            connection = await self._pool.acquire()
+        except asyncpg.PostgresError as error:  # Such as a changed password, or a database that is closed for now.
+            raise ConnectionRefusedError(str(error)) from error
+        try:
+            yield connection
+        finally:
+            await self._pool.release(connection)
+
+    async def _transact(self, begin: str | None, query: Callable[[Tx], Awaitable[T]]) -> T:
+        async with self._connection() as connection:
+            tx = _Transaction(connection, self._name)
             try:
-                # BEGIN waits for no lock, so a server that is slow to answer it is frozen or gone.
+                # Neither BEGIN nor a glance waits for a row's lock, so a server that is slow to answer is frozen or gone.
                 async with asyncio.timeout(CONNECT_SECONDS):
+                    if begin is None:
+                        return await query(tx)
                     await connection.execute(begin)
-                result = await query(_Transaction(connection, self._name))
-                await connection.execute("COMMIT")
+                result = await query(tx)
+                await tx.commit()
                 return result
             except (asyncio.CancelledError, *_OUTAGES):
                 # Hanging up rolls back without waiting for a server that may never answer.
@@ -138,7 +162,8 @@ class Postgres:
                     connection.terminate()
                 raise
             except Exception:
-                await connection.execute("ROLLBACK")
+                if connection.is_in_transaction():
+                    await connection.execute("ROLLBACK")
                 raise
 
     async def listen(self, on_hint: Callable[[str], None]) -> None:

@@ -24,7 +24,7 @@ async def get(tx: Tx, organization: str, proposal_id: str) -> Proposal:
 
 async def pending(tx: Tx, chat_id: str) -> Proposal | None:
     row = await tx.one("SELECT * FROM proposals WHERE chat_id = $1 AND state = 'pending'", chat_id)
-    return row and _proposal(row)
+    return _proposal(row) if row else None
 
 
 async def states(tx: Tx, proposal_ids: list[str]) -> dict[str, str]:

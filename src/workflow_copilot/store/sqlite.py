@@ -83,6 +83,8 @@ class Sqlite:
         finally:
             self._reader.raw.rollback()
 
+    glance = read
+
     async def write(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._queue.append((lambda tx: query(tx, *args, **kwargs), done))

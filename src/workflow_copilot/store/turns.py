@@ -7,7 +7,7 @@ from typing import Literal
 
 from workflow_copilot.errors import not_found
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros
-from workflow_copilot.v1.turn_pb2 import TurnEvent
+from workflow_copilot.v1.turn_pb2 import Turn, TurnEvent
 
 State = Literal["running", "paused", "completed", "failed", "cancelled"]
 
@@ -25,9 +25,9 @@ class TurnRow:
     epoch: int
     crashes: int
     create_time: int
-    end_time: int | None
+    retain_from: int | None
     rest_sequence: int
-    error: bytes | None
+    outcome: bytes | None
 
     @property
     def is_open(self) -> bool:
@@ -35,7 +35,7 @@ class TurnRow:
 
     @property
     def events_expired(self) -> bool:
-        return not self.is_open and self.end_time is None
+        return not self.is_open and self.retain_from is None
 
 
 _COLUMNS = [field.name for field in dataclasses.fields(TurnRow)]
@@ -69,7 +69,7 @@ async def get(tx: Tx, organization: str, turn_id: str, *, lock: bool = False) ->
 
 async def find_by_request(tx: Tx, organization: str, request_id: str) -> TurnRow | None:
     row = await tx.one("SELECT * FROM turns WHERE organization = $1 AND request_id = $2", organization, request_id)
-    return row and _turn(row)
+    return _turn(row) if row else None
 
 
 async def count_running(tx: Tx, organization: str) -> int:
@@ -82,17 +82,20 @@ async def count_running(tx: Tx, organization: str) -> int:
 async def set_running(tx: Tx, turn_id: str, base_proposal_id: str, lease_ms: int) -> TurnRow:
     row = await tx.one(
         """UPDATE turns SET state = 'running', epoch = epoch + 1, lease_until = {now} + $3, crashes = 0,
-                            base_proposal_id = $2, end_time = NULL, error = NULL WHERE id = $1 RETURNING *""",
+                            base_proposal_id = $2, retain_from = NULL, outcome = NULL WHERE id = $1 RETURNING *""",
         *(turn_id, base_proposal_id, lease_ms),
     )
     return _turn(row)
 
 
-async def set_resting(tx: Tx, turn_id: str, state: State, closing: TurnEvent) -> None:
-    error = closing.error.SerializeToString() if closing.HasField("error") else None
+async def set_resting(tx: Tx, turn_id: str, state: State, sequence: int, outcome: Turn) -> None:
+    ended = None if state == "paused" else now_micros()
+    if ended:
+        outcome.end_time.FromMicroseconds(ended)
     await tx.run(
-        "UPDATE turns SET state = $2, epoch = epoch + 1, rest_sequence = $3, end_time = $4, error = $5 WHERE id = $1",
-        *(turn_id, state, closing.sequence, None if state == "paused" else now_micros(), error),
+        """UPDATE turns SET state = $2, epoch = epoch + 1, rest_sequence = $3, retain_from = $4, outcome = $5
+           WHERE id = $1""",
+        *(turn_id, state, sequence, ended, outcome.SerializeToString()),
     )
 
 
@@ -168,7 +171,7 @@ async def add_events(tx: Tx, events: Sequence[tuple[str, TurnEvent]]) -> None:
         "INSERT INTO events (turn_id, sequence, organization, body) VALUES ($1, $2, $3, $4)",
         [(event.turn_id, event.sequence, organization, event.SerializeToString()) for organization, event in events],
     )
-    await tx.announce(list({event.turn_id for _, event in events}))
+    await tx.announce([event.turn_id for _, event in events if event.sequence > 1])  # Nobody waits for a first event.
 
 
 async def events_after(tx: Tx, turn_id: str, sequence: int, limit: int = 2**31) -> list[TurnEvent]:
@@ -186,8 +189,8 @@ async def last_sequence(tx: Tx, turn: TurnRow) -> int:
 async def expire_events(tx: Tx, ended_before: int, limit: int) -> int:
     """Drop the whole log and the checkpoint of some turns that ended long ago."""
     rows = await tx.all(
-        """UPDATE turns SET end_time = NULL
-           WHERE id IN (SELECT id FROM turns WHERE end_time < $1 LIMIT $2 {skip_locked}) RETURNING id""",
+        """UPDATE turns SET retain_from = NULL
+           WHERE id IN (SELECT id FROM turns WHERE retain_from < $1 LIMIT $2 {skip_locked}) RETURNING id""",
         *(ended_before, limit),
     )
     turn_ids = [row["id"] for row in rows]

@@ -47,12 +47,12 @@ async def find_by_external_id(tx: Tx, organization: str, external_id: str) -> st
     row = await tx.one(
         "SELECT id FROM workflows WHERE organization = $1 AND external_id = $2", organization, external_id
     )
-    return row and row["id"]
+    return row["id"] if row else None
 
 
 async def find_by_skyvern_id(tx: Tx, organization: str, skyvern_id: str) -> str | None:
     row = await tx.one("SELECT id FROM workflows WHERE organization = $1 AND skyvern_id = $2", organization, skyvern_id)
-    return row and row["id"]
+    return row["id"] if row else None
 
 
 async def create(tx: Tx, organization: str, yaml: str, origin: Workflow, external_id: str = "") -> Workflow:
@@ -67,7 +67,11 @@ async def create(tx: Tx, organization: str, yaml: str, origin: Workflow, externa
            VALUES ($1, $2, $3, 1, $4, $4)""",
         *(workflow_id, organization, external_id or None, now),
     )
-    return await _insert_version(tx, organization, workflow_id, 1, yaml, origin, now)
+    workflow = await _insert_version(tx, organization, workflow_id, 1, yaml, origin, now)
+    workflow.MergeFrom(
+        Workflow(workflow_id=workflow_id, version=1, external_id=external_id, yaml=yaml, create_time=timestamp(now))
+    )
+    return workflow
 
 
 async def add_version(
@@ -80,7 +84,8 @@ async def add_version(
         return latest
     now = now_micros()
     await tx.run("UPDATE workflows SET version = version + 1, update_time = $2 WHERE id = $1", workflow_id, now)
-    return await _insert_version(tx, organization, workflow_id, base_version + 1, yaml, origin, now)
+    await _insert_version(tx, organization, workflow_id, base_version + 1, yaml, origin, now)
+    return await get(tx, organization, workflow_id)
 
 
 async def require_latest(tx: Tx, organization: str, workflow_id: str, base_version: int) -> None:
@@ -99,13 +104,14 @@ def moved_on(workflow_id: str, base: int, latest: int, merge_problem: str = "") 
 async def _insert_version(
     tx: Tx, organization: str, workflow_id: str, version: int, yaml: str, origin: Workflow, now: int
 ) -> Workflow:
+    """Returns `origin` with its time."""
     stamped = Workflow(update_time=timestamp(now))
     stamped.MergeFrom(origin)
     await tx.run(
         "INSERT INTO workflow_versions (workflow_id, version, organization, origin, yaml) VALUES ($1, $2, $3, $4, $5)",
         *(workflow_id, version, organization, stamped.SerializeToString(), yaml.encode()),
     )
-    return await get(tx, organization, workflow_id, version)
+    return stamped
 
 
 async def set_skyvern_link(tx: Tx, organization: str, workflow_id: str, link: SkyvernLink) -> None:

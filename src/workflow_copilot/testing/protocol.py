@@ -35,6 +35,8 @@ def refusal(request: Json) -> str | None:
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
         if not blocks or any(block["type"] == "text" and not block["text"].strip() for block in blocks):
             return "a message or a text block is empty"
+        if blocks[-1]["type"].endswith("thinking"):
+            return "a message ends in a thinking block"
         leading = blocks[: len(unanswered)]
         results = [block for block in blocks if block["type"] == "tool_result"]
         if {block["tool_use_id"] for block in results} != unanswered or results != leading:

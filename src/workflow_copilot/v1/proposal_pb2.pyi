@@ -54,6 +54,26 @@ PROPOSAL_STATE_SUPERSEDED: ProposalState.ValueType  # 4
 """A later turn of the chat replaced it or took it back."""
 Global___ProposalState: _TypeAlias = ProposalState  # noqa: Y015
 
+class _RiskKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RiskKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RiskKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RISK_KIND_UNSPECIFIED: _RiskKind.ValueType  # 0
+    """Never sent."""
+    RISK_KIND_SECRET_TO_NEW_HOST: _RiskKind.ValueType  # 1
+    """It would send a credential or secret to a host that the workflow did not use before."""
+
+class RiskKind(_RiskKind, metaclass=_RiskKindEnumTypeWrapper):
+    """What sort of risk a proposal carries."""
+
+RISK_KIND_UNSPECIFIED: RiskKind.ValueType  # 0
+"""Never sent."""
+RISK_KIND_SECRET_TO_NEW_HOST: RiskKind.ValueType  # 1
+"""It would send a credential or secret to a host that the workflow did not use before."""
+Global___RiskKind: _TypeAlias = RiskKind  # noqa: Y015
+
 class _Verification:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -234,29 +254,33 @@ Global___Proposal: _TypeAlias = Proposal  # noqa: Y015
 
 @_typing.final
 class Risk(_message.Message):
-    """A proposal would send a credential or secret to a host that the workflow did not use before."""
+    """Something in a proposal that a person should look at before it is accepted."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     MESSAGE_FIELD_NUMBER: _builtins.int
     BLOCK_LABEL_FIELD_NUMBER: _builtins.int
     HOST_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
     message: _builtins.str
     """The warning, for people."""
     block_label: _builtins.str
-    """The block that would send it; empty for a workflow setting."""
+    """The block that it is about; empty for a workflow setting."""
     host: _builtins.str
-    """The new host, or the template that stands for it."""
+    """For SECRET_TO_NEW_HOST, the host, or the template that stands for it."""
+    kind: Global___RiskKind.ValueType
+    """What sort of risk it is."""
     def __init__(
         self,
         *,
         message: _builtins.str = ...,
         block_label: _builtins.str = ...,
         host: _builtins.str = ...,
+        kind: Global___RiskKind.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_label", b"block_label", "host", b"host", "message", b"message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_label", b"block_label", "host", b"host", "kind", b"kind", "message", b"message"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -269,6 +269,11 @@ class Turn(_message.Message):
     USER_ACTION_REQUIRED_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
+    RESPONSE_TYPE_FIELD_NUMBER: _builtins.int
+    PROPOSAL_ID_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    DRAFT_YAML_FIELD_NUMBER: _builtins.int
     turn_id: _builtins.str
     """Unique."""
     chat_id: _builtins.str
@@ -277,6 +282,12 @@ class Turn(_message.Message):
     """Where it stands."""
     last_sequence: _builtins.int
     """Its latest event. Pass it to WatchTurn as after_sequence to go on from this snapshot."""
+    response_type: Global___ResponseType.ValueType
+    """For COMPLETED, how."""
+    proposal_id: _builtins.str
+    """For COMPLETED, the proposal that it made, if any."""
+    draft_yaml: _builtins.str
+    """For FAILED, the draft with its edits so far, if it made any. It expires with the turn's events."""
     @_builtins.property
     def text(self) -> _containers.RepeatedCompositeFieldContainer[Global___TextDelta]:
         """While it is running or paused, the text shown so far. After that the text is in the history."""
@@ -293,6 +304,14 @@ class Turn(_message.Message):
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When the user's message was stored."""
 
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp:
+        """When it was completed, failed or was cancelled."""
+
+    @_builtins.property
+    def usage(self) -> Global___Usage:
+        """For PAUSED, COMPLETED and FAILED, what it has used."""
+
     def __init__(
         self,
         *,
@@ -304,10 +323,15 @@ class Turn(_message.Message):
         user_action_required: Global___UserActionRequired | None = ...,
         error: Global___StreamError | None = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
+        response_type: Global___ResponseType.ValueType = ...,
+        proposal_id: _builtins.str = ...,
+        usage: Global___Usage | None = ...,
+        draft_yaml: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "error", b"error", "user_action_required", b"user_action_required"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time", "error", b"error", "usage", b"usage", "user_action_required", b"user_action_required"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "create_time", b"create_time", "error", b"error", "last_sequence", b"last_sequence", "state", b"state", "text", b"text", "turn_id", b"turn_id", "user_action_required", b"user_action_required"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "create_time", b"create_time", "draft_yaml", b"draft_yaml", "end_time", b"end_time", "error", b"error", "last_sequence", b"last_sequence", "proposal_id", b"proposal_id", "response_type", b"response_type", "state", b"state", "text", b"text", "turn_id", b"turn_id", "usage", b"usage", "user_action_required", b"user_action_required"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -628,10 +652,15 @@ class TurnCompleted(_message.Message):
     PROPOSAL_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
     USAGE_FIELD_NUMBER: _builtins.int
+    DRAFT_YAML_FIELD_NUMBER: _builtins.int
     message: _builtins.str
     """The whole reply, as the history holds it. It replaces the streamed text."""
     response_type: Global___ResponseType.ValueType
     """From what happened, not from what the model says."""
+    draft_yaml: _builtins.str
+    """For a QUESTION that came after edits, the draft with them. It is not proposed and may have
+    errors. Send it as the next message's workflow_yaml to go on from it.
+    """
     @_builtins.property
     def proposal(self) -> _proposal_pb2.Proposal:
         """For PROPOSAL. Under auto-accept its state may be ACCEPTED already."""
@@ -652,10 +681,11 @@ class TurnCompleted(_message.Message):
         proposal: _proposal_pb2.Proposal | None = ...,
         options: _abc.Iterable[_builtins.str] | None = ...,
         usage: Global___Usage | None = ...,
+        draft_yaml: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["proposal", b"proposal", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "options", b"options", "proposal", b"proposal", "response_type", b"response_type", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["draft_yaml", b"draft_yaml", "message", b"message", "options", b"options", "proposal", b"proposal", "response_type", b"response_type", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -10,7 +10,7 @@ from workflow_copilot import telemetry
 from workflow_copilot.copilot import prompt
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.copilot.tools.base import Answer, Tool
-from workflow_copilot.copilot.tools.editing import EditWorkflow, ReplaceWorkflow
+from workflow_copilot.copilot.tools.editing import EditWorkflow, ReplaceText, ReplaceWorkflow
 from workflow_copilot.copilot.tools.reading import Describe, DryRun, ReadBlocks, ReadLines, SearchWorkflow
 from workflow_copilot.copilot.tools.runs import ListCredentials, ReadRun, SearchPage
 from workflow_copilot.copilot.tools.talking import AskUser, KeepNotes
@@ -22,6 +22,7 @@ from workflow_copilot.v1.turn_pb2 import ToolCall, ToolResult, TurnEvent
 _ALL: list[type[Tool]] = [
     EditWorkflow,
     ReplaceWorkflow,
+    ReplaceText,
     AskUser,
     ReadBlocks,
     ReadLines,
@@ -74,7 +75,7 @@ async def answer(turn: TurnContext, call: Json) -> None:
         result = Answer(parsed, parsed, ok=False)
         if name in TOOLS and TOOLS[name].changes_draft:
             turn.checkpoint.record_failure(parsed)
-    content = await turn.without_secrets(result.content)
+    content = result.content if result.masked else await turn.without_secrets(result.content)
     turn.checkpoint.tell({"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": not result.ok})
     done = ToolResult(call_id=call_id, name=name, summary=one_line(result.summary, SUMMARY_CHARS), ok=result.ok)
     turn.journal.emit(TurnEvent(tool_result=done))

@@ -16,6 +16,8 @@ class Answer:
     summary: str
     """A line for people."""
     ok: bool = True
+    masked: bool = False
+    """It was made from the masked draft, so it needs no redaction, which could garble it."""
 
 
 class Tool(BaseModel):

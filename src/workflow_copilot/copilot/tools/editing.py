@@ -36,7 +36,21 @@ class ReplaceWorkflow(Tool):
         return "Write the whole workflow"
 
     async def run(self, turn: TurnContext) -> Answer:
-        return await _change(turn, turn.work(drafts.replace, self.yaml, turn.settings.limits))
+        return await _change(turn, turn.work(drafts.replace, self.yaml, turn.settings.limits), rewrite=True)
+
+
+class ReplaceText(Tool):
+    name = "replace_text"
+    changes_draft = True
+
+    old: str = Field(min_length=1)
+    new: str
+
+    def summary(self) -> str:
+        return "Mend the text"
+
+    async def run(self, turn: TurnContext) -> Answer:
+        return await _change(turn, turn.work(drafts.replace_part, self.old, self.new, turn.settings.limits))
 
 
 def _describe(edit: dict[str, Any]) -> str:
@@ -47,17 +61,20 @@ def _describe(edit: dict[str, Any]) -> str:
     return f"{str(edit.get('op', 'edit')).replace('_', ' ')} {target}"
 
 
-async def _change(turn: TurnContext, change: Awaitable[Repaired]) -> Answer:
+async def _change(turn: TurnContext, change: Awaitable[Repaired], rewrite: bool = False) -> Answer:
     checkpoint = turn.checkpoint
     try:
         result = await change
-    except (EditError, MaskError) as refusal:
+    except (EditError, MaskError, drafts.NoSingleMatch) as refusal:
         return _refuse(turn, str(refusal))
     if len(result.text.encode()) > turn.settings.max_workflow_bytes:
         return _refuse(turn, f"the workflow would pass the limit of {turn.settings.max_workflow_bytes:,} bytes")
 
     errors_before = len(await turn.own_errors())
     unchanged = result.text == checkpoint.draft
+    changed = "" if rewrite or unchanged else await turn.work(drafts.what_changed, result.text)
+    if rewrite and not unchanged:  # Earlier repairs were made to a text that is gone.
+        checkpoint.repairs.clear()
     turn.adopt(result)
     own = await turn.own_errors()
     if own and len(own) >= errors_before:
@@ -69,13 +86,15 @@ async def _change(turn: TurnContext, change: Awaitable[Repaired]) -> Answer:
     warnings = [d for d in result.diagnostics if d.severity is Severity.WARNING and (d.rule, d.message) not in known]
     mine = set(own)
     parts = {
+        "Changes": changed,
         "Repaired for you": drafts.repair_listing(result.repairs),
         "Errors of your making, which you must mend": drafts.listing(own),
         "Errors from before this turn": drafts.listing([error for error in result.errors if error not in mine]),
         "New warnings": drafts.listing(warnings),
     }
     lead = "The draft is the same as before." if unchanged else "Applied."
-    details = [f"{title}:\n{text}" for title, text in parts.items() if text] or ["The draft has no errors."]
+    details = [f"{title}:\n{text}" for title, text in parts.items() if text]
+    details += [] if result.errors else ["The draft has no errors."]
     summary = f"{plural(len(own), 'error')}: {own[0].message}" if own else "Applied and checked"
     return Answer("\n".join([lead, *details]), summary, ok=not own)
 

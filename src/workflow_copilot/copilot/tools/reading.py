@@ -19,7 +19,7 @@ MAX_HITS = 40
 
 def _found(name: str, text: str) -> Answer:
     more = "\nThat was cut short: ask for less at a time." if len(text) > MAX_CHARS else ""
-    return Answer(section(name, clip(text, MAX_CHARS)) + more, "Done")
+    return Answer(section(name, clip(text, MAX_CHARS)) + more, "Done", masked=True)
 
 
 class ReadBlocks(Tool):
@@ -68,7 +68,7 @@ class Describe(Tool):
         return f"Look up {self.type}"
 
     async def run(self, turn: TurnContext) -> Answer:
-        return Answer(describe(self.type), "Done")
+        return Answer(describe(self.type), "Done", masked=True)
 
 
 class DryRun(Tool):

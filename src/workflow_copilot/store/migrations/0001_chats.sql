@@ -84,15 +84,15 @@ CREATE TABLE turns (
     lease_until BIGINT NOT NULL,  -- Milliseconds on the database's clock. 0 once handed over.
     crashes BIGINT NOT NULL,  -- Leases that ran out since the last checkpoint.
     create_time BIGINT NOT NULL,
-    end_time BIGINT,  -- Set while the turn has ended and its events have not expired.
+    retain_from BIGINT,  -- When it ended, for as long as its events and checkpoint are kept.
     rest_sequence BIGINT NOT NULL,  -- Of its latest closing event.
-    error BYTEA,  -- The StreamError of a failed turn, which outlives its events.
+    outcome BYTEA,  -- A Turn with how it came to rest, which outlives its events.
     UNIQUE (organization, request_id)
 );
 CREATE INDEX turns_by_chat ON turns (chat_id);
 CREATE UNIQUE INDEX one_open_turn_a_chat ON turns (chat_id) WHERE state IN ('running', 'paused');
 CREATE INDEX running_turns ON turns (organization) WHERE state = 'running';
-CREATE INDEX turns_to_expire ON turns (end_time) WHERE end_time IS NOT NULL;
+CREATE INDEX turns_to_expire ON turns (retain_from) WHERE retain_from IS NOT NULL;
 
 CREATE TABLE checkpoints (
     turn_id TEXT PRIMARY KEY REFERENCES turns ON DELETE CASCADE,
