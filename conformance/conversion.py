@@ -16,7 +16,7 @@ from typing import Any
 
 from conformance import damage, generator, skyvern_env, skyvern_judge
 from conformance.skyvern_judge import WORKFLOW_ID, Judge
-from workflow_copilot.workflow import Conversion, RepairMode, convert, export, load, repair
+from workflow_copilot.workflow import Conversion, RepairMode, convert, export, read_workflow, repair
 
 # Skyvern fills these in with sentences of its own, and we with ours.
 STOCK_TEXTS = {"login": ["navigation_goal"], "human_interaction": ["instructions", "subject", "body"]}
@@ -24,7 +24,7 @@ STOCK_TEXTS = {"login": ["navigation_goal"], "human_interaction": ["instructions
 
 def comparable(definition: dict[str, Any], text: str) -> Any:
     """Without generated ids, times, stock texts, and the steps that Skyvern derives from code."""
-    written = load(text)["workflow_definition"]
+    written = read_workflow(text).by_label
     definition = json.loads(json.dumps(definition))
 
     def blank(parameter: Any) -> None:
@@ -36,7 +36,7 @@ def comparable(definition: dict[str, Any], text: str) -> Any:
 
     for parameter in definition["parameters"]:
         blank(parameter)
-    for block, source in zip(*(generator.every_block(each["blocks"]) for each in (definition, written)), strict=True):
+    for block in generator.every_block(definition["blocks"]):
         for name, value in block.items():
             if name in ("output_parameter", "loop_over", "parameters") or name.startswith("smtp_"):
                 for parameter in value if isinstance(value, list) else [value]:
@@ -44,7 +44,7 @@ def comparable(definition: dict[str, Any], text: str) -> Any:
         for branch in block.get("branch_conditions", ()):
             branch["id"] = "*"
         for name in STOCK_TEXTS.get(block["block_type"], ()):
-            if not (source.get(name) or "").strip():
+            if not written[block["label"]].text(name).strip():
                 block[name] = bool(block[name])
         block.pop("steps", None)
     return definition
