@@ -40,7 +40,8 @@ async def add(tx: Tx, organization: str, proposal: Proposal) -> None:
     """Store `proposal` as its chat's pending one."""
     await supersede_pending(tx, proposal.chat_id)
     await tx.run(
-        "INSERT INTO proposals (id, organization, chat_id, state, decision, body) VALUES ($1, $2, $3, 'pending', $4, $5)",
+        """INSERT INTO proposals (id, organization, chat_id, state, decision, body)
+           VALUES ($1, $2, $3, 'pending', $4, $5)""",
         *(proposal.proposal_id, organization, proposal.chat_id, b"", proposal.SerializeToString()),
     )
 
