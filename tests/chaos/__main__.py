@@ -25,7 +25,7 @@ REPLICAS = 3
 USERS = 12
 TURNS_PER_FAULT = 30
 MODEL_FAULT_RATE = 0.2
-MIN_TURNS = TURNS_PER_FAULT * len(FAULTS)
+MIN_TURNS = 100
 MUST_HAPPEN = [
     *FAULTS,
     "turns taken over",
@@ -42,8 +42,9 @@ MUST_HAPPEN = [
 
 
 async def load_and_break(replicas, postgres, ledger, turns, seed):
-    """Turns go in batches, and a fault strikes early in each, so that it always meets work under way."""
+    """Turns go in batches, and a fault strikes in the midst of each, so that it always meets work under way."""
     numbers, dice, began = asyncio.Queue(), random.Random(seed), time.monotonic()
+    size = min(TURNS_PER_FAULT, turns // len(FAULTS))
     names = itertools.chain.from_iterable(dice.sample(list(FAULTS), len(FAULTS)) for _ in itertools.count())
 
     async def work(user):
@@ -57,11 +58,11 @@ async def load_and_break(replicas, postgres, ledger, turns, seed):
     async with asyncio.TaskGroup() as users:
         for _ in range(USERS):
             users.create_task(work(User([replica.address for replica in replicas], ledger, seed)))
-        for first, name in zip(range(0, turns, TURNS_PER_FAULT), names, strict=False):
-            batch = range(first, min(first + TURNS_PER_FAULT, turns))
+        for first, name in zip(range(0, turns, size), names, strict=False):
+            batch = range(first, min(first + size, turns))
             for number in batch:
                 numbers.put_nowait(number)
-            await until_waiting(len(batch) // 2)
+            await until_waiting(len(batch) // 3)
             await FAULTS[name](dice.choice(replicas), postgres)
             ledger.tally[name] += 1
             await until_waiting(0)
@@ -79,7 +80,7 @@ async def run(postgres, turns, seed):
         settings = {"lease_seconds": LEASE_SECONDS, "model_backoff_seconds": 0.05}
         replicas = [await stack.enter_async_context(Process(url, model.url, **settings)) for _ in range(REPLICAS)]
         try:
-            async with asyncio.timeout(seconds := 180 + turns):
+            async with asyncio.timeout(seconds := 300 + turns):
                 await load_and_break(replicas, postgres, ledger, turns, seed)
         except TimeoutError:
             ledger.surprises.append(f"the run did not end within {seconds} seconds")

@@ -12,8 +12,9 @@ from typer.testing import CliRunner
 
 from tests.support.calls import eventually
 from tests.support.terminal import finish, piped, spawn
-from tests.support.turns import DONE, HANG, WORKFLOW, call, set_field, set_wait, waiting
+from tests.support.turns import DONE, HANG, WORKFLOW, call, set_field, set_wait, told, waiting
 from workflow_copilot.cli import chat as chat_command
+from workflow_copilot.copilot.prompt import notice
 from workflow_copilot.testing import Step
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
 
@@ -41,11 +42,12 @@ def saved(result):
 
 async def test_without_yes_it_shows_the_proposal_and_nothing_that_was_taken_back(chat, model, file):
     model.play(Step(text="A false start", fault="reset"), set_wait(10, "One moment."), DONE)
-    result = await chat("-", stdin=b"Wait longer, from a pipe")
+    result = await chat("-", "--allow-test-run", stdin=b"Wait longer, from a pipe")
     assert result.out.startswith(f"One moment.\nDone.\n--- {file}\n+++ {file}\n@@ ")
     assert result.out.endswith("-      wait_sec: 5\n+      wait_sec: 10\n")
     assert "trying again (1 of 3)" in result.err and "* set pause.wait_sec: " in result.err
-    assert "from a pipe" in str(model.requests[0]) and "\x1b" not in result.out + result.err
+    assert "from a pipe" in told(model.requests[0]) and notice("tests_allowed") in told(model.requests[0])
+    assert "\x1b" not in result.out + result.err
     assert (result.code, file.read_text(), saved(result)) == (0, WORKFLOW, waiting(10))
 
 
@@ -82,11 +84,13 @@ async def test_a_file_that_changed_meanwhile_is_left_and_the_proposal_is_kept(ch
 
 async def test_a_question_needs_a_person_and_its_text_stays_text(chat, model):
     model.play(
-        call("ask_user", question="[red]How\x1b]0;long\x07?[/] :smile:", options=["A\x1b[2J minute", "[b]Hours"])
+        set_wait(10),
+        call("ask_user", question="[red]How\x1b]0;long\x07?[/] :smile:", options=["A\x1b[2J minute", "[b]Hours…"]),
     )
-    result = await chat("Wait")
-    assert result.out == "[red]How\\x1b]0;long\\x07?[/] :smile:\n  1. A [2J minute\n  2. [b]Hours\n"
-    assert result.code == 3
+    result = await chat("Wait", PYTHONIOENCODING="ascii")
+    assert result.out.startswith("[red]How\\x1b]0;long\\x07?[/] :smile:\n")
+    assert result.out.endswith("  1. A [2J minute\n  2. [b]Hours\\u2026\n")
+    assert (result.code, saved(result)) == (3, waiting(10))
 
 
 async def test_a_pause_needs_a_person_and_its_draft_is_kept(chat, model, file):

@@ -1,14 +1,18 @@
-"""`make demo` both ways, and the `mock-model` command, which plays Claude for it."""
+"""`make demo` both ways, the `mock-model` command that plays Claude for it, and the scripts in the docs."""
 
 import contextlib
+import re
 import sys
 from pathlib import Path
 
 import pytest
+import yaml
 from typer.testing import CliRunner
 
 from tests.support.terminal import piped, spawn
+from tests.support.turns import kind, resume, retry, send
 from workflow_copilot.cli import mock_model
+from workflow_copilot.testing import Script
 
 ROOT = Path(__file__).parents[2]
 DEMO = [sys.executable, ROOT / "scripts/demo.py"]
@@ -57,3 +61,20 @@ def test_mock_model_names_what_is_wrong(tmp_path, script, flags, named):
     (tmp_path / "script.yaml").write_text(script)
     result = CliRunner().invoke(mock_model.app, [str(tmp_path / "script.yaml"), *flags])
     assert result.exit_code == 2 and named in result.stderr and result.stderr.count("\n") == 1
+
+
+async def test_the_scripts_in_the_docs_end_as_they_say(service, model):
+    scripts = iter(re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.DOTALL))
+
+    async def play_next():
+        model.script = Script(steps=yaml.safe_load(next(scripts)))
+        return await send(service)
+
+    assert "title: A new title" in (await play_next())[-1].completed.proposal.workflow_yaml
+    assert (await play_next())[-1].completed.options == ["Shop", "Reports"]
+    events = await play_next()
+    assert "text_reset" in map(kind, events) and kind((await retry(service, events[-1]))[-1]) == "completed"
+    failed = (await play_next())[-1]
+    assert kind(failed) == "error" and not failed.error.retryable
+    assert kind((await resume(service, (await play_next())[-1], "CONTINUE"))[-1]) == "completed"
+    assert next(scripts, None) is None

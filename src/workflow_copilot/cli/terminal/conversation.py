@@ -46,7 +46,7 @@ class Conversation:
         self._options: list[str] = []
         self._undecided: Proposal | None = None
         self._draft: str | None = None
-        """A paused or failed turn's, with the user's own corrections."""
+        """That of a turn that paused, failed or asked, with the user's own corrections."""
         if keyboard:
             client.patience = math.inf  # The status line says what is wrong, and Ctrl-C ends the wait.
 
@@ -91,7 +91,7 @@ class Conversation:
             self._screen.note(f"{self._document.name} has changed, so this starts from the file as it is now.")
             self._save_undecided()
         workflow = await self._document.mirror(self._client)
-        request, self._options = self._request, []
+        request, self._options, self._draft = self._request, [], None
         request.message, request.workflow_id, request.base_version = message, workflow.workflow_id, workflow.version
 
         closing = await self._play(self._client.send(request))
@@ -168,6 +168,7 @@ class Conversation:
         self._screen.options(done.options)
         self._screen.usage(done.usage)
         if done.response_type == ResponseType.RESPONSE_TYPE_QUESTION:
+            self._draft = done.draft_yaml  # Saved if nobody answers. Else the model makes its edits again.
             return Outcome.NEEDS_A_PERSON
         if done.HasField("proposal"):
             self._undecided = done.proposal

@@ -3,6 +3,8 @@
 Text is never parsed as markup, and its control characters are spelled out.
 """
 
+import io
+import sys
 from collections.abc import Iterable, Iterator
 
 from rich.console import Console
@@ -28,6 +30,8 @@ _HOLDS = {
 
 class Screen:
     def __init__(self) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may lack a character.
         self.out = Console(soft_wrap=True)
         self.err = Console(soft_wrap=True, stderr=True)
 
