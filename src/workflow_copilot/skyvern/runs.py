@@ -88,7 +88,7 @@ def _block_run(block: Json, parent: str) -> BlockRun:
     return BlockRun(
         label=_text(block.get("label")),
         block_type=_text(block.get("block_type")),
-        status=_STATUSES.get(_text(block.get("status"))),
+        status=_STATUSES.get(_text(block.get("status")), RunStatus.RUN_STATUS_UNSPECIFIED),
         failure_reason=_text(block.get("failure_reason")),
         output=_output(block.get("output")),
         error_codes=_codes([block]),

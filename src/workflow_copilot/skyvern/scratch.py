@@ -74,7 +74,7 @@ class ScratchRun:
         scratch_id = self._scratch_id or await self._create(_STAND_IN)
         await self._skyvern.delete_workflow(scratch_id)  # First, so that a start that is late gets refused.
         for run in await self._skyvern.list_runs(scratch_id):
-            if run["status"] != "canceled" and (run["status"] not in _ENDED or run.get("retry_pending")):
+            if _goes_on(run):
                 await self._skyvern.cancel_run(run["workflow_run_id"])
         await self._database.write(test_runs.set_removed, self._row.id)
 
@@ -121,7 +121,7 @@ class ScratchRun:
     async def _follow(self, run_id: str, finally_label: str | None, on_block: OnBlock) -> Run:
         deadline = self._row.create_time / 1e6 + self._settings.test_run_seconds
         heard: dict[int, str] = {}
-        last_seen_going, wait = time.monotonic(), POLL_SECONDS[0]
+        settled_at, wait = time.monotonic() + SETTLE_SECONDS, POLL_SECONDS[0]
         while True:
             state, timeline = await self._read(run_id)
             blocks = [block for block, _ in runs.walk(timeline)]
@@ -129,11 +129,9 @@ class ScratchRun:
                 if heard.get(index) != (status := str(block.get("status"))):
                     heard[index] = status
                     on_block(str(block.get("label")), status)
-            if state["status"] not in _ENDED or (state.get("retry_pending") and state["status"] != "canceled"):
-                last_seen_going = time.monotonic()
-            elif (
-                not _awaits_finally(state, blocks, finally_label) or time.monotonic() > last_seen_going + SETTLE_SECONDS
-            ):
+            if _goes_on(state):
+                settled_at = time.monotonic() + SETTLE_SECONDS
+            elif not _awaits_finally(state, blocks, finally_label) or time.monotonic() > settled_at:
                 page = ""
                 with contextlib.suppress(ServiceError):  # The result is worth more than its page.
                     page = await fetch.read_page(self._skyvern, run_id, timeline)
@@ -159,6 +157,10 @@ class ScratchRun:
                 if not is_transient(error) or time.monotonic() > give_up:
                     raise
             await asyncio.sleep(0.5)
+
+
+def _goes_on(state: Json) -> bool:
+    return state["status"] not in _ENDED or (state["status"] != "canceled" and bool(state.get("retry_pending")))
 
 
 def _awaits_finally(state: Json, blocks: list[Json], finally_label: str | None) -> bool:
