@@ -117,7 +117,6 @@ def main():
         parser.error("no PostgreSQL server is installed (initdb was not found)")
     for name in filter(is_cleared, list(os.environ)):
         del os.environ[name]
-    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     sys.stdout.reconfigure(line_buffering=True)
     print(f"{arguments.turns:,} turns from {USERS} users on {REPLICAS} replicas, with seed {arguments.seed}")
     with postgres_support.Postgres() as postgres:

@@ -4,6 +4,7 @@ import getpass
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import uuid
 from pathlib import Path
@@ -13,6 +14,8 @@ import asyncpg
 from tests.support.ports import free_port
 
 OWNER = "postgres" if os.geteuid() == 0 else None  # The server refuses to run as root.
+# `user=` makes a true fork, and gRPC's handlers for one can crash the child. So a process without gRPC does that.
+_AS_OWNER = [sys.executable, "-Sc", f"import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:], user={OWNER!r}))"]
 
 
 def binaries():
@@ -60,5 +63,5 @@ class Postgres:
         return f"{self.url()}?search_path={name}"
 
     def _run(self, program, *arguments):
-        command = [binaries() / program, *arguments]
-        subprocess.run(command, cwd=self.folder, user=OWNER, check=True, stdout=subprocess.DEVNULL)
+        command = [*(_AS_OWNER if OWNER else []), binaries() / program, *arguments]
+        subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
