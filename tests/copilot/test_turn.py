@@ -289,6 +289,5 @@ async def test_the_model_is_told_which_links_followed_its_edit(service, model):
     block = {"block_type": "wait", "label": "rest", "wait_sec": 1}
     model.play(call("edit_workflow", edits=[{"op": "add_block", "after": "open", "block": block}]), DONE)
     await send(service, workflow_yaml=linked)
-    assert 'added block "rest"' in told(model.requests[1]) and 'next_block_label is now "rest"' in told(
-        model.requests[1]
-    )
+    assert 'added block "rest" (next -> pause)' in told(model.requests[1])
+    assert 'changed block "open": next_block_label (next -> rest)' in told(model.requests[1])

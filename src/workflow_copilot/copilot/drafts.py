@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from workflow_copilot import wire
 from workflow_copilot.text import clip, plural
 from workflow_copilot.v1.proposal_pb2 import Proposal
 from workflow_copilot.workflow import (
+    BlockNode,
     Diagnostic,
     Limits,
     Repair,
@@ -17,42 +17,26 @@ from workflow_copilot.workflow import (
     Severity,
     SourceError,
     apply_edits,
+    block_nodes,
     check,
     load,
     new_errors,
     parse_edits,
+    read_workflow,
     repair,
 )
-from workflow_copilot.workflow.diff import changes, unified_diff
+from workflow_copilot.workflow.diff import Kind, Subject, changes, unified_diff
 from workflow_copilot.workflow.dry_run import dry_run
 from workflow_copilot.workflow.masking import mask, restore
 from workflow_copilot.workflow.merge import merge
-from workflow_copilot.workflow.outline import block_source, outline, search
+from workflow_copilot.workflow.outline import block_source, search
 from workflow_copilot.workflow.risk import risks
 
-WHOLE_WORKFLOW_CHARS = 24_000
-"""A larger workflow goes to the model as an outline."""
-OUTLINE_CHARS = 12_000
 MAX_LISTED = 30
 
 
 class NoSingleMatch(Exception):
     """The message is for the model."""
-
-
-@dataclass(frozen=True)
-class View:
-    """A workflow as the model sees it."""
-
-    text: str
-    is_outline: bool
-    diagnostics: Sequence[Diagnostic]
-
-
-def view(text: str, limits: Limits) -> View:
-    masked = mask(text)
-    large = len(masked) > WHOLE_WORKFLOW_CHARS
-    return View(outline(masked, OUTLINE_CHARS) if large else masked, large, diagnose(text, limits))
 
 
 def read_blocks(text: str, labels: list[str]) -> str:
@@ -113,15 +97,24 @@ def replace_part(text: str, old: str, new: str, limits: Limits) -> Repaired:
     return replace(text, masked.replace(old, new), limits)
 
 
-def what_changed(before: str, after: str) -> str:
-    """Shows the model the links and references that followed its edits."""
+def what_changed(before: str, after: str, limits: Limits) -> str:
+    """Shows the model the references that followed its edits, and where the blocks that they touched now lead."""
+    try:
+        load(before, limits=limits)
+        nodes = {node.label: node for node in block_nodes(read_workflow(after, limits=limits))}
+    except SourceError:  # There is nothing to compare.
+        return ""
     lines = []
-    for change in changes(mask(before), mask(after)):
-        links = [
-            f"{f.field} is now {f.after_json or 'unset'}" for f in change.fields if f.field.endswith("block_label")
-        ]
-        lines.append(f"{change} ({', '.join(links)})" if links else str(change))
+    for change in changes(before, after):
+        rewired = change.kind in (Kind.ADDED, Kind.MOVED) or any("block_label" in f.field for f in change.fields)
+        node = nodes.get(change.name) if rewired and change.subject is Subject.BLOCK else None
+        lines.append(f"{change} ({_links(node)})" if node else str(change))
     return _bullets(lines)
+
+
+def _links(node: BlockNode) -> str:
+    end = f"the end of a pass of {node.parent_label}" if node.parent_label else "the end"
+    return ", ".join(f"{edge.kind.value} -> {edge.target or end}" for edge in node.edges) or f"next -> {end}"
 
 
 def _readable(text: str, limits: Limits) -> tuple[str, Sequence[Repair]]:

@@ -72,7 +72,7 @@ async def _change(turn: TurnContext, change: Awaitable[Repaired], rewrite: bool 
 
     errors_before = len(await turn.own_errors())
     unchanged = result.text == checkpoint.draft
-    changed = "" if rewrite or unchanged else await turn.work(drafts.what_changed, result.text)
+    changed = "" if rewrite or unchanged else await turn.work(drafts.what_changed, result.text, turn.settings.limits)
     if rewrite and not unchanged:  # Earlier repairs were made to a text that is gone.
         checkpoint.repairs.clear()
     turn.adopt(result)
@@ -88,7 +88,7 @@ async def _change(turn: TurnContext, change: Awaitable[Repaired], rewrite: bool 
     parts = {
         "Changes": changed,
         "Repaired for you": drafts.repair_listing(result.repairs),
-        "Errors of your making, which you must mend": drafts.listing(own),
+        "Errors that you must mend before this can be proposed": drafts.listing(own),
         "Errors from before this turn": drafts.listing([error for error in result.errors if error not in mine]),
         "New warnings": drafts.listing(warnings),
     }
