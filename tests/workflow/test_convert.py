@@ -36,7 +36,7 @@ RICH = workflow(
         body="a\nb",
         custom_smtp_host="mail.example.com",
     ),
-    block("tidy"),
+    block("tidy", "send_email", sender="a", recipients=["b"], subject="s", body="b"),
     parameters=[
         parameter("rows", [{"name": "2026-01-02"}], "json"),
         {"parameter_type": "credential", "key": "account", "credential_id": "cred_1"},
@@ -95,6 +95,7 @@ def test_references_are_embedded():
         "rows",
         "account",
         "name",
+        *("smtp_host", "smtp_port", "smtp_username", "smtp_password"),
     ]
     login, _, each, *_ = definition["blocks"]
     assert login["parameters"] == [by_key["account"]]

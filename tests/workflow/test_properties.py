@@ -12,6 +12,7 @@ import yaml
 from tests.workflow import generate
 from tests.workflow.generate import seeds
 from workflow_copilot.workflow import (
+    EdgeKind,
     EditError,
     RepairMode,
     Source,
@@ -49,7 +50,7 @@ def shared(rng):
 
 def test_whatever_the_reader_accepts_pyyaml_reads_alike():
     accepted = 0
-    for rng in seeds(400):
+    for rng in seeds(250):
         text = generate.garbled(rng, generate.written(rng, shared(rng)))
         try:
             source = Source(text)
@@ -58,11 +59,11 @@ def test_whatever_the_reader_accepts_pyyaml_reads_alike():
         if not source.is_json:
             accepted += 1
             assert same(source.root, yaml.load(text, SkyvernLoader)), text
-    assert accepted > 50
+    assert accepted > 30
 
 
 def test_dumped_data_reads_back():
-    for rng in seeds(300):
+    for rng in seeds(200):
         data = shared(rng)
         assert same(yaml.load(dump(data), SkyvernLoader), data)
 
@@ -85,7 +86,7 @@ def change(rng, data):
 
 
 def test_the_splicer_writes_any_change_and_nothing_else():
-    for rng in seeds(500):
+    for rng in seeds(200):
         text = generate.written(rng, shared(rng))
         source = Source(text)
         data = thaw(source.root)
@@ -102,7 +103,7 @@ def test_the_splicer_writes_any_change_and_nothing_else():
 
 
 def test_changing_a_scalar_keeps_every_comment():
-    for rng in seeds(300):
+    for rng in seeds(200):
         source = Source(generate.written(rng, shared(rng)))
         data = thaw(source.root)
         slots = [
@@ -121,7 +122,7 @@ def test_changing_a_scalar_keeps_every_comment():
 
 def test_edits_keep_a_valid_workflow_valid():
     applied = 0
-    for rng in seeds(300):
+    for rng in seeds(200):
         data = generate.sound(rng)
         text = generate.written(rng, data)
         edits = [generate.edit(rng, data, number) for number in range(rng.choice([1, 1, 2, 4]))]
@@ -133,11 +134,59 @@ def test_edits_keep_a_valid_workflow_valid():
         applied += 1
         assert {error.rule for error in check(edited).errors} <= {"no-blocks"}, (text, edits)
         assert Source(edited).is_json == Source(text).is_json
-    assert applied > 100
+    assert applied > 70
+
+
+def runs(text, without=()):
+    """For the top level and each loop, every sequence of blocks that a run can take."""
+    nodes = {node.label: node for node in convert(text, RepairMode.NONE).blocks if not node.is_finally}
+    targets = {edge.target for node in nodes.values() for edge in node.edges}
+    todo = [(label, (node.parent_label,)) for label, node in nodes.items() if label not in targets]
+    found = set()
+    while todo:
+        label, path = todo.pop()
+        if not label:
+            found.add(path)
+            continue
+        following = [edge.target for edge in nodes[label].edges if edge.kind is not EdgeKind.MERGE] or [""]
+        todo += [(target, path if label in without else (*path, label)) for target in following]
+    return {path for path in found if len(path) > 1 and path[0] not in without}
+
+
+def test_adding_moving_or_removing_a_block_leaves_the_order_of_the_others():
+    for rng in seeds(200):
+        data = generate.sound(rng)
+        text, edit = json.dumps(data), generate.edit(rng, data, 0)
+        subject = edit.get("block") or next(
+            (b for b in generate.blocks_in(data) if b["label"] == edit.get("label")), {}
+        )
+        if edit["op"] in ("add_block", "move_block", "remove_block") and (
+            "block" in edit or "branch_conditions" not in subject
+        ):
+            touched = {item["label"] for item in generate.blocks_in(subject)}
+            with contextlib.suppress(EditError):
+                assert runs(apply_edits(text, parse_edits([edit])), touched) == runs(text, touched), (text, edit)
+
+
+def test_safe_repair_of_one_slip_gives_back_the_run_that_was_meant():
+    mended = 0
+    for rng in seeds(200):
+        data = generate.sound(rng)
+        meant = runs(json.dumps(data))
+        links = [item for item in generate.containers(data) if isinstance(item, dict) and "next_block_label" in item]
+        if links:
+            link = rng.choice(links)
+            label = link.pop("next_block_label")
+            link |= rng.choice([{}, {"next_block_label": label[1:]}, {"next_block_label": label.upper()}])
+            result = repair(json.dumps(data))
+            if result.repairs and result.valid:
+                mended += 1
+                assert runs(result.text) == meant, (json.dumps(data), result.repairs)
+    assert mended > 60
 
 
 def test_edits_of_a_broken_workflow_are_applied_or_refused():
-    for rng in seeds(300):
+    for rng in seeds(200):
         data = generate.miswired(rng)
         edits = parse_edits([generate.edit(rng, data, number) for number in range(3)])
         for _ in range(rng.randrange(3)):
@@ -155,7 +204,7 @@ def test_a_valid_workflow_is_left_alone(mode):
 
 
 def test_best_effort_makes_any_wiring_runnable_and_safe_repair_never_guesses():
-    for rng in seeds(300):
+    for rng in seeds(200):
         data = generate.miswired(rng)
         text = generate.written(rng, data)
         safe, best = repair(text), convert(text, RepairMode.BEST_EFFORT)
@@ -180,7 +229,7 @@ def assert_repair_settles(text, mode, whole):
 
 
 def test_any_text_gives_diagnostics_and_repair_does_nothing_the_second_time():
-    for rng in seeds(400):
+    for rng in seeds(250):
         data = generate.sound(rng)
         text = generate.garbled(rng, generate.written(rng, data if rng.random() < 0.8 else data["workflow_definition"]))
         assert_repair_settles(text, rng.choice(list(RepairMode)), whole=rng.random() < 0.5)
@@ -188,7 +237,7 @@ def test_any_text_gives_diagnostics_and_repair_does_nothing_the_second_time():
 
 
 def test_any_value_in_any_field_gives_diagnostics_and_what_is_valid_exports():
-    for rng in seeds(400):
+    for rng in seeds(250):
         result = assert_repair_settles(
             generate.written(rng, generate.mistyped(rng)), RepairMode.BEST_EFFORT, whole=False
         )

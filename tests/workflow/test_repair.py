@@ -178,6 +178,11 @@ def test_blocks_at_the_top_level_move_into_the_definition():
     assert result.diagnostics == () and "# kept" in result.text
 
 
+def test_an_unquoted_template_in_json_is_quoted():
+    text = json.dumps(load(workflow(block("a", "goto_url", url="{{ current_date }}"), block("b"))), indent=2)
+    assert repair(text.replace('"{{ current_date }}"', "{{ current_date }}")).text == text
+
+
 def test_tabs_in_the_indentation_become_spaces_and_those_in_code_stay():
     text = "title: t\nworkflow_definition:\n\tparameters: []\n\tblocks:\n"
     text += "\t- block_type: code\n\t  label: a\n\t  code: |\n\t    if 1:\n\t    \tx = 1\n"

@@ -1,8 +1,8 @@
 """Splits a file that holds several workflows, as Skyvern's web app exports them."""
 
-import itertools
 import re
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from .limits import DEFAULT_LIMITS, Limits
 from .source import BOM, Lines, Source, SourceError
@@ -50,5 +50,5 @@ def _array_items(text: str, limits: Limits) -> list[tuple[int, int]]:
 def _yaml_documents(text: str) -> list[tuple[int, int]]:
     # YAML forbids this marker inside a value, so a broken document does not keep the others from being found.
     cuts = [0, *(match.start() for match in _MARKER.finditer(text)), len(text)]
-    spans = [(start, end) for start, end in itertools.pairwise(cuts) if not _NO_CONTENT.fullmatch(text, start, end)]
+    spans = [(start, end) for start, end in pairwise(cuts) if not _NO_CONTENT.fullmatch(text, start, end)]
     return spans if len(spans) > 1 else []

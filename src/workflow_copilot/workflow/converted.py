@@ -64,6 +64,10 @@ _ADDED: dict[str, Data] = {
 _NOT_KEPT = frozenset(["parameter_keys", "loop_over_parameter_key", "azure_folder_path", *SMTP_FIELDS])
 
 
+def platform_smtp_description(key: str) -> str:
+    return f"Skyvern platform SMTP {key}"
+
+
 def _blank_block(shape: Shape) -> Data:
     fields = (
         {"label": None, "output_parameter": None, "disable_cache": False} | _ADDED.get(shape.name, {}) | shape.defaults
@@ -182,7 +186,7 @@ class _Converter:
             key = block.text(field) or name
             secret = self.embedded(key)
             if gmail or not secret or secret["parameter_type"] != "aws_secret":
-                secret = {"parameter_type": "aws_secret", "key": name, "description": f"Skyvern platform SMTP {name}"}
+                secret = {"parameter_type": "aws_secret", "key": name, "description": platform_smtp_description(name)}
                 secret = self.recorded(secret | {"aws_key": _PLATFORM_SMTP[name]}, self.now + "Z")
                 if gmail or custom:
                     secret["key"] = f"gmail-unused-{name}" if gmail else name

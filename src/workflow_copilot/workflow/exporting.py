@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .converted import CONVERTED_BLOCKS, SMTP_PLACEHOLDER
+from .converted import CONVERTED_BLOCKS, SMTP_PLACEHOLDER, platform_smtp_description
 from .limits import DEEPEST
 from .model import Block, Form, Parameter, Part, Workflow
 from .schema import BRANCH, DEFINITION, SMTP_FIELDS, WORKFLOW, Kind
@@ -77,18 +77,27 @@ def unconvert(workflow: Workflow) -> None:
         for key in [key for key in root if key not in WORKFLOW.fields]:
             del root[key]
     declared = workflow.definition.data.get("parameters")
+    added = _added_parameters(workflow)
     if isinstance(declared, list):
-        declared[:] = [
-            item for item in declared if not (isinstance(item, dict) and item.get("parameter_type") == "output")
-        ]
+        declared[:] = [item for item in declared if id(item) not in added]
+    keys = {parameter.key for parameter in workflow.parameters if id(parameter.data) not in added}
     for part in workflow.parts():
         if isinstance(part, Block):
-            _unembed_block(part, workflow)
+            _unembed_block(part, keys)
         elif isinstance(part, Parameter):
             _unembed(part.data, "source", "source_parameter_key")
         if part.shape is BRANCH or (isinstance(part, (Block, Parameter)) and part.type):
             for key in [key for key in part.data if key not in part.shape.fields and _is_generated(part, key)]:
                 del part.data[key]
+
+
+def _added_parameters(workflow: Workflow) -> set[int]:
+    """The ids of the outputs, and of the SMTP secrets that Skyvern added for send_email and that nothing else names."""
+    smtp = [p for p in workflow.parameters if p.data.get("description") == platform_smtp_description(p.key)]
+    parts: list[Part] = [*workflow.blocks, *workflow.parameters] if smtp else []
+    bindings = repr([[part.data.get(field) for field in ("parameters", "loop_over", "source")] for part in parts])
+    outputs = [parameter for parameter in workflow.parameters if parameter.type == "output"]
+    return {id(parameter.data) for parameter in (*outputs, *(p for p in smtp if repr(p.key) not in bindings))}
 
 
 def _is_generated(part: Part, key: Any) -> bool:
@@ -98,7 +107,7 @@ def _is_generated(part: Part, key: Any) -> bool:
     return key in CONVERTED_BLOCKS.get(part.shape.name, ()) or part.data[key] is None
 
 
-def _unembed_block(block: Block, workflow: Workflow) -> None:
+def _unembed_block(block: Block, declared: set[str]) -> None:
     data = block.data
     if isinstance(data.get("parameters"), list) and "parameter_keys" not in data and block.type != "wait":
         data["parameters"] = [item.get("key") if isinstance(item, dict) else item for item in data["parameters"]]
@@ -110,7 +119,7 @@ def _unembed_block(block: Block, workflow: Workflow) -> None:
     for field, embedded in SMTP_FIELDS.items():
         secret = data.get(embedded)
         if isinstance(secret, dict) and (
-            secret.get("aws_key") == SMTP_PLACEHOLDER or str(secret.get("key")) not in workflow.by_key
+            secret.get("aws_key") == SMTP_PLACEHOLDER or str(secret.get("key")) not in declared
         ):
             del data[embedded]
         _unembed(data, embedded, field)

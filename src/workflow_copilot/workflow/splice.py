@@ -5,9 +5,9 @@ is copied from the old text, and what is not is written in the style of its neig
 compared with the data, so a layout that defeats the writer gives an error and never a wrong document.
 """
 
-import itertools
 import re
 from collections import deque
+from itertools import pairwise
 from typing import Any
 
 from .layout import Entry, Layout
@@ -220,7 +220,7 @@ class _Writer:
             return
         last, close = entries[-1], self.closer(entries[-1].end)
         closing = self.text[last.end : close]
-        following = {id(entry): after for entry, after in itertools.pairwise(entries)}
+        following = {id(entry): after for entry, after in pairwise(entries)}
         usual = self.gap(entries[min(1, len(entries) - 1)])
         inner = self.margin(usual) if "\n" in usual else None
         separator = f",{self.layout.newline}{inner}" if inner is not None else "," + self.layout.space

@@ -82,20 +82,15 @@ def add_block(batch: Batch, edit: AddBlock) -> None:
     awaited = batch.index.links_to(scope, block.label)
     is_finally = scope.loop is None and block.label == batch.workflow.finally_label
     slot = _slot(batch, edit, scope)
-    if is_finally or awaited:
-        if (
-            not (edit.after or edit.before)
-            and awaited
-            and isinstance(awaited[0], Block)
-            and awaited[0].branches is None
-        ):
-            slot = wiring.after(awaited[0])
+    if is_finally:
         wiring.insert([block], slot, None)
-        if not is_finally:
-            _lead_on(batch, block)
+    elif awaited:
+        first = awaited[0]
+        is_free = edit.after is None and edit.before is None and isinstance(first, Block) and first.branches is None
+        wiring.insert([block], wiring.after(first.block) if is_free and first.block else slot, None)
+        _lead_on(batch, block)
     else:
-        exits = _exits_of_new(batch, block, slot)
-        wiring.insert([block], slot, exits)
+        wiring.insert([block], slot, _exits_of_new(batch, block, slot))
     if awaited or has_links:
         wiring.known_ends.clear()
     batch.index.add(block.walk())

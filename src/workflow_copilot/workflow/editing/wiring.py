@@ -1,7 +1,6 @@
 """Puts blocks into a list and takes them out, and keeps the links and the version right."""
 
-import itertools
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from ..graph import Graph
@@ -63,7 +62,7 @@ class Wiring:
     # Versions
 
     def uses_links(self, scope: Scope) -> bool:
-        """Whether a list runs by its links. In version 1, a loop's body may."""
+        """Whether a list runs by its links. In version 1 a loop's body may, and then its other links are added."""
         if scope.loop and not self.is_linked and scope not in self.linked_bodies:
             if all(block.branches is None and not block.data.get(NEXT) for block in scope.blocks):
                 return False
@@ -85,7 +84,7 @@ class Wiring:
     def link_in_order(self, scope: Scope) -> None:
         blocks = [block for block in scope.blocks if not self.is_finally(block)]
         if all(block.branches is None for block in blocks):
-            for block, neighbour in itertools.pairwise(blocks):
+            for block, neighbour in pairwise(blocks):
                 if block.data.get(NEXT) is None and neighbour.label:
                     self.point(block, neighbour.label)
 

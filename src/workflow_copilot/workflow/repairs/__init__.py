@@ -149,7 +149,7 @@ def _read(text: str, mode: RepairMode, limits: Limits, history: _History) -> Sou
 def _mend(workflow: Analysis, mode: RepairMode, whole: bool, history: _History) -> Analysis | None:
     draft = Draft(workflow.source, workflow.form, whole)
     for _ in range(_MOST_ROUNDS):
-        # A guess is made only when nothing safe is left to do, and one at a time, since it may settle the rest.
+        # A guess is made only when nothing safe is left to do, and one kind at a time, since it may settle the rest.
         changed = [draft.run(step) for step in _SAFE_STEPS]
         if not any(changed) and not (mode is RepairMode.BEST_EFFORT and any(map(draft.run, _GUESSING_STEPS))):
             break

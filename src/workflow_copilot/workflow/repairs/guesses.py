@@ -1,6 +1,6 @@
 """Best-effort repairs. Each picks one of several readings, and is marked as a guess."""
 
-import itertools
+from itertools import pairwise
 
 from ..graph import Graph
 from ..model import NEXT, Block, Part, set_target
@@ -137,7 +137,7 @@ def _attach_entries(draft: Draft, graph: Graph) -> None:
         target[link] = block
         incoming[block] += 1
 
-    for previous, block in itertools.pairwise(order):
+    for previous, block in pairwise(order):
         branches = previous.branches or []
         open_branches += sorted((b for b in branches if not target.get(b)), key=lambda b: not b.flag("is_default"))
         if not incoming[block]:

@@ -1,7 +1,7 @@
 """Safe repairs of the run graph: those where the author can only have meant one thing."""
 
-import itertools
 from collections import defaultdict
+from itertools import pairwise
 
 from ..graph import Graph
 from ..model import NEXT, Block, set_target
@@ -136,7 +136,7 @@ def join_chains(draft: Draft) -> None:
         if _reach_merge_points(draft, graph):
             continue
         groups = _groups(graph)
-        for group, following in itertools.pairwise(groups):
+        for group, following in pairwise(groups):
             heads = [block for block in following if not graph.incoming[block]]
             end = _only_end(draft, graph, group)
             if end and len(heads) == 1 and sum(not graph.incoming[block] for block in group) == 1:

@@ -17,11 +17,10 @@ _Replacement = tuple[int, int, str, str]
 
 _FENCE = re.compile(r"^( *+)(?:`{3,}+|~{3,}+) ?[\w-]*[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
-_ENTRY = re.compile(
-    r"(?P<margin> *(?:- +)*)(?:(?P<key>[\w.-]++(?: [\w.-]++){0,5}):(?:[ \t]+|$))?(?P<value>.*)", re.DOTALL
-)
-_BLOCK_SCALAR = re.compile(r"(?:[&!]\S+ +)*[|>][-+0-9]*(?:\s+#.*)?")
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')"""
+_KEY = rf"(?:&\S++ )?(?:[\w.-]++(?: [\w.-]++){{0,5}}|{_QUOTED}|<<)"
+_ENTRY = re.compile(rf"(?P<margin> *(?:[-?:] +)*)(?:(?P<key>{_KEY}):(?:[ \t]+|$))?(?P<value>.*)", re.DOTALL)
+_BLOCK_SCALAR = re.compile(r"(?:[&!]\S+ +)*[|>][-+0-9]*(?:\s+#.*)?")
 # In a flow collection: a quoted value or comment to pass over, or an unquoted value up to its comma or bracket.
 _FLOW_VALUE = re.compile(
     rf"{_QUOTED}| #.*|(?:(?<=[\w\"']: )|(?<=\[)|(?<=, )(?=\{{\{{))"
@@ -32,6 +31,7 @@ _FIELD_INSIDE = re.compile(r"(?:^|\s)(?:[a-z]+(?:_[a-z]+)+|label): ")
 
 
 def mend(text: str, limits: Limits) -> tuple[Source, list[Change]] | None:
+    # Each line is tried by itself, which is not worth it for a text that cannot be a workflow.
     if "blocks" not in text or text.count("\n") > 20 * limits.max_blocks:
         return None
     bom = BOM if text.startswith(BOM) else ""
@@ -50,20 +50,29 @@ def _read_mended(
 ) -> tuple[Source, list[Change]] | None:
     changes: list[Change] = []
     for mender in menders:
-        if found := list(mender(text)):
-            patchwork = Patchwork.replacing(text, [replacement[:3] for replacement in found])
-            rule = "multiple-documents" if mender is _empty_documents else "yaml-syntax"
-            changes.append((patchwork, [Note(rule, message, start) for start, _, _, message in found if message]))
-            text = patchwork.text
-            try:
-                source = Source(bom + text, limits)
-            except SourceError:
-                continue
-            is_workflow = isinstance(source.root, dict) and not {"workflow_definition", "blocks"}.isdisjoint(
-                source.root
-            )
+        found = list(mender(text))
+        if not found:
+            continue
+        source = _read(bom, text, found, limits)
+        if source and mender is _values and len(found) * len(text) <= 2 * limits.max_bytes:
+            # Lines were judged one by one, which can mislead: keep only the changes that the whole text needs.
+            found = [one for one in found if not _read(bom, text, [o for o in found if o is not one], limits)]
+            source = _read(bom, text, found, limits)
+        patchwork = Patchwork.replacing(text, [replacement[:3] for replacement in found])
+        rule = "multiple-documents" if mender is _empty_documents else "yaml-syntax"
+        changes.append((patchwork, [Note(rule, message, start) for start, _, _, message in found if message]))
+        text = patchwork.text
+        if source:
+            is_workflow = isinstance(source.root, dict) and {"workflow_definition", "blocks"} & source.root.keys()
             return (source, changes) if is_workflow else None
     return None
+
+
+def _read(bom: str, text: str, replacements: list[_Replacement], limits: Limits) -> Source | None:
+    try:
+        return Source(bom + Patchwork.replacing(text, [replacement[:3] for replacement in replacements]).text, limits)
+    except SourceError:
+        return None
 
 
 def without_fences(text: str) -> str:
@@ -140,7 +149,7 @@ def _entry(line: str) -> re.Match[str]:
 
 def _column(entry: re.Match[str]) -> int:
     """Lines that are indented further than this continue the entry's value."""
-    return len(entry["margin"]) if entry["key"] else entry["margin"].rfind("-")
+    return len(entry["margin"]) if entry["key"] else len(entry["margin"].rstrip()) - 1
 
 
 def _values(text: str) -> Iterator[_Replacement]:
@@ -151,14 +160,8 @@ def _values(text: str) -> Iterator[_Replacement]:
         first, entry = lines[index], _entry(lines[index][0])
         index += 1
         value, start = entry["value"], first.start() + entry.start("value")
-        if (
-            not value
-            or value.startswith("#")
-            or not (entry["key"] or "-" in entry["margin"])
-            or re.fullmatch(r"[&!]\S+(?: +#.*)?", value)
-        ):
-            continue
-        if not entry["key"] and re.match(rf"(?:{_QUOTED}|<<) *:", value):
+        opens_a_collection = re.fullmatch(r"(?:[&!]\S+ *)?(?:#.*)?", value)
+        if opens_a_collection or not (entry["key"] or entry["margin"].strip()):
             continue
         end = start + len(value)
         while index < len(lines) and (not lines[index][0].strip() or _indent(lines[index][0]) > _column(entry)):
@@ -170,27 +173,20 @@ def _values(text: str) -> Iterator[_Replacement]:
             continue
         what = f"the value of {printable(entry['key'][:80])}" if entry["key"] else "a list item"
         if re.match(r"\{(?![{%])|\[", written) and not re.fullmatch(r"\[[^\[\]{}]*\] *[^\s#].*", written):
-            for match in _FLOW_VALUE.finditer(text, start, end):
-                inner = (match["value"] or "").rstrip()
-                if (
-                    re.search(r"\{\{|\?|: ", inner)
-                    and "\n" not in inner
-                    and not _FIELD_INSIDE.search(inner)
-                    and (text[match.start() - 1] != "[" or ": " not in inner)
-                ):
-                    yield (
-                        match.start(),
-                        match.start() + len(inner),
-                        write_scalar(inner, style='"'),
-                        f"put quotes around a part of {what}",
-                    )
+            for inner in filter(_is_flow_slip, _FLOW_VALUE.finditer(text, start, end)):
+                slip = inner["value"].rstrip()
+                quoted = write_scalar(slip, style='"')
+                yield inner.start(), inner.start() + len(slip), quoted, f"put quotes around a part of {what}"
         elif meant := _meant_text(written):
-            yield (
-                start,
-                start + len(meant[0]),
-                write_scalar(meant[1], style="'" if "\\" in meant[1] else '"'),
-                f"put {what} in quotes that YAML can read",
-            )
+            quoted = write_scalar(meant[1], style="'" if "\\" in meant[1] else '"')
+            yield start, start + len(meant[0]), quoted, f"put {what} in quotes that YAML can read"
+
+
+def _is_flow_slip(match: re.Match[str]) -> bool:
+    value = (match["value"] or "").rstrip()
+    is_pair_in_list = ": " in value and match.string[match.start() - 1] == "["
+    looks_like_fields = "\n" in value or _FIELD_INSIDE.search(value) or is_pair_in_list
+    return bool(re.search(r"\{\{|\?|: ", value)) and not looks_like_fields
 
 
 def _indent(line: str) -> int:
@@ -217,7 +213,7 @@ def _meant_text(written: str) -> tuple[str, str] | None:
     written = written[: len(written) - len(comment[0])] if comment else written
     text = " ".join(line.strip() for line in written.split("\n"))
     quote = text[0] if text[0] in "\"'" else ""
-    if _FIELD_INSIDE.search(text) or (quote and text.count(quote) == 1) or text.endswith(('",', "',", "},")):
+    if _FIELD_INSIDE.search(text) or (quote and text.count(quote) == 1) or text.endswith(('",', "',", "},", "],")):
         return None
     # 'it's here' and "C:\dir" were meant as quoted. "Save" or "Cancel" only begins and ends with a quotation.
     if quote and text.endswith(quote) and not re.match(rf"{quote}[^{quote}]*[^\s{quote}]{quote}[\s,]", text):
