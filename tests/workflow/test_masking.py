@@ -63,6 +63,7 @@ workflow_definition:
 VARIANTS = {
     "yaml": TEXT,
     "windows": "\ufeff" + TEXT.replace("\n", "\r\n"),
+    "mixed line ends": TEXT.replace("leak14x\n", "leak14x\r"),
     "json": json.dumps({**yaml.safe_load(TEXT), "description": "🙂"}, indent="\t"),
     "one line of json": json.dumps(yaml.safe_load(TEXT)),
     "flow": yaml.safe_dump(yaml.safe_load(TEXT), default_flow_style=True, width=40),
@@ -78,14 +79,14 @@ def test_no_secret_is_shown_and_every_line_keeps_its_number(text):
     masked = mask(text)
     assert "leak" not in masked
     assert "4711" not in masked
-    for before, after in zip(text.split("\n"), masked.split("\n"), strict=True):
+    for before, after in zip(text.splitlines(), masked.splitlines(), strict=True):
         assert ("label" in before) == ("label" in after)
     for kept in ("cred_123", "application/json", "login_token.value", "refused", "api.example.com/a", "page=1"):
         assert kept in masked
     assert mask(masked) == masked
 
 
-@pytest.mark.parametrize("name", ["yaml", "windows", "json", "one line of json", "flow", "bundle"])
+@pytest.mark.parametrize("name", ["yaml", "windows", "mixed line ends", "json", "one line of json", "flow", "bundle"])
 def test_a_small_change_keeps_every_other_byte(name):
     text = VARIANTS[name]
     assert restore(mask(text).replace("Invoices", "Bills"), text) == text.replace("Invoices", "Bills")

@@ -99,15 +99,15 @@ class _Secrets:
 
     def masked(self) -> str:
         splices: list[Splice] = []
-        owed = ""  # The line ends inside a secret are made up for at the end of the line on which it stops.
+        owed = 0  # The line ends inside a secret are made up for at the end of the line on which it stops.
         for index, (site, placeholder) in enumerate(zip(self.sites, self.placeholders, strict=True)):
             splices.append((site.start, site.end, placeholder))
-            if owed := owed + "".join(LINE_END.findall(self.text, site.start, site.end)):
+            if owed := owed + len(LINE_END.findall(self.text, site.start, site.end)):
                 following = self.sites[index + 1].start if index + 1 < len(self.sites) else len(self.text)
                 if line_end := LINE_END.search(self.text, site.end, following):
-                    splices.append((line_end.start(), line_end.start(), owed))
-                    owed = ""
-        return _splice(self.text, splices) + owed
+                    splices.append((line_end.start(), line_end.start(), line_end[0] * owed))
+                    owed = 0
+        return _splice(self.text, splices) + "\n" * owed
 
     def at(self, place: Place, placeholder: str) -> Site | None:
         """The secret that this placeholder stood for in that field."""
