@@ -28,7 +28,7 @@ from workflow_copilot.v1.turn_pb2 import (
     UserActionRequired,
 )
 from workflow_copilot.workflow import Diagnostic, Repaired, new_errors
-from workflow_copilot.workflow.masking import redact
+from workflow_copilot.workflow.masking import mask, redact
 
 
 class TurnContext:
@@ -45,6 +45,7 @@ class TurnContext:
         self._unbilled_tokens = 0
         self._old: Sequence[Diagnostic] | None = None
         self._checked: tuple[str, Sequence[Diagnostic]] | None = None
+        self._masked: tuple[str, str] | None = None
 
     @property
     def model(self) -> Model:
@@ -81,7 +82,14 @@ class TurnContext:
         self.checkpoint.repairs += [Mend.model_validate(repair, from_attributes=True) for repair in result.repairs]
         self._checked = result.text, result.diagnostics
 
+    async def masked_draft(self) -> str:
+        if self._masked is None or self._masked[0] != self.checkpoint.draft:
+            self._masked = self.checkpoint.draft, await self.work(mask)
+        return self._masked[1]
+
     async def without_secrets(self, text: str) -> str:
+        if await self.masked_draft() == self.checkpoint.draft:  # Most drafts have none.
+            return text
         return await self.resources.workers.run(redact, text, self.checkpoint.draft)
 
     async def scrub_message(self, text: str) -> str:

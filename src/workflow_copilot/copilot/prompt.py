@@ -11,6 +11,11 @@ from workflow_copilot.copilot import debugging, drafts, runs
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm.sections import section
 from workflow_copilot.workflow.guide import format_guide
+from workflow_copilot.workflow.outline import outline
+
+WHOLE_WORKFLOW_CHARS = 24_000
+"""A larger workflow goes to the model as an outline."""
+OUTLINE_CHARS = 12_000
 
 
 @functools.cache
@@ -45,10 +50,16 @@ def json_lines(items: list[dict[str, Any]]) -> str:
 async def draft_sections(turn: TurnContext) -> list[str]:
     if not turn.checkpoint.draft.strip():
         return [notice("no_workflow")]
-    view = await turn.work(drafts.view, turn.settings.limits)
-    parts = [section("outline", view.text), notice("outline")] if view.is_outline else [section("workflow", view.text)]
-    if view.diagnostics:
-        parts.append(section("diagnostics", await turn.without_secrets(drafts.listing(view.diagnostics))))
+    masked = await turn.masked_draft()
+    if len(masked) > WHOLE_WORKFLOW_CHARS:
+        parts = [
+            section("outline", await turn.resources.workers.run(outline, masked, OUTLINE_CHARS)),
+            notice("outline"),
+        ]
+    else:
+        parts = [section("workflow", masked)]
+    if diagnostics := await turn.diagnostics():
+        parts.append(section("diagnostics", await turn.without_secrets(drafts.listing(diagnostics))))
     return parts
 
 
