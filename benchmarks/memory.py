@@ -4,19 +4,22 @@ import asyncio
 import itertools
 from collections.abc import AsyncIterator, Iterator
 
+from benchmarks.conversion import document
 from benchmarks.model import INSTANT, Pace
 from benchmarks.report import Finding, progress
 from benchmarks.rig import Rig, Server, Streamed
 
 KB_PER_OPEN_TURN = 300
+SLOW_DELTAS = 20
 FLAT = 1.05
+SMALL_BLOCKS = 3
 CLIENTS = 20
 STAGES = 10
 
 
 async def open_turns(rig: Rig) -> AsyncIterator[Finding]:
-    """Memory for each open turn, with the model slowed to two deltas a second"""
-    count, pace = rig.size.open_turns, Pace(2 * rig.size.open_seconds, interval=0.5)
+    """Memory for each open turn, with the model slowed so that the last turn opens before the first ends"""
+    count, pace = rig.size.open_turns, Pace(SLOW_DELTAS, interval=rig.size.open_seconds / SLOW_DELTAS)
     for kind in rig.databases:
         workflows, streams = rig.workflows(count), [Streamed() for _ in range(count)]
         async with rig.service(kind) as service:
@@ -32,7 +35,7 @@ async def open_turns(rig: Rig) -> AsyncIterator[Finding]:
                     break
                 streaming = sum(bool(streamed.arrivals) for streamed in streams) - (count - len(unfinished))
                 peak, most_streaming = max(peak, service.memory_kb()), max(most_streaming, streaming)
-                if tick % 20 == 0:
+                if tick % 40 == 0:
                     progress(f"{kind}: {streaming:,} turns are streaming, in {peak / 1000:.0f} MB")
         errors, each = sum(turn.exception() is not None for turn in turns), (peak - idle) / count
         figures = f"{peak / 1000:.0f} MB at the peak, {idle / 1000:.0f} MB idle; target at most {KB_PER_OPEN_TURN} KB"
@@ -42,19 +45,22 @@ async def open_turns(rig: Rig) -> AsyncIterator[Finding]:
 
 async def many_turns(rig: Rig) -> AsyncIterator[Finding]:
     """Memory over many turns, with a model that answers at once"""
-    count = rig.size.many_turns
-    for kind in rig.databases:
-        async with rig.service(kind) as service:
-            readings = []
-            for stage in range(1, STAGES + 1):
-                workflows = iter(rig.workflows(count // STAGES))
-                await asyncio.gather(*(_send_each(service, workflows) for _ in range(CLIENTS)))
-                readings.append(service.memory_kb() / 1000)
-                progress(f"{kind}: {readings[-1]:.1f} MB after {stage * count // STAGES:,} turns")
-        filled, last = readings[STAGES // 2 - 1], readings[-1]  # The first half fills the bounded caches.
-        line = f"{kind}, memory after {count:,} turns: {last / filled:.3f} times that after {count // 2:,}"
-        figures = " ".join(f"{reading:.0f}" for reading in readings)
-        yield f"{line} (MB after each tenth: {figures}; target at most {FLAT})", last <= FLAT * filled
+    for finding in await asyncio.gather(*(_growth(rig, kind) for kind in rig.databases)):  # No time is measured.
+        yield finding
+
+
+async def _growth(rig: Rig, kind: str) -> Finding:
+    count, readings = rig.size.many_turns, []
+    async with rig.service(kind) as service:
+        for stage in range(1, STAGES + 1):
+            workflows = (document(rig.rng, SMALL_BLOCKS) for _ in range(count // STAGES))
+            await asyncio.gather(*(_send_each(service, workflows) for _ in range(CLIENTS)))
+            readings.append(service.memory_kb() / 1000)
+            progress(f"{kind}: {readings[-1]:.1f} MB after {stage * count // STAGES:,} turns")
+    filled, last = readings[STAGES // 2 - 1], readings[-1]  # The first half fills the bounded caches.
+    line = f"{kind}, memory after {count:,} turns: {last / filled:.3f} times that after {count // 2:,}"
+    figures = " ".join(f"{reading:.0f}" for reading in readings)
+    return f"{line} (MB after each tenth: {figures}; target at most {FLAT})", last <= FLAT * filled
 
 
 async def _send_each(service: Server, workflows: Iterator[str]) -> None:

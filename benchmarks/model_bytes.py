@@ -45,7 +45,7 @@ async def model_bytes(rig: Rig) -> AsyncIterator[Finding]:
         sizes = [sum(_size(r[part]) for r in turn for part in parts) for turn in (large_requests, small_requests)]
         yield at_most(3, f"{what} at 1,000 blocks", *sizes, "that at 100", "bytes")
 
-    shares = [_cached_share(*turn[at : at + 2]) for turn in (small_requests, large_requests) for at in (0, 1)]
+    shares = [cached_share(*turn[at : at + 2]) for turn in (small_requests, large_requests) for at in (0, 1)]
     line = f"repeated by the next request and marked for caching: {min(shares):.0%} of a request"
     yield f"{line} (the least of {len(shares)}; target 100%)", min(shares) == 1
 
@@ -66,7 +66,7 @@ def _written(steps: list[Step]) -> int:
     return sum(len(step.text) + sum(len(tool.name) + _size(tool.input) for tool in step.tools) for step in steps)
 
 
-def _cached_share(earlier: dict, later: dict) -> float:
+def cached_share(earlier: dict, later: dict) -> float:
     """The API's cache matches a prefix of tools, system and messages. A mark on the request covers all of it."""
     settings = [{name: value for name, value in request.items() if name != "messages"} for request in (earlier, later)]
     if "cache_control" not in earlier or settings[0] != settings[1]:

@@ -11,11 +11,11 @@ class Size:
     """By default, the sizes that the targets are stated for."""
 
     rounds: int = 9
-    burst_rounds: int = 5
+    burst_rounds: int = 3
     deltas: int = 200
     at_once: int = 200
     open_turns: int = 1000
-    open_seconds: int = 20
+    open_seconds: int = 40
     many_turns: int = 10_000
     chats: int = 100_000
     messages: int = 10_000

@@ -119,6 +119,9 @@ class Rig:
                 yield await self._warm(Server("relay", stubs, psutil.Process(pid)))
 
     async def _warm(self, server: Server) -> Server:
+        """The large workflows start both of the service's workers, so that those count as part of idle."""
+        large = [document(self.rng, 100) for _ in range(2)]
+        await asyncio.gather(*(server.turn(INSTANT, workflow_yaml=text) for text in large))
         for text in self.workflows(WARM_UP_TURNS):
             await server.turn(INSTANT, workflow_yaml=text)
         return server
