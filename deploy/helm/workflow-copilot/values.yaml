@@ -43,7 +43,7 @@ resources:
 service:
   type: ClusterIP
   port: 50051
-  # Lets a client with no mesh find every pod in DNS and spread its calls.
+  # Lets a client with no mesh find every pod in DNS and spread its calls. The port is then always 50051.
   headless: false
   annotations: {}
 
