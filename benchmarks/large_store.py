@@ -1,15 +1,17 @@
-"""A turn and a page of history in a long chat of a large store, beside those in a store with one short chat.
+"""A turn and a page of history in a long chat of a large store, beside those in a store that is all but empty.
 
-The model answers at once here, so that its time hides nothing. The short chat has enough messages to fill a page.
+The model answers at once here, so that its time hides nothing. The empty store's chat just fills a page.
 """
 
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
 from statistics import median
 
 from benchmarks.model import INSTANT
 from benchmarks.report import Finding, at_most, progress
-from benchmarks.rig import Rig, Server
+from benchmarks.rig import ORGANIZATION, Rig, Server
 from workflow_copilot.store import Tx, chats, open_database, paging
 from workflow_copilot.v1.copilot_pb2 import GetChatHistoryRequest
 
@@ -25,42 +27,54 @@ TABLES = [
 ]
 
 
+@dataclass
+class _Store:
+    service: Server
+    chat_id: str
+    old_workflow_id: str
+    times: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+
+    async def play_round(self) -> None:
+        calls = {
+            "a turn": lambda: self.service.turn(INSTANT, chat_id=self.chat_id),
+            "a history page": lambda: self._history(paging.DEFAULT_SIZE, chat_id=self.chat_id),
+            "an old workflow's history": lambda: self._history(2, workflow_id=self.old_workflow_id),
+        }
+        for what, call in calls.items():
+            began = time.perf_counter()
+            await call()
+            self.times[what].append((time.perf_counter() - began) * 1000)
+
+    async def _history(self, messages: int, **fields: str) -> None:
+        request = GetChatHistoryRequest(**fields)
+        page = await self.service.stubs.copilot.GetChatHistory(request, metadata=self.service.metadata)
+        if len(page.messages) != messages:
+            raise RuntimeError(f"A page of history held {len(page.messages)} messages, not {messages}")
+
+
 async def large_store(rig: Rig) -> AsyncIterator[Finding]:
     """A turn and a page of history, in a long chat of a large store"""
     size = rig.size
     for kind in rig.databases:
-        large_url, small_url = await rig.new_database(kind), await rig.new_database(kind)
-        async with rig.service(kind, large_url) as large, rig.service(kind, small_url) as small:
-            (text,) = rig.workflows(1)
-            sides = [
-                (large, await _fill(large, large_url, text, size.chats, size.messages), [], []),
-                (small, await _fill(small, small_url, text, 0, paging.DEFAULT_SIZE), [], []),
-            ]
+        urls, (text,) = [await rig.new_database(kind) for _ in range(2)], rig.workflows(1)
+        async with rig.service(kind, urls[0]) as first, rig.service(kind, urls[1]) as second:
+            large = await _fill(first, urls[0], text, size.chats, size.messages)
+            empty = await _fill(second, urls[1], text, 1, paging.DEFAULT_SIZE)
             progress(f"{kind}: {size.store_rounds} rounds")
             for _ in range(size.store_rounds):
-                for service, chat_id, turn_ms, page_ms in rig.rng.sample(sides, 2):
-                    began = time.perf_counter()
-                    await service.turn(INSTANT, chat_id=chat_id)
-                    answered = time.perf_counter()
-                    await _read_page(service, chat_id)
-                    turn_ms.append((answered - began) * 1000)
-                    page_ms.append((time.perf_counter() - answered) * 1000)
-        where = f"{kind}, {size.chats:,} chats, {size.messages:,} messages"
-        for what, column in (("a turn", 2), ("a history page", 3)):
-            yield at_most(1.2, f"{where}, {what}", *(median(side[column]) for side in sides), "an empty store's")
+                for store in rig.rng.sample([large, empty], 2):
+                    await store.play_round()
+        for what, times in large.times.items():
+            where = f"{kind}, {size.chats:,} chats, {size.messages:,} messages, {what}"
+            yield at_most(1.2, where, median(times), median(empty.times[what]), "an empty store's")
 
 
-async def _read_page(service: Server, chat_id: str) -> None:
-    page = await service.stubs.copilot.GetChatHistory(GetChatHistoryRequest(chat_id=chat_id), metadata=service.metadata)
-    if len(page.messages) != paging.DEFAULT_SIZE:
-        raise RuntimeError(f"A page of history held {len(page.messages)} messages")
-
-
-async def _fill(service: Server, url: str, workflow: str, other_chats: int, messages: int) -> str:
-    """Make one real chat, copy it, and then lengthen it. Returns its id."""
+async def _fill(service: Server, url: str, workflow: str, other_chats: int, messages: int) -> _Store:
+    """Make one real chat, copy it, and then lengthen it."""
     chat_id = (await service.turn(INSTANT, workflow_yaml=workflow)).chat_id
     database = await open_database(url)
     try:
+        workflow_id = (await database.read(chats.get, ORGANIZATION, chat_id)).chat.workflow_id
         for first in range(0, other_chats, BATCH):
             await database.write(_copy_chat, chat_id, first, min(first + BATCH, other_chats))
             if first % (4 * BATCH) == 0:
@@ -70,7 +84,7 @@ async def _fill(service: Server, url: str, workflow: str, other_chats: int, mess
             await database.write(lambda tx: tx.run("ANALYZE"))
     finally:
         await database.close()
-    return chat_id
+    return _Store(service, chat_id, f"{workflow_id}_0")
 
 
 def _numbers(first: int, end: int) -> str:

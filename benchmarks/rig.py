@@ -22,6 +22,7 @@ from tests.support.service import NOWHERE, Process, Stubs, environment
 from workflow_copilot.store import open_database, organizations
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
 
+ORGANIZATION = "benchmark"
 ORDINARY_BLOCKS = 10
 WARM_UP_TURNS = 5
 
@@ -105,7 +106,7 @@ class Rig:
         """`workflow-copilot serve` with its default settings and an API key, on a new database unless one is given."""
         url = url or await self.new_database(kind)
         database = await open_database(url)
-        key = await database.write(organizations.create_key, "benchmark")
+        key = await database.write(organizations.create_key, ORGANIZATION)
         await database.close()
         async with Process(url, self.model_url) as process:
             yield await self._warm(Server(kind, process, psutil.Process(process.child.pid), (("x-api-key", key),)))

@@ -54,7 +54,8 @@ async def list_recent(
 ) -> tuple[list[Chat], str]:
     values = [organization, *page.cursor(LAST, ""), page.limit]
     filters = ""
-    for column, wanted in (("workflow_id", workflow_id), ("actor", actor)):
+    # A workflow has few chats and an actor may have all. No index holds the expression, so the workflow's is used.
+    for column, wanted in (("workflow_id", workflow_id), ("actor || ''" if workflow_id else "actor", actor)):
         if wanted is not None:
             values.append(wanted)
             filters += f" AND {column} = ${len(values)}"

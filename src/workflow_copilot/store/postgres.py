@@ -148,7 +148,7 @@ class Postgres:
         async with self._connection() as connection:
             tx = _Transaction(connection, self._name)
             try:
-                # Neither BEGIN nor a glance waits for a row's lock, so a server that is slow to answer is frozen or gone.
+                # BEGIN and glances wait for no row's lock, so a server that is slow to answer is frozen or gone.
                 async with asyncio.timeout(CONNECT_SECONDS):
                     if begin is None:
                         return await query(tx)
