@@ -7,13 +7,15 @@ import signal
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from typer.testing import CliRunner
 
-from tests.support.calls import eventually
+from tests.support.calls import eventually, refused
 from tests.support.terminal import finish, piped, spawn
 from tests.support.turns import DONE, HANG, WORKFLOW, call, set_field, set_wait, told, waiting
 from workflow_copilot.cli import chat as chat_command
+from workflow_copilot.client import Client
 from workflow_copilot.copilot.prompt import notice
 from workflow_copilot.testing import Step
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
@@ -126,6 +128,10 @@ async def test_its_own_service_is_private_and_gone_after_a_kill(model, file, tmp
     await eventually(lambda: model.open_calls, seconds=90)
     (folder,) = (tmp_path / "temporary").iterdir()
     assert folder.stat().st_mode & 0o077 == 0 and not (tmp_path / "data").exists()
+    (port,) = {c.laddr.port for c in psutil.Process(child.pid).net_connections() if c.status == psutil.CONN_LISTEN}
+    async with Client(f"127.0.0.1:{port}") as keyless:
+        with refused("UNAUTHENTICATED", "UNAUTHENTICATED"):
+            await keyless.workflows.ListWorkflows(ListWorkflowsRequest())
     child.send_signal(signal.SIGTERM)
     result = await finish(child)
     assert (result.code, result.err, folder.exists()) == (130, "", False)

@@ -129,12 +129,13 @@ async def test_try_again_is_offered_for_a_retryable_error_and_only_then(chat, se
 
 
 async def test_continue_intervene_and_stop(chat, model, file):
-    # Fails when it is first opened, and mends the draft the next time.
+    # Fails when it is first opened, and from then on sets the wait to 42, 43...
     Path("editor.py").write_text(
         "import pathlib, re, sys\n"
         "draft, mark = pathlib.Path(sys.argv[1]), pathlib.Path('opened')\n"
         "mark.exists() or sys.exit(mark.touch() or 4)\n"
-        "draft.write_text(re.sub(r'wait_sec: \\S+', 'wait_sec: 42', draft.read_text()))\n"
+        "mark.write_text(mark.read_text() + 'x')\n"
+        "draft.write_text(re.sub(r'wait_sec: \\S+', f'wait_sec: {41 + mark.stat().st_size}', draft.read_text()))\n"
     )
     model.play(*STUCK * 4)
     async with chat(EDITOR=shlex.join([sys.executable, "editor.py"])) as terminal:
@@ -149,11 +150,15 @@ async def test_continue_intervene_and_stop(chat, model, file):
         await terminal.answer("Guidance", "")
         await terminal.answer(DECISION, "a")
         await terminal.answer(MESSAGE, "Again")
+        await terminal.answer(PAUSE, "i")
+        await terminal.answer(INTERVENTION, "e")
+        await terminal.answer("Guidance", CTRL_C, enter=False)
         await terminal.answer(PAUSE, "s")
         await terminal.answer(MESSAGE, CTRL_D, enter=False)
         assert (await terminal.exit_code(), file.read_text()) == (0, waiting(42))
     assert "It must be positive" in told(model.requests[6]) and len(model.requests) == 12
     assert "exited with 4" in " ".join(terminal.text.split()) and "Stopped." in terminal.text
+    assert [copy.read_text() for copy in Path().glob("report.draft-*")] == [waiting(43)]  # Edited, but not sent.
 
 
 async def test_it_attaches_again_and_ctrl_c_cancels_the_turn(service, model, file):

@@ -143,6 +143,7 @@ class Conversation:
         return None
 
     async def _answer_pause(self, pause: TurnEvent, keyboard: Keyboard) -> Events:
+        offered = pause.user_action_required.draft_yaml
         while (choice := await keyboard.choose(s="Stop", i="Intervene", c="Continue")) == "i":
             how = await keyboard.choose(g="Give guidance", e="Edit the draft")
             try:
@@ -153,10 +154,10 @@ class Conversation:
                 continue
             guidance = how and await keyboard.line("Guidance (Enter for none):" if how == "e" else "Guidance:")
             if guidance is not None and (guidance.strip() or how == "e"):
-                edited = how == "e" or self._draft != pause.user_action_required.draft_yaml
-                return self._client.resume(
-                    pause, UserAction.USER_ACTION_INTERVENE, guidance, self._draft if edited else None
-                )
+                draft = self._draft if how == "e" or self._draft != offered else None
+                return self._client.resume(pause, UserAction.USER_ACTION_INTERVENE, guidance, draft)
+        if self._draft != offered:  # Edited, but not sent.
+            self._save_draft()
         action = UserAction.USER_ACTION_CONTINUE if choice == "c" else UserAction.USER_ACTION_STOP
         return self._client.resume(pause, action)
 
