@@ -20,7 +20,6 @@ COPY --from=build /opt/copilot /opt/copilot
 COPY --from=build --chown=10001:10001 /data /data
 VOLUME /data
 ENV PATH=/opt/copilot/bin:$PATH \
-    SQLITE_TMPDIR=/data \
     WORKFLOW_COPILOT_LISTEN=0.0.0.0:50051 \
     WORKFLOW_COPILOT_DATABASE=sqlite:////data/copilot.sqlite3
 USER 10001:10001

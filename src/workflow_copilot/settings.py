@@ -111,9 +111,9 @@ class Settings(BaseSettings):
     """The most YAML nodes in a workflow, once aliases are expanded."""
     max_run_bytes: Count = 4 << 20
     """The largest recorded run."""
-    max_turns: Count = 1000
+    max_running_turns: Count = 1000
     """Turns that one replica runs at once. Past it, new ones are shed."""
-    max_calls: Count = 5000
+    max_open_calls: Count = 5000
     """Calls that one replica serves at once, streams included. Past it, new ones are shed."""
     workers: Count = 2
     """Processes that handle large workflows, so that streams do not stall."""

@@ -119,7 +119,7 @@ async def test_a_refusal_is_raised_at_once_with_its_facts(client, drops):
 
 
 async def test_a_full_replica_is_asked_again(start, model, drops):
-    service = await start(max_turns=1)
+    service = await start(max_running_turns=1)
     model.play(HANG, DONE)
     async with Client(service.address, on_drop=drops.append) as client:
         hanging = (await until_text(client.send(ASK)))[0]
@@ -143,7 +143,7 @@ async def test_patience_ends_and_the_turn_goes_on(client, relay, service, model)
 
 
 async def test_a_reader_that_leaves_frees_its_call(start, model):
-    service = await start(max_calls=1)
+    service = await start(max_open_calls=1)
     model.play(HANG)
     async with Client(service.address, actor="ada") as client:
         stream = client.send(ASK)

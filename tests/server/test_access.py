@@ -172,7 +172,7 @@ async def test_the_daily_quota_stops_model_work_but_not_commands(start, database
     await send(service, "/check")
 
 
-@pytest.mark.parametrize("limit", ["max_turns", "max_calls"])
+@pytest.mark.parametrize("limit", ["max_running_turns", "max_open_calls"])
 async def test_a_full_replica_sheds_with_a_retryable_status(start, model, limit):
     service = await start(**{limit: 1})
     model.play(HANG)

@@ -76,7 +76,7 @@ class Runner:
         if self._draining:
             raise draining()
         if self._free_slots() <= 0:
-            limit = self._resources.settings.max_turns
+            limit = self._resources.settings.max_running_turns
             message = f"This replica is running its limit of {limit:,} turns"
             raise ServiceError(ErrorReason.ERROR_REASON_OVERLOADED, message, retry_after=1, limit=limit)
         self._starting += 1
@@ -86,7 +86,7 @@ class Runner:
             self._starting -= 1
 
     def _free_slots(self) -> int:
-        return self._resources.settings.max_turns - len(self._stints) - self._starting
+        return self._resources.settings.max_running_turns - len(self._stints) - self._starting
 
     def launch(self, turn: TurnRow, start: Start | None = None) -> None:
         """Run a turn whose lease this replica has just taken. Without `start`, that is loaded."""

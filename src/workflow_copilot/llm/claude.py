@@ -56,7 +56,7 @@ def _client(settings: Settings) -> Client | None:
 
 
 def http_client() -> httpx2.AsyncClient:
-    """With no limit on connections, since --max-turns bounds them."""
+    """With no limit on connections, since --max-running-turns bounds them."""
     return anthropic.DefaultAsyncHttpxClient(limits=httpx2.Limits(max_keepalive_connections=100))
 
 

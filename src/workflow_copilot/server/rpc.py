@@ -92,7 +92,7 @@ class Gate:
             await context.abort(refusal.code, refusal.details, refusal.trailing_metadata)
 
     def _shed(self) -> None:
-        if self._open_calls > (limit := self._resources.settings.max_calls):
+        if self._open_calls > (limit := self._resources.settings.max_open_calls):
             message = f"This replica is serving its limit of {limit:,} calls"
             raise ServiceError(ErrorReason.ERROR_REASON_OVERLOADED, message, retry_after=1, limit=limit)
 

@@ -24,8 +24,8 @@ def options(settings: Settings) -> list[tuple[str, int]]:
         ("grpc.http2.min_ping_interval_without_data_ms", 5000),  # How often clients may ping.
         ("grpc.max_connection_age_ms", int(settings.max_connection_age_seconds * 1000)),
         # gRPC's defaults cancel calls when a burst outruns the event loop. Shedding is done in rpc.py, with a reason.
-        ("grpc.server.max_pending_requests", settings.max_calls),
-        ("grpc.server.max_pending_requests_hard_limit", min(2 * settings.max_calls + 1000, 2**31 - 1)),
+        ("grpc.server.max_pending_requests", settings.max_open_calls),
+        ("grpc.server.max_pending_requests_hard_limit", min(2 * settings.max_open_calls + 1000, 2**31 - 1)),
     ]
 
 

@@ -21,6 +21,8 @@ from workflow_copilot.store.database import P, Row, T, Tx, storage_full, unavail
 from workflow_copilot.telemetry import log
 
 BUSY_SECONDS = 5.0
+# Commits are durable, deleted text is overwritten, and none is spilled to temporary files.
+PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON", "temp_store = MEMORY")
 Job = tuple[Callable[[Tx], Awaitable[Any]], asyncio.Future[Any]]
 
 
@@ -35,7 +37,7 @@ class _Connection:
     def __init__(self, path: Path) -> None:
         self.raw = sqlite3.connect(path, isolation_level=None, check_same_thread=False, cached_statements=256)
         self.raw.row_factory = sqlite3.Row
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+        for pragma in PRAGMAS:
             self.raw.execute(f"PRAGMA {pragma}")
 
     async def all(self, sql: str, *values: object) -> Sequence[Row]:

@@ -659,7 +659,8 @@ class TurnCompleted(_message.Message):
     """From what happened, not from what the model says."""
     draft_yaml: _builtins.str
     """For a QUESTION that came after edits, the draft with them. It is not proposed and may have
-    errors. Send it as the next message's workflow_yaml to go on from it.
+    errors. Let the user review it: sent back as workflow_yaml it counts as their own text, so
+    later diffs and risks leave these edits out.
     """
     @_builtins.property
     def proposal(self) -> _proposal_pb2.Proposal:
