@@ -86,8 +86,6 @@ def judge_sound(judge: Judge, text: str, tally: Counter[str]) -> Iterator[str]:
             yield f"Skyvern refuses our export of its definition: {again.refusal}"
         else:
             pair = comparable(again.definition, exported), comparable(stored, exported)
-            for definition in pair:  # The SMTP secrets that Skyvern added are now declared, and so come earlier.
-                definition["parameters"].sort(key=lambda parameter: parameter["key"])
             yield from (f"after export, {difference}" for difference in differences(*pair))
 
 

@@ -141,7 +141,7 @@ class _Run:
         if is_shown:
             self.result.steps.append(step)
         following = self.graphs[block.scope].target.get(block)
-        own = {block.label: loop} if loop else {}  # In a loop, `<own label>.current_value` works too.
+        own: dict[str, Any] = {block.label: loop} if loop else {}  # `<own label>.current_value` works too.
         values = ChainMap(loop, own, self._context_values(block, loop), self.values)
         try:
             if block.branches is not None:
