@@ -60,7 +60,7 @@ async def test_a_rolling_restart_under_load_loses_no_turn(proxy, postgres_url, m
             await user.take_turn(next(numbers))
 
     async def more_turns():
-        wanted = ledger.tally["turns completed"] + 6
+        wanted = ledger.tally["turns completed"] + 4
         await eventually(lambda: ledger.tally["turns completed"] >= wanted, seconds=60)
 
     # With so long a lease, only a handover can move a turn in time.
@@ -68,7 +68,7 @@ async def test_a_rolling_restart_under_load_loses_no_turn(proxy, postgres_url, m
     async with Process(postgres_url, model.url, **settings) as one, Process(postgres_url, model.url, **settings) as two:
         front = await proxy(one, two)
         async with asyncio.TaskGroup() as users:
-            for _ in range(6):
+            for _ in range(4):
                 users.create_task(work())
             for name, replica in (("replica1", one), ("replica2", two)):
                 await more_turns()

@@ -111,5 +111,5 @@ class Client:
             failures += 1
             pause = max(error.retry_after or 0, min(0.1 * 2 ** min(failures, 5), 2) * random.random())
             # A call that stayed open for long was attached to a quiet turn, so little of its time counts.
-            spent += pause + min(time.monotonic() - opened, 1)
+            spent += pause + min(time.monotonic() - opened, 5)
             await asyncio.sleep(pause)
