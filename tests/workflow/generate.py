@@ -93,7 +93,7 @@ def containers(data):
 def written(rng, data):
     """Data as text, in one of many styles: JSON, flow, block or mixed, with comments, CRLF and a byte order mark."""
     if rng.random() < 0.2:
-        text = json.dumps(data, indent=rng.choice([None, 2, 4, "\t"]), ensure_ascii=True) + rng.choice(["", "\n"])
+        text = json.dumps(data, indent=rng.choice([None, 2, 4]), ensure_ascii=True) + rng.choice(["", "\n"])
         text = re.sub(r"(?<=[ \t\[])(1)(e[-+]\d+)", r"\1.0\2", text)
     else:
         text = _with_comments(rng, _as_yaml(rng, data))

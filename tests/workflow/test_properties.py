@@ -252,7 +252,7 @@ def test_mending_a_slip_changes_no_other_value():
         text = generate.written(rng, data)
         data["description"] = rng.choice(["Step 1: go", "{{ current_date }} at noon", "@ana"])
         result = repair(text.replace(": SLIP", f": {data['description']}"))
-        if result.repairs:
+        if result.repairs and ": SLIP" in text:
             mended += 1
             assert same(load(result.text), data), text
     assert mended > 60

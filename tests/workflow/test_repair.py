@@ -183,6 +183,16 @@ def test_an_unquoted_template_in_json_is_quoted():
     assert repair(text.replace('"{{ current_date }}"', "{{ current_date }}")).text == text
 
 
+def test_json_is_rewritten_so_that_yaml_reads_it_alike():
+    data = load(workflow(block("a", "terminate", reason="😀\t")))
+    result = repair(json.dumps(data, indent="\t"))
+    assert (result.text, result.valid) == (json.dumps(data, indent=2, ensure_ascii=False), True)
+
+
+def test_an_empty_value_is_filled_in_without_a_trailing_space():
+    assert repair(GOAL.replace(" []", " ") + "Go").text == GOAL + "Go"
+
+
 def test_tabs_in_the_indentation_become_spaces_and_those_in_code_stay():
     text = "title: t\nworkflow_definition:\n\tparameters: []\n\tblocks:\n"
     text += "\t- block_type: code\n\t  label: a\n\t  code: |\n\t    if 1:\n\t    \tx = 1\n"

@@ -75,6 +75,8 @@ FAULTS = [
     ("limit-exceeded", f"a: &a {'x' * 500_000}\nb: [{'*a,' * 50}]", "aliases"),
     ("limit-exceeded", used(ROWS, *(context(f"k{i}", f"k{i - 1}" if i else "rows") for i in range(70))), "max_depth"),
     ("multiple-documents", f"[{defined()}, {defined()}]", "bundle"),
+    ("json-not-yaml", json.dumps(load(one("task")), indent="\t"), "tab"),
+    ("json-not-yaml", json.dumps(load(one("terminate", reason="😀"))), "escapes"),
     ("not-a-workflow", "just words", "single value"),
     ("duplicate-key", HEAD + "  - {block_type: wait, label: a, wait_sec: 1, wait_sec: 2}", '"wait_sec"'),
     (
@@ -184,7 +186,7 @@ FAULTS = [
 SOUND = [
     HEAD + "  - block_type: goto_url  #open\n    label: a\n    url: https://example.com/#top # the start page\n",
     "x-wait: &wait {block_type: wait, wait_sec: '2'}\n" + HEAD + "  - {<<: *wait, label: a}\n  - {<<: *wait, label: b}",
-    json.dumps(load(workflow(go("a", "😀 \\ud83d"))), indent="\t"),
+    json.dumps(load(workflow(go("a", "😀\t\\ud83d\\ude00")))),
     "blocks: [{block_type: wait, label: a, wait_sec: 1}]\nparameters: []",
     used(parameter("k", 5)),
     used(parameter("password", "cred_123", "credential_id")),

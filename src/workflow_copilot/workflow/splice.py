@@ -152,6 +152,7 @@ class _Writer:
             else:
                 start = self.layout.header_end(span) if is_block_scalar else span.end
                 comment = self.text[start : self.layout.line_end(start)]
+                comment = comment if comment.strip() or span.start < span.end else ""
             on_same_line = (
                 not is_block and span.start < span.end and "\n" not in self.text[was.after_indicator : span.start]
             )

@@ -9,7 +9,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from ..analysis import Analysis
-from ..checking import Locate, Report, analyse, diagnose, secret_hider
+from ..checking import Locate, Report, analyse, check, diagnose, secret_hider
 from ..diagnostics import errors_in
 from ..limits import DEFAULT_LIMITS, Limits
 from ..offsets import Patchwork
@@ -98,7 +98,9 @@ def run_repair(text: str, mode: RepairMode, *, whole: bool, positions_in_result:
         source = _read(text, mode, limits, history)
         workflow = analyse(source)
     except SourceError as error:
-        return Outcome(Repaired((error.diagnostic,), text=text), None, history.locate)
+        # If the fault was found in mended text, its place there means nothing in the text that is given back.
+        diagnostics = check(text, limits=limits).diagnostics if history.repairs else (error.diagnostic,)
+        return Outcome(Repaired(diagnostics, text=text), None, history.locate)
     form, locate = workflow.form, None if positions_in_result else history.locate
     diagnostics = diagnose(workflow, whole=whole, locate=locate)
     input_valid = not history.repairs and not errors_in(diagnostics)
@@ -130,18 +132,22 @@ class _History:
 
 
 def _read(text: str, mode: RepairMode, limits: Limits, history: _History) -> Source:
-    try:
+    if mode is RepairMode.NONE:
         return Source(text, limits)
+    changes: list[syntax.Change] = []
+    try:
+        source = Source(text, limits)
     except SourceError as error:
-        if mode is RepairMode.NONE or error.rule == "limit-exceeded":
+        if error.rule == "limit-exceeded":
             raise
         mended = syntax.mend(text, limits)
         if mended is None:
             # A fence is no obstacle to repair, so the error to report is the one inside it.
             Source(syntax.without_fences(text), limits)
             raise
-    source, changes = mended
-    for patchwork, notes in changes:
+        source, changes = mended
+    source, json_changes = syntax.mend_json(source)
+    for patchwork, notes in (*changes, *json_changes):
         history.record(patchwork, notes)
     return source
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from ..limits import Limits
 from ..offsets import Patchwork
+from ..rules.json_not_yaml import json_slips
 from ..scalars import write_scalar
 from ..source import BOM, Source, SourceError
 from ..tree import same
@@ -73,6 +74,21 @@ def _read(bom: str, text: str, replacements: list[_Replacement], limits: Limits)
         return Source(bom + Patchwork.replacing(text, [replacement[:3] for replacement in replacements]).text, limits)
     except SourceError:
         return None
+
+
+def mend_json(source: Source) -> tuple[Source, list[Change]]:
+    """Write JSON so that it means the same as YAML."""
+    slips = json_slips(source)
+    if not slips:
+        return source, []
+    patchwork = Patchwork.replacing(source.text, [slip[1:] for slip in slips])
+    messages = {"tabs": "replaced each tab in the JSON with spaces", "pair": "wrote out each pair of \\u escapes"}
+    first = {kind: start for kind, start, _, _ in reversed(slips)}
+    try:
+        mended = Source(source.bom + patchwork.text, source.limits)
+    except SourceError:
+        return source, []  # The spaces take it past the size limit.
+    return mended, [(patchwork, [Note("json-not-yaml", messages[kind], start) for kind, start in first.items()])]
 
 
 def without_fences(text: str) -> str:

@@ -26,6 +26,7 @@ from .invalid_json_schema import invalid_json_schema
 from .invalid_name import invalid_name
 from .invalid_setting import invalid_setting
 from .invalid_value import invalid_value
+from .json_not_yaml import json_not_yaml
 from .literal_secret import literal_secret
 from .loop_variable import loop_variable
 from .missing_field import missing_field
@@ -54,6 +55,7 @@ from .version_too_low import version_too_low
 from .wrong_type import wrong_type
 
 RULES: tuple[Rule, ...] = (
+    json_not_yaml,
     duplicate_key,
     cut_at_hash,
     ambiguous_scalar,
