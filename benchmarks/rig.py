@@ -24,6 +24,7 @@ from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
 
 ORGANIZATION = "benchmark"
 ORDINARY_BLOCKS = 10
+LARGE_BLOCKS = 100
 WARM_UP_TURNS = 5
 
 
@@ -92,9 +93,9 @@ class Rig:
     model_url: str
     postgres: Postgres | None
 
-    def workflows(self, count: int) -> list[str]:
+    def workflows(self, count: int, blocks: int = ORDINARY_BLOCKS) -> list[str]:
         """Each is new, so no cache has seen its text or its templates."""
-        return [document(self.rng, ORDINARY_BLOCKS) for _ in range(count)]
+        return [document(self.rng, blocks) for _ in range(count)]
 
     async def new_database(self, kind: str) -> str:
         if kind == "PostgreSQL":
@@ -121,8 +122,7 @@ class Rig:
 
     async def _warm(self, server: Server) -> Server:
         """The large workflows start both of the service's workers, so that those count as part of idle."""
-        large = [document(self.rng, 100) for _ in range(2)]
-        await asyncio.gather(*(server.turn(INSTANT, workflow_yaml=text) for text in large))
+        await asyncio.gather(*(server.turn(INSTANT, workflow_yaml=text) for text in self.workflows(2, LARGE_BLOCKS)))
         for text in self.workflows(WARM_UP_TURNS):
             await server.turn(INSTANT, workflow_yaml=text)
         return server

@@ -8,7 +8,7 @@ from statistics import mean, median
 
 from benchmarks.model import Pace
 from benchmarks.report import Finding, at_most, percentile_99, progress
-from benchmarks.rig import Rig
+from benchmarks.rig import LARGE_BLOCKS, ORDINARY_BLOCKS, Rig, Server
 
 
 @dataclass
@@ -19,33 +19,52 @@ class _Rounds:
 
 async def one_client(rig: Rig) -> AsyncIterator[Finding]:
     """Time to first text and CPU per turn, with one client"""
-    results = await _compare(rig, rig.size.rounds, 1, median)
+    async with _servers(rig) as servers:
+        results = await _compare(rig, servers, Pace(rig.size.deltas), rig.size.rounds, 1, median)
+        large = await _compare(rig, servers, Pace(deltas=1), rig.size.rounds, 1, median, LARGE_BLOCKS)
     for finding in _findings(results, "median time to first text", 1.1):
         yield finding
+    for name in rig.databases:
+        ours, relay = (median(large[server].first_text_ms) for server in (name, "relay"))
+        figures = f"{ours:.1f} against {relay:.1f} ms; no target"
+        yield f"{name}, first text at {LARGE_BLOCKS} blocks: {ours / relay:.3f} times the relay's ({figures})", True
 
 
 async def many_clients(rig: Rig) -> AsyncIterator[Finding]:
     """Time to first text and CPU per turn, with many turns sent at one instant"""
-    results = await _compare(rig, rig.size.burst_rounds, rig.size.at_once, percentile_99)
-    for finding in _findings(results, f"{rig.size.at_once} at once, 99th percentile of time to first text", 1.5):
+    size = rig.size
+    async with _servers(rig) as servers:
+        results = await _compare(rig, servers, Pace(size.deltas), size.burst_rounds, size.at_once, percentile_99)
+    for finding in _findings(results, f"{size.at_once} at once, 99th percentile of time to first text", 1.5):
         yield finding
 
 
-async def _compare(rig: Rig, rounds: int, at_once: int, summary: Callable[[list[float]], float]) -> dict[str, _Rounds]:
-    pace = Pace(rig.size.deltas)
+@contextlib.asynccontextmanager
+async def _servers(rig: Rig) -> AsyncIterator[list[Server]]:
     async with contextlib.AsyncExitStack() as stack:
-        servers = [await stack.enter_async_context(rig.service(kind)) for kind in rig.databases]
-        servers.append(await stack.enter_async_context(rig.relay()))
-        results = {server.name: _Rounds() for server in servers}
-        for number in range(1, rounds + 1):
-            workflows = rig.workflows(at_once)
-            for server in rig.rng.sample(servers, len(servers)):
-                before = server.cpu_ms()
-                turns = await asyncio.gather(*(server.turn(pace, workflow_yaml=text) for text in workflows))
-                cpu, first_text = (server.cpu_ms() - before) / at_once, summary([turn.arrivals[0] for turn in turns])
-                results[server.name].cpu_ms.append(cpu)
-                results[server.name].first_text_ms.append(first_text)
-                progress(f"round {number} of {rounds}, {server.name}: {first_text:.0f} ms, {cpu:.1f} ms of CPU")
+        services = [await stack.enter_async_context(rig.service(kind)) for kind in rig.databases]
+        yield [*services, await stack.enter_async_context(rig.relay())]
+
+
+async def _compare(
+    rig: Rig,
+    servers: list[Server],
+    pace: Pace,
+    rounds: int,
+    at_once: int,
+    summary: Callable[[list[float]], float],
+    blocks: int = ORDINARY_BLOCKS,
+) -> dict[str, _Rounds]:
+    results = {server.name: _Rounds() for server in servers}
+    for number in range(1, rounds + 1):
+        workflows = rig.workflows(at_once, blocks)
+        for server in rig.rng.sample(servers, len(servers)):
+            before = server.cpu_ms()
+            turns = await asyncio.gather(*(server.turn(pace, workflow_yaml=text) for text in workflows))
+            cpu, first_text = (server.cpu_ms() - before) / at_once, summary([turn.arrivals[0] for turn in turns])
+            results[server.name].cpu_ms.append(cpu)
+            results[server.name].first_text_ms.append(first_text)
+            progress(f"round {number} of {rounds}, {server.name}: {first_text:.0f} ms, {cpu:.1f} ms of CPU")
     return results
 
 

@@ -12,7 +12,7 @@ from benchmarks.rig import open_rig
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read Linux's CPU clocks")
 
 # `conversion` installs Skyvern, and `many-clients` is `one-client` with other numbers.
-FINDINGS = {"one-client": 2, "open-turns": 1, "many-turns": 1, "large-store": 3, "stalls": 1, "model-bytes": 4}
+FINDINGS = {"one-client": 3, "open-turns": 1, "many-turns": 1, "large-store": 3, "stalls": 1, "model-bytes": 4}
 
 
 @pytest.mark.parametrize(("row", "count"), FINDINGS.items())
