@@ -9,6 +9,9 @@ BUF := .cache/buf-$(BUF_VERSION)/bin/buf
 BASELINE := .ci/baseline.binpb
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 
+# The tests start many processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help run demo test lint interop conformance chaos bench generate baseline lock
 
 help:
@@ -21,7 +24,7 @@ demo: $(READY) ## Show one whole turn on an example.
 	@$(BIN)/python scripts/demo.py
 
 test: $(READY) ## Run the tests that need only Python; PostgreSQL and HAProxy are used if they are installed.
-	$(BIN)/pytest -n 2 --ignore tests/interop $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/interop $(ARGS)
 
 lint: $(READY) $(BUF) ## Check style, types, imports, the protos and generated code. Needs npm.
 	$(BIN)/ruff check .
@@ -58,6 +61,7 @@ lock: $(READY) ## Pin the dependencies of pyproject.toml. ARGS=--upgrade moves t
 
 $(READY): pyproject.toml requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed: make PYTHON=python3.12 ...")'
+	@echo "Setting up .venv, which takes a minute or two the first time."
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
 	@touch $@

@@ -63,7 +63,7 @@ def test_check_exit_status(arguments, status):
 
 def test_check_goes_on_after_a_file_that_cannot_be_read():
     result = run("check", "gone.yaml", "mistyped.yaml", "--format", "json")
-    assert result.stderr == "error: cannot read gone.yaml: No such file or directory\n"
+    assert result.stderr == "workflow-copilot: cannot read gone.yaml: No such file or directory\n"
     report = json.loads(result.stdout)
     [found] = report["diagnostics"]
     assert (report["passed"], found["file"], found["severity"], found["line"]) == (False, "mistyped.yaml", "error", 8)

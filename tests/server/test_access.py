@@ -67,7 +67,11 @@ async def test_scopes(service):
 
 # What makes a request sound, so that only its id can be at fault.
 FILLERS = {"message": "/help", "base_version": 1, "version": 1, "skyvern_workflow_id": "wpid_1"}
-SPECIAL = {"GetWorkflow": {"skyvern_workflow_id": ""}, "ResumeTurn": {"message": "", "action": "USER_ACTION_STOP"}}
+SPECIAL = {
+    "UpdateWorkflow": {"yaml": WORKFLOW},
+    "GetWorkflow": {"skyvern_workflow_id": ""},
+    "ResumeTurn": {"message": "", "action": "USER_ACTION_STOP"},
+}
 IDS_OF_NO_ROW = {"request_id", "skyvern_workflow_id", "CreateWorkflow.external_id", "ImportWorkflow.external_id"}
 
 

@@ -157,3 +157,16 @@ async def test_a_quiet_stream_outlives_the_connections_age(start, model):
     service = await start(max_connection_age_seconds=0.3, keepalive_seconds=0.2)
     model.play(Step(text="Done.", delay=1.5))
     assert (await send(service))[-1].completed.message == "Done."
+
+
+def test_a_command_can_call_its_own_service_after_a_key_was_created(sqlite_url, tmp_path):
+    command("keys", "create", "--organization", "acme", "--database", sqlite_url)
+    (tmp_path / "run.json").write_text('{"status": "RUN_STATUS_CANCELLED"}')
+    assert command("explain", str(tmp_path / "run.json"), "--database", sqlite_url).returncode == 0
+
+
+def test_a_mistyped_database_or_organization_is_not_created(sqlite_url, tmp_path):
+    assert "there is no database" in command("keys", "list", "--database", sqlite_url).stderr
+    assert not list(tmp_path.glob("*.sqlite3"))
+    command("organizations", "set", "acme", "--database", sqlite_url)
+    assert "no organization" in command("organizations", "unset", "acmee", "model", "--database", sqlite_url).stderr

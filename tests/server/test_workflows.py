@@ -38,6 +38,8 @@ async def test_an_update_names_its_base_version(service):
         await update(service, workflow_id, "late")
     with refused("INVALID_ARGUMENT", "INVALID_FIELD"):
         await update(service, workflow_id, "blind", base_version=0)
+    with refused("INVALID_ARGUMENT", "INVALID_FIELD"):
+        await update(service, workflow_id, "", base_version=2)
     with refused("INVALID_ARGUMENT", "LIMIT_EXCEEDED") as refusal:
         await update(service, workflow_id, "é" * 600_000, base_version=2)
     assert refusal.metadata["limit"] == str(1 << 20)

@@ -84,6 +84,8 @@ FAULTS = [
         HEAD + "  - block_type: action\n    label: a\n    navigation_goal: x\n    selector: #buy",
         "selector",
     ),
+    ("curly-quotes", HEAD + "  - block_type: goto_url\n    label: a\n    url: \u201chttps://a.example\u201d", "url"),
+    ("yaml-syntax", HEAD + "<<<<<<< HEAD\n  - label: a\n=======\n  - label: b\n>>>>>>> main\n", "conflict markers"),
     ("cut-at-hash", HEAD + "  - block_type: task\n    label: a\n    navigation_goal: Press the # key", "goal"),
     ("ambiguous-scalar", HEAD + "  - {block_type: http_request, label: a, body: {to: [NO], fast: no}}", "NO as false"),
     ("incomplete-block", one("action", navigaton_goal="Go"), '"navigaton_goal"'),

@@ -38,8 +38,13 @@ def _root(version: bool = typer.Option(False, "--version", callback=_show_versio
 
 
 def main() -> None:
-    # A traceback with locals could print keys and workflow text.
-    app = typer.Typer(callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,  # A traceback with locals could print keys and workflow text.
+        rich_markup_mode=None,  # Rich's help cuts long flags short.
+    )
     named = COMMANDS.get(sys.argv[1]) if len(sys.argv) > 1 else None
     for module in [named] if named else dict.fromkeys(COMMANDS.values()):
         app.add_typer(importlib.import_module(f"{__name__}.{module}").app)

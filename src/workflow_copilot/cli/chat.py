@@ -2,11 +2,8 @@
 
 import asyncio
 import contextlib
-import os
 import signal
 import sys
-import tempfile
-from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated
 
@@ -19,10 +16,6 @@ from workflow_copilot.cli.terminal.conversation import Conversation, Outcome
 from workflow_copilot.cli.terminal.document import Document
 from workflow_copilot.cli.terminal.keyboard import Keyboard
 from workflow_copilot.cli.terminal.screen import Screen
-from workflow_copilot.client import Client
-from workflow_copilot.settings import ENV_PREFIX
-from workflow_copilot.store import open_database
-from workflow_copilot.store.organizations import DEFAULT, create_key
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
 
 app = typer.Typer()
@@ -74,24 +67,9 @@ def chat(
 async def _chat(document: Document, first: SendMessageRequest, server: str | None, keyboard: Keyboard | None) -> int:
     _unwind_on_hangup()
     with contextlib.suppress(asyncio.CancelledError):
-        async with _service(server) as client:
+        async with connect(server, scratch=True) as client:
             return await Conversation(client, document, Screen(), keyboard, first).run()
     return Outcome.CANCELLED
-
-
-@contextlib.asynccontextmanager
-async def _service(server: str | None) -> AsyncIterator[Client]:
-    """One of our own gets a private folder and a key, since the machine's other users can reach its port."""
-    async with contextlib.AsyncExitStack() as stack:
-        url = None
-        if server is None:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="workflow-copilot-"))
-            database = await open_database(url := f"sqlite:///{Path(folder, 'chat.sqlite3')}")
-            try:
-                os.environ[f"{ENV_PREFIX}API_KEY"] = await database.write(create_key, DEFAULT)
-            finally:
-                await database.close()
-        yield await stack.enter_async_context(connect(server, url, turns=True))
 
 
 def _unwind_on_hangup() -> None:

@@ -30,7 +30,7 @@ class FailOn(StrEnum):
 
 @app.command("check")
 def check_command(
-    paths: Annotated[list[str], typer.Argument(metavar="FILE...", help="YAML, JSON or ZIP; - is standard input.")],
+    paths: Annotated[list[str], typer.Argument(metavar="FILE", help="YAML, JSON or ZIP; - is standard input.")],
     output: Annotated[Format, typer.Option("--format", help="`github` writes annotations for Actions.")] = Format.TEXT,
     fix: Annotated[bool, typer.Option("--fix", help="Make the safe repairs in place, then check.")] = False,
     ignore: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Leave out a rule. Can be repeated.")] = None,

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import secrets
+import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated
@@ -27,23 +29,26 @@ ServerOption = Annotated[
 
 
 @contextlib.asynccontextmanager
-async def connect(server: str | None, database: str | None = None, *, turns: bool = False) -> AsyncIterator[Client]:
+async def connect(
+    server: str | None, database: str | None = None, *, scratch: bool = False, **settings: str | None
+) -> AsyncIterator[Client]:
     """A refused call ends the command with one line.
 
-    A service of our own keeps its data in `database`, by default where `serve` does. Unless `turns`
-    is set it takes over none, since a `serve` may be using that database too.
+    Without `server`, a service of our own keeps its data in `database`, by default where `serve` does,
+    or with `scratch` in a private folder that is removed afterwards.
     """
     async with contextlib.AsyncExitStack() as stack:
+        api_key = _variable("API_KEY")
         if server is None:
-            from workflow_copilot.server.app import serve
-
-            telemetry.configure_logs(os.environ.get(f"{ENV_PREFIX}LOG_LEVEL", "critical"))
-            private = dict.fromkeys(["tls_cert", "tls_key", "tls_client_ca", "organization_header", "metrics_listen"])
-            settings = load_settings(database=database, listen="127.0.0.1:0").model_copy(update=private)
-            server = (await stack.enter_async_context(serve(settings, take_over=turns))).address
+            if scratch:
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="workflow-copilot-"))
+                database, api_key = f"sqlite:///{Path(folder, 'scratch.sqlite3')}", ""
+            own_key = secrets.token_hex()  # The machine's other users can reach the port.
+            server = await stack.enter_async_context(_own_service(own_key, scratch, database=database, **settings))
+            api_key = api_key or own_key
         client = Client(
             server.removeprefix("https://").removeprefix("http://").rstrip("/"),
-            api_key=_variable("API_KEY"),
+            api_key=api_key,
             actor=_variable("ACTOR"),
             credentials=_tls() if server.startswith("https://") else None,
         )
@@ -51,12 +56,22 @@ async def connect(server: str | None, database: str | None = None, *, turns: boo
             yield await stack.enter_async_context(client)
         except (grpc.aio.AioRpcError, CallError) as raw:
             error = raw if isinstance(raw, CallError) else CallError(raw)
-            unreachable = error.code == grpc.StatusCode.UNAVAILABLE and not error.reason
-            fail(
-                f"cannot reach the service at {server}"
-                if unreachable
-                else f"{error} [{error.reason or error.code.name}]"
-            )
+            if error.code == grpc.StatusCode.UNAVAILABLE and not error.reason:
+                fail(f"cannot reach the service at {server}")
+            advice = f"; set {ENV_PREFIX}API_KEY" if error.reason == "UNAUTHENTICATED" else ""
+            fail(f"{error}{advice} [{error.reason or error.code.name}]")
+
+
+@contextlib.asynccontextmanager
+async def _own_service(key: str, alone: bool, **given: str | None) -> AsyncIterator[str]:
+    """Unless it has the database to itself it takes over no turns, since a `serve` may be running them."""
+    from workflow_copilot.server.app import serve
+
+    telemetry.configure_logs(os.environ.get(f"{ENV_PREFIX}LOG_LEVEL", "critical"))
+    private = dict.fromkeys(["tls_cert", "tls_key", "tls_client_ca", "organization_header", "metrics_listen"])
+    settings = load_settings(listen="127.0.0.1:0", **given).model_copy(update=private)
+    async with serve(settings, take_over=alone, own_key=key) as serving:
+        yield serving.address
 
 
 def _variable(name: str) -> str:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import tempfile
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated
@@ -56,13 +55,14 @@ def eval_command(
     ):
         fail(f"cannot write {json_file}", 2)
 
+    os.environ.pop(f"{ENV_PREFIX}SKYVERN_URL", None)  # No task needs the operator's Skyvern.
     setup: dict[str, str] = {}
     results: list[Result] = []
 
-    async def measure(database: str) -> None:
-        setup.update({"server": server} if server else _configure(given))
+    async def measure() -> None:
+        setup.update({"server": server} if server else load_settings(**given).model_dump(include={"provider", *chosen}))
         async with (
-            connect(server, database, turns=True) as client,
+            connect(server, None, scratch=True, **given) as client,
             contextlib.aclosing(evaluate(client, tasks, concurrency)) as finished,
         ):
             async for result in finished:
@@ -70,8 +70,8 @@ def eval_command(
                 typer.echo(f"[{len(results)}/{len(tasks)}] {result.outcome:6} {result.task}", err=True)
 
     # What was paid for is reported even after Ctrl-C.
-    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(KeyboardInterrupt):
-        run(measure(f"sqlite:///{Path(folder, 'eval.sqlite3')}"))
+    with contextlib.suppress(KeyboardInterrupt):
+        run(measure())
     if results:
         _show(setup, sorted(results, key=lambda result: list(TASKS).index(result.task)), json_file)
     if len(results) < len(tasks):
@@ -85,14 +85,6 @@ def _select(patterns: list[str]) -> list[Task]:
         matches = {name for name, task in TASKS.items() if pattern == task.kind or fnmatchcase(name, pattern)}
         chosen |= matches or fail(f"no task matches {pattern!r}; --list shows them", 2)
     return [task for name, task in TASKS.items() if name in chosen]
-
-
-def _configure(given: dict[str, str]) -> dict[str, str]:
-    """Set the variables that a service of our own reads, and return what it will be measured with."""
-    os.environ.update({ENV_PREFIX + name.upper(): value for name, value in given.items()})
-    for name in ("API_KEY", "SKYVERN_URL"):  # Its database has no keys, and no task needs the operator's Skyvern.
-        os.environ.pop(ENV_PREFIX + name, None)
-    return load_settings().model_dump(include={"provider", "model", "effort", "extra_rules"})
 
 
 def _show(setup: dict[str, str], results: list[Result], json_file: Path | None) -> None:

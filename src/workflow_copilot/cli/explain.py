@@ -80,6 +80,8 @@ def _our_run(data: dict[str, Any]) -> pb.Run:
     """Also takes GetRun's whole answer, as grpcurl prints it."""
     if data.keys() == {"run"}:
         return json_format.ParseDict(data, pb.GetRunResponse()).run
+    if isinstance(status := data.get("status"), str) and status not in (names := pb.RunStatus.keys()):
+        raise ValueError(f"its status {status!r} is not one of {', '.join(names[1:])}")
     return json_format.ParseDict(data, pb.Run())
 
 

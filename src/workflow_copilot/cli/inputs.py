@@ -83,7 +83,7 @@ def readable_workflows(files: list[WorkflowFile]) -> list[tuple[str, str]]:
 
 
 def complain(message: object) -> None:
-    typer.echo(printable(f"error: {message}"), err=True)
+    typer.echo(printable(f"workflow-copilot: {message}"), err=True)
 
 
 @contextlib.contextmanager

@@ -28,7 +28,8 @@ def create(
     database: DatabaseOption = None,
 ) -> None:
     """Print a new key. Only its hash is stored, so it cannot be shown again."""
-    typer.echo(on_database(database, lambda tx: organizations.create_key(tx, organization, one_line(name, 100), scope)))
+    name = one_line(name, 100)
+    typer.echo(on_database(database, lambda tx: organizations.create_key(tx, organization, name, scope), create=True))
 
 
 @keys.command("list")

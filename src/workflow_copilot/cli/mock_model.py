@@ -29,7 +29,8 @@ def mock_model(
         host, port = split_address(listen)
     except ValidationError as error:
         first = error.errors()[0]
-        fail(f"{script}: {'.'.join(map(str, first['loc'])) or 'the script'}: {first['msg']}", 2)
+        where = ".".join(map(str, first["loc"])) or "its top level"
+        fail(f"{script} is not a script of steps: {where}: {first['msg']}", 2)
     except yaml.YAMLError as error:
         fail(f"{script}: {' '.join(str(error).split())}", 2)
     except (FileError, ValueError) as error:

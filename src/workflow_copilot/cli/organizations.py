@@ -65,7 +65,7 @@ def set_settings(
         if not skyvern_key_file:  # The old server's key must not go to a new address.
             key = os.environ.get("SKYVERN_API_KEY") or fail("set SKYVERN_API_KEY, or give --skyvern-key-file", 2)
             changes |= {"skyvern_key": key, "skyvern_key_file": None}
-    _show(on_database(database, lambda tx: organizations.update(tx, name, **changes)))
+    _show(on_database(database, lambda tx: organizations.update(tx, name, **changes), create=True))
 
 
 @commands.command()
@@ -79,6 +79,8 @@ def unset(
     names = [setting.replace("-", "_") for setting in settings]
     if unknown := [setting for setting in names if setting not in defaults]:
         fail(f"there is no setting {unknown[0]!r}; there are: {', '.join(defaults).replace('_', '-')}", 2)
+    if name not in [organizations.DEFAULT, *(known.name for known in on_database(database, organizations.list_all))]:
+        fail(f"there is no organization {name!r}")
     if "skyvern_url" in names:
         names += ["skyvern_key", "skyvern_key_file"]
     _show(on_database(database, lambda tx: organizations.update(tx, name, **{key: defaults[key] for key in names})))

@@ -39,11 +39,11 @@ def run(main: Coroutine[Any, Any, T]) -> T:
         fail(error.message)
 
 
-def on_database(url: str | None, query: Callable[[Tx], Awaitable[T]]) -> T:
+def on_database(url: str | None, query: Callable[[Tx], Awaitable[T]], create: bool = False) -> T:
     """For the operator's commands, which work on the database directly."""
 
     async def transact() -> T:
-        database = await open_database(load_settings(database=url).database)
+        database = await open_database(load_settings(database=url).database, create=create or url is None)
         try:
             return await database.write(query)
         finally:

@@ -16,7 +16,10 @@ app = typer.Typer()
 
 
 def serve(**given: Any) -> None:
-    """Serve gRPC until SIGTERM or Ctrl-C. Each flag is also a variable: --max-retries is WORKFLOW_COPILOT_MAX_RETRIES."""
+    """Serve gRPC until SIGTERM or Ctrl-C.
+
+    Each flag is also a variable: --listen is WORKFLOW_COPILOT_LISTEN.
+    """
     run(_serve(given))
 
 
@@ -44,8 +47,8 @@ def _option(name: str) -> inspect.Parameter:
         annotation: Any = Annotated[bool | None, typer.Option(flag(name), help=text)]
     else:
         choices = "|".join(get_args(field.annotation)) if get_origin(field.annotation) is Literal else "VALUE"
-        default = False if field.default_factory or field.default in (None, "") else str(field.default)
-        annotation = Annotated[str | None, typer.Option(flag(name), help=text, metavar=choices, show_default=default)]
+        text += "" if field.default_factory or field.default in (None, "") else f" [default: {field.default}]"
+        annotation = Annotated[str | None, typer.Option(flag(name), help=text, metavar=choices)]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 

@@ -39,8 +39,8 @@ class Turns:
         """Start a turn, and return its stream."""
         if self._resources.model is None and not commands.is_command(sent.message):
             message = (
-                "This service has no model credentials. Set ANTHROPIC_API_KEY where it runs, or choose "
-                "--provider bedrock or vertex. /check, /fix, /undo and /help work without them."
+                "There are no model credentials. Start the copilot with ANTHROPIC_API_KEY set, or with "
+                "WORKFLOW_COPILOT_PROVIDER=bedrock or vertex. /check, /fix, /undo and /help work without them."
             )
             raise ServiceError(ErrorReason.ERROR_REASON_MODEL_NOT_CONFIGURED, message, setting="ANTHROPIC_API_KEY")
         sent.message = await self._masked(sent.message)

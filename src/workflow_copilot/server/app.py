@@ -38,8 +38,12 @@ class Serving:
 
 
 @contextlib.asynccontextmanager
-async def serve(settings: Settings, take_over: bool = True) -> AsyncIterator[Serving]:
-    """Serve until the block is left, then drain. Raises SettingsError if the service cannot start."""
+async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -> AsyncIterator[Serving]:
+    """Serve until the block is left, then drain. Raises SettingsError if the service cannot start.
+
+    `own_key` is for a command that starts the service for itself: that key acts as the default
+    organization, and nobody gets in without a key.
+    """
     async with contextlib.AsyncExitStack() as stack:
         resources = await _open_resources(settings, stack)
         await _require_authentication(resources)
@@ -55,7 +59,7 @@ async def serve(settings: Settings, take_over: bool = True) -> AsyncIterator[Ser
         }
 
         server = grpc.aio.server(options=transport.options(settings))
-        gate, names = Gate(resources), []
+        gate, names = Gate(resources, own_key), []
         for module, implementations in servicers.items():
             (service,) = module.DESCRIPTOR.services_by_name.values()
             server.add_generic_rpc_handlers([gate.bind(service, *implementations)])

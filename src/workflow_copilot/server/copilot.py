@@ -55,9 +55,9 @@ class CopilotService:
             if not guidance and yaml is None:
                 raise invalid("message", "or workflow_yaml is needed to intervene")
         elif request.action not in (UserAction.USER_ACTION_STOP, UserAction.USER_ACTION_CONTINUE):
-            raise invalid("action", "must be STOP, INTERVENE or CONTINUE")
+            raise invalid("action", "must be USER_ACTION_STOP, USER_ACTION_INTERVENE or USER_ACTION_CONTINUE")
         elif guidance or yaml is not None:
-            raise invalid("action", "must be INTERVENE when message or workflow_yaml is given")
+            raise invalid("action", "must be USER_ACTION_INTERVENE when message or workflow_yaml is given")
 
         if request.action == UserAction.USER_ACTION_STOP:
             turn = await self._turns.cancel(caller, turn_id, paused_at=request.expected_sequence)

@@ -29,8 +29,9 @@ Context = grpc.aio.ServicerContext[bytes, Message]
 
 
 class Gate:
-    def __init__(self, resources: Resources) -> None:
+    def __init__(self, resources: Resources, own_key: str = "") -> None:
         self._resources = resources
+        self._own_key = own_key
         self._open_calls = 0
 
     def bind(self, service: ServiceDescriptor, *servicers: object) -> grpc.GenericRpcHandler:
@@ -74,7 +75,8 @@ class Gate:
             telemetry.bind_log_ids(request_id=request_id)
             try:
                 self._shed()
-                caller = await self._resources.database.glance(auth.identify, self._resources.settings, metadata)
+                settings = self._resources.settings
+                caller = await self._resources.database.glance(auth.identify, settings, metadata, self._own_key)
                 telemetry.bind_log_ids(organization=caller.org)
                 auth.authorize(caller.scope, service.name, method.name)
                 yield caller

@@ -48,6 +48,8 @@ class WorkflowService:
 
     async def UpdateWorkflow(self, request: pb.UpdateWorkflowRequest, caller: Caller) -> pb.UpdateWorkflowResponse:
         workflow_id = fields.required("workflow_id", request.workflow_id)
+        if not request.yaml and not request.allow_empty:
+            raise invalid("yaml", "is empty; to blank the workflow, set allow_empty")
         yaml, origin = fields.workflow_text("yaml", request.yaml, self._settings), _origin(caller, request.note)
 
         async def write(tx: Tx) -> pb.Workflow:

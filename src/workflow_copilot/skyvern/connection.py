@@ -23,7 +23,10 @@ def connect(settings: Settings, organization: Organization) -> Skyvern:
     elif organization.name == DEFAULT and settings.skyvern_url:
         url, key = settings.skyvern_url, os.environ.get("SKYVERN_API_KEY", "")
     else:
-        raise _not_configured("The operator has not connected this organization to Skyvern")
+        how = "`workflow-copilot organizations set NAME --skyvern-url URL`"
+        if organization.name == DEFAULT:
+            how = "WORKFLOW_COPILOT_SKYVERN_URL and SKYVERN_API_KEY"
+        raise _not_configured(f"This organization is not connected to Skyvern. The operator connects it with {how}")
     key = key.strip()
     if not (key and key.isascii() and key.isprintable()):
         raise _not_configured("The operator has given this organization's Skyvern no usable API key")

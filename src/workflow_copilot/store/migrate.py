@@ -17,9 +17,9 @@ def migrations() -> list[str]:
     return [path.read_text(encoding="utf-8") for path in sorted(scripts, key=lambda path: path.name)]
 
 
-async def open_database(url: str, connections: int = 2, lease_seconds: float = 15) -> Database:
+async def open_database(url: str, connections: int = 2, lease_seconds: float = 15, create: bool = True) -> Database:
     """Raises SettingsError if it cannot be opened, or is newer than this program."""
-    database = await _connect(url, connections, lease_seconds)
+    database = await _connect(url, connections, lease_seconds, create)
     try:
         await database.write(_migrate, migrations())
     except BaseException as error:
@@ -30,12 +30,15 @@ async def open_database(url: str, connections: int = 2, lease_seconds: float = 1
     return database
 
 
-async def _connect(url: str, connections: int, lease_seconds: float) -> Database:
+async def _connect(url: str, connections: int, lease_seconds: float, create: bool) -> Database:
     if path := re.fullmatch(r"sqlite:///(.+)", url):
         if path[1] == ":memory:":
             raise SettingsError("--database must be a file: turns are kept on disk")
+        file = Path(path[1]).expanduser()
         try:
-            return Sqlite(Path(path[1]).expanduser())
+            if not create and not file.exists():
+                raise SettingsError(f"there is no database {file}")
+            return Sqlite(file)
         except (OSError, sqlite3.Error) as error:
             raise SettingsError(f"cannot open the database {path[1]}: {error}") from None
     if url.startswith(("postgresql://", "postgres://")):

@@ -323,14 +323,17 @@ class UpdateWorkflowRequest(_message.Message):
     YAML_FIELD_NUMBER: _builtins.int
     BASE_VERSION_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    ALLOW_EMPTY_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     """The workflow."""
     yaml: _builtins.str
-    """The whole new text."""
+    """The whole new text. Required, unless allow_empty is set."""
     base_version: _builtins.int
     """The version that the text was edited from. Required; a stale one is ABORTED."""
     note: _builtins.str
     """A note on the new version."""
+    allow_empty: _builtins.bool
+    """An empty yaml is meant, and was not just left out."""
     def __init__(
         self,
         *,
@@ -338,10 +341,11 @@ class UpdateWorkflowRequest(_message.Message):
         yaml: _builtins.str = ...,
         base_version: _builtins.int = ...,
         note: _builtins.str = ...,
+        allow_empty: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_version", b"base_version", "note", b"note", "workflow_id", b"workflow_id", "yaml", b"yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_empty", b"allow_empty", "base_version", b"base_version", "note", b"note", "workflow_id", b"workflow_id", "yaml", b"yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

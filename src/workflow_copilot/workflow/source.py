@@ -209,7 +209,7 @@ class Source:
                 if key is _NO_KEY and height:
                     raise self._complex_key(start)
             elif kind is DocumentStartEvent and parent:
-                message = "the text is a bundle of several YAML documents, and Skyvern takes one; send each by itself"
+                message = "a second YAML document starts here, and Skyvern takes one; split the bundle, or drop the ---"
                 raise self.error("multiple-documents", message, event.start_mark.index)
             elif kind is StreamEndEvent:
                 return
@@ -311,6 +311,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str, offset: int) -> tuple[str, 
     """libyaml's complaint in a user's terms, and where to show it. It never quotes the text, which may hold secrets."""
     line = text[text.rfind("\n", 0, offset) + 1 : offset + 1]
     problem = error.problem or "cannot be read"
+    if marker := re.search(r"^<{7} ", text, re.MULTILINE):
+        return "the text has git's conflict markers; finish the merge", marker.start()
     if "tab character" in problem or ("\t" in line and not line[:-1].strip()):
         return "a tab is used for indentation; YAML allows only spaces", offset
     if text.startswith("\t", offset):

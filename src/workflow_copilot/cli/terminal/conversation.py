@@ -54,6 +54,8 @@ class Conversation:
         try:
             if not self._request.message:
                 return await self._converse()
+            if self._document.is_new:
+                self._screen.note(f"{self._document.name} does not exist yet, so this starts from nothing.")
             outcome = await self._exchange(self._request.message)
             while outcome == Outcome.NEEDS_A_PERSON and (message := await self._next_message()):
                 outcome = await self._exchange(message)

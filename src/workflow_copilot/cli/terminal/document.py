@@ -47,6 +47,7 @@ class Document:
         if stored.yaml == self.text:
             return stored
         update = UpdateWorkflowRequest(workflow_id=stored.workflow_id, yaml=self.text, base_version=stored.version)
+        update.allow_empty = True
         return (await client.workflows.UpdateWorkflow(update)).workflow
 
     def _external_id(self) -> str:

@@ -14,7 +14,6 @@ from typing import Any
 from prompt_toolkit import PromptSession
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import InMemoryHistory
-from prompt_toolkit.validation import Validator
 
 from workflow_copilot.cli.files import FileError, read_workflow
 
@@ -45,14 +44,12 @@ class Keyboard:
         prompt: StyleAndTextTuples = []
         for key, name in choices.items():
             prompt += [(_ACCENT, f"[{key}]"), ("", f" {name}  ")]
-        hint = f"Type one of {', '.join(choices)}"
-        validator = Validator.from_callable(lambda text: text.strip().lower() in keys, hint, move_cursor_to_end=True)
         _discard_input()  # What was typed before the question was on the screen cannot be its answer.
-        session: PromptSession[str] = PromptSession(
-            [*prompt, (_ACCENT, "> ")], validator=validator, validate_while_typing=False
-        )
-        answer = await _read(session)
-        return answer and keys[answer.strip().lower()]
+        while (answer := await _read(PromptSession([*prompt, (_ACCENT, "> ")]))) is not None:
+            if key := keys.get(answer.strip().lower()):
+                return key
+            print(f"Type one of {', '.join(choices)}")
+        return None
 
     async def edit(self, text: str) -> str:
         """Open a text in the user's editor, and return what they saved. Raises FileError."""

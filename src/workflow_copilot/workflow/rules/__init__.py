@@ -6,6 +6,7 @@ from .block_order import block_order
 from .changed_default import changed_default
 from .constant_condition import constant_condition
 from .cross_loop_link import cross_loop_link
+from .curly_quotes import curly_quotes
 from .cut_at_hash import cut_at_hash
 from .cycle import cycle
 from .disabled_engine import disabled_engine
@@ -58,6 +59,7 @@ RULES: tuple[Rule, ...] = (
     json_not_yaml,
     duplicate_key,
     cut_at_hash,
+    curly_quotes,
     ambiguous_scalar,
     missing_field,
     unknown_field,

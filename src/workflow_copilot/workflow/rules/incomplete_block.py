@@ -16,7 +16,7 @@ def incomplete_block(workflow: Analysis) -> Iterator[Finding]:
         if lack := lack_of(block):
             field, need = lack
             if written := misspelling_of(workflow, block, field):
-                message = f"{block} has no {field}; did you mean it by {quote(written)}?"
+                message = f"{block} has no {field}; is {quote(written)} a misspelling of it?"
                 yield Finding(block, (written,), message, field, at_key=True)
             else:
                 yield Finding(block, (field,), f"{block} needs {need}")

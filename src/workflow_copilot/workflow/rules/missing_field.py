@@ -18,7 +18,7 @@ def missing_field(workflow: Analysis) -> Iterator[Finding]:
         for name in part.shape.required:
             if name not in part.data and name not in _TYPES:
                 if written := misspelling_of(workflow, part, name):
-                    message = f"{part} has no {name}; did you mean it by {quote(written)}?"
+                    message = f"{part} has no {name}; is {quote(written)} a misspelling of it?"
                     yield Finding(part, (written,), message, name, at_key=True)
                 else:
                     hint = '; write "parameters: []" if there are none' if name == "parameters" else ""
