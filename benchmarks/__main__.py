@@ -1,6 +1,6 @@
 """Measures the service against its targets, and exits with 1 if one is missed. See docs/performance.md.
 
-All rows take about ten minutes, on a machine that is doing nothing else. It needs Linux.
+All rows take about a quarter of an hour on two cores that are doing nothing else. It needs Linux.
 """
 
 import argparse

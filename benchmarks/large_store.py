@@ -102,6 +102,8 @@ async def _copy_chat(tx: Tx, chat_id: str, first: int, end: int) -> None:
 
 
 async def _lengthen(tx: Tx, chat_id: str, messages: int) -> None:
-    exchange = list((await chats.last_messages(tx, chat_id, 2)).values())
-    for position in range(len(exchange), messages):
-        await chats.add_message(tx, chat_id, exchange[position % 2])
+    """Repeat the chat's two messages."""
+    insert = """INSERT INTO messages (chat_id, position, organization, size, body)
+                SELECT chat_id, position + 2 * n, organization, size, body FROM messages, numbers WHERE chat_id = $1"""
+    await tx.run(f"{_numbers(1, messages // 2)} {insert}", chat_id)
+    await tx.run("UPDATE chats SET last_position = $2 WHERE id = $1", chat_id, messages)
