@@ -1,6 +1,7 @@
 """The benchmarks run. No timing is judged here."""
 
 import sys
+from contextlib import nullcontext
 
 import pytest
 
@@ -15,13 +16,14 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks 
 FINDINGS = {"one-client": 3, "open-turns": 1, "many-turns": 1, "large-store": 3, "stalls": 1, "model-bytes": 4}
 
 
-@pytest.mark.parametrize(("row", "count"), FINDINGS.items())
-async def test_a_row_runs_at_the_quick_size(row, count):
-    async with open_rig(QUICK, ["SQLite"], seed=1) as rig:
-        findings = [finding async for finding in ROWS[row](rig)]
-    assert len(findings) == count
-    if row == "model-bytes":  # These are counts, which no machine changes.
-        assert [line for line, is_met in findings if not is_met] == []
+async def test_the_rows_run_at_the_quick_size(monkeypatch):
+    async with open_rig(QUICK, ["SQLite"], seed=1) as rig, rig.service("SQLite") as shared:
+        # Starting a service takes longer than any quick row.
+        start = rig.service
+        monkeypatch.setattr(rig, "service", lambda kind, url="": start(kind, url) if url else nullcontext(shared))
+        findings = {row: [finding async for finding in ROWS[row](rig)] for row in FINDINGS}
+    assert {row: len(found) for row, found in findings.items()} == FINDINGS
+    assert [line for line, is_met in findings["model-bytes"] if not is_met] == []  # Counts, which no machine changes.
 
 
 def test_a_figure_past_its_target_is_missed():
