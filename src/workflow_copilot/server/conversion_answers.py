@@ -128,7 +128,8 @@ def _filled(response: Response, omit: Sequence[str] = (), max_bytes: int = 0, **
             response.truncated_fields.append(name)
             # Half a text or half a graph would mislead.
             is_divisible = isinstance(value, list) and name != "blocks"
-            part = type(response)(**{name: list(_first_within(value, room))} if is_divisible else {})
+            kept: dict[str, Any] = {name: list(_first_within(value, room))} if is_divisible else {}
+            part = type(response)(**kept)
         room -= part.ByteSize()
         response.MergeFrom(part)
     return response

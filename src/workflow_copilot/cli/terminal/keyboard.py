@@ -46,8 +46,8 @@ class Keyboard:
             prompt += [(_ACCENT, f"[{key}]"), ("", f" {name}  ")]
         _discard_input()  # What was typed before the question was on the screen cannot be its answer.
         while (answer := await _read(PromptSession([*prompt, (_ACCENT, "> ")]))) is not None:
-            if key := keys.get(answer.strip().lower()):
-                return key
+            if chosen := keys.get(answer.strip().lower()):
+                return chosen
             print(f"Type one of {', '.join(choices)}")
         return None
 
