@@ -4,15 +4,18 @@
 # source: workflow_copilot/v1/workflow.proto
 # Protobuf Python Version: 7.35.1
 """Generated protocol buffer code."""
-
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import descriptor_pool as _descriptor_pool
 from google.protobuf import runtime_version as _runtime_version
 from google.protobuf import symbol_database as _symbol_database
 from google.protobuf.internal import builder as _builder
-
 _runtime_version.ValidateProtobufRuntimeVersion(
-    _runtime_version.Domain.PUBLIC, 7, 35, 1, "", "workflow_copilot/v1/workflow.proto"
+    _runtime_version.Domain.PUBLIC,
+    7,
+    35,
+    1,
+    '',
+    'workflow_copilot/v1/workflow.proto'
 )
 # @@protoc_insertion_point(imports)
 
@@ -23,75 +26,73 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from workflow_copilot.v1 import change_pb2 as workflow__copilot_dot_v1_dot_change__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(
-    b'\n"workflow_copilot/v1/workflow.proto\x12\x13workflow_copilot.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a workflow_copilot/v1/change.proto"\xd3\x02\n\x08Workflow\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0c\n\x04yaml\x18\x03 \x01(\t\x12\x13\n\x0b\x65xternal_id\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x61\x63tor\x18\x07 \x01(\t\x12\x32\n\x06source\x18\x08 \x01(\x0e\x32".workflow_copilot.v1.VersionSource\x12\x13\n\x0bproposal_id\x18\t \x01(\t\x12\x0c\n\x04note\x18\n \x01(\t\x12\x36\n\x0cskyvern_link\x18\x0b \x01(\x0b\x32 .workflow_copilot.v1.SkyvernLink"\xd7\x01\n\x0bSkyvernLink\x12\x1b\n\x13skyvern_workflow_id\x18\x01 \x01(\t\x12\x17\n\x0fskyvern_version\x18\x02 \x01(\r\x12\x19\n\x11published_version\x18\x03 \x01(\r\x12\x30\n\x0cpublish_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rpublish_actor\x18\x05 \x01(\t\x12\x16\n\x0esynced_version\x18\x06 \x01(\r\x12\x16\n\x0eskyvern_digest\x18\x07 \x01(\t"H\n\x15\x43reateWorkflowRequest\x12\x0c\n\x04yaml\x18\x01 \x01(\t\x12\x13\n\x0b\x65xternal_id\x18\x02 \x01(\t\x12\x0c\n\x04note\x18\x03 \x01(\t"I\n\x16\x43reateWorkflowResponse\x12/\n\x08workflow\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow"l\n\x12GetWorkflowRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x13\n\x0b\x65xternal_id\x18\x03 \x01(\t\x12\x1b\n\x13skyvern_workflow_id\x18\x04 \x01(\t"F\n\x13GetWorkflowResponse\x12/\n\x08workflow\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow"s\n\x15UpdateWorkflowRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x0c\n\x04yaml\x18\x02 \x01(\t\x12\x14\n\x0c\x62\x61se_version\x18\x03 \x01(\r\x12\x0c\n\x04note\x18\x04 \x01(\t\x12\x13\n\x0b\x61llow_empty\x18\x05 \x01(\x08"I\n\x16UpdateWorkflowResponse\x12/\n\x08workflow\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow"p\n\x14ListWorkflowsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x31\n\rchanged_since\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp"b\n\x15ListWorkflowsResponse\x12\x30\n\tworkflows\x18\x01 \x03(\x0b\x32\x1d.workflow_copilot.v1.Workflow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t"Y\n\x1bListWorkflowVersionsRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t"h\n\x1cListWorkflowVersionsResponse\x12/\n\x08versions\x18\x01 \x03(\x0b\x32\x1d.workflow_copilot.v1.Workflow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t"i\n\x1dRestoreWorkflowVersionRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x14\n\x0c\x62\x61se_version\x18\x03 \x01(\r\x12\x0c\n\x04note\x18\x04 \x01(\t"Q\n\x1eRestoreWorkflowVersionResponse\x12/\n\x08workflow\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow"B\n\x15\x44\x65leteWorkflowRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x14\n\x0c\x62\x61se_version\x18\x02 \x01(\r"\x18\n\x16\x44\x65leteWorkflowResponse"m\n\x15ImportWorkflowRequest\x12\x1b\n\x13skyvern_workflow_id\x18\x01 \x01(\t\x12\x14\n\x0c\x62\x61se_version\x18\x02 \x01(\r\x12\x13\n\x0b\x65xternal_id\x18\x03 \x01(\t\x12\x0c\n\x04note\x18\x04 \x01(\t"Z\n\x16ImportWorkflowResponse\x12/\n\x08workflow\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow\x12\x0f\n\x07\x63hanged\x18\x02 \x01(\x08"G\n\x13LinkWorkflowRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x1b\n\x13skyvern_workflow_id\x18\x02 \x01(\t"G\n\x14LinkWorkflowResponse\x12/\n\x08workflow\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow"\x80\x01\n\x16PublishWorkflowRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x15\n\rvalidate_only\x18\x03 \x01(\x08\x12\r\n\x05\x66orce\x18\x04 \x01(\x08\x12\x11\n\x04yaml\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_yaml"\xbd\x01\n\x17PublishWorkflowResponse\x12/\n\x08workflow\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow\x12\x34\n\x07outcome\x18\x02 \x01(\x0e\x32#.workflow_copilot.v1.PublishOutcome\x12,\n\x07\x63hanges\x18\x03 \x03(\x0b\x32\x1b.workflow_copilot.v1.Change\x12\r\n\x05raced\x18\x04 \x01(\x08*\xbb\x01\n\rVersionSource\x12\x1e\n\x1aVERSION_SOURCE_UNSPECIFIED\x10\x00\x12\x18\n\x14VERSION_SOURCE_WRITE\x10\x01\x12\x19\n\x15VERSION_SOURCE_ACCEPT\x10\x02\x12\x1e\n\x1aVERSION_SOURCE_AUTO_ACCEPT\x10\x03\x12\x1a\n\x16VERSION_SOURCE_RESTORE\x10\x04\x12\x19\n\x15VERSION_SOURCE_IMPORT\x10\x05*\x8a\x01\n\x0ePublishOutcome\x12\x1f\n\x1bPUBLISH_OUTCOME_UNSPECIFIED\x10\x00\x12\x1b\n\x17PUBLISH_OUTCOME_CREATED\x10\x01\x12\x1b\n\x17PUBLISH_OUTCOME_UPDATED\x10\x02\x12\x1d\n\x19PUBLISH_OUTCOME_UNCHANGED\x10\x03\x32\xfa\x08\n\x0fWorkflowService\x12i\n\x0e\x43reateWorkflow\x12*.workflow_copilot.v1.CreateWorkflowRequest\x1a+.workflow_copilot.v1.CreateWorkflowResponse\x12\x65\n\x0bGetWorkflow\x12\'.workflow_copilot.v1.GetWorkflowRequest\x1a(.workflow_copilot.v1.GetWorkflowResponse"\x03\x90\x02\x01\x12i\n\x0eUpdateWorkflow\x12*.workflow_copilot.v1.UpdateWorkflowRequest\x1a+.workflow_copilot.v1.UpdateWorkflowResponse\x12k\n\rListWorkflows\x12).workflow_copilot.v1.ListWorkflowsRequest\x1a*.workflow_copilot.v1.ListWorkflowsResponse"\x03\x90\x02\x01\x12\x80\x01\n\x14ListWorkflowVersions\x12\x30.workflow_copilot.v1.ListWorkflowVersionsRequest\x1a\x31.workflow_copilot.v1.ListWorkflowVersionsResponse"\x03\x90\x02\x01\x12\x81\x01\n\x16RestoreWorkflowVersion\x12\x32.workflow_copilot.v1.RestoreWorkflowVersionRequest\x1a\x33.workflow_copilot.v1.RestoreWorkflowVersionResponse\x12i\n\x0e\x44\x65leteWorkflow\x12*.workflow_copilot.v1.DeleteWorkflowRequest\x1a+.workflow_copilot.v1.DeleteWorkflowResponse\x12n\n\x0eImportWorkflow\x12*.workflow_copilot.v1.ImportWorkflowRequest\x1a+.workflow_copilot.v1.ImportWorkflowResponse"\x03\x90\x02\x02\x12h\n\x0cLinkWorkflow\x12(.workflow_copilot.v1.LinkWorkflowRequest\x1a).workflow_copilot.v1.LinkWorkflowResponse"\x03\x90\x02\x02\x12q\n\x0fPublishWorkflow\x12+.workflow_copilot.v1.PublishWorkflowRequest\x1a,.workflow_copilot.v1.PublishWorkflowResponse"\x03\x90\x02\x02\x62\x06proto3'
-)
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"workflow_copilot/v1/workflow.proto\x12\x13workflow_copilot.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a workflow_copilot/v1/change.proto\"\xd3\x02\n\x08Workflow\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0c\n\x04yaml\x18\x03 \x01(\t\x12\x13\n\x0b\x65xternal_id\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x61\x63tor\x18\x07 \x01(\t\x12\x32\n\x06source\x18\x08 \x01(\x0e\x32\".workflow_copilot.v1.VersionSource\x12\x13\n\x0bproposal_id\x18\t \x01(\t\x12\x0c\n\x04note\x18\n \x01(\t\x12\x36\n\x0cskyvern_link\x18\x0b \x01(\x0b\x32 .workflow_copilot.v1.SkyvernLink\"\xd7\x01\n\x0bSkyvernLink\x12\x1b\n\x13skyvern_workflow_id\x18\x01 \x01(\t\x12\x17\n\x0fskyvern_version\x18\x02 \x01(\r\x12\x19\n\x11published_version\x18\x03 \x01(\r\x12\x30\n\x0cpublish_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rpublish_actor\x18\x05 \x01(\t\x12\x16\n\x0esynced_version\x18\x06 \x01(\r\x12\x16\n\x0eskyvern_digest\x18\x07 \x01(\t\"H\n\x15\x43reateWorkflowRequest\x12\x0c\n\x04yaml\x18\x01 \x01(\t\x12\x13\n\x0b\x65xternal_id\x18\x02 \x01(\t\x12\x0c\n\x04note\x18\x03 \x01(\t\"I\n\x16\x43reateWorkflowResponse\x12/\n\x08workflow\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow\"l\n\x12GetWorkflowRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x13\n\x0b\x65xternal_id\x18\x03 \x01(\t\x12\x1b\n\x13skyvern_workflow_id\x18\x04 \x01(\t\"F\n\x13GetWorkflowResponse\x12/\n\x08workflow\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow\"s\n\x15UpdateWorkflowRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x0c\n\x04yaml\x18\x02 \x01(\t\x12\x14\n\x0c\x62\x61se_version\x18\x03 \x01(\r\x12\x0c\n\x04note\x18\x04 \x01(\t\x12\x13\n\x0b\x61llow_empty\x18\x05 \x01(\x08\"I\n\x16UpdateWorkflowResponse\x12/\n\x08workflow\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow\"p\n\x14ListWorkflowsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x31\n\rchanged_since\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"b\n\x15ListWorkflowsResponse\x12\x30\n\tworkflows\x18\x01 \x03(\x0b\x32\x1d.workflow_copilot.v1.Workflow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"Y\n\x1bListWorkflowVersionsRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"h\n\x1cListWorkflowVersionsResponse\x12/\n\x08versions\x18\x01 \x03(\x0b\x32\x1d.workflow_copilot.v1.Workflow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"i\n\x1dRestoreWorkflowVersionRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x14\n\x0c\x62\x61se_version\x18\x03 \x01(\r\x12\x0c\n\x04note\x18\x04 \x01(\t\"Q\n\x1eRestoreWorkflowVersionResponse\x12/\n\x08workflow\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow\"B\n\x15\x44\x65leteWorkflowRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x14\n\x0c\x62\x61se_version\x18\x02 \x01(\r\"\x18\n\x16\x44\x65leteWorkflowResponse\"m\n\x15ImportWorkflowRequest\x12\x1b\n\x13skyvern_workflow_id\x18\x01 \x01(\t\x12\x14\n\x0c\x62\x61se_version\x18\x02 \x01(\r\x12\x13\n\x0b\x65xternal_id\x18\x03 \x01(\t\x12\x0c\n\x04note\x18\x04 \x01(\t\"Z\n\x16ImportWorkflowResponse\x12/\n\x08workflow\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow\x12\x0f\n\x07\x63hanged\x18\x02 \x01(\x08\"G\n\x13LinkWorkflowRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x1b\n\x13skyvern_workflow_id\x18\x02 \x01(\t\"G\n\x14LinkWorkflowResponse\x12/\n\x08workflow\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow\"\x80\x01\n\x16PublishWorkflowRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x15\n\rvalidate_only\x18\x03 \x01(\x08\x12\r\n\x05\x66orce\x18\x04 \x01(\x08\x12\x11\n\x04yaml\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_yaml\"\xbd\x01\n\x17PublishWorkflowResponse\x12/\n\x08workflow\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow\x12\x34\n\x07outcome\x18\x02 \x01(\x0e\x32#.workflow_copilot.v1.PublishOutcome\x12,\n\x07\x63hanges\x18\x03 \x03(\x0b\x32\x1b.workflow_copilot.v1.Change\x12\r\n\x05raced\x18\x04 \x01(\x08*\xbb\x01\n\rVersionSource\x12\x1e\n\x1aVERSION_SOURCE_UNSPECIFIED\x10\x00\x12\x18\n\x14VERSION_SOURCE_WRITE\x10\x01\x12\x19\n\x15VERSION_SOURCE_ACCEPT\x10\x02\x12\x1e\n\x1aVERSION_SOURCE_AUTO_ACCEPT\x10\x03\x12\x1a\n\x16VERSION_SOURCE_RESTORE\x10\x04\x12\x19\n\x15VERSION_SOURCE_IMPORT\x10\x05*\x8a\x01\n\x0ePublishOutcome\x12\x1f\n\x1bPUBLISH_OUTCOME_UNSPECIFIED\x10\x00\x12\x1b\n\x17PUBLISH_OUTCOME_CREATED\x10\x01\x12\x1b\n\x17PUBLISH_OUTCOME_UPDATED\x10\x02\x12\x1d\n\x19PUBLISH_OUTCOME_UNCHANGED\x10\x03\x32\xfa\x08\n\x0fWorkflowService\x12i\n\x0e\x43reateWorkflow\x12*.workflow_copilot.v1.CreateWorkflowRequest\x1a+.workflow_copilot.v1.CreateWorkflowResponse\x12\x65\n\x0bGetWorkflow\x12\'.workflow_copilot.v1.GetWorkflowRequest\x1a(.workflow_copilot.v1.GetWorkflowResponse\"\x03\x90\x02\x01\x12i\n\x0eUpdateWorkflow\x12*.workflow_copilot.v1.UpdateWorkflowRequest\x1a+.workflow_copilot.v1.UpdateWorkflowResponse\x12k\n\rListWorkflows\x12).workflow_copilot.v1.ListWorkflowsRequest\x1a*.workflow_copilot.v1.ListWorkflowsResponse\"\x03\x90\x02\x01\x12\x80\x01\n\x14ListWorkflowVersions\x12\x30.workflow_copilot.v1.ListWorkflowVersionsRequest\x1a\x31.workflow_copilot.v1.ListWorkflowVersionsResponse\"\x03\x90\x02\x01\x12\x81\x01\n\x16RestoreWorkflowVersion\x12\x32.workflow_copilot.v1.RestoreWorkflowVersionRequest\x1a\x33.workflow_copilot.v1.RestoreWorkflowVersionResponse\x12i\n\x0e\x44\x65leteWorkflow\x12*.workflow_copilot.v1.DeleteWorkflowRequest\x1a+.workflow_copilot.v1.DeleteWorkflowResponse\x12n\n\x0eImportWorkflow\x12*.workflow_copilot.v1.ImportWorkflowRequest\x1a+.workflow_copilot.v1.ImportWorkflowResponse\"\x03\x90\x02\x02\x12h\n\x0cLinkWorkflow\x12(.workflow_copilot.v1.LinkWorkflowRequest\x1a).workflow_copilot.v1.LinkWorkflowResponse\"\x03\x90\x02\x02\x12q\n\x0fPublishWorkflow\x12+.workflow_copilot.v1.PublishWorkflowRequest\x1a,.workflow_copilot.v1.PublishWorkflowResponse\"\x03\x90\x02\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
-_builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, "workflow_copilot.v1.workflow_pb2", _globals)
+_builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'workflow_copilot.v1.workflow_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-    DESCRIPTOR._loaded_options = None
-    _globals["_WORKFLOWSERVICE"].methods_by_name["GetWorkflow"]._loaded_options = None
-    _globals["_WORKFLOWSERVICE"].methods_by_name["GetWorkflow"]._serialized_options = b"\220\002\001"
-    _globals["_WORKFLOWSERVICE"].methods_by_name["ListWorkflows"]._loaded_options = None
-    _globals["_WORKFLOWSERVICE"].methods_by_name["ListWorkflows"]._serialized_options = b"\220\002\001"
-    _globals["_WORKFLOWSERVICE"].methods_by_name["ListWorkflowVersions"]._loaded_options = None
-    _globals["_WORKFLOWSERVICE"].methods_by_name["ListWorkflowVersions"]._serialized_options = b"\220\002\001"
-    _globals["_WORKFLOWSERVICE"].methods_by_name["ImportWorkflow"]._loaded_options = None
-    _globals["_WORKFLOWSERVICE"].methods_by_name["ImportWorkflow"]._serialized_options = b"\220\002\002"
-    _globals["_WORKFLOWSERVICE"].methods_by_name["LinkWorkflow"]._loaded_options = None
-    _globals["_WORKFLOWSERVICE"].methods_by_name["LinkWorkflow"]._serialized_options = b"\220\002\002"
-    _globals["_WORKFLOWSERVICE"].methods_by_name["PublishWorkflow"]._loaded_options = None
-    _globals["_WORKFLOWSERVICE"].methods_by_name["PublishWorkflow"]._serialized_options = b"\220\002\002"
-    _globals["_VERSIONSOURCE"]._serialized_start = 2577
-    _globals["_VERSIONSOURCE"]._serialized_end = 2764
-    _globals["_PUBLISHOUTCOME"]._serialized_start = 2767
-    _globals["_PUBLISHOUTCOME"]._serialized_end = 2905
-    _globals["_WORKFLOW"]._serialized_start = 127
-    _globals["_WORKFLOW"]._serialized_end = 466
-    _globals["_SKYVERNLINK"]._serialized_start = 469
-    _globals["_SKYVERNLINK"]._serialized_end = 684
-    _globals["_CREATEWORKFLOWREQUEST"]._serialized_start = 686
-    _globals["_CREATEWORKFLOWREQUEST"]._serialized_end = 758
-    _globals["_CREATEWORKFLOWRESPONSE"]._serialized_start = 760
-    _globals["_CREATEWORKFLOWRESPONSE"]._serialized_end = 833
-    _globals["_GETWORKFLOWREQUEST"]._serialized_start = 835
-    _globals["_GETWORKFLOWREQUEST"]._serialized_end = 943
-    _globals["_GETWORKFLOWRESPONSE"]._serialized_start = 945
-    _globals["_GETWORKFLOWRESPONSE"]._serialized_end = 1015
-    _globals["_UPDATEWORKFLOWREQUEST"]._serialized_start = 1017
-    _globals["_UPDATEWORKFLOWREQUEST"]._serialized_end = 1132
-    _globals["_UPDATEWORKFLOWRESPONSE"]._serialized_start = 1134
-    _globals["_UPDATEWORKFLOWRESPONSE"]._serialized_end = 1207
-    _globals["_LISTWORKFLOWSREQUEST"]._serialized_start = 1209
-    _globals["_LISTWORKFLOWSREQUEST"]._serialized_end = 1321
-    _globals["_LISTWORKFLOWSRESPONSE"]._serialized_start = 1323
-    _globals["_LISTWORKFLOWSRESPONSE"]._serialized_end = 1421
-    _globals["_LISTWORKFLOWVERSIONSREQUEST"]._serialized_start = 1423
-    _globals["_LISTWORKFLOWVERSIONSREQUEST"]._serialized_end = 1512
-    _globals["_LISTWORKFLOWVERSIONSRESPONSE"]._serialized_start = 1514
-    _globals["_LISTWORKFLOWVERSIONSRESPONSE"]._serialized_end = 1618
-    _globals["_RESTOREWORKFLOWVERSIONREQUEST"]._serialized_start = 1620
-    _globals["_RESTOREWORKFLOWVERSIONREQUEST"]._serialized_end = 1725
-    _globals["_RESTOREWORKFLOWVERSIONRESPONSE"]._serialized_start = 1727
-    _globals["_RESTOREWORKFLOWVERSIONRESPONSE"]._serialized_end = 1808
-    _globals["_DELETEWORKFLOWREQUEST"]._serialized_start = 1810
-    _globals["_DELETEWORKFLOWREQUEST"]._serialized_end = 1876
-    _globals["_DELETEWORKFLOWRESPONSE"]._serialized_start = 1878
-    _globals["_DELETEWORKFLOWRESPONSE"]._serialized_end = 1902
-    _globals["_IMPORTWORKFLOWREQUEST"]._serialized_start = 1904
-    _globals["_IMPORTWORKFLOWREQUEST"]._serialized_end = 2013
-    _globals["_IMPORTWORKFLOWRESPONSE"]._serialized_start = 2015
-    _globals["_IMPORTWORKFLOWRESPONSE"]._serialized_end = 2105
-    _globals["_LINKWORKFLOWREQUEST"]._serialized_start = 2107
-    _globals["_LINKWORKFLOWREQUEST"]._serialized_end = 2178
-    _globals["_LINKWORKFLOWRESPONSE"]._serialized_start = 2180
-    _globals["_LINKWORKFLOWRESPONSE"]._serialized_end = 2251
-    _globals["_PUBLISHWORKFLOWREQUEST"]._serialized_start = 2254
-    _globals["_PUBLISHWORKFLOWREQUEST"]._serialized_end = 2382
-    _globals["_PUBLISHWORKFLOWRESPONSE"]._serialized_start = 2385
-    _globals["_PUBLISHWORKFLOWRESPONSE"]._serialized_end = 2574
-    _globals["_WORKFLOWSERVICE"]._serialized_start = 2908
-    _globals["_WORKFLOWSERVICE"]._serialized_end = 4054
+  DESCRIPTOR._loaded_options = None
+  _globals['_WORKFLOWSERVICE'].methods_by_name['GetWorkflow']._loaded_options = None
+  _globals['_WORKFLOWSERVICE'].methods_by_name['GetWorkflow']._serialized_options = b'\220\002\001'
+  _globals['_WORKFLOWSERVICE'].methods_by_name['ListWorkflows']._loaded_options = None
+  _globals['_WORKFLOWSERVICE'].methods_by_name['ListWorkflows']._serialized_options = b'\220\002\001'
+  _globals['_WORKFLOWSERVICE'].methods_by_name['ListWorkflowVersions']._loaded_options = None
+  _globals['_WORKFLOWSERVICE'].methods_by_name['ListWorkflowVersions']._serialized_options = b'\220\002\001'
+  _globals['_WORKFLOWSERVICE'].methods_by_name['ImportWorkflow']._loaded_options = None
+  _globals['_WORKFLOWSERVICE'].methods_by_name['ImportWorkflow']._serialized_options = b'\220\002\002'
+  _globals['_WORKFLOWSERVICE'].methods_by_name['LinkWorkflow']._loaded_options = None
+  _globals['_WORKFLOWSERVICE'].methods_by_name['LinkWorkflow']._serialized_options = b'\220\002\002'
+  _globals['_WORKFLOWSERVICE'].methods_by_name['PublishWorkflow']._loaded_options = None
+  _globals['_WORKFLOWSERVICE'].methods_by_name['PublishWorkflow']._serialized_options = b'\220\002\002'
+  _globals['_VERSIONSOURCE']._serialized_start=2577
+  _globals['_VERSIONSOURCE']._serialized_end=2764
+  _globals['_PUBLISHOUTCOME']._serialized_start=2767
+  _globals['_PUBLISHOUTCOME']._serialized_end=2905
+  _globals['_WORKFLOW']._serialized_start=127
+  _globals['_WORKFLOW']._serialized_end=466
+  _globals['_SKYVERNLINK']._serialized_start=469
+  _globals['_SKYVERNLINK']._serialized_end=684
+  _globals['_CREATEWORKFLOWREQUEST']._serialized_start=686
+  _globals['_CREATEWORKFLOWREQUEST']._serialized_end=758
+  _globals['_CREATEWORKFLOWRESPONSE']._serialized_start=760
+  _globals['_CREATEWORKFLOWRESPONSE']._serialized_end=833
+  _globals['_GETWORKFLOWREQUEST']._serialized_start=835
+  _globals['_GETWORKFLOWREQUEST']._serialized_end=943
+  _globals['_GETWORKFLOWRESPONSE']._serialized_start=945
+  _globals['_GETWORKFLOWRESPONSE']._serialized_end=1015
+  _globals['_UPDATEWORKFLOWREQUEST']._serialized_start=1017
+  _globals['_UPDATEWORKFLOWREQUEST']._serialized_end=1132
+  _globals['_UPDATEWORKFLOWRESPONSE']._serialized_start=1134
+  _globals['_UPDATEWORKFLOWRESPONSE']._serialized_end=1207
+  _globals['_LISTWORKFLOWSREQUEST']._serialized_start=1209
+  _globals['_LISTWORKFLOWSREQUEST']._serialized_end=1321
+  _globals['_LISTWORKFLOWSRESPONSE']._serialized_start=1323
+  _globals['_LISTWORKFLOWSRESPONSE']._serialized_end=1421
+  _globals['_LISTWORKFLOWVERSIONSREQUEST']._serialized_start=1423
+  _globals['_LISTWORKFLOWVERSIONSREQUEST']._serialized_end=1512
+  _globals['_LISTWORKFLOWVERSIONSRESPONSE']._serialized_start=1514
+  _globals['_LISTWORKFLOWVERSIONSRESPONSE']._serialized_end=1618
+  _globals['_RESTOREWORKFLOWVERSIONREQUEST']._serialized_start=1620
+  _globals['_RESTOREWORKFLOWVERSIONREQUEST']._serialized_end=1725
+  _globals['_RESTOREWORKFLOWVERSIONRESPONSE']._serialized_start=1727
+  _globals['_RESTOREWORKFLOWVERSIONRESPONSE']._serialized_end=1808
+  _globals['_DELETEWORKFLOWREQUEST']._serialized_start=1810
+  _globals['_DELETEWORKFLOWREQUEST']._serialized_end=1876
+  _globals['_DELETEWORKFLOWRESPONSE']._serialized_start=1878
+  _globals['_DELETEWORKFLOWRESPONSE']._serialized_end=1902
+  _globals['_IMPORTWORKFLOWREQUEST']._serialized_start=1904
+  _globals['_IMPORTWORKFLOWREQUEST']._serialized_end=2013
+  _globals['_IMPORTWORKFLOWRESPONSE']._serialized_start=2015
+  _globals['_IMPORTWORKFLOWRESPONSE']._serialized_end=2105
+  _globals['_LINKWORKFLOWREQUEST']._serialized_start=2107
+  _globals['_LINKWORKFLOWREQUEST']._serialized_end=2178
+  _globals['_LINKWORKFLOWRESPONSE']._serialized_start=2180
+  _globals['_LINKWORKFLOWRESPONSE']._serialized_end=2251
+  _globals['_PUBLISHWORKFLOWREQUEST']._serialized_start=2254
+  _globals['_PUBLISHWORKFLOWREQUEST']._serialized_end=2382
+  _globals['_PUBLISHWORKFLOWRESPONSE']._serialized_start=2385
+  _globals['_PUBLISHWORKFLOWRESPONSE']._serialized_end=2574
+  _globals['_WORKFLOWSERVICE']._serialized_start=2908
+  _globals['_WORKFLOWSERVICE']._serialized_end=4054
 # @@protoc_insertion_point(module_scope)
