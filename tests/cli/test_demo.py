@@ -53,7 +53,7 @@ async def test_with_a_key_the_demo_adds_the_webhook_as_the_example_script_plays_
         ("- txet: Hello", [], "steps.0.txet"),
         ("- fault: fire", [], "'reset'"),
         ("steps: [", [], "line 1"),
-        ("Hello", [], "the script"),
+        ("Hello", [], "its top level"),
         ("[]", ["--listen", "nowhere"], "HOST:PORT"),
     ],
 )
