@@ -10,6 +10,7 @@ from tests.support.calls import eventually
 from tests.support.turns import DONE, WORKFLOW, call, history, propose, send, set_field, stored, told
 from workflow_copilot import telemetry
 from workflow_copilot.v1 import copilot_pb2, workflow_pb2
+from workflow_copilot.workflow import load
 
 SECRET = "q7Zk29xWm4Lp8Rt5Vb1N"
 GUARDED = f"""{WORKFLOW}\
@@ -53,6 +54,19 @@ async def test_a_rewrite_gets_its_secret_back_in_the_same_field_and_nowhere_else
     proposal = (await send(service, workflow_yaml=GUARDED))[-1].completed.proposal
     assert "Refused" in told(model.requests[1])
     assert proposal.workflow_yaml == GUARDED.replace("Report", "Renamed")
+
+
+async def test_the_model_is_told_when_an_edit_renumbers_placeholders(service, model):
+    users = "".join(f"          - {{name: {name}, password: {name}-{SECRET}}}\n" for name in ("ana", "bo", "cy"))
+    kept = [{"name": "bo", "password": "__MASKED_password_2__"}, {"name": "cy", "password": "__MASKED_password_3__"}]
+    model.play(set_field("post", "body.users", kept), set_field("post", "method", "PUT"), DONE)
+    events = await send(service, workflow_yaml=f"{GUARDED}      body:\n        users:\n{users}")
+    after_removal, after_other_edit = (json.dumps(request["messages"][-1]) for request in model.requests[1:])
+    assert "what was __MASKED_password_2__ is now __MASKED_password__" in after_removal
+    assert "what was __MASKED_password_3__ is now __MASKED_password_2__" in after_removal
+    assert "what was" not in after_other_edit and SECRET not in json.dumps(model.requests)
+    body = load(events[-1].completed.proposal.workflow_yaml)["workflow_definition"]["blocks"][-1]["body"]
+    assert body["users"] == [{"name": name, "password": f"{name}-{SECRET}"} for name in ("bo", "cy")]
 
 
 async def test_a_pasted_token_is_masked_before_it_is_stored(service, model, sqlite_url):

@@ -27,7 +27,7 @@ from workflow_copilot.workflow import (
 )
 from workflow_copilot.workflow.diff import Kind, Subject, changes, unified_diff
 from workflow_copilot.workflow.dry_run import dry_run
-from workflow_copilot.workflow.masking import mask, restore
+from workflow_copilot.workflow.masking import mask, renumbered, restore
 from workflow_copilot.workflow.merge import merge
 from workflow_copilot.workflow.outline import block_source, search
 from workflow_copilot.workflow.risk import risks
@@ -110,6 +110,11 @@ def what_changed(before: str, after: str, limits: Limits) -> str:
         node = nodes.get(change.name) if rewired and change.subject is Subject.BLOCK else None
         lines.append(f"{change} ({_links(node)})" if node else str(change))
     return _bullets(lines)
+
+
+def shifted_placeholders(before: str, after: str) -> str:
+    """Without this, a later edit that used the numbers as the model last saw them would swap two secrets."""
+    return _bullets(renumbered(before, after))
 
 
 def _links(node: BlockNode) -> str:

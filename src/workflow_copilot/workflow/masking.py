@@ -2,7 +2,7 @@
 
 A placeholder, such as __MASKED_Authorization__, is named after the field or variable that holds the secret. It says
 nothing of the value or of the block's label and position, so it stays the same while the workflow is edited. Which
-secret it stands for follows from the field in which it is found.
+secret it stands for follows from the field in which it is found. Those of one name in one field are numbered in order.
 """
 
 import json
@@ -69,6 +69,20 @@ def restore(new_text: str, previous_text: str) -> str:
     if previous.parsed:  # Otherwise some of what was masked may never have been a secret.
         _require_hidden(restored, previous)
     return restored
+
+
+def renumbered(previous_text: str, text: str) -> list[str]:
+    """Which numbered placeholders an edit has shifted, by adding or removing a secret ahead of them."""
+    previous = _Secrets(previous_text)
+    crowded = {place: sites for place, sites in previous.by_place.items() if len(sites) > 1}
+    if not crowded or not previous.parsed:
+        return []
+    shifts, current = [], _Secrets(text)
+    for place, sites in crowded.items():
+        now = {(site.name, site.value): placeholder for placeholder, site in current.by_place[place].items()}
+        moved = {old: now.get((site.name, site.value), old) for old, site in sites.items()}
+        shifts += [f"In {place}, what was {old} is now {new}" for old, new in moved.items() if old != new]
+    return shifts
 
 
 class _Secrets:

@@ -73,6 +73,7 @@ async def _change(turn: TurnContext, change: Awaitable[Repaired], rewrite: bool 
     errors_before = len(await turn.own_errors())
     unchanged = result.text == checkpoint.draft
     changed = "" if rewrite or unchanged else await turn.work(drafts.what_changed, result.text, turn.settings.limits)
+    shifted = "" if unchanged else await turn.work(drafts.shifted_placeholders, result.text)
     if rewrite and not unchanged:  # Earlier repairs were made to a text that is gone.
         checkpoint.repairs.clear()
     turn.adopt(result)
@@ -87,6 +88,7 @@ async def _change(turn: TurnContext, change: Awaitable[Repaired], rewrite: bool 
     mine = set(own)
     parts = {
         "Changes": changed,
+        "Placeholders that have new numbers, which later edits must use": shifted,
         "Repaired for you": drafts.repair_listing(result.repairs),
         "Errors that you must mend before this can be proposed": drafts.listing(own),
         "Errors from before this turn": drafts.listing([error for error in result.errors if error not in mine]),
