@@ -64,6 +64,7 @@ def after_fork(url, first="wait", **fields):
 # Each text has exactly this one diagnostic, which says these words.
 FAULTS = [
     ("yaml-syntax", "title: [", "not valid YAML"),
+    ("yaml-syntax", '{\n  "title": "t"\n  "blocks": []\n}', "not valid JSON"),
     ("yaml-syntax", HEAD + "  - {block_type: goto_url, label: a, url: x?y}", "in quotes"),
     ("yaml-syntax", "title:\tt", "tab"),
     ("yaml-syntax", "title:\xa0t\nblocks: []", "no-break space"),

@@ -327,4 +327,6 @@ def _explain(error: yaml.MarkedYAMLError, text: str, offset: int) -> tuple[str, 
         return 'a ": " is not allowed here; put the value in quotes, or mend the indentation', offset
     if error.context_mark and problem.endswith(("end of stream", "expected ':'")):
         offset = error.context_mark.index
-    return f"this is not valid YAML: {problem}{f' {error.context}' if error.context else ''}", min(offset, len(text))
+    language = "JSON" if re.match(r'\W*\{\s*"', text[:100]) else "YAML"
+    context = f" {error.context}" if error.context else ""
+    return f"this is not valid {language}: {problem}{context}", min(offset, len(text))
