@@ -291,3 +291,10 @@ async def test_the_model_is_told_which_links_followed_its_edit(service, model):
     await send(service, workflow_yaml=linked)
     assert 'added block "rest" (next -> pause)' in told(model.requests[1])
     assert 'changed block "open": next_block_label (next -> rest)' in told(model.requests[1])
+
+
+async def test_the_model_is_told_that_nothing_follows_a_terminate_block(service, model):
+    block = {"block_type": "terminate", "label": "stop", "reason": "Closed today"}
+    model.play(call("edit_workflow", edits=[{"op": "add_block", "after": "open", "block": block}]), DONE)
+    await send(service)
+    assert 'added block "stop" (ends the run)' in told(model.requests[1])

@@ -118,6 +118,8 @@ def shifted_placeholders(before: str, after: str) -> str:
 
 
 def _links(node: BlockNode) -> str:
+    if node.block_type == "terminate":
+        return "ends the run"
     end = f"the end of a pass of {node.parent_label}" if node.parent_label else "the end"
     return ", ".join(f"{edge.kind.value} -> {edge.target or end}" for edge in node.edges) or f"next -> {end}"
 
