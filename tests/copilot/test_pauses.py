@@ -20,6 +20,7 @@ from tests.support.turns import (
     waiting,
     watch,
 )
+from workflow_copilot.testing import Step
 from workflow_copilot.v1 import copilot_pb2 as pb
 from workflow_copilot.v1 import turn_pb2
 
@@ -30,6 +31,12 @@ STUCK = [set_wait(0), set_wait(-1), set_field("nope", "url", "x")]
 async def pause(either_service, model):
     model.play(*STUCK)
     return (await send(either_service))[-1]
+
+
+async def test_many_refused_edits_in_one_reply_count_no_higher_than_the_maximum(service, model):
+    model.play(Step(tools=set_field("nope", "url", "x").tools * 5))
+    asked = (await send(service))[-1].user_action_required
+    assert (asked.retry_count, asked.max_retries) == (3, 3)
 
 
 async def test_failed_attempts_pause_with_the_draft_and_the_fault(either_service, model):

@@ -284,6 +284,12 @@ async def test_text_that_cannot_be_parsed_is_mended_in_place(service, model):
     assert "occurs 2 times" in told(model.requests[1]) and proposal.workflow_yaml == WORKFLOW.replace("\n", "\r\n")
 
 
+async def test_a_rewrite_keeps_the_line_ends_and_byte_order_mark(service, model):
+    model.play(call("replace_workflow", yaml=waiting(9)), DONE)
+    events = await send(service, workflow_yaml="\ufeff" + WORKFLOW.replace("\n", "\r\n"))
+    assert events[-1].completed.proposal.workflow_yaml == "\ufeff" + waiting(9).replace("\n", "\r\n")
+
+
 async def test_the_model_is_told_which_links_followed_its_edit(service, model):
     linked = WORKFLOW.replace("label: open\n", "label: open\n      next_block_label: pause\n")
     block = {"block_type": "wait", "label": "rest", "wait_sec": 1}

@@ -27,7 +27,7 @@ async def pause_if_spent(turn: TurnContext) -> bool:
     await turn.pause(
         UserActionRequired(
             reason=reason,
-            retry_count=budget.failed_attempts,
+            retry_count=min(budget.failed_attempts, settings.max_retries),  # One reply may hold many edits.
             max_retries=settings.max_retries,
             last_error=clip(why, 2000),
             block_label=failure.block_label if budget.failed_attempts else "",

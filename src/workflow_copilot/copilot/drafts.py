@@ -83,7 +83,7 @@ def edit(text: str, edits: list[dict[str, Any]], limits: Limits) -> Repaired:
 
 def replace(text: str, new_text: str, limits: Limits) -> Repaired:
     """Raises MaskError."""
-    new_text, earlier = _readable(new_text, limits)
+    new_text, earlier = _readable(_saved_like(text, new_text), limits)
     return _settle(new_text, text, earlier, limits)
 
 
@@ -122,6 +122,13 @@ def _links(node: BlockNode) -> str:
         return "ends the run"
     end = f"the end of a pass of {node.parent_label}" if node.parent_label else "the end"
     return ", ".join(f"{edge.kind.value} -> {edge.target or end}" for edge in node.edges) or f"next -> {end}"
+
+
+def _saved_like(text: str, new_text: str) -> str:
+    """A model writes neither a byte order mark nor CRLF, and was not asked to take them away."""
+    if 0 < text.count("\r\n") == text.count("\n"):
+        new_text = new_text.replace("\r\n", "\n").replace("\n", "\r\n")
+    return "\ufeff" + new_text.removeprefix("\ufeff") if text.startswith("\ufeff") else new_text
 
 
 def _readable(text: str, limits: Limits) -> tuple[str, Sequence[Repair]]:
