@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.calls import eventually
-from tests.support.turns import DONE, WORKFLOW, call, history, propose, send, set_field, stored, told
+from tests.support.calls import eventually, refused
+from tests.support.turns import DONE, WORKFLOW, call, history, propose, resume, send, set_field, set_wait, stored, told
 from workflow_copilot import telemetry
 from workflow_copilot.v1 import copilot_pb2, workflow_pb2
 from workflow_copilot.workflow import load
@@ -67,6 +67,17 @@ async def test_the_model_is_told_when_an_edit_renumbers_placeholders(service, mo
     assert "what was" not in after_other_edit and SECRET not in json.dumps(model.requests)
     body = load(events[-1].completed.proposal.workflow_yaml)["workflow_definition"]["blocks"][-1]["body"]
     assert body["users"] == [{"name": name, "password": f"{name}-{SECRET}"} for name in ("bo", "cy")]
+
+
+async def test_a_corrected_draft_with_a_mask_is_refused_and_the_pause_stays(service, model):
+    model.play(*[set_wait(0)] * 3)
+    pause = (await send(service, workflow_yaml=GUARDED, auto_accept=True))[-1]
+    with refused("INVALID_ARGUMENT", "INVALID_FIELD") as refusal:
+        await resume(service, pause, "INTERVENE", workflow_yaml=GUARDED.replace(SECRET, "__MASKED_Authorization__"))
+    assert "__MASKED_Authorization__" in refusal.message
+    corrected = GUARDED.replace("Report", "Mine")
+    events = await resume(service, pause, "INTERVENE", workflow_yaml=corrected)
+    assert events[-1].completed.proposal.workflow_yaml == corrected
 
 
 async def test_a_pasted_token_is_masked_before_it_is_stored(service, model, sqlite_url):

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import yaml
@@ -106,6 +107,29 @@ def test_a_rewrite_in_another_style_keeps_the_values(style):
     assert values(restore(rewritten, TEXT)) == values(TEXT)
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        'headers: {Cookie: "sid=§; lang={{ lang }}"}',
+        'headers: {X-Api-Key: "{{ lang }}:§"}',
+        "headers: {X-Api-Key: \"{{ lang | default('§') }}\"}",
+        'headers: {Authorization: "AWS4-HMAC-SHA256 Credential={{ lang }}, Signature=§"}',
+        "body: {api_keys: [§]}",
+        "body: {passwords: [§]}",
+        "body: {password_confirmation: §}",
+        "body:\n    password: !§",
+        "body:\n    password: &§",
+        "parameters: [{key: stripe_key, default_value: §}, {key: file_key, default_value: 2024/a1b2c3d4e5f6g7.pdf}]",
+    ],
+)
+def test_only_the_secret_is_masked_in_less_usual_places(fields):
+    secret = "Zq8vLp3Rk7" + "Tw2Yb9Nc4d"
+    shape = f"{fields}\n" if fields.startswith("parameters") else f"blocks:\n- label: a\n  {fields}\n"
+    text = shape.replace("§", secret)
+    assert re.sub(r"__MASKED_\w+", "§", mask(text)) == re.sub("[!&]§", "§", shape)
+    assert restore(mask(text) + "title: New\n", text) == text + "title: New\n"
+
+
 def test_placeholders_say_nothing_of_the_value():
     assert mask(TEXT) == mask(TEXT.replace("leak", "other-and-longer"))
 
@@ -186,6 +210,7 @@ def test_in_broken_text_too_a_secret_stays_in_its_block():
         ("path: out", "path: out  # __MASKED_sftp_password__", "cannot stand in a comment"),
         ("path: out", "path: &__MASKED_x__ out", "cannot be an anchor"),
         ("__MASKED_sftp_password__", "__MASKED_sftp_passw", "That field had __MASKED_sftp_password__"),
+        ("__MASKED_sftp_password__", "__masked_sftp_password__", "That field had __MASKED_sftp_password__"),
         ("path: out", f"path: {PASTED}", "cannot be recovered"),
         ("path: out", f"path: {REDACTED}", "cannot be recovered"),
         ("path: out", "path: [", "not valid YAML"),

@@ -31,6 +31,17 @@ PEM = "-----BEGIN RSA " + f"PRIVATE KEY-----\n{RANDOM}\n{RANDOM}==\n-----END RSA
         ('"{\\"password\\": \\"§\\"}"', "abc def"),
         ("DB_PASSWORD=§ ./run", "p4ss"),
         ("Cookie: §\nHost: x", "sid=abc; theme=dark"),
+        ("Cookie: ASP.NET_SessionId2={{ id }}; sid=§; lang={{ lang }}", RANDOM + "=="),
+        ("**API key:** §", RANDOM),
+        ("- **Password**: §", "swordfish"),
+        ("**token:** `§`", RANDOM),
+        ("`api_key`: §", RANDOM),
+        ("| User | bob |\n| **API key** | `§` |", RANDOM),
+        ("curl -u bob:§ https://a.example", "swordfish"),
+        ('curl https://a.example \\\n  --user "bob:§"', RANDOM),
+        ("password_confirmation=§", "p4ss"),
+        ('<wsse:Password Type="text">§</wsse:Password>', "swordfish"),
+        ('{"headers": [["X-Api-Key", "§"]]}', RANDOM),
         ("postgres://bob:§@db.example.com/x", "p@ss"),
         ("https://x.example.com/?page=2&api_key=§&q=1", "abc"),
         ("https://x.example.com/f?sig=§", RANDOM),
@@ -62,6 +73,10 @@ def test_a_pasted_secret_is_masked(template, secret):
         "password = creds.password",
         "We use sk-learn-for-all-the-models and the Basic plan2024.",
         "https://example.com:8080/a@b and bob@example.com",
+        "docker run -u 1000:1000 app, then curl -u bob:$PASSWORD https://a.example",
+        '<password>{{ pw }}</password> and ["password", "address_line2"] and {{ token | b64encode }}',
+        "| token | string |\n**Password:** required",
+        "Cookie: __Secure-3PSID={{ login['session_v2'] }}; at={{ now.strftime('%Y%m%d%H%M') }}",
         "Accept the cookies: click the banner.",
         "bitwarden_client_secret_aws_secret_key: SKYVERN_BITWARDEN_2",
     ],
@@ -72,7 +87,10 @@ def test_ordinary_text_is_left_alone(text):
 
 @pytest.mark.parametrize(
     "unit",
-    ["a", "token=", "password: ", 'password="', "://a:", "eyJ", "sk-", "bearer ", "-----BEGIN A", "?key=", "cookie:"],
+    [
+        *("a", "token=", "password: ", 'password="', "://a:", "eyJ", "sk-", "bearer ", "-----BEGIN A", "?key="),
+        *("cookie:", "cookie: a={{", "curl -u ", "<token ", "<token>", '("token", "', "| token "),
+    ],
 )
 def test_repetitive_text_does_not_blow_up(unit):
     """Anything quadratic would run into the suite's timeout."""

@@ -11,7 +11,7 @@ from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow.masking import REDACTED, mask_tokens, redact
 from workflow_copilot.workflow.secret_sites import find_sites, read_pieces
-from workflow_copilot.workflow.tokens import find_tokens, names_a_secret, secret_part
+from workflow_copilot.workflow.tokens import find_tokens, names_a_secret, secrets_named
 
 LOOK_AHEAD_CHARS = 4000
 """Texts are masked before they are cut, and this far past the cut, so that no secret is shown in part."""
@@ -95,10 +95,8 @@ def _secrets_in(value: Any, *, is_secret: bool, depth: int) -> Iterator[str]:
             yield from _secrets_in(item, is_secret=is_secret, depth=depth + 1)
     else:
         text = str(value)[: 2 * LOOK_AHEAD_CHARS].encode(errors="replace").decode()
-        if is_secret and (part := secret_part(text)):
-            yield text[slice(*part)]
-        else:
-            yield from (text[token.start : token.end] for token in find_tokens(text))
+        named = secrets_named("value", text) if is_secret else []
+        yield from (text[token.start : token.end] for token in named or find_tokens(text))
 
 
 def _sample(value: Any, depth: int) -> Any:

@@ -6,17 +6,18 @@ from workflow_copilot.copilot.checkpoint import Base, Budget, Checkpoint, Interv
 from workflow_copilot.copilot.journal import stamp
 from workflow_copilot.copilot.proposals import turn_in_progress
 from workflow_copilot.copilot.runner import Start
-from workflow_copilot.errors import ServiceError
+from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.llm import Json
 from workflow_copilot.store import Tx, chats, organizations, proposals, turns, workflows
 from workflow_copilot.store.chats import ChatRow
 from workflow_copilot.store.turns import TurnRow
-from workflow_copilot.text import one_line
+from workflow_copilot.text import clip, one_line
 from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage, Sender, SendMessageRequest
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
 from workflow_copilot.v1.turn_pb2 import Turn, TurnEvent, TurnStarted
 from workflow_copilot.v1.workflow_pb2 import VersionSource, Workflow
+from workflow_copilot.workflow.masking import new_placeholders
 
 HISTORY_MESSAGES = 10
 TITLE_CHARS = 80
@@ -152,6 +153,9 @@ async def resume(
     require_paused(turn, expected_sequence)
     await _require_allowance(tx, caller, needs_model=True)
     checkpoint = Checkpoint.model_validate_json(await turns.load_checkpoint(tx, turn_id))
+    if intervention and intervention.yaml and (masks := new_placeholders(intervention.yaml, checkpoint.draft)):
+        problem = f"holds the mask {clip(masks[0], 80)} in place of a secret; start from the pause's draft_yaml"
+        raise invalid("workflow_yaml", problem)
     checkpoint.budget, checkpoint.intervention = Budget(), intervention
     if intervention and intervention.guidance:
         await _add_user_message(tx, caller, turn, intervention.guidance)

@@ -21,7 +21,7 @@ from .tokens import Token, find_tokens, looks_random, without_overlaps
 
 PASTED = "__MASKED_pasted_secret__"
 REDACTED = "__MASKED_redacted__"
-_PLACEHOLDER = re.compile(r"__MASKED_(?:[A-Za-z0-9]++_)*+_?")
+_PLACEHOLDER = re.compile(r"__MASKED_(?:[A-Za-z0-9]++_)*+_?", re.I)  # One in the wrong case is refused, not kept.
 _LINE_SUFFIX = re.compile(r"_line\d+(?:_\d+)?__\Z")
 
 
@@ -61,14 +61,20 @@ def restore(new_text: str, previous_text: str) -> str:
     would leave a secret where `mask` no longer finds it.
     """
     previous = _Secrets(previous_text)
-    if not previous.sites and "__MASKED_" not in new_text:
+    has_placeholders = _PLACEHOLDER.search(new_text)
+    if not previous.sites and not has_placeholders:
         return new_text
     if new_text == previous.masked():
         return previous_text
-    restored = _fill(new_text, previous) if "__MASKED_" in new_text else new_text
+    restored = _fill(new_text, previous) if has_placeholders else new_text
     if previous.parsed:  # Otherwise some of what was masked may never have been a secret.
         _require_hidden(restored, previous)
     return restored
+
+
+def new_placeholders(text: str, previous_text: str) -> list[str]:
+    """Those in `text` that were not in `previous_text`, where they were the user's own words."""
+    return sorted(set(_PLACEHOLDER.findall(text)) - set(_PLACEHOLDER.findall(previous_text)))
 
 
 def renumbered(previous_text: str, text: str) -> list[str]:
@@ -138,7 +144,7 @@ class _Secrets:
 def _fill(text: str, previous: _Secrets) -> str:
     pieces = read_pieces(text)
     if pieces is None:
-        if set(_PLACEHOLDER.findall(text)) <= set(_PLACEHOLDER.findall(previous.text)):
+        if not new_placeholders(text, previous.text):
             return text
         fault = "".join(map(str, check(text).errors[:1]))
         raise MaskError(f"The text is not valid YAML, so its placeholders cannot be restored: {fault}")
@@ -152,8 +158,8 @@ def _fill(text: str, previous: _Secrets) -> str:
     filled = write_secrets(text, pieces, fillings, previous.text)
     if filled is None:
         raise MaskError("A secret cannot be written where its placeholder stands. Put that value in double quotes.")
-    if strays := set(_PLACEHOLDER.findall(filled)) - set(_PLACEHOLDER.findall(previous.text)):
-        raise MaskError(f"{min(strays)} is a placeholder, and cannot be an anchor's or a tag's name.")
+    if strays := new_placeholders(filled, previous.text):
+        raise MaskError(f"{strays[0]} is a placeholder, and cannot be an anchor's or a tag's name.")
     return filled
 
 

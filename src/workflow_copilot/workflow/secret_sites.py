@@ -14,14 +14,7 @@ from typing import NamedTuple
 
 import yaml
 
-from .tokens import (
-    Token,
-    find_tokens,
-    looks_random,
-    names_a_secret,
-    secret_part,
-    without_overlaps,
-)
+from .tokens import Token, find_tokens, looks_random, names_a_secret, secrets_named, without_overlaps
 
 MAX_NODES = 1_000_000
 MAX_DEPTH = 200
@@ -32,9 +25,11 @@ _DESCRIBES_DATA = frozenset(
 )
 _HEADERS = frozenset({"headers", "extra_http_headers", "cdp_connect_headers"})
 _SECRET_HEADER = re.compile(r"auth|token|secret|session|signature|(?<!idempotency-)key\Z", re.I)
+_OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z0-9]{20,}")  # Tells a stripe_key from a file_key or a sort_key.
 _PLAIN_KEY = re.compile(r"[a-z_]+\Z")  # It cannot hold a secret, and passing over these halves the work.
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _PROPERTIES = re.compile(r"(?:[&!]\S*\s+)*")
+_LONE_PROPERTY = re.compile(r"(?:&|!(?!!))\S+")
 _BLOCK_HEADER = re.compile(r"[^\r\n]*")
 _NOT_SPACE = re.compile(r"\S")
 # One character of a scalar's value, as each style writes it.
@@ -113,6 +108,8 @@ def read_pieces(text: str) -> list[Piece] | None:
         return None
     pieces, position = [], 0
     for scalar in [*scalars, Piece(len(text), len(text), "")]:
+        if scalar.secret_name and len(scalar.places) == 1 and _LONE_PROPERTY.fullmatch(text, scalar.start, scalar.end):
+            scalar.value = text[scalar.start : scalar.end]  # To YAML, an unquoted !s3cret is a tag with no value.
         scalar.start = _end_of(_PROPERTIES, text, scalar.start, scalar.end)
         body = _end_of(_BLOCK_HEADER, text, scalar.start, scalar.end) if scalar.style in ("|", ">") else scalar.start
         if (comment := text.find("#", position, body)) >= 0:
@@ -224,7 +221,8 @@ def _secret_name(mapping: yaml.Node, place: Place, inherited: str) -> str:
     *parents, name = place.path
     if place.kind == "parameter" and place.path == ("default_value",):
         is_id = _text_of(mapping, "workflow_parameter_type") in ("credential_id", "boolean")
-        return "default_value" if names_a_secret(place.owner) and not is_id else ""
+        is_key = place.owner.lower().endswith("_key") and _OPAQUE.fullmatch(_text_of(mapping, name))
+        return "default_value" if (names_a_secret(place.owner) or is_key) and not is_id else ""
     if names_a_secret(name) or (parents and parents[-1] in _HEADERS and _SECRET_HEADER.search(name)):
         return name
     if name == "value" and names_a_secret(_text_of(mapping, "name") or _text_of(mapping, "key")):
@@ -240,11 +238,10 @@ def _is_structure(piece: Piece) -> bool:
 def _tokens_in(piece: Piece) -> list[Token]:
     if piece.style is None:
         return _tokens_in_lines(piece.value)
-    if piece.secret_name and (part := secret_part(piece.value)):
-        return [Token(*part, piece.secret_name)]
+    named = secrets_named(piece.secret_name, piece.value) if piece.secret_name else []
     if len(piece.value) < 6 or _is_structure(piece):
-        return []
-    return find_tokens(piece.value, is_code=piece.places[0].path == ("code",))
+        return named
+    return without_overlaps(named + find_tokens(piece.value, is_code=piece.places[0].path == ("code",)))
 
 
 def _tokens_in_lines(text: str) -> list[Token]:
@@ -258,8 +255,8 @@ def _tokens_in_lines(text: str) -> list[Token]:
             is_secret = any(names_a_secret(key[key.lastgroup or ""]) and _in_one_item(key, match) for key in keys)
         else:
             is_secret = names_a_secret(name) and not (name.isupper() and " " in match[group])
-        if is_secret and (part := secret_part(match[group])):
-            tokens.append(Token(match.start(group) + part[0], match.start(group) + part[1], name))
+        if is_secret:
+            tokens += secrets_named(name, match[group], match.start(group))
     return without_overlaps([*tokens, *find_tokens(text), *_flow_defaults(text)])
 
 
@@ -272,9 +269,8 @@ def _flow_defaults(text: str) -> Iterator[Token]:
     for mapping in re.finditer(r"\{[^{}]*+", text):
         key = re.search(r"""\bkey"?: *"?(\w+)""", mapping[0])
         default = re.search(r"""default_value"?: *["']?([^,"'\n]+)""", mapping[0])
-        if key and default and names_a_secret(key[1]) and (part := secret_part(default[1])):
-            start = mapping.start() + default.start(1)
-            yield Token(start + part[0], start + part[1], "default_value")
+        if key and default and names_a_secret(key[1]):
+            yield from secrets_named("default_value", default[1], mapping.start() + default.start(1))
 
 
 def _sites_in_unparsed(text: str) -> list[Site]:

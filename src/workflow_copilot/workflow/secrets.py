@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from .source import Source
-from .tokens import CLUES, find_tokens, names_a_secret, secret_part
+from .tokens import CLUES, find_tokens, names_a_secret, secrets_named
 from .tree import Map, Seq
 
 _Slot = tuple[tuple[Any, ...], Any, Any]
@@ -45,8 +45,8 @@ def find_secrets(source: Source) -> list[Secret]:
         _, container, key = slot
         value = container[key]
         text = value if isinstance(value, str) else source.spelling(container, key) or str(value)
-        if part := secret_part(text):
-            found += _locate(source, slot, [text[part[0] : part[1]]])
+        if tokens := secrets_named(str(key), text):
+            found += _locate(source, slot, [text[token.start : token.end] for token in tokens])
         elif isinstance(value, str):
             texts.append(slot)
     for slot in _with_clues(texts):
@@ -65,13 +65,14 @@ def hide_secrets(text: str) -> str:
 
 
 def _collect(node: Any, path: tuple[Any, ...], named: list[_Slot], texts: list[_Slot]) -> None:
+    list_name = path[-1] if type(node) is Seq and path else None
     for key, value in node.items() if type(node) is Map else enumerate(node):
         kind = type(value)
         if kind is Map or kind is Seq:
             _collect(value, (*path, key), [] if key in _DESCRIPTIONS else named, texts)
         elif key in _NAMES and kind is str and len(value) < 20:
             continue
-        elif is_secret_name(_parameter_key(node) if key == "default_value" else key):
+        elif is_secret_name(_parameter_key(node) if key == "default_value" else list_name or key):
             named += [(path, node, key)] if value is not None and kind is not bool else []
         elif kind is str and len(value) > 7:
             texts.append((path, node, key))

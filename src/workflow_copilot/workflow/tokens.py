@@ -18,11 +18,13 @@ class Token(NamedTuple):
 
 # A name that ends like this holds a secret. One that goes on, such as token_url or password_key, does not.
 _SECRET_WORD = (
-    r"(?:pass(?:word|wd|phrase|code)|pwd|secret|token|authorization|cookies?|credentials"
+    r"(?:password[_-]?(?:confirm(?:ation)?|again|repeat)|pass(?:word|wd|phrase|code)|pwd|secret|token"
+    r"|authorization|cookies?|credentials"
     r"|(?:api|access|private|secret|account|subscription|license|signing|encryption)[ _-]?key"
     r"|(?<![a-z])(?:pass|pin|cvv|cvc|auth|session[_-]?id|card[ _-]?number))"
 )
-_SECRET_NAME = re.compile(rf"{_SECRET_WORD}[_-]?\d?\Z", re.I)
+_SECRET_LIST = r"passwords|(?:api|access|private|secret|license)[_-]?keys|(?:api|access|auth|refresh)[_-]?tokens"
+_SECRET_NAME = re.compile(rf"(?:{_SECRET_WORD}|{_SECRET_LIST})[_-]?\d?\Z", re.I)
 _ONLY_REFERS = re.compile(r"(?:(?:_aws|\Atotp)_secret_key|browser_session_id)\Z")  # Skyvern's, for what it keeps.
 
 # Every pattern below needs one of these, in some letter case. Most text has none, and is spared the patterns.
@@ -30,7 +32,7 @@ CLUES = (
     *("pass", "pwd", "secret", "token", "auth", "cookie", "credentials", "key", "pin", "cv", "session", "card"),
     *("bearer", "basic", "@", "hooks", "sig=", "signature=", "code=", "eyj", "sk-", "k_live_", "k_test_", "xox"),
     *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_", "glpat-", "xapp-", "whsec_", "shpat_", "shpss_", "npm_", "hf_"),
-    *("pypi-", "dop_v1_", "gocspx-", "aiza", "ya29.", "sg.", "akia", "asia"),
+    *("pypi-", "dop_v1_", "gocspx-", "aiza", "ya29.", "sg.", "akia", "asia", "curl"),
 )
 _CLUE = re.compile("|".join(map(re.escape, CLUES)))
 _SELF_EVIDENT = re.compile(
@@ -52,9 +54,18 @@ _SELF_EVIDENT = re.compile(
 )
 _SCHEME = re.compile(r"\b(bearer|basic|token)[ \t]+([\w.~+/=-]{8,}+)", re.I | re.A)
 _ASSIGNMENT = re.compile(
-    rf"""(?P<word>{_SECRET_WORD})(?:\\?["']\]?)?
-        (?P<sign>:[ ]str[ ]=[ ]|[ \t]{{0,9}}(?::=|=>|==|[:=])[ \t]{{0,9}}|[ ](?:is[ ]?:?[ ]|to[ ])?)""",
+    rf"""(?P<word>{_SECRET_WORD})(?:\\?["']\]?|\*\*?|__|`)?
+        (?P<sign>:[ ]str[ ]=[ ]|[ \t]{{0,9}}(?::=|=>|==|[:=])[ \t]{{0,9}}|[ ](?:is[ ]?:?[ ]|to[ ])?)
+        (?:(?<=:)(?:\*\*?|__)[ ]{{1,9}})?  # Markdown's emphasis may end before the colon, or after it.
+    """,
     re.I | re.X,
+)
+_CURL_LOGIN = re.compile(r"""(?<!\S)(?:-u|--user|--proxy-user)[ =]["']?[^\s:"']*+:([^\s"']++)""")
+_ELEMENT = re.compile(r"<([\w:-]{1,60}+)(?:\s[^<>]{0,200}+)?>([^<>]++)</\1>")
+# A name beside a value, in a list or a call, or in a row of a table. Two names may stand like this as well.
+_PAIRS = (
+    re.compile(r"""[\[(]\s{0,20}\\?["']([\w-]{1,60}+)\\?["'],\s{0,20}\\?["']([^"'\\\n]++)"""),
+    re.compile(r"^\|[ *`]{0,20}+([\w -]{1,60}+)[ *`]{0,20}+\|[ `]{0,20}+([^\s|`]++)", re.M),
 )
 _QUOTED = re.compile(r"""\\"(.{0,2000}?)\\"|[bfr]?(?:"((?:\\.|[^"\\\n])*+)"|'((?:\\.|[^'\\\n])*+)'|`([^`\n]*+)`)""")
 _BARE = re.compile(r"[^\s\"'`]++")
@@ -68,6 +79,11 @@ _ENDS_A_VALUE = re.compile(r"[ \t]*(?:[\r\n,;}]|\Z|and\b)")
 _STANDS_FOR_ONE = re.compile(
     r"\{[{%]|__MASKED_|\A(?:(?:cred|cp|wpid|wr)_\w+|\$?\{[^{}]*\}|\$[A-Z_]+|<[^<>]*>|%s|[\W_]*|[xX]{3,}|\[REDACTED\])\Z"
 )
+_TEMPLATE_START = re.compile(r"\{[{%]")
+_TEMPLATE = re.compile(r"\{[{%](?:[^}%]|\}(?!\})|%(?!\}))*+(?:[}%]\})?")
+_STRING = re.compile(r"""(["'])([^"']*+)\1""")
+_WORD = re.compile(r"""[^\s;,:="'{}]++=(?=[^\s;,=])|(?P<value>[^\s;,:="'{}]++=*+)""")
+_NAME_OR_PATH = re.compile(r"[/@.%]|(?:[a-z]+\d{0,3}(?:[_.-][a-z]+\d{0,3})+|[A-Z]+\d{0,3}(?:[_-][A-Z]+\d{0,3})+)\Z")
 _EXPRESSION = re.compile(r"[A-Za-z_][\w.]*[(\[]|[a-z_]+(?:\.[a-z_]+)+\Z|[a-z]+(?:_[a-z]+)+\Z|https?://|[{\[]")
 _ORDINARY = frozenset(
     """required optional none null nil true false yes no on off string str text integer number boolean object array
@@ -87,22 +103,24 @@ def names_a_secret(name: str) -> bool:
     return _ends_like_a_secret(name[-40:])
 
 
-def secret_part(value: str) -> tuple[int, int] | None:
-    """Where the secret is in the value of a field that `names_a_secret`, if it is written out there."""
+def secrets_named(name: str, value: str, offset: int = 0) -> list[Token]:
+    """What is written out in a value whose name says that it is a secret. `offset` is where the value starts."""
     start = len(value) - len(value.lstrip())
     if scheme := _SCHEME_WORD.match(value, start):
         start = scheme.end()
     secret = value[start:].rstrip()
-    if _STANDS_FOR_ONE.search(secret) or secret.lower() in _ORDINARY:
-        return None
-    return start, start + len(secret)
+    if _TEMPLATE_START.search(secret):
+        spans = [(low, high) for low, high in _literals_among_templates(secret) if looks_issued(secret[low:high])]
+    else:
+        spans = [] if _STANDS_FOR_ONE.search(secret) or secret.lower() in _ORDINARY else [(0, len(secret))]
+    return [Token(offset + start + low, offset + start + high, name) for low, high in spans]
 
 
 def find_tokens(text: str, *, is_code: bool = False) -> list[Token]:
     """In order and without overlaps. In code, a value without quotes is taken for a variable."""
     if not _CLUE.search(text.lower()):
         return []
-    return without_overlaps([*_self_evident(text), *_after_a_scheme(text), *_assigned(text, is_code)])
+    return without_overlaps([*_self_evident(text), *_after_a_scheme(text), *_assigned(text, is_code), *_labelled(text)])
 
 
 def without_overlaps(tokens: list[Token]) -> list[Token]:
@@ -120,6 +138,22 @@ def looks_random(value: str) -> bool:
     if value.isdigit():
         return len(value) >= 4
     return bool(re.search(r"[\d!@#$%^&*+=~]|[a-z][A-Z]+[a-z]+[A-Z]", value)) and len(value) >= 5
+
+
+def looks_issued(value: str) -> bool:
+    """Stricter than `looks_random`, for places where a name such as address_line2 or a path is as likely."""
+    return len(value) >= 8 and looks_random(value) and not _NAME_OR_PATH.match(value) and "__MASKED_" not in value
+
+
+def _literals_among_templates(value: str) -> Iterator[tuple[int, int]]:
+    """The strings inside templates, and the words between them, but for names as in `session={{ id }}`."""
+    position = 0
+    for template in [*_TEMPLATE.finditer(value), None]:
+        end = template.start() if template else len(value)
+        yield from (word.span("value") for word in _WORD.finditer(value, position, end + 1) if word["value"])
+        if template:
+            yield from (string.span(2) for string in _STRING.finditer(value, *template.span()))
+            position = template.end()
 
 
 def _self_evident(text: str) -> Iterator[Token]:
@@ -148,6 +182,15 @@ def _is_user_and_password(value: str) -> bool:
     return ":" in decoded and decoded.isprintable()
 
 
+def _labelled(text: str) -> Iterator[Token]:
+    for match in _CURL_LOGIN.finditer(text, text.find("curl")) if "curl" in text else ():
+        yield from secrets_named("password", match[1], match.start(1))
+    pairs = (match for pattern in _PAIRS for match in pattern.finditer(text) if looks_issued(match[2]))
+    for match in (*_ELEMENT.finditer(text), *pairs):
+        if names_a_secret(name := match[1].rstrip()):
+            yield from secrets_named(name, match[2], match.start(2))
+
+
 def _assigned(text: str, is_code: bool) -> Iterator[Token]:
     position = 0
     while match := _ASSIGNMENT.search(text, position):
@@ -156,8 +199,8 @@ def _assigned(text: str, is_code: bool) -> Iterator[Token]:
         in_query = match["sign"] == "=" and before.removesuffix(prefix).endswith(("?", "&"))
         start, end, is_secret = _value_after(match, in_query, is_code)
         name = prefix + match["word"]
-        if is_secret and not _ONLY_REFERS.search(name) and (part := secret_part(text[start:end])):
-            yield Token(start + part[0], start + part[1], name)
+        if is_secret and not _ONLY_REFERS.search(name):
+            yield from secrets_named(name, text[start:end], start)
         # A short value may be the next name, as in "secret token: ...". Long ones are not read twice.
         position = end if end - start > 60 else match.end()
 
