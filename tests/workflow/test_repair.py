@@ -43,6 +43,8 @@ def sketch_of(text):
         ("start>Log-In log_in", "start>log_in log_in"),
         ("start>fetch_output fetch", "start>fetch fetch"),
         ("start>donwload download>None", "start>download download"),
+        ("start>submot_form submit_form>pprove approve", "start>submit_form submit_form>approve approve"),
+        ("start>gte_rows get_rows>sendmial send_mail", "start>get_rows get_rows>send_mail send_mail"),
         ("a c?x,y>m x y m z", "a>c c?x,y>m x y m>z z"),
         ("c?x,y x>m y>m m z", "c?x,y x>m y>m m>z z"),
         ("c?x,y>finsh x y finish", "c?x,y>finish x y finish"),
@@ -79,6 +81,17 @@ def test_only_best_effort_chooses_between_readings(broken, guessed):
     assert (sketch_of(result.text), result.valid, result.repairs[0].guessed) == (guessed, True, True)
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [
+        *("deactivate_user reactivate_user", "sign_in sign_up", "end send", "buy_btc buy_eth", "logon logoff"),
+        *("set_min_price set_max_price", "getAddress setAddress", "ship_to_us ship_to_uk", "report_jan report_jun"),
+    ],
+)
+def test_another_word_is_not_a_slip(labels):
+    assert [error.rule for error in repair(wired(f"start>{labels}")).errors] == ["unknown-target"]
+
+
 def test_the_finally_block_stays_out_of_the_chain():
     assert sketch_of(repair(wired("a z b", last="z")).text) == "a>b z b"
     assert sketch_of(repair(wired("z>a a>b b", last="z")).text) == "z a>b b"
@@ -100,6 +113,12 @@ def test_the_finally_block_stays_out_of_the_chain():
         ('"Click "Save" now"', 'Click "Save" now'),
         ("'It's here'", "It's here"),
         ('"Open C:\\Users\\me"', "Open C:\\Users\\me"),
+        ('"Open C:\\temp\\new\\docs"', "Open C:\\temp\\new\\docs"),
+        ('"One\\nIt\\\'s done"', "One\nIt's done"),
+        ("'It\\'s done'", "It's done"),
+        ('"Smile \\ud83d\\ude00"', "Smile 😀"),
+        ("Go on\t# why", "Go on"),
+        ('"Go\t#1" \t# why', "Go\t#1"),
         ("Fill in the form.\n        Name: Ana", "Fill in the form. Name: Ana"),
         ("@ana gets it", "@ana gets it"),
         ("*Always* confirm", "*Always* confirm"),
@@ -118,6 +137,16 @@ def test_a_value_that_cannot_be_read_is_quoted(written, meant, newline):
 @pytest.mark.parametrize("written", ["Go\n        max_retries: 2", "Go max_retries: 2", '"never closed'])
 def test_a_misplaced_field_is_not_taken_for_text(written):
     assert [error.rule for error in repair(GOAL + written).errors] == ["yaml-syntax"]
+
+
+@pytest.mark.parametrize("written", ['"Match \\d+\\nthen stop"', '"Say \\"\\d\\""', "|#note\n        Go"])
+def test_a_value_with_two_readings_is_left_as_it_is(written):
+    assert [error.rule for error in repair(GOAL + written).errors] == ["yaml-syntax"]
+
+
+def test_a_tab_before_a_comment_changes_no_value():
+    text = HEAD + "    - block_type: http_request\n      label: a\t# one\n      body:\n        live: false\t# two\n"
+    assert repair(text).text == text.replace("\t", " ")
 
 
 @pytest.mark.parametrize(

@@ -116,8 +116,8 @@ class Source:
         parser = yaml.CSafeLoader(masked)
         try:
             self._build(parser.get_event, masked)
-            if "\t" in text and not self.is_json:
-                # Skyvern reads with PyYAML's slow scanner, which allows tabs in fewer places than libyaml does.
+            if ("\t" in text or _COMMENT_ON_HEADER.search(text)) and not self.is_json:
+                # Skyvern reads with PyYAML's slow scanner, which allows these in fewer places than libyaml does.
                 deque(yaml.scan(text, yaml.SafeLoader), maxlen=0)
         except yaml.MarkedYAMLError as error:
             offset = min(error.problem_mark.index if error.problem_mark else 0, len(text))
@@ -303,6 +303,7 @@ def load(text: str, *, limits: Limits = DEFAULT_LIMITS) -> Any:
 
 _NO_KEY, _IN_LIST = object(), object()
 _SPECIAL_WORDS = frozenset([*WORDS, "<<", "="])
+_COMMENT_ON_HEADER = re.compile(r"#(?:(?<= [|>]#)|(?<= [|>][-+0-9]#)|(?<= [|>][-+0-9]{2}#))")  # As in `a: |#note`.
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD](?=[89a-fA-F])")
 _UNQUOTED_TEMPLATE = "a value that starts with {{ is read as a mapping; put it in quotes"
 

@@ -8,6 +8,7 @@ from .schema import COUNTRIES, Shape
 from .wording import squash
 
 _STABLE = re.compile(r"(?:[A-Za-z]|_[0-9])[A-Za-z0-9]*+(?:_[A-Za-z0-9]++)*+")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 
 # Older and informal spellings by field, without case and separators.
 _ALIASES = {
@@ -54,6 +55,22 @@ def typos_of(written: str, choices: Collection[str]) -> list[str]:
 
     near = process.extract(written, list(choices), scorer=OSA.distance, score_cutoff=2, limit=None)
     return [choice for choice, distance, _ in near if _is_slip(written, choice, int(distance))]
+
+
+def is_another_word(written: str, label: str) -> bool:
+    """Whether a near miss reads as a label of its own: sign_in beside sign_up, or end beside send."""
+    from rapidfuzz.distance import Postfix, Prefix
+
+    words = zip(_WORD.findall(written), _WORD.findall(label), strict=False)
+    one, other = next(((a.lower(), b.lower()) for a, b in words if a.lower() != b.lower()), ("", ""))
+    start = Prefix.similarity(one, other)
+    end = Postfix.similarity(one[start:], other[start:])
+    was, now = one[start : len(one) - end], other[start : len(other) - end]
+    if sorted(was) == sorted(now):  # Letters were swapped.
+        return False
+    if not was or not now:  # Letters were dropped or added.
+        return start == 0 and min(len(written), len(label)) < 4
+    return start == 0 or max(len(one), len(other)) < 4 or max(len(was), len(now)) == 2
 
 
 def digits_of(name: str) -> str:

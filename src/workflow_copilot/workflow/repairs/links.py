@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from ..graph import Graph
 from ..model import NEXT, Block, set_target
-from ..spellings import digits_of, typos_of
+from ..spellings import digits_of, is_another_word, typos_of
 from ..wording import quote, squash
 from .draft import Draft
 
@@ -81,6 +81,8 @@ class _Labels:
             # Among short or similar labels, a slip is plain only if it explains a block that nothing leads to.
             if len(found) > 1 or len(written) < 4:
                 found = [label for label in found if label in self.unreached]
+            if found and is_another_word(written, found[0]):
+                return ""
         return found[0] if len(found) == 1 and found[0] != but else ""
 
 

@@ -1,5 +1,6 @@
 """Mends slips that keep a text from being read at all. A mend counts only if the whole text can then be read."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
 
@@ -21,13 +22,16 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')"""
 _KEY = rf"(?:&\S++ )?(?:[\w.-]++(?: [\w.-]++){{0,5}}|{_QUOTED}|<<)"
 _ENTRY = re.compile(rf"(?P<margin> *(?:[-?:] +)*)(?:(?P<key>{_KEY}):(?:[ \t]+|$))?(?P<value>.*)", re.DOTALL)
-_BLOCK_SCALAR = re.compile(r"(?:[&!]\S+ +)*[|>][-+0-9]*(?:\s+#.*)?")
+_BLOCK_SCALAR = re.compile(r"(?:[&!]\S+ +)*[|>][-+0-9]*(?:\s*#.*)?")
+_BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s\[{{,:]){_QUOTED}|\S|[ \t]++(?!#))*+(?P<gap>[ \t]*+)")
 # In a flow collection: a quoted value or comment to pass over, or an unquoted value up to its comma or bracket.
 _FLOW_VALUE = re.compile(
     rf"{_QUOTED}| #.*|(?:(?<=[\w\"']: )|(?<=\[)|(?<=, )(?=\{{\{{))"
     rf"(?P<value>(?:\{{\{{[^{{}}]*+\}}\}}|[^\s\"'{{}}\[\],&*!])"
     rf"(?:\{{\{{[^{{}}]*+\}}\}}|[^{{}}\[\],#]|(?<! )#)*+)"
 )
+_ESCAPE = re.compile(r"(?P<pair>\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\.")
+_WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\")
 _FIELD_INSIDE = re.compile(r"(?:^|\s)(?:[a-z]+(?:_[a-z]+)+|label): ")
 
 
@@ -148,6 +152,8 @@ def _tabs(width: int) -> Callable[[str], Iterator[_Replacement]]:
                 spaced = margin.expandtabs(width) + re.sub(r"^(-|(?:- )?[\w-]+:)\t+", r"\1 ", line[0][len(margin) :])
                 content = spaced.rstrip()
                 spaced = content + spaced[len(content) :].replace("\t", "")
+                if "\t" in spaced and (before := _BEFORE_COMMENT.match(spaced)):
+                    spaced = spaced[: before.start("gap")] + before["gap"].replace("\t", " ") + spaced[before.end() :]
                 entry = _entry(spaced)
                 scalar_column, scalar_margin = _column(entry) if _BLOCK_SCALAR.fullmatch(entry["value"]) else -1, None
             if spaced != line[0]:
@@ -194,7 +200,7 @@ def _values(text: str) -> Iterator[_Replacement]:
                 quoted = write_scalar(slip, style='"')
                 yield inner.start(), inner.start() + len(slip), quoted, f"put quotes around a part of {what}"
         elif meant := _meant_text(written):
-            quoted = write_scalar(meant[1], style="'" if "\\" in meant[1] else '"')
+            quoted = write_scalar(meant[1], style="'" if "\\" in meant[1] and meant[1].isprintable() else '"')
             yield start, start + len(meant[0]), quoted, f"put {what} in quotes that YAML can read"
 
 
@@ -233,5 +239,23 @@ def _meant_text(written: str) -> tuple[str, str] | None:
         return None
     # 'it's here' and "C:\dir" were meant as quoted. "Save" or "Cancel" only begins and ends with a quotation.
     if quote and text.endswith(quote) and not re.match(rf"{quote}[^{quote}]*[^\s{quote}]{quote}[\s,]", text):
-        return None if quote == '"' and re.search(r'\\["n]', text) and '"' in text[1:-1] else (written, text[1:-1])
+        inner = _meant_inside(quote, text[1:-1])
+        return None if inner is None else (written, inner)
     return written, text
+
+
+def _meant_inside(quote: str, text: str) -> str | None:
+    """What stands between quotes. None if some of its backslashes may be escapes while others cannot be."""
+    text = _ESCAPE.sub(_plain_escape, text)
+    if quote == "'" or "\\" not in text:
+        return text
+    try:
+        return str(Source(f'"{text}"').root)
+    except SourceError:
+        is_path = _WINDOWS_PATH.search(text) and not re.search(r'\\["\\]|\s\\', text)
+        return text if is_path or not re.search(r'\\(?:[nrt"\\]|u[0-9a-fA-F]{4})', text) else None
+
+
+def _plain_escape(escape: re.Match[str]) -> str:
+    """Python and JSON have these escapes, and YAML has not."""
+    return str(json.loads(f'"{escape[0]}"')) if escape["pair"] else "'" if escape[0] == "\\'" else escape[0]
