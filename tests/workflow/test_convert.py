@@ -25,7 +25,7 @@ RICH = workflow(
         "each",
         "for_loop",
         loop_over_parameter_key="rows",
-        loop_blocks=[block("post", "http_request", parameter_keys=["name"])],
+        loop_blocks=[block("post", "http_request", url="x", parameter_keys=["name"])],
     ),
     block(
         "mail",

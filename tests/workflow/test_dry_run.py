@@ -171,3 +171,10 @@ def test_a_block_sees_the_loops_item_under_a_label_of_its_pass():
 def test_a_masked_default_is_unknown_whatever_its_type():
     text = mask(workflow(visit("a", "{{ pin }}"), parameters=[parameter("pin", 4711, "integer")]))
     assert dry_run(text, {}, {}).steps[0].rendered[0].unknown_names == ("pin",)
+
+
+def test_keys_are_rendered_and_a_stored_logins_fields_are_unknown():
+    login = {"parameter_type": "credential", "key": "cr", "credential_id": "cred_1"}
+    post = block("a", "http_request", body={"{{ field }}": "{{ cr_real_password }}"}, parameter_keys=["cr"])
+    value, key = run(post, parameters=[login, parameter("field", "pw")]).steps[0].rendered
+    assert (value.unknown_names, value.empty_names, key.text) == (("cr_real_password",), (), "pw")

@@ -239,6 +239,33 @@ def test_a_rename_follows_every_reference_and_nothing_else():
     assert load(renamed) == load(text("items", "fetch"))
 
 
+def test_a_rename_follows_into_keys_and_derived_names():
+    def text(key, label):
+        body = {"a": 1, f"{{{{ {key}.name }}}}": f"{{{{ {key}_real_password }}}}", "z": 2}
+        return workflow(
+            block(label),
+            block("b", "http_request", url=f"{{{{ workflow_run_outputs.get('{label}') }}}}", body=body),
+            block("c", "http_request", headers={f"X-{{{{ {label}_output }}}}": "1"}),
+            block("d", "http_request", url=f"{{{{ {key}_real_username }}}}"),
+            parameters=[{"parameter_type": "credential", "key": key, "credential_id": "cred_1"}],
+        )
+
+    renames = {"op": "rename_parameter", "key": "cr", "new_key": "login"}, rename("ex", "read")
+    assert json.dumps(load(edit(text("cr", "ex"), *renames))) == json.dumps(load(text("login", "read")))
+
+
+@pytest.mark.parametrize(
+    "user",
+    [
+        block("a", "code", code="row = 5\nreturn row + p", parameter_keys=["p"]),
+        block("a", "task", url="{% for row in range(2) %}{{ row }} {{ p }}{% endfor %}"),
+    ],
+)
+def test_a_rename_to_a_variable_in_use_is_refused(user):
+    with pytest.raises(EditError, match='taken by a variable in the code or a template of block "a"'):
+        edit(workflow(user, parameters=[parameter("p")]), {"op": "rename_parameter", "key": "p", "new_key": "row"})
+
+
 def test_what_is_removed_leaves_parameter_keys_unless_it_comes_back():
     text = workflow(block("a"), block("b", "task", parameter_keys=["k", "a_output"]), parameters=[parameter("k")])
     drop = {"op": "remove_parameter", "key": "k"}

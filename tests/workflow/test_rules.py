@@ -31,6 +31,10 @@ def one(kind, **fields):
     return workflow(block("a", kind, **fields))
 
 
+def post(**fields):
+    return one("http_request", url="https://example.com", **fields)
+
+
 def email(**fields):
     return block("a", "send_email", **{"recipients": ["a@example.com"], "subject": "s", "body": "b", **fields})
 
@@ -88,7 +92,11 @@ FAULTS = [
     ("curly-quotes", HEAD + "  - block_type: goto_url\n    label: a\n    url: \u201chttps://a.example\u201d", "url"),
     ("yaml-syntax", HEAD + "<<<<<<< HEAD\n  - label: a\n=======\n  - label: b\n>>>>>>> main\n", "conflict markers"),
     ("cut-at-hash", HEAD + "  - block_type: task\n    label: a\n    navigation_goal: Press the # key", "goal"),
-    ("ambiguous-scalar", HEAD + "  - {block_type: http_request, label: a, body: {to: [NO], fast: no}}", "NO as false"),
+    (
+        "ambiguous-scalar",
+        HEAD + "  - {block_type: http_request, label: a, url: x, body: {to: [NO], go: no}}",
+        "NO as false",
+    ),
     ("incomplete-block", one("action", navigaton_goal="Go"), '"navigaton_goal"'),
     ("unknown-output-field", workflow(EXTRACT, go("a", "{{ read_output.order }}")), '"orders"'),
     ("unknown-output-field", workflow(EXTRACT, go("a", "{{ read_output.orders }}")), "extracted_information.orders"),
@@ -98,11 +106,11 @@ FAULTS = [
     ("unknown-field", workflow(block("a"), finally_block_label="a"), "under workflow_definition"),
     ("forbidden-field", code("x = 1", error_code="E"), "error_code_mapping"),
     ("forbidden-field", workflow(email(sender="s", cc=["b@example.com"])), "gmail"),
-    ("forbidden-field", one("http_request", secret_response_paths=["a"], save_response_as_file=True), "together"),
+    ("forbidden-field", post(secret_response_paths=["a"], save_response_as_file=True), "together"),
     ("unknown-type", one("navigate", navigation_goal="Go", anything=1), '"navigation"'),
     ("wrong-type", one("wait", wait_sec="{{ 1 }}"), "does not take a template"),
     ("wrong-type", one("web_search", query="q", num_results="5"), "whole number"),
-    ("wrong-type", one("http_request", headers={"A": ["b"]}), "headers.A"),
+    ("wrong-type", post(headers={"A": ["b"]}), "headers.A"),
     ("unquoted-text", one("task", error_code_mapping={404: "Not found"}), '"404"'),
     ("invalid-value", one("wait", wait_sec=1801), "1 to 1800"),
     ("invalid-value", one("print_page", format="Poster"), '"A4", "Letter", "Legal" or "Tabloid"'),
@@ -133,7 +141,7 @@ FAULTS = [
     ("invalid-credential", credential(credential_ids=[]), "empty"),
     ("invalid-credential", credential(fallback_credential_ids=["cred_1"], fallback_trigger="any_failure"), "no other"),
     ("invalid-credential", used({"parameter_type": "bitwarden_login_credential", "key": "k", **BITWARDEN}), "item_id"),
-    ("literal-secret", one("http_request", headers={"Cookie": "session=8f3a91"}), "headers.Cookie"),
+    ("literal-secret", post(headers={"Cookie": "session=8f3a91"}), "headers.Cookie"),
     ("literal-secret", one("task", navigation_goal="Sign in with password hunter22"), "navigation_goal"),
     ("literal-secret", used(parameter("db_password", "s3cr3t-s3cr3t")), "default_value"),
     ("invalid-branches", one("conditional"), "no branches"),
@@ -151,12 +159,27 @@ FAULTS = [
     ("unreachable-block", workflow(block("a", next_block_label="c"), block("b"), block("c")), '"b"'),
     ("block-order", workflow(block("b"), block("a", next_block_label="b")), '"b" runs last'),
     ("template-syntax", workflow(go("a", "{{ current_date | uper }}")), '"upper"'),
-    ("template-syntax", one("http_request", body={"a": [{"b": "{% if 1 %}"}]}), "body.a[0].b"),
+    ("template-syntax", post(body={"a": [{"b": "{% if 1 %}"}]}), "body.a[0].b"),
     ("python-syntax", code("x = {{ 1 }}\nif x\n    pass"), "line 2"),
     ("python-syntax", code("break"), "outside loop"),
     ("forbidden-code", code("def f():\n    from os import path"), '"os"'),
     ("forbidden-code", code("x = page._impl"), '"_impl"'),
     ("forbidden-code", code("x = 'a'.format(1)"), "f-string"),
+    ("template-syntax", post(body={"{{ a": 1}), "body"),
+    ("json-filter-in-text", post(body={"ids": "ids={{ current_date | json }}"}), "tojson"),
+    ("method-for-field", workflow(go("a", "{{ rows[0].items | length }}"), parameters=[ROWS]), "['items']"),
+    ("empty-field", one("http_request"), "no url"),
+    ("empty-field", workflow(email(sender="a@example.com", recipients=[])), "no recipients"),
+    ("python-syntax", code("def f():\n    await sleep(1)"), "await"),
+    ("unavailable-name", code("x = os.getcwd()"), "modules"),
+    ("unavailable-name", code("x = open('f')"), "built-ins"),
+    ("unavailable-name", code("x = current_value"), "{{ current_value }}"),
+    ("undefined-name", workflow(go("a", "{{ nope | default(1) }}")), "never has a value"),
+    (
+        "unknown-output-field",
+        workflow({**EXTRACT, "data_schema": json.dumps(SCHEMA)}, go("a", "{{ read.output.order }}")),
+        '"orders"',
+    ),
     ("unlisted-parameter", code("x = f'{rows}'", ROWS), "parameter_keys"),
     (
         "undefined-name",
@@ -193,7 +216,11 @@ SOUND = [
     "blocks: [{block_type: wait, label: a, wait_sec: 1}]\nparameters: []",
     used(parameter("k", 5)),
     used(parameter("password", "cred_123", "credential_id")),
-    one("http_request", headers={"Authorization": "Bearer {{ workflow_run_id }}"}),
+    post(headers={"Authorization": "Bearer {{ workflow_run_id }}"}),
+    post(body={"a": "{{ current_date | json }}", "b": "{% if 1 %}{{ 1 | json }}{% endif %}", "c": "x{{ 1 | tojson }}"}),
+    workflow(block("a", "http_request", url="x", body={"{{ rows }}": 1}), parameters=[ROWS]),
+    workflow(go("a", "x.items {{ rows['items'] }}{{ rows.items() | list }}{{ 'a.keys' }}"), parameters=[ROWS]),
+    code("time = 1\nawait page.type('#a', f'open {time}')\nreturn json.dumps({'type': 1})"),
     one("extraction", data_extraction_goal="Read the password rules", data_schema={"password": "the rule's text"}),
     workflow(fork("c", "The page says that the order has shipped", None, None)),
     workflow(go("a", "{% set n = 1 %}{% for x in range(n) if x %}{{ loop.index }}{{ dict(a=x).a }}{% endfor %}")),

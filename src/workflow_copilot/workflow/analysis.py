@@ -176,7 +176,7 @@ class Analysis(Workflow):
         known: dict[str, dict[tuple[str, tuple[str | int, ...], bool], None]] = {
             text: {} for text in self.template_errors
         }
-        for (part, steps, _, _), text in self.templates:
+        for (part, steps, *_), text in self.templates:
             if text not in known:
                 known[text] = {(name, path, guarded): None for name, path, _, guarded in templates.references(text)}
             uses += [Use(part, steps, *reference, True) for reference in known[text]]
@@ -187,7 +187,7 @@ class Analysis(Workflow):
         return [
             Use(part, steps, name)
             for part in (*self.parameters, *self.blocks)
-            for _, steps, container, key in key_places(part)
+            for _, steps, container, key, _ in key_places(part)
             if (name := name_at(self.source, container, key)) is not None
         ]
 

@@ -20,7 +20,7 @@ from .model import Block, Scope, Workflow
 from .reading import read_or_empty
 from .references import template_at, template_places
 from .rendering import UNKNOWN, Rendered, Renderer
-from .schema import RUN_VARIABLES
+from .schema import LOGIN_SUFFIXES, RUN_VARIABLES
 from .values import cast_default
 from .wording import advice, format_path, nearest, quote
 
@@ -299,6 +299,8 @@ def _parameter_values(workflow: Workflow, given: Mapping[str, Any]) -> dict[str,
         raise SampleError("parameters", f"the workflow has no parameter {quote(key)}{hint}")
     values = dict(given)
     for parameter in workflow.parameters:
+        for suffix in LOGIN_SUFFIXES:
+            values.setdefault(parameter.key + suffix, UNKNOWN)
         kind = parameter.text("workflow_parameter_type")
         value = given.get(parameter.key, parameter.data.get("default_value"))
         try:

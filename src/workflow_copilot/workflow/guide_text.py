@@ -91,8 +91,8 @@ BLOCKS = {
         "runs Python with Playwright's `page`; no imports",
         "parameter_keys",
         "what the code returns, or else its local variables",
-        "The code sees only `page` and the names in parameter_keys. Imports and attributes that start with _ fail. "
-        "The fields parameters and error_code are refused.",
+        "The code sees `page`, the names in parameter_keys, and asyncio, datetime, html, json and re. Imports, open, "
+        "type and attributes that start with _ fail. The fields parameters and error_code are refused.",
     ),
     "text_prompt": About(
         "asks a model, with no browser",

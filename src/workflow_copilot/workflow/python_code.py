@@ -55,8 +55,8 @@ def _parse(code: str) -> ast.Module | Fault:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(code)
-            if "break" in code or "continue" in code or "nonlocal" in code or "yield" in code:
-                # Only the compiler sees that these are misplaced. Skyvern runs the code as a coroutine's body.
+            if any(word in code for word in ("break", "continue", "yield", "global", "nonlocal", "def ", "lambda")):
+                # Only the compiler sees the faults that come with these. Skyvern runs the code as a coroutine's body.
                 wrapper = ast.parse("async def block(): return {}")
                 wrapper.body[0].body[:0] = tree.body  # type: ignore[attr-defined]
                 compile(wrapper, "<code block>", "exec", dont_inherit=True)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from . import python_code, templates
 from .model import NEXT, Block, Part, Workflow, name_at
 from .offsets import Patchwork
-from .schema import DEFINITION, SMTP_FIELDS, UNTYPED_BLOCK, WORKFLOW
+from .schema import DEFINITION, LOGIN_SUFFIXES, SMTP_FIELDS, UNTYPED_BLOCK, WORKFLOW
 from .source import Source
 from .wording import Path
 
@@ -35,6 +35,11 @@ _KEY_OR_TEXT = frozenset(
         "bitwarden_identity_key",
     ]
 )
+JSON_FIELDS = frozenset(
+    [("http_request", "body"), ("http_request", "headers"), ("http_request", "files"), ("pdf_fill", "payload")]
+)
+"""Here keys are rendered as well as values, and `| json` keeps a value's type."""
+_RESULT_LABEL = re.compile(r"""(?:\.get\(\s*["']|\[["']|\.)((?<=["'])[^"']++|\w++)""")
 _BARE_EXPRESSION = re.compile(r"\s*[^\W\d]\w*(?:\.\w+|\[[^\]]*\])*\s*(?:\|.*)?")
 
 
@@ -45,6 +50,21 @@ class Place(NamedTuple):
     steps: Path
     container: Any
     key: Any
+    in_key: bool = False
+    """The string is the key itself."""
+
+    @property
+    def text(self) -> str:
+        text: str = self.key if self.in_key else self.container[self.key]
+        return text
+
+    def write(self, text: str) -> None:
+        if not self.in_key:
+            self.container[self.key] = text
+        elif text != self.key:
+            entries = [(text if key == self.key else key, value) for key, value in self.container.items()]
+            self.container.clear()
+            self.container.update(entries)
 
 
 def key_places(part: Part) -> Iterator[Place]:
@@ -84,7 +104,10 @@ def _nested_templates(part: Part, steps: Path, container: Any, key: Any) -> list
     if isinstance(value, str):
         return [Place(part, steps, container, key)] if "{" in value else []
     keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-    return [place for inner in keys for place in _nested_templates(part, (*steps, inner), value, inner)]
+    found = [place for inner in keys for place in _nested_templates(part, (*steps, inner), value, inner)]
+    if (part.shape.name, steps[0]) in JSON_FIELDS:  # They come last, since a renamed key no longer leads to its value.
+        found += [Place(part, (*steps, inner), value, inner, True) for inner in keys if "{" in str(inner)]
+    return found
 
 
 def key_or_text_places(part: Part) -> Iterator[Place]:
@@ -99,10 +122,13 @@ def key_or_text_places(part: Part) -> Iterator[Place]:
 
 def template_at(place: Place) -> tuple[str, int]:
     """The text that Jinja gets, and how far its offsets are ahead of those in the string."""
-    text: str = place.container[place.key]
-    if place.steps == ("code",):
+    return _as_template(place.text, place.steps)
+
+
+def _as_template(text: str, steps: Path) -> tuple[str, int]:
+    if steps == ("code",):
         return python_code.without_comments(text), 0
-    if place.steps == ("loop_variable_reference",) and "{" not in text:
+    if steps == ("loop_variable_reference",) and "{" not in text:
         # Braces are optional here, and anything that is not an expression is a description for a model.
         return ("{{" + text + "}}", 2) if _BARE_EXPRESSION.fullmatch(text) else ("", 0)
     return text, 0
@@ -129,6 +155,12 @@ def label_names(workflow: Workflow, labels: Mapping[str, str]) -> dict[str, str]
     return {old: new for old, new in names.items() if old not in keys or keys[old].type == "output"}
 
 
+def key_names(workflow: Workflow, keys: Mapping[str, str]) -> dict[str, str]:
+    """What renaming parameters does to names, among them those that Skyvern derives from a stored login's key."""
+    derived = {old + suffix: new + suffix for old, new in keys.items() for suffix in LOGIN_SUFFIXES}
+    return {**keys, **{old: new for old, new in derived.items() if old not in workflow.by_key}}
+
+
 def rename_links(workflow: Workflow, blocks: Iterable[Block], labels: Mapping[str, str]) -> None:
     for block in blocks:
         for link in block.links:
@@ -136,47 +168,60 @@ def rename_links(workflow: Workflow, blocks: Iterable[Block], labels: Mapping[st
                 link.data[NEXT] = labels[target]
 
 
-def rename_uses(source: Source, parts: Iterable[Part], names: Mapping[str, str], labels: Mapping[str, str]) -> None:
-    """Make every use of the old `names` a use of the new. `labels` are the renamed blocks, if those are blocks."""
+def rename_uses(
+    source: Source, parts: Iterable[Part], names: Mapping[str, str], labels: Mapping[str, str]
+) -> list[Part]:
+    """Make every use of the old `names` a use of the new. `labels` are the renamed blocks, if those are blocks.
+
+    Returns the parts whose code or templates already had a variable with a new name, and so have changed their meaning.
+    """
     odd_names = [re.escape(name) for name in sorted(names, key=len, reverse=True) if name and not name.isidentifier()]
     odd = re.compile(rf"""(?<![\w.'"])(?:{"|".join(odd_names)})(?!\w)""") if odd_names else None
+    clashes = []
     for part in parts:
         if part.shape.name == "code" and part.text("code"):
-            _rename_variables(part, {old: names[old] for old in listed_keys(part) if old in names})
+            listed = {old: names[old] for old in listed_keys(part) if old in names}
+            clashes += [] if _rename_variables(part, listed) else [part]
         for place in (*template_places(part), *loose_places(part)):
-            _rename_in_template(place, names, labels, odd)
+            clashes += [] if _rename_in_template(place, names, labels, odd) else [part]
         places = list(key_places(part))
         if part.shape not in (WORKFLOW, DEFINITION):
-            places += [place for place in key_or_text_places(part) if place.container[place.key] not in labels]
+            places += [place for place in key_or_text_places(part) if place.text not in labels]
         for place in places:
             if (name := name_at(source, place.container, place.key)) is not None and name in names:
-                place.container[place.key] = names[name]
+                place.write(names[name])
+    return clashes
 
 
-def _rename_variables(part: Part, names: Mapping[str, str]) -> None:
+def _rename_variables(part: Part, names: Mapping[str, str]) -> bool:
+    """Returns whether the new names were free."""
     code = part.text("code")
-    found = python_code.variables(code) if names else ()
+    found = list(python_code.variables(code)) if names else []
     changes = [(start, start + len(name), names[name]) for name, start in found if name in names]
     part.data["code"] = Patchwork.replacing(code, changes).text
+    return not changes or {name for name, _ in found}.isdisjoint(names.values())
 
 
 def _rename_in_template(
     place: Place, names: Mapping[str, str], labels: Mapping[str, str], odd: re.Pattern[str] | None
-) -> None:
-    text: str = place.container[place.key]
+) -> bool:
+    """Returns whether the new names were free."""
+    text = place.text
     if odd:
         # A name such as `my-block` is not one token, so it can only be matched as text.
         bare = place.steps == ("loop_variable_reference",) and "{" not in text
         spans = [(0, len(text))] if bare else [tag.span() for tag in templates.TAG.finditer(text)]
         found = [match for span in spans for match in odd.finditer(text, *span) if not match[0].isdigit()]
-        text = place.container[place.key] = Patchwork.replacing(text, [(*m.span(), names[m[0]]) for m in found]).text
-    template, ahead = template_at(place)
-    changes = []
-    for reference in templates.references(template):
+        text = Patchwork.replacing(text, [(*m.span(), names[m[0]]) for m in found]).text
+    template, ahead = _as_template(text, place.steps)
+    references, changes = templates.references(template), []
+    for reference in references:
         start, old = reference.start - ahead, reference.name
         if old in names:
             changes.append((start, start + len(old), names[old]))
-        elif old == "workflow_run_outputs" and reference.steps and (label := str(reference.steps[0])) in labels:
-            start = text.index(label, start + len(old))
-            changes.append((start, start + len(label), labels[label]))
-    place.container[place.key] = Patchwork.replacing(text, changes).text
+        elif old == "workflow_run_outputs" and (label := _RESULT_LABEL.match(text, start + len(old))):
+            changes += [(*label.span(1), labels[label[1]])] if label[1] in labels else []
+    text = Patchwork.replacing(text, changes).text
+    place.write(text)
+    # A name that the template binds itself is no longer a reference.
+    return not changes or len(templates.references(_as_template(text, place.steps)[0])) == len(references)

@@ -488,6 +488,7 @@ _PARAMETER_SHAPES = [
 PARAMETER_TYPES = {shape.name: shape for shape in _PARAMETER_SHAPES}
 UNTYPED_PARAMETER = Shape("parameter", COMMON_PARAMETER_FIELDS)
 
+LOGIN_SUFFIXES = ("_real_username", "_real_password")  # After a stored login's key, in the blocks that see secrets.
 LOOP_VARIABLES = frozenset(["current_value", "current_item", "current_index"])
 RESERVED_KEYS = LOOP_VARIABLES | {
     *("current_date", "workflow_title", "workflow_id", "workflow_permanent_id"),

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..limits import DEEPEST
-from ..model import Block, Part, Scope, Workflow
+from ..model import Block, Scope, Workflow
+from ..references import rename_uses
 from ..schema import RESERVED_KEYS
 from ..spellings import stable_name
 from ..templates import KEYWORDS
@@ -62,11 +63,13 @@ class Batch:
         if name in keys or labelled(name) or is_result or (field == "label" and f"{name}_output" in keys):
             raise Refusal(f"the name {quote(name)} is taken by a block, its result or a parameter; choose another")
 
-    def parts_with(self, blocks: list[Block]) -> list[Part]:
-        """These blocks with what is inside them, and everything that is not a block."""
+    def follow_rename(self, blocks: list[Block], names: dict[str, str], labels: dict[str, str]) -> None:
+        """Rename the uses in these blocks, in what is inside them, and in everything that is not a block."""
         workflow = self.workflow
         parts = [*filter(None, [workflow.settings]), workflow.definition, *workflow.parameters, *blocks]
-        return [*parts, *(child for block in blocks for child in block.children())]
+        parts += [child for block in blocks for child in block.children()]
+        if clashes := rename_uses(workflow.source, parts, names, labels):
+            raise Refusal(f"the new name is taken by a variable in the code or a template of {clashes[0]}")
 
     def at_end(self, check: Callable[[], None]) -> None:
         """Put off a check, since a later edit of the batch may make it pass."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..model import NEXT, Block, Part, Scope
-from ..references import label_names, rename_links, rename_uses
+from ..references import label_names, rename_links
 from ..wording import advice, nearest, quote
 from .batch import Batch
 from .operations import AddBlock, MoveBlock, Placement, RemoveBlock, RenameBlock, SetField, UnsetField
@@ -238,6 +238,6 @@ def _rename(batch: Batch, block: Block, new: Any) -> None:
         if was_finally:
             workflow.definition.data["finally_block_label"] = new
     if not index.labelled(old):
-        rename_uses(workflow.source, batch.parts_with(mentioning), label_names(workflow, {old: new}), {old: new})
+        batch.follow_rename(mentioning, label_names(workflow, {old: new}), {old: new})
     for other in mentioning:
         index.changed(other)

@@ -68,7 +68,7 @@ class BlockIndex:
             while todo:
                 value = todo.pop()
                 if isinstance(value, (dict, list)):
-                    todo += value.values() if isinstance(value, dict) else value
+                    todo += [*value, *value.values()] if isinstance(value, dict) else value
                 elif isinstance(value, str):
                     texts.append(value)
             for word in set(_WORD.findall(" ".join(texts))):

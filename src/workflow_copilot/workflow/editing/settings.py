@@ -4,7 +4,7 @@ from typing import Any
 
 from ..exporting import as_whole_workflow
 from ..model import Parameter, Part
-from ..references import rename_uses
+from ..references import key_names
 from ..schema import DEFINITION, WORKFLOW
 from ..tree import index_of, put
 from ..values import as_integer
@@ -84,8 +84,9 @@ def rename_parameter(batch: Batch, edit: RenameParameter) -> None:
     parameter.key = parameter.data["key"] = new
     batch.workflow.by_key[new] = parameter
     if _release_key(batch, old) and old:
-        mentioning = batch.index.mentioning(old)
-        rename_uses(batch.workflow.source, batch.parts_with(mentioning), {old: new}, {})
+        names = key_names(batch.workflow, {old: new})
+        mentioning = batch.index.mentioning(*names)
+        batch.follow_rename(mentioning, names, {})
         for block in mentioning:
             batch.index.changed(block)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ..model import Block, Scope
-from ..references import label_names, names_used, rename_links, rename_uses
+from ..references import key_names, label_names, names_used, rename_links, rename_uses
 from ..rules.invalid_name import broken_names
 from ..rules.unknown_parameter import undeclared
 from ..schema import RESERVED_KEYS
@@ -37,7 +37,7 @@ def mend_names(draft: Draft) -> None:
         rename_links(workflow, workflow.blocks, labels)
         if workflow.finally_label in labels:
             workflow.definition.data["finally_block_label"] = labels[workflow.finally_label]
-        rename_uses(draft.source, workflow.all_parts, label_names(workflow, labels) | keys, labels)
+        rename_uses(draft.source, workflow.all_parts, label_names(workflow, labels) | key_names(workflow, keys), labels)
 
 
 def _taken(draft: Draft) -> set[str]:

@@ -13,6 +13,7 @@ from .disabled_engine import disabled_engine
 from .duplicate_key import duplicate_key
 from .duplicate_label import duplicate_label
 from .duplicate_parameter import duplicate_parameter
+from .empty_field import empty_field
 from .empty_loop import empty_loop
 from .forbidden_code import forbidden_code
 from .forbidden_field import forbidden_field
@@ -27,9 +28,11 @@ from .invalid_json_schema import invalid_json_schema
 from .invalid_name import invalid_name
 from .invalid_setting import invalid_setting
 from .invalid_value import invalid_value
+from .json_filter_in_text import json_filter_in_text
 from .json_not_yaml import json_not_yaml
 from .literal_secret import literal_secret
 from .loop_variable import loop_variable
+from .method_for_field import method_for_field
 from .missing_field import missing_field
 from .model_judged_branch import model_judged_branch
 from .no_blocks import no_blocks
@@ -41,6 +44,7 @@ from .python_syntax import python_syntax
 from .reserved_key import reserved_key
 from .shadowed_name import shadowed_name
 from .template_syntax import template_syntax
+from .unavailable_name import unavailable_name
 from .undefined_name import undefined_name
 from .unknown_field import unknown_field
 from .unknown_output_field import unknown_output_field
@@ -72,6 +76,7 @@ RULES: tuple[Rule, ...] = (
     ignored_value,
     disabled_engine,
     incomplete_block,
+    empty_field,
     invalid_error_code,
     invalid_json_schema,
     invalid_name,
@@ -100,14 +105,17 @@ RULES: tuple[Rule, ...] = (
     unreachable_block,
     block_order,
     template_syntax,
+    json_filter_in_text,
     python_syntax,
     forbidden_code,
     unlisted_parameter,
+    unavailable_name,
     undefined_name,
     output_not_ready,
     output_may_be_missing,
     loop_variable,
     unknown_output_field,
+    method_for_field,
     unused_parameter,
 )
 

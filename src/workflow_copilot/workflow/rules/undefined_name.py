@@ -3,7 +3,7 @@ from itertools import chain
 
 from ..analysis import Analysis, Finding, rule
 from ..diagnostics import Severity
-from ..schema import LOOP_VARIABLES, RUN_VARIABLES
+from ..schema import LOGIN_SUFFIXES, LOOP_VARIABLES, RUN_VARIABLES
 from ..templates import GLOBALS
 from ..wording import advice
 
@@ -31,8 +31,10 @@ def undefined_name(workflow: Analysis) -> Iterator[Finding]:
             ):
                 continue  # A single word may be a description for the model.
             effect = "so a model is asked to find it on the page"
+        elif use.guarded:
+            effect = "so it never has a value"
         else:
-            effect = "so the block fails" if use.attributes and not use.guarded else "so it renders as empty"
+            effect = "so the block fails" if use.attributes else "so it renders as empty"
         if use.attributes[:1] and name == "parameters" and use.attributes[0] in workflow.by_key:
             suggestion = str(use.attributes[0])
         hint = advice(suggestion) or "; declare it under parameters"
@@ -40,6 +42,4 @@ def undefined_name(workflow: Analysis) -> Iterator[Finding]:
 
 
 def _is_secret_field(workflow: Analysis, name: str) -> bool:
-    """Skyvern adds these for a stored login, in the blocks that may see secrets."""
-    key, _, field = name.rpartition("_real_")
-    return key in workflow.by_key and field in ("username", "password")
+    return any(name.removesuffix(suffix) in workflow.by_key for suffix in LOGIN_SUFFIXES)

@@ -1,3 +1,4 @@
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -41,9 +42,18 @@ def _extracted(maker: Block, name: str, steps: _Steps) -> tuple[Any, _Steps] | N
     if maker.type not in ("extraction", "task") or not steps:
         return None
     if steps[0] == "extracted_information" or (steps[0] == "output" and name == maker.label):
-        return maker.data.get("data_schema"), steps[1:]
+        return _schema_of(maker), steps[1:]
     is_result_field = isinstance(steps[0], int) or _RESULT_FIELD.fullmatch(steps[0])
-    return None if is_result_field else (maker.data.get("data_schema"), steps)
+    return None if is_result_field else (_schema_of(maker), steps)
+
+
+def _schema_of(maker: Block) -> Any:
+    """A schema may be written as JSON in a string."""
+    schema = maker.data.get("data_schema")
+    try:
+        return json.loads(schema) if isinstance(schema, str) else schema
+    except (ValueError, RecursionError):
+        return None
 
 
 def _item_schema(workflow: Analysis, loop: Block) -> tuple[Block, Any] | None:

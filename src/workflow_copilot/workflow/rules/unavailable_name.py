@@ -1,0 +1,37 @@
+import ast
+import re
+import sys
+from collections.abc import Iterator
+
+from ..analysis import Analysis, Finding, rule
+from ..diagnostics import Severity
+from ..python_code import bound_names
+from ..references import listed_keys
+from ..schema import LOOP_VARIABLES, RUN_VARIABLES
+from ..wording import quote
+
+# Skyvern's own helpers grow with each release, so only names that are known to be absent are reported.
+_BUILT_INS = (
+    "open input eval exec compile format exit quit getattr setattr delattr vars globals locals type super "
+    "staticmethod classmethod property BaseException SystemExit KeyboardInterrupt"
+)
+_MODULES = {*sys.stdlib_module_names, "requests", "httpx"} - {"asyncio", "datetime", "html", "json", "re"}
+_REASONS = {
+    **dict.fromkeys(_MODULES, "which is not among its modules: asyncio, datetime, html, json and re"),
+    **dict.fromkeys(_BUILT_INS.split(), "which Skyvern leaves out of Python's built-ins"),
+    **{name: f"which only templates can see; write {{{{ {name} }}}}" for name in LOOP_VARIABLES | RUN_VARIABLES},
+}
+_WORD = re.compile(r"(?<![\w.'\"])\w+")
+
+
+@rule("unavailable-name", Severity.WARNING)
+def unavailable_name(workflow: Analysis) -> Iterator[Finding]:
+    """A code block uses a module, built-in or loop variable that Skyvern does not give it."""
+    for block, tree in workflow.code.items():
+        words = _REASONS.keys() & _WORD.findall(block.text("code"))
+        suspects = words.difference(listed_keys(block), workflow.by_key.keys() & words)
+        if suspects and isinstance(tree, ast.Module):
+            used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+            for name in sorted((suspects & used) - bound_names(tree)):
+                message = f"the code of {block} uses {quote(name)}, {_REASONS[name]}"
+                yield Finding(block, ("code",), message, needle=name)
