@@ -9,7 +9,7 @@ from .source import BOM, Lines, Source, SourceError
 from .tree import Span
 
 _MARKER = re.compile(r"^---(?=\s|\Z)", re.MULTILINE)
-_NO_CONTENT = re.compile(r"(?:\s+|#.*|^(?:---|\.\.\.)(?=\s|\Z)|^%.*)*+", re.MULTILINE)
+_NO_CONTENT = re.compile(r"(?>(?:\s+|#.*|^(?:---|\.\.\.)(?=\s|\Z)|^%.*)*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)

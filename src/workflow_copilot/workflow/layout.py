@@ -7,7 +7,7 @@ from typing import Any
 from .source import Source
 from .tree import COLLECTION, Map, Seq, Span
 
-_BLANKS_AND_COMMENTS = re.compile(r"(?:\s+|#[^\r\n]*)*+")
+_BLANKS_AND_COMMENTS = re.compile(r"(?>(?:\s+|#[^\r\n]*)*)")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
 _PROPERTIES = re.compile(r"(?:[&!][^\s,\[\]{}]*+\s*+)*")
 _BLOCK_HEADER = re.compile(r"[|>][-+0-9]*")

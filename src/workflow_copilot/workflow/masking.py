@@ -21,7 +21,7 @@ from .tokens import Token, find_tokens, looks_random, without_overlaps
 
 PASTED = "__MASKED_pasted_secret__"
 REDACTED = "__MASKED_redacted__"
-_PLACEHOLDER = re.compile(r"__MASKED_(?:[A-Za-z0-9]++_)*+_?", re.I)  # One in the wrong case is refused, not kept.
+_PLACEHOLDER = re.compile(r"__MASKED_(?>(?:[A-Za-z0-9]++_)*)_?", re.I)  # One in the wrong case is refused, not kept.
 _LINE_SUFFIX = re.compile(r"_line\d+(?:_\d+)?__\Z")
 
 

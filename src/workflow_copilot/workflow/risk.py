@@ -38,10 +38,10 @@ _URLS = ("url", "file_url", "endpoint_url", "spreadsheet_url", "totp_verificatio
 _ADDRESSES = (*_URLS, *_EMAILS, "sftp_host", "custom_smtp_host")
 _INSTRUCTIONS = ("navigation_goal", "data_extraction_goal", "prompt", "code")  # A browser goes where these say.
 _TAG = r"\{\{.{0,300}?\}\}|\{%.{0,300}?%\}"
-_AUTHORITY = re.compile(rf"(?:{_TAG}|[^\s/?#\\\"'<>`,;()])++")
+_AUTHORITY = re.compile(rf"(?>(?:{_TAG}|[^\s/?#\\\"'<>`,;()])+)")
 _SCHEME = re.compile(r"\b(?:https?|wss?|s?ftp|socks5?):[/\\]{1,2}", re.I)
 _BARE_DOMAIN = re.compile(
-    r"(?<![\w.@/-])(?:[a-z0-9-]++\.)++(?:com|net|org|edu|gov|info|biz|app|dev|xyz|site|top|cloud|online|example|test"
+    r"(?<![\w.@/-])(?>(?:[a-z0-9-]++\.)+)(?:com|net|org|edu|gov|info|biz|app|dev|xyz|site|top|cloud|online|example|test"
     r"|(?!js|py|md|gz|id)[a-z]{2})(?![\w(-])",
     re.I,
 )

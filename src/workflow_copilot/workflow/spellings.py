@@ -7,7 +7,7 @@ from typing import Any
 from .schema import COUNTRIES, Shape
 from .wording import squash
 
-_STABLE = re.compile(r"(?:[A-Za-z]|_[0-9])[A-Za-z0-9]*+(?:_[A-Za-z0-9]++)*+")
+_STABLE = re.compile(r"(?:[A-Za-z]|_[0-9])[A-Za-z0-9]*+(?>(?:_[A-Za-z0-9]++)*)")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 
 # Older and informal spellings by field, without case and separators.

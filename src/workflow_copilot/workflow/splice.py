@@ -249,7 +249,7 @@ class _Writer:
         self.out.copy(close, close + 1)
 
     def closer(self, offset: int) -> int:
-        match = re.compile(r"(?:[\s,:]+|#[^\r\n]*)*+").match(self.text, offset)
+        match = re.compile(r"(?>(?:[\s,:]+|#[^\r\n]*)*)").match(self.text, offset)
         return match.end() if match else offset
 
     def margin(self, gap: str) -> str:

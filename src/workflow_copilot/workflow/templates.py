@@ -74,8 +74,8 @@ GLOBALS = frozenset(["range", "dict", "lipsum", "cycler", "joiner", "namespace"]
 _OPERATORS = frozenset(["and", "or", "not", "in", "is", "if", "else"])
 KEYWORDS = _OPERATORS | {"true", "false", "none", "True", "False", "None", "recursive"}
 
-_STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
-_INSIDE = rf"""(?:[^'"{{}}%]++|{_STRING}|%(?!\}})|\{{(?:[^'"{{}}]++|{_STRING}|\{{[^{{}}]*+\}})*+\}})*+"""
+_STRING = r"""(?:'(?>(?:[^'\\]|\\.)*)'|"(?>(?:[^"\\]|\\.)*)")"""
+_INSIDE = rf"""(?>(?:[^'"{{}}%]++|{_STRING}|%(?!\}})|\{{(?>(?:[^'"{{}}]++|{_STRING}|\{{[^{{}}]*+\}})*)\}})*)"""
 # An unclosed tag runs to the end of the text, which also keeps the search linear.
 TAG = re.compile(
     rf"\{{(?:%[-+]?\s*raw\s*[-+]?%\}}.*?(?:\{{%[-+]?\s*endraw\s*[-+]?%\}}|\Z)|\#.*?(?:\#\}}|\Z)"
@@ -86,7 +86,7 @@ _NAME = r"[^\W\d]\w*+"
 _STEP = r"""\.(\w++)|\[(?:(\d{1,9})|'([^'\\]*+)'|"([^"\\]*+)")\]"""
 _STEPS = re.compile(_STEP)
 _TOKEN = re.compile(
-    rf"{_STRING}|(?:[.|]\s*+|\bis\s++(?:not\s++)?|\d)\w*+|(?P<name>{_NAME})(?P<steps>(?:{_STEP})*+)(?P<keyword>\s*+=(?!=))?",
+    rf"{_STRING}|(?:[.|]\s*+|\bis\s++(?:not\s++)?|\d)\w*+|(?P<name>{_NAME})(?P<steps>(?>(?:{_STEP})*))(?P<keyword>\s*+=(?!=))?",
     re.DOTALL,
 )
 _GUARD = re.compile(r"\s*(?:\|\s*d(?:efault)?\b|is\s+(?:not\s+)?(?:un)?defined\b|(?:or|and|else)\b|-?%?$)")
@@ -203,18 +203,18 @@ def _environment() -> "Environment":
 # in one match: whatever it accepts Jinja accepts, and the rest goes to Jinja.
 _WORD = r"(?!(?:and|or|not|in|is|if|else)\b)[A-Za-z_]\w*+"
 _LITERAL = r"""(?:'[^'\\]*+'|"[^"\\]*+"|(?:0|[1-9]\d{0,17})(?:\.\d{1,17})?(?![\w.])|\[\])"""
-_ATOM = rf"(?:{_LITERAL}|{_WORD}(?:\.[A-Za-z_]\w*+|\[(?:{_LITERAL}|-1|{_WORD})\])*+)"
-_CALL = rf"\( *+(?:{_ATOM}(?: *+, *+{_ATOM})*+|{_WORD}={_ATOM})? *+\)"
+_ATOM = rf"(?:{_LITERAL}|{_WORD}(?>(?:\.[A-Za-z_]\w*+|\[(?:{_LITERAL}|-1|{_WORD})\])*))"
+_CALL = rf"\( *+(?:{_ATOM}(?>(?: *+, *+{_ATOM})*)|{_WORD}={_ATOM})? *+\)"
 _FILTER = rf" *+\| *+(?:{'|'.join(sorted(FILTERS))})\b(?:{_CALL})?"
 _TEST = r" ++is ++(?:not ++)?(?:defined|undefined|none|string|number|mapping)\b(?= *+(?:and |or |else |-?[%}]\}))"
-_OPERAND = rf"{_ATOM}(?:{_CALL})?(?:{_FILTER})*+(?:{_TEST})?"
+_OPERAND = rf"{_ATOM}(?:{_CALL})?(?>(?:{_FILTER})*)(?:{_TEST})?"
 _JOINT = r"(?: *+(?:[=!<>]=|[-+*/~<>]) *+| ++(?:(?:and|or)(?: ++not)?|in|not in|%) ++)"
 
 
 @cache
 def _simple_expression() -> re.Pattern[str]:
     return re.compile(
-        rf"\s*+(?:not ++)?(?:{_OPERAND}(?:{_JOINT}(?!\s*-?[%}}]\}})|(?=\s*+-?[%}}]\}}))){{1,30}}+\s*+-?[%}}]\}}",
+        rf"\s*+(?:not ++)?(?>(?:{_OPERAND}(?:{_JOINT}(?!\s*-?[%}}]\}})|(?=\s*+-?[%}}]\}}))){{1,30}})\s*+-?[%}}]\}}",
         re.ASCII,
     )
 

@@ -38,7 +38,7 @@ _CLUE = re.compile("|".join(map(re.escape, CLUES)))
 _SELF_EVIDENT = re.compile(
     r"""
       (?P<private_key> -----BEGIN[A-Z ]{1,30}PRIVATE\ KEY(?:\ BLOCK)?-----
-        (?:[\sA-Za-z0-9+/=,:\#]|\\[nr]|-(?!----)){16,}+ (?:-----END[A-Z ]{1,40}-----)? )
+        (?>(?:[\sA-Za-z0-9+/=,:\#]|\\[nr]|-(?!----)){16,}) (?:-----END[A-Z ]{1,40}-----)? )
     | (?<![\w-]) (?P<token>
           eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+
         | (?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|whsec_|shp(?:at|ss)_|npm_|hf_
@@ -67,7 +67,9 @@ _PAIRS = (
     re.compile(r"""[\[(]\s{0,20}\\?["']([\w-]{1,60}+)\\?["'],\s{0,20}\\?["']([^"'\\\n]++)"""),
     re.compile(r"^\|[ *`]{0,20}+([\w -]{1,60}+)[ *`]{0,20}+\|[ `]{0,20}+([^\s|`]++)", re.M),
 )
-_QUOTED = re.compile(r"""\\"(.{0,2000}?)\\"|[bfr]?(?:"((?:\\.|[^"\\\n])*+)"|'((?:\\.|[^'\\\n])*+)'|`([^`\n]*+)`)""")
+_QUOTED = re.compile(
+    r"""\\"(.{0,2000}?)\\"|[bfr]?(?:"((?>(?:\\.|[^"\\\n])*))"|'((?>(?:\\.|[^'\\\n])*))'|`([^`\n]*+)`)"""
+)
 _BARE = re.compile(r"[^\s\"'`]++")
 _IN_QUERY = re.compile(r"[^\s\"'`&#<>]++")
 _REST_OF_HEADER = re.compile(r"[^\r\n\"'`\\]++")
@@ -80,7 +82,7 @@ _STANDS_FOR_ONE = re.compile(
     r"\{[{%]|__MASKED_|\A(?:(?:cred|cp|wpid|wr)_\w+|\$?\{[^{}]*\}|\$[A-Z_]+|<[^<>]*>|%s|[\W_]*|[xX]{3,}|\[REDACTED\])\Z"
 )
 _TEMPLATE_START = re.compile(r"\{[{%]")
-_TEMPLATE = re.compile(r"\{[{%](?:[^}%]|\}(?!\})|%(?!\}))*+(?:[}%]\})?")
+_TEMPLATE = re.compile(r"\{[{%](?>(?:[^}%]|\}(?!\})|%(?!\}))*)(?:[}%]\})?")
 _STRING = re.compile(r"""(["'])([^"']*+)\1""")
 _WORD = re.compile(r"""[^\s;,:="'{}]++=(?=[^\s;,=])|(?P<value>[^\s;,:="'{}]++=*+)""")
 _NAME_OR_PATH = re.compile(r"[/@.%]|(?:[a-z]+\d{0,3}(?:[_.-][a-z]+\d{0,3})+|[A-Z]+\d{0,3}(?:[_-][A-Z]+\d{0,3})+)\Z")

@@ -19,16 +19,16 @@ _Replacement = tuple[int, int, str, str]
 
 _FENCE = re.compile(r"^( *+)(?:`{3,}+|~{3,}+) ?[\w-]*[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
-_QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')"""
+_QUOTED = r"""(?:"(?>(?:[^"\\]|\\.)*)"|'(?>(?:[^']|'')*)')"""
 _KEY = rf"(?:&\S++ )?(?:[\w.-]++(?: [\w.-]++){{0,5}}|{_QUOTED}|<<)"
 _ENTRY = re.compile(rf"(?P<margin> *(?:[-?:] +)*)(?:(?P<key>{_KEY}):(?:[ \t]+|$))?(?P<value>.*)", re.DOTALL)
 _BLOCK_SCALAR = re.compile(r"(?:[&!]\S+ +)*[|>][-+0-9]*(?:\s*#.*)?")
-_BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s\[{{,:]){_QUOTED}|\S|[ \t]++(?!#))*+(?P<gap>[ \t]*+)")
+_BEFORE_COMMENT = re.compile(rf"(?>(?:(?<![^\s\[{{,:]){_QUOTED}|\S|[ \t]++(?!#))*)(?P<gap>[ \t]*+)")
 # In a flow collection: a quoted value or comment to pass over, or an unquoted value up to its comma or bracket.
 _FLOW_VALUE = re.compile(
     rf"{_QUOTED}| #.*|(?:(?<=[\w\"']: )|(?<=\[)|(?<=, )(?=\{{\{{))"
     rf"(?P<value>(?:\{{\{{[^{{}}]*+\}}\}}|[^\s\"'{{}}\[\],&*!])"
-    rf"(?:\{{\{{[^{{}}]*+\}}\}}|[^{{}}\[\],#]|(?<! )#)*+)"
+    rf"(?>(?:\{{\{{[^{{}}]*+\}}\}}|[^{{}}\[\],#]|(?<! )#)*))"
 )
 _ESCAPE = re.compile(r"(?P<pair>\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\.")
 _WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\")
@@ -123,14 +123,14 @@ def _fences(text: str) -> Iterator[_Replacement]:
 def _empty_documents(text: str) -> Iterator[_Replacement]:
     markers = list(re.finditer(r"^---[ \t]*(?:\r?\n|\Z)", text, re.MULTILINE))
     for marker, end in zip(markers, [*(marker.start() for marker in markers[1:]), len(text)], strict=False):
-        if re.compile(r"(?:\s+|#.*)*+").fullmatch(text, marker.end(), end):
+        if re.compile(r"(?>(?:\s+|#.*)*)").fullmatch(text, marker.end(), end):
             yield *marker.span(), "", "removed a --- that starts an empty document"
 
 
 def _no_break_spaces(text: str) -> Iterator[_Replacement]:
     """Text that is copied from a web page often has these in its indentation, and after dashes and colons."""
     message = "replaced each no-break space in the indentation, or after a key, with a space"
-    for start in re.finditer(r"^(?:-?[ \xa0])*+(?:\w+:\xa0)?", text, re.MULTILINE) if "\xa0" in text else ():
+    for start in re.finditer(r"^(?>(?:-?[ \xa0])*)(?:\w+:\xa0)?", text, re.MULTILINE) if "\xa0" in text else ():
         if "\xa0" in start[0]:
             yield *start.span(), start[0].replace("\xa0", " "), message
             message = ""

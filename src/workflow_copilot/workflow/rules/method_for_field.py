@@ -7,7 +7,7 @@ from ..templates import references
 from ..wording import format_path
 
 _METHOD = re.compile(r"\.(items|keys|values)\b(?!\s*\()")
-_PATH = re.compile(r"\w+(?:\.\w+|\[[^\]]*\])*+\s*\(?")
+_PATH = re.compile(r"\w+(?>(?:\.\w+|\[[^\]]*\])*)\s*\(?")
 
 
 @rule("method-for-field", Severity.WARNING)
