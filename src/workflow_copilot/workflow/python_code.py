@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .templates import TAG, has_template
 
-_STRING = "|".join(rf"{q}{{3}}(?:[^\\]|\\.)*?(?:{q}{{3}}|\\?\Z)|{q}(?>(?:[^{q}\\\n]|\\.)*){q}?" for q in "'\"")
+_STRING = "|".join(rf"{q}{{3}}(?:[^\\]|\\.)*?(?:{q}{{3}}|\\?\Z)|{q}(?>(?:[^{q}\\\n]++|\\.)*){q}?" for q in "'\"")
 _STRING_OR_COMMENT = re.compile(rf"{_STRING}|\{{#.*?(?:#\}}|\Z)|(?P<comment>#[^\n]*)", re.DOTALL)
 _TOKEN = re.compile(
     rf"(?P<prefix>\b[a-zA-Z]{{1,2}})?(?P<string>{_STRING})|#[^\n]*|(?:\.\s*+|\d)\w*+"

@@ -36,8 +36,8 @@ _NOT_SPACE = re.compile(r"\S")
 _CHARACTER = {"'": re.compile(r"''|\S"), '"': re.compile(r"\\(?:x..|u.{4}|U.{8}|[\s\S])|\S")}
 _LINE_FIELD = re.compile(
     r"""^[ \t#-]*+["']?(?P<name>[\w-]++)["']?[ \t]*:[ \t]++
-        (?:"(?P<double>(?>(?:\\.|[^"\\\n])*))"|'(?P<single>(?>(?:''|[^'\n])*))'
-          |[|>][-+\d]*\s+(?P<block>[^\r\n]*)|["']?(?P<plain>(?>(?:[^ \r\n]|[ ](?!\#))*)))""",
+        (?:"(?P<double>(?>(?:\\.|[^"\\\n]++)*))"|'(?P<single>(?>(?:''|[^'\n]++)*))'
+          |[|>][-+\d]*\s+(?P<block>[^\r\n]*)|["']?(?P<plain>(?>(?:[^ \r\n]++|[ ](?!\#))*)))""",
     re.M | re.X,
 )
 _OWNER = re.compile(r"""\b(label|key)["']?[ \t]*:[ \t]*["']?([^\r\n,"'}]{1,200})""")

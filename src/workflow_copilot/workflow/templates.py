@@ -74,7 +74,7 @@ GLOBALS = frozenset(["range", "dict", "lipsum", "cycler", "joiner", "namespace"]
 _OPERATORS = frozenset(["and", "or", "not", "in", "is", "if", "else"])
 KEYWORDS = _OPERATORS | {"true", "false", "none", "True", "False", "None", "recursive"}
 
-_STRING = r"""(?:'(?>(?:[^'\\]|\\.)*)'|"(?>(?:[^"\\]|\\.)*)")"""
+_STRING = r"""(?:'(?>(?:[^'\\]++|\\.)*)'|"(?>(?:[^"\\]++|\\.)*)")"""
 _INSIDE = rf"""(?>(?:[^'"{{}}%]++|{_STRING}|%(?!\}})|\{{(?>(?:[^'"{{}}]++|{_STRING}|\{{[^{{}}]*+\}})*)\}})*)"""
 # An unclosed tag runs to the end of the text, which also keeps the search linear.
 TAG = re.compile(

@@ -19,7 +19,7 @@ _Replacement = tuple[int, int, str, str]
 
 _FENCE = re.compile(r"^( *+)(?:`{3,}+|~{3,}+) ?[\w-]*[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
-_QUOTED = r"""(?:"(?>(?:[^"\\]|\\.)*)"|'(?>(?:[^']|'')*)')"""
+_QUOTED = r"""(?:"(?>(?:[^"\\]++|\\.)*)"|'(?>(?:[^']++|'')*)')"""
 _KEY = rf"(?:&\S++ )?(?:[\w.-]++(?: [\w.-]++){{0,5}}|{_QUOTED}|<<)"
 _ENTRY = re.compile(rf"(?P<margin> *(?:[-?:] +)*)(?:(?P<key>{_KEY}):(?:[ \t]+|$))?(?P<value>.*)", re.DOTALL)
 _BLOCK_SCALAR = re.compile(r"(?:[&!]\S+ +)*[|>][-+0-9]*(?:\s*#.*)?")
@@ -28,7 +28,7 @@ _BEFORE_COMMENT = re.compile(rf"(?>(?:(?<![^\s\[{{,:]){_QUOTED}|\S|[ \t]++(?!#))
 _FLOW_VALUE = re.compile(
     rf"{_QUOTED}| #.*|(?:(?<=[\w\"']: )|(?<=\[)|(?<=, )(?=\{{\{{))"
     rf"(?P<value>(?:\{{\{{[^{{}}]*+\}}\}}|[^\s\"'{{}}\[\],&*!])"
-    rf"(?>(?:\{{\{{[^{{}}]*+\}}\}}|[^{{}}\[\],#]|(?<! )#)*))"
+    rf"(?>(?:\{{\{{[^{{}}]*+\}}\}}|[^{{}}\[\],#]++|(?<! )#)*))"
 )
 _ESCAPE = re.compile(r"(?P<pair>\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\.")
 _WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\")

@@ -9,8 +9,8 @@ from ..source import Source
 _TABS_OR_ESCAPE = re.compile(r"(?P<tabs>\t+)|(?P<pair>\\u[dD][89abAB]..\\u[dD][c-fC-F]..)|\\.")
 # Skyvern lets the halves of a pair through, except in the texts that it measures.
 _MEASURED = re.compile(
-    r'"(?:query|reason|\w{0,12}error_code)"\s*:\s*"(?>(?:[^"\\]|\\.)*)"'
-    r'|"error_code_mapping"\s*:\s*\{(?>(?:[^"}]|"(?>(?:[^"\\]|\\.)*)")*)'
+    r'"(?:query|reason|\w{0,12}error_code)"\s*:\s*"(?>(?:[^"\\]++|\\.)*)"'
+    r'|"error_code_mapping"\s*:\s*\{(?>(?:[^"}]++|"(?>(?:[^"\\]++|\\.)*)")*)'
 )
 _FAULTS = {
     "tabs": "the JSON has a tab, which Skyvern refuses since it reads the text as YAML; indent with spaces",
