@@ -349,7 +349,6 @@ def test_the_quick_template_check_agrees_with_jinja():
             with contextlib.suppress(jinja2.TemplateAssertionError):
                 names = {node.name for node in tree.find_all(jinja2.nodes.Name)}
                 found = {reference.name for reference in templates.references(text)}
-                assert jinja2.meta.find_undeclared_variables(tree) - templates.KEYWORDS - {"loop"} <= found <= names, (
-                    text
-                )
+                if names.isdisjoint(templates.KEYWORDS):  # Jinja lets a variable be called `is`, but no key can be.
+                    assert jinja2.meta.find_undeclared_variables(tree) - {"loop"} <= found <= names, text
     assert valid > 500
