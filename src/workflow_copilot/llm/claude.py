@@ -5,6 +5,7 @@ import importlib.util
 import json
 import os
 import random
+from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
 import anthropic
@@ -14,6 +15,7 @@ from opentelemetry.trace import SpanKind
 from workflow_copilot import telemetry
 from workflow_copilot.llm.faults import ModelFault, classify
 from workflow_copilot.llm.model import Json, Listener, Model, ModelReply, ModelRequest
+from workflow_copilot.llm.pacing import Pacer
 from workflow_copilot.llm.stream import ReplyBuilder
 from workflow_copilot.settings import Settings, SettingsError
 from workflow_copilot.v1.turn_pb2 import ErrorCode, Usage
@@ -65,6 +67,7 @@ class Claude:
         self._client = client
         self._stall_seconds = stall_seconds
         self._backoff_seconds = backoff_seconds
+        self._pacer = Pacer()
 
     async def complete(self, request: ModelRequest, listener: Listener | None = None) -> ModelReply:
         listener = listener or Listener()
@@ -92,7 +95,8 @@ class Claude:
             telemetry.log_content("model request", request.messages[-1])
             builder = ReplyBuilder(listener)
             try:
-                await self._stream(request, builder)
+                with self._pacer.stream() as after_delta:
+                    await self._stream(request, builder, after_delta)
                 reply = builder.finish()
             finally:
                 span.set_attribute("gen_ai.usage.input_tokens", builder.usage.input_tokens)
@@ -102,7 +106,9 @@ class Claude:
             telemetry.log_content("model reply", reply.content)
             return reply
 
-    async def _stream(self, request: ModelRequest, builder: ReplyBuilder) -> None:
+    async def _stream(
+        self, request: ModelRequest, builder: ReplyBuilder, after_delta: Callable[[], Awaitable[None]]
+    ) -> None:
         clock = asyncio.get_running_loop().time
         heard = clock()
         body = request_body(request, on_cloud=not isinstance(self._client, anthropic.AsyncAnthropic))
@@ -117,6 +123,8 @@ class Claude:
                     if (now := clock()) - heard > self._stall_seconds / 20 and not stall.expired():
                         heard = now
                         stall.reschedule(now + self._stall_seconds)
+                    if cast(Json, event).get("type") == "content_block_delta":
+                        await after_delta()
         except (json.JSONDecodeError, UnicodeDecodeError):
             raise ModelFault(ErrorCode.ERROR_CODE_CONNECTION_LOST, "the stream held a broken event") from None
 
