@@ -139,7 +139,9 @@ def test_a_misplaced_field_is_not_taken_for_text(written):
     assert [error.rule for error in repair(GOAL + written).errors] == ["yaml-syntax"]
 
 
-@pytest.mark.parametrize("written", ['"Match \\d+\\nthen stop"', '"Say \\"\\d\\""', "|#note\n        Go"])
+@pytest.mark.parametrize(
+    "written", ['"a\\tb": "c"', '"Match \\d+\\nthen stop"', '"Say \\"\\d\\""', "|#note\n        Go"]
+)
 def test_a_value_with_two_readings_is_left_as_it_is(written):
     assert [error.rule for error in repair(GOAL + written).errors] == ["yaml-syntax"]
 

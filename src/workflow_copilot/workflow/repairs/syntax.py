@@ -250,7 +250,8 @@ def _meant_inside(quote: str, text: str) -> str | None:
     if quote == "'" or "\\" not in text:
         return text
     try:
-        return str(Source(f'"{text}"').root)
+        read = Source(f'"{text}"').root
+        return read if isinstance(read, str) else None  # With a quote inside, it may read as a mapping.
     except SourceError:
         is_path = _WINDOWS_PATH.search(text) and not re.search(r'\\["\\]|\s\\', text)
         return text if is_path or not re.search(r'\\(?:[nrt"\\]|u[0-9a-fA-F]{4})', text) else None
