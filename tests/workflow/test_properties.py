@@ -349,6 +349,7 @@ def test_the_quick_template_check_agrees_with_jinja():
             with contextlib.suppress(jinja2.TemplateAssertionError):
                 names = {node.name for node in tree.find_all(jinja2.nodes.Name)}
                 found = {reference.name for reference in templates.references(text)}
-                if names.isdisjoint(templates.KEYWORDS):  # Jinja lets a variable be called `is`, but no key can be.
-                    assert jinja2.meta.find_undeclared_variables(tree) - {"loop"} <= found <= names, text
+                undeclared = jinja2.meta.find_undeclared_variables(tree) - templates.KEYWORDS - {"loop"}
+                if "is" not in names:  # Jinja lets a variable have this name, but no key can.
+                    assert undeclared <= found <= names, text
     assert valid > 500
