@@ -87,8 +87,11 @@ class TurnContext:
             self._masked = self.checkpoint.draft, await self.work(mask)
         return self._masked[1]
 
+    async def has_secrets(self) -> bool:
+        return await self.masked_draft() != self.checkpoint.draft
+
     async def without_secrets(self, text: str) -> str:
-        if await self.masked_draft() == self.checkpoint.draft:  # Most drafts have none.
+        if not await self.has_secrets():  # Most drafts have none.
             return text
         return await self.resources.workers.run(redact, text, self.checkpoint.draft)
 

@@ -31,6 +31,7 @@ from workflow_copilot.workflow.masking import mask, renumbered, restore
 from workflow_copilot.workflow.merge import merge
 from workflow_copilot.workflow.outline import block_source, search
 from workflow_copilot.workflow.risk import risks
+from workflow_copilot.workflow.source import BOM
 
 MAX_LISTED = 30
 
@@ -91,7 +92,7 @@ def replace_part(text: str, old: str, new: str, limits: Limits) -> Repaired:
     """Raises NoSingleMatch or MaskError."""
     masked = mask(text)
     if "\r\n" in masked:
-        old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
+        old, new = _with_crlf(old), _with_crlf(new)
     if (count := masked.count(old)) != 1:
         raise NoSingleMatch(f'"old" occurs {count} times in the draft, and must occur once')
     return replace(text, masked.replace(old, new), limits)
@@ -127,8 +128,12 @@ def _links(node: BlockNode) -> str:
 def _saved_like(text: str, new_text: str) -> str:
     """A model writes neither a byte order mark nor CRLF, and was not asked to take them away."""
     if 0 < text.count("\r\n") == text.count("\n"):
-        new_text = new_text.replace("\r\n", "\n").replace("\n", "\r\n")
-    return "\ufeff" + new_text.removeprefix("\ufeff") if text.startswith("\ufeff") else new_text
+        new_text = _with_crlf(new_text)
+    return BOM + new_text.removeprefix(BOM) if text.startswith(BOM) else new_text
+
+
+def _with_crlf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\n", "\r\n")
 
 
 def _readable(text: str, limits: Limits) -> tuple[str, Sequence[Repair]]:

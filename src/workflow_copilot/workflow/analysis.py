@@ -1,6 +1,8 @@
 """What the rules share: facts about a workflow that are worked out once, and the form in which rules report."""
 
 import ast
+import contextlib
+import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -234,6 +236,16 @@ class Analysis(Workflow):
         texts = {block: block.text("code") for block in self.of_type("code") if block not in broken}
         parsed = {text: python_code.parse(text) for text in set(texts.values())}
         return {block: parsed[text] for block, text in texts.items()}
+
+    @cached_property
+    def data_schemas(self) -> dict[Block, Any]:
+        """Of the blocks that extract data. A schema may be written as JSON in a string."""
+        schemas = {block: block.data.get("data_schema") for block in self.of_type("extraction", "task")}
+        for block, schema in schemas.items():
+            if isinstance(schema, str):
+                with contextlib.suppress(ValueError, RecursionError):
+                    schemas[block] = json.loads(schema)
+        return schemas
 
     @cached_property
     def secrets(self) -> list[Secret]:

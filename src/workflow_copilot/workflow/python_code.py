@@ -11,6 +11,7 @@ from .templates import TAG, has_template
 
 _STRING = "|".join(rf"{q}{{3}}(?:[^\\]|\\.)*?(?:{q}{{3}}|\\?\Z)|{q}(?>(?:[^{q}\\\n]++|\\.)*){q}?" for q in "'\"")
 _STRING_OR_COMMENT = re.compile(rf"{_STRING}|\{{#.*?(?:#\}}|\Z)|(?P<comment>#[^\n]*)", re.DOTALL)
+_WORD = re.compile(r"(?<![\w.'\"])\w+")
 _TOKEN = re.compile(
     rf"(?P<prefix>\b[a-zA-Z]{{1,2}})?(?P<string>{_STRING})|#[^\n]*|(?:\.\s*+|\d)\w*+"
     r"|(?P<name>\w++)(?P<assigned>(?=\s*+=(?!=)))?|(?P<open>\()|(?P<close>\))",
@@ -87,14 +88,20 @@ def _variables(code: str, start: int, end: int) -> Iterator[tuple[str, int]]:
                 yield from _variables(code, *field.span(1))
 
 
-def bound_names(tree: ast.Module) -> set[str]:
-    """The names that the code gives a value itself."""
-    names: set[str] = set()
+def words(code: str) -> set[str]:
+    """What may be a variable's name. It is far quicker than `free_names`, and so tells when to ask for those."""
+    return set(_WORD.findall(code))
+
+
+def free_names(tree: ast.Module) -> set[str]:
+    """The names that the code reads and never gives a value itself."""
+    read: set[str] = set()
+    bound: set[str] = set()
     for node in ast.walk(tree):
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-            names.add(node.id)
+        if isinstance(node, ast.Name):
+            (read if isinstance(node.ctx, ast.Load) else bound).add(node.id)
         elif isinstance(node, ast.arg):
-            names.add(node.arg)
+            bound.add(node.arg)
         elif isinstance(name := getattr(node, "name", None), str):
-            names.add(name)
-    return names
+            bound.add(name)
+    return read - bound

@@ -181,9 +181,11 @@ def rename_uses(
     for part in parts:
         if part.shape.name == "code" and part.text("code"):
             listed = {old: names[old] for old in listed_keys(part) if old in names}
-            clashes += [] if _rename_variables(part, listed) else [part]
+            if not _rename_variables(part, listed):
+                clashes.append(part)
         for place in (*template_places(part), *loose_places(part)):
-            clashes += [] if _rename_in_template(place, names, labels, odd) else [part]
+            if not _rename_in_template(place, names, labels, odd):
+                clashes.append(part)
         places = list(key_places(part))
         if part.shape not in (WORKFLOW, DEFINITION):
             places += [place for place in key_or_text_places(part) if place.text not in labels]

@@ -73,7 +73,8 @@ async def _change(turn: TurnContext, change: Awaitable[Repaired], rewrite: bool 
     errors_before = len(await turn.own_errors())
     unchanged = result.text == checkpoint.draft
     changed = "" if rewrite or unchanged else await turn.work(drafts.what_changed, result.text, turn.settings.limits)
-    shifted = "" if unchanged else await turn.work(drafts.shifted_placeholders, result.text)
+    may_shift = not unchanged and await turn.has_secrets()
+    shifted = await turn.work(drafts.shifted_placeholders, result.text) if may_shift else ""
     if rewrite and not unchanged:  # Earlier repairs were made to a text that is gone.
         checkpoint.repairs.clear()
     turn.adopt(result)

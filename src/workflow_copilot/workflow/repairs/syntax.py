@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from ..limits import Limits
 from ..offsets import Patchwork
-from ..rules.json_not_yaml import json_slips
+from ..rules.json_not_yaml import ESCAPE, json_slips
 from ..scalars import write_scalar
 from ..source import BOM, Source, SourceError
 from ..tree import same
@@ -30,7 +30,6 @@ _FLOW_VALUE = re.compile(
     rf"(?P<value>(?:\{{\{{[^{{}}]*+\}}\}}|[^\s\"'{{}}\[\],&*!])"
     rf"(?>(?:\{{\{{[^{{}}]*+\}}\}}|[^{{}}\[\],#]++|(?<! )#)*))"
 )
-_ESCAPE = re.compile(r"(?P<pair>\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\.")
 _WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\")
 _FIELD_INSIDE = re.compile(r"(?:^|\s)(?:[a-z]+(?:_[a-z]+)+|label): ")
 
@@ -246,7 +245,7 @@ def _meant_text(written: str) -> tuple[str, str] | None:
 
 def _meant_inside(quote: str, text: str) -> str | None:
     """What stands between quotes. None if some of its backslashes may be escapes while others cannot be."""
-    text = _ESCAPE.sub(_plain_escape, text)
+    text = ESCAPE.sub(_plain_escape, text)
     if quote == "'" or "\\" not in text:
         return text
     try:

@@ -6,7 +6,8 @@ from ..analysis import Analysis, Finding, rule
 from ..diagnostics import Severity
 from ..source import Source
 
-_TABS_OR_ESCAPE = re.compile(r"(?P<tabs>\t+)|(?P<pair>\\u[dD][89abAB]..\\u[dD][c-fC-F]..)|\\.")
+ESCAPE = re.compile(r"(?P<pair>\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\.")
+_TABS_OR_ESCAPE = re.compile(rf"(?P<tabs>\t+)|{ESCAPE.pattern}")
 # Skyvern lets the halves of a pair through, except in the texts that it measures.
 _MEASURED = re.compile(
     r'"(?:query|reason|\w{0,12}error_code)"\s*:\s*"(?>(?:[^"\\]++|\\.)*)"'

@@ -1,11 +1,10 @@
 import ast
-import re
 import sys
 from collections.abc import Iterator
 
 from ..analysis import Analysis, Finding, rule
 from ..diagnostics import Severity
-from ..python_code import bound_names
+from ..python_code import free_names, words
 from ..references import listed_keys
 from ..schema import LOOP_VARIABLES, RUN_VARIABLES
 from ..wording import quote
@@ -21,17 +20,15 @@ _REASONS = {
     **dict.fromkeys(_BUILT_INS.split(), "which Skyvern leaves out of Python's built-ins"),
     **{name: f"which only templates can see; write {{{{ {name} }}}}" for name in LOOP_VARIABLES | RUN_VARIABLES},
 }
-_WORD = re.compile(r"(?<![\w.'\"])\w+")
 
 
 @rule("unavailable-name", Severity.WARNING)
 def unavailable_name(workflow: Analysis) -> Iterator[Finding]:
     """A code block uses a module, built-in or loop variable that Skyvern does not give it."""
     for block, tree in workflow.code.items():
-        words = _REASONS.keys() & _WORD.findall(block.text("code"))
-        suspects = words.difference(listed_keys(block), workflow.by_key.keys() & words)
+        unlisted = words(block.text("code")).difference(listed_keys(block))
+        suspects = {word for word in unlisted if word in _REASONS and word not in workflow.by_key}
         if suspects and isinstance(tree, ast.Module):
-            used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-            for name in sorted((suspects & used) - bound_names(tree)):
+            for name in sorted(suspects & free_names(tree)):
                 message = f"the code of {block} uses {quote(name)}, {_REASONS[name]}"
                 yield Finding(block, ("code",), message, needle=name)

@@ -1,4 +1,3 @@
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -19,7 +18,7 @@ _RESULT_FIELD = re.compile(r"status|errors|output|(?:task|failure|downloaded|wor
 def unknown_output_field(workflow: Analysis) -> Iterator[Finding]:
     """A template takes a field from an extraction that its data_schema does not have."""
     for use, maker, _ in workflow.result_uses:
-        if found := _extracted(maker, use.name, use.attributes):
+        if found := _extracted(workflow, maker, use.name, use.attributes):
             schema, steps = found
             yield from _follow(workflow, use, maker, schema, steps)
             # A loop looks inside extracted_information by itself. Other templates find nothing there.
@@ -37,23 +36,14 @@ def unknown_output_field(workflow: Analysis) -> Iterator[Finding]:
                 yield from _follow(workflow, use, *item, use.attributes)
 
 
-def _extracted(maker: Block, name: str, steps: _Steps) -> tuple[Any, _Steps] | None:
+def _extracted(workflow: Analysis, maker: Block, name: str, steps: _Steps) -> tuple[Any, _Steps] | None:
     """The schema of what a block extracts, and the steps that a reference takes into it."""
-    if maker.type not in ("extraction", "task") or not steps:
+    if maker not in workflow.data_schemas or not steps:
         return None
     if steps[0] == "extracted_information" or (steps[0] == "output" and name == maker.label):
-        return _schema_of(maker), steps[1:]
+        return workflow.data_schemas[maker], steps[1:]
     is_result_field = isinstance(steps[0], int) or _RESULT_FIELD.fullmatch(steps[0])
-    return None if is_result_field else (_schema_of(maker), steps)
-
-
-def _schema_of(maker: Block) -> Any:
-    """A schema may be written as JSON in a string."""
-    schema = maker.data.get("data_schema")
-    try:
-        return json.loads(schema) if isinstance(schema, str) else schema
-    except (ValueError, RecursionError):
-        return None
+    return None if is_result_field else (workflow.data_schemas[maker], steps)
 
 
 def _item_schema(workflow: Analysis, loop: Block) -> tuple[Block, Any] | None:
@@ -66,7 +56,7 @@ def _item_schema(workflow: Analysis, loop: Block) -> tuple[Block, Any] | None:
             return None
         name, steps = found[0].name, found[0].steps
     maker = workflow.output_of(name) or workflow.by_label.get(name)
-    extracted = _extracted(maker, name, steps) if maker and loop.type == "for_loop" else None
+    extracted = _extracted(workflow, maker, name, steps) if maker and loop.type == "for_loop" else None
     if maker is None or extracted is None:
         return None
     schema, rest = extracted
