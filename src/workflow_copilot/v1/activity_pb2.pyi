@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from workflow_copilot.v1 import replay_pb2 as _replay_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -186,6 +187,8 @@ class _FailureCategoryEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Failu
     """A site or another service answered with an error."""
     FAILURE_CATEGORY_NO_RESULT: _FailureCategory.ValueType  # 17
     """What the run was to find or produce is missing."""
+    FAILURE_CATEGORY_FORMAT_CHANGED: _FailureCategory.ValueType  # 18
+    """A site or a service still answers, but in another shape than the workflow expects."""
 
 class FailureCategory(_FailureCategory, metaclass=_FailureCategoryEnumTypeWrapper):
     """What kind of thing went wrong. Values may be added."""
@@ -226,6 +229,8 @@ FAILURE_CATEGORY_SERVICE_ERROR: FailureCategory.ValueType  # 16
 """A site or another service answered with an error."""
 FAILURE_CATEGORY_NO_RESULT: FailureCategory.ValueType  # 17
 """What the run was to find or produce is missing."""
+FAILURE_CATEGORY_FORMAT_CHANGED: FailureCategory.ValueType  # 18
+"""A site or a service still answers, but in another shape than the workflow expects."""
 Global___FailureCategory: _TypeAlias = FailureCategory  # noqa: Y015
 
 class _CorrectnessBand:
@@ -264,6 +269,74 @@ CORRECTNESS_BAND_SUCCESS: CorrectnessBand.ValueType  # 5
 """From 0.8. Only for a run that completed."""
 Global___CorrectnessBand: _TypeAlias = CorrectnessBand  # noqa: Y015
 
+class _IncidentState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _IncidentStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_IncidentState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    INCIDENT_STATE_UNSPECIFIED: _IncidentState.ValueType  # 0
+    """Never sent."""
+    INCIDENT_STATE_OPEN: _IncidentState.ValueType  # 1
+    """It does. It is resolved when a later version than any that failed completes a run."""
+    INCIDENT_STATE_MUTED: _IncidentState.ValueType  # 2
+    """Its runs are counted, and nothing else is done. Only UpdateIncident changes this."""
+    INCIDENT_STATE_RESOLVED: _IncidentState.ValueType  # 3
+    """It is over. It is opened again if the failure comes back."""
+
+class IncidentState(_IncidentState, metaclass=_IncidentStateEnumTypeWrapper):
+    """Whether an incident wants attention."""
+
+INCIDENT_STATE_UNSPECIFIED: IncidentState.ValueType  # 0
+"""Never sent."""
+INCIDENT_STATE_OPEN: IncidentState.ValueType  # 1
+"""It does. It is resolved when a later version than any that failed completes a run."""
+INCIDENT_STATE_MUTED: IncidentState.ValueType  # 2
+"""Its runs are counted, and nothing else is done. Only UpdateIncident changes this."""
+INCIDENT_STATE_RESOLVED: IncidentState.ValueType  # 3
+"""It is over. It is opened again if the failure comes back."""
+Global___IncidentState: _TypeAlias = IncidentState  # noqa: Y015
+
+class _FixState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _FixStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FixState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    FIX_STATE_UNSPECIFIED: _FixState.ValueType  # 0
+    """It has no chat, and no fix is planned."""
+    FIX_STATE_QUEUED: _FixState.ValueType  # 1
+    """A turn will start when the organization's budget and limits allow."""
+    FIX_STATE_DRAFTING: _FixState.ValueType  # 2
+    """A turn is running in its chat."""
+    FIX_STATE_WAITING: _FixState.ValueType  # 3
+    """A proposal waits for a decision."""
+    FIX_STATE_ACCEPTED: _FixState.ValueType  # 4
+    """The proposal was accepted. It may not have been published yet."""
+    FIX_STATE_REJECTED: _FixState.ValueType  # 5
+    """The proposal was rejected."""
+    FIX_STATE_NOT_PROPOSED: _FixState.ValueType  # 6
+    """The turn answered, asked, paused or failed, with no proposal. Its chat says which."""
+
+class FixState(_FixState, metaclass=_FixStateEnumTypeWrapper):
+    """How far an incident's fix has come."""
+
+FIX_STATE_UNSPECIFIED: FixState.ValueType  # 0
+"""It has no chat, and no fix is planned."""
+FIX_STATE_QUEUED: FixState.ValueType  # 1
+"""A turn will start when the organization's budget and limits allow."""
+FIX_STATE_DRAFTING: FixState.ValueType  # 2
+"""A turn is running in its chat."""
+FIX_STATE_WAITING: FixState.ValueType  # 3
+"""A proposal waits for a decision."""
+FIX_STATE_ACCEPTED: FixState.ValueType  # 4
+"""The proposal was accepted. It may not have been published yet."""
+FIX_STATE_REJECTED: FixState.ValueType  # 5
+"""The proposal was rejected."""
+FIX_STATE_NOT_PROPOSED: FixState.ValueType  # 6
+"""The turn answered, asked, paused or failed, with no proposal. Its chat says which."""
+Global___FixState: _TypeAlias = FixState  # noqa: Y015
+
 @_typing.final
 class Run(_message.Message):
     """One run of a workflow, on any engine. Fields marked "output only" are ignored in requests."""
@@ -290,6 +363,11 @@ class Run(_message.Message):
     FAILED_BLOCK_LABEL_FIELD_NUMBER: _builtins.int
     ACTIVITY_STATUS_FIELD_NUMBER: _builtins.int
     SHORTENED_FIELD_NUMBER: _builtins.int
+    ENGINE_WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    ENGINE_VERSION_ID_FIELD_NUMBER: _builtins.int
+    ENGINE_VERSION_FIELD_NUMBER: _builtins.int
+    PAGE_FIELD_NUMBER: _builtins.int
+    TYPED_PASSWORDS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The engine's id for it: at most 200 printable characters, unique in the organization."""
     workflow_id: _builtins.str
@@ -307,7 +385,7 @@ class Run(_message.Message):
     engine: _builtins.str
     """What ran it, such as "skyvern". A failure rule can be limited to an engine."""
     workflow_version: _builtins.int
-    """The version of workflow_id that ran; 0 if that is not known."""
+    """The version of workflow_id that ran; 0 if that is not known, or if what ran was never stored here."""
     copilot_test: _builtins.bool
     """The copilot started it to test a draft. Backfills leave it out."""
     block_count: _builtins.int
@@ -315,7 +393,13 @@ class Run(_message.Message):
     failed_block_label: _builtins.str
     """Output only. The block that ended it; empty if it completed, or if no block failed."""
     shortened: _builtins.bool
-    """Output only. Long texts were cut, or the oldest blocks left out, so that this answer fits."""
+    """Output only. Long texts were cut, or the oldest blocks left out, so that it fits this answer or the store."""
+    engine_workflow_id: _builtins.str
+    """The engine's id for the workflow, such as Skyvern's "wpid_...". At most 200 printable characters."""
+    engine_version_id: _builtins.str
+    """The engine's id for the version that ran, such as Skyvern's "w_...". At most 200 printable characters."""
+    engine_version: _builtins.int
+    """The engine's number for that version, which rises with each change; 0 if it is not known."""
     @_builtins.property
     def blocks(self) -> _containers.RepeatedCompositeFieldContainer[Global___BlockRun]:
         """Oldest first, with one entry for each execution. A loop comes before the blocks inside it."""
@@ -344,6 +428,16 @@ class Run(_message.Message):
     def activity_status(self) -> Global___ActivityStatus:
         """Output only. Its stored status, if it has one and statuses are switched on."""
 
+    @_builtins.property
+    def page(self) -> Global___RunPage:
+        """More of the page in page_html, as it was when a block failed."""
+
+    @_builtins.property
+    def typed_passwords(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Input only. What it typed into password fields: at most 1,000, of 1,000 characters each.
+        The model is never shown these, wherever they appear.
+        """
+
     def __init__(
         self,
         *,
@@ -367,14 +461,105 @@ class Run(_message.Message):
         failed_block_label: _builtins.str = ...,
         activity_status: Global___ActivityStatus | None = ...,
         shortened: _builtins.bool = ...,
+        engine_workflow_id: _builtins.str = ...,
+        engine_version_id: _builtins.str = ...,
+        engine_version: _builtins.int = ...,
+        page: Global___RunPage | None = ...,
+        typed_passwords: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "create_time", b"create_time", "end_time", b"end_time", "start_time", b"start_time", "update_time", b"update_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "create_time", b"create_time", "end_time", b"end_time", "page", b"page", "start_time", b"start_time", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "block_count", b"block_count", "blocks", b"blocks", "copilot_test", b"copilot_test", "create_time", b"create_time", "end_time", b"end_time", "engine", b"engine", "error", b"error", "error_codes", b"error_codes", "failed_block_label", b"failed_block_label", "goal", b"goal", "inputs_json", b"inputs_json", "page_html", b"page_html", "run_id", b"run_id", "shortened", b"shortened", "start_time", b"start_time", "status", b"status", "update_time", b"update_time", "workflow_id", b"workflow_id", "workflow_version", b"workflow_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "block_count", b"block_count", "blocks", b"blocks", "copilot_test", b"copilot_test", "create_time", b"create_time", "end_time", b"end_time", "engine", b"engine", "engine_version", b"engine_version", "engine_version_id", b"engine_version_id", "engine_workflow_id", b"engine_workflow_id", "error", b"error", "error_codes", b"error_codes", "failed_block_label", b"failed_block_label", "goal", b"goal", "inputs_json", b"inputs_json", "page", b"page", "page_html", b"page_html", "run_id", b"run_id", "shortened", b"shortened", "start_time", b"start_time", "status", b"status", "typed_passwords", b"typed_passwords", "update_time", b"update_time", "workflow_id", b"workflow_id", "workflow_version", b"workflow_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Run: _TypeAlias = Run  # noqa: Y015
+
+@_typing.final
+class RunPage(_message.Message):
+    """The page on which a run failed. Show its texts as text: a site wrote them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    URL_FIELD_NUMBER: _builtins.int
+    URL_MAY_BE_EARLIER_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
+    SCREENSHOT_FIELD_NUMBER: _builtins.int
+    ACTIONS_FIELD_NUMBER: _builtins.int
+    EARLIER_BLOCK_LABEL_FIELD_NUMBER: _builtins.int
+    url: _builtins.str
+    """Its address."""
+    url_may_be_earlier: _builtins.bool
+    """The url is where the last action was tried, which may have led to another."""
+    title: _builtins.str
+    """Its title."""
+    screenshot: _builtins.bytes
+    """A PNG, JPEG, GIF or WebP image. It goes to the model only if the organization allows screenshots."""
+    earlier_block_label: _builtins.str
+    """Set if the failed block kept no elements, so that title and page_html are this earlier block's."""
+    @_builtins.property
+    def actions(self) -> _containers.RepeatedCompositeFieldContainer[Global___PageAction]:
+        """The last actions that the failed block tried, oldest first. At most 30."""
+
+    def __init__(
+        self,
+        *,
+        url: _builtins.str = ...,
+        url_may_be_earlier: _builtins.bool = ...,
+        title: _builtins.str = ...,
+        screenshot: _builtins.bytes = ...,
+        actions: _abc.Iterable[Global___PageAction] | None = ...,
+        earlier_block_label: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "earlier_block_label", b"earlier_block_label", "screenshot", b"screenshot", "title", b"title", "url", b"url", "url_may_be_earlier", b"url_may_be_earlier"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunPage: _TypeAlias = RunPage  # noqa: Y015
+
+@_typing.final
+class PageAction(_message.Message):
+    """Something that the engine tried to do on a page."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTION_TYPE_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    ELEMENT_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    REASONING_FIELD_NUMBER: _builtins.int
+    RESPONSE_FIELD_NUMBER: _builtins.int
+    action_type: _builtins.str
+    """Such as "click", "input_text" or "terminate"."""
+    status: _builtins.str
+    """The engine's word for how it went, such as "completed" or "failed"."""
+    element: _builtins.str
+    """What it was done to, as an HTML tag and its text."""
+    text: _builtins.str
+    """What was typed or chosen. From Skyvern, a mask stands for what may be a password."""
+    reasoning: _builtins.str
+    """Why the engine did it."""
+    response: _builtins.str
+    """What came of it, such as an error."""
+    def __init__(
+        self,
+        *,
+        action_type: _builtins.str = ...,
+        status: _builtins.str = ...,
+        element: _builtins.str = ...,
+        text: _builtins.str = ...,
+        reasoning: _builtins.str = ...,
+        response: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_type", b"action_type", "element", b"element", "reasoning", b"reasoning", "response", b"response", "status", b"status", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PageAction: _TypeAlias = PageAction  # noqa: Y015
 
 @_typing.final
 class BlockRun(_message.Message):
@@ -391,6 +576,7 @@ class BlockRun(_message.Message):
     PARENT_LABEL_FIELD_NUMBER: _builtins.int
     START_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
+    LOOP_VALUES_JSON_FIELD_NUMBER: _builtins.int
     label: _builtins.str
     """The block's label."""
     block_type: _builtins.str
@@ -400,9 +586,13 @@ class BlockRun(_message.Message):
     failure_reason: _builtins.str
     """Why it did not complete."""
     output: _builtins.str
-    """What it produced, as JSON or as any other text."""
+    """What it produced, as JSON or as any other text. Replay reads it as Skyvern writes it: an http_request's has
+    status_code, body, request_method, request_url and request_body, and a conditional's has branch_index.
+    """
     parent_label: _builtins.str
     """The label of the loop or conditional that it ran in, if any."""
+    loop_values_json: _builtins.str
+    """For a loop over a list, that list as JSON."""
     @_builtins.property
     def error_codes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The engine's typed codes for its failure. At most 20."""
@@ -427,10 +617,11 @@ class BlockRun(_message.Message):
         parent_label: _builtins.str = ...,
         start_time: _timestamp_pb2.Timestamp | None = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
+        loop_values_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_type", b"block_type", "end_time", b"end_time", "error_codes", b"error_codes", "failure_reason", b"failure_reason", "label", b"label", "output", b"output", "parent_label", b"parent_label", "start_time", b"start_time", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_type", b"block_type", "end_time", b"end_time", "error_codes", b"error_codes", "failure_reason", b"failure_reason", "label", b"label", "loop_values_json", b"loop_values_json", "output", b"output", "parent_label", b"parent_label", "start_time", b"start_time", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -797,3 +988,554 @@ class BackfillActivityStatusesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___BackfillActivityStatusesResponse: _TypeAlias = BackfillActivityStatusesResponse  # noqa: Y015
+
+@_typing.final
+class DeleteRunRequest(_message.Message):
+    """Which run to erase."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    """A stored run."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteRunRequest: _TypeAlias = DeleteRunRequest  # noqa: Y015
+
+@_typing.final
+class DeleteRunResponse(_message.Message):
+    """The run is gone."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteRunResponse: _TypeAlias = DeleteRunResponse  # noqa: Y015
+
+@_typing.final
+class SyncRunsRequest(_message.Message):
+    """How to sync."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPLAIN_FIELD_NUMBER: _builtins.int
+    explain: _builtins.bool
+    """Also wait until the new incidents are explained. Otherwise that follows in the background."""
+    def __init__(
+        self,
+        *,
+        explain: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["explain", b"explain"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SyncRunsRequest: _TypeAlias = SyncRunsRequest  # noqa: Y015
+
+@_typing.final
+class SyncRunsResponse(_message.Message):
+    """What a sync did."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_COUNT_FIELD_NUMBER: _builtins.int
+    PROBLEM_COUNT_FIELD_NUMBER: _builtins.int
+    PROBLEMS_FIELD_NUMBER: _builtins.int
+    run_count: _builtins.int
+    """How many runs it stored."""
+    problem_count: _builtins.int
+    """How many runs and workflows it passed over."""
+    @_builtins.property
+    def problems(self) -> _containers.RepeatedCompositeFieldContainer[Global___SyncProblem]:
+        """The first 100 of those."""
+
+    def __init__(
+        self,
+        *,
+        run_count: _builtins.int = ...,
+        problem_count: _builtins.int = ...,
+        problems: _abc.Iterable[Global___SyncProblem] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["problem_count", b"problem_count", "problems", b"problems", "run_count", b"run_count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SyncRunsResponse: _TypeAlias = SyncRunsResponse  # noqa: Y015
+
+@_typing.final
+class SyncProblem(_message.Message):
+    """A run, or a workflow's list of runs, that could not be read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    WILL_RETRY_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    """Empty for a list, and for an item that names no run."""
+    workflow_id: _builtins.str
+    """Empty if it is not known."""
+    message: _builtins.str
+    """Why, for people."""
+    will_retry: _builtins.bool
+    """A later sync tries it again."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        workflow_id: _builtins.str = ...,
+        message: _builtins.str = ...,
+        will_retry: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "run_id", b"run_id", "will_retry", b"will_retry", "workflow_id", b"workflow_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SyncProblem: _TypeAlias = SyncProblem  # noqa: Y015
+
+@_typing.final
+class Incident(_message.Message):
+    """The runs of one workflow that failed in one block for one cause. Its counts and times are those of the
+    runs that are still stored. Show its texts as text: they may quote a web page.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INCIDENT_ID_FIELD_NUMBER: _builtins.int
+    WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    FAILED_BLOCK_LABEL_FIELD_NUMBER: _builtins.int
+    RUN_COUNT_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    FIRST_TIME_FIELD_NUMBER: _builtins.int
+    LAST_TIME_FIELD_NUMBER: _builtins.int
+    SAMPLE_RUN_IDS_FIELD_NUMBER: _builtins.int
+    LAST_GOOD_RUN_ID_FIELD_NUMBER: _builtins.int
+    VERSION_CHANGE_FIELD_NUMBER: _builtins.int
+    SHAPE_CHANGES_FIELD_NUMBER: _builtins.int
+    EXPLANATION_FIELD_NUMBER: _builtins.int
+    EXPLAINED_RUN_ID_FIELD_NUMBER: _builtins.int
+    FAILURE_CATEGORY_FIELD_NUMBER: _builtins.int
+    FAILED_VERSION_FIELD_NUMBER: _builtins.int
+    RESOLVE_TIME_FIELD_NUMBER: _builtins.int
+    RESOLVING_RUN_ID_FIELD_NUMBER: _builtins.int
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    FIX_STATE_FIELD_NUMBER: _builtins.int
+    PROPOSAL_ID_FIELD_NUMBER: _builtins.int
+    incident_id: _builtins.str
+    """Unique."""
+    workflow_id: _builtins.str
+    """The workflow whose runs fail. The incident is erased with it, or with its last run."""
+    failed_block_label: _builtins.str
+    """The block that ended them; empty if they failed outside any block."""
+    run_count: _builtins.int
+    """How many runs failed so."""
+    state: Global___IncidentState.ValueType
+    """Whether it wants attention."""
+    cause: _builtins.str
+    """The engine's words for the failure, with "#" in place of ids, numbers and addresses."""
+    last_good_run_id: _builtins.str
+    """The workflow's last run that completed before the latest failure; empty if none is stored."""
+    explained_run_id: _builtins.str
+    """That run. Empty until the incident has been looked at."""
+    failure_category: Global___FailureCategory.ValueType
+    """The explanation's category, or FORMAT_CHANGED if shape_changes account for the failure."""
+    resolving_run_id: _builtins.str
+    """For RESOLVED, the run of a later version that completed. Empty if a person resolved it."""
+    chat_id: _builtins.str
+    """Its chat: the one in which a fix was drafted, or the first that a message with its incident_id began."""
+    fix_state: Global___FixState.ValueType
+    """How far a fix in that chat has come."""
+    proposal_id: _builtins.str
+    """That chat's latest proposal, for GetProposal. It has the diff and the replay report."""
+    @_builtins.property
+    def first_time(self) -> _timestamp_pb2.Timestamp:
+        """When its first run ended."""
+
+    @_builtins.property
+    def last_time(self) -> _timestamp_pb2.Timestamp:
+        """When its latest run ended."""
+
+    @_builtins.property
+    def sample_run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Its latest five runs, newest first."""
+
+    @_builtins.property
+    def version_change(self) -> Global___VersionChange:
+        """Set if that run and the latest failure ran different versions."""
+
+    @_builtins.property
+    def shape_changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___ShapeChange]:
+        """How blocks' answers differed in shape from the last good run's, when it was explained or reopened. At most 20."""
+
+    @_builtins.property
+    def explanation(self) -> Global___ActivityStatus:
+        """One of its runs, explained. Unset until that is done, and if statuses are switched off."""
+
+    @_builtins.property
+    def failed_version(self) -> Global___RunVersion:
+        """The latest version that has failed so."""
+
+    @_builtins.property
+    def resolve_time(self) -> _timestamp_pb2.Timestamp:
+        """For RESOLVED, when."""
+
+    def __init__(
+        self,
+        *,
+        incident_id: _builtins.str = ...,
+        workflow_id: _builtins.str = ...,
+        failed_block_label: _builtins.str = ...,
+        run_count: _builtins.int = ...,
+        state: Global___IncidentState.ValueType = ...,
+        cause: _builtins.str = ...,
+        first_time: _timestamp_pb2.Timestamp | None = ...,
+        last_time: _timestamp_pb2.Timestamp | None = ...,
+        sample_run_ids: _abc.Iterable[_builtins.str] | None = ...,
+        last_good_run_id: _builtins.str = ...,
+        version_change: Global___VersionChange | None = ...,
+        shape_changes: _abc.Iterable[Global___ShapeChange] | None = ...,
+        explanation: Global___ActivityStatus | None = ...,
+        explained_run_id: _builtins.str = ...,
+        failure_category: Global___FailureCategory.ValueType = ...,
+        failed_version: Global___RunVersion | None = ...,
+        resolve_time: _timestamp_pb2.Timestamp | None = ...,
+        resolving_run_id: _builtins.str = ...,
+        chat_id: _builtins.str = ...,
+        fix_state: Global___FixState.ValueType = ...,
+        proposal_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["explanation", b"explanation", "failed_version", b"failed_version", "first_time", b"first_time", "last_time", b"last_time", "resolve_time", b"resolve_time", "version_change", b"version_change"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "chat_id", b"chat_id", "explained_run_id", b"explained_run_id", "explanation", b"explanation", "failed_block_label", b"failed_block_label", "failed_version", b"failed_version", "failure_category", b"failure_category", "first_time", b"first_time", "fix_state", b"fix_state", "incident_id", b"incident_id", "last_good_run_id", b"last_good_run_id", "last_time", b"last_time", "proposal_id", b"proposal_id", "resolve_time", b"resolve_time", "resolving_run_id", b"resolving_run_id", "run_count", b"run_count", "sample_run_ids", b"sample_run_ids", "shape_changes", b"shape_changes", "state", b"state", "version_change", b"version_change", "workflow_id", b"workflow_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Incident: _TypeAlias = Incident  # noqa: Y015
+
+@_typing.final
+class RunVersion(_message.Message):
+    """The version of a workflow that ran."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_VERSION_FIELD_NUMBER: _builtins.int
+    ENGINE_VERSION_FIELD_NUMBER: _builtins.int
+    workflow_version: _builtins.int
+    """As in Run; 0 if it is not known."""
+    engine_version: _builtins.int
+    """As in Run; 0 if it is not known."""
+    def __init__(
+        self,
+        *,
+        workflow_version: _builtins.int = ...,
+        engine_version: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["engine_version", b"engine_version", "workflow_version", b"workflow_version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunVersion: _TypeAlias = RunVersion  # noqa: Y015
+
+@_typing.final
+class VersionChange(_message.Message):
+    """The workflow was changed between a good run and a failed one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GOOD_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def good(self) -> Global___RunVersion:
+        """What the good run ran."""
+
+    @_builtins.property
+    def failed(self) -> Global___RunVersion:
+        """What the failed run ran."""
+
+    def __init__(
+        self,
+        *,
+        good: Global___RunVersion | None = ...,
+        failed: Global___RunVersion | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "good", b"good"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "good", b"good"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VersionChange: _TypeAlias = VersionChange  # noqa: Y015
+
+@_typing.final
+class ShapeChange(_message.Message):
+    """A part of a block's answer that is gone, is new, or has another type."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BLOCK_LABEL_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    BEFORE_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    block_label: _builtins.str
+    """The block that gave the answer."""
+    path: _builtins.str
+    """Such as "body.orders[].id". Empty for the whole answer."""
+    before: _builtins.str
+    """Its type in the good run: "object", "list", "text", "number" or "boolean". Empty if it was not there."""
+    after: _builtins.str
+    """Its type in the failed run. Empty if it is gone."""
+    def __init__(
+        self,
+        *,
+        block_label: _builtins.str = ...,
+        path: _builtins.str = ...,
+        before: _builtins.str = ...,
+        after: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "block_label", b"block_label", "path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ShapeChange: _TypeAlias = ShapeChange  # noqa: Y015
+
+@_typing.final
+class ListIncidentsRequest(_message.Message):
+    """Which incidents to list."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    workflow_id: _builtins.str
+    """Only this workflow's."""
+    state: Global___IncidentState.ValueType
+    """Only those in this state."""
+    page_size: _builtins.int
+    """At most 200; 0 is 50."""
+    page_token: _builtins.str
+    """From the page before."""
+    def __init__(
+        self,
+        *,
+        workflow_id: _builtins.str = ...,
+        state: Global___IncidentState.ValueType = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "state", b"state", "workflow_id", b"workflow_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListIncidentsRequest: _TypeAlias = ListIncidentsRequest  # noqa: Y015
+
+@_typing.final
+class ListIncidentsResponse(_message.Message):
+    """A page of incidents."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INCIDENTS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    SYNC_TIME_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def incidents(self) -> _containers.RepeatedCompositeFieldContainer[Global___Incident]:
+        """By last_time, newest first."""
+
+    @_builtins.property
+    def sync_time(self) -> _timestamp_pb2.Timestamp:
+        """When the last sync that finished began. Unset if none has."""
+
+    def __init__(
+        self,
+        *,
+        incidents: _abc.Iterable[Global___Incident] | None = ...,
+        next_page_token: _builtins.str = ...,
+        sync_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["sync_time", b"sync_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["incidents", b"incidents", "next_page_token", b"next_page_token", "sync_time", b"sync_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListIncidentsResponse: _TypeAlias = ListIncidentsResponse  # noqa: Y015
+
+@_typing.final
+class GetIncidentRequest(_message.Message):
+    """Which incident to return."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INCIDENT_ID_FIELD_NUMBER: _builtins.int
+    incident_id: _builtins.str
+    """Required."""
+    def __init__(
+        self,
+        *,
+        incident_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["incident_id", b"incident_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetIncidentRequest: _TypeAlias = GetIncidentRequest  # noqa: Y015
+
+@_typing.final
+class GetIncidentResponse(_message.Message):
+    """The incident that was asked for."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INCIDENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def incident(self) -> Global___Incident:
+        """Always set."""
+
+    def __init__(
+        self,
+        *,
+        incident: Global___Incident | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["incident", b"incident"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["incident", b"incident"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetIncidentResponse: _TypeAlias = GetIncidentResponse  # noqa: Y015
+
+@_typing.final
+class UpdateIncidentRequest(_message.Message):
+    """The state to put an incident in."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INCIDENT_ID_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    incident_id: _builtins.str
+    """Required."""
+    state: Global___IncidentState.ValueType
+    """Required. The state that it has already changes nothing."""
+    def __init__(
+        self,
+        *,
+        incident_id: _builtins.str = ...,
+        state: Global___IncidentState.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["incident_id", b"incident_id", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateIncidentRequest: _TypeAlias = UpdateIncidentRequest  # noqa: Y015
+
+@_typing.final
+class UpdateIncidentResponse(_message.Message):
+    """The incident is in that state."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INCIDENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def incident(self) -> Global___Incident:
+        """As GetIncident would return it."""
+
+    def __init__(
+        self,
+        *,
+        incident: Global___Incident | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["incident", b"incident"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["incident", b"incident"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateIncidentResponse: _TypeAlias = UpdateIncidentResponse  # noqa: Y015
+
+@_typing.final
+class ReplayRunsRequest(_message.Message):
+    """The request of ReplayRuns."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    WORKFLOW_YAML_FIELD_NUMBER: _builtins.int
+    workflow_id: _builtins.str
+    """The workflow whose runs are replayed."""
+    workflow_yaml: _builtins.str
+    """The text to try. If it has an error that the version which ran did not, that run is UNKNOWN and names the error."""
+    def __init__(
+        self,
+        *,
+        workflow_id: _builtins.str = ...,
+        workflow_yaml: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["workflow_id", b"workflow_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReplayRunsRequest: _TypeAlias = ReplayRunsRequest  # noqa: Y015
+
+@_typing.final
+class ReplayRunsResponse(_message.Message):
+    """The response of ReplayRuns."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPORT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def report(self) -> _replay_pb2.ReplayReport:
+        """It has no runs if the workflow has none."""
+
+    def __init__(
+        self,
+        *,
+        report: _replay_pb2.ReplayReport | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReplayRunsResponse: _TypeAlias = ReplayRunsResponse  # noqa: Y015

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class ActivityServiceStub:
-    """Stores runs from any engine, and explains them to people who are not technical.
+    """Stores runs from any engine, explains them to people who are not technical, and groups failures into incidents.
     """
 
     def __init__(self, channel):
@@ -50,6 +50,16 @@ class ActivityServiceStub:
                 request_serializer=workflow__copilot_dot_v1_dot_activity__pb2.ListRunsRequest.SerializeToString,
                 response_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.ListRunsResponse.FromString,
                 _registered_method=True)
+        self.DeleteRun = channel.unary_unary(
+                '/workflow_copilot.v1.ActivityService/DeleteRun',
+                request_serializer=workflow__copilot_dot_v1_dot_activity__pb2.DeleteRunRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.DeleteRunResponse.FromString,
+                _registered_method=True)
+        self.ReplayRuns = channel.unary_unary(
+                '/workflow_copilot.v1.ActivityService/ReplayRuns',
+                request_serializer=workflow__copilot_dot_v1_dot_activity__pb2.ReplayRunsRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.ReplayRunsResponse.FromString,
+                _registered_method=True)
         self.GenerateActivityStatus = channel.unary_unary(
                 '/workflow_copilot.v1.ActivityService/GenerateActivityStatus',
                 request_serializer=workflow__copilot_dot_v1_dot_activity__pb2.GenerateActivityStatusRequest.SerializeToString,
@@ -60,10 +70,30 @@ class ActivityServiceStub:
                 request_serializer=workflow__copilot_dot_v1_dot_activity__pb2.BackfillActivityStatusesRequest.SerializeToString,
                 response_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.BackfillActivityStatusesResponse.FromString,
                 _registered_method=True)
+        self.SyncRuns = channel.unary_unary(
+                '/workflow_copilot.v1.ActivityService/SyncRuns',
+                request_serializer=workflow__copilot_dot_v1_dot_activity__pb2.SyncRunsRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.SyncRunsResponse.FromString,
+                _registered_method=True)
+        self.ListIncidents = channel.unary_unary(
+                '/workflow_copilot.v1.ActivityService/ListIncidents',
+                request_serializer=workflow__copilot_dot_v1_dot_activity__pb2.ListIncidentsRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.ListIncidentsResponse.FromString,
+                _registered_method=True)
+        self.GetIncident = channel.unary_unary(
+                '/workflow_copilot.v1.ActivityService/GetIncident',
+                request_serializer=workflow__copilot_dot_v1_dot_activity__pb2.GetIncidentRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.GetIncidentResponse.FromString,
+                _registered_method=True)
+        self.UpdateIncident = channel.unary_unary(
+                '/workflow_copilot.v1.ActivityService/UpdateIncident',
+                request_serializer=workflow__copilot_dot_v1_dot_activity__pb2.UpdateIncidentRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.UpdateIncidentResponse.FromString,
+                _registered_method=True)
 
 
 class ActivityServiceServicer:
-    """Stores runs from any engine, and explains them to people who are not technical.
+    """Stores runs from any engine, explains them to people who are not technical, and groups failures into incidents.
     """
 
     def RecordRun(self, request, context):
@@ -87,6 +117,20 @@ class ActivityServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DeleteRun(self, request, context):
+        """Erases a stored run and its status. It is never fetched from Skyvern again; RecordRun can still store it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReplayRuns(self, request, context):
+        """Says what a text would have done in a workflow's stored runs. It sends nothing anywhere, and stores nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GenerateActivityStatus(self, request, context):
         """Explains a run: from its stored status, else by rule, else by model, else from the bare facts.
         A model that fails is not an error. Calls at the same time share one model call.
@@ -98,6 +142,35 @@ class ActivityServiceServicer:
     def BackfillActivityStatuses(self, request, context):
         """Explains the stored runs that have ended and have no status, newest first, leaving out the
         copilot's test runs. Cancelling the call stops it; the same call again goes on with what is left.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SyncRuns(self, request, context):
+        """Fetches the finished runs of the organization's linked workflows from Skyvern, now, and answers when they
+        are stored and grouped. It waits for a sync that is under way. If it is cut short, the next goes on from there.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListIncidents(self, request, context):
+        """Lists incidents, the one that failed most recently first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetIncident(self, request, context):
+        """Returns an incident.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateIncident(self, request, context):
+        """Mutes, resolves or reopens an incident.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -121,6 +194,16 @@ def add_ActivityServiceServicer_to_server(servicer, server):
                     request_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.ListRunsRequest.FromString,
                     response_serializer=workflow__copilot_dot_v1_dot_activity__pb2.ListRunsResponse.SerializeToString,
             ),
+            'DeleteRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteRun,
+                    request_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.DeleteRunRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_activity__pb2.DeleteRunResponse.SerializeToString,
+            ),
+            'ReplayRuns': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReplayRuns,
+                    request_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.ReplayRunsRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_activity__pb2.ReplayRunsResponse.SerializeToString,
+            ),
             'GenerateActivityStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GenerateActivityStatus,
                     request_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.GenerateActivityStatusRequest.FromString,
@@ -131,6 +214,26 @@ def add_ActivityServiceServicer_to_server(servicer, server):
                     request_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.BackfillActivityStatusesRequest.FromString,
                     response_serializer=workflow__copilot_dot_v1_dot_activity__pb2.BackfillActivityStatusesResponse.SerializeToString,
             ),
+            'SyncRuns': grpc.unary_unary_rpc_method_handler(
+                    servicer.SyncRuns,
+                    request_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.SyncRunsRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_activity__pb2.SyncRunsResponse.SerializeToString,
+            ),
+            'ListIncidents': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListIncidents,
+                    request_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.ListIncidentsRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_activity__pb2.ListIncidentsResponse.SerializeToString,
+            ),
+            'GetIncident': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetIncident,
+                    request_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.GetIncidentRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_activity__pb2.GetIncidentResponse.SerializeToString,
+            ),
+            'UpdateIncident': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateIncident,
+                    request_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.UpdateIncidentRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_activity__pb2.UpdateIncidentResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'workflow_copilot.v1.ActivityService', rpc_method_handlers)
@@ -140,7 +243,7 @@ def add_ActivityServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ActivityService:
-    """Stores runs from any engine, and explains them to people who are not technical.
+    """Stores runs from any engine, explains them to people who are not technical, and groups failures into incidents.
     """
 
     @staticmethod
@@ -225,6 +328,60 @@ class ActivityService:
             _registered_method=True)
 
     @staticmethod
+    def DeleteRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.ActivityService/DeleteRun',
+            workflow__copilot_dot_v1_dot_activity__pb2.DeleteRunRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_activity__pb2.DeleteRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReplayRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.ActivityService/ReplayRuns',
+            workflow__copilot_dot_v1_dot_activity__pb2.ReplayRunsRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_activity__pb2.ReplayRunsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def GenerateActivityStatus(request,
             target,
             options=(),
@@ -268,6 +425,114 @@ class ActivityService:
             '/workflow_copilot.v1.ActivityService/BackfillActivityStatuses',
             workflow__copilot_dot_v1_dot_activity__pb2.BackfillActivityStatusesRequest.SerializeToString,
             workflow__copilot_dot_v1_dot_activity__pb2.BackfillActivityStatusesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SyncRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.ActivityService/SyncRuns',
+            workflow__copilot_dot_v1_dot_activity__pb2.SyncRunsRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_activity__pb2.SyncRunsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListIncidents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.ActivityService/ListIncidents',
+            workflow__copilot_dot_v1_dot_activity__pb2.ListIncidentsRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_activity__pb2.ListIncidentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetIncident(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.ActivityService/GetIncident',
+            workflow__copilot_dot_v1_dot_activity__pb2.GetIncidentRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_activity__pb2.GetIncidentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateIncident(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.ActivityService/UpdateIncident',
+            workflow__copilot_dot_v1_dot_activity__pb2.UpdateIncidentRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_activity__pb2.UpdateIncidentResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ActivityServiceStub:
-    """Stores runs from any engine, and explains them to people who are not technical."""
+    """Stores runs from any engine, explains them to people who are not technical, and groups failures into incidents."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -39,6 +39,10 @@ class ActivityServiceStub:
     """Returns a run. One that is not stored is fetched from the organization's Skyvern, if it has one."""
     ListRuns: _grpc.UnaryUnaryMultiCallable[_activity_pb2.ListRunsRequest, _activity_pb2.ListRunsResponse]
     """Lists stored runs without their blocks, inputs and page, newest first by create_time."""
+    DeleteRun: _grpc.UnaryUnaryMultiCallable[_activity_pb2.DeleteRunRequest, _activity_pb2.DeleteRunResponse]
+    """Erases a stored run and its status. It is never fetched from Skyvern again; RecordRun can still store it."""
+    ReplayRuns: _grpc.UnaryUnaryMultiCallable[_activity_pb2.ReplayRunsRequest, _activity_pb2.ReplayRunsResponse]
+    """Says what a text would have done in a workflow's stored runs. It sends nothing anywhere, and stores nothing."""
     GenerateActivityStatus: _grpc.UnaryUnaryMultiCallable[_activity_pb2.GenerateActivityStatusRequest, _activity_pb2.GenerateActivityStatusResponse]
     """Explains a run: from its stored status, else by rule, else by model, else from the bare facts.
     A model that fails is not an error. Calls at the same time share one model call.
@@ -47,10 +51,20 @@ class ActivityServiceStub:
     """Explains the stored runs that have ended and have no status, newest first, leaving out the
     copilot's test runs. Cancelling the call stops it; the same call again goes on with what is left.
     """
+    SyncRuns: _grpc.UnaryUnaryMultiCallable[_activity_pb2.SyncRunsRequest, _activity_pb2.SyncRunsResponse]
+    """Fetches the finished runs of the organization's linked workflows from Skyvern, now, and answers when they
+    are stored and grouped. It waits for a sync that is under way. If it is cut short, the next goes on from there.
+    """
+    ListIncidents: _grpc.UnaryUnaryMultiCallable[_activity_pb2.ListIncidentsRequest, _activity_pb2.ListIncidentsResponse]
+    """Lists incidents, the one that failed most recently first."""
+    GetIncident: _grpc.UnaryUnaryMultiCallable[_activity_pb2.GetIncidentRequest, _activity_pb2.GetIncidentResponse]
+    """Returns an incident."""
+    UpdateIncident: _grpc.UnaryUnaryMultiCallable[_activity_pb2.UpdateIncidentRequest, _activity_pb2.UpdateIncidentResponse]
+    """Mutes, resolves or reopens an incident."""
 
 @_typing.type_check_only
 class ActivityServiceAsyncStub(ActivityServiceStub):
-    """Stores runs from any engine, and explains them to people who are not technical."""
+    """Stores runs from any engine, explains them to people who are not technical, and groups failures into incidents."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     RecordRun: _aio.UnaryUnaryMultiCallable[_activity_pb2.RecordRunRequest, _activity_pb2.RecordRunResponse]  # type: ignore[assignment]
@@ -59,6 +73,10 @@ class ActivityServiceAsyncStub(ActivityServiceStub):
     """Returns a run. One that is not stored is fetched from the organization's Skyvern, if it has one."""
     ListRuns: _aio.UnaryUnaryMultiCallable[_activity_pb2.ListRunsRequest, _activity_pb2.ListRunsResponse]  # type: ignore[assignment]
     """Lists stored runs without their blocks, inputs and page, newest first by create_time."""
+    DeleteRun: _aio.UnaryUnaryMultiCallable[_activity_pb2.DeleteRunRequest, _activity_pb2.DeleteRunResponse]  # type: ignore[assignment]
+    """Erases a stored run and its status. It is never fetched from Skyvern again; RecordRun can still store it."""
+    ReplayRuns: _aio.UnaryUnaryMultiCallable[_activity_pb2.ReplayRunsRequest, _activity_pb2.ReplayRunsResponse]  # type: ignore[assignment]
+    """Says what a text would have done in a workflow's stored runs. It sends nothing anywhere, and stores nothing."""
     GenerateActivityStatus: _aio.UnaryUnaryMultiCallable[_activity_pb2.GenerateActivityStatusRequest, _activity_pb2.GenerateActivityStatusResponse]  # type: ignore[assignment]
     """Explains a run: from its stored status, else by rule, else by model, else from the bare facts.
     A model that fails is not an error. Calls at the same time share one model call.
@@ -67,9 +85,19 @@ class ActivityServiceAsyncStub(ActivityServiceStub):
     """Explains the stored runs that have ended and have no status, newest first, leaving out the
     copilot's test runs. Cancelling the call stops it; the same call again goes on with what is left.
     """
+    SyncRuns: _aio.UnaryUnaryMultiCallable[_activity_pb2.SyncRunsRequest, _activity_pb2.SyncRunsResponse]  # type: ignore[assignment]
+    """Fetches the finished runs of the organization's linked workflows from Skyvern, now, and answers when they
+    are stored and grouped. It waits for a sync that is under way. If it is cut short, the next goes on from there.
+    """
+    ListIncidents: _aio.UnaryUnaryMultiCallable[_activity_pb2.ListIncidentsRequest, _activity_pb2.ListIncidentsResponse]  # type: ignore[assignment]
+    """Lists incidents, the one that failed most recently first."""
+    GetIncident: _aio.UnaryUnaryMultiCallable[_activity_pb2.GetIncidentRequest, _activity_pb2.GetIncidentResponse]  # type: ignore[assignment]
+    """Returns an incident."""
+    UpdateIncident: _aio.UnaryUnaryMultiCallable[_activity_pb2.UpdateIncidentRequest, _activity_pb2.UpdateIncidentResponse]  # type: ignore[assignment]
+    """Mutes, resolves or reopens an incident."""
 
 class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Stores runs from any engine, and explains them to people who are not technical."""
+    """Stores runs from any engine, explains them to people who are not technical, and groups failures into incidents."""
 
     @_abc_1.abstractmethod
     def RecordRun(
@@ -96,6 +124,22 @@ class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
         """Lists stored runs without their blocks, inputs and page, newest first by create_time."""
 
     @_abc_1.abstractmethod
+    def DeleteRun(
+        self,
+        request: _activity_pb2.DeleteRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_activity_pb2.DeleteRunResponse, _abc.Awaitable[_activity_pb2.DeleteRunResponse]]:
+        """Erases a stored run and its status. It is never fetched from Skyvern again; RecordRun can still store it."""
+
+    @_abc_1.abstractmethod
+    def ReplayRuns(
+        self,
+        request: _activity_pb2.ReplayRunsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_activity_pb2.ReplayRunsResponse, _abc.Awaitable[_activity_pb2.ReplayRunsResponse]]:
+        """Says what a text would have done in a workflow's stored runs. It sends nothing anywhere, and stores nothing."""
+
+    @_abc_1.abstractmethod
     def GenerateActivityStatus(
         self,
         request: _activity_pb2.GenerateActivityStatusRequest,
@@ -114,5 +158,39 @@ class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
         """Explains the stored runs that have ended and have no status, newest first, leaving out the
         copilot's test runs. Cancelling the call stops it; the same call again goes on with what is left.
         """
+
+    @_abc_1.abstractmethod
+    def SyncRuns(
+        self,
+        request: _activity_pb2.SyncRunsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_activity_pb2.SyncRunsResponse, _abc.Awaitable[_activity_pb2.SyncRunsResponse]]:
+        """Fetches the finished runs of the organization's linked workflows from Skyvern, now, and answers when they
+        are stored and grouped. It waits for a sync that is under way. If it is cut short, the next goes on from there.
+        """
+
+    @_abc_1.abstractmethod
+    def ListIncidents(
+        self,
+        request: _activity_pb2.ListIncidentsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_activity_pb2.ListIncidentsResponse, _abc.Awaitable[_activity_pb2.ListIncidentsResponse]]:
+        """Lists incidents, the one that failed most recently first."""
+
+    @_abc_1.abstractmethod
+    def GetIncident(
+        self,
+        request: _activity_pb2.GetIncidentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_activity_pb2.GetIncidentResponse, _abc.Awaitable[_activity_pb2.GetIncidentResponse]]:
+        """Returns an incident."""
+
+    @_abc_1.abstractmethod
+    def UpdateIncident(
+        self,
+        request: _activity_pb2.UpdateIncidentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_activity_pb2.UpdateIncidentResponse, _abc.Awaitable[_activity_pb2.UpdateIncidentResponse]]:
+        """Mutes, resolves or reopens an incident."""
 
 def add_ActivityServiceServicer_to_server(servicer: ActivityServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

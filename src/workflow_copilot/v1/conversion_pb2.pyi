@@ -95,9 +95,9 @@ class _DryRunOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_DryRunO
     DRY_RUN_OUTCOME_TERMINATED: _DryRunOutcome.ValueType  # 2
     """At a terminate block, or at a loop with an empty list."""
     DRY_RUN_OUTCOME_FAILED: _DryRunOutcome.ValueType  # 3
-    """A template failed, no branch matched, or a loop did not end."""
+    """A template, request or code block failed, no branch matched, or a loop had no list or did not end."""
     DRY_RUN_OUTCOME_UNKNOWN: _DryRunOutcome.ValueType  # 4
-    """The path depends on a model or on a value that was not given, or was too long to walk."""
+    """The path depends on a model or on a value that was not given, or a limit was reached."""
     DRY_RUN_OUTCOME_INVALID: _DryRunOutcome.ValueType  # 5
     """The workflow has errors, and was not walked."""
 
@@ -111,9 +111,9 @@ DRY_RUN_OUTCOME_COMPLETED: DryRunOutcome.ValueType  # 1
 DRY_RUN_OUTCOME_TERMINATED: DryRunOutcome.ValueType  # 2
 """At a terminate block, or at a loop with an empty list."""
 DRY_RUN_OUTCOME_FAILED: DryRunOutcome.ValueType  # 3
-"""A template failed, no branch matched, or a loop did not end."""
+"""A template, request or code block failed, no branch matched, or a loop had no list or did not end."""
 DRY_RUN_OUTCOME_UNKNOWN: DryRunOutcome.ValueType  # 4
-"""The path depends on a model or on a value that was not given, or was too long to walk."""
+"""The path depends on a model or on a value that was not given, or a limit was reached."""
 DRY_RUN_OUTCOME_INVALID: DryRunOutcome.ValueType  # 5
 """The workflow has errors, and was not walked."""
 Global___DryRunOutcome: _TypeAlias = DryRunOutcome  # noqa: Y015
@@ -551,22 +551,28 @@ class DryRunRequest(_message.Message):
     YAML_FIELD_NUMBER: _builtins.int
     PARAMETERS_JSON_FIELD_NUMBER: _builtins.int
     OUTPUTS_JSON_FIELD_NUMBER: _builtins.int
+    CASE_YAML_FIELD_NUMBER: _builtins.int
     yaml: _builtins.str
     """The workflow, which is not repaired."""
     parameters_json: _builtins.str
     """A JSON object of values by parameter key."""
     outputs_json: _builtins.str
     """A JSON object of block outputs by label. {"branch_index": 0} for a conditional chooses its branch."""
+    case_yaml: _builtins.str
+    """One entry of a cases file's `cases`, as YAML or JSON: parameters, the date, HTTP answers, and results or failures
+    by block. A mistake in it is INVALID_ARGUMENT, with `line` and `case_field` in the error's metadata.
+    """
     def __init__(
         self,
         *,
         yaml: _builtins.str = ...,
         parameters_json: _builtins.str = ...,
         outputs_json: _builtins.str = ...,
+        case_yaml: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["outputs_json", b"outputs_json", "parameters_json", b"parameters_json", "yaml", b"yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case_yaml", b"case_yaml", "outputs_json", b"outputs_json", "parameters_json", b"parameters_json", "yaml", b"yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -574,7 +580,7 @@ Global___DryRunRequest: _TypeAlias = DryRunRequest  # noqa: Y015
 
 @_typing.final
 class DryRunResponse(_message.Message):
-    """The path that a run would take, if every block whose templates render were to succeed."""
+    """What a run would do. A block that cannot be worked out, and that is given no result, is taken to succeed."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -584,15 +590,21 @@ class DryRunResponse(_message.Message):
     OMITTED_STEPS_FIELD_NUMBER: _builtins.int
     DIAGNOSTICS_FIELD_NUMBER: _builtins.int
     TRUNCATED_FIELDS_FIELD_NUMBER: _builtins.int
+    REQUESTS_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    OUTPUTS_JSON_FIELD_NUMBER: _builtins.int
+    UNMET_EXPECTATIONS_FIELD_NUMBER: _builtins.int
     outcome: Global___DryRunOutcome.ValueType
     """How the run would end."""
     message: _builtins.str
     """The same, with the block and the reason, for people."""
     omitted_steps: _builtins.int
     """How many more steps were walked and are not listed."""
+    outputs_json: _builtins.str
+    """A JSON object with each block's last output, by label. An unknown value is text, such as "<unknown>"."""
     @_builtins.property
     def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___DryRunStep]:
-        """In order. Of a loop, the first three passes are listed."""
+        """In order. Of a loop, the first three passes are listed, and the first 20 steps that go wrong in later ones."""
 
     @_builtins.property
     def diagnostics(self) -> _containers.RepeatedCompositeFieldContainer[_diagnostic_pb2.Diagnostic]:
@@ -601,6 +613,18 @@ class DryRunResponse(_message.Message):
     @_builtins.property
     def truncated_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The fields that were cut short to fit in 4 MiB."""
+
+    @_builtins.property
+    def requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___SimulatedRequest]:
+        """What its http_request blocks would send, in order, from every pass."""
+
+    @_builtins.property
+    def path(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The label of every step, from every pass."""
+
+    @_builtins.property
+    def unmet_expectations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each way in which the run differs from the case's `expect`, or cannot be compared with it, for people."""
 
     def __init__(
         self,
@@ -611,14 +635,60 @@ class DryRunResponse(_message.Message):
         omitted_steps: _builtins.int = ...,
         diagnostics: _abc.Iterable[_diagnostic_pb2.Diagnostic] | None = ...,
         truncated_fields: _abc.Iterable[_builtins.str] | None = ...,
+        requests: _abc.Iterable[Global___SimulatedRequest] | None = ...,
+        path: _abc.Iterable[_builtins.str] | None = ...,
+        outputs_json: _builtins.str = ...,
+        unmet_expectations: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["diagnostics", b"diagnostics", "message", b"message", "omitted_steps", b"omitted_steps", "outcome", b"outcome", "steps", b"steps", "truncated_fields", b"truncated_fields"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["diagnostics", b"diagnostics", "message", b"message", "omitted_steps", b"omitted_steps", "outcome", b"outcome", "outputs_json", b"outputs_json", "path", b"path", "requests", b"requests", "steps", b"steps", "truncated_fields", b"truncated_fields", "unmet_expectations", b"unmet_expectations"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DryRunResponse: _TypeAlias = DryRunResponse  # noqa: Y015
+
+@_typing.final
+class SimulatedRequest(_message.Message):
+    """What one run of an http_request block would send. A part that is unknown is left as its template was written."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    METHOD_FIELD_NUMBER: _builtins.int
+    URL_FIELD_NUMBER: _builtins.int
+    BODY_JSON_FIELD_NUMBER: _builtins.int
+    HEADERS_JSON_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    UNKNOWN_FIELD_NUMBER: _builtins.int
+    method: _builtins.str
+    """In capitals."""
+    url: _builtins.str
+    """As rendered, before any percent-encoding."""
+    body_json: _builtins.str
+    """With its JSON types; empty if there is no body."""
+    headers_json: _builtins.str
+    """A JSON object."""
+    label: _builtins.str
+    """The block that sends it."""
+    unknown: _builtins.str
+    """Why a part of it is unknown, or why it may not be sent at all. Empty if it is certain."""
+    def __init__(
+        self,
+        *,
+        method: _builtins.str = ...,
+        url: _builtins.str = ...,
+        body_json: _builtins.str = ...,
+        headers_json: _builtins.str = ...,
+        label: _builtins.str = ...,
+        unknown: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body_json", b"body_json", "headers_json", b"headers_json", "label", b"label", "method", b"method", "unknown", b"unknown", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SimulatedRequest: _TypeAlias = SimulatedRequest  # noqa: Y015
 
 @_typing.final
 class DryRunStep(_message.Message):
@@ -631,12 +701,24 @@ class DryRunStep(_message.Message):
     PASSES_FIELD_NUMBER: _builtins.int
     RENDERED_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    OUTPUT_JSON_FIELD_NUMBER: _builtins.int
+    ASSUMED_FIELD_NUMBER: _builtins.int
+    LINE_FIELD_NUMBER: _builtins.int
     label: _builtins.str
     """Its label."""
     block_type: _builtins.str
     """Such as "navigation"."""
     note: _builtins.str
     """What a conditional or loop decided, or why the block failed, for people."""
+    outcome: Global___DryRunOutcome.ValueType
+    """COMPLETED, FAILED or TERMINATED; UNKNOWN if the run cannot be told from here on."""
+    output_json: _builtins.str
+    """Its output as JSON. Empty if it leaves none, or if that is over its even share of 500,000 characters."""
+    assumed: _builtins.str
+    """What was taken for granted, such as that a page did what was asked, for people."""
+    line: _builtins.int
+    """Where the block begins in the workflow, from 1."""
     @_builtins.property
     def passes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """For each loop around it, outermost first, the pass from 0."""
@@ -653,10 +735,14 @@ class DryRunStep(_message.Message):
         passes: _abc.Iterable[_builtins.int] | None = ...,
         rendered: _abc.Iterable[Global___RenderedField] | None = ...,
         note: _builtins.str = ...,
+        outcome: Global___DryRunOutcome.ValueType = ...,
+        output_json: _builtins.str = ...,
+        assumed: _builtins.str = ...,
+        line: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_type", b"block_type", "label", b"label", "note", b"note", "passes", b"passes", "rendered", b"rendered"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumed", b"assumed", "block_type", b"block_type", "label", b"label", "line", b"line", "note", b"note", "outcome", b"outcome", "output_json", b"output_json", "passes", b"passes", "rendered", b"rendered"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

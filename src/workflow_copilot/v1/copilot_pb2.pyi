@@ -23,6 +23,30 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _SteeringState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _SteeringStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SteeringState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    STEERING_STATE_UNSPECIFIED: _SteeringState.ValueType  # 0
+    """It was not sent with SteerTurn."""
+    STEERING_STATE_WAITING: _SteeringState.ValueType  # 1
+    """It is stored, and no turn has taken it in yet."""
+    STEERING_STATE_TAKEN_IN: _SteeringState.ValueType  # 2
+    """A turn has taken it in, and said so with a Steered event."""
+
+class SteeringState(_SteeringState, metaclass=_SteeringStateEnumTypeWrapper):
+    """How far a message that was sent into a turn has come."""
+
+STEERING_STATE_UNSPECIFIED: SteeringState.ValueType  # 0
+"""It was not sent with SteerTurn."""
+STEERING_STATE_WAITING: SteeringState.ValueType  # 1
+"""It is stored, and no turn has taken it in yet."""
+STEERING_STATE_TAKEN_IN: SteeringState.ValueType  # 2
+"""A turn has taken it in, and said so with a Steered event."""
+Global___SteeringState: _TypeAlias = SteeringState  # noqa: Y015
+
 class _Sender:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -117,6 +141,9 @@ class ChatMessage(_message.Message):
     PROPOSAL_ID_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
     ACTOR_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
+    SELECTED_BLOCK_LABELS_FIELD_NUMBER: _builtins.int
+    STEERING_FIELD_NUMBER: _builtins.int
     sender: Global___Sender.ValueType
     """Who it is from. Only the service can send as SYSTEM."""
     content: _builtins.str
@@ -131,6 +158,8 @@ class ChatMessage(_message.Message):
     """The proposal that came with it."""
     actor: _builtins.str
     """For a user's message, the x-actor who sent it."""
+    steering: Global___SteeringState.ValueType
+    """Set on a message that was sent with SteerTurn, and only there."""
     @_builtins.property
     def error(self) -> _turn_pb2.StreamError:
         """Set on the system message of a failed turn, and only there."""
@@ -142,6 +171,14 @@ class ChatMessage(_message.Message):
     @_builtins.property
     def options(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The answers on offer with a question."""
+
+    @_builtins.property
+    def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___AttachmentInfo]:
+        """The files that came with a user's message."""
+
+    @_builtins.property
+    def selected_block_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The blocks that were selected when a user's message was sent."""
 
     def __init__(
         self,
@@ -156,14 +193,79 @@ class ChatMessage(_message.Message):
         proposal_id: _builtins.str = ...,
         options: _abc.Iterable[_builtins.str] | None = ...,
         actor: _builtins.str = ...,
+        attachments: _abc.Iterable[Global___AttachmentInfo] | None = ...,
+        selected_block_labels: _abc.Iterable[_builtins.str] | None = ...,
+        steering: Global___SteeringState.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "error", b"error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "content", b"content", "create_time", b"create_time", "error", b"error", "message_id", b"message_id", "options", b"options", "proposal_id", b"proposal_id", "response_type", b"response_type", "sender", b"sender", "turn_id", b"turn_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "attachments", b"attachments", "content", b"content", "create_time", b"create_time", "error", b"error", "message_id", b"message_id", "options", b"options", "proposal_id", b"proposal_id", "response_type", b"response_type", "selected_block_labels", b"selected_block_labels", "sender", b"sender", "steering", b"steering", "turn_id", b"turn_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ChatMessage: _TypeAlias = ChatMessage  # noqa: Y015
+
+@_typing.final
+class Attachment(_message.Message):
+    """A file that goes with a message."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    MEDIA_TYPE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """For people and the model, such as "orders.csv"."""
+    content: _builtins.bytes
+    """A PNG, JPEG, GIF or WebP image, a PDF, or text. Secrets in text are masked; an image cannot be."""
+    media_type: _builtins.str
+    """Such as "image/png" or "text/csv; charset=windows-1252". The content must be of this kind.
+    If empty, the name and the content tell. Text is UTF-8 or UTF-16 unless a charset is named.
+    """
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        content: _builtins.bytes = ...,
+        media_type: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "media_type", b"media_type", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Attachment: _TypeAlias = Attachment  # noqa: Y015
+
+@_typing.final
+class AttachmentInfo(_message.Message):
+    """A file that is stored with a chat."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    MEDIA_TYPE_FIELD_NUMBER: _builtins.int
+    SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Unique in the chat: another file of the same name gets a number, as in "image (2).png"."""
+    media_type: _builtins.str
+    """As it is stored. A PDF whose text held a secret is kept as "text/plain"."""
+    size_bytes: _builtins.int
+    """As it is stored."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        media_type: _builtins.str = ...,
+        size_bytes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["media_type", b"media_type", "name", b"name", "size_bytes", b"size_bytes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AttachmentInfo: _TypeAlias = AttachmentInfo  # noqa: Y015
 
 @_typing.final
 class SendMessageRequest(_message.Message):
@@ -176,11 +278,15 @@ class SendMessageRequest(_message.Message):
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
     WORKFLOW_YAML_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
+    INCIDENT_ID_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     ALLOW_TEST_RUN_FIELD_NUMBER: _builtins.int
     BASE_VERSION_FIELD_NUMBER: _builtins.int
     TEST_PARAMETERS_JSON_FIELD_NUMBER: _builtins.int
     AUTO_ACCEPT_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
+    SELECTED_BLOCK_LABELS_FIELD_NUMBER: _builtins.int
+    ALLOW_LIVE_PAGES_FIELD_NUMBER: _builtins.int
     message: _builtins.str
     """What the user wants. /check, /fix, /undo and /help need no model."""
     chat_id: _builtins.str
@@ -193,6 +299,10 @@ class SendMessageRequest(_message.Message):
     """A run to debug: one that was recorded, or one of the organization's Skyvern.
     With no chat_id, workflow_id or workflow_yaml, the chat is about the run's workflow.
     """
+    incident_id: _builtins.str
+    """An incident to debug. The turn is about its workflow and, with no run_id, its latest run. If the
+    incident has no chat yet, this one becomes its chat.
+    """
     request_id: _builtins.str
     """Any id that is unique in the organization. A repeat attaches to the first call's turn."""
     allow_test_run: _builtins.bool
@@ -203,6 +313,20 @@ class SendMessageRequest(_message.Message):
     """A JSON object of parameters for test runs. Empty means those of the debugged run."""
     auto_accept: _builtins.bool
     """Switches the chat's auto-accept, from this turn on."""
+    allow_live_pages: _builtins.bool
+    """Lets the model look at pages through Skyvern's browser in this turn, with no click and no typing.
+    It may open only hosts that the user's messages or workflow text name.
+    """
+    @_builtins.property
+    def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attachment]:
+        """Files for the model, which stay with the chat. If one cannot be used, no turn starts, and the
+        INVALID_ARGUMENT has the metadata {"field": "attachments[0]", "name": "orders.csv"}.
+        """
+
+    @_builtins.property
+    def selected_block_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The blocks that are selected in the editor, so that "this step" means them. At most 200."""
+
     def __init__(
         self,
         *,
@@ -211,15 +335,19 @@ class SendMessageRequest(_message.Message):
         workflow_id: _builtins.str = ...,
         workflow_yaml: _builtins.str | None = ...,
         run_id: _builtins.str = ...,
+        incident_id: _builtins.str = ...,
         request_id: _builtins.str = ...,
         allow_test_run: _builtins.bool = ...,
         base_version: _builtins.int = ...,
         test_parameters_json: _builtins.str = ...,
         auto_accept: _builtins.bool | None = ...,
+        attachments: _abc.Iterable[Global___Attachment] | None = ...,
+        selected_block_labels: _abc.Iterable[_builtins.str] | None = ...,
+        allow_live_pages: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_auto_accept", b"_auto_accept", "_workflow_yaml", b"_workflow_yaml", "auto_accept", b"auto_accept", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_auto_accept", b"_auto_accept", "_workflow_yaml", b"_workflow_yaml", "allow_test_run", b"allow_test_run", "auto_accept", b"auto_accept", "base_version", b"base_version", "chat_id", b"chat_id", "message", b"message", "request_id", b"request_id", "run_id", b"run_id", "test_parameters_json", b"test_parameters_json", "workflow_id", b"workflow_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_auto_accept", b"_auto_accept", "_workflow_yaml", b"_workflow_yaml", "allow_live_pages", b"allow_live_pages", "allow_test_run", b"allow_test_run", "attachments", b"attachments", "auto_accept", b"auto_accept", "base_version", b"base_version", "chat_id", b"chat_id", "incident_id", b"incident_id", "message", b"message", "request_id", b"request_id", "run_id", b"run_id", "selected_block_labels", b"selected_block_labels", "test_parameters_json", b"test_parameters_json", "workflow_id", b"workflow_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__auto_accept: _TypeAlias = _typing.Literal["auto_accept"]  # noqa: Y015
     _WhichOneofArgType__auto_accept: _TypeAlias = _typing.Literal["_auto_accept", b"_auto_accept"]  # noqa: Y015
@@ -325,6 +453,62 @@ class ResumeTurnRequest(_message.Message):
 Global___ResumeTurnRequest: _TypeAlias = ResumeTurnRequest  # noqa: Y015
 
 @_typing.final
+class SteerTurnRequest(_message.Message):
+    """A message for a turn that is under way."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TURN_ID_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    turn_id: _builtins.str
+    """A running or paused turn. One that has ended gets TURN_ENDED: use SendMessage then."""
+    message: _builtins.str
+    """What the user adds. It is masked like any message."""
+    request_id: _builtins.str
+    """Any id that is unique in the organization. A repeat returns the first call's message, even
+    after the turn has ended.
+    """
+    def __init__(
+        self,
+        *,
+        turn_id: _builtins.str = ...,
+        message: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "request_id", b"request_id", "turn_id", b"turn_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SteerTurnRequest: _TypeAlias = SteerTurnRequest  # noqa: Y015
+
+@_typing.final
+class SteerTurnResponse(_message.Message):
+    """The message is stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def message(self) -> Global___ChatMessage:
+        """As the history holds it."""
+
+    def __init__(
+        self,
+        *,
+        message: Global___ChatMessage | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SteerTurnResponse: _TypeAlias = SteerTurnResponse  # noqa: Y015
+
+@_typing.final
 class CancelTurnRequest(_message.Message):
     """Which turn to stop."""
 
@@ -375,16 +559,20 @@ class GetTurnRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TURN_ID_FIELD_NUMBER: _builtins.int
+    INCLUDE_STEPS_FIELD_NUMBER: _builtins.int
     turn_id: _builtins.str
     """The turn."""
+    include_steps: _builtins.bool
+    """Also return its steps."""
     def __init__(
         self,
         *,
         turn_id: _builtins.str = ...,
+        include_steps: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["turn_id", b"turn_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["include_steps", b"include_steps", "turn_id", b"turn_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -397,18 +585,24 @@ class GetTurnResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TURN_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def turn(self) -> _turn_pb2.Turn:
         """Its snapshot."""
+
+    @_builtins.property
+    def steps(self) -> _turn_pb2.TurnSteps:
+        """With include_steps, what it did up to that snapshot."""
 
     def __init__(
         self,
         *,
         turn: _turn_pb2.Turn | None = ...,
+        steps: _turn_pb2.TurnSteps | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["turn", b"turn"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["steps", b"steps", "turn", b"turn"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["turn", b"turn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["steps", b"steps", "turn", b"turn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -60,6 +60,11 @@ class CopilotServiceStub:
                 request_serializer=workflow__copilot_dot_v1_dot_copilot__pb2.ResumeTurnRequest.SerializeToString,
                 response_deserializer=workflow__copilot_dot_v1_dot_turn__pb2.TurnEvent.FromString,
                 _registered_method=True)
+        self.SteerTurn = channel.unary_unary(
+                '/workflow_copilot.v1.CopilotService/SteerTurn',
+                request_serializer=workflow__copilot_dot_v1_dot_copilot__pb2.SteerTurnRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_copilot__pb2.SteerTurnResponse.FromString,
+                _registered_method=True)
         self.CancelTurn = channel.unary_unary(
                 '/workflow_copilot.v1.CopilotService/CancelTurn',
                 request_serializer=workflow__copilot_dot_v1_dot_copilot__pb2.CancelTurnRequest.SerializeToString,
@@ -143,6 +148,15 @@ class CopilotServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SteerTurn(self, request, context):
+        """Stores a message for a running or paused turn, which takes it in before its next model call and
+        is not completed without it. If the turn is cancelled or fails first, a retry or the chat's
+        next turn takes it in. Works on any replica. Safe to repeat with a request_id.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CancelTurn(self, request, context):
         """Stops a running or paused turn, keeping the text shown. Does nothing to one that has ended.
         """
@@ -151,7 +165,7 @@ class CopilotServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetTurn(self, request, context):
-        """Returns a snapshot of a turn.
+        """Returns a snapshot of a turn, with its draft, and if asked its steps.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -179,7 +193,7 @@ class CopilotServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DeleteChat(self, request, context):
-        """Erases a chat with its turns and proposals, stopping any turn. The workflow's versions stay.
+        """Erases a chat with its turns, proposals and files, stopping any turn. The workflow's versions stay.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -229,6 +243,11 @@ def add_CopilotServiceServicer_to_server(servicer, server):
                     servicer.ResumeTurn,
                     request_deserializer=workflow__copilot_dot_v1_dot_copilot__pb2.ResumeTurnRequest.FromString,
                     response_serializer=workflow__copilot_dot_v1_dot_turn__pb2.TurnEvent.SerializeToString,
+            ),
+            'SteerTurn': grpc.unary_unary_rpc_method_handler(
+                    servicer.SteerTurn,
+                    request_deserializer=workflow__copilot_dot_v1_dot_copilot__pb2.SteerTurnRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_copilot__pb2.SteerTurnResponse.SerializeToString,
             ),
             'CancelTurn': grpc.unary_unary_rpc_method_handler(
                     servicer.CancelTurn,
@@ -389,6 +408,33 @@ class CopilotService:
             '/workflow_copilot.v1.CopilotService/ResumeTurn',
             workflow__copilot_dot_v1_dot_copilot__pb2.ResumeTurnRequest.SerializeToString,
             workflow__copilot_dot_v1_dot_turn__pb2.TurnEvent.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SteerTurn(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.CopilotService/SteerTurn',
+            workflow__copilot_dot_v1_dot_copilot__pb2.SteerTurnRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_copilot__pb2.SteerTurnResponse.FromString,
             options,
             channel_credentials,
             insecure,

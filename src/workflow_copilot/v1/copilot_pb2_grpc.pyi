@@ -47,10 +47,15 @@ class CopilotServiceStub:
     """Goes on from a retryable error, which leaves the history. Streams what follows that error."""
     ResumeTurn: _grpc.UnaryStreamMultiCallable[_copilot_pb2.ResumeTurnRequest, _turn_pb2.TurnEvent]
     """Answers a pause, and streams what follows it. Of two answers at once, one wins."""
+    SteerTurn: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.SteerTurnRequest, _copilot_pb2.SteerTurnResponse]
+    """Stores a message for a running or paused turn, which takes it in before its next model call and
+    is not completed without it. If the turn is cancelled or fails first, a retry or the chat's
+    next turn takes it in. Works on any replica. Safe to repeat with a request_id.
+    """
     CancelTurn: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.CancelTurnRequest, _copilot_pb2.CancelTurnResponse]
     """Stops a running or paused turn, keeping the text shown. Does nothing to one that has ended."""
     GetTurn: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.GetTurnRequest, _copilot_pb2.GetTurnResponse]
-    """Returns a snapshot of a turn."""
+    """Returns a snapshot of a turn, with its draft, and if asked its steps."""
     GetChatHistory: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.GetChatHistoryRequest, _copilot_pb2.GetChatHistoryResponse]
     """Returns one snapshot of a chat, enough to redraw a client after a reload."""
     ListChats: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.ListChatsRequest, _copilot_pb2.ListChatsResponse]
@@ -58,7 +63,7 @@ class CopilotServiceStub:
     UpdateChat: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.UpdateChatRequest, _copilot_pb2.UpdateChatResponse]
     """Changes a chat's settings."""
     DeleteChat: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.DeleteChatRequest, _copilot_pb2.DeleteChatResponse]
-    """Erases a chat with its turns and proposals, stopping any turn. The workflow's versions stay."""
+    """Erases a chat with its turns, proposals and files, stopping any turn. The workflow's versions stay."""
     GetProposal: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.GetProposalRequest, _copilot_pb2.GetProposalResponse]
     """Returns a proposal in any state."""
     AcceptProposal: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.AcceptProposalRequest, _copilot_pb2.AcceptProposalResponse]
@@ -86,10 +91,15 @@ class CopilotServiceAsyncStub(CopilotServiceStub):
     """Goes on from a retryable error, which leaves the history. Streams what follows that error."""
     ResumeTurn: _aio.UnaryStreamMultiCallable[_copilot_pb2.ResumeTurnRequest, _turn_pb2.TurnEvent]  # type: ignore[assignment]
     """Answers a pause, and streams what follows it. Of two answers at once, one wins."""
+    SteerTurn: _aio.UnaryUnaryMultiCallable[_copilot_pb2.SteerTurnRequest, _copilot_pb2.SteerTurnResponse]  # type: ignore[assignment]
+    """Stores a message for a running or paused turn, which takes it in before its next model call and
+    is not completed without it. If the turn is cancelled or fails first, a retry or the chat's
+    next turn takes it in. Works on any replica. Safe to repeat with a request_id.
+    """
     CancelTurn: _aio.UnaryUnaryMultiCallable[_copilot_pb2.CancelTurnRequest, _copilot_pb2.CancelTurnResponse]  # type: ignore[assignment]
     """Stops a running or paused turn, keeping the text shown. Does nothing to one that has ended."""
     GetTurn: _aio.UnaryUnaryMultiCallable[_copilot_pb2.GetTurnRequest, _copilot_pb2.GetTurnResponse]  # type: ignore[assignment]
-    """Returns a snapshot of a turn."""
+    """Returns a snapshot of a turn, with its draft, and if asked its steps."""
     GetChatHistory: _aio.UnaryUnaryMultiCallable[_copilot_pb2.GetChatHistoryRequest, _copilot_pb2.GetChatHistoryResponse]  # type: ignore[assignment]
     """Returns one snapshot of a chat, enough to redraw a client after a reload."""
     ListChats: _aio.UnaryUnaryMultiCallable[_copilot_pb2.ListChatsRequest, _copilot_pb2.ListChatsResponse]  # type: ignore[assignment]
@@ -97,7 +107,7 @@ class CopilotServiceAsyncStub(CopilotServiceStub):
     UpdateChat: _aio.UnaryUnaryMultiCallable[_copilot_pb2.UpdateChatRequest, _copilot_pb2.UpdateChatResponse]  # type: ignore[assignment]
     """Changes a chat's settings."""
     DeleteChat: _aio.UnaryUnaryMultiCallable[_copilot_pb2.DeleteChatRequest, _copilot_pb2.DeleteChatResponse]  # type: ignore[assignment]
-    """Erases a chat with its turns and proposals, stopping any turn. The workflow's versions stay."""
+    """Erases a chat with its turns, proposals and files, stopping any turn. The workflow's versions stay."""
     GetProposal: _aio.UnaryUnaryMultiCallable[_copilot_pb2.GetProposalRequest, _copilot_pb2.GetProposalResponse]  # type: ignore[assignment]
     """Returns a proposal in any state."""
     AcceptProposal: _aio.UnaryUnaryMultiCallable[_copilot_pb2.AcceptProposalRequest, _copilot_pb2.AcceptProposalResponse]  # type: ignore[assignment]
@@ -148,6 +158,17 @@ class CopilotServiceServicer(metaclass=_abc_1.ABCMeta):
         """Answers a pause, and streams what follows it. Of two answers at once, one wins."""
 
     @_abc_1.abstractmethod
+    def SteerTurn(
+        self,
+        request: _copilot_pb2.SteerTurnRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_copilot_pb2.SteerTurnResponse, _abc.Awaitable[_copilot_pb2.SteerTurnResponse]]:
+        """Stores a message for a running or paused turn, which takes it in before its next model call and
+        is not completed without it. If the turn is cancelled or fails first, a retry or the chat's
+        next turn takes it in. Works on any replica. Safe to repeat with a request_id.
+        """
+
+    @_abc_1.abstractmethod
     def CancelTurn(
         self,
         request: _copilot_pb2.CancelTurnRequest,
@@ -161,7 +182,7 @@ class CopilotServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _copilot_pb2.GetTurnRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_copilot_pb2.GetTurnResponse, _abc.Awaitable[_copilot_pb2.GetTurnResponse]]:
-        """Returns a snapshot of a turn."""
+        """Returns a snapshot of a turn, with its draft, and if asked its steps."""
 
     @_abc_1.abstractmethod
     def GetChatHistory(
@@ -193,7 +214,7 @@ class CopilotServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _copilot_pb2.DeleteChatRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_copilot_pb2.DeleteChatResponse, _abc.Awaitable[_copilot_pb2.DeleteChatResponse]]:
-        """Erases a chat with its turns and proposals, stopping any turn. The workflow's versions stay."""
+        """Erases a chat with its turns, proposals and files, stopping any turn. The workflow's versions stay."""
 
     @_abc_1.abstractmethod
     def GetProposal(

@@ -46,6 +46,12 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     """NOT_FOUND: no such proposal in this organization. Metadata: proposal_id."""
     ERROR_REASON_RUN_NOT_FOUND: _ErrorReason.ValueType  # 15
     """NOT_FOUND: no such run in this organization or its Skyvern. Metadata: run_id."""
+    ERROR_REASON_INCIDENT_NOT_FOUND: _ErrorReason.ValueType  # 16
+    """NOT_FOUND: no such incident in this organization. Metadata: incident_id."""
+    ERROR_REASON_ORGANIZATION_NOT_FOUND: _ErrorReason.ValueType  # 70
+    """NOT_FOUND: no organization of that name has a key, a setting or a workflow. Metadata: organization."""
+    ERROR_REASON_KEY_NOT_FOUND: _ErrorReason.ValueType  # 71
+    """NOT_FOUND: no such API key."""
     ERROR_REASON_EXTERNAL_ID_TAKEN: _ErrorReason.ValueType  # 20
     """ALREADY_EXISTS: another workflow has that external_id. Metadata: external_id, workflow_id."""
     ERROR_REASON_STALE_VERSION: _ErrorReason.ValueType  # 21
@@ -66,14 +72,26 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     """FAILED_PRECONDITION: the service has no model credentials, so only slash commands work. Metadata: setting."""
     ERROR_REASON_EVENTS_EXPIRED: _ErrorReason.ValueType  # 35
     """OUT_OF_RANGE: the turn's events have expired; the chat's history remains. Metadata: turn_id."""
+    ERROR_REASON_CURSOR_EXPIRED: _ErrorReason.ValueType  # 39
+    """OUT_OF_RANGE: the event log no longer has the events after the cursor. Metadata: cursor, oldest_cursor."""
+    ERROR_REASON_TURN_ENDED: _ErrorReason.ValueType  # 38
+    """FAILED_PRECONDITION: the turn has ended, so it cannot be steered. Nothing was stored. Metadata: turn_id, state."""
     ERROR_REASON_UNAUTHENTICATED: _ErrorReason.ValueType  # 40
-    """UNAUTHENTICATED: the API key is missing, unknown or revoked."""
+    """UNAUTHENTICATED: the API key is missing, unknown, revoked or expired."""
     ERROR_REASON_SCOPE_DENIED: _ErrorReason.ValueType  # 41
     """PERMISSION_DENIED: the key's scope does not cover this RPC. Metadata: scope, method."""
+    ERROR_REASON_ADMIN_CLOSED: _ErrorReason.ValueType  # 72
+    """PERMISSION_DENIED: the service has no operator's key, so nobody may call AdminService. Metadata: setting."""
     ERROR_REASON_TOO_MANY_TURNS: _ErrorReason.ValueType  # 42
     """RESOURCE_EXHAUSTED, with RetryInfo: the organization has too many running turns. Metadata: limit."""
     ERROR_REASON_TOKEN_QUOTA_SPENT: _ErrorReason.ValueType  # 43
     """RESOURCE_EXHAUSTED, with RetryInfo: the organization's tokens for this UTC day are spent. Metadata: limit."""
+    ERROR_REASON_OVER_SHARE: _ErrorReason.ValueType  # 48
+    """RESOURCE_EXHAUSTED, with RetryInfo: the organization holds its share of this replica. Nothing was stored.
+    Metadata: limit, and resource, which is "workers", "calls", "turns" or "request bytes".
+    """
+    ERROR_REASON_TOO_MANY_VERSIONS: _ErrorReason.ValueType  # 49
+    """RESOURCE_EXHAUSTED: the organization has as many workflow versions as it may keep. Metadata: limit."""
     ERROR_REASON_OVERLOADED: _ErrorReason.ValueType  # 50
     """UNAVAILABLE, with RetryInfo: this replica is full. Nothing was stored. Metadata: limit."""
     ERROR_REASON_DRAINING: _ErrorReason.ValueType  # 51
@@ -98,6 +116,8 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     """FAILED_PRECONDITION: the workflow has errors, so it is not published. Metadata: workflow_id, version."""
     ERROR_REASON_SKYVERN_WORKFLOW_TAKEN: _ErrorReason.ValueType  # 66
     """ALREADY_EXISTS: another workflow is linked to that copy in Skyvern. Metadata: skyvern_workflow_id, workflow_id."""
+    ERROR_REASON_PUBLISH_HAS_WARNINGS: _ErrorReason.ValueType  # 67
+    """FAILED_PRECONDITION: a strict publish would have had warnings. Metadata: skyvern_workflow_id, kinds (with commas)."""
 
 class ErrorReason(_ErrorReason, metaclass=_ErrorReasonEnumTypeWrapper):
     """Why a call was refused.
@@ -132,6 +152,12 @@ ERROR_REASON_PROPOSAL_NOT_FOUND: ErrorReason.ValueType  # 14
 """NOT_FOUND: no such proposal in this organization. Metadata: proposal_id."""
 ERROR_REASON_RUN_NOT_FOUND: ErrorReason.ValueType  # 15
 """NOT_FOUND: no such run in this organization or its Skyvern. Metadata: run_id."""
+ERROR_REASON_INCIDENT_NOT_FOUND: ErrorReason.ValueType  # 16
+"""NOT_FOUND: no such incident in this organization. Metadata: incident_id."""
+ERROR_REASON_ORGANIZATION_NOT_FOUND: ErrorReason.ValueType  # 70
+"""NOT_FOUND: no organization of that name has a key, a setting or a workflow. Metadata: organization."""
+ERROR_REASON_KEY_NOT_FOUND: ErrorReason.ValueType  # 71
+"""NOT_FOUND: no such API key."""
 ERROR_REASON_EXTERNAL_ID_TAKEN: ErrorReason.ValueType  # 20
 """ALREADY_EXISTS: another workflow has that external_id. Metadata: external_id, workflow_id."""
 ERROR_REASON_STALE_VERSION: ErrorReason.ValueType  # 21
@@ -152,14 +178,26 @@ ERROR_REASON_MODEL_NOT_CONFIGURED: ErrorReason.ValueType  # 34
 """FAILED_PRECONDITION: the service has no model credentials, so only slash commands work. Metadata: setting."""
 ERROR_REASON_EVENTS_EXPIRED: ErrorReason.ValueType  # 35
 """OUT_OF_RANGE: the turn's events have expired; the chat's history remains. Metadata: turn_id."""
+ERROR_REASON_CURSOR_EXPIRED: ErrorReason.ValueType  # 39
+"""OUT_OF_RANGE: the event log no longer has the events after the cursor. Metadata: cursor, oldest_cursor."""
+ERROR_REASON_TURN_ENDED: ErrorReason.ValueType  # 38
+"""FAILED_PRECONDITION: the turn has ended, so it cannot be steered. Nothing was stored. Metadata: turn_id, state."""
 ERROR_REASON_UNAUTHENTICATED: ErrorReason.ValueType  # 40
-"""UNAUTHENTICATED: the API key is missing, unknown or revoked."""
+"""UNAUTHENTICATED: the API key is missing, unknown, revoked or expired."""
 ERROR_REASON_SCOPE_DENIED: ErrorReason.ValueType  # 41
 """PERMISSION_DENIED: the key's scope does not cover this RPC. Metadata: scope, method."""
+ERROR_REASON_ADMIN_CLOSED: ErrorReason.ValueType  # 72
+"""PERMISSION_DENIED: the service has no operator's key, so nobody may call AdminService. Metadata: setting."""
 ERROR_REASON_TOO_MANY_TURNS: ErrorReason.ValueType  # 42
 """RESOURCE_EXHAUSTED, with RetryInfo: the organization has too many running turns. Metadata: limit."""
 ERROR_REASON_TOKEN_QUOTA_SPENT: ErrorReason.ValueType  # 43
 """RESOURCE_EXHAUSTED, with RetryInfo: the organization's tokens for this UTC day are spent. Metadata: limit."""
+ERROR_REASON_OVER_SHARE: ErrorReason.ValueType  # 48
+"""RESOURCE_EXHAUSTED, with RetryInfo: the organization holds its share of this replica. Nothing was stored.
+Metadata: limit, and resource, which is "workers", "calls", "turns" or "request bytes".
+"""
+ERROR_REASON_TOO_MANY_VERSIONS: ErrorReason.ValueType  # 49
+"""RESOURCE_EXHAUSTED: the organization has as many workflow versions as it may keep. Metadata: limit."""
 ERROR_REASON_OVERLOADED: ErrorReason.ValueType  # 50
 """UNAVAILABLE, with RetryInfo: this replica is full. Nothing was stored. Metadata: limit."""
 ERROR_REASON_DRAINING: ErrorReason.ValueType  # 51
@@ -184,4 +222,6 @@ ERROR_REASON_WORKFLOW_INVALID: ErrorReason.ValueType  # 65
 """FAILED_PRECONDITION: the workflow has errors, so it is not published. Metadata: workflow_id, version."""
 ERROR_REASON_SKYVERN_WORKFLOW_TAKEN: ErrorReason.ValueType  # 66
 """ALREADY_EXISTS: another workflow is linked to that copy in Skyvern. Metadata: skyvern_workflow_id, workflow_id."""
+ERROR_REASON_PUBLISH_HAS_WARNINGS: ErrorReason.ValueType  # 67
+"""FAILED_PRECONDITION: a strict publish would have had warnings. Metadata: skyvern_workflow_id, kinds (with commas)."""
 Global___ErrorReason: _TypeAlias = ErrorReason  # noqa: Y015

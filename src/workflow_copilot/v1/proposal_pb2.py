@@ -23,27 +23,33 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from workflow_copilot.v1 import cases_pb2 as workflow__copilot_dot_v1_dot_cases__pb2
 from workflow_copilot.v1 import change_pb2 as workflow__copilot_dot_v1_dot_change__pb2
 from workflow_copilot.v1 import diagnostic_pb2 as workflow__copilot_dot_v1_dot_diagnostic__pb2
+from workflow_copilot.v1 import replay_pb2 as workflow__copilot_dot_v1_dot_replay__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"workflow_copilot/v1/proposal.proto\x12\x13workflow_copilot.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a workflow_copilot/v1/change.proto\x1a$workflow_copilot/v1/diagnostic.proto\"\xc5\x05\n\x08Proposal\x12\x13\n\x0bproposal_id\x18\x01 \x01(\t\x12\x31\n\x05state\x18\x02 \x01(\x0e\x32\".workflow_copilot.v1.ProposalState\x12\x14\n\x0c\x62\x61se_version\x18\x03 \x01(\r\x12\x15\n\rworkflow_yaml\x18\x04 \x01(\t\x12\x14\n\x0cunified_diff\x18\x05 \x01(\t\x12\x11\n\tbase_yaml\x18\x06 \x01(\t\x12\x13\n\x0bworkflow_id\x18\x07 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x08 \x01(\t\x12\x0f\n\x07turn_id\x18\t \x01(\t\x12/\n\x0b\x63reate_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x07\x63hanges\x18\x0b \x03(\x0b\x32\x1b.workflow_copilot.v1.Change\x12,\n\x07repairs\x18\x0c \x03(\x0b\x32\x1b.workflow_copilot.v1.Repair\x12\x34\n\x0b\x64iagnostics\x18\r \x03(\x0b\x32\x1f.workflow_copilot.v1.Diagnostic\x12(\n\x05risks\x18\x0e \x03(\x0b\x32\x19.workflow_copilot.v1.Risk\x12\x37\n\x0cverification\x18\x0f \x01(\x0e\x32!.workflow_copilot.v1.Verification\x12\x13\n\x0btest_run_id\x18\x10 \x01(\t\x12\x35\n\x0chold_reasons\x18\x11 \x03(\x0e\x32\x1f.workflow_copilot.v1.HoldReason\x12/\n\x0b\x64\x65\x63ide_time\x18\x12 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0c\x64\x65\x63ide_actor\x18\x13 \x01(\t\x12\x18\n\x10\x61\x63\x63\x65pted_version\x18\x14 \x01(\r\x12\x11\n\ttruncated\x18\x15 \x01(\x08\"g\n\x04Risk\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x13\n\x0b\x62lock_label\x18\x02 \x01(\t\x12\x0c\n\x04host\x18\x03 \x01(\t\x12+\n\x04kind\x18\x04 \x01(\x0e\x32\x1d.workflow_copilot.v1.RiskKind*\xa4\x01\n\rProposalState\x12\x1e\n\x1aPROPOSAL_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16PROPOSAL_STATE_PENDING\x10\x01\x12\x1b\n\x17PROPOSAL_STATE_ACCEPTED\x10\x02\x12\x1b\n\x17PROPOSAL_STATE_REJECTED\x10\x03\x12\x1d\n\x19PROPOSAL_STATE_SUPERSEDED\x10\x04*G\n\x08RiskKind\x12\x19\n\x15RISK_KIND_UNSPECIFIED\x10\x00\x12 \n\x1cRISK_KIND_SECRET_TO_NEW_HOST\x10\x01*d\n\x0cVerification\x12\x1c\n\x18VERIFICATION_UNSPECIFIED\x10\x00\x12\x18\n\x14VERIFICATION_CHECKED\x10\x01\x12\x1c\n\x18VERIFICATION_TEST_PASSED\x10\x02*\xb8\x01\n\nHoldReason\x12\x1b\n\x17HOLD_REASON_UNSPECIFIED\x10\x00\x12\x1f\n\x1bHOLD_REASON_UNSAVED_CHANGES\x10\x01\x12\x1a\n\x16HOLD_REASON_OLD_ERRORS\x10\x02\x12\x1e\n\x1aHOLD_REASON_GUESSED_REPAIR\x10\x03\x12\x14\n\x10HOLD_REASON_RISK\x10\x04\x12\x1a\n\x16HOLD_REASON_STALE_BASE\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"workflow_copilot/v1/proposal.proto\x12\x13workflow_copilot.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fworkflow_copilot/v1/cases.proto\x1a workflow_copilot/v1/change.proto\x1a$workflow_copilot/v1/diagnostic.proto\x1a workflow_copilot/v1/replay.proto\"\xfd\x06\n\x08Proposal\x12\x13\n\x0bproposal_id\x18\x01 \x01(\t\x12\x31\n\x05state\x18\x02 \x01(\x0e\x32\".workflow_copilot.v1.ProposalState\x12\x14\n\x0c\x62\x61se_version\x18\x03 \x01(\r\x12\x15\n\rworkflow_yaml\x18\x04 \x01(\t\x12\x14\n\x0cunified_diff\x18\x05 \x01(\t\x12\x11\n\tbase_yaml\x18\x06 \x01(\t\x12\x13\n\x0bworkflow_id\x18\x07 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x08 \x01(\t\x12\x0f\n\x07turn_id\x18\t \x01(\t\x12/\n\x0b\x63reate_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x07\x63hanges\x18\x0b \x03(\x0b\x32\x1b.workflow_copilot.v1.Change\x12,\n\x07repairs\x18\x0c \x03(\x0b\x32\x1b.workflow_copilot.v1.Repair\x12\x34\n\x0b\x64iagnostics\x18\r \x03(\x0b\x32\x1f.workflow_copilot.v1.Diagnostic\x12(\n\x05risks\x18\x0e \x03(\x0b\x32\x19.workflow_copilot.v1.Risk\x12\x35\n\x0crun_warnings\x18\x19 \x03(\x0b\x32\x1f.workflow_copilot.v1.RunWarning\x12\x37\n\x0cverification\x18\x0f \x01(\x0e\x32!.workflow_copilot.v1.Verification\x12\x13\n\x0btest_run_id\x18\x10 \x01(\t\x12\x35\n\x0chold_reasons\x18\x11 \x03(\x0e\x32\x1f.workflow_copilot.v1.HoldReason\x12/\n\x0b\x64\x65\x63ide_time\x18\x12 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0c\x64\x65\x63ide_actor\x18\x13 \x01(\t\x12\x18\n\x10\x61\x63\x63\x65pted_version\x18\x14 \x01(\r\x12\x11\n\ttruncated\x18\x15 \x01(\x08\x12\x14\n\x0ctest_failure\x18\x16 \x01(\t\x12\x31\n\x06replay\x18\x1a \x01(\x0b\x32!.workflow_copilot.v1.ReplayReport\x12\x36\n\x0c\x63\x61ses_change\x18\x1b \x01(\x0b\x32 .workflow_copilot.v1.CasesChange\"g\n\x04Risk\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x13\n\x0b\x62lock_label\x18\x02 \x01(\t\x12\x0c\n\x04host\x18\x03 \x01(\t\x12+\n\x04kind\x18\x04 \x01(\x0e\x32\x1d.workflow_copilot.v1.RiskKind\"P\n\nRunWarning\x12\x31\n\x04kind\x18\x01 \x01(\x0e\x32#.workflow_copilot.v1.RunWarningKind\x12\x0f\n\x07message\x18\x02 \x01(\t*\xa4\x01\n\rProposalState\x12\x1e\n\x1aPROPOSAL_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16PROPOSAL_STATE_PENDING\x10\x01\x12\x1b\n\x17PROPOSAL_STATE_ACCEPTED\x10\x02\x12\x1b\n\x17PROPOSAL_STATE_REJECTED\x10\x03\x12\x1d\n\x19PROPOSAL_STATE_SUPERSEDED\x10\x04*G\n\x08RiskKind\x12\x19\n\x15RISK_KIND_UNSPECIFIED\x10\x00\x12 \n\x1cRISK_KIND_SECRET_TO_NEW_HOST\x10\x01*\x82\x01\n\x0cVerification\x12\x1c\n\x18VERIFICATION_UNSPECIFIED\x10\x00\x12\x18\n\x14VERIFICATION_CHECKED\x10\x01\x12\x1c\n\x18VERIFICATION_TEST_PASSED\x10\x02\x12\x1c\n\x18VERIFICATION_TEST_FAILED\x10\x03*\xb6\x02\n\nHoldReason\x12\x1b\n\x17HOLD_REASON_UNSPECIFIED\x10\x00\x12\x1f\n\x1bHOLD_REASON_UNSAVED_CHANGES\x10\x01\x12\x1a\n\x16HOLD_REASON_OLD_ERRORS\x10\x02\x12\x1e\n\x1aHOLD_REASON_GUESSED_REPAIR\x10\x03\x12\x14\n\x10HOLD_REASON_RISK\x10\x04\x12\x1a\n\x16HOLD_REASON_STALE_BASE\x10\x05\x12\x1a\n\x16HOLD_REASON_UNATTENDED\x10\x08\x12\x1b\n\x17HOLD_REASON_TEST_FAILED\x10\x06\x12 \n\x1cHOLD_REASON_BREAKS_PAST_RUNS\x10\t\x12!\n\x1dHOLD_REASON_TOO_MANY_VERSIONS\x10\n*\xc9\x01\n\x0eRunWarningKind\x12 \n\x1cRUN_WARNING_KIND_UNSPECIFIED\x10\x00\x12\"\n\x1eRUN_WARNING_KIND_OTHER_VERSION\x10\x01\x12)\n%RUN_WARNING_KIND_SKYVERN_COPY_CHANGED\x10\x02\x12#\n\x1fRUN_WARNING_KIND_OTHER_WORKFLOW\x10\x03\x12!\n\x1dRUN_WARNING_KIND_NOT_IMPORTED\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'workflow_copilot.v1.proposal_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PROPOSALSTATE']._serialized_start=982
-  _globals['_PROPOSALSTATE']._serialized_end=1146
-  _globals['_RISKKIND']._serialized_start=1148
-  _globals['_RISKKIND']._serialized_end=1219
-  _globals['_VERIFICATION']._serialized_start=1221
-  _globals['_VERIFICATION']._serialized_end=1321
-  _globals['_HOLDREASON']._serialized_start=1324
-  _globals['_HOLDREASON']._serialized_end=1508
-  _globals['_PROPOSAL']._serialized_start=165
-  _globals['_PROPOSAL']._serialized_end=874
-  _globals['_RISK']._serialized_start=876
-  _globals['_RISK']._serialized_end=979
+  _globals['_PROPOSALSTATE']._serialized_start=1315
+  _globals['_PROPOSALSTATE']._serialized_end=1479
+  _globals['_RISKKIND']._serialized_start=1481
+  _globals['_RISKKIND']._serialized_end=1552
+  _globals['_VERIFICATION']._serialized_start=1555
+  _globals['_VERIFICATION']._serialized_end=1685
+  _globals['_HOLDREASON']._serialized_start=1688
+  _globals['_HOLDREASON']._serialized_end=1998
+  _globals['_RUNWARNINGKIND']._serialized_start=2001
+  _globals['_RUNWARNINGKIND']._serialized_end=2202
+  _globals['_PROPOSAL']._serialized_start=232
+  _globals['_PROPOSAL']._serialized_end=1125
+  _globals['_RISK']._serialized_start=1127
+  _globals['_RISK']._serialized_end=1230
+  _globals['_RUNWARNING']._serialized_start=1232
+  _globals['_RUNWARNING']._serialized_end=1312
 # @@protoc_insertion_point(module_scope)

@@ -9,8 +9,10 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from workflow_copilot.v1 import cases_pb2 as _cases_pb2
 from workflow_copilot.v1 import change_pb2 as _change_pb2
 from workflow_copilot.v1 import diagnostic_pb2 as _diagnostic_pb2
+from workflow_copilot.v1 import replay_pb2 as _replay_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -86,6 +88,8 @@ class _VerificationEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verifica
     """It went through every check, but was not run."""
     VERIFICATION_TEST_PASSED: _Verification.ValueType  # 2
     """This exact text also ran to completion on Skyvern."""
+    VERIFICATION_TEST_FAILED: _Verification.ValueType  # 3
+    """This exact text ran on Skyvern and did not complete. The user had it proposed anyway."""
 
 class Verification(_Verification, metaclass=_VerificationEnumTypeWrapper):
     """How far a proposal was verified."""
@@ -96,6 +100,8 @@ VERIFICATION_CHECKED: Verification.ValueType  # 1
 """It went through every check, but was not run."""
 VERIFICATION_TEST_PASSED: Verification.ValueType  # 2
 """This exact text also ran to completion on Skyvern."""
+VERIFICATION_TEST_FAILED: Verification.ValueType  # 3
+"""This exact text ran on Skyvern and did not complete. The user had it proposed anyway."""
 Global___Verification: _TypeAlias = Verification  # noqa: Y015
 
 class _HoldReason:
@@ -115,7 +121,15 @@ class _HoldReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_HoldReason
     HOLD_REASON_RISK: _HoldReason.ValueType  # 4
     """It carries a risk."""
     HOLD_REASON_STALE_BASE: _HoldReason.ValueType  # 5
-    """The workflow has moved on from its base version."""
+    """The workflow has moved on from its base version, or the cases that it changes have."""
+    HOLD_REASON_UNATTENDED: _HoldReason.ValueType  # 8
+    """An incident started its turn, and not a person."""
+    HOLD_REASON_TEST_FAILED: _HoldReason.ValueType  # 6
+    """It has a test_failure."""
+    HOLD_REASON_BREAKS_PAST_RUNS: _HoldReason.ValueType  # 9
+    """In its replay a run is BROKEN, or a case does not pass that passed before or that it adds."""
+    HOLD_REASON_TOO_MANY_VERSIONS: _HoldReason.ValueType  # 10
+    """The organization has as many workflow versions as it may keep."""
 
 class HoldReason(_HoldReason, metaclass=_HoldReasonEnumTypeWrapper):
     """Why auto-accept left a proposal for a person."""
@@ -131,8 +145,48 @@ HOLD_REASON_GUESSED_REPAIR: HoldReason.ValueType  # 3
 HOLD_REASON_RISK: HoldReason.ValueType  # 4
 """It carries a risk."""
 HOLD_REASON_STALE_BASE: HoldReason.ValueType  # 5
-"""The workflow has moved on from its base version."""
+"""The workflow has moved on from its base version, or the cases that it changes have."""
+HOLD_REASON_UNATTENDED: HoldReason.ValueType  # 8
+"""An incident started its turn, and not a person."""
+HOLD_REASON_TEST_FAILED: HoldReason.ValueType  # 6
+"""It has a test_failure."""
+HOLD_REASON_BREAKS_PAST_RUNS: HoldReason.ValueType  # 9
+"""In its replay a run is BROKEN, or a case does not pass that passed before or that it adds."""
+HOLD_REASON_TOO_MANY_VERSIONS: HoldReason.ValueType  # 10
+"""The organization has as many workflow versions as it may keep."""
 Global___HoldReason: _TypeAlias = HoldReason  # noqa: Y015
+
+class _RunWarningKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RunWarningKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunWarningKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RUN_WARNING_KIND_UNSPECIFIED: _RunWarningKind.ValueType  # 0
+    """Never sent."""
+    RUN_WARNING_KIND_OTHER_VERSION: _RunWarningKind.ValueType  # 1
+    """The run used another version."""
+    RUN_WARNING_KIND_SKYVERN_COPY_CHANGED: _RunWarningKind.ValueType  # 2
+    """Skyvern's copy has changed since it was last imported, linked or published."""
+    RUN_WARNING_KIND_OTHER_WORKFLOW: _RunWarningKind.ValueType  # 3
+    """The run is of another workflow."""
+    RUN_WARNING_KIND_NOT_IMPORTED: _RunWarningKind.ValueType  # 4
+    """The run's workflow is in Skyvern and was never imported, so the turn has no text to work on."""
+
+class RunWarningKind(_RunWarningKind, metaclass=_RunWarningKindEnumTypeWrapper):
+    """How a run and a workflow differ. Values may be added."""
+
+RUN_WARNING_KIND_UNSPECIFIED: RunWarningKind.ValueType  # 0
+"""Never sent."""
+RUN_WARNING_KIND_OTHER_VERSION: RunWarningKind.ValueType  # 1
+"""The run used another version."""
+RUN_WARNING_KIND_SKYVERN_COPY_CHANGED: RunWarningKind.ValueType  # 2
+"""Skyvern's copy has changed since it was last imported, linked or published."""
+RUN_WARNING_KIND_OTHER_WORKFLOW: RunWarningKind.ValueType  # 3
+"""The run is of another workflow."""
+RUN_WARNING_KIND_NOT_IMPORTED: RunWarningKind.ValueType  # 4
+"""The run's workflow is in Skyvern and was never imported, so the turn has no text to work on."""
+Global___RunWarningKind: _TypeAlias = RunWarningKind  # noqa: Y015
 
 @_typing.final
 class Proposal(_message.Message):
@@ -154,6 +208,7 @@ class Proposal(_message.Message):
     REPAIRS_FIELD_NUMBER: _builtins.int
     DIAGNOSTICS_FIELD_NUMBER: _builtins.int
     RISKS_FIELD_NUMBER: _builtins.int
+    RUN_WARNINGS_FIELD_NUMBER: _builtins.int
     VERIFICATION_FIELD_NUMBER: _builtins.int
     TEST_RUN_ID_FIELD_NUMBER: _builtins.int
     HOLD_REASONS_FIELD_NUMBER: _builtins.int
@@ -161,6 +216,9 @@ class Proposal(_message.Message):
     DECIDE_ACTOR_FIELD_NUMBER: _builtins.int
     ACCEPTED_VERSION_FIELD_NUMBER: _builtins.int
     TRUNCATED_FIELD_NUMBER: _builtins.int
+    TEST_FAILURE_FIELD_NUMBER: _builtins.int
+    REPLAY_FIELD_NUMBER: _builtins.int
+    CASES_CHANGE_FIELD_NUMBER: _builtins.int
     proposal_id: _builtins.str
     """Unique."""
     state: Global___ProposalState.ValueType
@@ -182,7 +240,7 @@ class Proposal(_message.Message):
     verification: Global___Verification.ValueType
     """How this exact text was verified."""
     test_run_id: _builtins.str
-    """For TEST_PASSED, the run that passed."""
+    """For TEST_PASSED and TEST_FAILED, that run."""
     decide_actor: _builtins.str
     """The x-actor who accepted or rejected it."""
     accepted_version: _builtins.int
@@ -190,6 +248,10 @@ class Proposal(_message.Message):
     truncated: _builtins.bool
     """Some parts were left out to fit a client's default 4 MiB: first lists, then unified_diff.
     DiffYaml and ConvertYaml give them from the two texts.
+    """
+    test_failure: _builtins.str
+    """For TEST_FAILED, why the run did not complete. An untested proposal that builds on such a one
+    keeps this, since it holds the same edits.
     """
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
@@ -212,12 +274,24 @@ class Proposal(_message.Message):
         """What the user should weigh before accepting."""
 
     @_builtins.property
+    def run_warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunWarning]:
+        """How the run that its turn debugged differs from the workflow that it would change."""
+
+    @_builtins.property
     def hold_reasons(self) -> _containers.RepeatedScalarFieldContainer[Global___HoldReason.ValueType]:
-        """Why auto-accept, though on, left it pending."""
+        """Why auto-accept, though on, left it pending. An incident's drafted fix has these even with it off."""
 
     @_builtins.property
     def decide_time(self) -> _timestamp_pb2.Timestamp:
         """When it was accepted or rejected."""
+
+    @_builtins.property
+    def replay(self) -> _replay_pb2.ReplayReport:
+        """What this text would have done in the workflow's stored runs and cases. Absent if it has neither."""
+
+    @_builtins.property
+    def cases_change(self) -> _cases_pb2.CasesChange:
+        """What accepting it does to the saved cases. Absent if nothing. With this, workflow_yaml may be base_yaml unchanged."""
 
     def __init__(
         self,
@@ -236,6 +310,7 @@ class Proposal(_message.Message):
         repairs: _abc.Iterable[_diagnostic_pb2.Repair] | None = ...,
         diagnostics: _abc.Iterable[_diagnostic_pb2.Diagnostic] | None = ...,
         risks: _abc.Iterable[Global___Risk] | None = ...,
+        run_warnings: _abc.Iterable[Global___RunWarning] | None = ...,
         verification: Global___Verification.ValueType = ...,
         test_run_id: _builtins.str = ...,
         hold_reasons: _abc.Iterable[Global___HoldReason.ValueType] | None = ...,
@@ -243,10 +318,13 @@ class Proposal(_message.Message):
         decide_actor: _builtins.str = ...,
         accepted_version: _builtins.int = ...,
         truncated: _builtins.bool = ...,
+        test_failure: _builtins.str = ...,
+        replay: _replay_pb2.ReplayReport | None = ...,
+        cases_change: _cases_pb2.CasesChange | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "decide_time", b"decide_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cases_change", b"cases_change", "create_time", b"create_time", "decide_time", b"decide_time", "replay", b"replay"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_version", b"accepted_version", "base_version", b"base_version", "base_yaml", b"base_yaml", "changes", b"changes", "chat_id", b"chat_id", "create_time", b"create_time", "decide_actor", b"decide_actor", "decide_time", b"decide_time", "diagnostics", b"diagnostics", "hold_reasons", b"hold_reasons", "proposal_id", b"proposal_id", "repairs", b"repairs", "risks", b"risks", "state", b"state", "test_run_id", b"test_run_id", "truncated", b"truncated", "turn_id", b"turn_id", "unified_diff", b"unified_diff", "verification", b"verification", "workflow_id", b"workflow_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_version", b"accepted_version", "base_version", b"base_version", "base_yaml", b"base_yaml", "cases_change", b"cases_change", "changes", b"changes", "chat_id", b"chat_id", "create_time", b"create_time", "decide_actor", b"decide_actor", "decide_time", b"decide_time", "diagnostics", b"diagnostics", "hold_reasons", b"hold_reasons", "proposal_id", b"proposal_id", "repairs", b"repairs", "replay", b"replay", "risks", b"risks", "run_warnings", b"run_warnings", "state", b"state", "test_failure", b"test_failure", "test_run_id", b"test_run_id", "truncated", b"truncated", "turn_id", b"turn_id", "unified_diff", b"unified_diff", "verification", b"verification", "workflow_id", b"workflow_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -285,3 +363,29 @@ class Risk(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Risk: _TypeAlias = Risk  # noqa: Y015
+
+@_typing.final
+class RunWarning(_message.Message):
+    """The run that a turn debugs may not be of the text that the turn works on."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    kind: Global___RunWarningKind.ValueType
+    """How so."""
+    message: _builtins.str
+    """The same, for people."""
+    def __init__(
+        self,
+        *,
+        kind: Global___RunWarningKind.ValueType = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunWarning: _TypeAlias = RunWarning  # noqa: Y015

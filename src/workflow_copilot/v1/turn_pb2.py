@@ -24,55 +24,62 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from workflow_copilot.v1 import change_pb2 as workflow__copilot_dot_v1_dot_change__pb2
 from workflow_copilot.v1 import diagnostic_pb2 as workflow__copilot_dot_v1_dot_diagnostic__pb2
 from workflow_copilot.v1 import proposal_pb2 as workflow__copilot_dot_v1_dot_proposal__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eworkflow_copilot/v1/turn.proto\x12\x13workflow_copilot.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a$workflow_copilot/v1/diagnostic.proto\x1a\"workflow_copilot/v1/proposal.proto\"\x81\x04\n\x04Turn\x12\x0f\n\x07turn_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12-\n\x05state\x18\x03 \x01(\x0e\x32\x1e.workflow_copilot.v1.TurnState\x12\x15\n\rlast_sequence\x18\x04 \x01(\r\x12,\n\x04text\x18\x05 \x03(\x0b\x32\x1e.workflow_copilot.v1.TextDelta\x12\x45\n\x14user_action_required\x18\x06 \x01(\x0b\x32\'.workflow_copilot.v1.UserActionRequired\x12/\n\x05\x65rror\x18\x07 \x01(\x0b\x32 .workflow_copilot.v1.StreamError\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x38\n\rresponse_type\x18\n \x01(\x0e\x32!.workflow_copilot.v1.ResponseType\x12\x13\n\x0bproposal_id\x18\x0b \x01(\t\x12)\n\x05usage\x18\x0c \x01(\x0b\x32\x1a.workflow_copilot.v1.Usage\x12\x12\n\ndraft_yaml\x18\r \x01(\t\"\xde\x05\n\tTurnEvent\x12\x0f\n\x07turn_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\r\x12/\n\x0b\x63reate_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x33\n\x07started\x18\n \x01(\x0b\x32 .workflow_copilot.v1.TurnStartedH\x00\x12\x34\n\ntext_delta\x18\x0b \x01(\x0b\x32\x1e.workflow_copilot.v1.TextDeltaH\x00\x12\x34\n\ntext_reset\x18\x0c \x01(\x0b\x32\x1e.workflow_copilot.v1.TextResetH\x00\x12\x31\n\x08progress\x18\r \x01(\x0b\x32\x1d.workflow_copilot.v1.ProgressH\x00\x12\x32\n\ttool_call\x18\x0e \x01(\x0b\x32\x1d.workflow_copilot.v1.ToolCallH\x00\x12\x36\n\x0btool_result\x18\x0f \x01(\x0b\x32\x1f.workflow_copilot.v1.ToolResultH\x00\x12\x35\n\ncompaction\x18\x10 \x01(\x0b\x32\x1f.workflow_copilot.v1.CompactionH\x00\x12\x37\n\tcompleted\x18\x14 \x01(\x0b\x32\".workflow_copilot.v1.TurnCompletedH\x00\x12\x31\n\x05\x65rror\x18\x15 \x01(\x0b\x32 .workflow_copilot.v1.StreamErrorH\x00\x12G\n\x14user_action_required\x18\x16 \x01(\x0b\x32\'.workflow_copilot.v1.UserActionRequiredH\x00\x12\x37\n\tcancelled\x18\x17 \x01(\x0b\x32\".workflow_copilot.v1.TurnCancelledH\x00\x42\x07\n\x05\x65vent\"\"\n\x0bTurnStarted\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\"*\n\tTextDelta\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0f\n\x07segment\x18\x02 \x01(\r\"\x1c\n\tTextReset\x12\x0f\n\x07segment\x18\x01 \x01(\r\"\xac\x01\n\x08Progress\x12)\n\x05stage\x18\x01 \x01(\x0e\x32\x1a.workflow_copilot.v1.Stage\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\r\x12\x14\n\x0cmax_attempts\x18\x04 \x01(\r\x12(\n\x05\x64\x65lay\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x0b\x62lock_label\x18\x06 \x01(\t\":\n\x08ToolCall\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07summary\x18\x03 \x01(\t\"H\n\nToolResult\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07summary\x18\x03 \x01(\t\x12\n\n\x02ok\x18\x04 \x01(\x08\"\x1d\n\nCompaction\x12\x0f\n\x07message\x18\x01 \x01(\t\"\xdb\x01\n\rTurnCompleted\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x38\n\rresponse_type\x18\x02 \x01(\x0e\x32!.workflow_copilot.v1.ResponseType\x12/\n\x08proposal\x18\x03 \x01(\x0b\x32\x1d.workflow_copilot.v1.Proposal\x12\x0f\n\x07options\x18\x04 \x03(\t\x12)\n\x05usage\x18\x05 \x01(\x0b\x32\x1a.workflow_copilot.v1.Usage\x12\x12\n\ndraft_yaml\x18\x06 \x01(\t\"\x80\x01\n\x05Usage\x12\x14\n\x0cinput_tokens\x18\x01 \x01(\r\x12\x15\n\routput_tokens\x18\x02 \x01(\r\x12\x19\n\x11\x63\x61\x63he_read_tokens\x18\x03 \x01(\r\x12\x1a\n\x12\x63\x61\x63he_write_tokens\x18\x04 \x01(\r\x12\x13\n\x0bmodel_calls\x18\x05 \x01(\r\"\xa2\x01\n\x0bStreamError\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x11\n\tretryable\x18\x02 \x01(\x08\x12,\n\x04\x63ode\x18\x03 \x01(\x0e\x32\x1e.workflow_copilot.v1.ErrorCode\x12.\n\x0bretry_after\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x11\n\treference\x18\x05 \x01(\t\"\xc0\x02\n\x12UserActionRequired\x12\x13\n\x0bretry_count\x18\x01 \x01(\r\x12\x13\n\x0bmax_retries\x18\x02 \x01(\r\x12\x12\n\nlast_error\x18\x03 \x01(\t\x12\x30\n\x06reason\x18\x04 \x01(\x0e\x32 .workflow_copilot.v1.PauseReason\x12\x13\n\x0b\x62lock_label\x18\x05 \x01(\t\x12\x34\n\x0b\x64iagnostics\x18\x06 \x03(\x0b\x32\x1f.workflow_copilot.v1.Diagnostic\x12\x12\n\ndraft_yaml\x18\x07 \x01(\t\x12\x30\n\x07\x61\x63tions\x18\x08 \x03(\x0e\x32\x1f.workflow_copilot.v1.UserAction\x12)\n\x05usage\x18\t \x01(\x0b\x32\x1a.workflow_copilot.v1.Usage\"\x0f\n\rTurnCancelled*\xa1\x01\n\tTurnState\x12\x1a\n\x16TURN_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12TURN_STATE_RUNNING\x10\x01\x12\x15\n\x11TURN_STATE_PAUSED\x10\x02\x12\x18\n\x14TURN_STATE_COMPLETED\x10\x03\x12\x15\n\x11TURN_STATE_FAILED\x10\x04\x12\x18\n\x14TURN_STATE_CANCELLED\x10\x05*\x81\x01\n\x05Stage\x12\x15\n\x11STAGE_UNSPECIFIED\x10\x00\x12\x12\n\x0eSTAGE_THINKING\x10\x01\x12\x12\n\x0eSTAGE_CHECKING\x10\x02\x12\x12\n\x0eSTAGE_RETRYING\x10\x03\x12\x12\n\x0eSTAGE_RESUMING\x10\x04\x12\x11\n\rSTAGE_TESTING\x10\x05*~\n\x0cResponseType\x12\x1d\n\x19RESPONSE_TYPE_UNSPECIFIED\x10\x00\x12\x17\n\x13RESPONSE_TYPE_REPLY\x10\x01\x12\x1a\n\x16RESPONSE_TYPE_QUESTION\x10\x02\x12\x1a\n\x16RESPONSE_TYPE_PROPOSAL\x10\x03*\xd4\x03\n\tErrorCode\x12\x1a\n\x16\x45RROR_CODE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x45RROR_CODE_INTERNAL\x10\x01\x12\x1e\n\x1a\x45RROR_CODE_CONNECTION_LOST\x10\x02\x12\x1c\n\x18\x45RROR_CODE_MODEL_TIMEOUT\x10\x03\x12\x1b\n\x17\x45RROR_CODE_RATE_LIMITED\x10\x04\x12\x1f\n\x1b\x45RROR_CODE_MODEL_OVERLOADED\x10\x05\x12 \n\x1c\x45RROR_CODE_MODEL_UNAVAILABLE\x10\x06\x12\x1a\n\x16\x45RROR_CODE_RUNNER_LOST\x10\x07\x12#\n\x1f\x45RROR_CODE_MODEL_AUTHENTICATION\x10\x14\x12\x18\n\x14\x45RROR_CODE_NO_CREDIT\x10\x15\x12\x1a\n\x16\x45RROR_CODE_SPEND_LIMIT\x10\x16\x12\x16\n\x12\x45RROR_CODE_REFUSAL\x10\x17\x12\x1e\n\x1a\x45RROR_CODE_PROMPT_TOO_LONG\x10\x18\x12\x1e\n\x1a\x45RROR_CODE_MODEL_NOT_FOUND\x10\x19\x12%\n!ERROR_CODE_MODEL_REJECTED_REQUEST\x10\x1a*\xa8\x01\n\x0bPauseReason\x12\x1c\n\x18PAUSE_REASON_UNSPECIFIED\x10\x00\x12 \n\x1cPAUSE_REASON_FAILED_ATTEMPTS\x10\x01\x12\x1c\n\x18PAUSE_REASON_CALL_BUDGET\x10\x02\x12\x1d\n\x19PAUSE_REASON_TOKEN_BUDGET\x10\x03\x12\x1c\n\x18PAUSE_REASON_TIME_BUDGET\x10\x04*t\n\nUserAction\x12\x1b\n\x17USER_ACTION_UNSPECIFIED\x10\x00\x12\x14\n\x10USER_ACTION_STOP\x10\x01\x12\x19\n\x15USER_ACTION_INTERVENE\x10\x02\x12\x18\n\x14USER_ACTION_CONTINUE\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eworkflow_copilot/v1/turn.proto\x12\x13workflow_copilot.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a workflow_copilot/v1/change.proto\x1a$workflow_copilot/v1/diagnostic.proto\x1a\"workflow_copilot/v1/proposal.proto\"\x81\x04\n\x04Turn\x12\x0f\n\x07turn_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12-\n\x05state\x18\x03 \x01(\x0e\x32\x1e.workflow_copilot.v1.TurnState\x12\x15\n\rlast_sequence\x18\x04 \x01(\r\x12,\n\x04text\x18\x05 \x03(\x0b\x32\x1e.workflow_copilot.v1.TextDelta\x12\x45\n\x14user_action_required\x18\x06 \x01(\x0b\x32\'.workflow_copilot.v1.UserActionRequired\x12/\n\x05\x65rror\x18\x07 \x01(\x0b\x32 .workflow_copilot.v1.StreamError\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x38\n\rresponse_type\x18\n \x01(\x0e\x32!.workflow_copilot.v1.ResponseType\x12\x13\n\x0bproposal_id\x18\x0b \x01(\t\x12)\n\x05usage\x18\x0c \x01(\x0b\x32\x1a.workflow_copilot.v1.Usage\x12\x12\n\ndraft_yaml\x18\r \x01(\t\"N\n\tTurnSteps\x12.\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1e.workflow_copilot.v1.TurnEvent\x12\x11\n\ttruncated\x18\x02 \x01(\x08\"\xcb\x06\n\tTurnEvent\x12\x0f\n\x07turn_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\r\x12/\n\x0b\x63reate_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x33\n\x07started\x18\n \x01(\x0b\x32 .workflow_copilot.v1.TurnStartedH\x00\x12\x34\n\ntext_delta\x18\x0b \x01(\x0b\x32\x1e.workflow_copilot.v1.TextDeltaH\x00\x12\x34\n\ntext_reset\x18\x0c \x01(\x0b\x32\x1e.workflow_copilot.v1.TextResetH\x00\x12\x31\n\x08progress\x18\r \x01(\x0b\x32\x1d.workflow_copilot.v1.ProgressH\x00\x12\x32\n\ttool_call\x18\x0e \x01(\x0b\x32\x1d.workflow_copilot.v1.ToolCallH\x00\x12\x36\n\x0btool_result\x18\x0f \x01(\x0b\x32\x1f.workflow_copilot.v1.ToolResultH\x00\x12\x35\n\ncompaction\x18\x10 \x01(\x0b\x32\x1f.workflow_copilot.v1.CompactionH\x00\x12:\n\rdraft_changed\x18\x11 \x01(\x0b\x32!.workflow_copilot.v1.DraftChangedH\x00\x12/\n\x07steered\x18\x12 \x01(\x0b\x32\x1c.workflow_copilot.v1.SteeredH\x00\x12\x37\n\tcompleted\x18\x14 \x01(\x0b\x32\".workflow_copilot.v1.TurnCompletedH\x00\x12\x31\n\x05\x65rror\x18\x15 \x01(\x0b\x32 .workflow_copilot.v1.StreamErrorH\x00\x12G\n\x14user_action_required\x18\x16 \x01(\x0b\x32\'.workflow_copilot.v1.UserActionRequiredH\x00\x12\x37\n\tcancelled\x18\x17 \x01(\x0b\x32\".workflow_copilot.v1.TurnCancelledH\x00\x42\x07\n\x05\x65vent\"Y\n\x0bTurnStarted\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x35\n\x0crun_warnings\x18\x02 \x03(\x0b\x32\x1f.workflow_copilot.v1.RunWarning\"*\n\tTextDelta\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0f\n\x07segment\x18\x02 \x01(\r\"\x1c\n\tTextReset\x12\x0f\n\x07segment\x18\x01 \x01(\r\"\xac\x01\n\x08Progress\x12)\n\x05stage\x18\x01 \x01(\x0e\x32\x1a.workflow_copilot.v1.Stage\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\r\x12\x14\n\x0cmax_attempts\x18\x04 \x01(\r\x12(\n\x05\x64\x65lay\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x0b\x62lock_label\x18\x06 \x01(\t\":\n\x08ToolCall\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07summary\x18\x03 \x01(\t\"H\n\nToolResult\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07summary\x18\x03 \x01(\t\x12\n\n\x02ok\x18\x04 \x01(\x08\"\x1d\n\nCompaction\x12\x0f\n\x07message\x18\x01 \x01(\t\"\x81\x01\n\x0c\x44raftChanged\x12\x14\n\x0cunified_diff\x18\x01 \x01(\t\x12,\n\x07\x63hanges\x18\x02 \x03(\x0b\x32\x1b.workflow_copilot.v1.Change\x12\x14\n\x0c\x64iff_omitted\x18\x03 \x01(\x08\x12\x17\n\x0f\x63hanges_omitted\x18\x04 \x01(\x08\".\n\x07Steered\x12\x12\n\nmessage_id\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"\xdb\x01\n\rTurnCompleted\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x38\n\rresponse_type\x18\x02 \x01(\x0e\x32!.workflow_copilot.v1.ResponseType\x12/\n\x08proposal\x18\x03 \x01(\x0b\x32\x1d.workflow_copilot.v1.Proposal\x12\x0f\n\x07options\x18\x04 \x03(\t\x12)\n\x05usage\x18\x05 \x01(\x0b\x32\x1a.workflow_copilot.v1.Usage\x12\x12\n\ndraft_yaml\x18\x06 \x01(\t\"\x80\x01\n\x05Usage\x12\x14\n\x0cinput_tokens\x18\x01 \x01(\r\x12\x15\n\routput_tokens\x18\x02 \x01(\r\x12\x19\n\x11\x63\x61\x63he_read_tokens\x18\x03 \x01(\r\x12\x1a\n\x12\x63\x61\x63he_write_tokens\x18\x04 \x01(\r\x12\x13\n\x0bmodel_calls\x18\x05 \x01(\r\"\xa2\x01\n\x0bStreamError\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x11\n\tretryable\x18\x02 \x01(\x08\x12,\n\x04\x63ode\x18\x03 \x01(\x0e\x32\x1e.workflow_copilot.v1.ErrorCode\x12.\n\x0bretry_after\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x11\n\treference\x18\x05 \x01(\t\"\xc0\x02\n\x12UserActionRequired\x12\x13\n\x0bretry_count\x18\x01 \x01(\r\x12\x13\n\x0bmax_retries\x18\x02 \x01(\r\x12\x12\n\nlast_error\x18\x03 \x01(\t\x12\x30\n\x06reason\x18\x04 \x01(\x0e\x32 .workflow_copilot.v1.PauseReason\x12\x13\n\x0b\x62lock_label\x18\x05 \x01(\t\x12\x34\n\x0b\x64iagnostics\x18\x06 \x03(\x0b\x32\x1f.workflow_copilot.v1.Diagnostic\x12\x12\n\ndraft_yaml\x18\x07 \x01(\t\x12\x30\n\x07\x61\x63tions\x18\x08 \x03(\x0e\x32\x1f.workflow_copilot.v1.UserAction\x12)\n\x05usage\x18\t \x01(\x0b\x32\x1a.workflow_copilot.v1.Usage\"\x0f\n\rTurnCancelled*\xa1\x01\n\tTurnState\x12\x1a\n\x16TURN_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12TURN_STATE_RUNNING\x10\x01\x12\x15\n\x11TURN_STATE_PAUSED\x10\x02\x12\x18\n\x14TURN_STATE_COMPLETED\x10\x03\x12\x15\n\x11TURN_STATE_FAILED\x10\x04\x12\x18\n\x14TURN_STATE_CANCELLED\x10\x05*\x94\x01\n\x05Stage\x12\x15\n\x11STAGE_UNSPECIFIED\x10\x00\x12\x12\n\x0eSTAGE_THINKING\x10\x01\x12\x12\n\x0eSTAGE_CHECKING\x10\x02\x12\x12\n\x0eSTAGE_RETRYING\x10\x03\x12\x12\n\x0eSTAGE_RESUMING\x10\x04\x12\x11\n\rSTAGE_TESTING\x10\x05\x12\x11\n\rSTAGE_LOOKING\x10\x06*~\n\x0cResponseType\x12\x1d\n\x19RESPONSE_TYPE_UNSPECIFIED\x10\x00\x12\x17\n\x13RESPONSE_TYPE_REPLY\x10\x01\x12\x1a\n\x16RESPONSE_TYPE_QUESTION\x10\x02\x12\x1a\n\x16RESPONSE_TYPE_PROPOSAL\x10\x03*\x99\x04\n\tErrorCode\x12\x1a\n\x16\x45RROR_CODE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x45RROR_CODE_INTERNAL\x10\x01\x12\x1e\n\x1a\x45RROR_CODE_CONNECTION_LOST\x10\x02\x12\x1c\n\x18\x45RROR_CODE_MODEL_TIMEOUT\x10\x03\x12\x1b\n\x17\x45RROR_CODE_RATE_LIMITED\x10\x04\x12\x1f\n\x1b\x45RROR_CODE_MODEL_OVERLOADED\x10\x05\x12 \n\x1c\x45RROR_CODE_MODEL_UNAVAILABLE\x10\x06\x12\x1a\n\x16\x45RROR_CODE_RUNNER_LOST\x10\x07\x12\x1d\n\x19\x45RROR_CODE_LIMIT_EXCEEDED\x10\x08\x12#\n\x1f\x45RROR_CODE_MODEL_AUTHENTICATION\x10\x14\x12\x18\n\x14\x45RROR_CODE_NO_CREDIT\x10\x15\x12\x1a\n\x16\x45RROR_CODE_SPEND_LIMIT\x10\x16\x12\x16\n\x12\x45RROR_CODE_REFUSAL\x10\x17\x12\x1e\n\x1a\x45RROR_CODE_PROMPT_TOO_LONG\x10\x18\x12\x1e\n\x1a\x45RROR_CODE_MODEL_NOT_FOUND\x10\x19\x12%\n!ERROR_CODE_MODEL_REJECTED_REQUEST\x10\x1a\x12$\n ERROR_CODE_CHECKPOINT_UNREADABLE\x10\x1b*\xa8\x01\n\x0bPauseReason\x12\x1c\n\x18PAUSE_REASON_UNSPECIFIED\x10\x00\x12 \n\x1cPAUSE_REASON_FAILED_ATTEMPTS\x10\x01\x12\x1c\n\x18PAUSE_REASON_CALL_BUDGET\x10\x02\x12\x1d\n\x19PAUSE_REASON_TOKEN_BUDGET\x10\x03\x12\x1c\n\x18PAUSE_REASON_TIME_BUDGET\x10\x04*\x8d\x01\n\nUserAction\x12\x1b\n\x17USER_ACTION_UNSPECIFIED\x10\x00\x12\x14\n\x10USER_ACTION_STOP\x10\x01\x12\x19\n\x15USER_ACTION_INTERVENE\x10\x02\x12\x18\n\x14USER_ACTION_CONTINUE\x10\x03\x12\x17\n\x13USER_ACTION_PROPOSE\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'workflow_copilot.v1.turn_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_TURNSTATE']._serialized_start=2756
-  _globals['_TURNSTATE']._serialized_end=2917
-  _globals['_STAGE']._serialized_start=2920
-  _globals['_STAGE']._serialized_end=3049
-  _globals['_RESPONSETYPE']._serialized_start=3051
-  _globals['_RESPONSETYPE']._serialized_end=3177
-  _globals['_ERRORCODE']._serialized_start=3180
-  _globals['_ERRORCODE']._serialized_end=3648
-  _globals['_PAUSEREASON']._serialized_start=3651
-  _globals['_PAUSEREASON']._serialized_end=3819
-  _globals['_USERACTION']._serialized_start=3821
-  _globals['_USERACTION']._serialized_end=3937
-  _globals['_TURN']._serialized_start=195
-  _globals['_TURN']._serialized_end=708
-  _globals['_TURNEVENT']._serialized_start=711
-  _globals['_TURNEVENT']._serialized_end=1445
-  _globals['_TURNSTARTED']._serialized_start=1447
-  _globals['_TURNSTARTED']._serialized_end=1481
-  _globals['_TEXTDELTA']._serialized_start=1483
-  _globals['_TEXTDELTA']._serialized_end=1525
-  _globals['_TEXTRESET']._serialized_start=1527
-  _globals['_TEXTRESET']._serialized_end=1555
-  _globals['_PROGRESS']._serialized_start=1558
-  _globals['_PROGRESS']._serialized_end=1730
-  _globals['_TOOLCALL']._serialized_start=1732
-  _globals['_TOOLCALL']._serialized_end=1790
-  _globals['_TOOLRESULT']._serialized_start=1792
-  _globals['_TOOLRESULT']._serialized_end=1864
-  _globals['_COMPACTION']._serialized_start=1866
-  _globals['_COMPACTION']._serialized_end=1895
-  _globals['_TURNCOMPLETED']._serialized_start=1898
-  _globals['_TURNCOMPLETED']._serialized_end=2117
-  _globals['_USAGE']._serialized_start=2120
-  _globals['_USAGE']._serialized_end=2248
-  _globals['_STREAMERROR']._serialized_start=2251
-  _globals['_STREAMERROR']._serialized_end=2413
-  _globals['_USERACTIONREQUIRED']._serialized_start=2416
-  _globals['_USERACTIONREQUIRED']._serialized_end=2736
-  _globals['_TURNCANCELLED']._serialized_start=2738
-  _globals['_TURNCANCELLED']._serialized_end=2753
+  _globals['_TURNSTATE']._serialized_start=3214
+  _globals['_TURNSTATE']._serialized_end=3375
+  _globals['_STAGE']._serialized_start=3378
+  _globals['_STAGE']._serialized_end=3526
+  _globals['_RESPONSETYPE']._serialized_start=3528
+  _globals['_RESPONSETYPE']._serialized_end=3654
+  _globals['_ERRORCODE']._serialized_start=3657
+  _globals['_ERRORCODE']._serialized_end=4194
+  _globals['_PAUSEREASON']._serialized_start=4197
+  _globals['_PAUSEREASON']._serialized_end=4365
+  _globals['_USERACTION']._serialized_start=4368
+  _globals['_USERACTION']._serialized_end=4509
+  _globals['_TURN']._serialized_start=229
+  _globals['_TURN']._serialized_end=742
+  _globals['_TURNSTEPS']._serialized_start=744
+  _globals['_TURNSTEPS']._serialized_end=822
+  _globals['_TURNEVENT']._serialized_start=825
+  _globals['_TURNEVENT']._serialized_end=1668
+  _globals['_TURNSTARTED']._serialized_start=1670
+  _globals['_TURNSTARTED']._serialized_end=1759
+  _globals['_TEXTDELTA']._serialized_start=1761
+  _globals['_TEXTDELTA']._serialized_end=1803
+  _globals['_TEXTRESET']._serialized_start=1805
+  _globals['_TEXTRESET']._serialized_end=1833
+  _globals['_PROGRESS']._serialized_start=1836
+  _globals['_PROGRESS']._serialized_end=2008
+  _globals['_TOOLCALL']._serialized_start=2010
+  _globals['_TOOLCALL']._serialized_end=2068
+  _globals['_TOOLRESULT']._serialized_start=2070
+  _globals['_TOOLRESULT']._serialized_end=2142
+  _globals['_COMPACTION']._serialized_start=2144
+  _globals['_COMPACTION']._serialized_end=2173
+  _globals['_DRAFTCHANGED']._serialized_start=2176
+  _globals['_DRAFTCHANGED']._serialized_end=2305
+  _globals['_STEERED']._serialized_start=2307
+  _globals['_STEERED']._serialized_end=2353
+  _globals['_TURNCOMPLETED']._serialized_start=2356
+  _globals['_TURNCOMPLETED']._serialized_end=2575
+  _globals['_USAGE']._serialized_start=2578
+  _globals['_USAGE']._serialized_end=2706
+  _globals['_STREAMERROR']._serialized_start=2709
+  _globals['_STREAMERROR']._serialized_end=2871
+  _globals['_USERACTIONREQUIRED']._serialized_start=2874
+  _globals['_USERACTIONREQUIRED']._serialized_end=3194
+  _globals['_TURNCANCELLED']._serialized_start=3196
+  _globals['_TURNCANCELLED']._serialized_end=3211
 # @@protoc_insertion_point(module_scope)

@@ -10,6 +10,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from workflow_copilot.v1 import change_pb2 as _change_pb2
 from workflow_copilot.v1 import diagnostic_pb2 as _diagnostic_pb2
 from workflow_copilot.v1 import proposal_pb2 as _proposal_pb2
 import builtins as _builtins
@@ -77,6 +78,8 @@ class _StageEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Stage.ValueType
     """Going on after a retry, a pause or a change of replica."""
     STAGE_TESTING: _Stage.ValueType  # 5
     """The draft is running on Skyvern."""
+    STAGE_LOOKING: _Stage.ValueType  # 6
+    """Skyvern is opening a live page."""
 
 class Stage(_Stage, metaclass=_StageEnumTypeWrapper):
     """What a running turn is doing."""
@@ -93,6 +96,8 @@ STAGE_RESUMING: Stage.ValueType  # 4
 """Going on after a retry, a pause or a change of replica."""
 STAGE_TESTING: Stage.ValueType  # 5
 """The draft is running on Skyvern."""
+STAGE_LOOKING: Stage.ValueType  # 6
+"""Skyvern is opening a live page."""
 Global___Stage: _TypeAlias = Stage  # noqa: Y015
 
 class _ResponseType:
@@ -136,7 +141,7 @@ class _ErrorCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorCode.V
     ERROR_CODE_CONNECTION_LOST: _ErrorCode.ValueType  # 2
     """Retryable: the connection to the model was lost, or its answer was cut short."""
     ERROR_CODE_MODEL_TIMEOUT: _ErrorCode.ValueType  # 3
-    """Retryable: the model stopped sending."""
+    """Retryable: the model stopped sending, or one call took too long."""
     ERROR_CODE_RATE_LIMITED: _ErrorCode.ValueType  # 4
     """Retryable: the provider's rate limit was hit."""
     ERROR_CODE_MODEL_OVERLOADED: _ErrorCode.ValueType  # 5
@@ -145,6 +150,8 @@ class _ErrorCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorCode.V
     """Retryable: the provider had a server error."""
     ERROR_CODE_RUNNER_LOST: _ErrorCode.ValueType  # 7
     """Retryable: replica after replica died while running this turn."""
+    ERROR_CODE_LIMIT_EXCEEDED: _ErrorCode.ValueType  # 8
+    """Retryable: work on the workflow was stopped at the service's cap on time or memory."""
     ERROR_CODE_MODEL_AUTHENTICATION: _ErrorCode.ValueType  # 20
     """Lasting: the provider refused the service's credentials, or there are none."""
     ERROR_CODE_NO_CREDIT: _ErrorCode.ValueType  # 21
@@ -159,6 +166,8 @@ class _ErrorCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorCode.V
     """Lasting: the provider does not know the configured model."""
     ERROR_CODE_MODEL_REJECTED_REQUEST: _ErrorCode.ValueType  # 26
     """Lasting: the provider rejected the request for another reason."""
+    ERROR_CODE_CHECKPOINT_UNREADABLE: _ErrorCode.ValueType  # 27
+    """Lasting: the turn's saved state is damaged, or of an unknown format. Send the message again."""
 
 class ErrorCode(_ErrorCode, metaclass=_ErrorCodeEnumTypeWrapper):
     """The cause of a failed turn."""
@@ -170,7 +179,7 @@ ERROR_CODE_INTERNAL: ErrorCode.ValueType  # 1
 ERROR_CODE_CONNECTION_LOST: ErrorCode.ValueType  # 2
 """Retryable: the connection to the model was lost, or its answer was cut short."""
 ERROR_CODE_MODEL_TIMEOUT: ErrorCode.ValueType  # 3
-"""Retryable: the model stopped sending."""
+"""Retryable: the model stopped sending, or one call took too long."""
 ERROR_CODE_RATE_LIMITED: ErrorCode.ValueType  # 4
 """Retryable: the provider's rate limit was hit."""
 ERROR_CODE_MODEL_OVERLOADED: ErrorCode.ValueType  # 5
@@ -179,6 +188,8 @@ ERROR_CODE_MODEL_UNAVAILABLE: ErrorCode.ValueType  # 6
 """Retryable: the provider had a server error."""
 ERROR_CODE_RUNNER_LOST: ErrorCode.ValueType  # 7
 """Retryable: replica after replica died while running this turn."""
+ERROR_CODE_LIMIT_EXCEEDED: ErrorCode.ValueType  # 8
+"""Retryable: work on the workflow was stopped at the service's cap on time or memory."""
 ERROR_CODE_MODEL_AUTHENTICATION: ErrorCode.ValueType  # 20
 """Lasting: the provider refused the service's credentials, or there are none."""
 ERROR_CODE_NO_CREDIT: ErrorCode.ValueType  # 21
@@ -193,6 +204,8 @@ ERROR_CODE_MODEL_NOT_FOUND: ErrorCode.ValueType  # 25
 """Lasting: the provider does not know the configured model."""
 ERROR_CODE_MODEL_REJECTED_REQUEST: ErrorCode.ValueType  # 26
 """Lasting: the provider rejected the request for another reason."""
+ERROR_CODE_CHECKPOINT_UNREADABLE: ErrorCode.ValueType  # 27
+"""Lasting: the turn's saved state is damaged, or of an unknown format. Send the message again."""
 Global___ErrorCode: _TypeAlias = ErrorCode  # noqa: Y015
 
 class _PauseReason:
@@ -241,6 +254,8 @@ class _UserActionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_UserAction
     """As CONTINUE, with guidance, a corrected draft, or both."""
     USER_ACTION_CONTINUE: _UserAction.ValueType  # 3
     """Reset the count of failed attempts, renew every budget and go on."""
+    USER_ACTION_PROPOSE: _UserAction.ValueType  # 4
+    """Propose the draft though it failed its test, with no model call. Only where the pause offers it."""
 
 class UserAction(_UserAction, metaclass=_UserActionEnumTypeWrapper):
     """An answer to a pause."""
@@ -253,6 +268,8 @@ USER_ACTION_INTERVENE: UserAction.ValueType  # 2
 """As CONTINUE, with guidance, a corrected draft, or both."""
 USER_ACTION_CONTINUE: UserAction.ValueType  # 3
 """Reset the count of failed attempts, renew every budget and go on."""
+USER_ACTION_PROPOSE: UserAction.ValueType  # 4
+"""Propose the draft though it failed its test, with no model call. Only where the pause offers it."""
 Global___UserAction: _TypeAlias = UserAction  # noqa: Y015
 
 @_typing.final
@@ -287,7 +304,9 @@ class Turn(_message.Message):
     proposal_id: _builtins.str
     """For COMPLETED, the proposal that it made, if any."""
     draft_yaml: _builtins.str
-    """For FAILED, the draft with its edits so far, if it made any. It expires with the turn's events."""
+    """For RUNNING, the whole draft, at least as new as the last DraftChanged. For FAILED and CANCELLED,
+    the draft if the turn made any edits; it expires with the turn's events. A pause has its own.
+    """
     @_builtins.property
     def text(self) -> _containers.RepeatedCompositeFieldContainer[Global___TextDelta]:
         """While it is running or paused, the text shown so far. After that the text is in the history."""
@@ -338,6 +357,37 @@ class Turn(_message.Message):
 Global___Turn: _TypeAlias = Turn  # noqa: Y015
 
 @_typing.final
+class TurnSteps(_message.Message):
+    """What a turn did, for drawing it again. It lasts as long as the chat."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENTS_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
+    truncated: _builtins.bool
+    """The oldest events are missing: they did not fit, or had expired before steps were kept."""
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___TurnEvent]:
+        """Its events, in order, without what a client no longer shows: each segment of text is one
+        text_delta, and the only progress is that of tests. Closing events have no draft_yaml, and of a
+        proposal only its id. Past 1.5 MB in all, the oldest edits leave out their diffs.
+        """
+
+    def __init__(
+        self,
+        *,
+        events: _abc.Iterable[Global___TurnEvent] | None = ...,
+        truncated: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "truncated", b"truncated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TurnSteps: _TypeAlias = TurnSteps  # noqa: Y015
+
+@_typing.final
 class TurnEvent(_message.Message):
     """One entry of a turn's log. It is stored before it is sent. Skip kinds that you do not know."""
 
@@ -354,6 +404,8 @@ class TurnEvent(_message.Message):
     TOOL_CALL_FIELD_NUMBER: _builtins.int
     TOOL_RESULT_FIELD_NUMBER: _builtins.int
     COMPACTION_FIELD_NUMBER: _builtins.int
+    DRAFT_CHANGED_FIELD_NUMBER: _builtins.int
+    STEERED_FIELD_NUMBER: _builtins.int
     COMPLETED_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
     USER_ACTION_REQUIRED_FIELD_NUMBER: _builtins.int
@@ -397,6 +449,14 @@ class TurnEvent(_message.Message):
         """Earlier messages were summarized."""
 
     @_builtins.property
+    def draft_changed(self) -> Global___DraftChanged:
+        """The draft was edited."""
+
+    @_builtins.property
+    def steered(self) -> Global___Steered:
+        """A message from SteerTurn was taken in."""
+
+    @_builtins.property
     def completed(self) -> Global___TurnCompleted:
         """The turn is done."""
 
@@ -426,16 +486,18 @@ class TurnEvent(_message.Message):
         tool_call: Global___ToolCall | None = ...,
         tool_result: Global___ToolResult | None = ...,
         compaction: Global___Compaction | None = ...,
+        draft_changed: Global___DraftChanged | None = ...,
+        steered: Global___Steered | None = ...,
         completed: Global___TurnCompleted | None = ...,
         error: Global___StreamError | None = ...,
         user_action_required: Global___UserActionRequired | None = ...,
         cancelled: Global___TurnCancelled | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cancelled", b"cancelled", "compaction", b"compaction", "completed", b"completed", "create_time", b"create_time", "error", b"error", "event", b"event", "progress", b"progress", "started", b"started", "text_delta", b"text_delta", "text_reset", b"text_reset", "tool_call", b"tool_call", "tool_result", b"tool_result", "user_action_required", b"user_action_required"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cancelled", b"cancelled", "compaction", b"compaction", "completed", b"completed", "create_time", b"create_time", "draft_changed", b"draft_changed", "error", b"error", "event", b"event", "progress", b"progress", "started", b"started", "steered", b"steered", "text_delta", b"text_delta", "text_reset", b"text_reset", "tool_call", b"tool_call", "tool_result", b"tool_result", "user_action_required", b"user_action_required"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancelled", b"cancelled", "chat_id", b"chat_id", "compaction", b"compaction", "completed", b"completed", "create_time", b"create_time", "error", b"error", "event", b"event", "progress", b"progress", "sequence", b"sequence", "started", b"started", "text_delta", b"text_delta", "text_reset", b"text_reset", "tool_call", b"tool_call", "tool_result", b"tool_result", "turn_id", b"turn_id", "user_action_required", b"user_action_required"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancelled", b"cancelled", "chat_id", b"chat_id", "compaction", b"compaction", "completed", b"completed", "create_time", b"create_time", "draft_changed", b"draft_changed", "error", b"error", "event", b"event", "progress", b"progress", "sequence", b"sequence", "started", b"started", "steered", b"steered", "text_delta", b"text_delta", "text_reset", b"text_reset", "tool_call", b"tool_call", "tool_result", b"tool_result", "turn_id", b"turn_id", "user_action_required", b"user_action_required"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "text_delta", "text_reset", "progress", "tool_call", "tool_result", "compaction", "completed", "error", "user_action_required", "cancelled"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "text_delta", "text_reset", "progress", "tool_call", "tool_result", "compaction", "draft_changed", "steered", "completed", "error", "user_action_required", "cancelled"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
@@ -448,16 +510,22 @@ class TurnStarted(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    RUN_WARNINGS_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     """The workflow, which this turn may just have created."""
+    @_builtins.property
+    def run_warnings(self) -> _containers.RepeatedCompositeFieldContainer[_proposal_pb2.RunWarning]:
+        """How the run that it debugs differs from that workflow. The model is told too."""
+
     def __init__(
         self,
         *,
         workflow_id: _builtins.str = ...,
+        run_warnings: _abc.Iterable[_proposal_pb2.RunWarning] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_warnings", b"run_warnings", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -640,6 +708,70 @@ class Compaction(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Compaction: _TypeAlias = Compaction  # noqa: Y015
+
+@_typing.final
+class DraftChanged(_message.Message):
+    """The draft was edited: by the tool whose result comes next, by a slash command, or by the user in a
+    pause. Nothing is proposed yet, and the draft may have errors. The event is at most 64 KiB.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    UNIFIED_DIFF_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
+    DIFF_OMITTED_FIELD_NUMBER: _builtins.int
+    CHANGES_OMITTED_FIELD_NUMBER: _builtins.int
+    unified_diff: _builtins.str
+    """From the user's text to the draft; empty if they are the same again, or if diff_omitted."""
+    diff_omitted: _builtins.bool
+    """The diff was too large. GetTurn has the whole draft."""
+    changes_omitted: _builtins.bool
+    """The changes were too large as well."""
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedCompositeFieldContainer[_change_pb2.Change]:
+        """What changed in this step alone."""
+
+    def __init__(
+        self,
+        *,
+        unified_diff: _builtins.str = ...,
+        changes: _abc.Iterable[_change_pb2.Change] | None = ...,
+        diff_omitted: _builtins.bool = ...,
+        changes_omitted: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "changes_omitted", b"changes_omitted", "diff_omitted", b"diff_omitted", "unified_diff", b"unified_diff"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DraftChanged: _TypeAlias = DraftChanged  # noqa: Y015
+
+@_typing.final
+class Steered(_message.Message):
+    """A message from SteerTurn was taken in: the next model call reads it. Each is taken in once."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
+    """Its id in the history."""
+    message: _builtins.str
+    """Its text."""
+    def __init__(
+        self,
+        *,
+        message_id: _builtins.str = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "message_id", b"message_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Steered: _TypeAlias = Steered  # noqa: Y015
 
 @_typing.final
 class TurnCompleted(_message.Message):

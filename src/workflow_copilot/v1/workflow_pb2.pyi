@@ -57,6 +57,34 @@ VERSION_SOURCE_IMPORT: VersionSource.ValueType  # 5
 """ImportWorkflow."""
 Global___VersionSource: _TypeAlias = VersionSource  # noqa: Y015
 
+class _PublishWarningKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PublishWarningKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PublishWarningKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PUBLISH_WARNING_KIND_UNSPECIFIED: _PublishWarningKind.ValueType  # 0
+    """Never sent."""
+    PUBLISH_WARNING_KIND_UNRELATED: _PublishWarningKind.ValueType  # 1
+    """Skyvern's copy looks like another workflow, as when its id was mistyped."""
+    PUBLISH_WARNING_KIND_UNDOES_ROLLBACK: _PublishWarningKind.ValueType  # 2
+    """It brings back what was rolled back or replaced in Skyvern. Not given to a caller that sets `seen`."""
+    PUBLISH_WARNING_KIND_BREAKS_SCHEDULE: _PublishWarningKind.ValueType  # 3
+    """A schedule's parameters no longer fit."""
+
+class PublishWarningKind(_PublishWarningKind, metaclass=_PublishWarningKindEnumTypeWrapper):
+    """The harm that a publish may do."""
+
+PUBLISH_WARNING_KIND_UNSPECIFIED: PublishWarningKind.ValueType  # 0
+"""Never sent."""
+PUBLISH_WARNING_KIND_UNRELATED: PublishWarningKind.ValueType  # 1
+"""Skyvern's copy looks like another workflow, as when its id was mistyped."""
+PUBLISH_WARNING_KIND_UNDOES_ROLLBACK: PublishWarningKind.ValueType  # 2
+"""It brings back what was rolled back or replaced in Skyvern. Not given to a caller that sets `seen`."""
+PUBLISH_WARNING_KIND_BREAKS_SCHEDULE: PublishWarningKind.ValueType  # 3
+"""A schedule's parameters no longer fit."""
+Global___PublishWarningKind: _TypeAlias = PublishWarningKind  # noqa: Y015
+
 class _PublishOutcome:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -102,6 +130,7 @@ class Workflow(_message.Message):
     PROPOSAL_ID_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
     SKYVERN_LINK_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     """The same across versions."""
     version: _builtins.int
@@ -118,6 +147,8 @@ class Workflow(_message.Message):
     """The proposal that this version came from. It stays when the proposal's chat is deleted."""
     note: _builtins.str
     """The writer's note on this version."""
+    title: _builtins.str
+    """Only in ListWorkflows: the title in its text, on one line and cut at 200 characters. Empty if the text cannot be read."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When version 1 was stored."""
@@ -144,10 +175,11 @@ class Workflow(_message.Message):
         proposal_id: _builtins.str = ...,
         note: _builtins.str = ...,
         skyvern_link: Global___SkyvernLink | None = ...,
+        title: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "skyvern_link", b"skyvern_link", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "create_time", b"create_time", "external_id", b"external_id", "note", b"note", "proposal_id", b"proposal_id", "skyvern_link", b"skyvern_link", "source", b"source", "update_time", b"update_time", "version", b"version", "workflow_id", b"workflow_id", "yaml", b"yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "create_time", b"create_time", "external_id", b"external_id", "note", b"note", "proposal_id", b"proposal_id", "skyvern_link", b"skyvern_link", "source", b"source", "title", b"title", "update_time", b"update_time", "version", b"version", "workflow_id", b"workflow_id", "yaml", b"yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -200,6 +232,36 @@ class SkyvernLink(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SkyvernLink: _TypeAlias = SkyvernLink  # noqa: Y015
+
+@_typing.final
+class SkyvernRevision(_message.Message):
+    """Skyvern's copy of a workflow at one moment."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SKYVERN_WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    SKYVERN_VERSION_FIELD_NUMBER: _builtins.int
+    SKYVERN_DIGEST_FIELD_NUMBER: _builtins.int
+    skyvern_workflow_id: _builtins.str
+    """Skyvern's permanent id, "wpid_..."."""
+    skyvern_version: _builtins.int
+    """Skyvern's version."""
+    skyvern_digest: _builtins.str
+    """As in SkyvernLink."""
+    def __init__(
+        self,
+        *,
+        skyvern_workflow_id: _builtins.str = ...,
+        skyvern_version: _builtins.int = ...,
+        skyvern_digest: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["skyvern_digest", b"skyvern_digest", "skyvern_version", b"skyvern_version", "skyvern_workflow_id", b"skyvern_workflow_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SkyvernRevision: _TypeAlias = SkyvernRevision  # noqa: Y015
 
 @_typing.final
 class CreateWorkflowRequest(_message.Message):
@@ -604,6 +666,7 @@ class ImportWorkflowRequest(_message.Message):
     BASE_VERSION_FIELD_NUMBER: _builtins.int
     EXTERNAL_ID_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    YAML_FIELD_NUMBER: _builtins.int
     skyvern_workflow_id: _builtins.str
     """Skyvern's permanent id, "wpid_..."."""
     base_version: _builtins.int
@@ -614,6 +677,10 @@ class ImportWorkflowRequest(_message.Message):
     """The caller's own id, if this import creates the workflow."""
     note: _builtins.str
     """A note on the new version."""
+    yaml: _builtins.str
+    """The caller's own text of this workflow. If it says what Skyvern's copy does, it is stored in place of
+    the clean YAML, comments and all.
+    """
     def __init__(
         self,
         *,
@@ -621,10 +688,11 @@ class ImportWorkflowRequest(_message.Message):
         base_version: _builtins.int = ...,
         external_id: _builtins.str = ...,
         note: _builtins.str = ...,
+        yaml: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_version", b"base_version", "external_id", b"external_id", "note", b"note", "skyvern_workflow_id", b"skyvern_workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_version", b"base_version", "external_id", b"external_id", "note", b"note", "skyvern_workflow_id", b"skyvern_workflow_id", "yaml", b"yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -719,16 +787,29 @@ class PublishWorkflowRequest(_message.Message):
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
     FORCE_FIELD_NUMBER: _builtins.int
     YAML_FIELD_NUMBER: _builtins.int
+    SEEN_FIELD_NUMBER: _builtins.int
+    STRICT_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     """The workflow."""
     version: _builtins.int
     """0 is the latest."""
     validate_only: _builtins.bool
-    """Make our checks and say what would happen, but change nothing here or in Skyvern."""
+    """Make our checks and say what would happen, but change nothing here or in Skyvern. The edit scope is enough."""
     force: _builtins.bool
     """Publish even though Skyvern's copy changed since it was last seen. If it was deleted, create a new one."""
     yaml: _builtins.str
     """With validate_only: try this text in place of a stored version. It needs no workflow_id to be tried as new."""
+    strict: _builtins.bool
+    """Refuse with PUBLISH_HAS_WARNINGS if there would be any."""
+    note: _builtins.str
+    """Why, for the release history. By default, the version's own note."""
+    @_builtins.property
+    def seen(self) -> Global___SkyvernRevision:
+        """Skyvern's copy as the caller last saw it, for a caller that keeps track itself. The copy is checked
+        against this, in place of the link. With yaml, it needs no workflow_id.
+        """
+
     def __init__(
         self,
         *,
@@ -737,10 +818,13 @@ class PublishWorkflowRequest(_message.Message):
         validate_only: _builtins.bool = ...,
         force: _builtins.bool = ...,
         yaml: _builtins.str | None = ...,
+        seen: Global___SkyvernRevision | None = ...,
+        strict: _builtins.bool = ...,
+        note: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_yaml", b"_yaml", "yaml", b"yaml"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_yaml", b"_yaml", "seen", b"seen", "yaml", b"yaml"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_yaml", b"_yaml", "force", b"force", "validate_only", b"validate_only", "version", b"version", "workflow_id", b"workflow_id", "yaml", b"yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_yaml", b"_yaml", "force", b"force", "note", b"note", "seen", b"seen", "strict", b"strict", "validate_only", b"validate_only", "version", b"version", "workflow_id", b"workflow_id", "yaml", b"yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__yaml: _TypeAlias = _typing.Literal["yaml"]  # noqa: Y015
     _WhichOneofArgType__yaml: _TypeAlias = _typing.Literal["_yaml", b"_yaml"]  # noqa: Y015
@@ -758,6 +842,7 @@ class PublishWorkflowResponse(_message.Message):
     OUTCOME_FIELD_NUMBER: _builtins.int
     CHANGES_FIELD_NUMBER: _builtins.int
     RACED_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     outcome: Global___PublishOutcome.ValueType
     """What became of Skyvern's copy."""
     raced: _builtins.bool
@@ -772,6 +857,10 @@ class PublishWorkflowResponse(_message.Message):
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[_change_pb2.Change]:
         """For UPDATED, from Skyvern's copy to this version; at most 200. Values that Skyvern hides cannot be compared."""
 
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___PublishWarning]:
+        """For UPDATED, what may be wrong with it. To see them beforehand, use validate_only or strict."""
+
     def __init__(
         self,
         *,
@@ -779,11 +868,48 @@ class PublishWorkflowResponse(_message.Message):
         outcome: Global___PublishOutcome.ValueType = ...,
         changes: _abc.Iterable[_change_pb2.Change] | None = ...,
         raced: _builtins.bool = ...,
+        warnings: _abc.Iterable[Global___PublishWarning] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["workflow", b"workflow"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "outcome", b"outcome", "raced", b"raced", "workflow", b"workflow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "outcome", b"outcome", "raced", b"raced", "warnings", b"warnings", "workflow", b"workflow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PublishWorkflowResponse: _TypeAlias = PublishWorkflowResponse  # noqa: Y015
+
+@_typing.final
+class PublishWarning(_message.Message):
+    """Something that may be wrong with a publish that Skyvern accepts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    SCHEDULE_ID_FIELD_NUMBER: _builtins.int
+    PARAMETER_KEYS_FIELD_NUMBER: _builtins.int
+    kind: Global___PublishWarningKind.ValueType
+    """What kind of harm."""
+    message: _builtins.str
+    """For people."""
+    schedule_id: _builtins.str
+    """For BREAKS_SCHEDULE, Skyvern's id of the schedule."""
+    @_builtins.property
+    def parameter_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For BREAKS_SCHEDULE, the parameters that it would give wrongly or not at all; at most 20."""
+
+    def __init__(
+        self,
+        *,
+        kind: Global___PublishWarningKind.ValueType = ...,
+        message: _builtins.str = ...,
+        schedule_id: _builtins.str = ...,
+        parameter_keys: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "message", b"message", "parameter_keys", b"parameter_keys", "schedule_id", b"schedule_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PublishWarning: _TypeAlias = PublishWarning  # noqa: Y015

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from workflow_copilot.v1 import cases_pb2 as workflow__copilot_dot_v1_dot_cases__pb2
 from workflow_copilot.v1 import workflow_pb2 as workflow__copilot_dot_v1_dot_workflow__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
@@ -64,6 +65,16 @@ class WorkflowServiceStub:
                 '/workflow_copilot.v1.WorkflowService/RestoreWorkflowVersion',
                 request_serializer=workflow__copilot_dot_v1_dot_workflow__pb2.RestoreWorkflowVersionRequest.SerializeToString,
                 response_deserializer=workflow__copilot_dot_v1_dot_workflow__pb2.RestoreWorkflowVersionResponse.FromString,
+                _registered_method=True)
+        self.GetCases = channel.unary_unary(
+                '/workflow_copilot.v1.WorkflowService/GetCases',
+                request_serializer=workflow__copilot_dot_v1_dot_cases__pb2.GetCasesRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_cases__pb2.GetCasesResponse.FromString,
+                _registered_method=True)
+        self.UpdateCases = channel.unary_unary(
+                '/workflow_copilot.v1.WorkflowService/UpdateCases',
+                request_serializer=workflow__copilot_dot_v1_dot_cases__pb2.UpdateCasesRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_cases__pb2.UpdateCasesResponse.FromString,
                 _registered_method=True)
         self.DeleteWorkflow = channel.unary_unary(
                 '/workflow_copilot.v1.WorkflowService/DeleteWorkflow',
@@ -133,8 +144,23 @@ class WorkflowServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetCases(self, request, context):
+        """Returns a workflow's saved cases.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateCases(self, request, context):
+        """Replaces a workflow's cases, if base_revision is still the latest, and runs them. Like a workflow, they are stored
+        even if they have mistakes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteWorkflow(self, request, context):
-        """Erases a workflow with its versions, chats, proposals and runs. Skyvern's copy is left alone.
+        """Erases a workflow with its versions, cases, chats, proposals and runs. Skyvern's copy is left alone.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -195,6 +221,16 @@ def add_WorkflowServiceServicer_to_server(servicer, server):
                     servicer.RestoreWorkflowVersion,
                     request_deserializer=workflow__copilot_dot_v1_dot_workflow__pb2.RestoreWorkflowVersionRequest.FromString,
                     response_serializer=workflow__copilot_dot_v1_dot_workflow__pb2.RestoreWorkflowVersionResponse.SerializeToString,
+            ),
+            'GetCases': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCases,
+                    request_deserializer=workflow__copilot_dot_v1_dot_cases__pb2.GetCasesRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_cases__pb2.GetCasesResponse.SerializeToString,
+            ),
+            'UpdateCases': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateCases,
+                    request_deserializer=workflow__copilot_dot_v1_dot_cases__pb2.UpdateCasesRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_cases__pb2.UpdateCasesResponse.SerializeToString,
             ),
             'DeleteWorkflow': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteWorkflow,
@@ -380,6 +416,60 @@ class WorkflowService:
             '/workflow_copilot.v1.WorkflowService/RestoreWorkflowVersion',
             workflow__copilot_dot_v1_dot_workflow__pb2.RestoreWorkflowVersionRequest.SerializeToString,
             workflow__copilot_dot_v1_dot_workflow__pb2.RestoreWorkflowVersionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCases(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.WorkflowService/GetCases',
+            workflow__copilot_dot_v1_dot_cases__pb2.GetCasesRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_cases__pb2.GetCasesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateCases(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.WorkflowService/UpdateCases',
+            workflow__copilot_dot_v1_dot_cases__pb2.UpdateCasesRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_cases__pb2.UpdateCasesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from workflow_copilot.v1 import cases_pb2 as _cases_pb2
 from workflow_copilot.v1 import workflow_pb2 as _workflow_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -45,8 +46,14 @@ class WorkflowServiceStub:
     """Lists a workflow's versions without their text, newest first."""
     RestoreWorkflowVersion: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.RestoreWorkflowVersionRequest, _workflow_pb2.RestoreWorkflowVersionResponse]
     """Stores an earlier version's text as a new version, if base_version is still the latest."""
+    GetCases: _grpc.UnaryUnaryMultiCallable[_cases_pb2.GetCasesRequest, _cases_pb2.GetCasesResponse]
+    """Returns a workflow's saved cases."""
+    UpdateCases: _grpc.UnaryUnaryMultiCallable[_cases_pb2.UpdateCasesRequest, _cases_pb2.UpdateCasesResponse]
+    """Replaces a workflow's cases, if base_revision is still the latest, and runs them. Like a workflow, they are stored
+    even if they have mistakes.
+    """
     DeleteWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.DeleteWorkflowRequest, _workflow_pb2.DeleteWorkflowResponse]
-    """Erases a workflow with its versions, chats, proposals and runs. Skyvern's copy is left alone."""
+    """Erases a workflow with its versions, cases, chats, proposals and runs. Skyvern's copy is left alone."""
     ImportWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.ImportWorkflowRequest, _workflow_pb2.ImportWorkflowResponse]
     """Reads a workflow from the organization's Skyvern as clean YAML. Importing again makes a new
     version of the same workflow, unless nothing changed.
@@ -75,8 +82,14 @@ class WorkflowServiceAsyncStub(WorkflowServiceStub):
     """Lists a workflow's versions without their text, newest first."""
     RestoreWorkflowVersion: _aio.UnaryUnaryMultiCallable[_workflow_pb2.RestoreWorkflowVersionRequest, _workflow_pb2.RestoreWorkflowVersionResponse]  # type: ignore[assignment]
     """Stores an earlier version's text as a new version, if base_version is still the latest."""
+    GetCases: _aio.UnaryUnaryMultiCallable[_cases_pb2.GetCasesRequest, _cases_pb2.GetCasesResponse]  # type: ignore[assignment]
+    """Returns a workflow's saved cases."""
+    UpdateCases: _aio.UnaryUnaryMultiCallable[_cases_pb2.UpdateCasesRequest, _cases_pb2.UpdateCasesResponse]  # type: ignore[assignment]
+    """Replaces a workflow's cases, if base_revision is still the latest, and runs them. Like a workflow, they are stored
+    even if they have mistakes.
+    """
     DeleteWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.DeleteWorkflowRequest, _workflow_pb2.DeleteWorkflowResponse]  # type: ignore[assignment]
-    """Erases a workflow with its versions, chats, proposals and runs. Skyvern's copy is left alone."""
+    """Erases a workflow with its versions, cases, chats, proposals and runs. Skyvern's copy is left alone."""
     ImportWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.ImportWorkflowRequest, _workflow_pb2.ImportWorkflowResponse]  # type: ignore[assignment]
     """Reads a workflow from the organization's Skyvern as clean YAML. Importing again makes a new
     version of the same workflow, unless nothing changed.
@@ -140,12 +153,30 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         """Stores an earlier version's text as a new version, if base_version is still the latest."""
 
     @_abc_1.abstractmethod
+    def GetCases(
+        self,
+        request: _cases_pb2.GetCasesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cases_pb2.GetCasesResponse, _abc.Awaitable[_cases_pb2.GetCasesResponse]]:
+        """Returns a workflow's saved cases."""
+
+    @_abc_1.abstractmethod
+    def UpdateCases(
+        self,
+        request: _cases_pb2.UpdateCasesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cases_pb2.UpdateCasesResponse, _abc.Awaitable[_cases_pb2.UpdateCasesResponse]]:
+        """Replaces a workflow's cases, if base_revision is still the latest, and runs them. Like a workflow, they are stored
+        even if they have mistakes.
+        """
+
+    @_abc_1.abstractmethod
     def DeleteWorkflow(
         self,
         request: _workflow_pb2.DeleteWorkflowRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_workflow_pb2.DeleteWorkflowResponse, _abc.Awaitable[_workflow_pb2.DeleteWorkflowResponse]]:
-        """Erases a workflow with its versions, chats, proposals and runs. Skyvern's copy is left alone."""
+        """Erases a workflow with its versions, cases, chats, proposals and runs. Skyvern's copy is left alone."""
 
     @_abc_1.abstractmethod
     def ImportWorkflow(
