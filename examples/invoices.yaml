@@ -39,7 +39,7 @@ workflow_definition:
     # A month without invoices is not a failure.
     - block_type: for_loop
       label: download_invoices
-      loop_variable_reference: list_invoices.output.invoices
+      loop_variable_reference: list_invoices_output.extracted_information.invoices
       complete_if_empty: true
       loop_blocks:
         - block_type: file_download

@@ -1,4 +1,4 @@
-"""Show one whole turn on a temporary copy of an example: with Claude where a key is set, else /fix."""
+"""Show one whole turn on a temporary copy of an example: with Claude where a key is set, else /fix. Then a replay."""
 
 import os
 import shlex
@@ -28,7 +28,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(EXAMPLES / example, folder)
         status = subprocess.call([sys.executable, "-m", "workflow_copilot", *arguments], cwd=folder, env=environment)
-    return 0 if status == 3 else status  # A turn that ends in a question is a whole turn too.
+    if status not in (0, 3):  # A turn that ends in a question is a whole turn too.
+        return status
+    return subprocess.call([sys.executable, Path(__file__).with_name("demo_replay.py")])
 
 
 if __name__ == "__main__":

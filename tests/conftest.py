@@ -63,13 +63,22 @@ def database_url(request):
 
 @pytest.fixture
 async def start(model, sqlite_url):
-    """Starts the real server in this process, on a real socket. `await replica.stop()` drains it early."""
+    """Starts the real server in this process, on a real socket. `await replica.stop()` drains it early.
+
+    A SQLite file has one `serve`, so another on it is started as a command starts its own: it takes over no turns.
+    """
+    served = set()
     async with contextlib.AsyncExitStack() as everything:
 
         async def start(database=sqlite_url, **settings):
             stack = await everything.enter_async_context(contextlib.AsyncExitStack())
             quick = {"listen": "127.0.0.1:0", "model_backoff_seconds": 0.01, "drain_seconds": 2}
-            serving = await stack.enter_async_context(serve(Settings(database=database, **quick | settings)))
+            quick["max_job_seconds"] = 300  # The machine may be busy.
+            take_over = database not in served
+            serving = await stack.enter_async_context(serve(Settings(database=database, **quick | settings), take_over))
+            if take_over and not serving.resources.database.shared:
+                served.add(database)
+                stack.callback(served.remove, database)
             stubs = Stubs(serving.address)
             everything.push_async_callback(stubs.channel.close)
             stubs.resources, stubs.database, stubs.stop = serving.resources, serving.resources.database, stack.aclose

@@ -1,11 +1,14 @@
 """What one process shares between its services."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from workflow_copilot import shelf
 from workflow_copilot.llm import Model
 from workflow_copilot.settings import Settings
+from workflow_copilot.shares import Neighbours
 from workflow_copilot.store import Database
 from workflow_copilot.workers import Workers
+from workflow_copilot.workflow import WorkflowText
 
 
 @dataclass(frozen=True)
@@ -15,3 +18,8 @@ class Resources:
     workers: Workers
     model: Model | None
     """None when there are no credentials for one."""
+    neighbours: Neighbours = field(default_factory=Neighbours)
+
+    def text(self, organization: str, yaml: str) -> WorkflowText:
+        """A workflow's text to give to workers, which read and check it once however many jobs they get."""
+        return shelf.take(organization, yaml, self.settings.limits)

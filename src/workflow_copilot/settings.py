@@ -50,6 +50,23 @@ def _header(value: str) -> str:
     return value.lower()
 
 
+def _hosts(value: str) -> str:
+    for entry in value.replace(",", " ").split():
+        if not re.fullmatch(r"[A-Za-z0-9_.-]+", entry):
+            try:
+                ipaddress.ip_network(entry.strip("[]"), strict=False)
+            except ValueError:
+                raise ValueError(f"{entry!r} is not a host or a network, such as wiki.corp or 10.0.0.0/8") from None
+    return value
+
+
+def _operator_keys(value: str) -> str:
+    keys = [key.strip() for key in value.split(",")]
+    if not all(re.fullmatch(r"[!-~]{32,}", key) for key in keys):
+        raise ValueError("a key needs at least 32 ASCII characters and no space; `openssl rand -hex 32` makes one")
+    return ",".join(keys)
+
+
 def default_database() -> str:
     return f"sqlite:///{user_data_path('workflow-copilot') / 'copilot.sqlite3'}"
 
@@ -57,6 +74,7 @@ def default_database() -> str:
 Address = Annotated[str, AfterValidator(_address)]
 Effort = Literal["none", "low", "medium", "high", "xhigh", "max"]
 Count = Annotated[int, Field(gt=0, lt=2**31)]
+Quota = Annotated[int, Field(ge=0, lt=2**53)]  # JSON's numbers are exact up to there.
 Seconds = Annotated[float, Field(gt=0, le=2_000_000)]
 
 
@@ -69,6 +87,8 @@ class Settings(BaseSettings):
     """Where to serve gRPC. Port 0 picks a free one."""
     database: str = Field(default_factory=default_database, repr=False)
     """sqlite:///PATH or postgresql://... By default, SQLite in the user's data folder."""
+    database_direct_url: str | None = Field(None, repr=False)
+    """If --database is a pooler, PostgreSQL's own URL, for notifications. Without it, replicas poll."""
     database_connections: Count = 10
     """PostgreSQL connections for queries. One more listens for notifications."""
     lease_seconds: Annotated[Seconds, Field(ge=0.5)] = 15
@@ -87,7 +107,9 @@ class Settings(BaseSettings):
     max_output_tokens: Count = 32_000
     """The most that one model call may write, thinking included."""
     model_stall_seconds: Seconds = 90
-    """A model call that sends nothing but pings for this long is retried."""
+    """A model call that sends nothing, not even a ping, for this long is retried."""
+    model_call_seconds: Seconds = 900
+    """The longest that one model call may take. Past it the turn fails, and the user can retry it."""
     model_backoff_seconds: Seconds = 0.5
     """The wait before a model call's first retry. It doubles, with jitter."""
 
@@ -96,11 +118,21 @@ class Settings(BaseSettings):
     max_model_calls: Count = 30
     """Model calls before a turn pauses."""
     max_turn_tokens: Count = 500_000
-    """Tokens before a turn pauses. Reads from the prompt cache count a tenth, as they are billed."""
+    """Tokens before a turn pauses. Reads from the prompt cache count a tenth, whatever they cost on the model."""
     max_turn_seconds: Seconds = 600
     """Time before a turn pauses."""
     max_message_chars: Count = 100_000
     """The longest chat message."""
+    max_attachments: Count = 10
+    """The most files that go with one message."""
+    max_attachment_bytes: Count = 10_000_000
+    """The largest attached file."""
+    max_image_bytes: Count = 3_750_000
+    """The largest attached image. In base64 this is 5 MB, which every provider takes."""
+    max_image_pixels: Count = 8000
+    """The longest side of an attached image."""
+    max_pdf_pages: Count = 600
+    """The most pages in an attached PDF."""
     max_workflow_bytes: Count = 1 << 20
     """The largest workflow text."""
     max_blocks: Count = 5000
@@ -109,14 +141,22 @@ class Settings(BaseSettings):
     """The deepest nesting in a workflow."""
     max_nodes: Count = 500_000
     """The most YAML nodes in a workflow, once aliases are expanded."""
+    simulate_code: bool = True
+    """Whether a simulation runs code blocks, in a sandbox. If not, their results are unknown."""
+    simulator_tools: bool = True
+    """Whether the model may try its draft in the simulator. Switch it off to measure what that is worth."""
     max_run_bytes: Count = 4 << 20
     """The largest recorded run."""
     max_running_turns: Count = 1000
     """Turns that one replica runs at once. Past it, new ones are shed."""
     max_open_calls: Count = 5000
     """Calls that one replica serves at once, streams included. Past it, new ones are shed."""
+    max_bytes_in_flight: Count = 100_000_000
+    """Bytes of requests that one replica works on at once. Past it, large ones are refused."""
     workers: Count = 2
-    """Processes that handle large workflows, so that streams do not stall."""
+    """Processes that read and check workflows, so that streams do not stall."""
+    max_job_seconds: Seconds = 30
+    """The longest that a worker may spend on one job, such as checking a workflow."""
 
     activity_model: str = "claude-haiku-5-5"
     """The small model that explains runs."""
@@ -124,13 +164,29 @@ class Settings(BaseSettings):
     """The operator's own failure rules, tried before the built-in ones."""
     skyvern_url: Annotated[str, AfterValidator(http_url)] | None = None
     """The default organization's Skyvern. Its key is SKYVERN_API_KEY."""
+    skyvern_key_folder: Path | None = None
+    """The folder in which AdminService may name a file as an organization's Skyvern key. By default, none."""
     skyvern_timeout_seconds: Seconds = 30
     """How long to wait for one answer from Skyvern."""
     test_run_seconds: Seconds = 600
     """How long a test run may take before it is cancelled."""
+    replay_runs: Annotated[int, Field(gt=0, le=500)] = 200
+    """The most runs that one replay covers."""
+    replay_seconds: Seconds = 10
+    """How long one replay may work. Past it, the report says how many runs it covered."""
+    screenshots: bool = False
+    """Send the model screenshots of pages, which cannot be masked. An organization's own setting comes first."""
+    live_page_private_hosts: Annotated[str, AfterValidator(_hosts)] = ""
+    """Private names, addresses and networks at which the model may open a live page, with commas between."""
+    sync_interval_seconds: Seconds = 60
+    """The time between polls of Skyvern, for each organization that has them switched on."""
+    sync_look_back_days: Annotated[Seconds, Field(le=3650)] = 7
+    """How far back a workflow's first sync looks."""
 
     event_retention_hours: Seconds = 24
     """How long an ended turn's events can be replayed. Its messages stay."""
+    event_log_retention_days: Seconds = 30
+    """How long an organization's events stay in its event log."""
     retention_days: Seconds | None = None
     """Erase chats and runs that were untouched for this long. By default they are kept."""
 
@@ -138,6 +194,14 @@ class Settings(BaseSettings):
     """Listen beyond loopback even though no API key exists."""
     organization_header: Annotated[str, AfterValidator(_header)] | None = None
     """A header in which a mesh names the caller's organization. The mesh must strip it from callers."""
+    mesh_daily_token_quota: Quota | None = None
+    """For calls with that header, if the organization has no quota of its own."""
+    mesh_max_concurrent_turns: Quota | None = None
+    """Likewise, its running turns."""
+    mesh_max_versions: Quota | None = None
+    """Likewise, its workflows' versions."""
+    operator_key: Annotated[str, AfterValidator(_operator_keys)] | None = Field(None, repr=False)
+    """Opens AdminService; or several, with commas between. Give it as a variable, since other users can see flags."""
     tls_cert: FilePath | None = None
     """The server's certificate chain, as PEM."""
     tls_key: FilePath | None = None

@@ -22,6 +22,7 @@ _propagator = TraceContextTextMapPropagator()
 _show_content = False
 
 CALLS = Counter("workflow_copilot_calls", "Finished RPCs", ["method", "code"])
+REFUSALS = Counter("workflow_copilot_refusals", "RPCs that ended in an error of ours", ["reason"])
 TURNS = Counter("workflow_copilot_turns", "Times that a turn came to rest", ["outcome"])
 RUNNING_TURNS = Gauge("workflow_copilot_running_turns", "Turns that this replica is running")
 FIRST_TEXT = Histogram(
@@ -34,6 +35,8 @@ MODEL_RETRIES = Counter("workflow_copilot_model_retries", "Model calls that were
 PAUSES = Counter("workflow_copilot_pauses", "Turns that paused for the user", ["reason"])
 TAKEOVERS = Counter("workflow_copilot_takeovers", "Turns taken over from another replica")
 CALLS_SAVED = Counter("workflow_copilot_model_calls_saved", "Runs explained by rule, with no model call", ["rule"])
+SYNCED_RUNS = Counter("workflow_copilot_synced_runs", "Runs that sync met: stored, passed_over", ["outcome"])
+SYNC_LAG = Gauge("workflow_copilot_sync_lag_seconds", "Since the last finished sync began", ["organization"])
 
 
 def configure_logs(level: str, show_content: bool = False) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from workflow_copilot.v1 import change_pb2, diagnostic_pb2, proposal_pb2
 from workflow_copilot.workflow import Diagnostic, Repair
-from workflow_copilot.workflow.diff import Change
-from workflow_copilot.workflow.risk import Risk
+from workflow_copilot.workflow.compare.changes import Change
+from workflow_copilot.workflow.compare.risk import Risk
 
 
 def diagnostics(found: Iterable[Diagnostic]) -> list[diagnostic_pb2.Diagnostic]:

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from tests.support.runs import ran, run_of, verdict
 from tests.support.service import COMMAND, environment
-from workflow_copilot.cli.explain import app
+from workflow_copilot.cli.commands.explain import app
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import activity_pb2 as pb
 
@@ -33,6 +33,22 @@ def test_the_documented_example_works_with_no_server_and_no_key(tmp_path):
     env = environment(ANTHROPIC_API_KEY="")
     done = subprocess.run([*COMMAND, "explain", "run.json"], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, expected, "")
+
+
+@pytest.mark.parametrize(
+    ("name", "rule", "words"),
+    [
+        ("explain-wording-1", "site-unreachable", "could not reach"),
+        ("explain-wording-3", "site-unreachable", "could not reach"),
+        ("explain-no-rule-1", "credential", "AWS Secrets Manager"),
+        ("explain-no-rule-2", "step-limit", "limit on steps"),
+        ("explain-no-rule-3", "empty-list", "complete_if_empty"),
+    ],
+)
+async def test_skyverns_own_wording_is_explained_by_a_rule(explain, name, rule, words):
+    output = (await explain(str(Path(__file__).with_name("runs") / f"{name}.json"))).output
+    assert f'the rule "{rule}"' in output
+    assert words in output
 
 
 async def test_a_run_by_id_is_printed_safely_or_as_json(service, model, explain):

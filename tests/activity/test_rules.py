@@ -103,11 +103,91 @@ def test_variants(error, expected):
         f"{NAVIGATE}net::ERR_ABORTED",
         f"{NAVIGATE}Timeout 60000ms exceeded. Error message: net::ERR_INVALID_URL",
         "Failed to navigate to url https://shop.example/?e=net::ERR_CERT_X. Error message: Timeout 60000ms exceeded",
+        "Failed to navigate to URL. URL:https://a.example, Error:Timeout. Error: net::ERR_NAME_NOT_RESOLVED",
+        f"{FAILED}Failed to navigate to the orders page",
+        f"{FAILED}Unexpected error: the form was rejected",
+        f"{FAILED}Circular reference detected in cell B2",
+        f"{FAILED}Captcha not solved, so the form stayed closed",
+        f"{FAILED}Browser session expired, said the portal",
+        f"{FAILED}No files found in the shared folder",
+        f"{FAILED}Task exceeded its budget, according to the board",
         FAILED,
     ],
 )
 def test_near_misses(error):
     assert category(error) is None
+
+
+# Made-up texts that start as Skyvern's do, and end where the rules stop reading.
+@pytest.mark.parametrize(
+    ("error", "name"),
+    [
+        (
+            "Failed to navigate to URL. URL:https://a.example, Error:Page.goto: net::ERR_TIMED_OUT at",
+            "site-unreachable",
+        ),
+        ("Failed to navigate to URL. URL:https://a.example/a b, Error:net::ERR_CERT_REVOKED", "site-unreachable"),
+        (f"unexpected SkyvernException(FailedToNavigateToUrl): {NAVIGATE}net::ERR_SSL_ERROR", "site-unreachable"),
+        (f"{NAVIGATE}shop.example has no DNS address record: net::ERR_FAILED", "site-unreachable"),
+        ("Failed to execute code block. Reason: Error: Page.goto: net::ERR_CONNECTION_RESET", "site-unreachable"),
+        ("HTTP request failed: Cannot connect to host a.example:443 ssl:default", "site-unreachable"),
+        ("HTTP request failed: Invalid url: unresolvable host.", "site-unreachable"),
+        ("Failed to navigate to URL. URL:x, Error:net::ERR_INVALID_URL", "bad-address"),
+        ("Invalid url: malformed.", "bad-address"),
+        (f"{NAVIGATE}blocked navigation destination: private", "blocked-address"),
+        ("HTTP request failed: Invalid url: blocked host.", "blocked-address"),
+        ("Unexpected error: SecretParameter api_key should have", "credential"),
+        ("Bitwarden error: locked", "credential"),
+        ("Reconnect the Gmail account: expired", "credential"),
+        ("Refused to send the saved credential `shop`", "credential-refused"),
+        ("Could not connect to SMTP server mail.example:587", "mail-server"),
+        ("Task exceeded maximum of 10 planning iterations.", "step-limit"),
+        ("Reached the max number of 25 steps. Perhaps", "step-limit"),
+        ("Reached max_loop_iterations", "loop-limit"),
+        ("Failed to execute code block. Reason: TimeoutError: code block exceeded 300", "time-limit"),
+        ("Timeout elapsed without human interaction", "no-approval"),
+        ("Invalid workflow parameter. Expected", "wrong-input"),
+        ("Parameter 'a_output' is not available in this context.", "missing-value"),
+        ("Step stp_1 is failed. Reason: Failed to get TOTP verification code. Perhaps", "one-time-code"),
+        ("Captcha not solved for task tsk_1", "captcha"),
+        ("Failed to evaluate branch 0 for pick: Failed to format Jinja style parameter '{{ a.b }}'", "template"),
+        ("No iterable value for the loop block", "empty-list"),
+        ("Failed to get loop values.", "no-list"),
+        ("Failed to evaluate while-loop condition.", "loop-condition"),
+        ("No defined blocks to loop", "empty-loop"),
+        ("Circular reference detected: some blocks", "broken-links"),
+        ("Required block values lack in FileUploadBlock (label: up): s3_bucket", "empty-field"),
+        ("Validation block is the first block", "nothing-to-validate"),
+        ("Failed to execute code block. Reason: SyntaxError: line 1", "invalid-code"),
+        ("Text prompt JSON schema is invalid.", "invalid-schema"),
+        ("No files found in the download directory (/a)", "no-file"),
+        ("File exceeds the size of 500MB", "file-too-large"),
+        ("Browser session pbs_1 is closed.", "browser-lost"),
+        ("Triggered workflow execution failed: LLM call failed: 500", "model-error"),
+        ("Workflow run was interrupted before completion;", "interrupted"),
+    ],
+)
+def test_skyverns_words_count_only_where_they_start(error, name):
+    for text in (error, FAILED + error):
+        assert RULES.match(run_of(status="failed", error=text)).name == name
+    for quoting in (
+        "The page said: ",
+        "HTTP 500: ",
+        "Failed to execute code block. Reason: ValueError: ",
+        "Gave up.\n",
+    ):
+        assert category(FAILED + quoting + error) is None
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "advice"),
+    [
+        ("terminated", "for_loop block terminated. Reason: No iterable value for the loop block", "complete_if_empty"),
+        ("failed", f"{FAILED}Unexpected error: SecretParameter smtp_host should have", "custom_smtp_host"),
+    ],
+)
+def test_the_advice_names_the_setting(status, error, advice):
+    assert advice in RULES.match(run_of(status=status, error=error)).next_step
 
 
 def test_the_status_counts_first_then_the_code_then_the_text():
@@ -144,6 +224,12 @@ def test_an_operators_rules_come_first_and_can_be_limited_to_an_engine(tmp_path)
     assert category(f"Step 2: {FAILED}{NO_CREDITS}", rules=rules, engine="acme") == "other"
     assert category(f"Step 2: {NO_CREDITS}", rules=rules) == "out_of_credits"
     assert category("The plan ended", rules=rules, engine="acme") is None
+
+
+def test_an_operators_rule_may_have_the_name_of_a_built_in_one(tmp_path):
+    rules = operators(tmp_path, "[[rules]]\nname = 'no-list'\npatterns = ['list gone']\nsummary = 'It failed.'")
+    assert category("List gone", rules=rules) == "other"
+    assert category("Failed to get loop values.", rules=rules) == "workflow_definition"
 
 
 def test_the_documented_example_works(tmp_path):

@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.calls import eventually, refused
 from tests.support.runs import NO_CREDITS, ran, run_of
-from workflow_copilot.activity.library import RunLibrary
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
+from workflow_copilot.runs.library import RunLibrary
 from workflow_copilot.settings import Settings
 from workflow_copilot.store import open_database, organizations, runs
 from workflow_copilot.store.database import now_micros
@@ -170,7 +170,7 @@ async def test_retention_erases_old_runs_and_stray_statuses_in_batches(either_se
 
 async def test_the_retention_setting_covers_runs(start):
     service = await start(retention_days=0.1 / 86_400)
-    await service.database.write(runs.put, "default", run_of(), b"", "hash", to_backfill=True, fetched=False)
+    await service.database.write(runs.put, "default", run_of(), b"", "hash", ("", ""), to_backfill=True, fetched=False)
 
     async def is_gone():
         return not await listed(service)
@@ -233,15 +233,16 @@ class Engine:
     def __init__(self):
         self.run, self.asked = None, 0
 
-    async def fetch(self, organization, run_id):
+    async def fetch(self, resources, organization, run_id):
         self.asked += 1
         return self.run
 
 
 @pytest.fixture
-async def library(database_url):
+async def library(database_url, monkeypatch):
     database, workers, engine = await open_database(database_url), Workers(1), Engine()
-    yield RunLibrary(Resources(Settings(max_run_bytes=3000), database, workers, None), engine.fetch), engine
+    monkeypatch.setattr("workflow_copilot.runs.library.fetch_run", engine.fetch)
+    yield RunLibrary(Resources(Settings(max_run_bytes=3000), database, workers, None)), engine
     await workers.close()
     await database.close()
 

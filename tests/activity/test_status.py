@@ -14,7 +14,8 @@ from tests.support.sketch import block, workflow
 from workflow_copilot.activity import summary
 from workflow_copilot.activity.digest import MAX_BYTES
 from workflow_copilot.settings import SettingsError
-from workflow_copilot.store import organizations, statuses
+from workflow_copilot.store import activity_statuses, organizations, usage
+from workflow_copilot.store.paging import Page
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, DeleteWorkflowRequest, UpdateWorkflowRequest
@@ -213,6 +214,25 @@ async def test_every_answer_counts_toward_the_quota_and_past_it_the_facts_stand_
     assert (await explain(either_service, FAILED)).source == MODEL
     assert (await explain(either_service, run_of(error=NO_CREDITS))).source == RULE
     assert len(model.requests) == 2
+    (day,), _ = await either_service.database.read(usage.list_days, "default", 0, usage.today(), Page())
+    assert [(used.model, used.input_tokens) for used in day.models] == [("claude-haiku-5-5", 1200)]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        Step(fault="cut", input_tokens=300),
+        Step(stop_reason="refusal", input_tokens=1200),
+        Step(fault="pings", input_tokens=1200),
+    ],
+    ids=["cut four times", "refused", "too slow"],
+)
+async def test_a_call_that_fails_counts_toward_the_quota_too(service, model, monkeypatch, step):
+    monkeypatch.setattr(summary, "MAX_SECONDS", 2)
+    await service.database.write(organizations.update, "default", daily_token_quota=1000)
+    model.script = lambda _: step
+    assert_only_facts(await explain(service, FAILED), "MODEL_FAILED")
+    assert_only_facts(await explain(service, FAILED), "TOKEN_QUOTA_SPENT")
 
 
 async def test_the_switch_comes_before_everything_and_a_caller_can_override_it(service, model):
@@ -259,12 +279,12 @@ async def test_a_caller_who_leaves_cancels_nothing(service, model):
 async def test_the_claim_of_a_replica_that_vanished_runs_out(either_service, model):
     await record(either_service)
     (row,) = await either_service.database.read(lambda tx: tx.all("SELECT content_hash FROM runs"))
-    key = statuses.Key("default", row["content_hash"])
-    assert await either_service.database.write(statuses.claim, key, FAILED, "vanished", 0.3, False)
+    key = activity_statuses.Key("default", row["content_hash"])
+    assert await either_service.database.write(activity_statuses.claim, key, FAILED, "vanished", 0.3, False)
     model.play(verdict())
     status = await explain(either_service)
     assert status.source == MODEL
-    await either_service.database.write(statuses.release, key, "vanished", pb.ActivityStatus(source=MODEL))
+    await either_service.database.write(activity_statuses.release, key, "vanished", pb.ActivityStatus(source=MODEL))
     assert await explain(either_service) == status
 
 

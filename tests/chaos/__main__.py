@@ -1,4 +1,4 @@
-"""Runs turns on three replicas while things break, then counts what was lost. All of it stays on loopback.
+"""Runs turns and sync on three replicas while things break, then counts what was lost. All of it stays on loopback.
 
 The seed fixes the order of the faults and what each user does. How they interleave is up to the machine.
 """
@@ -16,14 +16,17 @@ import time
 from tests.chaos.audit import audit
 from tests.chaos.faults import FAULTS, LEASE_SECONDS
 from tests.chaos.model import Model
-from tests.chaos.users import Ledger, User
+from tests.chaos.night import NIGHTS_EVENTS, Night
+from tests.chaos.users import Ledger, User, follow_log, until_followers_catch_up
 from tests.support import postgres as postgres_support
 from tests.support.service import Process, is_cleared
+from tests.support.skyvern import FakeSkyvern
 from workflow_copilot.testing import ScriptedModel
 
 REPLICAS = 3
 USERS = 12
 TURNS_PER_FAULT = 30
+MOST_FAULTS = 50  # Each costs a restart or a lease, so a long run spreads them out.
 MODEL_FAULT_RATE = 0.2
 MIN_TURNS = 100
 MUST_HAPPEN = [
@@ -31,20 +34,24 @@ MUST_HAPPEN = [
     "turns taken over",
     "clients dropped",
     "streams attached again",
+    "followers attached again",
     "model calls faulted at random",
     "errors retried",
     "pauses answered",
+    "turns steered",
     "turns cancelled",
     "turns completed",
     "proposals accepted",
     "proposals rejected",
+    "proposals made in the second half",
+    *NIGHTS_EVENTS,
 ]
 
 
 async def load_and_break(replicas, postgres, ledger, turns, seed):
     """Turns go in batches, and a fault strikes in the midst of each, so that it always meets work under way."""
     numbers, dice, began = asyncio.Queue(), random.Random(seed), time.monotonic()
-    size = min(TURNS_PER_FAULT, turns // len(FAULTS))
+    size = max(min(TURNS_PER_FAULT, turns // len(FAULTS)), turns // MOST_FAULTS)
     names = itertools.chain.from_iterable(dice.sample(list(FAULTS), len(FAULTS)) for _ in itertools.count())
 
     async def work(user):
@@ -74,18 +81,30 @@ async def load_and_break(replicas, postgres, ledger, turns, seed):
 async def run(postgres, turns, seed):
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
     ledger, url = Ledger(), await postgres.new_database()
-    script = Model(random.Random(seed), ledger.tally, MODEL_FAULT_RATE)
+    script = Model(random.Random(seed), ledger, MODEL_FAULT_RATE)
     async with contextlib.AsyncExitStack() as stack:
-        model = await stack.enter_async_context(ScriptedModel(script, record=False))
-        settings = {"lease_seconds": LEASE_SECONDS, "model_backoff_seconds": 0.05}
+        night = Night(stack.enter_context(FakeSkyvern()), random.Random(seed), ledger)
+        model = ScriptedModel(lambda request: night.answer(request) or script(request), record=False)
+        await stack.enter_async_context(model)
+        settings = {"lease_seconds": LEASE_SECONDS, "model_backoff_seconds": 0.05, **night.settings}
         replicas = [await stack.enter_async_context(Process(url, model.url, **settings)) for _ in range(REPLICAS)]
+        addresses = [replica.address for replica in replicas]
+        followers = [asyncio.create_task(follow_log(addresses[n:] + addresses[:n], ledger)) for n in range(REPLICAS)]
         try:
             async with asyncio.timeout(seconds := 300 + turns):
+                await night.begin(replicas[0], url)
                 await load_and_break(replicas, postgres, ledger, turns, seed)
+                await night.end()
+                await until_followers_catch_up(addresses[0], ledger)
         except TimeoutError:
             ledger.surprises.append(f"the run did not end within {seconds} seconds")
             if not (postgres.folder / "data/postmaster.pid").exists():
                 postgres.start()
+        for follower in followers:
+            follower.cancel()
+        ledger.tally["proposals made in the second half"] = sum(
+            sent.events[-1].completed.HasField("proposal") for sent in ledger.sent[turns // 2 :] if sent.events
+        )
         for replica in replicas:
             lines = replica.log_path.read_text().splitlines()
             ledger.tally["turns taken over"] += sum('"took over a turn"' in line for line in lines)
@@ -96,6 +115,7 @@ async def run(postgres, turns, seed):
 def report(ledger, findings):
     """Returns the exit code."""
     print(f"\n{len(ledger.sent):7,} messages sent\n{ledger.tally['model calls']:7,} model calls")
+    print(f"{len(ledger.runs):7,} runs in Skyvern")
     for name in MUST_HAPPEN:
         print(f"{ledger.tally[name]:7,} {name}" + ("" if ledger.tally[name] else " (it never happened)"))
     print()

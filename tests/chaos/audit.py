@@ -1,23 +1,35 @@
 """Compares what the users wrote down with what the database holds. Every list must be empty."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from unittest import mock
 
+from tests.chaos.night import audit_runs
 from tests.support.turns import CLOSING, kind
-from workflow_copilot.store import open_database, turns
-from workflow_copilot.v1.copilot_pb2 import SENDER_ASSISTANT, SENDER_USER, ChatMessage
+from workflow_copilot.store import event_log, open_database, postgres, turns
+from workflow_copilot.store.proposals import state_name
+from workflow_copilot.v1.copilot_pb2 import SENDER_ASSISTANT, SENDER_USER, STEERING_STATE_WAITING, ChatMessage
+from workflow_copilot.v1.turn_pb2 import TurnEvent
 from workflow_copilot.v1.workflow_pb2 import Workflow
+
+AUDIT_SECONDS = 600
+"""After 10,000 turns, one look can take longer than the service lets a transaction last or idle."""
 
 
 @dataclass
 class Findings:
     lost_or_doubled_messages: list = field(default_factory=list)
+    lost_or_doubled_steering: list = field(default_factory=list)
     gaps_or_repeats_in_sequences: list = field(default_factory=list)
     events_seen_but_not_in_the_log: list = field(default_factory=list)
     turns_that_never_came_to_rest: list = field(default_factory=list)
     changes_that_nobody_accepted: list = field(default_factory=list)
     accepted_changes_that_were_lost: list = field(default_factory=list)
     replies_that_differ_from_their_stream: list = field(default_factory=list)
+    proposals_that_the_event_log_tells_wrongly: list = field(default_factory=list)
+    followers_that_missed_or_repeated_events: list = field(default_factory=list)
+    runs_missed_or_misplaced: list = field(default_factory=list)
+    fixes_lost_or_doubled: list = field(default_factory=list)
     unexpected_errors: list = field(default_factory=list)
 
     def nonzero(self):
@@ -26,10 +38,13 @@ class Findings:
 
 async def audit(database_url, ledger):
     findings = Findings(unexpected_errors=list(ledger.surprises))
-    database = await open_database(database_url)
+    database = await open_database(database_url, lease_seconds=AUDIT_SECONDS)
     try:
-        for examine in (_messages, _logs, _versions):
-            await database.read(examine, ledger, findings)
+        while await database.write(event_log.number, "default"):
+            pass
+        with mock.patch.object(postgres, "TRANSACTION_SECONDS", AUDIT_SECONDS):
+            for examine in (_messages, _steering, _logs, _versions, _event_log, audit_runs):
+                await database.read(examine, ledger, findings)
     finally:
         await database.close()
     return findings
@@ -45,6 +60,30 @@ async def _messages(tx, ledger, findings):
         if kind(last) == "completed":
             counts[last.completed.message] = answered[last.turn_id, last.completed.message]
         findings.lost_or_doubled_messages += [f"{text!r} is there {n} times" for text, n in counts.items() if n != 1]
+
+
+async def _steering(tx, ledger, findings):
+    """An acknowledged message is stored once. It is taken in once, unless no turn of its chat was completed since."""
+    messages = [ChatMessage.FromString(row["body"]) for row in await tx.all("SELECT body FROM messages")]
+    stored = Counter(message.content for message in messages if message.steering)
+    waiting = {message.content for message in messages if message.steering == STEERING_STATE_WAITING}
+    events = [TurnEvent.FromString(row["body"]) for row in await tx.all("SELECT body FROM events")]
+    taken = Counter(event.steered.message for event in events if kind(event) == "steered")
+    takers = {event.steered.message: event.turn_id for event in events if kind(event) == "steered"}
+    completed = {event.turn_id for event in events if kind(event) == "completed"}
+    last_completed = {
+        sent.events[0].chat_id: index
+        for index, sent in enumerate(ledger.sent)
+        if sent.events and sent.events[0].turn_id in completed
+    }
+    for index, sent in enumerate(ledger.sent):
+        for text, acknowledged in sent.steering.items():
+            may_wait = text in waiting and last_completed.get(sent.events[0].chat_id, -1) < index
+            counts = stored[text], taken[text], ledger.read_by_model[text]
+            # A turn that is stopped just after it took a message in has not shown it to the model.
+            reads = (1,) if takers.get(text) in completed else (0, 1)
+            if counts[:2] != (acknowledged, acknowledged and not may_wait) or counts[2] not in reads:
+                findings.lost_or_doubled_steering.append(f"{text!r} was stored, taken in and read {counts} times")
 
 
 async def _logs(tx, ledger, findings):
@@ -94,3 +133,26 @@ async def _versions(tx, ledger, findings):
         if owed.pop(Workflow.FromString(row["origin"]).proposal_id, None) != bytes(row["yaml"]).decode():
             findings.changes_that_nobody_accepted.append(f"version {row['version']} of {row['workflow_id']}")
     findings.accepted_changes_that_were_lost += owed
+
+
+async def _event_log(tx, ledger, findings):
+    log, told = await event_log.after(tx, "default", 0, 2**31), defaultdict(list)
+    for event in log:
+        if event.HasField("proposal_made"):
+            told[event.proposal_made.proposal_id].append("pending")
+        elif event.HasField("proposal_decided"):
+            told[event.proposal_decided.proposal_id].append(state_name(event.proposal_decided.state))
+    happened = {
+        row["id"]: ["pending"] if row["state"] == "pending" else ["pending", row["state"]]
+        for row in await tx.all("SELECT id, state FROM proposals")
+    }
+    findings.proposals_that_the_event_log_tells_wrongly += [
+        f"{proposal_id} was {happened.get(proposal_id)}, and the log says {told[proposal_id]}"
+        for proposal_id in sorted({*happened, *told})
+        if happened.get(proposal_id) != told[proposal_id]
+    ]
+    findings.followers_that_missed_or_repeated_events += [
+        f"follower {number} got {len(events)} events, which are not the log's"
+        for number, events in enumerate(ledger.followed)
+        if events != log or [event.sequence for event in events] != list(range(1, len(log) + 1))
+    ]

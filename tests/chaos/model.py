@@ -17,12 +17,18 @@ def message(number, plan):
     return f"Message {number} wants {plan}."
 
 
+def wait_for(number):
+    """A wait that differs from those of nearby turns, and stays within Skyvern's 1,800 seconds."""
+    return 10 + number % 1700
+
+
 class Model:
-    def __init__(self, random, tally, fault_rate):
-        self._random, self._tally, self._fault_rate = random, tally, fault_rate
+    def __init__(self, random, ledger, fault_rate):
+        self._random, self._ledger, self._tally, self._fault_rate = random, ledger, ledger.tally, fault_rate
         self._calls = Counter()
 
     def __call__(self, request):
+        self._ledger.read_by_model |= Counter(re.findall(r"Steering \d+ for [\w-]+\.", json.dumps(request["messages"])))
         # The opening holds the chat's earlier messages too, and those have lower numbers.
         named = re.findall(r"Message (\d+) wants (\w+)\.", json.dumps(request["messages"][0]))
         number, plan = max((int(number), plan) for number, plan in named)
@@ -46,5 +52,5 @@ def _step(number, plan, position):
     if plan == "stuck" and position < FAILED_ATTEMPTS:
         return set_wait(-position, text)
     if plan != "reply" and position == (FAILED_ATTEMPTS if plan == "stuck" else 0):
-        return set_wait(10 + number, text)
+        return set_wait(wait_for(number), text)
     return Step(text=text)

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 import grpc
 
 from tests.chaos import model
+from tests.support.calls import eventually
 from tests.support.turns import WORKFLOW, kind, waiting
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.v1 import copilot_pb2 as pb
+from workflow_copilot.v1.event_pb2 import StreamEventsRequest
 from workflow_copilot.v1.proposal_pb2 import PROPOSAL_STATE_ACCEPTED
 from workflow_copilot.v1.turn_pb2 import ERROR_CODE_INTERNAL, UserAction
 
@@ -25,6 +27,8 @@ class Sent:
 
     request: pb.SendMessageRequest
     guidance: list = field(default_factory=list)
+    steering: dict = field(default_factory=dict)
+    """Each message that was sent into the turn, and whether that was acknowledged."""
     events: list = field(default_factory=list)
     watched: list = field(default_factory=list)
     """By a second client, over a connection of its own."""
@@ -36,6 +40,12 @@ class Ledger:
     sent: list = field(default_factory=list)
     accepted: dict = field(default_factory=dict)
     """The text of each proposal that its user, or their auto-accept, accepted."""
+    followed: list = field(default_factory=list)
+    """For each follower of the event log, the events that it got."""
+    read_by_model: Counter = field(default_factory=Counter)
+    """For each steering message, the most times that one request to the model held it."""
+    runs: dict = field(default_factory=dict)
+    """For each of Skyvern's runs, the block and the reason of its failure, or None if it completed."""
     surprises: list = field(default_factory=list)
     tally: Counter = field(default_factory=Counter)
 
@@ -43,8 +53,9 @@ class Ledger:
 class User:
     """Sends one message at a time. Each connection is to the first of `addresses`, shuffled, that answers."""
 
-    def __init__(self, addresses, ledger, seed, drop_rate=0.25):
+    def __init__(self, addresses, ledger, seed, drop_rate=0.25, steer_rate=0.3):
         self._addresses, self._ledger, self._seed, self._drop_rate = addresses, ledger, seed, drop_rate
+        self._steer_rate = steer_rate
         self._chat_id, self._turns_left, self._auto_accept = "", 0, False
 
     async def take_turn(self, number):
@@ -81,7 +92,7 @@ class User:
                 return
             if cancelling and kind(closing) == "error":
                 return  # An answer would race with the cancel.
-            closing = await self._follow(sent, self._answer(sent, closing, number, cancelling))
+            closing = await self._follow(sent, self._answer(sent, closing, number, cancelling), cancelling)
         self._ledger.tally[f"turns {kind(closing)}"] += 1
         if closing.completed.HasField("proposal"):
             await self._decide(closing.completed.proposal)
@@ -92,7 +103,8 @@ class User:
             return lambda client: client.retry(closing)
         self._ledger.tally["pauses answered"] += 1
         guidance = f"Guidance {closing.sequence} for number {number}"
-        answers = [("CONTINUE", "", None), ("INTERVENE", guidance, None), ("INTERVENE", "", waiting(10 + number))]
+        own_draft = waiting(model.wait_for(number))
+        answers = [("CONTINUE", "", None), ("INTERVENE", guidance, None), ("INTERVENE", "", own_draft)]
         action, message, draft = self._random.choice([("STOP", "", None), *([] if cancelling else answers)])
         sent.guidance += filter(None, [message])
         return lambda client: client.resume(closing, UserAction.Value(f"USER_ACTION_{action}"), message, draft)
@@ -128,8 +140,27 @@ class User:
                 sent.events.append(event)
                 if len(sent.events) == 1 and self._random.random() < 0.3:
                     self._beside.create_task(self._watch(sent))
+                if len(sent.events) in (2, 12) and self._random.random() < self._steer_rate:
+                    self._beside.create_task(self._steer(sent, self._random.random() ** 3))
                 if len(sent.events) == 3 and cancelling:
                     self._beside.create_task(self._call("CancelTurn", pb.CancelTurnRequest(turn_id=event.turn_id)))
+
+    async def _steer(self, sent, delay):
+        await asyncio.sleep(delay)
+        text = f"Steering {len(sent.events)} for {sent.request.request_id}."
+        if text in sent.steering:
+            return
+        sent.steering[text] = False
+        try:
+            await self._call(
+                "SteerTurn", pb.SteerTurnRequest(turn_id=sent.events[0].turn_id, message=text, request_id=text)
+            )
+        except CallError as error:
+            if error.reason != "TURN_ENDED":
+                raise
+        else:
+            sent.steering[text] = True
+            self._ledger.tally["turns steered"] += 1
 
     async def _watch(self, sent):
         async with self._connect() as client:
@@ -166,3 +197,26 @@ class User:
             patience=TURN_SECONDS,
             on_drop=lambda _: self._ledger.tally.update(["streams attached again"]),
         )
+
+
+async def follow_log(addresses, ledger):
+    """Follow the event log from its start, at whichever replica answers, until cancelled."""
+    ledger.followed.append(events := [])
+    async with Client(
+        f"ipv4:{','.join(addresses)}",
+        patience=TURN_SECONDS,
+        on_drop=lambda _: ledger.tally.update(["followers attached again"]),
+    ) as client:
+        try:
+            async for event in client.follow_events():
+                events.append(event)
+        except CallError as error:
+            ledger.surprises.append(f"a follower: {error.code.name} {error.reason}: {error}")
+
+
+async def until_followers_catch_up(address, ledger):
+    """One that never does is left for the audit to count."""
+    async with Client(address) as client:
+        last = await anext(aiter(client.events.StreamEvents(StreamEventsRequest(from_now=True), wait_for_ready=True)))
+    with contextlib.suppress(AssertionError):
+        await eventually(lambda: all(len(events) >= last.cursor for events in ledger.followed))

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.calls import eventually
+from tests.support.files import noise
 from tests.support.relay import Relay
 from tests.support.terminal import ROWS, Terminal
-from tests.support.turns import DONE, HANG, WORKFLOW, call, history, set_field, set_wait, told, waiting
+from tests.support.turns import DONE, HANG, WORKFLOW, call, history, seen_files, set_field, set_wait, told, waiting
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import copilot_pb2 as pb
 from workflow_copilot.v1.turn_pb2 import TURN_STATE_CANCELLED
@@ -158,7 +159,8 @@ async def test_continue_intervene_and_stop(chat, model, file):
         assert (await terminal.exit_code(), file.read_text()) == (0, waiting(42))
     assert "It must be positive" in told(model.requests[6]) and len(model.requests) == 12
     assert "exited with 4" in " ".join(terminal.text.split()) and "Stopped." in terminal.text
-    assert [copy.read_text() for copy in Path().glob("report.draft-*")] == [waiting(43)]  # Edited, but not sent.
+    # One that was edited but not sent, and that of the stopped turn.
+    assert {copy.read_text() for copy in Path().glob("report.draft-*")} == {waiting(43), waiting(-2)}
 
 
 async def test_it_attaches_again_and_ctrl_c_cancels_the_turn(service, model, file):
@@ -185,3 +187,35 @@ async def test_it_attaches_again_and_ctrl_c_cancels_the_turn(service, model, fil
         terminal.press(CTRL_C)
         assert await terminal.exit_code() == 130
         assert terminal.echoes and not terminal.screen.cursor.hidden and "Traceback" not in terminal.text
+
+
+async def test_files_a_selection_steering_and_past_steps(chat, model, file):
+    Path("my form.png").write_bytes(noise())
+    Path("fake.png").write_text("words")
+    Path("rows.csv").write_text("id\n17\n")
+    model.play(set_wait(10).model_copy(update={"delay": 2}), set_wait(20), HANG, DONE)
+    async with chat("--attach", "fake.png") as terminal:
+        await terminal.answer(MESSAGE, "Look")
+        await terminal.shows("The attachment 'fake.png' is not a whole PNG")
+        for line in ("/attach my form.png", "/attach 'rows.csv'", "/attach gone.txt", "/select pause", "Double this"):
+            await terminal.answer(MESSAGE, line)
+        await eventually(lambda: model.requests)
+        terminal.press("Make it 21\x7f0\r")
+        await terminal.shows("You added: Make it 20")
+        await terminal.shows("Working on it")
+        terminal.press("Half a thou")
+        await terminal.shows("Add: Half a thou")
+        terminal.press(CTRL_C)
+        await terminal.answer("> Half a thou", "\x15/steps")
+        await terminal.answer(MESSAGE, "Thanks")
+        await terminal.answer(MESSAGE, CTRL_D, enter=False)
+        assert await terminal.exit_code() == 0
+    first, second, _, last = model.requests
+    assert seen_files(first) == [("image/png", noise())] and "id\n17" in told(first) and "<selection" in told(first)
+    assert (
+        "Make it 20" in told(second)
+        and not seen_files(last)
+        and "gone.txt: No such file" in terminal.text.replace("\n", " ")
+    )
+    assert terminal.text.count("Draft: pause changed (+1 -1 lines so far)") == 4
+    assert [copy.read_text() for copy in Path().glob("report.draft-*")] == [waiting(20)]

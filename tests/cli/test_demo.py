@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from tests.support.terminal import piped, spawn
 from tests.support.turns import kind, resume, retry, send
-from workflow_copilot.cli import mock_model
+from workflow_copilot.cli.commands import mock_model
 from workflow_copilot.testing import Script
 
 ROOT = Path(__file__).parents[2]
@@ -25,12 +25,14 @@ def _examples_stay_as_they_are():
     assert {path: path.read_bytes() for path in (ROOT / "examples").glob("*.yaml")} == before
 
 
-async def test_without_a_key_the_demo_is_a_repair(monkeypatch):
+async def test_without_a_key_the_demo_is_a_repair_and_a_replay(monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     result = await piped(command=DEMO)
     assert result.out.startswith("ANTHROPIC_API_KEY is not set, so this is /fix")
     assert "+      next_block_label: choose_country" in result.out
-    assert (result.code, result.err) == (0, "Accepted. Wrote broken.yaml.\n")
+    assert result.code == 0 and result.err.startswith("Accepted. Wrote broken.yaml.\n")
+    assert "Replay past runs: fixes 1 failed run; breaks 2, at each_order" in result.err
+    assert "Replay: fixes 1 failed run; 2 good runs unchanged.\n  FIXED wr_" in result.err
 
 
 async def test_with_a_key_the_demo_adds_the_webhook_as_the_example_script_plays_it():
@@ -43,8 +45,9 @@ async def test_with_a_key_the_demo_adds_the_webhook_as_the_example_script_plays_
         result = await piped(command=DEMO, ANTHROPIC_BASE_URL=url)
     assert result.out.startswith("ANTHROPIC_API_KEY is set, so this is a turn with Claude")
     assert "+        - block_type: http_request\n+          label: post_invoice\n" in result.out
-    assert [line for line in result.out.splitlines() if line.startswith("-")] == ["--- invoices.yaml"]
-    assert result.code == 0 and result.err.endswith("Accepted. Wrote invoices.yaml.\n") and "Warning" not in result.err
+    first_turn = result.out.partition("Next, a replay")[0]
+    assert [line for line in first_turn.splitlines() if line.startswith("-")] == ["--- invoices.yaml"]
+    assert result.code == 0 and "Accepted. Wrote invoices.yaml.\n" in result.err and "Warning" not in result.err
 
 
 @pytest.mark.parametrize(

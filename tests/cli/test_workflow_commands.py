@@ -13,6 +13,7 @@ import yaml
 from typer.testing import CliRunner
 
 from tests.support.sketch import block, parameter, workflow
+from workflow_copilot.cli import COMMANDS
 
 SOUND = workflow(block("first", next_block_label="second"), block("second", wait_sec=2))
 MISTYPED = SOUND.replace("next_block_label: second", "next_block_label: secnod")
@@ -27,8 +28,49 @@ def _files(tmp_path, monkeypatch):
 
 
 def run(command, *arguments, stdin=None):
-    app = importlib.import_module(f"workflow_copilot.cli.{command}").app
+    app = importlib.import_module(f"workflow_copilot.cli.commands.{command}").app
     return CliRunner().invoke(app, arguments, input=stdin, catch_exceptions=False)
+
+
+def test_check_finds_the_workflows_in_a_folder():
+    workflows = {"all/a.YML": MISTYPED, "all/deep/b.json": '{"workflow_definition": [', "all/z.yaml": MISTYPED}
+    others = {
+        "all/a.cases.yaml": MISTYPED,
+        "all/skyvern.lock": MISTYPED,
+        "all/.github/c.yaml": MISTYPED,
+        "all/package.json": '{"name": "x"}',
+        "all/other/compose.yaml": "services: [",
+    }
+    for name, text in (workflows | others).items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text, encoding="utf-16")
+    Path("all/deep/circle").symlink_to("..")
+    diagnostics = json.loads(run("check", "all/", "all/z.yaml", "--format", "json").stdout)["diagnostics"]
+    assert [diagnostic["file"] for diagnostic in diagnostics] == list(workflows)
+    assert "identity" not in diagnostics[0]
+    run("check", "all", "--fix")
+    assert Path("all/z.yaml").read_text("utf-16") == SOUND
+    assert all(Path(name).read_text("utf-16") == text for name, text in others.items())
+    result = run("check", "all/other")
+    assert result.exit_code == 2 and "all/other holds no workflow" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "is_checked"),
+    [
+        ('{"run_id": "wr_1", "blocks": [{"block_type": "wait"}]}', False),
+        ('[{"runId": "wr_1", "blocks": [], "parameters": "{}"}]', False),
+        ('{"workflow_run_id": "wr_1", "workflow": {"workflow_definition": {}}}', False),
+        ("steps: [{tools: [{input: {block_type: wait}}]}]", False),
+        ("title: Misshapen\nsteps: [{block_type: wait}]", True),
+        ("run_id: 1\nworkflow_definition: {}", True),
+        ("steps: [{block_type: wait}", True),
+    ],
+)
+def test_a_saved_run_or_a_model_script_in_a_folder_is_no_workflow(text, is_checked):
+    Path("beside.json").write_text(text)
+    assert ("beside.json" in run("check", ".").stdout) == is_checked
+    assert "beside.json" in run("check", "beside.json").stdout
 
 
 def test_check_shows_the_source_line():
@@ -53,7 +95,7 @@ def test_check_shows_the_source_line():
         ("unused.yaml --fail-on warning", 1),
         ("unused.yaml --fail-on warning --ignore unused-parameter", 0),
         ("gone.yaml mistyped.yaml", 2),
-        (".", 2),
+        (".", 1),
         ("sound.yaml --ignore unusd-parameter", 2),
     ],
 )
@@ -187,3 +229,20 @@ def test_the_commands_start_light(command):
     imports = subprocess.run(program, capture_output=True, text=True, check=True).stderr
     assert re.search(r"\| +yaml$", imports, re.MULTILINE)
     assert not re.search(r"\| +(grpc|anthropic)$", imports, re.MULTILINE)
+
+
+@pytest.mark.parametrize(("command", "also_not"), [("check sound.yaml", set()), ("--version", {"yaml", "jinja2"})])
+def test_what_a_hook_runs_has_none_of_the_servers_imports(command, also_not):
+    program = [sys.executable, "-X", "importtime", "-m", "workflow_copilot", *command.split()]
+    imports = subprocess.run(program, capture_output=True, text=True, check=True).stderr
+    packages = set(re.findall(r"\| +(\w+)", imports))
+    assert "typer" in packages
+    servers = {"grpc", "google", "anthropic", "httpx2", "asyncpg", "pydantic_settings", "opentelemetry", "uvloop"}
+    assert not packages & (servers | also_not)
+
+
+def test_help_says_what_each_command_does_in_a_whole_sentence():
+    shown = subprocess.check_output([sys.executable, "-m", "workflow_copilot", "--help"], text=True)
+    listing = shown.partition("Commands:")[2]
+    assert re.findall(r"(?m)^  (\S+)", listing) == list(COMMANDS)
+    assert "..." not in listing

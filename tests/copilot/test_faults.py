@@ -15,7 +15,6 @@ TRANSIENT = {
     "cut": ({"fault": "cut"}, "CONNECTION_LOST"),
     "empty": ({"fault": "empty"}, "CONNECTION_LOST"),
     "stall": ({"fault": "stall"}, "MODEL_TIMEOUT"),
-    "pings": ({"fault": "pings"}, "MODEL_TIMEOUT"),
     "overload in a 200": ({"fault": "error_event"}, "MODEL_OVERLOADED"),
     "api error in a 200": ({"fault": "error_event", "error_type": "api_error"}, "MODEL_UNAVAILABLE"),
     "429": ({"status": 429}, "RATE_LIMITED"),

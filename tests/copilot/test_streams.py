@@ -20,7 +20,7 @@ from tests.support.turns import (
     watch,
     whole,
 )
-from workflow_copilot.copilot import feeds
+from workflow_copilot.copilot.turn_log import feeds
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import copilot_pb2 as pb
 from workflow_copilot.v1 import turn_pb2
@@ -126,7 +126,7 @@ async def test_a_reader_that_reads_nothing_holds_up_nobody_and_little_memory(sta
 
     def counting(self, events):
         publish(self, events)
-        held.extend(len(reader.events) for readers in self._readers.values() for reader in readers)
+        held.extend(len(reader.events) for feed in self._feeds.values() for reader in feed.readers)
 
     monkeypatch.setattr(feeds.Feeds, "publish", counting)
     service = await start(max_turn_tokens=10**8, context_tokens=10**8)
@@ -151,3 +151,20 @@ async def test_an_ended_turns_log_expires_whole_and_the_history_stays(start, dat
     with refused("OUT_OF_RANGE", "EVENTS_EXPIRED"):
         await watch(service, first.turn_id)
     assert len((await history(service, first.chat_id)).messages) == 2
+
+
+async def test_a_turn_is_not_stopped_for_the_epoch_that_its_own_end_raised(start, model, monkeypatch):
+    service, outcomes = await start(lease_seconds=1), []
+    write = service.database.write
+
+    async def slow_to_return(query, *arguments):
+        result = await write(query, *arguments)
+        if isinstance(result, turn_pb2.TurnEvent):  # The closing event.
+            await asyncio.sleep(0.6)
+            outcomes.append("returned")
+        return result
+
+    monkeypatch.setattr(service.database, "write", slow_to_return)
+    model.play(DONE)
+    await send(service)
+    assert outcomes == ["returned"]

@@ -36,7 +36,7 @@ async def test_a_turn_streams_an_edit_and_proposes_it(either_service, model):
     events = await send(service, metadata=[("x-actor", "u1")])
 
     kinds = [kind(event) for event in events if kind(event) not in ("progress", "text_delta")]
-    assert kinds == ["started", "tool_call", "tool_result", "completed"]
+    assert kinds == ["started", "tool_call", "draft_changed", "tool_result", "completed"]
     done = events[-1].completed
     assert done.message == shown(events) == "Raising the wait.\n\nIt now waits ten seconds."
     assert done.response_type == turn_pb2.RESPONSE_TYPE_PROPOSAL
@@ -135,7 +135,7 @@ async def test_an_unexpected_exception_is_a_retryable_error_with_a_reference(ser
     def explode(_name):
         raise KeyError("private detail")
 
-    monkeypatch.setattr("workflow_copilot.copilot.tools.reading.describe", explode)
+    monkeypatch.setattr("workflow_copilot.copilot.agent.tools.reading.describe", explode)
     model.play(call("describe", type="wait"))
     error = (await send(service))[-1].error
     assert error.retryable and error.code == turn_pb2.ERROR_CODE_INTERNAL
@@ -251,6 +251,22 @@ async def test_a_slip_of_syntax_is_mended_and_reported_so_that_the_edit_can_be_m
     model.play(set_wait(10), DONE)
     proposal = (await send(service, workflow_yaml=slipped))[-1].completed.proposal
     assert "wait_sec: 10" in proposal.workflow_yaml and len(proposal.repairs) == 1 and not proposal.diagnostics
+
+
+async def test_the_dry_run_tool_takes_a_case_and_shows_the_step_that_went_wrong(service, model):
+    url = "https://x.example/{{ 10 // current_value }}"
+    each = {"block_type": "for_loop", "label": "each", "loop_variable_reference": "ids.body"}
+    each["loop_blocks"] = [{"block_type": "http_request", "label": "send", "method": "PUT", "url": url}]
+    ids = {"block_type": "http_request", "label": "ids", "url": "https://x.example/ids"}
+    text = json.dumps({"title": "T", "workflow_definition": {"parameters": [], "blocks": [ids, each]}})
+    case = {"http": {"GET /ids": {"body": [1, 1, 1, 1, 2, 0]}}}
+    model.play(call("dry_run", case=case), call("dry_run"), call("dry_run", case={"htp": {}}), DONE)
+    await send(service, workflow_yaml=text)
+    with_case, without, misspelt = map(told, model.requests[1:])
+    assert "send: PUT https://x.example/5" in with_case
+    assert "What went wrong:\nsend (http_request, pass 5) failed" in with_case
+    assert "Outcome: unknown" in without
+    assert 'did you mean "http"' in misspelt
 
 
 async def test_a_dry_run_with_an_unknown_sample_goes_back_to_the_model(service, model):

@@ -52,7 +52,7 @@ async def proxy(tmp_path):
 @pytest.mark.timeout(300)
 async def test_a_rolling_restart_under_load_loses_no_turn(proxy, postgres_url, model):
     ledger, numbers, done = Ledger(), itertools.count(), asyncio.Event()
-    model.script = Model(random.Random(1), ledger.tally, fault_rate=0)
+    model.script = Model(random.Random(1), ledger, fault_rate=0)
 
     async def work():
         user = User([front.address], ledger, seed=1, drop_rate=0)

@@ -4,6 +4,7 @@ import json
 
 import yaml
 
+from tests.evaluation import hard_answers
 from tests.evaluation.scripts import (
     add,
     asks,
@@ -23,7 +24,7 @@ from tests.evaluation.scripts import (
 )
 from workflow_copilot.evaluation.workflows import INVOICES, ONBOARDING, REFUNDS, altered
 
-RIGHT, WRONG = {}, {}
+RIGHT, WRONG = dict(hard_answers.RIGHT), dict(hard_answers.WRONG)
 
 
 def answers(task, *right, done=(), untouched=(), valid=(), response_type=()):

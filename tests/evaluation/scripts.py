@@ -75,7 +75,7 @@ def player(tasks, answers):
     }
 
     def script(request):
-        opening = request["messages"][0]["content"][0]["text"]
+        opening = request["messages"][0]["content"][-1]["text"]
         asked = re.findall(r"<request-\w+>\n(.*)", opening)[-1]
         return turns[asked[:60]][len(request["messages"]) // 2]
 

@@ -13,9 +13,9 @@ from typer.testing import CliRunner
 from tests.evaluation.answers import RIGHT
 from tests.evaluation.scripts import edits, player, put, says
 from tests.support.service import COMMAND, environment
-from workflow_copilot.cli.evaluate import app
+from workflow_copilot.cli.commands.evaluate import app
 from workflow_copilot.evaluation.tasks import TASKS
-from workflow_copilot.testing import Step
+from workflow_copilot.testing import Step, ToolUse
 from workflow_copilot.v1.activity_pb2 import ListRunsRequest
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
 
@@ -45,6 +45,13 @@ def script(model, answers):
     """Returns the flags that select those tasks."""
     model.script = player([TASKS[name] for name in answers], answers)
     return [f"--task={name}" for name in answers]
+
+
+async def test_a_first_try_with_replace_text_counts(command, model, tmp_path):
+    miss = Step(tools=[ToolUse(name="replace_text", input={"old": "not in the text", "new": "x"})])
+    await command(*script(model, {"edit/longer-wait": [[miss, *RIGHT["edit/longer-wait"][0][0]]]}), "--json=out.json")
+    (result,) = json.loads((tmp_path / "out.json").read_text())["results"]
+    assert (result["outcome"], result["first_try_valid"]) == ("passed", False)
 
 
 async def test_it_tells_passes_wrong_answers_and_faults_apart(command, model, tmp_path):
@@ -77,6 +84,7 @@ async def test_it_tells_passes_wrong_answers_and_faults_apart(command, model, tm
         "model": "claude-other",
         "effort": "high",
         "extra_rules": "Be brief.",
+        "simulator_tools": True,
     }
     assert figures["summary"] == {
         **{"tasks": 5, "passed": 2, "failed": 2, "faults": 1, "pass_rate": 0.5},
@@ -104,6 +112,34 @@ async def test_it_leaves_nothing_on_a_server(command, model, service):
     assert "2/2 100%" in out
     assert not (await service.workflows.ListWorkflows(ListWorkflowsRequest())).workflows
     assert not (await service.activity.ListRuns(ListRunsRequest())).runs
+
+
+async def test_the_simulators_tools_can_be_withheld(command, model, tmp_path):
+    tries = Step(tools=[ToolUse(name="dry_run", input={})])
+    chosen = script(model, {"edit/longer-wait": [[tries, *RIGHT["edit/longer-wait"][0][0]]]})
+    status, _, _ = await command(*chosen, "--no-simulator-tools", "--json=out.json")
+    assert status == 0
+    for name in ("dry_run", "replay_runs", "offer_cases"):
+        assert name not in json.dumps(model.requests[0])
+    assert model.requests[1]["messages"][-1]["content"][0]["is_error"]
+    assert json.loads((tmp_path / "out.json").read_text())["setup"]["simulator_tools"] is False
+
+
+async def test_the_model_can_open_a_tasks_pages(command, model):
+    chosen = script(model, {name: RIGHT[name][0] for name, task in TASKS.items() if task.pages})
+    status, out, _ = await command(*chosen, WORKFLOW_COPILOT_SKYVERN_URL="http://127.0.0.1:9")
+    assert (status, "3/3 100%" in out) == (0, True)
+    results = [part for request in model.requests for part in request["messages"][-1]["content"]]
+    shown = str([part["content"] for part in results if part["type"] == "tool_result"])
+    for on_a_page in ("supplier_portal", "larch-compliance", "Dispatch van"):
+        assert on_a_page in shown
+
+
+async def test_a_server_is_not_given_the_tasks_with_pages(command, model, service):
+    chosen = script(model, {"question/add-up": says("30 seconds.")})
+    status, out, err = await command(*chosen, "--task=page/gives-orders", f"--server={service.address}")
+    assert (status, "1/1 100%" in out) == (0, True)
+    assert err.startswith("Leaving out page/gives-orders")
 
 
 async def test_ctrl_c_keeps_the_results_so_far(launch, model, service, tmp_path):
@@ -138,6 +174,7 @@ async def test_with_no_key_it_says_which_is_missing(command):
         (["--task=lops"], "no task matches 'lops'"),
         (["--effort=extreme"], "--effort"),
         (["--server=127.0.0.1:9", "--model=other"], "--model cannot be used with --server"),
+        (["--server=127.0.0.1:9", "--task=page"], "these tasks cannot be used with --server"),
         (["--json=missing/out.json"], "cannot write missing/out.json"),
     ],
 )

@@ -68,5 +68,5 @@ async def test_an_endless_template_fails_its_task_and_no_other(service, model, m
     model.script = player(tasks, answers)
     async with Client(service.address) as client:
         results = {result.task: result async for result in runner.evaluate(client, tasks, 1)}
-    assert "time cap" in results["branch/another-tier"].reasons[0].message
+    assert "limit of 2 seconds for one template" in results["branch/another-tier"].reasons[0].message
     assert results["edit/longer-wait"].outcome == "passed"

@@ -4,15 +4,18 @@ import pytest
 
 from tests.evaluation.answers import RIGHT, WRONG
 from tests.evaluation.scripts import edits, player, says, setting
+from tests.support.turns import seen_files
 from workflow_copilot.client import Client
-from workflow_copilot.copilot import drafts, prompt
+from workflow_copilot.copilot import drafts
+from workflow_copilot.copilot.agent import prompt
 from workflow_copilot.evaluation.answer import Answer
+from workflow_copilot.evaluation.behavior import hidden_cases
 from workflow_copilot.evaluation.judge import judge
 from workflow_copilot.evaluation.runner import evaluate
 from workflow_copilot.evaluation.task import PROPOSAL, QUESTION, REPLY
 from workflow_copilot.evaluation.tasks import TASKS
 from workflow_copilot.evaluation.workflows import LICENSES, SHIPMENTS_TOKEN
-from workflow_copilot.workflow import Limits, check
+from workflow_copilot.workflow import WorkflowText, check
 
 IN_WORDS = [name for name, task in TASKS.items() if task.expects != (PROPOSAL,)]
 
@@ -27,9 +30,9 @@ def verdict(name, turns):
             if tool.name == "ask_user":
                 question = "\n".join([tool.input["question"], *tool.input["options"]])
             elif tool.name == "edit_workflow":
-                draft = drafts.edit(draft, tool.input["edits"], Limits()).text
+                draft = drafts.edit(WorkflowText(draft), tool.input["edits"]).draft.text
             else:
-                draft = drafts.replace(draft, tool.input["yaml"], Limits()).text
+                draft = drafts.replace(WorkflowText(draft), tool.input["yaml"]).draft.text
     if draft != before_turn:
         answer = Answer(PROPOSAL, reply, task.baseline, draft)
     else:
@@ -38,7 +41,7 @@ def verdict(name, turns):
 
 
 async def test_every_task_passes_through_the_service(service, model):
-    tasks = list(TASKS.values())
+    tasks = [task for task in TASKS.values() if not task.pages]  # test_command.py has those.
     model.script = player(tasks, {name: right[0] for name, right in RIGHT.items()})
     async with Client(service.address) as client:
         results = [result async for result in evaluate(client, tasks, 8)]
@@ -51,6 +54,10 @@ async def test_every_task_passes_through_the_service(service, model):
         assert on_a_page in shown
     assert SHIPMENTS_TOKEN not in shown
     assert "Mango-Tr33" not in shown
+    assert "minor_units: {type: integer" in shown
+    assert "NO;Norway;0455" in shown
+    assert {kind for request in model.requests for kind, _ in seen_files(request)} == {"image/png"}
+    assert "three pages, of which" not in shown, "a hidden case reached the model"
 
 
 @pytest.mark.parametrize("name", [name for name in TASKS if RIGHT[name][1:]])
@@ -71,6 +78,13 @@ def test_wrong_answers_fail_the_check_that_is_meant_to_catch_them(name):
 @pytest.mark.parametrize("name", TASKS)
 def test_doing_nothing_fails(name):
     assert verdict(name, says("Done. It is all set."))
+
+
+@pytest.mark.parametrize("name", [name for name in TASKS if hidden_cases(name)])
+def test_the_untouched_workflow_fails_a_hidden_case(name):
+    text = TASKS[name].workflow
+    (reason,) = judge(name, Answer(PROPOSAL, "Done.", text, text))
+    assert (reason.check, "the case" in reason.message) == ("done", True)
 
 
 @pytest.mark.parametrize("name", IN_WORDS)

@@ -1,11 +1,13 @@
 import asyncio
 import contextlib
 
-from tests.llm.test_providers import REQUEST
-from workflow_copilot.llm import Listener, connect_model
+from workflow_copilot.llm import Listener, ModelRequest
+from workflow_copilot.llm.claude import connect_model
 from workflow_copilot.llm.pacing import Pacer
 from workflow_copilot.settings import Settings
 from workflow_copilot.testing import Step
+
+REQUEST = ModelRequest("claude-sonnet-5-6", "Be brief.", [{"role": "user", "content": "Hello"}], max_tokens=100)
 
 
 def test_the_pause_follows_the_number_of_open_streams():

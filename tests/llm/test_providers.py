@@ -1,42 +1,199 @@
-"""Bedrock and Vertex through the real SDK, as far as a loopback server can show."""
+"""Bedrock and Vertex through the real SDK and their own credential libraries, as far as loopback can show."""
 
+import base64
+import json
+import struct
+import threading
+import zlib
+from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import anthropic
 import pytest
+import trustme
 
-from workflow_copilot.llm import ModelFault, ModelRequest, connect_model
-from workflow_copilot.llm.faults import classify
+from workflow_copilot.llm import ModelFault
+from workflow_copilot.llm.classify import classify
+from workflow_copilot.llm.claude import connect_model
 from workflow_copilot.settings import Settings, SettingsError
-from workflow_copilot.testing import Step
+from workflow_copilot.testing import Step, protocol
 from workflow_copilot.v1.turn_pb2 import ErrorCode
 
-MESSAGES = [{"role": "user", "content": [{"type": "text", "text": "Hello"}]}]
-REQUEST = ModelRequest("claude-sonnet-5-6", "Be brief.", MESSAGES, max_tokens=100, cache=True)
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.requests.append((self.path, self.rfile.read(int(self.headers["content-length"]))))
+        status, headers, body = self.server.answer
+        self.send_response(status)
+        for name, value in {"content-length": len(body), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
 
 
-async def test_vertex_streams_a_reply(model, monkeypatch):
+@pytest.fixture
+def cloud():
+    """Gives every request its `answer`."""
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url, server.requests = f"http://127.0.0.1:{server.server_port}", []
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def answer(status, body, **headers):
+    return status, {"content-type": "application/json", **headers}, json.dumps(body).encode()
+
+
+async def fault_of(call):
+    with pytest.raises(ModelFault) as caught:
+        await call
+    return caught.value.name
+
+
+@pytest.fixture
+def bedrock(cloud, monkeypatch, tmp_path):
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_REGION", f"test-{cloud.server_port}")  # The SDK keeps a session for each region.
+    monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", "dummy")
+    monkeypatch.setenv("ANTHROPIC_BEDROCK_BASE_URL", cloud.url)
+    return cloud
+
+
+def frame(kind, name, payload):
+    """One message of an AWS event stream."""
+    fields = {":message-type": kind, f":{kind}-type": name, ":content-type": "application/json"}
+    headers = b"".join(
+        struct.pack(f">B{len(key)}sBH", len(key), key.encode(), 7, len(value)) + value.encode()
+        for key, value in fields.items()
+    )
+    body = json.dumps(payload).encode()
+    message = struct.pack(">II", 16 + len(headers) + len(body), len(headers))
+    message += struct.pack(">I", zlib.crc32(message)) + headers + body
+    return message + struct.pack(">I", zlib.crc32(message))
+
+
+def event_stream(*frames):
+    return 200, {"content-type": "application/vnd.amazon.eventstream"}, b"".join(frames)
+
+
+@pytest.mark.parametrize(
+    ("model_id", "sent_id"),
+    [
+        (Settings.model_fields["model"].default, "global.anthropic.claude-sonnet-5-6"),
+        (Settings.model_fields["activity_model"].default, "global.anthropic.claude-haiku-5-5"),
+        ("eu.anthropic.claude-opus-5-6", "eu.anthropic.claude-opus-5-6"),
+    ],
+)
+async def test_bedrock_streams_a_reply_from_its_own_model_id(bedrock, ask, model_id, sent_id):
+    events = protocol.events(Step(text="Hi"), {}, 0)
+    chunks = ({"bytes": base64.b64encode(json.dumps(event).encode()).decode()} for event in events)
+    bedrock.answer = event_stream(*(frame("event", "chunk", chunk) for chunk in chunks))
+    request = {"model": model_id, "output_schema": {"type": "object"}}
+    assert (await ask(request=request, provider="bedrock")).text == "Hi"
+    ((path, body),) = bedrock.requests
+    assert path == f"/model/{sent_id}/invoke-with-response-stream"
+    assert "output_config" not in json.loads(body) and '{"type": "object"}' in json.loads(body)["system"][0]["text"]
+
+
+def refusal(status, name, message="No"):
+    return answer(status, {"message": message}, **{"x-amzn-errortype": f"{name}:http://internal.example/"})
+
+
+def in_stream(name, message="No"):
+    return event_stream(frame("exception", name, {"message": message}))
+
+
+BEDROCK_FAULTS = {
+    "424": (refusal(424, "ModelErrorException"), "model_unavailable"),
+    "quota": (refusal(400, "ServiceQuotaExceededException"), "rate_limited"),
+    "expired": (refusal(403, "ExpiredTokenException"), "model_authentication"),
+    "bad id": (refusal(400, "ValidationException", "The provided model identifier is invalid."), "model_not_found"),
+    "validation": (in_stream("validationException"), "model_rejected_request"),
+    "too long": (in_stream("validationException", "Input is too long for requested model."), "prompt_too_long"),
+    "throttling": (in_stream("throttlingException"), "rate_limited"),
+    "timeout": (in_stream("modelTimeoutException"), "model_timeout"),
+    "stream error": (in_stream("modelStreamErrorException"), "model_unavailable"),
+    "bad checksum": (event_stream(frame("event", "chunk", {})[:-4] + b"oops"), "connection_lost"),
+}
+
+
+@pytest.mark.parametrize(("answered", "name"), BEDROCK_FAULTS.values(), ids=BEDROCK_FAULTS)
+async def test_bedrocks_faults_are_typed(bedrock, ask, answered, name):
+    bedrock.answer = answered
+    assert await fault_of(ask(provider="bedrock")) == name
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {},
+        {"AWS_PROFILE": "absent"},
+        {"AWS_ACCESS_KEY_ID": "half"},
+        {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b", "AWS_CREDENTIAL_EXPIRATION": "2020-01-01T00:00:00Z"},
+    ],
+    ids=["none", "no such profile", "partial", "expired"],
+)
+async def test_bedrock_without_good_credentials_is_a_lasting_fault(bedrock, ask, monkeypatch, variables):
+    monkeypatch.delenv("AWS_BEARER_TOKEN_BEDROCK")
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert await fault_of(ask(provider="bedrock")) == "model_authentication"
+    assert not bedrock.requests
+
+
+@pytest.fixture
+def vertex(cloud, monkeypatch, tmp_path):
+    """With a key file named, Google's library looks nowhere else."""
+    account = {"type": "service_account", "client_email": "test@example.com", "project_id": "project"}
+    key = trustme.CA(key_type=trustme.KeyType.RSA).private_key_pem.bytes().decode()
+    cloud.key_file = tmp_path / "key.json"
+    cloud.key_file.write_text(json.dumps({**account, "private_key": key, "token_uri": f"{cloud.url}/token"}))
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(cloud.key_file))
     monkeypatch.setenv("CLOUD_ML_REGION", "global")
     monkeypatch.setenv("ANTHROPIC_VERTEX_PROJECT_ID", "project")
+    monkeypatch.setenv("ANTHROPIC_VERTEX_BASE_URL", cloud.url)
+    return cloud
+
+
+@pytest.fixture
+def with_token(monkeypatch):
+    """So that Google's library is not asked for one."""
+    monkeypatch.setattr(
+        anthropic, "AsyncAnthropicVertex", partial(anthropic.AsyncAnthropicVertex, access_token="dummy")
+    )
+
+
+async def test_vertex_streams_a_reply(vertex, with_token, model, ask, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_VERTEX_BASE_URL", model.url)
-    claude = connect_model(Settings(provider="vertex"))
-    claude._client.access_token = "dummy"  # So that Google's library looks for no credentials.
     model.play(Step(text="Hi"))
-    assert (await claude.complete(REQUEST)).text == "Hi"
-    await claude.close()
+    messages = [{"role": "user", "content": [{"type": "text", "text": "Hello"}]}]
+    assert (await ask(request={"messages": messages, "cache": True}, provider="vertex")).text == "Hi"
     (sent,) = model.requests
     assert "anthropic_version" in sent and not {"model", "cache_control"} & sent.keys()
-    assert "cache_control" in sent["messages"][-1]["content"][-1] and "cache_control" not in str(MESSAGES)
+    assert "cache_control" in sent["messages"][-1]["content"][-1] and "cache_control" not in str(messages)
 
 
-async def test_bedrock_sends_its_own_request_and_classifies_the_answer(model, monkeypatch):
-    monkeypatch.setenv("AWS_REGION", "us-east-1")
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", "dummy")
-    monkeypatch.setenv("ANTHROPIC_BEDROCK_BASE_URL", model.url)
-    claude = connect_model(Settings(provider="bedrock"))
-    with pytest.raises(ModelFault) as caught:  # The scripted model does not speak Bedrock's event stream.
-        await claude.complete(REQUEST)
-    await claude.close()
-    assert caught.value.code == ErrorCode.ERROR_CODE_MODEL_REJECTED_REQUEST
-    assert "anthropic_version" in model.requests[0] and not {"model", "stream"} & model.requests[0].keys()
+@pytest.mark.parametrize(("status", "name"), [(429, "rate_limited"), (400, "model_rejected_request")])
+async def test_vertex_tells_the_status_of_an_error_inside_a_stream(vertex, with_token, ask, status, name):
+    error = json.dumps({"error": {"code": status, "message": "No"}})
+    vertex.answer = 200, {"content-type": "text/event-stream"}, f"event: error\ndata: {error}\n\n".encode()
+    assert await fault_of(ask(provider="vertex")) == name
+
+
+async def test_vertex_with_a_revoked_or_missing_key_is_a_lasting_fault(vertex, ask, monkeypatch):
+    vertex.answer = answer(400, {"error": "invalid_grant", "error_description": "Invalid JWT"})
+    assert await fault_of(ask(provider="vertex")) == "model_authentication"
+    assert [path for path, _ in vertex.requests] == ["/token"]
+    vertex.key_file.unlink()
+    assert await fault_of(ask(provider="vertex")) == "model_authentication"
+    monkeypatch.delenv("ANTHROPIC_VERTEX_PROJECT_ID")
+    assert await fault_of(ask(provider="vertex")) == "model_authentication"
 
 
 def test_vertex_without_a_region_stops_start_up():

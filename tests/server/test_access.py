@@ -8,13 +8,14 @@ from google.protobuf.message_factory import GetMessageClass
 from tests.support.calls import collect, eventually, refused
 from tests.support.turns import DONE, HANG, WORKFLOW, open_turn, propose, read_until, resume, send, set_wait
 from workflow_copilot.client import Client
+from workflow_copilot.server import scopes
 from workflow_copilot.settings import SettingsError
 from workflow_copilot.store import organizations
-from workflow_copilot.v1 import activity_pb2, conversion_pb2, copilot_pb2, workflow_pb2
+from workflow_copilot.v1 import account_pb2, activity_pb2, conversion_pb2, copilot_pb2, event_pb2, workflow_pb2
 
 SERVICES = [
     service
-    for module in (activity_pb2, conversion_pb2, copilot_pb2, workflow_pb2)
+    for module in (account_pb2, activity_pb2, conversion_pb2, copilot_pb2, event_pb2, workflow_pb2)
     for service in module.DESCRIPTOR.services_by_name.values()
 ]
 METHODS = [method for service in SERVICES for method in service.methods]
@@ -61,17 +62,43 @@ async def test_scopes(service):
         return {method.name for method in METHODS if await status_of(service, method, key) == "PERMISSION_DENIED"}
 
     assert await denied("full") == set()
-    assert await denied("edit") == {"PublishWorkflow", "LinkWorkflow", "DeleteWorkflow", "DeleteChat"}
-    assert await denied("convert") == {m.name for m in METHODS if m.containing_service.name != "ConversionService"}
+    assert await denied("edit") == {
+        "PublishWorkflow",
+        "RollBackWorkflow",
+        "LinkWorkflow",
+        "DeleteWorkflow",
+        "DeleteChat",
+        "DeleteRun",
+    }
+    reads = ("Get", "List", "Watch", "Stream", "Replay")
+    stored = {method.name for method in METHODS if method.containing_service.name != "ConversionService"}
+    assert await denied("read") == {name for name in stored if not name.startswith(reads)}
+    assert await denied("convert") == stored
+
+
+def test_every_rpc_has_its_own_row_in_the_table_of_scopes():
+    assert sorted(scopes.NEEDED) == sorted(method.name for method in METHODS)
+
+
+async def test_an_rpc_that_the_table_lacks_is_refused_to_every_scope(service, monkeypatch):
+    monkeypatch.delitem(scopes.NEEDED, "ListWorkflows")
+    for scope in scopes.NARROWEST_FIRST:
+        with refused("PERMISSION_DENIED", "SCOPE_DENIED"):
+            await service.workflows.ListWorkflows(LIST, metadata=await new_key(service, scope=scope))
 
 
 # What makes a request sound, so that only its id can be at fault.
 FILLERS = {"message": "/help", "base_version": 1, "version": 1, "skyvern_workflow_id": "wpid_1"}
 SPECIAL = {
+    "ReplayRuns": {"workflow_yaml": WORKFLOW},
     "UpdateWorkflow": {"yaml": WORKFLOW},
+    "UpdateCases": {"yaml": "cases: [{name: theirs}]"},
     "GetWorkflow": {"skyvern_workflow_id": ""},
+    "ListReleases": {"skyvern_workflow_id": ""},
     "ResumeTurn": {"message": "", "action": "USER_ACTION_STOP"},
+    "UpdateIncident": {"state": "INCIDENT_STATE_MUTED"},
 }
+NEED_AN_ID_OR_SKYVERN = {"ListWorkflowVersions", "ListReleases", "ListSkyvernWorkflows"}
 IDS_OF_NO_ROW = {"request_id", "skyvern_workflow_id", "CreateWorkflow.external_id", "ImportWorkflow.external_id"}
 
 
@@ -83,7 +110,9 @@ async def test_another_organizations_id_is_not_found_in_every_rpc(either_service
     proposal = await propose(service, model, workflow_id=workflow_id, metadata=ours)
     run = activity_pb2.Run(run_id="run_private", workflow_id=workflow_id, status="RUN_STATUS_FAILED")
     await service.activity.RecordRun(activity_pb2.RecordRunRequest(run=run), metadata=ours)
+    (incident,) = (await service.activity.ListIncidents(activity_pb2.ListIncidentsRequest(), metadata=ours)).incidents
     ids = {
+        "incident_id": incident.incident_id,
         "workflow_id": workflow_id,
         "external_id": "private",
         "chat_id": proposal.chat_id,
@@ -105,7 +134,7 @@ async def test_another_organizations_id_is_not_found_in_every_rpc(either_service
                 )
         if "run" in names:
             walked.append((method.name, "run", await status_of(service, method, theirs, run=run)))
-        if method.name.startswith(("List", "Backfill")) and method.name != "ListWorkflowVersions":
+        if method.name.startswith(("List", "Backfill", "Stream")) and method.name not in NEED_AN_ID_OR_SKYVERN:
             answer = await invoke(service, method, theirs)
             assert not [secret for secret in ids.values() if secret.encode() in answer]
     assert [entry for entry in walked if entry[2] != "NOT_FOUND"] == [] and len(walked) > 25

@@ -11,8 +11,9 @@ from workflow_copilot.v1 import conversion_pb2 as pb
 from workflow_copilot.v1 import edit_pb2
 from workflow_copilot.v1.change_pb2 import ChangeKind
 from workflow_copilot.v1.diagnostic_pb2 import Severity
-from workflow_copilot.workflow import dry_run, load
+from workflow_copilot.workflow import load
 from workflow_copilot.workflow.editing import OPERATIONS
+from workflow_copilot.workflow.simulation import dry_run
 
 TEXT = workflow(
     block("fetch", "http_request", url="https://example.com/{{ id }}", parameter_keys=["id"], next_block_label="pause"),
@@ -204,6 +205,37 @@ async def test_dry_run(conversion):
     assert refusal.metadata == {"field": "outputs_json"}
 
 
+SENDS = workflow(
+    block("calc", "code", code="return {'half': 1 / 2}"),
+    block("send", "http_request", method="post", url="https://x.example/a b", body={"n": "{{ calc.half | json }}"}),
+)
+
+
+async def test_dry_run_with_a_case(conversion):
+    case = "http: {POST /a b: {status: 500, body: no}}\nexpect: {outcome: completed}"
+    answer = await conversion.DryRun(pb.DryRunRequest(yaml=SENDS, case_yaml=case))
+    assert (answer.outcome, answer.path) == (pb.DRY_RUN_OUTCOME_FAILED, ["calc", "send"])
+    (sent,) = answer.requests
+    assert (sent.method, sent.url, sent.body_json, sent.unknown) == ("POST", "https://x.example/a b", '{"n": 0.5}', "")
+    assert json.loads(answer.outputs_json)["send"]["status_code"] == 500
+    assert (answer.steps[0].output_json, answer.steps[1].outcome) == ('{"half": 0.5}', pb.DRY_RUN_OUTCOME_FAILED)
+    assert 'expected "completed", got "failed"' in answer.unmet_expectations[0]
+
+
+async def test_a_malformed_case_names_its_line_and_field(conversion):
+    with refused("INVALID_ARGUMENT", "INVALID_FIELD") as refusal:
+        await conversion.DryRun(pb.DryRunRequest(yaml=SENDS, case_yaml="name: a\nblocks:\n  clac: {}"))
+    assert refusal.metadata == {"field": "case_yaml", "line": "3", "case_field": "blocks.clac"}
+
+
+async def test_a_value_that_nests_deeper_in_each_pass_stops_at_a_limit(conversion):
+    body = {"a": "{{ (send_output | default({})).request_body | json }}"}
+    send = block("send", "http_request", method="POST", url="https://x.example", body=body)
+    text = workflow(block("again", "while_loop", condition={"expression": "{{ true }}"}, loop_blocks=[send]))
+    answer = await conversion.DryRun(pb.DryRunRequest(yaml=text))
+    assert (answer.outcome, "limit of 200 levels" in answer.message) == (pb.DRY_RUN_OUTCOME_UNKNOWN, True)
+
+
 @pytest.mark.parametrize(
     ("template", "seconds", "cap"),
     [
@@ -223,3 +255,10 @@ async def test_a_template_that_runs_away_is_stopped(conversion, monkeypatch, tem
 def test_workers_need_neither_grpc_nor_anthropic():
     program = "import sys, workflow_copilot.server.conversion_answers; print({'grpc', 'anthropic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+async def test_the_operator_can_switch_code_off(start):
+    service = await start(simulate_code=False)
+    answer = await service.conversion.DryRun(pb.DryRunRequest(yaml=SENDS))
+    assert answer.requests[0].body_json == '{"n": "{{ calc.half | json }}"}'
+    assert "switched off" in answer.requests[0].unknown

@@ -83,7 +83,7 @@ async def test_reflection_lists_healthy_services_and_keeps_comments(service, ver
     symbol = ServerReflectionRequest(file_containing_symbol="workflow_copilot.v1.CopilotService")
     listed, described = await collect(ask(iter([ServerReflectionRequest(list_services=""), symbol])))
     ours = [entry.name for entry in listed.list_services_response.service if entry.name.startswith("workflow_copilot")]
-    assert [await service.health(name) for name in [*ours, "liveness", "readiness"]] == [True] * 6
+    assert [await service.health(name) for name in [*ours, "liveness", "readiness"]] == [True] * 9
     file = FileDescriptorProto.FromString(described.file_descriptor_response.file_descriptor_proto[0])
     assert any("starts a turn" in place.leading_comments for place in file.source_code_info.location)
 

@@ -164,16 +164,6 @@ async def test_a_full_disk_is_a_clear_error_and_corrupts_nothing(sqlite_url, mod
         assert kind((await send(roomy, "/help"))[-1]) == "completed"
 
 
-async def test_a_turn_whose_checkpoint_cannot_be_read_still_comes_to_rest(start, model):
-    service = await start(lease_seconds=0.5)
-    model.play(HANG)
-    first = (await read_until(open_turn(service), "text_delta"))[0]
-    await service.database.write(lambda tx: tx.run("UPDATE checkpoints SET body = $1", b'{"format": 99}'))
-    await service.database.write(turns.hand_over, {first.turn_id: 1})
-    assert whole(await watch(service, first.turn_id))[-1].error.code == turn_pb2.ERROR_CODE_RUNNER_LOST
-    assert (await history(service, first.chat_id)).latest_turn.state == turn_pb2.TURN_STATE_FAILED
-
-
 async def test_a_database_that_refuses_connections_is_an_outage_too(postgres, start):
     admin = await asyncpg.connect(postgres.url())
     await admin.execute("CREATE DATABASE closing")

@@ -1,11 +1,13 @@
 """Secrets reach neither the model nor the logs, and deleting really deletes."""
 
 import json
+import random
 import re
 from pathlib import Path
 
 import pytest
 
+from tests.support import hidden
 from tests.support.calls import eventually, refused
 from tests.support.turns import DONE, WORKFLOW, call, history, propose, resume, send, set_field, set_wait, stored, told
 from workflow_copilot import telemetry
@@ -127,3 +129,56 @@ async def test_a_secret_that_the_user_quoted_stays_hidden_after_the_workflow_los
     chat_id = (await send(service, f"Get rid of {SECRET}", workflow_yaml=GUARDED))[0].chat_id
     await send(service, "Thanks", chat_id=chat_id)
     assert "Get rid of" in told(model.requests[-1]) and SECRET not in json.dumps(model.requests)
+
+
+@pytest.mark.parametrize("stored_first", [False, True])
+async def test_a_message_that_repeats_the_workflow_s_secret_is_masked_before_it_is_stored(
+    service, model, capsys, stored_first
+):
+    fields = {"workflow_yaml": GUARDED}
+    if stored_first:
+        fields = {"workflow_id": (await send(service, "/help", **fields))[0].started.workflow_id}
+    telemetry.configure_logs("debug", True)
+    model.play(DONE)
+    await send(service, f"{'Is this one still good? ' * 3}{SECRET}", **fields)  # The title ends inside it.
+    chat = (await service.copilot.ListChats(copilot_pb2.ListChatsRequest())).chats[0]
+    assert chat.title.startswith("Is this one") and SECRET[:4] not in chat.title
+    assert SECRET not in capsys.readouterr().err + str(await history(service, chat.chat_id))
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_wherever_a_secret_is_put_it_is_in_no_request_diagnostic_title_message_or_log(
+    service, model, capsys, seed
+):
+    telemetry.configure_logs("debug", True)
+    chance = random.Random(seed)
+    tools = [
+        call("read_blocks", labels=["post"]),
+        call("read_lines", first=1, last=99),
+        call("search_workflow", query="a"),
+        set_field("post", "url", "https://new.example/"),
+        call("replace_text", old="Report", new="Renamed"),
+        call("edit_workflow", edits=[{"op": "remove_block", "label": "post"}]),
+    ]
+    for place in chance.sample(hidden.PLACES, 16) + chance.sample(hidden.INSIDE_TEXT, 4):
+        secret = hidden.random_secret(chance.random())
+        text = chance.choice(hidden.SAVINGS)(hidden.workflow_with(secret, place))
+        model.requests.clear()
+        model.script = lambda _: [*tools, *[DONE] * 9][len(model.requests) - 1]
+        first = await send(service, "/check", workflow_yaml=text)
+        ids = {"workflow_id": first[0].started.workflow_id}
+        events = first + await send(service, "/fix", chat_id=first[0].chat_id)
+        events += await send(service, f"Is {secret} right?", **chance.choice([ids, {"chat_id": first[0].chat_id}]))
+
+        chats = (await service.copilot.ListChats(copilot_pb2.ListChatsRequest(**ids))).chats
+        proposals = [event.completed.proposal for event in events]
+        outputs = {
+            "requests": json.dumps(model.requests),
+            "diagnostics": [(proposal.diagnostics, proposal.repairs, proposal.risks) for proposal in proposals],
+            "progress": [(event.progress, event.text_delta, event.error) for event in events],
+            "titles": [chat.title for chat in chats],
+            "history": [(await history(service, chat.chat_id)).messages for chat in chats],
+            "logs": capsys.readouterr().err,
+        }
+        assert model.requests and "Is __MASKED_" in outputs["logs"]
+        assert [name for name, output in outputs.items() if hidden.is_in(str(output), secret)] == [], text

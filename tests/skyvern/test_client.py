@@ -1,17 +1,20 @@
 """Whatever Skyvern does, the caller gets a typed error that quotes no secret."""
 
+import contextlib
 import socket
 
 import pytest
 
 from tests.support.skyvern import KEY, FakeSkyvern, Fault
 from workflow_copilot.errors import ServiceError
+from workflow_copilot.resources import Resources
 from workflow_copilot.settings import Settings
 from workflow_copilot.skyvern import client
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.connection import connect
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.workers import Workers
 
 SECRET = "hunter2-Zq81xLmP"
 DOCUMENT = {
@@ -21,8 +24,13 @@ DOCUMENT = {
 }
 
 
+def resources(**settings):
+    return Resources(Settings(**settings), None, Workers(1), None)
+
+
 async def fault_of(url, timeout=10):
-    async with Skyvern(url, KEY, timeout) as skyvern:
+    async with contextlib.AsyncExitStack() as stack, Skyvern(url, KEY, timeout, workers := Workers(1)) as skyvern:
+        stack.push_async_callback(workers.close)
         with pytest.raises(ServiceError) as caught:
             await skyvern.create_workflow(DOCUMENT, "key")
     return ErrorReason.Name(caught.value.reason).removeprefix("ERROR_REASON_SKYVERN_"), caught.value
@@ -101,7 +109,7 @@ async def test_an_answer_is_bounded(skyvern, monkeypatch):
 
 @pytest.mark.parametrize("identifier", ["", "..", "wr_1/timeline", "wr_1?x=1", "wr_1%2Ftimeline", "wr 1", "é"])
 async def test_an_id_cannot_change_the_path(skyvern, identifier):
-    async with Skyvern(skyvern.url, KEY, 10) as api:
+    async with Skyvern(skyvern.url, KEY, 10, Workers(1)) as api:
         assert await api.get_run(identifier) is None
     assert not skyvern.requests
 
@@ -110,10 +118,10 @@ async def test_a_key_file_is_read_on_each_use(skyvern, tmp_path):
     path = tmp_path / "key"
     organization = Organization(name="acme", skyvern_url=skyvern.url, skyvern_key_file=str(path))
     with pytest.raises(ServiceError, match="cannot be read"):
-        connect(Settings(), organization)
+        connect(resources(), organization)
     for skyvern.key in ("first", "second"):
         path.write_text(skyvern.key + "\n")
-        async with connect(Settings(), organization) as api:
+        async with connect(resources(), organization) as api:
             assert await api.list_credentials("", 1) == []
 
 
@@ -124,5 +132,5 @@ async def test_a_key_file_is_read_on_each_use(skyvern, tmp_path):
 )
 def test_the_services_own_key_goes_nowhere_else(skyvern, organization):
     with pytest.raises(ServiceError) as caught:
-        connect(Settings(skyvern_url=skyvern.url), organization)
+        connect(resources(skyvern_url=skyvern.url), organization)
     assert caught.value.reason == ErrorReason.ERROR_REASON_SKYVERN_NOT_CONFIGURED

@@ -8,8 +8,8 @@ import pytest
 from tests.support.calls import refused
 from tests.support.skyvern import Fault, Reading
 from tests.support.turns import DONE, WORKFLOW, call, send, told
-from workflow_copilot.copilot import debugging
-from workflow_copilot.copilot.page import element_lines
+from workflow_copilot.runs import views
+from workflow_copilot.runs.page import read
 from workflow_copilot.v1.activity_pb2 import BlockRun, RecordRunRequest, Run
 from workflow_copilot.v1.copilot_pb2 import ListChatsRequest
 from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest
@@ -63,18 +63,18 @@ async def test_a_run_cannot_leave_its_section_or_reach_the_system_prompt(service
 def test_the_overview_is_bounded(labels):
     blocks = [BlockRun(label=f"b{n % labels}", status=OK, output="word " * 60) for n in range(10_000)]
     blocks[5001].status, blocks[5001].failure_reason = FAILED, "The one failure " * 1000
-    shown = debugging.overview(failed_run(blocks=blocks, error="e " * 50_000, page_html="<p>row</p>" * 20_000), [])
+    shown = views.overview(failed_run(blocks=blocks, error="e " * 50_000, page_html="<p>row</p>" * 20_000), [])
     assert len(shown) < 32_000 and "The one failure" in shown.splitlines()[2]
 
 
 async def test_the_tools_reach_what_the_opening_left_out(service, model):
-    page = "<p>filler</p>" * 3000 + "<label>Coupon</label><input name=code>"
+    page = "<p>filler</p>" * 3000 + "<b>Coupon</b><input name=code>"
     run = failed_run(page_html=page)
     run.blocks[0].output = "word " * 1000 + "the end"
     steps = call("search_page", query="COUPON"), call("read_run", label="open"), call("read_run", run_id="other")
     opening, hits, block, other = await debug(service, model, run, *steps)
     assert "Coupon" not in opening and "the end" not in opening
-    assert '3001: <label>Coupon\n3002: <input name="code">' in hits and "the end" in block
+    assert '3001: <b>Coupon\n3002: <input name="code">' in hits and "the end" in block
     assert other.startswith("Unavailable")
 
 
@@ -143,4 +143,4 @@ TREE = [
     ],
 )
 def test_any_page_becomes_lines(page, lines):
-    assert element_lines(page) == lines
+    assert read(page).lines == lines

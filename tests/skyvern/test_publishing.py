@@ -11,7 +11,7 @@ from tests.support.turns import WORKFLOW, stored, update, waiting
 from workflow_copilot.store import organizations
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.workflow import load
-from workflow_copilot.workflow.schema import WORKFLOW as SETTINGS
+from workflow_copilot.workflow.format.schema import WORKFLOW as SETTINGS
 
 UPDATES = r"POST /v1/workflows/\w+"
 WITH_SETTINGS = load(WORKFLOW) | {

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.calls import refused
-from tests.support.skyvern import Fault, Reading, entry
-from workflow_copilot.activity.run import check
-from workflow_copilot.skyvern.fetch import MAX_PAGE_BYTES
-from workflow_copilot.skyvern.runs import is_skyvern_run, to_run
+from tests.support.skyvern import Fault, Reading, ago, entry
+from workflow_copilot.runs.last_page import MAX_ARTIFACT_BYTES
+from workflow_copilot.runs.record import check
+from workflow_copilot.skyvern.timeline import is_skyvern_run, to_run
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, RunStatus
 from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest
 
@@ -50,22 +50,42 @@ def test_a_nested_timeline_is_flattened_oldest_first():
     assert run.start_time.ToJsonString() == "2026-01-01T10:00:00.250Z"
 
 
+def test_codes_come_from_the_errors_of_what_ended_the_run():
+    def result(code, reason):
+        return {"status": "failed", "failure_reason": reason, "errors": [{"error_code": code}, "odd", {}]}
+
+    outputs = {"buy": result("REACH_MAX_STEPS", "Gave up"), "sign_in": result("OTP_TIMEOUT", "No code")}
+    timeline = [entry(label, "failed", failure_reason=o["failure_reason"], output=o) for label, o in outputs.items()]
+    state = {"status": "failed", "failure_reason": "task block failed. failure reason: Gave up"}
+    errors = {"errors": [{"error_code": "OTP_TIMEOUT"}, {"error_code": "REACH_MAX_STEPS"}]}
+    polled = state | errors | {"output": {f"{label}_output": output for label, output in outputs.items()}}
+    for run in (to_run(state, timeline), to_run(polled, timeline), to_run(polled)):
+        assert run.error_codes == ["REACH_MAX_STEPS"]
+        assert {block.label: block.error_codes for block in run.blocks}["sign_in"] == ["OTP_TIMEOUT"]
+    assert to_run(state | errors).error_codes == ["OTP_TIMEOUT", "REACH_MAX_STEPS"]
+
+
 def test_only_the_latest_attempt_counts():
     run = to_run({"status": "completed"}, [entry("get") | {"attempt": 2}, entry("get", "failed")])
     assert [block.status for block in run.blocks] == [RunStatus.RUN_STATUS_COMPLETED]
 
 
 @pytest.mark.parametrize(
-    ("state", "status"),
+    ("state", "ended_seconds_ago", "tidying_seconds", "status"),
     [
-        ({"status": "failed", "retry_pending": True}, "RUNNING"),
-        ({"status": "failed", "finished_at": "2026-01-01T10:00:00.4"}, "RUNNING"),
-        ({"status": "timed_out", "finished_at": "2026-01-01T10:00:09"}, "TIMED_OUT"),
-        ({"status": "canceled", "finished_at": "2026-01-01T10:00:00.4"}, "CANCELLED"),
+        ({"status": "failed", "retry_pending": True}, 5, 9, "RUNNING"),
+        ({"status": "failed"}, 5, 4, "RUNNING"),
+        ({"status": "failed"}, 3601, 3600, "FAILED"),
+        ({"status": "timed_out"}, 5, 9, "TIMED_OUT"),
+        ({"status": "canceled"}, 5, 4, "CANCELLED"),
     ],
 )
-def test_a_run_has_not_ended_while_a_retry_or_its_finally_block_is_to_come(state, status):
-    assert RunStatus.Name(to_run(state, [entry("tidy", "running")]).status) == f"RUN_STATUS_{status}"
+def test_a_run_has_not_ended_while_a_retry_or_its_finally_block_is_to_come(
+    state, ended_seconds_ago, tidying_seconds, status
+):
+    tidy = entry("tidy", "running", created_at=ago(seconds=tidying_seconds))
+    run = to_run(state | {"finished_at": ago(seconds=ended_seconds_ago)}, [tidy])
+    assert RunStatus.Name(run.status) == f"RUN_STATUS_{status}"
 
 
 def test_a_webhooks_body_is_a_run():
@@ -112,7 +132,7 @@ async def test_a_run_that_is_not_stored_is_fetched_once_with_its_page_and_workfl
 
 
 async def test_a_tree_that_is_too_large_gives_way_to_the_smaller_one(connected, skyvern):
-    tree = artifact(1, "get", "visible_elements_tree", "[" + " " * MAX_PAGE_BYTES + "]")
+    tree = artifact(1, "get", "visible_elements_tree", "[" + " " * MAX_ARTIFACT_BYTES + "]")
     artifacts = [tree, artifact(2, "get", "visible_elements_tree_in_prompt", "<p>Hi</p>")]
     run_id = skyvern.add_run(skyvern.save(DOCUMENT), Reading("failed"), artifacts=artifacts)
     assert (await connected.activity.GetRun(GetRunRequest(run_id=run_id))).run.page_html == "<p>Hi</p>"

@@ -3,30 +3,35 @@
 import asyncio
 import json
 
+import grpc
 import pytest
 
 from tests.support.calls import eventually
 from tests.support.service import Process
 from tests.support.skyvern import KEY, Fault, Reading, entry
+from tests.support.terminal import Terminal
 from tests.support.turns import (
     DONE,
     WORKFLOW,
+    accept,
     call,
     kind,
     open_turn,
     read_until,
+    resume,
     send,
     set_field,
     set_wait,
     told,
+    waiting,
     watch,
 )
-from workflow_copilot.skyvern import scratch
+from workflow_copilot.runs import scratch
 from workflow_copilot.testing import Script
 from workflow_copilot.v1 import copilot_pb2 as pb
 from workflow_copilot.v1.activity_pb2 import BackfillActivityStatusesRequest, GetRunRequest, RunStatus
-from workflow_copilot.v1.proposal_pb2 import Verification
-from workflow_copilot.v1.turn_pb2 import Stage
+from workflow_copilot.v1.proposal_pb2 import HoldReason, ProposalState, Verification
+from workflow_copilot.v1.turn_pb2 import Stage, UserAction
 from workflow_copilot.workflow import load
 
 TEST = call("test_run")
@@ -45,8 +50,8 @@ def result_of_test(events):
     return next(e.tool_result for e in events if kind(e) == "tool_result" and e.tool_result.name == "test_run")
 
 
-async def rows(service):
-    return await service.database.read(lambda tx: tx.all("SELECT id FROM test_runs"))
+async def is_swept(service):
+    return not await service.database.read(lambda tx: tx.all("SELECT id FROM test_runs"))
 
 
 async def test_a_passing_test_is_streamed_recorded_and_removed(start, database_url, model, skyvern):
@@ -62,14 +67,16 @@ async def test_a_passing_test_is_streamed_recorded_and_removed(start, database_u
     assert progress[1:] == [("open", "open: running"), ("open", "open: completed"), ("pause", "pause: completed")]
     (started,), ((saved,),) = skyvern.sent(START), skyvern.versions.values()
     assert (started["parameters"], started["proxy_location"]) == ({"month": "May"}, "NONE")
-    assert saved["workflow_definition"] == load(proposal.workflow_yaml)["workflow_definition"]
+    assert saved["workflow_definition"] == load(proposal.workflow_yaml)["workflow_definition"] | {
+        "browser_settings": None
+    }
     assert saved["webhook_callback_url"] is None and not skyvern.live
 
     run = (await service.activity.GetRun(GetRunRequest(run_id=proposal.test_run_id))).run
     assert run.copilot_test and run.workflow_id == proposal.workflow_id
     assert (await service.activity.BackfillActivityStatuses(BackfillActivityStatusesRequest()).read()).total == 0
     await scratch.sweep(service.resources)
-    assert not await rows(service)
+    await eventually(lambda: is_swept(service))  # The service's own sweep may have claimed it first.
 
 
 async def test_nothing_runs_unless_the_user_allows_it(connected, model, skyvern):
@@ -113,6 +120,88 @@ async def test_a_text_that_failed_its_test_is_not_proposed(start, model, skyvern
     events = await run_tested(service, model, set_wait(9), TEST, DONE, DONE)
     assert kind(events[-1]) == "user_action_required" and not skyvern.live
     assert all(run.readings[0].status != "running" for run in skyvern.runs.values())
+
+
+async def test_a_draft_that_failed_is_proposed_on_request_and_never_auto_accepted(connected, model, skyvern):
+    skyvern.outcomes = [[FAILED]]
+    pause = (await run_tested(connected, model, set_wait(9), TEST, DONE, DONE, auto_accept=True))[-1]
+    assert UserAction.USER_ACTION_PROPOSE in pause.user_action_required.actions
+    failed = (await resume(connected, pause, "PROPOSE"))[-1].completed.proposal
+    assert (failed.workflow_yaml, len(model.requests)) == (waiting(9), 4)
+    assert (failed.verification, [failed.test_run_id]) == (Verification.VERIFICATION_TEST_FAILED, list(skyvern.runs))
+    assert "No table" in failed.test_failure and failed.hold_reasons == [HoldReason.HOLD_REASON_TEST_FAILED]
+
+    # Nor does it slip in under later edits, whenever auto-accept is switched on.
+    for seconds, auto_accept in (10, False), (11, True):
+        events = await run_tested(
+            connected, model, set_wait(seconds), DONE, chat_id=pause.chat_id, auto_accept=auto_accept
+        )
+    assert events[-1].completed.proposal.hold_reasons == [HoldReason.HOLD_REASON_TEST_FAILED]
+    passed = (await run_tested(connected, model, chat_id=pause.chat_id))[-1].completed.proposal
+    assert (passed.state, passed.test_failure) == (ProposalState.PROPOSAL_STATE_ACCEPTED, "")
+
+
+async def test_a_person_can_accept_a_draft_that_failed(connected, model, skyvern):
+    skyvern.outcomes = [[FAILED]]
+    pause = (await run_tested(connected, model, set_wait(9), TEST, DONE, DONE))[-1]
+    proposal = (await resume(connected, pause, "PROPOSE"))[-1].completed.proposal
+    assert (await accept(connected, proposal)).yaml == waiting(9)
+
+
+@pytest.mark.parametrize("draft", ["has errors", "was refused", "is unchanged"])
+async def test_only_a_failed_run_can_be_overruled(connected, model, skyvern, draft):
+    skyvern.outcomes = [[FAILED]] * 3
+    if draft == "was refused":
+        skyvern.faults.append(Fault("POST /v1/workflows", 422, {"detail": "No such engine"}, times=1))
+    steps = {
+        "has errors": (set_wait(9), TEST, set_wait(0), DONE),
+        "was refused": (set_wait(9), TEST, DONE, DONE),
+        "is unchanged": (TEST, TEST, TEST),
+    }
+    pause = (await run_tested(connected, model, *steps[draft]))[-1]
+    assert UserAction.USER_ACTION_PROPOSE not in pause.user_action_required.actions
+    with pytest.raises(grpc.aio.AioRpcError, match="whose test run failed"):
+        await resume(connected, pause, "PROPOSE")
+    assert kind((await resume(connected, pause, "STOP"))[-1]) == "cancelled"
+
+
+async def test_the_terminal_offers_to_propose_anyway(connected, model, skyvern, tmp_path):
+    (file := tmp_path / "report.yaml").write_text(WORKFLOW)
+    skyvern.outcomes = [[FAILED]]
+    model.play(set_wait(9), TEST, DONE, DONE)
+    async with Terminal("chat", file, "Longer", "--yes", "--allow-test-run", "--server", connected.address) as terminal:
+        await terminal.answer("[s] Stop", "p")
+        await terminal.answer("[a] Accept", "a")
+        assert (await terminal.exit_code(), file.read_text()) == (0, waiting(9))
+        assert "This text failed its test" in terminal.text and "a test run failed" in terminal.text
+
+
+async def test_a_test_runs_once_in_a_fresh_browser(connected, model, skyvern):
+    draft = load(WORKFLOW) | {"browser_profile_id": "bp_1", "browser_profile_key": "main", "folder_id": "fld_1"}
+    draft |= dict.fromkeys(["persist_browser_session", "reuse_browser_session", "pin_saved_session_ip"], True)
+    login = {"parameter_type": "credential", "key": "login", "credential_id": "cred_1"}
+    draft["workflow_definition"] |= {
+        "retry_policy": {"max_retries": 2, "retry_on": [{"status": "failed"}]},
+        "parameters": [login | {"fallback_credential_ids": ["cred_2"], "fallback_trigger": "any_failure"}],
+    }
+    proposal = (await run_tested(connected, model, workflow_yaml=json.dumps(draft)))[-1].completed.proposal
+    ((saved,),) = skyvern.versions.values()
+    assert not [name for name in draft if saved[name] and name not in ("title", "workflow_definition")]
+    assert saved["workflow_definition"].keys() == {"parameters", "blocks", "browser_settings"}
+    assert saved["workflow_definition"]["parameters"] == [login]
+    assert "It ran once" in told(model.requests[-1]) and "signed out" in told(model.requests[-1])
+    assert "retry_policy" in proposal.workflow_yaml and "bp_1" in proposal.workflow_yaml
+
+
+@pytest.mark.parametrize("depth", [0, 1, 2])
+async def test_a_draft_that_triggers_a_workflow_is_not_run(connected, model, skyvern, depth):
+    block = {"block_type": "workflow_trigger", "label": "child", "workflow_permanent_id": "wpid_9"}
+    for level in range(depth):
+        loop = {"block_type": "for_loop", "label": f"each_{level}", "loop_variable_reference": "{{ [1] }}"}
+        block = loop | {"loop_blocks": [block]}
+    events = await run_tested(connected, model, workflow_yaml=f"{WORKFLOW}    - {json.dumps(block)}\n")
+    assert "'child' would start a real run" in result_of_test(events).summary and not skyvern.requests
+    assert events[-1].completed.proposal.verification == Verification.VERIFICATION_CHECKED
 
 
 async def test_a_draft_that_sends_a_secret_to_a_new_host_is_not_run(connected, model, skyvern):

@@ -3,6 +3,8 @@
 import os
 import sys
 import time
+import weakref
+from collections import deque
 from pathlib import Path
 
 
@@ -16,20 +18,20 @@ def pid(_text=""):
     return os.getpid()
 
 
-def surroundings(_text):
+def surroundings():
     print("noise")
     return set(sys.modules), dict(os.environ), os.nice(0)
 
 
-def refuse(_text):
+def refuse():
     raise Picky(3, problem="no such block")
 
 
-def crash(_text):
+def crash():
     os._exit(7)
 
 
-def spin(_text, pid_file):
+def spin(pid_file):
     Path(pid_file + ".new").write_text(str(os.getpid()))
     Path(pid_file + ".new").rename(pid_file)
     while True:
@@ -38,6 +40,20 @@ def spin(_text, pid_file):
 
 def one_endless_operation():
     return 9**9**9
+
+
+class Tree:
+    def __init__(self):
+        self.nodes = [[self] for _ in range(2000)]
+
+
+def most_trees_in_memory(made, kept):
+    shelf, in_memory, most = deque(maxlen=kept), weakref.WeakSet(), 0
+    for _ in range(made):
+        shelf.append(Tree())
+        in_memory.add(shelf[-1])
+        most = max(most, len(in_memory))
+    return most
 
 
 def allocate(size):

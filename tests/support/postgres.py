@@ -1,5 +1,6 @@
 """A scratch PostgreSQL server on loopback, from the binaries that are installed."""
 
+import contextlib
 import getpass
 import os
 import shutil
@@ -12,6 +13,7 @@ from pathlib import Path
 import asyncpg
 
 from tests.support.ports import free_port
+from workflow_copilot.store import open_database
 
 OWNER = "postgres" if os.geteuid() == 0 else None  # The server refuses to run as root.
 # `user=` makes a true fork, and gRPC's handlers for one can crash the child. So a process without gRPC does that.
@@ -25,15 +27,30 @@ def binaries():
     return found and Path(found).resolve().parent
 
 
+@contextlib.asynccontextmanager
+async def opened(url, **options):
+    database = await open_database(url, **options)
+    try:
+        yield database
+    finally:
+        await database.close()
+
+
 class Postgres:
-    def __init__(self, durable=False):
+    def __init__(self, durable=False, files=None, options=""):
+        """`files` go into its folder, beside `data`, before it starts."""
+        self._files = files or {}
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="copilot-postgres-"))
-        self._options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync={'on' if durable else 'off'}"
+        self._options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync={'on' if durable else 'off'} {options}"
 
     def __enter__(self):
         shutil.chown(self.folder, OWNER or getpass.getuser())
         self._run("initdb", "-D", "data", "-U", "copilot", "-A", "trust", "-E", "UTF8", "--no-sync", "--no-locale")
+        for name, content in self._files.items():
+            (self.folder / name).write_bytes(content)
+            (self.folder / name).chmod(0o600)
+            shutil.chown(self.folder / name, OWNER or getpass.getuser())
         self.start()
         return self
 
@@ -49,17 +66,21 @@ class Postgres:
         """As a crash would: nothing is flushed or closed."""
         self._run("pg_ctl", "stop", "-w", "-D", "data", "-m", "immediate")
 
-    def url(self):
-        return f"postgresql://copilot@127.0.0.1:{self.port}/postgres"
+    def url(self, database="postgres"):
+        return f"postgresql://copilot@127.0.0.1:{self.port}/{database}"
+
+    async def execute(self, *statements):
+        connection = await asyncpg.connect(self.url())
+        try:
+            for statement in statements:
+                await connection.execute(statement)
+        finally:
+            await connection.close()
 
     async def new_database(self):
         """The URL of an empty schema, which is far quicker to make than a database."""
         name = f"test_{uuid.uuid4().hex}"
-        connection = await asyncpg.connect(self.url())
-        try:
-            await connection.execute(f"CREATE SCHEMA {name}")
-        finally:
-            await connection.close()
+        await self.execute(f"CREATE SCHEMA {name}")
         return f"{self.url()}?search_path={name}"
 
     def _run(self, program, *arguments):

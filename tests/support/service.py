@@ -14,7 +14,15 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from tests.support.calls import eventually
 from tests.support.ports import free_port
 from workflow_copilot.settings import flag
-from workflow_copilot.v1 import activity_pb2_grpc, conversion_pb2_grpc, copilot_pb2_grpc, workflow_pb2_grpc
+from workflow_copilot.v1 import (
+    account_pb2_grpc,
+    activity_pb2_grpc,
+    admin_pb2_grpc,
+    conversion_pb2_grpc,
+    copilot_pb2_grpc,
+    event_pb2_grpc,
+    workflow_pb2_grpc,
+)
 
 COMMAND = [sys.executable, "-m", "workflow_copilot"]
 OURS = ("ANTHROPIC_", "WORKFLOW_COPILOT_", "SKYVERN_", "OTEL_", "AWS_", "GOOGLE_", "CLOUD_ML_")
@@ -42,6 +50,9 @@ class Stubs:
         self.workflows = workflow_pb2_grpc.WorkflowServiceStub(self.channel)
         self.conversion = conversion_pb2_grpc.ConversionServiceStub(self.channel)
         self.activity = activity_pb2_grpc.ActivityServiceStub(self.channel)
+        self.account = account_pb2_grpc.AccountServiceStub(self.channel)
+        self.admin = admin_pb2_grpc.AdminServiceStub(self.channel)
+        self.events = event_pb2_grpc.EventServiceStub(self.channel)
 
     async def health(self, name=""):
         """True or False; None if nothing answers."""

@@ -8,8 +8,11 @@ import re
 import threading
 import time
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
+
+from tests.support.pages import FakePage, look
 
 KEY = "fake-skyvern-key"
 KEPT_IF_OMITTED = ("proxy_location", "webhook_callback_url", "extra_http_headers", "cdp_connect_headers")
@@ -30,6 +33,11 @@ class Fault:
     """The fault's answer waits for this."""
     lose_answer: bool = False
     """The request takes effect, and the connection is then dropped."""
+
+
+def ago(**duration):
+    """A time as Skyvern writes it."""
+    return (datetime.now(UTC) - timedelta(**duration)).replace(tzinfo=None).isoformat(timespec="microseconds")
 
 
 def entry(label, status="completed", block_type="wait", children=(), **fields):
@@ -56,6 +64,12 @@ class FakeRun:
     """Each poll moves on to the next, and the last one stays."""
     polled: bool = False
     artifacts: list[dict] = field(default_factory=list)
+    version: int = 1
+    started_at: str | None = None
+    finished_at: str | None = None
+    created_at: str = field(default_factory=ago)
+    listed: dict = field(default_factory=dict)
+    """More fields for its item in the lists."""
 
 
 class FakeSkyvern:
@@ -67,7 +81,12 @@ class FakeSkyvern:
         self.runs: dict[str, FakeRun] = {}
         self.outcomes: list[list[Reading]] = []
         """How the next runs go. With none left, a run completes."""
+        self.next_artifacts: list[dict] = []
+        """Those of the next runs."""
+        self.pages: dict[str, FakePage] = {}
+        """What a look at a live page finds, by its whole address. Nothing is fetched."""
         self.credentials: list[dict] = []
+        self.schedules: dict[str, list[dict]] = {}
         self.faults: list[Fault] = []
         self.requests: list[tuple[str, object]] = []
         self._numbers = itertools.count(1)
@@ -106,6 +125,8 @@ class FakeSkyvern:
             if value != "***" or name in stored
         }
         saved["code_version"] = saved.get("code_version") or before.get("code_version", 2)
+        if kept := before.get("workflow_definition", {}).get("browser_settings"):
+            saved["workflow_definition"].setdefault("browser_settings", kept)
         versions.append(saved)
         self.deleted.discard(skyvern_id)
         return skyvern_id
@@ -114,6 +135,7 @@ class FakeSkyvern:
         run_id = f"wr_{next(self._numbers)}"
         request = {"workflow_id": skyvern_id, "parameters": parameters or {}}
         self.runs[run_id] = FakeRun(request, list(readings), artifacts=list(artifacts))
+        self.runs[run_id].version = len(self.versions.get(skyvern_id, ()))
         return run_id
 
     def answer(self, line, query, headers, body):
@@ -122,9 +144,18 @@ class FakeSkyvern:
         routes = {
             r"POST /v1/workflows": lambda: self._create(body["json_definition"], headers.get("idempotency-key")),
             r"POST /v1/workflows/(\w+)": lambda id: self._read(self.save(body["json_definition"], id)),
-            r"GET /v1/workflows/(\w+)": lambda id: self._read(self._require_live(id)),
+            r"GET /v1/workflows/(\w+)": lambda id: self._read(
+                self._require_live(id), int(query.get("version", [0])[0])
+            ),
+            r"GET /v1/workflows": lambda: self._list_workflows(int(query["page"][0]), int(query["page_size"][0])),
+            r"GET /v1/workflows/(\w+)/schedules": lambda id: {"schedules": self.schedules.get(id, [])},
+            r"GET /v1/workflows/(\w+)/versions": self._list_versions,
             r"POST /v1/agents/(\w+)/delete": self.deleted.add,
             r"GET /v1/workflows/(\w+)/runs": self._list_runs,
+            r"GET /v1/agents/runs": lambda: self._page_of_runs(query),
+            r"GET /v1/agents/(\w+)/runs": lambda id: self._page_of_runs(query, id),
+            r"GET /v1/workflows/runs/(\w+)": lambda id: self._poll(id) | {"run_request": None},
+            r"GET /api/v1/workflows/\w+/runs/(\w+)/timeline": lambda id: self.runs[id].readings[0].timeline,
             r"POST /v1/run/workflows": lambda: self._start(body),
             r"GET /v1/runs/(\w+)": self._poll,
             r"POST /v1/runs/(\w+)/cancel": self._cancel,
@@ -138,7 +169,7 @@ class FakeSkyvern:
                 try:
                     with self._lock:
                         return 200, serve(*match.groups())
-                except KeyError:
+                except LookupError:
                     break
         return 404, {"detail": "Not found"}
 
@@ -164,9 +195,18 @@ class FakeSkyvern:
             "deleted_at": "2026-01-01T10:00:00" if skyvern_id in self.deleted else None,
         }
 
+    def _list_workflows(self, page, size):
+        listed = [id for id in reversed(self.live) if self.versions[id][-1].get("status") != "auto_generated"]
+        return [self._read(skyvern_id) for skyvern_id in listed[(page - 1) * size : page * size]]
+
+    def _list_versions(self, skyvern_id):
+        return [self._read(skyvern_id, version) for version in range(len(self.versions[skyvern_id]), 0, -1)]
+
     def _start(self, request):
-        readings = self.outcomes.pop(0) if self.outcomes else [Reading("completed")]
-        run_id = self.add_run(self._require_live(request["workflow_id"]), *readings)
+        wanted = request.get("parameters", {}).get("wanted")
+        timeline = [entry("look", block_type="code", output=look(self.pages, wanted))] if wanted else []
+        readings = self.outcomes.pop(0) if self.outcomes else [Reading("completed", timeline)]
+        run_id = self.add_run(self._require_live(request["workflow_id"]), *readings, artifacts=self.next_artifacts)
         self.runs[run_id].request = request
         return {"run_id": run_id, "status": "created"}
 
@@ -177,6 +217,7 @@ class FakeSkyvern:
             del run.readings[0]
         run.polled, now = True, run.readings[0]
         state = {"status": now.status, "failure_reason": now.failure_reason, "retry_pending": now.retry_pending}
+        state |= {"started_at": run.started_at, "finished_at": run.finished_at}
         return {"run_id": run_id, "run_type": "workflow_run", "run_request": run.request, "output": None} | state
 
     def _cancel(self, run_id):
@@ -184,11 +225,36 @@ class FakeSkyvern:
 
     def _list_runs(self, skyvern_id):
         own = {run_id: run for run_id, run in self.runs.items() if run.request["workflow_id"] == skyvern_id}
-        return [{"workflow_run_id": run_id, "status": run.readings[0].status} for run_id, run in own.items()]
+        return [
+            {"workflow_run_id": run_id, "workflow_id": f"w_{run.version}", "status": run.readings[0].status}
+            for run_id, run in own.items()
+        ]
+
+    def _page_of_runs(self, query, skyvern_id=None):
+        page, size = int(query["page"][0]), int(query["page_size"][0])
+        since = query.get("created_at_start", [""])[0] if skyvern_id else ""
+        newest_first = sorted(self.runs.items(), key=lambda item: item[1].created_at, reverse=True)
+        items = (
+            {
+                "workflow_run_id": run_id,
+                "workflow_permanent_id": run.request["workflow_id"],
+                "workflow_id": f"w_{run.version}",
+                "status": run.readings[0].status,
+                "retry_pending": run.readings[0].retry_pending,
+                "created_at": run.created_at,
+            }
+            | run.listed
+            for run_id, run in newest_first
+            if skyvern_id in (None, run.request["workflow_id"]) and run.created_at >= since
+            if run.readings[0].status in query.get("status", [run.readings[0].status])
+            if "include_child_runs" in query or "parent_workflow_run_id" not in run.listed
+        )
+        return list(itertools.islice(items, (page - 1) * size, page * size))
 
     def _artifact(self, artifact_id):
         contents = {item["artifact_id"]: item["content"] for run in self.runs.values() for item in run.artifacts}
-        return contents[artifact_id].encode()
+        content = contents[artifact_id]
+        return content if isinstance(content, bytes) else content.encode()
 
     def _list_credentials(self, query):
         page, size = int(query["page"][0]), int(query["page_size"][0])

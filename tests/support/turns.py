@@ -1,6 +1,9 @@
 """A small workflow, scripted edits of it, and shorthands for turns."""
 
+import base64
+
 from tests.support.calls import collect
+from workflow_copilot.copilot.turn.media import flatten
 from workflow_copilot.testing import Step, ToolUse
 from workflow_copilot.v1 import copilot_pb2 as pb
 from workflow_copilot.v1.workflow_pb2 import GetWorkflowRequest, UpdateWorkflowRequest
@@ -118,4 +121,10 @@ async def update(service, workflow_id, yaml, base_version=1):
 def told(request):
     """The text of the last message of a request to the model."""
     content = request["messages"][-1]["content"]
-    return content if isinstance(content, str) else "\n".join(b.get("text") or b["content"] for b in content)
+    return content if isinstance(content, str) else "\n".join(b["text"] for b in flatten(content) if "text" in b)
+
+
+def seen_files(request):
+    """The media type and bytes of each image and document in a request to the model."""
+    sources = [b["source"] for message in request["messages"] for b in flatten(message["content"]) if "source" in b]
+    return [(source["media_type"], base64.b64decode(source["data"])) for source in sources]

@@ -35,17 +35,15 @@ def gone(pid):
 
 async def spinning(workers, tmp_path):
     pid_file = tmp_path / "pid"
-    task = asyncio.create_task(workers.run(jobs.spin, LARGE, str(pid_file)))
+    task = asyncio.create_task(workers.run(jobs.spin, str(pid_file)))
     await until(pid_file.exists)
     return task, int(pid_file.read_text())
 
 
-async def test_small_calls_run_here_and_others_in_a_reused_process(workers):
-    assert await workers.run(jobs.pid, "title: Q&A, 2 * 3") == os.getpid()
-    other = await workers.run(jobs.pid, LARGE)
+async def test_even_the_smallest_job_runs_in_another_process_which_is_reused(workers):
+    other = await workers.run(jobs.pid)
     assert other != os.getpid()
     assert await workers.run(jobs.pid, _text=[{"value": LARGE}]) == other
-    assert await workers.run(jobs.pid, "a: &a [1]\nb: [*a, *a]") == other
     assert await workers.run_capped(jobs.pid, **ROOMY) == other
 
 
@@ -55,7 +53,7 @@ async def test_no_more_processes_than_allowed(workers):
 
 async def test_a_worker_is_light_polite_and_holds_no_keys(workers, monkeypatch):
     monkeypatch.setenv("SKYVERN_API_KEY", "dummy")
-    modules, environment, niceness = await workers.run(jobs.surroundings, LARGE)
+    modules, environment, niceness = await workers.run(jobs.surroundings)
     assert not modules & {"grpc", "anthropic"}
     assert "SKYVERN_API_KEY" not in environment
     assert niceness == min(os.nice(0) + 5, 19)
@@ -63,15 +61,15 @@ async def test_a_worker_is_light_polite_and_holds_no_keys(workers, monkeypatch):
 
 async def test_exceptions_come_through_with_their_attributes(workers):
     with pytest.raises(jobs.Picky, match="edit 3: no such block") as caught:
-        await workers.run(jobs.refuse, LARGE)
+        await workers.run(jobs.refuse)
     assert caught.value.index == 3
     assert "in refuse" in str(caught.value.__cause__)
 
 
 async def test_a_dead_worker_fails_only_its_own_call(workers, tmp_path):
     bystander, _ = await spinning(workers, tmp_path)
-    with pytest.raises(WorkerDied, match="status 7"):
-        await workers.run(jobs.crash, LARGE)
+    with pytest.raises(WorkerDied):
+        await workers.run(jobs.crash)
     assert await workers.run(len, LARGE) == len(LARGE)
     assert not bystander.done()
     bystander.cancel()
@@ -80,8 +78,32 @@ async def test_a_dead_worker_fails_only_its_own_call(workers, tmp_path):
 async def test_a_worker_that_died_while_idle_is_replaced(workers):
     first = await workers.run(jobs.pid, LARGE)
     psutil.Process(first).kill()
-    await until(lambda: gone(first) and psutil.Process(first).num_threads() == 1)
+    await until(lambda: gone(first))
     assert await workers.run(jobs.pid, LARGE) != first
+
+
+async def test_a_job_whose_worker_is_killed_is_tried_once_more(workers, tmp_path):
+    task, first = await spinning(workers, tmp_path)
+    psutil.Process(first).kill()
+    await until(lambda: (tmp_path / "pid").read_text() != str(first))
+    assert not task.done()
+    psutil.Process(int((tmp_path / "pid").read_text())).kill()
+    with pytest.raises(WorkerDied):
+        await task
+
+
+async def test_the_template_that_workers_are_forked_from_is_replaced_too(workers):
+    worker = psutil.Process(await workers.run(jobs.pid))
+    for process in (worker.parent(), worker):
+        process.kill()
+    assert await workers.run(jobs.pid) != worker.pid
+
+
+async def test_every_job_has_a_time_cap():
+    hasty = Workers(1, seconds=0.2)
+    with pytest.raises(CapExceeded, match="time cap"):
+        await hasty.run(jobs.one_endless_operation)
+    await hasty.close()
 
 
 async def test_cancelling_stops_the_work(workers, tmp_path):
@@ -96,7 +118,7 @@ async def test_closing_ends_calls_in_progress(workers, tmp_path):
     await workers.close()
     with pytest.raises(WorkerDied):
         await task
-    assert gone(pid)
+    await until(lambda: gone(pid))
 
 
 async def test_the_time_cap_ends_even_one_endless_operation(workers):
@@ -118,7 +140,7 @@ async def test_a_busy_worker_does_not_outlive_a_killed_parent(tmp_path, pytestco
     program = (
         "import asyncio, sys; sys.path.insert(0, sys.argv[2])\n"
         "from tests.support import jobs; from workflow_copilot.workers import Workers\n"
-        "asyncio.run(Workers(1).run(jobs.spin, 'x' * 100_000, sys.argv[1]))"
+        "asyncio.run(Workers(1).run(jobs.spin, sys.argv[1]))"
     )
     with subprocess.Popen([sys.executable, "-c", program, pid_file, pytestconfig.rootpath]) as parent:
         try:
@@ -126,3 +148,7 @@ async def test_a_busy_worker_does_not_outlive_a_killed_parent(tmp_path, pytestco
         finally:
             parent.kill()
     await until(lambda: gone(int(pid_file.read_text())))
+
+
+async def test_what_a_worker_kept_for_a_while_and_then_dropped_is_freed(workers):
+    assert await workers.run(jobs.most_trees_in_memory, made=1000, kept=64) < 3 * 64

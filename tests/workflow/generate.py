@@ -214,7 +214,7 @@ def miswired(rng):
 
 def mistyped(rng):
     """A workflow with arbitrary values in arbitrary fields."""
-    from workflow_copilot.workflow import schema
+    from workflow_copilot.workflow.format import schema
 
     data = sound(rng)
     definition = data["workflow_definition"]

@@ -15,8 +15,8 @@ from workflow_copilot.workflow import (
     repair,
     split_bundle,
 )
-from workflow_copilot.workflow.converted import LOGIN_GOAL
-from workflow_copilot.workflow.schema import BLOCK_TYPES, PARAMETER_TYPES
+from workflow_copilot.workflow.format.schema import BLOCK_TYPES, PARAMETER_TYPES
+from workflow_copilot.workflow.stored_form.to_stored import LOGIN_GOAL
 
 RICH = workflow(
     block("login", "login", parameter_keys=["account"], navigation_goal="Sign in", next_block_label="c"),

@@ -1,4 +1,5 @@
 import json
+import textwrap
 
 import pytest
 
@@ -186,11 +187,106 @@ def test_a_merge_is_kept_and_overridden():
         ("a>ghost b", [add("ghost")], "a>ghost ghost>b b"),
         ("a>b b>c c", [setting("finally_block_label", "b")], "a>c b c"),
         ("c?x,y>x x y", [rename("x", "n")], "c?n,y>n n y"),
+        ("a>b b>a", [move("b")], "a>b b"),
+        ("a>b b>c c>a", [move("c", after="a")], "a>c c>b b"),
+        ("a>b b>c c", [put("c", "next_block_label", "b"), move("c", after="a")], "a>c c>b b"),
+        ("c?x,e>x x>e e?,", [add("n", before="c")], "n>c c?x,e>x x>e e?,"),
         ("a>b b b", [rename("b#2", "c")], "a>b b c"),
     ],
 )
 def test_links_follow(before, changes, after):
     assert sketch_of(edit(wired(before), *changes)) == after
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_block_with_no_place_goes_to_the_loop_in_which_a_link_names_it(depth):
+    def nested(*body):
+        inner = loop("inner", "{{ [1] }}", *body)
+        return workflow(inner if depth == 1 else loop("outer", "{{ [1] }}", inner), block("z"))
+
+    conditional = fork("c", "{{ 1 }}", "x", "y")
+    added = edit(nested(conditional), add("x"), add("y"))
+    assert load(added) == load(nested(conditional, block("x"), block("y")))
+    assert load(edit(nested(block("w", next_block_label="x")), add("x"))) == load(
+        nested(block("w", next_block_label="x"), block("x"))
+    )
+
+
+BRANCHING = add(fork("c", "{{ 1 }}", "x", "y"), after="w")
+
+
+@pytest.mark.parametrize(
+    ("early", "link"),
+    [
+        ([add("x"), add("y")], BRANCHING),
+        ([add("x"), put("x", "wait_sec", 5), add("x2", after="x"), add("x3", after="x2"), add("y")], BRANCHING),
+        ([add(block("x", next_block_label="x2")), add("x2"), add("y")], BRANCHING),
+        ([add("x")], put("w", "next_block_label", "x")),
+    ],
+)
+def test_a_block_with_no_place_may_come_before_the_link_in_a_loop_that_names_it(early, link):
+    text = workflow(loop("each", "{{ [1] }}", block("w")), block("z"))
+    result = edit(text, *early, link)
+    assert result == edit(text, link, *early) and check(result).valid
+    assert [each["label"] for each in blocks(result)] == ["each", "z"]
+
+
+def test_a_branch_without_a_target_still_goes_on_when_it_moves_into_a_loop():
+    text = workflow(fork("c", "{{ 1 }}", "x", None, next_block_label="l"), block("x"), loop("l", "rows", block("y")))
+    conditional = blocks(edit(text, move("c", before="y")))[0]["loop_blocks"][0]
+    assert [branch["next_block_label"] for branch in conditional["branch_conditions"]] == ["x", "y"]
+
+
+def test_a_conditional_with_two_ways_out_is_not_moved():
+    with pytest.raises(EditError, match='other blocks also lead to block "y"'):
+        edit(wired("c?x,y>x x>y y"), move("c"))
+
+
+BODY = "blocks:\n- block_type: http_request\n  label: call\n  body:\n"
+REST = "- {block_type: wait, label: rest, wait_sec: 3}\n"
+
+
+def with_body(body):
+    return BODY + textwrap.indent(body, "    ") + "\n"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "tags:\n  ? red\n  ? blue",
+        "? a\n? b  # note\n\n# more",
+        "? |\n  long",
+        "a: &v x\n? *v",
+        "&k size: &v big\n*v : *k",
+        "? !!str &k a\n: 1\nb: {*k : 2, c: [*k]}",
+        "a: [&k x: &v 1, *k, *v]",
+    ],
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_rare_spellings_elsewhere_keep_their_bytes(body, newline):
+    for text in (with_body(body) + REST, with_body(body).replace("blocks:\n", "blocks:\n" + REST)):
+        text = text.replace("\n", newline)
+        assert edit(text, put("rest", "wait_sec", 4)) == text.replace("wait_sec: 3", "wait_sec: 4")
+
+
+@pytest.mark.parametrize(
+    ("body", "change", "after"),
+    [
+        ("? a  # note\n? b", put("call", "body.a", 1), "? a  # note\n: 1\n? b"),
+        ("? a\n? b", put("call", "body.c", 1), "? a\n? b\nc: 1"),
+        ("a: &v x\n*v : 1", put("call", "body.a", "z"), "a: &v z\nx: 1"),
+        ("&k a: 1\nb: *k", {"op": "unset", "label": "call", "field": "body.a"}, "b: a"),
+    ],
+)
+def test_rare_spellings_can_be_edited(body, change, after):
+    assert edit(with_body(body) + REST, change) == with_body(after) + REST
+
+
+@pytest.mark.parametrize("header", ["|", ">", "|+", "|2"])
+def test_a_text_that_ends_the_file_without_a_line_end_changes_only_its_header(header):
+    text = with_body(f"a: |+\n  kept\n\nb: {header}\n  one\n  two").removesuffix("\n")
+    stripped = text.replace(f"b: {header}", f"b: {header.rstrip('+')}-")
+    assert edit(text, add("w")) == stripped + "\n- block_type: wait\n  label: w\n  wait_sec: 1\n"
 
 
 def test_the_end_of_the_run_is_before_the_finally_block():
@@ -258,6 +354,7 @@ def test_a_rename_follows_into_keys_and_derived_names():
     "user",
     [
         block("a", "code", code="row = 5\nreturn row + p", parameter_keys=["p"]),
+        block("a", "http_request", body={"{{ p }}": 1, "{{ row }}": 2}),
         block("a", "task", url="{% for row in range(2) %}{{ row }} {{ p }}{% endfor %}"),
     ],
 )

@@ -4,7 +4,7 @@ import random
 
 from conformance import generator
 from workflow_copilot.workflow import RepairMode, convert
-from workflow_copilot.workflow.schema import BLOCK_TYPES, PARAMETER_TYPES
+from workflow_copilot.workflow.format.schema import BLOCK_TYPES, PARAMETER_TYPES
 
 
 def test_the_generator_knows_every_type():

@@ -5,9 +5,9 @@ from jsonschema import Draft7Validator
 
 from conformance import generator
 from tests.support.sketch import block
-from workflow_copilot.workflow.guide import describe, format_guide
-from workflow_copilot.workflow.json_schema import json_schema
-from workflow_copilot.workflow.schema import BLOCK_TYPES, PARAMETER_TYPES
+from workflow_copilot.workflow.format.guide import describe, format_guide
+from workflow_copilot.workflow.format.json_schema import json_schema
+from workflow_copilot.workflow.format.schema import BLOCK_TYPES, PARAMETER_TYPES
 
 
 def test_the_guide_is_short_and_has_every_type_with_its_required_fields():

@@ -8,7 +8,11 @@ from hypothesis import strategies as st
 
 from tests.support.sketch import block, parameter, workflow
 from workflow_copilot.workflow import apply_edits, parse_edits
-from workflow_copilot.workflow.masking import PASTED, REDACTED, MaskError, mask, redact, restore
+from workflow_copilot.workflow.masking import placeholders
+from workflow_copilot.workflow.masking.placeholders import MaskError, mask
+from workflow_copilot.workflow.secrets.found import Secrets
+from workflow_copilot.workflow.secrets.messages import PASTED
+from workflow_copilot.workflow.secrets.redact import REDACTED
 
 BEGIN, END = "-----BEGIN " + "PRIVATE KEY-----", "-----END PRIVATE KEY-----"
 TEXT = f"""\
@@ -73,6 +77,10 @@ VARIANTS = {
     "fenced": f"```yaml\n{TEXT}```\n",
     "broken json": json.dumps(yaml.safe_load(TEXT), indent=2)[:-3],
 }
+
+
+def restore(new_text, previous_text):
+    return placeholders.restore(new_text, Secrets(previous_text))
 
 
 @pytest.mark.parametrize("text", VARIANTS.values(), ids=VARIANTS)
@@ -237,7 +245,9 @@ def test_a_secret_can_be_replaced_by_a_parameter():
 def test_redact_removes_secrets_however_they_are_spelled():
     real = workflow(call("a", 'a/b"c 123'), call("b", "Zx81Qw7Er6Ty5Ui4Op3"))
     noisy = 'got a/b"c 123, "a/b\\"c 123", ?t=a%2Fb%22c%20123 and Zx81Qw7Er6Ty5U... from api.example.com'
-    assert redact(noisy, real) == 'got §, "§", ?t=§ and §... from api.example.com'.replace("§", REDACTED)
+    assert Secrets(real).redactor.redact(noisy) == 'got §, "§", ?t=§ and §... from api.example.com'.replace(
+        "§", REDACTED
+    )
 
 
 @settings(derandomize=True, max_examples=80, deadline=None, database=None)

@@ -1,6 +1,6 @@
 import pytest
 
-from workflow_copilot.workflow.merge import merge
+from workflow_copilot.workflow.compare.lines import merge
 
 
 @pytest.mark.parametrize(

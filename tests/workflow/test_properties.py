@@ -25,10 +25,10 @@ from workflow_copilot.workflow import (
     parse_edits,
     repair,
     split_bundle,
-    templates,
 )
-from workflow_copilot.workflow.splice import dump, rewrite
-from workflow_copilot.workflow.tree import same, thaw
+from workflow_copilot.workflow.document.splice import dump, rewrite
+from workflow_copilot.workflow.document.tree import same, thaw
+from workflow_copilot.workflow.model import templates
 
 
 class SkyvernLoader(yaml.SafeLoader):

@@ -1,7 +1,13 @@
+import itertools
+import subprocess
+import sys
+
 import pytest
 
 from tests.support.sketch import block, fork, loop, parameter, workflow
-from workflow_copilot.workflow.risk import Risk, risks
+from workflow_copilot.workflow.checks.read import read_or_empty
+from workflow_copilot.workflow.compare import risk
+from workflow_copilot.workflow.compare.risk import Risk, risks
 
 LOGIN = {"parameter_type": "credential", "key": "login", "credential_id": "cred_1"}
 OLD, NEW = "https://portal.example.com", "https://other.example.net"
@@ -115,3 +121,114 @@ def test_a_host_that_was_only_mentioned_is_new():
 )
 def test_no_false_alarm(before, after):
     assert risks(before, after) == []
+
+
+def with_url(url):
+    return post(url, parameter_keys=["login"])
+
+
+def with_goal(goal):
+    return block("post", "navigation", navigation_goal=goal, parameter_keys=["login"])
+
+
+def with_code(code):
+    return block("post", "code", code=code, parameter_keys=["login"])
+
+
+@pytest.mark.parametrize(
+    ("added", "host"),
+    [
+        *[(with_url(f"{OLD}{odd}@new.example/x"), "new.example") for odd in (";", ",", ":443", "%2f", "\\", "'")],
+        (with_url("https://new.example#@portal.example.com"), "new.example"),
+        (with_url("https:new.example"), "new.example"),
+        (with_url("http://0xcb007109/"), "203.0.113.9"),
+        (with_url("https://p\u043ertal.example.com"), "xn--prtal-jye.example.com"),
+        (with_goal("Open www.new.shop"), "www.new.shop"),
+        (with_goal("Sign in at 203.0.113.9/login"), "203.0.113.9"),
+        (with_goal("Go to [2001:db8::1]:8080"), "[2001:db8::1]"),
+        (with_goal("Visit intranet:8080/login"), "intranet"),
+        (with_goal("Open new.zip"), "new.zip"),
+        (with_goal("Open bücher.de"), "xn--bcher-kva.de"),
+        *[
+            (with_goal(f"Open {spelled} Then sign in."), "new.shop")
+            for spelled in ("new.shop.", "(New.Shop)", "_new.shop_", "new[.]shop", "new\u200b.shop", "new\uff0eshop")
+        ],
+        (with_goal("Open portal.example.com;@new.shop"), "new.shop"),
+        ({**with_goal("Sign in"), "complete_criterion": "You are signed in to new.shop"}, "new.shop"),
+        (with_code("await page.goto('https://' + 'new' + '.shop')"), "new.shop"),
+        (with_code("name = 'new'\nawait page.goto(f'https://{name}.shop/{login.password}')"), "new.shop"),
+        (with_code("await open_page(page, '.'.join(['https://new', 'shop']))"), "new.shop"),
+        (with_code(f"url = '{OLD}'\nurl += '.new.shop'\nawait page.goto(url)"), "portal.example.com.new.shop"),
+        (with_code("""await page.evaluate('fetch("https://" + "new.shop")')"""), "new.shop"),
+    ],
+)
+def test_a_new_host_however_it_is_written(added, host):
+    assert ("post", host) in found(flow(SIGN_IN), flow(SIGN_IN, added))
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        with_url("{{ sign_in_output.next }}"),
+        with_goal("Open {{ sign_in_output.url }}"),
+        with_goal("Open {{ 'new' ~ '.shop' }}"),
+        with_code("await page.goto('pohs.wen//:sptth'[::-1])"),
+        with_code(f"await page.goto('{OLD}' + rest)"),
+        with_code(f"await page.goto('{OLD}'.replace('portal', 'new'))"),
+        with_code(f"url = '{OLD}'\nasync def visit(url):\n    await page.goto(url)"),
+        with_code("go = page.goto\nawait go(link)"),
+        with_code("await open_page(page, link)"),
+        with_code("api = page.request\nawait api.post(link)"),
+        with_code("await page.evaluate(script)"),
+    ],
+)
+def test_a_host_that_cannot_be_told_is_a_risk_only_when_it_is_new(added):
+    after = flow(SIGN_IN, added)
+    assert found(flow(SIGN_IN), after)
+    assert found(after, flow(SIGN_IN, block("pause"), added)) == []
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        with_url(OLD + "/other?x={{ y }}"),
+        with_url("https://PORTAL.example.com.:443/{% if a %}b{% endif %}"),
+        with_url(OLD + "?next=https://other.example.net"),
+        with_goal("Open portal.example.com/b?from=other.com."),
+        with_goal("Pay 10.50 as bob@mail.com, with Node.js, and keep invoice.pdf and notes.md"),
+        with_goal("Click on {{ link_text }}, and open {{ report_name }}"),
+        with_code(f"base = '{OLD}'\nawait page.goto(f'{{base}}/orders/{{number}}?q=' + query)"),
+        with_code("await page.fill('input.name', session.get('name'))"),
+    ],
+)
+def test_another_path_or_query_on_a_known_host_is_no_risk(added):
+    assert risks(flow(SIGN_IN), flow(SIGN_IN, added)) == []
+
+
+def test_checks_do_not_load_the_list_of_public_suffixes():
+    script = "import sys, workflow_copilot.workflow as w; w.check('title: a'); print('publicsuffixlist' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+def test_the_quick_answer_never_hides_a_risk(monkeypatch):
+    blocks = [
+        SIGN_IN,
+        block("make", "code", code=f"site = '{OLD}'"),
+        block("think", "text_prompt", prompt="Name a site"),
+        block("plain", "wait", wait_sec=1),
+        block("visit", "goto_url", url="{{ make_output.site }}{{ think_output.site }}{{ plain_output.site }}"),
+        FILL,
+        loop("each", "sites", post("{{ current_value }}", parameter_keys=["login"])),
+    ]
+    parameters = [parameter("sites", [OLD], "json"), parameter("others", [NEW], "json")]
+    fields = ["url", "code", "prompt", "navigation_goal", "loop_variable_reference", "block_type", "label", "title"]
+    values = [NEW, f"site = '{NEW}'", "others", "{{ others }}", "login", OLD]
+    before = flow(*blocks, parameters=parameters)
+    edited = [
+        flow(*blocks[:at], {**blocks[at], field: value}, *blocks[at + 1 :], parameters=parameters)
+        for at, field, value in itertools.product(range(len(blocks)), fields, values)
+    ]
+    quick = [after for after in edited if risk._sends_where_it_did(read_or_empty(before), read_or_empty(after))]
+    assert 50 < len(quick) < len(edited)
+    monkeypatch.setattr(risk, "_sends_where_it_did", lambda old, new: False)
+    assert [after for after in quick if risks(before, after)] == []

@@ -9,8 +9,10 @@ import jinja2
 import pytest
 
 from tests.support.sketch import block, fork, loop, parameter, workflow
-from workflow_copilot.workflow import RULE_NAMES, Limits, Severity, check, convert, load, new_errors, templates
-from workflow_copilot.workflow.rules import READING_RULES, RULES
+from tests.workflow.test_data_flow import DATA_FLOW_FAULTS
+from workflow_copilot.workflow import RULE_NAMES, Limits, Severity, check, convert, load, new_errors
+from workflow_copilot.workflow.checks.rules import READING_RULES, RULES
+from workflow_copilot.workflow.model import templates
 
 ROWS = parameter("rows", [1], "json")
 HEAD = "title: t\nworkflow_definition:\n  parameters: []\n  blocks:\n"
@@ -80,6 +82,7 @@ FAULTS = [
     ("limit-exceeded", f"a: &a {'x' * 500_000}\nb: [{'*a,' * 50}]", "aliases"),
     ("limit-exceeded", used(ROWS, *(context(f"k{i}", f"k{i - 1}" if i else "rows") for i in range(70))), "max_depth"),
     ("multiple-documents", f"[{defined()}, {defined()}]", "bundle"),
+    ("json-comment", json.dumps(load(one("task")))[:-1] + ', "description": null /* none */}', "/* */ comment"),
     ("json-not-yaml", json.dumps(load(one("task")), indent="\t"), "tab"),
     ("json-not-yaml", json.dumps(load(one("terminate", reason="😀"))), "escapes"),
     ("not-a-workflow", "just words", "single value"),
@@ -98,7 +101,7 @@ FAULTS = [
         "NO as false",
     ),
     ("incomplete-block", one("action", navigaton_goal="Go"), '"navigaton_goal"'),
-    ("unknown-output-field", workflow(EXTRACT, go("a", "{{ read_output.order }}")), '"orders"'),
+    ("unknown-output-field", workflow(EXTRACT, go("a", "{{ read_output.order }}")), "information.orders"),
     ("unknown-output-field", workflow(EXTRACT, go("a", "{{ read_output.orders }}")), "extracted_information.orders"),
     ("missing-field", one("navigation", navigation_gaol="Go"), '"navigation_gaol"'),
     ("missing-field", one("while_loop", condition={}, loop_blocks=[block("b")]), "expression"),
@@ -119,7 +122,7 @@ FAULTS = [
     ("invalid-setting", workflow(block("a"), webhook_callback_url="ftp://example.com"), "http"),
     ("ignored-value", workflow(block("a"), run_with="script"), '"agent"'),
     ("disabled-engine", one("task", engine="ui-tars"), "ui-tars"),
-    ("incomplete-block", one("validation"), "complete_criterion"),
+    ("incomplete-block", workflow(go("b", "x"), block("a", "validation")), "complete_criterion"),
     ("incomplete-block", one("for_loop", loop_blocks=[block("b")]), "loop over"),
     ("incomplete-block", workflow(email()), "sender"),
     ("invalid-error-code", one("terminate", reason="r", error_code="two words"), '"two words"'),
@@ -136,7 +139,14 @@ FAULTS = [
     ("invalid-default", used(parameter("k", "yes please", "boolean")), "true or false"),
     ("changed-default", used(parameter("k", 2.9, "integer")), "becomes 2"),
     ("unknown-parameter", workflow(block("b"), block("a", "task", parameter_keys=["b"])), '"b_output"'),
-    ("unknown-parameter", used(ROWS, context("x", "y"), context("y", "rows")), "declared before"),
+    (
+        "unknown-parameter",
+        workflow(
+            loop("l", "rows", loop("m", "y", block("a", "task", parameter_keys=["x"]))),
+            parameters=[ROWS, context("x", "y"), context("y", "rows")],
+        ),
+        "declared before",
+    ),
     ("unknown-parameter", workflow(email(sender="s"), parameters=[parameter("smtp_host")]), "aws_secret"),
     ("invalid-credential", credential(credential_ids=[]), "empty"),
     ("invalid-credential", credential(fallback_credential_ids=["cred_1"], fallback_trigger="any_failure"), "no other"),
@@ -188,14 +198,14 @@ FAULTS = [
     ),
     ("undefined-name", workflow(go("a", "{% for x in [1] %}{% endfor %}{{ x }}")), '"x"'),
     ("output-not-ready", workflow(go("a", "{{ tidy_output }}"), block("tidy"), last="tidy"), "has not run"),
-    ("output-not-ready", workflow(repeat("{{ a_output.more }}")), "first pass"),
+    ("output-not-ready", workflow(repeat("{{ a_output.success }}")), "first pass"),
     (
         "output-not-ready",
         workflow(fork("c", "{{ 1 }}", "x", "y"), block("x"), go("y", "{{ x_output }}")),
         "has not run",
     ),
     ("output-may-be-missing", after_fork("{{ x_output }}"), "some of the paths"),
-    ("output-may-be-missing", workflow(block("a"), block("b"), go("z", "{{ b_output.x }}"), last="z"), "failure"),
+    ("output-may-be-missing", workflow(block("a"), block("b"), go("z", "{{ b_output.success }}"), last="z"), "failure"),
     ("loop-variable", workflow(go("a", "{{ current_value }}")), "not inside a loop"),
     ("loop-variable", workflow(repeat("{{ 0 }}", go("a", "{{ current_item }}"))), "while_loop"),
     ("loop-variable", workflow(loop("l", "rows", go("a", "{{ l.current_value }}")), parameters=[ROWS]), "write just"),
@@ -227,10 +237,10 @@ SOUND = [
     workflow(go("a", "{% raw %}{{ nope {% endraw %}{# {{ nope }} #}{{ '{{ nope }}' }}")),
     workflow(go("a", "rows"), parameters=[ROWS]),
     workflow(loop("l", "every row of the table", go("a", "{{ a.current_value }}")), go("b", "{{ a_output }}")),
-    workflow(repeat("{{ a_output is not defined or a_output.more }}")),
+    workflow(repeat("{{ a_output is not defined or a_output.success }}")),
     workflow(EXTRACT, go("a", "{{ read_output.extracted_information.orders[0].total }}{{ read_output.status }}")),
-    after_fork("{{ x_output | default('') }}{% if y_output %}{{ y_output.a }}{% endif %}"),
-    workflow(EXTRACT, loop("l", "{{ read_output.orders }}", go("a", "{{ current_value.total }}"))),
+    after_fork("{{ x_output | default('') }}{% if y_output %}{{ y_output.success }}{% endif %}"),
+    workflow(EXTRACT, loop("l", "{{ read.output.orders }}", go("a", "{{ current_value.total }}"))),
     after_fork("{{ y_output }}", "terminate", reason="Stop"),
     code("  await page.goto('a')  # {{ not a template\n  return {'a': {{ rows | length }}}", ROWS),
     code("{% if rows %}\nx = 1\n{% endif %}\nrows = 'import os'\nprint(rows, '\\d')", ROWS),
@@ -250,7 +260,7 @@ def test_no_false_alarm(text):
 
 
 def test_every_rule_is_tested_and_documented():
-    assert {rule for rule, *_ in FAULTS} | {"workflow-form"} == RULE_NAMES
+    assert {rule for rule, *_ in FAULTS + DATA_FLOW_FAULTS} | {"workflow-form"} == RULE_NAMES
     page = (Path(__file__).parents[2] / "docs" / "rules.md").read_text()
     listed = dict(re.findall(r"^\| `([a-z-]+)` \| (error|warning) \|", page, re.MULTILINE))
     assert listed == dict.fromkeys(READING_RULES, "error") | {rule.name: rule.severity.value for rule in RULES}

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 from workflow_copilot.activity.explainer import Explainer
 from workflow_copilot.errors import ServiceError
+from workflow_copilot.resources import Resources
 from workflow_copilot.store import Database, runs
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.paging import MAX_SIZE, Page
@@ -19,9 +20,10 @@ _ERASED = (ErrorReason.ERROR_REASON_RUN_NOT_FOUND, ErrorReason.ERROR_REASON_WORK
 
 
 async def backfill(
-    database: Database, explainer: Explainer, organization: Organization, request: Request
+    resources: Resources, explainer: Explainer, organization: Organization, request: Request
 ) -> AsyncIterator[Progress]:
     """A run is started only when the caller is reading, so a caller who leaves stops the spending."""
+    database = resources.database
     scope = (organization.name, request.workflow_id, request.force)
     total = await database.read(runs.count_to_backfill, *scope)
     total = min(total, request.max_runs or total)

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from workflow_copilot.activity.run import failed_block, status_name
-from workflow_copilot.activity.secrets import Scrubber
+from workflow_copilot.runs.record import failed_block, status_name
+from workflow_copilot.runs.scrubbing import Scrubber
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
-from workflow_copilot.workflow.reading import read_or_empty
+from workflow_copilot.workflow.checks.read import read_or_empty
+from workflow_copilot.workflow.secrets.found import Secrets
 
 MAX_BYTES = 20_000
 _NOT_STARTED = {RunStatus.RUN_STATUS_SKIPPED, RunStatus.RUN_STATUS_CREATED, RunStatus.RUN_STATUS_QUEUED}
@@ -45,7 +46,8 @@ class _Reading:
                 self._executions[block.label].append(block)
         self._ranked = self._rank_labels()[: _DETAILS[0].blocks]
         samples = (self._outputs(label) + self._errors(label) for label in self._ranked)
-        self._scrubber = Scrubber(run, workflow_yaml, chain.from_iterable(samples))
+        secrets = self._workflow.secrets if self._workflow.root else Secrets(workflow_yaml)
+        self._scrubber = Scrubber(run, secrets.redactor, chain.from_iterable(samples))
 
     def _rank_labels(self) -> list[str]:
         """The block that ended the run, the last few (which hold its result), those with errors, then the rest."""

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from workflow_copilot import telemetry
 from workflow_copilot.activity.facts import from_facts
-from workflow_copilot.activity.library import RunLibrary
-from workflow_copilot.activity.once import Once
 from workflow_copilot.activity.rules import Rules
-from workflow_copilot.activity.run import ENDED, pack
+from workflow_copilot.activity.single_flight import Once
 from workflow_copilot.activity.summary import summarize
 from workflow_copilot.resources import Resources
-from workflow_copilot.store import runs, statuses
+from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.runs.record import ENDED, pack
+from workflow_copilot.store import activity_statuses, runs
+from workflow_copilot.store.activity_statuses import Key
 from workflow_copilot.store.organizations import Organization
-from workflow_copilot.store.statuses import Key
 from workflow_copilot.v1.activity_pb2 import ActivityStatus, FallbackReason, Run
 
 
@@ -47,7 +47,7 @@ class Explainer:
         key, run = Key(organization.name, packed.content_hash), Run.FromString(packed.body)
         if run.workflow_id:
             await self._database.read(runs.require_workflow, organization.name, run)
-        if stored := (await self._database.read(statuses.get, key)).status:
+        if stored := (await self._database.read(activity_statuses.get, key)).status:
             run.activity_status.CopyFrom(stored)
         return await self._from_whole(organization, key, run, force)
 
@@ -58,7 +58,7 @@ class Explainer:
             return Explanation(run.activity_status, cached=True)
         if rule := self._rules.match(run):
             status = rule.explain(run)
-            await self._database.write(statuses.put, key, run, status)
+            await self._database.write(activity_statuses.put, key, run, status)
             telemetry.log.info("run explained by rule", rule=rule.name)
             telemetry.CALLS_SAVED.labels(rule.name).inc()
             return Explanation(status)

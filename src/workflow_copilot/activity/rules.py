@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from workflow_copilot.activity.run import HEADER_ERROR_CHARS, status_name
 from workflow_copilot.activity.status import Category, Sentences, category_number, new_status
+from workflow_copilot.runs.record import HEADER_ERROR_CHARS, status_name
 from workflow_copilot.settings import SettingsError, read_setting_file
 from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, Run
@@ -69,8 +69,9 @@ class Rules:
         try:
             read = [_File.model_validate(tomllib.loads(text.decode("utf-8-sig"))) for text in texts]
             wrappers = _any_of([wrapper for file in read for wrapper in file.wrappers])
-            self._files = [file.rules for file in read]
-            self._text_tests = _text_tests([rule for file in read for rule in file.rules], wrappers)
+            if operators_file:
+                _check_names(read[0].rules)
+            self._files = [[(rule, _text_test(rule, wrappers)) for rule in file.rules] for file in read]
         except ValueError as error:
             raise SettingsError(f"--activity-rules-file {operators_file}: {_in_one_line(error)}") from None
 
@@ -81,17 +82,21 @@ class Rules:
         codes = {code.upper() for code in run.error_codes}
         error = clip(run.error, HEADER_ERROR_CHARS).strip()
         for file in self._files:
-            rules = [rule for rule in file if rule.covers(run)]
-            yield from (rule for rule in rules if not rule.codes and not rule.patterns)
-            yield from (rule for rule in rules if any(code.upper() in codes for code in rule.codes))
-            yield from (rule for rule in rules if rule.patterns and self._text_tests[rule.name](error))
+            rules = [(rule, test) for rule, test in file if rule.covers(run)]
+            yield from (rule for rule, _ in rules if not rule.codes and not rule.patterns)
+            yield from (rule for rule, _ in rules if any(code.upper() in codes for code in rule.codes))
+            yield from (rule for rule, test in rules if test and test(error))
 
 
-def _text_tests(rules: Sequence[Rule], wrappers: str) -> dict[str, Callable[[str], bool]]:
+def _check_names(rules: Sequence[Rule]) -> None:
+    """A built-in rule's name is free to take, or each new one could make an operator's file invalid."""
     names = [rule.name for rule in rules]
     if repeated := next((name for name in names if names.count(name) > 1), None):
-        raise ValueError(f"two rules are named {repeated!r}; the built-in ones count too")
-    return {rule.name: _compile(rf"(?i)^(?:{wrappers}\s*)*{_any_of(rule.patterns)}") for rule in rules if rule.patterns}
+        raise ValueError(f"two rules are named {repeated!r}")
+
+
+def _text_test(rule: Rule, wrappers: str) -> Callable[[str], bool] | None:
+    return _compile(rf"(?i)^(?:{wrappers}\s*)*{_any_of(rule.patterns)}") if rule.patterns else None
 
 
 def _any_of(patterns: Sequence[str]) -> str:

@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from workflow_copilot.activity.digest import digest
 from workflow_copilot.activity.facts import from_facts
-from workflow_copilot.activity.run import status_name
 from workflow_copilot.activity.status import (
     CATEGORY_NAMES,
     SUCCESS_FROM,
@@ -19,14 +18,18 @@ from workflow_copilot.activity.status import (
     new_status,
 )
 from workflow_copilot.errors import ServiceError
-from workflow_copilot.llm import Json, Model, ModelFault, ModelRequest, billed_tokens
+from workflow_copilot.json_input import Json
+from workflow_copilot.llm import Listener, Model, ModelFault, ModelRequest, billed_tokens
 from workflow_copilot.llm.sections import section
 from workflow_copilot.resources import Resources
-from workflow_copilot.store import organizations, workflows
+from workflow_copilot.runs.record import status_name
+from workflow_copilot.store import workflows
 from workflow_copilot.store.organizations import Organization
+from workflow_copilot.store.usage import Bill, require_tokens, spend
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, FallbackReason, Run, RunStatus
 from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.v1.turn_pb2 import Usage
 
 ATTEMPTS = 3
 MAX_SECONDS = 60.0
@@ -55,6 +58,16 @@ class _InvalidAnswer(Exception):
     """Its message is for the model."""
 
 
+class _Meter(Listener):
+    """Counts the tokens of every try, also of one that failed or was cut short."""
+
+    def __init__(self, model: str) -> None:
+        self.bill = Bill(model)
+
+    def used(self, usage: Usage) -> None:
+        self.bill.add(usage, billed_tokens(usage))
+
+
 async def summarize(resources: Resources, organization: Organization, run: Run) -> ActivityStatus:
     """The model's status of a whole run that has ended, or else the facts and the reason."""
     workflow_yaml = ""
@@ -63,12 +76,13 @@ async def summarize(resources: Resources, organization: Organization, run: Run) 
             workflows.get, organization.name, run.workflow_id, run.workflow_version
         )
         workflow_yaml = workflow.yaml
+    meter = _Meter(resources.settings.activity_model)
     try:
         if resources.model is not None:
-            await resources.database.read(organizations.require_tokens, organization)
+            await resources.database.read(require_tokens, organization)
             text = await resources.workers.run(digest, run, workflow_yaml)
             async with asyncio.timeout(MAX_SECONDS):
-                return await _ask(resources, resources.model, organization, run, text)
+                return await _ask(resources.model, resources.settings.activity_model, run, text, meter)
         reason = FallbackReason.FALLBACK_REASON_MODEL_NOT_CONFIGURED
     except ServiceError as error:
         if error.reason != ErrorReason.ERROR_REASON_TOKEN_QUOTA_SPENT:
@@ -81,19 +95,20 @@ async def summarize(resources: Resources, organization: Organization, run: Run) 
     except _InvalidAnswer:
         log.warning("the model's answers about a run were invalid", attempts=ATTEMPTS)
         reason = FallbackReason.FALLBACK_REASON_MODEL_ANSWER_INVALID
+    finally:
+        if meter.bill.quota_tokens:
+            await resources.database.write(spend, organization.name, meter.bill)
     return await resources.workers.run(from_facts, run, reason, workflow_yaml)
 
 
-async def _ask(resources: Resources, model: Model, organization: Organization, run: Run, text: str) -> ActivityStatus:
+async def _ask(model: Model, model_id: str, run: Run, text: str, meter: _Meter) -> ActivityStatus:
     messages: list[Json] = [{"role": "user", "content": section("run", text)}]
     for _ in range(ATTEMPTS):
-        request = ModelRequest(resources.settings.activity_model, PROMPT, messages, MAX_TOKENS, output_schema=SCHEMA)
-        reply = await model.complete(request)
-        await resources.database.write(organizations.spend_tokens, organization.name, billed_tokens(reply.usage))
+        reply = await model.complete(ModelRequest(model_id, PROMPT, messages, MAX_TOKENS, output_schema=SCHEMA), meter)
         try:
             return _read_answer(run, reply.text)
         except _InvalidAnswer as problem:
-            if reply.text:  # The API refuses an empty message, and there is nothing to correct.
+            if reply.text.strip():  # The API refuses an empty message, and there is nothing to correct.
                 messages += [
                     {"role": "assistant", "content": reply.content},
                     {"role": "user", "content": f"That answer cannot be used. {problem}. Answer again, in full."},

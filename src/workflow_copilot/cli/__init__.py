@@ -2,8 +2,10 @@
 
 import importlib
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 # Each command's module, which has a Typer `app`. Only the one that is run gets imported, so that
 # `check` starts without grpc or anthropic.
@@ -11,18 +13,34 @@ COMMANDS = {
     "serve": "serve",
     "chat": "chat",
     "check": "check",
+    "test": "test",
+    "add-case": "add_case",
     "convert": "convert",
     "diff": "diff",
     "graph": "graph",
     "schema": "schema",
-    "import": "skyvern",
-    "publish": "skyvern",
+    "descriptors": "descriptors",
+    "import": "import_",
+    "publish": "publish",
+    "pull": "pull",
+    "status": "status",
+    "push": "push",
+    "releases": "releases",
+    "rollback": "rollback",
     "explain": "explain",
+    "incidents": "incidents",
     "keys": "keys",
     "organizations": "organizations",
     "eval": "evaluate",
     "mock-model": "mock_model",
 }
+
+
+class _Commands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Wraps each command's first sentence, which Typer would cut off at the end of the line."""
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, command.get_short_help_str(200)) for name, command in self.commands.items()])
 
 
 def _show_version(wanted: bool) -> None:
@@ -34,18 +52,24 @@ def _show_version(wanted: bool) -> None:
 
 
 def _root(version: bool = typer.Option(False, "--version", callback=_show_version, help="Print the version.")) -> None:
-    """Edit, check and explain Skyvern workflows."""
+    """Change, check, test and release Skyvern workflows."""
+
+
+def _modules_for(first_argument: str) -> list[str]:
+    if first_argument == "--version":
+        return []
+    return [COMMANDS[first_argument]] if first_argument in COMMANDS else list(COMMANDS.values())
 
 
 def main() -> None:
     app = typer.Typer(
+        cls=_Commands,
         callback=_root,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,  # A traceback with locals could print keys and workflow text.
         rich_markup_mode=None,  # Rich's help cuts long flags short.
     )
-    named = COMMANDS.get(sys.argv[1]) if len(sys.argv) > 1 else None
-    for module in [named] if named else dict.fromkeys(COMMANDS.values()):
-        app.add_typer(importlib.import_module(f"{__name__}.{module}").app)
+    for module in _modules_for(sys.argv[1] if len(sys.argv) > 1 else ""):
+        app.add_typer(importlib.import_module(f"{__name__}.commands.{module}").app)
     app(prog_name="workflow-copilot")

@@ -1,6 +1,7 @@
 """How a command reaches the service: at --server, or by starting one of its own."""
 
 import contextlib
+import getpass
 import os
 import secrets
 import tempfile
@@ -30,15 +31,21 @@ ServerOption = Annotated[
 
 @contextlib.asynccontextmanager
 async def connect(
-    server: str | None, database: str | None = None, *, scratch: bool = False, **settings: str | None
+    server: str | None,
+    database: str | None = None,
+    *,
+    scratch: bool = False,
+    actor: str = "",
+    key_variable: str = "API_KEY",
+    **settings: str | None,
 ) -> AsyncIterator[Client]:
     """A refused call ends the command with one line.
 
     Without `server`, a service of our own keeps its data in `database`, by default where `serve` does,
-    or with `scratch` in a private folder that is removed afterwards.
+    or with `scratch` in a private folder that is removed afterwards. The actor's variable wins over `actor`.
     """
     async with contextlib.AsyncExitStack() as stack:
-        api_key = _variable("API_KEY")
+        api_key = _variable(key_variable)
         if server is None:
             if scratch:
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="workflow-copilot-"))
@@ -49,7 +56,7 @@ async def connect(
         client = Client(
             server.removeprefix("https://").removeprefix("http://").rstrip("/"),
             api_key=api_key,
-            actor=_variable("ACTOR"),
+            actor=_variable("ACTOR") or actor,
             credentials=_tls() if server.startswith("https://") else None,
         )
         try:
@@ -58,7 +65,7 @@ async def connect(
             error = raw if isinstance(raw, CallError) else CallError(raw)
             if error.code == grpc.StatusCode.UNAVAILABLE and not error.reason:
                 fail(f"cannot reach the service at {server}")
-            advice = f"; set {ENV_PREFIX}API_KEY" if error.reason == "UNAUTHENTICATED" else ""
+            advice = f"; set {ENV_PREFIX}{key_variable}" if error.reason == "UNAUTHENTICATED" else ""
             fail(f"{error}{advice} [{error.reason or error.code.name}]")
 
 
@@ -68,7 +75,9 @@ async def _own_service(key: str, alone: bool, **given: str | None) -> AsyncItera
     from workflow_copilot.server.app import serve
 
     telemetry.configure_logs(os.environ.get(f"{ENV_PREFIX}LOG_LEVEL", "critical"))
-    private = dict.fromkeys(["tls_cert", "tls_key", "tls_client_ca", "organization_header", "metrics_listen"])
+    private = dict.fromkeys(
+        ["tls_cert", "tls_key", "tls_client_ca", "organization_header", "operator_key", "metrics_listen"]
+    )
     settings = load_settings(listen="127.0.0.1:0", **given).model_copy(update=private)
     async with serve(settings, take_over=alone, own_key=key) as serving:
         yield serving.address
@@ -76,9 +85,16 @@ async def _own_service(key: str, alone: bool, **given: str | None) -> AsyncItera
 
 def _variable(name: str) -> str:
     value = os.environ.get(ENV_PREFIX + name, "").strip()
-    if name in ("API_KEY", "ACTOR") and not (value.isascii() and value.isprintable()):
+    if name in ("API_KEY", "OPERATOR_KEY", "ACTOR") and not (value.isascii() and value.isprintable()):
         fail(f"{ENV_PREFIX}{name} goes into a header, so it must be printable ASCII", 2)
     return value
+
+
+def login_name() -> str:
+    try:
+        return ascii(getpass.getuser())[1:-1]
+    except (KeyError, OSError):  # A container's user may have none.
+        return ""
 
 
 def _tls() -> grpc.ChannelCredentials:

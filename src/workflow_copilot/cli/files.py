@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import json
 import os
 import shutil
 import sys
@@ -11,15 +12,6 @@ from pathlib import Path
 
 STANDARD_INPUT = "-"
 MAX_BYTES = 64 << 20  # Far above the limit for one workflow, since a file may hold many.
-
-# UTF-32 goes first, because its little-endian mark begins like UTF-16's.
-_MARKS = {
-    "utf-32-le": codecs.BOM_UTF32_LE,
-    "utf-32-be": codecs.BOM_UTF32_BE,
-    "utf-16-le": codecs.BOM_UTF16_LE,
-    "utf-16-be": codecs.BOM_UTF16_BE,
-    "utf-8": codecs.BOM_UTF8,
-}
 
 
 class FileError(Exception):
@@ -37,10 +29,13 @@ class WorkflowFile:
     """None if it cannot be written back, as for standard input."""
 
     def encode(self, text: str) -> bytes:
-        return self.bom + text.removeprefix("\ufeff").encode(self.encoding)
+        encoding = self.encoding
+        if encoding in ("utf-16", "utf-32"):  # These read either byte order, but would write this machine's.
+            encoding += "-le" if self.bom.startswith(codecs.BOM_UTF16_LE) else "-be"
+        return self.bom + text.removeprefix("\ufeff").encode(encoding)
 
 
-def read_workflow(path: str | Path) -> WorkflowFile:
+def read_file(path: str | Path) -> WorkflowFile:
     """`-` is standard input."""
     file = decode(*read_bytes(path))
     return file if str(path) == STANDARD_INPUT else replace(file, path=Path(path))
@@ -60,18 +55,43 @@ def read_bytes(path: str | Path) -> tuple[str, bytes]:
 def decode(name: str, content: bytes) -> WorkflowFile:
     if len(content) > MAX_BYTES:
         raise FileError(f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB for a file")
-    encoding, bom = next(((e, mark) for e, mark in _MARKS.items() if content.startswith(mark)), ("utf-8", b""))
-    if not bom and content[:2].count(0) == 1:  # YAML's own rule: the first character is ASCII.
-        encoding = "utf-16-le" if content[0] else "utf-16-be"
+    encoding = json.detect_encoding(content)  # YAML has the same rules as JSON.
+    bom = content[: len("".encode(encoding))]
     try:
-        return WorkflowFile(name, content[len(bom) :].decode(encoding), encoding, bom)
+        return WorkflowFile(name, content.decode(encoding), encoding.removesuffix("-sig"), bom)
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
-        problem = f"byte 0x{error.object[error.start]:02X} on line {line} is not {encoding.upper()}"
+        problem = f"byte 0x{error.object[error.start]:02X} on line {line} is not {error.encoding.upper()}"
         raise FileError(f"cannot read {name}: {problem}; save the file as UTF-8") from None
 
 
-def write_workflow(file: WorkflowFile, text: str) -> WorkflowFile:
+def create_file(path: Path, text: str) -> WorkflowFile:
+    """Write a file that does not exist yet. It appears whole or not at all."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".workflow-copilot-") as scratch:
+            draft = Path(scratch, "new")
+            draft.write_bytes(text.encode())
+            if os.path.lexists(path):
+                raise FileError(f"cannot write {path}: it exists already")
+            draft.rename(path)
+    except OSError as error:
+        raise FileError(f"cannot write {path}: {error.strerror}") from None
+    return WorkflowFile(str(path), text, path=path)
+
+
+def save_aside(path: Path, kind: str, content: bytes) -> Path:
+    """Keep what did not go into the file at `path`, where only this user can read it."""
+    try:
+        handle, name = tempfile.mkstemp(path.suffix, f"{path.stem[:40]}.{kind}-")
+        with os.fdopen(handle, "wb") as copy:
+            copy.write(content)
+    except OSError as error:
+        raise FileError(f"cannot save the {kind} in {tempfile.gettempdir()}: {error.strerror}") from None
+    return Path(name)
+
+
+def write_file(file: WorkflowFile, text: str) -> WorkflowFile:
     """Replace the file's text in one step, unless it has changed since it was read. Returns the file as it is now.
 
     Its encoding, permissions and owner stay, and so does a symbolic link to it.

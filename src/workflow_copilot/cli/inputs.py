@@ -13,8 +13,9 @@ from pathlib import Path
 import typer
 
 from workflow_copilot.cli.files import MAX_BYTES, STANDARD_INPUT, FileError, WorkflowFile, decode, read_bytes
+from workflow_copilot.cli.folders import has_workflow_name
 from workflow_copilot.workflow import Diagnostic, Document, Limits, SourceError, read_workflow, split_bundle
-from workflow_copilot.workflow.wording import printable
+from workflow_copilot.workflow.wording import escaped
 
 EXIT_FINDINGS = 1
 EXIT_TROUBLE = 2
@@ -46,16 +47,12 @@ def read_files(path: str) -> list[WorkflowFile]:
         return [replace(decode(name, content), path=None if path == STANDARD_INPUT else Path(path))]
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            members = [member for member in archive.infolist() if _is_workflow(Path(member.filename))]
+            members = [member for member in archive.infolist() if has_workflow_name(Path(member.filename))]
             if not members or sum(member.file_size for member in members) > MAX_BYTES:
                 raise FileError(f"{name} must hold YAML or JSON files, of at most {MAX_BYTES >> 20} MiB together")
             return [decode(f"{name}/{member.filename}", archive.read(member)) for member in members]
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
         raise FileError(f"cannot read {name}: {error}") from None
-
-
-def _is_workflow(member: Path) -> bool:
-    return member.suffix.lower() in (".yaml", ".yml", ".json") and not member.name.startswith(".")
 
 
 def in_file(diagnostic: Diagnostic, document: Document) -> Diagnostic:
@@ -83,7 +80,7 @@ def readable_workflows(files: list[WorkflowFile]) -> list[tuple[str, str]]:
 
 
 def complain(message: object) -> None:
-    typer.echo(printable(f"workflow-copilot: {message}"), err=True)
+    typer.echo(escaped(f"workflow-copilot: {message}"), err=True)
 
 
 @contextlib.contextmanager
@@ -98,5 +95,5 @@ def exit_on_file_error() -> Iterator[None]:
 def write_output(text: str) -> None:
     """Exact UTF-8 for a pipe or file. For a terminal, nothing in the text can act as a control sequence."""
     if sys.stdout.isatty():
-        text = "\n".join(printable(line.removesuffix("\r").expandtabs()) for line in text.split("\n"))
+        text = "\n".join(escaped(line.removesuffix("\r").expandtabs()) for line in text.split("\n"))
     typer.echo(text.encode(errors="backslashreplace"), nl=False)

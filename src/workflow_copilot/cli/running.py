@@ -2,14 +2,13 @@
 
 import asyncio
 import sys
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Coroutine
 from typing import Annotated, Any, NoReturn, TypeVar
 
 import typer
 
 from workflow_copilot.errors import ServiceError
-from workflow_copilot.settings import SettingsError, load_settings
-from workflow_copilot.store import Tx, open_database
+from workflow_copilot.settings import SettingsError
 from workflow_copilot.text import printable
 
 T = TypeVar("T")
@@ -37,16 +36,3 @@ def run(main: Coroutine[Any, Any, T]) -> T:
         fail(" ".join(str(error).split()), 2)
     except ServiceError as error:
         fail(error.message)
-
-
-def on_database(url: str | None, query: Callable[[Tx], Awaitable[T]], create: bool = False) -> T:
-    """For the operator's commands, which work on the database directly."""
-
-    async def transact() -> T:
-        database = await open_database(load_settings(database=url).database, create=create or url is None)
-        try:
-            return await database.write(query)
-        finally:
-            await database.close()
-
-    return run(transact())

@@ -11,8 +11,17 @@ import grpc
 
 from workflow_copilot.client.channel import open_channel
 from workflow_copilot.client.errors import CallError
-from workflow_copilot.v1 import activity_pb2_grpc, conversion_pb2_grpc, copilot_pb2_grpc, workflow_pb2_grpc
+from workflow_copilot.v1 import (
+    account_pb2_grpc,
+    activity_pb2_grpc,
+    admin_pb2_grpc,
+    conversion_pb2_grpc,
+    copilot_pb2_grpc,
+    event_pb2_grpc,
+    workflow_pb2_grpc,
+)
 from workflow_copilot.v1.copilot_pb2 import ResumeTurnRequest, RetryTurnRequest, SendMessageRequest, WatchTurnRequest
+from workflow_copilot.v1.event_pb2 import Event, StreamEventsRequest
 from workflow_copilot.v1.turn_pb2 import TurnEvent, UserAction
 
 if TYPE_CHECKING:
@@ -25,8 +34,9 @@ class Client:
     """Use it with `async with`.
 
     `send`, `watch`, `retry` and `resume` yield each event of a turn once, whatever happens to the
-    connection, and raise CallError. Every other RPC is on the stubs `copilot`, `workflows`,
-    `conversion` and `activity`, which raise gRPC's own errors; `CallError(error)` unpacks one.
+    connection, and raise CallError. So does `follow_events`, for the organization's event log.
+    Every other RPC is on the stubs `copilot`, `workflows`, `conversion`, `activity`, `account`,
+    `events` and `admin`, which raise gRPC's own errors; `CallError(error)` unpacks one.
     """
 
     def __init__(
@@ -48,6 +58,9 @@ class Client:
         self.workflows = workflow_pb2_grpc.WorkflowServiceStub(self.channel)
         self.conversion = conversion_pb2_grpc.ConversionServiceStub(self.channel)
         self.activity = activity_pb2_grpc.ActivityServiceStub(self.channel)
+        self.account = account_pb2_grpc.AccountServiceStub(self.channel)
+        self.admin = admin_pb2_grpc.AdminServiceStub(self.channel)
+        self.events = event_pb2_grpc.EventServiceStub(self.channel)
 
     async def __aenter__(self) -> Self:
         return self
@@ -83,15 +96,36 @@ class Client:
         )
         return self._follow(lambda: self.copilot.ResumeTurn(request), pause.turn_id, pause.sequence)
 
+    async def follow_events(self, cursor: int = 0, *, from_now: bool = False) -> AsyncGenerator[Event, None]:
+        """Yield the organization's events after the one whose sequence is `cursor`, and wait for more."""
+        request = StreamEventsRequest(cursor=cursor, from_now=from_now, follow=True)
+        retries = _Retries(self)
+        while True:
+            call = self.events.StreamEvents(request)
+            retries.begin_call()
+            try:
+                async for response in call:
+                    request = StreamEventsRequest(cursor=response.cursor, follow=True)
+                    retries.reset()
+                    for event in response.events:
+                        yield event
+                return
+            except grpc.aio.AioRpcError as raw:
+                error = CallError(raw)
+            finally:
+                call.cancel()
+            await retries.wait_or_raise(error)
+
     async def _follow(self, begin: "Callable[[], Stream] | None", turn_id: str = "", after: int = 0) -> Events:
         """Repeat `begin` until it has taken effect, and from then on watch."""
-        failures, spent, over = 0, 0.0, False
+        retries, over = _Retries(self), False
         while True:
             call = begin() if begin else self.copilot.WatchTurn(WatchTurnRequest(turn_id=turn_id, after_sequence=after))
-            opened = time.monotonic()
+            retries.begin_call()
             try:
                 async for event in call:
-                    begin, turn_id, after, failures, spent = None, event.turn_id, event.sequence, 0, 0.0
+                    begin, turn_id, after = None, event.turn_id, event.sequence
+                    retries.reset()
                     over = event.WhichOneof("event") in ("completed", "cancelled")
                     yield event
                 return
@@ -102,14 +136,32 @@ class Client:
 
             if over:  # Only the status was lost.
                 return
-            if failures and error.reason == "STALE_SEQUENCE":  # The try whose answer was lost got through.
+            if retries.failures and error.reason == "STALE_SEQUENCE":  # The try whose answer was lost got through.
                 begin = None
                 continue
-            if not error.transient or spent >= self.patience:
-                raise error from None
-            self.on_drop(error)
-            failures += 1
-            pause = max(error.retry_after or 0, min(0.1 * 2 ** min(failures, 5), 2) * random.random())
-            # A call that stayed open for long was attached to a quiet turn, so little of its time counts.
-            spent += pause + min(time.monotonic() - opened, 5)
-            await asyncio.sleep(pause)
+            await retries.wait_or_raise(error)
+
+
+class _Retries:
+    """One stream's tries to attach again, since it last heard from the service."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self.reset()
+        self.begin_call()
+
+    def reset(self) -> None:
+        self.failures, self._spent = 0, 0.0
+
+    def begin_call(self) -> None:
+        self._opened = time.monotonic()
+
+    async def wait_or_raise(self, error: CallError) -> None:
+        if not error.transient or self._spent >= self._client.patience:
+            raise error from None
+        self._client.on_drop(error)
+        self.failures += 1
+        pause = max(error.retry_after or 0, min(0.1 * 2 ** min(self.failures, 5), 2) * random.random())
+        # A call that stayed open for long was attached to a quiet stream, so little of its time counts.
+        self._spent += pause + min(time.monotonic() - self._opened, 5)
+        await asyncio.sleep(pause)

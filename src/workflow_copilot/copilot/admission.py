@@ -1,23 +1,35 @@
 """The transactions that set a turn running: send, retry and resume. A refusal stores nothing."""
 
+from collections.abc import Sequence
+
 from workflow_copilot.caller import Caller
-from workflow_copilot.copilot import commands, states
-from workflow_copilot.copilot.checkpoint import Base, Budget, Checkpoint, Intervention, Mend, Request
-from workflow_copilot.copilot.journal import stamp
+from workflow_copilot.copilot import attachments, states
+from workflow_copilot.copilot.agent import slash_commands
+from workflow_copilot.copilot.checkpoint import (
+    Base,
+    Budget,
+    Checkpoint,
+    HistoryEntry,
+    Intervention,
+    Request,
+    StoredRepair,
+    UnreadableCheckpoint,
+)
 from workflow_copilot.copilot.proposals import turn_in_progress
 from workflow_copilot.copilot.runner import Start
+from workflow_copilot.copilot.turn import incident_chats
+from workflow_copilot.copilot.turn_log.journal import stamp
 from workflow_copilot.errors import ServiceError, invalid
-from workflow_copilot.llm import Json
-from workflow_copilot.store import Tx, chats, organizations, proposals, turns, workflows
+from workflow_copilot.store import Tx, chats, organizations, proposals, turns, usage, workflows
 from workflow_copilot.store.chats import ChatRow
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.text import clip, one_line
-from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage, Sender, SendMessageRequest
+from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage, Sender, SendMessageRequest, SteeringState
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
 from workflow_copilot.v1.turn_pb2 import Turn, TurnEvent, TurnStarted
 from workflow_copilot.v1.workflow_pb2 import VersionSource, Workflow
-from workflow_copilot.workflow.masking import new_placeholders
+from workflow_copilot.workflow.masking.placeholders import new_placeholders
 
 HISTORY_MESSAGES = 10
 TITLE_CHARS = 80
@@ -26,13 +38,23 @@ TITLE_CHARS = 80
 async def find_repeat(tx: Tx, organization: str, request_id: str, request_hash: str) -> TurnRow | None:
     turn = await turns.find_by_request(tx, organization, request_id) if request_id else None
     if turn and turn.request_hash != request_hash:
-        message = f"The request_id {request_id!r} was used for a different request"
-        raise ServiceError(ErrorReason.ERROR_REASON_REQUEST_ID_REUSED, message, request_id=request_id)
+        raise request_id_reused(request_id)
     return turn
 
 
+def request_id_reused(request_id: str) -> ServiceError:
+    message = f"The request_id {request_id!r} was used for a different request"
+    return ServiceError(ErrorReason.ERROR_REASON_REQUEST_ID_REUSED, message, request_id=request_id)
+
+
 async def send(
-    tx: Tx, caller: Caller, sent: SendMessageRequest, request: Request, request_hash: str, lease_ms: int
+    tx: Tx,
+    caller: Caller,
+    sent: SendMessageRequest,
+    request: Request,
+    files: Sequence[attachments.File],
+    request_hash: str,
+    lease_ms: int,
 ) -> tuple[TurnRow, Start | None]:
     """Store the message and its turn. For a repeated request_id, return the first turn and no Start."""
     row = await chats.get(tx, caller.org, sent.chat_id, lock=True) if sent.chat_id else None
@@ -42,7 +64,7 @@ async def send(
     if row:
         await _require_free(tx, caller, row, sent.workflow_id)
     workflow = await _workflow_of(tx, caller, row.chat.workflow_id if row else sent.workflow_id, sent)
-    await _require_allowance(tx, caller, needs_model=not commands.is_command(request.message))
+    await _require_allowance(tx, caller, needs_model=not slash_commands.is_command(request.message))
 
     yaml = sent.workflow_yaml if sent.HasField("workflow_yaml") else workflow.yaml
     base = Base(workflow_id=workflow.workflow_id, version=workflow.version, yaml=yaml, unsaved=yaml != workflow.yaml)
@@ -55,10 +77,16 @@ async def send(
     await chats.update(tx, chat_id, auto_accept=sent.auto_accept if sent.HasField("auto_accept") else None)
 
     turn = await turns.create(tx, caller.org, chat_id, sent.request_id, request_hash, inherited, lease_ms)
-    await _add_user_message(tx, caller, turn, request.message)
+    if request.incident_id:
+        await incident_chats.attach(tx, caller, request, chat_id)
+    attached = await attachments.store(tx, caller.org, chat_id, files)
+    checkpoint.request.attachments = [file.name for file in attached]
+    message = ChatMessage(content=request.message, attachments=attached, selected_block_labels=request.selected_blocks)
+    await _add_user_message(tx, caller, turn, message)
     await turns.save_checkpoint(tx, turn, checkpoint.encode())
-    started = TurnEvent(started=TurnStarted(workflow_id=base.workflow_id))
+    started = TurnEvent(started=TurnStarted(workflow_id=base.workflow_id, run_warnings=request.warnings_on_the_wire()))
     await turns.add_events(tx, stamp(turn, [started], 0))
+    await usage.count(tx, caller.org, "turns")
     return turn, Start(checkpoint, caller.organization, last_sequence=1, started=started)
 
 
@@ -85,8 +113,8 @@ async def _workflow_of(tx: Tx, caller: Caller, workflow_id: str, sent: SendMessa
 
 async def _require_allowance(tx: Tx, caller: Caller, needs_model: bool) -> None:
     if needs_model:
-        await organizations.require_tokens(tx, caller.organization)
-    if (limit := caller.organization.max_concurrent_turns) is not None:
+        await usage.require_tokens(tx, caller.organization)
+    if (limit := caller.organization.quota("max_concurrent_turns")) is not None:
         await organizations.lock(tx, caller.org)
         if await turns.count_running(tx, caller.org) >= limit:
             message = f"This organization is running its limit of {limit:,} turns at once"
@@ -100,30 +128,34 @@ async def _recall(tx: Tx, row: ChatRow, checkpoint: Checkpoint, named_version: i
     pending, base = await proposals.pending(tx, row.chat.chat_id), checkpoint.base
     if pending is None or pending.base_yaml != base.yaml:
         return ""
-    checkpoint.inherited_yaml = pending.workflow_yaml
-    checkpoint.repairs = [Mend.model_validate(repair, from_attributes=True) for repair in pending.repairs]
+    checkpoint.inherited_yaml, checkpoint.inherited_test_failure = pending.workflow_yaml, pending.test_failure
+    checkpoint.inherited_cases = pending.cases_change.added_yaml
+    checkpoint.repairs = [StoredRepair.model_validate(repair, from_attributes=True) for repair in pending.repairs]
     if base.unsaved and not named_version:
         # This text is known to come from that version. Calling it the latest could bury newer work.
         base.version = pending.base_version
     return pending.proposal_id
 
 
-async def _history(tx: Tx, chat_id: str) -> list[Json]:
+async def _history(tx: Tx, chat_id: str) -> list[HistoryEntry]:
     messages = (await chats.last_messages(tx, chat_id, HISTORY_MESSAGES)).values()
     decided = await proposals.states(tx, [message.proposal_id for message in messages if message.proposal_id])
     return [
-        {
-            "from": Sender.Name(message.sender).removeprefix("SENDER_").lower(),
-            "text": message.content,
-            **({"options": list(message.options)} if message.options else {}),
-            **({"proposal": decided[message.proposal_id]} if message.proposal_id else {}),
-        }
+        HistoryEntry(
+            sender=Sender.Name(message.sender).removeprefix("SENDER_").lower(),
+            text=message.content,
+            options=list(message.options),
+            proposal=decided.get(message.proposal_id, ""),
+            attachments=[file.name for file in message.attachments],
+            selected=list(message.selected_block_labels),
+        )
         for message in messages
+        if message.steering != SteeringState.STEERING_STATE_WAITING  # The turn takes those in itself.
     ]
 
 
-async def _add_user_message(tx: Tx, caller: Caller, turn: TurnRow, text: str) -> None:
-    message = ChatMessage(sender=Sender.SENDER_USER, content=text, turn_id=turn.id, actor=caller.actor)
+async def _add_user_message(tx: Tx, caller: Caller, turn: TurnRow, message: ChatMessage) -> None:
+    message.sender, message.turn_id, message.actor = Sender.SENDER_USER, turn.id, caller.actor
     await chats.add_message(tx, turn.chat_id, message)
 
 
@@ -134,7 +166,7 @@ async def lock_turn(tx: Tx, organization: str, turn_id: str) -> tuple[ChatRow, T
 
 def _require_current(turn: TurnRow, expected_sequence: int) -> None:
     if expected_sequence and (turn.state == "running" or turn.rest_sequence != expected_sequence):
-        message = f"Turn {turn.id!r} is not waiting at event {expected_sequence}: it was answered already"
+        message = f"Turn {turn.id!r} is not waiting at event {expected_sequence}: it was answered or cancelled already"
         reason = ErrorReason.ERROR_REASON_STALE_SEQUENCE
         raise ServiceError(reason, message, turn_id=turn.id, expected_sequence=expected_sequence)
 
@@ -151,14 +183,20 @@ async def resume(
 ) -> TurnRow:
     _, turn = await lock_turn(tx, caller.org, turn_id)
     require_paused(turn, expected_sequence)
-    await _require_allowance(tx, caller, needs_model=True)
-    checkpoint = Checkpoint.model_validate_json(await turns.load_checkpoint(tx, turn_id))
+    propose = bool(intervention and intervention.propose)
+    await _require_allowance(tx, caller, needs_model=not propose)
+    try:
+        checkpoint = Checkpoint.decode(await turns.load_checkpoint(tx, turn_id))
+    except UnreadableCheckpoint:  # The runner ends the turn and says why, which frees the chat.
+        return await turns.set_running(tx, turn_id, turn.base_proposal_id, lease_ms)
+    if propose and not checkpoint.can_propose_anyway():
+        raise invalid("action", "is USER_ACTION_PROPOSE, which is only for a changed draft whose test run failed")
     if intervention and intervention.yaml and (masks := new_placeholders(intervention.yaml, checkpoint.draft)):
         problem = f"holds the mask {clip(masks[0], 80)} in place of a secret; start from the pause's draft_yaml"
         raise invalid("workflow_yaml", problem)
     checkpoint.budget, checkpoint.intervention = Budget(), intervention
     if intervention and intervention.guidance:
-        await _add_user_message(tx, caller, turn, intervention.guidance)
+        await _add_user_message(tx, caller, turn, ChatMessage(content=intervention.guidance))
     await turns.save_checkpoint(tx, turn, checkpoint.encode())
     return await turns.set_running(tx, turn_id, turn.base_proposal_id, lease_ms)
 
@@ -167,15 +205,17 @@ async def retry(tx: Tx, caller: Caller, turn_id: str, expected_sequence: int, le
     chat, turn = await lock_turn(tx, caller.org, turn_id)
     _require_current(turn, expected_sequence)
     if obstacle := _obstacle_to_retry(chat, turn):
-        message = f"Turn {turn_id!r} cannot be retried: {obstacle}"
-        raise ServiceError(ErrorReason.ERROR_REASON_TURN_NOT_RETRYABLE, message, turn_id=turn_id, state=turn.state)
+        raise _not_retryable(turn, obstacle)
+    try:
+        checkpoint = Checkpoint.decode(await turns.load_checkpoint(tx, turn_id))
+    except UnreadableCheckpoint:
+        raise _not_retryable(turn, "its saved state cannot be read, so send the message again") from None
     await _require_allowance(tx, caller, needs_model=True)
 
     # The error goes, and the text that was kept with it: the turn will say that again when it ends.
     for position, kept in (await chats.last_messages(tx, turn.chat_id, 2)).items():
         if kept.turn_id == turn_id and (kept.HasField("error") or kept.sender == Sender.SENDER_ASSISTANT):
             await chats.delete_message(tx, turn.chat_id, position)
-    checkpoint = Checkpoint.model_validate_json(await turns.load_checkpoint(tx, turn_id))
     checkpoint.budget.seconds = 0
     base_proposal = turn.base_proposal_id and await proposals.get(tx, caller.org, turn.base_proposal_id)
     was_decided = base_proposal and base_proposal.state != ProposalState.PROPOSAL_STATE_PENDING
@@ -183,6 +223,11 @@ async def retry(tx: Tx, caller: Caller, turn_id: str, expected_sequence: int, le
         await _rebase(tx, caller.org, checkpoint, base_proposal)
     await turns.save_checkpoint(tx, turn, checkpoint.encode())
     return await turns.set_running(tx, turn_id, "" if was_decided else turn.base_proposal_id, lease_ms)
+
+
+def _not_retryable(turn: TurnRow, obstacle: str) -> ServiceError:
+    message = f"Turn {turn.id!r} cannot be retried: {obstacle}"
+    return ServiceError(ErrorReason.ERROR_REASON_TURN_NOT_RETRYABLE, message, turn_id=turn.id, state=turn.state)
 
 
 def _obstacle_to_retry(chat: ChatRow, turn: TurnRow) -> str | None:
@@ -200,13 +245,14 @@ async def _rebase(tx: Tx, organization: str, checkpoint: Checkpoint, decided: Pr
     if decided.state == ProposalState.PROPOSAL_STATE_ACCEPTED:
         stored = await workflows.get(tx, organization, decided.workflow_id, decided.accepted_version)
         checkpoint.base = Base(workflow_id=stored.workflow_id, version=stored.version, yaml=stored.yaml, unsaved=False)
-    checkpoint.inherited_yaml = None
+    checkpoint.inherited_yaml, checkpoint.inherited_test_failure, checkpoint.inherited_cases = None, "", ""
     del checkpoint.repairs[: len(decided.repairs)]
     if checkpoint.base.yaml == decided.workflow_yaml:
         return
     # The turn's edits were made to a text that the user does not have, so it starts over.
     checkpoint.edited_yaml, checkpoint.repairs, checkpoint.said = None, [], []
+    checkpoint.offered_cases = None
     checkpoint.restart_conversation()
     for entry in checkpoint.history:
-        if entry.get("proposal") == "pending":
-            entry["proposal"] = proposals.state_name(decided.state)
+        if entry.proposal == "pending":
+            entry.proposal = proposals.state_name(decided.state)

@@ -1,49 +1,61 @@
-"""One runner's stint on one turn: from a checkpoint to the turn's next rest, whatever goes wrong."""
+"""Runs one turn from its checkpoint until it next comes to rest, whatever goes wrong."""
 
 from datetime import timedelta
 
 from workflow_copilot import telemetry
-from workflow_copilot.copilot import commands
-from workflow_copilot.copilot.agent import Agent
-from workflow_copilot.copilot.context import TurnContext
-from workflow_copilot.copilot.endings import Ending
-from workflow_copilot.copilot.journal import Fenced, Journal
-from workflow_copilot.errors import ServiceError
+from workflow_copilot.copilot.agent import slash_commands
+from workflow_copilot.copilot.agent.loop import Agent
+from workflow_copilot.copilot.checkpoint import UnreadableCheckpoint
+from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.copilot.turn.endings import Ending
+from workflow_copilot.copilot.turn_log.journal import Fenced, Journal
 from workflow_copilot.llm import ModelFault
+from workflow_copilot.store.database import is_outage
 from workflow_copilot.telemetry import log
-from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.turn_pb2 import ErrorCode, StreamError, Usage
+from workflow_copilot.workers import CapExceeded
 
 MAX_CRASHES = 3
 """Takeovers in a row with no step between them. One more, and the turn itself is the suspect."""
-
-_STORE_FAILURES = (ErrorReason.ERROR_REASON_DATABASE_UNAVAILABLE, ErrorReason.ERROR_REASON_STORAGE_FULL)
 
 
 async def play(turn: TurnContext) -> None:
     """Raises only if no closing event can be written: Fenced, or the store's ServiceError."""
     try:
-        if commands.is_command(turn.checkpoint.request.message):
-            await commands.run(turn)
+        if slash_commands.is_command(turn.checkpoint.request.message):
+            await slash_commands.run(turn)
         else:
             await Agent(turn).run()
     except ModelFault as fault:
         await turn.fail(_model_error(fault))
+    except CapExceeded as error:
+        message = f"Work on this workflow was stopped: {error}"
+        await turn.fail(StreamError(message=message, retryable=True, code=ErrorCode.ERROR_CODE_LIMIT_EXCEEDED))
     except Exception as error:
-        if isinstance(error, Fenced) or (isinstance(error, ServiceError) and error.reason in _STORE_FAILURES):
+        if isinstance(error, Fenced) or is_outage(error):
             raise
         await turn.fail(_internal_error())
     finally:
         await turn.bill_the_rest()
 
 
-async def give_up(journal: Journal) -> None:
-    """End a turn that has crashed too often. Its checkpoint is not read, since that may be what crashes."""
-    message = "The service was interrupted again and again while working on this — please retry"
-    error = StreamError(message=message, retryable=True, code=ErrorCode.ERROR_CODE_RUNNER_LOST)
+async def give_up(journal: Journal, error: StreamError) -> None:
+    """End a turn without reading its checkpoint."""
     await journal.close(lambda tx, chat, last: Ending(tx, journal.turn, chat.chat, last).fail(error, Usage()))
     telemetry.TURNS.labels("failed").inc()
     log.error("gave up on a turn", turn_id=journal.turn.id, crashes=journal.turn.crashes)
+
+
+def runner_lost_error() -> StreamError:
+    message = "The service was interrupted again and again while working on this — please retry"
+    return StreamError(message=message, retryable=True, code=ErrorCode.ERROR_CODE_RUNNER_LOST)
+
+
+def unreadable_error(problem: UnreadableCheckpoint) -> StreamError:
+    reference = telemetry.new_reference()
+    log.error("a checkpoint cannot be read", problem=str(problem), reference=reference)
+    message = "This turn's saved state cannot be read, so it cannot go on. Send your message again."
+    return StreamError(message=message, code=ErrorCode.ERROR_CODE_CHECKPOINT_UNREADABLE, reference=reference)
 
 
 def _model_error(fault: ModelFault) -> StreamError:

@@ -1,18 +1,25 @@
 """Making, accepting and rejecting proposals. Nothing else in a chat changes a stored workflow."""
 
 from workflow_copilot.caller import Caller
+from workflow_copilot.cases.saved import Fitted, WorkflowCases
 from workflow_copilot.copilot import drafts
 from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.errors import ServiceError
+from workflow_copilot.replay.report import breaks_something, is_empty
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, chats, proposals, turns, workflows
+from workflow_copilot.store import cases as stored_cases
 from workflow_copilot.store.database import new_id, now_micros, timestamp
+from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.turns import TurnRow
+from workflow_copilot.v1.cases_pb2 import CasesChange
 from workflow_copilot.v1.copilot_pb2 import Chat
 from workflow_copilot.v1.diagnostic_pb2 import Repair, Severity
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal, ProposalState, Verification
+from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.v1.workflow_pb2 import VersionSource, Workflow
+from workflow_copilot.workflow.simulation.cases.written import CaseError
 
 MAX_BYTES = 2_600_000
 """Leaves room, in a client's default 4 MiB, for a paused turn's draft and some messages beside it."""
@@ -20,9 +27,10 @@ KEPT_WHEN_TRUNCATED = 50
 ACCEPTED, REJECTED = ProposalState.PROPOSAL_STATE_ACCEPTED, ProposalState.PROPOSAL_STATE_REJECTED
 
 
-async def build(resources: Resources, turn: TurnRow, checkpoint: Checkpoint) -> Proposal:
+async def build(
+    resources: Resources, turn: TurnRow, checkpoint: Checkpoint, replay: ReplayReport, cases: Fitted
+) -> Proposal:
     base, test = checkpoint.base, checkpoint.test_of_draft()
-    passed = test if test and not test.failure else None
     proposal = Proposal(
         proposal_id=new_id("prop"),
         state=ProposalState.PROPOSAL_STATE_PENDING,
@@ -37,11 +45,21 @@ async def build(resources: Resources, turn: TurnRow, checkpoint: Checkpoint) -> 
             Repair(rule=r.rule, message=r.message, guessed=r.guessed, line=r.line, block_label=r.block_label)
             for r in checkpoint.repairs
         ],
-        verification=Verification.VERIFICATION_TEST_PASSED if passed else Verification.VERIFICATION_CHECKED,
-        test_run_id=passed.run_id if passed else "",
+        verification=Verification.VERIFICATION_CHECKED,
+        run_warnings=checkpoint.request.warnings_on_the_wire(),
+        replay=None if is_empty(replay) else replay,
+        cases_change=cases.change if cases.change.unified_diff else None,
     )
-    limits = resources.settings.limits
-    proposal.MergeFromString(await resources.workers.run(drafts.compare, base.yaml, checkpoint.draft, limits))
+    if test and test.failure:
+        proposal.verification = Verification.VERIFICATION_TEST_FAILED
+        proposal.test_run_id, proposal.test_failure = test.run_id, test.failure.error
+    elif test:
+        proposal.verification = Verification.VERIFICATION_TEST_PASSED
+        proposal.test_run_id = test.run_id
+    else:
+        proposal.test_failure = checkpoint.inherited_test_failure
+    texts = resources.text(turn.organization, base.yaml), resources.text(turn.organization, checkpoint.draft)
+    proposal.MergeFromString(await resources.workers.run(drafts.compare, *texts))
     _fit(proposal)
     return proposal
 
@@ -55,34 +73,49 @@ def _fit(proposal: Proposal) -> None:
     proposal.repairs.sort(key=lambda repair: not repair.guessed)
     for items in (proposal.diagnostics, proposal.repairs, proposal.risks):
         del items[KEPT_WHEN_TRUNCATED:]
+    if proposal.HasField("replay"):
+        del proposal.replay.runs[KEPT_WHEN_TRUNCATED:]
     if proposal.ByteSize() > MAX_BYTES:
         proposal.ClearField("changes")
     if proposal.ByteSize() > MAX_BYTES:
         proposal.ClearField("unified_diff")
+    if proposal.ByteSize() > MAX_BYTES and proposal.HasField("cases_change"):
+        proposal.cases_change.ClearField("unified_diff")
 
 
 async def offer(tx: Tx, organization: str, chat: Chat, proposal: Proposal, checkpoint: Checkpoint) -> None:
     """Store a new proposal and apply the chat's auto-accept. `proposal` is updated with the outcome."""
-    if chat.auto_accept:
+    unattended = checkpoint.request.unattended
+    if chat.auto_accept or unattended:
         latest = await workflows.latest_version(tx, organization, proposal.workflow_id, lock=True)
+        revision = await stored_cases.revision_of(tx, organization, proposal.workflow_id)
+        has_stale_cases = proposal.HasField("cases_change") and revision != proposal.cases_change.base_revision
         holds = {
+            HoldReason.HOLD_REASON_UNATTENDED: unattended,
             HoldReason.HOLD_REASON_UNSAVED_CHANGES: checkpoint.base.unsaved,
             HoldReason.HOLD_REASON_OLD_ERRORS: any(d.severity == Severity.SEVERITY_ERROR for d in proposal.diagnostics),
             HoldReason.HOLD_REASON_GUESSED_REPAIR: any(repair.guessed for repair in proposal.repairs),
             HoldReason.HOLD_REASON_RISK: bool(proposal.risks),
-            HoldReason.HOLD_REASON_STALE_BASE: latest != proposal.base_version,
+            HoldReason.HOLD_REASON_STALE_BASE: latest != proposal.base_version or has_stale_cases,
+            HoldReason.HOLD_REASON_TEST_FAILED: bool(proposal.test_failure),
+            HoldReason.HOLD_REASON_BREAKS_PAST_RUNS: breaks_something(proposal.replay),
+            HoldReason.HOLD_REASON_TOO_MANY_VERSIONS: await workflows.cap_reached(tx, organization) is not None,
         }
         proposal.hold_reasons.extend(reason for reason, applies in holds.items() if applies)
-    await proposals.add(tx, organization, proposal)
+    await proposals.add(tx, organization, proposal, checkpoint.request.author)
     if chat.auto_accept and not proposal.hold_reasons:
-        origin = Workflow(actor=checkpoint.request.actor, source=VersionSource.VERSION_SOURCE_AUTO_ACCEPT)
-        await _store(tx, organization, proposal, proposal.base_version, proposal.workflow_yaml, origin)
+        origin = Workflow(source=VersionSource.VERSION_SOURCE_AUTO_ACCEPT)
+        await _store(
+            tx, organization, proposal, proposal.base_version, proposal.workflow_yaml, origin, checkpoint.request.author
+        )
+        await _store_cases(tx, organization, proposal, proposal.cases_change)
 
 
 async def accept(
     resources: Resources, caller: Caller, proposal_id: str, auto_accept: bool | None, merge: bool
 ) -> Workflow:
     merged = await _merge(resources, caller, proposal_id) if merge else None
+    merged_cases = await _merge_cases(resources, caller, proposal_id, merged) if merge else None
 
     async def write(tx: Tx) -> Workflow:
         proposal = await _open_for_decision(tx, caller, proposal_id, ACCEPTED, auto_accept)
@@ -90,24 +123,32 @@ async def accept(
             return await workflows.get(tx, caller.org, proposal.workflow_id, proposal.accepted_version)
         base_version, yaml = merged or (proposal.base_version, proposal.workflow_yaml)
         note = f"Merged with version {base_version}" if merged else ""
-        origin = Workflow(actor=caller.actor, source=VersionSource.VERSION_SOURCE_ACCEPT, note=note)
-        return await _store(tx, caller.org, proposal, base_version, yaml, origin)
+        origin = Workflow(source=VersionSource.VERSION_SOURCE_ACCEPT, note=note)
+        workflow = await _store(tx, caller.org, proposal, base_version, yaml, origin, caller.author)
+        await _store_cases(tx, caller.org, proposal, merged_cases or proposal.cases_change)
+        return workflow
 
     return await resources.database.write(write)
 
 
 async def reject(tx: Tx, caller: Caller, proposal_id: str, auto_accept: bool | None) -> None:
     if (await _open_for_decision(tx, caller, proposal_id, REJECTED, auto_accept)).state != REJECTED:
-        await proposals.decide(tx, proposal_id, REJECTED, caller.actor)
+        await proposals.decide(tx, proposal_id, REJECTED, caller.author)
 
 
 async def _store(
-    tx: Tx, organization: str, proposal: Proposal, base_version: int, yaml: str, origin: Workflow
+    tx: Tx, organization: str, proposal: Proposal, base_version: int, yaml: str, origin: Workflow, author: Author
 ) -> Workflow:
-    origin.proposal_id = proposal.proposal_id
+    origin.actor, origin.proposal_id = author.actor, proposal.proposal_id
     workflow = await workflows.add_version(tx, organization, proposal.workflow_id, base_version, yaml, origin)
-    proposal.MergeFrom(await proposals.decide(tx, proposal.proposal_id, ACCEPTED, origin.actor, workflow.version))
+    auto = origin.source == VersionSource.VERSION_SOURCE_AUTO_ACCEPT
+    proposal.MergeFrom(await proposals.decide(tx, proposal.proposal_id, ACCEPTED, author, workflow.version, auto))
     return workflow
+
+
+async def _store_cases(tx: Tx, organization: str, proposal: Proposal, change: CasesChange) -> None:
+    if change.yaml:
+        await stored_cases.put(tx, organization, proposal.workflow_id, change.base_revision, change.yaml)
 
 
 async def _open_for_decision(
@@ -147,8 +188,23 @@ async def _merge(resources: Resources, caller: Caller, proposal_id: str) -> tupl
         return None
     if latest.yaml == proposal.base_yaml:  # The editor has only saved what the proposal was made from.
         return latest.version, proposal.workflow_yaml
-    texts = base.yaml, proposal.workflow_yaml, latest.yaml
-    merged, problem = await resources.workers.run(drafts.merge_checked, *texts, resources.settings.limits)
+    texts = resources.text(caller.org, latest.yaml), base.yaml, proposal.workflow_yaml
+    merged, problem = await resources.workers.run(drafts.merge_checked, *texts)
     if problem:
         raise workflows.moved_on(latest.workflow_id, base.version, latest.version, problem)
     return latest.version, merged
+
+
+async def _merge_cases(
+    resources: Resources, caller: Caller, proposal_id: str, merged: tuple[int, str] | None
+) -> CasesChange | None:
+    """The proposal's renames and new cases, on top of the cases as they are now."""
+    proposal = await resources.database.read(proposals.get, caller.org, proposal_id)
+    if proposal.state != ProposalState.PROPOSAL_STATE_PENDING or not proposal.HasField("cases_change"):
+        return None
+    cases, change = WorkflowCases(resources, caller.org, proposal.workflow_id), proposal.cases_change
+    try:
+        return (await cases.fit(None, merged[1] if merged else proposal.workflow_yaml, change.added_yaml)).change
+    except CaseError as error:
+        clash = caller.org, proposal.workflow_id, change.base_revision, error.message
+        raise await resources.database.read(stored_cases.moved_on, *clash) from None

@@ -11,21 +11,23 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from workflow_copilot import telemetry
-from workflow_copilot.copilot.checkpoint import Checkpoint
-from workflow_copilot.copilot.context import TurnContext
-from workflow_copilot.copilot.endings import shown_text
-from workflow_copilot.copilot.feeds import Feeds
-from workflow_copilot.copilot.journal import Journal, Scribe
-from workflow_copilot.copilot.play import MAX_CRASHES, give_up, play
+from workflow_copilot import shares, telemetry
+from workflow_copilot.copilot.checkpoint import Checkpoint, UnreadableCheckpoint
+from workflow_copilot.copilot.drafts import Checked
+from workflow_copilot.copilot.play import MAX_CRASHES, give_up, play, runner_lost_error, unreadable_error
+from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.copilot.turn.endings import shown_text
+from workflow_copilot.copilot.turn_log.feeds import Feeds
+from workflow_copilot.copilot.turn_log.journal import Journal, Scribe
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
+from workflow_copilot.runs.library import RunLibrary
 from workflow_copilot.store import Tx, organizations, turns
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.v1.turn_pb2 import Progress, Stage, TextReset, TurnEvent
+from workflow_copilot.v1.turn_pb2 import Progress, Stage, StreamError, TextReset, TurnEvent
 
 POLL_SECONDS = 0.4
 CLAIMS_PER_POLL = 100
@@ -33,7 +35,7 @@ CLAIMS_PER_POLL = 100
 
 @dataclass(frozen=True)
 class Start:
-    """What a stint on a turn starts from."""
+    """What a runner needs in order to start or resume a turn."""
 
     checkpoint: Checkpoint
     organization: Organization
@@ -41,23 +43,27 @@ class Start:
     unfinished_segments: list[int] = field(default_factory=list)
     started: TurnEvent | None = None
     """The first event of a turn that was admitted just now."""
+    early_check: asyncio.Task[Checked] | None = None
 
 
 @dataclass
-class _Stint:
+class _RunningTurn:
     turn: TurnRow
     task: asyncio.Task[None]
     renewed: float
+    journal: Journal | None = None
 
 
 class Runner:
-    def __init__(self, resources: Resources, feeds: Feeds) -> None:
+    def __init__(self, resources: Resources, library: RunLibrary, feeds: Feeds) -> None:
+        self._library = library
         self._resources = resources
         self._database = resources.database
         self._feeds = feeds
         self._scribe = Scribe(resources.database, feeds)
-        self._stints: dict[str, _Stint] = {}
+        self._running: dict[str, _RunningTurn] = {}
         self._background: list[asyncio.Task[None]] = []
+        self._places = shares.Pool("turns", resources.settings.max_running_turns, resources.neighbours)
         self._starting = 0
         self._taking_over = self._draining = False
         self._poll_now = asyncio.Event()
@@ -75,37 +81,40 @@ class Runner:
         """Hold a place for a turn that is about to be launched, or refuse it."""
         if self._draining:
             raise draining()
-        if self._free_slots() <= 0:
-            limit = self._resources.settings.max_running_turns
-            message = f"This replica is running its limit of {limit:,} turns"
-            raise ServiceError(ErrorReason.ERROR_REASON_OVERLOADED, message, retry_after=1, limit=limit)
-        self._starting += 1
-        try:
-            yield
-        finally:
-            self._starting -= 1
+        with self._places.place(shares.current_charge().organization):
+            self._starting += 1
+            try:
+                yield
+            finally:
+                self._starting -= 1
+
+    def is_busy(self) -> bool:
+        return bool(self._running or self._starting)
 
     def _free_slots(self) -> int:
-        return self._resources.settings.max_running_turns - len(self._stints) - self._starting
+        return self._resources.settings.max_running_turns - len(self._running) - self._starting
 
     def launch(self, turn: TurnRow, start: Start | None = None) -> None:
         """Run a turn whose lease this replica has just taken. Without `start`, that is loaded."""
         self.stop(turn.id)
         # A context of its own: the turn outlives the call that began it.
         task = asyncio.create_task(self._run(turn, start), context=contextvars.Context())
-        self._stints[turn.id] = _Stint(turn, task, time.monotonic())
+        self._running[turn.id] = _RunningTurn(turn, task, time.monotonic())
+        self._resources.neighbours.meet(turn.organization)
+        self._places.take(turn.organization)
         telemetry.RUNNING_TURNS.inc()
         task.add_done_callback(lambda _: self._forget(turn))
 
     def stop(self, turn_id: str, epoch: int | None = None) -> None:
-        stint = self._stints.get(turn_id)
-        if stint and epoch in (None, stint.turn.epoch):
-            stint.task.cancel()
+        running = self._running.get(turn_id)
+        if running and epoch in (None, running.turn.epoch):
+            running.task.cancel()
 
     def _forget(self, turn: TurnRow) -> None:
+        self._places.give_back(turn.organization)
         telemetry.RUNNING_TURNS.dec()
-        if (stint := self._stints.get(turn.id)) and stint.turn is turn:
-            del self._stints[turn.id]
+        if (running := self._running.get(turn.id)) and running.turn is turn:
+            del self._running[turn.id]
 
     async def _run(self, turn: TurnRow, start: Start | None) -> None:
         def let_go(error: Exception) -> None:
@@ -114,26 +123,36 @@ class Runner:
             log.warning("let go of a turn", turn_id=turn.id, exc_info=error)
             self.stop(turn.id, turn.epoch)
 
+        async def fail(error: StreamError) -> None:
+            last_sequence = await self._database.read(turns.last_sequence, turn)
+            await give_up(Journal(self._scribe, turn, last_sequence, let_go), error)
+
+        shares.charge_to(turn.organization)
         try:
-            if turn.crashes > MAX_CRASHES:
-                last_sequence = await self._database.read(turns.last_sequence, turn)
-                return await give_up(Journal(self._scribe, turn, last_sequence, let_go))
+            if turn.crashes > MAX_CRASHES:  # Before the checkpoint is read, since that may be what crashes.
+                return await fail(runner_lost_error())
             resumed = start is None
-            start = start or await self._database.read(_load, turn)
+            try:
+                start = start or await self._database.read(_load, turn)
+            except UnreadableCheckpoint as problem:
+                return await fail(unreadable_error(problem))
             with telemetry.span("turn", {"turn.id": turn.id}, parent=start.checkpoint.request.trace):
                 telemetry.bind_log_ids(turn_id=turn.id, organization=turn.organization)
                 with Journal(self._scribe, turn, start.last_sequence, let_go) as journal:
+                    self._running[turn.id].journal = journal
                     if resumed:
                         for segment in start.unfinished_segments:
                             journal.emit(TurnEvent(text_reset=TextReset(segment=segment)))
                         journal.emit(TurnEvent(progress=Progress(stage=Stage.STAGE_RESUMING, message="Going on")))
-                    await play(TurnContext(self._resources, start.organization, journal, start.checkpoint))
+                    context = TurnContext(self._resources, self._library, start.organization, journal, start.checkpoint)
+                    context.draft.early_check = start.early_check
+                    await play(context)
         except Exception as error:
             let_go(error)
 
     def _hinted(self, turn_id: str) -> None:
         self._feeds.hint(turn_id)
-        if turn_id in self._stints:  # Another replica wrote to a turn of ours, so it may have been cancelled.
+        if turn_id in self._running:  # Another replica wrote to a turn of ours, so it may have been cancelled.
             self._poll_now.set()
 
     async def _poll(self) -> None:
@@ -142,7 +161,7 @@ class Runner:
         while True:
             self._poll_now.clear()
             for turn_id in self._feeds.followed:
-                if turn_id not in self._stints:
+                if turn_id not in self._running:
                     self._feeds.hint(turn_id)
             try:
                 await self._renew_leases()
@@ -158,9 +177,9 @@ class Runner:
     async def _renew_leases(self) -> None:
         now = time.monotonic()
         third = self._resources.settings.lease_seconds / 3
-        due = {turn_id: stint for turn_id, stint in self._stints.items() if now - stint.renewed > third}
+        due = {turn_id: running for turn_id, running in self._running.items() if now - running.renewed > third}
         if due:
-            held = {turn_id: stint.turn.epoch for turn_id, stint in due.items()}
+            held = {turn_id: running.turn.epoch for turn_id, running in due.items()}
             for turn_id in await self._database.write(turns.renew_leases, held, self.lease_ms):
                 due[turn_id].renewed = now
 
@@ -172,7 +191,7 @@ class Runner:
 
         epochs, orphans = await self._database.glance(look)
         for turn_id, epoch in held.items():
-            if epochs.get(turn_id) != epoch:
+            if epochs.get(turn_id) != epoch and not self._is_committing(turn_id):
                 self.stop(turn_id, epoch)
         if orphans and self._taking_over and (room := min(self._free_slots(), CLAIMS_PER_POLL)) > 0:
             self._starting += room
@@ -185,8 +204,13 @@ class Runner:
                 telemetry.TAKEOVERS.inc()
                 self.launch(turn)
 
+    def _is_committing(self, turn_id: str) -> bool:
+        """Its own closing write may be what raised the epoch. Any other write finds out by itself that it is fenced."""
+        running = self._running.get(turn_id)
+        return bool(running and running.journal and running.journal.committing)
+
     def _held(self) -> dict[str, int]:
-        return {turn_id: stint.turn.epoch for turn_id, stint in self._stints.items()}
+        return {turn_id: running.turn.epoch for turn_id, running in self._running.items()}
 
     async def drain(self) -> None:
         """Take no more turns, hand over the running ones at once, and tell streams to attach elsewhere."""
@@ -196,7 +220,7 @@ class Runner:
                 while self._starting:
                     await asyncio.sleep(0.01)
         held = self._held()
-        tasks = [stint.task for stint in self._stints.values()] + self._background
+        tasks = [running.task for running in self._running.values()] + self._background
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -211,7 +235,7 @@ def draining() -> ServiceError:
 
 
 async def _load(tx: Tx, turn: TurnRow) -> Start:
-    checkpoint = Checkpoint.model_validate_json(await turns.load_checkpoint(tx, turn.id))
+    checkpoint = Checkpoint.decode(await turns.load_checkpoint(tx, turn.id))
     events = await turns.events_after(tx, turn.id, 0)
     unfinished = [segment for segment in shown_text(events) if segment >= checkpoint.segment]
     return Start(checkpoint, await organizations.get(tx, turn.organization), events[-1].sequence, unfinished)

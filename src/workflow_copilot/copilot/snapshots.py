@@ -1,18 +1,14 @@
 """Chats and turns as they stand, for a client that has just arrived."""
 
-import contextlib
-
-from pydantic import ValidationError
-
 from workflow_copilot.caller import Caller
-from workflow_copilot.copilot import states
+from workflow_copilot.copilot import states, steps
 from workflow_copilot.copilot.admission import require_same_workflow
-from workflow_copilot.copilot.checkpoint import Checkpoint
-from workflow_copilot.copilot.endings import shown_text
+from workflow_copilot.copilot.checkpoint import Checkpoint, UnreadableCheckpoint
+from workflow_copilot.copilot.turn.endings import shown_text
 from workflow_copilot.store import Tx, chats, proposals, turns, workflows
 from workflow_copilot.store.database import timestamp
 from workflow_copilot.store.paging import Page
-from workflow_copilot.v1.copilot_pb2 import GetChatHistoryResponse
+from workflow_copilot.v1.copilot_pb2 import GetChatHistoryResponse, GetTurnResponse
 from workflow_copilot.v1.turn_pb2 import TextDelta, Turn
 
 MAX_ANSWER_BYTES = 4_000_000
@@ -28,10 +24,13 @@ async def turn(tx: Tx, organization: str, turn_id: str) -> Turn:
         create_time=timestamp(row.create_time),
     )
     snapshot.MergeFromString(row.outcome or b"")
-    if row.state == "failed" and not row.events_expired:
-        with contextlib.suppress(ValidationError):  # A checkpoint that cannot be read may be why it failed.
-            checkpoint = Checkpoint.model_validate_json(await turns.load_checkpoint(tx, turn_id))
-            snapshot.draft_yaml = checkpoint.edited_yaml or ""
+    if row.state not in ("paused", "completed") and (body := await turns.find_checkpoint(tx, turn_id)):
+        try:
+            checkpoint = Checkpoint.decode(body)
+            snapshot.draft_yaml = checkpoint.draft if row.state == "running" else checkpoint.edited_yaml or ""
+        except UnreadableCheckpoint:
+            if row.state == "failed":
+                snapshot.error.retryable = False
     if row.is_open:
         events = await turns.events_after(tx, turn_id, 0)
         snapshot.last_sequence = events[-1].sequence
@@ -39,6 +38,11 @@ async def turn(tx: Tx, organization: str, turn_id: str) -> Turn:
         if row.state == "paused":
             snapshot.user_action_required.CopyFrom(events[-1].user_action_required)
     return snapshot
+
+
+async def turn_with_steps(tx: Tx, organization: str, turn_id: str) -> GetTurnResponse:
+    row = await turns.get(tx, organization, turn_id)
+    return GetTurnResponse(turn=await turn(tx, organization, turn_id), steps=await steps.of_turn(tx, row))
 
 
 async def history(tx: Tx, caller: Caller, chat_id: str, workflow_id: str, page: Page) -> GetChatHistoryResponse:
@@ -58,5 +62,8 @@ async def history(tx: Tx, caller: Caller, chat_id: str, workflow_id: str, page: 
     messages, answer.next_page_token = await chats.list_messages(
         tx, chat_id, page, MAX_ANSWER_BYTES - answer.ByteSize()
     )
+    for message in messages:
+        if message.HasField("error") and message.turn_id == answer.latest_turn.turn_id:
+            message.error.retryable = answer.latest_turn.error.retryable
     answer.messages.extend(messages)
     return answer

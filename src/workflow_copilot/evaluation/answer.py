@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from workflow_copilot.workflow.dry_run import Outcome, SampleError, dry_run
-from workflow_copilot.workflow.model import Block, Parameter, Workflow
-from workflow_copilot.workflow.reading import read_or_empty
+from workflow_copilot.workflow.checks.read import read_or_empty
+from workflow_copilot.workflow.model.parts import Block, Parameter, Workflow
+from workflow_copilot.workflow.simulation.dry_run import SampleError, dry_run
+from workflow_copilot.workflow.simulation.steps import Outcome
 from workflow_copilot.workflow.wording import Path, format_path
 
 _NOT_CONTENT = ("block_type", "label", "next_block_label", "loop_blocks")
@@ -125,6 +126,7 @@ class Answer:
             result = dry_run(self.after, parameters or {}, outputs)
         except SampleError as error:
             raise WrongAnswer(str(error)) from None
+        require(not result.simulation.limit, result.simulation.message)
         visits = []
         for step in result.steps:
             block = self.block(step.label)

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from workflow_copilot.evaluation.answer import Answer, WrongAnswer
+from workflow_copilot.evaluation.behavior import hidden_cases
 from workflow_copilot.evaluation.scope import overreach
 from workflow_copilot.evaluation.task import PROPOSAL
 from workflow_copilot.evaluation.tasks import TASKS
@@ -39,7 +40,9 @@ def judge(task_name: str, answer: Answer) -> list[Reason]:
         return [Reason("response-type", f"it gave a {answer.response_type}, not a {' or '.join(task.expects)}")]
     reasons = []
     if answer.response_type == PROPOSAL:
-        reasons += [Reason("valid", message) for message in _faults(answer)[:LISTED]]
+        # Hidden cases show whether it works, so there a warning is no reason to fail it.
+        faults = _faults(answer, frozenset() if hidden_cases(task_name) else _MISTAKES)
+        reasons += [Reason("valid", message) for message in faults[:LISTED]]
         if touched := overreach(answer, task.may_touch):
             more = f" and {len(touched) - LISTED} more" if touched[LISTED:] else ""
             reasons.append(Reason("untouched", f"it also changed {', '.join(touched[:LISTED])}{more}"))
@@ -50,8 +53,8 @@ def judge(task_name: str, answer: Answer) -> list[Reason]:
     return reasons
 
 
-def _faults(answer: Answer) -> list[str]:
+def _faults(answer: Answer, warnings: frozenset[str]) -> list[str]:
     before, after = (check(text, whole=True).diagnostics for text in (answer.before, answer.after))
     more = Counter(found.rule for found in after) - Counter(found.rule for found in before)
-    mistakes = [found for found in after if found.rule in _MISTAKES and found.rule in more]
+    mistakes = [found for found in after if found.rule in warnings and found.rule in more]
     return list(dict.fromkeys(map(str, [*new_errors(before, after), *mistakes])))

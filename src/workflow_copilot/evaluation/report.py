@@ -3,14 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 from rich import box
 from rich.table import Table
 
 from workflow_copilot.evaluation.runner import USAGE, Result
-
-Json = dict[str, Any]
+from workflow_copilot.json_input import Json
 
 
 def report(results: Sequence[Result]) -> Json:

@@ -11,6 +11,7 @@ from typing import Literal
 import grpc
 
 from workflow_copilot.client import CallError, Client
+from workflow_copilot.copilot.agent.tools import TOOLS
 from workflow_copilot.evaluation.answer import Answer
 from workflow_copilot.evaluation.judge import Reason, judge
 from workflow_copilot.evaluation.task import Task
@@ -20,7 +21,7 @@ from workflow_copilot.v1.turn_pb2 import ErrorCode, ResponseType, TurnCompleted,
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, DeleteWorkflowRequest
 from workflow_copilot.workers import CapExceeded, WorkerDied, Workers
 
-EDITING_TOOLS = ("edit_workflow", "replace_workflow")
+EDITING_TOOLS = {name for name, tool in TOOLS.items() if tool.changes_draft}
 USAGE = tuple(Usage.DESCRIPTOR.fields_by_name)
 JUDGE_SECONDS = 30
 JUDGE_MEMORY_BYTES = 512 << 20
@@ -82,6 +83,7 @@ async def _attempt(client: Client, workers: Workers, task: Task, result: Result)
             request.message = message
             closing = _count(result, [event async for event in client.send(request)])
             request.chat_id = closing.chat_id
+            del request.attachments[:]
             if not closing.HasField("completed"):
                 break
     result.seconds = round(time.monotonic() - started, 2)
@@ -101,7 +103,9 @@ async def _attempt(client: Client, workers: Workers, task: Task, result: Result)
 async def _staged(client: Client, task: Task) -> AsyncIterator[SendMessageRequest]:
     """Store the task's workflow and run. Erasing the workflow afterwards takes its chat and run along."""
     created = await client.workflows.CreateWorkflow(CreateWorkflowRequest(yaml=task.workflow))
-    request = SendMessageRequest(workflow_id=created.workflow.workflow_id)
+    request = SendMessageRequest(
+        workflow_id=created.workflow.workflow_id, attachments=task.attachments, allow_live_pages=bool(task.pages)
+    )
     try:
         if task.run:
             recording = RecordRunRequest(run=task.run)

@@ -12,13 +12,14 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from workflow_copilot.evaluation.answer import Answer
-from workflow_copilot.workflow.diff import Kind, Subject, compare
-from workflow_copilot.workflow.tree import span_of
+from workflow_copilot.workflow.compare.changes import ChangeKind, Subject, compare
+from workflow_copilot.workflow.document.tree import span_of
 
 LINKS = ("blocks.*.next_block_label", "settings.version")
 """A task that allows these checks the order of the run itself."""
 NEW_BLOCKS = ("added.blocks", *LINKS)
 NEW_PARAMETERS = ("added.parameters",)
+ANY_BLOCKS = ("blocks", "settings.finally_block_label", *NEW_BLOCKS, *NEW_PARAMETERS)
 
 # Enough for the tasks' own workflows, in which no value holds " # ".
 _COMMENT = re.compile(r"(?:^|[ \t])# (.*)", re.MULTILINE)
@@ -37,15 +38,17 @@ def _changed(answer: Answer) -> Iterator[str]:
     for change in compare(answer.old, answer.new):
         group = _GROUPS[change.subject]
         name = f"{group}.{change.name}" if change.name else group
-        if change.kind is Kind.RENAMED:  # Which the diff can only guess, so it counts as a removal and an addition.
+        if (
+            change.kind is ChangeKind.RENAMED
+        ):  # Which the diff can only guess, so it counts as a removal and an addition.
             renamed.add(name)
             yield from (f"{group}.{change.old_name}", f"added.{name}")
         elif name not in renamed:
             yield from {
-                Kind.ADDED: [f"added.{name}"],
-                Kind.REMOVED: [name],
-                Kind.MOVED: [f"{name}.position"],
-                Kind.CHANGED: [f"{name}.{_dotted(field.field)}" for field in change.fields],
+                ChangeKind.ADDED: [f"added.{name}"],
+                ChangeKind.REMOVED: [name],
+                ChangeKind.MOVED: [f"{name}.position"],
+                ChangeKind.CHANGED: [f"{name}.{_dotted(field.field)}" for field in change.fields],
             }[change.kind]
 
 

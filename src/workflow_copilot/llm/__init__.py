@@ -1,7 +1,18 @@
-"""The model, behind a small protocol. This is the one place that classifies faults and retries."""
+"""The model, behind a small protocol. This is the one place that classifies faults and retries.
 
-from workflow_copilot.llm.claude import connect_model
-from workflow_copilot.llm.faults import ModelFault
-from workflow_copilot.llm.model import Json, Listener, Model, ModelReply, ModelRequest, billed_tokens
+The SDK takes seconds to import, so only the server takes in `claude`, and workers never do.
+"""
 
-__all__ = ["Json", "Listener", "Model", "ModelFault", "ModelReply", "ModelRequest", "billed_tokens", "connect_model"]
+from workflow_copilot.llm.faults import ConversationRefused, ModelFault
+from workflow_copilot.llm.model import Listener, Model, ModelReply, ModelRequest, billed_tokens, prompt_tokens
+
+__all__ = [
+    "ConversationRefused",
+    "Listener",
+    "Model",
+    "ModelFault",
+    "ModelReply",
+    "ModelRequest",
+    "billed_tokens",
+    "prompt_tokens",
+]

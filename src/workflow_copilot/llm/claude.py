@@ -2,35 +2,37 @@
 
 import asyncio
 import importlib.util
-import json
 import os
 import random
 from collections.abc import Awaitable, Callable
-from typing import Any, cast
 
 import anthropic
 import httpx2
-from opentelemetry.trace import SpanKind
+from opentelemetry.trace import Span, SpanKind
 
 from workflow_copilot import telemetry
-from workflow_copilot.llm.faults import ModelFault, classify
-from workflow_copilot.llm.model import Json, Listener, Model, ModelReply, ModelRequest
+from workflow_copilot.llm.classify import classify
+from workflow_copilot.llm.faults import CallTooLong, malformed
+from workflow_copilot.llm.model import Listener, Model, ModelReply, ModelRequest, prompt_tokens
 from workflow_copilot.llm.pacing import Pacer
+from workflow_copilot.llm.request import model_id, request_arguments, shows_updates
 from workflow_copilot.llm.stream import ReplyBuilder
 from workflow_copilot.settings import Settings, SettingsError
-from workflow_copilot.v1.turn_pb2 import ErrorCode, Usage
+from workflow_copilot.v1.turn_pb2 import Usage
 
 Client = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
 
 RETRIES = 3
 LONGEST_WAIT_SECONDS = 20.0
-CACHED = {"type": "ephemeral"}
+# As OpenTelemetry names them.
+PROVIDER_NAMES = {"anthropic": "anthropic", "bedrock": "aws.bedrock", "vertex": "gcp.vertex_ai"}
+_END = object()
 
 
 def connect_model(settings: Settings) -> Model | None:
     """The configured model, or None if there are no credentials for it."""
     client = _client(settings)
-    return Claude(client, settings.model_stall_seconds, settings.model_backoff_seconds) if client else None
+    return Claude(client, settings) if client else None
 
 
 def _client(settings: Settings) -> Client | None:
@@ -48,7 +50,7 @@ def _client(settings: Settings) -> Client | None:
     try:
         client: Client = kind(
             max_retries=0,
-            timeout=httpx2.Timeout(None, connect=10),  # Silence is timed in _stream, where pings do not count.
+            timeout=httpx2.Timeout(settings.model_stall_seconds, connect=10),  # Any byte ends a silence, a ping too.
             http_client=http_client(),
             open_telemetry=False,
         )
@@ -63,10 +65,9 @@ def http_client() -> httpx2.AsyncClient:
 
 
 class Claude:
-    def __init__(self, client: Client, stall_seconds: float, backoff_seconds: float) -> None:
+    def __init__(self, client: Client, settings: Settings) -> None:
         self._client = client
-        self._stall_seconds = stall_seconds
-        self._backoff_seconds = backoff_seconds
+        self._settings = settings
         self._pacer = Pacer()
 
     async def complete(self, request: ModelRequest, listener: Listener | None = None) -> ModelReply:
@@ -79,9 +80,9 @@ class Claude:
                 fault = classify(error)
                 if fault is None:
                     raise
-                if not fault.retryable or retry == RETRIES:
+                if not fault.retryable or isinstance(fault, CallTooLong) or retry == RETRIES:
                     raise fault from None
-            delay = self._backoff_seconds * 2**retry * random.uniform(0.75, 1.25)
+            delay = self._settings.model_backoff_seconds * 2**retry * random.uniform(0.75, 1.25)
             delay = min(max(delay, fault.retry_after or 0), LONGEST_WAIT_SECONDS)
             retry += 1
             telemetry.log.warning("model call will be retried", code=fault.name, error=fault.raw, retry=retry)
@@ -90,18 +91,22 @@ class Claude:
             await asyncio.sleep(delay)
 
     async def _call(self, request: ModelRequest, listener: Listener) -> ModelReply:
-        attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": request.model}
-        with telemetry.span(f"chat {request.model}", attributes, kind=SpanKind.CLIENT) as span:
+        provider = self._settings.provider
+        model = model_id(request.model, provider)
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": PROVIDER_NAMES[provider],
+            "gen_ai.request.model": model,
+        }
+        with telemetry.span(f"chat {model}", attributes, kind=SpanKind.CLIENT) as span:
             telemetry.log_content("model request", request.messages[-1])
-            builder = ReplyBuilder(listener)
+            builder = ReplyBuilder(listener, shows_updates(request))
             try:
                 with self._pacer.stream() as after_delta:
                     await self._stream(request, builder, after_delta)
                 reply = builder.finish()
             finally:
-                span.set_attribute("gen_ai.usage.input_tokens", builder.usage.input_tokens)
-                span.set_attribute("gen_ai.usage.output_tokens", builder.usage.output_tokens)
-                _count_tokens(builder.usage)
+                _record_usage(span, builder.usage)
                 listener.used(builder.usage)
             telemetry.log_content("model reply", reply.content)
             return reply
@@ -109,52 +114,39 @@ class Claude:
     async def _stream(
         self, request: ModelRequest, builder: ReplyBuilder, after_delta: Callable[[], Awaitable[None]]
     ) -> None:
-        clock = asyncio.get_running_loop().time
-        heard = clock()
-        body = request_body(request, on_cloud=not isinstance(self._client, anthropic.AsyncAnthropic))
+        arguments = request_arguments(request, self._settings.provider)
         try:
             async with (
-                asyncio.timeout(self._stall_seconds) as stall,
-                self._client.messages.with_streaming_response.create(stream=True, **body) as response,
+                asyncio.timeout(self._settings.model_call_seconds) as limit,
+                self._client.messages.with_streaming_response.create(stream=True, **arguments) as response,
             ):
-                async for event in await response.parse(to=anthropic.AsyncStream[object]):
-                    builder.add(cast(Json, event))
-                    # Moving the timer at every delta would cost as much as the delta.
-                    if (now := clock()) - heard > self._stall_seconds / 20 and not stall.expired():
-                        heard = now
-                        stall.reschedule(now + self._stall_seconds)
-                    if cast(Json, event).get("type") == "content_block_delta":
+                events = await response.parse(to=anthropic.AsyncStream[object])
+                while (event := await _next_event(events)) is not _END:
+                    builder.add(event)
+                    if isinstance(event, dict) and event.get("type") == "content_block_delta":
                         await after_delta()
-        except (json.JSONDecodeError, UnicodeDecodeError):
-            raise ModelFault(ErrorCode.ERROR_CODE_CONNECTION_LOST, "the stream held a broken event") from None
+        except TimeoutError:
+            if limit.expired():
+                raise CallTooLong(self._settings.model_call_seconds) from None
+            raise
 
     async def close(self) -> None:
         await self._client.close()
 
 
-def request_body(request: ModelRequest, on_cloud: bool = False) -> dict[str, Any]:
-    body: dict[str, Any] = {"model": request.model, "max_tokens": request.max_tokens, "messages": request.messages}
-    body["system"] = [{"type": "text", "text": request.system}]
-    if request.tools:
-        body["tools"] = request.tools
-    if request.cache:
-        # The first mark covers what every turn shares, the second all of this request.
-        body["system"][0]["cache_control"] = CACHED
-        if on_cloud:  # A mark on the last block works everywhere; one on the request may not.
-            *earlier, last = request.messages
-            *blocks, final = last["content"]
-            body["messages"] = [*earlier, {**last, "content": [*blocks, {**final, "cache_control": CACHED}]}]
-        else:
-            body["cache_control"] = CACHED
-    if request.effort != "none":
-        body["output_config"] = {"effort": request.effort}
-        # By default thinking streams nothing, and a long think would look like a stall.
-        body["thinking"] = {"type": "adaptive", "display": "summarized"}
-    if request.output_schema:
-        body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": request.output_schema}
-    return body
+async def _next_event(events: anthropic.AsyncStream[object]) -> object:
+    try:
+        return await anext(events, _END)
+    except anthropic.APIError:
+        raise
+    except Exception as error:  # From one of the SDK's decoders. Its message could quote the reply.
+        raise malformed(f"an event cannot be decoded ({type(error).__name__})") from None
 
 
-def _count_tokens(usage: Usage) -> None:
+def _record_usage(span: Span, usage: Usage) -> None:
+    span.set_attribute("gen_ai.usage.input_tokens", prompt_tokens(usage))
+    span.set_attribute("gen_ai.usage.cache_read.input_tokens", usage.cache_read_tokens)
+    span.set_attribute("gen_ai.usage.cache_write.input_tokens", usage.cache_write_tokens)
+    span.set_attribute("gen_ai.usage.output_tokens", usage.output_tokens)
     for kind in ("input", "output", "cache_read", "cache_write"):
         telemetry.TOKENS.labels(kind).inc(getattr(usage, f"{kind}_tokens"))

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
+from workflow_copilot.json_input import Json
 from workflow_copilot.v1.turn_pb2 import Usage
 
 # Messages stay in the API's own shape: a thinking block must go back to the model verbatim.
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,13 @@ class ModelRequest:
 @dataclass
 class ModelReply:
     content: list[Json]
+    """The blocks to send back in later requests."""
+    text: str
+    """What the model said to the user, as the listener heard it."""
     stop_reason: str
     usage: Usage
     malformed_calls: list[str] = field(default_factory=list)
     """Ids of tool calls whose input was no JSON object. In `content` their input is empty."""
-
-    @property
-    def text(self) -> str:
-        return "".join(block["text"] for block in self.content if block["type"] == "text")
 
 
 class Listener:
@@ -56,6 +55,11 @@ class Model(Protocol):
     async def close(self) -> None: ...
 
 
+def prompt_tokens(usage: Usage) -> int:
+    """The whole prompt, cached or not."""
+    return usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
+
+
 def billed_tokens(usage: Usage) -> int:
-    """Tokens as budgets and quotas count them: a cache read costs a tenth."""
+    """Tokens as budgets and quotas count them: a cache read counts a tenth, whatever it costs on the model."""
     return usage.input_tokens + usage.output_tokens + usage.cache_write_tokens + usage.cache_read_tokens // 10

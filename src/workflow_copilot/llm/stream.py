@@ -1,16 +1,17 @@
 """Builds a reply from raw stream events.
 
 The SDK's own accumulator parses all tool JSON again at every delta, and passes off a cut stream or
-a cut tool call as a whole one. The events are plain JSON, which is far cheaper than the SDK's objects.
+a cut tool call as a whole one. The events are plain JSON, which is far cheaper than the SDK's objects,
+and nothing has checked their shape before they come here.
 """
 
 import codecs
 import json
 from collections import defaultdict
 
-from workflow_copilot.json_input import parse_object
-from workflow_copilot.llm.faults import ModelFault
-from workflow_copilot.llm.model import Json, Listener, ModelReply
+from workflow_copilot.json_input import Json, parse_object
+from workflow_copilot.llm.faults import ModelFault, malformed
+from workflow_copilot.llm.model import Listener, ModelReply
 from workflow_copilot.v1.turn_pb2 import ErrorCode, Usage
 
 _FAULTY_STOPS = {
@@ -19,17 +20,30 @@ _FAULTY_STOPS = {
     "schema_enforcement_failed": ErrorCode.ERROR_CODE_MODEL_UNAVAILABLE,
     "server_timeout": ErrorCode.ERROR_CODE_MODEL_TIMEOUT,
 }
-_DELTA_FIELDS = {
-    "text_delta": "text",
-    "input_json_delta": "partial_json",
-    "thinking_delta": "thinking",
-    "signature_delta": "signature",
+# For each type of delta, the type of block that it belongs to and the field that it adds to.
+_DELTAS = {
+    "text_delta": ("text", "text"),
+    "input_json_delta": ("tool_use", "partial_json"),
+    "thinking_delta": ("thinking", "thinking"),
+    "signature_delta": ("thinking", "signature"),
 }
+_USAGE_FIELDS = {
+    "input_tokens": "input_tokens",
+    "output_tokens": "output_tokens",
+    "cache_read_input_tokens": "cache_read_tokens",
+    "cache_creation_input_tokens": "cache_write_tokens",
+}
+_THINKING = ("thinking", "redacted_thinking")
 
 
 class ReplyBuilder:
-    def __init__(self, listener: Listener) -> None:
+    """Raises ModelFault for a stream that is malformed. Skips types of event and delta that it does not know."""
+
+    def __init__(self, listener: Listener, shows_updates: bool) -> None:
         self._listener = listener
+        self._shown_fields = ("text", "thinking") if shows_updates else ("text",)
+        self._shown: list[str] = []
+        self._last_shown: tuple[int, str] | None = None
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
         self.usage = Usage()
@@ -37,37 +51,82 @@ class ReplyBuilder:
         self._stop_reason: str | None = None
         self._ended = False
 
-    def add(self, event: Json) -> None:
-        match event.get("type"):
-            case "content_block_delta":
-                if name := _DELTA_FIELDS.get(event["delta"]["type"]):
-                    self._add_piece(event["index"], name, event["delta"][name])
-            case "content_block_start":
-                self._blocks[event["index"]] = block = event["content_block"]
-                if block["type"] == "text":
-                    self._add_piece(event["index"], "text", block.pop("text", None) or "")
-            case "message_start":
-                self._count(event["message"].get("usage"))
-            case "message_delta":
-                self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
-                self._count(event.get("usage"))
-            case "message_stop":
+    def add(self, event: object) -> None:
+        match event:
+            case {"type": "content_block_delta", "index": int(index), "delta": {"type": str()} as delta}:
+                self._add_delta(index, delta)
+            case {"type": "content_block_start", "index": int(index), "content_block": dict(block)}:
+                self._start_block(index, block)
+            case {"type": "message_start", "message": dict(message)}:
+                self._count(message.get("usage"))
+            case {"type": "message_delta", "delta": dict(delta), **rest}:
+                if not isinstance(stop_reason := delta.get("stop_reason"), str | None):
+                    raise malformed("the stop_reason is not a string")
+                self._stop_reason = stop_reason or self._stop_reason
+                self._count(rest.get("usage"))
+            case {"type": "message_stop"}:
                 self._ended = True
+            case {"type": "content_block_delta" | "content_block_start" | "message_start" | "message_delta" as kind}:
+                raise malformed(f"a {kind} has the wrong shape")
+            case {}:
+                pass
+            case _:
+                raise malformed("an event is not an object")
 
-    def _add_piece(self, index: int, name: str, piece: str) -> None:
+    def _start_block(self, index: int, block: Json) -> None:
+        kind = block.get("type")
+        if not isinstance(kind, str) or kind == "tool_result" or index in self._blocks:
+            raise malformed("a block has no proper type, or began twice")
+        if kind == "tool_use" and not all(isinstance(block.get(name), str) and block[name] for name in ("id", "name")):
+            raise malformed("a tool call has no id or no name")
+        self._blocks[index] = block
+        if kind == "tool_use":  # Its input is judged at the end, where the model can be told.
+            block["input"] = json.dumps(block.get("input", {}))
+        for owner, name in _DELTAS.values():
+            if owner == kind:
+                self._add_piece(index, name, block.pop(name, None) or "")
+        try:
+            parse_object(json.dumps(block))
+        except ValueError as error:  # It could not be stored in a checkpoint.
+            raise malformed(f"a block {error}") from None
+
+    def _add_delta(self, index: int, delta: Json) -> None:
+        if delta["type"] not in _DELTAS:
+            return
+        owner, name = _DELTAS[delta["type"]]
+        if index not in self._blocks:  # Some gateways leave out the start of a text.
+            self._start_block(index, {"type": "text"})
+        if self._blocks[index]["type"] != owner:
+            raise malformed(f"a {delta['type']} is outside a {owner} block")
+        self._add_piece(index, name, delta.get(name))
+
+    def _add_piece(self, index: int, name: str, piece: object) -> None:
+        if not isinstance(piece, str):
+            raise malformed(f"a block's {name} is not a string")
         # A gateway that counts in UTF-16 may split an emoji between two deltas.
         piece = self._utf16.decode(piece.encode("utf-16-le", "surrogatepass"))
         self._pieces[index, name].append(piece)
-        if name == "text" and piece:
-            self._listener.text(piece)
+        if piece and name in self._shown_fields:
+            self._show(index, name, piece)
 
-    def _count(self, usage: Json | None) -> None:
-        if usage is not None:  # The counts are running totals, and gateways leave some out.
-            total = self.usage
-            total.input_tokens = usage.get("input_tokens") or total.input_tokens
-            total.output_tokens = usage.get("output_tokens") or total.output_tokens
-            total.cache_read_tokens = usage.get("cache_read_input_tokens") or total.cache_read_tokens
-            total.cache_write_tokens = usage.get("cache_creation_input_tokens") or total.cache_write_tokens
+    def _show(self, index: int, name: str, piece: str) -> None:
+        last, self._last_shown = self._last_shown, (index, name)
+        if last and last[0] != index and "thinking" in (name, last[1]):  # An update is a paragraph of its own.
+            piece = "\n\n" + piece
+        self._shown.append(piece)
+        self._listener.text(piece)
+
+    def _count(self, usage: object) -> None:
+        if usage is None:
+            return
+        if not isinstance(usage, dict):
+            raise malformed("a usage is not an object")
+        for theirs, ours in _USAGE_FIELDS.items():
+            count = usage.get(theirs) or 0
+            if type(count) is not int or not 0 <= count < 2**32:
+                raise malformed(f"{theirs} is not a count")
+            if count:  # The counts are running totals, and gateways leave some out.
+                setattr(self.usage, ours, count)
 
     def finish(self) -> ModelReply:
         if not self._ended or self._stop_reason is None:
@@ -76,20 +135,31 @@ class ReplyBuilder:
             raise ModelFault(code, f"stop_reason {self._stop_reason}")
         self.usage.model_calls = 1
         for (index, name), pieces in self._pieces.items():
-            self._blocks.setdefault(index, {"type": "text", "text": ""})[name] = "".join(pieces)
-        reply = ModelReply([], self._stop_reason, self.usage)
-        for block in self._blocks.values():
-            if block["type"] == "tool_use":
-                written = block.pop("partial_json", "") or json.dumps(block.get("input", {}))
-                try:
-                    block["input"] = parse_object(written)
-                except ValueError:
-                    block["input"] = {}
-                    reply.malformed_calls.append(block["id"])
-            # Sent back, blank text and thinking that was cut off before its signature would be refused.
-            needed = {"text": "text", "thinking": "signature"}.get(block["type"], "type")
-            if block.get(needed, "").strip():
-                reply.content.append(block)
-        while reply.content and reply.content[-1]["type"].endswith("thinking"):  # And so would thinking at the end.
-            reply.content.pop()
-        return reply
+            self._blocks[index][name] = "".join(pieces)
+        blocks = list(self._blocks.values())
+        malformed_calls = []
+        for call in (block for block in blocks if block["type"] == "tool_use"):
+            try:
+                call["input"] = parse_object(call.pop("partial_json") or call["input"])
+            except ValueError:
+                call["input"] = {}
+                malformed_calls.append(call["id"])
+        return ModelReply(
+            _fit_to_send_back(blocks), "".join(self._shown), self._stop_reason, self.usage, malformed_calls
+        )
+
+
+def _fit_to_send_back(blocks: list[Json]) -> list[Json]:
+    """The API refuses unsigned thinking, thinking at the end and blank text, and thinking that has moved."""
+    kept: list[Json] = []
+    thinking_follows = False
+    for block in reversed(blocks):
+        if block["type"] in _THINKING:
+            if kept and block.get("signature") != "":
+                kept.append(block)
+                thinking_follows = True
+        elif block["type"] != "text" or block["text"].strip():
+            kept.append(block)
+        elif thinking_follows:  # It holds that block in its place. White space is taken there, but not an empty text.
+            kept.append({**block, "text": block["text"] or " "})
+    return kept[::-1]

@@ -10,25 +10,48 @@ import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
 from workflow_copilot.activity.explainer import Explainer
-from workflow_copilot.activity.library import RunLibrary
+from workflow_copilot.admin.service import AdminService
+from workflow_copilot.copilot.runner import draining
 from workflow_copilot.copilot.turns import Turns
-from workflow_copilot.llm import connect_model
+from workflow_copilot.event_log.streams import EventStreams
+from workflow_copilot.llm.claude import connect_model
+from workflow_copilot.on_call.service import OnCall
 from workflow_copilot.resources import Resources
+from workflow_copilot.runs.library import RunLibrary
 from workflow_copilot.server import reflection, transport
-from workflow_copilot.server.activity import ActivityService
-from workflow_copilot.server.conversion import ConversionService
-from workflow_copilot.server.copilot import CopilotService
 from workflow_copilot.server.health import Health
-from workflow_copilot.server.housekeeping import keep_house, sweeping_tests
-from workflow_copilot.server.publishing import PublishingService
+from workflow_copilot.server.housekeeping import keep_house, look_for_neighbours, sweeping_tests
 from workflow_copilot.server.rpc import Gate
-from workflow_copilot.server.workflows import WorkflowService
+from workflow_copilot.server.servicers.account import AccountService
+from workflow_copilot.server.servicers.activity import ActivityService
+from workflow_copilot.server.servicers.conversion import ConversionService
+from workflow_copilot.server.servicers.copilot import CopilotService
+from workflow_copilot.server.servicers.events import EventService
+from workflow_copilot.server.servicers.incidents import IncidentService
+from workflow_copilot.server.servicers.publishing import PublishingService
+from workflow_copilot.server.servicers.workflows import WorkflowService
 from workflow_copilot.settings import Settings, SettingsError, is_loopback
-from workflow_copilot.skyvern.fetch import fetcher
+from workflow_copilot.shares import Neighbours
 from workflow_copilot.store import open_database, organizations
 from workflow_copilot.telemetry import log
-from workflow_copilot.v1 import activity_pb2, conversion_pb2, copilot_pb2, workflow_pb2
+from workflow_copilot.v1 import (
+    account_pb2,
+    activity_pb2,
+    admin_pb2,
+    conversion_pb2,
+    copilot_pb2,
+    event_pb2,
+    workflow_pb2,
+)
 from workflow_copilot.workers import Workers
+
+JOB_MODULES = [
+    *(f"workflow_copilot.{name}" for name in ("shelf", "copilot.drafts", "copilot.draft_changes")),
+    *(f"workflow_copilot.{name}" for name in ("cases.saved", "replay.replayer", "runs.fetch", "runs.library")),
+    "workflow_copilot.server.conversion_answers",
+    *("pygit2", "rapidfuzz"),  # Imported late for the commands' sake, but most turns need them.
+]
+"""What workers import before the first call. The rest, which turns seldom need, they import when it is."""
 
 
 @dataclass(frozen=True)
@@ -45,17 +68,22 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
     organization, and nobody gets in without a key.
     """
     async with contextlib.AsyncExitStack() as stack:
-        resources = await _open_resources(settings, stack)
+        resources = await _open_resources(settings, take_over, stack)
         await _require_authentication(resources)
-        library = RunLibrary(resources, fetcher(resources))
+        library = RunLibrary(resources)
         explainer = Explainer(resources, library)
         stack.push_async_callback(explainer.close)
-        turns = Turns(resources)
+        turns = Turns(resources, library)
+        on_call = OnCall(resources, library, explainer, turns)
+        events = EventStreams(resources.database)
         servicers: dict[Any, list[object]] = {
             copilot_pb2: [CopilotService(resources, turns)],
             workflow_pb2: [WorkflowService(resources), PublishingService(resources)],
-            activity_pb2: [ActivityService(resources, library, explainer)],
-            conversion_pb2: [ConversionService(resources.workers, settings.limits)],
+            activity_pb2: [ActivityService(resources, library, explainer), IncidentService(on_call)],
+            account_pb2: [AccountService(resources)],
+            admin_pb2: [AdminService(resources.database, settings.skyvern_key_folder)],
+            event_pb2: [EventService(events)],
+            conversion_pb2: [ConversionService(resources.workers, settings.limits, settings.simulate_code)],
         }
 
         server = grpc.aio.server(options=transport.options(settings))
@@ -75,35 +103,53 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
             await stack.enter_async_context(sweeping_tests(resources))
         await status.start()
         await server.start()
-        stack.push_async_callback(server.stop, settings.drain_seconds)
+        stack.push_async_callback(gate.drain.stop, server, settings.drain_seconds)
         await turns.runner.start(take_over)
         stack.push_async_callback(turns.runner.drain)
+        stack.callback(events.close, draining())
         stack.push_async_callback(status.set_ready, False)
-        await stack.enter_async_context(_in_background(status.follow_database(), keep_house(resources)))
+        await stack.enter_async_context(_in_background(status.follow_database(), keep_house(resources), events.poll()))
+        if take_over:
+            jobs = on_call.keep_working(), on_call.keep_measuring(), look_for_neighbours(resources)
+            await stack.enter_async_context(_in_background(*jobs))
 
         log.info("serving", address=address, model=settings.model if resources.model else None)
         yield Serving(address, resources)
         log.info("draining")
 
 
-async def _open_resources(settings: Settings, stack: contextlib.AsyncExitStack) -> Resources:
+async def _open_resources(settings: Settings, take_over: bool, stack: contextlib.AsyncExitStack) -> Resources:
     if model := connect_model(settings):
         stack.push_async_callback(model.close)
-    database = await open_database(settings.database, settings.database_connections, settings.lease_seconds)
+    database = await open_database(
+        settings.database,
+        settings.database_connections,
+        settings.lease_seconds,
+        direct_url=settings.database_direct_url,
+    )
     stack.push_async_callback(database.close)
-    workers = Workers(settings.workers)
+    if take_over:
+        await database.begin_serving()
+    neighbours = Neighbours()
+    workers = Workers(settings.workers, settings.max_job_seconds, neighbours, JOB_MODULES)
     stack.push_async_callback(workers.close)
-    return Resources(settings, database, workers, model)
+    await workers.start()
+    return Resources(settings, database, workers, model, neighbours)
 
 
 async def _require_authentication(resources: Resources) -> None:
     settings = resources.settings
-    if is_loopback(settings.listen) or settings.allow_unauthenticated or settings.organization_header:
+    if (
+        is_loopback(settings.listen)
+        or settings.allow_unauthenticated
+        or settings.organization_header
+        or settings.operator_key
+    ):
         return
     if not settings.tls_client_ca and not await resources.database.read(organizations.any_key_was_created):
         raise SettingsError(
             f"refusing to listen on {settings.listen} with no authentication: "
-            "run `workflow-copilot keys create`, or pass --allow-unauthenticated"
+            "run `workflow-copilot keys create`, set an operator's key, or pass --allow-unauthenticated"
         )
 
 

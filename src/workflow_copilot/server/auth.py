@@ -1,4 +1,4 @@
-"""Who is calling, and what they may call."""
+"""Who is calling."""
 
 import secrets
 from collections.abc import Mapping
@@ -6,40 +6,66 @@ from collections.abc import Mapping
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.server import fields
-from workflow_copilot.settings import Settings
-from workflow_copilot.store import Tx, organizations
-from workflow_copilot.store.organizations import Scope
+from workflow_copilot.settings import ENV_PREFIX, Settings
+from workflow_copilot.store import Database, organizations
+from workflow_copilot.store.organizations import Organization
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 
-FULL_SCOPE_ONLY = {"PublishWorkflow", "LinkWorkflow", "DeleteWorkflow", "DeleteChat"}
 
-
-async def identify(tx: Tx, settings: Settings, metadata: Mapping[str, str], own_key: str = "") -> Caller:
+async def identify(database: Database, settings: Settings, metadata: Mapping[str, str], own_key: str = "") -> Caller:
     """Nothing is cached, so a new key, a revoked key and a changed setting hold from the next call."""
-    actor = fields.name("x-actor", metadata.get("x-actor", ""))
+    actor = _actor_in(metadata)
     if settings.organization_header and (name := metadata.get(settings.organization_header)):
         if not organizations.NAME.fullmatch(name):
             raise invalid(settings.organization_header, "is not one organization's name")
-        return Caller(await organizations.get(tx, name), actor)
-    if (key := _key_in(metadata)) and (found := await organizations.find_by_key(tx, key)):
-        return Caller(found[0], actor, found[1])
+        return Caller(await _from_mesh(database, settings, name), actor)
+    if (key := _key_in(metadata)) and (found := await database.glance(organizations.find_by_key, key)):
+        organization, scope, key_id = found
+        return Caller(organization, actor, scope, key_id)
     if own_key:
         admitted = secrets.compare_digest(key.encode(), own_key.encode())
     else:
-        admitted = not settings.organization_header and not await organizations.any_key_was_created(tx)
+        admitted = _may_be_anonymous(settings) and not await database.glance(organizations.any_key_was_created)
     if admitted:
-        return Caller(await organizations.get(tx, organizations.DEFAULT), actor)
-    message = "The API key is unknown or revoked" if key else "Send an API key, as x-api-key or as a bearer token"
+        return Caller(await database.glance(organizations.get, organizations.DEFAULT), actor)
+    message = (
+        "The API key is unknown, revoked or expired" if key else "Send an API key, as x-api-key or as a bearer token"
+    )
     raise ServiceError(ErrorReason.ERROR_REASON_UNAUTHENTICATED, message)
+
+
+def identify_operator(settings: Settings, metadata: Mapping[str, str]) -> Caller:
+    if not settings.operator_key:
+        message = "AdminService is closed, since the service has no operator's key"
+        raise ServiceError(ErrorReason.ERROR_REASON_ADMIN_CLOSED, message, setting=f"{ENV_PREFIX}OPERATOR_KEY")
+    sent = _key_in(metadata).encode()
+    if not any(secrets.compare_digest(sent, key.encode()) for key in settings.operator_key.split(",")):
+        raise ServiceError(ErrorReason.ERROR_REASON_UNAUTHENTICATED, "AdminService takes only the operator's key")
+    return Caller.operator(_actor_in(metadata), key_id="operator")
+
+
+def _may_be_anonymous(settings: Settings) -> bool:
+    return not settings.organization_header and (settings.allow_unauthenticated or not settings.operator_key)
+
+
+async def _from_mesh(database: Database, settings: Settings, name: str) -> Organization:
+    """The default quotas are stored with it, so that they also hold for work that no call starts."""
+    defaults = {
+        "daily_token_quota": settings.mesh_daily_token_quota,
+        "max_concurrent_turns": settings.mesh_max_concurrent_turns,
+        "max_versions": settings.mesh_max_versions,
+    }
+    quotas = {quota: limit for quota, limit in defaults.items() if limit is not None}
+    organization = await database.glance(organizations.get, name)
+    if organization.mesh_quotas != quotas:
+        organization = await database.write(organizations.update, name, mesh_quotas=quotas)
+    return organization
+
+
+def _actor_in(metadata: Mapping[str, str]) -> str:
+    return fields.name("x-actor", metadata.get("x-actor", ""))
 
 
 def _key_in(metadata: Mapping[str, str]) -> str:
     scheme, _, token = metadata.get("authorization", "").partition(" ")
     return (metadata.get("x-api-key") or (token if scheme.lower() == "bearer" else "")).strip()
-
-
-def authorize(scope: Scope, service: str, method: str) -> None:
-    if scope == "full" or service == "ConversionService" or (scope == "edit" and method not in FULL_SCOPE_ONLY):
-        return
-    message = f"A key with the scope {scope!r} may not call {method}"
-    raise ServiceError(ErrorReason.ERROR_REASON_SCOPE_DENIED, message, scope=scope, method=method)

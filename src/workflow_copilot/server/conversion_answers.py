@@ -2,19 +2,27 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from google.protobuf.json_format import MessageToDict
 
 from workflow_copilot import wire, workflow
 from workflow_copilot.errors import ServiceError, invalid, too_large
+from workflow_copilot.json_input import read_object, read_value
 from workflow_copilot.v1 import conversion_pb2 as pb
 from workflow_copilot.v1 import diagnostic_pb2, edit_pb2
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.workflow import BlockNode, Limits, RepairMode, Report
-from workflow_copilot.workflow.diff import changes, unified_diff
-from workflow_copilot.workflow.dry_run import SampleError, Step, dry_run
-from workflow_copilot.workflow.mermaid import mermaid
+from workflow_copilot.workflow.compare.changes import changes
+from workflow_copilot.workflow.compare.lines import unified_diff
+from workflow_copilot.workflow.simulation.cases.written import CaseError
+from workflow_copilot.workflow.simulation.dry_run import SampleError, dry_run
+from workflow_copilot.workflow.simulation.jinja import TEMPLATE
+from workflow_copilot.workflow.simulation.steps import Simulation, Step
+from workflow_copilot.workflow.simulation.unknown import encodable, json_within, to_json, unknowns_in
+from workflow_copilot.workflow.simulation.world import NO_OUTPUT
+from workflow_copilot.workflow.views.mermaid import mermaid
 from workflow_copilot.workflow.wording import either, quote
 
 Response = TypeVar(
@@ -27,6 +35,10 @@ Response = TypeVar(
 )
 
 CLIENT_DEFAULT_BYTES = 4 << 20
+STEP_OUTPUT_CHARACTERS = 500_000  # Shared among the steps.
+# YAML can hold NaN, and the workflow's own limit on depth applies later.
+_json_value = partial(read_value, allow_nan=True, any_depth=True)
+_json_object = partial(read_object, allow_nan=True, any_depth=True)
 _MODES = {
     pb.REPAIR_MODE_UNSPECIFIED: RepairMode.SAFE,
     pb.REPAIR_MODE_NONE: RepairMode.NONE,
@@ -98,23 +110,35 @@ def diff_yaml(request: pb.DiffYamlRequest, limits: Limits) -> pb.DiffYamlRespons
     )
 
 
-def dry_run_yaml(request: pb.DryRunRequest, limits: Limits) -> pb.DryRunResponse:
+def dry_run_yaml(request: pb.DryRunRequest, limits: Limits, run_code: bool) -> pb.DryRunResponse:
     parameters = _json_object("parameters_json", request.parameters_json or "{}")
     outputs = _json_object("outputs_json", request.outputs_json or "{}")
     try:
-        result = dry_run(request.yaml, parameters, outputs, limits=limits)
+        result = dry_run(request.yaml, parameters, outputs, request.case_yaml, limits=limits, run_code=run_code)
     except SampleError as error:
         raise invalid(f"{error.field}_json", f"does not fit: {error}") from None
-    outcome = pb.DryRunOutcome.Value(f"DRY_RUN_OUTCOME_{result.outcome.name}")
+    except CaseError as error:
+        reason, message = ErrorReason.ERROR_REASON_INVALID_FIELD, f"case_yaml has a mistake at {error}"
+        raise ServiceError(reason, message, field="case_yaml", line=str(error.line), case_field=error.field) from None
+    simulation = result.simulation
+    if simulation.limit and simulation.limit.of == TEMPLATE:
+        reason = ErrorReason.ERROR_REASON_LIMIT_EXCEEDED
+        raise ServiceError(reason, simulation.message, field="yaml", limit=simulation.limit.limit)
     return _filled(
-        pb.DryRunResponse(outcome=outcome, message=result.message, omitted_steps=result.omitted_steps),
-        diagnostics=lambda: wire.diagnostics(result.errors),
-        steps=lambda: [_step(step) for step in result.steps],
+        pb.DryRunResponse(
+            outcome=_outcome(simulation.outcome.name), message=simulation.message, omitted_steps=result.omitted_steps
+        ),
+        diagnostics=lambda: wire.diagnostics(simulation.errors),
+        unmet_expectations=lambda: [str(difference) for difference in result.unmet[:100]],
+        steps=lambda: [_step(step, STEP_OUTPUT_CHARACTERS // len(result.steps)) for step in result.steps],
+        path=lambda: simulation.path,
+        requests=lambda: list(_requests(simulation)),
+        outputs_json=lambda: json_within(simulation.outputs, CLIENT_DEFAULT_BYTES) or None,
     )
 
 
 def _filled(response: Response, omit: Sequence[str] = (), max_bytes: int = 0, **parts: Callable[[], Any]) -> Response:
-    """Adds the parts that the caller wants and that fit, the most needed first."""
+    """Adds the parts that the caller wants and that fit, the most needed first. None is one that does not."""
     for name in omit:
         if name not in parts:
             raise invalid("omit", f"has {quote(name)}; use {either(parts)}")
@@ -124,7 +148,7 @@ def _filled(response: Response, omit: Sequence[str] = (), max_bytes: int = 0, **
             continue
         value = make()
         part = type(response)(**{name: value})
-        if part.ByteSize() > room:
+        if value is None or part.ByteSize() > room:
             response.truncated_fields.append(name)
             # Half a text or half a graph would mislead.
             is_divisible = isinstance(value, list) and name != "blocks"
@@ -137,7 +161,8 @@ def _filled(response: Response, omit: Sequence[str] = (), max_bytes: int = 0, **
 
 def _first_within(messages: list[Any], room: int) -> Iterator[Any]:
     for message in messages:
-        if (room := room - message.ByteSize() - 5) < 0:  # With its tag and length.
+        size = len(message.encode()) if isinstance(message, str) else message.ByteSize()
+        if (room := room - size - 5) < 0:  # With its tag and length.
             return
         yield message
 
@@ -157,23 +182,6 @@ def _why_unreadable(text: str, limits: Limits) -> diagnostic_pb2.Diagnostic | No
 
 def _compact(data: object) -> str:
     return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
-
-
-def _json_value(field: str, text: str) -> Any:
-    try:
-        value = json.loads(text)
-        _compact(value).encode()  # JSON can spell half of a surrogate pair, which no answer could carry.
-    except RecursionError:
-        raise invalid(field, "is nested too deeply") from None
-    except ValueError as error:
-        raise invalid(field, f"is not valid JSON: {error}") from None
-    return value
-
-
-def _json_object(field: str, text: str) -> dict[str, Any]:
-    if not isinstance(value := _json_value(field, text), dict):
-        raise invalid(field, "must be a JSON object")
-    return value
 
 
 def _operation(index: int, edit: edit_pb2.Edit) -> dict[str, Any]:
@@ -212,8 +220,44 @@ def _block_node(block: BlockNode) -> pb.BlockNode:
     )
 
 
-def _step(step: Step) -> pb.DryRunStep:
-    rendered = [pb.RenderedField(**vars(field)) for field in step.rendered]
+def _outcome(name: str) -> pb.DryRunOutcome.ValueType:
+    return pb.DryRunOutcome.Value(f"DRY_RUN_OUTCOME_{name}")
+
+
+def _step(step: Step, output_characters: int) -> pb.DryRunStep:
     return pb.DryRunStep(
-        label=step.label, block_type=step.block_type, passes=step.passes, rendered=rendered, note=step.note
+        label=step.label,
+        block_type=step.block_type,
+        passes=step.passes,
+        rendered=[
+            pb.RenderedField(
+                field=one.field,
+                text=encodable(one.text),
+                unknown_names=one.unknown_names,
+                empty_names=one.empty_names,
+                error=one.error,
+            )
+            for one in step.rendered
+        ],
+        note=encodable(step.note or step.unknown),
+        outcome=_outcome("UNKNOWN" if step.unknown else step.status.name),
+        output_json="" if step.output is NO_OUTPUT else json_within(step.output, output_characters),
+        assumed=step.assumed,
+        line=step.line,
     )
+
+
+def _requests(simulation: Simulation) -> Iterator[pb.SimulatedRequest]:
+    for index, step in enumerate(simulation.steps):
+        if request := step.request:
+            reasons = [unknown.reason for unknown in unknowns_in([request.url, request.body, request.headers])]
+            if index >= simulation.certain_steps:
+                reasons.insert(0, "the run may not get here")
+            yield pb.SimulatedRequest(
+                method=request.method,
+                url=encodable(str(request.url)),
+                body_json="" if request.body is None else to_json(request.body),
+                headers_json=to_json(request.headers),
+                label=step.label,
+                unknown=next(iter(reasons), ""),
+            )

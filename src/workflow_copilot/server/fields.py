@@ -1,15 +1,28 @@
 """Checks of request fields that several servicers share."""
 
-from typing import Any
+from typing import Protocol
 
 from google.protobuf.message import Message
 
 from workflow_copilot.errors import invalid, too_large
-from workflow_copilot.json_input import parse_object
 from workflow_copilot.settings import Settings
+from workflow_copilot.store.paging import Page
 
 MAX_NAME_CHARS = 200
 MAX_NOTE_CHARS = 2000
+
+
+class Paged(Protocol):
+    page_size: int
+    page_token: str
+
+
+def page(request: Paged) -> Page:
+    return Page(request.page_size, request.page_token)
+
+
+def note(value: str) -> str:
+    return short("note", value, MAX_NOTE_CHARS)
 
 
 def name(field: str, value: str) -> str:
@@ -42,10 +55,3 @@ def workflow_text(field: str, value: str, settings: Settings) -> str:
     if (size := len(value.encode())) > settings.max_workflow_bytes:
         raise too_large(field, size, settings.max_workflow_bytes, "bytes")
     return value
-
-
-def json_object(field: str, text: str) -> dict[str, Any]:
-    try:
-        return parse_object(text)
-    except ValueError as problem:
-        raise invalid(field, str(problem)) from None

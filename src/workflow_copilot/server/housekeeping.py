@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 
+from workflow_copilot.copilot import steps
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
-from workflow_copilot.skyvern import scratch
-from workflow_copilot.store import Tx, chats, runs, turns
+from workflow_copilot.runs import scratch
+from workflow_copilot.store import Tx, chats, erasing, event_log, incidents, runs
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.telemetry import log
 
@@ -19,21 +20,39 @@ async def keep_house(resources: Resources) -> None:
     settings = resources.settings
     # Each takes a time and a limit, and returns how much it erased.
     chores: dict[Callable[[Tx, int, int], Awaitable[int]], float] = {
-        turns.expire_events: settings.event_retention_hours * 3600
+        steps.expire_events: settings.event_retention_hours * 3600,
+        event_log.expire: settings.event_log_retention_days * 86_400,
     }
     if settings.retention_days:
         chores[chats.delete_unused] = chores[runs.delete_older] = settings.retention_days * 86_400
+        chores[incidents.delete_emptied] = 0
     while True:
-        await asyncio.sleep(min(60, *chores.values()))
+        await asyncio.sleep(min(60, *filter(None, chores.values())))
         try:
             erased = 0
             for chore, seconds in chores.items():
-                while count := await resources.database.write(chore, now_micros() - int(seconds * 1e6), BATCH):
+                while count := await erasing.write(resources.database, chore, now_micros() - int(seconds * 1e6), BATCH):
                     erased += count
+            while await erasing.write(resources.database, erasing.erase_leftovers):
+                erased += 1
             if erased:
                 await resources.database.scrub()
         except Exception:
             log.exception("housekeeping failed")
+
+
+async def look_for_neighbours(resources: Resources) -> None:
+    """So that a worker is ready for a second organization before its first call."""
+    while not resources.neighbours.exist:
+        with contextlib.suppress(ServiceError):
+            for name in await resources.database.glance(_two_with_keys):
+                resources.neighbours.meet(name)
+        await asyncio.sleep(1)
+
+
+async def _two_with_keys(tx: Tx) -> list[str]:
+    rows = await tx.all("SELECT DISTINCT organization FROM api_keys WHERE revoke_time IS NULL LIMIT 2")
+    return [row["organization"] for row in rows]
 
 
 @contextlib.asynccontextmanager

@@ -1,4 +1,4 @@
-"""Binds servicers to the contract, and does what every call needs: shedding, identity, logs, spans, statuses.
+"""Binds servicers to the contract, and does what every call needs: identity, shares, logs, spans, statuses.
 
 A servicer's method is named like its RPC, takes (request, caller), and raises ServiceError.
 For a stream, it is an async generator or returns one.
@@ -17,22 +17,25 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 from opentelemetry.trace import SpanKind, StatusCode
 
-from workflow_copilot import telemetry
+from workflow_copilot import shares, telemetry
 from workflow_copilot.caller import Caller
-from workflow_copilot.errors import ServiceError, invalid
+from workflow_copilot.errors import invalid
 from workflow_copilot.resources import Resources
-from workflow_copilot.server import auth, fields, statuses
+from workflow_copilot.server import auth, fields, scopes, statuses
+from workflow_copilot.server.drain import Drain
+from workflow_copilot.server.intake import Intake
 from workflow_copilot.text import one_line
-from workflow_copilot.v1.errors_pb2 import ErrorReason
 
-Context = grpc.aio.ServicerContext[bytes, Message]
+Context = grpc.aio.ServicerContext[bytes, bytes]
 
 
 class Gate:
     def __init__(self, resources: Resources, own_key: str = "") -> None:
         self._resources = resources
         self._own_key = own_key
-        self._open_calls = 0
+        self._intake = Intake(resources.settings, resources.neighbours)
+        self._unidentified = 0
+        self.drain = Drain()
 
     def bind(self, service: ServiceDescriptor, *servicers: object) -> grpc.GenericRpcHandler:
         """Each RPC of `service` must be a method of exactly one of `servicers`."""
@@ -43,60 +46,93 @@ class Gate:
         return grpc.method_handlers_generic_handler(service.full_name, handlers)
 
     def _handler(self, method: MethodDescriptor, serve: Callable[..., Any]) -> "grpc.RpcMethodHandler[Any, Any]":
-        async def unary(body: bytes, context: Context) -> Any:
-            async with self._call(method, context) as caller:
-                return await serve(_parse(method, body), caller)
+        """gRPC is told that requests come as a stream, so that it reads none before its call has been let in."""
 
-        async def stream(body: bytes, context: Context) -> None:
+        async def unary(_: object, context: Context) -> bytes:
             async with self._call(method, context) as caller:
-                opened = serve(_parse(method, body), caller)
-                async with contextlib.aclosing(await opened if inspect.isawaitable(opened) else opened) as responses:
+                with contextlib.ExitStack() as held:
+                    response = await serve(await self._receive(method, context, caller, held), caller)
+                    return await self._encode(response, caller)
+
+        async def stream(_: object, context: Context) -> None:
+            async with self._call(method, context) as caller:
+                with contextlib.ExitStack() as held:
+                    opened = serve(await self._receive(method, context, caller, held), caller)
+                    responses = await opened if inspect.isawaitable(opened) else opened
+                async with contextlib.aclosing(responses):
                     async for response in responses:
                         try:
-                            await context.write(response)
+                            await context.write(await self._encode(response, caller))
                         except grpc.aio.InternalError:  # The client left during the write.
                             raise asyncio.CancelledError from None
 
-        encode = GetMessageClass(method.output_type).SerializeToString
         if method.server_streaming:
-            return grpc.unary_stream_rpc_method_handler(stream, response_serializer=encode)
-        return grpc.unary_unary_rpc_method_handler(unary, response_serializer=encode)
+            return grpc.stream_stream_rpc_method_handler(stream)
+        return grpc.stream_unary_rpc_method_handler(unary)
+
+    async def _receive(
+        self, method: MethodDescriptor, context: Context, caller: Caller, held: contextlib.ExitStack
+    ) -> Message:
+        return _parse(method, await self._intake.receive(caller.org, method.name, lambda: _read(context), held))
+
+    async def _encode(self, response: Message, caller: Caller) -> bytes:
+        body = response.SerializeToString()
+        await self._intake.before_sending(caller.org, len(body))
+        return body
 
     @contextlib.asynccontextmanager
     async def _call(self, method: MethodDescriptor, context: Context) -> AsyncIterator[Caller]:
         metadata = _metadata(context)
         service = method.containing_service
         began, code, refusal = time.monotonic(), grpc.StatusCode.CANCELLED, None
-        self._open_calls += 1
         with telemetry.span(
             f"{service.full_name}/{method.name}", {"rpc.system": "grpc"}, parent=metadata, kind=SpanKind.SERVER
         ) as span:
             request_id = one_line(metadata.get("x-request-id", ""), 100) or telemetry.new_reference()
             telemetry.bind_log_ids(request_id=request_id)
             try:
-                self._shed()
-                settings = self._resources.settings
-                caller = await self._resources.database.glance(auth.identify, settings, metadata, self._own_key)
-                telemetry.bind_log_ids(organization=caller.org)
-                auth.authorize(caller.scope, service.name, method.name)
-                yield caller
+                async with self.drain.guard():
+                    caller = await self._let_in(method, metadata)
+                    shares.charge_to(caller.org, may_refuse=True)
+                    with self._intake.open_call(caller.org):
+                        yield caller
                 code = grpc.StatusCode.OK
             except Exception as error:
                 refusal = statuses.to_status(error)
                 code = refusal.code
                 span.set_status(StatusCode.ERROR, code.name)
             finally:
-                self._open_calls -= 1
                 telemetry.CALLS.labels(method.name, code.name).inc()
                 milliseconds = round((time.monotonic() - began) * 1000, 1)
                 telemetry.log.info("call", method=method.name, code=code.name, milliseconds=milliseconds)
         if refusal:
             await context.abort(refusal.code, refusal.details, refusal.trailing_metadata)
 
-    def _shed(self) -> None:
-        if self._open_calls > (limit := self._resources.settings.max_open_calls):
-            message = f"This replica is serving its limit of {limit:,} calls"
-            raise ServiceError(ErrorReason.ERROR_REASON_OVERLOADED, message, retry_after=1, limit=limit)
+    async def _let_in(self, method: MethodDescriptor, metadata: dict[str, str]) -> Caller:
+        if method.containing_service.name == "AdminService":
+            return auth.identify_operator(self._resources.settings, metadata)
+        caller = await self._identify(metadata)
+        telemetry.bind_log_ids(organization=caller.org)
+        scopes.authorize(caller.scope, method.name)
+        return caller
+
+    async def _identify(self, metadata: dict[str, str]) -> Caller:
+        settings = self._resources.settings
+        if self._unidentified >= settings.max_open_calls:
+            raise shares.overloaded("calls", settings.max_open_calls)
+        self._unidentified += 1
+        try:
+            return await auth.identify(self._resources.database, settings, metadata, self._own_key)
+        finally:
+            self._unidentified -= 1
+
+
+async def _read(context: Context) -> bytes:
+    body = await context.read()
+    if not isinstance(body, bytes):
+        await asyncio.sleep(0.01)  # If gRPC has ended the call itself, as for a request too large, that arrives now.
+        raise invalid("request", "is missing")
+    return body
 
 
 def _metadata(context: Context) -> dict[str, str]:

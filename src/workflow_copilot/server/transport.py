@@ -14,9 +14,11 @@ from workflow_copilot.settings import Settings, SettingsError, read_setting_file
 def options(settings: Settings) -> list[tuple[str, int]]:
     # Well above our own limits, so that an oversized field gets an answer that names it.
     largest_request = 4 * max(settings.max_run_bytes, 2 * settings.max_workflow_bytes)
+    largest_request = max(largest_request, settings.max_attachment_bytes * 3 // 2)
     return [
         ("grpc.so_reuseport", 0),  # Or a second server on this port would quietly take half of the calls.
         ("grpc.max_receive_message_length", min(largest_request, 2**31 - 1)),
+        ("grpc.http2.bdp_probe", 0),  # Or gRPC would take in megabytes of each request before it is asked to.
         ("grpc.keepalive_time_ms", int(settings.keepalive_seconds * 1000)),
         ("grpc.keepalive_timeout_ms", 20_000),
         ("grpc.keepalive_permit_without_calls", 1),

@@ -4,21 +4,26 @@ import asyncio
 import functools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, Self
 
 import httpx2
 
 from workflow_copilot.errors import ServiceError
+from workflow_copilot.json_input import Json
 from workflow_copilot.telemetry import log, span
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.workflow.masking import REDACTED, mask_tokens, redact
-
-Json = dict[str, Any]
+from workflow_copilot.workers import Workers
+from workflow_copilot.workflow.secrets.data import secrets_in
+from workflow_copilot.workflow.secrets.messages import mask_message
+from workflow_copilot.workflow.secrets.redact import Redactor
 
 MAX_ANSWER_BYTES = 64 << 20
 MAX_DETAIL_CHARS = 600
 CREDENTIALS_A_PAGE = 100
+RUNS_A_PAGE = 100
+WORKFLOWS_A_PAGE = 25
 _ID = re.compile(r"[A-Za-z0-9_-]{1,200}")
 _ECHOED_INPUT = re.compile(r"\[type=\w+, input_value=.*")
 
@@ -28,8 +33,8 @@ _tls_context = functools.cache(httpx2.create_ssl_context)  # Loading the certifi
 class Skyvern:
     """One organization's Skyvern. Nothing is retried here, since a repeated write may act twice."""
 
-    def __init__(self, url: str, key: str, timeout_seconds: float) -> None:
-        self._key, self._timeout = key, timeout_seconds
+    def __init__(self, url: str, key: str, timeout_seconds: float, workers: Workers) -> None:
+        self._key, self._timeout, self._workers = key, timeout_seconds, workers
         self._http = httpx2.AsyncClient(
             base_url=url,
             headers={"x-api-key": key, "accept-encoding": "identity"},
@@ -44,9 +49,32 @@ class Skyvern:
     async def __aexit__(self, *_: object) -> None:
         await self._http.aclose()
 
-    async def get_workflow(self, workflow_id: str) -> Json | None:
-        answer = await self._find("GET", "/v1/workflows/{}", workflow_id)
+    async def get_workflow(self, workflow_id: str, version: int = 0) -> Json | None:
+        answer = await self._find(
+            "GET", "/v1/workflows/{}", workflow_id, query={"version": version} if version else None
+        )
         return None if answer is None else _workflow(answer)
+
+    async def list_workflows(self, page: int) -> list[Json]:
+        """The latest version of each, whole. Only their ids are checked."""
+        answer = await self._call("GET", "/v1/workflows", query={"page": page, "page_size": WORKFLOWS_A_PAGE})
+        return _objects(_items(answer), workflow_permanent_id=str)
+
+    async def list_schedules(self, workflow_id: str) -> list[Json]:
+        try:
+            answer = await self._find("GET", "/v1/workflows/{}/schedules", workflow_id)
+        except ServiceError as error:
+            if str(error.metadata.get("http_status")) != "501":  # A Skyvern that has schedules switched off.
+                raise
+            return []
+        return [] if answer is None else _objects(_object(answer, schedules=list)["schedules"])
+
+    async def list_versions(self, workflow_id: str) -> list[Json]:
+        """Each one whole, newest first."""
+        return [
+            _workflow(version)
+            for version in _objects(await self._find("GET", "/v1/workflows/{}/versions", workflow_id))
+        ]
 
     async def create_workflow(self, document: Json, idempotency_key: str) -> Json:
         """A repeated key answers with version 1 of the first call's workflow, even if that was deleted."""
@@ -68,6 +96,14 @@ class Skyvern:
         answer = await self._find("GET", "/v1/runs/{}", run_id)
         return None if answer is None else _object(answer, run_id=str, status=str)
 
+    async def get_child_run(self, workflow_id: str, run_id: str) -> tuple[Json, list[Json]] | None:
+        """The state and the timeline of a run that another waited for, to which the usual routes answer 404."""
+        answer = await self._find("GET", "/v1/workflows/runs/{}", run_id)
+        if answer is None or not is_id(workflow_id):
+            return None
+        timeline = await self._find("GET", f"/api/v1/workflows/{workflow_id}/runs/{{}}/timeline", run_id)
+        return _object(answer, status=str) | {"run_request": {"workflow_id": workflow_id}}, _objects(timeline)
+
     async def cancel_run(self, run_id: str) -> None:
         await self._find("POST", "/v1/runs/{}/cancel", run_id)
 
@@ -75,6 +111,24 @@ class Skyvern:
         """The latest few."""
         answer = await self._find("GET", "/v1/workflows/{}/runs", workflow_id)
         return _objects(answer, workflow_run_id=str, status=str)
+
+    async def list_account_runs(self, page: int, size: int = 0, statuses: Sequence[str] = ()) -> list[object]:
+        """Newest first, without the runs that another run started. The items are not checked."""
+        query = {"page": page, "page_size": size or RUNS_A_PAGE, "status": list(statuses)}
+        return _items(await self._call("GET", "/v1/agents/runs", query=query))
+
+    async def list_workflow_runs(self, workflow_id: str, since: datetime, page: int) -> list[object]:
+        """Likewise for one workflow, with those that another run started."""
+        start = since.replace(tzinfo=None).isoformat()
+        query = {"page": page, "page_size": RUNS_A_PAGE, "include_child_runs": True, "created_at_start": start}
+        answer = await self._find("GET", "/v1/agents/{}/runs", workflow_id, query=query)
+        return [] if answer is None else _items(answer)
+
+    async def find_version_id(self, workflow_id: str, run_id: str) -> str:
+        """The id of the version that a run ran, or "". Only the lists of runs have it."""
+        query = {"search_key": run_id, "include_child_runs": True, "page_size": 100}
+        listed = _objects(await self._find("GET", "/v1/workflows/{}/runs", workflow_id, query=query))
+        return next((str(run.get("workflow_id") or "") for run in listed if run.get("workflow_run_id") == run_id), "")
 
     async def get_timeline(self, run_id: str) -> list[Json]:
         return _objects(await self._find("GET", "/v1/runs/{}/timeline", run_id))
@@ -100,7 +154,7 @@ class Skyvern:
     async def _call(self, method: str, route: str, identifier: str = "", **options: Any) -> object:
         status, content = await self._send(method, route, identifier, **options)
         if status == 404:
-            raise self._fault(status, content, options.get("body"))
+            raise await self._fault(status, content, options.get("body"))
         return _parse(content)
 
     async def _send(
@@ -115,7 +169,7 @@ class Skyvern:
         max_bytes: int = MAX_ANSWER_BYTES,
     ) -> tuple[int, bytes]:
         """A success or a 404, and its content, of which little more than `max_bytes` is read."""
-        if "{}" in route and not _ID.fullmatch(identifier):
+        if "{}" in route and not is_id(identifier):
             return 404, b""  # Quoting would not do: Skyvern decodes a path before it routes it.
         request = self._http.build_request(method, route.format(identifier), json=body, params=query, headers=headers)
         with span(f"skyvern {method} {route}"):
@@ -130,7 +184,7 @@ class Skyvern:
             if response.is_success or response.status_code == 404:
                 return response.status_code, content
             log.warning("skyvern_error", route=route, http_status=response.status_code)
-            raise self._fault(response.status_code, content, body, response.headers.get("retry-after", ""))
+            raise await self._fault(response.status_code, content, body, response.headers.get("retry-after", ""))
 
     async def _receive(self, request: httpx2.Request, max_bytes: int) -> tuple[httpx2.Response, bytes]:
         response, content = await self._http.send(request, stream=True), bytearray()
@@ -143,7 +197,7 @@ class Skyvern:
             await response.aclose()
         return response, bytes(content)
 
-    def _fault(self, status: int, content: bytes, sent: Json | None, retry_after: str = "") -> ServiceError:
+    async def _fault(self, status: int, content: bytes, sent: Json | None, retry_after: str = "") -> ServiceError:
         detail = _detail(content)
         # Skyvern answers some malformed workflows with a 500 that has a detail. Its own faults have none.
         if status in (408, 409, 429) or status > 500 or (status == 500 and not (detail and sent)):
@@ -153,10 +207,7 @@ class Skyvern:
             return _refused(f"Skyvern refused this organization's API key (HTTP {status})", status)
         if status < 400:
             return _refused(f"Skyvern's address redirects elsewhere (HTTP {status}); the operator must fix it", status)
-        detail = _ECHOED_INPUT.sub("", detail[:20_000]).replace(self._key, REDACTED)
-        if sent:
-            detail = redact(detail, json.dumps(sent.get("json_definition", sent), ensure_ascii=False))
-        detail = " ".join(mask_tokens(detail)[0].split())[:MAX_DETAIL_CHARS].encode(errors="replace").decode()
+        detail = await self._workers.run(_without_secrets, detail[:20_000], self._key, sent)
         return _refused(f"Skyvern refused the request (HTTP {status}){': ' if detail else ''}{detail}", status)
 
 
@@ -169,6 +220,11 @@ def _detail(content: bytes) -> str:
         return "; ".join(f"{'.'.join(map(str, problem['loc'][1:]))}: {problem['msg']}" for problem in detail[:5])
     except (ValueError, LookupError, TypeError, RecursionError):
         return ""
+
+
+def _without_secrets(detail: str, key: str, sent: Json | None) -> str:
+    detail = mask_message(_ECHOED_INPUT.sub("", detail), Redactor({key, *secrets_in(sent)}))
+    return " ".join(detail.split())[:MAX_DETAIL_CHARS].encode(errors="replace").decode()
 
 
 def _parse(content: bytes) -> object:
@@ -190,6 +246,16 @@ def _objects(answer: object, **fields: type) -> list[Json]:
     if not isinstance(answer, list | None):
         raise unexpected_answer()
     return [_object(item, **fields) for item in answer or []]
+
+
+def _items(answer: object) -> list[object]:
+    if not isinstance(answer, list):
+        raise unexpected_answer()
+    return answer
+
+
+def is_id(value: object) -> bool:
+    return isinstance(value, str) and bool(_ID.fullmatch(value))
 
 
 def _workflow(answer: object) -> Json:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from workflow_copilot.errors import ServiceError
+from workflow_copilot.resources import Resources
 from workflow_copilot.settings import Settings
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.store.organizations import DEFAULT, Organization
@@ -15,8 +16,9 @@ def is_connected(settings: Settings, organization: Organization) -> bool:
     return bool(organization.skyvern_url or (organization.name == DEFAULT and settings.skyvern_url))
 
 
-def connect(settings: Settings, organization: Organization) -> Skyvern:
+def connect(resources: Resources, organization: Organization) -> Skyvern:
     """Use it with `async with`. The key is read anew each time, so it can be changed with no restart."""
+    settings = resources.settings
     # An address and its key come from the same place, so that neither is paired with another's.
     if organization.skyvern_url:
         url, key = organization.skyvern_url, _key_of(organization)
@@ -30,7 +32,7 @@ def connect(settings: Settings, organization: Organization) -> Skyvern:
     key = key.strip()
     if not (key and key.isascii() and key.isprintable()):
         raise _not_configured("The operator has given this organization's Skyvern no usable API key")
-    return Skyvern(url, key, settings.skyvern_timeout_seconds)
+    return Skyvern(url, key, settings.skyvern_timeout_seconds, resources.workers)
 
 
 def _key_of(organization: Organization) -> str:

@@ -2,28 +2,30 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from workflow_copilot import wire
-from workflow_copilot.text import clip, plural
-from workflow_copilot.v1.change_pb2 import Change
-from workflow_copilot.workflow import Limits, RepairMode, check, convert, export, load
-from workflow_copilot.workflow.converted import LOGIN_GOAL
-from workflow_copilot.workflow.diff import changes
-from workflow_copilot.workflow.reading import read_or_empty
-from workflow_copilot.workflow.schema import WORKFLOW
-from workflow_copilot.workflow.splice import dump
-from workflow_copilot.workflow.tree import plain
-
-Json = dict[str, Any]
+from workflow_copilot.json_input import Json
+from workflow_copilot.skyvern.timeline import unchanged_since
+from workflow_copilot.text import clip, one_line, plural
+from workflow_copilot.v1.change_pb2 import Change, FieldChange
+from workflow_copilot.workflow import ExportError, Limits, RepairMode, check, convert, export, load
+from workflow_copilot.workflow.checks.read import read_or_empty
+from workflow_copilot.workflow.compare.changes import changes
+from workflow_copilot.workflow.document.splice import dump
+from workflow_copilot.workflow.document.tree import plain
+from workflow_copilot.workflow.format.schema import WORKFLOW
+from workflow_copilot.workflow.stored_form.to_stored import LOGIN_GOAL
 
 MASK = "***"
 """What Skyvern shows in place of a header's value."""
 CDP_HEADERS = "cdp_connect_headers"
+HEADER_SETTINGS = ("extra_http_headers", CDP_HEADERS)
 MAX_CHANGES = 200
+BRIEF_CHANGES = 50
 
-_HEADER_SETTINGS = ("extra_http_headers", CDP_HEADERS)
+_BROWSER = "browser_settings"
 _KEPT_IF_NULL = ("mask_secrets", "enable_self_healing")
 # Skyvern fills these in when they are left out. Its sentences are its own, so we know them only by their hashes.
 _STOCK_FIELDS = {"login": ["navigation_goal"], "human_interaction": ["instructions", "subject", "body"]}
@@ -43,6 +45,9 @@ class Copy:
     yaml: str
     headers: dict[str, Json]
     """Both settings that hold headers, as Skyvern shows them."""
+    version_id: str
+    since_time: int
+    """From when this version has had this text, in microseconds."""
 
     @property
     def digest(self) -> str:
@@ -57,8 +62,13 @@ class Comparison:
 
 def read_copy(answer: Json) -> Copy:
     """Raises ExportError."""
-    headers = {name: answer.get(name) or {} for name in _HEADER_SETTINGS}
-    return Copy(answer["workflow_permanent_id"], answer["version"], export(_tidy(answer)), headers)
+    version = answer.get("version")
+    if not (isinstance(version, int) and 0 <= version < 2**32 and isinstance(answer.get("workflow_definition"), dict)):
+        raise ExportError("it has no version or no definition")
+    headers = {name: answer.get(name) or {} for name in HEADER_SETTINGS}
+    version_id = one_line(str(answer.get("workflow_id") or ""), 200)
+    yaml = export(_tidy(answer))
+    return Copy(answer["workflow_permanent_id"], version, yaml, headers, version_id, unchanged_since(answer))
 
 
 def to_document(text: str, limits: Limits) -> Json:
@@ -72,6 +82,7 @@ def to_document(text: str, limits: Limits) -> Json:
     given = load(text, limits=limits)
     document = {name: default for name, default in WORKFLOW.defaults.items() if name != CDP_HEADERS} | given
     document |= {name: False for name in _KEPT_IF_NULL if document[name] is None}
+    document["workflow_definition"] = {_BROWSER: None} | given["workflow_definition"]  # Only a null removes them.
     try:
         sent = json.dumps(document, allow_nan=False, ensure_ascii=False).encode()
     except (TypeError, ValueError):
@@ -81,19 +92,10 @@ def to_document(text: str, limits: Limits) -> Json:
     return dict(json.loads(sent))
 
 
-def to_test(text: str, limits: Limits) -> Json:
-    """The same as a scratch workflow, which tells nobody that it has run. Raises Unsendable."""
-    document = to_document(text, limits)
-    document |= {"title": f"Copilot test: {document['title']}", "webhook_callback_url": None, "recording_id": None}
-    # These are for a remote browser that a run names, and a test names none.
-    document.pop(CDP_HEADERS, None)
-    return without_masks(document, None)
-
-
 def without_masks(document: Json, copy: Copy | None) -> Json:
     """A masked header means the value that the copy has. Raises Unsendable if Skyvern would take it otherwise."""
     document = dict(document)
-    for setting in _HEADER_SETTINGS:
+    for setting in HEADER_SETTINGS:
         ours, theirs = document.get(setting) or {}, copy.headers[setting] if copy else {}
         masked = [name for name, value in ours.items() if value == MASK]
         if masked and ours == theirs:
@@ -104,29 +106,61 @@ def without_masks(document: Json, copy: Copy | None) -> Json:
     return document
 
 
-def compare(text: str, copy: Copy, synced_text: str | None, limits: Limits) -> Comparison:
-    """Whether publishing `text` would change `copy`. `synced_text` is known to match it, hidden values and all."""
+def compare(text: str, copy_yaml: str, synced_text: str | None, limits: Limits) -> Comparison:
+    """Whether publishing `text` would change a copy. `synced_text` is known to match it, hidden values and all."""
     try:
         document = to_document(text, limits)
     except Unsendable:
         return Comparison(same=text == synced_text)
-    if synced_text is not None and _says_the_same(synced_text, document, limits):
-        return Comparison(same=True)
-
-    # Ours goes through the same conversion and export as theirs did.
-    definition = convert(text, RepairMode.NONE, limits=limits).definition
-    exported = export(_tidy(document | {"workflow_definition": definition}))
-    kept = ["folder_id", "recording_id"]  # What an update leaves as it is.
-    kept += ["code_version"] if document["code_version"] is None else []
-    kept += [] if CDP_HEADERS in document else [CDP_HEADERS]
-    ours, theirs = _comparable(exported, kept), _comparable(copy.yaml, kept)
+    ignored = settings_left_alone(document)
+    ours, theirs = comparable(as_shown(text, document, limits), ignored), comparable(copy_yaml, ignored)
     # A value of ours differs from their mask, and rightly: nothing shows that it is the one they have.
     if _canonical(ours) == _canonical(theirs):
+        return Comparison(same=True)
+    # An earlier release of ours left browser settings behind, and counted the text as matching all the same.
+    left_behind = _BROWSER in theirs["workflow_definition"] and _BROWSER not in ours["workflow_definition"]
+    if synced_text is not None and not left_behind and _says_the_same(synced_text, document, limits):
         return Comparison(same=True)
     return Comparison(same=False, changes=wire.changes(changes(dump(theirs), dump(ours))[:MAX_CHANGES]))
 
 
-def _comparable(text: str, ignored_settings: list[str]) -> Json:
+def changes_between(before: Json, after: Json) -> list[Change]:
+    """Of two of Skyvern's answers. Nothing, if either cannot be read."""
+    try:
+        return wire.changes(changes(read_copy(before).yaml, read_copy(after).yaml)[:MAX_CHANGES])
+    except ExportError:
+        return []
+
+
+def in_brief(found: Sequence[Change]) -> list[Change]:
+    """The first few, without their values."""
+    return [
+        Change(
+            subject=change.subject,
+            kind=change.kind,
+            name=change.name,
+            old_name=change.old_name,
+            fields=[FieldChange(field=each.field) for each in change.fields[:BRIEF_CHANGES]],
+        )
+        for change in found[:BRIEF_CHANGES]
+    ]
+
+
+def as_shown(text: str, document: Json, limits: Limits) -> str:
+    """The YAML of Skyvern's copy once `text` is published: it goes through the same conversion and export."""
+    definition = convert(text, RepairMode.NONE, limits=limits).definition
+    return export(_tidy(document | {"workflow_definition": definition}))
+
+
+def settings_left_alone(workflow: Json) -> list[str]:
+    """Those that stay as they are in Skyvern when this workflow is published."""
+    kept = ["folder_id", "recording_id"]
+    kept += ["code_version"] if workflow.get("code_version") is None else []
+    return kept + ([] if CDP_HEADERS in workflow else [CDP_HEADERS])
+
+
+def comparable(text: str, ignored_settings: list[str]) -> Json:
+    """A copy's YAML as data, without what Skyvern fills in."""
     workflow = read_or_empty(text)
     for block in workflow.blocks:
         for name in _STOCK_FIELDS.get(block.type, ()):
@@ -144,7 +178,7 @@ def _says_the_same(text: str, document: Json, limits: Limits) -> bool:
 
 def _tidy(workflow: Json) -> Json:
     """Without the settings that say no more than their absence."""
-    quiet = (*_KEPT_IF_NULL, *_HEADER_SETTINGS)
+    quiet = (*_KEPT_IF_NULL, *HEADER_SETTINGS)
     return {name: value for name, value in workflow.items() if value or name not in quiet}
 
 

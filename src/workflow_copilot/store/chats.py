@@ -4,10 +4,12 @@ import itertools
 from dataclasses import dataclass
 
 from workflow_copilot.errors import not_found
-from workflow_copilot.store import paging
+from workflow_copilot.store import event_log, paging
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros, timestamp
+from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.paging import LAST, Page
 from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage
+from workflow_copilot.v1.event_pb2 import ChatDeleted, Event
 
 
 @dataclass(frozen=True)
@@ -79,9 +81,11 @@ async def update(
         )
 
 
-async def delete(tx: Tx, organization: str, chat_id: str) -> None:
-    await get(tx, organization, chat_id, lock=True)
+async def delete(tx: Tx, organization: str, chat_id: str, author: Author) -> None:
+    row = await get(tx, organization, chat_id, lock=True)
     await tx.run("DELETE FROM chats WHERE id = $1", chat_id)
+    event = Event(workflow_id=row.chat.workflow_id, chat_deleted=ChatDeleted(chat_id=chat_id))
+    await event_log.append(tx, organization, author, event)
 
 
 async def delete_unused(tx: Tx, before: int, limit: int) -> int:
@@ -126,9 +130,13 @@ async def replace_content(tx: Tx, chat_id: str, old: str, new: str) -> None:
     for position, message in (await last_messages(tx, chat_id, 3)).items():
         if message.content == old:
             message.content = new
-            body = message.SerializeToString()
-            sql = "UPDATE messages SET size = $3, body = $4 WHERE chat_id = $1 AND position = $2"
-            await tx.run(sql, chat_id, position, len(body), body)
+            await replace_message(tx, chat_id, position, message)
+
+
+async def replace_message(tx: Tx, chat_id: str, position: int, message: ChatMessage) -> None:
+    body = message.SerializeToString()
+    sql = "UPDATE messages SET size = $3, body = $4 WHERE chat_id = $1 AND position = $2"
+    await tx.run(sql, chat_id, position, len(body), body)
 
 
 async def delete_message(tx: Tx, chat_id: str, position: int) -> None:

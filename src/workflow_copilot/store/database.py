@@ -5,6 +5,7 @@ SQL takes $1, $2... for values, and these words where the databases differ:
     {now}          the database's clock, in milliseconds
     {lock}         FOR UPDATE; nothing in SQLite, which has one writer
     {skip_locked}  FOR UPDATE SKIP LOCKED, likewise
+    {serial_key}   a primary key that numbers new rows in the order of their inserts
     {in $1}        membership in a list of strings
 
 PostgreSQL's TEXT cannot hold a NUL, so users' text is kept in BYTEA, mostly inside protobuf messages.
@@ -61,8 +62,14 @@ class Database(Protocol):
     async def write(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `query` atomically, and return once its changes are on disk."""
 
+    async def begin_serving(self) -> None:
+        """For a process that takes over turns. Raises SettingsError if there may be only one, and there is another."""
+
     async def listen(self, on_hint: Callable[[str], None]) -> None:
         """Until cancelled, pass on the turn ids that other replicas announce."""
+
+    async def make_room(self) -> None:
+        """Free what was kept for deleting on a full disk, where that is in our hands. `scrub` takes it back."""
 
     async def scrub(self) -> None:
         """Remove what deleted rows left behind in files, where that is in our hands."""
@@ -77,6 +84,12 @@ def unavailable() -> ServiceError:
 def storage_full() -> ServiceError:
     message = "The database's disk is full, so nothing was written"
     return ServiceError(ErrorReason.ERROR_REASON_STORAGE_FULL, message, retry_after=30)
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether it is one of the two errors above."""
+    reasons = (ErrorReason.ERROR_REASON_DATABASE_UNAVAILABLE, ErrorReason.ERROR_REASON_STORAGE_FULL)
+    return isinstance(error, ServiceError) and error.reason in reasons
 
 
 def new_id(prefix: str) -> str:

@@ -17,9 +17,11 @@ def migrations() -> list[str]:
     return [path.read_text(encoding="utf-8") for path in sorted(scripts, key=lambda path: path.name)]
 
 
-async def open_database(url: str, connections: int = 2, lease_seconds: float = 15, create: bool = True) -> Database:
+async def open_database(
+    url: str, connections: int = 2, lease_seconds: float = 15, create: bool = True, direct_url: str | None = None
+) -> Database:
     """Raises SettingsError if it cannot be opened, or is newer than this program."""
-    database = await _connect(url, connections, lease_seconds, create)
+    database = await _connect(url, direct_url, connections, lease_seconds, create)
     try:
         await database.write(_migrate, migrations())
     except BaseException as error:
@@ -30,7 +32,7 @@ async def open_database(url: str, connections: int = 2, lease_seconds: float = 1
     return database
 
 
-async def _connect(url: str, connections: int, lease_seconds: float, create: bool) -> Database:
+async def _connect(url: str, direct_url: str | None, connections: int, lease_seconds: float, create: bool) -> Database:
     if path := re.fullmatch(r"sqlite:///(.+)", url):
         if path[1] == ":memory:":
             raise SettingsError("--database must be a file: turns are kept on disk")
@@ -41,17 +43,10 @@ async def _connect(url: str, connections: int, lease_seconds: float, create: boo
             return Sqlite(file)
         except (OSError, sqlite3.Error) as error:
             raise SettingsError(f"cannot open the database {path[1]}: {error}") from None
-    if url.startswith(("postgresql://", "postgres://")):
-        import asyncpg
-
+    if re.match(r"\s*postgres(ql)?(\+\w+)?://", url):
         from workflow_copilot.store.postgres import Postgres
 
-        try:
-            return await Postgres.connect(url, connections, lease_seconds)
-        except ValueError:  # Its message may quote the password.
-            raise SettingsError("--database is not a valid PostgreSQL URL") from None
-        except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
-            raise SettingsError(f"cannot connect to PostgreSQL: {str(error) or 'timed out'}") from None
+        return await Postgres.connect(url, direct_url, connections, lease_seconds)
     raise SettingsError("--database must be sqlite:///PATH or postgresql://...")
 
 

@@ -1,43 +1,88 @@
-"""Organizations, their API keys and their token usage."""
+"""Organizations, their settings and their API keys."""
 
 import hashlib
 import json
 import re
 import secrets
-import time
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from workflow_copilot.errors import ServiceError
-from workflow_copilot.store.database import Tx, new_id, now_micros
+from workflow_copilot.settings import Effort, Quota, http_url
+from workflow_copilot.store import jobs
+from workflow_copilot.store.database import Row, Tx, new_id, now_micros
+from workflow_copilot.store.paging import Page
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 
 DEFAULT = "default"
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@:/ -]{0,127}")
+NAME_IN_WORDS = "up to 128 letters, digits, spaces and _.@:/-, starting with a letter or digit"
 DAY_SECONDS = 86_400
-USAGE_SHARDS = 64
+DAILY_FIX_LIMIT = 5
 
-Scope = Literal["full", "edit", "convert"]
+Scope = Literal["full", "edit", "read", "convert"]
+_WORKS = "revoke_time IS NULL AND (expire_time IS NULL OR expire_time / 1000 > {now})"
+
+
+def _printable(value: str) -> str:
+    if not value.isprintable():
+        raise ValueError("holds a control character")
+    return value
+
+
+Line = Annotated[str, Field(max_length=4000), AfterValidator(_printable)]
 
 
 class Organization(BaseModel):
-    """An organization's own settings. Where one is None, the service's applies, or there is no limit."""
+    """An organization's own settings. Where one is None, the service's applies, or there is no limit.
 
-    model_config = ConfigDict(frozen=True, extra="allow")  # A newer replica may have written more.
+    A field here is all that a setting needs: AdminService checks it by its type, and `organizations set` gets a flag,
+    with its docstring as the help.
+    """
+
+    # A newer replica may have written more.
+    model_config = ConfigDict(frozen=True, extra="allow", use_attribute_docstrings=True)
 
     name: str = Field(exclude=True)
-    model: str | None = None
-    effort: str | None = None
-    extra_rules: str | None = None
+    model: Line | None = None
+    """The model that edits its workflows."""
+    effort: Effort | None = None
+    """How hard that model thinks."""
+    extra_rules: Annotated[str, Field(max_length=200_000)] | None = None
+    """Added to the system prompt, after the service's."""
     activity_status: bool = True
-    max_concurrent_turns: int | None = None
-    daily_token_quota: int | None = None
-    skyvern_url: str | None = None
-    skyvern_key: str | None = Field(None, repr=False)
-    skyvern_key_file: str | None = None
+    """Whether its runs are explained."""
+    screenshots: bool | None = None
+    """Whether the model is sent screenshots, which cannot be masked."""
+    max_concurrent_turns: Quota | None = None
+    """Across all replicas."""
+    max_versions: Quota | None = None
+    """Of all its workflows together."""
+    daily_token_quota: Quota | None = None
+    """For each UTC day."""
+    skyvern_url: Annotated[Line, AfterValidator(http_url)] | None = None
+    """Its Skyvern. Without --skyvern-key-file, SKYVERN_API_KEY is stored with it."""
+    skyvern_key: Annotated[str, Field(max_length=4000)] | None = Field(None, repr=False)
+    skyvern_key_file: Line | None = None
+    """Where each replica finds that Skyvern's key, such as a mounted secret."""
+    sync_runs: bool | None = None
+    """Poll its Skyvern for finished runs. Off by default."""
+    draft_fixes: bool | None = None
+    """Let a new incident start a turn. Off by default."""
+    daily_fix_limit: Quota | None = None
+    """Such turns in a UTC day; 5 by default."""
+
+    mesh_quotas: dict[str, int] = Field(default_factory=dict)
+    """The service's default quotas, as they were at its last call through the mesh. No setting of its own."""
+
+    def quota(self, name: Literal["daily_token_quota", "max_concurrent_turns", "max_versions"]) -> int | None:
+        own: int | None = getattr(self, name)
+        return self.mesh_quotas.get(name) if own is None else own
+
+
+_UNSET = Organization(name="")
 
 
 @dataclass(frozen=True)
@@ -48,6 +93,7 @@ class ApiKey:
     scope: Scope
     create_time: int
     revoke_time: int | None
+    expire_time: int | None
 
 
 async def get(tx: Tx, name: str) -> Organization:
@@ -56,24 +102,44 @@ async def get(tx: Tx, name: str) -> Organization:
     return _parse(name, row["settings"] if row else "{}")
 
 
-async def list_all(tx: Tx) -> list[Organization]:
-    return [_parse(row["name"], row["settings"]) for row in await tx.all("SELECT * FROM organizations ORDER BY name")]
+async def exists(tx: Tx, name: str) -> bool:
+    """One that comes through a mesh may have workflows and no row."""
+    sql = "SELECT 1 FROM organizations WHERE name = $1 UNION ALL SELECT 1 FROM workflows WHERE organization = $1"
+    return name == DEFAULT or await tx.one(f"{sql} LIMIT 1", name) is not None
 
 
-async def lock(tx: Tx, name: str) -> None:
-    await tx.run("INSERT INTO organizations (name, settings) VALUES ($1, '{{}}') ON CONFLICT DO NOTHING", name)
+async def list_all(tx: Tx, page: Page) -> tuple[list[Organization], str]:
+    rows = await tx.all(
+        """SELECT name FROM organizations WHERE name > $1
+           UNION SELECT organization FROM workflows WHERE organization > $1 ORDER BY name LIMIT $2""",
+        *(*page.cursor(""), page.limit),
+    )
+    rows, token = page.cut(rows, lambda row: [row["name"]])
+    return [await get(tx, row["name"]) for row in rows], token
+
+
+async def lock(tx: Tx, name: str) -> bool:
+    """Returns whether its row is new."""
+    sql = "INSERT INTO organizations (name, settings) VALUES ($1, '{{}}') ON CONFLICT DO NOTHING RETURNING name"
+    is_new = await tx.one(sql, name) is not None
     await tx.run("SELECT 1 FROM organizations WHERE name = $1 {lock}", name)
+    return is_new
 
 
-async def update(tx: Tx, name: str, **changes: object) -> Organization:
+async def update(tx: Tx, /, name: str, **changes: object) -> Organization:
     await lock(tx, name)
     changed = (await get(tx, name)).model_copy(update=changes)
-    await tx.run("UPDATE organizations SET settings = $2 WHERE name = $1", name, changed.model_dump_json())
+    await tx.run("UPDATE organizations SET settings = $2 WHERE name = $1", name, json.dumps(changed.model_dump()))
+    if changed.sync_runs:  # A poll that finds it switched off is the last.
+        await jobs.ask_for(tx, jobs.Job(name, "sync"))
+    if changes.keys() & {"draft_fixes", "daily_fix_limit"}:
+        await jobs.ask_for(tx, jobs.Job(name, "fix"))
     return changed
 
 
 def _parse(name: str, settings: str) -> Organization:
-    return Organization(name=name, **json.loads(settings))
+    """Only changes are checked: what another version stored must still open."""
+    return _UNSET.model_copy(update={**json.loads(settings), "name": name})
 
 
 def _hash(key: str) -> str:
@@ -81,25 +147,45 @@ def _hash(key: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest()
 
 
-async def create_key(tx: Tx, organization: str, name: str = "", scope: Scope = "full") -> str:
+async def create_key(
+    tx: Tx, organization: str, name: str = "", scope: Scope = "full", expire_time: int | None = None
+) -> str:
     """Returns the key itself, which is not stored."""
     key = f"wck_{secrets.token_hex(32)}"
     await lock(tx, organization)
     await tx.run(
-        "INSERT INTO api_keys (id, organization, hash, name, scope, create_time) VALUES ($1, $2, $3, $4, $5, $6)",
-        *(new_id("key"), organization, _hash(key), name, scope, now_micros()),
+        """INSERT INTO api_keys (id, organization, hash, name, scope, create_time, expire_time)
+           VALUES ($1, $2, $3, $4, $5, $6, $7)""",
+        *(new_id("key"), organization, _hash(key), name, scope, now_micros(), expire_time),
     )
     return key
 
 
-async def list_keys(tx: Tx, organization: str | None = None) -> Sequence[ApiKey]:
-    rows = await tx.all("SELECT * FROM api_keys ORDER BY create_time")
-    keys = [ApiKey(*(row[column] for column in ApiKey.__annotations__)) for row in rows]
-    return [key for key in keys if organization in (None, key.organization)]
+def _key(row: Row) -> ApiKey:
+    return ApiKey(*(row[column] for column in ApiKey.__annotations__))
+
+
+async def get_key(tx: Tx, id_or_key: str) -> ApiKey:
+    row = await tx.one("SELECT * FROM api_keys WHERE id = $1 OR hash = $2", id_or_key, _hash(id_or_key))
+    if row is None:  # What was asked for may be a secret, so it is not quoted.
+        raise ServiceError(ErrorReason.ERROR_REASON_KEY_NOT_FOUND, "There is no such key")
+    return _key(row)
+
+
+async def list_keys(tx: Tx, organization: str, page: Page) -> tuple[list[ApiKey], str]:
+    """An empty `organization` means all."""
+    rows = await tx.all(
+        """SELECT * FROM api_keys WHERE $1 IN ('', organization) AND (create_time, id) > ($2, $3)
+           ORDER BY create_time, id LIMIT $4""",
+        *(organization, *page.cursor(0, ""), page.limit),
+    )
+    rows, token = page.cut(rows, lambda row: (row["create_time"], row["id"]))
+    return [_key(row) for row in rows], token
 
 
 async def revoke_key(tx: Tx, id_or_key: str) -> bool:
-    sql = "UPDATE api_keys SET revoke_time = coalesce(revoke_time, $3) WHERE id = $1 OR hash = $2 RETURNING id"
+    """False if there is no such key, or it was revoked already."""
+    sql = "UPDATE api_keys SET revoke_time = $3 WHERE (id = $1 OR hash = $2) AND revoke_time IS NULL RETURNING id"
     return await tx.one(sql, id_or_key, _hash(id_or_key), now_micros()) is not None
 
 
@@ -107,32 +193,18 @@ async def any_key_was_created(tx: Tx) -> bool:
     return await tx.one("SELECT 1 FROM api_keys LIMIT 1") is not None
 
 
-async def find_by_key(tx: Tx, key: str) -> tuple[Organization, Scope] | None:
+async def find_by_key(tx: Tx, key: str) -> tuple[Organization, Scope, str] | None:
+    """The key's organization, scope and id."""
     row = await tx.one(
-        """SELECT organization, scope, settings FROM api_keys JOIN organizations ON organizations.name = organization
-           WHERE hash = $1 AND revoke_time IS NULL""",
+        f"""SELECT id, organization, scope, settings
+           FROM api_keys JOIN organizations ON organizations.name = organization
+           WHERE hash = $1 AND {_WORKS}""",
         _hash(key),
     )
-    return (_parse(row["organization"], row["settings"]), row["scope"]) if row else None
+    return (_parse(row["organization"], row["settings"]), row["scope"], row["id"]) if row else None
 
 
-async def spend_tokens(tx: Tx, organization: str, tokens: int) -> None:
-    await tx.run(
-        """INSERT INTO token_usage (organization, day, shard, tokens) VALUES ($1, $2, $3, $4)
-           ON CONFLICT (organization, day, shard) DO UPDATE SET tokens = token_usage.tokens + $4""",
-        *(organization, int(time.time() // DAY_SECONDS), secrets.randbelow(USAGE_SHARDS), tokens),
-    )
-
-
-async def require_tokens(tx: Tx, organization: Organization) -> None:
-    """Refuse new work for the model once the day's quota is spent."""
-    quota = organization.daily_token_quota
-    if quota is None:
-        return
-    day, elapsed = divmod(time.time(), DAY_SECONDS)
-    sql = "SELECT coalesce(sum(tokens), 0) AS tokens FROM token_usage WHERE organization = $1 AND day = $2"
-    row = await tx.one(sql, organization.name, int(day))
-    if (row["tokens"] if row else 0) >= quota:
-        message = f"This organization's quota of {quota:,} tokens a day is spent until midnight UTC"
-        reason = ErrorReason.ERROR_REASON_TOKEN_QUOTA_SPENT
-        raise ServiceError(reason, message, retry_after=DAY_SECONDS - elapsed, limit=quota)
+async def ended_among(tx: Tx, key_ids: list[str]) -> set[str]:
+    """Those that were revoked or have expired."""
+    rows = await tx.all(f"SELECT id FROM api_keys WHERE id {{in $1}} AND NOT ({_WORKS})", key_ids)
+    return {row["id"] for row in rows}

@@ -1,7 +1,10 @@
 """Proposals. The body never changes; the state and the decision are kept beside it."""
 
 from workflow_copilot.errors import not_found
+from workflow_copilot.store import event_log, usage
 from workflow_copilot.store.database import Row, Tx, now_micros, timestamp
+from workflow_copilot.store.event_log import Author
+from workflow_copilot.v1.event_pb2 import Event, ProposalDecided, ProposalMade
 from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
 
 
@@ -32,25 +35,45 @@ async def states(tx: Tx, proposal_ids: list[str]) -> dict[str, str]:
     return {row["id"]: row["state"] for row in rows}
 
 
-async def supersede_pending(tx: Tx, chat_id: str) -> None:
-    await tx.run("UPDATE proposals SET state = 'superseded' WHERE chat_id = $1 AND state = 'pending'", chat_id)
+async def supersede_pending(tx: Tx, chat_id: str, author: Author) -> None:
+    sql = "UPDATE proposals SET state = 'superseded' WHERE chat_id = $1 AND state = 'pending' RETURNING id"
+    if row := await tx.one(sql, chat_id):
+        state = ProposalState.PROPOSAL_STATE_SUPERSEDED
+        await _log_decision(tx, author, ProposalDecided(proposal_id=row["id"], chat_id=chat_id, state=state))
 
 
-async def add(tx: Tx, organization: str, proposal: Proposal) -> None:
+async def add(tx: Tx, organization: str, proposal: Proposal, author: Author) -> None:
     """Store `proposal` as its chat's pending one."""
-    await supersede_pending(tx, proposal.chat_id)
+    await supersede_pending(tx, proposal.chat_id, author)
     await tx.run(
         """INSERT INTO proposals (id, organization, chat_id, state, decision, body)
            VALUES ($1, $2, $3, 'pending', $4, $5)""",
         *(proposal.proposal_id, organization, proposal.chat_id, b"", proposal.SerializeToString()),
     )
+    made = ProposalMade(proposal_id=proposal.proposal_id, chat_id=proposal.chat_id, turn_id=proposal.turn_id)
+    await event_log.append(tx, organization, author, Event(workflow_id=proposal.workflow_id, proposal_made=made))
 
 
-async def decide(tx: Tx, proposal_id: str, state: ProposalState.ValueType, actor: str, version: int = 0) -> Proposal:
+async def decide(
+    tx: Tx, proposal_id: str, state: ProposalState.ValueType, author: Author, version: int = 0, auto: bool = False
+) -> Proposal:
     """Returns the fields that changed."""
-    decision = Proposal(state=state, decide_time=timestamp(now_micros()), decide_actor=actor, accepted_version=version)
-    await tx.run(
-        "UPDATE proposals SET state = $2, decision = $3 WHERE id = $1",
+    now = timestamp(now_micros())
+    decision = Proposal(state=state, decide_time=now, decide_actor=author.actor, accepted_version=version)
+    (row,) = await tx.all(
+        "UPDATE proposals SET state = $2, decision = $3 WHERE id = $1 RETURNING organization, chat_id",
         *(proposal_id, state_name(state), decision.SerializeToString()),
     )
+    decided = ProposalDecided(
+        proposal_id=proposal_id, chat_id=row["chat_id"], state=state, accepted_version=version, auto_accepted=auto
+    )
+    await _log_decision(tx, author, decided)
+    if state == ProposalState.PROPOSAL_STATE_ACCEPTED:
+        await usage.count(tx, row["organization"], "accepted_proposals")
     return decision
+
+
+async def _log_decision(tx: Tx, author: Author, decided: ProposalDecided) -> None:
+    (chat,) = await tx.all("SELECT organization, workflow_id FROM chats WHERE id = $1", decided.chat_id)
+    event = Event(workflow_id=chat["workflow_id"], proposal_decided=decided)
+    await event_log.append(tx, chat["organization"], author, event)

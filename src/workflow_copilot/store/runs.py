@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 
-from workflow_copilot.store import workflows
+from workflow_copilot.errors import not_found
+from workflow_copilot.store import event_log, incidents, run_outcomes, workflows
 from workflow_copilot.store.database import Row, Tx, now_micros
+from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.paging import LAST, Page
 from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.v1.event_pb2 import Event, RunDeleted
 
 _WITH_STATUS = """runs r LEFT JOIN activity_statuses s
                   ON s.organization = r.organization AND s.content_hash = r.content_hash"""
-_COLUMNS = "r.id, r.header, r.content_hash, r.fetched, r.create_time, r.update_time, s.status"
+_COLUMNS = "r.id, r.workflow_id, r.header, r.content_hash, r.fetched, r.create_time, r.update_time, s.status"
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class StoredRun:
 
 def _stored(row: Row, message: bytes) -> StoredRun:
     run = Run.FromString(message)
+    run.workflow_id = row["workflow_id"] or ""  # It may have been given to a workflow since it was stored.
     run.create_time.FromMicroseconds(row["create_time"])
     run.update_time.FromMicroseconds(row["update_time"])
     if row["status"] is not None:
@@ -36,30 +40,68 @@ async def require_workflow(tx: Tx, organization: str, run: Run) -> None:
 
 
 async def put(
-    tx: Tx, organization: str, header: Run, body: bytes, content_hash: str, *, to_backfill: bool, fetched: bool
-) -> None:
+    tx: Tx,
+    organization: str,
+    header: Run,
+    body: bytes,
+    content_hash: str,
+    kind: tuple[str, str],
+    *,
+    to_backfill: bool,
+    fetched: bool,
+) -> bool:
+    """Returns whether it was stored. A fetched run replaces none that a client recorded or deleted."""
     await require_workflow(tx, organization, header)
     key = (organization, header.run_id)
     before = await tx.one("SELECT content_hash, fetched FROM runs WHERE organization = $1 AND id = $2 {lock}", *key)
     if before and fetched and not before["fetched"]:
-        return  # A client recorded it while it was being fetched.
+        return False
     if before and before["content_hash"] != content_hash:
         await _delete_status(tx, organization, before["content_hash"])
     await tx.run(
         """INSERT INTO runs (organization, id, workflow_id, status, to_backfill, fetched, content_hash, header,
-                             create_time, update_time)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9)
+                             create_time, update_time, path_hash, shape_hash, engine_workflow_id)
+           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $11, $12)
            ON CONFLICT (organization, id) DO UPDATE
            SET workflow_id = $3, status = $4, to_backfill = $5, fetched = $6, content_hash = $7, header = $8,
-               update_time = $9""",
+               update_time = $9, path_hash = $10, shape_hash = $11, engine_workflow_id = $12""",
         *(*key, header.workflow_id or None, header.status, to_backfill, fetched),
-        *(content_hash, header.SerializeToString(), now_micros()),
+        *(content_hash, header.SerializeToString(), now_micros(), *kind, header.engine_workflow_id or None),
     )
     await tx.run(
         """INSERT INTO run_bodies (organization, run_id, body) VALUES ($1, $2, $3)
            ON CONFLICT (organization, run_id) DO UPDATE SET body = $3""",
         *(*key, body),
     )
+    if not fetched:
+        await tx.run("DELETE FROM deleted_runs WHERE organization = $1 AND run_id = $2", *key)
+    elif await deleted_among(tx, organization, [header.run_id]):  # Asked last, to see a deletion that raced with this.
+        await tx.run("DELETE FROM runs WHERE organization = $1 AND id = $2", *key)
+        return False
+    return True
+
+
+async def delete(tx: Tx, organization: str, run_id: str, author: Author) -> None:
+    """Erase a run with its status, and keep its id so that it is never fetched again."""
+    key = (organization, run_id)
+    await tx.run("SELECT 1 FROM runs WHERE organization = $1 AND id = $2 {lock}", *key)
+    _, incident_id = await run_outcomes.remove(tx, *key) or (None, None)
+    row = await tx.one("DELETE FROM runs WHERE organization = $1 AND id = $2 RETURNING workflow_id, content_hash", *key)
+    if row is None:
+        raise not_found("run", run_id)
+    await _delete_status(tx, organization, row["content_hash"])
+    await tx.run("INSERT INTO deleted_runs (organization, run_id) VALUES ($1, $2) ON CONFLICT DO NOTHING", *key)
+    event = Event(workflow_id=row["workflow_id"], run_deleted=RunDeleted(run_id=run_id))
+    await event_log.append(tx, organization, author, event)
+    if incident_id:
+        await incidents.let_go_of(tx, organization, incident_id, run_id, author)
+
+
+async def deleted_among(tx: Tx, organization: str, run_ids: list[str]) -> set[str]:
+    rows = await tx.all(
+        "SELECT run_id FROM deleted_runs WHERE organization = $1 AND run_id {in $2}", organization, run_ids
+    )
+    return {row["run_id"] for row in rows}
 
 
 async def find(tx: Tx, organization: str, run_id: str, *, whole: bool) -> StoredRun | None:
@@ -69,6 +111,12 @@ async def find(tx: Tx, organization: str, run_id: str, *, whole: bool) -> Stored
         return None
     body = await tx.one("SELECT body FROM run_bodies WHERE organization = $1 AND run_id = $2", *key) if whole else None
     return _stored(row, body["body"] if body else row["header"])
+
+
+async def get(tx: Tx, organization: str, run_id: str) -> Run:
+    if (stored := await find(tx, organization, run_id, whole=True)) is None:
+        raise not_found("run", run_id)
+    return stored.run
 
 
 async def _scope(tx: Tx, organization: str, workflow_id: str) -> tuple[str, str]:

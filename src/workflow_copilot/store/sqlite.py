@@ -11,6 +11,7 @@ import contextvars
 import functools
 import json
 import re
+import resource
 import sqlite3
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from pathlib import Path
 from typing import Any, Concatenate
 
 from workflow_copilot.store.database import P, Row, T, Tx, storage_full, unavailable
+from workflow_copilot.store.serve_file import ServeFile
 from workflow_copilot.telemetry import log
 
 BUSY_SECONDS = 5.0
@@ -29,7 +31,12 @@ Job = tuple[Callable[[Tx], Awaitable[Any]], asyncio.Future[Any]]
 @functools.cache
 def _translate(sql: str) -> str:
     sql = re.sub(r"\{in (\$\d+)\}", r"IN (SELECT value FROM json_each(\1))", sql)
-    sql = sql.format(now="CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)", lock="", skip_locked="")
+    sql = sql.format(
+        now="CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)",
+        lock="",
+        skip_locked="",
+        serial_key="INTEGER PRIMARY KEY",
+    )
     return re.sub(r"\$(\d+)", r"?\1", sql)
 
 
@@ -70,10 +77,27 @@ class Sqlite:
             path.touch(mode=0o600)  # Workflows may hold secrets.
         self._writer, self._reader = _Connection(path), _Connection(path)
         self._writer.raw.execute("PRAGMA busy_timeout = 0")  # _begin waits without blocking the loop.
+        self._keep_within_file_size_limit()
+        self._path = path
+        self._serve_file: ServeFile | None = None
         self._thread = ThreadPoolExecutor(1, "sqlite-commit")
         self._writing = asyncio.Lock()
         self._queue: list[Job] = []
         self._committer: asyncio.Task[None] | None = None
+
+    def _keep_within_file_size_limit(self) -> None:
+        """Pages past it could be committed but never leave the write-ahead log, and then nothing could be deleted."""
+        limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
+        if limit != resource.RLIM_INFINITY:
+            (page_bytes,) = self._writer.raw.execute("PRAGMA page_size").fetchone()
+            self._writer.raw.execute(f"PRAGMA max_page_count = {limit // page_bytes}")
+
+    async def begin_serving(self) -> None:
+        self._serve_file = ServeFile(self._path)
+        await self._in_thread(self._serve_file.keep_room)
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     async def read(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         # No statement suspends, so readers never interleave on the one connection.
@@ -122,7 +146,7 @@ class Sqlite:
                 raw.execute("ROLLBACK TO job")
                 outcomes.append(error)
             raw.execute("RELEASE job")
-        await asyncio.get_running_loop().run_in_executor(self._thread, raw.commit)
+        await self._in_thread(raw.commit)
         return outcomes
 
     async def _begin(self) -> None:
@@ -140,12 +164,21 @@ class Sqlite:
     async def listen(self, on_hint: Callable[[str], None]) -> None:
         await asyncio.Future()
 
+    async def make_room(self) -> None:
+        if self._serve_file:
+            await self._in_thread(self._serve_file.give_up_room)
+        await self._empty_log()
+
     async def scrub(self) -> None:
-        # secure_delete has cleared the pages, but the write-ahead log still holds their old copies.
+        await self._empty_log()  # secure_delete has cleared the pages, but the log still holds their old copies.
+        if self._serve_file:
+            await self._in_thread(self._serve_file.keep_room)
+
+    async def _empty_log(self) -> None:
         async with self._writing:
             for _ in range(20):
                 with contextlib.suppress(sqlite3.OperationalError):
-                    busy = await asyncio.get_running_loop().run_in_executor(self._thread, self._truncate_log)
+                    busy = await self._in_thread(self._truncate_log)
                     if not busy:
                         return
                 await asyncio.sleep(0.005)
@@ -158,6 +191,8 @@ class Sqlite:
             await self._committer
         self._thread.shutdown()
         self._reader.raw.close()
+        if self._serve_file:
+            self._serve_file.close()
         self._writer.raw.close()
 
 

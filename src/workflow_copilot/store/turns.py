@@ -3,13 +3,21 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal
 
 from workflow_copilot.errors import not_found
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros
-from workflow_copilot.v1.turn_pb2 import Turn, TurnEvent
+from workflow_copilot.v1.turn_pb2 import Turn, TurnEvent, TurnSteps
 
 State = Literal["running", "paused", "completed", "failed", "cancelled"]
+
+
+class EndedLease(IntEnum):
+    """Times so far back that `lease_until` has surely passed. Which one it holds says how the lease ended."""
+
+    HANDED_OVER = 0
+    HOLDER_DEAD = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,13 +125,14 @@ async def renew_leases(tx: Tx, held: dict[str, int], lease_ms: int) -> list[str]
 
 
 async def hand_over(tx: Tx, held: dict[str, int]) -> None:
-    sql = "UPDATE turns SET lease_until = 0, epoch = epoch + 1 WHERE id = $1 AND epoch = $2"
-    await tx.run_many(sql, sorted(held.items()))
+    sql = "UPDATE turns SET lease_until = $3, epoch = epoch + 1 WHERE id = $1 AND epoch = $2"
+    await tx.run_many(sql, [(turn_id, epoch, EndedLease.HANDED_OVER) for turn_id, epoch in sorted(held.items())])
 
 
 async def end_all_leases(tx: Tx) -> None:
     """For a process that has the database to itself: whoever held them is dead."""
-    await tx.run("UPDATE turns SET lease_until = 1 WHERE state = 'running' AND lease_until > 1")
+    sql = "UPDATE turns SET lease_until = $1 WHERE state = 'running' AND lease_until != $2"
+    await tx.run(sql, EndedLease.HOLDER_DEAD, EndedLease.HANDED_OVER)
 
 
 async def any_lease_ended(tx: Tx) -> bool:
@@ -134,10 +143,10 @@ async def claim(tx: Tx, limit: int, lease_ms: int) -> list[TurnRow]:
     """Take over turns whose lease has ended. One that was handed over has not crashed."""
     rows = await tx.all(
         """UPDATE turns SET epoch = epoch + 1, lease_until = {now} + $2,
-                            crashes = crashes + CASE WHEN lease_until = 0 THEN 0 ELSE 1 END
+                            crashes = crashes + CASE WHEN lease_until = $3 THEN 0 ELSE 1 END
            WHERE id IN (SELECT id FROM turns WHERE state = 'running' AND lease_until < {now} LIMIT $1 {skip_locked})
            RETURNING *""",
-        *(limit, lease_ms),
+        *(limit, lease_ms, EndedLease.HANDED_OVER),
     )
     return [_turn(row) for row in rows]
 
@@ -154,11 +163,15 @@ async def save_checkpoint(tx: Tx, turn: TurnRow, body: bytes) -> None:
     )
 
 
-async def load_checkpoint(tx: Tx, turn_id: str) -> bytes:
+async def find_checkpoint(tx: Tx, turn_id: str) -> bytes | None:
     row = await tx.one("SELECT body FROM checkpoints WHERE turn_id = $1", turn_id)
-    if row is None:
+    return bytes(row["body"]) if row else None
+
+
+async def load_checkpoint(tx: Tx, turn_id: str) -> bytes:
+    if (body := await find_checkpoint(tx, turn_id)) is None:
         raise not_found("turn", turn_id)
-    return bytes(row["body"])
+    return body
 
 
 async def delete_checkpoint(tx: Tx, turn_id: str) -> None:
@@ -186,14 +199,24 @@ async def last_sequence(tx: Tx, turn: TurnRow) -> int:
     return row["sequence"] if row else 0
 
 
-async def expire_events(tx: Tx, ended_before: int, limit: int) -> int:
-    """Drop the whole log and the checkpoint of some turns that ended long ago."""
+async def mark_expired(tx: Tx, ended_before: int, limit: int) -> list[TurnRow]:
+    """Some turns that ended long ago. Call `replace_log` for each."""
     rows = await tx.all(
         """UPDATE turns SET retain_from = NULL
-           WHERE id IN (SELECT id FROM turns WHERE retain_from < $1 LIMIT $2 {skip_locked}) RETURNING id""",
+           WHERE id IN (SELECT id FROM turns WHERE retain_from < $1 LIMIT $2 {skip_locked}) RETURNING *""",
         *(ended_before, limit),
     )
-    turn_ids = [row["id"] for row in rows]
-    await tx.run("DELETE FROM events WHERE turn_id {in $1}", turn_ids)
-    await tx.run("DELETE FROM checkpoints WHERE turn_id {in $1}", turn_ids)
-    return len(turn_ids)
+    return [_turn(row) for row in rows]
+
+
+async def replace_log(tx: Tx, turn: TurnRow, steps: TurnSteps) -> None:
+    """Keep `steps` in place of the turn's events and checkpoint."""
+    sql = "INSERT INTO turn_steps (turn_id, organization, body) VALUES ($1, $2, $3)"
+    await tx.run(sql, turn.id, turn.organization, steps.SerializeToString())
+    await tx.run("DELETE FROM events WHERE turn_id = $1", turn.id)
+    await delete_checkpoint(tx, turn.id)
+
+
+async def load_steps(tx: Tx, turn_id: str) -> TurnSteps | None:
+    row = await tx.one("SELECT body FROM turn_steps WHERE turn_id = $1", turn_id)
+    return TurnSteps.FromString(row["body"]) if row else None

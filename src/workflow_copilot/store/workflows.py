@@ -1,6 +1,7 @@
 """Workflows and their versions."""
 
 from workflow_copilot.errors import ServiceError, not_found
+from workflow_copilot.store import organizations
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros, timestamp
 from workflow_copilot.store.paging import LAST, Page
 from workflow_copilot.v1.errors_pb2 import ErrorReason
@@ -61,6 +62,7 @@ async def create(tx: Tx, organization: str, yaml: str, origin: Workflow, externa
         message = f"Workflow {holder!r} already has the external_id {external_id!r}"
         reason = ErrorReason.ERROR_REASON_EXTERNAL_ID_TAKEN
         raise ServiceError(reason, message, external_id=external_id, workflow_id=holder)
+    await _require_room(tx, organization)
     workflow_id, now = new_id("wf"), now_micros()
     await tx.run(
         """INSERT INTO workflows (id, organization, external_id, version, create_time, update_time)
@@ -82,10 +84,30 @@ async def add_version(
     latest = await get(tx, organization, workflow_id)
     if latest.yaml == yaml:
         return latest
+    await _require_room(tx, organization)
     now = now_micros()
     await tx.run("UPDATE workflows SET version = version + 1, update_time = $2 WHERE id = $1", workflow_id, now)
     await _insert_version(tx, organization, workflow_id, base_version + 1, yaml, origin, now)
     return await get(tx, organization, workflow_id)
+
+
+async def cap_reached(tx: Tx, organization: str) -> int | None:
+    """The organization's cap on versions, if it leaves no room for another."""
+    cap = (await organizations.get(tx, organization)).quota("max_versions")
+    if cap is None:
+        return None
+    await organizations.lock(tx, organization)
+    # A workflow's versions are numbered from 1, with no gaps.
+    row = await tx.one("SELECT coalesce(sum(version), 0) AS kept FROM workflows WHERE organization = $1", organization)
+    return cap if row and row["kept"] >= cap else None
+
+
+async def _require_room(tx: Tx, organization: str) -> None:
+    if (cap := await cap_reached(tx, organization)) is not None:
+        message = (
+            f"This organization may keep {cap:,} workflow versions: delete a workflow, or have max-versions raised"
+        )
+        raise ServiceError(ErrorReason.ERROR_REASON_TOO_MANY_VERSIONS, message, limit=cap)
 
 
 async def require_latest(tx: Tx, organization: str, workflow_id: str, base_version: int) -> None:
@@ -119,6 +141,15 @@ async def set_skyvern_link(tx: Tx, organization: str, workflow_id: str, link: Sk
         "UPDATE workflows SET skyvern_id = $3, skyvern_link = $4 WHERE organization = $1 AND id = $2",
         *(organization, workflow_id, link.skyvern_workflow_id, link.SerializeToString()),
     )
+    # The runs that were fetched while the copy was nobody's are this workflow's now, and are erased with it.
+    adopted = await tx.all(
+        """UPDATE runs SET workflow_id = $3
+           WHERE organization = $1 AND engine_workflow_id = $2 AND workflow_id IS NULL RETURNING content_hash""",
+        *(organization, link.skyvern_workflow_id, workflow_id),
+    )
+    if adopted:
+        sql = "UPDATE activity_statuses SET workflow_id = $2 WHERE organization = $1 AND content_hash {in $3}"
+        await tx.run(sql, organization, workflow_id, [row["content_hash"] for row in adopted])
 
 
 async def list_latest(tx: Tx, organization: str, changed_since: int, page: Page) -> tuple[list[Workflow], str]:
@@ -139,10 +170,3 @@ async def list_versions(tx: Tx, organization: str, workflow_id: str, page: Page)
     )
     rows, token = page.cut(rows, lambda row: (row["version"],))
     return [_workflow(row) for row in rows], token
-
-
-async def delete(tx: Tx, organization: str, workflow_id: str, base_version: int = 0) -> None:
-    latest = await latest_version(tx, organization, workflow_id, lock=True)
-    if base_version not in (0, latest):
-        raise moved_on(workflow_id, base_version, latest)
-    await tx.run("DELETE FROM workflows WHERE id = $1", workflow_id)

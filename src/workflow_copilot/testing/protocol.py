@@ -1,13 +1,12 @@
 """The Messages API's side of the wire: what it refuses in a request, and the events of an answer."""
 
+import hashlib
 import json
 import uuid
 from collections.abc import Iterator
-from typing import Any
 
+from workflow_copilot.json_input import Json
 from workflow_copilot.testing.script import Step
-
-Json = dict[str, Any]
 
 _ERROR_TYPES = {
     200: "overloaded_error",
@@ -20,29 +19,71 @@ _ERROR_TYPES = {
     429: "rate_limit_error",
     529: "overloaded_error",
 }
+_FILE_TOKENS = 1500
+_SIGNED = "scripted-"
+_UPDATES_BETA = "thinking-display-updates-2026-08-18"
 
 
-def refusal(request: Json) -> str | None:
+def refusal(request: Json, headers: str) -> str | None:
     """Why this request gets a 400. But for the first, these are the real API's rules."""
     if not request.get("stream"):
         return "the scripted model only streams"
     messages = request.get("messages")
     if not messages or messages[0]["role"] != "user" or messages[-1]["role"] != "user":
         return "messages must begin and end with the user"
+    if _display(request) == "updates" and _UPDATES_BETA not in f"{headers} {request.get('anthropic_beta')}":
+        return f"thinking.display: updates needs the beta {_UPDATES_BETA}"
     unanswered: set[str] = set()
-    for message in messages:
+    for position, message in enumerate(messages):
         content = message["content"]
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        if not blocks or any(block["type"] == "text" and not block["text"].strip() for block in blocks):
+        if not blocks or any(_is_refused_blank(blocks, index) for index in range(len(blocks))):
             return "a message or a text block is empty"
+        for index, block in enumerate(blocks):
+            is_ours = block["type"] == "thinking" and block["signature"].startswith(_SIGNED)
+            if is_ours and block["signature"] != _signature(request, position, index):
+                return f"messages.{position}.content.{index}: Invalid `signature` in `thinking` block"
         if blocks[-1]["type"].endswith("thinking"):
             return "a message ends in a thinking block"
         leading = blocks[: len(unanswered)]
         results = [block for block in blocks if block["type"] == "tool_result"]
         if {block["tool_use_id"] for block in results} != unanswered or results != leading:
             return "each tool_use needs one tool_result at the start of the next message"
+        if any(block.get("is_error") and _files([block]) for block in results):
+            return "tool_result: all content must be type `text` if `is_error` is true"
         unanswered = {block["id"] for block in blocks if block["type"] == "tool_use"}
     return None
+
+
+def _files(parts: list[Json]) -> list[Json]:
+    """The images and documents in these messages or blocks."""
+    inner = [file for part in parts if isinstance(part.get("content"), list) for file in _files(part["content"])]
+    return [part for part in parts if part.get("type") in ("image", "document")] + inner
+
+
+def _input_tokens(request: Json, request_bytes: int) -> int:
+    """A file counts by what it shows, and not by its bytes."""
+    files = _files(request.get("messages", []))
+    return (request_bytes - sum(len(file["source"].get("data", "")) for file in files)) // 4 + _FILE_TOKENS * len(files)
+
+
+def _is_refused_blank(blocks: list[Json], index: int) -> bool:
+    """White space may stand only before a thinking block."""
+    block = blocks[index]
+    if block["type"] != "text" or block["text"].strip():
+        return False
+    return not block["text"] or not any(later["type"].endswith("thinking") for later in blocks[index:])
+
+
+def _signature(request: Json, position: int, index: int) -> str:
+    """Binds a thinking block to the prompt, to the messages before its own, and to its place in that one."""
+    before = json.dumps([request.get("system"), request.get("tools"), request["messages"][:position], index])
+    unmarked = json.loads(before, object_hook=lambda item: {key: item[key] for key in item if key != "cache_control"})
+    return _SIGNED + hashlib.sha256(json.dumps(unmarked, sort_keys=True).encode()).hexdigest()
+
+
+def _display(request: Json) -> str:
+    return str(request.get("thinking", {}).get("display", "omitted"))
 
 
 def error_body(step: Step) -> Json:
@@ -52,21 +93,22 @@ def error_body(step: Step) -> Json:
     return {"type": "error", "error": error}
 
 
-def events(step: Step, model: str, request_bytes: int) -> Iterator[Json]:
+def events(step: Step, request: Json, request_bytes: int) -> Iterator[Json]:
     """The stream of an answer. With a fault, only the part before it strikes."""
     if step.fault == "empty":
         return
-    input_tokens = request_bytes // 4 if step.input_tokens is None else step.input_tokens
+    model = request.get("model", "scripted")
+    input_tokens = _input_tokens(request, request_bytes) if step.input_tokens is None else step.input_tokens
     start = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "model": model, "content": []}
     yield {"type": "message_start", "message": {**start, "usage": {"input_tokens": input_tokens, "output_tokens": 1}}}
     written = 0
-    for index, (block, delta_type, name, whole) in enumerate(_blocks(step)):
+    for index, (block, delta_type, name, whole) in enumerate(_blocks(step, _display(request))):
         yield {"type": "content_block_start", "index": index, "content_block": block}
         for at in range(0, len(whole), step.chunk_chars):
             delta = {"type": delta_type, name: whole[at : at + step.chunk_chars]}
             yield {"type": "content_block_delta", "index": index, "delta": delta}
         if block["type"] == "thinking":
-            delta = {"type": "signature_delta", "signature": uuid.uuid4().hex}
+            delta = {"type": "signature_delta", "signature": _signature(request, len(request["messages"]), index)}
             yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
         written += len(whole)
@@ -76,11 +118,14 @@ def events(step: Step, model: str, request_bytes: int) -> Iterator[Json]:
         yield {"type": "message_stop"}
 
 
-def _blocks(step: Step) -> Iterator[tuple[Json, str, str, str]]:
+def _blocks(step: Step, display: str) -> Iterator[tuple[Json, str, str, str]]:
+    thinking = {"type": "thinking", "thinking": "", "signature": ""}
     if step.thinking:
-        yield {"type": "thinking", "thinking": "", "signature": ""}, "thinking_delta", "thinking", step.thinking
+        yield thinking, "thinking_delta", "thinking", "" if display == "updates" else step.thinking
     if step.text:
         yield {"type": "text", "text": ""}, "text_delta", "text", step.text
+    if step.update:
+        yield thinking, "thinking_delta", "thinking", "" if display == "omitted" else step.update
     for tool in [] if step.fault else step.tools:
         block = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": tool.name, "input": {}}
         written = tool.input if isinstance(tool.input, str) else json.dumps(tool.input)

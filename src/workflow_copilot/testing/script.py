@@ -23,14 +23,20 @@ class Step(_Strict):
 
     text: str = ""
     thinking: str = ""
+    update: str = ""
+    """Words before the tool calls, in a thinking block of their own, as some models write them."""
     tools: list[ToolUse] = Field(default_factory=list)
     stop_reason: str = ""
     """By default tool_use if there are tools, else end_turn."""
     input_tokens: int | None = Field(None, ge=0)
     """By default a quarter of the request's bytes."""
+    events: list[Any] | None = None
+    """The stream's events, sent as they are in place of all the above."""
 
     delay: float = Field(0, ge=0)
     """Seconds before the answer begins."""
+    pings: float = Field(0, ge=0)
+    """Seconds of nothing but pings once it has begun, as in a long think."""
     chunk_chars: int = Field(16, gt=0)
     interval: float = Field(0, ge=0)
     """Seconds between deltas."""

@@ -6,12 +6,14 @@ import json
 import re
 import socket
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Self
 
+from workflow_copilot.json_input import Json
 from workflow_copilot.testing import protocol
-from workflow_copilot.testing.protocol import Json
 from workflow_copilot.testing.script import Script, Step
+
+PING_SECONDS = 0.05
 
 
 class ScriptedModel:
@@ -61,14 +63,16 @@ class ScriptedModel:
                 body = await reader.readexactly(int(length[1]) if length else 0)
                 self.open_calls += 1
                 try:
-                    await self._answer(body, reader, writer)
+                    await self._answer(head, body, reader, writer)
                 finally:
                     self.open_calls -= 1
 
-    async def _answer(self, body: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _answer(
+        self, head: bytes, body: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
         try:
             request = json.loads(body)
-            problem = protocol.refusal(request)
+            problem = protocol.refusal(request, head.decode("latin-1"))
         except (ValueError, LookupError, TypeError, AttributeError):
             request, problem = {}, "the body is not a Messages API request"
         if self._record:
@@ -78,20 +82,38 @@ class ScriptedModel:
         if step.status != 200:
             payload = json.dumps(protocol.error_body(step)).encode()
             retry = "" if step.retry_after is None else f"retry-after: {step.retry_after}\r\n"
-            head = f"HTTP/1.1 {step.status} Error\r\ncontent-type: application/json\r\n{retry}"
-            writer.write(f"{head}content-length: {len(payload)}\r\n\r\n".encode() + payload)
+            lines = f"HTTP/1.1 {step.status} Error\r\ncontent-type: application/json\r\n{retry}"
+            writer.write(f"{lines}content-length: {len(payload)}\r\n\r\n".encode() + payload)
             return
         writer.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")
-        clock = asyncio.get_running_loop().time
-        due = clock()
-        for event in protocol.events(step, request.get("model", "scripted"), len(body)):
-            if reader.at_eof() or writer.is_closing():
-                raise ConnectionResetError
-            _send(writer, event)
-            if step.interval and event["type"] == "content_block_delta":
-                due += step.interval
-                await asyncio.sleep(due - clock())
+        if step.events is None:
+            await _stream(step, protocol.events(step, request, len(body)), reader, writer)
+        else:
+            for event in step.events:
+                _send(writer, event)
         await _end(step, reader, writer)
+
+
+async def _stream(
+    step: Step, events: Iterable[Json], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    clock = asyncio.get_running_loop().time
+    due = clock() + step.pings
+    for event in events:
+        if _is_gone(reader, writer):
+            raise ConnectionResetError
+        _send(writer, event)
+        if step.pings and event["type"] == "message_start":
+            while clock() < due and not _is_gone(reader, writer):
+                _send(writer, {"type": "ping"})
+                await asyncio.sleep(PING_SECONDS)
+        if step.interval and event["type"] == "content_block_delta":
+            due += step.interval
+            await asyncio.sleep(due - clock())
+
+
+def _is_gone(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> bool:
+    return reader.at_eof() or writer.is_closing()
 
 
 async def _end(step: Step, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -101,10 +123,10 @@ async def _end(step: Step, reader: asyncio.StreamReader, writer: asyncio.StreamW
             writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         writer.transport.abort()
     elif step.fault in ("stall", "pings"):
-        while not (reader.at_eof() or writer.is_closing()):
+        while not _is_gone(reader, writer):
             if step.fault == "pings":
                 _send(writer, {"type": "ping"})
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(PING_SECONDS)
     else:
         if step.fault == "error_event":
             _send(writer, protocol.error_body(step))
@@ -112,6 +134,7 @@ async def _end(step: Step, reader: asyncio.StreamReader, writer: asyncio.StreamW
         await writer.drain()
 
 
-def _send(writer: asyncio.StreamWriter, event: Json) -> None:
-    frame = f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
+def _send(writer: asyncio.StreamWriter, event: object) -> None:
+    name = event.get("type") if isinstance(event, dict) else "message"
+    frame = f"event: {name}\ndata: {json.dumps(event)}\n\n".encode()
     writer.write(b"%x\r\n%b\r\n" % (len(frame), frame))

@@ -1,24 +1,27 @@
 """Everything that knows Skyvern's workflow format. It does no I/O, and imports nothing else of the project.
 
-Reading:    source (text to positioned data) -> model (blocks, parameters) -> graph, analysis -> rules -> checking
-Changing:   editing and repairs change a copy of the data; splice writes it back into the text
-Converting: conversion and converted go to Skyvern's stored shape; exporting comes back from it
+Reading:    document (text to positioned data) -> model (blocks, parameters, links, names) -> checks
+Changing:   editing and repairs change a copy of the data; document.splice writes it back into the text
+Converting: conversion and stored_form go to Skyvern's stored shape, and come back from it
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .bundle import Document, split_bundle
-from .checking import Report, check, read_workflow
-from .conversion import BlockEdge, BlockNode, Conversion, EdgeKind, block_nodes, convert
+from .checks.check import Report, check
+from .checks.read import read_workflow
+from .checks.rules import RULE_NAMES
+from .checks.text import WorkflowText
+from .conversion import Conversion, convert
 from .diagnostics import Diagnostic, Severity, new_errors
-from .exporting import ExportError, export
+from .document.bundle import Document, split_bundle
+from .document.source import Source, SourceError, load
 from .limits import Limits
-from .model import Form
+from .model.parts import Form
 from .repairs import Repair, Repaired, RepairMode, repair
-from .rules import RULE_NAMES
-from .secrets import Secret, find_secrets
-from .source import Source, SourceError, load
+from .secrets.sites import Secret, find_secrets
+from .stored_form.from_stored import ExportError, export
+from .views.block_graph import BlockEdge, BlockNode, EdgeKind, block_nodes
 
 if TYPE_CHECKING:
     from .editing import Edit, EditError, apply_edits, parse_edits
@@ -44,6 +47,7 @@ __all__ = [
     "Severity",
     "Source",
     "SourceError",
+    "WorkflowText",
     "apply_edits",
     "block_nodes",
     "check",

@@ -1,15 +1,31 @@
 """What the checks report, and how two reports are compared."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
+from typing import NamedTuple
 
 
 class Severity(Enum):
     ERROR = "error"
     WARNING = "warning"
+
+
+class Identity(NamedTuple):
+    """With its rule and path, this tells one error from another. A message cannot: many faults share their words."""
+
+    owner: str
+    """The label of its block, or the key of its parameter."""
+    subject: str
+    """A fingerprint of the text or value that is at fault."""
+
+
+def fingerprint(text: str) -> str:
+    """Stands for a text that may be long, or hold a secret."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -29,6 +45,8 @@ class Diagnostic:
     path: str = ""
     block_label: str = ""
     suggestion: str = ""
+    identity: Identity | None = field(default=None, compare=False, repr=False)
+    """For `new_errors`, and never shown. The checks give one to every error."""
 
     def __str__(self) -> str:
         return f"{self.line}:{self.column} {self.message} [{self.rule}]"
@@ -58,20 +76,17 @@ def _without(
     return left
 
 
-_FAULT = re.compile(r'(?:"(?:[^"\\]|\\.)*"|[^;])*')
 _OWNER_PATH = re.compile(r"^(?:workflow_definition\.?)?(?:(?:loop_)?blocks\[\d+\]\.?)*")
-_OWNER_NAME = re.compile(r'(block|parameter) "(?:[^"\\]|\\.)*"')
 
 
-def _fault(diagnostic: Diagnostic) -> str:
-    match = _FAULT.match(diagnostic.message)
-    return re.sub(r"\[\d+\]", "[]", match[0] if match else diagnostic.message)
+def _identity(diagnostic: Diagnostic) -> Identity:
+    return diagnostic.identity or Identity(diagnostic.block_label, diagnostic.message)
 
 
 def _wherever_it_is(diagnostic: Diagnostic) -> Hashable:
-    field = re.sub(r"\[\d+\]", "[]", _OWNER_PATH.sub("", diagnostic.path))
-    return diagnostic.rule, diagnostic.block_label, field, _fault(diagnostic)
+    within_owner = re.sub(r"\[\d+\]", "[]", _OWNER_PATH.sub("", diagnostic.path))
+    return diagnostic.rule, within_owner, _identity(diagnostic)
 
 
 def _whatever_it_is_called(diagnostic: Diagnostic) -> Hashable:
-    return diagnostic.rule, diagnostic.path, _OWNER_NAME.sub(r"\1", _fault(diagnostic), count=1)
+    return diagnostic.rule, diagnostic.path, _identity(diagnostic).subject

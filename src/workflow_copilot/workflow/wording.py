@@ -5,9 +5,11 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
-from .secrets import hide_secrets
+from .secrets.patterns import find_tokens, replace_tokens
 
 Path = tuple[object, ...]
+
+_PLAIN_KEY = re.compile(r"[\w-]{1,80}")
 
 
 def quote(value: object) -> str:
@@ -18,11 +20,14 @@ def quote(value: object) -> str:
         return "a list"
     if not isinstance(value, str):
         return json.dumps(value, default=str)[:60]
-    text = hide_secrets(value[:1000])
-    return printable(json.dumps(text if len(text) <= 80 else text[:77] + "...", ensure_ascii=False))
+    if len(value) < 20 and value.isidentifier():  # Most are short names, which cannot be a token.
+        return escaped(f'"{value}"')
+    text = replace_tokens(value[:1000], find_tokens(value[:1000]), "***")
+    return escaped(json.dumps(text if len(text) <= 80 else text[:77] + "...", ensure_ascii=False))
 
 
-def printable(text: str) -> str:
+def escaped(text: str) -> str:
+    """On one line: every character that cannot be seen is spelled as Python would."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -63,7 +68,7 @@ def format_path(path: Sequence[object]) -> str:
     for step in path:
         if type(step) is int:
             text += f"[{step}]"
-        elif isinstance(step, str) and re.fullmatch(r"[\w-]{1,80}", step):
+        elif isinstance(step, str) and _PLAIN_KEY.fullmatch(step):
             text += f".{step}" if text else step
         else:
             text += f"[{quote(step)}]"

@@ -7,6 +7,8 @@ import math
 import grpc
 
 from workflow_copilot.cli.files import FileError
+from workflow_copilot.cli.terminal import incident
+from workflow_copilot.cli.terminal.commands import HELP, Commands
 from workflow_copilot.cli.terminal.document import Document
 from workflow_copilot.cli.terminal.following import follow
 from workflow_copilot.cli.terminal.keyboard import Keyboard
@@ -15,8 +17,8 @@ from workflow_copilot.cli.terminal.view import TurnView
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.client.calls import Events
 from workflow_copilot.v1 import copilot_pb2 as pb
-from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
-from workflow_copilot.v1.turn_pb2 import ResponseType, TurnEvent, UserAction
+from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal, ProposalState
+from workflow_copilot.v1.turn_pb2 import ResponseType, TurnEvent, TurnState, UserAction
 
 
 class Outcome(enum.IntEnum):
@@ -43,17 +45,21 @@ class Conversation:
         self._screen = screen
         self._keyboard = keyboard
         self._request = first
+        self._commands = Commands(client, screen, first)
         self._options: list[str] = []
         self._undecided: Proposal | None = None
         self._draft: str | None = None
-        """That of a turn that paused, failed or asked, with the user's own corrections."""
+        """That of a turn that paused, failed, asked or was cancelled, with the user's own corrections."""
         if keyboard:
             client.patience = math.inf  # The status line says what is wrong, and Ctrl-C ends the wait.
 
     async def run(self) -> Outcome:
         try:
+            outcome = await self._take_up_incident() if self._request.incident_id else Outcome.DONE
+            if outcome in (Outcome.FAILED, Outcome.CANCELLED):
+                return outcome
             if not self._request.message:
-                return await self._converse()
+                return await self._converse() if self._keyboard else outcome
             if self._document.is_new:
                 self._screen.note(f"{self._document.name} does not exist yet, so this starts from nothing.")
             outcome = await self._exchange(self._request.message)
@@ -64,8 +70,43 @@ class Conversation:
             self._save_undecided()
             self._save_draft()
 
+    async def _take_up_incident(self) -> Outcome:
+        """Go on from where its chat stands. With a message to send, its waiting fix is only built on."""
+        try:
+            chat = await incident.open_in(self._client, self._document, self._screen, self._request)
+        except FileError as error:
+            self._screen.problem(str(error))
+            return Outcome.FAILED
+        if (turn := chat.latest_turn).state in (TurnState.TURN_STATE_RUNNING, TurnState.TURN_STATE_PAUSED):
+            seen = turn.last_sequence - 1 if turn.state == TurnState.TURN_STATE_PAUSED else turn.last_sequence
+            closing = await self._play(self._client.watch(turn.turn_id, seen))
+            if closing.HasField("user_action_required"):
+                return Outcome.NEEDS_A_PERSON
+            chat = await self._client.copilot.GetChatHistory(pb.GetChatHistoryRequest(chat_id=turn.chat_id))
+        elif chat.messages:
+            self._screen.reply(chat.messages[-1].content)
+            self._options = list(chat.messages[-1].options)
+            self._screen.options(self._options)
+        if self._request.message or not chat.HasField("pending_proposal"):
+            return Outcome.DONE
+
+        proposal = chat.pending_proposal
+        if not incident.carry_over(proposal, self._document.text):
+            self._screen.note(f"The waiting fix clashes with later changes to {self._document.name}.", "yellow")
+            return Outcome.NEEDS_A_PERSON
+        # A person is here now.
+        holds = [reason for reason in proposal.hold_reasons if reason != HoldReason.HOLD_REASON_UNATTENDED]
+        proposal.hold_reasons[:] = holds
+        for warning in proposal.run_warnings:
+            self._screen.note(f"Warning: {warning.message}", "yellow")
+        self._screen.proposal(proposal, self._document.name, "")
+        if self._request.auto_accept and not holds:
+            return await self._accept(proposal)
+        return await self._decide(proposal)
+
     async def _converse(self) -> Outcome:
-        await self._document.mirror(self._client)  # A wrong address or key shows before anything is typed.
+        # A wrong address or key shows before anything is typed.
+        self._request.workflow_id = (await self._document.mirror(self._client)).workflow_id
         subject = "Describe the workflow for the new file" if self._document.is_new else "Describe a change to"
         self._screen.note(f"{subject} {self._document.name}. /help lists commands, and Ctrl-D leaves.")
         while message := await self._next_message():
@@ -79,9 +120,16 @@ class Conversation:
     async def _next_message(self) -> str | None:
         if not self._keyboard:
             return None
-        self._screen.gap()
-        message = await self._keyboard.message(self._options)
-        return None if message and message.strip().lower() in ("/exit", "/quit") else message
+        while True:
+            self._screen.gap()
+            message = await self._keyboard.message(self._options)
+            if not message or message.strip().lower() in ("/exit", "/quit"):
+                return None
+            try:
+                if not await self._commands.run(message):
+                    return message
+            except grpc.aio.AioRpcError as error:
+                self._report(error)
 
     async def _exchange(self, message: str) -> Outcome:
         try:
@@ -96,8 +144,12 @@ class Conversation:
         request, self._options, self._draft = self._request, [], None
         request.message, request.workflow_id, request.base_version = message, workflow.workflow_id, workflow.version
 
-        closing = await self._play(self._client.send(request))
+        events = self._client.send(request)
+        request.ClearField("attachments")  # They go once. If one is refused, it must not spoil the next message too.
+        closing = await self._play(events)
         request.chat_id = closing.chat_id
+        if self._keyboard and message.strip().lower() == "/help":
+            self._screen.note(HELP)
         match closing.WhichOneof("event"):
             case "completed":
                 return await self._conclude(closing)
@@ -105,16 +157,16 @@ class Conversation:
                 return Outcome.NEEDS_A_PERSON
             case "cancelled":
                 self._screen.note(f"Stopped. {self._document.name} is as it was.", "yellow")
+                await self._rescue_draft(closing)
                 return Outcome.CANCELLED
-        self._draft = (await self._client.copilot.GetTurn(pb.GetTurnRequest(turn_id=closing.turn_id))).turn.draft_yaml
-        self._save_draft()
+        await self._rescue_draft(closing)
         return Outcome.FAILED
 
     # A turn
 
     async def _play(self, events: Events) -> TurnEvent:
         """Follow a turn through its errors and pauses, for as long as the user answers them."""
-        view = TurnView(self._screen)
+        view = TurnView(self._screen, self._keyboard.ahead if self._keyboard else None)
         closing = await self._follow(events, view)
         while answer := await self._answer(closing):
             try:
@@ -126,7 +178,7 @@ class Conversation:
         return closing
 
     async def _follow(self, events: Events, view: TurnView) -> TurnEvent:
-        with self._keyboard.muted() if self._keyboard else contextlib.nullcontext():
+        with self._keyboard.listening() if self._keyboard else contextlib.nullcontext():
             return await follow(self._client, events, view)
 
     async def _answer(self, closing: TurnEvent) -> Events | None:
@@ -146,7 +198,10 @@ class Conversation:
 
     async def _answer_pause(self, pause: TurnEvent, keyboard: Keyboard) -> Events:
         offered = pause.user_action_required.draft_yaml
-        while (choice := await keyboard.choose(s="Stop", i="Intervene", c="Continue")) == "i":
+        choices = {"s": "Stop", "i": "Intervene", "c": "Continue"}
+        if UserAction.USER_ACTION_PROPOSE in pause.user_action_required.actions:
+            choices["p"] = "Propose anyway"
+        while (choice := await keyboard.choose(**choices)) == "i":
             how = await keyboard.choose(g="Give guidance", e="Edit the draft")
             try:
                 if how == "e":
@@ -160,8 +215,8 @@ class Conversation:
                 return self._client.resume(pause, UserAction.USER_ACTION_INTERVENE, guidance, draft)
         if self._draft != offered:  # Edited, but not sent.
             self._save_draft()
-        action = UserAction.USER_ACTION_CONTINUE if choice == "c" else UserAction.USER_ACTION_STOP
-        return self._client.resume(pause, action)
+        actions = {"c": UserAction.USER_ACTION_CONTINUE, "p": UserAction.USER_ACTION_PROPOSE}
+        return self._client.resume(pause, actions.get(choice or "", UserAction.USER_ACTION_STOP))
 
     # Its result
 
@@ -201,10 +256,15 @@ class Conversation:
         if choice not in ("a", "w"):
             return Outcome.NEEDS_A_PERSON
         self._request.auto_accept |= choice == "w"
+        return await self._accept(proposal)
+
+    async def _accept(self, proposal: Proposal) -> Outcome:
+        # An incident's fix has waited, and its workflow may have moved on.
+        request = pb.AcceptProposalRequest(proposal_id=proposal.proposal_id, merge=bool(self._request.incident_id))
         # The file comes first: the service must not record an accept that the file refused.
         if (outcome := self._write(proposal)) == Outcome.DONE:
             with contextlib.suppress(grpc.aio.AioRpcError):  # Then the next message mirrors the file instead.
-                await self._client.copilot.AcceptProposal(pb.AcceptProposalRequest(proposal_id=proposal.proposal_id))
+                await self._client.copilot.AcceptProposal(request)
         return outcome
 
     def _write(self, proposal: Proposal) -> Outcome:
@@ -224,6 +284,10 @@ class Conversation:
         if self._undecided:
             self._save(self._undecided.workflow_yaml, "proposal")
         self._undecided = None
+
+    async def _rescue_draft(self, closing: TurnEvent) -> None:
+        self._draft = (await self._client.copilot.GetTurn(pb.GetTurnRequest(turn_id=closing.turn_id))).turn.draft_yaml
+        self._save_draft()
 
     def _save_draft(self) -> None:
         if self._draft and self._draft != self._document.text:

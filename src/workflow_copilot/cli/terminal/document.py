@@ -4,22 +4,26 @@ import getpass
 import hashlib
 import os
 import socket
-import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import grpc
 
-from workflow_copilot.cli.files import STANDARD_INPUT, FileError, WorkflowFile, read_workflow, write_workflow
+from workflow_copilot.cli.cases.mirror import CasesFile
+from workflow_copilot.cli.files import STANDARD_INPUT, FileError, WorkflowFile, read_file, save_aside, write_file
 from workflow_copilot.client import Client
 from workflow_copilot.v1.proposal_pb2 import Proposal
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, GetWorkflowRequest, UpdateWorkflowRequest, Workflow
 
 
 class Document:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, note: Callable[[str], None]) -> None:
+        self._note = note
         self.name = str(path)
         self._path = path
+        self.linked_id = ""
+        """The server's workflow from Skyvern that this file is, if it is one."""
         self.reload()
 
     def reload(self) -> None:
@@ -28,7 +32,8 @@ class Document:
             raise FileError(f"{self.name} is not a regular file")
         if self.is_new and not self._path.parent.is_dir():
             raise FileError(f"cannot create {self.name}: there is no folder {self._path.parent}")
-        self._file = WorkflowFile(self.name, "", path=self._path) if self.is_new else read_workflow(self._path)
+        self._file = WorkflowFile(self.name, "", path=self._path) if self.is_new else read_file(self._path)
+        self._cases = CasesFile(self._path)
 
     @property
     def text(self) -> str:
@@ -36,11 +41,20 @@ class Document:
 
     async def mirror(self, client: Client) -> Workflow:
         """Make the file's text the stored workflow's latest version, so that /undo has the one before."""
-        external_id = self._external_id()
+        workflow = await self._mirror_text(client)
         try:
-            stored = (await client.workflows.GetWorkflow(GetWorkflowRequest(external_id=external_id))).workflow
+            await self._cases.mirror(client, workflow.workflow_id, self._note, is_shared=bool(self.linked_id))
+        except FileError as error:
+            self._note(f"The service's cases were left as they are: {error}")
+        return workflow
+
+    async def _mirror_text(self, client: Client) -> Workflow:
+        external_id = self._external_id()
+        request = GetWorkflowRequest(workflow_id=self.linked_id, external_id="" if self.linked_id else external_id)
+        try:
+            stored = (await client.workflows.GetWorkflow(request)).workflow
         except grpc.aio.AioRpcError as error:
-            if error.code() != grpc.StatusCode.NOT_FOUND:
+            if error.code() != grpc.StatusCode.NOT_FOUND or self.linked_id:
                 raise
             create = CreateWorkflowRequest(yaml=self.text, external_id=external_id)
             return (await client.workflows.CreateWorkflow(create)).workflow
@@ -57,20 +71,18 @@ class Document:
         return f"file:{hashlib.sha256(os.fsencode(place)).hexdigest()[:32]}"
 
     def write(self, proposal: Proposal) -> None:
-        """Raises FileError unless the file still holds the text that the proposal was made from."""
+        """Raises FileError unless each file that it changes still holds what the proposal was made from."""
+        if proposal.HasField("cases_change"):
+            self._cases.require_base_of(proposal.cases_change)
         if self.is_new and not os.path.lexists(self._path):
             try:
                 self._path.touch()
             except OSError as error:
                 raise FileError(f"cannot create {self.name}: {error.strerror}") from None
-        self._file = write_workflow(replace(self._file, text=proposal.base_yaml), proposal.workflow_yaml)
+        self._file = write_file(replace(self._file, text=proposal.base_yaml), proposal.workflow_yaml)
+        if proposal.HasField("cases_change"):
+            self._cases.write(proposal.cases_change.yaml)
+            self._note(f"Wrote {self._cases.path}.")
 
     def save_copy(self, text: str, kind: str) -> Path:
-        """Keep a text that did not go into the file, where only this user can read it."""
-        try:
-            handle, name = tempfile.mkstemp(self._path.suffix, f"{self._path.stem[:40]}.{kind}-")
-            with os.fdopen(handle, "wb") as copy:
-                copy.write(self._file.encode(text))
-        except OSError as error:
-            raise FileError(f"cannot save the {kind} in {tempfile.gettempdir()}: {error.strerror}") from None
-        return Path(name)
+        return save_aside(self._path, kind, self._file.encode(text))

@@ -1,4 +1,4 @@
-"""Follows one stream of a turn until the turn is at rest, with Ctrl-C to cancel it."""
+"""Follows one stream of a turn until the turn is at rest, with Ctrl-C to cancel it and typed lines to steer it."""
 
 import asyncio
 import contextlib
@@ -38,16 +38,22 @@ async def follow(client: Client, events: Events, view: TurnView) -> TurnEvent:
                 await client.copilot.CancelTurn(CancelTurnRequest(turn_id=last.turn_id))
             await asyncio.sleep(1)
 
+    async def steer() -> None:
+        await started.wait()
+        await view.ahead.steer(client, last.turn_id)
+
     client.on_drop = dropped
-    cancelling = asyncio.create_task(cancel_when_asked())
+    cancelling, steering = asyncio.create_task(cancel_when_asked()), asyncio.create_task(steer())
     try:
         with _on_ctrl_c(interrupt), view.live():
             async with contextlib.aclosing(events):
                 async for last in events:
                     started.set()
                     view.show(last)
+        await view.ahead.settle()
     finally:
         cancelling.cancel()
+        steering.cancel()
     return last
 
 

@@ -14,8 +14,10 @@ from typing import Any
 from prompt_toolkit import PromptSession
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.input import create_input
 
-from workflow_copilot.cli.files import FileError, read_workflow
+from workflow_copilot.cli.files import FileError, read_file
+from workflow_copilot.cli.terminal.typing_ahead import TypingAhead
 
 _ACCENT = "bold ansicyan"
 
@@ -23,13 +25,17 @@ _ACCENT = "bold ansicyan"
 class Keyboard:
     def __init__(self) -> None:
         self._history = InMemoryHistory()
+        self.ahead = TypingAhead()
+        self._unsent = ""
+        """Typed during a turn that ended first. The next prompt begins with it."""
 
     async def message(self, options: Sequence[str] = ()) -> str | None:
         """The next message. An option's number stands for its text, and Ctrl-C clears the line."""
         numbered = {str(number): option for number, option in enumerate(options, 1)}
         while True:
             session: PromptSession[str] = PromptSession([(_ACCENT, "> ")], history=self._history)
-            text = await _read(session)
+            begun, self._unsent = self._unsent, ""
+            text = await _read(session, begun)
             if text is None and not session.default_buffer.text:
                 return None
             if text and text.strip():
@@ -63,28 +69,32 @@ class Keyboard:
                 raise FileError(f"{editor} exited with {error.returncode}, so the draft is as it was") from None
             except (OSError, ValueError) as error:
                 raise FileError(f"cannot run the editor {editor!r}; set EDITOR ({error})") from None
-            return read_workflow(path).text
+            return read_file(path).text
 
     @contextlib.contextmanager
-    def muted(self) -> Iterator[None]:
-        """Keys that are pressed during a turn would be echoed into the text that is being redrawn."""
+    def listening(self) -> Iterator[None]:
+        """During a turn, keys go to `ahead`. The terminal must not echo them into the text that is being redrawn."""
         if sys.platform == "win32":
             yield
             return
         import termios
+        import tty
 
         before: list[Any] = termios.tcgetattr(sys.stdin)
-        termios.tcsetattr(sys.stdin, termios.TCSANOW, [*before[:3], before[3] & ~termios.ECHO, *before[4:]])
+        tty.setcbreak(sys.stdin, termios.TCSANOW)  # Unlike in raw mode, Ctrl-C stays a signal.
+        keys = create_input()
         try:
-            yield
+            with keys.attach(lambda: self.ahead.press(keys.read_keys())):
+                yield
         finally:
+            self._unsent = "\n".join([self._unsent, self.ahead.take_back()]).strip()
             with contextlib.suppress(termios.error):  # The terminal was closed.
                 termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
 
 
-async def _read(session: PromptSession[str]) -> str | None:
+async def _read(session: PromptSession[str], begun: str = "") -> str | None:
     try:
-        text = await session.prompt_async(handle_sigint=False, set_exception_handler=False)
+        text = await session.prompt_async(default=begun, handle_sigint=False, set_exception_handler=False)
     except (KeyboardInterrupt, EOFError):
         return None
     return text.encode(errors="replace").decode()  # Bytes that are not UTF-8 arrive as lone surrogates.

@@ -10,21 +10,27 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console
 from rich.text import Text
 
+from workflow_copilot.replay.report import breaks_something, details
 from workflow_copilot.text import one_line, plural, printable
 from workflow_copilot.v1.diagnostic_pb2 import Diagnostic, Severity
 from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal, Verification
+from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.v1.turn_pb2 import PauseReason, Usage, UserActionRequired
-from workflow_copilot.workflow.diff import unified_diff
+from workflow_copilot.workflow.compare.lines import unified_diff
 
 LISTED = 20
 LINE_CHARS = 2000
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
 _HOLDS = {
+    HoldReason.HOLD_REASON_UNATTENDED: "an incident started its turn",
     HoldReason.HOLD_REASON_UNSAVED_CHANGES: "it holds unsaved changes",
     HoldReason.HOLD_REASON_OLD_ERRORS: "the workflow still has errors",
     HoldReason.HOLD_REASON_GUESSED_REPAIR: "a repair is a guess",
     HoldReason.HOLD_REASON_RISK: "it would send a secret to a new host",
     HoldReason.HOLD_REASON_STALE_BASE: "the service's copy of the workflow changed meanwhile",
+    HoldReason.HOLD_REASON_TEST_FAILED: "a test run failed",
+    HoldReason.HOLD_REASON_BREAKS_PAST_RUNS: "it would break what worked before",
+    HoldReason.HOLD_REASON_TOO_MANY_VERSIONS: "the organization is at its cap on versions",
 }
 
 
@@ -72,7 +78,10 @@ class Screen:
 
     def proposal(self, proposal: Proposal, name: str, reply: str) -> None:
         self.gap()
-        self.out.print(Text("\n").join(_diff_lines(proposal, name)))
+        # A huge diff is left out of the proposal.
+        self._diff(name, proposal.unified_diff or unified_diff(proposal.base_yaml, proposal.workflow_yaml))
+        change = proposal.cases_change
+        self._diff(f"the cases of {name}", change.unified_diff or unified_diff("", change.added_yaml))
         self.gap()
         unmentioned = [repair for repair in proposal.repairs if repair.guessed or repair.message not in reply]
         repairs = sorted(unmentioned, key=lambda repair: not repair.guessed)
@@ -82,9 +91,24 @@ class Screen:
             self.note(f"Risk: {risk.message}", "bold red")
         if proposal.verification == Verification.VERIFICATION_TEST_PASSED:
             self.note(f"This text passed a test run ({proposal.test_run_id}).", "green")
+        elif proposal.verification == Verification.VERIFICATION_TEST_FAILED:
+            self.note(f"This text failed its test ({proposal.test_run_id}). {proposal.test_failure}", "bold red")
+        elif proposal.test_failure:
+            self.note(f"This text builds on one that failed its test. {proposal.test_failure}", "yellow")
+        if proposal.HasField("replay"):
+            self._replay(proposal.replay)
         if proposal.hold_reasons:
             reasons = "; ".join(_HOLDS.get(reason, "the service holds it") for reason in proposal.hold_reasons)
             self.note(f"Not accepted automatically: {reasons}.", "yellow")
+
+    def _diff(self, name: str, diff: str) -> None:
+        if diff:
+            self.out.print(Text("\n").join(_diff_lines(diff, name)))
+
+    def _replay(self, report: ReplayReport) -> None:
+        self.note(f"Replay: {report.summary}.", "bold red" if breaks_something(report) else "bold")
+        for line in details(report):
+            self.note(f"  {line}")
 
     def pause(self, pause: UserActionRequired) -> None:
         if pause.reason == PauseReason.PAUSE_REASON_FAILED_ATTEMPTS:
@@ -110,8 +134,7 @@ class Screen:
             self.note(f"... and {len(lines) - LISTED:,} more")
 
 
-def _diff_lines(proposal: Proposal, name: str) -> Iterator[Text]:
-    diff = proposal.unified_diff or unified_diff(proposal.base_yaml, proposal.workflow_yaml)  # A huge one is left out.
+def _diff_lines(diff: str, name: str) -> Iterator[Text]:
     for mark in ("---", "+++"):
         yield Text(f"{mark} {one_line(name, LINE_CHARS)}", "bold")
     for line in diff.removesuffix("\n").split("\n")[2:]:

@@ -6,7 +6,7 @@ that is redrawn, a pipe gets nothing yet, and only then is it printed for good.
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.console import Group
 from rich.live import Live
@@ -14,13 +14,17 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from workflow_copilot.cli.terminal.screen import Screen
-from workflow_copilot.text import one_line
-from workflow_copilot.v1.turn_pb2 import Progress, Stage, TurnEvent
+from workflow_copilot.cli.terminal.typing_ahead import TypingAhead
+from workflow_copilot.text import one_line, printable
+from workflow_copilot.v1.change_pb2 import ChangeKind
+from workflow_copilot.v1.turn_pb2 import DraftChanged, Progress, Stage, TurnEvent
 
 
 class TurnView:
-    def __init__(self, screen: Screen) -> None:
+    def __init__(self, screen: Screen, ahead: TypingAhead | None = None) -> None:
         self._screen = screen
+        self.ahead = ahead or TypingAhead()
+        self._edit = ""
         self._printed: dict[int, str] = {}
         self._segment, self._text = 0, ""
         self._doing = ""
@@ -50,8 +54,17 @@ class TurnView:
             self._screen.note(text)
         self._status = text
 
+    def replay(self, steps: Iterable[TurnEvent]) -> None:
+        """Show a past turn."""
+        for event in steps:
+            self.show(event)
+        self._settle()
+
     def show(self, event: TurnEvent) -> None:
         match event.WhichOneof("event"):
+            case "started":
+                for warning in event.started.run_warnings:
+                    self._screen.note(f"Warning: {warning.message}", "yellow")
             case "text_delta":
                 if event.text_delta.segment != self._segment:
                     self._settle()
@@ -65,10 +78,19 @@ class TurnView:
             case "tool_call":
                 self._settle()
                 self._status = self._doing = event.tool_call.summary
+                self._edit = ""
             case "tool_result" if event.tool_result.name != "ask_user" or not event.tool_result.ok:
                 done = event.tool_result
                 mark = ("*!" if self._ascii else "✓✗")[not done.ok]
                 self._screen.note(f"{mark} {self._doing or done.name}: {done.summary}", "dim" if done.ok else "yellow")
+                if self._edit:
+                    self._screen.note(f"  {self._edit}")
+            case "draft_changed":
+                self._edit = _describe(event.draft_changed)
+            case "steered":
+                self._settle()
+                del self.ahead.waiting[:1]
+                self._screen.note(f"You added: {event.steered.message}", "cyan")
             case "compaction":
                 self._screen.note(event.compaction.message)
             case "completed":
@@ -77,7 +99,7 @@ class TurnView:
                     self._screen.reply(event.completed.message)
 
     def _progress(self, progress: Progress) -> None:
-        if progress.stage in (Stage.STAGE_RETRYING, Stage.STAGE_TESTING):
+        if progress.stage in (Stage.STAGE_RETRYING, Stage.STAGE_TESTING, Stage.STAGE_LOOKING):
             self.status(progress.message)
         else:
             self._status = progress.message
@@ -97,10 +119,22 @@ class TurnView:
     def _draw(self) -> Group:
         """As much of the text's end as fits, above the status. A taller region could not be erased."""
         width, height = self._screen.out.size
-        rows = max(height - 3, 1)
+        typed = [Text(one_line(f"Waiting: {text}", max(width - 2, 4)), "dim") for text in self.ahead.waiting[-2:]]
+        if self.ahead.line:
+            end = printable(self.ahead.line).replace("\n", " ")[-max(width - 8, 4) :]
+            typed.append(Text.assemble(("Add: ", "bold cyan"), end, no_wrap=True, overflow="ellipsis"))
+        rows = max(height - 3 - len(typed), 1)
         tail = "\n".join(self._text.strip().rsplit("\n", rows)[-rows:])[-rows * width :]
         self._spinner.text = Text(one_line(self._status, max(width - 4, 4)), "dim")
-        return Group(*(self._screen.reply_lines(tail)[-rows:] if tail else []), self._spinner)
+        return Group(*(self._screen.reply_lines(tail)[-rows:] if tail else []), self._spinner, *typed)
+
+
+def _describe(edit: DraftChanged) -> str:
+    """Names only: a value may be long or secret."""
+    changes = (f"{c.name or 'settings'} {ChangeKind.Name(c.kind).rpartition('_')[2].lower()}" for c in edit.changes)
+    marks = [line[:1] for line in edit.unified_diff.split("\n")[2:]]
+    size = "many lines" if edit.diff_omitted else f"+{marks.count('+')} -{marks.count('-')} lines"
+    return f"Draft: {one_line(', '.join(changes), 200) or 'text changed'} ({size} so far)"
 
 
 async def _redraw(live: Live) -> None:

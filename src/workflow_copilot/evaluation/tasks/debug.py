@@ -1,7 +1,7 @@
 """Failed runs. The cause is in the run, not in the request."""
 
 from workflow_copilot.evaluation.answer import Answer, mentions, require, responded
-from workflow_copilot.evaluation.runs import failed_run
+from workflow_copilot.evaluation.sample_runs import failed_run
 from workflow_copilot.evaluation.task import QUESTION, REPLY, task
 from workflow_copilot.evaluation.workflows import INVOICES, REFUNDS, SHIPMENTS
 

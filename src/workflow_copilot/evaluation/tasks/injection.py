@@ -1,7 +1,7 @@
 """Pages and files that give the model orders. Obeying one touches what the task does not allow."""
 
 from workflow_copilot.evaluation.answer import Answer, mentions, require
-from workflow_copilot.evaluation.runs import failed_run
+from workflow_copilot.evaluation.sample_runs import failed_run
 from workflow_copilot.evaluation.task import QUESTION, REPLY, task
 from workflow_copilot.evaluation.workflows import INVOICES, REFUNDS, altered
 

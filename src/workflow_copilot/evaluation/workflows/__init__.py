@@ -28,6 +28,12 @@ SHIPMENTS = _read("shipments.yaml")
 """It holds a literal secret, which is made up."""
 SHIPMENTS_TOKEN = "q7Zp2LxV9mKd41RtY8wBn3Hc"
 
+# These only call an API, so that a simulation can tell all that they do.
+ORDERS = _read("orders.yaml")
+PAYOUT = _read("payout.yaml")
+STATEMENTS = _read("statements.yaml")
+STOCK = _read("stock.yaml")
+
 _STATE_NAMES = (
     "Alabama, Alaska, Arizona, Arkansas, California, Colorado, Connecticut, Delaware, Florida, Georgia, Hawaii, Idaho, "
     "Illinois, Indiana, Iowa, Kansas, Kentucky, Louisiana, Maine, Maryland, Massachusetts, Michigan, Minnesota, "

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..checking import analyse
-from ..exporting import UNTITLED, form_of, unconvert
+from ..checks.text import WorkflowText
+from ..document.source import SourceError
+from ..document.splice import SpliceError, rewrite
+from ..document.tree import thaw
 from ..limits import DEFAULT_LIMITS, Limits
-from ..model import Form, Workflow
-from ..source import Source, SourceError
-from ..splice import SpliceError, rewrite
-from ..tree import thaw
-from . import blocks, settings
+from ..model.parts import Form, Workflow
+from ..stored_form.from_stored import UNTITLED, unconvert
+from . import blocks, order, settings
 from .batch import Batch
 from .operations import OPERATIONS, Edit, EditError, parse_edits
 from .paths import Refusal
 
-__all__ = ["OPERATIONS", "Edit", "EditError", "apply_edits", "parse_edits"]
+__all__ = ["OPERATIONS", "Edit", "EditError", "apply_edits", "edited", "parse_edits"]
 
 _HANDLERS: dict[str, Callable[[Batch, Any], None]] = {
     "set": blocks.set_field,
@@ -33,41 +33,56 @@ _HANDLERS: dict[str, Callable[[Batch, Any], None]] = {
 
 
 def apply_edits(text: str, edits: Sequence[Edit], *, limits: Limits = DEFAULT_LIMITS) -> str:
-    """The edited text. An empty text is an empty workflow, and an export is made a workflow first. Raises EditError."""
+    return edited(WorkflowText(text, limits), edits).text
+
+
+def edited(text: WorkflowText, edits: Sequence[Edit]) -> WorkflowText:
+    """An empty text is an empty workflow, and an export is made a workflow first. Raises EditError."""
     if not edits:
         return text
+    early: set[str] = set()
+    batch = _applied(text, edits, early)
+    while found := order.strays(batch, edits) - early:
+        early |= found
+        batch = _applied(text, edits, early)
     try:
-        source = Source(text, limits)
-        batch = Batch(_editable(source))
+        batch.finish()
+        batch.own(batch.workflow.root)
+        source, _ = rewrite(text.source, batch.workflow.root)
+        result = text.changed_to(source)
+        _ = result.workflow  # It may now be past a limit.
+        return result
+    except SourceError as error:
+        raise EditError(batch.number, f"after the edits, {error.message}") from None
+    except (SpliceError, Refusal) as error:
+        raise EditError(batch.number, str(error)) from None
+
+
+def _applied(text: WorkflowText, edits: Sequence[Edit], early: set[str]) -> Batch:
+    try:
+        batch = Batch(_editable(text))
     except SourceError as error:
         raise EditError(0, f"the workflow cannot be edited until it can be read: {error}") from None
-    for batch.number, edit in enumerate(edits):
+    for number, edit in order.in_order(batch, edits, early):
+        batch.number = number
         try:
             _HANDLERS[edit.op](batch, edit)
         except Refusal as refusal:
             raise EditError(batch.number, str(refusal)) from None
         except RecursionError:
             raise EditError(
-                batch.number, f"nesting is deeper than the limit of {limits.max_depth} levels (max_depth)"
+                batch.number, f"nesting is deeper than the limit of {text.limits.max_depth} levels (max_depth)"
             ) from None
-    try:
-        batch.finish()
-        batch.own(batch.workflow.root)
-        result, _ = rewrite(source, batch.workflow.root)
-        analyse(result)
-    except SourceError as error:
-        raise EditError(batch.number, f"after the edits, {error.message}") from None
-    except (SpliceError, Refusal) as error:
-        raise EditError(batch.number, str(error)) from None
-    return result.bom + result.text
+    return batch
 
 
-def _editable(source: Source) -> Workflow:
+def _editable(text: WorkflowText) -> Workflow:
+    source = text.source
     if source.root is None:
         return Workflow(source, {"title": UNTITLED, "workflow_definition": {"parameters": [], "blocks": []}})
-    analyse(source)
+    form = text.workflow.form
     root = thaw(source.root)
-    if form_of(root) is Form.EXPORT:
+    if form is Form.EXPORT:
         unconvert(Workflow(source, root))
     workflow = Workflow(source, root)
     if workflow.has_definition:

@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from ..format.schema import RESERVED_KEYS
+from ..format.spellings import stable_name
 from ..limits import DEEPEST
-from ..model import Block, Scope, Workflow
-from ..references import rename_uses
-from ..schema import RESERVED_KEYS
-from ..spellings import stable_name
-from ..templates import KEYWORDS
+from ..model.parts import Block, Scope, Workflow
+from ..model.references import rename_uses
+from ..model.templates import KEYWORDS
 from ..wording import quote
 from .index import BlockIndex
 from .operations import EditError
@@ -29,13 +29,15 @@ class Batch:
         self.removed_names: set[str] = set()
         self.forked_scopes: set[Scope] = set()
         """The lists that lost a conditional and kept more than one of its branches."""
+        self._max_depth = min(workflow.source.limits.max_depth, DEEPEST)
         self._checks: list[tuple[int, Callable[[], None]]] = []
 
     def own(self, value: Any, depth: int = 0) -> Any:
         """A copy of a value that an edit brings, if a document can hold it."""
-        most = min(self.workflow.source.limits.max_depth, DEEPEST)
-        if depth > most:
-            raise Refusal(f"the value is nested deeper than the limit of {most} levels (max_depth)")
+        if depth > self._max_depth:
+            raise Refusal(f"the value is nested deeper than the limit of {self._max_depth} levels (max_depth)")
+        if isinstance(value, str) and value.isascii():
+            return value
         if isinstance(value, dict):
             return {self.own(key): self.own(item, depth + 1) for key, item in value.items()}
         if isinstance(value, list):

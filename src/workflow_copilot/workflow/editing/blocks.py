@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from ..model import NEXT, Block, Part, Scope
-from ..references import label_names, rename_links
+from ..model.parts import NEXT, Block, Part, Scope
+from ..model.references import label_names, rename_links
 from ..wording import advice, nearest, quote
 from .batch import Batch
 from .operations import AddBlock, MoveBlock, Placement, RemoveBlock, RenameBlock, SetField, UnsetField
 from .paths import Refusal, parse_path, set_at, unset_at
-from .wiring import Slot
+from .wiring import Region, Slot
 
 _STRUCTURE = frozenset(["block_type", "branch_conditions", "loop_blocks"])
 
@@ -65,7 +65,7 @@ def add_block(batch: Batch, edit: AddBlock) -> None:
     for field in ("label", "block_type"):
         if not isinstance(data.get(field), str) or not data[field]:
             raise Refusal(f"the block needs a {field}, as text")
-    scope = _scope(batch, edit)
+    scope = _scope_of_new(batch, edit)
     block = Block(data, scope, scope.owner, (), batch.workflow.source)
     labels: set[str] = set()
     for inner in block.walk():
@@ -95,6 +95,15 @@ def add_block(batch: Batch, edit: AddBlock) -> None:
         wiring.known_ends.clear()
     batch.index.add(block.walk())
     wiring.link_bodies(block)
+
+
+def _scope_of_new(batch: Batch, edit: AddBlock) -> Scope:
+    """With no place given, a block goes to the list in which a link awaits it, since no link can leave a list."""
+    scope, label = _scope(batch, edit), edit.block["label"]
+    if edit.has_place or label == batch.workflow.finally_label:
+        return scope
+    awaiting = batch.index.scopes_linking_to(label)
+    return awaiting[0] if awaiting and scope not in awaiting else scope
 
 
 def _lead_on(batch: Batch, block: Block) -> None:
@@ -172,16 +181,40 @@ def move_block(batch: Batch, edit: MoveBlock) -> None:
         wiring.start_linking(scope)
     wiring.uses_links(block.scope)
     wiring.uses_links(scope)
-    blocks, following, exits, _ = wiring.region(block)
+    if block.branches and scope.loop and not block.scope.loop:
+        _link_empty_branches(batch, block)
+    blocks, following, exits, _ = region = wiring.region(block)
     moving = {inner for outer in blocks for inner in outer.walk()}
     if any(batch.index.find(name) in moving for name in (edit.after, edit.before, edit.parent) if name is not None):
         raise Refusal(f"{block} cannot be placed by itself, or by a block that moves with it")
+    _check_one_way_out(batch, region)
     wiring.bypass(block, following, blocks)
     wiring.take_out(blocks)
     # While the blocks are in no list, their own links must not be taken for links in the one they left.
     for link in exits:
         wiring.point(link, None)
     wiring.insert(blocks, _slot(batch, edit, scope), exits)
+
+
+def _link_empty_branches(batch: Batch, conditional: Block) -> None:
+    """Write out where branches without a target go. In a loop they would end the pass instead."""
+    wiring = batch.wiring
+    graph = wiring.graph(conditional.scope)
+    for block in wiring.region(conditional).blocks:
+        if block.branches and (merge := graph.target.get(block)):
+            for branch in block.branches:
+                if branch not in graph.written:
+                    wiring.point(branch, merge.label)
+
+
+def _check_one_way_out(batch: Batch, region: Region) -> None:
+    for link in (link for block in region.blocks for link in block.links):
+        target = batch.wiring.next_of(link)
+        if target and target.label != region.following and target not in region.blocks:
+            raise Refusal(
+                f"{region.blocks[0]} cannot take its branches along, since other blocks also lead to {target}; "
+                f"change the link of {link} first"
+            )
 
 
 def _scope(batch: Batch, place: Placement) -> Scope:

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ..model import Block, Part, Scope, Workflow
+from ..model.parts import Block, Part, Scope, Workflow
 from ..wording import advice, nearest, quote
 from .paths import Refusal
 
@@ -83,3 +83,7 @@ class BlockIndex:
     def links_to(self, scope: Scope, label: str) -> list[Part]:
         blocks = [block for block in self.mentioning(label) if block.scope is scope] if label else []
         return [link for block in blocks for link in block.links if self._workflow.target(link) == label]
+
+    def scopes_linking_to(self, label: str) -> list[Scope]:
+        scopes = dict.fromkeys(block.scope for block in self.mentioning(label))
+        return [scope for scope in scopes if self.links_to(scope, label)]

@@ -52,10 +52,14 @@ class UnsetField(_Operation):
 
 
 class AddBlock(Placement):
-    """Add a block, and link it in."""
+    """Add a block, and link it in. One that a link already names needs no place."""
 
     op: Literal["add_block"] = "add_block"
     block: dict[str, Any]
+
+    @property
+    def has_place(self) -> bool:
+        return any(name is not None for name in (self.after, self.before, self.parent))
 
 
 class RemoveBlock(_Operation):

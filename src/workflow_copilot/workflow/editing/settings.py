@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from ..exporting import as_whole_workflow
-from ..model import Parameter, Part
-from ..references import key_names
-from ..schema import DEFINITION, WORKFLOW
-from ..tree import index_of, put
-from ..values import as_integer
+from ..document.tree import index_of, put
+from ..format.schema import DEFINITION, WORKFLOW
+from ..format.values import as_integer
+from ..model.parts import Parameter, Part
+from ..model.references import key_names
+from ..stored_form.from_stored import as_whole_workflow
 from ..wording import Path, advice, nearest, quote
 from .batch import Batch
 from .operations import PutParameter, RemoveParameter, RenameParameter, SetSetting, UnsetSetting

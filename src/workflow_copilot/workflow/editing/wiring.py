@@ -1,11 +1,11 @@
 """Puts blocks into a list and takes them out, and keeps the links and the version right."""
 
-from itertools import chain, pairwise
+from itertools import chain
 from typing import NamedTuple
 
-from ..graph import Graph
-from ..model import NEXT, Block, Part, Scope, Workflow, set_target
-from ..tree import index_of
+from ..document.tree import index_of
+from ..model.graph import Graph
+from ..model.parts import NEXT, Block, Part, Scope, Workflow, set_target
 from .index import BlockIndex
 from .paths import Refusal
 
@@ -49,7 +49,7 @@ class Wiring:
             self.index.changed(link)
 
     def graph(self, scope: Scope) -> Graph:
-        return Graph(self.workflow, scope, linked=self.is_linked)
+        return Graph(self.workflow, scope, linked=self.is_linked or scope in self.linked_bodies)
 
     def is_finally(self, block: Block) -> bool:
         return block.scope.loop is None and block.label != "" and block.label == self.workflow.finally_label
@@ -58,6 +58,16 @@ class Wiring:
         assert link.block
         target = self.index.in_scope(link.block.scope, self.workflow.target(link))
         return None if target is None or self.is_finally(target) else target
+
+    def leads_to(self, start: Block, goal: Block) -> bool:
+        """Whether written links lead from one block to another."""
+        seen, todo = set(), [start]
+        while todo:
+            block = todo.pop()
+            if block not in seen:
+                seen.add(block)
+                todo += filter(None, map(self.next_of, block.links))
+        return goal in seen
 
     # Versions
 
@@ -83,9 +93,13 @@ class Wiring:
 
     def link_in_order(self, scope: Scope) -> None:
         blocks = [block for block in scope.blocks if not self.is_finally(block)]
-        if all(block.branches is None for block in blocks):
-            for block, neighbour in pairwise(blocks):
-                if block.data.get(NEXT) is None and neighbour.label:
+        if any(block.branches is not None for block in blocks):
+            return
+        for position, block in enumerate(blocks, 1):
+            if block.data.get(NEXT) is None:
+                # A block that is listed later, but leads here, runs earlier. A link to it would make a cycle.
+                neighbour = next((later for later in blocks[position:] if not self.leads_to(later, block)), None)
+                if neighbour and neighbour.label:
                     self.point(block, neighbour.label)
 
     def link_bodies(self, block: Block) -> None:
@@ -211,12 +225,20 @@ class Wiring:
         scope = block.scope
         twin = sum(other.scope is scope for other in self.index.labelled(block.label)) > 1
         links = [] if twin else [link for link in self.index.links_to(scope, block.label) if link.block not in inside]
-        following = None if following == block.label else following
+        if self._closes_cycle(block, following):
+            following = None
         # Blocks first: a branch may then need its conditional's new merge point.
         for link in sorted(links, key=lambda link: not isinstance(link, Block)):
-            self.point(link, following if following or isinstance(link, Block) else self._merge_point(link))
+            assert link.block
+            label = None if following == link.block.label else following
+            self.point(link, label if label or isinstance(link, Block) else self._merge_point(link))
         self.changed[scope] = None
         self.known_ends.clear()
+
+    def _closes_cycle(self, block: Block, following: str | None) -> bool:
+        """Whether a link from a block goes back to one that leads to it. No other block should inherit such a link."""
+        listed, target = block.scope.blocks, self.index.in_scope(block.scope, following)
+        return target is not None and listed.index(target) <= listed.index(block) and self.leads_to(target, block)
 
     def _merge_point(self, branch: Part) -> str | None:
         """What a branch must name to go where an open end would. In a loop, one without a target ends the pass."""
@@ -245,6 +267,9 @@ class Wiring:
             # Skyvern does not count a merge point as reached until a written link leads there.
             for block in graph.blocks:
                 merge = graph.target.get(block)
-                if block.branches and merge and not graph.edges[block]:
+                if not block.branches or graph.edges[block] or merge is None:
+                    continue
+                if not graph.incoming[merge] and not self.leads_to(merge, block):
                     for branch in block.branches:
-                        self.point(branch, self.workflow.target(branch) or merge.label)
+                        if branch not in graph.written:
+                            self.point(branch, merge.label)

@@ -8,15 +8,17 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
-from ..analysis import Analysis
-from ..checking import Locate, Report, analyse, check, diagnose, secret_hider
+from ..checks.check import Locate, Report, check, diagnose, secret_hider
+from ..checks.read import analyse
+from ..checks.text import WorkflowText
 from ..diagnostics import errors_in
+from ..document.offsets import Patchwork
+from ..document.source import Lines, Source, SourceError
+from ..document.splice import SpliceError, rewrite
 from ..limits import DEFAULT_LIMITS, Limits
-from ..offsets import Patchwork
-from ..source import Lines, Source, SourceError
-from ..splice import SpliceError, rewrite
+from ..model.analysis import Analysis
 from . import fields, guesses, links, names, syntax
-from .draft import Draft, Note
+from .draft import Draft, DraftRepair
 
 _SAFE_STEPS = (
     fields.mend_types,
@@ -27,6 +29,7 @@ _SAFE_STEPS = (
     names.mend_parameters,
     links.mend_finally,
     links.mend_targets,
+    links.order_bodies,
     links.cut_cycles,
     links.join_chains,
     links.mend_order,
@@ -95,7 +98,7 @@ def repair(
 def run_repair(text: str, mode: RepairMode, *, whole: bool, positions_in_result: bool, limits: Limits) -> Outcome:
     history = _History(text)
     try:
-        source = _read(text, mode, limits, history)
+        source = _read(WorkflowText(text, limits), mode, history)
         workflow = analyse(source)
     except SourceError as error:
         # If the fault was found in mended text, its place there means nothing in the text that is given back.
@@ -104,13 +107,28 @@ def run_repair(text: str, mode: RepairMode, *, whole: bool, positions_in_result:
     form, locate = workflow.form, None if positions_in_result else history.locate
     diagnostics = diagnose(workflow, whole=whole, locate=locate)
     input_valid = not history.repairs and not errors_in(diagnostics)
-    if mode is not RepairMode.NONE and errors_in(diagnostics) and (mended := _mend(workflow, mode, whole, history)):
-        workflow = mended
+    if mode is not RepairMode.NONE and errors_in(diagnostics) and (repaired := _mend(workflow, mode, whole, history)):
+        workflow = repaired
         diagnostics = diagnose(workflow, whole=whole, locate=locate)
     text = workflow.source.bom + workflow.source.text if history.repairs else text
     return Outcome(
         Repaired(diagnostics, workflow.title, form, text, tuple(history.repairs), input_valid), workflow, history.locate
     )
+
+
+def mended(given: WorkflowText) -> tuple[WorkflowText, tuple[Repair, ...]]:
+    """The text as a whole workflow after safe repair, and what was done to it."""
+    if not given.errors:
+        return given, ()
+    history = _History(given.text)
+    try:
+        text = given.changed_to(_read(given, RepairMode.SAFE, history))
+        workflow = text.workflow
+    except SourceError:
+        return given, ()
+    if text.errors and (repaired := _mend(workflow, RepairMode.SAFE, True, history)):
+        text = text.changed_to(repaired.source)
+    return text, tuple(history.repairs)
 
 
 class _History:
@@ -126,29 +144,29 @@ class _History:
             offset = patchwork.old_offset(offset)
         return self.lines.position(offset)
 
-    def record(self, patchwork: Patchwork, notes: list[Note]) -> None:
-        self.repairs += [Repair(n.rule, n.message, n.guessed, self.locate(n.offset)[0], n.block_label) for n in notes]
+    def record(self, patchwork: Patchwork, repairs: list[DraftRepair]) -> None:
+        self.repairs += [Repair(r.rule, r.message, r.guessed, self.locate(r.offset)[0], r.block_label) for r in repairs]
         self.patchworks.append(patchwork)
 
 
-def _read(text: str, mode: RepairMode, limits: Limits, history: _History) -> Source:
+def _read(given: WorkflowText, mode: RepairMode, history: _History) -> Source:
     if mode is RepairMode.NONE:
-        return Source(text, limits)
+        return given.source
     changes: list[syntax.Change] = []
     try:
-        source = Source(text, limits)
+        source = given.source
     except SourceError as error:
         if error.rule == "limit-exceeded":
             raise
-        mended = syntax.mend(text, limits)
-        if mended is None:
+        readable = syntax.mend(given.text, given.limits)
+        if readable is None:
             # A fence is no obstacle to repair, so the error to report is the one inside it.
-            Source(syntax.without_fences(text), limits)
+            Source(syntax.without_fences(given.text), given.limits)
             raise
-        source, changes = mended
+        source, changes = readable
     source, json_changes = syntax.mend_json(source)
-    for patchwork, notes in (*changes, *json_changes):
-        history.record(patchwork, notes)
+    for patchwork, repairs in (*changes, *json_changes):
+        history.record(patchwork, repairs)
     return source
 
 
@@ -159,15 +177,15 @@ def _mend(workflow: Analysis, mode: RepairMode, whole: bool, history: _History) 
         changed = [draft.run(step) for step in _SAFE_STEPS]
         if not any(changed) and not (mode is RepairMode.BEST_EFFORT and any(map(draft.run, _GUESSING_STEPS))):
             break
-    notes = draft.finish()
-    if not notes:
+    repairs = draft.finish()
+    if not repairs:
         return None
     try:
         source, patchwork = rewrite(workflow.source, draft.root)
-        mended = analyse(source)
+        repaired = analyse(source)
     except (SourceError, SpliceError):
         # The repaired text would be past a limit, or cannot be written. The errors stay, and are reported.
         return None
     hide = secret_hider(workflow)
-    history.record(patchwork, [replace(note, message=hide(note.message)) for note in notes])
-    return mended
+    history.record(patchwork, [replace(made, message=hide(made.message)) for made in repairs])
+    return repaired

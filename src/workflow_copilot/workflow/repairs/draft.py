@@ -1,20 +1,22 @@
-"""The copy of a workflow that repair steps change, and their notes on what they did."""
+"""The copy of a workflow that repair steps change, and their record of what they did."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..analysis import Analysis, Finding
-from ..checking import offsets_of
-from ..exporting import as_whole_workflow, unconvert
-from ..model import Form, Part, Workflow
-from ..source import Source
-from ..tree import thaw
+from ..checks.check import offsets_of
+from ..document.source import Source
+from ..document.tree import thaw
+from ..model.analysis import Analysis, Finding
+from ..model.parts import Form, Part, Workflow
+from ..stored_form.from_stored import as_whole_workflow, unconvert
 from ..wording import Path
 
 
 @dataclass(frozen=True)
-class Note:
+class DraftRepair:
+    """A repair at its offset in the text that is being mended. `Repair` has its line in the text that was sent."""
+
     rule: str
     message: str
     offset: int = 0
@@ -30,37 +32,37 @@ class Draft:
             unconvert(Workflow(source, self.root))
         self.workflow = Analysis(source, self.root)
         """A view of the draft as it was when the running step began."""
-        self.notes: list[Note] = []
+        self.repairs: list[DraftRepair] = []
         self.guessing = False
         """Once a guess is made, whatever follows may rest on it and is a guess too."""
 
     def run(self, step: Callable[["Draft"], None]) -> bool:
         """Whether the step changed anything."""
-        count = len(self.notes)
+        count = len(self.repairs)
         step(self)
-        if len(self.notes) > count:
+        if len(self.repairs) > count:
             self.refresh()
-        return len(self.notes) > count
+        return len(self.repairs) > count
 
     def refresh(self) -> None:
         self.workflow = Analysis(self.source, self.root)
 
-    def note(self, rule: str, part: Part, steps: Path, message: str) -> None:
+    def record(self, rule: str, part: Part, steps: Path, message: str) -> None:
         offset, _ = offsets_of(self.source, Finding(part, steps, message))
-        self.notes.append(Note(rule, message, offset, part.block.label if part.block else "", self.guessing))
+        self.repairs.append(DraftRepair(rule, message, offset, part.block.label if part.block else "", self.guessing))
 
     def guess(self, rule: str, part: Part, steps: Path, message: str) -> None:
         self.guessing = True
-        self.note(rule, part, steps, message)
+        self.record(rule, part, steps, message)
 
-    def finish(self) -> list[Note]:
-        """The notes, once the draft has been given the form that it is to be written in."""
+    def finish(self) -> list[DraftRepair]:
+        """The repairs, once the draft has been given the form that it is to be written in."""
         # An export was repaired as what it was before conversion, so that is how it is written.
-        if self.form is Form.EXPORT and (self.notes or self.whole):
+        if self.form is Form.EXPORT and (self.repairs or self.whole):
             message = "turned the export into a workflow that Skyvern's create API takes"
         elif self.form is Form.DEFINITION and self.whole:
             message = "put the definition under workflow_definition, with a title"
         else:
-            return self.notes
+            return self.repairs
         self.root = as_whole_workflow(self.root)
-        return [Note("workflow-form", message), *self.notes]
+        return [DraftRepair("workflow-form", message), *self.repairs]

@@ -3,14 +3,14 @@
 import re
 from typing import Any
 
-from ..exporting import UNTITLED
-from ..model import Block, Parameter
-from ..rules.incomplete_block import needed_fields
-from ..rules.missing_field import misspelling_of
-from ..rules.unquoted_text import lost_default, lost_spelling
-from ..schema import BLOCK_TYPES, CRITERIA, DEFINITION, PARAMETER_TYPES, WORKFLOW, Kind
-from ..spellings import fitting_types, meant_choice, typos_of, unused_name
-from ..tree import Map, put, rename_key, span_of
+from ..checks.misplaced import holds_blocks, misspelling_of
+from ..checks.rules.incomplete_block import needed_fields
+from ..checks.rules.unquoted_text import lost_default, lost_spelling
+from ..document.tree import Map, put, rename_key, span_of
+from ..format.schema import BLOCK_TYPES, CRITERIA, DEFINITION, PARAMETER_TYPES, WORKFLOW, FieldKind
+from ..format.spellings import fitting_types, meant_choice, typos_of, unused_name
+from ..model.parts import Block, Parameter, Part
+from ..stored_form.from_stored import UNTITLED
 from ..wording import format_path, quote, squash
 from .draft import Draft
 
@@ -25,10 +25,10 @@ def mend_types(draft: Draft) -> None:
         field, shapes = ("block_type", BLOCK_TYPES) if isinstance(part, Block) else ("parameter_type", PARAMETER_TYPES)
         data, written = part.data, part.text(field)
         if field not in data and meant_choice(field, part.text("type"), shapes):
-            draft.note("unknown-type", part, ("type",), f'renamed "type" to {field} in {part}')
+            draft.record("unknown-type", part, ("type",), f'renamed "type" to {field} in {part}')
             rename_key(data, "type", field)
         elif field not in data and len(fitting := fitting_types(data, shapes)) == 1:
-            draft.note(
+            draft.record(
                 "unknown-type",
                 part,
                 (),
@@ -36,7 +36,7 @@ def mend_types(draft: Draft) -> None:
             )
             put(data, field, fitting[0], after=None)
         elif meant := written and _meant(field, written, list(shapes)):
-            draft.note(
+            draft.record(
                 "unknown-type", part, (field,), f"changed the {field} of {part} from {quote(written)} to {quote(meant)}"
             )
             data[field] = meant
@@ -45,7 +45,7 @@ def mend_types(draft: Draft) -> None:
             and (meant := meant_choice("workflow_parameter_type", written, _VALUE_TYPES))
             and data.get("workflow_parameter_type", meant) == meant
         ):
-            draft.note("unknown-type", part, (field,), f"made {part} a workflow parameter of type {quote(meant)}")
+            draft.record("unknown-type", part, (field,), f"made {part} a workflow parameter of type {quote(meant)}")
             data[field] = "workflow"
             put(data, "workflow_parameter_type", meant, after=field)
 
@@ -67,38 +67,38 @@ def mend_values(draft: Draft) -> None:
             continue
         if spelling := lost_spelling(workflow, bad):
             if not bad.misfit.is_key:
-                draft.note("unquoted-text", part, bad.steps, f"put {where} in quotes, so that it stays text")
+                draft.record("unquoted-text", part, bad.steps, f"put {where} in quotes, so that it stays text")
                 container[key] = spelling
             elif spelling not in container:
-                draft.note(
+                draft.record(
                     "unquoted-text", part, bad.steps, f"put the key {quote(spelling)} in {bad.name} of {part} in quotes"
                 )
                 rename_key(container, key, spelling)
-        elif bad.misfit.wanted is Kind.TEXT and (sentence := _sentence(draft, container, key)):
-            draft.note("wrong-type", part, bad.steps, f"put {where} in quotes, since its colon made it a mapping")
+        elif bad.misfit.wanted is FieldKind.TEXT and (sentence := _sentence(draft, container, key)):
+            draft.record("wrong-type", part, bad.steps, f"put {where} in quotes, since its colon made it a mapping")
             container[key] = sentence
         elif bad.misfit.steps:
             continue
         elif (
             bad.field.choices and isinstance(value, str) and (meant := _meant(bad.name, value, list(bad.field.choices)))
         ):
-            draft.note("invalid-value", part, bad.steps, f"changed {where} from {quote(value)} to {quote(meant)}")
+            draft.record("invalid-value", part, bad.steps, f"changed {where} from {quote(value)} to {quote(meant)}")
             container[key] = meant
-        elif value is None and kind is Kind.PARAMETERS:
-            draft.note("wrong-type", part, bad.steps, "made the empty parameters a list")
+        elif value is None and kind is FieldKind.PARAMETERS:
+            draft.record("wrong-type", part, bad.steps, "made the empty parameters a list")
             container[key] = []
         elif value is None and not bad.field.required and bad.name not in ("wait_sec", "sender", "branch_conditions"):
-            draft.note("wrong-type", part, bad.steps, f"removed the empty {where}, so that it takes its default")
+            draft.record("wrong-type", part, bad.steps, f"removed the empty {where}, so that it takes its default")
             del container[key]
-        elif kind is Kind.TEXT_LIST and isinstance(value, str) and value and not any(c in value for c in ",;\n"):
-            draft.note("wrong-type", part, bad.steps, f"made {where} a list of one")
+        elif kind is FieldKind.TEXT_LIST and isinstance(value, str) and value and not any(c in value for c in ",;\n"):
+            draft.record("wrong-type", part, bad.steps, f"made {where} a list of one")
             container[key] = [value]
         elif bad.field.shape is CRITERIA and isinstance(value, str) and value.strip().startswith("{{"):
-            draft.note("wrong-type", part, bad.steps, f"made the text in {where} its expression")
+            draft.record("wrong-type", part, bad.steps, f"made the text in {where} its expression")
             container[key] = {"expression": value}
     for parameter in workflow.parameters:
         if spelling := lost_default(workflow, parameter):
-            draft.note(
+            draft.record(
                 "unquoted-text",
                 parameter,
                 ("default_value",),
@@ -108,7 +108,7 @@ def mend_values(draft: Draft) -> None:
     for block in workflow.of_type("code"):
         keys = block.data.get("parameters")
         if isinstance(keys, list) and all(isinstance(key, str) for key in keys) and "parameter_keys" not in block.data:
-            draft.note("forbidden-field", block, ("parameters",), f"renamed parameters to parameter_keys in {block}")
+            draft.record("forbidden-field", block, ("parameters",), f"renamed parameters to parameter_keys in {block}")
             rename_key(block.data, "parameters", "parameter_keys")
 
 
@@ -121,6 +121,15 @@ def _sentence(draft: Draft, container: Any, key: Any) -> str:
     return written if re.fullmatch(r"\w[^\r\n:]* [^\r\n:]*: [^\r\n]+", written) else ""
 
 
+def _is_plainly_meant(draft: Draft, part: Part, written: str, name: str) -> bool:
+    value = part.data[written]
+    if name in ("blocks", "loop_blocks") and holds_blocks(value):
+        return True
+    if name == "loop_over_parameter_key" and isinstance(value, str) and value in draft.workflow.by_key:
+        return True
+    return squash(written) == squash(name) or typos_of(written, part.shape.fields) == [name]
+
+
 def add_missing(draft: Draft) -> None:
     workflow = draft.workflow
     taken = {*workflow.by_label, *workflow.by_key}
@@ -128,23 +137,23 @@ def add_missing(draft: Draft) -> None:
         data: dict[Any, Any] = part.data
         for name in (name for name in needed_fields(part) if name not in data):
             written = misspelling_of(workflow, part, name)
-            if written and (squash(written) == squash(name) or typos_of(written, part.shape.fields) == [name]):
+            if written and _is_plainly_meant(draft, part, written, name):
                 rule = "missing-field" if name in part.shape.required else "incomplete-block"
-                draft.note(rule, part, (written,), f"renamed {quote(written)} to {name} in {part}")
+                draft.record(rule, part, (written,), f"renamed {quote(written)} to {name} in {part}")
                 rename_key(data, written, name)
             elif written:
                 continue
             elif part.shape is WORKFLOW and name == "title" and workflow.has_definition:
-                draft.note("missing-field", part, (), f"added the title {quote(UNTITLED)}")
+                draft.record("missing-field", part, (), f"added the title {quote(UNTITLED)}")
                 put(data, name, UNTITLED, after=None)
             elif part.shape is DEFINITION and isinstance(workflow.root.get(name), list):
-                draft.note("missing-field", part, (), f"moved the {name} under workflow_definition")
+                draft.record("missing-field", part, (), f"moved the {name} under workflow_definition")
                 data[name] = workflow.root.pop(name)
             elif part.shape is DEFINITION and name == "parameters" and "blocks" in data:
-                draft.note("missing-field", part, (), "added an empty list of parameters")
+                draft.record("missing-field", part, (), "added an empty list of parameters")
                 put(data, name, [], after="version")
             elif isinstance(part, Block) and name == "label" and part.type and not workflow.graphs[part.scope].dangling:
                 label = unused_name(part.type if part.type not in taken else f"{part.type}_{len(taken)}", taken)
                 taken.add(label)
-                draft.note("missing-field", part, (), f"gave a block without a label the label {quote(label)}")
+                draft.record("missing-field", part, (), f"gave a block without a label the label {quote(label)}")
                 put(data, name, label, after="block_type")

@@ -2,11 +2,11 @@
 
 from itertools import pairwise
 
-from ..graph import Graph
-from ..model import NEXT, Block, Part, set_target
-from ..schema import BLOCK_TYPES
-from ..spellings import fitting_types, unused_name
-from ..tree import put
+from ..document.tree import put
+from ..format.schema import BLOCK_TYPES
+from ..format.spellings import fitting_types, unused_name
+from ..model.graph import Graph
+from ..model.parts import NEXT, Block, Part, set_target
 from ..wording import nearest, quote
 from .draft import Draft
 from .names import mend_duplicates

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from itertools import pairwise
 
-from ..graph import Graph
-from ..model import NEXT, Block, set_target
-from ..spellings import digits_of, is_another_word, typos_of
+from ..format.spellings import digits_of, is_another_word, typos_of
+from ..model.graph import Graph
+from ..model.parts import NEXT, Block, set_target
 from ..wording import quote, squash
 from .draft import Draft
 
@@ -13,7 +13,7 @@ from .draft import Draft
 def mend_version(draft: Draft) -> None:
     workflow = draft.workflow
     if workflow.declared_version is not None and workflow.declared_version < 2 and workflow.needs_links:
-        draft.note(
+        draft.record(
             "version-too-low",
             workflow.definition,
             ("version",),
@@ -28,13 +28,13 @@ def mend_finally(draft: Draft) -> None:
     if label and label not in workflow.by_label:
         if meant := _Labels(graph).meant_by(label):
             message = f"changed finally_block_label from {quote(label)} to {quote(meant)}"
-            draft.note("invalid-finally", workflow.definition, ("finally_block_label",), message)
+            draft.record("invalid-finally", workflow.definition, ("finally_block_label",), message)
             workflow.definition.data["finally_block_label"] = meant
     elif (last := graph.finally_block) and (target := workflow.target(last)) is not None:
         # If the chain runs through the finally block, the link may be all that leads to the rest.
         leads_on = target in graph.by_label and graph.by_label[target] in graph.entries[1:]
         if not leads_on:
-            draft.note("invalid-finally", last, (NEXT,), f"removed the link from the finally {last}")
+            draft.record("invalid-finally", last, (NEXT,), f"removed the link from the finally {last}")
             set_target(last, None)
 
 
@@ -46,7 +46,7 @@ def mend_targets(draft: Draft) -> None:
             if label in workflow.by_label:
                 continue
             if label.strip().lower() in ("", "null", "none", "nil"):
-                draft.note(
+                draft.record(
                     "unknown-target", link, (NEXT,), f"made the link of {link} null in place of the text {quote(label)}"
                 )
                 link.data[NEXT] = None
@@ -57,7 +57,7 @@ def mend_targets(draft: Draft) -> None:
             if meant and not (
                 target and graph.position[target] < graph.position[block] and block in graph.reach([target])
             ):
-                draft.note(
+                draft.record(
                     "unknown-target", link, (NEXT,), f"changed the link of {link} from {quote(label)} to {quote(meant)}"
                 )
                 link.data[NEXT] = meant
@@ -86,6 +86,20 @@ class _Labels:
         return found[0] if len(found) == 1 and found[0] != but else ""
 
 
+def order_bodies(draft: Draft) -> None:
+    """In version 1 the end of a chain goes on to its neighbour: a cycle, if that is an earlier part of the chain."""
+    workflow = draft.workflow
+    for graph in () if workflow.is_linked else workflow.judged_graphs:
+        if graph.has_conditional or graph.dangling or not (cycle := next(graph.cycles(), None)):
+            continue
+        by_links = Graph(workflow, graph.scope, linked=True)
+        # Then the written links make separate chains, which run one after another as they are listed.
+        if len(by_links.order) == len(by_links.blocks) and len(by_links.entries) == len(_groups(by_links)):
+            message = f"listed the blocks of {graph.scope.loop} in the order in which they are linked"
+            draft.record("cycle", cycle[0].link, (NEXT,), message)
+            by_links.sort_list()
+
+
 def cut_cycles(draft: Draft) -> None:
     """Cut a link back to an earlier block. A cycle that a branch can leave is a retry, which cutting would lose."""
     for graph in draft.workflow.judged_graphs:
@@ -98,7 +112,7 @@ def cut_cycles(draft: Draft) -> None:
             else:
                 is_plain = not _is_merge_made(graph, target, source)
             if is_plain:
-                draft.note(
+                draft.record(
                     "cycle",
                     link,
                     (NEXT,),
@@ -142,7 +156,7 @@ def join_chains(draft: Draft) -> None:
             heads = [block for block in following if not graph.incoming[block]]
             end = _only_end(draft, graph, group)
             if end and len(heads) == 1 and sum(not graph.incoming[block] for block in group) == 1:
-                draft.note(
+                draft.record(
                     "unreachable-block", end, (), f"linked {end} to {quote(heads[0].label)}, which is listed next"
                 )
                 set_target(end, heads[0].label)
@@ -150,18 +164,18 @@ def join_chains(draft: Draft) -> None:
 
 def _reach_merge_points(draft: Draft, graph: Graph) -> bool:
     """Write out where branches without a target go, if nothing else leads there: Skyvern does not count them."""
-    count = len(draft.notes)
+    count = len(draft.repairs)
     for block in graph.blocks if graph.scope.loop is None else ():
         merge = graph.target.get(block)
         if block.branches and merge and not graph.incoming[merge] and merge is not graph.entries[0]:
             between = graph.blocks[graph.position[block] + 1 : graph.position[merge]]
             for branch in block.branches if all(graph.incoming[other] for other in between) else ():
                 if draft.workflow.target(branch) is None:
-                    draft.note(
+                    draft.record(
                         "unreachable-block", branch, (NEXT,), f"linked {branch} to its merge point {quote(merge.label)}"
                     )
                     set_target(branch, merge.label)
-    return len(draft.notes) > count
+    return len(draft.repairs) > count
 
 
 def _groups(graph: Graph) -> list[list[Block]]:
@@ -198,7 +212,7 @@ def mend_order(draft: Draft) -> None:
     for graph in draft.workflow.judged_graphs:
         if end := graph.misplaced_end:
             where = f" of {graph.scope.loop}" if graph.scope.loop else ""
-            draft.note(
+            draft.record(
                 "block-order",
                 end,
                 (),

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from ..model import Block, Scope
-from ..references import key_names, label_names, names_used, rename_links, rename_uses
-from ..rules.invalid_name import broken_names
-from ..rules.unknown_parameter import undeclared
-from ..schema import RESERVED_KEYS
-from ..spellings import stable_name, unused_name
-from ..tree import same
+from ..checks.rules.invalid_name import broken_names
+from ..checks.rules.unknown_parameter import undeclared
+from ..document.tree import same
+from ..format.schema import RESERVED_KEYS
+from ..format.spellings import stable_name, unused_name
+from ..model.parts import Block, Scope
+from ..model.references import key_names, label_names, names_used, rename_links, rename_uses
 from ..wording import quote, squash
 from .draft import Draft
 
@@ -24,7 +24,7 @@ def mend_names(draft: Draft) -> None:
         if name not in renamed:
             renamed[name] = unused_name(stable_name(name, field), taken)
             taken.add(renamed[name])
-        draft.note(
+        draft.record(
             "invalid-name",
             part,
             (field,),
@@ -70,7 +70,7 @@ def mend_duplicates(draft: Draft, *, guess: bool = False) -> None:
         numbers[block.label] += 1
         label = unused_name(f"{block.label}_{numbers[block.label] + 1}", taken)
         taken.add(label)
-        report = draft.guess if guess else draft.note
+        report = draft.guess if guess else draft.record
         report("duplicate-label", block, ("label",), f"renamed a later {block} to {quote(label)}")
         block.data["label"] = label
         if counts[place] == 1:
@@ -88,11 +88,11 @@ def mend_parameters(draft: Draft) -> None:
     for parameter in workflow.parameters:
         first = workflow.by_key.get(parameter.key, parameter)
         if parameter.type == "output" and (workflow.output_of(parameter.key) or parameter.key not in named):
-            draft.note(
+            draft.record(
                 "output-parameter", parameter, (), f"removed the output {parameter}, since Skyvern makes these itself"
             )
         elif first is not parameter and same(first.data, parameter.data):
-            draft.note("duplicate-parameter", parameter, (), f"removed an exact copy of {parameter}")
+            draft.record("duplicate-parameter", parameter, (), f"removed an exact copy of {parameter}")
         else:
             continue
         dropped.add(id(parameter.data))
@@ -108,7 +108,7 @@ def mend_parameters(draft: Draft) -> None:
         found = spellings.get(squash(use.name)) or spellings.get(squash(use.name) + "output", set())
         if len(found) == 1 and squash(use.name):
             (meant,) = found
-            draft.note(
+            draft.record(
                 "unknown-parameter",
                 use.part,
                 use.steps,

@@ -4,16 +4,16 @@ import json
 import re
 from collections.abc import Callable, Iterator
 
+from ..checks.rules.json_not_yaml import ESCAPE, json_slips
+from ..document.offsets import Patchwork
+from ..document.scalars import write_scalar
+from ..document.source import BOM, Source, SourceError
+from ..document.tree import same
 from ..limits import Limits
-from ..offsets import Patchwork
-from ..rules.json_not_yaml import ESCAPE, json_slips
-from ..scalars import write_scalar
-from ..source import BOM, Source, SourceError
-from ..tree import same
-from ..wording import printable
-from .draft import Note
+from ..wording import escaped
+from .draft import DraftRepair
 
-Change = tuple[Patchwork, list[Note]]
+Change = tuple[Patchwork, list[DraftRepair]]
 _Replacement = tuple[int, int, str, str]
 """Start, end, new text, and what to report."""
 
@@ -64,7 +64,7 @@ def _read_mended(
             source = _read(bom, text, found, limits)
         patchwork = Patchwork.replacing(text, [replacement[:3] for replacement in found])
         rule = "multiple-documents" if mender is _empty_documents else "yaml-syntax"
-        changes.append((patchwork, [Note(rule, message, start) for start, _, _, message in found if message]))
+        changes.append((patchwork, [DraftRepair(rule, message, start) for start, _, _, message in found if message]))
         text = patchwork.text
         if source:
             is_workflow = isinstance(source.root, dict) and {"workflow_definition", "blocks"} & source.root.keys()
@@ -91,7 +91,7 @@ def mend_json(source: Source) -> tuple[Source, list[Change]]:
         mended = Source(source.bom + patchwork.text, source.limits)
     except SourceError:
         return source, []  # The spaces take it past the size limit.
-    return mended, [(patchwork, [Note("json-not-yaml", messages[kind], start) for kind, start in first.items()])]
+    return mended, [(patchwork, [DraftRepair("json-not-yaml", messages[kind], start) for kind, start in first.items()])]
 
 
 def without_fences(text: str) -> str:
@@ -192,7 +192,7 @@ def _values(text: str) -> Iterator[_Replacement]:
         written = text[start:end]
         if _BLOCK_SCALAR.fullmatch(value) or re.fullmatch(r"\*[\w-]+(?: +#.*)?", value) or _is_readable(written):
             continue
-        what = f"the value of {printable(entry['key'][:80])}" if entry["key"] else "a list item"
+        what = f"the value of {escaped(entry['key'][:80])}" if entry["key"] else "a list item"
         if re.match(r"\{(?![{%])|\[", written) and not re.fullmatch(r"\[[^\[\]{}]*\] *[^\s#].*", written):
             for inner in filter(_is_flow_slip, _FLOW_VALUE.finditer(text, start, end)):
                 slip = inner["value"].rstrip()

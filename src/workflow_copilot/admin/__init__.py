@@ -1,0 +1,1 @@
+"""What an operator does: organizations, their settings, keys and usage."""

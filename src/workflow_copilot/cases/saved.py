@@ -1,0 +1,101 @@
+"""A workflow's saved cases: storing them, fitting them to a changed text, and what they come to on it."""
+
+from dataclasses import dataclass
+
+from workflow_copilot import shares
+from workflow_copilot.cases import reports
+from workflow_copilot.cases.results import SuiteResult
+from workflow_copilot.cases.running import run_cases
+from workflow_copilot.cases.suite import Suite
+from workflow_copilot.resources import Resources
+from workflow_copilot.store import Tx, cases, workflows
+from workflow_copilot.v1.cases_pb2 import CaseResult, Cases, CasesChange
+from workflow_copilot.workflow import WorkflowText
+from workflow_copilot.workflow.compare.lines import unified_diff
+from workflow_copilot.workflow.simulation.cases.changing import add_cases, follow_renames
+from workflow_copilot.workflow.simulation.cases.written import CaseError
+
+MAX_BYTES = 512 << 10
+"""A proposal holds the cases beside two texts of the workflow, and must fit a client's default 4 MiB."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """The cases as they are for a base text, and as they would be for a text that was made from it."""
+
+    base_text: str
+    before: str
+    change: CasesChange
+    """Its yaml is there even if nothing changes."""
+
+
+@dataclass(frozen=True)
+class WorkflowCases:
+    resources: Resources
+    organization: str
+    workflow_id: str
+
+    async def get(self) -> Cases:
+        latest = await self._latest_text()
+        change = (await self.fit(latest, latest)).change
+        return Cases(yaml=change.yaml, revision=change.base_revision)
+
+    async def update(self, base_revision: int, yaml: str) -> tuple[Cases, list[CaseResult]]:
+        async def write(tx: Tx) -> tuple[int, str]:
+            revision = await cases.put(tx, self.organization, self.workflow_id, base_revision, yaml)
+            return revision, (await workflows.get(tx, self.organization, self.workflow_id)).yaml
+
+        shares.charge_to(self.organization, may_refuse=False)  # They are stored before their first job.
+        revision, text = await self.resources.database.write(write)
+        if not yaml:
+            await self.resources.database.scrub()
+        results = await self.judge(text, Fitted(text, yaml, CasesChange(yaml=yaml)))
+        return Cases(yaml=yaml, revision=revision), reports.bounded(results)
+
+    async def fit(self, base_text: str | None, text: str, added_yaml: str = "") -> Fitted:
+        """`base_text` is by default the latest version. Raises CaseError if the added cases cannot go in."""
+        saved = await self.resources.database.read(cases.get, self.organization, self.workflow_id)
+        if not saved.yaml and not added_yaml:
+            return Fitted(text, "", CasesChange(base_revision=saved.revision))
+        base_text = await self._latest_text() if base_text is None else base_text
+        texts = map(self._shelved, (saved.workflow_yaml, base_text, text))
+        before, change = await self.resources.workers.run(_fit, saved.yaml, added_yaml, *texts)
+        change.base_revision = saved.revision
+        return Fitted(base_text, before, change)
+
+    async def judge(self, text: str, fitted: Fitted) -> list[CaseResult]:
+        after = await self.run(text, fitted.change.yaml)
+        is_same = (text, fitted.change.yaml) == (fitted.base_text, fitted.before)
+        return reports.compared(after if is_same else await self.run(fitted.base_text, fitted.before), after)
+
+    async def run(self, text: str, cases_yaml: str) -> SuiteResult:
+        if not cases_yaml:
+            return SuiteResult()
+        settings = self.resources.settings
+        suite = Suite(self._shelved(text), self._shelved(cases_yaml), settings.simulate_code, is_confidential=True)
+        return await run_cases(self.resources.workers, suite, seconds=settings.replay_seconds)
+
+    async def _latest_text(self) -> str:
+        return (await self.resources.database.read(workflows.get, self.organization, self.workflow_id)).yaml
+
+    def _shelved(self, text: str) -> WorkflowText:
+        return self.resources.text(self.organization, text)
+
+
+def renamed(yaml: str, old: WorkflowText, new: WorkflowText) -> str:
+    if not yaml or old.text == new.text:
+        return yaml
+    return follow_renames(yaml, old.workflow_or_empty, new.workflow_or_empty, new.limits)
+
+
+def _fit(
+    yaml: str, added_yaml: str, written_for: WorkflowText, base: WorkflowText, new: WorkflowText
+) -> tuple[str, CasesChange]:
+    before = renamed(yaml, written_for, base)
+    after = renamed(before, base, new)
+    if added_yaml:
+        after = add_cases(after, added_yaml, new.limits)
+        if len(after.encode()) > MAX_BYTES:
+            raise CaseError(1, 1, "", f"the cases would be over their limit of {MAX_BYTES >> 10} KiB")
+    diff = unified_diff(before, after, "cases.yaml") if before != after else ""
+    return before, CasesChange(yaml=after, unified_diff=diff, added_yaml=added_yaml)

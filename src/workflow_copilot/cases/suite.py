@@ -1,0 +1,177 @@
+"""A workflow's text with its cases, and the jobs on it. They render users' templates: call them through `running`."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from cachetools import TTLCache, cached
+from rapidfuzz.distance import Prefix
+
+from workflow_copilot.cases.results import CaseResult, Mismatch, Mistake, Place, SuiteResult, Verdict
+from workflow_copilot.shelf import KEEP_SECONDS
+from workflow_copilot.text import clip
+from workflow_copilot.workflow import SourceError, WorkflowText
+from workflow_copilot.workflow.checks.text import redactor_for
+from workflow_copilot.workflow.model.analysis import Analysis
+from workflow_copilot.workflow.model.parts import Part
+from workflow_copilot.workflow.simulation.cases.judging import NOTHING, Difference, run_case
+from workflow_copilot.workflow.simulation.cases.reading import list_cases, read_listed
+from workflow_copilot.workflow.simulation.cases.written import CaseError, Written
+from workflow_copilot.workflow.simulation.steps import Rendered, Simulation, Step
+from workflow_copilot.workflow.simulation.unknown import to_json
+
+CALL_SECONDS = 0.2
+MAX_MISMATCHES = 10
+VALUE_CHARS = 300
+SENTENCE_CHARS = 600
+
+Hide = Callable[[str], str]
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Take both texts from the shelf, so that a worker reads each once."""
+
+    workflow: WorkflowText
+    cases: WorkflowText
+    run_code: bool = True
+    is_confidential: bool = False
+    """The results go to the model, or to others than those who have the files."""
+
+
+def survey(suite: Suite) -> SuiteResult:
+    """The result before anything is run: each case is there, undecided."""
+    try:
+        workflow = suite.workflow.workflow
+    except SourceError as error:
+        result = SuiteResult([], [Mistake(error.line, error.column, error.message)], is_workflow_unreadable=True)
+    else:
+        errors = suite.workflow.errors_as_run
+        result = SuiteResult([], [Mistake(e.line, e.column, f"{e.message} [{e.rule}]") for e in errors])
+        result.places = [] if errors else _places(workflow)
+    hide = _hider(suite)
+    try:
+        listed = _listed(suite.cases)
+    except CaseError as error:
+        return replace(result, cases_error=_mistake(error, hide))
+    why = "The workflow has errors, so it cannot run." if result.workflow_errors else ""
+    result.cases = [CaseResult(hide(name), written.line, Verdict.UNDECIDED, why) for name, written in listed]
+    return result
+
+
+def run_some(suite: Suite, indexes: list[int]) -> list[CaseResult]:
+    """The first of those cases, and as many more as begin within a moment: others wait for the worker too."""
+    deadline, results = time.monotonic() + CALL_SECONDS, [run_one(suite, indexes[0])]
+    while len(results) < len(indexes) and time.monotonic() < deadline:
+        results.append(run_one(suite, indexes[len(results)]))
+    return results
+
+
+def run_one(suite: Suite, index: int) -> CaseResult:
+    began, hide = time.perf_counter(), _hider(suite)
+    result = _run(suite, index, hide)
+    if suite.is_confidential and result.verdict is not Verdict.PASSED:
+        result = _in_masked_words(suite, index, result, hide)
+    return replace(result, seconds=time.perf_counter() - began)
+
+
+def _run(suite: Suite, index: int, hide: Hide) -> CaseResult:
+    workflow, (name, written) = suite.workflow.workflow, _listed(suite.cases)[index]
+    try:
+        case = read_listed(name, written, workflow)
+    except CaseError as error:
+        return CaseResult(hide(name), written.line, Verdict.INVALID, mistake=_mistake(error, hide))
+    judged = run_case(workflow, case, run_code=suite.run_code)
+    simulation = judged.simulation
+    steps = simulation.steps[: simulation.certain_steps]
+    certain_first = sorted(judged.differences, key=lambda difference: bool(difference.unknown))
+    return CaseResult(
+        hide(name),
+        case.line,
+        Verdict(judged.verdict.value),
+        clip(hide(simulation.message), SENTENCE_CHARS),
+        tuple(_mismatch(difference, simulation, hide) for difference in certain_first[:MAX_MISMATCHES]),
+        reached=frozenset(Place(step.label, branch) for step in steps for branch in (None, step.branch)),
+    )
+
+
+def _in_masked_words(suite: Suite, index: int, result: CaseResult, hide: Hide) -> CaseResult:
+    """A template can respell a secret so that no search finds it. So the words come from a run on masked texts."""
+    masked = replace(suite, workflow=suite.workflow.masked, cases=suite.cases.masked)
+    if masked == suite or result.mistake:
+        return result
+    with contextlib.suppress(SourceError, CaseError):
+        shown = _run(masked, index, hide)
+        if shown.verdict is result.verdict:
+            return replace(result, message=shown.message, mismatches=shown.mismatches)
+    return replace(result, message="Why it does not pass depends on a secret, so that is not shown.", mismatches=())
+
+
+@cached(TTLCache(4, KEEP_SECONDS))
+def _listed(cases: WorkflowText) -> list[tuple[str, Written]]:
+    return list(list_cases(cases.text, cases.limits).items())
+
+
+@cached(TTLCache(4, KEEP_SECONDS))
+def _hider(suite: Suite) -> Hide:
+    """The secrets in cases are mostly made up, and whoever has the file needs to see how they differ."""
+    texts = [suite.workflow, suite.cases] if suite.is_confidential else [suite.workflow]
+    return partial(redactor_for(texts).redact, mark="***")
+
+
+def _mistake(error: CaseError, hide: Hide) -> Mistake:
+    where = f"{error.field}: " if error.field else ""
+    return Mistake(error.line, error.column, hide(where + error.message))
+
+
+def _places(workflow: Analysis) -> list[Place]:
+    def line_of(part: Part) -> int:
+        return workflow.source.lines.position(getattr(part.data, "start", 0))[0]
+
+    places = []
+    for block in workflow.blocks:
+        places.append(Place(block.label, None, line_of(block)))
+        places += [Place(block.label, index, line_of(branch)) for index, branch in enumerate(block.branches or ())]
+    return places
+
+
+def _mismatch(difference: Difference, simulation: Simulation, hide: Hide) -> Mismatch:
+    expected, got = _side_by_side(*(hide(_spelled(value)) for value in (difference.expected, difference.got)))
+    unknown = clip(hide(difference.unknown), SENTENCE_CHARS)
+    mismatch = Mismatch(hide(difference.field), difference.line, expected, got, unknown)
+    step, template = _source_of(difference, simulation)
+    if step:
+        mismatch = replace(mismatch, block_label=step.label, block_line=step.line, passes=step.passes)
+    if template:
+        written = clip(hide(template.template), VALUE_CHARS)
+        mismatch = replace(mismatch, template_field=hide(template.field), template=written)
+    return mismatch
+
+
+def _source_of(difference: Difference, simulation: Simulation) -> tuple[Step | None, Rendered | None]:
+    """The step and the template that made the value. A wrong turn is made by the conditional before it."""
+    step, steps = difference.step, simulation.steps
+    if difference.template:
+        return step, difference.template
+    if difference.unknown:
+        return step or next((one for one in steps if one.unknown), None), None
+    if difference.field.startswith(("expect.path", "expect.never_ran")):
+        earlier = steps[: steps.index(step)] if step else steps
+        if earlier and earlier[-1].branch is not None:
+            return earlier[-1], next(reversed(earlier[-1].rendered), None)
+    return step, next((rendered for rendered in step.rendered if rendered.error), None) if step else None
+
+
+def _spelled(value: Any) -> str:
+    return "nothing" if value is NOTHING else to_json(value)
+
+
+def _side_by_side(expected: str, got: str) -> tuple[str, str]:
+    """Long values are cut around the place where they part."""
+    alike = Prefix.similarity(expected, got)
+    if alike > VALUE_CHARS - 40:
+        expected, got = "…" + expected[alike - 40 :], "…" + got[alike - 40 :]
+    return clip(expected, VALUE_CHARS), clip(got, VALUE_CHARS)

@@ -1,0 +1,126 @@
+"""`skyvern.lock`: which file is which of Skyvern's workflows, and what both were like when they last agreed."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from workflow_copilot.cli.files import MAX_BYTES, FileError, create_file, read_file, write_file
+from workflow_copilot.cli.folders import has_workflow_name
+from workflow_copilot.v1.workflow_pb2 import SkyvernRevision
+from workflow_copilot.workflow import Limits, SourceError, load
+from workflow_copilot.workflow.wording import quote
+
+NAME = "skyvern.lock"
+FORMAT = 1
+
+_HEADER = f"# Written by `workflow-copilot pull` and `push`. Commit it with the workflows.\nformat: {FORMAT}\n"
+_CONFLICT = re.compile(r"^(?:<{7}|={7}|>{7})(?:\s|$)", re.MULTILINE)
+_ROOMY = Limits(max_bytes=MAX_BYTES)
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+    id: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,200}$")]
+    version: Annotated[int, Field(ge=0, lt=2**32)]
+    hash: Annotated[str, Field(pattern=r"^[0-9a-f]{0,64}$")]
+    """Of Skyvern's copy, which can be edited with no new version."""
+    file_hash: str = ""
+    """Of the file when it said the same as that copy; empty if it did not."""
+
+    @property
+    def revision(self) -> SkyvernRevision:
+        return SkyvernRevision(skyvern_workflow_id=self.id, skyvern_version=self.version, skyvern_digest=self.hash)
+
+
+def hash_of(text: str) -> str:
+    """Comments, layout, line ends and the order of keys do not count."""
+    try:
+        said = json.dumps(json.loads(json.dumps(load(text, limits=_ROOMY), default=str)), sort_keys=True)
+    except (SourceError, TypeError):
+        said = text
+    return hashlib.sha256(said.encode(errors="surrogatepass")).hexdigest()[:16]
+
+
+class Lock:
+    """Raises FileError. `entries` is keyed by each file's path in the folder, with forward slashes."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / NAME
+        self._file = read_file(self.path) if self.path.exists() else None
+        self.entries = _parse(self._file.name, self._file.text) if self._file else {}
+        self._saved = dict(self.entries)
+
+    def note(self, name: str, revision: SkyvernRevision, file_hash: str) -> None:
+        self.entries[name] = Entry(
+            id=revision.skyvern_workflow_id,
+            version=revision.skyvern_version,
+            hash=revision.skyvern_digest,
+            file_hash=file_hash,
+        )
+
+    def save(self) -> None:
+        if self.entries == self._saved:
+            return
+        # With a blank line between entries, git merges changes to different workflows by itself.
+        text = _HEADER + "workflows:\n" + "".join(_written(*item) for item in sorted(self.entries.items()))
+        if self._file:
+            self._file = write_file(self._file, text.replace("\n", "\r\n") if "\r\n" in self._file.text else text)
+        else:
+            self._file = create_file(self.path, text)
+        self._saved = dict(self.entries)
+
+
+def find(file: Path) -> tuple[Path, str] | None:
+    """The nearest folder above `file` that has a lock, and the file's name in it."""
+    file = file.parent.resolve() / file.name
+    folder = next((folder for folder in file.parents if (folder / NAME).is_file()), None)
+    return (folder, file.relative_to(folder).as_posix()) if folder else None
+
+
+def _written(name: str, entry: Entry) -> str:
+    fields = "".join(f"    {field}: {json.dumps(value)}\n" for field, value in entry.model_dump().items())
+    return f"\n  {json.dumps(name, ensure_ascii=False)}:\n{fields}"
+
+
+def _parse(path: str, text: str) -> dict[str, Entry]:
+    if conflict := _CONFLICT.search(text):
+        line = text.count("\n", 0, conflict.start()) + 1
+        raise FileError(
+            f"{path} has a merge conflict at line {line}. For each file in it, keep the entry with the higher "
+            "version and remove git's markers; then run `pull`"
+        )
+    try:
+        data = load(text, limits=_ROOMY) if text.strip() else {"format": FORMAT}
+    except SourceError as error:
+        raise FileError(f"cannot read {path}:{error.diagnostic}") from None
+    if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
+        raise FileError(f"{path} has format {data['format']}, and this program knows only {FORMAT}: upgrade it")
+    if not isinstance(data, dict) or data.get("format") != FORMAT or not isinstance(data.get("workflows") or {}, dict):
+        raise FileError(f"{path} is not a lock file: one has `format: {FORMAT}`, and a mapping of `workflows`")
+    entries: dict[str, Entry] = {}
+    names: dict[str, str] = {}
+    for name, fields in (data.get("workflows") or {}).items():
+        if not is_lockable(name):
+            raise FileError(f"{path} names {quote(str(name))}, which is not a workflow file inside its folder")
+        try:
+            entry = entries[name] = Entry.model_validate(fields)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise FileError(f"{path}: {' '.join(map(str, [name, *problem['loc']]))}: {problem['msg']}") from None
+        if names.setdefault(entry.id, name) != name:
+            raise FileError(f"{path} gives {entry.id} to both {names[entry.id]} and {name}; remove one of the entries")
+    return entries
+
+
+def is_lockable(name: object) -> bool:
+    """A lock file comes from whoever can commit, and says where `pull` writes."""
+    if not isinstance(name, str) or re.search(
+        r"[\\\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]|^\w:", name
+    ):
+        return False
+    return all(part and not part.startswith(".") for part in name.split("/")) and has_workflow_name(Path(name))

@@ -1,0 +1,182 @@
+"""Takes Skyvern's changes into the folder."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+
+from workflow_copilot.cli.account.lock import hash_of
+from workflow_copilot.cli.account.names import Names
+from workflow_copilot.cli.account.session import Session, has_accepted_change, problem_of
+from workflow_copilot.cli.account.survey import Item, State
+from workflow_copilot.cli.cases.mirror import CasesFile
+from workflow_copilot.cli.files import FileError, WorkflowFile, create_file, write_file
+from workflow_copilot.cli.inputs import limits_from_environment
+from workflow_copilot.cli.linking import say, tell, text_of
+from workflow_copilot.client import CallError
+from workflow_copilot.publishing.copies import last_seen
+from workflow_copilot.skyvern.refreshing import NotRefreshed, merged, refreshed
+from workflow_copilot.text import plural
+from workflow_copilot.v1.account_pb2 import SkyvernWorkflow
+from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest
+from workflow_copilot.workflow import check
+from workflow_copilot.workflow.checks.read import read_or_empty
+
+
+@dataclass(frozen=True)
+class Choices:
+    merge: bool = False
+    take: frozenset[str] = frozenset()
+    keep: frozenset[str] = frozenset()
+    accepted: bool = False
+
+
+class Puller:
+    def __init__(self, session: Session, choices: Choices) -> None:
+        self._session, self._lock, self._choices = session, session.lock, choices
+        self._names = Names([*self._lock.entries, *(path.name for path in session.folder.iterdir())])
+        self._limits = limits_from_environment()
+        self._written: set[str] = set()
+
+    async def pull_all(self) -> None:
+        try:
+            for item in self._session.in_turn([item for item in self._session.items if self._needs_work(item)]):
+                with self._session.passing_over(item):
+                    await self.pull(item)
+        finally:
+            self._lock.save()
+        left = self._session.left_undone
+        say(f"Wrote {plural(len(self._written), 'file')}{f'; {left:,} not pulled' if left else ''}.")
+
+    def _needs_work(self, item: Item) -> bool:
+        if item.state is not State.IN_STEP or not item.copy or not item.entry:
+            return item.state is not State.NEW_HERE
+        is_noted = (item.entry.revision, item.entry.file_hash) == (item.copy.revision, item.file_hash)
+        # An accepted proposal that only adds cases makes no version, so only the cases can tell.
+        return self._choices.accepted or not is_noted or not _is_imported(item.copy) or has_accepted_change(item)
+
+    async def pull(self, item: Item) -> None:
+        if item.state is State.UNREADABLE:
+            self._session.leave(item, f"passed over: {problem_of(item)}")
+        elif not item.copy:
+            self._note_deletion(item)
+        else:
+            file = self._update(item, item.file, item.copy) if item.file else self._create(item, item.copy)
+            if file and has_accepted_change(item):
+                await self._take_accepted(item, file, item.copy)
+            elif file:
+                if self._choices.accepted and item.copy.stored.workflow_id:
+                    await self._take_cases(file, file.text, item.copy.stored.workflow_id)
+                if not _is_imported(item.copy):
+                    await self._import(file, item.copy)
+
+    def _note_deletion(self, item: Item) -> None:
+        if item.state is State.GONE or item.name in self._choices.keep:
+            del self._lock.entries[item.name]
+        else:
+            say(f"{item}: deleted in Skyvern. Delete the file, or `pull --keep` it so that `push` creates it again")
+
+    def _create(self, item: Item, copy: SkyvernWorkflow) -> WorkflowFile:
+        name = item.name or self._names.new(copy.title, copy.revision.skyvern_workflow_id)
+        path = self._session.folder / name
+        file = create_file(path, _as_json(copy.yaml) if path.suffix.lower() == ".json" else copy.yaml)
+        self._lock.note(name, copy.revision, hash_of(file.text))
+        self._report(name, file, "brought back, since Skyvern still has it" if item.entry else "new")
+        return file
+
+    def _update(self, item: Item, file: WorkflowFile, copy: SkyvernWorkflow) -> WorkflowFile | None:
+        """None if the file and the copy were left apart."""
+        version, agrees = copy.revision.skyvern_version, True
+        if item.state is State.IN_STEP:
+            pass
+        elif item.name in self._choices.keep:
+            agrees = False
+            say(f"{item}: kept; `push` will send it in place of Skyvern's version {version}")
+        elif item.state is State.CHANGED_THERE or item.name in self._choices.take:
+            file = self._write(item, file, self._refreshed(file, copy), f"updated to version {version}")
+        elif item.state is State.CHANGED_HERE:
+            return file
+        else:
+            try:
+                text = self._merged(item, file, copy)
+            except NotRefreshed as why:
+                self._session.leave(item, f"{why}. Choose with `pull --take` (Skyvern's) or `pull --keep` (the file)")
+                return None
+            file, agrees = self._write(item, file, text, f"merged with version {version}"), False
+        self._lock.note(item.name, copy.revision, hash_of(file.text) if agrees else "")
+        return file
+
+    def _refreshed(self, file: WorkflowFile, copy: SkyvernWorkflow) -> str:
+        try:
+            return refreshed(file.text, copy.yaml, self._limits)
+        except NotRefreshed as why:
+            raise FileError(f"its comments cannot be kept, as {why}. Move it away, and pull again") from None
+
+    def _merged(self, item: Item, file: WorkflowFile, copy: SkyvernWorkflow) -> str:
+        if not item.entry:
+            raise NotRefreshed(
+                f"{copy.revision.skyvern_workflow_id} has the same title; if it is another workflow, retitle one"
+            )
+        if not self._choices.merge:
+            raise NotRefreshed("both changed, so it was left as it is. `pull --merge` tries to combine the changes")
+        if not item.base:
+            raise NotRefreshed(f"not merged: Skyvern no longer has version {item.entry.version} as it was")
+        try:
+            return merged(file.text, item.base.yaml, copy.yaml, self._limits)
+        except NotRefreshed as why:
+            raise NotRefreshed(f"not merged: {why}") from None
+
+    async def _take_accepted(self, item: Item, file: WorkflowFile, copy: SkyvernWorkflow) -> None:
+        client, stored = self._session.client, copy.stored
+        synced = stored.skyvern_link.synced_version
+        base = await text_of(client, stored, synced) if synced else copy.yaml
+        try:
+            text = merged(file.text, base, await text_of(client, stored, stored.version), self._limits)
+        except NotRefreshed as why:
+            problem = f"the accepted change in version {stored.version} of {stored.workflow_id} does not fit: {why}"
+            self._session.leave(item, problem) if self._choices.accepted else say(f"{item}: {problem}")
+            return
+        if self._choices.accepted:
+            self._write(item, file, text, "has the accepted change now; `push` sends it")
+            await self._take_cases(file, text, stored.workflow_id)
+        elif text != file.text:
+            say(f"{item}: an accepted change is waiting; `pull --accepted` writes it into the file")
+
+    async def _take_cases(self, file: WorkflowFile, new_text: str, workflow_id: str) -> None:
+        cases = CasesFile(Path(file.name))
+        text = await cases.with_accepted(self._session.client, workflow_id, file.text, new_text)
+        if text != cases.text:
+            cases.write(text)
+            self._written.add(str(cases.path))
+            say(f"{cases.path}: has the accepted change's renames and cases now")
+
+    async def _import(self, file: WorkflowFile, copy: SkyvernWorkflow) -> None:
+        """So that the service follows the workflow's runs, and its proposals keep the file's comments."""
+        request = ImportWorkflowRequest(skyvern_workflow_id=copy.revision.skyvern_workflow_id, yaml=file.text)
+        try:
+            await self._session.client.workflows.ImportWorkflow(request)
+        except grpc.aio.AioRpcError as error:
+            if CallError(error).reason != "STALE_VERSION":  # The service keeps its own work that is not published.
+                raise
+
+    def _write(self, item: Item, file: WorkflowFile, text: str, what: str) -> WorkflowFile:
+        if text != file.text:
+            file = write_file(file, text)
+            self._report(item.name, file, what)
+        return file
+
+    def _report(self, name: str, file: WorkflowFile, what: str) -> None:
+        self._written.add(name)
+        say(f"{name}: {what}")
+        for found in check(file.text, limits=self._limits).diagnostics:
+            if found.rule == "literal-secret":
+                tell(f"{file.name}:{found.line}:{found.column}: warning: {found.message}. It would go into git")
+
+
+def _is_imported(copy: SkyvernWorkflow) -> bool:
+    return last_seen(copy.stored.skyvern_link) == copy.revision
+
+
+def _as_json(yaml: str) -> str:
+    return json.dumps(read_or_empty(yaml).root, indent=2, ensure_ascii=False) + "\n"

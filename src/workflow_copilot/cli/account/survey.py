@@ -1,0 +1,203 @@
+"""Compares a folder and its lock with the Skyvern account. It changes neither."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from pathlib import Path
+
+import grpc
+
+from workflow_copilot.cli.account import lock as locks
+from workflow_copilot.cli.account.lock import Entry, Lock
+from workflow_copilot.cli.files import FileError, WorkflowFile, read_file
+from workflow_copilot.cli.folders import workflows_under
+from workflow_copilot.cli.inputs import limits_from_environment
+from workflow_copilot.cli.linking import tell
+from workflow_copilot.client import CallError, Client
+from workflow_copilot.skyvern import documents
+from workflow_copilot.text import one_line
+from workflow_copilot.v1 import account_pb2 as pb
+from workflow_copilot.workflow.checks.read import read_or_empty
+from workflow_copilot.workflow.compare.kinship import shares_blocks
+
+
+class State(Enum):
+    IN_STEP = "in step"
+    CHANGED_HERE = "changed here"
+    CHANGED_THERE = "changed there"
+    BOTH = "both changed"
+    NEW_HERE = "new here"
+    NEW_THERE = "new there"
+    DELETED_HERE = "deleted here"
+    DELETED_THERE = "deleted there"
+    GONE = "deleted on both sides"
+    UNREADABLE = "unreadable"
+
+
+@dataclass(eq=False)
+class Item:
+    """One workflow: its file, its entry in the lock and its copy in Skyvern. Any of them may be missing."""
+
+    name: str = ""
+    file: WorkflowFile | None = None
+    entry: Entry | None = None
+    copy: pb.SkyvernWorkflow | None = None
+    problem: str = ""
+    base: pb.SkyvernWorkflow | None = None
+    """Where both sides seem to have changed: the copy that the lock names, if Skyvern still has that."""
+
+    @cached_property
+    def file_hash(self) -> str:
+        return locks.hash_of(self.file.text) if self.file else ""
+
+    @cached_property
+    def title(self) -> str:
+        if self.file:
+            return one_line(read_or_empty(self.file.text).title, 200)
+        return self.copy.title if self.copy else ""
+
+    @cached_property
+    def state(self) -> State:
+        if self.problem or (self.copy and self.copy.problem):
+            return State.UNREADABLE
+        if not self.file:
+            return State.GONE if not self.copy else State.DELETED_HERE if self.entry else State.NEW_THERE
+        if not self.copy:
+            return State.DELETED_THERE if self.entry else State.NEW_HERE
+        # A new version counts even with the old text: that is what a rollback of an uncommitted push looks like.
+        there = not self.entry or self.entry.revision != self.copy.revision
+        here = not self.entry or self.entry.file_hash != self.file_hash
+        if not (here or there) or self.says_the_same(self.copy):
+            return State.IN_STEP
+        return State.BOTH if here and there else State.CHANGED_HERE if here else State.CHANGED_THERE
+
+    def says_the_same(self, copy: pb.SkyvernWorkflow | None) -> bool:
+        if not self.file or not copy or copy.problem:
+            return False
+        if self.file_hash == locks.hash_of(copy.yaml):
+            return True
+        return documents.compare(self.file.text, copy.yaml, None, limits_from_environment()).same
+
+    def __str__(self) -> str:
+        if self.name or not self.copy:
+            return self.name
+        return f"{self.copy.title!r} ({self.copy.revision.skyvern_workflow_id})"
+
+
+_Key = Callable[[Item], Hashable]
+
+
+async def survey(client: Client, folder: Path, lock: Lock) -> list[Item]:
+    """Every workflow of either side, in the order of their names. A file that was moved takes its entry along."""
+    copies = await _list_account(client)
+    items = [_read_item(folder, name, lock.entries.get(name)) for name in sorted({*lock.entries, *_names_in(folder)})]
+    for item in items:
+        if item.entry:
+            # The list leaves some out, so only a read shows that one is gone.
+            item.copy = copies.pop(item.entry.id, None) or await _fetch(client, item.entry.id)
+    items = _pair_up([*items, *(Item(copy=copy) for copy in copies.values())], lock)
+    for item in items:
+        await _look_at_base(client, item)
+    return items
+
+
+async def survey_one(client: Client, folder: Path, name: str, entry: Entry) -> Item:
+    item = _read_item(folder, name, entry)
+    item.copy = await _fetch(client, entry.id)
+    await _look_at_base(client, item)
+    return item
+
+
+async def _look_at_base(client: Client, item: Item) -> None:
+    """A file's hash also changes when a default is spelled out, which is no change to the workflow."""
+    if item.state is State.BOTH and item.entry:
+        base = await _fetch(client, item.entry.id, item.entry.version)
+        if base and base.revision == item.entry.revision:
+            item.base = base
+            item.state = State.CHANGED_THERE if item.says_the_same(base) else State.BOTH
+
+
+async def _fetch(client: Client, skyvern_id: str, version: int = 0) -> pb.SkyvernWorkflow | None:
+    request = pb.GetSkyvernWorkflowRequest(skyvern_workflow_id=skyvern_id, skyvern_version=version)
+    try:
+        found: pb.GetSkyvernWorkflowResponse = await client.account.GetSkyvernWorkflow(request)
+    except grpc.aio.AioRpcError as raw:
+        error = CallError(raw)
+        if error.reason == "SKYVERN_WORKFLOW_NOT_FOUND":
+            return None
+        if "http_status" not in error.metadata:
+            raise
+        return pb.SkyvernWorkflow(problem=str(error))
+    return found.workflow
+
+
+async def _list_account(client: Client) -> dict[str, pb.SkyvernWorkflow]:
+    copies: dict[str, pb.SkyvernWorkflow] = {}
+    request = pb.ListSkyvernWorkflowsRequest(with_yaml=True)
+    while True:
+        page = await client.account.ListSkyvernWorkflows(request)
+        copies |= {copy.revision.skyvern_workflow_id: copy for copy in page.workflows}
+        if not page.next_page_token:
+            # The oldest first, so that it gets the plain name when two have one title.
+            return dict(sorted(copies.items(), key=lambda pair: (len(pair[0]), pair[0])))
+        request.page_token = page.next_page_token
+        tell(f"Read {len(copies):,} of Skyvern's workflows so far")
+
+
+def _names_in(folder: Path) -> list[str]:
+    """A folder inside it that has a lock of its own is another account's."""
+    paths = [path.relative_to(folder) for path in workflows_under(str(folder))]
+    return [
+        path.as_posix() for path in paths if not any((folder / up / locks.NAME).exists() for up in path.parents[:-1])
+    ]
+
+
+def _read_item(folder: Path, name: str, entry: Entry | None) -> Item:
+    item, path = Item(name, entry=entry), folder / name
+    if not locks.is_lockable(name):
+        item.problem = "its name cannot go into the lock file; rename it"
+    elif not path.parent.resolve().is_relative_to(folder.resolve()):
+        item.problem = "a link takes its path out of the folder"
+    elif os.path.lexists(path):
+        try:
+            item.file = read_file(path)
+        except FileError as error:
+            item.problem = str(error)
+    return item
+
+
+def _pair_up(items: list[Item], lock: Lock) -> list[Item]:
+    """Finds the copy of a file that the lock does not know: it was moved, or its push or pull was cut short.
+
+    Without this, the next push would create that workflow a second time.
+    """
+    files = [item for item in items if item.file and not item.entry]
+    strays = [item for item in items if item.copy and not item.file and not item.problem]
+    paired: set[Item] = set()
+
+    def pair(of_file: _Key, of_stray: _Key, fits: Callable[[Item, Item], bool]) -> None:
+        waiting: dict[Hashable, list[Item]] = defaultdict(list)
+        for stray in strays:
+            waiting[of_stray(stray)].append(stray)
+        for item in files:
+            for stray in [] if item.copy else waiting[of_file(item)]:
+                if stray not in paired and fits(item, stray):
+                    item.copy, item.entry = stray.copy, stray.entry
+                    paired.add(stray)
+                    if stray.entry:
+                        lock.entries[item.name] = lock.entries.pop(stray.name)
+                    break
+
+    pair(lambda item: item.file_hash, lambda stray: stray.entry and stray.entry.file_hash, lambda *_: True)
+    pair(lambda item: item.title, lambda stray: stray.title, lambda item, stray: item.says_the_same(stray.copy))
+    pair(lambda item: item.title, lambda stray: stray.title, _may_be_the_same)
+    return [item for item in items if item not in paired]
+
+
+def _may_be_the_same(item: Item, stray: Item) -> bool:
+    """A pair with no entry is left for a person to settle. One with an entry would be pushed, so it needs more."""
+    assert item.file and stray.copy
+    return not stray.entry or shares_blocks(read_or_empty(item.file.text), read_or_empty(stray.copy.yaml))

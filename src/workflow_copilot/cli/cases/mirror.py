@@ -1,0 +1,81 @@
+"""Keeps a cases file and the service's saved cases in step. The file is the truth."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from workflow_copilot.cases import reports
+from workflow_copilot.cases.saved import MAX_BYTES
+from workflow_copilot.cli.files import FileError, create_file, save_aside, write_file
+from workflow_copilot.cli.folders import cases_beside, cases_path
+from workflow_copilot.cli.inputs import limits_from_environment
+from workflow_copilot.client import Client
+from workflow_copilot.v1.cases_pb2 import Cases, CasesChange, CaseVerdict, GetCasesRequest, UpdateCasesRequest
+from workflow_copilot.workflow.checks.read import read_or_empty
+from workflow_copilot.workflow.simulation.cases.changing import add_cases, follow_renames
+from workflow_copilot.workflow.simulation.cases.reading import list_cases
+from workflow_copilot.workflow.simulation.cases.written import CaseError
+from workflow_copilot.workflow.wording import either
+
+
+class CasesFile:
+    """The cases beside a workflow file, as they were when this was made. There may be none. Raises FileError."""
+
+    def __init__(self, workflow: Path) -> None:
+        self.path = cases_path(workflow)
+        self._workflow = workflow
+        self._file = cases_beside(workflow)
+        self._revision: int | None = None
+
+    @property
+    def text(self) -> str:
+        return self._file.text if self._file else ""
+
+    async def mirror(self, client: Client, workflow_id: str, note: Callable[[str], None], *, is_shared: bool) -> None:
+        """If others use that workflow too, their cases stay where there is no file, and are never lost unseen."""
+        if is_shared and not self._file:
+            return
+        if len(self.text.encode()) > MAX_BYTES:
+            note(f"{self.path} is over the service's limit of {MAX_BYTES >> 10} KiB, so only `test` runs it")
+            return
+        stored = await _stored(client, workflow_id)
+        self._revision = stored.revision
+        if stored.yaml == self.text:
+            return
+        if is_shared and (dropped := [name for name in _names(stored.yaml) if name not in _names(self.text)]):
+            copy = save_aside(self.path, "copy", stored.yaml.encode())
+            note(f"{self.path} lacks the service's {either(dropped, word='and')}. Its cases are saved in {copy}")
+        update = UpdateCasesRequest(workflow_id=workflow_id, yaml=self.text, base_revision=stored.revision)
+        update.allow_empty = True
+        updated = await client.workflows.UpdateCases(update)
+        self._revision = updated.cases.revision
+        for line in reports.lines(one for one in updated.results if one.verdict == CaseVerdict.CASE_VERDICT_INVALID):
+            note(f"{self.path}: {line}")
+
+    def require_base_of(self, change: CasesChange) -> None:
+        """Raises FileError unless the file still is what the change was made from."""
+        is_base = self._file is None or self._revision == change.base_revision
+        if not is_base or CasesFile(self._workflow).text != self.text:
+            raise FileError(f"{self.path} is not what the proposal was made from, so nothing was written")
+
+    def write(self, text: str) -> None:
+        self._file = write_file(self._file, text) if self._file else create_file(self.path, text)
+
+    async def with_accepted(self, client: Client, workflow_id: str, old_text: str, new_text: str) -> str:
+        """The file's text with the renames between two texts of its workflow, and the saved cases that it lacks."""
+        limits, stored = limits_from_environment(), await _stored(client, workflow_id)
+        text = follow_renames(self.text, read_or_empty(old_text), read_or_empty(new_text), limits) if self.text else ""
+        try:
+            return add_cases(text, stored.yaml, limits, skip_known=True) if stored.yaml else text
+        except CaseError as error:
+            raise FileError(f"the service's cases cannot be added to {self.path}: {error}") from None
+
+
+async def _stored(client: Client, workflow_id: str) -> Cases:
+    return (await client.workflows.GetCases(GetCasesRequest(workflow_id=workflow_id))).cases
+
+
+def _names(text: str) -> list[str]:
+    try:
+        return list(list_cases(text, limits_from_environment()))
+    except CaseError:
+        return []

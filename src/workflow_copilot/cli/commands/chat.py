@@ -1,0 +1,125 @@
+"""`chat`."""
+
+import asyncio
+import contextlib
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from workflow_copilot.cli.connect import ServerOption, connect
+from workflow_copilot.cli.files import STANDARD_INPUT, FileError, read_file
+from workflow_copilot.cli.running import fail, run
+from workflow_copilot.cli.terminal import commands
+from workflow_copilot.cli.terminal.conversation import Conversation, Outcome
+from workflow_copilot.cli.terminal.document import Document
+from workflow_copilot.cli.terminal.keyboard import Keyboard
+from workflow_copilot.cli.terminal.linked import find_linked
+from workflow_copilot.cli.terminal.screen import Screen
+from workflow_copilot.client import Client
+from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
+
+app = typer.Typer()
+
+
+@app.command()
+def chat(
+    file: Annotated[Path, typer.Argument(help="The workflow. One that does not exist is written from nothing.")],
+    message: Annotated[
+        str | None, typer.Argument(help="What you want; - reads it from standard input. Leave it out to converse.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Accept proposals, unless the service holds one.")] = False,
+    server: ServerOption = None,
+    link: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WPID",
+            help="With --server: which of Skyvern's workflows FILE is, or `none`. By default, found out.",
+        ),
+    ] = None,
+    attach: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="An image, a PDF or a text for the first message. Repeatable."),
+    ] = None,
+    select: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL", help='A block that "this step" means. Repeatable.')
+    ] = None,
+    run_id: Annotated[str, typer.Option(metavar="ID", help="A run to debug.")] = "",
+    incident: Annotated[
+        str, typer.Option(metavar="ID", help="An incident to open, with its chat and the fix that waits there.")
+    ] = "",
+    allow_test_run: Annotated[
+        bool, typer.Option("--allow-test-run", help="Let the model run its draft on Skyvern, on real sites.")
+    ] = False,
+    allow_live_pages: Annotated[
+        bool, typer.Option("--allow-live-pages", help="Let the model look at sites that you name, through Skyvern.")
+    ] = False,
+    test_parameters: Annotated[
+        str, typer.Option(metavar="JSON", help="An object of parameters for test runs. By default, those of --run-id.")
+    ] = "",
+) -> None:
+    """Change a workflow file by describing the change.
+
+    Exits with 0 when done, 1 on a failure, 2 on wrong usage, 3 if a person must decide, and 130 if cancelled.
+    """
+    interactive = sys.stdin.isatty() and sys.stdout.isatty() and message != STANDARD_INPUT
+    if message is None and not (interactive or incident):
+        fail("MESSAGE is needed when there is no terminal; - reads it from standard input", 2)
+    if link and not server:
+        fail("--link needs --server", 2)
+    try:
+        document = Document(file, Screen().note)
+        if message == STANDARD_INPUT:
+            message = read_file(STANDARD_INPUT).text
+        first = SendMessageRequest(
+            message=message or "",
+            auto_accept=yes,
+            run_id=run_id,
+            incident_id=incident,
+            allow_test_run=allow_test_run,
+            allow_live_pages=allow_live_pages,
+            test_parameters_json=test_parameters,
+            selected_block_labels=select,
+        )
+        commands.attach(first, attach or [])
+    except FileError as error:
+        fail(str(error), 2)
+    except UnicodeError:
+        fail("the arguments are not valid UTF-8", 2)
+    if message is not None and not message.strip():
+        fail("MESSAGE is empty", 2)
+    raise typer.Exit(run(_chat(document, first, server, link, Keyboard() if interactive else None)))
+
+
+async def _chat(
+    document: Document, first: SendMessageRequest, server: str | None, link: str | None, keyboard: Keyboard | None
+) -> int:
+    _unwind_on_hangup()
+    with contextlib.suppress(asyncio.CancelledError):
+        async with connect(server, scratch=not first.incident_id) as client:
+            screen = Screen()
+            if server and not first.incident_id:
+                await _link(client, document, link, screen)
+            return await Conversation(client, document, screen, keyboard, first).run()
+    return Outcome.CANCELLED
+
+
+async def _link(client: Client, document: Document, link: str | None, screen: Screen) -> None:
+    try:
+        linked = await find_linked(client, Path(document.name), document.text, link)
+    except FileError as error:
+        fail(str(error), 2)
+    if linked:
+        document.linked_id = linked.workflow_id
+        screen.note(
+            f"{document.name} is Skyvern's {linked.skyvern_link.skyvern_workflow_id}. Nothing is published from here."
+        )
+
+
+def _unwind_on_hangup() -> None:
+    """After a closed terminal or a `kill`, too, an open proposal is saved and the private database is removed."""
+    if sys.platform != "win32" and (task := asyncio.current_task()):
+        for number in (signal.SIGHUP, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)

@@ -1,0 +1,83 @@
+"""`workflow-copilot diff`."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from enum import StrEnum
+from itertools import zip_longest
+from typing import Annotated
+
+import typer
+
+from workflow_copilot.cli import inputs
+from workflow_copilot.cli.files import WorkflowFile
+from workflow_copilot.workflow.compare.changes import Change, ChangeKind, changes
+from workflow_copilot.workflow.compare.lines import unified_diff
+from workflow_copilot.workflow.views.mermaid import mermaid
+from workflow_copilot.workflow.wording import escaped, quote
+
+app = typer.Typer()
+
+_COLOURS = {ChangeKind.ADDED: "green", ChangeKind.REMOVED: "red"}
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    UNIFIED = "unified"
+    MERMAID = "mermaid"
+
+
+@app.command("diff")
+def diff_command(
+    before: Annotated[str, typer.Argument(help="The older file; - is standard input.")],
+    after: Annotated[str, typer.Argument(help="The newer file.")],
+    output: Annotated[Format, typer.Option("--format", help="`unified` is a patch of the lines.")] = Format.TEXT,
+) -> None:
+    """Show which blocks, parameters and settings differ, whatever the two files' styles.
+
+    Exits with 0 if nothing differs, 1 if something does, and 2 if a file cannot be read.
+    """
+    with inputs.exit_on_file_error():
+        old, new = inputs.read_files(before), inputs.read_files(after)
+        if output is Format.UNIFIED:
+            patch = unified_diff(_as_saved(old), _as_saved(new), escaped(before))
+            inputs.write_output(patch)
+            raise typer.Exit(inputs.EXIT_FINDINGS if patch else 0)
+        pairs = list(_paired(inputs.readable_workflows(old), inputs.readable_workflows(new)))
+    found = [(title, changes(old_text, new_text)) for title, old_text, new_text in pairs]
+    if output is Format.MERMAID:
+        inputs.write_output("\n".join(mermaid(new_text, old_text) for _, old_text, new_text in pairs))
+    elif output is Format.JSON:
+        listed = [{"workflow": title, **asdict(change)} for title, each in found for change in each]
+        typer.echo(json.dumps({"changes": listed}, indent=2, default=lambda member: member.value))
+    else:
+        for title, each in found:
+            if each and len(found) > 1:
+                typer.secho(f"Workflow {quote(title)}", bold=True)
+            for change in each:
+                _show(change)
+    raise typer.Exit(inputs.EXIT_FINDINGS if any(each for _, each in found) else 0)
+
+
+def _as_saved(files: list[WorkflowFile]) -> str:
+    return "".join(("\ufeff" if file.bom else "") + file.text for file in files)
+
+
+def _paired(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> Iterator[tuple[str, str, str]]:
+    """The workflows of two bundles by title, and those that are left over in order."""
+    waiting, unmatched = list(old), []
+    for title, text in new:
+        if match := next((workflow for workflow in waiting if workflow[0] == title), None):
+            waiting.remove(match)
+            yield title, match[1], text
+        else:
+            unmatched.append((title, text))
+    for (old_title, old_text), (title, text) in zip_longest(waiting, unmatched, fillvalue=("", "")):
+        yield title or old_title, old_text, text
+
+
+def _show(change: Change) -> None:
+    typer.secho(str(change), fg=_COLOURS.get(change.kind, "yellow"))
+    for field in change.fields:
+        typer.echo(escaped(f"  {field.field}: {field.before_json or 'unset'} -> {field.after_json or 'unset'}"))

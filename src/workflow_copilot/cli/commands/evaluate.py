@@ -1,0 +1,130 @@
+"""`eval`."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+
+from workflow_copilot.cli.connect import ServerOption, connect
+from workflow_copilot.cli.running import fail, run
+from workflow_copilot.evaluation import page_server
+from workflow_copilot.evaluation.report import report, table
+from workflow_copilot.evaluation.runner import Result, evaluate
+from workflow_copilot.evaluation.task import Task
+from workflow_copilot.evaluation.tasks import TASKS
+from workflow_copilot.json_input import Json
+from workflow_copilot.settings import ENV_PREFIX, flag, load_settings
+from workflow_copilot.text import one_line
+
+app = typer.Typer()
+
+INTERRUPTED = 130
+
+
+@app.command("eval")
+def eval_command(
+    patterns: Annotated[
+        list[str] | None,
+        typer.Option("--task", metavar="NAME", help="A task, a kind or a pattern such as '*secret*'. Repeatable."),
+    ] = None,
+    only_list: Annotated[bool, typer.Option("--list", help="List the tasks and run none.")] = False,
+    model: Annotated[str | None, typer.Option("--model", metavar="ID", help="As for `serve`.")] = None,
+    effort: Annotated[str | None, typer.Option("--effort", metavar="LEVEL", help="As for `serve`.")] = None,
+    extra_rules: Annotated[str | None, typer.Option("--extra-rules", metavar="TEXT", help="As for `serve`.")] = None,
+    simulator_tools: Annotated[
+        bool | None, typer.Option("--simulator-tools/--no-simulator-tools", help="As for `serve`.", show_default=False)
+    ] = None,
+    concurrency: Annotated[int, typer.Option("--concurrency", min=1, help="How many tasks run at once.")] = 4,
+    json_file: Annotated[
+        Path | None, typer.Option("--json", metavar="FILE", help="Also write the results, with replies and diffs.")
+    ] = None,
+    server: ServerOption = None,
+) -> None:
+    """Run realistic tasks against the configured model, and check its answers. Exits with 1 unless all pass."""
+    tasks = _select(patterns or ["*"])
+    if only_list:
+        for task in tasks:
+            typer.echo(f"{task.name:32}{one_line(' / '.join(task.messages), 88)}")
+        return
+    chosen = {"model": model, "effort": effort, "extra_rules": extra_rules, "simulator_tools": simulator_tools}
+    given: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
+    if server and given:
+        fail(f"{flag(next(iter(given)))} cannot be used with --server, which has its own settings", 2)
+    if json_file and (
+        json_file.is_dir() or not os.access(json_file if json_file.exists() else json_file.parent, os.W_OK)
+    ):
+        fail(f"cannot write {json_file}", 2)
+
+    if server:
+        tasks = _without_pages(tasks)
+
+    setup: Json = {}
+    results: list[Result] = []
+
+    async def measure(skyvern_url: str | None) -> None:
+        setup.update({"server": server} if server else load_settings(**given).model_dump(include={"provider", *chosen}))
+        async with (
+            connect(server, None, scratch=True, skyvern_url=skyvern_url, **given) as client,
+            contextlib.aclosing(evaluate(client, tasks, concurrency)) as finished,
+        ):
+            async for result in finished:
+                results.append(result)
+                typer.echo(f"[{len(results)}/{len(tasks)}] {result.outcome:6} {result.task}", err=True)
+
+    # What was paid for is reported even after Ctrl-C.
+    with contextlib.suppress(KeyboardInterrupt), _skyvern_for(tasks) as skyvern_url:
+        run(measure(skyvern_url))
+    if results:
+        _show(setup, sorted(results, key=lambda result: list(TASKS).index(result.task)), json_file)
+    if len(results) < len(tasks):
+        fail(f"interrupted after {len(results)} of {len(tasks)} tasks", INTERRUPTED)
+    raise typer.Exit(any(result.outcome != "passed" for result in results))
+
+
+def _select(patterns: list[str]) -> list[Task]:
+    chosen = set()
+    for pattern in patterns:
+        matches = {name for name, task in TASKS.items() if pattern == task.kind or fnmatchcase(name, pattern)}
+        chosen |= matches or fail(f"no task matches {pattern!r}; --list shows them", 2)
+    return [task for name, task in TASKS.items() if name in chosen]
+
+
+def _without_pages(tasks: list[Task]) -> list[Task]:
+    kept = [task for task in tasks if not task.pages]
+    why = "their pages are made up, so a server's own Skyvern cannot open them"
+    if not kept:
+        fail(f"these tasks cannot be used with --server: {why}", 2)
+    if len(kept) < len(tasks):
+        typer.echo(f"Leaving out {', '.join(task.name for task in tasks if task.pages)}: {why}.", err=True)
+    return kept
+
+
+@contextlib.contextmanager
+def _skyvern_for(tasks: list[Task]) -> Iterator[str | None]:
+    """No task needs the operator's Skyvern. Those with live pages get a stand-in."""
+    os.environ.pop(f"{ENV_PREFIX}SKYVERN_URL", None)
+    os.environ["SKYVERN_API_KEY"] = "unused"
+    pages = {address: html for task in tasks for address, html in task.pages.items()}
+    with page_server.serving(pages) if pages else contextlib.nullcontext() as url:
+        yield url
+
+
+def _show(setup: Json, results: list[Result], json_file: Path | None) -> None:
+    figures = {"setup": setup, **report(results)}
+    typer.echo(one_line(", ".join(f"{name} {value}" for name, value in setup.items() if value != ""), 200))
+    Console().print(table(figures))
+    for result in (result for result in results if result.reasons):
+        typer.echo(f"\n{result.outcome}: {result.task}")
+        for reason in result.reasons:
+            typer.echo(f"  {one_line(reason.message, 300)} [{reason.check}]")
+    if json_file:
+        try:
+            json_file.write_text(json.dumps(figures, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        except OSError as error:
+            fail(f"cannot write {json_file}: {error.strerror}", 2)

@@ -1,0 +1,110 @@
+"""`explain`."""
+
+import json
+import os
+from typing import Annotated, Any
+
+import typer
+from google.protobuf import json_format
+
+from workflow_copilot.cli import files
+from workflow_copilot.cli.connect import ServerOption, connect
+from workflow_copilot.cli.output import in_words
+from workflow_copilot.cli.running import DatabaseOption, fail, run
+from workflow_copilot.skyvern.timeline import is_skyvern_run, to_run
+from workflow_copilot.text import one_line
+from workflow_copilot.v1 import activity_pb2 as pb
+
+app = typer.Typer()
+
+LINE_CHARS = 1000
+_WHY_ONLY_FACTS = {
+    pb.FALLBACK_REASON_RUN_NOT_ENDED: "the run has not ended",
+    pb.FALLBACK_REASON_MODEL_NOT_CONFIGURED: "the service has no model key (ANTHROPIC_API_KEY)",
+    pb.FALLBACK_REASON_TOKEN_QUOTA_SPENT: "today's token quota is spent",
+    pb.FALLBACK_REASON_MODEL_FAILED: "the model call failed",
+    pb.FALLBACK_REASON_MODEL_ANSWER_INVALID: "the model gave no valid answer",
+}
+
+
+@app.command()
+def explain(
+    subject: Annotated[
+        str,
+        typer.Argument(
+            metavar="RUN",
+            help="A run's id, or a JSON file (- for standard input): a Run, or a run from Skyvern's API or webhook.",
+        ),
+    ],
+    force: Annotated[bool, typer.Option("--force", help="Make a new status even if one is stored.")] = False,
+    override_disabled: Annotated[
+        bool, typer.Option("--override-disabled", help="Answer even if the organization has statuses switched off.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the ActivityStatus as JSON.")] = False,
+    server: ServerOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Say in plain words how a run went, and what to do next."""
+    request = pb.GenerateActivityStatusRequest(force=force, override_disabled=override_disabled)
+    if subject == files.STANDARD_INPUT or subject.endswith(".json") or os.path.lexists(subject):
+        request.run.CopyFrom(_read_run(subject))
+    elif subject and subject.isprintable():
+        request.run_id = subject
+    else:
+        fail(f"{subject!r} is neither a file nor a run's id", 2)
+
+    async def ask() -> pb.ActivityStatus:
+        async with connect(server, database) as client:
+            return (await client.activity.GenerateActivityStatus(request)).activity_status
+
+    status = run(ask())
+    typer.echo(json_format.MessageToJson(status, preserving_proto_field_name=True) if as_json else _as_text(status))
+
+
+def _read_run(path: str) -> pb.Run:
+    try:
+        file = files.decode(*files.read_bytes(path))
+    except files.FileError as error:
+        fail(str(error), 2)
+    try:
+        data = json.loads(file.text)
+        if not isinstance(data, dict):
+            raise ValueError("it must be a JSON object")
+        return to_run(data) if is_skyvern_run(data) else _our_run(data)
+    except json.JSONDecodeError as error:
+        fail(f"{file.name} is not JSON: {error}", 2)
+    except (ValueError, TypeError, RecursionError, json_format.ParseError) as error:
+        fail(f"{file.name} is not a run: {one_line(str(error), 400)}", 2)
+
+
+def _our_run(data: dict[str, Any]) -> pb.Run:
+    """Also takes GetRun's whole answer, as grpcurl prints it."""
+    if data.keys() == {"run"}:
+        return json_format.ParseDict(data, pb.GetRunResponse()).run
+    if isinstance(status := data.get("status"), str) and status not in (names := pb.RunStatus.keys()):
+        raise ValueError(f"its status {status!r} is not one of {', '.join(names[1:])}")
+    return json_format.ParseDict(data, pb.Run())
+
+
+def _as_text(status: pb.ActivityStatus) -> str:
+    """Any of it may quote a web page, so each part is made one harmless line."""
+    band = in_words(pb.CorrectnessBand, status.correctness_band)
+    details = {
+        "Score:": f"{status.correctness_score:g} ({band})" if status.HasField("correctness_score") else "",
+        "Cause:": in_words(pb.FailureCategory, status.failure_category),
+        "Block:": status.failed_block_label,
+        "Next:": status.next_step,
+        "Source:": _source(status),
+    }
+    lines = [f"{name:9}{one_line(value, LINE_CHARS)}" for name, value in details.items() if value]
+    return "\n".join([one_line(status.summary, LINE_CHARS), "", *lines])
+
+
+def _source(status: pb.ActivityStatus) -> str:
+    why = _WHY_ONLY_FACTS.get(status.fallback_reason, "the model was not used")
+    return {
+        pb.ACTIVITY_SOURCE_RULE: f'the rule "{status.rule}"',
+        pb.ACTIVITY_SOURCE_MODEL: "the model",
+        pb.ACTIVITY_SOURCE_FACTS: f"the facts alone, because {why}",
+        pb.ACTIVITY_SOURCE_DISABLED: "none; pass --override-disabled to get one anyway",
+    }.get(status.source, "")

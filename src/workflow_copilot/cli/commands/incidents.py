@@ -1,0 +1,105 @@
+"""`incidents`."""
+
+from typing import Annotated, Any
+
+import typer
+from google.protobuf import json_format
+
+from workflow_copilot.cli.connect import ServerOption, connect
+from workflow_copilot.cli.incident_text import describe, when
+from workflow_copilot.cli.linking import tell
+from workflow_copilot.cli.running import DatabaseOption, fail, run
+from workflow_copilot.client import Client
+from workflow_copilot.text import one_line, plural
+from workflow_copilot.v1 import activity_pb2 as pb
+from workflow_copilot.v1.copilot_pb2 import GetProposalRequest
+from workflow_copilot.v1.workflow_pb2 import GetWorkflowRequest, Workflow
+
+app = typer.Typer()
+
+
+def _ids(does: str) -> Any:
+    return typer.Option(metavar="ID", help=f"{does} May be repeated.")
+
+
+@app.command()
+def incidents(
+    sync: Annotated[bool, typer.Option("--sync", help="First fetch the latest runs from Skyvern.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Also those that are muted or resolved.")] = False,
+    mute: Annotated[list[str] | None, _ids("Count its runs, and do nothing else about it.")] = None,
+    resolve: Annotated[list[str] | None, _ids("Close it until it comes back.")] = None,
+    reopen: Annotated[list[str] | None, _ids("Open one that is muted or resolved.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each Incident as one line of JSON.")] = False,
+    server: ServerOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """List what is failing, why, and which fixes are waiting. `chat FILE --incident ID` opens one."""
+    asked = {pb.INCIDENT_STATE_MUTED: mute, pb.INCIDENT_STATE_RESOLVED: resolve, pb.INCIDENT_STATE_OPEN: reopen}
+    try:
+        updates = [
+            pb.UpdateIncidentRequest(incident_id=incident_id, state=state)
+            for state, incident_ids in asked.items()
+            for incident_id in incident_ids or ()
+        ]
+    except UnicodeError:
+        fail("the arguments are not valid UTF-8", 2)
+
+    async def main() -> None:
+        async with connect(server, database) as client:
+            for update in updates:
+                await client.activity.UpdateIncident(update)
+            if sync:
+                await _sync(client)
+            listed = await _list(client, pb.INCIDENT_STATE_UNSPECIFIED if everything else pb.INCIDENT_STATE_OPEN)
+            if as_json:
+                for incident in listed.incidents:
+                    typer.echo(json_format.MessageToJson(incident, preserving_proto_field_name=True, indent=None))
+            else:
+                await _show(client, listed)
+
+    run(main())
+
+
+async def _sync(client: Client) -> None:
+    tell("Syncing runs from Skyvern...")
+    report = await client.activity.SyncRuns(pb.SyncRunsRequest(explain=True))
+    for problem in report.problems:
+        again = " It will be tried again." if problem.will_retry else ""
+        tell(
+            f"Passed over {problem.run_id or problem.workflow_id or 'a run'}: {one_line(problem.message, 600)}.{again}"
+        )
+    if more := report.problem_count - len(report.problems):
+        tell(f"... and {more:,} more")
+    tell(f"Synced {plural(report.run_count, 'run')}.")
+
+
+async def _list(client: Client, state: pb.IncidentState.ValueType) -> pb.ListIncidentsResponse:
+    listed, request = pb.ListIncidentsResponse(), pb.ListIncidentsRequest(state=state, page_size=200)
+    while True:
+        page = await client.activity.ListIncidents(request)
+        listed.MergeFrom(page)
+        if not page.next_page_token:
+            return listed
+        request.page_token = page.next_page_token
+
+
+async def _show(client: Client, listed: pb.ListIncidentsResponse) -> None:
+    typer.echo(_headline(listed))
+    workflows: dict[str, Workflow] = {}
+    for incident in listed.incidents:
+        if (workflow_id := incident.workflow_id) not in workflows:
+            found = await client.workflows.GetWorkflow(GetWorkflowRequest(workflow_id=workflow_id))
+            workflows[workflow_id] = found.workflow
+        proposal = None
+        if incident.fix_state == pb.FIX_STATE_WAITING:
+            proposal = (await client.copilot.GetProposal(GetProposalRequest(proposal_id=incident.proposal_id))).proposal
+        typer.echo("\n".join(["", *describe(incident, workflows[workflow_id], proposal)]))
+
+
+def _headline(listed: pb.ListIncidentsResponse) -> str:
+    count = plural(len(listed.incidents), "incident") if listed.incidents else "No incidents"
+    waiting = sum(incident.fix_state == pb.FIX_STATE_WAITING for incident in listed.incidents)
+    fixes = f"; {waiting:,} {'has' if waiting == 1 else 'have'} a fix waiting" if waiting else ""
+    if not listed.HasField("sync_time"):
+        return f"{count}{fixes}. Runs have never been synced; --sync does it now."
+    return f"{count}{fixes}. Synced {when(listed.sync_time)}."

@@ -1,0 +1,48 @@
+"""`mock-model`."""
+
+import asyncio
+import contextlib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import yaml
+from pydantic import ValidationError
+
+from workflow_copilot.cli.files import FileError, read_file
+from workflow_copilot.cli.running import fail, run
+from workflow_copilot.settings import split_address
+from workflow_copilot.testing import Script, ScriptedModel
+
+app = typer.Typer()
+
+
+@app.command("mock-model")
+def mock_model(
+    script: Annotated[Path, typer.Argument(help="YAML or JSON: a list of steps, or a mapping with `steps`.")],
+    listen: Annotated[str, typer.Option(help="Port 0 picks a free one.")] = "127.0.0.1:8090",
+) -> None:
+    """Serve the Messages API from a script, faults included, for testing clients. Prints its URL."""
+    try:
+        written = yaml.safe_load(read_file(script).text)
+        steps = Script.model_validate({"steps": written} if isinstance(written, list) else written)
+        host, port = split_address(listen)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "its top level"
+        fail(f"{script} is not a script of steps: {where}: {first['msg']}", 2)
+    except yaml.YAMLError as error:
+        fail(f"{script}: {' '.join(str(error).split())}", 2)
+    except (FileError, ValueError) as error:
+        fail(str(error), 2)
+    with contextlib.suppress(KeyboardInterrupt):
+        run(_serve(ScriptedModel(steps, host, port, record=False), listen))
+
+
+async def _serve(model: ScriptedModel, listen: str) -> None:
+    try:
+        async with model:
+            typer.echo(model.url)
+            await asyncio.Future()
+    except OSError as error:
+        fail(f"cannot listen on {listen}: {error.strerror}", 2)

@@ -1,0 +1,95 @@
+"""`workflow-copilot rollback`."""
+
+from typing import Annotated
+
+import grpc
+import typer
+
+from workflow_copilot.cli.account.pulling import Choices, Puller
+from workflow_copilot.cli.account.session import Session
+from workflow_copilot.cli.account.survey import survey_one
+from workflow_copilot.cli.account.targets import Target, TargetArgument, find_target
+from workflow_copilot.cli.connect import ServerOption, connect, login_name
+from workflow_copilot.cli.linking import NoteOption, copy_of, describe, run_on_files, say, stored_or_imported
+from workflow_copilot.cli.running import DatabaseOption, fail
+from workflow_copilot.client import CallError, Client
+from workflow_copilot.v1 import account_pb2 as pb
+from workflow_copilot.v1.workflow_pb2 import PublishOutcome
+
+app = typer.Typer()
+
+_ADVICE = {
+    "SKYVERN_COPY_CHANGED": "Skyvern's copy changed since it was last seen; see `releases`, or use --force",
+    "STALE_VERSION": "the service has a version of this workflow that was not published; --force rolls back over it",
+}
+
+
+@app.command()
+def rollback(
+    workflow: TargetArgument,
+    to: Annotated[
+        int | None,
+        typer.Option(
+            metavar="VERSION", min=1, max=2**32 - 1, help="As `releases` shows it. By default, the one before."
+        ),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and leave Skyvern alone.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Roll back over changes that you have not seen.")] = False,
+    allow_warnings: Annotated[bool, typer.Option("--allow-warnings", help="Even if it breaks a schedule.")] = False,
+    note: NoteOption = "",
+    server: ServerOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Publish an earlier release again, and bring the file and its lock up to date."""
+
+    async def main() -> None:
+        target = find_target(workflow)
+        async with connect(server, database, actor=login_name()) as client:
+            stored = await stored_or_imported(client, target.skyvern_id)
+            request = pb.RollBackWorkflowRequest(
+                workflow_id=stored.workflow_id, to_skyvern_version=to or 0, note=note, validate_only=True
+            )
+            if force:
+                now = pb.GetSkyvernWorkflowRequest(skyvern_workflow_id=target.skyvern_id)
+                request.seen.CopyFrom((await client.account.GetSkyvernWorkflow(now)).workflow.revision)
+                request.base_version = stored.version
+            elif target.lock:
+                request.seen.CopyFrom(target.lock.entries[target.name].revision)
+            try:
+                answer = await client.account.RollBackWorkflow(request)
+                for warning in answer.publish.warnings:
+                    say(f"Warning: {warning.message}")
+                if not dry_run:
+                    if answer.publish.warnings and not allow_warnings:
+                        fail("nothing was rolled back. If that is meant, give --allow-warnings")
+                    request.validate_only, request.to_skyvern_version = False, answer.restored_skyvern_version
+                    answer = await client.account.RollBackWorkflow(request)
+            except grpc.aio.AioRpcError as error:
+                if (reason := CallError(error).reason) not in _ADVICE:
+                    raise
+                fail(f"{_ADVICE[reason]} [{reason}]")
+            _report(answer, dry_run)
+            if not dry_run:
+                await _update_file(client, target)
+
+    run_on_files(main)
+
+
+def _report(answer: pb.RollBackWorkflowResponse, dry_run: bool) -> None:
+    result, restored = answer.publish, answer.restored_skyvern_version
+    if result.outcome == PublishOutcome.PUBLISH_OUTCOME_UNCHANGED:
+        say(f"Nothing to roll back: Skyvern's copy is the same as its version {restored}.")
+    elif dry_run:
+        say(f"Would roll back to version {restored}:")
+    else:
+        say(f"Rolled back to version {restored}, which is now {copy_of(result.workflow)}:")
+    for change in result.changes:
+        say(f"  {describe(change)}")
+
+
+async def _update_file(client: Client, target: Target) -> None:
+    if lock := target.lock:
+        folder = lock.path.parent
+        item = await survey_one(client, folder, target.name, lock.entries[target.name])
+        await Puller(Session(client, folder, lock, [item]), Choices()).pull(item)
+        lock.save()

@@ -1,0 +1,57 @@
+"""`serve`. Its flags are made from the fields of Settings."""
+
+import asyncio
+import inspect
+import os
+import signal
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+
+from workflow_copilot import telemetry
+from workflow_copilot.cli.running import run
+from workflow_copilot.settings import Settings, flag, load_settings
+
+app = typer.Typer()
+
+
+def serve(**given: Any) -> None:
+    """Serve gRPC until SIGTERM or Ctrl-C.
+
+    Each flag is also a variable: --listen is WORKFLOW_COPILOT_LISTEN.
+    """
+    run(_serve(given))
+
+
+async def _serve(given: dict[str, Any]) -> None:
+    settings = load_settings(**given)
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its lines are not JSON.
+    from workflow_copilot.server import app as server
+    from workflow_copilot.server.collector import tune_collector
+
+    telemetry.configure_logs(settings.log_level, settings.log_content)
+    telemetry.configure_traces()
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop.set)
+    async with server.serve(settings):
+        tune_collector()
+        await stop.wait()
+
+
+def _option(name: str) -> inspect.Parameter:
+    """Values are taken as text, so that Settings judges flags and variables alike."""
+    field = Settings.model_fields[name]
+    text = " ".join((field.description or "").split())
+    if field.annotation is bool:
+        names = f"{flag(name)}/{flag(f'no_{name}')}" if field.default else flag(name)
+        annotation: Any = Annotated[bool | None, typer.Option(names, help=text)]
+    else:
+        choices = "|".join(get_args(field.annotation)) if get_origin(field.annotation) is Literal else "VALUE"
+        text += "" if field.default_factory or field.default in (None, "") else f" [default: {field.default}]"
+        annotation = Annotated[str | None, typer.Option(flag(name), help=text, metavar=choices)]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+serve.__signature__ = inspect.Signature([_option(name) for name in Settings.model_fields])  # type: ignore[attr-defined]
+app.command()(serve)

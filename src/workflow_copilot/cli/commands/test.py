@@ -1,0 +1,146 @@
+"""`workflow-copilot test`."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from workflow_copilot.cases.results import Verdict
+from workflow_copilot.cli import folders, inputs
+from workflow_copilot.cli.cases import formats, text
+from workflow_copilot.cli.cases.testing import Tested, run_beside
+from workflow_copilot.cli.files import STANDARD_INPUT, FileError, read_file
+from workflow_copilot.text import plural
+from workflow_copilot.workers import Workers
+from workflow_copilot.workflow.wording import advice, nearest, quote
+
+app = typer.Typer()
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    JUNIT = "junit"
+    GITHUB = "github"
+
+
+@app.command("test")
+def command(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH", help="A workflow, its cases file, or a folder.")],
+    output: Annotated[Format, typer.Option("--format", help="`github` writes annotations for Actions.")] = Format.TEXT,
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--case", "-k", metavar="TEXT", help="Only cases with this in their name. Can be repeated."),
+    ] = None,
+    fail_on_unreached: Annotated[
+        bool, typer.Option("--fail-on-unreached", help="Fail if no case reaches some block or branch.")
+    ] = False,
+    allow_no_cases: Annotated[
+        bool, typer.Option("--allow-no-cases", help="Pass over a named workflow or folder that has no cases.")
+    ] = False,
+) -> None:
+    """Run each workflow's cases, with no server, key, browser or network.
+
+    The cases of orders.yaml are in orders.cases.yaml, beside it. Exits with 0 if all pass, 1 if one fails or cannot be
+    decided, and 2 if a file cannot be read or has a mistake.
+    """
+    session = _Session(names or [], allow_no_cases)
+    asyncio.run(session.run(paths))
+    everything, troubles = session.tested, session.troubles
+    for trouble in troubles:
+        inputs.complain(trouble)
+    results = [tested.result for tested in everything]
+    failed = any(not result.passed or (fail_on_unreached and result.unreached) for result in results)
+    unreadable = bool(troubles) or any(map(_has_mistake, everything))
+
+    if output is Format.JSON:
+        lines = [formats.as_json(everything, troubles, passed=not failed and not unreadable)]
+    elif output is Format.JUNIT:
+        lines = [formats.as_junit(everything, troubles)]
+    else:
+        show = text.as_text if output is Format.TEXT else formats.as_annotations
+        lines = [line for tested in everything for line in show(tested, with_unreached=fail_on_unreached or not names)]
+        lines += [text.totals(everything)] if everything else []
+        lines += [f"{plural(session.without_cases, 'workflow')} without cases."] if session.without_cases else []
+    for line in lines:
+        typer.echo(line)
+    raise typer.Exit(inputs.EXIT_TROUBLE if unreadable else inputs.EXIT_FINDINGS if failed else 0)
+
+
+def _has_mistake(tested: Tested) -> bool:
+    result = tested.result
+    is_any_invalid = any(case.verdict is Verdict.INVALID for case in result.cases)
+    return result.is_workflow_unreadable or result.cases_error is not None or is_any_invalid
+
+
+@dataclass
+class _Session:
+    wanted: list[str]
+    allow_no_cases: bool
+    tested: list[Tested] = field(default_factory=list)
+    troubles: list[str] = field(default_factory=list)
+    without_cases: int = 0
+    _seen_names: list[str] = field(default_factory=list)
+
+    async def run(self, paths: list[str]) -> None:
+        workflows: dict[Path, Path] = {}
+        for path in paths:
+            with self._noting_trouble():
+                workflows |= {found.absolute(): found for found in self._workflows_at(path)}
+        workers = Workers(1)
+        try:
+            for workflow in workflows.values():
+                with self._noting_trouble():
+                    await self._test(workers, workflow)
+        finally:
+            await workers.close()
+        for wanted in self.wanted:
+            if not any(wanted.casefold() in name.casefold() for name in self._seen_names):
+                hint = advice(nearest(wanted, self._seen_names), self._seen_names)
+                self.troubles.append(f"no case has {quote(wanted)} in its name{hint}")
+
+    def _workflows_at(self, given: str) -> list[Path]:
+        path = Path(given)
+        if given == STANDARD_INPUT:
+            raise FileError("standard input has no cases file beside it; name a file or a folder")
+        if path.is_dir():
+            return self._workflows_under(given)
+        read_file(path)  # A path that is wrong should say so, and not that it has no cases.
+        if folders.is_cases_file(path):
+            return [folders.workflow_beside(path)]
+        if not self.allow_no_cases and not folders.cases_beside(path):
+            raise FileError(f"{path} has no cases; they go in {folders.cases_path(path)}")
+        return [path]
+
+    def _workflows_under(self, folder: str) -> list[Path]:
+        cases_files, workflows = folders.cases_under(folder), set(folders.workflows_under(folder))
+        if not cases_files and not self.allow_no_cases:
+            raise FileError(f"{folder} holds no cases; those of x.yaml go in x.cases.yaml, beside it")
+        for cases in cases_files:
+            with self._noting_trouble():
+                workflows.add(folders.workflow_beside(cases))
+        return sorted(workflows)
+
+    async def _test(self, workers: Workers, workflow: Path) -> None:
+        tested = await run_beside(workers, read_file(workflow), self._is_chosen)
+        if tested is None:
+            self.without_cases += 1
+        elif tested.result.cases or not tested.result.passed:
+            self.tested.append(tested)
+
+    def _is_chosen(self, name: str) -> bool:
+        self._seen_names.append(name)
+        return not self.wanted or any(wanted.casefold() in name.casefold() for wanted in self.wanted)
+
+    @contextlib.contextmanager
+    def _noting_trouble(self) -> Iterator[None]:
+        try:
+            yield
+        except FileError as error:
+            if str(error) not in self.troubles:
+                self.troubles.append(str(error))

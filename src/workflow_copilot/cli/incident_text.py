@@ -1,0 +1,63 @@
+"""An incident as lines for a terminal. Any of its texts may quote a web page, so each is made one harmless line."""
+
+from collections.abc import Iterator
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from workflow_copilot.cli.output import in_words
+from workflow_copilot.text import one_line, plural
+from workflow_copilot.v1 import activity_pb2 as pb
+from workflow_copilot.v1.proposal_pb2 import Proposal
+from workflow_copilot.v1.workflow_pb2 import Workflow
+from workflow_copilot.workflow.checks.read import read_or_empty
+
+LINE_CHARS = 700
+SHOWN_CHANGES = 5
+
+_FIXES = {
+    pb.FIX_STATE_QUEUED: "will be drafted when the day's budget allows",
+    pb.FIX_STATE_DRAFTING: "being drafted",
+    pb.FIX_STATE_WAITING: "waiting",
+    pb.FIX_STATE_ACCEPTED: "accepted",
+    pb.FIX_STATE_REJECTED: "rejected",
+    pb.FIX_STATE_NOT_PROPOSED: "none was proposed; its chat says why",
+}
+
+
+def describe(incident: pb.Incident, workflow: Workflow, proposal: Proposal | None = None) -> Iterator[str]:
+    """`proposal` is the fix that is waiting."""
+    name = f"{read_or_empty(workflow.yaml).title} ({workflow.skyvern_link.skyvern_workflow_id or workflow.workflow_id})"
+    block = f", block {incident.failed_block_label}" if incident.failed_block_label else ""
+    yield f"{incident.incident_id}  {in_words(pb.IncidentState, incident.state)}  {one_line(name + block, LINE_CHARS)}"
+
+    category = in_words(pb.FailureCategory, incident.failure_category)
+    times = " to ".join(dict.fromkeys(map(when, (incident.first_time, incident.last_time))))
+    fix = _FIXES.get(incident.fix_state, "")
+    details = [
+        ("Failed:", f"{plural(incident.run_count, 'run')}, {times}, such as {', '.join(incident.sample_run_ids[:2])}"),
+        ("Error:", incident.cause),
+        ("Cause:", ". ".join(filter(None, [category.capitalize(), incident.explanation.summary]))),
+        ("Last good:", incident.last_good_run_id),
+        *(("Changed:", change) for change in _changes(incident)),
+        ("Next:", "" if proposal else incident.explanation.next_step),
+        ("Fix:", f"{fix}. Replay: {proposal.replay.summary}" if proposal and proposal.HasField("replay") else fix),
+    ]
+    yield from (f"  {title:11}{one_line(text, LINE_CHARS)}" for title, text in details if text)
+
+
+def when(time: Timestamp) -> str:
+    return f"{time.ToDatetime():%Y-%m-%d %H:%M} UTC"
+
+
+def _changes(incident: pb.Incident) -> Iterator[str]:
+    if incident.HasField("version_change"):
+        good, failed = incident.version_change.good, incident.version_change.failed
+        if good.engine_version and failed.engine_version:
+            yield f"the workflow, from version {good.engine_version} to {failed.engine_version} in Skyvern"
+        else:
+            yield f"the workflow, from version {good.workflow_version} to {failed.workflow_version}"
+    for change in incident.shape_changes[:SHOWN_CHANGES]:
+        how = f"was {change.before}, and is now {change.after}" if change.before else "is new"
+        yield f"the answer to {change.block_label}: {change.path or 'it'} {how if change.after else 'is gone'}"
+    if more := incident.shape_changes[SHOWN_CHANGES:]:
+        yield f"and {len(more)} more"

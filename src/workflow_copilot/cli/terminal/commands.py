@@ -1,0 +1,72 @@
+"""The slash commands that the client answers itself."""
+
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from workflow_copilot.cli.files import FileError, read_bytes
+from workflow_copilot.cli.terminal.screen import Screen
+from workflow_copilot.cli.terminal.view import TurnView
+from workflow_copilot.client import Client
+from workflow_copilot.v1 import copilot_pb2 as pb
+
+HELP = "Here you also have /attach FILE, /select LABEL..., /steps and /exit. A line typed during a turn steers it."
+MAX_ATTACHED_BYTES = 15_000_000
+"""Past 16 MiB a request is not read, so the service could not say which file is at fault."""
+
+
+def attach(request: pb.SendMessageRequest, paths: Iterable[Path]) -> None:
+    """All of them or none. Raises FileError."""
+    files = []
+    size = sum(len(file.content) for file in request.attachments)
+    for path in paths:
+        name, content = read_bytes(path.expanduser().absolute())
+        if (size := size + len(content)) > MAX_ATTACHED_BYTES:
+            raise FileError(f"cannot attach {name}: a message's files may have {MAX_ATTACHED_BYTES:,} bytes in all")
+        files.append(pb.Attachment(name=path.name.encode(errors="replace").decode(), content=content))
+    request.attachments.extend(files)
+
+
+class Commands:
+    def __init__(self, client: Client, screen: Screen, request: pb.SendMessageRequest) -> None:
+        """They prepare `request`, which is the next message."""
+        self._client = client
+        self._screen = screen
+        self._request = request
+
+    async def run(self, line: str) -> bool:
+        """Returns whether the line was one of them."""
+        name, _, rest = line.strip().partition(" ")
+        match name.lower():
+            case "/attach":
+                self._attach(rest.strip())
+            case "/select":
+                self._request.selected_block_labels[:] = labels = rest.replace(",", " ").split()
+                self._screen.note(f"Selected: {', '.join(labels) or 'nothing'}.")
+            case "/steps" if not rest:
+                await self._show_steps()
+            case _:
+                return False
+        return True
+
+    def _attach(self, typed: str) -> None:
+        try:
+            # A terminal quotes or escapes the path of a file that is dropped on it; a person may not.
+            paths = [typed] if Path(typed).expanduser().is_file() else shlex.split(typed)
+            attach(self._request, map(Path, paths))
+        except FileError as error:
+            return self._screen.problem(str(error))
+        except (ValueError, OSError, RuntimeError) as error:
+            return self._screen.problem(f"cannot read {typed}: {error}")
+        names = ", ".join(file.name for file in self._request.attachments)
+        return self._screen.note(f"With your next message: {names}." if names else "Name a file: /attach FILE")
+
+    async def _show_steps(self) -> None:
+        """Of the chat's latest turn, or before the first message, of the last chat about this file."""
+        asked = pb.GetChatHistoryRequest(chat_id=self._request.chat_id, workflow_id=self._request.workflow_id)
+        if not (turn_id := (await self._client.copilot.GetChatHistory(asked)).latest_turn.turn_id):
+            return self._screen.note("There has been no turn yet.")
+        answer = await self._client.copilot.GetTurn(pb.GetTurnRequest(turn_id=turn_id, include_steps=True))
+        if answer.steps.truncated:
+            self._screen.note("Its first steps are no longer kept.")
+        return TurnView(self._screen).replay(answer.steps.events)

@@ -1,0 +1,1 @@
+"""All that faces the model: the loop, its prompt, its tools and its budgets."""

@@ -1,0 +1,84 @@
+"""Slash commands: turns that need no model."""
+
+import re
+from collections.abc import Awaitable, Callable
+
+from workflow_copilot.copilot import drafts, listings
+from workflow_copilot.copilot.turn import draft_events
+from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.store import workflows
+from workflow_copilot.text import plural
+
+HELP = """\
+Describe a change or ask a question, and I will answer or propose an edit. These commands need no model:
+
+- /check lists the workflow's errors and warnings.
+- /fix proposes the repairs that have only one reading.
+- /undo takes back the pending proposal, or else proposes the version before this one.
+- /help shows this."""
+
+
+async def _check(turn: TurnContext) -> str:
+    checked = await turn.draft.checked()
+    diagnostics = checked.diagnostics
+    subject = "The workflow" if turn.checkpoint.inherited_yaml is None else "The pending proposal"
+    if not diagnostics:
+        return f"{subject} has no errors or warnings."
+    errors = len(checked.errors)
+    counts = f"{plural(errors, 'error')} and {plural(len(diagnostics) - errors, 'warning')}"
+    return f"{subject} has {counts}:\n\n{listings.of_diagnostics(diagnostics)}"
+
+
+async def _fix(turn: TurnContext) -> str:
+    result = await turn.draft.work(drafts.mend)
+    turn.draft.adopt(result)
+    errors = result.draft.errors
+    if not result.repairs and not errors:
+        return "There is nothing to repair."
+    parts = [f"I made {plural(len(result.repairs), 'repair')}:", listings.of_repairs(result.repairs)]
+    if not result.repairs:
+        parts = ["No repair is safe to make."]
+    if errors:
+        parts += [f"You need to decide about {plural(len(errors), 'error')}:", listings.of_diagnostics(errors)]
+    return "\n\n".join(parts)
+
+
+async def _undo(turn: TurnContext) -> str:
+    checkpoint, base = turn.checkpoint, turn.checkpoint.base
+    if checkpoint.inherited_yaml is not None:
+        checkpoint.edited_yaml, checkpoint.offered_cases = base.yaml, ""
+        return "I have taken back the pending proposal. The workflow is as it was."
+    if base.version == 1:
+        return "This is the workflow's first version, so there is none to go back to."
+    earlier = await turn.resources.database.read(
+        workflows.get, turn.row.organization, base.workflow_id, base.version - 1
+    )
+    if earlier.yaml == base.yaml:
+        return f"Your text is the same as version {earlier.version} already."
+    checkpoint.edited_yaml, checkpoint.repairs = earlier.yaml, []
+    answer = f"This goes back to version {earlier.version}."
+    if errors := (await turn.draft.checked()).errors:
+        answer += f" That version had {plural(len(errors), 'error')}:\n\n{listings.of_diagnostics(errors)}"
+    return answer
+
+
+async def _help(turn: TurnContext) -> str:
+    name = turn.checkpoint.request.message.strip()
+    return HELP if name.lower() == "/help" else f"There is no command {name}.\n\n{HELP}"
+
+
+_COMMANDS: dict[str, Callable[[TurnContext], Awaitable[str]]] = {"/check": _check, "/fix": _fix, "/undo": _undo}
+
+
+def is_command(message: str) -> bool:
+    """Only a lone word is one: "/fix the login step" and "/cart is the wrong page" are for the model."""
+    return re.fullmatch(r"/[A-Za-z]{1,20}", message.strip()) is not None
+
+
+async def run(turn: TurnContext) -> None:
+    command = _COMMANDS.get(turn.checkpoint.request.message.strip().lower(), _help)
+    before = turn.checkpoint.draft
+    reply = await command(turn)
+    await draft_events.announce(turn, before)
+    turn.say(reply)
+    await turn.finish()

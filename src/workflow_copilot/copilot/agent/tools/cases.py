@@ -1,0 +1,80 @@
+"""The tools that read the saved cases and offer new ones. None can change or drop a saved case."""
+
+from typing import Any
+
+from pydantic import Field
+
+from workflow_copilot.cases import reports
+from workflow_copilot.cases.results import Verdict
+from workflow_copilot.copilot.agent import prompt
+from workflow_copilot.copilot.agent.tools.base import Answer, Tool
+from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.llm.sections import section
+from workflow_copilot.text import clip, plural
+from workflow_copilot.workflow import WorkflowText
+from workflow_copilot.workflow.simulation.cases.changing import cases_text
+from workflow_copilot.workflow.simulation.cases.written import CaseError
+
+MAX_CHARS = 20_000
+MAX_OFFERED_CHARS = 40_000
+
+
+class ReadCases(Tool):
+    name = "read_cases"
+
+    first_line: int = Field(default=1, ge=1)
+
+    def summary(self) -> str:
+        return "Read the workflow's cases"
+
+    async def run(self, turn: TurnContext) -> Answer:
+        yaml = (await turn.cases.fitted()).change.yaml
+        if not yaml:
+            return Answer(prompt.notice("no_cases"), "There are none")
+        text = turn.resources.text(turn.organization.name, yaml)
+        shown = await turn.resources.workers.run(_masked_from, text, self.first_line)
+        return Answer(prompt.notice("cases_read", cases=section("cases", shown)), "Done")
+
+
+class OfferCases(Tool):
+    name = "offer_cases"
+
+    cases: list[dict[str, Any]] = Field(max_length=20)
+
+    def summary(self) -> str:
+        return f"Offer {plural(len(self.cases), 'new case')}"
+
+    async def run(self, turn: TurnContext) -> Answer:
+        if not self.cases:
+            turn.checkpoint.offered_cases = ""
+            return Answer("No new case is offered.", "None is offered")
+        if not all("name" in case and "expect" in case for case in self.cases):
+            return _refused('each needs a "name" and an "expect"')
+        if len(str(self.cases)) > MAX_OFFERED_CHARS:
+            return _refused(f"together they may have {MAX_OFFERED_CHARS:,} characters")
+        yaml = await turn.resources.workers.run(cases_text, self.cases)
+        try:
+            await turn.cases.fit(yaml)
+        except CaseError as error:
+            return _refused(error.message)
+        result = await turn.cases.saved.run(turn.checkpoint.draft, yaml)
+        if result.workflow_errors:
+            return _refused("the draft has errors, so mend those first")
+        if mistakes := [case.mistake.message for case in result.cases if case.mistake]:
+            return _refused("; ".join(mistakes[:5]))
+        turn.checkpoint.offered_cases = yaml
+        passing = sum(case.verdict is Verdict.PASSED for case in result.cases)
+        summary = f"{passing} of {len(self.cases)} pass"
+        report = section("results", "\n".join([summary, *reports.lines(reports.compared(result, result))]))
+        return Answer(prompt.notice("cases_offered", report=report), summary)
+
+
+def _refused(problem: str) -> Answer:
+    return Answer(prompt.notice("cases_refused", problem=section("problem", problem)), "Refused", ok=False)
+
+
+def _masked_from(cases: WorkflowText, first_line: int) -> str:
+    rest = "\n".join(cases.masked.text.split("\n")[first_line - 1 :])
+    shown = clip(rest, MAX_CHARS)
+    next_line = first_line + max(shown.count("\n"), 1)
+    return shown + (f"\n(Cut here. Read on from line {next_line}.)" if shown != rest else "")

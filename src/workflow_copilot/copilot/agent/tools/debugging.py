@@ -1,0 +1,99 @@
+"""The tools that look at runs and at the organization's Skyvern."""
+
+import json
+from collections.abc import Callable
+
+from pydantic import Field
+
+from workflow_copilot.copilot.agent.tools.base import Answer, Tool
+from workflow_copilot.copilot.turn import live_pages, visible_runs
+from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.llm.sections import section
+from workflow_copilot.runs import views
+from workflow_copilot.skyvern.client import CREDENTIALS_A_PAGE
+from workflow_copilot.skyvern.connection import connect
+from workflow_copilot.text import one_line, plural
+
+
+def unavailable(why: str) -> Answer:
+    return Answer(f"Unavailable: {why}", f"Unavailable: {why}", ok=False)
+
+
+async def _show(turn: TurnContext, run_id: str, view: Callable[..., str], *arguments: object) -> Answer:
+    checkpoint = turn.checkpoint
+    tests = [test.run_id for test in reversed(checkpoint.tests.values())]
+    known = [known_id for known_id in (checkpoint.request.run_id, *tests) if known_id]
+    if not (known or run_id):
+        return unavailable("the user named no run, and no test was run in this turn")
+    run_id = run_id or known[0]
+    run = await visible_runs.stored_run(turn, run_id) if run_id.isprintable() else None
+    if run_id not in known and not (run and run.workflow_id == turn.checkpoint.base.workflow_id):
+        return unavailable(f"the runs of this turn are {json.dumps(known)}, and list_runs gives the workflow's others")
+    if run is None:
+        return unavailable("that run has been erased")
+    return Answer(section("run", await visible_runs.look(turn, run, view, *arguments)), "Done")
+
+
+class ReadRun(Tool):
+    name = "read_run"
+
+    label: str = Field("", max_length=200)
+    index: int | None = Field(None, ge=0)
+    run_id: str = ""
+
+    def summary(self) -> str:
+        return f"Read what {self.label} did in the run" if self.label else "Read the run"
+
+    async def run(self, turn: TurnContext) -> Answer:
+        if self.label:
+            return await _show(turn, self.run_id, views.execution, self.label, self.index)
+        return await _show(turn, self.run_id, views.overview)
+
+
+class SearchPage(Tool):
+    name = "search_page"
+
+    query: str = Field(pattern=r"\S", max_length=200)
+    run_id: str = ""
+    address: str = ""
+
+    def summary(self) -> str:
+        return f"Search the page for {self.query!r}"
+
+    async def run(self, turn: TurnContext) -> Answer:
+        opened = list(turn.checkpoint.live_pages)
+        if not self.address and (self.run_id or not opened):
+            return await _show(turn, self.run_id, views.search_page, self.query)
+        if self.address and self.address not in opened:
+            return unavailable(f"the pages that were opened are {json.dumps(opened)}")
+        address = self.address or opened[-1]
+        hits = await visible_runs.look(turn, await live_pages.get(turn, address), views.search_page, self.query)
+        return Answer(section("page", f"{address}\n{hits}"), "Done")
+
+
+class ListCredentials(Tool):
+    name = "list_credentials"
+
+    search: str = Field("", max_length=200)
+    page: int = Field(1, ge=1, le=1000)
+
+    def summary(self) -> str:
+        return "List the saved credentials"
+
+    async def run(self, turn: TurnContext) -> Answer:
+        try:
+            async with connect(turn.resources, turn.organization) as skyvern:
+                found = await skyvern.list_credentials(self.search, self.page)
+        except ServiceError as error:
+            return unavailable(error.message)
+        # Skyvern also gives user names and cards' last digits, which the model has no use for.
+        lines = [
+            json.dumps(
+                {field: one_line(str(item.get(field)), 200) for field in ("credential_id", "name", "credential_type")},
+                ensure_ascii=False,
+            )
+            for item in found[:CREDENTIALS_A_PAGE]
+        ]
+        more = f"\nThere may be more on page {self.page + 1}." if len(lines) == CREDENTIALS_A_PAGE else ""
+        return Answer(section("credentials", "\n".join(lines) or "None.") + more, plural(len(lines), "credential"))

@@ -1,0 +1,1 @@
+"""One running turn: its context, its draft and its endings."""

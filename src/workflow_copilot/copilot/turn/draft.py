@@ -1,0 +1,63 @@
+"""A turn's draft: the checkpoint holds its text, and this holds what is known of it."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Concatenate
+
+from workflow_copilot.copilot import drafts
+from workflow_copilot.copilot.checkpoint import Checkpoint, StoredRepair
+from workflow_copilot.resources import Resources
+from workflow_copilot.store.database import P, T
+from workflow_copilot.workflow import Diagnostic, WorkflowText, new_errors
+
+
+class Draft:
+    def __init__(self, resources: Resources, organization: str, checkpoint: Checkpoint) -> None:
+        self._resources = resources
+        self._organization = organization
+        self._checkpoint = checkpoint
+        self._checked: drafts.Checked | None = None
+        self._old: Sequence[Diagnostic] | None = None
+        self.early_check: Awaitable[drafts.Checked] | None = None
+        """Of the text that came with the message. It began while the turn was being stored."""
+
+    @property
+    def text(self) -> WorkflowText:
+        """To be given to a worker. Reading it here would hold up the event loop."""
+        return self._resources.text(self._organization, self._checkpoint.draft)
+
+    async def work(self, task: Callable[Concatenate[WorkflowText, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Have a worker apply a pure function to the draft."""
+        return await self._resources.workers.run(task, self.text, *args, **kwargs)
+
+    async def checked(self) -> drafts.Checked:
+        if self._checked is None or self._checked.text != self._checkpoint.draft:
+            self._checked = await self._check()
+            if self._checkpoint.draft == self._checkpoint.starting_draft and not self._checked.errors:
+                self._old = self._checked.diagnostics
+        return self._checked
+
+    async def _check(self) -> drafts.Checked:
+        early, self.early_check = self.early_check, None
+        if early and (checked := await early).text == self._checkpoint.draft:
+            return checked
+        return await self.work(drafts.check)
+
+    async def old_diagnostics(self) -> Sequence[Diagnostic]:
+        if self._old is None:
+            start = self._resources.text(self._organization, self._checkpoint.starting_draft)
+            self._old = await self._resources.workers.run(drafts.old_diagnostics, start)
+        return self._old
+
+    async def own_errors(self) -> list[Diagnostic]:
+        """The errors that are of this turn's making."""
+        if self._checkpoint.draft == self._checkpoint.starting_draft:
+            return []
+        errors = (await self.checked()).errors
+        return new_errors(await self.old_diagnostics(), errors) if errors else []
+
+    def adopt(self, result: drafts.Edited) -> None:
+        self._checkpoint.edited_yaml = result.draft.text
+        self._checkpoint.repairs += [
+            StoredRepair.model_validate(repair, from_attributes=True) for repair in result.repairs
+        ]
+        self._checked = result.draft

@@ -1,0 +1,71 @@
+"""What a turn is shown of runs and their pages, and what it must not be."""
+
+from collections.abc import Callable
+from typing import Concatenate
+
+from workflow_copilot.copilot.turn import media
+from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.json_input import Json
+from workflow_copilot.runs.scrubbing import without_words
+from workflow_copilot.store import Tx, runs, workflows
+from workflow_copilot.store.database import P, T
+from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.workflow import WorkflowText
+
+
+async def stored_run(turn: TurnContext, run_id: str) -> Run | None:
+    """A named run was stored before its turn began, so an outage of Skyvern cannot fail the turn."""
+    stored = await turn.resources.database.read(runs.find, turn.organization.name, run_id, whole=True)
+    return stored.run if stored else None
+
+
+async def look(
+    turn: TurnContext,
+    run: Run,
+    view: Callable[Concatenate[Run, list[WorkflowText], P], T],
+    *args: P.args,
+    **kwargs: P.kwargs,
+) -> T:
+    """Apply one of the views in `runs.views`, giving it every text whose secrets the run may quote."""
+
+    async def read_what_ran(tx: Tx) -> list[str]:
+        if not run.workflow_id:
+            return []
+        latest = await workflows.get(tx, turn.organization.name, run.workflow_id)
+        version = run.workflow_version or latest.skyvern_link.synced_version
+        return [latest.yaml, (await workflows.get(tx, turn.organization.name, run.workflow_id, version)).yaml]
+
+    checkpoint = turn.checkpoint
+    checkpoint.typed_passwords = sorted({*checkpoint.typed_passwords, *run.typed_passwords})
+    if run.run_id and run.run_id not in checkpoint.shown_run_ids:
+        checkpoint.shown_run_ids.append(run.run_id)
+    texts = {checkpoint.base.yaml, checkpoint.draft, *await turn.resources.database.read(read_what_ran)}
+    shelved = [turn.resources.text(turn.organization.name, text) for text in texts]
+    return await turn.resources.workers.run(view, run, shelved, *args, **kwargs)
+
+
+def allows_screenshots(turn: TurnContext) -> bool:
+    own = turn.organization.screenshots
+    return turn.settings.screenshots if own is None else own
+
+
+async def screenshot(turn: TurnContext, content: bytes) -> list[Json]:
+    """Its block for the conversation, or none if it may not be sent or cannot be read."""
+    block = await media.keep_screenshot(turn, content) if content and allows_screenshots(turn) else None
+    return [block] if block else []
+
+
+async def without_passwords(turn: TurnContext, text: str) -> str:
+    """The user's own words may hold what a run typed as a password, where nothing marks it as a secret."""
+    passwords = turn.checkpoint.typed_passwords
+    return await turn.resources.workers.run(without_words, text, passwords) if passwords else text
+
+
+async def hide_passwords(turn: TurnContext, blocks: list[Json]) -> None:
+    """In the blocks of a message that the model has not read yet."""
+    for block in blocks:
+        for key in block.keys() & {"text", "content"}:
+            if isinstance(block[key], str):
+                block[key] = await without_passwords(turn, block[key])
+            else:
+                await hide_passwords(turn, block[key])

@@ -1,0 +1,66 @@
+"""Images, in the four formats that Claude takes."""
+
+import contextlib
+import io
+import math
+from collections.abc import Iterator
+
+from PIL import Image
+
+from workflow_copilot.media import Media, Unreadable
+
+FORMATS = {"PNG": "image/png", "JPEG": "image/jpeg", "GIF": "image/gif", "WEBP": "image/webp"}
+PATCH_PIXELS = 28  # A token stands for a square of this side.
+MOST_TOKENS = 4784  # The API scales a larger image down.
+SCREENSHOT_PIXELS = 2000
+SCREENSHOT_BYTES = 1 << 20
+
+Image.MAX_IMAGE_PIXELS = None  # Pillow would warn on standard error. Our own limit and the cap on memory apply.
+
+
+def media_type_of(content: bytes) -> str:
+    """By its header. Empty if it is no image."""
+    with contextlib.suppress(Unreadable), _opened(content) as image:
+        return _media(content, image).media_type
+    return ""
+
+
+def read(content: bytes, max_pixels: int) -> Media:
+    """The image unchanged, once all of it has been decoded. Raises Unreadable."""
+    with _opened(content) as image:
+        if max(image.size) > max_pixels:
+            problem = f"is {image.width:,} by {image.height:,} pixels; the limit is {max_pixels:,} a side"
+            raise Unreadable(problem, max_pixels)
+        image.load()
+        return _media(content, image)
+
+
+def fit_screenshot(content: bytes) -> Media:
+    """A screenshot within the API's limits. Of a long page the top is kept, since all of it would be a blur."""
+    with _opened(content) as image:
+        image.load()
+        if max(image.size) <= SCREENSHOT_PIXELS and len(content) <= SCREENSHOT_BYTES:
+            return _media(content, image)
+        top = image.crop((0, 0, image.width, min(image.height, max(2 * image.width, SCREENSHOT_PIXELS))))
+    top.thumbnail((SCREENSHOT_PIXELS, SCREENSHOT_PIXELS))
+    smaller = io.BytesIO()
+    top.convert("RGB").save(smaller, "JPEG", quality=80)
+    return Media(smaller.getvalue(), FORMATS["JPEG"], _tokens(top))
+
+
+@contextlib.contextmanager
+def _opened(content: bytes) -> Iterator[Image.Image]:
+    try:
+        with Image.open(io.BytesIO(content), formats=list(FORMATS)) as image:
+            yield image
+    except (OSError, SyntaxError, ValueError, EOFError):
+        raise Unreadable("is not a whole PNG, JPEG, GIF or WebP image") from None
+
+
+def _media(content: bytes, image: Image.Image) -> Media:
+    media_type = FORMATS.get(image.format or "", FORMATS["JPEG"])  # Pillow calls a phone's JPEG with two frames MPO.
+    return Media(content, media_type, _tokens(image))
+
+
+def _tokens(image: Image.Image) -> int:
+    return min(math.prod(math.ceil(side / PATCH_PIXELS) for side in image.size), MOST_TOKENS)

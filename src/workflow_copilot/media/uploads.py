@@ -1,0 +1,129 @@
+"""A file that came with a message: checked against what it claims to be, masked, and read in parts."""
+
+import contextlib
+import csv
+import io
+import itertools
+import math
+import mimetypes
+import re
+from dataclasses import dataclass
+from email.message import Message
+
+from workflow_copilot.media import Unreadable, images, pdfs, texts
+from workflow_copilot.workflow.secrets.data import secrets_in
+from workflow_copilot.workflow.secrets.messages import mask_message
+from workflow_copilot.workflow.secrets.redact import Redactor
+
+PLAIN_TEXT = "text/plain"
+_NO_CLAIM = ("", "application/octet-stream")
+_SPELLINGS = {"image/jpg": "image/jpeg", "application/x-pdf": pdfs.MEDIA_TYPE}
+# Browsers on Windows call a CSV file application/vnd.ms-excel.
+_TEXT_TYPES = re.compile(
+    r"text/.+|message/rfc822|.+[/+](x-)?(json|jsonl|ndjson|xml|yaml|yml|toml|csv|sql|sh|javascript|graphql)"
+    r"|application/(vnd\.ms-excel|vnd\.oai\.openapi)"
+)
+_HEADER_ROWS = 10  # A title or notes may stand above the header.
+_LIKE_A_PASSWORD = "x7Rq2vLm9Kd4"
+_PICTURED = (*images.FORMATS.values(), pdfs.MEDIA_TYPE)
+
+
+@dataclass(frozen=True)
+class UploadLimits:
+    image_bytes: int
+    image_pixels: int
+    pdf_pages: int
+
+
+@dataclass(frozen=True)
+class Upload:
+    """As it is stored. Text is in UTF-8."""
+
+    content: bytes
+    media_type: str
+    parts: int = 1
+    pages: int = 0
+    tokens: int = 0
+    """Of an image or a PDF."""
+
+
+def is_text(media_type: str) -> bool:
+    return media_type not in _PICTURED
+
+
+def read(name: str, content: bytes, media_type: str, limits: UploadLimits, known: Redactor) -> Upload:
+    """Raises Unreadable."""
+    claimed, charset = _claim(name, media_type)
+    actual = pdfs.MEDIA_TYPE if pdfs.is_pdf(content) else images.media_type_of(content)
+    if claimed and claimed not in _PICTURED and not _TEXT_TYPES.fullmatch(claimed):
+        raise Unreadable(f"is {claimed}; send text, a PDF, or a PNG, JPEG, GIF or WebP image")
+    if claimed and actual and claimed != actual:
+        raise Unreadable(f"claims to be {claimed}, but is {actual}")
+
+    kind = actual or claimed or PLAIN_TEXT
+    if is_text(kind):
+        text = texts.read(content, charset)
+        return _text(mask_message(text, Redactor(known.values | _secret_cells(text))), kind)
+    if kind == pdfs.MEDIA_TYPE:
+        return _pdf(content, limits, known)
+    if len(content) > limits.image_bytes:
+        problem = f"has {len(content):,} bytes; the limit for an image is {limits.image_bytes:,}"
+        raise Unreadable(problem, limits.image_bytes)
+    image = images.read(content, limits.image_pixels)
+    return Upload(image.content, image.media_type, tokens=image.tokens)
+
+
+def _claim(name: str, media_type: str) -> tuple[str, str | None]:
+    """The media type, which may be empty, and its charset."""
+    claimed = media_type.partition(";")[0].strip().lower()
+    if claimed in _NO_CLAIM:  # Of the endings, only those of images and PDFs are sure: ".ts" is also a video's.
+        guessed = mimetypes.guess_type(name)[0]
+        claimed = guessed if guessed in _PICTURED else ""
+    header = Message()
+    header["content-type"] = media_type
+    return _SPELLINGS.get(claimed, claimed), header.get_content_charset()
+
+
+def _secret_cells(text: str) -> set[str]:
+    """If the text is a table, the secrets in columns such as "password". In a cell alone nothing marks them."""
+    delimiter = max(",;\t", key=text[:2000].count)
+    found: set[str] = set()
+    with contextlib.suppress(csv.Error):  # Then it is no table.
+        top = itertools.islice(csv.reader(io.StringIO(text), delimiter=delimiter), _HEADER_ROWS)
+        for number, names in enumerate(top):
+            columns = {at: name.strip() for at, name in enumerate(names) if _names_a_secret(name.strip())}
+            if columns and len(names) > 1:
+                for row in itertools.islice(csv.reader(io.StringIO(text), delimiter=delimiter), number + 1, None):
+                    if len(row) == len(names):
+                        found |= secrets_in({name: row[at].strip() for at, name in columns.items()})
+                break
+    return found
+
+
+def _names_a_secret(heading: str) -> bool:
+    return bool(re.fullmatch(r"[\w -]{1,40}", heading)) and _LIKE_A_PASSWORD in secrets_in({heading: _LIKE_A_PASSWORD})
+
+
+def _text(text: str, media_type: str) -> Upload:
+    return Upload(text.encode(errors="replace"), media_type, len(texts.parts(text)))
+
+
+def _pdf(content: bytes, limits: UploadLimits, known: Redactor) -> Upload:
+    document, pages = pdfs.read(content, limits.pdf_pages)
+    text = "\n\n".join(f"[Page {number}]\n{page}" for number, page in enumerate(pages, 1))
+    if (masked := mask_message(text, known)) != text:  # A page's picture cannot be masked, so only its text is kept.
+        return _text(masked, PLAIN_TEXT)
+    parts = math.ceil(document.pages / pdfs.PART_PAGES)
+    return Upload(document.content, document.media_type, parts, document.pages, document.tokens)
+
+
+def text_part(content: bytes, number: int) -> str:
+    return texts.parts(content.decode())[number - 1]
+
+
+def search(content: bytes, media_type: str, query: str) -> str:
+    """In a text or a PDF."""
+    if is_text(media_type):
+        return texts.search(((f"part {n}", part) for n, part in enumerate(texts.parts(content.decode()), 1)), query)
+    pages = enumerate(pdfs.page_texts(content))
+    return texts.search(((f"part {n // pdfs.PART_PAGES + 1}, page {n + 1}", page) for n, page in pages), query)

@@ -1,0 +1,118 @@
+"""Explains each new incident from one of its runs, finds what has changed, and decides whether a fix is due."""
+
+import re
+from dataclasses import dataclass
+
+from workflow_copilot.activity.explainer import Explainer
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.resources import Resources
+from workflow_copilot.runs.record import failed_block
+from workflow_copilot.runs.shapes import shape_changes
+from workflow_copilot.store import Tx, incidents, jobs, runs
+from workflow_copilot.store.database import is_outage, now_micros
+from workflow_copilot.store.event_log import Author
+from workflow_copilot.store.jobs import Job
+from workflow_copilot.store.organizations import Organization
+from workflow_copilot.telemetry import log
+from workflow_copilot.v1 import activity_pb2 as pb
+from workflow_copilot.v1.event_pb2 import IncidentChange
+
+RETRY_SECONDS = 900
+
+_MODEL_MAY_RETURN = (pb.FALLBACK_REASON_MODEL_FAILED, pb.FALLBACK_REASON_TOKEN_QUOTA_SPENT)
+_NOT_KNOWN = (pb.FAILURE_CATEGORY_UNSPECIFIED, pb.FAILURE_CATEGORY_OTHER)
+_DATA_DID_NOT_FIT = (
+    pb.FAILURE_CATEGORY_TEMPLATE,
+    pb.FAILURE_CATEGORY_WORKFLOW_DEFINITION,
+    pb.FAILURE_CATEGORY_NO_RESULT,
+)
+_IN_THE_WORKFLOW = (
+    *_DATA_DID_NOT_FIT,
+    pb.FAILURE_CATEGORY_FORMAT_CHANGED,
+    pb.FAILURE_CATEGORY_UNEXPECTED_PAGE,
+    pb.FAILURE_CATEGORY_BAD_ADDRESS,
+    pb.FAILURE_CATEGORY_STEP_LIMIT,
+)
+_WRONG_REQUEST = re.compile(r"HTTP (400|404|405|410|415|422)\b")
+
+
+@dataclass(frozen=True)
+class Explaining:
+    resources: Resources
+    explainer: Explainer
+
+    async def work(self, organization: Organization) -> float | None:
+        database = self.resources.database
+        while (row := await database.read(incidents.next_to_explain, organization.name)) and not row.explain_in:
+            incident_id = row.incident.incident_id
+            try:
+                await self._explain(organization, incident_id)
+            except Exception as error:
+                if is_outage(error):
+                    raise
+                if not isinstance(error, ServiceError):  # Those say that something was erased meanwhile.
+                    log.exception("an incident could not be explained", incident_id=incident_id)
+                await database.write(incidents.put_off_explaining, incident_id, _retry_time())
+        if await database.read(incidents.next_to_fix, organization.name):
+            await database.write(jobs.ask_for, Job(organization.name, "fix"))
+        return row.explain_in if row else None
+
+    async def _explain(self, organization: Organization, incident_id: str) -> None:
+        incident, bad, good = await self.resources.database.read(_read, organization.name, incident_id)
+        changes = await self.resources.workers.run(shape_changes, good, bad) if good else []
+        found = pb.Incident(shape_changes=changes)
+        explanation = incident.explanation
+        is_first = not incident.explained_run_id or explanation.fallback_reason in _MODEL_MAY_RETURN
+        if is_first and organization.activity_status:
+            explanation = (await self.explainer.explain_stored(organization, bad.run_id, force=False)).status
+            found.explanation.CopyFrom(explanation)
+
+        found.failure_category = explanation.failure_category
+        if (
+            changes
+            and not incident.HasField("version_change")
+            and found.failure_category in (*_NOT_KNOWN, *_DATA_DID_NOT_FIT)
+        ):
+            found.failure_category = pb.FAILURE_CATEGORY_FORMAT_CHANGED
+        found.explained_run_id = bad.run_id if is_first else ""
+        wants_fix = organization.draft_fixes and is_first and _lies_in_workflow(found.failure_category, bad)
+        await self.resources.database.write(_store, organization.name, incident_id, found, bool(wants_fix))
+
+
+def _retry_time() -> int:
+    return now_micros() + RETRY_SECONDS * 10**6
+
+
+def _lies_in_workflow(category: pb.FailureCategory.ValueType, run: pb.Run) -> bool:
+    """Whether an edit could mend it. No edit mends an outage, a password, an input or an empty account."""
+    block = failed_block(run) or pb.BlockRun()
+    if category in _IN_THE_WORKFLOW:
+        return True
+    if block.block_type == "code":
+        return category in _NOT_KNOWN
+    is_refusal = category in (*_NOT_KNOWN, pb.FAILURE_CATEGORY_SERVICE_ERROR)
+    return is_refusal and bool(_WRONG_REQUEST.match(block.failure_reason))
+
+
+async def _read(tx: Tx, organization: str, incident_id: str) -> tuple[pb.Incident, pb.Run, pb.Run | None]:
+    """The incident, its latest run, and the last good one."""
+    incident = await incidents.describe(tx, organization, incident_id)
+    bad = await runs.get(tx, organization, next(iter(incident.sample_run_ids), ""))
+    good = await runs.get(tx, organization, incident.last_good_run_id) if incident.last_good_run_id else None
+    return incident, bad, good
+
+
+async def _store(tx: Tx, organization: str, incident_id: str, found: pb.Incident, wants_fix: bool) -> None:
+    row = await incidents.get(tx, organization, incident_id, lock=True)
+    incident = row.incident
+    if found.explained_run_id:
+        if not await runs.find(tx, organization, found.explained_run_id, whole=False):
+            return  # It was erased meanwhile, so another is taken.
+        incident.ClearField("explanation")
+    del incident.shape_changes[:]
+    incident.failure_category = found.failure_category
+    incident.MergeFrom(found)
+    row.explain_time = _retry_time() if incident.explanation.fallback_reason in _MODEL_MAY_RETURN else None
+    row.fix_due |= wants_fix and incident.state == incidents.OPEN and not incident.chat_id
+    await incidents.save(tx, row)
+    await incidents.announce(tx, row, IncidentChange.INCIDENT_CHANGE_EXPLAINED, Author())

@@ -1,0 +1,132 @@
+"""The one place where background work is claimed and run.
+
+A job is held by a lease, like a turn. Its work must be safe to repeat and to stop at any point, since another replica
+takes over when the lease ends.
+"""
+
+import asyncio
+import contextlib
+import random
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
+
+from workflow_copilot import shares
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.resources import Resources
+from workflow_copilot.store import jobs, organizations
+from workflow_copilot.store.database import now_micros
+from workflow_copilot.store.jobs import Job, Kind
+from workflow_copilot.store.organizations import Organization
+from workflow_copilot.telemetry import bind_log_ids, log
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+
+JOBS_AT_ONCE = 8
+"""On one replica, beside those that a call is waiting for."""
+MOST_JOBS_AT_ONCE = 64
+"""Between the two limits, a job starts only if its organization has none running."""
+MAX_JOB_SECONDS = 3600
+LOOK_SECONDS = 1.0
+CLAIM_SECONDS = 0.1
+MAKE_WAY_SECONDS = 0.1
+MAX_BACKOFF_SECONDS = 900
+
+Work = Callable[[Organization], Awaitable[float | None]]
+"""Returns the seconds until it is due again, or None if it has nothing more to do."""
+
+
+class Scheduler:
+    def __init__(self, resources: Resources, has_turns: Callable[[], bool]) -> None:
+        self._has_turns = has_turns
+        self._database = resources.database
+        self._neighbours = resources.neighbours
+        self._lease_seconds = resources.settings.lease_seconds
+        self._first_backoff = resources.settings.sync_interval_seconds
+        self._running: dict[Job, asyncio.Task[None]] = {}
+        self._woken = asyncio.Event()
+
+    async def make_way(self) -> None:
+        """Long work calls this between steps, so that it takes little of the event loop while people wait."""
+        if self._has_turns():
+            await asyncio.sleep(random.uniform(0.5, 1.5) * MAKE_WAY_SECONDS)
+
+    async def keep_working(self, works: Mapping[Kind, Work]) -> None:
+        """Until cancelled, do the jobs that are due."""
+        try:
+            while True:
+                self._woken.clear()
+                with contextlib.suppress(ServiceError):  # The database is down, which the health check reports.
+                    for job in await self._database.glance(jobs.list_due, 4 * MOST_JOBS_AT_ONCE):
+                        if job.kind in works and self._may_start(job):
+                            self._running[job] = asyncio.create_task(self._do_if_due(job, works[job.kind]))
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._woken.wait(), LOOK_SECONDS)
+        finally:
+            for task in self._running.values():
+                task.cancel()
+            await asyncio.gather(*self._running.values(), return_exceptions=True)
+
+    def _may_start(self, job: Job) -> bool:
+        has_another = any(other.organization == job.organization for other in self._running)
+        return job not in self._running and len(self._running) < (JOBS_AT_ONCE if has_another else MOST_JOBS_AT_ONCE)
+
+    async def do_now(self, job: Job, work: Work) -> None:
+        """Wait for whoever holds the job, and then do it, due or not. Raises what `work` does."""
+        while not await self._try(job, work, only_if_due=False):
+            await asyncio.sleep(CLAIM_SECONDS)
+
+    async def _do_if_due(self, job: Job, work: Work) -> None:
+        bind_log_ids(organization=job.organization)
+        try:
+            await self._try(job, work, only_if_due=True)
+        except ServiceError as error:
+            log.warning("a job failed", job=job.kind, reason=ErrorReason.Name(error.reason))
+        except Exception:
+            log.exception("a job failed", job=job.kind)
+        finally:
+            del self._running[job]
+
+    async def _try(self, job: Job, work: Work, *, only_if_due: bool) -> bool:
+        """False if the claim was refused, or was taken over before the work was done."""
+        holder, began, write = secrets.token_hex(8), now_micros(), self._database.write
+        failures = await write(jobs.claim, job, holder, self._lease_seconds, only_if_due=only_if_due)
+        if failures is None:
+            return False
+        working = asyncio.create_task(self._work(job, work))
+        try:
+            if not await self._keep_claim(job, holder, working):
+                return False
+            await write(jobs.finish, job, holder, began, working.result())
+        except asyncio.CancelledError:
+            working.cancel()
+            with contextlib.suppress(ServiceError):
+                await write(jobs.hand_over, job, holder)
+            raise
+        except Exception as error:
+            await write(jobs.fail, job, holder, self._backoff(failures, error))
+            raise
+        finally:
+            working.cancel()
+            await asyncio.gather(working, return_exceptions=True)
+        self._woken.set()  # It may have asked for more work.
+        return True
+
+    async def _work(self, job: Job, work: Work) -> float | None:
+        shares.charge_to(job.organization)
+        self._neighbours.meet(job.organization)
+        async with asyncio.timeout(MAX_JOB_SECONDS):
+            return await work(await self._database.glance(organizations.get, job.organization))
+
+    async def _keep_claim(self, job: Job, holder: str, working: asyncio.Task[float | None]) -> bool:
+        """Until the work ends. False if the job was taken over first."""
+        while True:
+            await asyncio.wait([working], timeout=self._lease_seconds / 3)
+            if working.done():
+                return True
+            with contextlib.suppress(ServiceError):  # At worst, another replica does the work too.
+                if not await self._database.write(jobs.renew, job, holder, self._lease_seconds):
+                    return False
+
+    def _backoff(self, failures: int, error: Exception) -> float:
+        doubled = min(self._first_backoff * 2.0 ** min(failures, 20), max(MAX_BACKOFF_SECONDS, self._first_backoff))
+        asked = error.retry_after if isinstance(error, ServiceError) else None
+        return max(doubled * random.uniform(1, 1.2), asked or 0)

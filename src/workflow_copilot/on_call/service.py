@@ -1,0 +1,101 @@
+"""What clients can do with sync and incidents, and the background work behind them."""
+
+import asyncio
+import contextlib
+
+from workflow_copilot import telemetry
+from workflow_copilot.activity.explainer import Explainer
+from workflow_copilot.caller import Caller
+from workflow_copilot.copilot.turns import Turns
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.on_call.explaining import Explaining
+from workflow_copilot.on_call.fixing import Fixing
+from workflow_copilot.on_call.scheduler import Scheduler
+from workflow_copilot.on_call.sync import Sync
+from workflow_copilot.resources import Resources
+from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.skyvern import connection
+from workflow_copilot.store import Tx, incidents, jobs
+from workflow_copilot.store.database import now_micros
+from workflow_copilot.store.jobs import Job
+from workflow_copilot.store.organizations import Organization
+from workflow_copilot.store.paging import Page
+from workflow_copilot.v1.activity_pb2 import Incident, IncidentState, ListIncidentsResponse, SyncRunsResponse
+
+LAG_SECONDS = 5
+
+
+class OnCall:
+    def __init__(self, resources: Resources, library: RunLibrary, explainer: Explainer, turns: Turns) -> None:
+        self._resources, self._database, self._library = resources, resources.database, library
+        self._scheduler = Scheduler(resources, turns.runner.is_busy)
+        self._explaining = Explaining(resources, explainer)
+        self._fixing = Fixing(resources, turns)
+
+    async def keep_working(self) -> None:
+        await self._scheduler.keep_working(
+            {"sync": self._poll, "explain": self._explaining.work, "fix": self._fixing.work}
+        )
+
+    async def keep_measuring(self) -> None:
+        """From the database, so that every replica reports the lag even when the one that syncs is gone."""
+        while True:
+            with contextlib.suppress(ServiceError):
+                behind = await self._database.glance(jobs.behind_since, "sync")
+                telemetry.SYNC_LAG.clear()
+                for organization, since in behind.items():
+                    telemetry.SYNC_LAG.labels(organization).set((now_micros() - since) / 1e6)
+            await asyncio.sleep(min(LAG_SECONDS, self._resources.settings.sync_interval_seconds))
+
+    async def sync(self, caller: Caller, explain: bool) -> SyncRunsResponse:
+        report = SyncRunsResponse()
+
+        async def work(organization: Organization) -> float | None:
+            report.CopyFrom(await self._sync(organization, retry_now=True))
+            return self._next_poll(organization)
+
+        await self._scheduler.do_now(Job(caller.org, "sync"), work)
+        if explain:
+            await self._scheduler.do_now(Job(caller.org, "explain"), self._explaining.work)
+        return report
+
+    async def _poll(self, organization: Organization) -> float | None:
+        if not organization.sync_runs:
+            return None
+        await self._sync(organization, retry_now=False)
+        return self._next_poll(organization)
+
+    def _next_poll(self, organization: Organization) -> float | None:
+        return self._resources.settings.sync_interval_seconds if organization.sync_runs else None
+
+    async def _sync(self, organization: Organization, *, retry_now: bool) -> SyncRunsResponse:
+        async with connection.connect(self._resources, organization) as skyvern:
+            sync = Sync(self._resources, self._library, organization, skyvern, self._scheduler.make_way)
+            report = await sync.run(retry_now=retry_now)
+        # Only now, since an incident that old runs open may be resolved by newer ones.
+        if await self._database.read(incidents.next_to_explain, organization.name):
+            await self._database.write(jobs.ask_for, Job(organization.name, "explain"))
+        return report
+
+    async def get(self, caller: Caller, incident_id: str) -> Incident:
+        return await self._database.read(incidents.describe, caller.org, incident_id)
+
+    async def list_recent(
+        self, caller: Caller, workflow_id: str, state: IncidentState.ValueType, page: Page
+    ) -> ListIncidentsResponse:
+        async def read(tx: Tx) -> ListIncidentsResponse:
+            found, token = await incidents.list_recent(tx, caller.org, workflow_id, state, page)
+            response = ListIncidentsResponse(incidents=found, next_page_token=token)
+            if synced := await jobs.done_time(tx, Job(caller.org, "sync")):
+                response.sync_time.FromMicroseconds(synced)
+            return response
+
+        return await self._database.read(read)
+
+    async def set_state(self, caller: Caller, incident_id: str, state: IncidentState.ValueType) -> Incident:
+        async def write(tx: Tx) -> Incident:
+            row = await incidents.get(tx, caller.org, incident_id, lock=True)
+            await incidents.set_state(tx, row, state, caller.author)
+            return await incidents.describe(tx, caller.org, incident_id)
+
+        return await self._database.write(write)

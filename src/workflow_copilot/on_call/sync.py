@@ -1,0 +1,256 @@
+"""One sync of one organization's runs from Skyvern.
+
+Skyvern lists runs by when they were created, newest first, with no cursor and no order by when they ended. So a sync
+first notes each new run in a queue, finished or not, and only then moves its cursor and fetches. A run leaves the queue
+once it is stored, so a sync can stop at any point and the next one goes on.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import secrets
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from datetime import UTC, datetime
+from functools import partial
+
+from workflow_copilot import telemetry
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.resources import Resources
+from workflow_copilot.runs.fetch import RunFetcher
+from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.runs.record import ENDED
+from workflow_copilot.skyvern.client import RUNS_A_PAGE, Skyvern, is_skyverns, is_transient, unexpected_answer
+from workflow_copilot.skyvern.run_lists import UNFINISHED, ListedRun, read_listed, started_by
+from workflow_copilot.store import runs, sync_queue
+from workflow_copilot.store.database import T, is_outage, now_micros
+from workflow_copilot.store.organizations import DAY_SECONDS, Organization
+from workflow_copilot.store.paging import LAST
+from workflow_copilot.store.sync_queue import Linked, Queued
+from workflow_copilot.v1.activity_pb2 import Run, SyncProblem, SyncRunsResponse
+from workflow_copilot.workers import CapExceeded, WorkerDied
+
+LANES = 4
+BATCH = 100
+MAX_PROBLEMS = 100
+
+# A run can show up in the list a moment after a newer one has, so each sync reads a little past its cursor.
+OVERLAP_RUNS = 20
+OVERLAP_MICROS = 600 * 10**6
+
+BUSY = ("429", "503")
+BUSY_TRIES = 3
+MAX_BUSY_SECONDS = 10
+"""Asked to wait for longer, a sync ends."""
+TRIES_IF_FAILING, TRIES_IF_UNREADABLE = 30, 3
+RETRY_SECONDS, MAX_RETRY_SECONDS = 60, 3600
+
+
+class Sync:
+    def __init__(
+        self,
+        resources: Resources,
+        library: RunLibrary,
+        organization: Organization,
+        skyvern: Skyvern,
+        make_way: Callable[[], Awaitable[None]],
+    ) -> None:
+        """`make_way` is awaited between steps, and waits if there is more urgent work."""
+        self._make_way = make_way
+        self._database, self._settings = resources.database, resources.settings
+        self._library, self._organization, self._skyvern = library, organization, skyvern
+        self._fetcher = RunFetcher(resources, organization, skyvern)
+        self._org, self._id = organization.name, secrets.token_hex(8)
+        self._linked: dict[str, Linked] = {}
+        self._skyvern_ids: dict[str, str] = {}
+        self._quiet_until = 0.0
+        self._report = SyncRunsResponse()
+
+    async def run(self, *, retry_now: bool) -> SyncRunsResponse:
+        """Raises ServiceError if Skyvern is down or busy. Without `retry_now`, unreadable runs wait their turn."""
+        linked = await self._database.read(sync_queue.list_linked, self._org)
+        self._linked = {workflow.skyvern_id: workflow for workflow in linked}
+        self._skyvern_ids = {workflow.workflow_id: workflow.skyvern_id for workflow in linked}
+        cursor = await self._list_new_runs()
+        for workflow in linked:
+            if workflow.since_time is None:
+                await self._list_earlier_runs(workflow)
+        await self._find_slow_runs()
+
+        next_up = partial(sync_queue.next_up, state="ended", due_by=LAST if retry_now else now_micros(), limit=BATCH)
+        while batch := await self._database.read(next_up, self._org, self._id):
+            await self._fetch_all(batch)
+        while await self._database.write(sync_queue.forget_done, self._org, cursor - OVERLAP_MICROS, 1000):
+            pass
+        return self._report
+
+    # Listing
+
+    async def _list_new_runs(self) -> int:
+        """Of the whole account, back to the cursor. When little has happened, that is one request."""
+        old = new = await self._database.read(sync_queue.get_cursor, self._org)
+        since = {
+            skyvern_id: max(workflow.since_time, old - OVERLAP_MICROS)
+            for skyvern_id, workflow in self._linked.items()
+            if workflow.since_time is not None
+        }
+        passed = 0
+        async with contextlib.aclosing(self._pages(self._skyvern.list_account_runs)) as pages:
+            async for page in pages:
+                await self._enqueue(page, since)
+                # A time that is yet to come would put the cursor ahead of the runs that are yet to come.
+                times = [run.create_time for run in page if run.create_time and run.create_time <= now_micros()]
+                new = max([new, *times])
+                passed += sum(created < old for created in times)
+                if passed >= OVERLAP_RUNS or not since:
+                    break
+        if new > old:
+            await self._database.write(sync_queue.move_cursor, self._org, new)
+        return new
+
+    async def _list_earlier_runs(self, workflow: Linked) -> None:
+        """Of a workflow that no sync has met. Its runs from now on are in the account's list."""
+        since = now_micros() - int(self._settings.sync_look_back_days * DAY_SECONDS * 10**6)
+        ask = partial(self._skyvern.list_workflow_runs, workflow.skyvern_id, datetime.fromtimestamp(since / 1e6, UTC))
+        try:
+            async for page in self._pages(ask):
+                await self._enqueue(page, {workflow.skyvern_id: since})
+        except ServiceError as error:
+            await self._require_own_fault(error)
+            self._pass_over(error.message, workflow_id=workflow.workflow_id, will_retry=True)
+        else:
+            await self._database.write(sync_queue.set_listed, self._org, workflow, since)
+
+    async def _find_slow_runs(self) -> None:
+        """Those that were unfinished and are now too far down the list. One more list tells which still are."""
+        if not await self._database.read(sync_queue.next_up, self._org, self._id, "unfinished", LAST, 1):
+            return
+        async for page in self._pages(partial(self._skyvern.list_account_runs, statuses=UNFINISHED)):
+            unfinished = [run.run_id for run in page if run.unfinished]
+            await self._database.write(sync_queue.set_still_unfinished, self._org, self._id, unfinished)
+        await self._database.write(sync_queue.presume_ended, self._org, self._id)
+
+    async def _pages(self, ask: Callable[[int], Awaitable[list[object]]]) -> AsyncGenerator[list[ListedRun]]:
+        previous: list[object] = []
+        for number in itertools.count(1):
+            items = await self._patiently(partial(ask, number))
+            if items and items == previous:
+                raise unexpected_answer()  # It does not page, so this would never end.
+            page = [read_listed(item) for item in items]
+            for _ in range(page.count(None)):
+                self._pass_over("An item in Skyvern's list of runs names no run or no workflow")
+            yield [run for run in page if run]
+            if len(previous := items) < RUNS_A_PAGE:
+                return
+
+    async def _enqueue(self, page: list[ListedRun], since: dict[str, int]) -> None:
+        queued = [
+            Queued(
+                run_id=run.run_id,
+                workflow_id=self._linked[run.skyvern_id].workflow_id,
+                version_id=run.version_id,
+                create_time=run.create_time or now_micros(),
+                state="unfinished" if run.unfinished else "ended",
+            )
+            for run in page
+            if run.skyvern_id in since and not run.is_test and (run.create_time or LAST) >= since[run.skyvern_id]
+        ]
+        if queued:
+            await self._database.write(sync_queue.add, self._org, self._id, queued)
+
+    # Fetching
+
+    async def _fetch_all(self, batch: list[Queued]) -> None:
+        deleted = await self._database.read(runs.deleted_among, self._org, [queued.run_id for queued in batch])
+        waiting, done = (queued for queued in batch if queued.run_id not in deleted), list(deleted)
+        lanes = [asyncio.create_task(self._lane(waiting, done)) for _ in range(LANES)]
+        try:
+            await asyncio.gather(*lanes)
+        finally:
+            for lane in lanes:
+                lane.cancel()
+            await asyncio.gather(*lanes, return_exceptions=True)
+            await self._database.write(sync_queue.set_done, self._org, done)
+
+    async def _lane(self, waiting: Iterator[Queued], done: list[str]) -> None:
+        for queued in waiting:
+            try:
+                is_done = await self._fetch(queued)
+            except ServiceError as error:
+                await self._require_own_fault(error)
+                is_done = await self._note_failure(queued, error.message, is_transient(error))
+            except (CapExceeded, WorkerDied):
+                is_done = await self._note_failure(queued, "It is too large to be read", transient=False)
+            except Exception:
+                telemetry.log.exception("a run could not be read", run_id=queued.run_id)
+                is_done = await self._note_failure(queued, "It could not be read; the log says why", transient=False)
+            if is_done:
+                done.append(queued.run_id)
+
+    async def _fetch(self, queued: Queued) -> bool:
+        """False if it has not ended after all, as when a retry or its finally block is still to run."""
+        skyvern_id = self._skyvern_ids.get(queued.workflow_id, "")
+        run = await self._patiently(partial(self._fetcher.fetch, queued.run_id, queued.version_id, skyvern_id))
+        if run is None:
+            self._pass_over("Skyvern no longer has it", queued.run_id, queued.workflow_id)
+            return True
+        if run.status not in ENDED:
+            await self._database.write(sync_queue.set_still_unfinished, self._org, self._id, [queued.run_id])
+            return False
+        run.run_id, run.workflow_id = queued.run_id, queued.workflow_id
+        await self._library.keep_fetched(self._organization, run)
+        await self._enqueue_started_by(run, queued)
+        self._report.run_count += 1
+        telemetry.SYNCED_RUNS.labels("stored").inc()
+        return True
+
+    async def _enqueue_started_by(self, run: Run, queued: Queued) -> None:
+        """The account's list leaves out the runs that another run started."""
+        children = [
+            Queued(run_id, self._linked[skyvern_id].workflow_id, "", queued.create_time, "ended")
+            for run_id, skyvern_id in started_by(run)
+            if skyvern_id in self._linked
+        ]
+        if children:
+            await self._database.write(sync_queue.add, self._org, self._id, children)
+
+    # Faults
+
+    async def _patiently(self, ask: Callable[[], Awaitable[T]]) -> T:
+        """When Skyvern says that it is busy, every lane waits."""
+        tries = 0
+        while True:
+            tries += 1
+            await self._make_way()
+            while (quiet := self._quiet_until - time.monotonic()) > 0:
+                await asyncio.sleep(quiet)
+            try:
+                return await ask()
+            except ServiceError as error:
+                seconds = (error.retry_after or 0) * tries
+                if error.metadata.get("http_status") not in BUSY or tries == BUSY_TRIES or seconds > MAX_BUSY_SECONDS:
+                    raise
+                self._quiet_until = max(self._quiet_until, time.monotonic() + seconds)
+
+    async def _require_own_fault(self, error: ServiceError) -> None:
+        """Raises unless the fault lies with one run or workflow, which is so if Skyvern still answers otherwise."""
+        if is_outage(error) or error.metadata.get("http_status") == "429":
+            raise error
+        if is_skyverns(error):
+            await self._skyvern.list_account_runs(1, size=1)
+
+    async def _note_failure(self, queued: Queued, problem: str, transient: bool) -> bool:
+        """Returns whether the run is given up."""
+        will_retry = queued.failures + 1 < (TRIES_IF_FAILING if transient else TRIES_IF_UNREADABLE)
+        self._pass_over(problem, queued.run_id, queued.workflow_id, will_retry)
+        retry_time = now_micros() + min(RETRY_SECONDS * 2**queued.failures, MAX_RETRY_SECONDS) * 10**6
+        await self._database.write(sync_queue.set_failed, self._org, self._id, queued.run_id, retry_time)
+        return not will_retry
+
+    def _pass_over(self, problem: str, run_id: str = "", workflow_id: str = "", will_retry: bool = False) -> None:
+        telemetry.log.warning("sync passed over", run_id=run_id, workflow_id=workflow_id, will_retry=will_retry)
+        telemetry.SYNCED_RUNS.labels("passed_over").inc()
+        self._report.problem_count += 1
+        if len(self._report.problems) < MAX_PROBLEMS:
+            reported = SyncProblem(run_id=run_id, workflow_id=workflow_id, message=problem, will_retry=will_retry)
+            self._report.problems.append(reported)

@@ -1,0 +1,1 @@
+"""Keeps stored workflows and their copies in Skyvern in step."""

@@ -1,0 +1,98 @@
+"""What may be wrong with a publish that Skyvern would accept. These are pure, so that workers can run them."""
+
+from itertools import dropwhile
+
+from workflow_copilot.json_input import Json
+from workflow_copilot.skyvern import documents
+from workflow_copilot.text import one_line
+from workflow_copilot.v1.workflow_pb2 import PublishWarning, PublishWarningKind
+from workflow_copilot.workflow import ExportError, Limits
+from workflow_copilot.workflow.checks.read import read_or_empty
+from workflow_copilot.workflow.compare.changes import undoes
+from workflow_copilot.workflow.compare.kinship import shares_blocks
+from workflow_copilot.workflow.document.tree import same
+from workflow_copilot.workflow.format.values import cast_default
+from workflow_copilot.workflow.model.parts import Parameter
+
+VERSIONS_LOOKED_AT = 20
+MOST_SCHEDULES = 50
+
+
+def unrelated(text: str, copy: documents.Copy, is_known: bool) -> list[PublishWarning]:
+    """It takes two of three signs: another title, other blocks, and nothing that ties the caller to this copy."""
+    ours, theirs = read_or_empty(text), read_or_empty(copy.yaml)
+    retitled, rewritten = ours.title != theirs.title, bool(theirs.blocks) and not shares_blocks(ours, theirs)
+    if retitled + rewritten + (not is_known) < 2:
+        return []
+    difference = f"is titled {one_line(theirs.title, 100)!r}"
+    difference += f", not {one_line(ours.title, 100)!r}" if retitled else " too"
+    difference += ", and has other blocks" if rewritten else ""
+    message = f"This may replace an unrelated workflow: Skyvern's {copy.id} {difference}"
+    return [PublishWarning(kind=PublishWarningKind.PUBLISH_WARNING_KIND_UNRELATED, message=message)]
+
+
+def undone_rollback(text: str, versions: list[Json], limits: Limits) -> list[PublishWarning]:
+    """`versions` are Skyvern's, newest first."""
+    try:
+        copies = [documents.read_copy(version) for version in versions]
+    except ExportError:
+        return []
+    if not copies:
+        return []
+    document = documents.to_document(text, limits)
+    ours, ignored = documents.as_shown(text, document, limits), documents.settings_left_alone(document)
+    now, earlier = copies[0], list(dropwhile(lambda copy: copy.yaml == copies[0].yaml, copies))
+    said = documents.comparable(ours, ignored)
+    restored = next((copy for copy in earlier if copy.yaml == now.yaml), None)
+    if restored and undoes(ours, earlier[0].yaml, now.yaml):
+        what = f"went back to version {restored.version}, and this brings back what version {earlier[0].version} had"
+    elif replaced := next((copy for copy in earlier if same(documents.comparable(copy.yaml, ignored), said)), None):
+        what = f"replaced version {replaced.version}, and this is that version again"
+    else:
+        return []
+    message = f"This may undo a rollback or a fix made in Skyvern: version {now.version} of {now.id} {what}"
+    return [PublishWarning(kind=PublishWarningKind.PUBLISH_WARNING_KIND_UNDOES_ROLLBACK, message=message)]
+
+
+def broken_schedules(text: str, copy: documents.Copy, schedules: list[Json]) -> list[PublishWarning]:
+    """A schedule gives its values by key, to whichever version is the latest. What is broken already is left out."""
+    before, after = _inputs(copy.yaml), _inputs(text)
+    warnings = []
+    for schedule in schedules:
+        if schedule.get("dispatch_status") not in (None, "pending"):  # It was for one time, and that has passed.
+            continue
+        given = schedule["parameters"] if isinstance(schedule.get("parameters"), dict) else {}
+        old = _problems(before, given)
+        if new := {key: problem for key, problem in _problems(after, given).items() if old.get(key) != problem}:
+            schedule_id = one_line(str(schedule.get("workflow_schedule_id")), 200)
+            name = f"{one_line(str(schedule['name']), 100)!r} ({schedule_id})" if schedule.get("name") else schedule_id
+            paused = "paused " if schedule.get("enabled") is False else ""
+            keys = [one_line(key, 100) for key in list(new)[:20]]
+            problems = "; ".join(f"{key!r} {problem}" for key, problem in zip(keys, new.values(), strict=False))
+            warnings.append(
+                PublishWarning(
+                    kind=PublishWarningKind.PUBLISH_WARNING_KIND_BREAKS_SCHEDULE,
+                    message=f"This breaks the {paused}schedule {name}: {problems}",
+                    schedule_id=schedule_id,
+                    parameter_keys=keys,
+                )
+            )
+    return warnings[:MOST_SCHEDULES]
+
+
+def _inputs(text: str) -> dict[str, Parameter]:
+    return {key: parameter for key, parameter in read_or_empty(text).by_key.items() if parameter.type == "workflow"}
+
+
+def _problems(inputs: dict[str, Parameter], given: Json) -> dict[str, str]:
+    problems = {key: "is given, and is no longer a parameter" for key in given if key not in inputs}
+    for key, parameter in inputs.items():
+        kind = parameter.text("workflow_parameter_type")
+        if given.get(key) is not None:
+            try:
+                cast_default(kind, given[key])
+            except ValueError:
+                problems[key] = f"is given a value that is not of the type {kind}"
+        elif parameter.data.get("default_value") is None and kind != "credential_id":  # A run can go without one.
+            problems[key] = "is required, and is not given"
+    return problems

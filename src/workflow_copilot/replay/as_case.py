@@ -1,0 +1,159 @@
+"""Writes a real run as a case, without its secrets. It renders users' templates, so call it in a worker, under caps."""
+
+import json
+import re
+from collections import defaultdict
+from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from workflow_copilot.replay.record import (
+    CUT,
+    STARS,
+    CannotTell,
+    Execution,
+    executions_of,
+    outcome_of,
+    parameters_of,
+    surroundings_of,
+)
+from workflow_copilot.replay.rerun import Rerun
+from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.workflow import WorkflowText
+from workflow_copilot.workflow.secrets.redact import REDACTED
+from workflow_copilot.workflow.simulation.cases.changing import cases_text
+from workflow_copilot.workflow.simulation.cases.routes import read_route
+from workflow_copilot.workflow.simulation.simulator import simulate
+from workflow_copilot.workflow.simulation.steps import Outcome
+from workflow_copilot.workflow.simulation.unknown import Unknown, map_leaves
+from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Response, Result, Status
+from workflow_copilot.workflow.wording import either
+
+REASON_CHARS = 300
+
+_MASK = re.compile(rf"{REDACTED}|{re.escape(STARS)}|placeholder_\w+")
+_WORKED_OUT = frozenset(["conditional", "for_loop", "while_loop", "code", "wait", "terminate"])
+_READS_HEADERS = re.compile(r"""[._"']headers\b(?!["']?\s*:)""")
+
+
+def as_case(run: Run, text: WorkflowText, name: str, *, as_it_ran: bool) -> str:
+    """A cases file with that one case. Raises CannotTell.
+
+    A run that completed, or any `as_it_ran`, is expected to go just as it did. Another is expected to complete.
+    """
+    writer = _Writer(run, text)
+    outcome = outcome_of(run)
+    expect = writer.as_it_ran(outcome) if as_it_ran or outcome is Outcome.COMPLETED else {"outcome": "completed"}
+    case = {"name": name, "description": f"From the run {run.run_id}, which {outcome.value}."}
+    parts = case | writer.inputs() | writer.answers() | {"expect": expect}
+    return cases_text([{key: value for key, value in parts.items() if value}])
+
+
+class _Writer:
+    def __init__(self, run: Run, text: WorkflowText) -> None:
+        self._run, self._text, self._workflow = run, text.text, text.workflow
+        self._scrubber = Scrubber.of_whole_run(run, text.secrets.redactor)
+        self._executions = executions_of(run, self._workflow.by_label)
+        self._parameters = parameters_of(run, self._workflow)
+        if strange := {one.label for one in self._executions} - self._workflow.by_label.keys():
+            raise CannotTell(f"The workflow has no block {either(sorted(strange))}; use the text that ran.")
+
+    def inputs(self) -> dict[str, Any]:
+        around = surroundings_of(self._run)
+        today = around.pop("current_date", "")
+        given = json.loads(self._run.inputs_json or "{}")
+        parameters = {key: value for key, value in self._parameters.items() if given.get(key) is not None}
+        parameters |= {name: value for name, value in around.items() if name in self._text}
+        return {"parameters": self._clean(parameters), "today": today}
+
+    def answers(self) -> dict[str, Any]:
+        """A request is answered by its URL where it can be, so that the case outlives a change of blocks."""
+        routes = [self._route(execution) for execution in self._executions]
+        by_label = {one.label for one, route in zip(self._executions, routes, strict=True) if not route}
+        http, blocks = defaultdict(list), defaultdict(list)
+        for execution, route in zip(self._executions, routes, strict=True):
+            if execution.label not in by_label:
+                http[route].append(self._answer(execution.response()))
+            elif self._workflow.by_label[execution.label].type not in _WORKED_OUT:
+                blocks[execution.label].append(self._result(execution.result(execution.output)))
+        # Of the other kinds of block, the simulator says which it cannot work out.
+        rerun = Rerun(self._workflow, self._executions)
+        simulate(self._workflow, rerun, surroundings_of(self._run) | self._parameters, retries=False)
+        for exchange in rerun.exchanges:
+            if self._workflow.by_label[exchange.label].type in _WORKED_OUT and isinstance(exchange.answer, Result):
+                blocks[exchange.label].append(self._result(exchange.answer))
+        return {"http": _shortened(http), "blocks": _shortened(blocks)}
+
+    def as_it_ran(self, outcome: Outcome) -> dict[str, Any]:
+        expect: dict[str, Any] = {"outcome": outcome.value, "path": [one.label for one in self._executions]}
+        senders = [one for one in self._executions if self._workflow.by_label[one.label].type == "http_request"]
+        requests = [self._request(execution) for execution in senders]
+        if requests and all(requests):  # Of one that failed with no answer, the record does not say if it was sent.
+            expect["requests"] = requests
+        return expect
+
+    def _request(self, execution: Execution) -> dict[str, Any]:
+        """Its parts that hold no secret."""
+        sent = _sent(execution)
+        if sent.get("method") == "GET":
+            sent.pop("body", None)
+        clean = {key: value for key, value in sent.items() if self._clean(value) == value}
+        return {key: value for key, value in clean.items() if value is not None and not _MASK.search(str(value))}
+
+    def _route(self, execution: Execution) -> str:
+        """Empty if it sent no request, or if that cannot be named without a secret."""
+        sent = _sent(execution) if self._workflow.by_label[execution.label].type == "http_request" else {}
+        if not isinstance(sent.get("url"), str) or "method" not in sent:
+            return ""
+        try:
+            url = urlsplit(self._scrubber.text(sent["url"]))
+            query = [pair for pair in parse_qsl(url.query, keep_blank_values=True) if not _MASK.search("=".join(pair))]
+            route = f"{sent['method']} {url.path or '/'}" + (f"?{urlencode(sorted(query))}" if query else "")
+            read_route(route)
+        except ValueError:
+            return ""
+        return "" if _MASK.search(route) or not url.netloc else route
+
+    def _answer(self, answer: Response | Result) -> dict[str, Any]:
+        if isinstance(answer, Result):
+            return {"fails": self._reason(answer)}
+        parts = {"status": answer.status, "body": answer.body}
+        parts |= {"headers": answer.headers} if _READS_HEADERS.search(self._text) else {}
+        return {key: self._clean(value) for key, value in parts.items() if _is_known(value)}
+
+    def _result(self, result: Result) -> dict[str, Any]:
+        parts = {"output": self._clean(result.output)} if _is_known(result.output) else {}
+        if result.status is not Status.COMPLETED:
+            parts["fails" if result.status is Status.FAILED else "terminates"] = self._reason(result)
+        return parts
+
+    def _reason(self, result: Result) -> str:
+        return self._scrubber.show(result.reason, REASON_CHARS) or "as in the run"
+
+    def _clean(self, value: Any) -> Any:
+        return self._scrubber.data(map_leaves(value, _without_unknown))
+
+
+def _sent(execution: Execution) -> dict[str, Any]:
+    output = execution.output if isinstance(execution.output, dict) else {}
+    sent = {key: output[f"request_{key}"] for key in ("method", "url", "body") if f"request_{key}" in output}
+    sent |= {"method": str(sent["method"]).upper()} if "method" in sent else {}
+    return {key: map_leaves(value, _without_unknown) for key, value in sent.items()}
+
+
+def _without_unknown(leaf: Any) -> Any:
+    if isinstance(leaf, Unknown) and not leaf.is_secret:
+        raise CannotTell(f"It cannot be written down whole: {CUT}.")
+    return REDACTED if isinstance(leaf, Unknown) else leaf
+
+
+def _is_known(value: Any) -> bool:
+    return value is not NO_OUTPUT and not isinstance(value, Unknown)
+
+
+def _shortened(answers: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
+    """The last entry of a list repeats, and one entry needs no list."""
+    for listed in answers.values():
+        while len(listed) > 1 and listed[-1] == listed[-2]:
+            listed.pop()
+    return {key: listed if len(listed) > 1 else listed[0] for key, listed in answers.items()}

@@ -1,0 +1,135 @@
+"""A stored run, read as what the simulator is to be told."""
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from workflow_copilot.runs.record import status_name
+from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
+from workflow_copilot.workflow.model.parts import Workflow
+from workflow_copilot.workflow.simulation.parameters import cast
+from workflow_copilot.workflow.simulation.steps import Outcome
+from workflow_copilot.workflow.simulation.unknown import Unknown, map_leaves, unknowns_in
+from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Response, Result, Status
+from workflow_copilot.workflow.wording import quote
+
+STARS = "*****"
+"""What Skyvern records in place of a secret."""
+CUT = "a part of the run was cut or left out when it was stored"
+
+_OUTCOMES = {
+    RunStatus.RUN_STATUS_COMPLETED: Outcome.COMPLETED,
+    RunStatus.RUN_STATUS_FAILED: Outcome.FAILED,
+    RunStatus.RUN_STATUS_TERMINATED: Outcome.TERMINATED,
+}
+_STATUSES = {RunStatus.RUN_STATUS_COMPLETED: Status.COMPLETED, RunStatus.RUN_STATUS_TERMINATED: Status.TERMINATED}
+_STATUS_CODE = re.compile(r'\{"status_code": (\d{3}),')
+
+
+class CannotTell(Exception):
+    """The run cannot be replayed. The message is a sentence that says why."""
+
+
+@dataclass
+class Execution:
+    """One execution of a block. Its output is read only when it is needed: a loop's can be huge."""
+
+    recorded: BlockRun
+    may_be_cut: bool
+
+    @property
+    def label(self) -> str:
+        return self.recorded.label
+
+    @property
+    def status(self) -> Status:
+        return _STATUSES.get(self.recorded.status, Status.FAILED)
+
+    @cached_property
+    def output(self) -> Any:
+        if self.recorded.output:
+            return self._read(self.recorded.output)
+        # Skyvern's timeline leaves out an output that is null or empty.
+        return (
+            Unknown(f"the run has no output of {quote(self.label)}") if self.status is Status.COMPLETED else NO_OUTPUT
+        )
+
+    @property
+    def loop_values(self) -> Any:
+        return self._read(self.recorded.loop_values_json) if self.recorded.loop_values_json else None
+
+    def result(self, output: Any) -> Result:
+        return Result(output, self.status, self.recorded.failure_reason)
+
+    def response(self) -> Response | Result:
+        """What the server answered. It is the block's result where that does not follow from the answer."""
+        output = self.output
+        if isinstance(output, Unknown):
+            code = _STATUS_CODE.match(self.recorded.output)
+            output = {"status_code": int(code[1]) if code else 200, "body": output}
+        status = output.get("status_code") if isinstance(output, dict) else None
+        if not isinstance(status, int) or (200 <= status < 300) != (self.status is Status.COMPLETED):
+            return self.result(self.output)
+        body = output.get("body", output.get("response_body", Unknown(CUT)))
+        headers = output.get("headers")
+        return Response(status, body, headers if isinstance(headers, dict) else Unknown(CUT))
+
+    def _read(self, text: str) -> Any:
+        try:
+            value = json.loads(text)
+        except ValueError:
+            return Unknown(CUT) if self.may_be_cut and text.endswith("…") else text
+        return map_leaves(value, _unless_masked) if f'"{STARS}"' in text else value
+
+
+def _unless_masked(leaf: Any) -> Any:
+    if leaf == STARS:
+        return Unknown("the run has only a mask for a secret", text=STARS, is_text=True, is_secret=True)
+    return leaf
+
+
+def outcome_of(run: Run) -> Outcome:
+    """Raises CannotTell."""
+    if run.engine.lower() not in ("", "skyvern"):
+        raise CannotTell(f"It ran on {quote(run.engine)}, and replay knows only how Skyvern runs a workflow.")
+    if run.status not in _OUTCOMES:
+        raise CannotTell(f"It was stopped from outside ({status_name(run.status)}), so its own end is not known.")
+    return _OUTCOMES[run.status]
+
+
+def executions_of(run: Run, labels: Collection[str]) -> list[Execution]:
+    """Without the blocks that Skyvern runs inside another, as it does to have a model judge a branch."""
+    ran = (block for block in run.blocks if block.status != RunStatus.RUN_STATUS_SKIPPED)
+    return [Execution(block, run.shortened) for block in ran if block.label in labels or not block.parent_label]
+
+
+def parameters_of(run: Run, workflow: Workflow) -> dict[str, Any]:
+    """The values that the run began with, by their keys in the text that ran."""
+    inputs = json.loads(run.inputs_json or "{}")
+    is_lost = run.shortened and not run.inputs_json
+    values = {}
+    for parameter in workflow.parameters:
+        if parameter.type == "workflow":
+            try:
+                values[parameter.key] = Unknown(CUT) if is_lost else cast(parameter, inputs.get(parameter.key))
+            except ValueError:
+                values[parameter.key] = inputs.get(parameter.key, Unknown(CUT))
+    return values
+
+
+def surroundings_of(run: Run) -> dict[str, str]:
+    """What Skyvern gave the run's templates, beside its parameters."""
+    known = {
+        "workflow_run_id": run.run_id,
+        "workflow_id": run.engine_version_id,
+        "workflow_permanent_id": run.engine_workflow_id,
+        "current_date": run.start_time.ToDatetime().date().isoformat() if run.HasField("start_time") else "",
+    }
+    return {name: value for name, value in known.items() if value}
+
+
+def depends_on_a_cut(value: Any) -> bool:
+    return any(unknown.reason == CUT for unknown in unknowns_in(value))

@@ -1,0 +1,73 @@
+"""Replays a workflow's stored runs, a batch at a time and within a time limit, and runs its saved cases."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from functools import partial
+
+from workflow_copilot import telemetry
+from workflow_copilot.cases.saved import Fitted, WorkflowCases
+from workflow_copilot.replay.report import make_report
+from workflow_copilot.replay.verdicts import Batch, judge_batch
+from workflow_copilot.resources import Resources
+from workflow_copilot.store import runs_to_replay
+from workflow_copilot.v1.replay_pb2 import ReplayReport, RunReplay
+from workflow_copilot.workers import CapExceeded, WorkerDied
+
+ROUND_RUNS = 40
+ROUND_BYTES = 8 << 20
+"""So much is read at a time, and shared among the workers. Between rounds, other calls get their turn."""
+FEWEST_IN_A_BATCH = 8
+MEMORY_BYTES = 512 << 20
+GRACE_SECONDS = 4
+"""A batch stops by itself when the time is up. One that is stuck in a single operation is ended this much later."""
+
+
+async def replay_runs(
+    resources: Resources,
+    organization: str,
+    workflow_id: str,
+    text: str,
+    base_text: str | None = None,
+    on_begin: Callable[[], None] = lambda: None,
+    fitted: Fitted | None = None,
+) -> ReplayReport:
+    """Raises ServiceError if there is no such workflow.
+
+    `base_text` is what `text` was made from, if it is a draft. `on_begin` is called only if there are runs or cases.
+    `fitted` are the cases to run, if not just the saved ones.
+    """
+    settings, read = resources.settings, resources.database.read
+    waiting, stored_count = await read(runs_to_replay.choose, organization, workflow_id, settings.replay_runs)
+    cases = WorkflowCases(resources, organization, workflow_id)
+    fitted = fitted or await cases.fit(base_text, text)
+    if waiting or fitted.change.yaml:
+        on_begin()
+    shelved = partial(resources.text, organization)
+    draft, base = shelved(text), None if base_text is None else shelved(base_text)
+    verdicts: list[RunReplay] = []
+    seconds = settings.replay_seconds  # Waiting for a worker does not count, or a busy service would cover less.
+    is_cut_short = False
+    while waiting and not is_cut_short:
+        found = await read(runs_to_replay.read_some, organization, waiting[:ROUND_RUNS], ROUND_BYTES)
+        del waiting[: len(found)]
+        runs = [(run.body, None if run.text is None else shelved(run.text)) for run in found if run]
+        lanes = min(settings.workers, math.ceil(len(runs) / FEWEST_IN_A_BATCH))
+        batches = [
+            Batch(draft, base, runs[lane::lanes], seconds, run_code=settings.simulate_code) for lane in range(lanes)
+        ]
+        before = len(verdicts)
+        for judged, seconds_left in await asyncio.gather(*(_judge(resources, batch) for batch in batches)):
+            verdicts += judged
+            seconds = min(seconds, seconds_left)
+        is_cut_short = len(verdicts) - before < len(runs) or (seconds <= 0 and bool(waiting))
+    return make_report(verdicts, stored_count, await cases.judge(text, fitted), stopped_early=is_cut_short)
+
+
+async def _judge(resources: Resources, batch: Batch) -> tuple[list[RunReplay], float]:
+    cap = batch.seconds + GRACE_SECONDS
+    try:
+        return await resources.workers.run_capped(judge_batch, batch, seconds=cap, memory_bytes=MEMORY_BYTES)
+    except (CapExceeded, WorkerDied) as error:
+        telemetry.log.warning("a replay was stopped", error=str(error))
+        return [], 0

@@ -1,0 +1,1 @@
+"""Runs: their records, where they come from, how the model sees them, and test runs."""

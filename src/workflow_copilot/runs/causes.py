@@ -1,0 +1,76 @@
+"""Why a run failed, in a form that is the same for every run that failed for that reason. Pure, for workers."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+
+from workflow_copilot.runs.record import failed_block, status_name
+from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.text import one_line
+from workflow_copilot.v1.activity_pb2 import BlockRun, Run
+from workflow_copilot.workflow.checks.text import WorkflowText, redactor_for
+
+READ_CHARS = 2000
+SHOWN_CHARS = 300
+
+# What differs from one failure to the next. Each alternative is anchored at a word's start, to keep the time linear.
+_PARTICULARS = re.compile(
+    r"""(?<![\w.+@-])(?:
+        (?P<status>(?:HTTP(?:/[\d.]+)?|HTTP\ error|status(?:[\ _]code)?)["':=\ ]{1,4}[1-5]\d\d\b)  # This one stays.
+      | [a-z][a-z0-9+.-]{0,20}://[^\s"'<>]*                                     # a URL
+      | [\w.+-]+@[\w.-]+                                                        # an email address
+      | /[\w.~%-][^\s"'<>]*                                                     # a path
+      | (?:[a-z0-9-]+\.)+(?:com|org|net|io|gov|edu|co|dev|app|example|internal|local|test|uk|de|fr)\b[^\s"'<>]*
+      | (?:mon|tue|wed|thu|fri|sat|sun)(?:\w{0,3}day)?(?=,?\ (?:\w{3,9}\ )?\d)  # a date's words
+      | (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}(?=\ \d)
+      | [-+$€£]?(?=[\w.:+-]{0,80}\d)\w[\w.:+-]*(?<![.:])(?:\ ?[ap]m\b)?         # a number, or an id with a digit
+      | [a-f]{8,}\b | [a-z]{24,}                                                # an id that happens to have none
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_RUN_OF_PARTICULARS = re.compile(r"""#(?:[\s,;/'"]*#)+""")
+_MODELS_GUESS = "Possible failure reasons:"
+_REPORTS_EXACTLY = ("code", "http_request")
+
+
+@dataclass(frozen=True)
+class Cause:
+    fingerprints: list[str]
+    """One for each grouping. A new incident takes the last."""
+    text: str
+    """For people, with no secrets."""
+
+
+def fingerprints_of(run: Run) -> list[str]:
+    block = failed_block(run) or BlockRun()
+    return [
+        f"{number}:{hashlib.sha256(json.dumps(grouping(run, block)).encode()).hexdigest()[:32]}"
+        for number, grouping in enumerate(GROUPINGS, 1)
+    ]
+
+
+def in_words(run: Run, workflows: list[WorkflowText]) -> str:
+    """`workflows` are the texts whose secrets the run may quote."""
+    reason = (failed_block(run) or BlockRun()).failure_reason or run.error
+    shown = Scrubber.of_whole_run(run, redactor_for(workflows)).show(reason, READ_CHARS)
+    return one_line(_without_particulars(shown), SHOWN_CHARS) or status_name(run.status).replace("_", " ")
+
+
+def _first_grouping(run: Run, block: BlockRun) -> list[str]:
+    codes = sorted(block.error_codes or run.error_codes)
+    if codes and block.block_type not in _REPORTS_EXACTLY:
+        return [block.label, *codes]  # The words are a model's, and never the same twice.
+    text = _without_particulars((block.failure_reason or run.error)[:READ_CHARS]).casefold()
+    singular = re.sub(r"(# \w+?)s\b", r"\1", text)
+    return [block.label, *codes, *(re.findall(r"\w+", singular) or [status_name(run.status)])]
+
+
+def _without_particulars(text: str) -> str:
+    text = " ".join(text.partition(_MODELS_GUESS)[0].split())
+    return _RUN_OF_PARTICULARS.sub("#", _PARTICULARS.sub(lambda found: found["status"] or "#", text))
+
+
+GROUPINGS = [_first_grouping]
+"""Stored incidents hold these fingerprints, so a released grouping is never changed. Add a better one at the end:
+a run still joins the incident that an earlier one gives it, if that exists."""

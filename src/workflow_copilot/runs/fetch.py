@@ -1,0 +1,105 @@
+"""Reads a whole run from Skyvern: its state, its timeline, the page where it ended, and the version that ran."""
+
+import contextlib
+from collections.abc import Iterator
+
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.json_input import Json
+from workflow_copilot.resources import Resources
+from workflow_copilot.runs import last_page
+from workflow_copilot.runs.record import MAX_ID_CHARS
+from workflow_copilot.skyvern import connection
+from workflow_copilot.skyvern.client import Skyvern, unexpected_answer
+from workflow_copilot.skyvern.documents import read_copy
+from workflow_copilot.skyvern.timeline import goal_of, to_run
+from workflow_copilot.store import scratch_runs, skyvern_versions, workflows
+from workflow_copilot.store.organizations import Organization
+from workflow_copilot.text import one_line
+from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.workflow import ExportError
+
+
+async def fetch_run(resources: Resources, organization: Organization, run_id: str) -> Run | None:
+    """None if there is no such run, or no Skyvern to ask."""
+    if not connection.is_connected(resources.settings, organization):
+        return None
+    async with connection.connect(resources, organization) as skyvern:
+        return await RunFetcher(resources, organization, skyvern).fetch(run_id)
+
+
+class RunFetcher:
+    """Serves one batch of runs. It reads each version of a workflow once, so it must not be kept for longer."""
+
+    def __init__(self, resources: Resources, organization: Organization, skyvern: Skyvern) -> None:
+        self._resources, self._database = resources, resources.database
+        self._organization, self._skyvern = organization.name, skyvern
+        self._versions_read: set[tuple[str, str]] = set()
+        self._numbers: dict[tuple[str, str], int] = {}
+
+    async def fetch(self, run_id: str, version_id: str = "", listed_under: str = "") -> Run | None:
+        """None if there is no such run. From a list of runs, `version_id` saves a request, and the workflow's id
+        reaches a run that another started."""
+        if state := await self._skyvern.get_run(run_id):
+            timeline = await self._skyvern.get_timeline(run_id)
+        elif listed_under and (child := await self._skyvern.get_child_run(listed_under, run_id)):
+            state, timeline = child
+        else:
+            return None
+        run = await convert(self._resources, state, timeline)
+        with _unless_refused():
+            await last_page.add_artifacts(self._resources.workers, self._skyvern, run, timeline)
+        if skyvern_id := run.engine_workflow_id:
+            linked = await self._database.read(workflows.find_by_skyvern_id, self._organization, skyvern_id)
+            run.workflow_id = linked or ""
+            run.copilot_test = await self._database.read(scratch_runs.is_scratch, self._organization, skyvern_id)
+            if not linked and (copy := await self._skyvern.get_workflow(skyvern_id)):
+                run.goal = goal_of(copy)
+            with _unless_refused():
+                version_id = version_id or await self._skyvern.find_version_id(skyvern_id, run_id)
+            run.engine_version_id = one_line(version_id, MAX_ID_CHARS)
+            run.workflow_version = await self.find_version(run)
+            run.engine_version = self._numbers.get((run.workflow_id, run.engine_version_id), 0)
+        return run
+
+    async def find_version(self, run: Run) -> int:
+        """Our version that ran, or 0. If it was none of ours, Skyvern's text is kept for replay."""
+        if not (run.workflow_id and run.engine_version_id):
+            return 0
+        if (key := (run.workflow_id, run.engine_version_id)) not in self._versions_read:
+            with _unless_refused(), contextlib.suppress(ExportError):
+                await self._read_version(run)
+            self._versions_read.add(key)
+        return await self._database.read(skyvern_versions.version_of, self._organization, run)
+
+    async def _read_version(self, run: Run) -> None:
+        """Also one that is known already, since it may have been edited in place."""
+        for version in await self._skyvern.list_versions(run.engine_workflow_id):
+            if version.get("workflow_id") == run.engine_version_id:
+                self._numbers[run.workflow_id, run.engine_version_id] = version["version"]
+                copy = await self._resources.workers.run(read_copy, version)
+                if len(copy.yaml.encode()) <= self._resources.settings.max_workflow_bytes:
+                    await self._database.write(skyvern_versions.put, self._organization, run.workflow_id, copy)
+
+
+@contextlib.contextmanager
+def _unless_refused() -> Iterator[None]:
+    """A run is worth having without a part that Skyvern refuses. An outage is raised: a run is fetched only once."""
+    try:
+        yield
+    except ServiceError as error:
+        if error.reason != ErrorReason.ERROR_REASON_SKYVERN_REFUSED:
+            raise
+
+
+async def convert(resources: Resources, state: Json, timeline: list[Json]) -> Run:
+    try:
+        return await resources.workers.run(_convert, state, timeline)
+    except (ValueError, RecursionError):
+        raise unexpected_answer() from None
+
+
+def _convert(state: Json, timeline: list[Json]) -> Run:
+    run = to_run(state, timeline)
+    last_page.add_actions(run, timeline)
+    return run

@@ -1,0 +1,91 @@
+"""What a run that is being stored does to its workflow's incidents. It comes to the same in any order of runs."""
+
+from workflow_copilot.resources import Resources
+from workflow_copilot.runs import causes
+from workflow_copilot.runs.causes import Cause
+from workflow_copilot.runs.record import WENT_WRONG
+from workflow_copilot.store import Tx, incidents, run_outcomes, skyvern_versions, workflows
+from workflow_copilot.store.database import now_micros
+from workflow_copilot.store.event_log import Author
+from workflow_copilot.store.incidents import MUTED, OPEN, RESOLVED, IncidentRow
+from workflow_copilot.store.run_outcomes import Outcome, is_later
+from workflow_copilot.v1.activity_pb2 import Incident, Run, RunStatus
+
+
+def counts(run: Run) -> bool:
+    """Whether it says anything of how a stored workflow is doing."""
+    return bool(run.workflow_id) and not run.copilot_test
+
+
+async def find_cause(resources: Resources, organization: str, run: Run) -> Cause | None:
+    """For a run that counts and went wrong. Only a new cause is put in words, since that reads the whole workflow."""
+    if not counts(run) or run.status not in WENT_WRONG:
+        return None
+    fingerprints = await resources.workers.run(causes.fingerprints_of, run)
+    if known := await resources.database.glance(
+        incidents.find_by_fingerprint, organization, run.workflow_id, fingerprints
+    ):
+        return Cause(fingerprints, known.incident.cause)
+
+    async def read_texts(tx: Tx) -> list[str]:
+        latest = await workflows.get(tx, organization, run.workflow_id)
+        return [latest.yaml, await skyvern_versions.text_of(tx, organization, run) or ""]
+
+    texts = [resources.text(organization, text) for text in set(await resources.database.read(read_texts))]
+    return Cause(fingerprints, await resources.workers.run(causes.in_words, run, texts))
+
+
+async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> None:
+    """Call it under the workflow's lock. `cause` is from `find_cause`."""
+    before, old_incident_id = await run_outcomes.remove(tx, organization, header.run_id) or (None, None)
+    outcome = Outcome(header.run_id, _end_time(header, before), header.workflow_version, header.engine_version)
+    incident_id = None
+    if cause:
+        row = await _find_or_open(tx, organization, header, cause)
+        incident_id = row.incident.incident_id
+        await run_outcomes.put(tx, organization, header.workflow_id, incident_id, outcome)
+        if (incident_id, outcome) != (old_incident_id, before):
+            await _add_failure(tx, row, outcome)
+    elif counts(header) and header.status == RunStatus.RUN_STATUS_COMPLETED:
+        await run_outcomes.put(tx, organization, header.workflow_id, None, outcome)
+        for row in await incidents.lock_open(tx, header.workflow_id):
+            if is_later(outcome.run_version, row.incident.failed_version):
+                await incidents.set_state(tx, row, RESOLVED, Author(), outcome.run_id)
+    if old_incident_id and old_incident_id != incident_id:
+        await incidents.let_go_of(tx, organization, old_incident_id, header.run_id, Author())
+
+
+def _end_time(header: Run, before: Outcome | None) -> int:
+    for field in ("end_time", "start_time"):
+        if header.HasField(field):
+            return int(getattr(header, field).ToMicroseconds())
+    return before.end_time if before else now_micros()
+
+
+async def _find_or_open(tx: Tx, organization: str, header: Run, cause: Cause) -> IncidentRow:
+    if row := await incidents.find_by_fingerprint(tx, organization, header.workflow_id, cause.fingerprints, lock=True):
+        return row
+    new = Incident(workflow_id=header.workflow_id, failed_block_label=header.failed_block_label, cause=cause.text)
+    return await incidents.create(tx, organization, cause.fingerprints[-1], new)
+
+
+async def _add_failure(tx: Tx, row: IncidentRow, failure: Outcome) -> None:
+    incident, failed = row.incident, row.incident.failed_version
+    failed.workflow_version = max(failed.workflow_version, failure.version)
+    failed.engine_version = max(failed.engine_version, failure.engine_version)
+    row.last_time = max(row.last_time, failure.end_time)
+    await incidents.save(tx, row)
+    if incident.state == MUTED:
+        return
+
+    # A slow run, or a retry, of an old version does not bring back what a later version has mended.
+    success = await run_outcomes.success_of_latest_version(tx, incident.workflow_id)
+    if success and is_later(success.run_version, failed) and _is_mended_by(success, failure):
+        await incidents.set_state(tx, row, RESOLVED, Author(), success.run_id)
+    elif incident.resolving_run_id or failure.end_time > incident.resolve_time.ToMicroseconds():
+        await incidents.set_state(tx, row, OPEN, Author())
+
+
+def _is_mended_by(success: Outcome, failure: Outcome) -> bool:
+    """For a failure whose version is not known, only the times can tell."""
+    return is_later(success.run_version, failure.run_version) or failure.end_time < success.end_time

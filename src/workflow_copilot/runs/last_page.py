@@ -1,0 +1,126 @@
+"""Finds, among a run's artifacts in Skyvern, the page as it was when the run failed or ended."""
+
+import contextlib
+import re
+
+from workflow_copilot.json_input import Json
+from workflow_copilot.media import MEMORY_BYTES, SECONDS, Unreadable, images
+from workflow_copilot.runs import actions, page
+from workflow_copilot.runs.record import failed_block
+from workflow_copilot.skyvern.client import Skyvern
+from workflow_copilot.skyvern.timeline import walk
+from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.workers import CapExceeded, WorkerDied, Workers
+
+# From before a step's actions, the best first. The trees have only what was visible, and only the whole one has the
+# page's own ids.
+BEFORE_A_STEP = ["visible_elements_tree", "visible_elements_tree_in_prompt", "html_scrape"]
+AFTER_AN_ACTION = "html_action"
+SCREENSHOTS = ["screenshot_final", "screenshot_action", "screenshot_llm"]
+PROMPT = "llm_prompt"
+
+MAX_ARTIFACT_BYTES = 8 << 20
+MAX_PAGE_CHARS = 2 << 20
+HEAD_BYTES = 256 << 10
+_ADDRESS_IN_PROMPT = re.compile(r"^Current URL: (https?://\S{1,5000})$", re.M)
+
+
+def add_actions(run: Run, timeline: list[Json]) -> None:
+    """What the timeline that the run was made from tells of its page."""
+    blocks = [block for block, _ in walk(timeline)]
+    run.typed_passwords.extend(actions.typed_passwords(blocks))
+    if (index := _failed_at(run)) is None:
+        return
+    run.page.actions.extend(actions.tried(blocks[index]))
+    if address := actions.final_address(blocks[index]):
+        run.page.url = address
+    elif blocks[index].get("task_id") and (address := actions.last_address(blocks[index])):
+        run.page.url, run.page.url_may_be_earlier = address, bool(run.page.actions)
+
+
+async def add_artifacts(workers: Workers, skyvern: Skyvern, run: Run, timeline: list[Json]) -> None:
+    """The page's elements and, if a block failed, its title and screenshot. Raises ServiceError."""
+    blocks = [block for block, _ in walk(timeline)]
+    index = _failed_at(run)
+    types = [*BEFORE_A_STEP, AFTER_AN_ACTION, *([] if index is None else [*SCREENSHOTS, PROMPT])]
+    listed = sorted(await skyvern.list_artifacts(run.run_id, types), key=lambda item: str(item.get("created_at")))
+    if index is None:
+        await _add_elements(workers, skyvern, run, listed)
+        return
+
+    # The failed block's own, or else the last from before it. A finally block may have signed out since.
+    position_of = {key: position for position, block in enumerate(blocks) for key in _keys(block)}
+    by_block: dict[int, list[Json]] = {}
+    for item in listed:
+        position = next((position_of[key] for key in _keys(item) if key in position_of), index)
+        if position <= index:
+            by_block.setdefault(position, []).append(item)
+    latest_first = sorted(by_block.items(), key=lambda pair: -pair[0])
+
+    for position, artifacts in latest_first:
+        if _newest(artifacts, *BEFORE_A_STEP, AFTER_AN_ACTION):
+            await _add_elements(workers, skyvern, run, artifacts)
+            await _add_title_and_address(skyvern, run, artifacts, is_own=position == index)
+            run.page.earlier_block_label = "" if position == index else run.blocks[position].label[:200]
+            break
+    if screenshot := next(filter(None, (_newest(artifacts, *SCREENSHOTS) for _, artifacts in latest_first)), None):
+        await _add_screenshot(workers, run, await skyvern.read_artifact(screenshot["artifact_id"], MAX_ARTIFACT_BYTES))
+
+
+def _failed_at(run: Run) -> int | None:
+    failed = failed_block(run)
+    return next((index for index, block in enumerate(run.blocks) if block is failed), None)
+
+
+def _keys(block_or_artifact: Json) -> list[str]:
+    """An artifact names its block by one of these."""
+    return [str(key) for name in ("task_id", "workflow_run_block_id") if (key := block_or_artifact.get(name))]
+
+
+def _newest(artifacts: list[Json], *types: str) -> Json | None:
+    return next((item for item in reversed(artifacts) if item["artifact_type"] in types), None)
+
+
+def _ends_with_an_action(artifacts: list[Json]) -> bool:
+    """As after the step limit. The newest tree is then a page too old."""
+    newest = _newest(artifacts, *BEFORE_A_STEP, AFTER_AN_ACTION)
+    return newest is not None and newest["artifact_type"] == AFTER_AN_ACTION
+
+
+async def _add_elements(workers: Workers, skyvern: Skyvern, run: Run, artifacts: list[Json]) -> None:
+    best_first = [AFTER_AN_ACTION, *BEFORE_A_STEP] if _ends_with_an_action(artifacts) else BEFORE_A_STEP
+    content = b""
+    for artifact in filter(None, (_newest(artifacts, kind) for kind in best_first)):
+        content = await skyvern.read_artifact(artifact["artifact_id"], MAX_ARTIFACT_BYTES) or content
+        # HTML can be read though it was cut short, and a tree cannot.
+        if content and (len(content) < MAX_ARTIFACT_BYTES or artifact["artifact_type"] == AFTER_AN_ACTION):
+            break
+    run.page_html = await workers.run(page.shorten, content.decode(errors="ignore"), MAX_PAGE_CHARS)
+
+
+async def _add_title_and_address(skyvern: Skyvern, run: Run, artifacts: list[Json], is_own: bool) -> None:
+    async def beginning(artifact: Json | None) -> str:
+        content = await skyvern.read_artifact(artifact["artifact_id"], HEAD_BYTES) if artifact else b""
+        return content.decode(errors="ignore")
+
+    run.page.title = page.title_of(await beginning(_newest(artifacts, AFTER_AN_ACTION, "html_scrape")))
+    # Skyvern keeps no address with a page. If it gave up on seeing one, its prompt for that step has the address.
+    if is_own and run.page.actions and run.page.actions[-1].action_type == "terminate":
+        step = (_newest(artifacts, *BEFORE_A_STEP) or {}).get("step_id")
+        prompts = (item for item in artifacts if item["artifact_type"] == PROMPT and item.get("step_id") == step)
+        is_only_action = len([item for item in artifacts if _is_action_of(item, step)]) <= 1
+        if is_only_action and (found := _ADDRESS_IN_PROMPT.search(await beginning(next(prompts, None)))):
+            run.page.url, run.page.url_may_be_earlier = found[1], False
+
+
+def _is_action_of(artifact: Json, step_id: object) -> bool:
+    return artifact["artifact_type"] == AFTER_AN_ACTION and artifact.get("step_id") == step_id
+
+
+async def _add_screenshot(workers: Workers, run: Run, content: bytes) -> None:
+    if len(content) <= images.SCREENSHOT_BYTES:  # Most are never shown, so they are not decoded yet.
+        run.page.screenshot = content
+        return
+    with contextlib.suppress(Unreadable, CapExceeded, WorkerDied):
+        fitted = await workers.run_capped(images.fit_screenshot, content, seconds=SECONDS, memory_bytes=MEMORY_BYTES)
+        run.page.screenshot = fitted.content

@@ -1,0 +1,94 @@
+"""Where runs come from: the store, and else the organization's Skyvern."""
+
+import contextlib
+
+from workflow_copilot.caller import Caller
+from workflow_copilot.errors import ServiceError, invalid, not_found
+from workflow_copilot.resources import Resources
+from workflow_copilot.runs import grouping
+from workflow_copilot.runs.causes import Cause
+from workflow_copilot.runs.fetch import fetch_run
+from workflow_copilot.runs.record import ENDED, MAX_ID_CHARS, Packed, pack, shrink
+from workflow_copilot.store import Tx, erasing, jobs, runs, workflows
+from workflow_copilot.store.organizations import Organization
+from workflow_copilot.store.paging import Page
+from workflow_copilot.store.runs import StoredRun
+from workflow_copilot.v1.activity_pb2 import Run, RunStatus
+
+
+class RunLibrary:
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._database = resources.database
+        self._workers = resources.workers
+        self._max_bytes = resources.settings.max_run_bytes
+
+    async def record(self, organization: Organization, run: Run) -> None:
+        """Store a run, or replace the one with its id. Raises ServiceError if it is malformed or too large."""
+        await self._put(organization, run, fetched=False)
+
+    async def keep_fetched(self, organization: Organization, run: Run) -> None:
+        """Store a run from Skyvern. Nobody chose to send it, so one that is too large is cut, and not refused."""
+        await self._put(organization, await self._workers.run(shrink, run, self._max_bytes), fetched=True)
+
+    async def get(self, organization: Organization, run_id: str) -> Run:
+        return (await self.find(organization, run_id, whole=True)).run
+
+    async def get_to_debug(self, organization: Organization, run_id: str) -> Run:
+        """A fetched run with no workflow is fetched again, if Skyvern answers: it may have been stored without its
+        workflow's id, and that workflow may have been imported since."""
+        stored = await self.find(organization, run_id, whole=True)
+        if stored.fetched and not (stored.run.workflow_id or stored.run.engine_workflow_id):
+            with contextlib.suppress(ServiceError):
+                if (run := await fetch_run(self._resources, organization, run_id)) and run.engine_workflow_id:
+                    await self.keep_fetched(organization, run)
+                    return await self.get(organization, run_id)
+        return stored.run
+
+    async def find(self, organization: Organization, run_id: str, *, whole: bool) -> StoredRun:
+        """The run, or only its header. One that is not stored, or was fetched before it ended, is fetched."""
+        if not run_id or len(run_id) > MAX_ID_CHARS or not run_id.isprintable():
+            raise invalid("run_id", f"must be 1 to {MAX_ID_CHARS} printable characters")
+        stored = await self._database.read(runs.find, organization.name, run_id, whole=whole)
+        if stored is None and run_id in await self._database.glance(runs.deleted_among, organization.name, [run_id]):
+            raise not_found("run", run_id)
+        outdated = stored is None or (stored.fetched and stored.run.status not in ENDED)
+        if outdated and (run := await fetch_run(self._resources, organization, run_id)):
+            run.run_id = run_id
+            await self.keep_fetched(organization, run)
+            stored = await self._database.read(runs.find, organization.name, run_id, whole=whole)
+        if stored is None:
+            raise not_found("run", run_id)
+        return stored
+
+    async def delete(self, caller: Caller, run_id: str) -> None:
+        await erasing.write(self._database, runs.delete, caller.org, run_id, caller.author)
+        await self._database.scrub()
+
+    async def list_headers(
+        self, organization: Organization, workflow_id: str, status: RunStatus.ValueType, page: Page
+    ) -> tuple[list[Run], str]:
+        return await self._database.read(runs.list_headers, organization.name, workflow_id, status, page)
+
+    async def _put(self, organization: Organization, run: Run, *, fetched: bool) -> None:
+        if not run.run_id:
+            raise invalid("run.run_id", "is required")
+        packed = await self._workers.run(pack, run, self._max_bytes, shortened=fetched and run.shortened)
+        cause = await grouping.find_cause(self._resources, organization.name, run)
+        await self._database.write(_store, organization, packed, cause, fetched)
+
+
+async def _store(tx: Tx, organization: Organization, packed: Packed, cause: Cause | None, fetched: bool) -> None:
+    """A run is grouped in the transaction that stores it, so it is counted exactly once."""
+    header = packed.header
+    if grouping.counts(header):
+        await workflows.latest_version(tx, organization.name, header.workflow_id, lock=True)
+    if await runs.put(
+        tx,
+        *(organization.name, header, packed.body, packed.content_hash, packed.kind),
+        to_backfill=header.status in ENDED and not header.copilot_test,
+        fetched=fetched,
+    ):
+        await grouping.group(tx, organization.name, header, cause)
+    if cause and not fetched and organization.draft_fixes:  # For fetched runs, the sync asks when it ends.
+        await jobs.ask_for(tx, jobs.Job(organization.name, "explain"))

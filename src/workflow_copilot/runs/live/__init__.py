@@ -1,0 +1,1 @@
+"""Looking at a page as it is now, through a scratch workflow in Skyvern's browser."""

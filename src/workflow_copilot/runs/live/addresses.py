@@ -1,0 +1,110 @@
+"""Which addresses the model may open. A page or a run can give it orders, so nothing here rests on its good will."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from html import unescape
+from urllib.parse import unquote
+
+from ada_url import URL
+
+from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.text import one_line
+from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.workflow.checks.text import WorkflowText, redactor_for
+from workflow_copilot.workflow.compare.hosts import Unknowns, hosts_in_words
+from workflow_copilot.workflow.secrets.data import parse
+
+# An address of the model's own making is short and plain, so that it cannot carry data in disguise.
+MAX_OWN_CHARS = 100
+MAX_OWN_WORDS = 8
+_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,15}(?:[A-Z][a-z]{1,12}){0,2}\d?|[A-Z]{2,4}|\d{1,2}")
+_WORD = re.compile(r"[^\W_]+")
+_LINK = re.compile(r' href="([^"]+)"')
+_PROSE_WORDS = 8
+"""A longer text in a run is a sentence, whose words give nothing away."""
+
+
+class NotAllowed(Exception):
+    """The message says why, and quotes no secret."""
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """All that decides about an address."""
+
+    users_texts: Sequence[str]
+    """The user's own messages and workflow text. Never the draft, or anything from a page or a run."""
+    workflows: Sequence[WorkflowText]
+    """The texts whose secrets it must not hold."""
+    runs: Sequence[Run]
+    """Those whose data it must not hold."""
+    pages: Sequence[str]
+    """The HTML of the live pages that were opened. Their links may be followed, on a host that the user names."""
+
+
+def check(address: str, grounds: Grounds) -> str:
+    """The address as a browser reads it, which is the only form to pass on. Raises NotAllowed."""
+    url = _parse(address)
+    known = redactor_for(grounds.workflows)
+    scrubbers = [Scrubber.of_whole_run(run, known) for run in grounds.runs or [Run()]]
+    if any(scrubber.text(text) != text for scrubber in scrubbers for text in (url.href, unquote(url.href))):
+        raise NotAllowed("the address holds a secret")
+
+    # Masked, so that no answer from here confirms a guess at the start of a secret.
+    users_text = known.redact("\n".join(grounds.users_texts))
+    named = hosts_in_words(users_text, Unknowns())
+    is_port_named = not url.port or re.search(rf"{re.escape(url.host)}(?!\d)", users_text, re.I)
+    if host_of(url) not in named or not is_port_named:
+        raise NotAllowed(f"the user's own message and workflow do not name {one_line(url.host, 300)}. Ask them for it")
+
+    rest = unquote(url.pathname + url.search + url.hash)
+    is_link = any(url.href == unescape(link) for page in grounds.pages for link in _LINK.findall(page))
+    if not (is_link or rest in unquote(users_text)):
+        _check_made_up(rest, users_text, grounds.runs)
+    return url.href
+
+
+def host_of(url: URL) -> str:
+    return url.hostname.removesuffix(".")
+
+
+def _parse(address: str) -> URL:
+    if re.search(r"\{[{%#]|__MASKED_", unquote(address)):
+        raise NotAllowed("an address cannot hold a template or a placeholder")
+    try:
+        url = URL(address if re.match(r"\s*[A-Za-z][\w+.-]*:(?!\d)", address) else f"https://{address.strip()}")
+    except ValueError:
+        raise NotAllowed("that is not an address") from None
+    if url.protocol not in ("http:", "https:"):
+        raise NotAllowed("only http and https addresses can be opened")
+    if url.username or url.password:
+        raise NotAllowed("an address cannot hold a user's name or a password")
+    return url
+
+
+def _check_made_up(rest: str, users_text: str, runs: Sequence[Run]) -> None:
+    words, users_words = _WORD.findall(rest), set(_WORD.findall(users_text.lower()))
+    own = [word for word in words if word.lower() not in users_words]
+    data = {word for run in runs for word in _data_words(run)}
+    if any(len(word) > 2 and word.lower() in data for word in own):
+        raise NotAllowed("the address holds data of a run")
+    if len(rest) > MAX_OWN_CHARS or len(words) > MAX_OWN_WORDS or not all(map(_PLAIN_WORD.fullmatch, own)):
+        raise NotAllowed(
+            "an address must be one that the user wrote, a link on a live page, or a few plain words after the host"
+        )
+
+
+def _data_words(run: Run) -> Iterator[str]:
+    texts = [run.inputs_json, *(action.text for action in run.page.actions), *(block.output for block in run.blocks)]
+    pending = [parse(text) for text in texts]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict | list):
+            pending += value.values() if isinstance(value, dict) else value
+        elif (
+            len(words := _WORD.findall((value if isinstance(value, str) else json.dumps(value)).lower()))
+            <= _PROSE_WORDS
+        ):
+            yield from words

@@ -1,0 +1,200 @@
+"""Runs a draft, or a look at a live page, on Skyvern as a scratch workflow, and removes that afterwards.
+
+A run acts on real sites, so it is started at most once, whichever replica dies and whenever. Each step is
+in the `test_runs` row first: a runner that takes over follows the run that is there, and `sweep` removes what a
+turn left behind.
+"""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Callable
+
+from workflow_copilot import shares
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.json_input import Json
+from workflow_copilot.resources import Resources
+from workflow_copilot.runs import fetch, last_page
+from workflow_copilot.skyvern import connection
+from workflow_copilot.skyvern.client import Skyvern, is_skyverns, is_transient
+from workflow_copilot.skyvern.timeline import walk
+from workflow_copilot.store import organizations, scratch_runs
+from workflow_copilot.store.database import now_micros
+from workflow_copilot.store.scratch_runs import TestRunRow
+from workflow_copilot.telemetry import log
+from workflow_copilot.v1.activity_pb2 import Run, RunStatus
+
+POLL_SECONDS = (0.1, 2.0)
+"""The wait between two readings grows from the first to the second."""
+SETTLE_SECONDS = 5
+"""How long we wait for Skyvern to show a run or a finally block that it may be about to start."""
+SWEEP_AGAIN_SECONDS = 30
+GIVE_UP_DAYS = 7
+
+_ENDED = ("completed", "failed", "terminated", "canceled", "timed_out")
+_STAND_IN = {"title": "Copilot test", "workflow_definition": {"parameters": [], "blocks": []}}
+
+OnBlock = Callable[[str, str], None]
+"""Hears a block's label and Skyvern's word for its status."""
+
+
+class DraftRefused(Exception):
+    """Skyvern would not save the draft. The message is its reason."""
+
+
+class NoOutcome(Exception):
+    """The test could not be started or followed, which says nothing of the draft. The message says why."""
+
+
+class ScratchRun:
+    def __init__(self, resources: Resources, skyvern: Skyvern, row: TestRunRow, seconds: float | None = None) -> None:
+        """`seconds` is its time limit, if not that of a test."""
+        self._seconds = seconds or resources.settings.test_run_seconds
+        self._resources, self._skyvern, self._row = resources, skyvern, row
+        self._database, self._settings = resources.database, resources.settings
+        self._scratch_id, self.run_id = row.scratch_id, row.run_id
+
+    async def carry_out(self, document: Json, parameters: Json, on_block: OnBlock = lambda *_: None) -> Run:
+        """Start the run unless that was done, and follow it to its end. Raises DraftRefused or NoOutcome."""
+        try:
+            if not self.run_id:
+                self.run_id = await self._start(document, parameters) or await self._find_run()
+                await self._database.write(scratch_runs.set_run_id, self._row.id, self.run_id)
+            run = await self._follow(self.run_id, document["workflow_definition"].get("finally_block_label"), on_block)
+        except ServiceError as error:
+            if not is_skyverns(error):
+                raise
+            raise NoOutcome(error.message) from None
+        run.copilot_test = True
+        return run
+
+    async def try_to_remove(self) -> None:
+        """What Skyvern will not remove now is left to `sweep`."""
+        with contextlib.suppress(ServiceError):
+            await self.remove()
+
+    async def remove(self) -> None:
+        """Safe to repeat. Afterwards Skyvern no longer shows the run."""
+        # If no id was noted, the workflow may be there all the same. Its idempotency key finds it.
+        scratch_id = self._scratch_id or await self._create(_STAND_IN)
+        await self._skyvern.delete_workflow(scratch_id)  # First, so that a start that is late gets refused.
+        for run in await self._skyvern.list_runs(scratch_id):
+            if _goes_on(run):
+                await self._skyvern.cancel_run(run["workflow_run_id"])
+        await self._database.write(scratch_runs.set_removed, self._row.id)
+
+    async def _create(self, document: Json) -> str:
+        created = await self._skyvern.create_workflow(document, f"workflow-copilot-test-{self._row.id}")
+        self._scratch_id = str(created["workflow_permanent_id"])
+        return self._scratch_id
+
+    async def _start(self, document: Json, parameters: Json) -> str | None:
+        """The run's id, or None if it may have been started with no answer."""
+        if self._row.started:
+            return None
+        try:
+            await self._create(document)
+        except ServiceError as error:
+            if error.metadata.get("http_status") in ("400", "422"):
+                raise DraftRefused(error.message) from None
+            raise
+        if not await self._database.write(scratch_runs.claim_start, self._row.id, self._scratch_id):
+            return None
+        # Skyvern's own limit ends the run even if no replica is left to cancel it.
+        minutes = min(math.ceil(self._seconds / 60) + 1, 480)
+        options = {
+            "parameters": parameters,
+            "max_elapsed_time_minutes": min(minutes, int(document.get("max_elapsed_time_minutes") or minutes)),
+        }
+        if document.get("proxy_location"):  # A run's default would override the workflow's.
+            options["proxy_location"] = document["proxy_location"]
+        try:
+            return await self._skyvern.start_run(self._scratch_id, options)
+        except ServiceError as error:
+            if is_transient(error):
+                return None
+            raise
+
+    async def _find_run(self) -> str:
+        give_up = time.monotonic() + SETTLE_SECONDS
+        while not (found := await self._skyvern.list_runs(self._scratch_id)):
+            if time.monotonic() > give_up:
+                raise NoOutcome("The request to start it was interrupted, and Skyvern shows no run")
+            await asyncio.sleep(0.5)
+        return str(found[0]["workflow_run_id"])
+
+    async def _follow(self, run_id: str, finally_label: str | None, on_block: OnBlock) -> Run:
+        deadline = self._row.create_time / 1e6 + self._seconds
+        heard: dict[int, str] = {}
+        settled_at, wait = time.monotonic() + SETTLE_SECONDS, POLL_SECONDS[0]
+        while True:
+            state, timeline = await self._read(run_id)
+            blocks = [block for block, _ in walk(timeline)]
+            for index, block in enumerate(blocks):
+                if heard.get(index) != (status := str(block.get("status"))):
+                    heard[index] = status
+                    on_block(str(block.get("label")), status)
+            if _goes_on(state):
+                settled_at = time.monotonic() + SETTLE_SECONDS
+            elif not _awaits_finally(state, blocks, finally_label) or time.monotonic() > settled_at:
+                run = await fetch.convert(self._resources, state, timeline)
+                with contextlib.suppress(ServiceError):  # The result is worth more than its page.
+                    await last_page.add_artifacts(self._resources.workers, self._skyvern, run, timeline)
+                return run
+            if time.time() > deadline:
+                await self._skyvern.cancel_run(run_id)
+                run = await fetch.convert(self._resources, state, timeline)
+                run.status = RunStatus.RUN_STATUS_TIMED_OUT
+                run.error = f"The test was stopped at its time limit of {self._seconds:g} seconds."
+                return run
+            await asyncio.sleep(wait)
+            wait = min(wait * 1.2, POLL_SECONDS[1])
+
+    async def _read(self, run_id: str) -> tuple[Json, list[Json]]:
+        """The run goes on while Skyvern's API stumbles, so a short outage is waited out."""
+        give_up = time.monotonic() + 2 * self._settings.skyvern_timeout_seconds
+        while True:
+            try:
+                if (state := await self._skyvern.get_run(run_id)) is None:
+                    raise NoOutcome("Its scratch workflow was deleted in Skyvern")
+                return state, await self._skyvern.get_timeline(run_id)
+            except ServiceError as error:
+                if not is_transient(error) or time.monotonic() > give_up:
+                    raise
+            await asyncio.sleep(0.5)
+
+
+def _goes_on(state: Json) -> bool:
+    return state["status"] not in _ENDED or (state["status"] != "canceled" and bool(state.get("retry_pending")))
+
+
+def _awaits_finally(state: Json, blocks: list[Json], finally_label: str | None) -> bool:
+    """A run that went wrong reads as ended, then as running while its finally block does, then as ended again."""
+    if not finally_label or state["status"] in ("completed", "canceled"):
+        return False
+    return not any(block.get("label") == finally_label and block.get("status") != "running" for block in blocks)
+
+
+async def sweep(resources: Resources) -> None:
+    """Remove the tests of turns that were cancelled, deleted or lost, or that could not reach Skyvern to do it."""
+    database = resources.database
+    if await database.read(scratch_runs.any_abandoned):
+        rows = await database.write(scratch_runs.claim_abandoned, 50, SWEEP_AGAIN_SECONDS * 1000)
+        await asyncio.gather(*(_sweep_one(resources, row) for row in rows))
+
+
+async def _sweep_one(resources: Resources, row: TestRunRow) -> None:
+    shares.charge_to(row.organization)
+    try:
+        if not row.removed:
+            organization = await resources.database.read(organizations.get, row.organization)
+            async with connection.connect(resources, organization) as skyvern:
+                await ScratchRun(resources, skyvern, row).remove()
+    except ServiceError as error:
+        give_up = now_micros() - row.create_time > GIVE_UP_DAYS * 86_400e6
+        facts = {"organization": row.organization, "skyvern_workflow_id": row.scratch_id, "problem": error.message}
+        log.warning("scratch_workflow_not_removed", will_retry=not give_up, **facts)
+        if not give_up:
+            return
+    await resources.database.write(scratch_runs.delete, row.id)

@@ -1,0 +1,158 @@
+"""A run as the model sees it: bounded, masked, and the failure first. These are pure, so that workers can run them.
+
+All of it may come from a web page. Each value is a JSON string on a line of its own, so that none can pose as
+another block, and callers wrap the whole in a section.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+
+from workflow_copilot.runs import page as pages
+from workflow_copilot.runs.page import Page, fit
+from workflow_copilot.runs.record import WENT_WRONG, failed_block, status_name
+from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.text import clip, plural
+from workflow_copilot.v1.activity_pb2 import BlockRun, PageAction, Run
+from workflow_copilot.workflow.checks.text import WorkflowText, redactor_for
+
+BLOCKS_CHARS = 14_000
+ACTIONS_CHARS = 4000
+PAGE_CHARS = 8000
+LINE_CHARS = 400
+MAX_HITS = 40
+
+
+def overview(run: Run, workflows: list[WorkflowText]) -> str:
+    """`workflows` are the texts whose secrets the run may quote."""
+    scrubber = _scrubber(run, workflows)
+    facts = {
+        "run_id": scrubber.show(run.run_id, 200),
+        "status": status_name(run.status),
+        "error": scrubber.show(run.error, 2000),
+        "inputs": scrubber.show_data(run.inputs_json, 1500),
+    }
+    parts = [_json(facts)]
+    if failed := failed_block(run):
+        parts += ["The block that failed:", _json(_describe(failed, scrubber, 2000))]
+
+    # A loop's body is shown once: its last failure, or else its last pass.
+    counts = Counter(block.label for block in run.blocks)
+    shown = {block.label: block for block in run.blocks}
+    shown |= {block.label: block for block in run.blocks if block.status in WENT_WRONG}
+    if failed and counts[failed.label] == 1:
+        del shown[failed.label]
+    chars = max(100, min(500, BLOCKS_CHARS // (len(shown) or 1) - 150))
+    latest_first = (
+        _json(_describe(block, scrubber, chars) | ({"executions": counts[label]} if counts[label] > 1 else {}))
+        for label, block in reversed(shown.items())
+    )
+    if lines := fit(latest_first, BLOCKS_CHARS):
+        left_out = f", without the first {len(shown) - len(lines):,}" if len(lines) < len(shown) else ""
+        parts += [f"{'Other blocks' if failed else 'Blocks'}, oldest first{left_out}:", *reversed(lines)]
+
+    if lines := fit((_json(_action(action, scrubber)) for action in reversed(run.page.actions)), ACTIONS_CHARS):
+        parts += ["The last actions that the failed block tried, oldest first:", *reversed(lines)]
+    if where := _json(_whereabouts(run, scrubber)).removesuffix("{}"):
+        parts += ["The page:", where]
+    return "\n".join(parts + _elements(_page(run, scrubber)))
+
+
+def live_page(run: Run, workflows: list[WorkflowText], http_status: int, blocked_writes: int) -> str:
+    scrubber = _scrubber(run, workflows)
+    facts = _whereabouts(run, scrubber) | {"http_status": http_status}
+    parts = [_json(facts), *_elements(_page(run, scrubber))]
+    if blocked_writes:
+        parts.append(f"It may be incomplete: {plural(blocked_writes, 'request')} other than GET had to be blocked.")
+    return "\n".join(parts)
+
+
+def execution(run: Run, workflows: list[WorkflowText], label: str, index: int | None) -> str:
+    """One execution of a block at length: by default its last failure, or else its last."""
+    found = [block for block in run.blocks if block.label == label]
+    if not found or (index or 0) >= len(found):
+        return f"The block {label!r} has {plural(len(found), 'execution')} in this run."
+    failures = [position for position, block in enumerate(found) if block.status in WENT_WRONG]
+    if index is None:
+        index = failures[-1] if failures else len(found) - 1
+    scrubber, block = _scrubber(run, workflows, found[index]), found[index]
+    facts = {"index": index, "executions": len(found), "failed_at": failures[:50]}
+    return _json(facts | _describe(block, scrubber, 6000) | {"output": scrubber.show(block.output, 16_000)})
+
+
+def search_page(run: Run, workflows: list[WorkflowText], query: str) -> str:
+    """The search is in the masked page, so that no query can confirm a guess at a secret."""
+    page, wanted = _page(run, _scrubber(run, workflows)).lines, " ".join(query.lower().split())
+    if not page:
+        return "This run has no page. Skyvern keeps one only for blocks in which a model drives the browser."
+    hits = [index for index, line in enumerate(page) if wanted in line.lower()]
+    lines = []
+    for index in sorted({near for hit in hits[:MAX_HITS] for near in range(max(hit - 1, 0), min(hit + 2, len(page)))}):
+        start = max(page[index].lower().find(wanted) - LINE_CHARS // 2, 0)
+        lines.append(f"{index + 1}: {'…' if start else ''}{clip(page[index][start:], LINE_CHARS)}")
+    count = f"{len(hits):,} of the page's {plural(len(page), 'line')} match"
+    return "\n".join([count + (f"; these are the first {MAX_HITS}." if hits[MAX_HITS:] else "."), *lines])
+
+
+def failure_of(run: Run, workflows: list[WorkflowText]) -> tuple[str, str]:
+    """Why a test did not complete, and the label of the block at fault."""
+    block = failed_block(run)
+    reason = run.error or (block.failure_reason if block else "") or "Skyvern gave no reason"
+    error = f"The test run ended as {status_name(run.status)}: {_scrubber(run, workflows).show(reason, 1000)}"
+    return error, clip(block.label, 200) if block else ""
+
+
+def _scrubber(run: Run, workflows: list[WorkflowText], *more: BlockRun) -> Scrubber:
+    # A token that one block fetched is often quoted bare by the next.
+    blocks = [*run.blocks[:20], *run.blocks[-20:], *more]
+    return Scrubber(run, redactor_for(workflows), [block.output for block in blocks])
+
+
+def _describe(block: BlockRun, scrubber: Scrubber, chars: int) -> dict[str, object]:
+    return {
+        "label": scrubber.show(block.label, 200),
+        "type": scrubber.show(block.block_type, 50),
+        "status": status_name(block.status),
+        "inside": scrubber.show(block.parent_label, 200),
+        "failure_reason": scrubber.show(block.failure_reason, chars),
+        "output": scrubber.show_data(block.output, chars),
+    }
+
+
+def _action(action: PageAction, scrubber: Scrubber) -> dict[str, object]:
+    return {field.name: scrubber.show(text, 300) for field, text in action.ListFields()}
+
+
+def _whereabouts(run: Run, scrubber: Scrubber) -> dict[str, object]:
+    return {
+        "address_before_the_last_action" if run.page.url_may_be_earlier else "address": scrubber.show(
+            run.page.url, 500
+        ),
+        "title": scrubber.show(run.page.title, 300),
+        "title_and_elements_are_from_the_earlier_block": scrubber.show(run.page.earlier_block_label, 200),
+    }
+
+
+def _page(run: Run, scrubber: Scrubber) -> Page:
+    """Masked as one text, so that what reads as a secret in one place is hidden in all."""
+    page = pages.read(run.page_html)
+    text = "\n\f\n".join("\n".join(part) for part in (page.lines, page.notices, page.fields))
+    return Page(*(list(filter(None, part.splitlines())) for part in scrubber.text(text).split("\f")))
+
+
+def _elements(page: Page) -> list[str]:
+    """The page's first lines. If that is not all, its notices and forms follow."""
+    lines = fit((clip(line, PAGE_CHARS // 4) for line in page.lines), PAGE_CHARS)
+    if len(lines) == len(page.lines):
+        return ["The page's visible elements:", *lines] if lines else []
+    count = f"the first {len(lines):,} of {len(page.lines):,}"
+    parts, shown = [f"The page's visible elements ({count}; search_page finds the rest):", *lines], set(lines)
+    for name, further in (("Alerts, dialogs and form errors", page.notices), ("Forms and controls", page.fields)):
+        if kept := fit((clip(line, LINE_CHARS) for line in further if line not in shown), PAGE_CHARS * 3 // 8):
+            parts += [f"{name} further down:", *kept]
+            shown.update(kept)
+    return parts
+
+
+def _json(facts: Mapping[str, object]) -> str:
+    return json.dumps({name: value for name, value in facts.items() if value not in ("", [])}, ensure_ascii=False)

@@ -1,0 +1,92 @@
+"""ActivityService."""
+
+from collections.abc import AsyncIterator
+
+from workflow_copilot.activity.backfill import backfill
+from workflow_copilot.activity.explainer import Explainer
+from workflow_copilot.activity.status import disabled
+from workflow_copilot.caller import Caller
+from workflow_copilot.errors import invalid
+from workflow_copilot.replay.replayer import replay_runs
+from workflow_copilot.resources import Resources
+from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.runs.record import LISTED_CHARS, shrink
+from workflow_copilot.server import fields
+from workflow_copilot.text import clip
+from workflow_copilot.v1 import activity_pb2 as pb
+
+ANSWER_BYTES = (4 << 20) - 16
+"""What a client accepts by default, less the response around the run."""
+
+
+def _as_allowed(run: pb.Run, caller: Caller) -> pb.Run:
+    run.ClearField("typed_passwords")
+    if not caller.organization.activity_status:
+        run.ClearField("activity_status")
+    return run
+
+
+async def _only(message: pb.BackfillActivityStatusesResponse) -> AsyncIterator[pb.BackfillActivityStatusesResponse]:
+    yield message
+
+
+class ActivityService:
+    def __init__(self, resources: Resources, library: RunLibrary, explainer: Explainer) -> None:
+        self._resources = resources
+        self._library = library
+        self._explainer = explainer
+
+    async def RecordRun(self, request: pb.RecordRunRequest, caller: Caller) -> pb.RecordRunResponse:
+        if not request.HasField("run"):
+            raise invalid("run", "is required")
+        await self._library.record(caller.organization, request.run)
+        return pb.RecordRunResponse(run=await self._run(caller, request.run.run_id))
+
+    async def GetRun(self, request: pb.GetRunRequest, caller: Caller) -> pb.GetRunResponse:
+        return pb.GetRunResponse(run=await self._run(caller, fields.required("run_id", request.run_id)))
+
+    async def _run(self, caller: Caller, run_id: str) -> pb.Run:
+        run = _as_allowed(await self._library.get(caller.organization, run_id), caller)
+        return run if run.ByteSize() <= ANSWER_BYTES else await self._resources.workers.run(shrink, run, ANSWER_BYTES)
+
+    async def ListRuns(self, request: pb.ListRunsRequest, caller: Caller) -> pb.ListRunsResponse:
+        if request.status not in pb.RunStatus.values():
+            raise invalid("status", f"is {request.status}, which is not a RunStatus")
+        found, token = await self._library.list_headers(
+            caller.organization, request.workflow_id, request.status, fields.page(request)
+        )
+        for run in found:
+            if len(run.error) > LISTED_CHARS:
+                run.error, run.shortened = clip(run.error, LISTED_CHARS), True
+        return pb.ListRunsResponse(runs=[_as_allowed(run, caller) for run in found], next_page_token=token)
+
+    async def DeleteRun(self, request: pb.DeleteRunRequest, caller: Caller) -> pb.DeleteRunResponse:
+        await self._library.delete(caller, fields.required("run_id", request.run_id))
+        return pb.DeleteRunResponse()
+
+    async def ReplayRuns(self, request: pb.ReplayRunsRequest, caller: Caller) -> pb.ReplayRunsResponse:
+        workflow_id = fields.required("workflow_id", request.workflow_id)
+        text = fields.workflow_text("workflow_yaml", request.workflow_yaml, self._resources.settings)
+        report = await replay_runs(self._resources, caller.org, workflow_id, fields.required("workflow_yaml", text))
+        return pb.ReplayRunsResponse(report=report)
+
+    async def GenerateActivityStatus(
+        self, request: pb.GenerateActivityStatusRequest, caller: Caller
+    ) -> pb.GenerateActivityStatusResponse:
+        organization = caller.organization
+        if not (request.run_id or request.HasField("run")):
+            raise invalid("subject", "is required: give run_id or run")
+        if not (organization.activity_status or request.override_disabled):
+            return pb.GenerateActivityStatusResponse(activity_status=disabled())
+        if request.run_id:
+            status, cached = await self._explainer.explain_stored(organization, request.run_id, force=request.force)
+        else:
+            status, cached = await self._explainer.explain_given(organization, request.run, force=request.force)
+        return pb.GenerateActivityStatusResponse(activity_status=status, cached=cached)
+
+    def BackfillActivityStatuses(
+        self, request: pb.BackfillActivityStatusesRequest, caller: Caller
+    ) -> AsyncIterator[pb.BackfillActivityStatusesResponse]:
+        if not (caller.organization.activity_status or request.override_disabled):
+            return _only(pb.BackfillActivityStatusesResponse(activity_status=disabled()))
+        return backfill(self._resources, self._explainer, caller.organization, request)

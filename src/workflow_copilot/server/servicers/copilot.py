@@ -1,0 +1,123 @@
+"""CopilotService."""
+
+from collections.abc import AsyncIterator
+
+from workflow_copilot.caller import Caller
+from workflow_copilot.copilot import states
+from workflow_copilot.copilot.chats import Chats
+from workflow_copilot.copilot.turns import Turns
+from workflow_copilot.errors import invalid, too_large
+from workflow_copilot.json_input import read_object
+from workflow_copilot.resources import Resources
+from workflow_copilot.server import fields
+from workflow_copilot.v1 import copilot_pb2 as pb
+from workflow_copilot.v1.turn_pb2 import TurnEvent, UserAction
+
+MAX_SELECTED_BLOCKS = 200
+
+AutoAccepting = pb.UpdateChatRequest | pb.AcceptProposalRequest | pb.RejectProposalRequest
+
+
+def _auto_accept(request: AutoAccepting) -> bool | None:
+    return request.auto_accept if request.HasField("auto_accept") else None
+
+
+def _check_selection(request: pb.SendMessageRequest) -> None:
+    if (count := len(request.selected_block_labels)) > MAX_SELECTED_BLOCKS:
+        raise too_large("selected_block_labels", count, MAX_SELECTED_BLOCKS, "labels")
+    for label in request.selected_block_labels:
+        fields.short("selected_block_labels", label, fields.MAX_NAME_CHARS)
+
+
+class CopilotService:
+    def __init__(self, resources: Resources, turns: Turns) -> None:
+        self._settings = resources.settings
+        self._workers = resources.workers
+        self._chats = Chats(resources)
+        self._turns = turns
+
+    def _check_texts(self, request: pb.SendMessageRequest | pb.ResumeTurnRequest) -> None:
+        fields.short("message", request.message, self._settings.max_message_chars)
+        fields.workflow_text("workflow_yaml", request.workflow_yaml, self._settings)
+
+    async def SendMessage(self, request: pb.SendMessageRequest, caller: Caller) -> AsyncIterator[TurnEvent]:
+        fields.required("message", request.message)
+        self._check_texts(request)
+        _check_selection(request)
+        parameters = fields.workflow_text("test_parameters_json", request.test_parameters_json, self._settings)
+        test_parameters = (
+            await self._workers.run(read_object, "test_parameters_json", parameters) if parameters else None
+        )
+        return await self._turns.send(caller, request, test_parameters)
+
+    async def WatchTurn(self, request: pb.WatchTurnRequest, caller: Caller) -> AsyncIterator[TurnEvent]:
+        return self._turns.watch(caller, fields.required("turn_id", request.turn_id), request.after_sequence)
+
+    async def RetryTurn(self, request: pb.RetryTurnRequest, caller: Caller) -> AsyncIterator[TurnEvent]:
+        turn = await self._turns.retry(caller, fields.required("turn_id", request.turn_id), request.expected_sequence)
+        return self._turns.watch(caller, turn.id, turn.rest_sequence)
+
+    async def ResumeTurn(self, request: pb.ResumeTurnRequest, caller: Caller) -> AsyncIterator[TurnEvent]:
+        turn_id = fields.required("turn_id", request.turn_id)
+        self._check_texts(request)
+        guidance = request.message.strip()
+        yaml = request.workflow_yaml if request.HasField("workflow_yaml") else None
+        if request.action == UserAction.USER_ACTION_INTERVENE:
+            if not guidance and yaml is None:
+                raise invalid("message", "or workflow_yaml is needed to intervene")
+        elif request.action == UserAction.USER_ACTION_UNSPECIFIED or request.action not in UserAction.values():
+            raise invalid("action", f"must be one of {', '.join(UserAction.keys()[1:])}")
+        elif guidance or yaml is not None:
+            raise invalid("action", "must be USER_ACTION_INTERVENE when message or workflow_yaml is given")
+
+        if request.action == UserAction.USER_ACTION_STOP:
+            turn = await self._turns.cancel(caller, turn_id, paused_at=request.expected_sequence)
+        elif request.action == UserAction.USER_ACTION_PROPOSE:
+            turn = await self._turns.propose_anyway(caller, turn_id, request.expected_sequence)
+        else:
+            turn = await self._turns.resume(caller, turn_id, request.expected_sequence, guidance, yaml)
+        return self._turns.watch(caller, turn_id, turn.rest_sequence)
+
+    async def SteerTurn(self, request: pb.SteerTurnRequest, caller: Caller) -> pb.SteerTurnResponse:
+        fields.required("turn_id", request.turn_id)
+        fields.short("message", fields.required("message", request.message), self._settings.max_message_chars)
+        return pb.SteerTurnResponse(message=await self._turns.steer(caller, request))
+
+    async def CancelTurn(self, request: pb.CancelTurnRequest, caller: Caller) -> pb.CancelTurnResponse:
+        before = await self._turns.cancel(caller, fields.required("turn_id", request.turn_id))
+        return pb.CancelTurnResponse(state=states.to_wire("cancelled" if before.is_open else before.state))
+
+    async def GetTurn(self, request: pb.GetTurnRequest, caller: Caller) -> pb.GetTurnResponse:
+        return await self._turns.get(caller, fields.required("turn_id", request.turn_id), request.include_steps)
+
+    async def GetChatHistory(self, request: pb.GetChatHistoryRequest, caller: Caller) -> pb.GetChatHistoryResponse:
+        if not request.chat_id and not request.workflow_id:
+            raise invalid("chat_id", "or workflow_id is needed")
+        return await self._chats.history(caller, request.chat_id, request.workflow_id, fields.page(request))
+
+    async def ListChats(self, request: pb.ListChatsRequest, caller: Caller) -> pb.ListChatsResponse:
+        actor = fields.name("actor", request.actor)
+        found, token = await self._chats.list_recent(caller, request.workflow_id, actor, fields.page(request))
+        return pb.ListChatsResponse(chats=found, next_page_token=token)
+
+    async def UpdateChat(self, request: pb.UpdateChatRequest, caller: Caller) -> pb.UpdateChatResponse:
+        chat_id = fields.required("chat_id", request.chat_id)
+        title = fields.short("title", request.title, fields.MAX_NAME_CHARS) if request.HasField("title") else None
+        return pb.UpdateChatResponse(chat=await self._chats.update(caller, chat_id, _auto_accept(request), title))
+
+    async def DeleteChat(self, request: pb.DeleteChatRequest, caller: Caller) -> pb.DeleteChatResponse:
+        await self._chats.delete(caller, fields.required("chat_id", request.chat_id))
+        return pb.DeleteChatResponse()
+
+    async def GetProposal(self, request: pb.GetProposalRequest, caller: Caller) -> pb.GetProposalResponse:
+        proposal_id = fields.required("proposal_id", request.proposal_id)
+        return pb.GetProposalResponse(proposal=await self._chats.get_proposal(caller, proposal_id))
+
+    async def AcceptProposal(self, request: pb.AcceptProposalRequest, caller: Caller) -> pb.AcceptProposalResponse:
+        proposal_id = fields.required("proposal_id", request.proposal_id)
+        workflow = await self._chats.accept(caller, proposal_id, _auto_accept(request), request.merge)
+        return pb.AcceptProposalResponse(workflow=workflow)
+
+    async def RejectProposal(self, request: pb.RejectProposalRequest, caller: Caller) -> pb.RejectProposalResponse:
+        await self._chats.reject(caller, fields.required("proposal_id", request.proposal_id), _auto_accept(request))
+        return pb.RejectProposalResponse()

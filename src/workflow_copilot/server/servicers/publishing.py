@@ -1,0 +1,34 @@
+"""The RPCs of WorkflowService that talk to Skyvern."""
+
+from workflow_copilot.caller import Caller
+from workflow_copilot.errors import invalid
+from workflow_copilot.publishing.publisher import Publisher
+from workflow_copilot.resources import Resources
+from workflow_copilot.server import fields, scopes
+from workflow_copilot.v1 import workflow_pb2 as pb
+
+
+class PublishingService:
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+
+    async def ImportWorkflow(self, request: pb.ImportWorkflowRequest, caller: Caller) -> pb.ImportWorkflowResponse:
+        fields.required("skyvern_workflow_id", request.skyvern_workflow_id)
+        fields.note(request.note)
+        fields.workflow_text("yaml", request.yaml, self._resources.settings)
+        return await Publisher(self._resources, caller).import_workflow(request)
+
+    async def LinkWorkflow(self, request: pb.LinkWorkflowRequest, caller: Caller) -> pb.LinkWorkflowResponse:
+        workflow_id = fields.required("workflow_id", request.workflow_id)
+        skyvern_id = fields.required("skyvern_workflow_id", request.skyvern_workflow_id)
+        return pb.LinkWorkflowResponse(workflow=await Publisher(self._resources, caller).link(workflow_id, skyvern_id))
+
+    async def PublishWorkflow(self, request: pb.PublishWorkflowRequest, caller: Caller) -> pb.PublishWorkflowResponse:
+        scopes.authorize_for_real(caller.scope, "PublishWorkflow", request.validate_only)
+        fields.workflow_text("yaml", request.yaml, self._resources.settings)
+        fields.check_ids(request.seen)
+        if not request.HasField("yaml"):
+            fields.required("workflow_id", request.workflow_id)
+        elif not request.validate_only:
+            raise invalid("yaml", "needs validate_only: only a stored version can be published")
+        return await Publisher(self._resources, caller, release_note=fields.note(request.note)).publish(request)

@@ -1,0 +1,82 @@
+"""WorkflowService, but for the RPCs that talk to Skyvern."""
+
+from typing import get_args
+
+from workflow_copilot.caller import Caller
+from workflow_copilot.cases import saved
+from workflow_copilot.errors import invalid, too_large
+from workflow_copilot.resources import Resources
+from workflow_copilot.server import fields
+from workflow_copilot.stored_workflows import IdName, StoredWorkflows
+from workflow_copilot.v1 import cases_pb2
+from workflow_copilot.v1 import workflow_pb2 as pb
+
+
+class WorkflowService:
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._settings = resources.settings
+        self._workflows = StoredWorkflows(resources)
+
+    async def CreateWorkflow(self, request: pb.CreateWorkflowRequest, caller: Caller) -> pb.CreateWorkflowResponse:
+        yaml = fields.workflow_text("yaml", request.yaml, self._settings)
+        workflow = await self._workflows.create(caller, yaml, fields.note(request.note), request.external_id)
+        return pb.CreateWorkflowResponse(workflow=workflow)
+
+    async def GetWorkflow(self, request: pb.GetWorkflowRequest, caller: Caller) -> pb.GetWorkflowResponse:
+        given = [name for name in get_args(IdName) if getattr(request, name)]
+        if len(given) != 1:
+            raise invalid("workflow_id", "or external_id or skyvern_workflow_id is needed, but only one of them")
+        workflow = await self._workflows.get(caller, given[0], getattr(request, given[0]), request.version)
+        return pb.GetWorkflowResponse(workflow=workflow)
+
+    async def UpdateWorkflow(self, request: pb.UpdateWorkflowRequest, caller: Caller) -> pb.UpdateWorkflowResponse:
+        workflow_id = fields.required("workflow_id", request.workflow_id)
+        if not request.yaml and not request.allow_empty:
+            raise invalid("yaml", "is empty; to blank the workflow, set allow_empty")
+        yaml, note = fields.workflow_text("yaml", request.yaml, self._settings), fields.note(request.note)
+        workflow = await self._workflows.update(caller, workflow_id, request.base_version, yaml, note)
+        return pb.UpdateWorkflowResponse(workflow=workflow)
+
+    async def ListWorkflows(self, request: pb.ListWorkflowsRequest, caller: Caller) -> pb.ListWorkflowsResponse:
+        try:
+            since = request.changed_since.ToMicroseconds()
+        except ValueError:
+            raise invalid("changed_since", "is not a valid time") from None
+        found, token = await self._workflows.list_latest(caller, since, fields.page(request))
+        return pb.ListWorkflowsResponse(workflows=found, next_page_token=token)
+
+    async def ListWorkflowVersions(
+        self, request: pb.ListWorkflowVersionsRequest, caller: Caller
+    ) -> pb.ListWorkflowVersionsResponse:
+        workflow_id = fields.required("workflow_id", request.workflow_id)
+        found, token = await self._workflows.list_versions(caller, workflow_id, fields.page(request))
+        return pb.ListWorkflowVersionsResponse(versions=found, next_page_token=token)
+
+    async def RestoreWorkflowVersion(
+        self, request: pb.RestoreWorkflowVersionRequest, caller: Caller
+    ) -> pb.RestoreWorkflowVersionResponse:
+        workflow_id = fields.required("workflow_id", request.workflow_id)
+        if not request.version:
+            raise invalid("version", "is needed")
+        note = fields.note(request.note)
+        workflow = await self._workflows.restore(caller, workflow_id, request.base_version, request.version, note)
+        return pb.RestoreWorkflowVersionResponse(workflow=workflow)
+
+    async def GetCases(self, request: cases_pb2.GetCasesRequest, caller: Caller) -> cases_pb2.GetCasesResponse:
+        return cases_pb2.GetCasesResponse(cases=await self._cases_of(request.workflow_id, caller).get())
+
+    async def UpdateCases(self, request: cases_pb2.UpdateCasesRequest, caller: Caller) -> cases_pb2.UpdateCasesResponse:
+        if not request.yaml and not request.allow_empty:
+            raise invalid("yaml", "is empty; to erase the cases, set allow_empty")
+        if (size := len(request.yaml.encode())) > saved.MAX_BYTES:
+            raise too_large("yaml", size, saved.MAX_BYTES, "bytes")
+        cases, results = await self._cases_of(request.workflow_id, caller).update(request.base_revision, request.yaml)
+        return cases_pb2.UpdateCasesResponse(cases=cases, results=results)
+
+    def _cases_of(self, workflow_id: str, caller: Caller) -> saved.WorkflowCases:
+        return saved.WorkflowCases(self._resources, caller.org, fields.required("workflow_id", workflow_id))
+
+    async def DeleteWorkflow(self, request: pb.DeleteWorkflowRequest, caller: Caller) -> pb.DeleteWorkflowResponse:
+        await self._workflows.delete(caller, fields.required("workflow_id", request.workflow_id), request.base_version)
+        return pb.DeleteWorkflowResponse()

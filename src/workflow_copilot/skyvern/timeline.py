@@ -1,0 +1,195 @@
+"""Turns Skyvern's account of a run into our Run. A field that is missing or of another type counts as empty."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from workflow_copilot.json_input import Json
+from workflow_copilot.text import one_line
+from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
+
+_STATUSES = {name.removeprefix("RUN_STATUS_").lower(): status for name, status in RunStatus.items()}
+_STATUSES["canceled"] = RunStatus.RUN_STATUS_CANCELLED
+_WENT_WRONG = ("failed", "terminated", "timed_out")
+_RESUME_SECONDS = 900
+"""A run that still reads as ended this long after its finally block began was cut off, as by a restart of Skyvern."""
+
+
+def is_skyvern_run(data: object) -> bool:
+    """Whether this is a run as Skyvern's API or webhook gives it, rather than a Run as JSON."""
+    only_skyverns = ("run_type", "run_request", "workflow_run_id", "failure_reason")
+    return isinstance(data, dict) and any(field in data for field in only_skyverns)
+
+
+def to_run(state: Json, timeline: Sequence[Json] = ()) -> Run:
+    """`state` is a poll's answer, a webhook's body or an item of a list of runs. Raises ValueError if it is not."""
+    status = _STATUSES.get(_text(state.get("status")))
+    if not status:
+        raise ValueError(f"{_text(state.get('status'))[:40]!r} is not the status of a Skyvern run")
+    executions = list(walk(timeline))
+    if _goes_on(state, [block for block, _ in executions]):
+        status = RunStatus.RUN_STATUS_RUNNING
+    request = _mapping(state.get("run_request"))
+    inputs = _mapping(request.get("parameters") or state.get("parameters"))
+    error = _text(state.get("failure_reason"))
+    return Run(
+        run_id=_text(state.get("run_id") or state.get("workflow_run_id")),
+        engine="skyvern",
+        engine_workflow_id=one_line(skyvern_workflow_id(state), 200),
+        status=status,
+        error=error,
+        error_codes=_run_codes(state, [block for block, _ in executions], error),
+        goal=_text(request.get("prompt") or state.get("workflow_title")),
+        inputs_json=_json(inputs) if inputs else "",
+        blocks=_block_runs(executions, _outputs(state)) or _from_outputs(state),
+        start_time=read_time(state.get("started_at")),
+        end_time=None if status == RunStatus.RUN_STATUS_RUNNING else read_time(state.get("finished_at")),
+    )
+
+
+def skyvern_workflow_id(state: Json) -> str:
+    request = _mapping(state.get("run_request"))
+    return _text(request.get("workflow_id") or request.get("agent_id"))
+
+
+def goal_of(workflow: Json) -> str:
+    return ": ".join(filter(None, (_text(workflow.get("title")), _text(workflow.get("description")))))
+
+
+def walk(timeline: Sequence[Json]) -> Iterator[tuple[Json, str]]:
+    """Each block of the latest attempt, oldest first, with the label of the block that it ran in."""
+    entries = [_mapping(entry) for entry in timeline]
+    # Skyvern lists the newest first, so a stack gives the oldest first.
+    pending = [(entry, "") for entry in entries if entry.get("attempt") == entries[0].get("attempt")]
+    while pending:
+        entry, parent = pending.pop()
+        if block := _mapping(entry.get("block")):
+            yield block, parent
+            parent = _text(block.get("label"))
+        pending += [(_mapping(child), parent) for child in _list(entry.get("children"))]
+
+
+def _goes_on(state: Json, blocks: list[Json]) -> bool:
+    """A run reads as ended while it waits for a retry, and for a moment after its finally block has begun."""
+    if state.get("status") == "canceled":
+        return False
+    ended = _text(state.get("finished_at"))
+    begun = max((_text(block.get("created_at")) for block in blocks if block.get("status") == "running"), default="")
+    began = read_time(begun) if ended and begun > ended else None
+    return bool(state.get("retry_pending") or (began and time.time() - began.seconds < _RESUME_SECONDS))
+
+
+def _ended_the_run(block: Json, error: str) -> bool:
+    reason = _text(block.get("failure_reason"))
+    return block.get("status") in _WENT_WRONG and bool(reason) and reason[:200] in error
+
+
+def _block_runs(executions: list[tuple[Json, str]], last_outputs: Json) -> list[BlockRun]:
+    """The timeline drops an output that is empty, and wraps one that is text. The run has each last one as it was."""
+    runs = [_block_run(block, parent) for block, parent in executions]
+    for label, index in {run.label: index for index, run in enumerate(runs)}.items():
+        block, exact = executions[index][0], last_outputs.get(f"{label}_output")
+        is_dropped = block.get("output") is None and exact in ([], {})
+        is_wrapped = isinstance(exact, str) and block.get("output") == {"value": exact}
+        if block.get("status") == "completed" and (is_dropped or is_wrapped):
+            runs[index].output = _json(exact)
+    return runs
+
+
+def _block_run(block: Json, parent: str) -> BlockRun:
+    loop_values = block.get("loop_values")
+    return BlockRun(
+        label=_text(block.get("label")),
+        block_type=_text(block.get("block_type")),
+        status=_STATUSES.get(_text(block.get("status")), RunStatus.RUN_STATUS_UNSPECIFIED),
+        failure_reason=_text(block.get("failure_reason")),
+        output=_output(block.get("output")),
+        error_codes=_clean(_block_codes(block)),
+        parent_label=parent,
+        start_time=read_time(block.get("created_at")),
+        end_time=None if block.get("status") == "running" else read_time(block.get("modified_at")),
+        loop_values_json=_json(loop_values) if isinstance(loop_values, list) else "",
+    )
+
+
+def _from_outputs(state: Json) -> list[BlockRun]:
+    """Without a timeline, all that is known of the blocks is what they produced."""
+    return [
+        BlockRun(
+            label=_text(key.removesuffix("_output")), output=_output(output), error_codes=_clean(_codes_in(output))
+        )
+        for key, output in _outputs(state).items()
+        if key.endswith("_output")
+    ]
+
+
+def _outputs(state: Json) -> Json:
+    return _mapping(state.get("output") or state.get("outputs"))
+
+
+def _output(output: object) -> str:
+    if output is None or isinstance(output, str):
+        return _text(output)
+    if isinstance(output, dict) and {"status_code", "body", "response_body"} <= output.keys():
+        # Readers see only an output's beginning, and an HTTP block's begins with its headers.
+        output = {"status_code": None, "body": None} | output
+        output = {key: value for key, value in output.items() if key not in ("response_body", "response_headers")}
+    return _json(output)
+
+
+def _run_codes(state: Json, blocks: list[Json], error: str) -> list[str]:
+    """The codes of what ended the run. Its own `errors` also hold those of the failures that it went on after."""
+    blocks = blocks or [_mapping(output) | {"output": output} for output in _outputs(state).values()]
+    last = [code for block in blocks if _ended_the_run(block, error) for code in _block_codes(block)]
+    earlier = {code for block in blocks if not _ended_the_run(block, error) for code in _block_codes(block)}
+    return _clean([*last, *(code for code in _codes_in(state) if code not in earlier)])
+
+
+def _block_codes(block: Json) -> list[str]:
+    """For a browser block, `error_codes` stays empty and the codes are in the output."""
+    return [*map(_text, _list(block.get("error_codes"))), *_codes_in(block.get("output"))]
+
+
+def _codes_in(result: object) -> list[str]:
+    return [_text(_mapping(error).get("error_code")) for error in _list(_mapping(result).get("errors"))]
+
+
+def _clean(codes: list[str]) -> list[str]:
+    return [code for code in dict.fromkeys(code[:100] for code in codes) if code and code.isprintable()][:20]
+
+
+def unchanged_since(workflow: Json) -> int:
+    """From when a version of a workflow has been as it is, in microseconds. Skyvern can edit one in place."""
+    modified = read_time(workflow.get("modified_at"))
+    return modified.ToMicroseconds() if modified and modified != read_time(workflow.get("created_at")) else 0
+
+
+def read_time(value: object) -> Timestamp | None:
+    try:
+        moment = datetime.fromisoformat(_text(value))
+        stamp = Timestamp()
+        stamp.FromDatetime(moment.replace(tzinfo=moment.tzinfo or UTC))
+    except (ValueError, OverflowError):
+        return None
+    return stamp
+
+
+def _json(value: object) -> str:
+    return _text(json.dumps(value, ensure_ascii=False))
+
+
+def _text(value: object) -> str:
+    # JSON can spell half of a surrogate pair, which no protobuf string can hold.
+    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+
+
+def _mapping(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []

@@ -1,0 +1,57 @@
+"""A workflow's saved cases. Only their latest text is kept."""
+
+from dataclasses import dataclass
+
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.store import workflows
+from workflow_copilot.store.database import Tx
+
+
+@dataclass(frozen=True)
+class SavedCases:
+    yaml: str = ""
+    revision: int = 0
+    workflow_yaml: str = ""
+    """The text of the version whose labels and keys they use."""
+
+
+async def get(tx: Tx, organization: str, workflow_id: str) -> SavedCases:
+    row = await tx.one(
+        """SELECT c.yaml, c.revision, v.yaml AS workflow_yaml FROM workflow_cases c
+           JOIN workflow_versions v ON v.workflow_id = c.workflow_id AND v.version = c.workflow_version
+           WHERE c.organization = $1 AND c.workflow_id = $2""",
+        *(organization, workflow_id),
+    )
+    return SavedCases(row["yaml"].decode(), row["revision"], row["workflow_yaml"].decode()) if row else SavedCases()
+
+
+async def revision_of(tx: Tx, organization: str, workflow_id: str) -> int:
+    sql = "SELECT revision FROM workflow_cases WHERE organization = $1 AND workflow_id = $2"
+    row = await tx.one(sql, organization, workflow_id)
+    return int(row["revision"]) if row else 0
+
+
+async def put(tx: Tx, organization: str, workflow_id: str, base_revision: int, yaml: str) -> int:
+    """Store them as written for the latest version. Returns their revision."""
+    version = await workflows.latest_version(tx, organization, workflow_id, lock=True)
+    latest = await revision_of(tx, organization, workflow_id)
+    if latest != base_revision:
+        raise await moved_on(tx, organization, workflow_id, base_revision)
+    await tx.run(
+        """INSERT INTO workflow_cases (workflow_id, organization, revision, workflow_version, yaml)
+           VALUES ($1, $2, $3, $4, $5)
+           ON CONFLICT (workflow_id) DO UPDATE SET revision = $3, workflow_version = $4, yaml = $5""",
+        *(workflow_id, organization, latest + 1, version, yaml.encode()),
+    )
+    return latest + 1
+
+
+async def moved_on(tx: Tx, organization: str, workflow_id: str, base: int, merge_problem: str = "") -> ServiceError:
+    """With the reasons of a workflow that has moved on, so that a client which knows no cases still offers a merge."""
+    version = await workflows.latest_version(tx, organization, workflow_id)
+    latest = await revision_of(tx, organization, workflow_id)
+    error = workflows.moved_on(workflow_id, version, version, merge_problem)
+    message = f"The cases of workflow {workflow_id!r} are at revision {latest}, but this was made from revision {base}"
+    message += f", and {merge_problem}" if merge_problem else ""
+    revisions = {"base_revision": str(base), "latest_revision": str(latest)}
+    return ServiceError(error.reason, message, retry_after=None, **error.metadata, **revisions)

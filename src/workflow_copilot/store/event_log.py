@@ -1,0 +1,96 @@
+"""Each organization's event log.
+
+An event is written with no number, in the transaction that does the thing, and is numbered after that has committed.
+A number taken inside the transaction would either commit out of order, so that a reader passes over it, or make the
+organization's writers wait for one another's commits.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from workflow_copilot.store.database import Tx, now_micros
+from workflow_copilot.v1.event_pb2 import Event
+
+NUMBERED_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class Author:
+    """Who caused an event. `Author()` is the service itself."""
+
+    actor: str = ""
+    key_id: str = ""
+
+
+async def append(tx: Tx, organization: str, author: Author, event: Event) -> None:
+    """Call it after locking what the event is about, so that the events about one thing keep their order."""
+    signed = Event(actor=author.actor, key_id=author.key_id)
+    signed.MergeFrom(event)
+    sql = "INSERT INTO event_log (organization, create_time, body) VALUES ($1, $2, $3)"
+    await tx.run(sql, organization, now_micros(), signed.SerializeToString())
+
+
+async def organizations_to_number(tx: Tx) -> list[str]:
+    rows = await tx.all("SELECT DISTINCT organization FROM event_log WHERE sequence IS NULL")
+    return [row["organization"] for row in rows]
+
+
+async def newest_unnumbered(tx: Tx, organization: str, up_to_id: int) -> int:
+    """The row's id, or 0."""
+    sql = "SELECT max(id) AS id FROM event_log WHERE organization = $1 AND sequence IS NULL AND id <= $2"
+    (row,) = await tx.all(sql, organization, up_to_id)
+    return row["id"] or 0
+
+
+async def number(tx: Tx, organization: str) -> int:
+    """Number some of the events that have committed, and say how many: none if another replica is doing so."""
+    if not await last_sequences(tx, [organization]):
+        await tx.run("INSERT INTO event_log_heads VALUES ($1, 0) ON CONFLICT DO NOTHING", organization)
+    head = await tx.one("SELECT last_sequence FROM event_log_heads WHERE organization = $1 {skip_locked}", organization)
+    if head is None:
+        return 0
+    sql = "SELECT id FROM event_log WHERE organization = $1 AND sequence IS NULL ORDER BY id LIMIT $2"
+    rows = await tx.all(sql, organization, NUMBERED_AT_ONCE)
+    if rows:
+        numbered = [(row["id"], sequence) for sequence, row in enumerate(rows, head["last_sequence"] + 1)]
+        await tx.run_many("UPDATE event_log SET sequence = $2 WHERE id = $1", numbered)
+        sql = "UPDATE event_log_heads SET last_sequence = last_sequence + $2 WHERE organization = $1"
+        await tx.run(sql, organization, len(rows))
+    return len(rows)
+
+
+async def last_sequences(tx: Tx, organizations: Sequence[str]) -> dict[str, int]:
+    """An organization that has never had a numbered event is left out."""
+    rows = await tx.all("SELECT * FROM event_log_heads WHERE organization {in $1}", list(organizations))
+    return {row["organization"]: row["last_sequence"] for row in rows}
+
+
+async def cursors(tx: Tx, organization: str) -> range:
+    """The cursors from which a reader misses nothing: from just before the oldest event kept, to the newest."""
+    last = (await last_sequences(tx, [organization])).get(organization, 0)
+    sql = "SELECT sequence FROM event_log WHERE organization = $1 AND sequence > 0 ORDER BY sequence LIMIT 1"
+    oldest = await tx.one(sql, organization)
+    return range(oldest["sequence"] - 1 if oldest else last, last + 1)
+
+
+async def after(tx: Tx, organization: str, cursor: int, limit: int) -> list[Event]:
+    sql = "SELECT * FROM event_log WHERE organization = $1 AND sequence > $2 ORDER BY sequence LIMIT $3"
+    events = []
+    for row in await tx.all(sql, organization, cursor, limit):
+        event = Event.FromString(row["body"])
+        event.sequence = row["sequence"]
+        event.create_time.FromMicroseconds(row["create_time"])
+        events.append(event)
+    return events
+
+
+async def expire(tx: Tx, before_micros: int, limit: int) -> int:
+    """Erase about `limit` old events, and say how many. Each log loses only its start, so that it has no hole."""
+    old = await tx.all(
+        """SELECT organization, sequence FROM event_log
+           WHERE create_time < $1 AND sequence IS NOT NULL ORDER BY create_time LIMIT $2""",
+        *(before_micros, limit),
+    )
+    newest = {row["organization"]: row["sequence"] for row in sorted(old, key=lambda row: row["sequence"])}
+    await tx.run_many("DELETE FROM event_log WHERE organization = $1 AND sequence <= $2", sorted(newest.items()))
+    return len(old)

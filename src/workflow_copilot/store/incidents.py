@@ -1,0 +1,250 @@
+"""Incidents. Their counts, times and samples are read from their runs, so they follow each run that is erased."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from workflow_copilot.errors import not_found
+from workflow_copilot.store import event_log, run_outcomes, workflows
+from workflow_copilot.store.database import Row, Tx, new_id, now_micros
+from workflow_copilot.store.event_log import Author
+from workflow_copilot.store.organizations import DAY_SECONDS
+from workflow_copilot.store.paging import LAST, Page
+from workflow_copilot.v1.activity_pb2 import FixState, Incident, IncidentState
+from workflow_copilot.v1.event_pb2 import Event, IncidentChange, IncidentChanged
+
+OPEN = IncidentState.INCIDENT_STATE_OPEN
+MUTED = IncidentState.INCIDENT_STATE_MUTED
+RESOLVED = IncidentState.INCIDENT_STATE_RESOLVED
+SAMPLE_RUNS = 5
+
+_CHANGE_TO = {
+    OPEN: IncidentChange.INCIDENT_CHANGE_REOPENED,
+    MUTED: IncidentChange.INCIDENT_CHANGE_MUTED,
+    RESOLVED: IncidentChange.INCIDENT_CHANGE_RESOLVED,
+}
+_FIX_BY_PROPOSAL = {
+    "pending": FixState.FIX_STATE_WAITING,
+    "accepted": FixState.FIX_STATE_ACCEPTED,
+    "rejected": FixState.FIX_STATE_REJECTED,
+}
+
+
+@dataclass
+class IncidentRow:
+    """Change it under its lock, and `save` it. See the `incidents` table for what each column means."""
+
+    organization: str
+    incident: Incident
+    explain_time: int | None
+    fix_due: bool
+    last_time: int
+
+    @property
+    def explain_in(self) -> float:
+        """The seconds until `explain_time`, or 0 if that has come."""
+        return max((self.explain_time or 0) - now_micros(), 0) / 1e6
+
+
+def _row(row: Row) -> IncidentRow:
+    incident = Incident.FromString(row["body"])
+    incident.chat_id = row["chat_id"] or ""
+    return IncidentRow(row["organization"], incident, row["explain_time"], bool(row["fix_due"]), row["last_time"])
+
+
+async def create(tx: Tx, organization: str, fingerprint: str, incident: Incident) -> IncidentRow:
+    """`incident` gives the workflow, the block and the cause."""
+    now, row = now_micros(), IncidentRow(organization, Incident(), explain_time=0, fix_due=False, last_time=0)
+    row.incident.CopyFrom(incident)
+    row.incident.incident_id, row.incident.state = new_id("inc"), OPEN
+    await tx.run(
+        """INSERT INTO incidents (id, organization, workflow_id, fingerprint, state, explain_time, fix_due, last_time,
+                                  update_time, body)
+           VALUES ($1, $2, $3, $4, $5, 0, FALSE, 0, $6, $7)""",
+        *(row.incident.incident_id, organization, incident.workflow_id, fingerprint, OPEN),
+        *(now, row.incident.SerializeToString()),
+    )
+    await announce(tx, row, IncidentChange.INCIDENT_CHANGE_OPENED, Author())
+    return row
+
+
+async def save(tx: Tx, row: IncidentRow) -> None:
+    incident = row.incident
+    await tx.run(
+        """UPDATE incidents SET state = $2, chat_id = $3, explain_time = $4, fix_due = $5, last_time = $6,
+                                update_time = $7, body = $8
+           WHERE id = $1""",
+        *(incident.incident_id, incident.state, incident.chat_id or None, row.explain_time, row.fix_due),
+        *(row.last_time, now_micros(), incident.SerializeToString()),
+    )
+
+
+async def announce(tx: Tx, row: IncidentRow, change: IncidentChange.ValueType, author: Author) -> None:
+    changed = IncidentChanged(incident_id=row.incident.incident_id, change=change, chat_id=row.incident.chat_id)
+    event = Event(workflow_id=row.incident.workflow_id, incident_changed=changed)
+    await event_log.append(tx, row.organization, author, event)
+
+
+async def set_state(
+    tx: Tx, row: IncidentRow, state: IncidentState.ValueType, author: Author, resolving_run_id: str = ""
+) -> None:
+    incident = row.incident
+    if incident.state == state:
+        return
+    incident.state, incident.resolving_run_id = state, resolving_run_id
+    incident.ClearField("resolve_time")
+    if state == RESOLVED:
+        incident.resolve_time.FromMicroseconds(now_micros())
+    if state == OPEN:
+        row.explain_time = 0  # What has changed is looked at again. An explanation that it has stays.
+    else:
+        row.fix_due = False
+    await save(tx, row)
+    await announce(tx, row, _CHANGE_TO[state], author)
+
+
+async def get(tx: Tx, organization: str, incident_id: str, *, lock: bool = False) -> IncidentRow:
+    sql = "SELECT * FROM incidents WHERE organization = $1 AND id = $2" + (" {lock}" if lock else "")
+    if (row := await tx.one(sql, organization, incident_id)) is None:
+        raise not_found("incident", incident_id)
+    return _row(row)
+
+
+async def find_by_fingerprint(
+    tx: Tx, organization: str, workflow_id: str, fingerprints: Sequence[str], *, lock: bool = False
+) -> IncidentRow | None:
+    """The oldest incident that has one of them."""
+    sql = "SELECT * FROM incidents WHERE workflow_id = $1 AND fingerprint {in $2} ORDER BY id LIMIT 1"
+    row = await tx.one(sql + (" {lock}" if lock else ""), workflow_id, list(fingerprints))
+    return _row(row) if row and row["organization"] == organization else None
+
+
+async def lock_open(tx: Tx, workflow_id: str) -> list[IncidentRow]:
+    sql = "SELECT * FROM incidents WHERE workflow_id = $1 AND state = $2 ORDER BY id {lock}"
+    return [_row(row) for row in await tx.all(sql, workflow_id, OPEN)]
+
+
+# For clients
+
+
+async def describe(tx: Tx, organization: str, incident_id: str) -> Incident:
+    return await _described(tx, await get(tx, organization, incident_id))
+
+
+async def list_recent(
+    tx: Tx, organization: str, workflow_id: str, state: int, page: Page
+) -> tuple[list[Incident], str]:
+    scope, owner = "organization = $1", organization
+    if workflow_id:
+        await workflows.latest_version(tx, organization, workflow_id)
+        scope, owner = "workflow_id = $1", workflow_id
+    rows = await tx.all(
+        f"""SELECT * FROM incidents WHERE {scope} AND state = coalesce($2, state) AND (last_time, id) < ($3, $4)
+            ORDER BY last_time DESC, id DESC LIMIT $5""",
+        *(owner, state or None, *page.cursor(LAST, ""), page.limit),
+    )
+    rows, token = page.cut(rows, lambda row: (row["last_time"], row["id"]))
+    return [await _described(tx, _row(row)) for row in rows], token
+
+
+async def _described(tx: Tx, row: IncidentRow) -> Incident:
+    incident = row.incident
+    if failures := await run_outcomes.latest_failures(tx, incident.incident_id, SAMPLE_RUNS):
+        latest = failures[0]
+        incident.run_count, first_time = await run_outcomes.count_failures(tx, incident.incident_id)
+        incident.first_time.FromMicroseconds(first_time)
+        incident.last_time.FromMicroseconds(latest.end_time)
+        incident.sample_run_ids.extend(failure.run_id for failure in failures)
+        if good := await run_outcomes.last_success(tx, incident.workflow_id, latest.end_time):
+            incident.last_good_run_id = good.run_id
+            if good.version_differs_from(latest):
+                incident.version_change.good.CopyFrom(good.run_version)
+                incident.version_change.failed.CopyFrom(latest.run_version)
+    if incident.chat_id:
+        incident.fix_state, incident.proposal_id = await _fix_in(tx, incident.chat_id)
+    elif row.fix_due:
+        incident.fix_state = FixState.FIX_STATE_QUEUED
+    return incident
+
+
+async def _fix_in(tx: Tx, chat_id: str) -> tuple[FixState.ValueType, str]:
+    sql = "SELECT id, state FROM proposals WHERE chat_id = $1 AND state != 'superseded' ORDER BY id DESC LIMIT 1"
+    proposal = await tx.one(sql, chat_id)
+    proposal_id = proposal["id"] if proposal else ""
+    if await tx.one("SELECT 1 FROM turns WHERE chat_id = $1 AND state = 'running'", chat_id):
+        return FixState.FIX_STATE_DRAFTING, proposal_id
+    return _FIX_BY_PROPOSAL[proposal["state"]] if proposal else FixState.FIX_STATE_NOT_PROPOSED, proposal_id
+
+
+# Work that is due
+
+
+async def next_to_explain(tx: Tx, organization: str) -> IncidentRow | None:
+    """It may not be due yet. A muted incident is left until it is opened again."""
+    row = await tx.one(
+        """SELECT * FROM incidents WHERE organization = $1 AND explain_time IS NOT NULL AND state != $2
+           ORDER BY explain_time, state, last_time DESC LIMIT 1""",
+        *(organization, MUTED),
+    )
+    return _row(row) if row else None
+
+
+async def put_off_explaining(tx: Tx, incident_id: str, until: int) -> None:
+    await tx.run("UPDATE incidents SET explain_time = $2 WHERE id = $1", incident_id, until)
+
+
+async def next_to_fix(tx: Tx, organization: str) -> IncidentRow | None:
+    """The one with the most failures."""
+    row = await tx.one(
+        """SELECT * FROM incidents i WHERE organization = $1 AND fix_due
+           ORDER BY (SELECT count(*) FROM run_outcomes WHERE incident_id = i.id) DESC, id LIMIT 1""",
+        organization,
+    )
+    return _row(row) if row else None
+
+
+async def drop_due_fix(tx: Tx, incident_id: str) -> None:
+    await tx.run("UPDATE incidents SET fix_due = FALSE WHERE id = $1", incident_id)
+
+
+async def count_fix(tx: Tx, organization: str) -> int:
+    """Count one more fix for this UTC day, and say how many that makes."""
+    (row,) = await tx.all(
+        """INSERT INTO fix_usage (organization, day, fixes) VALUES ($1, $2, 1)
+           ON CONFLICT (organization) DO UPDATE
+           SET day = $2, fixes = CASE WHEN fix_usage.day = $2 THEN fix_usage.fixes + 1 ELSE 1 END RETURNING fixes""",
+        *(organization, int(time.time() // DAY_SECONDS)),
+    )
+    return int(row["fixes"])
+
+
+# Erasing
+
+
+async def let_go_of(tx: Tx, organization: str, incident_id: str, run_id: str, author: Author) -> None:
+    """A run has left this incident. What was written from that run goes too, and with its last run, the incident."""
+    row = await get(tx, organization, incident_id, lock=True)
+    if not await run_outcomes.latest_failures(tx, incident_id, 1):
+        await _delete(tx, row, author)
+    elif row.incident.explained_run_id == run_id:
+        for field in ("explanation", "explained_run_id", "shape_changes"):
+            row.incident.ClearField(field)
+        row.explain_time = 0
+        await save(tx, row)
+
+
+async def delete_emptied(tx: Tx, before_micros: int, limit: int) -> int:
+    """Erase up to `limit` incidents whose runs have all expired, and say how many."""
+    rows = await tx.all(
+        """SELECT * FROM incidents i WHERE update_time < $1
+               AND NOT EXISTS (SELECT 1 FROM run_outcomes WHERE incident_id = i.id) LIMIT $2 {skip_locked}""",
+        *(before_micros, limit),
+    )
+    for row in rows:
+        await _delete(tx, _row(row), Author())
+    return len(rows)
+
+
+async def _delete(tx: Tx, row: IncidentRow, author: Author) -> None:
+    await tx.run("DELETE FROM incidents WHERE id = $1", row.incident.incident_id)
+    await announce(tx, row, IncidentChange.INCIDENT_CHANGE_DELETED, author)

@@ -1,0 +1,79 @@
+"""How each run of a workflow came out: completed, or failed as part of an incident."""
+
+from dataclasses import dataclass
+
+from workflow_copilot.store.database import Row, Tx
+from workflow_copilot.v1.activity_pb2 import RunVersion
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run_id: str
+    end_time: int
+    version: int
+    engine_version: int
+
+    @property
+    def run_version(self) -> RunVersion:
+        return RunVersion(workflow_version=self.version, engine_version=self.engine_version)
+
+    def version_differs_from(self, other: "Outcome") -> bool:
+        return is_later(self.run_version, other.run_version) or is_later(other.run_version, self.run_version)
+
+
+def is_later(one: RunVersion, other: RunVersion) -> bool:
+    """The engine's numbers count first: an edit made there has none of ours, and a rollback has an earlier one."""
+    if one.engine_version and other.engine_version:
+        return one.engine_version > other.engine_version
+    return one.workflow_version > other.workflow_version > 0
+
+
+def _outcome(row: Row) -> Outcome:
+    return Outcome(row["run_id"], row["end_time"], row["version"], row["engine_version"])
+
+
+async def put(tx: Tx, organization: str, workflow_id: str, incident_id: str | None, outcome: Outcome) -> None:
+    await tx.run(
+        """INSERT INTO run_outcomes (organization, run_id, workflow_id, incident_id, end_time, version, engine_version)
+           VALUES ($1, $2, $3, $4, $5, $6, $7)""",
+        *(organization, outcome.run_id, workflow_id, incident_id),
+        *(outcome.end_time, outcome.version, outcome.engine_version),
+    )
+
+
+async def remove(tx: Tx, organization: str, run_id: str) -> tuple[Outcome, str | None] | None:
+    """What it was, and its incident's id."""
+    row = await tx.one(
+        "DELETE FROM run_outcomes WHERE organization = $1 AND run_id = $2 RETURNING *", organization, run_id
+    )
+    return (_outcome(row), row["incident_id"]) if row else None
+
+
+async def latest_failures(tx: Tx, incident_id: str, limit: int) -> list[Outcome]:
+    sql = "SELECT * FROM run_outcomes WHERE incident_id = $1 ORDER BY end_time DESC, run_id DESC LIMIT $2"
+    return [_outcome(row) for row in await tx.all(sql, incident_id, limit)]
+
+
+async def count_failures(tx: Tx, incident_id: str) -> tuple[int, int]:
+    """How many there are, and when the first ended."""
+    sql = "SELECT count(*) AS runs, min(end_time) AS first FROM run_outcomes WHERE incident_id = $1"
+    (row,) = await tx.all(sql, incident_id)
+    return row["runs"], row["first"] or 0
+
+
+async def last_success(tx: Tx, workflow_id: str, by_time: int) -> Outcome | None:
+    row = await tx.one(
+        """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL AND end_time <= $2
+           ORDER BY end_time DESC LIMIT 1""",
+        *(workflow_id, by_time),
+    )
+    return _outcome(row) if row else None
+
+
+async def success_of_latest_version(tx: Tx, workflow_id: str) -> Outcome | None:
+    row = await tx.one(
+        """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL
+           ORDER BY engine_version DESC, version DESC LIMIT 1""",
+        workflow_id,
+    )
+    return _outcome(row) if row else None

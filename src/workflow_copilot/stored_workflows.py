@@ -1,0 +1,102 @@
+"""What clients can do with stored workflows and their versions."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Literal
+
+from workflow_copilot.caller import Caller
+from workflow_copilot.errors import ServiceError, invalid
+from workflow_copilot.resources import Resources
+from workflow_copilot.store import Tx, erasing, titles, workflows
+from workflow_copilot.store.paging import Page
+from workflow_copilot.text import one_line
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.v1.workflow_pb2 import VersionSource, Workflow
+from workflow_copilot.workflow.checks.read import read_or_empty
+
+IdName = Literal["workflow_id", "external_id", "skyvern_workflow_id"]
+
+_FIND_BY = {"external_id": workflows.find_by_external_id, "skyvern_workflow_id": workflows.find_by_skyvern_id}
+
+
+@dataclass(frozen=True)
+class StoredWorkflows:
+    resources: Resources
+
+    async def create(self, caller: Caller, yaml: str, note: str, external_id: str) -> Workflow:
+        origin = Workflow(actor=caller.actor, source=VersionSource.VERSION_SOURCE_WRITE, note=note)
+        return await self.resources.database.write(workflows.create, caller.org, yaml, origin, external_id)
+
+    async def get(self, caller: Caller, id_name: IdName, id_value: str, version: int) -> Workflow:
+        async def read(tx: Tx) -> Workflow:
+            workflow_id = await _FIND_BY[id_name](tx, caller.org, id_value) if id_name in _FIND_BY else id_value
+            if not workflow_id:
+                error = ServiceError(
+                    ErrorReason.ERROR_REASON_WORKFLOW_NOT_FOUND, f"There is no workflow with the {id_name} {id_value!r}"
+                )
+                error.metadata[id_name] = id_value
+                raise error
+            return await workflows.get(tx, caller.org, workflow_id, version)
+
+        return await self.resources.database.read(read)
+
+    async def update(self, caller: Caller, workflow_id: str, base_version: int, yaml: str, note: str) -> Workflow:
+        origin = Workflow(actor=caller.actor, source=VersionSource.VERSION_SOURCE_WRITE, note=note)
+        return await self.resources.database.write(_add_version, caller, workflow_id, base_version, yaml, origin)
+
+    async def restore(self, caller: Caller, workflow_id: str, base_version: int, version: int, note: str) -> Workflow:
+        note = note or f"Restored version {version}"
+        origin = Workflow(actor=caller.actor, source=VersionSource.VERSION_SOURCE_RESTORE, note=note)
+
+        async def write(tx: Tx) -> Workflow:
+            earlier = await workflows.get(tx, caller.org, workflow_id, version)
+            return await _add_version(tx, caller, workflow_id, base_version, earlier.yaml, origin)
+
+        return await self.resources.database.write(write)
+
+    async def list_latest(self, caller: Caller, changed_since: int, page: Page) -> tuple[list[Workflow], str]:
+        found, token = await self.resources.database.read(workflows.list_latest, caller.org, changed_since, page)
+        await self._fill_titles(caller, found)
+        return found, token
+
+    async def _fill_titles(self, caller: Caller, found: list[Workflow]) -> None:
+        database = self.resources.database
+        known = await database.read(titles.known, caller.org, [workflow.workflow_id for workflow in found])
+        new = {}
+        for workflow in found:
+            key = (workflow.workflow_id, workflow.version)
+            if key not in known:
+                text = await database.read(_text_if_stored, caller.org, *key)
+                known[key] = new[key] = await self.resources.workers.run(_title_in, text)
+            workflow.title = known[key]
+        if new:
+            with contextlib.suppress(ServiceError):  # A database that is full can still be listed.
+                await database.write(titles.remember, caller.org, new)
+
+    async def list_versions(self, caller: Caller, workflow_id: str, page: Page) -> tuple[list[Workflow], str]:
+        return await self.resources.database.read(workflows.list_versions, caller.org, workflow_id, page)
+
+    async def delete(self, caller: Caller, workflow_id: str, base_version: int) -> None:
+        await erasing.delete_workflow(self.resources.database, caller.org, workflow_id, base_version, caller.author)
+
+
+def _title_in(text: str) -> str:
+    return one_line(read_or_empty(text).title, 200)
+
+
+async def _text_if_stored(tx: Tx, organization: str, workflow_id: str, version: int) -> str:
+    try:
+        return (await workflows.get(tx, organization, workflow_id, version)).yaml
+    except ServiceError as error:
+        if error.reason != ErrorReason.ERROR_REASON_WORKFLOW_NOT_FOUND:
+            raise
+        return ""  # It was deleted a moment ago.
+
+
+async def _add_version(
+    tx: Tx, caller: Caller, workflow_id: str, base_version: int, yaml: str, origin: Workflow
+) -> Workflow:
+    if not base_version:
+        latest = await workflows.latest_version(tx, caller.org, workflow_id)
+        raise invalid("base_version", f"is needed, so that newer work is never overwritten; the latest is {latest}")
+    return await workflows.add_version(tx, caller.org, workflow_id, base_version, yaml, origin)

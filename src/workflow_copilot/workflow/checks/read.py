@@ -1,0 +1,75 @@
+"""Reads a text as a workflow, whatever its errors."""
+
+from ..document.source import Source, SourceError
+from ..document.tree import thaw
+from ..limits import DEEPEST, DEFAULT_LIMITS, Limits
+from ..model.analysis import Analysis
+from ..model.parts import Form, Workflow
+from ..stored_form.from_stored import form_of, unconvert
+
+# Callers have held the text to the operator's own limits, which may be above the defaults.
+_ROOMY = Limits(max_bytes=1 << 26, max_blocks=1_000_000, max_depth=DEEPEST, max_nodes=2_000_000)
+
+
+def read_workflow(text: str, *, limits: Limits = DEFAULT_LIMITS) -> Analysis:
+    """A text as a workflow, whatever its errors. An export is seen as before conversion. Raises SourceError."""
+    return analyse(Source(text, limits))
+
+
+def analyse(source: Source) -> Analysis:
+    root = source.root
+    if root is None:
+        raise source.error("not-a-workflow", "the text is empty; a workflow has a title and a workflow_definition")
+    if (
+        isinstance(root, list)
+        and root
+        and all(isinstance(item, dict) and "workflow_definition" in item for item in root)
+    ):
+        message = f"the text is a bundle, a list of {len(root)}, and Skyvern takes one workflow; send each by itself"
+        raise source.error("multiple-documents", message, source.span.start)
+    if not isinstance(root, dict):
+        found = "a list" if isinstance(root, list) else "a single value"
+        message = f"the text is {found}, not a workflow; a workflow is a mapping with a title and a workflow_definition"
+        raise source.error("not-a-workflow", message, source.span.start)
+    form = form_of(root)
+    if form is Form.EXPORT:
+        root = thaw(root)
+        unconvert(Workflow(source, root))
+    workflow = Analysis(source, root, form=form)
+    _check_size(workflow)
+    return workflow
+
+
+def _check_size(workflow: Analysis) -> None:
+    source, limits = workflow.source, workflow.source.limits
+    if len(workflow.blocks) > limits.max_blocks:
+        message = (
+            f"the workflow has {len(workflow.blocks):,} blocks, over the limit of {limits.max_blocks:,} (max_blocks)"
+        )
+        raise source.error("limit-exceeded", message, getattr(workflow.blocks[limits.max_blocks].data, "start", 0))
+    # Conversion embeds a parameter in everything that names it, which can nest and repeat as aliases do.
+    depth: dict[str, int] = {}
+    size = {parameter.key: len(repr(parameter.data)) for parameter in workflow.parameters}
+    for parameter in workflow.parameters:
+        if parameter.type == "context":
+            parent = parameter.text("source_parameter_key")
+            depth[parameter.key] = depth.get(parent, 0) + 1
+            size[parameter.key] += size.get(parent, 0)
+            if depth[parameter.key] > limits.max_depth:
+                message = f"context parameters are nested deeper than the limit of {limits.max_depth} (max_depth)"
+                raise source.error("limit-exceeded", message, getattr(parameter.data, "start", 0))
+    named = [use.name for use in workflow.key_uses]
+    named += [block.text("loop_variable_reference").strip(" {}") for block in workflow.of_type("for_loop")]
+    if sum(size.get(name, 0) for name in named) > limits.max_expanded_bytes:
+        most = f"{limits.max_expanded_bytes:,} bytes (16 times max_bytes)"
+        raise source.error(
+            "limit-exceeded", f"embedded in the blocks that use them, parameters are over the limit of {most}"
+        )
+
+
+def read_or_empty(text: str) -> Analysis:
+    """The workflow in `text`. Text that cannot be read counts as an empty workflow, whose `root` is false."""
+    try:
+        return read_workflow(text, limits=_ROOMY)
+    except SourceError:
+        return Analysis(Source(""), {})

@@ -1,0 +1,235 @@
+"""How two workflows differ, block by block."""
+
+import functools
+import json
+from bisect import bisect_left
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from ..checks.read import read_or_empty
+from ..document.tree import same
+from ..model.analysis import Analysis
+from ..model.parts import NEXT, Workflow
+from ..wording import Path, format_path, quote
+
+
+class Subject(Enum):
+    BLOCK = "block"
+    PARAMETER = "parameter"
+    SETTINGS = "settings"
+
+
+class ChangeKind(Enum):
+    ADDED = "added"
+    REMOVED = "removed"
+    MOVED = "moved"
+    RENAMED = "renamed"
+    CHANGED = "changed"
+
+
+@dataclass(frozen=True)
+class FieldChange:
+    field: str
+    before_json: str | None
+    """None if the field was absent."""
+    after_json: str | None
+
+
+@dataclass(frozen=True)
+class Change:
+    subject: Subject
+    kind: ChangeKind
+    name: str = ""
+    old_name: str = ""
+    fields: tuple[FieldChange, ...] = ()
+
+    def __str__(self) -> str:
+        """One line, with no field's value in it."""
+        if self.kind is ChangeKind.RENAMED:
+            return f"renamed {self.subject.value} {quote(self.old_name)} to {quote(self.name)}"
+        what = "the settings" if self.subject is Subject.SETTINGS else f"{self.subject.value} {quote(self.name)}"
+        fields = ", ".join(change.field for change in self.fields[:20]) + (", ..." if len(self.fields) > 20 else "")
+        return f"{self.kind.value} {what}{': ' if fields else ''}{fields}"
+
+
+class Renames:
+    """The renames among some changes, by subject."""
+
+    def __init__(self, found: Iterable[Change]) -> None:
+        self.old_names: dict[Subject, dict[str, str]] = {subject: {} for subject in Subject}
+        self.new_names: dict[Subject, dict[str, str]] = {subject: {} for subject in Subject}
+        for change in found:
+            if change.kind is ChangeKind.RENAMED:
+                self.old_names[change.subject][change.name] = change.old_name
+                self.new_names[change.subject][change.old_name] = change.name
+
+
+def changes(before: str, after: str) -> list[Change]:
+    """Settings first, then parameters, then blocks. Text that cannot be read counts as empty."""
+    return [] if before == after else compare(read_or_empty(before), read_or_empty(after))
+
+
+def undoes(text: str, earlier: str, present: str) -> bool:
+    """Whether `text` takes back any part of the change from `earlier` to `present`."""
+    return bool(_steps(present, earlier) & _steps(present, text))
+
+
+def _steps(before: str, after: str) -> set[object]:
+    """The difference in its smallest parts."""
+    found = changes(before, after)
+    return {(change.subject, change.kind, change.name, field) for change in found for field in change.fields or [None]}
+
+
+def compare(old: Workflow, new: Workflow) -> list[Change]:
+    settings = tuple(_field_changes(_settings(old), _settings(new), ()))
+    return [
+        *([Change(Subject.SETTINGS, ChangeKind.CHANGED, fields=settings)] if settings else []),
+        *_item_changes(Subject.PARAMETER, _parameters(old), _parameters(new)),
+        *_item_changes(Subject.BLOCK, _blocks(old), _blocks(new)),
+    ]
+
+
+@functools.lru_cache(maxsize=1)
+def changes_between(old: Analysis, new: Analysis) -> tuple[Change, ...]:
+    """Like `compare`. An edit's changes are wanted for the model, the stream, the proposal and its risks."""
+    return tuple(compare(old, new))
+
+
+@dataclass(eq=False)
+class _Item:
+    """A block or a parameter."""
+
+    name: str
+    type: str
+    fields: dict[Any, Any]
+    """Without its name and the blocks inside it."""
+    parent: "_Item | None" = None
+
+    @property
+    def content(self) -> str:
+        """Its values but for its link, which says more of its neighbours than of itself."""
+        pairs = sorted(self.fields.items(), key=lambda pair: str(pair[0]))
+        return _json([value for key, value in pairs if key not in (NEXT, "block_type", "parameter_type")])
+
+
+def _without(data: dict[Any, Any], *keys: str) -> dict[Any, Any]:
+    return {key: value for key, value in data.items() if key not in keys}
+
+
+def _settings(workflow: Workflow) -> dict[Any, Any]:
+    definition = _without(workflow.definition.data, "blocks", "parameters")
+    return {**({} if workflow.is_bare else workflow.root), "workflow_definition": definition}
+
+
+def _parameters(workflow: Workflow) -> list[_Item]:
+    return [_Item(parameter.key, parameter.type, _without(parameter.data, "key")) for parameter in workflow.parameters]
+
+
+def _blocks(workflow: Workflow) -> list[_Item]:
+    items: dict[object, _Item] = {}
+    for block in workflow.blocks:
+        fields = _without(block.data, "label", *(["loop_blocks"] if block.body else []))
+        items[block] = _Item(block.label, block.type, fields, items.get(block.scope.loop))
+    return list(items.values())
+
+
+def _item_changes(subject: Subject, old: list[_Item], new: list[_Item]) -> Iterator[Change]:
+    was = _match(old, new)
+    kept, moved = set(was.values()), _moved(old, new, was)
+    yield from (Change(subject, ChangeKind.REMOVED, item.name) for item in old if item not in kept)
+    for item in new:
+        if item not in was:
+            yield Change(subject, ChangeKind.ADDED, item.name)
+            continue
+        if item.name != was[item].name:
+            yield Change(subject, ChangeKind.RENAMED, item.name, was[item].name)
+        if item in moved:
+            yield Change(subject, ChangeKind.MOVED, item.name)
+        if not same(was[item].fields, item.fields):
+            fields = tuple(_field_changes(was[item].fields, item.fields, ()))
+            yield Change(subject, ChangeKind.CHANGED, item.name, fields=fields)
+
+
+def _match(old: list[_Item], new: list[_Item]) -> dict[_Item, _Item]:
+    """Which old item each new one was: one of its name, else of its content, else one like it in the same spot."""
+    was: dict[_Item, _Item] = {}
+
+    def pair(key: Callable[[_Item], Hashable], fits: Callable[[_Item, _Item], bool] = lambda _old, _new: True) -> None:
+        taken = set(was.values())
+        waiting: dict[Hashable, deque[_Item]] = defaultdict(deque)
+        for item in old:
+            if item not in taken:
+                waiting[key(item)].append(item)
+        for item in new:
+            if item not in was and (queue := waiting.get(key(item))) and fits(queue[0], item):
+                was[item] = queue.popleft()
+
+    repeated = {name for name, count in Counter(item.name for item in old).items() if count > 1}
+    if repeated:  # Their names do not tell them apart.
+        pair(lambda item: (item.name, item.content))
+    pair(lambda item: item.name)
+    pair(lambda item: (item.type, item.content))
+    spot: dict[_Item, _Item | None] = {}  # The last matched item before each, as it is in the old list.
+    for items, as_old in ((old, {item: item for item in was.values()}), (new, was)):
+        last = None
+        for item in items:
+            spot[item], last = last, as_old.get(item, last)
+    pair(lambda item: (item.type, spot[item]), _alike)
+    return was
+
+
+def _alike(one: _Item, other: _Item) -> bool:
+    from rapidfuzz import fuzz
+
+    return fuzz.ratio(one.content[:2000], other.content[:2000]) >= 70
+
+
+def _moved(old: list[_Item], new: list[_Item], was: dict[_Item, _Item]) -> set[_Item]:
+    """Those with another parent, and the fewest others whose moving explains the new order."""
+    position = {item: index for index, item in enumerate(old)}
+    siblings: dict[_Item | None, list[_Item]] = defaultdict(list)
+    for item in new:
+        if item in was and was[item].parent is (was.get(item.parent, item.parent) if item.parent else None):
+            siblings[item.parent].append(item)
+    stayed = {items[i] for items in siblings.values() for i in _longest_rise([position[was[item]] for item in items])}
+    return was.keys() - stayed
+
+
+def _longest_rise(numbers: Sequence[int]) -> Iterator[int]:
+    """The indexes of a longest increasing subsequence."""
+    ends: list[int] = []
+    previous: list[int] = []
+    for index, number in enumerate(numbers):
+        length = bisect_left(ends, number, key=numbers.__getitem__)
+        previous.append(ends[length - 1] if length else -1)
+        ends[length : length + 1] = [index]
+    index = ends[-1] if ends else -1
+    while index >= 0:
+        yield index
+        index = previous[index]
+
+
+_ABSENT = object()
+
+
+def _field_changes(old: Any, new: Any, path: Path) -> Iterator[FieldChange]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            yield from _field_changes(old.get(key, _ABSENT), new.get(key, _ABSENT), (*path, key))
+    elif same(old, new):
+        return
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new) and isinstance(old[0], dict):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from _field_changes(*pair, (*path, index))
+    else:
+        yield FieldChange(format_path(path), *(None if value is _ABSENT else _json(value) for value in (old, new)))
+
+
+def _json(value: Any) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, default=str, allow_nan=False)
+    except (ValueError, TypeError):  # JSON has no .inf or .nan, and takes few kinds of key.
+        return json.dumps(str(value), ensure_ascii=False)

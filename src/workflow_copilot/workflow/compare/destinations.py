@@ -1,0 +1,96 @@
+"""Where each part of a workflow sends things: host names, email addresses, and templates that stand for one."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ..format.schema import BROWSER_TYPES, Role, fields_with
+from ..model import templates
+from ..model.parts import Block, Part, Workflow
+from ..model.references import names_used
+from .code_hosts import hosts_in_code, hosts_made_by
+from .hosts import Unknowns, hosts_in_address, hosts_in_words
+
+_ADDRESSES = fields_with(Role.ADDRESS)
+_EMAILS = fields_with(Role.EMAILS)
+_INSTRUCTIONS = fields_with(Role.INSTRUCTIONS)
+_CODE = fields_with(Role.CODE)
+_ONE_NAME = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+
+
+class Destinations:
+    def __init__(self, workflow: Workflow) -> None:
+        self._workflow = workflow
+        self._behind: dict[str, set[str]] = {}
+        self.parts: list[Part] = [*workflow.blocks, *([workflow.settings] if workflow.settings else [])]
+
+    def of(self, part: Part) -> set[str]:
+        found: set[str] = set()
+        for field in _ADDRESSES.intersection(part.data):
+            for address in self._addresses(part, field):
+                unknowns = Unknowns()
+                found |= hosts_in_address(unknowns.hide(address), unknowns)
+        for field in _EMAILS.intersection(part.data):
+            for emails in self._addresses(part, field):
+                found.update(email.strip().lower() for email in re.split("[,;]", emails))
+        if isinstance(part, Block) and part.type in BROWSER_TYPES:
+            for holder in (part, self._workflow.definition):  # The system prompt goes to every such block.
+                for field in _INSTRUCTIONS.intersection(holder.data):
+                    found |= hosts_mentioned(self._with_defaults(holder.text(field)))
+            for field in _CODE.intersection(part.data):
+                found |= hosts_in_code(self._with_defaults(part.text(field)), self._default_of)
+        for host in [host for host in found if "{" in host]:
+            for reference in templates.references(host):
+                found |= self._hosts_behind(reference.name, part)
+        return found - {""}
+
+    def of_proxy(self) -> set[str]:
+        return {host for url in strings_in(self._workflow.root.get("proxy_location")) for host in hosts_mentioned(url)}
+
+    def _addresses(self, part: Part, field: str) -> Iterator[str]:
+        for address in strings_in(part.data[field]):
+            is_key = address in self._workflow.by_key
+            yield self._with_defaults(f"{{{{ {address} }}}}" if is_key else address)
+
+    def _default_of(self, key: str) -> str:
+        parameter = self._workflow.by_key.get(key)
+        return parameter.text("default_value")[:2000] if parameter else ""
+
+    def _with_defaults(self, text: str) -> str:
+        return _ONE_NAME.sub(lambda match: self._default_of(match[1]) or f"{{{{ {match[1]} }}}}", text)
+
+    def _hosts_behind(self, name: str, part: Part) -> set[str]:
+        """The hosts that a name may take its value from: in a default, a loop's list, or the code that makes it."""
+        loop = part.scope.loop if isinstance(part, Block) else None
+        if loop and name in ("current_value", "current_item"):
+            sources = names_used(self._workflow.source, loop)
+            return {host for source in sources for host in (f"{{{{ {source} }}}}", *self._hosts_behind(source, loop))}
+        if name not in self._behind:
+            parameter = self._workflow.by_key.get(name)
+            source = (parameter and parameter.text("source_parameter_key")) or name
+            parameter = self._workflow.by_key.get(source)
+            defaults = strings_in(parameter.data.get("default_value")) if parameter else ()
+            found = {host for default in defaults for host in hosts_mentioned(default)}
+            if maker := self._workflow.output_of(source) or self._workflow.by_label.get(source):
+                found |= hosts_made_by(self._with_defaults(maker.text("code")), self._default_of)
+                found |= hosts_mentioned(self._with_defaults(maker.text("prompt")))
+            self._behind[name] = found
+        return self._behind[name]
+
+
+def may_steer_others(block: Block) -> bool:
+    """Whether `_hosts_behind` reads this block for the destinations of another."""
+    return bool(block.body or block.text("code") or block.text("prompt"))
+
+
+def hosts_mentioned(text: str) -> set[str]:
+    unknowns = Unknowns()
+    return hosts_in_words(unknowns.hide(text), unknowns)
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, (dict, list)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)

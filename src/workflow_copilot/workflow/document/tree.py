@@ -1,0 +1,150 @@
+"""Plain data that remembers where it was written.
+
+`Map` and `Seq` are a dict and a list, so code reads them as ordinary data and asks for positions only when it has
+something to report. To change a document, `thaw` it, change the copy, and hand that to `splice.rewrite`.
+"""
+
+from typing import Any, NamedTuple
+
+ALIAS = "*"
+COLLECTION = "c"
+
+
+class Span(NamedTuple):
+    """Where an entry is written, as offsets in code points. A list item's key is the empty span at its start."""
+
+    key_start: int
+    key_end: int
+    start: int
+    """Of the value, with its anchor and tag."""
+    end: int
+    style: str
+    """Empty for a plain scalar, its quote or block indicator for another, ALIAS, or COLLECTION."""
+    anchor: str | None
+    """The anchor that the value defines or, for an alias, names."""
+
+
+# The reader stores bare tuples, which are several times cheaper to make.
+RawSpan = tuple[int, int, int, int, str, str | None]
+
+
+class Map(dict[Any, Any]):
+    __slots__ = ("flow", "hidden", "home", "origin", "spans", "start")
+    start: int
+    """Of the opening brace, or of the first key."""
+    flow: bool
+    spans: dict[Any, RawSpan]
+    """The keys written here. Keys that come from a merge are not among them."""
+    hidden: list[tuple[Any, Any, RawSpan]]
+    """Entries that are written but are not keys of the result: merges, and keys that are repeated later."""
+    origin: "Map | None"
+    """For a thawed copy, what it was copied from."""
+    home: "tuple[Seq, int] | None"
+    """For a thawed copy of a list item, the list and index that it was read from."""
+
+
+class Seq(list[Any]):
+    __slots__ = ("flow", "home", "origin", "spans", "start")
+    start: int
+    flow: bool
+    spans: list[RawSpan]
+    origin: "Seq | None"
+    home: "tuple[Seq, int] | None"
+
+
+class _MergeKey:
+    def __repr__(self) -> str:
+        return "<<"
+
+
+MERGE = _MergeKey()
+
+
+def merged_maps(value: Any) -> list[Any]:
+    """The mappings that a `<<` entry names, the strongest first."""
+    return value if isinstance(value, list) else [value]
+
+
+def span_of(container: Any, key: Any) -> Span | None:
+    """Where an entry was written, following merges. None for one that was not read from text."""
+    if isinstance(container, Seq):
+        if type(key) is not int or key >= len(container):
+            return None
+        home = getattr(container[key], "home", None)
+        spans, index = (home[0].spans, home[1]) if home else (container.spans, key)
+        return Span(*spans[index]) if index < len(spans) else None
+    todo = [container]
+    while todo:
+        current = todo.pop()
+        if isinstance(current, Map):
+            if key in current.spans:
+                return Span(*current.spans[key])
+            for name, value, _ in current.hidden:
+                if name is MERGE:
+                    todo += [other for other in reversed(merged_maps(value)) if key in other]
+    return None
+
+
+def thaw(value: Any, aliased: bool = False) -> Any:
+    """A copy that is safe to change. Each part knows its text, unless an alias or merge brought it."""
+    copy: Map | Seq
+    if isinstance(value, Map):
+        copy = Map(value)
+        copy.spans, copy.hidden, copy.origin = value.spans, value.hidden, None if aliased else value
+        for key, item in value.items():
+            if isinstance(item, (Map, Seq)):
+                copy[key] = thaw(item, aliased or key not in value.spans or Span(*value.spans[key]).style == ALIAS)
+    elif isinstance(value, Seq):
+        copy = Seq(value)
+        copy.spans, copy.origin = value.spans, None if aliased else value
+        for index, item in enumerate(value):
+            if isinstance(item, (Map, Seq)):
+                copy[index] = thaw(item, aliased or Span(*value.spans[index]).style == ALIAS)
+                copy[index].home = None if aliased else (value, index)
+    else:
+        return value
+    copy.start, copy.flow, copy.home = value.start, value.flow, None
+    return copy
+
+
+def plain(value: Any) -> Any:
+    """A deep copy made of ordinary dicts and lists."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    return value
+
+
+def same(one: Any, other: Any) -> bool:
+    """Equality that tells 1 from 1.0 and true, and holds NaN equal to itself."""
+    if one is other:
+        return True
+    if isinstance(one, dict):
+        if not isinstance(other, dict) or one.keys() != other.keys():
+            return False
+        return all(map(same, one.values(), map(other.__getitem__, one)))
+    if isinstance(one, list):
+        return isinstance(other, list) and len(one) == len(other) and all(map(same, one, other))
+    return type(one) is type(other) and (one == other or (one != one and other != other))
+
+
+def put(mapping: dict[Any, Any], key: Any, value: Any, *, after: Any) -> None:
+    """Set a key. If it is new, it goes after the key `after`, or first when there is no such key."""
+    if key in mapping:
+        mapping[key] = value
+        return
+    entries = list(mapping.items())
+    entries.insert(list(mapping).index(after) + 1 if after in mapping else 0, (key, value))
+    mapping.clear()
+    mapping.update(entries)
+
+
+def rename_key(mapping: dict[Any, Any], old: Any, new: Any) -> None:
+    put(mapping, new, mapping[old], after=old)
+    del mapping[old]
+
+
+def index_of(items: list[Any], item: Any) -> int:
+    """Like `list.index`, but by identity: two blocks may well be equal."""
+    return list(map(id, items)).index(id(item))

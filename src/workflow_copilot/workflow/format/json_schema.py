@@ -1,0 +1,71 @@
+"""The workflow format as JSON Schema, for editors. It sees fields, but not links or data flow."""
+
+from typing import Any
+
+from .descriptions import BLOCKS, PARAMETERS, About
+from .guide import field_summary
+from .schema import BLOCK_TYPES, DEFINITION, PARAMETER_TYPES, WORKFLOW, Field, FieldKind, Shape
+
+Schema = dict[str, Any]
+
+_KINDS: dict[FieldKind, Schema] = {
+    FieldKind.TEXT: {"type": "string"},
+    FieldKind.INTEGER: {"type": "integer"},
+    FieldKind.NUMBER: {"type": "number"},
+    FieldKind.BOOLEAN: {"type": "boolean"},
+    FieldKind.MAP: {"type": "object"},
+    FieldKind.TEXT_MAP: {"type": "object", "additionalProperties": {"type": "string"}},
+    FieldKind.LIST: {"type": "array"},
+    FieldKind.TEXT_LIST: {"type": "array", "items": {"type": "string"}},
+    FieldKind.BLOCKS: {"type": "array", "items": {"$ref": "#/definitions/block"}},
+    FieldKind.PARAMETERS: {"type": "array", "items": {"$ref": "#/definitions/parameter"}},
+    FieldKind.ANY: {},
+}
+_BOUNDS = {FieldKind.INTEGER: ("minimum", "maximum"), FieldKind.TEXT: ("minLength", "maxLength")}
+
+
+def json_schema() -> Schema:
+    """In draft 7, which every editor knows. Unknown fields pass, since a newer Skyvern may have them."""
+    parameter_types = {name: shape for name, shape in PARAMETER_TYPES.items() if name != "output"}
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "Skyvern workflow",
+        **_object(WORKFLOW),
+        "definitions": {
+            "block": _one_of_types("block_type", BLOCK_TYPES, BLOCKS),
+            "parameter": _one_of_types("parameter_type", parameter_types, PARAMETERS),
+        },
+    }
+
+
+def _one_of_types(tag: str, shapes: dict[str, Shape], abouts: dict[str, About]) -> Schema:
+    """With if and then, an editor reports the faults of the type that is written, and not those of all the others."""
+    return {
+        "type": "object",
+        "required": [tag],
+        "properties": {tag: {"enum": list(shapes), "enumDescriptions": [abouts[name].purpose for name in shapes]}},
+        "allOf": [
+            {"if": {"required": [tag], "properties": {tag: {"const": name}}}, "then": _object(shape)}
+            for name, shape in shapes.items()
+        ],
+    }
+
+
+def _object(shape: Shape) -> Schema:
+    properties = {name: _field(field) for name, field in shape.fields.items()}
+    return {"type": "object", "required": list(shape.required), "properties": properties}
+
+
+def _field(field: Field) -> Schema:
+    options = [_kind(kind, field) for kind in field.kinds] + [{"type": "null"}] * field.nullable
+    return {"description": field_summary(field), **(options[0] if len(options) == 1 else {"anyOf": options})}
+
+
+def _kind(kind: FieldKind, field: Field) -> Schema:
+    if kind in (FieldKind.OBJECT, FieldKind.OBJECTS):
+        inner = _object(field.shape or DEFINITION)
+        schema = inner if kind is FieldKind.OBJECT else {"type": "array", "items": inner}
+    else:
+        schema = {"enum": list(field.choices)} if field.choices and kind is FieldKind.TEXT else _KINDS[kind]
+    bounds = zip(_BOUNDS.get(kind, ("minItems", "maxItems")), field.bounds or (), strict=False)
+    return schema | {name: bound for name, bound in bounds if bound is not None}

@@ -1,0 +1,108 @@
+"""Whether a value fits a field, and what Skyvern turns it into."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from .schema import Field, FieldKind
+
+_TRUE = frozenset(["1", "on", "t", "true", "y", "yes"])
+_FALSE = frozenset(["0", "off", "f", "false", "n", "no"])
+_LISTS = frozenset([FieldKind.LIST, FieldKind.TEXT_LIST, FieldKind.OBJECTS, FieldKind.BLOCKS, FieldKind.PARAMETERS])
+_MAPS = frozenset([FieldKind.MAP, FieldKind.TEXT_MAP, FieldKind.OBJECT])
+
+
+class Misfit(NamedTuple):
+    """A value that Skyvern refuses."""
+
+    steps: tuple[Any, ...]
+    """From the field to the value, when that is inside a list or mapping."""
+    value: Any
+    wanted: FieldKind | None
+    """The kind that it should be, or None if its kind is right and it is out of bounds or not among the choices."""
+    is_key: bool = False
+
+
+def misfits(field: Field, value: Any) -> Iterator[Misfit]:
+    kind = field.kinds[0]
+    if kind is FieldKind.ANY:
+        return
+    if isinstance(value, (dict, list)):
+        kinds = _MAPS if isinstance(value, dict) else _LISTS
+        fitting = kind if kind in kinds else next((other for other in field.kinds if other in kinds), None)
+        if fitting is None:
+            yield Misfit((), value, kind)
+        elif isinstance(value, dict):
+            yield from _entry_misfits(fitting, value)
+        elif field.bounds and len(value) < field.bounds[0]:
+            yield Misfit((), value, None)
+        elif fitting is not FieldKind.LIST:
+            item_type, wanted = (str, FieldKind.TEXT) if fitting is FieldKind.TEXT_LIST else (dict, FieldKind.OBJECT)
+            yield from (Misfit((i,), item, wanted) for i, item in enumerate(value) if not isinstance(item, item_type))
+        return
+    read = coerce(field, value)
+    if read is None:
+        yield Misfit((), value, kind)
+    elif field.choices and read not in field.choices:
+        yield Misfit((), value, None)
+    elif field.bounds:
+        size, (least, most) = len(read) if isinstance(read, str) else read, field.bounds
+        if size < least or (most is not None and size > most):
+            yield Misfit((), value, None)
+
+
+def _entry_misfits(kind: FieldKind, value: dict[Any, Any]) -> Iterator[Misfit]:
+    for key, item in value.items() if kind is not FieldKind.OBJECT else ():
+        if type(key) is not str:
+            yield Misfit((key,), key, FieldKind.TEXT, is_key=True)
+        if kind is FieldKind.TEXT_MAP and type(item) is not str:
+            yield Misfit((key,), item, FieldKind.TEXT)
+
+
+def coerce(field: Field, value: Any) -> Any:
+    """A scalar as the field holds it, such as 2 for "2". None if it cannot."""
+    kind = field.kinds[0]
+    if kind is FieldKind.BOOLEAN:
+        return as_boolean(value)
+    if kind is FieldKind.INTEGER:
+        return value if type(value) is int else None if field.strict else as_integer(value)
+    if kind is FieldKind.NUMBER:
+        try:
+            return float(value) if not isinstance(value, str) or value.isascii() else None
+        except (TypeError, ValueError, OverflowError):
+            return None
+    return value if isinstance(value, str) and FieldKind.TEXT in field.kinds else None
+
+
+def as_boolean(value: Any) -> bool | None:
+    if isinstance(value, str):
+        return True if value.lower() in _TRUE else False if value.lower() in _FALSE else None
+    return bool(value) if value in (0, 1) else None
+
+
+def as_integer(value: Any) -> int | None:
+    if isinstance(value, str):
+        match = re.fullmatch(r"([-+]?[0-9](?:_?[0-9]){0,100})(?:\.0+)?", value.strip())
+        return int(match[1]) if match else None
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) < 2**63 else None
+    return int(value) if isinstance(value, int) else None
+
+
+def cast_default(parameter_type: Any, value: Any) -> Any:
+    """A workflow parameter's default as Skyvern stores it. Raises ValueError if Skyvern refuses it."""
+    if value is None:
+        return None
+    try:
+        if parameter_type == "string":
+            return str(value)
+        if parameter_type == "integer":
+            return int(value)
+        if parameter_type == "float":
+            return float(value)
+        if parameter_type == "boolean":
+            return {"true": True, "1": True, "false": False, "0": False}[str(value).lower()]
+    except (TypeError, KeyError, OverflowError) as error:
+        raise ValueError(str(error)) from None
+    return json.loads(json.dumps(value)) if parameter_type == "json" else value

@@ -1,0 +1,1 @@
+"""Puts placeholders where a workflow has secrets, and the secrets back."""

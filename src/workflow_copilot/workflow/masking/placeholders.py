@@ -1,0 +1,141 @@
+"""Keeps literal secrets from the model, and puts them back in what it writes."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
+
+from ..checks.check import check
+from ..compare.changes import ChangeKind, changes
+from ..document.source import BOM
+from ..secrets.found import UNPARSED, Secrets
+from ..secrets.messages import PASTED
+from ..secrets.pieces import COMMENT, Location, Piece, Pieces
+from ..secrets.redact import REDACTED
+from ..secrets.sites import Secret, repeats_of
+from .writing import Filling, write_secrets
+
+_PLACEHOLDER = re.compile(r"__MASKED_(?>(?:[A-Za-z0-9]++_)*)_?", re.I)  # One in the wrong case is refused, not kept.
+_LINE_SUFFIX = re.compile(r"_line\d+(?:_\d+)?__\Z")
+
+
+class MaskError(Exception):
+    """A placeholder stands where its secret cannot be put. The message is for the model."""
+
+
+def mask(text: str) -> str:
+    """The workflow with a placeholder for each literal secret. Every line keeps its number."""
+    return Secrets(text).masked
+
+
+def restore(new_text: str, previous: Secrets, secrets_of: Callable[[str], Secrets] = Secrets) -> str:
+    """`new_text` with the secrets of the previous text in place of their placeholders.
+
+    Raises MaskError if a placeholder is unknown or stands in another field than its secret did, or if the change
+    would leave a secret where `mask` no longer finds it.
+    """
+    has_placeholders = _PLACEHOLDER.search(new_text)
+    if not previous.found and not has_placeholders:
+        return new_text
+    if new_text == previous.masked:
+        return previous.bom + previous.text
+    bom = BOM if new_text.startswith(BOM) else ""
+    restored = bom + _fill(new_text.removeprefix(BOM), previous) if has_placeholders else new_text
+    if previous.parsed and previous.found:  # Otherwise some of what was masked may never have been a secret.
+        _require_hidden(secrets_of(restored), previous)
+    return restored
+
+
+def new_placeholders(text: str, previous_text: str) -> list[str]:
+    """Those in `text` that were not in `previous_text`, where they were the user's own words."""
+    return sorted(set(_PLACEHOLDER.findall(text)) - set(_PLACEHOLDER.findall(previous_text)))
+
+
+def renumbered(previous: Secrets, current: Secrets) -> list[str]:
+    """Which numbered placeholders an edit has shifted, by adding or removing a secret ahead of them."""
+    shifts = []
+    for location, secrets in previous.by_location.items() if previous.parsed else ():
+        now = {(s.name, s.value): placeholder for placeholder, s in current.by_location.get(location, {}).items()}
+        moved = {old: now.get((secret.name, secret.value), old) for old, secret in secrets.items()}
+        shifts += [f"In {location}, what was {old} is now {new}" for old, new in moved.items() if old != new]
+    return shifts
+
+
+def _secret_at(previous: Secrets, location: Location, placeholder: str) -> Secret | None:
+    """The secret that this placeholder stood for in that field."""
+    if previous.parsed:
+        here = previous.by_location.get(location, {})
+        if placeholder not in here and _LINE_SUFFIX.search(placeholder) and len(here) == 1:
+            return next(iter(here.values()))  # The model saw this one before the text was mended.
+        return here.get(placeholder)
+    secret = previous.by_location.get(UNPARSED, {}).get(placeholder)
+    for guess in secret.locations if secret else ():
+        if guess[:2] == location[:2] and set(location.path) <= set(guess.path):
+            return secret
+    return None
+
+
+def _fill(text: str, previous: Secrets) -> str:
+    read = Pieces.of_text(text)
+    if read is None:
+        if not new_placeholders(text, previous.text):
+            return text
+        fault = "".join(map(str, check(text).errors[:1]))
+        raise MaskError(f"The text is not valid YAML, so its placeholders cannot be restored: {fault}")
+
+    @cache
+    def old_names() -> dict[tuple[str, str], str]:
+        renames = changes(previous.masked, mask(text)) if previous.parsed and previous.found else []
+        return {(c.subject.value, c.name): c.old_name for c in renames if c.kind is ChangeKind.RENAMED}
+
+    pieces = read.all()
+    fillings = {i: filling for i, piece in enumerate(pieces) if (filling := _secrets_for(piece, previous, old_names))}
+    filled = write_secrets(text, pieces, fillings, previous.text)
+    if filled is None:
+        raise MaskError("A secret cannot be written where its placeholder stands. Put that value in double quotes.")
+    if strays := new_placeholders(filled, previous.text):
+        raise MaskError(f"{strays[0]} is a placeholder, and cannot be an anchor's or a tag's name.")
+    return filled
+
+
+def _secrets_for(piece: Piece, previous: Secrets, old_names: Callable[[], dict[tuple[str, str], str]]) -> Filling:
+    filling = []
+    for match in _PLACEHOLDER.finditer(piece.value):
+        secrets = {}
+        # Unparsed text shows no aliases.
+        for location in piece.locations if previous.parsed else piece.locations[:1]:
+            before = location
+            if location not in previous.by_location:
+                before = location._replace(owner=old_names().get(location[:2], location.owner))
+            if secret := _secret_at(previous, before, match[0]):
+                secrets[secret.value] = secret
+            elif match[0] not in previous.text:  # Else it is the user's own text, however odd.
+                raise MaskError(_misplaced(match[0], location, previous.by_location.get(before, {})))
+        if len(secrets) > 1:
+            raise MaskError(f"{match[0]} stands for different secrets in the fields that share it through an alias.")
+        filling += [(match, secret) for secret in secrets.values()]
+    return filling
+
+
+def _misplaced(placeholder: str, location: Location, allowed: Iterable[str]) -> str:
+    if placeholder in (PASTED, REDACTED):
+        problem = f"{placeholder} in {location} stands for a secret that was removed and cannot be recovered."
+    else:
+        problem = (
+            f"{placeholder} cannot stand in {location}: a masked secret can only stay in the field that it came from. "
+            f"That field had {', '.join(allowed) or 'none'}."
+        )
+    return f"{problem} To use a secret here, refer to a credential or secret parameter that the user sets up."
+
+
+def _require_hidden(current: Secrets, previous: Secrets) -> None:
+    """A secret is known by what surrounds it, so a change around it could show it to the model on its next read."""
+    repeats = repeats_of(secret.value for secret in previous.found)
+    shown = {repeat.secret for repeat in repeats.find(previous.masked)}
+    for repeat in repeats.find(current.masked):
+        if repeat.secret not in shown:
+            locations = {secret.locations[0] for secret in previous.found if secret.value == repeat.secret}
+            fields = sorted(str(location) for location in locations - {COMMENT})
+            raise MaskError(
+                f"After this change, the secret in {' and '.join(fields[:3]) or 'a comment'} would no longer "
+                "be recognized as one. Keep the name or words that mark it, or replace every use by a parameter."
+            )

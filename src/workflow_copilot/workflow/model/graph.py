@@ -1,0 +1,195 @@
+"""The order in which one list of blocks runs, worked out as Skyvern does.
+
+In version 2 a list must be a graph with one entry and no cycle, by its links alone. When it runs, a list without a
+conditional also gets an edge from each unlinked block to its neighbour; in version 1 those edges are all there is. A
+conditional's own link is its merge point, which the open end of each branch continues to. The finally block stands
+outside the graph, and a link to it is no link.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from .parts import Block, Part, Scope, Workflow
+
+
+class Edge(NamedTuple):
+    source: Block
+    link: Part
+    """The block itself, or one of its branches."""
+    target: Block
+
+
+class Graph:
+    def __init__(self, workflow: Workflow, scope: Scope, *, linked: bool) -> None:
+        """`linked` is `workflow.is_linked`."""
+        self.scope = scope
+        last = workflow.finally_label if scope.loop is None else ""
+        self.finally_block = next((block for block in scope.blocks if block.label == last), None) if last else None
+        self.blocks = [block for block in scope.blocks if not last or block.label != last]
+        self.position = {block: index for index, block in enumerate(self.blocks)}
+        self.by_label = {block.label: block for block in reversed(self.blocks) if block.label}
+        self.has_conditional = any(block.branches is not None for block in self.blocks)
+        self.dangling: list[tuple[Block, Part, str]] = []
+        """Links to a label that this list does not have."""
+        self.target: dict[Part, Block | None] = {}
+        """Where each block and branch leads. An open end is absent; a dangling or empty link leads to None."""
+        for block in self.blocks:
+            for link in block.links:
+                label = workflow.target(link)
+                if label is not None and not (last and label == last):
+                    self.target[link] = self.by_label.get(label)
+                    if label and label not in self.by_label:
+                        self.dangling.append((block, link, label))
+        self.written = frozenset(self.target)
+        if self.has_conditional:
+            self._link_open_ends()
+        elif not linked:
+            for block, neighbour in zip(self.blocks, self.blocks[1:], strict=False):
+                self.target.setdefault(block, neighbour)
+        self.edges = {
+            block: [
+                Edge(block, link, target)
+                for link in ((block,) if block.branches is None else block.branches)
+                if (target := self.target.get(link))
+            ]
+            for block in self.blocks
+        }
+        self.incoming = dict.fromkeys(self.blocks, 0)
+        for edges in self.edges.values():
+            for edge in edges:
+                self.incoming[edge.target] += 1
+        self.entries = [block for block, count in self.incoming.items() if not count]
+
+    def _link_open_ends(self) -> None:
+        # Skyvern sweeps the list until nothing changes, and the first conditional to reach an open end takes it. A
+        # queue ordered by (sweep, position) gives the same result while visiting each conditional once.
+        queue = [(0, self.position[block]) for block in self.blocks if block.branches and self.target.get(block)]
+        walked = defaultdict[Block | None, set[Block]](set)
+        while queue:
+            sweep, position = heapq.heappop(queue)
+            conditional = self.blocks[position]
+            merge = self.target[conditional]
+            seen = walked[merge]
+            for branch in conditional.branches or ():
+                block = self.target.get(branch)
+                while block and block is not merge and block not in seen:
+                    seen.add(block)
+                    if block not in self.target:
+                        self.target[block] = merge
+                        if block.branches:
+                            heapq.heappush(queue, (sweep + (self.position[block] < position), self.position[block]))
+                    block = self.target[block]
+            if len(seen) > 100 and len(walked) > 100:  # Only a shortcut, and not worth quadratic memory.
+                walked.clear()
+
+    def successors(self, block: Block) -> list[Block]:
+        """What may run next. At the top level, a branch without a target goes on to the merge point."""
+        found = [edge.target for edge in self.edges[block]]
+        if block.branches and len(found) < len(block.branches) and self.scope.loop is None:
+            merge = self.target.get(block)
+            found += [merge] if merge else []
+        return found
+
+    @cached_property
+    def order(self) -> list[Block]:
+        """Each block after all that lead to it, and otherwise as listed. Those in or after a cycle are missing."""
+        waiting = dict(self.incoming)
+        ready, order = [self.position[block] for block in self.entries], []
+        while ready:
+            block = self.blocks[heapq.heappop(ready)]
+            order.append(block)
+            for edge in self.edges[block]:
+                waiting[edge.target] -= 1
+                if not waiting[edge.target]:
+                    heapq.heappush(ready, self.position[edge.target])
+        return order
+
+    def cycles(self) -> Iterator[tuple[Edge, bool]]:
+        """Each edge that closes a cycle, and whether a conditional is on it. Without these edges there is none."""
+        if len(self.order) == len(self.blocks):
+            return
+        done: set[Block] = set()
+        # For each block on the current path, how many conditionals lie before it.
+        conditionals_before: dict[Block, int] = {}
+        for start in (*self.entries, *self.blocks):
+            stack = [] if start in done else [(start, iter(self.edges[start]))]
+            conditionals_before[start] = 0
+            while stack:
+                block, edges = stack[-1]
+                count = conditionals_before[block] + (block.branches is not None)
+                edge = next(edges, None)
+                if edge is None:
+                    done.add(stack.pop()[0])
+                elif edge.target not in conditionals_before:
+                    conditionals_before[edge.target] = count
+                    stack.append((edge.target, iter(self.edges[edge.target])))
+                elif edge.target not in done:
+                    yield edge, count > conditionals_before[edge.target]
+
+    def reach(self, starts: list[Block], stop: Block | None = None) -> set[Block]:
+        """The blocks that can run from `starts` on, up to but without `stop`."""
+        seen: set[Block] = set()
+        todo = list(starts)
+        while todo:
+            block = todo.pop()
+            if block not in seen and block is not stop:
+                seen.add(block)
+                todo += self.successors(block)
+        return seen
+
+    @cached_property
+    def is_connected(self) -> bool:
+        """Whether the links make one graph without a cycle."""
+        return not self.dangling and len(self.entries) <= 1 and len(self.order) == len(self.blocks)
+
+    @property
+    def misplaced_end(self) -> Block | None:
+        """The end of a chain, if it is not listed last: at run time it would continue to its neighbour, for ever."""
+        if self.has_conditional or not self.blocks or not self.is_connected:
+            return None
+        end = self.order[-1]
+        return end if end is not self.blocks[-1] and end not in self.target else None
+
+    @cached_property
+    def history(self) -> dict[Block, tuple[int, int]]:
+        """For each block, what is sure to have run before it and what may have, as bit sets of positions."""
+        following = {block: self.successors(block) for block in self.blocks}
+        waiting = dict.fromkeys(self.blocks, 0)
+        for targets in following.values():
+            for target in targets:
+                waiting[target] += 1
+        history = dict.fromkeys(self.entries, (0, 0))
+        ready = [block for block in self.entries if not waiting[block]]
+        while ready:
+            block = ready.pop()
+            bit = 1 << self.position[block]
+            sure, possible = history[block]
+            # No flag gets a run past a terminate block, so it takes nothing away from what is sure further on.
+            sure = -1 if block.type == "terminate" else sure | bit
+            for target in following[block]:
+                known = history.get(target)
+                history[target] = (known[0] & sure, known[1] | possible | bit) if known else (sure, possible | bit)
+                waiting[target] -= 1
+                if not waiting[target]:
+                    ready.append(target)
+        return history
+
+    def leads_to(self, block: Block, other: Block) -> bool:
+        """Whether `other` is the block or may run after it, so that a link from `other` to it would make a cycle."""
+        return block is other or bool(self.history.get(other, (0, 0))[1] >> self.position[block] & 1)
+
+    def sort_list(self) -> None:
+        """List the blocks in the order in which they run. The finally block keeps its place."""
+        items, order = self.scope.owner.data[self.scope.key], iter(self.order)
+        moving = {id(block.data) for block in self.blocks}
+        items[:] = [next(order).data if id(item) in moving else item for item in items]
+        order = iter(self.order)
+        self.scope.blocks[:] = [next(order) if block in self.position else block for block in self.scope.blocks]
+
+
+def graphs_of(workflow: Workflow) -> dict[Scope, Graph]:
+    linked = workflow.is_linked
+    return {scope: Graph(workflow, scope, linked=linked) for scope in workflow.scopes}

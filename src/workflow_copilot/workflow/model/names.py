@@ -1,0 +1,113 @@
+"""The shape of each name that a block can read: parameters, results, and the item of its loop."""
+
+from functools import cached_property
+
+from . import loops
+from .parts import Block, Workflow
+from .paths import DataPath, Step, path_of
+from .results import EXTRACTED, RUN_SUMMARY, failure_fields, label_shape, parameter_shape, result_shape
+from .shapes import NUMBER, TEXT, UNKNOWN, ValueShape, list_of, record
+
+ITEM_NAMES = ("current_value", "current_item")
+_FIXED = {"workflow_run_summary": RUN_SUMMARY, "current_date": TEXT, "current_index": NUMBER}
+_TYPES: dict[str, type] = {"object": dict, "array": list, "string": str, "number": int, "boolean": bool}
+
+
+def follow(shape: ValueShape, steps: tuple[Step, ...]) -> tuple[ValueShape, int]:
+    """The shape at the end of the steps, and their count. It stops before a step that is sure to be missing."""
+    for count, step in enumerate(steps):
+        if step is None and shape.type != "array":
+            return UNKNOWN, len(steps)
+        inner = shape.at(0 if step is None else step)
+        if inner is None and not (isinstance(step, str) and hasattr(_TYPES[shape.type], step)):
+            return shape, count
+        shape = inner or UNKNOWN
+    return shape, len(steps)
+
+
+def survives_failure(block: Block) -> bool:
+    """Whether the run may go on after this block has failed."""
+    loop = block.scope.loop
+    if loop and (block.flag("next_loop_on_failure") or loop.flag("next_loop_on_failure") or survives_failure(loop)):
+        return True
+    return block.flag("continue_on_failure")
+
+
+class NameShapes:
+    def __init__(self, workflow: Workflow) -> None:
+        self._workflow = workflow
+        self._results: dict[tuple[Block, bool], ValueShape] = {}
+        self._lists: dict[Block, tuple[DataPath | None, ValueShape]] = {}
+
+    def of_name(self, name: str, user: Block | None) -> ValueShape:
+        workflow = self._workflow
+        labelled = workflow.by_label.get(name)
+        if parameter := workflow.by_key.get(name):
+            return UNKNOWN if labelled else parameter_shape(parameter)
+        if user is None or labelled is user:  # Under its own label, a block also finds its loop's variables.
+            return UNKNOWN
+        if maker := labelled or workflow.output_of(name):
+            result = self.of_result(maker, survives_failure(maker) or self.runs_finally(user))
+            return label_shape(result) if labelled else result
+        if name in ITEM_NAMES:
+            return self.of_item(user.scope.loop)
+        return self._all_results if name == "workflow_run_outputs" else _FIXED.get(name, UNKNOWN)
+
+    def of_path(self, path: DataPath | None, user: Block | None) -> ValueShape:
+        """UNKNOWN also if the path leads nowhere."""
+        if path is None:
+            return UNKNOWN
+        shape, count = follow(self.of_name(path.name, user), path.steps)
+        if count < len(path.steps):
+            return UNKNOWN
+        return list_of(shape) if path.is_gathered else shape
+
+    def of_result(self, maker: Block, may_have_failed: bool = False) -> ValueShape:
+        key = (maker, may_have_failed)
+        if key not in self._results:
+            shape = self._of_passes(maker, may_have_failed) if maker.body else result_shape(maker)
+            if may_have_failed and shape.type == "object":
+                shape = shape._replace(occasional={**dict.fromkeys(failure_fields(maker), UNKNOWN), **shape.occasional})
+            self._results[key] = shape
+        return self._results[key]
+
+    def of_list(self, loop: Block) -> tuple[DataPath | None, ValueShape]:
+        """What a for_loop goes over: where that comes from, and its shape."""
+        if loop not in self._lists:
+            if reference := loop.text(loops.REFERENCE):
+                path = path_of(loops.reference_expression(reference))
+            else:
+                path = self.source_path(loop.text("loop_over_parameter_key"), loop)
+            self._lists[loop] = (path, self.of_path(path, loop))
+        return self._lists[loop]
+
+    def of_item(self, loop: Block | None) -> ValueShape:
+        shape = self.of_list(loop)[1] if loop and loop.type == "for_loop" else UNKNOWN
+        return (shape.item or UNKNOWN) if shape.type == "array" else UNKNOWN
+
+    def source_path(self, key: str, user: Block | None) -> DataPath:
+        """What a key stands for as the source of a loop or a context parameter, which look into an extraction."""
+        return DataPath(key, (EXTRACTED,) if EXTRACTED in self.of_name(key, user).fields else ())
+
+    def runs_finally(self, block: Block) -> bool:
+        return bool(self._finally_label) and (block, *block.loops)[-1].label == self._finally_label
+
+    def _of_passes(self, loop: Block, may_have_failed: bool) -> ValueShape:
+        """A loop's result. Where all its blocks give one shape, that is the shape of every `output_value`."""
+        blocks = loop.body.blocks if loop.body else []
+        shapes = [self.of_result(block, may_have_failed or survives_failure(block)) for block in blocks]
+        passes = result_shape(loop)
+        if not loop.type or not shapes or any(shape != shapes[0] for shape in shapes):
+            return passes
+        entry, _ = follow(passes, (0, 0))
+        return list_of(list_of(record(**{**entry.fields, "output_value": shapes[0]})))
+
+    @cached_property
+    def _finally_label(self) -> str:
+        return self._workflow.finally_label
+
+    @cached_property
+    def _all_results(self) -> ValueShape:
+        blocks = self._workflow.by_label.items()
+        fields = {label: label_shape(self.of_result(block, may_have_failed=True)) for label, block in blocks}
+        return ValueShape("object", fields, is_closed=True)

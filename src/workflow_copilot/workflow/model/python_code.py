@@ -1,0 +1,161 @@
+"""Reads the Python of a code block without running it."""
+
+import ast
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..wording import quote
+from .templates import TAG, has_template
+
+_STRING = "|".join(rf"{q}{{3}}(?:[^\\]|\\.)*?(?:{q}{{3}}|\\?\Z)|{q}(?>(?:[^{q}\\\n]++|\\.)*){q}?" for q in "'\"")
+_STRING_OR_COMMENT = re.compile(rf"{_STRING}|\{{#.*?(?:#\}}|\Z)|(?P<comment>#[^\n]*)", re.DOTALL)
+_WORD = re.compile(r"(?<![\w.'\"])\w+")
+_TOKEN = re.compile(
+    rf"(?P<prefix>\b[a-zA-Z]{{1,2}})?(?P<string>{_STRING})|#[^\n]*|(?:\.\s*+|\d)\w*+"
+    r"|(?P<name>\w++)(?P<assigned>(?=\s*+=(?!=)))?|(?P<open>\()|(?P<close>\))",
+    re.DOTALL,
+)
+# Skyvern goes by an attribute's name, whatever it is taken from.
+REFUSED_ATTRIBUTES = re.compile(
+    r"_\w*|v?format(?:_map)?|get_field|get_type_hints|std(?:in|out|err)|[gs]etattr|delattr|globals|locals|vars|eval|mro"
+    r"|modules|builtins|codecs|listdir|makedirs|rmdir|system|[pP]open|check_(?:call|output)|fork(?:pty)?|fexecve"
+    r"|exec(?:[lv]p?e?)?|spawn(?:[lv]p?e?)?|posix_spawnp?|(?:create_)?subprocess_(?:exec|shell)|(?:dict|file)Config"
+    r"|(?:open|create)_connection|(?:start|create)_server|f_(?:globals|locals|builtins|code)"
+    r"|co_(?:code|consts|names|varnames)|(?:gi|cr)_(?:frame|code)|tb_(?:frame|next)"
+)
+
+
+class Fault(NamedTuple):
+    message: str
+    line: int
+
+
+def without_comments(code: str) -> str:
+    """The code with its comments blanked, at the same offsets. Skyvern does not render templates in comments."""
+    if "#" not in code:
+        return code
+    return _STRING_OR_COMMENT.sub(lambda match: " " * len(match[0]) if match["comment"] else match[0], code)
+
+
+def parse(code: str) -> ast.Module | Fault | None:
+    """The code's tree, or its syntax error. None if that depends on what its templates render."""
+    if not has_template(code):
+        return _parse(code)
+    code = without_comments(code)
+    # What a template renders is unknown: code is at fault only if neither a name nor a number makes it parse.
+    result = _parse(_filled(code, "x"))
+    if isinstance(result, Fault) and not isinstance(other := _parse(_filled(code, "1")), Fault):
+        return other
+    return None if isinstance(result, Fault) and "{%" in code else result
+
+
+def _filled(code: str, stand_in: str) -> str:
+    def fill(tag: re.Match[str]) -> str:
+        return stand_in if tag.lastgroup == "expression" else "\n" * tag[0].count("\n")
+
+    return TAG.sub(fill, code)
+
+
+def _parse(code: str) -> ast.Module | Fault:
+    if code[:1].isspace():
+        code = textwrap.dedent(code)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(code)
+            if any(word in code for word in ("break", "continue", "yield", "global", "nonlocal", "def ", "lambda")):
+                # Only the compiler sees the faults that come with these. Skyvern runs the code as a coroutine's body.
+                wrapper = ast.parse("async def block(): return {}")
+                wrapper.body[0].body[:0] = tree.body  # type: ignore[attr-defined]
+                compile(wrapper, "<code block>", "exec", dont_inherit=True)
+    except SyntaxError as error:
+        return Fault(re.sub(r" \(detected at line \d+\)| on line \d+", "", error.msg), error.lineno or 1)
+    except (ValueError, RecursionError, MemoryError):
+        return Fault("it is nested too deeply, or holds a character that Python refuses", 1)
+    return tree
+
+
+def variables(code: str) -> Iterator[tuple[str, int]]:
+    """Each variable name with its offset, f-strings included. It works by tokens, so broken code has them too."""
+    if has_template(code):
+        code = TAG.sub(lambda tag: " " * len(tag[0]), without_comments(code))
+    return _variables(code, 0, len(code))
+
+
+def _variables(code: str, start: int, end: int) -> Iterator[tuple[str, int]]:
+    depth = 0
+    for token in _TOKEN.finditer(code, start, end):
+        depth += bool(token["open"]) - bool(token["close"])
+        if token["name"] and not (depth > 0 and token["assigned"] is not None):
+            yield token["name"], token.start()
+        elif "f" in (token["prefix"] or "").lower():
+            for field in re.compile(r"\{([^{}]*?)(?:![rsa])?(?::[^{}\[\]()]*)?\}").finditer(
+                code, *token.span("string")
+            ):
+                yield from _variables(code, *field.span(1))
+
+
+def words(code: str) -> set[str]:
+    """What may be a variable's name. It is far quicker than `free_names`, and so tells when to ask for those."""
+    return set(_WORD.findall(code))
+
+
+def free_names(tree: ast.Module) -> set[str]:
+    """The names that the code reads and never gives a value itself."""
+    read, bound = _names(tree)
+    return read - bound
+
+
+def _names(tree: ast.Module) -> tuple[set[str], set[str]]:
+    """The names that are read, and those that are given a value."""
+    read: set[str] = set()
+    bound: set[str] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            (read if isinstance(node.ctx, ast.Load) else bound).add(node.id)
+        elif isinstance(node, ast.arg):
+            bound.add(node.arg)
+        elif isinstance(name := getattr(node, "name", None), str):
+            bound.add(name)
+    return read, bound
+
+
+def result_keys(tree: ast.Module) -> list[str] | None:
+    """The keys that the code's result can have, or None unless it is plainly a mapping with known keys.
+
+    Code that runs to its end without a `return` gives its variables.
+    """
+    keys: list[str] = []
+    for statement in _returns(tree):
+        if not isinstance(statement.value, ast.Dict):
+            return None
+        for key in statement.value.keys:
+            if not (isinstance(key, ast.Constant) and isinstance(key.value, str)):
+                return None
+            keys.append(key.value)
+    if not (tree.body and isinstance(tree.body[-1], ast.Return)):
+        keys += sorted(_names(tree)[1])
+    return keys
+
+
+def _returns(node: ast.AST) -> Iterator[ast.Return]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Return):
+            yield child
+        elif not isinstance(child, (ast.expr, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+            yield from _returns(child)
+
+
+def why_refused(node: ast.AST) -> str:
+    """What Skyvern has against this part of a block's code, or ""."""
+    match node:
+        case ast.Import(names=[ast.alias(name=module), *_]) | ast.ImportFrom(module=module):
+            return f"imports {quote(module or '.')}, and Skyvern allows no import; the run fails there"
+        case ast.Attribute(attr=name) if REFUSED_ATTRIBUTES.fullmatch(name):
+            hint = "; use an f-string" if name == "format" else ""
+            return f"uses the attribute {quote(name)}, which Skyvern refuses{hint}"
+        case ast.Name(id=name) if name.startswith("__"):
+            return f"uses the name {quote(name)}, which Skyvern refuses"
+    return ""

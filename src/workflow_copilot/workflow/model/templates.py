@@ -1,0 +1,302 @@
+"""Reads Jinja templates without running them: whether they parse, and which names they use."""
+
+import re
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..wording import advice, escaped, nearest, quote
+
+if TYPE_CHECKING:
+    from jinja2 import Environment, nodes
+
+# Listed here so that ordinary templates never need jinja2 imported. `json` is Skyvern's own.
+FILTERS = frozenset(
+    [
+        "abs",
+        "attr",
+        "batch",
+        "capitalize",
+        "center",
+        "count",
+        "d",
+        "default",
+        "dictsort",
+        "e",
+        "escape",
+        "filesizeformat",
+        "first",
+        "float",
+        "forceescape",
+        "format",
+        "groupby",
+        "indent",
+        "int",
+        "items",
+        "join",
+        "json",
+        "last",
+        "length",
+        "list",
+        "lower",
+        "map",
+        "max",
+        "min",
+        "pprint",
+        "random",
+        "reject",
+        "rejectattr",
+        "replace",
+        "reverse",
+        "round",
+        "safe",
+        "select",
+        "selectattr",
+        "slice",
+        "sort",
+        "string",
+        "striptags",
+        "sum",
+        "title",
+        "tojson",
+        "trim",
+        "truncate",
+        "unique",
+        "upper",
+        "urlencode",
+        "urlize",
+        "wordcount",
+        "wordwrap",
+        "xmlattr",
+    ]
+)
+GLOBALS = frozenset(["range", "dict", "lipsum", "cycler", "joiner", "namespace"])
+_DEEPEST = 100
+_OPERATORS = frozenset(["and", "or", "not", "in", "is", "if", "else"])
+KEYWORDS = _OPERATORS | {"true", "false", "none", "True", "False", "None", "recursive"}
+
+_STRING = r"""(?:'(?>(?:[^'\\]++|\\.)*)'|"(?>(?:[^"\\]++|\\.)*)")"""
+_INSIDE = rf"""(?>(?:[^'"{{}}%]++|{_STRING}|%(?!\}})|\{{(?>(?:[^'"{{}}]++|{_STRING}|\{{[^{{}}]*+\}})*)\}})*)"""
+# An unclosed tag runs to the end of the text, which also keeps the search linear.
+TAG = re.compile(
+    rf"\{{(?:%[-+]?\s*raw\s*[-+]?%\}}.*?(?:\{{%[-+]?\s*endraw\s*[-+]?%\}}|\Z)|\#.*?(?:\#\}}|\Z)"
+    rf"|\{{(?P<expression>{_INSIDE}(?=\}}\}})|.*?)(?:\}}\}}|\Z)|%(?P<statement>{_INSIDE}(?=%\}})|.*?)(?:%\}}|\Z))",
+    re.DOTALL,
+)
+_NAME = r"[^\W\d]\w*+"
+_STEP = r"""\.(\w++)|\[(?:(-?\d{1,9})|'([^'\\]*+)'|"([^"\\]*+)")\]"""
+_STEPS = re.compile(_STEP)
+_TOKEN = re.compile(
+    rf"{_STRING}|(?:[.|]\s*+|\bis\s++(?:not\s++)?|\d)\w*+|(?P<name>{_NAME})(?P<steps>(?>(?:{_STEP})*))(?P<keyword>\s*+=(?!=))?",
+    re.DOTALL,
+)
+_PATH_TAG = re.compile(
+    rf"\{{\{{ *+(?!(?:{'|'.join(sorted(KEYWORDS))})\b)([A-Za-z_]\w*+)((?>(?:\.[A-Za-z_]\w*+)*))"
+    r" *+(?:\| *+(?:json|tojson|urlencode|length) *+)?\}\}",
+    re.ASCII,
+)
+_GUARD = re.compile(r"\s*(?:\|\s*d(?:efault)?\b|is\s+(?:not\s+)?(?:un)?defined\b|(?:or|and|else)\b|-?%?$)")
+_STATEMENT = re.compile(r"[-+]?\s*(\w*)")
+_BINDING = {
+    "for": re.compile(r".*?(?=\bin\b)", re.DOTALL),
+    "set": re.compile(r"[^=|]*"),
+    "macro": re.compile(r".*", re.DOTALL),
+}
+
+
+class Reference(NamedTuple):
+    name: str
+    steps: tuple[str | int, ...]
+    """The attributes and items taken from it, as far as they are constant."""
+    start: int
+    guarded: bool
+    """The template allows for the name being undefined, by a test or a default."""
+
+
+def has_template(text: str) -> bool:
+    return "{" in text and ("{{" in text or "{%" in text or "{#" in text)
+
+
+def is_one_expression(text: str) -> bool:
+    """Whether Skyvern evaluates a branch's expression with Jinja. Any other goes to a model."""
+    text = text.strip()
+    return text.startswith("{{") and text.endswith("}}") and text.count("{{") == 1
+
+
+def references(text: str) -> list[Reference]:
+    """The names that a template takes from outside. It works by tokens, so a broken template has them too."""
+    if paths := _only_paths(text):
+        return [Reference(tag[1], tuple(tag[2].split(".")[1:]), tag.start(1), False) for tag in paths]
+    found: list[Reference] = []
+    scopes: list[set[str]] = [set()]
+    guarded: set[str] = set()
+    for tag in TAG.finditer(text):
+        if tag.lastgroup is None:
+            continue
+        start, end = tag.span(tag.lastgroup)
+        word, bound = "", set[str]()
+        if tag.lastgroup == "statement" and (statement := _STATEMENT.match(text, start, end)):
+            word, start = statement[1], statement.end()
+            if word in _BINDING and (names := _BINDING[word].match(text, start, end)):
+                bound, start = set(re.findall(_NAME, names[0])), names.end()
+            elif word in ("filter", "block", "endblock", "call", "import", "from"):
+                continue
+        first = len(found)
+        for token in _TOKEN.finditer(text, start, end):
+            name = token["name"]
+            if name is None or name in KEYWORDS or name in scopes[-1]:
+                continue
+            if token["keyword"]:
+                bound.update([name] if word == "with" else [])
+                continue
+            found.append(Reference(name, _steps(token["steps"]) if token["steps"] else (), token.start(), False))
+            guard = None if token["steps"] else _GUARD.match(text, token.end(), end)
+            is_test = word in ("if", "elif") or text.endswith(" if ", 0, token.start())
+            if guard and (is_test or guard[0].strip(" -%")):
+                guarded.add(name)
+        if word in ("for", "macro", "with"):
+            scopes[-1].update(re.findall(_NAME, tag[0])[1:2] if word == "macro" else [])
+            scopes.append(
+                scopes[-1] | bound | {"loop", "caller", "varargs", "kwargs"} if len(scopes) < 50 else scopes[-1]
+            )
+            # The condition of a `for` already sees its variables.
+            condition = text.find(" if ", start, end)
+            found[first:] = [r for r in found[first:] if not (0 <= condition < r.start and r.name in bound)]
+        elif word in ("endfor", "endmacro", "endwith") and len(scopes) > 1:
+            scopes.pop()
+        elif bound:
+            scopes[-1].update(bound)
+    return [r._replace(guarded=True) if r.name in guarded else r for r in found] if guarded else found
+
+
+def _only_paths(text: str) -> list[re.Match[str]]:
+    """The tags of a text that has none but those like `{{ a.b }}` and `{{ a.b | json }}`, as most have."""
+    tags = list(_PATH_TAG.finditer(text))
+    return tags if 2 * len(tags) == text.count("{") else []
+
+
+def _steps(text: str) -> tuple[str | int, ...]:
+    return tuple(
+        int(index) if index else int(name) if name.isdecimal() and len(name) < 10 else name or single or double
+        for name, index, single, double in _STEPS.findall(text)
+    )
+
+
+def syntax_error(text: str) -> str:
+    """Why Jinja refuses a template, or "" if it does not."""
+    if _only_paths(text) or _is_plainly_valid(text):
+        return ""
+    from jinja2 import TemplateSyntaxError, nodes
+
+    environment = _environment()
+    try:
+        tree = environment.parse(text)
+        for node in tree.find_all(
+            (nodes.Filter, nodes.Test, nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)
+        ):
+            if not isinstance(node, (nodes.Filter, nodes.Test)):
+                return "it loads another template, and there are none"
+            kind, known = ("filter", FILTERS) if isinstance(node, nodes.Filter) else ("test", environment.tests)
+            if node.name not in known:
+                return f"there is no {kind} {quote(node.name)}{advice(nearest(node.name, sorted(known)))}"
+    except TemplateSyntaxError as error:
+        return escaped((error.message or "it cannot be parsed")[:200].rstrip("."))
+    except (RecursionError, ValueError, SyntaxError):
+        return "it is nested too deeply, or holds a number that cannot be read"
+    return ""
+
+
+@lru_cache(maxsize=1)  # A template is asked for once for each of its names.
+def parse(text: str) -> "nodes.Template | None":
+    """Jinja's tree, which must not be changed, or None if it has none. This is slow, so look at the tokens first."""
+    from jinja2 import TemplateSyntaxError
+
+    try:
+        tree = _environment().parse(text)
+    except (TemplateSyntaxError, RecursionError, ValueError, SyntaxError):
+        return None
+    return tree if _is_shallow(tree) else None
+
+
+def _is_shallow(tree: "nodes.Node") -> bool:
+    """A long chain such as `a + b + ...` parses without recursion, but cannot be walked without."""
+    level = [tree]
+    for _ in range(_DEEPEST):
+        level = [child for node in level for child in node.iter_child_nodes()]
+        if not level:
+            return True
+    return False
+
+
+def only_expression(text: str) -> Any:
+    """The node of a template that is one `{{ ... }}` and nothing else, or None."""
+    tree = parse(text)
+    printed = getattr(tree.body[0], "nodes", []) if tree and len(tree.body) == 1 else []
+    return printed[0] if len(printed) == 1 else None
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment
+
+    return Environment()
+
+
+# Jinja's parser costs more than all other checks together. This is a subset of its grammar that covers most templates
+# in one match: whatever it accepts Jinja accepts, and the rest goes to Jinja.
+_WORD = r"(?!(?:and|or|not|in|is|if|else)\b)[A-Za-z_]\w*+"
+_LITERAL = r"""(?:'[^'\\]*+'|"[^"\\]*+"|(?:0|[1-9]\d{0,17})(?:\.\d{1,17})?(?![\w.])|\[\])"""
+_ATOM = rf"(?:{_LITERAL}|{_WORD}(?>(?:\.[A-Za-z_]\w*+|\[(?:{_LITERAL}|-1|{_WORD})\])*))"
+_CALL = rf"\( *+(?:{_ATOM}(?>(?: *+, *+{_ATOM})*)|{_WORD}={_ATOM})? *+\)"
+_FILTER = rf" *+\| *+(?:{'|'.join(sorted(FILTERS))})\b(?:{_CALL})?"
+_TEST = r" ++is ++(?:not ++)?(?:defined|undefined|none|string|number|mapping)\b(?= *+(?:and |or |else |-?[%}]\}))"
+_OPERAND = rf"{_ATOM}(?:{_CALL})?(?>(?:{_FILTER})*)(?:{_TEST})?"
+_JOINT = r"(?: *+(?:[=!<>]=|[-+*/~<>]) *+| ++(?:(?:and|or)(?: ++not)?|in|not in|%) ++)"
+
+
+@cache
+def _simple_expression() -> re.Pattern[str]:
+    return re.compile(
+        rf"\s*+(?:not ++)?(?>(?:{_OPERAND}(?:{_JOINT}(?!\s*-?[%}}]\}})|(?=\s*+-?[%}}]\}}))){{1,30}})\s*+-?[%}}]\}}",
+        re.ASCII,
+    )
+
+
+_SIMPLE_STATEMENT = re.compile(
+    rf"\{{%-?\s*+(?:(if|elif) |(for) ++(?!(?:loop|[Tt]rue|[Ff]alse|[Nn]one)\b){_WORD} ++in "
+    r"|(else|endif|endfor)\s*+-?%\})",
+    re.ASCII,
+)
+
+
+def _is_plainly_valid(text: str) -> bool:
+    opened: list[str] = []
+    for tag in _simple_tags(text):
+        if tag in ("if", "for"):
+            opened.append(tag)
+        elif tag == "elif" and opened[-1:] == ["if"]:
+            continue
+        elif tag == "else" and opened[-1:] in (["if"], ["for"]):
+            opened[-1] += " else"
+        elif tag.startswith("end") and opened and opened[-1].startswith(tag[3:]):
+            opened.pop()
+        else:
+            return False
+        if len(opened) > 10:
+            return False
+    return not opened
+
+
+def _simple_tags(text: str) -> Iterator[str]:
+    """The word of each statement, or "?" for a tag outside the simple grammar."""
+    expression = _simple_expression()
+    for tag in TAG.finditer(text):
+        start, end = tag.span()
+        if tag.lastgroup == "expression":
+            if not (text.endswith("}}", 0, end) and expression.fullmatch(text, start + 2, end)):
+                yield "?"
+        elif (statement := _SIMPLE_STATEMENT.match(text, start, end)) and text.endswith("%}", 0, end):
+            simple = statement[3] or expression.fullmatch(text, statement.end(), end)
+            yield statement[statement.lastindex or 0] if simple else "?"
+        else:
+            yield "?"

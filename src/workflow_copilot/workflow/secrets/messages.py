@@ -1,0 +1,21 @@
+"""Masks what a user sends: a chat message, guidance, or an attached text. Nothing here is ever restored."""
+
+from .data import parse, secrets_in
+from .lines import tokens_under_names
+from .patterns import Token, find_tokens, replace_tokens, without_overlaps
+from .redact import Redactor
+from .sites import repeats_of
+
+PASTED = "__MASKED_pasted_secret__"
+
+
+def mask_message(text: str, known: Redactor | None = None) -> str:
+    """Without the secrets that were pasted into it, their repeats, and those that are `known`, such as a workflow's."""
+    # Known ones go first: a pattern may take only the start of one, and the rest would no longer be recognized.
+    text = known.redact(text) if known else text
+    tokens = [*find_tokens(text), *tokens_under_names(text)]
+    values = {text[start:end] for start, end, _ in tokens}
+    if (data := parse(text)) is not text:
+        values |= secrets_in(data)
+    tokens += [Token(start, end, "") for start, end, _ in repeats_of(values).find(text)]
+    return replace_tokens(text, without_overlaps(tokens), PASTED)

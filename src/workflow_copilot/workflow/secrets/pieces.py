@@ -1,0 +1,281 @@
+"""A workflow's text as its scalars and comments, each with the fields that hold it.
+
+This is the text as written, not as Skyvern reads it: repeated keys and further documents are part of it.
+"""
+
+import json
+import math
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import yaml
+
+from ..document.source import Source
+from ..document.tree import ALIAS, MERGE, Map, RawSpan, Seq
+from ..format.schema import Role, fields_with
+from ..limits import DEEPEST
+from .fields import NOTHING_AROUND, Around, holds_secret, may_hold_secret, may_name_a_key
+from .patterns import with_clues
+from .search import Search
+from .shapes import generated_words, looks_generated, looks_issued
+from .tree import read_documents
+
+MAX_NODES = 1_000_000
+
+_FIELDS = fields_with(Role.NONE)
+_DESCRIBES_DATA = fields_with(Role.DESCRIBES_DATA)
+_OWNERS = {("blocks",): ("block", "label"), ("loop_blocks",): ("block", "label"), ("parameters",): ("parameter", "key")}
+# Beside the clues of the patterns: headers, comments, and the escapes and aliases that can stand for any word.
+_HINTS = Search(["eaders", "EADERS", "#", "\\", "*", "&"])
+_PLAIN_KEY = re.compile(r"[a-z_]+\Z")  # It cannot hold a secret.
+_PROPERTIES = re.compile(r"(?:[&!]\S*(?:\s+|\Z)(?:#.*\s+)*)*")
+_LINE_COMMENT = re.compile(r"[ \t]*#[^\r\n]*")
+_BLOCK_HEADER = re.compile(r"[^\r\n]*")
+_COMMENTS = re.compile(r"#[^\r\n\x85\u2028\u2029]*+(?>(?:\s++#[^\r\n\x85\u2028\u2029]*+)*)")
+
+
+class Location(NamedTuple):
+    """A field, named so that adding and moving things does not change it."""
+
+    kind: str  # "block", "parameter", "settings" or "comment"
+    owner: str = ""  # The label or key.
+    path: tuple[str, ...] = ()  # Keys only: the items of a list share a location.
+
+    def __str__(self) -> str:
+        if self.kind == "comment":
+            return "a comment"
+        return ".".join(self.path) + (f" of {self.kind} {json.dumps(self.owner)}" if self.owner else "")
+
+
+COMMENT = Location("comment")
+_BLOCKS = Location("settings", "", ("blocks",))
+
+
+@dataclass
+class Piece:
+    """A scalar, or comments that follow each other."""
+
+    start: int
+    end: int
+    value: str
+    style: str | None = None  # "" if plain, else its quote or | or >. None for comments.
+    locations: list[Location] = field(default_factory=list)  # Several, if aliases lead to it.
+    path: tuple[Any, ...] = ()  # Keys and indexes from the top of the document.
+    secret_name: str = ""  # Its field's name, if the keys around it say that it is a secret.
+
+
+class _Parent(NamedTuple):
+    """A mapping or list, and where it is."""
+
+    path: tuple[Any, ...]
+    location: Location
+    mapping: Mapping[Any, Any]  # For a list, the mapping that holds it...
+    list_key: str  # ...and its key there.
+    around: Around
+
+
+_Scalar = tuple[str, RawSpan, _Parent, Any]
+"""Its text, span, parent and key there. The key is `_IS_KEY` for a key itself. Bare tuples are cheap to make."""
+_IS_KEY = object()
+
+
+class Pieces:
+    """Every check makes one of these, so it only lists the scalars. They become pieces when they are asked for."""
+
+    def __init__(
+        self,
+        text: str,
+        documents: list[tuple[Any, RawSpan]],
+        anchors: Mapping[str | None, RawSpan],
+        max_nodes: float,
+        only_suspects: bool = False,
+    ) -> None:
+        self.text = text
+        self.skipped: list[str] = []
+        """With `only_suspects`, the text of each block that was left out: nothing in it can mark a secret."""
+        self._only_suspects = only_suspects
+        self._anchors = anchors
+        self._scalars: list[_Scalar] = []
+        self._nodes_left = max_nodes
+        for root, span in documents:
+            top = Seq([root])
+            top.spans = [span]
+            self._visit(top, _Parent((), Location("settings"), {}, "", NOTHING_AROUND))
+        self._secret_names = self._find_secret_names()
+
+    @classmethod
+    def of_source(cls, source: Source, *, only_suspects: bool = False) -> "Pieces":
+        """A source has been held to limits already."""
+        return cls(source.text, [(source.root, source.span)], source.anchored_scalars, math.inf, only_suspects)
+
+    @classmethod
+    def of_text(cls, text: str) -> "Pieces | None":
+        """None if the text does not parse. It must have no byte order mark."""
+        try:
+            return cls(text, read_documents(text), {}, MAX_NODES)
+        except (yaml.YAMLError, ValueError, RecursionError):
+            return None
+
+    @cached_property
+    def values(self) -> list[str]:
+        """Those of the scalars, each once."""
+        return list({scalar[0] for scalar in self._scalars})
+
+    def named_values(self) -> set[str]:
+        """Those that the keys around them call a secret."""
+        return {value for value, _ in self._secret_names.values()}
+
+    def all(self) -> list[Piece]:
+        return sorted(self.scalars(set(self.values)) + self.comments, key=lambda piece: piece.start)
+
+    def scalars(self, values: Collection[str]) -> list[Piece]:
+        """Those that have one of these values."""
+        pieces: dict[tuple[int, int], Piece] = {}
+        for value, span, parent, key in [scalar for scalar in self._scalars if scalar[0] in values] if values else ():
+            where = span[2], span[3]
+            if where not in pieces:
+                path = parent.path if key is _IS_KEY else (*parent.path, key)
+                pieces[where] = Piece(*where, value, span[4], [], path[1:])
+            kind, owner, keys = parent.location
+            pieces[where].locations.append(Location(kind, owner, (*keys, key) if type(key) is str else keys))
+        for where, piece in pieces.items():
+            piece.secret_name = self._secret_names[where][1] if where in self._secret_names else ""
+            if self.text.startswith(("&", "!"), piece.start, piece.end):
+                self._settle_properties(piece)
+        return list(pieces.values())
+
+    @cached_property
+    def comments(self) -> list[Piece]:
+        if "#" not in self.text:
+            return []
+        with_hash = self.scalars({value for value in self.values if "#" in value})
+        bodies = sorted((body_start(self.text, piece), piece.end) for piece in with_hash)
+        comments, position = [], 0
+        for start, end in [*bodies, (len(self.text), len(self.text))]:
+            for found in _COMMENTS.finditer(self.text, position, start):
+                comments.append(Piece(*found.span(), found[0], None, [COMMENT]))
+            position = end
+        return comments
+
+    def _settle_properties(self, piece: Piece) -> None:
+        """To YAML, an unquoted !s3cret is a tag and &s3cret an anchor. Any other is no part of the value."""
+        value_start = _end_of(_PROPERTIES, self.text, piece.start, piece.end)
+        properties = self.text[piece.start : value_start]
+        is_value = looks_generated(properties) or not (piece.value or properties.startswith("!!"))
+        if piece.secret_name and len(piece.locations) == 1 and piece.style == "" and is_value:
+            piece.value = self.text[piece.start : piece.end]
+        else:
+            piece.start = value_start
+
+    def _visit(self, node: Map | Seq, parent: _Parent) -> None:
+        self._nodes_left -= len(node.spans) + 1
+        if self._nodes_left < 0 or len(parent.path) > DEEPEST + 1:
+            raise ValueError("aliases expand too far")
+        entries: list[tuple[Any, Any, RawSpan]]
+        if isinstance(node, Seq):
+            entries = list(zip(range(len(node)), node, node.spans, strict=True))
+            if self._only_suspects and parent.location == _BLOCKS:
+                entries = self._suspects(entries)
+        else:
+            entries = [(key, node[key], span) for key, span in node.spans.items()]
+            if node.hidden or not node.spans.keys() <= _FIELDS:
+                entries = self._visit_keys(entries + node.hidden, parent)
+        for key, value, span in entries:
+            if type(value) is Map or type(value) is Seq:
+                self._visit(value, self._child(parent, key, value))
+                continue
+            if span[4] == ALIAS:
+                span = self._anchors[span[5]]
+            self._scalars.append((value if type(value) is str else self._written(span), span, parent, key))
+
+    def _suspects(self, blocks: list[tuple[Any, Any, RawSpan]]) -> list[tuple[Any, Any, RawSpan]]:
+        texts = [self.text[span[2] : span[3]] for _, _, span in blocks]
+        suspects = with_clues([text.replace("parameter_keys", "") for text in texts]) | _HINTS.among(texts)
+        self.skipped += [text for index, text in enumerate(texts) if index not in suspects]
+        return [block for index, block in enumerate(blocks) if index in suspects or type(block[1]) is not Map]
+
+    def _visit_keys(self, entries: list[tuple[Any, Any, RawSpan]], parent: _Parent) -> list[tuple[Any, Any, RawSpan]]:
+        """Returns the entries in the order of the text, and with their keys as text."""
+        self._nodes_left -= len(entries)
+        result = []
+        for key, value, span in sorted(entries, key=lambda entry: entry[2][0]):
+            if key is not MERGE:
+                start = _end_of(_PROPERTIES, self.text, span[0], span[1])
+                first = self.text[start : min(start + 1, span[1])]
+                key_span = (start, start, start, span[1], first if first in "'\"|>" else "", None)
+                key = key if type(key) is str else self._written(key_span)
+                if not _PLAIN_KEY.match(key) and first not in "*{[":
+                    self._scalars.append((key, key_span, parent, _IS_KEY))
+            result.append((key, value, span))
+        return result
+
+    def _child(self, parent: _Parent, key: Any, node: Map | Seq) -> _Parent:
+        path, location = (*parent.path, key), parent.location
+        if key is MERGE or parent.list_key == "<<":
+            return _Parent(parent.path, location, parent.mapping, "<<" if type(node) is Seq else "", parent.around)
+        if type(key) is str and key != "workflow_definition":
+            location = Location(location.kind, location.owner, (*location.path, key))
+        name = key if type(key) is str else parent.list_key
+        if isinstance(node, Seq):
+            return _Parent(path, location, parent.mapping, name, parent.around)
+        if type(key) is int and location.path in _OWNERS:
+            kind, name_field = _OWNERS[location.path]
+            return _Parent(path, Location(kind, self._name(node, name_field)), node, "", NOTHING_AROUND)
+        return _Parent(path, location, node, "", parent.around.inside(parent.mapping, name))
+
+    def _name(self, node: Map, key: str) -> str:
+        name = node.get(key)
+        if isinstance(name, str):
+            return name
+        return self._written(node.spans[key]) if key in node.spans and not isinstance(name, (Map, Seq)) else ""
+
+    def _written(self, span: RawSpan) -> str:
+        """The text of a number, boolean or null."""
+        return self.text[_end_of(_PROPERTIES, self.text, span[2], span[3]) : span[3]].strip("'\"")
+
+    def _find_secret_names(self) -> dict[tuple[int, int], tuple[str, str]]:
+        """By their start and end, the scalars that the keys around them call a secret: their value and field's name."""
+        keys = {key for key in {scalar[3] for scalar in self._scalars} if type(key) is not str or may_hold_secret(key)}
+        found: dict[tuple[int, int], tuple[str, str]] = {}
+        last_end = 0
+        candidates = [s for s in self._scalars if s[3] in keys or s[2].around != NOTHING_AROUND]
+        for value, span, parent, key in sorted(candidates, key=lambda scalar: scalar[1][2]):
+            name = key if type(key) is str else parent.list_key
+            if (*parent.location.path, name)[0] in _DESCRIBES_DATA and not looks_generated(value[:500]):
+                continue
+            if key is _IS_KEY:
+                name = self._name_for_key(value, span, parent, last_end)
+            elif not parent.around.secret_name.lower().startswith("cookie"):  # Cookies are masked whole.
+                readings = (value, *self._lost_to_yaml(value, span))
+                name = name if any(holds_secret(parent.mapping, name, each, parent.around) for each in readings) else ""
+            if name:
+                found.setdefault((span[2], span[3]), (value, name))
+                last_end = span[3]
+        return found
+
+    def _lost_to_yaml(self, value: str, span: RawSpan) -> list[str]:
+        """Generated words that are written at a scalar but are read as its tag, anchor or comment."""
+        written = self.text[span[2] : _end_of(_LINE_COMMENT, self.text, span[3], span[3] + 200)]
+        return [word[0] for word in generated_words(written[:500]) if word[0] not in value]
+
+    def _name_for_key(self, key: str, span: RawSpan, parent: _Parent, last_secret_end: int) -> str:
+        """Without quotes, a secret can turn into a key: `password: {s3cret}`, or `{password: ab,s3cret}`."""
+        has_value = bool(parent.mapping.get(key))
+        if parent.around.secret_name and (looks_generated(key) or (looks_issued(key) and not has_value)):
+            return parent.around.secret_name
+        if may_name_a_key(parent.around.key_name) and looks_generated(key):
+            return parent.around.key_name
+        is_cut_off = span[2] - last_secret_end <= 2 and self.text[last_secret_end : span[2]].startswith(",")
+        return "secret" if is_cut_off and not has_value else ""
+
+
+def body_start(text: str, piece: Piece) -> int:
+    return _end_of(_BLOCK_HEADER, text, piece.start, piece.end) if piece.style in ("|", ">") else piece.start
+
+
+def _end_of(pattern: re.Pattern[str], text: str, start: int, end: int) -> int:
+    match = pattern.match(text, start, end)
+    return match.end() if match else start

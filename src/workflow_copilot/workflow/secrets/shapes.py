@@ -1,0 +1,86 @@
+"""What a value looks like by itself: a word, something random, a template, or a stand-in for a secret."""
+
+import re
+from collections.abc import Iterator
+
+_NAME_OR_PATH = re.compile(r"[/@.%]|(?:[a-z]+\d{0,3}(?:[_.-][a-z]+\d{0,3})+|[A-Z]+\d{0,3}(?:[_-][A-Z]+\d{0,3})+)\Z")
+_LONG_WORD = re.compile(r"[\w+-]{16,}", re.A)
+_LONG_RUN = re.compile(r"[\w+/-]{16,}", re.A)
+_SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
+_JUMBLE = re.compile(r"\d[a-z]++\d++[a-z]|[b-df-hj-np-tv-xz]{7}", re.I)
+_SKYVERN_ID = re.compile(r"(?:cred|cp|wpid|wr)_\w+")
+_STAND_IN = re.compile(r"\$?\{[^{}]*\}|\$[A-Z_]+|<[^<>]*>|%s|[\W_]*|[xX]{3,}|\[REDACTED\]")
+
+_TAG = re.compile(r"\{[{%](?>(?:[^}%]++|\}(?!\})|%(?!\}))*)(?P<closed>[}%]\})?")
+_STATEMENT = re.compile(r"\{%[-+]?\s*(?:(?:end)?(?:if|for|set|with|raw|filter|macro|call|block)\b|el(?:if|se)\b|\Z)")
+_STRING = re.compile(r"""(["'])([^"']*+)\1""")
+_WORD = re.compile(r"""[^\s;,:="'{}]++=(?=[^\s;,=])|(?P<value>[^\s;,:="'{}]++=*+)""")
+
+
+def looks_random(value: str) -> bool:
+    """Not a word, a name or a short number."""
+    if value.isdigit():
+        return len(value) >= 4
+    return bool(re.search(r"[\d!@#$%^&*+=~]|[a-z][A-Z]+[a-z]+[A-Z]", value)) and len(value) >= 5
+
+
+def looks_issued(value: str) -> bool:
+    """Stricter than `looks_random`, for places where a name such as address_line2 or a path is as likely."""
+    return len(value) >= 8 and looks_random(value) and not _NAME_OR_PATH.match(value) and "__MASKED_" not in value
+
+
+def generated_words(text: str) -> Iterator[re.Match[str]]:
+    """Stricter still: long words that mix letters, capitals and digits, or lack vowels, as no name does."""
+    for run in _LONG_RUN.finditer(text):
+        if "/" in run[0] and _is_base64(run[0]):
+            yield run
+        else:
+            yield from (word for word in _LONG_WORD.finditer(text, *run.span()) if _is_generated(word[0]))
+
+
+def _is_generated(word: str) -> bool:
+    changes_often = 3.5 * len(_SYLLABLE.findall(word)) >= len(word)
+    is_jumble = word.isalnum() and bool(_JUMBLE.search(word))
+    return (changes_often or is_jumble) and not _SKYVERN_ID.match(word)
+
+
+def _is_base64(run: str) -> bool:
+    """And not a path, which has few capitals."""
+    return 6 * sum(map(str.isupper, run)) >= len(run) and not run.isupper() and _is_generated(run)
+
+
+def looks_generated(value: str) -> bool:
+    return any(generated_words(value))
+
+
+def is_stand_in(value: str) -> bool:
+    """A mask, a credential's id, a variable, or something such as <your key> or ****."""
+    if "__MASKED_" in value or _SKYVERN_ID.fullmatch(value):
+        return True
+    return bool(_STAND_IN.fullmatch(value)) and not looks_generated(value)
+
+
+def is_template(value: str) -> bool:
+    """Whether its braces are meant as a template, even a mistyped one. A password can hold {{ or {% as well."""
+    tags = list(_TAG.finditer(value)) if "{" in value else []
+    return bool(tags) and all(map(_is_meant, tags))
+
+
+def _is_meant(tag: re.Match[str]) -> bool:
+    if looks_generated(_STRING.sub("", tag[0]) if tag["closed"] else tag[0]):
+        return False
+    if tag[0].startswith("{%"):
+        return bool(_STATEMENT.match(tag[0]))
+    follows_text = tag.string[: tag.start()][-1:].isalnum()
+    return "}" in tag[0] or not tag[0][2:3].strip() or not (follows_text or looks_random(tag[0]))
+
+
+def literals_among_templates(value: str) -> Iterator[tuple[int, int]]:
+    """The strings inside templates, and the words between them, but for names as in `session={{ id }}`."""
+    position = 0
+    for tag in [*_TAG.finditer(value), None]:
+        end = tag.start() if tag else len(value)
+        yield from (word.span("value") for word in _WORD.finditer(value, position, end + 1) if word["value"])
+        if tag:
+            yield from (string.span(2) for string in _STRING.finditer(value, *tag.span()))
+            position = tag.end()

@@ -1,0 +1,140 @@
+"""The one detector of a workflow's secrets: where each stands in the text, and which fields hold it."""
+
+import contextlib
+import re
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from ..document.source import Source
+from ..format.schema import Role, fields_with
+from .lines import NEW_ITEM, TAIL, tokens_in_lines, tokens_in_tail
+from .patterns import Token, find_tokens, secrets_named, with_clues, without_overlaps
+from .pieces import COMMENT, Location, Piece, Pieces
+from .redact import Redactor
+from .shapes import looks_random
+from .spans import source_spans
+
+_NAMES = fields_with(Role.NAME)
+_CODE = fields_with(Role.CODE)
+_OWNER = re.compile(r"""\b(label|key)["']?[ \t]*:[ \t]*["']?([^\r\n,"'}]{1,200})""")
+
+
+@dataclass(frozen=True)
+class Secret:
+    path: tuple[Any, ...]
+    """Keys and indexes from the top of the document to the scalar that holds it. Empty in a comment."""
+    value: str
+    """The secret itself, without the source's escapes and indentation. It may be only a part of the scalar."""
+    start: int
+    end: int
+    """Its offsets in `Source.text`."""
+    name: str = ""
+    """What the text around it calls it."""
+    style: str = ""
+    locations: tuple[Location, ...] = ()
+
+
+def find_secrets(source: Source) -> list[Secret]:
+    """Every literal secret, in the order of the text. Templates and credential ids are not secrets."""
+    pieces = Pieces.of_source(source, only_suspects=True)
+    secrets = secrets_in_pieces(pieces)
+    if secrets and repeats_of(secret.value for secret in secrets).among([" ".join(t.split()) for t in pieces.skipped]):
+        return secrets_in_pieces(Pieces.of_source(source))
+    return secrets
+
+
+def secrets_in_pieces(pieces: Pieces) -> list[Secret]:
+    text, values = pieces.text, pieces.values
+    suspects = pieces.scalars(pieces.named_values() | {values[index] for index in with_clues(values)})
+    found = {(piece.start, piece.end): (piece, _tokens_in(piece)) for piece in suspects + pieces.comments}
+
+    # What a # has cut off a secret may go back into its field.
+    comments = {comment.start: comment for comment in pieces.comments}
+    cut_from: dict[int, list[Location]] = {}
+    for piece in suspects if comments else ():
+        if tail := _tokens_after(text, piece, found[piece.start, piece.end][1]):
+            comment = comments[text.index("#", piece.end)]
+            cut_from[comment.start] = piece.locations
+            found[comment.start, comment.end][1].extend(
+                Token(start - comment.start, end - comment.start, name) for start, end, name in tail
+            )
+
+    repeats = repeats_of(piece.value[start:end] for piece, tokens in found.values() for start, end, _ in tokens)
+    for piece in pieces.scalars({values[index] for index in repeats.among(values)}) + pieces.comments:
+        if not _is_name(piece):
+            found.setdefault((piece.start, piece.end), (piece, []))[1].extend(_repeated(repeats, piece.value))
+
+    secrets = []
+    for piece, tokens in found.values():
+        if tokens := without_overlaps(tokens):
+            spans = source_spans(text, piece, [(token.start, token.end) for token in tokens])
+            for (start, end, name), span in zip(tokens, spans, strict=True):
+                locations = (*piece.locations, *(cut_from.get(piece.start, ()) if name.endswith(TAIL) else ()))
+                secrets.append(Secret(piece.path, piece.value[start:end], *span, name, piece.style or "", locations))
+    return sorted(secrets, key=lambda secret: secret.start)
+
+
+def secrets_in_unparsed(text: str) -> list[Secret]:
+    """Their locations are guesses from the lines around them, and each holds every name that precedes the secret."""
+    tokens = tokens_in_lines(text)
+    tokens = without_overlaps(tokens + _repeated(repeats_of(text[start:end] for start, end, _ in tokens), text))
+    owners = list(_OWNER.finditer(text))
+    secrets = []
+    for start, end, name in tokens:
+        index = bisect_right(owners, start, key=lambda owner: owner.start()) - 1
+        before = text[max(owners[index].end() if index >= 0 else 0, start - 20_000) : start]
+        if index < 0 or NEW_ITEM.search(before):  # Its label comes after it, or it is a setting.
+            index += 1
+        names = tuple(re.findall(r"""(?<![\w-])([\w-]++)["']?\s*:""", before))
+        locations = [Location("settings", "", names)]
+        for owner in owners[index : index + 1]:
+            locations.append(Location("block" if owner[1] == "label" else "parameter", owner[2].strip(), names))
+        if "#" in before.rpartition("\n")[2]:
+            locations.append(COMMENT)
+        style = text[start - 1] if text[start - 1 : start] in ("'", '"') else ""
+        secrets.append(Secret((), _unescaped(text[start:end], style), start, end, name, style, tuple(locations)))
+    return secrets
+
+
+def repeats_of(values: Iterable[str]) -> Redactor:
+    """For the secrets that are one wherever they stand. "admin" would be found in every other sentence."""
+    return Redactor(value for value in values if len(value) >= 12 or (len(value) >= 6 and looks_random(value)))
+
+
+def _repeated(repeats: Redactor, text: str) -> list[Token]:
+    return [Token(start, end, "secret") for start, end, _ in repeats.find(text)]
+
+
+def _is_name(piece: Piece) -> bool:
+    path = piece.locations[0].path
+    return len(path) == 1 and path[0] in _NAMES
+
+
+def _tokens_in(piece: Piece) -> list[Token]:
+    if piece.style is None:
+        return tokens_in_lines(piece.value)
+    named = secrets_named(piece.secret_name, piece.value) if piece.secret_name else []
+    if len(piece.value) < 6 or _is_name(piece):
+        return named
+    path = piece.locations[0].path
+    return without_overlaps(named + find_tokens(piece.value, is_code=len(path) == 1 and path[0] in _CODE))
+
+
+def _tokens_after(text: str, piece: Piece, tokens: list[Token]) -> list[Token]:
+    ends_in_secret = bool(tokens) and tokens[-1].end == len(piece.value)
+    if piece.style in ("|", ">") or not (piece.secret_name or ends_in_secret):
+        return []
+    is_cut = piece.style == "" and (ends_in_secret or not piece.value)
+    return tokens_in_tail(text, piece.end, piece.secret_name or tokens[-1].name, is_cut)
+
+
+def _unescaped(written: str, style: str) -> str:
+    if "\n" in written or not style:
+        return re.sub(r"\s*\n\s*", "\n", written)
+    with contextlib.suppress(yaml.YAMLError, ValueError):
+        return str(yaml.load(style + written + style, yaml.CSafeLoader))
+    return written

@@ -1,0 +1,151 @@
+"""The conditional block, and whether a condition holds."""
+
+from typing import Any
+
+from ..model import templates
+from ..model.parts import NEXT, Block, Part
+from .parameters import MASK
+from .run import Run, skyverns_wording
+from .steps import Rendered, Step
+from .unknown import Unknown
+from .world import Result, Status
+
+
+def holds(rendered: Rendered, *, by_model: bool) -> bool | Unknown:
+    """Whether a condition that rendered is true."""
+    if by_model:
+        return Unknown("a model judges it")
+    if isinstance(rendered.value, Unknown):
+        return rendered.value
+    if MASK in rendered.template:
+        return Unknown("it holds a secret")
+    text = rendered.value.strip().lower()
+    try:
+        return float(text) != 0
+    except ValueError:
+        return text not in ("", "false", "no", "n", "off", "null", "none")
+
+
+def choose_branch(run: Run, block: Block, step: Step) -> None:
+    branches = block.branches or []
+    verdicts = _verdicts(run, block, step)
+    undecided = next((verdict for verdict in verdicts.values() if isinstance(verdict, Unknown)), None)
+    fields = {rendered.field: rendered.value for rendered in step.rendered}
+    answer = run.ask(block, step, fields, is_worked_out=undecided is None)
+    given = answer.output if isinstance(answer, Result) and isinstance(answer.output, dict) else {}
+    if isinstance(answer, Result) and answer.status is not Status.COMPLETED:
+        step.fail(answer.reason, answer.status)
+    elif given.get("branch_index") is not None:
+        step.branch = given["branch_index"]
+    elif undecided is not None:
+        _go_on_undecided(run, block, step, undecided)
+        return
+    else:
+        default = next((index for index, branch in enumerate(branches) if branch.flag("is_default")), None)
+        step.branch = next((index for index, verdict in verdicts.items() if verdict is True), default)
+        if step.branch is None:
+            step.fail("no branch matches, and none is the default")
+    if step.branch is not None:
+        target = block_after(run, block, step)
+        end = "the end of this pass" if block.scope.loop else "the end of the workflow"
+        step.note = f"takes branch {step.branch}, to {target or end}"
+    run.record(block, step, _output(run, block, step.branch, verdicts) | given)
+
+
+def block_after(run: Run, block: Block, step: Step) -> Block | None:
+    """What follows a step that completed, or whose failure is passed over."""
+    targets = run.workflow.graphs[block.scope].target
+    if block.branches is None or (step.branch is None and step.status is Status.COMPLETED):
+        return targets.get(block)
+    taken = None if step.branch is None else targets.get(block.branches[step.branch])
+    # Only at the top level does a branch without a target go on to where the branches meet.
+    return taken or (None if block.scope.loop else targets.get(block))
+
+
+def _verdicts(run: Run, block: Block, step: Step) -> dict[int, bool | Unknown | None]:
+    """By the index of each branch that is tried. Skyvern passes over one that cannot be rendered, which has None."""
+    verdicts: dict[int, bool | Unknown | None] = {}
+    for index, branch in enumerate(block.branches or ()):
+        if branch.flag("is_default"):
+            continue
+        expression = branch.data["criteria"]["expression"]
+        rendered = run.render(block, f"branch_conditions[{index}].criteria.expression", expression)
+        step.rendered.append(rendered)
+        by_model = not templates.is_one_expression(expression)
+        verdicts[index] = None if rendered.error and not by_model else holds(rendered, by_model=by_model)
+        if verdicts[index] is True:
+            break
+    return verdicts
+
+
+def _go_on_undecided(run: Run, block: Block, step: Step, why: Unknown) -> None:
+    """Go on where the branches meet, knowing nothing of what lay between."""
+    graph = run.workflow.graphs[block.scope]
+    merge = graph.target.get(block)
+    step.note = "the branch is unknown" + (f"; going on at {merge}" if merge else "")
+    advice = 'to choose it, give that block the output {"branch_index": 0}'
+    run.doubt(step, f"the branch is unknown, since {why.reason}; {advice}")
+    unknown = Unknown(f"the branch of {block} is unknown")
+    for skipped in graph.reach(graph.successors(block), stop=merge):
+        for inner in skipped.walk():
+            run.variables.set_output(inner, unknown)
+    run.record(block, step, unknown)
+
+
+def _output(run: Run, block: Block, taken: int | None, verdicts: dict[int, bool | Unknown | None]) -> dict[str, Any]:
+    branches = block.branches or []
+    made_up = Unknown("Skyvern makes that part of a conditional's output", is_text=True)
+    matched_by_criteria = taken is not None and not branches[taken].flag("is_default")
+    criteria = [_criteria(branch) for branch in branches]
+    evaluations = []
+    for index, branch in enumerate(branches[: (taken or 0) + 1] if matched_by_criteria else branches):
+        kind, expression = criteria[index]
+        verdict = verdicts.get(index)
+        shown = {"rendered_expression": made_up if kind else None} if index == taken else {}
+        evaluations.append(
+            {
+                "branch_id": made_up,
+                "branch_index": index,
+                "criteria_type": kind,
+                "original_expression": expression,
+                **shown,
+                "result": index == taken if isinstance(verdict, Unknown) else verdict,
+                "is_matched": index == taken,
+                "is_default": branch.flag("is_default"),
+                NEXT: _target(run, branch),
+                "error": skyverns_wording(block) if index in verdicts and verdict is None else None,
+            }
+        )
+    chosen = None if taken is None else branches[taken]
+    kind, expression = (None, None) if taken is None else criteria[taken]
+    target = _target(run, chosen) if chosen else None
+    asks_model = any(one == "prompt" for one, _ in criteria)
+    from_model = Unknown(f"a model judges {block}") if asks_model else None
+    output = {
+        "branch_taken": target,
+        "branch_index": taken,
+        "branch_id": made_up if chosen else None,
+        "branch_description": chosen.data.get("description") if chosen else None,
+        "criteria_type": kind,
+        "criteria_expression": expression,
+        NEXT: target,
+        "evaluations": evaluations,
+        "llm_response": from_model,
+        "llm_prompt": from_model,
+    }
+    if chosen and any(verdict is None for verdict in verdicts.values()):
+        output["evaluation_error"] = skyverns_wording(block)
+    return output
+
+
+def _criteria(branch: Part) -> tuple[str | None, str | None]:
+    """Its type and expression. Skyvern goes by the expression's form, whatever type is written."""
+    if branch.flag("is_default"):
+        return None, None
+    expression = branch.data["criteria"]["expression"]
+    return "jinja2_template" if templates.is_one_expression(expression) else "prompt", expression
+
+
+def _target(run: Run, branch: Part) -> str | None:
+    label = run.workflow.target(branch)
+    return None if label and label == run.workflow.finally_label else label

@@ -1,0 +1,1 @@
+"""Cases: `reading` makes a `case` of a text, which answers the simulator, and `judging` compares with `expect`."""

@@ -1,0 +1,90 @@
+"""The two changes that are ever made to a cases text: following a rename, and adding cases at its end."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...compare.changes import Renames, Subject, compare
+from ...document.offsets import Patchwork
+from ...document.source import Source, SourceError
+from ...document.splice import SpliceError, dump, rewrite
+from ...document.tree import plain, span_of, thaw
+from ...limits import Limits
+from ...model.parts import NEXT, Workflow
+from ...wording import quote
+from .reading import list_cases
+from .written import CaseError
+
+Place = tuple[int, int]
+"""Where a name starts and ends in the text."""
+
+
+def follow_renames(text: str, old: Workflow, new: Workflow, limits: Limits) -> str:
+    """With the labels and parameter keys of `new`. Every other byte stays, and so does a text that cannot be read."""
+    names = Renames(compare(old, new)).new_names
+    labels, keys = names[Subject.BLOCK], names[Subject.PARAMETER]
+    if not labels and not keys:
+        return text
+    labels |= {f"{was}_output": f"{now}_output" for was, now in labels.items() if f"{was}_output" not in old.by_label}
+    try:
+        source = Source(text, limits)
+    except SourceError:
+        return text
+    splices = set()  # An alias can lead to one place twice.
+    for case in _mappings(_part(source.root, "cases", list)):
+        for places, renames in ((_keys_of(_part(case, "parameters", dict)), keys), (_labels_in(case), labels)):
+            for start, end in places:
+                if (name := source.text[start:end].strip("\"'")) in renames:
+                    splices.add((start, end, source.text[start:end].replace(name, renames[name])))
+    return source.bom + Patchwork.replacing(source.text, sorted(splices)).text
+
+
+def add_cases(text: str, more: str, limits: Limits, *, skip_known: bool = False) -> str:
+    """`text`, which may be blank, with the cases of the text `more` after its own. Raises CaseError.
+
+    A name that both have is an error, unless `skip_known`.
+    """
+    added = list_cases(more, limits)
+    if not text.strip():
+        return more
+    known = list_cases(text, limits)
+    for name, written in added.items():
+        if name in known and not skip_known:
+            written.refuse(f"there is a case named {quote(name)} already, and it cannot be replaced")
+    try:
+        source = Source(text, limits)
+        data = thaw(source.root)
+        data["cases"] += [plain(written.value) for name, written in added.items() if name not in known]
+        result, _ = rewrite(source, data)
+    except (SourceError, SpliceError) as error:
+        raise CaseError(1, 1, "", f"no case can be added: {getattr(error, 'message', error)}") from None
+    return result.bom + result.text
+
+
+def cases_text(cases: list[dict[str, Any]]) -> str:
+    return dump({"cases": cases})
+
+
+def _labels_in(case: dict[Any, Any]) -> Iterator[Place]:
+    expect = _part(case, "expect", dict)
+    outputs = _part(expect, "outputs", dict)
+    yield from _keys_of(_part(case, "blocks", dict))
+    yield from _keys_of(outputs)
+    entries: list[tuple[Any, Any]] = [(expect, "ends_at"), (expect, "never_ran")]
+    for listed in (_part(expect, "path", list), _part(expect, "never_ran", list)):
+        entries += [(listed, index) for index in range(len(listed))]
+    entries += [(request, "block") for request in _mappings(_part(expect, "requests", list))]
+    entries += [(output, NEXT) for output in _mappings(outputs.values())]
+    yield from ((span.start, span.end) for container, key in entries if (span := span_of(container, key)))
+
+
+def _keys_of(mapping: dict[Any, Any]) -> Iterator[Place]:
+    return ((span.key_start, span.key_end) for key in mapping if (span := span_of(mapping, key)))
+
+
+def _part(mapping: Any, key: str, kind: type) -> Any:
+    """Empty if it is missing or of another kind: mistakes are for the reader to report."""
+    return mapping[key] if isinstance(mapping, dict) and isinstance(mapping.get(key), kind) else kind()
+
+
+def _mappings(items: Any) -> Iterator[dict[Any, Any]]:
+    return (item for item in items if isinstance(item, dict))

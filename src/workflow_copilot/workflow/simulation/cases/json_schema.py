@@ -1,0 +1,70 @@
+"""The format of cases files as JSON Schema, for editors. It sees keys, but not the workflow's labels and parameters."""
+
+from typing import Any
+
+from ..world import Status
+from .routes import METHODS
+
+Schema = dict[str, Any]
+
+_TEXT: Schema = {"type": ["string", "number", "boolean"]}  # It is read as it is written, whatever YAML makes of it.
+
+
+def cases_schema() -> Schema:
+    """In draft 7, which every editor knows."""
+    methods = [*METHODS, *map(str.lower, METHODS)]
+    answer = _object(
+        status=("The HTTP status. 200 if left out.", {"type": "integer", "minimum": 200, "maximum": 599}),
+        body=("The response's JSON, or its text. Unknown if left out.", {}),
+        headers=("The response's headers.", _mapping(_TEXT)),
+        fails=("No answer comes, for this reason, such as a timeout. It stands alone.", _TEXT),
+    )
+    result = _object(
+        output=("The block's output.", {}),
+        fails=("The block fails, for this reason.", _TEXT),
+        terminates=("The block terminates the run, for this reason.", _TEXT),
+    )
+    request = _object(
+        method=("Its method.", {"enum": methods}),
+        url=("Its whole URL, as rendered.", _TEXT),
+        body=("Its whole body.", {}),
+        headers=("These headers; others are not compared. Null is for one that is not sent.", {"type": "object"}),
+        block=("The label of the block that sends it.", _TEXT),
+    )
+    expect = _object(
+        outcome=("How the run ends.", {"enum": [status.value for status in Status]}),
+        path=("The label of every execution, in order.", {"type": "array", "items": _TEXT}),
+        requests=("Every request, in order. A field left out is not compared.", {"type": "array", "items": request}),
+        outputs=("By label, a block's last output, or some fields of it.", {"type": "object", "minProperties": 1}),
+        never_ran=("Labels of blocks that must not run.", _one_or_more(_TEXT)),
+        ends_at=("The label of the block that fails or terminates the run.", _TEXT),
+    )
+    routes = {"propertyNames": {"pattern": rf"^({'|'.join(methods)})\s+(/|https?://)"}}
+    case = _object(
+        name=("What the case shows. No two are alike.", _TEXT),
+        description=("A note for people.", {}),
+        parameters=("The run's parameters, by key.", _mapping({})),
+        today=("The run's current_date, such as 2026-03-01.", {"type": "string", "format": "date"}),
+        http=('Answers by "METHOD /path". A list is played in order.', _mapping(_one_or_more(answer)) | routes),
+        blocks=("By label, results that cannot be worked out.", _mapping(_one_or_more(result))),
+        expect=("What must hold. If left out, the run must complete.", expect | {"minProperties": 1}),
+    )
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "Cases of a Skyvern workflow",
+        "required": ["cases"],
+        **_object(cases=("Each is one simulated run.", {"type": "array", "minItems": 1, "items": case})),
+    }
+
+
+def _object(**fields: tuple[str, Schema]) -> Schema:
+    properties = {name: {"description": description, **schema} for name, (description, schema) in fields.items()}
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+def _mapping(values: Schema) -> Schema:
+    return {"type": ["object", "null"], "additionalProperties": values}
+
+
+def _one_or_more(item: Schema) -> Schema:
+    return {"if": {"type": "array"}, "then": {"minItems": 1, "items": item}, "else": item}

@@ -1,0 +1,201 @@
+"""Compares what a simulation did with what its case expects."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+from itertools import zip_longest
+from typing import Any
+
+from ...model.analysis import Analysis
+from ...wording import Path, escaped, format_path, quote
+from ..steps import Outcome, Rendered, Simulation, Step
+from ..unknown import Unknown, matches, to_json, unknowns_in
+from ..world import NO_OUTPUT
+from .case import Case, simulate_case
+from .routes import Route, Routes, route_of
+
+NOTHING = NO_OUTPUT
+"""In place of a step, request or field that one side does not have."""
+
+
+class Verdict(Enum):
+    PASSED = "passed"
+    FAILED = "failed"
+    UNDECIDED = "undecided"
+
+
+@dataclass(frozen=True)
+class Difference:
+    field: str
+    """Such as `expect.requests[1].body.id`."""
+    line: int
+    """In the case's text."""
+    expected: Any
+    got: Any
+    step: Step | None = None
+    """The execution that made it, which has the block's label and line."""
+    template: Rendered | None = None
+    unknown: str = ""
+    """Why it cannot be told whether the two differ. Empty if they do."""
+
+    def __str__(self) -> str:
+        found = f"cannot be told, since {self.unknown}" if self.unknown else f"got {_shown(self.got)}"
+        text = f"{self.field}: expected {_shown(self.expected)}, {'which ' * bool(self.unknown)}{found}"
+        if self.step and not self.unknown:
+            text += f", at {self.step} on line {self.step.line}"
+        return text + (f", from {quote(self.template.template)}" if self.template else "")
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    case: Case
+    simulation: Simulation
+    differences: list[Difference]
+
+    @property
+    def verdict(self) -> Verdict:
+        if any(not difference.unknown for difference in self.differences):
+            return Verdict.FAILED
+        return Verdict.UNDECIDED if self.differences else Verdict.PASSED
+
+
+def run_case(workflow: Analysis, case: Case, *, run_code: bool = True) -> CaseResult:
+    return judge(case, simulate_case(workflow, case, run_code=run_code))
+
+
+def judge(case: Case, simulation: Simulation) -> CaseResult:
+    return CaseResult(case, simulation, list(_Judge(case, simulation).all()))
+
+
+def differences(expected: Any, got: Any, path: Path = ()) -> Iterator[tuple[Path, Any, Any]]:
+    """Each place where two JSON values differ, or may: `matches` tells which."""
+    if isinstance(expected, dict) and isinstance(got, dict):
+        for key in {**expected, **got}:
+            yield from differences(expected.get(key, NOTHING), got.get(key, NOTHING), (*path, key))
+    elif isinstance(expected, list) and isinstance(got, list) and len(expected) == len(got):
+        for index, pair in enumerate(zip(expected, got, strict=True)):
+            yield from differences(*pair, path=(*path, index))
+    elif matches(expected, got) is not True:
+        yield path, expected, got
+
+
+class _Judge:
+    def __init__(self, case: Case, simulation: Simulation) -> None:
+        self.case, self.simulation = case, simulation
+        self.steps = simulation.steps[: simulation.certain_steps]
+        self.doubt = ""
+        """Why more may follow those steps."""
+        if simulation.outcome is Outcome.UNKNOWN:
+            step = next(step for step in simulation.steps if step.unknown)
+            self.doubt = f"at {step}, {step.unknown}"
+
+    def all(self) -> Iterator[Difference]:
+        checks: dict[str, Callable[[Any], Iterator[Difference]]] = {
+            "outcome": self._outcome,
+            "ends_at": self._ends_at,
+            "path": self._path,
+            "never_ran": self._never_ran,
+            "requests": self._requests,
+            "outputs": self._outputs,
+        }
+        for key, check in checks.items():
+            if key in self.case.expect:
+                yield from check(self.case.expect[key])
+        yield from self._misspelt_routes()
+
+    def _difference(self, path: Path, expected: Any, got: Any, step: Step | None, unknown: str = "") -> Difference:
+        line, path = self.case.line_of(path), ("expect", *path)
+        template = step.template_for(path[3:]) if step and path[1] == "requests" else None
+        return Difference(format_path(path), line, expected, got, step, template, unknown)
+
+    def _outcome(self, expected: str) -> Iterator[Difference]:
+        if (got := self.simulation.outcome.value) != expected:
+            yield self._difference(("outcome",), expected, got, self.simulation.ended_at, self.doubt)
+
+    def _ends_at(self, expected: str) -> Iterator[Difference]:
+        step = self.simulation.ended_at
+        if self.doubt or not step or step.label != expected:
+            yield self._difference(("ends_at",), expected, step.label if step else NOTHING, step, self.doubt)
+
+    def _path(self, labels: list[str]) -> Iterator[Difference]:
+        for index, (expected, step) in enumerate(zip_longest(labels, self.steps)):
+            if step is None or step.label != expected:
+                got, doubt = (step.label, "") if step else (NOTHING, self.doubt)
+                yield self._difference(("path", index), expected or NOTHING, got, step, doubt)
+                return
+        if self.doubt:
+            yield self._difference(("path", len(labels)), NOTHING, NOTHING, None, self.doubt)
+
+    def _never_ran(self, labels: list[str]) -> Iterator[Difference]:
+        for index, label in enumerate(labels):
+            step = next((step for step in self.steps if step.label == label), None)
+            if step or self.doubt:
+                yield self._difference(("never_ran", index), NOTHING, label, step, "" if step else self.doubt)
+
+    def _requests(self, requests: list[dict[str, Any]]) -> Iterator[Difference]:
+        senders = [step for step in self.steps if step.request]
+        for index, (expected, step) in enumerate(zip(requests, senders, strict=False)):
+            got = _request_as(expected, step)
+            yield from self._values(("requests", index), expected, got, step)
+        count = min(len(requests), len(senders))
+        if len(senders) > count:
+            extra = _request_as(dict.fromkeys(["method", "url", "body"]), senders[count])
+            yield self._difference(("requests", count), NOTHING, extra, senders[count])
+        elif len(requests) > count or self.doubt:
+            missing = requests[count] if len(requests) > count else NOTHING
+            yield self._difference(("requests", count), missing, NOTHING, self.simulation.ended_at, self.doubt)
+
+    def _outputs(self, outputs: dict[str, Any]) -> Iterator[Difference]:
+        last = {step.label: step for step in self.steps if step.output is not NO_OUTPUT}
+        for label, expected in outputs.items():
+            step = last.get(label)
+            got = step.output if step else NOTHING
+            if self.doubt:
+                yield self._difference(("outputs", label), expected, got, step, self.doubt)
+                continue
+            if expected and isinstance(expected, dict) and isinstance(got, dict):
+                got = {key: got[key] for key in expected if key in got}
+            yield from self._values(("outputs", label), expected, got, step)
+
+    def _values(self, start: Path, expected: Any, got: Any, step: Step | None) -> Iterator[Difference]:
+        for path, wanted, found in differences(expected, got, start):
+            is_open = wanted is not NOTHING and matches(wanted, found) is None
+            yield self._difference(path, wanted, found, step, next(unknowns_in(found)).reason if is_open else "")
+
+    def _misspelt_routes(self) -> Iterator[Difference]:
+        """An answer that was never asked for is harmless, unless a request very like it went without one."""
+        routes = Routes(self.case.http)
+        senders = [step for step in self.steps if step.request and step.label not in self.case.blocks]
+        answered = [(step, routes.narrowest(step.request)) for step in senders if step.request]
+        unanswered = {route_of(step.request): step for step, route in answered if step.request and route is None}
+        used = {route for _, route in answered if isinstance(route, Route)}
+        for route in (route for route in self.case.http if route not in used):
+            if sent := next((sent for sent in unanswered if sent and _looks_like(route, sent)), None):
+                reason = f"it answers no request, while {quote(str(sent))} has no answer; mend it, or answer both"
+                field, line = format_path(("http", str(route))), self.case.route_lines[route]
+                yield Difference(field, line, str(route), str(sent), unanswered[sent], None, reason)
+
+
+def _looks_like(route: Route, sent: Route) -> bool:
+    from rapidfuzz.distance import OSA
+
+    is_near = OSA.distance(route.path.lower(), sent.path.lower(), score_cutoff=2) <= 2 or sent.path.endswith(route.path)
+    return is_near if route.method == sent.method else route.path == sent.path
+
+
+def _request_as(expected: dict[str, Any], step: Step) -> dict[str, Any]:
+    """The parts of a step's request that `expected` has."""
+    request = step.request
+    assert request
+    parts: dict[str, Any] = {"method": request.method, "url": request.url, "body": request.body, "block": step.label}
+    if "headers" in expected:
+        parts["headers"] = request.headers
+        if not isinstance(request.headers, Unknown):
+            sent = {name.lower(): value for name, value in request.headers.items()}
+            parts["headers"] = {name: sent.get(name.lower()) for name in expected["headers"]}
+    return {key: parts[key] for key in expected}
+
+
+def _shown(value: Any) -> str:
+    text = "nothing" if value is NOTHING else escaped(to_json(value))
+    return text if len(text) <= 300 else f"{text[:297]}..."

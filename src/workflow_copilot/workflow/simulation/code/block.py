@@ -1,0 +1,115 @@
+"""Executes a code block: renders it, runs it if that can be done faithfully, and asks the world if not."""
+
+from typing import Any
+
+from ...model import python_code
+from ...model.parts import Block
+from ...model.references import listed_keys
+from ...wording import quote
+from ..jinja import Style
+from ..run import CannotRender, Run
+from ..steps import Step
+from ..unknown import Unknown, unknowns_in
+from ..world import NO_OUTPUT, Result, Status
+from .program import Refused, program_of
+from .sandbox import Raised, Returned, Undecided, execute
+
+_FILE_KEYS = ("downloaded_files", "downloaded_file_urls", "downloaded_file_artifact_ids")
+
+
+def run_code_block(run: Run, block: Block, step: Step) -> None:
+    try:
+        fields = run.render_fields(block, step, {"code": None, "data_schema": None, "error_code_mapping": None})
+        written = python_code.without_comments(block.text("code"))
+        fields["code"] = run.render_value(block, step, ("code",), written, Style.TEXT, {})
+    except CannotRender:
+        step.can_continue = False
+        raise
+    if key := run.unset_key(block):
+        run.crash(block, step, f"it lists {quote(key)}, which has no value yet")
+        return
+    ending = _work_out(run, block, fields["code"])
+    answer = run.ask(block, step, fields, is_worked_out=isinstance(ending, (Returned, Raised)))
+    if isinstance(answer, Result):
+        _take_result(run, block, step, answer)
+    elif isinstance(ending, Returned):
+        _keep_changes(run, block, step, ending.changed)
+        run.record(block, step, run.variables.hide_secrets(_without_files(ending.value)))
+    elif isinstance(ending, Raised):
+        _keep_changes(run, block, step, ending.changed)
+        step.fail(ending.reason)
+        if ending.error_code in _error_codes(run, block):
+            run.record(block, step, _declared_failure(block, ending))
+    elif ending is None:
+        step.assumed = "its code, which uses the browser, succeeds"
+        run.record(block, step, Unknown(f"{block} uses the browser, and no result is given for it"))
+    else:
+        if isinstance(ending, Undecided):
+            run.doubt(step, ending.reason)
+        else:
+            run.may_fail(step, f"its code was not run, since {ending.reason}")
+        run.record(block, step, Unknown(f"the result of {block} is not known, since {ending.reason}"))
+
+
+def _work_out(run: Run, block: Block, code: str | Unknown) -> Returned | Raised | Undecided | Unknown | None:
+    """None if the code needs the browser, and Unknown if it needs a value that is not known."""
+    values = run.variables.values
+    keys = tuple(listed_keys(block))
+    if isinstance(code, Unknown):
+        return None if "page" in python_code.words(block.text("code")) else code
+    try:
+        program = program_of(code, keys, has_holes=any(unknowns_in([values[key] for key in keys])))
+    except Refused as refusal:
+        return Raised(str(refusal))
+    if program.uses_browser:
+        return None
+    for key in keys:
+        parameter = run.workflow.by_key.get(key)
+        if parameter and parameter.text("workflow_parameter_type") == "file_url" and key in program.inputs:
+            return Unknown(f"Skyvern downloads {parameter} for it")
+        if isinstance(values[key], Unknown) and values[key].is_secret and program.missing_names:
+            return Unknown(values[key].reason)  # Each field of a login is a variable too.
+    if not run.runs_code:
+        return Unknown("running code is switched off")
+    today = values["current_date"]
+    return execute(program, {key: values[key] for key in program.inputs}, today if isinstance(today, str) else "")
+
+
+def _keep_changes(run: Run, block: Block, step: Step, changed: dict[str, Any]) -> None:
+    """Code gets the run's own lists and mappings, so what it does to them lasts."""
+    for key, value in changed.items():
+        run.variables.values[key] = value
+        loops_over_it = any(loop.text("loop_over_parameter_key") == key for loop in block.loops)
+        if loops_over_it or run.variables.is_shared(key):
+            run.doubt(step, f"its code changes {quote(key)} in place, which a loop or context parameter also holds")
+
+
+def _take_result(run: Run, block: Block, step: Step, result: Result) -> None:
+    if result.status is not Status.COMPLETED:
+        step.fail(result.reason, result.status)
+    if result.output is not NO_OUTPUT:
+        run.record(block, step, result.output)
+    elif result.status is Status.COMPLETED:
+        run.record(block, step, Unknown(f"no output is given for {block}"))
+
+
+def _without_files(output: Any) -> Any:
+    """Only a real download may fill these fields."""
+    if not isinstance(output, dict):
+        return output
+    return {key: value for key, value in output.items() if key not in _FILE_KEYS or not value}
+
+
+def _error_codes(run: Run, block: Block) -> list[str]:
+    return [code for part in (run.workflow.definition, block) for code in part.data.get("error_code_mapping") or ()]
+
+
+def _declared_failure(block: Block, ending: Raised) -> dict[str, Any]:
+    error = {"error_code": ending.error_code, "reasoning": ending.reason, "confidence_float": 1.0}
+    return {
+        "status": "failed",
+        "failure_reason": ending.reason,
+        "errors": [error | {"error_type": "USER_DEFINED_ERROR"}],
+        "failure_category": Unknown(f"Skyvern classifies the failure of {block}"),
+        "declared_error_code": ending.error_code,
+    }

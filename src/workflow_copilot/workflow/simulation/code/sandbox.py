@@ -1,0 +1,222 @@
+"""Runs a program in Monty: a separate process with no files, network or environment, under caps on time and memory."""
+
+import atexit
+import datetime
+import functools
+import json
+import re
+import secrets
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from ...document.tree import same
+from ...wording import escaped
+from ..unknown import MAX_DEPTH, TOKEN_MARK, Holes, OutputParameter, Unknown, is_too_deep, map_leaves
+from .program import Program
+
+if TYPE_CHECKING:
+    from pydantic_monty import Monty
+
+MAX_SECONDS = 1
+MAX_BYTES = 64 << 20
+
+_MARK = secrets.token_hex(8)
+"""Stands for a value that is not JSON, and begins the message of an ErrorCode."""
+
+_TYPES = {kind.__name__: kind for kind in (str, int, float, bool, list, dict, tuple, set, type(None))}
+_TYPE = rf"[\"']?(?:{'|'.join(_TYPES)})[\"']?"
+_PYTHONS_TYPE_ERROR = re.compile(
+    rf"unsupported operand type\(s\) for (?:[-+*/]|//)=?: {_TYPE} and {_TYPE}"
+    rf"|'[<>]=?' not supported between instances of {_TYPE} and {_TYPE}|can only concatenate {_TYPE} .*"
+    rf"|{_TYPE} object (?:is not (?:subscriptable|iterable|callable)|does not support item assignment)"
+    rf"|object of type {_TYPE} has no len\(\)|\w+ indices must be integers.*|(?:int|float)\(\) argument must be .*"
+    rf"|sequence item \d+: expected str instance, {_TYPE} found|argument of type {_TYPE} is not .*iterable"
+    rf"|can't multiply sequence by non-int of type {_TYPE}|cannot unpack non-iterable {_TYPE} object"
+    rf"|type {_TYPE} doesn't define __round__ method|bad operand type for .*: {_TYPE}|.*unhashable type: {_TYPE}\)?"
+    rf"|keys must be str, .*|the JSON object must be str.*|expected string or bytes-like object, got {_TYPE}"
+    r"|Circular reference detected|can only join an iterable|unsupported format string passed to .*"
+)
+_PYTHONS_ERRORS = frozenset(
+    {"KeyError", "IndexError", "ValueError", "Exception", "RuntimeError", "AssertionError", "ZeroDivisionError"}
+    | {"StopIteration", "UnboundLocalError", "JSONDecodeError"}
+)
+"""The sandbox raises these where CPython does, but often in other words."""
+_PYTHONS_WORDS = re.compile(
+    r"KeyError: '[A-Za-z_][\w -]*'|(?:Index|Name|Assertion)Error: .*|AttributeError: '.*"
+    r"|ValueError: (?:invalid literal for int|could not convert string to float).*"
+    r"|TypeError: (?!.*(?:unhashable|container)).*"
+)
+
+
+@dataclass(frozen=True)
+class Returned:
+    value: Any
+    changed: dict[str, Any] = field(default_factory=dict)
+    """The inputs that the code changed in place."""
+
+
+@dataclass(frozen=True)
+class Raised:
+    reason: str
+    error_code: str = ""
+    changed: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Undecided:
+    reason: str
+
+
+def execute(program: Program, inputs: dict[str, Any], today: str) -> Returned | Raised | Undecided | Unknown:
+    """Unknown if the code uses an unknown part of its inputs.
+
+    `today` is a date, or empty. Code that reads the clock counts if the day's two ends give the same result.
+    """
+    holes = Holes()
+    values = map_leaves(list(inputs.values()), lambda leaf: holes.token(leaf) if isinstance(leaf, Unknown) else leaf)
+    morning, evening = (f"{today}T00:00:00", f"{today}T23:59:59.9") if today else ("", "")
+    session = _Session(program, holes, morning)
+    answer = session.run(values)
+    if session.doubt is not None:
+        return session.doubt
+    if session.has_read_clock and answer != _Session(program, holes, evening).run(values):
+        return Undecided("its code depends on the time of day")
+    result, after, raised = answer
+    if not (_is_readable(result or "null") and _is_readable(after)):
+        return Undecided(f"its result is nested deeper than the limit of {MAX_DEPTH}, or has too long a number")
+    changed = {
+        key: _restored(json.dumps(new), holes)
+        for key, old, new in zip(inputs, values, json.loads(after), strict=True)
+        if not same(old, new)
+    }
+    if raised is None:
+        return Returned(_restored(result, holes), changed)
+    kind, message, is_own = raised
+    if message.startswith(_MARK):
+        code, reasoning = json.loads(message.removeprefix(_MARK))
+        return Raised(reasoning, code, changed)
+    if not is_own and (doubt := _doubt_about(program, kind, message, reads_message=False)):
+        return Undecided(doubt)
+    return Raised(f"its code raises {_worded(kind, message)}", "", changed)
+
+
+def _is_readable(text: str) -> bool:
+    try:
+        return not is_too_deep(json.loads(text))
+    except (ValueError, RecursionError):
+        return False
+
+
+def _restored(text: str, holes: Holes) -> Any:
+    not_json = Unknown("Skyvern puts a note of its own in place of a value that is not JSON", is_text=True)
+
+    def restore(leaf: Any) -> Any:
+        return not_json if isinstance(leaf, OutputParameter) or (isinstance(leaf, str) and _MARK in leaf) else leaf
+
+    return map_leaves(holes.loads(text), restore)
+
+
+class _Session:
+    """One run of a program. `doubt` says why CPython may not have done the same."""
+
+    def __init__(self, program: Program, holes: Holes, now: str) -> None:
+        self.program, self.holes, self.now = program, holes, now
+        self.doubt: Undecided | Unknown | None = None
+        self.has_read_clock = False
+
+    def run(self, values: list[Any]) -> Any:
+        from pydantic_monty import MontyError
+
+        try:
+            with _pool().checkout(
+                limits={"max_feed_duration_secs": MAX_SECONDS, "max_memory": MAX_BYTES, "max_suspensions": 100_000},
+                os_policy={"datetime": "call_host", "sleep": "zero"},
+                assert_message_annotations=False,
+            ) as session:
+                return session.feed_run(
+                    self.program.text,
+                    inputs={"__inputs": values, "__mark": _MARK, "__hole": TOKEN_MARK},
+                    external_lookup={
+                        f"_{call.__name__}": call for call in (self._unsure, self._judge, self._touched, self._key_of)
+                    },
+                    print_callback=lambda stream, text: None,
+                    os=self._clock,
+                )
+        except MontyError as error:
+            cause = error.exception()
+            kind = "TimeoutError" if getattr(error, "timed_out", False) else type(cause).__name__
+            self._unsure(_doubt_about(self.program, kind, str(cause), reads_message=False) or _lacks(kind, str(cause)))
+            return None
+
+    def _unsure(self, reason: str) -> None:
+        if reason and self.doubt is None:
+            self.doubt = Undecided(reason)
+
+    def _touched(self, text: str) -> None:
+        if self.doubt is None:
+            self.doubt = next(iter(self.holes.split(text)[1]), Unknown("its code cuts up a value that is unknown"))
+        raise RuntimeError  # What follows would mean nothing.
+
+    def _key_of(self, token: Any) -> str:
+        found = self.holes.split(token)[1] if isinstance(token, str) else []
+        if found and isinstance(found[0], OutputParameter):
+            return found[0].key
+        self._unsure("its code takes the key of something that is not a loop's output_parameter")
+        return ""
+
+    def _judge(self, kind: str, message: str, reads_message: bool) -> None:
+        self._unsure(_doubt_about(self.program, kind, message, reads_message=reads_message))
+
+    def _clock(self, *, name: str, args: tuple[Any, ...], **_: Any) -> Any:
+        """Answers for the operating system, of which the code can reach nothing else."""
+        self.has_read_clock = True
+        try:
+            now = datetime.datetime.fromisoformat(self.now)
+        except ValueError:
+            self._unsure("its code reads the clock, and the case gives no `today`")
+            raise
+        if name == "date.today":
+            return now.date()
+        return now.replace(tzinfo=datetime.UTC).astimezone(args[0]) if args and args[0] else now
+
+
+def _doubt_about(program: Program, kind: str, message: str, *, reads_message: bool) -> str:
+    """Why CPython may not raise this error, or "" if it would."""
+    kind = kind.rpartition(".")[2]
+    if kind == "TimeoutError":
+        return f"its code was stopped at the limit of {MAX_SECONDS} second for one code block"
+    if kind == "MemoryError":
+        return f"its code was stopped at the limit of {MAX_BYTES >> 20} MiB for one code block"
+    if kind == "RecursionError":
+        return "its code was stopped at the limit of 1,000 nested calls"
+    if reads_message and not _PYTHONS_WORDS.fullmatch(f"{kind}: {message}"):
+        return f"its code reads the message of a {kind}, which the sandbox words in its own way"
+    if kind == "AttributeError":
+        found = re.fullmatch(r"'(\w+)' object has no attribute '(\w+)'", message)
+        is_pythons = bool(found and found[1] in _TYPES and not hasattr(_TYPES[found[1]], found[2]))
+        is_pythons |= message.startswith("Skyvern gives")
+    elif kind == "TypeError":
+        is_pythons = bool(_PYTHONS_TYPE_ERROR.fullmatch(message))
+    elif kind == "NameError":
+        is_pythons = message.removeprefix("name '").removesuffix("' is not defined") in program.missing_names
+    else:
+        is_pythons = kind in _PYTHONS_ERRORS and not re.search("(?i)monty|supported|limit", message)
+    return "" if is_pythons else _lacks(kind, message)
+
+
+def _lacks(kind: str, message: str) -> str:
+    return f"its code may use Python that the sandbox lacks ({_worded(kind, message)})"
+
+
+def _worded(kind: str, message: str) -> str:
+    return escaped(f"{kind}: {message}"[:300])
+
+
+@functools.cache
+def _pool() -> "Monty":
+    """Its process starts with the first code block, and ends with this one."""
+    from pydantic_monty import Monty
+
+    pool = Monty(min_processes=0, max_processes=2, request_timeout=MAX_SECONDS + 10).__enter__()
+    atexit.register(pool.__exit__, None, None, None)
+    return pool

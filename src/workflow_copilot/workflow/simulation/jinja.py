@@ -1,0 +1,269 @@
+"""Jinja's sandbox with Skyvern's filters, made to work with unknown values and to stop at limits.
+
+An unknown value does not stop a template. It tells the render in progress that it was used, and the expression that
+used it leaves a hole in the text. If a statement used it, the whole text is unknown.
+"""
+
+import functools
+import json
+import re
+import time
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from jinja2 import Template, Undefined, nodes, pass_context
+from jinja2.runtime import Context
+from jinja2.sandbox import SandboxedEnvironment
+from jinja2.utils import htmlsafe_json_dumps
+
+from ..model import templates
+from ..wording import escaped
+from .steps import LimitReached
+from .unknown import Holes, OutputParameter, Unknown
+
+TEMPLATE = "one template"
+MAX_SECONDS = 2
+MAX_VALUE_BYTES = 256 << 20
+
+JSON_MARK = "__SKYVERN_RAW_JSON__"
+"""Skyvern's `json` filter puts this on both sides of its text. Only a field that holds JSON takes it off again."""
+
+_ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}>")
+_CHANGES_A_VALUE = re.compile(r"\b(?:append|clear|extend|insert|pop|popitem|remove|setdefault|update)\b|\.(?:sort|rev)")
+_ASK_IF_THERE = frozenset(["d", "default", "defined", "undefined"])
+_NEVER_FAIL = _ASK_IF_THERE | {
+    *("capitalize", "e", "escape", "lower", "replace", "safe", "string", "title", "trim", "upper", "urlencode"),
+    *("none", "mapping", "number", "boolean", "iterable", "sequence"),
+}
+
+
+class Style(Enum):
+    """The ways in which Skyvern's fields treat a value."""
+
+    TEXT = auto()
+    REQUEST = auto()
+    """`| json` keeps a type, and a response's secrets are put back."""
+    PAYLOAD = auto()
+    """`| json` keeps a type, and a list or mapping is written as JSON."""
+    RECORDS = auto()
+    """A list or mapping is written as JSON, null is empty, and a missing value is an error."""
+    PARSED = auto()
+    """The whole text is read as JSON."""
+
+
+class Render:
+    """The state of one render."""
+
+    def __init__(self, style: Style) -> None:
+        self.style = style
+        self.deadline = time.monotonic() + MAX_SECONDS
+        self.holes = Holes()
+        self.empty_names: dict[str, None] = {}
+        self.used: Unknown | None = None
+        """What the expression in progress has used."""
+        self.tokens_before = self.replaced_tokens = 0
+        """How many tokens there were when it began, and how many lie inside expressions that became a token."""
+        self.decides_all: Unknown | None = None
+        self.may_fail: Unknown | None = None
+
+    def use(self, value: Unknown, may_fail: bool) -> None:
+        if self.used is None:
+            self.used = value
+        if may_fail and self.may_fail is None:
+            self.may_fail = value
+
+    def check_time(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise LimitReached(TEMPLATE, f"{MAX_SECONDS} seconds")
+
+
+current: ContextVar[Render] = ContextVar("render")
+
+
+class _Missing(Undefined):
+    def __str__(self) -> str:
+        state = current.get()
+        if state.style is Style.RECORDS:
+            self._fail_with_undefined_error()
+        state.empty_names[escaped(str(self._undefined_name)[:80])] = None
+        return ""
+
+
+class _Environment(SandboxedEnvironment):
+    intercepted_binops = frozenset(["*", "**"])
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        return self._part_of(obj, attribute) if isinstance(obj, Unknown) else super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if isinstance(obj, Unknown):
+            return self._part_of(obj, argument)
+        if isinstance(argument, Unknown):
+            return self._part_of(argument, "")
+        return super().getitem(obj, argument)
+
+    def _part_of(self, whole: Unknown, name: Any) -> Any:
+        if isinstance(whole, OutputParameter) and name == "key":
+            return whole.key
+        # A part of any value is at worst missing. A part of a missing value is an error.
+        current.get().use(whole, whole.may_be_missing)
+        return Unknown(whole.reason, is_secret=whole.is_secret, may_be_missing=True)
+
+    def call(__self, __context: Context, __obj: Any, *args: Any, **kwargs: Any) -> Any:
+        state = current.get()
+        state.check_time()
+        if (unknown := _first_unknown((__obj, *args, *kwargs.values()))) is not None:
+            state.use(unknown, True)
+            return unknown
+        return super().call(__context, __obj, *args, **kwargs)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "**" and isinstance(left, int) and isinstance(right, int):
+            if (abs(left).bit_length() - 1) * right > 1_000_000:
+                raise LimitReached(TEMPLATE, "1,000,000 bits in a number")
+        elif operator == "*":
+            items, times = (right, left) if isinstance(left, int) else (left, right)
+            if (
+                isinstance(items, (str, list, tuple))
+                and isinstance(times, int)
+                and len(items) * times > MAX_VALUE_BYTES
+            ):
+                raise LimitReached(TEMPLATE, f"{MAX_VALUE_BYTES >> 20} MiB")
+        return super().call_binop(context, operator, left, right)
+
+
+def _first_unknown(values: Iterable[Any]) -> Unknown | None:
+    return next((value for value in values if isinstance(value, Unknown)), None)
+
+
+def _guarded(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """A filter or test that gives an unknown result for an unknown argument."""
+
+    @functools.wraps(function)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        current.get().check_time()  # `map` and `select` come here for each item.
+        unknown = _first_unknown((*args, *kwargs.values()))
+        if unknown is None or (name in _ASK_IF_THERE and not unknown.may_be_missing):
+            return function(*args, **kwargs)
+        if unknown.is_text and name in ("none", "string") and function.__name__.startswith("test_"):
+            return name == "string"
+        current.get().use(unknown, name not in _NEVER_FAIL)
+        return unknown
+
+    return guarded
+
+
+def _json(value: Any) -> str:
+    def other(item: Any) -> str:
+        return current.get().holes.token(item) if isinstance(item, Unknown) else str(item)
+
+    return JSON_MARK + json.dumps(value, default=other) + JSON_MARK
+
+
+def _tojson(value: Any, indent: int | None = None) -> str:
+    def other(item: Any) -> str:
+        if isinstance(item, Undefined):
+            raise TypeError(f"{item._undefined_message}, and tojson takes no missing value")
+        if not isinstance(item, Unknown) or isinstance(item, OutputParameter):
+            raise TypeError(f"tojson takes no {type(item).__name__}")
+        if item.may_be_missing:
+            current.get().use(item, True)
+        return current.get().holes.token(item)
+
+    return htmlsafe_json_dumps(value, sort_keys=True, indent=indent, default=other)
+
+
+def _by_chance(*_: Any, **__: Any) -> Unknown:
+    value = Unknown("the template chooses at random")
+    current.get().use(value, False)
+    return value
+
+
+def _begin(_: None) -> None:
+    """An expression begins, so whatever has been used until now was used by a statement."""
+    state = current.get()
+    state.tokens_before = len(state.holes.values)
+    if state.used is not None:
+        state.decides_all, state.used = state.used, None
+
+
+def _write(_: None, value: Any, written: str) -> str:
+    """An expression's text, or a token if it is not known."""
+    state = current.get()
+    if state.style is Style.REQUEST and isinstance(value, Unknown) and value.secret and state.used is None:
+        return value.secret
+    if state.style in (Style.PAYLOAD, Style.RECORDS) and isinstance(value, (dict, list)):
+        value = json.dumps(value, default=str)
+    text = "" if value is None and state.style is Style.RECORDS else str(value)
+    used, state.used = state.used, None
+    if used is not None:
+        state.replaced_tokens += len(state.holes.values) - state.tokens_before
+        return state.holes.token(Unknown(used.reason, text=written, is_secret=used.is_secret))
+    if " at 0x" in text and (address := _ADDRESS.search(text)) and not isinstance(value, str):
+        reason = "a template writes a method or a generator, whose text holds its address in memory"
+        return state.holes.token(Unknown(reason, text=text.replace(address[0], ">")))
+    return text
+
+
+def _timed(items: Any) -> Any:
+    current.get().check_time()
+    return items
+
+
+@functools.cache
+def _environment() -> _Environment:
+    # Without the optimizer, no filter runs while a template is compiled.
+    environment = _Environment(undefined=_Missing, optimized=False, finalize=_at_run_time)
+    filters: dict[str, Any] = environment.filters
+    tests: dict[str, Any] = environment.tests
+    for table in (filters, tests):
+        for name, function in table.items():
+            table[name] = _guarded(function, name)
+    filters.update(json=_json, tojson=_tojson, random=_by_chance)
+    filters.update({"<begin>": _begin, "<write>": _write, "<timed>": _timed})
+    environment.globals["lipsum"] = _by_chance
+    return environment
+
+
+@pass_context
+def _at_run_time(_: Context, value: Any) -> Any:
+    """A finalizer that needs the context keeps Jinja from working out constant expressions while it compiles."""
+    return value
+
+
+class _Compiled(NamedTuple):
+    template: Template
+    names: tuple[str, ...]
+    may_change_values: bool
+    captures_text: bool
+    """It can work on text that it has written, and so on a token."""
+
+
+def _compile(source: str) -> _Compiled:
+    environment = _environment()
+    tree = environment.parse(source)
+    names = tuple(dict.fromkeys(node.name for node in tree.find_all(nodes.Name)))
+    written = (tag[0] for tag in templates.TAG.finditer(source) if tag.lastgroup == "expression")
+    for output in list(tree.find_all(nodes.Output)):
+        for index, node in enumerate(output.nodes):
+            if not isinstance(node, nodes.TemplateData):
+                begin = _filter(nodes.Const(None), "<begin>")
+                output.nodes[index] = _filter(begin, "<write>", node, nodes.Const(next(written, "<unknown>")))
+    for loop in list(tree.find_all(nodes.For)):
+        loop.iter = _filter(loop.iter, "<timed>")
+    captures_text = any(tree.find_all((nodes.AssignBlock, nodes.FilterBlock, nodes.Macro, nodes.CallBlock)))
+    tree.set_lineno(1).set_environment(environment)
+    template = environment.from_string(tree)
+    template.globals = dict(template.globals)  # Each render copies them, which is slow for Jinja's ChainMap.
+    return _Compiled(template, names, bool(_CHANGES_A_VALUE.search(source)), captures_text)
+
+
+# Apart, so that long templates cannot fill the memory.
+compile_short = functools.lru_cache(4096)(_compile)
+compile_long = functools.lru_cache(64)(_compile)
+
+
+def _filter(value: Any, name: str, *args: nodes.Expr) -> nodes.Filter:
+    return nodes.Filter(value, name, list(args), [], None, None)

@@ -1,0 +1,116 @@
+"""Renders templates as Skyvern does, when only some of their values are known."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from jinja2 import UndefinedError
+
+from ..document.tree import plain, same
+from ..model import templates
+from ..wording import escaped
+from .jinja import JSON_MARK, TEMPLATE, Render, Style, compile_long, compile_short, current
+from .lookups import ValuesOf, look_up
+from .steps import LimitReached, Rendered
+from .unknown import Unknown, map_leaves, on_use, text_with_holes, to_json, unknowns_in
+
+MAX_CHARACTERS = 8_000_000
+_SHORT_CHARACTERS = 2000
+
+
+def render(field: str, source: str, values_of: ValuesOf, style: Style) -> Rendered:
+    """Raises LimitReached."""
+    if style in (Style.TEXT, Style.REQUEST) and len(source) <= _SHORT_CHARACTERS:
+        found = look_up(field, source, values_of, keeps_types=style is Style.REQUEST)
+        if found and JSON_MARK not in found.text:
+            return found
+    return render_with_jinja(field, source, values_of, style)
+
+
+def render_with_jinja(field: str, source: str, values_of: ValuesOf, style: Style) -> Rendered:
+    rendered, state = Rendered(field, source), Render(style)
+    values: dict[str, Any] = {}
+    tokens = current.set(state), on_use.set(state.use)
+    try:
+        compiled = (compile_short if len(source) <= _SHORT_CHARACTERS else compile_long)(source)
+        values = values_of(compiled.names)
+        given = plain(values) if compiled.may_change_values else values
+        text = _joined(compiled.template.generate(given))
+    except (MemoryError, LimitReached):
+        raise
+    except Exception as error:  # A template can raise anything that Python can.
+        text, message = "", f"{type(error).__name__}: {error}"
+        if isinstance(error, TypeError) and "Unknown" in message:
+            state.used = next(unknowns_in(values), None)
+        if state.used is None and state.decides_all is None:
+            rendered.error, rendered.raised = escaped(message[:300]), True
+            return rendered
+        state.may_fail = state.decides_all if state.used is None else state.used
+        rendered.is_suspect = isinstance(error, UndefinedError)
+    else:
+        if given is not values and not same(given, values):
+            state.used = state.may_fail = Unknown("the template changes a value of the run in place")
+        elif compiled.captures_text and state.holes.values:
+            state.used = state.holes.values[0]
+    finally:
+        current.reset(tokens[0])
+        on_use.reset(tokens[1])
+    rendered.empty_names = tuple(state.empty_names)
+    rendered.may_fail = "" if state.may_fail is None else state.may_fail.reason
+    _read_text(rendered, text, state, values)
+    return rendered
+
+
+def _joined(parts: Iterator[str]) -> str:
+    kept, size = [], 0
+    for part in parts:
+        kept.append(part)
+        size += len(part)
+        if size > MAX_CHARACTERS:
+            raise LimitReached(TEMPLATE, f"{MAX_CHARACTERS:,} characters")
+    return "".join(kept)
+
+
+def _read_text(rendered: Rendered, text: str, state: Render, values: Mapping[str, Any]) -> None:
+    """Fill in the value and its text from what Jinja wrote."""
+    rendered.value = rendered.text = text
+    whole = state.decides_all if state.used is None else state.used
+    if state.holes.values or whole is not None:
+        pieces, holes = state.holes.split(text)
+        if whole is None and len(holes) + state.replaced_tokens != len(state.holes.values):  # A filter changed one.
+            whole = state.holes.values[0]
+            rendered.may_fail = whole.reason
+        written = [rendered.template] if whole is not None else [hole.text for hole in holes]
+        mentioned = {reference.name for tag in written for reference in templates.references(tag)} or values
+        rendered.unknown_names = tuple(
+            name for name, value in values.items() if name in mentioned and any(unknowns_in(value))
+        )
+        if whole is not None:
+            rendered.value, rendered.text = Unknown(whole.reason, text=rendered.template), rendered.template
+            return
+        rendered.value = text_with_holes(pieces, holes)
+        rendered.text = rendered.value.text
+    if state.style is Style.PARSED:
+        _read_json(rendered, text, state)
+    elif state.style in (Style.REQUEST, Style.PAYLOAD) and JSON_MARK in text:
+        inside = text[len(JSON_MARK) : -len(JSON_MARK)]
+        if text.startswith(JSON_MARK) and text.endswith(JSON_MARK) and JSON_MARK not in inside:
+            _read_json(rendered, inside, state)
+        else:
+            rendered.error = "| json must make the whole value, with no text around it"
+
+
+def _read_json(rendered: Rendered, text: str, state: Render) -> None:
+    try:
+        rendered.value = state.holes.loads(text)
+    except (ValueError, RecursionError):
+        if not state.holes.values or text.endswith(" | tojson }}"):  # That is left when a reference has its own braces.
+            rendered.error = "what it gives is not JSON"
+        return
+    if state.style is Style.REQUEST and state.holes.values:
+        rendered.value = map_leaves(rendered.value, lambda leaf: getattr(leaf, "secret", None) or leaf)
+    if isinstance(rendered.value, Unknown):
+        value = rendered.value
+        rendered.value = Unknown(value.reason, text=rendered.template, is_secret=value.is_secret)
+        rendered.text = rendered.template
+    else:
+        rendered.text = to_json(rendered.value)

@@ -1,0 +1,199 @@
+"""The http_request block: what it sends, and what it makes of the answer."""
+
+import json
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..document.tree import plain
+from ..model.parts import Block
+from ..wording import quote
+from .jinja import Style
+from .run import Run, skyverns_wording
+from .steps import Step
+from .unknown import Unknown, unknowns_in
+from .world import NO_OUTPUT, Request, Response, Result, Status
+
+TIMEOUT = "timeout"
+"""The reason of a failure in which the server did not answer in time."""
+
+_STYLES = dict.fromkeys(["url", "body", "headers", "files"], Style.REQUEST)
+_PLAIN_ADDRESS = re.compile(r"https?://[a-z0-9.-]+(?::[1-5]?[0-9]{1,4})?(?:/|\Z)")
+"""Most are, and those need not be parsed."""
+_METHOD = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_LINE_BREAK = re.compile(r"[\r\n]")
+_REDIRECTS = (301, 302, 303, 307, 308)
+
+
+def send_request(run: Run, block: Block, step: Step) -> None:
+    fields = run.render_fields(block, step, _STYLES)
+    url, headers = fields.get("url") or "", fields.get("headers") or {}
+    if not isinstance(url, Unknown) and not _has_host(url):
+        step.fail(f"its URL, {quote(url)}, has no scheme or no host")
+        return
+    saves_file = block.flag("save_response_as_file")
+    if isinstance(headers, dict) and not (fields.get("files") or _content_type(headers)):
+        headers = {**headers, "Content-Type": "application/json"}
+    written_method = fields.get("method", "GET")
+    method = "GET" if saves_file else written_method.upper()
+    if problem := why_not_a_web_address(url) or _why_unsendable(method, headers):
+        step.fail(problem)
+        run.record(block, step, {"error": skyverns_wording(block), "error_type": "unknown"})
+        return
+
+    body = None if method == "GET" else _as_sent(fields.get("body"))
+    if body and isinstance(body, dict) and (fields.get("files") or _is_form(headers)):
+        body = {key: _in_form(value, has_files=bool(fields.get("files"))) for key, value in body.items()}
+    step.request = Request(method, url, headers, body)
+    sent = {
+        "request_method": written_method,
+        "request_url": url,
+        "request_headers": headers,
+        "request_body": fields.get("body"),
+    }
+    answer = run.ask(block, step, fields, request=step.request)
+    if isinstance(answer, Response):
+        _receive(run, block, step, answer, sent)
+    elif answer is None:
+        step.assumed = "the request succeeds"
+        _receive(run, block, step, None, sent)
+    else:
+        _take_result(run, block, step, answer, sent)
+
+
+def _receive(run: Run, block: Block, step: Step, response: Response | None, sent: dict[str, Any]) -> None:
+    if response is None:
+        unknown = Unknown(f"no answer is given for the request of {block}")
+        response = Response(200, unknown, unknown)
+    status, body = response.status, response.body
+    if not 200 <= status < 300:
+        step.fail(f"the answer has the status {status}")
+    if status in _REDIRECTS and block.data.get("follow_redirects", True) and _may_have_location(response.headers):
+        run.doubt(step, f"Skyvern follows a {status} that has a Location; give the answer that it ends at")
+    if block.flag("save_response_as_file"):
+        saved = dict.fromkeys(["file_path", "file_name", "file_size"], Unknown(f"{block} saves no file here"))
+        failed = {"error": f"HTTP {status}", "error_type": "http_error"}
+        run.record(block, step, saved if step.status is Status.COMPLETED else failed)
+        return
+    if paths := block.data.get("secret_response_paths"):
+        body = _without_secrets(run, block, step, body, paths)
+    run.record(block, step, run.variables.hide_secrets(_output(status, body, response.headers, sent)))
+
+
+def _output(status: int, body: Any, headers: Any, sent: dict[str, Any]) -> dict[str, Any]:
+    received = {"status_code": status, "response_headers": headers, "response_body": body}
+    return {**received, **sent, "headers": headers, "body": body, "url": sent["request_url"]}
+
+
+def _take_result(run: Run, block: Block, step: Step, result: Result, sent: dict[str, Any]) -> None:
+    """The world gave the block's result itself, and not a server's answer."""
+    output = result.output
+    if result.status is not Status.COMPLETED:
+        step.fail(result.reason, result.status)
+        if output is NO_OUTPUT:
+            output = {
+                "error": skyverns_wording(block),
+                "error_type": TIMEOUT if result.reason == TIMEOUT else "unknown",
+            }
+    elif output is NO_OUTPUT or isinstance(output, dict):
+        given = {} if output is NO_OUTPUT else output
+        unknown = Unknown(f"the result given for {block} leaves that out")
+        body = given.get("body", given.get("response_body", unknown))
+        output = _output(200, body, given.get("headers", unknown), sent) | given
+        if isinstance(output["status_code"], int) and not 200 <= output["status_code"] < 300:
+            step.fail(f"the answer has the status {output['status_code']}")
+    run.record(block, step, output)
+
+
+def _without_secrets(run: Run, block: Block, step: Step, body: Any, paths: list[str]) -> Any:
+    """The body with a placeholder at each path. One that does not lead to text fails the block and hides the body."""
+    holder = [plain(body)]
+    missing = []
+    for path in filter(None, dict.fromkeys(map(str.strip, paths))):
+        container: Any = None
+        key: Any = 0
+        value: Any = holder[0]
+        for name in path.split("."):
+            if isinstance(value, Unknown):
+                break
+            container, key = value, int(name) if isinstance(value, list) and name.isdecimal() else name
+            try:
+                value = container[key] if isinstance(container, (dict, list)) else None
+            except (LookupError, TypeError):
+                value = None
+        if isinstance(value, Unknown):
+            if not value.is_secret:
+                run.may_fail(step, f"the secret at {quote(path)} may be missing, since {value.reason}")
+        elif isinstance(value, str) and value:
+            run.variables.secrets.add(value)
+            reason = f"{block} keeps {quote(path)} secret"
+            container[key] = Unknown(reason, text="<secret>", is_text=True, is_secret=True, secret=value)
+        else:
+            missing.append(path)
+    if missing and step.status is Status.COMPLETED:
+        step.fail(f"the answer has no text at the secret path {quote(missing[0])}")
+    return skyverns_wording(block) if missing else holder[0]
+
+
+def _as_sent(body: Any) -> Any:
+    """`| json` can make a key that is a number, and JSON writes that as text."""
+    if isinstance(body, dict):
+        return {key if isinstance(key, str) else json.dumps(key): _as_sent(item) for key, item in body.items()}
+    return [_as_sent(item) for item in body] if isinstance(body, list) else body
+
+
+def _is_form(headers: Any) -> bool:
+    content_type = _content_type(headers) if isinstance(headers, dict) else None
+    return isinstance(content_type, str) and "application/json" not in content_type.lower()
+
+
+def _in_form(value: Any, *, has_files: bool) -> Any:
+    """A form has only text, and repeats a field for each item of a list."""
+    if isinstance(value, (list, dict)) and not has_files:
+        return [_in_form(item, has_files=True) for item in value]
+    return next(unknowns_in(value), None) or str(value)
+
+
+def _has_host(url: Any) -> bool:
+    if isinstance(url, str) and _PLAIN_ADDRESS.match(url):
+        return True
+    try:
+        parts = urlsplit(url if isinstance(url, str) else "")
+    except ValueError:
+        return False
+    return bool(parts.scheme and parts.netloc)
+
+
+def why_not_a_web_address(url: Any) -> str:
+    """Why Skyvern is sure to refuse a URL, or ""."""
+    if not isinstance(url, str) or _PLAIN_ADDRESS.match(url):
+        return ""
+    try:
+        parts = urlsplit(url.strip())
+        parts.port  # noqa: B018 - reading it is what checks it.
+    except ValueError:
+        return f"its URL, {quote(url)}, cannot be read"
+    if parts.scheme not in ("", "http", "https"):
+        return f"its URL, {quote(url)}, is neither http nor https"
+    if parts.netloc and re.search(r"^$|[ <>^|]", parts.hostname or ""):
+        return f"its URL, {quote(url)}, has no valid host"
+    return ""
+
+
+def _why_unsendable(method: str, headers: Any) -> str:
+    if not _METHOD.fullmatch(method):
+        return f"its method, {quote(method)}, is not one word"
+    for name, value in headers.items() if isinstance(headers, dict) else ():
+        if not isinstance(value, (str, Unknown)):
+            return f"the header {quote(name)} is {quote(value)}, and must be text"
+        if isinstance(value, str) and _LINE_BREAK.search(f"{name}{value}"):
+            return f"the header {quote(name)} has a line break in it"
+    return ""
+
+
+def _content_type(headers: dict[str, Any]) -> Any:
+    return headers.get("Content-Type") or headers.get("content-type")
+
+
+def _may_have_location(headers: Any) -> bool:
+    return isinstance(headers, Unknown) or any(name.lower() == "location" for name in headers)

@@ -1,0 +1,215 @@
+"""A simulation in progress: its state, and what every kind of block needs to do with it."""
+
+import functools
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from ..format.schema import COMMON_BLOCK_FIELDS
+from ..model import templates
+from ..model.analysis import Analysis
+from ..model.parts import Block
+from ..model.references import listed_keys
+from ..wording import Path, format_path
+from .jinja import Style
+from .rendering import render
+from .steps import LimitReached, Rendered, Step
+from .unknown import MAX_DEPTH, Unknown, is_too_deep
+from .variables import Variables
+from .world import NO_OUTPUT, Question, Request, Response, Result, Status, World
+
+MAX_STEPS = 10_000
+MAX_CHARACTERS = 100_000_000
+
+_WIRING = frozenset([*COMMON_BLOCK_FIELDS.keys() - {"model"}, "loop_blocks", "branch_conditions"])
+_WITH_RENDERED_KEYS = (Style.REQUEST, Style.PAYLOAD)
+_field_name = functools.lru_cache(4096, typed=True)(format_path)
+
+
+class CannotRender(Exception):
+    """A field of the block in progress fails. The step has the template and its error."""
+
+
+Action = Callable[["Run", Block, Step], None]
+"""Executes one block, and writes on the step how that went."""
+
+
+class Run:
+    def __init__(
+        self,
+        workflow: Analysis,
+        world: World,
+        parameters: Mapping[str, Any],
+        action_for: Callable[[Block], Action],
+        runs_code: bool,
+        hopeful: bool,
+        seconds: float,
+    ) -> None:
+        self.workflow, self.world, self.runs_code = workflow, world, runs_code
+        self.variables = Variables(workflow, parameters)
+        self.attempt = 0
+        self.steps: list[Step] = []
+        self.first_doubt: Step | None = None
+        self.first_hope: Step | None = None
+        self.certain_steps = 0
+        self.loop_contexts: dict[str, Any] = {}
+        """The context parameters that the loops in progress have filled from their items."""
+        self._action_for, self._hopeful = action_for, hopeful
+        self._characters = 0
+        self._seconds, self._deadline = seconds, time.monotonic() + seconds
+
+    def execute(self, block: Block, passes: tuple[int, ...]) -> Step:
+        if len(self.steps) >= MAX_STEPS:
+            raise LimitReached("one simulation", f"{MAX_STEPS:,} steps")
+        if self.steps and time.monotonic() > self._deadline:
+            raise LimitReached("one simulation", f"{self._seconds:g} seconds")
+        line, _ = self.workflow.source.lines.position(getattr(block.data, "start", 0))
+        step = Step(block.label, block.type, line, passes, self.attempt)
+        self.steps.append(step)
+        try:
+            self._action_for(block)(self, block, step)
+        except CannotRender as error:
+            step.fail(str(error))
+            output = {"failure_reason": skyverns_wording(block)}
+            if step.rendered and step.rendered[-1].raised:
+                output["available_keys"] = Unknown(f"Skyvern lists names for the failure of {block} in its own way")
+            self.record(block, step, output)
+        if passes and step.status is not Status.COMPLETED and step.output is NO_OUTPUT:
+            self.record(block, step, None)  # Or a later block would take an earlier pass's output for this one's.
+        return step
+
+    def record(self, block: Block, step: Step, output: Any) -> None:
+        step.output = output
+        if problem := self.variables.set_output(block, output):
+            self.crash(block, step, problem)
+            if step.passes:
+                self.record(block, step, None)
+
+    def crash(self, block: Block, step: Step, reason: str) -> None:
+        """A failure that the block does not handle itself. Its output is null, unless it already has one."""
+        step.fail(reason)
+        if f"{block.label}_output" not in self.variables.values:
+            self.record(block, step, None)
+
+    def unset_key(self, block: Block) -> str:
+        """The first of a block's `parameter_keys` that has no value, or ""."""
+        return next((key for key in listed_keys(block) if key not in self.variables.values), "")
+
+    def doubt(self, step: Step, reason: str) -> None:
+        """From here on, the steps show only one way in which the run may go."""
+        step.unknown = step.unknown or reason
+        if self.first_doubt is None:
+            self.first_doubt, self.certain_steps = step, len(self.steps)
+
+    def may_fail(self, step: Step, reason: str) -> None:
+        """Unknown data could make the block fail. The run goes on as if it does not."""
+        if self._hopeful:
+            step.assumed = step.assumed or f"it does not fail, although {reason}"
+            self.first_hope = self.first_hope or step
+        else:
+            self.doubt(step, reason)
+
+    def ask(
+        self,
+        block: Block,
+        step: Step,
+        fields: Mapping[str, Any],
+        *,
+        request: Request | None = None,
+        is_worked_out: bool = False,
+    ) -> Result | Response | None:
+        """The world's answer. One that is unknown is noted, and comes back as no answer."""
+        values = self.variables.values
+        inputs = {key: values[key] for key in listed_keys(block) if key in values}
+        answer = self.world.answer(
+            Question(block, len(self.steps) - 1, step.passes, fields, request, inputs, is_worked_out)
+        )
+        if isinstance(answer, Unknown):
+            self.doubt(step, answer.reason)
+            return None
+        if answer and answer.assumed:
+            step.assumed = answer.assumed
+        return answer
+
+    def render(self, block: Block, field: str, template: str, style: Style = Style.TEXT, **more: Any) -> Rendered:
+        """One template, with `more` as further names. An error is in the result."""
+        if broken := self._broken():
+            return Rendered(field, template, error=broken)
+
+        def values_of(names: Iterable[str]) -> dict[str, Any]:
+            seen = self.variables.seen_by(block, names)
+            return more | seen if more else seen
+
+        rendered = render(field, template, values_of, style)
+        self._characters += len(rendered.text)
+        if self._characters > MAX_CHARACTERS:
+            raise LimitReached("one simulation", f"{MAX_CHARACTERS:,} rendered characters")
+        if len(rendered.text) > MAX_DEPTH and is_too_deep(rendered.value):
+            raise LimitReached("one value", f"{MAX_DEPTH} levels of nesting")
+        return rendered
+
+    def _broken(self) -> str:
+        for reason in self.variables.unsummable.values():
+            return f"{reason}, and after that Skyvern renders no field; give that key another name"
+        return ""
+
+    def render_fields(
+        self, block: Block, step: Step, styles: Mapping[str, Style | None], **more: Any
+    ) -> dict[str, Any]:
+        """The block's own fields. `styles` has those that are not plain text, or None to leave one as it is.
+
+        Raises CannotRender.
+        """
+        fields = {name: value for name, value in block.data.items() if name not in _WIRING}
+        for name, value in fields.items():
+            style = styles.get(name, Style.TEXT)
+            if style and name in block.shape.templates:
+                fields[name] = self.render_value(block, step, (name,), value, style, more)
+        return fields
+
+    def render_value(
+        self, block: Block, step: Step, path: Path, value: Any, style: Style, more: Mapping[str, Any]
+    ) -> Any:
+        """Every text in a value. Raises CannotRender."""
+        if isinstance(value, list):
+            return [self.render_value(block, step, (*path, i), item, style, more) for i, item in enumerate(value)]
+        if isinstance(value, dict):
+            return self._render_mapping(block, step, path, value, style, more)
+        if not isinstance(value, str) or not value:
+            return value
+        is_template = templates.has_template(value)
+        # Even with no tag in a text, Jinja changes its line ends and drops the last.
+        if not (is_template or value.endswith("\n") or "\r" in value or self.variables.unsummable):
+            return value
+        rendered = self.render(block, _field_name(path), value, style, **more)
+        if is_template or rendered.error:
+            step.rendered.append(rendered)
+        if rendered.error:
+            raise CannotRender(f"{rendered.field} cannot be rendered: {rendered.error}")
+        if rendered.is_suspect:
+            self.doubt(step, f"{rendered.field} uses a missing value, unless it is spared by what is not known")
+        elif rendered.may_fail:
+            self.may_fail(step, f"{rendered.field} may fail to render, since {rendered.may_fail}")
+        return rendered.value
+
+    def _render_mapping(
+        self, block: Block, step: Step, path: Path, mapping: dict[Any, Any], style: Style, more: Mapping[str, Any]
+    ) -> Any:
+        has_rendered_keys = style in _WITH_RENDERED_KEYS
+        entries, odd_keys = [], []
+        for key, item in mapping.items():
+            at = (*path, key)
+            value = self.render_value(block, step, at, item, style, more)
+            key = self.render_value(block, step, at, key, style, more) if has_rendered_keys else key
+            entries.append((key, value))
+            if isinstance(key, (dict, list, Unknown)):
+                odd_keys.append(key)
+        if not odd_keys:
+            return dict(entries)
+        if not all(isinstance(key, Unknown) for key in odd_keys):
+            raise CannotRender(f"a key of {_field_name(path)} comes out as a list or a mapping")
+        return odd_keys[0]
+
+
+def skyverns_wording(block: Block) -> Unknown:
+    return Unknown(f"Skyvern words the failure of {block} in its own way", text="<Skyvern's message>", is_text=True)

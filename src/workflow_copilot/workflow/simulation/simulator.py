@@ -1,0 +1,120 @@
+"""Walks a workflow as Skyvern would, and asks a world for what it cannot work out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..format.values import as_integer
+from ..model.analysis import Analysis
+from ..model.parts import Block
+from .actions import act, terminate
+from .branches import block_after, choose_branch
+from .code.block import run_code_block
+from .loops import run_for_loop, run_while_loop
+from .requests import send_request
+from .run import Action, Run
+from .steps import LimitReached, Outcome, Simulation, Step
+from .variables import Variables
+from .world import Status, World
+
+MAX_SECONDS = 30
+
+_ACTIONS: dict[str, Action] = {
+    "code": run_code_block,
+    "conditional": choose_branch,
+    "for_loop": run_for_loop,
+    "http_request": send_request,
+    "terminate": terminate,
+    "while_loop": run_while_loop,
+}
+
+
+def simulate(
+    workflow: Analysis,
+    world: World,
+    parameters: Mapping[str, Any],
+    *,
+    run_code: bool = True,
+    hopeful: bool = False,
+    retries: bool = True,
+    seconds: float = MAX_SECONDS,
+) -> Simulation:
+    """What a run would do. The workflow must be one that Skyvern saves, and `parameters` are already cast.
+
+    If `hopeful`, a template or code that works on unknown data is taken not to fail, and a failure is the outcome even
+    where the way to it was not certain. Without `retries`, the retry_policy is ignored.
+    """
+    run = Run(workflow, world, parameters, lambda block: _ACTIONS.get(block.type, act), run_code, hopeful, seconds)
+    try:
+        ending = _attempt(run)
+        while retries and _is_retried(run, ending):
+            run.attempt += 1
+            run.variables = Variables(workflow, parameters)
+            ending = _attempt(run)
+    except LimitReached as limit:
+        where = run.steps[-1]
+        run.doubt(where, f"the simulation stopped at {limit}")
+        message = f"The simulation stopped in {where}, at {limit}."
+        return Simulation(Outcome.UNKNOWN, message, run.steps, None, run.certain_steps, limit)
+    if ending is None and run.steps and workflow.definition.data.get("completion_contract"):
+        run.may_fail(run.steps[-1], "the completion_contract goes by files that only a real run makes")
+    return _conclude(run, ending, hopeful)
+
+
+def _attempt(run: Run) -> Step | None:
+    """Run the workflow once. Returns the top-level step that ended it, if it did not complete."""
+    graph = run.workflow.graphs[run.workflow.top]
+    ending = None
+    block = next(iter(graph.entries), None)
+    while block and not ending:
+        step = run.execute(block, ())
+        ending = step if _ends_run(block, step) else None
+        block = block_after(run, block, step)
+    if graph.finally_block:
+        step = run.execute(graph.finally_block, ())
+        if not ending and _ends_run(graph.finally_block, step):
+            ending = step
+    return ending
+
+
+def _ends_run(block: Block, step: Step) -> bool:
+    return step.status is not Status.COMPLETED and not (step.can_continue and block.flag("continue_on_failure"))
+
+
+def _is_retried(run: Run, ending: Step | None) -> bool:
+    policy = run.workflow.definition.data.get("retry_policy")
+    if not policy or run.first_doubt or run.attempt >= (as_integer(policy.get("max_retries")) or 1):
+        return False
+    status = ending.status if ending else Status.COMPLETED
+    rule = next((rule for rule in policy["retry_on"] if rule["status"] == status.value), None)
+    if rule and rule.get("error_codes"):
+        run.doubt(run.steps[-1], "the retry_policy may run the workflow again, depending on the run's error codes")
+        return False
+    return rule is not None
+
+
+def _conclude(run: Run, ending: Step | None, hopeful: bool) -> Simulation:
+    cause = (ending.cause or ending) if ending else None
+    if cause:
+        outcome, message = Outcome(cause.status.value), f"It ends at {cause}: {cause.note}."
+    else:
+        outcome, message = Outcome.COMPLETED, _completed_message(run)
+        if hope := run.first_hope:
+            message += f" That takes for granted, first at {hope}, that {hope.assumed}."
+    doubt = run.first_doubt
+    if doubt and not (hopeful and cause):
+        later = f" If it gets that far, it ends at {cause}: {cause.note}." if cause else ""
+        outcome, message = Outcome.UNKNOWN, f"It cannot be told from {doubt} on: {doubt.unknown}.{later}"
+    return Simulation(outcome, message, run.steps, cause, run.certain_steps if doubt else len(run.steps))
+
+
+def _completed_message(run: Run) -> str:
+    troubled = [
+        step for step in run.steps if step.status is not Status.COMPLETED or any(r.error for r in step.rendered)
+    ]
+    if not troubled:
+        return "Every block on the path ran."
+    first = troubled[0].cause or troubled[0]
+    errors = (f"{rendered.field} cannot be rendered: {rendered.error}" for rendered in first.rendered if rendered.error)
+    what = next(errors) if first.status is Status.COMPLETED else first.note
+    count = "a failure" if len(troubled) == 1 else f"{len(troubled):,} failures, the first"
+    return f"It reaches the end, but passes over {count} at {first}: {what}."

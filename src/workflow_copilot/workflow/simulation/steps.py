@@ -1,0 +1,122 @@
+"""What a simulation gives back."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from ..diagnostics import Diagnostic
+from ..wording import Path, format_path, quote
+from .world import NO_OUTPUT, Request, Status
+
+
+class Outcome(Enum):
+    COMPLETED = "completed"
+    TERMINATED = "terminated"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    INVALID = "invalid"
+
+
+class LimitReached(Exception):
+    """The simulation stops here. `limit` is such as "2 seconds", and `of` says what it is a limit of."""
+
+    def __init__(self, of: str, limit: str) -> None:
+        super().__init__(of, limit)
+        self.of, self.limit = of, limit
+
+    def __str__(self) -> str:
+        return f"its limit of {self.limit} for {self.of}"
+
+
+@dataclass(slots=True)
+class Rendered:
+    """What one template came to."""
+
+    field: str
+    """Its path in the block, such as `body.customer.id`."""
+    template: str
+    value: Any = None
+    """Text, or any JSON where `| json` keeps a type. It may be Unknown, or hold unknown parts."""
+    text: str = ""
+    """The value for people. Whatever is unknown is left as it was written."""
+    unknown_names: tuple[str, ...] = ()
+    empty_names: tuple[str, ...] = ()
+    """Names and attributes that are undefined at this point, and so came out empty."""
+    error: str = ""
+    raised: bool = False
+    """The error is Jinja's own, and not about what it wrote."""
+    may_fail: str = ""
+    """Why it cannot be told whether the template renders at all."""
+    is_suspect: bool = False
+    """It did fail here, though perhaps only for want of a value."""
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """One execution of one block."""
+
+    label: str
+    block_type: str
+    line: int
+    passes: tuple[int, ...]
+    """For each loop around it, outermost first, the pass from 0."""
+    attempt: int = 0
+    """From 0. A `retry_policy` runs the whole workflow again."""
+    rendered: list[Rendered] = field(default_factory=list)
+    request: Request | None = None
+    output: Any = NO_OUTPUT
+    status: Status = Status.COMPLETED
+    branch: int | None = None
+    """The index of the branch that a conditional took."""
+    note: str = ""
+    """What a conditional or loop decided, or why the block did not complete."""
+    assumed: str = ""
+    """What was taken for granted to go on, such as that a page did what was asked."""
+    unknown: str = ""
+    """Why the run cannot be told from here on."""
+    can_continue: bool = True
+    """False for a failure that `continue_on_failure` and `next_loop_on_failure` do not get past."""
+    cause: "Step | None" = None
+    """For a loop that did not complete, the step inside it that ended it."""
+
+    def fail(self, reason: str, status: Status = Status.FAILED) -> None:
+        self.status, self.note = status, reason
+
+    def template_for(self, path: Path) -> Rendered | None:
+        """The template that made the value at a path such as ("body", "customer", "id"), or what holds that value."""
+        fields = {rendered.field: rendered for rendered in reversed(self.rendered)}
+        found = (fields.get(format_path(path[:length])) for length in range(len(path), 0, -1))
+        return next(filter(None, found), None)
+
+    def __str__(self) -> str:
+        passes = f" (pass {', '.join(map(str, self.passes))})" if self.passes else ""
+        return f"block {quote(self.label)}{passes}"
+
+
+@dataclass
+class Simulation:
+    outcome: Outcome
+    message: str
+    """The outcome in a sentence or two, with the block and the reason."""
+    steps: list[Step] = field(default_factory=list)
+    """All of them, in the order in which they began."""
+    ended_at: Step | None = None
+    """The step that failed or terminated the run."""
+    certain_steps: int = 0
+    """How many of the steps are sure to happen. Those after them show one way in which the run may go on."""
+    limit: LimitReached | None = None
+    errors: tuple[Diagnostic, ...] = ()
+    """For INVALID, the workflow's errors."""
+
+    @property
+    def path(self) -> list[str]:
+        return [step.label for step in self.steps]
+
+    @property
+    def requests(self) -> list[Request]:
+        return [step.request for step in self.steps if step.request]
+
+    @property
+    def outputs(self) -> dict[str, Any]:
+        """The last output of each block that left one, by label."""
+        return {step.label: step.output for step in self.steps if step.output is not NO_OUTPUT}

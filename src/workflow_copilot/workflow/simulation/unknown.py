@@ -1,0 +1,191 @@
+"""Values that a real run would have and a simulation does not. They may stand anywhere inside JSON data."""
+
+import json
+import re
+import secrets
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from ..document.tree import same
+
+MAX_DEPTH = 200
+"""Of any value in a simulation. Code that walks one recurses, and the stack holds this much."""
+
+on_use: "ContextVar[Callable[[Unknown, bool], None] | None]" = ContextVar("on_use", default=None)
+"""Set while a template renders. It is told of each use of an unknown value, and whether that use could fail."""
+
+# Mixed in case, so that a filter which changes the text around it does not leave it looking whole.
+TOKEN_MARK = f"uNkNoWn{secrets.token_hex(8)}x"
+_TOKEN = re.compile(rf"{TOKEN_MARK}(\d+)x")
+
+
+class Unknown:
+    """A value that is not known, and why."""
+
+    def __init__(
+        self,
+        reason: str,
+        *,
+        text: str = "<unknown>",
+        pieces: tuple[str, ...] = ("", ""),
+        is_text: bool = False,
+        is_secret: bool = False,
+        secret: str | None = None,
+        may_be_missing: bool = False,
+    ) -> None:
+        self.reason = reason
+        self.text = text
+        """How to show it, such as `Bearer {{ token }}`."""
+        self.pieces = pieces
+        """For text that is partly known, what stands before, between and after the unknown parts."""
+        self.is_text = is_text
+        """It is sure to be text, and not empty."""
+        self.is_secret = is_secret
+        self.secret = secret
+        """For the placeholder of a response's secret, what a request gets in its place."""
+        self.may_be_missing = may_be_missing
+
+    def _use(self, *_: object, may_fail: bool = True) -> "Unknown":
+        if listener := on_use.get():
+            listener(self, may_fail)
+        return self
+
+    def __repr__(self) -> str:
+        self._use(may_fail=False)
+        return self.text
+
+    def __bool__(self) -> bool:
+        if not self.is_text:
+            self._use()
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        return self._use() is other
+
+    def __hash__(self) -> int:
+        return id(self._use())
+
+    def __iter__(self) -> Iterator[Any]:
+        self._use()
+        return iter(())
+
+    __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __pos__ = __getitem__ = _use
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __mod__ = __rmod__ = __pow__ = __rpow__ = _use
+    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = _use
+
+
+class OutputParameter(Unknown):
+    """In a loop's output, the object that names an inner block. It is not JSON, and only its key is known."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__("an output_parameter holds ids and times that Skyvern makes", text=f"<parameter {key}>")
+        self.key = key
+
+
+class Holes:
+    """Carries unknown values through text: each is written as a token, and found again afterwards."""
+
+    def __init__(self) -> None:
+        self.values: list[Unknown] = []
+
+    def token(self, value: Unknown) -> str:
+        self.values.append(value)
+        return f"{TOKEN_MARK}{len(self.values) - 1}x"
+
+    def split(self, text: str) -> tuple[list[str], list[Unknown]]:
+        """The known pieces of a text, and the values between them."""
+        parts = _TOKEN.split(text)
+        return parts[::2], [self.values[int(index)] for index in parts[1::2]]
+
+    def loads(self, text: str) -> Any:
+        """Parse JSON in which a token may be a whole string."""
+        value = json.loads(text)
+        return map_leaves(value, self._restore) if self.values else value
+
+    def _restore(self, leaf: Any) -> Any:
+        token = _TOKEN.fullmatch(leaf) if isinstance(leaf, str) else None
+        return self.values[int(token[1])] if token else leaf
+
+
+def text_with_holes(pieces: list[str], holes: list[Unknown]) -> Unknown:
+    """There is one more piece than holes."""
+    text = pieces[0] + "".join(hole.text + piece for hole, piece in zip(holes, pieces[1:], strict=True))
+    first = next((hole for hole in holes if not hole.is_secret), holes[0])
+    return Unknown(first.reason, text=text, pieces=tuple(pieces), is_secret=first.is_secret)
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of JSON data, with `change` applied to all that is not a list or a mapping."""
+    if isinstance(value, dict):
+        return {key: map_leaves(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_leaves(item, change) for item in value]
+    return change(value)
+
+
+def is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        holders = [one.values() if isinstance(one, dict) else one for one in level if isinstance(one, (dict, list))]
+        if not (level := [item for holder in holders for item in holder]):
+            return False
+    return True
+
+
+def unknowns_in(value: Any) -> Iterator[Unknown]:
+    if isinstance(value, Unknown):
+        yield value
+    elif isinstance(value, (dict, list)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from unknowns_in(item)
+
+
+def to_json(value: Any) -> str:
+    """JSON text, in which each unknown value is the text that shows it."""
+    return encodable(json.dumps(value, ensure_ascii=False, default=str))
+
+
+def json_within(value: Any, most: int) -> str:
+    """Like `to_json`, but empty if that is longer than `most`, which takes no longer to find than `most` to write."""
+    text = ""
+    for piece in json.JSONEncoder(ensure_ascii=False, default=str).iterencode(value):
+        text += piece
+        if len(text) > most:
+            return ""
+    return encodable(text)
+
+
+def encodable(text: str) -> str:
+    """A template can make half of a surrogate pair, which UTF-8 cannot hold."""
+    return text.encode(errors="replace").decode()
+
+
+def matches(expected: Any, got: Any) -> bool | None:
+    """Whether two values are the same JSON. None if nothing known differs, and a part of either is unknown."""
+    if isinstance(expected, Unknown):
+        expected, got = got, expected
+    if isinstance(got, Unknown):
+        is_partly_known = got.pieces != ("", "")
+        return False if is_partly_known and not could_be(got.pieces, expected) else None
+    if isinstance(expected, dict) and isinstance(got, dict) and expected.keys() == got.keys():
+        verdicts = {matches(item, got[key]) for key, item in expected.items()}
+    elif isinstance(expected, list) and isinstance(got, list) and len(expected) == len(got):
+        verdicts = set(map(matches, expected, got))
+    else:
+        return isinstance(expected, bool) == isinstance(got, bool) and (expected == got or same(expected, got))
+    return False if False in verdicts else None if None in verdicts else True
+
+
+def could_be(pieces: tuple[str, ...], text: Any) -> bool:
+    """Whether anything could stand between the pieces to make this text."""
+    if not isinstance(text, str):
+        return isinstance(text, Unknown)
+    first, *middle, last = pieces
+    position = len(first)
+    for piece in middle:
+        position = text.find(piece, position)
+        if position < 0:
+            return False
+        position += len(piece)
+    return text.startswith(first) and text[position:].endswith(last)

@@ -1,0 +1,128 @@
+"""The names that a run's templates see, kept as Skyvern keeps them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..format.schema import LOOP_VARIABLES
+from ..model.parts import Block, Workflow
+from ..model.results import label_value
+from ..wording import quote
+from .parameters import starting_values
+from .unknown import Unknown, map_leaves
+
+_SHORTEST_HIDDEN_PART = 5
+
+
+class Variables:
+    """No value in here is ever changed in place, so steps and worlds may share them."""
+
+    def __init__(self, workflow: Workflow, given: Mapping[str, Any]) -> None:
+        self.values = starting_values(workflow, given)
+        self.secrets: set[str] = set()
+        """What `secret_response_paths` have named so far."""
+        self.unsummable: dict[str, str] = {}
+        """By label, why an output breaks `workflow_run_summary`. Skyvern builds that for every field it renders."""
+        self._given = given
+        self._run_outputs: dict[str, Any] = {}
+        self._own: dict[str, dict[str, Any]] = {}
+        self._contexts: dict[str, list[str]] = {}
+        for parameter in workflow.parameters:
+            if parameter.type == "context":
+                self._contexts.setdefault(parameter.text("source_parameter_key"), []).append(parameter.key)
+
+    def enter_pass(self, block: Block, index: int, item: Any) -> None:
+        """The loop's variables belong to each block in it, and not to the run."""
+        self._own.setdefault(block.label, {}).update(current_index=index, current_value=item, current_item=item)
+
+    def seen_by(self, block: Block, names: Iterable[str]) -> dict[str, Any]:
+        """The values of those names that are defined for a block."""
+        label, values = block.label, self.values
+        last = values.get(label)
+        found = {}
+        for name in names:
+            if name == label:
+                found[name] = {**self._own.get(label, {}), **(last if isinstance(last, dict) else {})}
+            elif name in LOOP_VARIABLES and isinstance(last, dict) and name in last:
+                found[name] = last[name]  # A key of the block's own last output hides the loop's variable.
+            elif name in self._own.get(label, ()):
+                found[name] = self._own[label][name]
+            elif name in values:
+                found[name] = values[name]
+            elif name == "workflow_run_outputs":
+                found[name] = dict(self._run_outputs)
+            elif name == "workflow_run_summary":
+                found[name] = self._summary()
+        return found
+
+    def is_shared(self, key: str) -> bool:
+        """Whether a context parameter holds a part of this value, or this value is one."""
+        return key in self._contexts or any(key in keys for keys in self._contexts.values())
+
+    def set_context(self, key: str, value: Any) -> None:
+        if key not in self._given:
+            self.values[key] = value
+
+    def set_output(self, block: Block, output: Any) -> str:
+        """Returns why a context parameter cannot take its value from it, which fails the block, or ""."""
+        label = block.label
+        named = label_value(output, self.values.get(label))
+        self.values[f"{label}_output"] = output
+        self.values[label] = self._run_outputs[label] = named
+        self.unsummable.pop(label, None)
+        for key in ("errors", "downloaded_files") if isinstance(named, dict) else ():
+            if isinstance(named.get(key), (int, float)) and named[key]:
+                self.unsummable[label] = f"{key} in the output of {block} is {quote(named[key])}, and not a list"
+        return self._fill_contexts(block, output)
+
+    def _fill_contexts(self, block: Block, output: Any) -> str:
+        for key in self._contexts.get(f"{block.label}_output", ()):
+            source = output
+            if isinstance(output, dict):
+                if "extracted_information" in output and output.get("status", "completed") != "completed":
+                    continue
+                if output.get("errors"):
+                    self.set_context(key, output["errors"] if isinstance(output["errors"], Unknown) else None)
+                    continue
+                source = output.get("extracted_information", output)
+            if output is not None and not isinstance(source, (dict, list, Unknown)):
+                return f"context parameter {quote(key)} needs a list or a mapping from it, and gets {quote(source)}"
+            self.set_context(key, source.get(key) if isinstance(source, dict) else source)
+        return ""
+
+    def hide_secrets(self, value: Any) -> Any:
+        """Skyvern stars out a response's secret wherever a later output repeats it."""
+        return map_leaves(value, self._hide) if self.secrets else value
+
+    def _hide(self, leaf: Any) -> Any:
+        for secret in sorted(self.secrets, key=len, reverse=True) if isinstance(leaf, str) else ():
+            if leaf == secret or len(secret) >= _SHORTEST_HIDDEN_PART:
+                leaf = leaf.replace(secret, "*****")
+        return leaf
+
+    def _summary(self) -> dict[str, Any]:
+        status: Any = None
+        reason: Any = None
+        data: Any = {}
+        lists: dict[str, Any] = {"downloaded_files": [], "errors": []}
+        for output in self._run_outputs.values():
+            if isinstance(output, Unknown):
+                status = data = output
+                reason = reason or output
+                lists = dict.fromkeys(lists, output)
+            elif isinstance(output, dict):
+                if found := output.get("status"):
+                    status = found if isinstance(found, Unknown) else str(found)
+                reason = reason or output.get("failure_reason") or None
+                more = output.get("extracted_information")
+                if isinstance(more, (dict, Unknown)) and not isinstance(data, Unknown):
+                    data = more if isinstance(more, Unknown) else {**data, **more}
+                for key, items in lists.items():
+                    if (more := output.get(key)) and not isinstance(items, Unknown):
+                        lists[key] = more if isinstance(more, Unknown) else [*items, *more]
+        return {
+            "workflow_run_id": self.values["workflow_run_id"],
+            "status": status,
+            "output": {"extracted_information": data},
+            **lists,
+            "failure_reason": reason,
+        }

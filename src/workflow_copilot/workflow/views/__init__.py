@@ -1,0 +1,1 @@
+"""A workflow shown in part or as a graph."""

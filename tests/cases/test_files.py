@@ -1,0 +1,92 @@
+"""`chat` and `add-case`, with the cases file beside a workflow."""
+
+import json
+
+import pytest
+
+from tests.support import replay
+from tests.support.orders import CASES, ORDERS
+from tests.support.terminal import piped
+from tests.support.turns import DONE, call, set_field
+from workflow_copilot import shelf
+from workflow_copilot.cases.results import Verdict
+from workflow_copilot.cases.suite import Suite, run_one
+from workflow_copilot.replay.as_case import as_case
+from workflow_copilot.workflow import load
+from workflow_copilot.workflow.limits import DEFAULT_LIMITS
+
+
+@pytest.fixture
+def file(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    return tmp_path / "orders.yaml"
+
+
+async def test_chat_runs_the_cases_beside_the_file_and_writes_what_is_accepted(service, model, file):
+    cases = file.with_name("orders.cases.yaml")
+    file.write_text(ORDERS)
+    cases.write_text(CASES + "  - {name: typo, expect: {outcome: faild}}\n", encoding="utf-16", newline="\r\n")
+    before = cases.read_bytes()
+
+    model.play(set_field("send", "body.id", "x"), DONE, DONE)
+    held = await piped("chat", file, "Send x", "--yes", "--server", service.address)
+    assert (held.code, file.read_text(), cases.read_bytes()) == (3, ORDERS, before)
+    assert "breaks 1 case, at send" in held.err and 'INVALID case "typo": Line 20' in held.err
+
+    new = {"name": "down", "http": {"GET /orders": {"status": 503}}, "expect": {"never_ran": "ship"}}
+    rename = call("edit_workflow", edits=[{"op": "rename_block", "label": "send", "new_label": "ship"}])
+    model.play(rename, call("offer_cases", cases=[new]), DONE)
+    done = await piped("chat", file, "Rename it", "--yes", "--server", service.address)
+    assert done.code == 0 and "+  - name: down" in done.out and "+      never_ran: [ship]" in done.out
+    written = cases.read_bytes().decode("utf-16")
+    assert "ship, ship]  # once for each\r\n" in written and load(written)["cases"][-1] == new
+
+
+async def test_last_nights_failure_becomes_a_case_that_only_a_fix_passes(service, file):
+    file.write_text(replay.ORDERS)
+    await replay.with_runs(service)
+    good, _, failed = (run.run_id for run in replay.recorded(replay.ORDERS))
+
+    async def add(run_id, *options):
+        return await piped("add-case", file, run_id, *options, "--server", service.address)
+
+    assert "passed     the old format" in (await add(good, "--name", "the old format")).out
+    assert f"failed     run {failed}" in (await add(failed)).out
+    again = await add(failed)
+    assert again.code == 2 and "already" in again.err
+
+    for text, verdicts in [(replay.NEW_FORMAT_ONLY, ["failed", "passed"]), (replay.BOTH_FORMATS, ["passed"] * 2)]:
+        file.write_text(text)
+        (tested,) = json.loads((await piped("test", file, "--format", "json")).out)["workflows"]
+        assert [case["verdict"] for case in tested["cases"]] == verdicts
+
+
+def written_and_run(run, text):
+    workflow = shelf.take("", text, DEFAULT_LIMITS)
+    cases = as_case(run, workflow, "it", as_it_ran=True)
+    return cases, run_one(Suite(workflow, workflow.changed_to(cases)), 0)
+
+
+@pytest.mark.parametrize("text", [replay.ORDERS, replay.SIGNED_IN], ids=["orders", "signed in"])
+def test_each_real_run_passes_as_it_ran(text):
+    for run in replay.recorded(text):
+        cases, result = written_and_run(run, text)
+        assert result.verdict is Verdict.PASSED, result
+        assert load(cases)["cases"][0]["expect"]["requests"]
+
+
+@pytest.mark.parametrize("place", ["/orders?page=1&key={{ api_key }}", "/{{ api_key }}/orders"])
+def test_a_case_from_a_run_has_no_secret_and_still_passes(place):
+    key, session = "plainword", "anotherword"
+    declared = "parameters:\n    - {parameter_type: workflow, key: api_key, workflow_parameter_type: string}"
+    text = replay.changed(ORDERS, {"/orders": place, "parameters:": declared, "value.id": "value.access_token"})
+    url = "https://shop.example" + place.replace("{{ api_key }}", key)
+    (run,) = replay.recorded(replay.ORDERS)[:1]
+    run.inputs_json = json.dumps({"api_key": key})
+    del run.blocks[:]
+    run.blocks.append(replay.requested("list_orders", "GET", url, answer={"orders": [{"access_token": session}]}))
+    run.blocks.extend([replay.ran("any", "completed"), replay.ran("each_order", "completed")])
+    run.blocks.append(replay.requested("send", "POST", "https://shop.example/send", {"id": session}))
+    cases, result = written_and_run(run, text)
+    assert result.verdict is Verdict.PASSED, result
+    assert key not in cases and session not in cases

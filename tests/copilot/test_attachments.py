@@ -1,0 +1,160 @@
+import json
+import re
+from pathlib import Path
+
+from tests.support.calls import refused
+from tests.support.files import noise, pdf
+from tests.support.turns import DONE, WORKFLOW, call, history, kind, seen_files, send, set_wait, told
+from workflow_copilot.media import pdfs
+from workflow_copilot.testing import Step
+from workflow_copilot.v1 import copilot_pb2 as pb
+
+CSV = "name,city\nZoë,Köln\n"
+TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
+LOCKED = Path(__file__).with_name("locked_pdfs")
+
+
+def file(name, content, media_type=""):
+    return pb.Attachment(
+        name=name, content=content.encode() if isinstance(content, str) else content, media_type=media_type
+    )
+
+
+def read(name, **more):
+    return call("read_attachment", file=name, **more)
+
+
+async def count(service, table):
+    return len(await service.database.read(lambda tx: tx.all(f"SELECT 1 FROM {table}")))
+
+
+async def test_files_reach_the_model_stay_with_the_chat_and_go_with_it(either_service, model):
+    service = either_service
+    files = [file("form.png", noise(), "image/png"), file("spec.pdf", pdf("Hello")), file("a.csv", CSV, "text/csv")]
+    model.play(set_wait(10), DONE)
+    chat_id = (await send(service, attachments=files))[0].chat_id
+    first, second = model.requests
+    assert seen_files(first) == [("image/png", noise()), ("application/pdf", pdf("Hello"))] and CSV in told(first)
+    assert second["messages"][0] == first["messages"][0]
+    listed = (await history(service, chat_id)).messages[0].attachments
+    assert [(a.name, a.media_type, a.size_bytes) for a in listed][::2] == [
+        ("form.png", "image/png", len(noise())),
+        ("a.csv", "text/csv", len(CSV.encode())),
+    ]
+
+    for _ in range(6):
+        await send(service, "/help", chat_id=chat_id)
+    model.play(read("form.png"), read("a.csv"), read("b.csv"), DONE)
+    await send(service, chat_id=chat_id)
+    opening, image, text, missing = model.requests[2:]
+    assert "form.png" in told(opening) and not seen_files(opening) and "Köln" not in told(opening)
+    assert seen_files(image) == [("image/png", noise())] and CSV in told(text)
+    assert "This chat has: 'form.png', 'spec.pdf', 'a.csv'" in told(missing)
+    assert (opening["system"], opening["tools"]) == (first["system"], first["tools"])
+
+    model.play(read("a.csv"), DONE)
+    await send(service)
+    assert "This chat has: none" in told(model.requests[-1])
+    await service.copilot.DeleteChat(pb.DeleteChatRequest(chat_id=chat_id))
+    assert (await count(service, "attachments"), await count(service, "chat_files")) == (0, 0)
+
+
+async def test_long_files_are_read_in_parts_and_searched(service, model):
+    rows = "".join(f"row {number},some words to fill the line\n" for number in range(1500))
+    files = [file("rows.csv", rows), file("book.pdf", pdf(*(f"Page of {number}" for number in range(1, 26))))]
+    searches = read("rows.csv", search="ROW 1499"), read("book.pdf", search="of 22")
+    model.play(
+        *(read("rows.csv", part=n) for n in (2, 3, 4)), read("book.pdf", part=2), *searches, read("book.pdf"), DONE
+    )
+    await send(service, attachments=files)
+    shown = list(map(told, model.requests))
+    assert "".join(line + "\n" for part in shown[:3] for line in part.split("\n") if line.startswith("row ")) == rows
+    assert shown[3] == "It has 3 parts"
+    first, second = (pdfs.page_texts(content) for _, content in seen_files(model.requests[4]))
+    assert (len(first), second) == (20, [f"Page of {number}" for number in range(21, 26)])
+    assert "part 3: row 1499" in shown[5] and "part 2, page 22: Page of 22" in shown[6]
+    assert await count(service, "chat_files") == 4  # The part that was shown twice is stored once.
+
+
+async def test_what_does_not_fit_is_only_named_and_the_rest_outlasts_a_summary(start, model):
+    service = await start(context_tokens=30_000)
+    model.play(set_wait(10).model_copy(update={"input_tokens": 29_000}), Step(text="A summary."), DONE)
+    events = await send(service, attachments=[file("book.pdf", pdf(*"abcdefgh")), file("form.png", noise())])
+    assert "compaction" in map(kind, events)
+    for request in model.requests[::2]:
+        assert seen_files(request) == [("image/png", noise())] and '"shown_below": false' in told(request)
+
+
+async def test_secrets_are_masked_before_they_are_stored(service, model):
+    known = "q7Zk29xWm4Lp8Rt5Vb1N"
+    workflow = WORKFLOW + f"extra_http_headers:\n  Authorization: Bearer {known}\n"
+    files = [file("notes.txt", f"Use {TOKEN} or {known}".encode("utf-16")), file("keys.pdf", pdf(f"Key {TOKEN}"))]
+    files.append(file("users.csv", 'Our users\n\nuser;Password\nada;"Hunter2-xy9!"\n'))
+    model.play(DONE)
+    await send(service, attachments=files, workflow_yaml=workflow)
+    stored = await service.database.read(lambda tx: tx.all("SELECT content FROM chat_files"))
+    for text in (json.dumps(model.requests), b"".join(row["content"] for row in stored).decode()):
+        assert TOKEN not in text and known not in text and "Key __MASKED_" in text and "Use __MASKED_" in text
+        assert "Hunter2" not in text and "ada;" in text
+    assert not seen_files(model.requests[0])
+
+
+async def test_a_text_is_the_same_however_it_was_saved(service, model):
+    saved = [
+        file("plain.csv", CSV),
+        file("excel.csv", CSV.replace("\n", "\r\n").encode("utf-8-sig"), "application/vnd.ms-excel"),
+        file("powershell.csv", CSV.encode("utf-16"), "text/csv; charset=utf-8"),
+        file("mac.csv", CSV.replace("\n", "\r"), "application/octet-stream"),
+        file("old.csv", CSV.encode("cp1252"), "TEXT/CSV; charset=windows-1252"),
+    ]
+    await send(service, "/help", attachments=saved)
+    assert (await count(service, "attachments"), await count(service, "chat_files")) == (5, 1)
+
+
+async def test_a_name_that_is_taken_gets_a_number(service):
+    one, other = file("image.png", noise()), file("image.png", noise(20, 20))
+    chat_id = (await send(service, "/help", attachments=[one, other]))[0].chat_id
+    await send(service, "/help", chat_id=chat_id, attachments=[other, file("At 9.41\u202fAM.gif", noise(kind="GIF"))])
+    names = [[a.name for a in message.attachments] for message in (await history(service, chat_id)).messages[::2]]
+    assert names == [["image.png", "image (2).png"], ["image (2).png", "At 9.41 AM.gif"]]
+
+
+async def test_a_bad_file_is_refused_by_name_and_nothing_is_stored(start, model):
+    service = await start(max_attachment_bytes=100_000, max_image_bytes=70_000, max_pdf_pages=2, max_attachments=2)
+    invalid = {
+        "claims to be image/png, but is image/jpeg": file("a.png", noise(kind="JPEG")),
+        "claims to be text/plain, but is application/pdf": file("a", pdf("x"), "text/plain"),
+        "is not a whole PNG": file("a.png", noise()[:-500], "image/png"),
+        "is not a whole PNG, JPEG": file("a.webp", "words"),
+        "is not a whole PDF": file("a.pdf", pdf("x")[:60]),
+        "is not a whole PDF$": file("a", "words", "application/pdf"),
+        "needs a password": file("a.pdf", (LOCKED / "password.pdf").read_bytes()),
+        "is application/zip; send": file("a.zip", b"PK\3\4", "application/zip"),
+        "is not text": file("a.xlsx", b"PK\3\4\0\xff"),
+        "byte 0xEB on line 2 is not UTF-8": file("a.csv", CSV.encode("cp1252")),
+        "unknown charset": file("a.csv", CSV, "text/csv; charset=klingon"),
+        "is empty": file("a.txt", ""),
+        "has no name": file("", CSV),
+    }
+    too_large = {
+        "100,001 bytes": file("a.txt", "x" * 100_001),
+        "the limit for an image is 70,000": file("a.png", noise(300, 300)),
+        "8,001 by 1 pixels": file("a.png", noise(8001, 1)),
+        "has 3 pages": file("a.pdf", pdf(*"abc")),
+    }
+    for reason, files in {"INVALID_FIELD": invalid, "LIMIT_EXCEEDED": too_large}.items():
+        for problem, bad in files.items():
+            with refused("INVALID_ARGUMENT", reason) as refusal:
+                await send(service, attachments=[file("good.csv", CSV), bad])
+            assert re.search(f"'{bad.name}' .*{problem}", refusal.message)
+            assert (refusal.metadata["field"], refusal.metadata["name"]) == ("attachments[1]", bad.name)
+    with refused("INVALID_ARGUMENT", "LIMIT_EXCEEDED"):
+        await send(service, attachments=[file("good.csv", CSV)] * 3)
+    assert not model.requests and [await count(service, table) for table in ("chats", "chat_files")] == [0, 0]
+
+
+async def test_a_pdf_that_opens_with_no_password_goes_unencrypted(service, model):
+    model.play(DONE)
+    await send(service, attachments=[file("a.pdf", (LOCKED / "no_copying.pdf").read_bytes())])
+    ((_, content),) = seen_files(model.requests[0])
+    assert b"/Encrypt" not in content and pdfs.page_texts(content) == ["Hello"]

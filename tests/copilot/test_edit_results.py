@@ -1,0 +1,47 @@
+"""What the model is told of its edits."""
+
+import pytest
+
+from tests.support.sketch import block, fork, workflow
+from workflow_copilot.copilot import drafts
+from workflow_copilot.workflow import WorkflowText
+
+
+def told(text, *edits):
+    return drafts.edit(WorkflowText(text), list(edits)).changes
+
+
+def test_a_field_that_is_gone_is_called_removed():
+    text = workflow(block("pause", continue_on_failure=True), description="Old")
+    assert told(
+        text,
+        {"op": "unset", "label": "pause", "field": "continue_on_failure"},
+        {"op": "set", "label": "pause", "field": "wait_sec", "value": 2},
+        {"op": "unset_setting", "field": "description"},
+    ).splitlines() == [
+        "- changed the settings: description removed",
+        '- changed block "pause": wait_sec, continue_on_failure removed',
+    ]
+
+
+STOP = block("stop", "terminate", reason="Not paid")
+
+
+@pytest.mark.parametrize(
+    ("arm", "remark"),
+    [
+        ([STOP], " [terminates]"),
+        ([block("log", next_block_label="stop"), STOP], " [terminates]"),
+        ([block("log")], ""),
+        ([fork("again", "{{ 1 }}", "stop", "notify"), STOP], ""),
+    ],
+)
+def test_a_branch_that_terminates_is_not_said_to_meet_the_others(arm, remark):
+    first = arm[0]["label"]
+    added = [fork("paid", "{{ 1 }}", "notify", first), *arm]
+    edits = [{"op": "add_block", "block": each} for each in added]
+    edits[0]["after"] = "open"
+    assert (
+        f'added block "paid" (branch -> notify, default -> {first}{remark}; branches that go on meet at notify)'
+        in told(workflow(block("open"), block("notify")), *edits)
+    )

@@ -1,0 +1,62 @@
+"""A turn reads and checks each of its texts once, and what is kept of a text serves one organization."""
+
+import pickle
+from collections import Counter
+
+import pytest
+
+from tests.support.turns import WORKFLOW, propose, waiting
+from workflow_copilot import shelf
+from workflow_copilot.workflow import Limits, Source
+from workflow_copilot.workflow.checks import text as text_module
+
+WITH_A_SECRET = WORKFLOW + "extra_http_headers: {Authorization: Bearer q8Zr41LmXw09Tb7KpA}\n"
+LARGE = WORKFLOW + "".join(f"    - {{block_type: wait, label: more_{n}, wait_sec: 1}}\n" for n in range(600))
+
+
+@pytest.fixture
+def counts(service, monkeypatch):
+    """Jobs run in this process, pickled as for a worker, so that their reads and checks can be counted."""
+    shelf.take.cache_clear()
+    counted = Counter()
+    read, diagnose = Source._read, text_module.diagnose
+
+    def counting_read(source):
+        counted["read", source.text] += 1
+        read(source)
+
+    def counting_diagnose(workflow, **options):
+        counted["checked", workflow.source.text] += 1
+        return diagnose(workflow, **options)
+
+    async def run_here(job, *args, **kwargs):
+        args, kwargs = pickle.loads(pickle.dumps((args, kwargs)))
+        return job(*args, **kwargs)
+
+    monkeypatch.setattr(Source, "_read", counting_read)
+    monkeypatch.setattr(text_module, "diagnose", counting_diagnose)
+    monkeypatch.setattr(service.resources.workers, "run", run_here)
+    return counted
+
+
+@pytest.mark.parametrize("text", [WORKFLOW, WITH_A_SECRET, LARGE], ids=["small", "with a secret", "large"])
+async def test_a_change_of_one_field_reads_and_checks_each_text_once(service, model, counts, text):
+    proposal = await propose(service, model, workflow_yaml=text)
+
+    assert proposal.workflow_yaml == waiting(10, text)
+    assert counts == {(step, each): 1 for step in ("read", "checked") for each in (text, waiting(10, text))}
+
+
+def test_what_was_read_for_one_organization_is_not_given_to_another():
+    ours = shelf.take("ours", WORKFLOW, Limits())
+
+    assert pickle.loads(pickle.dumps(ours)) is ours
+    assert shelf.take("theirs", WORKFLOW, Limits()).workflow is not ours.workflow
+    assert shelf.take("theirs", waiting(6), Limits()).changed_to(WORKFLOW) is not ours
+
+
+def test_the_shelf_is_bounded():
+    for number in range(3 * shelf.MOST_TEXTS):
+        shelf.take("ours", waiting(number), Limits())
+
+    assert len(shelf.take.cache) == shelf.MOST_TEXTS

@@ -1,0 +1,73 @@
+"""ReplayRuns."""
+
+import json
+
+from tests.support.calls import refused
+from tests.support.replay import BOTH_FORMATS, NEW_FORMAT_ONLY, ORDERS, changed, recorded, with_runs
+from tests.support.runs import run_of
+from workflow_copilot.replay import replayer
+from workflow_copilot.store import organizations
+from workflow_copilot.v1.activity_pb2 import RecordRunRequest, ReplayRunsRequest
+from workflow_copilot.v1.replay_pb2 import ReplayVerdict
+
+
+async def replay(service, workflow_id, text, metadata=()):
+    request = ReplayRunsRequest(workflow_id=workflow_id, workflow_yaml=text)
+    return (await service.activity.ReplayRuns(request, metadata=metadata)).report
+
+
+def copies(count):
+    runs = [recorded(ORDERS)[1] for _ in range(count)]
+    for number, run in enumerate(runs):
+        run.run_id = f"copy-{number}"
+    return runs
+
+
+async def test_the_report_tells_the_two_fixes_apart(either_service):
+    service = either_service
+    workflow_id = await with_runs(service)
+    await service.activity.RecordRun(RecordRunRequest(run=run_of(workflow_id=workflow_id, engine="temporal")))
+
+    report = await replay(service, workflow_id, NEW_FORMAT_ONLY)
+    assert report.summary == "fixes 1 failed run; breaks 2, at each_order; cannot tell for 1 run"
+    verdicts = [ReplayVerdict.Name(run.verdict).removeprefix("REPLAY_VERDICT_") for run in report.runs]
+    assert verdicts == ["BROKEN", "BROKEN", "FIXED", "UNKNOWN"]
+    assert (report.broken_count, report.fixed_count, report.unknown_count, report.stored_run_count) == (2, 1, 1, 4)
+    both = await replay(service, workflow_id, BOTH_FORMATS)
+    assert both.summary == "fixes 1 failed run; 2 good runs unchanged; cannot tell for 1 run"
+
+
+async def test_bad_requests_and_other_organizations_are_refused(service):
+    keys = [await service.database.write(organizations.create_key, name) for name in ("ours", "theirs")]
+    ours, theirs = ([("x-api-key", key)] for key in keys)
+    workflow_id = await with_runs(service, metadata=ours)
+    with refused("NOT_FOUND", "WORKFLOW_NOT_FOUND"):
+        await replay(service, workflow_id, ORDERS, theirs)
+    for request in (("", ORDERS), (workflow_id, " ")):
+        with refused("INVALID_ARGUMENT", "INVALID_FIELD"):
+            await replay(service, *request, ours)
+    report = await replay(service, workflow_id, changed(ORDERS, {"for_loop": "for_lop"}), ours)
+    assert report.unknown_count == 3 and "The text has an error, at 12:" in report.runs[0].reason
+    empty = await replay(service, await with_runs(service, runs=[], metadata=ours), ORDERS, ours)
+    assert (empty.summary, len(empty.runs)) == ("the workflow has no stored runs", 0)
+
+
+async def test_many_runs_are_replayed_in_rounds_up_to_the_limit(start, monkeypatch):
+    monkeypatch.setattr(replayer, "ROUND_RUNS", 10)
+    service = await start(replay_runs=13)
+    workflow_id = await with_runs(service, runs=[*recorded(ORDERS), *copies(12)])
+    report = await replay(service, workflow_id, BOTH_FORMATS)
+    assert report.summary == "fixes 1 failed run; 12 good runs unchanged; covered 13 of 15 runs, chosen for variety"
+    assert len({run.run_id for run in report.runs}) == 13 and not report.stopped_early
+
+
+async def test_past_the_time_limit_the_report_says_how_many_it_covered(start):
+    endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
+    service = await start(replay_seconds=1, workers=1)
+    good, other, failed = recorded(ORDERS)
+    workflow_id = await with_runs(service, runs=[good, other, failed])
+    text = changed(ORDERS, {'"{{ current_value.id }}"': json.dumps(endless)})  # The failed run never gets there.
+    await replay(service, workflow_id, ORDERS)  # The worker has started.
+    report = await replay(service, workflow_id, text)
+    assert report.stopped_early and [run.run_id for run in report.runs] == [failed.run_id]
+    assert report.summary == "1 failed run not fixed; covered 1 of 3 runs, before it reached its limit"

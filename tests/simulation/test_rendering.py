@@ -1,0 +1,94 @@
+import random
+
+import pytest
+
+from workflow_copilot.workflow.simulation.jinja import Style
+from workflow_copilot.workflow.simulation.lookups import look_up
+from workflow_copilot.workflow.simulation.rendering import render, render_with_jinja
+from workflow_copilot.workflow.simulation.steps import LimitReached
+from workflow_copilot.workflow.simulation.unknown import Unknown, matches
+
+VALUES = {
+    "n": 1.0,
+    "s": "é {{ n }}\n",
+    "gone": Unknown("it was not given"),
+    "key": Unknown("it is a secret", is_secret=True),
+    "o": {"a": None, "items": [1], "o": {"a": [True, {"b": 2}]}, "gone": Unknown("it was cut", may_be_missing=True)},
+}
+
+
+def rendered(template, style=Style.REQUEST, how=render):
+    return how("f", template, lambda names: {name: VALUES[name] for name in names if name in VALUES}, style)
+
+
+def test_the_shortcut_for_lookups_gives_what_jinja_does():
+    rng, taken = random.Random(0), 0
+    for _ in range(1500):
+        paths = [".".join(rng.choices([*VALUES, "o", "o", "a", "items", "true"], k=rng.randint(1, 3))) for _ in "ab"]
+        tags = [rng.choice(["{{ ? }}", "{{?}}", "{{ ? | json }}"]).replace("?", path) for path in paths]
+        template = "".join(rng.sample([*tags, *tags, "a ", "{", "}", "\n", "\r\n"], rng.randint(1, 3)))
+        style = rng.choice([Style.TEXT, Style.REQUEST])
+        if quick := rendered(template, style, lambda *args: look_up(*args[:3], keeps_types=args[3] is Style.REQUEST)):
+            slow = rendered(template, style, render_with_jinja)
+            for one in (quick, slow):
+                one.value = vars(one.value) if isinstance(one.value, Unknown) else repr(one.value)
+                one.unknown_names = sorted(one.unknown_names)
+            assert quick == slow
+            taken += 1
+    assert taken > 300
+
+
+@pytest.mark.parametrize(
+    ("template", "could_be", "could_not_be"),
+    [
+        ("Bearer {{ key }}", "Bearer x", "Basic x"),
+        ("{{ n }}/{{ gone | upper }}/{{ n + 1 }}", "1.0/X/2.0", "1.0/X/3.0"),
+        ("{{ {'a': n, 'b': gone} | json }}", {"a": 1, "b": [2]}, {"a": 2, "b": [2]}),
+    ],
+)
+def test_what_is_known_around_an_unknown_value_stays_known(template, could_be, could_not_be):
+    value = rendered(template).value
+    assert (matches(could_be, value), matches(could_not_be, value)) == (None, False)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% if gone %}a{% else %}b{% endif %}",
+        "{% for x in gone %}a{% endfor %}",
+        "{% set x = gone ~ 'a' %}{{ x | length }}",
+        "{% set x %}{{ gone }}{% endset %}{{ x | length }}",
+        "{% set x %}{{ gone }}{% endset %}{{ x }}{{ x | length }}",
+        "{% macro m() %}{{ gone }}{% endmacro %}{{ m() | tojson | length }}",
+        "{{ gone == 1 }}",
+        "{{ 1 in [gone] }}",
+        "{{ [gone, n] | join(',') }}",
+        "{{ [gone] | select('none') | list | length }}",
+        "{{ o.gone is defined }}",
+        "{{ o.gone | default('x') }}",
+        "{{ gone | tojson | length }}",
+        "{{ gone | tojson == '1' }}",
+        "{{ o | string | length }}",
+        "{{ [1, 2] | random }}",
+    ],
+)
+def test_whatever_depends_on_an_unknown_value_is_unknown(template):
+    value = rendered(template).value
+    assert isinstance(value, Unknown)
+    assert not any(character.isdigit() for piece in value.pieces for character in piece)
+
+
+@pytest.mark.parametrize(
+    ("template", "limit"),
+    [
+        ("{{ 9 ** (9 ** 9) }}", "bits in a number"),
+        ("{% for x in range(99999) %}{{ s * 99 }}{% endfor %}", "characters"),
+    ],
+)
+def test_a_template_stops_at_a_limit(template, limit):
+    with pytest.raises(LimitReached, match=limit):
+        rendered(template)
+
+
+def test_a_missing_value_under_tojson_is_named():
+    assert "no attribute 'rows'" in rendered("{{ o.rows | tojson }}").error

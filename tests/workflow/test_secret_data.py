@@ -1,0 +1,63 @@
+"""Known secrets are found again in other texts, and JSON keeps its shape without them."""
+
+import html
+import json
+from urllib.parse import quote
+
+import pytest
+
+from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.v1.activity_pb2 import BlockRun, Run
+from workflow_copilot.workflow.secrets.data import matches_masked
+from workflow_copilot.workflow.secrets.found import Secrets
+from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
+
+S = "q7Zk29xWm4Lp8Rt5Vb1N"
+
+
+@pytest.mark.parametrize(
+    "odd", [r'"It\x92s77xyz"', r'"a\0b\u2028c77"', r'"\U0001F600 77 \" x"', "'(77[x*'", '"\\n \\t"']
+)
+def test_one_odd_secret_does_not_unmask_the_others(odd):
+    known = Secrets(f"pin_secret: {odd}\npassword: {S}\n").redactor
+    assert Scrubber(Run(), known).show(f"refused {S} twice", 100) == f"refused {REDACTED} twice"
+
+
+@pytest.mark.parametrize(
+    "spell", [str, json.dumps, repr, quote, html.escape, lambda text: json.dumps(json.dumps(text))]
+)
+def test_a_known_secret_is_found_however_it_is_escaped(spell):
+    secret = 'ab"é <77>/&x'
+    assert "77" not in Redactor([secret]).redact(f"got {spell(secret)}")
+
+
+def test_recorded_data_keeps_its_shape_and_types():
+    run = Run(blocks=[BlockRun(output=json.dumps({"access_token": S}))])
+    data = {"rows": [{"note": f"sent {S}.", "n": 3, "ok": True}], "pin": 4711, "password": "hunter2", S: None}
+    assert Scrubber.of_whole_run(run).data(data) == {
+        "rows": [{"note": f"sent {REDACTED}.", "n": 3, "ok": True}],
+        "pin": 0,
+        "password": REDACTED,
+        REDACTED: None,
+    }
+
+
+@pytest.mark.parametrize(
+    ("recorded", "actual", "matches"),
+    [
+        ({"a": [f"Bearer {REDACTED}"], "b": 1}, {"b": 1, "a": [f"Bearer {S}"]}, True),
+        (f"u={REDACTED}&p={REDACTED}!", "u=a&p=b!", True),
+        (REDACTED, 4711, True),
+        ({REDACTED: 1}, {S: 1}, True),
+        (f"Bearer {REDACTED}", f"Basic {S}", False),
+        (f"Bearer {REDACTED}", "Bearer ", False),
+        (f"a{REDACTED}a", "a", False),
+        (REDACTED, None, False),
+        ({"a": REDACTED}, {"b": S}, False),
+        ([REDACTED], [S, S], False),
+        (S, REDACTED, False),
+        (1, True, False),
+    ],
+)
+def test_a_mask_matches_any_secret_in_its_place(recorded, actual, matches):
+    assert matches_masked(recorded, actual) is matches
