@@ -68,9 +68,9 @@ class Shop(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def shop() -> Iterator[str]:
+def shop(handler: type[Shop] = Shop) -> Iterator[str]:
     Shop.webhooks = []
-    with ThreadingHTTPServer(("127.0.0.1", 0), Shop) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
@@ -228,6 +228,8 @@ def without_generated(value: Any) -> Any:
         return value
     generated = ("id", "workflow_id", "created_at", "modified_at")
     kept = (key for key in value if key not in generated and not key.endswith("_parameter_id"))
+    # An update stores "no browser settings" as null, where a create leaves them out.
+    kept = (key for key in kept if key != "browser_settings" or value[key] is not None)
     # An update stores "no headers" as {}, and a create as null.
     return {key: (value[key] or None) if key.endswith("_headers") else without_generated(value[key]) for key in kept}
 

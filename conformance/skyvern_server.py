@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,7 +32,7 @@ class SkyvernServer:
 
 
 @contextlib.contextmanager
-def running() -> Iterator[SkyvernServer]:
+def running(settings: Mapping[str, str] | None = None) -> Iterator[SkyvernServer]:
     """Everything that it writes goes into a scratch folder, which is removed afterwards."""
     chromium = shutil.which("chromium") or sys.exit("chromium is not on PATH; on Debian: apt-get install chromium")
     python = skyvern_env.ensure() / "bin" / "python"
@@ -62,6 +62,7 @@ def running() -> Iterator[SkyvernServer]:
             "ARTIFACT_STORAGE_PATH": f"{folder}/artifacts",
             "DOWNLOAD_PATH": f"{folder}/downloads",
             "BROWSER_SESSION_BASE_PATH": f"{folder}/browser_sessions",
+            **(settings or {}),
         }
         command = [str(python), "-m", "uvicorn", "skyvern.forge.api_app:create_api_app", "--factory"]
         command += ["--host", "127.0.0.1", "--port", str(port), "--loop", "asyncio"]

@@ -1,0 +1,1 @@
+"""The simulator against real Skyvern, on generated workflows and cases."""

@@ -1,0 +1,108 @@
+"""Where a simulation differs from a real run, and a real run as a recorded test."""
+
+import json
+from collections.abc import Iterator
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import yaml
+
+from conformance.simulation.engine import Json, RealRun
+from workflow_copilot.workflow.simulation.cases.judging import differences
+from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
+from workflow_copilot.workflow.simulation.unknown import Unknown, matches, unknowns_in
+from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Request, Status
+from workflow_copilot.workflow.wording import format_path
+
+
+def why_unknown(simulation: Simulation) -> str:
+    """Empty if the outcome, the path and every request are known."""
+    if simulation.outcome is Outcome.UNKNOWN:
+        return simulation.message
+    parts = [[request.url, request.body, request.headers] for request in simulation.requests]
+    return next((f"Part of a request: {unknown.reason}." for unknown in unknowns_in(parts)), "")
+
+
+def faults(simulation: Simulation, real: RealRun) -> Iterator[str]:
+    """Even a simulation that ends unknown must be right as far as it is certain."""
+    is_whole = simulation.outcome is not Outcome.UNKNOWN
+    steps = simulation.steps[: simulation.certain_steps]
+    blocks = real.blocks if is_whole else real.blocks[: len(steps)]
+    if [step.label for step in steps] != [block["label"] for block in blocks]:
+        yield f"the path is {[block['label'] for block in real.blocks]}, not {simulation.path}"
+        return
+    if is_whole and simulation.outcome.value != real.outcome:
+        yield f"the outcome is {real.outcome}, not {simulation.outcome.value}"
+    for step, block in zip(steps, blocks, strict=True):
+        if is_whole or not (step.unknown or step.block_type.endswith("_loop")):
+            ours = {"status": step.status.value, "output": _in_timeline(step, block["output"])}
+            yield from _faults(str(step), {"status": block["status"], "output": block["output"]}, ours)
+    sent = [step.request for step in steps if step.request and (is_whole or not step.unknown)]
+    for index, (received, request) in enumerate(zip_longest(real.requests, sent)):
+        if request and received:
+            yield from _faults(f"request {index}", _on_the_wire(received), _on_the_wire(_as_json(request)))
+        elif request or is_whole:
+            yield f"request {index} is {received}, not {request}"
+
+
+def _faults(where: str, real: Any, ours: Any) -> Iterator[str]:
+    for path, found, simulated in differences(real, ours):
+        if matches(found, simulated) is False or found is NO_OUTPUT:
+            yield f"{where}: {format_path(path)} is {found!r:.200}, not {simulated!r:.200}"
+
+
+def _in_timeline(step: Step, shown: Any) -> Any:
+    """A step's output as the timeline has it, which is not always what later blocks see."""
+    output = None if step.output is NO_OUTPUT else step.output
+    has_failed = step.status is Status.FAILED
+    if step.block_type == "for_loop" and has_failed and output is None:
+        return shown  # It has that of the extraction which tried to find the list.
+    is_empty_loop = step.block_type.endswith("_loop") and output == []
+    if shown is None and (is_empty_loop or (step.block_type == "code" and has_failed)):
+        return None
+    return {"value": output} if isinstance(output, str) else _stored(output)
+
+
+def _stored(output: Any) -> Any:
+    """With text for keys, as the timeline has it."""
+    if isinstance(output, dict):
+        keys = {key: key if isinstance(key, str) else json.dumps(key) for key in output}
+        return {text: _stored(output[key]) for key, text in keys.items()}
+    return [_stored(item) for item in output] if isinstance(output, list) else output
+
+
+def _as_json(request: Request) -> Json:
+    headers = request.headers
+    if not isinstance(headers, Unknown):
+        headers = {name: value for name, value in headers.items() if name.startswith("X-")}
+    return {"method": request.method, "url": request.url, "headers": headers, "body": request.body}
+
+
+def _on_the_wire(request: Json) -> Json:
+    """Percent-encoding and the spaces around a header make no difference."""
+    url, headers = request["url"], request["headers"]
+    if isinstance(url, str):
+        parts = urlsplit(url.strip())
+        url = [parts.netloc, parts.path, *map(list, parse_qsl(parts.query, keep_blank_values=True))]
+    elif isinstance(url, Unknown):
+        url = Unknown(url.reason)
+    if isinstance(headers, dict):
+        headers = {name: value.strip() if isinstance(value, str) else value for name, value in headers.items()}
+    return request | {"url": url, "headers": headers}
+
+
+def record(folder: Path, name: str, text: str, case: Json, real: RealRun, api: str) -> None:
+    """Writes the workflow and its case, with what Skyvern did as `expect`, as in tests/simulation/runs."""
+    requests = [{"method": request["method"], "body": request["body"]} for request in real.requests]
+    for request, received in zip(requests, real.requests, strict=True):
+        if not {"?", "%"} & set(received["url"]):  # Or how it was rendered cannot be told from how it arrived.
+            request["url"] = received["url"]
+    expect = {"outcome": real.outcome, "path": [block["label"] for block in real.blocks], "requests": requests}
+    written = yaml.safe_dump(
+        {"cases": [case | {"expect": expect}]}, sort_keys=False, default_flow_style=None, width=120
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.yaml").write_text(text)
+    (folder / f"{name}.cases.yaml").write_text(written.replace(api, "https://api.example"))
