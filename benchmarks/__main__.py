@@ -1,6 +1,6 @@
 """Measures the service against its targets, and exits with 1 if one is missed. See docs/performance.md.
 
-All rows take about a quarter of an hour on two cores that are doing nothing else. It needs Linux.
+All rows take about 40 minutes on two cores that are doing nothing else, half of it in sync-scale. It needs Linux.
 """
 
 import argparse
@@ -14,12 +14,28 @@ from collections.abc import AsyncIterator
 
 import uvloop
 
-from benchmarks import conversion, large_store, memory, model_bytes, stalls, turns
+from benchmarks import (
+    cases,
+    conversion,
+    editing,
+    large_store,
+    memory,
+    model_bytes,
+    neighbours,
+    release,
+    replay,
+    simulation,
+    stalls,
+    start_up,
+    sync,
+    turns,
+)
 from benchmarks.report import QUICK, Finding, Size, progress, show
 from benchmarks.rig import Rig, open_rig
 from tests.support import postgres
 
 ROW_SECONDS = 900
+UNTIMED = ("cases", "conversion", "release", "sync-scale")
 DATABASES = {"sqlite": "SQLite", "postgresql": "PostgreSQL"}
 
 
@@ -31,15 +47,32 @@ async def conversions(rig: Rig) -> AsyncIterator[Finding]:
             yield finding
 
 
+async def beside_release(rig: Rig) -> AsyncIterator[Finding]:
+    """Conversion beside the first release's, which is taken from git's history"""
+    for finding in release.beside_release(rig.rng, 3 * rig.size.rounds):
+        yield finding
+
+
 ROWS = {
     "one-client": turns.one_client,
+    "huge-workflow": turns.huge_workflow,
+    "editing": editing.editing,
     "many-clients": turns.many_clients,
     "open-turns": memory.open_turns,
     "many-turns": memory.many_turns,
     "large-store": large_store.large_store,
     "stalls": stalls.stalls,
+    "neighbours": neighbours.neighbours,
     "model-bytes": model_bytes.model_bytes,
+    "cases": cases.cases,
+    "simulation": simulation.simulation,
+    "replay": replay.replay,
+    "sync-scale": sync.sync_scale,
+    "sync-one-cause": sync.one_cause,
+    "sync-turns": sync.turns_during_sync,
+    "start-up": start_up.start_up,
     "conversion": conversions,
+    "release": beside_release,
 }
 
 
@@ -50,7 +83,7 @@ async def measure(rows: list[str], size: Size, databases: list[str], seed: int) 
         for name in rows:
             show(f"{name}: {ROWS[name].__doc__}")
             rig.rng.seed(f"{seed} {name}")  # A row run alone gets the same workflows.
-            async with asyncio.timeout(None if name == "conversion" else ROW_SECONDS):
+            async with asyncio.timeout(None if name in UNTIMED else ROW_SECONDS):
                 async for line, is_met in ROWS[name](rig):
                     show(f"  {line}{'' if is_met else '  MISSED'}")
                     missed += not is_met
@@ -58,7 +91,7 @@ async def measure(rows: list[str], size: Size, databases: list[str], seed: int) 
 
 
 def main() -> None:
-    rows = "\n".join(f"  {name:14}{row.__doc__}" for name, row in ROWS.items())
+    rows = "\n".join(f"  {name:16}{row.__doc__}" for name, row in ROWS.items())
     parser = argparse.ArgumentParser(
         "python -m benchmarks", None, __doc__, f"rows:\n{rows}", formatter_class=argparse.RawTextHelpFormatter
     )

@@ -15,9 +15,11 @@ from pathlib import Path
 
 import uvloop
 
-from workflow_copilot.testing import ScriptedModel, Step
+from workflow_copilot.testing import ScriptedModel, Step, ToolUse
 
 DELTA = "some more words "
+EDITED_FIELD = "continue_on_failure"
+EDITED_REPLY = "That block no longer stops the run."
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,30 @@ def _step(deltas: str, delay: str, interval: str) -> Step:
     return Step(text=DELTA * int(deltas), chunk_chars=len(DELTA), delay=float(delay), interval=float(interval))
 
 
+def edit_message(label: str) -> str:
+    return f"Do not stop when that block fails. (edit {label})"
+
+
+def _edit(label: str, tools: list[dict]) -> Step:
+    """With the service's tool, or with the LangGraph agent's."""
+    edit = {"label": label, "field": EDITED_FIELD, "value": True}
+    if tools[0]["name"] == "set_field":
+        return Step(tools=[ToolUse(name="set_field", input=edit)])
+    return Step(tools=[ToolUse(name="edit_workflow", input={"edits": [{"op": "set", **edit}]})])
+
+
 async def serve(first_request: Path) -> None:
     def answer(request: dict) -> Step:
+        if "tools" not in request:  # A run is to be explained.
+            return Step(text=json.dumps({"summary": "It went well.", "correctness_score": 1}))
         if not first_request.exists():
             first_request.write_text(json.dumps(request))
-        text = request["messages"][-1]["content"][-1]["text"]
-        return _step(*re.findall(r"\(pace (\S+) (\S+) (\S+)\)", text)[-1])
+        last = request["messages"][-1]["content"][-1]
+        if last["type"] == "tool_result":
+            return Step(text=EDITED_REPLY)
+        if labels := re.findall(r"\(edit (\S+)\)", last["text"]):
+            return _edit(labels[-1], request["tools"])
+        return _step(*re.findall(r"\(pace (\S+) (\S+) (\S+)\)", last["text"])[-1])
 
     async with ScriptedModel(answer, record=False) as model:
         print(model.url, flush=True)

@@ -21,6 +21,12 @@ class Size:
     messages: int = 10_000
     store_rounds: int = 200
     converted_blocks: int = 5000
+    replayed_runs: int = 20
+    synced_workflows: int = 200
+    synced_runs: int = 10_000
+    failures: int = 1000
+    noisy_loads: int | None = None
+    noisy_seconds: float = 8
 
 
 QUICK = Size(
@@ -35,15 +41,22 @@ QUICK = Size(
     messages=100,
     store_rounds=2,
     converted_blocks=100,
+    replayed_runs=1,
+    synced_workflows=1,
+    synced_runs=12,
+    failures=20,
+    noisy_loads=1,
+    noisy_seconds=0.2,
 )
 
 Finding = tuple[str, bool]
 """A line for people, and whether its target was met."""
 
 
-def at_most(target: float, what: str, ours: float, theirs: float, whose: str, unit: str = "ms") -> Finding:
-    figures = f"{_rounded(ours)} against {_rounded(theirs)} {unit}; target at most {target}"
-    return f"{what}: {ours / theirs:.3f} times {whose} ({figures})", ours <= target * theirs
+def at_most(target: float | None, what: str, ours: float, theirs: float, whose: str, unit: str = "ms") -> Finding:
+    goal = "no target" if target is None else f"target at most {target}"
+    figures = f"{_rounded(ours)} against {_rounded(theirs)} {unit}; {goal}"
+    return f"{what}: {ours / theirs:.3f} times {whose} ({figures})", target is None or ours <= target * theirs
 
 
 def _rounded(value: float) -> str:

@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import itertools
 import random
+import subprocess
 import sys
 import tempfile
 import time
@@ -16,9 +17,10 @@ import psutil
 
 from benchmarks.conversion import document
 from benchmarks.model import INSTANT, Pace
+from benchmarks.release import released_source
 from benchmarks.report import Size
 from tests.support.postgres import Postgres
-from tests.support.service import NOWHERE, Process, Stubs, environment
+from tests.support.service import COMMAND, NOWHERE, Process, Stubs, environment
 from workflow_copilot.store import open_database, organizations
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
 
@@ -70,10 +72,15 @@ class Server:
         return sum(_cpu_seconds(process.pid) for process in self._family()) * 1000
 
     def memory_kb(self) -> float:
-        return sum(process.memory_info().rss for process in self._family()) / 1000
+        """Resident. A page that several processes share is split between them."""
+        total = 0
+        for process in self._family():
+            with contextlib.suppress(psutil.NoSuchProcess):  # A worker that was stopped just now.
+                total += process.memory_full_info().pss
+        return total / 1000
 
     def _family(self) -> list[psutil.Process]:
-        return [self.process, *self.process.children()]
+        return [self.process, *self.process.children(recursive=True)]
 
 
 def _cpu_seconds(pid: int) -> float:
@@ -113,15 +120,27 @@ class Rig:
             yield await self._warm(Server(kind, process, psutil.Process(process.child.pid), (("x-api-key", key),)))
 
     @contextlib.asynccontextmanager
+    async def released_service(self, kind: str) -> AsyncIterator[Server]:
+        """Like `service`, but the first release's."""
+        url = await self.new_database(kind)
+        with released_source() as source:
+            env = {"PYTHONPATH": str(source)}
+            create_key = [*COMMAND, "keys", "create", "--organization", ORGANIZATION, "--database", url]
+            key = subprocess.check_output(create_key, env=environment(**env), text=True).strip()
+            async with Process(url, self.model_url, env) as process:
+                server = Server(f"released {kind}", process, psutil.Process(process.child.pid), (("x-api-key", key),))
+                yield await self._warm(server)
+
+    @contextlib.asynccontextmanager
     async def relay(self) -> AsyncIterator[Server]:
         """Start a service first: the relay copies its request."""
-        async with _child("benchmarks.relay", self.folder / "request.json", self.model_url) as (pid, address):
+        async with child("benchmarks.relay", self.folder / "request.json", self.model_url) as (pid, address):
             stubs = Stubs(address)
             async with stubs.channel:
                 yield await self._warm(Server("relay", stubs, psutil.Process(pid)))
 
     async def _warm(self, server: Server) -> Server:
-        """The large workflows start both of the service's workers, so that those count as part of idle."""
+        """The large workflows put both of the service's workers to use, so that their memory counts as idle."""
         await asyncio.gather(*(server.turn(INSTANT, workflow_yaml=text) for text in self.workflows(2, LARGE_BLOCKS)))
         for text in self.workflows(WARM_UP_TURNS):
             await server.turn(INSTANT, workflow_yaml=text)
@@ -133,24 +152,24 @@ async def open_rig(size: Size, databases: list[str], seed: int) -> AsyncIterator
     async with contextlib.AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         postgres = stack.enter_context(Postgres(durable=True)) if "PostgreSQL" in databases else None
-        _, model_url = await stack.enter_async_context(_child("benchmarks.model", folder / "request.json"))
+        _, model_url = await stack.enter_async_context(child("benchmarks.model", folder / "request.json"))
         yield Rig(size, databases, random.Random(seed), folder, model_url, postgres)
 
 
 @contextlib.asynccontextmanager
-async def _child(module: str, file: Path, model_url: str = NOWHERE) -> AsyncIterator[tuple[int, str]]:
+async def child(module: str, file: Path, model_url: str = NOWHERE) -> AsyncIterator[tuple[int, str]]:
     """Gives its process id and the line that it prints when it is ready."""
-    child = await asyncio.create_subprocess_exec(
+    process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", module, file),
         cwd=Path(__file__).parent.parent,
         env=environment(model_url),
         stdout=asyncio.subprocess.PIPE,
     )
     try:
-        if not (line := await child.stdout.readline()):
+        if not (line := await process.stdout.readline()):
             raise RuntimeError(f"{module} did not start")
-        yield child.pid, line.decode().strip()
+        yield process.pid, line.decode().strip()
     finally:
         with contextlib.suppress(ProcessLookupError):
-            child.kill()
-        await child.wait()
+            process.kill()
+        await process.wait()

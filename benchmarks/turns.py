@@ -21,13 +21,25 @@ async def one_client(rig: Rig) -> AsyncIterator[Finding]:
     """Time to first text and CPU per turn, with one client"""
     async with _servers(rig) as servers:
         results = await _compare(rig, servers, Pace(rig.size.deltas), rig.size.rounds, 1, median)
-        large = await _compare(rig, servers, Pace(deltas=1), rig.size.rounds, 1, median, LARGE_BLOCKS)
+        large = await _compare(rig, servers, Pace(deltas=1), 3 * rig.size.rounds, 1, median, LARGE_BLOCKS)
     for finding in _findings(results, "median time to first text", 1.1):
         yield finding
     for name in rig.databases:
         ours, relay = (median(large[server].first_text_ms) for server in (name, "relay"))
-        figures = f"{ours:.1f} against {relay:.1f} ms; no target"
-        yield f"{name}, first text at {LARGE_BLOCKS} blocks: {ours / relay:.3f} times the relay's ({figures})", True
+        yield at_most(1.1, f"{name}, first text at {LARGE_BLOCKS} blocks", ours, relay, "the relay's")
+
+
+async def huge_workflow(rig: Rig) -> AsyncIterator[Finding]:
+    """What the service adds to the relay's first text at 1,000 blocks, beside what the first release adds"""
+    async with _servers(rig) as servers, contextlib.AsyncExitStack() as stack:
+        released = [await stack.enter_async_context(rig.released_service(kind)) for kind in rig.databases]
+        results = await _compare(rig, servers + released, Pace(deltas=1), 3 * rig.size.rounds, 1, median, 1000)
+    first_text = {name: median(rounds.first_text_ms) for name, rounds in results.items()}
+    for name in rig.databases:
+        now, then = (first_text[server] - first_text["relay"] for server in (name, f"released {name}"))
+        yield at_most(
+            0.5, f"{name}, delay added to the relay's {first_text['relay']:.0f} ms", now, then, "the release's"
+        )
 
 
 async def many_clients(rig: Rig) -> AsyncIterator[Finding]:

@@ -2,9 +2,11 @@
 
 import sys
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
 
+from benchmarks import editing
 from benchmarks.__main__ import ROWS
 from benchmarks.model_bytes import cached_share
 from benchmarks.report import QUICK, at_most, percentile_99
@@ -12,8 +14,10 @@ from benchmarks.rig import open_rig
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read Linux's CPU clocks")
 
-# `conversion` installs Skyvern, and `many-clients` is `one-client` with other numbers.
+# `conversion` installs Skyvern and `editing` LangGraph, `huge-workflow` and two sync rows start more services, and
+# `many-clients` is `one-client` again.
 FINDINGS = {"one-client": 3, "open-turns": 1, "many-turns": 1, "large-store": 3, "stalls": 1, "model-bytes": 4}
+FINDINGS |= {"neighbours": 3, "sync-one-cause": 1, "replay": 4, "simulation": 3, "start-up": 3}
 
 
 async def test_the_rows_run_at_the_quick_size(monkeypatch):
@@ -22,8 +26,11 @@ async def test_the_rows_run_at_the_quick_size(monkeypatch):
         start = rig.service
         monkeypatch.setattr(rig, "service", lambda kind, url="": start(kind, url) if url else nullcontext(shared))
         findings = {row: [finding async for finding in ROWS[row](rig)] for row in FINDINGS}
+        edited = await editing.compare(rig, {"ours": partial(editing.edit_on, shared)}, blocks=10)
+    assert list(edited) == ["ours"]
     assert {row: len(found) for row, found in findings.items()} == FINDINGS
-    assert [line for line, is_met in findings["model-bytes"] if not is_met] == []  # Counts, which no machine changes.
+    # These are counts, which no machine changes.
+    assert [line for line, is_met in [*findings["model-bytes"], *findings["sync-one-cause"]] if not is_met] == []
 
 
 def test_a_figure_past_its_target_is_missed():

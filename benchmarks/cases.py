@@ -1,0 +1,78 @@
+"""A case beside the same run on a real Skyvern. It needs `chromium`."""
+
+import json
+import time
+from collections.abc import AsyncIterator
+from datetime import datetime
+from statistics import median
+from typing import Any
+
+import httpx2
+
+from benchmarks.report import Finding, progress
+from benchmarks.rig import Rig
+from conformance import skyvern_server
+from conformance.loop import polling
+from conformance.replay import EXAMPLE, Shop, old_format, shop
+from workflow_copilot import shelf
+from workflow_copilot.cases.running import run_cases
+from workflow_copilot.cases.suite import Suite
+from workflow_copilot.workers import Workers
+from workflow_copilot.workflow import Limits
+
+TARGET = 200
+ORDERS = (2, 20)
+CASES_IN_A_FILE = 20
+
+
+async def _on_skyvern(http: httpx2.AsyncClient, skyvern_id: str, site: str, orders: dict[str, Any]) -> float:
+    """By Skyvern's own clock, from the run's start to its end, so neither its queue nor our polling counts."""
+    Shop.orders, Shop.received = orders, []
+    request = {"workflow_id": skyvern_id, "parameters": {"shop": site}, "proxy_location": "NONE"}
+    run = (await http.post("/v1/run/workflows", json=request)).raise_for_status().json()
+    async for _ in polling():
+        run = (await http.get(f"/v1/runs/{run['run_id']}")).json()
+        if run["finished_at"]:
+            break
+    if run["status"] != "completed":
+        raise RuntimeError(f"The run on Skyvern is {run['status']}: {run['failure_reason']}")
+    return (datetime.fromisoformat(run["finished_at"]) - datetime.fromisoformat(run["started_at"])).total_seconds()
+
+
+async def _as_cases(workers: Workers, text: str, site: str, orders: dict[str, Any], number: int) -> float:
+    """For each case of a file. They expect what the shop has just received from Skyvern."""
+    requests = [{"method": method, "url": site + path, "body": body} for method, path, body in Shop.received]
+    case = {"parameters": {"shop": site}, "http": {"GET /orders": {"body": orders}}}
+    cases = json.dumps({"cases": [case | {"expect": {"outcome": "completed", "requests": requests}}] * CASES_IN_A_FILE})
+    workflow = shelf.take("", f"{text}# {number}\n", Limits())  # A new text, so that it is read and checked afresh.
+    suite = Suite(workflow, workflow.changed_to(cases))
+    began = time.perf_counter()
+    result = await run_cases(workers, suite)
+    seconds = time.perf_counter() - began
+    if not result.passed:
+        raise RuntimeError(f"A case did not do what Skyvern did: {result}")
+    return seconds / CASES_IN_A_FILE
+
+
+async def cases(rig: Rig) -> AsyncIterator[Finding]:
+    """A case beside the same run on Skyvern (the first run installs it, about 1 GB)"""
+    progress("starting Skyvern")
+    text, workers = (EXAMPLE / "orders.yaml").read_text(), Workers(1)
+    with skyvern_server.running() as server, shop() as site:
+        headers = {"x-api-key": server.key}
+        async with httpx2.AsyncClient(base_url=server.url, headers=headers, timeout=60, trust_env=False) as http:
+            created = (await http.post("/v1/workflows", json={"yaml_definition": text})).raise_for_status()
+            skyvern_id = created.json()["workflow_permanent_id"]
+            try:
+                for count in ORDERS:
+                    progress(f"{count} orders")
+                    pairs = []
+                    for number in range(min(5, rig.size.rounds) + 1):
+                        orders = old_format(*(f"r{number}o{index}" for index in range(count)))
+                        real = await _on_skyvern(http, skyvern_id, site, orders)
+                        pairs.append((real, await _as_cases(workers, text, site, orders, number)))
+                    theirs, ours = (median(each) * 1000 for each in zip(*pairs[1:], strict=True))  # The first warms up.
+                    figures = f"{ours:.2f} against {theirs:,.0f} ms; target at least {TARGET}"
+                    yield f"{count} orders: {theirs / ours:,.0f} times as fast ({figures})", theirs >= TARGET * ours
+            finally:
+                await workers.close()

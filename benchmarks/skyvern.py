@@ -1,0 +1,54 @@
+"""A scripted Skyvern with a large account, in a process of its own. `POST /fill` makes the account anew."""
+
+import threading
+from collections import defaultdict
+
+from tests.support import skyvern as fake
+from tests.support.on_call import COMPLETED, failing
+from tests.support.turns import WORKFLOW
+from workflow_copilot.workflow import load
+
+LOOK_BACK_SECONDS = 6 * 86_400
+
+
+class LargeAccount(fake.FakeSkyvern):
+    count = 0
+
+    def answer(self, line, query, headers, body):
+        self.count += len(self.requests)
+        self.requests.clear()
+        if line == "POST /fill":
+            return 200, self._fill(**body)
+        if line == "POST /count":  # Requests since it was last asked.
+            count, self.count = self.count - 1, 0
+            return 200, count
+        return super().answer(line, query, headers, body)
+
+    def _fill(self, workflows, runs, fail_every):
+        """Each workflow fails for one cause. The runs are spread over six days."""
+        self.runs.clear()
+        self._lists = defaultdict(list)
+        skyvern_ids = [self.save(load(WORKFLOW)) for _ in range(workflows)]
+        for number in range(runs):
+            skyvern_id, fails = skyvern_ids[number % workflows], number // workflows % fail_every == 0
+            reason = f"Order {number} is not at https://shop.example/orders/{number}"
+            run_id = self.add_run(skyvern_id, failing(reason) if fails else COMPLETED)
+            run = self.runs[run_id]
+            run.created_at = run.finished_at = fake.ago(seconds=60 + LOOK_BACK_SECONDS * number / runs)
+            for key in (None, skyvern_id):
+                self._lists[key].append((run_id, run))
+        return skyvern_ids
+
+    def _page_of_runs(self, query, skyvern_id=None):
+        """Cuts the page out first, so that a request costs the same however large the account is."""
+        page, size = int(query["page"][0]), int(query["page_size"][0])
+        small = fake.FakeSkyvern()
+        small.runs = dict(self._lists[skyvern_id][(page - 1) * size : page * size])
+        return small._page_of_runs(query | {"page": ["1"]}, skyvern_id)
+
+
+if __name__ == "__main__":
+    fake._Handler.protocol_version, fake._Handler.disable_nagle_algorithm = "HTTP/1.1", True  # Connections last.
+    with LargeAccount() as account:
+        print(account.url, flush=True)
+        threading.Event().wait()
