@@ -12,3 +12,8 @@ def methods():
     """Each RPC by its full name, such as "workflow_copilot.v1.CopilotService/GetTurn"."""
     services = [service for file in FILES for service in file.service]
     return {f"{PACKAGE}.{service.name}/{method.name}": method for service in services for method in service.method}
+
+
+def routed_services():
+    """Those that a proxy offers to browsers and to other networks."""
+    return {name.partition("/")[0] for name in methods()} - {f"{PACKAGE}.AdminService"}

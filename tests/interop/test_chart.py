@@ -6,6 +6,7 @@ import re
 import pytest
 import yaml
 
+from scripts import envoy
 from tests.interop.contract import methods
 from tests.interop.programs import ROOT, require, run
 from tests.support.ports import free_port
@@ -126,6 +127,28 @@ def test_istio_puts_no_timeout_on_any_stream():
     assert others["timeout"] == "300s"
 
 
+def test_the_gateway_has_the_routes_of_the_envoy_configuration():
+    def objects(**more):
+        gateway = {"name": "istio-system/public", "hosts": ["app.example"], **more}
+        values = {"istio": {"enabled": True, "gateway": gateway}, "settings": {"organization-header": "x-organization"}}
+        return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(helm_template(values))}
+
+    name = "VirtualService", "prod-workflow-copilot-gateway"
+    (route,) = objects()[name]["spec"]["http"]
+    other_sites, *api = envoy.virtual_host(envoy.configuration(0))["routes"]
+    (refused,) = other_sites["match"]["headers"]
+    assert route["match"] == [
+        {"uri": each["match"], "withoutHeaders": {refused["name"]: refused["string_match"]["safe_regex"]}}
+        for each in api
+        if not each["match"]["prefix"].startswith("/grpc.")
+    ]
+    assert route["retries"]["retryOn"] == api[0]["route"]["retry_policy"]["retry_on"]
+    assert "timeout" not in route
+    assert route["headers"] == {"request": {"remove": ["x-organization"]}}
+    assert "headers" not in objects(setsOrganizationHeader=True)[name]["spec"]["http"][0]
+    assert objects()["Service", "prod-workflow-copilot"]["spec"]["ports"][0]["appProtocol"] == "grpc-web"
+
+
 def test_with_tls_the_certificate_is_mounted_and_the_probes_need_no_handshake():
     objects = render(**TLS)
     copilot = container(objects)
@@ -140,8 +163,10 @@ def test_with_tls_the_certificate_is_mounted_and_the_probes_need_no_handshake():
         ({"replicaCount": 3}, "replicaCount"),
         ({"settings": {"max_retries": 3}}, "max_retries"),
         ({"settings": {"database": "postgresql://user:password@host/name"}}, "see existingSecret"),
+        ({"settings": {"operator-key": "k" * 32}}, "see existingSecret"),
         ({"tls": {"mutual": True}}, "needs tls.existingSecret"),
         ({"istio": {"enabled": True}, **TLS}, "do not go together"),
+        ({"istio": {"enabled": True, "gateway": {"name": "public"}}}, "istio.gateway.hosts"),
     ],
 )
 def test_wrong_values_are_refused(values, complaint):

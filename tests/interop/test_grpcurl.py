@@ -46,8 +46,9 @@ def test_every_error_reason_is_listed_with_its_status():
 async def test_the_lines_of_the_api_page_work(start, model, monkeypatch):
     model.script = example_script()
     monkeypatch.setenv("SKYVERN_API_KEY", KEY)
+    monkeypatch.setenv("WORKFLOW_COPILOT_OPERATOR_KEY", "k" * 32)
     with FakeSkyvern() as skyvern:
-        output = await follow("docs/api.md", await start(skyvern_url=skyvern.url))
+        output = await follow("docs/api.md", await start(skyvern_url=skyvern.url, allow_unauthenticated=True))
     assert len(skyvern.live) == 1
     assert len(model.requests) == len(example_script().steps)
     # A turn that fails still ends its stream with OK.

@@ -7,7 +7,8 @@ image:
   pullSecrets: []
 
 # A Secret that you create. Each of its keys becomes a variable. It must hold WORKFLOW_COPILOT_DATABASE
-# (postgresql://...), and usually holds ANTHROPIC_API_KEY and SKYVERN_API_KEY.
+# (postgresql://...), and usually holds WORKFLOW_COPILOT_OPERATOR_KEY, ANTHROPIC_API_KEY and SKYVERN_API_KEY.
+# Behind a pooler, it may hold WORKFLOW_COPILOT_DATABASE_DIRECT_URL.
 existingSecret: workflow-copilot
 
 # Flags of `workflow-copilot serve`, without the dashes. One that does not exist stops start-up.
@@ -16,6 +17,7 @@ settings:
   # model: claude-sonnet-5-6
   # skyvern-url: http://skyvern:8000
   # organization-header: x-organization
+  # mesh-daily-token-quota: 5000000
 
 # More variables, in Kubernetes' own form.
 env: []
@@ -65,6 +67,13 @@ istio:
   enabled: false
   # For every call but the streams, which have none.
   unaryTimeout: 300s
+  # Offers gRPC and gRPC-Web at a Gateway of yours, with the routes of deploy/envoy.yaml.
+  gateway:
+    # Such as istio-system/public.
+    name: ""
+    hosts: []
+    # Set this only if the Gateway itself drops each caller's organization header, and then sets its own.
+    setsOrganizationHeader: false
 
 serviceAccount:
   # Such as the cloud identity for Bedrock or Vertex.

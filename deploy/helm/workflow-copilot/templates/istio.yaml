@@ -18,6 +18,7 @@ spec:
         - uri: {exact: /workflow_copilot.v1.CopilotService/RetryTurn}
         - uri: {exact: /workflow_copilot.v1.CopilotService/ResumeTurn}
         - uri: {exact: /workflow_copilot.v1.ActivityService/BackfillActivityStatuses}
+        - uri: {exact: /workflow_copilot.v1.EventService/StreamEvents}
         - uri: {exact: /grpc.health.v1.Health/Watch}
       route:
         - destination: {host: {{ $host }}}

@@ -15,4 +15,10 @@ spec:
       port: {{ .Values.service.port }}
       targetPort: grpc
       # Tells a mesh to balance calls, not connections. It cannot see into the service's own TLS.
-      appProtocol: {{ empty .Values.tls.existingSecret | ternary "grpc" "tls" }}
+      {{- if .Values.tls.existingSecret }}
+      appProtocol: tls
+      {{- else if .Values.istio.gateway.name }}
+      appProtocol: grpc-web  # Istio's sidecar then takes gRPC-Web as well as gRPC.
+      {{- else }}
+      appProtocol: grpc
+      {{- end }}
