@@ -45,8 +45,9 @@ async def open_turns(rig: Rig) -> AsyncIterator[Finding]:
 
 async def many_turns(rig: Rig) -> AsyncIterator[Finding]:
     """Memory over many turns, with a model that answers at once"""
-    for finding in await asyncio.gather(*(_growth(rig, kind) for kind in rig.databases)):  # No time is measured.
-        yield finding
+    # One at a time: two services would split their libraries' pages, and one would seem to grow when the other ended.
+    for kind in rig.databases:
+        yield await _growth(rig, kind)
 
 
 async def _growth(rig: Rig, kind: str) -> Finding:
