@@ -82,6 +82,8 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     """PERMISSION_DENIED: the key's scope does not cover this RPC. Metadata: scope, method."""
     ERROR_REASON_ADMIN_CLOSED: _ErrorReason.ValueType  # 72
     """PERMISSION_DENIED: the service has no operator's key, so nobody may call AdminService. Metadata: setting."""
+    ERROR_REASON_ENCRYPTION_NOT_CONFIGURED: _ErrorReason.ValueType  # 73
+    """FAILED_PRECONDITION: the service has no key to encrypt a Skyvern key with, so it stores none. Metadata: setting."""
     ERROR_REASON_TOO_MANY_TURNS: _ErrorReason.ValueType  # 42
     """RESOURCE_EXHAUSTED, with RetryInfo: the organization has too many running turns. Metadata: limit."""
     ERROR_REASON_TOKEN_QUOTA_SPENT: _ErrorReason.ValueType  # 43
@@ -188,6 +190,8 @@ ERROR_REASON_SCOPE_DENIED: ErrorReason.ValueType  # 41
 """PERMISSION_DENIED: the key's scope does not cover this RPC. Metadata: scope, method."""
 ERROR_REASON_ADMIN_CLOSED: ErrorReason.ValueType  # 72
 """PERMISSION_DENIED: the service has no operator's key, so nobody may call AdminService. Metadata: setting."""
+ERROR_REASON_ENCRYPTION_NOT_CONFIGURED: ErrorReason.ValueType  # 73
+"""FAILED_PRECONDITION: the service has no key to encrypt a Skyvern key with, so it stores none. Metadata: setting."""
 ERROR_REASON_TOO_MANY_TURNS: ErrorReason.ValueType  # 42
 """RESOURCE_EXHAUSTED, with RetryInfo: the organization has too many running turns. Metadata: limit."""
 ERROR_REASON_TOKEN_QUOTA_SPENT: ErrorReason.ValueType  # 43

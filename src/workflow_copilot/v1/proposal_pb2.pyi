@@ -66,6 +66,14 @@ class _RiskKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RiskKind.Val
     """Never sent."""
     RISK_KIND_SECRET_TO_NEW_HOST: _RiskKind.ValueType  # 1
     """It would send a credential or secret to a host that the workflow did not use before."""
+    RISK_KIND_SECRET_TO_NEW_RECIPIENT: _RiskKind.ValueType  # 2
+    """It would give a secret to an email address that the workflow did not use before."""
+    RISK_KIND_SECRET_IN_SEARCH: _RiskKind.ValueType  # 3
+    """It would newly put a secret into a search query."""
+    RISK_KIND_SECRET_TO_CHILD_WORKFLOW: _RiskKind.ValueType  # 4
+    """It would newly hand a secret to another workflow."""
+    RISK_KIND_SECRET_OVER_HTTP: _RiskKind.ValueType  # 5
+    """It would newly send a secret over http, which anyone on the way can read."""
 
 class RiskKind(_RiskKind, metaclass=_RiskKindEnumTypeWrapper):
     """What sort of risk a proposal carries."""
@@ -74,6 +82,14 @@ RISK_KIND_UNSPECIFIED: RiskKind.ValueType  # 0
 """Never sent."""
 RISK_KIND_SECRET_TO_NEW_HOST: RiskKind.ValueType  # 1
 """It would send a credential or secret to a host that the workflow did not use before."""
+RISK_KIND_SECRET_TO_NEW_RECIPIENT: RiskKind.ValueType  # 2
+"""It would give a secret to an email address that the workflow did not use before."""
+RISK_KIND_SECRET_IN_SEARCH: RiskKind.ValueType  # 3
+"""It would newly put a secret into a search query."""
+RISK_KIND_SECRET_TO_CHILD_WORKFLOW: RiskKind.ValueType  # 4
+"""It would newly hand a secret to another workflow."""
+RISK_KIND_SECRET_OVER_HTTP: RiskKind.ValueType  # 5
+"""It would newly send a secret over http, which anyone on the way can read."""
 Global___RiskKind: _TypeAlias = RiskKind  # noqa: Y015
 
 class _Verification:
@@ -345,7 +361,7 @@ class Risk(_message.Message):
     block_label: _builtins.str
     """The block that it is about; empty for a workflow setting."""
     host: _builtins.str
-    """For SECRET_TO_NEW_HOST, the host, or the template that stands for it."""
+    """Where the secret would go: the host, address or workflow, or the template that stands for it. Empty for a search."""
     kind: Global___RiskKind.ValueType
     """What sort of risk it is."""
     def __init__(
