@@ -99,7 +99,8 @@ async def test_a_run_that_waits_for_a_retry_counts_once_as_it_ends(account, list
 async def test_a_run_that_another_started_is_found(account):
     await account.sync()
     child = account.run(failing(), listed={"parent_workflow_run_id": "wr_0"})
-    account.skyvern.faults.append(Fault(f"GET /v1/runs/{child}(/timeline)?", 404))  # As real Skyvern does.
+    absent = {"detail": f"Task run not found {child}"}  # As real Skyvern says.
+    account.skyvern.faults.append(Fault(f"GET /v1/runs/{child}(/timeline)?", 404, absent))
     output = {"workflow_run_id": child, "workflow_permanent_id": account.skyvern_id, "status": "queued"}
     account.run(Reading("completed", [entry("start", block_type="workflow_trigger", output=output)]))
     incident = await account.incident()

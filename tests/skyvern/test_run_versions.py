@@ -10,7 +10,7 @@ from tests.support.turns import update
 from workflow_copilot.skyvern.timeline import to_run
 from workflow_copilot.store import skyvern_versions
 from workflow_copilot.v1 import workflow_pb2 as pb
-from workflow_copilot.v1.activity_pb2 import GetRunRequest
+from workflow_copilot.v1.activity_pb2 import GetRunRequest, SyncRunsRequest
 
 
 def waiting(seconds):
@@ -106,3 +106,15 @@ async def test_a_stored_run_says_that_it_was_cut(start, skyvern):
     service = await start(skyvern_url=skyvern.url, max_run_bytes=2000)
     run_id = skyvern.add_run(skyvern.save(waiting(1)), Reading("completed", [entry("pause", output=["x" * 5000])]))
     assert (await service.activity.GetRun(GetRunRequest(run_id=run_id))).run.shortened
+
+
+async def test_a_version_is_found_among_more_than_one_answer_can_hold_and_past_gaps(service, skyvern, monkeypatch):
+    monkeypatch.setattr("workflow_copilot.skyvern.client.MAX_ANSWER_BYTES", 20_000)
+    skyvern_id, runs = skyvern.save(waiting(1)), []
+    for seconds in range(2, 9):
+        runs.append(skyvern.add_run(skyvern_id, Reading("completed")))
+        skyvern.save(waiting(seconds) | {"description": "Long. " * 1000}, skyvern_id)
+    skyvern.gaps |= {(skyvern_id, 3), (skyvern_id, 7)}
+    await imported(service, skyvern_id)
+    await service.activity.SyncRuns(SyncRunsRequest())
+    assert [(await what_ran(service, run_id))[1] for run_id in runs] == [1, 2, None, 4, 5, 6, None]

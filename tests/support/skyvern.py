@@ -15,6 +15,7 @@ from urllib.parse import parse_qs, urlsplit
 from tests.support.pages import FakePage, look
 
 KEY = "fake-skyvern-key"
+NO_SUCH_ROUTE = {"detail": "Not Found"}
 KEPT_IF_OMITTED = ("proxy_location", "webhook_callback_url", "extra_http_headers", "cdp_connect_headers")
 
 
@@ -78,6 +79,8 @@ class FakeSkyvern:
         self.versions: dict[str, list[dict]] = {}
         """Each workflow's versions as they were posted, with the real values of their headers."""
         self.deleted: set[str] = set()
+        self.gaps: set[tuple[str, int]] = set()
+        """Versions that cannot be read, as when Skyvern's own copilot has reserved their numbers."""
         self.runs: dict[str, FakeRun] = {}
         self.outcomes: list[list[Reading]] = []
         """How the next runs go. With none left, a run completes."""
@@ -144,9 +147,7 @@ class FakeSkyvern:
         routes = {
             r"POST /v1/workflows": lambda: self._create(body["json_definition"], headers.get("idempotency-key")),
             r"POST /v1/workflows/(\w+)": lambda id: self._read(self.save(body["json_definition"], id)),
-            r"GET /v1/workflows/(\w+)": lambda id: self._read(
-                self._require_live(id), int(query.get("version", [0])[0])
-            ),
+            r"GET /v1/workflows/(\w+)": lambda id: self._get(id, int(query.get("version", [0])[0])),
             r"GET /v1/workflows": lambda: self._list_workflows(int(query["page"][0]), int(query["page_size"][0])),
             r"GET /v1/workflows/(\w+)/schedules": lambda id: {"schedules": self.schedules.get(id, [])},
             r"GET /v1/workflows/(\w+)/versions": self._list_versions,
@@ -170,8 +171,14 @@ class FakeSkyvern:
                     with self._lock:
                         return 200, serve(*match.groups())
                 except LookupError:
-                    break
-        return 404, {"detail": "Not found"}
+                    kind = "Artifact" if " /v1/artifacts/" in line else "Run" if "/runs/" in line else "Workflow"
+                    return 404, {"detail": f"{kind} not found"}
+        return 404, NO_SUCH_ROUTE
+
+    def _get(self, skyvern_id, version):
+        if (skyvern_id, version) in self.gaps:
+            raise KeyError(version)
+        return self._read(self._require_live(skyvern_id), version)
 
     def _require_live(self, skyvern_id):
         if skyvern_id not in self.live:
@@ -200,7 +207,8 @@ class FakeSkyvern:
         return [self._read(skyvern_id) for skyvern_id in listed[(page - 1) * size : page * size]]
 
     def _list_versions(self, skyvern_id):
-        return [self._read(skyvern_id, version) for version in range(len(self.versions[skyvern_id]), 0, -1)]
+        numbers = range(len(self.versions[skyvern_id]), 0, -1)
+        return [self._read(skyvern_id, number) for number in numbers if (skyvern_id, number) not in self.gaps]
 
     def _start(self, request):
         wanted = request.get("parameters", {}).get("wanted")

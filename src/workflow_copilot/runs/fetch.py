@@ -36,6 +36,8 @@ class RunFetcher:
         self._organization, self._skyvern = organization.name, skyvern
         self._versions_read: set[tuple[str, str]] = set()
         self._numbers: dict[tuple[str, str], int] = {}
+        self._version_ids: dict[tuple[str, int], object] = {}
+        """The id of each numbered version of a workflow that has been read, or None for a gap in the numbers."""
 
     async def fetch(self, run_id: str, version_id: str = "", listed_under: str = "") -> Run | None:
         """None if there is no such run. From a list of runs, `version_id` saves a request, and the workflow's id
@@ -74,12 +76,28 @@ class RunFetcher:
 
     async def _read_version(self, run: Run) -> None:
         """Also one that is known already, since it may have been edited in place."""
-        for version in await self._skyvern.list_versions(run.engine_workflow_id):
-            if version.get("workflow_id") == run.engine_version_id:
-                self._numbers[run.workflow_id, run.engine_version_id] = version["version"]
-                copy = await self._resources.workers.run(read_copy, version)
-                if len(copy.yaml.encode()) <= self._resources.settings.max_workflow_bytes:
-                    await self._database.write(skyvern_versions.put, self._organization, run.workflow_id, copy)
+        if version := await self._get_version(run.engine_workflow_id, run.engine_version_id):
+            self._numbers[run.workflow_id, run.engine_version_id] = version["version"]
+            copy = await self._resources.workers.run(read_copy, version)
+            if len(copy.yaml.encode()) <= self._resources.settings.max_workflow_bytes:
+                await self._database.write(skyvern_versions.put, self._organization, run.workflow_id, copy)
+
+    async def _get_version(self, skyvern_id: str, version_id: str) -> Json | None:
+        """Find a version by its id, reading one at a time from the latest down, since most runs ran a recent one.
+
+        Skyvern's list of versions is no help: it has each one whole and is not paged, so it can be too large to read.
+        """
+        latest = await self._skyvern.get_workflow(skyvern_id)
+        if latest is None or latest.get("workflow_id") == version_id:
+            return latest
+        for number in range(latest["version"] - 1, 0, -1):
+            if self._version_ids.get((skyvern_id, number), version_id) != version_id:
+                continue  # It was read for another run, and is not the one.
+            version = await self._skyvern.get_workflow(skyvern_id, number)
+            self._version_ids[skyvern_id, number] = found = version and version.get("workflow_id")
+            if found == version_id:
+                return version
+        return None
 
 
 @contextlib.contextmanager

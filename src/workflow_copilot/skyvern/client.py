@@ -1,4 +1,8 @@
-"""The calls that we make to Skyvern. Every fault becomes a ServiceError that quotes no secret."""
+"""The calls that we make to Skyvern. Every fault becomes a ServiceError that quotes no secret.
+
+A 404 means that something is absent only if Skyvern itself says which workflow, run or artifact it cannot find.
+Any other 404 comes from a gateway, or from a Skyvern that lacks the route, and is a fault that is worth another try.
+"""
 
 import asyncio
 import functools
@@ -19,6 +23,8 @@ from workflow_copilot.workflow.secrets.data import secrets_in
 from workflow_copilot.workflow.secrets.messages import mask_message
 from workflow_copilot.workflow.secrets.redact import Redactor
 
+OLDEST_VERSION = "1.0.39"
+"""The first release of Skyvern that has every route that we call."""
 MAX_ANSWER_BYTES = 64 << 20
 MAX_DETAIL_CHARS = 600
 CREDENTIALS_A_PAGE = 100
@@ -26,6 +32,9 @@ RUNS_A_PAGE = 100
 WORKFLOWS_A_PAGE = 25
 _ID = re.compile(r"[A-Za-z0-9_-]{1,200}")
 _ECHOED_INPUT = re.compile(r"\[type=\w+, input_value=.*")
+_ABSENT = re.compile(r"(?:Workflow|Agent|Task|Run|Artifact).{0,300} not (?:found|available)")
+_NO_SUCH_ROUTE = "Not Found"
+"""The whole reason that Skyvern's web framework gives for a path that it does not serve."""
 
 _tls_context = functools.cache(httpx2.create_ssl_context)  # Loading the certificates is slow.
 
@@ -71,10 +80,7 @@ class Skyvern:
 
     async def list_versions(self, workflow_id: str) -> list[Json]:
         """Each one whole, newest first."""
-        return [
-            _workflow(version)
-            for version in _objects(await self._find("GET", "/v1/workflows/{}/versions", workflow_id))
-        ]
+        return [_workflow(version) for version in await self._list("/v1/workflows/{}/versions", workflow_id)]
 
     async def create_workflow(self, document: Json, idempotency_key: str) -> Json:
         """A repeated key answers with version 1 of the first call's workflow, even if that was deleted."""
@@ -85,7 +91,7 @@ class Skyvern:
         return _workflow(await self._call("POST", "/v1/workflows/{}", workflow_id, body={"json_definition": document}))
 
     async def delete_workflow(self, workflow_id: str) -> None:
-        await self._find("POST", "/v1/agents/{}/delete", workflow_id)
+        await self._act_unless_absent("/v1/agents/{}/delete", workflow_id)
 
     async def start_run(self, workflow_id: str, options: Json) -> str:
         answer = await self._call("POST", "/v1/run/workflows", body={"workflow_id": workflow_id, **options})
@@ -101,15 +107,15 @@ class Skyvern:
         answer = await self._find("GET", "/v1/workflows/runs/{}", run_id)
         if answer is None or not is_id(workflow_id):
             return None
-        timeline = await self._find("GET", f"/api/v1/workflows/{workflow_id}/runs/{{}}/timeline", run_id)
+        timeline = await self._call("GET", f"/api/v1/workflows/{workflow_id}/runs/{{}}/timeline", run_id)
         return _object(answer, status=str) | {"run_request": {"workflow_id": workflow_id}}, _objects(timeline)
 
     async def cancel_run(self, run_id: str) -> None:
-        await self._find("POST", "/v1/runs/{}/cancel", run_id)
+        await self._act_unless_absent("/v1/runs/{}/cancel", run_id)
 
     async def list_runs(self, workflow_id: str) -> list[Json]:
         """The latest few."""
-        answer = await self._find("GET", "/v1/workflows/{}/runs", workflow_id)
+        answer = await self._list("/v1/workflows/{}/runs", workflow_id)
         return _objects(answer, workflow_run_id=str, status=str)
 
     async def list_account_runs(self, page: int, size: int = 0, statuses: Sequence[str] = ()) -> list[object]:
@@ -121,20 +127,20 @@ class Skyvern:
         """Likewise for one workflow, with those that another run started."""
         start = since.replace(tzinfo=None).isoformat()
         query = {"page": page, "page_size": RUNS_A_PAGE, "include_child_runs": True, "created_at_start": start}
-        answer = await self._find("GET", "/v1/agents/{}/runs", workflow_id, query=query)
-        return [] if answer is None else _items(answer)
+        return await self._list("/v1/agents/{}/runs", workflow_id, query=query)
 
     async def find_version_id(self, workflow_id: str, run_id: str) -> str:
         """The id of the version that a run ran, or "". Only the lists of runs have it."""
         query = {"search_key": run_id, "include_child_runs": True, "page_size": 100}
-        listed = _objects(await self._find("GET", "/v1/workflows/{}/runs", workflow_id, query=query))
+        listed = _objects(await self._list("/v1/workflows/{}/runs", workflow_id, query=query))
         return next((str(run.get("workflow_id") or "") for run in listed if run.get("workflow_run_id") == run_id), "")
 
     async def get_timeline(self, run_id: str) -> list[Json]:
-        return _objects(await self._find("GET", "/v1/runs/{}/timeline", run_id))
+        """The timeline of a run that is known to exist. If it is absent, that is a fault, not a run with no blocks."""
+        return _objects(await self._call("GET", "/v1/runs/{}/timeline", run_id))
 
     async def list_artifacts(self, run_id: str, types: list[str]) -> list[Json]:
-        answer = await self._find("GET", "/v1/runs/{}/artifacts", run_id, query={"artifact_type": types})
+        answer = await self._list("/v1/runs/{}/artifacts", run_id, query={"artifact_type": types})
         return _objects(answer, artifact_id=str, artifact_type=str)
 
     async def read_artifact(self, artifact_id: str, max_bytes: int) -> bytes:
@@ -147,9 +153,24 @@ class Skyvern:
         return _objects(await self._call("GET", "/v1/credentials", query=query), credential_id=str)
 
     async def _find(self, method: str, route: str, identifier: str, **options: Any) -> object:
-        """The answer, or None if there is no such thing."""
+        """The answer, or None if Skyvern says that there is no such thing."""
         status, content = await self._send(method, route, identifier, **options)
-        return None if status == 404 else _parse(content)
+        if status == 404:
+            return None
+        if (answer := _parse(content)) is None:
+            raise unexpected_answer()
+        return answer
+
+    async def _list(self, route: str, identifier: str, **options: Any) -> list[object]:
+        """The items that a workflow or a run has, or none if Skyvern says that it is absent."""
+        answer = await self._find("GET", route, identifier, **options)
+        return [] if answer is None else _items(answer)
+
+    async def _act_unless_absent(self, route: str, identifier: str) -> None:
+        """Delete or cancel something. Nothing is left to do if Skyvern says that it is absent."""
+        status, content = await self._send("POST", route, identifier)
+        if status != 404:
+            _parse(content)  # A gateway's sign-in page does not mean that it was done.
 
     async def _call(self, method: str, route: str, identifier: str = "", **options: Any) -> object:
         status, content = await self._send(method, route, identifier, **options)
@@ -168,7 +189,7 @@ class Skyvern:
         headers: Mapping[str, str] | None = None,
         max_bytes: int = MAX_ANSWER_BYTES,
     ) -> tuple[int, bytes]:
-        """A success or a 404, and its content, of which little more than `max_bytes` is read."""
+        """A success or Skyvern's own 404, and its content, of which little more than `max_bytes` is read."""
         if "{}" in route and not is_id(identifier):
             return 404, b""  # Quoting would not do: Skyvern decodes a path before it routes it.
         request = self._http.build_request(method, route.format(identifier), json=body, params=query, headers=headers)
@@ -181,9 +202,11 @@ class Skyvern:
             except httpx2.RequestError as error:
                 log.warning("skyvern_unreachable", route=route, exception=type(error).__name__)
                 raise _unavailable("Skyvern cannot be reached") from None
-            if response.is_success or response.status_code == 404:
+            if response.is_success or (response.status_code == 404 and _ABSENT.match(_detail(content))):
                 return response.status_code, content
             log.warning("skyvern_error", route=route, http_status=response.status_code)
+            if response.status_code == 404:
+                raise _not_routed(f"{method} {route.format('ID')}", content)
             raise await self._fault(response.status_code, content, body, response.headers.get("retry-after", ""))
 
     async def _receive(self, request: httpx2.Request, max_bytes: int) -> tuple[httpx2.Response, bytes]:
@@ -243,9 +266,7 @@ def _object(answer: object, **fields: type) -> Json:
 
 
 def _objects(answer: object, **fields: type) -> list[Json]:
-    if not isinstance(answer, list | None):
-        raise unexpected_answer()
-    return [_object(item, **fields) for item in answer or []]
+    return [_object(item, **fields) for item in _items(answer)]
 
 
 def _items(answer: object) -> list[object]:
@@ -272,6 +293,16 @@ def is_skyverns(error: ServiceError) -> bool:
 
 def is_transient(error: ServiceError) -> bool:
     return error.reason == ErrorReason.ERROR_REASON_SKYVERN_UNAVAILABLE
+
+
+def _not_routed(route: str, content: bytes) -> ServiceError:
+    """The fault for a 404 that says nothing about the workflow, run or artifact that was asked for."""
+    if _detail(content) == _NO_SUCH_ROUTE:
+        problem = f"Skyvern has no route {route} (HTTP 404)"
+    else:
+        problem = f"Skyvern's address answered {route} with a 404 that is not Skyvern's own, perhaps a gateway's"
+    advice = f"Check the address, and that Skyvern is {OLDEST_VERSION} or later, the oldest version that is supported"
+    return _unavailable(f"{problem}. {advice}", http_status=404)
 
 
 def _unavailable(message: str, retry_after: float | None = None, **metadata: object) -> ServiceError:
