@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from workflow_copilot.revocation import Access
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.organizations import Organization, Scope
 
@@ -24,6 +25,10 @@ class Caller:
     def org(self) -> str:
         """The name that the organization's rows carry."""
         return self.organization.name
+
+    @property
+    def access(self) -> Access:
+        return Access(self.org, self.key_id)
 
     @property
     def author(self) -> Author:

@@ -10,6 +10,7 @@ from workflow_copilot.copilot.turn.context import TurnContext
 from workflow_copilot.copilot.turn.endings import Ending
 from workflow_copilot.copilot.turn_log.journal import Fenced, Journal
 from workflow_copilot.llm import ModelFault
+from workflow_copilot.revocation import AccessEnded
 from workflow_copilot.store.database import is_outage
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.turn_pb2 import ErrorCode, StreamError, Usage
@@ -20,7 +21,7 @@ MAX_CRASHES = 3
 
 
 async def play(turn: TurnContext) -> None:
-    """Raises only if no closing event can be written: Fenced, or the store's ServiceError."""
+    """Raises only if it cannot or may not bring the turn to rest: Fenced, AccessEnded, or the store's error."""
     try:
         if slash_commands.is_command(turn.checkpoint.request.message):
             await slash_commands.run(turn)
@@ -32,7 +33,7 @@ async def play(turn: TurnContext) -> None:
         message = f"Work on this workflow was stopped: {error}"
         await turn.fail(StreamError(message=message, retryable=True, code=ErrorCode.ERROR_CODE_LIMIT_EXCEEDED))
     except Exception as error:
-        if isinstance(error, Fenced) or is_outage(error):
+        if isinstance(error, Fenced | AccessEnded) or is_outage(error):
             raise
         await turn.fail(_internal_error())
     finally:

@@ -16,13 +16,14 @@ from workflow_copilot.copilot.checkpoint import Checkpoint, UnreadableCheckpoint
 from workflow_copilot.copilot.drafts import Checked
 from workflow_copilot.copilot.play import MAX_CRASHES, give_up, play, runner_lost_error, unreadable_error
 from workflow_copilot.copilot.turn.context import TurnContext
-from workflow_copilot.copilot.turn.endings import shown_text
+from workflow_copilot.copilot.turn.endings import Ending, shown_text
 from workflow_copilot.copilot.turn_log.feeds import Feeds
 from workflow_copilot.copilot.turn_log.journal import Journal, Scribe
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
+from workflow_copilot.revocation import Access, AccessEnded, RevocationWatch, require_access
 from workflow_copilot.runs.library import RunLibrary
-from workflow_copilot.store import Tx, organizations, turns
+from workflow_copilot.store import Tx, chats, organizations, turns
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.telemetry import log
@@ -55,8 +56,9 @@ class _RunningTurn:
 
 
 class Runner:
-    def __init__(self, resources: Resources, library: RunLibrary, feeds: Feeds) -> None:
+    def __init__(self, resources: Resources, library: RunLibrary, feeds: Feeds, revocations: RevocationWatch) -> None:
         self._library = library
+        self._revocations = revocations
         self._resources = resources
         self._database = resources.database
         self._feeds = feeds
@@ -138,17 +140,42 @@ class Runner:
                 return await fail(unreadable_error(problem))
             with telemetry.span("turn", {"turn.id": turn.id}, parent=start.checkpoint.request.trace):
                 telemetry.bind_log_ids(turn_id=turn.id, organization=turn.organization)
-                with Journal(self._scribe, turn, start.last_sequence, let_go) as journal:
-                    self._running[turn.id].journal = journal
-                    if resumed:
-                        for segment in start.unfinished_segments:
-                            journal.emit(TurnEvent(text_reset=TextReset(segment=segment)))
-                        journal.emit(TurnEvent(progress=Progress(stage=Stage.STAGE_RESUMING, message="Going on")))
-                    context = TurnContext(self._resources, self._library, start.organization, journal, start.checkpoint)
-                    context.draft.early_check = start.early_check
-                    await play(context)
+                try:
+                    with Journal(self._scribe, turn, start.last_sequence, let_go) as journal:
+                        self._running[turn.id].journal = journal
+                        await self._play_while_allowed(journal, start, resumed)
+                except AccessEnded:
+                    await self._cancel(turn)
         except Exception as error:
             let_go(error)
+
+    async def _play_while_allowed(self, journal: Journal, start: Start, resumed: bool) -> None:
+        """Run the turn until it is at rest. Raises AccessEnded as soon as its key or its organization has ended."""
+        access = Access(journal.turn.organization, start.checkpoint.request.key_id)
+        if resumed:
+            await self._database.glance(require_access, access)
+            for segment in start.unfinished_segments:
+                journal.emit(TurnEvent(text_reset=TextReset(segment=segment)))
+            journal.emit(TurnEvent(progress=Progress(stage=Stage.STAGE_RESUMING, message="Going on")))
+        context = TurnContext(self._resources, self._library, start.organization, journal, start.checkpoint)
+        context.draft.early_check = start.early_check
+        async with self._revocations.guard(access):
+            await play(context)
+
+    async def _cancel(self, turn: TurnRow) -> None:
+        """Cancel a turn that has lost its access, unless it has come to rest or was taken over meanwhile."""
+
+        async def write(tx: Tx) -> bool:
+            chat = await chats.get(tx, turn.organization, turn.chat_id, lock=True)
+            if (await turns.get(tx, turn.organization, turn.id, lock=True)).epoch != turn.epoch:
+                return False
+            await Ending(tx, turn, chat.chat, await turns.last_sequence(tx, turn)).cancel()
+            return True
+
+        if await self._database.write(write):
+            self._feeds.hint(turn.id)
+            telemetry.TURNS.labels("cancelled").inc()
+            log.info("cancelled a turn whose key or organization has ended")
 
     def _hinted(self, turn_id: str) -> None:
         self._feeds.hint(turn_id)

@@ -11,7 +11,7 @@ from workflow_copilot import telemetry
 from workflow_copilot.caller import Caller
 from workflow_copilot.copilot import admission, attachments, drafts, known_secrets, snapshots, states, steer
 from workflow_copilot.copilot.agent import slash_commands
-from workflow_copilot.copilot.checkpoint import Intervention, Request
+from workflow_copilot.copilot.checkpoint import Checkpoint, Intervention, Request, UnreadableCheckpoint
 from workflow_copilot.copilot.runner import Runner
 from workflow_copilot.copilot.turn import named_run
 from workflow_copilot.copilot.turn.endings import Ending
@@ -19,8 +19,9 @@ from workflow_copilot.copilot.turn_log.feeds import Feeds
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
+from workflow_copilot.revocation import RevocationWatch
 from workflow_copilot.runs.library import RunLibrary
-from workflow_copilot.store import Tx, turns
+from workflow_copilot.store import Tx, organizations, turns
 from workflow_copilot.store.database import T
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.v1.copilot_pb2 import ChatMessage, GetTurnResponse, SendMessageRequest, SteerTurnRequest
@@ -31,12 +32,12 @@ from workflow_copilot.workflow.secrets.redact import Redactor
 
 
 class Turns:
-    def __init__(self, resources: Resources, library: RunLibrary) -> None:
+    def __init__(self, resources: Resources, library: RunLibrary, revocations: RevocationWatch) -> None:
         self._library = library
         self._resources = resources
         self._database = resources.database
         self._feeds = Feeds(resources.database)
-        self.runner = Runner(resources, library, self._feeds)
+        self.runner = Runner(resources, library, self._feeds, revocations)
 
     async def get(self, caller: Caller, turn_id: str, with_steps: bool = False) -> GetTurnResponse:
         if with_steps:
@@ -138,9 +139,14 @@ class Turns:
         answer = Intervention(propose=True)
         return await _see_through(self._go_on(admission.resume, caller, turn_id, expected_sequence, answer))
 
-    async def _go_on(self, admit: Callable[..., Awaitable[TurnRow]], *arguments: object) -> TurnRow:
+    async def _go_on(self, admit: Callable[..., Awaitable[TurnRow]], caller: Caller, *arguments: object) -> TurnRow:
+        async def write(tx: Tx) -> TurnRow:
+            turn = await admit(tx, caller, *arguments, self.runner.lease_ms)
+            await _pass_to_caller(tx, turn, caller)
+            return turn
+
         with self.runner.slot():
-            turn = await self._database.write(admit, *arguments, self.runner.lease_ms)
+            turn = await self._database.write(write)
             self.runner.launch(turn)
             return turn
 
@@ -169,6 +175,24 @@ class Turns:
 
     async def _masked(self, message: str, known: Redactor | None = None) -> str:
         return await self._resources.workers.run(mask_message, message, known)
+
+
+async def _pass_to_caller(tx: Tx, turn: TurnRow, caller: Caller) -> None:
+    """Make a turn that is retried or resumed run on the caller's key from now on.
+
+    If the key that it ran on has ended, so has that key's leave to act on real sites.
+    """
+    try:
+        checkpoint = Checkpoint.decode(await turns.load_checkpoint(tx, turn.id))
+    except UnreadableCheckpoint:
+        return  # The runner ends the turn and says why.
+    request = checkpoint.request
+    if request.key_id == caller.key_id:
+        return
+    if request.key_id and not await organizations.working_among(tx, [request.key_id]):
+        request.allow_test_run = request.allow_live_pages = False
+    request.key_id, request.actor = caller.key_id, caller.actor
+    await turns.save_checkpoint(tx, turn, checkpoint.encode())
 
 
 def _task(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid
-from workflow_copilot.store import Database, Tx, event_log, organizations
+from workflow_copilot.revocation import RevocationWatch
+from workflow_copilot.store import Database, Tx, event_log
 from workflow_copilot.store.paging import LAST
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.errors_pb2 import ErrorReason
@@ -25,7 +26,6 @@ PAGE = 200
 
 @dataclass(eq=False)
 class _Stream:
-    key_id: str
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     error: ServiceError | None = None
 
@@ -54,8 +54,9 @@ class _Tail:
 
 
 class EventStreams:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, revocations: RevocationWatch) -> None:
         self._database = database
+        self._revocations = revocations
         self._tails: dict[str, _Tail] = {}
         self._first_opened = asyncio.Event()
         self._closed: ServiceError | None = None
@@ -111,7 +112,7 @@ class EventStreams:
         if not self._tails:
             self._first_opened.set()
         tail = self._tails.setdefault(caller.org, _Tail(last_sequence))
-        stream = _Stream(caller.key_id, error=self._closed)
+        stream = _Stream(error=self._closed)
         tail.streams.add(stream)
         try:
             yield tail, stream
@@ -123,7 +124,8 @@ class EventStreams:
     async def _advance_tails(self) -> None:
         tails = dict(self._tails)
         last_sequences = await self._database.glance(event_log.last_sequences, list(tails))
-        await self._check_keys()
+        if any(last > tails[organization].last_sequence for organization, last in last_sequences.items()):
+            await self._revocations.check()  # First, so that a key gets no event from after its revocation.
         for organization, last in last_sequences.items():
             tail = tails[organization]
             if last > tail.last_sequence:
@@ -135,21 +137,10 @@ class EventStreams:
                 for stream in tail.streams:
                     stream.wake.set()
 
-    async def _check_keys(self) -> None:
-        """A stream can stay open for days, so checking its key when it began is not enough."""
-        key_ids = {stream.key_id for stream in self._streams() if stream.key_id}
-        if key_ids and (ended := await self._database.glance(organizations.ended_among, list(key_ids))):
-            for stream in self._streams():
-                if stream.key_id in ended:
-                    message = "The API key was revoked or has expired"
-                    stream.end(ServiceError(ErrorReason.ERROR_REASON_UNAUTHENTICATED, message))
-
     def _end_all(self, error: ServiceError) -> None:
-        for stream in self._streams():
-            stream.end(error)
-
-    def _streams(self) -> list[_Stream]:
-        return [stream for tail in self._tails.values() for stream in tail.streams]
+        for tail in self._tails.values():
+            for stream in tail.streams:
+                stream.end(error)
 
 
 def _first_cursor(request: StreamEventsRequest, cursors: range) -> int:

@@ -15,11 +15,12 @@ from workflow_copilot import shares
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
+from workflow_copilot.revocation import Access, require_access
 from workflow_copilot.runs import fetch, last_page
 from workflow_copilot.skyvern import connection
 from workflow_copilot.skyvern.client import Skyvern, is_skyverns, is_transient
 from workflow_copilot.skyvern.timeline import walk
-from workflow_copilot.store import organizations, scratch_runs
+from workflow_copilot.store import Tx, organizations, scratch_runs
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.scratch_runs import TestRunRow
 from workflow_copilot.telemetry import log
@@ -55,11 +56,16 @@ class ScratchRun:
         self._database, self._settings = resources.database, resources.settings
         self._scratch_id, self.run_id = row.scratch_id, row.run_id
 
-    async def carry_out(self, document: Json, parameters: Json, on_block: OnBlock = lambda *_: None) -> Run:
-        """Start the run unless that was done, and follow it to its end. Raises DraftRefused or NoOutcome."""
+    async def carry_out(
+        self, document: Json, parameters: Json, key_id: str, on_block: OnBlock = lambda *_: None
+    ) -> Run:
+        """Start the run unless that was done, and follow it to its end. Raises DraftRefused or NoOutcome.
+
+        `key_id` names the API key that allowed the run. If that has ended, nothing starts and AccessEnded is raised.
+        """
         try:
             if not self.run_id:
-                self.run_id = await self._start(document, parameters) or await self._find_run()
+                self.run_id = await self._start(document, parameters, key_id) or await self._find_run()
                 await self._database.write(scratch_runs.set_run_id, self._row.id, self.run_id)
             run = await self._follow(self.run_id, document["workflow_definition"].get("finally_block_label"), on_block)
         except ServiceError as error:
@@ -89,17 +95,24 @@ class ScratchRun:
         self._scratch_id = str(created["workflow_permanent_id"])
         return self._scratch_id
 
-    async def _start(self, document: Json, parameters: Json) -> str | None:
+    async def _start(self, document: Json, parameters: Json, key_id: str) -> str | None:
         """The run's id, or None if it may have been started with no answer."""
         if self._row.started:
             return None
+        access = Access(self._row.organization, key_id)
+
+        async def claim_start(tx: Tx) -> bool:
+            await require_access(tx, access, lock=True)
+            return await scratch_runs.claim_start(tx, self._row.id, self._scratch_id)
+
+        await self._database.glance(require_access, access)  # So that not even the scratch workflow is made.
         try:
             await self._create(document)
         except ServiceError as error:
             if error.metadata.get("http_status") in ("400", "422"):
                 raise DraftRefused(error.message) from None
             raise
-        if not await self._database.write(scratch_runs.claim_start, self._row.id, self._scratch_id):
+        if not await self._database.write(claim_start):
             return None
         # Skyvern's own limit ends the run even if no replica is left to cancel it.
         minutes = min(math.ceil(self._seconds / 60) + 1, 480)

@@ -17,6 +17,7 @@ from workflow_copilot.event_log.streams import EventStreams
 from workflow_copilot.llm.claude import connect_model
 from workflow_copilot.on_call.service import OnCall
 from workflow_copilot.resources import Resources
+from workflow_copilot.revocation import RevocationWatch
 from workflow_copilot.runs.library import RunLibrary
 from workflow_copilot.server import reflection, transport
 from workflow_copilot.server.health import Health
@@ -73,9 +74,10 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
         library = RunLibrary(resources)
         explainer = Explainer(resources, library)
         stack.push_async_callback(explainer.close)
-        turns = Turns(resources, library)
+        revocations = RevocationWatch(resources.database)
+        turns = Turns(resources, library, revocations)
         on_call = OnCall(resources, library, explainer, turns)
-        events = EventStreams(resources.database)
+        events = EventStreams(resources.database, revocations)
         servicers: dict[Any, list[object]] = {
             copilot_pb2: [CopilotService(resources, turns)],
             workflow_pb2: [WorkflowService(resources), PublishingService(resources)],
@@ -87,7 +89,7 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
         }
 
         server = grpc.aio.server(options=transport.options(settings))
-        gate, names = Gate(resources, own_key), []
+        gate, names = Gate(resources, revocations, own_key), []
         for module, implementations in servicers.items():
             (service,) = module.DESCRIPTOR.services_by_name.values()
             server.add_generic_rpc_handlers([gate.bind(service, *implementations)])
@@ -101,6 +103,7 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
         # These are undone from the bottom up, which is the order of a drain.
         if take_over:
             await stack.enter_async_context(sweeping_tests(resources))
+        await stack.enter_async_context(_in_background(revocations.poll()))
         await status.start()
         await server.start()
         stack.push_async_callback(gate.drain.stop, server, settings.drain_seconds)

@@ -19,19 +19,22 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from workflow_copilot import shares, telemetry
 from workflow_copilot.caller import Caller
-from workflow_copilot.errors import invalid
+from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.resources import Resources
+from workflow_copilot.revocation import RevocationWatch, require_access
 from workflow_copilot.server import auth, fields, scopes, statuses
 from workflow_copilot.server.drain import Drain
 from workflow_copilot.server.intake import Intake
+from workflow_copilot.store.database import is_outage
 from workflow_copilot.text import one_line
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 
 
 class Gate:
-    def __init__(self, resources: Resources, own_key: str = "") -> None:
+    def __init__(self, resources: Resources, revocations: RevocationWatch, own_key: str = "") -> None:
         self._resources = resources
+        self._revocations = revocations
         self._own_key = own_key
         self._intake = Intake(resources.settings, resources.neighbours)
         self._unidentified = 0
@@ -65,10 +68,20 @@ class Gate:
                             await context.write(await self._encode(response, caller))
                         except grpc.aio.InternalError:  # The client left during the write.
                             raise asyncio.CancelledError from None
+                await self._check_key_at_end(caller)
 
         if method.server_streaming:
             return grpc.stream_stream_rpc_method_handler(stream)
         return grpc.stream_unary_rpc_method_handler(unary)
+
+    async def _check_key_at_end(self, caller: Caller) -> None:
+        """A revocation cancels the key's turn, which can end the turn's stream before this replica has noticed why."""
+        try:
+            if caller.key_id:
+                await self._resources.database.glance(require_access, caller.access)
+        except ServiceError as error:
+            if not is_outage(error):  # The stream is whole, so an outage is no reason to fail it.
+                raise
 
     async def _receive(
         self, method: MethodDescriptor, context: Context, caller: Caller, held: contextlib.ExitStack
@@ -95,7 +108,9 @@ class Gate:
                     caller = await self._let_in(method, metadata)
                     shares.charge_to(caller.org, may_refuse=True)
                     with self._intake.open_call(caller.org):
-                        yield caller
+                        # The operator's key is not in the database, and cannot end while the service runs.
+                        async with self._revocations.guard(caller.access) if caller.org else contextlib.nullcontext():
+                            yield caller
                 code = grpc.StatusCode.OK
             except Exception as error:
                 refusal = statuses.to_status(error)

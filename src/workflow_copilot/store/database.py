@@ -4,6 +4,7 @@ SQL takes $1, $2... for values, and these words where the databases differ:
 
     {now}          the database's clock, in milliseconds
     {lock}         FOR UPDATE; nothing in SQLite, which has one writer
+    {share}        FOR SHARE, likewise
     {skip_locked}  FOR UPDATE SKIP LOCKED, likewise
     {serial_key}   a primary key that numbers new rows in the order of their inserts
     {in $1}        membership in a list of strings

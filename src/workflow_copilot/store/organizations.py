@@ -204,7 +204,17 @@ async def find_by_key(tx: Tx, key: str) -> tuple[Organization, Scope, str] | Non
     return (_parse(row["organization"], row["settings"]), row["scope"], row["id"]) if row else None
 
 
-async def ended_among(tx: Tx, key_ids: list[str]) -> set[str]:
-    """Those that were revoked or have expired."""
-    rows = await tx.all(f"SELECT id FROM api_keys WHERE id {{in $1}} AND NOT ({_WORKS})", key_ids)
+async def working_among(tx: Tx, key_ids: list[str]) -> set[str]:
+    """The ids of those keys that exist, and are neither revoked nor expired."""
+    rows = await tx.all(f"SELECT id FROM api_keys WHERE id {{in $1}} AND {_WORKS}", key_ids)
     return {row["id"] for row in rows}
+
+
+async def hold_key(tx: Tx, key_id: str) -> None:
+    """Keep the key from being revoked until this transaction ends. Many transactions can hold one key at once."""
+    await tx.run("SELECT 1 FROM api_keys WHERE id = $1 {share}", key_id)
+
+
+async def being_deleted_among(tx: Tx, names: list[str]) -> set[str]:
+    rows = await tx.all("SELECT name FROM organizations WHERE name {in $1} AND delete_time IS NOT NULL", names)
+    return {row["name"] for row in rows}

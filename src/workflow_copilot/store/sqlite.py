@@ -34,6 +34,7 @@ def _translate(sql: str) -> str:
     sql = sql.format(
         now="CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)",
         lock="",
+        share="",
         skip_locked="",
         serial_key="INTEGER PRIMARY KEY",
     )

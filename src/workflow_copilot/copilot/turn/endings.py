@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from workflow_copilot.copilot import proposals, states
 from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.copilot.turn_log.journal import stamp
+from workflow_copilot.revocation import Access, require_access
 from workflow_copilot.store import Tx, chats, steering, turns
 from workflow_copilot.store import proposals as stored_proposals
 from workflow_copilot.store.turns import TurnRow
@@ -48,7 +49,10 @@ class Ending:
     last_sequence: int
 
     async def complete(self, checkpoint: Checkpoint, answer: TurnCompleted, withdraw: bool) -> TurnEvent:
-        """With `withdraw`, the pending proposal is superseded though no new one is made. Raises StillSteered."""
+        """Complete the turn. With `withdraw`, the pending proposal is superseded though no new one is made.
+
+        Raises StillSteered, or AccessEnded if the turn's key has ended. Either undoes the whole transaction.
+        """
         if checkpoint.can_be_steered and await steering.waiting(self.tx, self.turn.chat_id):
             raise StillSteered
         event = TurnEvent(completed=answer)
@@ -56,6 +60,8 @@ class Ending:
             await proposals.offer(self.tx, self.turn.organization, self.chat, event.completed.proposal, checkpoint)
         elif withdraw:
             await stored_proposals.supersede_pending(self.tx, self.turn.chat_id, checkpoint.request.author)
+        # After the offer, which may wait for a lock. From here to the commit, the key cannot be revoked.
+        await require_access(self.tx, Access(self.turn.organization, checkpoint.request.key_id), lock=True)
         await self._say(
             ChatMessage(
                 sender=Sender.SENDER_ASSISTANT,

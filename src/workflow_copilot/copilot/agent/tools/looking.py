@@ -84,7 +84,7 @@ async def _carry_out(turn: TurnContext, skyvern: Skyvern, address: str) -> Run:
     scratch = ScratchRun(turn.resources, skyvern, row, look.SECONDS)
     try:
         parameters = look.parameters(address, visible_runs.allows_screenshots(turn))
-        outcome: Run | Exception = await scratch.carry_out(look.document(), parameters)
+        outcome: Run | Exception = await scratch.carry_out(look.document(), parameters, checkpoint.request.key_id)
     except (DraftRefused, NoOutcome) as problem:
         outcome = problem
     checkpoint.looks_ended += 1

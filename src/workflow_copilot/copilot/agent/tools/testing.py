@@ -72,7 +72,7 @@ async def _carry_out(turn: TurnContext, scratch: ScratchRun, document: Json) -> 
     def on_block(label: str, status: str) -> None:
         turn.progress(Stage.STAGE_TESTING, one_line(f"{label}: {status}", 200), one_line(label, 200))
 
-    run = await scratch.carry_out(document, await _parameters(turn), on_block)
+    run = await scratch.carry_out(document, await _parameters(turn), turn.checkpoint.request.key_id, on_block)
     run.workflow_id = turn.checkpoint.base.workflow_id
     run = await turn.resources.workers.run(shrink, run, turn.settings.max_run_bytes)
     await turn.library.record(turn.organization, run)
