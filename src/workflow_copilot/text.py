@@ -1,13 +1,23 @@
 """Small helpers for text that people or the model will read."""
 
+import os.path
 import re
 
+_CONTEXT_CHARS = 40
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def clip(text: str, limit: int) -> str:
     """At most `limit` characters, with the cut marked."""
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def clip_around_difference(one: str, other: str, limit: int) -> tuple[str, str]:
+    """At most `limit` characters of each text, which include the first place where the two differ."""
+    alike = len(os.path.commonprefix([one, other]))
+    if alike > limit - _CONTEXT_CHARS and max(len(one), len(other)) > limit:
+        one, other = "…" + one[alike - _CONTEXT_CHARS :], "…" + other[alike - _CONTEXT_CHARS :]
+    return clip(one, limit), clip(other, limit)
 
 
 def one_line(text: str, limit: int) -> str:

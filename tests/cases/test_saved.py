@@ -76,7 +76,7 @@ async def test_the_model_is_told_of_a_case_that_it_broke_and_mends_it(service, m
 @pytest.mark.parametrize(
     ("edit", "summary"),
     [
-        (BREAK, "1 case still passing; breaks 1 case, at send"),
+        (BREAK, "breaks 1 case, at send; 1 case still passing"),
         (call("replace_workflow", yaml=ORDERS[: ORDERS.index("      next_block")] + "      url: x"), "breaks 2 cases"),
     ],
     ids=["a value", "blocks removed"],
@@ -91,7 +91,7 @@ async def test_a_case_that_failed_before_holds_nothing_and_a_fix_is_reported(ser
     await update(service, orders, ORDERS.replace("current_value.id", "current_value.name"))
     edit = set_field("send", "timeout", 9)
     proposal = await proposal_of(service, model, edit, DONE, workflow_id=orders, auto_accept=True)
-    assert proposal.replay.summary == "1 case still passing; 1 case not passing, as before"
+    assert proposal.replay.summary == "1 case not passing, as before; 1 case still passing"
     assert not proposal.hold_reasons
     replayed = await service.activity.ReplayRuns(ReplayRunsRequest(workflow_id=orders, workflow_yaml=ORDERS))
     assert replayed.report.summary == "fixes 1 case; 1 case still passing"

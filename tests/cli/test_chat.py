@@ -73,7 +73,7 @@ async def test_yes_does_not_write_what_the_service_holds(chat, model, file):
     result = await chat("Sign in elsewhere", "--yes")
     assert (result.code, file.read_text()) == (3, before) and "elsewhere.example" in saved(result)
     assert re.search(r"Old error on line \d+: .*wait_sec", result.err) and re.search("Risk: .*elsewhere", result.err)
-    assert "the workflow still has errors; it would send a secret to a new host" in result.err
+    assert "the workflow still has errors; it would send a secret somewhere new" in result.err
 
 
 async def test_a_file_that_changed_meanwhile_is_left_and_the_proposal_is_kept(chat, model, file):

@@ -31,8 +31,9 @@ async def test_without_a_key_the_demo_is_a_repair_and_a_replay(monkeypatch):
     assert result.out.startswith("ANTHROPIC_API_KEY is not set, so this is /fix")
     assert "+      next_block_label: choose_country" in result.out
     assert result.code == 0 and result.err.startswith("Accepted. Wrote broken.yaml.\n")
-    assert "Replay past runs: fixes 1 failed run; breaks 2, at each_order" in result.err
-    assert "Replay: fixes 1 failed run; 2 good runs unchanged.\n  FIXED wr_" in result.err
+    assert "Replay past runs: breaks 2, at each_order; fixes 1 failed run" in result.err
+    assert "is accepted.\n  FIXED wr_" in result.err
+    assert "Replay: fixes 1 failed run; 2 good runs unchanged; " in result.err
 
 
 async def test_with_a_key_the_demo_adds_the_webhook_as_the_example_script_plays_it():

@@ -10,7 +10,7 @@ from tests.support.turns import DONE, set_wait, stored
 from workflow_copilot.v1 import activity_pb2 as pb
 
 
-async def test_the_commands_list_a_waiting_fix_and_accept_it_into_the_file(account, model, tmp_path):
+async def test_the_commands_list_a_waiting_fix_and_yes_accepts_no_guess(account, model, tmp_path):
     await account.set(draft_fixes=True)
     model.play(set_wait(9), DONE)
     block = ran("pause\x1b[2J", "failed", failure_reason=TEMPLATE)
@@ -29,11 +29,11 @@ async def test_the_commands_list_a_waiting_fix_and_accept_it_into_the_file(accou
     assert listed.out.startswith("2 incidents; 1 has a fix waiting.") and "Report" in listed.out
     assert "\x1b" not in listed.out and "Synced 1 run." in listed.err
     assert refusal.code == 1 and "differs" in refusal.err
-    accepted = await piped("chat", str(file), "--incident", incident_id, "--yes", *server)
-    assert accepted.code == 0 and file.read_text() == f"# Ours.\n{text}".replace("wait_sec: 5", "wait_sec: 9")
+    guess = await piped("chat", str(file), "--incident", incident_id, "--yes", *server)
+    assert guess.code == 3 and "no run of the incident is fixed" in guess.err and file.read_text() == f"# Ours.\n{text}"
     muted = await piped("incidents", "--mute", incident_id, "--all", "--json", *server)
     (shown,) = [json.loads(line) for line in muted.out.splitlines() if incident_id in line]
-    assert (shown["state"], shown["fix_state"]) == ("INCIDENT_STATE_MUTED", "FIX_STATE_ACCEPTED")
+    assert (shown["state"], shown["fix_state"]) == ("INCIDENT_STATE_MUTED", "FIX_STATE_WAITING")
 
 
 async def test_chat_meets_a_fix_that_paused_and_writes_a_file_that_does_not_exist(account, model, tmp_path):

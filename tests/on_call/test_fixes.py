@@ -7,7 +7,7 @@ from tests.support.turns import DONE, WORKFLOW, accept, call, history, send, set
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.copilot_pb2 import GetProposalRequest, ListChatsRequest, UpdateChatRequest
-from workflow_copilot.v1.proposal_pb2 import HOLD_REASON_UNATTENDED, PROPOSAL_STATE_PENDING
+from workflow_copilot.v1.proposal_pb2 import HOLD_REASON_NO_EVIDENCE, HOLD_REASON_UNATTENDED, PROPOSAL_STATE_PENDING
 
 
 async def proposal_of(account, incident):
@@ -50,7 +50,10 @@ async def test_it_never_accepts_tests_or_publishes_whatever_a_run_says(account, 
     incident = await reaching(account, pb.FIX_STATE_DRAFTING)
     await account.service.copilot.UpdateChat(UpdateChatRequest(chat_id=incident.chat_id, auto_accept=True))
     proposal = await proposal_of(account, await reaching(account, pb.FIX_STATE_WAITING))
-    assert (proposal.state, proposal.hold_reasons) == (PROPOSAL_STATE_PENDING, [HOLD_REASON_UNATTENDED])
+    assert (proposal.state, proposal.hold_reasons) == (
+        PROPOSAL_STATE_PENDING,
+        [HOLD_REASON_UNATTENDED, HOLD_REASON_NO_EVIDENCE],
+    )
     assert (await stored(account.service, account.workflow_id)).version == 1 and not account.skyvern.sent("POST .*")
     assert order not in (await history(account.service, incident.chat_id)).messages[0].content
 

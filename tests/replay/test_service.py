@@ -3,7 +3,7 @@
 import json
 
 from tests.support.calls import refused
-from tests.support.replay import BOTH_FORMATS, NEW_FORMAT_ONLY, ORDERS, changed, recorded, with_runs
+from tests.support.replay import ASSUMED, BOTH_FORMATS, NEW_FORMAT_ONLY, ORDERS, changed, name, recorded, with_runs
 from tests.support.runs import run_of
 from workflow_copilot.replay import replayer
 from workflow_copilot.store import organizations
@@ -29,12 +29,12 @@ async def test_the_report_tells_the_two_fixes_apart(either_service):
     await service.activity.RecordRun(RecordRunRequest(run=run_of(workflow_id=workflow_id, engine="temporal")))
 
     report = await replay(service, workflow_id, NEW_FORMAT_ONLY)
-    assert report.summary == "fixes 1 failed run; breaks 2, at each_order; cannot tell for 1 run"
+    assert report.summary == f"breaks 2, at each_order; cannot tell for 1 run; fixes 1 failed run; {ASSUMED}"
     verdicts = [ReplayVerdict.Name(run.verdict).removeprefix("REPLAY_VERDICT_") for run in report.runs]
-    assert verdicts == ["BROKEN", "BROKEN", "FIXED", "UNKNOWN"]
+    assert verdicts == ["BROKEN", "BROKEN", "UNKNOWN", "FIXED"]
     assert (report.broken_count, report.fixed_count, report.unknown_count, report.stored_run_count) == (2, 1, 1, 4)
     both = await replay(service, workflow_id, BOTH_FORMATS)
-    assert both.summary == "fixes 1 failed run; 2 good runs unchanged; cannot tell for 1 run"
+    assert both.summary == f"cannot tell for 1 run; fixes 1 failed run; 2 good runs unchanged; {ASSUMED}"
 
 
 async def test_bad_requests_and_other_organizations_are_refused(service):
@@ -57,7 +57,7 @@ async def test_many_runs_are_replayed_in_rounds_up_to_the_limit(start, monkeypat
     service = await start(replay_runs=13)
     workflow_id = await with_runs(service, runs=[*recorded(ORDERS), *copies(12)])
     report = await replay(service, workflow_id, BOTH_FORMATS)
-    assert report.summary == "fixes 1 failed run; 12 good runs unchanged; covered 13 of 15 runs, chosen for variety"
+    assert report.summary.startswith("fixes 1 failed run; 12 good runs unchanged; covered 13 of 15 runs, chosen for")
     assert len({run.run_id for run in report.runs}) == 13 and not report.stopped_early
 
 
@@ -70,4 +70,16 @@ async def test_past_the_time_limit_the_report_says_how_many_it_covered(start):
     await replay(service, workflow_id, ORDERS)  # The worker has started.
     report = await replay(service, workflow_id, text)
     assert report.stopped_early and [run.run_id for run in report.runs] == [failed.run_id]
-    assert report.summary == "1 failed run not fixed; covered 1 of 3 runs, before it reached its limit"
+    assert report.summary == "stopped at a limit, having covered 1 of 3 runs; 1 failed run not fixed"
+
+
+async def test_a_batch_that_meets_its_cap_keeps_the_verdicts_that_it_had(start):
+    hog = "{% if current_value.id == 'b1' %}{{ (['x' * 200000000] * 4) | join | length }}{% endif %}{{ a.b.c }}"
+    service = await start(workers=1)
+    breaks, hogs, _ = recorded(ORDERS)
+    workflow_id = await with_runs(service, runs=[hogs, breaks])  # The newest is replayed first.
+    report = await replay(service, workflow_id, changed(ORDERS, {'"{{ current_value.id }}"': json.dumps(hog)}))
+    assert report.stopped_early and [(run.run_id, name(run), run.stopped) for run in report.runs] == [
+        (breaks.run_id, "BROKEN", False),
+        (hogs.run_id, "UNKNOWN", True),
+    ]

@@ -6,53 +6,27 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.replay import BOTH_FORMATS, NEW_FORMAT_ONLY, ORDERS, SIGNED_IN, changed, recorded, requested
+from tests.support.replay import (
+    API,
+    BOTH_FORMATS,
+    NEW_FORMAT_ONLY,
+    ORDERS,
+    SIGNED_IN,
+    changed,
+    completed,
+    extract,
+    extracted,
+    get,
+    judge,
+    name,
+    parameter,
+    post,
+    recorded,
+    requested,
+    workflow,
+)
 from tests.support.runs import ran, run_of
-from workflow_copilot.replay.verdicts import Batch, judge_batch
 from workflow_copilot.runs.record import shrink
-from workflow_copilot.v1.replay_pb2 import ReplayVerdict
-from workflow_copilot.workflow.checks.text import WorkflowText
-
-API = "https://api.example"
-
-
-def judge(text, run, that_ran, base=None, run_code=True):
-    text, that_ran, base = (None if given is None else WorkflowText(given) for given in (text, that_ran, base))
-    (replay,), _ = judge_batch(Batch(text, base, [(run.SerializeToString(), that_ran)], 60, run_code))
-    return replay
-
-
-def name(replay):
-    return ReplayVerdict.Name(replay.verdict).removeprefix("REPLAY_VERDICT_")
-
-
-def workflow(*blocks, parameters=(), **definition):
-    definition |= {"parameters": list(parameters), "blocks": list(blocks)}
-    return json.dumps({"title": "T", "workflow_definition": definition}, indent=1)
-
-
-def get(label, path, **fields):
-    return {"block_type": "http_request", "label": label, "url": API + path, **fields}
-
-
-def post(label, path, body=None, **fields):
-    return get(label, path, method="POST", body=body, **fields)
-
-
-def extract(label, goal="Read the total", **fields):
-    return {"block_type": "extraction", "label": label, "data_extraction_goal": goal, **fields}
-
-
-def extracted(label, **data):
-    return ran(label, block_type="extraction", output=json.dumps({"extracted_information": data}))
-
-
-def completed(*blocks, **fields):
-    return run_of(*blocks, status="completed", error="", **fields)
-
-
-def parameter(key, kind="string", **fields):
-    return {"parameter_type": "workflow", "key": key, "workflow_parameter_type": kind, **fields}
 
 
 @pytest.mark.parametrize(
@@ -221,7 +195,7 @@ def test_what_a_model_decided_is_replayed_while_it_is_asked_the_same():
         ([get("read", "/a", continue_on_failure=True), get("again", "/a")], 503, "UNKNOWN"),
         ([get("read", "/a", headers={"X-Team": "a"})], 401, "UNKNOWN"),
         ([get("read", "/a", headers={"X-Team": "a"})], 503, "CHANGED"),
-        ([get("read", "/a", continue_on_failure=True)], 503, "FIXED"),
+        ([get("read", "/a", continue_on_failure=True)], 503, "CHANGED"),
     ],
 )
 def test_a_read_is_not_taken_to_get_a_better_answer(blocks, status, verdict):

@@ -26,7 +26,9 @@ def compared(before: results.SuiteResult, after: results.SuiteResult) -> list[Ca
         result.passed_before = earlier.verdict is results.Verdict.PASSED
     for result in found[len(before.cases) :]:
         result.added = True
-    return sorted(found, key=lambda result: (not is_broken(result), result.verdict == PASSED, result.passed_before))
+    return sorted(
+        found, key=lambda one: (not is_broken(one), one.verdict == PASSED, one.needs_browser, one.passed_before)
+    )
 
 
 def bounded(found: list[CaseResult]) -> list[CaseResult]:
@@ -40,23 +42,29 @@ def is_broken(result: CaseResult) -> bool:
     return result.verdict != PASSED and (result.passed_before or result.added)
 
 
-def clauses(found: Sequence[CaseResult]) -> Iterator[str]:
-    def count(*, passes: bool, passed_before: bool = False, added: bool = False) -> int:
-        return sum((r.verdict == PASSED, r.passed_before, r.added) == (passes, passed_before, added) for r in found)
-
-    if number := count(passes=True):
-        yield f"fixes {plural(number, 'case')}"
-    if number := count(passes=True, passed_before=True):
-        yield f"{plural(number, 'case')} still passing"
-    if number := count(passes=False, passed_before=True):
+def bad_clauses(found: Sequence[CaseResult]) -> Iterator[str]:
+    """The parts of a summary on the cases that do not pass, the worst first."""
+    if number := _count(found, passes=False, passed_before=True):
         label = next(result.block_label for result in found if is_broken(result))
         yield f"breaks {plural(number, 'case')}" + (f", at {one_line(label, 60)}" if label else "")
-    if number := count(passes=False):
-        yield f"{plural(number, 'case')} not passing, as before" if found[0].name else "the cases cannot be read"
-    if number := count(passes=True, added=True):
-        yield f"adds {plural(number, 'passing case')}"
-    if number := count(passes=False, added=True):
+    if number := _count(found, passes=False, added=True):
         yield f"adds {plural(number, 'case')} that it does not pass"
+    if number := _count(found, passes=False):
+        yield f"{plural(number, 'case')} not passing, as before" if found[0].name else "the cases cannot be read"
+
+
+def good_clauses(found: Sequence[CaseResult]) -> Iterator[str]:
+    """The parts of a summary on the cases that pass."""
+    if number := _count(found, passes=True):
+        yield f"fixes {plural(number, 'case')}"
+    if number := _count(found, passes=True, passed_before=True):
+        yield f"{plural(number, 'case')} still passing"
+    if number := _count(found, passes=True, added=True):
+        yield f"adds {plural(number, 'passing case')}"
+
+
+def _count(found: Sequence[CaseResult], *, passes: bool, passed_before: bool = False, added: bool = False) -> int:
+    return sum((r.verdict == PASSED, r.passed_before, r.added) == (passes, passed_before, added) for r in found)
 
 
 def lines(found: Iterable[CaseResult]) -> list[str]:
@@ -80,6 +88,8 @@ def _result(case: results.CaseResult) -> CaseResult:
         line=case.line,
         reasons=[] if case.verdict is results.Verdict.PASSED else reasons,
         block_label=next((mismatch.block_label for mismatch in case.mismatches), "")[:NAME_CHARS],
+        stopped=case.stopped,
+        needs_browser=case.needs_browser,
     )
 
 

@@ -65,6 +65,10 @@ class CaseResult:
     mistake: Mistake | None = None
     reached: frozenset[Place] = frozenset()
     seconds: float = 0
+    stopped: bool = False
+    """It is undecided because it met a limit on time or memory."""
+    needs_browser: bool = False
+    """It is undecided only because it gives no result for a block that uses the browser."""
 
 
 @dataclass

@@ -42,9 +42,11 @@ async def _run(workers: Workers, suite: Suite, results: dict[int, CaseResult], s
             if len(batch) > 1:
                 at_once = 1  # To learn which of them it was, so that it takes no other with it.
                 continue
-            done = [replace(results[batch[0]], message=f"The simulation was stopped: {error}.", seconds=cap)]
+            message = f"The simulation was stopped: {error}."
+            done = [replace(results[batch[0]], message=message, seconds=cap, stopped=True)]
         results.update(zip(batch, done, strict=False))
         seconds -= sum(case.seconds for case in done)  # Waiting for a worker does not count.
         del waiting[: len(done)]
     for index in waiting:
-        results[index] = replace(results[index], message="It was not run: the time for all cases was used up.")
+        message = "It was not run: the time for all cases was used up."
+        results[index] = replace(results[index], message=message, stopped=True)

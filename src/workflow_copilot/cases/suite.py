@@ -8,11 +8,10 @@ from functools import partial
 from typing import Any
 
 from cachetools import TTLCache, cached
-from rapidfuzz.distance import Prefix
 
 from workflow_copilot.cases.results import CaseResult, Mismatch, Mistake, Place, SuiteResult, Verdict
 from workflow_copilot.shelf import KEEP_SECONDS
-from workflow_copilot.text import clip
+from workflow_copilot.text import clip, clip_around_difference
 from workflow_copilot.workflow import SourceError, WorkflowText
 from workflow_copilot.workflow.checks.text import redactor_for
 from workflow_copilot.workflow.model.analysis import Analysis
@@ -95,6 +94,7 @@ def _run(suite: Suite, index: int, hide: Hide) -> CaseResult:
         clip(hide(simulation.message), SENTENCE_CHARS),
         tuple(_mismatch(difference, simulation, hide) for difference in certain_first[:MAX_MISMATCHES]),
         reached=frozenset(Place(step.label, branch) for step in steps for branch in (None, step.branch)),
+        needs_browser=judged.needs_browser,
     )
 
 
@@ -139,7 +139,8 @@ def _places(workflow: Analysis) -> list[Place]:
 
 
 def _mismatch(difference: Difference, simulation: Simulation, hide: Hide) -> Mismatch:
-    expected, got = _side_by_side(*(hide(_spelled(value)) for value in (difference.expected, difference.got)))
+    expected, got = (hide(_spelled(value)) for value in (difference.expected, difference.got))
+    expected, got = clip_around_difference(expected, got, VALUE_CHARS)
     unknown = clip(hide(difference.unknown), SENTENCE_CHARS)
     mismatch = Mismatch(hide(difference.field), difference.line, expected, got, unknown)
     step, template = _source_of(difference, simulation)
@@ -167,11 +168,3 @@ def _source_of(difference: Difference, simulation: Simulation) -> tuple[Step | N
 
 def _spelled(value: Any) -> str:
     return "nothing" if value is NOTHING else to_json(value)
-
-
-def _side_by_side(expected: str, got: str) -> tuple[str, str]:
-    """Long values are cut around the place where they part."""
-    alike = Prefix.similarity(expected, got)
-    if alike > VALUE_CHARS - 40:
-        expected, got = "…" + expected[alike - 40 :], "…" + got[alike - 40 :]
-    return clip(expected, VALUE_CHARS), clip(got, VALUE_CHARS)

@@ -15,7 +15,7 @@ from workflow_copilot.copilot.checkpoint import (
     StoredRepair,
     UnreadableCheckpoint,
 )
-from workflow_copilot.copilot.proposals import turn_in_progress
+from workflow_copilot.copilot.proposals import UNATTENDED, turn_in_progress
 from workflow_copilot.copilot.runner import Start
 from workflow_copilot.copilot.turn import incident_chats
 from workflow_copilot.copilot.turn_log.journal import stamp
@@ -130,6 +130,8 @@ async def _recall(tx: Tx, row: ChatRow, checkpoint: Checkpoint, named_version: i
         return ""
     checkpoint.inherited_yaml, checkpoint.inherited_test_failure = pending.workflow_yaml, pending.test_failure
     checkpoint.inherited_cases = pending.cases_change.added_yaml
+    checkpoint.inherited_incident_id = pending.incident_id
+    checkpoint.inherits_drafted_fix = UNATTENDED in pending.hold_reasons
     checkpoint.repairs = [StoredRepair.model_validate(repair, from_attributes=True) for repair in pending.repairs]
     if base.unsaved and not named_version:
         # This text is known to come from that version. Calling it the latest could bury newer work.
@@ -246,6 +248,7 @@ async def _rebase(tx: Tx, organization: str, checkpoint: Checkpoint, decided: Pr
         stored = await workflows.get(tx, organization, decided.workflow_id, decided.accepted_version)
         checkpoint.base = Base(workflow_id=stored.workflow_id, version=stored.version, yaml=stored.yaml, unsaved=False)
     checkpoint.inherited_yaml, checkpoint.inherited_test_failure, checkpoint.inherited_cases = None, "", ""
+    checkpoint.inherited_incident_id, checkpoint.inherits_drafted_fix = "", False
     del checkpoint.repairs[: len(decided.repairs)]
     if checkpoint.base.yaml == decided.workflow_yaml:
         return

@@ -8,9 +8,8 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, chats, erasing, workflows
 from workflow_copilot.store import proposals as stored_proposals
 from workflow_copilot.store.paging import Page
-from workflow_copilot.v1.copilot_pb2 import Chat, GetChatHistoryResponse
+from workflow_copilot.v1.copilot_pb2 import AcceptProposalResponse, Chat, GetChatHistoryResponse
 from workflow_copilot.v1.proposal_pb2 import Proposal
-from workflow_copilot.v1.workflow_pb2 import Workflow
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,11 @@ class Chats:
     async def get_proposal(self, caller: Caller, proposal_id: str) -> Proposal:
         return await self.resources.database.read(stored_proposals.get, caller.org, proposal_id)
 
-    async def accept(self, caller: Caller, proposal_id: str, auto_accept: bool | None, merge: bool) -> Workflow:
+    async def accept(
+        self, caller: Caller, proposal_id: str, auto_accept: bool | None, *, merge: bool, validate_only: bool
+    ) -> AcceptProposalResponse:
+        if validate_only:
+            return AcceptProposalResponse(proposal=await proposals.preview(self.resources, caller, proposal_id, merge))
         return await proposals.accept(self.resources, caller, proposal_id, auto_accept, merge)
 
     async def reject(self, caller: Caller, proposal_id: str, auto_accept: bool | None) -> None:

@@ -144,6 +144,10 @@ class Checkpoint(_Stored):
     """That proposal's `test_failure`."""
     inherited_cases: str = ""
     """The cases that it adds, as a cases file."""
+    inherited_incident_id: str = ""
+    """The incident that it is for."""
+    inherits_drafted_fix: bool = False
+    """It holds a fix that an incident drafted, and that no person has accepted."""
     edited_yaml: str | None = None
     offered_cases: str | None = None
     repairs: list[StoredRepair] = Field(default_factory=list)
@@ -191,6 +195,11 @@ class Checkpoint(_Stored):
     @property
     def draft(self) -> str:
         return self.starting_draft if self.edited_yaml is None else self.edited_yaml
+
+    @property
+    def incident_id(self) -> str:
+        """The incident that the turn's proposal is to fix, if any."""
+        return self.request.incident_id or self.inherited_incident_id
 
     @property
     def new_cases(self) -> str:

@@ -2,29 +2,27 @@
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.cases.saved import Fitted, WorkflowCases
-from workflow_copilot.copilot import drafts
+from workflow_copilot.copilot import drafts, review
 from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.errors import ServiceError
-from workflow_copilot.replay.report import breaks_something, is_empty
+from workflow_copilot.replay.replayer import replay_runs
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, chats, proposals, turns, workflows
 from workflow_copilot.store import cases as stored_cases
 from workflow_copilot.store.database import new_id, now_micros, timestamp
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.turns import TurnRow
-from workflow_copilot.v1.cases_pb2 import CasesChange
-from workflow_copilot.v1.copilot_pb2 import Chat
-from workflow_copilot.v1.diagnostic_pb2 import Repair, Severity
+from workflow_copilot.v1.copilot_pb2 import AcceptProposalResponse, Chat
+from workflow_copilot.v1.diagnostic_pb2 import Repair
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal, ProposalState, Verification
 from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.v1.workflow_pb2 import VersionSource, Workflow
 from workflow_copilot.workflow.simulation.cases.written import CaseError
 
-MAX_BYTES = 2_600_000
-"""Leaves room, in a client's default 4 MiB, for a paused turn's draft and some messages beside it."""
-KEPT_WHEN_TRUNCATED = 50
 ACCEPTED, REJECTED = ProposalState.PROPOSAL_STATE_ACCEPTED, ProposalState.PROPOSAL_STATE_REJECTED
+PENDING = ProposalState.PROPOSAL_STATE_PENDING
+UNATTENDED, WORSE = HoldReason.HOLD_REASON_UNATTENDED, HoldReason.HOLD_REASON_WORSE_AFTER_MERGE
 
 
 async def build(
@@ -33,7 +31,7 @@ async def build(
     base, test = checkpoint.base, checkpoint.test_of_draft()
     proposal = Proposal(
         proposal_id=new_id("prop"),
-        state=ProposalState.PROPOSAL_STATE_PENDING,
+        state=PENDING,
         workflow_id=base.workflow_id,
         chat_id=turn.chat_id,
         turn_id=turn.id,
@@ -47,8 +45,7 @@ async def build(
         ],
         verification=Verification.VERIFICATION_CHECKED,
         run_warnings=checkpoint.request.warnings_on_the_wire(),
-        replay=None if is_empty(replay) else replay,
-        cases_change=cases.change if cases.change.unified_diff else None,
+        incident_id=checkpoint.incident_id,
     )
     if test and test.failure:
         proposal.verification = Verification.VERIFICATION_TEST_FAILED
@@ -58,77 +55,70 @@ async def build(
         proposal.test_run_id = test.run_id
     else:
         proposal.test_failure = checkpoint.inherited_test_failure
-    texts = resources.text(turn.organization, base.yaml), resources.text(turn.organization, checkpoint.draft)
-    proposal.MergeFromString(await resources.workers.run(drafts.compare, *texts))
-    _fit(proposal)
+    await review.review(resources, turn.organization, proposal, replay, cases)
     return proposal
-
-
-def _fit(proposal: Proposal) -> None:
-    if proposal.ByteSize() <= MAX_BYTES:
-        return
-    proposal.truncated = True
-    # What holds back auto-accept goes first, so that it is kept.
-    proposal.diagnostics.sort(key=lambda diagnostic: diagnostic.severity != Severity.SEVERITY_ERROR)
-    proposal.repairs.sort(key=lambda repair: not repair.guessed)
-    for items in (proposal.diagnostics, proposal.repairs, proposal.risks):
-        del items[KEPT_WHEN_TRUNCATED:]
-    if proposal.HasField("replay"):
-        del proposal.replay.runs[KEPT_WHEN_TRUNCATED:]
-    if proposal.ByteSize() > MAX_BYTES:
-        proposal.ClearField("changes")
-    if proposal.ByteSize() > MAX_BYTES:
-        proposal.ClearField("unified_diff")
-    if proposal.ByteSize() > MAX_BYTES and proposal.HasField("cases_change"):
-        proposal.cases_change.ClearField("unified_diff")
 
 
 async def offer(tx: Tx, organization: str, chat: Chat, proposal: Proposal, checkpoint: Checkpoint) -> None:
     """Store a new proposal and apply the chat's auto-accept. `proposal` is updated with the outcome."""
-    unattended = checkpoint.request.unattended
+    unattended = checkpoint.request.unattended or checkpoint.inherits_drafted_fix
     if chat.auto_accept or unattended:
         latest = await workflows.latest_version(tx, organization, proposal.workflow_id, lock=True)
         revision = await stored_cases.revision_of(tx, organization, proposal.workflow_id)
         has_stale_cases = proposal.HasField("cases_change") and revision != proposal.cases_change.base_revision
         holds = {
-            HoldReason.HOLD_REASON_UNATTENDED: unattended,
+            UNATTENDED: unattended,
             HoldReason.HOLD_REASON_UNSAVED_CHANGES: checkpoint.base.unsaved,
-            HoldReason.HOLD_REASON_OLD_ERRORS: any(d.severity == Severity.SEVERITY_ERROR for d in proposal.diagnostics),
-            HoldReason.HOLD_REASON_GUESSED_REPAIR: any(repair.guessed for repair in proposal.repairs),
-            HoldReason.HOLD_REASON_RISK: bool(proposal.risks),
             HoldReason.HOLD_REASON_STALE_BASE: latest != proposal.base_version or has_stale_cases,
-            HoldReason.HOLD_REASON_TEST_FAILED: bool(proposal.test_failure),
-            HoldReason.HOLD_REASON_BREAKS_PAST_RUNS: breaks_something(proposal.replay),
             HoldReason.HOLD_REASON_TOO_MANY_VERSIONS: await workflows.cap_reached(tx, organization) is not None,
         }
-        proposal.hold_reasons.extend(reason for reason, applies in holds.items() if applies)
+        proposal.hold_reasons[:] = [*(reason for reason, applies in holds.items() if applies), *proposal.hold_reasons]
+    else:
+        proposal.ClearField("hold_reasons")
     await proposals.add(tx, organization, proposal, checkpoint.request.author)
     if chat.auto_accept and not proposal.hold_reasons:
         origin = Workflow(source=VersionSource.VERSION_SOURCE_AUTO_ACCEPT)
-        await _store(
-            tx, organization, proposal, proposal.base_version, proposal.workflow_yaml, origin, checkpoint.request.author
-        )
-        await _store_cases(tx, organization, proposal, proposal.cases_change)
+        await _store(tx, organization, proposal, origin, checkpoint.request.author)
 
 
 async def accept(
     resources: Resources, caller: Caller, proposal_id: str, auto_accept: bool | None, merge: bool
-) -> Workflow:
-    merged = await _merge(resources, caller, proposal_id) if merge else None
-    merged_cases = await _merge_cases(resources, caller, proposal_id, merged) if merge else None
+) -> AcceptProposalResponse:
+    """With `merge`, a proposal whose workflow has moved on is accepted only if the merge made it no worse."""
+    shown = await resources.database.read(proposals.get, caller.org, proposal_id)
+    is_merged = merge and shown.state == PENDING and await _has_moved_on(resources, caller, shown)
+    merged = await _judged_again(resources, caller, shown, merge=True) if is_merged else None
+    # A repeat of a refused call is refused too, since its caller has not seen the merged text either.
+    is_worse = merge and (WORSE in shown.hold_reasons or (merged is not None and review.is_worse(merged, shown)))
 
-    async def write(tx: Tx) -> Workflow:
-        proposal = await _open_for_decision(tx, caller, proposal_id, ACCEPTED, auto_accept)
+    async def write(tx: Tx) -> AcceptProposalResponse:
+        proposal = await _open_for_decision(tx, caller, proposal_id, ACCEPTED, None if is_worse else auto_accept)
         if proposal.state == ACCEPTED:
-            return await workflows.get(tx, caller.org, proposal.workflow_id, proposal.accepted_version)
-        base_version, yaml = merged or (proposal.base_version, proposal.workflow_yaml)
-        note = f"Merged with version {base_version}" if merged else ""
+            workflow = await workflows.get(tx, caller.org, proposal.workflow_id, proposal.accepted_version)
+            return AcceptProposalResponse(workflow=workflow, proposal=proposal)
+        if proposal.base_version != shown.base_version:  # Another call has merged it meanwhile.
+            raise workflows.moved_on(shown.workflow_id, shown.base_version, proposal.base_version)
+        if merged:
+            proposal.CopyFrom(merged)
+            proposal.hold_reasons[:] = [*merged.hold_reasons, WORSE] if is_worse else shown.hold_reasons
+            await proposals.rebase(tx, proposal)
+        if is_worse:
+            return AcceptProposalResponse(proposal=proposal)
+        note = f"Merged with version {proposal.base_version}" if proposal.base_version != shown.base_version else ""
         origin = Workflow(source=VersionSource.VERSION_SOURCE_ACCEPT, note=note)
-        workflow = await _store(tx, caller.org, proposal, base_version, yaml, origin, caller.author)
-        await _store_cases(tx, caller.org, proposal, merged_cases or proposal.cases_change)
-        return workflow
+        workflow = await _store(tx, caller.org, proposal, origin, caller.author)
+        return AcceptProposalResponse(workflow=workflow, proposal=proposal)
 
-    return await resources.database.write(write)
+    response = await resources.database.write(write)
+    if not response.HasField("workflow"):
+        raise _worse_after_merge(shown, response.proposal)
+    return response
+
+
+async def preview(resources: Resources, caller: Caller, proposal_id: str, merge: bool) -> Proposal:
+    """The proposal as an accept would store it, judged by the runs and cases that there are now."""
+    proposal = await resources.database.read(proposals.get, caller.org, proposal_id)
+    return await _judged_again(resources, caller, proposal, merge=merge) if proposal.state == PENDING else proposal
 
 
 async def reject(tx: Tx, caller: Caller, proposal_id: str, auto_accept: bool | None) -> None:
@@ -136,19 +126,17 @@ async def reject(tx: Tx, caller: Caller, proposal_id: str, auto_accept: bool | N
         await proposals.decide(tx, proposal_id, REJECTED, caller.author)
 
 
-async def _store(
-    tx: Tx, organization: str, proposal: Proposal, base_version: int, yaml: str, origin: Workflow, author: Author
-) -> Workflow:
+async def _store(tx: Tx, organization: str, proposal: Proposal, origin: Workflow, author: Author) -> Workflow:
+    workflow_id, change = proposal.workflow_id, proposal.cases_change
     origin.actor, origin.proposal_id = author.actor, proposal.proposal_id
-    workflow = await workflows.add_version(tx, organization, proposal.workflow_id, base_version, yaml, origin)
+    workflow = await workflows.add_version(
+        tx, organization, workflow_id, proposal.base_version, proposal.workflow_yaml, origin
+    )
     auto = origin.source == VersionSource.VERSION_SOURCE_AUTO_ACCEPT
     proposal.MergeFrom(await proposals.decide(tx, proposal.proposal_id, ACCEPTED, author, workflow.version, auto))
-    return workflow
-
-
-async def _store_cases(tx: Tx, organization: str, proposal: Proposal, change: CasesChange) -> None:
     if change.yaml:
-        await stored_cases.put(tx, organization, proposal.workflow_id, change.base_revision, change.yaml)
+        await stored_cases.put(tx, organization, workflow_id, change.base_revision, change.yaml)
+    return workflow
 
 
 async def _open_for_decision(
@@ -157,7 +145,7 @@ async def _open_for_decision(
     """Lock the chat, and return the proposal if it is pending or was decided the same way before."""
     chat = await chats.get(tx, caller.org, (await proposals.get(tx, caller.org, proposal_id)).chat_id, lock=True)
     proposal = await proposals.get(tx, caller.org, proposal_id)
-    if proposal.state == ProposalState.PROPOSAL_STATE_PENDING:
+    if proposal.state == PENDING:
         turn = await turns.get(tx, caller.org, chat.latest_turn_id)
         if turn.is_open and turn.base_proposal_id == proposal_id:
             raise turn_in_progress(turn, "is building on this proposal")
@@ -175,36 +163,64 @@ def turn_in_progress(turn: TurnRow, clash: str) -> ServiceError:
     return ServiceError(ErrorReason.ERROR_REASON_TURN_IN_PROGRESS, message, turn_id=turn.id, state=turn.state)
 
 
-async def _merge(resources: Resources, caller: Caller, proposal_id: str) -> tuple[int, str] | None:
-    """The latest version and the proposal merged into it; None if there is nothing to merge."""
+async def _has_moved_on(resources: Resources, caller: Caller, proposal: Proposal) -> bool:
+    """Whether the workflow, or the cases that the proposal changes, were written after it was made."""
 
-    async def read(tx: Tx) -> tuple[Proposal, Workflow, Workflow]:
-        proposal = await proposals.get(tx, caller.org, proposal_id)
-        base = await workflows.get(tx, caller.org, proposal.workflow_id, proposal.base_version)
-        return proposal, base, await workflows.get(tx, caller.org, proposal.workflow_id)
+    async def read(tx: Tx) -> bool:
+        if await workflows.latest_version(tx, caller.org, proposal.workflow_id) != proposal.base_version:
+            return True
+        revision = await stored_cases.revision_of(tx, caller.org, proposal.workflow_id)
+        return proposal.HasField("cases_change") and revision != proposal.cases_change.base_revision
 
-    proposal, base, latest = await resources.database.read(read)
-    if proposal.state != ProposalState.PROPOSAL_STATE_PENDING or latest.version == base.version:
-        return None
+    return await resources.database.read(read)
+
+
+async def _judged_again(resources: Resources, caller: Caller, shown: Proposal, *, merge: bool) -> Proposal:
+    """A copy of the proposal on top of the latest version and cases, with all that is computed from it made anew."""
+    proposal, workflow_id = Proposal(), shown.workflow_id
+    proposal.CopyFrom(shown)
+    latest = await resources.database.read(workflows.get, caller.org, workflow_id)
+    if latest.version != shown.base_version:
+        if not merge:
+            raise workflows.moved_on(workflow_id, shown.base_version, latest.version)
+        proposal.base_version, proposal.base_yaml = latest.version, latest.yaml
+        proposal.workflow_yaml = await _merged_text(resources, caller, shown, latest)
+    if proposal.workflow_yaml != shown.workflow_yaml:  # The text that was tested is another.
+        proposal.verification, proposal.test_run_id = Verification.VERIFICATION_CHECKED, ""
+    text, base, change = proposal.workflow_yaml, proposal.base_yaml, shown.cases_change
+    try:
+        cases = await WorkflowCases(resources, caller.org, workflow_id).fit(base, text, change.added_yaml)
+    except CaseError as error:
+        clash = caller.org, workflow_id, change.base_revision, error.message
+        raise await resources.database.read(stored_cases.moved_on, *clash) from None
+    replay = await replay_runs(
+        resources, caller.org, workflow_id, text, base, fitted=cases, incident_id=shown.incident_id
+    )
+    await review.review(resources, caller.org, proposal, replay, cases)
+    if UNATTENDED in shown.hold_reasons:
+        proposal.hold_reasons.insert(0, UNATTENDED)
+    return proposal
+
+
+async def _merged_text(resources: Resources, caller: Caller, proposal: Proposal, latest: Workflow) -> str:
     if latest.yaml == proposal.base_yaml:  # The editor has only saved what the proposal was made from.
-        return latest.version, proposal.workflow_yaml
+        return proposal.workflow_yaml
+    base = await resources.database.read(workflows.get, caller.org, proposal.workflow_id, proposal.base_version)
     texts = resources.text(caller.org, latest.yaml), base.yaml, proposal.workflow_yaml
     merged, problem = await resources.workers.run(drafts.merge_checked, *texts)
     if problem:
         raise workflows.moved_on(latest.workflow_id, base.version, latest.version, problem)
-    return latest.version, merged
+    return merged
 
 
-async def _merge_cases(
-    resources: Resources, caller: Caller, proposal_id: str, merged: tuple[int, str] | None
-) -> CasesChange | None:
-    """The proposal's renames and new cases, on top of the cases as they are now."""
-    proposal = await resources.database.read(proposals.get, caller.org, proposal_id)
-    if proposal.state != ProposalState.PROPOSAL_STATE_PENDING or not proposal.HasField("cases_change"):
-        return None
-    cases, change = WorkflowCases(resources, caller.org, proposal.workflow_id), proposal.cases_change
-    try:
-        return (await cases.fit(None, merged[1] if merged else proposal.workflow_yaml, change.added_yaml)).change
-    except CaseError as error:
-        clash = caller.org, proposal.workflow_id, change.base_revision, error.message
-        raise await resources.database.read(stored_cases.moved_on, *clash) from None
+def _worse_after_merge(shown: Proposal, merged: Proposal) -> ServiceError:
+    found = merged.risks[0].message if merged.risks else f"Its replay: {merged.replay.summary}"
+    return ServiceError(
+        ErrorReason.ERROR_REASON_MERGE_CONFLICT,
+        f"Merged with version {merged.base_version}, the proposal is worse than it showed, so it was not accepted. It "
+        f"now holds the merged text: read it, and accept it without merge if that is meant. {found}",
+        workflow_id=merged.workflow_id,
+        base_version=shown.base_version,
+        latest_version=merged.base_version,
+        proposal_id=merged.proposal_id,
+    )

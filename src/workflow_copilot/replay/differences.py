@@ -1,77 +1,132 @@
-"""Where a simulation first parts from the real run."""
+"""Where a trial of a new text first differs from the real run: in its path, in what it sends, or in what it returns."""
 
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from workflow_copilot.replay.questions import Asked, spelled
+from workflow_copilot.replay.questions import counted, spelled
+from workflow_copilot.replay.settings import has_webhook
+from workflow_copilot.replay.trials import Trial
 from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.text import clip_around_difference
+from workflow_copilot.workflow.format.schema import COMMON_BLOCK_FIELDS, LOOP_TYPES
 from workflow_copilot.workflow.secrets.data import parse
-from workflow_copilot.workflow.simulation.steps import Simulation, Step
-from workflow_copilot.workflow.simulation.unknown import to_json
-from workflow_copilot.workflow.simulation.world import Status
+from workflow_copilot.workflow.simulation.steps import Step
+from workflow_copilot.workflow.simulation.unknown import Unknown, map_leaves, to_json
+from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Status
 from workflow_copilot.workflow.wording import Path, format_path, quote
 
 VALUE_CHARS = 160
 
 _ABSENT: Any = object()
 _VERBS = {Status.COMPLETED: "complete", Status.FAILED: "fail", Status.TERMINATED: "terminate"}
+# What these fields do shows in the simulation. Any other field of a block that asks nothing is compared as written.
+_SIMULATED = COMMON_BLOCK_FIELDS.keys() - {"model"} | {
+    *("code", "parameter_keys", "reason", "branch_conditions", "condition"),
+    *("loop_blocks", "loop_variable_reference", "loop_over_parameter_key", "complete_if_empty"),
+}
 
 
 @dataclass(frozen=True)
-class Trace:
-    simulation: Simulation
-    asked: dict[int, Asked]
-    """By the number of the step."""
+class Difference:
+    """A sentence that quotes no value, and the two sets of values that it is about, if any."""
 
-    def sent(self) -> list[str]:
-        steps = self.simulation.steps
-        return [asked.whole for number, asked in self.asked.items() if asked.is_write or steps[number].request]
+    sentence: str
+    then: Step | None = None
+    now: Step | None = None
+    values: tuple[dict[str, Any], dict[str, Any]] | None = None
 
-
-@dataclass(frozen=True)
-class Parting:
-    """The first steps that differ. One of them is None where that side has ended."""
-
-    then: Step | None
-    now: Step | None
-    is_same_block: bool
-    sent_then: Asked | None
-    sent_now: Asked | None
-
-    def describe(self, scrubber: Scrubber) -> str:
-        then, now = self.then, self.now
-        if not (then and now and self.is_same_block):
-            would = f"go to {_name(now)}" if now else "end"
-            return f"It would {would} where the run {f'went to {_name(then)}' if then else 'ended'}."
-        if self.sent_then and self.sent_now and self.sent_then.whole != self.sent_now.whole:
-            path, before, after = _first_unlike(self.sent_then.parts, self.sent_now.parts, ())
-            if path[:1] == ("headers",):
-                return f"In {_name(now)}, {format_path(path)} differs."  # Any header may be a secret.
-            shown = (_show(self.sent_then, path, before, scrubber), _show(self.sent_now, path, after, scrubber))
-            return f"In {_name(now)}, {format_path(path)} was {shown[0]} and would be {shown[1]}."
-        if then.status is now.status:
-            return f"It would treat the failure of {_name(now)} otherwise."
-        return f"{_name(now)} {then.status.value} in the run, and would now {_VERBS[now.status]}."
+    def with_values(self, scrubber: Scrubber) -> str:
+        if not (self.values and self.now):
+            return self.sentence
+        path, *found = _first_unlike(*self.values, ())
+        where = f"In {name_of(self.now)}, {format_path(path)}"
+        if path[0] == "headers":  # Any header may be a secret.
+            return f"{where} differs."
+        before, after = (_show(whole, path, value, scrubber) for whole, value in zip(self.values, found, strict=True))
+        if before == after:
+            return f"{where} would hold another secret."
+        before, after = clip_around_difference(before, after, VALUE_CHARS)
+        return f"{where} was {before} and would be {after}."
 
 
-def first_parting(then: Trace, now: Trace, old_labels: dict[str, str]) -> Parting | None:
-    certain = now.simulation.steps[: now.simulation.certain_steps]
-    for number, (old, new) in enumerate(zip_longest(then.simulation.steps, certain)):
-        sent_then, sent_now = then.asked.get(number), now.asked.get(number)
-        is_same_block = bool(old and new and old.label == old_labels.get(new.label, new.label))
-        sends_the_same = not (sent_then and sent_now) or sent_then.whole == sent_now.whole
-        if is_same_block and sends_the_same and new.unknown:
+def first_difference(then: Trial, now: Trial) -> Difference | None:
+    """None also if nothing differs up to a step from which the path is unknown."""
+    certain = now.steps[: now.simulation.certain_steps]
+    for number, (old, new) in enumerate(zip_longest(then.steps, certain)):
+        if not (old and new and old.label == now.old_names.label(new.label)):
+            would, did = f"go to {name_of(new)}" if new else "end", f"went to {name_of(old)}" if old else "ended"
+            return Difference(f"It would {would} where the run {did}.", old, new)
+        if difference := _in_fields(then, now, number):
+            return difference
+        if new.unknown:
             return None
-        if not (is_same_block and sends_the_same and _end_alike(old, new, then.simulation, now.simulation)):
-            return Parting(old, new, is_same_block, sent_then, sent_now)
+        if difference := _in_ending(then, now, old, new):
+            return difference
+    return _in_outputs(then, now) if then is not now else None
+
+
+def _in_fields(then: Trial, now: Trial, number: int) -> Difference | None:
+    old, new = then.steps[number], now.steps[number]
+    before, after = then.asked.get(number), now.asked.get(number)
+    if before and after:
+        return None if before.whole == after.whole else _between(old, new, before.parts, after.parts)
+    blocks = then.block(old), now.block(new)
+    if blocks[0].data == blocks[1].data or old.status is not new.status:
+        return None
+    fields = [{"block_type": block.type} | counted(block.data, block.shape, _SIMULATED) for block in blocks]
+    return _between(old, new, *fields)
+
+
+def _in_ending(then: Trial, now: Trial, old: Step, new: Step) -> Difference | None:
+    if old.cause or new.cause:  # A loop that a block inside it ended differs, if at all, at that block.
+        return None
+    if old.status is not new.status:
+        return Difference(
+            f"{name_of(new)} {old.status.value} in the run, and would now {_VERBS[new.status]}.", old, new
+        )
+    ends_the_run = new is now.simulation.ended_at
+    if ends_the_run == (old is then.simulation.ended_at):
+        return None
+    return Difference(
+        f"The failure of {name_of(new)} would now {'end the run' if ends_the_run else 'be passed over'}.", old, new
+    )
+
+
+def _in_outputs(then: Trial, now: Trial) -> Difference | None:
+    """A run returns the output of its last block, and sends every output to its webhook, by label."""
+    to_webhook = has_webhook(now.workflow)
+    top = [
+        number for number, step in enumerate(now.steps) if not step.passes and step.label != now.workflow.finally_label
+    ]
+    first = 0 if to_webhook or not top else top[-1]
+    for old, new in zip(then.steps[first:], now.steps[first:], strict=True):
+        if to_webhook and old.label != new.label:
+            return Difference(f"The webhook would get the output of {quote(old.label)} under another label.", old, new)
+        # A conditional's output is about the workflow's own labels and expressions.
+        if new.block_type == "conditional" and not to_webhook:
+            continue
+        if difference := _between(old, new, {"output": _returned(old)}, {"output": _returned(new)}):
+            return difference
     return None
 
 
-def _end_alike(old: Step, new: Step, then: Simulation, now: Simulation) -> bool:
-    if old.cause or new.cause:  # A loop that a block inside it ended differs, if at all, at that block.
-        return True
-    return old.status is new.status and (old is then.ended_at) == (new is now.ended_at)
+def _returned(step: Step) -> Any:
+    """Its output, in which one unknown part is like another: on the same path, they come from the same answers."""
+    if step.block_type in LOOP_TYPES:  # The rest of a loop's output is that of its steps.
+        return step.loop_values
+    if step.output is NO_OUTPUT:
+        return None
+    return map_leaves(
+        step.output, lambda leaf: "<unknown>" if isinstance(leaf, Unknown) and not leaf.is_secret else leaf
+    )
+
+
+def _between(old: Step, new: Step, before: dict[str, Any], after: dict[str, Any]) -> Difference | None:
+    for name in before | after:
+        if spelled(before.get(name)) != spelled(after.get(name)):
+            return Difference(f"In {name_of(new)}, {format_path([name])} differs.", old, new, (before, after))
+    return None
 
 
 def _first_unlike(before: Any, after: Any, path: Path) -> tuple[Path, Any, Any]:
@@ -86,19 +141,19 @@ def _first_unlike(before: Any, after: Any, path: Path) -> tuple[Path, Any, Any]:
     return path, before, after
 
 
-def _show(asked: Asked, path: Path, value: Any, scrubber: Scrubber) -> str:
+def _show(parts: dict[str, Any], path: Path, value: Any, scrubber: Scrubber) -> str:
     """It is masked in its place, since what is around a value can make it a secret."""
     if value is _ABSENT:
         return "absent"
-    whole = parse(to_json(asked.parts))
+    whole = parse(to_json(parts))
     masked = scrubber.data(whole)
     try:
         for key in path:
             whole, masked = whole[key], masked[key]
     except (LookupError, TypeError):  # A key on the way is itself a secret.
         return "a secret"
-    return "a secret" if masked == 0 != whole else scrubber.show(to_json(masked), VALUE_CHARS)
+    return "a secret" if masked == 0 != whole else scrubber.text(to_json(masked))
 
 
-def _name(step: Step) -> str:
+def name_of(step: Step) -> str:
     return quote(step.label) + (f" (pass {', '.join(map(str, step.passes))})" if step.passes else "")

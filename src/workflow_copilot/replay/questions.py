@@ -1,87 +1,179 @@
 """When two executions ask the world the same. A label is no part of that, so a renamed block asks as it did."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from workflow_copilot.replay.record import CUT
-from workflow_copilot.workflow.format.schema import BROWSER_TYPES, LOOP_TYPES
-from workflow_copilot.workflow.model.parts import Workflow
+from workflow_copilot.workflow.format.schema import BROWSER_TYPES, LOOP_TYPES, Role, Shape, fields_with
+from workflow_copilot.workflow.format.values import as_integer
+from workflow_copilot.workflow.model import python_code
+from workflow_copilot.workflow.model.parts import Block, Workflow
 from workflow_copilot.workflow.simulation.unknown import Unknown
 from workflow_copilot.workflow.simulation.world import Question, Request
 
+Renamed = tuple[tuple[str, str], ...]
+"""The variables that have a new name, each as its new name and its old one."""
+
 _READ_METHODS = frozenset(["GET", "HEAD", "OPTIONS"])
 _WRITING_TYPES = frozenset(["send_email", "upload_to_s3", "file_upload", "google_sheets_write"])
-_SAYS_NOTHING = frozenset(["parameter_keys", "title", "steps"])
-_HANDLING = ("timeout", "secret_response_paths", "save_response_as_file")
+_ACTING_TYPES = frozenset(["task", "task_v2", "navigation", "action", "file_download", "workflow_trigger"])
+_NO_EFFECT = fields_with(Role.NO_EFFECT)
+_TIME_LIMITS = fields_with(Role.TIME_LIMIT)
+_COMPARED_APART = _TIME_LIMITS | {"parameter_keys"}
+_IN_THE_REQUEST = _COMPARED_APART | {"method", "url", "headers", "body", "files", "follow_redirects"}
+_HOLE = "__unknown__"
 
 
 @dataclass(slots=True)
 class Asked:
     """What one execution asks."""
 
+    block: Block
     parts: dict[str, Any]
     """All that it sends or shows: a request's method, URL, headers and body, or else the block's fields."""
     whole: str
     """Those, spelled so that equal parts are equal texts."""
     key: str
     """Likewise, but only what decides the answer."""
-    handling: list[Any]
-    """For a request, the fields that decide how its block ends, beside the answer."""
-    is_write: bool
-    uses_page: bool
+    handling: str = ""
+    """For a request, its other fields, which decide what the block makes of the answer."""
+    is_write: bool = False
+    page: str = ""
+    """For a block that uses the page, the key of the last question that did. That stands for the page it finds."""
+    waited: int = 0
+    """The seconds of the wait blocks since the question before it."""
 
     @property
     def depends_on_a_cut(self) -> bool:
         return CUT in self.whole
 
+    @property
+    def acts(self) -> bool:
+        """Whether it may change something outside the run. The record does not show if a browser step did."""
+        return self.is_write or self.block.type in _ACTING_TYPES or drives_the_page(self.block)
 
-def needs_no_answer(question: Question) -> bool:
-    return question.is_worked_out or question.block.type == "wait"
+    @property
+    def time_limit(self) -> int | None:
+        for name in _TIME_LIMITS & self.block.shape.fields.keys():
+            return as_integer(self.block.data.get(name)) or int(self.block.shape.defaults[name])
+        return None
+
+    @property
+    def shape(self) -> Any:
+        """What decides which fields its result has: a request's path, a schema, or the fields that code returns."""
+        block, parts = self.block, self.parts
+        if block.type == "http_request":
+            return parts["method"], re.sub(r"^[^/]*//[^/?#]*|[?#].*", "", str(parts["url"]))
+        if block.type == "code":
+            return python_code.returned_fields(block.text("code"))
+        if block.branches is not None:
+            return len(block.branches)
+        if schema := parts.get("data_schema") or parts.get("json_schema"):
+            return spelled(schema)
+        # With no schema, a model names the fields after the words of its goal.
+        return re.findall(r"\w+", str(parts.get("data_extraction_goal") or parts.get("prompt") or "").lower())
 
 
-def asked_by(question: Question, workflow: Workflow) -> Asked:
+class Questions:
+    """Reads the questions of one simulation, in their order."""
+
+    def __init__(self, workflow: Workflow, renamed: Renamed = ()) -> None:
+        self.asked: dict[int, Asked] = {}
+        """By the number of the step."""
+        self._workflow, self._renamed = workflow, renamed
+        self._page, self._waited = "", 0
+
+    def read(self, question: Question) -> Asked | None:
+        """What the question asks, or None if it needs no answer."""
+        block = question.block
+        self._waited += seconds_of_waiting(block)
+        if question.is_worked_out or block.type == "wait":
+            return None
+        asked = _request(question, question.request) if question.request else self._other(question)
+        asked.waited, self._waited = self._waited, 0
+        if block.type in BROWSER_TYPES:
+            asked.page, self._page = self._page, asked.key
+        self.asked[question.number] = asked
+        return asked
+
+    def _other(self, question: Question) -> Asked:
+        block = question.block
+        parts = counted(question.fields, block.shape, _COMPARED_APART)
+        if block.type in LOOP_TYPES:
+            parts["loop_variable_reference"] = block.text("loop_variable_reference")
+        if block.type == "code":
+            parts["code"] = _normal_code(question.fields["code"], self._renamed)
+        is_write = block.type in _WRITING_TYPES
+        asks_a_model = "prompt" in parts or not (is_write or block.type in ("code", "goto_url"))
+        system_prompt = self._workflow.definition.text("workflow_system_prompt")
+        if asks_a_model and system_prompt and not block.flag("ignore_workflow_system_prompt"):
+            parts["workflow_system_prompt"] = system_prompt
+        whole = spelled(parts)
+        return Asked(block, parts, whole, spelled([block.type, whole, [*question.inputs.values()]]), is_write=is_write)
+
+
+def _request(question: Question, request: Request) -> Asked:
     block, fields = question.block, question.fields
-    if request := question.request:
-        parts = {"method": request.method, "url": request.url, "headers": request.headers, "body": request.body}
-        parts["files"] = fields.get("files") or None
-        whole, is_write = spelled(parts), request.method not in _READ_METHODS
-        key = whole if is_write else _key_of_a_read(request, fields)
-        handling = [fields.get(name) or block.shape.defaults[name] for name in _HANDLING]
-        return Asked(parts, whole, key, handling, is_write, uses_page=False)
-
-    defaults = block.shape.defaults
-    parts = {name: value for name, value in fields.items() if value is not None and value != defaults.get(name)}
-    parts = {name: value for name, value in parts.items() if name not in _SAYS_NOTHING}
-    if block.type in LOOP_TYPES:
-        parts["loop_variable_reference"] = block.text("loop_variable_reference")
-    is_write = block.type in _WRITING_TYPES
-    if not is_write and block.type not in ("code", "goto_url") and not block.flag("ignore_workflow_system_prompt"):
-        parts["workflow_system_prompt"] = workflow.definition.text("workflow_system_prompt")
-    whole = spelled(parts)
-    inputs = [_input(workflow, key, value) for key, value in question.inputs.items()]
-    return Asked(parts, whole, spelled([block.type, whole, inputs]), [], is_write, block.type in BROWSER_TYPES)
-
-
-def _key_of_a_read(request: Request, fields: Mapping[str, Any]) -> str:
+    parts = {"method": request.method, "url": request.url, "headers": request.headers, "body": request.body}
+    parts["files"] = fields.get("files") or None
+    if fields.get("follow_redirects") is False:
+        parts["follow_redirects"] = False
+    whole, is_write = spelled(parts), request.method not in _READ_METHODS
     url = request.url if isinstance(request.url, str) else spelled(request.url)
-    return f"{request.method} {fields.get('follow_redirects') is False} {url}"
+    key = whole if is_write else f"{request.method} {'follow_redirects' in parts} {url}"
+    handling = counted(fields, block.shape, _IN_THE_REQUEST)
+    # Skyvern fetches a stored secret only for a block that lists it.
+    if sources := sorted(value.source for value in question.inputs.values() if isinstance(value, Unknown)):
+        handling["parameter_keys"] = sources
+    return Asked(block, parts, whole, key, spelled(handling) if handling else "", is_write)
 
 
-def _input(workflow: Workflow, key: str, value: Any) -> Any:
-    """A stored secret goes by where it is stored: a sign-in with another credential is another question."""
-    parameter = workflow.by_key.get(key)
-    if parameter and parameter.type != "workflow" and isinstance(value, Unknown) and value.is_secret:
-        return {name: item for name, item in parameter.data.items() if item and name not in ("key", "description")}
-    return value
+def counted(fields: Mapping[str, Any], shape: Shape, left_out: Collection[str] = ()) -> dict[str, Any]:
+    """The fields that can affect a run, without those that say no more than their absence."""
+    return {
+        name: value
+        for name, value in fields.items()
+        if name not in left_out and name not in _NO_EFFECT and not _is_default(value, shape.defaults.get(name))
+    }
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return value is None or value == default or (not default and (value is False or value in ("", [], {})))
+
+
+def seconds_of_waiting(block: Block) -> int:
+    return (as_integer(block.data.get("wait_sec")) or 0) if block.type == "wait" else 0
+
+
+def drives_the_page(block: Block) -> bool:
+    return block.type == "code" and _names_the_browser(block.text("code"))
+
+
+@lru_cache(256)
+def _names_the_browser(code: str) -> bool:
+    return any(name in python_code.BROWSER_NAMES for name, _ in python_code.variables(code))
+
+
+def _normal_code(code: str | Unknown, renamed: Renamed) -> str | Unknown:
+    """Rendered code without its comments and layout, also where a secret is written into it."""
+    if isinstance(code, str):
+        return python_code.normal_form(code, renamed)
+    if not code.is_secret:
+        return code
+    pieces = python_code.normal_form(_HOLE.join(code.pieces), renamed).split(_HOLE)
+    return Unknown(code.reason, text="<secret>".join(pieces), pieces=tuple(pieces), is_secret=True, source=code.source)
 
 
 def _spell_unknown(value: Any) -> Any:
-    """One secret is like any other in the same place."""
     if not isinstance(value, Unknown):
         return str(value)
-    return ["secret", value.pieces] if value.is_secret else ["unknown", value.pieces, value.text, value.reason]
+    if value.is_secret:
+        return ["secret", value.pieces, value.source]
+    return ["unknown", value.pieces, value.text, value.reason]
 
 
 _encode = json.JSONEncoder(sort_keys=True, default=_spell_unknown, check_circular=False).encode

@@ -1,5 +1,6 @@
 """A stored run, read as what the simulator is to be told."""
 
+import itertools
 import json
 import re
 from collections.abc import Collection
@@ -48,6 +49,10 @@ class Execution:
     def status(self) -> Status:
         return _STATUSES.get(self.recorded.status, Status.FAILED)
 
+    @property
+    def seconds(self) -> float | None:
+        return seconds_taken(self.recorded)
+
     @cached_property
     def output(self) -> Any:
         if self.recorded.output:
@@ -82,13 +87,21 @@ class Execution:
             value = json.loads(text)
         except ValueError:
             return Unknown(CUT) if self.may_be_cut and text.endswith("…") else text
-        return map_leaves(value, _unless_masked) if f'"{STARS}"' in text else value
+        if f'"{STARS}"' not in text:
+            return value
+        numbers = itertools.count()
+        return map_leaves(value, lambda leaf: _secret(f"{self.label} {next(numbers)}") if leaf == STARS else leaf)
 
 
-def _unless_masked(leaf: Any) -> Any:
-    if leaf == STARS:
-        return Unknown("the run has only a mask for a secret", text=STARS, is_text=True, is_secret=True)
-    return leaf
+def _secret(source: str) -> Unknown:
+    return Unknown("the run has only a mask for a secret", text=STARS, is_text=True, is_secret=True, source=source)
+
+
+def seconds_taken(timed: Run | BlockRun) -> float | None:
+    """How long a run or a block took, or None if that was not recorded."""
+    if not (timed.HasField("start_time") and timed.HasField("end_time")):
+        return None
+    return (timed.end_time.ToMicroseconds() - timed.start_time.ToMicroseconds()) / 1e6
 
 
 def outcome_of(run: Run) -> Outcome:

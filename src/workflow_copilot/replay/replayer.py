@@ -3,14 +3,16 @@
 import asyncio
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from workflow_copilot import telemetry
 from workflow_copilot.cases.saved import Fitted, WorkflowCases
 from workflow_copilot.replay.report import make_report
-from workflow_copilot.replay.verdicts import Batch, judge_batch
+from workflow_copilot.replay.verdicts import CALL_SECONDS, Batch, judge_batch, unjudged
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import runs_to_replay
+from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.replay_pb2 import ReplayReport, RunReplay
 from workflow_copilot.workers import CapExceeded, WorkerDied
 
@@ -31,14 +33,17 @@ async def replay_runs(
     base_text: str | None = None,
     on_begin: Callable[[], None] = lambda: None,
     fitted: Fitted | None = None,
+    incident_id: str = "",
 ) -> ReplayReport:
     """Raises ServiceError if there is no such workflow.
 
     `base_text` is what `text` was made from, if it is a draft. `on_begin` is called only if there are runs or cases.
-    `fitted` are the cases to run, if not just the saved ones.
+    `fitted` are the cases to run, if not just the saved ones. With `incident_id`, other incidents' runs are left out.
     """
     settings, read = resources.settings, resources.database.read
-    waiting, stored_count = await read(runs_to_replay.choose, organization, workflow_id, settings.replay_runs)
+    waiting, stored_count = await read(
+        runs_to_replay.choose, organization, workflow_id, settings.replay_runs, incident_id
+    )
     cases = WorkflowCases(resources, organization, workflow_id)
     fitted = fitted or await cases.fit(base_text, text)
     if waiting or fitted.change.yaml:
@@ -65,9 +70,22 @@ async def replay_runs(
 
 
 async def _judge(resources: Resources, batch: Batch) -> tuple[list[RunReplay], float]:
-    cap = batch.seconds + GRACE_SECONDS
-    try:
-        return await resources.workers.run_capped(judge_batch, batch, seconds=cap, memory_bytes=MEMORY_BYTES)
-    except (CapExceeded, WorkerDied) as error:
-        telemetry.log.warning("a replay was stopped", error=str(error))
-        return [], 0
+    """The verdicts on as many of the runs as there is time for, and the seconds that are left."""
+    verdicts: list[RunReplay] = []
+    seconds, at_once = batch.seconds, len(batch.runs)
+    while seconds > 0 and (runs := batch.runs[len(verdicts) :][:at_once]):
+        cap = (seconds if len(runs) == 1 else min(seconds, CALL_SECONDS)) + GRACE_SECONDS
+        job = replace(batch, runs=runs, seconds=seconds)
+        try:
+            judged, seconds = await resources.workers.run_capped(
+                judge_batch, job, seconds=cap, memory_bytes=MEMORY_BYTES
+            )
+        except (CapExceeded, WorkerDied) as error:
+            if len(runs) > 1:
+                at_once = 1  # To learn which run it was, so that it takes no other run's verdict with it.
+                continue
+            telemetry.log.warning("a replay was stopped", error=str(error))
+            judged, seconds = [unjudged(Run.FromString(runs[0][0]))], 0
+            judged[0].stopped, judged[0].reason = True, f"Its simulation was stopped: {error}."
+        verdicts += judged
+    return verdicts, seconds

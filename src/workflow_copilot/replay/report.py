@@ -14,8 +14,9 @@ UNKNOWN = ReplayVerdict.REPLAY_VERDICT_UNKNOWN
 
 MAX_LINES = 8
 
-_WORST_FIRST = [BROKEN, CHANGED, FIXED, UNKNOWN, SAME]
+_WORST_FIRST = [BROKEN, CHANGED, UNKNOWN, FIXED, SAME]
 _NAMED_BLOCKS = 3
+_NAMED_ASSUMPTIONS = 3
 
 
 def make_report(
@@ -23,17 +24,25 @@ def make_report(
 ) -> ReplayReport:
     counts = Counter(run.verdict for run in runs)
     report = ReplayReport(
-        runs=sorted(runs, key=lambda run: (_WORST_FIRST.index(run.verdict), run.already_broken)),
+        runs=sorted(runs, key=lambda run: (not is_harmed(run), _WORST_FIRST.index(run.verdict), not run.does_less)),
         same_count=counts[SAME],
         changed_count=counts[CHANGED],
+        does_less_count=sum(run.does_less for run in runs),
         fixed_count=counts[FIXED],
         broken_count=counts[BROKEN],
         unknown_count=counts[UNKNOWN],
         stored_run_count=stored_run_count,
-        stopped_early=stopped_early,
+        stopped_early=stopped_early or any(run.stopped for run in runs) or any(case.stopped for case in cases),
         cases=case_reports.bounded(cases),
     )
-    report.summary = "; ".join([*_clauses(report), *case_reports.clauses(cases)]) or "the workflow has no stored runs"
+    clauses = [
+        *_harm_clauses(report),
+        *case_reports.bad_clauses(cases),
+        *_other_clauses(report),
+        *case_reports.good_clauses(cases),
+        *_assumption_clauses(report),
+    ]
+    report.summary = "; ".join(clauses) or "the workflow has no stored runs"
     return report
 
 
@@ -42,15 +51,28 @@ def is_empty(report: ReplayReport) -> bool:
     return not report.stored_run_count and not report.cases
 
 
+def is_harmed(run: RunReplay) -> bool:
+    """Whether the text breaks the run or makes it do less, where its base text did not."""
+    return (run.verdict == BROKEN or run.does_less) and not run.already_broken
+
+
+def breaks_a_run(report: ReplayReport) -> bool:
+    return any(is_harmed(run) and run.verdict == BROKEN for run in report.runs)
+
+
 def breaks_something(report: ReplayReport) -> bool:
-    """Whether a person should look before the text is accepted or published."""
-    return report.broken_count > 0 or any(map(case_reports.is_broken, report.cases))
+    """Whether the text breaks a run or a case that its base text did not."""
+    return breaks_a_run(report) or any(map(case_reports.is_broken, report.cases))
+
+
+def does_less(report: ReplayReport) -> bool:
+    """Whether a good run would do less with the text than with its base text."""
+    return any(is_harmed(run) and run.does_less for run in report.runs)
 
 
 def what_it_broke(report: ReplayReport) -> list[str]:
-    """Lines on what a draft breaks that its base text did not."""
-    runs = _lines(run for run in report.runs if run.verdict == BROKEN and not run.already_broken)
-    return runs + case_reports.lines(filter(case_reports.is_broken, report.cases))
+    """Lines on what a draft breaks or leaves undone that its base text did not."""
+    return _lines(filter(is_harmed, report.runs)) + case_reports.lines(filter(case_reports.is_broken, report.cases))
 
 
 def details(report: ReplayReport) -> list[str]:
@@ -59,26 +81,43 @@ def details(report: ReplayReport) -> list[str]:
     return case_reports.lines(report.cases) + runs
 
 
-def _clauses(report: ReplayReport) -> Iterator[str]:
+def _harm_clauses(report: ReplayReport) -> Iterator[str]:
+    if broken := [run for run in report.runs if run.verdict == BROKEN]:
+        yield f"breaks {len(broken):,}{_at(run.failed_block_label for run in broken)}{_before_too(broken)}"
+    if lesser := [run for run in report.runs if run.does_less]:
+        yield f"does less in {plural(len(lesser), 'good run')}{_at(r.block_label for r in lesser)}{_before_too(lesser)}"
+
+
+def _other_clauses(report: ReplayReport) -> Iterator[str]:
+    covered = f"covered {len(report.runs):,} of {plural(report.stored_run_count, 'run')}"
+    if report.stopped_early:
+        yield f"stopped at a limit, having {covered}"
+    if changed := [run for run in report.runs if run.verdict == CHANGED and not run.does_less]:
+        yield f"changes {len(changed):,}{_at(run.block_label for run in changed)}"
+    if report.unknown_count:
+        yield f"cannot tell for {plural(report.unknown_count, 'run')}"
     good = sum(run.completed for run in report.runs if run.verdict == SAME)
+    if failed := report.same_count - good:
+        yield f"{plural(failed, 'failed run')} not fixed"
     if report.fixed_count:
         yield f"fixes {plural(report.fixed_count, 'failed run')}"
     if good:
         yield f"{plural(good, 'good run')} unchanged"
-    if failed := report.same_count - good:
-        yield f"{plural(failed, 'failed run')} not fixed"
-    if report.changed_count:
-        yield f"changes {report.changed_count:,}{_at(run.block_label for run in report.runs if run.verdict == CHANGED)}"
-    if report.broken_count:
-        broken = [run for run in report.runs if run.verdict == BROKEN]
-        old = sum(run.already_broken for run in broken)
-        before = f" ({old:,} of them before this change too)" if old else ""
-        yield f"breaks {report.broken_count:,}{_at(run.failed_block_label for run in broken)}{before}"
-    if report.unknown_count:
-        yield f"cannot tell for {plural(report.unknown_count, 'run')}"
-    if len(report.runs) < report.stored_run_count:
-        how = "before it reached its limit" if report.stopped_early else "chosen for variety"
-        yield f"covered {len(report.runs):,} of {plural(report.stored_run_count, 'run')}, {how}"
+    if len(report.runs) < report.stored_run_count and not report.stopped_early:
+        yield f"{covered}, chosen for variety"
+
+
+def _assumption_clauses(report: ReplayReport) -> Iterator[str]:
+    """The summary is often all that is shown, so it carries what its claims rest on."""
+    found = list(dict.fromkeys(one for run in report.runs if run.verdict != UNKNOWN for one in run.assumptions))
+    yield from (one[0].lower() + one[1:].removesuffix(".") for one in found[:_NAMED_ASSUMPTIONS])
+    if more := found[_NAMED_ASSUMPTIONS:]:
+        yield f"and it rests on {plural(len(more), 'further assumption')}"
+
+
+def _before_too(runs: list[RunReplay]) -> str:
+    old = sum(run.already_broken for run in runs)
+    return f" ({old:,} of them before this change too)" if old else ""
 
 
 def _at(labels: Iterable[str]) -> str:
@@ -92,13 +131,13 @@ def _lines(runs: Iterable[RunReplay]) -> list[str]:
     groups: dict[object, list[RunReplay]] = {}
     for run in runs:
         place = (run.block_label, run.failed_block_label) if run.block_label else run.reason
-        groups.setdefault((run.verdict, run.already_broken, place), []).append(run)
+        groups.setdefault((run.verdict, run.does_less, run.already_broken, place, *run.assumptions), []).append(run)
     lines = [_line(group[0], len(group) - 1) for group in groups.values()]
     return lines if len(lines) <= MAX_LINES else [*lines[:MAX_LINES], f"... and {len(lines) - MAX_LINES:,} more"]
 
 
 def _line(run: RunReplay, others: int) -> str:
-    verdict = ReplayVerdict.Name(run.verdict).removeprefix("REPLAY_VERDICT_")
+    verdict = ReplayVerdict.Name(run.verdict).removeprefix("REPLAY_VERDICT_") + (", does less," * run.does_less)
     which = run.run_id + (f" and {others:,} more" if others else "") + (f", line {run.line}" if run.line else "")
-    old = "It was broken before this change too." if run.already_broken else ""
+    old = "That was so before this change too." if run.already_broken else ""
     return " ".join(filter(None, [f"{verdict} {which}:", run.difference, run.reason, *run.assumptions, old]))

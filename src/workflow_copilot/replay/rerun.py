@@ -6,7 +6,7 @@ from itertools import takewhile, zip_longest
 from typing import Any
 
 from workflow_copilot.replay.memory import Exchange
-from workflow_copilot.replay.questions import Asked, asked_by, needs_no_answer
+from workflow_copilot.replay.questions import Questions
 from workflow_copilot.replay.record import CUT, STARS, CannotTell, Execution
 from workflow_copilot.workflow.model.parts import Block, Workflow
 from workflow_copilot.workflow.secrets.data import matches_masked
@@ -27,24 +27,20 @@ class Rerun:
     executions: list[Execution]
 
     def __post_init__(self) -> None:
-        self.asked: dict[int, Asked] = {}
-        """By the number of the step."""
+        self.questions = Questions(self.workflow)
         self.exchanges: list[Exchange] = []
-        self._page = ""
 
     def answer(self, question: Question) -> Answer:
         number, block = question.number, question.block
         if number >= len(self.executions) or self.executions[number].label != block.label:
             return Unknown("the run did not come to it here")
-        if needs_no_answer(question):
+        if (asked := self.questions.read(question)) is None:
             return None
-        asked = self.asked[number] = asked_by(question, self.workflow)
         if asked.depends_on_a_cut:
             return Unknown(CUT)
-        answer = self._recorded(question, self.executions[number])
-        self.exchanges.append(Exchange(asked, answer, block.label, self._page if asked.uses_page else ""))
-        if asked.uses_page:
-            self._page = asked.key
+        execution = self.executions[number]
+        answer = self._recorded(question, execution)
+        self.exchanges.append(Exchange(asked, answer, question.passes, execution.seconds))
         return answer
 
     def _recorded(self, question: Question, execution: Execution) -> Response | Result:
@@ -75,7 +71,8 @@ class Rerun:
             if problem := _disagreement(step, execution, is_finished=not is_unknown):
                 raise CannotTell(f"Replayed on the version that ran, {problem}.")
         if is_unknown:
-            raise CannotTell(simulation.message)
+            doubt = steps[-1]
+            raise CannotTell(f"It cannot be told from {doubt} on: {doubt.unknown}.")
         if simulation.outcome is not outcome:
             ends = simulation.outcome.value
             raise CannotTell(f"Replayed on the version that ran, it ends as {ends}, but the run {outcome.value}.")

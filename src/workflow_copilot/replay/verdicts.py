@@ -1,31 +1,24 @@
 """Gives each run of a batch its verdict. It renders users' templates, so call it in a worker, under caps."""
 
 import contextlib
+import json
 import time
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass
 
-from workflow_copilot.replay.differences import Trace, first_parting
-from workflow_copilot.replay.memory import Memory
-from workflow_copilot.replay.record import CannotTell, executions_of, outcome_of, parameters_of, surroundings_of
-from workflow_copilot.replay.rerun import Rerun
+from workflow_copilot.replay.claims import Claim, claim_for
+from workflow_copilot.replay.record import CannotTell, outcome_of
+from workflow_copilot.replay.report import BROKEN, SAME, UNKNOWN
+from workflow_copilot.replay.trials import Past, Simulator
 from workflow_copilot.runs.scrubbing import Scrubber
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
-from workflow_copilot.v1.replay_pb2 import ReplayVerdict, RunReplay
+from workflow_copilot.v1.replay_pb2 import RunReplay
 from workflow_copilot.workflow.checks.text import WorkflowText, redactor_for
-from workflow_copilot.workflow.compare.changes import Renames, Subject, compare
-from workflow_copilot.workflow.diagnostics import new_errors
-from workflow_copilot.workflow.simulation.parameters import cast
-from workflow_copilot.workflow.simulation.simulator import simulate
-from workflow_copilot.workflow.simulation.steps import Outcome, Simulation
-from workflow_copilot.workflow.simulation.world import World
-from workflow_copilot.workflow.wording import quote
+from workflow_copilot.workflow.secrets.data import parse, secrets_in
+from workflow_copilot.workflow.secrets.redact import Redactor
 
 SENTENCE_CHARS = 600
-MAX_ASSUMPTIONS = 5
-
-_ENDS_BADLY = (Outcome.FAILED, Outcome.TERMINATED)
+CALL_SECONDS = 0.5
+"""No further run is begun after this. So a batch that is stopped at a cap has little to lose."""
 
 
 @dataclass(frozen=True)
@@ -41,178 +34,110 @@ class Batch:
 
 def judge_batch(batch: Batch) -> tuple[list[RunReplay], float]:
     """The verdicts on the first runs, as many as there is time for, and the seconds that are left."""
-    judge, verdicts = _Judge(batch), []
+    began, verdicts = time.monotonic(), []
+    simulator = Simulator(began + batch.seconds, batch.run_code)
     for body, text_that_ran in batch.runs:
-        verdict = judge.judge(Run.FromString(body), text_that_ran)
-        if judge.seconds_left <= 0:  # Its simulation may have been stopped.
+        verdict = _judge(simulator, batch, Run.FromString(body), text_that_ran)
+        if simulator.seconds_left <= 0:  # Its simulation may have been stopped.
             break
         verdicts.append(verdict)
-    return verdicts, judge.seconds_left
+        if time.monotonic() - began > CALL_SECONDS:
+            break
+    return verdicts, simulator.seconds_left
 
 
-class _Text:
-    def __init__(self, text: WorkflowText) -> None:
-        self.whole, self.workflow = text, text.workflow_or_empty
-        self.errors = text.errors_as_run
-        self.retry_policy = self.workflow.definition.data.get("retry_policy")
-        self._renames: dict[_Text, Renames] = {}
-
-    def old_names(self, old: "_Text", subject: Subject) -> dict[str, str]:
-        """The earlier name of each block or parameter that was renamed."""
-        if old not in self._renames:
-            self._renames[old] = Renames(compare(old.workflow, self.workflow))
-        return self._renames[old].old_names[subject]
+def unjudged(run: Run) -> RunReplay:
+    return RunReplay(run_id=run.run_id, completed=run.status == RunStatus.RUN_STATUS_COMPLETED, verdict=UNKNOWN)
 
 
-@dataclass
-class _Past:
-    """A run that the simulator has gone through as the engine did."""
-
-    run: Run
-    text: _Text
-    parameters: dict[str, Any]
-    rerun: Rerun
-    trace: Trace
-
-
-@dataclass
-class _Judge:
-    batch: Batch
-    began: float = field(default_factory=time.monotonic)
-    texts: dict[str, _Text] = field(default_factory=dict)
-
-    @property
-    def seconds_left(self) -> float:
-        return self.began + self.batch.seconds - time.monotonic()
-
-    def judge(self, run: Run, text_that_ran: WorkflowText | None) -> RunReplay:
-        replay = RunReplay(run_id=run.run_id, completed=run.status == RunStatus.RUN_STATUS_COMPLETED)
-        words = _Words(run, self.texts)
-        try:
-            self._compare(self._rerun(run, text_that_ran), replay, words)
-        except CannotTell as why:
-            replay.verdict, replay.reason = ReplayVerdict.REPLAY_VERDICT_UNKNOWN, words.show(str(why))
-        except RecursionError:
-            replay.verdict, replay.reason = ReplayVerdict.REPLAY_VERDICT_UNKNOWN, "Its data is nested too deeply."
-        return replay
-
-    def _read(self, text: WorkflowText) -> _Text:
-        if text.text not in self.texts:
-            self.texts[text.text] = _Text(text)
-        return self.texts[text.text]
-
-    def _rerun(self, run: Run, text_that_ran: WorkflowText | None) -> _Past:
-        """Raises CannotTell."""
-        outcome = outcome_of(run)
+def _judge(simulator: Simulator, batch: Batch, run: Run, text_that_ran: WorkflowText | None) -> RunReplay:
+    replay, texts = unjudged(run), [batch.text, *filter(None, [text_that_ran])]
+    try:
+        outcome_of(run)
         if text_that_ran is None:
             raise CannotTell("The version that ran is not known.")
-        text = self._read(text_that_ran)
-        parameters = parameters_of(run, text.workflow)
-        rerun = Rerun(text.workflow, executions_of(run, text.workflow.by_label))
-        simulation = self._simulate(text, rerun, run, parameters)
-        try:
-            rerun.confirm(simulation, outcome)
-        except CannotTell as why:
-            raise CannotTell(f"{why} The run was cut to fit the store." if run.shortened else str(why)) from None
-        return _Past(run, text, parameters, rerun, Trace(simulation, rerun.asked))
-
-    def _try(self, text: _Text, past: _Past) -> Trace:
-        """What `text` would have done in that run. Raises CannotTell."""
-        if text is past.text:
-            return past.trace
-        # An error that the version which ran has too is none that keeps Skyvern from saving a workflow.
-        if text.errors and (errors := new_errors(past.text.errors, text.errors)):
-            raise CannotTell(f"The text has an error, at {errors[0]}.")
-        old_keys, parameters = text.old_names(past.text, Subject.PARAMETER), {}
-        try:
-            for parameter in text.workflow.parameters:
-                if parameter.type == "workflow":
-                    given = past.parameters.get(old_keys.get(parameter.key, parameter.key))
-                    parameters[parameter.key] = cast(parameter, given)
-        except ValueError as error:
-            return Trace(Simulation(Outcome.FAILED, f"It would not start with the run's parameters: {error}."), {})
-        memory = Memory(text.workflow, past.rerun.exchanges, text.old_names(past.text, Subject.BLOCK))
-        return Trace(self._simulate(text, memory, past.run, parameters), memory.asked)
-
-    def _simulate(self, text: _Text, world: World, run: Run, parameters: dict[str, Any]) -> Simulation:
-        values = surroundings_of(run) | parameters
-        seconds = max(self.seconds_left, 0)
-        try:  # A stored run is the last attempt alone, so one attempt is simulated.
-            return simulate(text.workflow, world, values, run_code=self.batch.run_code, retries=False, seconds=seconds)
-        except MemoryError:
-            raise
-        except Exception as error:  # A client can record anything, and one odd run must not cost a turn its proposal.
-            if text.errors:
-                raise CannotTell(f"The version that ran has an error, at {text.errors[0]}.") from None
-            raise CannotTell(f"The simulator cannot follow what was recorded ({type(error).__name__}).") from None
-
-    def _compare(self, past: _Past, replay: RunReplay, words: "_Words") -> None:
-        """Fill in `replay`. Raises CannotTell."""
-        text = self._read(self.batch.text)
-        now = self._try(text, past)
-        simulation, old_labels = now.simulation, text.old_names(past.text, Subject.BLOCK)
-        parting = first_parting(past.trace, now, old_labels)
-        replay.verdict = _verdict(past.trace.simulation.outcome, simulation.outcome, differs=parting is not None)
-        if simulation.outcome is Outcome.UNKNOWN:
-            doubt = simulation.steps[simulation.certain_steps - 1]
-            replay.block_label, replay.line = doubt.label, doubt.line
-        elif ended_at := simulation.ended_at:
-            replay.failed_block_label = ended_at.label
-        if parting and (step := parting.now or parting.then):
-            replay.block_label, replay.line = step.label, step.line if parting.now else 0
-            sends_the_same = past.trace.sent() == now.sent() != [] and simulation.outcome is not Outcome.UNKNOWN
-            difference = parting.describe(words.scrubber) + (" Its requests are the same." if sends_the_same else "")
-            replay.difference = words.show(difference)
-        if not replay.completed and simulation.ended_at and text.retry_policy not in (None, past.text.retry_policy):
-            raise CannotTell(
-                "It would not complete at first, and the run cannot tell what the new retry_policy makes of it."
-            )
-        if replay.verdict != ReplayVerdict.REPLAY_VERDICT_SAME:
-            replay.reason = words.show(simulation.message)
-        replay.assumptions.extend(map(words.show, _assumptions(text, past, simulation)[:MAX_ASSUMPTIONS]))
-        if replay.verdict == ReplayVerdict.REPLAY_VERDICT_BROKEN and self.batch.base_text is not None:
-            with contextlib.suppress(CannotTell):
-                before = self._try(self._read(self.batch.base_text), past)
-                replay.already_broken = before.simulation.outcome in _ENDS_BADLY
+        past = simulator.rerun(run, text_that_ran)
+        claim = claim_for(simulator, past, batch.text)
+        _note_facts(replay, claim)
+        if claim.verdict != SAME or claim.assumptions:
+            _note_words(replay, simulator, past, batch.text, claim)
+        if batch.base_text and (claim.verdict == BROKEN or claim.losses):
+            replay.already_broken = _does_so_too(simulator, past, batch.base_text, claim)
+    except CannotTell as why:
+        replay.reason = Scrubber.of_whole_run(run, redactor_for(texts)).show(str(why), SENTENCE_CHARS)
+    except RecursionError:
+        replay = unjudged(run)
+        replay.reason = "Its data is nested too deeply."
+    return replay
 
 
-def _verdict(then: Outcome, now: Outcome, *, differs: bool) -> ReplayVerdict.ValueType:
-    if now is Outcome.UNKNOWN:
-        return ReplayVerdict.REPLAY_VERDICT_UNKNOWN
-    if then is Outcome.COMPLETED and now in _ENDS_BADLY:
-        return ReplayVerdict.REPLAY_VERDICT_BROKEN
-    if then in _ENDS_BADLY and now is Outcome.COMPLETED:
-        return ReplayVerdict.REPLAY_VERDICT_FIXED
-    return ReplayVerdict.REPLAY_VERDICT_CHANGED if differs or then is not now else ReplayVerdict.REPLAY_VERDICT_SAME
+def _note_facts(replay: RunReplay, claim: Claim) -> None:
+    replay.verdict, replay.does_less = claim.verdict, bool(claim.losses)
+    replay.stopped = claim.verdict == UNKNOWN and claim.trial.simulation.limit is not None
+    if claim.step and claim.step is claim.trial.simulation.ended_at and claim.verdict != UNKNOWN:
+        replay.failed_block_label = claim.step.label
+    difference = claim.difference
+    if difference and (step := difference.now or difference.then):
+        replay.block_label, replay.line = step.label, step.line if difference.now else 0
+    elif claim.step and claim.verdict != SAME:
+        replay.block_label, replay.line = claim.step.label, claim.step.line
 
 
-def _assumptions(text: _Text, past: _Past, simulation: Simulation) -> list[str]:
-    certain = simulation.steps[: simulation.certain_steps]
-    assumed = dict.fromkeys((step.label, step.assumed) for step in certain if step.assumed)
-    sentences = [f"For {quote(label)}, it is assumed that {what}." for label, what in assumed]
-    # Skyvern fills defaults into a run's parameters, so a value that was given cannot be told from one that was not.
-    old_keys = text.old_names(past.text, Subject.PARAMETER)
-    for parameter in text.workflow.parameters:
-        old = past.text.workflow.by_key.get(old_keys.get(parameter.key, parameter.key))
-        default = old.data.get("default_value") if old else None
-        is_new_default = default is not None and default != parameter.data.get("default_value")
-        if old and is_new_default and str(past.parameters.get(old.key)) == str(default):
-            sentences.append(
-                f"It is assumed that the run was given {parameter}, and so would not take its new default."
-            )
-    return sentences
+def _does_so_too(simulator: Simulator, past: Past, base_text: WorkflowText, claim: Claim) -> bool:
+    """Whether the base text breaks the run, or takes from it all that the claim's text does."""
+    with contextlib.suppress(CannotTell):
+        before = claim_for(simulator, past, base_text)
+        return before.verdict == BROKEN or (claim.verdict != BROKEN and claim.losses <= before.losses)
+    return False
 
 
-@dataclass
-class _Words:
-    """Masks what is said of one run. Most runs need no words, so its secrets are looked for only once one does."""
+def _note_words(replay: RunReplay, simulator: Simulator, past: Past, text: WorkflowText, claim: Claim) -> None:
+    """Say how the run differs and why, without its secrets.
 
-    run: Run
-    texts: dict[str, _Text]
+    A template can respell a secret so that no search finds it. So where there is one, the words come from a second
+    replay, of the masked run on the masked texts, which has no secret to give away.
+    """
+    run = past.run
+    results = (part for block in run.blocks for part in (block.output, block.failure_reason))
+    found = secrets_in(*{run.inputs_json, run.goal, run.error, *results}) | redactor_for([past.text, text]).values
+    scrubber = Scrubber(Run(typed_passwords=run.typed_passwords), Redactor(found))
+    replay.assumptions.extend(scrubber.show(sentence, SENTENCE_CHARS) for sentence in claim.assumptions)
+    if claim.verdict == SAME:
+        return
+    shown = _masked_claim(simulator, past, text, claim, scrubber) if found or run.typed_passwords else claim
+    if claim.difference:
+        difference = shown.difference.with_values(scrubber) if shown and shown.difference else claim.difference.sentence
+        if claim.difference.now and claim.verdict != UNKNOWN and past.trial.sent() == claim.trial.sent() != []:
+            difference += " Its requests are the same."
+        replay.difference = scrubber.show(difference, SENTENCE_CHARS)
+    replay.reason = scrubber.show(shown.reason, SENTENCE_CHARS) if shown else "The rest depends on a secret."
 
-    @cached_property
-    def scrubber(self) -> Scrubber:
-        return Scrubber.of_whole_run(self.run, redactor_for(text.whole for text in self.texts.values()))
 
-    def show(self, sentence: str) -> str:
-        return self.scrubber.show(sentence, SENTENCE_CHARS)
+def _masked_claim(
+    simulator: Simulator, past: Past, text: WorkflowText, claim: Claim, scrubber: Scrubber
+) -> Claim | None:
+    """The same claim made without any secret, or None if it then comes out otherwise."""
+    try:
+        masked_past = simulator.rerun(_masked(past.run, scrubber), past.text.masked, confirm=False)
+        masked = claim_for(simulator, masked_past, text.masked)
+    except CannotTell:
+        return None
+    return masked if _outline(masked) == _outline(claim) else None
+
+
+def _outline(claim: Claim) -> tuple[object, ...]:
+    return claim.verdict, str(claim.step), claim.difference and claim.difference.sentence
+
+
+def _masked(run: Run, scrubber: Scrubber) -> Run:
+    def without_secrets(text: str) -> str:
+        data = parse(text)
+        return scrubber.text(text) if data is text else json.dumps(scrubber.data(data))
+
+    masked = Run()
+    masked.CopyFrom(run)
+    masked.inputs_json = without_secrets(run.inputs_json)
+    for block in masked.blocks:
+        block.output, block.loop_values_json = without_secrets(block.output), without_secrets(block.loop_values_json)
+        block.failure_reason = scrubber.text(block.failure_reason)
+    return masked

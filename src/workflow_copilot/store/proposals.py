@@ -1,4 +1,4 @@
-"""Proposals. The body never changes; the state and the decision are kept beside it."""
+"""Proposals. Only a merge changes the body; the state and the decision are kept beside it."""
 
 from workflow_copilot.errors import not_found
 from workflow_copilot.store import event_log, usage
@@ -52,6 +52,11 @@ async def add(tx: Tx, organization: str, proposal: Proposal, author: Author) -> 
     )
     made = ProposalMade(proposal_id=proposal.proposal_id, chat_id=proposal.chat_id, turn_id=proposal.turn_id)
     await event_log.append(tx, organization, author, Event(workflow_id=proposal.workflow_id, proposal_made=made))
+
+
+async def rebase(tx: Tx, proposal: Proposal) -> None:
+    """Replace a pending proposal by what a merge made of it."""
+    await tx.run("UPDATE proposals SET body = $2 WHERE id = $1", proposal.proposal_id, proposal.SerializeToString())
 
 
 async def decide(

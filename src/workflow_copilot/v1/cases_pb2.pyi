@@ -90,6 +90,8 @@ class CaseResult(_message.Message):
     BLOCK_LABEL_FIELD_NUMBER: _builtins.int
     PASSED_BEFORE_FIELD_NUMBER: _builtins.int
     ADDED_FIELD_NUMBER: _builtins.int
+    STOPPED_FIELD_NUMBER: _builtins.int
+    NEEDS_BROWSER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Empty if the cases cannot be read at all."""
     verdict: Global___CaseVerdict.ValueType
@@ -102,6 +104,10 @@ class CaseResult(_message.Message):
     """It passes on the text that this one is compared with: a proposal's base_yaml, or else the latest version."""
     added: _builtins.bool
     """The proposal adds it."""
+    stopped: _builtins.bool
+    """For UNDECIDED: it met a limit on time or memory, or the time for all cases was used up."""
+    needs_browser: _builtins.bool
+    """For UNDECIDED: all that is open depends on what a block would find in the browser."""
     @_builtins.property
     def reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Why it does not pass, in a sentence each. At most 4."""
@@ -116,10 +122,12 @@ class CaseResult(_message.Message):
         block_label: _builtins.str = ...,
         passed_before: _builtins.bool = ...,
         added: _builtins.bool = ...,
+        stopped: _builtins.bool = ...,
+        needs_browser: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "block_label", b"block_label", "line", b"line", "name", b"name", "passed_before", b"passed_before", "reasons", b"reasons", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "block_label", b"block_label", "line", b"line", "name", b"name", "needs_browser", b"needs_browser", "passed_before", b"passed_before", "reasons", b"reasons", "stopped", b"stopped", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -905,22 +905,29 @@ class AcceptProposalRequest(_message.Message):
     PROPOSAL_ID_FIELD_NUMBER: _builtins.int
     AUTO_ACCEPT_FIELD_NUMBER: _builtins.int
     MERGE_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
     proposal_id: _builtins.str
     """The proposal."""
     auto_accept: _builtins.bool
     """Also switches the chat's auto-accept."""
     merge: _builtins.bool
-    """If the workflow moved on, try a three-way merge before answering ABORTED."""
+    """If the workflow moved on, try a three-way merge before answering ABORTED. The merged text is checked and replayed
+    again. If that finds a break, a loss or a risk that the proposal did not show, the answer is MERGE_CONFLICT, and the
+    proposal stays pending with the merged text and its report. Read it, and accept it without `merge`.
+    """
+    validate_only: _builtins.bool
+    """Change nothing, and return the proposal as it would be accepted: judged again now, and with its hold_reasons."""
     def __init__(
         self,
         *,
         proposal_id: _builtins.str = ...,
         auto_accept: _builtins.bool | None = ...,
         merge: _builtins.bool = ...,
+        validate_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_auto_accept", b"_auto_accept", "auto_accept", b"auto_accept"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_auto_accept", b"_auto_accept", "auto_accept", b"auto_accept", "merge", b"merge", "proposal_id", b"proposal_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_auto_accept", b"_auto_accept", "auto_accept", b"auto_accept", "merge", b"merge", "proposal_id", b"proposal_id", "validate_only", b"validate_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__auto_accept: _TypeAlias = _typing.Literal["auto_accept"]  # noqa: Y015
     _WhichOneofArgType__auto_accept: _TypeAlias = _typing.Literal["_auto_accept", b"_auto_accept"]  # noqa: Y015
@@ -935,18 +942,24 @@ class AcceptProposalResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_FIELD_NUMBER: _builtins.int
+    PROPOSAL_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def workflow(self) -> _workflow_pb2.Workflow:
-        """The version that it became."""
+        """The version that it became. Absent for validate_only."""
+
+    @_builtins.property
+    def proposal(self) -> _proposal_pb2.Proposal:
+        """The proposal as it was accepted, after any merge."""
 
     def __init__(
         self,
         *,
         workflow: _workflow_pb2.Workflow | None = ...,
+        proposal: _proposal_pb2.Proposal | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["workflow", b"workflow"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["proposal", b"proposal", "workflow", b"workflow"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["workflow", b"workflow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["proposal", b"proposal", "workflow", b"workflow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -57,7 +57,9 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_STALE_VERSION: _ErrorReason.ValueType  # 21
     """ABORTED: the workflow has moved on. Metadata: workflow_id, base_version, latest_version."""
     ERROR_REASON_MERGE_CONFLICT: _ErrorReason.ValueType  # 22
-    """ABORTED: the workflow has moved on, and merging clashed or added an error. Metadata as for STALE_VERSION."""
+    """ABORTED: the workflow has moved on, and merging clashed, added an error, or made the proposal worse than it showed.
+    Metadata as for STALE_VERSION; in the last case also proposal_id, and the proposal holds the merged text.
+    """
     ERROR_REASON_STALE_SEQUENCE: _ErrorReason.ValueType  # 23
     """ABORTED: that pause or error was answered already. Metadata: turn_id, expected_sequence."""
     ERROR_REASON_TURN_IN_PROGRESS: _ErrorReason.ValueType  # 30
@@ -165,7 +167,9 @@ ERROR_REASON_EXTERNAL_ID_TAKEN: ErrorReason.ValueType  # 20
 ERROR_REASON_STALE_VERSION: ErrorReason.ValueType  # 21
 """ABORTED: the workflow has moved on. Metadata: workflow_id, base_version, latest_version."""
 ERROR_REASON_MERGE_CONFLICT: ErrorReason.ValueType  # 22
-"""ABORTED: the workflow has moved on, and merging clashed or added an error. Metadata as for STALE_VERSION."""
+"""ABORTED: the workflow has moved on, and merging clashed, added an error, or made the proposal worse than it showed.
+Metadata as for STALE_VERSION; in the last case also proposal_id, and the proposal holds the merged text.
+"""
 ERROR_REASON_STALE_SEQUENCE: ErrorReason.ValueType  # 23
 """ABORTED: that pause or error was answered already. Metadata: turn_id, expected_sequence."""
 ERROR_REASON_TURN_IN_PROGRESS: ErrorReason.ValueType  # 30

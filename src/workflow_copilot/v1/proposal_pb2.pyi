@@ -139,13 +139,23 @@ class _HoldReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_HoldReason
     HOLD_REASON_STALE_BASE: _HoldReason.ValueType  # 5
     """The workflow has moved on from its base version, or the cases that it changes have."""
     HOLD_REASON_UNATTENDED: _HoldReason.ValueType  # 8
-    """An incident started its turn, and not a person."""
+    """An incident started its turn, or the turn of a proposal that it builds on. No person has accepted that fix."""
     HOLD_REASON_TEST_FAILED: _HoldReason.ValueType  # 6
     """It has a test_failure."""
     HOLD_REASON_BREAKS_PAST_RUNS: _HoldReason.ValueType  # 9
-    """In its replay a run is BROKEN, or a case does not pass that passed before or that it adds."""
+    """It breaks a run that its base does not, or a case does not pass that passed before or that it adds."""
     HOLD_REASON_TOO_MANY_VERSIONS: _HoldReason.ValueType  # 10
     """The organization has as many workflow versions as it may keep."""
+    HOLD_REASON_DOES_LESS: _HoldReason.ValueType  # 11
+    """A run that completed would do less with it than with its base."""
+    HOLD_REASON_REPLAY_STOPPED: _HoldReason.ValueType  # 12
+    """Its replay stopped early."""
+    HOLD_REASON_UNTRIED_PAGE_CODE: _HoldReason.ValueType  # 13
+    """It changes code that drives the page, in a workflow that has runs, and no test has run that code."""
+    HOLD_REASON_NO_EVIDENCE: _HoldReason.ValueType  # 14
+    """It is for an incident, but none of that incident's runs is FIXED, and it has passed no test."""
+    HOLD_REASON_WORSE_AFTER_MERGE: _HoldReason.ValueType  # 15
+    """A merge made it worse than what was shown. This is set even with auto-accept off. Accept it without `merge`."""
 
 class HoldReason(_HoldReason, metaclass=_HoldReasonEnumTypeWrapper):
     """Why auto-accept left a proposal for a person."""
@@ -163,13 +173,23 @@ HOLD_REASON_RISK: HoldReason.ValueType  # 4
 HOLD_REASON_STALE_BASE: HoldReason.ValueType  # 5
 """The workflow has moved on from its base version, or the cases that it changes have."""
 HOLD_REASON_UNATTENDED: HoldReason.ValueType  # 8
-"""An incident started its turn, and not a person."""
+"""An incident started its turn, or the turn of a proposal that it builds on. No person has accepted that fix."""
 HOLD_REASON_TEST_FAILED: HoldReason.ValueType  # 6
 """It has a test_failure."""
 HOLD_REASON_BREAKS_PAST_RUNS: HoldReason.ValueType  # 9
-"""In its replay a run is BROKEN, or a case does not pass that passed before or that it adds."""
+"""It breaks a run that its base does not, or a case does not pass that passed before or that it adds."""
 HOLD_REASON_TOO_MANY_VERSIONS: HoldReason.ValueType  # 10
 """The organization has as many workflow versions as it may keep."""
+HOLD_REASON_DOES_LESS: HoldReason.ValueType  # 11
+"""A run that completed would do less with it than with its base."""
+HOLD_REASON_REPLAY_STOPPED: HoldReason.ValueType  # 12
+"""Its replay stopped early."""
+HOLD_REASON_UNTRIED_PAGE_CODE: HoldReason.ValueType  # 13
+"""It changes code that drives the page, in a workflow that has runs, and no test has run that code."""
+HOLD_REASON_NO_EVIDENCE: HoldReason.ValueType  # 14
+"""It is for an incident, but none of that incident's runs is FIXED, and it has passed no test."""
+HOLD_REASON_WORSE_AFTER_MERGE: HoldReason.ValueType  # 15
+"""A merge made it worse than what was shown. This is set even with auto-accept off. Accept it without `merge`."""
 Global___HoldReason: _TypeAlias = HoldReason  # noqa: Y015
 
 class _RunWarningKind:
@@ -206,7 +226,9 @@ Global___RunWarningKind: _TypeAlias = RunWarningKind  # noqa: Y015
 
 @_typing.final
 class Proposal(_message.Message):
-    """A changed workflow, offered for the user to accept. Only its state and decision ever change."""
+    """A changed workflow, offered for the user to accept. Only its state and decision change, unless it is merged:
+    then it is rebased on the latest version, and all that is computed from its text is computed again.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -235,6 +257,7 @@ class Proposal(_message.Message):
     TEST_FAILURE_FIELD_NUMBER: _builtins.int
     REPLAY_FIELD_NUMBER: _builtins.int
     CASES_CHANGE_FIELD_NUMBER: _builtins.int
+    INCIDENT_ID_FIELD_NUMBER: _builtins.int
     proposal_id: _builtins.str
     """Unique."""
     state: Global___ProposalState.ValueType
@@ -269,6 +292,8 @@ class Proposal(_message.Message):
     """For TEST_FAILED, why the run did not complete. An untested proposal that builds on such a one
     keeps this, since it holds the same edits.
     """
+    incident_id: _builtins.str
+    """The incident that it is meant to fix, if any."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When it was made."""
@@ -295,7 +320,7 @@ class Proposal(_message.Message):
 
     @_builtins.property
     def hold_reasons(self) -> _containers.RepeatedScalarFieldContainer[Global___HoldReason.ValueType]:
-        """Why auto-accept, though on, left it pending. An incident's drafted fix has these even with it off."""
+        """Why auto-accept, though on, left it pending. One that holds an incident's drafted fix has these even with it off."""
 
     @_builtins.property
     def decide_time(self) -> _timestamp_pb2.Timestamp:
@@ -337,10 +362,11 @@ class Proposal(_message.Message):
         test_failure: _builtins.str = ...,
         replay: _replay_pb2.ReplayReport | None = ...,
         cases_change: _cases_pb2.CasesChange | None = ...,
+        incident_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cases_change", b"cases_change", "create_time", b"create_time", "decide_time", b"decide_time", "replay", b"replay"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_version", b"accepted_version", "base_version", b"base_version", "base_yaml", b"base_yaml", "cases_change", b"cases_change", "changes", b"changes", "chat_id", b"chat_id", "create_time", b"create_time", "decide_actor", b"decide_actor", "decide_time", b"decide_time", "diagnostics", b"diagnostics", "hold_reasons", b"hold_reasons", "proposal_id", b"proposal_id", "repairs", b"repairs", "replay", b"replay", "risks", b"risks", "run_warnings", b"run_warnings", "state", b"state", "test_failure", b"test_failure", "test_run_id", b"test_run_id", "truncated", b"truncated", "turn_id", b"turn_id", "unified_diff", b"unified_diff", "verification", b"verification", "workflow_id", b"workflow_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_version", b"accepted_version", "base_version", b"base_version", "base_yaml", b"base_yaml", "cases_change", b"cases_change", "changes", b"changes", "chat_id", b"chat_id", "create_time", b"create_time", "decide_actor", b"decide_actor", "decide_time", b"decide_time", "diagnostics", b"diagnostics", "hold_reasons", b"hold_reasons", "incident_id", b"incident_id", "proposal_id", b"proposal_id", "repairs", b"repairs", "replay", b"replay", "risks", b"risks", "run_warnings", b"run_warnings", "state", b"state", "test_failure", b"test_failure", "test_run_id", b"test_run_id", "truncated", b"truncated", "turn_id", b"turn_id", "unified_diff", b"unified_diff", "verification", b"verification", "workflow_id", b"workflow_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -29,15 +29,15 @@ class _ReplayVerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReplayV
     REPLAY_VERDICT_UNSPECIFIED: _ReplayVerdict.ValueType  # 0
     """Never sent."""
     REPLAY_VERDICT_SAME: _ReplayVerdict.ValueType  # 1
-    """It ends as it did, and sends the same."""
+    """The engine would be asked the same, and would send and return the same."""
     REPLAY_VERDICT_CHANGED: _ReplayVerdict.ValueType  # 2
-    """Neither fixed nor broken, but it takes another path or sends something else."""
+    """Neither fixed nor broken, but it takes another path, or sends or returns something else."""
     REPLAY_VERDICT_FIXED: _ReplayVerdict.ValueType  # 3
-    """It did not complete, and now would."""
+    """It did not complete. The record shows that the step which failed would now succeed, and the run would complete."""
     REPLAY_VERDICT_BROKEN: _ReplayVerdict.ValueType  # 4
     """It completed, and now would not."""
     REPLAY_VERDICT_UNKNOWN: _ReplayVerdict.ValueType  # 5
-    """The record cannot tell."""
+    """The record cannot tell, and nothing is sure to break."""
 
 class ReplayVerdict(_ReplayVerdict, metaclass=_ReplayVerdictEnumTypeWrapper):
     """How what a text would do compares with what a run did."""
@@ -45,15 +45,15 @@ class ReplayVerdict(_ReplayVerdict, metaclass=_ReplayVerdictEnumTypeWrapper):
 REPLAY_VERDICT_UNSPECIFIED: ReplayVerdict.ValueType  # 0
 """Never sent."""
 REPLAY_VERDICT_SAME: ReplayVerdict.ValueType  # 1
-"""It ends as it did, and sends the same."""
+"""The engine would be asked the same, and would send and return the same."""
 REPLAY_VERDICT_CHANGED: ReplayVerdict.ValueType  # 2
-"""Neither fixed nor broken, but it takes another path or sends something else."""
+"""Neither fixed nor broken, but it takes another path, or sends or returns something else."""
 REPLAY_VERDICT_FIXED: ReplayVerdict.ValueType  # 3
-"""It did not complete, and now would."""
+"""It did not complete. The record shows that the step which failed would now succeed, and the run would complete."""
 REPLAY_VERDICT_BROKEN: ReplayVerdict.ValueType  # 4
 """It completed, and now would not."""
 REPLAY_VERDICT_UNKNOWN: ReplayVerdict.ValueType  # 5
-"""The record cannot tell."""
+"""The record cannot tell, and nothing is sure to break."""
 Global___ReplayVerdict: _TypeAlias = ReplayVerdict  # noqa: Y015
 
 @_typing.final
@@ -72,8 +72,11 @@ class ReplayReport(_message.Message):
     STORED_RUN_COUNT_FIELD_NUMBER: _builtins.int
     STOPPED_EARLY_FIELD_NUMBER: _builtins.int
     CASES_FIELD_NUMBER: _builtins.int
+    DOES_LESS_COUNT_FIELD_NUMBER: _builtins.int
     summary: _builtins.str
-    """The whole report in a line, such as "fixes 12 failed runs; 40 good runs unchanged; breaks 1, at each_order"."""
+    """The whole report in a line, the worst first and with what it assumes, such as
+    "breaks 1, at each_order; fixes 12 failed runs; 40 good runs unchanged".
+    """
     same_count: _builtins.int
     """How many of `runs` are SAME."""
     changed_count: _builtins.int
@@ -87,10 +90,14 @@ class ReplayReport(_message.Message):
     stored_run_count: _builtins.int
     """The workflow's stored runs that have ended, without the copilot's tests. `runs` may cover only some of them."""
     stopped_early: _builtins.bool
-    """The replay stopped at its limit on time or memory, so `runs` has fewer than were chosen."""
+    """The replay met a limit on time or memory, so some runs or cases were not tried to their end."""
+    does_less_count: _builtins.int
+    """How many of those that are CHANGED do less."""
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunReplay]:
-        """The runs that were replayed: BROKEN first, then CHANGED, FIXED, UNKNOWN and SAME."""
+        """The runs that were replayed: first those that the text newly breaks or makes do less, and then BROKEN, CHANGED,
+        UNKNOWN, FIXED and SAME. For an incident's proposal, the runs of other incidents are left out.
+        """
 
     @_builtins.property
     def cases(self) -> _containers.RepeatedCompositeFieldContainer[_cases_pb2.CaseResult]:
@@ -109,10 +116,11 @@ class ReplayReport(_message.Message):
         stored_run_count: _builtins.int = ...,
         stopped_early: _builtins.bool = ...,
         cases: _abc.Iterable[_cases_pb2.CaseResult] | None = ...,
+        does_less_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["broken_count", b"broken_count", "cases", b"cases", "changed_count", b"changed_count", "fixed_count", b"fixed_count", "runs", b"runs", "same_count", b"same_count", "stopped_early", b"stopped_early", "stored_run_count", b"stored_run_count", "summary", b"summary", "unknown_count", b"unknown_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broken_count", b"broken_count", "cases", b"cases", "changed_count", b"changed_count", "does_less_count", b"does_less_count", "fixed_count", b"fixed_count", "runs", b"runs", "same_count", b"same_count", "stopped_early", b"stopped_early", "stored_run_count", b"stored_run_count", "summary", b"summary", "unknown_count", b"unknown_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -134,6 +142,8 @@ class RunReplay(_message.Message):
     FAILED_BLOCK_LABEL_FIELD_NUMBER: _builtins.int
     ASSUMPTIONS_FIELD_NUMBER: _builtins.int
     ALREADY_BROKEN_FIELD_NUMBER: _builtins.int
+    DOES_LESS_FIELD_NUMBER: _builtins.int
+    STOPPED_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The stored run."""
     verdict: Global___ReplayVerdict.ValueType
@@ -151,10 +161,16 @@ class RunReplay(_message.Message):
     failed_block_label: _builtins.str
     """The block at which it would fail or terminate, if it would."""
     already_broken: _builtins.bool
-    """In a proposal's report, for BROKEN: the proposal's base_yaml breaks this run too."""
+    """For BROKEN or does_less: the text that this one was made from does that to the run too, so it holds nothing back.
+    That is a proposal's base_yaml, or Skyvern's copy for a publish.
+    """
+    does_less: _builtins.bool
+    """For CHANGED: a run that completed now passes over a failure, or leaves out a write whose block is still there."""
+    stopped: _builtins.bool
+    """For UNKNOWN: its simulation met a limit on time or memory."""
     @_builtins.property
     def assumptions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What the verdict takes for granted, such as that a new request succeeds. At most 5."""
+        """What the verdict takes for granted, such as that a new request succeeds: a sentence for each kind of assumption."""
 
     def __init__(
         self,
@@ -169,10 +185,12 @@ class RunReplay(_message.Message):
         failed_block_label: _builtins.str = ...,
         assumptions: _abc.Iterable[_builtins.str] | None = ...,
         already_broken: _builtins.bool = ...,
+        does_less: _builtins.bool = ...,
+        stopped: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["already_broken", b"already_broken", "assumptions", b"assumptions", "block_label", b"block_label", "completed", b"completed", "difference", b"difference", "failed_block_label", b"failed_block_label", "line", b"line", "reason", b"reason", "run_id", b"run_id", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["already_broken", b"already_broken", "assumptions", b"assumptions", "block_label", b"block_label", "completed", b"completed", "difference", b"difference", "does_less", b"does_less", "failed_block_label", b"failed_block_label", "line", b"line", "reason", b"reason", "run_id", b"run_id", "stopped", b"stopped", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -17,7 +17,7 @@ from workflow_copilot.cli.terminal.view import TurnView
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.client.calls import Events
 from workflow_copilot.v1 import copilot_pb2 as pb
-from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal, ProposalState
+from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
 from workflow_copilot.v1.turn_pb2 import ResponseType, TurnEvent, TurnState, UserAction
 
 
@@ -90,17 +90,14 @@ class Conversation:
         if self._request.message or not chat.HasField("pending_proposal"):
             return Outcome.DONE
 
-        proposal = chat.pending_proposal
-        if not incident.carry_over(proposal, self._document.text):
+        proposal = await incident.waiting_fix(self._client, chat.pending_proposal, self._document.text)
+        if proposal is None:
             self._screen.note(f"The waiting fix clashes with later changes to {self._document.name}.", "yellow")
             return Outcome.NEEDS_A_PERSON
-        # A person is here now.
-        holds = [reason for reason in proposal.hold_reasons if reason != HoldReason.HOLD_REASON_UNATTENDED]
-        proposal.hold_reasons[:] = holds
         for warning in proposal.run_warnings:
             self._screen.note(f"Warning: {warning.message}", "yellow")
         self._screen.proposal(proposal, self._document.name, "")
-        if self._request.auto_accept and not holds:
+        if self._request.auto_accept and not proposal.hold_reasons:
             return await self._accept(proposal)
         return await self._decide(proposal)
 
@@ -259,12 +256,15 @@ class Conversation:
         return await self._accept(proposal)
 
     async def _accept(self, proposal: Proposal) -> Outcome:
-        # An incident's fix has waited, and its workflow may have moved on.
-        request = pb.AcceptProposalRequest(proposal_id=proposal.proposal_id, merge=bool(self._request.incident_id))
         # The file comes first: the service must not record an accept that the file refused.
         if (outcome := self._write(proposal)) == Outcome.DONE:
-            with contextlib.suppress(grpc.aio.AioRpcError):  # Then the next message mirrors the file instead.
-                await self._client.copilot.AcceptProposal(request)
+            # An incident's fix has waited, and its workflow may have moved on. The service asks for a second accept if
+            # the merge made it worse, and the user has just been shown that.
+            for merge in (True, False) if self._request.incident_id else (False,):
+                request = pb.AcceptProposalRequest(proposal_id=proposal.proposal_id, merge=merge)
+                with contextlib.suppress(grpc.aio.AioRpcError):  # Then the next message mirrors the file instead.
+                    await self._client.copilot.AcceptProposal(request)
+                    break
         return outcome
 
     def _write(self, proposal: Proposal) -> Outcome:

@@ -1,13 +1,20 @@
 """Opens a conversation on an incident: its workflow in the user's file, its chat, and the fix that waits there."""
 
+import grpc
+
 from workflow_copilot.cli.files import FileError
 from workflow_copilot.cli.incident_text import describe
 from workflow_copilot.cli.terminal.document import Document
 from workflow_copilot.cli.terminal.screen import Screen
-from workflow_copilot.client import Client
+from workflow_copilot.client import CallError, Client
 from workflow_copilot.v1.activity_pb2 import GetIncidentRequest
-from workflow_copilot.v1.copilot_pb2 import GetChatHistoryRequest, GetChatHistoryResponse, SendMessageRequest
-from workflow_copilot.v1.proposal_pb2 import Proposal
+from workflow_copilot.v1.copilot_pb2 import (
+    AcceptProposalRequest,
+    GetChatHistoryRequest,
+    GetChatHistoryResponse,
+    SendMessageRequest,
+)
+from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal
 from workflow_copilot.v1.workflow_pb2 import GetWorkflowRequest
 from workflow_copilot.workflow.compare.changes import changes
 from workflow_copilot.workflow.compare.lines import merge, unified_diff
@@ -37,9 +44,20 @@ async def open_in(
     return chat
 
 
-def carry_over(proposal: Proposal, text: str) -> bool:
-    """Carry a proposal's edits over to `text`, which may have other comments. False if they clash."""
-    if (merged := merge(proposal.base_yaml, text, proposal.workflow_yaml)) is None:
-        return False
-    proposal.base_yaml, proposal.workflow_yaml, proposal.unified_diff = text, merged, unified_diff(text, merged)
-    return True
+async def waiting_fix(client: Client, pending: Proposal, text: str) -> Proposal | None:
+    """The fix as it would be accepted now, and as a change to `text`. None if it clashes with later changes."""
+    request = AcceptProposalRequest(proposal_id=pending.proposal_id, merge=True, validate_only=True)
+    try:
+        fix: Proposal = (await client.copilot.AcceptProposal(request)).proposal
+    except grpc.aio.AioRpcError as error:
+        if CallError(error).reason != "MERGE_CONFLICT":
+            raise
+        return None
+    # The file says the same as the stored text, but may have other comments.
+    if (merged := merge(fix.base_yaml, text, fix.workflow_yaml)) is None:
+        return None
+    fix.base_yaml, fix.workflow_yaml, fix.unified_diff = text, merged, unified_diff(text, merged)
+    # A person is here now. A proposal that was not made for the incident was not judged by its runs alone.
+    holds = [reason for reason in fix.hold_reasons if reason != HoldReason.HOLD_REASON_UNATTENDED]
+    fix.hold_reasons[:] = holds if fix.incident_id else [*holds, HoldReason.HOLD_REASON_NO_EVIDENCE]
+    return fix

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console
 from rich.text import Text
 
-from workflow_copilot.replay.report import breaks_something, details
+from workflow_copilot.replay.report import breaks_something, details, does_less
 from workflow_copilot.text import one_line, plural, printable
 from workflow_copilot.v1.diagnostic_pb2 import Diagnostic, Severity
 from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal, Verification
@@ -22,15 +22,20 @@ LISTED = 20
 LINE_CHARS = 2000
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
 _HOLDS = {
-    HoldReason.HOLD_REASON_UNATTENDED: "an incident started its turn",
+    HoldReason.HOLD_REASON_UNATTENDED: "it holds a fix that an incident drafted",
     HoldReason.HOLD_REASON_UNSAVED_CHANGES: "it holds unsaved changes",
     HoldReason.HOLD_REASON_OLD_ERRORS: "the workflow still has errors",
     HoldReason.HOLD_REASON_GUESSED_REPAIR: "a repair is a guess",
-    HoldReason.HOLD_REASON_RISK: "it would send a secret to a new host",
+    HoldReason.HOLD_REASON_RISK: "it would send a secret somewhere new",
     HoldReason.HOLD_REASON_STALE_BASE: "the service's copy of the workflow changed meanwhile",
     HoldReason.HOLD_REASON_TEST_FAILED: "a test run failed",
     HoldReason.HOLD_REASON_BREAKS_PAST_RUNS: "it would break what worked before",
     HoldReason.HOLD_REASON_TOO_MANY_VERSIONS: "the organization is at its cap on versions",
+    HoldReason.HOLD_REASON_DOES_LESS: "a run that completed would do less",
+    HoldReason.HOLD_REASON_REPLAY_STOPPED: "its replay stopped early",
+    HoldReason.HOLD_REASON_UNTRIED_PAGE_CODE: "no test has run its changed page code",
+    HoldReason.HOLD_REASON_NO_EVIDENCE: "no run of the incident is fixed, and it has passed no test",
+    HoldReason.HOLD_REASON_WORSE_AFTER_MERGE: "a merge made it worse",
 }
 
 
@@ -106,7 +111,7 @@ class Screen:
             self.out.print(Text("\n").join(_diff_lines(diff, name)))
 
     def _replay(self, report: ReplayReport) -> None:
-        self.note(f"Replay: {report.summary}.", "bold red" if breaks_something(report) else "bold")
+        self.note(f"Replay: {report.summary}.", "bold red" if breaks_something(report) or does_less(report) else "bold")
         for line in details(report):
             self.note(f"  {line}")
 

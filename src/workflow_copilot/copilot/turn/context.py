@@ -87,8 +87,9 @@ class TurnContext:
         base, draft, fitted = self.checkpoint.base, self.checkpoint.draft, fitted or await self.cases.fitted()
         if self._replayed is None or self._replayed[0] != (draft, fitted):
             begin = partial(self.progress, Stage.STAGE_CHECKING, "Replaying past runs")
+            organization, incident_id = self.organization.name, self.checkpoint.incident_id
             report = await replay_runs(
-                self.resources, self.organization.name, base.workflow_id, draft, base.yaml, begin, fitted
+                self.resources, organization, base.workflow_id, draft, base.yaml, begin, fitted, incident_id
             )
             self._replayed = (draft, fitted), report
         return self._replayed[1]

@@ -115,8 +115,9 @@ class CopilotService:
 
     async def AcceptProposal(self, request: pb.AcceptProposalRequest, caller: Caller) -> pb.AcceptProposalResponse:
         proposal_id = fields.required("proposal_id", request.proposal_id)
-        workflow = await self._chats.accept(caller, proposal_id, _auto_accept(request), request.merge)
-        return pb.AcceptProposalResponse(workflow=workflow)
+        return await self._chats.accept(
+            caller, proposal_id, _auto_accept(request), merge=request.merge, validate_only=request.validate_only
+        )
 
     async def RejectProposal(self, request: pb.RejectProposalRequest, caller: Caller) -> pb.RejectProposalResponse:
         await self._chats.reject(caller, fields.required("proposal_id", request.proposal_id), _auto_accept(request))

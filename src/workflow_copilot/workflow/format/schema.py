@@ -24,7 +24,7 @@ class FieldKind(Enum):
 
 
 class Role(Flag):
-    """What a field's value is for. Renaming, masking and the check for new hosts go by these."""
+    """What a field's value is for. Renaming, masking, replay and the check for new hosts go by these."""
 
     NONE = 0
     NAME = auto()
@@ -46,6 +46,10 @@ class Role(Flag):
     INSTRUCTIONS = auto()
     """Words for a model. In a block with a browser, it goes where they say."""
     CODE = auto()
+    TIME_LIMIT = auto()
+    """The most seconds that its block may take."""
+    NO_EFFECT = auto()
+    """It is for people or for Skyvern's editor, and changes nothing in a run. Replay counts every other field."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,8 @@ _TEXTS = Field((FieldKind.TEXT_LIST,))
 _OFF = _default(_BOOLEAN, False)
 _ON = _default(_BOOLEAN, True)
 _NEEDED_TEXT = _required(_TEXT)
+_NOTE = _as(Role.NO_EFFECT, _TEXT)
+_EDITOR_FLAG = _as(Role.NO_EFFECT, _BOOLEAN)
 _NAME = _as(Role.NAME, _NEEDED_TEXT)
 _LINK = _as(Role.NAME, _TEXT)
 _KEY = _as(Role.NAME | Role.PARAMETER_KEY, _TEXT)
@@ -161,9 +167,9 @@ CRITERIA = Shape(
     "criteria",
     criteria_type=_default(_one_of("jinja2_template prompt"), "jinja2_template"),
     expression=_NEEDED_TEMPLATE,
-    description=_TEXT,
+    description=_NOTE,
 )
-BRANCH = Shape("branch", criteria=_object(CRITERIA), next_block_label=_LINK, description=_TEXT, is_default=_OFF)
+BRANCH = Shape("branch", criteria=_object(CRITERIA), next_block_label=_LINK, description=_NOTE, is_default=_OFF)
 RETRY_RULE = Shape(
     "retry rule", status=_required(_one_of("completed failed terminated canceled timed_out")), error_codes=_TEXTS
 )
@@ -191,9 +197,9 @@ DEFINITION = Shape(
 
 WORKFLOW = Shape(
     "workflow",
-    title=_NEEDED_TEXT,
-    description=_TEXT,
-    recording_id=_TEXT,
+    title=_required(_NOTE),
+    description=_NOTE,
+    recording_id=_NOTE,
     proxy_location=Field((FieldKind.TEXT, FieldKind.MAP), choices=PROXY_LOCATIONS),
     webhook_callback_url=_as(Role.ADDRESS, _TEXT),
     totp_verification_url=_as(Role.ADDRESS, _TEXT),
@@ -221,7 +227,7 @@ WORKFLOW = Shape(
     generate_script_on_terminal=_OFF,
     run_sequentially=_OFF,
     sequential_key=_LOOSE,
-    folder_id=_TEXT,
+    folder_id=_NOTE,
     workflow_definition=_required(Field((FieldKind.OBJECT,))),
 )
 
@@ -239,7 +245,7 @@ _ERRORS = {"error_code_mapping": _as(Role.DESCRIBES_DATA, _rendered(_TEXT_MAP))}
 _ENGINE_RUN = {"engine": _ENGINE, "engine_pinned": _OFF, "max_steps_per_run": _INTEGER, "disable_cache": _OFF} | _KEYS
 _AGENT = {
     "url": _URL,
-    "title": replace(_TEMPLATE, default="", nullable=False),
+    "title": _default(_rendered(_NOTE), ""),
     "max_retries": _default(_INTEGER, 0),
 } | _ENGINE_RUN
 _TOTP = {"totp_verification_url": _ADDRESS, "totp_identifier": _TEMPLATE}
@@ -361,11 +367,11 @@ _BLOCK_SHAPES = [
         _ERRORS,
         code=_as(Role.CODE, _NEEDED_TEMPLATE),
         prompt=_GOAL,
-        steps=Field((FieldKind.ANY,)),
+        steps=Field((FieldKind.ANY,), roles=Role.NO_EFFECT),
         data_schema=_DATA_SCHEMA,
-        user_owned_goal=_BOOLEAN,
-        goal_needs_regeneration=_BOOLEAN,
-        code_edited_by_hand=_BOOLEAN,
+        user_owned_goal=_EDITOR_FLAG,
+        goal_needs_regeneration=_EDITOR_FLAG,
+        code_edited_by_hand=_EDITOR_FLAG,
     ),
     _block("text_prompt", _KEYS, prompt=_NEEDED_TEMPLATE, llm_key=_TEMPLATE, json_schema=_rendered(_SCHEMA)),
     _block(
@@ -376,7 +382,7 @@ _BLOCK_SHAPES = [
         headers=_as(Role.JSON, _rendered(_TEXT_MAP)),
         body=_as(Role.JSON, _rendered(_MAP)),
         files=_as(Role.JSON, _rendered(_TEXT_MAP)),
-        timeout=_default(_INTEGER, 30),
+        timeout=_as(Role.TIME_LIMIT, _default(_INTEGER, 30)),
         follow_redirects=_ON,
         download_filename=_TEMPLATE,
         save_response_as_file=_OFF,
@@ -476,7 +482,7 @@ _BLOCK_SHAPES = [
         instructions=_default(_TEMPLATE, "Look over this run, then approve or reject it."),
         positive_descriptor=_default(_TEMPLATE, "Approve"),
         negative_descriptor=_default(_TEMPLATE, "Reject"),
-        timeout_seconds=_default(_INTEGER, 7200),
+        timeout_seconds=_as(Role.TIME_LIMIT, _default(_INTEGER, 7200)),
         sender=_default(_TEXT, "hello@skyvern.com"),
         recipients=_RECIPIENTS,
         subject=_default(_TEMPLATE, "A workflow run is waiting for you"),
@@ -513,7 +519,7 @@ BROWSER_TYPES = frozenset(
 )
 """The blocks that work on the browser's page."""
 
-COMMON_PARAMETER_FIELDS = {"parameter_type": _NAME, "key": _NAME, "description": _TEXT}
+COMMON_PARAMETER_FIELDS = {"parameter_type": _NAME, "key": _NAME, "description": _NOTE}
 _BITWARDEN = {
     f"bitwarden_{part}_aws_secret_key": _NEEDED_TEXT for part in ("client_id", "client_secret", "master_password")
 }

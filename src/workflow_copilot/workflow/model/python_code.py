@@ -5,6 +5,7 @@ import re
 import textwrap
 import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..wording import quote
@@ -26,6 +27,12 @@ REFUSED_ATTRIBUTES = re.compile(
     r"|(?:open|create)_connection|(?:start|create)_server|f_(?:globals|locals|builtins|code)"
     r"|co_(?:code|consts|names|varnames)|(?:gi|cr)_(?:frame|code)|tb_(?:frame|next)"
 )
+
+BROWSER_NAMES = frozenset(
+    {"page", "open_page", "otp", "solve_captcha", "search_web", "publish_file", "clear_browser_data"}
+    | {"click_and_claim_download", "attach_authorized_file", "set_dialog_policy"}
+)
+"""What Skyvern gives a block's code to drive the browser with."""
 
 
 class Fault(NamedTuple):
@@ -75,6 +82,21 @@ def _parse(code: str) -> ast.Module | Fault:
     except (ValueError, RecursionError, MemoryError):
         return Fault("it is nested too deeply, or holds a character that Python refuses", 1)
     return tree
+
+
+@lru_cache(256)
+def normal_form(code: str, renames: tuple[tuple[str, str], ...] = ()) -> str:
+    """The code without its comments and layout, and with some variables renamed. Broken code stays as it is."""
+    tree, names = _parse(code), dict(renames)
+    if isinstance(tree, Fault):
+        return code
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = names.get(node.id, node.id)
+    try:
+        return ast.unparse(tree)
+    except (RecursionError, ValueError):
+        return code
 
 
 def variables(code: str) -> Iterator[tuple[str, int]]:
@@ -138,6 +160,16 @@ def result_keys(tree: ast.Module) -> list[str] | None:
     if not (tree.body and isinstance(tree.body[-1], ast.Return)):
         keys += sorted(_names(tree)[1])
     return keys
+
+
+@lru_cache(256)
+def returned_fields(code: str) -> frozenset[str] | str:
+    """The names that the code's result may hold at any depth, or the code itself if those cannot be told."""
+    tree = parse(code)
+    if not isinstance(tree, ast.Module) or (keys := result_keys(tree)) is None:
+        return normal_form(code)
+    written = (key for node in ast.walk(tree) if isinstance(node, ast.Dict) for key in node.keys)
+    return frozenset([*keys, *(str(key.value) for key in written if isinstance(key, ast.Constant))])
 
 
 def _returns(node: ast.AST) -> Iterator[ast.Return]:

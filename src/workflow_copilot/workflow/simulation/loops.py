@@ -44,7 +44,9 @@ def run_for_loop(run: Run, block: Block, step: Step) -> None:
     if isinstance(items, Unknown):
         run.doubt(step, f"its list is unknown, since {items.reason}")
         _repeat(run, block, step, iter([items]), given)
-    elif items:
+        return
+    step.loop_values = items
+    if items:
         _repeat(run, block, step, iter(items), given)
     else:
         if not block.flag("complete_if_empty"):
@@ -134,6 +136,7 @@ def _run_pass(run: Run, loop: Block, step: Step, index: int, item: Any, entries:
     while block:
         run.variables.enter_pass(block, index, item)
         inner = run.execute(block, passes)
+        inner.loop = step
         key = f"{block.label}_output"
         entries.append({**loop_value, "output_parameter": OutputParameter(key), "output_value": inner.output})
         goes_on = inner.status is Status.COMPLETED or (inner.can_continue and block.flag("continue_on_failure"))

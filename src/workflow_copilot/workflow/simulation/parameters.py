@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ..format.schema import LOGIN_SUFFIXES
+from ..format.schema import LOGIN_SUFFIXES, Role, fields_with
 from ..format.values import cast_default
 from ..model.parts import Parameter, Workflow
 from ..wording import quote
@@ -12,6 +12,7 @@ from .unknown import Unknown
 
 MASK = "__MASKED_"
 """How a placeholder for a secret begins, in the text that a model is shown."""
+_ONLY_NAME_IT = {"key"} | fields_with(Role.NO_EFFECT)
 
 
 def cast(parameter: Parameter, value: Any) -> Any:
@@ -53,12 +54,20 @@ def starting_values(workflow: Workflow, given: Mapping[str, Any]) -> dict[str, A
         if parameter.type == "workflow" and parameter.text("workflow_parameter_type") != "credential_id":
             values[parameter.key] = _default(parameter)
             continue
-        secret = values[parameter.key] = Unknown(f"{parameter} is a secret", is_secret=True)
+        reason = f"{parameter} is a secret"
+        source = str(given.get(parameter.key)) if parameter.type == "workflow" else where_stored(parameter)
+        secret = values[parameter.key] = Unknown(reason, is_secret=True, source=source)
         for suffix in LOGIN_SUFFIXES:
-            values.setdefault(parameter.key + suffix, secret)
+            values.setdefault(parameter.key + suffix, Unknown(reason, is_secret=True, source=source + suffix))
         if parameter.type == "workflow" and isinstance(given.get(parameter.key), str):
             given = {**given, parameter.key: secret}  # What is given is an id, and a template sees the login.
     return {**values, **given}
+
+
+def where_stored(parameter: Parameter) -> str:
+    """The fields of a secret parameter that say which secret it is, as text. Its key is not one of them."""
+    fields = {str(name): value for name, value in parameter.data.items() if value and name not in _ONLY_NAME_IT}
+    return json.dumps(fields, sort_keys=True, default=str)
 
 
 def _default(parameter: Parameter) -> Any:

@@ -1,5 +1,7 @@
 """Renders templates as Skyvern does, when only some of their values are known."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,15 +17,35 @@ from .unknown import Unknown, map_leaves, on_use, text_with_holes, to_json, unkn
 
 MAX_CHARACTERS = 8_000_000
 _SHORT_CHARACTERS = 2000
+_STRING_OR_SPACE = re.compile(r"""("[^"]*"|'[^']*')|\s+""")
 
 
 def render(field: str, source: str, values_of: ValuesOf, style: Style) -> Rendered:
     """Raises LimitReached."""
+    rendered = None
     if style in (Style.TEXT, Style.REQUEST) and len(source) <= _SHORT_CHARACTERS:
-        found = look_up(field, source, values_of, keeps_types=style is Style.REQUEST)
-        if found and JSON_MARK not in found.text:
-            return found
-    return render_with_jinja(field, source, values_of, style)
+        rendered = look_up(field, source, values_of, keeps_types=style is Style.REQUEST)
+    if rendered is None or JSON_MARK in rendered.text:
+        rendered = render_with_jinja(field, source, values_of, style)
+    if isinstance(rendered.value, Unknown) and rendered.value.is_secret:
+        rendered.value.source = _source_of(source if "{%" in source else rendered.value.text, values_of)
+    return rendered
+
+
+def _source_of(text: str, values_of: ValuesOf) -> str:
+    """The tags of a text that holds a secret, with each name replaced by its value, so that a rename keeps it."""
+    tags = "".join(tag[0] for tag in templates.TAG.finditer(text))
+    references = templates.references(tags)
+    values = values_of({reference.name for reference in references})
+    used = []
+    for name, steps, start, _ in reversed(references):
+        value = values.get(name)
+        for step in steps:
+            value = value.get(step, value) if isinstance(value, dict) else value
+        used.append(value)
+        tags = tags[:start] + tags[start + len(name) :]
+    compact = _STRING_OR_SPACE.sub(r"\1", tags)
+    return json.dumps([compact, used], skipkeys=True, default=lambda value: getattr(value, "source", ""))
 
 
 def render_with_jinja(field: str, source: str, values_of: ValuesOf, style: Style) -> Rendered:

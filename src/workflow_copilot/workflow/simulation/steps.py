@@ -78,6 +78,10 @@ class Step:
     """False for a failure that `continue_on_failure` and `next_loop_on_failure` do not get past."""
     cause: "Step | None" = None
     """For a loop that did not complete, the step inside it that ended it."""
+    loop: "Step | None" = None
+    """The step of the loop that it is directly inside."""
+    loop_values: list[Any] | None = None
+    """For a for_loop, its list, if that is known."""
 
     def fail(self, reason: str, status: Status = Status.FAILED) -> None:
         self.status, self.note = status, reason

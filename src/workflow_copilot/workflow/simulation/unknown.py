@@ -33,6 +33,7 @@ class Unknown:
         is_secret: bool = False,
         secret: str | None = None,
         may_be_missing: bool = False,
+        source: str = "",
     ) -> None:
         self.reason = reason
         self.text = text
@@ -45,6 +46,8 @@ class Unknown:
         self.secret = secret
         """For the placeholder of a response's secret, what a request gets in its place."""
         self.may_be_missing = may_be_missing
+        self.source = source
+        """For a secret, where it is stored and what was made of it. Two secrets with one source are equal."""
 
     def _use(self, *_: object, may_fail: bool = True) -> "Unknown":
         if listener := on_use.get():

@@ -6,6 +6,7 @@ from enum import Enum
 from itertools import zip_longest
 from typing import Any
 
+from ...format.schema import BROWSER_TYPES
 from ...model.analysis import Analysis
 from ...wording import Path, escaped, format_path, quote
 from ..steps import Outcome, Rendered, Simulation, Step
@@ -57,6 +58,15 @@ class CaseResult:
         if any(not difference.unknown for difference in self.differences):
             return Verdict.FAILED
         return Verdict.UNDECIDED if self.differences else Verdict.PASSED
+
+    @property
+    def needs_browser(self) -> bool:
+        """Whether it is undecided, and all that is open comes from browser blocks for which it gives no result."""
+        if self.verdict is not Verdict.UNDECIDED:
+            return False
+        unanswered = (step for step in self.simulation.steps if step.assumed and step.block_type in BROWSER_TYPES)
+        reasons = {unknown.reason for step in unanswered for unknown in unknowns_in(step.output)}
+        return all(any(reason in difference.unknown for reason in reasons) for difference in self.differences)
 
 
 def run_case(workflow: Analysis, case: Case, *, run_code: bool = True) -> CaseResult:

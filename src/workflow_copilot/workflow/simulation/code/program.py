@@ -7,14 +7,10 @@ import warnings
 from dataclasses import dataclass
 from importlib.resources import files
 
-from ...model.python_code import free_names, why_refused
+from ...model.python_code import BROWSER_NAMES, free_names, why_refused
 from .fitting import GIVEN, Fitter
 from .watching import Watcher
 
-_BROWSER_NAMES = frozenset(
-    {"page", "open_page", "otp", "solve_captcha", "search_web", "publish_file", "clear_browser_data"}
-    | {"click_and_claim_download", "attach_authorized_file", "set_dialog_policy"}
-)
 _NEVER_PARAMETERS = frozenset(["asyncio", "json", "re", "print", "sleep", "ErrorCode", "page", "otp"])
 
 
@@ -54,7 +50,7 @@ def program_of(code: str, keys: tuple[str, ...], *, has_holes: bool) -> Program:
         text = f"{_prelude()}\n{ast.unparse(ast.fix_missing_locations(function))}\nawait __run(__block, __inputs)"
     except (RecursionError, ValueError):
         text = "__unsure('its code is nested too deeply for the sandbox, or has an f-string that it cannot take')"
-    return Program(text, inputs, not free.isdisjoint(_BROWSER_NAMES), free - GIVEN)
+    return Program(text, inputs, not free.isdisjoint(BROWSER_NAMES), free - GIVEN)
 
 
 def _parse(code: str) -> ast.Module:

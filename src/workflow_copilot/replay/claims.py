@@ -1,0 +1,234 @@
+"""Decides what may be claimed of a text in one run, which is never more than the record shows.
+
+The worst that is sure comes first: a run that would no longer complete, and then one that would do less. Only when
+neither is sure does a doubt make the verdict UNKNOWN. The words here may quote the run's secrets, which
+`verdicts` keeps out of the report.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from workflow_copilot.replay import settings
+from workflow_copilot.replay.differences import Difference, first_difference, name_of
+from workflow_copilot.replay.questions import spelled
+from workflow_copilot.replay.report import BROKEN, CHANGED, FIXED, SAME, UNKNOWN
+from workflow_copilot.replay.trials import Past, Simulator, Trial
+from workflow_copilot.text import plural
+from workflow_copilot.v1.replay_pb2 import ReplayVerdict
+from workflow_copilot.workflow.checks.text import WorkflowText
+from workflow_copilot.workflow.format.schema import LOOP_TYPES
+from workflow_copilot.workflow.simulation.steps import Outcome, Step
+from workflow_copilot.workflow.simulation.world import Status
+from workflow_copilot.workflow.wording import either, quote
+
+_NAMED = 3
+
+
+@dataclass
+class Claim:
+    verdict: ReplayVerdict.ValueType
+    trial: Trial
+    reason: str = ""
+    step: Step | None = None
+    """Where it would end, do less or become unknown."""
+    losses: Counter[str] = field(default_factory=Counter)
+    """For a run that does less: how many failures it newly passes over and writes it leaves out, by old label."""
+    difference: Difference | None = None
+    assumptions: list[str] = field(default_factory=list)
+
+
+def claim_for(simulator: Simulator, past: Past, text: WorkflowText) -> Claim:
+    """Raises CannotTell."""
+    now = simulator.attempt(past, text)
+    if now is past.trial:
+        return Claim(SAME, now, step=now.simulation.ended_at)
+    untried = settings.untried_settings(past.trial.workflow, now.workflow)
+    difference = first_difference(past.trial, now)
+    if sentence := not difference and settings.setting_difference(past.trial, now):
+        difference = Difference(sentence)
+
+    if past.trial.simulation.outcome is Outcome.COMPLETED:
+        wary = simulator.attempt(past, text, wary=True) if now.memory and now.memory.has_reshaped else now
+        claim = _broken(past, now, wary) or _does_less(past, wary) or _unknown(now, untried) or _unsure_failure(now)
+    else:
+        claim = _passed_over(past, now) or _unknown(now, untried) or _after_a_failure(past, now)
+    if claim is None:
+        claim = Claim(CHANGED, now, now.simulation.message) if difference else Claim(SAME, now)
+        claim.step = now.simulation.ended_at
+    claim.difference, claim.assumptions = difference, _assumptions(past, claim, untried)
+    return claim
+
+
+def _unknown(now: Trial, untried: list[str]) -> Claim | None:
+    if now.simulation.limit:
+        return Claim(UNKNOWN, now, now.simulation.message, now.steps[-1])
+    for step, reason in now.doubts():
+        return Claim(UNKNOWN, now, f"It cannot be told from {step} on: {reason}.", step)
+    if untried:
+        return Claim(UNKNOWN, now, f"The record cannot show what the change to {either(untried, word='and')} does.")
+    return None
+
+
+# A run that completed
+
+
+def _broken(past: Past, now: Trial, wary: Trial) -> Claim | None:
+    """`wary` is the trial in which results that may have changed their fields are unknown."""
+    if now.simulation.outcome is Outcome.FAILED and not now.steps:
+        return Claim(BROKEN, now, now.simulation.message)
+    for trial in (now, wary):
+        failed = trial.simulation.ended_at
+        if failed and _is_sure(failed, trial) and (trial is wary or _does_not_depend_on_fields(failed, now, wary)):
+            return Claim(BROKEN, trial, f"It ends at {failed}: {failed.note}.", failed)
+    if reason := settings.over_the_time_limit(past, now):
+        return Claim(BROKEN, now, reason)
+    return None
+
+
+def _is_sure(failed: Step, trial: Trial) -> bool:
+    """Whether a step that fails in the trial must do so in any run that gets past the doubts before it."""
+    loop = failed.loop
+    while loop:
+        if loop.unknown:  # It may have no pass at all.
+            return False
+        loop = loop.loop
+    return not (trial.memory and trial.steps.index(failed) in trial.memory.guessed_failures)
+
+
+def _does_not_depend_on_fields(failed: Step, now: Trial, wary: Trial) -> bool:
+    """A failure that the record holds does not, and nor does one that comes whatever the changed results are."""
+    again = wary.simulation.ended_at
+    return now.steps.index(failed) in now.asked or (again is not None and again.label == failed.label)
+
+
+def _unsure_failure(now: Trial) -> Claim | None:
+    if failed := now.simulation.ended_at:
+        return Claim(UNKNOWN, now, f"Whether {failed} fails depends on fields that the recorded results lack.", failed)
+    return None
+
+
+def _does_less(past: Past, now: Trial) -> Claim | None:
+    if now.simulation.ended_at or now.simulation.limit:
+        return None
+    failures, writes = _new_failures(past.trial, now), _lost_writes(past.trial, now)
+    if failures:
+        step = next(step for step in now.steps if _is_troubled(step) and now.old_names.label(step.label) in failures)
+        return Claim(
+            CHANGED, now, f"It would pass over a failure of {step}: {_trouble(step)}.", step, failures + writes
+        )
+    if writes:
+        label, count = writes.most_common(1)[0]
+        reason = f"It would leave out {plural(count, 'execution')} of {quote(label)}, which is still in the workflow."
+        return Claim(CHANGED, now, reason, losses=writes)
+    return None
+
+
+def _new_failures(then: Trial, now: Trial) -> Counter[str]:
+    """The failures that `now` has beyond those of the run, by old label."""
+    before, after = (
+        Counter(trial.old_names.label(step.label) for step in trial.steps if _is_troubled(step))
+        for trial in (then, now)
+    )
+    return after - before
+
+
+def _is_troubled(step: Step) -> bool:
+    """Skyvern also passes over a branch that cannot be rendered."""
+    return not step.cause and (step.status is not Status.COMPLETED or any(one.error for one in step.rendered))
+
+
+def _trouble(step: Step) -> str:
+    errors = (f"{one.field} cannot be rendered: {one.error}" for one in step.rendered if one.error)
+    return next(errors) if step.status is Status.COMPLETED else step.note
+
+
+def _lost_writes(then: Trial, now: Trial) -> Counter[str]:
+    """The writes that the run made and `now` does not, of blocks that are still there, by old label."""
+    if any(step.unknown and step.block_type in (*LOOP_TYPES, "conditional") for step in now.steps):
+        return Counter()
+    before, after = ([asked for asked in trial.asked.values() if asked.acts] for trial in (then, now))
+    # A write is not lost if its block now makes another in its place, or if another block makes the same one.
+    lost = Counter(asked.block.label for asked in before) - Counter(now.old_names.label(a.block.label) for a in after)
+    gone = Counter(asked.whole for asked in before) - Counter(asked.whole for asked in after)
+    labels = {asked.block.label for asked in before if asked.whole in gone}
+    labels &= {now.old_names.label(label) for label in now.workflow.by_label}
+    return Counter({label: count for label, count in lost.items() if label in labels})
+
+
+# A run that did not complete
+
+
+def _again(past: Past, now: Trial) -> list[Step]:
+    """The executions in `now` of the block that ended the run."""
+    failed = past.trial.simulation.ended_at
+    return [step for step in now.steps if failed and now.old_names.label(step.label) == failed.label]
+
+
+def _passed_over(past: Past, now: Trial) -> Claim | None:
+    failed = next((step for step in _again(past, now) if step.status is not Status.COMPLETED), None)
+    if failed is None or now.simulation.ended_at is not None:
+        return None
+    for step, _ in now.doubts():
+        may_be_a_fallback = now.old_names.label(step.label) not in past.trial.workflow.by_label
+        if may_be_a_fallback or now.steps.index(step) <= now.steps.index(failed):
+            return None
+    return Claim(CHANGED, now, f"It is not fixed: {name_of(failed)} still fails, and that is now passed over.", failed)
+
+
+def _after_a_failure(past: Past, now: Trial) -> Claim | None:
+    """For a trial with no doubt in it."""
+    failed, again = past.trial.simulation.ended_at, _again(past, now)
+    if now.simulation.outcome is not Outcome.COMPLETED or failed is None:
+        if settings.retries_otherwise(past.trial, now):
+            reason = "It would not complete at first, and the run cannot tell what the new retry_policy makes of it."
+            return Claim(UNKNOWN, now, reason, now.simulation.ended_at)
+        return None
+    if not again or _skips_the_item(failed, again):
+        return Claim(CHANGED, now, f"It is not fixed: {name_of(failed)}, which failed, is now removed or skipped.")
+    if past.trial.steps.index(failed) in past.trial.asked:
+        return Claim(UNKNOWN, now, f"Only a test run can show whether {again[0]} would now succeed.", again[0])
+    if _finds_nothing(failed, again, now):
+        reason = f"It is not fixed: {name_of(failed)} now passes over the run's data as if there were none."
+        return Claim(CHANGED, now, reason, again[0])
+    if reason := settings.over_the_time_limit(past, now):
+        return Claim(CHANGED, now, reason)
+    return Claim(CHANGED if _new_failures(past.trial, now) else FIXED, now, now.simulation.message)
+
+
+def _skips_the_item(failed: Step, again: list[Step]) -> bool:
+    """Whether the block now runs for other items of the same list, but not for the one at which it failed."""
+    if not (failed.loop and (items := failed.loop.loop_values)):
+        return False
+    reached = {spelled(step.loop.loop_values[step.passes[-1]]) for step in again if step.loop and step.loop.loop_values}
+    return spelled(items[failed.passes[-1]]) not in reached and not reached.isdisjoint(map(spelled, items))
+
+
+def _finds_nothing(failed: Step, again: list[Step], now: Trial) -> bool:
+    """Whether a loop that found no list now finds an empty one, although an answer before it holds a list."""
+    if failed.status is not Status.FAILED or any(step.loop_values != [] for step in again):
+        return False
+    earlier = now.steps[: now.steps.index(again[0])]
+    return any(_holds_a_list(step.output) for step in earlier if step.block_type not in (*LOOP_TYPES, "conditional"))
+
+
+def _holds_a_list(value: Any) -> bool:
+    return (
+        any(map(_holds_a_list, value.values())) if isinstance(value, dict) else isinstance(value, list) and bool(value)
+    )
+
+
+def _assumptions(past: Past, claim: Claim, untried: list[str]) -> list[str]:
+    """A sentence for each kind of assumption that the claim rests on. UNKNOWN claims nothing past its first doubt."""
+    trial = claim.trial
+    steps = trial.steps
+    if claim.verdict == UNKNOWN and claim.step:
+        steps = steps[: steps.index(claim.step)]
+    labels: dict[str, dict[str, None]] = {}
+    for step in steps:
+        if what := step.assumed or (step.unknown and "the run gets past it"):
+            labels.setdefault(what, {})[step.label] = None
+    sentences = [f"For {either(found, _NAMED, 'and')}, it is assumed that {what}." for what, found in labels.items()]
+    if untried and claim.verdict != UNKNOWN:
+        sentences.append(f"It is assumed that the change to {either(untried, word='and')} alters no answer.")
+    return [*sentences, *settings.setting_assumptions(past, trial)]

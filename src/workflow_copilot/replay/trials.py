@@ -1,0 +1,150 @@
+"""Simulates a stored run on the text that ran, and then on other texts."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from workflow_copilot.replay.memory import Exchange, Memory
+from workflow_copilot.replay.questions import Asked, Renamed, drives_the_page
+from workflow_copilot.replay.record import CannotTell, executions_of, outcome_of, parameters_of, surroundings_of
+from workflow_copilot.replay.rerun import Rerun
+from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.workflow.checks.text import WorkflowText
+from workflow_copilot.workflow.compare.changes import Renames, Subject, compare
+from workflow_copilot.workflow.diagnostics import new_errors
+from workflow_copilot.workflow.model.analysis import Analysis
+from workflow_copilot.workflow.model.parts import Block
+from workflow_copilot.workflow.model.python_code import normal_form
+from workflow_copilot.workflow.simulation.parameters import cast
+from workflow_copilot.workflow.simulation.simulator import simulate
+from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
+from workflow_copilot.workflow.simulation.world import World
+
+
+class OldNames:
+    """What the blocks and parameters of one text were called in an earlier one."""
+
+    def __init__(self, old: Analysis, new: Analysis) -> None:
+        names = Renames(() if old is new else compare(old, new)).old_names
+        self.labels, self.keys = names[Subject.BLOCK], names[Subject.PARAMETER]
+        outputs = {f"{new}_output": f"{old}_output" for new, old in self.labels.items()}
+        self.variables: Renamed = tuple((self.keys | outputs).items())
+
+    def label(self, label: str) -> str:
+        return self.labels.get(label, label)
+
+    def key(self, key: str) -> str:
+        return self.keys.get(key, key)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One simulation of a run, on one text."""
+
+    workflow: Analysis
+    old_names: OldNames
+    parameters: dict[str, Any]
+    simulation: Simulation
+    asked: dict[int, Asked] = field(default_factory=dict)
+    """By the number of the step."""
+    memory: Memory | None = None
+    """Where its answers came from, unless it is of the text that ran."""
+
+    @property
+    def steps(self) -> list[Step]:
+        return self.simulation.steps
+
+    def block(self, step: Step) -> Block:
+        return self.workflow.by_label[step.label]
+
+    def doubts(self) -> Iterator[tuple[Step, str]]:
+        """Each step of which the record cannot tell how it goes, and why."""
+        unanswered = self.memory.doubts if self.memory else {}
+        for number, step in enumerate(self.steps):
+            if reason := unanswered.get(number) or step.unknown:
+                yield step, reason
+
+    def sent(self) -> list[str]:
+        return [asked.whole for number, asked in self.asked.items() if asked.is_write or self.steps[number].request]
+
+
+@dataclass(frozen=True)
+class Past:
+    """A run, as the simulator goes through it on the text that ran."""
+
+    run: Run
+    text: WorkflowText
+    trial: Trial
+    exchanges: list[Exchange]
+
+
+@dataclass
+class Simulator:
+    """Makes trials, within one time limit for all."""
+
+    deadline: float
+    run_code: bool
+    _old_names: dict[tuple[str, str], OldNames] = field(default_factory=dict)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def rerun(self, run: Run, text: WorkflowText, *, confirm: bool = True) -> Past:
+        """Raises CannotTell, also if it does not go as the engine's run did and is to `confirm` that."""
+        outcome, workflow = outcome_of(run), text.workflow_or_empty
+        parameters = parameters_of(run, workflow)
+        rerun = Rerun(workflow, executions_of(run, workflow.by_label))
+        simulation = self._simulate(text, rerun, run, parameters)
+        try:
+            if confirm:
+                rerun.confirm(simulation, outcome)
+        except CannotTell as why:
+            raise CannotTell(f"{why} The run was cut to fit the store." if run.shortened else str(why)) from None
+        trial = Trial(workflow, self._names(text, text), parameters, simulation, rerun.questions.asked)
+        return Past(run, text, trial, rerun.exchanges)
+
+    def attempt(self, past: Past, text: WorkflowText, *, wary: bool = False) -> Trial:
+        """What `text` would have done in that run. `Memory` explains `wary`. Raises CannotTell."""
+        if text.text == past.text.text:
+            return past.trial
+        # An error that the version which ran has too is none that keeps Skyvern from saving a workflow.
+        if text.errors_as_run and (errors := new_errors(past.text.errors_as_run, text.errors_as_run)):
+            raise CannotTell(f"The text has an error, at {errors[0]}.")
+        workflow, names, parameters = text.workflow_or_empty, self._names(past.text, text), {}
+        try:
+            for parameter in workflow.parameters:
+                if parameter.type == "workflow":
+                    parameters[parameter.key] = cast(parameter, past.trial.parameters.get(names.key(parameter.key)))
+        except ValueError as error:
+            message = f"It would not start with the run's parameters: {error}."
+            return Trial(workflow, names, parameters, Simulation(Outcome.FAILED, message))
+        memory = Memory(workflow, past.exchanges, names.labels, names.variables, wary)
+        simulation = self._simulate(text, memory, past.run, parameters)
+        return Trial(workflow, names, parameters, simulation, memory.questions.asked, memory)
+
+    def _names(self, old: WorkflowText, new: WorkflowText) -> OldNames:
+        if (key := (old.text, new.text)) not in self._old_names:
+            self._old_names[key] = OldNames(old.workflow_or_empty, new.workflow_or_empty)
+        return self._old_names[key]
+
+    def _simulate(self, text: WorkflowText, world: World, run: Run, parameters: dict[str, Any]) -> Simulation:
+        workflow, values, seconds = text.workflow_or_empty, surroundings_of(run) | parameters, max(self.seconds_left, 0)
+        try:  # A stored run is the last attempt alone, so one attempt is simulated.
+            return simulate(workflow, world, values, run_code=self.run_code, retries=False, seconds=seconds)
+        except MemoryError:
+            raise
+        except Exception as error:  # A client can record anything, and one odd run must not cost a turn its proposal.
+            if text.errors_as_run:
+                raise CannotTell(f"The version that ran has an error, at {text.errors_as_run[0]}.") from None
+            raise CannotTell(f"The simulator cannot follow what was recorded ({type(error).__name__}).") from None
+
+
+def changed_page_code(base: WorkflowText, text: WorkflowText) -> set[str]:
+    """The labels of the code blocks that drive the page, and whose code `base` does not have. No replay tries those."""
+    old, new = base.workflow_or_empty, text.workflow_or_empty
+    blocks = list(filter(drives_the_page, new.blocks))
+    renamed = OldNames(old, new).variables if blocks else ()
+    known = {normal_form(block.text("code")) for block in old.blocks if block.type == "code"}
+    return {block.label for block in blocks if normal_form(block.text("code"), renamed) not in known}
