@@ -1,9 +1,5 @@
 """A file that came with a message: checked against what it claims to be, masked, and read in parts."""
 
-import contextlib
-import csv
-import io
-import itertools
 import math
 import mimetypes
 import re
@@ -11,7 +7,6 @@ from dataclasses import dataclass
 from email.message import Message
 
 from workflow_copilot.media import Unreadable, images, pdfs, texts
-from workflow_copilot.workflow.secrets.data import secrets_in
 from workflow_copilot.workflow.secrets.messages import mask_message
 from workflow_copilot.workflow.secrets.redact import Redactor
 
@@ -23,8 +18,6 @@ _TEXT_TYPES = re.compile(
     r"text/.+|message/rfc822|.+[/+](x-)?(json|jsonl|ndjson|xml|yaml|yml|toml|csv|sql|sh|javascript|graphql)"
     r"|application/(vnd\.ms-excel|vnd\.oai\.openapi)"
 )
-_HEADER_ROWS = 10  # A title or notes may stand above the header.
-_LIKE_A_PASSWORD = "x7Rq2vLm9Kd4"
 _PICTURED = (*images.FORMATS.values(), pdfs.MEDIA_TYPE)
 
 
@@ -63,7 +56,7 @@ def read(name: str, content: bytes, media_type: str, limits: UploadLimits, known
     kind = actual or claimed or PLAIN_TEXT
     if is_text(kind):
         text = texts.read(content, charset)
-        return _text(mask_message(text, Redactor(known.values | _secret_cells(text))), kind)
+        return _text(mask_message(text, known), kind)
     if kind == pdfs.MEDIA_TYPE:
         return _pdf(content, limits, known)
     if len(content) > limits.image_bytes:
@@ -82,26 +75,6 @@ def _claim(name: str, media_type: str) -> tuple[str, str | None]:
     header = Message()
     header["content-type"] = media_type
     return _SPELLINGS.get(claimed, claimed), header.get_content_charset()
-
-
-def _secret_cells(text: str) -> set[str]:
-    """If the text is a table, the secrets in columns such as "password". In a cell alone nothing marks them."""
-    delimiter = max(",;\t", key=text[:2000].count)
-    found: set[str] = set()
-    with contextlib.suppress(csv.Error):  # Then it is no table.
-        top = itertools.islice(csv.reader(io.StringIO(text), delimiter=delimiter), _HEADER_ROWS)
-        for number, names in enumerate(top):
-            columns = {at: name.strip() for at, name in enumerate(names) if _names_a_secret(name.strip())}
-            if columns and len(names) > 1:
-                for row in itertools.islice(csv.reader(io.StringIO(text), delimiter=delimiter), number + 1, None):
-                    if len(row) == len(names):
-                        found |= secrets_in({name: row[at].strip() for at, name in columns.items()})
-                break
-    return found
-
-
-def _names_a_secret(heading: str) -> bool:
-    return bool(re.fullmatch(r"[\w -]{1,40}", heading)) and _LIKE_A_PASSWORD in secrets_in({heading: _LIKE_A_PASSWORD})
 
 
 def _text(text: str, media_type: str) -> Upload:

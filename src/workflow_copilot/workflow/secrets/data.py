@@ -6,8 +6,10 @@ from typing import Any
 
 from ..limits import DEEPEST
 from .fields import NOTHING_AROUND, Around, holds_secret
-from .patterns import Token, find_tokens, replace_tokens, secrets_named, with_clues, without_overlaps
+from .patterns import find_tokens, with_clues
 from .redact import REDACTED, Redactor
+from .tables import secrets_in_rows
+from .tokens import Token, replace_tokens, secrets_named, without_overlaps
 
 _MASK = re.compile(r"__MASKED_(?>(?:[A-Za-z0-9]++_)+)_")
 
@@ -35,6 +37,8 @@ def secrets_in(*values: Any) -> set[str]:
                     visit(name, {}, "", NOTHING_AROUND, depth + 1)
                 visit(item, value, str(name), inside, depth + 1)
         elif isinstance(value, list):
+            if value and all(isinstance(item, list) for item in value):
+                found.update(secrets_in_rows(value))
             for item in value:
                 visit(item, mapping, key, around, depth + 1)
         elif isinstance(value, str) and (inner := parse(value)) is not value:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .patterns import KEY_OF_DATA, names_a_secret
+from .names import KEY_OF_DATA, names_a_secret
 from .shapes import looks_generated, looks_issued
 
 _NAMED_BY_A_SIBLING = ("value", "default_value")
+_OF_A_COOKIE = frozenset(["httpOnly", "hostOnly", "sameSite", "secure"])  # As browsers export them in JSON.
 _SECRET_HEADER = re.compile(r"(?<!www-)auth(?!ority)|token|secret|session|signature|(?<!idempotency-)key\Z", re.I)
 
 # Its value tells a stripe_key from a sort_key, and a password_hash from a password_hint.
@@ -64,6 +65,8 @@ def holds_secret(mapping: Mapping[Any, Any], key: str, value: str, around: Aroun
     name, value = _name_of(mapping, key), value[:500]
     if key == "default_value" and mapping.get("workflow_parameter_type") in ("credential_id", "boolean"):
         return names_a_secret(name) and looks_generated(value)
+    if key == "value" and "domain" in mapping and not _OF_A_COOKIE.isdisjoint(mapping):
+        return True
     if names_a_secret(name) or (around.in_headers and _SECRET_HEADER.search(name)):
         return True
     if _SOME_KEY.search(name) and _is_a_key(name, value, is_default=key == "default_value"):

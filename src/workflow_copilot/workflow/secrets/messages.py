@@ -2,9 +2,11 @@
 
 from .data import parse, secrets_in
 from .lines import tokens_under_names
-from .patterns import Token, find_tokens, replace_tokens, without_overlaps
+from .patterns import find_tokens
 from .redact import Redactor
 from .sites import repeats_of
+from .tables import CELL
+from .tokens import Token, replace_tokens, without_overlaps
 
 PASTED = "__MASKED_pasted_secret__"
 
@@ -15,7 +17,8 @@ def mask_message(text: str, known: Redactor | None = None) -> str:
     text = known.redact(text) if known else text
     tokens = [*find_tokens(text), *tokens_under_names(text)]
     values = {text[start:end] for start, end, _ in tokens}
+    cells = {text[start:end] for start, end, name in tokens if name == CELL}  # Other cells may well repeat these.
     if (data := parse(text)) is not text:
         values |= secrets_in(data)
-    tokens += [Token(start, end, "") for start, end, _ in repeats_of(values).find(text)]
+    tokens += [Token(start, end, "") for start, end, _ in repeats_of(values, always=cells).find(text)]
     return replace_tokens(text, without_overlaps(tokens), PASTED)

@@ -4,14 +4,17 @@ import html
 import json
 import re
 import string
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
 
-from .patterns import Token, replace_tokens, without_overlaps
+from .encoded import decoded_login, find_encoded
 from .search import Search
-from .shapes import generated_words, looks_generated, looks_random
+from .shapes import generated_words, is_distinctive, looks_generated, looks_random
+from .tokens import Token, replace_tokens, without_overlaps
 
 REDACTED = "__MASKED_redacted__"
 SHORTEST = 4
@@ -31,17 +34,19 @@ class Repeat(NamedTuple):
 class Redactor:
     """Its time does not depend on how many secrets there are. It pickles, so workers can be given one."""
 
-    def __init__(self, values: Iterable[str]) -> None:
+    def __init__(self, values: Iterable[str], only_encoded: Iterable[str] = ()) -> None:
+        """`only_encoded` are further secrets, which are looked for in Base64 but not as they are."""
         self.values = frozenset(value for value in values if len(value) >= SHORTEST)
+        self._only_encoded = frozenset(value for value in only_encoded if len(value) >= SHORTEST) - self.values
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Redactor, (self.values,)
+        return Redactor, (self.values, self._only_encoded)
 
     def redact(self, text: str, mark: str = REDACTED) -> str:
-        """`text` with the mark for each secret, also where it is inside a word, escaped, or cut short."""
-        if not self.values:
+        """`text` with the mark for each secret, also where it is inside a word, escaped, in Base64, or cut short."""
+        if not self._secrets:
             return text
-        found = [Token(start, end, "") for _, start, end in self._wholes.find(text)]
+        found = [Token(start, end, "") for _, start, end in self._in_the_clear(text) + self._encoded(text)]
         position = 0
         for _, start, end in self._parts.find(text):
             if end > position and (rest := _REST.match(text, end)):
@@ -52,20 +57,35 @@ class Redactor:
 
     def find(self, text: str) -> list[Repeat]:
         """For a text that must not be garbled: only whole secrets, and a short one only as a word of its own."""
-        return [
-            Repeat(start, end, self._secrets[spelling])
-            for spelling, start, end in (self._wholes.find(text) if self.values else ())
+        if not self._secrets:
+            return []
+        found = [
+            (spelling, start, end)
+            for spelling, start, end in self._in_the_clear(text)
             if not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()) or looks_generated(spelling)
         ]
+        return sorted(
+            Repeat(start, end, self._secrets[spelling]) for spelling, start, end in found + self._encoded(text)
+        )
 
     def among(self, texts: list[str]) -> set[int]:
         """The indexes of the texts in which `find` may find something."""
-        return self._wholes.among(texts) if self.values else set()
+        if not self._secrets:
+            return set()
+        joined, ends = "\0".join(texts), list(accumulate(len(text) + 1 for text in texts))
+        return {bisect_right(ends, start) for _, start, _ in self._in_the_clear(joined) + self._encoded(joined)}
+
+    def _in_the_clear(self, text: str) -> list[tuple[str, int, int]]:
+        return [found for found in self._wholes.find(text) if self._secrets[found[0]] in self.values]
+
+    def _encoded(self, text: str) -> list[tuple[str, int, int]]:
+        return find_encoded(text, self._wholes)
 
     @cached_property
     def _secrets(self) -> dict[str, str]:
         """By each way to spell them."""
-        spelled = {spelling: value for value in sorted(self.values) for spelling in _spellings(value)}
+        values = [*sorted(self._only_encoded), *sorted(self.values)]
+        spelled = {spelling: value for value in values for spelling in (value, *_spellings(value))}
         spelled |= {value: value for value in self.values}
         return {spelling: value for spelling, value in spelled.items() if len(spelling) >= SHORTEST}
 
@@ -91,6 +111,10 @@ def _spellings(value: str) -> Iterator[str]:
         yield from (repr(value)[1:-1], html.escape(value), value.replace("'", "''"), " ".join(value.split()))
         yield from (quote(value, safe, errors="replace") for safe in ("", "/"))
         yield quote_plus(value, errors="replace")
+        yield value.encode(errors="replace").decode("latin-1")  # Decoded Base64 is searched byte by byte.
+    if login := decoded_login(value):
+        password = login.partition(":")[2]
+        yield from (login, password) if is_distinctive(password) else (login,)
     # A line of a private key, or the one value in a list of cookies, may be quoted alone.
     yield from (line.strip() for line in value.split("\n") if len(line.strip()) > 15)
     for word in generated_words(value):

@@ -8,6 +8,9 @@ _LONG_WORD = re.compile(r"[\w+-]{16,}", re.A)
 _LONG_RUN = re.compile(r"[\w+/-]{16,}", re.A)
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 _JUMBLE = re.compile(r"\d[a-z]++\d++[a-z]|[b-df-hj-np-tv-xz]{7}", re.I)
+_OTHER_DATA = re.compile(
+    r"[\w.+-]++@[\w-]++\.[\w.-]++|\w++://.*|[\d.,:/+%$TZ-]++|[a-z]++\d{0,3}(?:[_.-][a-z]++\d{0,3}|_\d\b)+"
+)  # An email address, a URL, a number or date, or a name such as address_line2.
 _SKYVERN_ID = re.compile(r"(?:cred|cp|wpid|wr)_\w+")
 _STAND_IN = re.compile(r"\$?\{[^{}]*\}|\$[A-Z_]+|<[^<>]*>|%s|[\W_]*|[xX]{3,}|\[REDACTED\]")
 
@@ -27,6 +30,16 @@ def looks_random(value: str) -> bool:
 def looks_issued(value: str) -> bool:
     """Stricter than `looks_random`, for places where a name such as address_line2 or a path is as likely."""
     return len(value) >= 8 and looks_random(value) and not _NAME_OR_PATH.match(value) and "__MASKED_" not in value
+
+
+def looks_like_password(value: str) -> bool:
+    """Whether it is one random-looking word that is no other kind of data, for places that only hint at a secret."""
+    return len(value) >= 6 and " " not in value and looks_random(value) and not _OTHER_DATA.fullmatch(value)
+
+
+def is_distinctive(secret: str) -> bool:
+    """Whether a text that holds this secret can only be quoting it."""
+    return len(secret) >= 12 or (len(secret) >= 6 and looks_random(secret))
 
 
 def generated_words(text: str) -> Iterator[re.Match[str]]:
@@ -58,6 +71,11 @@ def is_stand_in(value: str) -> bool:
     if "__MASKED_" in value or _SKYVERN_ID.fullmatch(value):
         return True
     return bool(_STAND_IN.fullmatch(value)) and not looks_generated(value)
+
+
+def is_literal(value: str) -> bool:
+    """Whether it is written out, and is neither a template nor a stand-in."""
+    return not is_template(value) and not is_stand_in(value)
 
 
 def is_template(value: str) -> bool:

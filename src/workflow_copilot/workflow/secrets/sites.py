@@ -12,11 +12,12 @@ import yaml
 from ..document.source import Source
 from ..format.schema import Role, fields_with
 from .lines import NEW_ITEM, TAIL, tokens_in_lines, tokens_in_tail
-from .patterns import Token, find_tokens, secrets_named, with_clues, without_overlaps
+from .patterns import find_tokens, with_clues
 from .pieces import COMMENT, Location, Piece, Pieces
 from .redact import Redactor
-from .shapes import looks_random
+from .shapes import is_distinctive
 from .spans import source_spans
+from .tokens import Token, secrets_named, without_overlaps
 
 _NAMES = fields_with(Role.NAME)
 _CODE = fields_with(Role.CODE)
@@ -100,9 +101,13 @@ def secrets_in_unparsed(text: str) -> list[Secret]:
     return secrets
 
 
-def repeats_of(values: Iterable[str]) -> Redactor:
-    """For the secrets that are one wherever they stand. "admin" would be found in every other sentence."""
-    return Redactor(value for value in values if len(value) >= 12 or (len(value) >= 6 and looks_random(value)))
+def repeats_of(values: Iterable[str], always: Iterable[str] = ()) -> Redactor:
+    """A redactor for the repeats of these secrets.
+
+    One such as "admin" would be found in every other sentence, so it counts only in Base64, unless it is in `always`.
+    """
+    secrets = set(values)
+    return Redactor({*filter(is_distinctive, secrets), *always}, only_encoded=secrets)
 
 
 def _repeated(repeats: Redactor, text: str) -> list[Token]:

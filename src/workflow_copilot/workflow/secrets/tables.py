@@ -1,0 +1,294 @@
+"""Finds the secrets in tables: a column under a heading such as "Password", and the values of a cookies.txt.
+
+A table may stand anywhere in a text, and nothing says where it begins or ends. So each line that has a secret's name is
+tried as a header, and the lines below it are read as rows for as long as they can be. Where the header is beyond doubt,
+every cell of the column is a secret. Where it might be prose or data, only a cell that looks like a password is.
+
+The `csv` module is not used because it gives no offsets, and a short password can be masked only by its place.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from .names import ABOUT_A_SECRET, PASSWORD_WORD, names_a_secret
+from .shapes import looks_like_password
+from .tokens import Token, secrets_named
+
+CELL = "cell"
+"""The name of a token that stands in a column of secrets."""
+COOKIE_CLUES = tuple(f"{flag}{gap}" for flag in ("true", "false") for gap in ("\t/", " /", "  "))
+"""In lower case. Every line of a cookies.txt has one of these, even if its tabs were turned into spaces."""
+_COOKIE = re.compile(
+    r"(?:TRUE|FALSE|true|false)[ \t]++/\S*+[ \t]++(?i:true|false)[ \t]++-?[\d.]*+[ \t]*+\S++[ \t]++(\S[^\t\r\n]*+)"
+)
+
+_DELIMITERS = ("\t", "|", "\u2502", ";", ",")
+_SPACES = "  "
+"""The delimiter of a table that is aligned with spaces, or that has only one column."""
+_LINE = re.compile(r"[^\r\n]*+")
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_RULE = re.compile(r"[ \t]*+[-=:|+\u2500-\u257f][-=:|+\u2500-\u257f \t]{2,}+(?![^\r\n])")
+_ENCLOSED = re.compile(r'"[^"]*+"|\([^()]*+\)')
+_LEADING_BAR = re.compile(r" *+[|\u2502]?")
+_LONGEST_HEADER = 10_000
+_MOST_SHIFT = 8  # A ragged row is searched this many cells from the column, which keeps a wide table linear.
+_CODE_OR_DATA = re.compile(r"""[={}]|://|["']:""")
+_HEADING = re.compile(r"[^()\[\]]{1,40}+(?:[(\[][^()\[\]]{1,40}+[)\]][*: ]*+)?")
+_HINTS_AT_A_SECRET = re.compile(rf"{PASSWORD_WORD}|\b(?:pw|mdp|clave|parola|api[ _-]?key|secret)\b", re.I)
+_AMBIGUOUS = re.compile(r"(?:.*\W)?(?:pass|auth)", re.I)  # A column "Pass" may hold the results of tests.
+_ACTION = re.compile(r"(?:reset|change|forgot|update|has|uses?|needs?|requires?)(?![a-z])", re.I)
+_USER = r"user[ _]?(?:name|id)?|login|benutzer(?:name)?|usuario|usuário|utilisateur|identifiant|utente|gebruiker"
+_USER_HEADING = re.compile(_USER, re.I)
+_USUAL_HEADING = re.compile(
+    rf"{_USER}|(?:account|first|last)?[ _]?(?:name|id)|account|e-?mail|url|site|host|date|city|status|title|item", re.I
+)
+_SHORT_FOR_PASSWORD = frozenset(["pass", "pw", "mdp", "clave", "parola"])  # So they are beside a user's name.
+_HTML_ROW_OR_CELL = re.compile(
+    r"<(?P<table>table)\b|<(?P<row>tr)\b|<t[dh]\b[^<>]{0,300}+>(?:\s*+<(?!/?t[dhr]\b)[^<>]{1,300}+>){0,3}(?P<cell>[^<]*+)",
+    re.I,
+)
+
+
+class _Cell(NamedTuple):
+    value: str
+    start: int
+
+
+class _Table(NamedTuple):
+    delimiter: str
+    headings: list[str]
+    columns: dict[int, bool]
+    """The index of each column of secrets, and whether it is one beyond doubt."""
+    is_spaced: bool
+    """Whether a space follows each comma or semicolon of the header."""
+
+
+def tokens_in_cookie_files(text: str) -> Iterator[Token]:
+    """The value of each cookie in the Netscape format, which curl, wget and browser extensions write."""
+    for match in _COOKIE.finditer(text) if "\t/" in text or " /" in text else ():
+        yield from secrets_named("cookie", match[1], match.start(1))
+
+
+def tokens_in_tables(text: str, stems: list[int]) -> Iterator[Token]:
+    """The secrets of the tables whose headers hold one of `stems`, which come from `stem_offsets`."""
+    position = 0
+    for stem in stems:
+        if stem < position:
+            continue
+        start = max(text.rfind("\n", position, stem), text.rfind("\r", position, stem), position - 1) + 1
+        line = _line_at(text, start)
+        position = start + len(line)
+        if len(line) > _LONGEST_HEADER or _CODE_OR_DATA.search(line):
+            continue
+        delimiter = _delimiter_of(line)
+        if (delimiter == _SPACES and _SPACES not in line.strip()) and len(line.split()) > 3:
+            continue  # It is a sentence, as most lines are.
+        cells, below = _read_row(text, start, delimiter)
+        if beside := list(_beside_their_names(cells)):
+            yield from beside
+        elif table := _table_under(cells, delimiter, line, above=_line_above(text, start)):
+            tokens, position = _read_table(text, below, table)
+            yield from tokens
+
+
+def tokens_in_html_tables(text: str) -> Iterator[Token]:
+    """The secrets of HTML tables, whose first row is the header."""
+    row, column, secret_columns = 0, 0, set[int]()
+    for match in _HTML_ROW_OR_CELL.finditer(text):
+        if match["table"]:
+            row, secret_columns = 0, set()
+        elif match["row"]:
+            row, column = row + 1, 0
+        else:
+            column, value = column + 1, match["cell"].strip()
+            if row == 1 and names_a_secret(value) and not (_AMBIGUOUS.fullmatch(value) or _ACTION.match(value)):
+                secret_columns.add(column)
+            elif row > 1 and column in secret_columns and (column > 1 or looks_like_password(value)):
+                yield from secrets_named(CELL, match["cell"], match.start("cell"))  # A form has its labels first.
+
+
+def secrets_in_rows(rows: list[list[object]]) -> Iterator[str]:
+    """The secrets of a table that is data already, such as a spreadsheet's values. Its first row is the header."""
+    for column, heading in enumerate(rows[0]):
+        if isinstance(heading, str) and names_a_secret(heading) and not _AMBIGUOUS.fullmatch(heading):
+            is_header = any(other and _USUAL_HEADING.fullmatch(str(other)) for other in rows[0])
+            for value in (str(row[column]) for row in rows[1:] if column < len(row) and is_header):
+                yield from (value[start:end] for start, end, _ in secrets_named(heading, value))
+
+
+def _delimiter_of(line: str) -> str:
+    unquoted = _ENCLOSED.sub("", line)
+    delimiter = max(_DELIMITERS, key=unquoted.count)
+    return delimiter if delimiter in unquoted else _SPACES
+
+
+def _beside_their_names(cells: list[_Cell]) -> Iterator[Token]:
+    """The secret of a row such as `Password;Tr0ub4dor`, in a table that has its names down the side."""
+    filled = [cell for cell in cells if cell.value]
+    if len(filled) > 1 and _is_heading(name := filled[0].value) and names_a_secret(name):
+        value, start = filled[1]
+        is_a_heading_too = names_a_secret(value) or (re.fullmatch(r"[A-Za-z][a-z]++\d", value) and len(filled) > 2)
+        if (looks_like_password(value) or (value.isdigit() and len(value) >= 4)) and not is_a_heading_too:
+            yield from secrets_named(name, value, start)
+
+
+def _table_under(cells: list[_Cell], delimiter: str, line: str, above: str) -> _Table | None:
+    """The table that this line is the header of, or None if it has no column of secrets."""
+    headings = [cell.value.rpartition(": ")[2].strip("*_ \ufeff") for cell in cells]  # Words may lead up to it.
+    filled = [heading for heading in headings if heading]
+    has_one_column = delimiter == _SPACES or line.lstrip().startswith("|")
+    is_spaced = _is_spaced(line, delimiter)
+    if (len(filled) < 2 and not has_one_column) or (is_spaced and not _could_be_headings(headings)):
+        return None
+    has_usual_heading = any(map(_USUAL_HEADING.fullmatch, filled))
+    has_users = any(map(_USER_HEADING.fullmatch, filled))
+    is_a_row = not has_usual_heading and _is_part_of_a_table(above, delimiter)
+    is_certain = not is_a_row and (has_usual_heading or not (is_spaced or delimiter == _SPACES))
+
+    columns = {}
+    for column, heading in enumerate(headings):
+        if not _is_heading(heading) or (is_a_row and not re.fullmatch(PASSWORD_WORD, heading, re.I)):
+            continue
+        if heading.lower() in _SHORT_FOR_PASSWORD and has_users:
+            columns[column] = True
+        elif names_a_secret(heading) and not _ACTION.match(heading):
+            columns[column] = is_certain and not _AMBIGUOUS.fullmatch(heading)
+        elif _HINTS_AT_A_SECRET.search(heading) and not ABOUT_A_SECRET.search(heading) and has_usual_heading:
+            columns[column] = False
+    return _Table(delimiter, headings, columns, is_spaced) if columns else None
+
+
+def _is_spaced(line: str, delimiter: str) -> bool:
+    """Whether a space follows each comma or semicolon, as it does in prose and code."""
+    return delimiter in ",;" and line.rstrip(f" {delimiter}").count(delimiter) == line.rstrip().count(f"{delimiter} ")
+
+
+def _could_be_headings(values: list[str]) -> bool:
+    """False for the parts of a sentence, or of a list of arguments."""
+    return all(_is_heading(value) and len(value.split()) <= 3 and not value.endswith((".", ":")) for value in values)
+
+
+def _is_part_of_a_table(line: str, delimiter: str) -> bool:
+    """Whether a line is a row, or the rule below a Markdown header. A title or a box's top border is neither."""
+    if _RULE.match(line):
+        return line.lstrip().startswith("|")
+    return sum(bool(part.strip()) for part in line.split(delimiter)) > 1 and not _is_spaced(line, delimiter)
+
+
+def _is_heading(value: str) -> bool:
+    return bool(_HEADING.fullmatch(value))
+
+
+def _read_table(text: str, position: int, table: _Table) -> tuple[list[Token], int]:
+    """The secrets in the rows from `position` on, and where the table ends."""
+    tokens: list[Token] = []
+    is_certain, after_gap = any(table.columns.values()), False
+    while position < len(text):
+        line = _line_at(text, position)
+        cells, following = _read_row(text, position, table.delimiter)
+        if _RULE.match(line):
+            pass
+        elif not line.strip(f" {table.delimiter}"):
+            after_gap = True
+        elif _begins_another_table(text, cells, following, table, after_gap):
+            break
+        elif len(cells) == 1 and len(table.headings) > 1:  # It is a note, or a row with nothing but its first cell.
+            if not is_certain or table.is_spaced or _HINTS_AT_A_SECRET.search(line):
+                break
+            tokens += _secrets_in_row(cells, table, is_row=False) if 0 in table.columns else []
+            after_gap = after_gap or " " in line.strip()
+        else:
+            is_prose = _is_spaced(line, table.delimiter)
+            fits = len(cells) == len(table.headings)
+            is_row = (
+                (fits or not is_prose) if not after_gap else not (is_prose or (not fits and _CODE_OR_DATA.search(line)))
+            )
+            found = [] if is_prose and not fits and after_gap else _secrets_in_row(cells, table, is_row)
+            if not found and (len(table.headings) == 1 or (not is_row and (table.is_spaced or not is_certain))):
+                break
+            tokens += found
+            after_gap = not is_row
+        position = following
+    return tokens, position
+
+
+def _begins_another_table(text: str, cells: list[_Cell], following: int, table: _Table, after_gap: bool) -> bool:
+    """Whether the row is a header itself. Right below another row, "admin,password" is a login and no header."""
+    values = [cell.value for cell in cells if cell.value]
+    has_usual_heading = any(map(_USUAL_HEADING.fullmatch, values))
+    if not after_gap:
+        return has_usual_heading and any(
+            names_a_secret(cell.value) for column, cell in enumerate(cells) if column not in table.columns
+        )
+    if any(map(looks_like_password, values)):
+        return False
+    return has_usual_heading or bool(_RULE.match(text, following)) or any(map(names_a_secret, values))
+
+
+def _secrets_in_row(cells: list[_Cell], table: _Table, is_row: bool) -> list[Token]:
+    """The secrets of one line. Unless it `is_row` for sure, they must look like passwords."""
+    tokens = []
+    extra = max(-_MOST_SHIFT, min(_MOST_SHIFT, len(cells) - len(table.headings)))
+    for column, is_certain in table.columns.items():
+        if column + min(extra, 0) >= len(cells):
+            break
+        own = cells[column].value if column < len(cells) else ""
+        # In a ragged row, a delimiter too many or too few may have moved the secret by as many cells.
+        for index in range(max(0, column + min(extra, 0)), min(len(cells), column + max(extra, 0) + 1)):
+            value, start = cells[index]
+            if index == column:
+                is_secret = is_certain and is_row and not (extra and value.count(" ") > 1)
+            else:
+                is_secret = is_certain and is_row and index > column and " " not in value
+                is_secret = is_secret and not looks_like_password(own)
+            is_in_place = index >= column or (index > 0 and not looks_like_password(own))
+            if is_secret or (is_in_place and looks_like_password(value)):
+                tokens += secrets_named(CELL, value, start)
+    return tokens
+
+
+def _read_row(text: str, position: int, delimiter: str) -> tuple[list[_Cell], int]:
+    """The cells of the row that starts here, and where the next starts. A cell in quotes may span lines."""
+    cells = []
+    if delimiter == _SPACES or delimiter in "|\u2502":  # Markdown's bar at the start of a row is optional.
+        position = _end_of(_LEADING_BAR, text, position)
+    while match := _cell_pattern(delimiter).match(text, position):
+        group = "quoted" if match["quoted"] is not None else "plain"
+        value, start = match[group].rstrip(), match.start(group)
+        if len(value) > 2 and value[0] == value[-1] == "`":
+            value, start = value[1:-1], start + 1
+        cells.append(_Cell(value, start))
+        position = match.end()
+        if not match["delimiter"]:
+            break
+    if delimiter in "|\u2502" and len(cells) > 1 and not cells[-1].value:  # So is the one at its end.
+        cells.pop()
+    return cells, _end_of(_LINE_END, text, position)
+
+
+@cache
+def _cell_pattern(delimiter: str) -> re.Pattern[str]:
+    if delimiter == _SPACES:
+        separator, plain = r"[ ]{2,}+(?=\S)", r"(?>(?:[^ \r\n]++|[ ](?![ ]++\S)[ ]*+)*)"
+    else:
+        separator = re.escape(delimiter)
+        plain = r"(?>(?:\\\||[^|\r\n])*)" if delimiter == "|" else rf"[^{separator}\r\n]*+"
+    quoted = rf'"(?P<quoted>(?>(?:[^"]++|""){{0,200}}))"[ ]*?(?={separator}|[\r\n]|\Z)'
+    return re.compile(rf"[ ]*+(?:{quoted}|(?P<plain>{plain}))(?P<delimiter>{separator})?")
+
+
+def _line_at(text: str, start: int) -> str:
+    return text[start : _end_of(_LINE, text, start)]
+
+
+def _line_above(text: str, start: int) -> str:
+    """The end of the line above the one that starts here."""
+    lines = _LINE_END.split(text[max(0, start - 300) : start])
+    return lines[-2] if len(lines) > 1 else ""
+
+
+def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
+    match = pattern.match(text, start)
+    return match.end() if match else start
