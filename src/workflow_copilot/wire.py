@@ -56,8 +56,12 @@ def changes(found: Iterable[Change]) -> list[change_pb2.Change]:
 
 
 def risks(found: Iterable[Risk]) -> list[proposal_pb2.Risk]:
-    kind = proposal_pb2.RISK_KIND_SECRET_TO_NEW_HOST
     return [
-        proposal_pb2.Risk(kind=kind, message=risk.message, block_label=risk.block_label, host=risk.host)
+        proposal_pb2.Risk(
+            kind=proposal_pb2.RiskKind.Value(f"RISK_KIND_{risk.kind.name}"),
+            message=risk.message,
+            block_label=risk.block_label,
+            host=risk.host,
+        )
         for risk in found
     ]

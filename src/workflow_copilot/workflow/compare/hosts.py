@@ -1,9 +1,11 @@
 """Reads the hosts in an address, or in words for a browser.
 
-A host that cannot be told is given as the text that stands for it, such as `{{ site }}.example.com`.
+A host that cannot be told is given as the text that stands for it, such as `{{ site }}.example.com`. A host that is
+reached without encryption is given twice, the second time with its scheme, as in `http://example.com`.
 """
 
 import contextlib
+import ipaddress
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -17,6 +19,7 @@ from ..model import templates
 
 _MARK = r"zq\d{1,6}qz"
 _SCHEME = re.compile(rf"(?:https?|wss?|s?ftp|socks[45]?h?):[/\\]*+|(?:[a-z]*+(?:{_MARK})[a-z]*+|[a-z]++)://|//", re.I)
+_UNENCRYPTED = re.compile(r"(?:http|ws|ftp)(?=:)", re.I)
 _PUNCTUATION = r"""\s,;"'`<>()|*“”‘’"""  # noqa: RUF001
 # A user's name may hold any punctuation, so that all up to an @ looks like a known host.
 _AFTER_SCHEME = rf"(?:[^\s/?#]{{0,500}}@)?[^{_PUNCTUATION}]++"
@@ -37,8 +40,9 @@ _NUMBERS_A_THING = re.compile(
     r"(?: number| is)?[\s.:=#\"'`]*\Z",
     re.I,
 )
-# A model reads these as a dot, a browser drops the invisible ones, and Markdown's emphasis is no part of a name.
+# A model reads these as a dot or an @. A browser drops the invisible ones, and emphasis is no part of a name.
 _SPELLED_DOT = re.compile(r"\[\.\]|\(\.\)|\[dot\]|\(dot\)", re.I)
+_SPELLED_AT = re.compile(r" ?\[(?:at|@)\] ?|\((?:at|@)\)", re.I)
 _NO_PART = re.compile(r"[\u00ad\u200b-\u200f\u2060\ufeff]|(?<!\w)_++|(?<!_)_++(?!\w)")
 _LOGIN = re.compile(r"\S*[.;,]\S*@\Z")  # As in good.example;@new.example.
 _NAMES_AN_ADDRESS = re.compile(r"""url|uri|link|href|site|host|domain|portal|["']""", re.I)
@@ -76,6 +80,31 @@ class Unknowns:
 def hosts_in_address(address: str, unknowns: Unknowns) -> set[str]:
     """Of a URL or a bare host. Its templates must be hidden by `unknowns`, as for each function here."""
     address = re.sub(r"[\t\r\n]", "", address.strip())
+    hosts = _hosts(address, unknowns)
+    if scheme := _UNENCRYPTED.match(address):
+        return hosts | {f"{scheme[0].lower()}://{host}" for host in hosts if not _is_loopback(host)}
+    return hosts
+
+
+def is_unencrypted(host: str) -> bool:
+    """Whether this is the entry that a host has, beside its name, when it is reached without encryption."""
+    return host.startswith(("http://", "ws://", "ftp://"))
+
+
+def as_read(text: str) -> str:
+    """The text as a model reads the addresses in it, without what only disguises or decorates them."""
+    text = _SPELLED_DOT.sub(".", unicodedata.normalize("NFKC", text))
+    return _NO_PART.sub("", _SPELLED_AT.sub("@", text))
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.rpartition(".")[2] == "localhost" and "{" not in host
+
+
+def _hosts(address: str, unknowns: Unknowns) -> set[str]:
     scheme = _SCHEME.match(address)
     rest = address[scheme.end() :] if scheme else address
     authority = _authority(rest, 0)
@@ -101,7 +130,7 @@ def hosts_in_urls(text: str, unknowns: Unknowns) -> set[str]:
 
 def hosts_in_words(text: str, unknowns: Unknowns) -> set[str]:
     """Also those without a scheme, such as www.example.com or 203.0.113.9/login."""
-    text = _NO_PART.sub("", _SPELLED_DOT.sub(".", unicodedata.normalize("NFKC", text)))
+    text = as_read(text)
     bare = {host for address in _bare_addresses(text, unknowns) for host in hosts_in_address(address, unknowns)}
     return bare | hosts_in_urls(text, unknowns)
 
