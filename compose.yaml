@@ -15,6 +15,7 @@ services:
       ANTHROPIC_API_KEY:
       ANTHROPIC_BASE_URL:
       SKYVERN_API_KEY:
+      WORKFLOW_COPILOT_ENCRYPTION_KEY: # Needed to store an organization's Skyvern key.
       WORKFLOW_COPILOT_MODEL:
       WORKFLOW_COPILOT_SKYVERN_URL:
     ports:

@@ -60,7 +60,7 @@ def _hosts(value: str) -> str:
     return value
 
 
-def _operator_keys(value: str) -> str:
+def _long_keys(value: str) -> str:
     keys = [key.strip() for key in value.split(",")]
     if not all(re.fullmatch(r"[!-~]{32,}", key) for key in keys):
         raise ValueError("a key needs at least 32 ASCII characters and no space; `openssl rand -hex 32` makes one")
@@ -69,6 +69,12 @@ def _operator_keys(value: str) -> str:
 
 def default_database() -> str:
     return f"sqlite:///{user_data_path('workflow-copilot') / 'copilot.sqlite3'}"
+
+
+def sqlite_path(url: str) -> Path | None:
+    """The file that a database's URL names, or None if it is not SQLite's."""
+    found = re.fullmatch(r"sqlite:///(.+)", url)
+    return Path(found[1]).expanduser() if found else None
 
 
 Address = Annotated[str, AfterValidator(_address)]
@@ -200,8 +206,11 @@ class Settings(BaseSettings):
     """Likewise, its running turns."""
     mesh_max_versions: Quota | None = None
     """Likewise, its workflows' versions."""
-    operator_key: Annotated[str, AfterValidator(_operator_keys)] | None = Field(None, repr=False)
+    operator_key: Annotated[str, AfterValidator(_long_keys)] | None = Field(None, repr=False)
     """Opens AdminService; or several, with commas between. Give it as a variable, since other users can see flags."""
+    encryption_key: Annotated[str, AfterValidator(_long_keys)] | None = Field(None, repr=False)
+    """Encrypts stored Skyvern keys; or several, with commas between, the first of which encrypts. Give it as a
+    variable. With SQLite, a file beside the database by default."""
     tls_cert: FilePath | None = None
     """The server's certificate chain, as PEM."""
     tls_key: FilePath | None = None

@@ -14,6 +14,7 @@ from tests.support.service import NOWHERE
 from tests.support.terminal import piped
 from tests.support.turns import DONE, propose, send
 from workflow_copilot.admin import changes
+from workflow_copilot.encryption import decrypt
 from workflow_copilot.settings import SettingsError, flag, load_settings
 from workflow_copilot.store import organizations, usage
 from workflow_copilot.v1 import admin_pb2 as pb
@@ -34,7 +35,7 @@ async def service(start):
 
 @pytest.fixture
 async def either_service(start, database_url):
-    return await start(database_url, operator_key=SECRET)
+    return await start(database_url, operator_key=SECRET, encryption_key="e" * 32)
 
 
 async def admin(service, method, **fields):
@@ -141,7 +142,8 @@ async def test_a_stored_skyvern_key_is_never_shown_nor_sent_to_a_new_address(sta
     service = await start(operator_key=SECRET, skyvern_key_folder=tmp_path)
     shown = await update(service, skyvern_url=NOWHERE, skyvern_key="hunter2")
     assert shown["skyvern_key"] == "(stored)" and await update(service, **shown) == shown
-    assert (await service.database.read(organizations.get, "acme")).skyvern_key == "hunter2"
+    stored = (await service.database.read(organizations.get, "acme")).skyvern_key
+    assert decrypt(service.resources.settings, stored) == "hunter2"
     for wrong in (
         shown | {"skyvern_url": f"{NOWHERE}/other"},
         {"skyvern_key_file": f"{tmp_path}/../key"},

@@ -164,6 +164,7 @@ def test_with_tls_the_certificate_is_mounted_and_the_probes_need_no_handshake():
         ({"settings": {"max_retries": 3}}, "max_retries"),
         ({"settings": {"database": "postgresql://user:password@host/name"}}, "see existingSecret"),
         ({"settings": {"operator-key": "k" * 32}}, "see existingSecret"),
+        ({"settings": {"encryption-key": "k" * 32}}, "see existingSecret"),
         ({"tls": {"mutual": True}}, "needs tls.existingSecret"),
         ({"istio": {"enabled": True}, **TLS}, "do not go together"),
         ({"istio": {"enabled": True, "gateway": {"name": "public"}}}, "istio.gateway.hosts"),

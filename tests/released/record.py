@@ -35,6 +35,7 @@ ORGANIZATIONS = [
     f"acme --model claude-opus-5-6 --effort high --no-activity-status --max-concurrent-turns 3 --skyvern-url {NOWHERE}",
     f"mounted --skyvern-url {NOWHERE} --skyvern-key-file /run/secrets/skyvern",
 ]
+ENVIRONMENT = {"SKYVERN_API_KEY": fake.KEY, "WORKFLOW_COPILOT_ENCRYPTION_KEY": "frozen-" * 5}
 LISTINGS = ["keys list", "organizations list"]
 
 
@@ -49,7 +50,7 @@ class Recorder:
         self.keys, self.turns, self.answers = {}, {}, []
 
     async def command(self, line):
-        result = await piped(*line.split(), "--database", self.database, SKYVERN_API_KEY=fake.KEY)
+        result = await piped(*line.split(), "--database", self.database, **ENVIRONMENT)
         assert result.code == 0, result.err
         return result.out
 
@@ -213,7 +214,7 @@ async def record(database):
     with fake.FakeSkyvern() as skyvern:
         async with ScriptedModel() as model:
             settings = {"skyvern_url": skyvern.url, "model_backoff_seconds": 0.01}
-            async with Process(database, model.url, {"SKYVERN_API_KEY": fake.KEY}, **settings) as service:
+            async with Process(database, model.url, ENVIRONMENT, **settings) as service:
                 recorder = Recorder(database, service, model, skyvern)
                 await recorder.store_access()
                 ours = await recorder.store_workflows()
@@ -223,6 +224,7 @@ async def record(database):
                 await recorder.read_everything()
     return await dumps.dump(database), {
         "secret": SECRET,
+        "encryption_key": ENVIRONMENT["WORKFLOW_COPILOT_ENCRYPTION_KEY"],
         "yaml": GUARDED,
         "keys": recorder.keys,
         "turns": recorder.turns,

@@ -32,8 +32,8 @@ async def count_versions(service):
 
 
 async def test_many_versions_go_a_few_at_a_time(either_service, monkeypatch):
-    service, batches, erase = either_service, [], erasing._erase_some
-    monkeypatch.setattr(erasing, "_erase_some", lambda *arguments: batches.append(1) or erase(*arguments))
+    service, batches, erase = either_service, [], erasing.erase_some_of_workflow
+    monkeypatch.setattr(erasing, "erase_some_of_workflow", lambda *arguments: batches.append(1) or erase(*arguments))
     kept, doomed = await create(service), await create(service)
     await add_versions(service, doomed, 10)
     await delete(service, doomed)

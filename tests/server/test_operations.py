@@ -59,7 +59,8 @@ async def test_keys_and_organizations_from_the_command_line(service, sqlite_url)
     await service.workflows.ListWorkflows(ListWorkflowsRequest(), metadata=key)
 
     options = ("--max-concurrent-turns", "0", "--skyvern-url", "http://127.0.0.1:9")
-    shown = command("organizations", "set", "acme", *options, *database, SKYVERN_API_KEY="hunter2").stdout
+    variables = {"SKYVERN_API_KEY": "hunter2", "WORKFLOW_COPILOT_ENCRYPTION_KEY": "e" * 32}
+    shown = command("organizations", "set", "acme", *options, *database, **variables).stdout
     assert "127.0.0.1:9" in shown and "hunter2" not in shown
     with refused("RESOURCE_EXHAUSTED", "TOO_MANY_TURNS"):
         await send(service, "/help", metadata=key)

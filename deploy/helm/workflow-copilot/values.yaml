@@ -8,6 +8,7 @@ image:
 
 # A Secret that you create. Each of its keys becomes a variable. It must hold WORKFLOW_COPILOT_DATABASE
 # (postgresql://...), and usually holds WORKFLOW_COPILOT_OPERATOR_KEY, ANTHROPIC_API_KEY and SKYVERN_API_KEY.
+# To store organizations' Skyvern keys, it needs WORKFLOW_COPILOT_ENCRYPTION_KEY.
 # Behind a pooler, it may hold WORKFLOW_COPILOT_DATABASE_DIRECT_URL.
 existingSecret: workflow-copilot
 

@@ -11,7 +11,8 @@ from workflow_copilot.errors import invalid
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.text import one_line
 
-SETTINGS = {name: field for name, field in Organization.model_fields.items() if name not in ("name", "mesh_quotas")}
+_NOT_SETTINGS = ("name", "mesh_quotas", "being_deleted")
+SETTINGS = {name: field for name, field in Organization.model_fields.items() if name not in _NOT_SETTINGS}
 STORED = "(stored)"
 _KEYS = ("skyvern_key", "skyvern_key_file")
 

@@ -4,10 +4,12 @@ from datetime import date
 from pathlib import Path
 from typing import get_args
 
+from workflow_copilot import encryption
 from workflow_copilot.admin import changes
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid
-from workflow_copilot.store import Database, Tx, event_log, organizations, usage
+from workflow_copilot.resources import Resources
+from workflow_copilot.store import Tx, event_log, organizations, usage
 from workflow_copilot.store.database import now_micros, timestamp
 from workflow_copilot.store.organizations import ApiKey, Organization, Scope
 from workflow_copilot.store.paging import Page
@@ -21,9 +23,10 @@ LAST_SECOND = 253_402_300_799  # Of the year 9999, where a Timestamp ends.
 
 
 class AdminService:
-    def __init__(self, database: Database, key_folder: Path | None) -> None:
+    def __init__(self, resources: Resources, key_folder: Path | None) -> None:
         """`key_folder` is where an organization's skyvern_key_file may be."""
-        self._database = database
+        self._resources = resources
+        self._database = resources.database
         self._key_folder = key_folder
 
     async def ListOrganizations(self, request: pb.ListOrganizationsRequest, _: Caller) -> pb.ListOrganizationsResponse:
@@ -46,7 +49,11 @@ class AdminService:
         async def update(tx: Tx) -> Organization:
             is_new = await organizations.lock(tx, name)
             before = await organizations.get(tx, name)
-            after = await organizations.update(tx, name, **changes.with_one_skyvern_key(wanted, before))
+            values = changes.with_one_skyvern_key(wanted, before)
+            if skyvern_key := values.get("skyvern_key"):
+                encrypted = encryption.encrypt(self._resources.settings, skyvern_key, before.skyvern_key)
+                values = values | {"skyvern_key": encrypted}
+            after = await organizations.update(tx, name, **values)
             changed = [setting for setting in changes.SETTINGS if getattr(before, setting) != getattr(after, setting)]
             if after.skyvern_key_file and {"skyvern_key_file", "skyvern_url"}.intersection(changed):
                 changes.require_key_file_in(self._key_folder, after.skyvern_key_file)
@@ -56,6 +63,15 @@ class AdminService:
             return after
 
         return pb.UpdateOrganizationResponse(organization=_organization(await self._database.write(update)))
+
+    async def DeleteOrganization(
+        self, request: pb.DeleteOrganizationRequest, _: Caller
+    ) -> pb.DeleteOrganizationResponse:
+        # Imported here, since it brings in Skyvern's client, which would slow the start of every other command.
+        from workflow_copilot.admin.deletion import delete_organization
+
+        left = await delete_organization(self._resources, _name(request.organization))
+        return pb.DeleteOrganizationResponse(scratch_workflow_ids_left=left)
 
     async def CreateKey(self, request: pb.CreateKeyRequest, caller: Caller) -> pb.CreateKeyResponse:
         name, scope, expire_time = _name(request.organization), _scope(request.scope or "full"), _expire_time(request)

@@ -8,12 +8,14 @@ from typing import Annotated, Any
 
 import typer
 
-from workflow_copilot import telemetry
+from workflow_copilot import encryption, telemetry
 from workflow_copilot.admin.service import AdminService
 from workflow_copilot.caller import Caller
 from workflow_copilot.cli.running import fail, run
+from workflow_copilot.resources import Resources
 from workflow_copilot.settings import ENV_PREFIX, load_settings
 from workflow_copilot.store import open_database, organizations
+from workflow_copilot.workers import Workers
 
 OperatorServerOption = Annotated[
     str | None,
@@ -67,9 +69,14 @@ class Operator:
     @contextlib.asynccontextmanager
     async def _direct(self, method: str) -> AsyncIterator[Callable[[Any], Awaitable[Any]]]:
         telemetry.configure_logs("error")  # Or they would go to standard output, where scripts read a key.
-        database = await open_database(load_settings(database=self._database).database, create=self._create)
-        serve = getattr(AdminService(database, key_folder=Path(Path.cwd().anchor)), method)
+        settings = load_settings(database=self._database)
+        database = await open_database(settings.database, create=self._create)
+        workers = Workers(1)  # Its process starts only if it is given a job.
+        service = AdminService(Resources(settings, database, workers, model=None), key_folder=Path(Path.cwd().anchor))
+        serve = getattr(service, method)
         try:
+            await encryption.encrypt_stored_keys(database, settings, is_service=False)
             yield lambda request: serve(request, Caller.operator(os.environ.get(f"{ENV_PREFIX}ACTOR", "")))
         finally:
+            await workers.close()
             await database.close()

@@ -39,7 +39,7 @@ class Cause:
     fingerprints: list[str]
     """One for each grouping. A new incident takes the last."""
     text: str
-    """For people, with no secrets."""
+    """For people, with no secrets. It is empty if the run is expected to join an incident that has its words."""
 
 
 def fingerprints_of(run: Run) -> list[str]:

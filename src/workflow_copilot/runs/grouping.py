@@ -22,17 +22,20 @@ async def find_cause(resources: Resources, organization: str, run: Run) -> Cause
     if not counts(run) or run.status not in WENT_WRONG:
         return None
     fingerprints = await resources.workers.run(causes.fingerprints_of, run)
-    if known := await resources.database.glance(
-        incidents.find_by_fingerprint, organization, run.workflow_id, fingerprints
-    ):
-        return Cause(fingerprints, known.incident.cause)
+    if await resources.database.glance(incidents.find_by_fingerprint, organization, run.workflow_id, fingerprints):
+        return Cause(fingerprints, "")
+    return Cause(fingerprints, await cause_in_words(resources, organization, run))
+
+
+async def cause_in_words(resources: Resources, organization: str, run: Run) -> str:
+    """Say why a run failed, without the secrets of its workflow."""
 
     async def read_texts(tx: Tx) -> list[str]:
         latest = await workflows.get(tx, organization, run.workflow_id)
         return [latest.yaml, await skyvern_versions.text_of(tx, organization, run) or ""]
 
     texts = [resources.text(organization, text) for text in set(await resources.database.read(read_texts))]
-    return Cause(fingerprints, await resources.workers.run(causes.in_words, run, texts))
+    return await resources.workers.run(causes.in_words, run, texts)
 
 
 async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> None:

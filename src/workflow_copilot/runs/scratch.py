@@ -22,6 +22,7 @@ from workflow_copilot.skyvern.client import Skyvern, is_skyverns, is_transient
 from workflow_copilot.skyvern.timeline import walk
 from workflow_copilot.store import Tx, organizations, scratch_runs
 from workflow_copilot.store.database import now_micros
+from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.scratch_runs import TestRunRow
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
@@ -197,13 +198,18 @@ async def sweep(resources: Resources) -> None:
         await asyncio.gather(*(_sweep_one(resources, row) for row in rows))
 
 
+async def remove(resources: Resources, organization: Organization, row: TestRunRow) -> None:
+    """Remove a test's scratch workflow from Skyvern, and cancel its run. Raises ServiceError."""
+    async with connection.connect(resources, organization) as skyvern:
+        await ScratchRun(resources, skyvern, row).remove()
+
+
 async def _sweep_one(resources: Resources, row: TestRunRow) -> None:
     shares.charge_to(row.organization)
     try:
         if not row.removed:
             organization = await resources.database.read(organizations.get, row.organization)
-            async with connection.connect(resources, organization) as skyvern:
-                await ScratchRun(resources, skyvern, row).remove()
+            await remove(resources, organization, row)
     except ServiceError as error:
         give_up = now_micros() - row.create_time > GIVE_UP_DAYS * 86_400e6
         facts = {"organization": row.organization, "skyvern_workflow_id": row.scratch_id, "problem": error.message}

@@ -9,6 +9,7 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
+from workflow_copilot import encryption
 from workflow_copilot.activity.explainer import Explainer
 from workflow_copilot.admin.service import AdminService
 from workflow_copilot.copilot.runner import draining
@@ -83,7 +84,7 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
             workflow_pb2: [WorkflowService(resources), PublishingService(resources)],
             activity_pb2: [ActivityService(resources, library, explainer), IncidentService(on_call)],
             account_pb2: [AccountService(resources)],
-            admin_pb2: [AdminService(resources.database, settings.skyvern_key_folder)],
+            admin_pb2: [AdminService(resources, settings.skyvern_key_folder)],
             event_pb2: [EventService(events)],
             conversion_pb2: [ConversionService(resources.workers, settings.limits, settings.simulate_code)],
         }
@@ -133,6 +134,7 @@ async def _open_resources(settings: Settings, take_over: bool, stack: contextlib
     stack.push_async_callback(database.close)
     if take_over:
         await database.begin_serving()
+    await encryption.encrypt_stored_keys(database, settings, is_service=take_over)
     neighbours = Neighbours()
     workers = Workers(settings.workers, settings.max_job_seconds, neighbours, JOB_MODULES)
     stack.push_async_callback(workers.close)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid
+from workflow_copilot.revocation import organization_deleted
 from workflow_copilot.server import fields
 from workflow_copilot.settings import ENV_PREFIX, Settings
 from workflow_copilot.store import Database, organizations
@@ -14,6 +15,13 @@ from workflow_copilot.v1.errors_pb2 import ErrorReason
 
 async def identify(database: Database, settings: Settings, metadata: Mapping[str, str], own_key: str = "") -> Caller:
     """Nothing is cached, so a new key, a revoked key and a changed setting hold from the next call."""
+    caller = await _find_caller(database, settings, metadata, own_key)
+    if caller.organization.being_deleted:
+        raise organization_deleted()
+    return caller
+
+
+async def _find_caller(database: Database, settings: Settings, metadata: Mapping[str, str], own_key: str) -> Caller:
     actor = _actor_in(metadata)
     if settings.organization_header and (name := metadata.get(settings.organization_header)):
         if not organizations.NAME.fullmatch(name):
@@ -57,7 +65,7 @@ async def _from_mesh(database: Database, settings: Settings, name: str) -> Organ
     }
     quotas = {quota: limit for quota, limit in defaults.items() if limit is not None}
     organization = await database.glance(organizations.get, name)
-    if organization.mesh_quotas != quotas:
+    if organization.mesh_quotas != quotas and not organization.being_deleted:
         organization = await database.write(organizations.update, name, mesh_quotas=quotas)
     return organization
 

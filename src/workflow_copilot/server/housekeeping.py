@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from workflow_copilot.copilot import steps
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs import scratch
-from workflow_copilot.store import Tx, chats, erasing, event_log, incidents, runs
+from workflow_copilot.runs import incident_rewriting, scratch
+from workflow_copilot.store import Tx, chats, erasing, event_log, runs
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.telemetry import log
 
@@ -25,9 +25,8 @@ async def keep_house(resources: Resources) -> None:
     }
     if settings.retention_days:
         chores[chats.delete_unused] = chores[runs.delete_older] = settings.retention_days * 86_400
-        chores[incidents.delete_emptied] = 0
     while True:
-        await asyncio.sleep(min(60, *filter(None, chores.values())))
+        await asyncio.sleep(min(60, *chores.values()))
         try:
             erased = 0
             for chore, seconds in chores.items():
@@ -37,6 +36,7 @@ async def keep_house(resources: Resources) -> None:
                 erased += 1
             if erased:
                 await resources.database.scrub()
+            await incident_rewriting.rewrite_due(resources)
         except Exception:
             log.exception("housekeeping failed")
 

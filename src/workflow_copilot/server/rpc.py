@@ -1,4 +1,4 @@
-"""Binds servicers to the contract, and does what every call needs: identity, shares, logs, spans, statuses.
+"""Binds servicers to the contract, and does what every call needs: identity, shares, masking, logs, spans, statuses.
 
 A servicer's method is named like its RPC, takes (request, caller), and raises ServiceError.
 For a stream, it is an async generator or returns one.
@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import inspect
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import grpc
@@ -22,7 +22,7 @@ from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch, require_access
-from workflow_copilot.server import auth, fields, scopes, statuses
+from workflow_copilot.server import auth, fields, masking, scopes, statuses
 from workflow_copilot.server.drain import Drain
 from workflow_copilot.server.intake import Intake
 from workflow_copilot.store.database import is_outage
@@ -37,6 +37,7 @@ class Gate:
         self._revocations = revocations
         self._own_key = own_key
         self._intake = Intake(resources.settings, resources.neighbours)
+        self._masker = masking.Masker(resources)
         self._unidentified = 0
         self.drain = Drain()
 
@@ -54,18 +55,21 @@ class Gate:
         async def unary(_: object, context: Context) -> bytes:
             async with self._call(method, context) as caller:
                 with contextlib.ExitStack() as held:
-                    response = await serve(await self._receive(method, context, caller, held), caller)
-                    return await self._encode(response, caller)
+                    request = await self._receive(method, context, caller, held)
+                    encode = await self._encoder(method, request, caller)
+                    return await encode(await serve(request, caller))
 
         async def stream(_: object, context: Context) -> None:
             async with self._call(method, context) as caller:
                 with contextlib.ExitStack() as held:
-                    opened = serve(await self._receive(method, context, caller, held), caller)
+                    request = await self._receive(method, context, caller, held)
+                    encode, opened = await self._encoder(method, request, caller), serve(request, caller)
+                    del request  # It may be large, and the stream may stay open for long.
                     responses = await opened if inspect.isawaitable(opened) else opened
                 async with contextlib.aclosing(responses):
                     async for response in responses:
                         try:
-                            await context.write(await self._encode(response, caller))
+                            await context.write(await encode(response))
                         except grpc.aio.InternalError:  # The client left during the write.
                             raise asyncio.CancelledError from None
                 await self._check_key_at_end(caller)
@@ -88,10 +92,19 @@ class Gate:
     ) -> Message:
         return _parse(method, await self._intake.receive(caller.org, method.name, lambda: _read(context), held))
 
-    async def _encode(self, response: Message, caller: Caller) -> bytes:
-        body = response.SerializeToString()
-        await self._intake.before_sending(caller.org, len(body))
-        return body
+    async def _encoder(
+        self, method: MethodDescriptor, request: Message, caller: Caller
+    ) -> Callable[[Message], Awaitable[bytes]]:
+        """The function through which each response of this call leaves, masked if the caller may not see secrets."""
+        is_masked = masking.is_needed(caller, method)
+        known = await self._masker.secrets_of_request(caller.org, request) if is_masked else set()
+
+        async def encode(response: Message) -> bytes:
+            body = await self._masker.mask(caller.org, response, known) if is_masked else response.SerializeToString()
+            await self._intake.before_sending(caller.org, len(body))
+            return body
+
+        return encode
 
     @contextlib.asynccontextmanager
     async def _call(self, method: MethodDescriptor, context: Context) -> AsyncIterator[Caller]:

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from workflow_copilot import encryption
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.settings import Settings
@@ -21,7 +22,7 @@ def connect(resources: Resources, organization: Organization) -> Skyvern:
     settings = resources.settings
     # An address and its key come from the same place, so that neither is paired with another's.
     if organization.skyvern_url:
-        url, key = organization.skyvern_url, _key_of(organization)
+        url, key = organization.skyvern_url, _key_of(settings, organization)
     elif organization.name == DEFAULT and settings.skyvern_url:
         url, key = settings.skyvern_url, os.environ.get("SKYVERN_API_KEY", "")
     else:
@@ -35,9 +36,9 @@ def connect(resources: Resources, organization: Organization) -> Skyvern:
     return Skyvern(url, key, settings.skyvern_timeout_seconds, resources.workers)
 
 
-def _key_of(organization: Organization) -> str:
+def _key_of(settings: Settings, organization: Organization) -> str:
     if not organization.skyvern_key_file:
-        return organization.skyvern_key or ""
+        return encryption.decrypt(settings, organization.skyvern_key or "")
     try:
         return Path(organization.skyvern_key_file).read_text(encoding="utf-8", errors="replace")
     except OSError as error:

@@ -33,7 +33,7 @@ async def delete_workflow(
 ) -> None:
     is_left = await write(database, _disown, organization, workflow_id, base_version, author)
     while is_left:
-        is_left = await write(database, _erase_some, workflow_id)
+        is_left = await write(database, erase_some_of_workflow, workflow_id)
     await database.scrub()
 
 
@@ -54,7 +54,7 @@ async def erase_leftovers(tx: Tx) -> bool:
     """One batch. False if there were none."""
     row = await tx.one("SELECT id FROM workflows WHERE organization = $1 LIMIT 1 {skip_locked}", NOBODY)
     if row:
-        await _erase_some(tx, row["id"])
+        await erase_some_of_workflow(tx, row["id"])
     return row is not None
 
 
@@ -64,13 +64,13 @@ async def _disown(tx: Tx, organization: str, workflow_id: str, base_version: int
         raise workflows.moved_on(workflow_id, base_version, latest)
     sql = "UPDATE workflows SET organization = $2, external_id = NULL, skyvern_id = NULL WHERE id = $1"
     await tx.run(sql, workflow_id, NOBODY)
-    is_left = await _erase_some(tx, workflow_id)
+    is_left = await erase_some_of_workflow(tx, workflow_id)
     await event_log.append(tx, organization, author, Event(workflow_id=workflow_id, workflow_deleted=WorkflowDeleted()))
     return is_left
 
 
-async def _erase_some(tx: Tx, workflow_id: str) -> bool:
-    """Returns whether anything is left."""
+async def erase_some_of_workflow(tx: Tx, workflow_id: str) -> bool:
+    """Erase one batch of the workflow's rows. Returns whether anything is left."""
     room = BATCH_BYTES
     for table, (key, size) in _PARTS.items():
         sql = f"SELECT {key} AS name, {size} AS size FROM {table} t WHERE workflow_id = $1 LIMIT $2"

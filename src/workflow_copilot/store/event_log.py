@@ -45,7 +45,11 @@ async def newest_unnumbered(tx: Tx, organization: str, up_to_id: int) -> int:
 async def number(tx: Tx, organization: str) -> int:
     """Number some of the events that have committed, and say how many: none if another replica is doing so."""
     if not await last_sequences(tx, [organization]):
-        await tx.run("INSERT INTO event_log_heads VALUES ($1, 0) ON CONFLICT DO NOTHING", organization)
+        await tx.run(  # It has no events if it was deleted just now, and must then get no new row.
+            """INSERT INTO event_log_heads SELECT organization, 0 FROM event_log
+               WHERE organization = $1 AND sequence IS NULL LIMIT 1 ON CONFLICT DO NOTHING""",
+            organization,
+        )
     head = await tx.one("SELECT last_sequence FROM event_log_heads WHERE organization = $1 {skip_locked}", organization)
     if head is None:
         return 0

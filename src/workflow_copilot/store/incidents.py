@@ -53,16 +53,16 @@ def _row(row: Row) -> IncidentRow:
 
 
 async def create(tx: Tx, organization: str, fingerprint: str, incident: Incident) -> IncidentRow:
-    """`incident` gives the workflow, the block and the cause."""
+    """`incident` gives the workflow, the block and the cause. If it has no cause, that is due to be written."""
     now, row = now_micros(), IncidentRow(organization, Incident(), explain_time=0, fix_due=False, last_time=0)
     row.incident.CopyFrom(incident)
     row.incident.incident_id, row.incident.state = new_id("inc"), OPEN
     await tx.run(
         """INSERT INTO incidents (id, organization, workflow_id, fingerprint, state, explain_time, fix_due, last_time,
-                                  update_time, body)
-           VALUES ($1, $2, $3, $4, $5, 0, FALSE, 0, $6, $7)""",
+                                  update_time, body, rewrite_due)
+           VALUES ($1, $2, $3, $4, $5, 0, FALSE, 0, $6, $7, $8)""",
         *(row.incident.incident_id, organization, incident.workflow_id, fingerprint, OPEN),
-        *(now, row.incident.SerializeToString()),
+        *(now, row.incident.SerializeToString(), not incident.cause),
     )
     await announce(tx, row, IncidentChange.INCIDENT_CHANGE_OPENED, Author())
     return row
@@ -222,27 +222,40 @@ async def count_fix(tx: Tx, organization: str) -> int:
 
 
 async def let_go_of(tx: Tx, organization: str, incident_id: str, run_id: str, author: Author) -> None:
-    """A run has left this incident. What was written from that run goes too, and with its last run, the incident."""
+    """A run has left this incident. What may be written from that run goes too, and with its last run, the incident."""
     row = await get(tx, organization, incident_id, lock=True)
     if not await run_outcomes.latest_failures(tx, incident_id, 1):
         await _delete(tx, row, author)
-    elif row.incident.explained_run_id == run_id:
-        for field in ("explanation", "explained_run_id", "shape_changes"):
-            row.incident.ClearField(field)
+        return
+    if row.incident.explained_run_id == run_id:
+        row.incident.ClearField("explanation")
+        row.incident.ClearField("explained_run_id")
         row.explain_time = 0
-        await save(tx, row)
+    row.incident.ClearField("cause")
+    row.incident.ClearField("shape_changes")
+    await save(tx, row)
+    await set_rewrite_due(tx, incident_id, True)
 
 
-async def delete_emptied(tx: Tx, before_micros: int, limit: int) -> int:
-    """Erase up to `limit` incidents whose runs have all expired, and say how many."""
-    rows = await tx.all(
-        """SELECT * FROM incidents i WHERE update_time < $1
-               AND NOT EXISTS (SELECT 1 FROM run_outcomes WHERE incident_id = i.id) LIMIT $2 {skip_locked}""",
-        *(before_micros, limit),
-    )
-    for row in rows:
-        await _delete(tx, _row(row), Author())
-    return len(rows)
+async def let_go_of_good_run(tx: Tx, workflow_id: str) -> None:
+    """A completed run is gone. The changes of shape in its workflow's incidents may quote its keys, so they go too."""
+    for row in map(
+        _row, await tx.all("SELECT * FROM incidents WHERE workflow_id = $1 ORDER BY id {lock}", workflow_id)
+    ):
+        if row.incident.shape_changes:
+            row.incident.ClearField("shape_changes")
+            await save(tx, row)
+            await set_rewrite_due(tx, row.incident.incident_id, True)
+
+
+async def set_rewrite_due(tx: Tx, incident_id: str, is_due: bool) -> None:
+    await tx.run("UPDATE incidents SET rewrite_due = $2 WHERE id = $1", incident_id, is_due)
+
+
+async def list_to_rewrite(tx: Tx, workflow_id: str | None) -> list[tuple[str, str]]:
+    """The organization and id of each incident that is due to be written again, of one workflow or of all."""
+    sql = "SELECT organization, id FROM incidents WHERE rewrite_due AND workflow_id = coalesce($1, workflow_id)"
+    return [(row["organization"], row["id"]) for row in await tx.all(sql, workflow_id)]
 
 
 async def _delete(tx: Tx, row: IncidentRow, author: Author) -> None:

@@ -15,6 +15,7 @@ class Job:
 
 
 _THIS = "organization = $1 AND kind = $2"
+_IS_BEING_DELETED = "EXISTS (SELECT 1 FROM organizations WHERE name = $1 AND delete_time IS NOT NULL)"
 _ENSURE = """INSERT INTO jobs (organization, kind, asked_again, holder, lease_until, failures, create_time)
              VALUES ($1, $2, FALSE, '', 0, 0, $3) ON CONFLICT DO NOTHING"""
 
@@ -33,19 +34,25 @@ async def list_due(tx: Tx, limit: int) -> list[Job]:
 
 async def claim(tx: Tx, job: Job, holder: str, seconds: float, *, only_if_due: bool) -> int | None:
     """How many times in a row it has failed, or None if the claim is refused."""
-    await tx.run(_ENSURE, job.organization, job.kind, now_micros())
+    if not only_if_due:
+        await tx.run(_ENSURE, job.organization, job.kind, now_micros())
     row = await tx.one(
         f"""UPDATE jobs SET holder = $3, lease_until = {{now}} + $4, asked_again = FALSE
-            WHERE {_THIS} AND lease_until <= {{now}} AND (NOT $5 OR due_at <= {{now}}) RETURNING failures""",
+            WHERE {_THIS} AND lease_until <= {{now}} AND (NOT $5 OR due_at <= {{now}}) AND NOT {_IS_BEING_DELETED}
+            RETURNING failures""",
         *(job.organization, job.kind, holder, int(seconds * 1000), only_if_due),
     )
     return row["failures"] if row else None
 
 
 async def renew(tx: Tx, job: Job, holder: str, seconds: float) -> bool:
-    """False if the job was taken over."""
-    sql = f"UPDATE jobs SET lease_until = {{now}} + $4 WHERE {_THIS} AND holder = $3 RETURNING holder"
-    return await tx.one(sql, job.organization, job.kind, holder, int(seconds * 1000)) is not None
+    """False if the job was taken over, or if its organization is being deleted, which ends the lease."""
+    row = await tx.one(
+        f"""UPDATE jobs SET lease_until = CASE WHEN {_IS_BEING_DELETED} THEN 0 ELSE {{now}} + $4 END
+            WHERE {_THIS} AND holder = $3 RETURNING lease_until""",
+        *(job.organization, job.kind, holder, int(seconds * 1000)),
+    )
+    return bool(row and row["lease_until"])
 
 
 async def hand_over(tx: Tx, job: Job, holder: str) -> None:

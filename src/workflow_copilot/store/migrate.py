@@ -3,10 +3,9 @@
 import re
 import sqlite3
 from importlib.resources import files
-from pathlib import Path
 
 from workflow_copilot.errors import ServiceError
-from workflow_copilot.settings import SettingsError
+from workflow_copilot.settings import SettingsError, sqlite_path
 from workflow_copilot.store.database import Database, Tx
 from workflow_copilot.store.sqlite import Sqlite
 
@@ -33,16 +32,15 @@ async def open_database(
 
 
 async def _connect(url: str, direct_url: str | None, connections: int, lease_seconds: float, create: bool) -> Database:
-    if path := re.fullmatch(r"sqlite:///(.+)", url):
-        if path[1] == ":memory:":
+    if file := sqlite_path(url):
+        if str(file) == ":memory:":
             raise SettingsError("--database must be a file: turns are kept on disk")
-        file = Path(path[1]).expanduser()
         try:
             if not create and not file.exists():
                 raise SettingsError(f"there is no database {file}")
             return Sqlite(file)
         except (OSError, sqlite3.Error) as error:
-            raise SettingsError(f"cannot open the database {path[1]}: {error}") from None
+            raise SettingsError(f"cannot open the database {file}: {error}") from None
     if re.match(r"\s*postgres(ql)?(\+\w+)?://", url):
         from workflow_copilot.store.postgres import Postgres
 

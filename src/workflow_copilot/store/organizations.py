@@ -65,6 +65,7 @@ class Organization(BaseModel):
     skyvern_url: Annotated[Line, AfterValidator(http_url)] | None = None
     """Its Skyvern. Without --skyvern-key-file, SKYVERN_API_KEY is stored with it."""
     skyvern_key: Annotated[str, Field(max_length=4000)] | None = Field(None, repr=False)
+    """That Skyvern's key. Once it is stored, this is the value that `encryption.encrypt` made of it."""
     skyvern_key_file: Line | None = None
     """Where each replica finds that Skyvern's key, such as a mounted secret."""
     sync_runs: bool | None = None
@@ -76,6 +77,9 @@ class Organization(BaseModel):
 
     mesh_quotas: dict[str, int] = Field(default_factory=dict)
     """The service's default quotas, as they were at its last call through the mesh. No setting of its own."""
+
+    being_deleted: bool = Field(False, exclude=True)
+    """Whether its deletion has begun, so that nobody may act for it. No setting either."""
 
     def quota(self, name: Literal["daily_token_quota", "max_concurrent_turns", "max_versions"]) -> int | None:
         own: int | None = getattr(self, name)
@@ -98,8 +102,8 @@ class ApiKey:
 
 async def get(tx: Tx, name: str) -> Organization:
     """An organization needs no row until it has settings or a key."""
-    row = await tx.one("SELECT settings FROM organizations WHERE name = $1", name)
-    return _parse(name, row["settings"] if row else "{}")
+    row = await tx.one("SELECT * FROM organizations WHERE name = $1", name)
+    return _parse(row) if row else _UNSET.model_copy(update={"name": name})
 
 
 async def exists(tx: Tx, name: str) -> bool:
@@ -137,9 +141,32 @@ async def update(tx: Tx, /, name: str, **changes: object) -> Organization:
     return changed
 
 
-def _parse(name: str, settings: str) -> Organization:
+async def list_skyvern_keys(tx: Tx) -> dict[str, str]:
+    """Each stored Skyvern key as it is stored, by its organization's name."""
+    rows = await tx.all("SELECT * FROM organizations WHERE settings LIKE $1", '%"skyvern_key": "%')
+    return {found.name: found.skyvern_key for found in map(_parse, rows) if found.skyvern_key}
+
+
+async def replace_skyvern_key(tx: Tx, name: str, old: str, new: str) -> None:
+    """Store the same Skyvern key in another form, unless it has been changed meanwhile."""
+    row = await tx.one("SELECT settings FROM organizations WHERE name = $1 {lock}", name)
+    if row and (settings := json.loads(row["settings"])).get("skyvern_key") == old:
+        changed = json.dumps(settings | {"skyvern_key": new})
+        await tx.run("UPDATE organizations SET settings = $2 WHERE name = $1", name, changed)
+
+
+async def rewrite_table(tx: Tx) -> None:
+    """Write every row again, for SQLite. When it moves a row it can leave a copy in the page, until that is freed."""
+    rows = await tx.all("SELECT name, settings, delete_time FROM organizations")
+    await tx.run("DELETE FROM organizations")
+    sql = "INSERT INTO organizations (name, settings, delete_time) VALUES ($1, $2, $3)"
+    await tx.run_many(sql, [(row["name"], row["settings"], row["delete_time"]) for row in rows])
+
+
+def _parse(row: Row) -> Organization:
     """Only changes are checked: what another version stored must still open."""
-    return _UNSET.model_copy(update={**json.loads(settings), "name": name})
+    columns = {"name": row["name"], "being_deleted": row["delete_time"] is not None}
+    return _UNSET.model_copy(update=json.loads(row["settings"]) | columns)
 
 
 def _hash(key: str) -> str:
@@ -166,7 +193,8 @@ def _key(row: Row) -> ApiKey:
 
 
 async def get_key(tx: Tx, id_or_key: str) -> ApiKey:
-    row = await tx.one("SELECT * FROM api_keys WHERE id = $1 OR hash = $2", id_or_key, _hash(id_or_key))
+    sql = "SELECT * FROM api_keys WHERE (id = $1 OR hash = $2) AND organization != ''"
+    row = await tx.one(sql, id_or_key, _hash(id_or_key))
     if row is None:  # What was asked for may be a secret, so it is not quoted.
         raise ServiceError(ErrorReason.ERROR_REASON_KEY_NOT_FOUND, "There is no such key")
     return _key(row)
@@ -175,8 +203,8 @@ async def get_key(tx: Tx, id_or_key: str) -> ApiKey:
 async def list_keys(tx: Tx, organization: str, page: Page) -> tuple[list[ApiKey], str]:
     """An empty `organization` means all."""
     rows = await tx.all(
-        """SELECT * FROM api_keys WHERE $1 IN ('', organization) AND (create_time, id) > ($2, $3)
-           ORDER BY create_time, id LIMIT $4""",
+        """SELECT * FROM api_keys WHERE $1 IN ('', organization) AND organization != ''
+           AND (create_time, id) > ($2, $3) ORDER BY create_time, id LIMIT $4""",
         *(organization, *page.cursor(0, ""), page.limit),
     )
     rows, token = page.cut(rows, lambda row: (row["create_time"], row["id"]))
@@ -189,6 +217,15 @@ async def revoke_key(tx: Tx, id_or_key: str) -> bool:
     return await tx.one(sql, id_or_key, _hash(id_or_key), now_micros()) is not None
 
 
+async def erase_keys(tx: Tx, organization: str) -> None:
+    """Erase an organization's keys. One revoked row of no organization stays, so that the service stays closed."""
+    if await tx.all("DELETE FROM api_keys WHERE organization = $1 RETURNING id", organization):
+        await tx.run(
+            """INSERT INTO api_keys (id, organization, hash, name, scope, create_time, revoke_time)
+               VALUES ('erased', '', '', '', '', 0, 0) ON CONFLICT DO NOTHING"""
+        )
+
+
 async def any_key_was_created(tx: Tx) -> bool:
     return await tx.one("SELECT 1 FROM api_keys LIMIT 1") is not None
 
@@ -196,12 +233,12 @@ async def any_key_was_created(tx: Tx) -> bool:
 async def find_by_key(tx: Tx, key: str) -> tuple[Organization, Scope, str] | None:
     """The key's organization, scope and id."""
     row = await tx.one(
-        f"""SELECT id, organization, scope, settings
+        f"""SELECT id, scope, organizations.*
            FROM api_keys JOIN organizations ON organizations.name = organization
            WHERE hash = $1 AND {_WORKS}""",
         _hash(key),
     )
-    return (_parse(row["organization"], row["settings"]), row["scope"], row["id"]) if row else None
+    return (_parse(row), row["scope"], row["id"]) if row else None
 
 
 async def working_among(tx: Tx, key_ids: list[str]) -> set[str]:

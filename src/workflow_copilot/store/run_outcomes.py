@@ -54,6 +54,13 @@ async def latest_failures(tx: Tx, incident_id: str, limit: int) -> list[Outcome]
     return [_outcome(row) for row in await tx.all(sql, incident_id, limit)]
 
 
+async def first_failure(tx: Tx, incident_id: str) -> Outcome | None:
+    row = await tx.one(
+        "SELECT * FROM run_outcomes WHERE incident_id = $1 ORDER BY end_time, run_id LIMIT 1", incident_id
+    )
+    return _outcome(row) if row else None
+
+
 async def count_failures(tx: Tx, incident_id: str) -> tuple[int, int]:
     """How many there are, and when the first ended."""
     sql = "SELECT count(*) AS runs, min(end_time) AS first FROM run_outcomes WHERE incident_id = $1"

@@ -81,20 +81,30 @@ async def put(
     return True
 
 
-async def delete(tx: Tx, organization: str, run_id: str, author: Author) -> None:
-    """Erase a run with its status, and keep its id so that it is never fetched again."""
+async def delete(tx: Tx, organization: str, run_id: str, author: Author) -> str | None:
+    """Erase a run with its status, and keep its id so that it is never fetched again. Returns its workflow's id."""
     key = (organization, run_id)
-    await tx.run("SELECT 1 FROM runs WHERE organization = $1 AND id = $2 {lock}", *key)
-    _, incident_id = await run_outcomes.remove(tx, *key) or (None, None)
-    row = await tx.one("DELETE FROM runs WHERE organization = $1 AND id = $2 RETURNING workflow_id, content_hash", *key)
+    row = await tx.one("SELECT * FROM runs WHERE organization = $1 AND id = $2 {lock}", *key)
     if row is None:
         raise not_found("run", run_id)
-    await _delete_status(tx, organization, row["content_hash"])
     await tx.run("INSERT INTO deleted_runs (organization, run_id) VALUES ($1, $2) ON CONFLICT DO NOTHING", *key)
     event = Event(workflow_id=row["workflow_id"], run_deleted=RunDeleted(run_id=run_id))
     await event_log.append(tx, organization, author, event)
+    await _erase(tx, row, author)
+    workflow_id: str | None = row["workflow_id"]
+    return workflow_id
+
+
+async def _erase(tx: Tx, row: Row, author: Author) -> None:
+    """Erase a locked run, its status, and what incidents may have taken from it."""
+    organization, run_id = row["organization"], row["id"]
+    outcome, incident_id = await run_outcomes.remove(tx, organization, run_id) or (None, None)
+    await tx.run("DELETE FROM runs WHERE organization = $1 AND id = $2", organization, run_id)
+    await _delete_status(tx, organization, row["content_hash"])
     if incident_id:
         await incidents.let_go_of(tx, organization, incident_id, run_id, author)
+    elif outcome:
+        await incidents.let_go_of_good_run(tx, row["workflow_id"])
 
 
 async def deleted_among(tx: Tx, organization: str, run_ids: list[str]) -> set[str]:
@@ -165,23 +175,19 @@ async def list_to_backfill(
 
 async def delete_older(tx: Tx, before_micros: int, limit: int) -> int:
     """Erase up to `limit` runs, with their statuses, and statuses of runs that were never stored. Says how many."""
-    erased = await tx.all(
-        """DELETE FROM runs WHERE (organization, id) IN
-               (SELECT organization, id FROM runs WHERE update_time < $1 LIMIT $2 {skip_locked})
-           RETURNING organization, content_hash""",
-        *(before_micros, limit),
-    )
+    expired = await tx.all("SELECT * FROM runs WHERE update_time < $1 LIMIT $2 {skip_locked}", before_micros, limit)
+    for row in expired:
+        await _erase(tx, row, Author())
     strays = await tx.all(
         """SELECT organization, content_hash FROM activity_statuses s WHERE update_time < $1 AND NOT EXISTS
                (SELECT 1 FROM runs r
                 WHERE r.organization = s.organization AND r.id = s.run_id AND r.content_hash = s.content_hash)
            LIMIT $2""",
-        *(before_micros, limit),
+        *(before_micros, limit - len(expired)),
     )
-    keys = list(dict.fromkeys((row["organization"], row["content_hash"]) for row in [*erased, *strays]))[:limit]
-    for key in keys:
-        await _delete_status(tx, *key)
-    return len(keys)
+    for row in strays:
+        await _delete_status(tx, row["organization"], row["content_hash"])
+    return len(expired) + len(strays)
 
 
 async def _delete_status(tx: Tx, organization: str, content_hash: str) -> None:

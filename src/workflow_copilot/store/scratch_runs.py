@@ -57,6 +57,11 @@ async def is_scratch(tx: Tx, organization: str, skyvern_id: str) -> bool:
     return await tx.one(sql, organization, skyvern_id) is not None
 
 
+async def list_not_removed(tx: Tx, organization: str) -> list[TestRunRow]:
+    rows = await tx.all("SELECT * FROM test_runs WHERE organization = $1 AND NOT removed", organization)
+    return [_test_run(row) for row in rows]
+
+
 _ABANDONED = """sweep_after < {now}
                 AND NOT EXISTS (SELECT 1 FROM turns WHERE turns.id = turn_id AND state = 'running')"""
 

@@ -26,7 +26,7 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fworkflow_copilot/v1/admin.proto\x12\x13workflow_copilot.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\x01\n\x0cOrganization\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x08settings\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x46\n\x0bmesh_quotas\x18\x03 \x03(\x0b\x32\x31.workflow_copilot.v1.Organization.MeshQuotasEntry\x1a\x31\n\x0fMeshQuotasEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"A\n\x18ListOrganizationsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"n\n\x19ListOrganizationsResponse\x12\x38\n\rorganizations\x18\x01 \x03(\x0b\x32!.workflow_copilot.v1.Organization\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\".\n\x16GetOrganizationRequest\x12\x14\n\x0corganization\x18\x01 \x01(\t\"R\n\x17GetOrganizationResponse\x12\x37\n\x0corganization\x18\x01 \x01(\x0b\x32!.workflow_copilot.v1.Organization\"\\\n\x19UpdateOrganizationRequest\x12\x14\n\x0corganization\x18\x01 \x01(\t\x12)\n\x08settings\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\"U\n\x1aUpdateOrganizationResponse\x12\x37\n\x0corganization\x18\x01 \x01(\x0b\x32!.workflow_copilot.v1.Organization\"\x8c\x02\n\x06\x41piKey\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\x14\n\x0corganization\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05scope\x18\x04 \x01(\t\x12,\n\x05state\x18\x05 \x01(\x0e\x32\x1d.workflow_copilot.v1.KeyState\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0brevoke_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"v\n\x10\x43reateKeyRequest\x12\x14\n\x0corganization\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05scope\x18\x03 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"M\n\x11\x43reateKeyResponse\x12(\n\x03key\x18\x01 \x01(\x0b\x32\x1b.workflow_copilot.v1.ApiKey\x12\x0e\n\x06secret\x18\x02 \x01(\t\"N\n\x0fListKeysRequest\x12\x14\n\x0corganization\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"V\n\x10ListKeysResponse\x12)\n\x04keys\x18\x01 \x03(\x0b\x32\x1b.workflow_copilot.v1.ApiKey\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x1f\n\x10RevokeKeyRequest\x12\x0b\n\x03key\x18\x01 \x01(\t\"=\n\x11RevokeKeyResponse\x12(\n\x03key\x18\x01 \x01(\x0b\x32\x1b.workflow_copilot.v1.ApiKey\"t\n\x10ListUsageRequest\x12\x14\n\x0corganization\x18\x01 \x01(\t\x12\x11\n\tfirst_day\x18\x02 \x01(\t\x12\x10\n\x08last_day\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x04 \x01(\r\x12\x12\n\npage_token\x18\x05 \x01(\t\"[\n\x11ListUsageResponse\x12-\n\x04\x64\x61ys\x18\x01 \x03(\x0b\x32\x1f.workflow_copilot.v1.DailyUsage\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xa1\x01\n\nDailyUsage\x12\x14\n\x0corganization\x18\x01 \x01(\t\x12\x0b\n\x03\x64\x61y\x18\x02 \x01(\t\x12\r\n\x05turns\x18\x03 \x01(\x04\x12\x1a\n\x12\x61\x63\x63\x65pted_proposals\x18\x04 \x01(\x04\x12\x14\n\x0cquota_tokens\x18\x05 \x01(\x04\x12/\n\x06models\x18\x06 \x03(\x0b\x32\x1f.workflow_copilot.v1.ModelUsage\"\x7f\n\nModelUsage\x12\r\n\x05model\x18\x01 \x01(\t\x12\x14\n\x0cinput_tokens\x18\x02 \x01(\x04\x12\x15\n\routput_tokens\x18\x03 \x01(\x04\x12\x19\n\x11\x63\x61\x63he_read_tokens\x18\x04 \x01(\x04\x12\x1a\n\x12\x63\x61\x63he_write_tokens\x18\x05 \x01(\x04*i\n\x08KeyState\x12\x19\n\x15KEY_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10KEY_STATE_ACTIVE\x10\x01\x12\x15\n\x11KEY_STATE_EXPIRED\x10\x02\x12\x15\n\x11KEY_STATE_REVOKED\x10\x03\x32\xf2\x05\n\x0c\x41\x64minService\x12w\n\x11ListOrganizations\x12-.workflow_copilot.v1.ListOrganizationsRequest\x1a..workflow_copilot.v1.ListOrganizationsResponse\"\x03\x90\x02\x01\x12q\n\x0fGetOrganization\x12+.workflow_copilot.v1.GetOrganizationRequest\x1a,.workflow_copilot.v1.GetOrganizationResponse\"\x03\x90\x02\x01\x12z\n\x12UpdateOrganization\x12..workflow_copilot.v1.UpdateOrganizationRequest\x1a/.workflow_copilot.v1.UpdateOrganizationResponse\"\x03\x90\x02\x02\x12Z\n\tCreateKey\x12%.workflow_copilot.v1.CreateKeyRequest\x1a&.workflow_copilot.v1.CreateKeyResponse\x12\\\n\x08ListKeys\x12$.workflow_copilot.v1.ListKeysRequest\x1a%.workflow_copilot.v1.ListKeysResponse\"\x03\x90\x02\x01\x12_\n\tRevokeKey\x12%.workflow_copilot.v1.RevokeKeyRequest\x1a&.workflow_copilot.v1.RevokeKeyResponse\"\x03\x90\x02\x02\x12_\n\tListUsage\x12%.workflow_copilot.v1.ListUsageRequest\x1a&.workflow_copilot.v1.ListUsageResponse\"\x03\x90\x02\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fworkflow_copilot/v1/admin.proto\x12\x13workflow_copilot.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\x01\n\x0cOrganization\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x08settings\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x46\n\x0bmesh_quotas\x18\x03 \x03(\x0b\x32\x31.workflow_copilot.v1.Organization.MeshQuotasEntry\x1a\x31\n\x0fMeshQuotasEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"A\n\x18ListOrganizationsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"n\n\x19ListOrganizationsResponse\x12\x38\n\rorganizations\x18\x01 \x03(\x0b\x32!.workflow_copilot.v1.Organization\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\".\n\x16GetOrganizationRequest\x12\x14\n\x0corganization\x18\x01 \x01(\t\"R\n\x17GetOrganizationResponse\x12\x37\n\x0corganization\x18\x01 \x01(\x0b\x32!.workflow_copilot.v1.Organization\"\\\n\x19UpdateOrganizationRequest\x12\x14\n\x0corganization\x18\x01 \x01(\t\x12)\n\x08settings\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\"U\n\x1aUpdateOrganizationResponse\x12\x37\n\x0corganization\x18\x01 \x01(\x0b\x32!.workflow_copilot.v1.Organization\"1\n\x19\x44\x65leteOrganizationRequest\x12\x14\n\x0corganization\x18\x01 \x01(\t\"?\n\x1a\x44\x65leteOrganizationResponse\x12!\n\x19scratch_workflow_ids_left\x18\x01 \x03(\t\"\x8c\x02\n\x06\x41piKey\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\x14\n\x0corganization\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05scope\x18\x04 \x01(\t\x12,\n\x05state\x18\x05 \x01(\x0e\x32\x1d.workflow_copilot.v1.KeyState\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0brevoke_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"v\n\x10\x43reateKeyRequest\x12\x14\n\x0corganization\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05scope\x18\x03 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"M\n\x11\x43reateKeyResponse\x12(\n\x03key\x18\x01 \x01(\x0b\x32\x1b.workflow_copilot.v1.ApiKey\x12\x0e\n\x06secret\x18\x02 \x01(\t\"N\n\x0fListKeysRequest\x12\x14\n\x0corganization\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"V\n\x10ListKeysResponse\x12)\n\x04keys\x18\x01 \x03(\x0b\x32\x1b.workflow_copilot.v1.ApiKey\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x1f\n\x10RevokeKeyRequest\x12\x0b\n\x03key\x18\x01 \x01(\t\"=\n\x11RevokeKeyResponse\x12(\n\x03key\x18\x01 \x01(\x0b\x32\x1b.workflow_copilot.v1.ApiKey\"t\n\x10ListUsageRequest\x12\x14\n\x0corganization\x18\x01 \x01(\t\x12\x11\n\tfirst_day\x18\x02 \x01(\t\x12\x10\n\x08last_day\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x04 \x01(\r\x12\x12\n\npage_token\x18\x05 \x01(\t\"[\n\x11ListUsageResponse\x12-\n\x04\x64\x61ys\x18\x01 \x03(\x0b\x32\x1f.workflow_copilot.v1.DailyUsage\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xa1\x01\n\nDailyUsage\x12\x14\n\x0corganization\x18\x01 \x01(\t\x12\x0b\n\x03\x64\x61y\x18\x02 \x01(\t\x12\r\n\x05turns\x18\x03 \x01(\x04\x12\x1a\n\x12\x61\x63\x63\x65pted_proposals\x18\x04 \x01(\x04\x12\x14\n\x0cquota_tokens\x18\x05 \x01(\x04\x12/\n\x06models\x18\x06 \x03(\x0b\x32\x1f.workflow_copilot.v1.ModelUsage\"\x7f\n\nModelUsage\x12\r\n\x05model\x18\x01 \x01(\t\x12\x14\n\x0cinput_tokens\x18\x02 \x01(\x04\x12\x15\n\routput_tokens\x18\x03 \x01(\x04\x12\x19\n\x11\x63\x61\x63he_read_tokens\x18\x04 \x01(\x04\x12\x1a\n\x12\x63\x61\x63he_write_tokens\x18\x05 \x01(\x04*i\n\x08KeyState\x12\x19\n\x15KEY_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10KEY_STATE_ACTIVE\x10\x01\x12\x15\n\x11KEY_STATE_EXPIRED\x10\x02\x12\x15\n\x11KEY_STATE_REVOKED\x10\x03\x32\xee\x06\n\x0c\x41\x64minService\x12w\n\x11ListOrganizations\x12-.workflow_copilot.v1.ListOrganizationsRequest\x1a..workflow_copilot.v1.ListOrganizationsResponse\"\x03\x90\x02\x01\x12q\n\x0fGetOrganization\x12+.workflow_copilot.v1.GetOrganizationRequest\x1a,.workflow_copilot.v1.GetOrganizationResponse\"\x03\x90\x02\x01\x12z\n\x12UpdateOrganization\x12..workflow_copilot.v1.UpdateOrganizationRequest\x1a/.workflow_copilot.v1.UpdateOrganizationResponse\"\x03\x90\x02\x02\x12z\n\x12\x44\x65leteOrganization\x12..workflow_copilot.v1.DeleteOrganizationRequest\x1a/.workflow_copilot.v1.DeleteOrganizationResponse\"\x03\x90\x02\x02\x12Z\n\tCreateKey\x12%.workflow_copilot.v1.CreateKeyRequest\x1a&.workflow_copilot.v1.CreateKeyResponse\x12\\\n\x08ListKeys\x12$.workflow_copilot.v1.ListKeysRequest\x1a%.workflow_copilot.v1.ListKeysResponse\"\x03\x90\x02\x01\x12_\n\tRevokeKey\x12%.workflow_copilot.v1.RevokeKeyRequest\x1a&.workflow_copilot.v1.RevokeKeyResponse\"\x03\x90\x02\x02\x12_\n\tListUsage\x12%.workflow_copilot.v1.ListUsageRequest\x1a&.workflow_copilot.v1.ListUsageResponse\"\x03\x90\x02\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,14 +41,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ADMINSERVICE'].methods_by_name['GetOrganization']._serialized_options = b'\220\002\001'
   _globals['_ADMINSERVICE'].methods_by_name['UpdateOrganization']._loaded_options = None
   _globals['_ADMINSERVICE'].methods_by_name['UpdateOrganization']._serialized_options = b'\220\002\002'
+  _globals['_ADMINSERVICE'].methods_by_name['DeleteOrganization']._loaded_options = None
+  _globals['_ADMINSERVICE'].methods_by_name['DeleteOrganization']._serialized_options = b'\220\002\002'
   _globals['_ADMINSERVICE'].methods_by_name['ListKeys']._loaded_options = None
   _globals['_ADMINSERVICE'].methods_by_name['ListKeys']._serialized_options = b'\220\002\001'
   _globals['_ADMINSERVICE'].methods_by_name['RevokeKey']._loaded_options = None
   _globals['_ADMINSERVICE'].methods_by_name['RevokeKey']._serialized_options = b'\220\002\002'
   _globals['_ADMINSERVICE'].methods_by_name['ListUsage']._loaded_options = None
   _globals['_ADMINSERVICE'].methods_by_name['ListUsage']._serialized_options = b'\220\002\001'
-  _globals['_KEYSTATE']._serialized_start=2046
-  _globals['_KEYSTATE']._serialized_end=2151
+  _globals['_KEYSTATE']._serialized_start=2162
+  _globals['_KEYSTATE']._serialized_end=2267
   _globals['_ORGANIZATION']._serialized_start=120
   _globals['_ORGANIZATION']._serialized_end=314
   _globals['_ORGANIZATION_MESHQUOTASENTRY']._serialized_start=265
@@ -65,28 +67,32 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_UPDATEORGANIZATIONREQUEST']._serialized_end=719
   _globals['_UPDATEORGANIZATIONRESPONSE']._serialized_start=721
   _globals['_UPDATEORGANIZATIONRESPONSE']._serialized_end=806
-  _globals['_APIKEY']._serialized_start=809
-  _globals['_APIKEY']._serialized_end=1077
-  _globals['_CREATEKEYREQUEST']._serialized_start=1079
-  _globals['_CREATEKEYREQUEST']._serialized_end=1197
-  _globals['_CREATEKEYRESPONSE']._serialized_start=1199
-  _globals['_CREATEKEYRESPONSE']._serialized_end=1276
-  _globals['_LISTKEYSREQUEST']._serialized_start=1278
-  _globals['_LISTKEYSREQUEST']._serialized_end=1356
-  _globals['_LISTKEYSRESPONSE']._serialized_start=1358
-  _globals['_LISTKEYSRESPONSE']._serialized_end=1444
-  _globals['_REVOKEKEYREQUEST']._serialized_start=1446
-  _globals['_REVOKEKEYREQUEST']._serialized_end=1477
-  _globals['_REVOKEKEYRESPONSE']._serialized_start=1479
-  _globals['_REVOKEKEYRESPONSE']._serialized_end=1540
-  _globals['_LISTUSAGEREQUEST']._serialized_start=1542
-  _globals['_LISTUSAGEREQUEST']._serialized_end=1658
-  _globals['_LISTUSAGERESPONSE']._serialized_start=1660
-  _globals['_LISTUSAGERESPONSE']._serialized_end=1751
-  _globals['_DAILYUSAGE']._serialized_start=1754
-  _globals['_DAILYUSAGE']._serialized_end=1915
-  _globals['_MODELUSAGE']._serialized_start=1917
-  _globals['_MODELUSAGE']._serialized_end=2044
-  _globals['_ADMINSERVICE']._serialized_start=2154
-  _globals['_ADMINSERVICE']._serialized_end=2908
+  _globals['_DELETEORGANIZATIONREQUEST']._serialized_start=808
+  _globals['_DELETEORGANIZATIONREQUEST']._serialized_end=857
+  _globals['_DELETEORGANIZATIONRESPONSE']._serialized_start=859
+  _globals['_DELETEORGANIZATIONRESPONSE']._serialized_end=922
+  _globals['_APIKEY']._serialized_start=925
+  _globals['_APIKEY']._serialized_end=1193
+  _globals['_CREATEKEYREQUEST']._serialized_start=1195
+  _globals['_CREATEKEYREQUEST']._serialized_end=1313
+  _globals['_CREATEKEYRESPONSE']._serialized_start=1315
+  _globals['_CREATEKEYRESPONSE']._serialized_end=1392
+  _globals['_LISTKEYSREQUEST']._serialized_start=1394
+  _globals['_LISTKEYSREQUEST']._serialized_end=1472
+  _globals['_LISTKEYSRESPONSE']._serialized_start=1474
+  _globals['_LISTKEYSRESPONSE']._serialized_end=1560
+  _globals['_REVOKEKEYREQUEST']._serialized_start=1562
+  _globals['_REVOKEKEYREQUEST']._serialized_end=1593
+  _globals['_REVOKEKEYRESPONSE']._serialized_start=1595
+  _globals['_REVOKEKEYRESPONSE']._serialized_end=1656
+  _globals['_LISTUSAGEREQUEST']._serialized_start=1658
+  _globals['_LISTUSAGEREQUEST']._serialized_end=1774
+  _globals['_LISTUSAGERESPONSE']._serialized_start=1776
+  _globals['_LISTUSAGERESPONSE']._serialized_end=1867
+  _globals['_DAILYUSAGE']._serialized_start=1870
+  _globals['_DAILYUSAGE']._serialized_end=2031
+  _globals['_MODELUSAGE']._serialized_start=2033
+  _globals['_MODELUSAGE']._serialized_end=2160
+  _globals['_ADMINSERVICE']._serialized_start=2270
+  _globals['_ADMINSERVICE']._serialized_end=3148
 # @@protoc_insertion_point(module_scope)

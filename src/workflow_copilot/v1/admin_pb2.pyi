@@ -218,7 +218,8 @@ class UpdateOrganizationRequest(_message.Message):
     @_builtins.property
     def settings(self) -> _struct_pb2.Struct:
         """As in Organization. A null puts a setting back to its default, and one that is left out stays.
-        An unknown name is refused, with a list of those that exist.
+        An unknown name is refused, with a list of those that exist. A skyvern_key is stored encrypted,
+        and is refused with ENCRYPTION_NOT_CONFIGURED if the service has no key for that.
         """
 
     def __init__(
@@ -258,6 +259,54 @@ class UpdateOrganizationResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___UpdateOrganizationResponse: _TypeAlias = UpdateOrganizationResponse  # noqa: Y015
+
+@_typing.final
+class DeleteOrganizationRequest(_message.Message):
+    """Which organization to delete."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ORGANIZATION_FIELD_NUMBER: _builtins.int
+    organization: _builtins.str
+    """Its name."""
+    def __init__(
+        self,
+        *,
+        organization: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["organization", b"organization"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteOrganizationRequest: _TypeAlias = DeleteOrganizationRequest  # noqa: Y015
+
+@_typing.final
+class DeleteOrganizationResponse(_message.Message):
+    """The organization is gone."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCRATCH_WORKFLOW_IDS_LEFT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def scratch_workflow_ids_left(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of scratch workflows that are still in its Skyvern, which refused to remove them or is
+        no longer connected. Usually there are none.
+        """
+
+    def __init__(
+        self,
+        *,
+        scratch_workflow_ids_left: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["scratch_workflow_ids_left", b"scratch_workflow_ids_left"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteOrganizationResponse: _TypeAlias = DeleteOrganizationResponse  # noqa: Y015
 
 @_typing.final
 class ApiKey(_message.Message):

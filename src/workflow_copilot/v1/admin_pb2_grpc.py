@@ -52,6 +52,11 @@ class AdminServiceStub:
                 request_serializer=workflow__copilot_dot_v1_dot_admin__pb2.UpdateOrganizationRequest.SerializeToString,
                 response_deserializer=workflow__copilot_dot_v1_dot_admin__pb2.UpdateOrganizationResponse.FromString,
                 _registered_method=True)
+        self.DeleteOrganization = channel.unary_unary(
+                '/workflow_copilot.v1.AdminService/DeleteOrganization',
+                request_serializer=workflow__copilot_dot_v1_dot_admin__pb2.DeleteOrganizationRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_admin__pb2.DeleteOrganizationResponse.FromString,
+                _registered_method=True)
         self.CreateKey = channel.unary_unary(
                 '/workflow_copilot.v1.AdminService/CreateKey',
                 request_serializer=workflow__copilot_dot_v1_dot_admin__pb2.CreateKeyRequest.SerializeToString,
@@ -96,6 +101,15 @@ class AdminServiceServicer:
 
     def UpdateOrganization(self, request, context):
         """Changes the settings that are given, all or none. An organization that is new is created.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteOrganization(self, request, context):
+        """Erases all that is stored for an organization, with its keys, event log and usage. Its calls and
+        turns are stopped, and its scratch workflows are removed from Skyvern. If this fails, the
+        organization stays closed until it is called again. Doing so after a success changes nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -146,6 +160,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.UpdateOrganization,
                     request_deserializer=workflow__copilot_dot_v1_dot_admin__pb2.UpdateOrganizationRequest.FromString,
                     response_serializer=workflow__copilot_dot_v1_dot_admin__pb2.UpdateOrganizationResponse.SerializeToString,
+            ),
+            'DeleteOrganization': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteOrganization,
+                    request_deserializer=workflow__copilot_dot_v1_dot_admin__pb2.DeleteOrganizationRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_admin__pb2.DeleteOrganizationResponse.SerializeToString,
             ),
             'CreateKey': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateKey,
@@ -252,6 +271,33 @@ class AdminService:
             '/workflow_copilot.v1.AdminService/UpdateOrganization',
             workflow__copilot_dot_v1_dot_admin__pb2.UpdateOrganizationRequest.SerializeToString,
             workflow__copilot_dot_v1_dot_admin__pb2.UpdateOrganizationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteOrganization(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.AdminService/DeleteOrganization',
+            workflow__copilot_dot_v1_dot_admin__pb2.DeleteOrganizationRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_admin__pb2.DeleteOrganizationResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -42,6 +42,11 @@ class AdminServiceStub:
     """Returns one of them, or "default"."""
     UpdateOrganization: _grpc.UnaryUnaryMultiCallable[_admin_pb2.UpdateOrganizationRequest, _admin_pb2.UpdateOrganizationResponse]
     """Changes the settings that are given, all or none. An organization that is new is created."""
+    DeleteOrganization: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DeleteOrganizationRequest, _admin_pb2.DeleteOrganizationResponse]
+    """Erases all that is stored for an organization, with its keys, event log and usage. Its calls and
+    turns are stopped, and its scratch workflows are removed from Skyvern. If this fails, the
+    organization stays closed until it is called again. Doing so after a success changes nothing.
+    """
     CreateKey: _grpc.UnaryUnaryMultiCallable[_admin_pb2.CreateKeyRequest, _admin_pb2.CreateKeyResponse]
     """Makes an API key. An organization that is new is created. Each call makes another key."""
     ListKeys: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListKeysRequest, _admin_pb2.ListKeysResponse]
@@ -65,6 +70,11 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """Returns one of them, or "default"."""
     UpdateOrganization: _aio.UnaryUnaryMultiCallable[_admin_pb2.UpdateOrganizationRequest, _admin_pb2.UpdateOrganizationResponse]  # type: ignore[assignment]
     """Changes the settings that are given, all or none. An organization that is new is created."""
+    DeleteOrganization: _aio.UnaryUnaryMultiCallable[_admin_pb2.DeleteOrganizationRequest, _admin_pb2.DeleteOrganizationResponse]  # type: ignore[assignment]
+    """Erases all that is stored for an organization, with its keys, event log and usage. Its calls and
+    turns are stopped, and its scratch workflows are removed from Skyvern. If this fails, the
+    organization stays closed until it is called again. Doing so after a success changes nothing.
+    """
     CreateKey: _aio.UnaryUnaryMultiCallable[_admin_pb2.CreateKeyRequest, _admin_pb2.CreateKeyResponse]  # type: ignore[assignment]
     """Makes an API key. An organization that is new is created. Each call makes another key."""
     ListKeys: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListKeysRequest, _admin_pb2.ListKeysResponse]  # type: ignore[assignment]
@@ -103,6 +113,17 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.UpdateOrganizationResponse, _abc.Awaitable[_admin_pb2.UpdateOrganizationResponse]]:
         """Changes the settings that are given, all or none. An organization that is new is created."""
+
+    @_abc_1.abstractmethod
+    def DeleteOrganization(
+        self,
+        request: _admin_pb2.DeleteOrganizationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.DeleteOrganizationResponse, _abc.Awaitable[_admin_pb2.DeleteOrganizationResponse]]:
+        """Erases all that is stored for an organization, with its keys, event log and usage. Its calls and
+        turns are stopped, and its scratch workflows are removed from Skyvern. If this fails, the
+        organization stays closed until it is called again. Doing so after a success changes nothing.
+        """
 
     @_abc_1.abstractmethod
     def CreateKey(

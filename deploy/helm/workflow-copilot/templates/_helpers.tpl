@@ -36,7 +36,7 @@ labels:
 - --tls-client-ca=/tls/ca.crt
 {{- end }}
 {{- range $name, $value := .Values.settings }}
-{{- if regexMatch "^(database|database-direct-url|operator-key|listen|metrics-listen|tls-.*)$" $name }}
+{{- if regexMatch "^(database|database-direct-url|operator-key|encryption-key|listen|metrics-listen|tls-.*)$" $name }}
 {{- fail (printf "settings.%s is the chart's to set: see existingSecret, service, metrics and tls in values.yaml" $name) }}
 {{- else if kindIs "string" $value }}
 {{- /* Kubernetes would expand $(NAME), and turns $$ back into $. */}}

@@ -18,8 +18,8 @@ app = typer.Typer()
 app.add_typer(keys, name="keys")
 
 SCOPES = (
-    "full: every RPC of an organization. edit: all but publishing and deleting. read: reading and converting. "
-    "convert: ConversionService alone."
+    "full: every RPC of an organization. edit: all but publishing and deleting. read: reading, with secrets masked, "
+    "and converting. convert: ConversionService alone."
 )
 UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 

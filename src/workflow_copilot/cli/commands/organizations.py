@@ -1,8 +1,9 @@
-"""`organizations set | unset | list | usage`. The flags of `set` are made from the fields of Organization."""
+"""`organizations set | unset | delete | list | usage`. The flags of `set` are made from the fields of Organization."""
 
 import inspect
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
@@ -74,6 +75,22 @@ def unset(
     operator = Operator(server, database)
     operator.call("GetOrganization", pb.GetOrganizationRequest(organization=name))  # A mistyped one is not created.
     _update(operator, name, dict.fromkeys(names))
+
+
+@commands.command()
+def delete(
+    name: Name,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first, as it does at a terminal.")] = False,
+    server: OperatorServerOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Erase an organization for good, with its keys, settings, workflows, chats, runs, events and usage."""
+    operator = Operator(server, database)
+    if sys.stdin.isatty() and not yes:
+        typer.confirm(f"Erase all that is stored for {name!r}? It cannot be undone.", abort=True, err=True)
+    deleted = operator.call("DeleteOrganization", pb.DeleteOrganizationRequest(organization=name))
+    for skyvern_id in deleted.scratch_workflow_ids_left:
+        typer.echo(f"The scratch workflow {skyvern_id} could not be removed from Skyvern. Delete it there.", err=True)
 
 
 @commands.command("list")

@@ -1,0 +1,147 @@
+"""Takes the secrets out of any message of the contract. Pure, so that workers can run it.
+
+It goes by each field's name and type, and a field that it does not know is masked as free text. So a new field or RPC
+is covered from the start.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.message import Message
+
+from workflow_copilot.runs import page
+from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.v1.cases_pb2 import Cases, CasesChange
+from workflow_copilot.v1.change_pb2 import ChangeSubject, FieldChange
+from workflow_copilot.v1.proposal_pb2 import Proposal
+from workflow_copilot.v1.turn_pb2 import DraftChanged
+from workflow_copilot.workflow.checks.read import read_or_empty
+from workflow_copilot.workflow.compare.changes import changes_between
+from workflow_copilot.workflow.compare.lines import unified_diff
+from workflow_copilot.workflow.secrets.data import parse, redact_data, secrets_in
+from workflow_copilot.workflow.secrets.found import Secrets
+from workflow_copilot.workflow.secrets.messages import mask_message
+from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
+
+_IDENTIFIERS = ("_id", "_ids", "digest", "page_token")
+"""The endings of the fields that a client sends back or compares, and that therefore stay as they are."""
+
+
+@dataclass
+class Subjects:
+    """The stored things that a message is about, and whose secrets it may therefore quote."""
+
+    workflows: set[tuple[str, int]] = field(default_factory=set)
+    """Each by its id, and the version that is named or else 0."""
+    run_ids: set[str] = field(default_factory=set)
+
+
+def subjects_of(message: Message) -> Subjects:
+    subjects = Subjects()
+    for part in _parts(message):
+        if workflow_id := getattr(part, "workflow_id", ""):
+            subjects.workflows.add((workflow_id, getattr(part, "version", 0)))
+        if run_id := getattr(part, "run_id", ""):
+            subjects.run_ids.add(run_id)
+    return subjects
+
+
+def secrets_of_texts(texts: list[str]) -> frozenset[str]:
+    return frozenset(value for text in texts for value in Secrets(text).redactor.values)
+
+
+def secrets_of_run(run: Run, text_that_ran: str) -> frozenset[str]:
+    results = (text for block in run.blocks for text in (block.output, block.failure_reason, block.loop_values_json))
+    own = secrets_in(*{run.inputs_json, run.goal, run.error, *results})
+    return secrets_of_texts([text_that_ran]).union(own, run.typed_passwords)
+
+
+def masked(message: Message, known: set[str]) -> bytes:
+    """The message without its secrets and those that are `known`, serialized. Modifies `message` in place."""
+    parts = list(_parts(message))
+    # The texts come first, since the other fields may quote their secrets.
+    values = set(known)
+    for part in parts:
+        for descriptor, text in part.ListFields():
+            if _is_yaml(descriptor):
+                secrets = Secrets(text)  # Its `masked` is what `masking.placeholders` makes and restores.
+                values |= secrets.redactor.values
+                setattr(part, descriptor.name, secrets.masked)
+    redactor = Redactor(values)
+    for part in parts:
+        _mask_other_fields(part, redactor)
+    for part in parts:
+        if isinstance(part, Proposal):
+            _compare_masked_texts(part)
+    return message.SerializeToString()
+
+
+def _parts(message: Message) -> Iterator[Message]:
+    """The message, and every message inside it."""
+    yield message
+    for descriptor, value in message.ListFields():
+        if descriptor.message_type and not _is_map(descriptor):
+            for inner in value if descriptor.is_repeated else [value]:
+                yield from _parts(inner)
+
+
+def _is_map(descriptor: FieldDescriptor) -> bool:
+    return bool(descriptor.message_type and descriptor.message_type.GetOptions().map_entry)
+
+
+def _is_yaml(descriptor: FieldDescriptor) -> bool:
+    return descriptor.name.endswith("yaml") and descriptor.type == descriptor.TYPE_STRING and not descriptor.is_repeated
+
+
+def _mask_other_fields(part: Message, redactor: Redactor) -> None:
+    for descriptor, value in part.ListFields():
+        name = descriptor.name
+        if descriptor.type == descriptor.TYPE_BYTES or _is_map(descriptor):
+            part.ClearField(name)  # What cannot be masked here, such as a screenshot, is left out.
+        elif descriptor.type != descriptor.TYPE_STRING or name.endswith(_IDENTIFIERS):
+            continue
+        elif descriptor.is_repeated:
+            value[:] = [_mask_text(text, redactor) for text in value]
+        elif _is_yaml(descriptor):
+            if isinstance(part, Cases | CasesChange):  # They repeat the workflow's secrets with nothing to mark them.
+                setattr(part, name, redactor.redact(value))
+        # A secret is known by what surrounds it, and a diff or one field's value does not show that.
+        elif name.endswith("diff"):
+            setattr(part, name, "")
+            if isinstance(part, DraftChanged):
+                part.diff_omitted = True
+        elif isinstance(part, FieldChange) and name.endswith("_json"):
+            setattr(part, name, json.dumps(REDACTED))
+        elif name.endswith("html"):  # As the model reads it: without scripts, or hidden and password fields' values.
+            setattr(part, name, mask_message("\n".join(page.read(value).lines), redactor))
+        else:
+            setattr(part, name, _mask_text(value, redactor))
+
+
+def _mask_text(text: str, redactor: Redactor) -> str:
+    """Mask free text, or JSON in such a way that it stays JSON."""
+    data = parse(text)
+    if data is not text and (redacted := redact_data(data, redactor, keep_types=False)) != data:
+        # A lone surrogate is valid JSON, but could not be sent on.
+        text = json.dumps(redacted, ensure_ascii=False).encode(errors="replace").decode()
+    return mask_message(text, redactor)
+
+
+def _compare_masked_texts(proposal: Proposal) -> None:
+    """Give a proposal the diff and the changed values of its two masked texts."""
+    before, after = proposal.base_yaml, proposal.workflow_yaml
+    if not proposal.truncated:
+        proposal.unified_diff = unified_diff(before, after)
+    found = {
+        (change.subject.name, change.name, changed.field): changed
+        for change in changes_between(read_or_empty(before), read_or_empty(after))
+        for changed in change.fields
+    }
+    for change in proposal.changes:
+        subject = ChangeSubject.Name(change.subject).removeprefix("CHANGE_SUBJECT_")
+        for changed in change.fields:
+            # A field in which only a secret changed is not found, and keeps the mark for both its values.
+            if same := found.get((subject, change.name, changed.field)):
+                changed.MergeFrom(FieldChange(before_json=same.before_json, after_json=same.after_json))

@@ -1,0 +1,115 @@
+"""Masks every answer to a key that may only read. `rpc.Gate` sends each through here, whichever RPC gave it.
+
+An answer may quote a secret that only a stored text marks as one, as when a run's error repeats a workflow's password.
+So the secrets of the workflows and runs that the call is about are looked up first. Workers do the masking itself.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+from cachetools import TTLCache
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
+
+from workflow_copilot.caller import Caller
+from workflow_copilot.copilot.checkpoint import Checkpoint, UnreadableCheckpoint
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.resources import Resources
+from workflow_copilot.server import masked_answers
+from workflow_copilot.store import Tx, chats, proposals, runs, skyvern_versions, turns, workflows
+from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.v1.turn_pb2 import Turn
+
+SCOPES_THAT_SEE_SECRETS = ("edit", "full")
+SERVICES_WITH_NO_STORED_TEXT = ("ConversionService", "EventService")
+"""The first answers only with what the caller sent, and the second only with ids."""
+CACHED_ENTRIES, CACHE_SECONDS = 5000, 300
+
+
+def is_needed(caller: Caller, method: MethodDescriptor) -> bool:
+    has_stored_text = method.containing_service.name not in SERVICES_WITH_NO_STORED_TEXT
+    return has_stored_text and caller.scope not in SCOPES_THAT_SEE_SECRETS
+
+
+class Masker:
+    """Masks answers, and keeps the secrets of the versions and runs that it has read lately."""
+
+    def __init__(self, resources: Resources) -> None:
+        self._database, self._workers = resources.database, resources.workers
+        self._cache: TTLCache[tuple[str, str, int | str], frozenset[str]] = TTLCache(CACHED_ENTRIES, CACHE_SECONDS)
+
+    async def secrets_of_request(self, organization: str, request: Message) -> set[str]:
+        """The secrets of what a request names, which its answers need not name again."""
+        known: set[str] = set()
+        with _unless_missing():
+            workflow_id = getattr(request, "workflow_id", "")
+            if turn_id := getattr(request, "turn_id", ""):
+                workflow_id, texts = await self._database.read(_read_turn, organization, turn_id)
+                known |= await self._workers.run(masked_answers.secrets_of_texts, texts)
+            elif skyvern_id := getattr(request, "skyvern_workflow_id", ""):
+                workflow_id = await self._database.read(workflows.find_by_skyvern_id, organization, skyvern_id)
+            if workflow_id:
+                known |= await self._secrets_of_workflow(organization, workflow_id, 0)
+        return known
+
+    async def mask(self, organization: str, response: Message, of_request: set[str]) -> bytes:
+        """The response without secrets, serialized."""
+        subjects, known = await self._workers.run(masked_answers.subjects_of, response), set(of_request)
+        for workflow_id, version in subjects.workflows:
+            with _unless_missing():
+                known |= await self._secrets_of_workflow(organization, workflow_id, version)
+        for run_id in subjects.run_ids:
+            with _unless_missing():
+                known |= await self._secrets_of_run(organization, run_id)
+        return await self._workers.run(masked_answers.masked, response, known)
+
+    async def _secrets_of_workflow(self, organization: str, workflow_id: str, version: int) -> set[str]:
+        """The secrets of the latest version and the named one, and of the one before each, which a note may quote."""
+        latest = await self._database.glance(workflows.latest_version, organization, workflow_id)
+        known: set[str] = set()
+        for number in {latest, latest - 1, version, version - 1} - {0, -1}:
+            key = organization, workflow_id, number
+            if (found := self._cache.get(key)) is None:
+                text = (await self._database.read(workflows.get, organization, workflow_id, number)).yaml
+                found = self._cache[key] = await self._workers.run(masked_answers.secrets_of_texts, [text])
+            known |= found
+        return known
+
+    async def _secrets_of_run(self, organization: str, run_id: str) -> frozenset[str]:
+        """The secrets of the whole run and of the text that it ran, though a list shows only a part of it."""
+        if (header := await self._database.read(runs.find, organization, run_id, whole=False)) is None:
+            return frozenset()
+        key = organization, header.run.workflow_id, header.content_hash
+        if (found := self._cache.get(key)) is None:
+            run, text = await self._database.read(_read_run, organization, run_id)
+            found = self._cache[key] = await self._workers.run(masked_answers.secrets_of_run, run, text)
+        return found
+
+
+@contextlib.contextmanager
+def _unless_missing() -> Iterator[None]:
+    """Pass over something that is not stored. To say so is the job of the RPC itself."""
+    try:
+        yield
+    except ServiceError as error:
+        if not ErrorReason.Name(error.reason).endswith("_NOT_FOUND"):
+            raise
+
+
+async def _read_run(tx: Tx, organization: str, run_id: str) -> tuple[Run, str]:
+    run = await runs.get(tx, organization, run_id)
+    return run, await skyvern_versions.text_of(tx, organization, run) or ""
+
+
+async def _read_turn(tx: Tx, organization: str, turn_id: str) -> tuple[str, list[str]]:
+    """The id of a turn's workflow, and the texts that the turn began with and made, as far as they are kept."""
+    turn, texts = await turns.get(tx, organization, turn_id), []
+    if body := await turns.find_checkpoint(tx, turn_id):
+        with contextlib.suppress(UnreadableCheckpoint):
+            checkpoint = Checkpoint.decode(body)
+            texts = [checkpoint.base.yaml, checkpoint.draft]
+    elif proposal_id := Turn.FromString(turn.outcome or b"").proposal_id:
+        proposal = await proposals.get(tx, organization, proposal_id)
+        texts = [proposal.base_yaml, proposal.workflow_yaml]
+    return (await chats.get(tx, organization, turn.chat_id)).chat.workflow_id, texts
