@@ -1,6 +1,5 @@
 """Small helpers for text that people or the model will read."""
 
-import os.path
 import re
 
 _CONTEXT_CHARS = 40
@@ -14,7 +13,9 @@ def clip(text: str, limit: int) -> str:
 
 def clip_around_difference(one: str, other: str, limit: int) -> tuple[str, str]:
     """At most `limit` characters of each text, which include the first place where the two differ."""
-    alike = len(os.path.commonprefix([one, other]))
+    from rapidfuzz.distance import Prefix  # Slow to import, and most commands never need it.
+
+    alike = Prefix.similarity(one, other)
     if alike > limit - _CONTEXT_CHARS and max(len(one), len(other)) > limit:
         one, other = "…" + one[alike - _CONTEXT_CHARS :], "…" + other[alike - _CONTEXT_CHARS :]
     return clip(one, limit), clip(other, limit)

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import re
 import sqlite3
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,7 @@ from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.testing import Step
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.json"))
+CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"
 FOR_EVER = {"event_retention_hours": 2_000_000, "event_log_retention_days": 2_000_000}
 
 
@@ -39,12 +42,22 @@ def test_there_is_a_frozen_release():
     assert RELEASES
 
 
+def _listed_breaks():
+    """The lines of the changelog's `breaks` blocks: each names a part of the surface, and a line that it has lost."""
+    blocks = re.findall(r"(?ms)^```breaks\n(.*?)^```", CHANGELOG.read_text(encoding="utf-8"))
+    return [tuple(line.split(": ", 1)) for block in blocks for line in block.splitlines()]
+
+
 @pytest.mark.parametrize("part", surface.PARTS)
-def test_what_programs_depend_on_is_still_there(part):
-    today = set(surface.PARTS[part]())
-    for release in RELEASES:
-        released = json.loads((release / "surface.json").read_text(encoding="utf-8")).get(part, [])
-        assert [line for line in released if line not in today] == [], release.name
+def test_what_programs_depend_on_is_still_there_but_for_the_breaks_that_the_changelog_lists(part):
+    surfaces = (json.loads((release / "surface.json").read_text(encoding="utf-8")) for release in RELEASES)
+    lost = {line for released in surfaces for line in released.get(part, [])} - set(surface.PARTS[part]())
+    assert lost == {line for name, line in _listed_breaks() if name == part}
+
+
+def test_the_changelog_has_this_version_and_lists_only_real_parts():
+    assert f"\n## {version('workflow-copilot')}\n" in CHANGELOG.read_text(encoding="utf-8")
+    assert {name for name, _ in _listed_breaks()} <= surface.PARTS.keys()
 
 
 def _without_running_draft(answer):

@@ -3,7 +3,22 @@
 import json
 
 from tests.support.calls import refused
-from tests.support.replay import ASSUMED, BOTH_FORMATS, NEW_FORMAT_ONLY, ORDERS, changed, name, recorded, with_runs
+from tests.support.replay import (
+    API,
+    ASSUMED,
+    BOTH_FORMATS,
+    NEW_FORMAT_ONLY,
+    ORDERS,
+    changed,
+    completed,
+    name,
+    parameter,
+    post,
+    recorded,
+    requested,
+    with_runs,
+    workflow,
+)
 from tests.support.runs import run_of
 from workflow_copilot.replay import replayer
 from workflow_copilot.store import organizations
@@ -83,3 +98,17 @@ async def test_a_batch_that_meets_its_cap_keeps_the_verdicts_that_it_had(start):
         (breaks.run_id, "BROKEN", False),
         (hogs.run_id, "UNKNOWN", True),
     ]
+
+
+async def test_a_read_key_cannot_guess_a_secret_from_verdicts(service):
+    def text(guess):
+        body = {"n": f"{{{{ 1 if password.startswith('{guess}') else 2 }}}}"}
+        return workflow(post("send", "/out", body), parameters=[parameter("password")])
+
+    keys = [await service.database.write(organizations.create_key, "default", scope=one) for one in ("edit", "read")]
+    edit, read = ([("x-api-key", key)] for key in keys)
+    run = completed(requested("send", "POST", f"{API}/out", {"n": "1"}), inputs_json='{"password": "swordfish"}')
+    workflow_id = await with_runs(service, text(""), [run], edit)
+    for key, verdicts in ((edit, ["SAME", "CHANGED"]), (read, ["CHANGED", "CHANGED"])):
+        reports = [await replay(service, workflow_id, text(guess), key) for guess in "st"]
+        assert [name(report.runs[0]) for report in reports] == verdicts

@@ -4,13 +4,11 @@ import asyncio
 
 import pytest
 
-from tests.support.replay import BOTH_FORMATS, NEW_FORMAT_ONLY, ORDERS, recorded
 from tests.support.service import COMMAND, environment
 from tests.support.skyvern import KEY, Fault
 from tests.support.terminal import piped
 from tests.support.turns import DONE, WORKFLOW, accept, call, propose, send, set_wait, waiting
 from workflow_copilot.store import organizations
-from workflow_copilot.v1.activity_pb2 import RecordRunRequest
 from workflow_copilot.v1.cases_pb2 import UpdateCasesRequest
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
 from workflow_copilot.workflow import load
@@ -66,6 +64,7 @@ async def test_new_makes_one_copy_however_often_it_is_repeated(command, connecte
     await command("publish", file, "--new", "--dry-run")
     assert not await all_stored(connected)
     skyvern.faults.append(Fault("POST .*", lose_answer=True))
+    skyvern.faults.append(Fault("GET .*"))
     assert "SKYVERN_UNAVAILABLE" in (await command("publish", file, "--new", status=1)).stderr
     skyvern.faults.clear()
     skyvern_id = (await command("publish", file, "--new")).stdout.strip()
@@ -75,11 +74,11 @@ async def test_new_makes_one_copy_however_often_it_is_repeated(command, connecte
 
 async def test_mistakes_get_one_line_and_store_nothing(command, connected, file):
     assert "cannot read" in (await command("publish", file, "--new", status=1)).stderr
-    assert "either --to" in (await command("publish", file, status=2)).stderr
     assert "no workflow 'wpid_404'" in (await command("import", "wpid_404", file, status=1)).stderr
     assert "folder does not exist" in (await command("import", "wpid_404", file / "x", status=1)).stderr
     file.write_text(waiting(0))
-    assert "first at 11:" in (await command("publish", file, "--new", status=1)).stderr
+    assert "either --to" in (await command("publish", file, status=2)).stderr
+    assert "report.yaml:11:" in (await command("publish", file, "--new", status=1)).stderr
     assert not await all_stored(connected)
 
 
@@ -90,35 +89,38 @@ async def test_with_no_server_the_command_starts_its_own(skyvern):
     assert load((await child.communicate())[0].decode())["title"] == "Report"
 
 
-async def test_a_mistyped_id_gets_a_warning_and_strict_refuses(command, skyvern, file):
-    skyvern_id = skyvern.save(load(WORKFLOW) | {"title": "Payroll"})
-    file.write_text(WORKFLOW)
-    for _ in range(2):
-        refusal = await command("publish", file, "--to", skyvern_id, "--strict", status=1)
-        assert "is titled 'Payroll', not 'Report'" in refusal.stderr and not skyvern.sent("POST .*")
-    assert "Warning: This may replace" in (await command("publish", file, "--to", skyvern_id)).stderr
+async def test_a_mistyped_id_is_refused_even_with_force(command, skyvern, file):
+    payroll, report = skyvern.save(load(WORKFLOW) | {"title": "Payroll"}), skyvern.save(load(WORKFLOW))
+    await command("import", report, file)
+    lock = (file.parent / "skyvern.lock").read_text()
+    assert "version of 'Payroll'" in (await command("publish", file, "--to", payroll, status=1)).stderr
+    refusal = await command("publish", file, "--to", payroll, "--force", status=1)
+    assert "is titled 'Payroll', not 'Report'" in refusal.stderr and not skyvern.sent("POST .*")
+    await command("publish", file, "--to", payroll, "--force", "--allow", "unrelated")
+    assert (file.parent / "skyvern.lock").read_text() == lock
     file.write_text(WORKFLOW.replace("Report", "A new title"))
-    await command("publish", file, "--to", skyvern_id, "--strict")
+    await command("publish", file)
+    assert skyvern.versions[report][-1]["title"] == "A new title"
 
 
 @pytest.mark.parametrize(("restored", "more"), [(3, ""), (3, "description: More\n"), (4, "")])
-async def test_a_first_publish_warns_of_undoing_a_rollback(command, skyvern, file, restored, more):
+async def test_a_first_publish_does_not_undo_a_rollback(command, skyvern, file, restored, more):
     skyvern_id = None
     for seconds in (3, 7, restored):
         skyvern_id = skyvern.save(load(waiting(seconds)), skyvern_id)
     file.write_text(waiting(7) + more)
-    assert "may undo a rollback" in (await command("publish", file, "--to", skyvern_id, "--strict", status=1)).stderr
+    assert "may undo a rollback" in (await command("publish", file, "--to", skyvern_id, "--force", status=1)).stderr
     file.write_text(waiting(8))
-    await command("publish", file, "--to", skyvern_id, "--strict")
+    await command("publish", file, "--to", skyvern_id, "--force")
     file.write_text(waiting(7))  # Now it goes back on a publish of our own.
-    await command("publish", file, "--to", skyvern_id, "--strict")
+    await command("publish", file, "--to", skyvern_id)
 
 
 async def test_a_dry_run_needs_no_full_scope_and_can_tell_by_its_status(command, connected, skyvern, file, monkeypatch):
     key = await connected.database.write(organizations.create_key, "default", scope="edit")
     monkeypatch.setenv("WORKFLOW_COPILOT_API_KEY", key)
-    arguments = "publish", file, "--to", skyvern.save(load(WORKFLOW))
-    file.write_text(WORKFLOW)
+    await command("import", skyvern.save(load(WORKFLOW)), file)
+    arguments = "publish", file
     await command(*arguments, "--dry-run", "--exit-code")
     file.write_text(waiting(7))
     await command(*arguments, "--dry-run")
@@ -141,33 +143,15 @@ async def test_a_chat_on_an_imported_file_is_on_its_linked_workflow(command, con
     file.write_text(imported)
     assert "would undo version 3 (auto-accept)" in (await chat()).err
     await command("import", skyvern.save(load(WORKFLOW)))
+    (file.parent / "skyvern.lock").unlink()
     assert "could be any of" in (await chat()).err
     await chat("--link", "none")
     assert [each.version for each in await all_stored(connected)] == [3, 1, 2]
 
 
-async def test_publish_shows_the_replay_and_can_refuse_what_it_breaks(command, connected, skyvern, file):
-    skyvern_id = skyvern.save(load(ORDERS))
-    file.write_text(NEW_FORMAT_ONLY)
-    flags = [file, "--to", skyvern_id, "--refuse-broken"]
-    assert "Replay: the workflow has no stored runs." in (await command("publish", *flags, "--dry-run")).stderr
-    (workflow,) = await all_stored(connected)
-    for run in recorded(ORDERS):
-        run.workflow_id = workflow.workflow_id
-        await connected.activity.RecordRun(RecordRunRequest(run=run))
-
-    refusal = (await command("publish", *flags, status=1)).stderr
-    assert "Replay: fixes 1 failed run; breaks 2, at each_order.\n  BROKEN wr_" in refusal
-    assert len(skyvern.versions[skyvern_id]) == 1 and (await all_stored(connected))[0].version == 1
-    assert "breaks 2" in (await command("publish", file, "--to", skyvern_id)).stderr
-    file.write_text(BOTH_FORMATS)
-    assert "2 good runs unchanged" in (await command("publish", *flags)).stderr
-    assert len(skyvern.versions[skyvern_id]) == 3
-
-
 async def test_publish_goes_by_the_cases_beside_the_file(command, connected, skyvern, file):
     skyvern_id = skyvern.save(load(WORKFLOW))
-    await command("import", skyvern_id)
+    await command("import", skyvern_id, file)
     (workflow,) = await all_stored(connected)
     saved = "cases: [{name: saved, expect: {path: [open, pause]}}]"
     await connected.workflows.UpdateCases(UpdateCasesRequest(workflow_id=workflow.workflow_id, yaml=saved))
@@ -176,19 +160,18 @@ async def test_publish_goes_by_the_cases_beside_the_file(command, connected, sky
             "    - block_type: wait", "    - {block_type: wait, label: rest, wait_sec: 1}\n    - block_type: wait"
         )
     )
-    flags = [file, "--to", skyvern_id, "--refuse-broken"]
+    flags = [file, "--to", skyvern_id]
     assert "breaks 1 case" in (await command("publish", *flags, status=1)).stderr
 
     cases = file.with_suffix(".cases.yaml")
     cases.write_text("cases: [{name: mine, expect: {outcome: failed}}]")
-    for arguments in (flags, [file, "--new", "--refuse-broken"]):
-        assert "Cases: 1 failed" in (await command("publish", *arguments, status=1)).stderr
-    assert "Cases: 1 failed" in (await command("publish", file, "--to", skyvern_id, "--dry-run")).stderr
+    for arguments in (flags, [file, "--new"], [*flags, "--dry-run"]):
+        assert 'case "mine": expect.outcome' in (await command("publish", *arguments, status=1)).stderr
     assert len(skyvern.versions) == len(skyvern.versions[skyvern_id]) == 1
 
     cases.write_text("cases: [{name: mine, expect: {path: [open, rest, pause]}}]")
     said = (await command("publish", *flags)).stderr
-    assert "Cases: 1 passed" in said and "breaks" not in said and len(skyvern.versions[skyvern_id]) == 2
+    assert "Replay: fixes 1 case." in said and "breaks" not in said and len(skyvern.versions[skyvern_id]) == 2
 
 
 async def test_pull_takes_an_accepted_proposal_that_only_adds_cases(command, connected, model, skyvern, tmp_path):

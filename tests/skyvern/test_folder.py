@@ -6,6 +6,7 @@ from tests.support.skyvern import Fault
 from tests.support.turns import DONE, WORKFLOW, accept, call, propose, send, waiting
 from workflow_copilot.skyvern.client import WORKFLOWS_A_PAGE
 from workflow_copilot.store import organizations
+from workflow_copilot.v1.cases_pb2 import GetCasesRequest
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
 from workflow_copilot.workflow import load
 
@@ -204,9 +205,9 @@ async def test_no_title_leaves_the_folder_or_takes_anothers_name(command, skyver
     await command("status", folder)
 
 
-async def test_pull_warns_of_a_secret_without_showing_it(command, skyvern, folder):
+async def test_pull_warns_of_a_secret_that_it_is_asked_to_write(command, skyvern, folder):
     skyvern.save(load(WORKFLOW) | {"extra_http_headers": {"Authorization": "Bearer 9f8e7d6c5b4a39281706"}})
-    said = (await command("pull", folder)).output
+    said = (await command("pull", folder, "--with-secrets")).output
     assert "report.yaml:3:" in said and "literal secret" in said and "9f8e" not in said
 
 
@@ -316,10 +317,7 @@ async def test_neither_a_push_nor_a_rollback_breaks_a_schedule_unasked(command, 
         assert len(skyvern.versions[report]) == versions + 1
 
 
-async def test_pushed_cases_guard_proposals_and_follow_an_accepted_one(
-    command, connected, model, folder, report, monkeypatch
-):
-    monkeypatch.setattr("tempfile.tempdir", str(folder.parent))
+async def test_pushed_cases_guard_proposals_and_follow_an_accepted_one(command, connected, model, folder, report):
     cases = folder / "report.cases.yaml"
     cases.write_text("cases:\n  - {name: mine, expect: {path: [open, pause]}}  # Mine.\n")
     await command("push", folder)
@@ -333,4 +331,6 @@ async def test_pushed_cases_guard_proposals_and_follow_an_accepted_one(
     assert cases.read_text() == proposal.cases_change.yaml and "[open, rest]}}  # Mine." in cases.read_text()
 
     cases.write_text("cases: [{name: mine}]")
-    assert 'lacks the service\'s "new". Its cases are saved in' in (await command("push", folder)).stdout
+    await command("push", folder)
+    saved = await connected.workflows.GetCases(GetCasesRequest(workflow_id=stored.workflow_id))
+    assert saved.cases.yaml == cases.read_text()

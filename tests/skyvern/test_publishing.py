@@ -127,7 +127,7 @@ async def test_a_setting_that_was_removed_is_cleared(connected, skyvern):
     [
         "cdp_connect_headers: {other: '***'}",
         "extra_http_headers: {Authorization: '***'}",
-        "extra_http_headers: {Authorization: __MASKED_Authorization__}",
+        "extra_http_headers: {X-Other: __MASKED_Authorization__}",
         "model: {temperature: .inf}",
         "max_elapsed_time_minutes: 0",
     ],

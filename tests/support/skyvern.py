@@ -81,6 +81,8 @@ class FakeSkyvern:
         self.deleted: set[str] = set()
         self.gaps: set[tuple[str, int]] = set()
         """Versions that cannot be read, as when Skyvern's own copilot has reserved their numbers."""
+        self.on_save = lambda saved: None
+        """Changes each version before it is stored, as another release of Skyvern would."""
         self.runs: dict[str, FakeRun] = {}
         self.outcomes: list[list[Reading]] = []
         """How the next runs go. With none left, a run completes."""
@@ -130,6 +132,7 @@ class FakeSkyvern:
         saved["code_version"] = saved.get("code_version") or before.get("code_version", 2)
         if kept := before.get("workflow_definition", {}).get("browser_settings"):
             saved["workflow_definition"].setdefault("browser_settings", kept)
+        self.on_save(saved)
         versions.append(saved)
         self.deleted.discard(skyvern_id)
         return skyvern_id

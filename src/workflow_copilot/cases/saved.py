@@ -7,12 +7,14 @@ from workflow_copilot.cases import reports
 from workflow_copilot.cases.results import SuiteResult
 from workflow_copilot.cases.running import run_cases
 from workflow_copilot.cases.suite import Suite
+from workflow_copilot.errors import invalid
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, cases, workflows
 from workflow_copilot.v1.cases_pb2 import CaseResult, Cases, CasesChange
-from workflow_copilot.workflow import WorkflowText
+from workflow_copilot.workflow import Limits, WorkflowText
 from workflow_copilot.workflow.compare.lines import unified_diff
-from workflow_copilot.workflow.simulation.cases.changing import add_cases, follow_renames
+from workflow_copilot.workflow.secrets.found import Secrets
+from workflow_copilot.workflow.simulation.cases.changing import add_cases, cases_not_in, follow_renames
 from workflow_copilot.workflow.simulation.cases.written import CaseError
 
 MAX_BYTES = 512 << 10
@@ -38,11 +40,17 @@ class WorkflowCases:
     async def get(self) -> Cases:
         latest = await self._latest_text()
         change = (await self.fit(latest, latest)).change
-        return Cases(yaml=change.yaml, revision=change.base_revision)
+        saved = await self.resources.database.read(cases.get, self.organization, self.workflow_id)
+        return Cases(yaml=change.yaml, revision=change.base_revision, matches_file=change.yaml == saved.file_yaml)
 
-    async def update(self, base_revision: int, yaml: str) -> tuple[Cases, list[CaseResult]]:
+    async def update(self, base_revision: int, given: str, *, from_file: bool) -> tuple[Cases, list[CaseResult]]:
+        """A text `from_file` replaces only the cases that it has, or that the file had before."""
+        yaml = await self._with_those_it_never_had(given) if from_file else given
+
         async def write(tx: Tx) -> tuple[int, str]:
             revision = await cases.put(tx, self.organization, self.workflow_id, base_revision, yaml)
+            if from_file or not yaml:
+                await cases.note_file(tx, self.workflow_id, given)
             return revision, (await workflows.get(tx, self.organization, self.workflow_id)).yaml
 
         shares.charge_to(self.organization, may_refuse=False)  # They are stored before their first job.
@@ -50,7 +58,24 @@ class WorkflowCases:
         if not yaml:
             await self.resources.database.scrub()
         results = await self.judge(text, Fitted(text, yaml, CasesChange(yaml=yaml)))
-        return Cases(yaml=yaml, revision=revision), reports.bounded(results)
+        return Cases(yaml=yaml, revision=revision, matches_file=from_file and yaml == given), reports.bounded(results)
+
+    async def _with_those_it_never_had(self, file_yaml: str) -> str:
+        saved = await self.resources.database.read(cases.get, self.organization, self.workflow_id)
+        if saved.yaml == saved.file_yaml:
+            return file_yaml
+        limits, present = self.resources.settings.limits, (await self.get()).yaml
+        try:
+            return await self.resources.workers.run(_with_others, file_yaml, saved.file_yaml, present, limits)
+        except CaseError as error:
+            raise invalid("yaml", f"cannot take in the saved cases that it lacks: {error.message}") from None
+
+    async def fit_given(self, base_text: str | None, text: str, yaml: str) -> Fitted:
+        """Cases that were written for `text`, in place of the saved ones. With no `base_text`, they count as added."""
+        before = ""
+        if base_text is not None and yaml:
+            before = await self.resources.workers.run(renamed, yaml, self._shelved(text), self._shelved(base_text))
+        return Fitted(base_text or text, before, CasesChange(yaml=yaml))
 
     async def fit(self, base_text: str | None, text: str, added_yaml: str = "") -> Fitted:
         """`base_text` is by default the latest version. Raises CaseError if the added cases cannot go in."""
@@ -88,14 +113,32 @@ def renamed(yaml: str, old: WorkflowText, new: WorkflowText) -> str:
     return follow_renames(yaml, old.workflow_or_empty, new.workflow_or_empty, new.limits)
 
 
+def without_secrets(fitted: Fitted) -> Fitted:
+    """The same cases and base text, masked as a caller who may not see secrets is shown them."""
+    base = Secrets(fitted.base_text)
+    before, after = (base.redactor.redact(Secrets(yaml).masked) for yaml in (fitted.before, fitted.change.yaml))
+    return Fitted(base.masked, before, CasesChange(yaml=after))
+
+
+def _with_others(file_yaml: str, earlier_file_yaml: str, saved_yaml: str, limits: Limits) -> str:
+    others = cases_not_in(saved_yaml, [file_yaml, earlier_file_yaml], limits)
+    return _with_added(file_yaml, others, limits)
+
+
+def _with_added(yaml: str, added_yaml: str, limits: Limits) -> str:
+    """Raises CaseError."""
+    if not added_yaml:
+        return yaml
+    both = add_cases(yaml, added_yaml, limits)
+    if len(both.encode()) > MAX_BYTES:
+        raise CaseError(1, 1, "", f"the cases would be over their limit of {MAX_BYTES >> 10} KiB")
+    return both
+
+
 def _fit(
     yaml: str, added_yaml: str, written_for: WorkflowText, base: WorkflowText, new: WorkflowText
 ) -> tuple[str, CasesChange]:
     before = renamed(yaml, written_for, base)
-    after = renamed(before, base, new)
-    if added_yaml:
-        after = add_cases(after, added_yaml, new.limits)
-        if len(after.encode()) > MAX_BYTES:
-            raise CaseError(1, 1, "", f"the cases would be over their limit of {MAX_BYTES >> 10} KiB")
+    after = _with_added(renamed(before, base, new), added_yaml, new.limits)
     diff = unified_diff(before, after, "cases.yaml") if before != after else ""
     return before, CasesChange(yaml=after, unified_diff=diff, added_yaml=added_yaml)

@@ -4,8 +4,7 @@ Skyvern's id is given outright, or is in `skyvern.lock`. An id inside the file w
 one that the service remembered by path would be missing from every other checkout.
 """
 
-import contextlib
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +17,6 @@ from workflow_copilot.client import CallError, Client
 from workflow_copilot.text import printable
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.v1.change_pb2 import Change, ChangeKind, ChangeSubject
-from workflow_copilot.workflow.compare.changes import undoes
 from workflow_copilot.workflow.wording import escaped
 
 
@@ -29,14 +27,6 @@ def _valid_text(argument: str) -> str:
 NoteOption = Annotated[
     str, typer.Option("--note", metavar="TEXT", callback=_valid_text, help="Why, for the release history.")
 ]
-
-_ADVICE = {
-    "STALE_VERSION": "the service has a version of this workflow that was not published; --force imports over it",
-    "SKYVERN_COPY_CHANGED": (
-        "Skyvern's copy changed since it was last imported or published. "
-        "Take that change with `import`, or overwrite it with --force"
-    ),
-}
 
 
 async def find_stored(client: Client, **fields: Any) -> pb.Workflow | None:
@@ -62,21 +52,8 @@ async def text_of(client: Client, workflow: pb.Workflow, version: int) -> str:
     return str((await client.workflows.GetWorkflow(request)).workflow.yaml)
 
 
-async def undone_version(client: Client, stored: pb.Workflow, text: str) -> str:
-    """Names the latest version, if `text` takes it back and it did not come from a file.
-
-    A file does not say which version it was edited from. One that undoes an import or an accepted proposal was most
-    likely edited from before it.
-    """
-    if stored.version == 1 or stored.source == pb.VERSION_SOURCE_WRITE:
-        return ""
-    before, after = [await text_of(client, stored, stored.version - back) for back in (1, 0)]
-    source = pb.VersionSource.Name(stored.source).removeprefix("VERSION_SOURCE_").lower().replace("_", "-")
-    return f"version {stored.version} ({source}) of {stored.workflow_id}" if undoes(text, before, after) else ""
-
-
-def copy_of(workflow: pb.Workflow) -> str:
-    return f"version {workflow.skyvern_link.skyvern_version} of {workflow.skyvern_link.skyvern_workflow_id}"
+def copy_of(revision: pb.SkyvernRevision) -> str:
+    return f"version {revision.skyvern_version} of {revision.skyvern_workflow_id}"
 
 
 def note_for(file: WorkflowFile) -> str:
@@ -99,17 +76,6 @@ def say(line: str) -> None:
 
 def tell(line: str) -> None:
     typer.echo(printable(line), err=True)
-
-
-@contextlib.contextmanager
-def advising(reason: str) -> Iterator[None]:
-    """Says what to do about that refusal in terms of flags, not of request fields."""
-    try:
-        yield
-    except grpc.aio.AioRpcError as error:
-        if CallError(error).reason != reason:
-            raise
-        fail(f"{_ADVICE[reason]} [{reason}]")
 
 
 def run_on_files(main: Callable[[], Coroutine[Any, Any, None]]) -> None:

@@ -6,6 +6,8 @@ from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.json_input import Json
 from workflow_copilot.publishing.copies import no_such_copy, read_copy
+from workflow_copilot.publishing.linking import find_linked
+from workflow_copilot.publishing.sending import Sender
 from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import connection
 from workflow_copilot.skyvern.client import WORKFLOWS_A_PAGE
@@ -14,7 +16,6 @@ from workflow_copilot.store.paging import Page
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.account_pb2 import SkyvernWorkflow
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.v1.workflow_pb2 import Workflow
 
 # Test runs, Skyvern's own tasks, and documents that it has not yet turned into workflows.
 _SCRATCH = ("auto_generated", "importing", "import_failed")
@@ -29,6 +30,8 @@ class Account:
         (number,) = Page(token=page_token).cursor(1)
         if number < 1:
             raise invalid("page_token", "is not a token from this list")
+        if number == 1:  # So that a push which was cut short is on record before the next one looks.
+            await Sender(self.resources, self.caller.organization).settle_all()
         async with connection.connect(self.resources, self.caller.organization) as skyvern:
             answers = await skyvern.list_workflows(number)
         found = [await self._describe(answer) for answer in answers if answer.get("status") not in _SCRATCH]
@@ -48,8 +51,7 @@ class Account:
         """One that cannot be read says so, and fails no call."""
         workflow = SkyvernWorkflow(title=one_line(str(answer.get("title") or ""), 200))
         skyvern_id = workflow.revision.skyvern_workflow_id = one_line(answer["workflow_permanent_id"], 200)
-        if stored := await self.resources.database.read(_linked, self.caller.org, skyvern_id):
-            workflow.stored.CopyFrom(stored)
+        workflow.MergeFrom(await self.resources.database.read(_what_is_stored, self.caller.org, skyvern_id))
         try:
             copy = await read_copy(self.resources, answer)
         except ServiceError as error:
@@ -65,9 +67,8 @@ class Account:
         return workflow
 
 
-async def _linked(tx: Tx, organization: str, skyvern_id: str) -> Workflow | None:
-    if not (workflow_id := await workflows.find_by_skyvern_id(tx, organization, skyvern_id)):
-        return None
-    workflow = await workflows.get(tx, organization, workflow_id)
-    workflow.ClearField("yaml")
-    return workflow
+async def _what_is_stored(tx: Tx, organization: str, skyvern_id: str) -> SkyvernWorkflow:
+    if (stored := await find_linked(tx, organization, skyvern_id)) is None:
+        return SkyvernWorkflow()
+    stored.ClearField("yaml")
+    return SkyvernWorkflow(stored=stored, has_accepted_change=bool(await workflows.accepted_unpublished(tx, stored)))

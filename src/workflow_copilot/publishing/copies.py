@@ -1,9 +1,12 @@
 """Reading a workflow's copy in Skyvern, and the refusals that are about one."""
 
+import contextlib
+
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import documents
+from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.documents import Copy
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.workflow_pb2 import SkyvernLink, SkyvernRevision
@@ -18,6 +21,37 @@ async def read_copy(resources: Resources, answer: Json) -> Copy:
         raise ServiceError(ErrorReason.ERROR_REASON_SKYVERN_REFUSED, message, http_status=200) from None
 
 
+async def get_copy(resources: Resources, skyvern: Skyvern, skyvern_id: str, version: int = 0) -> Copy | None:
+    """One version, by default the latest. None if Skyvern does not have it."""
+    answer = await skyvern.get_workflow(skyvern_id, version)
+    return None if answer is None else await read_copy(resources, answer)
+
+
+class EarlierCopies:
+    """A workflow's versions before some number, newest first. Each is read when it is first needed.
+
+    Skyvern's own list of versions has each one whole and is not paged, so it can be too large to read.
+    """
+
+    def __init__(self, resources: Resources, skyvern: Skyvern, skyvern_id: str, below: int) -> None:
+        self._resources, self._skyvern, self._skyvern_id, self._below = resources, skyvern, skyvern_id, below
+
+    async def next(self) -> Copy | None:
+        """It passes over the numbers that Skyvern's own copilot reserved, and versions that cannot be read."""
+        while self._below > 1:
+            self._below -= 1
+            if answer := await self._skyvern.get_workflow(self._skyvern_id, self._below):
+                with contextlib.suppress(ExportError):
+                    return await self._resources.workers.run(documents.read_copy, answer)
+        return None
+
+    async def take(self, count: int) -> list[Copy]:
+        found: list[Copy] = []
+        while len(found) < count and (copy := await self.next()):
+            found.append(copy)
+        return found
+
+
 def revision_of(copy: Copy) -> SkyvernRevision:
     return SkyvernRevision(skyvern_workflow_id=copy.id, skyvern_version=copy.version, skyvern_digest=copy.digest)
 
@@ -30,15 +64,13 @@ def last_seen(link: SkyvernLink) -> SkyvernRevision:
     )
 
 
-def copy_changed(seen: SkyvernRevision, copy: Copy) -> ServiceError:
-    return ServiceError(
-        ErrorReason.ERROR_REASON_SKYVERN_COPY_CHANGED,
-        f"Skyvern's copy {copy.id!r} was changed since it was last seen at version {seen.skyvern_version}, and is now "
-        f"at version {copy.version}. Import it, or force the publish to overwrite it",
-        skyvern_workflow_id=copy.id,
-        seen_skyvern_version=seen.skyvern_version,
-        skyvern_version=copy.version,
-    )
+def is_as_seen(link: SkyvernLink, copy: Copy) -> bool:
+    return last_seen(link) == revision_of(copy)
+
+
+def copy_changed(skyvern_id: str, problem: str) -> ServiceError:
+    message = f"Nothing was published to Skyvern's {skyvern_id!r}: {problem}"
+    return ServiceError(ErrorReason.ERROR_REASON_SKYVERN_COPY_CHANGED, message, skyvern_workflow_id=skyvern_id)
 
 
 def no_such_copy(skyvern_id: str, advice: str = "") -> ServiceError:

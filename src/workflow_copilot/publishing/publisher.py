@@ -1,41 +1,41 @@
-"""Keeps a stored workflow and its copy in Skyvern in step: import, link and publish.
+"""The one way from a text to Skyvern: read the copy, ask the gate, store the intent, and send."""
 
-The link remembers the copy as it was last seen, and which of our versions matched it. From those, each
-direction can tell whether it would overwrite work on the other side.
-"""
-
-from collections.abc import Awaitable, Sequence
+import asyncio
 from dataclasses import dataclass
-from functools import partial
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.errors import ServiceError, invalid, too_large
+from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.json_input import Json
-from workflow_copilot.publishing import copies, warnings
+from workflow_copilot.publishing import copies, linking
+from workflow_copilot.publishing.gate import Gate
+from workflow_copilot.publishing.linking import Linker
+from workflow_copilot.publishing.sending import Sender
 from workflow_copilot.resources import Resources
-from workflow_copilot.skyvern import connection, documents
-from workflow_copilot.skyvern.client import Skyvern, is_transient
-from workflow_copilot.skyvern.documents import Comparison, Copy
-from workflow_copilot.store import Tx, event_log, releases, skyvern_versions, workflows
-from workflow_copilot.store.database import now_micros, timestamp
+from workflow_copilot.skyvern import connection, documents, placeholders
+from workflow_copilot.skyvern.client import Skyvern
+from workflow_copilot.skyvern.documents import Copy
+from workflow_copilot.store import Tx, releases, workflows
+from workflow_copilot.store.database import new_id, now_micros, timestamp
+from workflow_copilot.store.releases import Intent
 from workflow_copilot.v1.account_pb2 import Release
-from workflow_copilot.v1.change_pb2 import Change, ChangeSubject
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.v1.event_pb2 import Event, WorkflowPublished
 from workflow_copilot.v1.workflow_pb2 import (
     ImportWorkflowRequest,
-    ImportWorkflowResponse,
     PublishOutcome,
-    PublishWarning,
-    PublishWarningKind,
     PublishWorkflowRequest,
     PublishWorkflowResponse,
-    SkyvernLink,
     VersionSource,
     Workflow,
 )
+from workflow_copilot.workflow import Limits
+from workflow_copilot.workflow.masking.placeholders import MaskError
 
-_DELETED = "; it may have been deleted. Force the publish to make a new one"
+WAIT_SECONDS = 0.5
+MOST_ATTEMPTS = 5
+
+
+class _Overtaken(Exception):
+    """The workflow or its copy changed while the gate judged the text, so it must be judged again."""
 
 
 @dataclass(frozen=True)
@@ -44,223 +44,156 @@ class Publisher:
 
     resources: Resources
     caller: Caller
-    restoring: int = 0
+    restoring: Copy | None = None
     """For a rollback, Skyvern's version that it goes back to."""
-    release_note: str = ""
-
-    async def import_workflow(self, request: ImportWorkflowRequest) -> ImportWorkflowResponse:
-        database, before = self.resources.database, Workflow()
-        # Read first, so that whatever is stored while Skyvern answers counts as newer than the copy.
-        if workflow_id := await database.read(
-            workflows.find_by_skyvern_id, self.caller.org, request.skyvern_workflow_id
-        ):
-            before = await database.read(workflows.get, self.caller.org, workflow_id)
-        copy = await self._require_copy(request.skyvern_workflow_id)
-        if (size := len(copy.yaml.encode())) > (limit := self.resources.settings.max_workflow_bytes):
-            raise too_large("skyvern_workflow_id", size, limit, "bytes of YAML")
-        text = copy.yaml
-        if workflow_id and (await self._compare(before, copy)).same:
-            text = before.yaml
-        elif request.yaml and (await self._compare(Workflow(yaml=request.yaml), copy)).same:
-            text = request.yaml
-        return await database.write(_store_import, self.caller, request, copy, text, before.skyvern_link.synced_version)
-
-    async def link(self, workflow_id: str, skyvern_id: str) -> Workflow:
-        workflow = await self.resources.database.read(workflows.get, self.caller.org, workflow_id)
-        copy = await self._require_copy(skyvern_id)
-        return await self._note_seen(workflow, copy, synced=(await self._compare(workflow, copy)).same)
+    base_version: int = 0
+    """For a rollback, the stored version that must still be the latest."""
 
     async def publish(self, request: PublishWorkflowRequest) -> PublishWorkflowResponse:
-        workflow, read = Workflow(), self.resources.database.read
+        workflow = await self._stored(request, request.version)
+        # A call that waits for another must not send what was stored meanwhile.
+        version = 0 if request.HasField("yaml") else workflow.version
+        for _ in range(MOST_ATTEMPTS):
+            if workflow.workflow_id:
+                while await self._sender.settle(workflow.workflow_id) and not request.validate_only:
+                    await asyncio.sleep(WAIT_SECONDS)
+            workflow = await self._stored(request, version)
+            try:
+                async with connection.connect(self.resources, self.caller.organization) as skyvern:
+                    return await self._attempt(skyvern, request, workflow)
+            except _Overtaken:
+                workflow = await self._stored(request, version)
+            except (documents.Unsendable, MaskError) as problem:
+                reason, message = ErrorReason.ERROR_REASON_WORKFLOW_INVALID, f"Nothing was published: {problem}"
+                raise ServiceError(
+                    reason, message, workflow_id=workflow.workflow_id, version=workflow.version
+                ) from None
+        raise copies.copy_changed(workflow.skyvern_link.skyvern_workflow_id, "it kept changing while it was checked")
+
+    @property
+    def _sender(self) -> Sender:
+        return Sender(self.resources, self.caller.organization)
+
+    async def _stored(self, request: PublishWorkflowRequest, version: int) -> Workflow:
+        """The stored workflow that the request is about. It is empty if there is none yet."""
+        read, skyvern_id = self.resources.database.read, request.seen.skyvern_workflow_id
         if request.workflow_id:
-            workflow = await read(workflows.get, self.caller.org, request.workflow_id, request.version)
-        if request.HasField("yaml"):
-            workflow.yaml = request.yaml
-        if request.HasField("seen"):
-            link, skyvern_id = workflow.skyvern_link, request.seen.skyvern_workflow_id
-            if not skyvern_id or (request.workflow_id and link.skyvern_workflow_id != skyvern_id):
-                raise invalid("seen", "must name the copy that the workflow is linked to")
-            link.skyvern_workflow_id = skyvern_id
+            workflow = await read(workflows.get, self.caller.org, request.workflow_id, version)
+        else:
+            linked = await read(linking.find_linked, self.caller.org, skyvern_id)
+            workflow = linked or Workflow()
+        is_another = workflow.workflow_id and workflow.skyvern_link.skyvern_workflow_id != skyvern_id
+        if request.HasField("seen") and (is_another or not skyvern_id):
+            raise invalid("seen", "must name the copy that the workflow is linked to")
+        return workflow
+
+    async def _attempt(
+        self, skyvern: Skyvern, request: PublishWorkflowRequest, stored: Workflow
+    ) -> PublishWorkflowResponse:
+        """Raises _Overtaken, Unsendable and MaskError."""
+        run, linker = self.resources.workers.run, Linker(self.resources, self.caller)
+        skyvern_id = request.seen.skyvern_workflow_id or stored.skyvern_link.skyvern_workflow_id
+        answer = await skyvern.get_workflow(skyvern_id) if skyvern_id else None
+        if skyvern_id and answer is None and not (request.force and stored.workflow_id):
+            raise copies.no_such_copy(skyvern_id, "; it may have been deleted. Force the publish to make a new one")
+        copy = await copies.read_copy(self.resources, answer) if answer else None
+        gate = Gate(self.resources, self.caller, skyvern, request, copy, self.restoring)
+
+        as_written = request.yaml if request.HasField("yaml") else stored.yaml
         try:
-            async with connection.connect(self.resources, self.caller.organization) as skyvern:
-                return await self._send(skyvern, request, workflow)
-        except documents.Unsendable as problem:
-            reason, message = ErrorReason.ERROR_REASON_WORKFLOW_INVALID, f"Nothing was published: {problem}"
-            raise ServiceError(reason, message, workflow_id=workflow.workflow_id, version=workflow.version) from None
+            text = await run(placeholders.fill, as_written, copy.yaml) if copy else as_written
+        except MaskError:
+            gate.check_base(stored)  # The field may be gone from a copy that has changed, and that is the thing to say.
+            raise
+        workflow = _with_text(stored, text)
+        if copy:
+            comparison = await linker.would_change(workflow, copy)
+            if comparison.same:
+                return await self._unchanged(request, stored, text, copy)
+            gate.check_base(workflow)
+            gate.found.changes.extend(comparison.changes)
+        await gate.check_errors(workflow)
+        document = await run(_document, text, copy, self.restoring, self.resources.settings.limits)
+        if copy:
+            if not stored.workflow_id:  # Its runs need a stored workflow to belong to.
+                imported = await linker.import_copy(ImportWorkflowRequest(skyvern_workflow_id=copy.id), copy, None)
+                stored, workflow = imported.workflow, _with_text(imported.workflow, text)
+            await gate.check_placeholders(as_written, text)
+            await gate.check_warnings(workflow, gate.found.changes)
+        if not self.restoring:
+            await gate.check_runs_and_cases(workflow)
+        gate.close(workflow)
 
-    async def _send(
-        self, skyvern: Skyvern, request: PublishWorkflowRequest, workflow: Workflow
+        response = gate.found
+        response.outcome = PublishOutcome.PUBLISH_OUTCOME_UPDATED if copy else PublishOutcome.PUBLISH_OUTCOME_CREATED
+        if request.validate_only:
+            revision = copies.revision_of(copy) if copy else None
+            response.MergeFrom(PublishWorkflowResponse(workflow=workflow, revision=revision))
+            return response
+        if copy and await skyvern.get_workflow(copy.id) != answer:  # The gate can take many seconds.
+            raise _Overtaken
+        intent, workflow = await self.resources.database.write(self._begin, request, stored, text, gate)
+        response.MergeFrom(await self._sender.send(intent, workflow, document))
+        return response
+
+    async def _unchanged(
+        self, request: PublishWorkflowRequest, stored: Workflow, text: str, copy: Copy
     ) -> PublishWorkflowResponse:
-        limits = self.resources.settings.limits
-        document = await self.resources.workers.run(documents.to_document, workflow.yaml, limits)
-        if skyvern_id := workflow.skyvern_link.skyvern_workflow_id:
-            if answer := await skyvern.get_workflow(skyvern_id):
-                return await self._update(skyvern, request, workflow, document, await self._read(answer))
-            if not request.force:
-                raise copies.no_such_copy(skyvern_id, _DELETED)
-        document = documents.without_masks(document, None)
-        if not request.validate_only:
-            workflow = await self._create(skyvern, request, workflow, document)
-        return PublishWorkflowResponse(workflow=workflow, outcome=PublishOutcome.PUBLISH_OUTCOME_CREATED)
+        """Nothing is sent, but the link learns what the copy is."""
+        limits, database = self.resources.settings.limits, self.resources.database
+        not_kept = (await self.resources.workers.run(documents.read_back, text, copy.yaml, limits)).not_kept
+        workflow = _with_text(stored, text)
+        if request.validate_only:
+            pass
+        elif stored.yaml == text or not request.HasField("yaml"):
+            workflow = await database.write(linking.note_seen, self.caller.org, stored, copy, synced=not not_kept)
+        elif not not_kept and stored.version == stored.skyvern_link.synced_version:  # No unpublished work is buried.
+            own = ImportWorkflowRequest(skyvern_workflow_id=copy.id, yaml=text, note=request.note)
+            workflow = (await Linker(self.resources, self.caller).import_copy(own, copy, stored)).workflow
+        outcome, revision = PublishOutcome.PUBLISH_OUTCOME_UNCHANGED, copies.revision_of(copy)
+        return PublishWorkflowResponse(workflow=workflow, outcome=outcome, not_kept=not_kept, revision=revision)
 
-    async def _create(
-        self, skyvern: Skyvern, request: PublishWorkflowRequest, workflow: Workflow, document: Json
-    ) -> Workflow:
-        # The key is the same for every version, so a repeat after a lost answer makes no second copy.
-        key = f"workflow-copilot-{workflow.workflow_id}-{workflow.skyvern_link.skyvern_workflow_id}"
-        answer = await skyvern.create_workflow(document, key)
-        copy = await self._read(answer)
-        if not answer.get("deleted_at") and (await self._compare(workflow, copy)).same:
-            return await self._note_published(workflow, copy)
-        # This may be what an earlier call created, so go on as with any copy that is linked.
-        workflow = await self._note_seen(workflow, copy, synced=False)
-        if latest := await skyvern.get_workflow(copy.id):
-            return (await self._update(skyvern, request, workflow, document, await self._read(latest))).workflow
-        raise copies.no_such_copy(copy.id, _DELETED)
-
-    async def _update(
-        self, skyvern: Skyvern, request: PublishWorkflowRequest, workflow: Workflow, document: Json, copy: Copy
-    ) -> PublishWorkflowResponse:
-        as_seen = _is_as_seen(workflow.skyvern_link, copy)
-        comparison = await self._compare(workflow, copy)
-        if comparison.same:
-            if not request.validate_only:
-                # A copy that has changed into this very version is most likely a publish whose answer was lost.
-                note = partial(self._note_seen, synced=True) if as_seen else self._note_published
-                workflow = await note(workflow, copy)
-            return PublishWorkflowResponse(workflow=workflow, outcome=PublishOutcome.PUBLISH_OUTCOME_UNCHANGED)
-        seen = request.seen if request.HasField("seen") else copies.last_seen(workflow.skyvern_link)
-        if seen != copies.revision_of(copy) and not request.force:
-            raise copies.copy_changed(seen, copy)
-        document, raced = documents.without_masks(document, copy), False
-        found = await self._warnings(skyvern, request, workflow, copy, comparison.changes)
-        if found and request.strict:
-            raise _has_warnings(copy, found)
-        if not request.validate_only:
-            saved = await self._read(await skyvern.update_workflow(copy.id, document))
-            workflow = await self._note_published(workflow, saved, comparison.changes)
-            raced = saved.version > copy.version + 1
-        outcome = PublishOutcome.PUBLISH_OUTCOME_UPDATED
-        return PublishWorkflowResponse(
-            workflow=workflow, outcome=outcome, changes=comparison.changes, raced=raced, warnings=found
-        )
-
-    async def _warnings(
-        self, skyvern: Skyvern, request: PublishWorkflowRequest, workflow: Workflow, copy: Copy, changes: list[Change]
-    ) -> list[PublishWarning]:
-        run, link, text = self.resources.workers.run, workflow.skyvern_link, workflow.yaml
-        is_known = request.HasField("seen") or bool(link.published_version)
-        found = [] if self.restoring else await run(warnings.unrelated, text, copy, is_known)
-        # Going back on a change that the caller has seen, or that was published from here, is what they mean to do.
-        is_our_own = _is_as_seen(link, copy) and 0 < link.published_version == link.synced_version
-        if copy.version > 1 and not (request.HasField("seen") or is_our_own):
-            newest = (await _if_allowed(skyvern.list_versions(copy.id)))[: warnings.VERSIONS_LOOKED_AT]
-            found += await run(warnings.undone_rollback, text, newest, self.resources.settings.limits)
-        if any(change.subject == ChangeSubject.CHANGE_SUBJECT_PARAMETER for change in changes):
-            found += await run(
-                warnings.broken_schedules, text, copy, await _if_allowed(skyvern.list_schedules(copy.id))
-            )
-        return found
-
-    async def _compare(self, workflow: Workflow, copy: Copy) -> Comparison:
-        link, synced_text = workflow.skyvern_link, None
-        if link.synced_version and _is_as_seen(link, copy):
-            read = self.resources.database.read
-            synced_text = (await read(workflows.get, self.caller.org, workflow.workflow_id, link.synced_version)).yaml
-        limits = self.resources.settings.limits
-        return await self.resources.workers.run(documents.compare, workflow.yaml, copy.yaml, synced_text, limits)
-
-    async def _require_copy(self, skyvern_id: str) -> Copy:
-        async with connection.connect(self.resources, self.caller.organization) as skyvern:
-            answer = await skyvern.get_workflow(skyvern_id)
-        if answer is None:
-            raise copies.no_such_copy(skyvern_id)
-        return await self._read(answer)
-
-    async def _read(self, answer: Json) -> Copy:
-        return await copies.read_copy(self.resources, answer)
-
-    async def _note_seen(self, workflow: Workflow, copy: Copy, synced: bool) -> Workflow:
-        return await self.resources.database.write(_store_link, self.caller, workflow, copy, synced=synced)
-
-    async def _note_published(self, workflow: Workflow, copy: Copy, changes: Sequence[Change] = ()) -> Workflow:
+    async def _begin(
+        self, tx: Tx, request: PublishWorkflowRequest, stored: Workflow, text: str, gate: Gate
+    ) -> tuple[Intent, Workflow]:
+        """Store the text if it is new, and the intent to send it. Raises _Overtaken."""
+        organization, workflow_id, copy = self.caller.org, stored.workflow_id, gate.copy
+        await workflows.latest_version(tx, organization, workflow_id, lock=True)
+        workflow = await workflows.get(tx, organization, workflow_id, 0 if request.HasField("yaml") else stored.version)
+        if (workflow.version, workflow.skyvern_link) != (stored.version, stored.skyvern_link):
+            raise _Overtaken
+        if request.HasField("yaml") or text != stored.yaml:
+            source = VersionSource.VERSION_SOURCE_RESTORE if self.restoring else VersionSource.VERSION_SOURCE_WRITE
+            origin = Workflow(actor=self.caller.actor, source=source, note=request.note)
+            base = self.base_version or stored.version
+            workflow = await workflows.add_version(tx, organization, workflow_id, base, text, origin)
         release = Release(
-            skyvern_version=copy.version,
             create_time=timestamp(now_micros()),
             version=workflow.version,
             actor=self.caller.actor,
             key_id=self.caller.key_id,
-            note=self.release_note or workflow.note,
-            restored_skyvern_version=self.restoring,
-            changes=documents.in_brief(changes),
+            note=request.note or workflow.note,
+            restored_skyvern_version=self.restoring.version if self.restoring else 0,
+            changes=documents.in_brief(gate.found.changes),
+            overridden=gate.overridden,
         )
-        return await self.resources.database.write(_store_link, self.caller, workflow, copy, release=release)
+        intent = Intent(new_id("send"), workflow_id, copy.id if copy else "", copy.version if copy else 0, release)
+        if not await releases.begin(tx, organization, intent, self._sender.lease_seconds):
+            raise _Overtaken
+        return intent, workflow
 
 
-async def _if_allowed(listing: Awaitable[list[Json]]) -> list[Json]:
-    """For what only a warning needs: a Skyvern that will not list it can still be published to."""
-    try:
-        return await listing
-    except ServiceError as error:
-        if is_transient(error):
-            raise
-        return []
+def _with_text(stored: Workflow, text: str) -> Workflow:
+    workflow = Workflow()
+    workflow.CopyFrom(stored)
+    workflow.yaml = text
+    return workflow
 
 
-def _is_as_seen(link: SkyvernLink, copy: Copy) -> bool:
-    return copies.last_seen(link) == copies.revision_of(copy)
-
-
-async def _store_import(
-    tx: Tx, caller: Caller, request: ImportWorkflowRequest, copy: Copy, text: str, synced_version: int
-) -> ImportWorkflowResponse:
-    """`text` says what the copy does. It may replace the version that the caller names, or else the synced one."""
-    origin = Workflow(actor=caller.actor, source=VersionSource.VERSION_SOURCE_IMPORT, note=request.note)
-    if workflow_id := await workflows.find_by_skyvern_id(tx, caller.org, copy.id):
-        latest = await workflows.latest_version(tx, caller.org, workflow_id, lock=True)
-        workflow = await workflows.get(tx, caller.org, workflow_id)
-        if not request.base_version and latest != synced_version and workflow.yaml != text:
-            raise copies.would_bury(workflow_id, synced_version, latest, "import")
-        workflow = await workflows.add_version(
-            tx, caller.org, workflow_id, request.base_version or latest, text, origin
-        )
-    else:
-        latest, workflow = 0, await workflows.create(tx, caller.org, text, origin, request.external_id)
-        # Of two first imports at once, one breaks the unique index here, and the store runs it again.
-        await workflows.set_skyvern_link(tx, caller.org, workflow.workflow_id, SkyvernLink(skyvern_workflow_id=copy.id))
-    workflow = await _store_link(tx, caller, workflow, copy)
-    return ImportWorkflowResponse(workflow=workflow, changed=workflow.version != latest)
-
-
-async def _store_link(
-    tx: Tx, caller: Caller, workflow: Workflow, copy: Copy, *, synced: bool = True, release: Release | None = None
-) -> Workflow:
-    """Note `copy` as seen, and whether this version of the workflow matches it. Returns that with its new link."""
-    workflow_id = workflow.workflow_id
-    await workflows.latest_version(tx, caller.org, workflow_id, lock=True)
-    if (holder := await workflows.find_by_skyvern_id(tx, caller.org, copy.id)) not in (None, workflow_id):
-        message = f"Workflow {holder!r} is already linked to Skyvern's {copy.id!r}"
-        reason = ErrorReason.ERROR_REASON_SKYVERN_WORKFLOW_TAKEN
-        raise ServiceError(reason, message, skyvern_workflow_id=copy.id, workflow_id=holder)
-    stored = await workflows.get(tx, caller.org, workflow_id, workflow.version)
-    link = stored.skyvern_link
-    if link.skyvern_workflow_id != copy.id:
-        link.Clear()
-    link.skyvern_workflow_id, link.skyvern_version, link.skyvern_digest = copy.id, copy.version, copy.digest
-    link.synced_version = workflow.version if synced else 0
-    if release:
-        link.published_version, link.publish_actor = workflow.version, caller.actor
-        link.publish_time.CopyFrom(release.create_time)
-        await releases.add(tx, caller.org, workflow_id, copy.id, release)
-        sent = WorkflowPublished(version=workflow.version, skyvern_workflow_id=copy.id, skyvern_version=copy.version)
-        sent.restored_skyvern_version = release.restored_skyvern_version
-        await event_log.append(tx, caller.org, caller.author, Event(workflow_id=workflow_id, workflow_published=sent))
-    await workflows.set_skyvern_link(tx, caller.org, workflow_id, link)
-    await skyvern_versions.put(tx, caller.org, workflow_id, copy, link.synced_version)
-    return stored
-
-
-def _has_warnings(copy: Copy, found: list[PublishWarning]) -> ServiceError:
-    kinds = sorted({PublishWarningKind.Name(each.kind).removeprefix("PUBLISH_WARNING_KIND_") for each in found})
-    reason, message = ErrorReason.ERROR_REASON_PUBLISH_HAS_WARNINGS, f"Nothing was published. {found[0].message}"
-    return ServiceError(reason, message, skyvern_workflow_id=copy.id, kinds=",".join(kinds))
+def _document(text: str, copy: Copy | None, restoring: Copy | None, limits: Limits) -> Json:
+    """What is sent. Skyvern resets a setting that is left out, so those that we do not know are sent as they are."""
+    document = documents.document_of(text, limits)
+    documents.require_filled(document)
+    documents.as_shown(text, document, limits)  # What could not be read back is not sent.
+    carried = (copy.other_settings if copy else {}) | (restoring.other_settings if restoring else {})
+    return carried | documents.without_masks(document, copy)

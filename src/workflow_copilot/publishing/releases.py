@@ -8,18 +8,27 @@ from dataclasses import dataclass
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid
-from workflow_copilot.json_input import Json
-from workflow_copilot.publishing import copies
+from workflow_copilot.publishing import copies, linking
 from workflow_copilot.publishing.publisher import Publisher
+from workflow_copilot.publishing.sending import Sender
 from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import connection, documents
+from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.documents import Copy
-from workflow_copilot.skyvern.timeline import read_time
 from workflow_copilot.store import Tx, releases, skyvern_versions, workflows
 from workflow_copilot.store.paging import LAST, Page
 from workflow_copilot.v1.account_pb2 import Release, RollBackWorkflowRequest, RollBackWorkflowResponse
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.v1.workflow_pb2 import PublishOutcome, PublishWorkflowRequest, VersionSource, Workflow
+from workflow_copilot.v1.workflow_pb2 import (
+    PublishOutcome,
+    PublishWorkflowRequest,
+    PublishWorkflowResponse,
+    SkyvernRevision,
+    Workflow,
+)
+
+VERSIONS_LOOKED_AT = 100
+"""How far back a rollback looks for the version that the present one restored."""
 
 
 @dataclass(frozen=True)
@@ -31,75 +40,128 @@ class Releases:
 
     async def history(self, workflow_id: str, skyvern_id: str, page: Page) -> tuple[list[Release], str]:
         read, (below,) = self.resources.database.read, page.cursor(LAST)
+        await Sender(self.resources, self.caller.organization).settle_all()
         if workflow_id:
             skyvern_id = (await read(workflows.get, self.caller.org, workflow_id)).skyvern_link.skyvern_workflow_id
             if not skyvern_id:
                 return [], ""
         elif linked := await read(workflows.find_by_skyvern_id, self.caller.org, skyvern_id):
             workflow_id = linked
-        ours = await read(releases.before, self.caller.org, workflow_id, skyvern_id, below, page.limit)
-        theirs = await self._versions(skyvern_id)
-        if not theirs and not workflow_id:
-            raise copies.no_such_copy(skyvern_id)
-        numbers = sorted((number for number in ours.keys() | theirs.keys() if number < below), reverse=True)
-        shown, token = page.cut(numbers[: page.limit], lambda number: [number])
-        return [ours.get(number) or await self._made_in_skyvern(theirs, number) for number in shown], token
+        found = await read(releases.before, self.caller.org, workflow_id, skyvern_id, below, page.limit)
+        async with connection.connect(self.resources, self.caller.organization) as skyvern:
+            latest = await skyvern.get_workflow(skyvern_id)
+            if latest is None and not workflow_id:
+                raise copies.no_such_copy(skyvern_id)
+            below = min(below, latest["version"] + 1) if latest else 0
+            found = await self._made_in_skyvern(skyvern, skyvern_id, below, page.limit, found) | found
+        shown, token = page.cut(sorted(found, reverse=True)[: page.limit], lambda number: [number])
+        return [found[number] for number in shown], token
+
+    async def _made_in_skyvern(
+        self, skyvern: Skyvern, skyvern_id: str, below: int, count: int, ours: dict[int, Release]
+    ) -> dict[int, Release]:
+        """Of the newest `count` versions before that number, those that are not `ours`."""
+        versions, found = copies.EarlierCopies(self.resources, skyvern, skyvern_id, below), {}
+        copy = await versions.next()
+        for _ in range(count):
+            if copy is None:
+                break
+            previous = await versions.next()
+            if copy.version not in ours:
+                changes = (
+                    await self.resources.workers.run(documents.changes_between, previous, copy) if previous else []
+                )
+                found[copy.version] = Release(
+                    skyvern_version=copy.version, create_time=copy.create_time, changes=changes
+                )
+            copy = previous
+        return found
 
     async def roll_back(self, request: RollBackWorkflowRequest) -> RollBackWorkflowResponse:
         database = self.resources.database
+        await Sender(self.resources, self.caller.organization).settle(request.workflow_id)
         workflow = await database.read(workflows.get, self.caller.org, request.workflow_id)
         if not (skyvern_id := workflow.skyvern_link.skyvern_workflow_id):
             raise invalid("workflow_id", "names a workflow that has no copy in Skyvern")
-        if not (versions := await self._versions(skyvern_id)):
-            raise copies.no_such_copy(skyvern_id)
-        target = await self._target(workflow, versions, request.to_skyvern_version)
-        text = await database.read(_text_of, self.caller.org, workflow.workflow_id, target)
-        synced = workflow.skyvern_link.synced_version
-        if not request.base_version and workflow.version != synced and workflow.yaml != text:
-            raise copies.would_bury(workflow.workflow_id, synced, workflow.version, "roll back")
-
-        publisher = Publisher(self.resources, self.caller, restoring=target.version)
         seen = request.seen if request.HasField("seen") else copies.last_seen(workflow.skyvern_link)
-        # Tried first, so that a refused rollback stores nothing either.
-        trial = PublishWorkflowRequest(workflow_id=workflow.workflow_id, seen=seen, yaml=text, validate_only=True)
-        result = await publisher.publish(trial)
-        if result.outcome == PublishOutcome.PUBLISH_OUTCOME_UPDATED and not request.validate_only:
-            note = request.note or f"Rolled back to Skyvern's version {target.version}"
-            origin = Workflow(actor=self.caller.actor, source=VersionSource.VERSION_SOURCE_RESTORE, note=note)
-            base = request.base_version or workflow.version
-            stored = await database.write(
-                workflows.add_version, self.caller.org, workflow.workflow_id, base, text, origin
-            )
-            result = await publisher.publish(
-                PublishWorkflowRequest(workflow_id=stored.workflow_id, version=stored.version, seen=seen)
-            )
-        return RollBackWorkflowResponse(publish=result, restored_skyvern_version=target.version)
-
-    async def _target(self, workflow: Workflow, versions: dict[int, Json], wanted: int) -> Copy:
-        if wanted in versions:
-            return await copies.read_copy(self.resources, versions[wanted])
-        now = await copies.read_copy(self.resources, versions[max(versions)])
-        if wanted:
-            raise _no_release(workflow, f"Skyvern has no version {wanted} of {now.id!r}", wanted, now)
-        read = self.resources.database.read
-        latest = await read(releases.before, self.caller.org, workflow.workflow_id, now.id, now.version + 1, 1)
-        # After a rollback, the release just before is the one that was given up.
-        start = latest.get(now.version, Release()).restored_skyvern_version or now.version
-        for number in sorted((number for number in versions if number < start), reverse=True):
-            if (earlier := await copies.read_copy(self.resources, versions[number])).digest != now.digest:
-                return earlier
-        raise _no_release(workflow, f"Skyvern has no version of {now.id!r} before {start} that differs from it", 0, now)
-
-    async def _versions(self, skyvern_id: str) -> dict[int, Json]:
         async with connection.connect(self.resources, self.caller.organization) as skyvern:
-            return {answer["version"]: answer for answer in await skyvern.list_versions(skyvern_id)}
+            if (now := await copies.get_copy(self.resources, skyvern, skyvern_id)) is None:
+                raise copies.no_such_copy(skyvern_id)
+            if done := await self._done_already(skyvern, workflow, seen, now, request.to_skyvern_version):
+                return await self._repeated(request, workflow, now, done)
+            target = await self._target(skyvern, workflow, now, request.to_skyvern_version)
+        if target is None:
+            wanted = request.to_skyvern_version
+            problem = f"version {wanted}" if wanted else "earlier version that differs and was not itself rolled back"
+            raise _no_release(workflow, f"Skyvern's {now.id!r} has no {problem}", wanted, now)
 
-    async def _made_in_skyvern(self, versions: dict[int, Json], number: int) -> Release:
-        release = Release(skyvern_version=number, create_time=read_time(versions[number].get("created_at")))
-        if previous := max((earlier for earlier in versions if earlier < number), default=0):
-            found = await self.resources.workers.run(documents.changes_between, versions[previous], versions[number])
-            release.changes.extend(documents.in_brief(found))
-        return release
+        text = await database.read(_text_of, self.caller.org, workflow.workflow_id, target)
+        link = workflow.skyvern_link
+        is_published = workflow.version in (link.synced_version, link.published_version)
+        if not (request.base_version or is_published or workflow.yaml == text):
+            raise copies.would_bury(workflow.workflow_id, link.synced_version, workflow.version, "roll back")
+        publish = PublishWorkflowRequest(
+            workflow_id=workflow.workflow_id,
+            yaml=text,
+            seen=seen,
+            note=request.note or f"Rolled back to Skyvern's version {target.version}",
+            allow=request.allow,
+            validate_only=request.validate_only,
+        )
+        publisher = Publisher(self.resources, self.caller, target, request.base_version or workflow.version)
+        return RollBackWorkflowResponse(
+            publish=await publisher.publish(publish), restored_skyvern_version=target.version
+        )
+
+    async def _done_already(
+        self, skyvern: Skyvern, workflow: Workflow, seen: SkyvernRevision, now: Copy, wanted: int
+    ) -> Copy | None:
+        """The version that was restored, if what has changed since the caller last looked is this very rollback."""
+        if not 0 < seen.skyvern_version < now.version:
+            return None
+        as_seen = await copies.get_copy(self.resources, skyvern, now.id, seen.skyvern_version)
+        target = await self._target(skyvern, workflow, as_seen, wanted) if as_seen else None
+        is_done = target is not None and await self.resources.workers.run(documents.are_alike, target, now)
+        return target if is_done else None
+
+    async def _repeated(
+        self, request: RollBackWorkflowRequest, workflow: Workflow, now: Copy, restored: Copy
+    ) -> RollBackWorkflowResponse:
+        """Nothing is sent. The caller has now seen the rollback, so their next goes further back."""
+        if not request.validate_only and workflow.version == workflow.skyvern_link.published_version:
+            read_back = await self.resources.workers.run(
+                documents.read_back, workflow.yaml, now.yaml, self.resources.settings.limits
+            )
+            if read_back.may_be_its_own:
+                write = self.resources.database.write
+                workflow = await write(linking.note_seen, self.caller.org, workflow, now, synced=not read_back.not_kept)
+        outcome = PublishOutcome.PUBLISH_OUTCOME_UNCHANGED
+        publish = PublishWorkflowResponse(workflow=workflow, outcome=outcome, revision=copies.revision_of(now))
+        return RollBackWorkflowResponse(publish=publish, restored_skyvern_version=restored.version)
+
+    async def _target(self, skyvern: Skyvern, workflow: Workflow, now: Copy, wanted: int) -> Copy | None:
+        """The wanted version, or else the newest that differs from `now` and that no rollback has given up.
+
+        If `now` went back to an earlier version, then all that lies between the two was given up. Skyvern's versions
+        show that by themselves, so a service with an empty database finds the same.
+        """
+        if wanted:
+            return await copies.get_copy(self.resources, skyvern, now.id, wanted)
+        read = self.resources.database.read
+        ours = await read(releases.before, self.caller.org, workflow.workflow_id, now.id, now.version + 1, 1)
+        start = ours.get(now.version, Release()).restored_skyvern_version or now.version
+        versions = copies.EarlierCopies(self.resources, skyvern, now.id, start)
+        target, has_changed = None, False
+        for _ in range(VERSIONS_LOOKED_AT):
+            if (earlier := await versions.next()) is None:
+                break
+            is_alike = await self.resources.workers.run(documents.are_alike, earlier, now)
+            if is_alike and has_changed:
+                target = None
+            elif target is None and earlier.digest != now.digest:
+                target = earlier
+            has_changed |= not is_alike
+        return target
 
 
 async def _text_of(tx: Tx, organization: str, workflow_id: str, copy: Copy) -> str:

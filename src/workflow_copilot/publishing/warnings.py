@@ -5,17 +5,17 @@ from itertools import dropwhile
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern import documents
 from workflow_copilot.text import one_line
-from workflow_copilot.v1.workflow_pb2 import PublishWarning, PublishWarningKind
-from workflow_copilot.workflow import ExportError, Limits
+from workflow_copilot.v1.workflow_pb2 import PublishWarning, PublishWarningKind, VersionSource, Workflow
+from workflow_copilot.workflow import Limits
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare.changes import undoes
 from workflow_copilot.workflow.compare.kinship import shares_blocks
+from workflow_copilot.workflow.compare.risk import risks
 from workflow_copilot.workflow.document.tree import same
 from workflow_copilot.workflow.format.values import cast_default
 from workflow_copilot.workflow.model.parts import Parameter
 
-VERSIONS_LOOKED_AT = 20
-MOST_SCHEDULES = 50
+MOST_OF_A_KIND = 50
 
 
 def unrelated(text: str, copy: documents.Copy, is_known: bool) -> list[PublishWarning]:
@@ -31,19 +31,19 @@ def unrelated(text: str, copy: documents.Copy, is_known: bool) -> list[PublishWa
     return [PublishWarning(kind=PublishWarningKind.PUBLISH_WARNING_KIND_UNRELATED, message=message)]
 
 
-def undone_rollback(text: str, versions: list[Json], limits: Limits) -> list[PublishWarning]:
-    """`versions` are Skyvern's, newest first."""
-    try:
-        copies = [documents.read_copy(version) for version in versions]
-    except ExportError:
-        return []
-    if not copies:
-        return []
-    document = documents.to_document(text, limits)
+def brings_back(text: str, earlier: documents.Copy, now: documents.Copy, limits: Limits) -> bool:
+    """Whether `text` takes back the whole change from `earlier` to `now`."""
+    ours = documents.as_shown(text, documents.document_of(text, limits), limits)
+    return undoes(ours, earlier.yaml, now.yaml, wholly=True)
+
+
+def undone_rollback(text: str, copies: list[documents.Copy], limits: Limits) -> list[PublishWarning]:
+    """`copies` are Skyvern's versions, newest first."""
+    document = documents.document_of(text, limits)
     ours, ignored = documents.as_shown(text, document, limits), documents.settings_left_alone(document)
     now, earlier = copies[0], list(dropwhile(lambda copy: copy.yaml == copies[0].yaml, copies))
     said = documents.comparable(ours, ignored)
-    restored = next((copy for copy in earlier if copy.yaml == now.yaml), None)
+    restored = restored_by(now, earlier)
     if restored and undoes(ours, earlier[0].yaml, now.yaml):
         what = f"went back to version {restored.version}, and this brings back what version {earlier[0].version} had"
     elif replaced := next((copy for copy in earlier if same(documents.comparable(copy.yaml, ignored), said)), None):
@@ -52,6 +52,28 @@ def undone_rollback(text: str, versions: list[Json], limits: Limits) -> list[Pub
         return []
     message = f"This may undo a rollback or a fix made in Skyvern: version {now.version} of {now.id} {what}"
     return [PublishWarning(kind=PublishWarningKind.PUBLISH_WARNING_KIND_UNDOES_ROLLBACK, message=message)]
+
+
+def restored_by(now: documents.Copy, earlier: list[documents.Copy]) -> documents.Copy | None:
+    """The oldest version that `now` went back to after one that was unlike it. `earlier` has the newest first."""
+    after_a_change = list(dropwhile(lambda copy: documents.are_alike(copy, now), earlier))
+    return next((copy for copy in reversed(after_a_change) if documents.are_alike(copy, now)), None)
+
+
+def exposed_secrets(text: str, copy: documents.Copy) -> list[PublishWarning]:
+    kind = PublishWarningKind.PUBLISH_WARNING_KIND_EXPOSES_SECRET
+    return [PublishWarning(kind=kind, message=risk.message) for risk in risks(copy.yaml, text)[:MOST_OF_A_KIND]]
+
+
+def undone_change(text: str, latest: str, before: str, after: Workflow) -> list[PublishWarning]:
+    """`after` is a stored version that was made from `before`. One that the `latest` has taken back itself is gone."""
+    if not undoes(text, before, after.yaml) or undoes(latest, before, after.yaml):
+        return []
+    source = VersionSource.Name(after.source).removeprefix("VERSION_SOURCE_").lower().replace("_", "-")
+    message = (
+        f"This would undo version {after.version} ({source}) of {after.workflow_id}: it lacks the change accepted there"
+    )
+    return [PublishWarning(kind=PublishWarningKind.PUBLISH_WARNING_KIND_UNDOES_ACCEPTED, message=message)]
 
 
 def broken_schedules(text: str, copy: documents.Copy, schedules: list[Json]) -> list[PublishWarning]:
@@ -77,7 +99,7 @@ def broken_schedules(text: str, copy: documents.Copy, schedules: list[Json]) -> 
                     parameter_keys=keys,
                 )
             )
-    return warnings[:MOST_SCHEDULES]
+    return warnings[:MOST_OF_A_KIND]
 
 
 def _inputs(text: str) -> dict[str, Parameter]:

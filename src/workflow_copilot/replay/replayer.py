@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from workflow_copilot import telemetry
-from workflow_copilot.cases.saved import Fitted, WorkflowCases
+from workflow_copilot.cases.saved import Fitted, WorkflowCases, without_secrets
 from workflow_copilot.replay.report import make_report
 from workflow_copilot.replay.verdicts import CALL_SECONDS, Batch, judge_batch, unjudged
 from workflow_copilot.resources import Resources
@@ -34,11 +34,13 @@ async def replay_runs(
     on_begin: Callable[[], None] = lambda: None,
     fitted: Fitted | None = None,
     incident_id: str = "",
+    masked: bool = False,
 ) -> ReplayReport:
     """Raises ServiceError if there is no such workflow.
 
     `base_text` is what `text` was made from, if it is a draft. `on_begin` is called only if there are runs or cases.
     `fitted` are the cases to run, if not just the saved ones. With `incident_id`, other incidents' runs are left out.
+    If `masked`, the runs and cases are tried without their secrets, so that no verdict depends on one.
     """
     settings, read = resources.settings, resources.database.read
     waiting, stored_count = await read(
@@ -46,6 +48,8 @@ async def replay_runs(
     )
     cases = WorkflowCases(resources, organization, workflow_id)
     fitted = fitted or await cases.fit(base_text, text)
+    if masked and fitted.change.yaml:
+        fitted = await resources.workers.run(without_secrets, fitted)
     if waiting or fitted.change.yaml:
         on_begin()
     shelved = partial(resources.text, organization)
@@ -59,7 +63,7 @@ async def replay_runs(
         runs = [(run.body, None if run.text is None else shelved(run.text)) for run in found if run]
         lanes = min(settings.workers, math.ceil(len(runs) / FEWEST_IN_A_BATCH))
         batches = [
-            Batch(draft, base, runs[lane::lanes], seconds, run_code=settings.simulate_code) for lane in range(lanes)
+            Batch(draft, base, runs[lane::lanes], seconds, settings.simulate_code, masked) for lane in range(lanes)
         ]
         before = len(verdicts)
         for judged, seconds_left in await asyncio.gather(*(_judge(resources, batch) for batch in batches)):

@@ -30,6 +30,8 @@ class Batch:
     """Each Run, and the text that ran if that is known."""
     seconds: float
     run_code: bool
+    masked: bool = False
+    """Judge the runs without their secrets, for a caller who could otherwise learn one from a series of verdicts."""
 
 
 def judge_batch(batch: Batch) -> tuple[list[RunReplay], float]:
@@ -57,6 +59,8 @@ def _judge(simulator: Simulator, batch: Batch, run: Run, text_that_ran: Workflow
         if text_that_ran is None:
             raise CannotTell("The version that ran is not known.")
         past = simulator.rerun(run, text_that_ran)
+        if batch.masked:
+            past = _masked_past(simulator, past, _secrets_of(past, batch.text))
         claim = claim_for(simulator, past, batch.text)
         _note_facts(replay, claim)
         if claim.verdict != SAME or claim.assumptions:
@@ -97,14 +101,12 @@ def _note_words(replay: RunReplay, simulator: Simulator, past: Past, text: Workf
     A template can respell a secret so that no search finds it. So where there is one, the words come from a second
     replay, of the masked run on the masked texts, which has no secret to give away.
     """
-    run = past.run
-    results = (part for block in run.blocks for part in (block.output, block.failure_reason))
-    found = secrets_in(*{run.inputs_json, run.goal, run.error, *results}) | redactor_for([past.text, text]).values
-    scrubber = Scrubber(Run(typed_passwords=run.typed_passwords), Redactor(found))
+    secrets = _secrets_of(past, text)
+    scrubber = Scrubber(Run(), Redactor(secrets))
     replay.assumptions.extend(scrubber.show(sentence, SENTENCE_CHARS) for sentence in claim.assumptions)
     if claim.verdict == SAME:
         return
-    shown = _masked_claim(simulator, past, text, claim, scrubber) if found or run.typed_passwords else claim
+    shown = _masked_claim(simulator, past, text, claim, secrets) if secrets else claim
     if claim.difference:
         difference = shown.difference.with_values(scrubber) if shown and shown.difference else claim.difference.sentence
         if claim.difference.now and claim.verdict != UNKNOWN and past.trial.sent() == claim.trial.sent() != []:
@@ -113,13 +115,19 @@ def _note_words(replay: RunReplay, simulator: Simulator, past: Past, text: Workf
     replay.reason = scrubber.show(shown.reason, SENTENCE_CHARS) if shown else "The rest depends on a secret."
 
 
+def _secrets_of(past: Past, text: WorkflowText) -> set[str]:
+    run = past.run
+    results = (part for block in run.blocks for part in (block.output, block.failure_reason))
+    found = secrets_in(*{run.inputs_json, run.goal, run.error, *results})
+    return found.union(run.typed_passwords, redactor_for([past.text, text]).values)
+
+
 def _masked_claim(
-    simulator: Simulator, past: Past, text: WorkflowText, claim: Claim, scrubber: Scrubber
+    simulator: Simulator, past: Past, text: WorkflowText, claim: Claim, secrets: set[str]
 ) -> Claim | None:
     """The same claim made without any secret, or None if it then comes out otherwise."""
     try:
-        masked_past = simulator.rerun(_masked(past.run, scrubber), past.text.masked, confirm=False)
-        masked = claim_for(simulator, masked_past, text.masked)
+        masked = claim_for(simulator, _masked_past(simulator, past, secrets), text.masked)
     except CannotTell:
         return None
     return masked if _outline(masked) == _outline(claim) else None
@@ -129,7 +137,10 @@ def _outline(claim: Claim) -> tuple[object, ...]:
     return claim.verdict, str(claim.step), claim.difference and claim.difference.sentence
 
 
-def _masked(run: Run, scrubber: Scrubber) -> Run:
+def _masked_past(simulator: Simulator, past: Past, secrets: set[str]) -> Past:
+    """The run without its secrets, on the masked text that ran. Raises CannotTell."""
+    run, scrubber = past.run, Scrubber(Run(), Redactor(secrets))
+
     def without_secrets(text: str) -> str:
         data = parse(text)
         return scrubber.text(text) if data is text else json.dumps(scrubber.data(data))
@@ -140,4 +151,4 @@ def _masked(run: Run, scrubber: Scrubber) -> Run:
     for block in masked.blocks:
         block.output, block.loop_values_json = without_secrets(block.output), without_secrets(block.loop_values_json)
         block.failure_reason = scrubber.text(block.failure_reason)
-    return masked
+    return simulator.rerun(masked, past.text.masked, confirm=False)

@@ -17,6 +17,7 @@ from workflow_copilot.copilot.turns import Turns
 from workflow_copilot.event_log.streams import EventStreams
 from workflow_copilot.llm.claude import connect_model
 from workflow_copilot.on_call.service import OnCall
+from workflow_copilot.publishing.sending import keep_settling
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch
 from workflow_copilot.runs.library import RunLibrary
@@ -114,7 +115,12 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
         stack.push_async_callback(status.set_ready, False)
         await stack.enter_async_context(_in_background(status.follow_database(), keep_house(resources), events.poll()))
         if take_over:
-            jobs = on_call.keep_working(), on_call.keep_measuring(), look_for_neighbours(resources)
+            jobs = (
+                on_call.keep_working(),
+                on_call.keep_measuring(),
+                look_for_neighbours(resources),
+                keep_settling(resources),
+            )
             await stack.enter_async_context(_in_background(*jobs))
 
         log.info("serving", address=address, model=settings.model if resources.model else None)

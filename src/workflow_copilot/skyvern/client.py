@@ -78,10 +78,6 @@ class Skyvern:
             return []
         return [] if answer is None else _objects(_object(answer, schedules=list)["schedules"])
 
-    async def list_versions(self, workflow_id: str) -> list[Json]:
-        """Each one whole, newest first."""
-        return [_workflow(version) for version in await self._list("/v1/workflows/{}/versions", workflow_id)]
-
     async def create_workflow(self, document: Json, idempotency_key: str) -> Json:
         """A repeated key answers with version 1 of the first call's workflow, even if that was deleted."""
         headers = {"idempotency-key": idempotency_key}
@@ -198,7 +194,8 @@ class Skyvern:
                 async with asyncio.timeout(self._timeout):
                     response, content = await self._receive(request, max_bytes)
             except TimeoutError:
-                raise _unavailable(f"Skyvern did not answer within {self._timeout:g} seconds") from None
+                message = f"Skyvern did not answer within {self._timeout:g} seconds"
+                raise _unavailable(message, timeout_seconds=f"{self._timeout:g}") from None
             except httpx2.RequestError as error:
                 log.warning("skyvern_unreachable", route=route, exception=type(error).__name__)
                 raise _unavailable("Skyvern cannot be reached") from None
@@ -293,6 +290,11 @@ def is_skyverns(error: ServiceError) -> bool:
 
 def is_transient(error: ServiceError) -> bool:
     return error.reason == ErrorReason.ERROR_REASON_SKYVERN_UNAVAILABLE
+
+
+def may_still_act(error: ServiceError) -> bool:
+    """Whether Skyvern may be working on the request still, because we or a gateway gave up waiting for it."""
+    return "timeout_seconds" in error.metadata or str(error.metadata.get("http_status")) == "504"
 
 
 def _not_routed(route: str, content: bytes) -> ServiceError:

@@ -5,28 +5,39 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from google.protobuf.timestamp_pb2 import Timestamp
+
 from workflow_copilot import wire
 from workflow_copilot.json_input import Json
-from workflow_copilot.skyvern.timeline import unchanged_since
+from workflow_copilot.skyvern.hidden import MASK, is_hidden, matches_shown
+from workflow_copilot.skyvern.placeholders import has_placeholders
+from workflow_copilot.skyvern.timeline import read_time, unchanged_since
 from workflow_copilot.text import clip, one_line, plural
-from workflow_copilot.v1.change_pb2 import Change, FieldChange
-from workflow_copilot.workflow import ExportError, Limits, RepairMode, check, convert, export, load
+from workflow_copilot.v1.change_pb2 import Change, ChangeKind, FieldChange
+from workflow_copilot.workflow import ExportError, Limits, RepairMode, Source, SourceError, check, convert, export, load
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare.changes import changes
+from workflow_copilot.workflow.diagnostics import Diagnostic
 from workflow_copilot.workflow.document.splice import dump
 from workflow_copilot.workflow.document.tree import plain
 from workflow_copilot.workflow.format.schema import WORKFLOW
+from workflow_copilot.workflow.model.parts import Block, Parameter, Part, Workflow
 from workflow_copilot.workflow.stored_form.to_stored import LOGIN_GOAL
 
-MASK = "***"
-"""What Skyvern shows in place of a header's value."""
 CDP_HEADERS = "cdp_connect_headers"
 HEADER_SETTINGS = ("extra_http_headers", CDP_HEADERS)
 MAX_CHANGES = 200
 BRIEF_CHANGES = 50
 
+_OF_ANOTHER_TEXT = (ChangeKind.CHANGE_KIND_ADDED, ChangeKind.CHANGE_KIND_REMOVED, ChangeKind.CHANGE_KIND_RENAMED)
 _BROWSER = "browser_settings"
 _KEPT_IF_NULL = ("mask_secrets", "enable_self_healing")
+# What Skyvern says about a workflow, beside its settings.
+_RECORD_FIELDS = {
+    *("workflow_id", "workflow_permanent_id", "agent_id", "organization_id", "version", "is_template", "import_error"),
+    *("created_at", "modified_at", "deleted_at", "created_by", "edited_by", "copilot_authored"),
+    *("original_created_at", "original_created_by", "effective_default_engine"),
+}
 # Skyvern fills these in when they are left out. Its sentences are its own, so we know them only by their hashes.
 _STOCK_FIELDS = {"login": ["navigation_goal"], "human_interaction": ["instructions", "subject", "body"]}
 _STOCK_HASHES = {"ae611bcbaf61544e", "d9d2748c3d736288", "58119a6a082de070", "c88f900c82b61b4b"}
@@ -42,12 +53,16 @@ class Copy:
 
     id: str
     version: int
+    title: str
     yaml: str
     headers: dict[str, Json]
     """Both settings that hold headers, as Skyvern shows them."""
     version_id: str
     since_time: int
     """From when this version has had this text, in microseconds."""
+    create_time: Timestamp | None
+    other_settings: Json
+    """The settings of a later Skyvern than we know. They are not in `yaml`, and every publish carries them over."""
 
     @property
     def digest(self) -> str:
@@ -65,31 +80,61 @@ def read_copy(answer: Json) -> Copy:
     version = answer.get("version")
     if not (isinstance(version, int) and 0 <= version < 2**32 and isinstance(answer.get("workflow_definition"), dict)):
         raise ExportError("it has no version or no definition")
-    headers = {name: answer.get(name) or {} for name in HEADER_SETTINGS}
-    version_id = one_line(str(answer.get("workflow_id") or ""), 200)
-    yaml = export(_tidy(answer))
-    return Copy(answer["workflow_permanent_id"], version, yaml, headers, version_id, unchanged_since(answer))
+    return Copy(
+        id=answer["workflow_permanent_id"],
+        version=version,
+        title=one_line(str(answer.get("title") or ""), 100),
+        yaml=export(_tidy(answer)),
+        headers={name: answer.get(name) or {} for name in HEADER_SETTINGS},
+        version_id=one_line(str(answer.get("workflow_id") or ""), 200),
+        since_time=unchanged_since(answer),
+        create_time=read_time(answer.get("created_at")),
+        other_settings=_other_settings(answer),
+    )
+
+
+def _other_settings(workflow: Json) -> Json:
+    known = WORKFLOW.fields.keys() | _RECORD_FIELDS
+    return {name: value for name, value in workflow.items() if name not in known}
 
 
 def to_document(text: str, limits: Limits) -> Json:
-    """The workflow with every setting written out. Raises Unsendable.
+    """Like `document_of`, for a text that must have no error and no placeholder. Raises Unsendable."""
+    if errors := check(text, whole=True, limits=limits).errors:
+        raise Unsendable(first_of(errors))
+    require_filled(document := document_of(text, limits))
+    return document
+
+
+def first_of(errors: Sequence[Diagnostic]) -> str:
+    return f"the workflow has {plural(len(errors), 'error')}, first at {clip(str(errors[0]), 500)}"
+
+
+def require_filled(document: Json) -> None:
+    """Raises Unsendable."""
+    if has_placeholders(json.dumps(document)):
+        raise Unsendable("the workflow holds a __MASKED_ placeholder where a secret belongs")
+
+
+def document_of(text: str, limits: Limits) -> Json:
+    """The workflow with every setting written out. Raises Unsendable if it is not a whole workflow in JSON's types.
 
     The CDP headers go only if the text has them: once cleared by a text that never knew of them, they could not be
     read back from any version.
     """
-    if errors := check(text, whole=True, limits=limits).errors:
-        raise Unsendable(f"the workflow has {plural(len(errors), 'error')}, first at {clip(str(errors[0]), 500)}")
-    given = load(text, limits=limits)
+    try:
+        given = load(text, limits=limits)
+    except SourceError as error:
+        raise Unsendable(first_of([error.diagnostic])) from None
+    if not isinstance(given, dict) or not isinstance(given.get("workflow_definition"), dict):
+        raise Unsendable("it is not a whole workflow, with a title and a workflow_definition")
     document = {name: default for name, default in WORKFLOW.defaults.items() if name != CDP_HEADERS} | given
     document |= {name: False for name in _KEPT_IF_NULL if document[name] is None}
     document["workflow_definition"] = {_BROWSER: None} | given["workflow_definition"]  # Only a null removes them.
     try:
-        sent = json.dumps(document, allow_nan=False, ensure_ascii=False).encode()
+        return dict(json.loads(json.dumps(document, allow_nan=False, ensure_ascii=False).encode()))
     except (TypeError, ValueError):
         raise Unsendable("the workflow holds a value that JSON cannot, such as .inf or binary data") from None
-    if b"__MASKED_" in sent:
-        raise Unsendable("the workflow holds a __MASKED_ placeholder where a secret belongs")
-    return dict(json.loads(sent))
 
 
 def without_masks(document: Json, copy: Copy | None) -> Json:
@@ -97,7 +142,7 @@ def without_masks(document: Json, copy: Copy | None) -> Json:
     document = dict(document)
     for setting in HEADER_SETTINGS:
         ours, theirs = document.get(setting) or {}, copy.headers[setting] if copy else {}
-        masked = [name for name, value in ours.items() if value == MASK]
+        masked = [name for name, value in ours.items() if value == MASK] if isinstance(ours, dict) else []
         if masked and ours == theirs:
             del document[setting]
         # Only among the CDP headers does Skyvern read a mask as "keep this one".
@@ -106,30 +151,74 @@ def without_masks(document: Json, copy: Copy | None) -> Json:
     return document
 
 
-def compare(text: str, copy_yaml: str, synced_text: str | None, limits: Limits) -> Comparison:
-    """Whether publishing `text` would change a copy. `synced_text` is known to match it, hidden values and all."""
+def compare(
+    text: str, copy_yaml: str, sent_text: str | None, limits: Limits, other_settings: Json | None = None
+) -> Comparison:
+    """Whether publishing `text` would change a copy.
+
+    `sent_text` is known to have made the copy, hidden values and all. If the copy's `other_settings` are not given,
+    any that the text has count as a change.
+    """
     try:
-        document = to_document(text, limits)
+        document = document_of(text, limits)
+        ours, theirs = _sides(text, document, copy_yaml, limits)
     except Unsendable:
-        return Comparison(same=text == synced_text)
-    ignored = settings_left_alone(document)
-    ours, theirs = comparable(as_shown(text, document, limits), ignored), comparable(copy_yaml, ignored)
+        return Comparison(same=text == sent_text)
+    # A key that Skyvern's answer lacks is none of its settings, such as one that only holds anchors.
+    for name, value in _other_settings(document).items():
+        if other_settings is None or name in other_settings:
+            ours[name], theirs[name] = value, (other_settings or {}).get(name)
     # A value of ours differs from their mask, and rightly: nothing shows that it is the one they have.
     if _canonical(ours) == _canonical(theirs):
         return Comparison(same=True)
     # An earlier release of ours left browser settings behind, and counted the text as matching all the same.
     left_behind = _BROWSER in theirs["workflow_definition"] and _BROWSER not in ours["workflow_definition"]
-    if synced_text is not None and not left_behind and _says_the_same(synced_text, document, limits):
+    if sent_text is not None and not left_behind and _says_the_same(sent_text, document, limits):
         return Comparison(same=True)
     return Comparison(same=False, changes=wire.changes(changes(dump(theirs), dump(ours))[:MAX_CHANGES]))
 
 
-def changes_between(before: Json, after: Json) -> list[Change]:
-    """Of two of Skyvern's answers. Nothing, if either cannot be read."""
-    try:
-        return wire.changes(changes(read_copy(before).yaml, read_copy(after).yaml)[:MAX_CHANGES])
-    except ExportError:
-        return []
+@dataclass(frozen=True)
+class ReadBack:
+    """How a version in Skyvern differs from a text that was sent to it."""
+
+    not_kept: list[Change]
+    """What the text says and the version does not, without values."""
+    may_be_its_own: bool
+    """The version may be what Skyvern made of the text, and not another's edit."""
+
+
+def read_back(text: str, copy_yaml: str, limits: Limits) -> ReadBack:
+    """Raises Unsendable."""
+    ours, theirs = _sides(text, document_of(text, limits), copy_yaml, limits)
+    for side in (ours, theirs):  # Skyvern works this out from the blocks.
+        side["workflow_definition"].pop("version", None)
+    not_kept, has_other, has_more = [], False, False
+    for change in wire.changes(changes(dump(ours), dump(theirs))):
+        fields = [one for one in change.fields if not is_hidden(json.loads(one.after_json or "null"))]
+        has_other |= change.kind in _OF_ANOTHER_TEXT or any(one.before_json and one.after_json for one in fields)
+        has_more |= any(not one.before_json for one in fields)
+        if lost := [one for one in fields if one.before_json]:
+            not_kept.append(Change(subject=change.subject, kind=change.kind, name=change.name, fields=lost))
+        elif change.kind == ChangeKind.CHANGE_KIND_REMOVED:
+            not_kept.append(change)
+    # A later Skyvern may add fields and an earlier one drop some, but a version with both is someone else's.
+    return ReadBack(in_brief(not_kept), not (has_other or (has_more and not_kept)))
+
+
+def are_alike(one: Copy, other: Copy) -> bool:
+    """Whether one version may be what a rollback to the other made, which leaves some settings as they are."""
+    ignored = settings_left_alone({})
+    return one.digest == other.digest or matches_shown(comparable(one.yaml, ignored), comparable(other.yaml, ignored))
+
+
+def _sides(text: str, document: Json, copy_yaml: str, limits: Limits) -> tuple[Json, Json]:
+    ignored = settings_left_alone(document)
+    return comparable(as_shown(text, document, limits), ignored), comparable(copy_yaml, ignored)
+
+
+def changes_between(before: Copy, after: Copy) -> list[Change]:
+    return in_brief(wire.changes(changes(before.yaml, after.yaml)[:BRIEF_CHANGES]))
 
 
 def in_brief(found: Sequence[Change]) -> list[Change]:
@@ -147,9 +236,38 @@ def in_brief(found: Sequence[Change]) -> list[Change]:
 
 
 def as_shown(text: str, document: Json, limits: Limits) -> str:
-    """The YAML of Skyvern's copy once `text` is published: it goes through the same conversion and export."""
-    definition = convert(text, RepairMode.NONE, limits=limits).definition
-    return export(_tidy(document | {"workflow_definition": definition}))
+    """The YAML of Skyvern's copy once `text` is published: it goes through the same conversion and export.
+
+    A later Skyvern may know fields and values that we do not, so those stay as they are written. Raises Unsendable.
+    """
+    if definition := convert(text, RepairMode.NONE, limits=limits).definition:
+        converted = document | {"workflow_definition": definition}
+        _copy_unknown_fields(Workflow(Source(""), document), Workflow(Source(""), converted))
+        document = converted
+    try:
+        return export(_tidy(document))
+    except ExportError as error:
+        raise Unsendable(str(error)) from None
+
+
+def _copy_unknown_fields(written: Workflow, converted: Workflow) -> None:
+    def places(workflow: Workflow) -> dict[tuple[object, ...], Part]:
+        owners: list[Part] = [workflow.definition, *workflow.parameters, *workflow.blocks]
+        return {
+            (_name_of(owner), *part.path[len(owner.path) :]): part
+            for owner in owners
+            for part in (owner, *owner.children())
+        }
+
+    if any(part.data.keys() - part.shape.fields.keys() for part in written.parts() if part is not written.settings):
+        targets = places(converted)
+        for place, part in places(written).items():
+            for name in part.data.keys() - part.shape.fields.keys() if place in targets else ():
+                targets[place].data.setdefault(name, part.data[name])
+
+
+def _name_of(part: Part) -> tuple[str, str]:
+    return part.shape.name, part.label if isinstance(part, Block) else part.key if isinstance(part, Parameter) else ""
 
 
 def settings_left_alone(workflow: Json) -> list[str]:
@@ -171,7 +289,7 @@ def comparable(text: str, ignored_settings: list[str]) -> Json:
 
 def _says_the_same(text: str, document: Json, limits: Limits) -> bool:
     try:
-        return _canonical(to_document(text, limits)) == _canonical(document)
+        return _canonical(document_of(text, limits)) == _canonical(document)
     except Unsendable:
         return False
 

@@ -4,10 +4,20 @@ from typing import Any
 
 MASK = "***"
 """What Skyvern shows in place of a header's value."""
+ENCRYPTED = "skyvern_enc:"
+"""How a block's password begins, on a Skyvern that encrypts them. It takes such a value back as it is."""
+
+
+def is_hidden(value: Any) -> bool:
+    return isinstance(value, str) and (value == MASK or value.startswith(ENCRYPTED))
 
 
 def matches_shown(one: Any, other: Any) -> bool:
-    """Whether two settings may be equal, where a mask in either stands for any value."""
+    """Whether two values may be equal, where a hidden part of either stands for any text."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(matches_shown(value, other[key]) for key, value in one.items())
-    return bool(one == other) or (MASK in (one, other) and None not in (one, other))
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(matches_shown, one, other))
+    return bool(one == other) or (
+        isinstance(one, str) and isinstance(other, str) and (is_hidden(one) or is_hidden(other))
+    )

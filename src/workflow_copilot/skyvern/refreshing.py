@@ -2,15 +2,29 @@
 
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern import documents
-from workflow_copilot.workflow import ExportError, Limits, Source, SourceError, export, load, read_workflow
+from workflow_copilot.skyvern.hidden import ENCRYPTED, is_hidden
+from workflow_copilot.skyvern.placeholders import hide
+from workflow_copilot.workflow import Limits, Source, SourceError, read_workflow
 from workflow_copilot.workflow.compare.graft import graft
 from workflow_copilot.workflow.compare.lines import merge
 from workflow_copilot.workflow.document.splice import SpliceError, dump
 from workflow_copilot.workflow.document.tree import plain, same
+from workflow_copilot.workflow.model.parts import Workflow
+from workflow_copilot.workflow.secrets.found import Secrets
 
 
 class NotRefreshed(Exception):
     """The message says why."""
+
+
+def for_file(theirs: str, file_text: str, base: str) -> str:
+    """Skyvern's text with a placeholder for each secret that the file does not hold already.
+
+    An encrypted value that is as it was in `base` is left, so that `refreshed` keeps what the file has for it. One that
+    has changed may be another password, so the file's must give way to a placeholder, or a push would bring it back.
+    """
+    unchanged = [secret.value for secret in Secrets(base).found if secret.value.startswith(ENCRYPTED)]
+    return hide(theirs, file_text, unchanged)
 
 
 def refreshed(text: str, theirs: str, limits: Limits) -> str:
@@ -25,7 +39,7 @@ def refreshed(text: str, theirs: str, limits: Limits) -> str:
             return result
         # Something that is written, and that Skyvern did not show, has come to matter.
         return graft(source, as_written, wanted)
-    except (SpliceError, SourceError, ExportError) as error:
+    except (SpliceError, SourceError, documents.Unsendable) as error:
         raise NotRefreshed(str(error)) from None
 
 
@@ -35,7 +49,7 @@ def merged(text: str, base: str, theirs: str, limits: Limits) -> str:
     ignored = documents.settings_left_alone(written)
     try:
         sides = [dump(_unmasked(_as_shown(side, ignored, limits), written)) for side in (base, text, theirs)]
-    except (SourceError, ExportError) as error:
+    except documents.Unsendable as error:
         raise NotRefreshed(str(error)) from None
     if (both := merge(*sides)) is None:
         raise NotRefreshed("the two changes are in the same place")
@@ -50,17 +64,19 @@ def _read(text: str, limits: Limits) -> Source:
 
 
 def _as_shown(text: str, ignored: list[str], limits: Limits) -> Json:
-    try:
-        shown = documents.as_shown(text, documents.to_document(text, limits), limits)
-    except documents.Unsendable:  # Skyvern holds workflows that our checks would not publish.
-        shown = export(load(text, limits=limits))
-    return documents.comparable(shown, ignored)
+    return documents.comparable(documents.as_shown(text, documents.document_of(text, limits), limits), ignored)
 
 
 def _unmasked(workflow: Json, written: Json) -> Json:
-    """A header that Skyvern hides keeps the value that is written."""
-    for setting in documents.HEADER_SETTINGS:
-        theirs, ours = workflow.get(setting), written.get(setting)
+    """A header or a password that Skyvern hides keeps the value that is written."""
+    pairs = [(workflow.get(setting), written.get(setting)) for setting in documents.HEADER_SETTINGS]
+    our_blocks = Workflow(Source(""), written).by_label
+    pairs += [
+        (one.data, our_blocks[one.label].data)
+        for one in Workflow(Source(""), workflow).blocks
+        if one.label in our_blocks
+    ]
+    for theirs, ours in pairs:
         if isinstance(theirs, dict) and isinstance(ours, dict):
-            theirs |= {name: ours[name] for name, value in theirs.items() if value == documents.MASK and name in ours}
+            theirs |= {name: ours[name] for name, value in theirs.items() if is_hidden(value) and ours.get(name)}
     return workflow

@@ -19,6 +19,7 @@ class ListedRun:
     version_id: str
     create_time: int | None
     unfinished: bool
+    completed: bool
     is_test: bool
     """Someone tried blocks out in Skyvern's editor, or its own assistant did."""
 
@@ -36,6 +37,7 @@ def read_listed(item: object) -> ListedRun | None:
         version_id=item["workflow_id"] if is_id(item.get("workflow_id")) else "",
         create_time=created.ToMicroseconds() if created else None,
         unfinished=item.get("status") in UNFINISHED or bool(item.get("retry_pending")),
+        completed=item.get("status") == "completed",
         is_test=bool(item.get("debug_session_id") or item.get("copilot_session_id")),
     )
 

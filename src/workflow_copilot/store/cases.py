@@ -13,16 +13,21 @@ class SavedCases:
     revision: int = 0
     workflow_yaml: str = ""
     """The text of the version whose labels and keys they use."""
+    file_yaml: str = ""
+    """The cases as a file last had them."""
 
 
 async def get(tx: Tx, organization: str, workflow_id: str) -> SavedCases:
     row = await tx.one(
-        """SELECT c.yaml, c.revision, v.yaml AS workflow_yaml FROM workflow_cases c
+        """SELECT c.yaml, c.revision, c.file_yaml, v.yaml AS workflow_yaml FROM workflow_cases c
            JOIN workflow_versions v ON v.workflow_id = c.workflow_id AND v.version = c.workflow_version
            WHERE c.organization = $1 AND c.workflow_id = $2""",
         *(organization, workflow_id),
     )
-    return SavedCases(row["yaml"].decode(), row["revision"], row["workflow_yaml"].decode()) if row else SavedCases()
+    if row is None:
+        return SavedCases()
+    file_yaml = row["file_yaml"] or b""
+    return SavedCases(row["yaml"].decode(), row["revision"], row["workflow_yaml"].decode(), file_yaml.decode())
 
 
 async def revision_of(tx: Tx, organization: str, workflow_id: str) -> int:
@@ -44,6 +49,10 @@ async def put(tx: Tx, organization: str, workflow_id: str, base_revision: int, y
         *(workflow_id, organization, latest + 1, version, yaml.encode()),
     )
     return latest + 1
+
+
+async def note_file(tx: Tx, workflow_id: str, file_yaml: str) -> None:
+    await tx.run("UPDATE workflow_cases SET file_yaml = $2 WHERE workflow_id = $1", workflow_id, file_yaml.encode())
 
 
 async def moved_on(tx: Tx, organization: str, workflow_id: str, base: int, merge_problem: str = "") -> ServiceError:

@@ -84,3 +84,8 @@ async def read_some(tx: Tx, organization: str, run_ids: list[str], max_bytes: in
         if max_bytes <= 0:
             break
     return found
+
+
+async def has_a_good_run(tx: Tx, workflow_id: str) -> bool:
+    sql = "SELECT 1 FROM runs WHERE workflow_id = $1 AND to_backfill AND status = $2 LIMIT 1"
+    return await tx.one(sql, workflow_id, RunStatus.RUN_STATUS_COMPLETED) is not None

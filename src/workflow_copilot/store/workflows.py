@@ -5,9 +5,14 @@ from workflow_copilot.store import organizations
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros, timestamp
 from workflow_copilot.store.paging import LAST, Page
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.v1.workflow_pb2 import SkyvernLink, Workflow
+from workflow_copilot.v1.workflow_pb2 import SkyvernLink, VersionSource, Workflow
 
 _COLUMNS = "w.id, w.external_id, w.skyvern_link, w.create_time, w.update_time, v.version, v.origin"
+_NOT_FROM_A_FILE = (
+    VersionSource.VERSION_SOURCE_ACCEPT,
+    VersionSource.VERSION_SOURCE_AUTO_ACCEPT,
+    VersionSource.VERSION_SOURCE_RESTORE,
+)
 _JOINED = "workflows w JOIN workflow_versions v ON v.workflow_id = w.id"
 
 
@@ -134,6 +139,17 @@ async def _insert_version(
         *(workflow_id, version, organization, stamped.SerializeToString(), yaml.encode()),
     )
     return stamped
+
+
+async def accepted_unpublished(tx: Tx, workflow: Workflow) -> list[int]:
+    """The numbers of the versions that were accepted or restored after the last one that Skyvern had, newest first."""
+    link = workflow.skyvern_link
+    rows = await tx.all(
+        "SELECT version, origin FROM workflow_versions WHERE workflow_id = $1 AND version > $2 ORDER BY version DESC",
+        workflow.workflow_id,
+        max(link.synced_version, link.published_version),
+    )
+    return [row["version"] for row in rows if Workflow.FromString(row["origin"]).source in _NOT_FROM_A_FILE]
 
 
 async def set_skyvern_link(tx: Tx, organization: str, workflow_id: str, link: SkyvernLink) -> None:

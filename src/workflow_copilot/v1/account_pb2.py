@@ -27,7 +27,7 @@ from workflow_copilot.v1 import change_pb2 as workflow__copilot_dot_v1_dot_chang
 from workflow_copilot.v1 import workflow_pb2 as workflow__copilot_dot_v1_dot_workflow__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!workflow_copilot/v1/account.proto\x12\x13workflow_copilot.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a workflow_copilot/v1/change.proto\x1a\"workflow_copilot/v1/workflow.proto\"\xa6\x01\n\x0fSkyvernWorkflow\x12\x36\n\x08revision\x18\x01 \x01(\x0b\x32$.workflow_copilot.v1.SkyvernRevision\x12\r\n\x05title\x18\x02 \x01(\t\x12\x0c\n\x04yaml\x18\x03 \x01(\t\x12\x0f\n\x07problem\x18\x04 \x01(\t\x12-\n\x06stored\x18\x05 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow\"D\n\x1bListSkyvernWorkflowsRequest\x12\x12\n\npage_token\x18\x01 \x01(\t\x12\x11\n\twith_yaml\x18\x02 \x01(\x08\"p\n\x1cListSkyvernWorkflowsResponse\x12\x37\n\tworkflows\x18\x01 \x03(\x0b\x32$.workflow_copilot.v1.SkyvernWorkflow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"Q\n\x19GetSkyvernWorkflowRequest\x12\x1b\n\x13skyvern_workflow_id\x18\x01 \x01(\t\x12\x17\n\x0fskyvern_version\x18\x02 \x01(\r\"T\n\x1aGetSkyvernWorkflowResponse\x12\x36\n\x08workflow\x18\x01 \x01(\x0b\x32$.workflow_copilot.v1.SkyvernWorkflow\"\xe1\x01\n\x07Release\x12\x17\n\x0fskyvern_version\x18\x01 \x01(\r\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\r\n\x05\x61\x63tor\x18\x04 \x01(\t\x12\x0e\n\x06key_id\x18\x05 \x01(\t\x12\x0c\n\x04note\x18\x06 \x01(\t\x12 \n\x18restored_skyvern_version\x18\x07 \x01(\r\x12,\n\x07\x63hanges\x18\x08 \x03(\x0b\x32\x1b.workflow_copilot.v1.Change\"n\n\x13ListReleasesRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x1b\n\x13skyvern_workflow_id\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\"_\n\x14ListReleasesResponse\x12.\n\x08releases\x18\x01 \x03(\x0b\x32\x1c.workflow_copilot.v1.Release\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xb9\x01\n\x17RollBackWorkflowRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x1a\n\x12to_skyvern_version\x18\x02 \x01(\r\x12\x32\n\x04seen\x18\x03 \x01(\x0b\x32$.workflow_copilot.v1.SkyvernRevision\x12\x14\n\x0c\x62\x61se_version\x18\x04 \x01(\r\x12\x0c\n\x04note\x18\x05 \x01(\t\x12\x15\n\rvalidate_only\x18\x06 \x01(\x08\"{\n\x18RollBackWorkflowResponse\x12=\n\x07publish\x18\x01 \x01(\x0b\x32,.workflow_copilot.v1.PublishWorkflowResponse\x12 \n\x18restored_skyvern_version\x18\x02 \x01(\r2\xea\x03\n\x0e\x41\x63\x63ountService\x12\x80\x01\n\x14ListSkyvernWorkflows\x12\x30.workflow_copilot.v1.ListSkyvernWorkflowsRequest\x1a\x31.workflow_copilot.v1.ListSkyvernWorkflowsResponse\"\x03\x90\x02\x01\x12z\n\x12GetSkyvernWorkflow\x12..workflow_copilot.v1.GetSkyvernWorkflowRequest\x1a/.workflow_copilot.v1.GetSkyvernWorkflowResponse\"\x03\x90\x02\x01\x12h\n\x0cListReleases\x12(.workflow_copilot.v1.ListReleasesRequest\x1a).workflow_copilot.v1.ListReleasesResponse\"\x03\x90\x02\x01\x12o\n\x10RollBackWorkflow\x12,.workflow_copilot.v1.RollBackWorkflowRequest\x1a-.workflow_copilot.v1.RollBackWorkflowResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!workflow_copilot/v1/account.proto\x12\x13workflow_copilot.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a workflow_copilot/v1/change.proto\x1a\"workflow_copilot/v1/workflow.proto\"\xc3\x01\n\x0fSkyvernWorkflow\x12\x36\n\x08revision\x18\x01 \x01(\x0b\x32$.workflow_copilot.v1.SkyvernRevision\x12\r\n\x05title\x18\x02 \x01(\t\x12\x0c\n\x04yaml\x18\x03 \x01(\t\x12\x0f\n\x07problem\x18\x04 \x01(\t\x12-\n\x06stored\x18\x05 \x01(\x0b\x32\x1d.workflow_copilot.v1.Workflow\x12\x1b\n\x13has_accepted_change\x18\x06 \x01(\x08\"D\n\x1bListSkyvernWorkflowsRequest\x12\x12\n\npage_token\x18\x01 \x01(\t\x12\x11\n\twith_yaml\x18\x02 \x01(\x08\"p\n\x1cListSkyvernWorkflowsResponse\x12\x37\n\tworkflows\x18\x01 \x03(\x0b\x32$.workflow_copilot.v1.SkyvernWorkflow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"Q\n\x19GetSkyvernWorkflowRequest\x12\x1b\n\x13skyvern_workflow_id\x18\x01 \x01(\t\x12\x17\n\x0fskyvern_version\x18\x02 \x01(\r\"T\n\x1aGetSkyvernWorkflowResponse\x12\x36\n\x08workflow\x18\x01 \x01(\x0b\x32$.workflow_copilot.v1.SkyvernWorkflow\"\x97\x02\n\x07Release\x12\x17\n\x0fskyvern_version\x18\x01 \x01(\r\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\r\n\x05\x61\x63tor\x18\x04 \x01(\t\x12\x0e\n\x06key_id\x18\x05 \x01(\t\x12\x0c\n\x04note\x18\x06 \x01(\t\x12 \n\x18restored_skyvern_version\x18\x07 \x01(\r\x12,\n\x07\x63hanges\x18\x08 \x03(\x0b\x32\x1b.workflow_copilot.v1.Change\x12\x34\n\noverridden\x18\t \x03(\x0e\x32 .workflow_copilot.v1.RefusalKind\"n\n\x13ListReleasesRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x1b\n\x13skyvern_workflow_id\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\"_\n\x14ListReleasesResponse\x12.\n\x08releases\x18\x01 \x03(\x0b\x32\x1c.workflow_copilot.v1.Release\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xea\x01\n\x17RollBackWorkflowRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x1a\n\x12to_skyvern_version\x18\x02 \x01(\r\x12\x32\n\x04seen\x18\x03 \x01(\x0b\x32$.workflow_copilot.v1.SkyvernRevision\x12\x14\n\x0c\x62\x61se_version\x18\x04 \x01(\r\x12\x0c\n\x04note\x18\x05 \x01(\t\x12\x15\n\rvalidate_only\x18\x06 \x01(\x08\x12/\n\x05\x61llow\x18\x07 \x03(\x0e\x32 .workflow_copilot.v1.RefusalKind\"{\n\x18RollBackWorkflowResponse\x12=\n\x07publish\x18\x01 \x01(\x0b\x32,.workflow_copilot.v1.PublishWorkflowResponse\x12 \n\x18restored_skyvern_version\x18\x02 \x01(\r2\xea\x03\n\x0e\x41\x63\x63ountService\x12\x80\x01\n\x14ListSkyvernWorkflows\x12\x30.workflow_copilot.v1.ListSkyvernWorkflowsRequest\x1a\x31.workflow_copilot.v1.ListSkyvernWorkflowsResponse\"\x03\x90\x02\x01\x12z\n\x12GetSkyvernWorkflow\x12..workflow_copilot.v1.GetSkyvernWorkflowRequest\x1a/.workflow_copilot.v1.GetSkyvernWorkflowResponse\"\x03\x90\x02\x01\x12h\n\x0cListReleases\x12(.workflow_copilot.v1.ListReleasesRequest\x1a).workflow_copilot.v1.ListReleasesResponse\"\x03\x90\x02\x01\x12o\n\x10RollBackWorkflow\x12,.workflow_copilot.v1.RollBackWorkflowRequest\x1a-.workflow_copilot.v1.RollBackWorkflowResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,25 +41,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ACCOUNTSERVICE'].methods_by_name['ListReleases']._loaded_options = None
   _globals['_ACCOUNTSERVICE'].methods_by_name['ListReleases']._serialized_options = b'\220\002\001'
   _globals['_SKYVERNWORKFLOW']._serialized_start=162
-  _globals['_SKYVERNWORKFLOW']._serialized_end=328
-  _globals['_LISTSKYVERNWORKFLOWSREQUEST']._serialized_start=330
-  _globals['_LISTSKYVERNWORKFLOWSREQUEST']._serialized_end=398
-  _globals['_LISTSKYVERNWORKFLOWSRESPONSE']._serialized_start=400
-  _globals['_LISTSKYVERNWORKFLOWSRESPONSE']._serialized_end=512
-  _globals['_GETSKYVERNWORKFLOWREQUEST']._serialized_start=514
-  _globals['_GETSKYVERNWORKFLOWREQUEST']._serialized_end=595
-  _globals['_GETSKYVERNWORKFLOWRESPONSE']._serialized_start=597
-  _globals['_GETSKYVERNWORKFLOWRESPONSE']._serialized_end=681
-  _globals['_RELEASE']._serialized_start=684
-  _globals['_RELEASE']._serialized_end=909
-  _globals['_LISTRELEASESREQUEST']._serialized_start=911
-  _globals['_LISTRELEASESREQUEST']._serialized_end=1021
-  _globals['_LISTRELEASESRESPONSE']._serialized_start=1023
-  _globals['_LISTRELEASESRESPONSE']._serialized_end=1118
-  _globals['_ROLLBACKWORKFLOWREQUEST']._serialized_start=1121
-  _globals['_ROLLBACKWORKFLOWREQUEST']._serialized_end=1306
-  _globals['_ROLLBACKWORKFLOWRESPONSE']._serialized_start=1308
-  _globals['_ROLLBACKWORKFLOWRESPONSE']._serialized_end=1431
-  _globals['_ACCOUNTSERVICE']._serialized_start=1434
-  _globals['_ACCOUNTSERVICE']._serialized_end=1924
+  _globals['_SKYVERNWORKFLOW']._serialized_end=357
+  _globals['_LISTSKYVERNWORKFLOWSREQUEST']._serialized_start=359
+  _globals['_LISTSKYVERNWORKFLOWSREQUEST']._serialized_end=427
+  _globals['_LISTSKYVERNWORKFLOWSRESPONSE']._serialized_start=429
+  _globals['_LISTSKYVERNWORKFLOWSRESPONSE']._serialized_end=541
+  _globals['_GETSKYVERNWORKFLOWREQUEST']._serialized_start=543
+  _globals['_GETSKYVERNWORKFLOWREQUEST']._serialized_end=624
+  _globals['_GETSKYVERNWORKFLOWRESPONSE']._serialized_start=626
+  _globals['_GETSKYVERNWORKFLOWRESPONSE']._serialized_end=710
+  _globals['_RELEASE']._serialized_start=713
+  _globals['_RELEASE']._serialized_end=992
+  _globals['_LISTRELEASESREQUEST']._serialized_start=994
+  _globals['_LISTRELEASESREQUEST']._serialized_end=1104
+  _globals['_LISTRELEASESRESPONSE']._serialized_start=1106
+  _globals['_LISTRELEASESRESPONSE']._serialized_end=1201
+  _globals['_ROLLBACKWORKFLOWREQUEST']._serialized_start=1204
+  _globals['_ROLLBACKWORKFLOWREQUEST']._serialized_end=1438
+  _globals['_ROLLBACKWORKFLOWRESPONSE']._serialized_start=1440
+  _globals['_ROLLBACKWORKFLOWRESPONSE']._serialized_end=1563
+  _globals['_ACCOUNTSERVICE']._serialized_start=1566
+  _globals['_ACCOUNTSERVICE']._serialized_end=2056
 # @@protoc_insertion_point(module_scope)

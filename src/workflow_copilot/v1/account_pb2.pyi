@@ -32,12 +32,15 @@ class SkyvernWorkflow(_message.Message):
     YAML_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     STORED_FIELD_NUMBER: _builtins.int
+    HAS_ACCEPTED_CHANGE_FIELD_NUMBER: _builtins.int
     title: _builtins.str
     """On one line, and cut if it is long."""
     yaml: _builtins.str
     """Clean YAML, with no comments."""
     problem: _builtins.str
     """Why it cannot be written as a workflow. It then has no yaml and no digest."""
+    has_accepted_change: _builtins.bool
+    """The stored workflow has a version that was accepted or restored after the last one that Skyvern had."""
     @_builtins.property
     def revision(self) -> _workflow_pb2.SkyvernRevision:
         """Which version of which workflow this is."""
@@ -54,10 +57,11 @@ class SkyvernWorkflow(_message.Message):
         yaml: _builtins.str = ...,
         problem: _builtins.str = ...,
         stored: _workflow_pb2.Workflow | None = ...,
+        has_accepted_change: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision", "stored", b"stored"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["problem", b"problem", "revision", b"revision", "stored", b"stored", "title", b"title", "yaml", b"yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_accepted_change", b"has_accepted_change", "problem", b"problem", "revision", b"revision", "stored", b"stored", "title", b"title", "yaml", b"yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -181,6 +185,7 @@ class Release(_message.Message):
     NOTE_FIELD_NUMBER: _builtins.int
     RESTORED_SKYVERN_VERSION_FIELD_NUMBER: _builtins.int
     CHANGES_FIELD_NUMBER: _builtins.int
+    OVERRIDDEN_FIELD_NUMBER: _builtins.int
     skyvern_version: _builtins.int
     """Skyvern's number for it."""
     version: _builtins.int
@@ -201,6 +206,10 @@ class Release(_message.Message):
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[_change_pb2.Change]:
         """From the release before it: at most 50, and without their values."""
 
+    @_builtins.property
+    def overridden(self) -> _containers.RepeatedScalarFieldContainer[_workflow_pb2.RefusalKind.ValueType]:
+        """The gate's refusals that were overridden to publish it."""
+
     def __init__(
         self,
         *,
@@ -212,10 +221,11 @@ class Release(_message.Message):
         note: _builtins.str = ...,
         restored_skyvern_version: _builtins.int = ...,
         changes: _abc.Iterable[_change_pb2.Change] | None = ...,
+        overridden: _abc.Iterable[_workflow_pb2.RefusalKind.ValueType] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "changes", b"changes", "create_time", b"create_time", "key_id", b"key_id", "note", b"note", "restored_skyvern_version", b"restored_skyvern_version", "skyvern_version", b"skyvern_version", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "changes", b"changes", "create_time", b"create_time", "key_id", b"key_id", "note", b"note", "overridden", b"overridden", "restored_skyvern_version", b"restored_skyvern_version", "skyvern_version", b"skyvern_version", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -295,11 +305,12 @@ class RollBackWorkflowRequest(_message.Message):
     BASE_VERSION_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    ALLOW_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     """A stored workflow that is linked to Skyvern."""
     to_skyvern_version: _builtins.int
     """The release to go back to. 0 is the newest that differs from the present one; after a rollback,
-    the newest before the one that it restored.
+    the newest before the one that it restored. Skyvern's own versions show that, so no database is needed.
     """
     base_version: _builtins.int
     """The latest version that the caller has seen. Needed only to roll back over versions that were not
@@ -311,7 +322,13 @@ class RollBackWorkflowRequest(_message.Message):
     """Say what would happen, but change nothing here or in Skyvern."""
     @_builtins.property
     def seen(self) -> _workflow_pb2.SkyvernRevision:
-        """Skyvern's copy as the caller last saw it; by default, as the service did. If it has changed since, the call is ABORTED."""
+        """Skyvern's copy as the caller last saw it; by default, as the service did. If it has changed since, the call
+        is ABORTED, unless that change was this very rollback.
+        """
+
+    @_builtins.property
+    def allow(self) -> _containers.RepeatedScalarFieldContainer[_workflow_pb2.RefusalKind.ValueType]:
+        """The gate's refusals to override."""
 
     def __init__(
         self,
@@ -322,10 +339,11 @@ class RollBackWorkflowRequest(_message.Message):
         base_version: _builtins.int = ...,
         note: _builtins.str = ...,
         validate_only: _builtins.bool = ...,
+        allow: _abc.Iterable[_workflow_pb2.RefusalKind.ValueType] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["seen", b"seen"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_version", b"base_version", "note", b"note", "seen", b"seen", "to_skyvern_version", b"to_skyvern_version", "validate_only", b"validate_only", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "base_version", b"base_version", "note", b"note", "seen", b"seen", "to_skyvern_version", b"to_skyvern_version", "validate_only", b"validate_only", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -84,8 +84,8 @@ class AccountServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RollBackWorkflow(self, request, context):
-        """Stores an earlier release as a new version, and publishes it. Calling again goes one release
-        further back, so give to_skyvern_version in a call that may be repeated.
+        """Stores an earlier release as a new version, and publishes it through the gate, but with no cases or replay.
+        Calling again goes one release further back, unless it has the same `seen` or to_skyvern_version.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -42,8 +42,8 @@ class AccountServiceStub:
     ListReleases: _grpc.UnaryUnaryMultiCallable[_account_pb2.ListReleasesRequest, _account_pb2.ListReleasesResponse]
     """Lists the versions that a workflow has had in Skyvern, newest first, with who published each."""
     RollBackWorkflow: _grpc.UnaryUnaryMultiCallable[_account_pb2.RollBackWorkflowRequest, _account_pb2.RollBackWorkflowResponse]
-    """Stores an earlier release as a new version, and publishes it. Calling again goes one release
-    further back, so give to_skyvern_version in a call that may be repeated.
+    """Stores an earlier release as a new version, and publishes it through the gate, but with no cases or replay.
+    Calling again goes one release further back, unless it has the same `seen` or to_skyvern_version.
     """
 
 @_typing.type_check_only
@@ -60,8 +60,8 @@ class AccountServiceAsyncStub(AccountServiceStub):
     ListReleases: _aio.UnaryUnaryMultiCallable[_account_pb2.ListReleasesRequest, _account_pb2.ListReleasesResponse]  # type: ignore[assignment]
     """Lists the versions that a workflow has had in Skyvern, newest first, with who published each."""
     RollBackWorkflow: _aio.UnaryUnaryMultiCallable[_account_pb2.RollBackWorkflowRequest, _account_pb2.RollBackWorkflowResponse]  # type: ignore[assignment]
-    """Stores an earlier release as a new version, and publishes it. Calling again goes one release
-    further back, so give to_skyvern_version in a call that may be repeated.
+    """Stores an earlier release as a new version, and publishes it through the gate, but with no cases or replay.
+    Calling again goes one release further back, unless it has the same `seen` or to_skyvern_version.
     """
 
 class AccountServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -99,8 +99,8 @@ class AccountServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _account_pb2.RollBackWorkflowRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_account_pb2.RollBackWorkflowResponse, _abc.Awaitable[_account_pb2.RollBackWorkflowResponse]]:
-        """Stores an earlier release as a new version, and publishes it. Calling again goes one release
-        further back, so give to_skyvern_version in a call that may be repeated.
+        """Stores an earlier release as a new version, and publishes it through the gate, but with no cases or replay.
+        Calling again goes one release further back, unless it has the same `seen` or to_skyvern_version.
         """
 
 def add_AccountServiceServicer_to_server(servicer: AccountServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -59,19 +59,23 @@ class Cases(_message.Message):
 
     YAML_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    MATCHES_FILE_FIELD_NUMBER: _builtins.int
     yaml: _builtins.str
     """The text of a cases file; empty if there are none. What has been renamed in the workflow is renamed here too."""
     revision: _builtins.int
     """Goes up with each write; 0 before the first."""
+    matches_file: _builtins.bool
+    """They are just what the last write with from_file gave."""
     def __init__(
         self,
         *,
         yaml: _builtins.str = ...,
         revision: _builtins.int = ...,
+        matches_file: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision", "yaml", b"yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["matches_file", b"matches_file", "revision", b"revision", "yaml", b"yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -223,6 +227,7 @@ class UpdateCasesRequest(_message.Message):
     YAML_FIELD_NUMBER: _builtins.int
     BASE_REVISION_FIELD_NUMBER: _builtins.int
     ALLOW_EMPTY_FIELD_NUMBER: _builtins.int
+    FROM_FILE_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     """The workflow."""
     yaml: _builtins.str
@@ -233,6 +238,10 @@ class UpdateCasesRequest(_message.Message):
     """
     allow_empty: _builtins.bool
     """An empty yaml is meant: it erases the cases."""
+    from_file: _builtins.bool
+    """The text is a file that may not know of the service's newest cases. A saved case that it lacks is then kept, unless
+    the last such file had it.
+    """
     def __init__(
         self,
         *,
@@ -240,10 +249,11 @@ class UpdateCasesRequest(_message.Message):
         yaml: _builtins.str = ...,
         base_revision: _builtins.int = ...,
         allow_empty: _builtins.bool = ...,
+        from_file: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_empty", b"allow_empty", "base_revision", b"base_revision", "workflow_id", b"workflow_id", "yaml", b"yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_empty", b"allow_empty", "base_revision", b"base_revision", "from_file", b"from_file", "workflow_id", b"workflow_id", "yaml", b"yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -85,7 +85,9 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_ADMIN_CLOSED: _ErrorReason.ValueType  # 72
     """PERMISSION_DENIED: the service has no operator's key, so nobody may call AdminService. Metadata: setting."""
     ERROR_REASON_ENCRYPTION_NOT_CONFIGURED: _ErrorReason.ValueType  # 73
-    """FAILED_PRECONDITION: the service has no key to encrypt a Skyvern key with, so it stores none. Metadata: setting."""
+    """FAILED_PRECONDITION: the service has no key to encrypt a Skyvern key with, or not the one that a stored key needs.
+    Metadata: setting.
+    """
     ERROR_REASON_TOO_MANY_TURNS: _ErrorReason.ValueType  # 42
     """RESOURCE_EXHAUSTED, with RetryInfo: the organization has too many running turns. Metadata: limit."""
     ERROR_REASON_TOKEN_QUOTA_SPENT: _ErrorReason.ValueType  # 43
@@ -115,13 +117,19 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_SKYVERN_WORKFLOW_NOT_FOUND: _ErrorReason.ValueType  # 63
     """NOT_FOUND: Skyvern has no such workflow. Metadata: skyvern_workflow_id."""
     ERROR_REASON_SKYVERN_COPY_CHANGED: _ErrorReason.ValueType  # 64
-    """ABORTED: Skyvern's copy changed since it was last imported, linked or published. Metadata: skyvern_workflow_id."""
+    """ABORTED: Skyvern's copy is not the text's base, or that base is unknown. Metadata: skyvern_workflow_id, kinds."""
     ERROR_REASON_WORKFLOW_INVALID: _ErrorReason.ValueType  # 65
-    """FAILED_PRECONDITION: the workflow has errors, so it is not published. Metadata: workflow_id, version."""
+    """FAILED_PRECONDITION: the workflow has errors, so it is not published. Metadata: workflow_id, version, and kinds if
+    it can be overridden.
+    """
     ERROR_REASON_SKYVERN_WORKFLOW_TAKEN: _ErrorReason.ValueType  # 66
     """ALREADY_EXISTS: another workflow is linked to that copy in Skyvern. Metadata: skyvern_workflow_id, workflow_id."""
     ERROR_REASON_PUBLISH_HAS_WARNINGS: _ErrorReason.ValueType  # 67
-    """FAILED_PRECONDITION: a strict publish would have had warnings. Metadata: skyvern_workflow_id, kinds (with commas)."""
+    """FAILED_PRECONDITION: the gate refused a publish for its warnings. Metadata: skyvern_workflow_id, kinds (with commas)."""
+    ERROR_REASON_PUBLISH_REFUSED: _ErrorReason.ValueType  # 68
+    """FAILED_PRECONDITION: the gate refused a publish for its cases, its replay or a placeholder. Metadata likewise.
+    The same call with validate_only gives the report.
+    """
 
 class ErrorReason(_ErrorReason, metaclass=_ErrorReasonEnumTypeWrapper):
     """Why a call was refused.
@@ -195,7 +203,9 @@ ERROR_REASON_SCOPE_DENIED: ErrorReason.ValueType  # 41
 ERROR_REASON_ADMIN_CLOSED: ErrorReason.ValueType  # 72
 """PERMISSION_DENIED: the service has no operator's key, so nobody may call AdminService. Metadata: setting."""
 ERROR_REASON_ENCRYPTION_NOT_CONFIGURED: ErrorReason.ValueType  # 73
-"""FAILED_PRECONDITION: the service has no key to encrypt a Skyvern key with, so it stores none. Metadata: setting."""
+"""FAILED_PRECONDITION: the service has no key to encrypt a Skyvern key with, or not the one that a stored key needs.
+Metadata: setting.
+"""
 ERROR_REASON_TOO_MANY_TURNS: ErrorReason.ValueType  # 42
 """RESOURCE_EXHAUSTED, with RetryInfo: the organization has too many running turns. Metadata: limit."""
 ERROR_REASON_TOKEN_QUOTA_SPENT: ErrorReason.ValueType  # 43
@@ -225,11 +235,17 @@ ERROR_REASON_SKYVERN_REFUSED: ErrorReason.ValueType  # 62
 ERROR_REASON_SKYVERN_WORKFLOW_NOT_FOUND: ErrorReason.ValueType  # 63
 """NOT_FOUND: Skyvern has no such workflow. Metadata: skyvern_workflow_id."""
 ERROR_REASON_SKYVERN_COPY_CHANGED: ErrorReason.ValueType  # 64
-"""ABORTED: Skyvern's copy changed since it was last imported, linked or published. Metadata: skyvern_workflow_id."""
+"""ABORTED: Skyvern's copy is not the text's base, or that base is unknown. Metadata: skyvern_workflow_id, kinds."""
 ERROR_REASON_WORKFLOW_INVALID: ErrorReason.ValueType  # 65
-"""FAILED_PRECONDITION: the workflow has errors, so it is not published. Metadata: workflow_id, version."""
+"""FAILED_PRECONDITION: the workflow has errors, so it is not published. Metadata: workflow_id, version, and kinds if
+it can be overridden.
+"""
 ERROR_REASON_SKYVERN_WORKFLOW_TAKEN: ErrorReason.ValueType  # 66
 """ALREADY_EXISTS: another workflow is linked to that copy in Skyvern. Metadata: skyvern_workflow_id, workflow_id."""
 ERROR_REASON_PUBLISH_HAS_WARNINGS: ErrorReason.ValueType  # 67
-"""FAILED_PRECONDITION: a strict publish would have had warnings. Metadata: skyvern_workflow_id, kinds (with commas)."""
+"""FAILED_PRECONDITION: the gate refused a publish for its warnings. Metadata: skyvern_workflow_id, kinds (with commas)."""
+ERROR_REASON_PUBLISH_REFUSED: ErrorReason.ValueType  # 68
+"""FAILED_PRECONDITION: the gate refused a publish for its cases, its replay or a placeholder. Metadata likewise.
+The same call with validate_only gives the report.
+"""
 Global___ErrorReason: _TypeAlias = ErrorReason  # noqa: Y015

@@ -10,6 +10,7 @@ from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from workflow_copilot.v1 import change_pb2 as _change_pb2
+from workflow_copilot.v1 import replay_pb2 as _replay_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -57,6 +58,74 @@ VERSION_SOURCE_IMPORT: VersionSource.ValueType  # 5
 """ImportWorkflow."""
 Global___VersionSource: _TypeAlias = VersionSource  # noqa: Y015
 
+class _RefusalKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RefusalKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RefusalKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    REFUSAL_KIND_UNSPECIFIED: _RefusalKind.ValueType  # 0
+    """Never sent."""
+    REFUSAL_KIND_STALE_BASE: _RefusalKind.ValueType  # 1
+    """Skyvern's copy has changed since the text's base, or holds a later stored version. SKYVERN_COPY_CHANGED."""
+    REFUSAL_KIND_UNKNOWN_BASE: _RefusalKind.ValueType  # 2
+    """Nothing says which of Skyvern's versions the text was made from. SKYVERN_COPY_CHANGED."""
+    REFUSAL_KIND_ERRORS: _RefusalKind.ValueType  # 3
+    """The text has errors. WORKFLOW_INVALID."""
+    REFUSAL_KIND_FAILING_CASE: _RefusalKind.ValueType  # 4
+    """A case does not pass. PUBLISH_REFUSED, like the next four."""
+    REFUSAL_KIND_BROKEN_RUN: _RefusalKind.ValueType  # 5
+    """It breaks a stored run that Skyvern's copy does not."""
+    REFUSAL_KIND_REPLAY_STOPPED: _RefusalKind.ValueType  # 6
+    """Its replay stopped early."""
+    REFUSAL_KIND_DOES_LESS: _RefusalKind.ValueType  # 7
+    """Only with `strict`: a run that completed would do less."""
+    REFUSAL_KIND_MOVES_SECRET: _RefusalKind.ValueType  # 8
+    """A placeholder would be filled with a secret that then goes to another host than in Skyvern's copy."""
+    REFUSAL_KIND_UNRELATED: _RefusalKind.ValueType  # 9
+    """The warning of that name. PUBLISH_HAS_WARNINGS, like the next four."""
+    REFUSAL_KIND_UNDOES_ROLLBACK: _RefusalKind.ValueType  # 10
+    """The warning of that name."""
+    REFUSAL_KIND_BREAKS_SCHEDULE: _RefusalKind.ValueType  # 11
+    """The warning of that name."""
+    REFUSAL_KIND_EXPOSES_SECRET: _RefusalKind.ValueType  # 12
+    """The warning of that name."""
+    REFUSAL_KIND_UNDOES_ACCEPTED: _RefusalKind.ValueType  # 13
+    """The warning of that name."""
+
+class RefusalKind(_RefusalKind, metaclass=_RefusalKindEnumTypeWrapper):
+    """Why the gate refuses a text. An error names all that apply in its metadata `kinds`, without their prefix."""
+
+REFUSAL_KIND_UNSPECIFIED: RefusalKind.ValueType  # 0
+"""Never sent."""
+REFUSAL_KIND_STALE_BASE: RefusalKind.ValueType  # 1
+"""Skyvern's copy has changed since the text's base, or holds a later stored version. SKYVERN_COPY_CHANGED."""
+REFUSAL_KIND_UNKNOWN_BASE: RefusalKind.ValueType  # 2
+"""Nothing says which of Skyvern's versions the text was made from. SKYVERN_COPY_CHANGED."""
+REFUSAL_KIND_ERRORS: RefusalKind.ValueType  # 3
+"""The text has errors. WORKFLOW_INVALID."""
+REFUSAL_KIND_FAILING_CASE: RefusalKind.ValueType  # 4
+"""A case does not pass. PUBLISH_REFUSED, like the next four."""
+REFUSAL_KIND_BROKEN_RUN: RefusalKind.ValueType  # 5
+"""It breaks a stored run that Skyvern's copy does not."""
+REFUSAL_KIND_REPLAY_STOPPED: RefusalKind.ValueType  # 6
+"""Its replay stopped early."""
+REFUSAL_KIND_DOES_LESS: RefusalKind.ValueType  # 7
+"""Only with `strict`: a run that completed would do less."""
+REFUSAL_KIND_MOVES_SECRET: RefusalKind.ValueType  # 8
+"""A placeholder would be filled with a secret that then goes to another host than in Skyvern's copy."""
+REFUSAL_KIND_UNRELATED: RefusalKind.ValueType  # 9
+"""The warning of that name. PUBLISH_HAS_WARNINGS, like the next four."""
+REFUSAL_KIND_UNDOES_ROLLBACK: RefusalKind.ValueType  # 10
+"""The warning of that name."""
+REFUSAL_KIND_BREAKS_SCHEDULE: RefusalKind.ValueType  # 11
+"""The warning of that name."""
+REFUSAL_KIND_EXPOSES_SECRET: RefusalKind.ValueType  # 12
+"""The warning of that name."""
+REFUSAL_KIND_UNDOES_ACCEPTED: RefusalKind.ValueType  # 13
+"""The warning of that name."""
+Global___RefusalKind: _TypeAlias = RefusalKind  # noqa: Y015
+
 class _PublishWarningKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -68,9 +137,13 @@ class _PublishWarningKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Pu
     PUBLISH_WARNING_KIND_UNRELATED: _PublishWarningKind.ValueType  # 1
     """Skyvern's copy looks like another workflow, as when its id was mistyped."""
     PUBLISH_WARNING_KIND_UNDOES_ROLLBACK: _PublishWarningKind.ValueType  # 2
-    """It brings back what was rolled back or replaced in Skyvern. Not given to a caller that sets `seen`."""
+    """It brings back what was rolled back or replaced in Skyvern."""
     PUBLISH_WARNING_KIND_BREAKS_SCHEDULE: _PublishWarningKind.ValueType  # 3
     """A schedule's parameters no longer fit."""
+    PUBLISH_WARNING_KIND_EXPOSES_SECRET: _PublishWarningKind.ValueType  # 4
+    """It would send a secret somewhere that Skyvern's copy does not."""
+    PUBLISH_WARNING_KIND_UNDOES_ACCEPTED: _PublishWarningKind.ValueType  # 5
+    """It lacks a change that was accepted or restored in the service, and not yet published."""
 
 class PublishWarningKind(_PublishWarningKind, metaclass=_PublishWarningKindEnumTypeWrapper):
     """The harm that a publish may do."""
@@ -80,9 +153,13 @@ PUBLISH_WARNING_KIND_UNSPECIFIED: PublishWarningKind.ValueType  # 0
 PUBLISH_WARNING_KIND_UNRELATED: PublishWarningKind.ValueType  # 1
 """Skyvern's copy looks like another workflow, as when its id was mistyped."""
 PUBLISH_WARNING_KIND_UNDOES_ROLLBACK: PublishWarningKind.ValueType  # 2
-"""It brings back what was rolled back or replaced in Skyvern. Not given to a caller that sets `seen`."""
+"""It brings back what was rolled back or replaced in Skyvern."""
 PUBLISH_WARNING_KIND_BREAKS_SCHEDULE: PublishWarningKind.ValueType  # 3
 """A schedule's parameters no longer fit."""
+PUBLISH_WARNING_KIND_EXPOSES_SECRET: PublishWarningKind.ValueType  # 4
+"""It would send a secret somewhere that Skyvern's copy does not."""
+PUBLISH_WARNING_KIND_UNDOES_ACCEPTED: PublishWarningKind.ValueType  # 5
+"""It lacks a change that was accepted or restored in the service, and not yet published."""
 Global___PublishWarningKind: _TypeAlias = PublishWarningKind  # noqa: Y015
 
 class _PublishOutcome:
@@ -679,7 +756,7 @@ class ImportWorkflowRequest(_message.Message):
     """A note on the new version."""
     yaml: _builtins.str
     """The caller's own text of this workflow. If it says what Skyvern's copy does, it is stored in place of
-    the clean YAML, comments and all.
+    the clean YAML, comments and all, and with its placeholders filled from the copy.
     """
     def __init__(
         self,
@@ -790,25 +867,41 @@ class PublishWorkflowRequest(_message.Message):
     SEEN_FIELD_NUMBER: _builtins.int
     STRICT_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    ALLOW_FIELD_NUMBER: _builtins.int
+    CASES_YAML_FIELD_NUMBER: _builtins.int
+    REFUSE_BROKEN_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     """The workflow."""
     version: _builtins.int
     """0 is the latest."""
     validate_only: _builtins.bool
-    """Make our checks and say what would happen, but change nothing here or in Skyvern. The edit scope is enough."""
+    """Say what would happen, and send nothing. The edit scope is enough. A refusal for the base or for errors is an error
+    here too; the others are returned in `refusals`.
+    """
     force: _builtins.bool
-    """Publish even though Skyvern's copy changed since it was last seen. If it was deleted, create a new one."""
+    """Allow STALE_BASE, UNKNOWN_BASE and UNDOES_ACCEPTED. If Skyvern's copy was deleted, create a new one."""
     yaml: _builtins.str
-    """With validate_only: try this text in place of a stored version. It needs no workflow_id to be tried as new."""
+    """A text to send in place of a stored version; it is stored if it passes the gate. It needs `seen`, or validate_only.
+    With validate_only, it needs no workflow_id to be tried as new. Placeholders are filled from Skyvern's copy.
+    """
     strict: _builtins.bool
-    """Refuse with PUBLISH_HAS_WARNINGS if there would be any."""
+    """Also refuse DOES_LESS."""
     note: _builtins.str
     """Why, for the release history. By default, the version's own note."""
+    cases_yaml: _builtins.str
+    """A cases file, of at most 1 MiB, to run in place of the saved cases. It is not stored."""
+    refuse_broken: _builtins.bool
+    """A BROKEN run refuses even if Skyvern's copy breaks it too, and so does a case that needs a browser."""
     @_builtins.property
     def seen(self) -> Global___SkyvernRevision:
         """Skyvern's copy as the caller last saw it, for a caller that keeps track itself. The copy is checked
-        against this, in place of the link. With yaml, it needs no workflow_id.
+        against this, in place of the link. With only its id, the base is unknown. With yaml, it needs no workflow_id: the
+        copy is imported if it has not been.
         """
+
+    @_builtins.property
+    def allow(self) -> _containers.RepeatedScalarFieldContainer[Global___RefusalKind.ValueType]:
+        """The refusals to override. The release records those that applied."""
 
     def __init__(
         self,
@@ -821,13 +914,21 @@ class PublishWorkflowRequest(_message.Message):
         seen: Global___SkyvernRevision | None = ...,
         strict: _builtins.bool = ...,
         note: _builtins.str = ...,
+        allow: _abc.Iterable[Global___RefusalKind.ValueType] | None = ...,
+        cases_yaml: _builtins.str | None = ...,
+        refuse_broken: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_yaml", b"_yaml", "seen", b"seen", "yaml", b"yaml"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cases_yaml", b"_cases_yaml", "_yaml", b"_yaml", "cases_yaml", b"cases_yaml", "seen", b"seen", "yaml", b"yaml"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_yaml", b"_yaml", "force", b"force", "note", b"note", "seen", b"seen", "strict", b"strict", "validate_only", b"validate_only", "version", b"version", "workflow_id", b"workflow_id", "yaml", b"yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cases_yaml", b"_cases_yaml", "_yaml", b"_yaml", "allow", b"allow", "cases_yaml", b"cases_yaml", "force", b"force", "note", b"note", "refuse_broken", b"refuse_broken", "seen", b"seen", "strict", b"strict", "validate_only", b"validate_only", "version", b"version", "workflow_id", b"workflow_id", "yaml", b"yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cases_yaml: _TypeAlias = _typing.Literal["cases_yaml"]  # noqa: Y015
+    _WhichOneofArgType__cases_yaml: _TypeAlias = _typing.Literal["_cases_yaml", b"_cases_yaml"]  # noqa: Y015
     _WhichOneofReturnType__yaml: _TypeAlias = _typing.Literal["yaml"]  # noqa: Y015
     _WhichOneofArgType__yaml: _TypeAlias = _typing.Literal["_yaml", b"_yaml"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cases_yaml) -> _WhichOneofReturnType__cases_yaml | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__yaml) -> _WhichOneofReturnType__yaml | None: ...
 
 Global___PublishWorkflowRequest: _TypeAlias = PublishWorkflowRequest  # noqa: Y015
@@ -843,12 +944,19 @@ class PublishWorkflowResponse(_message.Message):
     CHANGES_FIELD_NUMBER: _builtins.int
     RACED_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    REPLAY_FIELD_NUMBER: _builtins.int
+    REFUSALS_FIELD_NUMBER: _builtins.int
+    NOT_KEPT_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    RECORD_PENDING_FIELD_NUMBER: _builtins.int
     outcome: Global___PublishOutcome.ValueType
     """What became of Skyvern's copy."""
     raced: _builtins.bool
-    """Skyvern's version rose by more than one: someone may have saved between our check and our write.
+    """Someone saved in Skyvern itself between our check and our write.
     What they saved is then in Skyvern's history, but not in its latest version.
     """
+    record_pending: _builtins.bool
+    """Skyvern has the text, but the database could not record that. It does so by itself once it can be written."""
     @_builtins.property
     def workflow(self) -> Global___Workflow:
         """The version that was published, with its link."""
@@ -859,7 +967,23 @@ class PublishWorkflowResponse(_message.Message):
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___PublishWarning]:
-        """For UPDATED, what may be wrong with it. To see them beforehand, use validate_only or strict."""
+        """For UPDATED, the warnings that were allowed, or with validate_only all of them."""
+
+    @_builtins.property
+    def replay(self) -> _replay_pb2.ReplayReport:
+        """What the text would have done in the stored runs and cases. Absent for a rollback, and if there are neither."""
+
+    @_builtins.property
+    def refusals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Refusal]:
+        """All that the gate has against the text. Only with validate_only can one be there that was not allowed."""
+
+    @_builtins.property
+    def not_kept(self) -> _containers.RepeatedCompositeFieldContainer[_change_pb2.Change]:
+        """What the text says and Skyvern did not save, as another version of Skyvern may not. Without values."""
+
+    @_builtins.property
+    def revision(self) -> Global___SkyvernRevision:
+        """Skyvern's copy after the call; for validate_only, as it is. Keep it as the next call's `seen`."""
 
     def __init__(
         self,
@@ -869,18 +993,53 @@ class PublishWorkflowResponse(_message.Message):
         changes: _abc.Iterable[_change_pb2.Change] | None = ...,
         raced: _builtins.bool = ...,
         warnings: _abc.Iterable[Global___PublishWarning] | None = ...,
+        replay: _replay_pb2.ReplayReport | None = ...,
+        refusals: _abc.Iterable[Global___Refusal] | None = ...,
+        not_kept: _abc.Iterable[_change_pb2.Change] | None = ...,
+        revision: Global___SkyvernRevision | None = ...,
+        record_pending: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["workflow", b"workflow"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["replay", b"replay", "revision", b"revision", "workflow", b"workflow"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "outcome", b"outcome", "raced", b"raced", "warnings", b"warnings", "workflow", b"workflow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "not_kept", b"not_kept", "outcome", b"outcome", "raced", b"raced", "record_pending", b"record_pending", "refusals", b"refusals", "replay", b"replay", "revision", b"revision", "warnings", b"warnings", "workflow", b"workflow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PublishWorkflowResponse: _TypeAlias = PublishWorkflowResponse  # noqa: Y015
 
 @_typing.final
+class Refusal(_message.Message):
+    """One thing that the gate has against a text."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    ALLOWED_FIELD_NUMBER: _builtins.int
+    kind: Global___RefusalKind.ValueType
+    """What to put in `allow` to override it."""
+    message: _builtins.str
+    """For people. It holds no secret."""
+    allowed: _builtins.bool
+    """The caller has overridden it."""
+    def __init__(
+        self,
+        *,
+        kind: Global___RefusalKind.ValueType = ...,
+        message: _builtins.str = ...,
+        allowed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed", b"allowed", "kind", b"kind", "message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
+
+@_typing.final
 class PublishWarning(_message.Message):
-    """Something that may be wrong with a publish that Skyvern accepts."""
+    """Something that may be wrong with a publish that Skyvern would accept. It refuses the publish unless it is allowed."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -182,8 +182,9 @@ class WorkflowServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def PublishWorkflow(self, request, context):
-        """Sends a version to Skyvern with every setting, creating the copy if there is none. Refused if the
-        version has errors, and ABORTED if the copy changed since it was last seen. That check is not atomic.
+        """Sends a text to Skyvern with every setting, creating the copy if there is none. It first passes the gate, which
+        refuses each RefusalKind that is not allowed. Sends of one workflow are ordered across replicas. If the workflow has
+        no stored run that completed, its latest few are fetched first, with validate_only too.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -61,8 +61,9 @@ class WorkflowServiceStub:
     LinkWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.LinkWorkflowRequest, _workflow_pb2.LinkWorkflowResponse]
     """Ties a workflow to a copy in Skyvern and counts that copy as seen. Neither text changes."""
     PublishWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.PublishWorkflowRequest, _workflow_pb2.PublishWorkflowResponse]
-    """Sends a version to Skyvern with every setting, creating the copy if there is none. Refused if the
-    version has errors, and ABORTED if the copy changed since it was last seen. That check is not atomic.
+    """Sends a text to Skyvern with every setting, creating the copy if there is none. It first passes the gate, which
+    refuses each RefusalKind that is not allowed. Sends of one workflow are ordered across replicas. If the workflow has
+    no stored run that completed, its latest few are fetched first, with validate_only too.
     """
 
 @_typing.type_check_only
@@ -97,8 +98,9 @@ class WorkflowServiceAsyncStub(WorkflowServiceStub):
     LinkWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.LinkWorkflowRequest, _workflow_pb2.LinkWorkflowResponse]  # type: ignore[assignment]
     """Ties a workflow to a copy in Skyvern and counts that copy as seen. Neither text changes."""
     PublishWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.PublishWorkflowRequest, _workflow_pb2.PublishWorkflowResponse]  # type: ignore[assignment]
-    """Sends a version to Skyvern with every setting, creating the copy if there is none. Refused if the
-    version has errors, and ABORTED if the copy changed since it was last seen. That check is not atomic.
+    """Sends a text to Skyvern with every setting, creating the copy if there is none. It first passes the gate, which
+    refuses each RefusalKind that is not allowed. Sends of one workflow are ordered across replicas. If the workflow has
+    no stored run that completed, its latest few are fetched first, with validate_only too.
     """
 
 class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -202,8 +204,9 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _workflow_pb2.PublishWorkflowRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_workflow_pb2.PublishWorkflowResponse, _abc.Awaitable[_workflow_pb2.PublishWorkflowResponse]]:
-        """Sends a version to Skyvern with every setting, creating the copy if there is none. Refused if the
-        version has errors, and ABORTED if the copy changed since it was last seen. That check is not atomic.
+        """Sends a text to Skyvern with every setting, creating the copy if there is none. It first passes the gate, which
+        refuses each RefusalKind that is not allowed. Sends of one workflow are ordered across replicas. If the workflow has
+        no stored run that completed, its latest few are fetched first, with validate_only too.
         """
 
 def add_WorkflowServiceServicer_to_server(servicer: WorkflowServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

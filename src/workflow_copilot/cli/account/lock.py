@@ -63,6 +63,10 @@ class Lock:
             file_hash=file_hash,
         )
 
+    def file_of(self, skyvern_id: str) -> str:
+        """The name of the file that is that workflow, or ""."""
+        return next((name for name, entry in self.entries.items() if entry.id == skyvern_id), "")
+
     def save(self) -> None:
         if self.entries == self._saved:
             return

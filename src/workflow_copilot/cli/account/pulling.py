@@ -3,8 +3,10 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import grpc
+import typer
 
 from workflow_copilot.cli.account.lock import hash_of
 from workflow_copilot.cli.account.names import Names
@@ -13,15 +15,21 @@ from workflow_copilot.cli.account.survey import Item, State
 from workflow_copilot.cli.cases.mirror import CasesFile
 from workflow_copilot.cli.files import FileError, WorkflowFile, create_file, write_file
 from workflow_copilot.cli.inputs import limits_from_environment
-from workflow_copilot.cli.linking import say, tell, text_of
+from workflow_copilot.cli.linking import tell, text_of
 from workflow_copilot.client import CallError
 from workflow_copilot.publishing.copies import last_seen
-from workflow_copilot.skyvern.refreshing import NotRefreshed, merged, refreshed
+from workflow_copilot.skyvern.placeholders import hide
+from workflow_copilot.skyvern.refreshing import NotRefreshed, for_file, merged, refreshed
 from workflow_copilot.text import plural
 from workflow_copilot.v1.account_pb2 import SkyvernWorkflow
 from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest
 from workflow_copilot.workflow import check
 from workflow_copilot.workflow.checks.read import read_or_empty
+
+WithSecretsOption = Annotated[
+    bool,
+    typer.Option("--with-secrets", help="Write secrets as they are, and not as placeholders. Keep them out of git."),
+]
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,7 @@ class Choices:
     take: frozenset[str] = frozenset()
     keep: frozenset[str] = frozenset()
     accepted: bool = False
+    with_secrets: bool = False
 
 
 class Puller:
@@ -47,7 +56,7 @@ class Puller:
         finally:
             self._lock.save()
         left = self._session.left_undone
-        say(f"Wrote {plural(len(self._written), 'file')}{f'; {left:,} not pulled' if left else ''}.")
+        self._session.say(f"Wrote {plural(len(self._written), 'file')}{f'; {left:,} not pulled' if left else ''}.")
 
     def _needs_work(self, item: Item) -> bool:
         if item.state is not State.IN_STEP or not item.copy or not item.entry:
@@ -65,22 +74,24 @@ class Puller:
             file = self._update(item, item.file, item.copy) if item.file else self._create(item, item.copy)
             if file and has_accepted_change(item):
                 await self._take_accepted(item, file, item.copy)
-            elif file:
-                if self._choices.accepted and item.copy.stored.workflow_id:
-                    await self._take_cases(file, file.text, item.copy.stored.workflow_id)
-                if not _is_imported(item.copy):
-                    await self._import(file, item.copy)
+            elif file and self._choices.accepted and item.copy.stored.workflow_id:
+                await self._take_cases(file, file.text, item.copy.stored.workflow_id)
+            if file and not _is_imported(item.copy):
+                await self._import(file, item.copy)
 
     def _note_deletion(self, item: Item) -> None:
         if item.state is State.GONE or item.name in self._choices.keep:
             del self._lock.entries[item.name]
         else:
-            say(f"{item}: deleted in Skyvern. Delete the file, or `pull --keep` it so that `push` creates it again")
+            self._session.say(
+                f"{item}: deleted in Skyvern. Delete the file, or `pull --keep` it so that `push` creates it again"
+            )
 
     def _create(self, item: Item, copy: SkyvernWorkflow) -> WorkflowFile:
         name = item.name or self._names.new(copy.title, copy.revision.skyvern_workflow_id)
         path = self._session.folder / name
-        file = create_file(path, _as_json(copy.yaml) if path.suffix.lower() == ".json" else copy.yaml)
+        text = self._for_file(copy.yaml, "", item)
+        file = create_file(path, _as_json(text) if path.suffix.lower() == ".json" else text)
         self._lock.note(name, copy.revision, hash_of(file.text))
         self._report(name, file, "brought back, since Skyvern still has it" if item.entry else "new")
         return file
@@ -92,9 +103,9 @@ class Puller:
             pass
         elif item.name in self._choices.keep:
             agrees = False
-            say(f"{item}: kept; `push` will send it in place of Skyvern's version {version}")
+            self._session.say(f"{item}: kept; `push` will send it in place of Skyvern's version {version}")
         elif item.state is State.CHANGED_THERE or item.name in self._choices.take:
-            file = self._write(item, file, self._refreshed(file, copy), f"updated to version {version}")
+            file = self._write(item, file, self._refreshed(item, file, copy), f"updated to version {version}")
         elif item.state is State.CHANGED_HERE:
             return file
         else:
@@ -107,9 +118,16 @@ class Puller:
         self._lock.note(item.name, copy.revision, hash_of(file.text) if agrees else "")
         return file
 
-    def _refreshed(self, file: WorkflowFile, copy: SkyvernWorkflow) -> str:
+    def _for_file(self, text: str, file_text: str, item: Item) -> str:
+        """A text of Skyvern's or the service's, with no secret that would be new to git."""
+        return text if self._choices.with_secrets else for_file(text, file_text, item.base.yaml if item.base else "")
+
+    def _refreshed(self, item: Item, file: WorkflowFile, copy: SkyvernWorkflow) -> str:
+        theirs = self._for_file(copy.yaml, file.text, item)
+        if not read_or_empty(file.text).has_definition:  # There is no workflow in it whose comments could be kept.
+            return _as_json(theirs) if file.name.lower().endswith(".json") else theirs
         try:
-            return refreshed(file.text, copy.yaml, self._limits)
+            return refreshed(file.text, theirs, self._limits)
         except NotRefreshed as why:
             raise FileError(f"its comments cannot be kept, as {why}. Move it away, and pull again") from None
 
@@ -123,25 +141,30 @@ class Puller:
         if not item.base:
             raise NotRefreshed(f"not merged: Skyvern no longer has version {item.entry.version} as it was")
         try:
-            return merged(file.text, item.base.yaml, copy.yaml, self._limits)
+            base, theirs = (self._for_file(side.yaml, file.text, item) for side in (item.base, copy))
+            return merged(file.text, base, theirs, self._limits)
         except NotRefreshed as why:
             raise NotRefreshed(f"not merged: {why}") from None
 
     async def _take_accepted(self, item: Item, file: WorkflowFile, copy: SkyvernWorkflow) -> None:
         client, stored = self._session.client, copy.stored
         synced = stored.skyvern_link.synced_version
-        base = await text_of(client, stored, synced) if synced else copy.yaml
+        sides = (
+            await text_of(client, stored, synced) if synced else copy.yaml,
+            await text_of(client, stored, stored.version),
+        )
         try:
-            text = merged(file.text, base, await text_of(client, stored, stored.version), self._limits)
+            base, accepted = (self._for_file(side, file.text, item) for side in sides)
+            text = merged(file.text, base, accepted, self._limits)
         except NotRefreshed as why:
             problem = f"the accepted change in version {stored.version} of {stored.workflow_id} does not fit: {why}"
-            self._session.leave(item, problem) if self._choices.accepted else say(f"{item}: {problem}")
+            self._session.leave(item, problem) if self._choices.accepted else self._session.say(f"{item}: {problem}")
             return
         if self._choices.accepted:
             self._write(item, file, text, "has the accepted change now; `push` sends it")
             await self._take_cases(file, text, stored.workflow_id)
         elif text != file.text:
-            say(f"{item}: an accepted change is waiting; `pull --accepted` writes it into the file")
+            self._session.say(f"{item}: an accepted change is waiting; `pull --accepted` writes it into the file")
 
     async def _take_cases(self, file: WorkflowFile, new_text: str, workflow_id: str) -> None:
         cases = CasesFile(Path(file.name))
@@ -149,7 +172,9 @@ class Puller:
         if text != cases.text:
             cases.write(text)
             self._written.add(str(cases.path))
-            say(f"{cases.path}: has the accepted change's renames and cases now")
+            self._session.say(f"{cases.path}: has the accepted change's renames and cases now")
+            # From now on they are the file's, so deleting one there deletes it in the service.
+            await cases.mirror(self._session.client, workflow_id, self._session.say, is_shared=True)
 
     async def _import(self, file: WorkflowFile, copy: SkyvernWorkflow) -> None:
         """So that the service follows the workflow's runs, and its proposals keep the file's comments."""
@@ -161,6 +186,8 @@ class Puller:
                 raise
 
     def _write(self, item: Item, file: WorkflowFile, text: str, what: str) -> WorkflowFile:
+        # A block that was renamed in Skyvern may have brought along an encrypted value.
+        text = text if self._choices.with_secrets else hide(text, file.text)
         if text != file.text:
             file = write_file(file, text)
             self._report(item.name, file, what)
@@ -168,7 +195,7 @@ class Puller:
 
     def _report(self, name: str, file: WorkflowFile, what: str) -> None:
         self._written.add(name)
-        say(f"{name}: {what}")
+        self._session.say(f"{name}: {what}")
         for found in check(file.text, limits=self._limits).diagnostics:
             if found.rule == "literal-secret":
                 tell(f"{file.name}:{found.line}:{found.column}: warning: {found.message}. It would go into git")

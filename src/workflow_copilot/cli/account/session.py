@@ -17,13 +17,11 @@ from workflow_copilot.cli.inputs import EXIT_FINDINGS, EXIT_TROUBLE
 from workflow_copilot.cli.linking import say, tell
 from workflow_copilot.cli.running import fail, run
 from workflow_copilot.client import CallError, Client
-from workflow_copilot.v1.workflow_pb2 import VersionSource
 
 FolderArgument = Annotated[Path, typer.Argument(metavar="FOLDER", help="The workflows, and their skyvern.lock.")]
 
 OUTAGE_AFTER = 3
 """When so many workflows in a row meet a fault that may pass, it is not theirs."""
-_ACCEPTED = (VersionSource.VERSION_SOURCE_ACCEPT, VersionSource.VERSION_SOURCE_AUTO_ACCEPT)
 _ENDS_ALL = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 
 
@@ -33,12 +31,14 @@ class Session:
     folder: Path
     lock: Lock
     items: list[Item]
+    say: Callable[[str], None] = say
+    """Where results go."""
     left_undone: int = 0
     _faults_in_a_row: int = 0
 
     def leave(self, item: Item, why: str) -> None:
         self.left_undone += 1
-        say(f"{item}: {why}")
+        self.say(f"{item}: {why}")
 
     def in_turn(self, items: list[Item]) -> Iterator[Item]:
         for number, item in enumerate(items, 1):
@@ -71,12 +71,7 @@ def problem_of(item: Item) -> str:
 
 def has_accepted_change(item: Item) -> bool:
     """Whether the service holds an accepted proposal that was not published."""
-    if not item.copy or item.state is State.UNREADABLE:
-        return False
-    return (
-        item.copy.stored.source in _ACCEPTED
-        and item.copy.stored.version != item.copy.stored.skyvern_link.synced_version
-    )
+    return bool(item.copy and item.state is not State.UNREADABLE and item.copy.has_accepted_change)
 
 
 def run_session(

@@ -18,10 +18,13 @@ from workflow_copilot.cli.inputs import limits_from_environment
 from workflow_copilot.cli.linking import tell
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.skyvern import documents
+from workflow_copilot.skyvern.hidden import ENCRYPTED
+from workflow_copilot.skyvern.placeholders import fill
 from workflow_copilot.text import one_line
 from workflow_copilot.v1 import account_pb2 as pb
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare.kinship import shares_blocks
+from workflow_copilot.workflow.masking.placeholders import MaskError
 
 
 class State(Enum):
@@ -47,7 +50,7 @@ class Item:
     copy: pb.SkyvernWorkflow | None = None
     problem: str = ""
     base: pb.SkyvernWorkflow | None = None
-    """Where both sides seem to have changed: the copy that the lock names, if Skyvern still has that."""
+    """Where both sides seem to have changed, or Skyvern encrypts a value: the copy that the lock names."""
 
     @cached_property
     def file_hash(self) -> str:
@@ -77,9 +80,13 @@ class Item:
     def says_the_same(self, copy: pb.SkyvernWorkflow | None) -> bool:
         if not self.file or not copy or copy.problem:
             return False
-        if self.file_hash == locks.hash_of(copy.yaml):
+        try:
+            text = fill(self.file.text, copy.yaml)
+        except MaskError:
+            return False
+        if locks.hash_of(text) == locks.hash_of(copy.yaml):
             return True
-        return documents.compare(self.file.text, copy.yaml, None, limits_from_environment()).same
+        return documents.compare(text, copy.yaml, None, limits_from_environment()).same
 
     def __str__(self) -> str:
         if self.name or not self.copy:
@@ -97,30 +104,31 @@ async def survey(client: Client, folder: Path, lock: Lock) -> list[Item]:
     for item in items:
         if item.entry:
             # The list leaves some out, so only a read shows that one is gone.
-            item.copy = copies.pop(item.entry.id, None) or await _fetch(client, item.entry.id)
+            item.copy = copies.pop(item.entry.id, None) or await fetch_copy(client, item.entry.id)
     items = _pair_up([*items, *(Item(copy=copy) for copy in copies.values())], lock)
     for item in items:
         await _look_at_base(client, item)
     return items
 
 
-async def survey_one(client: Client, folder: Path, name: str, entry: Entry) -> Item:
+async def survey_one(client: Client, folder: Path, name: str, skyvern_id: str, entry: Entry | None) -> Item:
     item = _read_item(folder, name, entry)
-    item.copy = await _fetch(client, entry.id)
+    item.copy = await fetch_copy(client, skyvern_id)
     await _look_at_base(client, item)
     return item
 
 
 async def _look_at_base(client: Client, item: Item) -> None:
     """A file's hash also changes when a default is spelled out, which is no change to the workflow."""
-    if item.state is State.BOTH and item.entry:
-        base = await _fetch(client, item.entry.id, item.entry.version)
+    is_encrypted = item.state is State.CHANGED_THERE and item.copy and ENCRYPTED in item.copy.yaml
+    if (item.state is State.BOTH or is_encrypted) and item.entry:
+        base = await fetch_copy(client, item.entry.id, item.entry.version)
         if base and base.revision == item.entry.revision:
             item.base = base
-            item.state = State.CHANGED_THERE if item.says_the_same(base) else State.BOTH
+            item.state = State.CHANGED_THERE if item.says_the_same(base) else item.state
 
 
-async def _fetch(client: Client, skyvern_id: str, version: int = 0) -> pb.SkyvernWorkflow | None:
+async def fetch_copy(client: Client, skyvern_id: str, version: int = 0) -> pb.SkyvernWorkflow | None:
     request = pb.GetSkyvernWorkflowRequest(skyvern_workflow_id=skyvern_id, skyvern_version=version)
     try:
         found: pb.GetSkyvernWorkflowResponse = await client.account.GetSkyvernWorkflow(request)

@@ -1,4 +1,4 @@
-"""The one workflow that `releases` and `rollback` work on."""
+"""The one workflow that a command works on, and its place in a lock."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +28,14 @@ def locked(path: Path) -> Target | None:
         if name in lock.entries:
             return Target(lock.entries[name].id, lock, name)
     return None
+
+
+def place_for(path: Path) -> tuple[locks.Lock, str]:
+    """The lock that a file belongs in, and its name there. With none above the file, it is a new one beside it."""
+    folder, name = locks.find(path) or (path.parent, path.name)
+    if not locks.is_lockable(name):
+        raise FileError(f"{path} cannot go into a {locks.NAME}: give it a plain name that ends in .yaml, .yml or .json")
+    return locks.Lock(folder), name
 
 
 def find_target(given: str) -> Target:

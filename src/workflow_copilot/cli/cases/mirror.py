@@ -1,14 +1,16 @@
-"""Keeps a cases file and the service's saved cases in step. The file is the truth."""
+"""Keeps a cases file and the service's saved cases in step. The file is the truth about its own cases."""
 
 from collections.abc import Callable
 from pathlib import Path
 
+import grpc
+
 from workflow_copilot.cases import reports
 from workflow_copilot.cases.saved import MAX_BYTES
-from workflow_copilot.cli.files import FileError, create_file, save_aside, write_file
+from workflow_copilot.cli.files import FileError, create_file, write_file
 from workflow_copilot.cli.folders import cases_beside, cases_path
 from workflow_copilot.cli.inputs import limits_from_environment
-from workflow_copilot.client import Client
+from workflow_copilot.client import CallError, Client
 from workflow_copilot.v1.cases_pb2 import Cases, CasesChange, CaseVerdict, GetCasesRequest, UpdateCasesRequest
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.simulation.cases.changing import add_cases, follow_renames
@@ -31,7 +33,7 @@ class CasesFile:
         return self._file.text if self._file else ""
 
     async def mirror(self, client: Client, workflow_id: str, note: Callable[[str], None], *, is_shared: bool) -> None:
-        """If others use that workflow too, their cases stay where there is no file, and are never lost unseen."""
+        """If others use that workflow too, the service keeps the cases that the file has never had."""
         if is_shared and not self._file:
             return
         if len(self.text.encode()) > MAX_BYTES:
@@ -39,15 +41,19 @@ class CasesFile:
             return
         stored = await _stored(client, workflow_id)
         self._revision = stored.revision
-        if stored.yaml == self.text:
+        if stored.yaml == self.text and (stored.matches_file or not is_shared):
             return
-        if is_shared and (dropped := [name for name in _names(stored.yaml) if name not in _names(self.text)]):
-            copy = save_aside(self.path, "copy", stored.yaml.encode())
-            note(f"{self.path} lacks the service's {either(dropped, word='and')}. Its cases are saved in {copy}")
         update = UpdateCasesRequest(workflow_id=workflow_id, yaml=self.text, base_revision=stored.revision)
-        update.allow_empty = True
-        updated = await client.workflows.UpdateCases(update)
+        update.allow_empty, update.from_file = True, is_shared
+        try:
+            updated = await client.workflows.UpdateCases(update)
+        except grpc.aio.AioRpcError as raw:
+            if (error := CallError(raw)).reason != "INVALID_FIELD":
+                raise
+            raise FileError(f"{self.path} {str(error).removeprefix('yaml ')}") from None
         self._revision = updated.cases.revision
+        if kept := [name for name in _names(updated.cases.yaml) if name not in _names(self.text)]:
+            note(f"The service keeps {either(kept, word='and')}, which {self.path} lacks; `pull --accepted` adds them")
         for line in reports.lines(one for one in updated.results if one.verdict == CaseVerdict.CASE_VERDICT_INVALID):
             note(f"{self.path}: {line}")
 

@@ -112,7 +112,7 @@ async def _link(client: Client, document: Document, link: str | None, screen: Sc
     except FileError as error:
         fail(str(error), 2)
     if linked:
-        document.linked_id = linked.workflow_id
+        document.link(linked)
         screen.note(
             f"{document.name} is Skyvern's {linked.skyvern_link.skyvern_workflow_id}. Nothing is published from here."
         )

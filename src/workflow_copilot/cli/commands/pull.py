@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from workflow_copilot.cli.account.pulling import Choices, Puller
+from workflow_copilot.cli.account.pulling import Choices, Puller, WithSecretsOption
 from workflow_copilot.cli.account.session import FolderArgument, Session, run_session
 from workflow_copilot.cli.connect import ServerOption
 from workflow_copilot.cli.inputs import EXIT_TROUBLE
@@ -28,14 +28,17 @@ def pull(
     accepted: Annotated[
         bool, typer.Option("--accepted", help="Also take proposals that were accepted and not published.")
     ] = False,
+    with_secrets: WithSecretsOption = False,
     server: ServerOption = None,
     database: DatabaseOption = None,
 ) -> None:
     """Write every workflow of the Skyvern account into a folder, keeping the files' comments and layout.
 
+    A secret is written as a placeholder, which `push` fills in again from Skyvern's copy.
+
     Exits with 0 when done, 1 if a workflow was passed over, and 2 if the folder or the account cannot be read.
     """
-    choices = Choices(merge, _names(folder, take or []), _names(folder, keep or []), accepted)
+    choices = Choices(merge, _names(folder, take or []), _names(folder, keep or []), accepted, with_secrets)
     if both := choices.take & choices.keep:
         fail(f"{min(both)} is given to both --take and --keep", EXIT_TROUBLE)
     try:

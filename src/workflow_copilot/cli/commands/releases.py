@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from workflow_copilot.cli.account.sending import flag_value
 from workflow_copilot.cli.account.targets import TargetArgument, find_target
 from workflow_copilot.cli.connect import ServerOption, connect
 from workflow_copilot.cli.linking import describe, run_on_files, say
@@ -43,4 +44,5 @@ def _headline(release: Release) -> str:
         parts.append("not through this service")
     parts += [release.actor, release.key_id and f"key {release.key_id}"]
     parts.append(f"back to {release.restored_skyvern_version}" if release.restored_skyvern_version else "")
+    parts.append(f"allowed {', '.join(map(flag_value, release.overridden))}" if release.overridden else "")
     return "  ".join(filter(None, [*parts, one_line(release.note, 200)]))

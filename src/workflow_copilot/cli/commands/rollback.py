@@ -6,15 +6,24 @@ import grpc
 import typer
 
 from workflow_copilot.cli.account.pulling import Choices, Puller
+from workflow_copilot.cli.account.sending import (
+    AllowOption,
+    AllowWarningsOption,
+    Refused,
+    allowed_kinds,
+    report_findings,
+    report_outcome,
+    what_was_not_kept,
+)
 from workflow_copilot.cli.account.session import Session
 from workflow_copilot.cli.account.survey import survey_one
 from workflow_copilot.cli.account.targets import Target, TargetArgument, find_target
 from workflow_copilot.cli.connect import ServerOption, connect, login_name
-from workflow_copilot.cli.linking import NoteOption, copy_of, describe, run_on_files, say, stored_or_imported
+from workflow_copilot.cli.linking import NoteOption, copy_of, run_on_files, say, stored_or_imported
 from workflow_copilot.cli.running import DatabaseOption, fail
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.v1 import account_pb2 as pb
-from workflow_copilot.v1.workflow_pb2 import PublishOutcome
+from workflow_copilot.v1.workflow_pb2 import REFUSAL_KIND_STALE_BASE, PublishOutcome
 
 app = typer.Typer()
 
@@ -35,7 +44,8 @@ def rollback(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and leave Skyvern alone.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Roll back over changes that you have not seen.")] = False,
-    allow_warnings: Annotated[bool, typer.Option("--allow-warnings", help="Even if it breaks a schedule.")] = False,
+    allow: AllowOption = None,
+    allow_warnings: AllowWarningsOption = False,
     note: NoteOption = "",
     server: ServerOption = None,
     database: DatabaseOption = None,
@@ -47,30 +57,37 @@ def rollback(
         async with connect(server, database, actor=login_name()) as client:
             stored = await stored_or_imported(client, target.skyvern_id)
             request = pb.RollBackWorkflowRequest(
-                workflow_id=stored.workflow_id, to_skyvern_version=to or 0, note=note, validate_only=True
+                workflow_id=stored.workflow_id,
+                to_skyvern_version=to or 0,
+                note=note,
+                allow=allowed_kinds(allow, allow_warnings),
+                validate_only=True,
             )
             if force:
-                now = pb.GetSkyvernWorkflowRequest(skyvern_workflow_id=target.skyvern_id)
-                request.seen.CopyFrom((await client.account.GetSkyvernWorkflow(now)).workflow.revision)
+                request.allow.append(REFUSAL_KIND_STALE_BASE)
                 request.base_version = stored.version
-            elif target.lock:
+            if target.lock:
                 request.seen.CopyFrom(target.lock.entries[target.name].revision)
             try:
                 answer = await client.account.RollBackWorkflow(request)
-                for warning in answer.publish.warnings:
-                    say(f"Warning: {warning.message}")
+                report_findings(answer.publish, say)
                 if not dry_run:
-                    if answer.publish.warnings and not allow_warnings:
-                        fail("nothing was rolled back. If that is meant, give --allow-warnings")
                     request.validate_only, request.to_skyvern_version = False, answer.restored_skyvern_version
                     answer = await client.account.RollBackWorkflow(request)
-            except grpc.aio.AioRpcError as error:
-                if (reason := CallError(error).reason) not in _ADVICE:
+            except Refused as why:
+                fail(f"nothing was rolled back: {why}")
+            except grpc.aio.AioRpcError as raw:
+                error = CallError(raw)
+                if error.transient and not request.validate_only:
+                    fail(f"{error}. It may have been rolled back; the same command finds out, and does not do it twice")
+                if error.reason not in _ADVICE:
                     raise
-                fail(f"{_ADVICE[reason]} [{reason}]")
+                fail(f"{_ADVICE[error.reason]} [{error.reason}]")
             _report(answer, dry_run)
             if not dry_run:
                 await _update_file(client, target)
+            if problem := what_was_not_kept(answer.publish):
+                fail(problem)
 
     run_on_files(main)
 
@@ -82,14 +99,13 @@ def _report(answer: pb.RollBackWorkflowResponse, dry_run: bool) -> None:
     elif dry_run:
         say(f"Would roll back to version {restored}:")
     else:
-        say(f"Rolled back to version {restored}, which is now {copy_of(result.workflow)}:")
-    for change in result.changes:
-        say(f"  {describe(change)}")
+        say(f"Rolled back to version {restored}, which is now {copy_of(result.revision)}:")
+    report_outcome(result, say)
 
 
 async def _update_file(client: Client, target: Target) -> None:
     if lock := target.lock:
         folder = lock.path.parent
-        item = await survey_one(client, folder, target.name, lock.entries[target.name])
+        item = await survey_one(client, folder, target.name, target.skyvern_id, lock.entries[target.name])
         await Puller(Session(client, folder, lock, [item]), Choices()).pull(item)
         lock.save()

@@ -13,8 +13,10 @@ import grpc
 from workflow_copilot.cli.cases.mirror import CasesFile
 from workflow_copilot.cli.files import STANDARD_INPUT, FileError, WorkflowFile, read_file, save_aside, write_file
 from workflow_copilot.client import Client
+from workflow_copilot.skyvern.placeholders import fill, hide
 from workflow_copilot.v1.proposal_pb2 import Proposal
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, GetWorkflowRequest, UpdateWorkflowRequest, Workflow
+from workflow_copilot.workflow.masking.placeholders import MaskError
 
 
 class Document:
@@ -24,6 +26,8 @@ class Document:
         self._path = path
         self.linked_id = ""
         """The server's workflow from Skyvern that this file is, if it is one."""
+        self._secrets_from = ""
+        """That workflow's text, from which the file's placeholders are filled."""
         self.reload()
 
     def reload(self) -> None:
@@ -37,7 +41,15 @@ class Document:
 
     @property
     def text(self) -> str:
-        return self._file.text
+        """The file's text, with the service's secrets in place of its placeholders."""
+        try:
+            return fill(self._file.text, self._secrets_from) if self._secrets_from else self._file.text
+        except MaskError:  # The placeholder stays as plain text, and no publish takes it.
+            return self._file.text
+
+    def link(self, workflow: Workflow) -> None:
+        """Make it the file of a workflow that others share."""
+        self.linked_id, self._secrets_from = workflow.workflow_id, workflow.yaml
 
     async def mirror(self, client: Client) -> Workflow:
         """Make the file's text the stored workflow's latest version, so that /undo has the one before."""
@@ -79,10 +91,15 @@ class Document:
                 self._path.touch()
             except OSError as error:
                 raise FileError(f"cannot create {self.name}: {error.strerror}") from None
-        self._file = write_file(replace(self._file, text=proposal.base_yaml), proposal.workflow_yaml)
+        base = self._file.text if proposal.base_yaml == self.text else proposal.base_yaml
+        self._file = write_file(replace(self._file, text=base), self._for_file(proposal.workflow_yaml))
         if proposal.HasField("cases_change"):
             self._cases.write(proposal.cases_change.yaml)
             self._note(f"Wrote {self._cases.path}.")
 
     def save_copy(self, text: str, kind: str) -> Path:
-        return save_aside(self._path, kind, self._file.encode(text))
+        return save_aside(self._path, kind, self._file.encode(self._for_file(text)))
+
+    def _for_file(self, text: str) -> str:
+        """A shared workflow's file is made for git, so it gets no secret that it does not hold already."""
+        return hide(text, self._file.text) if self._secrets_from else text

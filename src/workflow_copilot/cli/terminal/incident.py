@@ -26,6 +26,7 @@ async def open_in(
     """Point `request` and `document` at the incident, and return its chat so far. Raises FileError."""
     incident = (await client.activity.GetIncident(GetIncidentRequest(incident_id=request.incident_id))).incident
     workflow = (await client.workflows.GetWorkflow(GetWorkflowRequest(workflow_id=incident.workflow_id))).workflow
+    document.link(workflow)
     if document.is_new:
         document.write(Proposal(workflow_yaml=workflow.yaml))
         screen.note(f"Wrote the incident's workflow to {document.name}.")
@@ -35,7 +36,7 @@ async def open_in(
             f"{document.name} differs from the incident's workflow as the service has it. "
             "Pull or push it first, or name a file that does not exist yet"
         )
-    document.linked_id, request.chat_id = workflow.workflow_id, incident.chat_id
+    request.chat_id = incident.chat_id
     for line in describe(incident, workflow):
         screen.note(line, "")
     if not incident.chat_id:

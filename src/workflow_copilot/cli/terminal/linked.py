@@ -3,12 +3,14 @@
 from pathlib import Path
 
 from workflow_copilot.cli.account.targets import locked
-from workflow_copilot.cli.linking import stored_or_imported, text_of, undone_version
+from workflow_copilot.cli.linking import stored_or_imported, text_of
+from workflow_copilot.cli.output import in_words
 from workflow_copilot.cli.running import fail
 from workflow_copilot.client import Client
 from workflow_copilot.text import one_line
-from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest, Workflow
+from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest, ListWorkflowVersionsRequest, VersionSource, Workflow
 from workflow_copilot.workflow.checks.read import read_or_empty
+from workflow_copilot.workflow.compare.changes import undoes
 from workflow_copilot.workflow.compare.kinship import shares_blocks
 
 NONE = "none"
@@ -21,12 +23,29 @@ async def find_linked(client: Client, path: Path, text: str, link: str | None) -
     target = locked(path)
     stored = await (stored_or_imported(client, target.skyvern_id) if target else _recognize(client, text))
     # The file's text is about to become the latest version.
-    if stored and (undone := await undone_version(client, stored, text)):
+    if stored and (undone := await _undone_version(client, stored, text)):
         fail(
             f"{path} would undo {undone}. Bring the file up to date, go on regardless with "
             f"--link {stored.skyvern_link.skyvern_workflow_id}, or work apart with --link {NONE}"
         )
     return stored
+
+
+async def _undone_version(client: Client, stored: Workflow, text: str) -> str:
+    """Names a version that `text` takes back and that did not come from a file: the latest, or an unpublished one.
+
+    A file does not say which stored version it was edited from. One that undoes an import or an accepted proposal was
+    most likely edited from before it.
+    """
+    link, request = stored.skyvern_link, ListWorkflowVersionsRequest(workflow_id=stored.workflow_id)
+    oldest = max(min(max(link.synced_version, link.published_version) + 1, stored.version), 2)
+    for version in (await client.workflows.ListWorkflowVersions(request)).versions:
+        if version.version >= oldest and version.source != VersionSource.VERSION_SOURCE_WRITE:
+            before, after = [await text_of(client, stored, version.version - back) for back in (1, 0)]
+            if undoes(text, before, after) and not undoes(stored.yaml, before, after):
+                source = in_words(VersionSource, version.source).replace(" ", "-")
+                return f"version {version.version} ({source}) of {stored.workflow_id}"
+    return ""
 
 
 async def _recognize(client: Client, text: str) -> Workflow | None:

@@ -12,6 +12,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.runs.library import RunLibrary
 from workflow_copilot.runs.record import LISTED_CHARS, shrink
 from workflow_copilot.server import fields
+from workflow_copilot.server.masking import SCOPES_THAT_SEE_SECRETS
 from workflow_copilot.text import clip
 from workflow_copilot.v1 import activity_pb2 as pb
 
@@ -67,7 +68,8 @@ class ActivityService:
     async def ReplayRuns(self, request: pb.ReplayRunsRequest, caller: Caller) -> pb.ReplayRunsResponse:
         workflow_id = fields.required("workflow_id", request.workflow_id)
         text = fields.workflow_text("workflow_yaml", request.workflow_yaml, self._resources.settings)
-        report = await replay_runs(self._resources, caller.org, workflow_id, fields.required("workflow_yaml", text))
+        text, masked = fields.required("workflow_yaml", text), caller.scope not in SCOPES_THAT_SEE_SECRETS
+        report = await replay_runs(self._resources, caller.org, workflow_id, text, masked=masked)
         return pb.ReplayRunsResponse(report=report)
 
     async def GenerateActivityStatus(

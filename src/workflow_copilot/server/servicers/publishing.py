@@ -1,8 +1,10 @@
 """The RPCs of WorkflowService that talk to Skyvern."""
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.errors import invalid
+from workflow_copilot.errors import invalid, too_large
+from workflow_copilot.publishing.linking import Linker
 from workflow_copilot.publishing.publisher import Publisher
+from workflow_copilot.publishing.sending import Sender
 from workflow_copilot.resources import Resources
 from workflow_copilot.server import fields, scopes
 from workflow_copilot.v1 import workflow_pb2 as pb
@@ -16,12 +18,13 @@ class PublishingService:
         fields.required("skyvern_workflow_id", request.skyvern_workflow_id)
         fields.note(request.note)
         fields.workflow_text("yaml", request.yaml, self._resources.settings)
-        return await Publisher(self._resources, caller).import_workflow(request)
+        await Sender(self._resources, caller.organization).settle_all()
+        return await Linker(self._resources, caller).import_workflow(request)
 
     async def LinkWorkflow(self, request: pb.LinkWorkflowRequest, caller: Caller) -> pb.LinkWorkflowResponse:
         workflow_id = fields.required("workflow_id", request.workflow_id)
         skyvern_id = fields.required("skyvern_workflow_id", request.skyvern_workflow_id)
-        return pb.LinkWorkflowResponse(workflow=await Publisher(self._resources, caller).link(workflow_id, skyvern_id))
+        return pb.LinkWorkflowResponse(workflow=await Linker(self._resources, caller).link(workflow_id, skyvern_id))
 
     async def PublishWorkflow(self, request: pb.PublishWorkflowRequest, caller: Caller) -> pb.PublishWorkflowResponse:
         scopes.authorize_for_real(caller.scope, "PublishWorkflow", request.validate_only)
@@ -29,6 +32,9 @@ class PublishingService:
         fields.check_ids(request.seen)
         if not request.HasField("yaml"):
             fields.required("workflow_id", request.workflow_id)
-        elif not request.validate_only:
-            raise invalid("yaml", "needs validate_only: only a stored version can be published")
-        return await Publisher(self._resources, caller, release_note=fields.note(request.note)).publish(request)
+        elif not (request.validate_only or request.HasField("seen")):
+            raise invalid("yaml", "needs `seen`, which says what it was made from, or validate_only")
+        if (size := len(request.cases_yaml.encode())) > (limit := self._resources.settings.max_workflow_bytes):
+            raise too_large("cases_yaml", size, limit, "bytes")
+        fields.note(request.note)
+        return await Publisher(self._resources, caller).publish(request)

@@ -71,7 +71,8 @@ class WorkflowService:
             raise invalid("yaml", "is empty; to erase the cases, set allow_empty")
         if (size := len(request.yaml.encode())) > saved.MAX_BYTES:
             raise too_large("yaml", size, saved.MAX_BYTES, "bytes")
-        cases, results = await self._cases_of(request.workflow_id, caller).update(request.base_revision, request.yaml)
+        saved_cases = self._cases_of(request.workflow_id, caller)
+        cases, results = await saved_cases.update(request.base_revision, request.yaml, from_file=request.from_file)
         return cases_pb2.UpdateCasesResponse(cases=cases, results=results)
 
     def _cases_of(self, workflow_id: str, caller: Caller) -> saved.WorkflowCases:

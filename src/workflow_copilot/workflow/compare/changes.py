@@ -72,9 +72,10 @@ def changes(before: str, after: str) -> list[Change]:
     return [] if before == after else compare(read_or_empty(before), read_or_empty(after))
 
 
-def undoes(text: str, earlier: str, present: str) -> bool:
-    """Whether `text` takes back any part of the change from `earlier` to `present`."""
-    return bool(_steps(present, earlier) & _steps(present, text))
+def undoes(text: str, earlier: str, present: str, *, wholly: bool = False) -> bool:
+    """Whether `text` takes back any part of the change from `earlier` to `present`, or with `wholly` every part."""
+    way_back, taken = _steps(present, earlier), _steps(present, text)
+    return bool(way_back & taken) and (way_back <= taken or not wholly)
 
 
 def _steps(before: str, after: str) -> set[object]:

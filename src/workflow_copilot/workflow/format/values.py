@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from .schema import Field, FieldKind
 
+_PLACEHOLDER = re.compile(r"__MASKED_\w+__")
+"""It stands for a secret, which may be of any type."""
 _TRUE = frozenset(["1", "on", "t", "true", "y", "yes"])
 _FALSE = frozenset(["0", "off", "f", "false", "n", "no"])
 _LISTS = frozenset([FieldKind.LIST, FieldKind.TEXT_LIST, FieldKind.OBJECTS, FieldKind.BLOCKS, FieldKind.PARAMETERS])
@@ -92,8 +94,8 @@ def as_integer(value: Any) -> int | None:
 
 def cast_default(parameter_type: Any, value: Any) -> Any:
     """A workflow parameter's default as Skyvern stores it. Raises ValueError if Skyvern refuses it."""
-    if value is None:
-        return None
+    if value is None or (isinstance(value, str) and _PLACEHOLDER.fullmatch(value)):
+        return value
     try:
         if parameter_type == "string":
             return str(value)

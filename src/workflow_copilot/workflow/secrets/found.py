@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from functools import cached_property
 
 from ..document.offsets import Patchwork
@@ -49,11 +50,17 @@ class Secrets:
     @cached_property
     def masked(self) -> str:
         """The text with a placeholder for each secret. Every line keeps its number."""
+        return self.masked_but_for(())
+
+    def masked_but_for(self, shown: Collection[str]) -> str:
+        """Like `masked`, but the secrets whose values are in `shown` stay."""
         splices: list[tuple[int, int, str]] = []
         owed = 0  # The line ends inside a secret are made up for at the end of the line on which it stops.
         for index, (secret, placeholder) in enumerate(zip(self.found, self._placeholders, strict=True)):
-            splices.append((secret.start, secret.end, placeholder))
-            if owed := owed + len(LINE_END.findall(self.text, secret.start, secret.end)):
+            if secret.value not in shown:
+                splices.append((secret.start, secret.end, placeholder))
+                owed += len(LINE_END.findall(self.text, secret.start, secret.end))
+            if owed:
                 following = self.found[index + 1].start if index + 1 < len(self.found) else len(self.text)
                 if line_end := LINE_END.search(self.text, secret.end, following):
                     splices.append((line_end.start(), line_end.start(), line_end[0] * owed))

@@ -19,7 +19,6 @@ from .cases.case import Case, simulate_case
 from .cases.judging import Difference, judge
 from .cases.reading import block_named, check_output, parameter_value, read_case
 from .describing import describe, needs_a_look
-from .parameters import MASK
 from .steps import Outcome, Simulation, Step
 from .unknown import MAX_DEPTH, is_too_deep
 from .world import Result
@@ -92,9 +91,7 @@ def dry_run(
 
 def errors_of(workflow: Analysis) -> tuple[Diagnostic, ...]:
     """What keeps a workflow from being simulated."""
-    # In masked text, a placeholder may stand where a number was.
-    passed_over = "invalid-default" if MASK in workflow.source.text else ""
-    return tuple(error for error in errors_in(diagnose(workflow)) if error.rule != passed_over)
+    return errors_in(diagnose(workflow))
 
 
 def _add_samples(workflow: Analysis, case: Case, parameters: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:

@@ -86,7 +86,7 @@ def unconvert(workflow: Workflow) -> None:
             _unembed_block(part, keys)
         elif isinstance(part, Parameter):
             _unembed(part.data, "source", "source_parameter_key")
-        if part.shape is BRANCH or (isinstance(part, (Block, Parameter)) and part.type):
+        if part.shape is BRANCH or isinstance(part, Block) or (isinstance(part, Parameter) and part.type):
             for key in [key for key in part.data if key not in part.shape.fields and _is_generated(part, key)]:
                 del part.data[key]
 

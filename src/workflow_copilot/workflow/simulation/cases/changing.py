@@ -60,6 +60,20 @@ def add_cases(text: str, more: str, limits: Limits, *, skip_known: bool = False)
     return result.bom + result.text
 
 
+def cases_not_in(text: str, others: list[str], limits: Limits) -> str:
+    """A cases file of the cases in `text` whose names none of `others` has, or "". What cannot be read has no cases."""
+
+    def listed(cases: str) -> dict[str, Any]:
+        try:
+            return {name: plain(written.value) for name, written in list_cases(cases, limits).items()}
+        except CaseError:
+            return {}
+
+    known = {name for other in others for name in listed(other)}
+    found = [{"name": name, **case} for name, case in listed(text).items() if name not in known]
+    return cases_text(found) if found else ""
+
+
 def cases_text(cases: list[dict[str, Any]]) -> str:
     return dump({"cases": cases})
 

@@ -1,0 +1,250 @@
+"""The one gate that every text passes on its way to Skyvern: all that may be wrong with it, and what is allowed."""
+
+from collections.abc import Awaitable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from workflow_copilot.caller import Caller
+from workflow_copilot.cases import reports as case_reports
+from workflow_copilot.cases.saved import WorkflowCases
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.json_input import Json
+from workflow_copilot.publishing import copies, warnings
+from workflow_copilot.replay import report as reports
+from workflow_copilot.replay.replayer import replay_runs
+from workflow_copilot.resources import Resources
+from workflow_copilot.runs.fetch import RunFetcher
+from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.skyvern import documents, placeholders
+from workflow_copilot.skyvern.client import Skyvern, is_transient
+from workflow_copilot.skyvern.documents import Copy
+from workflow_copilot.skyvern.run_lists import read_listed
+from workflow_copilot.store import Tx, runs, runs_to_replay, workflows
+from workflow_copilot.v1.change_pb2 import Change, ChangeSubject
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.v1.replay_pb2 import ReplayReport
+from workflow_copilot.v1.workflow_pb2 import (
+    PublishWarning,
+    PublishWarningKind,
+    PublishWorkflowRequest,
+    PublishWorkflowResponse,
+    Refusal,
+    RefusalKind,
+    Workflow,
+)
+from workflow_copilot.workflow import WorkflowText
+from workflow_copilot.workflow.diagnostics import new_errors
+
+FORCED = (
+    RefusalKind.REFUSAL_KIND_STALE_BASE,
+    RefusalKind.REFUSAL_KIND_UNKNOWN_BASE,
+    RefusalKind.REFUSAL_KIND_UNDOES_ACCEPTED,
+)
+"""What `force` overrides."""
+WARNINGS = {
+    value: RefusalKind.Value(name.replace("PUBLISH_WARNING", "REFUSAL"))
+    for name, value in PublishWarningKind.items()
+    if value
+}
+"""The refusal for each kind of warning."""
+GOOD_RUNS_FETCHED, FAILED_RUNS_FETCHED = 5, 3
+VERSIONS_LOOKED_AT = 20
+
+_ABOUT_THE_BASE = (RefusalKind.REFUSAL_KIND_STALE_BASE, RefusalKind.REFUSAL_KIND_UNKNOWN_BASE)
+# If Skyvern's copy has such an error too, then that Skyvern takes a value which ours did not know.
+_ABOUT_VALUES = ("invalid-value", "unknown-type", "wrong-type")
+_LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+@dataclass
+class Gate:
+    """Judges one text. Its checks add to `found`, and `close` raises the refusal if there is one."""
+
+    resources: Resources
+    caller: Caller
+    skyvern: Skyvern
+    request: PublishWorkflowRequest
+    copy: Copy | None
+    """Skyvern's latest version. None if the text is to create the workflow."""
+    restoring: Copy | None = None
+    """For a rollback, the version that it goes back to."""
+    found: PublishWorkflowResponse = field(default_factory=PublishWorkflowResponse)
+
+    def check_base(self, workflow: Workflow) -> None:
+        """Raises at once, since nothing else is worth knowing of a text that was made from another version."""
+        assert self.copy
+        copy, link = self.copy, workflow.skyvern_link
+        seen = self.request.seen if self.request.HasField("seen") else copies.last_seen(link)
+        newest = max(link.synced_version, link.published_version)
+        if not seen.skyvern_version:
+            problem = f"Nothing says which version of Skyvern's {copy.id!r}, {copy.title!r}, this text was made from"
+            self._refuse(RefusalKind.REFUSAL_KIND_UNKNOWN_BASE, problem)
+        elif seen != copies.revision_of(copy):
+            problem = f"Skyvern's copy {copy.id!r} was changed since it was last seen at version {seen.skyvern_version}"
+            self._refuse(RefusalKind.REFUSAL_KIND_STALE_BASE, f"{problem}, and is now at version {copy.version}")
+        elif workflow.version < newest and not (self.request.HasField("seen") or self.request.HasField("yaml")):
+            problem = f"Skyvern's copy {copy.id!r} has our version {newest}, which is later than {workflow.version}"
+            self._refuse(RefusalKind.REFUSAL_KIND_STALE_BASE, problem)
+        versions = {"seen_skyvern_version": seen.skyvern_version, "skyvern_version": copy.version}
+        self._raise_if_refused(workflow, title=copy.title, **versions)
+
+    async def check_errors(self, workflow: Workflow) -> None:
+        """Raises at once, since a text with errors cannot be tried."""
+        accepted = self.restoring or self.copy
+        texts = (
+            self.resources.text(self.caller.org, text) for text in (workflow.yaml, accepted.yaml if accepted else "")
+        )
+        if problem := await self.resources.workers.run(_errors, *texts):
+            self._refuse(RefusalKind.REFUSAL_KIND_ERRORS, problem[0].upper() + problem[1:])
+        self._raise_if_refused(workflow)
+
+    async def check_placeholders(self, as_written: str, filled: str) -> None:
+        if self.copy and as_written != filled:
+            run = self.resources.workers.run
+            for problem in await run(placeholders.where_secrets_move, as_written, filled, self.copy.yaml):
+                self._refuse(RefusalKind.REFUSAL_KIND_MOVES_SECRET, problem)
+
+    async def check_warnings(self, workflow: Workflow, changes: Sequence[Change]) -> None:
+        assert self.copy
+        run, copy, text, link = self.resources.workers.run, self.copy, workflow.yaml, workflow.skyvern_link
+        found = await run(warnings.exposed_secrets, text, copy)
+        if not self.restoring:
+            tie = link.published_version or link.synced_version
+            tie = self.request.seen.skyvern_version if self.request.HasField("seen") else tie
+            found += await run(warnings.unrelated, text, copy, bool(tie))
+            found += await self._undone_rollback(workflow)
+            if self.request.HasField("yaml"):
+                found += await self._undone_changes(workflow)
+        if any(change.subject == ChangeSubject.CHANGE_SUBJECT_PARAMETER for change in changes):
+            found += await run(warnings.broken_schedules, text, copy, await self._schedules())
+        self.found.warnings.extend(found)
+        for warning in found:
+            self._refuse(WARNINGS[warning.kind], warning.message)
+
+    async def check_runs_and_cases(self, workflow: Workflow) -> None:
+        report = await self._replay(workflow)
+        if not reports.is_empty(report):
+            self.found.replay.CopyFrom(report)
+        request, summary = self.request, f"Its replay: {report.summary}"
+        failing = [one for one in report.cases if request.refuse_broken or not (one.needs_browser or one.stopped)]
+        if lines := case_reports.lines(failing):
+            self._refuse(RefusalKind.REFUSAL_KIND_FAILING_CASE, f"Its cases do not all pass. {lines[0]}")
+        if reports.breaks_a_run(report) or (request.refuse_broken and report.broken_count):
+            self._refuse(RefusalKind.REFUSAL_KIND_BROKEN_RUN, f"It breaks a run that completed. {summary}")
+        if report.stopped_early:
+            self._refuse(RefusalKind.REFUSAL_KIND_REPLAY_STOPPED, f"It could not be tried to the end. {summary}")
+        if request.strict and reports.does_less(report):
+            self._refuse(RefusalKind.REFUSAL_KIND_DOES_LESS, f"A run that completed would do less. {summary}")
+
+    def close(self, workflow: Workflow) -> None:
+        """Raises if the text is refused. A dry run gets its refusals in `found`."""
+        if not self.request.validate_only:
+            self._raise_if_refused(workflow)
+
+    @property
+    def overridden(self) -> list[RefusalKind.ValueType]:
+        return sorted({refusal.kind for refusal in self.found.refusals})
+
+    def _refuse(self, kind: RefusalKind.ValueType, message: str) -> None:
+        allowed = kind in self.request.allow or (self.request.force and kind in FORCED)
+        self.found.refusals.add(kind=kind, message=message, allowed=allowed)
+
+    def _raise_if_refused(self, workflow: Workflow, **metadata: object) -> None:
+        if refusals := sorted((one for one in self.found.refusals if not one.allowed), key=lambda one: one.kind):
+            kinds = ",".join(names_of(refusal.kind for refusal in refusals))
+            raise ServiceError(
+                _reason_for(refusals[0]),
+                f"Nothing was published. {refusals[0].message.removesuffix('.')}. If that is meant, allow {kinds}",
+                retry_after=None,
+                kinds=kinds,
+                workflow_id=workflow.workflow_id,
+                version=workflow.version,
+                skyvern_workflow_id=self.copy.id if self.copy else "",
+                **metadata,
+            )
+
+    async def _undone_rollback(self, workflow: Workflow) -> list[PublishWarning]:
+        assert self.copy
+        run, limits, link = self.resources.workers.run, self.resources.settings.limits, workflow.skyvern_link
+        earlier = copies.EarlierCopies(self.resources, self.skyvern, self.copy.id, self.copy.version)
+        if (previous := await earlier.next()) is None:
+            return []
+        # Whoever has seen the latest change may mean to go back on it, unless that change was itself a rollback.
+        is_our_own = copies.is_as_seen(link, self.copy) and 0 < link.published_version == link.synced_version
+        overwrites_it = RefusalKind.REFUSAL_KIND_STALE_BASE in self.overridden
+        has_seen_it = self.request.seen == copies.revision_of(self.copy) or is_our_own or overwrites_it
+        if has_seen_it and not await run(warnings.brings_back, workflow.yaml, previous, self.copy, limits):
+            return []
+        history = [previous, *await earlier.take(VERSIONS_LOOKED_AT - 2)]
+        if has_seen_it and not await run(warnings.restored_by, self.copy, history):
+            return []
+        return await run(warnings.undone_rollback, workflow.yaml, [self.copy, *history], limits)
+
+    async def _undone_changes(self, workflow: Workflow) -> list[PublishWarning]:
+        """A file does not say which stored version it was made from, so it may lack a change that was accepted."""
+
+        async def read(tx: Tx) -> tuple[str, list[tuple[str, Workflow]]]:
+            def version(number: int = 0) -> Awaitable[Workflow]:
+                return workflows.get(tx, self.caller.org, workflow.workflow_id, number)
+
+            numbers = (await workflows.accepted_unpublished(tx, workflow))[:VERSIONS_LOOKED_AT]
+            return (await version()).yaml, [((await version(n - 1)).yaml, await version(n)) for n in numbers]
+
+        latest, accepted = await self.resources.database.read(read)
+        run = self.resources.workers.run
+        return [one for pair in accepted for one in await run(warnings.undone_change, workflow.yaml, latest, *pair)]
+
+    async def _schedules(self) -> list[Json]:
+        """A Skyvern that will not list them can still be published to."""
+        assert self.copy
+        try:
+            return await self.skyvern.list_schedules(self.copy.id)
+        except ServiceError as error:
+            if is_transient(error):
+                raise
+            return []
+
+    async def _replay(self, workflow: Workflow) -> ReplayReport:
+        text, base = workflow.yaml, self.copy.yaml if self.copy else None
+        cases = WorkflowCases(self.resources, self.caller.org, workflow.workflow_id)
+        if self.request.HasField("cases_yaml") or not workflow.workflow_id:
+            fitted = await cases.fit_given(base, text, self.request.cases_yaml)
+        else:
+            fitted = await cases.fit(text if base is None else base, text)
+        if self.copy is None:
+            return reports.make_report([], 0, await cases.judge(text, fitted), stopped_early=False)
+        if not await self.resources.database.read(runs_to_replay.has_a_good_run, workflow.workflow_id):
+            await self._fetch_latest_runs(self.copy.id)
+        return await replay_runs(self.resources, self.caller.org, workflow.workflow_id, text, base, fitted=fitted)
+
+    async def _fetch_latest_runs(self, skyvern_id: str) -> None:
+        """A CI job may have an empty database. Good runs are counted apart: on a bad night the latest all failed."""
+        items = map(read_listed, await self.skyvern.list_workflow_runs(skyvern_id, _LONG_AGO, 1))
+        listed = [run for run in items if run and not (run.unfinished or run.is_test)]
+        erased = await self.resources.database.read(runs.deleted_among, self.caller.org, [run.run_id for run in listed])
+        good, failed = ([r for r in listed if r.completed == ok and r.run_id not in erased] for ok in (True, False))
+        fetcher = RunFetcher(self.resources, self.caller.organization, self.skyvern)
+        for one in [*good[:GOOD_RUNS_FETCHED], *failed[:FAILED_RUNS_FETCHED]]:
+            if run := await fetcher.fetch(one.run_id, one.version_id, skyvern_id):
+                await RunLibrary(self.resources).keep_fetched(self.caller.organization, run)
+
+
+def names_of(kinds: Iterable[RefusalKind.ValueType]) -> list[str]:
+    return [RefusalKind.Name(kind).removeprefix("REFUSAL_KIND_") for kind in dict.fromkeys(kinds)]
+
+
+def _reason_for(refusal: Refusal) -> ErrorReason.ValueType:
+    if refusal.kind in _ABOUT_THE_BASE:
+        return ErrorReason.ERROR_REASON_SKYVERN_COPY_CHANGED
+    if refusal.kind == RefusalKind.REFUSAL_KIND_ERRORS:
+        return ErrorReason.ERROR_REASON_WORKFLOW_INVALID
+    if refusal.kind in WARNINGS.values():
+        return ErrorReason.ERROR_REASON_PUBLISH_HAS_WARNINGS
+    return ErrorReason.ERROR_REASON_PUBLISH_REFUSED
+
+
+def _errors(text: WorkflowText, accepted: WorkflowText) -> str:
+    """A sentence on the text's errors, or "". `accepted` is a text that this Skyvern has saved."""
+    known = [error for error in accepted.errors if error.rule in _ABOUT_VALUES] if text.errors else []
+    errors = new_errors(known, text.errors)
+    return documents.first_of(errors) if errors else ""

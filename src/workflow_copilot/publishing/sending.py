@@ -1,0 +1,222 @@
+"""Writes a text to Skyvern so that the record stays true, whatever is lost on the way.
+
+Skyvern's update takes no expected version, and its answer can be lost. So an intent is stored before each send, and is
+settled afterwards: it becomes a release and an event. A workflow has at most one intent whose lease runs, which orders
+its sends across replicas. If the sender dies or hears nothing, the intent stays, and whoever comes next looks in
+Skyvern for the version that it made. The lease outlasts the request, since Skyvern may still act on one that we gave
+up on.
+"""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+
+from workflow_copilot import shares
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.json_input import Json
+from workflow_copilot.publishing import copies, linking
+from workflow_copilot.resources import Resources
+from workflow_copilot.skyvern import connection, documents
+from workflow_copilot.skyvern.client import WORKFLOWS_A_PAGE, Skyvern, is_transient, may_still_act
+from workflow_copilot.skyvern.documents import Copy, ReadBack
+from workflow_copilot.skyvern.timeline import read_time
+from workflow_copilot.store import Tx, event_log, organizations, releases, skyvern_versions, workflows
+from workflow_copilot.store.database import is_outage, now_micros
+from workflow_copilot.store.event_log import Author
+from workflow_copilot.store.organizations import Organization
+from workflow_copilot.store.releases import Intent
+from workflow_copilot.telemetry import log
+from workflow_copilot.v1.account_pb2 import Release
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.v1.event_pb2 import Event, WorkflowPublished
+from workflow_copilot.v1.workflow_pb2 import PublishWorkflowResponse, SkyvernLink, Workflow
+
+GRACE_SECONDS = 30
+"""How much longer than our own timeout Skyvern is taken to work on a request."""
+GIVE_UP_SECONDS = 600
+"""An intent that has made no version in Skyvern after this long never will."""
+CLOCK_SLACK_SECONDS = 300
+SETTLE_EVERY_SECONDS = 5
+VERSIONS_LOOKED_AT = 20
+PAGES_LOOKED_AT = 4
+
+_under_way: set[asyncio.Task[PublishWorkflowResponse]] = set()
+
+
+@dataclass(frozen=True)
+class Sender:
+    resources: Resources
+    organization: Organization
+
+    @property
+    def lease_seconds(self) -> float:
+        return self.resources.settings.skyvern_timeout_seconds + GRACE_SECONDS
+
+    async def send(self, intent: Intent, workflow: Workflow, document: Json) -> PublishWorkflowResponse:
+        """Carry out a stored intent. It goes on if the call is cancelled, so that the outcome is recorded."""
+        task = asyncio.create_task(self._send(intent, workflow, document))
+        _under_way.add(task)
+        task.add_done_callback(_under_way.discard)
+        return await asyncio.shield(task)
+
+    async def _send(self, intent: Intent, workflow: Workflow, document: Json) -> PublishWorkflowResponse:
+        database = self.resources.database
+        shares.charge_to(self.organization.name, may_refuse=False)
+        async with connection.connect(self.resources, self.organization) as skyvern:
+            try:
+                answer = await self._write(skyvern, intent, workflow, document)
+            except ServiceError as error:
+                if not may_still_act(error):
+                    with contextlib.suppress(ServiceError):  # Then the lease ends by itself.
+                        was_refused = not is_transient(error) and str(error.metadata.get("http_status")) != "200"
+                        await database.write(releases.remove if was_refused else releases.end_lease, intent)
+                raise
+            saved = await copies.read_copy(self.resources, answer)
+            read_back = await self._read_back(workflow, saved)
+            response = PublishWorkflowResponse(not_kept=read_back.not_kept, revision=copies.revision_of(saved))
+            try:
+                stored = await database.write(_settle, self.organization.name, intent, saved, read_back)
+            except ServiceError as error:
+                if not is_outage(error):
+                    raise
+                response.record_pending, stored = True, workflow
+                linking.point_at(stored.skyvern_link, saved, 0)
+            response.workflow.CopyFrom(stored)
+            with contextlib.suppress(ServiceError):  # The text is saved, and the answer must say so.
+                response.raced = await self._has_raced(skyvern, intent, saved)
+        return response
+
+    async def _write(self, skyvern: Skyvern, intent: Intent, workflow: Workflow, document: Json) -> Json:
+        if intent.skyvern_id:
+            return await skyvern.update_workflow(intent.skyvern_id, document)
+        # The key is the same for every version, so a repeat after a lost answer makes no second copy.
+        key = f"workflow-copilot-{workflow.workflow_id}-{workflow.skyvern_link.skyvern_workflow_id}"
+        answer = await skyvern.create_workflow(document, key)
+        copy = await copies.read_copy(self.resources, answer)
+        if not answer.get("deleted_at") and (await self._read_back(workflow, copy)).may_be_its_own:
+            return answer
+        # This may be what an earlier call created. If it was deleted or edited since, that must not be undone unasked.
+        latest = None if answer.get("deleted_at") else await skyvern.get_workflow(copy.id)
+        if latest is None or latest["version"] != copy.version:
+            await self.resources.database.write(linking.note_seen, self.organization.name, workflow, copy, synced=False)
+            raise copies.copy_changed(
+                copy.id, "it was created by an earlier call, and has been edited or deleted since"
+            )
+        return await skyvern.update_workflow(copy.id, document)
+
+    async def _has_raced(self, skyvern: Skyvern, intent: Intent, saved: Copy) -> bool:
+        """A gap in the numbers is no sign of that, since Skyvern's own copilot reserves some for its tests."""
+        if not intent.skyvern_id or saved.version <= intent.base_version + 1:
+            return False
+        before = await copies.EarlierCopies(self.resources, skyvern, saved.id, saved.version).next()
+        return before is not None and before.version > intent.base_version
+
+    async def _read_back(self, workflow: Workflow, copy: Copy) -> ReadBack:
+        limits = self.resources.settings.limits
+        return await self.resources.workers.run(documents.read_back, workflow.yaml, copy.yaml, limits)
+
+    # Sends whose outcome was lost
+
+    async def settle(self, workflow_id: str) -> bool:
+        """Record the workflow's unsettled send, if Skyvern has saved it. True if it may still be under way."""
+        for intent in await self.resources.database.glance(releases.intents, self.organization.name):
+            if intent.workflow_id == workflow_id:
+                return not await self._settle_one(intent) and intent.may_be_under_way
+        return False
+
+    async def settle_all(self) -> None:
+        """Likewise for the whole organization. One that cannot be settled now stops nothing else."""
+        for intent in await self.resources.database.glance(releases.intents, self.organization.name):
+            try:
+                await self._settle_one(intent)
+            except ServiceError as error:
+                reason = ErrorReason.Name(error.reason)
+                log.warning("a send is not settled yet", workflow_id=intent.workflow_id, reason=reason)
+
+    async def _settle_one(self, intent: Intent) -> bool:
+        database, name = self.resources.database, self.organization.name
+        workflow = await database.read(workflows.get, name, intent.workflow_id, intent.release.version)
+        async with connection.connect(self.resources, self.organization) as skyvern:
+            candidates = await self._candidates(skyvern, intent)
+        for copy in candidates:
+            if (read_back := await self._read_back(workflow, copy)).may_be_its_own:
+                await database.write(_settle, name, intent, copy, read_back, is_late=True)
+                return True
+        age = (now_micros() - intent.release.create_time.ToMicroseconds()) / 1e6
+        if not intent.may_be_under_way and age > GIVE_UP_SECONDS:
+            await database.write(releases.remove, intent)
+        return False
+
+    async def _candidates(self, skyvern: Skyvern, intent: Intent) -> list[Copy]:
+        """The versions that Skyvern has saved since the intent, oldest first, or else its new unlinked workflows."""
+        found: list[Copy] = []
+        if intent.skyvern_id:
+            copy = await copies.get_copy(self.resources, skyvern, intent.skyvern_id)
+            earlier = copies.EarlierCopies(self.resources, skyvern, intent.skyvern_id, copy.version if copy else 0)
+            while copy and copy.version > intent.base_version and len(found) < VERSIONS_LOOKED_AT:
+                found.insert(0, copy)
+                copy = await earlier.next() if copy.version > intent.base_version + 1 else None
+            return found
+        since = intent.release.create_time.seconds - CLOCK_SLACK_SECONDS
+        for page in range(1, PAGES_LOOKED_AT + 1):
+            for answer in (answers := await skyvern.list_workflows(page)):
+                created, skyvern_id = read_time(answer.get("created_at")), answer["workflow_permanent_id"]
+                is_new = answer.get("version") == 1 and (created is None or created.seconds >= since)
+                if is_new and not await self.resources.database.glance(
+                    workflows.find_by_skyvern_id, self.organization.name, skyvern_id
+                ):
+                    with contextlib.suppress(ServiceError):
+                        found.append(await copies.read_copy(self.resources, answer))
+            if len(answers) < WORKFLOWS_A_PAGE:
+                break
+        return found
+
+
+async def keep_settling(resources: Resources) -> None:
+    """Record the sends of callers that died and of replicas that were killed, without waiting for the next call."""
+    while True:
+        await asyncio.sleep(SETTLE_EVERY_SECONDS)
+        try:
+            for name in await resources.database.glance(releases.organizations_with_intents):
+                shares.charge_to(name)
+                await Sender(resources, await resources.database.glance(organizations.get, name)).settle_all()
+        except ServiceError:
+            pass  # The database is down, which the health check reports.
+        except Exception:
+            log.exception("settling sends failed")
+
+
+async def _settle(
+    tx: Tx, organization: str, intent: Intent, copy: Copy, read_back: ReadBack, is_late: bool = False
+) -> Workflow:
+    """Turn the intent into a release and an event, unless that was done already. Returns the version that was sent."""
+    workflow_id, release = intent.workflow_id, Release()
+    release.CopyFrom(intent.release)
+    await workflows.latest_version(tx, organization, workflow_id, lock=True)
+    workflow = await workflows.get(tx, organization, workflow_id, release.version)
+    if not await releases.remove(tx, intent):
+        return workflow
+    release.skyvern_version, synced = copy.version, not read_back.not_kept
+    await releases.add(tx, organization, workflow_id, copy.id, release)
+    sent = WorkflowPublished(
+        version=release.version,
+        skyvern_workflow_id=copy.id,
+        skyvern_version=copy.version,
+        restored_skyvern_version=release.restored_skyvern_version,
+    )
+    author = Author(release.actor, release.key_id)
+    await event_log.append(tx, organization, author, Event(workflow_id=workflow_id, workflow_published=sent))
+    # Whoever asked for a rollback that is settled late has not seen it. So their repeat is known for one.
+    if (is_late and release.restored_skyvern_version) or _has_seen_later(workflow.skyvern_link, copy):
+        await skyvern_versions.put(tx, organization, workflow_id, copy, release.version if synced else 0)
+    else:
+        workflow = await linking.note_seen(tx, organization, workflow, copy, synced=synced)
+    link = workflow.skyvern_link
+    link.published_version, link.publish_actor = release.version, release.actor
+    link.publish_time.CopyFrom(release.create_time)
+    await workflows.set_skyvern_link(tx, organization, workflow_id, link)
+    return workflow
+
+
+def _has_seen_later(link: SkyvernLink, copy: Copy) -> bool:
+    return link.skyvern_workflow_id == copy.id and link.skyvern_version > copy.version
