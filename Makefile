@@ -49,6 +49,7 @@ conformance: $(READY) ## Compare with real Skyvern, which it installs (about 1 G
 	$(BIN)/python -m conformance.conversion
 	$(BIN)/python -m conformance.loop
 	$(BIN)/python -m conformance.account
+	$(BIN)/python -m conformance.releases
 	$(BIN)/python -m conformance.replay
 	$(BIN)/python -m conformance.night
 	$(BIN)/python -m conformance.simulation $(ARGS)

@@ -194,7 +194,7 @@ async def fix_a_failed_run(stage: Stage, folder: Path) -> None:
     expect(set(Shop.webhooks) == {failed["run_id"], completed["run_id"]}, "no test called the webhook")
 
     status, output = await stage.command("publish", file, "--to", skyvern_id)
-    expect(status == 1 and "would undo" in output, "the file from before the fix cannot undo it")
+    expect(status == 1 and "SKYVERN_COPY_CHANGED" in output, "the file from before the fix cannot undo it")
     await stage.command("import", skyvern_id, file, "--force")
     file.write_text(file.read_text().replace("wait_sec: 1", "wait_sec: 2"))
     status, _ = await stage.command("publish", file, "--to", skyvern_id)

@@ -28,7 +28,7 @@ from tests.support.turns import stored, update
 from workflow_copilot.skyvern.timeline import walk
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, ReplayRunsRequest, Run
 from workflow_copilot.v1.replay_pb2 import ReplayVerdict
-from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, PublishWorkflowRequest
+from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, PublishWorkflowRequest, RefusalKind
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "examples/replay"
@@ -112,7 +112,10 @@ class Stage:
         return RealRun(run_id, readings[-1], path, Shop.received)
 
     async def publish(self, workflow_id: str) -> str:
-        published = await self.service.workflows.PublishWorkflow(PublishWorkflowRequest(workflow_id=workflow_id))
+        """Harmful texts are published too, so that the engine can bear out their verdicts."""
+        allowed = [RefusalKind.REFUSAL_KIND_BROKEN_RUN]
+        request = PublishWorkflowRequest(workflow_id=workflow_id, allow=allowed)
+        published = await self.service.workflows.PublishWorkflow(request)
         return str(published.workflow.skyvern_link.skyvern_workflow_id)
 
     async def try_changes(

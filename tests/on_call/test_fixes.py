@@ -54,7 +54,9 @@ async def test_it_never_accepts_tests_or_publishes_whatever_a_run_says(account, 
         PROPOSAL_STATE_PENDING,
         [HOLD_REASON_UNATTENDED, HOLD_REASON_NO_EVIDENCE],
     )
-    assert (await stored(account.service, account.workflow_id)).version == 1 and not account.skyvern.sent("POST .*")
+    assert (await stored(account.service, account.workflow_id)).version == 1 and not account.skyvern.sent(
+        "(POST|PUT) .*"
+    )
     assert order not in (await history(account.service, incident.chat_id)).messages[0].content
 
 

@@ -12,7 +12,7 @@ import grpc
 from tests.released import dumps, surface
 from tests.released.answers import ask
 from tests.support import skyvern as fake
-from tests.support.calls import eventually
+from tests.support.calls import eventually, refused
 from tests.support.on_call import TEMPLATE, failing
 from tests.support.postgres import Postgres
 from tests.support.runs import NO_CREDITS, verdict
@@ -96,6 +96,13 @@ class Recorder:
         await self.call("WorkflowService.ImportWorkflow", skyvern_workflow_id=theirs)
         await self.call("ActivityService.GetRun", run_id=self.skyvern.add_run(theirs, PASSED))
         return ours
+
+    async def store_unsettled_send(self):
+        """Skyvern fails, so what became of the send is not known yet."""
+        created = await self.call("WorkflowService.CreateWorkflow", yaml=waiting(3), external_id="unsettled")
+        self.skyvern.faults.append(fake.Fault("POST /v1/workflows", times=1))
+        with refused("UNAVAILABLE", "SKYVERN_UNAVAILABLE"):
+            await self.call("WorkflowService.PublishWorkflow", workflow_id=created["workflow"]["workflow_id"])
 
     async def store_runs(self, ours):
         self.model.play(verdict())
@@ -220,6 +227,7 @@ async def record(database):
                 ours = await recorder.store_workflows()
                 await recorder.store_runs(ours)
                 await recorder.store_ended_turns(ours)
+                await recorder.store_unsettled_send()
                 test_run = await recorder.store_open_turns()
                 await recorder.read_everything()
     return await dumps.dump(database), {

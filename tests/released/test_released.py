@@ -35,7 +35,9 @@ async def frozen(release, database_url, monkeypatch):
     monkeypatch.setenv("SKYVERN_API_KEY", KEY)
     name = database_url.partition(":")[0]
     await dumps.load(database_url, (release / f"{name}.sql").read_text(encoding="utf-8"))
-    return json.loads((release / f"{name}.json").read_text(encoding="utf-8"))
+    facts = json.loads((release / f"{name}.json").read_text(encoding="utf-8"))
+    monkeypatch.setenv("WORKFLOW_COPILOT_ENCRYPTION_KEY", facts.get("encryption_key", ""))
+    return facts
 
 
 def test_there_is_a_frozen_release():

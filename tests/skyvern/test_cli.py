@@ -32,7 +32,7 @@ async def test_import_edit_try_and_publish(command, connected, skyvern, file):
     file.write_text(text := "# Mine.\n" + waiting(7, file.read_text()))
     trial = await command("publish", file, "--to", skyvern_id, "--dry-run")
     assert f"Would change version 1 of {skyvern_id}:\n  changed block pause: wait_sec\n" in trial.stderr
-    assert not skyvern.sent("POST .*") and (await all_stored(connected))[0].version == 1
+    assert not skyvern.sent("(POST|PUT) .*") and (await all_stored(connected))[0].version == 1
     assert "Published as version 2" in (await command("publish", file, "--to", skyvern_id)).stderr
     assert "Up to date" in (await command("import", skyvern_id, file)).stderr and file.read_text() == text
 
@@ -44,7 +44,7 @@ async def test_when_both_sides_changed_neither_command_overwrites_the_other(comm
     skyvern.save(load(waiting(9)), skyvern_id)
     assert "not published" in (await command("import", skyvern_id, file, status=1)).stderr
     assert "SKYVERN_COPY_CHANGED" in (await command("publish", file, "--to", skyvern_id, status=1)).stderr
-    assert file.read_text() == waiting(7) and not skyvern.sent("POST .*")
+    assert file.read_text() == waiting(7) and not skyvern.sent("(POST|PUT) .*")
     await command("import", skyvern_id, file, "--force")
     assert b"wait_sec: 9\r\n" in file.read_bytes()
 
@@ -63,7 +63,7 @@ async def test_new_makes_one_copy_however_often_it_is_repeated(command, connecte
     file.write_text(WORKFLOW)
     await command("publish", file, "--new", "--dry-run")
     assert not await all_stored(connected)
-    skyvern.faults.append(Fault("POST .*", lose_answer=True))
+    skyvern.faults.append(Fault("(POST|PUT) .*", lose_answer=True))
     skyvern.faults.append(Fault("GET .*"))
     assert "SKYVERN_UNAVAILABLE" in (await command("publish", file, "--new", status=1)).stderr
     skyvern.faults.clear()
@@ -95,7 +95,7 @@ async def test_a_mistyped_id_is_refused_even_with_force(command, skyvern, file):
     lock = (file.parent / "skyvern.lock").read_text()
     assert "version of 'Payroll'" in (await command("publish", file, "--to", payroll, status=1)).stderr
     refusal = await command("publish", file, "--to", payroll, "--force", status=1)
-    assert "is titled 'Payroll', not 'Report'" in refusal.stderr and not skyvern.sent("POST .*")
+    assert "is titled 'Payroll', not 'Report'" in refusal.stderr and not skyvern.sent("(POST|PUT) .*")
     await command("publish", file, "--to", payroll, "--force", "--allow", "unrelated")
     assert (file.parent / "skyvern.lock").read_text() == lock
     file.write_text(WORKFLOW.replace("Report", "A new title"))

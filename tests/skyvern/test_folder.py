@@ -88,11 +88,11 @@ async def test_each_state_is_told_and_neither_direction_loses_work(command, star
     ]
     before = contents(folder)
     assert "Would push 2 workflows; 3 not pushed" in (await command("push", folder, "--dry-run", status=1)).stdout
-    assert contents(folder) == before and not skyvern.sent("POST .*")
+    assert contents(folder) == before and not skyvern.sent("(POST|PUT) .*")
 
     await command("push", folder, status=1)
     assert [seconds_in(skyvern, ids[name])[1:] for name in ("here", "there", "both")] == [[7], [9], [9]]
-    assert skyvern.deleted == {ids["removed"]} and len(skyvern.sent("POST .*")) == 2
+    assert skyvern.deleted == {ids["removed"]} and len(skyvern.sent("(POST|PUT) .*")) == 2
     await command("pull", folder, status=1)
     assert all(
         contents(folder)[name] == before[name] for name in ("here.yaml", "both.yaml", "removed.yaml", "same.yaml")
@@ -139,7 +139,7 @@ async def test_push_refuses_a_mistyped_id_and_a_file_that_was_swapped(command, s
     lock = folder / "skyvern.lock"
     lock.write_text(lock.read_text().replace(report, skyvern.save(load(other))))
     await command("push", folder, "--allow-warnings", status=1)
-    assert not skyvern.sent("POST .*")
+    assert not skyvern.sent("(POST|PUT) .*")
 
 
 async def test_a_push_that_stopped_can_be_repeated_with_no_lock_and_no_database(
@@ -148,8 +148,8 @@ async def test_a_push_that_stopped_can_be_repeated_with_no_lock_and_no_database(
     edit(folder / "report.yaml", 7)
     for name in "abcd":
         (folder / f"new-{name}.yaml").write_text(WORKFLOW.replace("Report", name))
-    skyvern.faults.append(Fault("POST .*", lose_answer=True, times=1))
-    skyvern.faults.append(Fault("POST .*", status=422, times=1))
+    skyvern.faults.append(Fault("(POST|PUT) .*", lose_answer=True, times=1))
+    skyvern.faults.append(Fault("(POST|PUT) .*", status=422, times=1))
     old_lock = (folder / "skyvern.lock").read_text()
     await command("push", folder, status=1)
     (folder / "skyvern.lock").write_text(old_lock)
@@ -174,7 +174,7 @@ async def test_a_file_with_no_entry_does_not_double_a_workflow_of_its_title(comm
     (folder / "skyvern.lock").unlink()
     edit(folder / "report.yaml", 7)
     assert f"{report} has the same title" in (await command("push", folder, status=1)).stdout
-    assert not skyvern.sent("POST .*")
+    assert not skyvern.sent("(POST|PUT) .*")
 
 
 async def test_one_bad_workflow_stops_no_other(command, skyvern, folder, report):
@@ -187,7 +187,7 @@ async def test_one_bad_workflow_stops_no_other(command, skyvern, folder, report)
     (folder / "latin.yaml").write_bytes(WORKFLOW.replace("Report", "Café").encode("latin-1"))
     said = (await command("push", folder, status=1)).stdout
     assert "broken.yaml:11:" in said and "save the file as UTF-8" in said
-    assert seconds_in(skyvern, report)[1:] == [7] and len(skyvern.sent("POST .*")) == 1
+    assert seconds_in(skyvern, report)[1:] == [7] and len(skyvern.sent("(POST|PUT) .*")) == 1
 
 
 async def test_no_title_leaves_the_folder_or_takes_anothers_name(command, skyvern, folder, tmp_path):
@@ -262,7 +262,7 @@ async def test_only_a_real_push_needs_the_full_scope(command, connected, skyvern
     edit(folder / "report.yaml", 7)
     await command("push", folder, "--dry-run")
     assert "SCOPE_DENIED" in (await command("push", folder, status=2)).stderr
-    assert not skyvern.sent("POST .*")
+    assert not skyvern.sent("(POST|PUT) .*")
 
 
 async def test_a_rollback_reaches_skyvern_the_file_and_the_history(command, skyvern, folder, report, monkeypatch):

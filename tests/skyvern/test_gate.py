@@ -68,7 +68,7 @@ async def test_a_break_is_refused_until_it_is_named_and_a_good_fix_needs_no_flag
         said = await release(NEW_FORMAT_ONLY, *flags, status=1)
         assert "Replay: breaks 2, at each_order; fixes 3 failed runs" in said and "  BROKEN wr_" in said
         assert "--allow broken-run" in said
-    assert not skyvern.sent("POST .*") and (await linked(connected, orders)).version == 1
+    assert not skyvern.sent("(POST|PUT) .*") and (await linked(connected, orders)).version == 1
 
     await release(NEW_FORMAT_ONLY, "--allow", "broken-run")
     assert "before this change too" in await release(NEW_FORMAT_ONLY + "cache_key: a later change\n")
@@ -84,7 +84,7 @@ async def test_the_rpc_passes_the_same_gate(connected, skyvern, orders):
     request = pb.PublishWorkflowRequest(workflow_id=workflow_id, force=True)
     with refused("FAILED_PRECONDITION", "PUBLISH_REFUSED") as refusal:
         await connected.workflows.PublishWorkflow(request)
-    assert refusal.metadata["kinds"] == "BROKEN_RUN" and not skyvern.sent("POST .*")
+    assert refusal.metadata["kinds"] == "BROKEN_RUN" and not skyvern.sent("(POST|PUT) .*")
     request.allow.append(pb.REFUSAL_KIND_BROKEN_RUN)
     result = await connected.workflows.PublishWorkflow(request)
     assert result.replay.broken_count == 2 and [one.allowed for one in result.refusals] == [True]
@@ -105,7 +105,7 @@ async def test_a_replay_that_stopped_refuses(release, command, start, skyvern, o
     hasty = await start(f"sqlite:///{tmp_path}/hasty.sqlite3", skyvern_url=skyvern.url, replay_seconds=1)
     command.server = hasty.address
     said = await release(changed(ORDERS, {'"{{ current_value.id }}"': json.dumps(ENDLESS)}), status=1)
-    assert "--allow replay-stopped" in said and not skyvern.sent("POST .*")
+    assert "--allow replay-stopped" in said and not skyvern.sent("(POST|PUT) .*")
 
 
 async def test_a_case_that_only_needs_a_browser_does_not_refuse(release, command, skyvern, file):
@@ -217,4 +217,6 @@ async def test_of_two_texts_from_one_base_only_one_is_sent(start, database_url, 
         *["ABORTED"] * 5,
         "OK",
     ]
-    assert len(skyvern.sent("POST .*")) == 1 and (await stored(service, imported.workflow.workflow_id)).version == 2
+    assert (
+        len(skyvern.sent("(POST|PUT) .*")) == 1 and (await stored(service, imported.workflow.workflow_id)).version == 2
+    )

@@ -28,7 +28,7 @@ CALLS = {
     "list_workflows": (1,),
     "list_schedules": ("wpid_1",),
     "create_workflow": ({}, "key"),
-    "update_workflow": ("wpid_1", {}),
+    "update_workflow": ("wpid_1", {}, 1),
     "delete_workflow": ("wpid_1",),
     "start_run": ("wpid_1", {}),
     "get_run": ("wr_1",),

@@ -107,7 +107,7 @@ async def test_pull_writes_placeholders_and_push_fills_them(command, start, skyv
 async def test_a_placeholder_is_not_carried_elsewhere(command, skyvern, file, pulled, old, new, said):
     file.write_text(file.read_text().replace(old, new))
     refusal = (await command("push", file.parent, "--allow-warnings", status=1)).output
-    assert said in refusal and not has_secret(refusal) and not skyvern.sent("POST .*")
+    assert said in refusal and not has_secret(refusal) and not skyvern.sent("(POST|PUT) .*")
 
 
 async def test_a_secret_that_the_file_holds_stays_until_skyvern_has_another(command, skyvern, file):

@@ -1,19 +1,19 @@
 """Import, link and publish: neither side's work is lost."""
 
 import asyncio
+import re
 import threading
 
 import pytest
 
 from tests.support.calls import eventually, refused
-from tests.support.skyvern import KEY, FakeSkyvern, Fault
+from tests.support.skyvern import KEY, UPDATE, FakeSkyvern, Fault
 from tests.support.turns import WORKFLOW, stored, update, waiting
 from workflow_copilot.store import organizations
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.workflow import load
 from workflow_copilot.workflow.format.schema import WORKFLOW as SETTINGS
 
-UPDATES = r"POST /v1/workflows/\w+"
 WITH_SETTINGS = load(WORKFLOW) | {
     "description": "Monthly",
     "run_sequentially": True,
@@ -96,15 +96,15 @@ async def test_import_then_publish_loses_nothing_and_sends_no_mask(connected, sk
     workflow = (await imported(connected, skyvern_id)).workflow
     assert "real-value" not in workflow.yaml and "x-key" in workflow.yaml
     assert (await publish(connected, workflow.workflow_id)).outcome == pb.PUBLISH_OUTCOME_UNCHANGED
-    assert not skyvern.sent(UPDATES)
+    assert not skyvern.sent(UPDATE)
 
     await update(connected, workflow.workflow_id, waiting(7, workflow.yaml))
     result = await publish(connected, workflow.workflow_id)
     assert [(change.name, [field.field for field in change.fields]) for change in result.changes] == [
         ("pause", ["wait_sec"])
     ]
-    (sent,) = skyvern.sent(UPDATES)
-    assert set(SETTINGS.fields) - set(sent["json_definition"]) == {"cdp_connect_headers"}
+    (sent,) = skyvern.sent(UPDATE)
+    assert set(SETTINGS.fields) - set(sent) == {"cdp_connect_headers"}
     assert "***" not in str(sent)
     for name in WITH_SETTINGS.keys() - {"workflow_definition"}:
         assert skyvern.versions[skyvern_id][-1][name] == WITH_SETTINGS[name]
@@ -138,7 +138,7 @@ async def test_what_skyvern_would_refuse_or_misread_is_not_published(connected, 
     for workflow_id in (linked, unlinked):
         with refused("FAILED_PRECONDITION", "WORKFLOW_INVALID"):
             await publish(connected, workflow_id, force=True)
-    assert not skyvern.sent("POST .*")
+    assert not skyvern.sent("(POST|PUT) .*")
 
 
 async def test_a_hidden_value_is_sent_when_it_changes_and_only_then(connected, skyvern):
@@ -162,7 +162,7 @@ async def test_publishing_creates_the_copy_once_and_can_be_tried_dry(connected, 
     before = await stored(connected, workflow_id)
     trial = await publish(connected, workflow_id, validate_only=True, yaml=waiting(8))
     assert (trial.outcome, trial.changes[0].name) == (pb.PUBLISH_OUTCOME_UPDATED, "pause")
-    assert len(skyvern.sent("POST .*")) == 1 and await stored(connected, workflow_id) == before
+    assert len(skyvern.sent("(POST|PUT) .*")) == 1 and await stored(connected, workflow_id) == before
     assert not (await imported(connected, skyvern.live[0])).changed  # So the comments stay.
     with refused("INVALID_ARGUMENT", "INVALID_FIELD"):
         await publish(connected, workflow_id, yaml=waiting(8))
@@ -179,7 +179,7 @@ async def test_a_lost_answer_makes_no_second_copy_and_no_false_conflict(connecte
     assert wait_of(skyvern, skyvern_id) == 7
 
     await update(connected, workflow_id, waiting(8), 2)
-    skyvern.faults.append(Fault(UPDATES, lose_answer=True, times=1))
+    skyvern.faults.append(Fault(UPDATE, lose_answer=True, times=1))
     with refused("UNAVAILABLE", "SKYVERN_UNAVAILABLE"):
         await publish(connected, workflow_id)
     link = (await publish(connected, workflow_id)).workflow.skyvern_link
@@ -201,13 +201,41 @@ async def test_a_copy_that_changed_is_overwritten_only_by_force(connected, skyve
     assert wait_of(skyvern, skyvern_id) == 5
 
 
-async def test_a_save_between_the_check_and_the_write_is_reported(connected, skyvern):
-    workflow_id = await create(connected, waiting(7))
-    skyvern_id = skyvern.save(load(WORKFLOW))
-    await link(connected, workflow_id, skyvern_id)
-    save = skyvern.save
-    skyvern.save = lambda document, skyvern_id: save(document, save(load(waiting(9)), skyvern_id))
+async def overtaken_on_its_way(service, skyvern):
+    """A stored workflow whose copy someone saves just before our update arrives."""
+    workflow_id, skyvern_id = await create(service, waiting(7)), skyvern.save(load(WORKFLOW))
+    await link(service, workflow_id, skyvern_id)
+    answer = skyvern.answer
+
+    def after_a_save(line, *request):
+        if re.fullmatch(UPDATE, line):
+            skyvern.save(load(waiting(9)), skyvern_id)
+        return answer(line, *request)
+
+    skyvern.answer = after_a_save
+    return workflow_id, skyvern_id
+
+
+async def test_a_save_between_the_check_and_the_write_is_kept(connected, skyvern):
+    workflow_id, skyvern_id = await overtaken_on_its_way(connected, skyvern)
+    with refused("ABORTED", "SKYVERN_COPY_CHANGED"):
+        await publish(connected, workflow_id)
+    assert wait_of(skyvern, skyvern_id) == 9
+
+
+async def test_a_skyvern_that_cannot_refuse_such_a_write_has_it_reported(connected, skyvern):
+    workflow_id, _ = await overtaken_on_its_way(connected, skyvern)
+    skyvern.checks_version = False
     assert (await publish(connected, workflow_id)).raced
+
+
+@pytest.mark.parametrize("status", [403, 404, 405, 501])
+async def test_a_gateway_that_passes_only_the_public_routes_still_serves(connected, skyvern, status):
+    workflow_id, skyvern_id = await create(connected, waiting(7)), skyvern.save(load(WORKFLOW))
+    await link(connected, workflow_id, skyvern_id)
+    skyvern.faults.append(Fault(UPDATE, status, b"<html>No</html>"))
+    await publish(connected, workflow_id)
+    assert wait_of(skyvern, skyvern_id) == 7
 
 
 async def test_a_deleted_copy_is_replaced_only_by_force(connected, skyvern):
@@ -225,7 +253,7 @@ async def test_a_workflow_from_git_is_linked_without_changing_either_text(connec
     workflow = await link(connected, workflow_id, skyvern_id)
     assert (workflow.yaml, workflow.version, workflow.skyvern_link.synced_version) == (WORKFLOW, 1, 1)
     assert (await publish(connected, workflow_id)).outcome == pb.PUBLISH_OUTCOME_UNCHANGED
-    assert not skyvern.sent("POST .*")
+    assert not skyvern.sent("(POST|PUT) .*")
     with refused("ALREADY_EXISTS", "SKYVERN_WORKFLOW_TAKEN"):
         await link(connected, await create(connected), skyvern_id)
     with refused("NOT_FOUND", "SKYVERN_WORKFLOW_NOT_FOUND"):

@@ -102,7 +102,7 @@ async def test_a_broken_schedule_is_told_before_it_breaks(connected, skyvern, in
     if keys:
         with refused("FAILED_PRECONDITION", "PUBLISH_HAS_WARNINGS") as refusal:
             await publish(connected, workflow_id, with_inputs(*inputs), strict=True)
-        assert refusal.metadata["kinds"] == "BREAKS_SCHEDULE" and not skyvern.sent("POST .*")
+        assert refusal.metadata["kinds"] == "BREAKS_SCHEDULE" and not skyvern.sent("(POST|PUT) .*")
 
 
 async def test_a_skyvern_with_no_schedules_can_be_published_to(connected, skyvern):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.calls import collect, eventually, refused
 from tests.support.service import Process
-from tests.support.skyvern import KEY, Fault
+from tests.support.skyvern import KEY, UPDATE, Fault
 from tests.support.turns import WORKFLOW, stored, update, waiting
 from workflow_copilot.publishing import sending
 from workflow_copilot.skyvern import client
@@ -16,8 +16,6 @@ from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.v1.account_pb2 import ListReleasesRequest, RollBackWorkflowRequest
 from workflow_copilot.v1.event_pb2 import StreamEventsRequest
 from workflow_copilot.workflow import load
-
-UPDATE = r"POST /v1/workflows/\w+"
 
 
 def waits(skyvern, skyvern_id):
@@ -52,12 +50,12 @@ async def published(service):
     return [(event.workflow_published.skyvern_version, event.actor) for event in events]
 
 
-def hold_answer(skyvern, pattern, *, is_saved):
-    """Holds the next such request, before or after it takes effect. Gives events for its arrival and its release."""
+def hold_write(skyvern, *, is_saved):
+    """Holds the next write, before or after it takes effect. Gives events for its arrival and its release."""
     arrived, go_on, answer = threading.Event(), threading.Event(), skyvern.answer
 
     def held(line, *rest):
-        if arrived.is_set() or not line.startswith(pattern):
+        if arrived.is_set() or line.startswith("GET"):
             return answer(line, *rest)
         result = answer(line, *rest) if is_saved else None
         arrived.set()
@@ -73,7 +71,8 @@ async def test_a_slow_send_does_not_land_after_a_later_one(start, database_url, 
     one = await start(database_url, skyvern_url=skyvern.url, skyvern_timeout_seconds=1 if gives_up else 30)
     other = await start(database_url, skyvern_url=skyvern.url) if database_url.startswith("postgres") else one
     workflow_id = await imported(one, skyvern_id := in_skyvern(skyvern, 5), 7, 8)
-    arrived, go_on = hold_answer(skyvern, "POST", is_saved=False)
+    skyvern.checks_version = False
+    arrived, go_on = hold_write(skyvern, is_saved=False)
     slow = asyncio.ensure_future(publish(one, workflow_id, 2))
     await eventually(arrived.is_set)
     if gives_up:
@@ -92,7 +91,7 @@ async def test_a_slow_send_does_not_land_after_a_later_one(start, database_url, 
 
 async def test_a_caller_that_leaves_still_gets_its_release_recorded(connected, skyvern):
     workflow_id = await imported(connected, in_skyvern(skyvern, 5), 7)
-    arrived, go_on = hold_answer(skyvern, "POST", is_saved=True)
+    arrived, go_on = hold_write(skyvern, is_saved=True)
     call = publish(connected, workflow_id)
     await eventually(arrived.is_set)
     call.cancel()
@@ -109,7 +108,7 @@ async def test_a_send_whose_service_was_killed_is_recorded_by_the_next(
         if is_new:
             created = await doomed.workflows.CreateWorkflow(pb.CreateWorkflowRequest(yaml=waiting(7)))
         workflow_id = created.workflow.workflow_id if is_new else await imported(doomed, in_skyvern(skyvern, 5), 7)
-        arrived, go_on = hold_answer(skyvern, "POST", is_saved=True)
+        arrived, go_on = hold_write(skyvern, is_saved=True)
         call = publish(doomed, workflow_id)
         await eventually(arrived.is_set)
         await doomed.kill()
@@ -120,7 +119,7 @@ async def test_a_send_whose_service_was_killed_is_recorded_by_the_next(
     (release, *_) = (await service.account.ListReleases(ListReleasesRequest(workflow_id=workflow_id))).releases
     assert (release.actor, release.note) == ("ana", "Mine")
     assert (await publish(service, workflow_id)).outcome == pb.PUBLISH_OUTCOME_UNCHANGED
-    assert len(skyvern.sent("POST .*")) == 1
+    assert len(skyvern.sent("(POST|PUT) .*")) == 1
 
 
 async def test_anothers_save_is_not_taken_for_a_send_that_failed(connected, skyvern):

@@ -12,10 +12,13 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
+import yaml
+
 from tests.support.pages import FakePage, look
 
 KEY = "fake-skyvern-key"
 NO_SUCH_ROUTE = {"detail": "Not Found"}
+UPDATE = r"PUT /api/v1/workflows/\w+"
 KEPT_IF_OMITTED = ("proxy_location", "webhook_callback_url", "extra_http_headers", "cdp_connect_headers")
 
 
@@ -73,6 +76,10 @@ class FakeRun:
     """More fields for its item in the lists."""
 
 
+class _Conflict(Exception):
+    pass
+
+
 class FakeSkyvern:
     def __init__(self):
         self.key = KEY
@@ -83,6 +90,8 @@ class FakeSkyvern:
         """Versions that cannot be read, as when Skyvern's own copilot has reserved their numbers."""
         self.on_save = lambda saved: None
         """Changes each version before it is stored, as another release of Skyvern would."""
+        self.checks_version = True
+        """Older releases of Skyvern ignore the version that an update expects."""
         self.runs: dict[str, FakeRun] = {}
         self.outcomes: list[list[Reading]] = []
         """How the next runs go. With none left, a run completes."""
@@ -150,6 +159,7 @@ class FakeSkyvern:
         routes = {
             r"POST /v1/workflows": lambda: self._create(body["json_definition"], headers.get("idempotency-key")),
             r"POST /v1/workflows/(\w+)": lambda id: self._read(self.save(body["json_definition"], id)),
+            r"PUT /api/v1/workflows/(\w+)": lambda id: self._update(id, body, int(query["expected_version"][0])),
             r"GET /v1/workflows/(\w+)": lambda id: self._get(id, int(query.get("version", [0])[0])),
             r"GET /v1/workflows": lambda: self._list_workflows(int(query["page"][0]), int(query["page_size"][0])),
             r"GET /v1/workflows/(\w+)/schedules": lambda id: {"schedules": self.schedules.get(id, [])},
@@ -173,6 +183,8 @@ class FakeSkyvern:
                 try:
                     with self._lock:
                         return 200, serve(*match.groups())
+                except _Conflict:
+                    return 409, {"detail": "Another save came first"}
                 except LookupError:
                     kind = "Artifact" if " /v1/artifacts/" in line else "Run" if "/runs/" in line else "Workflow"
                     return 404, {"detail": f"{kind} not found"}
@@ -191,6 +203,12 @@ class FakeSkyvern:
     def _create(self, document, key):
         skyvern_id = key and f"wpid_{hashlib.sha256(key.encode()).hexdigest()}"
         return self._read(skyvern_id if skyvern_id in self.versions else self.save(document, skyvern_id), version=1)
+
+    def _update(self, skyvern_id, document, expected):
+        later = range(expected + 1, len(self.versions[self._require_live(skyvern_id)]) + 1)
+        if self.checks_version and any((skyvern_id, number) not in self.gaps for number in later):
+            raise _Conflict
+        return self._read(self.save(document, skyvern_id))
 
     def _read(self, skyvern_id, version=None):
         version = version or len(self.versions[skyvern_id])
@@ -288,7 +306,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         fake, url = self.server.fake, urlsplit(self.path)
         line = f"{self.command} {url.path}"
-        body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "null")
+        content = self.rfile.read(int(self.headers.get("content-length", 0))) or "null"
+        body = yaml.load(content, yaml.CSafeLoader) if self.command == "PUT" else json.loads(content)
         fake.requests.append((line, body))
         fault = next((fault for fault in fake.faults if fault.times and re.fullmatch(fault.pattern, line)), None)
         if fault:
@@ -303,7 +322,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not (fault and fault.lose_answer):
             self._send(status, answer, {})
 
-    do_POST = do_GET
+    do_POST = do_PUT = do_GET
 
     def _send(self, status, answer, headers):
         content = answer if isinstance(answer, bytes) else json.dumps(answer).encode()

@@ -83,7 +83,8 @@ function Note({ kind, text, bad }: { kind: string; text: string; bad?: boolean }
 function Replay({ report }: { report: ReplayReport }) {
   const runs = report.runs.filter((run) => run.verdict !== ReplayVerdict.SAME);
   const cases = report.cases.filter((result) => result.verdict !== CaseVerdict.PASSED);
-  const breaks = report.brokenCount > 0 || cases.some((result) => result.passedBefore || result.added);
+  const harms = report.brokenCount + report.doesLessCount > 0;
+  const breaks = harms || cases.some((result) => result.passedBefore || result.added);
   return (
     <details class={breaks ? "note bad" : "note plain"} open={breaks}>
       <summary>
@@ -92,7 +93,7 @@ function Replay({ report }: { report: ReplayReport }) {
       <ul>
         {runs.map(({ runId, verdict, difference, reason, assumptions }) => (
           <li key={runId}>
-            <span class="tag">{ReplayVerdict[verdict]?.toLowerCase()}</span> {runId}
+            <span class="tag">{ReplayVerdict[verdict]?.toLowerCase().replace("_", " ")}</span> {runId}
             {[difference, reason, ...assumptions].filter(Boolean).map((sentence) => (
               <small>{sentence}</small>
             ))}

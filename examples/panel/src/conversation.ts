@@ -94,8 +94,9 @@ export class Conversation {
       try {
         await copilot.acceptProposal({ proposalId, merge: this.stale.value === proposalId });
       } catch (error) {
-        if (reason(error) !== "STALE_VERSION") throw error;
-        this.stale.value = proposalId;
+        // After a merge that replays worse, the proposal is the merged text, and a plain accept takes it.
+        this.stale.value = reason(error) === "STALE_VERSION" ? proposalId : "";
+        if (!this.stale.value) throw error;
       }
     });
   }

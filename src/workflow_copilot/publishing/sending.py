@@ -1,10 +1,10 @@
 """Writes a text to Skyvern so that the record stays true, whatever is lost on the way.
 
-Skyvern's update takes no expected version, and its answer can be lost. So an intent is stored before each send, and is
-settled afterwards: it becomes a release and an event. A workflow has at most one intent whose lease runs, which orders
-its sends across replicas. If the sender dies or hears nothing, the intent stays, and whoever comes next looks in
-Skyvern for the version that it made. The lease outlasts the request, since Skyvern may still act on one that we gave
-up on.
+Skyvern's answer can be lost, and not every Skyvern checks the version that we expect. So an intent is stored before
+each send, and is settled afterwards: it becomes a release and an event. A workflow has at most one intent whose lease
+runs, which orders its sends across replicas. If the sender dies or hears nothing, the intent stays, and whoever comes
+next looks in Skyvern for the version that it made. The lease outlasts the request, since Skyvern may still act on one
+that we gave up on.
 """
 
 import asyncio
@@ -88,7 +88,7 @@ class Sender:
 
     async def _write(self, skyvern: Skyvern, intent: Intent, workflow: Workflow, document: Json) -> Json:
         if intent.skyvern_id:
-            return await skyvern.update_workflow(intent.skyvern_id, document)
+            return await _update(skyvern, intent.skyvern_id, document, intent.base_version)
         # The key is the same for every version, so a repeat after a lost answer makes no second copy.
         key = f"workflow-copilot-{workflow.workflow_id}-{workflow.skyvern_link.skyvern_workflow_id}"
         answer = await skyvern.create_workflow(document, key)
@@ -102,7 +102,7 @@ class Sender:
             raise copies.copy_changed(
                 copy.id, "it was created by an earlier call, and has been edited or deleted since"
             )
-        return await skyvern.update_workflow(copy.id, document)
+        return await _update(skyvern, copy.id, document, copy.version)
 
     async def _has_raced(self, skyvern: Skyvern, intent: Intent, saved: Copy) -> bool:
         """A gap in the numbers is no sign of that, since Skyvern's own copilot reserves some for its tests."""
@@ -184,6 +184,13 @@ async def keep_settling(resources: Resources) -> None:
             pass  # The database is down, which the health check reports.
         except Exception:
             log.exception("settling sends failed")
+
+
+async def _update(skyvern: Skyvern, skyvern_id: str, document: Json, expected_version: int) -> Json:
+    answer = await skyvern.update_workflow(skyvern_id, document, expected_version)
+    if answer is None:
+        raise copies.copy_changed(skyvern_id, "someone saved it there while this text was on its way")
+    return answer
 
 
 async def _settle(

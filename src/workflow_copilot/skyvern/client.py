@@ -13,6 +13,7 @@ from datetime import datetime
 from typing import Any, Self
 
 import httpx2
+import yaml
 
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
@@ -83,8 +84,23 @@ class Skyvern:
         headers = {"idempotency-key": idempotency_key}
         return _workflow(await self._call("POST", "/v1/workflows", body={"json_definition": document}, headers=headers))
 
-    async def update_workflow(self, workflow_id: str, document: Json) -> Json:
-        return _workflow(await self._call("POST", "/v1/workflows/{}", workflow_id, body={"json_definition": document}))
+    async def update_workflow(self, workflow_id: str, document: Json, expected_version: int) -> Json | None:
+        """None if Skyvern has another version by now, and so has saved nothing.
+
+        Only the route of Skyvern's own editor takes a version, and an older Skyvern ignores it. Where a gateway keeps
+        that route closed, the public one serves. In both cases the last writer wins.
+        """
+        text, query = await self._workers.run(_as_yaml, document), {"expected_version": expected_version}
+        try:
+            answer = await self._call("PUT", "/api/v1/workflows/{}", workflow_id, body=document, text=text, query=query)
+        except ServiceError as error:
+            status = str(error.metadata.get("http_status"))
+            if status == "409":
+                return None
+            if not (status in ("403", "405", "501") or (status == "404" and is_transient(error))):
+                raise
+            answer = await self._call("POST", "/v1/workflows/{}", workflow_id, body={"json_definition": document})
+        return _workflow(answer)
 
     async def delete_workflow(self, workflow_id: str) -> None:
         await self._act_unless_absent("/v1/agents/{}/delete", workflow_id)
@@ -181,14 +197,20 @@ class Skyvern:
         identifier: str,
         *,
         body: Json | None = None,
+        text: str | None = None,
         query: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         max_bytes: int = MAX_ANSWER_BYTES,
     ) -> tuple[int, bytes]:
-        """A success or Skyvern's own 404, and its content, of which little more than `max_bytes` is read."""
+        """A success or Skyvern's own 404, and its content, of which little more than `max_bytes` is read.
+
+        The body is sent as JSON, unless `text` gives it in another form.
+        """
         if "{}" in route and not is_id(identifier):
             return 404, b""  # Quoting would not do: Skyvern decodes a path before it routes it.
-        request = self._http.build_request(method, route.format(identifier), json=body, params=query, headers=headers)
+        request = self._http.build_request(
+            method, route.format(identifier), content=text, json=body, params=query, headers=headers
+        )
         with span(f"skyvern {method} {route}"):
             try:
                 async with asyncio.timeout(self._timeout):
@@ -229,6 +251,11 @@ class Skyvern:
             return _refused(f"Skyvern's address redirects elsewhere (HTTP {status}); the operator must fix it", status)
         detail = await self._workers.run(_without_secrets, detail[:20_000], self._key, sent)
         return _refused(f"Skyvern refused the request (HTTP {status}){': ' if detail else ''}{detail}", status)
+
+
+def _as_yaml(document: Json) -> str:
+    """Skyvern reads this with the same library, so each value keeps its type."""
+    return yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False)
 
 
 def _detail(content: bytes) -> str:

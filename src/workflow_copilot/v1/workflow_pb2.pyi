@@ -952,7 +952,7 @@ class PublishWorkflowResponse(_message.Message):
     outcome: Global___PublishOutcome.ValueType
     """What became of Skyvern's copy."""
     raced: _builtins.bool
-    """Someone saved in Skyvern itself between our check and our write.
+    """Someone saved in Skyvern itself between our check and our write, and this Skyvern cannot refuse such a write.
     What they saved is then in Skyvern's history, but not in its latest version.
     """
     record_pending: _builtins.bool
