@@ -22,6 +22,7 @@ from tests.support.service import environment
 from tests.support.turns import DONE, HANG, WORKFLOW, call, set_field, set_wait, stored, told, update, waiting
 from workflow_copilot.testing import Step
 from workflow_copilot.v1.activity_pb2 import ListIncidentsRequest, RecordRunRequest, Run, UpdateIncidentRequest
+from workflow_copilot.v1.cases_pb2 import UpdateCasesRequest
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest
 
 
@@ -93,6 +94,21 @@ async def test_a_stale_accept_offers_the_merge_and_a_conflict_can_be_rejected(pa
     await panel.button("Reject").click()
     await expect(panel.card("Proposal")).to_contain_text("Rejected")
     assert (await stored(service, panel.workflow_id)).yaml == waiting(9)
+
+
+async def test_a_merge_that_breaks_a_case_is_shown_and_can_then_be_accepted(panel, service, model):
+    again = "wait_sec: 5\n    - {block_type: wait, label: again, wait_sec: 1}"
+    model.play(call("replace_text", old="wait_sec: 5", new=again), DONE)
+    await panel.say("Wait again")
+    await expect(panel.button("Accept")).to_be_enabled()
+    await update(service, panel.workflow_id, WORKFLOW.replace("Keep this", "Keep that"))
+    cases = "cases: [{name: it waits once, expect: {path: [open, pause]}}]"
+    await service.workflows.UpdateCases(UpdateCasesRequest(workflow_id=panel.workflow_id, yaml=cases))
+    await panel.button("Accept").click()
+    await panel.button("Merge and accept").click()
+    await expect(panel.card("Proposal")).to_contain_text("breaks 1 case")
+    await panel.button("Accept").click()
+    await expect(panel.card("Proposal")).to_contain_text("Accepted as version 3")
 
 
 async def test_a_pause_survives_a_reload_and_takes_each_answer(panel, model):

@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
-from .secrets.patterns import find_tokens, replace_tokens
+from .secrets.patterns import find_tokens
+from .secrets.tokens import replace_tokens
 
 Path = tuple[object, ...]
 

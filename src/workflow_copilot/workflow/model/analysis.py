@@ -10,7 +10,7 @@ from ..document.source import Source
 from ..format.schema import LOOP_VARIABLES, RUN_VARIABLES, Field
 from ..format.values import Misfit, misfits
 from ..secrets.found import Secrets
-from ..secrets.patterns import names_a_secret
+from ..secrets.names import names_a_secret
 from ..wording import Path, format_path, nearest, quote
 from . import python_code, templates
 from .graph import Graph, graphs_of

@@ -14,10 +14,8 @@ from .search import Search
 from .sentences import tokens_in_sentences
 from .shapes import is_literal, looks_generated, looks_issued, looks_random
 from .tables import COOKIE_CLUES, tokens_in_cookie_files, tokens_in_html_tables, tokens_in_tables
-from .tokens import SCHEME_WORD, Token, replace_tokens, secrets_named, without_overlaps
+from .tokens import SCHEME_WORD, Token, secrets_named, without_overlaps
 from .urls import URL_CLUES, tokens_in_urls
-
-__all__ = ["Token", "find_tokens", "names_a_secret", "replace_tokens", "with_clues", "without_overlaps"]
 
 # Every pattern below, and every name of a secret, has one of these in some letter case. Most text has none.
 _CLUES = (

@@ -5,7 +5,7 @@ from typing import Any
 from ...diagnostics import Severity
 from ...model.analysis import Analysis, Finding
 from ...model.parts import Part
-from ...secrets.patterns import names_a_secret
+from ...secrets.names import names_a_secret
 from ...wording import Path, format_path, quote
 from ..rule import rule
 

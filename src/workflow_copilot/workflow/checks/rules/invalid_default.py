@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from ...diagnostics import Severity
 from ...format.values import cast_default
 from ...model.analysis import Analysis, Finding
-from ...secrets.patterns import names_a_secret
+from ...secrets.names import names_a_secret
 from ...wording import quote
 from ..rule import rule
 

@@ -5,7 +5,7 @@ from ...document.tree import span_of
 from ...format.schema import FieldKind
 from ...model.analysis import Analysis, BadValue, Finding
 from ...model.parts import Parameter
-from ...secrets.patterns import names_a_secret
+from ...secrets.names import names_a_secret
 from ...wording import quote
 from ..rule import rule
 
