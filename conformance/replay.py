@@ -11,6 +11,7 @@ import contextlib
 import json
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -51,13 +52,16 @@ class Shop(BaseHTTPRequestHandler):
     def answer(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers.get("content-length") or 0)) or "null")
         self.received.append((self.command, self.path, body))
-        status, answer = 200, {"/orders": self.orders, "/session": {"token": TOKEN}}.get(self.path, {"ok": True})
+        path = self.path.partition("?")[0]
+        status, answer = 200, {"/orders": self.orders, "/session": {"token": TOKEN}}.get(path, {"ok": True})
+        time.sleep(answer.get("takes_seconds", 0))
         if self.path == "/ship" and "lost" in str(body):
             status, answer = 409, {"error": "It is not in stock"}
         self.send_response(status)
         self.send_header("content-type", "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps(answer).encode())
+        with contextlib.suppress(ConnectionError):  # Skyvern hangs up at its timeout.
+            self.wfile.write(json.dumps(answer).encode())
 
     do_GET = do_POST = answer
 
@@ -181,6 +185,30 @@ async def signed_in(stage: Stage) -> list[Run]:
     )
 
 
+async def less_than_it_did(stage: Stage) -> None:
+    """Changes that leave every request's text as it was, or hide a failure, or come beside an unknown step."""
+    listing, shipping = 'url: "{{ shop }}/orders"', "          method: POST"
+    await stage.try_changes(
+        (EXAMPLE / "orders.yaml").read_text(),
+        [old_format("a1") | {"takes_seconds": 3}],
+        {
+            "a timeout that the request exceeded": ({listing: f"{listing}\n      timeout: 1"}, ["BROKEN"]),
+            "a timeout that it kept": ({listing: f"{listing}\n      timeout: 20"}, ["SAME"]),
+            "a slip that is passed over": (
+                {
+                    "current_value.id": "current_value.order.id",
+                    shipping: f"{shipping}\n          continue_on_failure: true",
+                },
+                ["CHANGED"],
+            ),
+            "a break after a request that the run did not make": (
+                {"/orders": "/orders?limit=100", "body.orders": "body.data.orders"},
+                ["BROKEN"],
+            ),
+        },
+    )
+
+
 def record(runs: list[Run], folder: Path, site: str) -> None:
     for run in runs:
         run.ClearField("workflow_id")
@@ -198,6 +226,7 @@ async def check(server: SkyvernServer, site: str, folder: Path, should_record: b
             runs = await part(Stage(http, service, site))
             if should_record:
                 record(runs, kept_in, site)
+        await less_than_it_did(Stage(http, service, site))
 
 
 def main() -> None:
