@@ -248,6 +248,14 @@ async def test_a_deleted_copy_is_replaced_only_by_force(connected, skyvern):
     assert skyvern.live == [result.workflow.skyvern_link.skyvern_workflow_id] and len(skyvern.deleted) == 1
 
 
+@pytest.mark.parametrize("force", [False, True])
+async def test_a_mistyped_id_creates_nothing_and_is_not_told_to_force(connected, skyvern, force):
+    seen = pb.SkyvernRevision(skyvern_workflow_id="wpid_typo")
+    with refused("NOT_FOUND", "SKYVERN_WORKFLOW_NOT_FOUND") as refusal:
+        await connected.workflows.PublishWorkflow(pb.PublishWorkflowRequest(yaml=WORKFLOW, seen=seen, force=force))
+    assert "Check the id" in refusal.message and not skyvern.live
+
+
 async def test_a_workflow_from_git_is_linked_without_changing_either_text(connected, skyvern):
     workflow_id, skyvern_id = await create(connected), skyvern.save(load(WORKFLOW))
     workflow = await link(connected, workflow_id, skyvern_id)

@@ -94,7 +94,9 @@ class Publisher:
         run, linker = self.resources.workers.run, Linker(self.resources, self.caller)
         skyvern_id = request.seen.skyvern_workflow_id or stored.skyvern_link.skyvern_workflow_id
         answer = await skyvern.get_workflow(skyvern_id) if skyvern_id else None
-        if skyvern_id and answer is None and not (request.force and stored.workflow_id):
+        if skyvern_id and answer is None and not stored.workflow_id:
+            raise copies.no_such_copy(skyvern_id, ". Check the id, or publish the text as a new workflow")
+        if skyvern_id and answer is None and not request.force:
             raise copies.no_such_copy(skyvern_id, "; it may have been deleted. Force the publish to make a new one")
         copy = await copies.read_copy(self.resources, answer) if answer else None
         gate = Gate(self.resources, self.caller, skyvern, request, copy, self.restoring)
