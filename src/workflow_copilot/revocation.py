@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.store import Database, Tx, organizations
-from workflow_copilot.telemetry import log
+from workflow_copilot.telemetry import surviving_faults
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 
 POLL_SECONDS = 0.2
@@ -97,9 +97,5 @@ class RevocationWatch:
         """Check again and again, until cancelled."""
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            try:
+            with surviving_faults("checking for revoked keys failed"):
                 await self.check()
-            except ServiceError:
-                pass  # The database is down, which the health check reports.
-            except Exception:
-                log.exception("checking for revoked keys failed")

@@ -16,6 +16,8 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from prometheus_client import Counter, Gauge, Histogram
 from structlog.typing import EventDict, FilteringBoundLogger
 
+from workflow_copilot.errors import ServiceError
+
 log: FilteringBoundLogger = structlog.get_logger()
 _tracer = trace.get_tracer("workflow_copilot")
 _propagator = TraceContextTextMapPropagator()
@@ -119,6 +121,17 @@ def span(
         except Exception as error:
             current.set_status(trace.StatusCode.ERROR, type(error).__name__)
             raise
+
+
+@contextmanager
+def surviving_faults(event: str) -> Iterator[None]:
+    """For one round of a background loop, which must go on. An unexpected exception is logged as `event`."""
+    try:
+        yield
+    except ServiceError:
+        pass  # The database is down, which the health check reports.
+    except Exception:
+        log.exception(event)
 
 
 def trace_headers() -> dict[str, str]:

@@ -93,7 +93,7 @@ function Replay({ report }: { report: ReplayReport }) {
       <ul>
         {runs.map(({ runId, verdict, difference, reason, assumptions }) => (
           <li key={runId}>
-            <span class="tag">{ReplayVerdict[verdict]?.toLowerCase().replace("_", " ")}</span> {runId}
+            <span class="tag">{ReplayVerdict[verdict]?.toLowerCase()}</span> {runId}
             {[difference, reason, ...assumptions].filter(Boolean).map((sentence) => (
               <small>{sentence}</small>
             ))}

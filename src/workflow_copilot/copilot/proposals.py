@@ -63,13 +63,10 @@ async def offer(tx: Tx, organization: str, chat: Chat, proposal: Proposal, check
     """Store a new proposal and apply the chat's auto-accept. `proposal` is updated with the outcome."""
     unattended = checkpoint.request.unattended or checkpoint.inherits_drafted_fix
     if chat.auto_accept or unattended:
-        latest = await workflows.latest_version(tx, organization, proposal.workflow_id, lock=True)
-        revision = await stored_cases.revision_of(tx, organization, proposal.workflow_id)
-        has_stale_cases = proposal.HasField("cases_change") and revision != proposal.cases_change.base_revision
         holds = {
             UNATTENDED: unattended,
             HoldReason.HOLD_REASON_UNSAVED_CHANGES: checkpoint.base.unsaved,
-            HoldReason.HOLD_REASON_STALE_BASE: latest != proposal.base_version or has_stale_cases,
+            HoldReason.HOLD_REASON_STALE_BASE: await _has_moved_on(tx, organization, proposal, lock=True),
             HoldReason.HOLD_REASON_TOO_MANY_VERSIONS: await workflows.cap_reached(tx, organization) is not None,
         }
         proposal.hold_reasons[:] = [*(reason for reason, applies in holds.items() if applies), *proposal.hold_reasons]
@@ -86,7 +83,7 @@ async def accept(
 ) -> AcceptProposalResponse:
     """With `merge`, a proposal whose workflow has moved on is accepted only if the merge made it no worse."""
     shown = await resources.database.read(proposals.get, caller.org, proposal_id)
-    is_merged = merge and shown.state == PENDING and await _has_moved_on(resources, caller, shown)
+    is_merged = merge and shown.state == PENDING and await resources.database.read(_has_moved_on, caller.org, shown)
     merged = await _judged_again(resources, caller, shown, merge=True) if is_merged else None
     # A repeat of a refused call is refused too, since its caller has not seen the merged text either.
     is_worse = merge and (WORSE in shown.hold_reasons or (merged is not None and review.is_worse(merged, shown)))
@@ -163,16 +160,12 @@ def turn_in_progress(turn: TurnRow, clash: str) -> ServiceError:
     return ServiceError(ErrorReason.ERROR_REASON_TURN_IN_PROGRESS, message, turn_id=turn.id, state=turn.state)
 
 
-async def _has_moved_on(resources: Resources, caller: Caller, proposal: Proposal) -> bool:
+async def _has_moved_on(tx: Tx, organization: str, proposal: Proposal, *, lock: bool = False) -> bool:
     """Whether the workflow, or the cases that the proposal changes, were written after it was made."""
-
-    async def read(tx: Tx) -> bool:
-        if await workflows.latest_version(tx, caller.org, proposal.workflow_id) != proposal.base_version:
-            return True
-        revision = await stored_cases.revision_of(tx, caller.org, proposal.workflow_id)
-        return proposal.HasField("cases_change") and revision != proposal.cases_change.base_revision
-
-    return await resources.database.read(read)
+    if await workflows.latest_version(tx, organization, proposal.workflow_id, lock=lock) != proposal.base_version:
+        return True
+    revision = await stored_cases.revision_of(tx, organization, proposal.workflow_id)
+    return proposal.HasField("cases_change") and revision != proposal.cases_change.base_revision
 
 
 async def _judged_again(resources: Resources, caller: Caller, shown: Proposal, *, merge: bool) -> Proposal:

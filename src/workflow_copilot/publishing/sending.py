@@ -25,7 +25,7 @@ from workflow_copilot.store.database import is_outage, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.releases import Intent
-from workflow_copilot.telemetry import log
+from workflow_copilot.telemetry import log, surviving_faults
 from workflow_copilot.v1.account_pb2 import Release
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.event_pb2 import Event, WorkflowPublished
@@ -176,14 +176,10 @@ async def keep_settling(resources: Resources) -> None:
     """Record the sends of callers that died and of replicas that were killed, without waiting for the next call."""
     while True:
         await asyncio.sleep(SETTLE_EVERY_SECONDS)
-        try:
+        with surviving_faults("settling sends failed"):
             for name in await resources.database.glance(releases.organizations_with_intents):
                 shares.charge_to(name)
                 await Sender(resources, await resources.database.glance(organizations.get, name)).settle_all()
-        except ServiceError:
-            pass  # The database is down, which the health check reports.
-        except Exception:
-            log.exception("settling sends failed")
 
 
 async def _update(skyvern: Skyvern, skyvern_id: str, document: Json, expected_version: int) -> Json:

@@ -9,11 +9,11 @@ from workflow_copilot.replay.claims import Claim, claim_for
 from workflow_copilot.replay.record import CannotTell, outcome_of
 from workflow_copilot.replay.report import BROKEN, SAME, UNKNOWN
 from workflow_copilot.replay.trials import Past, Simulator
-from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.runs.scrubbing import Scrubber, results_of, secrets_of
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.v1.replay_pb2 import RunReplay
 from workflow_copilot.workflow.checks.text import WorkflowText, redactor_for
-from workflow_copilot.workflow.secrets.data import parse, secrets_in
+from workflow_copilot.workflow.secrets.data import parse
 from workflow_copilot.workflow.secrets.redact import Redactor
 
 SENTENCE_CHARS = 600
@@ -116,10 +116,7 @@ def _note_words(replay: RunReplay, simulator: Simulator, past: Past, text: Workf
 
 
 def _secrets_of(past: Past, text: WorkflowText) -> set[str]:
-    run = past.run
-    results = (part for block in run.blocks for part in (block.output, block.failure_reason))
-    found = secrets_in(*{run.inputs_json, run.goal, run.error, *results})
-    return found.union(run.typed_passwords, redactor_for([past.text, text]).values)
+    return secrets_of(past.run, results_of(past.run)).union(redactor_for([past.text, text]).values)
 
 
 def _masked_claim(

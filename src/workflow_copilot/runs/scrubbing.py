@@ -23,13 +23,12 @@ class Scrubber:
     """Hides what reads as a secret, what is `known` as one, and whatever is one in the inputs or `other_texts`."""
 
     def __init__(self, run: Run, known: Redactor | None = None, other_texts: Iterable[str] = ()) -> None:
-        found = secrets_in(*{run.inputs_json, run.goal, run.error, *other_texts})
-        self._redactor = Redactor({*(known.values if known else ()), *run.typed_passwords, *found})
+        self._redactor = Redactor(secrets_of(run, other_texts).union(known.values if known else ()))
 
     @classmethod
     def of_whole_run(cls, run: Run, known: Redactor | None = None) -> "Scrubber":
         """It reads every block's result, for a caller that shows them all."""
-        return cls(run, known, (text for block in run.blocks for text in (block.output, block.failure_reason)))
+        return cls(run, known, results_of(run))
 
     def text(self, text: str) -> str:
         """All of it."""
@@ -58,6 +57,15 @@ class Scrubber:
             # A lone surrogate is valid JSON, but could not be sent on.
             text = json.dumps(sample, ensure_ascii=False).encode(errors="replace").decode()
         return self.show(text, chars)
+
+
+def secrets_of(run: Run, other_texts: Iterable[str]) -> set[str]:
+    """What the run typed as a password, and the secrets in its inputs, goal and error and in `other_texts`."""
+    return secrets_in(*{run.inputs_json, run.goal, run.error, *other_texts}).union(run.typed_passwords)
+
+
+def results_of(run: Run) -> list[str]:
+    return [text for block in run.blocks for text in (block.output, block.failure_reason)]
 
 
 def without_words(text: str, secrets: list[str]) -> str:

@@ -10,7 +10,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.runs import incident_rewriting, scratch
 from workflow_copilot.store import Tx, chats, erasing, event_log, runs
 from workflow_copilot.store.database import now_micros
-from workflow_copilot.telemetry import log
+from workflow_copilot.telemetry import log, surviving_faults
 
 BATCH = 50
 """Small, so that no transaction keeps turns waiting."""
@@ -65,12 +65,8 @@ async def sweeping_tests(resources: Resources) -> AsyncIterator[None]:
         while not is_last:
             with contextlib.suppress(TimeoutError):
                 is_last = await asyncio.wait_for(ending.wait(), 1)
-            try:
+            with surviving_faults("sweeping test runs failed"):
                 await scratch.sweep(resources)
-            except ServiceError:
-                pass  # The database is down, which the health check reports.
-            except Exception:
-                log.exception("sweeping test runs failed")
 
     task = asyncio.create_task(keep_sweeping())
     try:

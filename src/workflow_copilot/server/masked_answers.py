@@ -12,6 +12,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from workflow_copilot.runs import page
+from workflow_copilot.runs.scrubbing import results_of, secrets_of
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.cases_pb2 import Cases, CasesChange
 from workflow_copilot.v1.change_pb2 import ChangeSubject, FieldChange
@@ -20,7 +21,7 @@ from workflow_copilot.v1.turn_pb2 import DraftChanged
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare.changes import changes_between
 from workflow_copilot.workflow.compare.lines import unified_diff
-from workflow_copilot.workflow.secrets.data import parse, redact_data, secrets_in
+from workflow_copilot.workflow.secrets.data import parse, redact_data
 from workflow_copilot.workflow.secrets.found import Secrets
 from workflow_copilot.workflow.secrets.messages import mask_message
 from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
@@ -53,9 +54,8 @@ def secrets_of_texts(texts: list[str]) -> frozenset[str]:
 
 
 def secrets_of_run(run: Run, text_that_ran: str) -> frozenset[str]:
-    results = (text for block in run.blocks for text in (block.output, block.failure_reason, block.loop_values_json))
-    own = secrets_in(*{run.inputs_json, run.goal, run.error, *results})
-    return secrets_of_texts([text_that_ran]).union(own, run.typed_passwords)
+    lists = (block.loop_values_json for block in run.blocks)
+    return secrets_of_texts([text_that_ran]).union(secrets_of(run, [*results_of(run), *lists]))
 
 
 def masked(message: Message, known: set[str]) -> bytes:

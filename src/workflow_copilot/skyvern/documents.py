@@ -10,7 +10,6 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from workflow_copilot import wire
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern.hidden import MASK, is_hidden, matches_shown
-from workflow_copilot.skyvern.placeholders import has_placeholders
 from workflow_copilot.skyvern.timeline import read_time, unchanged_since
 from workflow_copilot.text import clip, one_line, plural
 from workflow_copilot.v1.change_pb2 import Change, ChangeKind, FieldChange
@@ -22,6 +21,7 @@ from workflow_copilot.workflow.document.splice import dump
 from workflow_copilot.workflow.document.tree import plain
 from workflow_copilot.workflow.format.schema import WORKFLOW
 from workflow_copilot.workflow.model.parts import Block, Parameter, Part, Workflow
+from workflow_copilot.workflow.secrets.shapes import has_placeholders
 from workflow_copilot.workflow.stored_form.to_stored import LOGIN_GOAL
 
 CDP_HEADERS = "cdp_connect_headers"

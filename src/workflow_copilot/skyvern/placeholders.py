@@ -8,13 +8,8 @@ from workflow_copilot.workflow.compare.destinations import Destinations
 from workflow_copilot.workflow.compare.risk import risks_between
 from workflow_copilot.workflow.masking.placeholders import restore
 from workflow_copilot.workflow.secrets.found import Secrets
+from workflow_copilot.workflow.secrets.shapes import has_placeholders
 from workflow_copilot.workflow.wording import either
-
-_PREFIX = "__MASKED_"
-
-
-def has_placeholders(text: str) -> bool:
-    return _PREFIX in text
 
 
 def hide(text: str, file_text: str = "", shown: Collection[str] = ()) -> str:

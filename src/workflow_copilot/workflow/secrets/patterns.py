@@ -4,13 +4,11 @@ Each pattern starts at a fixed word and never rescans what it has passed, so the
 """
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
 
 from .encoded import bare_logins, basic_logins
 from .names import KEY_OF_DATA, ONLY_REFERS, SECRET_WORD, STEMS, names_a_secret, stem_offsets
-from .search import Search
+from .search import Search, indexes_at
 from .sentences import tokens_in_sentences
 from .shapes import is_literal, looks_generated, looks_issued, looks_random
 from .tables import COOKIE_CLUES, tokens_in_cookie_files, tokens_in_html_tables, tokens_in_tables
@@ -95,8 +93,7 @@ def find_tokens(text: str, *, is_code: bool = False) -> list[Token]:
 
 def with_clues(texts: list[str]) -> set[int]:
     """The indexes of the texts in which `find_tokens` may find something."""
-    ends = list(accumulate(len(text) + 1 for text in texts))
-    with_logins = {bisect_right(ends, login.start) for login in bare_logins("\n".join(texts))}
+    with_logins = indexes_at(texts, (login.start for login in bare_logins("\n".join(texts))))
     return with_logins | _CLUE.among([text.lower() for text in texts])
 
 

@@ -4,15 +4,13 @@ import html
 import json
 import re
 import string
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate
 from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
 
 from .encoded import decoded_login, find_encoded
-from .search import Search
+from .search import Search, indexes_at
 from .shapes import generated_words, is_distinctive, looks_generated, looks_random
 from .tokens import Token, replace_tokens, without_overlaps
 
@@ -72,8 +70,8 @@ class Redactor:
         """The indexes of the texts in which `find` may find something."""
         if not self._secrets:
             return set()
-        joined, ends = "\0".join(texts), list(accumulate(len(text) + 1 for text in texts))
-        return {bisect_right(ends, start) for _, start, _ in self._in_the_clear(joined) + self._encoded(joined)}
+        joined = "\0".join(texts)
+        return indexes_at(texts, (start for _, start, _ in self._in_the_clear(joined) + self._encoded(joined)))
 
     def _in_the_clear(self, text: str) -> list[tuple[str, int, int]]:
         return [found for found in self._wholes.find(text) if self._secrets[found[0]] in self.values]

@@ -24,8 +24,13 @@ class Search:
 
     def among(self, texts: list[str]) -> set[int]:
         """The indexes of the texts that hold any of the strings. It is far quicker than a search of each."""
-        ends = list(accumulate([len(text) + 1 for text in texts]))
-        return {bisect_right(ends, start) for _, start, _ in self.find("\0".join(texts))}
+        return indexes_at(texts, (start for _, start, _ in self.find("\0".join(texts))))
+
+
+def indexes_at(texts: list[str], offsets: Iterable[int]) -> set[int]:
+    """The indexes of the texts in which the offsets lie, when the texts are joined by one character."""
+    ends = list(accumulate([len(text) + 1 for text in texts]))
+    return {bisect_right(ends, offset) for offset in offsets}
 
 
 def _encodable(text: str) -> str:

@@ -29,7 +29,7 @@ def looks_random(value: str) -> bool:
 
 def looks_issued(value: str) -> bool:
     """Stricter than `looks_random`, for places where a name such as address_line2 or a path is as likely."""
-    return len(value) >= 8 and looks_random(value) and not _NAME_OR_PATH.match(value) and "__MASKED_" not in value
+    return len(value) >= 8 and looks_random(value) and not _NAME_OR_PATH.match(value) and not has_placeholders(value)
 
 
 def looks_like_password(value: str) -> bool:
@@ -66,9 +66,14 @@ def looks_generated(value: str) -> bool:
     return any(generated_words(value))
 
 
+def has_placeholders(text: str) -> bool:
+    """Whether a secret has been masked in it."""
+    return "__MASKED_" in text
+
+
 def is_stand_in(value: str) -> bool:
     """A mask, a credential's id, a variable, or something such as <your key> or ****."""
-    if "__MASKED_" in value or _SKYVERN_ID.fullmatch(value):
+    if has_placeholders(value) or _SKYVERN_ID.fullmatch(value):
         return True
     return bool(_STAND_IN.fullmatch(value)) and not looks_generated(value)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..model import templates
 from ..model.parts import NEXT, Block, Part
-from .parameters import MASK
+from ..secrets.shapes import has_placeholders
 from .run import Run, skyverns_wording
 from .steps import Rendered, Step
 from .unknown import Unknown
@@ -17,7 +17,7 @@ def holds(rendered: Rendered, *, by_model: bool) -> bool | Unknown:
         return Unknown("a model judges it")
     if isinstance(rendered.value, Unknown):
         return rendered.value
-    if MASK in rendered.template:
+    if has_placeholders(rendered.template):
         return Unknown("it holds a secret")
     text = rendered.value.strip().lower()
     try:

@@ -7,11 +7,10 @@ from typing import Any
 from ..format.schema import LOGIN_SUFFIXES, Role, fields_with
 from ..format.values import cast_default
 from ..model.parts import Parameter, Workflow
+from ..secrets.shapes import has_placeholders
 from ..wording import quote
 from .unknown import Unknown
 
-MASK = "__MASKED_"
-"""How a placeholder for a secret begins, in the text that a model is shown."""
 _ONLY_NAME_IT = {"key"} | fields_with(Role.NO_EFFECT)
 
 
@@ -74,7 +73,7 @@ def _default(parameter: Parameter) -> Any:
     default = parameter.data.get("default_value")
     if default is None:
         return Unknown(f"{parameter} has no default, and was not given")
-    if MASK in str(default):
+    if has_placeholders(str(default)):
         return Unknown(f"the default of {parameter} is a secret", is_secret=True)
     try:
         return cast(parameter, None)
