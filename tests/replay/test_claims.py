@@ -352,3 +352,15 @@ def test_a_secret_that_a_template_respells_is_not_in_the_words(secret, respelled
     assert name(replay) in ("CHANGED", "BROKEN") and replay.block_label == "send"
     letters = "".join(filter(str.isalpha, str(replay).lower()))
     assert "horse" not in letters and "esroh" not in letters
+
+
+@pytest.mark.parametrize("value", ["current_value.password | reverse", "current_value.password"])
+def test_a_secret_that_only_a_loops_list_holds_is_not_in_the_words(value):
+    def text(note):
+        return workflow(each("every account on the page", post("send", "/out", {"note": note})))
+
+    loop = ran("each", loop_values_json='[{"password": "correcthorsebatterystaple"}]')
+    run = completed(loop, requested("send", "POST", f"{API}/out", {"note": "none"}))
+    replay = judge(text("{{ " + value + " }}"), run, text("none"))
+    assert (name(replay), replay.block_label) == ("CHANGED", "send")
+    assert "horse" not in str(replay) and "esroh" not in str(replay)

@@ -65,7 +65,8 @@ def secrets_of(run: Run, other_texts: Iterable[str]) -> set[str]:
 
 
 def results_of(run: Run) -> list[str]:
-    return [text for block in run.blocks for text in (block.output, block.failure_reason)]
+    """Each block's output and reason, and each loop's list, which may be nowhere else if a model made it."""
+    return [text for block in run.blocks for text in (block.output, block.failure_reason, block.loop_values_json)]
 
 
 def without_words(text: str, secrets: list[str]) -> str:

@@ -54,8 +54,7 @@ def secrets_of_texts(texts: list[str]) -> frozenset[str]:
 
 
 def secrets_of_run(run: Run, text_that_ran: str) -> frozenset[str]:
-    lists = (block.loop_values_json for block in run.blocks)
-    return secrets_of_texts([text_that_ran]).union(secrets_of(run, [*results_of(run), *lists]))
+    return secrets_of_texts([text_that_ran]).union(secrets_of(run, results_of(run)))
 
 
 def masked(message: Message, known: set[str]) -> bytes:
