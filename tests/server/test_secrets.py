@@ -223,6 +223,21 @@ async def test_no_request_holds_a_secret_from_a_goal_a_table_a_cookie_file_a_url
     assert events[-1].completed.proposal.workflow_yaml.replace("      method: POST\n", "") == text
 
 
+async def test_a_secret_of_one_part_of_a_message_is_masked_in_the_others(service, model, sqlite_url):
+    in_file, in_message = "Tr0ub4dor-31", "c0rrect-H0rse"
+    files = {
+        "log.txt": f"Tried {in_file}, then {in_message}, as admin. Refused.",
+        "logins.csv": f"user,password\nann,{in_file}\nroot,admin\n",
+    }
+    attachments = [copilot_pb2.Attachment(name=name, content=content.encode()) for name, content in files.items()]
+    model.play(DONE)
+    await send(service, f"Why did {in_file} fail? The new password is {in_message}", attachments=attachments)
+
+    requests = json.dumps(model.requests)
+    assert "as admin. Refused." in requests and "Why did" in requests
+    assert [secret for secret in (in_file, in_message) if secret in requests or on_disk(sqlite_url, secret)] == []
+
+
 @pytest.mark.parametrize("is_input", [True, False])
 async def test_add_case_keeps_no_login_in_base64(service, tmp_path, is_input):
     """The password is an input of the run, or comes from a credential and so is in the record only in Base64."""

@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from pathlib import PurePosixPath
 
 from workflow_copilot.errors import ServiceError, too_large
-from workflow_copilot.media import MEMORY_BYTES, SECONDS, Unreadable, uploads
+from workflow_copilot.media import MEMORY_BYTES, SECONDS, Unreadable, images, uploads
 from workflow_copilot.resources import Resources
 from workflow_copilot.settings import Settings
 from workflow_copilot.store import Tx, attachments, chat_files
@@ -14,7 +14,7 @@ from workflow_copilot.text import one_line
 from workflow_copilot.v1.copilot_pb2 import Attachment, AttachmentInfo
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.workers import CapExceeded, WorkerDied
-from workflow_copilot.workflow.secrets.messages import mask_message
+from workflow_copilot.workflow.secrets.messages import mask_and_find, mask_message
 from workflow_copilot.workflow.secrets.redact import Redactor
 
 NAME_CHARS = 200
@@ -24,30 +24,29 @@ MAX_IN_A_CHAT = 200
 File = tuple[AttachmentRow, bytes]
 
 
-async def read(resources: Resources, sent: Sequence[Attachment], known: Redactor) -> list[File]:
-    """Raises ServiceError, which names the first file at fault."""
-    settings = resources.settings
+async def read(
+    resources: Resources, sent: Sequence[Attachment], message: str, known: Redactor
+) -> tuple[list[File], Redactor]:
+    """The masked files, and `known` with their secrets added. Raises ServiceError, which names the first at fault.
+
+    A secret that the message or one file marks as such is masked in the others too, as when a log quotes a password.
+    """
+    settings, run = resources.settings, resources.workers.run
+    if not sent:
+        return [], known
     if len(sent) > settings.max_attachments:
         raise too_large("attachments", len(sent), settings.max_attachments, "files")
-    names = [one_line(file.name, NAME_CHARS) for file in sent]
-    names = [await resources.workers.run(mask_message, name, known) for name in names]
+    names = [await run(mask_message, one_line(file.name, NAME_CHARS), known) for file in sent]
     for index, (name, file) in enumerate(zip(names, sent, strict=True)):
         _check(index, name, file, settings)
 
-    limits = uploads.UploadLimits(settings.max_image_bytes, settings.max_image_pixels, settings.max_pdf_pages)
+    first = [await _read_one(resources, index, name, sent[index], known) for index, name in enumerate(names)]
+    in_files = {secret for upload in first for secret in upload.secrets}
+    found = in_files | (await run(mask_and_find, message))[1]
     files = []
-    for index, (name, file) in enumerate(zip(names, sent, strict=True)):
-        try:
-            upload = await resources.workers.run_capped(
-                uploads.read,
-                *(name, file.content, one_line(file.media_type, NAME_CHARS), limits, known),
-                seconds=SECONDS,
-                memory_bytes=MEMORY_BYTES,
-            )
-        except Unreadable as problem:
-            raise _refusal(index, name, str(problem), problem.limit) from None
-        except (CapExceeded, WorkerDied) as problem:
-            raise _refusal(index, name, f"cannot be read: {problem}") from None
+    for index, (name, upload) in enumerate(zip(names, first, strict=True)):
+        if (others := found - upload.secrets) and upload.media_type not in images.FORMATS.values():
+            upload = await _read_one(resources, index, name, sent[index], Redactor(known.values | others))
         row = AttachmentRow(
             name=name,
             file_id=chat_files.file_id(upload.content),
@@ -58,7 +57,23 @@ async def read(resources: Resources, sent: Sequence[Attachment], known: Redactor
             tokens=upload.tokens,
         )
         files.append((row, upload.content))
-    return files
+    return files, Redactor(known.values | in_files)
+
+
+async def _read_one(resources: Resources, index: int, name: str, file: Attachment, known: Redactor) -> uploads.Upload:
+    settings = resources.settings
+    limits = uploads.UploadLimits(settings.max_image_bytes, settings.max_image_pixels, settings.max_pdf_pages)
+    try:
+        return await resources.workers.run_capped(
+            uploads.read,
+            *(name, file.content, one_line(file.media_type, NAME_CHARS), limits, known),
+            seconds=SECONDS,
+            memory_bytes=MEMORY_BYTES,
+        )
+    except Unreadable as problem:
+        raise _refusal(index, name, str(problem), problem.limit) from None
+    except (CapExceeded, WorkerDied) as problem:
+        raise _refusal(index, name, f"cannot be read: {problem}") from None
 
 
 def _check(index: int, name: str, file: Attachment, settings: Settings) -> None:

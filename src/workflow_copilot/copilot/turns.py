@@ -72,7 +72,7 @@ class Turns:
         request_hash = await self._mask_and_hash(sent)
         run_warnings = await named_run.resolve(self._resources, self._library, caller.organization, sent)
         known = await known_secrets.of_message(self._resources, caller.org, sent)
-        files = await attachments.read(self._resources, sent.attachments, known)
+        files, known = await attachments.read(self._resources, sent.attachments, message, known)
         request = Request(
             message=await self._masked(message, known) if known.values else sent.message,
             actor=caller.actor,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from email.message import Message
 
 from workflow_copilot.media import Unreadable, images, pdfs, texts
-from workflow_copilot.workflow.secrets.messages import mask_message
+from workflow_copilot.workflow.secrets.messages import mask_and_find
 from workflow_copilot.workflow.secrets.redact import Redactor
 
 PLAIN_TEXT = "text/plain"
@@ -38,6 +38,8 @@ class Upload:
     pages: int = 0
     tokens: int = 0
     """Of an image or a PDF."""
+    secrets: frozenset[str] = frozenset()
+    """Those of its secrets that the rest of its message may quote. They are not stored."""
 
 
 def is_text(media_type: str) -> bool:
@@ -56,7 +58,7 @@ def read(name: str, content: bytes, media_type: str, limits: UploadLimits, known
     kind = actual or claimed or PLAIN_TEXT
     if is_text(kind):
         text = texts.read(content, charset)
-        return _text(mask_message(text, known), kind)
+        return _text(*mask_and_find(text, known), kind)
     if kind == pdfs.MEDIA_TYPE:
         return _pdf(content, limits, known)
     if len(content) > limits.image_bytes:
@@ -77,15 +79,16 @@ def _claim(name: str, media_type: str) -> tuple[str, str | None]:
     return _SPELLINGS.get(claimed, claimed), header.get_content_charset()
 
 
-def _text(text: str, media_type: str) -> Upload:
-    return Upload(text.encode(errors="replace"), media_type, len(texts.parts(text)))
+def _text(text: str, secrets: set[str], media_type: str) -> Upload:
+    return Upload(text.encode(errors="replace"), media_type, len(texts.parts(text)), secrets=frozenset(secrets))
 
 
 def _pdf(content: bytes, limits: UploadLimits, known: Redactor) -> Upload:
     document, pages = pdfs.read(content, limits.pdf_pages)
     text = "\n\n".join(f"[Page {number}]\n{page}" for number, page in enumerate(pages, 1))
-    if (masked := mask_message(text, known)) != text:  # A page's picture cannot be masked, so only its text is kept.
-        return _text(masked, PLAIN_TEXT)
+    masked, secrets = mask_and_find(text, known)
+    if masked != text:  # A page's picture cannot be masked, so only its text is kept.
+        return _text(masked, secrets, PLAIN_TEXT)
     parts = math.ceil(document.pages / pdfs.PART_PAGES)
     return Upload(document.content, document.media_type, parts, document.pages, document.tokens)
 

@@ -4,6 +4,7 @@ from .data import parse, secrets_in
 from .lines import tokens_under_names
 from .patterns import find_tokens
 from .redact import Redactor
+from .shapes import is_distinctive
 from .sites import repeats_of
 from .tables import CELL
 from .tokens import Token, replace_tokens, without_overlaps
@@ -13,6 +14,11 @@ PASTED = "__MASKED_pasted_secret__"
 
 def mask_message(text: str, known: Redactor | None = None) -> str:
     """Without the secrets that were pasted into it, their repeats, and those that are `known`, such as a workflow's."""
+    return mask_and_find(text, known)[0]
+
+
+def mask_and_find(text: str, known: Redactor | None = None) -> tuple[str, set[str]]:
+    """The masked text, and those of its further secrets that another text could only be quoting."""
     # Known ones go first: a pattern may take only the start of one, and the rest would no longer be recognized.
     text = known.redact(text) if known else text
     tokens = [*find_tokens(text), *tokens_under_names(text)]
@@ -21,4 +27,4 @@ def mask_message(text: str, known: Redactor | None = None) -> str:
     if (data := parse(text)) is not text:
         values |= secrets_in(data)
     tokens += [Token(start, end, "") for start, end, _ in repeats_of(values, always=cells).find(text)]
-    return replace_tokens(text, without_overlaps(tokens), PASTED)
+    return replace_tokens(text, without_overlaps(tokens), PASTED), set(filter(is_distinctive, values))
