@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 from cachetools import TTLCache, cached
 
-from workflow_copilot.workflow.checks.text import WorkflowText
 from workflow_copilot.workflow.limits import Limits
+from workflow_copilot.workflow.text import WorkflowText
 
 SHELF_CHARS = 4 << 20
 """Room for the largest workflow before and after an edit, each also masked."""

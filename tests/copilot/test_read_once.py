@@ -8,7 +8,7 @@ import pytest
 from tests.support.turns import WORKFLOW, propose, waiting
 from workflow_copilot import shelf
 from workflow_copilot.workflow import Limits, Source
-from workflow_copilot.workflow.checks import text as text_module
+from workflow_copilot.workflow import text as text_module
 
 WITH_A_SECRET = WORKFLOW + "extra_http_headers: {Authorization: Bearer q8Zr41LmXw09Tb7KpA}\n"
 LARGE = WORKFLOW + "".join(f"    - {{block_type: wait, label: more_{n}, wait_sec: 1}}\n" for n in range(600))

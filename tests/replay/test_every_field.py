@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.replay import API, completed, judge, lasting, name, requested
 from tests.support.runs import ran
-from workflow_copilot.workflow.checks.text import WorkflowText
 from workflow_copilot.workflow.format.schema import BLOCK_TYPES, DEFINITION, PARAMETER_TYPES, WORKFLOW, FieldKind, Role
+from workflow_copilot.workflow.text import WorkflowText
 
 WIRING = {"block_type", "label", "next_block_label", "loop_blocks", "parameter_type", "key"}
 WIRING |= {"workflow_definition", "blocks", "parameters", "version"}

@@ -10,7 +10,7 @@ from workflow_copilot.replay.verdicts import Batch, judge_batch
 from workflow_copilot.v1.activity_pb2 import RecordRunRequest, Run
 from workflow_copilot.v1.replay_pb2 import ReplayVerdict
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest
-from workflow_copilot.workflow.checks.text import WorkflowText
+from workflow_copilot.workflow.text import WorkflowText
 
 ROOT = Path(__file__).parents[2]
 _FOLDERS = {

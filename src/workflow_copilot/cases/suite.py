@@ -13,7 +13,6 @@ from workflow_copilot.cases.results import CaseResult, Mismatch, Mistake, Place,
 from workflow_copilot.shelf import KEEP_SECONDS
 from workflow_copilot.text import clip, clip_around_difference
 from workflow_copilot.workflow import SourceError, WorkflowText
-from workflow_copilot.workflow.checks.text import redactor_for
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.parts import Part
 from workflow_copilot.workflow.simulation.cases.judging import NOTHING, Difference, run_case
@@ -21,6 +20,7 @@ from workflow_copilot.workflow.simulation.cases.reading import list_cases, read_
 from workflow_copilot.workflow.simulation.cases.written import CaseError, Written
 from workflow_copilot.workflow.simulation.steps import Rendered, Simulation, Step
 from workflow_copilot.workflow.simulation.unknown import to_json
+from workflow_copilot.workflow.text import redactor_for
 
 CALL_SECONDS = 0.2
 MAX_MISMATCHES = 10

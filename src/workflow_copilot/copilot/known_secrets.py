@@ -4,8 +4,8 @@ from workflow_copilot.copilot.checkpoint import Checkpoint, UnreadableCheckpoint
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, chats, proposals, turns, workflows
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
-from workflow_copilot.workflow.checks.text import redactor_for
 from workflow_copilot.workflow.secrets.redact import Redactor
+from workflow_copilot.workflow.text import redactor_for
 
 
 async def of_message(resources: Resources, organization: str, sent: SendMessageRequest) -> Redactor:

@@ -16,10 +16,10 @@ from workflow_copilot.replay.report import BROKEN, CHANGED, FIXED, SAME, UNKNOWN
 from workflow_copilot.replay.trials import Past, Simulator, Trial
 from workflow_copilot.text import plural
 from workflow_copilot.v1.replay_pb2 import ReplayVerdict
-from workflow_copilot.workflow.checks.text import WorkflowText
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
 from workflow_copilot.workflow.simulation.steps import Outcome, Step
 from workflow_copilot.workflow.simulation.world import Status
+from workflow_copilot.workflow.text import WorkflowText
 from workflow_copilot.workflow.wording import either, quote
 
 _NAMED = 3

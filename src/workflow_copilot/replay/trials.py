@@ -10,7 +10,6 @@ from workflow_copilot.replay.questions import Asked, Renamed, drives_the_page
 from workflow_copilot.replay.record import CannotTell, executions_of, outcome_of, parameters_of, surroundings_of
 from workflow_copilot.replay.rerun import Rerun
 from workflow_copilot.v1.activity_pb2 import Run
-from workflow_copilot.workflow.checks.text import WorkflowText
 from workflow_copilot.workflow.compare.changes import Renames, Subject, compare
 from workflow_copilot.workflow.diagnostics import new_errors
 from workflow_copilot.workflow.model.analysis import Analysis
@@ -20,6 +19,7 @@ from workflow_copilot.workflow.simulation.parameters import cast
 from workflow_copilot.workflow.simulation.simulator import simulate
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
 from workflow_copilot.workflow.simulation.world import World
+from workflow_copilot.workflow.text import WorkflowText
 
 
 class OldNames:

@@ -9,7 +9,7 @@ from workflow_copilot.runs.record import failed_block, status_name
 from workflow_copilot.runs.scrubbing import Scrubber
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run
-from workflow_copilot.workflow.checks.text import WorkflowText, redactor_for
+from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
 READ_CHARS = 2000
 SHOWN_CHARS = 300

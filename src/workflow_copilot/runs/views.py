@@ -14,7 +14,7 @@ from workflow_copilot.runs.record import WENT_WRONG, failed_block, status_name
 from workflow_copilot.runs.scrubbing import Scrubber
 from workflow_copilot.text import clip, plural
 from workflow_copilot.v1.activity_pb2 import BlockRun, PageAction, Run
-from workflow_copilot.workflow.checks.text import WorkflowText, redactor_for
+from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
 BLOCKS_CHARS = 14_000
 ACTIONS_CHARS = 4000

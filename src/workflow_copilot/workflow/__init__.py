@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from .checks.check import Report, check
 from .checks.read import read_workflow
 from .checks.rules import RULE_NAMES
-from .checks.text import WorkflowText
 from .conversion import Conversion, convert
 from .diagnostics import Diagnostic, Severity, new_errors
 from .document.bundle import Document, split_bundle
@@ -21,6 +20,7 @@ from .model.parts import Form
 from .repairs import Repair, Repaired, RepairMode, repair
 from .secrets.sites import Secret, find_secrets
 from .stored_form.from_stored import ExportError, export
+from .text import WorkflowText
 from .views.block_graph import BlockEdge, BlockNode, EdgeKind, block_nodes
 
 if TYPE_CHECKING:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..checks.text import WorkflowText
 from ..document.source import SourceError
 from ..document.splice import SpliceError, rewrite
 from ..document.tree import thaw
 from ..limits import DEFAULT_LIMITS, Limits
 from ..model.parts import Form, Workflow
 from ..stored_form.from_stored import UNTITLED, unconvert
+from ..text import WorkflowText
 from . import blocks, order, settings
 from .batch import Batch
 from .operations import OPERATIONS, Edit, EditError, parse_edits

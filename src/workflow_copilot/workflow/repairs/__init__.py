@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from ..checks.check import Locate, Report, check, diagnose, secret_hider
 from ..checks.read import analyse
-from ..checks.text import WorkflowText
 from ..diagnostics import errors_in
 from ..document.offsets import Patchwork
 from ..document.source import Lines, Source, SourceError
 from ..document.splice import SpliceError, rewrite
 from ..limits import DEFAULT_LIMITS, Limits
 from ..model.analysis import Analysis
+from ..text import WorkflowText
 from . import fields, guesses, links, names, syntax
 from .draft import Draft, DraftRepair
 

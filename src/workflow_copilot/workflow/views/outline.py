@@ -6,10 +6,10 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import islice
 
-from ..checks.text import WorkflowText
 from ..document.layout import Layout
 from ..document.tree import Seq, span_of
 from ..model.parts import Block, Parameter, Workflow
+from ..text import WorkflowText
 from ..wording import advice, escaped, nearest, quote
 
 _GIST_FIELDS = ("navigation_goal", "data_extraction_goal", "prompt", "url", "file_url", "query", "subject", "reason")

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from ..diagnostics import Diagnostic, errors_in
-from ..document.source import Source, SourceError
-from ..limits import DEFAULT_LIMITS, Limits
-from ..model.analysis import Analysis
-from ..secrets.found import Secrets
-from ..secrets.redact import Redactor
-from .check import diagnose
-from .read import analyse, read_or_empty
+from .checks.check import diagnose
+from .checks.read import analyse, read_or_empty
+from .diagnostics import Diagnostic, errors_in
+from .document.source import Source, SourceError
+from .limits import DEFAULT_LIMITS, Limits
+from .model.analysis import Analysis
+from .secrets.found import Secrets
+from .secrets.redact import Redactor
 
 
 class WorkflowText:
