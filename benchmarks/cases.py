@@ -14,10 +14,10 @@ from benchmarks.rig import Rig
 from conformance import skyvern_server
 from conformance.loop import polling
 from conformance.replay import EXAMPLE, Shop, old_format, shop
-from workflow_copilot import shelf
 from workflow_copilot.cases.running import run_cases
 from workflow_copilot.cases.suite import Suite
-from workflow_copilot.workers import Workers
+from workflow_copilot.workers import cache
+from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow import Limits
 
 TARGET = 200
@@ -44,7 +44,7 @@ async def _as_cases(workers: Workers, text: str, site: str, orders: dict[str, An
     requests = [{"method": method, "url": site + path, "body": body} for method, path, body in Shop.received]
     case = {"parameters": {"shop": site}, "http": {"GET /orders": {"body": orders}}}
     cases = json.dumps({"cases": [case | {"expect": {"outcome": "completed", "requests": requests}}] * CASES_IN_A_FILE})
-    workflow = shelf.take("", f"{text}# {number}\n", Limits())  # A new text, so that it is read and checked afresh.
+    workflow = cache.take("", f"{text}# {number}\n", Limits())  # A new text, so that it is read and checked afresh.
     suite = Suite(workflow, workflow.changed_to(cases))
     began = time.perf_counter()
     result = await run_cases(workers, suite)

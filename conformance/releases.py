@@ -23,7 +23,7 @@ from tests.support.service import Process
 from workflow_copilot.cli.account.lock import Lock
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.testing import ScriptedModel
-from workflow_copilot.workers import Workers
+from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow import load
 
 ENCRYPTION = {"ENABLE_ENCRYPTION": "true", "ENCRYPTOR_AES_SECRET_KEY": "conformance-" * 3}

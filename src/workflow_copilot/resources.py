@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from workflow_copilot import shelf
 from workflow_copilot.llm import Model
 from workflow_copilot.settings import Settings
-from workflow_copilot.shares import Neighbours
 from workflow_copilot.store import Database
-from workflow_copilot.workers import Workers
+from workflow_copilot.workers import cache
+from workflow_copilot.workers.fairness import Neighbours
+from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow import WorkflowText
 
 
@@ -22,4 +22,4 @@ class Resources:
 
     def text(self, organization: str, yaml: str) -> WorkflowText:
         """A workflow's text to give to workers, which read and check it once however many jobs they get."""
-        return shelf.take(organization, yaml, self.settings.limits)
+        return cache.take(organization, yaml, self.settings.limits)

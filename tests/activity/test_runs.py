@@ -14,7 +14,7 @@ from workflow_copilot.store import open_database, organizations, runs
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, DeleteWorkflowRequest
-from workflow_copilot.workers import Workers
+from workflow_copilot.workers.pool import Workers
 
 
 async def record(service, run, **options):

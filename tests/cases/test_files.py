@@ -8,10 +8,10 @@ from tests.support import replay
 from tests.support.orders import CASES, ORDERS
 from tests.support.terminal import piped
 from tests.support.turns import DONE, call, set_field
-from workflow_copilot import shelf
 from workflow_copilot.cases.results import Verdict
 from workflow_copilot.cases.suite import Suite, run_one
 from workflow_copilot.replay.as_case import as_case
+from workflow_copilot.workers import cache
 from workflow_copilot.workflow import load
 from workflow_copilot.workflow.limits import DEFAULT_LIMITS
 
@@ -62,7 +62,7 @@ async def test_last_nights_failure_becomes_a_case_that_only_a_fix_passes(service
 
 
 def written_and_run(run, text):
-    workflow = shelf.take("", text, DEFAULT_LIMITS)
+    workflow = cache.take("", text, DEFAULT_LIMITS)
     cases = as_case(run, workflow, "it", as_it_ran=True)
     return cases, run_one(Suite(workflow, workflow.changed_to(cases)), 0)
 

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from tests.support.orders import CASES, ORDERS, TOKEN
 from workflow_copilot.cases import running
-from workflow_copilot.workers import Workers
+from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow.simulation.cases import json_schema, reading
 
 ROOT = Path(__file__).parents[2]

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.support.turns import WORKFLOW, propose, waiting
-from workflow_copilot import shelf
+from workflow_copilot.workers import cache
 from workflow_copilot.workflow import Limits, Source
 from workflow_copilot.workflow import text as text_module
 
@@ -17,7 +17,7 @@ LARGE = WORKFLOW + "".join(f"    - {{block_type: wait, label: more_{n}, wait_sec
 @pytest.fixture
 def counts(service, monkeypatch):
     """Jobs run in this process, pickled as for a worker, so that their reads and checks can be counted."""
-    shelf.take.cache_clear()
+    cache.take.cache_clear()
     counted = Counter()
     read, diagnose = Source._read, text_module.diagnose
 
@@ -48,15 +48,15 @@ async def test_a_change_of_one_field_reads_and_checks_each_text_once(service, mo
 
 
 def test_what_was_read_for_one_organization_is_not_given_to_another():
-    ours = shelf.take("ours", WORKFLOW, Limits())
+    ours = cache.take("ours", WORKFLOW, Limits())
 
     assert pickle.loads(pickle.dumps(ours)) is ours
-    assert shelf.take("theirs", WORKFLOW, Limits()).workflow is not ours.workflow
-    assert shelf.take("theirs", waiting(6), Limits()).changed_to(WORKFLOW) is not ours
+    assert cache.take("theirs", WORKFLOW, Limits()).workflow is not ours.workflow
+    assert cache.take("theirs", waiting(6), Limits()).changed_to(WORKFLOW) is not ours
 
 
 def test_the_shelf_is_bounded():
-    for number in range(3 * shelf.MOST_TEXTS):
-        shelf.take("ours", waiting(number), Limits())
+    for number in range(3 * cache.MOST_TEXTS):
+        cache.take("ours", waiting(number), Limits())
 
-    assert len(shelf.take.cache) == shelf.MOST_TEXTS
+    assert len(cache.take.cache) == cache.MOST_TEXTS

@@ -10,7 +10,6 @@ from benchmarks.noise import ENDLESS, navigation, workflow
 from tests.support import jobs
 from tests.support.calls import eventually, refused
 from tests.support.turns import DONE, HANG, WORKFLOW, kind, open_turn, read_until, send, watch, whole
-from workflow_copilot import shares
 from workflow_copilot.copilot.turn_log import feeds
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.server import intake
@@ -20,7 +19,7 @@ from workflow_copilot.v1.conversion_pb2 import ConvertYamlRequest, DryRunRequest
 from workflow_copilot.v1.copilot_pb2 import CancelTurnRequest, WatchTurnRequest
 from workflow_copilot.v1.turn_pb2 import ERROR_CODE_LIMIT_EXCEEDED
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
-from workflow_copilot.workers import queue
+from workflow_copilot.workers import fairness
 
 NOISY, CALM = [("x-org", "noisy")], [("x-org", "calm")]
 
@@ -42,7 +41,7 @@ async def spin(tmp_path):
     tasks = []
 
     async def job(service, organization, file):
-        shares.charge_to(organization)
+        fairness.charge_to(organization)
         await service.resources.workers.run(jobs.spin, str(file))
 
     def add(service, organization, count):
@@ -89,8 +88,8 @@ async def test_a_second_organizations_key_is_enough_to_keep_a_worker_ready(servi
 
 
 async def test_calls_and_turns_are_charged_to_their_organization(shared, model, monkeypatch):
-    service, charged, place = await shared(), set(), queue.Queue.place
-    monkeypatch.setattr(queue.Queue, "place", lambda self, to: charged.add(to.organization) or place(self, to))
+    service, charged, place = await shared(), set(), fairness.Queue.place
+    monkeypatch.setattr(fairness.Queue, "place", lambda self, to: charged.add(to.organization) or place(self, to))
     model.play(DONE)
     await send(service, metadata=CALM)
     assert charged == {"calm"}
@@ -100,7 +99,7 @@ async def test_an_organization_gets_the_worker_that_it_used_last(shared):
     workers = (await shared()).resources.workers
 
     async def pid(organization):
-        shares.charge_to(organization)
+        fairness.charge_to(organization)
         return await workers.run(jobs.pid)
 
     first = [await pid("noisy"), await pid("calm")]
@@ -109,7 +108,7 @@ async def test_an_organization_gets_the_worker_that_it_used_last(shared):
 
 
 async def test_a_call_that_would_wait_long_for_a_worker_is_refused(shared, spin, monkeypatch):
-    monkeypatch.setattr(queue, "MAX_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(fairness, "MAX_WAIT_SECONDS", 0.1)
     service = await shared()
     started = spin(service, "noisy", 3)
     await eventually(started)
@@ -190,7 +189,7 @@ async def test_a_flood_of_calls_is_slowed_only_beside_neighbours(start, monkeypa
 
 async def test_a_flood_of_turns_holds_up_neither_its_other_calls_nor_a_neighbours_turn(shared, model, monkeypatch):
     monkeypatch.setattr(intake, "TURNS_A_SECOND", 0.001)
-    monkeypatch.setattr(shares, "AT_WORK_SECONDS", 600)
+    monkeypatch.setattr(fairness, "AT_WORK_SECONDS", 600)
     service = await shared()
     model.play(DONE, DONE, DONE)
     for _ in range(2):  # The first sets it to work beside its neighbour, and the second uses up its pace.
@@ -203,7 +202,7 @@ async def test_a_flood_of_turns_holds_up_neither_its_other_calls_nor_a_neighbour
 
 
 async def test_after_a_refusal_requests_are_read_one_at_a_time():
-    gate, reading, most = intake.Intake(Settings(max_bytes_in_flight=10_000), shares.Neighbours()), [], []
+    gate, reading, most = intake.Intake(Settings(max_bytes_in_flight=10_000), fairness.Neighbours()), [], []
 
     async def receive(size, held):
         async def read():
@@ -227,7 +226,7 @@ async def test_after_a_refusal_requests_are_read_one_at_a_time():
 
 
 async def test_bytes_are_paced_only_while_another_organization_is_at_work():
-    neighbours, a_minutes_worth = shares.Neighbours(), 60 * shares.BYTES_A_SECOND
+    neighbours, a_minutes_worth = fairness.Neighbours(), 60 * fairness.BYTES_A_SECOND
     for name in ("noisy", "calm"):
         neighbours.meet(name)
     async with asyncio.timeout(30):

@@ -14,7 +14,7 @@ from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.connection import connect
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.workers import Workers
+from workflow_copilot.workers.pool import Workers
 
 SECRET = "hunter2-Zq81xLmP"
 DOCUMENT = {

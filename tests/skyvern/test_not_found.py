@@ -12,7 +12,7 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.runs import scratch
 from workflow_copilot.skyvern.client import Skyvern, is_transient
 from workflow_copilot.v1.activity_pb2 import GetRunRequest
-from workflow_copilot.workers import Workers
+from workflow_copilot.workers.pool import Workers
 
 HTML = b"<html><h1>404 Not Found</h1></html>"
 FOREIGN = {

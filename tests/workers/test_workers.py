@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from tests.support import jobs
-from workflow_copilot.workers import CapExceeded, WorkerDied, Workers
+from workflow_copilot.workers.pool import CapExceeded, WorkerDied, Workers
 
 LARGE = "x" * 100_000
 ROOMY = {"seconds": 60, "memory_bytes": 64 << 20}

@@ -7,7 +7,7 @@ its data is erased, and last its settings with the mark. If that is cut short, i
 
 import asyncio
 
-from workflow_copilot import revocation, shares
+from workflow_copilot import revocation
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import scratch
@@ -15,6 +15,7 @@ from workflow_copilot.skyvern.client import is_transient
 from workflow_copilot.store import erasing, organization_deletion, organizations, scratch_runs
 from workflow_copilot.store.database import is_outage
 from workflow_copilot.telemetry import log
+from workflow_copilot.workers import fairness
 
 NOTICE_SECONDS = 5 * revocation.POLL_SECONDS
 """How long every replica is given to notice the mark and end the organization's calls, which hold no lease."""
@@ -43,7 +44,7 @@ async def delete_organization(resources: Resources, name: str) -> list[str]:
 
 async def _remove_scratch_workflows(resources: Resources, name: str) -> list[str]:
     """Returns the ids of those that cannot be removed. Raises ServiceError if that may work on a later try."""
-    shares.charge_to(name)
+    fairness.charge_to(name)
     organization, left = await resources.database.read(organizations.get, name), []
     for row in await resources.database.read(scratch_runs.list_not_removed, name):
         try:

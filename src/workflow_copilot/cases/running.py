@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from workflow_copilot.cases.results import CaseResult, Mistake, SuiteResult
 from workflow_copilot.cases.suite import Suite, run_some, survey
-from workflow_copilot.workers import MEMORY_BYTES, CapExceeded, WorkerDied, Workers
+from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, WorkerDied, Workers
 
 CASE_SECONDS = 10
 BATCH_SECONDS = 3

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from workflow_copilot import shares
 from workflow_copilot.cases import reports
 from workflow_copilot.cases.results import SuiteResult
 from workflow_copilot.cases.running import run_cases
@@ -11,6 +10,7 @@ from workflow_copilot.errors import invalid
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, cases, workflows
 from workflow_copilot.v1.cases_pb2 import CaseResult, Cases, CasesChange
+from workflow_copilot.workers import fairness
 from workflow_copilot.workflow import Limits, WorkflowText
 from workflow_copilot.workflow.compare.lines import unified_diff
 from workflow_copilot.workflow.secrets.found import Secrets
@@ -53,7 +53,7 @@ class WorkflowCases:
                 await cases.note_file(tx, self.workflow_id, given)
             return revision, (await workflows.get(tx, self.organization, self.workflow_id)).yaml
 
-        shares.charge_to(self.organization, may_refuse=False)  # They are stored before their first job.
+        fairness.charge_to(self.organization, may_refuse=False)  # They are stored before their first job.
         revision, text = await self.resources.database.write(write)
         if not yaml:
             await self.resources.database.scrub()

@@ -15,7 +15,7 @@ from workflow_copilot.cli.running import fail, run
 from workflow_copilot.resources import Resources
 from workflow_copilot.settings import ENV_PREFIX, load_settings
 from workflow_copilot.store import open_database, organizations
-from workflow_copilot.workers import Workers
+from workflow_copilot.workers.pool import Workers
 
 OperatorServerOption = Annotated[
     str | None,

@@ -13,7 +13,7 @@ from workflow_copilot.store.attachments import AttachmentRow
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.copilot_pb2 import Attachment, AttachmentInfo
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.workers import CapExceeded, WorkerDied
+from workflow_copilot.workers.pool import CapExceeded, WorkerDied
 from workflow_copilot.workflow.secrets.messages import mask_and_find, mask_message
 from workflow_copilot.workflow.secrets.redact import Redactor
 

@@ -14,7 +14,7 @@ from workflow_copilot.revocation import AccessEnded
 from workflow_copilot.store.database import is_outage
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.turn_pb2 import ErrorCode, StreamError, Usage
-from workflow_copilot.workers import CapExceeded
+from workflow_copilot.workers.pool import CapExceeded
 
 MAX_CRASHES = 3
 """Takeovers in a row with no step between them. One more, and the turn itself is the suspect."""

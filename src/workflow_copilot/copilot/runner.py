@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from workflow_copilot import shares, telemetry
+from workflow_copilot import telemetry
 from workflow_copilot.copilot.checkpoint import Checkpoint, UnreadableCheckpoint
 from workflow_copilot.copilot.drafts import Checked
 from workflow_copilot.copilot.play import MAX_CRASHES, give_up, play, runner_lost_error, unreadable_error
@@ -29,6 +29,7 @@ from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.turn_pb2 import Progress, Stage, StreamError, TextReset, TurnEvent
+from workflow_copilot.workers import fairness
 
 POLL_SECONDS = 0.4
 CLAIMS_PER_POLL = 100
@@ -65,7 +66,7 @@ class Runner:
         self._scribe = Scribe(resources.database, feeds)
         self._running: dict[str, _RunningTurn] = {}
         self._background: list[asyncio.Task[None]] = []
-        self._places = shares.Pool("turns", resources.settings.max_running_turns, resources.neighbours)
+        self._places = fairness.Pool("turns", resources.settings.max_running_turns, resources.neighbours)
         self._starting = 0
         self._taking_over = self._draining = False
         self._poll_now = asyncio.Event()
@@ -83,7 +84,7 @@ class Runner:
         """Hold a place for a turn that is about to be launched, or refuse it."""
         if self._draining:
             raise draining()
-        with self._places.place(shares.current_charge().organization):
+        with self._places.place(fairness.current_charge().organization):
             self._starting += 1
             try:
                 yield
@@ -129,7 +130,7 @@ class Runner:
             last_sequence = await self._database.read(turns.last_sequence, turn)
             await give_up(Journal(self._scribe, turn, last_sequence, let_go), error)
 
-        shares.charge_to(turn.organization)
+        fairness.charge_to(turn.organization)
         try:
             if turn.crashes > MAX_CRASHES:  # Before the checkpoint is read, since that may be what crashes.
                 return await fail(runner_lost_error())

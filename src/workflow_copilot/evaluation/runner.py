@@ -19,7 +19,7 @@ from workflow_copilot.v1.activity_pb2 import RecordRunRequest
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
 from workflow_copilot.v1.turn_pb2 import ErrorCode, ResponseType, TurnCompleted, TurnEvent, Usage
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, DeleteWorkflowRequest
-from workflow_copilot.workers import CapExceeded, WorkerDied, Workers
+from workflow_copilot.workers.pool import CapExceeded, WorkerDied, Workers
 
 EDITING_TOOLS = {name for name, tool in TOOLS.items() if tool.changes_draft}
 USAGE = tuple(Usage.DESCRIPTOR.fields_by_name)

@@ -10,7 +10,6 @@ import random
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
 
-from workflow_copilot import shares
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import jobs, organizations
@@ -19,6 +18,7 @@ from workflow_copilot.store.jobs import Job, Kind
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.telemetry import bind_log_ids, log
 from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.workers import fairness
 
 JOBS_AT_ONCE = 8
 """On one replica, beside those that a call is waiting for."""
@@ -111,7 +111,7 @@ class Scheduler:
         return True
 
     async def _work(self, job: Job, work: Work) -> float | None:
-        shares.charge_to(job.organization)
+        fairness.charge_to(job.organization)
         self._neighbours.meet(job.organization)
         async with asyncio.timeout(MAX_JOB_SECONDS):
             return await work(await self._database.glance(organizations.get, job.organization))

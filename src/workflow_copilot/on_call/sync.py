@@ -28,7 +28,7 @@ from workflow_copilot.store.organizations import DAY_SECONDS, Organization
 from workflow_copilot.store.paging import LAST
 from workflow_copilot.store.sync_queue import Linked, Queued
 from workflow_copilot.v1.activity_pb2 import Run, SyncProblem, SyncRunsResponse
-from workflow_copilot.workers import CapExceeded, WorkerDied
+from workflow_copilot.workers.pool import CapExceeded, WorkerDied
 
 LANES = 4
 BATCH = 100

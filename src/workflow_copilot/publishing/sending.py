@@ -11,7 +11,6 @@ import asyncio
 import contextlib
 from dataclasses import dataclass
 
-from workflow_copilot import shares
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.publishing import copies, linking
@@ -30,6 +29,7 @@ from workflow_copilot.v1.account_pb2 import Release
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.event_pb2 import Event, WorkflowPublished
 from workflow_copilot.v1.workflow_pb2 import PublishWorkflowResponse, SkyvernLink, Workflow
+from workflow_copilot.workers import fairness
 
 GRACE_SECONDS = 30
 """How much longer than our own timeout Skyvern is taken to work on a request."""
@@ -61,7 +61,7 @@ class Sender:
 
     async def _send(self, intent: Intent, workflow: Workflow, document: Json) -> PublishWorkflowResponse:
         database = self.resources.database
-        shares.charge_to(self.organization.name, may_refuse=False)
+        fairness.charge_to(self.organization.name, may_refuse=False)
         async with connection.connect(self.resources, self.organization) as skyvern:
             try:
                 answer = await self._write(skyvern, intent, workflow, document)
@@ -178,7 +178,7 @@ async def keep_settling(resources: Resources) -> None:
         await asyncio.sleep(SETTLE_EVERY_SECONDS)
         with surviving_faults("settling sends failed"):
             for name in await resources.database.glance(releases.organizations_with_intents):
-                shares.charge_to(name)
+                fairness.charge_to(name)
                 await Sender(resources, await resources.database.glance(organizations.get, name)).settle_all()
 
 

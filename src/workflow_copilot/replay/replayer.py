@@ -14,7 +14,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.store import runs_to_replay
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.replay_pb2 import ReplayReport, RunReplay
-from workflow_copilot.workers import CapExceeded, WorkerDied
+from workflow_copilot.workers.pool import CapExceeded, WorkerDied
 
 ROUND_RUNS = 40
 ROUND_BYTES = 8 << 20

@@ -12,7 +12,7 @@ from workflow_copilot.store import Tx, incidents, run_outcomes, runs
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.activity_pb2 import Run
-from workflow_copilot.workers import CapExceeded, WorkerDied
+from workflow_copilot.workers.pool import CapExceeded, WorkerDied
 
 
 async def rewrite_due(resources: Resources, workflow_id: str | None = None) -> None:

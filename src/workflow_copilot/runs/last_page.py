@@ -10,7 +10,7 @@ from workflow_copilot.runs.record import failed_block
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.timeline import walk
 from workflow_copilot.v1.activity_pb2 import Run
-from workflow_copilot.workers import CapExceeded, WorkerDied, Workers
+from workflow_copilot.workers.pool import CapExceeded, WorkerDied, Workers
 
 # From before a step's actions, the best first. The trees have only what was visible, and only the whole one has the
 # page's own ids.

@@ -11,7 +11,6 @@ import math
 import time
 from collections.abc import Callable
 
-from workflow_copilot import shares
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
@@ -26,6 +25,7 @@ from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.scratch_runs import TestRunRow
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
+from workflow_copilot.workers import fairness
 
 POLL_SECONDS = (0.1, 2.0)
 """The wait between two readings grows from the first to the second."""
@@ -205,7 +205,7 @@ async def remove(resources: Resources, organization: Organization, row: TestRunR
 
 
 async def _sweep_one(resources: Resources, row: TestRunRow) -> None:
-    shares.charge_to(row.organization)
+    fairness.charge_to(row.organization)
     try:
         if not row.removed:
             organization = await resources.database.read(organizations.get, row.organization)

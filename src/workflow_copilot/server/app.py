@@ -34,7 +34,6 @@ from workflow_copilot.server.servicers.incidents import IncidentService
 from workflow_copilot.server.servicers.publishing import PublishingService
 from workflow_copilot.server.servicers.workflows import WorkflowService
 from workflow_copilot.settings import Settings, SettingsError, is_loopback
-from workflow_copilot.shares import Neighbours
 from workflow_copilot.store import open_database, organizations
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1 import (
@@ -46,13 +45,21 @@ from workflow_copilot.v1 import (
     event_pb2,
     workflow_pb2,
 )
-from workflow_copilot.workers import Workers
+from workflow_copilot.workers.fairness import Neighbours
+from workflow_copilot.workers.pool import Workers
 
 JOB_MODULES = [
-    *(f"workflow_copilot.{name}" for name in ("shelf", "copilot.drafts", "copilot.draft_changes")),
-    *(f"workflow_copilot.{name}" for name in ("cases.saved", "replay.replayer", "runs.fetch", "runs.library")),
+    "workflow_copilot.workers.cache",
+    "workflow_copilot.copilot.drafts",
+    "workflow_copilot.copilot.draft_changes",
+    "workflow_copilot.cases.saved",
+    "workflow_copilot.replay.replayer",
+    "workflow_copilot.runs.fetch",
+    "workflow_copilot.runs.library",
     "workflow_copilot.server.conversion_answers",
-    *("pygit2", "rapidfuzz"),  # Imported late for the commands' sake, but most turns need them.
+    # The commands import these two late, to start faster, but most turns need them.
+    "pygit2",
+    "rapidfuzz",
 ]
 """What workers import before the first call. The rest, which turns seldom need, they import when it is."""
 

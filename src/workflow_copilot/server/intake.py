@@ -11,7 +11,7 @@ from cachetools import TTLCache
 
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.settings import Settings
-from workflow_copilot.shares import (
+from workflow_copilot.workers.fairness import (
     AT_WORK_SECONDS,
     BURST_SECONDS,
     BYTES_A_SECOND,

@@ -17,7 +17,7 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 from opentelemetry.trace import SpanKind, StatusCode
 
-from workflow_copilot import shares, telemetry
+from workflow_copilot import telemetry
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.resources import Resources
@@ -27,6 +27,7 @@ from workflow_copilot.server.drain import Drain
 from workflow_copilot.server.intake import Intake
 from workflow_copilot.store.database import is_outage
 from workflow_copilot.text import one_line
+from workflow_copilot.workers import fairness
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 
@@ -119,7 +120,7 @@ class Gate:
             try:
                 async with self.drain.guard():
                     caller = await self._let_in(method, metadata)
-                    shares.charge_to(caller.org, may_refuse=True)
+                    fairness.charge_to(caller.org, may_refuse=True)
                     with self._intake.open_call(caller.org):
                         # The operator's key is not in the database, and cannot end while the service runs.
                         async with self._revocations.guard(caller.access) if caller.org else contextlib.nullcontext():
@@ -147,7 +148,7 @@ class Gate:
     async def _identify(self, metadata: dict[str, str]) -> Caller:
         settings = self._resources.settings
         if self._unidentified >= settings.max_open_calls:
-            raise shares.overloaded("calls", settings.max_open_calls)
+            raise fairness.overloaded("calls", settings.max_open_calls)
         self._unidentified += 1
         try:
             return await auth.identify(self._resources.database, settings, metadata, self._own_key)

@@ -10,7 +10,7 @@ from workflow_copilot import telemetry
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.text import clip
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.workers import CapExceeded
+from workflow_copilot.workers.pool import CapExceeded
 
 DOMAIN = "workflow-copilot"
 

@@ -19,7 +19,7 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.telemetry import log, span
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.workers import Workers
+from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow.secrets.data import secrets_in
 from workflow_copilot.workflow.secrets.messages import mask_message
 from workflow_copilot.workflow.secrets.redact import Redactor

@@ -1,4 +1,4 @@
-"""The service's end of a worker process. The other end is in `worker_main`."""
+"""The service's end of a worker process. The other end is in `main`."""
 
 import asyncio
 import atexit
@@ -10,8 +10,8 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from workflow_copilot import worker_main
-from workflow_copilot.worker_main import NUMBER_BYTES, ORDER_BYTES
+from workflow_copilot.workers import main
+from workflow_copilot.workers.main import NUMBER_BYTES, ORDER_BYTES
 
 _INHERITED = ("PATH", "PYTHON", "LD_", "DYLD_", "SYSTEMROOT", "LANG", "LC_", "TZ", "TMP", "HOME")  # Never keys.
 
@@ -108,7 +108,7 @@ def _start_template() -> tuple[subprocess.Popen[bytes], socket.socket]:
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", worker_main.__name__],
+            [sys.executable, "-P", "-m", main.__name__],
             stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             env={**environment, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},

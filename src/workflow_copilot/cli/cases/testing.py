@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from workflow_copilot import shelf
 from workflow_copilot.cases.results import Mistake, SuiteResult
 from workflow_copilot.cases.running import run_cases
 from workflow_copilot.cases.suite import Suite
 from workflow_copilot.cli.files import WorkflowFile
 from workflow_copilot.cli.folders import cases_beside
 from workflow_copilot.cli.inputs import limits_from_environment
-from workflow_copilot.workers import Workers
+from workflow_copilot.workers import cache
+from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow import WorkflowText
 
 
@@ -31,7 +31,7 @@ class Tested:
 
 
 def local_text(text: str) -> WorkflowText:
-    return shelf.take("", text, limits_from_environment())
+    return cache.take("", text, limits_from_environment())
 
 
 async def run_beside(

@@ -17,7 +17,7 @@ from workflow_copilot.replay.as_case import as_case
 from workflow_copilot.replay.record import CannotTell
 from workflow_copilot.text import printable
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, Run
-from workflow_copilot.workers import MEMORY_BYTES, CapExceeded, Workers
+from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, Workers
 from workflow_copilot.workflow.simulation.cases.changing import add_cases
 from workflow_copilot.workflow.simulation.cases.written import CaseError
 

@@ -16,7 +16,7 @@ from workflow_copilot.cli.cases import formats, text
 from workflow_copilot.cli.cases.testing import Tested, run_beside
 from workflow_copilot.cli.files import STANDARD_INPUT, FileError, read_file
 from workflow_copilot.text import plural
-from workflow_copilot.workers import Workers
+from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow.wording import advice, nearest, quote
 
 app = typer.Typer()

@@ -12,7 +12,7 @@ from workflow_copilot.copilot.turn.context import TurnContext
 from workflow_copilot.json_input import Json
 from workflow_copilot.media import CHARS_PER_TOKEN, MEMORY_BYTES, SECONDS, Media, Unreadable, images
 from workflow_copilot.store import chat_files
-from workflow_copilot.workers import CapExceeded, WorkerDied
+from workflow_copilot.workers.pool import CapExceeded, WorkerDied
 
 REFERENCE = "chat_file"
 """The type of such a block."""

@@ -8,7 +8,7 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.server import conversion_answers as answers
 from workflow_copilot.v1 import conversion_pb2 as pb
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.workers import CapExceeded, Workers
+from workflow_copilot.workers.pool import CapExceeded, Workers
 from workflow_copilot.workflow import Limits
 from workflow_copilot.workflow.simulation import dry_run
 
