@@ -14,7 +14,7 @@ import yaml
 from typer.testing import CliRunner
 
 from tests.support.orders import CASES, ORDERS, TOKEN
-from workflow_copilot.cases import running
+from workflow_copilot.proof.cases import running
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow.simulation.cases import json_schema, reading
 

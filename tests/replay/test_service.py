@@ -20,7 +20,7 @@ from tests.support.replay import (
     workflow,
 )
 from tests.support.runs import run_of
-from workflow_copilot.replay import replayer
+from workflow_copilot.proof.replay import replayer
 from workflow_copilot.store import organizations
 from workflow_copilot.v1.activity_pb2 import RecordRunRequest, ReplayRunsRequest
 from workflow_copilot.v1.replay_pb2 import ReplayVerdict

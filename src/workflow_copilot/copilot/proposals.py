@@ -1,11 +1,11 @@
 """Making, accepting and rejecting proposals. Nothing else in a chat changes a stored workflow."""
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.cases.saved import Fitted, WorkflowCases
 from workflow_copilot.copilot import drafts, review
 from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.errors import ServiceError
-from workflow_copilot.replay.replayer import replay_runs
+from workflow_copilot.proof.cases.saved import Fitted, WorkflowCases
+from workflow_copilot.proof.replay.replayer import replay_runs
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, chats, proposals, turns, workflows
 from workflow_copilot.store import cases as stored_cases

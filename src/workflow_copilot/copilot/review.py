@@ -1,10 +1,10 @@
 """Works out all that a proposal says of its text, and what in that should keep it from being accepted unseen."""
 
-from workflow_copilot.cases import reports as case_reports
-from workflow_copilot.cases.saved import Fitted
 from workflow_copilot.copilot import drafts
-from workflow_copilot.replay import report
-from workflow_copilot.replay.trials import changed_page_code
+from workflow_copilot.proof.cases import reports as case_reports
+from workflow_copilot.proof.cases.saved import Fitted
+from workflow_copilot.proof.replay import report
+from workflow_copilot.proof.replay.trials import changed_page_code
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import runs
 from workflow_copilot.v1.activity_pb2 import RunStatus

@@ -18,7 +18,7 @@ from workflow_copilot.cli.folders import cases_beside
 from workflow_copilot.cli.inputs import limits_from_environment
 from workflow_copilot.cli.linking import describe, find_stored, note_for
 from workflow_copilot.client import CallError, Client
-from workflow_copilot.replay.report import details
+from workflow_copilot.proof.replay.report import details
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.workflow import check
 

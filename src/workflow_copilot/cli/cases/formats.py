@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from xml.etree import ElementTree
 
-from workflow_copilot.cases.results import CaseResult, Verdict
 from workflow_copilot.cli.cases.testing import Tested
 from workflow_copilot.cli.cases.text import describe, details, located
 from workflow_copilot.cli.output import github_command
+from workflow_copilot.proof.cases.results import CaseResult, Verdict
 from workflow_copilot.workflow.wording import escaped
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import grpc
 
-from workflow_copilot.cases import reports
-from workflow_copilot.cases.saved import MAX_BYTES
 from workflow_copilot.cli.files import FileError, create_file, write_file
 from workflow_copilot.cli.folders import cases_beside, cases_path
 from workflow_copilot.cli.inputs import limits_from_environment
 from workflow_copilot.client import CallError, Client
+from workflow_copilot.proof.cases import reports
+from workflow_copilot.proof.cases.saved import MAX_BYTES
 from workflow_copilot.v1.cases_pb2 import Cases, CasesChange, CaseVerdict, GetCasesRequest, UpdateCasesRequest
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.simulation.cases.changing import add_cases, follow_renames

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from workflow_copilot.cases.results import Mistake, SuiteResult
-from workflow_copilot.cases.running import run_cases
-from workflow_copilot.cases.suite import Suite
 from workflow_copilot.cli.files import WorkflowFile
 from workflow_copilot.cli.folders import cases_beside
 from workflow_copilot.cli.inputs import limits_from_environment
+from workflow_copilot.proof.cases.results import Mistake, SuiteResult
+from workflow_copilot.proof.cases.running import run_cases
+from workflow_copilot.proof.cases.suite import Suite
 from workflow_copilot.workers import cache
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow import WorkflowText

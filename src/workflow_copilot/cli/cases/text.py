@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import typer
 
-from workflow_copilot.cases.results import CaseResult, Mismatch, Mistake, Place, Verdict
 from workflow_copilot.cli.cases.testing import Tested
+from workflow_copilot.proof.cases.results import CaseResult, Mismatch, Mistake, Place, Verdict
 from workflow_copilot.text import plural
 from workflow_copilot.workflow.wording import escaped, quote
 

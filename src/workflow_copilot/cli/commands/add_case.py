@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from workflow_copilot.cases.running import READING_SECONDS
 from workflow_copilot.cli.cases.mirror import CasesFile
 from workflow_copilot.cli.cases.testing import local_text, run_beside
 from workflow_copilot.cli.cases.text import as_text
@@ -13,8 +12,9 @@ from workflow_copilot.cli.connect import ServerOption, connect
 from workflow_copilot.cli.files import FileError, WorkflowFile, read_file
 from workflow_copilot.cli.inputs import EXIT_TROUBLE, exit_on_file_error
 from workflow_copilot.cli.running import DatabaseOption, fail, run
-from workflow_copilot.replay.as_case import as_case
-from workflow_copilot.replay.record import CannotTell
+from workflow_copilot.proof.cases.running import READING_SECONDS
+from workflow_copilot.proof.replay.as_case import as_case
+from workflow_copilot.proof.replay.record import CannotTell
 from workflow_copilot.text import printable
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, Run
 from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, Workers

@@ -10,11 +10,11 @@ from typing import Annotated
 
 import typer
 
-from workflow_copilot.cases.results import Verdict
 from workflow_copilot.cli import folders, inputs
 from workflow_copilot.cli.cases import formats, text
 from workflow_copilot.cli.cases.testing import Tested, run_beside
 from workflow_copilot.cli.files import STANDARD_INPUT, FileError, read_file
+from workflow_copilot.proof.cases.results import Verdict
 from workflow_copilot.text import plural
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow.wording import advice, nearest, quote

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from workflow_copilot import telemetry
-from workflow_copilot.cases.saved import Fitted
 from workflow_copilot.copilot import drafts, proposals, states
 from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.copilot.turn.draft import Draft
@@ -15,7 +14,8 @@ from workflow_copilot.copilot.turn.endings import Ending, paragraphs
 from workflow_copilot.copilot.turn_log.journal import Journal
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm import Model, ModelFault, billed_tokens
-from workflow_copilot.replay.replayer import replay_runs
+from workflow_copilot.proof.cases.saved import Fitted
+from workflow_copilot.proof.replay.replayer import replay_runs
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.library import RunLibrary
 from workflow_copilot.store import Tx, chats, turns

@@ -1,7 +1,7 @@
 """The workflow's cases as they would be with a turn's draft."""
 
-from workflow_copilot.cases.saved import Fitted, WorkflowCases, renamed
 from workflow_copilot.copilot.checkpoint import Checkpoint
+from workflow_copilot.proof.cases.saved import Fitted, WorkflowCases, renamed
 from workflow_copilot.resources import Resources
 from workflow_copilot.workflow.simulation.cases.written import CaseError
 

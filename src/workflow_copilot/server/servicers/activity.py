@@ -7,7 +7,7 @@ from workflow_copilot.activity.explainer import Explainer
 from workflow_copilot.activity.status import disabled
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import invalid
-from workflow_copilot.replay.replayer import replay_runs
+from workflow_copilot.proof.replay.replayer import replay_runs
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.library import RunLibrary
 from workflow_copilot.runs.record import LISTED_CHARS, shrink

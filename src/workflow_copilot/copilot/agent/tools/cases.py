@@ -4,12 +4,12 @@ from typing import Any
 
 from pydantic import Field
 
-from workflow_copilot.cases import reports
-from workflow_copilot.cases.results import Verdict
 from workflow_copilot.copilot.agent import prompt
 from workflow_copilot.copilot.agent.tools.base import Answer, Tool
 from workflow_copilot.copilot.turn.context import TurnContext
 from workflow_copilot.llm.sections import section
+from workflow_copilot.proof.cases import reports
+from workflow_copilot.proof.cases.results import Verdict
 from workflow_copilot.text import clip, plural
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.simulation.cases.changing import cases_text

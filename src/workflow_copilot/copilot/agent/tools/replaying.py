@@ -4,7 +4,7 @@ from workflow_copilot.copilot.agent import prompt
 from workflow_copilot.copilot.agent.tools.base import Answer, Tool
 from workflow_copilot.copilot.turn.context import TurnContext
 from workflow_copilot.llm.sections import section
-from workflow_copilot.replay.report import details
+from workflow_copilot.proof.replay.report import details
 
 
 class ReplayRuns(Tool):

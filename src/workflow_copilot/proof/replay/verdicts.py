@@ -5,10 +5,10 @@ import json
 import time
 from dataclasses import dataclass
 
-from workflow_copilot.replay.claims import Claim, claim_for
-from workflow_copilot.replay.record import CannotTell, outcome_of
-from workflow_copilot.replay.report import BROKEN, SAME, UNKNOWN
-from workflow_copilot.replay.trials import Past, Simulator
+from workflow_copilot.proof.replay.claims import Claim, claim_for
+from workflow_copilot.proof.replay.record import CannotTell, outcome_of
+from workflow_copilot.proof.replay.report import BROKEN, SAME, UNKNOWN
+from workflow_copilot.proof.replay.trials import Past, Simulator
 from workflow_copilot.runs.scrubbing import Scrubber, results_of, secrets_of
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.v1.replay_pb2 import RunReplay

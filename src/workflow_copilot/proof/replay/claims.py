@@ -9,11 +9,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from workflow_copilot.replay import settings
-from workflow_copilot.replay.differences import Difference, first_difference, name_of
-from workflow_copilot.replay.questions import spelled
-from workflow_copilot.replay.report import BROKEN, CHANGED, FIXED, SAME, UNKNOWN
-from workflow_copilot.replay.trials import Past, Simulator, Trial
+from workflow_copilot.proof.replay import settings
+from workflow_copilot.proof.replay.differences import Difference, first_difference, name_of
+from workflow_copilot.proof.replay.questions import spelled
+from workflow_copilot.proof.replay.report import BROKEN, CHANGED, FIXED, SAME, UNKNOWN
+from workflow_copilot.proof.replay.trials import Past, Simulator, Trial
 from workflow_copilot.text import plural
 from workflow_copilot.v1.replay_pb2 import ReplayVerdict
 from workflow_copilot.workflow.format.schema import LOOP_TYPES

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from workflow_copilot.cases import reports
-from workflow_copilot.cases.results import SuiteResult
-from workflow_copilot.cases.running import run_cases
-from workflow_copilot.cases.suite import Suite
 from workflow_copilot.errors import invalid
+from workflow_copilot.proof.cases import reports
+from workflow_copilot.proof.cases.results import SuiteResult
+from workflow_copilot.proof.cases.running import run_cases
+from workflow_copilot.proof.cases.suite import Suite
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, cases, workflows
 from workflow_copilot.v1.cases_pb2 import CaseResult, Cases, CasesChange

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import takewhile, zip_longest
 from typing import Any
 
-from workflow_copilot.replay.memory import Exchange
-from workflow_copilot.replay.questions import Questions
-from workflow_copilot.replay.record import CUT, STARS, CannotTell, Execution
+from workflow_copilot.proof.replay.memory import Exchange
+from workflow_copilot.proof.replay.questions import Questions
+from workflow_copilot.proof.replay.record import CUT, STARS, CannotTell, Execution
 from workflow_copilot.workflow.model.parts import Block, Workflow
 from workflow_copilot.workflow.secrets.data import matches_masked
 from workflow_copilot.workflow.secrets.redact import REDACTED

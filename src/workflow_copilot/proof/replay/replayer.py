@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 
 from workflow_copilot import telemetry
-from workflow_copilot.cases.saved import Fitted, WorkflowCases, without_secrets
-from workflow_copilot.replay.report import make_report
-from workflow_copilot.replay.verdicts import CALL_SECONDS, Batch, judge_batch, unjudged
+from workflow_copilot.proof.cases.saved import Fitted, WorkflowCases, without_secrets
+from workflow_copilot.proof.replay.report import make_report
+from workflow_copilot.proof.replay.verdicts import CALL_SECONDS, Batch, judge_batch, unjudged
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import runs_to_replay
 from workflow_copilot.v1.activity_pb2 import Run

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from workflow_copilot.cases import reports as case_reports
+from workflow_copilot.proof.cases import reports as case_reports
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1.cases_pb2 import CaseResult
 from workflow_copilot.v1.replay_pb2 import ReplayReport, ReplayVerdict, RunReplay

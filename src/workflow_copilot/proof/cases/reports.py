@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from workflow_copilot.cases import results
+from workflow_copilot.proof.cases import results
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1.cases_pb2 import CaseResult, CaseVerdict
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from workflow_copilot.replay.questions import counted, spelled
-from workflow_copilot.replay.settings import has_webhook
-from workflow_copilot.replay.trials import Trial
+from workflow_copilot.proof.replay.questions import counted, spelled
+from workflow_copilot.proof.replay.settings import has_webhook
+from workflow_copilot.proof.replay.trials import Trial
 from workflow_copilot.runs.scrubbing import Scrubber
 from workflow_copilot.text import clip_around_difference
 from workflow_copilot.workflow.format.schema import COMMON_BLOCK_FIELDS, LOOP_TYPES

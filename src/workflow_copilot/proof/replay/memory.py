@@ -8,8 +8,8 @@ run's was refused: it is assumed to be accepted.
 from collections import deque
 from dataclasses import dataclass, replace
 
-from workflow_copilot.replay.questions import Asked, Questions, Renamed
-from workflow_copilot.replay.record import CUT
+from workflow_copilot.proof.replay.questions import Asked, Questions, Renamed
+from workflow_copilot.proof.replay.record import CUT
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
 from workflow_copilot.workflow.model.parts import Block, Workflow
 from workflow_copilot.workflow.simulation.requests import TIMEOUT

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from workflow_copilot.replay.record import CUT
+from workflow_copilot.proof.replay.record import CUT
 from workflow_copilot.workflow.format.schema import BROWSER_TYPES, LOOP_TYPES, Role, Shape, fields_with
 from workflow_copilot.workflow.format.values import as_integer
 from workflow_copilot.workflow.model import python_code

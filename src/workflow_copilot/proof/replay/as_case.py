@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from workflow_copilot.replay.record import (
+from workflow_copilot.proof.replay.record import (
     CUT,
     STARS,
     CannotTell,
@@ -16,7 +16,7 @@ from workflow_copilot.replay.record import (
     parameters_of,
     surroundings_of,
 )
-from workflow_copilot.replay.rerun import Rerun
+from workflow_copilot.proof.replay.rerun import Rerun
 from workflow_copilot.runs.scrubbing import Scrubber
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow import WorkflowText

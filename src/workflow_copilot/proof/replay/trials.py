@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from workflow_copilot.replay.memory import Exchange, Memory
-from workflow_copilot.replay.questions import Asked, Renamed, drives_the_page
-from workflow_copilot.replay.record import CannotTell, executions_of, outcome_of, parameters_of, surroundings_of
-from workflow_copilot.replay.rerun import Rerun
+from workflow_copilot.proof.replay.memory import Exchange, Memory
+from workflow_copilot.proof.replay.questions import Asked, Renamed, drives_the_page
+from workflow_copilot.proof.replay.record import CannotTell, executions_of, outcome_of, parameters_of, surroundings_of
+from workflow_copilot.proof.replay.rerun import Rerun
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow.compare.changes import Renames, Subject, compare
 from workflow_copilot.workflow.diagnostics import new_errors

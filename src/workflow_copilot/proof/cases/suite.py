@@ -9,7 +9,7 @@ from typing import Any
 
 from cachetools import TTLCache, cached
 
-from workflow_copilot.cases.results import CaseResult, Mismatch, Mistake, Place, SuiteResult, Verdict
+from workflow_copilot.proof.cases.results import CaseResult, Mismatch, Mistake, Place, SuiteResult, Verdict
 from workflow_copilot.text import clip, clip_around_difference
 from workflow_copilot.workers.cache import KEEP_SECONDS
 from workflow_copilot.workflow import SourceError, WorkflowText

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from workflow_copilot.cases.results import CaseResult, Mistake, SuiteResult
-from workflow_copilot.cases.suite import Suite, run_some, survey
+from workflow_copilot.proof.cases.results import CaseResult, Mistake, SuiteResult
+from workflow_copilot.proof.cases.suite import Suite, run_some, survey
 from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, WorkerDied, Workers
 
 CASE_SECONDS = 10

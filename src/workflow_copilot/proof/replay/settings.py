@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from workflow_copilot.replay.questions import counted, seconds_of_waiting, spelled
-from workflow_copilot.replay.record import seconds_taken
-from workflow_copilot.replay.trials import Past, Trial
+from workflow_copilot.proof.replay.questions import counted, seconds_of_waiting, spelled
+from workflow_copilot.proof.replay.record import seconds_taken
+from workflow_copilot.proof.replay.trials import Past, Trial
 from workflow_copilot.skyvern.documents import settings_left_alone
 from workflow_copilot.skyvern.hidden import matches_shown
 from workflow_copilot.workflow.format.schema import DEFINITION, LOOP_TYPES, WORKFLOW
