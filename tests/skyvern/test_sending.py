@@ -9,7 +9,7 @@ from tests.support.calls import collect, eventually, refused
 from tests.support.service import Process
 from tests.support.skyvern import KEY, UPDATE, Fault
 from tests.support.turns import WORKFLOW, stored, update, waiting
-from workflow_copilot.publishing import sending
+from workflow_copilot.catalog import sending
 from workflow_copilot.skyvern import client
 from workflow_copilot.store.database import storage_full
 from workflow_copilot.v1 import workflow_pb2 as pb

@@ -8,6 +8,7 @@ from typing import Annotated
 import grpc
 import typer
 
+from workflow_copilot.catalog.copies import last_seen
 from workflow_copilot.cli.account.lock import hash_of
 from workflow_copilot.cli.account.names import Names
 from workflow_copilot.cli.account.session import Session, has_accepted_change, problem_of
@@ -17,7 +18,6 @@ from workflow_copilot.cli.files import FileError, WorkflowFile, create_file, wri
 from workflow_copilot.cli.inputs import limits_from_environment
 from workflow_copilot.cli.linking import tell, text_of
 from workflow_copilot.client import CallError
-from workflow_copilot.publishing.copies import last_seen
 from workflow_copilot.skyvern.placeholders import hide
 from workflow_copilot.skyvern.refreshing import NotRefreshed, for_file, merged, refreshed
 from workflow_copilot.text import plural

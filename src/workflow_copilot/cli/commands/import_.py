@@ -7,6 +7,7 @@ from typing import Annotated
 import grpc
 import typer
 
+from workflow_copilot.catalog.copies import last_seen
 from workflow_copilot.cli.account.pulling import Choices, Puller, WithSecretsOption
 from workflow_copilot.cli.account.session import Session, problem_of
 from workflow_copilot.cli.account.survey import State, survey_one
@@ -16,7 +17,6 @@ from workflow_copilot.cli.files import STANDARD_INPUT
 from workflow_copilot.cli.linking import copy_of, find_stored, run_on_files, tell
 from workflow_copilot.cli.running import DatabaseOption, fail
 from workflow_copilot.client import CallError, Client
-from workflow_copilot.publishing.copies import last_seen
 from workflow_copilot.skyvern.placeholders import hide
 from workflow_copilot.v1 import workflow_pb2 as pb
 

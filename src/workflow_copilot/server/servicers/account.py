@@ -1,9 +1,9 @@
 """AccountService."""
 
 from workflow_copilot.caller import Caller
+from workflow_copilot.catalog.account import Account
+from workflow_copilot.catalog.releases import Releases
 from workflow_copilot.errors import invalid
-from workflow_copilot.publishing.account import Account
-from workflow_copilot.publishing.releases import Releases
 from workflow_copilot.resources import Resources
 from workflow_copilot.server import fields, scopes
 from workflow_copilot.v1 import account_pb2 as pb

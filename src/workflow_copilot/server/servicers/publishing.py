@@ -1,10 +1,10 @@
 """The RPCs of WorkflowService that talk to Skyvern."""
 
 from workflow_copilot.caller import Caller
+from workflow_copilot.catalog.linking import Linker
+from workflow_copilot.catalog.publisher import Publisher
+from workflow_copilot.catalog.sending import Sender
 from workflow_copilot.errors import invalid, too_large
-from workflow_copilot.publishing.linking import Linker
-from workflow_copilot.publishing.publisher import Publisher
-from workflow_copilot.publishing.sending import Sender
 from workflow_copilot.resources import Resources
 from workflow_copilot.server import fields, scopes
 from workflow_copilot.v1 import workflow_pb2 as pb

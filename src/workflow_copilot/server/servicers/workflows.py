@@ -3,11 +3,11 @@
 from typing import get_args
 
 from workflow_copilot.caller import Caller
+from workflow_copilot.catalog.workflows import IdName, StoredWorkflows
 from workflow_copilot.errors import invalid, too_large
 from workflow_copilot.proof.cases import saved
 from workflow_copilot.resources import Resources
 from workflow_copilot.server import fields
-from workflow_copilot.stored_workflows import IdName, StoredWorkflows
 from workflow_copilot.v1 import cases_pb2
 from workflow_copilot.v1 import workflow_pb2 as pb
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from workflow_copilot.caller import Caller
+from workflow_copilot.catalog.copies import no_such_copy, read_copy
+from workflow_copilot.catalog.linking import find_linked
+from workflow_copilot.catalog.sending import Sender
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.json_input import Json
-from workflow_copilot.publishing.copies import no_such_copy, read_copy
-from workflow_copilot.publishing.linking import find_linked
-from workflow_copilot.publishing.sending import Sender
 from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import connection
 from workflow_copilot.skyvern.client import WORKFLOWS_A_PAGE

@@ -8,8 +8,8 @@ import contextlib
 from dataclasses import dataclass
 
 from workflow_copilot.caller import Caller
+from workflow_copilot.catalog import copies
 from workflow_copilot.errors import ServiceError, too_large
-from workflow_copilot.publishing import copies
 from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import connection, documents, placeholders
 from workflow_copilot.skyvern.documents import Comparison, Copy

@@ -11,9 +11,9 @@ import asyncio
 import contextlib
 from dataclasses import dataclass
 
+from workflow_copilot.catalog import copies, linking
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
-from workflow_copilot.publishing import copies, linking
 from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import connection, documents
 from workflow_copilot.skyvern.client import WORKFLOWS_A_PAGE, Skyvern, is_transient, may_still_act

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from workflow_copilot.caller import Caller
+from workflow_copilot.catalog import copies, warnings
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.proof.cases import reports as case_reports
 from workflow_copilot.proof.cases.saved import WorkflowCases
 from workflow_copilot.proof.replay import report as reports
 from workflow_copilot.proof.replay.replayer import replay_runs
-from workflow_copilot.publishing import copies, warnings
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.fetch import RunFetcher
 from workflow_copilot.runs.library import RunLibrary

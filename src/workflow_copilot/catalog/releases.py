@@ -7,10 +7,10 @@ records add who and why.
 from dataclasses import dataclass
 
 from workflow_copilot.caller import Caller
+from workflow_copilot.catalog import copies, linking
+from workflow_copilot.catalog.publisher import Publisher
+from workflow_copilot.catalog.sending import Sender
 from workflow_copilot.errors import ServiceError, invalid
-from workflow_copilot.publishing import copies, linking
-from workflow_copilot.publishing.publisher import Publisher
-from workflow_copilot.publishing.sending import Sender
 from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import connection, documents
 from workflow_copilot.skyvern.client import Skyvern

@@ -4,12 +4,12 @@ import asyncio
 from dataclasses import dataclass
 
 from workflow_copilot.caller import Caller
+from workflow_copilot.catalog import copies, linking
+from workflow_copilot.catalog.gate import Gate
+from workflow_copilot.catalog.linking import Linker
+from workflow_copilot.catalog.sending import Sender
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.json_input import Json
-from workflow_copilot.publishing import copies, linking
-from workflow_copilot.publishing.gate import Gate
-from workflow_copilot.publishing.linking import Linker
-from workflow_copilot.publishing.sending import Sender
 from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import connection, documents, placeholders
 from workflow_copilot.skyvern.client import Skyvern
