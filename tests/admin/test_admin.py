@@ -13,8 +13,8 @@ from tests.support.guides import DOCS, Page
 from tests.support.service import NOWHERE
 from tests.support.terminal import piped
 from tests.support.turns import DONE, propose, send
-from workflow_copilot.admin import changes
 from workflow_copilot.encryption import decrypt
+from workflow_copilot.server import admin as changes
 from workflow_copilot.settings import SettingsError, flag, load_settings
 from workflow_copilot.store import organizations, usage
 from workflow_copilot.v1 import admin_pb2 as pb

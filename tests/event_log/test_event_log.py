@@ -8,7 +8,7 @@ from tests.support.runs import run_of
 from tests.support.skyvern import KEY, FakeRun, FakeSkyvern, Reading
 from tests.support.turns import DONE, accept, propose, send, set_wait
 from workflow_copilot.client import Client
-from workflow_copilot.event_log import streams
+from workflow_copilot.server import event_log as streams
 from workflow_copilot.store import event_log, organizations
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.event_log import Author

@@ -8,7 +8,7 @@ from google.protobuf.message_factory import GetMessageClass
 from tests.support.calls import collect, eventually, refused
 from tests.support.turns import DONE, HANG, WORKFLOW, open_turn, propose, read_until, resume, send, set_wait
 from workflow_copilot.client import Client
-from workflow_copilot.server import scopes
+from workflow_copilot.server import access
 from workflow_copilot.settings import SettingsError
 from workflow_copilot.store import organizations
 from workflow_copilot.v1 import account_pb2, activity_pb2, conversion_pb2, copilot_pb2, event_pb2, workflow_pb2
@@ -77,12 +77,12 @@ async def test_scopes(service):
 
 
 def test_every_rpc_has_its_own_row_in_the_table_of_scopes():
-    assert sorted(scopes.NEEDED) == sorted(method.name for method in METHODS)
+    assert sorted(access.NEEDED) == sorted(method.name for method in METHODS)
 
 
 async def test_an_rpc_that_the_table_lacks_is_refused_to_every_scope(service, monkeypatch):
-    monkeypatch.delitem(scopes.NEEDED, "ListWorkflows")
-    for scope in scopes.NARROWEST_FIRST:
+    monkeypatch.delitem(access.NEEDED, "ListWorkflows")
+    for scope in access.NARROWEST_FIRST:
         with refused("PERMISSION_DENIED", "SCOPE_DENIED"):
             await service.workflows.ListWorkflows(LIST, metadata=await new_key(service, scope=scope))
 

@@ -8,7 +8,7 @@ import pytest
 from tests.server.test_access import METHODS, invoke, new_key
 from tests.skyvern.conftest import skyvern  # noqa: F401
 from tests.support.turns import DONE, call, send, set_field, update
-from workflow_copilot.server import scopes
+from workflow_copilot.server import access
 from workflow_copilot.v1 import activity_pb2, cases_pb2, copilot_pb2, workflow_pb2
 from workflow_copilot.workflow.compare.lines import unified_diff
 from workflow_copilot.workflow.masking.placeholders import mask
@@ -37,7 +37,7 @@ cases:
     expect:
       requests: [{{body: {{login: {PASSWORD}}}}}]
 """
-READS = [method for method in METHODS if scopes.NEEDED[method.name] == "read"]
+READS = [method for method in METHODS if access.NEEDED[method.name] == "read"]
 
 
 @pytest.fixture

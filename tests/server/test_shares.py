@@ -12,7 +12,7 @@ from tests.support.calls import eventually, refused
 from tests.support.turns import DONE, HANG, WORKFLOW, kind, open_turn, read_until, send, watch, whole
 from workflow_copilot.copilot.turn_log import feeds
 from workflow_copilot.errors import ServiceError
-from workflow_copilot.server import intake
+from workflow_copilot.server import limits
 from workflow_copilot.settings import Settings
 from workflow_copilot.store import organizations
 from workflow_copilot.v1.conversion_pb2 import ConvertYamlRequest, DryRunRequest
@@ -171,7 +171,7 @@ async def test_large_requests_do_not_queue_up_past_the_share_of_bytes(shared, sp
 
 
 async def test_a_flood_of_calls_is_slowed_only_beside_neighbours(start, monkeypatch):
-    monkeypatch.setattr(intake, "CALLS_A_SECOND", 2)
+    monkeypatch.setattr(limits, "CALLS_A_SECOND", 2)
     service = await start(organization_header="x-org")
 
     def call(metadata):
@@ -188,7 +188,7 @@ async def test_a_flood_of_calls_is_slowed_only_beside_neighbours(start, monkeypa
 
 
 async def test_a_flood_of_turns_holds_up_neither_its_other_calls_nor_a_neighbours_turn(shared, model, monkeypatch):
-    monkeypatch.setattr(intake, "TURNS_A_SECOND", 0.001)
+    monkeypatch.setattr(limits, "TURNS_A_SECOND", 0.001)
     monkeypatch.setattr(fairness, "AT_WORK_SECONDS", 600)
     service = await shared()
     model.play(DONE, DONE, DONE)
@@ -202,7 +202,7 @@ async def test_a_flood_of_turns_holds_up_neither_its_other_calls_nor_a_neighbour
 
 
 async def test_after_a_refusal_requests_are_read_one_at_a_time():
-    gate, reading, most = intake.Intake(Settings(max_bytes_in_flight=10_000), fairness.Neighbours()), [], []
+    gate, reading, most = limits.Intake(Settings(max_bytes_in_flight=10_000), fairness.Neighbours()), [], []
 
     async def receive(size, held):
         async def read():

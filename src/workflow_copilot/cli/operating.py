@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from workflow_copilot import encryption, telemetry
-from workflow_copilot.admin.service import AdminService
 from workflow_copilot.caller import Caller
 from workflow_copilot.cli.running import fail, run
 from workflow_copilot.resources import Resources
+from workflow_copilot.server.admin import AdminService
 from workflow_copilot.settings import ENV_PREFIX, load_settings
 from workflow_copilot.store import open_database, organizations
 from workflow_copilot.workers.pool import Workers

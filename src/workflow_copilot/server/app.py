@@ -11,17 +11,17 @@ from grpc_health.v1 import health, health_pb2_grpc
 
 from workflow_copilot import encryption
 from workflow_copilot.activity.explainer import Explainer
-from workflow_copilot.admin.service import AdminService
 from workflow_copilot.catalog.sending import keep_settling
 from workflow_copilot.copilot.runner import draining
 from workflow_copilot.copilot.turns import Turns
-from workflow_copilot.event_log.streams import EventStreams
 from workflow_copilot.llm.claude import connect_model
 from workflow_copilot.on_call.service import OnCall
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch
 from workflow_copilot.runs.library import RunLibrary
 from workflow_copilot.server import reflection, transport
+from workflow_copilot.server.admin import AdminService
+from workflow_copilot.server.event_log import EventStreams
 from workflow_copilot.server.health import Health
 from workflow_copilot.server.housekeeping import keep_house, look_for_neighbours, sweeping_tests
 from workflow_copilot.server.rpc import Gate

@@ -22,9 +22,9 @@ from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch, require_access
-from workflow_copilot.server import auth, fields, masking, scopes, statuses
+from workflow_copilot.server import access, fields, masking, statuses
 from workflow_copilot.server.drain import Drain
-from workflow_copilot.server.intake import Intake
+from workflow_copilot.server.limits import Intake
 from workflow_copilot.store.database import is_outage
 from workflow_copilot.text import one_line
 from workflow_copilot.workers import fairness
@@ -139,10 +139,10 @@ class Gate:
 
     async def _let_in(self, method: MethodDescriptor, metadata: dict[str, str]) -> Caller:
         if method.containing_service.name == "AdminService":
-            return auth.identify_operator(self._resources.settings, metadata)
+            return access.identify_operator(self._resources.settings, metadata)
         caller = await self._identify(metadata)
         telemetry.bind_log_ids(organization=caller.org)
-        scopes.authorize(caller.scope, method.name)
+        access.authorize(caller.scope, method.name)
         return caller
 
     async def _identify(self, metadata: dict[str, str]) -> Caller:
@@ -151,7 +151,7 @@ class Gate:
             raise fairness.overloaded("calls", settings.max_open_calls)
         self._unidentified += 1
         try:
-            return await auth.identify(self._resources.database, settings, metadata, self._own_key)
+            return await access.identify(self._resources.database, settings, metadata, self._own_key)
         finally:
             self._unidentified -= 1
 

@@ -9,10 +9,10 @@ from typing import Annotated, Any, get_type_hints
 
 import typer
 
-from workflow_copilot.admin import changes
 from workflow_copilot.cli.operating import Operator, OperatorServerOption, checked_name
 from workflow_copilot.cli.running import DatabaseOption, fail
 from workflow_copilot.errors import ServiceError
+from workflow_copilot.server import admin
 from workflow_copilot.settings import flag
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.usage import TOKEN_KINDS
@@ -34,7 +34,7 @@ def set_settings(
     operator = Operator(server, database, create=True)
     given = {setting: value for setting, value in flags.items() if value is not None}
     try:
-        changes.checked(given)
+        admin.checked(given)
     except ServiceError as error:
         setting, _, problem = error.message.removeprefix("settings.").partition(" ")
         fail(f"{flag(setting)} {problem}", 2)
@@ -50,7 +50,7 @@ def set_settings(
 def _signature() -> inspect.Signature:
     name, *where, _ = inspect.signature(set_settings).parameters.values()
     types, options = get_type_hints(Organization), []
-    for setting, field in changes.SETTINGS.items():
+    for setting, field in admin.SETTINGS.items():
         if field.repr:  # A secret is no flag, since other users can see those.
             annotation: Any = Annotated[types[setting] | None, typer.Option(help=field.description)]
             options.append(where[0].replace(name=setting, annotation=annotation))
@@ -70,8 +70,8 @@ def unset(
 ) -> None:
     """Put settings back to their defaults."""
     names = [setting.replace("-", "_") for setting in settings]
-    if unknown := [setting for setting in names if setting not in changes.SETTINGS]:
-        fail(f"there is no setting {unknown[0]!r}; there are: {', '.join(changes.SETTINGS).replace('_', '-')}", 2)
+    if unknown := [setting for setting in names if setting not in admin.SETTINGS]:
+        fail(f"there is no setting {unknown[0]!r}; there are: {', '.join(admin.SETTINGS).replace('_', '-')}", 2)
     operator = Operator(server, database)
     operator.call("GetOrganization", pb.GetOrganizationRequest(organization=name))  # A mistyped one is not created.
     _update(operator, name, dict.fromkeys(names))
@@ -126,7 +126,7 @@ def _update(operator: Operator, name: str, settings: dict[str, Any]) -> None:
 
 
 def _show(organization: pb.Organization) -> None:
-    line = {"name": organization.name, **changes.plain(organization.settings)}
+    line = {"name": organization.name, **admin.plain(organization.settings)}
     if organization.mesh_quotas:
         line["mesh_quotas"] = dict(sorted(organization.mesh_quotas.items()))
     typer.echo(json.dumps(line))

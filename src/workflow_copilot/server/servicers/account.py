@@ -5,7 +5,7 @@ from workflow_copilot.catalog.account import Account
 from workflow_copilot.catalog.releases import Releases
 from workflow_copilot.errors import invalid
 from workflow_copilot.resources import Resources
-from workflow_copilot.server import fields, scopes
+from workflow_copilot.server import access, fields
 from workflow_copilot.v1 import account_pb2 as pb
 
 
@@ -36,7 +36,7 @@ class AccountService:
     async def RollBackWorkflow(
         self, request: pb.RollBackWorkflowRequest, caller: Caller
     ) -> pb.RollBackWorkflowResponse:
-        scopes.authorize_for_real(caller.scope, "RollBackWorkflow", request.validate_only)
+        access.authorize_for_real(caller.scope, "RollBackWorkflow", request.validate_only)
         fields.required("workflow_id", request.workflow_id)
         fields.note(request.note)
         fields.check_ids(request.seen)

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.event_log.streams import EventStreams
+from workflow_copilot.server.event_log import EventStreams
 from workflow_copilot.v1 import event_pb2 as pb
 
 

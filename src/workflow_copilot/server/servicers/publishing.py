@@ -6,7 +6,7 @@ from workflow_copilot.catalog.publisher import Publisher
 from workflow_copilot.catalog.sending import Sender
 from workflow_copilot.errors import invalid, too_large
 from workflow_copilot.resources import Resources
-from workflow_copilot.server import fields, scopes
+from workflow_copilot.server import access, fields
 from workflow_copilot.v1 import workflow_pb2 as pb
 
 
@@ -27,7 +27,7 @@ class PublishingService:
         return pb.LinkWorkflowResponse(workflow=await Linker(self._resources, caller).link(workflow_id, skyvern_id))
 
     async def PublishWorkflow(self, request: pb.PublishWorkflowRequest, caller: Caller) -> pb.PublishWorkflowResponse:
-        scopes.authorize_for_real(caller.scope, "PublishWorkflow", request.validate_only)
+        access.authorize_for_real(caller.scope, "PublishWorkflow", request.validate_only)
         fields.workflow_text("yaml", request.yaml, self._resources.settings)
         fields.check_ids(request.seen)
         if not request.HasField("yaml"):

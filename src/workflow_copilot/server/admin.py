@@ -1,22 +1,138 @@
-"""AdminService. The commands call it too, with no server between, when they are given the database."""
+"""Checks changes to an organization's settings, against the fields of `Organization`.
 
+Deletes an organization.
+
+Its calls, turns and background work may be under way on any replica, and would write new rows behind the erasing. So
+the organization is first marked and its keys are revoked, which every replica notices and stops that work for. Then
+its data is erased, and last its settings with the mark. If that is cut short, it stays closed until the next try.
+
+AdminService. The commands call it too, with no server between, when they are given the database.
+"""
+
+import asyncio
+from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
-from workflow_copilot import encryption
-from workflow_copilot.admin import changes
+from google.protobuf.struct_pb2 import Struct
+from pydantic import ValidationError
+
+from workflow_copilot import encryption, revocation
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.resources import Resources
-from workflow_copilot.store import Tx, event_log, organizations, usage
-from workflow_copilot.store.database import now_micros, timestamp
+from workflow_copilot.runs import scratch
+from workflow_copilot.skyvern.client import is_transient
+from workflow_copilot.store import Tx, erasing, event_log, organization_deletion, organizations, scratch_runs, usage
+from workflow_copilot.store.database import is_outage, now_micros, timestamp
 from workflow_copilot.store.organizations import ApiKey, Organization, Scope
 from workflow_copilot.store.paging import Page
+from workflow_copilot.telemetry import log
 from workflow_copilot.text import one_line
 from workflow_copilot.v1 import admin_pb2 as pb
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.event_pb2 import Event, KeyCreated, KeyRevoked, OrganizationChanged
+from workflow_copilot.workers import fairness
+
+_NOT_SETTINGS = ("name", "mesh_quotas", "being_deleted")
+SETTINGS = {name: field for name, field in Organization.model_fields.items() if name not in _NOT_SETTINGS}
+STORED = "(stored)"
+_KEYS = ("skyvern_key", "skyvern_key_file")
+
+
+def plain(settings: Struct) -> dict[str, Any]:
+    """In the order of the fields. A Struct has no order, and only floats."""
+    names = [name for name in SETTINGS if name in settings] + sorted(settings.fields.keys() - SETTINGS.keys())
+    values = {name: settings[name] if settings.fields[name].WhichOneof("kind") else None for name in names}
+    return {name: int(it) if isinstance(it, float) and it.is_integer() else it for name, it in values.items()}
+
+
+def shown(organization: Organization) -> dict[str, Any]:
+    settings = organization.model_dump(exclude_none=True, exclude={"mesh_quotas"})
+    return settings | {"skyvern_key": STORED} if organization.skyvern_key else settings
+
+
+def checked(given: Mapping[str, object]) -> dict[str, Any]:
+    """The values to store. None stands for a setting's default."""
+    if unknown := sorted(given.keys() - SETTINGS.keys()):
+        raise invalid("settings", f"has no {one_line(unknown[0], 60)!r}; there are: {', '.join(SETTINGS)}")
+    values = {name: value for name, value in given.items() if value is not None}
+    try:
+        valid = Organization.model_validate({"name": "", **values}, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = first["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("String ")
+        raise invalid(f"settings.{first['loc'][0]}", problem) from None
+    return {name: getattr(valid, name) for name in given}
+
+
+def with_one_skyvern_key(changes: dict[str, Any], before: Organization) -> dict[str, Any]:
+    """A new key replaces the old one, however that was given. The old server's key never goes to a new address."""
+    if changes.get("skyvern_key") == STORED:  # Settings that were read are being written back.
+        changes = {name: value for name, value in changes.items() if name != "skyvern_key"}
+    keys = [name for name in _KEYS if changes.get(name)]
+    if len(keys) > 1:
+        raise invalid("settings.skyvern_key", "cannot go with skyvern_key_file")
+    url = changes.get("skyvern_url", before.skyvern_url)
+    if url and url != before.skyvern_url and not keys:
+        raise invalid("settings.skyvern_url", "needs skyvern_key or skyvern_key_file with it")
+    return dict.fromkeys(_KEYS) | changes if keys or url != before.skyvern_url else changes
+
+
+def require_key_file_in(folder: Path | None, file: str) -> None:
+    """Or the operator's key could have any file of a replica sent to any address."""
+    if folder is None:
+        raise invalid("settings.skyvern_key_file", "can be set over gRPC only if the service has --skyvern-key-folder")
+    if ".." in Path(file).parts or not Path(file).is_relative_to(folder.absolute()):
+        raise invalid("settings.skyvern_key_file", f"must be in {folder.absolute()}")
+
+
+NOTICE_SECONDS = 5 * revocation.POLL_SECONDS
+"""How long every replica is given to notice the mark and end the organization's calls, which hold no lease."""
+
+
+async def delete_organization(resources: Resources, name: str) -> list[str]:
+    """Erase all that is stored for the organization. Returns the ids of scratch workflows that Skyvern kept."""
+    database = resources.database
+    deletion = await erasing.write(database, organization_deletion.begin, name)
+    await asyncio.sleep(NOTICE_SECONDS)
+    while await database.glance(organization_deletion.has_work_under_way, deletion):
+        await asyncio.sleep(revocation.POLL_SECONDS)
+
+    try:
+        # First, since a test run may still be acting on a real site.
+        left = await _remove_scratch_workflows(resources, name)
+    finally:
+        while await erasing.write(database, organization_deletion.erase_some, deletion):
+            pass
+        await database.scrub()
+    await erasing.write(database, organization_deletion.finish, deletion)
+    await database.scrub()
+    log.info("organization deleted", organization=name, scratch_workflows_left=left)
+    return left
+
+
+async def _remove_scratch_workflows(resources: Resources, name: str) -> list[str]:
+    """Returns the ids of those that cannot be removed. Raises ServiceError if that may work on a later try."""
+    fairness.charge_to(name)
+    organization, left = await resources.database.read(organizations.get, name), []
+    for row in await resources.database.read(scratch_runs.list_not_removed, name):
+        try:
+            await scratch.remove(resources, organization, row)
+        except ServiceError as error:
+            if is_outage(error):
+                raise
+            if is_transient(error):
+                message = (
+                    f"{error.message}. The organization is closed and its data is erased, but a scratch workflow "
+                    "is still in Skyvern. Delete it again later, or first unset its skyvern_url to leave that there"
+                )
+                raise ServiceError(error.reason, message, retry_after=error.retry_after) from None
+            if row.scratch_id:
+                left.append(row.scratch_id)
+    return left
+
 
 USAGE_DAYS = 30
 LAST_SECOND = 253_402_300_799  # Of the year 9999, where a Timestamp ends.
@@ -44,19 +160,19 @@ class AdminService:
     async def UpdateOrganization(
         self, request: pb.UpdateOrganizationRequest, caller: Caller
     ) -> pb.UpdateOrganizationResponse:
-        name, wanted = _name(request.organization), changes.checked(changes.plain(request.settings))
+        name, wanted = _name(request.organization), checked(plain(request.settings))
 
         async def update(tx: Tx) -> Organization:
             is_new = await organizations.lock(tx, name)
             before = await organizations.get(tx, name)
-            values = changes.with_one_skyvern_key(wanted, before)
+            values = with_one_skyvern_key(wanted, before)
             if skyvern_key := values.get("skyvern_key"):
                 encrypted = encryption.encrypt(self._resources.settings, skyvern_key, before.skyvern_key)
                 values = values | {"skyvern_key": encrypted}
             after = await organizations.update(tx, name, **values)
-            changed = [setting for setting in changes.SETTINGS if getattr(before, setting) != getattr(after, setting)]
+            changed = [setting for setting in SETTINGS if getattr(before, setting) != getattr(after, setting)]
             if after.skyvern_key_file and {"skyvern_key_file", "skyvern_url"}.intersection(changed):
-                changes.require_key_file_in(self._key_folder, after.skyvern_key_file)
+                require_key_file_in(self._key_folder, after.skyvern_key_file)
             if changed or is_new:
                 event = Event(organization_changed=OrganizationChanged(settings=changed))
                 await event_log.append(tx, name, caller.author, event)
@@ -68,7 +184,7 @@ class AdminService:
         self, request: pb.DeleteOrganizationRequest, _: Caller
     ) -> pb.DeleteOrganizationResponse:
         # Imported here, since it brings in Skyvern's client, which would slow the start of every other command.
-        from workflow_copilot.admin.deletion import delete_organization
+        pass
 
         left = await delete_organization(self._resources, _name(request.organization))
         return pb.DeleteOrganizationResponse(scratch_workflow_ids_left=left)
@@ -146,7 +262,7 @@ def _day(field: str, text: str) -> int:
 
 def _organization(organization: Organization) -> pb.Organization:
     message = pb.Organization(name=organization.name, mesh_quotas=organization.mesh_quotas)
-    message.settings.update(changes.shown(organization))
+    message.settings.update(shown(organization))
     return message
 
 

@@ -1,1 +1,0 @@
-"""What an operator does: organizations, their settings, keys and usage."""
