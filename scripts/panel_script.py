@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
+from workflow_copilot.incidents import fixing
 from workflow_copilot.json_input import Json
-from workflow_copilot.on_call import fixing
 from workflow_copilot.testing import Step
 
 SCRIPT = Path(__file__).resolve().parent.parent / "examples/panel/script.yaml"

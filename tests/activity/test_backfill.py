@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.calls import collect, eventually
 from tests.support.runs import NO_CREDITS, run_of, verdict
-from workflow_copilot.activity import backfill as backfill_module
+from workflow_copilot.runs.explain import backfill as backfill_module
 from workflow_copilot.store import organizations, runs
 from workflow_copilot.store.paging import LAST
 from workflow_copilot.testing import Step

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.runs import NO_CREDITS, run_of
-from workflow_copilot.activity.rules import Rules
+from workflow_copilot.runs.explain.rules import Rules
 from workflow_copilot.settings import SettingsError
 
 RULES = Rules()

@@ -8,7 +8,7 @@ from tests.support.calls import eventually, refused
 from tests.support.runs import NO_CREDITS, ran, run_of
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.settings import Settings
 from workflow_copilot.store import open_database, organizations, runs
 from workflow_copilot.store.database import now_micros
@@ -241,7 +241,7 @@ class Engine:
 @pytest.fixture
 async def library(database_url, monkeypatch):
     database, workers, engine = await open_database(database_url), Workers(1), Engine()
-    monkeypatch.setattr("workflow_copilot.runs.library.fetch_run", engine.fetch)
+    monkeypatch.setattr("workflow_copilot.runs.repository.fetch_run", engine.fetch)
     yield RunLibrary(Resources(Settings(max_run_bytes=3000), database, workers, None)), engine
     await workers.close()
     await database.close()

@@ -11,8 +11,8 @@ from tests.support.calls import eventually, refused
 from tests.support.runs import NO_CREDITS, ran, run_of, verdict
 from tests.support.service import Process
 from tests.support.sketch import block, workflow
-from workflow_copilot.activity import summary
-from workflow_copilot.activity.digest import MAX_BYTES
+from workflow_copilot.runs.explain import summary
+from workflow_copilot.runs.explain.digest import MAX_BYTES
 from workflow_copilot.settings import SettingsError
 from workflow_copilot.store import activity_statuses, organizations, usage
 from workflow_copilot.store.paging import Page

@@ -9,7 +9,7 @@ import grpc
 
 from tests.support.on_call import COMPLETED, TEMPLATE, TIMEOUT, Account, failing
 from tests.support.skyvern import KEY, Fault, Reading
-from workflow_copilot.on_call.fixing import MESSAGE
+from workflow_copilot.incidents.fixing import MESSAGE
 from workflow_copilot.store import open_database, organizations
 from workflow_copilot.testing import Step
 from workflow_copilot.v1.activity_pb2 import FIX_STATE_NOT_PROPOSED

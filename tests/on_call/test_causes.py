@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from tests.support.runs import ran, run_of
-from workflow_copilot.runs.causes import Cause, fingerprints_of, in_words
+from workflow_copilot.incidents.causes import Cause, fingerprints_of, in_words
 from workflow_copilot.workflow import WorkflowText
 
 # The texts in a row are one cause. No two rows are.

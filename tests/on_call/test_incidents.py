@@ -9,8 +9,8 @@ from tests.support.calls import eventually, refused
 from tests.support.on_call import COMPLETED, TEMPLATE, Account, answered, failing
 from tests.support.runs import ran, run_of, verdict
 from tests.support.skyvern import Reading, ago
-from workflow_copilot.runs import causes
-from workflow_copilot.runs.shapes import shape_changes
+from workflow_copilot.incidents import causes
+from workflow_copilot.incidents.shape_changes import shape_changes
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.workflow_pb2 import DeleteWorkflowRequest

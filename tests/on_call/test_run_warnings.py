@@ -3,7 +3,7 @@
 from tests.support.on_call import failing
 from tests.support.skyvern import Fault
 from tests.support.turns import DONE, WORKFLOW, send, set_wait, stored, told, update, waiting
-from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, Run
 from workflow_copilot.v1.proposal_pb2 import RunWarningKind

@@ -24,7 +24,7 @@ LIST = "GET /v1/agents/runs"
 def small_pages(monkeypatch):
     for module in ("skyvern.client", "on_call.sync"):
         monkeypatch.setattr(f"workflow_copilot.{module}.RUNS_A_PAGE", 5)
-    monkeypatch.setattr("workflow_copilot.on_call.sync.OVERLAP_RUNS", 2)
+    monkeypatch.setattr("workflow_copilot.runs.sync.OVERLAP_RUNS", 2)
 
 
 async def test_the_first_sync_takes_the_finished_runs_of_linked_workflows_from_the_last_week(either_account):
@@ -193,7 +193,7 @@ async def test_without_skyvern_it_says_so(service):
 
 
 async def test_polling_is_off_until_it_is_switched_on_and_its_lag_is_a_metric(start, skyvern, monkeypatch):
-    monkeypatch.setattr("workflow_copilot.on_call.scheduler.LOOK_SECONDS", 0.02)
+    monkeypatch.setattr("workflow_copilot.background.scheduler.LOOK_SECONDS", 0.02)
     account = await Account.of(await start(skyvern_url=skyvern.url, sync_interval_seconds=0.02), skyvern)
     account.run()
     await asyncio.sleep(0.2)

@@ -14,7 +14,7 @@ from workflow_copilot.proof.replay import report as reports
 from workflow_copilot.proof.replay.replayer import replay_runs
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.fetch import RunFetcher
-from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.skyvern import documents, placeholders
 from workflow_copilot.skyvern.client import Skyvern, is_transient
 from workflow_copilot.skyvern.documents import Copy

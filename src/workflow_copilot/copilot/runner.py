@@ -22,7 +22,7 @@ from workflow_copilot.copilot.turn_log.journal import Journal, Scribe
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import Access, AccessEnded, RevocationWatch, require_access
-from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.store import Tx, chats, organizations, turns
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.turns import TurnRow

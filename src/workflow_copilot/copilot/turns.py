@@ -20,7 +20,7 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch
-from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.store import Tx, organizations, turns
 from workflow_copilot.store.database import T
 from workflow_copilot.store.turns import TurnRow

@@ -10,20 +10,20 @@ import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
 from workflow_copilot import encryption
-from workflow_copilot.activity.explainer import Explainer
+from workflow_copilot.background.retention import keep_house, look_for_neighbours, sweeping_tests
 from workflow_copilot.catalog.sending import keep_settling
 from workflow_copilot.copilot.runner import draining
 from workflow_copilot.copilot.turns import Turns
+from workflow_copilot.incidents.service import OnCall
 from workflow_copilot.llm.claude import connect_model
-from workflow_copilot.on_call.service import OnCall
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch
-from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.runs.explain.explainer import Explainer
+from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.server import reflection, transport
 from workflow_copilot.server.admin import AdminService
 from workflow_copilot.server.event_log import EventStreams
 from workflow_copilot.server.health import Health
-from workflow_copilot.server.housekeeping import keep_house, look_for_neighbours, sweeping_tests
 from workflow_copilot.server.rpc import Gate
 from workflow_copilot.server.servicers.account import AccountService
 from workflow_copilot.server.servicers.activity import ActivityService
@@ -55,7 +55,7 @@ JOB_MODULES = [
     "workflow_copilot.proof.cases.saved",
     "workflow_copilot.proof.replay.replayer",
     "workflow_copilot.runs.fetch",
-    "workflow_copilot.runs.library",
+    "workflow_copilot.runs.repository",
     "workflow_copilot.server.conversion_answers",
     # The commands import these two late, to start faster, but most turns need them.
     "pygit2",

@@ -17,7 +17,7 @@ from workflow_copilot.llm import Model, ModelFault, billed_tokens
 from workflow_copilot.proof.cases.saved import Fitted
 from workflow_copilot.proof.replay.replayer import replay_runs
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.store import Tx, chats, turns
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.usage import Bill, spend

@@ -7,7 +7,7 @@ from workflow_copilot.copilot.checkpoint import StoredWarning
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.comparing import missing_labels
-from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.skyvern import connection
 from workflow_copilot.skyvern.documents import read_copy
 from workflow_copilot.store import Tx, chats, incidents, skyvern_versions, workflows

@@ -2,15 +2,15 @@
 
 from collections.abc import AsyncIterator
 
-from workflow_copilot.activity.backfill import backfill
-from workflow_copilot.activity.explainer import Explainer
-from workflow_copilot.activity.status import disabled
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import invalid
 from workflow_copilot.proof.replay.replayer import replay_runs
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.runs.explain.backfill import backfill
+from workflow_copilot.runs.explain.explainer import Explainer
+from workflow_copilot.runs.explain.status import disabled
 from workflow_copilot.runs.record import LISTED_CHARS, shrink
+from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.server import fields
 from workflow_copilot.server.masking import SCOPES_THAT_SEE_SECRETS
 from workflow_copilot.text import clip

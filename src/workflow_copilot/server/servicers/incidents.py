@@ -2,7 +2,7 @@
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import invalid
-from workflow_copilot.on_call.service import OnCall
+from workflow_copilot.incidents.service import OnCall
 from workflow_copilot.server import fields
 from workflow_copilot.v1 import activity_pb2 as pb
 

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from workflow_copilot.activity.status import Category, Sentences, category_number, new_status
+from workflow_copilot.runs.explain.status import Category, Sentences, category_number, new_status
 from workflow_copilot.runs.record import HEADER_ERROR_CHARS, status_name
 from workflow_copilot.settings import SettingsError, read_setting_file
 from workflow_copilot.text import clip

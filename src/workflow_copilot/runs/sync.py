@@ -18,8 +18,8 @@ from workflow_copilot import telemetry
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.fetch import RunFetcher
-from workflow_copilot.runs.library import RunLibrary
 from workflow_copilot.runs.record import ENDED
+from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.skyvern.client import RUNS_A_PAGE, Skyvern, is_skyverns, is_transient, unexpected_answer
 from workflow_copilot.skyvern.run_lists import UNFINISHED, ListedRun, read_listed, started_by
 from workflow_copilot.store import runs, sync_queue

@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-from workflow_copilot.activity.explainer import Explainer
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
+from workflow_copilot.runs.explain.explainer import Explainer
 from workflow_copilot.store import Database, runs
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.paging import MAX_SIZE, Page

@@ -4,13 +4,13 @@ from functools import partial
 from typing import NamedTuple
 
 from workflow_copilot import telemetry
-from workflow_copilot.activity.facts import from_facts
-from workflow_copilot.activity.rules import Rules
-from workflow_copilot.activity.single_flight import Once
-from workflow_copilot.activity.summary import summarize
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.runs.explain.facts import from_facts
+from workflow_copilot.runs.explain.rules import Rules
+from workflow_copilot.runs.explain.single_flight import Once
+from workflow_copilot.runs.explain.summary import summarize
 from workflow_copilot.runs.record import ENDED, pack
+from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.store import activity_statuses, runs
 from workflow_copilot.store.activity_statuses import Key
 from workflow_copilot.store.organizations import Organization

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from workflow_copilot.activity.explainer import Explainer
 from workflow_copilot.errors import ServiceError
+from workflow_copilot.incidents.shape_changes import shape_changes
 from workflow_copilot.resources import Resources
+from workflow_copilot.runs.explain.explainer import Explainer
 from workflow_copilot.runs.record import failed_block
-from workflow_copilot.runs.shapes import shape_changes
 from workflow_copilot.store import Tx, incidents, jobs, runs
 from workflow_copilot.store.database import is_outage, now_micros
 from workflow_copilot.store.event_log import Author

@@ -1,15 +1,25 @@
-"""What a run that is being stored does to its workflow's incidents. It comes to the same in any order of runs."""
+"""What a run that is being stored does to its workflow's incidents. It comes to the same in any order of runs.
 
+Writes an incident's cause and changes of shape again, from the runs that it has left.
+
+The transaction that erases a run clears whatever an incident may have taken from that run. Writing it again needs a
+worker, so that is done afterwards: at once by the call that erased the run, and otherwise by housekeeping.
+"""
+
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.incidents import causes
+from workflow_copilot.incidents.causes import Cause
+from workflow_copilot.incidents.shape_changes import shape_changes
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs import causes
-from workflow_copilot.runs.causes import Cause
 from workflow_copilot.runs.record import WENT_WRONG
-from workflow_copilot.store import Tx, incidents, run_outcomes, skyvern_versions, workflows
+from workflow_copilot.store import Tx, incidents, run_outcomes, runs, skyvern_versions, workflows
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.incidents import MUTED, OPEN, RESOLVED, IncidentRow
 from workflow_copilot.store.run_outcomes import Outcome, is_later
+from workflow_copilot.telemetry import log
 from workflow_copilot.v1.activity_pb2 import Incident, Run, RunStatus
+from workflow_copilot.workers.pool import CapExceeded, WorkerDied
 
 
 def counts(run: Run) -> bool:
@@ -92,3 +102,46 @@ async def _add_failure(tx: Tx, row: IncidentRow, failure: Outcome) -> None:
 def _is_mended_by(success: Outcome, failure: Outcome) -> bool:
     """For a failure whose version is not known, only the times can tell."""
     return is_later(success.run_version, failure.run_version) or failure.end_time < success.end_time
+
+
+async def rewrite_due(resources: Resources, workflow_id: str | None = None) -> None:
+    """Rewrite the incidents that are due, of one workflow or of all. One that fails stays due."""
+    for organization, incident_id in await resources.database.glance(incidents.list_to_rewrite, workflow_id):
+        try:
+            await _rewrite(resources, organization, incident_id)
+        except (ServiceError, CapExceeded, WorkerDied) as error:
+            log.warning("incident_not_rewritten", incident_id=incident_id, exception=type(error).__name__)
+
+
+async def _rewrite(resources: Resources, organization: str, incident_id: str) -> None:
+    sources = await resources.database.read(_read_sources, organization, incident_id)
+    if not sources:  # Its last run has expired, and it has yet to be erased.
+        await resources.database.write(incidents.let_go_of, organization, incident_id, "", Author())
+        return
+    first, *compared = sources
+    cause = await cause_in_words(resources, organization, first)
+    changes = await resources.workers.run(shape_changes, *compared) if compared else []
+
+    async def write(tx: Tx) -> None:
+        row = await incidents.get(tx, organization, incident_id, lock=True)
+        for source in sources:
+            if not await runs.find(tx, organization, source.run_id, whole=False):
+                return  # It was erased meanwhile, so the incident stays due.
+        row.incident.cause = cause
+        row.incident.ClearField("shape_changes")
+        row.incident.shape_changes.extend(changes)
+        await incidents.save(tx, row)
+        await incidents.set_rewrite_due(tx, incident_id, False)
+
+    await resources.database.write(write)
+
+
+async def _read_sources(tx: Tx, organization: str, incident_id: str) -> list[Run]:
+    """The incident's first run. Once it has been explained, also the last good run and the latest failure."""
+    incident = await incidents.describe(tx, organization, incident_id)
+    if (first := await run_outcomes.first_failure(tx, incident_id)) is None:
+        return []
+    run_ids = [first.run_id]
+    if incident.explained_run_id and incident.last_good_run_id:
+        run_ids += [incident.last_good_run_id, incident.sample_run_ids[0]]
+    return [await runs.get(tx, organization, run_id) for run_id in run_ids]

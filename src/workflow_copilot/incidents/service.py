@@ -4,16 +4,16 @@ import asyncio
 import contextlib
 
 from workflow_copilot import telemetry
-from workflow_copilot.activity.explainer import Explainer
+from workflow_copilot.background.scheduler import Scheduler
 from workflow_copilot.caller import Caller
 from workflow_copilot.copilot.turns import Turns
 from workflow_copilot.errors import ServiceError
-from workflow_copilot.on_call.explaining import Explaining
-from workflow_copilot.on_call.fixing import Fixing
-from workflow_copilot.on_call.scheduler import Scheduler
-from workflow_copilot.on_call.sync import Sync
+from workflow_copilot.incidents.explaining import Explaining
+from workflow_copilot.incidents.fixing import Fixing
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs.library import RunLibrary
+from workflow_copilot.runs.explain.explainer import Explainer
+from workflow_copilot.runs.repository import RunLibrary
+from workflow_copilot.runs.sync import Sync
 from workflow_copilot.skyvern import connection
 from workflow_copilot.store import Tx, incidents, jobs
 from workflow_copilot.store.database import now_micros

@@ -1,6 +1,6 @@
 """A run's status from its bare facts, for when the model cannot give one."""
 
-from workflow_copilot.activity.status import new_status
+from workflow_copilot.runs.explain.status import new_status
 from workflow_copilot.runs.record import ENDED, failed_block
 from workflow_copilot.runs.scrubbing import Scrubber
 from workflow_copilot.text import one_line, plural

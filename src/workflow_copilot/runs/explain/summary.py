@@ -6,9 +6,14 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
-from workflow_copilot.activity.digest import digest
-from workflow_copilot.activity.facts import from_facts
-from workflow_copilot.activity.status import (
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.json_input import Json
+from workflow_copilot.llm import Listener, Model, ModelFault, ModelRequest, billed_tokens
+from workflow_copilot.llm.sections import section
+from workflow_copilot.resources import Resources
+from workflow_copilot.runs.explain.digest import digest
+from workflow_copilot.runs.explain.facts import from_facts
+from workflow_copilot.runs.explain.status import (
     CATEGORY_NAMES,
     SUCCESS_FROM,
     Category,
@@ -17,11 +22,6 @@ from workflow_copilot.activity.status import (
     category_number,
     new_status,
 )
-from workflow_copilot.errors import ServiceError
-from workflow_copilot.json_input import Json
-from workflow_copilot.llm import Listener, Model, ModelFault, ModelRequest, billed_tokens
-from workflow_copilot.llm.sections import section
-from workflow_copilot.resources import Resources
 from workflow_copilot.runs.record import status_name
 from workflow_copilot.store import workflows
 from workflow_copilot.store.organizations import Organization

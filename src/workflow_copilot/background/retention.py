@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 from workflow_copilot.copilot import steps
 from workflow_copilot.errors import ServiceError
+from workflow_copilot.incidents import grouping
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs import incident_rewriting, scratch
+from workflow_copilot.runs import scratch
 from workflow_copilot.store import Tx, chats, erasing, event_log, runs
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.telemetry import log, surviving_faults
@@ -36,7 +37,7 @@ async def keep_house(resources: Resources) -> None:
                 erased += 1
             if erased:
                 await resources.database.scrub()
-            await incident_rewriting.rewrite_due(resources)
+            await grouping.rewrite_due(resources)
         except Exception:
             log.exception("housekeeping failed")
 

@@ -4,9 +4,9 @@ import contextlib
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid, not_found
+from workflow_copilot.incidents import grouping
+from workflow_copilot.incidents.causes import Cause
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs import grouping, incident_rewriting
-from workflow_copilot.runs.causes import Cause
 from workflow_copilot.runs.fetch import fetch_run
 from workflow_copilot.runs.record import ENDED, MAX_ID_CHARS, Packed, pack, shrink
 from workflow_copilot.store import Tx, erasing, jobs, runs, workflows
@@ -65,7 +65,7 @@ class RunLibrary:
         workflow_id = await erasing.write(self._database, runs.delete, caller.org, run_id, caller.author)
         await self._database.scrub()
         if workflow_id:
-            await incident_rewriting.rewrite_due(self._resources, workflow_id)
+            await grouping.rewrite_due(self._resources, workflow_id)
 
     async def list_headers(
         self, organization: Organization, workflow_id: str, status: RunStatus.ValueType, page: Page
@@ -79,7 +79,7 @@ class RunLibrary:
         cause = await grouping.find_cause(self._resources, organization.name, run)
         await self._database.write(_store, organization, packed, cause, fetched)
         if run.workflow_id and not fetched:  # A run that is recorded again may have left an incident.
-            await incident_rewriting.rewrite_due(self._resources, run.workflow_id)
+            await grouping.rewrite_due(self._resources, run.workflow_id)
 
 
 async def _store(tx: Tx, organization: Organization, packed: Packed, cause: Cause | None, fetched: bool) -> None:
