@@ -15,10 +15,10 @@ from workflow_copilot.copilot.checkpoint import (
     StoredRepair,
     UnreadableCheckpoint,
 )
+from workflow_copilot.copilot.events.journal import stamp
 from workflow_copilot.copilot.proposals import UNATTENDED, turn_in_progress
 from workflow_copilot.copilot.runner import Start
 from workflow_copilot.copilot.turn import incident_chats
-from workflow_copilot.copilot.turn_log.journal import stamp
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.store import Tx, chats, organizations, proposals, turns, usage, workflows
 from workflow_copilot.store.chats import ChatRow

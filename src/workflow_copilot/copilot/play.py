@@ -6,9 +6,9 @@ from workflow_copilot import telemetry
 from workflow_copilot.copilot.agent import slash_commands
 from workflow_copilot.copilot.agent.loop import Agent
 from workflow_copilot.copilot.checkpoint import UnreadableCheckpoint
+from workflow_copilot.copilot.events.journal import Fenced, Journal
 from workflow_copilot.copilot.turn.context import TurnContext
 from workflow_copilot.copilot.turn.endings import Ending
-from workflow_copilot.copilot.turn_log.journal import Fenced, Journal
 from workflow_copilot.llm import ModelFault
 from workflow_copilot.revocation import AccessEnded
 from workflow_copilot.store.database import is_outage

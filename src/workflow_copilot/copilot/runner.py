@@ -14,11 +14,11 @@ from dataclasses import dataclass, field
 from workflow_copilot import telemetry
 from workflow_copilot.copilot.checkpoint import Checkpoint, UnreadableCheckpoint
 from workflow_copilot.copilot.drafts import Checked
+from workflow_copilot.copilot.events.journal import Journal, Scribe
+from workflow_copilot.copilot.events.subscriptions import Feeds
 from workflow_copilot.copilot.play import MAX_CRASHES, give_up, play, runner_lost_error, unreadable_error
 from workflow_copilot.copilot.turn.context import TurnContext
 from workflow_copilot.copilot.turn.endings import Ending, shown_text
-from workflow_copilot.copilot.turn_log.feeds import Feeds
-from workflow_copilot.copilot.turn_log.journal import Journal, Scribe
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import Access, AccessEnded, RevocationWatch, require_access

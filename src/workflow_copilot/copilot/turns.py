@@ -12,10 +12,10 @@ from workflow_copilot.caller import Caller
 from workflow_copilot.copilot import admission, attachments, drafts, known_secrets, snapshots, states, steer
 from workflow_copilot.copilot.agent import slash_commands
 from workflow_copilot.copilot.checkpoint import Checkpoint, Intervention, Request, UnreadableCheckpoint
+from workflow_copilot.copilot.events.subscriptions import Feeds
 from workflow_copilot.copilot.runner import Runner
 from workflow_copilot.copilot.turn import named_run
 from workflow_copilot.copilot.turn.endings import Ending
-from workflow_copilot.copilot.turn_log.feeds import Feeds
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources

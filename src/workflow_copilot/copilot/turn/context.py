@@ -8,10 +8,10 @@ from functools import partial
 from workflow_copilot import telemetry
 from workflow_copilot.copilot import drafts, proposals, states
 from workflow_copilot.copilot.checkpoint import Checkpoint
+from workflow_copilot.copilot.events.journal import Journal
 from workflow_copilot.copilot.turn.draft import Draft
 from workflow_copilot.copilot.turn.draft_cases import DraftCases
 from workflow_copilot.copilot.turn.endings import Ending, paragraphs
-from workflow_copilot.copilot.turn_log.journal import Journal
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm import Model, ModelFault, billed_tokens
 from workflow_copilot.proof.cases.saved import Fitted

@@ -9,7 +9,7 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Self
 
-from workflow_copilot.copilot.turn_log.feeds import Feeds
+from workflow_copilot.copilot.events.subscriptions import Feeds
 from workflow_copilot.store import Database, Tx, chats, turns
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.turns import TurnRow
