@@ -14,7 +14,7 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-
 # The tests start many processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help run demo panel test lint interop conformance chaos bench generate baseline freeze lock
+.PHONY: help run demo panel test slow lint interop conformance chaos bench generate baseline freeze lock
 
 help:
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
@@ -29,7 +29,10 @@ panel: $(READY) $(PANEL)/dist/main.js $(if $(shell command -v envoy),,$(ENVOY)) 
 	@exec $(BIN)/python -m scripts.panel
 
 test: $(READY) ## Run the tests that need only Python; PostgreSQL and HAProxy are used if they are installed.
-	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/interop $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/interop --ignore tests/slow $(ARGS)
+
+slow: $(READY) ## Run the slow tests: guides, proxies, frozen releases, and replicas that are killed.
+	$(BIN)/pytest -n 3 --dist worksteal tests/slow $(ARGS)
 
 lint: $(READY) $(BUF) $(PANEL)/gen ## Check style, types, imports, the protos, generated code and the panel. Needs npm.
 	$(BIN)/ruff check .

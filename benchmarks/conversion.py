@@ -18,7 +18,8 @@ from statistics import median
 
 import yaml
 
-from conformance import generator, skyvern_judge
+from conformance import skyvern_judge
+from tests.support import sound_workflows
 from workflow_copilot.workflow import convert
 
 SPEEDUP_TARGETS = {"copilot": 10, "create": 3}
@@ -28,7 +29,7 @@ SCALING_TARGET = 1.5
 def document(rng: random.Random, blocks: int) -> str:
     """Linked, over all block types, and with few enough optional fields that 5,000 blocks are within 1 MiB."""
     while True:
-        workflow = generator.workflow(rng, blocks, detail=0.04)
+        workflow = sound_workflows.workflow(rng, blocks, detail=0.04)
         if any("next_block_label" in block for block in workflow["workflow_definition"]["blocks"]):
             return yaml.dump(workflow, Dumper=yaml.CSafeDumper, sort_keys=False)
 

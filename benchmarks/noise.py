@@ -21,11 +21,11 @@ from google.protobuf.message import Message
 
 from benchmarks.conversion import document
 from benchmarks.model import INSTANT, Pace
+from tests.support.sketch import ENDLESS
 from workflow_copilot.client import CallError
 from workflow_copilot.v1 import activity_pb2, conversion_pb2, copilot_pb2, turn_pb2, workflow_pb2
 
 Call = Callable[[], Awaitable[object]]
-ENDLESS = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
 
 
 def workflow(*blocks: dict, parameters: tuple[dict, ...] = ()) -> str:

@@ -4,7 +4,7 @@ import threading
 from collections import defaultdict
 
 from tests.support import skyvern as fake
-from tests.support.on_call import COMPLETED, failing
+from tests.support.account import COMPLETED, failing
 from tests.support.turns import WORKFLOW
 from workflow_copilot.workflow import load
 

@@ -13,9 +13,10 @@ from pathlib import Path
 
 import httpx2
 
-from conformance import generator, skyvern_server
+from conformance import skyvern_server
 from conformance.loop import Stage, expect
 from conformance.skyvern_server import SkyvernServer
+from tests.support import sound_workflows
 from tests.support.service import Process
 from workflow_copilot.cli.account.lock import Lock
 from workflow_copilot.testing import ScriptedModel
@@ -72,7 +73,7 @@ async def keep_a_report(stage: Stage, folder: Path) -> None:
 async def keep_any_workflow(stage: Stage, folder: Path, count: int, rng: random.Random) -> None:
     names = [f"generated-{number}.yaml" for number in range(count)]
     for name in names:
-        text = generator.as_text(rng, generator.workflow(rng, 12) | {"title": name})
+        text = sound_workflows.as_text(rng, sound_workflows.workflow(rng, 12) | {"title": name})
         (folder / name).write_text(f"# Ours.\n{text}")
     expect((await stage.command("push", folder))[0] == 0, f"{count} generated workflows are pushed")
 
@@ -85,7 +86,7 @@ async def keep_any_workflow(stage: Stage, folder: Path, count: int, rng: random.
     expect(not disturbed, f"a pull changes nothing in them but what Skyvern changed {disturbed or ''}")
 
     for name in names:
-        other = generator.workflow(rng, 12) | {"title": name}
+        other = sound_workflows.workflow(rng, 12) | {"title": name}
         await stage.ask(f"/v1/workflows/{entries[name].id}", {"json_definition": other})
     await stage.command("pull", folder)
     (folder / "skyvern.lock").unlink()  # So that the files themselves are compared.

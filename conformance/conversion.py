@@ -14,8 +14,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from conformance import damage, generator, skyvern_env, skyvern_judge
+from conformance import damage, skyvern_env, skyvern_judge
 from conformance.skyvern_judge import WORKFLOW_ID, Judge
+from tests.support import sound_workflows
 from workflow_copilot.workflow import Conversion, RepairMode, convert, export, read_workflow, repair
 
 # Skyvern fills these in with sentences of its own, and we with ours.
@@ -36,7 +37,7 @@ def comparable(definition: dict[str, Any], text: str) -> Any:
 
     for parameter in definition["parameters"]:
         blank(parameter)
-    for block in generator.every_block(definition["blocks"]):
+    for block in sound_workflows.every_block(definition["blocks"]):
         for name, value in block.items():
             if name in ("output_parameter", "loop_over", "parameters") or name.startswith("smtp_"):
                 for parameter in value if isinstance(value, list) else [value]:
@@ -112,10 +113,12 @@ def main() -> None:
     with skyvern_judge.start() as judge:
         for seed in range(options.seed, options.seed + options.count):
             rng = random.Random(seed)
-            document = generator.workflow(rng, rng.randint(1, 12))
-            types |= {block["block_type"] for block in generator.every_block(document["workflow_definition"]["blocks"])}
+            document = sound_workflows.workflow(rng, rng.randint(1, 12))
+            types |= {
+                block["block_type"] for block in sound_workflows.every_block(document["workflow_definition"]["blocks"])
+            }
             tally["damaged" if seed % 2 else "sound"] += 1
-            text = damage.damaged(rng, document) if seed % 2 else generator.as_text(rng, document)
+            text = damage.damaged(rng, document) if seed % 2 else sound_workflows.as_text(rng, document)
             if problem := next((judge_damaged if seed % 2 else judge_sound)(judge, text, tally), None):
                 failed += 1
                 print(f"seed {seed}: {' '.join(problem.split())[:400]}", flush=True)

@@ -5,7 +5,7 @@ import random
 import re
 from collections.abc import Callable
 
-from conformance.generator import Data, as_text, every_block
+from tests.support.sound_workflows import Data, as_text, every_block
 
 ODD_VALUES: list[object] = [None, "", " ", "text", "2", "yes", "{{ items }}", "{{ oops", 0, -1, 1, 2.0, 2.5, 10**6]
 ODD_VALUES += [True, False, [], ["items"], [1], [None], {}, {"a": "b"}, {"a": 1}, {"type": 5}]

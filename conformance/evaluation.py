@@ -8,7 +8,6 @@ It exits with 1 if a run is not as its case expects. It needs `chromium` on PATH
 import argparse
 import sys
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 import yaml
 
@@ -16,10 +15,11 @@ from conformance import skyvern_server
 from conformance.simulation import engine
 from conformance.simulation.engine import Json
 from conformance.skyvern_server import SkyvernServer
+from tests.support.paths import DATA
 from workflow_copilot.evaluation.behavior import difference, hidden_cases
 from workflow_copilot.evaluation.tasks import TASKS
 
-REFERENCES = Path(__file__).parents[1] / "tests" / "evaluation" / "references"
+REFERENCES = DATA / "references"
 
 
 def chosen_cases(pattern: str) -> list[tuple[str, Json]]:

@@ -23,9 +23,10 @@ from typing import Any
 
 import httpx2
 
-from conformance import generator, skyvern_server
+from conformance import skyvern_server
 from conformance.conversion import differences
 from conformance.skyvern_server import SkyvernServer
+from tests.support import sound_workflows
 from tests.support.service import COMMAND, Process, environment
 from tests.support.turns import accept, call, kind, open_turn, send, set_field, told, update
 from workflow_copilot.testing import ScriptedModel, Step
@@ -238,10 +239,12 @@ async def lose_nothing(stage: Stage, count: int, seed: int) -> None:
     """A new title makes each publish a real one. Skyvern's reading of all else must stay the same."""
     service, rng, losses, types = stage.service, random.Random(seed), [], set()
     for number in range(count):
-        document = generator.workflow(rng, 12, detail=rng.choice([0.1, 0.5, 0.9]))
+        document = sound_workflows.workflow(rng, 12, detail=rng.choice([0.1, 0.5, 0.9]))
         # Saving would look up the webhook's host.
         document |= {"title": "Before", "webhook_callback_url": f"{stage.site}/done"}
-        types |= {block["block_type"] for block in generator.every_block(document["workflow_definition"]["blocks"])}
+        types |= {
+            block["block_type"] for block in sound_workflows.every_block(document["workflow_definition"]["blocks"])
+        }
         skyvern_id = await stage.create(document)
         before = await stage.ask(f"/v1/workflows/{skyvern_id}")
         imported = await service.workflows.ImportWorkflow(pb.ImportWorkflowRequest(skyvern_workflow_id=skyvern_id))
@@ -263,8 +266,8 @@ async def send_only_what_changed(stage: Stage, count: int, seed: int) -> None:
     """Without an import, the service has to tell from Skyvern's converted copy that a text says the same."""
     workflows, rng, needless = stage.service.workflows, random.Random(seed), []
     for number in range(count):
-        document = generator.workflow(rng, 12)
-        create = pb.CreateWorkflowRequest(yaml=generator.as_text(rng, document))
+        document = sound_workflows.workflow(rng, 12)
+        create = pb.CreateWorkflowRequest(yaml=sound_workflows.as_text(rng, document))
         workflow_id = (await workflows.CreateWorkflow(create)).workflow.workflow_id
         if number % 2:
             link = pb.LinkWorkflowRequest(workflow_id=workflow_id, skyvern_workflow_id=await stage.create(document))

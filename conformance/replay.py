@@ -24,6 +24,7 @@ from google.protobuf.json_format import MessageToDict
 from conformance import skyvern_server
 from conformance.loop import expect, polling
 from conformance.skyvern_server import SkyvernServer
+from tests.support.paths import DATA, ROOT
 from tests.support.service import Process
 from tests.support.turns import stored, update
 from workflow_copilot.skyvern.timeline import walk
@@ -31,9 +32,8 @@ from workflow_copilot.v1.activity_pb2 import GetRunRequest, ReplayRunsRequest, R
 from workflow_copilot.v1.replay_pb2 import ReplayVerdict
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, PublishWorkflowRequest, RefusalKind
 
-ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "examples/replay"
-SIGNED_IN = ROOT / "tests/replay/signed_in"
+SIGNED_IN = DATA / "signed_in"
 PASSWORD, TOKEN = "correct-horse-7", "tok-5f2c9a1e7b"
 
 

@@ -1,15 +1,23 @@
+import asyncio
 import contextlib
 import os
 
 import pytest
+import typer
 from hypothesis import settings as hypothesis_settings
+from typer.testing import CliRunner
 
 from tests.support import postgres as postgres_support
+from tests.support.account import Account
 from tests.support.service import NOWHERE, Stubs, is_cleared
+from tests.support.skyvern import KEY, FakeSkyvern
 from workflow_copilot import telemetry
+from workflow_copilot.cli.commands import import_, publish, pull, push, releases, rollback, status
 from workflow_copilot.server.app import serve
 from workflow_copilot.settings import Settings
 from workflow_copilot.testing import ScriptedModel
+
+ACCOUNT_COMMANDS = (import_, publish, pull, push, releases, rollback, status)
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -96,3 +104,45 @@ async def service(start):
 async def either_service(start, database_url):
     """The test runs once on each database."""
     return await start(database_url)
+
+
+@pytest.fixture
+def skyvern(monkeypatch):
+    monkeypatch.setenv("SKYVERN_API_KEY", KEY)
+    with FakeSkyvern() as fake:
+        yield fake
+
+
+@pytest.fixture
+async def connected(start, skyvern):
+    """The service, with its default organization connected to the fake."""
+    return await start(skyvern_url=skyvern.url)
+
+
+@pytest.fixture
+def command(connected):
+    """Runs a command against `command.server`, and checks its exit status."""
+
+    app = typer.Typer()
+    for module in ACCOUNT_COMMANDS:
+        app.add_typer(module.app)
+
+    async def command(*arguments, status=0):
+        words = [*map(str, arguments), "--server", command.server]
+        result = await asyncio.to_thread(CliRunner().invoke, app, words, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    command.server = connected.address
+    return command
+
+
+@pytest.fixture
+async def account(start, skyvern):
+    return await Account.of(await start(skyvern_url=skyvern.url), skyvern)
+
+
+@pytest.fixture
+async def either_account(start, skyvern, database_url):
+    """The test runs once on each database."""
+    return await Account.of(await start(database_url, skyvern_url=skyvern.url), skyvern)

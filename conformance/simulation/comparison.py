@@ -94,7 +94,7 @@ def _on_the_wire(request: Json) -> Json:
 
 
 def record(folder: Path, name: str, text: str, case: Json, real: RealRun, api: str) -> None:
-    """Writes the workflow and its case, with what Skyvern did as `expect`, as in tests/simulation/runs."""
+    """Writes the workflow and its case, with what Skyvern did as `expect`, as in tests/workflow/simulation/runs."""
     requests = [{"method": request["method"], "body": request["body"]} for request in real.requests]
     for request, received in zip(requests, real.requests, strict=True):
         if not {"?", "%"} & set(received["url"]):  # Or how it was rendered cannot be told from how it arrived.

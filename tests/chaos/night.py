@@ -7,7 +7,7 @@ import json
 
 import grpc
 
-from tests.support.on_call import COMPLETED, TEMPLATE, TIMEOUT, Account, failing
+from tests.support.account import COMPLETED, TEMPLATE, TIMEOUT, Account, failing
 from tests.support.skyvern import KEY, Fault, Reading
 from workflow_copilot.incidents.fixing import MESSAGE
 from workflow_copilot.store import open_database, organizations

@@ -14,11 +14,11 @@ import yaml
 from typer.testing import CliRunner
 
 from tests.support.orders import CASES, ORDERS, TOKEN
+from tests.support.paths import ROOT
 from workflow_copilot.proof.cases import running
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow.simulation.cases import json_schema, reading
 
-ROOT = Path(__file__).parents[2]
 WRONG = ORDERS.replace("{{ current_value.id }}", "{{ current_value.name }}")
 
 
@@ -218,7 +218,7 @@ def test_an_endless_template_is_stopped_and_the_next_case_runs(monkeypatch):
 def test_the_schema_takes_every_cases_file_here_and_no_typo():
     validator = jsonschema.Draft7Validator(json.loads(run("--cases", command="schema").stdout))
     validator.check_schema(validator.schema)
-    files = [*ROOT.glob("examples/**/*.cases.yaml"), *ROOT.glob("tests/simulation/runs/*.cases.yaml")]
+    files = [*ROOT.glob("examples/**/*.cases.yaml"), *ROOT.glob("tests/workflow/simulation/runs/*.cases.yaml")]
     assert len(files) > 48
     for file in files:
         validator.validate(yaml.safe_load(file.read_text()))

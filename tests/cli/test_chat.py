@@ -12,6 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support.calls import eventually, refused
+from tests.support.paths import EXAMPLES
 from tests.support.terminal import finish, piped, spawn
 from tests.support.turns import DONE, HANG, WORKFLOW, call, set_field, set_wait, told, waiting
 from workflow_copilot.cli.commands import chat as chat_command
@@ -19,8 +20,6 @@ from workflow_copilot.client import Client
 from workflow_copilot.copilot.agent.prompt import notice
 from workflow_copilot.testing import Step
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture

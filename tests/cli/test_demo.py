@@ -3,18 +3,17 @@
 import contextlib
 import re
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
 from typer.testing import CliRunner
 
+from tests.support.paths import ROOT
 from tests.support.terminal import piped, spawn
 from tests.support.turns import kind, resume, retry, send
 from workflow_copilot.cli.commands import mock_model
 from workflow_copilot.testing import Script
 
-ROOT = Path(__file__).parents[2]
 DEMO = [sys.executable, ROOT / "scripts/demo.py"]
 
 

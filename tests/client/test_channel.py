@@ -69,11 +69,11 @@ def test_the_service_config_names_exactly_the_calls_that_the_contract_marks_as_s
 async def test_a_safe_call_whose_answer_is_lost_is_made_again_and_no_other_is(service, model):
     proposal = await propose(service, model)
     async with Relay(service.address) as relay, Client(relay.address) as client:
-        relay.cut_at = b"application/grpc"  # In the answer's headers: gRPC retries only until they have arrived.
+        relay.cues = [b"application/grpc"]  # In the answer's headers: gRPC retries only until they have arrived.
         accepted = await client.copilot.AcceptProposal(pb.AcceptProposalRequest(proposal_id=proposal.proposal_id))
-        assert (accepted.workflow.version, accepted.workflow.yaml, relay.cut_at) == (2, waiting(10), None)
+        assert (accepted.workflow.version, accepted.workflow.yaml, relay.cues) == (2, waiting(10), [])
     async with Relay(service.address) as relay, Client(relay.address) as client:
-        relay.cut_at = b"application/grpc"
+        relay.cues = [b"application/grpc"]
         with refused("UNAVAILABLE", ""):
             await client.workflows.CreateWorkflow(CreateWorkflowRequest())
     assert len((await service.workflows.ListWorkflows(ListWorkflowsRequest())).workflows) == 2

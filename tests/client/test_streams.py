@@ -68,7 +68,7 @@ async def test_a_drain_moves_the_stream_to_another_replica(start, postgres_url, 
 
 async def test_a_lost_first_answer_starts_no_second_turn(client, relay, service, model, drops):
     model.play(DONE)
-    relay.cut_at = b"turn_"
+    relay.cues = [b"turn_"]
     events = whole(await collect(client.send(ASK)))
     (chat,) = (await service.copilot.ListChats(pb.ListChatsRequest())).chats
     assert [message.content for message in (await history(service, chat.chat_id)).messages] == ["Wait longer", "Done."]
@@ -86,7 +86,7 @@ async def test_each_send_is_a_new_turn_unless_the_caller_names_the_request(clien
 async def test_retry(client, relay, model, drops, lost):
     model.play(*OUTAGE, DONE)
     error = (await collect(client.send(ASK)))[-1]
-    relay.cut_at = lost
+    relay.cues = [lost] if lost else []
     assert whole(await collect(client.retry(error)), error.sequence)[-1].completed.message == "Done."
     assert bool(drops) == bool(lost)
 
@@ -95,7 +95,7 @@ async def test_retry(client, relay, model, drops, lost):
 async def test_an_answer_lands_once_and_never_on_a_later_pause(client, relay, service, model, drops, lost):
     model.play(*STUCK, *STUCK[::-1])
     pause = (await collect(client.send(ASK)))[-1]
-    relay.cut_at = lost
+    relay.cues = [lost] if lost else []
     again = whole(await collect(client.resume(pause, USER_ACTION_INTERVENE, "Try 7")), pause.sequence)[-1]
     assert kind(again) == "user_action_required" and bool(drops) == bool(lost)
     assert [m.content for m in (await history(service, pause.chat_id)).messages] == ["Wait longer", "Try 7"]

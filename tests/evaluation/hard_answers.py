@@ -1,8 +1,7 @@
 """Answers to the tasks that have hidden cases. The first right one is in references/, and real Skyvern has run it."""
 
-from pathlib import Path
-
 from tests.evaluation.scripts import add, block, edits, put, writes
+from tests.support.paths import DATA
 from workflow_copilot.evaluation.workflows import altered
 from workflow_copilot.testing import Step, ToolUse
 
@@ -10,7 +9,7 @@ RIGHT, WRONG = {}, {}
 
 
 def reference(task):
-    return (Path(__file__).parent / "references" / f"{task}.yaml").read_text()
+    return (DATA / "references" / f"{task}.yaml").read_text()
 
 
 def slips(task, *changes):

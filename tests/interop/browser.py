@@ -5,7 +5,7 @@ import shutil
 
 from playwright.async_api import async_playwright, expect
 
-from tests.interop.programs import require
+from tests.support.programs import require
 
 PATIENCE_MS = 60_000  # A bound for each condition, not a measurement.
 expect.set_options(timeout=PATIENCE_MS)

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from scripts import envoy
-from tests.interop.programs import require
 from tests.support.ports import free_port
+from tests.support.programs import require
 
 
 def pytest_collection_modifyitems(items):

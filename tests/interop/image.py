@@ -12,7 +12,8 @@ import string
 import sys
 from pathlib import Path
 
-from tests.interop.programs import ROOT, run
+from tests.support.paths import ROOT
+from tests.support.programs import run
 from tests.support.service import environment
 
 IN_THE_IMAGE = re.compile(r"/(opt|build|data)\b")

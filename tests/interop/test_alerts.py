@@ -6,8 +6,9 @@ import prometheus_client
 import pytest
 import yaml
 
-from tests.interop.programs import ROOT, require, run
 from tests.support.calls import refused
+from tests.support.paths import ROOT
+from tests.support.programs import require, run
 from tests.support.turns import send
 from workflow_copilot import telemetry
 from workflow_copilot.server.statuses import CODES

@@ -8,8 +8,9 @@ import yaml
 
 from scripts import envoy
 from tests.interop.contract import methods
-from tests.interop.programs import ROOT, require, run
+from tests.support.paths import ROOT
 from tests.support.ports import free_port
+from tests.support.programs import require, run
 from tests.support.service import Process
 from workflow_copilot.settings import ENV_PREFIX, Settings, flag
 

@@ -8,8 +8,9 @@ from subprocess import PIPE
 
 import pytest
 
-from tests.interop.programs import ROOT, example_script, require, run, run_beside
-from tests.interop.relay import Relay
+from tests.support.paths import ROOT
+from tests.support.programs import example_script, require, run, run_beside
+from tests.support.relay import Relay
 from tests.support.service import environment
 from tests.support.turns import told
 from workflow_copilot.client import Client

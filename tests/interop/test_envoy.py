@@ -13,10 +13,11 @@ from PIL import Image
 from scripts import envoy
 from tests.interop.contract import PACKAGE, routed_services
 from tests.interop.forms import FORMS, Grpc, Json, Refused, refusal
-from tests.interop.programs import ROOT, require, run_beside
 from tests.support.calls import collect, eventually
 from tests.support.guides import Page
+from tests.support.paths import ROOT
 from tests.support.ports import free_port
+from tests.support.programs import require, run_beside
 from tests.support.service import COMMAND
 from tests.support.turns import DONE, HANG, WORKFLOW, kind, seen_files, set_wait, shown, whole
 from workflow_copilot.settings import Settings

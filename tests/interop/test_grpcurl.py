@@ -5,7 +5,8 @@ import re
 import pytest
 
 from tests.interop.contract import FILES, PACKAGE, methods
-from tests.interop.programs import ROOT, example_script, require, run_beside
+from tests.support.paths import ROOT
+from tests.support.programs import example_script, require, run_beside
 from tests.support.skyvern import KEY, FakeSkyvern
 from tests.support.turns import DONE, call
 from workflow_copilot.server.statuses import CODES

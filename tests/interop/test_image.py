@@ -9,9 +9,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tests.interop.image import build_image
-from tests.interop.programs import ROOT, require, run
 from tests.support.calls import refused
+from tests.support.paths import ROOT
 from tests.support.ports import free_port
+from tests.support.programs import require, run
 from tests.support.service import Process, environment
 from tests.support.turns import WORKFLOW, accept, propose, waiting
 from workflow_copilot.settings import ENV_PREFIX, Settings

@@ -14,9 +14,10 @@ from playwright.async_api import expect
 from scripts import envoy
 from scripts.panel import EXAMPLES, add_page
 from tests.interop.browser import open_panel
-from tests.interop.programs import ROOT, require
 from tests.support.calls import eventually
 from tests.support.guides import Page
+from tests.support.paths import ROOT
+from tests.support.programs import require
 from tests.support.relay import Relay
 from tests.support.service import environment
 from tests.support.turns import DONE, HANG, WORKFLOW, call, set_field, set_wait, stored, told, update, waiting
@@ -146,10 +147,10 @@ async def test_a_reload_or_a_lost_connection_in_mid_text_loses_and_repeats_nothi
         await expect(panel.replies).to_contain_text(endless[len(so_far) + 30 :][:12])
         assert endless.startswith(await panel.replies.text_content())
 
-    panel.relay.cut_at = b"turn_"  # The message is stored, and the answer that says so is lost.
+    panel.relay.cues = [b"turn_"]  # The message is stored, and the answer that says so is lost.
     await panel.say("Count")
     await goes_on()
-    assert panel.relay.cut_at is None
+    assert panel.relay.cues == []
     await panel.page.reload()
     await goes_on()
 

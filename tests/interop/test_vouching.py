@@ -10,7 +10,7 @@ import yaml
 
 from scripts import envoy
 from tests.interop.forms import Grpc, GrpcWeb, refusal
-from tests.interop.programs import ROOT
+from tests.support.paths import ROOT
 from tests.support.turns import WORKFLOW
 from workflow_copilot.store import organizations
 

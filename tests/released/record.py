@@ -12,8 +12,8 @@ import grpc
 from tests.released import dumps, surface
 from tests.released.answers import ask
 from tests.support import skyvern as fake
+from tests.support.account import TEMPLATE, failing
 from tests.support.calls import eventually, refused
-from tests.support.on_call import TEMPLATE, failing
 from tests.support.postgres import Postgres
 from tests.support.runs import NO_CREDITS, verdict
 from tests.support.service import NOWHERE, Process, is_cleared

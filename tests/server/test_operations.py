@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-from pathlib import Path
 
 import grpc
 import httpx2
@@ -12,6 +11,7 @@ from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest, Serv
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 
 from tests.support.calls import collect, refused
+from tests.support.paths import ROOT
 from tests.support.ports import free_port
 from tests.support.service import COMMAND, Process, environment
 from tests.support.turns import DONE, send, set_wait
@@ -21,7 +21,6 @@ from workflow_copilot.testing import Step
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
 
-ROOT = Path(__file__).parents[2]
 TRACE_ID = "4bf92f3577b34da6a3ce929d0e0e4736"
 
 

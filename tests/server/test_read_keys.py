@@ -5,8 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.server.test_access import METHODS, invoke, new_key
-from tests.skyvern.conftest import skyvern  # noqa: F401
+from tests.support.access import METHODS, invoke, new_key
 from tests.support.turns import DONE, call, send, set_field, update
 from workflow_copilot.server import access
 from workflow_copilot.v1 import activity_pb2, cases_pb2, copilot_pb2, workflow_pb2
@@ -41,7 +40,7 @@ READS = [method for method in METHODS if access.NEEDED[method.name] == "read"]
 
 
 @pytest.fixture
-async def stored(start, database_url, skyvern, model):  # noqa: F811
+async def stored(start, database_url, skyvern, model):
     """A service in which every kind of row quotes a secret, and what to ask each RPC for."""
     service = await start(database_url, skyvern_url=skyvern.url, max_model_calls=2)
     created = await service.workflows.CreateWorkflow(

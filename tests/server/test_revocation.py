@@ -4,7 +4,6 @@ import threading
 
 import pytest
 
-from tests.skyvern.conftest import skyvern  # noqa: F401
 from tests.support.calls import collect, eventually, refused
 from tests.support.pages import FakePage
 from tests.support.skyvern import Fault, Reading
@@ -22,7 +21,7 @@ ALLOWED = {"allow_test_run": True, "allow_live_pages": True, "auto_accept": True
 
 
 @pytest.fixture
-def fake(skyvern):  # noqa: F811
+def fake(skyvern):
     skyvern.pages["https://reports.example/"] = FakePage("<h1>Reports</h1>")
     return skyvern
 

@@ -6,9 +6,9 @@ import os
 
 import pytest
 
-from benchmarks.noise import ENDLESS, navigation, workflow
 from tests.support import jobs
 from tests.support.calls import eventually, refused
+from tests.support.sketch import ENDLESS, block, workflow
 from tests.support.turns import DONE, HANG, WORKFLOW, kind, open_turn, read_until, send, watch, whole
 from workflow_copilot.copilot.events import subscriptions
 from workflow_copilot.errors import ServiceError
@@ -120,7 +120,9 @@ async def test_a_call_that_would_wait_long_for_a_worker_is_refused(shared, spin,
 async def test_a_job_stops_when_its_caller_has_gone(start):
     service = await start(workers=1)
     pid = await service.resources.workers.run(jobs.pid)
-    leaving = service.conversion.DryRun(DryRunRequest(yaml=workflow(navigation("open", ENDLESS))))
+    leaving = service.conversion.DryRun(
+        DryRunRequest(yaml=workflow(block("open", "navigation", url="https://shop.example", navigation_goal=ENDLESS)))
+    )
     await eventually(lambda: service.resources.workers._queue._running)
     leaving.cancel()
     assert await service.resources.workers.run(jobs.pid) != pid

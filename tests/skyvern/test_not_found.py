@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.skyvern.test_test_runs import is_swept, run_tested
+from tests.support.account import Account, failing
 from tests.support.calls import eventually, refused
-from tests.support.on_call import Account, failing
 from tests.support.skyvern import KEY, NO_SUCH_ROUTE, Fault
+from tests.support.turns import is_swept, run_tested
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.runs import scratch
 from workflow_copilot.skyvern.client import Skyvern, is_transient

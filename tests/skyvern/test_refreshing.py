@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.workflow.generate import sound, written
+from tests.support.generate import sound, written
 from workflow_copilot.skyvern import documents
 from workflow_copilot.skyvern.refreshing import NotRefreshed, merged, refreshed
 from workflow_copilot.workflow import Limits, load

@@ -5,13 +5,13 @@ import contextlib
 
 
 class Relay:
-    def __init__(self, target):
+    def __init__(self, target, cues=()):
         self.target = target
         self.connections = 0
         self.down = False
         """Hang up on every new connection."""
-        self.cut_at = None
-        """Bytes that must not reach the client: the first answer that holds them cuts every connection."""
+        self.cues = list(cues)
+        """Bytes that must not reach the client. An answer that holds the first cuts every connection and uses it up."""
         self._writers = set()
         self._tasks = set()
 
@@ -41,8 +41,8 @@ class Relay:
     async def _copy(self, reader, writer, answers):
         with contextlib.closing(writer), contextlib.suppress(OSError):
             while data := await reader.read(65536):
-                if answers and self.cut_at and self.cut_at in data:
-                    self.cut_at = None
+                if answers and self.cues and self.cues[0] in data:
+                    del self.cues[0]
                     return self.cut()
                 writer.write(data)
         return None

@@ -1,10 +1,10 @@
 """Workflows with the runs that a real Skyvern made of them, and runs written as it would record them."""
 
 import json
-from pathlib import Path
 
 from google.protobuf.json_format import ParseDict
 
+from tests.support.paths import DATA, ROOT
 from tests.support.runs import ran, run_of
 from workflow_copilot.proof.replay.verdicts import Batch, judge_batch
 from workflow_copilot.v1.activity_pb2 import RecordRunRequest, Run
@@ -12,11 +12,7 @@ from workflow_copilot.v1.replay_pb2 import ReplayVerdict
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest
 from workflow_copilot.workflow.text import WorkflowText
 
-ROOT = Path(__file__).parents[2]
-_FOLDERS = {
-    (folder / "orders.yaml").read_text(): folder
-    for folder in (ROOT / "examples/replay", ROOT / "tests/replay/signed_in")
-}
+_FOLDERS = {(folder / "orders.yaml").read_text(): folder for folder in (ROOT / "examples/replay", DATA / "signed_in")}
 ORDERS, SIGNED_IN = _FOLDERS
 
 

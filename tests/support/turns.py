@@ -128,3 +128,15 @@ def seen_files(request):
     """The media type and bytes of each image and document in a request to the model."""
     sources = [b["source"] for message in request["messages"] for b in flatten(message["content"]) if "source" in b]
     return [(source["media_type"], base64.b64decode(source["data"])) for source in sources]
+
+
+TEST = call("test_run")
+
+
+async def run_tested(service, model, *steps, **fields):
+    model.play(*steps or (set_wait(9), TEST, DONE))
+    return await send(service, allow_test_run=True, **fields)
+
+
+async def is_swept(service):
+    return not await service.database.read(lambda tx: tx.all("SELECT id FROM test_runs"))

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.paths import EXAMPLES
 from workflow_copilot.workflow import RepairMode, check, convert, load, repair
 
 CASES = Path(__file__).parent / "cases"
-EXAMPLES = Path(__file__).parents[2] / "examples"
 ROWS = list(csv.DictReader((CASES / "expected.tsv").read_text().splitlines(), delimiter="\t"))
 
 # For each input that is not clean, the rule that reports it and a part of what it must say.

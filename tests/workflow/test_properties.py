@@ -9,8 +9,8 @@ import jinja2.meta
 import pytest
 import yaml
 
-from tests.workflow import generate
-from tests.workflow.generate import seeds
+from tests.support import generate
+from tests.support.generate import seeds
 from workflow_copilot.workflow import (
     EdgeKind,
     EditError,

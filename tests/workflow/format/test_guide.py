@@ -1,0 +1,50 @@
+import random
+
+import pytest
+from jsonschema import Draft7Validator
+
+from tests.support import sound_workflows
+from tests.support.sketch import block
+from workflow_copilot.workflow.format.guide import describe, format_guide
+from workflow_copilot.workflow.format.json_schema import json_schema
+from workflow_copilot.workflow.format.schema import BLOCK_TYPES, PARAMETER_TYPES
+
+
+def test_the_guide_is_short_and_has_every_type_with_its_required_fields():
+    guide = format_guide()
+    assert len(guide) < 8000
+    for name, shape in (BLOCK_TYPES | PARAMETER_TYPES).items():
+        assert f"\n- {name}: " in guide
+        assert all(f"{field}*" in guide for field in shape.required)
+
+
+@pytest.mark.parametrize("name", [*BLOCK_TYPES, *PARAMETER_TYPES])
+def test_describe_has_every_field(name):
+    assert all(f"- {field}: " in describe(name) for field in (BLOCK_TYPES | PARAMETER_TYPES)[name].fields)
+
+
+def test_describe_gives_types_defaults_choices_rules_and_output():
+    text = describe("web_search")
+    assert "- query: text; required; rendered as a template" in text
+    assert '- provider: one of auto, google, exa; default "auto"' in text
+    assert "- num_results: a whole number from 1 to 100; default 10" in text
+    assert "no_match_error_code needs prompt" in text
+    assert "- wait_sec: a whole number from 1 to 1800\n" in describe("wait")
+    assert "    - expression: text; required" in describe("conditional")
+    assert "status_code" in describe("http_request")
+    assert "- finally_block_label: text" in describe("settings")
+    assert describe("navigaton") == 'There is no type "navigaton"; did you mean "navigation"?'
+
+
+def test_the_json_schema_takes_sound_workflows():
+    Draft7Validator.check_schema(json_schema())
+    validator = Draft7Validator(json_schema())
+    for seed in range(15):
+        validator.validate(sound_workflows.workflow(random.Random(seed), 10))
+
+
+def test_the_json_schema_reports_one_fault_once_even_in_a_loop():
+    blocks = [block("l", "for_loop", loop_blocks=[block("w", wait_sec=0)])]
+    document = {"title": "x", "workflow_definition": {"parameters": [], "blocks": blocks}}
+    [error] = Draft7Validator(json_schema()).iter_errors(document)
+    assert error.json_path == "$.workflow_definition.blocks[0].loop_blocks[0].wait_sec"
