@@ -108,7 +108,7 @@ def write_file(file: WorkflowFile, text: str) -> WorkflowFile:
                 stream.write(file.encode(text))
                 stream.flush()
                 os.fsync(stream.fileno())
-            with contextlib.suppress(PermissionError, AttributeError):  # Only root may, and Windows has no such call.
+            with contextlib.suppress(PermissionError):  # Only root may give a file away.
                 os.chown(draft, target.stat().st_uid, target.stat().st_gid)
             shutil.copymode(target, draft)
             if target.read_bytes() != file.encode(file.text):

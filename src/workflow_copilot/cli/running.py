@@ -1,11 +1,11 @@
 """What the commands that use the event loop share."""
 
 import asyncio
-import sys
 from collections.abc import Coroutine
 from typing import Annotated, Any, NoReturn, TypeVar
 
 import typer
+import uvloop
 
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.settings import SettingsError
@@ -25,12 +25,8 @@ def fail(message: str, status: int = 1) -> NoReturn:
 
 def run(main: Coroutine[Any, Any, T]) -> T:
     """A wrong setting or a refusal ends the command with one line."""
-    if sys.platform == "win32":
-        new_loop = None
-    else:
-        from uvloop import new_event_loop as new_loop
     try:
-        with asyncio.Runner(loop_factory=new_loop) as runner:
+        with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
             return runner.run(main)
     except SettingsError as error:
         fail(" ".join(str(error).split()), 2)

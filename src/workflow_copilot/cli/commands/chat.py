@@ -120,6 +120,6 @@ async def _link(client: Client, document: Document, link: str | None, screen: Sc
 
 def _unwind_on_hangup() -> None:
     """After a closed terminal or a `kill`, too, an open proposal is saved and the private database is removed."""
-    if sys.platform != "win32" and (task := asyncio.current_task()):
+    if task := asyncio.current_task():
         for number in (signal.SIGHUP, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)

@@ -1,6 +1,5 @@
 """The user's file, and the stored workflow that mirrors it. The file is the truth."""
 
-import getpass
 import hashlib
 import os
 import socket
@@ -78,8 +77,7 @@ class Document:
 
     def _external_id(self) -> str:
         """The same for one user's file on one machine, so that a server keeps one workflow for it."""
-        user = getpass.getuser() if os.name == "nt" else os.getuid()
-        place = f"{user}@{socket.gethostname()}:{self._path.resolve()}"
+        place = f"{os.getuid()}@{socket.gethostname()}:{self._path.resolve()}"
         return f"file:{hashlib.sha256(os.fsencode(place)).hexdigest()[:32]}"
 
     def write(self, proposal: Proposal) -> None:

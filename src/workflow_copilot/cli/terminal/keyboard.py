@@ -7,6 +7,8 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import termios
+import tty
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -50,7 +52,8 @@ class Keyboard:
         prompt: StyleAndTextTuples = []
         for key, name in choices.items():
             prompt += [(_ACCENT, f"[{key}]"), ("", f" {name}  ")]
-        _discard_input()  # What was typed before the question was on the screen cannot be its answer.
+        # What was typed before the question was on the screen cannot be its answer.
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
         while (answer := await _read(PromptSession([*prompt, (_ACCENT, "> ")]))) is not None:
             if chosen := keys.get(answer.strip().lower()):
                 return chosen
@@ -59,7 +62,7 @@ class Keyboard:
 
     async def edit(self, text: str) -> str:
         """Open a text in the user's editor, and return what they saved. Raises FileError."""
-        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
+        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         with tempfile.TemporaryDirectory(prefix="workflow-copilot-") as folder:
             path = Path(folder, "draft.yaml")
             try:
@@ -74,12 +77,6 @@ class Keyboard:
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
         """During a turn, keys go to `ahead`. The terminal must not echo them into the text that is being redrawn."""
-        if sys.platform == "win32":
-            yield
-            return
-        import termios
-        import tty
-
         before: list[Any] = termios.tcgetattr(sys.stdin)
         tty.setcbreak(sys.stdin, termios.TCSANOW)  # Unlike in raw mode, Ctrl-C stays a signal.
         keys = create_input()
@@ -98,10 +95,3 @@ async def _read(session: PromptSession[str], begun: str = "") -> str | None:
     except (KeyboardInterrupt, EOFError):
         return None
     return text.encode(errors="replace").decode()  # Bytes that are not UTF-8 arrive as lone surrogates.
-
-
-def _discard_input() -> None:
-    if sys.platform != "win32":
-        import termios
-
-        termios.tcflush(sys.stdin, termios.TCIFLUSH)
