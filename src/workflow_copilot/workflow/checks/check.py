@@ -1,4 +1,7 @@
-"""Runs the rules over a text, and gives each finding its place."""
+"""Runs the rules over a text, and gives each finding its place.
+
+What makes an error the same error in two versions of a text.
+"""
 
 import re
 from collections.abc import Callable
@@ -6,15 +9,14 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from ..diagnostics import Diagnostic, Severity, errors_in
+from ..diagnostics import Diagnostic, Identity, Severity, errors_in, fingerprint
 from ..document.source import Source, SourceError
 from ..document.tree import COLLECTION, span_of
 from ..limits import DEFAULT_LIMITS, Limits
 from ..model.analysis import Analysis, Finding
-from ..model.parts import Form
+from ..model.parts import Form, Parameter
 from ..secrets.redact import Redactor
 from ..wording import format_path
-from .identity import identity_of
 from .read import read_workflow
 from .rule import Rule
 from .rules import RULES
@@ -132,3 +134,36 @@ def _find_word(text: str, word: str, start: int, end: int) -> int:
     while at >= 0 and (_LETTER.match(text, max(0, at - 1), at) or _LETTER.match(text, at + len(word), end)):
         at = text.find(word, at + 1, end)
     return at
+
+
+# These are shown at a block's label, but are about its place in the run.
+_ABOUT_THE_BLOCK = frozenset(["block-order", "unreachable-block"])
+# A parser stops at its first fault, so a change anywhere in the value may be a second one.
+_ABOUT_THE_WHOLE_VALUE = frozenset(["python-syntax", "template-syntax"])
+
+
+def identity_of(rule: str, finding: Finding, source: Source) -> Identity:
+    part = finding.part
+    owner = part.key if isinstance(part, Parameter) else part.block.label if part.block else ""
+    return Identity(owner, fingerprint(_subject(rule, finding, source)))
+
+
+def _subject(rule: str, finding: Finding, source: Source) -> str:
+    if rule in _ABOUT_THE_WHOLE_VALUE:
+        return _value(finding)
+    if rule in _ABOUT_THE_BLOCK or finding.at_key:
+        return ""  # The path says it all.
+    if finding.offsets:
+        return source.text[slice(*finding.offsets)]
+    return finding.needle or _value(finding)
+
+
+def _value(finding: Finding) -> str:
+    """A list or mapping is at fault for being one, whatever it holds."""
+    value: Any = finding.part.data
+    for step in finding.steps:
+        try:
+            value = value[step]
+        except (LookupError, TypeError):
+            return ""
+    return "a list" if isinstance(value, list) else "a mapping" if isinstance(value, dict) else repr(value)

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from .descriptions import BLOCKS, PARAMETERS, About
-from .guide import field_summary
+from .guide import BLOCKS, PARAMETERS, About, field_summary
 from .schema import BLOCK_TYPES, DEFINITION, PARAMETER_TYPES, WORKFLOW, Field, FieldKind, Shape
 
 Schema = dict[str, Any]

@@ -1,11 +1,14 @@
 """The fields and items that a template or a code block takes from a name, also through variables and filters.
 
 `{% for row in rows %}{{ row.id }}` and `rows | map(attribute='id')` both take `rows[0].id`.
+
+The places where a template compares a value with a constant.
 """
 
 import ast
 import re
 from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -185,3 +188,34 @@ def _changes(node: ast.AST) -> bool:
     if isinstance(node, ast.Attribute):
         return node.attr in ("update", "setdefault", "append", "extend", "insert")
     return isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+
+
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "lteq": "gteq", "gt": "lt", "gteq": "lteq"}
+
+
+class Comparison(NamedTuple):
+    path: DataPath
+    sign: str
+    """Jinja's name for it, such as gteq, with the path on its left."""
+    constant: Any
+    is_cast: bool
+    """The value goes through `| int` or `| default` first."""
+
+
+def comparisons(template: str) -> Iterator[Comparison]:
+    from jinja2 import nodes
+
+    tree = templates.parse(template)
+    for node in tree.find_all(nodes.Compare) if tree else ():
+        for left, operand in zip([node.expr, *(operand.expr for operand in node.ops)], node.ops, strict=False):
+            value, sign, other = left, operand.op, operand.expr
+            if isinstance(value, nodes.Const) and sign in _MIRRORED:
+                value, sign, other = other, _MIRRORED[sign], value
+            written = value
+            while isinstance(value, nodes.Filter) and value.name in ("int", "default", "d") and value.node:
+                value = value.node
+            items = other.items if isinstance(other, (nodes.List, nodes.Tuple)) else [other]
+            constants = [item.value for item in items if isinstance(item, nodes.Const)]
+            if len(constants) == len(items) and (path := node_path(value)):
+                constant = other.value if isinstance(other, nodes.Const) else constants
+                yield Comparison(path, sign, constant, value is not written)

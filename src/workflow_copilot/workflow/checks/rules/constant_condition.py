@@ -7,8 +7,8 @@ from ...model.analysis import Analysis, Finding
 from ...model.paths import is_plain
 from ...model.templates import TAG, is_one_expression
 from ...wording import quote
-from ..cures import KINDS
 from ..rule import rule
+from ..suggestions import KINDS
 
 _LONGEST_PATH = 500
 _FALSE = re.compile(r"[-+0.]*|false|no?|off|null|none", re.IGNORECASE)

@@ -3,8 +3,8 @@ from collections.abc import Iterator
 from ...diagnostics import Severity
 from ...model.analysis import Analysis, Finding
 from ...model.parts import Block
-from ..misplaced import misspelling_of
 from ..rule import rule
+from ..suggestions import misspelling_of
 
 # Of fields that are joined by "or", one is enough.
 _SHEET = ("spreadsheet_url", "credential_id", "sheet_name or range")

@@ -3,8 +3,8 @@ from collections.abc import Iterator
 from ...diagnostics import Severity
 from ...model.analysis import Analysis, Finding
 from ...model.parts import Block, Part
-from ..misplaced import meant_field, misspelled, misspelling_of
 from ..rule import rule
+from ..suggestions import meant_field, misspelled, misspelling_of
 
 
 @rule("incomplete-block", Severity.ERROR)

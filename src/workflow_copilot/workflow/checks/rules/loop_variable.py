@@ -5,8 +5,8 @@ from ...format.schema import CRITERIA, LOOP_VARIABLES
 from ...model.analysis import Analysis, Finding, Use
 from ...model.parts import Block
 from ...wording import quote
-from ..cures import OUTER_ITEM
 from ..rule import rule
+from ..suggestions import OUTER_ITEM
 
 _AFTER_THE_LOOP = "move the block into the loop, or read the passes from the loop's result"
 

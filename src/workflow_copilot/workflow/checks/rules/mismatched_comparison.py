@@ -4,7 +4,7 @@ from functools import cache
 
 from ...diagnostics import Severity
 from ...model.analysis import Analysis, Finding
-from ...model.comparisons import comparisons
+from ...model.paths import comparisons
 from ...wording import format_path, quote
 from ..rule import rule
 

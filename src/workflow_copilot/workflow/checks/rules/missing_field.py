@@ -3,8 +3,8 @@ from collections.abc import Iterator
 from ...diagnostics import Severity
 from ...format.schema import DEFINITION
 from ...model.analysis import Analysis, Finding
-from ..misplaced import misspelled, misspelling_of
 from ..rule import rule
+from ..suggestions import misspelled, misspelling_of
 
 # These are reported by unknown-type.
 _TYPES = ("block_type", "parameter_type")

@@ -6,11 +6,10 @@ from ...model import loops, templates
 from ...model.analysis import Analysis, Finding
 from ...model.parts import Block
 from ...model.paths import DataPath
-from ...model.results import EXTRACTED
-from ...model.shapes import ValueShape
+from ...model.results import EXTRACTED, ValueShape
 from ...wording import quote
-from ..cures import KINDS, is_response
 from ..rule import rule
+from ..suggestions import KINDS, is_response
 
 _LAST_FILTER = re.compile(r"\|\s*(tojson|json|string|join|trim|length|count|int)\s*(?:\([^()]*\)\s*)?\Z")
 

@@ -3,9 +3,8 @@ from collections.abc import Iterator
 from ...diagnostics import Severity
 from ...format.schema import CRITERIA, LOOP_VARIABLES
 from ...model.analysis import Analysis, Finding, Timing
-from ...model.guards import Effect, effect_of_missing
 from ...wording import quote
-from ..absence import guard_for, is_behind_a_test, shared_loop
+from ..missing_results import Effect, effect_of_missing, guard_for, is_behind_a_test, shared_loop
 from ..rule import rule
 
 

@@ -3,10 +3,9 @@ from collections.abc import Iterator
 from ...diagnostics import Severity
 from ...format.schema import CRITERIA, LOOP_VARIABLES
 from ...model.analysis import Analysis, Finding, Timing, Use
-from ...model.guards import Effect, effect_of_missing
 from ...model.parts import Block
 from ...wording import quote
-from ..absence import guard_for, is_behind_a_test
+from ..missing_results import Effect, effect_of_missing, guard_for, is_behind_a_test
 from ..rule import rule
 
 

@@ -2,9 +2,8 @@ from collections.abc import Iterator
 
 from ...diagnostics import Severity
 from ...model.analysis import Analysis, Finding, Timing, Use
-from ...model.guards import Effect, effect_of_missing
 from ...model.parts import Block
-from ..absence import shared_loop
+from ..missing_results import Effect, effect_of_missing, shared_loop
 from ..rule import rule
 
 

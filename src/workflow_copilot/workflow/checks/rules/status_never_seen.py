@@ -3,10 +3,10 @@ from collections.abc import Iterator
 from ...diagnostics import Severity
 from ...format.schema import CRITERIA
 from ...model.analysis import Analysis, Finding, Timing
-from ...model.comparisons import Comparison, comparisons
-from ...model.guards import COMPARISONS
 from ...model.names import survives_failure
 from ...model.parts import Block
+from ...model.paths import Comparison, comparisons
+from ..missing_results import COMPARISONS
 from ..rule import rule
 
 

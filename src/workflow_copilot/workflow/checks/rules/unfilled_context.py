@@ -9,8 +9,8 @@ from ...model.python_code import words
 from ...model.references import key_or_text_places, listed_keys
 from ...model.results import TASK_TYPES
 from ...wording import quote
-from ..cures import is_response
 from ..rule import rule
+from ..suggestions import is_response
 
 
 @rule("unfilled-context", Severity.WARNING)

@@ -5,8 +5,8 @@ from ...format.schema import BRANCH, COMMON_BLOCK_FIELDS, DEFINITION, WORKFLOW
 from ...model.analysis import Analysis, Finding
 from ...model.parts import Part
 from ...wording import advice, quote
-from ..misplaced import held_fields, meant_field
 from ..rule import rule
+from ..suggestions import held_fields, meant_field
 from .forbidden_field import FORBIDDEN_IN_CODE
 from .incomplete_block import needed_fields
 

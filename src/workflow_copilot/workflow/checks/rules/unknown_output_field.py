@@ -9,11 +9,10 @@ from ...model.loops import REFERENCE
 from ...model.names import follow
 from ...model.paths import DataPath, code_paths, template_paths
 from ...model.references import listed_keys
-from ...model.results import failure_fields
-from ...model.shapes import ValueShape
+from ...model.results import ValueShape, failure_fields
 from ...wording import format_path, quote
-from ..cures import cure_for
 from ..rule import rule
+from ..suggestions import cure_for
 
 # Without one of these, a template takes nothing but the fields that are written right after a name.
 _INDIRECT = re.compile(r"attr|groupby|\.get\(|\)[.\[]|\[\s*[-:A-Za-z_]|\[\d+:|%[-+]?\s*(?:for|set)\b")
