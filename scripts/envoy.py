@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from workflow_copilot.cli.commands.descriptors import descriptor_set
+from workflow_copilot.cli.commands.schemas import descriptor_set
 from workflow_copilot.json_input import Json
 from workflow_copilot.settings import split_address
 

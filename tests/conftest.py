@@ -12,12 +12,12 @@ from tests.support.account import Account
 from tests.support.service import NOWHERE, Stubs, is_cleared
 from tests.support.skyvern import KEY, FakeSkyvern
 from workflow_copilot import telemetry
-from workflow_copilot.cli.commands import import_, publish, pull, push, releases, rollback, status
+from workflow_copilot.cli.commands import pull, push, releases
 from workflow_copilot.server.app import serve
 from workflow_copilot.settings import Settings
 from workflow_copilot.testing import ScriptedModel
 
-ACCOUNT_COMMANDS = (import_, publish, pull, push, releases, rollback, status)
+ACCOUNT_COMMANDS = (pull, push, releases)
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 from tests.support.orders import CASES, ORDERS, TOKEN
 from tests.support.paths import ROOT
+from workflow_copilot.cli import COMMANDS
 from workflow_copilot.proof.cases import running
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow.simulation.cases import json_schema, reading
@@ -34,8 +35,8 @@ def save(workflow=ORDERS, cases=CASES, name="orders"):
 
 
 def run(*arguments, command="test"):
-    app = importlib.import_module(f"workflow_copilot.cli.commands.{command}").app
-    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+    app = importlib.import_module(f"workflow_copilot.cli.commands.{COMMANDS[command]}").app
+    return CliRunner().invoke(app, arguments if command == "test" else [command, *arguments], catch_exceptions=False)
 
 
 def line_of(text, words):

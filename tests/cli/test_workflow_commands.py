@@ -28,8 +28,8 @@ def _files(tmp_path, monkeypatch):
 
 
 def run(command, *arguments, stdin=None):
-    app = importlib.import_module(f"workflow_copilot.cli.commands.{command}").app
-    return CliRunner().invoke(app, arguments, input=stdin, catch_exceptions=False)
+    app = importlib.import_module(f"workflow_copilot.cli.commands.{COMMANDS[command]}").app
+    return CliRunner().invoke(app, [command, *arguments], input=stdin, catch_exceptions=False)
 
 
 def test_check_finds_the_workflows_in_a_folder():

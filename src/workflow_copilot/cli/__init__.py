@@ -15,22 +15,22 @@ COMMANDS = {
     "check": "check",
     "test": "test",
     "add-case": "add_case",
-    "convert": "convert",
+    "convert": "check",
     "diff": "diff",
-    "graph": "graph",
-    "schema": "schema",
-    "descriptors": "descriptors",
-    "import": "import_",
-    "publish": "publish",
+    "graph": "diff",
+    "schema": "schemas",
+    "descriptors": "schemas",
+    "import": "pull",
+    "publish": "push",
     "pull": "pull",
-    "status": "status",
+    "status": "pull",
     "push": "push",
     "releases": "releases",
-    "rollback": "rollback",
+    "rollback": "releases",
     "explain": "explain",
     "incidents": "incidents",
-    "keys": "keys",
-    "organizations": "organizations",
+    "keys": "admin",
+    "organizations": "admin",
     "eval": "evaluate",
     "mock-model": "mock_model",
 }
@@ -40,7 +40,7 @@ class _Commands(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         """Wraps each command's first sentence, which Typer would cut off at the end of the line."""
         with formatter.section("Commands"):
-            formatter.write_dl([(name, command.get_short_help_str(200)) for name, command in self.commands.items()])
+            formatter.write_dl([(name, self.commands[name].get_short_help_str(200)) for name in COMMANDS])
 
 
 def _show_version(wanted: bool) -> None:
@@ -58,7 +58,7 @@ def _root(version: bool = typer.Option(False, "--version", callback=_show_versio
 def _modules_for(first_argument: str) -> list[str]:
     if first_argument == "--version":
         return []
-    return [COMMANDS[first_argument]] if first_argument in COMMANDS else list(COMMANDS.values())
+    return [COMMANDS[first_argument]] if first_argument in COMMANDS else list(dict.fromkeys(COMMANDS.values()))
 
 
 def main() -> None:

@@ -1,14 +1,31 @@
-"""Workflow files, as people's editors and shells save them."""
+"""Workflow files, as people's editors and shells save them.
+
+What the commands that work on files share: limits, bundles, and how they end on a file that cannot be read.
+
+Finds the workflow files in a folder, and the cases file that stands beside each.
+"""
 
 import codecs
 import contextlib
+import io
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import typer
+
+from workflow_copilot.cli.output import EXIT_TROUBLE, complain
+from workflow_copilot.workflow import Diagnostic, Document, Limits, SourceError, read_workflow, split_bundle
+from workflow_copilot.workflow.document.source import Source
+from workflow_copilot.workflow.wording import nearest, quote
 
 STANDARD_INPUT = "-"
 MAX_BYTES = 64 << 20  # Far above the limit for one workflow, since a file may hold many.
@@ -117,3 +134,184 @@ def write_file(file: WorkflowFile, text: str) -> WorkflowFile:
     except OSError as error:
         raise FileError(f"cannot write {file.name}: {error.strerror}") from None
     return replace(file, text=text.removeprefix("\ufeff"))
+
+
+# The service's settings of the same names. They are read here because its settings class is slow to import.
+_LIMITS = {
+    "max_bytes": "WORKFLOW_COPILOT_MAX_WORKFLOW_BYTES",
+    "max_blocks": "WORKFLOW_COPILOT_MAX_BLOCKS",
+    "max_depth": "WORKFLOW_COPILOT_MAX_DEPTH",
+    "max_nodes": "WORKFLOW_COPILOT_MAX_NODES",
+}
+
+
+def limits_from_environment() -> Limits:
+    given = {}
+    for name, variable in _LIMITS.items():
+        if value := os.environ.get(variable):
+            if not value.isdecimal() or not int(value):
+                complain(f"{variable} must be a whole number above 0, not {value!r}")
+                raise typer.Exit(EXIT_TROUBLE)
+            given[name] = int(value)
+    return Limits(**given)
+
+
+def read_files(path: str) -> list[WorkflowFile]:
+    """That file, or the workflows in it if it is a ZIP archive, as Skyvern's web app exports them."""
+    name, content = read_bytes(path)
+    if not content.startswith(b"PK\x03\x04"):
+        return [replace(decode(name, content), path=None if path == STANDARD_INPUT else Path(path))]
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            members = [member for member in archive.infolist() if has_workflow_name(Path(member.filename))]
+            if not members or sum(member.file_size for member in members) > MAX_BYTES:
+                raise FileError(f"{name} must hold YAML or JSON files, of at most {MAX_BYTES >> 20} MiB together")
+            return [decode(f"{name}/{member.filename}", archive.read(member)) for member in members]
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+        raise FileError(f"cannot read {name}: {error}") from None
+
+
+def in_file(diagnostic: Diagnostic, document: Document) -> Diagnostic:
+    """A diagnostic of one workflow in a bundle, at its position in the whole file."""
+    shift = document.column - 1
+    return replace(
+        diagnostic,
+        line=diagnostic.line + document.line - 1,
+        end_line=diagnostic.end_line + document.line - 1,
+        column=diagnostic.column + shift * (diagnostic.line == 1),
+        end_column=diagnostic.end_column + shift * (diagnostic.end_line == 1),
+    )
+
+
+def readable_workflows(files: list[WorkflowFile]) -> list[tuple[str, str]]:
+    """The title and text of each workflow. They may have errors, but one that cannot be read is a FileError."""
+    limits, found = limits_from_environment(), []
+    for file in files:
+        for document in split_bundle(file.text, limits=limits):
+            try:
+                found.append((read_workflow(document.text, limits=limits).title, document.text))
+            except SourceError as error:
+                raise FileError(f"{file.name}:{in_file(error.diagnostic, document)}") from None
+    return found
+
+
+@contextlib.contextmanager
+def exit_on_file_error() -> Iterator[None]:
+    try:
+        yield
+    except FileError as error:
+        complain(error)
+        raise typer.Exit(EXIT_TROUBLE) from None
+
+
+_WORKFLOW_SUFFIXES = (".yaml", ".yml", ".json")
+_CASES_SUFFIXES = tuple(f".cases{suffix}" for suffix in _WORKFLOW_SUFFIXES)
+# Words and not parsed keys, so that a workflow with a syntax error is still found.
+_WORKFLOW_KEY = re.compile(r"""\b(?:workflow_definition|block_type)["']?\s*:""")
+_DEFINITION_KEYS = [re.compile(rf"""\b{key}["']?\s*:""") for key in ("blocks", "parameters")]
+_CASES_KEY = re.compile(r"""(?:^|\r|\A\s*\{\s*)["']?cases["']?\s*:""", re.MULTILINE)
+_RUN_KEYS = ("run_id", "runId", "workflow_run_id", "run")
+
+
+def workflow_paths(path: str) -> list[str]:
+    """The workflow files under a folder, at any depth and sorted. Any other path stands for itself.
+
+    Raises FileError if a folder cannot be listed, or holds no workflow.
+    """
+    if path == STANDARD_INPUT or not Path(path).is_dir():
+        return [path]
+    found = [str(file) for file in workflows_under(path)]
+    if not found:
+        raise FileError(f"{path} holds no workflow: none of its YAML or JSON files has a workflow_definition or blocks")
+    return found
+
+
+def workflows_under(folder: str) -> list[Path]:
+    return [file for file in sorted(_files_under(folder)) if _may_be_workflow(file)]
+
+
+def has_workflow_name(path: Path) -> bool:
+    name = path.name.lower()
+    return name.endswith(_WORKFLOW_SUFFIXES) and not name.endswith(_CASES_SUFFIXES) and not name.startswith(".")
+
+
+def cases_under(folder: str) -> list[Path]:
+    return [file for file in sorted(_files_under(folder)) if is_cases_file(file)]
+
+
+def is_cases_file(path: Path) -> bool:
+    """By its name or else by its content, so that one with a mistyped name is not overlooked."""
+    if not has_workflow_name(path):
+        return path.name.lower().endswith(_CASES_SUFFIXES) and not path.name.startswith(".")
+    try:
+        text = read_file(path).text if path.is_file() else ""
+    except FileError:
+        return False
+    return bool(_CASES_KEY.search(text)) and "expect" in text and not _WORKFLOW_KEY.search(text)
+
+
+def cases_path(workflow: Path) -> Path:
+    """Where the workflow's cases are, or would be. Raises FileError if there are two such files."""
+    found = _beside(workflow, workflow.stem, _CASES_SUFFIXES)
+    return found or workflow.with_name(workflow.stem + _CASES_SUFFIXES[0])
+
+
+def cases_beside(workflow: Path) -> WorkflowFile | None:
+    """Raises FileError."""
+    path = cases_path(workflow)
+    return read_file(path) if os.path.lexists(path) else None
+
+
+def workflow_beside(cases: Path) -> Path:
+    """The workflow that a cases file tests. Raises FileError."""
+    if cases.name.lower().endswith(_CASES_SUFFIXES) and (
+        found := _beside(cases, Path(cases.stem).stem, _WORKFLOW_SUFFIXES)
+    ):
+        return found
+    names = [cases_path(file).name for file in cases.parent.iterdir() if _may_be_workflow(file)]
+    meant = nearest(cases.name, names)
+    hint = f"should it be named {quote(meant)}?" if meant else "the cases of x.yaml are in x.cases.yaml, beside it"
+    raise FileError(f"{cases} belongs to no workflow; {hint}")
+
+
+def _beside(path: Path, stem: str, suffixes: tuple[str, ...]) -> Path | None:
+    try:
+        names = sorted(name for name in os.listdir(path.parent) if name.startswith(stem))  # noqa: PTH208
+    except OSError as error:
+        raise FileError(f"cannot read {path.parent}: {error.strerror}") from None
+    found = [path.with_name(name) for name in names if name.removeprefix(stem).lower() in suffixes]
+    if len(found) > 1:
+        raise FileError(f"{path} has both {found[0].name} and {found[1].name} beside it; keep one")
+    return found[0] if found else None
+
+
+def _files_under(top: str) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise FileError(f"cannot read {error.filename}: {error.strerror}")
+
+    for folder, folders, names in os.walk(top, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(".") and name != "node_modules"]
+        yield from (Path(folder, name) for name in names)
+
+
+def _may_be_workflow(path: Path) -> bool:
+    if not has_workflow_name(path) or not path.is_file() or is_cases_file(path):
+        return False
+    try:
+        text = read_file(path).text
+    except FileError:
+        return True  # Whoever reads it next says what is wrong with it.
+    has_blocks = bool(_WORKFLOW_KEY.search(text)) or all(key.search(text) for key in _DEFINITION_KEYS)
+    return has_blocks and not _is_run_or_script(text)
+
+
+def _is_run_or_script(text: str) -> bool:
+    """Saved runs and the scripts of `mock-model` speak of blocks too, and are often kept beside their workflow."""
+    try:
+        root = Source(text).root
+    except SourceError:
+        return False
+    first = root[0] if isinstance(root, list) and root else root
+    if not isinstance(first, dict) or "workflow_definition" in first:
+        return False
+    return any(key in first for key in _RUN_KEYS) or ("steps" in first and "title" not in first)

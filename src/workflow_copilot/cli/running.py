@@ -1,26 +1,22 @@
 """What the commands that use the event loop share."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Annotated, Any, NoReturn, TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, TypeVar
 
 import typer
 import uvloop
 
+from workflow_copilot.cli.files import FileError
+from workflow_copilot.cli.output import fail
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.settings import SettingsError
-from workflow_copilot.text import printable
 
 T = TypeVar("T")
 
 DatabaseOption = Annotated[
     str | None, typer.Option("--database", metavar="URL", help="As for `serve`: sqlite:///PATH or postgresql://...")
 ]
-
-
-def fail(message: str, status: int = 1) -> NoReturn:
-    typer.echo(f"workflow-copilot: {printable(message)}", err=True)
-    raise typer.Exit(status)
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
@@ -32,3 +28,10 @@ def run(main: Coroutine[Any, Any, T]) -> T:
         fail(" ".join(str(error).split()), 2)
     except ServiceError as error:
         fail(error.message)
+
+
+def run_on_files(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    try:
+        run(main())
+    except FileError as error:
+        fail(str(error))

@@ -1,6 +1,10 @@
 """Takes Skyvern's changes into the folder."""
 
+import itertools
 import json
+import re
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -9,22 +13,33 @@ import grpc
 import typer
 
 from workflow_copilot.catalog.copies import last_seen
-from workflow_copilot.cli.account.lock import hash_of
-from workflow_copilot.cli.account.names import Names
+from workflow_copilot.cli.account.cases_file import CasesFile
+from workflow_copilot.cli.account.linking import copy_of, find_stored, text_of
+from workflow_copilot.cli.account.lock import hash_of, place_for
 from workflow_copilot.cli.account.session import Session, has_accepted_change, problem_of
-from workflow_copilot.cli.account.survey import Item, State
-from workflow_copilot.cli.cases.mirror import CasesFile
-from workflow_copilot.cli.files import FileError, WorkflowFile, create_file, write_file
-from workflow_copilot.cli.inputs import limits_from_environment
-from workflow_copilot.cli.linking import tell, text_of
-from workflow_copilot.client import CallError
+from workflow_copilot.cli.account.survey import Item, State, survey_one
+from workflow_copilot.cli.files import (
+    FileError,
+    WorkflowFile,
+    create_file,
+    limits_from_environment,
+    write_file,
+)
+from workflow_copilot.cli.output import fail, tell
+from workflow_copilot.client import CallError, Client
 from workflow_copilot.skyvern.placeholders import hide
 from workflow_copilot.skyvern.refreshing import NotRefreshed, for_file, merged, refreshed
 from workflow_copilot.text import plural
+from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.v1.account_pb2 import SkyvernWorkflow
 from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest
 from workflow_copilot.workflow import check
 from workflow_copilot.workflow.checks.read import read_or_empty
+
+_LONGEST_BYTES = 80
+
+_DEVICES = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d")  # On Windows, whatever the suffix.
+
 
 WithSecretsOption = Annotated[
     bool,
@@ -201,9 +216,67 @@ class Puller:
                 tell(f"{file.name}:{found.line}:{found.column}: warning: {found.message}. It would go into git")
 
 
+async def pull_file(client: Client, skyvern_id: str, path: Path, force: bool, with_secrets: bool) -> None:
+    lock, name = place_for(path)
+    folder, entry, other = lock.path.parent, lock.entries.get(name), lock.file_of(skyvern_id)
+    if other not in ("", name):
+        if (folder / other).exists():
+            fail(f"{lock.path} has {skyvern_id} as {other} already; import it there, or into another folder")
+        del lock.entries[other]
+    if force:
+        await import_into_service(client, skyvern_id, force)
+    item = await survey_one(client, folder, name, skyvern_id, entry if entry and entry.id == skyvern_id else None)
+    if item.copy is None:
+        fail(f"Skyvern has no workflow {skyvern_id!r} [SKYVERN_WORKFLOW_NOT_FOUND]")
+    if item.state is State.UNREADABLE:
+        fail(problem_of(item))
+    is_blank = item.file is not None and not item.file.text.strip()
+    if item.state in (State.CHANGED_HERE, State.BOTH) and not (force or is_blank):
+        fail(f"{path} has changes that were not published; commit them, then replace them with --force")
+    choices = Choices(take=frozenset([name]), with_secrets=with_secrets)
+    await Puller(Session(client, folder, lock, [item], tell), choices).pull(item)
+    lock.save()
+    tell(f"{'Up to date with' if item.state is State.IN_STEP else 'Imported'} {copy_of(item.copy.revision)}.")
+
+
+async def import_into_service(client: Client, skyvern_id: str, force: bool) -> pb.Workflow:
+    stored = await find_stored(client, skyvern_workflow_id=skyvern_id) if force else None
+    request = pb.ImportWorkflowRequest(skyvern_workflow_id=skyvern_id, base_version=stored.version if stored else 0)
+    try:
+        imported: pb.ImportWorkflowResponse = await client.workflows.ImportWorkflow(request)
+    except grpc.aio.AioRpcError as error:
+        if CallError(error).reason != "STALE_VERSION":
+            raise
+        fail(
+            "the service has a version of this workflow that was not published; --force imports over it [STALE_VERSION]"
+        )
+    return imported.workflow
+
+
 def _is_imported(copy: SkyvernWorkflow) -> bool:
     return last_seen(copy.stored.skyvern_link) == copy.revision
 
 
 def _as_json(yaml: str) -> str:
     return json.dumps(read_or_empty(yaml).root, indent=2, ensure_ascii=False) + "\n"
+
+
+class Names:
+    def __init__(self, taken: Iterable[str]) -> None:
+        # By stem, since `orders.json` and `orders.yaml` would share `orders.cases.yaml`.
+        self._taken = {_slug(name.partition(".")[0]) for name in taken}
+
+    def new(self, title: str, skyvern_id: str) -> str:
+        """Letters, digits and dashes only, and unlike every other name even where case does not count."""
+        stem = _slug(title).encode()[:_LONGEST_BYTES].decode(errors="ignore").strip("-") or "workflow"
+        # The id and not a count, so that two branches give one workflow the same name.
+        with_id = f"{stem}-{_slug(skyvern_id)[-24:]}"
+        candidates = itertools.chain([stem, with_id], (f"{with_id}-{number}" for number in itertools.count(2)))
+        free = next(each for each in candidates if _slug(each) not in self._taken and not _DEVICES.fullmatch(each))
+        self._taken.add(_slug(free))
+        return f"{free}.yaml"
+
+
+def _slug(text: str) -> str:
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    return "-".join("".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in folded).split())

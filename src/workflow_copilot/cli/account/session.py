@@ -13,9 +13,8 @@ from workflow_copilot.cli.account.lock import Lock
 from workflow_copilot.cli.account.survey import Item, State, survey
 from workflow_copilot.cli.connect import connect, login_name
 from workflow_copilot.cli.files import FileError
-from workflow_copilot.cli.inputs import EXIT_FINDINGS, EXIT_TROUBLE
-from workflow_copilot.cli.linking import say, tell
-from workflow_copilot.cli.running import fail, run
+from workflow_copilot.cli.output import EXIT_FINDINGS, EXIT_TROUBLE, fail, say, tell
+from workflow_copilot.cli.running import run
 from workflow_copilot.client import CallError, Client
 
 FolderArgument = Annotated[Path, typer.Argument(metavar="FOLDER", help="The workflows, and their skyvern.lock.")]

@@ -12,10 +12,8 @@ import grpc
 
 from workflow_copilot.cli.account import lock as locks
 from workflow_copilot.cli.account.lock import Entry, Lock
-from workflow_copilot.cli.files import FileError, WorkflowFile, read_file
-from workflow_copilot.cli.folders import workflows_under
-from workflow_copilot.cli.inputs import limits_from_environment
-from workflow_copilot.cli.linking import tell
+from workflow_copilot.cli.files import FileError, WorkflowFile, limits_from_environment, read_file, workflows_under
+from workflow_copilot.cli.output import tell
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.skyvern import documents
 from workflow_copilot.skyvern.hidden import ENCRYPTED

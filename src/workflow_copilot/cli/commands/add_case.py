@@ -5,13 +5,12 @@ from typing import Annotated
 
 import typer
 
-from workflow_copilot.cli.cases.mirror import CasesFile
-from workflow_copilot.cli.cases.testing import local_text, run_beside
-from workflow_copilot.cli.cases.text import as_text
+from workflow_copilot.cli.account.cases_file import CasesFile
+from workflow_copilot.cli.cases import as_text, local_text, run_beside
 from workflow_copilot.cli.connect import ServerOption, connect
-from workflow_copilot.cli.files import FileError, WorkflowFile, read_file
-from workflow_copilot.cli.inputs import EXIT_TROUBLE, exit_on_file_error
-from workflow_copilot.cli.running import DatabaseOption, fail, run
+from workflow_copilot.cli.files import FileError, WorkflowFile, exit_on_file_error, read_file
+from workflow_copilot.cli.output import EXIT_TROUBLE, fail
+from workflow_copilot.cli.running import DatabaseOption, run
 from workflow_copilot.proof.cases.running import READING_SECONDS
 from workflow_copilot.proof.replay.as_case import as_case
 from workflow_copilot.proof.replay.record import CannotTell

@@ -9,14 +9,15 @@ from typing import Annotated
 
 import typer
 
+from workflow_copilot.cli.account.linking import find_linked
 from workflow_copilot.cli.connect import ServerOption, connect
 from workflow_copilot.cli.files import STANDARD_INPUT, FileError, read_file
-from workflow_copilot.cli.running import fail, run
-from workflow_copilot.cli.terminal import commands
+from workflow_copilot.cli.output import fail
+from workflow_copilot.cli.running import run
+from workflow_copilot.cli.terminal import slash_commands
 from workflow_copilot.cli.terminal.conversation import Conversation, Outcome
 from workflow_copilot.cli.terminal.document import Document
 from workflow_copilot.cli.terminal.keyboard import Keyboard
-from workflow_copilot.cli.terminal.linked import find_linked
 from workflow_copilot.cli.terminal.screen import Screen
 from workflow_copilot.client import Client
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
@@ -83,7 +84,7 @@ def chat(
             test_parameters_json=test_parameters,
             selected_block_labels=select,
         )
-        commands.attach(first, attach or [])
+        slash_commands.attach(first, attach or [])
     except FileError as error:
         fail(str(error), 2)
     except UnicodeError:

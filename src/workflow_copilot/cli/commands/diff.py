@@ -1,4 +1,7 @@
-"""`workflow-copilot diff`."""
+"""`workflow-copilot diff`.
+
+`workflow-copilot graph`.
+"""
 
 import json
 from collections.abc import Iterator
@@ -9,8 +12,16 @@ from typing import Annotated
 
 import typer
 
-from workflow_copilot.cli import inputs
-from workflow_copilot.cli.files import WorkflowFile
+from workflow_copilot.cli.files import (
+    FileError,
+    WorkflowFile,
+    exit_on_file_error,
+    limits_from_environment,
+    read_files,
+    readable_workflows,
+)
+from workflow_copilot.cli.output import EXIT_FINDINGS, write_output
+from workflow_copilot.workflow import read_workflow
 from workflow_copilot.workflow.compare.changes import Change, ChangeKind, changes
 from workflow_copilot.workflow.compare.lines import unified_diff
 from workflow_copilot.workflow.views.mermaid import mermaid
@@ -21,7 +32,7 @@ app = typer.Typer()
 _COLOURS = {ChangeKind.ADDED: "green", ChangeKind.REMOVED: "red"}
 
 
-class Format(StrEnum):
+class DiffFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     UNIFIED = "unified"
@@ -32,23 +43,25 @@ class Format(StrEnum):
 def diff_command(
     before: Annotated[str, typer.Argument(help="The older file; - is standard input.")],
     after: Annotated[str, typer.Argument(help="The newer file.")],
-    output: Annotated[Format, typer.Option("--format", help="`unified` is a patch of the lines.")] = Format.TEXT,
+    output: Annotated[
+        DiffFormat, typer.Option("--format", help="`unified` is a patch of the lines.")
+    ] = DiffFormat.TEXT,
 ) -> None:
     """Show which blocks, parameters and settings differ, whatever the two files' styles.
 
     Exits with 0 if nothing differs, 1 if something does, and 2 if a file cannot be read.
     """
-    with inputs.exit_on_file_error():
-        old, new = inputs.read_files(before), inputs.read_files(after)
-        if output is Format.UNIFIED:
+    with exit_on_file_error():
+        old, new = read_files(before), read_files(after)
+        if output is DiffFormat.UNIFIED:
             patch = unified_diff(_as_saved(old), _as_saved(new), escaped(before))
-            inputs.write_output(patch)
-            raise typer.Exit(inputs.EXIT_FINDINGS if patch else 0)
-        pairs = list(_paired(inputs.readable_workflows(old), inputs.readable_workflows(new)))
+            write_output(patch)
+            raise typer.Exit(EXIT_FINDINGS if patch else 0)
+        pairs = list(_paired(readable_workflows(old), readable_workflows(new)))
     found = [(title, changes(old_text, new_text)) for title, old_text, new_text in pairs]
-    if output is Format.MERMAID:
-        inputs.write_output("\n".join(mermaid(new_text, old_text) for _, old_text, new_text in pairs))
-    elif output is Format.JSON:
+    if output is DiffFormat.MERMAID:
+        write_output("\n".join(mermaid(new_text, old_text) for _, old_text, new_text in pairs))
+    elif output is DiffFormat.JSON:
         listed = [{"workflow": title, **asdict(change)} for title, each in found for change in each]
         typer.echo(json.dumps({"changes": listed}, indent=2, default=lambda member: member.value))
     else:
@@ -57,7 +70,7 @@ def diff_command(
                 typer.secho(f"Workflow {quote(title)}", bold=True)
             for change in each:
                 _show(change)
-    raise typer.Exit(inputs.EXIT_FINDINGS if any(each for _, each in found) else 0)
+    raise typer.Exit(EXIT_FINDINGS if any(each for _, each in found) else 0)
 
 
 def _as_saved(files: list[WorkflowFile]) -> str:
@@ -81,3 +94,15 @@ def _show(change: Change) -> None:
     typer.secho(str(change), fg=_COLOURS.get(change.kind, "yellow"))
     for field in change.fields:
         typer.echo(escaped(f"  {field.field}: {field.before_json or 'unset'} -> {field.after_json or 'unset'}"))
+
+
+@app.command("graph")
+def graph_command(
+    path: Annotated[str, typer.Argument(metavar="FILE", help="YAML, JSON or ZIP; - is standard input.")],
+) -> None:
+    """Print the order in which blocks run as a Mermaid flowchart, one for each workflow in the file."""
+    with exit_on_file_error():
+        workflows = readable_workflows(read_files(path))
+        if not any(read_workflow(text, limits=limits_from_environment()).blocks for _, text in workflows):
+            raise FileError(f"{path} has no blocks to draw")
+    write_output("\n".join(mermaid(text) for _, text in workflows))

@@ -12,7 +12,8 @@ import typer
 from rich.console import Console
 
 from workflow_copilot.cli.connect import ServerOption, connect
-from workflow_copilot.cli.running import fail, run
+from workflow_copilot.cli.output import fail
+from workflow_copilot.cli.running import run
 from workflow_copilot.evaluation import page_server
 from workflow_copilot.evaluation.report import report, table
 from workflow_copilot.evaluation.runner import Result, evaluate

@@ -7,8 +7,8 @@ from google.protobuf import json_format
 
 from workflow_copilot.cli.connect import ServerOption, connect
 from workflow_copilot.cli.incident_text import describe, when
-from workflow_copilot.cli.linking import tell
-from workflow_copilot.cli.running import DatabaseOption, fail, run
+from workflow_copilot.cli.output import fail, tell
+from workflow_copilot.cli.running import DatabaseOption, run
 from workflow_copilot.client import Client
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1 import activity_pb2 as pb

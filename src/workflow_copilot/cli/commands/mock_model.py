@@ -10,7 +10,8 @@ import yaml
 from pydantic import ValidationError
 
 from workflow_copilot.cli.files import FileError, read_file
-from workflow_copilot.cli.running import fail, run
+from workflow_copilot.cli.output import fail
+from workflow_copilot.cli.running import run
 from workflow_copilot.settings import split_address
 from workflow_copilot.testing import Script, ScriptedModel
 

@@ -1,15 +1,27 @@
-"""`workflow-copilot pull`."""
+"""`workflow-copilot pull`.
 
+`workflow-copilot import`.
+
+`workflow-copilot status`.
+"""
+
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from workflow_copilot.cli.account.pulling import Choices, Puller, WithSecretsOption
-from workflow_copilot.cli.account.session import FolderArgument, Session, run_session
-from workflow_copilot.cli.connect import ServerOption
-from workflow_copilot.cli.inputs import EXIT_TROUBLE
-from workflow_copilot.cli.running import DatabaseOption, fail
+from workflow_copilot.catalog.copies import last_seen
+from workflow_copilot.cli.account.linking import copy_of
+from workflow_copilot.cli.account.pulling import Choices, Puller, WithSecretsOption, import_into_service, pull_file
+from workflow_copilot.cli.account.session import FolderArgument, Session, problem_of, run_session
+from workflow_copilot.cli.account.survey import Item, State
+from workflow_copilot.cli.connect import ServerOption, connect
+from workflow_copilot.cli.files import STANDARD_INPUT
+from workflow_copilot.cli.output import EXIT_TROUBLE, fail, say, tell
+from workflow_copilot.cli.running import DatabaseOption, run_on_files
+from workflow_copilot.skyvern.placeholders import hide
+from workflow_copilot.text import plural
 
 app = typer.Typer()
 
@@ -62,3 +74,61 @@ def _names(folder: Path, paths: list[Path]) -> frozenset[str]:
             fail(f"there is no file {path} in {folder}", EXIT_TROUBLE)
         names.add(inside[0].relative_to(folder.resolve()).as_posix())
     return frozenset(names)
+
+
+@app.command("import")
+def import_workflow(
+    skyvern_id: Annotated[str, typer.Argument(metavar="WPID", help="Skyvern's id of the workflow, wpid_...")],
+    path: Annotated[Path | None, typer.Argument(metavar="FILE", help="By default, standard output.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace changes that were not published.")] = False,
+    with_secrets: WithSecretsOption = False,
+    server: ServerOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Bring one workflow from Skyvern into a file, as `pull` does, and note its base in skyvern.lock."""
+
+    async def main() -> None:
+        if path and not path.parent.is_dir():
+            fail(f"cannot write {path}: its folder does not exist")
+        async with connect(server, database) as client:
+            if path and str(path) != STANDARD_INPUT:
+                await pull_file(client, skyvern_id, path, force, with_secrets)
+                return
+            workflow = await import_into_service(client, skyvern_id, force)
+        sys.stdout.buffer.write((workflow.yaml if with_secrets else hide(workflow.yaml)).encode())
+        where = f"{workflow.workflow_id}, version {workflow.version}"
+        tell(f"Imported {copy_of(last_seen(workflow.skyvern_link))} (stored as {where}).")
+
+    run_on_files(main)
+
+
+@app.command()
+def status(folder: FolderArgument, server: ServerOption = None, database: DatabaseOption = None) -> None:
+    """Say what differs between a folder and the Skyvern account.
+
+    Exits with 0 if they are in step, 1 if not, and 2 if either cannot be read.
+    """
+    run_session(folder, server, database, _show)
+
+
+async def _show(session: Session) -> None:
+    items = [item for item in session.items if item.state is not State.GONE]
+    apart = [item for item in items if item.state is not State.IN_STEP]
+    for item in apart:
+        say(f"{item.state.value:<14} {item}{_detail(item)}")
+    session.left_undone = len(apart)
+    total = plural(len(items), "workflow")
+    say(f"{len(apart):,} of {total} out of step." if apart else f"In step with Skyvern: {total}.")
+
+
+def _detail(item: Item) -> str:
+    if item.state is State.UNREADABLE:
+        return f": {problem_of(item)}"
+    if item.state not in (State.CHANGED_THERE, State.BOTH) or not item.copy:
+        return ""
+    now = item.copy.revision
+    if not item.entry:
+        return f" (not in the lock; {now.skyvern_workflow_id} has its title)"
+    if item.entry.version == now.skyvern_version:
+        return f" (Skyvern's version {now.skyvern_version} was edited)"
+    return f" (Skyvern went from version {item.entry.version} to {now.skyvern_version})"

@@ -10,10 +10,19 @@ from typing import Annotated
 
 import typer
 
-from workflow_copilot.cli import folders, inputs
-from workflow_copilot.cli.cases import formats, text
-from workflow_copilot.cli.cases.testing import Tested, run_beside
-from workflow_copilot.cli.files import STANDARD_INPUT, FileError, read_file
+from workflow_copilot.cli.cases import Tested, as_annotations, as_json, as_junit, as_text, run_beside, totals
+from workflow_copilot.cli.files import (
+    STANDARD_INPUT,
+    FileError,
+    cases_beside,
+    cases_path,
+    cases_under,
+    is_cases_file,
+    read_file,
+    workflow_beside,
+    workflows_under,
+)
+from workflow_copilot.cli.output import EXIT_FINDINGS, EXIT_TROUBLE, complain
 from workflow_copilot.proof.cases.results import Verdict
 from workflow_copilot.text import plural
 from workflow_copilot.workers.pool import Workers
@@ -22,7 +31,7 @@ from workflow_copilot.workflow.wording import advice, nearest, quote
 app = typer.Typer()
 
 
-class Format(StrEnum):
+class TestFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     JUNIT = "junit"
@@ -32,7 +41,9 @@ class Format(StrEnum):
 @app.command("test")
 def command(
     paths: Annotated[list[str], typer.Argument(metavar="PATH", help="A workflow, its cases file, or a folder.")],
-    output: Annotated[Format, typer.Option("--format", help="`github` writes annotations for Actions.")] = Format.TEXT,
+    output: Annotated[
+        TestFormat, typer.Option("--format", help="`github` writes annotations for Actions.")
+    ] = TestFormat.TEXT,
     names: Annotated[
         list[str] | None,
         typer.Option("--case", "-k", metavar="TEXT", help="Only cases with this in their name. Can be repeated."),
@@ -53,23 +64,23 @@ def command(
     asyncio.run(session.run(paths))
     everything, troubles = session.tested, session.troubles
     for trouble in troubles:
-        inputs.complain(trouble)
+        complain(trouble)
     results = [tested.result for tested in everything]
     failed = any(not result.passed or (fail_on_unreached and result.unreached) for result in results)
     unreadable = bool(troubles) or any(map(_has_mistake, everything))
 
-    if output is Format.JSON:
-        lines = [formats.as_json(everything, troubles, passed=not failed and not unreadable)]
-    elif output is Format.JUNIT:
-        lines = [formats.as_junit(everything, troubles)]
+    if output is TestFormat.JSON:
+        lines = [as_json(everything, troubles, passed=not failed and not unreadable)]
+    elif output is TestFormat.JUNIT:
+        lines = [as_junit(everything, troubles)]
     else:
-        show = text.as_text if output is Format.TEXT else formats.as_annotations
+        show = as_text if output is TestFormat.TEXT else as_annotations
         lines = [line for tested in everything for line in show(tested, with_unreached=fail_on_unreached or not names)]
-        lines += [text.totals(everything)] if everything else []
+        lines += [totals(everything)] if everything else []
         lines += [f"{plural(session.without_cases, 'workflow')} without cases."] if session.without_cases else []
     for line in lines:
         typer.echo(line)
-    raise typer.Exit(inputs.EXIT_TROUBLE if unreadable else inputs.EXIT_FINDINGS if failed else 0)
+    raise typer.Exit(EXIT_TROUBLE if unreadable else EXIT_FINDINGS if failed else 0)
 
 
 def _has_mistake(tested: Tested) -> bool:
@@ -111,19 +122,19 @@ class _Session:
         if path.is_dir():
             return self._workflows_under(given)
         read_file(path)  # A path that is wrong should say so, and not that it has no cases.
-        if folders.is_cases_file(path):
-            return [folders.workflow_beside(path)]
-        if not self.allow_no_cases and not folders.cases_beside(path):
-            raise FileError(f"{path} has no cases; they go in {folders.cases_path(path)}")
+        if is_cases_file(path):
+            return [workflow_beside(path)]
+        if not self.allow_no_cases and not cases_beside(path):
+            raise FileError(f"{path} has no cases; they go in {cases_path(path)}")
         return [path]
 
     def _workflows_under(self, folder: str) -> list[Path]:
-        cases_files, workflows = folders.cases_under(folder), set(folders.workflows_under(folder))
+        cases_files, workflows = cases_under(folder), set(workflows_under(folder))
         if not cases_files and not self.allow_no_cases:
             raise FileError(f"{folder} holds no cases; those of x.yaml go in x.cases.yaml, beside it")
         for cases in cases_files:
             with self._noting_trouble():
-                workflows.add(folders.workflow_beside(cases))
+                workflows.add(workflow_beside(cases))
         return sorted(workflows)
 
     async def _test(self, workers: Workers, workflow: Path) -> None:

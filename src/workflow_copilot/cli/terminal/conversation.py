@@ -8,12 +8,11 @@ import grpc
 
 from workflow_copilot.cli.files import FileError
 from workflow_copilot.cli.terminal import incident
-from workflow_copilot.cli.terminal.commands import HELP, Commands
 from workflow_copilot.cli.terminal.document import Document
-from workflow_copilot.cli.terminal.following import follow
 from workflow_copilot.cli.terminal.keyboard import Keyboard
 from workflow_copilot.cli.terminal.screen import Screen
-from workflow_copilot.cli.terminal.view import TurnView
+from workflow_copilot.cli.terminal.slash_commands import HELP, Commands
+from workflow_copilot.cli.terminal.turn_view import TurnView, follow
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.client.calls import Events
 from workflow_copilot.v1 import copilot_pb2 as pb

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import grpc
 
-from workflow_copilot.cli.cases.mirror import CasesFile
+from workflow_copilot.cli.account.cases_file import CasesFile
 from workflow_copilot.cli.files import STANDARD_INPUT, FileError, WorkflowFile, read_file, save_aside, write_file
 from workflow_copilot.client import Client
 from workflow_copilot.skyvern.placeholders import fill, hide

@@ -1,19 +1,34 @@
-"""`workflow-copilot descriptors`."""
+"""`workflow-copilot schema`.
+
+`workflow-copilot descriptors`.
+"""
 
 import importlib
+import json
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 
-from workflow_copilot.cli.running import fail
+from workflow_copilot.cli.output import fail
+
+if TYPE_CHECKING:
+    from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 # No proto of ours imports these, but a proxy cannot write an error's details without them.
 ERRORS = ["google/rpc/status.proto", "google/rpc/error_details.proto"]
 
 app = typer.Typer()
+
+
+@app.command("schema")
+def schema_command(cases: bool = typer.Option(False, "--cases", help="The format of cases files instead.")) -> None:
+    """Print the workflow format as JSON Schema, for completion and hints in an editor."""
+    from workflow_copilot.workflow.format.json_schema import json_schema
+    from workflow_copilot.workflow.simulation.cases.json_schema import cases_schema
+
+    typer.echo(json.dumps(cases_schema() if cases else json_schema(), indent=2))
 
 
 @app.command("descriptors")
@@ -25,8 +40,10 @@ def descriptors_command(path: Annotated[Path, typer.Argument(metavar="FILE", hel
         fail(f"cannot write {path}: {error.strerror}", 2)
 
 
-def descriptor_set() -> FileDescriptorSet:
+def descriptor_set() -> "FileDescriptorSet":
     """Each file comes after those that it imports, as Envoy needs."""
+    from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+
     with_comments = FileDescriptorSet.FromString(
         files("workflow_copilot.v1").joinpath("descriptors.binpb").read_bytes()
     )
@@ -34,7 +51,7 @@ def descriptor_set() -> FileDescriptorSet:
     ordered: dict[str, FileDescriptorProto] = {}
 
     def add(name: str) -> None:
-        file = ours.get(name) or _from_library(name)
+        file = ours.get(name) or FileDescriptorProto.FromString(_from_library(name))
         for imported in file.dependency:
             add(imported)
         ordered.setdefault(name, file)
@@ -44,6 +61,6 @@ def descriptor_set() -> FileDescriptorSet:
     return FileDescriptorSet(file=ordered.values())
 
 
-def _from_library(name: str) -> FileDescriptorProto:
+def _from_library(name: str) -> bytes:
     module = importlib.import_module(name.replace(".proto", "_pb2").replace("/", "."))
-    return FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
+    return bytes(module.DESCRIPTOR.serialized_pb)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from workflow_copilot.cli.files import FileError, read_bytes
 from workflow_copilot.cli.terminal.screen import Screen
-from workflow_copilot.cli.terminal.view import TurnView
+from workflow_copilot.cli.terminal.turn_view import TurnView
 from workflow_copilot.client import Client
 from workflow_copilot.v1 import copilot_pb2 as pb
 

@@ -5,9 +5,14 @@ from pathlib import Path
 
 import grpc
 
-from workflow_copilot.cli.files import FileError, create_file, write_file
-from workflow_copilot.cli.folders import cases_beside, cases_path
-from workflow_copilot.cli.inputs import limits_from_environment
+from workflow_copilot.cli.files import (
+    FileError,
+    cases_beside,
+    cases_path,
+    create_file,
+    limits_from_environment,
+    write_file,
+)
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.proof.cases import reports
 from workflow_copilot.proof.cases.saved import MAX_BYTES

@@ -1,17 +1,63 @@
-"""Which of a server's workflows from Skyvern a file is, so that a chat on the file has that workflow's runs."""
+"""What the commands that talk to Skyvern share.
+
+Skyvern's id is given outright, or is in `skyvern.lock`. An id inside the file would travel with every copy of it, and
+one that the service remembered by path would be missing from every other checkout.
+
+Which of a server's workflows from Skyvern a file is, so that a chat on the file has that workflow's runs.
+"""
 
 from pathlib import Path
+from typing import Any
 
-from workflow_copilot.cli.account.targets import locked
-from workflow_copilot.cli.linking import stored_or_imported, text_of
-from workflow_copilot.cli.output import in_words
-from workflow_copilot.cli.running import fail
-from workflow_copilot.client import Client
+import grpc
+
+from workflow_copilot.cli.account.lock import locked
+from workflow_copilot.cli.output import fail, in_words
+from workflow_copilot.client import CallError, Client
 from workflow_copilot.text import one_line
+from workflow_copilot.v1 import workflow_pb2 as pb
+from workflow_copilot.v1.change_pb2 import Change, ChangeKind, ChangeSubject
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest, ListWorkflowVersionsRequest, VersionSource, Workflow
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare.changes import undoes
 from workflow_copilot.workflow.compare.kinship import shares_blocks
+
+
+async def find_stored(client: Client, **fields: Any) -> pb.Workflow | None:
+    try:
+        found: pb.GetWorkflowResponse = await client.workflows.GetWorkflow(pb.GetWorkflowRequest(**fields))
+    except grpc.aio.AioRpcError as error:
+        if CallError(error).reason != "WORKFLOW_NOT_FOUND":
+            raise
+        return None
+    return found.workflow
+
+
+async def stored_or_imported(client: Client, skyvern_id: str) -> pb.Workflow:
+    if stored := await find_stored(client, skyvern_workflow_id=skyvern_id):
+        return stored
+    request = pb.ImportWorkflowRequest(skyvern_workflow_id=skyvern_id)
+    imported: pb.ImportWorkflowResponse = await client.workflows.ImportWorkflow(request)
+    return imported.workflow
+
+
+async def text_of(client: Client, workflow: pb.Workflow, version: int) -> str:
+    request = pb.GetWorkflowRequest(workflow_id=workflow.workflow_id, version=version)
+    return str((await client.workflows.GetWorkflow(request)).workflow.yaml)
+
+
+def describe(change: Change) -> str:
+    """Without values, which may be secrets."""
+    kind = ChangeKind.Name(change.kind).removeprefix("CHANGE_KIND_").lower()
+    subject = ChangeSubject.Name(change.subject).removeprefix("CHANGE_SUBJECT_").lower()
+    name = " to ".join(filter(None, (change.old_name, change.name)))
+    fields = ", ".join(field.field for field in change.fields)
+    return f"{kind} {subject} {name}".rstrip() + (f": {fields}" if fields else "")
+
+
+def copy_of(revision: pb.SkyvernRevision) -> str:
+    return f"version {revision.skyvern_version} of {revision.skyvern_workflow_id}"
+
 
 NONE = "none"
 

@@ -1,0 +1,179 @@
+"""Runs the cases that stand beside workflow files.
+
+What came of cases, for people.
+
+What came of cases, for programs: JSON, JUnit XML, and annotations for GitHub Actions.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import typer
+
+from workflow_copilot.cli.files import WorkflowFile, cases_beside, limits_from_environment
+from workflow_copilot.cli.output import github_command
+from workflow_copilot.proof.cases.results import CaseResult, Mismatch, Mistake, Place, SuiteResult, Verdict
+from workflow_copilot.proof.cases.running import run_cases
+from workflow_copilot.proof.cases.suite import Suite
+from workflow_copilot.text import plural
+from workflow_copilot.workers import cache
+from workflow_copilot.workers.pool import Workers
+from workflow_copilot.workflow import WorkflowText
+from workflow_copilot.workflow.wording import escaped, quote
+
+
+@dataclass(frozen=True)
+class Tested:
+    """One workflow file, and what came of its cases."""
+
+    workflow: str
+    cases_file: str
+    result: SuiteResult
+
+    def file_errors(self) -> Iterator[tuple[str, Mistake]]:
+        """What kept every case from running, each with the name of its file."""
+        yield from ((self.workflow, mistake) for mistake in self.result.workflow_errors)
+        if self.result.cases_error:
+            yield self.cases_file, self.result.cases_error
+
+
+def local_text(text: str) -> WorkflowText:
+    return cache.take("", text, limits_from_environment())
+
+
+async def run_beside(
+    workers: Workers, file: WorkflowFile, is_chosen: Callable[[str], bool] | None = None
+) -> Tested | None:
+    """None if the workflow has no cases file. Raises FileError."""
+    cases = cases_beside(file.path or Path(file.name))
+    if cases is None:
+        return None
+    suite = Suite(local_text(file.text), local_text(cases.text))
+    return Tested(file.name, cases.name, await run_cases(workers, suite, is_chosen=is_chosen))
+
+
+_COLOURS = {Verdict.PASSED: "green", Verdict.FAILED: "red", Verdict.UNDECIDED: "yellow", Verdict.INVALID: "red"}
+
+
+def as_text(tested: Tested, *, with_unreached: bool = False) -> Iterator[str]:
+    yield typer.style(escaped(tested.workflow), bold=True)
+    for name, mistake in tested.file_errors():
+        yield f"  {_located(name, mistake)}"
+    for case in tested.result.cases:
+        yield f"  {typer.style(f'{case.verdict:<9}', _COLOURS[case.verdict])}  {escaped(case.name)}"
+        yield from (f"    {line}" for line in _details(tested, case))
+    for place in tested.result.unreached if with_unreached else ():
+        yield f"  {'unreached':<9}  {_describe_place(place)}, {escaped(tested.workflow)}:{place.line}"
+
+
+def _details(tested: Tested, case: CaseResult) -> Iterator[str]:
+    """Why a case did not pass."""
+    if case.mistake:
+        yield _located(tested.cases_file, case.mistake)
+    for mismatch in case.mismatches:
+        yield escaped(f"{tested.cases_file}:{mismatch.line}: {mismatch.field}")
+        yield from (f"  {line}" for line in _mismatch_lines(tested, mismatch))
+    if case.verdict is not Verdict.PASSED and case.message:
+        yield escaped(case.message)
+
+
+def _mismatch_lines(tested: Tested, mismatch: Mismatch) -> Iterator[str]:
+    rows = {"expected": mismatch.expected} | (
+        {"unknown": mismatch.unknown} if mismatch.unknown else {"got": mismatch.got}
+    )
+    if mismatch.block_label:
+        passes = f" (pass {', '.join(map(str, mismatch.passes))})" if mismatch.passes else ""
+        rows["block"] = f"{mismatch.block_label}{passes}, {tested.workflow}:{mismatch.block_line}"
+    if mismatch.template:
+        rows["template"] = f"{mismatch.template_field}: {mismatch.template}"
+    return (f"{name:<8}  {escaped(value)}" for name, value in rows.items())
+
+
+def _located(name: str, mistake: Mistake) -> str:
+    return escaped(f"{name}:{mistake.line}:{mistake.column}: error: {mistake.message}")
+
+
+def _describe_place(place: Place) -> str:
+    block = f"block {quote(place.label)}"
+    return block if place.branch is None else f"branch {place.branch} of {block}"
+
+
+def totals(everything: list[Tested]) -> str:
+    verdicts = Counter(case.verdict for tested in everything for case in tested.result.cases)
+    counts = ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in Verdict if verdicts[verdict])
+    return f"{counts or 'No case was run'} in {plural(len(everything), 'workflow')}."
+
+
+def as_json(everything: list[Tested], troubles: list[str], *, passed: bool) -> str:
+    workflows = [
+        {
+            "file": tested.workflow,
+            "cases_file": tested.cases_file,
+            "errors": [{"file": name, **asdict(mistake)} for name, mistake in tested.file_errors()],
+            "cases": [_case_as_json(case) for case in tested.result.cases],
+            "unreached": [asdict(place) for place in tested.result.unreached],
+        }
+        for tested in everything
+    ]
+    return json.dumps({"passed": passed, "errors": troubles, "workflows": workflows}, indent=2)
+
+
+def _case_as_json(case: CaseResult) -> dict[str, object]:
+    fields = asdict(case)
+    del fields["reached"]
+    return fields
+
+
+def as_junit(everything: list[Tested], troubles: list[str]) -> str:
+    """Nothing is `skipped`, which a CI server would show as harmless: what cannot be decided or read is an `error`."""
+    root = ElementTree.Element("testsuites", name="workflow-copilot")
+    for tested in everything:
+        suite = ElementTree.SubElement(root, "testsuite", name=escaped(tested.workflow))
+        for name, mistake in tested.file_errors():
+            _add_trouble(suite, _located(name, mistake))
+        for case in tested.result.cases:
+            place = {"file": escaped(tested.cases_file), "line": str(case.line), "time": f"{case.seconds:.4f}"}
+            element = _add_case(suite, case.name, place)
+            if case.verdict is not Verdict.PASSED:
+                tag = "failure" if case.verdict is Verdict.FAILED else "error"
+                fault = ElementTree.SubElement(element, tag, type=case.verdict, message=escaped(_headline(case)))
+                fault.text = "\n".join(_details(tested, case))
+    for trouble in troubles:
+        _add_trouble(ElementTree.SubElement(root, "testsuite", name="files"), escaped(trouble))
+    for counted in (root, *root):
+        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            counted.set(attribute, str(len(list(counted.iter(tag)))))
+    ElementTree.indent(root)
+    document: bytes = ElementTree.tostring(root)  # ASCII, which is right in whatever encoding a shell saves it.
+    return document.decode()
+
+
+def _add_case(suite: ElementTree.Element, name: str, place: dict[str, str]) -> ElementTree.Element:
+    return ElementTree.SubElement(suite, "testcase", place, name=escaped(name), classname=suite.attrib["name"])
+
+
+def _add_trouble(suite: ElementTree.Element, message: str) -> None:
+    ElementTree.SubElement(_add_case(suite, message, {}), "error", type=Verdict.INVALID, message=message)
+
+
+def _headline(case: CaseResult) -> str:
+    if case.mismatches:
+        return str(case.mismatches[0])
+    return case.mistake.message if case.mistake else case.message
+
+
+def as_annotations(tested: Tested, *, with_unreached: bool) -> Iterator[str]:
+    for name, mistake in tested.file_errors():
+        yield github_command("error", escaped(mistake.message), file=name, line=mistake.line, col=mistake.column)
+    for case in tested.result.cases:
+        if case.verdict is not Verdict.PASSED:
+            line = (case.mistake or next(iter(case.mismatches), case)).line
+            message, title = "\n".join(_details(tested, case)), f"{case.verdict}: {case.name}"
+            yield github_command("error", message, file=tested.cases_file, line=line, title=title)
+    for place in tested.result.unreached if with_unreached else ():
+        message = f"No case reaches {_describe_place(place)}."
+        yield github_command("notice", message, file=tested.workflow, line=place.line, title="unreached")

@@ -1,0 +1,284 @@
+"""How the operator's commands reach AdminService: at --server, or directly on the database.
+
+`keys create | list | revoke`.
+
+`organizations set | unset | delete | list | usage`. The flags of `set` are made from the fields of Organization.
+"""
+
+import contextlib
+import inspect
+import json
+import os
+import re
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any, get_type_hints
+
+import typer
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from workflow_copilot import encryption, telemetry
+from workflow_copilot.caller import Caller
+from workflow_copilot.cli.output import fail
+from workflow_copilot.cli.running import DatabaseOption, run
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.resources import Resources
+from workflow_copilot.server import admin
+from workflow_copilot.server.admin import AdminService
+from workflow_copilot.settings import ENV_PREFIX, flag, load_settings
+from workflow_copilot.store import open_database
+from workflow_copilot.store.organizations import NAME, NAME_IN_WORDS, Organization, Scope
+from workflow_copilot.store.usage import TOKEN_KINDS
+from workflow_copilot.text import one_line
+from workflow_copilot.v1 import admin_pb2 as pb
+from workflow_copilot.workers.pool import Workers
+
+OperatorServerOption = Annotated[
+    str | None,
+    typer.Option(
+        "--server",
+        metavar="ADDRESS",
+        help=f"A running service, in place of --database. The key is {ENV_PREFIX}OPERATOR_KEY.",
+    ),
+]
+
+
+def checked_name(name: str | None) -> str | None:
+    if name is not None and not NAME.fullmatch(name):
+        raise typer.BadParameter(f"use {NAME_IN_WORDS}")
+    return name
+
+
+class Operator:
+    def __init__(self, server: str | None, database: str | None, create: bool = False) -> None:
+        """`create` lets a SQLite file that was named be made."""
+        if server and database:
+            fail("give --server or --database, not both", 2)
+        # The variable for the server may be set for other commands, by someone who means the database here.
+        if not server and not database and os.environ.get(f"{ENV_PREFIX}OPERATOR_KEY"):
+            server = os.environ.get(f"{ENV_PREFIX}SERVER")
+        self.server = server
+        self._database = database
+        self._create = create or database is None
+
+    def call(self, method: str, request: Any) -> Any:
+        return self.pages(method, request)[0]
+
+    def pages(self, method: str, request: Any) -> list[Any]:
+        async def ask() -> list[Any]:
+            async with self._remote(method) if self.server else self._direct(method) as call:
+                responses = [await call(request)]
+                while token := getattr(responses[-1], "next_page_token", ""):
+                    request.page_token = token
+                    responses.append(await call(request))
+            return responses
+
+        return run(ask())
+
+    @contextlib.asynccontextmanager
+    async def _remote(self, method: str) -> AsyncIterator[Callable[[Any], Awaitable[Any]]]:
+        from workflow_copilot.cli.connect import connect, login_name
+
+        async with connect(self.server, actor=login_name(), key_variable="OPERATOR_KEY") as client:
+            yield getattr(client.admin, method)
+
+    @contextlib.asynccontextmanager
+    async def _direct(self, method: str) -> AsyncIterator[Callable[[Any], Awaitable[Any]]]:
+        telemetry.configure_logs("error")  # Or they would go to standard output, where scripts read a key.
+        settings = load_settings(database=self._database)
+        database = await open_database(settings.database, create=self._create)
+        workers = Workers(1)  # Its process starts only if it is given a job.
+        service = AdminService(Resources(settings, database, workers, model=None), key_folder=Path(Path.cwd().anchor))
+        serve = getattr(service, method)
+        try:
+            await encryption.encrypt_stored_keys(database, settings, is_service=False)
+            yield lambda request: serve(request, Caller.operator(os.environ.get(f"{ENV_PREFIX}ACTOR", "")))
+        finally:
+            await workers.close()
+            await database.close()
+
+
+keys = typer.Typer(no_args_is_help=True, help="Manage API keys. Once one has been created, every call needs one.")
+app = typer.Typer()
+app.add_typer(keys, name="keys")
+
+SCOPES = (
+    "full: every RPC of an organization. edit: all but publishing and deleting. read: reading, with secrets masked, "
+    "and converting. convert: ConversionService alone."
+)
+UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+@keys.command()
+def create(
+    organization: Annotated[
+        str, typer.Option(callback=checked_name, help="What was stored before any key existed is in `default`.")
+    ],
+    scope: Annotated[Scope, typer.Option(help=SCOPES)] = "full",
+    name: Annotated[str, typer.Option(help="What the key is for.")] = "",
+    expires: Annotated[
+        str | None, typer.Option(help="After a while, such as 90d or 12h, or at a time in UTC, such as 2030-01-31.")
+    ] = None,
+    server: OperatorServerOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Print a new key. Only its hash is stored, so it cannot be shown again."""
+    request = pb.CreateKeyRequest(organization=organization, scope=scope, name=one_line(name, 100))
+    if expires is not None:
+        request.expire_time.FromDatetime(_moment(expires))
+    typer.echo(Operator(server, database, create=True).call("CreateKey", request).secret)
+
+
+@keys.command("list")
+def list_keys(
+    organization: Annotated[str | None, typer.Option(help="Only this one's.")] = None,
+    server: OperatorServerOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """List keys, one a line: id, organization, scope, creation time, state, name and any expiry, with tabs between."""
+    for page in Operator(server, database).pages("ListKeys", pb.ListKeysRequest(organization=organization or "")):
+        for key in page.keys:
+            state = pb.KeyState.Name(key.state).removeprefix("KEY_STATE_").lower()
+            columns = [key.key_id, key.organization, key.scope, _written(key.create_time), state, key.name]
+            if key.HasField("expire_time"):
+                columns.append(_written(key.expire_time))
+            typer.echo("\t".join(columns))
+
+
+@keys.command()
+def revoke(
+    key: Annotated[str, typer.Argument(help="Its id from `keys list`, or the key itself.")],
+    server: OperatorServerOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Revoke a key. Revoking the last one leaves the service closed."""
+    Operator(server, database).call("RevokeKey", pb.RevokeKeyRequest(key=one_line(key, 200)))
+
+
+def _moment(text: str) -> datetime:
+    try:
+        if span := re.fullmatch(r"(\d+)([smhd])", text):
+            return datetime.now(UTC) + timedelta(**{UNITS[span[2]]: int(span[1])})
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        fail("--expires must be a while, such as 90d, 12h, 30m or 10s, or a time, such as 2030-01-31T12:00Z", 2)
+
+
+def _written(time: Timestamp) -> str:
+    return time.ToDatetime().strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+organizations = typer.Typer(no_args_is_help=True, help="Manage each organization's own settings, and see its usage.")
+app.add_typer(organizations, name="organizations")
+
+Name = Annotated[
+    str, typer.Argument(callback=checked_name, help="The organization. With no keys, calls use `default`.")
+]
+
+
+def set_settings(
+    name: Name, server: OperatorServerOption = None, database: DatabaseOption = None, **flags: Any
+) -> None:
+    """Change the settings that are given, and print them all."""
+    operator = Operator(server, database, create=True)
+    given = {setting: value for setting, value in flags.items() if value is not None}
+    try:
+        admin.checked(given)
+    except ServiceError as error:
+        setting, _, problem = error.message.removeprefix("settings.").partition(" ")
+        fail(f"{flag(setting)} {problem}", 2)
+    if "skyvern_key_file" in given and not operator.server:
+        # Links stay as they are, since a mounted secret is one.
+        given["skyvern_key_file"] = os.path.normpath(Path(given["skyvern_key_file"]).absolute())
+    if "skyvern_url" in given and "skyvern_key_file" not in given:
+        key = os.environ.get("SKYVERN_API_KEY") or fail("set SKYVERN_API_KEY, or give --skyvern-key-file", 2)
+        given["skyvern_key"] = key
+    _update(operator, name, given)
+
+
+def _signature() -> inspect.Signature:
+    name, *where, _ = inspect.signature(set_settings).parameters.values()
+    types, options = get_type_hints(Organization), []
+    for setting, field in admin.SETTINGS.items():
+        if field.repr:  # A secret is no flag, since other users can see those.
+            annotation: Any = Annotated[types[setting] | None, typer.Option(help=field.description)]
+            options.append(where[0].replace(name=setting, annotation=annotation))
+    return inspect.Signature([name, *options, *where])
+
+
+set_settings.__signature__ = _signature()  # type: ignore[attr-defined]
+organizations.command("set")(set_settings)
+
+
+@organizations.command()
+def unset(
+    name: Name,
+    settings: Annotated[list[str], typer.Argument(help="Named like the flags of `set`, such as daily-token-quota.")],
+    server: OperatorServerOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Put settings back to their defaults."""
+    names = [setting.replace("-", "_") for setting in settings]
+    if unknown := [setting for setting in names if setting not in admin.SETTINGS]:
+        fail(f"there is no setting {unknown[0]!r}; there are: {', '.join(admin.SETTINGS).replace('_', '-')}", 2)
+    operator = Operator(server, database)
+    operator.call("GetOrganization", pb.GetOrganizationRequest(organization=name))  # A mistyped one is not created.
+    _update(operator, name, dict.fromkeys(names))
+
+
+@organizations.command()
+def delete(
+    name: Name,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first, as it does at a terminal.")] = False,
+    server: OperatorServerOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Erase an organization for good, with its keys, settings, workflows, chats, runs, events and usage."""
+    operator = Operator(server, database)
+    if sys.stdin.isatty() and not yes:
+        typer.confirm(f"Erase all that is stored for {name!r}? It cannot be undone.", abort=True, err=True)
+    deleted = operator.call("DeleteOrganization", pb.DeleteOrganizationRequest(organization=name))
+    for skyvern_id in deleted.scratch_workflow_ids_left:
+        typer.echo(f"The scratch workflow {skyvern_id} could not be removed from Skyvern. Delete it there.", err=True)
+
+
+@organizations.command("list")
+def list_organizations(server: OperatorServerOption = None, database: DatabaseOption = None) -> None:
+    """Print each organization that has a key, a setting or a workflow, as one JSON object a line."""
+    for page in Operator(server, database).pages("ListOrganizations", pb.ListOrganizationsRequest()):
+        for organization in page.organizations:
+            _show(organization)
+
+
+@organizations.command()
+def usage(
+    name: Annotated[str | None, typer.Argument(callback=checked_name, help="Only this organization's.")] = None,
+    first_day: Annotated[str, typer.Option(help="Such as 2026-03-01. By default, 30 days in all.")] = "",
+    last_day: Annotated[str, typer.Option(help="By default, today.")] = "",
+    server: OperatorServerOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Print turns, accepted proposals and tokens, as one JSON object for each organization and UTC day."""
+    request = pb.ListUsageRequest(organization=name or "", first_day=first_day, last_day=last_day)
+    for page in Operator(server, database).pages("ListUsage", request):
+        for day in page.days:
+            # Protobuf's own JSON would put the counts in quotes.
+            line = {field.name: getattr(day, field.name) for field in day.DESCRIPTOR.fields}
+            line["models"] = {used.model: {kind: getattr(used, kind) for kind in TOKEN_KINDS} for used in day.models}
+            typer.echo(json.dumps(line))
+
+
+def _update(operator: Operator, name: str, settings: dict[str, Any]) -> None:
+    request = pb.UpdateOrganizationRequest(organization=name)
+    request.settings.update(settings)
+    _show(operator.call("UpdateOrganization", request).organization)
+
+
+def _show(organization: pb.Organization) -> None:
+    line = {"name": organization.name, **admin.plain(organization.settings)}
+    if organization.mesh_quotas:
+        line["mesh_quotas"] = dict(sorted(organization.mesh_quotas.items()))
+    typer.echo(json.dumps(line))
