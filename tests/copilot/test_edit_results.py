@@ -3,12 +3,12 @@
 import pytest
 
 from tests.support.sketch import block, fork, workflow
-from workflow_copilot.copilot import drafts
+from workflow_copilot.copilot import draft_jobs
 from workflow_copilot.workflow import WorkflowText
 
 
 def told(text, *edits):
-    return drafts.edit(WorkflowText(text), list(edits)).changes
+    return draft_jobs.edit(WorkflowText(text), list(edits)).changes
 
 
 def test_a_field_that_is_gone_is_called_removed():

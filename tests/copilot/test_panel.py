@@ -18,7 +18,7 @@ from tests.support.turns import (
     told,
     waiting,
 )
-from workflow_copilot.copilot import steps
+from workflow_copilot.copilot.events import steps
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import copilot_pb2 as pb

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.calls import collect, eventually, refused
 from tests.support.turns import DONE, HANG, call, history, kind, open_turn, resume, retry, send, set_wait, told, waiting
-from workflow_copilot.copilot.agent import steering
+from workflow_copilot.copilot.agent import loop
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import copilot_pb2 as pb
 
@@ -77,7 +77,7 @@ async def test_a_turn_that_was_about_to_end_goes_on(service, model, last):
 
 
 async def test_even_if_it_comes_after_the_last_look(either_service, model, monkeypatch):
-    looks, look = [], steering.waiting
+    looks, look = [], loop.waiting
 
     async def overtaken(turn):
         found = await look(turn)
@@ -86,7 +86,7 @@ async def test_even_if_it_comes_after_the_last_look(either_service, model, monke
             await steer(either_service, turn.row.id)
         return found
 
-    monkeypatch.setattr(steering, "waiting", overtaken)
+    monkeypatch.setattr(loop, "waiting", overtaken)
     model.play(DONE, set_wait(20), DONE)
     assert (await send(either_service))[-1].completed.proposal.workflow_yaml == waiting(20)
 

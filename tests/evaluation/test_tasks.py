@@ -6,7 +6,7 @@ from tests.evaluation.answers import RIGHT, WRONG
 from tests.evaluation.scripts import edits, player, says, setting
 from tests.support.turns import seen_files
 from workflow_copilot.client import Client
-from workflow_copilot.copilot import drafts
+from workflow_copilot.copilot import draft_jobs
 from workflow_copilot.copilot.agent import prompt
 from workflow_copilot.evaluation.answer import Answer
 from workflow_copilot.evaluation.behavior import hidden_cases
@@ -30,9 +30,9 @@ def verdict(name, turns):
             if tool.name == "ask_user":
                 question = "\n".join([tool.input["question"], *tool.input["options"]])
             elif tool.name == "edit_workflow":
-                draft = drafts.edit(WorkflowText(draft), tool.input["edits"]).draft.text
+                draft = draft_jobs.edit(WorkflowText(draft), tool.input["edits"]).draft.text
             else:
-                draft = drafts.replace(WorkflowText(draft), tool.input["yaml"]).draft.text
+                draft = draft_jobs.replace(WorkflowText(draft), tool.input["yaml"]).draft.text
     if draft != before_turn:
         answer = Answer(PROPOSAL, reply, task.baseline, draft)
     else:

@@ -29,7 +29,7 @@ from tests.support.turns import (
     watch,
     whole,
 )
-from workflow_copilot.copilot.play import MAX_CRASHES
+from workflow_copilot.copilot.runner import MAX_CRASHES
 from workflow_copilot.store import turns
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import turn_pb2, workflow_pb2

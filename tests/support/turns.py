@@ -3,7 +3,7 @@
 import base64
 
 from tests.support.calls import collect
-from workflow_copilot.copilot.turn.media import flatten
+from workflow_copilot.copilot.attachments import flatten
 from workflow_copilot.testing import Step, ToolUse
 from workflow_copilot.v1 import copilot_pb2 as pb
 from workflow_copilot.v1.workflow_pb2 import GetWorkflowRequest, UpdateWorkflowRequest

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 
-from workflow_copilot.copilot import steps
+from workflow_copilot.copilot.events import steps
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.incidents import grouping
 from workflow_copilot.resources import Resources

@@ -1,10 +1,12 @@
-"""The transactions that set a turn running: send, retry and resume. A refusal stores nothing."""
+"""The transactions that set a turn running: send, retry and resume. A refusal stores nothing.
+
+The transaction that sends a message into an open turn. `agent.steering` takes it in.
+"""
 
 from collections.abc import Sequence
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.copilot import attachments, states
-from workflow_copilot.copilot.agent import slash_commands
+from workflow_copilot.copilot import attachments, incident_chats, slash_commands, states
 from workflow_copilot.copilot.checkpoint import (
     Base,
     Budget,
@@ -18,13 +20,19 @@ from workflow_copilot.copilot.checkpoint import (
 from workflow_copilot.copilot.events.journal import stamp
 from workflow_copilot.copilot.proposals import UNATTENDED, turn_in_progress
 from workflow_copilot.copilot.runner import Start
-from workflow_copilot.copilot.turn import incident_chats
-from workflow_copilot.errors import ServiceError, invalid
-from workflow_copilot.store import Tx, chats, organizations, proposals, turns, usage, workflows
+from workflow_copilot.errors import ServiceError, invalid, too_large
+from workflow_copilot.store import Tx, chats, organizations, proposals, steering, turns, usage, workflows
 from workflow_copilot.store.chats import ChatRow
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.text import clip, one_line
-from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage, Sender, SendMessageRequest, SteeringState
+from workflow_copilot.v1.copilot_pb2 import (
+    Chat,
+    ChatMessage,
+    Sender,
+    SendMessageRequest,
+    SteeringState,
+    SteerTurnRequest,
+)
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
 from workflow_copilot.v1.turn_pb2 import Turn, TurnEvent, TurnStarted
@@ -259,3 +267,33 @@ async def _rebase(tx: Tx, organization: str, checkpoint: Checkpoint, decided: Pr
     for entry in checkpoint.history:
         if entry.proposal == "pending":
             entry.proposal = proposals.state_name(decided.state)
+
+
+MAX_WAITING = 20
+
+
+async def steer(tx: Tx, caller: Caller, sent: SteerTurnRequest, request_hash: str) -> ChatMessage:
+    """A turn is completed under the same lock, so it either sees the message or has ended before it."""
+    _, turn = await lock_turn(tx, caller.org, sent.turn_id)
+    if sent.request_id and (repeat := await steering.find_by_request(tx, caller.org, sent.request_id)):
+        first, first_hash = repeat
+        if first_hash != request_hash:
+            raise request_id_reused(sent.request_id)
+        return first
+    if not turn.is_open:
+        problem = f"Turn {turn.id!r} is {turn.state}, so send the message with SendMessage"
+        raise ServiceError(ErrorReason.ERROR_REASON_TURN_ENDED, problem, turn_id=turn.id, state=turn.state)
+    if (count := len(await steering.waiting(tx, turn.chat_id))) >= MAX_WAITING:
+        raise too_large("turn_id", count + 1, MAX_WAITING, "waiting messages with this one")
+
+    message = ChatMessage(
+        sender=Sender.SENDER_USER,
+        content=sent.message,
+        turn_id=turn.id,
+        actor=caller.actor,
+        steering=SteeringState.STEERING_STATE_WAITING,
+    )
+    await chats.add_message(tx, turn.chat_id, message)
+    ((position, stored),) = (await chats.last_messages(tx, turn.chat_id, 1)).items()
+    await steering.add(tx, caller.org, turn.chat_id, position, sent.request_id, request_hash)
+    return stored

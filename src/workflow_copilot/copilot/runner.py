@@ -2,6 +2,8 @@
 
 A runner that cannot write simply lets go. Its lease then ends, and a takeover, perhaps by the same
 replica, goes on from what the database really holds.
+
+Runs one turn from its checkpoint until it next comes to rest, whatever goes wrong.
 """
 
 import asyncio
@@ -10,26 +12,32 @@ import contextvars
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from workflow_copilot import telemetry
+from workflow_copilot.copilot import slash_commands
+from workflow_copilot.copilot.agent.loop import Agent
 from workflow_copilot.copilot.checkpoint import Checkpoint, UnreadableCheckpoint
-from workflow_copilot.copilot.drafts import Checked
-from workflow_copilot.copilot.events.journal import Journal, Scribe
+from workflow_copilot.copilot.context import TurnContext
+from workflow_copilot.copilot.draft_jobs import Checked
+from workflow_copilot.copilot.endings import Ending
+from workflow_copilot.copilot.events.journal import Fenced, Journal, Scribe
+from workflow_copilot.copilot.events.steps import shown_text
 from workflow_copilot.copilot.events.subscriptions import Feeds
-from workflow_copilot.copilot.play import MAX_CRASHES, give_up, play, runner_lost_error, unreadable_error
-from workflow_copilot.copilot.turn.context import TurnContext
-from workflow_copilot.copilot.turn.endings import Ending, shown_text
 from workflow_copilot.errors import ServiceError
+from workflow_copilot.llm import ModelFault
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import Access, AccessEnded, RevocationWatch, require_access
 from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.store import Tx, chats, organizations, turns
+from workflow_copilot.store.database import is_outage
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.v1.turn_pb2 import Progress, Stage, StreamError, TextReset, TurnEvent
+from workflow_copilot.v1.turn_pb2 import ErrorCode, Progress, Stage, StreamError, TextReset, TurnEvent, Usage
 from workflow_copilot.workers import fairness
+from workflow_copilot.workers.pool import CapExceeded
 
 POLL_SECONDS = 0.4
 CLAIMS_PER_POLL = 100
@@ -144,13 +152,13 @@ class Runner:
                 try:
                     with Journal(self._scribe, turn, start.last_sequence, let_go) as journal:
                         self._running[turn.id].journal = journal
-                        await self._play_while_allowed(journal, start, resumed)
+                        await self._run_while_allowed(journal, start, resumed)
                 except AccessEnded:
                     await self._cancel(turn)
         except Exception as error:
             let_go(error)
 
-    async def _play_while_allowed(self, journal: Journal, start: Start, resumed: bool) -> None:
+    async def _run_while_allowed(self, journal: Journal, start: Start, resumed: bool) -> None:
         """Run the turn until it is at rest. Raises AccessEnded as soon as its key or its organization has ended."""
         access = Access(journal.turn.organization, start.checkpoint.request.key_id)
         if resumed:
@@ -161,7 +169,7 @@ class Runner:
         context = TurnContext(self._resources, self._library, start.organization, journal, start.checkpoint)
         context.draft.early_check = start.early_check
         async with self._revocations.guard(access):
-            await play(context)
+            await run_to_rest(context)
 
     async def _cancel(self, turn: TurnRow) -> None:
         """Cancel a turn that has lost its access, unless it has come to rest or was taken over meanwhile."""
@@ -267,3 +275,62 @@ async def _load(tx: Tx, turn: TurnRow) -> Start:
     events = await turns.events_after(tx, turn.id, 0)
     unfinished = [segment for segment in shown_text(events) if segment >= checkpoint.segment]
     return Start(checkpoint, await organizations.get(tx, turn.organization), events[-1].sequence, unfinished)
+
+
+MAX_CRASHES = 3
+"""Takeovers in a row with no step between them. One more, and the turn itself is the suspect."""
+
+
+async def run_to_rest(turn: TurnContext) -> None:
+    """Raises only if it cannot or may not bring the turn to rest: Fenced, AccessEnded, or the store's error."""
+    try:
+        if slash_commands.is_command(turn.checkpoint.request.message):
+            await slash_commands.run(turn)
+        else:
+            await Agent(turn).run()
+    except ModelFault as fault:
+        await turn.fail(_model_error(fault))
+    except CapExceeded as error:
+        message = f"Work on this workflow was stopped: {error}"
+        await turn.fail(StreamError(message=message, retryable=True, code=ErrorCode.ERROR_CODE_LIMIT_EXCEEDED))
+    except Exception as error:
+        if isinstance(error, Fenced | AccessEnded) or is_outage(error):
+            raise
+        await turn.fail(_internal_error())
+    finally:
+        await turn.bill_the_rest()
+
+
+async def give_up(journal: Journal, error: StreamError) -> None:
+    """End a turn without reading its checkpoint."""
+    await journal.close(lambda tx, chat, last: Ending(tx, journal.turn, chat.chat, last).fail(error, Usage()))
+    telemetry.TURNS.labels("failed").inc()
+    log.error("gave up on a turn", turn_id=journal.turn.id, crashes=journal.turn.crashes)
+
+
+def runner_lost_error() -> StreamError:
+    message = "The service was interrupted again and again while working on this — please retry"
+    return StreamError(message=message, retryable=True, code=ErrorCode.ERROR_CODE_RUNNER_LOST)
+
+
+def unreadable_error(problem: UnreadableCheckpoint) -> StreamError:
+    reference = telemetry.new_reference()
+    log.error("a checkpoint cannot be read", problem=str(problem), reference=reference)
+    message = "This turn's saved state cannot be read, so it cannot go on. Send your message again."
+    return StreamError(message=message, code=ErrorCode.ERROR_CODE_CHECKPOINT_UNREADABLE, reference=reference)
+
+
+def _model_error(fault: ModelFault) -> StreamError:
+    reference = telemetry.new_reference()
+    log.error("model call failed", code=fault.name, error=fault.raw, reference=reference)
+    error = StreamError(message=fault.message, retryable=fault.retryable, code=fault.code, reference=reference)
+    if fault.retryable and fault.retry_after:
+        error.retry_after.FromTimedelta(timedelta(seconds=fault.retry_after))
+    return error
+
+
+def _internal_error() -> StreamError:
+    reference = telemetry.new_reference()
+    log.exception("turn failed", reference=reference)
+    message = f"Something went wrong on our side — please retry (reference {reference})"
+    return StreamError(message=message, retryable=True, code=ErrorCode.ERROR_CODE_INTERNAL, reference=reference)

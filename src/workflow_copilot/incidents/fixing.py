@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.copilot.turn.incident_chats import FixesSpent, FixNotDue
-from workflow_copilot.copilot.turns import Turns
+from workflow_copilot.copilot.incident_chats import FixesSpent, FixNotDue
+from workflow_copilot.copilot.service import Turns
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import incidents, jobs

@@ -6,7 +6,7 @@ import contextlib
 from workflow_copilot import telemetry
 from workflow_copilot.background.scheduler import Scheduler
 from workflow_copilot.caller import Caller
-from workflow_copilot.copilot.turns import Turns
+from workflow_copilot.copilot.service import Turns
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.incidents.explaining import Explaining
 from workflow_copilot.incidents.fixing import Fixing

@@ -13,7 +13,7 @@ from workflow_copilot import encryption
 from workflow_copilot.background.retention import keep_house, look_for_neighbours, sweeping_tests
 from workflow_copilot.catalog.sending import keep_settling
 from workflow_copilot.copilot.runner import draining
-from workflow_copilot.copilot.turns import Turns
+from workflow_copilot.copilot.service import Turns
 from workflow_copilot.incidents.service import OnCall
 from workflow_copilot.llm.claude import connect_model
 from workflow_copilot.resources import Resources
@@ -50,8 +50,7 @@ from workflow_copilot.workers.pool import Workers
 
 JOB_MODULES = [
     "workflow_copilot.workers.cache",
-    "workflow_copilot.copilot.drafts",
-    "workflow_copilot.copilot.draft_changes",
+    "workflow_copilot.copilot.draft_jobs",
     "workflow_copilot.proof.cases.saved",
     "workflow_copilot.proof.replay.replayer",
     "workflow_copilot.runs.fetch",

@@ -2,11 +2,11 @@
 
 import json
 
+from workflow_copilot.copilot import attachments, evidence
 from workflow_copilot.copilot.agent import prompt
 from workflow_copilot.copilot.agent.streaming import TurnListener
 from workflow_copilot.copilot.checkpoint import Checkpoint, HistoryEntry
-from workflow_copilot.copilot.turn import media, visible_runs
-from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm import ModelFault, ModelRequest
 from workflow_copilot.llm.sections import section
 from workflow_copilot.media import CHARS_PER_TOKEN
@@ -29,9 +29,9 @@ def is_due(turn: TurnContext, system: str) -> bool:
     checkpoint = turn.checkpoint
     if not can_help(checkpoint):
         return False
-    if not media.ONE_REQUEST.holds(media.references(checkpoint.messages)):
+    if not attachments.ONE_REQUEST.holds(attachments.references(checkpoint.messages)):
         return True
-    unread = sum(map(media.tokens, media.flatten(checkpoint.messages[-1]["content"])))
+    unread = sum(map(attachments.tokens, attachments.flatten(checkpoint.messages[-1]["content"])))
     known = checkpoint.context_tokens or len(system) // CHARS_PER_TOKEN
     return known + unread > turn.settings.context_tokens * NEARLY_FULL
 
@@ -49,7 +49,7 @@ async def compact(turn: TurnContext) -> None:
 
 async def _summarize(turn: TurnContext) -> str:
     entries = [
-        entry.model_copy(update={"text": await visible_runs.without_passwords(turn, entry.text)})
+        entry.model_copy(update={"text": await evidence.without_passwords(turn, entry.text)})
         for entry in _record(turn.checkpoint)
     ]
     size = turn.settings.context_tokens * CHARS_PER_TOKEN // 2
@@ -81,6 +81,6 @@ def _record(checkpoint: Checkpoint) -> list[HistoryEntry]:
             elif block["type"] == "tool_use":
                 entries.append(HistoryEntry(sender=f"assistant, to {block['name']}", text=json.dumps(block["input"])))
             elif block["type"] == "tool_result":
-                parts = [part.get("text") or f"[{part['media_type']}]" for part in media.flatten([block])]
+                parts = [part.get("text") or f"[{part['media_type']}]" for part in attachments.flatten([block])]
                 entries.append(HistoryEntry(sender="tool", text="\n".join(parts)))
     return entries

@@ -2,26 +2,41 @@
 
 Each pass takes one step from the checkpoint and saves the next. So a new turn, a retry, a resume and
 a takeover all start here in the same way.
+
+Takes in the messages that the user sent while a turn ran. Each is taken in once, by whichever turn comes first.
+
+When a turn stops to ask the user. Budgets are checked before each model call.
 """
 
 import functools
 import json
 from collections.abc import Awaitable, Callable
 
-from workflow_copilot.copilot import listings
-from workflow_copilot.copilot.agent import budgets, compaction, prompt, steering, tools
+from workflow_copilot import telemetry, wire
+from workflow_copilot.copilot import attachments, context, draft_jobs, evidence
+from workflow_copilot.copilot.agent import compaction, prompt, tools
 from workflow_copilot.copilot.agent.streaming import TextStreamer
-from workflow_copilot.copilot.checkpoint import Failure, Intervention, OpenCall, text_hash
-from workflow_copilot.copilot.turn import draft_events, media, visible_runs
-from workflow_copilot.copilot.turn.context import TurnContext
-from workflow_copilot.copilot.turn.endings import StillSteered, paragraphs
+from workflow_copilot.copilot.checkpoint import Failure, HistoryEntry, Intervention, OpenCall, text_hash
+from workflow_copilot.copilot.context import TurnContext
+from workflow_copilot.copilot.endings import StillSteered, paragraphs
 from workflow_copilot.json_input import Json
 from workflow_copilot.llm import ConversationRefused, ModelFault, ModelReply, ModelRequest, prompt_tokens
 from workflow_copilot.llm.sections import section
 from workflow_copilot.proof.replay.report import what_it_broke
+from workflow_copilot.store import Tx, chats, steering
 from workflow_copilot.store.database import P
 from workflow_copilot.telemetry import log
-from workflow_copilot.v1.turn_pb2 import ErrorCode, Stage
+from workflow_copilot.text import clip
+from workflow_copilot.v1.copilot_pb2 import ChatMessage, SteeringState
+from workflow_copilot.v1.turn_pb2 import (
+    ErrorCode,
+    PauseReason,
+    Stage,
+    Steered,
+    TurnEvent,
+    UserAction,
+    UserActionRequired,
+)
 
 REPHRASE = "I could not work out an answer to that. Could you rephrase it?"
 PROPOSED = "Here is the change for you to review."
@@ -39,7 +54,7 @@ class Agent:
         self._simulator_tools = turn.settings.simulator_tools
         rules = turn.settings.extra_rules, turn.organization.extra_rules or ""
         self._system = prompt.system_prompt(*rules, simulator_tools=self._simulator_tools)
-        self._files = media.Expander(turn)
+        self._files = attachments.Expander(turn)
 
     async def run(self) -> None:
         """Go on until the turn is at rest. Raises ModelFault."""
@@ -61,17 +76,17 @@ class Agent:
                 checkpoint.question = None
                 if checkpoint.messages:
                     checkpoint.tell(prompt.notice("question_overtaken"))
-            elif await budgets.pause_if_spent(turn):
+            elif await pause_if_spent(turn):
                 return
             else:
-                await steering.take_in(turn)
+                await _take_in_steering(turn)
                 if await self._take_reply(await self._ask_model()) and await self._unless_steered(self._finish):
                     return
             await turn.save()
 
     async def _unless_steered(self, complete: Callable[P, Awaitable[None]], *args: P.args, **kwargs: P.kwargs) -> bool:
         """Complete the turn, and return whether that was done. It is not while a message from the user waits."""
-        if await steering.waiting(self._turn):  # Before any last words are said.
+        if await _waiting_messages(self._turn):  # Before any last words are said.
             return False
         try:
             await complete(*args, **kwargs)
@@ -83,7 +98,7 @@ class Agent:
         """Returns whether that completed the turn."""
         before = self._checkpoint.draft
         settled = await self._take_in(intervention)
-        await draft_events.announce(self._turn, before)
+        await context.announce_draft(self._turn, before)
         if settled:
             if await self._unless_steered(self._finish):
                 return True
@@ -119,7 +134,7 @@ class Agent:
         while True:
             if not checkpoint.messages:
                 checkpoint.messages = [{"role": "user", "content": await prompt.opening(turn)}]
-            await visible_runs.hide_passwords(turn, checkpoint.messages[-1]["content"])
+            await evidence.hide_passwords(turn, checkpoint.messages[-1]["content"])
             if compaction.is_due(turn, self._system):
                 await compaction.compact(turn)
                 continue
@@ -170,7 +185,9 @@ class Agent:
             objection = prompt.notice("cut_off_text")
         elif errors := await turn.draft.own_errors():
             checkpoint.record_failure(errors[0].message, errors[0].block_label)
-            objection = prompt.notice("stopped_with_errors", errors=section("errors", listings.of_diagnostics(errors)))
+            objection = prompt.notice(
+                "stopped_with_errors", errors=section("errors", draft_jobs.list_diagnostics(errors))
+            )
         elif checkpoint.draft != checkpoint.starting_draft and (failure := self._failed_test()):
             checkpoint.record_failure(failure.error, failure.block_label)
             objection = prompt.notice("stopped_after_failed_test", error=section("failure", failure.error))
@@ -217,3 +234,69 @@ def _open_call(block: Json, reply: ModelReply) -> OpenCall:
     elif call.id in reply.malformed_calls:
         call.refusal = "malformed_call"
     return call
+
+
+async def _waiting_messages(turn: TurnContext) -> dict[int, ChatMessage]:
+    return await turn.resources.database.glance(steering.waiting, turn.row.chat_id)
+
+
+async def _take_in_steering(turn: TurnContext) -> None:
+    """Call it only when no tool call is open, since the API wants their results first."""
+    messages, checkpoint = await _waiting_messages(turn), turn.checkpoint
+    if not messages:
+        return
+    for message in messages.values():
+        message.steering = SteeringState.STEERING_STATE_TAKEN_IN
+        if message.turn_id != turn.row.id:  # It is older than this turn's request, which has the last word.
+            checkpoint.history.append(HistoryEntry(sender="user", text=message.content, unanswered=True))
+        else:
+            checkpoint.guidance.append(message.content)
+            if checkpoint.messages:
+                checkpoint.tell(f"{prompt.notice('user_steering')}\n\n{section('request', message.content)}")
+        turn.journal.emit(TurnEvent(steered=Steered(message_id=message.message_id, message=message.content)))
+
+    async def mark(tx: Tx) -> None:
+        for position, message in messages.items():
+            await steering.mark_taken(tx, turn.row.chat_id, position)
+            await chats.replace_message(tx, turn.row.chat_id, position, message)
+
+    # Nothing was awaited since the events, so one transaction holds them, the checkpoint and the marks.
+    await turn.save(mark)
+
+
+LISTED_DIAGNOSTICS = 100
+
+
+async def pause_if_spent(turn: TurnContext) -> bool:
+    turn.count_time()
+    budget, settings, failure = turn.checkpoint.budget, turn.settings, turn.checkpoint.last_failure
+    if budget.failed_attempts >= settings.max_retries:
+        reason, why = PauseReason.PAUSE_REASON_FAILED_ATTEMPTS, failure.error
+    elif budget.model_calls >= settings.max_model_calls:
+        reason, why = PauseReason.PAUSE_REASON_CALL_BUDGET, f"The turn has made {budget.model_calls} model calls"
+    elif budget.tokens >= settings.max_turn_tokens:
+        reason, why = PauseReason.PAUSE_REASON_TOKEN_BUDGET, f"The turn has used {budget.tokens:,} tokens"
+    elif budget.seconds >= settings.max_turn_seconds:
+        reason, why = PauseReason.PAUSE_REASON_TIME_BUDGET, f"The turn has run for {budget.seconds:.0f} seconds"
+    else:
+        return False
+
+    diagnostics = draft_jobs.errors_first((await turn.draft.checked()).diagnostics)
+    actions = [UserAction.USER_ACTION_STOP, UserAction.USER_ACTION_INTERVENE, UserAction.USER_ACTION_CONTINUE]
+    if turn.checkpoint.can_propose_anyway():
+        actions.append(UserAction.USER_ACTION_PROPOSE)
+    await turn.pause(
+        UserActionRequired(
+            reason=reason,
+            retry_count=min(budget.failed_attempts, settings.max_retries),  # One reply may hold many edits.
+            max_retries=settings.max_retries,
+            last_error=clip(why, 2000),
+            block_label=failure.block_label if budget.failed_attempts else "",
+            diagnostics=wire.diagnostics(diagnostics[:LISTED_DIAGNOSTICS]),
+            draft_yaml=turn.checkpoint.draft,
+            actions=actions,
+            usage=turn.usage(),
+        )
+    )
+    telemetry.PAUSES.labels(PauseReason.Name(reason).removeprefix("PAUSE_REASON_").lower()).inc()
+    return True

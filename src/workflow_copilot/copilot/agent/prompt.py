@@ -1,4 +1,7 @@
-"""What the model reads. The words are in prompts/."""
+"""What the model reads. The words are in prompts/.
+
+What the model is told beside the run that it debugs: the run's incident, and how the run and the workflow differ.
+"""
 
 import functools
 import json
@@ -7,14 +10,18 @@ from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Any
 
-from workflow_copilot.copilot import drafts, listings
+from workflow_copilot.copilot import attachments, draft_jobs, evidence
 from workflow_copilot.copilot.checkpoint import HistoryEntry
-from workflow_copilot.copilot.turn import attached, run_context, visible_runs
-from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.copilot.context import TurnContext
+from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.llm.sections import section
 from workflow_copilot.runs import views
+from workflow_copilot.runs.comparing import incident_overview
+from workflow_copilot.store import Tx, incidents, runs, skyvern_versions
 from workflow_copilot.text import clip
+from workflow_copilot.v1.activity_pb2 import Incident
+from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.workflow.format.guide import format_guide
 
 WHOLE_WORKFLOW_CHARS = 24_000
@@ -57,17 +64,19 @@ async def draft_sections(turn: TurnContext) -> list[str]:
         return [notice("no_workflow")]
     checked = await turn.draft.checked()
     if len(checked.masked) > WHOLE_WORKFLOW_CHARS:
-        parts = [section("outline", await turn.draft.work(drafts.summarize, OUTLINE_CHARS)), notice("outline")]
+        parts = [section("outline", await turn.draft.work(draft_jobs.summarize, OUTLINE_CHARS)), notice("outline")]
     else:
         parts = [section("workflow", checked.masked)]
     if checked.diagnostics:
-        parts.append(section("diagnostics", await turn.without_secrets(listings.of_diagnostics(checked.diagnostics))))
+        parts.append(
+            section("diagnostics", await turn.without_secrets(draft_jobs.list_diagnostics(checked.diagnostics)))
+        )
     return parts
 
 
 async def _selection(turn: TurnContext) -> str:
     labels = turn.checkpoint.request.selected_blocks
-    source = await turn.draft.work(drafts.read_blocks, labels)
+    source = await turn.draft.work(draft_jobs.read_blocks, labels)
     return section("selection", f"{json.dumps(labels, ensure_ascii=False)}\n\n{clip(source, OUTLINE_CHARS)}")
 
 
@@ -84,11 +93,11 @@ async def opening(turn: TurnContext) -> list[Json]:
         parts.append(notice("draft_is_pending"))
     if checkpoint.request.selected_blocks:
         parts.append(await _selection(turn))
-    parts += await run_context.opening(turn)
-    parts += await attached.opening(turn)
-    if checkpoint.request.run_id and (run := await visible_runs.stored_run(turn, checkpoint.request.run_id)):
-        parts.append(section("run", await visible_runs.look(turn, run, views.overview)))
-        parts += await visible_runs.screenshot(turn, run.page.screenshot)
+    parts += await _run_context(turn)
+    parts += await attachments.opening(turn)
+    if checkpoint.request.run_id and (run := await evidence.stored_run(turn, checkpoint.request.run_id)):
+        parts.append(section("run", await evidence.look(turn, run, views.overview)))
+        parts += await evidence.screenshot(turn, run.page.screenshot)
     if checkpoint.request.allow_test_run:
         parts.append(notice("tests_allowed"))
     if checkpoint.request.allow_live_pages:
@@ -108,3 +117,30 @@ def blocks(parts: list[str | Json]) -> list[Json]:
         else:
             made.append({"type": "text", "text": part})
     return made
+
+
+async def _run_context(turn: TurnContext) -> list[str]:
+    request, parts = turn.checkpoint.request, []
+    if request.run_warnings:
+        parts.append(section("run_warnings", "\n".join(warning.message for warning in request.run_warnings)))
+    if request.incident_id:
+        try:
+            found = await turn.resources.database.read(_read_incident, turn.organization.name, request.incident_id)
+        except ServiceError as error:
+            if error.reason != ErrorReason.ERROR_REASON_INCIDENT_NOT_FOUND:
+                raise
+        else:
+            overview = await turn.resources.workers.run(incident_overview, *found)
+            parts.append(section("incident", await turn.without_secrets(overview)))
+    return parts
+
+
+async def _read_incident(tx: Tx, organization: str, incident_id: str) -> tuple[Incident, str | None, str | None]:
+    """With the texts that its last good run and its latest failure ran, if those were different versions."""
+    incident = await incidents.describe(tx, organization, incident_id)
+    if not incident.HasField("version_change"):
+        return incident, None, None
+    good = await runs.get(tx, organization, incident.last_good_run_id)
+    failed = await runs.get(tx, organization, incident.sample_run_ids[0])
+    text_of = skyvern_versions.text_of
+    return incident, await text_of(tx, organization, good), await text_of(tx, organization, failed)

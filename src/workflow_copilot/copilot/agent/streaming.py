@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from workflow_copilot import telemetry
-from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm import Listener
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.v1.turn_pb2 import Progress, Stage, TextReset, TurnEvent, Usage

@@ -4,8 +4,7 @@ from collections.abc import AsyncIterator
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.copilot import states
-from workflow_copilot.copilot.chats import Chats
-from workflow_copilot.copilot.turns import Turns
+from workflow_copilot.copilot.service import Chats, Turns
 from workflow_copilot.errors import invalid, too_large
 from workflow_copilot.json_input import read_object
 from workflow_copilot.resources import Resources

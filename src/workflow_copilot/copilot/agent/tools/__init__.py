@@ -7,21 +7,17 @@ from pydantic import ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from workflow_copilot import telemetry
+from workflow_copilot.copilot import context
 from workflow_copilot.copilot.agent import prompt
-from workflow_copilot.copilot.agent.tools.attachments import ReadAttachment
 from workflow_copilot.copilot.agent.tools.base import Answer, Tool
-from workflow_copilot.copilot.agent.tools.cases import OfferCases, ReadCases
-from workflow_copilot.copilot.agent.tools.debugging import ListCredentials, ReadRun, SearchPage
+from workflow_copilot.copilot.agent.tools.chat import AskUser, KeepNotes, ReadAttachment
 from workflow_copilot.copilot.agent.tools.editing import EditWorkflow, ReplaceText, ReplaceWorkflow
-from workflow_copilot.copilot.agent.tools.looking import OpenPage
-from workflow_copilot.copilot.agent.tools.other_runs import ListRuns
+from workflow_copilot.copilot.agent.tools.live import OpenPage, TestRun
 from workflow_copilot.copilot.agent.tools.reading import Describe, DryRun, ReadBlocks, ReadLines, SearchWorkflow
-from workflow_copilot.copilot.agent.tools.replaying import ReplayRuns
-from workflow_copilot.copilot.agent.tools.talking import AskUser, KeepNotes
-from workflow_copilot.copilot.agent.tools.testing import TestRun
+from workflow_copilot.copilot.agent.tools.runs import ListCredentials, ListRuns, ReadRun, SearchPage
+from workflow_copilot.copilot.agent.tools.simulation import OfferCases, ReadCases, ReplayRuns
 from workflow_copilot.copilot.checkpoint import OpenCall
-from workflow_copilot.copilot.turn import draft_events
-from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.json_input import Json
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.turn_pb2 import ToolCall, ToolResult, TurnEvent
@@ -98,7 +94,7 @@ async def answer(turn: TurnContext, call: OpenCall) -> None:
     if result.media:  # The API takes only text in a result that is marked as an error.
         block |= {"content": [{"type": "text", "text": content}, *result.media], "is_error": False}
     turn.checkpoint.tell(block)
-    await draft_events.announce(turn, before)
+    await context.announce_draft(turn, before)
     done = ToolResult(call_id=call_id, name=name, summary=one_line(result.summary, SUMMARY_CHARS), ok=result.ok)
     turn.journal.emit(TurnEvent(tool_result=done))
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.json_input import Json
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from workflow_copilot.copilot import drafts, listings
+from workflow_copilot.copilot import draft_jobs
 from workflow_copilot.copilot.agent.tools.base import Answer, Tool
-from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.text import plural
 from workflow_copilot.workflow import EditError, Severity
 from workflow_copilot.workflow.masking.placeholders import MaskError
@@ -23,7 +23,7 @@ class EditWorkflow(Tool):
         return "; ".join(_describe(edit) for edit in self.edits[:20])
 
     async def run(self, turn: TurnContext) -> Answer:
-        return await _change(turn, turn.draft.work(drafts.edit, self.edits))
+        return await _change(turn, turn.draft.work(draft_jobs.edit, self.edits))
 
 
 class ReplaceWorkflow(Tool):
@@ -36,7 +36,7 @@ class ReplaceWorkflow(Tool):
         return "Write the whole workflow"
 
     async def run(self, turn: TurnContext) -> Answer:
-        return await _change(turn, turn.draft.work(drafts.replace, self.yaml), rewrite=True)
+        return await _change(turn, turn.draft.work(draft_jobs.replace, self.yaml), rewrite=True)
 
 
 class ReplaceText(Tool):
@@ -50,7 +50,7 @@ class ReplaceText(Tool):
         return "Mend the text"
 
     async def run(self, turn: TurnContext) -> Answer:
-        return await _change(turn, turn.draft.work(drafts.replace_part, self.old, self.new))
+        return await _change(turn, turn.draft.work(draft_jobs.replace_part, self.old, self.new))
 
 
 def _describe(edit: dict[str, Any]) -> str:
@@ -61,11 +61,11 @@ def _describe(edit: dict[str, Any]) -> str:
     return f"{str(edit.get('op', 'edit')).replace('_', ' ')} {target}"
 
 
-async def _change(turn: TurnContext, change: Awaitable[drafts.Edited], rewrite: bool = False) -> Answer:
+async def _change(turn: TurnContext, change: Awaitable[draft_jobs.Edited], rewrite: bool = False) -> Answer:
     checkpoint = turn.checkpoint
     try:
         result = await change
-    except (EditError, MaskError, drafts.NoSingleMatch) as refusal:
+    except (EditError, MaskError, draft_jobs.NoSingleMatch) as refusal:
         return _refuse(turn, str(refusal))
     if len(result.draft.text.encode()) > turn.settings.max_workflow_bytes:
         return _refuse(turn, f"the workflow would pass the limit of {turn.settings.max_workflow_bytes:,} bytes")
@@ -89,12 +89,12 @@ async def _change(turn: TurnContext, change: Awaitable[drafts.Edited], rewrite: 
     parts = {
         "Changes": result.changes,
         "Placeholders that have new numbers, which later edits must use": result.shifted_placeholders,
-        "Repaired for you": listings.of_repairs(result.repairs),
-        "Errors that you must mend before this can be proposed": listings.of_diagnostics(own),
-        "Errors from before this turn": listings.of_diagnostics(
+        "Repaired for you": draft_jobs.list_repairs(result.repairs),
+        "Errors that you must mend before this can be proposed": draft_jobs.list_diagnostics(own),
+        "Errors from before this turn": draft_jobs.list_diagnostics(
             [error for error in result.draft.errors if error not in mine]
         ),
-        "New warnings": listings.of_diagnostics(warnings),
+        "New warnings": draft_jobs.list_diagnostics(warnings),
     }
     lead = "The draft is the same as before." if unchanged else "Applied."
     details = [f"{title}:\n{text}" for title, text in parts.items() if text]

@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic import Field
 
-from workflow_copilot.copilot import drafts
+from workflow_copilot.copilot import draft_jobs
 from workflow_copilot.copilot.agent.tools.base import Answer, Tool
-from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm.sections import section
 from workflow_copilot.text import clip
 from workflow_copilot.workers.pool import CapExceeded
@@ -32,7 +32,7 @@ class ReadBlocks(Tool):
         return f"Read {', '.join(self.labels)}"
 
     async def run(self, turn: TurnContext) -> Answer:
-        return _found("blocks", await turn.draft.work(drafts.read_blocks, self.labels))
+        return _found("blocks", await turn.draft.work(draft_jobs.read_blocks, self.labels))
 
 
 class ReadLines(Tool):
@@ -45,7 +45,7 @@ class ReadLines(Tool):
         return f"Read lines {self.first} to {self.last}"
 
     async def run(self, turn: TurnContext) -> Answer:
-        return _found("lines", await turn.draft.work(drafts.read_lines, self.first, self.last))
+        return _found("lines", await turn.draft.work(draft_jobs.read_lines, self.first, self.last))
 
 
 class SearchWorkflow(Tool):
@@ -57,7 +57,7 @@ class SearchWorkflow(Tool):
         return f"Search the workflow for {self.query!r}"
 
     async def run(self, turn: TurnContext) -> Answer:
-        return _found("matches", await turn.draft.work(drafts.find, self.query, MAX_HITS))
+        return _found("matches", await turn.draft.work(draft_jobs.find, self.query, MAX_HITS))
 
 
 class Describe(Tool):
@@ -86,7 +86,7 @@ class DryRun(Tool):
         inputs = turn.draft.text, self.parameters, self.outputs, self.case, turn.settings.simulate_code
         try:
             walk = await turn.resources.workers.run_capped(
-                drafts.walk, *inputs, seconds=SECONDS, memory_bytes=MEMORY_BYTES
+                draft_jobs.walk, *inputs, seconds=SECONDS, memory_bytes=MEMORY_BYTES
             )
         except (CapExceeded, SampleError) as problem:
             return Answer(f"The dry run was stopped: {problem}", f"Stopped: {problem}", ok=False)

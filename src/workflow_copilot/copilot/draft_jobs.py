@@ -1,22 +1,40 @@
-"""What a turn does with workflow text. These are pure functions, so that workers can run them."""
+"""What a turn does with workflow text. These are pure functions, so that workers can run them.
 
+What an edit changed, and where the blocks that it touched now lead, in words for the model.
+
+The event that shows an edit while its turn runs. Pure, so that workers can run it.
+
+Bounded lists of findings and repairs, as the model and the user read them.
+"""
+
+import dataclasses
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from workflow_copilot import wire
-from workflow_copilot.copilot import edit_results
-from workflow_copilot.copilot.listings import bullets
 from workflow_copilot.text import clip, plural
 from workflow_copilot.v1.proposal_pb2 import Proposal
-from workflow_copilot.workflow import Diagnostic, Repair, WorkflowText, new_errors
+from workflow_copilot.v1.turn_pb2 import DraftChanged
+from workflow_copilot.workflow import (
+    BlockNode,
+    Diagnostic,
+    EdgeKind,
+    Repair,
+    Severity,
+    WorkflowText,
+    block_nodes,
+    new_errors,
+)
 from workflow_copilot.workflow.compare import changes, risk
+from workflow_copilot.workflow.compare.changes import Change, ChangeKind, Subject, changes_between
 from workflow_copilot.workflow.compare.lines import merge, unified_diff
 from workflow_copilot.workflow.diagnostics import errors_in
 from workflow_copilot.workflow.document.source import BOM
 from workflow_copilot.workflow.editing import edited, parse_edits
 from workflow_copilot.workflow.masking.placeholders import renumbered, restore
+from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.repairs import mended
 from workflow_copilot.workflow.simulation.dry_run import dry_run
 from workflow_copilot.workflow.views import outline
@@ -146,7 +164,7 @@ def _with_secrets(new: WorkflowText, previous: WorkflowText) -> WorkflowText:
 def _settle(before: WorkflowText, new: WorkflowText, repairs: Sequence[Repair], *, list_changes: bool = True) -> Edited:
     after, more_repairs = mended(new)
     is_comparable = list_changes and before.parses and after.workflow_or_empty.root
-    changed = edit_results.lines(_changes(before, after), after.workflow_or_empty) if is_comparable else []
+    changed = _change_lines(_changes(before, after), after.workflow_or_empty) if is_comparable else []
     shifted = renumbered(before.secrets, after.secrets)
     return Edited(check(after), (*repairs, *more_repairs), bullets(changed), bullets(shifted))
 
@@ -181,3 +199,97 @@ def merge_checked(latest: WorkflowText, base_text: str, proposed_text: str) -> t
     if added := new_errors(latest.diagnostics, latest.changed_to(merged).diagnostics):
         return "", f"merging them would add an error: {clip(str(added[0]), 500)}"
     return merged, ""
+
+
+def _change_lines(changes: Sequence[Change], after: Analysis) -> list[str]:
+    nodes: dict[str, BlockNode] = {}
+    found = []
+    for change in changes:
+        moved = change.kind in (ChangeKind.ADDED, ChangeKind.MOVED)
+        relinked = any("block_label" in field.field for field in change.fields)
+        node = None
+        if change.subject is Subject.BLOCK and (moved or relinked):
+            nodes = nodes or {node.label: node for node in block_nodes(after)}
+            node = nodes.get(change.name)
+        found.append(f"{_what(change)} ({_links(node, nodes)})" if node else _what(change))
+    return found
+
+
+def _what(change: Change) -> str:
+    fields = [
+        dataclasses.replace(one, field=f"{one.field} removed") if one.after_json is None else one
+        for one in change.fields
+    ]
+    return str(dataclasses.replace(change, fields=tuple(fields)))
+
+
+def _links(node: BlockNode, nodes: dict[str, BlockNode]) -> str:
+    if node.block_type == "terminate":
+        return "ends the run"
+    end = f"the end of a pass of {node.parent_label}" if node.parent_label else "the end"
+    if node.block_type != "conditional":
+        return f"next -> {node.edges[0].target if node.edges else end}"
+    merge = next((edge.target for edge in node.edges if edge.kind is EdgeKind.MERGE), "")
+    branches = [
+        f"{edge.kind.value} -> {edge.target or end}{' [terminates]' if _terminates(edge.target, merge, nodes) else ''}"
+        for edge in node.edges
+        if edge.kind is not EdgeKind.MERGE
+    ]
+    return ", ".join(branches) + (f"; branches that go on meet at {merge}" if merge else "")
+
+
+def _terminates(start: str, merge: str, nodes: dict[str, BlockNode]) -> bool:
+    """Whether every way from a branch's first block ends at a terminate block, before the branches meet."""
+    seen, todo = set(), [start]
+    while todo:
+        label = todo.pop()
+        if label == merge or label not in nodes:
+            return False
+        node = nodes[label]
+        if label not in seen and node.block_type != "terminate":
+            seen.add(label)
+            todo += [edge.target for edge in node.edges if edge.kind is not EdgeKind.MERGE] or [""]
+    return True
+
+
+MAX_EVENT_BYTES = (64 << 10) - 256  # The rest is for the event's ids and time.
+
+
+def change_event(draft: WorkflowText, users_text: str, before: str) -> bytes:
+    """A DraftChanged, serialized."""
+    changes = changes_between(draft.changed_to(before).workflow_or_empty, draft.workflow_or_empty)
+    event = DraftChanged(unified_diff=unified_diff(users_text, draft.text), changes=wire.changes(changes))
+    if event.ByteSize() > MAX_EVENT_BYTES:
+        omit_diff(event)
+    if event.ByteSize() > MAX_EVENT_BYTES:
+        omit_changes(event)
+    return event.SerializeToString()
+
+
+def omit_diff(event: DraftChanged) -> None:
+    event.unified_diff, event.diff_omitted = "", True
+
+
+def omit_changes(event: DraftChanged) -> None:
+    event.ClearField("changes")
+    event.changes_omitted = True
+
+
+MAX_LISTED = 30
+
+
+def errors_first(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    return sorted(diagnostics, key=lambda diagnostic: diagnostic.severity is not Severity.ERROR)
+
+
+def list_diagnostics(diagnostics: Sequence[Diagnostic]) -> str:
+    return bullets([f"{diagnostic.severity.name.lower()} {diagnostic}" for diagnostic in errors_first(diagnostics)])
+
+
+def list_repairs(repairs: Sequence[Repair]) -> str:
+    return bullets([repair.message for repair in repairs])
+
+
+def bullets(items: list[str]) -> str:
+    more = [f"and {len(items) - MAX_LISTED:,} more"] if len(items) > MAX_LISTED else []
+    return "\n".join(f"- {clip(item, 1000)}" for item in items[:MAX_LISTED] + more)

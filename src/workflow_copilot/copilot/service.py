@@ -1,32 +1,58 @@
-"""What clients can do with turns."""
+"""What clients can do with turns.
+
+What clients can do with chats, beside running turns in them.
+
+Chats and turns as they stand, for a client that has just arrived.
+"""
 
 import asyncio
 import contextlib
 import hashlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from workflow_copilot import telemetry
 from workflow_copilot.caller import Caller
-from workflow_copilot.copilot import admission, attachments, drafts, known_secrets, snapshots, states, steer
-from workflow_copilot.copilot.agent import slash_commands
+from workflow_copilot.copilot import (
+    admission,
+    attachments,
+    draft_jobs,
+    incoming,
+    known_secrets,
+    proposals,
+    slash_commands,
+    states,
+)
+from workflow_copilot.copilot.admission import require_same_workflow
 from workflow_copilot.copilot.checkpoint import Checkpoint, Intervention, Request, UnreadableCheckpoint
+from workflow_copilot.copilot.endings import Ending
+from workflow_copilot.copilot.events import steps
+from workflow_copilot.copilot.events.steps import shown_text
 from workflow_copilot.copilot.events.subscriptions import Feeds
 from workflow_copilot.copilot.runner import Runner
-from workflow_copilot.copilot.turn import named_run
-from workflow_copilot.copilot.turn.endings import Ending
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch
 from workflow_copilot.runs.repository import RunLibrary
-from workflow_copilot.store import Tx, organizations, turns
-from workflow_copilot.store.database import T
+from workflow_copilot.store import Tx, chats, erasing, organizations, turns, workflows
+from workflow_copilot.store import proposals as stored_proposals
+from workflow_copilot.store.database import T, timestamp
+from workflow_copilot.store.paging import Page
 from workflow_copilot.store.turns import TurnRow
-from workflow_copilot.v1.copilot_pb2 import ChatMessage, GetTurnResponse, SendMessageRequest, SteerTurnRequest
+from workflow_copilot.v1.copilot_pb2 import (
+    AcceptProposalResponse,
+    Chat,
+    ChatMessage,
+    GetChatHistoryResponse,
+    GetTurnResponse,
+    SendMessageRequest,
+    SteerTurnRequest,
+)
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.v1.turn_pb2 import TurnEvent
+from workflow_copilot.v1.proposal_pb2 import Proposal
+from workflow_copilot.v1.turn_pb2 import TextDelta, Turn, TurnEvent
 from workflow_copilot.workflow.secrets.messages import mask_message
 from workflow_copilot.workflow.secrets.redact import Redactor
 
@@ -41,8 +67,8 @@ class Turns:
 
     async def get(self, caller: Caller, turn_id: str, with_steps: bool = False) -> GetTurnResponse:
         if with_steps:
-            return await self._database.read(snapshots.turn_with_steps, caller.org, turn_id)
-        return GetTurnResponse(turn=await self._database.read(snapshots.turn, caller.org, turn_id))
+            return await self._database.read(_turn_with_steps, caller.org, turn_id)
+        return GetTurnResponse(turn=await self._database.read(_turn_snapshot, caller.org, turn_id))
 
     def watch(self, caller: Caller, turn_id: str, after: int) -> AsyncIterator[TurnEvent]:
         return self._feeds.follow(caller.org, turn_id, after)
@@ -70,7 +96,7 @@ class Turns:
             raise ServiceError(ErrorReason.ERROR_REASON_MODEL_NOT_CONFIGURED, message, setting="ANTHROPIC_API_KEY")
         message = sent.message
         request_hash = await self._mask_and_hash(sent)
-        run_warnings = await named_run.resolve(self._resources, self._library, caller.organization, sent)
+        run_warnings = await incoming.resolve(self._resources, self._library, caller.organization, sent)
         known = await known_secrets.of_message(self._resources, caller.org, sent)
         files, known = await attachments.read(self._resources, sent.attachments, message, known)
         request = Request(
@@ -109,11 +135,13 @@ class Turns:
         turn = await _see_through(begin())
         return turn, started
 
-    def _check_early(self, organization: str, sent: SendMessageRequest) -> asyncio.Task[drafts.Checked] | None:
+    def _check_early(self, organization: str, sent: SendMessageRequest) -> asyncio.Task[draft_jobs.Checked] | None:
         """A new chat's workflow is checked while its turn is stored. A later turn may start from another text."""
         if sent.chat_id or not sent.workflow_yaml or slash_commands.is_command(sent.message):
             return None
-        return _task(self._resources.workers.run(drafts.check, self._resources.text(organization, sent.workflow_yaml)))
+        return _task(
+            self._resources.workers.run(draft_jobs.check, self._resources.text(organization, sent.workflow_yaml))
+        )
 
     async def steer(self, caller: Caller, sent: SteerTurnRequest) -> ChatMessage:
         message = sent.message
@@ -121,7 +149,7 @@ class Turns:
         sent.message = await self._masked(
             message, await known_secrets.of_turn(self._resources, caller.org, sent.turn_id)
         )
-        return await self._database.write(steer.send, caller, sent, request_hash)
+        return await self._database.write(admission.steer, caller, sent, request_hash)
 
     async def retry(self, caller: Caller, turn_id: str, expected_sequence: int) -> TurnRow:
         return await _see_through(self._go_on(admission.retry, caller, turn_id, expected_sequence))
@@ -206,3 +234,102 @@ async def _see_through(admitting: Coroutine[Any, Any, TurnRow]) -> TurnRow:
     turn = await asyncio.shield(_task(admitting))
     telemetry.bind_log_ids(turn_id=turn.id)
     return turn
+
+
+@dataclass(frozen=True)
+class Chats:
+    resources: Resources
+
+    async def history(self, caller: Caller, chat_id: str, workflow_id: str, page: Page) -> GetChatHistoryResponse:
+        return await self.resources.database.read(_history, caller, chat_id, workflow_id, page)
+
+    async def list_recent(self, caller: Caller, workflow_id: str, actor: str, page: Page) -> tuple[list[Chat], str]:
+        async def read(tx: Tx) -> tuple[list[Chat], str]:
+            if workflow_id:
+                await workflows.latest_version(tx, caller.org, workflow_id)
+            return await chats.list_recent(tx, caller.org, workflow_id or None, actor or None, page)
+
+        return await self.resources.database.read(read)
+
+    async def update(self, caller: Caller, chat_id: str, auto_accept: bool | None, title: str | None) -> Chat:
+        async def write(tx: Tx) -> Chat:
+            await chats.get(tx, caller.org, chat_id, lock=True)
+            await chats.update(tx, chat_id, auto_accept=auto_accept, title=title)
+            return (await chats.get(tx, caller.org, chat_id)).chat
+
+        return await self.resources.database.write(write)
+
+    async def delete(self, caller: Caller, chat_id: str) -> None:
+        await erasing.write(self.resources.database, chats.delete, caller.org, chat_id, caller.author)
+        await self.resources.database.scrub()
+
+    async def get_proposal(self, caller: Caller, proposal_id: str) -> Proposal:
+        return await self.resources.database.read(stored_proposals.get, caller.org, proposal_id)
+
+    async def accept(
+        self, caller: Caller, proposal_id: str, auto_accept: bool | None, *, merge: bool, validate_only: bool
+    ) -> AcceptProposalResponse:
+        if validate_only:
+            return AcceptProposalResponse(proposal=await proposals.preview(self.resources, caller, proposal_id, merge))
+        return await proposals.accept(self.resources, caller, proposal_id, auto_accept, merge)
+
+    async def reject(self, caller: Caller, proposal_id: str, auto_accept: bool | None) -> None:
+        await self.resources.database.write(proposals.reject, caller, proposal_id, auto_accept)
+
+
+MAX_ANSWER_BYTES = 4_000_000
+
+
+async def _turn_snapshot(tx: Tx, organization: str, turn_id: str) -> Turn:
+    row = await turns.get(tx, organization, turn_id)
+    snapshot = Turn(
+        turn_id=row.id,
+        chat_id=row.chat_id,
+        state=states.to_wire(row.state),
+        last_sequence=row.rest_sequence,
+        create_time=timestamp(row.create_time),
+    )
+    snapshot.MergeFromString(row.outcome or b"")
+    if row.state not in ("paused", "completed") and (body := await turns.find_checkpoint(tx, turn_id)):
+        try:
+            checkpoint = Checkpoint.decode(body)
+            snapshot.draft_yaml = checkpoint.draft if row.state == "running" else checkpoint.edited_yaml or ""
+        except UnreadableCheckpoint:
+            if row.state == "failed":
+                snapshot.error.retryable = False
+    if row.is_open:
+        events = await turns.events_after(tx, turn_id, 0)
+        snapshot.last_sequence = events[-1].sequence
+        snapshot.text.extend(TextDelta(segment=segment, text=text) for segment, text in shown_text(events).items())
+        if row.state == "paused":
+            snapshot.user_action_required.CopyFrom(events[-1].user_action_required)
+    return snapshot
+
+
+async def _turn_with_steps(tx: Tx, organization: str, turn_id: str) -> GetTurnResponse:
+    row = await turns.get(tx, organization, turn_id)
+    return GetTurnResponse(turn=await _turn_snapshot(tx, organization, turn_id), steps=await steps.of_turn(tx, row))
+
+
+async def _history(tx: Tx, caller: Caller, chat_id: str, workflow_id: str, page: Page) -> GetChatHistoryResponse:
+    if not chat_id:
+        await workflows.latest_version(tx, caller.org, workflow_id)
+        latest, _ = await chats.list_recent(tx, caller.org, workflow_id, caller.actor, Page(size=1))
+        if not latest:
+            return GetChatHistoryResponse()
+        chat_id = latest[0].chat_id
+    row = await chats.get(tx, caller.org, chat_id)
+    require_same_workflow(row.chat, workflow_id)
+    answer = GetChatHistoryResponse(chat=row.chat)
+    if not page.token:
+        answer.latest_turn.CopyFrom(await _turn_snapshot(tx, caller.org, row.latest_turn_id))
+        if pending := await stored_proposals.pending(tx, chat_id):
+            answer.pending_proposal.CopyFrom(pending)
+    messages, answer.next_page_token = await chats.list_messages(
+        tx, chat_id, page, MAX_ANSWER_BYTES - answer.ByteSize()
+    )
+    for message in messages:
+        if message.HasField("error") and message.turn_id == answer.latest_turn.turn_id:
+            message.error.retryable = answer.latest_turn.error.retryable
+    answer.messages.extend(messages)
+    return answer

@@ -1,4 +1,7 @@
-"""A running turn, as the agent, its tools and the slash commands see it."""
+"""A running turn, as the agent, its tools and the slash commands see it.
+
+Tells clients that the draft has changed.
+"""
 
 import contextlib
 import time
@@ -6,12 +9,11 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from workflow_copilot import telemetry
-from workflow_copilot.copilot import drafts, proposals, states
+from workflow_copilot.copilot import draft_jobs, proposals, states
 from workflow_copilot.copilot.checkpoint import Checkpoint
+from workflow_copilot.copilot.draft import Draft, DraftCases
+from workflow_copilot.copilot.endings import Ending, paragraphs
 from workflow_copilot.copilot.events.journal import Journal
-from workflow_copilot.copilot.turn.draft import Draft
-from workflow_copilot.copilot.turn.draft_cases import DraftCases
-from workflow_copilot.copilot.turn.endings import Ending, paragraphs
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm import Model, ModelFault, billed_tokens
 from workflow_copilot.proof.cases.saved import Fitted
@@ -23,6 +25,7 @@ from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.usage import Bill, spend
 from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.v1.turn_pb2 import (
+    DraftChanged,
     ErrorCode,
     Progress,
     ResponseType,
@@ -71,7 +74,7 @@ class TurnContext:
         checked = await self.draft.checked()
         if checked.masked == checked.text:  # Most drafts have none.
             return text
-        return await self.draft.work(drafts.redact, text)
+        return await self.draft.work(draft_jobs.redact, text)
 
     async def scrub_message(self, text: str) -> str:
         """Mask the workflow's secrets in a user's message, in the history too: later drafts may not know them."""
@@ -192,3 +195,11 @@ class TurnContext:
         state = states.TRANSITIONS["running", closing.WhichOneof("event") or ""]
         telemetry.TURNS.labels(state).inc()
         telemetry.log.info("turn came to rest", state=state, **self.checkpoint.usage)
+
+
+async def announce_draft(turn: TurnContext, before: str) -> None:
+    """If the draft is no longer `before`. Save next, awaiting nothing else, so that GetTurn never lags the event."""
+    checkpoint = turn.checkpoint
+    if checkpoint.draft != before:
+        change = await turn.draft.work(draft_jobs.change_event, checkpoint.base.yaml, before)
+        turn.journal.emit(TurnEvent(draft_changed=DraftChanged.FromString(change)))

@@ -1,9 +1,8 @@
 """A turn's steps: its log, cut down to what a client still shows afterwards. They outlive the log."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from workflow_copilot.copilot import draft_changes
-from workflow_copilot.copilot.turn.endings import shown_text
+from workflow_copilot.copilot import draft_jobs
 from workflow_copilot.store import Tx, turns
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.v1.proposal_pb2 import Proposal
@@ -11,6 +10,17 @@ from workflow_copilot.v1.turn_pb2 import Stage, TurnEvent, TurnSteps
 
 MAX_BYTES = 1_500_000
 """Leaves room, in a client's default 4 MiB, for the turn with its draft and text."""
+
+
+def shown_text(events: Iterable[TurnEvent]) -> dict[int, str]:
+    """What a client that saw these events shows, by segment."""
+    pieces: dict[int, list[str]] = {}
+    for event in events:
+        if event.HasField("text_delta"):
+            pieces.setdefault(event.text_delta.segment, []).append(event.text_delta.text)
+        elif event.HasField("text_reset"):
+            pieces.pop(event.text_reset.segment, None)
+    return {segment: "".join(texts) for segment, texts in pieces.items()}
 
 
 async def of_turn(tx: Tx, turn: TurnRow) -> TurnSteps:
@@ -59,7 +69,7 @@ def _fitted(steps: TurnSteps) -> TurnSteps:
     """The oldest give way first: their diffs, then their changes, then they themselves."""
     excess = steps.ByteSize() - MAX_BYTES
     edits = [event.draft_changed for event in steps.events if event.HasField("draft_changed")]
-    for omit in (draft_changes.omit_diff, draft_changes.omit_changes):
+    for omit in (draft_jobs.omit_diff, draft_jobs.omit_changes):
         for edit in edits:
             if excess > 0:
                 excess -= edit.ByteSize()

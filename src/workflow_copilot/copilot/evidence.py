@@ -1,13 +1,16 @@
-"""What a turn is shown of runs and their pages, and what it must not be."""
+"""What a turn is shown of runs and their pages, and what it must not be.
+
+The live pages that a turn has opened. Each is kept with the chat, in the shape of a run that ended on it.
+"""
 
 from collections.abc import Callable
 from typing import Concatenate
 
-from workflow_copilot.copilot.turn import media
-from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.copilot import attachments
+from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.json_input import Json
 from workflow_copilot.runs.scrubbing import without_words
-from workflow_copilot.store import Tx, runs, workflows
+from workflow_copilot.store import Tx, chat_files, runs, workflows
 from workflow_copilot.store.database import P, T
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow import WorkflowText
@@ -51,7 +54,7 @@ def allows_screenshots(turn: TurnContext) -> bool:
 
 async def screenshot(turn: TurnContext, content: bytes) -> list[Json]:
     """Its block for the conversation, or none if it may not be sent or cannot be read."""
-    block = await media.keep_screenshot(turn, content) if content and allows_screenshots(turn) else None
+    block = await attachments.keep_screenshot(turn, content) if content and allows_screenshots(turn) else None
     return [block] if block else []
 
 
@@ -69,3 +72,16 @@ async def hide_passwords(turn: TurnContext, blocks: list[Json]) -> None:
                 block[key] = await without_passwords(turn, block[key])
             else:
                 await hide_passwords(turn, block[key])
+
+
+async def keep_page(turn: TurnContext, address: str, page: Run) -> None:
+    content = page.SerializeToString()
+    file_id = chat_files.file_id(content)
+    await turn.journal.commit(lambda tx: chat_files.add(tx, turn.row.organization, turn.row.chat_id, file_id, content))
+    turn.checkpoint.live_pages.pop(address, None)  # So that the latest is last.
+    turn.checkpoint.live_pages[address] = file_id
+
+
+async def live_page(turn: TurnContext, address: str) -> Run:
+    file_id = turn.checkpoint.live_pages[address]
+    return Run.FromString(await turn.resources.database.read(chat_files.get, turn.row.chat_id, file_id))

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Awaitable, Callable
 
-from workflow_copilot.copilot import drafts, listings
-from workflow_copilot.copilot.turn import draft_events
-from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.copilot import context, draft_jobs
+from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.store import workflows
 from workflow_copilot.text import plural
 
@@ -26,20 +25,20 @@ async def _check(turn: TurnContext) -> str:
         return f"{subject} has no errors or warnings."
     errors = len(checked.errors)
     counts = f"{plural(errors, 'error')} and {plural(len(diagnostics) - errors, 'warning')}"
-    return f"{subject} has {counts}:\n\n{listings.of_diagnostics(diagnostics)}"
+    return f"{subject} has {counts}:\n\n{draft_jobs.list_diagnostics(diagnostics)}"
 
 
 async def _fix(turn: TurnContext) -> str:
-    result = await turn.draft.work(drafts.mend)
+    result = await turn.draft.work(draft_jobs.mend)
     turn.draft.adopt(result)
     errors = result.draft.errors
     if not result.repairs and not errors:
         return "There is nothing to repair."
-    parts = [f"I made {plural(len(result.repairs), 'repair')}:", listings.of_repairs(result.repairs)]
+    parts = [f"I made {plural(len(result.repairs), 'repair')}:", draft_jobs.list_repairs(result.repairs)]
     if not result.repairs:
         parts = ["No repair is safe to make."]
     if errors:
-        parts += [f"You need to decide about {plural(len(errors), 'error')}:", listings.of_diagnostics(errors)]
+        parts += [f"You need to decide about {plural(len(errors), 'error')}:", draft_jobs.list_diagnostics(errors)]
     return "\n\n".join(parts)
 
 
@@ -58,7 +57,7 @@ async def _undo(turn: TurnContext) -> str:
     checkpoint.edited_yaml, checkpoint.repairs = earlier.yaml, []
     answer = f"This goes back to version {earlier.version}."
     if errors := (await turn.draft.checked()).errors:
-        answer += f" That version had {plural(len(errors), 'error')}:\n\n{listings.of_diagnostics(errors)}"
+        answer += f" That version had {plural(len(errors), 'error')}:\n\n{draft_jobs.list_diagnostics(errors)}"
     return answer
 
 
@@ -79,6 +78,6 @@ async def run(turn: TurnContext) -> None:
     command = _COMMANDS.get(turn.checkpoint.request.message.strip().lower(), _help)
     before = turn.checkpoint.draft
     reply = await command(turn)
-    await draft_events.announce(turn, before)
+    await context.announce_draft(turn, before)
     turn.say(reply)
     await turn.finish()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from workflow_copilot.copilot import proposals, states
 from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.copilot.events.journal import stamp
+from workflow_copilot.copilot.events.steps import shown_text
 from workflow_copilot.revocation import Access, require_access
 from workflow_copilot.store import Tx, chats, steering, turns
 from workflow_copilot.store import proposals as stored_proposals
@@ -24,17 +25,6 @@ from workflow_copilot.v1.turn_pb2 import (
 
 class StillSteered(Exception):
     """The turn cannot be completed yet, since a message from the user waits for it."""
-
-
-def shown_text(events: Iterable[TurnEvent]) -> dict[int, str]:
-    """What a client that saw these events shows, by segment."""
-    pieces: dict[int, list[str]] = {}
-    for event in events:
-        if event.HasField("text_delta"):
-            pieces.setdefault(event.text_delta.segment, []).append(event.text_delta.text)
-        elif event.HasField("text_reset"):
-            pieces.pop(event.text_reset.segment, None)
-    return {segment: "".join(texts) for segment, texts in pieces.items()}
 
 
 def paragraphs(segments: Iterable[str]) -> str:

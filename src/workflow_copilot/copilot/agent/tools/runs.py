@@ -1,19 +1,26 @@
-"""The tools that look at runs and at the organization's Skyvern."""
+"""The tools that look at runs and at the organization's Skyvern.
+
+The tool that lists the workflow's stored runs, so that a bad one can be compared with a good one.
+"""
 
 import json
 from collections.abc import Callable
+from typing import Literal
 
 from pydantic import Field
 
+from workflow_copilot.copilot import evidence
 from workflow_copilot.copilot.agent.tools.base import Answer, Tool
-from workflow_copilot.copilot.turn import live_pages, visible_runs
-from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm.sections import section
 from workflow_copilot.runs import views
+from workflow_copilot.runs.comparing import run_line
 from workflow_copilot.skyvern.client import CREDENTIALS_A_PAGE
 from workflow_copilot.skyvern.connection import connect
+from workflow_copilot.store.paging import Page
 from workflow_copilot.text import one_line, plural
+from workflow_copilot.v1.activity_pb2 import RunStatus
 
 
 def unavailable(why: str) -> Answer:
@@ -27,12 +34,12 @@ async def _show(turn: TurnContext, run_id: str, view: Callable[..., str], *argum
     if not (known or run_id):
         return unavailable("the user named no run, and no test was run in this turn")
     run_id = run_id or known[0]
-    run = await visible_runs.stored_run(turn, run_id) if run_id.isprintable() else None
+    run = await evidence.stored_run(turn, run_id) if run_id.isprintable() else None
     if run_id not in known and not (run and run.workflow_id == turn.checkpoint.base.workflow_id):
         return unavailable(f"the runs of this turn are {json.dumps(known)}, and list_runs gives the workflow's others")
     if run is None:
         return unavailable("that run has been erased")
-    return Answer(section("run", await visible_runs.look(turn, run, view, *arguments)), "Done")
+    return Answer(section("run", await evidence.look(turn, run, view, *arguments)), "Done")
 
 
 class ReadRun(Tool):
@@ -68,7 +75,7 @@ class SearchPage(Tool):
         if self.address and self.address not in opened:
             return unavailable(f"the pages that were opened are {json.dumps(opened)}")
         address = self.address or opened[-1]
-        hits = await visible_runs.look(turn, await live_pages.get(turn, address), views.search_page, self.query)
+        hits = await evidence.look(turn, await evidence.live_page(turn, address), views.search_page, self.query)
         return Answer(section("page", f"{address}\n{hits}"), "Done")
 
 
@@ -97,3 +104,21 @@ class ListCredentials(Tool):
         ]
         more = f"\nThere may be more on page {self.page + 1}." if len(lines) == CREDENTIALS_A_PAGE else ""
         return Answer(section("credentials", "\n".join(lines) or "None.") + more, plural(len(lines), "credential"))
+
+
+LISTED = 20
+
+
+class ListRuns(Tool):
+    name = "list_runs"
+
+    status: Literal["completed", "failed", "terminated", "timed_out"] | None = None
+
+    def summary(self) -> str:
+        return "List the workflow's runs"
+
+    async def run(self, turn: TurnContext) -> Answer:
+        status = RunStatus.Value(f"RUN_STATUS_{(self.status or 'unspecified').upper()}")
+        workflow_id = turn.checkpoint.base.workflow_id
+        found, _ = await turn.library.list_headers(turn.organization, workflow_id, status, Page(LISTED))
+        return Answer(section("runs", "\n".join(map(run_line, found)) or "None."), plural(len(found), "run"))

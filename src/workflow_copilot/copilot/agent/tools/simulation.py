@@ -1,4 +1,7 @@
-"""The tools that read the saved cases and offer new ones. None can change or drop a saved case."""
+"""The tools that read the saved cases and offer new ones. None can change or drop a saved case.
+
+The tool that tries the draft on past runs.
+"""
 
 from typing import Any
 
@@ -6,16 +9,17 @@ from pydantic import Field
 
 from workflow_copilot.copilot.agent import prompt
 from workflow_copilot.copilot.agent.tools.base import Answer, Tool
-from workflow_copilot.copilot.turn.context import TurnContext
+from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm.sections import section
 from workflow_copilot.proof.cases import reports
 from workflow_copilot.proof.cases.results import Verdict
+from workflow_copilot.proof.replay.report import details
 from workflow_copilot.text import clip, plural
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.simulation.cases.changing import cases_text
 from workflow_copilot.workflow.simulation.cases.written import CaseError
 
-MAX_CHARS = 20_000
+MAX_CASES_CHARS = 20_000
 MAX_OFFERED_CHARS = 40_000
 
 
@@ -75,6 +79,18 @@ def _refused(problem: str) -> Answer:
 
 def _masked_from(cases: WorkflowText, first_line: int) -> str:
     rest = "\n".join(cases.masked.text.split("\n")[first_line - 1 :])
-    shown = clip(rest, MAX_CHARS)
+    shown = clip(rest, MAX_CASES_CHARS)
     next_line = first_line + max(shown.count("\n"), 1)
     return shown + (f"\n(Cut here. Read on from line {next_line}.)" if shown != rest else "")
+
+
+class ReplayRuns(Tool):
+    name = "replay_runs"
+
+    def summary(self) -> str:
+        return "Replay past runs"
+
+    async def run(self, turn: TurnContext) -> Answer:
+        report = await turn.replay()
+        text = section("replay", "\n".join([report.summary, *details(report)]))
+        return Answer(prompt.notice("replayed", report=text), report.summary)

@@ -1,0 +1,65 @@
+"""The tools that speak to the user and to later turns.
+
+The tool that reads what the user attached.
+"""
+
+from pydantic import Field
+
+from workflow_copilot.copilot import attachments
+from workflow_copilot.copilot.agent.tools.base import Answer, Tool
+from workflow_copilot.copilot.checkpoint import Question
+from workflow_copilot.copilot.context import TurnContext
+from workflow_copilot.text import plural
+
+
+class AskUser(Tool):
+    """The agent ends the turn with it, once the reply's other calls have run."""
+
+    name = "ask_user"
+
+    question: str = Field(pattern=r"\S")
+    options: list[str] = Field(default_factory=list, max_length=20)
+
+    def summary(self) -> str:
+        return "Ask a question"
+
+    async def run(self, turn: TurnContext) -> Answer:
+        turn.checkpoint.question = turn.checkpoint.question or Question(text=self.question, options=self.options)
+        return Answer("Asked.", "Asked")
+
+
+class KeepNotes(Tool):
+    name = "keep_notes"
+
+    notes: str = Field(max_length=4000)
+
+    def summary(self) -> str:
+        return "Keep notes for later"
+
+    async def run(self, turn: TurnContext) -> Answer:
+        turn.checkpoint.notes = self.notes
+        return Answer("Kept.", "Kept")
+
+
+class ReadAttachment(Tool):
+    name = "read_attachment"
+
+    file: str
+    part: int = Field(default=1, ge=1)
+    search: str = Field(default="", max_length=200)
+
+    def summary(self) -> str:
+        return f"{'Search' if self.search else 'Read'} {self.file}"
+
+    async def run(self, turn: TurnContext) -> Answer:
+        rows = await attachments.of_chat(turn)
+        if not (row := rows.get(self.file)):
+            names = ", ".join(map(repr, rows)) or "none"
+            return Answer(f"There is no attachment {self.file!r}. This chat has: {names}", "No such file", ok=False)
+        if self.search and not row.media_type.startswith("image/"):
+            return Answer(await attachments.search(turn, row, self.search), "Searched", masked=True)
+        if self.part > row.parts:
+            problem = f"It has {plural(row.parts, 'part')}"
+            return Answer(problem, problem, ok=False)
+        text, media = await attachments.part(turn, row, self.part)
+        return Answer(text, f"Part {self.part} of {row.parts}" if row.parts > 1 else "Read", masked=True, media=media)

@@ -1,1 +1,0 @@
-"""One running turn: its context, its draft and its endings."""
