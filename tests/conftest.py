@@ -1,6 +1,8 @@
 import asyncio
 import contextlib
+import gc
 import os
+import signal
 
 import pytest
 import typer
@@ -21,6 +23,15 @@ ACCOUNT_COMMANDS = (pull, push, releases)
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+# A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the modules and the collected tests, as the server does with its own."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """Claude through the anthropic SDK, with the service's only retry loop for model calls."""
 
 import asyncio
+import functools
 import importlib.util
 import os
 import random
@@ -27,6 +28,7 @@ LONGEST_WAIT_SECONDS = 20.0
 # As OpenTelemetry names them.
 PROVIDER_NAMES = {"anthropic": "anthropic", "bedrock": "aws.bedrock", "vertex": "gcp.vertex_ai"}
 _END = object()
+_tls_context = functools.cache(httpx2.create_ssl_context)  # Loading the certificates is slow.
 
 
 def connect_model(settings: Settings) -> Model | None:
@@ -61,7 +63,7 @@ def _client(settings: Settings) -> Client | None:
 
 def http_client() -> httpx2.AsyncClient:
     """With no limit on connections, since --max-running-turns bounds them."""
-    return anthropic.DefaultAsyncHttpxClient(limits=httpx2.Limits(max_keepalive_connections=100))
+    return anthropic.DefaultAsyncHttpxClient(limits=httpx2.Limits(max_keepalive_connections=100), verify=_tls_context())
 
 
 class Claude:

@@ -1,5 +1,6 @@
 """Recognizes failures whose cause is certain, from a run's header alone."""
 
+import functools
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from importlib.resources import files
@@ -16,8 +17,9 @@ from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, Run
 
 
+@functools.cache
 def _compile(pattern: str) -> Callable[[str], bool]:
-    """Uses the Rust engine inside pydantic. Unlike `re`, it takes linear time whatever an operator writes."""
+    """Compile a pattern with the Rust engine in pydantic, which takes linear time whatever an operator writes."""
     try:
         return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")).isinstance_python
     except SchemaError as error:
