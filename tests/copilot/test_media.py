@@ -9,7 +9,7 @@ from tests.support.files import noise
 from tests.support.turns import DONE, HANG, call, kind, open_turn, read_until, seen_files, send, told
 from workflow_copilot.copilot import attachments
 from workflow_copilot.copilot.agent import tools
-from workflow_copilot.copilot.agent.tools.base import Answer, Tool
+from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.store import turns
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import copilot_pb2 as pb
@@ -25,7 +25,7 @@ class Look(Tool):
 
     async def run(self, turn):
         block = await attachments.keep_screenshot(turn, noise(self.width, self.height))
-        return Answer("The page:", "Looked", ok=False, media=[block])
+        return ToolOutput("The page:", "Looked", ok=False, media=[block])
 
 
 @pytest.fixture(autouse=True)

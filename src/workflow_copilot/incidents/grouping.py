@@ -16,7 +16,7 @@ from workflow_copilot.store import Tx, incidents, run_outcomes, runs, skyvern_ve
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.incidents import MUTED, OPEN, RESOLVED, IncidentRow
-from workflow_copilot.store.run_outcomes import Outcome, is_later
+from workflow_copilot.store.run_outcomes import RunOutcome, is_later
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.activity_pb2 import Incident, Run, RunStatus
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied
@@ -51,7 +51,7 @@ async def cause_in_words(resources: Resources, organization: str, run: Run) -> s
 async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> None:
     """Call it under the workflow's lock. `cause` is from `find_cause`."""
     before, old_incident_id = await run_outcomes.remove(tx, organization, header.run_id) or (None, None)
-    outcome = Outcome(header.run_id, _end_time(header, before), header.workflow_version, header.engine_version)
+    outcome = RunOutcome(header.run_id, _end_time(header, before), header.workflow_version, header.engine_version)
     incident_id = None
     if cause:
         row = await _find_or_open(tx, organization, header, cause)
@@ -68,7 +68,7 @@ async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> 
         await incidents.let_go_of(tx, organization, old_incident_id, header.run_id, Author())
 
 
-def _end_time(header: Run, before: Outcome | None) -> int:
+def _end_time(header: Run, before: RunOutcome | None) -> int:
     for field in ("end_time", "start_time"):
         if header.HasField(field):
             return int(getattr(header, field).ToMicroseconds())
@@ -82,7 +82,7 @@ async def _find_or_open(tx: Tx, organization: str, header: Run, cause: Cause) ->
     return await incidents.create(tx, organization, cause.fingerprints[-1], new)
 
 
-async def _add_failure(tx: Tx, row: IncidentRow, failure: Outcome) -> None:
+async def _add_failure(tx: Tx, row: IncidentRow, failure: RunOutcome) -> None:
     incident, failed = row.incident, row.incident.failed_version
     failed.workflow_version = max(failed.workflow_version, failure.version)
     failed.engine_version = max(failed.engine_version, failure.engine_version)
@@ -99,7 +99,7 @@ async def _add_failure(tx: Tx, row: IncidentRow, failure: Outcome) -> None:
         await incidents.set_state(tx, row, OPEN, Author())
 
 
-def _is_mended_by(success: Outcome, failure: Outcome) -> bool:
+def _is_mended_by(success: RunOutcome, failure: RunOutcome) -> bool:
     """For a failure whose version is not known, only the times can tell."""
     return is_later(success.run_version, failure.run_version) or failure.end_time < success.end_time
 

@@ -7,7 +7,7 @@ from workflow_copilot.v1.activity_pb2 import RunVersion
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunOutcome:
     run_id: str
     end_time: int
     version: int
@@ -17,7 +17,7 @@ class Outcome:
     def run_version(self) -> RunVersion:
         return RunVersion(workflow_version=self.version, engine_version=self.engine_version)
 
-    def version_differs_from(self, other: "Outcome") -> bool:
+    def version_differs_from(self, other: "RunOutcome") -> bool:
         return is_later(self.run_version, other.run_version) or is_later(other.run_version, self.run_version)
 
 
@@ -28,11 +28,11 @@ def is_later(one: RunVersion, other: RunVersion) -> bool:
     return one.workflow_version > other.workflow_version > 0
 
 
-def _outcome(row: Row) -> Outcome:
-    return Outcome(row["run_id"], row["end_time"], row["version"], row["engine_version"])
+def _outcome(row: Row) -> RunOutcome:
+    return RunOutcome(row["run_id"], row["end_time"], row["version"], row["engine_version"])
 
 
-async def put(tx: Tx, organization: str, workflow_id: str, incident_id: str | None, outcome: Outcome) -> None:
+async def put(tx: Tx, organization: str, workflow_id: str, incident_id: str | None, outcome: RunOutcome) -> None:
     await tx.run(
         """INSERT INTO run_outcomes (organization, run_id, workflow_id, incident_id, end_time, version, engine_version)
            VALUES ($1, $2, $3, $4, $5, $6, $7)""",
@@ -41,7 +41,7 @@ async def put(tx: Tx, organization: str, workflow_id: str, incident_id: str | No
     )
 
 
-async def remove(tx: Tx, organization: str, run_id: str) -> tuple[Outcome, str | None] | None:
+async def remove(tx: Tx, organization: str, run_id: str) -> tuple[RunOutcome, str | None] | None:
     """What it was, and its incident's id."""
     row = await tx.one(
         "DELETE FROM run_outcomes WHERE organization = $1 AND run_id = $2 RETURNING *", organization, run_id
@@ -49,12 +49,12 @@ async def remove(tx: Tx, organization: str, run_id: str) -> tuple[Outcome, str |
     return (_outcome(row), row["incident_id"]) if row else None
 
 
-async def latest_failures(tx: Tx, incident_id: str, limit: int) -> list[Outcome]:
+async def latest_failures(tx: Tx, incident_id: str, limit: int) -> list[RunOutcome]:
     sql = "SELECT * FROM run_outcomes WHERE incident_id = $1 ORDER BY end_time DESC, run_id DESC LIMIT $2"
     return [_outcome(row) for row in await tx.all(sql, incident_id, limit)]
 
 
-async def first_failure(tx: Tx, incident_id: str) -> Outcome | None:
+async def first_failure(tx: Tx, incident_id: str) -> RunOutcome | None:
     row = await tx.one(
         "SELECT * FROM run_outcomes WHERE incident_id = $1 ORDER BY end_time, run_id LIMIT 1", incident_id
     )
@@ -68,7 +68,7 @@ async def count_failures(tx: Tx, incident_id: str) -> tuple[int, int]:
     return row["runs"], row["first"] or 0
 
 
-async def last_success(tx: Tx, workflow_id: str, by_time: int) -> Outcome | None:
+async def last_success(tx: Tx, workflow_id: str, by_time: int) -> RunOutcome | None:
     row = await tx.one(
         """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL AND end_time <= $2
            ORDER BY end_time DESC LIMIT 1""",
@@ -77,7 +77,7 @@ async def last_success(tx: Tx, workflow_id: str, by_time: int) -> Outcome | None
     return _outcome(row) if row else None
 
 
-async def success_of_latest_version(tx: Tx, workflow_id: str) -> Outcome | None:
+async def success_of_latest_version(tx: Tx, workflow_id: str) -> RunOutcome | None:
     row = await tx.one(
         """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL
            ORDER BY engine_version DESC, version DESC LIMIT 1""",

@@ -15,7 +15,7 @@ from workflow_copilot.cli.files import STANDARD_INPUT, FileError, read_file
 from workflow_copilot.cli.output import fail
 from workflow_copilot.cli.running import run
 from workflow_copilot.cli.terminal import slash_commands
-from workflow_copilot.cli.terminal.conversation import Conversation, Outcome
+from workflow_copilot.cli.terminal.conversation import Conversation, ExitCode
 from workflow_copilot.cli.terminal.document import Document
 from workflow_copilot.cli.terminal.keyboard import Keyboard
 from workflow_copilot.cli.terminal.screen import Screen
@@ -104,7 +104,7 @@ async def _chat(
             if server and not first.incident_id:
                 await _link(client, document, link, screen)
             return await Conversation(client, document, screen, keyboard, first).run()
-    return Outcome.CANCELLED
+    return ExitCode.CANCELLED
 
 
 async def _link(client: Client, document: Document, link: str | None, screen: Screen) -> None:

@@ -20,7 +20,7 @@ from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
 from workflow_copilot.v1.turn_pb2 import ResponseType, TurnEvent, TurnState, UserAction
 
 
-class Outcome(enum.IntEnum):
+class ExitCode(enum.IntEnum):
     """How a message ended, as an exit code."""
 
     DONE = 0
@@ -52,47 +52,47 @@ class Conversation:
         if keyboard:
             client.patience = math.inf  # The status line says what is wrong, and Ctrl-C ends the wait.
 
-    async def run(self) -> Outcome:
+    async def run(self) -> ExitCode:
         try:
-            outcome = await self._take_up_incident() if self._request.incident_id else Outcome.DONE
-            if outcome in (Outcome.FAILED, Outcome.CANCELLED):
+            outcome = await self._take_up_incident() if self._request.incident_id else ExitCode.DONE
+            if outcome in (ExitCode.FAILED, ExitCode.CANCELLED):
                 return outcome
             if not self._request.message:
                 return await self._converse() if self._keyboard else outcome
             if self._document.is_new:
                 self._screen.note(f"{self._document.name} does not exist yet, so this starts from nothing.")
             outcome = await self._exchange(self._request.message)
-            while outcome == Outcome.NEEDS_A_PERSON and (message := await self._next_message()):
+            while outcome == ExitCode.NEEDS_A_PERSON and (message := await self._next_message()):
                 outcome = await self._exchange(message)
             return outcome
         finally:
             self._save_undecided()
             self._save_draft()
 
-    async def _take_up_incident(self) -> Outcome:
+    async def _take_up_incident(self) -> ExitCode:
         """Go on from where its chat stands. With a message to send, its waiting fix is only built on."""
         try:
             chat = await incident.open_in(self._client, self._document, self._screen, self._request)
         except FileError as error:
             self._screen.problem(str(error))
-            return Outcome.FAILED
+            return ExitCode.FAILED
         if (turn := chat.latest_turn).state in (TurnState.TURN_STATE_RUNNING, TurnState.TURN_STATE_PAUSED):
             seen = turn.last_sequence - 1 if turn.state == TurnState.TURN_STATE_PAUSED else turn.last_sequence
             closing = await self._play(self._client.watch(turn.turn_id, seen))
             if closing.HasField("user_action_required"):
-                return Outcome.NEEDS_A_PERSON
+                return ExitCode.NEEDS_A_PERSON
             chat = await self._client.copilot.GetChatHistory(pb.GetChatHistoryRequest(chat_id=turn.chat_id))
         elif chat.messages:
             self._screen.reply(chat.messages[-1].content)
             self._options = list(chat.messages[-1].options)
             self._screen.options(self._options)
         if self._request.message or not chat.HasField("pending_proposal"):
-            return Outcome.DONE
+            return ExitCode.DONE
 
         proposal = await incident.waiting_fix(self._client, chat.pending_proposal, self._document.text)
         if proposal is None:
             self._screen.note(f"The waiting fix clashes with later changes to {self._document.name}.", "yellow")
-            return Outcome.NEEDS_A_PERSON
+            return ExitCode.NEEDS_A_PERSON
         for warning in proposal.run_warnings:
             self._screen.note(f"Warning: {warning.message}", "yellow")
         self._screen.proposal(proposal, self._document.name, "")
@@ -100,7 +100,7 @@ class Conversation:
             return await self._accept(proposal)
         return await self._decide(proposal)
 
-    async def _converse(self) -> Outcome:
+    async def _converse(self) -> ExitCode:
         # A wrong address or key shows before anything is typed.
         self._request.workflow_id = (await self._document.mirror(self._client)).workflow_id
         subject = "Describe the workflow for the new file" if self._document.is_new else "Describe a change to"
@@ -111,7 +111,7 @@ class Conversation:
             except (CallError, grpc.aio.AioRpcError) as error:
                 self._report(error)
                 self._save_draft()
-        return Outcome.DONE
+        return ExitCode.DONE
 
     async def _next_message(self) -> str | None:
         if not self._keyboard:
@@ -127,12 +127,12 @@ class Conversation:
             except grpc.aio.AioRpcError as error:
                 self._report(error)
 
-    async def _exchange(self, message: str) -> Outcome:
+    async def _exchange(self, message: str) -> ExitCode:
         try:
             self._document.reload()
         except FileError as error:
             self._screen.problem(str(error))
-            return Outcome.FAILED
+            return ExitCode.FAILED
         if self._undecided and self._undecided.base_yaml != self._document.text:
             self._screen.note(f"{self._document.name} has changed, so this starts from the file as it is now.")
             self._save_undecided()
@@ -150,13 +150,13 @@ class Conversation:
             case "completed":
                 return await self._conclude(closing)
             case "user_action_required":
-                return Outcome.NEEDS_A_PERSON
+                return ExitCode.NEEDS_A_PERSON
             case "cancelled":
                 self._screen.note(f"Stopped. {self._document.name} is as it was.", "yellow")
                 await self._rescue_draft(closing)
-                return Outcome.CANCELLED
+                return ExitCode.CANCELLED
         await self._rescue_draft(closing)
-        return Outcome.FAILED
+        return ExitCode.FAILED
 
     # A turn
 
@@ -216,14 +216,14 @@ class Conversation:
 
     # Its result
 
-    async def _conclude(self, closing: TurnEvent) -> Outcome:
+    async def _conclude(self, closing: TurnEvent) -> ExitCode:
         done = closing.completed
         self._options = list(done.options)
         self._screen.options(done.options)
         self._screen.usage(done.usage)
         if done.response_type == ResponseType.RESPONSE_TYPE_QUESTION:
             self._draft = done.draft_yaml  # Saved if nobody answers. Else the model makes its edits again.
-            return Outcome.NEEDS_A_PERSON
+            return ExitCode.NEEDS_A_PERSON
         if done.HasField("proposal"):
             self._undecided = done.proposal
             self._screen.proposal(done.proposal, self._document.name, done.message)
@@ -233,30 +233,30 @@ class Conversation:
                 self._screen.note("The last proposal is still open.")
             else:
                 self._undecided = None
-        return await self._decide(self._undecided) if self._undecided else Outcome.DONE
+        return await self._decide(self._undecided) if self._undecided else ExitCode.DONE
 
-    async def _decide(self, proposal: Proposal) -> Outcome:
+    async def _decide(self, proposal: Proposal) -> ExitCode:
         if proposal.state == ProposalState.PROPOSAL_STATE_ACCEPTED:
             return self._write(proposal)
         if not self._keyboard:
             hint = "" if proposal.hold_reasons else "; --yes accepts proposals"
             self._screen.note(f"{self._document.name} was not changed{hint}.", "yellow")
-            return Outcome.NEEDS_A_PERSON if proposal.hold_reasons else Outcome.DONE
+            return ExitCode.NEEDS_A_PERSON if proposal.hold_reasons else ExitCode.DONE
 
         choice = await self._keyboard.choose(a="Accept", r="Reject", w="Always accept", k="Keep chatting")
         if choice == "r":
             await self._client.copilot.RejectProposal(pb.RejectProposalRequest(proposal_id=proposal.proposal_id))
             self._undecided = None
             self._screen.note(f"Rejected. {self._document.name} is as it was.")
-            return Outcome.DONE
+            return ExitCode.DONE
         if choice not in ("a", "w"):
-            return Outcome.NEEDS_A_PERSON
+            return ExitCode.NEEDS_A_PERSON
         self._request.auto_accept |= choice == "w"
         return await self._accept(proposal)
 
-    async def _accept(self, proposal: Proposal) -> Outcome:
+    async def _accept(self, proposal: Proposal) -> ExitCode:
         # The file comes first: the service must not record an accept that the file refused.
-        if (outcome := self._write(proposal)) == Outcome.DONE:
+        if (outcome := self._write(proposal)) == ExitCode.DONE:
             # An incident's fix has waited, and its workflow may have moved on. The service asks for a second accept if
             # the merge made it worse, and the user has just been shown that.
             for merge in (True, False) if self._request.incident_id else (False,):
@@ -266,16 +266,16 @@ class Conversation:
                     break
         return outcome
 
-    def _write(self, proposal: Proposal) -> Outcome:
+    def _write(self, proposal: Proposal) -> ExitCode:
         try:
             self._document.write(proposal)
         except FileError as error:
             self._screen.problem(str(error))
             self._save_undecided()
-            return Outcome.FAILED
+            return ExitCode.FAILED
         self._undecided = None
         self._screen.note(f"Accepted. Wrote {self._document.name}.", "green")
-        return Outcome.DONE
+        return ExitCode.DONE
 
     # Work that did not go into the file
 

@@ -37,7 +37,7 @@ MAX_SECONDS = 60.0
 MAX_TOKENS = 4000  # Some models cannot be kept from thinking, and that counts too.
 
 PROMPT = files(__package__).joinpath("prompt.md").read_text(encoding="utf-8")
-# The API takes no bounds in a schema, so _Answer checks them. The score comes last, after its reasons.
+# The API takes no bounds in a schema, so _ModelSummary checks them. The score comes last, after its reasons.
 _PROPERTIES = {
     "summary": {"type": "string"},
     "failure_category": {"type": "string", "enum": CATEGORY_NAMES},
@@ -47,14 +47,14 @@ _PROPERTIES = {
 SCHEMA = {"type": "object", "properties": _PROPERTIES, "required": list(_PROPERTIES), "additionalProperties": False}
 
 
-class _Answer(BaseModel):
+class _ModelSummary(BaseModel):
     summary: Annotated[Sentences, StringConstraints(min_length=1)]
     failure_category: Category = "none"
     next_step: Sentences = ""
     correctness_score: float = Field(strict=True, ge=0, le=1, allow_inf_nan=False)
 
 
-class _InvalidAnswer(Exception):
+class _InvalidSummary(Exception):
     """Its message is for the model."""
 
 
@@ -92,7 +92,7 @@ async def summarize(resources: Resources, organization: Organization, run: Run) 
         details = {"code": fault.name, "error": fault.raw} if isinstance(fault, ModelFault) else {"code": "too_slow"}
         log.warning("the model could not explain a run", **details)
         reason = FallbackReason.FALLBACK_REASON_MODEL_FAILED
-    except _InvalidAnswer:
+    except _InvalidSummary:
         log.warning("the model's answers about a run were invalid", attempts=ATTEMPTS)
         reason = FallbackReason.FALLBACK_REASON_MODEL_ANSWER_INVALID
     finally:
@@ -107,24 +107,24 @@ async def _ask(model: Model, model_id: str, run: Run, text: str, meter: _Meter) 
         reply = await model.complete(ModelRequest(model_id, PROMPT, messages, MAX_TOKENS, output_schema=SCHEMA), meter)
         try:
             return _read_answer(run, reply.text)
-        except _InvalidAnswer as problem:
+        except _InvalidSummary as problem:
             if reply.text.strip():  # The API refuses an empty message, and there is nothing to correct.
                 messages += [
                     {"role": "assistant", "content": reply.content},
                     {"role": "user", "content": f"That answer cannot be used. {problem}. Answer again, in full."},
                 ]
-    raise _InvalidAnswer
+    raise _InvalidSummary
 
 
 def _read_answer(run: Run, text: str) -> ActivityStatus:
     try:
-        answer = _Answer.model_validate_json(text)
+        answer = _ModelSummary.model_validate_json(text)
     except ValidationError as error:
         problems = (": ".join([*map(str, problem["loc"]), problem["msg"]]) for problem in error.errors())
-        raise _InvalidAnswer(". ".join(problems)) from None
+        raise _InvalidSummary(". ".join(problems)) from None
     score = answer.correctness_score
     if score >= SUCCESS_FROM and run.status != RunStatus.RUN_STATUS_COMPLETED:
-        raise _InvalidAnswer(
+        raise _InvalidSummary(
             f'The run\'s status is "{status_name(run.status)}", so correctness_score must be under {SUCCESS_FROM}'
         )
     status = new_status(run, ActivitySource.ACTIVITY_SOURCE_MODEL, answer.summary, answer.next_step)

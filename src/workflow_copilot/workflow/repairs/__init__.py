@@ -76,7 +76,7 @@ class Repaired(Report):
     input_valid: bool = False
 
 
-class Outcome(NamedTuple):
+class RepairDetails(NamedTuple):
     result: Repaired
     workflow: Analysis | None
     """Of the repaired text, if that can be read."""
@@ -95,7 +95,7 @@ def repair(
     return run_repair(text, mode, whole=whole, positions_in_result=positions_in_result, limits=limits).result
 
 
-def run_repair(text: str, mode: RepairMode, *, whole: bool, positions_in_result: bool, limits: Limits) -> Outcome:
+def run_repair(text: str, mode: RepairMode, *, whole: bool, positions_in_result: bool, limits: Limits) -> RepairDetails:
     history = _History(text)
     try:
         source = _read(WorkflowText(text, limits), mode, history)
@@ -103,7 +103,7 @@ def run_repair(text: str, mode: RepairMode, *, whole: bool, positions_in_result:
     except SourceError as error:
         # If the fault was found in mended text, its place there means nothing in the text that is given back.
         diagnostics = check(text, limits=limits).diagnostics if history.repairs else (error.diagnostic,)
-        return Outcome(Repaired(diagnostics, text=text), None, history.locate)
+        return RepairDetails(Repaired(diagnostics, text=text), None, history.locate)
     form, locate = workflow.form, None if positions_in_result else history.locate
     diagnostics = diagnose(workflow, whole=whole, locate=locate)
     input_valid = not history.repairs and not errors_in(diagnostics)
@@ -111,7 +111,7 @@ def run_repair(text: str, mode: RepairMode, *, whole: bool, positions_in_result:
         workflow = repaired
         diagnostics = diagnose(workflow, whole=whole, locate=locate)
     text = workflow.source.bom + workflow.source.text if history.repairs else text
-    return Outcome(
+    return RepairDetails(
         Repaired(diagnostics, workflow.title, form, text, tuple(history.repairs), input_valid), workflow, history.locate
     )
 

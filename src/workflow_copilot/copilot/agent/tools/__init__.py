@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from workflow_copilot import telemetry
 from workflow_copilot.copilot import context
 from workflow_copilot.copilot.agent import prompt
-from workflow_copilot.copilot.agent.tools.base import Answer, Tool
+from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.agent.tools.chat import AskUser, KeepNotes, ReadAttachment
 from workflow_copilot.copilot.agent.tools.editing import EditWorkflow, ReplaceText, ReplaceWorkflow
 from workflow_copilot.copilot.agent.tools.live import OpenPage, TestRun
@@ -86,7 +86,7 @@ async def answer(turn: TurnContext, call: OpenCall) -> None:
         with telemetry.span(f"execute_tool {name}", {"gen_ai.tool.name": name}):
             result = await parsed.run(turn)
     else:
-        result = Answer(parsed, parsed, ok=False)
+        result = ToolOutput(parsed, parsed, ok=False)
         if name in TOOLS and TOOLS[name].changes_draft:
             turn.checkpoint.record_failure(parsed)
     content = result.content if result.masked else await turn.without_secrets(result.content)

@@ -12,7 +12,7 @@ from workflow_copilot.json_input import Json
 
 
 @dataclass(frozen=True)
-class Answer:
+class ToolOutput:
     content: str
     """For the model."""
     summary: str
@@ -38,5 +38,5 @@ class Tool(BaseModel):
         """What it is about to do, in a line for people."""
 
     @abstractmethod
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         """After a takeover it may run again, from the last checkpoint that was saved."""

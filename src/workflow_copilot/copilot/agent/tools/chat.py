@@ -6,7 +6,7 @@ The tool that reads what the user attached.
 from pydantic import Field
 
 from workflow_copilot.copilot import attachments
-from workflow_copilot.copilot.agent.tools.base import Answer, Tool
+from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.checkpoint import Question
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.text import plural
@@ -23,9 +23,9 @@ class AskUser(Tool):
     def summary(self) -> str:
         return "Ask a question"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         turn.checkpoint.question = turn.checkpoint.question or Question(text=self.question, options=self.options)
-        return Answer("Asked.", "Asked")
+        return ToolOutput("Asked.", "Asked")
 
 
 class KeepNotes(Tool):
@@ -36,9 +36,9 @@ class KeepNotes(Tool):
     def summary(self) -> str:
         return "Keep notes for later"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         turn.checkpoint.notes = self.notes
-        return Answer("Kept.", "Kept")
+        return ToolOutput("Kept.", "Kept")
 
 
 class ReadAttachment(Tool):
@@ -51,15 +51,17 @@ class ReadAttachment(Tool):
     def summary(self) -> str:
         return f"{'Search' if self.search else 'Read'} {self.file}"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         rows = await attachments.of_chat(turn)
         if not (row := rows.get(self.file)):
             names = ", ".join(map(repr, rows)) or "none"
-            return Answer(f"There is no attachment {self.file!r}. This chat has: {names}", "No such file", ok=False)
+            return ToolOutput(f"There is no attachment {self.file!r}. This chat has: {names}", "No such file", ok=False)
         if self.search and not row.media_type.startswith("image/"):
-            return Answer(await attachments.search(turn, row, self.search), "Searched", masked=True)
+            return ToolOutput(await attachments.search(turn, row, self.search), "Searched", masked=True)
         if self.part > row.parts:
             problem = f"It has {plural(row.parts, 'part')}"
-            return Answer(problem, problem, ok=False)
+            return ToolOutput(problem, problem, ok=False)
         text, media = await attachments.part(turn, row, self.part)
-        return Answer(text, f"Part {self.part} of {row.parts}" if row.parts > 1 else "Read", masked=True, media=media)
+        return ToolOutput(
+            text, f"Part {self.part} of {row.parts}" if row.parts > 1 else "Read", masked=True, media=media
+        )

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from workflow_copilot.copilot import draft_jobs
-from workflow_copilot.copilot.agent.tools.base import Answer, Tool
+from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.text import plural
 from workflow_copilot.workflow import EditError, Severity
@@ -22,7 +22,7 @@ class EditWorkflow(Tool):
     def summary(self) -> str:
         return "; ".join(_describe(edit) for edit in self.edits[:20])
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         return await _change(turn, turn.draft.work(draft_jobs.edit, self.edits))
 
 
@@ -35,7 +35,7 @@ class ReplaceWorkflow(Tool):
     def summary(self) -> str:
         return "Write the whole workflow"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         return await _change(turn, turn.draft.work(draft_jobs.replace, self.yaml), rewrite=True)
 
 
@@ -49,7 +49,7 @@ class ReplaceText(Tool):
     def summary(self) -> str:
         return "Mend the text"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         return await _change(turn, turn.draft.work(draft_jobs.replace_part, self.old, self.new))
 
 
@@ -61,7 +61,7 @@ def _describe(edit: dict[str, Any]) -> str:
     return f"{str(edit.get('op', 'edit')).replace('_', ' ')} {target}"
 
 
-async def _change(turn: TurnContext, change: Awaitable[draft_jobs.Edited], rewrite: bool = False) -> Answer:
+async def _change(turn: TurnContext, change: Awaitable[draft_jobs.Edited], rewrite: bool = False) -> ToolOutput:
     checkpoint = turn.checkpoint
     try:
         result = await change
@@ -100,9 +100,9 @@ async def _change(turn: TurnContext, change: Awaitable[draft_jobs.Edited], rewri
     details = [f"{title}:\n{text}" for title, text in parts.items() if text]
     details += [] if result.draft.errors else ["The draft has no errors."]
     summary = f"{plural(len(own), 'error')}: {own[0].message}" if own else "Applied and checked"
-    return Answer("\n".join([lead, *details]), summary, ok=not own)
+    return ToolOutput("\n".join([lead, *details]), summary, ok=not own)
 
 
-def _refuse(turn: TurnContext, problem: str) -> Answer:
+def _refuse(turn: TurnContext, problem: str) -> ToolOutput:
     turn.checkpoint.record_failure(problem)
-    return Answer(f"Refused, and nothing was changed: {problem}", f"Refused: {problem}", ok=False)
+    return ToolOutput(f"Refused, and nothing was changed: {problem}", f"Refused: {problem}", ok=False)

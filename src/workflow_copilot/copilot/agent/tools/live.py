@@ -9,7 +9,7 @@ from ada_url import URL
 from pydantic import Field
 
 from workflow_copilot.copilot import draft_jobs, evidence
-from workflow_copilot.copilot.agent.tools.base import Answer, Tool
+from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.agent.tools.runs import unavailable
 from workflow_copilot.copilot.checkpoint import Failure, text_hash
 from workflow_copilot.copilot.context import TurnContext
@@ -36,12 +36,12 @@ class TestRun(Tool):
     def summary(self) -> str:
         return "Run the draft on Skyvern"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         checkpoint = turn.checkpoint
         if not checkpoint.request.allow_test_run:
             return unavailable("the user has not allowed test runs in this turn")
         if (earlier := checkpoint.test_of_draft()) and not earlier.failure:
-            return Answer("This exact draft has passed its test already.", "Passed already")
+            return ToolOutput("This exact draft has passed its test already.", "Passed already")
         if found := await turn.draft.work(draft_jobs.risks, checkpoint.base.yaml):
             return _not_run(f"{found[0].message}. The user must accept that before it can run")
         try:
@@ -95,25 +95,25 @@ async def _parameters(turn: TurnContext) -> Json:
     return json.loads(debugged.inputs_json) if debugged and debugged.inputs_json else {}
 
 
-async def _report(turn: TurnContext, outcome: Run | Exception, differences: list[str]) -> Answer:
+async def _report(turn: TurnContext, outcome: Run | Exception, differences: list[str]) -> ToolOutput:
     if isinstance(outcome, DraftRefused):
         turn.checkpoint.record_test("", Failure(error=str(outcome)))
-        return Answer(f"The test failed.\n{section('failure', str(outcome))}", f"Failed: {outcome}", ok=False)
+        return ToolOutput(f"The test failed.\n{section('failure', str(outcome))}", f"Failed: {outcome}", ok=False)
     if isinstance(outcome, Exception):
         lead = "The test has no result, so the draft is untested. Tell the user why."
-        return Answer(f"{lead}\n{section('failure', str(outcome))}", f"No result: {outcome}", ok=False)
+        return ToolOutput(f"{lead}\n{section('failure', str(outcome))}", f"No result: {outcome}", ok=False)
     shown = "\n".join([*differences, section("run", await evidence.look(turn, outcome, views.overview))])
     if outcome.status != RunStatus.RUN_STATUS_COMPLETED:
         error, label = await evidence.look(turn, outcome, views.failure_of)
         turn.checkpoint.record_test(outcome.run_id, Failure(error=error, block_label=label))
         screenshot = await evidence.screenshot(turn, outcome.page.screenshot)
-        return Answer(f"The test failed.\n{shown}", error, ok=False, media=screenshot)
+        return ToolOutput(f"The test failed.\n{shown}", error, ok=False, media=screenshot)
     turn.checkpoint.record_test(outcome.run_id, None)
-    return Answer(f"The test ran to completion. Check that its outputs are what the user wants.\n{shown}", "Passed")
+    return ToolOutput(f"The test ran to completion. Check that its outputs are what the user wants.\n{shown}", "Passed")
 
 
-def _not_run(why: str) -> Answer:
-    return Answer(f"Not run: {why}", f"Not run: {why}", ok=False)
+def _not_run(why: str) -> ToolOutput:
+    return ToolOutput(f"Not run: {why}", f"Not run: {why}", ok=False)
 
 
 MAX_LOOKS = 20
@@ -129,7 +129,7 @@ class OpenPage(Tool):
     def summary(self) -> str:
         return "Look at a live page"  # The address has not been checked yet, and may hold a secret.
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         if not turn.checkpoint.request.allow_live_pages:
             return unavailable("the user has not allowed live pages in this turn")
         if turn.checkpoint.looks_ended >= MAX_LOOKS:
@@ -151,9 +151,9 @@ class OpenPage(Tool):
             async with skyvern:
                 seen = await turn.resources.workers.run(look.read, await _run_look(turn, skyvern, address), address)
         except (DraftRefused, NoOutcome, look.NotShown) as problem:
-            return Answer(f"The page is not shown.\n{section('failure', str(problem))}", str(problem), ok=False)
+            return ToolOutput(f"The page is not shown.\n{section('failure', str(problem))}", str(problem), ok=False)
         if private.forbid_server(host, seen.server):
-            return Answer(f"The page is not shown: {PRIVATE}.", f"Not shown: {PRIVATE}", ok=False)
+            return ToolOutput(f"The page is not shown: {PRIVATE}.", f"Not shown: {PRIVATE}", ok=False)
         return await _report_page(turn, address, seen, grounds)
 
 
@@ -190,7 +190,7 @@ async def _run_look(turn: TurnContext, skyvern: Skyvern, address: str) -> Run:
     return outcome
 
 
-async def _report_page(turn: TurnContext, address: str, seen: look.Seen, grounds: addresses.Grounds) -> Answer:
+async def _report_page(turn: TurnContext, address: str, seen: look.Seen, grounds: addresses.Grounds) -> ToolOutput:
     page = Run(page_html=seen.html, page=RunPage(url=seen.url, title=seen.title))
     if grounds.runs:  # A site may show what a run gave it.
         page.inputs_json = grounds.runs[0].inputs_json
@@ -198,8 +198,8 @@ async def _report_page(turn: TurnContext, address: str, seen: look.Seen, grounds
     await evidence.keep_page(turn, address, page)
     shown = await evidence.look(turn, page, views.live_page, seen.status, seen.blocked_writes)
     screenshot = await evidence.screenshot(turn, seen.screenshot)
-    return Answer(section("page", shown), f"Looked at {address}", media=screenshot)
+    return ToolOutput(section("page", shown), f"Looked at {address}", media=screenshot)
 
 
-def _not_opened(why: str) -> Answer:
-    return Answer(f"Not opened: {why}.", f"Not opened: {why}", ok=False)
+def _not_opened(why: str) -> ToolOutput:
+    return ToolOutput(f"Not opened: {why}.", f"Not opened: {why}", ok=False)

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from workflow_copilot.copilot import draft_jobs
-from workflow_copilot.copilot.agent.tools.base import Answer, Tool
+from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm.sections import section
 from workflow_copilot.text import clip
@@ -18,9 +18,9 @@ MAX_CHARS = 40_000
 MAX_HITS = 40
 
 
-def _found(name: str, text: str) -> Answer:
+def _found(name: str, text: str) -> ToolOutput:
     more = "\nThat was cut short: ask for less at a time." if len(text) > MAX_CHARS else ""
-    return Answer(section(name, clip(text, MAX_CHARS)) + more, "Done", masked=True)
+    return ToolOutput(section(name, clip(text, MAX_CHARS)) + more, "Done", masked=True)
 
 
 class ReadBlocks(Tool):
@@ -31,7 +31,7 @@ class ReadBlocks(Tool):
     def summary(self) -> str:
         return f"Read {', '.join(self.labels)}"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         return _found("blocks", await turn.draft.work(draft_jobs.read_blocks, self.labels))
 
 
@@ -44,7 +44,7 @@ class ReadLines(Tool):
     def summary(self) -> str:
         return f"Read lines {self.first} to {self.last}"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         return _found("lines", await turn.draft.work(draft_jobs.read_lines, self.first, self.last))
 
 
@@ -56,7 +56,7 @@ class SearchWorkflow(Tool):
     def summary(self) -> str:
         return f"Search the workflow for {self.query!r}"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         return _found("matches", await turn.draft.work(draft_jobs.find, self.query, MAX_HITS))
 
 
@@ -68,8 +68,8 @@ class Describe(Tool):
     def summary(self) -> str:
         return f"Look up {self.type}"
 
-    async def run(self, turn: TurnContext) -> Answer:
-        return Answer(describe(self.type), "Done", masked=True)
+    async def run(self, turn: TurnContext) -> ToolOutput:
+        return ToolOutput(describe(self.type), "Done", masked=True)
 
 
 class DryRun(Tool):
@@ -82,15 +82,15 @@ class DryRun(Tool):
     def summary(self) -> str:
         return "Walk through the draft with sample values"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         inputs = turn.draft.text, self.parameters, self.outputs, self.case, turn.settings.simulate_code
         try:
             walk = await turn.resources.workers.run_capped(
                 draft_jobs.walk, *inputs, seconds=SECONDS, memory_bytes=MEMORY_BYTES
             )
         except (CapExceeded, SampleError) as problem:
-            return Answer(f"The dry run was stopped: {problem}", f"Stopped: {problem}", ok=False)
+            return ToolOutput(f"The dry run was stopped: {problem}", f"Stopped: {problem}", ok=False)
         except CaseError as error:
             problem_text = f"{error.field or 'the case'}: {error.message}"
-            return Answer(f"The case has a mistake at {problem_text}", "Stopped: the case has a mistake", ok=False)
+            return ToolOutput(f"The case has a mistake at {problem_text}", "Stopped: the case has a mistake", ok=False)
         return _found("dry_run", walk)

@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import Field
 
 from workflow_copilot.copilot import evidence
-from workflow_copilot.copilot.agent.tools.base import Answer, Tool
+from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm.sections import section
@@ -23,11 +23,11 @@ from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1.activity_pb2 import RunStatus
 
 
-def unavailable(why: str) -> Answer:
-    return Answer(f"Unavailable: {why}", f"Unavailable: {why}", ok=False)
+def unavailable(why: str) -> ToolOutput:
+    return ToolOutput(f"Unavailable: {why}", f"Unavailable: {why}", ok=False)
 
 
-async def _show(turn: TurnContext, run_id: str, view: Callable[..., str], *arguments: object) -> Answer:
+async def _show(turn: TurnContext, run_id: str, view: Callable[..., str], *arguments: object) -> ToolOutput:
     checkpoint = turn.checkpoint
     tests = [test.run_id for test in reversed(checkpoint.tests.values())]
     known = [known_id for known_id in (checkpoint.request.run_id, *tests) if known_id]
@@ -39,7 +39,7 @@ async def _show(turn: TurnContext, run_id: str, view: Callable[..., str], *argum
         return unavailable(f"the runs of this turn are {json.dumps(known)}, and list_runs gives the workflow's others")
     if run is None:
         return unavailable("that run has been erased")
-    return Answer(section("run", await evidence.look(turn, run, view, *arguments)), "Done")
+    return ToolOutput(section("run", await evidence.look(turn, run, view, *arguments)), "Done")
 
 
 class ReadRun(Tool):
@@ -52,7 +52,7 @@ class ReadRun(Tool):
     def summary(self) -> str:
         return f"Read what {self.label} did in the run" if self.label else "Read the run"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         if self.label:
             return await _show(turn, self.run_id, views.execution, self.label, self.index)
         return await _show(turn, self.run_id, views.overview)
@@ -68,7 +68,7 @@ class SearchPage(Tool):
     def summary(self) -> str:
         return f"Search the page for {self.query!r}"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         opened = list(turn.checkpoint.live_pages)
         if not self.address and (self.run_id or not opened):
             return await _show(turn, self.run_id, views.search_page, self.query)
@@ -76,7 +76,7 @@ class SearchPage(Tool):
             return unavailable(f"the pages that were opened are {json.dumps(opened)}")
         address = self.address or opened[-1]
         hits = await evidence.look(turn, await evidence.live_page(turn, address), views.search_page, self.query)
-        return Answer(section("page", f"{address}\n{hits}"), "Done")
+        return ToolOutput(section("page", f"{address}\n{hits}"), "Done")
 
 
 class ListCredentials(Tool):
@@ -88,7 +88,7 @@ class ListCredentials(Tool):
     def summary(self) -> str:
         return "List the saved credentials"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         try:
             async with connect(turn.resources, turn.organization) as skyvern:
                 found = await skyvern.list_credentials(self.search, self.page)
@@ -103,7 +103,7 @@ class ListCredentials(Tool):
             for item in found[:CREDENTIALS_A_PAGE]
         ]
         more = f"\nThere may be more on page {self.page + 1}." if len(lines) == CREDENTIALS_A_PAGE else ""
-        return Answer(section("credentials", "\n".join(lines) or "None.") + more, plural(len(lines), "credential"))
+        return ToolOutput(section("credentials", "\n".join(lines) or "None.") + more, plural(len(lines), "credential"))
 
 
 LISTED = 20
@@ -117,8 +117,8 @@ class ListRuns(Tool):
     def summary(self) -> str:
         return "List the workflow's runs"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         status = RunStatus.Value(f"RUN_STATUS_{(self.status or 'unspecified').upper()}")
         workflow_id = turn.checkpoint.base.workflow_id
         found, _ = await turn.library.list_headers(turn.organization, workflow_id, status, Page(LISTED))
-        return Answer(section("runs", "\n".join(map(run_line, found)) or "None."), plural(len(found), "run"))
+        return ToolOutput(section("runs", "\n".join(map(run_line, found)) or "None."), plural(len(found), "run"))

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from workflow_copilot.copilot.agent import prompt
-from workflow_copilot.copilot.agent.tools.base import Answer, Tool
+from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm.sections import section
 from workflow_copilot.proof.cases import reports
@@ -31,13 +31,13 @@ class ReadCases(Tool):
     def summary(self) -> str:
         return "Read the workflow's cases"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         yaml = (await turn.cases.fitted()).change.yaml
         if not yaml:
-            return Answer(prompt.notice("no_cases"), "There are none")
+            return ToolOutput(prompt.notice("no_cases"), "There are none")
         text = turn.resources.text(turn.organization.name, yaml)
         shown = await turn.resources.workers.run(_masked_from, text, self.first_line)
-        return Answer(prompt.notice("cases_read", cases=section("cases", shown)), "Done")
+        return ToolOutput(prompt.notice("cases_read", cases=section("cases", shown)), "Done")
 
 
 class OfferCases(Tool):
@@ -48,10 +48,10 @@ class OfferCases(Tool):
     def summary(self) -> str:
         return f"Offer {plural(len(self.cases), 'new case')}"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         if not self.cases:
             turn.checkpoint.offered_cases = ""
-            return Answer("No new case is offered.", "None is offered")
+            return ToolOutput("No new case is offered.", "None is offered")
         if not all("name" in case and "expect" in case for case in self.cases):
             return _refused('each needs a "name" and an "expect"')
         if len(str(self.cases)) > MAX_OFFERED_CHARS:
@@ -70,11 +70,11 @@ class OfferCases(Tool):
         passing = sum(case.verdict is Verdict.PASSED for case in result.cases)
         summary = f"{passing} of {len(self.cases)} pass"
         report = section("results", "\n".join([summary, *reports.lines(reports.compared(result, result))]))
-        return Answer(prompt.notice("cases_offered", report=report), summary)
+        return ToolOutput(prompt.notice("cases_offered", report=report), summary)
 
 
-def _refused(problem: str) -> Answer:
-    return Answer(prompt.notice("cases_refused", problem=section("problem", problem)), "Refused", ok=False)
+def _refused(problem: str) -> ToolOutput:
+    return ToolOutput(prompt.notice("cases_refused", problem=section("problem", problem)), "Refused", ok=False)
 
 
 def _masked_from(cases: WorkflowText, first_line: int) -> str:
@@ -90,7 +90,7 @@ class ReplayRuns(Tool):
     def summary(self) -> str:
         return "Replay past runs"
 
-    async def run(self, turn: TurnContext) -> Answer:
+    async def run(self, turn: TurnContext) -> ToolOutput:
         report = await turn.replay()
         text = section("replay", "\n".join([report.summary, *details(report)]))
-        return Answer(prompt.notice("replayed", report=text), report.summary)
+        return ToolOutput(prompt.notice("replayed", report=text), report.summary)
