@@ -20,6 +20,7 @@ from tests.support.ports import free_port
 from tests.support.service import Process, Stubs
 from tests.support.turns import DONE, kind, open_turn, send
 from workflow_copilot.settings import Settings
+from workflow_copilot.testing import Step
 
 CONFIG = ROOT / "deploy/haproxy.cfg"
 HAPROXY = shutil.which("haproxy") or shutil.which("haproxy", path="/usr/sbin")
@@ -52,7 +53,21 @@ async def proxy(tmp_path):
 @pytest.mark.timeout(300)
 async def test_a_rolling_restart_under_load_loses_no_turn(proxy, postgres_url, model):
     ledger, numbers, done = Ledger(), itertools.count(), asyncio.Event()
-    model.script = Model(random.Random(1), ledger, fault_rate=0)
+    answer, to_stall = Model(random.Random(1), ledger, fault_rate=0), set()
+
+    def script(request):
+        named = {number for number in to_stall if f"Message {number} " in str(request["messages"])}
+        to_stall.difference_update(named)
+        return Step(fault="stall") if named else answer(request)
+
+    model.script = script
+
+    async def leave_a_turn_running(replica, number):
+        """The proxy decides where the other turns run. This one waits on the model until its replica stops."""
+        to_stall.add(number)
+        user = User([replica.address], ledger, seed=1, drop_rate=0, steer_rate=0)
+        users.create_task(user.take_turn(number))
+        await eventually(lambda: not to_stall)
 
     async def work():
         user = User([front.address], ledger, seed=1, drop_rate=0)
@@ -70,8 +85,9 @@ async def test_a_rolling_restart_under_load_loses_no_turn(proxy, postgres_url, m
         async with asyncio.TaskGroup() as users:
             for _ in range(4):
                 users.create_task(work())
-            for name, replica in (("replica1", one), ("replica2", two)):
+            for name, replica, number in (("replica1", one, 10_005), ("replica2", two, 10_015)):
                 await more_turns()
+                await leave_a_turn_running(replica, number)
                 assert await replica.stop() == 0
                 await replica.start()
                 await eventually(lambda name=name: front.is_up(name))
@@ -80,7 +96,8 @@ async def test_a_rolling_restart_under_load_loses_no_turn(proxy, postgres_url, m
         takeovers = sum(line["event"] == "took over a turn" for replica in (one, two) for line in replica.logs())
 
     assert (await audit(postgres_url, ledger)).nonzero() == {}
-    assert takeovers and ledger.tally["streams attached again"]
+    assert takeovers >= 2
+    assert ledger.tally["streams attached again"] >= 2
 
 
 async def test_a_quiet_stream_stays_open(proxy, start, model, tmp_path):
