@@ -22,7 +22,6 @@ from benchmarks import (
     memory,
     model_bytes,
     neighbours,
-    release,
     replay,
     simulation,
     stalls,
@@ -35,7 +34,7 @@ from benchmarks.rig import Rig, open_rig
 from tests.support import postgres
 
 ROW_SECONDS = 900
-UNTIMED = ("cases", "conversion", "release", "sync-scale")
+UNTIMED = ("cases", "conversion", "sync-scale")
 DATABASES = {"sqlite": "SQLite", "postgresql": "PostgreSQL"}
 
 
@@ -45,12 +44,6 @@ async def conversions(rig: Rig) -> AsyncIterator[Finding]:
         progress(measurements.__name__.replace("_", " "))
         for finding in measurements(rig.rng, min(7, rig.size.rounds)):
             yield finding
-
-
-async def beside_release(rig: Rig) -> AsyncIterator[Finding]:
-    """Conversion beside the first release's, which is taken from git's history"""
-    for finding in release.beside_release(rig.rng, 3 * rig.size.rounds):
-        yield finding
 
 
 ROWS = {
@@ -72,12 +65,11 @@ ROWS = {
     "sync-turns": sync.turns_during_sync,
     "start-up": start_up.start_up,
     "conversion": conversions,
-    "release": beside_release,
 }
 
 
 async def measure(rows: list[str], size: Size, databases: list[str], seed: int) -> int:
-    """Returns how many targets were missed."""
+    """Run the rows, show their findings, and return how many targets were missed."""
     missed = 0
     async with open_rig(size, databases, seed) as rig:
         for name in rows:

@@ -5,7 +5,6 @@ import contextlib
 import ctypes
 import itertools
 import random
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,10 +16,9 @@ import psutil
 
 from benchmarks.conversion import document
 from benchmarks.model import INSTANT, Pace
-from benchmarks.release import released_source
 from benchmarks.report import Size
 from tests.support.postgres import Postgres
-from tests.support.service import COMMAND, NOWHERE, Process, Stubs, environment
+from tests.support.service import NOWHERE, Process, Stubs, environment
 from workflow_copilot.store import open_database, organizations
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
 
@@ -32,7 +30,7 @@ WARM_UP_TURNS = 5
 
 @dataclass
 class Streamed:
-    """When a turn's text arrived, in milliseconds after its request was sent."""
+    """The times at which a turn's text arrived, in milliseconds after its request was sent."""
 
     chat_id: str = ""
     arrivals: list[float] = field(default_factory=list)
@@ -44,7 +42,7 @@ class Streamed:
 
 @dataclass
 class Server:
-    """The service or the relay."""
+    """A server under measurement: the service or the relay."""
 
     name: str
     stubs: Stubs
@@ -52,7 +50,7 @@ class Server:
     metadata: tuple[tuple[str, str], ...] = ()
 
     async def turn(self, pace: Pace, streamed: Streamed | None = None, **fields: str) -> Streamed:
-        """Raises unless the whole reply arrives, with no error or retry."""
+        """Send a message and time its text. Raises unless the whole reply arrives, with no error or retry."""
         streamed, pieces = streamed or Streamed(), []
         request = SendMessageRequest(message=pace.message, **fields)
         began = time.perf_counter()
@@ -68,11 +66,11 @@ class Server:
         return streamed
 
     def cpu_ms(self) -> float:
-        """Of all its threads and worker processes."""
+        """Return the CPU time of all the server's threads and worker processes."""
         return sum(_cpu_seconds(process.pid) for process in self._family()) * 1000
 
     def memory_kb(self) -> float:
-        """Resident. A page that several processes share is split between them."""
+        """Return the resident memory. A page that several processes share is split between them."""
         total = 0
         for process in self._family():
             with contextlib.suppress(psutil.NoSuchProcess):  # A worker that was stopped just now.
@@ -84,7 +82,7 @@ class Server:
 
 
 def _cpu_seconds(pid: int) -> float:
-    """psutil counts in steps of 10 ms, which is much of one turn."""
+    """Read a process's CPU clock. psutil counts in steps of 10 ms, which is much of one turn."""
     clock = ctypes.c_int()
     if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
         raise OSError(error, f"process {pid} has no CPU clock")
@@ -101,7 +99,7 @@ class Rig:
     postgres: Postgres | None
 
     def workflows(self, count: int, blocks: int = ORDINARY_BLOCKS) -> list[str]:
-        """Each is new, so no cache has seen its text or its templates."""
+        """Generate new workflows, so that no cache has seen their text or their templates."""
         return [document(self.rng, blocks) for _ in range(count)]
 
     async def new_database(self, kind: str) -> str:
@@ -111,7 +109,7 @@ class Rig:
 
     @contextlib.asynccontextmanager
     async def service(self, kind: str, url: str = "") -> AsyncIterator[Server]:
-        """`workflow-copilot serve` with its default settings and an API key, on a new database unless one is given."""
+        """Start the service with its default settings and an API key, on a new database unless one is given."""
         url = url or await self.new_database(kind)
         database = await open_database(url)
         key = await database.write(organizations.create_key, ORGANIZATION)
@@ -120,27 +118,15 @@ class Rig:
             yield await self._warm(Server(kind, process, psutil.Process(process.child.pid), (("x-api-key", key),)))
 
     @contextlib.asynccontextmanager
-    async def released_service(self, kind: str) -> AsyncIterator[Server]:
-        """Like `service`, but the first release's."""
-        url = await self.new_database(kind)
-        with released_source() as source:
-            env = {"PYTHONPATH": str(source)}
-            create_key = [*COMMAND, "keys", "create", "--organization", ORGANIZATION, "--database", url]
-            key = subprocess.check_output(create_key, env=environment(**env), text=True).strip()
-            async with Process(url, self.model_url, env) as process:
-                server = Server(f"released {kind}", process, psutil.Process(process.child.pid), (("x-api-key", key),))
-                yield await self._warm(server)
-
-    @contextlib.asynccontextmanager
     async def relay(self) -> AsyncIterator[Server]:
-        """Start a service first: the relay copies its request."""
+        """Start the relay. A service must have run a turn before, since the relay copies its request."""
         async with child("benchmarks.relay", self.folder / "request.json", self.model_url) as (pid, address):
             stubs = Stubs(address)
             async with stubs.channel:
                 yield await self._warm(Server("relay", stubs, psutil.Process(pid)))
 
     async def _warm(self, server: Server) -> Server:
-        """The large workflows put both of the service's workers to use, so that their memory counts as idle."""
+        """Run a few turns. The large ones put both workers to use, so that their memory counts as idle."""
         await asyncio.gather(*(server.turn(INSTANT, workflow_yaml=text) for text in self.workflows(2, LARGE_BLOCKS)))
         for text in self.workflows(WARM_UP_TURNS):
             await server.turn(INSTANT, workflow_yaml=text)
@@ -158,9 +144,12 @@ async def open_rig(size: Size, databases: list[str], seed: int) -> AsyncIterator
 
 @contextlib.asynccontextmanager
 async def child(module: str, file: Path, model_url: str = NOWHERE) -> AsyncIterator[tuple[int, str]]:
-    """Gives its process id and the line that it prints when it is ready."""
+    """Run a module as a child process. Gives its process id and the line that it prints when it is ready."""
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", module, file),
+        sys.executable,
+        "-m",
+        module,
+        file,
         cwd=Path(__file__).parent.parent,
         env=environment(model_url),
         stdout=asyncio.subprocess.PIPE,

@@ -6,9 +6,9 @@ import time
 from collections.abc import AsyncIterator
 from statistics import median
 
-from benchmarks.release import ROOT
 from benchmarks.report import Finding, at_most
 from benchmarks.rig import Rig
+from tests.support.paths import ROOT
 from tests.support.service import COMMAND, environment
 
 PROGRAMS = {

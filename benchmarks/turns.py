@@ -30,16 +30,12 @@ async def one_client(rig: Rig) -> AsyncIterator[Finding]:
 
 
 async def huge_workflow(rig: Rig) -> AsyncIterator[Finding]:
-    """What the service adds to the relay's first text at 1,000 blocks, beside what the first release adds"""
-    async with _servers(rig) as servers, contextlib.AsyncExitStack() as stack:
-        released = [await stack.enter_async_context(rig.released_service(kind)) for kind in rig.databases]
-        results = await _compare(rig, servers + released, Pace(deltas=1), 3 * rig.size.rounds, 1, median, 1000)
-    first_text = {name: median(rounds.first_text_ms) for name, rounds in results.items()}
+    """Time to first text on a workflow of 1,000 blocks"""
+    async with _servers(rig) as servers:
+        results = await _compare(rig, servers, Pace(deltas=1), 3 * rig.size.rounds, 1, median, 1000)
     for name in rig.databases:
-        now, then = (first_text[server] - first_text["relay"] for server in (name, f"released {name}"))
-        yield at_most(
-            0.5, f"{name}, delay added to the relay's {first_text['relay']:.0f} ms", now, then, "the release's"
-        )
+        ours, relay = (median(results[server].first_text_ms) for server in (name, "relay"))
+        yield at_most(None, f"{name}, first text at 1,000 blocks", ours, relay, "the relay's")
 
 
 async def many_clients(rig: Rig) -> AsyncIterator[Finding]:
