@@ -26,7 +26,10 @@ CASES_IN_A_FILE = 20
 
 
 async def _on_skyvern(http: httpx2.AsyncClient, skyvern_id: str, site: str, orders: dict[str, Any]) -> float:
-    """By Skyvern's own clock, from the run's start to its end, so neither its queue nor our polling counts."""
+    """Run the workflow on Skyvern, and return its time by Skyvern's own clock.
+
+    Neither its queue nor our polling counts.
+    """
     Shop.orders, Shop.received = orders, []
     request = {"workflow_id": skyvern_id, "parameters": {"shop": site}, "proxy_location": "NONE"}
     run = (await http.post("/v1/run/workflows", json=request)).raise_for_status().json()
@@ -40,7 +43,7 @@ async def _on_skyvern(http: httpx2.AsyncClient, skyvern_id: str, site: str, orde
 
 
 async def _as_cases(workers: Workers, text: str, site: str, orders: dict[str, Any], number: int) -> float:
-    """For each case of a file. They expect what the shop has just received from Skyvern."""
+    """Return the time for each case of a file. The cases expect what the shop has just received from Skyvern."""
     requests = [{"method": method, "url": site + path, "body": body} for method, path, body in Shop.received]
     case = {"parameters": {"shop": site}, "http": {"GET /orders": {"body": orders}}}
     cases = json.dumps({"cases": [case | {"expect": {"outcome": "completed", "requests": requests}}] * CASES_IN_A_FILE})

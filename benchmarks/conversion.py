@@ -27,7 +27,10 @@ SCALING_TARGET = 1.5
 
 
 def document(rng: random.Random, blocks: int) -> str:
-    """Linked, over all block types, and with few enough optional fields that 5,000 blocks are within 1 MiB."""
+    """Generate a linked workflow over all block types.
+
+    It has so few optional fields that 5,000 blocks are within 1 MiB.
+    """
     while True:
         workflow = sound_workflows.workflow(rng, blocks, detail=0.04)
         if any("next_block_label" in block for block in workflow["workflow_definition"]["blocks"]):

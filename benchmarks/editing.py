@@ -43,7 +43,7 @@ async def editing(rig: Rig) -> AsyncIterator[Finding]:
 
 
 async def compare(rig: Rig, editors: dict[str, Editor], blocks: int) -> dict[str, float]:
-    """Each one's median time in milliseconds. Raises unless each changed that field, and no other."""
+    """Return each editor's median time in milliseconds. Raises unless each changed that field, and no other."""
     times = {name: [] for name in editors}
     for text in rig.workflows(WARM_UP_ROUNDS + 3 * rig.size.rounds, blocks):
         expected = yaml.load(text, yaml.CSafeLoader)

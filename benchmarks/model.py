@@ -50,7 +50,7 @@ def edit_message(label: str) -> str:
 
 
 def _edit(label: str, tools: list[dict]) -> Step:
-    """With the service's tool, or with the LangGraph agent's."""
+    """Return the step that sets the field, with the service's tool or with the LangGraph agent's."""
     edit = {"label": label, "field": EDITED_FIELD, "value": True}
     if tools[0]["name"] == "set_field":
         return Step(tools=[ToolUse(name="set_field", input=edit)])

@@ -67,7 +67,10 @@ def _written(steps: list[Step]) -> int:
 
 
 def cached_share(earlier: dict, later: dict) -> float:
-    """The API's cache matches a prefix of tools, system and messages. A mark on the request covers all of it."""
+    """Return the share of the earlier request that the later one can read from the prompt cache.
+
+    The API's cache matches a prefix of tools, system and messages. A mark on the request covers all of it.
+    """
     settings = [{name: value for name, value in request.items() if name != "messages"} for request in (earlier, later)]
     if "cache_control" not in earlier or settings[0] != settings[1]:
         return 0

@@ -21,7 +21,7 @@ EDITS = {"same": {"list_orders": "fetch"}, "changed": {"body.code }}": "body.cod
 
 
 def _run(number: int) -> Run:
-    """It has 100 block executions, and ids that no other run has."""
+    """Make a run with 100 block executions, and ids that no other run has."""
     ids = [f"r{number}o{index}" for index in range(ORDERS_IN_A_RUN)]
     blocks = [requested("list_orders", "GET", f"{SHOP}/orders", answer={"orders": [{"id": id} for id in ids]})]
     blocks.append(ran("each_order", block_type="for_loop"))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Size:
-    """By default, the sizes that the targets are stated for."""
+    """How large each benchmark is. The defaults are the sizes that the targets are stated for."""
 
     rounds: int = 9
     burst_rounds: int = 3
@@ -69,7 +69,7 @@ def percentile_99(values: Iterable[float]) -> float:
 
 
 def progress(text: str) -> None:
-    """On a terminal, the next line of any kind overwrites it."""
+    """Show a line of progress. On a terminal, the next line of any kind overwrites it."""
     print(f"\x1b[K  … {text}\r" if sys.stderr.isatty() else f"  … {text}\n", end="", file=sys.stderr, flush=True)
 
 

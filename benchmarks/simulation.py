@@ -32,13 +32,13 @@ def _answers(count: int) -> dict[str, Any]:
 
 
 def chain(steps: int) -> Sample:
-    """Each request takes its URL from the answer to the one before."""
+    """Make a workflow in which each request takes its URL from the answer to the one before."""
     blocks = [_send(f"b{n}", f"b{n - 1}_output.body.next" if n else "0") for n in range(steps)]
     return workflow(*blocks), {"http": _answers(steps)}
 
 
 def loops(steps: int) -> Sample:
-    """Two nested loops around a branch and a request, each of which has an answer of its own."""
+    """Make two nested loops around a branch and a request, each of which has an answer of its own."""
     inner = loop("rows", "current_value", fork("test", "{{ current_value >= 0 }}", "send", None))
     inner["loop_blocks"].append(_send("send", "current_value"))
     pages = [list(range(start, start + 12)) for start in range(0, steps // 25 * 12, 12)]
@@ -47,14 +47,14 @@ def loops(steps: int) -> Sample:
 
 
 def code(steps: int) -> Sample:
-    """A code block in each pass, with the item written into it."""
+    """Make a loop with a code block in each pass, with the item written into the code."""
     double = block("double", "code", code="return {'twice': {{ current_value }} * 2}")
     text = workflow(loop("each", "ids", double), parameters=[parameter("ids", kind="json")])
     return text, {"parameters": {"ids": [n % 10 for n in range(steps)]}}
 
 
 def seconds_a_step(sample: Sample) -> float:
-    """With its templates compiled. It is wall time, since code runs in another process."""
+    """Time a step once the templates are compiled. It is wall time, since code runs in another process."""
     text, written = sample
     read = read_workflow(text, limits=ROOMY)
     case = read_case(json.dumps(written), read, limits=ROOMY)

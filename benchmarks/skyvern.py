@@ -25,7 +25,7 @@ class LargeAccount(fake.FakeSkyvern):
         return super().answer(line, query, headers, body)
 
     def _fill(self, workflows, runs, fail_every):
-        """Each workflow fails for one cause. The runs are spread over six days."""
+        """Make the account anew. Each workflow fails for one cause, and the runs are spread over six days."""
         self.runs.clear()
         self._lists = defaultdict(list)
         skyvern_ids = [self.save(load(WORKFLOW)) for _ in range(workflows)]
@@ -40,7 +40,10 @@ class LargeAccount(fake.FakeSkyvern):
         return skyvern_ids
 
     def _page_of_runs(self, query, skyvern_id=None):
-        """Cuts the page out first, so that a request costs the same however large the account is."""
+        """List one page of runs.
+
+        The page is cut out first, so that a request costs the same however large the account is.
+        """
         page, size = int(query["page"][0]), int(query["page_size"][0])
         small = fake.FakeSkyvern()
         small.runs = dict(self._lists[skyvern_id][(page - 1) * size : page * size])

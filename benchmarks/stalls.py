@@ -50,6 +50,6 @@ async def _keep_converting(service: Server, request: bytes, until: asyncio.Task)
 
 
 async def _convert(service: Server, request: bytes) -> bytes:
-    """In bytes, since parsing the answer here would hold up the clients that are being timed."""
+    """Call the conversion in raw bytes, since parsing its answer would hold up the clients that are being timed."""
     call = service.stubs.channel.unary_unary("/workflow_copilot.v1.ConversionService/ConvertYaml")
     return await call(request, metadata=service.metadata)

@@ -59,7 +59,7 @@ async def _skyvern(rig: Rig) -> AsyncIterator[httpx2.AsyncClient]:
 
 @contextlib.asynccontextmanager
 async def _connected(rig: Rig, kind: str) -> AsyncIterator[tuple[Server, _Account]]:
-    """Statuses are off, since the rig's model only plays turns."""
+    """Start a service and its Skyvern. Runs are not explained by the model, since the rig's only plays turns."""
     url = await rig.new_database(kind)
     async with _skyvern(rig) as skyvern:
         database = await open_database(url)

@@ -49,7 +49,7 @@ MUST_HAPPEN = [
 
 
 async def load_and_break(replicas, postgres, ledger, turns, seed):
-    """Turns go in batches, and a fault strikes in the midst of each, so that it always meets work under way."""
+    """Run turns in batches, with a fault in the midst of each, so that it always meets work under way."""
     numbers, dice, began = asyncio.Queue(), random.Random(seed), time.monotonic()
     size = max(min(TURNS_PER_FAULT, turns // len(FAULTS)), turns // MOST_FAULTS)
     names = itertools.chain.from_iterable(dice.sample(list(FAULTS), len(FAULTS)) for _ in itertools.count())
@@ -113,7 +113,7 @@ async def run(postgres, turns, seed):
 
 
 def report(ledger, findings):
-    """Returns the exit code."""
+    """Print the tally and the findings, and return the exit code."""
     print(f"\n{len(ledger.sent):7,} messages sent\n{ledger.tally['model calls']:7,} model calls")
     print(f"{len(ledger.runs):7,} runs in Skyvern")
     for name in MUST_HAPPEN:

@@ -63,7 +63,10 @@ async def _messages(tx, ledger, findings):
 
 
 async def _steering(tx, ledger, findings):
-    """An acknowledged message is stored once. It is taken in once, unless no turn of its chat was completed since."""
+    """Check that each acknowledged steering message is stored once.
+
+    It must also reach the model once, unless no turn of its chat was completed since.
+    """
     messages = [ChatMessage.FromString(row["body"]) for row in await tx.all("SELECT body FROM messages")]
     stored = Counter(message.content for message in messages if message.steering)
     waiting = {message.content for message in messages if message.steering == STEERING_STATE_WAITING}

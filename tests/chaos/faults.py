@@ -16,7 +16,7 @@ async def drain(replica, _postgres):
 
 
 async def freeze(replica, _postgres):
-    """For longer than a lease, so that it wakes to find its turns taken over."""
+    """Freeze a replica for longer than a lease, so that it wakes to find its turns taken over."""
     replica.freeze()
     await asyncio.sleep(2 * LEASE_SECONDS)
     replica.thaw()

@@ -27,7 +27,7 @@ class Night:
         self.settings = {"env": {"SKYVERN_API_KEY": KEY}, "skyvern_url": skyvern.url, "sync_interval_seconds": 0.2}
 
     def answer(self, request):
-        """For a drafted fix, the model's reply."""
+        """Return the model's reply, if the request is for a drafted fix."""
         if MESSAGE[:40] in json.dumps(request["messages"][0]):
             return Step(text="No edit can mend this, as far as the runs show.", chunk_chars=8, interval=0.05)
         return None
@@ -79,7 +79,7 @@ class Night:
 
 
 async def audit_runs(tx, ledger, findings):
-    """Each run is in the incident of its cause, once, and each cause that lies in the workflow got one turn."""
+    """Check that each run is in its cause's incident, once, and that each cause in the workflow got one turn."""
     rows = await tx.all(
         "SELECT o.run_id, i.id, i.chat_id FROM run_outcomes o LEFT JOIN incidents i ON i.id = incident_id"
     )

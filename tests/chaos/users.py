@@ -73,7 +73,7 @@ class User:
         self._ledger.sent.append(sent := Sent(request))
         try:
             async with asyncio.timeout(TURN_SECONDS), asyncio.TaskGroup() as self._beside:
-                await self._see_through(sent, number)
+                await self._follow_to_end(sent, number)
         except* TimeoutError:
             sent.timed_out, self._turns_left = True, 0
         except* CallError as errors:
@@ -82,7 +82,7 @@ class User:
             ]
             self._turns_left = 0
 
-    async def _see_through(self, sent, number):
+    async def _follow_to_end(self, sent, number):
         cancelling = number % 7 == 3
         closing = await self._follow(sent, lambda client: client.send(sent.request), cancelling)
         self._chat_id = closing.chat_id
@@ -110,7 +110,7 @@ class User:
         return lambda client: client.resume(closing, UserAction.Value(f"USER_ACTION_{action}"), message, draft)
 
     async def _follow(self, sent, begin, cancelling=False):
-        """Read to the next rest. A client may vanish on the way, and then a new one goes on."""
+        """Read events until the turn comes to rest. A client may vanish on the way, and then a new one goes on."""
         known, drops = len(sent.events), 0
         while True:
             dropping = drops < 3 and self._random.random() < self._drop_rate
@@ -180,7 +180,10 @@ class User:
             self._ledger.tally["proposals rejected"] += 1
 
     async def _call(self, method, request):
-        """The service config's retries are over in seconds, and an outage may last longer."""
+        """Make a call until it gets through.
+
+        The service config's retries are over in seconds, and an outage may last longer.
+        """
         while True:
             async with self._connect() as client:
                 try:
@@ -215,7 +218,7 @@ async def follow_log(addresses, ledger):
 
 
 async def until_followers_catch_up(address, ledger):
-    """One that never does is left for the audit to count."""
+    """Wait until every follower has the log's last event. One that never does is left for the audit to count."""
     async with Client(address) as client:
         last = await anext(aiter(client.events.StreamEvents(StreamEventsRequest(from_now=True), wait_for_ready=True)))
     with contextlib.suppress(AssertionError):

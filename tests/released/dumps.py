@@ -21,7 +21,7 @@ def _sqlite(url):
 
 
 async def dump(url):
-    """Every table must have a row: a kind of row that is not frozen is not tested."""
+    """Return a database as SQL. Every table must have a row, since a kind of row that is not frozen is not tested."""
     text, tables = _dump_sqlite(url) if url.startswith("sqlite") else await _dump_postgres(url)
     empty = [table for table in tables if f'INSERT INTO "{table}"' not in text]
     assert not empty, f"tests/released/record.py must store a row in: {', '.join(empty)}"
@@ -35,7 +35,7 @@ def _dump_sqlite(url):
 
 
 async def _dump_postgres(url):
-    """Not by pg_dump, whose output needs psql and a server of its own version."""
+    """Dump a PostgreSQL database. pg_dump's output would need psql, and a server of its own version."""
     lines = ["CREATE TABLE schema_versions (version BIGINT PRIMARY KEY);"]
     lines += [path.read_text(encoding="utf-8") for path in migration_files()]
     connection = await asyncpg.connect(url)

@@ -63,7 +63,7 @@ class Recorder:
         return answer
 
     async def turn(self, name, *steps, message="Wait longer", events=None, **request):
-        """Returns its last event."""
+        """Run a turn, and return its last event."""
         self.model.play(*steps)
         if not {"chat_id", "workflow_id"} & request.keys():
             request["workflow_yaml"] = GUARDED
@@ -98,7 +98,7 @@ class Recorder:
         return ours
 
     async def store_unsettled_send(self):
-        """Skyvern fails, so what became of the send is not known yet."""
+        """Publish while Skyvern fails, so that what became of the send is not known yet."""
         created = await self.call("WorkflowService.CreateWorkflow", yaml=waiting(3), external_id="unsettled")
         self.skyvern.faults.append(fake.Fault("POST /v1/workflows", times=1))
         with refused("UNAVAILABLE", "SKYVERN_UNAVAILABLE"):
@@ -202,7 +202,7 @@ class Recorder:
 
 
 async def store_expired_turn(database):
-    """Only its steps are left."""
+    """Store a turn whose events have expired, so that only its steps are left."""
     async with Process(database, event_retention_hours=0.0001) as service:
         turn_id = (await send(service, "/help"))[0].turn_id
 

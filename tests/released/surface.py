@@ -137,7 +137,10 @@ def rules():
 
 
 def repairs():
-    """A repair is named after the rule whose error it mends, and only the manual lists them."""
+    """List the repairs from the manual, which alone names them all.
+
+    Each is named after the rule whose error it repairs.
+    """
     section = (DOCS / "rules.md").read_text(encoding="utf-8").partition("\n## Repairs")[2].partition("\n## ")[0]
     return re.findall(r"(?m)^\| `([a-z-]+)`", section)
 

@@ -65,7 +65,7 @@ class Account:
         return (await self.service.activity.ListIncidents(pb.ListIncidentsRequest(**fields))).incidents
 
     async def incident(self):
-        """The only one, after a sync."""
+        """Sync, and return the only incident."""
         await self.sync(explain=True)
         (incident,) = await self.incidents()
         return incident
@@ -84,7 +84,7 @@ class Account:
 
 
 async def reaching(account, fix_state, count=1):
-    """One of the incidents, once that many have a fix in this state."""
+    """Wait until `count` incidents have a fix in this state, and return one of them."""
 
     async def found():
         incidents = [incident for incident in await account.incidents() if incident.fix_state == fix_state]

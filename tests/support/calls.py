@@ -14,7 +14,7 @@ from workflow_copilot.client import CallError
 
 @contextlib.contextmanager
 def refused(code, reason):
-    """The block must end in this status. Afterwards the value has `message`, `metadata` and `retry_after`."""
+    """Assert that the block ends in this status. Afterwards the value has `message`, `metadata` and `retry_after`."""
     refusal = SimpleNamespace()
     with pytest.raises((grpc.aio.AioRpcError, CallError)) as caught:
         yield refusal

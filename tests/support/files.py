@@ -13,7 +13,7 @@ def noise(width=300, height=200, kind="PNG"):
 
 
 def pdf(*pages):
-    """With a line of text on each page."""
+    """Make a PDF with a line of text on each page."""
     kids = " ".join(f"{4 + 2 * index} 0 R" for index in range(len(pages)))
     objects = [
         "<</Type/Catalog/Pages 2 0 R>>",

@@ -11,7 +11,7 @@ from tests.support.paths import DOCS
 
 
 class Page:
-    """Each section's `sh` blocks, by its heading. End a test with `assert page.not_run == []`."""
+    """A page of the docs, as its `sh` blocks by heading. End a test with `assert page.not_run == []`."""
 
     def __init__(self, name):
         self.commands, self._run = {}, set()

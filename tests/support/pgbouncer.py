@@ -14,7 +14,10 @@ PROGRAM = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
 
 @contextlib.asynccontextmanager
 async def pgbouncer(postgres):
-    """Gives its port. Transactions take turns on a few server connections, so none can count on the one before."""
+    """Start PgBouncer, and give its port.
+
+    Transactions take turns on a few server connections, so none can count on the one before.
+    """
     port = free_port()
     users, settings, log = (postgres.folder / f"pgbouncer-{port}.{kind}" for kind in ("users", "ini", "log"))
     users.write_text('"copilot" ""\n')

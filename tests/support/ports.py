@@ -3,7 +3,7 @@ import socket
 
 
 def free_port():
-    """One below the range that the kernel hands out, so that it is still free when a server restarts on it."""
+    """Find a port below the range that the kernel hands out, so that it is still free when a server restarts on it."""
     while True:
         port = random.SystemRandom().randrange(15_000, 30_000)
         with socket.socket() as trial:

@@ -38,7 +38,7 @@ async def opened(url, **options):
 
 class Postgres:
     def __init__(self, durable=False, files=None, options=""):
-        """`files` go into its folder, beside `data`, before it starts."""
+        """Prepare a server. `files` go into its folder, beside `data`, before it starts."""
         self._files = files or {}
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="copilot-postgres-"))
@@ -63,7 +63,7 @@ class Postgres:
         self._run("pg_ctl", "start", "-w", "-D", "data", "-l", "log", "-o", self._options)
 
     def stop(self):
-        """As a crash would: nothing is flushed or closed."""
+        """Stop the server as a crash would: nothing is flushed or closed."""
         self._run("pg_ctl", "stop", "-w", "-D", "data", "-m", "immediate")
 
     def url(self, database="postgres"):

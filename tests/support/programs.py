@@ -19,14 +19,14 @@ def require(*programs):
 
 
 def run(*command, cwd=ROOT, status=0, **options):
-    """Returns the standard output; or the standard error, if `status` says that it should fail."""
+    """Run a program and return its standard output, or its standard error if `status` says that it should fail."""
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, **{"input": ""} | options)
     assert done.returncode == status, f"{done.stdout[-3000:]}\n{done.stderr[-6000:]}"
     return done.stderr if status else done.stdout
 
 
 async def run_beside(*command, **options):
-    """As `run`, while this process goes on serving."""
+    """Run a program as `run` does, while this process goes on serving."""
     return await asyncio.to_thread(run, *command, **options)
 
 

@@ -35,7 +35,10 @@ SHIPS_NOTHING = changed(NEW_FORMAT_ONLY, {NEW_LIST: f"{NEW_LIST_OR_NONE}\n      
 
 
 def recorded(text):
-    """For ORDERS, two good runs in the old format and a failed one in the new."""
+    """Return the recorded runs of a workflow.
+
+    ORDERS has two good runs in the old format and a failed one in the new.
+    """
     return [ParseDict(run, Run()) for run in json.loads((_FOLDERS[text] / "runs.json").read_text())]
 
 

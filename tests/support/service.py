@@ -30,7 +30,7 @@ NOWHERE = "http://127.0.0.1:9"
 
 
 def environment(model_url=NOWHERE, **more):
-    """For a child process: no inherited credentials, settings or proxy, and a model on loopback."""
+    """Return a child process's environment: no inherited credentials, settings or proxy, and a model on loopback."""
     kept = {name: value for name, value in os.environ.items() if not is_cleared(name)}
     return {**kept, "ANTHROPIC_BASE_URL": model_url, "ANTHROPIC_API_KEY": "dummy", **more}
 
@@ -55,7 +55,7 @@ class Stubs:
         self.events = event_pb2_grpc.EventServiceStub(self.channel)
 
     async def health(self, name=""):
-        """True or False; None if nothing answers."""
+        """Return whether the service is SERVING, or None if nothing answers."""
         try:
             answer = await health_pb2_grpc.HealthStub(self.channel).Check(
                 health_pb2.HealthCheckRequest(service=name), timeout=2

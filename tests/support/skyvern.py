@@ -24,7 +24,7 @@ KEPT_IF_OMITTED = ("proxy_location", "webhook_callback_url", "extra_http_headers
 
 @dataclass
 class Fault:
-    """Strikes requests whose "METHOD /path" matches."""
+    """A fault that strikes the requests whose "METHOD /path" matches."""
 
     pattern: str
     status: int = 503
@@ -292,7 +292,10 @@ class FakeSkyvern:
 
 
 def _converted(definition):
-    """Top-level blocks gain an output parameter, and hold the parameters that they name."""
+    """Convert a definition as Skyvern does.
+
+    Top-level blocks gain an output parameter, and hold the parameters that they name.
+    """
     outputs = [{"parameter_type": "output", "key": f"{block['label']}_output"} for block in definition["blocks"]]
     parameters = {parameter["key"]: parameter for parameter in [*outputs, *definition["parameters"]]}
     for block, output in zip(definition["blocks"], outputs, strict=True):

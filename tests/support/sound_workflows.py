@@ -133,7 +133,7 @@ def workflow(rng: random.Random, blocks: int, *, detail: float = 0.25) -> Data:
 
 
 def as_text(rng: random.Random, document: Data) -> str:
-    """In one of the styles that people and programs write."""
+    """Write a workflow as text, in one of the styles that people and programs use."""
     style = rng.choice(["block", "block", "mixed", "flow", "sorted", "json", "crlf"])
     if style == "json":
         return json.dumps(document, indent=rng.choice([None, 2]), ensure_ascii=False)

@@ -26,7 +26,7 @@ def _environment(more):
 
 
 async def spawn(*arguments, command=COMMAND, **env):
-    """It inherits the test's environment, in which the model is on loopback."""
+    """Start the command. It inherits the test's environment, in which the model is on loopback."""
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], asyncio.subprocess.PIPE)
     return await asyncio.create_subprocess_exec(*command, *arguments, env=_environment(env), **pipes)
 
@@ -45,7 +45,7 @@ async def piped(*arguments, stdin=b"", **options):
 
 
 class Terminal:
-    """Use it with `async with`."""
+    """The command, running in a pseudo-terminal. Use it with `async with`."""
 
     def __init__(self, *arguments, **env):
         self._command = [sys.executable, "-c", _ATTACH, *COMMAND, *arguments]

@@ -39,7 +39,7 @@ def set_field(label, field, value, text=""):
 
 
 def set_wait(seconds, text=""):
-    """A wait of 0 is an error."""
+    """Return the model's step that sets the wait block's seconds. A wait of 0 is an error."""
     return set_field("pause", "wait_sec", seconds, text)
 
 
@@ -72,7 +72,7 @@ async def resume(service, pause, action, **fields):
 
 
 def whole(events, after=0):
-    """A stream has no gap or repeat, and exactly one closing event, at its end."""
+    """Assert that a stream has no gap or repeat, and exactly one closing event, at its end."""
     assert [event.sequence for event in events] == list(range(after + 1, after + len(events) + 1))
     assert [kind(event) in CLOSING for event in events] == [False] * (len(events) - 1) + [True]
     return events
