@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from ..checks.rules.incomplete_block import needed_fields
-from ..checks.rules.unquoted_text import lost_default, lost_spelling
+from ..checks.rules.block_types import needed_fields
+from ..checks.rules.values import lost_default, lost_spelling
 from ..checks.suggestions import holds_blocks, misspelling_of
 from ..document.tree import Map, put, rename_key, span_of
 from ..format.schema import BLOCK_TYPES, CRITERIA, DEFINITION, PARAMETER_TYPES, WORKFLOW, FieldKind

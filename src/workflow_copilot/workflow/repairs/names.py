@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from ..checks.rules.invalid_name import broken_names
-from ..checks.rules.unknown_parameter import undeclared
+from ..checks.rules.names import broken_names
+from ..checks.rules.parameters import undeclared
 from ..document.tree import same
 from ..format.schema import RESERVED_KEYS
 from ..format.spellings import stable_name, unused_name

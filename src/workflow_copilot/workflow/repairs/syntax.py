@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 
-from ..checks.rules.json_not_yaml import ESCAPE, json_slips
+from ..checks.rules.yaml_pitfalls import ESCAPE, json_slips
 from ..document.offsets import Patchwork
 from ..document.scalars import write_scalar
 from ..document.source import BOM, Source, SourceError

@@ -1,142 +1,90 @@
-"""The checks, one in each file. A new rule is added to RULES and to docs/rules.md."""
+"""The checks, a file for each subject. A new rule is added to RULES and to docs/rules.md."""
 
 from ..rule import Rule
-from .ambiguous_scalar import ambiguous_scalar
-from .block_order import block_order
-from .changed_default import changed_default
-from .constant_condition import constant_condition
-from .cross_loop_link import cross_loop_link
-from .curly_quotes import curly_quotes
-from .cut_at_hash import cut_at_hash
-from .cycle import cycle
-from .disabled_engine import disabled_engine
-from .duplicate_key import duplicate_key
-from .duplicate_label import duplicate_label
-from .duplicate_parameter import duplicate_parameter
-from .empty_field import empty_field
-from .empty_loop import empty_loop
-from .forbidden_code import forbidden_code
-from .forbidden_field import forbidden_field
-from .ignored_value import ignored_value
-from .incomplete_block import incomplete_block
-from .invalid_branches import invalid_branches
-from .invalid_credential import invalid_credential
-from .invalid_default import invalid_default
-from .invalid_error_code import invalid_error_code
-from .invalid_finally import invalid_finally
-from .invalid_json_schema import invalid_json_schema
-from .invalid_name import invalid_name
-from .invalid_setting import invalid_setting
-from .invalid_value import invalid_value
-from .json_comment import json_comment
-from .json_filter_in_text import json_filter_in_text
-from .json_not_yaml import json_not_yaml
-from .literal_secret import literal_secret
-from .loop_variable import loop_variable
-from .method_for_field import method_for_field
-from .mismatched_comparison import mismatched_comparison
-from .missing_field import missing_field
-from .model_judged_branch import model_judged_branch
-from .no_blocks import no_blocks
-from .no_default_branch import no_default_branch
-from .not_a_list import not_a_list
-from .nothing_to_validate import nothing_to_validate
-from .output_may_be_missing import output_may_be_missing
-from .output_not_ready import output_not_ready
-from .output_parameter import output_parameter
-from .python_syntax import python_syntax
-from .reserved_key import reserved_key
-from .shadowed_name import shadowed_name
-from .single_brace import single_brace
-from .skipped_merge import skipped_merge
-from .stale_output import stale_output
-from .status_never_seen import status_never_seen
-from .template_syntax import template_syntax
-from .unavailable_name import unavailable_name
-from .undefined_name import undefined_name
-from .unfilled_context import unfilled_context
-from .unknown_field import unknown_field
-from .unknown_output_field import unknown_output_field
-from .unknown_parameter import unknown_parameter
-from .unknown_target import unknown_target
-from .unknown_type import unknown_type
-from .unlisted_parameter import unlisted_parameter
-from .unquoted_text import unquoted_text
-from .unreachable_block import unreachable_block
-from .unresolved_loop import unresolved_loop
-from .unstable_name import unstable_name
-from .unused_parameter import unused_parameter
-from .version_too_low import version_too_low
-from .wrong_type import wrong_type
+from . import (
+    block_types,
+    code,
+    conditions,
+    data_shapes,
+    fields,
+    links,
+    loops,
+    missing_results,
+    names,
+    parameters,
+    templates,
+    values,
+    yaml_pitfalls,
+)
 
 RULES: tuple[Rule, ...] = (
-    json_not_yaml,
-    json_comment,
-    duplicate_key,
-    cut_at_hash,
-    curly_quotes,
-    ambiguous_scalar,
-    missing_field,
-    unknown_field,
-    forbidden_field,
-    unknown_type,
-    wrong_type,
-    unquoted_text,
-    invalid_value,
-    invalid_setting,
-    ignored_value,
-    disabled_engine,
-    incomplete_block,
-    empty_field,
-    nothing_to_validate,
-    invalid_error_code,
-    invalid_json_schema,
-    invalid_name,
-    unstable_name,
-    duplicate_label,
-    duplicate_parameter,
-    reserved_key,
-    shadowed_name,
-    output_parameter,
-    invalid_default,
-    changed_default,
-    unknown_parameter,
-    invalid_credential,
-    literal_secret,
-    invalid_branches,
-    no_default_branch,
-    model_judged_branch,
-    constant_condition,
-    skipped_merge,
-    status_never_seen,
-    version_too_low,
-    no_blocks,
-    empty_loop,
-    invalid_finally,
-    unknown_target,
-    cross_loop_link,
-    cycle,
-    unreachable_block,
-    block_order,
-    template_syntax,
-    json_filter_in_text,
-    single_brace,
-    python_syntax,
-    forbidden_code,
-    unlisted_parameter,
-    unavailable_name,
-    undefined_name,
-    output_not_ready,
-    output_may_be_missing,
-    stale_output,
-    loop_variable,
-    unfilled_context,
-    unknown_output_field,
-    method_for_field,
-    mismatched_comparison,
-    unresolved_loop,
-    not_a_list,
-    unused_parameter,
+    yaml_pitfalls.json_not_yaml,
+    yaml_pitfalls.json_comment,
+    yaml_pitfalls.duplicate_key,
+    yaml_pitfalls.cut_at_hash,
+    yaml_pitfalls.curly_quotes,
+    yaml_pitfalls.ambiguous_scalar,
+    fields.missing_field,
+    fields.unknown_field,
+    fields.forbidden_field,
+    fields.unknown_type,
+    values.wrong_type,
+    values.unquoted_text,
+    values.invalid_value,
+    values.invalid_setting,
+    values.ignored_value,
+    values.disabled_engine,
+    block_types.incomplete_block,
+    block_types.empty_field,
+    block_types.nothing_to_validate,
+    block_types.invalid_error_code,
+    block_types.invalid_json_schema,
+    names.invalid_name,
+    names.unstable_name,
+    names.duplicate_label,
+    names.duplicate_parameter,
+    names.reserved_key,
+    names.shadowed_name,
+    parameters.output_parameter,
+    parameters.invalid_default,
+    parameters.changed_default,
+    parameters.unknown_parameter,
+    parameters.invalid_credential,
+    parameters.literal_secret,
+    conditions.invalid_branches,
+    conditions.no_default_branch,
+    conditions.model_judged_branch,
+    conditions.constant_condition,
+    conditions.skipped_merge,
+    conditions.status_never_seen,
+    links.version_too_low,
+    links.no_blocks,
+    links.empty_loop,
+    links.invalid_finally,
+    links.unknown_target,
+    links.cross_loop_link,
+    links.cycle,
+    links.unreachable_block,
+    links.block_order,
+    templates.template_syntax,
+    templates.json_filter_in_text,
+    templates.single_brace,
+    code.python_syntax,
+    code.forbidden_code,
+    code.unlisted_parameter,
+    code.unavailable_name,
+    templates.undefined_name,
+    missing_results.output_not_ready,
+    missing_results.output_may_be_missing,
+    missing_results.stale_output,
+    loops.loop_variable,
+    loops.unfilled_context,
+    data_shapes.unknown_output_field,
+    templates.method_for_field,
+    data_shapes.mismatched_comparison,
+    loops.unresolved_loop,
+    loops.not_a_list,
+    parameters.unused_parameter,
 )
 
 # Faults that are found before there is a workflow to look at. All are errors.

@@ -1,0 +1,234 @@
+"""The rules on block types."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import islice
+
+from ...diagnostics import Severity
+from ...document.tree import plain
+from ...format.schema import BROWSER_TYPES
+from ...model import loops
+from ...model.analysis import Analysis, Finding, Timing
+from ...model.parts import Block, Part
+from ...model.paths import is_plain
+from ...model.templates import has_template, is_one_expression
+from ...wording import escaped, format_path, quote
+from ..rule import rule
+from ..suggestions import meant_field, misspelled, misspelling_of
+
+
+@rule("incomplete-block", Severity.ERROR)
+def incomplete_block(workflow: Analysis) -> Iterator[Finding]:
+    """A block lacks something that its type, or another of its fields, calls for."""
+    for block in workflow.of_type(
+        "for_loop", "wait", "action", "validation", "extraction", "send_email", "web_search", "terminate"
+    ):
+        if lack := lack_of(block):
+            field, need = lack
+            if written := misspelling_of(workflow, block, field):
+                yield misspelled(block, written, field)
+            else:
+                yield Finding(block, (field,), f"{block} needs {need}")
+
+
+def lack_of(block: Block) -> tuple[str, str] | None:
+    """The field that a block lacks, and how to say so."""
+    data = block.data
+    match block.type:
+        case "for_loop" if not (data.get("loop_over_parameter_key") or data.get("loop_variable_reference")):
+            unknown = [key for key in data if key not in block.shape.fields][:20]
+            has_key = any(meant_field(block, key) == "loop_over_parameter_key" for key in unknown)
+            return (
+                "loop_over_parameter_key" if has_key else "loop_variable_reference",
+                "something to loop over; set loop_over_parameter_key or loop_variable_reference",
+            )
+        case "wait" if "wait_sec" not in data:
+            return "wait_sec", "wait_sec, from 1 to 1800; without it the wait is 0, which Skyvern refuses"
+        case "action" if data.get("navigation_goal") in (None, ""):
+            return "navigation_goal", "a navigation_goal"
+        case "validation" if not (data.get("complete_criterion") or data.get("terminate_criterion")):
+            return "complete_criterion", "a complete_criterion or a terminate_criterion"
+        case "extraction" if block.flag("export_enabled") and not data.get("export_data_schema"):
+            return "export_data_schema", "an export_data_schema, since export_enabled is on"
+        case "send_email" if "sender" not in data and data.get("transport") != "gmail":
+            return "sender", 'a sender, unless it has "transport: gmail"'
+        case "web_search" if data.get("no_match_error_code") is not None and not str(data.get("prompt") or "").strip():
+            return "prompt", "a prompt, since it has a no_match_error_code"
+        case "terminate" if isinstance(data.get("reason"), str) and not data["reason"].strip():
+            return "reason", "a reason that is not blank"
+    return None
+
+
+def needed_fields(part: Part) -> tuple[str, ...]:
+    """The fields that are required, and the one that a block's other fields call for."""
+    lack = lack_of(part) if isinstance(part, Block) else None
+    return (*part.shape.required, lack[0]) if lack else part.shape.required
+
+
+# Of fields that are joined by "or", one is enough.
+_SHEET = ("spreadsheet_url", "credential_id", "sheet_name or range")
+_NEEDS = {
+    **dict.fromkeys(["http_request", "goto_url", "download_to_s3"], ("url",)),
+    **dict.fromkeys(["file_url_parser", "pdf_parser", "pdf_fill", "split_pdf"], ("file_url",)),
+    **dict.fromkeys(["send_email", "human_interaction"], ("recipients",)),
+    "upload_to_s3": ("path",),
+    "email_inbox": ("credential_id",),
+    "google_sheets_read": _SHEET,
+    "google_sheets_write": (*_SHEET, "values"),
+    "workflow_trigger": ("workflow_permanent_id",),
+    "data_export": ("data",),
+}
+_STORAGE_NEEDS = {
+    "s3": ("s3_bucket", "aws_access_key_id", "aws_secret_access_key"),
+    "azure": ("azure_storage_account_name", "azure_storage_account_key", "azure_blob_container_name"),
+    "google_drive": ("google_credential_id",),
+    "sftp": ("sftp_host", "sftp_username", "sftp_password or sftp_private_key"),
+}
+
+
+@rule("empty-field", Severity.WARNING)
+def empty_field(workflow: Analysis) -> Iterator[Finding]:
+    """A block lacks a value that Skyvern asks for only when the block runs, such as an upload's bucket."""
+    for block in workflow.of_type(*_NEEDS, "file_upload", "file_download"):
+        lacking = [
+            need
+            for need in _needs(block)
+            if not block.data.get(need) and all(_is_empty(workflow, block, f) for f in need.split(" or "))
+        ]
+        if lacking:
+            them = "it" if len(lacking) == 1 else "them"
+            message = f"{block} has no {', no '.join(lacking)}, so it fails when it runs; set {them}"
+            yield Finding(block, (lacking[0].split()[0],), message)
+
+
+def _needs(block: Block) -> tuple[str, ...]:
+    match block.type:
+        case "file_upload":
+            return _STORAGE_NEEDS.get(block.text("storage_type") or "s3", ())
+        case "file_download":
+            return _STORAGE_NEEDS.get(block.text("download_target"), ())
+        case "send_email" if block.data.get("transport") == "gmail":
+            return ("credential_id", "recipients or cc or bcc")
+    return _NEEDS[block.type]
+
+
+def _is_empty(workflow: Analysis, block: Block, field: str) -> bool:
+    """Not if another rule speaks of the field."""
+    value = block.data.get(field)
+    if value is None:
+        is_misspelled = block in workflow.unknown_fields and misspelling_of(workflow, block, field)
+        return field not in block.shape.required and not is_misspelled
+    return value in ("", [])
+
+
+_MOST_TRIED = 50
+
+
+@rule("nothing-to-validate", Severity.WARNING)
+def nothing_to_validate(workflow: Analysis) -> Iterator[Finding]:
+    """No browser block runs before a validation block, so Skyvern terminates it."""
+    validations = workflow.of_type("validation")
+    tasks = list(islice(filter(_may_start_a_task, workflow.blocks), _MOST_TRIED + 1)) if validations else []
+    for block in validations if len(tasks) <= _MOST_TRIED else ():
+        if not any(
+            task in block.loops or workflow.timing(task, block) not in (Timing.NEVER, Timing.EARLIER_PASS)
+            for task in tasks
+        ):
+            message = f"{block} is a validation that no browser block precedes, so Skyvern terminates it"
+            yield Finding(block, ("block_type",), f"{message}; open the page first, as with a goto_url block")
+
+
+def _may_start_a_task(block: Block) -> bool:
+    """A model that judges a condition, or looks for a loop's list, does so in a task."""
+    if block.type == "for_loop":
+        reference = block.text(loops.REFERENCE)
+        return bool(reference) and "{" not in reference and not is_plain(reference)
+    if block.type in ("conditional", "while_loop"):
+        criteria = (part for part in block.children() if "expression" in part.data)
+        return any(c.text("criteria_type") == "prompt" or not is_one_expression(c.text("expression")) for c in criteria)
+    return not block.type or (block.type in BROWSER_TYPES and block.type != "validation")
+
+
+@rule("invalid-error-code", Severity.ERROR)
+def invalid_error_code(workflow: Analysis) -> Iterator[Finding]:
+    """An error code of a terminate, code or web_search block that Skyvern refuses."""
+    for block in workflow.of_type("terminate"):
+        if isinstance(code := block.data.get("error_code"), str):
+            code = code.strip()
+            if not (_has_no_controls(code) if has_template(code) else re.fullmatch(r"[A-Za-z0-9_.:-]{1,128}", code)):
+                message = (
+                    f"{block} has the error_code {quote(code)}; use 1 to 128 letters, digits and _.:- or a template"
+                )
+                yield Finding(block, ("error_code",), message)
+    for block in workflow.of_type("web_search"):
+        for field in ("no_results_error_code", "no_match_error_code"):
+            if block.text(field).isspace():
+                yield Finding(block, (field,), f"{field} of {block} is blank")
+    for block in workflow.of_type("code"):
+        if isinstance(mapping := block.data.get("error_code_mapping"), dict):
+            yield from _code_errors(block, {k: v for k, v in mapping.items() if type(k) is type(v) is str})
+
+
+def _code_errors(block: Block, mapping: dict[str, str]) -> Iterator[Finding]:
+    if len(mapping) > 64 or sum(len((code + text).encode()) for code, text in mapping.items()) > 32768:
+        yield Finding(
+            block,
+            ("error_code_mapping",),
+            f"error_code_mapping of {block} is over 64 entries or 32,768 bytes",
+            at_key=True,
+        )
+    for code, text in mapping.items():
+        for what, value, most in (("code", code, 128), ("text", text, 2000)):
+            if not (0 < len(value) <= most and value == value.strip() and _has_no_controls(value)):
+                need = f"1 to {most} characters on one line, without spaces at either end"
+                yield Finding(
+                    block, ("error_code_mapping", code), f"the {what} of error {quote(code)} in {block} must be {need}"
+                )
+
+
+def _has_no_controls(text: str) -> bool:
+    return text.isprintable() or not any(unicodedata.category(character)[0] == "C" for character in text)
+
+
+@rule("invalid-json-schema", Severity.ERROR)
+def invalid_json_schema(workflow: Analysis) -> Iterator[Finding]:
+    """The json_schema of a web_search block is not a valid JSON Schema."""
+    for block in workflow.of_type("web_search"):
+        schema = block.data.get("json_schema")
+        if isinstance(schema, dict) and not re.search(r"\{[{%]", repr(schema)) and not _is_plainly_valid(schema):
+            from jsonschema import Draft202012Validator, SchemaError
+
+            try:
+                Draft202012Validator.check_schema(plain(schema))
+            except SchemaError as error:
+                steps = ("json_schema", *error.absolute_path)
+                yield Finding(
+                    block,
+                    steps,
+                    f"{format_path(steps)} of {block} is not valid JSON Schema: {escaped(error.message[:200])}",
+                )
+            except (RecursionError, TypeError, OverflowError):
+                yield Finding(block, ("json_schema",), f"json_schema of {block} cannot be read as a JSON Schema")
+
+
+def _is_plainly_valid(schema: object) -> bool:
+    """Whether a schema is sound and has only the commonest keywords. The full validator takes milliseconds."""
+    if not isinstance(schema, dict):
+        return False
+    for keyword, value in schema.items():
+        match keyword, value:
+            case ("type", "object" | "array" | "string" | "number" | "integer" | "boolean" | "null") | (
+                "title" | "description",
+                str(),
+            ):
+                pass
+            case "properties", dict() if all(map(_is_plainly_valid, value.values())):
+                pass
+            case "items", dict() if _is_plainly_valid(value):
+                pass
+            case "required", list() if all(type(name) is str for name in value) and len(set(value)) == len(value):
+                pass
+            case _:
+                return False
+    return True

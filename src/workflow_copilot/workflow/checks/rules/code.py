@@ -1,0 +1,92 @@
+"""The rules on code."""
+
+import ast
+import builtins
+import re
+import sys
+from collections.abc import Iterator
+
+from ...diagnostics import Severity
+from ...document.tree import span_of
+from ...format.schema import LOOP_VARIABLES, RUN_VARIABLES
+from ...model.analysis import Analysis, Finding
+from ...model.parts import Block
+from ...model.python_code import REFUSED_ATTRIBUTES, Fault, free_names, why_refused, words
+from ...model.references import listed_keys
+from ...wording import escaped, quote
+from ..rule import rule
+
+
+@rule("python-syntax", Severity.ERROR)
+def python_syntax(workflow: Analysis) -> Iterator[Finding]:
+    """The code of a code block is not valid Python."""
+    for block, parsed in workflow.code.items():
+        if isinstance(parsed, Fault):
+            message = f"the code of {block} is not valid Python: {escaped(parsed.message)}; see its line {parsed.line}"
+            yield Finding(block, ("code",), message, offsets=code_line(workflow, block, parsed.line))
+
+
+def code_line(workflow: Analysis, block: Block, line: int) -> tuple[int, int] | None:
+    """Where a line of the code is, if the code is written as a `|` block."""
+    span = span_of(block.data, "code")
+    lines = workflow.source.text[span.start : span.end].split("\n") if span and span.style == "|" else []
+    if span is None or line >= len(lines):
+        return None
+    start = span.start + sum(map(len, lines[:line])) + line
+    return start + len(lines[line]) - len(lines[line].lstrip()), start + len(lines[line].rstrip("\r"))
+
+
+_SUSPECT = re.compile(rf"import|__|\.[\s\\]*(?:{REFUSED_ATTRIBUTES.pattern})\b")
+_MOST_FINDINGS = 20
+
+
+@rule("forbidden-code", Severity.ERROR)
+def forbidden_code(workflow: Analysis) -> Iterator[Finding]:
+    """A code block imports, or uses a name or attribute that Skyvern's sandbox refuses."""
+    for block, tree in workflow.code.items():
+        if isinstance(tree, ast.Module) and _SUSPECT.search(block.text("code")):
+            faults = {fault: getattr(node, "lineno", 1) for node in ast.walk(tree) if (fault := why_refused(node))}
+            for fault, line in list(faults.items())[:_MOST_FINDINGS]:
+                yield Finding(
+                    block, ("code",), f"the code of {block} {fault}", offsets=code_line(workflow, block, line)
+                )
+
+
+_ALWAYS_THERE = frozenset([*dir(builtins), "page", "sleep", "asyncio", "json", "re", "datetime", "html"])
+
+
+@rule("unlisted-parameter", Severity.WARNING)
+def unlisted_parameter(workflow: Analysis) -> Iterator[Finding]:
+    """A code block uses a parameter or result that is not in its parameter_keys."""
+    for block, tree in workflow.code.items():
+        unlisted = words(block.text("code")).difference(listed_keys(block), _ALWAYS_THERE)
+        suspects = {word for word in unlisted if word in workflow.by_key or workflow.output_of(word)}
+        if suspects and isinstance(tree, ast.Module):
+            for name in sorted(suspects & free_names(tree)):
+                message = f"the code of {block} uses {quote(name)}, which it cannot see; add it to parameter_keys"
+                yield Finding(block, ("code",), message, needle=name)
+
+
+# Skyvern's own helpers grow with each release, so only names that are known to be absent are reported.
+_BUILT_INS = (
+    "open input eval exec compile format exit quit getattr setattr delattr vars globals locals type super "
+    "staticmethod classmethod property BaseException SystemExit KeyboardInterrupt"
+)
+_MODULES = {*sys.stdlib_module_names, "requests", "httpx"} - {"asyncio", "datetime", "html", "json", "re"}
+_REASONS = {
+    **dict.fromkeys(_MODULES, "which is not among its modules: asyncio, datetime, html, json and re"),
+    **dict.fromkeys(_BUILT_INS.split(), "which Skyvern leaves out of Python's built-ins"),
+    **{name: f"which only templates can see; write {{{{ {name} }}}}" for name in LOOP_VARIABLES | RUN_VARIABLES},
+}
+
+
+@rule("unavailable-name", Severity.WARNING)
+def unavailable_name(workflow: Analysis) -> Iterator[Finding]:
+    """A code block uses a module, built-in or loop variable that Skyvern does not give it."""
+    for block, tree in workflow.code.items():
+        unlisted = words(block.text("code")).difference(listed_keys(block))
+        suspects = {word for word in unlisted if word in _REASONS and word not in workflow.by_key}
+        if suspects and isinstance(tree, ast.Module):
+            for name in sorted(suspects & free_names(tree)):
+                message = f"the code of {block} uses {quote(name)}, {_REASONS[name]}"
+                yield Finding(block, ("code",), message, needle=name)

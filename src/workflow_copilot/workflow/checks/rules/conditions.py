@@ -1,0 +1,167 @@
+"""The rules on conditions."""
+
+import re
+from collections.abc import Iterator
+
+from ...diagnostics import Severity
+from ...format.schema import CRITERIA
+from ...model.analysis import Analysis, Finding, Timing
+from ...model.names import survives_failure
+from ...model.parts import NEXT, Block
+from ...model.paths import Comparison, comparisons, is_plain
+from ...model.templates import TAG, has_template, is_one_expression
+from ...wording import quote
+from ..missing_results import COMPARISONS
+from ..rule import rule
+from ..suggestions import KINDS
+
+
+@rule("invalid-branches", Severity.ERROR)
+def invalid_branches(workflow: Analysis) -> Iterator[Finding]:
+    """A conditional has no branches, two defaults, or a branch that is neither a default nor has criteria."""
+    for block in workflow.of_type("conditional"):
+        if block.data.get("branch_conditions", []) == []:
+            yield Finding(block, ("branch_conditions",), f"{block} has no branches; list them under branch_conditions")
+        has_default = False
+        for branch in block.branches or ():
+            is_default, has_criteria = branch.flag("is_default"), branch.data.get("criteria") is not None
+            if is_default and has_criteria:
+                yield Finding(
+                    branch, ("criteria",), f"{branch} is the default and so cannot have criteria", at_key=True
+                )
+            elif is_default and has_default:
+                yield Finding(branch, ("is_default",), f"{branch} is a second default; keep one")
+            elif not is_default and not has_criteria:
+                yield Finding(branch, (), f'{branch} needs criteria with an expression, or "is_default: true"')
+            has_default = has_default or (is_default and not has_criteria)
+
+
+@rule("no-default-branch", Severity.WARNING)
+def no_default_branch(workflow: Analysis) -> Iterator[Finding]:
+    """A conditional has no default branch, so the run fails when no branch matches."""
+    for block in workflow.of_type("conditional"):
+        if block.branches and all(
+            b.data.get("criteria") is not None and not b.flag("is_default") for b in block.branches
+        ):
+            message = (
+                f'{block} has no default branch, so it fails when no branch matches; add one with "is_default: true"'
+            )
+            yield Finding(block, ("branch_conditions",), message, at_key=True)
+
+
+_LOOKS_LIKE_CODE = re.compile(r"[=!<>]=|^\s*[\w.\[\]]+\s*(?:[<>|]\s*[\w.]+\s*)*$|\}\}\s*(?:[<>]|(?:and|or)\s*\{\{)|\{%")
+
+
+@rule("model-judged-branch", Severity.WARNING)
+def model_judged_branch(workflow: Analysis) -> Iterator[Finding]:
+    """A branch's expression looks like Jinja, but is not one {{ ... }}, so a model judges it."""
+    for block in workflow.of_type("conditional"):
+        for branch in block.branches or ():
+            criteria = branch.data.get("criteria")
+            if not isinstance(criteria, dict) or not isinstance(text := criteria.get("expression"), str):
+                continue
+            declared = criteria.get("criteria_type")
+            if is_one_expression(text) or declared == "prompt":
+                continue
+            if declared == "jinja2_template" or _LOOKS_LIKE_CODE.search(text[:1000]):
+                suggestion = (
+                    ""
+                    if has_template(text) or not _LOOKS_LIKE_CODE.search(text[:1000])
+                    else f"{{{{ {text.strip()} }}}}"
+                )
+                hint = f"write {quote(suggestion)}" if suggestion else "write it as a single {{ ... }}"
+                message = f"a model, and not Jinja, will judge {quote(text)} in {branch}"
+                yield Finding(
+                    branch, ("criteria", "expression"), f'{message}; {hint}, or set "criteria_type: prompt"', suggestion
+                )
+
+
+_LONGEST_PATH = 500
+_FALSE = re.compile(r"[-+0.]*|false|no?|off|null|none", re.IGNORECASE)
+
+
+@rule("constant-condition", Severity.WARNING)
+def constant_condition(workflow: Analysis) -> Iterator[Finding]:
+    """A Jinja condition is always true: it is a list or a mapping, or a while_loop's has text outside {{ ... }}."""
+    yield from _text_outside_braces(workflow)
+    for use in workflow.template_uses:
+        if use.part.shape is not CRITERIA or use.part.text("criteria_type") == "prompt":
+            continue
+        if (
+            len(use.template) < _LONGEST_PATH
+            and is_one_expression(use.template)
+            and is_plain(use.template.strip()[2:-2])
+        ):
+            shape = workflow.shapes.of_path(use.path, use.part.block)
+            if shape.type == "array" or (shape.type == "object" and not shape.fields):
+                suggestion = f"{{{{ {use.path} | length > 0 }}}}"
+                fault = f"the condition {quote(use.template)} of {use.part.block} is {KINDS[shape.type]}"
+                message = f"{fault}, which counts as true even when it is empty; write {quote(suggestion)}"
+                yield Finding(use.part, use.steps, message, suggestion)
+
+
+def _text_outside_braces(workflow: Analysis) -> Iterator[Finding]:
+    for block in workflow.of_type("while_loop"):
+        condition = block.data.get("condition")
+        if isinstance(condition, dict) and condition.get("criteria_type") != "prompt":
+            text = condition.get("expression")
+            if isinstance(text, str) and "{%" not in text and not _FALSE.fullmatch(TAG.sub("", text).strip()):
+                message = f"the condition {quote(text)} of {block} is always true, since its text is not evaluated"
+                yield Finding(
+                    block,
+                    ("condition", "expression"),
+                    f'{message}; put all of it in {{{{ ... }}}}, or set "criteria_type: prompt"',
+                )
+
+
+@rule("skipped-merge", Severity.WARNING)
+def skipped_merge(workflow: Analysis) -> Iterator[Finding]:
+    """In a loop, a branch without a target ends the pass, and does not go on to where the branches meet."""
+    for block in workflow.of_type("conditional"):
+        graph = workflow.graphs[block.scope]
+        merge = graph.target.get(block) if block.scope.loop and block in graph.written else None
+        if merge is None or not graph.incoming[merge]:  # unreachable-block speaks of one that nothing leads to.
+            continue
+        for branch in block.branches or ():
+            if branch not in graph.written:
+                fault = f"{branch} has no target, which in a loop ends the pass, so {merge} is skipped"
+                hint = f"set its {NEXT} to {quote(merge.label)}, or if that is meant, link the others to it directly"
+                yield Finding(branch, (NEXT,), f"{fault}; {hint}", merge.label)
+
+
+@rule("status-never-seen", Severity.WARNING)
+def status_never_seen(workflow: Analysis) -> Iterator[Finding]:
+    """A condition tests for an HTTP error status, but such a status fails the request's block first."""
+    reported = set()
+    for use, maker, timing in workflow.result_uses:
+        user = use.part.block
+        if (
+            use.part.shape is not CRITERIA
+            or maker.type != "http_request"
+            or use.attributes not in ((), ("status_code",))
+        ):
+            continue
+        if user is None or (user, maker) in reported or _is_reached_after_failure(workflow, maker, user, timing):
+            continue
+        tests = (test for test in comparisons(workflow.to_study(use)) if test.path[:2] == (use.name, ("status_code",)))
+        if any(_asks_for_error(test, user) for test in tests):
+            reported.add((user, maker))
+            fault = f"to test for an error status, but any outside 200 to 299 fails {maker} before that is reached"
+            yield use.finding(f'{fault}; set "continue_on_failure: true" on {maker}')
+
+
+def _is_reached_after_failure(workflow: Analysis, maker: Block, user: Block, timing: Timing) -> bool:
+    if maker.flag("continue_on_failure") or workflow.shapes.runs_finally(user):
+        return True
+    is_same_pass = maker.scope.loop in user.loops and timing is not Timing.EARLIER_PASS
+    return survives_failure(maker) and not is_same_pass
+
+
+def _asks_for_error(test: Comparison, user: Block) -> bool:
+    if (test.sign, test.constant) == ("ne", 200):
+        return user.type == "conditional"  # A loop may well be waiting for 202 to become 200.
+    try:
+        answers = [COMPARISONS[test.sign](status, test.constant) for status in range(200, 600)]
+    except TypeError:
+        return False
+    return len(set(answers[:100])) == 1 and len(set(answers)) == 2

@@ -1,0 +1,152 @@
+"""The rules on templates."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from ...diagnostics import Severity
+from ...format.schema import LOGIN_SUFFIXES, LOOP_VARIABLES, RESERVED_KEYS, RUN_VARIABLES
+from ...format.spellings import typos_of
+from ...model.analysis import Analysis, Finding, Timing
+from ...model.loops import REFERENCE
+from ...model.parts import Block, mappings_in
+from ...model.references import JSON_FIELDS, Place
+from ...model.templates import TAG, references
+from ...wording import advice, format_path, nearest, quote
+from ..rule import rule
+
+
+@rule("template-syntax", Severity.ERROR)
+def template_syntax(workflow: Analysis) -> Iterator[Finding]:
+    """A template is not valid Jinja."""
+    for place, text in workflow.templates if workflow.template_errors else ():
+        # Without braces, a loop's reference that is not an expression is a description for a model.
+        if (error := workflow.template_errors.get(text)) and "{" in place.text:
+            yield Finding(
+                place.part, place.steps, f"{format_path(place.steps)} of {place.part} is not a valid template: {error}"
+            )
+
+
+_ENDS_IN_JSON = re.compile(r"\|\s*json\s*-?\Z")
+
+
+@rule("json-filter-in-text", Severity.ERROR)
+def json_filter_in_text(workflow: Analysis) -> Iterator[Finding]:
+    """In a request's body or headers, `{{ x | json }}` is only a part of a value."""
+    for place, text in workflow.templates:
+        if "json" not in text or (place.part.shape.name, place.steps[0]) not in JSON_FIELDS:
+            continue
+        tags = list(TAG.finditer(text))
+        # Statements and comments may leave the expression standing alone.
+        is_mixed = all(tag["expression"] for tag in tags) and any(
+            _ENDS_IN_JSON.search(tag["expression"]) and tag[0] != text.strip() for tag in tags
+        )
+        if is_mixed and text not in workflow.template_errors:
+            fault = 'has "| json" among other text, so the block fails; write "| tojson", or let it stand alone'
+            yield Finding(place.part, place.steps, f"{format_path(place.steps)} of {place.part} {fault}")
+
+
+_LONE_BRACE = re.compile(r"\{(?<!\{\{) *+[^\W\d]")
+_BRACED = re.compile(r"\$?\{ *+(?P<inside>(?P<name>[^\W\d]\w*+)(?:[.\[][^{}\s]*+)?(?: *+\|[^{}\n]*+)?) *+\}")
+_GRAPHQL = re.compile(r"\s*+(?:(?:query|mutation|subscription)\b\s*+\w*+|\{\s*+\w++)\s*+[({]")
+
+
+@rule("single-brace", Severity.WARNING)
+def single_brace(workflow: Analysis) -> Iterator[Finding]:
+    """A name stands in single braces, as in `{month}` or `${month}`, which Skyvern does not fill in."""
+    for (part, steps, *_), found in single_braces(workflow):
+        suggestion = f"{{{{ {found['inside'].strip()} }}}}"
+        message = f"{format_path(steps)} of {part} has {quote(found[0])}, which is not filled in"
+        yield Finding(part, steps, f"{message}; write {quote(suggestion)}", suggestion, needle=found["name"])
+
+
+def single_braces(workflow: Analysis) -> Iterator[tuple[Place, re.Match[str]]]:
+    for place, text in workflow.templates:
+        # Python has braces of its own, and a loop's reference loses all of them.
+        if not _LONE_BRACE.search(text) or place.steps[0] in ("code", REFERENCE) or _GRAPHQL.match(text):
+            continue
+        for found in _BRACED.finditer("" if text in workflow.template_errors else TAG.sub("\n", text)):
+            name = found["name"]
+            is_label = name in workflow.by_label and name != found["inside"]
+            if is_label or name in workflow.by_key or name in RESERVED_KEYS or workflow.output_of(name):
+                yield place, found
+
+
+# Many names have these in common, so they are no sign of a misspelling.
+_COMMON_WORDS = re.compile(r"^(?:current|workflow)_?|_output$", re.IGNORECASE)
+_DATE_WORDS = frozenset(["date", "today", "now", "time", "timestamp", "datetime"])
+_LOOP_WORDS = {"item": "current_value", "row": "current_value", "index": "current_index", "loop": "current_index"}
+
+
+@rule("undefined-name", Severity.WARNING)
+def undefined_name(workflow: Analysis) -> Iterator[Finding]:
+    """A template uses a name that nothing defines."""
+    # missing-field speaks of parameters that are written at the top level.
+    misplaced = {str(item.get("key")) for _, item in mappings_in(workflow.root.get("parameters"))}
+    reported = set()
+    for use in workflow.template_uses:
+        name = use.name
+        if workflow.defines(name):
+            continue
+        if name in misplaced or (use.part, use.steps, name) in reported or _is_secret_field(workflow, name):
+            continue
+        reported.add((use.part, use.steps, name))
+        suggestion = _meant(workflow, name, use.part.block)
+        if use.steps == ("loop_variable_reference",):
+            if "{" not in use.part.text("loop_variable_reference") and not (
+                suggestion or use.attributes or "_" in name
+            ):
+                continue  # A single word may be a description for the model.
+            effect = "so a model is asked to find it on the page"
+        elif use.guarded:
+            effect = "so it never has a value"
+        else:
+            effect = "so the block fails" if use.attributes else "so it renders as empty"
+        if use.attributes[:1] and name == "parameters" and use.attributes[0] in workflow.by_key:
+            suggestion = str(use.attributes[0])
+        hint = advice(suggestion) or "; declare it under parameters"
+        yield use.finding(f"which is not defined, {effect}{hint}", suggestion)
+
+
+def _meant(workflow: Analysis, name: str, block: Block | None) -> str:
+    """Only a name that would have a value there."""
+    loop = block if block and block.type == "while_loop" else block and block.scope.loop
+    of_loop = [] if not loop else ["current_index"] if loop.type == "while_loop" else sorted(LOOP_VARIABLES)
+    results = (f"{label}_output" for label in workflow.by_label)
+    found = workflow.nearest(name, chain(workflow.by_key, results, workflow.by_label, sorted(RUN_VARIABLES), of_loop))
+    stem = _COMMON_WORDS.sub("", name)
+    maker = None if found in workflow.by_key else workflow.output_of(found) or workflow.by_label.get(found)
+    is_too_early = maker and block and workflow.timing(maker, block) is Timing.NEVER
+    if found and not is_too_early and _is_alike(name, found):
+        return found
+    if stem in _DATE_WORDS:
+        return "current_date"
+    return _LOOP_WORDS[stem] if _LOOP_WORDS.get(stem) in of_loop else ""
+
+
+def _is_alike(name: str, found: str) -> bool:
+    stem, other = _COMMON_WORDS.sub("", name).lower(), _COMMON_WORDS.sub("", found).lower()
+    if len(stem) == len(name) or len(other) == len(found):
+        return True
+    return other.startswith(stem) or bool(typos_of(stem, [other]) or (len(stem) > 4 and nearest(stem, [other])))
+
+
+def _is_secret_field(workflow: Analysis, name: str) -> bool:
+    return any(name.removesuffix(suffix) in workflow.by_key for suffix in LOGIN_SUFFIXES)
+
+
+_METHOD = re.compile(r"\.(items|keys|values)\b(?!\s*\()")
+_PATH = re.compile(r"\w+(?>(?:\.\w+|\[[^\]]*\])*)\s*\(?")
+
+
+@rule("method-for-field", Severity.WARNING)
+def method_for_field(workflow: Analysis) -> Iterator[Finding]:
+    """A template writes `.items`, `.keys` or `.values`, which Jinja reads as a method and not as the field."""
+    for (part, steps, *_), text in workflow.templates:
+        if text in workflow.template_errors or not _METHOD.search(text):
+            continue
+        paths = (path[0] for reference in references(text) if (path := _PATH.match(text, reference.start)))
+        if method := next(filter(None, map(_METHOD.search, paths)), None):
+            meant = f"['{method[1]}']"
+            fault = f"has {method[0]}, which is a method of the mapping; for a field of that name, write {meant}"
+            yield Finding(part, steps, f"{format_path(steps)} of {part} {fault}", meant, needle=method[0])

@@ -1,0 +1,174 @@
+"""The rules on values."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from ...diagnostics import Severity
+from ...document.tree import span_of
+from ...format.schema import BROWSER_SETTINGS, COUNTRIES, RETRY_POLICY, RETRY_RULE, FieldKind
+from ...format.spellings import meant_choice
+from ...model.analysis import Analysis, BadValue, Finding
+from ...model.parts import Parameter, Part, mappings_in
+from ...model.templates import has_template
+from ...secrets.names import names_a_secret
+from ...wording import advice, nearest, quote
+from ..rule import rule
+
+
+@rule("wrong-type", Severity.ERROR)
+def wrong_type(workflow: Analysis) -> Iterator[Finding]:
+    """A value is of the wrong kind, such as a list where text belongs."""
+    for bad in workflow.bad_values:
+        wanted, value = bad.misfit.wanted, bad.misfit.value
+        if wanted is None or lost_spelling(workflow, bad):
+            continue
+        kinds = [wanted] if bad.misfit.steps else bad.field.kinds
+        message = f"{bad}, but must be {' or '.join(kind.value for kind in kinds)}"
+        if (
+            isinstance(value, str)
+            and has_template(value)
+            and wanted in (FieldKind.INTEGER, FieldKind.NUMBER, FieldKind.BOOLEAN)
+        ):
+            message += "; this field does not take a template"
+        elif bad.misfit.steps and bad.field.kinds[0] is FieldKind.BLOCKS:
+            message += "; a block has a block_type, a label and the fields of its type"
+        yield Finding(bad.part, bad.steps, message, at_key=bad.misfit.is_key)
+
+
+_TEXT_TYPES = ("string", "file_url", "credential_id")
+
+
+@rule("unquoted-text", Severity.ERROR)
+def unquoted_text(workflow: Analysis) -> Iterator[Finding]:
+    """Text that YAML reads as a boolean or number, such as NO or 0123, where text is needed."""
+    for bad in workflow.bad_values:
+        if spelling := lost_spelling(workflow, bad):
+            shown = "" if names_a_secret(bad.steps[-1]) else quote(spelling)
+            message = f"{bad}, but must be text; put it in quotes{f': {shown}' if shown else ''}"
+            yield Finding(bad.part, bad.steps, message, shown, at_key=bad.misfit.is_key)
+    for parameter in workflow.parameters:
+        if spelling := lost_default(workflow, parameter):
+            stored = quote(str(parameter.data["default_value"]))
+            change = "changes" if names_a_secret(parameter.key) else f"{spelling} becomes {stored}"
+            message = f"without quotes, the default {change} in {parameter}; put it in quotes"
+            yield Finding(
+                parameter, ("default_value",), message, "" if names_a_secret(parameter.key) else quote(spelling)
+            )
+
+
+def lost_spelling(workflow: Analysis, bad: BadValue) -> str | None:
+    """What was written, if YAML read a boolean or number where text belongs."""
+    takes_text = bad.misfit.wanted is FieldKind.TEXT or (not bad.misfit.steps and FieldKind.TEXT in bad.field.kinds)
+    if not takes_text or not isinstance(bad.misfit.value, (bool, int, float)):
+        return None
+    if bad.misfit.is_key:
+        span = span_of(*bad.slot)
+        written = workflow.source.text[span.key_start : span.key_end] if span else ""
+        return written if written[:1] not in "*&!" else None
+    return workflow.source.spelling(*bad.slot)
+
+
+def lost_default(workflow: Analysis, parameter: Parameter) -> str | None:
+    """What was written for a string parameter's default, if Skyvern would store other text."""
+    value = parameter.data.get("default_value")
+    if parameter.type != "workflow" or parameter.text("workflow_parameter_type") not in _TEXT_TYPES:
+        return None
+    if not isinstance(value, (bool, int, float)) or workflow.source.is_json:
+        return None
+    spelling = workflow.source.spelling(parameter.data, "default_value")
+    return spelling if spelling != str(value) else None
+
+
+@rule("invalid-value", Severity.ERROR)
+def invalid_value(workflow: Analysis) -> Iterator[Finding]:
+    """A value is out of range, or is not among the field's choices."""
+    for bad in workflow.bad_values:
+        field, suggestion = bad.field, ""
+        if bad.misfit.wanted is not None:
+            continue
+        if field.choices:
+            written = bad.misfit.value
+            suggestion = meant_choice(bad.name, written, field.choices) or nearest(written, field.choices)
+            fault = f"which is not one of its choices{advice(suggestion, field.choices, 40)}"
+        elif field.bounds and field.bounds[1] is not None:
+            unit = " characters long" if field.kinds[0] is FieldKind.TEXT else ""
+            fault = f"but must be from {field.bounds[0]} to {field.bounds[1]}{unit}"
+        else:
+            fault = "but must not be empty"
+        yield Finding(bad.part, bad.steps, f"{bad}, {fault}", suggestion)
+
+
+_WEB_ADDRESS = re.compile(
+    r"(?:https?://|(?![a-z][a-z0-9+.-]*://))(?:[^\s/?#@]*@)?(?:[\w.-]+|\[[0-9a-f:.]+\])(?::\d{1,5})?(?:[/?#].*)?",
+    re.IGNORECASE,
+)
+
+
+@rule("invalid-setting", Severity.ERROR)
+def invalid_setting(workflow: Analysis) -> Iterator[Finding]:
+    """A time zone, webhook address, proxy target or retry rule that Skyvern refuses."""
+    if settings := workflow.settings:
+        address = settings.text("webhook_callback_url").strip()
+        if address and not _WEB_ADDRESS.fullmatch(address):
+            message = f"webhook_callback_url is {quote(address)}, which is not an http or https address"
+            yield Finding(settings, ("webhook_callback_url",), message)
+        if isinstance(limit := settings.data.get("max_elapsed_time_minutes"), bool) and limit:
+            yield Finding(settings, ("max_elapsed_time_minutes",), "max_elapsed_time_minutes must be a whole number")
+        target = settings.data.get("proxy_location")
+        if isinstance(target, dict) and "country" in target and str(target["country"]).upper() not in COUNTRIES:
+            message = f"Skyvern has no proxy in the country {quote(target['country'])}{advice('', COUNTRIES, 40)}"
+            yield Finding(settings, ("proxy_location", "country"), message)
+    for part in workflow.definition.children():
+        zone = part.data.get("timezone_id")
+        if part.shape is BROWSER_SETTINGS and isinstance(zone, str) and zone not in _time_zones():
+            suggestion = nearest(zone, sorted(_time_zones()))
+            hint = advice(suggestion) or '; use a name such as "Europe/Berlin"'
+            yield Finding(part, ("timezone_id",), f"{quote(zone)} is not a time zone{hint}", suggestion)
+        elif part.shape is RETRY_POLICY:
+            yield from _repeated_statuses(part)
+        elif part.shape is RETRY_RULE and isinstance(codes := part.data.get("error_codes"), list) and "" in codes:
+            yield Finding(part, ("error_codes", codes.index("")), f"{part} has an empty error code")
+
+
+def _repeated_statuses(policy: Part) -> Iterator[Finding]:
+    seen = set()
+    for index, retry in mappings_in(policy.data.get("retry_on")):
+        if isinstance(status := retry.get("status"), str):
+            if status in seen:
+                yield Finding(policy, ("retry_on", index, "status"), f"retry_on lists {quote(status)} twice")
+            seen.add(status)
+
+
+@cache
+def _time_zones() -> frozenset[str]:
+    from zoneinfo import available_timezones
+
+    return frozenset(available_timezones() - {"localtime"})
+
+
+_LOST = {"file_upload": "azure_folder_path", "validation": "disable_cache", "task_v2": "disable_cache"}
+
+
+@rule("ignored-value", Severity.WARNING)
+def ignored_value(workflow: Analysis) -> Iterator[Finding]:
+    """A value that Skyvern accepts and then does not use."""
+    for block in workflow.of_type(*_LOST):
+        if block.data.get(field := _LOST[block.type]):
+            yield Finding(block, (field,), f"Skyvern drops the {field} of {block} when it saves", at_key=True)
+    runner = workflow.settings.text("run_with") if workflow.settings else ""
+    if workflow.settings and runner not in ("", "agent", "code", "ai", "code_v2"):
+        message = f'run_with is {quote(runner)}, which Skyvern takes for "agent"; use "agent" or "code"'
+        yield Finding(workflow.settings, ("run_with",), message)
+
+
+@rule("disabled-engine", Severity.ERROR)
+def disabled_engine(workflow: Analysis) -> Iterator[Finding]:
+    """The engine ui-tars, which Skyvern refuses unless its server enables it."""
+    for block in workflow.blocks:
+        if block.data.get("engine") == "ui-tars" and "engine" in block.shape.fields:
+            yield Finding(
+                block,
+                ("engine",),
+                f'{block} uses the engine "ui-tars", which Skyvern refuses unless its server enables it',
+            )

@@ -1,0 +1,176 @@
+"""The rules on yaml pitfalls."""
+
+import json
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from typing import Any
+
+from ...diagnostics import Severity
+from ...document.source import Source
+from ...document.syntax_errors import find_json_comment
+from ...document.tree import Map, Seq, span_of
+from ...model.analysis import Analysis, Finding
+from ...model.parts import Part
+from ...secrets.names import names_a_secret
+from ...wording import Path, format_path, quote
+from ..rule import rule
+
+ESCAPE = re.compile(r"(?P<pair>\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\.")
+_TABS_OR_ESCAPE = re.compile(rf"(?P<tabs>\t+)|{ESCAPE.pattern}")
+# Skyvern lets the halves of a pair through, except in the texts that it measures.
+_MEASURED = re.compile(
+    r'"(?:query|reason|\w{0,12}error_code)"\s*:\s*"(?>(?:[^"\\]++|\\.)*)"'
+    r'|"error_code_mapping"\s*:\s*\{(?>(?:[^"}]++|"(?>(?:[^"\\]++|\\.)*)")*)'
+)
+_FAULTS = {
+    "tabs": "the JSON has a tab, which Skyvern refuses since it reads the text as YAML; indent with spaces",
+    "pair": "the JSON writes a character as two \\u escapes, which Skyvern reads as two halves; write the character",
+}
+
+
+@rule("json-not-yaml", Severity.ERROR)
+def json_not_yaml(workflow: Analysis) -> Iterator[Finding]:
+    """Valid JSON that Skyvern, which reads it as YAML, refuses: a tab, or in some fields an escaped emoji."""
+    first = {kind: (start, end) for kind, start, end, _ in reversed(json_slips(workflow.source))}
+    for kind, offsets in first.items():
+        yield Finding(workflow.settings or workflow.definition, (), _FAULTS[kind], offsets=offsets)
+
+
+def json_slips(source: Source) -> list[tuple[str, int, int, str]]:
+    """The kind, start and end of each such place, and the text that means the same in both languages."""
+    text = source.text
+    if not ("\t" in text or "\\u" in text) or not source.is_json:
+        return []
+    measured = {m.start() for field in _MEASURED.finditer(text) for m in _TABS_OR_ESCAPE.finditer(text, *field.span())}
+    return [
+        (match.lastgroup, *match.span(), "  " * len(match[0]) if match["tabs"] else json.loads(f'"{match[0]}"'))
+        for match in _TABS_OR_ESCAPE.finditer(text)
+        if match.lastgroup and (match["tabs"] or match.start() in measured)
+    ]
+
+
+@rule("json-comment", Severity.WARNING)
+def json_comment(workflow: Analysis) -> Iterator[Finding]:
+    """A `//` or `/* */` comment in JSON, which Skyvern reads as a part of a key or value."""
+    if not workflow.source.is_json and (comment := find_json_comment(workflow.source.text)):
+        message, start = comment
+        yield Finding(workflow.settings or workflow.definition, (), message, offsets=(start, start + 2))
+
+
+@rule("duplicate-key", Severity.WARNING)
+def duplicate_key(workflow: Analysis) -> Iterator[Finding]:
+    """A key is written twice in one mapping, so its first value is dropped."""
+    for mapping, key, earlier, later in workflow.source.repeated_keys:
+        line, _ = workflow.source.lines.position(earlier.key_start)
+        message = f"the key {quote(key)} is written again; this value hides the one on line {line}"
+        part = workflow.part_holding(mapping)
+        owner, steps = (part, (key,)) if part else (workflow.settings or workflow.definition, ())
+        yield Finding(owner, steps, message, offsets=(later.key_start, later.key_end))
+
+
+# "order #42", "order # 42" and "the # key" read as text. Any other # that a space follows is taken for a comment.
+_CUT = re.compile(r" #(?:[^\s#]| \d+\b(?![.):]))")
+_LEADS_UP_TO_HASH = (" the", " a", " order", " invoice", " phone", " account", " item", " ticket", " tracking", " part")
+_FREE_TEXT = frozenset(
+    [
+        "title",
+        "description",
+        "default_value",
+        "selector",
+        "workflow_system_prompt",
+        "error_code_mapping",
+        "custom_smtp_password",
+    ]
+)
+
+
+@rule("cut-at-hash", Severity.WARNING)
+def cut_at_hash(workflow: Analysis) -> Iterator[Finding]:
+    """An unquoted text ends at a # that looks like a part of it."""
+    text = workflow.source.text
+    hashes = [match.start() for match in re.finditer(" #", text)]
+    in_order = [
+        at for at in hashes if _CUT.match(text, at) or text[max(0, at - 10) : at].lower().endswith(_LEADS_UP_TO_HASH)
+    ]
+    cuts = set(in_order)
+    for part in _parts_near(workflow, in_order):
+        for field in part.data:
+            if field in part.shape.templates or field in _FREE_TEXT:
+                for steps, end in _plain_ends(part.data, field, (field,)):
+                    if end in cuts:
+                        message = f'{format_path(steps)} of {part} ends at " #", which starts a comment'
+                        yield Finding(
+                            part,
+                            steps,
+                            f"{message}; if the rest belongs to it, put the whole in quotes",
+                            offsets=(end + 1, end + 2),
+                        )
+
+
+def _parts_near(workflow: Analysis, cuts: list[int]) -> Iterator[Part]:
+    """Those in whose text a cut lies. An alias may bring one to any part."""
+    has_aliases = "&" in workflow.source.text
+    for part in workflow.all_parts if cuts else ():
+        spans = getattr(part.data, "spans", None)
+        if has_aliases or not spans or workflow.source.repeated_keys:
+            yield part
+            continue
+        first, last = next(iter(spans.values())), next(reversed(spans.values()))
+        if bisect_left(cuts, first[0]) < bisect_right(cuts, last[3]):
+            yield part
+
+
+def _plain_ends(container: Any, key: Any, steps: Path) -> Iterator[tuple[Path, int]]:
+    value = container[key]
+    if isinstance(value, (Map, Seq)):
+        for inner in value if isinstance(value, Map) else range(len(value)):
+            yield from _plain_ends(value, inner, (*steps, inner))
+    elif (span := span_of(container, key)) and not span.style and not isinstance(value, (bool, int, float)):
+        yield steps, span.end
+
+
+_PAIRS = ("\u201c\u201d", "\u2018\u2019", "\u201e\u201c")
+
+
+@rule("curly-quotes", Severity.WARNING)
+def curly_quotes(workflow: Analysis) -> Iterator[Finding]:
+    """A value stands in a word processor's quotes, which YAML keeps as a part of it."""
+    if workflow.source.text.isascii():
+        return
+    for part in workflow.all_parts:
+        for field, value in part.data.items():
+            is_wrapped = isinstance(value, str) and value[:1] + value[-1:] in _PAIRS and value[0] not in value[1:-1]
+            if is_wrapped and (span := span_of(part.data, field)) and not span.style:
+                yield Finding(part, (field,), f'{field} of {part} is in curly quotes, which stay in its value; use "')
+
+
+# Country and state codes, numbers with leading zeros, times and phone numbers. Plain yes and no are usually meant.
+_LOOKS_LIKE_TEXT = re.compile(r"NO|ON|0\d+|[\d_]+(?::\d+)+|\+\d{7,}")
+
+
+@rule("ambiguous-scalar", Severity.WARNING)
+def ambiguous_scalar(workflow: Analysis) -> Iterator[Finding]:
+    """An HTTP body, a payload or a JSON default has an unquoted value such as NO or 0123, which YAML changes."""
+    parts: list[Part] = [*workflow.parameters, *workflow.of_type("http_request", "workflow_trigger", "pdf_fill")]
+    for part in parts:
+        for field in ("body", "payload", "default_value"):
+            is_json = part.data.get("workflow_parameter_type") == "json"
+            if field in part.data and (is_json or isinstance(part.data[field], (dict, list))):
+                for steps, container, key in _numbers(part.data, field, (field,)):
+                    written = workflow.source.spelling(container, key) or ""
+                    if _LOOKS_LIKE_TEXT.fullmatch(written):
+                        secret = names_a_secret(key) or names_a_secret(part.data.get("key"))
+                        change = "a secret as a number" if secret else f"{written[:80]} as {quote(container[key])}"
+                        message = f"in {format_path(steps)} of {part}, YAML reads {change}"
+                        yield Finding(part, steps, f"{message}; if it is text, put it in quotes")
+
+
+def _numbers(container: Any, key: Any, steps: Path) -> Iterator[tuple[Path, Any, Any]]:
+    """The integers in a value, and the booleans."""
+    value = container[key]
+    if isinstance(value, int):
+        yield steps, container, key
+    elif isinstance(value, (dict, list)):
+        for inner in value if isinstance(value, dict) else range(len(value)):
+            yield from _numbers(value, inner, (*steps, inner))
