@@ -8,7 +8,7 @@ from tests.support.calls import refused
 from tests.support.skyvern import Fault, Reading, entry
 from tests.support.turns import update
 from workflow_copilot.skyvern.timeline import to_run
-from workflow_copilot.store import skyvern_versions
+from workflow_copilot.store import workflows
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, SyncRunsRequest
 
@@ -30,7 +30,7 @@ async def imported(service, skyvern_id):
 async def what_ran(service, run_id):
     """Our version, and how long the text that ran waits."""
     run = (await service.activity.GetRun(GetRunRequest(run_id=run_id))).run
-    text = await service.database.read(skyvern_versions.text_of, "default", run)
+    text = await service.database.read(workflows.text_that_ran, "default", run)
     return run.workflow_version, text and int(text.partition("wait_sec: ")[2].split()[0])
 
 

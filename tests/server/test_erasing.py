@@ -5,7 +5,7 @@ import sys
 from tests.support.calls import eventually, refused
 from tests.support.service import COMMAND, Process
 from tests.support.turns import WORKFLOW, accept, propose, waiting
-from workflow_copilot.store import erasing, organizations
+from workflow_copilot.store import deletion, organizations
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.v1.copilot_pb2 import UpdateChatRequest
@@ -32,8 +32,8 @@ async def count_versions(service):
 
 
 async def test_many_versions_go_a_few_at_a_time(either_service, monkeypatch):
-    service, batches, erase = either_service, [], erasing.erase_some_of_workflow
-    monkeypatch.setattr(erasing, "erase_some_of_workflow", lambda *arguments: batches.append(1) or erase(*arguments))
+    service, batches, erase = either_service, [], deletion.erase_some_of_workflow
+    monkeypatch.setattr(deletion, "erase_some_of_workflow", lambda *arguments: batches.append(1) or erase(*arguments))
     kept, doomed = await create(service), await create(service)
     await add_versions(service, doomed, 10)
     await delete(service, doomed)
@@ -45,7 +45,7 @@ async def test_a_deletion_that_was_cut_off_shows_nothing_and_is_finished_later(s
     service = await start(database_url, event_retention_hours=0.2 / 3600)
     doomed = await create(service, external_id="ours")
     await add_versions(service, doomed, 10)
-    assert await service.database.write(erasing._disown, "default", doomed.workflow_id, 0, Author())
+    assert await service.database.write(deletion._disown, "default", doomed.workflow_id, 0, Author())
     with refused("NOT_FOUND", "WORKFLOW_NOT_FOUND"):
         await service.workflows.GetWorkflow(pb.GetWorkflowRequest(workflow_id=doomed.workflow_id))
     await create(service, external_id="ours")

@@ -9,7 +9,7 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.incidents import grouping
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import scratch
-from workflow_copilot.store import Tx, chats, erasing, event_log, runs
+from workflow_copilot.store import Tx, chats, deletion, event_log, runs
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.telemetry import log, surviving_faults
 
@@ -31,9 +31,11 @@ async def keep_house(resources: Resources) -> None:
         try:
             erased = 0
             for chore, seconds in chores.items():
-                while count := await erasing.write(resources.database, chore, now_micros() - int(seconds * 1e6), BATCH):
+                while count := await deletion.write(
+                    resources.database, chore, now_micros() - int(seconds * 1e6), BATCH
+                ):
                     erased += count
-            while await erasing.write(resources.database, erasing.erase_leftovers):
+            while await deletion.write(resources.database, deletion.erase_leftovers):
                 erased += 1
             if erased:
                 await resources.database.scrub()

@@ -19,7 +19,7 @@ from workflow_copilot.skyvern import documents, placeholders
 from workflow_copilot.skyvern.client import Skyvern, is_transient
 from workflow_copilot.skyvern.documents import Copy
 from workflow_copilot.skyvern.run_lists import read_listed
-from workflow_copilot.store import Tx, runs, runs_to_replay, workflows
+from workflow_copilot.store import Tx, runs, workflows
 from workflow_copilot.v1.change_pb2 import Change, ChangeSubject
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.replay_pb2 import ReplayReport
@@ -213,7 +213,7 @@ class Gate:
             fitted = await cases.fit(text if base is None else base, text)
         if self.copy is None:
             return reports.make_report([], 0, await cases.judge(text, fitted), stopped_early=False)
-        if not await self.resources.database.read(runs_to_replay.has_a_good_run, workflow.workflow_id):
+        if not await self.resources.database.read(runs.has_completed_run, workflow.workflow_id):
             await self._fetch_latest_runs(self.copy.id)
         return await replay_runs(self.resources, self.caller.org, workflow.workflow_id, text, base, fitted=fitted)
 

@@ -13,7 +13,7 @@ from workflow_copilot.errors import ServiceError, too_large
 from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import connection, documents, placeholders
 from workflow_copilot.skyvern.documents import Comparison, Copy
-from workflow_copilot.store import Tx, releases, skyvern_versions, workflows
+from workflow_copilot.store import Tx, releases, workflows
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.workflow_pb2 import (
     ImportWorkflowRequest,
@@ -127,7 +127,7 @@ async def note_seen(tx: Tx, organization: str, workflow: Workflow, copy: Copy, *
     stored = await workflows.get(tx, organization, workflow_id, workflow.version)
     point_at(stored.skyvern_link, copy, workflow.version if synced else 0)
     await workflows.set_skyvern_link(tx, organization, workflow_id, stored.skyvern_link)
-    await skyvern_versions.put(tx, organization, workflow_id, copy, stored.skyvern_link.synced_version)
+    await workflows.put_skyvern_version(tx, organization, workflow_id, copy, stored.skyvern_link.synced_version)
     return stored
 
 

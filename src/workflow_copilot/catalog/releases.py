@@ -15,7 +15,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import connection, documents
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.documents import Copy
-from workflow_copilot.store import Tx, releases, skyvern_versions, workflows
+from workflow_copilot.store import Tx, releases, workflows
 from workflow_copilot.store.paging import LAST, Page
 from workflow_copilot.v1.account_pb2 import Release, RollBackWorkflowRequest, RollBackWorkflowResponse
 from workflow_copilot.v1.errors_pb2 import ErrorReason
@@ -166,7 +166,7 @@ class Releases:
 
 async def _text_of(tx: Tx, organization: str, workflow_id: str, copy: Copy) -> str:
     """Our own text if we have it, since that has the comments."""
-    version = await skyvern_versions.same_version(tx, organization, workflow_id, copy)
+    version = await workflows.matching_version(tx, organization, workflow_id, copy)
     return (await workflows.get(tx, organization, workflow_id, version)).yaml if version else copy.yaml
 
 

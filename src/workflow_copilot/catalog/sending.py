@@ -19,7 +19,7 @@ from workflow_copilot.skyvern import connection, documents
 from workflow_copilot.skyvern.client import WORKFLOWS_A_PAGE, Skyvern, is_transient, may_still_act
 from workflow_copilot.skyvern.documents import Copy, ReadBack
 from workflow_copilot.skyvern.timeline import read_time
-from workflow_copilot.store import Tx, event_log, organizations, releases, skyvern_versions, workflows
+from workflow_copilot.store import Tx, event_log, organizations, releases, workflows
 from workflow_copilot.store.database import is_outage, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.organizations import Organization
@@ -211,7 +211,7 @@ async def _settle(
     await event_log.append(tx, organization, author, Event(workflow_id=workflow_id, workflow_published=sent))
     # Whoever asked for a rollback that is settled late has not seen it. So their repeat is known for one.
     if (is_late and release.restored_skyvern_version) or _has_seen_later(workflow.skyvern_link, copy):
-        await skyvern_versions.put(tx, organization, workflow_id, copy, release.version if synced else 0)
+        await workflows.put_skyvern_version(tx, organization, workflow_id, copy, release.version if synced else 0)
     else:
         workflow = await linking.note_seen(tx, organization, workflow, copy, synced=synced)
     link = workflow.skyvern_link

@@ -7,7 +7,7 @@ from typing import Literal
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.resources import Resources
-from workflow_copilot.store import Tx, erasing, titles, workflows
+from workflow_copilot.store import Tx, deletion, workflows
 from workflow_copilot.store.paging import Page
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.errors_pb2 import ErrorReason
@@ -61,7 +61,7 @@ class StoredWorkflows:
 
     async def _fill_titles(self, caller: Caller, found: list[Workflow]) -> None:
         database = self.resources.database
-        known = await database.read(titles.known, caller.org, [workflow.workflow_id for workflow in found])
+        known = await database.read(workflows.get_titles, caller.org, [workflow.workflow_id for workflow in found])
         new = {}
         for workflow in found:
             key = (workflow.workflow_id, workflow.version)
@@ -71,13 +71,13 @@ class StoredWorkflows:
             workflow.title = known[key]
         if new:
             with contextlib.suppress(ServiceError):  # A database that is full can still be listed.
-                await database.write(titles.remember, caller.org, new)
+                await database.write(workflows.save_titles, caller.org, new)
 
     async def list_versions(self, caller: Caller, workflow_id: str, page: Page) -> tuple[list[Workflow], str]:
         return await self.resources.database.read(workflows.list_versions, caller.org, workflow_id, page)
 
     async def delete(self, caller: Caller, workflow_id: str, base_version: int) -> None:
-        await erasing.delete_workflow(self.resources.database, caller.org, workflow_id, base_version, caller.author)
+        await deletion.delete_workflow(self.resources.database, caller.org, workflow_id, base_version, caller.author)
 
 
 def _title_in(text: str) -> str:

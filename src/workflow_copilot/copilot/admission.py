@@ -21,7 +21,7 @@ from workflow_copilot.copilot.events.journal import stamp
 from workflow_copilot.copilot.proposals import UNATTENDED, turn_in_progress
 from workflow_copilot.copilot.runner import Start
 from workflow_copilot.errors import ServiceError, invalid, too_large
-from workflow_copilot.store import Tx, chats, organizations, proposals, steering, turns, usage, workflows
+from workflow_copilot.store import Tx, chats, organizations, proposals, turns, usage, workflows
 from workflow_copilot.store.chats import ChatRow
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.text import clip, one_line
@@ -275,7 +275,7 @@ MAX_WAITING = 20
 async def steer(tx: Tx, caller: Caller, sent: SteerTurnRequest, request_hash: str) -> ChatMessage:
     """A turn is completed under the same lock, so it either sees the message or has ended before it."""
     _, turn = await lock_turn(tx, caller.org, sent.turn_id)
-    if sent.request_id and (repeat := await steering.find_by_request(tx, caller.org, sent.request_id)):
+    if sent.request_id and (repeat := await chats.find_steering(tx, caller.org, sent.request_id)):
         first, first_hash = repeat
         if first_hash != request_hash:
             raise request_id_reused(sent.request_id)
@@ -283,7 +283,7 @@ async def steer(tx: Tx, caller: Caller, sent: SteerTurnRequest, request_hash: st
     if not turn.is_open:
         problem = f"Turn {turn.id!r} is {turn.state}, so send the message with SendMessage"
         raise ServiceError(ErrorReason.ERROR_REASON_TURN_ENDED, problem, turn_id=turn.id, state=turn.state)
-    if (count := len(await steering.waiting(tx, turn.chat_id))) >= MAX_WAITING:
+    if (count := len(await chats.waiting_steering(tx, turn.chat_id))) >= MAX_WAITING:
         raise too_large("turn_id", count + 1, MAX_WAITING, "waiting messages with this one")
 
     message = ChatMessage(
@@ -295,5 +295,5 @@ async def steer(tx: Tx, caller: Caller, sent: SteerTurnRequest, request_hash: st
     )
     await chats.add_message(tx, turn.chat_id, message)
     ((position, stored),) = (await chats.last_messages(tx, turn.chat_id, 1)).items()
-    await steering.add(tx, caller.org, turn.chat_id, position, sent.request_id, request_hash)
+    await chats.add_steering(tx, caller.org, turn.chat_id, position, sent.request_id, request_hash)
     return stored

@@ -22,8 +22,8 @@ from workflow_copilot.llm.sections import section
 from workflow_copilot.media import CHARS_PER_TOKEN, MEMORY_BYTES, SECONDS, Media, Unreadable, images, pdfs, uploads
 from workflow_copilot.resources import Resources
 from workflow_copilot.settings import Settings
-from workflow_copilot.store import Tx, attachments, chat_files
-from workflow_copilot.store.attachments import AttachmentRow
+from workflow_copilot.store import Tx, chats
+from workflow_copilot.store.chats import AttachmentRow
 from workflow_copilot.store.database import T
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.copilot_pb2 import Attachment, AttachmentInfo
@@ -64,7 +64,7 @@ async def read(
             upload = await _read_one(resources, index, name, sent[index], Redactor(known.values | others))
         row = AttachmentRow(
             name=name,
-            file_id=chat_files.file_id(upload.content),
+            file_id=chats.file_id(upload.content),
             media_type=upload.media_type,
             size=len(upload.content),
             parts=upload.parts,
@@ -111,15 +111,15 @@ def _refusal(index: int, name: str, problem: str, limit: int | None = None) -> S
 
 async def store(tx: Tx, organization: str, chat_id: str, files: Sequence[File]) -> list[AttachmentInfo]:
     """Returns them under the names that they have in the chat. The caller holds its lock."""
-    taken = {row.name: row for row in await attachments.of_chat(tx, chat_id)} if files else {}
+    taken = {row.name: row for row in await chats.list_attachments(tx, chat_id)} if files else {}
     stored = []
     for row, content in files:
         others = {name for name, other in taken.items() if other.file_id != row.file_id}
         named = row.model_copy(update={"name": _free_name(row.name, others)})
         if named.name not in taken:
             taken[named.name] = named
-            await chat_files.add(tx, organization, chat_id, row.file_id, content)
-            await attachments.add(tx, organization, chat_id, len(taken), named)
+            await chats.add_file(tx, organization, chat_id, row.file_id, content)
+            await chats.add_attachment(tx, organization, chat_id, len(taken), named)
         stored.append(AttachmentInfo(name=named.name, media_type=row.media_type, size_bytes=row.size))
     if len(taken) > MAX_IN_A_CHAT:
         raise too_large("attachments", len(taken), MAX_IN_A_CHAT, "files with the chat's earlier ones")
@@ -142,9 +142,9 @@ async def keep(turn: TurnContext, media: Media, file_id: str = "") -> Json:
 
     Give a `file_id` to what comes out in other bytes each time that it is made. The first bytes stay.
     """
-    file_id = file_id or chat_files.file_id(media.content)
+    file_id = file_id or chats.file_id(media.content)
     await turn.journal.commit(
-        lambda tx: chat_files.add(tx, turn.row.organization, turn.row.chat_id, file_id, media.content)
+        lambda tx: chats.add_file(tx, turn.row.organization, turn.row.chat_id, file_id, media.content)
     )
     return reference(file_id, media.media_type, len(media.content), media.tokens, media.pages)
 
@@ -225,7 +225,7 @@ class Expander:
         return part
 
     async def _load(self, block: Json) -> Json:
-        content = await self._turn.resources.database.glance(chat_files.get, self._turn.row.chat_id, block["id"])
+        content = await self._turn.resources.database.glance(chats.get_file, self._turn.row.chat_id, block["id"])
         source = {"type": "base64", "media_type": block["media_type"], "data": base64.b64encode(content).decode()}
         return {"type": "image" if block["media_type"].startswith("image/") else "document", "source": source}
 
@@ -239,7 +239,7 @@ LATER_OPENING = Allowance(files=10, pages=40, size=3_800_000)
 
 async def of_chat(turn: TurnContext) -> dict[str, AttachmentRow]:
     """By name, oldest first."""
-    return {row.name: row for row in await turn.resources.database.glance(attachments.of_chat, turn.row.chat_id)}
+    return {row.name: row for row in await turn.resources.database.glance(chats.list_attachments, turn.row.chat_id)}
 
 
 async def opening(turn: TurnContext) -> list[str | Json]:
@@ -289,5 +289,5 @@ def _described(row: AttachmentRow, **more: object) -> str:
 
 async def _work(turn: TurnContext, row: AttachmentRow, task: Callable[..., T], *args: object) -> T:
     """Run a pure function of the file's bytes."""
-    content = await turn.resources.database.glance(chat_files.get, turn.row.chat_id, row.file_id)
+    content = await turn.resources.database.glance(chats.get_file, turn.row.chat_id, row.file_id)
     return await turn.resources.workers.run_capped(task, content, *args, seconds=SECONDS, memory_bytes=MEMORY_BYTES)

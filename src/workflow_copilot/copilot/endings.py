@@ -8,7 +8,7 @@ from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.copilot.events.journal import stamp
 from workflow_copilot.copilot.events.steps import shown_text
 from workflow_copilot.revocation import Access, require_access
-from workflow_copilot.store import Tx, chats, steering, turns
+from workflow_copilot.store import Tx, chats, turns
 from workflow_copilot.store import proposals as stored_proposals
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage, Sender
@@ -43,7 +43,7 @@ class Ending:
 
         Raises StillSteered, or AccessEnded if the turn's key has ended. Either undoes the whole transaction.
         """
-        if checkpoint.can_be_steered and await steering.waiting(self.tx, self.turn.chat_id):
+        if checkpoint.can_be_steered and await chats.waiting_steering(self.tx, self.turn.chat_id):
             raise StillSteered
         event = TurnEvent(completed=answer)
         if answer.HasField("proposal"):

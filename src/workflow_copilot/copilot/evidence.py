@@ -10,7 +10,7 @@ from workflow_copilot.copilot import attachments
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.json_input import Json
 from workflow_copilot.runs.scrubbing import without_words
-from workflow_copilot.store import Tx, chat_files, runs, workflows
+from workflow_copilot.store import Tx, chats, runs, workflows
 from workflow_copilot.store.database import P, T
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow import WorkflowText
@@ -76,12 +76,12 @@ async def hide_passwords(turn: TurnContext, blocks: list[Json]) -> None:
 
 async def keep_page(turn: TurnContext, address: str, page: Run) -> None:
     content = page.SerializeToString()
-    file_id = chat_files.file_id(content)
-    await turn.journal.commit(lambda tx: chat_files.add(tx, turn.row.organization, turn.row.chat_id, file_id, content))
+    file_id = chats.file_id(content)
+    await turn.journal.commit(lambda tx: chats.add_file(tx, turn.row.organization, turn.row.chat_id, file_id, content))
     turn.checkpoint.live_pages.pop(address, None)  # So that the latest is last.
     turn.checkpoint.live_pages[address] = file_id
 
 
 async def live_page(turn: TurnContext, address: str) -> Run:
     file_id = turn.checkpoint.live_pages[address]
-    return Run.FromString(await turn.resources.database.read(chat_files.get, turn.row.chat_id, file_id))
+    return Run.FromString(await turn.resources.database.read(chats.get_file, turn.row.chat_id, file_id))

@@ -10,7 +10,7 @@ from workflow_copilot.runs.comparing import missing_labels
 from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.skyvern import connection
 from workflow_copilot.skyvern.documents import read_copy
-from workflow_copilot.store import Tx, chats, incidents, skyvern_versions, workflows
+from workflow_copilot.store import Tx, chats, incidents, workflows
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
@@ -60,7 +60,7 @@ async def _read_workflow(tx: Tx, organization: str, sent: SendMessageRequest, ru
     if not chat.workflow_id:
         return Workflow(), Workflow()
     workflow = await workflows.get(tx, organization, chat.workflow_id, sent.base_version)
-    version = run.workflow_version or await skyvern_versions.version_of(tx, organization, run)
+    version = run.workflow_version or await workflows.version_that_ran(tx, organization, run)
     return workflow, await workflows.get(tx, organization, run.workflow_id, version) if version else Workflow()
 
 

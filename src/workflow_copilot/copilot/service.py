@@ -36,7 +36,7 @@ from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch
 from workflow_copilot.runs.repository import RunLibrary
-from workflow_copilot.store import Tx, chats, erasing, organizations, turns, workflows
+from workflow_copilot.store import Tx, chats, deletion, organizations, turns, workflows
 from workflow_copilot.store import proposals as stored_proposals
 from workflow_copilot.store.database import T, timestamp
 from workflow_copilot.store.paging import Page
@@ -260,7 +260,7 @@ class Chats:
         return await self.resources.database.write(write)
 
     async def delete(self, caller: Caller, chat_id: str) -> None:
-        await erasing.write(self.resources.database, chats.delete, caller.org, chat_id, caller.author)
+        await deletion.write(self.resources.database, chats.delete, caller.org, chat_id, caller.author)
         await self.resources.database.scrub()
 
     async def get_proposal(self, caller: Caller, proposal_id: str) -> Proposal:

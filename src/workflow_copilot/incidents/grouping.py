@@ -12,11 +12,10 @@ from workflow_copilot.incidents.causes import Cause
 from workflow_copilot.incidents.shape_changes import shape_changes
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.record import WENT_WRONG
-from workflow_copilot.store import Tx, incidents, run_outcomes, runs, skyvern_versions, workflows
+from workflow_copilot.store import Tx, incidents, runs, workflows
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.event_log import Author
-from workflow_copilot.store.incidents import MUTED, OPEN, RESOLVED, IncidentRow
-from workflow_copilot.store.run_outcomes import RunOutcome, is_later
+from workflow_copilot.store.incidents import MUTED, OPEN, RESOLVED, IncidentRow, RunOutcome, is_later
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.activity_pb2 import Incident, Run, RunStatus
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied
@@ -42,7 +41,7 @@ async def cause_in_words(resources: Resources, organization: str, run: Run) -> s
 
     async def read_texts(tx: Tx) -> list[str]:
         latest = await workflows.get(tx, organization, run.workflow_id)
-        return [latest.yaml, await skyvern_versions.text_of(tx, organization, run) or ""]
+        return [latest.yaml, await workflows.text_that_ran(tx, organization, run) or ""]
 
     texts = [resources.text(organization, text) for text in set(await resources.database.read(read_texts))]
     return await resources.workers.run(causes.in_words, run, texts)
@@ -50,17 +49,17 @@ async def cause_in_words(resources: Resources, organization: str, run: Run) -> s
 
 async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> None:
     """Call it under the workflow's lock. `cause` is from `find_cause`."""
-    before, old_incident_id = await run_outcomes.remove(tx, organization, header.run_id) or (None, None)
+    before, old_incident_id = await incidents.remove_outcome(tx, organization, header.run_id) or (None, None)
     outcome = RunOutcome(header.run_id, _end_time(header, before), header.workflow_version, header.engine_version)
     incident_id = None
     if cause:
         row = await _find_or_open(tx, organization, header, cause)
         incident_id = row.incident.incident_id
-        await run_outcomes.put(tx, organization, header.workflow_id, incident_id, outcome)
+        await incidents.add_outcome(tx, organization, header.workflow_id, incident_id, outcome)
         if (incident_id, outcome) != (old_incident_id, before):
             await _add_failure(tx, row, outcome)
     elif counts(header) and header.status == RunStatus.RUN_STATUS_COMPLETED:
-        await run_outcomes.put(tx, organization, header.workflow_id, None, outcome)
+        await incidents.add_outcome(tx, organization, header.workflow_id, None, outcome)
         for row in await incidents.lock_open(tx, header.workflow_id):
             if is_later(outcome.run_version, row.incident.failed_version):
                 await incidents.set_state(tx, row, RESOLVED, Author(), outcome.run_id)
@@ -92,7 +91,7 @@ async def _add_failure(tx: Tx, row: IncidentRow, failure: RunOutcome) -> None:
         return
 
     # A slow run, or a retry, of an old version does not bring back what a later version has mended.
-    success = await run_outcomes.success_of_latest_version(tx, incident.workflow_id)
+    success = await incidents.success_of_latest_version(tx, incident.workflow_id)
     if success and is_later(success.run_version, failed) and _is_mended_by(success, failure):
         await incidents.set_state(tx, row, RESOLVED, Author(), success.run_id)
     elif incident.resolving_run_id or failure.end_time > incident.resolve_time.ToMicroseconds():
@@ -139,7 +138,7 @@ async def _rewrite(resources: Resources, organization: str, incident_id: str) ->
 async def _read_sources(tx: Tx, organization: str, incident_id: str) -> list[Run]:
     """The incident's first run. Once it has been explained, also the last good run and the latest failure."""
     incident = await incidents.describe(tx, organization, incident_id)
-    if (first := await run_outcomes.first_failure(tx, incident_id)) is None:
+    if (first := await incidents.first_failure(tx, incident_id)) is None:
         return []
     run_ids = [first.run_id]
     if incident.explained_run_id and incident.last_good_run_id:

@@ -12,7 +12,7 @@ from workflow_copilot.skyvern import connection
 from workflow_copilot.skyvern.client import Skyvern, unexpected_answer
 from workflow_copilot.skyvern.documents import read_copy
 from workflow_copilot.skyvern.timeline import goal_of, to_run
-from workflow_copilot.store import scratch_runs, skyvern_versions, workflows
+from workflow_copilot.store import scratch_runs, workflows
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import Run
@@ -72,7 +72,7 @@ class RunFetcher:
             with _unless_refused(), contextlib.suppress(ExportError):
                 await self._read_version(run)
             self._versions_read.add(key)
-        return await self._database.read(skyvern_versions.version_of, self._organization, run)
+        return await self._database.read(workflows.version_that_ran, self._organization, run)
 
     async def _read_version(self, run: Run) -> None:
         """Also one that is known already, since it may have been edited in place."""
@@ -80,7 +80,7 @@ class RunFetcher:
             self._numbers[run.workflow_id, run.engine_version_id] = version["version"]
             copy = await self._resources.workers.run(read_copy, version)
             if len(copy.yaml.encode()) <= self._resources.settings.max_workflow_bytes:
-                await self._database.write(skyvern_versions.put, self._organization, run.workflow_id, copy)
+                await self._database.write(workflows.put_skyvern_version, self._organization, run.workflow_id, copy)
 
     async def _get_version(self, skyvern_id: str, version_id: str) -> Json | None:
         """Find a version by its id, reading one at a time from the latest down, since most runs ran a recent one.

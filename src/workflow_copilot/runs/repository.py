@@ -9,7 +9,7 @@ from workflow_copilot.incidents.causes import Cause
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.fetch import fetch_run
 from workflow_copilot.runs.record import ENDED, MAX_ID_CHARS, Packed, pack, shrink
-from workflow_copilot.store import Tx, erasing, jobs, runs, workflows
+from workflow_copilot.store import Tx, deletion, jobs, runs, workflows
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.paging import Page
 from workflow_copilot.store.runs import StoredRun
@@ -62,7 +62,7 @@ class RunLibrary:
         return stored
 
     async def delete(self, caller: Caller, run_id: str) -> None:
-        workflow_id = await erasing.write(self._database, runs.delete, caller.org, run_id, caller.author)
+        workflow_id = await deletion.write(self._database, runs.delete, caller.org, run_id, caller.author)
         await self._database.scrub()
         if workflow_id:
             await grouping.rewrite_due(self._resources, workflow_id)

@@ -24,7 +24,7 @@ from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import scratch
 from workflow_copilot.skyvern.client import is_transient
-from workflow_copilot.store import Tx, erasing, event_log, organization_deletion, organizations, scratch_runs, usage
+from workflow_copilot.store import Tx, deletion, event_log, organizations, scratch_runs, usage
 from workflow_copilot.store.database import is_outage, now_micros, timestamp
 from workflow_copilot.store.organizations import ApiKey, Organization, Scope
 from workflow_copilot.store.paging import Page
@@ -95,19 +95,19 @@ NOTICE_SECONDS = 5 * revocation.POLL_SECONDS
 async def delete_organization(resources: Resources, name: str) -> list[str]:
     """Erase all that is stored for the organization. Returns the ids of scratch workflows that Skyvern kept."""
     database = resources.database
-    deletion = await erasing.write(database, organization_deletion.begin, name)
+    marked = await deletion.write(database, deletion.begin_organization, name)
     await asyncio.sleep(NOTICE_SECONDS)
-    while await database.glance(organization_deletion.has_work_under_way, deletion):
+    while await database.glance(deletion.has_work_under_way, marked):
         await asyncio.sleep(revocation.POLL_SECONDS)
 
     try:
         # First, since a test run may still be acting on a real site.
         left = await _remove_scratch_workflows(resources, name)
     finally:
-        while await erasing.write(database, organization_deletion.erase_some, deletion):
+        while await deletion.write(database, deletion.erase_some_of_organization, marked):
             pass
         await database.scrub()
-    await erasing.write(database, organization_deletion.finish, deletion)
+    await deletion.write(database, deletion.finish_organization, marked)
     await database.scrub()
     log.info("organization deleted", organization=name, scratch_workflows_left=left)
     return left

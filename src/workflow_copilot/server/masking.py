@@ -16,7 +16,7 @@ from workflow_copilot.copilot.checkpoint import Checkpoint, UnreadableCheckpoint
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.server import masked_answers
-from workflow_copilot.store import Tx, chats, proposals, runs, skyvern_versions, turns, workflows
+from workflow_copilot.store import Tx, chats, proposals, runs, turns, workflows
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.turn_pb2 import Turn
@@ -99,7 +99,7 @@ def _unless_missing() -> Iterator[None]:
 
 async def _read_run(tx: Tx, organization: str, run_id: str) -> tuple[Run, str]:
     run = await runs.get(tx, organization, run_id)
-    return run, await skyvern_versions.text_of(tx, organization, run) or ""
+    return run, await workflows.text_that_ran(tx, organization, run) or ""
 
 
 async def _read_turn(tx: Tx, organization: str, turn_id: str) -> tuple[str, list[str]]:

@@ -1,7 +1,10 @@
 """Chats and their messages."""
 
+import hashlib
 import itertools
 from dataclasses import dataclass
+
+from pydantic import BaseModel
 
 from workflow_copilot.errors import not_found
 from workflow_copilot.store import event_log, paging
@@ -159,3 +162,89 @@ async def list_messages(tx: Tx, chat_id: str, page: Page, max_bytes: int) -> tup
         *(chat_id, first, before),
     )
     return [ChatMessage.FromString(row["body"]) for row in rows], paging.token(first) if count < len(sizes) else ""
+
+
+# Messages that were sent into a running turn. Each is in its chat's history, and waits until a turn takes it in.
+
+
+# For a join, PostgreSQL may read all of a long chat's messages, and every step of a turn asks.
+_WITH_MESSAGES = """SELECT position, request_hash, (
+                        SELECT body FROM messages m WHERE m.chat_id = s.chat_id AND m.position = s.position
+                    ) AS body FROM steering s"""
+
+
+async def add_steering(
+    tx: Tx, organization: str, chat_id: str, position: int, request_id: str, request_hash: str
+) -> None:
+    await tx.run(
+        """INSERT INTO steering (chat_id, position, organization, request_id, request_hash, waiting)
+           VALUES ($1, $2, $3, $4, $5, TRUE)""",
+        *(chat_id, position, organization, request_id or None, request_hash),
+    )
+
+
+async def find_steering(tx: Tx, organization: str, request_id: str) -> tuple[ChatMessage, str] | None:
+    """The message, and the hash of the request that sent it."""
+    row = await tx.one(f"{_WITH_MESSAGES} WHERE organization = $1 AND request_id = $2", organization, request_id)
+    return (ChatMessage.FromString(row["body"]), row["request_hash"]) if row else None
+
+
+async def waiting_steering(tx: Tx, chat_id: str) -> dict[int, ChatMessage]:
+    """By position, oldest first."""
+    rows = await tx.all(f"{_WITH_MESSAGES} WHERE chat_id = $1 AND waiting ORDER BY position", chat_id)
+    return {row["position"]: ChatMessage.FromString(row["body"]) for row in rows}
+
+
+async def mark_steering_taken(tx: Tx, chat_id: str, position: int) -> None:
+    await tx.run("UPDATE steering SET waiting = FALSE WHERE chat_id = $1 AND position = $2", chat_id, position)
+
+
+# What users attached to a chat, by name. The bytes are in `chat_files`.
+
+
+class AttachmentRow(BaseModel):
+    """See the `attachments` table for what each column means."""
+
+    name: str
+    file_id: str
+    media_type: str
+    size: int
+    parts: int
+    pages: int
+    tokens: int
+
+
+async def add_attachment(tx: Tx, organization: str, chat_id: str, position: int, row: AttachmentRow) -> None:
+    await tx.run(
+        """INSERT INTO attachments (chat_id, position, organization, name, file_id, media_type, size, parts, pages,
+                                    tokens) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)""",
+        *(chat_id, position, organization, row.name, row.file_id, row.media_type),
+        *(row.size, row.parts, row.pages, row.tokens),
+    )
+
+
+async def list_attachments(tx: Tx, chat_id: str) -> list[AttachmentRow]:
+    """Oldest first."""
+    rows = await tx.all("SELECT * FROM attachments WHERE chat_id = $1 ORDER BY position", chat_id)
+    return [AttachmentRow(**{column: row[column] for column in AttachmentRow.model_fields}) for row in rows]
+
+
+# The bytes of a chat's attachments and screenshots. Each is stored once, and erased with the chat.
+
+
+def file_id(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+async def add_file(tx: Tx, organization: str, chat_id: str, file_id: str, content: bytes) -> None:
+    await tx.run(
+        "INSERT INTO chat_files (chat_id, id, organization, content) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+        *(chat_id, file_id, organization, content),
+    )
+
+
+async def get_file(tx: Tx, chat_id: str, file_id: str) -> bytes:
+    row = await tx.one("SELECT content FROM chat_files WHERE chat_id = $1 AND id = $2", chat_id, file_id)
+    if row is None:  # Files go only with their chat.
+        raise not_found("chat", chat_id)
+    return bytes(row["content"])

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workflow_copilot.errors import not_found
-from workflow_copilot.store import event_log, run_outcomes, workflows
+from workflow_copilot.store import event_log, workflows
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.organizations import DAY_SECONDS
 from workflow_copilot.store.paging import LAST, Page
-from workflow_copilot.v1.activity_pb2 import FixState, Incident, IncidentState
+from workflow_copilot.v1.activity_pb2 import FixState, Incident, IncidentState, RunVersion
 from workflow_copilot.v1.event_pb2 import Event, IncidentChange, IncidentChanged
 
 OPEN = IncidentState.INCIDENT_STATE_OPEN
@@ -149,13 +149,13 @@ async def list_recent(
 
 async def _described(tx: Tx, row: IncidentRow) -> Incident:
     incident = row.incident
-    if failures := await run_outcomes.latest_failures(tx, incident.incident_id, SAMPLE_RUNS):
+    if failures := await latest_failures(tx, incident.incident_id, SAMPLE_RUNS):
         latest = failures[0]
-        incident.run_count, first_time = await run_outcomes.count_failures(tx, incident.incident_id)
+        incident.run_count, first_time = await count_failures(tx, incident.incident_id)
         incident.first_time.FromMicroseconds(first_time)
         incident.last_time.FromMicroseconds(latest.end_time)
         incident.sample_run_ids.extend(failure.run_id for failure in failures)
-        if good := await run_outcomes.last_success(tx, incident.workflow_id, latest.end_time):
+        if good := await last_success(tx, incident.workflow_id, latest.end_time):
             incident.last_good_run_id = good.run_id
             if good.version_differs_from(latest):
                 incident.version_change.good.CopyFrom(good.run_version)
@@ -224,7 +224,7 @@ async def count_fix(tx: Tx, organization: str) -> int:
 async def let_go_of(tx: Tx, organization: str, incident_id: str, run_id: str, author: Author) -> None:
     """A run has left this incident. What may be written from that run goes too, and with its last run, the incident."""
     row = await get(tx, organization, incident_id, lock=True)
-    if not await run_outcomes.latest_failures(tx, incident_id, 1):
+    if not await latest_failures(tx, incident_id, 1):
         await _delete(tx, row, author)
         return
     if row.incident.explained_run_id == run_id:
@@ -261,3 +261,88 @@ async def list_to_rewrite(tx: Tx, workflow_id: str | None) -> list[tuple[str, st
 async def _delete(tx: Tx, row: IncidentRow, author: Author) -> None:
     await tx.run("DELETE FROM incidents WHERE id = $1", row.incident.incident_id)
     await announce(tx, row, IncidentChange.INCIDENT_CHANGE_DELETED, author)
+
+
+# How each run of a workflow came out: completed, or failed as part of an incident.
+
+
+@dataclass(frozen=True)
+class RunOutcome:
+    run_id: str
+    end_time: int
+    version: int
+    engine_version: int
+
+    @property
+    def run_version(self) -> RunVersion:
+        return RunVersion(workflow_version=self.version, engine_version=self.engine_version)
+
+    def version_differs_from(self, other: "RunOutcome") -> bool:
+        return is_later(self.run_version, other.run_version) or is_later(other.run_version, self.run_version)
+
+
+def is_later(one: RunVersion, other: RunVersion) -> bool:
+    """The engine's numbers count first: an edit made there has none of ours, and a rollback has an earlier one."""
+    if one.engine_version and other.engine_version:
+        return one.engine_version > other.engine_version
+    return one.workflow_version > other.workflow_version > 0
+
+
+def _outcome(row: Row) -> RunOutcome:
+    return RunOutcome(row["run_id"], row["end_time"], row["version"], row["engine_version"])
+
+
+async def add_outcome(
+    tx: Tx, organization: str, workflow_id: str, incident_id: str | None, outcome: RunOutcome
+) -> None:
+    await tx.run(
+        """INSERT INTO run_outcomes (organization, run_id, workflow_id, incident_id, end_time, version, engine_version)
+           VALUES ($1, $2, $3, $4, $5, $6, $7)""",
+        *(organization, outcome.run_id, workflow_id, incident_id),
+        *(outcome.end_time, outcome.version, outcome.engine_version),
+    )
+
+
+async def remove_outcome(tx: Tx, organization: str, run_id: str) -> tuple[RunOutcome, str | None] | None:
+    """What it was, and its incident's id."""
+    row = await tx.one(
+        "DELETE FROM run_outcomes WHERE organization = $1 AND run_id = $2 RETURNING *", organization, run_id
+    )
+    return (_outcome(row), row["incident_id"]) if row else None
+
+
+async def latest_failures(tx: Tx, incident_id: str, limit: int) -> list[RunOutcome]:
+    sql = "SELECT * FROM run_outcomes WHERE incident_id = $1 ORDER BY end_time DESC, run_id DESC LIMIT $2"
+    return [_outcome(row) for row in await tx.all(sql, incident_id, limit)]
+
+
+async def first_failure(tx: Tx, incident_id: str) -> RunOutcome | None:
+    row = await tx.one(
+        "SELECT * FROM run_outcomes WHERE incident_id = $1 ORDER BY end_time, run_id LIMIT 1", incident_id
+    )
+    return _outcome(row) if row else None
+
+
+async def count_failures(tx: Tx, incident_id: str) -> tuple[int, int]:
+    """How many there are, and when the first ended."""
+    sql = "SELECT count(*) AS runs, min(end_time) AS first FROM run_outcomes WHERE incident_id = $1"
+    (row,) = await tx.all(sql, incident_id)
+    return row["runs"], row["first"] or 0
+
+
+async def last_success(tx: Tx, workflow_id: str, by_time: int) -> RunOutcome | None:
+    row = await tx.one(
+        """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL AND end_time <= $2
+           ORDER BY end_time DESC LIMIT 1""",
+        *(workflow_id, by_time),
+    )
+    return _outcome(row) if row else None
+
+
+async def success_of_latest_version(tx: Tx, workflow_id: str) -> RunOutcome | None:
+    row = await tx.one(
+        """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL
+           ORDER BY engine_version DESC, version DESC LIMIT 1""",
+        workflow_id,
+    )
+    return _outcome(row) if row else None

@@ -11,7 +11,7 @@ from typing import Any, Concatenate, Self
 import asyncpg
 
 from workflow_copilot.store.database import P, Row, T, Tx, storage_full, unavailable
-from workflow_copilot.store.postgres_server import Server
+from workflow_copilot.store.postgres_url import Server
 from workflow_copilot.telemetry import log
 
 CHANNEL = "workflow_copilot"

@@ -1,13 +1,14 @@
 """Runs. A run's header is kept apart from its body, so that lists and rules never load its blocks."""
 
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 
 from workflow_copilot.errors import not_found
-from workflow_copilot.store import event_log, incidents, run_outcomes, workflows
+from workflow_copilot.store import event_log, incidents, workflows
 from workflow_copilot.store.database import Row, Tx, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.paging import LAST, Page
-from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.v1.event_pb2 import Event, RunDeleted
 
 _WITH_STATUS = """runs r LEFT JOIN activity_statuses s
@@ -98,7 +99,7 @@ async def delete(tx: Tx, organization: str, run_id: str, author: Author) -> str 
 async def _erase(tx: Tx, row: Row, author: Author) -> None:
     """Erase a locked run, its status, and what incidents may have taken from it."""
     organization, run_id = row["organization"], row["id"]
-    outcome, incident_id = await run_outcomes.remove(tx, organization, run_id) or (None, None)
+    outcome, incident_id = await incidents.remove_outcome(tx, organization, run_id) or (None, None)
     await tx.run("DELETE FROM runs WHERE organization = $1 AND id = $2", organization, run_id)
     await _delete_status(tx, organization, row["content_hash"])
     if incident_id:
@@ -193,3 +194,89 @@ async def delete_older(tx: Tx, before_micros: int, limit: int) -> int:
 async def _delete_status(tx: Tx, organization: str, content_hash: str) -> None:
     sql = "DELETE FROM activity_statuses WHERE organization = $1 AND content_hash = $2"
     await tx.run(sql, organization, content_hash)
+
+
+# Which of a workflow's runs are replayed. `to_backfill` marks those that have ended and are not tests.
+
+
+@dataclass(frozen=True)
+class RunToReplay:
+    body: bytes
+    """The whole Run."""
+    text: str | None
+    """The workflow as it ran, if that is known."""
+
+
+async def choose_for_replay(
+    tx: Tx, organization: str, workflow_id: str, limit: int, incident_id: str = ""
+) -> tuple[list[str], int]:
+    """Up to `limit` run ids, the most telling first, and how many there are to choose from.
+
+    The last run of each incident alternates with the varied ones: the newest of each path, and then in turn one of
+    each further shape on each path. The newest runs fill up. With `incident_id`, the only runs that did not complete
+    are that incident's, so that what is said of a fix is said of the failure that it is for.
+    """
+    await workflows.latest_version(tx, organization, workflow_id)
+    wanted, values = "workflow_id = $1 AND to_backfill = TRUE", [workflow_id]
+    if incident_id:
+        own = "SELECT run_id FROM run_outcomes WHERE incident_id = $2"
+        wanted += f" AND (status = {RunStatus.RUN_STATUS_COMPLETED} OR id IN ({own}))"
+        values.append(incident_id)
+    (total,) = await tx.all(f"SELECT count(*) AS runs FROM runs WHERE {wanted}", *values)
+    if not total["runs"]:
+        return [], 0
+    most = f"LIMIT ${len(values) + 1}"
+    varied = await tx.all(
+        f"""WITH kinds AS (
+               SELECT path_hash, shape_hash, max(create_time) AS newest FROM runs
+               WHERE {wanted} GROUP BY path_hash, shape_hash
+           ), chosen AS (
+               SELECT *, row_number() OVER (PARTITION BY path_hash ORDER BY newest DESC) AS place FROM kinds
+               ORDER BY place, newest DESC {most}
+           )
+           SELECT r.id FROM chosen c JOIN runs r ON {wanted}
+               AND r.path_hash = c.path_hash AND r.shape_hash = c.shape_hash AND r.create_time = c.newest
+           ORDER BY c.place, c.newest DESC""",
+        *values,
+        limit,
+    )
+    of_incidents = await tx.all(
+        """SELECT (SELECT run_id FROM run_outcomes WHERE incident_id = i.id ORDER BY end_time DESC LIMIT 1) AS id
+           FROM incidents i WHERE workflow_id = $1 AND $2 IN ('', i.id) ORDER BY last_time DESC LIMIT $3""",
+        *(workflow_id, incident_id, limit),
+    )
+    newest = await tx.all(
+        f"SELECT id FROM runs WHERE {wanted} ORDER BY create_time DESC, id DESC {most}", *values, limit
+    )
+    rows = [*chain.from_iterable(zip_longest(varied, of_incidents)), *newest]
+    return list(dict.fromkeys(row["id"] for row in rows if row and row["id"]))[:limit], int(total["runs"])
+
+
+async def read_for_replay(tx: Tx, organization: str, run_ids: list[str], max_bytes: int) -> list[RunToReplay | None]:
+    """The first of these runs, until they pass `max_bytes`. None stands for one that has been erased."""
+    found: list[RunToReplay | None] = []
+    texts: dict[int, str | None] = {}
+    for run_id in run_ids:
+        row = await tx.one(
+            """SELECT r.header, b.body FROM runs r
+               JOIN run_bodies b ON b.organization = r.organization AND b.run_id = r.id
+               WHERE r.organization = $1 AND r.id = $2""",
+            *(organization, run_id),
+        )
+        if row is None:
+            found.append(None)
+            continue
+        header = Run.FromString(row["header"])
+        if not header.workflow_version or header.workflow_version not in texts:
+            texts[header.workflow_version] = await workflows.text_that_ran(tx, organization, header)
+            max_bytes -= len(texts[header.workflow_version] or "")
+        found.append(RunToReplay(row["body"], texts[header.workflow_version]))
+        max_bytes -= len(row["body"])
+        if max_bytes <= 0:
+            break
+    return found
+
+
+async def has_completed_run(tx: Tx, workflow_id: str) -> bool:
+    sql = "SELECT 1 FROM runs WHERE workflow_id = $1 AND to_backfill AND status = $2 LIMIT 1"
+    return await tx.one(sql, workflow_id, RunStatus.RUN_STATUS_COMPLETED) is not None

@@ -8,8 +8,10 @@ meanwhile share the next one.
 import asyncio
 import contextlib
 import contextvars
+import fcntl
 import functools
 import json
+import os
 import re
 import resource
 import sqlite3
@@ -18,8 +20,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Concatenate
 
+from workflow_copilot.settings import SettingsError
 from workflow_copilot.store.database import P, Row, T, Tx, storage_full, unavailable
-from workflow_copilot.store.serve_file import ServeFile
 from workflow_copilot.telemetry import log
 
 BUSY_SECONDS = 5.0
@@ -204,3 +206,38 @@ def _explain(error: sqlite3.Error) -> Exception:
     log.error("database error", error=str(error), code=name)
     # A quota or a file size limit shows as a failed write.
     return storage_full() if name in ("SQLITE_FULL", "SQLITE_IOERR_WRITE") else unavailable()
+
+
+# The file that `serve` keeps beside a SQLite database. Its lock keeps a second `serve` out, and its size keeps room.
+
+
+RESERVE_BYTES = 8 << 20
+"""Twice what the write-ahead log holds before it is copied into the database."""
+
+
+class ServeFile:
+    def __init__(self, database: Path) -> None:
+        """The lock ends with this process, however that ends."""
+        try:
+            self._descriptor = os.open(f"{database.resolve()}-serve", os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise SettingsError(f"cannot open {error.filename}: {error.strerror}") from None
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._descriptor)
+            raise SettingsError(
+                f"another `serve` is already using {database}: stop it first, or use PostgreSQL for several replicas"
+            ) from None
+
+    def keep_room(self) -> None:
+        size = os.fstat(self._descriptor).st_size
+        with contextlib.suppress(OSError):  # There is none just now.
+            os.pwrite(self._descriptor, bytes(max(0, RESERVE_BYTES - size)), size)
+
+    def give_up_room(self) -> None:
+        os.ftruncate(self._descriptor, 0)
+
+    def close(self) -> None:
+        self.give_up_room()
+        os.close(self._descriptor)

@@ -1,9 +1,12 @@
 """Workflows and their versions."""
 
+from typing import Protocol
+
 from workflow_copilot.errors import ServiceError, not_found
 from workflow_copilot.store import organizations
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros, timestamp
 from workflow_copilot.store.paging import LAST, Page
+from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.workflow_pb2 import SkyvernLink, VersionSource, Workflow
 
@@ -186,3 +189,92 @@ async def list_versions(tx: Tx, organization: str, workflow_id: str, page: Page)
     )
     rows, token = page.cut(rows, lambda row: (row["version"],))
     return [_workflow(row) for row in rows], token
+
+
+# Workflows' titles, kept beside them once they have been read from the text.
+
+
+async def get_titles(tx: Tx, organization: str, workflow_ids: list[str]) -> dict[tuple[str, int], str]:
+    """By workflow and version."""
+    sql = "SELECT id, title, title_version FROM workflows WHERE organization = $1 AND id {in $2} AND title_version > 0"
+    rows = await tx.all(sql, organization, workflow_ids)
+    return {(row["id"], row["title_version"]): row["title"].decode() for row in rows}
+
+
+async def save_titles(tx: Tx, organization: str, titles: dict[tuple[str, int], str]) -> None:
+    await tx.run_many(
+        "UPDATE workflows SET title = $3, title_version = $4 WHERE organization = $1 AND id = $2",
+        [(organization, key[0], title.encode(), key[1]) for key, title in sorted(titles.items())],
+    )
+
+
+# From the versions of a workflow's copy in Skyvern to our own.
+
+
+class SkyvernVersion(Protocol):
+    @property
+    def version_id(self) -> str: ...
+
+    @property
+    def since_time(self) -> int: ...
+
+    @property
+    def digest(self) -> str: ...
+
+    @property
+    def yaml(self) -> str: ...
+
+
+async def put_skyvern_version(
+    tx: Tx, organization: str, workflow_id: str, seen: SkyvernVersion, version: int = 0
+) -> None:
+    """`version` is ours that says the same. Without one, it is looked for; if there is none, the text is kept."""
+    await latest_version(tx, organization, workflow_id, lock=True)
+    if not seen.version_id:
+        return
+    version = version or await matching_version(tx, organization, workflow_id, seen)
+    await tx.run(
+        """INSERT INTO skyvern_versions (workflow_id, id, since_time, organization, digest, version, yaml)
+           VALUES ($1, $2, $3, $4, $5, $6, $7)
+           ON CONFLICT (workflow_id, id, since_time) DO UPDATE SET digest = $5, version = $6, yaml = $7""",
+        *(workflow_id, seen.version_id, seen.since_time, organization),
+        *(seen.digest, version, b"" if version else seen.yaml.encode()),
+    )
+
+
+async def matching_version(tx: Tx, organization: str, workflow_id: str, seen: SkyvernVersion) -> int:
+    sql = """SELECT version FROM skyvern_versions WHERE workflow_id = $1 AND id = $2 AND digest = $3 AND version > 0
+             ORDER BY since_time DESC LIMIT 1"""
+    if row := await tx.one(sql, workflow_id, seen.version_id, seen.digest):
+        return int(row["version"])
+    # A link can be older than this table.
+    link = (await get(tx, organization, workflow_id)).skyvern_link
+    if link.synced_version and link.skyvern_digest == seen.digest:
+        return link.synced_version
+    sql = "SELECT version FROM workflow_versions WHERE workflow_id = $1 AND yaml = $2 ORDER BY version LIMIT 1"
+    row = await tx.one(sql, workflow_id, seen.yaml.encode())
+    return int(row["version"]) if row else 0
+
+
+async def version_that_ran(tx: Tx, organization: str, run: Run) -> int:
+    """Our version that ran, or 0."""
+    return (await _find_what_ran(tx, organization, run))[0]
+
+
+async def text_that_ran(tx: Tx, organization: str, run: Run) -> str | None:
+    """The text that ran, even if it was never a version of ours. None if it is not known."""
+    version, yaml = (
+        (run.workflow_version, None) if run.workflow_version else await _find_what_ran(tx, organization, run)
+    )
+    return (await get(tx, organization, run.workflow_id, version)).yaml if version else yaml
+
+
+async def _find_what_ran(tx: Tx, organization: str, run: Run) -> tuple[int, str | None]:
+    started = run.start_time.ToMicroseconds() if run.HasField("start_time") else LAST
+    row = await tx.one(
+        """SELECT version, yaml FROM skyvern_versions
+           WHERE organization = $1 AND workflow_id = $2 AND id = $3 AND since_time <= $4
+           ORDER BY since_time DESC LIMIT 1""",
+        *(organization, run.workflow_id, run.engine_version_id, started),
+    )
+    return (int(row["version"]), row["yaml"].decode()) if row else (0, None)

@@ -4,7 +4,7 @@ import json
 
 from tests.support.runs import ran, run_of
 from tests.support.turns import WORKFLOW
-from workflow_copilot.store import runs_to_replay
+from workflow_copilot.store import runs
 from workflow_copilot.v1.activity_pb2 import RecordRunRequest
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest
 
@@ -27,6 +27,6 @@ async def test_a_rare_path_cause_or_format_is_chosen_before_the_many_that_are_al
     await record("unfinished", {"other": 1}, status="running")
     await record("test", {"other": 1}, copilot_test=True)
 
-    chosen, total = await service.database.read(runs_to_replay.choose, "default", workflow_id, 6)
+    chosen, total = await service.database.read(runs.choose_for_replay, "default", workflow_id, 6)
     assert chosen == ["usual-3", "slow-3", "no-button", "rare-branch", "old-format", "usual-2"]
     assert total == 11

@@ -13,7 +13,7 @@ from tests.support.service import NOWHERE
 from tests.support.skyvern import KEY, Fault, Reading
 from tests.support.terminal import piped
 from tests.support.turns import HANG, WORKFLOW, call, open_turn, read_until, send, set_wait
-from workflow_copilot.store import organization_deletion, organizations
+from workflow_copilot.store import deletion, organizations
 from workflow_copilot.testing import Step
 from workflow_copilot.v1.event_pb2 import StreamEventsRequest
 from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest
@@ -83,7 +83,7 @@ async def test_each_table_is_erased_by_name_or_goes_with_one_that_is(service):
         return {table: {row["parent"] for row in await tx.all(sql, table)} for table in tables}
 
     left = await service.database.read(parents)
-    erased = {*organization_deletion.TABLES, "workflows", "test_runs", "api_keys", "organizations", "schema_versions"}
+    erased = {*deletion.TABLES, "workflows", "test_runs", "api_keys", "organizations", "schema_versions"}
     while more := {table for table in left.keys() - erased if left[table] & erased}:
         erased |= more
     assert left.keys() == erased

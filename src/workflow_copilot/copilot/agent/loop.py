@@ -23,7 +23,7 @@ from workflow_copilot.json_input import Json
 from workflow_copilot.llm import ConversationRefused, ModelFault, ModelReply, ModelRequest, prompt_tokens
 from workflow_copilot.llm.sections import section
 from workflow_copilot.proof.replay.report import what_it_broke
-from workflow_copilot.store import Tx, chats, steering
+from workflow_copilot.store import Tx, chats
 from workflow_copilot.store.database import P
 from workflow_copilot.telemetry import log
 from workflow_copilot.text import clip
@@ -237,7 +237,7 @@ def _open_call(block: Json, reply: ModelReply) -> OpenCall:
 
 
 async def _waiting_messages(turn: TurnContext) -> dict[int, ChatMessage]:
-    return await turn.resources.database.glance(steering.waiting, turn.row.chat_id)
+    return await turn.resources.database.glance(chats.waiting_steering, turn.row.chat_id)
 
 
 async def _take_in_steering(turn: TurnContext) -> None:
@@ -257,7 +257,7 @@ async def _take_in_steering(turn: TurnContext) -> None:
 
     async def mark(tx: Tx) -> None:
         for position, message in messages.items():
-            await steering.mark_taken(tx, turn.row.chat_id, position)
+            await chats.mark_steering_taken(tx, turn.row.chat_id, position)
             await chats.replace_message(tx, turn.row.chat_id, position, message)
 
     # Nothing was awaited since the events, so one transaction holds them, the checkpoint and the marks.

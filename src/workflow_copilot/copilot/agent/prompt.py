@@ -18,7 +18,7 @@ from workflow_copilot.json_input import Json
 from workflow_copilot.llm.sections import section
 from workflow_copilot.runs import views
 from workflow_copilot.runs.comparing import incident_overview
-from workflow_copilot.store import Tx, incidents, runs, skyvern_versions
+from workflow_copilot.store import Tx, incidents, runs, workflows
 from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import Incident
 from workflow_copilot.v1.errors_pb2 import ErrorReason
@@ -142,5 +142,5 @@ async def _read_incident(tx: Tx, organization: str, incident_id: str) -> tuple[I
         return incident, None, None
     good = await runs.get(tx, organization, incident.last_good_run_id)
     failed = await runs.get(tx, organization, incident.sample_run_ids[0])
-    text_of = skyvern_versions.text_of
+    text_of = workflows.text_that_ran
     return incident, await text_of(tx, organization, good), await text_of(tx, organization, failed)

@@ -11,7 +11,7 @@ from workflow_copilot.proof.cases.saved import Fitted, WorkflowCases, without_se
 from workflow_copilot.proof.replay.report import make_report
 from workflow_copilot.proof.replay.verdicts import CALL_SECONDS, Batch, judge_batch, unjudged
 from workflow_copilot.resources import Resources
-from workflow_copilot.store import runs_to_replay
+from workflow_copilot.store import runs
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.replay_pb2 import ReplayReport, RunReplay
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied
@@ -44,7 +44,7 @@ async def replay_runs(
     """
     settings, read = resources.settings, resources.database.read
     waiting, stored_count = await read(
-        runs_to_replay.choose, organization, workflow_id, settings.replay_runs, incident_id
+        runs.choose_for_replay, organization, workflow_id, settings.replay_runs, incident_id
     )
     cases = WorkflowCases(resources, organization, workflow_id)
     fitted = fitted or await cases.fit(base_text, text)
@@ -58,18 +58,18 @@ async def replay_runs(
     seconds = settings.replay_seconds  # Waiting for a worker does not count, or a busy service would cover less.
     is_cut_short = False
     while waiting and not is_cut_short:
-        found = await read(runs_to_replay.read_some, organization, waiting[:ROUND_RUNS], ROUND_BYTES)
+        found = await read(runs.read_for_replay, organization, waiting[:ROUND_RUNS], ROUND_BYTES)
         del waiting[: len(found)]
-        runs = [(run.body, None if run.text is None else shelved(run.text)) for run in found if run]
-        lanes = min(settings.workers, math.ceil(len(runs) / FEWEST_IN_A_BATCH))
+        recorded = [(run.body, None if run.text is None else shelved(run.text)) for run in found if run]
+        lanes = min(settings.workers, math.ceil(len(recorded) / FEWEST_IN_A_BATCH))
         batches = [
-            Batch(draft, base, runs[lane::lanes], seconds, settings.simulate_code, masked) for lane in range(lanes)
+            Batch(draft, base, recorded[lane::lanes], seconds, settings.simulate_code, masked) for lane in range(lanes)
         ]
         before = len(verdicts)
         for judged, seconds_left in await asyncio.gather(*(_judge(resources, batch) for batch in batches)):
             verdicts += judged
             seconds = min(seconds, seconds_left)
-        is_cut_short = len(verdicts) - before < len(runs) or (seconds <= 0 and bool(waiting))
+        is_cut_short = len(verdicts) - before < len(recorded) or (seconds <= 0 and bool(waiting))
     return make_report(verdicts, stored_count, await cases.judge(text, fitted), stopped_early=is_cut_short)
 
 

@@ -1,0 +1,179 @@
+"""Deletes a workflow a little at a time, so that it holds up nobody and needs next to no room on the disk.
+
+The first transaction takes the workflow from its organization, after which no lookup finds it. Whatever is left if the
+call is cut off, housekeeping erases.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import Concatenate, NamedTuple
+
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.store import event_log, organizations, workflows
+from workflow_copilot.store.database import Database, P, T, Tx, now_micros
+from workflow_copilot.store.event_log import Author
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.v1.event_pb2 import Event, WorkflowDeleted
+
+NOBODY = ""
+BATCH_BYTES = 1 << 20
+BATCH_ROWS = 100
+
+# For each table with many or large rows: its key within a workflow, and about how much goes with a row.
+_PARTS = {
+    "chats": ("id", "20000 * last_position"),
+    "runs": ("id", "(SELECT length(body) FROM run_bodies b WHERE b.organization = t.organization AND b.run_id = t.id)"),
+    "activity_statuses": ("content_hash", "length(status)"),
+    "skyvern_versions": ("id", "length(yaml)"),
+    "workflow_versions": ("version", "length(yaml)"),
+}
+
+
+async def delete_workflow(
+    database: Database, organization: str, workflow_id: str, base_version: int, author: Author
+) -> None:
+    is_left = await write(database, _disown, organization, workflow_id, base_version, author)
+    while is_left:
+        is_left = await write(database, erase_some_of_workflow, workflow_id)
+    await database.scrub()
+
+
+async def write(
+    database: Database, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
+) -> T:
+    """For a write that deletes, which is needed most when the disk is full. Call `scrub` after the last."""
+    try:
+        return await database.write(query, *args, **kwargs)
+    except ServiceError as error:
+        if error.reason != ErrorReason.ERROR_REASON_STORAGE_FULL:
+            raise
+    await database.make_room()
+    return await database.write(query, *args, **kwargs)
+
+
+async def erase_leftovers(tx: Tx) -> bool:
+    """One batch. False if there were none."""
+    row = await tx.one("SELECT id FROM workflows WHERE organization = $1 LIMIT 1 {skip_locked}", NOBODY)
+    if row:
+        await erase_some_of_workflow(tx, row["id"])
+    return row is not None
+
+
+async def _disown(tx: Tx, organization: str, workflow_id: str, base_version: int, author: Author) -> bool:
+    latest = await workflows.latest_version(tx, organization, workflow_id, lock=True)
+    if base_version not in (0, latest):
+        raise workflows.moved_on(workflow_id, base_version, latest)
+    sql = "UPDATE workflows SET organization = $2, external_id = NULL, skyvern_id = NULL WHERE id = $1"
+    await tx.run(sql, workflow_id, NOBODY)
+    is_left = await erase_some_of_workflow(tx, workflow_id)
+    await event_log.append(tx, organization, author, Event(workflow_id=workflow_id, workflow_deleted=WorkflowDeleted()))
+    return is_left
+
+
+async def erase_some_of_workflow(tx: Tx, workflow_id: str) -> bool:
+    """Erase one batch of the workflow's rows. Returns whether anything is left."""
+    room = BATCH_BYTES
+    for table, (key, size) in _PARTS.items():
+        sql = f"SELECT {key} AS name, {size} AS size FROM {table} t WHERE workflow_id = $1 LIMIT $2"
+        for row in await tx.all(sql, workflow_id, BATCH_ROWS + 1):
+            cost = max(row["size"] or 0, BATCH_BYTES // BATCH_ROWS)
+            if cost > room and room < BATCH_BYTES:
+                return True
+            room -= cost
+            await tx.run(f"DELETE FROM {table} WHERE workflow_id = $1 AND {key} = $2", workflow_id, row["name"])
+    await tx.run("DELETE FROM workflows WHERE id = $1", workflow_id)
+    return False
+
+
+# The transactions that delete an organization. `admin.deletion` runs them in order.
+
+
+# The tables whose rows do not all go with a workflow, each with a column by which a batch is picked and that batch's
+# size. A new table that no deletion cascades to belongs here.
+TABLES = {
+    "runs": ("id", 10),
+    "activity_statuses": ("content_hash", 500),
+    "deleted_runs": ("run_id", 1000),
+    "sync_cursors": ("organization", 1),
+    "jobs": ("kind", 100),
+    "fix_usage": ("organization", 1),
+    "token_usage": ("day", 1000),
+    "daily_usage": ("day", 1000),
+    "event_log": ("id", 1000),
+    "event_log_heads": ("organization", 1),
+}
+
+
+class OrganizationDeletion(NamedTuple):
+    """One deletion of an organization. Its time tells it from that of a later organization of the same name."""
+
+    name: str
+    time: int
+
+
+async def begin_organization(tx: Tx, name: str) -> OrganizationDeletion:
+    """Mark the organization and revoke its keys. If a deletion is under way or was cut short, this joins it."""
+    await organizations.lock(tx, name)
+    now = now_micros()
+    (row,) = await tx.all(
+        "UPDATE organizations SET delete_time = coalesce(delete_time, $2) WHERE name = $1 RETURNING delete_time",
+        name,
+        now,
+    )
+    await tx.run("UPDATE api_keys SET revoke_time = $2 WHERE organization = $1 AND revoke_time IS NULL", name, now)
+    return OrganizationDeletion(name, row["delete_time"])
+
+
+async def has_work_under_way(tx: Tx, deletion: OrganizationDeletion) -> bool:
+    """Whether a replica still holds the lease of one of the organization's turns or jobs."""
+    row = await tx.one(
+        """SELECT 1 FROM organizations WHERE name = $1 AND delete_time = $2 AND (
+               EXISTS (SELECT 1 FROM turns WHERE organization = $1 AND state = 'running' AND lease_until > {now})
+               OR EXISTS (SELECT 1 FROM jobs WHERE organization = $1 AND lease_until > {now}))""",
+        *deletion,
+    )
+    return row is not None
+
+
+async def erase_some_of_organization(tx: Tx, deletion: OrganizationDeletion) -> bool:
+    """Erase one batch of the organization's data. Returns False if there was none left."""
+    if not await _lock(tx, deletion):
+        return False
+    # A workflow that is itself being deleted no longer names its organization, but its versions, which go last, do.
+    workflow = await tx.one(
+        """SELECT id FROM workflows WHERE organization = $1
+           UNION ALL SELECT id FROM workflows w WHERE organization = $2
+               AND EXISTS (SELECT 1 FROM workflow_versions WHERE workflow_id = w.id AND organization = $1)
+           LIMIT 1""",
+        deletion.name,
+        NOBODY,
+    )
+    if workflow:
+        await erase_some_of_workflow(tx, workflow["id"])
+        return True
+    for table, (key, batch) in TABLES.items():
+        if await tx.all(
+            f"""DELETE FROM {table} WHERE organization = $1
+                AND {key} IN (SELECT {key} FROM {table} WHERE organization = $1 LIMIT $2) RETURNING 1""",
+            deletion.name,
+            batch,
+        ):
+            return True
+    return False
+
+
+async def finish_organization(tx: Tx, deletion: OrganizationDeletion) -> None:
+    """Erase what was kept until now: the notes of test runs, the keys, and the settings with the mark."""
+    if not await _lock(tx, deletion):
+        return
+    while await erase_some_of_organization(tx, deletion):  # Whatever was written since the last batch.
+        pass
+    await tx.run("DELETE FROM test_runs WHERE organization = $1", deletion.name)
+    await organizations.erase_keys(tx, deletion.name)
+    await tx.run("DELETE FROM organizations WHERE name = $1", deletion.name)
+
+
+async def _lock(tx: Tx, deletion: OrganizationDeletion) -> bool:
+    """False if another call has finished this deletion. The name may then belong to a new organization."""
+    return (
+        await tx.one("SELECT 1 FROM organizations WHERE name = $1 AND delete_time = $2 {lock}", *deletion) is not None
+    )
