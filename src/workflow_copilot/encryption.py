@@ -83,7 +83,7 @@ async def encrypt_stored_keys(database: Database, settings: Settings, *, is_serv
     except ServiceError as error:  # On a full disk the service must still start, so that something can be deleted.
         log.warning("skyvern_key_not_encrypted", problem=error.message)
     else:
-        await database.scrub()
+        await database.purge_deleted()
         log.info("skyvern_keys_encrypted", count=len(changes))
 
 

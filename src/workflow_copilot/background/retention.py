@@ -38,7 +38,7 @@ async def keep_house(resources: Resources) -> None:
             while await deletion.write(resources.database, deletion.erase_leftovers):
                 erased += 1
             if erased:
-                await resources.database.scrub()
+                await resources.database.purge_deleted()
             await grouping.rewrite_due(resources)
         except Exception:
             log.exception("housekeeping failed")

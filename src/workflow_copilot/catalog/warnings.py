@@ -8,8 +8,7 @@ from workflow_copilot.text import one_line
 from workflow_copilot.v1.workflow_pb2 import PublishWarning, PublishWarningKind, VersionSource, Workflow
 from workflow_copilot.workflow import Limits
 from workflow_copilot.workflow.checks.read import read_or_empty
-from workflow_copilot.workflow.compare.changes import undoes
-from workflow_copilot.workflow.compare.kinship import shares_blocks
+from workflow_copilot.workflow.compare.changes import are_similar, undoes
 from workflow_copilot.workflow.compare.risk import risks
 from workflow_copilot.workflow.document.tree import same
 from workflow_copilot.workflow.format.values import cast_default
@@ -21,7 +20,7 @@ MOST_OF_A_KIND = 50
 def unrelated(text: str, copy: documents.Copy, is_known: bool) -> list[PublishWarning]:
     """It takes two of three signs: another title, other blocks, and nothing that ties the caller to this copy."""
     ours, theirs = read_or_empty(text), read_or_empty(copy.yaml)
-    retitled, rewritten = ours.title != theirs.title, bool(theirs.blocks) and not shares_blocks(ours, theirs)
+    retitled, rewritten = ours.title != theirs.title, bool(theirs.blocks) and not are_similar(ours, theirs)
     if retitled + rewritten + (not is_known) < 2:
         return []
     difference = f"is titled {one_line(theirs.title, 100)!r}"

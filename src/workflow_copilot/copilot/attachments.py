@@ -29,7 +29,7 @@ from workflow_copilot.text import one_line
 from workflow_copilot.v1.copilot_pb2 import Attachment, AttachmentInfo
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied
-from workflow_copilot.workflow.secrets.messages import mask_and_find, mask_message
+from workflow_copilot.workflow.secrets.messages import redact_and_find, redact_message
 from workflow_copilot.workflow.secrets.redact import Redactor
 
 NAME_CHARS = 200
@@ -51,13 +51,13 @@ async def read(
         return [], known
     if len(sent) > settings.max_attachments:
         raise too_large("attachments", len(sent), settings.max_attachments, "files")
-    names = [await run(mask_message, one_line(file.name, NAME_CHARS), known) for file in sent]
+    names = [await run(redact_message, one_line(file.name, NAME_CHARS), known) for file in sent]
     for index, (name, file) in enumerate(zip(names, sent, strict=True)):
         _check(index, name, file, settings)
 
     first = [await _read_one(resources, index, name, sent[index], known) for index, name in enumerate(names)]
     in_files = {secret for upload in first for secret in upload.secrets}
-    found = in_files | (await run(mask_and_find, message))[1]
+    found = in_files | (await run(redact_and_find, message))[1]
     files = []
     for index, (name, upload) in enumerate(zip(names, first, strict=True)):
         if (others := found - upload.secrets) and upload.media_type not in images.FORMATS.values():
@@ -268,7 +268,7 @@ async def part(turn: TurnContext, row: AttachmentRow, number: int) -> tuple[str,
     """A section, and the image or document that follows it, if any."""
     heading = _described(row, part=number, of=row.parts)
     if uploads.is_text(row.media_type):
-        text = await turn.without_secrets(await _work(turn, row, uploads.text_part, number))
+        text = await turn.redact(await _work(turn, row, uploads.text_part, number))
         return section("attachment", f"{heading}\n{text}"), []
     if row.parts == 1:
         block = reference(row.file_id, row.media_type, row.size, row.tokens, row.pages)
@@ -279,7 +279,7 @@ async def part(turn: TurnContext, row: AttachmentRow, number: int) -> tuple[str,
 
 async def search(turn: TurnContext, row: AttachmentRow, query: str) -> str:
     hits = await _work(turn, row, uploads.search, row.media_type, query)
-    return section("attachment", await turn.without_secrets(hits))
+    return section("attachment", await turn.redact(hits))
 
 
 def _described(row: AttachmentRow, **more: object) -> str:

@@ -70,18 +70,18 @@ class TurnContext:
 
     # The draft's secrets
 
-    async def without_secrets(self, text: str) -> str:
+    async def redact(self, text: str) -> str:
         checked = await self.draft.checked()
         if checked.masked == checked.text:  # Most drafts have none.
             return text
         return await self.draft.work(draft_jobs.redact, text)
 
-    async def scrub_message(self, text: str) -> str:
+    async def redact_message(self, text: str) -> str:
         """Mask the workflow's secrets in a user's message, in the history too: later drafts may not know them."""
-        scrubbed = await self.without_secrets(text)
-        if scrubbed != text:
-            await self.resources.database.write(chats.replace_content, self.row.chat_id, text, scrubbed)
-        return scrubbed
+        redacted = await self.redact(text)
+        if redacted != text:
+            await self.resources.database.write(chats.replace_content, self.row.chat_id, text, redacted)
+        return redacted
 
     # Past runs
 
@@ -153,7 +153,7 @@ class TurnContext:
             self.progress(Stage.STAGE_CHECKING, "Preparing the proposal")
             fitted = await self.cases.fitted()
             if self.cases.left_out:
-                self.say(f"The new cases are left out: {await self.without_secrets(self.cases.left_out)}.")
+                self.say(f"The new cases are left out: {await self.redact(self.cases.left_out)}.")
             proposal = await proposals.build(self.resources, self.row, checkpoint, await self.replay(fitted), fitted)
             await self._complete(TurnCompleted(response_type=ResponseType.RESPONSE_TYPE_PROPOSAL, proposal=proposal))
         else:  # If it changed back to what the user has, the pending proposal was taken back.

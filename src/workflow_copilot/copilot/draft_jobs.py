@@ -35,7 +35,7 @@ from workflow_copilot.workflow.document.source import BOM
 from workflow_copilot.workflow.editing import edited, parse_edits
 from workflow_copilot.workflow.masking.placeholders import renumbered, restore
 from workflow_copilot.workflow.model.analysis import Analysis
-from workflow_copilot.workflow.repairs import mended
+from workflow_copilot.workflow.repairs import repair_safely
 from workflow_copilot.workflow.simulation.dry_run import dry_run
 from workflow_copilot.workflow.views import outline
 
@@ -77,7 +77,7 @@ def check(draft: WorkflowText) -> Checked:
 
 def old_diagnostics(start: WorkflowText) -> list[Diagnostic]:
     """What is wrong with a text through no fault of a turn, including what shows only once it is repaired."""
-    return [*start.diagnostics, *new_errors(start.diagnostics, mended(start)[0].errors)]
+    return [*start.diagnostics, *new_errors(start.diagnostics, repair_safely(start)[0].errors)]
 
 
 def redact(draft: WorkflowText, words: str) -> str:
@@ -114,8 +114,8 @@ def walk(
 # Changing
 
 
-def mend(draft: WorkflowText) -> Edited:
-    result, repairs = mended(draft)
+def repair(draft: WorkflowText) -> Edited:
+    result, repairs = repair_safely(draft)
     return Edited(check(result), repairs)
 
 
@@ -154,7 +154,7 @@ def _with_crlf(text: str) -> str:
 
 def _readable(text: WorkflowText) -> tuple[WorkflowText, Sequence[Repair]]:
     """Edits and placeholders need text that parses, so slips of syntax are mended before them."""
-    return (text, ()) if text.parses else mended(text)
+    return (text, ()) if text.parses else repair_safely(text)
 
 
 def _with_secrets(new: WorkflowText, previous: WorkflowText) -> WorkflowText:
@@ -162,7 +162,7 @@ def _with_secrets(new: WorkflowText, previous: WorkflowText) -> WorkflowText:
 
 
 def _settle(before: WorkflowText, new: WorkflowText, repairs: Sequence[Repair], *, list_changes: bool = True) -> Edited:
-    after, more_repairs = mended(new)
+    after, more_repairs = repair_safely(new)
     is_comparable = list_changes and before.parses and after.workflow_or_empty.root
     changed = _change_lines(_changes(before, after), after.workflow_or_empty) if is_comparable else []
     shifted = renumbered(before.secrets, after.secrets)

@@ -9,7 +9,7 @@ from typing import Concatenate
 from workflow_copilot.copilot import attachments
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.json_input import Json
-from workflow_copilot.runs.scrubbing import without_words
+from workflow_copilot.runs.redaction import redact_words
 from workflow_copilot.store import Tx, chats, runs, workflows
 from workflow_copilot.store.database import P, T
 from workflow_copilot.v1.activity_pb2 import Run
@@ -61,17 +61,17 @@ async def screenshot(turn: TurnContext, content: bytes) -> list[Json]:
 async def without_passwords(turn: TurnContext, text: str) -> str:
     """The user's own words may hold what a run typed as a password, where nothing marks it as a secret."""
     passwords = turn.checkpoint.typed_passwords
-    return await turn.resources.workers.run(without_words, text, passwords) if passwords else text
+    return await turn.resources.workers.run(redact_words, text, passwords) if passwords else text
 
 
-async def hide_passwords(turn: TurnContext, blocks: list[Json]) -> None:
+async def redact_passwords(turn: TurnContext, blocks: list[Json]) -> None:
     """In the blocks of a message that the model has not read yet."""
     for block in blocks:
         for key in block.keys() & {"text", "content"}:
             if isinstance(block[key], str):
                 block[key] = await without_passwords(turn, block[key])
             else:
-                await hide_passwords(turn, block[key])
+                await redact_passwords(turn, block[key])
 
 
 async def keep_page(turn: TurnContext, address: str, page: Run) -> None:

@@ -53,7 +53,7 @@ from workflow_copilot.v1.copilot_pb2 import (
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.proposal_pb2 import Proposal
 from workflow_copilot.v1.turn_pb2 import TextDelta, Turn, TurnEvent
-from workflow_copilot.workflow.secrets.messages import mask_message
+from workflow_copilot.workflow.secrets.messages import redact_message
 from workflow_copilot.workflow.secrets.redact import Redactor
 
 
@@ -95,12 +95,12 @@ class Turns:
             )
             raise ServiceError(ErrorReason.ERROR_REASON_MODEL_NOT_CONFIGURED, message, setting="ANTHROPIC_API_KEY")
         message = sent.message
-        request_hash = await self._mask_and_hash(sent)
+        request_hash = await self._redact_and_hash(sent)
         run_warnings = await incoming.resolve(self._resources, self._library, caller.organization, sent)
         known = await known_secrets.of_message(self._resources, caller.org, sent)
         files, known = await attachments.read(self._resources, sent.attachments, message, known)
         request = Request(
-            message=await self._masked(message, known) if known.values else sent.message,
+            message=await self._redacted(message, known) if known.values else sent.message,
             actor=caller.actor,
             key_id=caller.key_id,
             run_id=sent.run_id,
@@ -145,8 +145,8 @@ class Turns:
 
     async def steer(self, caller: Caller, sent: SteerTurnRequest) -> ChatMessage:
         message = sent.message
-        request_hash = await self._mask_and_hash(sent)
-        sent.message = await self._masked(
+        request_hash = await self._redact_and_hash(sent)
+        sent.message = await self._redacted(
             message, await known_secrets.of_turn(self._resources, caller.org, sent.turn_id)
         )
         return await self._database.write(admission.steer, caller, sent, request_hash)
@@ -159,7 +159,7 @@ class Turns:
     ) -> TurnRow:
         if guidance:
             known = await known_secrets.of_turn(self._resources, caller.org, turn_id, yaml or "")
-            guidance = await self._masked(guidance, known)
+            guidance = await self._redacted(guidance, known)
         answer = Intervention(guidance=guidance, yaml=yaml) if guidance or yaml is not None else None
         return await _see_through(self._go_on(admission.resume, caller, turn_id, expected_sequence, answer))
 
@@ -196,13 +196,13 @@ class Turns:
             self._feeds.hint(turn_id)
         return turn
 
-    async def _mask_and_hash(self, sent: SendMessageRequest | SteerTurnRequest) -> str:
+    async def _redact_and_hash(self, sent: SendMessageRequest | SteerTurnRequest) -> str:
         """The workflow's own secrets stay in: a repeat must have the same hash even if those have changed since."""
-        sent.message = await self._masked(sent.message)
+        sent.message = await self._redacted(sent.message)
         return hashlib.sha256(sent.SerializeToString(deterministic=True)).hexdigest()
 
-    async def _masked(self, message: str, known: Redactor | None = None) -> str:
-        return await self._resources.workers.run(mask_message, message, known)
+    async def _redacted(self, message: str, known: Redactor | None = None) -> str:
+        return await self._resources.workers.run(redact_message, message, known)
 
 
 async def _pass_to_caller(tx: Tx, turn: TurnRow, caller: Caller) -> None:
@@ -261,7 +261,7 @@ class Chats:
 
     async def delete(self, caller: Caller, chat_id: str) -> None:
         await deletion.write(self.resources.database, chats.delete, caller.org, chat_id, caller.author)
-        await self.resources.database.scrub()
+        await self.resources.database.purge_deleted()
 
     async def get_proposal(self, caller: Caller, proposal_id: str) -> Proposal:
         return await self.resources.database.read(stored_proposals.get, caller.org, proposal_id)

@@ -29,7 +29,7 @@ async def _check(turn: TurnContext) -> str:
 
 
 async def _fix(turn: TurnContext) -> str:
-    result = await turn.draft.work(draft_jobs.mend)
+    result = await turn.draft.work(draft_jobs.repair)
     turn.draft.adopt(result)
     errors = result.draft.errors
     if not result.repairs and not errors:

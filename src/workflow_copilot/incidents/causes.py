@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from workflow_copilot.runs.record import failed_block, status_name
-from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
@@ -53,7 +53,7 @@ def fingerprints_of(run: Run) -> list[str]:
 def in_words(run: Run, workflows: list[WorkflowText]) -> str:
     """`workflows` are the texts whose secrets the run may quote."""
     reason = (failed_block(run) or BlockRun()).failure_reason or run.error
-    shown = Scrubber.of_whole_run(run, redactor_for(workflows)).show(reason, READ_CHARS)
+    shown = RunRedactor.of_whole_run(run, redactor_for(workflows)).show(reason, READ_CHARS)
     return one_line(_without_particulars(shown), SHOWN_CHARS) or status_name(run.status).replace("_", " ")
 
 

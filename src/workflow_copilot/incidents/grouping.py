@@ -92,13 +92,13 @@ async def _add_failure(tx: Tx, row: IncidentRow, failure: RunOutcome) -> None:
 
     # A slow run, or a retry, of an old version does not bring back what a later version has mended.
     success = await incidents.success_of_latest_version(tx, incident.workflow_id)
-    if success and is_later(success.run_version, failed) and _is_mended_by(success, failure):
+    if success and is_later(success.run_version, failed) and _is_fixed_by(success, failure):
         await incidents.set_state(tx, row, RESOLVED, Author(), success.run_id)
     elif incident.resolving_run_id or failure.end_time > incident.resolve_time.ToMicroseconds():
         await incidents.set_state(tx, row, OPEN, Author())
 
 
-def _is_mended_by(success: RunOutcome, failure: RunOutcome) -> bool:
+def _is_fixed_by(success: RunOutcome, failure: RunOutcome) -> bool:
     """For a failure whose version is not known, only the times can tell."""
     return is_later(success.run_version, failure.run_version) or failure.end_time < success.end_time
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 
-from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus, ShapeChange
 
@@ -68,7 +68,7 @@ def shape_changes(good: Run, bad: Run) -> list[ShapeChange]:
                 ShapeChange(block_label=label, path=_spelled(path), before=old.type_at(path), after=new.type_at(path))
                 for path in [*lost, *new.not_in(old)]
             ]
-    show = Scrubber(bad).show
+    show = RunRedactor(bad).show
     for change in changes[:MAX_CHANGES]:
         change.path = one_line(show(change.path, PATH_CHARS), PATH_CHARS)
         change.block_label = one_line(change.block_label, PATH_CHARS)

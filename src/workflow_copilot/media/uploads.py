@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from email.message import Message
 
 from workflow_copilot.media import Unreadable, images, pdfs, texts
-from workflow_copilot.workflow.secrets.messages import mask_and_find
+from workflow_copilot.workflow.secrets.messages import redact_and_find
 from workflow_copilot.workflow.secrets.redact import Redactor
 
 PLAIN_TEXT = "text/plain"
@@ -58,7 +58,7 @@ def read(name: str, content: bytes, media_type: str, limits: UploadLimits, known
     kind = actual or claimed or PLAIN_TEXT
     if is_text(kind):
         text = texts.read(content, charset)
-        return _text(*mask_and_find(text, known), kind)
+        return _text(*redact_and_find(text, known), kind)
     if kind == pdfs.MEDIA_TYPE:
         return _pdf(content, limits, known)
     if len(content) > limits.image_bytes:
@@ -86,7 +86,7 @@ def _text(text: str, secrets: set[str], media_type: str) -> Upload:
 def _pdf(content: bytes, limits: UploadLimits, known: Redactor) -> Upload:
     document, pages = pdfs.read(content, limits.pdf_pages)
     text = "\n\n".join(f"[Page {number}]\n{page}" for number, page in enumerate(pages, 1))
-    masked, secrets = mask_and_find(text, known)
+    masked, secrets = redact_and_find(text, known)
     if masked != text:  # A page's picture cannot be masked, so only its text is kept.
         return _text(masked, secrets, PLAIN_TEXT)
     parts = math.ceil(document.pages / pdfs.PART_PAGES)

@@ -34,7 +34,7 @@ def incident_overview(incident: Incident, good_text: str | None, failed_text: st
     """The texts are those that the last good run and the latest failure ran, where they are known."""
     fields = MessageToDict(incident, preserving_proto_field_name=True)
     parts = [json.dumps({name: fields[name] for name in _SHOWN if name in fields}, ensure_ascii=False)]
-    if good_text and failed_text and (diff := unified_diff(Secrets(good_text).starred, Secrets(failed_text).starred)):
+    if good_text and failed_text and (diff := unified_diff(Secrets(good_text).redacted, Secrets(failed_text).redacted)):
         parts += ["From the version of the last good run to the version that failed:", clip(diff, DIFF_CHARS)]
     return "\n".join(parts)
 

@@ -63,7 +63,7 @@ class RunLibrary:
 
     async def delete(self, caller: Caller, run_id: str) -> None:
         workflow_id = await deletion.write(self._database, runs.delete, caller.org, run_id, caller.author)
-        await self._database.scrub()
+        await self._database.purge_deleted()
         if workflow_id:
             await grouping.rewrite_due(self._resources, workflow_id)
 

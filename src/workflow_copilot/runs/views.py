@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from workflow_copilot.runs import page as pages
 from workflow_copilot.runs.page import Page, fit
 from workflow_copilot.runs.record import WENT_WRONG, failed_block, status_name
-from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.text import clip, plural
 from workflow_copilot.v1.activity_pb2 import BlockRun, PageAction, Run
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
@@ -25,16 +25,16 @@ MAX_HITS = 40
 
 def overview(run: Run, workflows: list[WorkflowText]) -> str:
     """`workflows` are the texts whose secrets the run may quote."""
-    scrubber = _scrubber(run, workflows)
+    redactor = _redactor_of(run, workflows)
     facts = {
-        "run_id": scrubber.show(run.run_id, 200),
+        "run_id": redactor.show(run.run_id, 200),
         "status": status_name(run.status),
-        "error": scrubber.show(run.error, 2000),
-        "inputs": scrubber.show_data(run.inputs_json, 1500),
+        "error": redactor.show(run.error, 2000),
+        "inputs": redactor.show_data(run.inputs_json, 1500),
     }
     parts = [_json(facts)]
     if failed := failed_block(run):
-        parts += ["The block that failed:", _json(_describe(failed, scrubber, 2000))]
+        parts += ["The block that failed:", _json(_describe(failed, redactor, 2000))]
 
     # A loop's body is shown once: its last failure, or else its last pass.
     counts = Counter(block.label for block in run.blocks)
@@ -44,24 +44,24 @@ def overview(run: Run, workflows: list[WorkflowText]) -> str:
         del shown[failed.label]
     chars = max(100, min(500, BLOCKS_CHARS // (len(shown) or 1) - 150))
     latest_first = (
-        _json(_describe(block, scrubber, chars) | ({"executions": counts[label]} if counts[label] > 1 else {}))
+        _json(_describe(block, redactor, chars) | ({"executions": counts[label]} if counts[label] > 1 else {}))
         for label, block in reversed(shown.items())
     )
     if lines := fit(latest_first, BLOCKS_CHARS):
         left_out = f", without the first {len(shown) - len(lines):,}" if len(lines) < len(shown) else ""
         parts += [f"{'Other blocks' if failed else 'Blocks'}, oldest first{left_out}:", *reversed(lines)]
 
-    if lines := fit((_json(_action(action, scrubber)) for action in reversed(run.page.actions)), ACTIONS_CHARS):
+    if lines := fit((_json(_action(action, redactor)) for action in reversed(run.page.actions)), ACTIONS_CHARS):
         parts += ["The last actions that the failed block tried, oldest first:", *reversed(lines)]
-    if where := _json(_whereabouts(run, scrubber)).removesuffix("{}"):
+    if where := _json(_whereabouts(run, redactor)).removesuffix("{}"):
         parts += ["The page:", where]
-    return "\n".join(parts + _elements(_page(run, scrubber)))
+    return "\n".join(parts + _elements(_page(run, redactor)))
 
 
 def live_page(run: Run, workflows: list[WorkflowText], http_status: int, blocked_writes: int) -> str:
-    scrubber = _scrubber(run, workflows)
-    facts = _whereabouts(run, scrubber) | {"http_status": http_status}
-    parts = [_json(facts), *_elements(_page(run, scrubber))]
+    redactor = _redactor_of(run, workflows)
+    facts = _whereabouts(run, redactor) | {"http_status": http_status}
+    parts = [_json(facts), *_elements(_page(run, redactor))]
     if blocked_writes:
         parts.append(f"It may be incomplete: {plural(blocked_writes, 'request')} other than GET had to be blocked.")
     return "\n".join(parts)
@@ -75,14 +75,14 @@ def execution(run: Run, workflows: list[WorkflowText], label: str, index: int | 
     failures = [position for position, block in enumerate(found) if block.status in WENT_WRONG]
     if index is None:
         index = failures[-1] if failures else len(found) - 1
-    scrubber, block = _scrubber(run, workflows, found[index]), found[index]
+    redactor, block = _redactor_of(run, workflows, found[index]), found[index]
     facts = {"index": index, "executions": len(found), "failed_at": failures[:50]}
-    return _json(facts | _describe(block, scrubber, 6000) | {"output": scrubber.show(block.output, 16_000)})
+    return _json(facts | _describe(block, redactor, 6000) | {"output": redactor.show(block.output, 16_000)})
 
 
 def search_page(run: Run, workflows: list[WorkflowText], query: str) -> str:
     """The search is in the masked page, so that no query can confirm a guess at a secret."""
-    page, wanted = _page(run, _scrubber(run, workflows)).lines, " ".join(query.lower().split())
+    page, wanted = _page(run, _redactor_of(run, workflows)).lines, " ".join(query.lower().split())
     if not page:
         return "This run has no page. Skyvern keeps one only for blocks in which a model drives the browser."
     hits = [index for index, line in enumerate(page) if wanted in line.lower()]
@@ -98,46 +98,46 @@ def failure_of(run: Run, workflows: list[WorkflowText]) -> tuple[str, str]:
     """Why a test did not complete, and the label of the block at fault."""
     block = failed_block(run)
     reason = run.error or (block.failure_reason if block else "") or "Skyvern gave no reason"
-    error = f"The test run ended as {status_name(run.status)}: {_scrubber(run, workflows).show(reason, 1000)}"
+    error = f"The test run ended as {status_name(run.status)}: {_redactor_of(run, workflows).show(reason, 1000)}"
     return error, clip(block.label, 200) if block else ""
 
 
-def _scrubber(run: Run, workflows: list[WorkflowText], *more: BlockRun) -> Scrubber:
+def _redactor_of(run: Run, workflows: list[WorkflowText], *more: BlockRun) -> RunRedactor:
     # A token that one block fetched is often quoted bare by the next.
     blocks = [*run.blocks[:20], *run.blocks[-20:], *more]
-    return Scrubber(run, redactor_for(workflows), [block.output for block in blocks])
+    return RunRedactor(run, redactor_for(workflows), [block.output for block in blocks])
 
 
-def _describe(block: BlockRun, scrubber: Scrubber, chars: int) -> dict[str, object]:
+def _describe(block: BlockRun, redactor: RunRedactor, chars: int) -> dict[str, object]:
     return {
-        "label": scrubber.show(block.label, 200),
-        "type": scrubber.show(block.block_type, 50),
+        "label": redactor.show(block.label, 200),
+        "type": redactor.show(block.block_type, 50),
         "status": status_name(block.status),
-        "inside": scrubber.show(block.parent_label, 200),
-        "failure_reason": scrubber.show(block.failure_reason, chars),
-        "output": scrubber.show_data(block.output, chars),
+        "inside": redactor.show(block.parent_label, 200),
+        "failure_reason": redactor.show(block.failure_reason, chars),
+        "output": redactor.show_data(block.output, chars),
     }
 
 
-def _action(action: PageAction, scrubber: Scrubber) -> dict[str, object]:
-    return {field.name: scrubber.show(text, 300) for field, text in action.ListFields()}
+def _action(action: PageAction, redactor: RunRedactor) -> dict[str, object]:
+    return {field.name: redactor.show(text, 300) for field, text in action.ListFields()}
 
 
-def _whereabouts(run: Run, scrubber: Scrubber) -> dict[str, object]:
+def _whereabouts(run: Run, redactor: RunRedactor) -> dict[str, object]:
     return {
-        "address_before_the_last_action" if run.page.url_may_be_earlier else "address": scrubber.show(
+        "address_before_the_last_action" if run.page.url_may_be_earlier else "address": redactor.show(
             run.page.url, 500
         ),
-        "title": scrubber.show(run.page.title, 300),
-        "title_and_elements_are_from_the_earlier_block": scrubber.show(run.page.earlier_block_label, 200),
+        "title": redactor.show(run.page.title, 300),
+        "title_and_elements_are_from_the_earlier_block": redactor.show(run.page.earlier_block_label, 200),
     }
 
 
-def _page(run: Run, scrubber: Scrubber) -> Page:
+def _page(run: Run, redactor: RunRedactor) -> Page:
     """Masked as one text, so that what reads as a secret in one place is hidden in all."""
     page = pages.read(run.page_html)
     text = "\n\f\n".join("\n".join(part) for part in (page.lines, page.notices, page.fields))
-    return Page(*(list(filter(None, part.splitlines())) for part in scrubber.text(text).split("\f")))
+    return Page(*(list(filter(None, part.splitlines())) for part in redactor.text(text).split("\f")))
 
 
 def _elements(page: Page) -> list[str]:

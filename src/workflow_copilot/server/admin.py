@@ -106,9 +106,9 @@ async def delete_organization(resources: Resources, name: str) -> list[str]:
     finally:
         while await deletion.write(database, deletion.erase_some_of_organization, marked):
             pass
-        await database.scrub()
+        await database.purge_deleted()
     await deletion.write(database, deletion.finish_organization, marked)
-    await database.scrub()
+    await database.purge_deleted()
     log.info("organization deleted", organization=name, scratch_workflows_left=left)
     return left
 

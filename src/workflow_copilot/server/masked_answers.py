@@ -12,7 +12,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from workflow_copilot.runs import page
-from workflow_copilot.runs.scrubbing import results_of, secrets_of
+from workflow_copilot.runs.redaction import results_of, secrets_of
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.cases_pb2 import Cases, CasesChange
 from workflow_copilot.v1.change_pb2 import ChangeSubject, FieldChange
@@ -23,7 +23,7 @@ from workflow_copilot.workflow.compare.changes import changes_between
 from workflow_copilot.workflow.compare.lines import unified_diff
 from workflow_copilot.workflow.secrets.data import parse, redact_data
 from workflow_copilot.workflow.secrets.found import Secrets
-from workflow_copilot.workflow.secrets.messages import mask_message
+from workflow_copilot.workflow.secrets.messages import redact_message
 from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
 
 _IDENTIFIERS = ("_id", "_ids", "digest", "page_token")
@@ -114,7 +114,7 @@ def _mask_other_fields(part: Message, redactor: Redactor) -> None:
         elif isinstance(part, FieldChange) and name.endswith("_json"):
             setattr(part, name, json.dumps(REDACTED))
         elif name.endswith("html"):  # As the model reads it: without scripts, or hidden and password fields' values.
-            setattr(part, name, mask_message("\n".join(page.read(value).lines), redactor))
+            setattr(part, name, redact_message("\n".join(page.read(value).lines), redactor))
         else:
             setattr(part, name, _mask_text(value, redactor))
 
@@ -125,7 +125,7 @@ def _mask_text(text: str, redactor: Redactor) -> str:
     if data is not text and (redacted := redact_data(data, redactor, keep_types=False)) != data:
         # A lone surrogate is valid JSON, but could not be sent on.
         text = json.dumps(redacted, ensure_ascii=False).encode(errors="replace").decode()
-    return mask_message(text, redactor)
+    return redact_message(text, redactor)
 
 
 def _compare_masked_texts(proposal: Proposal) -> None:

@@ -21,7 +21,7 @@ from workflow_copilot.telemetry import log, span
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow.secrets.data import secrets_in
-from workflow_copilot.workflow.secrets.messages import mask_message
+from workflow_copilot.workflow.secrets.messages import redact_message
 from workflow_copilot.workflow.secrets.redact import Redactor
 
 OLDEST_VERSION = "1.0.39"
@@ -249,7 +249,7 @@ class Skyvern:
             return _refused(f"Skyvern refused this organization's API key (HTTP {status})", status)
         if status < 400:
             return _refused(f"Skyvern's address redirects elsewhere (HTTP {status}); the operator must fix it", status)
-        detail = await self._workers.run(_without_secrets, detail[:20_000], self._key, sent)
+        detail = await self._workers.run(_redact_detail, detail[:20_000], self._key, sent)
         return _refused(f"Skyvern refused the request (HTTP {status}){': ' if detail else ''}{detail}", status)
 
 
@@ -269,8 +269,8 @@ def _detail(content: bytes) -> str:
         return ""
 
 
-def _without_secrets(detail: str, key: str, sent: Json | None) -> str:
-    detail = mask_message(_ECHOED_INPUT.sub("", detail), Redactor({key, *secrets_in(sent)}))
+def _redact_detail(detail: str, key: str, sent: Json | None) -> str:
+    detail = redact_message(_ECHOED_INPUT.sub("", detail), Redactor({key, *secrets_in(sent)}))
     return " ".join(detail.split())[:MAX_DETAIL_CHARS].encode(errors="replace").decode()
 
 

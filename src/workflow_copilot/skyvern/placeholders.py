@@ -12,7 +12,7 @@ from workflow_copilot.workflow.secrets.shapes import has_placeholders
 from workflow_copilot.workflow.wording import either
 
 
-def hide(text: str, file_text: str = "", shown: Collection[str] = ()) -> str:
+def mask(text: str, file_text: str = "", shown: Collection[str] = ()) -> str:
     """`text` with a placeholder for each secret, but for those that `file_text` holds already and those in `shown`."""
     return Secrets(text).masked_but_for({*shown, *(secret.value for secret in Secrets(file_text).found)})
 

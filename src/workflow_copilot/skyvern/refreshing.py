@@ -3,10 +3,10 @@
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern import documents
 from workflow_copilot.skyvern.hidden import ENCRYPTED, is_hidden
-from workflow_copilot.skyvern.placeholders import hide
+from workflow_copilot.skyvern.placeholders import mask
 from workflow_copilot.workflow import Limits, Source, SourceError, read_workflow
-from workflow_copilot.workflow.compare.graft import graft
 from workflow_copilot.workflow.compare.lines import merge
+from workflow_copilot.workflow.compare.patch import apply_change
 from workflow_copilot.workflow.document.splice import SpliceError, dump
 from workflow_copilot.workflow.document.tree import plain, same
 from workflow_copilot.workflow.model.parts import Workflow
@@ -24,7 +24,7 @@ def for_file(theirs: str, file_text: str, base: str) -> str:
     has changed may be another password, so the file's must give way to a placeholder, or a push would bring it back.
     """
     unchanged = [secret.value for secret in Secrets(base).found if secret.value.startswith(ENCRYPTED)]
-    return hide(theirs, file_text, unchanged)
+    return mask(theirs, file_text, unchanged)
 
 
 def refreshed(text: str, theirs: str, limits: Limits) -> str:
@@ -34,11 +34,11 @@ def refreshed(text: str, theirs: str, limits: Limits) -> str:
     wanted = _unmasked(documents.comparable(theirs, ignored), source.root)
     as_written = {name: value for name, value in plain(source.root).items() if name not in ignored}
     try:
-        result = graft(source, _as_shown(text, ignored, limits), wanted)
+        result = apply_change(source, _as_shown(text, ignored, limits), wanted)
         if same(_as_shown(result, ignored, limits), wanted):
             return result
         # Something that is written, and that Skyvern did not show, has come to matter.
-        return graft(source, as_written, wanted)
+        return apply_change(source, as_written, wanted)
     except (SpliceError, SourceError, documents.Unsendable) as error:
         raise NotRefreshed(str(error)) from None
 

@@ -70,9 +70,9 @@ class Database(Protocol):
         """Until cancelled, pass on the turn ids that other replicas announce."""
 
     async def make_room(self) -> None:
-        """Free what was kept for deleting on a full disk, where that is in our hands. `scrub` takes it back."""
+        """Free what was kept for deleting on a full disk, where that is in our hands. `purge_deleted` takes it back."""
 
-    async def scrub(self) -> None:
+    async def purge_deleted(self) -> None:
         """Remove what deleted rows left behind in files, where that is in our hands."""
 
     async def close(self) -> None: ...

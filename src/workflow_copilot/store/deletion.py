@@ -34,13 +34,13 @@ async def delete_workflow(
     is_left = await write(database, _disown, organization, workflow_id, base_version, author)
     while is_left:
         is_left = await write(database, erase_some_of_workflow, workflow_id)
-    await database.scrub()
+    await database.purge_deleted()
 
 
 async def write(
     database: Database, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
 ) -> T:
-    """For a write that deletes, which is needed most when the disk is full. Call `scrub` after the last."""
+    """For a write that deletes, which is needed most when the disk is full. Call `purge_deleted` after the last."""
     try:
         return await database.write(query, *args, **kwargs)
     except ServiceError as error:

@@ -192,7 +192,7 @@ class Postgres:
     async def make_room(self) -> None:
         """The disk is the server's."""
 
-    async def scrub(self) -> None:
+    async def purge_deleted(self) -> None:
         """Dead rows are left to the server's vacuum."""
 
     async def close(self) -> None:

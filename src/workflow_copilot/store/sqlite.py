@@ -172,7 +172,7 @@ class Sqlite:
             await self._in_thread(self._serve_file.give_up_room)
         await self._empty_log()
 
-    async def scrub(self) -> None:
+    async def purge_deleted(self) -> None:
         await self._empty_log()  # secure_delete has cleared the pages, but the log still holds their old copies.
         if self._serve_file:
             await self._in_thread(self._serve_file.keep_room)

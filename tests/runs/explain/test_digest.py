@@ -9,7 +9,7 @@ from tests.support.sketch import block, loop, workflow
 from workflow_copilot.runs.explain.digest import MAX_BYTES, digest
 from workflow_copilot.runs.explain.facts import from_facts
 from workflow_copilot.runs.record import failed_block
-from workflow_copilot.runs.scrubbing import LOOK_AHEAD_CHARS, Scrubber
+from workflow_copilot.runs.redaction import LOOK_AHEAD_CHARS, RunRedactor
 from workflow_copilot.v1.activity_pb2 import FALLBACK_REASON_MODEL_FAILED
 
 TOKEN = "ghp_" + "Ab3dE6gH9" * 4
@@ -130,17 +130,17 @@ def test_secrets_are_masked_wherever_they_turn_up(secret, fields, output):
 
 def test_each_of_many_secrets_is_found_also_when_it_is_escaped_or_cut_short():
     inputs = {f"user_{number}_password": f"Same-Start-9/{number}z" for number in range(3000)}
-    show = Scrubber(run_of(inputs_json=json.dumps(inputs))).show
+    show = RunRedactor(run_of(inputs_json=json.dumps(inputs))).show
     for echo in ("Same-Start-9/2999z", "Same-Start-9%2F17z", "Same-Start-9/1"):
         assert show(f"typed {echo} twice", 100) == "typed __MASKED_redacted__ twice"
 
 
 def test_a_secret_is_not_shown_in_part_where_a_text_is_cut():
-    scrubber = Scrubber(run_of())
+    redactor = RunRedactor(run_of())
     for chars in range(5, 40):
-        assert "ghp_A" not in scrubber.show(f"use {TOKEN} here", chars)
+        assert "ghp_A" not in redactor.show(f"use {TOKEN} here", chars)
     long_secret = "ghp_" + "A1" * (LOOK_AHEAD_CHARS // 2 + 40)
-    assert "ghp_A" not in scrubber.show(f"{long_secret} {TOKEN}", 100)
+    assert "ghp_A" not in redactor.show(f"{long_secret} {TOKEN}", 100)
 
 
 def test_the_failed_block_is_the_one_that_ended_the_run():

@@ -10,7 +10,7 @@ from tests.support.sketch import block, parameter, workflow
 from workflow_copilot.workflow import RepairMode, Source, SourceError, check, repair
 from workflow_copilot.workflow.masking.placeholders import restore
 from workflow_copilot.workflow.secrets.found import Secrets
-from workflow_copilot.workflow.secrets.messages import mask_message
+from workflow_copilot.workflow.secrets.messages import redact_message
 
 S = "q7Zk29xWm4Lp8Rt5Vb1NaUe3"
 
@@ -19,11 +19,11 @@ def what_is_shown(text, secret):
     secrets, repaired = Secrets(text), repair(text, RepairMode.SAFE)
     return {
         "masked": secrets.masked,
-        "starred": secrets.starred,
+        "redacted": secrets.redacted,
         "diagnostics": repr(check(text).diagnostics),
         "repairs": repr((repaired.repairs, repaired.diagnostics)),
         "masked after repair": Secrets(repaired.text).masked,
-        "message": mask_message(f"Is {secret} right?", secrets.redactor),
+        "message": redact_message(f"Is {secret} right?", secrets.redactor),
     }
 
 

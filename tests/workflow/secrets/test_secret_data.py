@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 import pytest
 
-from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run
-from workflow_copilot.workflow.secrets.data import matches_masked
+from workflow_copilot.workflow.secrets.data import matches_redacted
 from workflow_copilot.workflow.secrets.found import Secrets
 from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
 
@@ -20,7 +20,7 @@ S = "q7Zk29xWm4Lp8Rt5Vb1N"
 )
 def test_one_odd_secret_does_not_unmask_the_others(odd):
     known = Secrets(f"pin_secret: {odd}\npassword: {S}\n").redactor
-    assert Scrubber(Run(), known).show(f"refused {S} twice", 100) == f"refused {REDACTED} twice"
+    assert RunRedactor(Run(), known).show(f"refused {S} twice", 100) == f"refused {REDACTED} twice"
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_a_known_secret_is_found_however_it_is_escaped(spell):
 def test_recorded_data_keeps_its_shape_and_types():
     run = Run(blocks=[BlockRun(output=json.dumps({"access_token": S}))])
     data = {"rows": [{"note": f"sent {S}.", "n": 3, "ok": True}], "pin": 4711, "password": "hunter2", S: None}
-    assert Scrubber.of_whole_run(run).data(data) == {
+    assert RunRedactor.of_whole_run(run).data(data) == {
         "rows": [{"note": f"sent {REDACTED}.", "n": 3, "ok": True}],
         "pin": 0,
         "password": REDACTED,
@@ -60,4 +60,4 @@ def test_recorded_data_keeps_its_shape_and_types():
     ],
 )
 def test_a_mask_matches_any_secret_in_its_place(recorded, actual, matches):
-    assert matches_masked(recorded, actual) is matches
+    assert matches_redacted(recorded, actual) is matches

@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.sketch import block, parameter, workflow
-from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run
 from workflow_copilot.workflow import check
 from workflow_copilot.workflow.masking.placeholders import restore
 from workflow_copilot.workflow.secrets.found import Secrets
-from workflow_copilot.workflow.secrets.messages import PASTED, mask_message
+from workflow_copilot.workflow.secrets.messages import PASTED, redact_message
 from workflow_copilot.workflow.secrets.names import names_a_secret
 from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
 
@@ -31,7 +31,7 @@ def with_goal(goal):
 def assert_masked(template, secret):
     """In a message and in a goal, only the secret is masked. In the goal `check` warns of it, and it comes back."""
     text = template.replace("§", secret)
-    assert mask_message(text) == template.replace("§", PASTED)
+    assert redact_message(text) == template.replace("§", PASTED)
     written = with_goal(text)
     secrets = Secrets(written)
     assert {found.value for found in secrets.found} == {secret}
@@ -40,7 +40,7 @@ def assert_masked(template, secret):
 
 
 def assert_left_alone(text):
-    assert mask_message(text) == text
+    assert redact_message(text) == text
     assert Secrets(with_goal(text)).found == []
 
 
@@ -179,7 +179,7 @@ def test_a_sentence_that_gives_none(text):
     ],
 )
 def test_a_column_of_secrets(template, secret):
-    assert mask_message(template.replace("§", secret)) == template.replace("§", PASTED)
+    assert redact_message(template.replace("§", secret)) == template.replace("§", PASTED)
 
 
 @pytest.mark.parametrize(
@@ -198,7 +198,7 @@ def test_a_cell_that_is_a_secret_by_its_looks_too(template):
 
 
 def test_an_unquoted_delimiter_does_not_move_a_password_out_of_sight():
-    assert WEAK not in mask_message(f"name,password\nSmith, Ann,{WEAK}\n")
+    assert WEAK not in redact_message(f"name,password\nSmith, Ann,{WEAK}\n")
 
 
 @pytest.mark.parametrize(
@@ -231,7 +231,7 @@ def test_a_table_without_secrets(text):
 )
 def test_a_key_in_another_language_or_with_a_note(name):
     assert names_a_secret(name)
-    assert mask_message(json.dumps({name: STRONG}, ensure_ascii=False)).count(PASTED) == 1
+    assert redact_message(json.dumps({name: STRONG}, ensure_ascii=False)).count(PASTED) == 1
     assert WEAK not in Secrets(workflow(block("post", "http_request", body={name: WEAK}))).masked
 
 
@@ -242,8 +242,8 @@ def test_a_key_that_only_resembles_one(name):
 
 def test_tables_and_cookies_in_json():
     cookies = [{"domain": ".portal.example", "httpOnly": True, "name": "sid", "value": STRONG}]
-    assert STRONG not in mask_message(json.dumps(cookies))
-    values = Scrubber(Run()).data([["user", "Password"], ["ann", WEAK]])
+    assert STRONG not in redact_message(json.dumps(cookies))
+    values = RunRedactor(Run()).data([["user", "Password"], ["ann", WEAK]])
     assert values == [["user", "Password"], ["ann", REDACTED]]
 
 
@@ -266,7 +266,7 @@ def test_tables_and_cookies_in_json():
     ],
 )
 def test_a_secret_in_a_url(template, secret):
-    masked = mask_message(template.replace("§", secret))
+    masked = redact_message(template.replace("§", secret))
     assert masked.replace(f"{PASTED}:{PASTED}", f"{PASTED}:x-oauth-basic") == template.replace("§", PASTED)
     assert secret not in Secrets(workflow(block("post", "http_request", url=template.replace("§", secret)))).masked
 
@@ -322,7 +322,7 @@ def test_a_workflow_s_secret_is_masked_where_the_workflow_has_it_in_base64(secre
     login = encoded(f"Ann:{secret}")
     text = workflow(block("post", "http_request", body={"blob": login}), parameters=[parameter("password", secret)])
     secrets = Secrets(text)
-    assert login.rstrip("=") not in secrets.masked + mask_message(f"Is {login} right?", secrets.redactor)
+    assert login.rstrip("=") not in secrets.masked + redact_message(f"Is {login} right?", secrets.redactor)
     assert restore(secrets.masked + "# note\n", secrets) == text + "# note\n"
     assert sum(diagnostic.rule == "literal-secret" for diagnostic in check(text).diagnostics) == 2
 
@@ -330,18 +330,18 @@ def test_a_workflow_s_secret_is_masked_where_the_workflow_has_it_in_base64(secre
 @pytest.mark.parametrize("encode", ENCODINGS)
 @pytest.mark.parametrize("template", ["Basic §", "https://a.example/?h=Basic%20§&page=1", "try § first"])
 def test_a_login_in_base64_whose_password_is_not_known(template, encode):
-    assert mask_message(template.replace("§", encode("ann:Tr0ub4>>>???"))) == template.replace("§", PASTED)
+    assert redact_message(template.replace("§", encode("ann:Tr0ub4>>>???"))) == template.replace("§", PASTED)
 
 
 def test_the_password_of_a_basic_login_is_known_from_then_on():
     run = Run(blocks=[BlockRun(output=json.dumps({"Authorization": f"Basic {encoded(f'ann:{STRONG}')}"}))])
-    assert Scrubber.of_whole_run(run).text(f"{STRONG} or {encoded(STRONG)}") == f"{REDACTED} or {REDACTED}"
+    assert RunRedactor.of_whole_run(run).text(f"{STRONG} or {encoded(STRONG)}") == f"{REDACTED} or {REDACTED}"
 
 
 @pytest.mark.parametrize("plain", ["Hello, world: again", "User:12345678", "cursor:5f3a9c1b", "gid://shop/Order/1"])
 def test_other_base64_stays(plain):
     text = f"The id is {encoded(plain)}"
-    assert mask_message(text, Redactor([STRONG, WEAK, "4711"])) == text
+    assert redact_message(text, Redactor([STRONG, WEAK, "4711"])) == text
 
 
 @pytest.mark.parametrize(
@@ -370,4 +370,4 @@ def test_other_base64_stays(plain):
 def test_repetitive_text_does_not_blow_up(unit):
     """Anything quadratic would run into the suite's timeout."""
     text = "user,password\n" + unit * (100_000 // len(unit)) + f" @ {encoded(STRONG)}"
-    assert encoded(STRONG) not in mask_message(text, Redactor([STRONG]))
+    assert encoded(STRONG) not in redact_message(text, Redactor([STRONG]))

@@ -1,6 +1,6 @@
 import pytest
 
-from workflow_copilot.workflow.secrets.messages import PASTED, mask_message
+from workflow_copilot.workflow.secrets.messages import PASTED, redact_message
 
 # Put together here, so that secret scanners do not take these for real ones.
 RANDOM = "Zx81" + "Qw7Er6Ty5Ui4Op3As2Df1Gh0"
@@ -50,8 +50,8 @@ PEM = "-----BEGIN RSA " + f"PRIVATE KEY-----\n{RANDOM}\n{RANDOM}==\n-----END RSA
 )
 def test_a_pasted_secret_is_masked(template, secret):
     text, masked = template.replace("§", secret), template.replace("§", PASTED)
-    assert mask_message(text) == masked
-    assert mask_message(masked) == masked
+    assert redact_message(text) == masked
+    assert redact_message(masked) == masked
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_a_pasted_secret_is_masked(template, secret):
     ],
 )
 def test_ordinary_text_is_left_alone(text):
-    assert mask_message(text) == text
+    assert redact_message(text) == text
 
 
 @pytest.mark.parametrize(
@@ -94,5 +94,5 @@ def test_ordinary_text_is_left_alone(text):
 )
 def test_repetitive_text_does_not_blow_up(unit):
     """Anything quadratic would run into the suite's timeout."""
-    masked = mask_message(unit * (300_000 // len(unit)) + f"\n\n'\"\n. {JWT}")
+    masked = redact_message(unit * (300_000 // len(unit)) + f"\n\n'\"\n. {JWT}")
     assert JWT not in masked

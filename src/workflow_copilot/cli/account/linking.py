@@ -19,8 +19,7 @@ from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.v1.change_pb2 import Change, ChangeKind, ChangeSubject
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest, ListWorkflowVersionsRequest, VersionSource, Workflow
 from workflow_copilot.workflow.checks.read import read_or_empty
-from workflow_copilot.workflow.compare.changes import undoes
-from workflow_copilot.workflow.compare.kinship import shares_blocks
+from workflow_copilot.workflow.compare.changes import are_similar, undoes
 
 
 async def find_stored(client: Client, **fields: Any) -> pb.Workflow | None:
@@ -105,7 +104,7 @@ async def _recognize(client: Client, text: str) -> Workflow | None:
         for workflow in page.workflows:
             if workflow.title == title and workflow.HasField("skyvern_link"):
                 workflow.yaml = await text_of(client, workflow, workflow.version)
-                found += [workflow] if shares_blocks(ours, read_or_empty(workflow.yaml)) else []
+                found += [workflow] if are_similar(ours, read_or_empty(workflow.yaml)) else []
         if not page.next_page_token:
             break
         request.page_token = page.next_page_token

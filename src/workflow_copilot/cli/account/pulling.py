@@ -27,7 +27,7 @@ from workflow_copilot.cli.files import (
 )
 from workflow_copilot.cli.output import fail, tell
 from workflow_copilot.client import CallError, Client
-from workflow_copilot.skyvern.placeholders import hide
+from workflow_copilot.skyvern.placeholders import mask
 from workflow_copilot.skyvern.refreshing import NotRefreshed, for_file, merged, refreshed
 from workflow_copilot.text import plural
 from workflow_copilot.v1 import workflow_pb2 as pb
@@ -202,7 +202,7 @@ class Puller:
 
     def _write(self, item: Item, file: WorkflowFile, text: str, what: str) -> WorkflowFile:
         # A block that was renamed in Skyvern may have brought along an encrypted value.
-        text = text if self._choices.with_secrets else hide(text, file.text)
+        text = text if self._choices.with_secrets else mask(text, file.text)
         if text != file.text:
             file = write_file(file, text)
             self._report(item.name, file, what)

@@ -21,7 +21,7 @@ from workflow_copilot.skyvern.placeholders import fill
 from workflow_copilot.text import one_line
 from workflow_copilot.v1 import account_pb2 as pb
 from workflow_copilot.workflow.checks.read import read_or_empty
-from workflow_copilot.workflow.compare.kinship import shares_blocks
+from workflow_copilot.workflow.compare.changes import are_similar
 from workflow_copilot.workflow.masking.placeholders import MaskError
 
 
@@ -206,4 +206,4 @@ def _pair_up(items: list[Item], lock: Lock) -> list[Item]:
 def _may_be_the_same(item: Item, stray: Item) -> bool:
     """A pair with no entry is left for a person to settle. One with an entry would be pushed, so it needs more."""
     assert item.file and stray.copy
-    return not stray.entry or shares_blocks(read_or_empty(item.file.text), read_or_empty(stray.copy.yaml))
+    return not stray.entry or are_similar(read_or_empty(item.file.text), read_or_empty(stray.copy.yaml))

@@ -220,7 +220,7 @@ def as_text(findings: Findings) -> Iterator[str]:
     # A text past a limit is not looked at again.
     shown = [diagnostic for diagnostic in findings.diagnostics if diagnostic.rule != "limit-exceeded"]
     # A check's output ends up in CI logs.
-    lines = re.split(r"\r\n?|\n", Secrets(findings.text).starred) if shown else []
+    lines = re.split(r"\r\n?|\n", Secrets(findings.text).redacted) if shown else []
     for diagnostic in findings.diagnostics:
         colour = _COLOURS[diagnostic.severity]
         place = typer.style(f"{name}:{diagnostic.line}:{diagnostic.column}:", bold=True)

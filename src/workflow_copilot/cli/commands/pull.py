@@ -20,7 +20,7 @@ from workflow_copilot.cli.connect import ServerOption, connect
 from workflow_copilot.cli.files import STANDARD_INPUT
 from workflow_copilot.cli.output import EXIT_TROUBLE, fail, say, tell
 from workflow_copilot.cli.running import DatabaseOption, run_on_files
-from workflow_copilot.skyvern.placeholders import hide
+from workflow_copilot.skyvern.placeholders import mask
 from workflow_copilot.text import plural
 
 app = typer.Typer()
@@ -95,7 +95,7 @@ def import_workflow(
                 await pull_file(client, skyvern_id, path, force, with_secrets)
                 return
             workflow = await import_into_service(client, skyvern_id, force)
-        sys.stdout.buffer.write((workflow.yaml if with_secrets else hide(workflow.yaml)).encode())
+        sys.stdout.buffer.write((workflow.yaml if with_secrets else mask(workflow.yaml)).encode())
         where = f"{workflow.workflow_id}, version {workflow.version}"
         tell(f"Imported {copy_of(last_seen(workflow.skyvern_link))} (stored as {where}).")
 

@@ -12,7 +12,7 @@ import grpc
 from workflow_copilot.cli.account.cases_file import CasesFile
 from workflow_copilot.cli.files import STANDARD_INPUT, FileError, WorkflowFile, read_file, save_aside, write_file
 from workflow_copilot.client import Client
-from workflow_copilot.skyvern.placeholders import fill, hide
+from workflow_copilot.skyvern.placeholders import fill, mask
 from workflow_copilot.v1.proposal_pb2 import Proposal
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, GetWorkflowRequest, UpdateWorkflowRequest, Workflow
 from workflow_copilot.workflow.masking.placeholders import MaskError
@@ -100,4 +100,4 @@ class Document:
 
     def _for_file(self, text: str) -> str:
         """A shared workflow's file is made for git, so it gets no secret that it does not hold already."""
-        return hide(text, self._file.text) if self._secrets_from else text
+        return mask(text, self._file.text) if self._secrets_from else text

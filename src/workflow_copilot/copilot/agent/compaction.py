@@ -57,7 +57,7 @@ async def _summarize(turn: TurnContext) -> str:
     while True:
         share = max(size // len(entries), 100)
         record = prompt.json_lines([entry.model_copy(update={"text": clip(entry.text, share)}) for entry in entries])
-        message = {"role": "user", "content": section("record", await turn.without_secrets(record))}
+        message = {"role": "user", "content": section("record", await turn.redact(record))}
         request = ModelRequest(turn.model_id, instructions, [message], turn.settings.max_output_tokens, effort=effort)
         try:
             reply = await turn.model.complete(request, TurnListener(turn))

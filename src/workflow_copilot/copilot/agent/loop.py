@@ -63,7 +63,7 @@ class Agent:
         if checkpoint.prompt_hash != prompt_hash:  # Thinking blocks are bound to the prompt that they came from.
             checkpoint.prompt_hash = prompt_hash
             checkpoint.restart_conversation()
-        checkpoint.request.message = await turn.scrub_message(checkpoint.request.message)
+        checkpoint.request.message = await turn.redact_message(checkpoint.request.message)
         if checkpoint.intervention and await self._answer_pause(checkpoint.intervention):
             return
         while True:
@@ -122,7 +122,7 @@ class Agent:
                 return True
             news += [prompt.notice("user_draft"), *await prompt.draft_sections(turn)]
         if intervention.guidance:
-            guidance = await turn.scrub_message(intervention.guidance)
+            guidance = await turn.redact_message(intervention.guidance)
             checkpoint.guidance.append(guidance)
             news += [prompt.notice("user_guidance"), section("request", guidance)]
         if checkpoint.messages:
@@ -134,7 +134,7 @@ class Agent:
         while True:
             if not checkpoint.messages:
                 checkpoint.messages = [{"role": "user", "content": await prompt.opening(turn)}]
-            await evidence.hide_passwords(turn, checkpoint.messages[-1]["content"])
+            await evidence.redact_passwords(turn, checkpoint.messages[-1]["content"])
             if compaction.is_due(turn, self._system):
                 await compaction.compact(turn)
                 continue
@@ -199,7 +199,7 @@ class Agent:
             objection = prompt.notice("no_reply")
         else:
             return True
-        checkpoint.tell(await turn.without_secrets(objection))
+        checkpoint.tell(await turn.redact(objection))
         return False
 
     async def _untold_breaks(self) -> list[str]:

@@ -68,9 +68,7 @@ async def draft_sections(turn: TurnContext) -> list[str]:
     else:
         parts = [section("workflow", checked.masked)]
     if checked.diagnostics:
-        parts.append(
-            section("diagnostics", await turn.without_secrets(draft_jobs.list_diagnostics(checked.diagnostics)))
-        )
+        parts.append(section("diagnostics", await turn.redact(draft_jobs.list_diagnostics(checked.diagnostics))))
     return parts
 
 
@@ -85,7 +83,7 @@ async def opening(turn: TurnContext) -> list[Json]:
     checkpoint = turn.checkpoint
     parts: list[str | Json] = [notice("date", date=datetime.now(UTC).date().isoformat())]
     earlier = {"notes": checkpoint.notes, "history": json_lines(checkpoint.history), "summary": checkpoint.summary}
-    parts += [section(name, await turn.without_secrets(text)) for name, text in earlier.items() if text]
+    parts += [section(name, await turn.redact(text)) for name, text in earlier.items() if text]
     parts += await draft_sections(turn)
     if checkpoint.draft != checkpoint.starting_draft:
         parts.append(notice("draft_in_progress"))
@@ -131,7 +129,7 @@ async def _run_context(turn: TurnContext) -> list[str]:
                 raise
         else:
             overview = await turn.resources.workers.run(incident_overview, *found)
-            parts.append(section("incident", await turn.without_secrets(overview)))
+            parts.append(section("incident", await turn.redact(overview)))
     return parts
 
 

@@ -56,7 +56,7 @@ class WorkflowCases:
         fairness.charge_to(self.organization, may_refuse=False)  # They are stored before their first job.
         revision, text = await self.resources.database.write(write)
         if not yaml:
-            await self.resources.database.scrub()
+            await self.resources.database.purge_deleted()
         results = await self.judge(text, Fitted(text, yaml, CasesChange(yaml=yaml)))
         return Cases(yaml=yaml, revision=revision, matches_file=from_file and yaml == given), reports.bounded(results)
 
@@ -113,7 +113,7 @@ def renamed(yaml: str, old: WorkflowText, new: WorkflowText) -> str:
     return follow_renames(yaml, old.workflow_or_empty, new.workflow_or_empty, new.limits)
 
 
-def without_secrets(fitted: Fitted) -> Fitted:
+def redacted_cases(fitted: Fitted) -> Fitted:
     """The same cases and base text, masked as a caller who may not see secrets is shown them."""
     base = Secrets(fitted.base_text)
     before, after = (base.redactor.redact(Secrets(yaml).masked) for yaml in (fitted.before, fitted.change.yaml))

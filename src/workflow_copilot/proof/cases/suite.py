@@ -27,7 +27,7 @@ MAX_MISMATCHES = 10
 VALUE_CHARS = 300
 SENTENCE_CHARS = 600
 
-Hide = Callable[[str], str]
+Redact = Callable[[str], str]
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,13 @@ def survey(suite: Suite) -> SuiteResult:
         errors = suite.workflow.errors_as_run
         result = SuiteResult([], [Mistake(e.line, e.column, f"{e.message} [{e.rule}]") for e in errors])
         result.places = [] if errors else _places(workflow)
-    hide = _hider(suite)
+    redact = _redactor_of(suite)
     try:
         listed = _listed(suite.cases)
     except CaseError as error:
-        return replace(result, cases_error=_mistake(error, hide))
+        return replace(result, cases_error=_mistake(error, redact))
     why = "The workflow has errors, so it cannot run." if result.workflow_errors else ""
-    result.cases = [CaseResult(hide(name), written.line, Verdict.UNDECIDED, why) for name, written in listed]
+    result.cases = [CaseResult(redact(name), written.line, Verdict.UNDECIDED, why) for name, written in listed]
     return result
 
 
@@ -70,41 +70,41 @@ def run_some(suite: Suite, indexes: list[int]) -> list[CaseResult]:
 
 
 def run_one(suite: Suite, index: int) -> CaseResult:
-    began, hide = time.perf_counter(), _hider(suite)
-    result = _run(suite, index, hide)
+    began, redact = time.perf_counter(), _redactor_of(suite)
+    result = _run(suite, index, redact)
     if suite.is_confidential and result.verdict is not Verdict.PASSED:
-        result = _in_masked_words(suite, index, result, hide)
+        result = _in_masked_words(suite, index, result, redact)
     return replace(result, seconds=time.perf_counter() - began)
 
 
-def _run(suite: Suite, index: int, hide: Hide) -> CaseResult:
+def _run(suite: Suite, index: int, redact: Redact) -> CaseResult:
     workflow, (name, written) = suite.workflow.workflow, _listed(suite.cases)[index]
     try:
         case = read_listed(name, written, workflow)
     except CaseError as error:
-        return CaseResult(hide(name), written.line, Verdict.INVALID, mistake=_mistake(error, hide))
+        return CaseResult(redact(name), written.line, Verdict.INVALID, mistake=_mistake(error, redact))
     judged = run_case(workflow, case, run_code=suite.run_code)
     simulation = judged.simulation
     steps = simulation.steps[: simulation.certain_steps]
     certain_first = sorted(judged.differences, key=lambda difference: bool(difference.unknown))
     return CaseResult(
-        hide(name),
+        redact(name),
         case.line,
         Verdict(judged.verdict.value),
-        clip(hide(simulation.message), SENTENCE_CHARS),
-        tuple(_mismatch(difference, simulation, hide) for difference in certain_first[:MAX_MISMATCHES]),
+        clip(redact(simulation.message), SENTENCE_CHARS),
+        tuple(_mismatch(difference, simulation, redact) for difference in certain_first[:MAX_MISMATCHES]),
         reached=frozenset(Place(step.label, branch) for step in steps for branch in (None, step.branch)),
         needs_browser=judged.needs_browser,
     )
 
 
-def _in_masked_words(suite: Suite, index: int, result: CaseResult, hide: Hide) -> CaseResult:
+def _in_masked_words(suite: Suite, index: int, result: CaseResult, redact: Redact) -> CaseResult:
     """A template can respell a secret so that no search finds it. So the words come from a run on masked texts."""
     masked = replace(suite, workflow=suite.workflow.masked, cases=suite.cases.masked)
     if masked == suite or result.mistake:
         return result
     with contextlib.suppress(SourceError, CaseError):
-        shown = _run(masked, index, hide)
+        shown = _run(masked, index, redact)
         if shown.verdict is result.verdict:
             return replace(result, message=shown.message, mismatches=shown.mismatches)
     return replace(result, message="Why it does not pass depends on a secret, so that is not shown.", mismatches=())
@@ -116,15 +116,15 @@ def _listed(cases: WorkflowText) -> list[tuple[str, Written]]:
 
 
 @cached(TTLCache(4, KEEP_SECONDS))
-def _hider(suite: Suite) -> Hide:
+def _redactor_of(suite: Suite) -> Redact:
     """The secrets in cases are mostly made up, and whoever has the file needs to see how they differ."""
     texts = [suite.workflow, suite.cases] if suite.is_confidential else [suite.workflow]
     return partial(redactor_for(texts).redact, mark="***")
 
 
-def _mistake(error: CaseError, hide: Hide) -> Mistake:
+def _mistake(error: CaseError, redact: Redact) -> Mistake:
     where = f"{error.field}: " if error.field else ""
-    return Mistake(error.line, error.column, hide(where + error.message))
+    return Mistake(error.line, error.column, redact(where + error.message))
 
 
 def _places(workflow: Analysis) -> list[Place]:
@@ -138,17 +138,17 @@ def _places(workflow: Analysis) -> list[Place]:
     return places
 
 
-def _mismatch(difference: Difference, simulation: Simulation, hide: Hide) -> Mismatch:
-    expected, got = (hide(_spelled(value)) for value in (difference.expected, difference.got))
+def _mismatch(difference: Difference, simulation: Simulation, redact: Redact) -> Mismatch:
+    expected, got = (redact(_spelled(value)) for value in (difference.expected, difference.got))
     expected, got = clip_around_difference(expected, got, VALUE_CHARS)
-    unknown = clip(hide(difference.unknown), SENTENCE_CHARS)
-    mismatch = Mismatch(hide(difference.field), difference.line, expected, got, unknown)
+    unknown = clip(redact(difference.unknown), SENTENCE_CHARS)
+    mismatch = Mismatch(redact(difference.field), difference.line, expected, got, unknown)
     step, template = _source_of(difference, simulation)
     if step:
         mismatch = replace(mismatch, block_label=step.label, block_line=step.line, passes=step.passes)
     if template:
-        written = clip(hide(template.template), VALUE_CHARS)
-        mismatch = replace(mismatch, template_field=hide(template.field), template=written)
+        written = clip(redact(template.template), VALUE_CHARS)
+        mismatch = replace(mismatch, template_field=redact(template.field), template=written)
     return mismatch
 
 

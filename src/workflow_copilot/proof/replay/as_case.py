@@ -17,7 +17,7 @@ from workflow_copilot.proof.replay.record import (
     surroundings_of,
 )
 from workflow_copilot.proof.replay.rerun import Rerun
-from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.secrets.redact import REDACTED
@@ -52,7 +52,7 @@ def as_case(run: Run, text: WorkflowText, name: str, *, as_it_ran: bool) -> str:
 class _Writer:
     def __init__(self, run: Run, text: WorkflowText) -> None:
         self._run, self._text, self._workflow = run, text.text, text.workflow
-        self._scrubber = Scrubber.of_whole_run(run, text.secrets.redactor)
+        self._redactor = RunRedactor.of_whole_run(run, text.secrets.redactor)
         self._executions = executions_of(run, self._workflow.by_label)
         self._parameters = parameters_of(run, self._workflow)
         if strange := {one.label for one in self._executions} - self._workflow.by_label.keys():
@@ -106,7 +106,7 @@ class _Writer:
         if not isinstance(sent.get("url"), str) or "method" not in sent:
             return ""
         try:
-            url = urlsplit(self._scrubber.text(sent["url"]))
+            url = urlsplit(self._redactor.text(sent["url"]))
             query = [pair for pair in parse_qsl(url.query, keep_blank_values=True) if not _MASK.search("=".join(pair))]
             route = f"{sent['method']} {url.path or '/'}" + (f"?{urlencode(sorted(query))}" if query else "")
             read_route(route)
@@ -128,10 +128,10 @@ class _Writer:
         return parts
 
     def _reason(self, result: Result) -> str:
-        return self._scrubber.show(result.reason, REASON_CHARS) or "as in the run"
+        return self._redactor.show(result.reason, REASON_CHARS) or "as in the run"
 
     def _clean(self, value: Any) -> Any:
-        return self._scrubber.data(map_leaves(value, _without_unknown))
+        return self._redactor.data(map_leaves(value, _without_unknown))
 
 
 def _sent(execution: Execution) -> dict[str, Any]:

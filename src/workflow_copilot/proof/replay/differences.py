@@ -7,7 +7,7 @@ from typing import Any
 from workflow_copilot.proof.replay.questions import counted, spelled
 from workflow_copilot.proof.replay.settings import has_webhook
 from workflow_copilot.proof.replay.trials import Trial
-from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.text import clip_around_difference
 from workflow_copilot.workflow.format.schema import COMMON_BLOCK_FIELDS, LOOP_TYPES
 from workflow_copilot.workflow.secrets.data import parse
@@ -36,14 +36,14 @@ class Difference:
     now: Step | None = None
     values: tuple[dict[str, Any], dict[str, Any]] | None = None
 
-    def with_values(self, scrubber: Scrubber) -> str:
+    def with_values(self, redactor: RunRedactor) -> str:
         if not (self.values and self.now):
             return self.sentence
         path, *found = _first_unlike(*self.values, ())
         where = f"In {name_of(self.now)}, {format_path(path)}"
         if path[0] == "headers":  # Any header may be a secret.
             return f"{where} differs."
-        before, after = (_show(whole, path, value, scrubber) for whole, value in zip(self.values, found, strict=True))
+        before, after = (_show(whole, path, value, redactor) for whole, value in zip(self.values, found, strict=True))
         if before == after:
             return f"{where} would hold another secret."
         before, after = clip_around_difference(before, after, VALUE_CHARS)
@@ -141,18 +141,18 @@ def _first_unlike(before: Any, after: Any, path: Path) -> tuple[Path, Any, Any]:
     return path, before, after
 
 
-def _show(parts: dict[str, Any], path: Path, value: Any, scrubber: Scrubber) -> str:
+def _show(parts: dict[str, Any], path: Path, value: Any, redactor: RunRedactor) -> str:
     """It is masked in its place, since what is around a value can make it a secret."""
     if value is _ABSENT:
         return "absent"
     whole = parse(to_json(parts))
-    masked = scrubber.data(whole)
+    masked = redactor.data(whole)
     try:
         for key in path:
             whole, masked = whole[key], masked[key]
     except (LookupError, TypeError):  # A key on the way is itself a secret.
         return "a secret"
-    return "a secret" if masked == 0 != whole else scrubber.text(to_json(masked))
+    return "a secret" if masked == 0 != whole else redactor.text(to_json(masked))
 
 
 def name_of(step: Step) -> str:

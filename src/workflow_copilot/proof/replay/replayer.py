@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from workflow_copilot import telemetry
-from workflow_copilot.proof.cases.saved import Fitted, WorkflowCases, without_secrets
+from workflow_copilot.proof.cases.saved import Fitted, WorkflowCases, redacted_cases
 from workflow_copilot.proof.replay.report import make_report
 from workflow_copilot.proof.replay.verdicts import CALL_SECONDS, Batch, judge_batch, unjudged
 from workflow_copilot.resources import Resources
@@ -49,7 +49,7 @@ async def replay_runs(
     cases = WorkflowCases(resources, organization, workflow_id)
     fitted = fitted or await cases.fit(base_text, text)
     if masked and fitted.change.yaml:
-        fitted = await resources.workers.run(without_secrets, fitted)
+        fitted = await resources.workers.run(redacted_cases, fitted)
     if waiting or fitted.change.yaml:
         on_begin()
     shelved = partial(resources.text, organization)

@@ -9,7 +9,7 @@ from workflow_copilot.proof.replay.memory import Exchange
 from workflow_copilot.proof.replay.questions import Questions
 from workflow_copilot.proof.replay.record import CUT, STARS, CannotTell, Execution
 from workflow_copilot.workflow.model.parts import Block, Workflow
-from workflow_copilot.workflow.secrets.data import matches_masked
+from workflow_copilot.workflow.secrets.data import matches_redacted
 from workflow_copilot.workflow.secrets.redact import REDACTED
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
 from workflow_copilot.workflow.simulation.unknown import Unknown, matches
@@ -104,5 +104,5 @@ def _fits(recorded: Any, ours: Any) -> bool:
     if isinstance(recorded, list) and isinstance(ours, list):
         return len(recorded) == len(ours) and all(map(_fits, recorded, ours))
     if isinstance(recorded, str) and not isinstance(ours, Unknown):
-        return matches_masked(_SKYVERNS_MASK.sub(REDACTED, recorded), ours)
+        return matches_redacted(_SKYVERNS_MASK.sub(REDACTED, recorded), ours)
     return matches(recorded, ours) is not False

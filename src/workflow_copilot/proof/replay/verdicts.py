@@ -9,7 +9,7 @@ from workflow_copilot.proof.replay.claims import Claim, claim_for
 from workflow_copilot.proof.replay.record import CannotTell, outcome_of
 from workflow_copilot.proof.replay.report import BROKEN, SAME, UNKNOWN
 from workflow_copilot.proof.replay.trials import Past, Simulator
-from workflow_copilot.runs.scrubbing import Scrubber, results_of, secrets_of
+from workflow_copilot.runs.redaction import RunRedactor, results_of, secrets_of
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.v1.replay_pb2 import RunReplay
 from workflow_copilot.workflow.secrets.data import parse
@@ -68,7 +68,7 @@ def _judge(simulator: Simulator, batch: Batch, run: Run, text_that_ran: Workflow
         if batch.base_text and (claim.verdict == BROKEN or claim.losses):
             replay.already_broken = _does_so_too(simulator, past, batch.base_text, claim)
     except CannotTell as why:
-        replay.reason = Scrubber.of_whole_run(run, redactor_for(texts)).show(str(why), SENTENCE_CHARS)
+        replay.reason = RunRedactor.of_whole_run(run, redactor_for(texts)).show(str(why), SENTENCE_CHARS)
     except RecursionError:
         replay = unjudged(run)
         replay.reason = "Its data is nested too deeply."
@@ -102,17 +102,17 @@ def _note_words(replay: RunReplay, simulator: Simulator, past: Past, text: Workf
     replay, of the masked run on the masked texts, which has no secret to give away.
     """
     secrets = _secrets_of(past, text)
-    scrubber = Scrubber(Run(), Redactor(secrets))
-    replay.assumptions.extend(scrubber.show(sentence, SENTENCE_CHARS) for sentence in claim.assumptions)
+    redactor = RunRedactor(Run(), Redactor(secrets))
+    replay.assumptions.extend(redactor.show(sentence, SENTENCE_CHARS) for sentence in claim.assumptions)
     if claim.verdict == SAME:
         return
     shown = _masked_claim(simulator, past, text, claim, secrets) if secrets else claim
     if claim.difference:
-        difference = shown.difference.with_values(scrubber) if shown and shown.difference else claim.difference.sentence
+        difference = shown.difference.with_values(redactor) if shown and shown.difference else claim.difference.sentence
         if claim.difference.now and claim.verdict != UNKNOWN and past.trial.sent() == claim.trial.sent() != []:
             difference += " Its requests are the same."
-        replay.difference = scrubber.show(difference, SENTENCE_CHARS)
-    replay.reason = scrubber.show(shown.reason, SENTENCE_CHARS) if shown else "The rest depends on a secret."
+        replay.difference = redactor.show(difference, SENTENCE_CHARS)
+    replay.reason = redactor.show(shown.reason, SENTENCE_CHARS) if shown else "The rest depends on a secret."
 
 
 def _secrets_of(past: Past, text: WorkflowText) -> set[str]:
@@ -136,16 +136,16 @@ def _outline(claim: Claim) -> tuple[object, ...]:
 
 def _masked_past(simulator: Simulator, past: Past, secrets: set[str]) -> Past:
     """The run without its secrets, on the masked text that ran. Raises CannotTell."""
-    run, scrubber = past.run, Scrubber(Run(), Redactor(secrets))
+    run, redactor = past.run, RunRedactor(Run(), Redactor(secrets))
 
-    def without_secrets(text: str) -> str:
+    def redact(text: str) -> str:
         data = parse(text)
-        return scrubber.text(text) if data is text else json.dumps(scrubber.data(data))
+        return redactor.text(text) if data is text else json.dumps(redactor.data(data))
 
     masked = Run()
     masked.CopyFrom(run)
-    masked.inputs_json = without_secrets(run.inputs_json)
+    masked.inputs_json = redact(run.inputs_json)
     for block in masked.blocks:
-        block.output, block.loop_values_json = without_secrets(block.output), without_secrets(block.loop_values_json)
-        block.failure_reason = scrubber.text(block.failure_reason)
+        block.output, block.loop_values_json = redact(block.output), redact(block.loop_values_json)
+        block.failure_reason = redactor.text(block.failure_reason)
     return simulator.rerun(masked, past.text.masked, confirm=False)

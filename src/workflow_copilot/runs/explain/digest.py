@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from workflow_copilot.runs.record import failed_block, status_name
-from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.secrets.found import Secrets
@@ -47,7 +47,7 @@ class _Reading:
         self._ranked = self._rank_labels()[: _DETAILS[0].blocks]
         samples = (self._outputs(label) + self._errors(label) for label in self._ranked)
         secrets = self._workflow.secrets if self._workflow.root else Secrets(workflow_yaml)
-        self._scrubber = Scrubber(run, secrets.redactor, chain.from_iterable(samples))
+        self._redactor = RunRedactor(run, secrets.redactor, chain.from_iterable(samples))
 
     def _rank_labels(self) -> list[str]:
         """The block that ended the run, the last few (which hold its result), those with errors, then the rest."""
@@ -74,7 +74,7 @@ class _Reading:
         return self._run.goal or f"{self._workflow.title}\n{settings.text('description') if settings else ''}".strip()
 
     def describe(self, detail: _Detail) -> dict[str, Any]:
-        run, show, chars = self._run, self._scrubber.show, detail.chars
+        run, show, chars = self._run, self._redactor.show, detail.chars
         shown = set(self._ranked[: detail.blocks])
         never_ran = self._never_ran()
         timed = run.HasField("start_time") and run.HasField("end_time")
@@ -85,7 +85,7 @@ class _Reading:
             error_codes=[show(code, chars) for code in run.error_codes[:5]],
             ended_by_block=self._ended_by and show(self._ended_by.label, chars),
             seconds=run.end_time.seconds - run.start_time.seconds if timed else None,
-            inputs=self._scrubber.show_data(run.inputs_json, 4 * chars),
+            inputs=self._redactor.show_data(run.inputs_json, 4 * chars),
             executions=_count(run.blocks),
             blocks=[self._describe_block(label, chars) for label in self._executions if label in shown],
             blocks_not_shown=len(self._executions) - len(shown) or None,
@@ -94,7 +94,7 @@ class _Reading:
         )
 
     def _describe_block(self, label: str, chars: int) -> dict[str, Any]:
-        executions, show = self._executions[label], self._scrubber.show
+        executions, show = self._executions[label], self._redactor.show
         planned = self._workflow.by_label.get(label)
         return _without_blanks(
             label=show(label, chars),
@@ -102,7 +102,7 @@ class _Reading:
             purpose=planned and show(" ".join(filter(None, map(planned.text, _PURPOSE_FIELDS))), chars),
             executions=_count(executions),
             executions_with_output=sum(bool(block.output) for block in executions),
-            outputs=[self._scrubber.show_data(output, chars) for output in self._outputs(label)],
+            outputs=[self._redactor.show_data(output, chars) for output in self._outputs(label)],
             errors=[show(error, chars) for error in self._errors(label)],
         )
 

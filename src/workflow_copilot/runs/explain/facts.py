@@ -2,7 +2,7 @@
 
 from workflow_copilot.runs.explain.status import new_status
 from workflow_copilot.runs.record import ENDED, failed_block
-from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, FallbackReason, Run, RunStatus
 from workflow_copilot.workflow.secrets.found import Secrets
@@ -44,7 +44,7 @@ def _describe_failure(run: Run, workflow_yaml: str) -> str:
     reason = block.failure_reason if block else ""
     error = reason if reason and (not run.error or run.error.endswith(reason)) else run.error
     outputs = [recent.output for recent in run.blocks[-RECENT_BLOCKS:]]
-    show = Scrubber(run, Secrets(workflow_yaml).redactor, outputs).show
+    show = RunRedactor(run, Secrets(workflow_yaml).redactor, outputs).show
     where = f" at the step “{show(block.label, QUOTED_CHARS)}”" if block and block.label else ""
     quoted = one_line(show(error, QUOTED_CHARS), QUOTED_CHARS).removesuffix(".")
     return _sentences(f"{_OPENINGS[run.status]}{where}.", _progress(run), quoted and f"It reported: “{quoted}”.")

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from ada_url import URL
 
-from workflow_copilot.runs.scrubbing import Scrubber
+from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow.compare.hosts import Unknowns, hosts_in_words
@@ -48,8 +48,8 @@ def check(address: str, grounds: Grounds) -> str:
     """The address as a browser reads it, which is the only form to pass on. Raises NotAllowed."""
     url = _parse(address)
     known = redactor_for(grounds.workflows)
-    scrubbers = [Scrubber.of_whole_run(run, known) for run in grounds.runs or [Run()]]
-    if any(scrubber.text(text) != text for scrubber in scrubbers for text in (url.href, unquote(url.href))):
+    redactors = [RunRedactor.of_whole_run(run, known) for run in grounds.runs or [Run()]]
+    if any(redactor.text(text) != text for redactor in redactors for text in (url.href, unquote(url.href))):
         raise NotAllowed("the address holds a secret")
 
     # Masked, so that no answer from here confirms a guess at the start of a secret.

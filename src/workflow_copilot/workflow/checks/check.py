@@ -60,7 +60,7 @@ def diagnose(workflow: Analysis, *, whole: bool = False, locate: Locate | None =
         what = "an export" if workflow.form is Form.EXPORT else "a bare definition"
         message = f"the text is {what}, which Skyvern's create API does not take; safe repair makes a workflow of it"
         found.append(("workflow-form", Severity.ERROR, Finding(workflow.settings or workflow.definition, (), message)))
-    hide = secret_hider(workflow) if found else str
+    redact = message_redactor(workflow) if found else str
     diagnostics: dict[Diagnostic, None] = {}
     for name, severity, finding in found:
         start, end = offsets_of(workflow.source, finding)
@@ -69,12 +69,12 @@ def diagnose(workflow: Analysis, *, whole: bool = False, locate: Locate | None =
         diagnostic = Diagnostic(
             severity,
             name,
-            hide(finding.message),
+            redact(finding.message),
             *locate(start),
             *locate(max(start, end)),
-            hide(path),
+            redact(path),
             block.label if block else "",
-            hide(finding.suggestion),
+            redact(finding.suggestion),
             identity_of(name, finding, workflow.source) if severity is Severity.ERROR else None,
         )
         diagnostics[diagnostic] = None
@@ -90,7 +90,7 @@ def _findings(rule: Rule, workflow: Analysis) -> list[Finding]:
     return findings
 
 
-def secret_hider(workflow: Analysis) -> Callable[[str], str]:
+def message_redactor(workflow: Analysis) -> Callable[[str], str]:
     """A function that takes the workflow's secrets out of a message."""
     names = {*workflow.by_key, *workflow.by_label}
     # A password such as "password" or "admin" is also a word that messages use.

@@ -234,3 +234,19 @@ def _json(value: Any) -> str:
         return json.dumps(value, ensure_ascii=False, default=str, allow_nan=False)
     except (ValueError, TypeError):  # JSON has no .inf or .nan, and takes few kinds of key.
         return json.dumps(str(value), ensure_ascii=False)
+
+
+def are_similar(one: Workflow, other: Workflow) -> bool:
+    """Whether two workflows are likely to be versions of one: they share at least half of the smaller one's fields."""
+    ours, theirs = _telling_fields(one), _telling_fields(other)
+    return 2 * len(ours & theirs) >= min(len(ours), len(theirs))
+
+
+def _telling_fields(workflow: Workflow) -> set[tuple[object, str]]:
+    """The blocks' fields with their values, except for those on which unrelated workflows agree too."""
+    return {
+        (field, repr(value))
+        for block in workflow.blocks
+        for field, value in block.data.items()
+        if field not in ("block_type", "loop_blocks", "method", NEXT) and value != block.shape.defaults.get(field)
+    }

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
-from ..checks.check import Locate, Report, check, diagnose, secret_hider
+from ..checks.check import Locate, Report, check, diagnose, message_redactor
 from ..checks.read import analyse
 from ..diagnostics import errors_in
 from ..document.offsets import Patchwork
@@ -21,19 +21,19 @@ from . import fields, guesses, links, names, syntax
 from .draft import Draft, DraftRepair
 
 _SAFE_STEPS = (
-    fields.mend_types,
-    fields.mend_values,
+    fields.repair_types,
+    fields.repair_values,
     fields.add_missing,
-    names.mend_names,
-    names.mend_duplicates,
-    names.mend_parameters,
-    links.mend_finally,
-    links.mend_targets,
+    names.repair_names,
+    names.repair_duplicates,
+    names.repair_parameters,
+    links.repair_finally,
+    links.repair_targets,
     links.order_bodies,
     links.cut_cycles,
     links.join_chains,
-    links.mend_order,
-    links.mend_version,
+    links.repair_order,
+    links.repair_version,
 )
 _GUESSING_STEPS = (
     guesses.guess_types,
@@ -116,7 +116,7 @@ def run_repair(text: str, mode: RepairMode, *, whole: bool, positions_in_result:
     )
 
 
-def mended(given: WorkflowText) -> tuple[WorkflowText, tuple[Repair, ...]]:
+def repair_safely(given: WorkflowText) -> tuple[WorkflowText, tuple[Repair, ...]]:
     """The text as a whole workflow after safe repair, and what was done to it."""
     if not given.errors:
         return given, ()
@@ -164,7 +164,7 @@ def _read(given: WorkflowText, mode: RepairMode, history: _History) -> Source:
             Source(syntax.without_fences(given.text), given.limits)
             raise
         source, changes = readable
-    source, json_changes = syntax.mend_json(source)
+    source, json_changes = syntax.repair_json(source)
     for patchwork, repairs in (*changes, *json_changes):
         history.record(patchwork, repairs)
     return source
@@ -186,6 +186,6 @@ def _mend(workflow: Analysis, mode: RepairMode, whole: bool, history: _History) 
     except (SourceError, SpliceError):
         # The repaired text would be past a limit, or cannot be written. The errors stay, and are reported.
         return None
-    hide = secret_hider(workflow)
-    history.record(patchwork, [replace(made, message=hide(made.message)) for made in repairs])
+    redact = message_redactor(workflow)
+    history.record(patchwork, [replace(made, message=redact(made.message)) for made in repairs])
     return repaired

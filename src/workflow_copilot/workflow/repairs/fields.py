@@ -19,7 +19,7 @@ _USER_DATA = frozenset(["body", "payload"])
 _VALUE_TYPES = PARAMETER_TYPES["workflow"].fields["workflow_parameter_type"].choices
 
 
-def mend_types(draft: Draft) -> None:
+def repair_types(draft: Draft) -> None:
     parts: list[Block | Parameter] = [*draft.workflow.parameters, *draft.workflow.blocks]
     for part in (part for part in parts if not part.type):
         field, shapes = ("block_type", BLOCK_TYPES) if isinstance(part, Block) else ("parameter_type", PARAMETER_TYPES)
@@ -56,7 +56,7 @@ def _meant(field: str, written: str, choices: list[str]) -> str:
     return meant_choice(field, written, choices) or (typos[0] if len(typos) == 1 else "")
 
 
-def mend_values(draft: Draft) -> None:
+def repair_values(draft: Draft) -> None:
     workflow = draft.workflow
     # Values first, since mending a key moves its value.
     for bad in sorted(workflow.bad_values, key=lambda bad: bad.misfit.is_key):

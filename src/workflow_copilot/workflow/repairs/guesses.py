@@ -9,7 +9,7 @@ from ..model.graph import Graph
 from ..model.parts import NEXT, Block, Part, set_target
 from ..wording import nearest, quote
 from .draft import Draft
-from .names import mend_duplicates
+from .names import repair_duplicates
 
 
 def guess_types(draft: Draft) -> None:
@@ -30,7 +30,7 @@ def guess_names(draft: Draft) -> None:
             taken.add(label)
             draft.guess("missing-field", block, (), f"gave a block without a label the label {quote(label)}")
             put(block.data, "label", label, after="block_type")
-    mend_duplicates(draft, guess=True)
+    repair_duplicates(draft, guess=True)
 
 
 def guess_finally(draft: Draft) -> None:

@@ -10,7 +10,7 @@ from ..wording import quote, squash
 from .draft import Draft
 
 
-def mend_version(draft: Draft) -> None:
+def repair_version(draft: Draft) -> None:
     workflow = draft.workflow
     if workflow.declared_version is not None and workflow.declared_version < 2 and workflow.needs_links:
         draft.record(
@@ -22,7 +22,7 @@ def mend_version(draft: Draft) -> None:
         workflow.definition.data["version"] = 2
 
 
-def mend_finally(draft: Draft) -> None:
+def repair_finally(draft: Draft) -> None:
     workflow = draft.workflow
     label, graph = workflow.finally_label, workflow.graphs[workflow.top]
     if label and label not in workflow.by_label:
@@ -38,7 +38,7 @@ def mend_finally(draft: Draft) -> None:
             set_target(last, None)
 
 
-def mend_targets(draft: Draft) -> None:
+def repair_targets(draft: Draft) -> None:
     workflow = draft.workflow
     for graph in (graph for graph in workflow.graphs.values() if graph.dangling):
         labels = _Labels(graph)
@@ -208,7 +208,7 @@ def _only_end(draft: Draft, graph: Graph, group: list[Block]) -> Block | None:
     return ends[0] if len(ends) == 1 and not draft.workflow.target(ends[0]) else None
 
 
-def mend_order(draft: Draft) -> None:
+def repair_order(draft: Draft) -> None:
     for graph in draft.workflow.judged_graphs:
         if end := graph.misplaced_end:
             where = f" of {graph.scope.loop}" if graph.scope.loop else ""

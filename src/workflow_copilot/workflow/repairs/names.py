@@ -13,7 +13,7 @@ from ..wording import quote, squash
 from .draft import Draft
 
 
-def mend_names(draft: Draft) -> None:
+def repair_names(draft: Draft) -> None:
     workflow = draft.workflow
     labels: dict[str, str] = {}
     keys: dict[str, str] = {}
@@ -51,7 +51,7 @@ def _taken(draft: Draft) -> set[str]:
     }
 
 
-def mend_duplicates(draft: Draft, *, guess: bool = False) -> None:
+def repair_duplicates(draft: Draft, *, guess: bool = False) -> None:
     """Rename the later blocks of one label. It is safe if no link or reference could mean more than one of them."""
     workflow = draft.workflow
     later = [block for block in workflow.blocks if block.label and workflow.by_label[block.label] is not block]
@@ -81,7 +81,7 @@ def mend_duplicates(draft: Draft, *, guess: bool = False) -> None:
         workflow.definition.data["finally_block_label"] = new
 
 
-def mend_parameters(draft: Draft) -> None:
+def repair_parameters(draft: Draft) -> None:
     workflow = draft.workflow
     named = {use.name for use in workflow.key_uses}
     dropped = set()

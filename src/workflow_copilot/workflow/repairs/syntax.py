@@ -79,7 +79,7 @@ def _read(bom: str, text: str, replacements: list[_Replacement], limits: Limits)
         return None
 
 
-def mend_json(source: Source) -> tuple[Source, list[Change]]:
+def repair_json(source: Source) -> tuple[Source, list[Change]]:
     """Write JSON so that it means the same as YAML."""
     slips = json_slips(source)
     if not slips:

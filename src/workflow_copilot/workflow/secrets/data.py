@@ -86,7 +86,7 @@ def redact_data(data: Any, redactor: Redactor, *, keep_types: bool = True) -> An
     return copy(data, {}, "", NOTHING_AROUND, 0)
 
 
-def matches_masked(recorded: Any, actual: Any) -> bool:
+def matches_redacted(recorded: Any, actual: Any) -> bool:
     """Whether two JSON values are equal, if each mask in `recorded` stands for any text at its place."""
     if isinstance(recorded, dict):
         if not isinstance(actual, dict) or len(recorded) != len(actual):
@@ -94,9 +94,11 @@ def matches_masked(recorded: Any, actual: Any) -> bool:
         # Masked keys can be paired only by their order.
         masked, others = [k for k in recorded if k not in actual], [k for k in actual if k not in recorded]
         pairs = {key: key for key in recorded} | dict(zip(masked, others, strict=True))
-        return all(matches_masked([key, recorded[key]], [other, actual[other]]) for key, other in pairs.items())
+        return all(matches_redacted([key, recorded[key]], [other, actual[other]]) for key, other in pairs.items())
     if isinstance(recorded, list):
-        return isinstance(actual, list) and len(recorded) == len(actual) and all(map(matches_masked, recorded, actual))
+        return (
+            isinstance(actual, list) and len(recorded) == len(actual) and all(map(matches_redacted, recorded, actual))
+        )
     if isinstance(recorded, str) and _MASK.search(recorded):
         return type(actual) in (str, int, float) and _has_parts(str(actual), _MASK.split(recorded))
     return bool(recorded == actual) and isinstance(recorded, bool) == isinstance(actual, bool)

@@ -68,7 +68,7 @@ class Secrets:
         return self.bom + Patchwork.replacing(self.text, splices).text + "\n" * owed
 
     @property
-    def starred(self) -> str:
+    def redacted(self) -> str:
         """The text with a star for each character of a secret, so that columns stay too."""
         stars = [(s.start, s.end, re.sub(r"[^\r\n]", "*", self.text[s.start : s.end])) for s in self.found]
         return self.bom + Patchwork.replacing(self.text, stars).text

@@ -12,12 +12,12 @@ from .tokens import Token, replace_tokens, without_overlaps
 PASTED = "__MASKED_pasted_secret__"
 
 
-def mask_message(text: str, known: Redactor | None = None) -> str:
+def redact_message(text: str, known: Redactor | None = None) -> str:
     """Without the secrets that were pasted into it, their repeats, and those that are `known`, such as a workflow's."""
-    return mask_and_find(text, known)[0]
+    return redact_and_find(text, known)[0]
 
 
-def mask_and_find(text: str, known: Redactor | None = None) -> tuple[str, set[str]]:
+def redact_and_find(text: str, known: Redactor | None = None) -> tuple[str, set[str]]:
     """The masked text, and those of its further secrets that another text could only be quoting."""
     # Known ones go first: a pattern may take only the start of one, and the rest would no longer be recognized.
     text = known.redact(text) if known else text

@@ -76,8 +76,8 @@ def _receive(run: Run, block: Block, step: Step, response: Response | None, sent
         run.record(block, step, saved if step.status is Status.COMPLETED else failed)
         return
     if paths := block.data.get("secret_response_paths"):
-        body = _without_secrets(run, block, step, body, paths)
-    run.record(block, step, run.variables.hide_secrets(_output(status, body, response.headers, sent)))
+        body = _redact_paths(run, block, step, body, paths)
+    run.record(block, step, run.variables.redact_secrets(_output(status, body, response.headers, sent)))
 
 
 def _output(status: int, body: Any, headers: Any, sent: dict[str, Any]) -> dict[str, Any]:
@@ -105,7 +105,7 @@ def _take_result(run: Run, block: Block, step: Step, result: Result, sent: dict[
     run.record(block, step, output)
 
 
-def _without_secrets(run: Run, block: Block, step: Step, body: Any, paths: list[str]) -> Any:
+def _redact_paths(run: Run, block: Block, step: Step, body: Any, paths: list[str]) -> Any:
     """The body with a placeholder at each path. One that does not lead to text fails the block and hides the body."""
     holder = [plain(body)]
     missing = []

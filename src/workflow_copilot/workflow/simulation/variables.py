@@ -10,7 +10,7 @@ from ..wording import quote
 from .parameters import starting_values
 from .unknown import Unknown, map_leaves
 
-_SHORTEST_HIDDEN_PART = 5
+_SHORTEST_REDACTED_PART = 5
 
 
 class Variables:
@@ -89,13 +89,13 @@ class Variables:
             self.set_context(key, source.get(key) if isinstance(source, dict) else source)
         return ""
 
-    def hide_secrets(self, value: Any) -> Any:
+    def redact_secrets(self, value: Any) -> Any:
         """Skyvern stars out a response's secret wherever a later output repeats it."""
-        return map_leaves(value, self._hide) if self.secrets else value
+        return map_leaves(value, self._redact) if self.secrets else value
 
-    def _hide(self, leaf: Any) -> Any:
+    def _redact(self, leaf: Any) -> Any:
         for secret in sorted(self.secrets, key=len, reverse=True) if isinstance(leaf, str) else ():
-            if leaf == secret or len(secret) >= _SHORTEST_HIDDEN_PART:
+            if leaf == secret or len(secret) >= _SHORTEST_REDACTED_PART:
                 leaf = leaf.replace(secret, "*****")
         return leaf
 

@@ -89,7 +89,7 @@ async def answer(turn: TurnContext, call: OpenCall) -> None:
         result = ToolOutput(parsed, parsed, ok=False)
         if name in TOOLS and TOOLS[name].changes_draft:
             turn.checkpoint.record_failure(parsed)
-    content = result.content if result.masked else await turn.without_secrets(result.content)
+    content = result.content if result.masked else await turn.redact(result.content)
     block = {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": not result.ok}
     if result.media:  # The API takes only text in a result that is marked as an error.
         block |= {"content": [{"type": "text", "text": content}, *result.media], "is_error": False}

@@ -34,7 +34,7 @@ def run_code_block(run: Run, block: Block, step: Step) -> None:
         _take_result(run, block, step, answer)
     elif isinstance(ending, Returned):
         _keep_changes(run, block, step, ending.changed)
-        run.record(block, step, run.variables.hide_secrets(_without_files(ending.value)))
+        run.record(block, step, run.variables.redact_secrets(_without_files(ending.value)))
     elif isinstance(ending, Raised):
         _keep_changes(run, block, step, ending.changed)
         step.fail(ending.reason)

@@ -8,7 +8,7 @@ from typing import Any
 from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow.secrets.data import parse, redact_data, secrets_in
-from workflow_copilot.workflow.secrets.messages import mask_message
+from workflow_copilot.workflow.secrets.messages import redact_message
 from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
 from workflow_copilot.workflow.secrets.tokens import Token, replace_tokens, without_overlaps
 
@@ -19,20 +19,20 @@ SAMPLED_FIELDS = 50
 MAX_DEPTH = 50
 
 
-class Scrubber:
+class RunRedactor:
     """Hides what reads as a secret, what is `known` as one, and whatever is one in the inputs or `other_texts`."""
 
     def __init__(self, run: Run, known: Redactor | None = None, other_texts: Iterable[str] = ()) -> None:
         self._redactor = Redactor(secrets_of(run, other_texts).union(known.values if known else ()))
 
     @classmethod
-    def of_whole_run(cls, run: Run, known: Redactor | None = None) -> "Scrubber":
+    def of_whole_run(cls, run: Run, known: Redactor | None = None) -> "RunRedactor":
         """It reads every block's result, for a caller that shows them all."""
         return cls(run, known, results_of(run))
 
     def text(self, text: str) -> str:
         """All of it."""
-        return mask_message(text, self._redactor)
+        return redact_message(text, self._redactor)
 
     def data(self, data: Any) -> Any:
         """All of this JSON value, with its structure and types. A number that is a secret becomes zero."""
@@ -69,7 +69,7 @@ def results_of(run: Run) -> list[str]:
     return [text for block in run.blocks for text in (block.output, block.failure_reason, block.loop_values_json)]
 
 
-def without_words(text: str, secrets: list[str]) -> str:
+def redact_words(text: str, secrets: list[str]) -> str:
     """With a mask for each secret. A short one stays inside a longer word, which a mask would garble."""
     found = [Token(start, end, "") for start, end, _ in Redactor(secrets).find(text)]
     return replace_tokens(text, without_overlaps(found), REDACTED)

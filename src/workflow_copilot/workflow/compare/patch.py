@@ -17,14 +17,14 @@ from .changes import Renames, Subject, compare
 Data = dict[Any, Any]
 
 
-def graft(source: Source, before: Data, after: Data) -> str:
+def apply_change(source: Source, before: Data, after: Data) -> str:
     """Raises SpliceError."""
     written = Workflow(source, thaw(source.root))
-    grafter = _Grafter(written, Workflow(Source(""), before), Workflow(Source(""), after))
-    return rewrite(source, grafter.value(written.root, before, after))[0].text
+    patcher = _Patcher(written, Workflow(Source(""), before), Workflow(Source(""), after))
+    return rewrite(source, patcher.value(written.root, before, after))[0].text
 
 
-class _Grafter:
+class _Patcher:
     def __init__(self, written: Workflow, before: Workflow, after: Workflow) -> None:
         old_names = Renames(compare(before, after)).old_names
         # Blocks and parameters are known by their names, wherever they have moved to.
