@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 # Code that walks a tree recurses once or twice per level, so no setting may go past what the stack holds.
-DEEPEST = 200
+DEPTH_CEILING = 200
 
 
 @dataclass(frozen=True)

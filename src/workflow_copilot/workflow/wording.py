@@ -39,7 +39,7 @@ def either(choices: Collection[str], most: int = 12, word: str = "or") -> str:
     return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else "".join(shown)
 
 
-def squash(name: str) -> str:
+def normalize_name(name: str) -> str:
     """A name without its letter case and separators."""
     return re.sub(r"[\W_]+", "", name).lower()
 

@@ -2,13 +2,13 @@
 
 from ..document.source import Source, SourceError
 from ..document.tree import thaw
-from ..limits import DEEPEST, DEFAULT_LIMITS, Limits
+from ..limits import DEFAULT_LIMITS, DEPTH_CEILING, Limits
 from ..model.analysis import Analysis
 from ..model.parts import Form, Workflow
 from ..stored_form.from_stored import form_of, unconvert
 
 # Callers have held the text to the operator's own limits, which may be above the defaults.
-_ROOMY = Limits(max_bytes=1 << 26, max_blocks=1_000_000, max_depth=DEEPEST, max_nodes=2_000_000)
+_ROOMY = Limits(max_bytes=1 << 26, max_blocks=1_000_000, max_depth=DEPTH_CEILING, max_nodes=2_000_000)
 
 
 def read_workflow(text: str, *, limits: Limits = DEFAULT_LIMITS) -> Analysis:

@@ -23,7 +23,7 @@ from yaml import (
 )
 
 from ..diagnostics import Diagnostic, Identity, Severity, fingerprint
-from ..limits import DEEPEST, DEFAULT_LIMITS, Limits
+from ..limits import DEFAULT_LIMITS, DEPTH_CEILING, Limits
 from .scalars import NUMBER_STARTS, TAG, WORDS, read_plain, read_tagged
 from .syntax_errors import UNQUOTED_TEMPLATE, explain, find_json_comment
 from .tree import ALIAS, COLLECTION, MERGE, Map, RawSpan, Seq, Span, merged_maps, plain, span_of
@@ -174,7 +174,7 @@ class Source:
 
     def _build(self, next_event: Any, parsed_text: str) -> None:
         """The hot loop of every check, hence one function that works on local variables."""
-        text, max_nodes, max_depth = self.text, self.limits.max_nodes, min(self.limits.max_depth, DEEPEST)
+        text, max_nodes, max_depth = self.text, self.limits.max_nodes, min(self.limits.max_depth, DEPTH_CEILING)
         masked = parsed_text is not text
         stack: list[tuple[Any, ...]] = []
         parent: Any = self._top
@@ -331,7 +331,7 @@ class Source:
         return self.error("yaml-syntax", "a key cannot be a list or a mapping", offset)
 
     def _too_deep(self, offset: int) -> SourceError:
-        most = min(self.limits.max_depth, DEEPEST)
+        most = min(self.limits.max_depth, DEPTH_CEILING)
         return self.error("limit-exceeded", f"nesting is deeper than the limit of {most} levels (max_depth)", offset)
 
     def _too_many(self, offset: int) -> SourceError:

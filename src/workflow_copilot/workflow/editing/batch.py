@@ -7,7 +7,7 @@ from typing import Any
 
 from ..format.schema import RESERVED_KEYS
 from ..format.spellings import stable_name
-from ..limits import DEEPEST
+from ..limits import DEPTH_CEILING
 from ..model.parts import Block, Scope, Workflow
 from ..model.references import rename_uses
 from ..model.templates import KEYWORDS
@@ -29,7 +29,7 @@ class Batch:
         self.removed_names: set[str] = set()
         self.forked_scopes: set[Scope] = set()
         """The lists that lost a conditional and kept more than one of its branches."""
-        self._max_depth = min(workflow.source.limits.max_depth, DEEPEST)
+        self._max_depth = min(workflow.source.limits.max_depth, DEPTH_CEILING)
         self._checks: list[tuple[int, Callable[[], None]]] = []
 
     def own(self, value: Any, depth: int = 0) -> Any:

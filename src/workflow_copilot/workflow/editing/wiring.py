@@ -258,7 +258,13 @@ class Wiring:
 
     def finish(self) -> None:
         version = self.workflow.declared_version
-        if self.is_linked and not self.was_linked and version is not None and version < 2 and self.workflow.needs_links:
+        if (
+            self.is_linked
+            and not self.was_linked
+            and version is not None
+            and version < 2
+            and self.workflow.version_2_block
+        ):
             self.workflow.definition.data["version"] = 2
         for scope in self.changed:
             graph = self.graph(scope)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from ..wording import squash
+from ..wording import normalize_name
 from .schema import COUNTRIES, Shape
 
 _STABLE = re.compile(r"(?:[A-Za-z]|_[0-9])[A-Za-z0-9]*+(?>(?:_[A-Za-z0-9]++)*)")
@@ -42,9 +42,9 @@ _ALIASES = {
 
 def meant_choice(field: str, written: str, choices: Collection[str]) -> str:
     """The choice that `written` is another spelling of, or ""."""
-    squashed = squash(written)
-    found = next((choice for choice in choices if squash(choice) == squashed), None)
-    found = found or _ALIASES.get(field, {}).get(squashed, "")
+    normalized = normalize_name(written)
+    found = next((choice for choice in choices if normalize_name(choice) == normalized), None)
+    found = found or _ALIASES.get(field, {}).get(normalized, "")
     return found if found in choices else ""
 
 

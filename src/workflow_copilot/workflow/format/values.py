@@ -15,7 +15,7 @@ _LISTS = frozenset([FieldKind.LIST, FieldKind.TEXT_LIST, FieldKind.OBJECTS, Fiel
 _MAPS = frozenset([FieldKind.MAP, FieldKind.TEXT_MAP, FieldKind.OBJECT])
 
 
-class Misfit(NamedTuple):
+class Violation(NamedTuple):
     """A value that Skyvern refuses."""
 
     steps: tuple[Any, ...]
@@ -26,7 +26,7 @@ class Misfit(NamedTuple):
     is_key: bool = False
 
 
-def misfits(field: Field, value: Any) -> Iterator[Misfit]:
+def violations(field: Field, value: Any) -> Iterator[Violation]:
     kind = field.kinds[0]
     if kind is FieldKind.ANY:
         return
@@ -34,32 +34,34 @@ def misfits(field: Field, value: Any) -> Iterator[Misfit]:
         kinds = _MAPS if isinstance(value, dict) else _LISTS
         fitting = kind if kind in kinds else next((other for other in field.kinds if other in kinds), None)
         if fitting is None:
-            yield Misfit((), value, kind)
+            yield Violation((), value, kind)
         elif isinstance(value, dict):
-            yield from _entry_misfits(fitting, value)
+            yield from _entry_violations(fitting, value)
         elif field.bounds and len(value) < field.bounds[0]:
-            yield Misfit((), value, None)
+            yield Violation((), value, None)
         elif fitting is not FieldKind.LIST:
             item_type, wanted = (str, FieldKind.TEXT) if fitting is FieldKind.TEXT_LIST else (dict, FieldKind.OBJECT)
-            yield from (Misfit((i,), item, wanted) for i, item in enumerate(value) if not isinstance(item, item_type))
+            yield from (
+                Violation((i,), item, wanted) for i, item in enumerate(value) if not isinstance(item, item_type)
+            )
         return
     read = coerce(field, value)
     if read is None:
-        yield Misfit((), value, kind)
+        yield Violation((), value, kind)
     elif field.choices and read not in field.choices:
-        yield Misfit((), value, None)
+        yield Violation((), value, None)
     elif field.bounds:
         size, (least, most) = len(read) if isinstance(read, str) else read, field.bounds
         if size < least or (most is not None and size > most):
-            yield Misfit((), value, None)
+            yield Violation((), value, None)
 
 
-def _entry_misfits(kind: FieldKind, value: dict[Any, Any]) -> Iterator[Misfit]:
+def _entry_violations(kind: FieldKind, value: dict[Any, Any]) -> Iterator[Violation]:
     for key, item in value.items() if kind is not FieldKind.OBJECT else ():
         if type(key) is not str:
-            yield Misfit((key,), key, FieldKind.TEXT, is_key=True)
+            yield Violation((key,), key, FieldKind.TEXT, is_key=True)
         if kind is FieldKind.TEXT_MAP and type(item) is not str:
-            yield Misfit((key,), item, FieldKind.TEXT)
+            yield Violation((key,), item, FieldKind.TEXT)
 
 
 def coerce(field: Field, value: Any) -> Any:

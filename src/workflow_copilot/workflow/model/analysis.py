@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..document.source import Source
 from ..format.schema import LOOP_VARIABLES, RUN_VARIABLES, Field
-from ..format.values import Misfit, misfits
+from ..format.values import Violation, violations
 from ..secrets.found import Secrets
 from ..secrets.names import names_a_secret
 from ..wording import Path, format_path, nearest, quote
@@ -43,20 +43,24 @@ class BadValue(NamedTuple):
     part: Part
     name: str
     field: Field
-    misfit: Misfit
+    violation: Violation
 
     @property
     def steps(self) -> Path:
-        return (self.name, *self.misfit.steps)
+        return (self.name, *self.violation.steps)
 
     @property
     def slot(self) -> tuple[Any, Any]:
         """The container that holds the value, and its key there."""
-        return (self.part.data[self.name], self.misfit.steps[0]) if self.misfit.steps else (self.part.data, self.name)
+        return (
+            (self.part.data[self.name], self.violation.steps[0])
+            if self.violation.steps
+            else (self.part.data, self.name)
+        )
 
     def __str__(self) -> str:
-        shown = "a secret" if names_a_secret(self.steps[-1]) and self.misfit.value else quote(self.misfit.value)
-        return f"{format_path(self.steps)} of {self.part} {'has the key' if self.misfit.is_key else 'is'} {shown}"
+        shown = "a secret" if names_a_secret(self.steps[-1]) and self.violation.value else quote(self.violation.value)
+        return f"{format_path(self.steps)} of {self.part} {'has the key' if self.violation.is_key else 'is'} {shown}"
 
 
 class Timing(Enum):
@@ -123,7 +127,7 @@ class Analysis(Workflow):
         return graphs_of(self)
 
     @cached_property
-    def judged_graphs(self) -> list[Graph]:
+    def well_formed_graphs(self) -> list[Graph]:
         """The graphs whose shape means something: every item is a block, with a label of its own and any branches."""
         return [
             graph
@@ -152,7 +156,7 @@ class Analysis(Workflow):
             for name, value in part.data.items():
                 field = fields.get(name)
                 if field and type(value) not in field.sure_types:
-                    found += [BadValue(part, name, field, misfit) for misfit in misfits(field, value)]
+                    found += [BadValue(part, name, field, violation) for violation in violations(field, value)]
         return found
 
     @cached_property

@@ -204,14 +204,14 @@ class Workflow:
         return as_integer(self.definition.data.get("version"))
 
     @property
-    def needs_links(self) -> Block | None:
+    def version_2_block(self) -> Block | None:
         """The first top-level block that only version 2 allows."""
         return next((b for b in self.top.blocks if b.branches is not None or b.data.get(NEXT) is not None), None)
 
     @property
     def is_linked(self) -> bool:
         """Whether links, and not the order of lists, say what runs next: version 2."""
-        return (self.declared_version or 1) >= 2 or self.needs_links is not None
+        return (self.declared_version or 1) >= 2 or self.version_2_block is not None
 
     def target(self, link: Part) -> str | None:
         return name_at(self.source, link.data, NEXT)

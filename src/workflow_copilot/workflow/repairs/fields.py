@@ -4,14 +4,14 @@ import re
 from typing import Any
 
 from ..checks.rules.block_types import needed_fields
-from ..checks.rules.values import lost_default, lost_spelling
+from ..checks.rules.values import unquoted_default, unquoted_spelling
 from ..checks.suggestions import holds_blocks, misspelling_of
 from ..document.tree import Map, put, rename_key, span_of
 from ..format.schema import BLOCK_TYPES, CRITERIA, DEFINITION, PARAMETER_TYPES, WORKFLOW, FieldKind
 from ..format.spellings import fitting_types, meant_choice, typos_of, unused_name
 from ..model.parts import Block, Parameter, Part
 from ..stored_form.from_stored import UNTITLED
-from ..wording import format_path, quote, squash
+from ..wording import format_path, normalize_name, quote
 from .draft import Draft
 
 # What these hold is the user's data, which is sent on as it is.
@@ -59,14 +59,14 @@ def _meant(field: str, written: str, choices: list[str]) -> str:
 def repair_values(draft: Draft) -> None:
     workflow = draft.workflow
     # Values first, since mending a key moves its value.
-    for bad in sorted(workflow.bad_values, key=lambda bad: bad.misfit.is_key):
-        part, value, kind = bad.part, bad.misfit.value, bad.field.kinds[0]
+    for bad in sorted(workflow.bad_values, key=lambda bad: bad.violation.is_key):
+        part, value, kind = bad.part, bad.violation.value, bad.field.kinds[0]
         container, key = bad.slot
         where = f"{format_path(bad.steps)} of {part}"
-        if bad.misfit.steps and bad.name in _USER_DATA:
+        if bad.violation.steps and bad.name in _USER_DATA:
             continue
-        if spelling := lost_spelling(workflow, bad):
-            if not bad.misfit.is_key:
+        if spelling := unquoted_spelling(workflow, bad):
+            if not bad.violation.is_key:
                 draft.record("unquoted-text", part, bad.steps, f"put {where} in quotes, so that it stays text")
                 container[key] = spelling
             elif spelling not in container:
@@ -74,10 +74,10 @@ def repair_values(draft: Draft) -> None:
                     "unquoted-text", part, bad.steps, f"put the key {quote(spelling)} in {bad.name} of {part} in quotes"
                 )
                 rename_key(container, key, spelling)
-        elif bad.misfit.wanted is FieldKind.TEXT and (sentence := _sentence(draft, container, key)):
+        elif bad.violation.wanted is FieldKind.TEXT and (sentence := _sentence(draft, container, key)):
             draft.record("wrong-type", part, bad.steps, f"put {where} in quotes, since its colon made it a mapping")
             container[key] = sentence
-        elif bad.misfit.steps:
+        elif bad.violation.steps:
             continue
         elif (
             bad.field.choices and isinstance(value, str) and (meant := _meant(bad.name, value, list(bad.field.choices)))
@@ -97,7 +97,7 @@ def repair_values(draft: Draft) -> None:
             draft.record("wrong-type", part, bad.steps, f"made the text in {where} its expression")
             container[key] = {"expression": value}
     for parameter in workflow.parameters:
-        if spelling := lost_default(workflow, parameter):
+        if spelling := unquoted_default(workflow, parameter):
             draft.record(
                 "unquoted-text",
                 parameter,
@@ -127,7 +127,7 @@ def _is_plainly_meant(draft: Draft, part: Part, written: str, name: str) -> bool
         return True
     if name == "loop_over_parameter_key" and isinstance(value, str) and value in draft.workflow.by_key:
         return True
-    return squash(written) == squash(name) or typos_of(written, part.shape.fields) == [name]
+    return normalize_name(written) == normalize_name(name) or typos_of(written, part.shape.fields) == [name]
 
 
 def add_missing(draft: Draft) -> None:

@@ -87,7 +87,7 @@ def guess_targets(draft: Draft) -> None:
 def guess_wiring(draft: Draft) -> None:
     """Make every list one graph without a cycle."""
     workflow = draft.workflow
-    for graph in (graph for graph in workflow.judged_graphs if not graph.is_connected):
+    for graph in (graph for graph in workflow.well_formed_graphs if not graph.is_connected):
         # Merge points and list order add edges of their own, which can undo a change. If they do, they are written out.
         for attempt in range(4):
             if attempt == 2:

@@ -6,13 +6,13 @@ from itertools import pairwise
 from ..format.spellings import digits_of, is_another_word, typos_of
 from ..model.graph import Graph
 from ..model.parts import NEXT, Block, set_target
-from ..wording import quote, squash
+from ..wording import normalize_name, quote
 from .draft import Draft
 
 
 def repair_version(draft: Draft) -> None:
     workflow = draft.workflow
-    if workflow.declared_version is not None and workflow.declared_version < 2 and workflow.needs_links:
+    if workflow.declared_version is not None and workflow.declared_version < 2 and workflow.version_2_block:
         draft.record(
             "version-too-low",
             workflow.definition,
@@ -71,11 +71,14 @@ class _Labels:
         self.by_spelling = defaultdict[str, list[str]](list)
         self.by_digits = defaultdict[str, list[str]](list)
         for label in dict.fromkeys(block.label for block in graph.scope.blocks if block.label):
-            self.by_spelling[squash(label)].append(label)
+            self.by_spelling[normalize_name(label)].append(label)
             self.by_digits[digits_of(label)].append(label)
 
     def meant_by(self, written: str, but: str = "") -> str:
-        found = self.by_spelling[squash(written)] or self.by_spelling[squash(written.removesuffix("_output"))]
+        found = (
+            self.by_spelling[normalize_name(written)]
+            or self.by_spelling[normalize_name(written.removesuffix("_output"))]
+        )
         if not found:
             found = [label for label in typos_of(written, self.by_digits[digits_of(written)]) if label != but]
             # Among short or similar labels, a slip is plain only if it explains a block that nothing leads to.
@@ -89,7 +92,7 @@ class _Labels:
 def order_bodies(draft: Draft) -> None:
     """In version 1 the end of a chain goes on to its neighbour: a cycle, if that is an earlier part of the chain."""
     workflow = draft.workflow
-    for graph in () if workflow.is_linked else workflow.judged_graphs:
+    for graph in () if workflow.is_linked else workflow.well_formed_graphs:
         if graph.has_conditional or graph.dangling or not (cycle := next(graph.cycles(), None)):
             continue
         by_links = Graph(workflow, graph.scope, linked=True)
@@ -102,7 +105,7 @@ def order_bodies(draft: Draft) -> None:
 
 def cut_cycles(draft: Draft) -> None:
     """Cut a link back to an earlier block. A cycle that a branch can leave is a retry, which cutting would lose."""
-    for graph in draft.workflow.judged_graphs:
+    for graph in draft.workflow.well_formed_graphs:
         cycles = list(graph.cycles())
         for (source, link, target), has_conditional in cycles:
             if link is not source or link not in graph.written or graph.position[target] > graph.position[source]:
@@ -142,7 +145,7 @@ def _is_merge_made(graph: Graph, start: Block, end: Block) -> bool:
 def join_chains(draft: Draft) -> None:
     workflow = draft.workflow
     mislaid_finally = workflow.finally_label and not workflow.graphs[workflow.top].finally_block
-    for graph in workflow.judged_graphs:
+    for graph in workflow.well_formed_graphs:
         if len(graph.entries) < 2 or graph.dangling or len(graph.order) < len(graph.blocks):
             continue
         if graph.scope.loop is None and (
@@ -209,7 +212,7 @@ def _only_end(draft: Draft, graph: Graph, group: list[Block]) -> Block | None:
 
 
 def repair_order(draft: Draft) -> None:
-    for graph in draft.workflow.judged_graphs:
+    for graph in draft.workflow.well_formed_graphs:
         if end := graph.misplaced_end:
             where = f" of {graph.scope.loop}" if graph.scope.loop else ""
             draft.record(

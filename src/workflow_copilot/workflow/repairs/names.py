@@ -3,13 +3,13 @@
 from collections import Counter
 
 from ..checks.rules.names import broken_names
-from ..checks.rules.parameters import undeclared
+from ..checks.rules.parameters import undeclared_keys
 from ..document.tree import same
 from ..format.schema import RESERVED_KEYS
 from ..format.spellings import stable_name, unused_name
 from ..model.parts import Block, Scope
 from ..model.references import key_names, label_names, names_used, rename_links, rename_uses
-from ..wording import quote, squash
+from ..wording import normalize_name, quote
 from .draft import Draft
 
 
@@ -99,14 +99,14 @@ def repair_parameters(draft: Draft) -> None:
     if dropped:
         items = workflow.definition.data["parameters"]
         items[:] = [item for item in items if id(item) not in dropped]
-    uses = list(undeclared(workflow))
+    uses = list(undeclared_keys(workflow))
     # Only another spelling of the same name is mended: a near miss could bind the wrong credential.
     spellings: dict[str, set[str]] = {}
     for key in (*workflow.by_key, *(f"{label}_output" for label in workflow.by_label)) if uses else ():
-        spellings.setdefault(squash(key), set()).add(key)
+        spellings.setdefault(normalize_name(key), set()).add(key)
     for use in uses:
-        found = spellings.get(squash(use.name)) or spellings.get(squash(use.name) + "output", set())
-        if len(found) == 1 and squash(use.name):
+        found = spellings.get(normalize_name(use.name)) or spellings.get(normalize_name(use.name) + "output", set())
+        if len(found) == 1 and normalize_name(use.name):
             (meant,) = found
             draft.record(
                 "unknown-parameter",

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 
-from ..checks.rules.yaml_pitfalls import ESCAPE, json_slips
+from ..checks.rules.yaml_pitfalls import ESCAPE, json_yaml_conflicts
 from ..document.offsets import Patchwork
 from ..document.scalars import write_scalar
 from ..document.source import BOM, Source, SourceError
@@ -81,7 +81,7 @@ def _read(bom: str, text: str, replacements: list[_Replacement], limits: Limits)
 
 def repair_json(source: Source) -> tuple[Source, list[Change]]:
     """Write JSON so that it means the same as YAML."""
-    slips = json_slips(source)
+    slips = json_yaml_conflicts(source)
     if not slips:
         return source, []
     patchwork = Patchwork.replacing(source.text, [slip[1:] for slip in slips])

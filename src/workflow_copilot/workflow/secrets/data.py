@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from ..limits import DEEPEST
+from ..limits import DEPTH_CEILING
 from .fields import NOTHING_AROUND, Around, holds_secret
 from .patterns import find_tokens, with_clues
 from .redact import REDACTED, Redactor
@@ -28,7 +28,7 @@ def secrets_in(*values: Any) -> set[str]:
     texts: set[str] = set()
 
     def visit(value: Any, mapping: dict[Any, Any], key: str, around: Around, depth: int) -> None:
-        if depth > DEEPEST or value is None or isinstance(value, bool):
+        if depth > DEPTH_CEILING or value is None or isinstance(value, bool):
             return
         if isinstance(value, dict):
             inside = around.inside(mapping, key)
@@ -64,7 +64,7 @@ def redact_data(data: Any, redactor: Redactor, *, keep_types: bool = True) -> An
     """
 
     def copy(value: Any, mapping: dict[Any, Any], key: str, around: Around, depth: int) -> Any:
-        if depth > DEEPEST or value is None:
+        if depth > DEPTH_CEILING or value is None:
             return None
         if isinstance(value, list):
             return [copy(item, mapping, key, around, depth + 1) for item in value]

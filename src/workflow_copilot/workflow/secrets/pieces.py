@@ -16,7 +16,7 @@ import yaml
 from ..document.source import Source
 from ..document.tree import ALIAS, MERGE, Map, RawSpan, Seq
 from ..format.schema import Role, fields_with
-from ..limits import DEEPEST
+from ..limits import DEPTH_CEILING
 from .fields import NOTHING_AROUND, Around, holds_secret, may_hold_secret, may_name_a_key
 from .patterns import with_clues
 from .search import Search
@@ -172,7 +172,7 @@ class Pieces:
 
     def _visit(self, node: Map | Seq, parent: _Parent) -> None:
         self._nodes_left -= len(node.spans) + 1
-        if self._nodes_left < 0 or len(parent.path) > DEEPEST + 1:
+        if self._nodes_left < 0 or len(parent.path) > DEPTH_CEILING + 1:
             raise ValueError("aliases expand too far")
         entries: list[tuple[Any, Any, RawSpan]]
         if isinstance(node, Seq):

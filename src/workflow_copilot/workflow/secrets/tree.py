@@ -7,7 +7,7 @@ import yaml
 
 from ..document.source import SURROGATE_ESCAPE
 from ..document.tree import COLLECTION, MERGE, Map, RawSpan, Seq, merged_maps
-from ..limits import DEEPEST
+from ..limits import DEPTH_CEILING
 
 
 def read_documents(text: str) -> list[tuple[Any, RawSpan]]:
@@ -22,7 +22,7 @@ def read_documents(text: str) -> list[tuple[Any, RawSpan]]:
     read: dict[int, tuple[Any, RawSpan]] = {}
 
     def visit(node: yaml.Node, depth: int) -> tuple[Any, RawSpan]:
-        if depth > DEEPEST:
+        if depth > DEPTH_CEILING:
             raise ValueError("nested too deeply")
         if id(node) not in read:
             start, end = node.start_mark.index, node.end_mark.index

@@ -6,7 +6,7 @@ from ..document.source import Source
 from ..document.splice import dump
 from ..document.tree import plain, put, rename_key, same
 from ..format.schema import BRANCH, DEFINITION, SMTP_FIELDS, WORKFLOW, FieldKind
-from ..limits import DEEPEST
+from ..limits import DEPTH_CEILING
 from ..model.parts import Block, Form, Parameter, Part, Workflow
 from .to_stored import CONVERTED_BLOCKS, SMTP_PLACEHOLDER, platform_smtp_description
 
@@ -166,8 +166,8 @@ def _check_data(definition: Any) -> None:
     todo: list[tuple[Any, int]] = [(definition, 1)]
     while todo:
         value, depth = todo.pop()
-        if depth > DEEPEST:
-            raise ExportError(f"the definition is nested deeper than {DEEPEST} levels")
+        if depth > DEPTH_CEILING:
+            raise ExportError(f"the definition is nested deeper than {DEPTH_CEILING} levels")
         if isinstance(value, (dict, list)):
             todo += [(item, depth + 1) for item in ([*value, *value.values()] if isinstance(value, dict) else value)]
         elif not isinstance(value, (str, int, float, type(None))):

@@ -13,7 +13,7 @@ from ..rule import rule
 def version_too_low(workflow: Analysis) -> Iterator[Finding]:
     """The version is below 2, but a top-level block has a link or is a conditional."""
     version = workflow.declared_version
-    if version is not None and version < 2 and (block := workflow.needs_links):
+    if version is not None and version < 2 and (block := workflow.version_2_block):
         reason = "a block has a next_block_label" if block.branches is None else "a block is a conditional"
         yield Finding(
             workflow.definition,
@@ -98,7 +98,7 @@ def cross_loop_link(workflow: Analysis) -> Iterator[Finding]:
 @rule("cycle", Severity.ERROR)
 def cycle(workflow: Analysis) -> Iterator[Finding]:
     """Links lead in a circle."""
-    for graph in workflow.judged_graphs:
+    for graph in workflow.well_formed_graphs:
         for edge, is_retry in graph.cycles():
             way = "leads back" if edge.link in graph.written else "has no link of its own, and so goes on"
             hint = (
@@ -113,7 +113,7 @@ def cycle(workflow: Analysis) -> Iterator[Finding]:
 @rule("unreachable-block", Severity.ERROR)
 def unreachable_block(workflow: Analysis) -> Iterator[Finding]:
     """Nothing leads to a block, so its list has more than one entry."""
-    for graph in workflow.judged_graphs:
+    for graph in workflow.well_formed_graphs:
         mislaid_finally = graph.scope.loop is None and workflow.finally_label and not graph.finally_block
         # Each link that goes astray may explain one block that nothing leads to.
         excused = len(graph.dangling) + bool(mislaid_finally)
@@ -143,7 +143,7 @@ def _name(link: Part) -> str:
 @rule("block-order", Severity.ERROR)
 def block_order(workflow: Analysis) -> Iterator[Finding]:
     """The last block to run is not listed last. Skyvern saves this, and the run then fails as a cycle."""
-    for graph in workflow.judged_graphs:
+    for graph in workflow.well_formed_graphs:
         if end := graph.misplaced_end:
             message = f"{end} runs last but is not listed last, so the run fails as a cycle; list them in run order"
             yield Finding(end, ("label",), message)

@@ -16,7 +16,7 @@ from ...secrets.pieces import COMMENT
 from ...wording import advice, format_path, quote
 from ..rule import rule
 from .templates import single_braces
-from .values import lost_default
+from .values import unquoted_default
 
 
 @rule("output-parameter", Severity.ERROR)
@@ -50,7 +50,7 @@ def changed_default(workflow: Analysis) -> Iterator[Finding]:
     """Skyvern stores a parameter's default as another value than the one written."""
     for parameter in workflow.parameters:
         kind, value = parameter.data.get("workflow_parameter_type"), parameter.data.get("default_value")
-        if parameter.type != "workflow" or names_a_secret(parameter.key) or lost_default(workflow, parameter):
+        if parameter.type != "workflow" or names_a_secret(parameter.key) or unquoted_default(workflow, parameter):
             continue
         written = workflow.source.spelling(parameter.data, "default_value") or ""
         rounded = kind == "integer" and (isinstance(value, bool) or (isinstance(value, float) and value % 1 > 0))
@@ -73,7 +73,7 @@ def changed_default(workflow: Analysis) -> Iterator[Finding]:
 @rule("unknown-parameter", Severity.ERROR)
 def unknown_parameter(workflow: Analysis) -> Iterator[Finding]:
     """A field such as parameter_keys names something that is not a parameter or a block's result."""
-    for use in undeclared(workflow):
+    for use in undeclared_keys(workflow):
         results = (f"{label}_output" for label in workflow.by_label)
         suggestion = f"{use.name}_output" if use.name in workflow.by_label else ""
         suggestion = suggestion or workflow.nearest(use.name, chain(workflow.by_key, results))
@@ -97,7 +97,7 @@ def unknown_parameter(workflow: Analysis) -> Iterator[Finding]:
                 )
 
 
-def undeclared(workflow: Analysis) -> Iterator[Use]:
+def undeclared_keys(workflow: Analysis) -> Iterator[Use]:
     for use in workflow.key_uses:
         field = use.steps[0]
         if use.name in workflow.by_key or workflow.output_of(use.name) or field == "url_parameter_key":

@@ -20,10 +20,10 @@ from ..rule import rule
 def wrong_type(workflow: Analysis) -> Iterator[Finding]:
     """A value is of the wrong kind, such as a list where text belongs."""
     for bad in workflow.bad_values:
-        wanted, value = bad.misfit.wanted, bad.misfit.value
-        if wanted is None or lost_spelling(workflow, bad):
+        wanted, value = bad.violation.wanted, bad.violation.value
+        if wanted is None or unquoted_spelling(workflow, bad):
             continue
-        kinds = [wanted] if bad.misfit.steps else bad.field.kinds
+        kinds = [wanted] if bad.violation.steps else bad.field.kinds
         message = f"{bad}, but must be {' or '.join(kind.value for kind in kinds)}"
         if (
             isinstance(value, str)
@@ -31,9 +31,9 @@ def wrong_type(workflow: Analysis) -> Iterator[Finding]:
             and wanted in (FieldKind.INTEGER, FieldKind.NUMBER, FieldKind.BOOLEAN)
         ):
             message += "; this field does not take a template"
-        elif bad.misfit.steps and bad.field.kinds[0] is FieldKind.BLOCKS:
+        elif bad.violation.steps and bad.field.kinds[0] is FieldKind.BLOCKS:
             message += "; a block has a block_type, a label and the fields of its type"
-        yield Finding(bad.part, bad.steps, message, at_key=bad.misfit.is_key)
+        yield Finding(bad.part, bad.steps, message, at_key=bad.violation.is_key)
 
 
 _TEXT_TYPES = ("string", "file_url", "credential_id")
@@ -43,12 +43,12 @@ _TEXT_TYPES = ("string", "file_url", "credential_id")
 def unquoted_text(workflow: Analysis) -> Iterator[Finding]:
     """Text that YAML reads as a boolean or number, such as NO or 0123, where text is needed."""
     for bad in workflow.bad_values:
-        if spelling := lost_spelling(workflow, bad):
+        if spelling := unquoted_spelling(workflow, bad):
             shown = "" if names_a_secret(bad.steps[-1]) else quote(spelling)
             message = f"{bad}, but must be text; put it in quotes{f': {shown}' if shown else ''}"
-            yield Finding(bad.part, bad.steps, message, shown, at_key=bad.misfit.is_key)
+            yield Finding(bad.part, bad.steps, message, shown, at_key=bad.violation.is_key)
     for parameter in workflow.parameters:
-        if spelling := lost_default(workflow, parameter):
+        if spelling := unquoted_default(workflow, parameter):
             stored = quote(str(parameter.data["default_value"]))
             change = "changes" if names_a_secret(parameter.key) else f"{spelling} becomes {stored}"
             message = f"without quotes, the default {change} in {parameter}; put it in quotes"
@@ -57,19 +57,21 @@ def unquoted_text(workflow: Analysis) -> Iterator[Finding]:
             )
 
 
-def lost_spelling(workflow: Analysis, bad: BadValue) -> str | None:
+def unquoted_spelling(workflow: Analysis, bad: BadValue) -> str | None:
     """What was written, if YAML read a boolean or number where text belongs."""
-    takes_text = bad.misfit.wanted is FieldKind.TEXT or (not bad.misfit.steps and FieldKind.TEXT in bad.field.kinds)
-    if not takes_text or not isinstance(bad.misfit.value, (bool, int, float)):
+    takes_text = bad.violation.wanted is FieldKind.TEXT or (
+        not bad.violation.steps and FieldKind.TEXT in bad.field.kinds
+    )
+    if not takes_text or not isinstance(bad.violation.value, (bool, int, float)):
         return None
-    if bad.misfit.is_key:
+    if bad.violation.is_key:
         span = span_of(*bad.slot)
         written = workflow.source.text[span.key_start : span.key_end] if span else ""
         return written if written[:1] not in "*&!" else None
     return workflow.source.spelling(*bad.slot)
 
 
-def lost_default(workflow: Analysis, parameter: Parameter) -> str | None:
+def unquoted_default(workflow: Analysis, parameter: Parameter) -> str | None:
     """What was written for a string parameter's default, if Skyvern would store other text."""
     value = parameter.data.get("default_value")
     if parameter.type != "workflow" or parameter.text("workflow_parameter_type") not in _TEXT_TYPES:
@@ -85,10 +87,10 @@ def invalid_value(workflow: Analysis) -> Iterator[Finding]:
     """A value is out of range, or is not among the field's choices."""
     for bad in workflow.bad_values:
         field, suggestion = bad.field, ""
-        if bad.misfit.wanted is not None:
+        if bad.violation.wanted is not None:
             continue
         if field.choices:
-            written = bad.misfit.value
+            written = bad.violation.value
             suggestion = meant_choice(bad.name, written, field.choices) or nearest(written, field.choices)
             fault = f"which is not one of its choices{advice(suggestion, field.choices, 40)}"
         elif field.bounds and field.bounds[1] is not None:

@@ -32,12 +32,12 @@ _FAULTS = {
 @rule("json-not-yaml", Severity.ERROR)
 def json_not_yaml(workflow: Analysis) -> Iterator[Finding]:
     """Valid JSON that Skyvern, which reads it as YAML, refuses: a tab, or in some fields an escaped emoji."""
-    first = {kind: (start, end) for kind, start, end, _ in reversed(json_slips(workflow.source))}
+    first = {kind: (start, end) for kind, start, end, _ in reversed(json_yaml_conflicts(workflow.source))}
     for kind, offsets in first.items():
         yield Finding(workflow.settings or workflow.definition, (), _FAULTS[kind], offsets=offsets)
 
 
-def json_slips(source: Source) -> list[tuple[str, int, int, str]]:
+def json_yaml_conflicts(source: Source) -> list[tuple[str, int, int, str]]:
     """The kind, start and end of each such place, and the text that means the same in both languages."""
     text = source.text
     if not ("\t" in text or "\\u" in text) or not source.is_json:
