@@ -10,7 +10,7 @@ from tests.support.turns import DONE, call, send, set_field, update
 from workflow_copilot.server import access
 from workflow_copilot.v1 import activity_pb2, cases_pb2, copilot_pb2, workflow_pb2
 from workflow_copilot.workflow.compare.lines import unified_diff
-from workflow_copilot.workflow.masking.placeholders import mask
+from workflow_copilot.workflow.secrets.masking import mask
 
 # But for the token, none looks like a secret by itself. Each is one only by where it stands.
 TOKEN, OLD, PASSWORD = "q7Zk29xWm4Lp8Rt5Vb1N", "quietwalrus", "purplemonkey"

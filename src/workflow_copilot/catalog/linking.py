@@ -22,7 +22,7 @@ from workflow_copilot.v1.workflow_pb2 import (
     VersionSource,
     Workflow,
 )
-from workflow_copilot.workflow.masking.placeholders import MaskError
+from workflow_copilot.workflow.secrets.masking import MaskError
 
 
 @dataclass(frozen=True)

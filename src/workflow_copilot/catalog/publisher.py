@@ -28,7 +28,7 @@ from workflow_copilot.v1.workflow_pb2 import (
     Workflow,
 )
 from workflow_copilot.workflow import Limits
-from workflow_copilot.workflow.masking.placeholders import MaskError
+from workflow_copilot.workflow.secrets.masking import MaskError
 
 WAIT_SECONDS = 0.5
 MOST_ATTEMPTS = 5

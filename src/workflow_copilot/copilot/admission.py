@@ -37,7 +37,7 @@ from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
 from workflow_copilot.v1.turn_pb2 import Turn, TurnEvent, TurnStarted
 from workflow_copilot.v1.workflow_pb2 import VersionSource, Workflow
-from workflow_copilot.workflow.masking.placeholders import new_placeholders
+from workflow_copilot.workflow.secrets.masking import new_placeholders
 
 HISTORY_MESSAGES = 10
 TITLE_CHARS = 80

@@ -29,8 +29,7 @@ from workflow_copilot.text import one_line
 from workflow_copilot.v1.copilot_pb2 import Attachment, AttachmentInfo
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied
-from workflow_copilot.workflow.secrets.messages import redact_and_find, redact_message
-from workflow_copilot.workflow.secrets.redact import Redactor
+from workflow_copilot.workflow.secrets.redact import Redactor, redact_and_find, redact_message
 
 NAME_CHARS = 200
 MAX_IN_A_CHAT = 200

@@ -33,9 +33,9 @@ from workflow_copilot.workflow.compare.lines import merge, unified_diff
 from workflow_copilot.workflow.diagnostics import errors_in
 from workflow_copilot.workflow.document.source import BOM
 from workflow_copilot.workflow.editing import edited, parse_edits
-from workflow_copilot.workflow.masking.placeholders import renumbered, restore
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.repairs import repair_safely
+from workflow_copilot.workflow.secrets.masking import renumbered, restore
 from workflow_copilot.workflow.simulation.dry_run import dry_run
 from workflow_copilot.workflow.views import outline
 

@@ -53,8 +53,7 @@ from workflow_copilot.v1.copilot_pb2 import (
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.proposal_pb2 import Proposal
 from workflow_copilot.v1.turn_pb2 import TextDelta, Turn, TurnEvent
-from workflow_copilot.workflow.secrets.messages import redact_message
-from workflow_copilot.workflow.secrets.redact import Redactor
+from workflow_copilot.workflow.secrets.redact import Redactor, redact_message
 
 
 class Turns:

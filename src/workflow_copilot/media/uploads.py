@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from email.message import Message
 
 from workflow_copilot.media import Unreadable, images, pdfs, texts
-from workflow_copilot.workflow.secrets.messages import redact_and_find
-from workflow_copilot.workflow.secrets.redact import Redactor
+from workflow_copilot.workflow.secrets.redact import Redactor, redact_and_find
 
 PLAIN_TEXT = "text/plain"
 _NO_CLAIM = ("", "application/octet-stream")

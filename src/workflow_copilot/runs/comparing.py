@@ -9,7 +9,7 @@ from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import Incident, Run
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare.lines import unified_diff
-from workflow_copilot.workflow.secrets.found import Secrets
+from workflow_copilot.workflow.secrets.in_workflow import Secrets
 
 DIFF_CHARS = 6000
 _SHOWN = (

@@ -7,7 +7,7 @@ from typing import Any
 
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
-from workflow_copilot.workflow.secrets.data import parse
+from workflow_copilot.workflow.secrets.redact import parse
 
 MAX_DEPTH = 5
 MAX_FIELDS = 50

@@ -7,10 +7,8 @@ from typing import Any
 
 from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import Run
-from workflow_copilot.workflow.secrets.data import parse, redact_data, secrets_in
-from workflow_copilot.workflow.secrets.messages import redact_message
-from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
-from workflow_copilot.workflow.secrets.tokens import Token, replace_tokens, without_overlaps
+from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor, parse, redact_data, redact_message, secrets_in
+from workflow_copilot.workflow.secrets.shapes import Token, replace_tokens, without_overlaps
 
 LOOK_AHEAD_CHARS = 4000
 """Texts are masked before they are cut, and this far past the cut, so that no secret is shown in part."""

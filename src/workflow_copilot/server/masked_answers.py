@@ -21,10 +21,8 @@ from workflow_copilot.v1.turn_pb2 import DraftChanged
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare.changes import changes_between
 from workflow_copilot.workflow.compare.lines import unified_diff
-from workflow_copilot.workflow.secrets.data import parse, redact_data
-from workflow_copilot.workflow.secrets.found import Secrets
-from workflow_copilot.workflow.secrets.messages import redact_message
-from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
+from workflow_copilot.workflow.secrets.in_workflow import Secrets
+from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor, parse, redact_data, redact_message
 
 _IDENTIFIERS = ("_id", "_ids", "digest", "page_token")
 """The endings of the fields that a client sends back or compares, and that therefore stay as they are."""
@@ -65,7 +63,7 @@ def masked(message: Message, known: set[str]) -> bytes:
     for part in parts:
         for descriptor, text in part.ListFields():
             if _is_yaml(descriptor):
-                secrets = Secrets(text)  # Its `masked` is what `masking.placeholders` makes and restores.
+                secrets = Secrets(text)  # Its `masked` is what `secrets.masking` makes and restores.
                 values |= secrets.redactor.values
                 setattr(part, descriptor.name, secrets.masked)
     redactor = Redactor(values)

@@ -20,9 +20,7 @@ from workflow_copilot.json_input import Json
 from workflow_copilot.telemetry import log, span
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.workers.pool import Workers
-from workflow_copilot.workflow.secrets.data import secrets_in
-from workflow_copilot.workflow.secrets.messages import redact_message
-from workflow_copilot.workflow.secrets.redact import Redactor
+from workflow_copilot.workflow.secrets.redact import Redactor, redact_message, secrets_in
 
 OLDEST_VERSION = "1.0.39"
 """The first release of Skyvern that has every route that we call."""

@@ -6,8 +6,8 @@ from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare.changes import Renames, Subject, compare
 from workflow_copilot.workflow.compare.destinations import Destinations
 from workflow_copilot.workflow.compare.risk import risks_between
-from workflow_copilot.workflow.masking.placeholders import restore
-from workflow_copilot.workflow.secrets.found import Secrets
+from workflow_copilot.workflow.secrets.in_workflow import Secrets
+from workflow_copilot.workflow.secrets.masking import restore
 from workflow_copilot.workflow.secrets.shapes import has_placeholders
 from workflow_copilot.workflow.wording import either
 

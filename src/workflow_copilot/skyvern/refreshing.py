@@ -10,7 +10,7 @@ from workflow_copilot.workflow.compare.patch import apply_change
 from workflow_copilot.workflow.document.splice import SpliceError, dump
 from workflow_copilot.workflow.document.tree import plain, same
 from workflow_copilot.workflow.model.parts import Workflow
-from workflow_copilot.workflow.secrets.found import Secrets
+from workflow_copilot.workflow.secrets.in_workflow import Secrets
 
 
 class NotRefreshed(Exception):

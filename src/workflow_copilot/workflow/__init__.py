@@ -18,7 +18,7 @@ from .document.source import Source, SourceError, load
 from .limits import Limits
 from .model.parts import Form
 from .repairs import Repair, Repaired, RepairMode, repair
-from .secrets.sites import Secret, find_secrets
+from .secrets.in_workflow import Secret, find_secrets
 from .stored_form.from_stored import ExportError, export
 from .text import WorkflowText
 from .views.block_graph import BlockEdge, BlockNode, EdgeKind, block_nodes

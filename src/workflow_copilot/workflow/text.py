@@ -9,7 +9,7 @@ from .diagnostics import Diagnostic, errors_in
 from .document.source import Source, SourceError
 from .limits import DEFAULT_LIMITS, Limits
 from .model.analysis import Analysis
-from .secrets.found import Secrets
+from .secrets.in_workflow import Secrets
 from .secrets.redact import Redactor
 
 

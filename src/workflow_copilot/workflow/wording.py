@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
 from .secrets.patterns import find_tokens
-from .secrets.tokens import replace_tokens
+from .secrets.shapes import replace_tokens
 
 Path = tuple[object, ...]
 

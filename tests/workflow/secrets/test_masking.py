@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 
 from tests.support.sketch import block, parameter, workflow
 from workflow_copilot.workflow import apply_edits, parse_edits
-from workflow_copilot.workflow.masking import placeholders
-from workflow_copilot.workflow.masking.placeholders import MaskError, mask
-from workflow_copilot.workflow.secrets.found import Secrets
-from workflow_copilot.workflow.secrets.messages import PASTED
-from workflow_copilot.workflow.secrets.redact import REDACTED
+from workflow_copilot.workflow.secrets import masking
+from workflow_copilot.workflow.secrets.in_workflow import Secrets
+from workflow_copilot.workflow.secrets.masking import MaskError, mask
+from workflow_copilot.workflow.secrets.redact import PASTED, REDACTED
 
 BEGIN, END = "-----BEGIN " + "PRIVATE KEY-----", "-----END PRIVATE KEY-----"
 TEXT = f"""\
@@ -80,7 +79,7 @@ VARIANTS = {
 
 
 def restore(new_text, previous_text):
-    return placeholders.restore(new_text, Secrets(previous_text))
+    return masking.restore(new_text, Secrets(previous_text))
 
 
 @pytest.mark.parametrize("text", VARIANTS.values(), ids=VARIANTS)

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from tests.support.hidden import FIELDS, INSIDE_TEXT, SPELLINGS, hidden_secrets, is_in, spelled, workflow_with
 from tests.support.sketch import block, parameter, workflow
 from workflow_copilot.workflow import RepairMode, Source, SourceError, check, repair
-from workflow_copilot.workflow.masking.placeholders import restore
-from workflow_copilot.workflow.secrets.found import Secrets
-from workflow_copilot.workflow.secrets.messages import redact_message
+from workflow_copilot.workflow.secrets.in_workflow import Secrets
+from workflow_copilot.workflow.secrets.masking import restore
+from workflow_copilot.workflow.secrets.redact import redact_message
 
 S = "q7Zk29xWm4Lp8Rt5Vb1NaUe3"
 

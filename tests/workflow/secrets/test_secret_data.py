@@ -8,9 +8,8 @@ import pytest
 
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run
-from workflow_copilot.workflow.secrets.data import matches_redacted
-from workflow_copilot.workflow.secrets.found import Secrets
-from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
+from workflow_copilot.workflow.secrets.in_workflow import Secrets
+from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor, matches_redacted
 
 S = "q7Zk29xWm4Lp8Rt5Vb1N"
 

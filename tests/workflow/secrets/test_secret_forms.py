@@ -14,11 +14,10 @@ from tests.support.sketch import block, parameter, workflow
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run
 from workflow_copilot.workflow import check
-from workflow_copilot.workflow.masking.placeholders import restore
-from workflow_copilot.workflow.secrets.found import Secrets
-from workflow_copilot.workflow.secrets.messages import PASTED, redact_message
+from workflow_copilot.workflow.secrets.in_workflow import Secrets
+from workflow_copilot.workflow.secrets.masking import restore
 from workflow_copilot.workflow.secrets.names import names_a_secret
-from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
+from workflow_copilot.workflow.secrets.redact import PASTED, REDACTED, Redactor, redact_message
 
 STRONG, WEAK = "Tr0ub4dor&3x", "swordfish"
 KEY = "Zx81" + "Qw7Er6Ty5Ui4Op3As2Df1Gh0"  # Put together here, so that secret scanners do not take it for a real one.

@@ -1,6 +1,6 @@
 import pytest
 
-from workflow_copilot.workflow.secrets.messages import PASTED, redact_message
+from workflow_copilot.workflow.secrets.redact import PASTED, redact_message
 
 # Put together here, so that secret scanners do not take these for real ones.
 RANDOM = "Zx81" + "Qw7Er6Ty5Ui4Op3As2Df1Gh0"

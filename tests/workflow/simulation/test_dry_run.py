@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.sketch import block, fork, loop, parameter, workflow
-from workflow_copilot.workflow.masking.placeholders import mask
+from workflow_copilot.workflow.secrets.masking import mask
 from workflow_copilot.workflow.simulation import jinja
 from workflow_copilot.workflow.simulation.dry_run import SampleError, dry_run
 from workflow_copilot.workflow.simulation.steps import Outcome

@@ -22,7 +22,7 @@ from workflow_copilot.text import one_line
 from workflow_copilot.v1 import account_pb2 as pb
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare.changes import are_similar
-from workflow_copilot.workflow.masking.placeholders import MaskError
+from workflow_copilot.workflow.secrets.masking import MaskError
 
 
 class State(Enum):

@@ -44,7 +44,7 @@ from workflow_copilot.workflow import (
     repair,
     split_bundle,
 )
-from workflow_copilot.workflow.secrets.found import Secrets
+from workflow_copilot.workflow.secrets.in_workflow import Secrets
 from workflow_copilot.workflow.wording import advice, escaped, nearest, quote
 
 app = typer.Typer()

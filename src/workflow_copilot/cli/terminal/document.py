@@ -15,7 +15,7 @@ from workflow_copilot.client import Client
 from workflow_copilot.skyvern.placeholders import fill, mask
 from workflow_copilot.v1.proposal_pb2 import Proposal
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, GetWorkflowRequest, UpdateWorkflowRequest, Workflow
-from workflow_copilot.workflow.masking.placeholders import MaskError
+from workflow_copilot.workflow.secrets.masking import MaskError
 
 
 class Document:

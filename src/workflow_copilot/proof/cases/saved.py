@@ -13,7 +13,7 @@ from workflow_copilot.v1.cases_pb2 import CaseResult, Cases, CasesChange
 from workflow_copilot.workers import fairness
 from workflow_copilot.workflow import Limits, WorkflowText
 from workflow_copilot.workflow.compare.lines import unified_diff
-from workflow_copilot.workflow.secrets.found import Secrets
+from workflow_copilot.workflow.secrets.in_workflow import Secrets
 from workflow_copilot.workflow.simulation.cases.changing import add_cases, cases_not_in, follow_renames
 from workflow_copilot.workflow.simulation.cases.written import CaseError
 

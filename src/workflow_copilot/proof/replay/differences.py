@@ -10,7 +10,7 @@ from workflow_copilot.proof.replay.trials import Trial
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.text import clip_around_difference
 from workflow_copilot.workflow.format.schema import COMMON_BLOCK_FIELDS, LOOP_TYPES
-from workflow_copilot.workflow.secrets.data import parse
+from workflow_copilot.workflow.secrets.redact import parse
 from workflow_copilot.workflow.simulation.steps import Step
 from workflow_copilot.workflow.simulation.unknown import Unknown, map_leaves, to_json
 from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Status

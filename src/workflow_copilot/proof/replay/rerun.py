@@ -9,8 +9,7 @@ from workflow_copilot.proof.replay.memory import Exchange
 from workflow_copilot.proof.replay.questions import Questions
 from workflow_copilot.proof.replay.record import CUT, STARS, CannotTell, Execution
 from workflow_copilot.workflow.model.parts import Block, Workflow
-from workflow_copilot.workflow.secrets.data import matches_redacted
-from workflow_copilot.workflow.secrets.redact import REDACTED
+from workflow_copilot.workflow.secrets.redact import REDACTED, matches_redacted
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
 from workflow_copilot.workflow.simulation.unknown import Unknown, matches
 from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Answer, Question, Response, Result

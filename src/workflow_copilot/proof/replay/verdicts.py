@@ -12,8 +12,7 @@ from workflow_copilot.proof.replay.trials import Past, Simulator
 from workflow_copilot.runs.redaction import RunRedactor, results_of, secrets_of
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.v1.replay_pb2 import RunReplay
-from workflow_copilot.workflow.secrets.data import parse
-from workflow_copilot.workflow.secrets.redact import Redactor
+from workflow_copilot.workflow.secrets.redact import Redactor, parse
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
 SENTENCE_CHARS = 600

@@ -11,7 +11,7 @@ from workflow_copilot.runs.record import failed_block, status_name
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
 from workflow_copilot.workflow.checks.read import read_or_empty
-from workflow_copilot.workflow.secrets.found import Secrets
+from workflow_copilot.workflow.secrets.in_workflow import Secrets
 
 MAX_BYTES = 20_000
 _NOT_STARTED = {RunStatus.RUN_STATUS_SKIPPED, RunStatus.RUN_STATUS_CREATED, RunStatus.RUN_STATUS_QUEUED}

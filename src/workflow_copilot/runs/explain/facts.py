@@ -5,7 +5,7 @@ from workflow_copilot.runs.record import ENDED, failed_block
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, FallbackReason, Run, RunStatus
-from workflow_copilot.workflow.secrets.found import Secrets
+from workflow_copilot.workflow.secrets.in_workflow import Secrets
 
 QUOTED_CHARS = 200
 RECENT_BLOCKS = 40

@@ -13,7 +13,7 @@ from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow.compare.hosts import Unknowns, hosts_in_words
-from workflow_copilot.workflow.secrets.data import parse
+from workflow_copilot.workflow.secrets.redact import parse
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
 # An address of the model's own making is short and plain, so that it cannot carry data in disguise.

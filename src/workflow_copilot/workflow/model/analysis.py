@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..document.source import Source
 from ..format.schema import LOOP_VARIABLES, RUN_VARIABLES, Field
 from ..format.values import Violation, violations
-from ..secrets.found import Secrets
+from ..secrets.in_workflow import Secrets
 from ..secrets.names import names_a_secret
 from ..wording import Path, format_path, nearest, quote
 from . import python_code, templates

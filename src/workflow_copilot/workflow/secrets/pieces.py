@@ -6,6 +6,7 @@ This is the text as written, not as Skyvern reads it: repeated keys and further 
 import json
 import math
 import re
+from bisect import bisect_right
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,15 +14,14 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from ..document.source import Source
-from ..document.tree import ALIAS, MERGE, Map, RawSpan, Seq
+from ..document.source import SURROGATE_ESCAPE, Source
+from ..document.tree import ALIAS, COLLECTION, MERGE, Map, RawSpan, Seq, merged_maps
 from ..format.schema import Role, fields_with
 from ..limits import DEPTH_CEILING
-from .fields import NOTHING_AROUND, Around, holds_secret, may_hold_secret, may_name_a_key
+from .names import NOTHING_AROUND, Around, holds_secret, may_hold_secret, may_name_a_key
 from .patterns import with_clues
 from .search import Search
 from .shapes import generated_words, looks_generated, looks_issued
-from .tree import read_documents
 
 MAX_NODES = 1_000_000
 
@@ -279,3 +279,89 @@ def body_start(text: str, piece: Piece) -> int:
 def _end_of(pattern: re.Pattern[str], text: str, start: int, end: int) -> int:
     match = pattern.match(text, start, end)
     return match.end() if match else start
+
+
+_NOT_SPACE = re.compile(r"\S")
+# One character of a scalar's value, as each style writes it.
+_CHARACTER = {
+    "'": re.compile(r"''|\S"),
+    '"': re.compile(r"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|x..|u.{4}|U.{8}|[\s\S])|\S"),
+}
+
+
+def source_spans(text: str, piece: Piece, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """From spans of a piece's value to spans of the text. Only white space is folded, so the rest lines up."""
+    start = body_start(text, piece) + (piece.style in _CHARACTER)
+    if text.startswith(piece.value, start) and piece.style not in _CHARACTER:
+        return [(start + low, start + high) for low, high in spans]
+    characters = _CHARACTER.get(piece.style or "", _NOT_SPACE).finditer(text, start, piece.end)
+    written = [match.span() for match in characters if not _is_escaped_space(match[0])]
+    offsets = [match.start() for match in _NOT_SPACE.finditer(piece.value)]
+    return [
+        (written[bisect_right(offsets, low - 1)][0], written[bisect_right(offsets, high - 1) - 1][1])
+        for low, high in spans
+    ]
+
+
+def _is_escaped_space(written: str) -> bool:
+    if len(written) < 2 or written[0] != "\\":
+        return False
+    return (
+        chr(int(written[2:].partition("\\")[0], 16)).isspace() if written[1] in "xuU" else written[1] not in '0abe"/\\'
+    )
+
+
+def read_documents(text: str) -> list[tuple[Any, RawSpan]]:
+    """Each document as `Source` would give it, but with every scalar as text. Raises YAMLError or ValueError."""
+    try:
+        nodes = list(yaml.compose_all(text, yaml.CBaseLoader))
+    except yaml.YAMLError:
+        if not SURROGATE_ESCAPE.search(text):
+            raise
+        # JSON writes an emoji as two escapes, which the parser refuses. These stand-ins are as long.
+        nodes = list(yaml.compose_all(SURROGATE_ESCAPE.sub(r"\\uE", text), yaml.CBaseLoader))
+    read: dict[int, tuple[Any, RawSpan]] = {}
+
+    def visit(node: yaml.Node, depth: int) -> tuple[Any, RawSpan]:
+        if depth > DEPTH_CEILING:
+            raise ValueError("nested too deeply")
+        if id(node) not in read:
+            start, end = node.start_mark.index, node.end_mark.index
+            value: Any
+            if isinstance(node, yaml.ScalarNode):
+                value, style = node.value, node.style or ""
+                if style == '"' and not value.isascii() and SURROGATE_ESCAPE.search(text, start, end):
+                    value = json.loads(text[start:end])
+            elif isinstance(node, yaml.SequenceNode):
+                value, style = _list([visit(item, depth + 1) for item in node.value]), COLLECTION
+            else:
+                entries = [(visit(key, depth + 1), visit(item, depth + 1)) for key, item in node.value]
+                value, style = _mapping(entries), COLLECTION
+            read[id(node)] = value, (start, start, start, end, style, None)
+        return read[id(node)]
+
+    return [visit(node, 0) for node in nodes]
+
+
+def _list(items: list[tuple[Any, RawSpan]]) -> Seq:
+    result = Seq(value for value, _ in items)
+    result.spans = [span for _, span in items]
+    return result
+
+
+def _mapping(entries: list[tuple[tuple[Any, RawSpan], tuple[Any, RawSpan]]]) -> Map:
+    result = Map()
+    result.spans, result.hidden = {}, []
+    for (key, key_span), (value, value_span) in entries:
+        span = (key_span[2], key_span[3], *value_span[2:])
+        if not isinstance(key, str):  # What is in it belongs to the field, as what is merged does.
+            result.hidden += [(MERGE, key, key_span), ("?", value, span)]
+        elif key == "<<" and not key_span[4]:
+            result.hidden.append((MERGE, value, span))
+            for other in merged_maps(value):
+                result.update(other | result if isinstance(other, dict) else {})
+        else:
+            if key in result.spans:
+                result.hidden.append((key, result[key], result.spans[key]))
+            result[key], result.spans[key] = value, span
+    return result

@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .names import PASSWORD_WORD, names_a_secret
-from .shapes import looks_like_password, looks_random
-from .tokens import Token, secrets_named
+from .shapes import Token, looks_like_password, looks_random, secrets_named
 
 _QUOTES = "\"'`\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
 _NAME = re.compile(

@@ -13,8 +13,7 @@ from functools import cache
 from typing import NamedTuple
 
 from .names import ABOUT_A_SECRET, PASSWORD_WORD, names_a_secret
-from .shapes import looks_like_password
-from .tokens import Token, secrets_named
+from .shapes import Token, looks_like_password, secrets_named
 
 CELL = "cell"
 """The name of a token that stands in a column of secrets."""

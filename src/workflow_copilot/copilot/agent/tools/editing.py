@@ -10,7 +10,7 @@ from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.text import plural
 from workflow_copilot.workflow import EditError, Severity
-from workflow_copilot.workflow.masking.placeholders import MaskError
+from workflow_copilot.workflow.secrets.masking import MaskError
 
 
 class EditWorkflow(Tool):

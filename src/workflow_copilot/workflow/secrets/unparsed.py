@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from .fields import NOTHING_AROUND, holds_secret, may_name_a_key
-from .names import names_a_secret
+from .names import NOTHING_AROUND, holds_secret, may_name_a_key, names_a_secret
 from .patterns import find_tokens
-from .shapes import generated_words, is_template, looks_random
-from .tokens import Token, secrets_named, without_overlaps
+from .shapes import Token, generated_words, is_template, looks_random, secrets_named, without_overlaps
 
 NEW_ITEM = re.compile(r"^[ \t]*(?:- +\w+:|-? *\{)", re.M)
 TAIL = "_rest"

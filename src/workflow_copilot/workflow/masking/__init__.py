@@ -1,1 +1,0 @@
-"""Puts placeholders where a workflow has secrets, and the secrets back."""
