@@ -58,7 +58,7 @@ class WorkflowText:
         return errors_in(self.diagnostics)
 
     @property
-    def errors_as_run(self) -> tuple[Diagnostic, ...]:
+    def errors_except_form(self) -> tuple[Diagnostic, ...]:
         """Those that keep it from being simulated. A bare definition or an export can be."""
         return tuple(error for error in self.errors if error.rule != "workflow-form")
 

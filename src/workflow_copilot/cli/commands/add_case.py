@@ -52,7 +52,7 @@ def add_case(
 
     with exit_on_file_error():
         file = read_file(path)
-        if errors := local_text(file.text).errors_as_run:
+        if errors := local_text(file.text).errors_except_form:
             raise FileError(f"{file.name}:{errors[0]}")
         run(main(file, CasesFile(path)))
 

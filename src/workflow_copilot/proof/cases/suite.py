@@ -48,7 +48,7 @@ def survey(suite: Suite) -> SuiteResult:
     except SourceError as error:
         result = SuiteResult([], [Mistake(error.line, error.column, error.message)], is_workflow_unreadable=True)
     else:
-        errors = suite.workflow.errors_as_run
+        errors = suite.workflow.errors_except_form
         result = SuiteResult([], [Mistake(e.line, e.column, f"{e.message} [{e.rule}]") for e in errors])
         result.places = [] if errors else _places(workflow)
     redact = _redactor_of(suite)

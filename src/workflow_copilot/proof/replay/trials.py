@@ -110,7 +110,7 @@ class Simulator:
         if text.text == past.text.text:
             return past.trial
         # An error that the version which ran has too is none that keeps Skyvern from saving a workflow.
-        if text.errors_as_run and (errors := new_errors(past.text.errors_as_run, text.errors_as_run)):
+        if text.errors_except_form and (errors := new_errors(past.text.errors_except_form, text.errors_except_form)):
             raise CannotTell(f"The text has an error, at {errors[0]}.")
         workflow, names, parameters = text.workflow_or_empty, self._names(past.text, text), {}
         try:
@@ -136,8 +136,8 @@ class Simulator:
         except MemoryError:
             raise
         except Exception as error:  # A client can record anything, and one odd run must not cost a turn its proposal.
-            if text.errors_as_run:
-                raise CannotTell(f"The version that ran has an error, at {text.errors_as_run[0]}.") from None
+            if text.errors_except_form:
+                raise CannotTell(f"The version that ran has an error, at {text.errors_except_form[0]}.") from None
             raise CannotTell(f"The simulator cannot follow what was recorded ({type(error).__name__}).") from None
 
 
