@@ -34,20 +34,22 @@ class SkyvernWorkflow(_message.Message):
     STORED_FIELD_NUMBER: _builtins.int
     HAS_ACCEPTED_CHANGE_FIELD_NUMBER: _builtins.int
     title: _builtins.str
-    """On one line, and cut if it is long."""
+    """The workflow's title, on one line and truncated if it is long."""
     yaml: _builtins.str
-    """Clean YAML, with no comments."""
+    """The workflow as YAML, without comments or the fields that Skyvern generates."""
     problem: _builtins.str
-    """Why it cannot be written as a workflow. It then has no yaml and no digest."""
+    """Why the workflow cannot be converted to YAML, if it cannot. It then has no yaml and no skyvern_digest."""
     has_accepted_change: _builtins.bool
-    """The stored workflow has a version that was accepted or restored after the last one that Skyvern had."""
+    """True if the stored workflow has a version, from an accepted proposal or a restore, that is newer than the last
+    one that Skyvern had.
+    """
     @_builtins.property
     def revision(self) -> _workflow_pb2.SkyvernRevision:
-        """Which version of which workflow this is."""
+        """Identifies the workflow and its version in Skyvern."""
 
     @_builtins.property
     def stored(self) -> _workflow_pb2.Workflow:
-        """The latest version of the stored workflow that is linked to it, if one is, without yaml."""
+        """The latest version, without yaml, of the stored workflow that is linked to this one. Unset if none is linked."""
 
     def __init__(
         self,
@@ -76,9 +78,9 @@ class ListSkyvernWorkflowsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     WITH_YAML_FIELD_NUMBER: _builtins.int
     page_token: _builtins.str
-    """From the page before. A page has at most 25 workflows, and may have none."""
+    """The next_page_token of the previous page. A page has at most 25 workflows, and may have none."""
     with_yaml: _builtins.bool
-    """Give each one's yaml too. A page can then be larger than gRPC's default limit of 4 MiB."""
+    """Also return each workflow's yaml. A page can then be larger than gRPC's default limit of 4 MiB."""
     def __init__(
         self,
         *,
@@ -102,10 +104,10 @@ class ListSkyvernWorkflowsResponse(_message.Message):
     WORKFLOWS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Empty on the last page."""
+    """The page_token for the next page. Empty on the last page."""
     @_builtins.property
     def workflows(self) -> _containers.RepeatedCompositeFieldContainer[Global___SkyvernWorkflow]:
-        """In Skyvern's order."""
+        """The workflows, in the order in which Skyvern lists them."""
 
     def __init__(
         self,
@@ -132,7 +134,7 @@ class GetSkyvernWorkflowRequest(_message.Message):
     skyvern_workflow_id: _builtins.str
     """Skyvern's permanent id, "wpid_..."."""
     skyvern_version: _builtins.int
-    """0 is the latest."""
+    """The version number. 0 means the latest."""
     def __init__(
         self,
         *,
@@ -156,7 +158,7 @@ class GetSkyvernWorkflowResponse(_message.Message):
     WORKFLOW_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def workflow(self) -> Global___SkyvernWorkflow:
-        """With its yaml."""
+        """The workflow, with its yaml."""
 
     def __init__(
         self,
@@ -187,28 +189,30 @@ class Release(_message.Message):
     CHANGES_FIELD_NUMBER: _builtins.int
     OVERRIDDEN_FIELD_NUMBER: _builtins.int
     skyvern_version: _builtins.int
-    """Skyvern's number for it."""
+    """The version's number in Skyvern."""
     version: _builtins.int
-    """Our version that was published. 0 if it did not go through this service, which then knows no more of who or why."""
+    """The stored version that was published. 0 if the release was not made through this service; actor, key_id and note
+    are then empty.
+    """
     actor: _builtins.str
-    """The x-actor who published it."""
+    """The x-actor header of the call that published it."""
     key_id: _builtins.str
     """The id of the API key that published it, if there was one."""
     note: _builtins.str
-    """The note that it was published with, or else the one on our version."""
+    """The note that it was published with, or else the stored version's note."""
     restored_skyvern_version: _builtins.int
-    """For a rollback, Skyvern's version that it went back to."""
+    """For a rollback, the Skyvern version that was restored."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When it was published or saved."""
 
     @_builtins.property
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[_change_pb2.Change]:
-        """From the release before it: at most 50, and without their values."""
+        """The changes since the previous release: at most 50, and without the fields' values."""
 
     @_builtins.property
     def overridden(self) -> _containers.RepeatedScalarFieldContainer[_workflow_pb2.RefusalKind.ValueType]:
-        """The gate's refusals that were overridden to publish it."""
+        """The kinds of refusal that the publisher overrode with `allow`."""
 
     def __init__(
         self,
@@ -233,7 +237,7 @@ Global___Release: _TypeAlias = Release  # noqa: Y015
 
 @_typing.final
 class ListReleasesRequest(_message.Message):
-    """Whose releases to list. Give one of the two ids."""
+    """Which workflow's releases to list. Give one of the two ids."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -242,13 +246,13 @@ class ListReleasesRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
-    """A stored workflow."""
+    """The id of a stored workflow that is linked to Skyvern."""
     skyvern_workflow_id: _builtins.str
-    """Skyvern's permanent id. No stored workflow need be linked to it."""
+    """Skyvern's permanent id, "wpid_...". The workflow need not have been imported."""
     page_size: _builtins.int
-    """At most 200; 0 is 50."""
+    """The most items to return: 50 by default, and 200 at most."""
     page_token: _builtins.str
-    """From the page before."""
+    """The next_page_token of the previous page. Empty for the first page."""
     def __init__(
         self,
         *,
@@ -274,7 +278,7 @@ class ListReleasesResponse(_message.Message):
     RELEASES_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Empty on the last page."""
+    """The page_token for the next page. Empty on the last page."""
     @_builtins.property
     def releases(self) -> _containers.RepeatedCompositeFieldContainer[Global___Release]:
         """Newest first."""
@@ -309,26 +313,27 @@ class RollBackWorkflowRequest(_message.Message):
     workflow_id: _builtins.str
     """A stored workflow that is linked to Skyvern."""
     to_skyvern_version: _builtins.int
-    """The release to go back to. 0 is the newest that differs from the present one; after a rollback,
-    the newest before the one that it restored. Skyvern's own versions show that, so no database is needed.
+    """The Skyvern version to restore. 0 means the newest version that differs from the current one or, if the current
+    one is itself a rollback, the newest before the version that it restored. This is worked out from Skyvern's
+    history alone.
     """
     base_version: _builtins.int
-    """The latest version that the caller has seen. Needed only to roll back over versions that were not
-    published, which is otherwise ABORTED. They stay in the history.
+    """The latest stored version that the caller has seen. Needed only to roll back over stored versions that were never
+    published, which is otherwise ABORTED. Those versions stay in the history.
     """
     note: _builtins.str
-    """Why. It goes on the new version, and so into the release history."""
+    """The reason for the rollback. It is kept with the new version, and shown in the release history."""
     validate_only: _builtins.bool
-    """Say what would happen, but change nothing here or in Skyvern."""
+    """Report what would happen, but change nothing in this service or in Skyvern."""
     @_builtins.property
     def seen(self) -> _workflow_pb2.SkyvernRevision:
-        """Skyvern's copy as the caller last saw it; by default, as the service did. If it has changed since, the call
-        is ABORTED, unless that change was this very rollback.
+        """The revision that the caller last saw in Skyvern; by default, the one that the service last saw. If Skyvern's
+        copy has changed since, the call is ABORTED, unless that change was an earlier try of this same rollback.
         """
 
     @_builtins.property
     def allow(self) -> _containers.RepeatedScalarFieldContainer[_workflow_pb2.RefusalKind.ValueType]:
-        """The gate's refusals to override."""
+        """The kinds of refusal to override."""
 
     def __init__(
         self,
@@ -358,10 +363,10 @@ class RollBackWorkflowResponse(_message.Message):
     PUBLISH_FIELD_NUMBER: _builtins.int
     RESTORED_SKYVERN_VERSION_FIELD_NUMBER: _builtins.int
     restored_skyvern_version: _builtins.int
-    """Skyvern's version that it went back to."""
+    """The Skyvern version that was restored."""
     @_builtins.property
     def publish(self) -> _workflow_pb2.PublishWorkflowResponse:
-        """The publish that made it."""
+        """The result of publishing the restored version."""
 
     def __init__(
         self,

@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class AccountServiceStub:
-    """The organization's Skyvern account as it is now: its workflows, and what was released to it.
+    """Reads the organization's Skyvern account directly: its workflows and their release history. It also rolls a
+    workflow back to an earlier release.
     """
 
     def __init__(self, channel):
@@ -58,19 +59,21 @@ class AccountServiceStub:
 
 
 class AccountServiceServicer:
-    """The organization's Skyvern account as it is now: its workflows, and what was released to it.
+    """Reads the organization's Skyvern account directly: its workflows and their release history. It also rolls a
+    workflow back to an earlier release.
     """
 
     def ListSkyvernWorkflows(self, request, context):
-        """Lists the account's workflows, but for scratch ones. It stores nothing. One that is saved in
-        Skyvern during the listing may be repeated or left out.
+        """Lists the account's workflows, except the scratch workflows that this service creates for test runs. It stores
+        nothing. A workflow that is saved in Skyvern during the listing may be repeated or left out.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetSkyvernWorkflow(self, request, context):
-        """Reads one of Skyvern's versions of a workflow. Unlike an import, it does not count as seen.
+        """Reads one version of a workflow from Skyvern. Unlike ImportWorkflow, it stores nothing and does not update the
+        workflow's SkyvernLink.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -84,8 +87,9 @@ class AccountServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RollBackWorkflow(self, request, context):
-        """Stores an earlier release as a new version, and publishes it through the gate, but with no cases or replay.
-        Calling again goes one release further back, unless it has the same `seen` or to_skyvern_version.
+        """Stores an earlier release as a new version and publishes it. The checks of PublishWorkflow apply, except that no
+        cases or past runs are replayed. Calling again goes one more release back, unless the call has the same `seen` or
+        to_skyvern_version.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -123,7 +127,8 @@ def add_AccountServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class AccountService:
-    """The organization's Skyvern account as it is now: its workflows, and what was released to it.
+    """Reads the organization's Skyvern account directly: its workflows and their release history. It also rolls a
+    workflow back to an earlier release.
     """
 
     @staticmethod

@@ -27,45 +27,57 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class AccountServiceStub:
-    """The organization's Skyvern account as it is now: its workflows, and what was released to it."""
+    """Reads the organization's Skyvern account directly: its workflows and their release history. It also rolls a
+    workflow back to an earlier release.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> AccountServiceAsyncStub: ...
     ListSkyvernWorkflows: _grpc.UnaryUnaryMultiCallable[_account_pb2.ListSkyvernWorkflowsRequest, _account_pb2.ListSkyvernWorkflowsResponse]
-    """Lists the account's workflows, but for scratch ones. It stores nothing. One that is saved in
-    Skyvern during the listing may be repeated or left out.
+    """Lists the account's workflows, except the scratch workflows that this service creates for test runs. It stores
+    nothing. A workflow that is saved in Skyvern during the listing may be repeated or left out.
     """
     GetSkyvernWorkflow: _grpc.UnaryUnaryMultiCallable[_account_pb2.GetSkyvernWorkflowRequest, _account_pb2.GetSkyvernWorkflowResponse]
-    """Reads one of Skyvern's versions of a workflow. Unlike an import, it does not count as seen."""
+    """Reads one version of a workflow from Skyvern. Unlike ImportWorkflow, it stores nothing and does not update the
+    workflow's SkyvernLink.
+    """
     ListReleases: _grpc.UnaryUnaryMultiCallable[_account_pb2.ListReleasesRequest, _account_pb2.ListReleasesResponse]
     """Lists the versions that a workflow has had in Skyvern, newest first, with who published each."""
     RollBackWorkflow: _grpc.UnaryUnaryMultiCallable[_account_pb2.RollBackWorkflowRequest, _account_pb2.RollBackWorkflowResponse]
-    """Stores an earlier release as a new version, and publishes it through the gate, but with no cases or replay.
-    Calling again goes one release further back, unless it has the same `seen` or to_skyvern_version.
+    """Stores an earlier release as a new version and publishes it. The checks of PublishWorkflow apply, except that no
+    cases or past runs are replayed. Calling again goes one more release back, unless the call has the same `seen` or
+    to_skyvern_version.
     """
 
 @_typing.type_check_only
 class AccountServiceAsyncStub(AccountServiceStub):
-    """The organization's Skyvern account as it is now: its workflows, and what was released to it."""
+    """Reads the organization's Skyvern account directly: its workflows and their release history. It also rolls a
+    workflow back to an earlier release.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListSkyvernWorkflows: _aio.UnaryUnaryMultiCallable[_account_pb2.ListSkyvernWorkflowsRequest, _account_pb2.ListSkyvernWorkflowsResponse]  # type: ignore[assignment]
-    """Lists the account's workflows, but for scratch ones. It stores nothing. One that is saved in
-    Skyvern during the listing may be repeated or left out.
+    """Lists the account's workflows, except the scratch workflows that this service creates for test runs. It stores
+    nothing. A workflow that is saved in Skyvern during the listing may be repeated or left out.
     """
     GetSkyvernWorkflow: _aio.UnaryUnaryMultiCallable[_account_pb2.GetSkyvernWorkflowRequest, _account_pb2.GetSkyvernWorkflowResponse]  # type: ignore[assignment]
-    """Reads one of Skyvern's versions of a workflow. Unlike an import, it does not count as seen."""
+    """Reads one version of a workflow from Skyvern. Unlike ImportWorkflow, it stores nothing and does not update the
+    workflow's SkyvernLink.
+    """
     ListReleases: _aio.UnaryUnaryMultiCallable[_account_pb2.ListReleasesRequest, _account_pb2.ListReleasesResponse]  # type: ignore[assignment]
     """Lists the versions that a workflow has had in Skyvern, newest first, with who published each."""
     RollBackWorkflow: _aio.UnaryUnaryMultiCallable[_account_pb2.RollBackWorkflowRequest, _account_pb2.RollBackWorkflowResponse]  # type: ignore[assignment]
-    """Stores an earlier release as a new version, and publishes it through the gate, but with no cases or replay.
-    Calling again goes one release further back, unless it has the same `seen` or to_skyvern_version.
+    """Stores an earlier release as a new version and publishes it. The checks of PublishWorkflow apply, except that no
+    cases or past runs are replayed. Calling again goes one more release back, unless the call has the same `seen` or
+    to_skyvern_version.
     """
 
 class AccountServiceServicer(metaclass=_abc_1.ABCMeta):
-    """The organization's Skyvern account as it is now: its workflows, and what was released to it."""
+    """Reads the organization's Skyvern account directly: its workflows and their release history. It also rolls a
+    workflow back to an earlier release.
+    """
 
     @_abc_1.abstractmethod
     def ListSkyvernWorkflows(
@@ -73,8 +85,8 @@ class AccountServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _account_pb2.ListSkyvernWorkflowsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_account_pb2.ListSkyvernWorkflowsResponse, _abc.Awaitable[_account_pb2.ListSkyvernWorkflowsResponse]]:
-        """Lists the account's workflows, but for scratch ones. It stores nothing. One that is saved in
-        Skyvern during the listing may be repeated or left out.
+        """Lists the account's workflows, except the scratch workflows that this service creates for test runs. It stores
+        nothing. A workflow that is saved in Skyvern during the listing may be repeated or left out.
         """
 
     @_abc_1.abstractmethod
@@ -83,7 +95,9 @@ class AccountServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _account_pb2.GetSkyvernWorkflowRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_account_pb2.GetSkyvernWorkflowResponse, _abc.Awaitable[_account_pb2.GetSkyvernWorkflowResponse]]:
-        """Reads one of Skyvern's versions of a workflow. Unlike an import, it does not count as seen."""
+        """Reads one version of a workflow from Skyvern. Unlike ImportWorkflow, it stores nothing and does not update the
+        workflow's SkyvernLink.
+        """
 
     @_abc_1.abstractmethod
     def ListReleases(
@@ -99,8 +113,9 @@ class AccountServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _account_pb2.RollBackWorkflowRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_account_pb2.RollBackWorkflowResponse, _abc.Awaitable[_account_pb2.RollBackWorkflowResponse]]:
-        """Stores an earlier release as a new version, and publishes it through the gate, but with no cases or replay.
-        Calling again goes one release further back, unless it has the same `seen` or to_skyvern_version.
+        """Stores an earlier release as a new version and publishes it. The checks of PublishWorkflow apply, except that no
+        cases or past runs are replayed. Calling again goes one more release back, unless the call has the same `seen` or
+        to_skyvern_version.
         """
 
 def add_AccountServiceServicer_to_server(servicer: AccountServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -28,7 +28,7 @@ class _RunStatus:
 class _RunStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunStatus.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     RUN_STATUS_UNSPECIFIED: _RunStatus.ValueType  # 0
-    """Refused for a run. For a block, not known."""
+    """Not allowed for a run. For a block, the state is not known."""
     RUN_STATUS_RUNNING: _RunStatus.ValueType  # 1
     """Under way."""
     RUN_STATUS_COMPLETED: _RunStatus.ValueType  # 2
@@ -46,15 +46,15 @@ class _RunStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunStatus.V
     RUN_STATUS_QUEUED: _RunStatus.ValueType  # 8
     """Waiting to begin."""
     RUN_STATUS_PAUSED: _RunStatus.ValueType  # 9
-    """Waiting, as for a person's answer."""
+    """Waiting, for instance for a person's answer."""
     RUN_STATUS_SKIPPED: _RunStatus.ValueType  # 10
-    """For a block only: it was passed over."""
+    """For a block only: it did not run."""
 
 class RunStatus(_RunStatus, metaclass=_RunStatusEnumTypeWrapper):
     """The state of a run or of a block."""
 
 RUN_STATUS_UNSPECIFIED: RunStatus.ValueType  # 0
-"""Refused for a run. For a block, not known."""
+"""Not allowed for a run. For a block, the state is not known."""
 RUN_STATUS_RUNNING: RunStatus.ValueType  # 1
 """Under way."""
 RUN_STATUS_COMPLETED: RunStatus.ValueType  # 2
@@ -72,9 +72,9 @@ RUN_STATUS_CREATED: RunStatus.ValueType  # 7
 RUN_STATUS_QUEUED: RunStatus.ValueType  # 8
 """Waiting to begin."""
 RUN_STATUS_PAUSED: RunStatus.ValueType  # 9
-"""Waiting, as for a person's answer."""
+"""Waiting, for instance for a person's answer."""
 RUN_STATUS_SKIPPED: RunStatus.ValueType  # 10
-"""For a block only: it was passed over."""
+"""For a block only: it did not run."""
 Global___RunStatus: _TypeAlias = RunStatus  # noqa: Y015
 
 class _ActivitySource:
@@ -86,27 +86,27 @@ class _ActivitySourceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Activi
     ACTIVITY_SOURCE_UNSPECIFIED: _ActivitySource.ValueType  # 0
     """Never sent."""
     ACTIVITY_SOURCE_RULE: _ActivitySource.ValueType  # 1
-    """A failure rule, with no model call. It is stored."""
+    """A failure rule matched, so no model was called. The status is stored."""
     ACTIVITY_SOURCE_MODEL: _ActivitySource.ValueType  # 2
-    """The model. It is stored."""
+    """The model wrote it. The status is stored."""
     ACTIVITY_SOURCE_FACTS: _ActivitySource.ValueType  # 3
-    """The bare facts. It is not stored, so a later call may do better."""
+    """It only states the run's facts. The status is not stored, so a later call may get a better one."""
     ACTIVITY_SOURCE_DISABLED: _ActivitySource.ValueType  # 4
-    """Nowhere: statuses are switched off for this organization, and the summary says only that."""
+    """Activity statuses are switched off for this organization, and the summary says only that."""
 
 class ActivitySource(_ActivitySource, metaclass=_ActivitySourceEnumTypeWrapper):
-    """Where a status came from."""
+    """Where an activity status came from."""
 
 ACTIVITY_SOURCE_UNSPECIFIED: ActivitySource.ValueType  # 0
 """Never sent."""
 ACTIVITY_SOURCE_RULE: ActivitySource.ValueType  # 1
-"""A failure rule, with no model call. It is stored."""
+"""A failure rule matched, so no model was called. The status is stored."""
 ACTIVITY_SOURCE_MODEL: ActivitySource.ValueType  # 2
-"""The model. It is stored."""
+"""The model wrote it. The status is stored."""
 ACTIVITY_SOURCE_FACTS: ActivitySource.ValueType  # 3
-"""The bare facts. It is not stored, so a later call may do better."""
+"""It only states the run's facts. The status is not stored, so a later call may get a better one."""
 ACTIVITY_SOURCE_DISABLED: ActivitySource.ValueType  # 4
-"""Nowhere: statuses are switched off for this organization, and the summary says only that."""
+"""Activity statuses are switched off for this organization, and the summary says only that."""
 Global___ActivitySource: _TypeAlias = ActivitySource  # noqa: Y015
 
 class _FallbackReason:
@@ -116,29 +116,29 @@ class _FallbackReason:
 class _FallbackReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FallbackReason.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     FALLBACK_REASON_UNSPECIFIED: _FallbackReason.ValueType  # 0
-    """Its source is not FACTS."""
+    """The status's source is not FACTS."""
     FALLBACK_REASON_RUN_NOT_ENDED: _FallbackReason.ValueType  # 1
     """The run has not ended, so there is nothing to judge yet."""
     FALLBACK_REASON_MODEL_NOT_CONFIGURED: _FallbackReason.ValueType  # 2
     """The service has no model credentials."""
     FALLBACK_REASON_TOKEN_QUOTA_SPENT: _FallbackReason.ValueType  # 3
-    """The organization's tokens for this UTC day are spent."""
+    """The organization has used up its token quota for this UTC day."""
     FALLBACK_REASON_MODEL_FAILED: _FallbackReason.ValueType  # 4
     """The model was down, too slow, or refused. The log has the cause."""
     FALLBACK_REASON_MODEL_ANSWER_INVALID: _FallbackReason.ValueType  # 5
     """The model's answer was invalid each time that it was asked."""
 
 class FallbackReason(_FallbackReason, metaclass=_FallbackReasonEnumTypeWrapper):
-    """Why a status holds only the bare facts."""
+    """Why an activity status only states the run's facts."""
 
 FALLBACK_REASON_UNSPECIFIED: FallbackReason.ValueType  # 0
-"""Its source is not FACTS."""
+"""The status's source is not FACTS."""
 FALLBACK_REASON_RUN_NOT_ENDED: FallbackReason.ValueType  # 1
 """The run has not ended, so there is nothing to judge yet."""
 FALLBACK_REASON_MODEL_NOT_CONFIGURED: FallbackReason.ValueType  # 2
 """The service has no model credentials."""
 FALLBACK_REASON_TOKEN_QUOTA_SPENT: FallbackReason.ValueType  # 3
-"""The organization's tokens for this UTC day are spent."""
+"""The organization has used up its token quota for this UTC day."""
 FALLBACK_REASON_MODEL_FAILED: FallbackReason.ValueType  # 4
 """The model was down, too slow, or refused. The log has the cause."""
 FALLBACK_REASON_MODEL_ANSWER_INVALID: FallbackReason.ValueType  # 5
@@ -152,27 +152,27 @@ class _FailureCategory:
 class _FailureCategoryEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FailureCategory.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     FAILURE_CATEGORY_UNSPECIFIED: _FailureCategory.ValueType  # 0
-    """Nothing did, or it is not known."""
+    """Nothing went wrong, or the cause is not known."""
     FAILURE_CATEGORY_OTHER: _FailureCategory.ValueType  # 1
     """Something that no other value covers."""
     FAILURE_CATEGORY_OUT_OF_CREDITS: _FailureCategory.ValueType  # 2
     """The account that pays for runs had too few credits."""
     FAILURE_CATEGORY_CANCELLED: _FailureCategory.ValueType  # 3
-    """It was cancelled."""
+    """The run was cancelled."""
     FAILURE_CATEGORY_TIME_LIMIT: _FailureCategory.ValueType  # 4
-    """It took longer than a run may."""
+    """The run reached its time limit."""
     FAILURE_CATEGORY_STEP_LIMIT: _FailureCategory.ValueType  # 5
-    """It took more steps than a block or a run may."""
+    """A block or the run reached its limit on steps."""
     FAILURE_CATEGORY_REQUEST_TIMEOUT: _FailureCategory.ValueType  # 6
     """A request got no answer in time."""
     FAILURE_CATEGORY_SITE_UNREACHABLE: _FailureCategory.ValueType  # 7
-    """A site could not be reached: its name, the connection, a certificate or a proxy."""
+    """A site could not be reached, because of DNS, the connection, a certificate or a proxy."""
     FAILURE_CATEGORY_BAD_ADDRESS: _FailureCategory.ValueType  # 8
     """A web address was malformed."""
     FAILURE_CATEGORY_CREDENTIAL: _FailureCategory.ValueType  # 9
     """A saved login or secret was missing or refused."""
     FAILURE_CATEGORY_ONE_TIME_CODE: _FailureCategory.ValueType  # 10
-    """A one-time sign-in code was not to be had."""
+    """A one-time sign-in code could not be obtained."""
     FAILURE_CATEGORY_MISSING_INPUT: _FailureCategory.ValueType  # 11
     """A required input had no value."""
     FAILURE_CATEGORY_TEMPLATE: _FailureCategory.ValueType  # 12
@@ -194,27 +194,27 @@ class FailureCategory(_FailureCategory, metaclass=_FailureCategoryEnumTypeWrappe
     """What kind of thing went wrong. Values may be added."""
 
 FAILURE_CATEGORY_UNSPECIFIED: FailureCategory.ValueType  # 0
-"""Nothing did, or it is not known."""
+"""Nothing went wrong, or the cause is not known."""
 FAILURE_CATEGORY_OTHER: FailureCategory.ValueType  # 1
 """Something that no other value covers."""
 FAILURE_CATEGORY_OUT_OF_CREDITS: FailureCategory.ValueType  # 2
 """The account that pays for runs had too few credits."""
 FAILURE_CATEGORY_CANCELLED: FailureCategory.ValueType  # 3
-"""It was cancelled."""
+"""The run was cancelled."""
 FAILURE_CATEGORY_TIME_LIMIT: FailureCategory.ValueType  # 4
-"""It took longer than a run may."""
+"""The run reached its time limit."""
 FAILURE_CATEGORY_STEP_LIMIT: FailureCategory.ValueType  # 5
-"""It took more steps than a block or a run may."""
+"""A block or the run reached its limit on steps."""
 FAILURE_CATEGORY_REQUEST_TIMEOUT: FailureCategory.ValueType  # 6
 """A request got no answer in time."""
 FAILURE_CATEGORY_SITE_UNREACHABLE: FailureCategory.ValueType  # 7
-"""A site could not be reached: its name, the connection, a certificate or a proxy."""
+"""A site could not be reached, because of DNS, the connection, a certificate or a proxy."""
 FAILURE_CATEGORY_BAD_ADDRESS: FailureCategory.ValueType  # 8
 """A web address was malformed."""
 FAILURE_CATEGORY_CREDENTIAL: FailureCategory.ValueType  # 9
 """A saved login or secret was missing or refused."""
 FAILURE_CATEGORY_ONE_TIME_CODE: FailureCategory.ValueType  # 10
-"""A one-time sign-in code was not to be had."""
+"""A one-time sign-in code could not be obtained."""
 FAILURE_CATEGORY_MISSING_INPUT: FailureCategory.ValueType  # 11
 """A required input had no value."""
 FAILURE_CATEGORY_TEMPLATE: FailureCategory.ValueType  # 12
@@ -242,31 +242,31 @@ class _CorrectnessBandEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Corre
     CORRECTNESS_BAND_UNSPECIFIED: _CorrectnessBand.ValueType  # 0
     """There is no score."""
     CORRECTNESS_BAND_FAILURE: _CorrectnessBand.ValueType  # 1
-    """From 0."""
+    """From 0 to 0.2."""
     CORRECTNESS_BAND_POOR: _CorrectnessBand.ValueType  # 2
-    """From 0.2."""
+    """From 0.2 to 0.4."""
     CORRECTNESS_BAND_PARTIAL: _CorrectnessBand.ValueType  # 3
-    """From 0.4."""
+    """From 0.4 to 0.6."""
     CORRECTNESS_BAND_MOSTLY_SUCCESSFUL: _CorrectnessBand.ValueType  # 4
-    """From 0.6."""
+    """From 0.6 to 0.8."""
     CORRECTNESS_BAND_SUCCESS: _CorrectnessBand.ValueType  # 5
-    """From 0.8. Only for a run that completed."""
+    """From 0.8 to 1. Only for a run that completed."""
 
 class CorrectnessBand(_CorrectnessBand, metaclass=_CorrectnessBandEnumTypeWrapper):
-    """A fifth of the range of scores. Each includes its lower bound."""
+    """One of five equal ranges of correctness_score. Each includes its lower bound."""
 
 CORRECTNESS_BAND_UNSPECIFIED: CorrectnessBand.ValueType  # 0
 """There is no score."""
 CORRECTNESS_BAND_FAILURE: CorrectnessBand.ValueType  # 1
-"""From 0."""
+"""From 0 to 0.2."""
 CORRECTNESS_BAND_POOR: CorrectnessBand.ValueType  # 2
-"""From 0.2."""
+"""From 0.2 to 0.4."""
 CORRECTNESS_BAND_PARTIAL: CorrectnessBand.ValueType  # 3
-"""From 0.4."""
+"""From 0.4 to 0.6."""
 CORRECTNESS_BAND_MOSTLY_SUCCESSFUL: CorrectnessBand.ValueType  # 4
-"""From 0.6."""
+"""From 0.6 to 0.8."""
 CORRECTNESS_BAND_SUCCESS: CorrectnessBand.ValueType  # 5
-"""From 0.8. Only for a run that completed."""
+"""From 0.8 to 1. Only for a run that completed."""
 Global___CorrectnessBand: _TypeAlias = CorrectnessBand  # noqa: Y015
 
 class _IncidentState:
@@ -278,21 +278,21 @@ class _IncidentStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Inciden
     INCIDENT_STATE_UNSPECIFIED: _IncidentState.ValueType  # 0
     """Never sent."""
     INCIDENT_STATE_OPEN: _IncidentState.ValueType  # 1
-    """It does. It is resolved when a later version than any that failed completes a run."""
+    """It needs attention. It is resolved automatically when a run completes on a version later than any that failed."""
     INCIDENT_STATE_MUTED: _IncidentState.ValueType  # 2
-    """Its runs are counted, and nothing else is done. Only UpdateIncident changes this."""
+    """Its runs are counted, but it is neither explained nor fixed. Only UpdateIncident changes this state."""
     INCIDENT_STATE_RESOLVED: _IncidentState.ValueType  # 3
     """It is over. It is opened again if the failure comes back."""
 
 class IncidentState(_IncidentState, metaclass=_IncidentStateEnumTypeWrapper):
-    """Whether an incident wants attention."""
+    """Whether an incident needs attention."""
 
 INCIDENT_STATE_UNSPECIFIED: IncidentState.ValueType  # 0
 """Never sent."""
 INCIDENT_STATE_OPEN: IncidentState.ValueType  # 1
-"""It does. It is resolved when a later version than any that failed completes a run."""
+"""It needs attention. It is resolved automatically when a run completes on a version later than any that failed."""
 INCIDENT_STATE_MUTED: IncidentState.ValueType  # 2
-"""Its runs are counted, and nothing else is done. Only UpdateIncident changes this."""
+"""Its runs are counted, but it is neither explained nor fixed. Only UpdateIncident changes this state."""
 INCIDENT_STATE_RESOLVED: IncidentState.ValueType  # 3
 """It is over. It is opened again if the failure comes back."""
 Global___IncidentState: _TypeAlias = IncidentState  # noqa: Y015
@@ -304,11 +304,11 @@ class _FixState:
 class _FixStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FixState.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     FIX_STATE_UNSPECIFIED: _FixState.ValueType  # 0
-    """It has no chat, and no fix is planned."""
+    """The incident has no chat, and no fix is planned."""
     FIX_STATE_QUEUED: _FixState.ValueType  # 1
     """A turn will start when the organization's budget and limits allow."""
     FIX_STATE_DRAFTING: _FixState.ValueType  # 2
-    """A turn is running in its chat."""
+    """A turn is running in the incident's chat."""
     FIX_STATE_WAITING: _FixState.ValueType  # 3
     """A proposal waits for a decision."""
     FIX_STATE_ACCEPTED: _FixState.ValueType  # 4
@@ -316,17 +316,17 @@ class _FixStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FixState.Val
     FIX_STATE_REJECTED: _FixState.ValueType  # 5
     """The proposal was rejected."""
     FIX_STATE_NOT_PROPOSED: _FixState.ValueType  # 6
-    """The turn answered, asked, paused or failed, with no proposal. Its chat says which."""
+    """The turn replied, asked a question, paused or failed, and made no proposal. The chat's history says which."""
 
 class FixState(_FixState, metaclass=_FixStateEnumTypeWrapper):
-    """How far an incident's fix has come."""
+    """The progress of an incident's fix."""
 
 FIX_STATE_UNSPECIFIED: FixState.ValueType  # 0
-"""It has no chat, and no fix is planned."""
+"""The incident has no chat, and no fix is planned."""
 FIX_STATE_QUEUED: FixState.ValueType  # 1
 """A turn will start when the organization's budget and limits allow."""
 FIX_STATE_DRAFTING: FixState.ValueType  # 2
-"""A turn is running in its chat."""
+"""A turn is running in the incident's chat."""
 FIX_STATE_WAITING: FixState.ValueType  # 3
 """A proposal waits for a decision."""
 FIX_STATE_ACCEPTED: FixState.ValueType  # 4
@@ -334,7 +334,7 @@ FIX_STATE_ACCEPTED: FixState.ValueType  # 4
 FIX_STATE_REJECTED: FixState.ValueType  # 5
 """The proposal was rejected."""
 FIX_STATE_NOT_PROPOSED: FixState.ValueType  # 6
-"""The turn answered, asked, paused or failed, with no proposal. Its chat says which."""
+"""The turn replied, asked a question, paused or failed, and made no proposal. The chat's history says which."""
 Global___FixState: _TypeAlias = FixState  # noqa: Y015
 
 @_typing.final
@@ -369,31 +369,35 @@ class Run(_message.Message):
     PAGE_FIELD_NUMBER: _builtins.int
     TYPED_PASSWORDS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
-    """The engine's id for it: at most 200 printable characters, unique in the organization."""
+    """The engine's id for the run: at most 200 printable characters, unique in the organization."""
     workflow_id: _builtins.str
-    """Optional. A workflow that this service stores, not the engine's id. The run is erased with it."""
+    """Optional. The id of a workflow that this service stores, not the engine's id. Deleting that workflow erases the
+    run.
+    """
     status: Global___RunStatus.ValueType
-    """Required."""
+    """Required. The run's state."""
     error: _builtins.str
-    """Why it did not complete, in the engine's own words."""
+    """Why the run did not complete, in the engine's own words."""
     page_html: _builtins.str
-    """The visible elements of the page where it ended, as HTML or as any other text."""
+    """The visible elements of the page on which the run ended, as HTML or as any other text."""
     goal: _builtins.str
-    """What it was meant to achieve. If empty, the stored workflow's title and description stand in."""
+    """What the run was meant to achieve. If empty, the stored workflow's title and description are used."""
     inputs_json: _builtins.str
-    """Its parameters as a JSON object; text, so that integers stay exact."""
+    """The run's parameters as a JSON object. It is text so that integers stay exact."""
     engine: _builtins.str
-    """What ran it, such as "skyvern". A failure rule can be limited to an engine."""
+    """The engine that ran it, such as "skyvern". A failure rule can be limited to one engine."""
     workflow_version: _builtins.int
     """The version of workflow_id that ran; 0 if that is not known, or if what ran was never stored here."""
     copilot_test: _builtins.bool
-    """The copilot started it to test a draft. Backfills leave it out."""
+    """True if the copilot started this run to test a draft. BackfillActivityStatuses skips such runs."""
     block_count: _builtins.int
-    """Output only. How many block executions it has, also where blocks are left out."""
+    """Output only. The number of block executions, including any that `blocks` leaves out."""
     failed_block_label: _builtins.str
-    """Output only. The block that ended it; empty if it completed, or if no block failed."""
+    """Output only. The label of the block whose failure ended the run. Empty if the run completed or no block failed."""
     shortened: _builtins.bool
-    """Output only. Long texts were cut, or the oldest blocks left out, so that it fits this answer or the store."""
+    """Output only. True if long texts were truncated, or the oldest blocks left out, to fit the response or the
+    database.
+    """
     engine_workflow_id: _builtins.str
     """The engine's id for the workflow, such as Skyvern's "wpid_...". At most 200 printable characters."""
     engine_version_id: _builtins.str
@@ -402,7 +406,7 @@ class Run(_message.Message):
     """The engine's number for that version, which rises with each change; 0 if it is not known."""
     @_builtins.property
     def blocks(self) -> _containers.RepeatedCompositeFieldContainer[Global___BlockRun]:
-        """Oldest first, with one entry for each execution. A loop comes before the blocks inside it."""
+        """The block executions, oldest first. A loop comes before the blocks inside it."""
 
     @_builtins.property
     def error_codes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -426,16 +430,16 @@ class Run(_message.Message):
 
     @_builtins.property
     def activity_status(self) -> Global___ActivityStatus:
-        """Output only. Its stored status, if it has one and statuses are switched on."""
+        """Output only. The run's stored explanation, if it has one and activity statuses are enabled for the organization."""
 
     @_builtins.property
     def page(self) -> Global___RunPage:
-        """More of the page in page_html, as it was when a block failed."""
+        """More details of the page in page_html, as it was when a block failed."""
 
     @_builtins.property
     def typed_passwords(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Input only. What it typed into password fields: at most 1,000, of 1,000 characters each.
-        The model is never shown these, wherever they appear.
+        """Input only. What the run typed into password fields: at most 1,000 values of 1,000 characters each. They are
+        hidden from the model wherever they appear.
         """
 
     def __init__(
@@ -477,7 +481,7 @@ Global___Run: _TypeAlias = Run  # noqa: Y015
 
 @_typing.final
 class RunPage(_message.Message):
-    """The page on which a run failed. Show its texts as text: a site wrote them."""
+    """The page on which a run failed. Its strings come from a website, so never render them as markup."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -488,15 +492,17 @@ class RunPage(_message.Message):
     ACTIONS_FIELD_NUMBER: _builtins.int
     EARLIER_BLOCK_LABEL_FIELD_NUMBER: _builtins.int
     url: _builtins.str
-    """Its address."""
+    """The page's URL."""
     url_may_be_earlier: _builtins.bool
-    """The url is where the last action was tried, which may have led to another."""
+    """True if url is where the last action was tried. That action may have led to another page."""
     title: _builtins.str
-    """Its title."""
+    """The page's title."""
     screenshot: _builtins.bytes
     """A PNG, JPEG, GIF or WebP image. It goes to the model only if the organization allows screenshots."""
     earlier_block_label: _builtins.str
-    """Set if the failed block kept no elements, so that title and page_html are this earlier block's."""
+    """Set if the failed block recorded no page elements. It names the earlier block from which title and page_html are
+    taken instead.
+    """
     @_builtins.property
     def actions(self) -> _containers.RepeatedCompositeFieldContainer[Global___PageAction]:
         """The last actions that the failed block tried, oldest first. At most 30."""
@@ -532,17 +538,17 @@ class PageAction(_message.Message):
     REASONING_FIELD_NUMBER: _builtins.int
     RESPONSE_FIELD_NUMBER: _builtins.int
     action_type: _builtins.str
-    """Such as "click", "input_text" or "terminate"."""
+    """The kind of action, such as "click", "input_text" or "terminate"."""
     status: _builtins.str
     """The engine's word for how it went, such as "completed" or "failed"."""
     element: _builtins.str
-    """What it was done to, as an HTML tag and its text."""
+    """The element that was acted on, as an HTML tag and its text."""
     text: _builtins.str
-    """What was typed or chosen. From Skyvern, a mask stands for what may be a password."""
+    """What was typed or chosen. In runs from Skyvern, anything that may be a password is masked."""
     reasoning: _builtins.str
     """Why the engine did it."""
     response: _builtins.str
-    """What came of it, such as an error."""
+    """The action's result, such as an error message."""
     def __init__(
         self,
         *,
@@ -582,12 +588,12 @@ class BlockRun(_message.Message):
     block_type: _builtins.str
     """Its type, such as "http_request"."""
     status: Global___RunStatus.ValueType
-    """How it went. SKIPPED tells of a block that never ran."""
+    """The execution's state. SKIPPED means that the block never ran."""
     failure_reason: _builtins.str
     """Why it did not complete."""
     output: _builtins.str
-    """What it produced, as JSON or as any other text. Replay reads it as Skyvern writes it: an http_request's has
-    status_code, body, request_method, request_url and request_body, and a conditional's has branch_index.
+    """The block's output, as JSON or as any other text. ReplayRuns expects Skyvern's format: for an http_request,
+    status_code, body, request_method, request_url and request_body; for a conditional, branch_index.
     """
     parent_label: _builtins.str
     """The label of the loop or conditional that it ran in, if any."""
@@ -629,7 +635,7 @@ Global___BlockRun: _TypeAlias = BlockRun  # noqa: Y015
 
 @_typing.final
 class ActivityStatus(_message.Message):
-    """A run, explained."""
+    """An explanation of a run, for people who are not technical."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -644,9 +650,9 @@ class ActivityStatus(_message.Message):
     CORRECTNESS_BAND_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     summary: _builtins.str
-    """One to three plain sentences. Show them as text: they may quote a web page."""
+    """One to three plain sentences. They may quote a web page, so never render them as markup."""
     correctness_score: _builtins.float
-    """How well the run met its goal, from 0 to 1. Only the model gives one; unset is not zero."""
+    """How well the run met its goal, from 0 to 1. Set only if the source is MODEL. Unset does not mean 0."""
     source: Global___ActivitySource.ValueType
     """Where this answer came from."""
     failure_category: Global___FailureCategory.ValueType
@@ -656,9 +662,9 @@ class ActivityStatus(_message.Message):
     next_step: _builtins.str
     """What to do next; empty if there is nothing to do."""
     fallback_reason: Global___FallbackReason.ValueType
-    """With the source FACTS: why the model was not used."""
+    """If the source is FACTS, why the model was not used."""
     rule: _builtins.str
-    """With the source RULE: the rule's name."""
+    """If the source is RULE, the rule's name."""
     correctness_band: Global___CorrectnessBand.ValueType
     """The band that correctness_score falls in; unspecified without a score."""
     @_builtins.property
@@ -722,7 +728,7 @@ class RecordRunResponse(_message.Message):
     RUN_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def run(self) -> Global___Run:
-        """As GetRun would return it."""
+        """The run, as GetRun would return it."""
 
     def __init__(
         self,
@@ -745,7 +751,7 @@ class GetRunRequest(_message.Message):
 
     RUN_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
-    """The engine's id."""
+    """The engine's id for the run."""
     def __init__(
         self,
         *,
@@ -768,7 +774,7 @@ class GetRunResponse(_message.Message):
     RUN_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def run(self) -> Global___Run:
-        """Whole, unless it would not fit a client's default 4 MiB: see shortened."""
+        """The whole run, unless that would exceed a client's default limit of 4 MiB. See Run.shortened."""
 
     def __init__(
         self,
@@ -794,13 +800,13 @@ class ListRunsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
-    """Only this workflow's."""
+    """If set, limits the call to this workflow."""
     status: Global___RunStatus.ValueType
-    """Only those in this state."""
+    """If set, only items in this state are listed."""
     page_size: _builtins.int
-    """At most 200; 0 is 50."""
+    """The most items to return: 50 by default, and 200 at most."""
     page_token: _builtins.str
-    """From the page before."""
+    """The next_page_token of the previous page. Empty for the first page."""
     def __init__(
         self,
         *,
@@ -826,10 +832,10 @@ class ListRunsResponse(_message.Message):
     RUNS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Empty on the last page."""
+    """The page_token for the next page. Empty on the last page."""
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Run]:
-        """Without blocks, inputs_json and page_html; goal and error are cut to 500 characters."""
+        """The runs, without blocks, inputs_json and page_html. goal and error are truncated to 500 characters."""
 
     def __init__(
         self,
@@ -856,14 +862,14 @@ class GenerateActivityStatusRequest(_message.Message):
     FORCE_FIELD_NUMBER: _builtins.int
     OVERRIDE_DISABLED_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
-    """A stored run, or one that the organization's Skyvern has."""
+    """The id of a stored run, or of a run in the organization's Skyvern."""
     force: _builtins.bool
     """Make a new status even if one is stored."""
     override_disabled: _builtins.bool
     """Answer even if statuses are switched off for this organization."""
     @_builtins.property
     def run(self) -> Global___Run:
-        """A run that needs no run_id. Its status is stored, but the run is not."""
+        """A run given in full, which needs no run_id. Its activity status is stored, but the run is not."""
 
     def __init__(
         self,
@@ -885,17 +891,17 @@ Global___GenerateActivityStatusRequest: _TypeAlias = GenerateActivityStatusReque
 
 @_typing.final
 class GenerateActivityStatusResponse(_message.Message):
-    """A run's status."""
+    """A run's explanation."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     ACTIVITY_STATUS_FIELD_NUMBER: _builtins.int
     CACHED_FIELD_NUMBER: _builtins.int
     cached: _builtins.bool
-    """It was stored before this call."""
+    """True if the status was already stored before this call."""
     @_builtins.property
     def activity_status(self) -> Global___ActivityStatus:
-        """Always set."""
+        """The explanation. Always set."""
 
     def __init__(
         self,
@@ -923,15 +929,15 @@ class BackfillActivityStatusesRequest(_message.Message):
     CONCURRENCY_FIELD_NUMBER: _builtins.int
     MAX_RUNS_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
-    """Only this workflow's."""
+    """If set, limits the call to this workflow."""
     force: _builtins.bool
-    """Also those that have a status."""
+    """Also explain again the runs that already have an activity status."""
     override_disabled: _builtins.bool
     """Work even if statuses are switched off for this organization."""
     concurrency: _builtins.int
-    """How many runs to explain at once. At most 16; 0 is 4."""
+    """How many runs to explain at once: 4 by default, and 16 at most."""
     max_runs: _builtins.int
-    """The most runs to explain; 0 is all."""
+    """The most runs to explain. 0 means no limit."""
     def __init__(
         self,
         *,
@@ -963,14 +969,14 @@ class BackfillActivityStatusesResponse(_message.Message):
     total: _builtins.int
     """How many runs there were to explain when it began."""
     done: _builtins.int
-    """How many are done. It ends below total if others explained or erased some meanwhile."""
+    """How many runs are done. It can end below total if other calls explained or erased some meanwhile."""
     failed: _builtins.int
-    """How many of those got only the bare facts, and are left for a later backfill."""
+    """How many of the done runs got only a status with the source FACTS. A later backfill tries them again."""
     run_id: _builtins.str
     """The run that was just done; empty in the first message."""
     @_builtins.property
     def activity_status(self) -> Global___ActivityStatus:
-        """Its status. If statuses are switched off, the first message is the last, and has the source DISABLED here."""
+        """That run's status. If statuses are switched off, the stream has only one message, with the source DISABLED here."""
 
     def __init__(
         self,
@@ -997,7 +1003,7 @@ class DeleteRunRequest(_message.Message):
 
     RUN_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
-    """A stored run."""
+    """The id of a stored run."""
     def __init__(
         self,
         *,
@@ -1036,7 +1042,7 @@ class SyncRunsRequest(_message.Message):
 
     EXPLAIN_FIELD_NUMBER: _builtins.int
     explain: _builtins.bool
-    """Also wait until the new incidents are explained. Otherwise that follows in the background."""
+    """Also wait until the new incidents are explained. Otherwise they are explained in the background."""
     def __init__(
         self,
         *,
@@ -1062,10 +1068,10 @@ class SyncRunsResponse(_message.Message):
     run_count: _builtins.int
     """How many runs it stored."""
     problem_count: _builtins.int
-    """How many runs and workflows it passed over."""
+    """How many runs and workflows it could not read."""
     @_builtins.property
     def problems(self) -> _containers.RepeatedCompositeFieldContainer[Global___SyncProblem]:
-        """The first 100 of those."""
+        """The first 100 of those problems."""
 
     def __init__(
         self,
@@ -1093,13 +1099,13 @@ class SyncProblem(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     WILL_RETRY_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
-    """Empty for a list, and for an item that names no run."""
+    """The run's id. Empty if a whole list could not be read, or if the list's item had no id."""
     workflow_id: _builtins.str
-    """Empty if it is not known."""
+    """The stored workflow's id. Empty if it is not known."""
     message: _builtins.str
-    """Why, for people."""
+    """What went wrong, for people."""
     will_retry: _builtins.bool
-    """A later sync tries it again."""
+    """True if a later sync will try again."""
     def __init__(
         self,
         *,
@@ -1118,8 +1124,8 @@ Global___SyncProblem: _TypeAlias = SyncProblem  # noqa: Y015
 
 @_typing.final
 class Incident(_message.Message):
-    """The runs of one workflow that failed in one block for one cause. Its counts and times are those of the
-    runs that are still stored. Show its texts as text: they may quote a web page.
+    """A group of runs of one workflow that failed in the same block for the same cause. Its counts and times cover the
+    runs that are still stored. Its strings may quote a web page, so never render them as markup.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -1146,29 +1152,31 @@ class Incident(_message.Message):
     FIX_STATE_FIELD_NUMBER: _builtins.int
     PROPOSAL_ID_FIELD_NUMBER: _builtins.int
     incident_id: _builtins.str
-    """Unique."""
+    """The incident's unique id."""
     workflow_id: _builtins.str
-    """The workflow whose runs fail. The incident is erased with it, or with its last run."""
+    """The workflow whose runs fail. The incident is erased when the workflow is, or when its last run is."""
     failed_block_label: _builtins.str
-    """The block that ended them; empty if they failed outside any block."""
+    """The label of the block that failed. Empty if the runs failed outside any block."""
     run_count: _builtins.int
-    """How many runs failed so."""
+    """How many runs failed in this way."""
     state: Global___IncidentState.ValueType
-    """Whether it wants attention."""
+    """Whether the incident is open, muted or resolved."""
     cause: _builtins.str
-    """The engine's words for the failure, with "#" in place of ids, numbers and addresses."""
+    """The engine's error message, with "#" in place of ids, numbers and addresses."""
     last_good_run_id: _builtins.str
     """The workflow's last run that completed before the latest failure; empty if none is stored."""
     explained_run_id: _builtins.str
-    """That run. Empty until the incident has been looked at."""
+    """The run that was chosen for the explanation. Empty until the incident has been analysed."""
     failure_category: Global___FailureCategory.ValueType
     """The explanation's category, or FORMAT_CHANGED if shape_changes account for the failure."""
     resolving_run_id: _builtins.str
     """For RESOLVED, the run of a later version that completed. Empty if a person resolved it."""
     chat_id: _builtins.str
-    """Its chat: the one in which a fix was drafted, or the first that a message with its incident_id began."""
+    """The incident's chat: the one in which a fix was drafted, or else the first chat that was sent a message with this
+    incident_id.
+    """
     fix_state: Global___FixState.ValueType
-    """How far a fix in that chat has come."""
+    """The progress of the fix in that chat."""
     proposal_id: _builtins.str
     """That chat's latest proposal, for GetProposal. It has the diff and the replay report."""
     @_builtins.property
@@ -1185,23 +1193,25 @@ class Incident(_message.Message):
 
     @_builtins.property
     def version_change(self) -> Global___VersionChange:
-        """Set if that run and the latest failure ran different versions."""
+        """Set if the last good run and the latest failure ran different versions of the workflow."""
 
     @_builtins.property
     def shape_changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___ShapeChange]:
-        """How blocks' answers differed in shape from the last good run's, when it was explained or reopened. At most 20."""
+        """How the structure of block outputs differed from the last good run's, as of when the incident was explained or
+        reopened. At most 20.
+        """
 
     @_builtins.property
     def explanation(self) -> Global___ActivityStatus:
-        """One of its runs, explained. Unset until that is done, and if statuses are switched off."""
+        """The explanation of one of the incident's runs. Unset until it is made, and if activity statuses are switched off."""
 
     @_builtins.property
     def failed_version(self) -> Global___RunVersion:
-        """The latest version that has failed so."""
+        """The latest version of the workflow that has failed in this way."""
 
     @_builtins.property
     def resolve_time(self) -> _timestamp_pb2.Timestamp:
-        """For RESOLVED, when."""
+        """For RESOLVED, when it was resolved."""
 
     def __init__(
         self,
@@ -1245,9 +1255,9 @@ class RunVersion(_message.Message):
     WORKFLOW_VERSION_FIELD_NUMBER: _builtins.int
     ENGINE_VERSION_FIELD_NUMBER: _builtins.int
     workflow_version: _builtins.int
-    """As in Run; 0 if it is not known."""
+    """The version as this service numbers it. 0 if it is not known."""
     engine_version: _builtins.int
-    """As in Run; 0 if it is not known."""
+    """The version as the engine numbers it. 0 if it is not known."""
     def __init__(
         self,
         *,
@@ -1272,11 +1282,11 @@ class VersionChange(_message.Message):
     FAILED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def good(self) -> Global___RunVersion:
-        """What the good run ran."""
+        """The version of the run that completed."""
 
     @_builtins.property
     def failed(self) -> Global___RunVersion:
-        """What the failed run ran."""
+        """The version of the run that failed."""
 
     def __init__(
         self,
@@ -1294,7 +1304,7 @@ Global___VersionChange: _TypeAlias = VersionChange  # noqa: Y015
 
 @_typing.final
 class ShapeChange(_message.Message):
-    """A part of a block's answer that is gone, is new, or has another type."""
+    """A part of a block's output that is gone, is new, or has another type."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1303,9 +1313,9 @@ class ShapeChange(_message.Message):
     BEFORE_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
     block_label: _builtins.str
-    """The block that gave the answer."""
+    """The label of the block that gave the output."""
     path: _builtins.str
-    """Such as "body.orders[].id". Empty for the whole answer."""
+    """Where in the output, such as "body.orders[].id". Empty for the whole output."""
     before: _builtins.str
     """Its type in the good run: "object", "list", "text", "number" or "boolean". Empty if it was not there."""
     after: _builtins.str
@@ -1337,13 +1347,13 @@ class ListIncidentsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
-    """Only this workflow's."""
+    """If set, limits the call to this workflow."""
     state: Global___IncidentState.ValueType
-    """Only those in this state."""
+    """If set, only items in this state are listed."""
     page_size: _builtins.int
-    """At most 200; 0 is 50."""
+    """The most items to return: 50 by default, and 200 at most."""
     page_token: _builtins.str
-    """From the page before."""
+    """The next_page_token of the previous page. Empty for the first page."""
     def __init__(
         self,
         *,
@@ -1370,14 +1380,14 @@ class ListIncidentsResponse(_message.Message):
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     SYNC_TIME_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Empty on the last page."""
+    """The page_token for the next page. Empty on the last page."""
     @_builtins.property
     def incidents(self) -> _containers.RepeatedCompositeFieldContainer[Global___Incident]:
-        """By last_time, newest first."""
+        """The incidents by last_time, newest first."""
 
     @_builtins.property
     def sync_time(self) -> _timestamp_pb2.Timestamp:
-        """When the last sync that finished began. Unset if none has."""
+        """When the most recent successful sync began. Unset if no sync has finished."""
 
     def __init__(
         self,
@@ -1402,7 +1412,7 @@ class GetIncidentRequest(_message.Message):
 
     INCIDENT_ID_FIELD_NUMBER: _builtins.int
     incident_id: _builtins.str
-    """Required."""
+    """Required. The incident's id."""
     def __init__(
         self,
         *,
@@ -1425,7 +1435,7 @@ class GetIncidentResponse(_message.Message):
     INCIDENT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def incident(self) -> Global___Incident:
-        """Always set."""
+        """The incident. Always set."""
 
     def __init__(
         self,
@@ -1449,9 +1459,9 @@ class UpdateIncidentRequest(_message.Message):
     INCIDENT_ID_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     incident_id: _builtins.str
-    """Required."""
+    """Required. The incident's id."""
     state: Global___IncidentState.ValueType
-    """Required. The state that it has already changes nothing."""
+    """Required. The new state. Setting the current state changes nothing."""
     def __init__(
         self,
         *,
@@ -1475,7 +1485,7 @@ class UpdateIncidentResponse(_message.Message):
     INCIDENT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def incident(self) -> Global___Incident:
-        """As GetIncident would return it."""
+        """The incident, as GetIncident would return it."""
 
     def __init__(
         self,
@@ -1501,7 +1511,9 @@ class ReplayRunsRequest(_message.Message):
     workflow_id: _builtins.str
     """The workflow whose runs are replayed."""
     workflow_yaml: _builtins.str
-    """The text to try. If it has an error that the version which ran did not, that run is UNKNOWN and names the error."""
+    """The workflow text to simulate. If it has an error that the version of a run did not have, that run's verdict is
+    UNKNOWN and names the error.
+    """
     def __init__(
         self,
         *,
@@ -1525,7 +1537,7 @@ class ReplayRunsResponse(_message.Message):
     REPORT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def report(self) -> _replay_pb2.ReplayReport:
-        """It has no runs if the workflow has none."""
+        """The report. Its `runs` is empty if the workflow has no stored runs."""
 
     def __init__(
         self,

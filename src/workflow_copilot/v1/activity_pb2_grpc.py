@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class ActivityServiceStub:
-    """Stores runs from any engine, explains them to people who are not technical, and groups failures into incidents.
+    """Stores workflow runs from any engine, explains them to people who are not technical, and groups failed runs into
+    incidents. A run's explanation is called its activity status.
     """
 
     def __init__(self, channel):
@@ -93,18 +94,20 @@ class ActivityServiceStub:
 
 
 class ActivityServiceServicer:
-    """Stores runs from any engine, explains them to people who are not technical, and groups failures into incidents.
+    """Stores workflow runs from any engine, explains them to people who are not technical, and groups failed runs into
+    incidents. A run's explanation is called its activity status.
     """
 
     def RecordRun(self, request, context):
-        """Stores a run. The same run_id again replaces it, and drops its status if the content changed.
+        """Stores a run. Recording the same run_id again replaces the run, and drops its activity status if the content
+        changed.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetRun(self, request, context):
-        """Returns a run. One that is not stored is fetched from the organization's Skyvern, if it has one.
+        """Returns a run. A run that is not stored is fetched from Skyvern, if the organization is connected to one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -118,38 +121,42 @@ class ActivityServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DeleteRun(self, request, context):
-        """Erases a stored run and its status. It is never fetched from Skyvern again; RecordRun can still store it.
+        """Erases a stored run and its activity status. The run is never fetched from Skyvern again, but RecordRun can still
+        store it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ReplayRuns(self, request, context):
-        """Says what a text would have done in a workflow's stored runs. It sends nothing anywhere, and stores nothing.
+        """Simulates a workflow text against the workflow's stored runs, and reports what it would have done in each. It
+        makes no outside request and stores nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GenerateActivityStatus(self, request, context):
-        """Explains a run: from its stored status, else by rule, else by model, else from the bare facts.
-        A model that fails is not an error. Calls at the same time share one model call.
+        """Explains a run. The answer is the stored activity status if there is one, else comes from a failure rule, else
+        from the model, else is a plain statement of the run's facts. A model failure is not an error. Concurrent calls
+        for one run share one model call.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def BackfillActivityStatuses(self, request, context):
-        """Explains the stored runs that have ended and have no status, newest first, leaving out the
-        copilot's test runs. Cancelling the call stops it; the same call again goes on with what is left.
+        """Explains the stored runs that have ended and have no activity status, newest first, except the copilot's test
+        runs. Cancelling the call stops the work, and repeating the call continues with the runs that are left.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def SyncRuns(self, request, context):
-        """Fetches the finished runs of the organization's linked workflows from Skyvern, now, and answers when they
-        are stored and grouped. It waits for a sync that is under way. If it is cut short, the next goes on from there.
+        """Fetches the finished runs of the organization's linked workflows from Skyvern now, and returns when they are
+        stored and grouped into incidents. It waits for a sync that is already under way. If a sync is interrupted, the
+        next one continues where it stopped.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -243,7 +250,8 @@ def add_ActivityServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ActivityService:
-    """Stores runs from any engine, explains them to people who are not technical, and groups failures into incidents.
+    """Stores workflow runs from any engine, explains them to people who are not technical, and groups failed runs into
+    incidents. A run's explanation is called its activity status.
     """
 
     @staticmethod

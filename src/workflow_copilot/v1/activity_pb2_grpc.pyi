@@ -27,33 +27,43 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ActivityServiceStub:
-    """Stores runs from any engine, explains them to people who are not technical, and groups failures into incidents."""
+    """Stores workflow runs from any engine, explains them to people who are not technical, and groups failed runs into
+    incidents. A run's explanation is called its activity status.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ActivityServiceAsyncStub: ...
     RecordRun: _grpc.UnaryUnaryMultiCallable[_activity_pb2.RecordRunRequest, _activity_pb2.RecordRunResponse]
-    """Stores a run. The same run_id again replaces it, and drops its status if the content changed."""
+    """Stores a run. Recording the same run_id again replaces the run, and drops its activity status if the content
+    changed.
+    """
     GetRun: _grpc.UnaryUnaryMultiCallable[_activity_pb2.GetRunRequest, _activity_pb2.GetRunResponse]
-    """Returns a run. One that is not stored is fetched from the organization's Skyvern, if it has one."""
+    """Returns a run. A run that is not stored is fetched from Skyvern, if the organization is connected to one."""
     ListRuns: _grpc.UnaryUnaryMultiCallable[_activity_pb2.ListRunsRequest, _activity_pb2.ListRunsResponse]
     """Lists stored runs without their blocks, inputs and page, newest first by create_time."""
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_activity_pb2.DeleteRunRequest, _activity_pb2.DeleteRunResponse]
-    """Erases a stored run and its status. It is never fetched from Skyvern again; RecordRun can still store it."""
+    """Erases a stored run and its activity status. The run is never fetched from Skyvern again, but RecordRun can still
+    store it.
+    """
     ReplayRuns: _grpc.UnaryUnaryMultiCallable[_activity_pb2.ReplayRunsRequest, _activity_pb2.ReplayRunsResponse]
-    """Says what a text would have done in a workflow's stored runs. It sends nothing anywhere, and stores nothing."""
+    """Simulates a workflow text against the workflow's stored runs, and reports what it would have done in each. It
+    makes no outside request and stores nothing.
+    """
     GenerateActivityStatus: _grpc.UnaryUnaryMultiCallable[_activity_pb2.GenerateActivityStatusRequest, _activity_pb2.GenerateActivityStatusResponse]
-    """Explains a run: from its stored status, else by rule, else by model, else from the bare facts.
-    A model that fails is not an error. Calls at the same time share one model call.
+    """Explains a run. The answer is the stored activity status if there is one, else comes from a failure rule, else
+    from the model, else is a plain statement of the run's facts. A model failure is not an error. Concurrent calls
+    for one run share one model call.
     """
     BackfillActivityStatuses: _grpc.UnaryStreamMultiCallable[_activity_pb2.BackfillActivityStatusesRequest, _activity_pb2.BackfillActivityStatusesResponse]
-    """Explains the stored runs that have ended and have no status, newest first, leaving out the
-    copilot's test runs. Cancelling the call stops it; the same call again goes on with what is left.
+    """Explains the stored runs that have ended and have no activity status, newest first, except the copilot's test
+    runs. Cancelling the call stops the work, and repeating the call continues with the runs that are left.
     """
     SyncRuns: _grpc.UnaryUnaryMultiCallable[_activity_pb2.SyncRunsRequest, _activity_pb2.SyncRunsResponse]
-    """Fetches the finished runs of the organization's linked workflows from Skyvern, now, and answers when they
-    are stored and grouped. It waits for a sync that is under way. If it is cut short, the next goes on from there.
+    """Fetches the finished runs of the organization's linked workflows from Skyvern now, and returns when they are
+    stored and grouped into incidents. It waits for a sync that is already under way. If a sync is interrupted, the
+    next one continues where it stopped.
     """
     ListIncidents: _grpc.UnaryUnaryMultiCallable[_activity_pb2.ListIncidentsRequest, _activity_pb2.ListIncidentsResponse]
     """Lists incidents, the one that failed most recently first."""
@@ -64,30 +74,40 @@ class ActivityServiceStub:
 
 @_typing.type_check_only
 class ActivityServiceAsyncStub(ActivityServiceStub):
-    """Stores runs from any engine, explains them to people who are not technical, and groups failures into incidents."""
+    """Stores workflow runs from any engine, explains them to people who are not technical, and groups failed runs into
+    incidents. A run's explanation is called its activity status.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     RecordRun: _aio.UnaryUnaryMultiCallable[_activity_pb2.RecordRunRequest, _activity_pb2.RecordRunResponse]  # type: ignore[assignment]
-    """Stores a run. The same run_id again replaces it, and drops its status if the content changed."""
+    """Stores a run. Recording the same run_id again replaces the run, and drops its activity status if the content
+    changed.
+    """
     GetRun: _aio.UnaryUnaryMultiCallable[_activity_pb2.GetRunRequest, _activity_pb2.GetRunResponse]  # type: ignore[assignment]
-    """Returns a run. One that is not stored is fetched from the organization's Skyvern, if it has one."""
+    """Returns a run. A run that is not stored is fetched from Skyvern, if the organization is connected to one."""
     ListRuns: _aio.UnaryUnaryMultiCallable[_activity_pb2.ListRunsRequest, _activity_pb2.ListRunsResponse]  # type: ignore[assignment]
     """Lists stored runs without their blocks, inputs and page, newest first by create_time."""
     DeleteRun: _aio.UnaryUnaryMultiCallable[_activity_pb2.DeleteRunRequest, _activity_pb2.DeleteRunResponse]  # type: ignore[assignment]
-    """Erases a stored run and its status. It is never fetched from Skyvern again; RecordRun can still store it."""
+    """Erases a stored run and its activity status. The run is never fetched from Skyvern again, but RecordRun can still
+    store it.
+    """
     ReplayRuns: _aio.UnaryUnaryMultiCallable[_activity_pb2.ReplayRunsRequest, _activity_pb2.ReplayRunsResponse]  # type: ignore[assignment]
-    """Says what a text would have done in a workflow's stored runs. It sends nothing anywhere, and stores nothing."""
+    """Simulates a workflow text against the workflow's stored runs, and reports what it would have done in each. It
+    makes no outside request and stores nothing.
+    """
     GenerateActivityStatus: _aio.UnaryUnaryMultiCallable[_activity_pb2.GenerateActivityStatusRequest, _activity_pb2.GenerateActivityStatusResponse]  # type: ignore[assignment]
-    """Explains a run: from its stored status, else by rule, else by model, else from the bare facts.
-    A model that fails is not an error. Calls at the same time share one model call.
+    """Explains a run. The answer is the stored activity status if there is one, else comes from a failure rule, else
+    from the model, else is a plain statement of the run's facts. A model failure is not an error. Concurrent calls
+    for one run share one model call.
     """
     BackfillActivityStatuses: _aio.UnaryStreamMultiCallable[_activity_pb2.BackfillActivityStatusesRequest, _activity_pb2.BackfillActivityStatusesResponse]  # type: ignore[assignment]
-    """Explains the stored runs that have ended and have no status, newest first, leaving out the
-    copilot's test runs. Cancelling the call stops it; the same call again goes on with what is left.
+    """Explains the stored runs that have ended and have no activity status, newest first, except the copilot's test
+    runs. Cancelling the call stops the work, and repeating the call continues with the runs that are left.
     """
     SyncRuns: _aio.UnaryUnaryMultiCallable[_activity_pb2.SyncRunsRequest, _activity_pb2.SyncRunsResponse]  # type: ignore[assignment]
-    """Fetches the finished runs of the organization's linked workflows from Skyvern, now, and answers when they
-    are stored and grouped. It waits for a sync that is under way. If it is cut short, the next goes on from there.
+    """Fetches the finished runs of the organization's linked workflows from Skyvern now, and returns when they are
+    stored and grouped into incidents. It waits for a sync that is already under way. If a sync is interrupted, the
+    next one continues where it stopped.
     """
     ListIncidents: _aio.UnaryUnaryMultiCallable[_activity_pb2.ListIncidentsRequest, _activity_pb2.ListIncidentsResponse]  # type: ignore[assignment]
     """Lists incidents, the one that failed most recently first."""
@@ -97,7 +117,9 @@ class ActivityServiceAsyncStub(ActivityServiceStub):
     """Mutes, resolves or reopens an incident."""
 
 class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Stores runs from any engine, explains them to people who are not technical, and groups failures into incidents."""
+    """Stores workflow runs from any engine, explains them to people who are not technical, and groups failed runs into
+    incidents. A run's explanation is called its activity status.
+    """
 
     @_abc_1.abstractmethod
     def RecordRun(
@@ -105,7 +127,9 @@ class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _activity_pb2.RecordRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_activity_pb2.RecordRunResponse, _abc.Awaitable[_activity_pb2.RecordRunResponse]]:
-        """Stores a run. The same run_id again replaces it, and drops its status if the content changed."""
+        """Stores a run. Recording the same run_id again replaces the run, and drops its activity status if the content
+        changed.
+        """
 
     @_abc_1.abstractmethod
     def GetRun(
@@ -113,7 +137,7 @@ class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _activity_pb2.GetRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_activity_pb2.GetRunResponse, _abc.Awaitable[_activity_pb2.GetRunResponse]]:
-        """Returns a run. One that is not stored is fetched from the organization's Skyvern, if it has one."""
+        """Returns a run. A run that is not stored is fetched from Skyvern, if the organization is connected to one."""
 
     @_abc_1.abstractmethod
     def ListRuns(
@@ -129,7 +153,9 @@ class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _activity_pb2.DeleteRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_activity_pb2.DeleteRunResponse, _abc.Awaitable[_activity_pb2.DeleteRunResponse]]:
-        """Erases a stored run and its status. It is never fetched from Skyvern again; RecordRun can still store it."""
+        """Erases a stored run and its activity status. The run is never fetched from Skyvern again, but RecordRun can still
+        store it.
+        """
 
     @_abc_1.abstractmethod
     def ReplayRuns(
@@ -137,7 +163,9 @@ class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _activity_pb2.ReplayRunsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_activity_pb2.ReplayRunsResponse, _abc.Awaitable[_activity_pb2.ReplayRunsResponse]]:
-        """Says what a text would have done in a workflow's stored runs. It sends nothing anywhere, and stores nothing."""
+        """Simulates a workflow text against the workflow's stored runs, and reports what it would have done in each. It
+        makes no outside request and stores nothing.
+        """
 
     @_abc_1.abstractmethod
     def GenerateActivityStatus(
@@ -145,8 +173,9 @@ class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _activity_pb2.GenerateActivityStatusRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_activity_pb2.GenerateActivityStatusResponse, _abc.Awaitable[_activity_pb2.GenerateActivityStatusResponse]]:
-        """Explains a run: from its stored status, else by rule, else by model, else from the bare facts.
-        A model that fails is not an error. Calls at the same time share one model call.
+        """Explains a run. The answer is the stored activity status if there is one, else comes from a failure rule, else
+        from the model, else is a plain statement of the run's facts. A model failure is not an error. Concurrent calls
+        for one run share one model call.
         """
 
     @_abc_1.abstractmethod
@@ -155,8 +184,8 @@ class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _activity_pb2.BackfillActivityStatusesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_activity_pb2.BackfillActivityStatusesResponse], _abc.AsyncIterator[_activity_pb2.BackfillActivityStatusesResponse]]:
-        """Explains the stored runs that have ended and have no status, newest first, leaving out the
-        copilot's test runs. Cancelling the call stops it; the same call again goes on with what is left.
+        """Explains the stored runs that have ended and have no activity status, newest first, except the copilot's test
+        runs. Cancelling the call stops the work, and repeating the call continues with the runs that are left.
         """
 
     @_abc_1.abstractmethod
@@ -165,8 +194,9 @@ class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _activity_pb2.SyncRunsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_activity_pb2.SyncRunsResponse, _abc.Awaitable[_activity_pb2.SyncRunsResponse]]:
-        """Fetches the finished runs of the organization's linked workflows from Skyvern, now, and answers when they
-        are stored and grouped. It waits for a sync that is under way. If it is cut short, the next goes on from there.
+        """Fetches the finished runs of the organization's linked workflows from Skyvern now, and returns when they are
+        stored and grouped into incidents. It waits for a sync that is already under way. If a sync is interrupted, the
+        next one continues where it stopped.
         """
 
     @_abc_1.abstractmethod

@@ -88,7 +88,9 @@ class Organization(_message.Message):
 
     @_builtins.property
     def mesh_quotas(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """If it has come through the mesh's header, the default quotas that hold where it has none of its own."""
+        """For an organization that has called through the service mesh's organization header: the default quotas that apply
+        where its settings have none.
+        """
 
     def __init__(
         self,
@@ -114,9 +116,9 @@ class ListOrganizationsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """50 by default, and 200 at most."""
+    """The most items to return: 50 by default, and 200 at most."""
     page_token: _builtins.str
-    """From the page before."""
+    """The next_page_token of the previous page. Empty for the first page."""
     def __init__(
         self,
         *,
@@ -140,10 +142,10 @@ class ListOrganizationsResponse(_message.Message):
     ORGANIZATIONS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Empty on the last page."""
+    """The page_token for the next page. Empty on the last page."""
     @_builtins.property
     def organizations(self) -> _containers.RepeatedCompositeFieldContainer[Global___Organization]:
-        """By name."""
+        """The organizations, sorted by name."""
 
     def __init__(
         self,
@@ -167,7 +169,7 @@ class GetOrganizationRequest(_message.Message):
 
     ORGANIZATION_FIELD_NUMBER: _builtins.int
     organization: _builtins.str
-    """Its name."""
+    """The organization's name."""
     def __init__(
         self,
         *,
@@ -190,7 +192,7 @@ class GetOrganizationResponse(_message.Message):
     ORGANIZATION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def organization(self) -> Global___Organization:
-        """With its settings."""
+        """The organization, with its settings."""
 
     def __init__(
         self,
@@ -214,12 +216,12 @@ class UpdateOrganizationRequest(_message.Message):
     ORGANIZATION_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
     organization: _builtins.str
-    """Its name."""
+    """The organization's name."""
     @_builtins.property
     def settings(self) -> _struct_pb2.Struct:
-        """As in Organization. A null puts a setting back to its default, and one that is left out stays.
-        An unknown name is refused, with a list of those that exist. A skyvern_key is stored encrypted,
-        and is refused with ENCRYPTION_NOT_CONFIGURED if the service has no key for that.
+        """The settings to change, named as in Organization.settings. A null resets a setting to its default, and a setting
+        that is left out is unchanged. An unknown name is refused, with a list of the valid ones. A skyvern_key is stored
+        encrypted, and is refused with ENCRYPTION_NOT_CONFIGURED if the service has no encryption key.
         """
 
     def __init__(
@@ -245,7 +247,7 @@ class UpdateOrganizationResponse(_message.Message):
     ORGANIZATION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def organization(self) -> Global___Organization:
-        """With all its settings."""
+        """The organization, with all its settings."""
 
     def __init__(
         self,
@@ -268,7 +270,7 @@ class DeleteOrganizationRequest(_message.Message):
 
     ORGANIZATION_FIELD_NUMBER: _builtins.int
     organization: _builtins.str
-    """Its name."""
+    """The organization's name."""
     def __init__(
         self,
         *,
@@ -291,8 +293,8 @@ class DeleteOrganizationResponse(_message.Message):
     SCRATCH_WORKFLOW_IDS_LEFT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def scratch_workflow_ids_left(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The ids of scratch workflows that are still in its Skyvern, which refused to remove them or is
-        no longer connected. Usually there are none.
+        """The ids of scratch workflows that are still in the organization's Skyvern, because it refused to remove them or
+        is no longer connected. Usually there are none.
         """
 
     def __init__(
@@ -310,7 +312,7 @@ Global___DeleteOrganizationResponse: _TypeAlias = DeleteOrganizationResponse  # 
 
 @_typing.final
 class ApiKey(_message.Message):
-    """What is known of an API key. The key itself is not stored."""
+    """The details of an API key. The key itself is not stored."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -323,13 +325,13 @@ class ApiKey(_message.Message):
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     REVOKE_TIME_FIELD_NUMBER: _builtins.int
     key_id: _builtins.str
-    """As in Event.key_id."""
+    """The key's id, which is not secret. Events name the key by it."""
     organization: _builtins.str
-    """The organization that it acts as."""
+    """The organization that the key belongs to."""
     name: _builtins.str
-    """What it is for."""
+    """A description of what the key is for."""
     scope: _builtins.str
-    """"full", "edit", "read" or "convert". Scopes may be added."""
+    """What the key may call: "full", "edit", "read" or "convert". Scopes may be added."""
     state: Global___KeyState.ValueType
     """Whether it works."""
     @_builtins.property
@@ -338,7 +340,7 @@ class ApiKey(_message.Message):
 
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp:
-        """When it stops working, if it ever does by itself."""
+        """When the key expires. Unset if it never does."""
 
     @_builtins.property
     def revoke_time(self) -> _timestamp_pb2.Timestamp:
@@ -375,11 +377,11 @@ class CreateKeyRequest(_message.Message):
     SCOPE_FIELD_NUMBER: _builtins.int
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     organization: _builtins.str
-    """The organization that it acts as."""
+    """The organization that the key belongs to."""
     name: _builtins.str
-    """What it is for. It is put on one line, and cut at 100 characters."""
+    """A description of what the key is for. It is put on one line, and truncated to 100 characters."""
     scope: _builtins.str
-    """As in ApiKey; "full" by default."""
+    """What the key may call, as in ApiKey.scope. "full" by default."""
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp:
         """When it stops working, which must be in the future. By default, never."""
@@ -412,7 +414,7 @@ class CreateKeyResponse(_message.Message):
     """The key itself, to send as x-api-key. It cannot be shown again."""
     @_builtins.property
     def key(self) -> Global___ApiKey:
-        """What is known of it."""
+        """The key's details."""
 
     def __init__(
         self,
@@ -438,11 +440,11 @@ class ListKeysRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     organization: _builtins.str
-    """Only this organization's. By default, every one's."""
+    """If set, limits the list to this organization."""
     page_size: _builtins.int
-    """50 by default, and 200 at most."""
+    """The most items to return: 50 by default, and 200 at most."""
     page_token: _builtins.str
-    """From the page before."""
+    """The next_page_token of the previous page. Empty for the first page."""
     def __init__(
         self,
         *,
@@ -467,7 +469,7 @@ class ListKeysResponse(_message.Message):
     KEYS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Empty on the last page."""
+    """The page_token for the next page. Empty on the last page."""
     @_builtins.property
     def keys(self) -> _containers.RepeatedCompositeFieldContainer[Global___ApiKey]:
         """Oldest first."""
@@ -494,7 +496,7 @@ class RevokeKeyRequest(_message.Message):
 
     KEY_FIELD_NUMBER: _builtins.int
     key: _builtins.str
-    """Its key_id, or the key itself."""
+    """The key's key_id, or the key itself."""
     def __init__(
         self,
         *,
@@ -517,7 +519,7 @@ class RevokeKeyResponse(_message.Message):
     KEY_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def key(self) -> Global___ApiKey:
-        """With its revoke_time."""
+        """The key's details, with its revoke_time."""
 
     def __init__(
         self,
@@ -534,7 +536,7 @@ Global___RevokeKeyResponse: _TypeAlias = RevokeKeyResponse  # noqa: Y015
 
 @_typing.final
 class ListUsageRequest(_message.Message):
-    """Whose usage to list, and for which days."""
+    """Which organization's usage to list, and for which days."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -544,15 +546,15 @@ class ListUsageRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     organization: _builtins.str
-    """Only this organization's. By default, every one's."""
+    """If set, limits the list to this organization."""
     first_day: _builtins.str
-    """A UTC day, such as "2026-03-01". By default, the one that makes 30 days in all."""
+    """The first UTC day, such as "2026-03-01". By default, 29 days before last_day."""
     last_day: _builtins.str
     """The last day that is included. By default, today."""
     page_size: _builtins.int
-    """50 by default, and 200 at most."""
+    """The most items to return: 50 by default, and 200 at most."""
     page_token: _builtins.str
-    """From the page before."""
+    """The next_page_token of the previous page. Empty for the first page."""
     def __init__(
         self,
         *,
@@ -579,7 +581,7 @@ class ListUsageResponse(_message.Message):
     DAYS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Empty on the last page."""
+    """The page_token for the next page. Empty on the last page."""
     @_builtins.property
     def days(self) -> _containers.RepeatedCompositeFieldContainer[Global___DailyUsage]:
         """By organization, and then by day."""
@@ -600,7 +602,7 @@ Global___ListUsageResponse: _TypeAlias = ListUsageResponse  # noqa: Y015
 
 @_typing.final
 class DailyUsage(_message.Message):
-    """What one organization used in one UTC day. Deleting a chat or a workflow takes nothing off it."""
+    """What one organization used in one UTC day. Deleting a chat or a workflow does not reduce it."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -611,9 +613,9 @@ class DailyUsage(_message.Message):
     QUOTA_TOKENS_FIELD_NUMBER: _builtins.int
     MODELS_FIELD_NUMBER: _builtins.int
     organization: _builtins.str
-    """Its name."""
+    """The organization's name."""
     day: _builtins.str
-    """Such as "2026-03-01"."""
+    """The UTC day, such as "2026-03-01"."""
     turns: _builtins.int
     """Turns that began. Retrying or resuming one does not count."""
     accepted_proposals: _builtins.int
@@ -654,15 +656,15 @@ class ModelUsage(_message.Message):
     CACHE_READ_TOKENS_FIELD_NUMBER: _builtins.int
     CACHE_WRITE_TOKENS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """As the settings name it."""
+    """The model's id, as the service's settings give it."""
     input_tokens: _builtins.int
-    """Neither read from the prompt cache nor written to it."""
+    """Input tokens that were neither read from nor written to the prompt cache."""
     output_tokens: _builtins.int
-    """Thinking included."""
+    """Output tokens, thinking included."""
     cache_read_tokens: _builtins.int
-    """Read from the prompt cache."""
+    """Input tokens read from the prompt cache."""
     cache_write_tokens: _builtins.int
-    """Written to the prompt cache."""
+    """Input tokens written to the prompt cache."""
     def __init__(
         self,
         *,

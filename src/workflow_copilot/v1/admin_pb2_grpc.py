@@ -26,9 +26,11 @@ if _version_not_supported:
 
 
 class AdminServiceStub:
-    """For the operator: every organization's settings, keys and usage. Each call needs the operator's
-    key, for which no organization's key or mesh header stands in. With none set, it is closed.
-    A change holds on every replica from the next call, and goes to that organization's event log.
+    """Lets the operator manage every organization's settings, API keys and usage. Each call needs the operator key; an
+    organization's key or the service mesh's organization header is not enough. If no operator key is configured, every
+    call is refused.
+
+    A change applies on every replica from the next call on, and is written to that organization's event log.
     """
 
     def __init__(self, channel):
@@ -80,9 +82,11 @@ class AdminServiceStub:
 
 
 class AdminServiceServicer:
-    """For the operator: every organization's settings, keys and usage. Each call needs the operator's
-    key, for which no organization's key or mesh header stands in. With none set, it is closed.
-    A change holds on every replica from the next call, and goes to that organization's event log.
+    """Lets the operator manage every organization's settings, API keys and usage. Each call needs the operator key; an
+    organization's key or the service mesh's organization header is not enough. If no operator key is configured, every
+    call is refused.
+
+    A change applies on every replica from the next call on, and is written to that organization's event log.
     """
 
     def ListOrganizations(self, request, context):
@@ -93,44 +97,44 @@ class AdminServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetOrganization(self, request, context):
-        """Returns one of them, or "default".
+        """Returns an organization that ListOrganizations lists, or the organization "default".
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def UpdateOrganization(self, request, context):
-        """Changes the settings that are given, all or none. An organization that is new is created.
+        """Changes the given settings atomically. Creates the organization if it does not exist.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteOrganization(self, request, context):
-        """Erases all that is stored for an organization, with its keys, event log and usage. Its calls and
-        turns are stopped, and its scratch workflows are removed from Skyvern. If this fails, the
-        organization stays closed until it is called again. Doing so after a success changes nothing.
+        """Erases everything stored for an organization, including its keys, event log and usage. Its calls and turns are
+        stopped, and its scratch workflows are removed from Skyvern. If the call fails, the organization's own calls are
+        refused until it is repeated. Repeating it after a success changes nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def CreateKey(self, request, context):
-        """Makes an API key. An organization that is new is created. Each call makes another key.
+        """Creates an API key, and the organization if it does not exist. Each call creates another key.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListKeys(self, request, context):
-        """Lists API keys, oldest first, with those that were revoked or have expired.
+        """Lists API keys, oldest first, including revoked and expired ones.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RevokeKey(self, request, context):
-        """Revokes an API key for good. Doing so again changes nothing.
+        """Revokes an API key permanently. Revoking it again changes nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -195,9 +199,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class AdminService:
-    """For the operator: every organization's settings, keys and usage. Each call needs the operator's
-    key, for which no organization's key or mesh header stands in. With none set, it is closed.
-    A change holds on every replica from the next call, and goes to that organization's event log.
+    """Lets the operator manage every organization's settings, API keys and usage. Each call needs the operator key; an
+    organization's key or the service mesh's organization header is not enough. If no operator key is configured, every
+    call is refused.
+
+    A change applies on every replica from the next call on, and is written to that organization's event log.
     """
 
     @staticmethod

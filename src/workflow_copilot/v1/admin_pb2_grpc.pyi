@@ -27,9 +27,11 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class AdminServiceStub:
-    """For the operator: every organization's settings, keys and usage. Each call needs the operator's
-    key, for which no organization's key or mesh header stands in. With none set, it is closed.
-    A change holds on every replica from the next call, and goes to that organization's event log.
+    """Lets the operator manage every organization's settings, API keys and usage. Each call needs the operator key; an
+    organization's key or the service mesh's organization header is not enough. If no operator key is configured, every
+    call is refused.
+
+    A change applies on every replica from the next call on, and is written to that organization's event log.
     """
 
     @_typing.overload
@@ -39,55 +41,59 @@ class AdminServiceStub:
     ListOrganizations: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListOrganizationsRequest, _admin_pb2.ListOrganizationsResponse]
     """Lists the organizations that have a key, a setting or a workflow, by name."""
     GetOrganization: _grpc.UnaryUnaryMultiCallable[_admin_pb2.GetOrganizationRequest, _admin_pb2.GetOrganizationResponse]
-    """Returns one of them, or "default"."""
+    """Returns an organization that ListOrganizations lists, or the organization "default"."""
     UpdateOrganization: _grpc.UnaryUnaryMultiCallable[_admin_pb2.UpdateOrganizationRequest, _admin_pb2.UpdateOrganizationResponse]
-    """Changes the settings that are given, all or none. An organization that is new is created."""
+    """Changes the given settings atomically. Creates the organization if it does not exist."""
     DeleteOrganization: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DeleteOrganizationRequest, _admin_pb2.DeleteOrganizationResponse]
-    """Erases all that is stored for an organization, with its keys, event log and usage. Its calls and
-    turns are stopped, and its scratch workflows are removed from Skyvern. If this fails, the
-    organization stays closed until it is called again. Doing so after a success changes nothing.
+    """Erases everything stored for an organization, including its keys, event log and usage. Its calls and turns are
+    stopped, and its scratch workflows are removed from Skyvern. If the call fails, the organization's own calls are
+    refused until it is repeated. Repeating it after a success changes nothing.
     """
     CreateKey: _grpc.UnaryUnaryMultiCallable[_admin_pb2.CreateKeyRequest, _admin_pb2.CreateKeyResponse]
-    """Makes an API key. An organization that is new is created. Each call makes another key."""
+    """Creates an API key, and the organization if it does not exist. Each call creates another key."""
     ListKeys: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListKeysRequest, _admin_pb2.ListKeysResponse]
-    """Lists API keys, oldest first, with those that were revoked or have expired."""
+    """Lists API keys, oldest first, including revoked and expired ones."""
     RevokeKey: _grpc.UnaryUnaryMultiCallable[_admin_pb2.RevokeKeyRequest, _admin_pb2.RevokeKeyResponse]
-    """Revokes an API key for good. Doing so again changes nothing."""
+    """Revokes an API key permanently. Revoking it again changes nothing."""
     ListUsage: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListUsageRequest, _admin_pb2.ListUsageResponse]
     """Lists what was used, by organization and then by UTC day. A day with no use is left out."""
 
 @_typing.type_check_only
 class AdminServiceAsyncStub(AdminServiceStub):
-    """For the operator: every organization's settings, keys and usage. Each call needs the operator's
-    key, for which no organization's key or mesh header stands in. With none set, it is closed.
-    A change holds on every replica from the next call, and goes to that organization's event log.
+    """Lets the operator manage every organization's settings, API keys and usage. Each call needs the operator key; an
+    organization's key or the service mesh's organization header is not enough. If no operator key is configured, every
+    call is refused.
+
+    A change applies on every replica from the next call on, and is written to that organization's event log.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListOrganizations: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListOrganizationsRequest, _admin_pb2.ListOrganizationsResponse]  # type: ignore[assignment]
     """Lists the organizations that have a key, a setting or a workflow, by name."""
     GetOrganization: _aio.UnaryUnaryMultiCallable[_admin_pb2.GetOrganizationRequest, _admin_pb2.GetOrganizationResponse]  # type: ignore[assignment]
-    """Returns one of them, or "default"."""
+    """Returns an organization that ListOrganizations lists, or the organization "default"."""
     UpdateOrganization: _aio.UnaryUnaryMultiCallable[_admin_pb2.UpdateOrganizationRequest, _admin_pb2.UpdateOrganizationResponse]  # type: ignore[assignment]
-    """Changes the settings that are given, all or none. An organization that is new is created."""
+    """Changes the given settings atomically. Creates the organization if it does not exist."""
     DeleteOrganization: _aio.UnaryUnaryMultiCallable[_admin_pb2.DeleteOrganizationRequest, _admin_pb2.DeleteOrganizationResponse]  # type: ignore[assignment]
-    """Erases all that is stored for an organization, with its keys, event log and usage. Its calls and
-    turns are stopped, and its scratch workflows are removed from Skyvern. If this fails, the
-    organization stays closed until it is called again. Doing so after a success changes nothing.
+    """Erases everything stored for an organization, including its keys, event log and usage. Its calls and turns are
+    stopped, and its scratch workflows are removed from Skyvern. If the call fails, the organization's own calls are
+    refused until it is repeated. Repeating it after a success changes nothing.
     """
     CreateKey: _aio.UnaryUnaryMultiCallable[_admin_pb2.CreateKeyRequest, _admin_pb2.CreateKeyResponse]  # type: ignore[assignment]
-    """Makes an API key. An organization that is new is created. Each call makes another key."""
+    """Creates an API key, and the organization if it does not exist. Each call creates another key."""
     ListKeys: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListKeysRequest, _admin_pb2.ListKeysResponse]  # type: ignore[assignment]
-    """Lists API keys, oldest first, with those that were revoked or have expired."""
+    """Lists API keys, oldest first, including revoked and expired ones."""
     RevokeKey: _aio.UnaryUnaryMultiCallable[_admin_pb2.RevokeKeyRequest, _admin_pb2.RevokeKeyResponse]  # type: ignore[assignment]
-    """Revokes an API key for good. Doing so again changes nothing."""
+    """Revokes an API key permanently. Revoking it again changes nothing."""
     ListUsage: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListUsageRequest, _admin_pb2.ListUsageResponse]  # type: ignore[assignment]
     """Lists what was used, by organization and then by UTC day. A day with no use is left out."""
 
 class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
-    """For the operator: every organization's settings, keys and usage. Each call needs the operator's
-    key, for which no organization's key or mesh header stands in. With none set, it is closed.
-    A change holds on every replica from the next call, and goes to that organization's event log.
+    """Lets the operator manage every organization's settings, API keys and usage. Each call needs the operator key; an
+    organization's key or the service mesh's organization header is not enough. If no operator key is configured, every
+    call is refused.
+
+    A change applies on every replica from the next call on, and is written to that organization's event log.
     """
 
     @_abc_1.abstractmethod
@@ -104,7 +110,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.GetOrganizationRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.GetOrganizationResponse, _abc.Awaitable[_admin_pb2.GetOrganizationResponse]]:
-        """Returns one of them, or "default"."""
+        """Returns an organization that ListOrganizations lists, or the organization "default"."""
 
     @_abc_1.abstractmethod
     def UpdateOrganization(
@@ -112,7 +118,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.UpdateOrganizationRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.UpdateOrganizationResponse, _abc.Awaitable[_admin_pb2.UpdateOrganizationResponse]]:
-        """Changes the settings that are given, all or none. An organization that is new is created."""
+        """Changes the given settings atomically. Creates the organization if it does not exist."""
 
     @_abc_1.abstractmethod
     def DeleteOrganization(
@@ -120,9 +126,9 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.DeleteOrganizationRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.DeleteOrganizationResponse, _abc.Awaitable[_admin_pb2.DeleteOrganizationResponse]]:
-        """Erases all that is stored for an organization, with its keys, event log and usage. Its calls and
-        turns are stopped, and its scratch workflows are removed from Skyvern. If this fails, the
-        organization stays closed until it is called again. Doing so after a success changes nothing.
+        """Erases everything stored for an organization, including its keys, event log and usage. Its calls and turns are
+        stopped, and its scratch workflows are removed from Skyvern. If the call fails, the organization's own calls are
+        refused until it is repeated. Repeating it after a success changes nothing.
         """
 
     @_abc_1.abstractmethod
@@ -131,7 +137,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.CreateKeyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.CreateKeyResponse, _abc.Awaitable[_admin_pb2.CreateKeyResponse]]:
-        """Makes an API key. An organization that is new is created. Each call makes another key."""
+        """Creates an API key, and the organization if it does not exist. Each call creates another key."""
 
     @_abc_1.abstractmethod
     def ListKeys(
@@ -139,7 +145,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.ListKeysRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.ListKeysResponse, _abc.Awaitable[_admin_pb2.ListKeysResponse]]:
-        """Lists API keys, oldest first, with those that were revoked or have expired."""
+        """Lists API keys, oldest first, including revoked and expired ones."""
 
     @_abc_1.abstractmethod
     def RevokeKey(
@@ -147,7 +153,7 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.RevokeKeyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.RevokeKeyResponse, _abc.Awaitable[_admin_pb2.RevokeKeyResponse]]:
-        """Revokes an API key for good. Doing so again changes nothing."""
+        """Revokes an API key permanently. Revoking it again changes nothing."""
 
     @_abc_1.abstractmethod
     def ListUsage(

@@ -28,11 +28,11 @@ class _CaseVerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_CaseVerdi
     CASE_VERDICT_UNSPECIFIED: _CaseVerdict.ValueType  # 0
     """Never sent."""
     CASE_VERDICT_PASSED: _CaseVerdict.ValueType  # 1
-    """They all hold."""
+    """Every expectation holds."""
     CASE_VERDICT_FAILED: _CaseVerdict.ValueType  # 2
-    """One does not."""
+    """An expectation does not hold."""
     CASE_VERDICT_UNDECIDED: _CaseVerdict.ValueType  # 3
-    """One depends on something unknown, or the case could not be run to its end."""
+    """An expectation depends on an unknown value, or the case could not be run to its end."""
     CASE_VERDICT_INVALID: _CaseVerdict.ValueType  # 4
     """The case has a mistake, such as a label that the workflow does not have."""
 
@@ -42,18 +42,20 @@ class CaseVerdict(_CaseVerdict, metaclass=_CaseVerdictEnumTypeWrapper):
 CASE_VERDICT_UNSPECIFIED: CaseVerdict.ValueType  # 0
 """Never sent."""
 CASE_VERDICT_PASSED: CaseVerdict.ValueType  # 1
-"""They all hold."""
+"""Every expectation holds."""
 CASE_VERDICT_FAILED: CaseVerdict.ValueType  # 2
-"""One does not."""
+"""An expectation does not hold."""
 CASE_VERDICT_UNDECIDED: CaseVerdict.ValueType  # 3
-"""One depends on something unknown, or the case could not be run to its end."""
+"""An expectation depends on an unknown value, or the case could not be run to its end."""
 CASE_VERDICT_INVALID: CaseVerdict.ValueType  # 4
 """The case has a mistake, such as a label that the workflow does not have."""
 Global___CaseVerdict: _TypeAlias = CaseVerdict  # noqa: Y015
 
 @_typing.final
 class Cases(_message.Message):
-    """A workflow's saved cases: tests that are run on every proposal."""
+    """A workflow's saved test cases. A case gives sample inputs and responses, and says what the workflow is expected to
+    do with them. The cases are simulated on every proposal.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -61,11 +63,13 @@ class Cases(_message.Message):
     REVISION_FIELD_NUMBER: _builtins.int
     MATCHES_FILE_FIELD_NUMBER: _builtins.int
     yaml: _builtins.str
-    """The text of a cases file; empty if there are none. What has been renamed in the workflow is renamed here too."""
+    """The text of a cases file; empty if there are no cases. Blocks and parameters that were renamed in the workflow
+    are renamed here too.
+    """
     revision: _builtins.int
-    """Goes up with each write; 0 before the first."""
+    """A counter that goes up with each write; 0 before the first."""
     matches_file: _builtins.bool
-    """They are just what the last write with from_file gave."""
+    """True if the cases are exactly what the last UpdateCases with from_file sent."""
     def __init__(
         self,
         *,
@@ -83,7 +87,7 @@ Global___Cases: _TypeAlias = Cases  # noqa: Y015
 
 @_typing.final
 class CaseResult(_message.Message):
-    """What came of one case. Its texts hold no secrets."""
+    """The result of one case. Its strings hold no secrets."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -97,21 +101,23 @@ class CaseResult(_message.Message):
     STOPPED_FIELD_NUMBER: _builtins.int
     NEEDS_BROWSER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Empty if the cases cannot be read at all."""
+    """The case's name. Empty if the cases file cannot be read at all."""
     verdict: Global___CaseVerdict.ValueType
     """Whether its expectations hold."""
     line: _builtins.int
     """Its line in the cases' text, from 1."""
     block_label: _builtins.str
-    """The block that the first of those is about, if any."""
+    """The label of the block that the first reason is about, if any."""
     passed_before: _builtins.bool
-    """It passes on the text that this one is compared with: a proposal's base_yaml, or else the latest version."""
+    """True if the case passes on the text that this one is compared with: a proposal's base_yaml, or else the latest
+    version.
+    """
     added: _builtins.bool
-    """The proposal adds it."""
+    """True if the proposal adds this case."""
     stopped: _builtins.bool
-    """For UNDECIDED: it met a limit on time or memory, or the time for all cases was used up."""
+    """For UNDECIDED: true if the case hit a limit on time or memory, or the time for all cases ran out."""
     needs_browser: _builtins.bool
-    """For UNDECIDED: all that is open depends on what a block would find in the browser."""
+    """For UNDECIDED: true if every undecided expectation depends on what a block would find in a real browser."""
     @_builtins.property
     def reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Why it does not pass, in a sentence each. At most 4."""
@@ -139,7 +145,9 @@ Global___CaseResult: _TypeAlias = CaseResult  # noqa: Y015
 
 @_typing.final
 class CasesChange(_message.Message):
-    """What a proposal does to the saved cases. It only follows renames and adds cases: no expectation is changed or dropped."""
+    """What a proposal does to the saved cases. It can only apply renames and add cases: it never changes or drops an
+    expectation.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -150,9 +158,9 @@ class CasesChange(_message.Message):
     yaml: _builtins.str
     """The whole new text."""
     base_revision: _builtins.int
-    """The revision that it was made from."""
+    """The revision of the cases that the change was made from."""
     unified_diff: _builtins.str
-    """From that revision's text to yaml."""
+    """The diff from that revision's text to yaml."""
     added_yaml: _builtins.str
     """The added cases alone, as a cases file. Empty if there are none."""
     def __init__(
@@ -173,13 +181,13 @@ Global___CasesChange: _TypeAlias = CasesChange  # noqa: Y015
 
 @_typing.final
 class GetCasesRequest(_message.Message):
-    """Whose cases to return."""
+    """Which workflow's cases to return."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
-    """The workflow."""
+    """The workflow's id."""
     def __init__(
         self,
         *,
@@ -229,18 +237,18 @@ class UpdateCasesRequest(_message.Message):
     ALLOW_EMPTY_FIELD_NUMBER: _builtins.int
     FROM_FILE_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
-    """The workflow."""
+    """The workflow's id."""
     yaml: _builtins.str
     """The whole text of a cases file, of at most 512 KiB. Required, unless allow_empty is set."""
     base_revision: _builtins.int
-    """The revision that the text was edited from; 0 for the first. A stale one is ABORTED with STALE_VERSION, whose
-    metadata then also has base_revision and latest_revision.
+    """The revision that the text was edited from; 0 for the first write. If it is not the latest, the call is ABORTED
+    with STALE_VERSION, whose metadata then also has base_revision and latest_revision.
     """
     allow_empty: _builtins.bool
-    """An empty yaml is meant: it erases the cases."""
+    """Confirms that an empty yaml is intended. It erases the cases."""
     from_file: _builtins.bool
-    """The text is a file that may not know of the service's newest cases. A saved case that it lacks is then kept, unless
-    the last such file had it.
+    """Set this if yaml comes from a file that may lack cases which were added in the service. A saved case that is
+    missing from yaml is then kept, unless the previous from_file write had it.
     """
     def __init__(
         self,
@@ -269,11 +277,13 @@ class UpdateCasesResponse(_message.Message):
     RESULTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def cases(self) -> Global___Cases:
-        """As stored."""
+        """The cases as they are now stored."""
 
     @_builtins.property
     def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___CaseResult]:
-        """What they come to on the latest version, the worst first and at most 200. Mistakes show here, with their lines."""
+        """Each case's result on the workflow's latest version, worst first and at most 200. Mistakes in the cases are
+        reported here, with their lines.
+        """
 
     def __init__(
         self,

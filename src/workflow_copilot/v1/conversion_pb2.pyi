@@ -29,11 +29,11 @@ class _RepairMode:
 class _RepairModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RepairMode.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     REPAIR_MODE_UNSPECIFIED: _RepairMode.ValueType  # 0
-    """As SAFE."""
+    """The same as SAFE."""
     REPAIR_MODE_NONE: _RepairMode.ValueType  # 1
     """Change nothing."""
     REPAIR_MODE_SAFE: _RepairMode.ValueType  # 2
-    """Mend what has one plain reading."""
+    """Repair only errors that have one obvious fix."""
     REPAIR_MODE_BEST_EFFORT: _RepairMode.ValueType  # 3
     """Also guess, until the blocks make one runnable graph. Guesses are marked."""
 
@@ -41,11 +41,11 @@ class RepairMode(_RepairMode, metaclass=_RepairModeEnumTypeWrapper):
     """How far repair goes. It acts only on errors, so a valid workflow comes back byte for byte."""
 
 REPAIR_MODE_UNSPECIFIED: RepairMode.ValueType  # 0
-"""As SAFE."""
+"""The same as SAFE."""
 REPAIR_MODE_NONE: RepairMode.ValueType  # 1
 """Change nothing."""
 REPAIR_MODE_SAFE: RepairMode.ValueType  # 2
-"""Mend what has one plain reading."""
+"""Repair only errors that have one obvious fix."""
 REPAIR_MODE_BEST_EFFORT: RepairMode.ValueType  # 3
 """Also guess, until the blocks make one runnable graph. Guesses are marked."""
 Global___RepairMode: _TypeAlias = RepairMode  # noqa: Y015
@@ -59,7 +59,7 @@ class _EdgeKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EdgeKind.Val
     EDGE_KIND_UNSPECIFIED: _EdgeKind.ValueType  # 0
     """Never sent."""
     EDGE_KIND_NEXT: _EdgeKind.ValueType  # 1
-    """Always: by a link, by list order, or from the open end of a branch."""
+    """Always taken. It comes from a next_block_label, from list order, or from the last block of a branch."""
     EDGE_KIND_BRANCH: _EdgeKind.ValueType  # 2
     """When it is the first branch whose condition holds."""
     EDGE_KIND_DEFAULT: _EdgeKind.ValueType  # 3
@@ -73,7 +73,7 @@ class EdgeKind(_EdgeKind, metaclass=_EdgeKindEnumTypeWrapper):
 EDGE_KIND_UNSPECIFIED: EdgeKind.ValueType  # 0
 """Never sent."""
 EDGE_KIND_NEXT: EdgeKind.ValueType  # 1
-"""Always: by a link, by list order, or from the open end of a branch."""
+"""Always taken. It comes from a next_block_label, from list order, or from the last block of a branch."""
 EDGE_KIND_BRANCH: EdgeKind.ValueType  # 2
 """When it is the first branch whose condition holds."""
 EDGE_KIND_DEFAULT: EdgeKind.ValueType  # 3
@@ -93,13 +93,13 @@ class _DryRunOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_DryRunO
     DRY_RUN_OUTCOME_COMPLETED: _DryRunOutcome.ValueType  # 1
     """It reached the end."""
     DRY_RUN_OUTCOME_TERMINATED: _DryRunOutcome.ValueType  # 2
-    """At a terminate block, or at a loop with an empty list."""
+    """It stopped at a terminate block, or at a loop with an empty list."""
     DRY_RUN_OUTCOME_FAILED: _DryRunOutcome.ValueType  # 3
     """A template, request or code block failed, no branch matched, or a loop had no list or did not end."""
     DRY_RUN_OUTCOME_UNKNOWN: _DryRunOutcome.ValueType  # 4
     """The path depends on a model or on a value that was not given, or a limit was reached."""
     DRY_RUN_OUTCOME_INVALID: _DryRunOutcome.ValueType  # 5
-    """The workflow has errors, and was not walked."""
+    """The workflow has errors, and was not simulated."""
 
 class DryRunOutcome(_DryRunOutcome, metaclass=_DryRunOutcomeEnumTypeWrapper):
     """How a dry run ended."""
@@ -109,13 +109,13 @@ DRY_RUN_OUTCOME_UNSPECIFIED: DryRunOutcome.ValueType  # 0
 DRY_RUN_OUTCOME_COMPLETED: DryRunOutcome.ValueType  # 1
 """It reached the end."""
 DRY_RUN_OUTCOME_TERMINATED: DryRunOutcome.ValueType  # 2
-"""At a terminate block, or at a loop with an empty list."""
+"""It stopped at a terminate block, or at a loop with an empty list."""
 DRY_RUN_OUTCOME_FAILED: DryRunOutcome.ValueType  # 3
 """A template, request or code block failed, no branch matched, or a loop had no list or did not end."""
 DRY_RUN_OUTCOME_UNKNOWN: DryRunOutcome.ValueType  # 4
 """The path depends on a model or on a value that was not given, or a limit was reached."""
 DRY_RUN_OUTCOME_INVALID: DryRunOutcome.ValueType  # 5
-"""The workflow has errors, and was not walked."""
+"""The workflow has errors, and was not simulated."""
 Global___DryRunOutcome: _TypeAlias = DryRunOutcome  # noqa: Y015
 
 @_typing.final
@@ -132,11 +132,11 @@ class ConvertYamlRequest(_message.Message):
     yaml: _builtins.str
     """A whole workflow, a bare workflow_definition, or an export of Skyvern's API or web app; YAML or JSON."""
     repair_mode: Global___RepairMode.ValueType
-    """How far to go in mending errors."""
+    """How far to go in repairing errors."""
     workflow_id: _builtins.str
-    """Written into the definition's parameters, as Skyvern does. It is not looked up."""
+    """An id to write into the definition's parameters, as Skyvern does. It is not looked up."""
     max_response_bytes: _builtins.int
-    """The largest response that the client takes; 0 is gRPC's default of 4 MiB. See truncated_fields."""
+    """The largest response that the client accepts. 0 means gRPC's default of 4 MiB. See truncated_fields."""
     @_builtins.property
     def omit(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Fields of the response to leave out: any of diagnostics, repairs, yaml, definition_json, blocks."""
@@ -173,16 +173,16 @@ class ConvertYamlResponse(_message.Message):
     BLOCKS_FIELD_NUMBER: _builtins.int
     TRUNCATED_FIELDS_FIELD_NUMBER: _builtins.int
     valid: _builtins.bool
-    """No error is left after repair. A bare definition is judged as if it had a title."""
+    """True if no error is left after repair. A bare definition is judged as if it had a title."""
     yaml: _builtins.str
-    """The text after repair; empty if it is past a limit."""
+    """The text after repair. Empty if it exceeds a limit."""
     definition_json: _builtins.str
-    """Skyvern's converted definition, if valid. It passes 4 MiB at some 3,000 to 4,000 blocks."""
+    """Skyvern's converted definition, if the workflow is valid. It exceeds 4 MiB at some 3,000 to 4,000 blocks."""
     input_valid: _builtins.bool
-    """The text had no error as it was sent."""
+    """True if the text had no error as it was sent."""
     @_builtins.property
     def diagnostics(self) -> _containers.RepeatedCompositeFieldContainer[_diagnostic_pb2.Diagnostic]:
-        """What is left after repair, in the order of the text."""
+        """The problems that are left after repair, in the order of the text."""
 
     @_builtins.property
     def repairs(self) -> _containers.RepeatedCompositeFieldContainer[_diagnostic_pb2.Repair]:
@@ -190,12 +190,12 @@ class ConvertYamlResponse(_message.Message):
 
     @_builtins.property
     def blocks(self) -> _containers.RepeatedCompositeFieldContainer[Global___BlockNode]:
-        """Every block after repair, depth first. Errors do not keep it from being filled in."""
+        """Every block after repair, depth first. It is filled in even if the workflow has errors."""
 
     @_builtins.property
     def truncated_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The fields that did not fit in max_response_bytes. diagnostics and repairs are then cut short, and
-        the others left empty. To get them, raise that and the client's own limit, or omit the rest.
+        """The fields that did not fit in max_response_bytes. diagnostics and repairs are then cut short, and the others
+        left empty. To get them, raise max_response_bytes and the client's own limit, or omit other fields.
         """
 
     def __init__(
@@ -235,17 +235,17 @@ class BlockNode(_message.Message):
     END_LINE_FIELD_NUMBER: _builtins.int
     END_COLUMN_FIELD_NUMBER: _builtins.int
     label: _builtins.str
-    """Its label."""
+    """The block's label."""
     block_type: _builtins.str
-    """Such as "navigation"."""
+    """The block's type, such as "navigation"."""
     parent_label: _builtins.str
     """The loop that it is in; empty at the top level."""
     is_finally: _builtins.bool
-    """It is the finally block, which runs last and has no edges."""
+    """True for the finally block, which runs last and has no edges."""
     line: _builtins.int
-    """Where it starts in the text that the caller sent, from 1."""
+    """The line on which the block starts in the text that the caller sent, from 1."""
     column: _builtins.int
-    """From 1, in Unicode code points."""
+    """The column at which it starts, from 1, in Unicode code points."""
     end_line: _builtins.int
     """The line on which it ends."""
     end_column: _builtins.int
@@ -282,7 +282,7 @@ Global___BlockNode: _TypeAlias = BlockNode  # noqa: Y015
 
 @_typing.final
 class BlockEdge(_message.Message):
-    """One way on from a block."""
+    """A way in which a run can continue from a block."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -292,9 +292,11 @@ class BlockEdge(_message.Message):
     kind: Global___EdgeKind.ValueType
     """When it is taken."""
     target_label: _builtins.str
-    """Empty for a branch that ends the run or the loop's pass. With errors, it may name no block."""
+    """The label of the next block. Empty for a branch that ends the run or the loop's iteration. If the workflow has
+    errors, it may name a block that does not exist.
+    """
     condition: _builtins.str
-    """For BRANCH, its expression."""
+    """For BRANCH, the branch's condition."""
     def __init__(
         self,
         *,
@@ -343,12 +345,12 @@ class ExportYamlResponse(_message.Message):
     DIAGNOSTICS_FIELD_NUMBER: _builtins.int
     TRUNCATED_FIELDS_FIELD_NUMBER: _builtins.int
     yaml: _builtins.str
-    """A whole workflow, without generated fields or written-out defaults; empty if it is past a limit."""
+    """A whole workflow, without generated fields or fields that have their default. Empty if it exceeds a limit."""
     valid: _builtins.bool
-    """It has no error."""
+    """True if the workflow has no error."""
     @_builtins.property
     def diagnostics(self) -> _containers.RepeatedCompositeFieldContainer[_diagnostic_pb2.Diagnostic]:
-        """With positions in yaml."""
+        """The workflow's problems, with positions in yaml."""
 
     @_builtins.property
     def truncated_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -381,12 +383,12 @@ class EditYamlRequest(_message.Message):
     OMIT_FIELD_NUMBER: _builtins.int
     MAX_RESPONSE_BYTES_FIELD_NUMBER: _builtins.int
     yaml: _builtins.str
-    """It may have errors, but must parse. Empty is an empty workflow."""
+    """The workflow. It may have errors, but must parse. An empty text is an empty workflow."""
     max_response_bytes: _builtins.int
-    """The largest response that the client takes; 0 is gRPC's default of 4 MiB."""
+    """The largest response that the client accepts. 0 means gRPC's default of 4 MiB."""
     @_builtins.property
     def edits(self) -> _containers.RepeatedCompositeFieldContainer[_edit_pb2.Edit]:
-        """Each sees the result of those before it."""
+        """The edits. Each applies to the result of those before it."""
 
     @_builtins.property
     def omit(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -423,16 +425,16 @@ class EditYamlResponse(_message.Message):
     yaml: _builtins.str
     """The edited text."""
     valid: _builtins.bool
-    """It has no error."""
+    """True if the workflow has no error."""
     unified_diff: _builtins.str
-    """From the text that was sent to the edited text."""
+    """The diff from the text that was sent to the edited text."""
     @_builtins.property
     def diagnostics(self) -> _containers.RepeatedCompositeFieldContainer[_diagnostic_pb2.Diagnostic]:
-        """With positions in the edited text."""
+        """The edited workflow's problems, with positions in the edited text."""
 
     @_builtins.property
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[_change_pb2.Change]:
-        """What the edits did, with the links and references that followed."""
+        """What the edits changed, including the links and references that were updated to match."""
 
     @_builtins.property
     def truncated_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -471,7 +473,7 @@ class DiffYamlRequest(_message.Message):
     after_yaml: _builtins.str
     """The newer text."""
     max_response_bytes: _builtins.int
-    """The largest response that the client takes; 0 is gRPC's default of 4 MiB."""
+    """The largest response that the client accepts. 0 means gRPC's default of 4 MiB."""
     @_builtins.property
     def omit(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Fields of the response to leave out: any of changes, unified_diff, mermaid."""
@@ -494,7 +496,9 @@ Global___DiffYamlRequest: _TypeAlias = DiffYamlRequest  # noqa: Y015
 
 @_typing.final
 class DiffYamlResponse(_message.Message):
-    """How two texts differ. If one cannot be read there is only unified_diff, and past a limit not even that."""
+    """How two texts differ. If either cannot be parsed, only unified_diff is filled in. If either exceeds a limit, that
+    is empty too.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -505,12 +509,12 @@ class DiffYamlResponse(_message.Message):
     AFTER_ERROR_FIELD_NUMBER: _builtins.int
     TRUNCATED_FIELDS_FIELD_NUMBER: _builtins.int
     unified_diff: _builtins.str
-    """For `patch -p1` or `git apply`; empty if the texts are the same."""
+    """A diff for `patch -p1` or `git apply`. Empty if the texts are the same."""
     mermaid: _builtins.str
     """A Mermaid flowchart of the newer text, with the changes marked."""
     @_builtins.property
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[_change_pb2.Change]:
-        """Settings, then parameters, then blocks. Style and comments make no change."""
+        """The changes to settings, then to parameters, then to blocks. Formatting and comments do not count as changes."""
 
     @_builtins.property
     def before_error(self) -> _diagnostic_pb2.Diagnostic:
@@ -580,7 +584,7 @@ Global___DryRunRequest: _TypeAlias = DryRunRequest  # noqa: Y015
 
 @_typing.final
 class DryRunResponse(_message.Message):
-    """What a run would do. A block that cannot be worked out, and that is given no result, is taken to succeed."""
+    """What a run would do. A block that cannot be simulated, and that was given no result, is assumed to succeed."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -597,14 +601,16 @@ class DryRunResponse(_message.Message):
     outcome: Global___DryRunOutcome.ValueType
     """How the run would end."""
     message: _builtins.str
-    """The same, with the block and the reason, for people."""
+    """The outcome in words, with the block and the reason."""
     omitted_steps: _builtins.int
-    """How many more steps were walked and are not listed."""
+    """How many more steps were simulated but are not listed."""
     outputs_json: _builtins.str
     """A JSON object with each block's last output, by label. An unknown value is text, such as "<unknown>"."""
     @_builtins.property
     def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___DryRunStep]:
-        """In order. Of a loop, the first three passes are listed, and the first 20 steps that go wrong in later ones."""
+        """The steps in order. For a loop, the first three iterations are listed, and the first 20 steps that go wrong in
+        later ones.
+        """
 
     @_builtins.property
     def diagnostics(self) -> _containers.RepeatedCompositeFieldContainer[_diagnostic_pb2.Diagnostic]:
@@ -616,11 +622,11 @@ class DryRunResponse(_message.Message):
 
     @_builtins.property
     def requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___SimulatedRequest]:
-        """What its http_request blocks would send, in order, from every pass."""
+        """What the http_request blocks would send, in order, from every iteration."""
 
     @_builtins.property
     def path(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The label of every step, from every pass."""
+        """The label of every step, from every iteration."""
 
     @_builtins.property
     def unmet_expectations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -661,13 +667,13 @@ class SimulatedRequest(_message.Message):
     LABEL_FIELD_NUMBER: _builtins.int
     UNKNOWN_FIELD_NUMBER: _builtins.int
     method: _builtins.str
-    """In capitals."""
+    """The HTTP method, in capitals."""
     url: _builtins.str
-    """As rendered, before any percent-encoding."""
+    """The URL as rendered, before any percent-encoding."""
     body_json: _builtins.str
-    """With its JSON types; empty if there is no body."""
+    """The body as JSON. Empty if there is no body."""
     headers_json: _builtins.str
-    """A JSON object."""
+    """The headers as a JSON object."""
     label: _builtins.str
     """The block that sends it."""
     unknown: _builtins.str
@@ -706,22 +712,24 @@ class DryRunStep(_message.Message):
     ASSUMED_FIELD_NUMBER: _builtins.int
     LINE_FIELD_NUMBER: _builtins.int
     label: _builtins.str
-    """Its label."""
+    """The block's label."""
     block_type: _builtins.str
-    """Such as "navigation"."""
+    """The block's type, such as "navigation"."""
     note: _builtins.str
     """What a conditional or loop decided, or why the block failed, for people."""
     outcome: Global___DryRunOutcome.ValueType
-    """COMPLETED, FAILED or TERMINATED; UNKNOWN if the run cannot be told from here on."""
+    """COMPLETED, FAILED or TERMINATED. UNKNOWN if the simulation cannot tell how the run continues from here."""
     output_json: _builtins.str
-    """Its output as JSON. Empty if it leaves none, or if that is over its even share of 500,000 characters."""
+    """The block's output as JSON. Empty if it has none, or if it is too long: all steps share 500,000 characters
+    equally.
+    """
     assumed: _builtins.str
-    """What was taken for granted, such as that a page did what was asked, for people."""
+    """What the simulation assumed, such as that a page did what was asked, for people."""
     line: _builtins.int
-    """Where the block begins in the workflow, from 1."""
+    """The line on which the block starts, from 1."""
     @_builtins.property
     def passes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """For each loop around it, outermost first, the pass from 0."""
+        """For each loop around the block, outermost first, the iteration, from 0."""
 
     @_builtins.property
     def rendered(self) -> _containers.RepeatedCompositeFieldContainer[Global___RenderedField]:
@@ -750,7 +758,7 @@ Global___DryRunStep: _TypeAlias = DryRunStep  # noqa: Y015
 
 @_typing.final
 class RenderedField(_message.Message):
-    """What one template came to."""
+    """The result of rendering one template."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -762,7 +770,7 @@ class RenderedField(_message.Message):
     field: _builtins.str
     """The field's path, such as "headers.Accept"."""
     text: _builtins.str
-    """At most 2,000 characters. What depends on an unknown name is left as it was written."""
+    """The rendered text, at most 2,000 characters. A part that depends on an unknown name is left as it was written."""
     error: _builtins.str
     """Why it cannot be rendered, if it cannot."""
     @_builtins.property

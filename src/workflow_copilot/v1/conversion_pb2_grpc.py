@@ -28,7 +28,7 @@ if _version_not_supported:
 class ConversionServiceStub:
     """Checks, repairs, converts, edits and compares workflow text. It stores nothing and calls no model.
 
-    A faulty workflow is an OK answer with diagnostics, and so is one past a limit: its diagnostic has
+    A faulty workflow gets an OK status with diagnostics. So does a workflow that exceeds a limit: its diagnostic has
     the rule "limit-exceeded" and names the limit. JSON travels as text, so that integers stay exact.
     """
 
@@ -68,7 +68,7 @@ class ConversionServiceStub:
 class ConversionServiceServicer:
     """Checks, repairs, converts, edits and compares workflow text. It stores nothing and calls no model.
 
-    A faulty workflow is an OK answer with diagnostics, and so is one past a limit: its diagnostic has
+    A faulty workflow gets an OK status with diagnostics. So does a workflow that exceeds a limit: its diagnostic has
     the rule "limit-exceeded" and names the limit. JSON travels as text, so that integers stay exact.
     """
 
@@ -87,8 +87,8 @@ class ConversionServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def EditYaml(self, request, context):
-        """Applies edits in order, all or none. Links and references follow; every other byte stays.
-        An edit that cannot be applied is INVALID_ARGUMENT with the reason EDIT_REFUSED.
+        """Applies edits in order, all or none. Links and references are updated to match, and every other byte is kept. An
+        edit that cannot be applied is INVALID_ARGUMENT with the reason EDIT_REFUSED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -102,8 +102,8 @@ class ConversionServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DryRun(self, request, context):
-        """Walks a workflow with sample values, without a browser or the network, and renders its templates.
-        Templates that pass the cap on time or memory are INVALID_ARGUMENT with the reason LIMIT_EXCEEDED.
+        """Simulates a workflow with sample values, without a browser or the network, and renders its templates. Templates
+        that exceed the limit on time or memory are INVALID_ARGUMENT with the reason LIMIT_EXCEEDED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -148,7 +148,7 @@ def add_ConversionServiceServicer_to_server(servicer, server):
 class ConversionService:
     """Checks, repairs, converts, edits and compares workflow text. It stores nothing and calls no model.
 
-    A faulty workflow is an OK answer with diagnostics, and so is one past a limit: its diagnostic has
+    A faulty workflow gets an OK status with diagnostics. So does a workflow that exceeds a limit: its diagnostic has
     the rule "limit-exceeded" and names the limit. JSON travels as text, so that integers stay exact.
     """
 

@@ -29,7 +29,7 @@ GRPC_VERSION: str
 class ConversionServiceStub:
     """Checks, repairs, converts, edits and compares workflow text. It stores nothing and calls no model.
 
-    A faulty workflow is an OK answer with diagnostics, and so is one past a limit: its diagnostic has
+    A faulty workflow gets an OK status with diagnostics. So does a workflow that exceeds a limit: its diagnostic has
     the rule "limit-exceeded" and names the limit. JSON travels as text, so that integers stay exact.
     """
 
@@ -42,21 +42,21 @@ class ConversionServiceStub:
     ExportYaml: _grpc.UnaryUnaryMultiCallable[_conversion_pb2.ExportYamlRequest, _conversion_pb2.ExportYamlResponse]
     """Turns a converted definition back into clean YAML, with its parameter bindings."""
     EditYaml: _grpc.UnaryUnaryMultiCallable[_conversion_pb2.EditYamlRequest, _conversion_pb2.EditYamlResponse]
-    """Applies edits in order, all or none. Links and references follow; every other byte stays.
-    An edit that cannot be applied is INVALID_ARGUMENT with the reason EDIT_REFUSED.
+    """Applies edits in order, all or none. Links and references are updated to match, and every other byte is kept. An
+    edit that cannot be applied is INVALID_ARGUMENT with the reason EDIT_REFUSED.
     """
     DiffYaml: _grpc.UnaryUnaryMultiCallable[_conversion_pb2.DiffYamlRequest, _conversion_pb2.DiffYamlResponse]
     """Compares two texts by block, by line and as a graph."""
     DryRun: _grpc.UnaryUnaryMultiCallable[_conversion_pb2.DryRunRequest, _conversion_pb2.DryRunResponse]
-    """Walks a workflow with sample values, without a browser or the network, and renders its templates.
-    Templates that pass the cap on time or memory are INVALID_ARGUMENT with the reason LIMIT_EXCEEDED.
+    """Simulates a workflow with sample values, without a browser or the network, and renders its templates. Templates
+    that exceed the limit on time or memory are INVALID_ARGUMENT with the reason LIMIT_EXCEEDED.
     """
 
 @_typing.type_check_only
 class ConversionServiceAsyncStub(ConversionServiceStub):
     """Checks, repairs, converts, edits and compares workflow text. It stores nothing and calls no model.
 
-    A faulty workflow is an OK answer with diagnostics, and so is one past a limit: its diagnostic has
+    A faulty workflow gets an OK status with diagnostics. So does a workflow that exceeds a limit: its diagnostic has
     the rule "limit-exceeded" and names the limit. JSON travels as text, so that integers stay exact.
     """
 
@@ -66,20 +66,20 @@ class ConversionServiceAsyncStub(ConversionServiceStub):
     ExportYaml: _aio.UnaryUnaryMultiCallable[_conversion_pb2.ExportYamlRequest, _conversion_pb2.ExportYamlResponse]  # type: ignore[assignment]
     """Turns a converted definition back into clean YAML, with its parameter bindings."""
     EditYaml: _aio.UnaryUnaryMultiCallable[_conversion_pb2.EditYamlRequest, _conversion_pb2.EditYamlResponse]  # type: ignore[assignment]
-    """Applies edits in order, all or none. Links and references follow; every other byte stays.
-    An edit that cannot be applied is INVALID_ARGUMENT with the reason EDIT_REFUSED.
+    """Applies edits in order, all or none. Links and references are updated to match, and every other byte is kept. An
+    edit that cannot be applied is INVALID_ARGUMENT with the reason EDIT_REFUSED.
     """
     DiffYaml: _aio.UnaryUnaryMultiCallable[_conversion_pb2.DiffYamlRequest, _conversion_pb2.DiffYamlResponse]  # type: ignore[assignment]
     """Compares two texts by block, by line and as a graph."""
     DryRun: _aio.UnaryUnaryMultiCallable[_conversion_pb2.DryRunRequest, _conversion_pb2.DryRunResponse]  # type: ignore[assignment]
-    """Walks a workflow with sample values, without a browser or the network, and renders its templates.
-    Templates that pass the cap on time or memory are INVALID_ARGUMENT with the reason LIMIT_EXCEEDED.
+    """Simulates a workflow with sample values, without a browser or the network, and renders its templates. Templates
+    that exceed the limit on time or memory are INVALID_ARGUMENT with the reason LIMIT_EXCEEDED.
     """
 
 class ConversionServiceServicer(metaclass=_abc_1.ABCMeta):
     """Checks, repairs, converts, edits and compares workflow text. It stores nothing and calls no model.
 
-    A faulty workflow is an OK answer with diagnostics, and so is one past a limit: its diagnostic has
+    A faulty workflow gets an OK status with diagnostics. So does a workflow that exceeds a limit: its diagnostic has
     the rule "limit-exceeded" and names the limit. JSON travels as text, so that integers stay exact.
     """
 
@@ -105,8 +105,8 @@ class ConversionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _conversion_pb2.EditYamlRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_conversion_pb2.EditYamlResponse, _abc.Awaitable[_conversion_pb2.EditYamlResponse]]:
-        """Applies edits in order, all or none. Links and references follow; every other byte stays.
-        An edit that cannot be applied is INVALID_ARGUMENT with the reason EDIT_REFUSED.
+        """Applies edits in order, all or none. Links and references are updated to match, and every other byte is kept. An
+        edit that cannot be applied is INVALID_ARGUMENT with the reason EDIT_REFUSED.
         """
 
     @_abc_1.abstractmethod
@@ -123,8 +123,8 @@ class ConversionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _conversion_pb2.DryRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_conversion_pb2.DryRunResponse, _abc.Awaitable[_conversion_pb2.DryRunResponse]]:
-        """Walks a workflow with sample values, without a browser or the network, and renders its templates.
-        Templates that pass the cap on time or memory are INVALID_ARGUMENT with the reason LIMIT_EXCEEDED.
+        """Simulates a workflow with sample values, without a browser or the network, and renders its templates. Templates
+        that exceed the limit on time or memory are INVALID_ARGUMENT with the reason LIMIT_EXCEEDED.
         """
 
 def add_ConversionServiceServicer_to_server(servicer: ConversionServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -32,19 +32,19 @@ class _SteeringStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Steerin
     STEERING_STATE_UNSPECIFIED: _SteeringState.ValueType  # 0
     """It was not sent with SteerTurn."""
     STEERING_STATE_WAITING: _SteeringState.ValueType  # 1
-    """It is stored, and no turn has taken it in yet."""
+    """The message is stored, and no turn has read it yet."""
     STEERING_STATE_TAKEN_IN: _SteeringState.ValueType  # 2
-    """A turn has taken it in, and said so with a Steered event."""
+    """A turn has read the message, and reported that with a Steered event."""
 
 class SteeringState(_SteeringState, metaclass=_SteeringStateEnumTypeWrapper):
-    """How far a message that was sent into a turn has come."""
+    """Whether a turn has read a message that was sent with SteerTurn."""
 
 STEERING_STATE_UNSPECIFIED: SteeringState.ValueType  # 0
 """It was not sent with SteerTurn."""
 STEERING_STATE_WAITING: SteeringState.ValueType  # 1
-"""It is stored, and no turn has taken it in yet."""
+"""The message is stored, and no turn has read it yet."""
 STEERING_STATE_TAKEN_IN: SteeringState.ValueType  # 2
-"""A turn has taken it in, and said so with a Steered event."""
+"""A turn has read the message, and reported that with a Steered event."""
 Global___SteeringState: _TypeAlias = SteeringState  # noqa: Y015
 
 class _Sender:
@@ -89,15 +89,15 @@ class Chat(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
-    """Unique."""
+    """The chat's unique id."""
     workflow_id: _builtins.str
     """The workflow that it is about."""
     auto_accept: _builtins.bool
     """Whether its proposals are accepted at once, unless a HoldReason applies."""
     title: _builtins.str
-    """The start of its first message, unless it was set since."""
+    """The start of the chat's first message, unless UpdateChat has set another title."""
     actor: _builtins.str
-    """The x-actor who started it."""
+    """The x-actor header of the call that started the chat."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When it was started."""
@@ -147,11 +147,11 @@ class ChatMessage(_message.Message):
     sender: Global___Sender.ValueType
     """Who it is from. Only the service can send as SYSTEM."""
     content: _builtins.str
-    """The text. Tokens that a user pasted are masked."""
+    """The text. Secrets that a user pasted are masked."""
     turn_id: _builtins.str
     """The turn that it belongs to."""
     message_id: _builtins.str
-    """Unique."""
+    """The message's unique id."""
     response_type: _turn_pb2.ResponseType.ValueType
     """Set on the message that completed a turn."""
     proposal_id: _builtins.str
@@ -170,7 +170,7 @@ class ChatMessage(_message.Message):
 
     @_builtins.property
     def options(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The answers on offer with a question."""
+        """For a question, the suggested answers."""
 
     @_builtins.property
     def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___AttachmentInfo]:
@@ -215,12 +215,12 @@ class Attachment(_message.Message):
     CONTENT_FIELD_NUMBER: _builtins.int
     MEDIA_TYPE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """For people and the model, such as "orders.csv"."""
+    """The file's name, such as "orders.csv". People and the model see it."""
     content: _builtins.bytes
     """A PNG, JPEG, GIF or WebP image, a PDF, or text. Secrets in text are masked; an image cannot be."""
     media_type: _builtins.str
-    """Such as "image/png" or "text/csv; charset=windows-1252". The content must be of this kind.
-    If empty, the name and the content tell. Text is UTF-8 or UTF-16 unless a charset is named.
+    """The media type, such as "image/png" or "text/csv; charset=windows-1252". The content must match it. If empty, it
+    is inferred from the name and the content. Text is UTF-8 or UTF-16 unless a charset is named.
     """
     def __init__(
         self,
@@ -247,11 +247,11 @@ class AttachmentInfo(_message.Message):
     MEDIA_TYPE_FIELD_NUMBER: _builtins.int
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Unique in the chat: another file of the same name gets a number, as in "image (2).png"."""
+    """The file's name, unique in the chat: a second file of the same name gets a number, as in "image (2).png"."""
     media_type: _builtins.str
-    """As it is stored. A PDF whose text held a secret is kept as "text/plain"."""
+    """The stored file's media type. A PDF whose text held a secret is stored as "text/plain"."""
     size_bytes: _builtins.int
-    """As it is stored."""
+    """The stored file's size."""
     def __init__(
         self,
         *,
@@ -290,32 +290,32 @@ class SendMessageRequest(_message.Message):
     message: _builtins.str
     """What the user wants. /check, /fix, /undo and /help need no model."""
     chat_id: _builtins.str
-    """Empty starts a chat."""
+    """The chat to continue. If empty, a new chat is started."""
     workflow_id: _builtins.str
-    """Empty, with no chat_id, creates a workflow from workflow_yaml."""
+    """The workflow to work on. If this and chat_id are empty, a workflow is created from workflow_yaml."""
     workflow_yaml: _builtins.str
     """The editor's text, unsaved changes included; may be invalid. Unset means the stored text."""
     run_id: _builtins.str
-    """A run to debug: one that was recorded, or one of the organization's Skyvern.
-    With no chat_id, workflow_id or workflow_yaml, the chat is about the run's workflow.
+    """The id of a run to debug: a recorded run, or a run in the organization's Skyvern. With no chat_id, workflow_id or
+    workflow_yaml, the chat is about the run's workflow.
     """
     incident_id: _builtins.str
     """An incident to debug. The turn is about its workflow and, with no run_id, its latest run. If the
     incident has no chat yet, this one becomes its chat.
     """
     request_id: _builtins.str
-    """Any id that is unique in the organization. A repeat attaches to the first call's turn."""
+    """An idempotency key, unique in the organization. A repeated call streams the first call's turn."""
     allow_test_run: _builtins.bool
     """Lets the model run its draft on Skyvern in this turn. A run acts on real sites."""
     base_version: _builtins.int
-    """The stored version that workflow_yaml was edited from; 0 is the latest."""
+    """The stored version that workflow_yaml was edited from. 0 means the latest."""
     test_parameters_json: _builtins.str
     """A JSON object of parameters for test runs. Empty means those of the debugged run."""
     auto_accept: _builtins.bool
-    """Switches the chat's auto-accept, from this turn on."""
+    """If set, turns the chat's auto-accept on or off, from this turn on."""
     allow_live_pages: _builtins.bool
-    """Lets the model look at pages through Skyvern's browser in this turn, with no click and no typing.
-    It may open only hosts that the user's messages or workflow text name.
+    """Lets the model view pages through Skyvern's browser in this turn, without clicking or typing. It may open only
+    hosts that the user's messages or workflow text name.
     """
     @_builtins.property
     def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attachment]:
@@ -369,9 +369,9 @@ class WatchTurnRequest(_message.Message):
     TURN_ID_FIELD_NUMBER: _builtins.int
     AFTER_SEQUENCE_FIELD_NUMBER: _builtins.int
     turn_id: _builtins.str
-    """The turn."""
+    """The turn's id."""
     after_sequence: _builtins.int
-    """The last event that the client has; 0 replays them all."""
+    """The sequence number of the last event that the client has. 0 streams every event."""
     def __init__(
         self,
         *,
@@ -388,16 +388,18 @@ Global___WatchTurnRequest: _TypeAlias = WatchTurnRequest  # noqa: Y015
 
 @_typing.final
 class RetryTurnRequest(_message.Message):
-    """Which error to go on from."""
+    """Which failed turn to retry."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     TURN_ID_FIELD_NUMBER: _builtins.int
     EXPECTED_SEQUENCE_FIELD_NUMBER: _builtins.int
     turn_id: _builtins.str
-    """A failed turn that is its chat's latest."""
+    """The id of a failed turn, which must be its chat's latest."""
     expected_sequence: _builtins.int
-    """Of the error being answered; stale is ABORTED, 0 is the latest."""
+    """The sequence number of the error event that this call answers. If that error was already retried, the call is
+    ABORTED. 0 means the latest error.
+    """
     def __init__(
         self,
         *,
@@ -430,9 +432,11 @@ class ResumeTurnRequest(_message.Message):
     message: _builtins.str
     """For INTERVENE, guidance for the model."""
     workflow_yaml: _builtins.str
-    """For INTERVENE, a corrected draft. A valid one with no guidance is proposed with no model call."""
+    """For INTERVENE, a corrected draft. If it is valid and there is no guidance, it is proposed without a model call."""
     expected_sequence: _builtins.int
-    """Of the pause being answered; stale is ABORTED, 0 is the latest."""
+    """The sequence number of the pause event that this call answers. If that pause was already answered, the call is
+    ABORTED. 0 means the latest pause.
+    """
     def __init__(
         self,
         *,
@@ -462,12 +466,14 @@ class SteerTurnRequest(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     turn_id: _builtins.str
-    """A running or paused turn. One that has ended gets TURN_ENDED: use SendMessage then."""
+    """The id of a running or paused turn. For a turn that has ended, the call fails with TURN_ENDED: use SendMessage
+    instead.
+    """
     message: _builtins.str
-    """What the user adds. It is masked like any message."""
+    """What the user adds. Secrets in it are masked, as in any message."""
     request_id: _builtins.str
-    """Any id that is unique in the organization. A repeat returns the first call's message, even
-    after the turn has ended.
+    """An idempotency key, unique in the organization. A repeated call returns the first call's message, even after the
+    turn has ended.
     """
     def __init__(
         self,
@@ -493,7 +499,7 @@ class SteerTurnResponse(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def message(self) -> Global___ChatMessage:
-        """As the history holds it."""
+        """The message, as it appears in the chat's history."""
 
     def __init__(
         self,
@@ -516,7 +522,7 @@ class CancelTurnRequest(_message.Message):
 
     TURN_ID_FIELD_NUMBER: _builtins.int
     turn_id: _builtins.str
-    """The turn."""
+    """The turn's id."""
     def __init__(
         self,
         *,
@@ -532,7 +538,7 @@ Global___CancelTurnRequest: _TypeAlias = CancelTurnRequest  # noqa: Y015
 
 @_typing.final
 class CancelTurnResponse(_message.Message):
-    """The turn is at rest."""
+    """The turn has ended."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -561,7 +567,7 @@ class GetTurnRequest(_message.Message):
     TURN_ID_FIELD_NUMBER: _builtins.int
     INCLUDE_STEPS_FIELD_NUMBER: _builtins.int
     turn_id: _builtins.str
-    """The turn."""
+    """The turn's id."""
     include_steps: _builtins.bool
     """Also return its steps."""
     def __init__(
@@ -588,7 +594,7 @@ class GetTurnResponse(_message.Message):
     STEPS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def turn(self) -> _turn_pb2.Turn:
-        """Its snapshot."""
+        """A snapshot of the turn."""
 
     @_builtins.property
     def steps(self) -> _turn_pb2.TurnSteps:
@@ -619,13 +625,15 @@ class GetChatHistoryRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
-    """The chat."""
+    """The chat's id."""
     workflow_id: _builtins.str
-    """Alone: this actor's latest chat on that workflow, or an empty answer."""
+    """If given without chat_id, selects the calling actor's latest chat on this workflow. The response is empty if
+    there is none.
+    """
     page_size: _builtins.int
-    """At most 200; 0 is 50. A page of long messages holds fewer."""
+    """The most messages to return: 50 by default, and 200 at most. A page of long messages holds fewer."""
     page_token: _builtins.str
-    """From the page before, for older messages."""
+    """The next_page_token of the previous page, to get older messages."""
     def __init__(
         self,
         *,
@@ -654,10 +662,10 @@ class GetChatHistoryResponse(_message.Message):
     LATEST_TURN_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Leads to older messages; empty when there are none."""
+    """The page_token for older messages. Empty if there are none."""
     @_builtins.property
     def chat(self) -> Global___Chat:
-        """Unset if the workflow has no chat of this actor."""
+        """The chat. Unset if the calling actor has no chat on the workflow."""
 
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___ChatMessage]:
@@ -669,7 +677,7 @@ class GetChatHistoryResponse(_message.Message):
 
     @_builtins.property
     def latest_turn(self) -> _turn_pb2.Turn:
-        """The latest turn, with its text so far, cursor and pause. On the first page only."""
+        """The latest turn, with its text so far, its last sequence number and any pause. On the first page only."""
 
     def __init__(
         self,
@@ -699,13 +707,13 @@ class ListChatsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
-    """Only this workflow's."""
+    """If set, limits the call to this workflow."""
     actor: _builtins.str
-    """Only those that this actor started."""
+    """If set, only chats that this actor started are listed."""
     page_size: _builtins.int
-    """At most 200; 0 is 50."""
+    """The most items to return: 50 by default, and 200 at most."""
     page_token: _builtins.str
-    """From the page before."""
+    """The next_page_token of the previous page. Empty for the first page."""
     def __init__(
         self,
         *,
@@ -731,7 +739,7 @@ class ListChatsResponse(_message.Message):
     CHATS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Empty on the last page."""
+    """The page_token for the next page. Empty on the last page."""
     @_builtins.property
     def chats(self) -> _containers.RepeatedCompositeFieldContainer[Global___Chat]:
         """The most recently used first."""
@@ -760,11 +768,11 @@ class UpdateChatRequest(_message.Message):
     AUTO_ACCEPT_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
-    """The chat."""
+    """The chat's id."""
     auto_accept: _builtins.bool
     """Whether later proposals are accepted at once."""
     title: _builtins.str
-    """A name for lists."""
+    """The title to show in lists of chats."""
     def __init__(
         self,
         *,
@@ -796,7 +804,7 @@ class UpdateChatResponse(_message.Message):
     CHAT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def chat(self) -> Global___Chat:
-        """With its new settings."""
+        """The chat, with its new settings."""
 
     def __init__(
         self,
@@ -819,7 +827,7 @@ class DeleteChatRequest(_message.Message):
 
     CHAT_ID_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
-    """The chat."""
+    """The chat's id."""
     def __init__(
         self,
         *,
@@ -858,7 +866,7 @@ class GetProposalRequest(_message.Message):
 
     PROPOSAL_ID_FIELD_NUMBER: _builtins.int
     proposal_id: _builtins.str
-    """The proposal."""
+    """The proposal's id."""
     def __init__(
         self,
         *,
@@ -881,7 +889,7 @@ class GetProposalResponse(_message.Message):
     PROPOSAL_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def proposal(self) -> _proposal_pb2.Proposal:
-        """With its present state."""
+        """The proposal, in its current state."""
 
     def __init__(
         self,
@@ -907,16 +915,17 @@ class AcceptProposalRequest(_message.Message):
     MERGE_FIELD_NUMBER: _builtins.int
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
     proposal_id: _builtins.str
-    """The proposal."""
+    """The proposal's id."""
     auto_accept: _builtins.bool
-    """Also switches the chat's auto-accept."""
+    """If set, also turns the chat's auto-accept on or off."""
     merge: _builtins.bool
-    """If the workflow moved on, try a three-way merge before answering ABORTED. The merged text is checked and replayed
-    again. If that finds a break, a loss or a risk that the proposal did not show, the answer is MERGE_CONFLICT, and the
-    proposal stays pending with the merged text and its report. Read it, and accept it without `merge`.
+    """If the workflow has a newer version than the proposal's base, try a three-way merge before answering ABORTED. The
+    merged text is checked and replayed again. If it then breaks a run or a case, does less, or has a risk that the
+    proposal did not show, the call fails with MERGE_CONFLICT, and the proposal stays pending with the merged text
+    and its report. Review it, and accept it without `merge`.
     """
     validate_only: _builtins.bool
-    """Change nothing, and return the proposal as it would be accepted: judged again now, and with its hold_reasons."""
+    """Change nothing, and return the proposal as it would be accepted now, checked again and with its hold_reasons."""
     def __init__(
         self,
         *,
@@ -967,16 +976,16 @@ Global___AcceptProposalResponse: _TypeAlias = AcceptProposalResponse  # noqa: Y0
 
 @_typing.final
 class RejectProposalRequest(_message.Message):
-    """Which proposal to turn down."""
+    """Which proposal to reject."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     PROPOSAL_ID_FIELD_NUMBER: _builtins.int
     AUTO_ACCEPT_FIELD_NUMBER: _builtins.int
     proposal_id: _builtins.str
-    """The proposal."""
+    """The proposal's id."""
     auto_accept: _builtins.bool
-    """Also switches the chat's auto-accept."""
+    """If set, also turns the chat's auto-accept on or off."""
     def __init__(
         self,
         *,

@@ -27,11 +27,12 @@ if _version_not_supported:
 
 
 class CopilotServiceStub:
-    """Chats in which Claude edits a draft of a workflow and proposes it.
+    """Chats in which Claude edits a draft of a workflow and proposes it. A turn is the copilot's work on one user
+    message.
 
-    Every stream reads one turn's log, and ends when it has caught up and the turn is at rest.
-    A request that cannot start a turn gets an error status and stores nothing. Once a turn has
-    started it goes on without its client, and a failure is a StreamError event.
+    Every stream reads one turn's event log, and ends once it has sent all events and the turn is no longer running. A
+    request that cannot start a turn gets an error status and stores nothing. Once a turn has started, it continues
+    even if its client disconnects, and a failure is a StreamError event.
     """
 
     def __init__(self, channel):
@@ -113,11 +114,12 @@ class CopilotServiceStub:
 
 
 class CopilotServiceServicer:
-    """Chats in which Claude edits a draft of a workflow and proposes it.
+    """Chats in which Claude edits a draft of a workflow and proposes it. A turn is the copilot's work on one user
+    message.
 
-    Every stream reads one turn's log, and ends when it has caught up and the turn is at rest.
-    A request that cannot start a turn gets an error status and stores nothing. Once a turn has
-    started it goes on without its client, and a failure is a StreamError event.
+    Every stream reads one turn's event log, and ends once it has sent all events and the turn is no longer running. A
+    request that cannot start a turn gets an error status and stores nothing. Once a turn has started, it continues
+    even if its client disconnects, and a failure is a StreamError event.
     """
 
     def SendMessage(self, request, context):
@@ -135,37 +137,39 @@ class CopilotServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RetryTurn(self, request, context):
-        """Goes on from a retryable error, which leaves the history. Streams what follows that error.
+        """Continues a turn that failed with a retryable error, and removes that error from the chat's history. Streams the
+        events after the error.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ResumeTurn(self, request, context):
-        """Answers a pause, and streams what follows it. Of two answers at once, one wins.
+        """Answers a paused turn, and streams the events after the pause. If two answers arrive at once, one wins.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def SteerTurn(self, request, context):
-        """Stores a message for a running or paused turn, which takes it in before its next model call and
-        is not completed without it. If the turn is cancelled or fails first, a retry or the chat's
-        next turn takes it in. Works on any replica. Safe to repeat with a request_id.
+        """Adds a message to a running or paused turn. The turn reads it before its next model call, and never completes
+        without having read it. If the turn is cancelled or fails first, a retry or the chat's next turn reads it. Works
+        on any replica. Safe to repeat with a request_id.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def CancelTurn(self, request, context):
-        """Stops a running or paused turn, keeping the text shown. Does nothing to one that has ended.
+        """Stops a running or paused turn. The text streamed so far stays in the history. Does nothing to a turn that has
+        ended.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetTurn(self, request, context):
-        """Returns a snapshot of a turn, with its draft, and if asked its steps.
+        """Returns a snapshot of a turn with its draft and, on request, its steps.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -207,15 +211,15 @@ class CopilotServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def AcceptProposal(self, request, context):
-        """Stores a pending proposal as the next version, atomically. A repeat returns that same version.
-        ABORTED if the workflow has moved on; refused while a turn builds on the proposal.
+        """Stores a pending proposal as the workflow's next version, atomically. A repeat returns that same version. ABORTED
+        if the workflow has a newer version than the proposal's base. Refused while a turn is building on the proposal.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RejectProposal(self, request, context):
-        """Turns a pending proposal down. Can be repeated; refused while a turn builds on the proposal.
+        """Rejects a pending proposal. Safe to repeat. Refused while a turn is building on the proposal.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -303,11 +307,12 @@ def add_CopilotServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class CopilotService:
-    """Chats in which Claude edits a draft of a workflow and proposes it.
+    """Chats in which Claude edits a draft of a workflow and proposes it. A turn is the copilot's work on one user
+    message.
 
-    Every stream reads one turn's log, and ends when it has caught up and the turn is at rest.
-    A request that cannot start a turn gets an error status and stores nothing. Once a turn has
-    started it goes on without its client, and a failure is a StreamError event.
+    Every stream reads one turn's event log, and ends once it has sent all events and the turn is no longer running. A
+    request that cannot start a turn gets an error status and stores nothing. Once a turn has started, it continues
+    even if its client disconnects, and a failure is a StreamError event.
     """
 
     @staticmethod

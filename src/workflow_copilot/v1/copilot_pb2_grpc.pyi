@@ -28,11 +28,12 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class CopilotServiceStub:
-    """Chats in which Claude edits a draft of a workflow and proposes it.
+    """Chats in which Claude edits a draft of a workflow and proposes it. A turn is the copilot's work on one user
+    message.
 
-    Every stream reads one turn's log, and ends when it has caught up and the turn is at rest.
-    A request that cannot start a turn gets an error status and stores nothing. Once a turn has
-    started it goes on without its client, and a failure is a StreamError event.
+    Every stream reads one turn's event log, and ends once it has sent all events and the turn is no longer running. A
+    request that cannot start a turn gets an error status and stores nothing. Once a turn has started, it continues
+    even if its client disconnects, and a failure is a StreamError event.
     """
 
     @_typing.overload
@@ -44,18 +45,22 @@ class CopilotServiceStub:
     WatchTurn: _grpc.UnaryStreamMultiCallable[_copilot_pb2.WatchTurnRequest, _turn_pb2.TurnEvent]
     """Replays a turn after a sequence number, then follows it. Works on any replica."""
     RetryTurn: _grpc.UnaryStreamMultiCallable[_copilot_pb2.RetryTurnRequest, _turn_pb2.TurnEvent]
-    """Goes on from a retryable error, which leaves the history. Streams what follows that error."""
+    """Continues a turn that failed with a retryable error, and removes that error from the chat's history. Streams the
+    events after the error.
+    """
     ResumeTurn: _grpc.UnaryStreamMultiCallable[_copilot_pb2.ResumeTurnRequest, _turn_pb2.TurnEvent]
-    """Answers a pause, and streams what follows it. Of two answers at once, one wins."""
+    """Answers a paused turn, and streams the events after the pause. If two answers arrive at once, one wins."""
     SteerTurn: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.SteerTurnRequest, _copilot_pb2.SteerTurnResponse]
-    """Stores a message for a running or paused turn, which takes it in before its next model call and
-    is not completed without it. If the turn is cancelled or fails first, a retry or the chat's
-    next turn takes it in. Works on any replica. Safe to repeat with a request_id.
+    """Adds a message to a running or paused turn. The turn reads it before its next model call, and never completes
+    without having read it. If the turn is cancelled or fails first, a retry or the chat's next turn reads it. Works
+    on any replica. Safe to repeat with a request_id.
     """
     CancelTurn: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.CancelTurnRequest, _copilot_pb2.CancelTurnResponse]
-    """Stops a running or paused turn, keeping the text shown. Does nothing to one that has ended."""
+    """Stops a running or paused turn. The text streamed so far stays in the history. Does nothing to a turn that has
+    ended.
+    """
     GetTurn: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.GetTurnRequest, _copilot_pb2.GetTurnResponse]
-    """Returns a snapshot of a turn, with its draft, and if asked its steps."""
+    """Returns a snapshot of a turn with its draft and, on request, its steps."""
     GetChatHistory: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.GetChatHistoryRequest, _copilot_pb2.GetChatHistoryResponse]
     """Returns one snapshot of a chat, enough to redraw a client after a reload."""
     ListChats: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.ListChatsRequest, _copilot_pb2.ListChatsResponse]
@@ -67,19 +72,20 @@ class CopilotServiceStub:
     GetProposal: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.GetProposalRequest, _copilot_pb2.GetProposalResponse]
     """Returns a proposal in any state."""
     AcceptProposal: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.AcceptProposalRequest, _copilot_pb2.AcceptProposalResponse]
-    """Stores a pending proposal as the next version, atomically. A repeat returns that same version.
-    ABORTED if the workflow has moved on; refused while a turn builds on the proposal.
+    """Stores a pending proposal as the workflow's next version, atomically. A repeat returns that same version. ABORTED
+    if the workflow has a newer version than the proposal's base. Refused while a turn is building on the proposal.
     """
     RejectProposal: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.RejectProposalRequest, _copilot_pb2.RejectProposalResponse]
-    """Turns a pending proposal down. Can be repeated; refused while a turn builds on the proposal."""
+    """Rejects a pending proposal. Safe to repeat. Refused while a turn is building on the proposal."""
 
 @_typing.type_check_only
 class CopilotServiceAsyncStub(CopilotServiceStub):
-    """Chats in which Claude edits a draft of a workflow and proposes it.
+    """Chats in which Claude edits a draft of a workflow and proposes it. A turn is the copilot's work on one user
+    message.
 
-    Every stream reads one turn's log, and ends when it has caught up and the turn is at rest.
-    A request that cannot start a turn gets an error status and stores nothing. Once a turn has
-    started it goes on without its client, and a failure is a StreamError event.
+    Every stream reads one turn's event log, and ends once it has sent all events and the turn is no longer running. A
+    request that cannot start a turn gets an error status and stores nothing. Once a turn has started, it continues
+    even if its client disconnects, and a failure is a StreamError event.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -88,18 +94,22 @@ class CopilotServiceAsyncStub(CopilotServiceStub):
     WatchTurn: _aio.UnaryStreamMultiCallable[_copilot_pb2.WatchTurnRequest, _turn_pb2.TurnEvent]  # type: ignore[assignment]
     """Replays a turn after a sequence number, then follows it. Works on any replica."""
     RetryTurn: _aio.UnaryStreamMultiCallable[_copilot_pb2.RetryTurnRequest, _turn_pb2.TurnEvent]  # type: ignore[assignment]
-    """Goes on from a retryable error, which leaves the history. Streams what follows that error."""
+    """Continues a turn that failed with a retryable error, and removes that error from the chat's history. Streams the
+    events after the error.
+    """
     ResumeTurn: _aio.UnaryStreamMultiCallable[_copilot_pb2.ResumeTurnRequest, _turn_pb2.TurnEvent]  # type: ignore[assignment]
-    """Answers a pause, and streams what follows it. Of two answers at once, one wins."""
+    """Answers a paused turn, and streams the events after the pause. If two answers arrive at once, one wins."""
     SteerTurn: _aio.UnaryUnaryMultiCallable[_copilot_pb2.SteerTurnRequest, _copilot_pb2.SteerTurnResponse]  # type: ignore[assignment]
-    """Stores a message for a running or paused turn, which takes it in before its next model call and
-    is not completed without it. If the turn is cancelled or fails first, a retry or the chat's
-    next turn takes it in. Works on any replica. Safe to repeat with a request_id.
+    """Adds a message to a running or paused turn. The turn reads it before its next model call, and never completes
+    without having read it. If the turn is cancelled or fails first, a retry or the chat's next turn reads it. Works
+    on any replica. Safe to repeat with a request_id.
     """
     CancelTurn: _aio.UnaryUnaryMultiCallable[_copilot_pb2.CancelTurnRequest, _copilot_pb2.CancelTurnResponse]  # type: ignore[assignment]
-    """Stops a running or paused turn, keeping the text shown. Does nothing to one that has ended."""
+    """Stops a running or paused turn. The text streamed so far stays in the history. Does nothing to a turn that has
+    ended.
+    """
     GetTurn: _aio.UnaryUnaryMultiCallable[_copilot_pb2.GetTurnRequest, _copilot_pb2.GetTurnResponse]  # type: ignore[assignment]
-    """Returns a snapshot of a turn, with its draft, and if asked its steps."""
+    """Returns a snapshot of a turn with its draft and, on request, its steps."""
     GetChatHistory: _aio.UnaryUnaryMultiCallable[_copilot_pb2.GetChatHistoryRequest, _copilot_pb2.GetChatHistoryResponse]  # type: ignore[assignment]
     """Returns one snapshot of a chat, enough to redraw a client after a reload."""
     ListChats: _aio.UnaryUnaryMultiCallable[_copilot_pb2.ListChatsRequest, _copilot_pb2.ListChatsResponse]  # type: ignore[assignment]
@@ -111,18 +121,19 @@ class CopilotServiceAsyncStub(CopilotServiceStub):
     GetProposal: _aio.UnaryUnaryMultiCallable[_copilot_pb2.GetProposalRequest, _copilot_pb2.GetProposalResponse]  # type: ignore[assignment]
     """Returns a proposal in any state."""
     AcceptProposal: _aio.UnaryUnaryMultiCallable[_copilot_pb2.AcceptProposalRequest, _copilot_pb2.AcceptProposalResponse]  # type: ignore[assignment]
-    """Stores a pending proposal as the next version, atomically. A repeat returns that same version.
-    ABORTED if the workflow has moved on; refused while a turn builds on the proposal.
+    """Stores a pending proposal as the workflow's next version, atomically. A repeat returns that same version. ABORTED
+    if the workflow has a newer version than the proposal's base. Refused while a turn is building on the proposal.
     """
     RejectProposal: _aio.UnaryUnaryMultiCallable[_copilot_pb2.RejectProposalRequest, _copilot_pb2.RejectProposalResponse]  # type: ignore[assignment]
-    """Turns a pending proposal down. Can be repeated; refused while a turn builds on the proposal."""
+    """Rejects a pending proposal. Safe to repeat. Refused while a turn is building on the proposal."""
 
 class CopilotServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Chats in which Claude edits a draft of a workflow and proposes it.
+    """Chats in which Claude edits a draft of a workflow and proposes it. A turn is the copilot's work on one user
+    message.
 
-    Every stream reads one turn's log, and ends when it has caught up and the turn is at rest.
-    A request that cannot start a turn gets an error status and stores nothing. Once a turn has
-    started it goes on without its client, and a failure is a StreamError event.
+    Every stream reads one turn's event log, and ends once it has sent all events and the turn is no longer running. A
+    request that cannot start a turn gets an error status and stores nothing. Once a turn has started, it continues
+    even if its client disconnects, and a failure is a StreamError event.
     """
 
     @_abc_1.abstractmethod
@@ -147,7 +158,9 @@ class CopilotServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _copilot_pb2.RetryTurnRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_turn_pb2.TurnEvent], _abc.AsyncIterator[_turn_pb2.TurnEvent]]:
-        """Goes on from a retryable error, which leaves the history. Streams what follows that error."""
+        """Continues a turn that failed with a retryable error, and removes that error from the chat's history. Streams the
+        events after the error.
+        """
 
     @_abc_1.abstractmethod
     def ResumeTurn(
@@ -155,7 +168,7 @@ class CopilotServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _copilot_pb2.ResumeTurnRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_turn_pb2.TurnEvent], _abc.AsyncIterator[_turn_pb2.TurnEvent]]:
-        """Answers a pause, and streams what follows it. Of two answers at once, one wins."""
+        """Answers a paused turn, and streams the events after the pause. If two answers arrive at once, one wins."""
 
     @_abc_1.abstractmethod
     def SteerTurn(
@@ -163,9 +176,9 @@ class CopilotServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _copilot_pb2.SteerTurnRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_copilot_pb2.SteerTurnResponse, _abc.Awaitable[_copilot_pb2.SteerTurnResponse]]:
-        """Stores a message for a running or paused turn, which takes it in before its next model call and
-        is not completed without it. If the turn is cancelled or fails first, a retry or the chat's
-        next turn takes it in. Works on any replica. Safe to repeat with a request_id.
+        """Adds a message to a running or paused turn. The turn reads it before its next model call, and never completes
+        without having read it. If the turn is cancelled or fails first, a retry or the chat's next turn reads it. Works
+        on any replica. Safe to repeat with a request_id.
         """
 
     @_abc_1.abstractmethod
@@ -174,7 +187,9 @@ class CopilotServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _copilot_pb2.CancelTurnRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_copilot_pb2.CancelTurnResponse, _abc.Awaitable[_copilot_pb2.CancelTurnResponse]]:
-        """Stops a running or paused turn, keeping the text shown. Does nothing to one that has ended."""
+        """Stops a running or paused turn. The text streamed so far stays in the history. Does nothing to a turn that has
+        ended.
+        """
 
     @_abc_1.abstractmethod
     def GetTurn(
@@ -182,7 +197,7 @@ class CopilotServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _copilot_pb2.GetTurnRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_copilot_pb2.GetTurnResponse, _abc.Awaitable[_copilot_pb2.GetTurnResponse]]:
-        """Returns a snapshot of a turn, with its draft, and if asked its steps."""
+        """Returns a snapshot of a turn with its draft and, on request, its steps."""
 
     @_abc_1.abstractmethod
     def GetChatHistory(
@@ -230,8 +245,8 @@ class CopilotServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _copilot_pb2.AcceptProposalRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_copilot_pb2.AcceptProposalResponse, _abc.Awaitable[_copilot_pb2.AcceptProposalResponse]]:
-        """Stores a pending proposal as the next version, atomically. A repeat returns that same version.
-        ABORTED if the workflow has moved on; refused while a turn builds on the proposal.
+        """Stores a pending proposal as the workflow's next version, atomically. A repeat returns that same version. ABORTED
+        if the workflow has a newer version than the proposal's base. Refused while a turn is building on the proposal.
         """
 
     @_abc_1.abstractmethod
@@ -240,6 +255,6 @@ class CopilotServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _copilot_pb2.RejectProposalRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_copilot_pb2.RejectProposalResponse, _abc.Awaitable[_copilot_pb2.RejectProposalResponse]]:
-        """Turns a pending proposal down. Can be repeated; refused while a turn builds on the proposal."""
+        """Rejects a pending proposal. Safe to repeat. Refused while a turn is building on the proposal."""
 
 def add_CopilotServiceServicer_to_server(servicer: CopilotServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -28,7 +28,7 @@ class _SeverityEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Severity.Val
     SEVERITY_ERROR: _Severity.ValueType  # 1
     """Skyvern refuses to save it, or the run is sure to fail."""
     SEVERITY_WARNING: _Severity.ValueType  # 2
-    """Skyvern takes it, but it probably does not do what was meant."""
+    """Skyvern accepts it, but it probably does not do what was meant."""
 
 class Severity(_Severity, metaclass=_SeverityEnumTypeWrapper):
     """How much a diagnostic matters."""
@@ -38,7 +38,7 @@ SEVERITY_UNSPECIFIED: Severity.ValueType  # 0
 SEVERITY_ERROR: Severity.ValueType  # 1
 """Skyvern refuses to save it, or the run is sure to fail."""
 SEVERITY_WARNING: Severity.ValueType  # 2
-"""Skyvern takes it, but it probably does not do what was meant."""
+"""Skyvern accepts it, but it probably does not do what was meant."""
 Global___Severity: _TypeAlias = Severity  # noqa: Y015
 
 @_typing.final
@@ -64,9 +64,11 @@ class Diagnostic(_message.Message):
     message: _builtins.str
     """What is wrong, with the bad value and the valid choices."""
     line: _builtins.int
-    """From 1. In the text that the caller sent; in a proposal or a pause, in its own text."""
+    """The line on which the faulty text starts, from 1. Positions are in the text that the caller sent or, in a
+    proposal or a pause, in that proposal's or pause's text.
+    """
     column: _builtins.int
-    """From 1, in Unicode code points."""
+    """The column at which it starts, from 1, in Unicode code points."""
     end_line: _builtins.int
     """The line on which the faulty text ends."""
     end_column: _builtins.int
@@ -115,9 +117,9 @@ class Repair(_message.Message):
     message: _builtins.str
     """What was changed."""
     guessed: _builtins.bool
-    """Several readings were possible and this one was picked. A person should look."""
+    """True if several fixes were possible and this one was picked. A person should review it."""
     line: _builtins.int
-    """From 1, in the text before repair; 0 if it has no one place."""
+    """The line in the text before repair, from 1. 0 if the repair has no single location."""
     block_label: _builtins.str
     """The block that was repaired, if one was."""
     def __init__(

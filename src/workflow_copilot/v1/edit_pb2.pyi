@@ -35,7 +35,7 @@ class Edit(_message.Message):
     UNSET_SETTING_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def set(self) -> Global___SetField:
-        """Set a field of a block. Through a YAML alias, only the place that is named changes."""
+        """Set a field of a block. If the value is shared through a YAML alias, only the named place changes."""
 
     @_builtins.property
     def unset(self) -> Global___UnsetField:
@@ -47,7 +47,7 @@ class Edit(_message.Message):
 
     @_builtins.property
     def remove_block(self) -> Global___RemoveBlock:
-        """Remove a block, and link around it. A loop goes with the blocks in it."""
+        """Remove a block, and link its predecessor to its successor. Removing a loop removes the blocks in it."""
 
     @_builtins.property
     def move_block(self) -> Global___MoveBlock:
@@ -112,11 +112,11 @@ class SetField(_message.Message):
     FIELD_FIELD_NUMBER: _builtins.int
     VALUE_JSON_FIELD_NUMBER: _builtins.int
     label: _builtins.str
-    """The block, at any depth."""
+    """The label of the block, which may be inside a loop."""
     field: _builtins.str
     """A name or a path, such as "headers.Accept" or "branch_conditions[0].description"."""
     value_json: _builtins.str
-    """The value as JSON: text needs its quotes."""
+    """The new value as JSON, so a string needs its quotes."""
     def __init__(
         self,
         *,
@@ -141,9 +141,9 @@ class UnsetField(_message.Message):
     LABEL_FIELD_NUMBER: _builtins.int
     FIELD_FIELD_NUMBER: _builtins.int
     label: _builtins.str
-    """The block, at any depth."""
+    """The label of the block, which may be inside a loop."""
     field: _builtins.str
-    """A name or a path."""
+    """The field's name or path."""
     def __init__(
         self,
         *,
@@ -160,7 +160,7 @@ Global___UnsetField: _TypeAlias = UnsetField  # noqa: Y015
 
 @_typing.final
 class Placement(_message.Message):
-    """Where a block goes. With nothing set, that is the end of the run, before any finally block."""
+    """Where a block goes. With nothing set, it goes at the end of the run, before any finally block."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -169,13 +169,13 @@ class Placement(_message.Message):
     PARENT_FIELD_NUMBER: _builtins.int
     BRANCH_FIELD_NUMBER: _builtins.int
     after: _builtins.str
-    """Run right after this block. After a conditional is where its branches meet."""
+    """Run right after the block with this label. For a conditional, that means where its branches meet."""
     before: _builtins.str
-    """Run right before this block."""
+    """Run right before the block with this label."""
     parent: _builtins.str
-    """The loop to put it in: at its end, unless after or before is set."""
+    """The label of the loop to put the block in. It goes at the loop's end, unless `after` or `before` is set."""
     branch: _builtins.int
-    """With after naming a conditional: run first in this branch, from 0."""
+    """If `after` names a conditional: run first in the branch with this index, from 0."""
     def __init__(
         self,
         *,
@@ -243,7 +243,7 @@ class RemoveBlock(_message.Message):
 
     LABEL_FIELD_NUMBER: _builtins.int
     label: _builtins.str
-    """The block, at any depth."""
+    """The label of the block, which may be inside a loop."""
     def __init__(
         self,
         *,
@@ -266,7 +266,7 @@ class MoveBlock(_message.Message):
     LABEL_FIELD_NUMBER: _builtins.int
     PLACEMENT_FIELD_NUMBER: _builtins.int
     label: _builtins.str
-    """The block, at any depth."""
+    """The label of the block, which may be inside a loop."""
     @_builtins.property
     def placement(self) -> Global___Placement:
         """Where it goes."""
@@ -294,7 +294,7 @@ class RenameBlock(_message.Message):
     LABEL_FIELD_NUMBER: _builtins.int
     NEW_LABEL_FIELD_NUMBER: _builtins.int
     label: _builtins.str
-    """The block, at any depth."""
+    """The label of the block, which may be inside a loop."""
     new_label: _builtins.str
     """Letters and digits, with single underscores between them."""
     def __init__(
@@ -341,7 +341,7 @@ class RemoveParameter(_message.Message):
 
     KEY_FIELD_NUMBER: _builtins.int
     key: _builtins.str
-    """The parameter."""
+    """The parameter's key."""
     def __init__(
         self,
         *,
@@ -364,7 +364,7 @@ class RenameParameter(_message.Message):
     KEY_FIELD_NUMBER: _builtins.int
     NEW_KEY_FIELD_NUMBER: _builtins.int
     key: _builtins.str
-    """The parameter."""
+    """The parameter's key."""
     new_key: _builtins.str
     """Letters and digits, with single underscores between them."""
     def __init__(
@@ -392,7 +392,7 @@ class SetSetting(_message.Message):
     field: _builtins.str
     """A name or a path, such as "title" or "finally_block_label"."""
     value_json: _builtins.str
-    """The value as JSON: text needs its quotes."""
+    """The new value as JSON, so a string needs its quotes."""
     def __init__(
         self,
         *,
@@ -415,7 +415,7 @@ class UnsetSetting(_message.Message):
 
     FIELD_FIELD_NUMBER: _builtins.int
     field: _builtins.str
-    """A name or a path."""
+    """The field's name or path."""
     def __init__(
         self,
         *,

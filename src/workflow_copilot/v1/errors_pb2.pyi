@@ -55,10 +55,13 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_EXTERNAL_ID_TAKEN: _ErrorReason.ValueType  # 20
     """ALREADY_EXISTS: another workflow has that external_id. Metadata: external_id, workflow_id."""
     ERROR_REASON_STALE_VERSION: _ErrorReason.ValueType  # 21
-    """ABORTED: the workflow has moved on. Metadata: workflow_id, base_version, latest_version."""
+    """ABORTED: the workflow has a newer version than the caller's base. Metadata: workflow_id, base_version,
+    latest_version.
+    """
     ERROR_REASON_MERGE_CONFLICT: _ErrorReason.ValueType  # 22
-    """ABORTED: the workflow has moved on, and merging clashed, added an error, or made the proposal worse than it showed.
-    Metadata as for STALE_VERSION; in the last case also proposal_id, and the proposal holds the merged text.
+    """ABORTED: the workflow has a newer version, and merging with it conflicted, added an error, or made the proposal
+    worse than it was shown to be. Metadata as for STALE_VERSION. In the last case it also has proposal_id, and the
+    proposal holds the merged text.
     """
     ERROR_REASON_STALE_SEQUENCE: _ErrorReason.ValueType  # 23
     """ABORTED: that pause or error was answered already. Metadata: turn_id, expected_sequence."""
@@ -67,9 +70,13 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_TURN_NOT_PAUSED: _ErrorReason.ValueType  # 31
     """FAILED_PRECONDITION: only a paused turn can be resumed. Metadata: turn_id, state."""
     ERROR_REASON_TURN_NOT_RETRYABLE: _ErrorReason.ValueType  # 32
-    """FAILED_PRECONDITION: the turn did not fail, failed for good, or is not the chat's latest. Metadata: turn_id, state."""
+    """FAILED_PRECONDITION: the turn did not fail, its error is not retryable, or it is not the chat's latest turn.
+    Metadata: turn_id, state.
+    """
     ERROR_REASON_PROPOSAL_NOT_PENDING: _ErrorReason.ValueType  # 33
-    """FAILED_PRECONDITION: the proposal was decided otherwise, or superseded. Metadata: proposal_id, state."""
+    """FAILED_PRECONDITION: the proposal was already decided the other way, or was superseded. Metadata: proposal_id,
+    state.
+    """
     ERROR_REASON_MODEL_NOT_CONFIGURED: _ErrorReason.ValueType  # 34
     """FAILED_PRECONDITION: the service has no model credentials, so only slash commands work. Metadata: setting."""
     ERROR_REASON_EVENTS_EXPIRED: _ErrorReason.ValueType  # 35
@@ -83,31 +90,35 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_SCOPE_DENIED: _ErrorReason.ValueType  # 41
     """PERMISSION_DENIED: the key's scope does not cover this RPC. Metadata: scope, method."""
     ERROR_REASON_ADMIN_CLOSED: _ErrorReason.ValueType  # 72
-    """PERMISSION_DENIED: the service has no operator's key, so nobody may call AdminService. Metadata: setting."""
+    """PERMISSION_DENIED: no operator key is configured, so nobody may call AdminService. Metadata: setting."""
     ERROR_REASON_ENCRYPTION_NOT_CONFIGURED: _ErrorReason.ValueType  # 73
-    """FAILED_PRECONDITION: the service has no key to encrypt a Skyvern key with, or not the one that a stored key needs.
-    Metadata: setting.
+    """FAILED_PRECONDITION: the service has no encryption key for storing a Skyvern key, or lacks the one that a stored
+    Skyvern key was encrypted with. Metadata: setting.
     """
     ERROR_REASON_TOO_MANY_TURNS: _ErrorReason.ValueType  # 42
     """RESOURCE_EXHAUSTED, with RetryInfo: the organization has too many running turns. Metadata: limit."""
     ERROR_REASON_TOKEN_QUOTA_SPENT: _ErrorReason.ValueType  # 43
-    """RESOURCE_EXHAUSTED, with RetryInfo: the organization's tokens for this UTC day are spent. Metadata: limit."""
+    """RESOURCE_EXHAUSTED, with RetryInfo: the organization has used up its token quota for this UTC day. Metadata:
+    limit.
+    """
     ERROR_REASON_OVER_SHARE: _ErrorReason.ValueType  # 48
-    """RESOURCE_EXHAUSTED, with RetryInfo: the organization holds its share of this replica. Nothing was stored.
-    Metadata: limit, and resource, which is "workers", "calls", "turns" or "request bytes".
+    """RESOURCE_EXHAUSTED, with RetryInfo: the organization is already using its fair share of this replica. Nothing was
+    stored. Metadata: limit, and resource, which is "workers", "calls", "turns" or "request bytes".
     """
     ERROR_REASON_TOO_MANY_VERSIONS: _ErrorReason.ValueType  # 49
     """RESOURCE_EXHAUSTED: the organization has as many workflow versions as it may keep. Metadata: limit."""
     ERROR_REASON_OVERLOADED: _ErrorReason.ValueType  # 50
     """UNAVAILABLE, with RetryInfo: this replica is full. Nothing was stored. Metadata: limit."""
     ERROR_REASON_DRAINING: _ErrorReason.ValueType  # 51
-    """UNAVAILABLE, with RetryInfo: this replica is shutting down. Turns go on: attach again with WatchTurn."""
+    """UNAVAILABLE, with RetryInfo: this replica is shutting down. Its turns continue on another: reconnect with
+    WatchTurn.
+    """
     ERROR_REASON_DATABASE_UNAVAILABLE: _ErrorReason.ValueType  # 52
     """UNAVAILABLE, with RetryInfo: the database cannot be reached."""
     ERROR_REASON_STORAGE_FULL: _ErrorReason.ValueType  # 53
     """RESOURCE_EXHAUSTED, with RetryInfo: the database's disk is full. The write was not made."""
     ERROR_REASON_INTERNAL: _ErrorReason.ValueType  # 54
-    """INTERNAL: a fault in the service. Metadata: reference, which the log holds too."""
+    """INTERNAL: a fault in the service. Metadata: reference, an id that finds the error in the service's log."""
     ERROR_REASON_SKYVERN_NOT_CONFIGURED: _ErrorReason.ValueType  # 60
     """FAILED_PRECONDITION: the operator has not connected this organization to Skyvern."""
     ERROR_REASON_SKYVERN_UNAVAILABLE: _ErrorReason.ValueType  # 61
@@ -117,7 +128,9 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_SKYVERN_WORKFLOW_NOT_FOUND: _ErrorReason.ValueType  # 63
     """NOT_FOUND: Skyvern has no such workflow. Metadata: skyvern_workflow_id."""
     ERROR_REASON_SKYVERN_COPY_CHANGED: _ErrorReason.ValueType  # 64
-    """ABORTED: Skyvern's copy is not the text's base, or that base is unknown. Metadata: skyvern_workflow_id, kinds."""
+    """ABORTED: Skyvern's copy is not the revision that the text was made from, or that revision is unknown. Metadata:
+    skyvern_workflow_id, kinds.
+    """
     ERROR_REASON_WORKFLOW_INVALID: _ErrorReason.ValueType  # 65
     """FAILED_PRECONDITION: the workflow has errors, so it is not published. Metadata: workflow_id, version, and kinds if
     it can be overridden.
@@ -125,19 +138,20 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_SKYVERN_WORKFLOW_TAKEN: _ErrorReason.ValueType  # 66
     """ALREADY_EXISTS: another workflow is linked to that copy in Skyvern. Metadata: skyvern_workflow_id, workflow_id."""
     ERROR_REASON_PUBLISH_HAS_WARNINGS: _ErrorReason.ValueType  # 67
-    """FAILED_PRECONDITION: the gate refused a publish for its warnings. Metadata: skyvern_workflow_id, kinds (with commas)."""
+    """FAILED_PRECONDITION: the publish has warnings that were not allowed. Metadata: skyvern_workflow_id, and kinds, a
+    comma-separated list of RefusalKind names.
+    """
     ERROR_REASON_PUBLISH_REFUSED: _ErrorReason.ValueType  # 68
-    """FAILED_PRECONDITION: the gate refused a publish for its cases, its replay or a placeholder. Metadata likewise.
-    The same call with validate_only gives the report.
+    """FAILED_PRECONDITION: the publish was refused because of its cases, its replay or a secret's placeholder. Metadata
+    as for PUBLISH_HAS_WARNINGS. The same call with validate_only returns the full report.
     """
 
 class ErrorReason(_ErrorReason, metaclass=_ErrorReasonEnumTypeWrapper):
     """Why a call was refused.
 
-    Every error status of this service carries a google.rpc.ErrorInfo with the domain
-    "workflow-copilot". Its reason is one of these names without the ERROR_REASON_ prefix, and its
-    metadata holds the values that the message mentions. A status that is worth repeating unchanged
-    also carries a google.rpc.RetryInfo.
+    Every error status of this service carries a google.rpc.ErrorInfo with the domain "workflow-copilot". Its reason is
+    one of these names without the ERROR_REASON_ prefix, and its metadata holds the values that the message mentions.
+    If the same call is worth retrying, the status also carries a google.rpc.RetryInfo.
     """
 
 ERROR_REASON_UNSPECIFIED: ErrorReason.ValueType  # 0
@@ -173,10 +187,13 @@ ERROR_REASON_KEY_NOT_FOUND: ErrorReason.ValueType  # 71
 ERROR_REASON_EXTERNAL_ID_TAKEN: ErrorReason.ValueType  # 20
 """ALREADY_EXISTS: another workflow has that external_id. Metadata: external_id, workflow_id."""
 ERROR_REASON_STALE_VERSION: ErrorReason.ValueType  # 21
-"""ABORTED: the workflow has moved on. Metadata: workflow_id, base_version, latest_version."""
+"""ABORTED: the workflow has a newer version than the caller's base. Metadata: workflow_id, base_version,
+latest_version.
+"""
 ERROR_REASON_MERGE_CONFLICT: ErrorReason.ValueType  # 22
-"""ABORTED: the workflow has moved on, and merging clashed, added an error, or made the proposal worse than it showed.
-Metadata as for STALE_VERSION; in the last case also proposal_id, and the proposal holds the merged text.
+"""ABORTED: the workflow has a newer version, and merging with it conflicted, added an error, or made the proposal
+worse than it was shown to be. Metadata as for STALE_VERSION. In the last case it also has proposal_id, and the
+proposal holds the merged text.
 """
 ERROR_REASON_STALE_SEQUENCE: ErrorReason.ValueType  # 23
 """ABORTED: that pause or error was answered already. Metadata: turn_id, expected_sequence."""
@@ -185,9 +202,13 @@ ERROR_REASON_TURN_IN_PROGRESS: ErrorReason.ValueType  # 30
 ERROR_REASON_TURN_NOT_PAUSED: ErrorReason.ValueType  # 31
 """FAILED_PRECONDITION: only a paused turn can be resumed. Metadata: turn_id, state."""
 ERROR_REASON_TURN_NOT_RETRYABLE: ErrorReason.ValueType  # 32
-"""FAILED_PRECONDITION: the turn did not fail, failed for good, or is not the chat's latest. Metadata: turn_id, state."""
+"""FAILED_PRECONDITION: the turn did not fail, its error is not retryable, or it is not the chat's latest turn.
+Metadata: turn_id, state.
+"""
 ERROR_REASON_PROPOSAL_NOT_PENDING: ErrorReason.ValueType  # 33
-"""FAILED_PRECONDITION: the proposal was decided otherwise, or superseded. Metadata: proposal_id, state."""
+"""FAILED_PRECONDITION: the proposal was already decided the other way, or was superseded. Metadata: proposal_id,
+state.
+"""
 ERROR_REASON_MODEL_NOT_CONFIGURED: ErrorReason.ValueType  # 34
 """FAILED_PRECONDITION: the service has no model credentials, so only slash commands work. Metadata: setting."""
 ERROR_REASON_EVENTS_EXPIRED: ErrorReason.ValueType  # 35
@@ -201,31 +222,35 @@ ERROR_REASON_UNAUTHENTICATED: ErrorReason.ValueType  # 40
 ERROR_REASON_SCOPE_DENIED: ErrorReason.ValueType  # 41
 """PERMISSION_DENIED: the key's scope does not cover this RPC. Metadata: scope, method."""
 ERROR_REASON_ADMIN_CLOSED: ErrorReason.ValueType  # 72
-"""PERMISSION_DENIED: the service has no operator's key, so nobody may call AdminService. Metadata: setting."""
+"""PERMISSION_DENIED: no operator key is configured, so nobody may call AdminService. Metadata: setting."""
 ERROR_REASON_ENCRYPTION_NOT_CONFIGURED: ErrorReason.ValueType  # 73
-"""FAILED_PRECONDITION: the service has no key to encrypt a Skyvern key with, or not the one that a stored key needs.
-Metadata: setting.
+"""FAILED_PRECONDITION: the service has no encryption key for storing a Skyvern key, or lacks the one that a stored
+Skyvern key was encrypted with. Metadata: setting.
 """
 ERROR_REASON_TOO_MANY_TURNS: ErrorReason.ValueType  # 42
 """RESOURCE_EXHAUSTED, with RetryInfo: the organization has too many running turns. Metadata: limit."""
 ERROR_REASON_TOKEN_QUOTA_SPENT: ErrorReason.ValueType  # 43
-"""RESOURCE_EXHAUSTED, with RetryInfo: the organization's tokens for this UTC day are spent. Metadata: limit."""
+"""RESOURCE_EXHAUSTED, with RetryInfo: the organization has used up its token quota for this UTC day. Metadata:
+limit.
+"""
 ERROR_REASON_OVER_SHARE: ErrorReason.ValueType  # 48
-"""RESOURCE_EXHAUSTED, with RetryInfo: the organization holds its share of this replica. Nothing was stored.
-Metadata: limit, and resource, which is "workers", "calls", "turns" or "request bytes".
+"""RESOURCE_EXHAUSTED, with RetryInfo: the organization is already using its fair share of this replica. Nothing was
+stored. Metadata: limit, and resource, which is "workers", "calls", "turns" or "request bytes".
 """
 ERROR_REASON_TOO_MANY_VERSIONS: ErrorReason.ValueType  # 49
 """RESOURCE_EXHAUSTED: the organization has as many workflow versions as it may keep. Metadata: limit."""
 ERROR_REASON_OVERLOADED: ErrorReason.ValueType  # 50
 """UNAVAILABLE, with RetryInfo: this replica is full. Nothing was stored. Metadata: limit."""
 ERROR_REASON_DRAINING: ErrorReason.ValueType  # 51
-"""UNAVAILABLE, with RetryInfo: this replica is shutting down. Turns go on: attach again with WatchTurn."""
+"""UNAVAILABLE, with RetryInfo: this replica is shutting down. Its turns continue on another: reconnect with
+WatchTurn.
+"""
 ERROR_REASON_DATABASE_UNAVAILABLE: ErrorReason.ValueType  # 52
 """UNAVAILABLE, with RetryInfo: the database cannot be reached."""
 ERROR_REASON_STORAGE_FULL: ErrorReason.ValueType  # 53
 """RESOURCE_EXHAUSTED, with RetryInfo: the database's disk is full. The write was not made."""
 ERROR_REASON_INTERNAL: ErrorReason.ValueType  # 54
-"""INTERNAL: a fault in the service. Metadata: reference, which the log holds too."""
+"""INTERNAL: a fault in the service. Metadata: reference, an id that finds the error in the service's log."""
 ERROR_REASON_SKYVERN_NOT_CONFIGURED: ErrorReason.ValueType  # 60
 """FAILED_PRECONDITION: the operator has not connected this organization to Skyvern."""
 ERROR_REASON_SKYVERN_UNAVAILABLE: ErrorReason.ValueType  # 61
@@ -235,7 +260,9 @@ ERROR_REASON_SKYVERN_REFUSED: ErrorReason.ValueType  # 62
 ERROR_REASON_SKYVERN_WORKFLOW_NOT_FOUND: ErrorReason.ValueType  # 63
 """NOT_FOUND: Skyvern has no such workflow. Metadata: skyvern_workflow_id."""
 ERROR_REASON_SKYVERN_COPY_CHANGED: ErrorReason.ValueType  # 64
-"""ABORTED: Skyvern's copy is not the text's base, or that base is unknown. Metadata: skyvern_workflow_id, kinds."""
+"""ABORTED: Skyvern's copy is not the revision that the text was made from, or that revision is unknown. Metadata:
+skyvern_workflow_id, kinds.
+"""
 ERROR_REASON_WORKFLOW_INVALID: ErrorReason.ValueType  # 65
 """FAILED_PRECONDITION: the workflow has errors, so it is not published. Metadata: workflow_id, version, and kinds if
 it can be overridden.
@@ -243,9 +270,11 @@ it can be overridden.
 ERROR_REASON_SKYVERN_WORKFLOW_TAKEN: ErrorReason.ValueType  # 66
 """ALREADY_EXISTS: another workflow is linked to that copy in Skyvern. Metadata: skyvern_workflow_id, workflow_id."""
 ERROR_REASON_PUBLISH_HAS_WARNINGS: ErrorReason.ValueType  # 67
-"""FAILED_PRECONDITION: the gate refused a publish for its warnings. Metadata: skyvern_workflow_id, kinds (with commas)."""
+"""FAILED_PRECONDITION: the publish has warnings that were not allowed. Metadata: skyvern_workflow_id, and kinds, a
+comma-separated list of RefusalKind names.
+"""
 ERROR_REASON_PUBLISH_REFUSED: ErrorReason.ValueType  # 68
-"""FAILED_PRECONDITION: the gate refused a publish for its cases, its replay or a placeholder. Metadata likewise.
-The same call with validate_only gives the report.
+"""FAILED_PRECONDITION: the publish was refused because of its cases, its replay or a secret's placeholder. Metadata
+as for PUBLISH_HAS_WARNINGS. The same call with validate_only returns the full report.
 """
 Global___ErrorReason: _TypeAlias = ErrorReason  # noqa: Y015

@@ -67,7 +67,7 @@ Global___IncidentChange: _TypeAlias = IncidentChange  # noqa: Y015
 
 @_typing.final
 class StreamEventsRequest(_message.Message):
-    """Where in the log to begin, and whether to stay."""
+    """Where in the log to begin, and whether to wait for new events."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -106,7 +106,7 @@ class StreamEventsResponse(_message.Message):
     EVENTS_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
     cursor: _builtins.int
-    """Where to go on from, once these events are handled."""
+    """The cursor to resume from once these events are handled."""
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]:
         """Oldest first. Only the first response can have none."""
@@ -127,8 +127,8 @@ Global___StreamEventsResponse: _TypeAlias = StreamEventsResponse  # noqa: Y015
 
 @_typing.final
 class Event(_message.Message):
-    """Something that happened in an organization. It holds ids, and never a workflow's or a run's text,
-    so it outlives what it is about.
+    """Something that happened in an organization. It holds only ids, never a workflow's or a run's text, so it is kept
+    after its subject is erased.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -149,9 +149,11 @@ class Event(_message.Message):
     KEY_CREATED_FIELD_NUMBER: _builtins.int
     KEY_REVOKED_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
-    """From 1, with no gap in an organization. An event comes after every event that led to it."""
+    """The event's number, from 1 and with no gap within an organization. An event comes after every event that led to
+    it.
+    """
     actor: _builtins.str
-    """The x-actor of the call that caused it; for a turn, of its message. May be empty."""
+    """The x-actor header of the call that caused the event; for a turn, that of its message. May be empty."""
     key_id: _builtins.str
     """The id of that call's API key, or "operator". Empty if it had none, or if the service acted by itself."""
     workflow_id: _builtins.str
@@ -170,7 +172,7 @@ class Event(_message.Message):
 
     @_builtins.property
     def workflow_published(self) -> Global___WorkflowPublished:
-        """A version went to Skyvern."""
+        """A version was published to Skyvern."""
 
     @_builtins.property
     def workflow_deleted(self) -> Global___WorkflowDeleted:
@@ -198,7 +200,7 @@ class Event(_message.Message):
 
     @_builtins.property
     def key_revoked(self) -> Global___KeyRevoked:
-        """The operator revoked an API key. One that expires has no event."""
+        """The operator revoked an API key. A key that expires causes no event."""
 
     def __init__(
         self,
@@ -239,7 +241,7 @@ class ProposalMade(_message.Message):
     CHAT_ID_FIELD_NUMBER: _builtins.int
     TURN_ID_FIELD_NUMBER: _builtins.int
     proposal_id: _builtins.str
-    """For GetProposal."""
+    """The proposal's id, for GetProposal."""
     chat_id: _builtins.str
     """The chat that it was made in."""
     turn_id: _builtins.str
@@ -271,7 +273,7 @@ class ProposalDecided(_message.Message):
     ACCEPTED_VERSION_FIELD_NUMBER: _builtins.int
     AUTO_ACCEPTED_FIELD_NUMBER: _builtins.int
     proposal_id: _builtins.str
-    """For GetProposal."""
+    """The proposal's id, for GetProposal."""
     chat_id: _builtins.str
     """The chat that it was made in."""
     state: _proposal_pb2.ProposalState.ValueType
@@ -279,7 +281,7 @@ class ProposalDecided(_message.Message):
     accepted_version: _builtins.int
     """For ACCEPTED, the version that it became."""
     auto_accepted: _builtins.bool
-    """The chat's auto-accept decided, not a person."""
+    """True if the chat's auto-accept accepted it, rather than a person."""
     def __init__(
         self,
         *,
@@ -299,7 +301,7 @@ Global___ProposalDecided: _TypeAlias = ProposalDecided  # noqa: Y015
 
 @_typing.final
 class WorkflowPublished(_message.Message):
-    """A version went to Skyvern."""
+    """A version was published to Skyvern."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -308,13 +310,13 @@ class WorkflowPublished(_message.Message):
     SKYVERN_VERSION_FIELD_NUMBER: _builtins.int
     RESTORED_SKYVERN_VERSION_FIELD_NUMBER: _builtins.int
     version: _builtins.int
-    """Our version."""
+    """The stored version that was published."""
     skyvern_workflow_id: _builtins.str
     """Skyvern's permanent id, "wpid_..."."""
     skyvern_version: _builtins.int
     """The version that it became in Skyvern."""
     restored_skyvern_version: _builtins.int
-    """For a rollback, Skyvern's version that it went back to."""
+    """For a rollback, the Skyvern version that was restored."""
     def __init__(
         self,
         *,
@@ -401,7 +403,7 @@ class OrganizationChanged(_message.Message):
     SETTINGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def settings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The names of those that changed. Their values, which may be secret, are not logged."""
+        """The names of the settings that changed. Their values, which may be secret, are not logged."""
 
     def __init__(
         self,
@@ -431,7 +433,7 @@ class KeyCreated(_message.Message):
     """What it may call."""
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp:
-        """When it stops working, if it ever does by itself."""
+        """When the key expires. Unset if it never does."""
 
     def __init__(
         self,
@@ -472,7 +474,7 @@ Global___KeyRevoked: _TypeAlias = KeyRevoked  # noqa: Y015
 
 @_typing.final
 class IncidentChanged(_message.Message):
-    """An incident opened, or something happened to one. One more failed run is no event."""
+    """An incident opened, or something happened to one. A further failed run of an incident causes no event."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -480,7 +482,7 @@ class IncidentChanged(_message.Message):
     CHANGE_FIELD_NUMBER: _builtins.int
     CHAT_ID_FIELD_NUMBER: _builtins.int
     incident_id: _builtins.str
-    """For GetIncident."""
+    """The incident's id, for GetIncident."""
     change: Global___IncidentChange.ValueType
     """What happened."""
     chat_id: _builtins.str

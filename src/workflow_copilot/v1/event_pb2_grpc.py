@@ -47,8 +47,8 @@ class EventServiceServicer:
     """
 
     def StreamEvents(self, request, context):
-        """Streams the events after a cursor, in order and with no gap, from any replica. The first
-        response comes at once, even with no events. If the stream breaks, call again with the last cursor.
+        """Streams the events after a cursor, in order and with no gap, from any replica. The first response is sent at
+        once, even if it has no events. If the stream breaks, call again with the last cursor.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -34,8 +34,8 @@ class EventServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> EventServiceAsyncStub: ...
     StreamEvents: _grpc.UnaryStreamMultiCallable[_event_pb2.StreamEventsRequest, _event_pb2.StreamEventsResponse]
-    """Streams the events after a cursor, in order and with no gap, from any replica. The first
-    response comes at once, even with no events. If the stream breaks, call again with the last cursor.
+    """Streams the events after a cursor, in order and with no gap, from any replica. The first response is sent at
+    once, even if it has no events. If the stream breaks, call again with the last cursor.
     """
 
 @_typing.type_check_only
@@ -44,8 +44,8 @@ class EventServiceAsyncStub(EventServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     StreamEvents: _aio.UnaryStreamMultiCallable[_event_pb2.StreamEventsRequest, _event_pb2.StreamEventsResponse]  # type: ignore[assignment]
-    """Streams the events after a cursor, in order and with no gap, from any replica. The first
-    response comes at once, even with no events. If the stream breaks, call again with the last cursor.
+    """Streams the events after a cursor, in order and with no gap, from any replica. The first response is sent at
+    once, even if it has no events. If the stream breaks, call again with the last cursor.
     """
 
 class EventServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -57,8 +57,8 @@ class EventServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _event_pb2.StreamEventsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_event_pb2.StreamEventsResponse], _abc.AsyncIterator[_event_pb2.StreamEventsResponse]]:
-        """Streams the events after a cursor, in order and with no gap, from any replica. The first
-        response comes at once, even with no events. If the stream breaks, call again with the last cursor.
+        """Streams the events after a cursor, in order and with no gap, from any replica. The first response is sent at
+        once, even if it has no events. If the stream breaks, call again with the last cursor.
         """
 
 def add_EventServiceServicer_to_server(servicer: EventServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -33,13 +33,13 @@ class _ProposalStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Proposa
     PROPOSAL_STATE_UNSPECIFIED: _ProposalState.ValueType  # 0
     """Never sent."""
     PROPOSAL_STATE_PENDING: _ProposalState.ValueType  # 1
-    """It awaits a decision. A chat has at most one such."""
+    """It awaits a decision. A chat has at most one pending proposal."""
     PROPOSAL_STATE_ACCEPTED: _ProposalState.ValueType  # 2
     """It became a version of the workflow."""
     PROPOSAL_STATE_REJECTED: _ProposalState.ValueType  # 3
-    """The user turned it down."""
+    """The user rejected it."""
     PROPOSAL_STATE_SUPERSEDED: _ProposalState.ValueType  # 4
-    """A later turn of the chat replaced it or took it back."""
+    """A later turn of the chat replaced or withdrew it."""
 
 class ProposalState(_ProposalState, metaclass=_ProposalStateEnumTypeWrapper):
     """Where a proposal stands."""
@@ -47,13 +47,13 @@ class ProposalState(_ProposalState, metaclass=_ProposalStateEnumTypeWrapper):
 PROPOSAL_STATE_UNSPECIFIED: ProposalState.ValueType  # 0
 """Never sent."""
 PROPOSAL_STATE_PENDING: ProposalState.ValueType  # 1
-"""It awaits a decision. A chat has at most one such."""
+"""It awaits a decision. A chat has at most one pending proposal."""
 PROPOSAL_STATE_ACCEPTED: ProposalState.ValueType  # 2
 """It became a version of the workflow."""
 PROPOSAL_STATE_REJECTED: ProposalState.ValueType  # 3
-"""The user turned it down."""
+"""The user rejected it."""
 PROPOSAL_STATE_SUPERSEDED: ProposalState.ValueType  # 4
-"""A later turn of the chat replaced it or took it back."""
+"""A later turn of the chat replaced or withdrew it."""
 Global___ProposalState: _TypeAlias = ProposalState  # noqa: Y015
 
 class _RiskKind:
@@ -129,33 +129,39 @@ class _HoldReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_HoldReason
     HOLD_REASON_UNSPECIFIED: _HoldReason.ValueType  # 0
     """Never sent."""
     HOLD_REASON_UNSAVED_CHANGES: _HoldReason.ValueType  # 1
-    """It holds the editor's unsaved changes."""
+    """The proposal includes the editor's unsaved changes."""
     HOLD_REASON_OLD_ERRORS: _HoldReason.ValueType  # 2
-    """It still has errors."""
+    """The workflow still has errors that it had before the turn."""
     HOLD_REASON_GUESSED_REPAIR: _HoldReason.ValueType  # 3
     """One of its repairs is a guess."""
     HOLD_REASON_RISK: _HoldReason.ValueType  # 4
-    """It carries a risk."""
+    """The proposal has a Risk."""
     HOLD_REASON_STALE_BASE: _HoldReason.ValueType  # 5
-    """The workflow has moved on from its base version, or the cases that it changes have."""
+    """The workflow has a newer version than the proposal's base, or the cases that it changes have a newer revision."""
     HOLD_REASON_UNATTENDED: _HoldReason.ValueType  # 8
-    """An incident started its turn, or the turn of a proposal that it builds on. No person has accepted that fix."""
+    """It contains a fix that the service drafted by itself for an incident, and that no person has accepted."""
     HOLD_REASON_TEST_FAILED: _HoldReason.ValueType  # 6
     """It has a test_failure."""
     HOLD_REASON_BREAKS_PAST_RUNS: _HoldReason.ValueType  # 9
-    """It breaks a run that its base does not, or a case does not pass that passed before or that it adds."""
+    """It breaks a stored run that its base does not break, or a case fails to pass that passed before or that the
+    proposal adds.
+    """
     HOLD_REASON_TOO_MANY_VERSIONS: _HoldReason.ValueType  # 10
     """The organization has as many workflow versions as it may keep."""
     HOLD_REASON_DOES_LESS: _HoldReason.ValueType  # 11
-    """A run that completed would do less with it than with its base."""
+    """A run that completed would do less than with the proposal's base. See RunReplay.does_less."""
     HOLD_REASON_REPLAY_STOPPED: _HoldReason.ValueType  # 12
     """Its replay stopped early."""
     HOLD_REASON_UNTRIED_PAGE_CODE: _HoldReason.ValueType  # 13
-    """It changes code that drives the page, in a workflow that has runs, and no test has run that code."""
+    """It changes code that controls the browser, in a workflow that has runs, and no test run has executed that code."""
     HOLD_REASON_NO_EVIDENCE: _HoldReason.ValueType  # 14
-    """It is for an incident, but none of that incident's runs is FIXED, and it has passed no test."""
+    """It is meant to fix an incident, but the replay shows none of the incident's runs as FIXED, and it has passed no
+    test run.
+    """
     HOLD_REASON_WORSE_AFTER_MERGE: _HoldReason.ValueType  # 15
-    """A merge made it worse than what was shown. This is set even with auto-accept off. Accept it without `merge`."""
+    """A merge made the proposal worse than what the user was shown. This is set even with auto-accept off. To go ahead,
+    accept it without `merge`.
+    """
 
 class HoldReason(_HoldReason, metaclass=_HoldReasonEnumTypeWrapper):
     """Why auto-accept left a proposal for a person."""
@@ -163,33 +169,39 @@ class HoldReason(_HoldReason, metaclass=_HoldReasonEnumTypeWrapper):
 HOLD_REASON_UNSPECIFIED: HoldReason.ValueType  # 0
 """Never sent."""
 HOLD_REASON_UNSAVED_CHANGES: HoldReason.ValueType  # 1
-"""It holds the editor's unsaved changes."""
+"""The proposal includes the editor's unsaved changes."""
 HOLD_REASON_OLD_ERRORS: HoldReason.ValueType  # 2
-"""It still has errors."""
+"""The workflow still has errors that it had before the turn."""
 HOLD_REASON_GUESSED_REPAIR: HoldReason.ValueType  # 3
 """One of its repairs is a guess."""
 HOLD_REASON_RISK: HoldReason.ValueType  # 4
-"""It carries a risk."""
+"""The proposal has a Risk."""
 HOLD_REASON_STALE_BASE: HoldReason.ValueType  # 5
-"""The workflow has moved on from its base version, or the cases that it changes have."""
+"""The workflow has a newer version than the proposal's base, or the cases that it changes have a newer revision."""
 HOLD_REASON_UNATTENDED: HoldReason.ValueType  # 8
-"""An incident started its turn, or the turn of a proposal that it builds on. No person has accepted that fix."""
+"""It contains a fix that the service drafted by itself for an incident, and that no person has accepted."""
 HOLD_REASON_TEST_FAILED: HoldReason.ValueType  # 6
 """It has a test_failure."""
 HOLD_REASON_BREAKS_PAST_RUNS: HoldReason.ValueType  # 9
-"""It breaks a run that its base does not, or a case does not pass that passed before or that it adds."""
+"""It breaks a stored run that its base does not break, or a case fails to pass that passed before or that the
+proposal adds.
+"""
 HOLD_REASON_TOO_MANY_VERSIONS: HoldReason.ValueType  # 10
 """The organization has as many workflow versions as it may keep."""
 HOLD_REASON_DOES_LESS: HoldReason.ValueType  # 11
-"""A run that completed would do less with it than with its base."""
+"""A run that completed would do less than with the proposal's base. See RunReplay.does_less."""
 HOLD_REASON_REPLAY_STOPPED: HoldReason.ValueType  # 12
 """Its replay stopped early."""
 HOLD_REASON_UNTRIED_PAGE_CODE: HoldReason.ValueType  # 13
-"""It changes code that drives the page, in a workflow that has runs, and no test has run that code."""
+"""It changes code that controls the browser, in a workflow that has runs, and no test run has executed that code."""
 HOLD_REASON_NO_EVIDENCE: HoldReason.ValueType  # 14
-"""It is for an incident, but none of that incident's runs is FIXED, and it has passed no test."""
+"""It is meant to fix an incident, but the replay shows none of the incident's runs as FIXED, and it has passed no
+test run.
+"""
 HOLD_REASON_WORSE_AFTER_MERGE: HoldReason.ValueType  # 15
-"""A merge made it worse than what was shown. This is set even with auto-accept off. Accept it without `merge`."""
+"""A merge made the proposal worse than what the user was shown. This is set even with auto-accept off. To go ahead,
+accept it without `merge`.
+"""
 Global___HoldReason: _TypeAlias = HoldReason  # noqa: Y015
 
 class _RunWarningKind:
@@ -205,7 +217,7 @@ class _RunWarningKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunWar
     RUN_WARNING_KIND_SKYVERN_COPY_CHANGED: _RunWarningKind.ValueType  # 2
     """Skyvern's copy has changed since it was last imported, linked or published."""
     RUN_WARNING_KIND_OTHER_WORKFLOW: _RunWarningKind.ValueType  # 3
-    """The run is of another workflow."""
+    """The run belongs to another workflow."""
     RUN_WARNING_KIND_NOT_IMPORTED: _RunWarningKind.ValueType  # 4
     """The run's workflow is in Skyvern and was never imported, so the turn has no text to work on."""
 
@@ -219,15 +231,16 @@ RUN_WARNING_KIND_OTHER_VERSION: RunWarningKind.ValueType  # 1
 RUN_WARNING_KIND_SKYVERN_COPY_CHANGED: RunWarningKind.ValueType  # 2
 """Skyvern's copy has changed since it was last imported, linked or published."""
 RUN_WARNING_KIND_OTHER_WORKFLOW: RunWarningKind.ValueType  # 3
-"""The run is of another workflow."""
+"""The run belongs to another workflow."""
 RUN_WARNING_KIND_NOT_IMPORTED: RunWarningKind.ValueType  # 4
 """The run's workflow is in Skyvern and was never imported, so the turn has no text to work on."""
 Global___RunWarningKind: _TypeAlias = RunWarningKind  # noqa: Y015
 
 @_typing.final
 class Proposal(_message.Message):
-    """A changed workflow, offered for the user to accept. Only its state and decision change, unless it is merged:
-    then it is rebased on the latest version, and all that is computed from its text is computed again.
+    """A changed workflow, offered for the user to accept. After it is made, only its state and decision change, unless
+    AcceptProposal merges it: then it is rebased on the latest version, and everything derived from its text is
+    computed again.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -259,7 +272,7 @@ class Proposal(_message.Message):
     CASES_CHANGE_FIELD_NUMBER: _builtins.int
     INCIDENT_ID_FIELD_NUMBER: _builtins.int
     proposal_id: _builtins.str
-    """Unique."""
+    """The proposal's unique id."""
     state: Global___ProposalState.ValueType
     """Whether it can still be accepted."""
     base_version: _builtins.int
@@ -267,9 +280,9 @@ class Proposal(_message.Message):
     workflow_yaml: _builtins.str
     """The whole proposed text."""
     unified_diff: _builtins.str
-    """From base_yaml to workflow_yaml."""
+    """The diff from base_yaml to workflow_yaml."""
     base_yaml: _builtins.str
-    """What the user was looking at: their editor's text, else the stored text."""
+    """The text that the user was looking at: their editor's text, or else the stored text."""
     workflow_id: _builtins.str
     """The workflow that it would change."""
     chat_id: _builtins.str
@@ -279,18 +292,18 @@ class Proposal(_message.Message):
     verification: Global___Verification.ValueType
     """How this exact text was verified."""
     test_run_id: _builtins.str
-    """For TEST_PASSED and TEST_FAILED, that run."""
+    """For TEST_PASSED and TEST_FAILED, the id of the test run."""
     decide_actor: _builtins.str
     """The x-actor who accepted or rejected it."""
     accepted_version: _builtins.int
     """For ACCEPTED, the version that it became."""
     truncated: _builtins.bool
-    """Some parts were left out to fit a client's default 4 MiB: first lists, then unified_diff.
-    DiffYaml and ConvertYaml give them from the two texts.
+    """True if parts were left out to fit a client's default limit of 4 MiB: first the lists, then unified_diff.
+    DiffYaml and ConvertYaml can compute them from the two texts.
     """
     test_failure: _builtins.str
-    """For TEST_FAILED, why the run did not complete. An untested proposal that builds on such a one
-    keeps this, since it holds the same edits.
+    """For TEST_FAILED, why the test run did not complete. An untested proposal that builds on a failed one keeps this
+    field, since it contains the same edits.
     """
     incident_id: _builtins.str
     """The incident that it is meant to fix, if any."""
@@ -316,11 +329,13 @@ class Proposal(_message.Message):
 
     @_builtins.property
     def run_warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunWarning]:
-        """How the run that its turn debugged differs from the workflow that it would change."""
+        """If the proposal's turn debugged a run: how the workflow that ran differs from the one that would be changed."""
 
     @_builtins.property
     def hold_reasons(self) -> _containers.RepeatedScalarFieldContainer[Global___HoldReason.ValueType]:
-        """Why auto-accept, though on, left it pending. One that holds an incident's drafted fix has these even with it off."""
+        """Why the proposal was left pending although auto-accept is on. A proposal that contains a fix drafted for an
+        incident has these even with auto-accept off.
+        """
 
     @_builtins.property
     def decide_time(self) -> _timestamp_pb2.Timestamp:
@@ -332,7 +347,9 @@ class Proposal(_message.Message):
 
     @_builtins.property
     def cases_change(self) -> _cases_pb2.CasesChange:
-        """What accepting it does to the saved cases. Absent if nothing. With this, workflow_yaml may be base_yaml unchanged."""
+        """What accepting the proposal does to the saved cases. Absent if they do not change. If it is set, workflow_yaml
+        may equal base_yaml.
+        """
 
     def __init__(
         self,
@@ -408,16 +425,16 @@ Global___Risk: _TypeAlias = Risk  # noqa: Y015
 
 @_typing.final
 class RunWarning(_message.Message):
-    """The run that a turn debugs may not be of the text that the turn works on."""
+    """A warning that the run being debugged may not have used the text that the turn works on."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     KIND_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     kind: Global___RunWarningKind.ValueType
-    """How so."""
+    """How the run and the workflow differ."""
     message: _builtins.str
-    """The same, for people."""
+    """The warning, for people."""
     def __init__(
         self,
         *,

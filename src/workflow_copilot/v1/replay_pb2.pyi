@@ -29,36 +29,42 @@ class _ReplayVerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReplayV
     REPLAY_VERDICT_UNSPECIFIED: _ReplayVerdict.ValueType  # 0
     """Never sent."""
     REPLAY_VERDICT_SAME: _ReplayVerdict.ValueType  # 1
-    """The engine would be asked the same, and would send and return the same."""
+    """The engine would be given the same tasks, and would send and return the same data."""
     REPLAY_VERDICT_CHANGED: _ReplayVerdict.ValueType  # 2
-    """Neither fixed nor broken, but it takes another path, or sends or returns something else."""
+    """Neither fixed nor broken, but the run takes another path, or sends or returns something else."""
     REPLAY_VERDICT_FIXED: _ReplayVerdict.ValueType  # 3
-    """It did not complete. The record shows that the step which failed would now succeed, and the run would complete."""
+    """The real run did not complete. Its recorded data shows that the failed step would now succeed, and the run would
+    complete.
+    """
     REPLAY_VERDICT_BROKEN: _ReplayVerdict.ValueType  # 4
-    """It completed, and now would not."""
+    """The real run completed, and now it would not."""
     REPLAY_VERDICT_UNKNOWN: _ReplayVerdict.ValueType  # 5
-    """The record cannot tell, and nothing is sure to break."""
+    """The recorded data is not enough to tell, and nothing is sure to break."""
 
 class ReplayVerdict(_ReplayVerdict, metaclass=_ReplayVerdictEnumTypeWrapper):
-    """How what a text would do compares with what a run did."""
+    """How the simulation of a text compares with a real run."""
 
 REPLAY_VERDICT_UNSPECIFIED: ReplayVerdict.ValueType  # 0
 """Never sent."""
 REPLAY_VERDICT_SAME: ReplayVerdict.ValueType  # 1
-"""The engine would be asked the same, and would send and return the same."""
+"""The engine would be given the same tasks, and would send and return the same data."""
 REPLAY_VERDICT_CHANGED: ReplayVerdict.ValueType  # 2
-"""Neither fixed nor broken, but it takes another path, or sends or returns something else."""
+"""Neither fixed nor broken, but the run takes another path, or sends or returns something else."""
 REPLAY_VERDICT_FIXED: ReplayVerdict.ValueType  # 3
-"""It did not complete. The record shows that the step which failed would now succeed, and the run would complete."""
+"""The real run did not complete. Its recorded data shows that the failed step would now succeed, and the run would
+complete.
+"""
 REPLAY_VERDICT_BROKEN: ReplayVerdict.ValueType  # 4
-"""It completed, and now would not."""
+"""The real run completed, and now it would not."""
 REPLAY_VERDICT_UNKNOWN: ReplayVerdict.ValueType  # 5
-"""The record cannot tell, and nothing is sure to break."""
+"""The recorded data is not enough to tell, and nothing is sure to break."""
 Global___ReplayVerdict: _TypeAlias = ReplayVerdict  # noqa: Y015
 
 @_typing.final
 class ReplayReport(_message.Message):
-    """What a workflow's text would have done in the runs that really happened. Its texts hold no secrets."""
+    """The result of a replay, which simulates a workflow text against the inputs and responses that real runs recorded.
+    Its strings hold no secrets.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -74,8 +80,8 @@ class ReplayReport(_message.Message):
     CASES_FIELD_NUMBER: _builtins.int
     DOES_LESS_COUNT_FIELD_NUMBER: _builtins.int
     summary: _builtins.str
-    """The whole report in a line, the worst first and with what it assumes, such as
-    "breaks 1, at each_order; fixes 12 failed runs; 40 good runs unchanged".
+    """The whole report in one line, worst first and with its assumptions, such as "breaks 1, at each_order; fixes 12
+    failed runs; 40 good runs unchanged".
     """
     same_count: _builtins.int
     """How many of `runs` are SAME."""
@@ -88,11 +94,13 @@ class ReplayReport(_message.Message):
     unknown_count: _builtins.int
     """How many are UNKNOWN."""
     stored_run_count: _builtins.int
-    """The workflow's stored runs that have ended, without the copilot's tests. `runs` may cover only some of them."""
+    """How many finished runs of the workflow are stored, not counting the copilot's test runs. `runs` may cover only
+    some of them.
+    """
     stopped_early: _builtins.bool
-    """The replay met a limit on time or memory, so some runs or cases were not tried to their end."""
+    """True if the replay hit a limit on time or memory, so that some runs or cases were not simulated to their end."""
     does_less_count: _builtins.int
-    """How many of those that are CHANGED do less."""
+    """How many of the CHANGED runs have does_less set."""
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunReplay]:
         """The runs that were replayed: first those that the text newly breaks or makes do less, and then BROKEN, CHANGED,
@@ -147,30 +155,34 @@ class RunReplay(_message.Message):
     run_id: _builtins.str
     """The stored run."""
     verdict: Global___ReplayVerdict.ValueType
-    """How that compares with what happened."""
+    """How the simulation compares with the real run."""
     completed: _builtins.bool
-    """The real run completed."""
+    """True if the real run completed."""
     block_label: _builtins.str
-    """The block at which it first differs from the real run, or from which it is unknown. Empty if there is none."""
+    """The label of the block at which the simulation first differs from the real run, or from which it is unknown.
+    Empty if there is none.
+    """
     line: _builtins.int
     """That block's line in the text, from 1; 0 if the text no longer has it."""
     difference: _builtins.str
     """How it first differs, in a sentence. Empty for SAME, and for UNKNOWN if nothing differed until then."""
     reason: _builtins.str
-    """For UNKNOWN, why the record cannot tell. For the others but SAME, how it would end."""
+    """For UNKNOWN, why the recorded run is not enough to tell. For CHANGED, FIXED and BROKEN, how the run would end."""
     failed_block_label: _builtins.str
     """The block at which it would fail or terminate, if it would."""
     already_broken: _builtins.bool
-    """For BROKEN or does_less: the text that this one was made from does that to the run too, so it holds nothing back.
-    That is a proposal's base_yaml, or Skyvern's copy for a publish.
+    """For BROKEN or does_less: true if the base text has the same effect on this run, so that it neither holds a
+    proposal nor refuses a publish. The base is a proposal's base_yaml or, for a publish, Skyvern's copy.
     """
     does_less: _builtins.bool
-    """For CHANGED: a run that completed now passes over a failure, or leaves out a write whose block is still there."""
+    """For CHANGED: true if a run that completed would now ignore a failure, or would skip a write whose block is still
+    in the workflow.
+    """
     stopped: _builtins.bool
-    """For UNKNOWN: its simulation met a limit on time or memory."""
+    """For UNKNOWN: true if the simulation hit a limit on time or memory."""
     @_builtins.property
     def assumptions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What the verdict takes for granted, such as that a new request succeeds: a sentence for each kind of assumption."""
+        """What the verdict assumes, such as that a new request succeeds: a sentence for each kind of assumption."""
 
     def __init__(
         self,

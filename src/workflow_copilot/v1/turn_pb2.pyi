@@ -75,7 +75,7 @@ class _StageEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Stage.ValueType
     STAGE_RETRYING: _Stage.ValueType  # 3
     """A model call failed and will be made again."""
     STAGE_RESUMING: _Stage.ValueType  # 4
-    """Going on after a retry, a pause or a change of replica."""
+    """Continuing after a retry, a pause or a change of replica."""
     STAGE_TESTING: _Stage.ValueType  # 5
     """The draft is running on Skyvern."""
     STAGE_LOOKING: _Stage.ValueType  # 6
@@ -93,7 +93,7 @@ STAGE_CHECKING: Stage.ValueType  # 2
 STAGE_RETRYING: Stage.ValueType  # 3
 """A model call failed and will be made again."""
 STAGE_RESUMING: Stage.ValueType  # 4
-"""Going on after a retry, a pause or a change of replica."""
+"""Continuing after a retry, a pause or a change of replica."""
 STAGE_TESTING: Stage.ValueType  # 5
 """The draft is running on Skyvern."""
 STAGE_LOOKING: Stage.ValueType  # 6
@@ -107,9 +107,9 @@ class _ResponseType:
 class _ResponseTypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ResponseType.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     RESPONSE_TYPE_UNSPECIFIED: _ResponseType.ValueType  # 0
-    """Not a completed turn's message."""
+    """The message did not complete a turn."""
     RESPONSE_TYPE_REPLY: _ResponseType.ValueType  # 1
-    """Words only."""
+    """A reply in words, with no proposal."""
     RESPONSE_TYPE_QUESTION: _ResponseType.ValueType  # 2
     """The copilot needs an answer. Send it as the next message."""
     RESPONSE_TYPE_PROPOSAL: _ResponseType.ValueType  # 3
@@ -119,9 +119,9 @@ class ResponseType(_ResponseType, metaclass=_ResponseTypeEnumTypeWrapper):
     """How a turn was completed."""
 
 RESPONSE_TYPE_UNSPECIFIED: ResponseType.ValueType  # 0
-"""Not a completed turn's message."""
+"""The message did not complete a turn."""
 RESPONSE_TYPE_REPLY: ResponseType.ValueType  # 1
-"""Words only."""
+"""A reply in words, with no proposal."""
 RESPONSE_TYPE_QUESTION: ResponseType.ValueType  # 2
 """The copilot needs an answer. Send it as the next message."""
 RESPONSE_TYPE_PROPOSAL: ResponseType.ValueType  # 3
@@ -149,25 +149,25 @@ class _ErrorCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorCode.V
     ERROR_CODE_MODEL_UNAVAILABLE: _ErrorCode.ValueType  # 6
     """Retryable: the provider had a server error."""
     ERROR_CODE_RUNNER_LOST: _ErrorCode.ValueType  # 7
-    """Retryable: replica after replica died while running this turn."""
+    """Retryable: several replicas in a row died while running this turn."""
     ERROR_CODE_LIMIT_EXCEEDED: _ErrorCode.ValueType  # 8
     """Retryable: work on the workflow was stopped at the service's cap on time or memory."""
     ERROR_CODE_MODEL_AUTHENTICATION: _ErrorCode.ValueType  # 20
-    """Lasting: the provider refused the service's credentials, or there are none."""
+    """Not retryable: the provider refused the service's credentials, or there are none."""
     ERROR_CODE_NO_CREDIT: _ErrorCode.ValueType  # 21
-    """Lasting: the provider account has no credit."""
+    """Not retryable: the provider account has no credit."""
     ERROR_CODE_SPEND_LIMIT: _ErrorCode.ValueType  # 22
-    """Lasting: the provider account's spend limit is reached."""
+    """Not retryable: the provider account's spend limit is reached."""
     ERROR_CODE_REFUSAL: _ErrorCode.ValueType  # 23
-    """Lasting: the model declined the request."""
+    """Not retryable: the model declined the request."""
     ERROR_CODE_PROMPT_TOO_LONG: _ErrorCode.ValueType  # 24
-    """Lasting: the prompt does not fit the model, even after compaction."""
+    """Not retryable: the prompt does not fit the model, even after compaction."""
     ERROR_CODE_MODEL_NOT_FOUND: _ErrorCode.ValueType  # 25
-    """Lasting: the provider does not know the configured model."""
+    """Not retryable: the provider does not know the configured model."""
     ERROR_CODE_MODEL_REJECTED_REQUEST: _ErrorCode.ValueType  # 26
-    """Lasting: the provider rejected the request for another reason."""
+    """Not retryable: the provider rejected the request for another reason."""
     ERROR_CODE_CHECKPOINT_UNREADABLE: _ErrorCode.ValueType  # 27
-    """Lasting: the turn's saved state is damaged, or of an unknown format. Send the message again."""
+    """Not retryable: the turn's saved state is damaged, or of an unknown format. Send the message again."""
 
 class ErrorCode(_ErrorCode, metaclass=_ErrorCodeEnumTypeWrapper):
     """The cause of a failed turn."""
@@ -187,25 +187,25 @@ ERROR_CODE_MODEL_OVERLOADED: ErrorCode.ValueType  # 5
 ERROR_CODE_MODEL_UNAVAILABLE: ErrorCode.ValueType  # 6
 """Retryable: the provider had a server error."""
 ERROR_CODE_RUNNER_LOST: ErrorCode.ValueType  # 7
-"""Retryable: replica after replica died while running this turn."""
+"""Retryable: several replicas in a row died while running this turn."""
 ERROR_CODE_LIMIT_EXCEEDED: ErrorCode.ValueType  # 8
 """Retryable: work on the workflow was stopped at the service's cap on time or memory."""
 ERROR_CODE_MODEL_AUTHENTICATION: ErrorCode.ValueType  # 20
-"""Lasting: the provider refused the service's credentials, or there are none."""
+"""Not retryable: the provider refused the service's credentials, or there are none."""
 ERROR_CODE_NO_CREDIT: ErrorCode.ValueType  # 21
-"""Lasting: the provider account has no credit."""
+"""Not retryable: the provider account has no credit."""
 ERROR_CODE_SPEND_LIMIT: ErrorCode.ValueType  # 22
-"""Lasting: the provider account's spend limit is reached."""
+"""Not retryable: the provider account's spend limit is reached."""
 ERROR_CODE_REFUSAL: ErrorCode.ValueType  # 23
-"""Lasting: the model declined the request."""
+"""Not retryable: the model declined the request."""
 ERROR_CODE_PROMPT_TOO_LONG: ErrorCode.ValueType  # 24
-"""Lasting: the prompt does not fit the model, even after compaction."""
+"""Not retryable: the prompt does not fit the model, even after compaction."""
 ERROR_CODE_MODEL_NOT_FOUND: ErrorCode.ValueType  # 25
-"""Lasting: the provider does not know the configured model."""
+"""Not retryable: the provider does not know the configured model."""
 ERROR_CODE_MODEL_REJECTED_REQUEST: ErrorCode.ValueType  # 26
-"""Lasting: the provider rejected the request for another reason."""
+"""Not retryable: the provider rejected the request for another reason."""
 ERROR_CODE_CHECKPOINT_UNREADABLE: ErrorCode.ValueType  # 27
-"""Lasting: the turn's saved state is damaged, or of an unknown format. Send the message again."""
+"""Not retryable: the turn's saved state is damaged, or of an unknown format. Send the message again."""
 Global___ErrorCode: _TypeAlias = ErrorCode  # noqa: Y015
 
 class _PauseReason:
@@ -247,29 +247,33 @@ class _UserAction:
 class _UserActionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_UserAction.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     USER_ACTION_UNSPECIFIED: _UserAction.ValueType  # 0
-    """Refused."""
+    """Not allowed in a request."""
     USER_ACTION_STOP: _UserAction.ValueType  # 1
-    """End the turn. The stored workflow is as it was."""
+    """End the turn. The stored workflow is unchanged."""
     USER_ACTION_INTERVENE: _UserAction.ValueType  # 2
-    """As CONTINUE, with guidance, a corrected draft, or both."""
+    """Like CONTINUE, but with guidance, a corrected draft, or both."""
     USER_ACTION_CONTINUE: _UserAction.ValueType  # 3
     """Reset the count of failed attempts, renew every budget and go on."""
     USER_ACTION_PROPOSE: _UserAction.ValueType  # 4
-    """Propose the draft though it failed its test, with no model call. Only where the pause offers it."""
+    """Propose the draft although its test run failed, with no model call. Allowed only if the pause lists it in
+    `actions`.
+    """
 
 class UserAction(_UserAction, metaclass=_UserActionEnumTypeWrapper):
     """An answer to a pause."""
 
 USER_ACTION_UNSPECIFIED: UserAction.ValueType  # 0
-"""Refused."""
+"""Not allowed in a request."""
 USER_ACTION_STOP: UserAction.ValueType  # 1
-"""End the turn. The stored workflow is as it was."""
+"""End the turn. The stored workflow is unchanged."""
 USER_ACTION_INTERVENE: UserAction.ValueType  # 2
-"""As CONTINUE, with guidance, a corrected draft, or both."""
+"""Like CONTINUE, but with guidance, a corrected draft, or both."""
 USER_ACTION_CONTINUE: UserAction.ValueType  # 3
 """Reset the count of failed attempts, renew every budget and go on."""
 USER_ACTION_PROPOSE: UserAction.ValueType  # 4
-"""Propose the draft though it failed its test, with no model call. Only where the pause offers it."""
+"""Propose the draft although its test run failed, with no model call. Allowed only if the pause lists it in
+`actions`.
+"""
 Global___UserAction: _TypeAlias = UserAction  # noqa: Y015
 
 @_typing.final
@@ -292,20 +296,22 @@ class Turn(_message.Message):
     USAGE_FIELD_NUMBER: _builtins.int
     DRAFT_YAML_FIELD_NUMBER: _builtins.int
     turn_id: _builtins.str
-    """Unique."""
+    """The turn's unique id."""
     chat_id: _builtins.str
     """The chat that it belongs to."""
     state: Global___TurnState.ValueType
-    """Where it stands."""
+    """The turn's state."""
     last_sequence: _builtins.int
-    """Its latest event. Pass it to WatchTurn as after_sequence to go on from this snapshot."""
+    """The sequence number of the turn's latest event. Pass it to WatchTurn as after_sequence to continue from this
+    snapshot.
+    """
     response_type: Global___ResponseType.ValueType
-    """For COMPLETED, how."""
+    """For COMPLETED, the kind of response."""
     proposal_id: _builtins.str
     """For COMPLETED, the proposal that it made, if any."""
     draft_yaml: _builtins.str
-    """For RUNNING, the whole draft, at least as new as the last DraftChanged. For FAILED and CANCELLED,
-    the draft if the turn made any edits; it expires with the turn's events. A pause has its own.
+    """For RUNNING, the whole draft, at least as new as the last DraftChanged event. For FAILED and CANCELLED, the draft
+    if the turn made any edits; it expires with the turn's events. For PAUSED, the draft is in user_action_required.
     """
     @_builtins.property
     def text(self) -> _containers.RepeatedCompositeFieldContainer[Global___TextDelta]:
@@ -313,11 +319,11 @@ class Turn(_message.Message):
 
     @_builtins.property
     def user_action_required(self) -> Global___UserActionRequired:
-        """For PAUSED, what it asks."""
+        """For PAUSED, what the turn asks of the user."""
 
     @_builtins.property
     def error(self) -> Global___StreamError:
-        """For FAILED, why."""
+        """For FAILED, the error."""
 
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
@@ -329,7 +335,7 @@ class Turn(_message.Message):
 
     @_builtins.property
     def usage(self) -> Global___Usage:
-        """For PAUSED, COMPLETED and FAILED, what it has used."""
+        """For PAUSED, COMPLETED and FAILED, the tokens and model calls that the turn has used."""
 
     def __init__(
         self,
@@ -358,19 +364,19 @@ Global___Turn: _TypeAlias = Turn  # noqa: Y015
 
 @_typing.final
 class TurnSteps(_message.Message):
-    """What a turn did, for drawing it again. It lasts as long as the chat."""
+    """What a turn did, so that a client can display it again. It is kept as long as the chat."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     EVENTS_FIELD_NUMBER: _builtins.int
     TRUNCATED_FIELD_NUMBER: _builtins.int
     truncated: _builtins.bool
-    """The oldest events are missing: they did not fit, or had expired before steps were kept."""
+    """True if the oldest events are missing, because they did not fit or had already expired."""
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___TurnEvent]:
-        """Its events, in order, without what a client no longer shows: each segment of text is one
-        text_delta, and the only progress is that of tests. Closing events have no draft_yaml, and of a
-        proposal only its id. Past 1.5 MB in all, the oldest edits leave out their diffs.
+        """The turn's events in order, condensed: each segment of text is one text_delta, and only test runs keep their
+        progress events. Closing events have no draft_yaml, and their proposal has only its id. If the total exceeds 1.5
+        MB, the oldest edits leave out their diffs.
         """
 
     def __init__(
@@ -389,7 +395,7 @@ Global___TurnSteps: _TypeAlias = TurnSteps  # noqa: Y015
 
 @_typing.final
 class TurnEvent(_message.Message):
-    """One entry of a turn's log. It is stored before it is sent. Skip kinds that you do not know."""
+    """One entry of a turn's event log. It is stored before it is sent. Skip kinds of event that you do not know."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -411,11 +417,11 @@ class TurnEvent(_message.Message):
     USER_ACTION_REQUIRED_FIELD_NUMBER: _builtins.int
     CANCELLED_FIELD_NUMBER: _builtins.int
     turn_id: _builtins.str
-    """The turn."""
+    """The turn's id."""
     chat_id: _builtins.str
     """The turn's chat."""
     sequence: _builtins.int
-    """1, 2, 3... with no gap, across retries and resumes."""
+    """The event's number: 1, 2, 3... with no gap, across retries and resumes."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When it happened."""
@@ -430,7 +436,7 @@ class TurnEvent(_message.Message):
 
     @_builtins.property
     def text_reset(self) -> Global___TextReset:
-        """Some reply text is taken back."""
+        """Some reply text must be discarded."""
 
     @_builtins.property
     def progress(self) -> Global___Progress:
@@ -454,7 +460,7 @@ class TurnEvent(_message.Message):
 
     @_builtins.property
     def steered(self) -> Global___Steered:
-        """A message from SteerTurn was taken in."""
+        """The turn read a message from SteerTurn."""
 
     @_builtins.property
     def completed(self) -> Global___TurnCompleted:
@@ -515,7 +521,7 @@ class TurnStarted(_message.Message):
     """The workflow, which this turn may just have created."""
     @_builtins.property
     def run_warnings(self) -> _containers.RepeatedCompositeFieldContainer[_proposal_pb2.RunWarning]:
-        """How the run that it debugs differs from that workflow. The model is told too."""
+        """If the turn debugs a run: how the workflow that ran differs from this one. The model is told too."""
 
     def __init__(
         self,
@@ -540,9 +546,9 @@ class TextDelta(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     SEGMENT_FIELD_NUMBER: _builtins.int
     text: _builtins.str
-    """To append to the segment."""
+    """The text to append to the segment."""
     segment: _builtins.int
-    """One model call's text. Show segments in order, as paragraphs."""
+    """The segment's number. A segment is the text of one model call. Show segments in order, as paragraphs."""
     def __init__(
         self,
         *,
@@ -594,7 +600,7 @@ class Progress(_message.Message):
     stage: Global___Stage.ValueType
     """What is going on."""
     message: _builtins.str
-    """The same, for people."""
+    """The stage in words, for people."""
     attempt: _builtins.int
     """For RETRYING, which retry this is, from 1."""
     max_attempts: _builtins.int
@@ -603,7 +609,7 @@ class Progress(_message.Message):
     """For TESTING, the block that the message is about."""
     @_builtins.property
     def delay(self) -> _duration_pb2.Duration:
-        """For RETRYING, the wait before it."""
+        """For RETRYING, the wait before the retry."""
 
     def __init__(
         self,
@@ -670,7 +676,7 @@ class ToolResult(_message.Message):
     summary: _builtins.str
     """How it went, in a line for people."""
     ok: _builtins.bool
-    """False if it was refused or left errors. The model is told, and the turn goes on."""
+    """False if the call was refused or left errors in the draft. The model is told, and the turn continues."""
     def __init__(
         self,
         *,
@@ -722,11 +728,11 @@ class DraftChanged(_message.Message):
     DIFF_OMITTED_FIELD_NUMBER: _builtins.int
     CHANGES_OMITTED_FIELD_NUMBER: _builtins.int
     unified_diff: _builtins.str
-    """From the user's text to the draft; empty if they are the same again, or if diff_omitted."""
+    """The diff from the user's text to the draft. Empty if they are the same again, or if diff_omitted is set."""
     diff_omitted: _builtins.bool
-    """The diff was too large. GetTurn has the whole draft."""
+    """True if the diff was too large to include. GetTurn returns the whole draft."""
     changes_omitted: _builtins.bool
-    """The changes were too large as well."""
+    """True if `changes` was also too large to include."""
     @_builtins.property
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[_change_pb2.Change]:
         """What changed in this step alone."""
@@ -749,16 +755,16 @@ Global___DraftChanged: _TypeAlias = DraftChanged  # noqa: Y015
 
 @_typing.final
 class Steered(_message.Message):
-    """A message from SteerTurn was taken in: the next model call reads it. Each is taken in once."""
+    """The turn read a message from SteerTurn, and passes it to the next model call. This happens once for each message."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     MESSAGE_ID_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     message_id: _builtins.str
-    """Its id in the history."""
+    """The message's id in the chat's history."""
     message: _builtins.str
-    """Its text."""
+    """The message's text."""
     def __init__(
         self,
         *,
@@ -788,19 +794,19 @@ class TurnCompleted(_message.Message):
     message: _builtins.str
     """The whole reply, as the history holds it. It replaces the streamed text."""
     response_type: Global___ResponseType.ValueType
-    """From what happened, not from what the model says."""
+    """The kind of response. The service derives it from what the turn did, not from the model's words."""
     draft_yaml: _builtins.str
-    """For a QUESTION that came after edits, the draft with them. It is not proposed and may have
-    errors. Let the user review it: sent back as workflow_yaml it counts as their own text, so
-    later diffs and risks leave these edits out.
+    """For a QUESTION that came after edits, the edited draft. It is not proposed and may have errors. Let the user
+    review it: if it is sent back as workflow_yaml, it counts as the user's own text, so later diffs and risks leave
+    these edits out.
     """
     @_builtins.property
     def proposal(self) -> _proposal_pb2.Proposal:
-        """For PROPOSAL. Under auto-accept its state may be ACCEPTED already."""
+        """For PROPOSAL, the proposal. With auto-accept, its state may already be ACCEPTED."""
 
     @_builtins.property
     def options(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """For QUESTION, answers to offer. The user may answer otherwise."""
+        """For QUESTION, suggested answers. The user may give another."""
 
     @_builtins.property
     def usage(self) -> Global___Usage:
@@ -874,13 +880,13 @@ class StreamError(_message.Message):
     RETRY_AFTER_FIELD_NUMBER: _builtins.int
     REFERENCE_FIELD_NUMBER: _builtins.int
     message: _builtins.str
-    """For people. It never holds a raw error."""
+    """What went wrong, for people. It never holds a raw error."""
     retryable: _builtins.bool
     """Whether to offer RetryTurn."""
     code: Global___ErrorCode.ValueType
     """The cause, for programs."""
     reference: _builtins.str
-    """Finds the raw error in the service's log."""
+    """An id that finds the raw error in the service's log."""
     @_builtins.property
     def retry_after(self) -> _duration_pb2.Duration:
         """How long the provider asked us to wait, if it did."""
@@ -904,7 +910,7 @@ Global___StreamError: _TypeAlias = StreamError  # noqa: Y015
 
 @_typing.final
 class UserActionRequired(_message.Message):
-    """A turn is stuck or has spent a budget, and asks what to do."""
+    """A turn has paused, because it is stuck or has used up a budget, and asks the user what to do."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -935,7 +941,7 @@ class UserActionRequired(_message.Message):
 
     @_builtins.property
     def actions(self) -> _containers.RepeatedScalarFieldContainer[Global___UserAction.ValueType]:
-        """The answers on offer."""
+        """The actions that ResumeTurn accepts for this pause."""
 
     @_builtins.property
     def usage(self) -> Global___Usage:

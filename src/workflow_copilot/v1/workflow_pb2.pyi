@@ -67,63 +67,73 @@ class _RefusalKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RefusalKi
     REFUSAL_KIND_UNSPECIFIED: _RefusalKind.ValueType  # 0
     """Never sent."""
     REFUSAL_KIND_STALE_BASE: _RefusalKind.ValueType  # 1
-    """Skyvern's copy has changed since the text's base, or holds a later stored version. SKYVERN_COPY_CHANGED."""
+    """Skyvern's copy has changed since the text was made from it, or already holds a later stored version. The error
+    reason is SKYVERN_COPY_CHANGED.
+    """
     REFUSAL_KIND_UNKNOWN_BASE: _RefusalKind.ValueType  # 2
-    """Nothing says which of Skyvern's versions the text was made from. SKYVERN_COPY_CHANGED."""
+    """It is not known which Skyvern version the text was made from. The error reason is SKYVERN_COPY_CHANGED."""
     REFUSAL_KIND_ERRORS: _RefusalKind.ValueType  # 3
-    """The text has errors. WORKFLOW_INVALID."""
+    """The text has errors. The error reason is WORKFLOW_INVALID."""
     REFUSAL_KIND_FAILING_CASE: _RefusalKind.ValueType  # 4
-    """A case does not pass. PUBLISH_REFUSED, like the next four."""
+    """A case does not pass. The error reason is PUBLISH_REFUSED."""
     REFUSAL_KIND_BROKEN_RUN: _RefusalKind.ValueType  # 5
-    """It breaks a stored run that Skyvern's copy does not."""
+    """The text breaks a stored run that Skyvern's copy does not break. The error reason is PUBLISH_REFUSED."""
     REFUSAL_KIND_REPLAY_STOPPED: _RefusalKind.ValueType  # 6
-    """Its replay stopped early."""
+    """The replay hit a limit before it finished. The error reason is PUBLISH_REFUSED."""
     REFUSAL_KIND_DOES_LESS: _RefusalKind.ValueType  # 7
-    """Only with `strict`: a run that completed would do less."""
+    """Only with `strict`: a run that completed would do less. The error reason is PUBLISH_REFUSED."""
     REFUSAL_KIND_MOVES_SECRET: _RefusalKind.ValueType  # 8
-    """A placeholder would be filled with a secret that then goes to another host than in Skyvern's copy."""
+    """A placeholder would be filled with a secret that then goes to another host than in Skyvern's copy. The error
+    reason is PUBLISH_REFUSED.
+    """
     REFUSAL_KIND_UNRELATED: _RefusalKind.ValueType  # 9
-    """The warning of that name. PUBLISH_HAS_WARNINGS, like the next four."""
+    """See the PublishWarningKind of the same name. The error reason is PUBLISH_HAS_WARNINGS."""
     REFUSAL_KIND_UNDOES_ROLLBACK: _RefusalKind.ValueType  # 10
-    """The warning of that name."""
+    """See the PublishWarningKind of the same name. The error reason is PUBLISH_HAS_WARNINGS."""
     REFUSAL_KIND_BREAKS_SCHEDULE: _RefusalKind.ValueType  # 11
-    """The warning of that name."""
+    """See the PublishWarningKind of the same name. The error reason is PUBLISH_HAS_WARNINGS."""
     REFUSAL_KIND_EXPOSES_SECRET: _RefusalKind.ValueType  # 12
-    """The warning of that name."""
+    """See the PublishWarningKind of the same name. The error reason is PUBLISH_HAS_WARNINGS."""
     REFUSAL_KIND_UNDOES_ACCEPTED: _RefusalKind.ValueType  # 13
-    """The warning of that name."""
+    """See the PublishWarningKind of the same name. The error reason is PUBLISH_HAS_WARNINGS."""
 
 class RefusalKind(_RefusalKind, metaclass=_RefusalKindEnumTypeWrapper):
-    """Why the gate refuses a text. An error names all that apply in its metadata `kinds`, without their prefix."""
+    """Why the gate refuses to publish a text. An error lists every kind that applies in its metadata `kinds`, without the
+    REFUSAL_KIND_ prefix.
+    """
 
 REFUSAL_KIND_UNSPECIFIED: RefusalKind.ValueType  # 0
 """Never sent."""
 REFUSAL_KIND_STALE_BASE: RefusalKind.ValueType  # 1
-"""Skyvern's copy has changed since the text's base, or holds a later stored version. SKYVERN_COPY_CHANGED."""
+"""Skyvern's copy has changed since the text was made from it, or already holds a later stored version. The error
+reason is SKYVERN_COPY_CHANGED.
+"""
 REFUSAL_KIND_UNKNOWN_BASE: RefusalKind.ValueType  # 2
-"""Nothing says which of Skyvern's versions the text was made from. SKYVERN_COPY_CHANGED."""
+"""It is not known which Skyvern version the text was made from. The error reason is SKYVERN_COPY_CHANGED."""
 REFUSAL_KIND_ERRORS: RefusalKind.ValueType  # 3
-"""The text has errors. WORKFLOW_INVALID."""
+"""The text has errors. The error reason is WORKFLOW_INVALID."""
 REFUSAL_KIND_FAILING_CASE: RefusalKind.ValueType  # 4
-"""A case does not pass. PUBLISH_REFUSED, like the next four."""
+"""A case does not pass. The error reason is PUBLISH_REFUSED."""
 REFUSAL_KIND_BROKEN_RUN: RefusalKind.ValueType  # 5
-"""It breaks a stored run that Skyvern's copy does not."""
+"""The text breaks a stored run that Skyvern's copy does not break. The error reason is PUBLISH_REFUSED."""
 REFUSAL_KIND_REPLAY_STOPPED: RefusalKind.ValueType  # 6
-"""Its replay stopped early."""
+"""The replay hit a limit before it finished. The error reason is PUBLISH_REFUSED."""
 REFUSAL_KIND_DOES_LESS: RefusalKind.ValueType  # 7
-"""Only with `strict`: a run that completed would do less."""
+"""Only with `strict`: a run that completed would do less. The error reason is PUBLISH_REFUSED."""
 REFUSAL_KIND_MOVES_SECRET: RefusalKind.ValueType  # 8
-"""A placeholder would be filled with a secret that then goes to another host than in Skyvern's copy."""
+"""A placeholder would be filled with a secret that then goes to another host than in Skyvern's copy. The error
+reason is PUBLISH_REFUSED.
+"""
 REFUSAL_KIND_UNRELATED: RefusalKind.ValueType  # 9
-"""The warning of that name. PUBLISH_HAS_WARNINGS, like the next four."""
+"""See the PublishWarningKind of the same name. The error reason is PUBLISH_HAS_WARNINGS."""
 REFUSAL_KIND_UNDOES_ROLLBACK: RefusalKind.ValueType  # 10
-"""The warning of that name."""
+"""See the PublishWarningKind of the same name. The error reason is PUBLISH_HAS_WARNINGS."""
 REFUSAL_KIND_BREAKS_SCHEDULE: RefusalKind.ValueType  # 11
-"""The warning of that name."""
+"""See the PublishWarningKind of the same name. The error reason is PUBLISH_HAS_WARNINGS."""
 REFUSAL_KIND_EXPOSES_SECRET: RefusalKind.ValueType  # 12
-"""The warning of that name."""
+"""See the PublishWarningKind of the same name. The error reason is PUBLISH_HAS_WARNINGS."""
 REFUSAL_KIND_UNDOES_ACCEPTED: RefusalKind.ValueType  # 13
-"""The warning of that name."""
+"""See the PublishWarningKind of the same name. The error reason is PUBLISH_HAS_WARNINGS."""
 Global___RefusalKind: _TypeAlias = RefusalKind  # noqa: Y015
 
 class _PublishWarningKind:
@@ -171,11 +181,11 @@ class _PublishOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Publis
     PUBLISH_OUTCOME_UNSPECIFIED: _PublishOutcome.ValueType  # 0
     """Never sent."""
     PUBLISH_OUTCOME_CREATED: _PublishOutcome.ValueType  # 1
-    """There was none, and now there is."""
+    """Skyvern had no copy, and one was created."""
     PUBLISH_OUTCOME_UPDATED: _PublishOutcome.ValueType  # 2
-    """It has a new version."""
+    """Skyvern's copy has a new version."""
     PUBLISH_OUTCOME_UNCHANGED: _PublishOutcome.ValueType  # 3
-    """It already matched, so nothing was sent."""
+    """Skyvern's copy already matched, so nothing was sent."""
 
 class PublishOutcome(_PublishOutcome, metaclass=_PublishOutcomeEnumTypeWrapper):
     """What a publish does to Skyvern's copy."""
@@ -183,11 +193,11 @@ class PublishOutcome(_PublishOutcome, metaclass=_PublishOutcomeEnumTypeWrapper):
 PUBLISH_OUTCOME_UNSPECIFIED: PublishOutcome.ValueType  # 0
 """Never sent."""
 PUBLISH_OUTCOME_CREATED: PublishOutcome.ValueType  # 1
-"""There was none, and now there is."""
+"""Skyvern had no copy, and one was created."""
 PUBLISH_OUTCOME_UPDATED: PublishOutcome.ValueType  # 2
-"""It has a new version."""
+"""Skyvern's copy has a new version."""
 PUBLISH_OUTCOME_UNCHANGED: PublishOutcome.ValueType  # 3
-"""It already matched, so nothing was sent."""
+"""Skyvern's copy already matched, so nothing was sent."""
 Global___PublishOutcome: _TypeAlias = PublishOutcome  # noqa: Y015
 
 @_typing.final
@@ -209,11 +219,11 @@ class Workflow(_message.Message):
     SKYVERN_LINK_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
-    """The same across versions."""
+    """The workflow's id, which is the same for all its versions."""
     version: _builtins.int
-    """From 1."""
+    """The version number, from 1."""
     yaml: _builtins.str
-    """Exactly as it was given. Lists leave it out."""
+    """The text, exactly as it was given. Lists leave it out."""
     external_id: _builtins.str
     """The caller's own id, unique in the organization; may be empty."""
     actor: _builtins.str
@@ -264,7 +274,7 @@ Global___Workflow: _TypeAlias = Workflow  # noqa: Y015
 
 @_typing.final
 class SkyvernLink(_message.Message):
-    """Ties a workflow to its copy in Skyvern."""
+    """The link between a stored workflow and its copy in Skyvern."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -280,16 +290,18 @@ class SkyvernLink(_message.Message):
     skyvern_version: _builtins.int
     """Skyvern's version when it was last imported, linked or published."""
     published_version: _builtins.int
-    """Our version that was last published; 0 if none was."""
+    """The stored version that was last published. 0 if none was."""
     publish_actor: _builtins.str
     """The x-actor who published it."""
     synced_version: _builtins.int
-    """Our version that matched Skyvern's copy when that was last seen; 0 if none is known to."""
+    """The stored version that matched Skyvern's copy at the last import, link or publish. 0 if none is known to match."""
     skyvern_digest: _builtins.str
-    """Opaque. It tells a copy that was edited in place, which keeps its version, from the one that was seen."""
+    """An opaque hash of Skyvern's copy at that time. It detects an edit in Skyvern that did not change the version
+    number.
+    """
     @_builtins.property
     def publish_time(self) -> _timestamp_pb2.Timestamp:
-        """When that was."""
+        """When published_version was published."""
 
     def __init__(
         self,
@@ -312,7 +324,7 @@ Global___SkyvernLink: _TypeAlias = SkyvernLink  # noqa: Y015
 
 @_typing.final
 class SkyvernRevision(_message.Message):
-    """Skyvern's copy of a workflow at one moment."""
+    """Identifies the state of a workflow in Skyvern at one moment."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -322,9 +334,9 @@ class SkyvernRevision(_message.Message):
     skyvern_workflow_id: _builtins.str
     """Skyvern's permanent id, "wpid_..."."""
     skyvern_version: _builtins.int
-    """Skyvern's version."""
+    """The version's number in Skyvern."""
     skyvern_digest: _builtins.str
-    """As in SkyvernLink."""
+    """An opaque hash of the content, as in SkyvernLink."""
     def __init__(
         self,
         *,
@@ -350,9 +362,11 @@ class CreateWorkflowRequest(_message.Message):
     EXTERNAL_ID_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
     yaml: _builtins.str
-    """YAML or JSON, valid or not. Empty makes a workflow for the copilot to write."""
+    """The workflow as YAML or JSON, valid or not. Leave it empty to have the copilot write the workflow from nothing."""
     external_id: _builtins.str
-    """The caller's own id. One that is taken is ALREADY_EXISTS, so a repeat makes no second workflow."""
+    """The caller's own id for the workflow. If it is taken, the call is ALREADY_EXISTS, so a repeated call creates no
+    second workflow.
+    """
     note: _builtins.str
     """A note on version 1."""
     def __init__(
@@ -407,7 +421,7 @@ class GetWorkflowRequest(_message.Message):
     workflow_id: _builtins.str
     """The service's id."""
     version: _builtins.int
-    """0 is the latest."""
+    """The version number. 0 means the latest."""
     external_id: _builtins.str
     """The caller's own id."""
     skyvern_workflow_id: _builtins.str
@@ -437,7 +451,7 @@ class GetWorkflowResponse(_message.Message):
     WORKFLOW_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def workflow(self) -> Global___Workflow:
-        """With its text."""
+        """The workflow, with its text."""
 
     def __init__(
         self,
@@ -464,15 +478,15 @@ class UpdateWorkflowRequest(_message.Message):
     NOTE_FIELD_NUMBER: _builtins.int
     ALLOW_EMPTY_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
-    """The workflow."""
+    """The workflow's id."""
     yaml: _builtins.str
     """The whole new text. Required, unless allow_empty is set."""
     base_version: _builtins.int
-    """The version that the text was edited from. Required; a stale one is ABORTED."""
+    """Required. The version that the text was edited from. If it is not the latest, the call is ABORTED."""
     note: _builtins.str
     """A note on the new version."""
     allow_empty: _builtins.bool
-    """An empty yaml is meant, and was not just left out."""
+    """Confirms that an empty yaml is intended, and was not just left out."""
     def __init__(
         self,
         *,
@@ -499,7 +513,7 @@ class UpdateWorkflowResponse(_message.Message):
     WORKFLOW_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def workflow(self) -> Global___Workflow:
-        """Its latest version."""
+        """The workflow's latest version."""
 
     def __init__(
         self,
@@ -524,12 +538,12 @@ class ListWorkflowsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     CHANGED_SINCE_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """At most 200; 0 is 50."""
+    """The most items to return: 50 by default, and 200 at most."""
     page_token: _builtins.str
-    """From the page before."""
+    """The next_page_token of the previous page. Empty for the first page."""
     @_builtins.property
     def changed_since(self) -> _timestamp_pb2.Timestamp:
-        """Only those changed at or after this time. To follow changes, overlap by a few seconds."""
+        """If set, only workflows changed at or after this time are listed. To poll for changes, overlap by a few seconds."""
 
     def __init__(
         self,
@@ -555,10 +569,10 @@ class ListWorkflowsResponse(_message.Message):
     WORKFLOWS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Empty on the last page."""
+    """The page_token for the next page. Empty on the last page."""
     @_builtins.property
     def workflows(self) -> _containers.RepeatedCompositeFieldContainer[Global___Workflow]:
-        """Each one's latest version, without yaml."""
+        """Each workflow's latest version, without yaml."""
 
     def __init__(
         self,
@@ -576,7 +590,7 @@ Global___ListWorkflowsResponse: _TypeAlias = ListWorkflowsResponse  # noqa: Y015
 
 @_typing.final
 class ListWorkflowVersionsRequest(_message.Message):
-    """Whose versions to list."""
+    """Which workflow's versions to list."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -584,11 +598,11 @@ class ListWorkflowVersionsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
-    """The workflow."""
+    """The workflow's id."""
     page_size: _builtins.int
-    """At most 200; 0 is 50."""
+    """The most items to return: 50 by default, and 200 at most."""
     page_token: _builtins.str
-    """From the page before."""
+    """The next_page_token of the previous page. Empty for the first page."""
     def __init__(
         self,
         *,
@@ -613,7 +627,7 @@ class ListWorkflowVersionsResponse(_message.Message):
     VERSIONS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Empty on the last page."""
+    """The page_token for the next page. Empty on the last page."""
     @_builtins.property
     def versions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Workflow]:
         """Newest first, without yaml."""
@@ -643,11 +657,11 @@ class RestoreWorkflowVersionRequest(_message.Message):
     BASE_VERSION_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
-    """The workflow."""
+    """The workflow's id."""
     version: _builtins.int
     """The version whose text is wanted."""
     base_version: _builtins.int
-    """The latest version that the caller has seen. Required; a stale one is ABORTED."""
+    """Required. The latest version that the caller has seen. If there is a newer one, the call is ABORTED."""
     note: _builtins.str
     """A note on the new version."""
     def __init__(
@@ -675,7 +689,7 @@ class RestoreWorkflowVersionResponse(_message.Message):
     WORKFLOW_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def workflow(self) -> Global___Workflow:
-        """Its latest version."""
+        """The workflow's latest version."""
 
     def __init__(
         self,
@@ -699,9 +713,9 @@ class DeleteWorkflowRequest(_message.Message):
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
     BASE_VERSION_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
-    """The workflow."""
+    """The workflow's id."""
     base_version: _builtins.int
-    """If not 0, erase it only while this is its latest version; else ABORTED."""
+    """If not 0, the workflow is erased only if this is its latest version. Otherwise the call is ABORTED."""
     def __init__(
         self,
         *,
@@ -747,16 +761,16 @@ class ImportWorkflowRequest(_message.Message):
     skyvern_workflow_id: _builtins.str
     """Skyvern's permanent id, "wpid_..."."""
     base_version: _builtins.int
-    """The latest version that the caller has seen. Needed only to import over versions that were not
-    published, which is otherwise ABORTED. They stay in the history.
+    """The latest stored version that the caller has seen. Needed only to import over stored versions that were never
+    published, which is otherwise ABORTED. Those versions stay in the history.
     """
     external_id: _builtins.str
     """The caller's own id, if this import creates the workflow."""
     note: _builtins.str
     """A note on the new version."""
     yaml: _builtins.str
-    """The caller's own text of this workflow. If it says what Skyvern's copy does, it is stored in place of
-    the clean YAML, comments and all, and with its placeholders filled from the copy.
+    """The caller's own text of this workflow. If it is equivalent to Skyvern's copy, it is stored instead of the
+    generated YAML, with its comments, and with its secret placeholders filled in from the copy.
     """
     def __init__(
         self,
@@ -784,10 +798,10 @@ class ImportWorkflowResponse(_message.Message):
     WORKFLOW_FIELD_NUMBER: _builtins.int
     CHANGED_FIELD_NUMBER: _builtins.int
     changed: _builtins.bool
-    """False if that version already matched Skyvern's copy. It then keeps its text, comments included."""
+    """False if the latest version already matched Skyvern's copy. That version then keeps its text, comments included."""
     @_builtins.property
     def workflow(self) -> Global___Workflow:
-        """Its latest version."""
+        """The workflow's latest version."""
 
     def __init__(
         self,
@@ -805,14 +819,14 @@ Global___ImportWorkflowResponse: _TypeAlias = ImportWorkflowResponse  # noqa: Y0
 
 @_typing.final
 class LinkWorkflowRequest(_message.Message):
-    """Which workflow to tie to which copy."""
+    """Which workflow to link to which copy in Skyvern."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
     SKYVERN_WORKFLOW_ID_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
-    """The workflow. A link that it had is replaced."""
+    """The workflow's id. Any link that it had is replaced."""
     skyvern_workflow_id: _builtins.str
     """Skyvern's permanent id, "wpid_..."."""
     def __init__(
@@ -838,7 +852,7 @@ class LinkWorkflowResponse(_message.Message):
     WORKFLOW_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def workflow(self) -> Global___Workflow:
-        """Its latest version."""
+        """The workflow's latest version."""
 
     def __init__(
         self,
@@ -871,37 +885,40 @@ class PublishWorkflowRequest(_message.Message):
     CASES_YAML_FIELD_NUMBER: _builtins.int
     REFUSE_BROKEN_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
-    """The workflow."""
+    """The workflow's id."""
     version: _builtins.int
-    """0 is the latest."""
+    """The stored version to publish. 0 means the latest."""
     validate_only: _builtins.bool
-    """Say what would happen, and send nothing. The edit scope is enough. A refusal for the base or for errors is an error
-    here too; the others are returned in `refusals`.
+    """Report what would happen, and send nothing. A key with the edit scope is enough. STALE_BASE, UNKNOWN_BASE and
+    ERRORS still fail the call; other refusals are returned in `refusals`.
     """
     force: _builtins.bool
     """Allow STALE_BASE, UNKNOWN_BASE and UNDOES_ACCEPTED. If Skyvern's copy was deleted, create a new one."""
     yaml: _builtins.str
-    """A text to send in place of a stored version; it is stored if it passes the gate. It needs `seen`, or validate_only.
-    With validate_only, it needs no workflow_id to be tried as new. Placeholders are filled from Skyvern's copy.
+    """A text to publish instead of a stored version. It is stored if it passes the gate, and needs `seen` or
+    validate_only. With validate_only and no workflow_id, it is checked as a new workflow. Secret placeholders are
+    filled in from Skyvern's copy.
     """
     strict: _builtins.bool
-    """Also refuse DOES_LESS."""
+    """Also refuse with DOES_LESS if a run that completed would do less."""
     note: _builtins.str
-    """Why, for the release history. By default, the version's own note."""
+    """The reason for the publish, for the release history. By default, the version's own note."""
     cases_yaml: _builtins.str
     """A cases file, of at most 1 MiB, to run in place of the saved cases. It is not stored."""
     refuse_broken: _builtins.bool
-    """A BROKEN run refuses even if Skyvern's copy breaks it too, and so does a case that needs a browser."""
+    """Refuse for a BROKEN run even if Skyvern's copy breaks it too, and for a case that cannot be decided without a
+    browser.
+    """
     @_builtins.property
     def seen(self) -> Global___SkyvernRevision:
-        """Skyvern's copy as the caller last saw it, for a caller that keeps track itself. The copy is checked
-        against this, in place of the link. With only its id, the base is unknown. With yaml, it needs no workflow_id: the
-        copy is imported if it has not been.
+        """The revision of Skyvern's copy that the text was made from, for a caller that tracks this itself. The copy is
+        checked against it instead of against the SkyvernLink. If only its id is set, the base counts as unknown. With
+        `yaml`, no workflow_id is needed: the copy is imported if it has not been.
         """
 
     @_builtins.property
     def allow(self) -> _containers.RepeatedScalarFieldContainer[Global___RefusalKind.ValueType]:
-        """The refusals to override. The release records those that applied."""
+        """The kinds of refusal to override. The release records those that applied."""
 
     def __init__(
         self,
@@ -952,18 +969,22 @@ class PublishWorkflowResponse(_message.Message):
     outcome: Global___PublishOutcome.ValueType
     """What became of Skyvern's copy."""
     raced: _builtins.bool
-    """Someone saved in Skyvern itself between our check and our write, and this Skyvern cannot refuse such a write.
-    What they saved is then in Skyvern's history, but not in its latest version.
+    """True if someone saved directly in Skyvern between this service's check and its write, and this Skyvern cannot
+    refuse such a write. What they saved is then in Skyvern's history, but not in its latest version.
     """
     record_pending: _builtins.bool
-    """Skyvern has the text, but the database could not record that. It does so by itself once it can be written."""
+    """True if Skyvern has the text, but this service's database could not record that yet. The service records it by
+    itself once the database can be written.
+    """
     @_builtins.property
     def workflow(self) -> Global___Workflow:
         """The version that was published, with its link."""
 
     @_builtins.property
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[_change_pb2.Change]:
-        """For UPDATED, from Skyvern's copy to this version; at most 200. Values that Skyvern hides cannot be compared."""
+        """For UPDATED, the changes from Skyvern's copy to this version; at most 200. Values that Skyvern hides cannot be
+        compared.
+        """
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___PublishWarning]:
@@ -975,15 +996,19 @@ class PublishWorkflowResponse(_message.Message):
 
     @_builtins.property
     def refusals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Refusal]:
-        """All that the gate has against the text. Only with validate_only can one be there that was not allowed."""
+        """Every objection that the gate found. Unless validate_only was set, all of them were allowed."""
 
     @_builtins.property
     def not_kept(self) -> _containers.RepeatedCompositeFieldContainer[_change_pb2.Change]:
-        """What the text says and Skyvern did not save, as another version of Skyvern may not. Without values."""
+        """The parts of the text that Skyvern did not save, perhaps because its version does not know them. Without the
+        fields' values.
+        """
 
     @_builtins.property
     def revision(self) -> Global___SkyvernRevision:
-        """Skyvern's copy after the call; for validate_only, as it is. Keep it as the next call's `seen`."""
+        """The revision of Skyvern's copy after the call; with validate_only, the current one. Pass it as `seen` in the next
+        call.
+        """
 
     def __init__(
         self,
@@ -1009,7 +1034,7 @@ Global___PublishWorkflowResponse: _TypeAlias = PublishWorkflowResponse  # noqa: 
 
 @_typing.final
 class Refusal(_message.Message):
-    """One thing that the gate has against a text."""
+    """One objection of the gate to publishing a text."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1019,9 +1044,9 @@ class Refusal(_message.Message):
     kind: Global___RefusalKind.ValueType
     """What to put in `allow` to override it."""
     message: _builtins.str
-    """For people. It holds no secret."""
+    """The objection, for people. It holds no secret."""
     allowed: _builtins.bool
-    """The caller has overridden it."""
+    """True if the caller has overridden it."""
     def __init__(
         self,
         *,
@@ -1039,7 +1064,9 @@ Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
 
 @_typing.final
 class PublishWarning(_message.Message):
-    """Something that may be wrong with a publish that Skyvern would accept. It refuses the publish unless it is allowed."""
+    """A possible problem with a publish that Skyvern itself would accept. The publish is refused unless the warning's
+    kind is allowed.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1048,14 +1075,14 @@ class PublishWarning(_message.Message):
     SCHEDULE_ID_FIELD_NUMBER: _builtins.int
     PARAMETER_KEYS_FIELD_NUMBER: _builtins.int
     kind: Global___PublishWarningKind.ValueType
-    """What kind of harm."""
+    """The kind of warning."""
     message: _builtins.str
-    """For people."""
+    """The warning, for people."""
     schedule_id: _builtins.str
     """For BREAKS_SCHEDULE, Skyvern's id of the schedule."""
     @_builtins.property
     def parameter_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """For BREAKS_SCHEDULE, the parameters that it would give wrongly or not at all; at most 20."""
+        """For BREAKS_SCHEDULE, the parameters that the schedule would give wrongly or not at all; at most 20."""
 
     def __init__(
         self,

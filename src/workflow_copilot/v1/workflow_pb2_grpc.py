@@ -27,7 +27,9 @@ if _version_not_supported:
 
 
 class WorkflowServiceStub:
-    """Stores workflows and every version of them. A stored workflow may be invalid.
+    """Stores workflows and every version of them, and moves them to and from Skyvern. A stored workflow may be invalid.
+
+    A stored workflow can be linked to one workflow in Skyvern, which these comments call Skyvern's copy.
     """
 
     def __init__(self, channel):
@@ -99,7 +101,9 @@ class WorkflowServiceStub:
 
 
 class WorkflowServiceServicer:
-    """Stores workflows and every version of them. A stored workflow may be invalid.
+    """Stores workflows and every version of them, and moves them to and from Skyvern. A stored workflow may be invalid.
+
+    A stored workflow can be linked to one workflow in Skyvern, which these comments call Skyvern's copy.
     """
 
     def CreateWorkflow(self, request, context):
@@ -110,7 +114,7 @@ class WorkflowServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetWorkflow(self, request, context):
-        """Returns one version of a workflow, found by its id, by the caller's own, or by Skyvern's.
+        """Returns one version of a workflow, found by its workflow_id, its external_id or its id in Skyvern.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -175,16 +179,18 @@ class WorkflowServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def LinkWorkflow(self, request, context):
-        """Ties a workflow to a copy in Skyvern and counts that copy as seen. Neither text changes.
+        """Links a workflow to a copy in Skyvern, and records that copy's current revision as the base for the next publish.
+        Neither text changes.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def PublishWorkflow(self, request, context):
-        """Sends a text to Skyvern with every setting, creating the copy if there is none. It first passes the gate, which
-        refuses each RefusalKind that is not allowed. Sends of one workflow are ordered across replicas. If the workflow has
-        no stored run that completed, its latest few are fetched first, with validate_only too.
+        """Sends a workflow to Skyvern with all its settings, creating Skyvern's copy if there is none. The text must first
+        pass the gate: the checks that RefusalKind lists, each of which `allow` can override. Publishes of one workflow
+        are ordered across replicas. If the workflow has no stored run that completed, its latest few runs are first
+        fetched from Skyvern, even with validate_only.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -262,7 +268,9 @@ def add_WorkflowServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class WorkflowService:
-    """Stores workflows and every version of them. A stored workflow may be invalid.
+    """Stores workflows and every version of them, and moves them to and from Skyvern. A stored workflow may be invalid.
+
+    A stored workflow can be linked to one workflow in Skyvern, which these comments call Skyvern's copy.
     """
 
     @staticmethod

@@ -28,7 +28,10 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class WorkflowServiceStub:
-    """Stores workflows and every version of them. A stored workflow may be invalid."""
+    """Stores workflows and every version of them, and moves them to and from Skyvern. A stored workflow may be invalid.
+
+    A stored workflow can be linked to one workflow in Skyvern, which these comments call Skyvern's copy.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -37,7 +40,7 @@ class WorkflowServiceStub:
     CreateWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.CreateWorkflowRequest, _workflow_pb2.CreateWorkflowResponse]
     """Stores a new workflow as version 1."""
     GetWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.GetWorkflowRequest, _workflow_pb2.GetWorkflowResponse]
-    """Returns one version of a workflow, found by its id, by the caller's own, or by Skyvern's."""
+    """Returns one version of a workflow, found by its workflow_id, its external_id or its id in Skyvern."""
     UpdateWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.UpdateWorkflowRequest, _workflow_pb2.UpdateWorkflowResponse]
     """Stores a new version, if base_version is still the latest. The same text makes no new version."""
     ListWorkflows: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.ListWorkflowsRequest, _workflow_pb2.ListWorkflowsResponse]
@@ -59,22 +62,28 @@ class WorkflowServiceStub:
     version of the same workflow, unless nothing changed.
     """
     LinkWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.LinkWorkflowRequest, _workflow_pb2.LinkWorkflowResponse]
-    """Ties a workflow to a copy in Skyvern and counts that copy as seen. Neither text changes."""
+    """Links a workflow to a copy in Skyvern, and records that copy's current revision as the base for the next publish.
+    Neither text changes.
+    """
     PublishWorkflow: _grpc.UnaryUnaryMultiCallable[_workflow_pb2.PublishWorkflowRequest, _workflow_pb2.PublishWorkflowResponse]
-    """Sends a text to Skyvern with every setting, creating the copy if there is none. It first passes the gate, which
-    refuses each RefusalKind that is not allowed. Sends of one workflow are ordered across replicas. If the workflow has
-    no stored run that completed, its latest few are fetched first, with validate_only too.
+    """Sends a workflow to Skyvern with all its settings, creating Skyvern's copy if there is none. The text must first
+    pass the gate: the checks that RefusalKind lists, each of which `allow` can override. Publishes of one workflow
+    are ordered across replicas. If the workflow has no stored run that completed, its latest few runs are first
+    fetched from Skyvern, even with validate_only.
     """
 
 @_typing.type_check_only
 class WorkflowServiceAsyncStub(WorkflowServiceStub):
-    """Stores workflows and every version of them. A stored workflow may be invalid."""
+    """Stores workflows and every version of them, and moves them to and from Skyvern. A stored workflow may be invalid.
+
+    A stored workflow can be linked to one workflow in Skyvern, which these comments call Skyvern's copy.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.CreateWorkflowRequest, _workflow_pb2.CreateWorkflowResponse]  # type: ignore[assignment]
     """Stores a new workflow as version 1."""
     GetWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.GetWorkflowRequest, _workflow_pb2.GetWorkflowResponse]  # type: ignore[assignment]
-    """Returns one version of a workflow, found by its id, by the caller's own, or by Skyvern's."""
+    """Returns one version of a workflow, found by its workflow_id, its external_id or its id in Skyvern."""
     UpdateWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.UpdateWorkflowRequest, _workflow_pb2.UpdateWorkflowResponse]  # type: ignore[assignment]
     """Stores a new version, if base_version is still the latest. The same text makes no new version."""
     ListWorkflows: _aio.UnaryUnaryMultiCallable[_workflow_pb2.ListWorkflowsRequest, _workflow_pb2.ListWorkflowsResponse]  # type: ignore[assignment]
@@ -96,15 +105,21 @@ class WorkflowServiceAsyncStub(WorkflowServiceStub):
     version of the same workflow, unless nothing changed.
     """
     LinkWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.LinkWorkflowRequest, _workflow_pb2.LinkWorkflowResponse]  # type: ignore[assignment]
-    """Ties a workflow to a copy in Skyvern and counts that copy as seen. Neither text changes."""
+    """Links a workflow to a copy in Skyvern, and records that copy's current revision as the base for the next publish.
+    Neither text changes.
+    """
     PublishWorkflow: _aio.UnaryUnaryMultiCallable[_workflow_pb2.PublishWorkflowRequest, _workflow_pb2.PublishWorkflowResponse]  # type: ignore[assignment]
-    """Sends a text to Skyvern with every setting, creating the copy if there is none. It first passes the gate, which
-    refuses each RefusalKind that is not allowed. Sends of one workflow are ordered across replicas. If the workflow has
-    no stored run that completed, its latest few are fetched first, with validate_only too.
+    """Sends a workflow to Skyvern with all its settings, creating Skyvern's copy if there is none. The text must first
+    pass the gate: the checks that RefusalKind lists, each of which `allow` can override. Publishes of one workflow
+    are ordered across replicas. If the workflow has no stored run that completed, its latest few runs are first
+    fetched from Skyvern, even with validate_only.
     """
 
 class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Stores workflows and every version of them. A stored workflow may be invalid."""
+    """Stores workflows and every version of them, and moves them to and from Skyvern. A stored workflow may be invalid.
+
+    A stored workflow can be linked to one workflow in Skyvern, which these comments call Skyvern's copy.
+    """
 
     @_abc_1.abstractmethod
     def CreateWorkflow(
@@ -120,7 +135,7 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _workflow_pb2.GetWorkflowRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_workflow_pb2.GetWorkflowResponse, _abc.Awaitable[_workflow_pb2.GetWorkflowResponse]]:
-        """Returns one version of a workflow, found by its id, by the caller's own, or by Skyvern's."""
+        """Returns one version of a workflow, found by its workflow_id, its external_id or its id in Skyvern."""
 
     @_abc_1.abstractmethod
     def UpdateWorkflow(
@@ -196,7 +211,9 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _workflow_pb2.LinkWorkflowRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_workflow_pb2.LinkWorkflowResponse, _abc.Awaitable[_workflow_pb2.LinkWorkflowResponse]]:
-        """Ties a workflow to a copy in Skyvern and counts that copy as seen. Neither text changes."""
+        """Links a workflow to a copy in Skyvern, and records that copy's current revision as the base for the next publish.
+        Neither text changes.
+        """
 
     @_abc_1.abstractmethod
     def PublishWorkflow(
@@ -204,9 +221,10 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _workflow_pb2.PublishWorkflowRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_workflow_pb2.PublishWorkflowResponse, _abc.Awaitable[_workflow_pb2.PublishWorkflowResponse]]:
-        """Sends a text to Skyvern with every setting, creating the copy if there is none. It first passes the gate, which
-        refuses each RefusalKind that is not allowed. Sends of one workflow are ordered across replicas. If the workflow has
-        no stored run that completed, its latest few are fetched first, with validate_only too.
+        """Sends a workflow to Skyvern with all its settings, creating Skyvern's copy if there is none. The text must first
+        pass the gate: the checks that RefusalKind lists, each of which `allow` can override. Publishes of one workflow
+        are ordered across replicas. If the workflow has no stored run that completed, its latest few runs are first
+        fetched from Skyvern, even with validate_only.
         """
 
 def add_WorkflowServiceServicer_to_server(servicer: WorkflowServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
