@@ -12,7 +12,7 @@ from workflow_copilot.proof.cases.saved import Fitted, WorkflowCases, renamed
 from workflow_copilot.resources import Resources
 from workflow_copilot.store.database import P, T
 from workflow_copilot.workflow import Diagnostic, WorkflowText, new_errors
-from workflow_copilot.workflow.simulation.cases.written import CaseError
+from workflow_copilot.workflow.simulation.cases.reading import CaseError
 
 
 class Draft:

@@ -13,8 +13,7 @@ from workflow_copilot.evaluation.answer import WrongAnswer, require
 from workflow_copilot.json_input import Json
 from workflow_copilot.workflow import read_workflow
 from workflow_copilot.workflow.simulation.cases.case import simulate_case
-from workflow_copilot.workflow.simulation.cases.reading import read_cases
-from workflow_copilot.workflow.simulation.cases.written import CaseError
+from workflow_copilot.workflow.simulation.cases.reading import CaseError, read_cases
 from workflow_copilot.workflow.simulation.dry_run import errors_of
 from workflow_copilot.workflow.simulation.steps import Outcome
 from workflow_copilot.workflow.simulation.unknown import matches, to_json

@@ -18,9 +18,8 @@ from workflow_copilot.proof.cases import reports
 from workflow_copilot.proof.cases.saved import MAX_BYTES
 from workflow_copilot.v1.cases_pb2 import Cases, CasesChange, CaseVerdict, GetCasesRequest, UpdateCasesRequest
 from workflow_copilot.workflow.checks.read import read_or_empty
-from workflow_copilot.workflow.simulation.cases.changing import add_cases, follow_renames
-from workflow_copilot.workflow.simulation.cases.reading import list_cases
-from workflow_copilot.workflow.simulation.cases.written import CaseError
+from workflow_copilot.workflow.simulation.cases.editing import add_cases, follow_renames
+from workflow_copilot.workflow.simulation.cases.reading import CaseError, list_cases
 from workflow_copilot.workflow.wording import either
 
 

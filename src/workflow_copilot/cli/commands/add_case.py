@@ -17,8 +17,8 @@ from workflow_copilot.proof.replay.record import CannotTell
 from workflow_copilot.text import printable
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, Run
 from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, Workers
-from workflow_copilot.workflow.simulation.cases.changing import add_cases
-from workflow_copilot.workflow.simulation.cases.written import CaseError
+from workflow_copilot.workflow.simulation.cases.editing import add_cases
+from workflow_copilot.workflow.simulation.cases.reading import CaseError
 
 app = typer.Typer()
 

@@ -14,8 +14,8 @@ from workflow_copilot.workers import fairness
 from workflow_copilot.workflow import Limits, WorkflowText
 from workflow_copilot.workflow.compare.lines import unified_diff
 from workflow_copilot.workflow.secrets.in_workflow import Secrets
-from workflow_copilot.workflow.simulation.cases.changing import add_cases, cases_not_in, follow_renames
-from workflow_copilot.workflow.simulation.cases.written import CaseError
+from workflow_copilot.workflow.simulation.cases.editing import add_cases, cases_not_in, follow_renames
+from workflow_copilot.workflow.simulation.cases.reading import CaseError
 
 MAX_BYTES = 512 << 10
 """A proposal holds the cases beside two texts of the workflow, and must fit a client's default 4 MiB."""

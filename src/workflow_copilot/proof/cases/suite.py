@@ -16,8 +16,7 @@ from workflow_copilot.workflow import SourceError, WorkflowText
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.parts import Part
 from workflow_copilot.workflow.simulation.cases.judging import NOTHING, Difference, run_case
-from workflow_copilot.workflow.simulation.cases.reading import list_cases, read_listed
-from workflow_copilot.workflow.simulation.cases.written import CaseError, Written
+from workflow_copilot.workflow.simulation.cases.reading import CaseError, Node, list_cases, read_listed
 from workflow_copilot.workflow.simulation.steps import Rendered, Simulation, Step
 from workflow_copilot.workflow.simulation.unknown import to_json
 from workflow_copilot.workflow.text import redactor_for
@@ -111,7 +110,7 @@ def _in_masked_words(suite: Suite, index: int, result: CaseResult, redact: Redac
 
 
 @cached(TTLCache(4, KEEP_SECONDS))
-def _listed(cases: WorkflowText) -> list[tuple[str, Written]]:
+def _listed(cases: WorkflowText) -> list[tuple[str, Node]]:
     return list(list_cases(cases.text, cases.limits).items())
 
 

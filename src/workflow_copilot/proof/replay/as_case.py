@@ -21,8 +21,8 @@ from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.secrets.redact import REDACTED
-from workflow_copilot.workflow.simulation.cases.changing import cases_text
-from workflow_copilot.workflow.simulation.cases.routes import read_route
+from workflow_copilot.workflow.simulation.cases.case import read_route
+from workflow_copilot.workflow.simulation.cases.editing import cases_text
 from workflow_copilot.workflow.simulation.simulator import simulate
 from workflow_copilot.workflow.simulation.steps import Outcome
 from workflow_copilot.workflow.simulation.unknown import Unknown, map_leaves

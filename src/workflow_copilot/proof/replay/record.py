@@ -11,9 +11,9 @@ from typing import Any
 from workflow_copilot.runs.record import status_name
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
 from workflow_copilot.workflow.model.parts import Workflow
-from workflow_copilot.workflow.simulation.parameters import cast
 from workflow_copilot.workflow.simulation.steps import Outcome
 from workflow_copilot.workflow.simulation.unknown import Unknown, map_leaves, unknowns_in
+from workflow_copilot.workflow.simulation.variables import cast
 from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Response, Result, Status
 from workflow_copilot.workflow.wording import quote
 

@@ -11,7 +11,7 @@ from workflow_copilot.skyvern.hidden import matches_shown
 from workflow_copilot.workflow.format.schema import DEFINITION, LOOP_TYPES, WORKFLOW
 from workflow_copilot.workflow.format.values import as_integer
 from workflow_copilot.workflow.model.parts import Parameter, Workflow
-from workflow_copilot.workflow.simulation.parameters import cast, where_stored
+from workflow_copilot.workflow.simulation.variables import cast, where_stored
 
 _WEBHOOK, _RETRIES, _TIME_LIMIT = "webhook_callback_url", "retry_policy", "max_elapsed_time_minutes"
 # The effect of these is worked out: by the simulator, as part of a block's question, or below.

@@ -15,9 +15,9 @@ from workflow_copilot.workflow.diagnostics import new_errors
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.parts import Block
 from workflow_copilot.workflow.model.python_code import normal_form
-from workflow_copilot.workflow.simulation.parameters import cast
 from workflow_copilot.workflow.simulation.simulator import simulate
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
+from workflow_copilot.workflow.simulation.variables import cast
 from workflow_copilot.workflow.simulation.world import World
 from workflow_copilot.workflow.text import WorkflowText
 

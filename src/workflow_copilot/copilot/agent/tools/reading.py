@@ -11,7 +11,7 @@ from workflow_copilot.llm.sections import section
 from workflow_copilot.text import clip
 from workflow_copilot.workers.pool import CapExceeded
 from workflow_copilot.workflow.format.guide import describe
-from workflow_copilot.workflow.simulation.cases.written import CaseError
+from workflow_copilot.workflow.simulation.cases.reading import CaseError
 from workflow_copilot.workflow.simulation.dry_run import MEMORY_BYTES, SECONDS, SampleError
 
 MAX_CHARS = 40_000

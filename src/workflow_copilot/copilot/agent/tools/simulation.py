@@ -16,8 +16,8 @@ from workflow_copilot.proof.cases.results import Verdict
 from workflow_copilot.proof.replay.report import details
 from workflow_copilot.text import clip, plural
 from workflow_copilot.workflow import WorkflowText
-from workflow_copilot.workflow.simulation.cases.changing import cases_text
-from workflow_copilot.workflow.simulation.cases.written import CaseError
+from workflow_copilot.workflow.simulation.cases.editing import cases_text
+from workflow_copilot.workflow.simulation.cases.reading import CaseError
 
 MAX_CASES_CHARS = 20_000
 MAX_OFFERED_CHARS = 40_000

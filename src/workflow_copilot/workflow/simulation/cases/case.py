@@ -1,17 +1,102 @@
 """One case: what a run is given, what the world answers it, and what is expected of it."""
 
+import re
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ...model.analysis import Analysis
-from ...wording import Path
+from ...wording import Path, advice, nearest, quote
 from ..simulator import simulate
 from ..steps import Simulation
-from ..unknown import Unknown
-from ..world import Answer, Question, Response, Result
-from .routes import Route, Routes
-from .written import Written
+from ..unknown import Unknown, could_be
+from ..world import Answer, Question, Request, Response, Result
+
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
+
+_HOLE = "\uffff"
+_USUAL_PORT = re.compile(r"(?<=^http://)(.*):80$|(?<=^https://)(.*):443$")
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    origin: str
+    """Scheme, host and port, or empty for any."""
+    path: str
+    query: frozenset[tuple[str, str]]
+    """A request must have these, and may have more."""
+
+    def __str__(self) -> str:
+        query = "&".join(f"{name}={value}" for name, value in sorted(self.query))
+        return f"{self.method} {self.origin}{self.path}{'?' * bool(query)}{query}"
+
+
+def read_route(key: str) -> Route:
+    """Raises ValueError."""
+    method, target = [*key.split(None, 1), "", ""][:2]
+    if not re.match(r"/|https?://[^/?#]", target, re.IGNORECASE):
+        raise ValueError(f'{quote(key)} is not a method and a path or URL, such as "GET /orders"')
+    if method.upper() not in METHODS:
+        raise ValueError(f"{quote(method)} is not a method{advice(nearest(method, METHODS), METHODS)}")
+    if re.search(r"\{\{|/\*(?:/|$)", target):
+        raise ValueError(f"{quote(key)} holds a template or a wildcard; write the path as it is sent")
+    return _route(method.upper(), target.strip())
+
+
+def route_of(request: Request) -> Route | None:
+    """Each unknown part of the URL is a hole. One at its start is taken for the scheme and host alone."""
+    url = request.url if isinstance(request.url, str) else _HOLE.join(request.url.pieces)
+    if url.startswith(_HOLE):
+        url = f"https://{url}" if url.startswith(f"{_HOLE}/") else f"https://{_HOLE}/{url}"
+    try:
+        return _route(request.method, url.strip())
+    except ValueError:
+        return None
+
+
+class Routes:
+    def __init__(self, routes: Iterable[Route]) -> None:
+        self._all = sorted(routes, key=lambda route: (-len(route.query) - bool(route.origin), -len(route.query)))
+        self._by_path: dict[str, list[Route]] = {}
+        for route in self._all:
+            self._by_path.setdefault(route.path, []).append(route)
+
+    def narrowest(self, request: Request) -> Route | Unknown | None:
+        """The one with the most conditions, counting the host and each pair of the query. Of equals, the first."""
+        if (sent := route_of(request)) is None:
+            return None
+        candidates = self._all if _HOLE in sent.path else self._by_path.get(sent.path, [])
+        best = next((route for route in candidates if _could_match(route, sent)), None)
+        if not best or (best.origin in ("", sent.origin) and best.path == sent.path and best.query <= sent.query):
+            return best
+        reason = request.url.reason if isinstance(request.url, Unknown) else "its URL holds U+FFFF"
+        return Unknown(f"{quote(str(best))} may or may not answer its request, since {reason}")
+
+
+def _route(method: str, url: str) -> Route:
+    parts = urlsplit(f"http://any{url}" if url.startswith("/") else url)
+    origin = "" if url.startswith("/") else f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}".lower()
+    query = frozenset(parse_qsl(parts.query, keep_blank_values=True))
+    return Route(method, _USUAL_PORT.sub(r"\1\2", origin), unquote(parts.path) or "/", query)
+
+
+def _could_match(route: Route, sent: Route) -> bool:
+    return (
+        route.method == sent.method
+        and _fits(sent.path, route.path)
+        and (not route.origin or _fits(sent.origin, route.origin))
+        and all(
+            any(_fits(name, wanted) and (_HOLE in name or _fits(value, text)) for name, value in sent.query)
+            for wanted, text in route.query
+        )
+    )
+
+
+def _fits(with_holes: str, text: str) -> bool:
+    return could_be(tuple(with_holes.split(_HOLE)), text) if _HOLE in with_holes else with_holes == text
 
 
 @dataclass
@@ -25,11 +110,11 @@ class Case:
     expect: dict[str, Any] = field(default_factory=dict)
     """As in the file, and checked."""
     route_lines: dict[Route, int] = field(default_factory=dict)
-    written_expect: Written | None = None
+    line_in_expect: Callable[[Path], int] | None = None
 
     def line_of(self, path: Path) -> int:
         """Where a part of `expect` is written, such as ("requests", 0, "url"), or else what holds it."""
-        return self.written_expect.nearest_to(path).line if self.written_expect else self.line
+        return self.line_in_expect(path) if self.line_in_expect else self.line
 
 
 class CaseWorld:

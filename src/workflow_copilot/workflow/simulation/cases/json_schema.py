@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..world import Status
-from .routes import METHODS
+from .case import METHODS
 
 Schema = dict[str, Any]
 

@@ -12,8 +12,7 @@ from ...wording import Path, escaped, format_path, quote
 from ..steps import Outcome, Rendered, Simulation, Step
 from ..unknown import Unknown, matches, to_json, unknowns_in
 from ..world import NO_OUTPUT
-from .case import Case, simulate_case
-from .routes import Route, Routes, route_of
+from .case import Case, Route, Routes, route_of, simulate_case
 
 NOTHING = NO_OUTPUT
 """In place of a step, request or field that one side does not have."""

@@ -1,20 +1,22 @@
 """Reads cases, and holds them to their workflow. Whatever is not understood is an error: a typo must never pass."""
 
+import contextlib
 import datetime
 import json
-from typing import Any
+from collections.abc import Collection
+from typing import Any, NoReturn
 
+from ...document.source import Source, SourceError
+from ...document.tree import span_of
 from ...format.schema import RUN_VARIABLES
 from ...limits import DEFAULT_LIMITS, Limits
-from ...model.parts import Block, Workflow
+from ...model.parts import Block, Workflow, name_at
 from ...model.results import failure_fields, result_shape
-from ...wording import advice, nearest, quote
-from ..parameters import cast
+from ...wording import Path, advice, format_path, nearest, quote
 from ..unknown import Unknown
+from ..variables import cast
 from ..world import NO_OUTPUT, Response, Result, Status
-from .case import Case
-from .routes import METHODS, Route, read_route
-from .written import Written, read_document
+from .case import METHODS, Case, Route, read_route
 
 CASE_KEYS = ("name", "description", "parameters", "today", "http", "blocks", "expect")
 ANSWER_KEYS = ("status", "body", "headers", "fails")
@@ -23,30 +25,131 @@ EXPECT_KEYS = ("outcome", "path", "requests", "outputs", "never_ran", "ends_at")
 REQUEST_KEYS = ("method", "url", "body", "headers", "block")
 
 
+class CaseError(ValueError):
+    """A mistake in a case. `field` is a path such as `cases[0].expect.path[2]`, or empty."""
+
+    def __init__(self, line: int, column: int, field: str, message: str) -> None:
+        super().__init__(line, column, field, message)
+        self.line, self.column, self.field, self.message = line, column, field, message
+
+    def __str__(self) -> str:
+        return f"line {self.line}{f', {self.field}' if self.field else ''}: {self.message}"
+
+
+class Node:
+    def __init__(self, source: Source, container: Any, key: Any, path: Path, offset: int) -> None:
+        self._source, self._container, self._key, self.path = source, container, key, path
+        self.value: Any = container[key]
+        span = span_of(container, key)
+        self._offset = span.key_start if span else offset
+
+    @property
+    def line(self) -> int:
+        return self._source.lines.position(self._offset)[0]
+
+    def refuse(self, message: str) -> NoReturn:
+        raise CaseError(*self._source.lines.position(self._offset), format_path(self.path), message)
+
+    def expected(self, what: str) -> NoReturn:
+        self.refuse(f"this must be {what}, not {'empty' if self.value is None else quote(self.value)}")
+
+    def entries(self) -> dict[str, "Node"]:
+        """By each key as it is written: `no` is that word, although YAML reads it as false."""
+        if not isinstance(self.value, dict):
+            self.expected("a mapping")
+        found = {}
+        for key in self.value:
+            span = None if isinstance(key, str) else span_of(self.value, key)
+            name = self._source.text[span.key_start : span.key_end] if span else str(key)
+            found[name] = Node(self._source, self.value, key, (*self.path, name), self._offset)
+        return found
+
+    def fields(self, allowed: Collection[str]) -> dict[str, "Node"]:
+        found = self.entries()
+        for name, entry in found.items():
+            if name not in allowed:
+                entry.refuse(f"{quote(name)} is not a key here{advice(nearest(name, allowed), allowed)}")
+        return found
+
+    def items(self) -> list["Node"]:
+        if not isinstance(self.value, list):
+            self.expected("a list")
+        return [Node(self._source, self.value, i, (*self.path, i), self._offset) for i in range(len(self.value))]
+
+    def one_or_more(self) -> list["Node"]:
+        if self.value == []:
+            self.refuse("this list is empty; give at least one entry")
+        return self.items() if isinstance(self.value, list) else [self]
+
+    def text(self) -> str:
+        """As it is written, so `007` keeps its zeros."""
+        return name_at(self._source, self._container, self._key) or self.expected("text")
+
+    def choice(self, choices: Collection[str], what: str) -> str:
+        if (name := self.text()) not in choices:
+            self.refuse(f"{quote(name)} is not {what}{advice(nearest(name, choices), choices)}")
+        return name
+
+    def data(self) -> Any:
+        """As JSON would hold it."""
+        if isinstance(self.value, dict):
+            return {name: entry.data() for name, entry in self.entries().items()}
+        if isinstance(self.value, list):
+            return [item.data() for item in self.items()]
+        if isinstance(self.value, str) and self._source.is_json and self._source.spelling(self._container, self._key):
+            with contextlib.suppress(ValueError):
+                return json.loads(self.value)  # YAML takes 1e-07 for text.
+        return self.value
+
+    def line_of(self, path: Path) -> int:
+        """The part at that path, or the last on the way to it that there is."""
+        part = self
+        for step in path:
+            steps = range(len(part.value)) if isinstance(part.value, list) else part.value
+            if not isinstance(steps, (range, dict)) or step not in steps:
+                break
+            part = Node(self._source, part.value, step, (*part.path, step), part._offset)
+        return part.line
+
+
+def read_document(text: str, limits: Limits) -> Node:
+    """Raises CaseError."""
+    try:
+        source = Source(text, limits)
+    except SourceError as error:
+        raise CaseError(error.line, error.column, "", error.message) from None
+    for _, key, earlier, later in source.repeated_keys:
+        message = (
+            f"{quote(key)} is also on line {source.lines.position(earlier.key_start)[0]}, and only one would count"
+        )
+        raise CaseError(*source.lines.position(later.key_start), "", message)
+    return Node(source, [source.root], 0, (), source.span.start)
+
+
 def read_cases(text: str, workflow: Workflow, *, limits: Limits = DEFAULT_LIMITS) -> list[Case]:
     """A whole file. Raises CaseError."""
-    return [read_listed(name, written, workflow) for name, written in list_cases(text, limits).items()]
+    return [read_listed(name, node, workflow) for name, node in list_cases(text, limits).items()]
 
 
-def list_cases(text: str, limits: Limits) -> dict[str, Written]:
+def list_cases(text: str, limits: Limits) -> dict[str, Node]:
     """A file's cases by name, each still to be read. Raises CaseError."""
     document = read_document(text, limits)
     if not isinstance(document.value, dict) or not document.value:
         document.expected("a mapping with the key `cases`")
     listed = document.fields(["cases"])["cases"]
-    cases: dict[str, Written] = {}
-    for number, written in enumerate(listed.items(), 1):
-        fields = written.entries()
+    cases: dict[str, Node] = {}
+    for number, node in enumerate(listed.items(), 1):
+        fields = node.entries()
         name = fields["name"].text() if "name" in fields else f"case {number}"
         if name in cases:
-            written.refuse(f"the case on line {cases[name].line} is also named {quote(name)}")
-        cases[name] = written
+            node.refuse(f"the case on line {cases[name].line} is also named {quote(name)}")
+        cases[name] = node
     return cases or listed.refuse("there is no case, so nothing would be checked")
 
 
-def read_listed(name: str, written: Written, workflow: Workflow) -> Case:
+def read_listed(name: str, node: Node, workflow: Workflow) -> Case:
     """A case without `expect` is expected to complete. Raises CaseError."""
-    case = _case(written, workflow)
+    case = _case(node, workflow)
     case.name = name
     case.expect = case.expect or {"outcome": "completed"}
     return case
@@ -54,13 +157,13 @@ def read_listed(name: str, written: Written, workflow: Workflow) -> Case:
 
 def read_case(text: str, workflow: Workflow, *, limits: Limits = DEFAULT_LIMITS) -> Case:
     """One entry of a file's `cases`, with or without its dash. Raises CaseError."""
-    written = read_document(text, limits)
-    if isinstance(written.value, dict) and "cases" in written.value:
-        written.entries()["cases"].refuse("this is a whole cases file; give one entry of its list")
-    if isinstance(written.value, list) and len(written.value) == 1:
-        written = written.items()[0]
-        written.path = ()
-    return _case(written, workflow)
+    node = read_document(text, limits)
+    if isinstance(node.value, dict) and "cases" in node.value:
+        node.entries()["cases"].refuse("this is a whole cases file; give one entry of its list")
+    if isinstance(node.value, list) and len(node.value) == 1:
+        node = node.items()[0]
+        node.path = ()
+    return _case(node, workflow)
 
 
 def parameter_value(workflow: Workflow, key: str, value: Any) -> Any:
@@ -95,9 +198,9 @@ def check_output(block: Block, output: Any) -> None:
         raise ValueError("loop_values must be a list")
 
 
-def _case(written: Written, workflow: Workflow) -> Case:
-    fields = written.fields(CASE_KEYS)
-    case = Case(fields["name"].text() if "name" in fields else "", written.line)
+def _case(node: Node, workflow: Workflow) -> Case:
+    fields = node.fields(CASE_KEYS)
+    case = Case(fields["name"].text() if "name" in fields else "", node.line)
     for key, entry in _entries(fields, "parameters").items():
         case.parameters[key] = _parameter(workflow, key, entry)
     if "today" in fields:
@@ -113,15 +216,15 @@ def _case(written: Written, workflow: Workflow) -> Case:
         case.blocks[block.label] = [_result(block, one) for one in entry.one_or_more()]
     if "expect" in fields:
         case.expect = _expectations(fields["expect"], workflow)
-        case.written_expect = fields["expect"]
+        case.line_in_expect = fields["expect"].line_of
     return case
 
 
-def _entries(fields: dict[str, Written], name: str) -> dict[str, Written]:
+def _entries(fields: dict[str, Node], name: str) -> dict[str, Node]:
     return fields[name].entries() if name in fields and fields[name].value is not None else {}
 
 
-def _parameter(workflow: Workflow, key: str, entry: Written) -> Any:
+def _parameter(workflow: Workflow, key: str, entry: Node) -> Any:
     value, parameter = entry.data(), workflow.by_key.get(key)
     is_text = parameter is not None and parameter.text("workflow_parameter_type") == "string"
     if is_text and isinstance(value, (int, float)) and entry.text() != json.dumps(value):
@@ -132,14 +235,14 @@ def _parameter(workflow: Workflow, key: str, entry: Written) -> Any:
         entry.refuse(str(error))
 
 
-def _date(entry: Written) -> str:
+def _date(entry: Node) -> str:
     try:
         return datetime.date.fromisoformat(entry.text()).isoformat()
     except ValueError:
         entry.expected("a date, such as 2026-03-01")
 
 
-def _route(key: str, entry: Written, case: Case) -> Route:
+def _route(key: str, entry: Node, case: Case) -> Route:
     try:
         route = read_route(key)
     except ValueError as error:
@@ -149,11 +252,11 @@ def _route(key: str, entry: Written, case: Case) -> Route:
     return route
 
 
-def _answer(route: Route, written: Written) -> Response | Result:
-    fields = written.fields(ANSWER_KEYS)
+def _answer(route: Route, node: Node) -> Response | Result:
+    fields = node.fields(ANSWER_KEYS)
     if "fails" in fields:
         if len(fields) > 1:
-            written.refuse("`fails` means that no answer comes, so it stands alone; for an error, give a `status`")
+            node.refuse("`fails` means that no answer comes, so it stands alone; for an error, give a `status`")
         return Result(status=Status.FAILED, reason=fields["fails"].text())
     status = fields["status"].value if "status" in fields else 200
     if type(status) is not int or not 200 <= status <= 599:
@@ -165,44 +268,44 @@ def _answer(route: Route, written: Written) -> Response | Result:
     return Response(status, fields["body"].data() if "body" in fields else body, headers)
 
 
-def _block(workflow: Workflow, name: str, entry: Written) -> Block:
+def _block(workflow: Workflow, name: str, entry: Node) -> Block:
     try:
         return block_named(workflow, name)
     except ValueError as error:
         entry.refuse(str(error))
 
 
-def _result(block: Block, written: Written) -> Result:
-    fields = written.fields(RESULT_KEYS)
+def _result(block: Block, node: Node) -> Result:
+    fields = node.fields(RESULT_KEYS)
     output = _output(block, fields["output"]) if "output" in fields else NO_OUTPUT
     if "fails" in fields and "terminates" in fields:
-        written.refuse("a block either fails or terminates")
+        node.refuse("a block either fails or terminates")
     for key, status in (("fails", Status.FAILED), ("terminates", Status.TERMINATED)):
         if key in fields and fields[key].value is not False:
             return Result(output, status, "the case says so" if fields[key].value is True else fields[key].text())
     return Result(output)
 
 
-def _output(block: Block, written: Written) -> Any:
-    output, shape = written.data(), result_shape(block)
+def _output(block: Block, node: Node) -> Any:
+    output, shape = node.data(), result_shape(block)
     try:
         check_output(block, output)
     except ValueError as error:
-        written.refuse(str(error))
+        node.refuse(str(error))
     steering = {"for_loop": ["loop_values"], "while_loop": ["passes"]}.get(block.type)
     if steering and isinstance(output, dict):
-        written.fields(steering)
+        node.fields(steering)
     elif isinstance(output, dict) and shape.is_closed and not shape.origin:
         known = [*shape.fields, *shape.occasional, *failure_fields(block)]
-        for name, entry in written.entries().items():
+        for name, entry in node.entries().items():
             if name not in known and (meant := nearest(name, [key for key in known if key not in output])):
                 entry.refuse(f"the output of {block} has no field {quote(name)}{advice(meant)}")
     return output
 
 
-def _expectations(written: Written, workflow: Workflow) -> dict[str, Any]:
+def _expectations(node: Node, workflow: Workflow) -> dict[str, Any]:
     expect: dict[str, Any] = {}
-    for key, entry in written.fields(EXPECT_KEYS).items():
+    for key, entry in node.fields(EXPECT_KEYS).items():
         if key == "outcome":
             expect[key] = entry.choice([status.value for status in Status], "an outcome")
         elif key == "ends_at":
@@ -216,16 +319,16 @@ def _expectations(written: Written, workflow: Workflow) -> dict[str, Any]:
         else:
             outputs = entry.entries() or entry.refuse("this names no block, so it checks nothing")
             expect[key] = {_block(workflow, name, one).label: one.data() for name, one in outputs.items()}
-    return expect or written.refuse("this is empty, so it checks nothing")
+    return expect or node.refuse("this is empty, so it checks nothing")
 
 
-def _label(workflow: Workflow, entry: Written) -> str:
+def _label(workflow: Workflow, entry: Node) -> str:
     return _block(workflow, entry.text(), entry).label
 
 
-def _request(workflow: Workflow, written: Written) -> dict[str, Any]:
+def _request(workflow: Workflow, node: Node) -> dict[str, Any]:
     request: dict[str, Any] = {}
-    for key, entry in written.fields(REQUEST_KEYS).items():
+    for key, entry in node.fields(REQUEST_KEYS).items():
         if key == "method":
             request[key] = (
                 entry.text().upper() if entry.text().upper() in METHODS else entry.choice(METHODS, "a method")

@@ -1,6 +1,7 @@
 """Turns a block's Python into a program for the sandbox, with the names that Skyvern gives it and no others."""
 
 import ast
+import builtins
 import functools
 import textwrap
 import warnings
@@ -8,10 +9,38 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from ...model.python_code import BROWSER_NAMES, free_names, why_refused
-from .fitting import GIVEN, Fitter
-from .watching import Watcher
 
 _NEVER_PARAMETERS = frozenset(["asyncio", "json", "re", "print", "sleep", "ErrorCode", "page", "otp"])
+
+_MODULES = {
+    "asyncio": ("sleep",),
+    "datetime": ("datetime", "date", "timedelta", "timezone", "UTC"),
+    "html": ("escape",),
+    "json": ("dumps", "loads"),
+    "re": (
+        *("match", "search", "findall", "finditer", "fullmatch", "sub", "compile", "split", "escape"),
+        *("I", "S", "IGNORECASE", "MULTILINE", "DOTALL"),
+    ),
+}
+_WITHHELD = (
+    {"eval", "exec", "compile", "open", "input", "breakpoint", "help", "exit", "quit", "copyright", "credits"}
+    | {"license", "format", "memoryview", "getattr", "setattr", "delattr", "vars", "globals", "locals", "type", "super"}
+    | {"staticmethod", "classmethod", "property", "BaseException", "BaseExceptionGroup", "GeneratorExit"}
+    | {"KeyboardInterrupt", "SystemExit"}
+)
+_GIVEN = {name for name in vars(builtins) if name[0] != "_"} - _WITHHELD | {*_MODULES, "sleep", "ErrorCode"}
+_REPLACED = frozenset(["sum", "zip", "enumerate", "reversed", "hasattr", "hash", "id", "sleep", "ErrorCode"])
+_REPLACED_ATTRIBUTES = {("asyncio", "sleep"), ("datetime", "UTC"), ("html", "escape"), ("re", "sub")}
+"""Each of these has a stand-in in prelude.txt."""
+_BLIND_TO_ORDER = frozenset(
+    {"sorted", "len", "set", "frozenset", "sum", "min", "max", "any", "all", "bool", "isinstance", "print"}
+    | {"union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint"}
+)
+_SHALLOW = frozenset(
+    {"len", "list", "tuple", "dict", "bool", "isinstance", "enumerate", "zip", "reversed", "iter", "next", "print"}
+    | {"get", "append", "extend", "insert", "update", "setdefault"}
+)
+"""Functions and methods that leave the items of their arguments unread."""
 
 
 class Refused(Exception):
@@ -45,12 +74,12 @@ def program_of(code: str, keys: tuple[str, ...], *, has_holes: bool) -> Program:
 
     function = ast.parse(f"async def __block({', '.join(inputs)}): return __variables(locals(), {parameters})")
     try:
-        watched = Watcher(free, tree).visit(tree) if has_holes else tree
-        function.body[0].body[:0] = Fitter(free).visit(watched).body  # type: ignore[attr-defined]
+        watched = _UnknownTracker(free, tree).visit(tree) if has_holes else tree
+        function.body[0].body[:0] = _CPythonRewriter(free).visit(watched).body  # type: ignore[attr-defined]
         text = f"{_prelude()}\n{ast.unparse(ast.fix_missing_locations(function))}\nawait __run(__block, __inputs)"
     except (RecursionError, ValueError):
         text = "__unsure('its code is nested too deeply for the sandbox, or has an f-string that it cannot take')"
-    return Program(text, inputs, not free.isdisjoint(BROWSER_NAMES), free - GIVEN)
+    return Program(text, inputs, not free.isdisjoint(BROWSER_NAMES), free - _GIVEN)
 
 
 def _parse(code: str) -> ast.Module:
@@ -70,3 +99,171 @@ def _parse(code: str) -> ast.Module:
 @functools.cache
 def _prelude() -> str:
     return files(__package__).joinpath("prelude.txt").read_text()
+
+
+def _call(name: str, *args: ast.expr) -> ast.Call:
+    return ast.Call(ast.Name(name, ast.Load()), list(args), [])
+
+
+class _CPythonRewriter(ast.NodeTransformer):
+    def __init__(self, free: set[str]) -> None:
+        self.free = free
+        """The names that neither the code nor its parameters define."""
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if node.id in self.free and node.id in _REPLACED:
+            node.id = f"__{node.id}"
+        elif node.id in self.free and node.id not in _GIVEN:
+            return _call("__undefined", ast.Constant(node.id))  # The sandbox may have one of its own.
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        module = node.value.id if isinstance(node.value, ast.Name) and node.value.id in self.free else ""
+        if module in _MODULES and node.attr not in _MODULES[module]:
+            return _call("__lacks", ast.Constant(f"{module}.{node.attr}"))
+        if (module, node.attr) in _REPLACED_ATTRIBUTES:
+            return ast.Name(f"__{node.attr}", ast.Load())
+        return self.generic_visit(node)
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.expr:
+        self.generic_visit(node)
+        items = ast.ListComp(_call("__add", node.elt), node.generators)
+        return _call("__generator", ast.Lambda(ast.arguments([], [ast.arg("__add")], None, [], [], None, []), items))
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        name = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
+        if name in ("sum", "list", "sorted", "min", "max", "join", "set", "tuple", "dict", "extend") and node.args:
+            first = node.args[0]
+            if isinstance(first, ast.GeneratorExp):  # All of it is used at once, so a list does the same.
+                node.args[0] = ast.ListComp(first.elt, first.generators)
+        self.generic_visit(node)
+        is_blind = name in _BLIND_TO_ORDER or name.startswith("__")
+        if not is_blind or any(keyword.arg == "key" for keyword in node.keywords):
+            node.args = [_in_order(argument) for argument in node.args]
+        if name == "pop" and isinstance(node.func, ast.Attribute):
+            node.func.value = _in_order(node.func.value)
+        return node
+
+    def visit_For(self, node: ast.For | ast.comprehension) -> ast.AST:
+        self.generic_visit(node)
+        node.iter = _in_order(node.iter)
+        return node
+
+    visit_comprehension = visit_For
+
+    def visit_Starred(self, node: ast.Starred) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            node.value = _in_order(node.value)
+        return node
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
+        self.generic_visit(node)
+        has_format = node.format_spec is not None and node.conversion == -1
+        node.value = _call("__formattable", node.value) if has_format else _in_order(node.value)
+        return node
+
+    def visit_Global(self, node: ast.Global) -> ast.AST:
+        return ast.Expr(_call("__unsure", ast.Constant("the sandbox does not allow `global`")))
+
+    def visit_Raise(self, node: ast.Raise) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.exc, ast.Call):
+            node.exc = _call("__own", node.exc)
+        return node
+
+    def visit_Delete(self, node: ast.Delete) -> ast.AST:
+        self.generic_visit(node)
+        match node.targets:
+            case [ast.Subscript(value=container, slice=key)] if not isinstance(key, (ast.Slice, ast.Tuple)):
+                return ast.Expr(_call("__delete", container, key))
+        return node
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        """The code must not catch, unseen, an error that only the sandbox raises."""
+        reads_message = any(
+            isinstance(inner, ast.Name) and inner.id == handler.name
+            for handler in node.handlers
+            for inner in ast.walk(handler)
+        )
+        self.generic_visit(node)
+        watched = ast.parse(f"try: pass\nexcept Exception as __error: __caught(__error, {reads_message}); raise")
+        watched.body[0].body, node.body = node.body, watched.body  # type: ignore[attr-defined]
+        return node
+
+
+def _in_order(node: ast.expr) -> ast.expr:
+    return node if isinstance(node, (ast.Constant, ast.Starred, ast.Lambda)) else _call("__in_order", node)
+
+
+class _UnknownTracker(ast.NodeTransformer):
+    def __init__(self, free: set[str], tree: ast.Module) -> None:
+        self.free = free
+        own = {node.name for node in ast.walk(tree) if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))}
+        self.shallow = _SHALLOW | own
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return _call("__known", node) if isinstance(node.ctx, ast.Load) and node.id not in self.free else node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        return _call("__known", node) if isinstance(node.ctx, ast.Load) else node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        match node:
+            case ast.Attribute(ast.Subscript(slice=ast.Constant("output_parameter")) as parameter, "key", ast.Load()):
+                parameter.value = self.visit(parameter.value)
+                return _call("__key_of", parameter)
+        return self.generic_visit(node)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.AST]:
+        target = ast.parse(ast.unparse(node.target), mode="eval").body
+        if any(isinstance(part, ast.Call) for part in ast.walk(target)):  # It must not be worked out twice.
+            return [self.generic_visit(node)]
+        return [ast.Expr(self.visit(target)), self.generic_visit(node)]
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        name = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
+        has_key = any(keyword.arg == "key" and isinstance(keyword.value, ast.Lambda) for keyword in node.keywords)
+        self.generic_visit(node)
+        if name not in self.shallow and not has_key:
+            node.args = [_wholly_known(argument) for argument in node.args]
+        if name in ("index", "count", "remove", "sort") and isinstance(node.func, ast.Attribute) and not has_key:
+            node.func.value = _wholly_known(node.func.value)
+        return _call("__known", node)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        match node.ops:
+            case [ast.In() | ast.NotIn()]:
+                node.left, node.comparators = _wholly_known(node.left), [_call("__searched", node.comparators[0])]
+            case [ast.Is() | ast.IsNot()]:
+                pass
+            case _:
+                node.left, *node.comparators = map(_wholly_known, [node.left, *node.comparators])
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Mod):
+            node.right = _wholly_known(node.right)
+        return node
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
+        self.generic_visit(node)
+        node.value = _wholly_known(node.value)
+        return node
+
+    def visit_Match(self, node: ast.Match) -> ast.AST:
+        self.generic_visit(node)
+        node.subject = _wholly_known(node.subject)
+        return node
+
+    def visit_MatchClass(self, node: ast.MatchClass) -> ast.AST:
+        return node  # A pattern takes a name, and no call.
+
+
+def _wholly_known(node: ast.expr) -> ast.expr:
+    if isinstance(node, ast.Starred):
+        return ast.Starred(_wholly_known(node.value), ast.Load())
+    return node if isinstance(node, (ast.Constant, ast.GeneratorExp)) else _call("__wholly_known", node)

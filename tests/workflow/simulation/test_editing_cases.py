@@ -7,7 +7,7 @@ import pytest
 from tests.support.orders import CASES, ORDERS
 from workflow_copilot.workflow import load, read_workflow
 from workflow_copilot.workflow.limits import DEFAULT_LIMITS
-from workflow_copilot.workflow.simulation.cases.changing import add_cases, follow_renames
+from workflow_copilot.workflow.simulation.cases.editing import add_cases, follow_renames
 
 EVERYWHERE = """\
 cases:

@@ -11,8 +11,7 @@ from ...document.tree import plain, span_of, thaw
 from ...limits import Limits
 from ...model.parts import NEXT, Workflow
 from ...wording import quote
-from .reading import list_cases
-from .written import CaseError
+from .reading import CaseError, list_cases
 
 Place = tuple[int, int]
 """Where a name starts and ends in the text."""
@@ -47,13 +46,13 @@ def add_cases(text: str, more: str, limits: Limits, *, skip_known: bool = False)
     if not text.strip():
         return more
     known = list_cases(text, limits)
-    for name, written in added.items():
+    for name, node in added.items():
         if name in known and not skip_known:
-            written.refuse(f"there is a case named {quote(name)} already, and it cannot be replaced")
+            node.refuse(f"there is a case named {quote(name)} already, and it cannot be replaced")
     try:
         source = Source(text, limits)
         data = thaw(source.root)
-        data["cases"] += [plain(written.value) for name, written in added.items() if name not in known]
+        data["cases"] += [plain(node.value) for name, node in added.items() if name not in known]
         result, _ = rewrite(source, data)
     except (SourceError, SpliceError) as error:
         raise CaseError(1, 1, "", f"no case can be added: {getattr(error, 'message', error)}") from None
@@ -65,7 +64,7 @@ def cases_not_in(text: str, others: list[str], limits: Limits) -> str:
 
     def listed(cases: str) -> dict[str, Any]:
         try:
-            return {name: plain(written.value) for name, written in list_cases(cases, limits).items()}
+            return {name: plain(node.value) for name, node in list_cases(cases, limits).items()}
         except CaseError:
             return {}
 
