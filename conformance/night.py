@@ -106,10 +106,10 @@ async def night(stage: Stage, folder: Path, database_url: str) -> None:
     status, _ = await stage.command("chat", file, "--incident", changed.incident_id, "--yes")
     expect(status == 0 and FIXED_URL in file.read_text(), "the fix is accepted into the file")
     status, _ = await stage.command("push", folder)
-    mended = await run(AFTER)
-    expect(status == 0 and mended["status"] == "completed", "once it is pushed, the next run completes")
+    fixed = await run(AFTER)
+    expect(status == 0 and fixed["status"] == "completed", "once it is pushed, the next run completes")
     found = await incidents_once(stage, lambda now: now["ship"].state == pb.INCIDENT_STATE_RESOLVED)
-    expect(found["ship"].resolving_run_id == mended["run_id"], "that run resolves the incident")
+    expect(found["ship"].resolving_run_id == fixed["run_id"], "that run resolves the incident")
 
     status, _ = await stage.command("rollback", file)
     expect(status == 0 and FIXED_URL not in file.read_text(), "a rollback takes the fix out of the file")

@@ -1,4 +1,4 @@
-# Skyvern refuses this workflow. Safe repair mends all five slips, and keeps the comments.
+# Skyvern refuses this workflow. Safe repair fixes all five slips, and keeps the comments.
 title: Track parcels
 workflow_definition:
   version: 2

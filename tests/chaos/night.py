@@ -29,7 +29,7 @@ class Night:
     def answer(self, request):
         """Return the model's reply, if the request is for a drafted fix."""
         if MESSAGE[:40] in json.dumps(request["messages"][0]):
-            return Step(text="No edit can mend this, as far as the runs show.", chunk_chars=8, interval=0.05)
+            return Step(text="No edit can fix this, as far as the runs show.", chunk_chars=8, interval=0.05)
         return None
 
     async def begin(self, replica, database_url):

@@ -34,7 +34,7 @@ async def test_fix_proposes_the_safe_repairs(keyless):
     assert [repair.guessed for repair in proposal.repairs] == [False]
 
 
-async def test_fix_leaves_a_valid_workflow_alone_and_names_what_it_cannot_mend(keyless):
+async def test_fix_leaves_a_valid_workflow_alone_and_names_what_it_cannot_repair(keyless):
     assert not (await send(keyless, "/fix"))[-1].completed.HasField("proposal")
     done = (await send(keyless, "/fix", workflow_yaml=waiting(0)))[-1].completed
     assert not done.HasField("proposal") and "wait_sec" in done.message

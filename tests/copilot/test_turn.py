@@ -86,7 +86,7 @@ async def test_a_workflow_can_be_written_from_nothing(service, model):
 async def test_new_errors_go_back_to_the_model_and_are_never_proposed(service, model):
     model.play(set_wait(0), DONE, set_wait(7), DONE)
     events = await send(service)
-    assert "wait_sec" in told(model.requests[1]) and "must mend" in told(model.requests[1])
+    assert "wait_sec" in told(model.requests[1]) and "must fix" in told(model.requests[1])
     assert "You stopped" in told(model.requests[2])
     assert events[-1].completed.proposal.workflow_yaml == waiting(7)
 
@@ -246,7 +246,7 @@ async def test_any_text_survives_both_databases(either_service, model):
     assert (await stored(either_service, events[0].started.workflow_id)).yaml == text
 
 
-async def test_a_slip_of_syntax_is_mended_and_reported_so_that_the_edit_can_be_made(service, model):
+async def test_a_slip_of_syntax_is_repaired_and_reported_so_that_the_edit_can_be_made(service, model):
     slipped = WORKFLOW.replace("'https://reports.example/'", "{{ current_date }}")
     model.play(set_wait(10), DONE)
     proposal = (await send(service, workflow_yaml=slipped))[-1].completed.proposal
@@ -293,7 +293,7 @@ async def test_a_turn_remembers_how_it_ended(either_service, model):
     assert turn.proposal_id == done.proposal.proposal_id and turn.HasField("end_time")
 
 
-async def test_text_that_cannot_be_parsed_is_mended_in_place(service, model):
+async def test_text_that_cannot_be_parsed_is_fixed_in_place(service, model):
     broken = WORKFLOW.replace("parameters: []", "parameters: [}").replace("\n", "\r\n")
     model.play(call("replace_text", old="label", new="x"), call("replace_text", old="[}\n  b", new="[]\n  b"), DONE)
     proposal = (await send(service, workflow_yaml=broken))[-1].completed.proposal

@@ -91,8 +91,8 @@ async def test_it_tells_passes_wrong_answers_and_faults_apart(command, model, tm
         **{"edited": 3, "first_try_valid": 1, "first_try_validity": 0.3333},
     }
     assert usage["model_calls"] == len(model.requests) - 1 == 9
-    mended, wrong, fault, stuck, _ = figures["results"]
-    assert (mended["outcome"], mended["first_try_valid"], mended["tools"]) == ("passed", False, ["edit_workflow"] * 2)
+    fixed, wrong, fault, stuck, _ = figures["results"]
+    assert (fixed["outcome"], fixed["first_try_valid"], fixed["tools"]) == ("passed", False, ["edit_workflow"] * 2)
     assert [reason["check"] for reason in wrong["reasons"]] == ["done"]
     assert "-      recipients: [accounts@harbor.example]" in wrong["diff"]
     assert (fault["outcome"], stuck["outcome"]) == ("fault", "failed")

@@ -19,7 +19,7 @@ async def test_a_new_incident_starts_one_turn_whose_proposal_waits(either_accoun
     await account.set(draft_fixes=True)
     good = account.run(Reading("completed", [answered({"orders": ["the good one"]})]))
     bad = account.run(failing(TEMPLATE, before=[answered({"items": []})]))
-    account.run(failing())  # No edit mends a request that timed out.
+    account.run(failing())  # No edit fixes a request that timed out.
     model.play(call("list_runs", status="completed"), call("read_run", run_id=good), set_wait(9), DONE)
     await account.sync()
     incident = await reaching(account, pb.FIX_STATE_WAITING)

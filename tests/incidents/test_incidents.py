@@ -86,10 +86,10 @@ async def test_it_resolves_when_a_later_version_succeeds_and_reopens_if_it_comes
     account.run()
     account.run(version=1)  # A retry runs the old version.
     assert (await account.incident()).state == OPEN
-    account.edit_in_skyvern("Mended")
-    mended = account.run()
+    account.edit_in_skyvern("Fixed")
+    fixed = account.run()
     incident = await account.incident()
-    assert (incident.state, incident.resolving_run_id) == (RESOLVED, mended)
+    assert (incident.state, incident.resolving_run_id) == (RESOLVED, fixed)
     account.run(failing(), version=2)
     assert (await account.incident()).state == RESOLVED
     account.run(failing())

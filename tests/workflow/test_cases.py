@@ -128,6 +128,6 @@ def test_the_sound_examples_have_no_diagnostics(name):
     assert check((EXAMPLES / name).read_text(), whole=True).diagnostics == ()
 
 
-def test_safe_repair_mends_the_broken_example():
+def test_safe_repair_makes_the_broken_example_valid():
     result = repair((EXAMPLES / "broken.yaml").read_text())
     assert len(result.repairs) == 5 and result.diagnostics == ()

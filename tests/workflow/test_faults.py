@@ -62,8 +62,8 @@ def test_a_comment_in_json_is_shown_on_its_line():
 
 def test_repair_renames_the_fields_of_a_loop():
     text = text_of("unknown-field-advice-1.yaml")
-    mended = text.replace("loop_over:", "loop_over_parameter_key:").replace("      blocks:", "      loop_blocks:")
-    assert (repair(text).text, check(mended).diagnostics) == (mended, ())
+    repaired = text.replace("loop_over:", "loop_over_parameter_key:").replace("      blocks:", "      loop_blocks:")
+    assert (repair(text).text, check(repaired).diagnostics) == (repaired, ())
 
 
 @pytest.mark.parametrize("name", ["edit-bytes-1.yaml", "edit-bytes-2.yaml"])

@@ -169,7 +169,7 @@ def test_adding_moving_or_removing_a_block_leaves_the_order_of_the_others():
 
 
 def test_safe_repair_of_one_slip_gives_back_the_run_that_was_meant():
-    mended = 0
+    repaired = 0
     for rng in seeds(200):
         data = generate.sound(rng)
         meant = runs(json.dumps(data))
@@ -180,9 +180,9 @@ def test_safe_repair_of_one_slip_gives_back_the_run_that_was_meant():
             link |= rng.choice([{}, {"next_block_label": label[1:]}, {"next_block_label": label.upper()}])
             result = repair(json.dumps(data))
             if result.repairs and result.valid:
-                mended += 1
+                repaired += 1
                 assert runs(result.text) == meant, (json.dumps(data), result.repairs)
-    assert mended > 60
+    assert repaired > 60
 
 
 def test_edits_of_a_broken_workflow_are_applied_or_refused():
@@ -245,17 +245,17 @@ def test_any_value_in_any_field_gives_diagnostics_and_what_is_valid_exports():
             assert check(export(result.definition), whole=True).valid, result.text
 
 
-def test_mending_a_slip_changes_no_other_value():
-    mended = 0
+def test_repairing_a_slip_changes_no_other_value():
+    repaired = 0
     for rng in seeds(200):
         data = generate.sound(rng) | {"model": shared(rng), "description": "SLIP"}
         text = generate.written(rng, data)
         data["description"] = rng.choice(["Step 1: go", "{{ current_date }} at noon", "@ana"])
         result = repair(text.replace(": SLIP", f": {data['description']}"))
         if result.repairs and ": SLIP" in text:
-            mended += 1
+            repaired += 1
             assert same(load(result.text), data), text
-    assert mended > 60
+    assert repaired > 60
 
 
 TEMPLATE_PIECES = [

@@ -28,7 +28,7 @@ export class Conversation {
   readonly stale = signal("");
   /** A message that the service has not stored yet. */
   readonly unsent = signal<SendMessageRequest | undefined>(undefined);
-  /** A message that the service refused, for the user to mend. */
+  /** A message that the service refused, for the user to fix. */
   readonly refused = signal<SendMessageRequest | undefined>(undefined);
   readonly problem = signal("");
   readonly acting = signal(true);

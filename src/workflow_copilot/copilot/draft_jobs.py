@@ -153,7 +153,7 @@ def _with_crlf(text: str) -> str:
 
 
 def _readable(text: WorkflowText) -> tuple[WorkflowText, Sequence[Repair]]:
-    """Edits and placeholders need text that parses, so slips of syntax are mended before them."""
+    """Edits and placeholders need text that parses, so slips of syntax are repaired before them."""
     return (text, ()) if text.parses else repair_safely(text)
 
 

@@ -84,7 +84,7 @@ def _retry_time() -> int:
 
 
 def _lies_in_workflow(category: pb.FailureCategory.ValueType, run: pb.Run) -> bool:
-    """Whether an edit could mend it. No edit mends an outage, a password, an input or an empty account."""
+    """Whether an edit could fix it. No edit fixes an outage, a password, an input or an empty account."""
     block = failed_block(run) or pb.BlockRun()
     if category in _IN_THE_WORKFLOW:
         return True

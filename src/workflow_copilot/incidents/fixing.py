@@ -17,8 +17,8 @@ ACTOR = "on-call"
 MESSAGE = """\
 Runs of this workflow are failing. Find out why, and fix the workflow if the cause lies in it.
 
-Compare a failed run with the last good one. Make the smallest change that mends the cause, and do not hide the \
-failure. If no edit can mend it, change nothing and say what should be done. Nobody is here to answer a question."""
+Compare a failed run with the last good one. Make the smallest change that fixes the cause, and do not hide the \
+failure. If no edit can fix it, change nothing and say what should be done. Nobody is here to answer a question."""
 """No word of it comes from a run or a page."""
 
 

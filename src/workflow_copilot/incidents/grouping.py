@@ -90,7 +90,7 @@ async def _add_failure(tx: Tx, row: IncidentRow, failure: RunOutcome) -> None:
     if incident.state == MUTED:
         return
 
-    # A slow run, or a retry, of an old version does not bring back what a later version has mended.
+    # A slow run, or a retry, of an old version does not bring back what a later version has fixed.
     success = await incidents.success_of_latest_version(tx, incident.workflow_id)
     if success and is_later(success.run_version, failed) and _is_fixed_by(success, failure):
         await incidents.set_state(tx, row, RESOLVED, Author(), success.run_id)

@@ -15,7 +15,7 @@ from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, DeleteWorkfl
 from workflow_copilot.workflow import load
 
 BREAK = set_field("send", "body.id", "{{ current_value.name }}")
-MEND = set_field("send", "body.id", "{{ current_value['id'] }}")
+FIX = set_field("send", "body.id", "{{ current_value['id'] }}")
 RENAME = call("edit_workflow", edits=[{"op": "rename_block", "label": "send", "new_label": "ship"}])
 RENAMED = CASES.replace("send, send", "ship, ship").replace("[send]", "[ship]")
 DOWN = {"name": "the shop is down", "http": {"GET /orders": {"status": 503}}, "expect": {"ends_at": "list_orders"}}
@@ -65,8 +65,8 @@ async def test_a_write_names_its_base_and_shows_mistakes_and_the_cases_go_with_t
         await saved(service, orders)
 
 
-async def test_the_model_is_told_of_a_case_that_it_broke_and_mends_it(service, model, orders):
-    proposal = await proposal_of(service, model, BREAK, DONE, MEND, DONE, workflow_id=orders, auto_accept=True)
+async def test_the_model_is_told_of_a_case_that_it_broke_and_fixes_it(service, model, orders):
+    proposal = await proposal_of(service, model, BREAK, DONE, FIX, DONE, workflow_id=orders, auto_accept=True)
     notice = told(model.requests[2])
     assert 'FAILED case "two orders": expect.requests[1].body.id: expected "a", got "Al", at send on line 21' in notice
     assert (proposal.replay.summary, proposal.state) == ("2 cases still passing", ProposalState.PROPOSAL_STATE_ACCEPTED)

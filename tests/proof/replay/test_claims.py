@@ -181,7 +181,7 @@ def test_nothing_offline_fixes_a_write_that_was_refused(status, block, verdict, 
         (each("rows | selectattr('a') | list", post("send", "/out", {"id": "{{ current_value.a.id }}"})), "CHANGED"),
         (each("rows", post("send", "/out", {"id": "{{ current_value.a.id }}"}), next_loop_on_failure=True), "CHANGED"),
     ],
-    ids=["mended", "filtered out", "passed over"],
+    ids=["fixed", "filtered out", "passed over"],
 )
 def test_an_item_that_failed_must_itself_succeed(loop, verdict):
     rows = [parameter("rows", "json")]

@@ -24,7 +24,7 @@ def loop_over(reference, text=""):
     return set_field("each_order", "loop_variable_reference", reference, text)
 
 
-async def test_the_model_is_told_what_it_broke_and_mends_it(service, model):
+async def test_the_model_is_told_what_it_broke_and_fixes_it(service, model):
     workflow_id = await with_runs(service)
     model.play(loop_over(NEW_LIST, "I will follow the new format."), DONE, loop_over(EITHER_LIST), DONE)
     events = await send(service, workflow_id=workflow_id, auto_accept=True)

@@ -343,7 +343,7 @@ def test_an_edit_of_one_block_that_exposes_a_further_secret(before, after, kind)
     assert [risk.kind for risk in risks(old, new)] == [kind]
 
 
-def test_what_was_exposed_stays_no_risk_when_it_is_renamed_rotated_or_mended():
+def test_what_was_exposed_stays_no_risk_when_it_is_renamed_rotated_or_repaired():
     blocks = [{**search("{{ api_key }}"), "label": "find"}, post(PLAIN, headers={"Authorization": "Bearer abc123"})]
     before = flow(*blocks, parameters=[KEY])
     assert risks(before, before.replace("api_key", "access_key")) == []

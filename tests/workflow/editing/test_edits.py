@@ -400,7 +400,7 @@ def test_an_empty_text_and_a_bare_definition_can_be_built_on():
         (setting("finally_block_label", "nope"), 'no block "nope"'),
     ],
 )
-def test_a_refusal_says_which_edit_and_how_to_mend_it(change, words):
+def test_a_refusal_says_which_edit_and_how_to_repair_it(change, words):
     with pytest.raises(EditError) as refusal:
         edit(wired("check?x,y x y"), put("x", "wait_sec", 2), change)
     assert refusal.value.index == 1 and words in refusal.value.message

@@ -10,7 +10,7 @@ GOAL = HEAD + "    - block_type: navigation  # first\n      label: a\n      navi
 
 
 @pytest.mark.parametrize(
-    ("broken", "mended"),
+    ("broken", "repaired"),
     [
         ("a b c", "a>b b>c c"),
         ("a>b b c>d d", "a>b b>c c>d d"),
@@ -31,9 +31,9 @@ GOAL = HEAD + "    - block_type: navigation  # first\n      label: a\n      navi
         ("c?,>m m", "c?m,m>m m"),
     ],
 )
-def test_safe_repair_of_links(broken, mended):
+def test_safe_repair_of_links(broken, repaired):
     result = repair(wired(broken))
-    assert (sketch_of(result.text), result.valid) == (mended, True)
+    assert (sketch_of(result.text), result.valid) == (repaired, True)
 
 
 @pytest.mark.parametrize(
@@ -106,8 +106,8 @@ def test_the_finally_block_stays_out_of_the_chain():
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_value_that_cannot_be_read_is_quoted(written, meant, newline):
     result = repair(f"{GOAL}{written}\n      title: |\n        kept: as: it is\n".replace("\n", newline))
-    (mended,) = load(result.text)["workflow_definition"]["blocks"]
-    assert (mended["navigation_goal"], mended["title"]) == (meant, "kept: as: it is\n")
+    (repaired,) = load(result.text)["workflow_definition"]["blocks"]
+    assert (repaired["navigation_goal"], repaired["title"]) == (meant, "kept: as: it is\n")
     assert [item.line for item in result.repairs] == [7]
     assert result.text.startswith(GOAL.replace("\n", newline)) and ("# why" in result.text) == ("# why" in written)
 
@@ -130,7 +130,7 @@ def test_a_tab_before_a_comment_changes_no_value():
 
 
 @pytest.mark.parametrize(
-    ("broken", "mended"),
+    ("broken", "repaired"),
     [
         (
             "{block_type: goto_url, label: a, url: {{ current_date }}}",
@@ -157,9 +157,9 @@ def test_a_tab_before_a_comment_changes_no_value():
         ("{block_type: task, label: a, max_retries: null}", "{block_type: task, label: a}"),
     ],
 )
-def test_safe_repair_of_a_block(broken, mended):
+def test_safe_repair_of_a_block(broken, repaired):
     result = repair(f"{HEAD}  - {broken}  # kept\n")
-    assert (result.text, result.valid) == (f"{HEAD}  - {mended}  # kept\n", True)
+    assert (result.text, result.valid) == (f"{HEAD}  - {repaired}  # kept\n", True)
 
 
 def test_wrappings_are_taken_off():

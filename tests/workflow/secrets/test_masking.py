@@ -182,14 +182,14 @@ def test_each_item_of_a_list_keeps_its_own_secret():
     assert "users: [{name: b, token: leak11x}]" in restored
 
 
-def test_mending_broken_text_keeps_its_secrets():
+def test_repairing_broken_text_keeps_its_secrets():
     broken = VARIANTS["broken"].replace("\n        and more", "")
-    mended = mask(broken).replace("out: side", "out")
-    real = restore(mended, broken)
+    repaired = mask(broken).replace("out: side", "out")
+    real = restore(repaired, broken)
     assert real == broken.replace("out: side", "out")
 
 
-def test_what_only_looked_secret_in_broken_text_does_not_block_mending_it():
+def test_what_only_looked_secret_in_broken_text_does_not_block_repairing_it():
     parameters = [parameter("password", "leak01x"), parameter("site", "https://example.com/1")]
     sound = workflow(parameters=parameters) + "description: |\n  token: get_token(user1)\n"
     masked = mask(sound + "]")

@@ -27,7 +27,7 @@ def explain(error: yaml.MarkedYAMLError, text: str, offset: int) -> tuple[str, i
     if "\u00a0" in text[text.rfind("\n", 0, max(0, offset - len(line))) + 1 : offset]:
         return "a no-break space (U+00A0) on this line or the one above is not a space to YAML; replace it", offset
     if problem.startswith("mapping values are not allowed"):
-        return 'a ": " is not allowed here; put the value in quotes, or mend the indentation', offset
+        return 'a ": " is not allowed here; put the value in quotes, or fix the indentation', offset
     if error.context_mark and problem.endswith(("end of stream", "expected ':'")):
         offset = error.context_mark.index
     language = "JSON" if re.match(r'\W*\{\s*"', text[:100]) else "YAML"

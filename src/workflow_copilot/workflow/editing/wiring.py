@@ -41,7 +41,7 @@ class Wiring:
         self.known_ends: dict[Scope, Block] = {}
         """Where the last search for the end of a run stopped. Anything but a plain insertion makes this stale."""
         self.changed: dict[Scope, None] = {}
-        """The lists whose order may need mending when the batch ends."""
+        """The lists whose order may need fixing when the batch ends."""
 
     def point(self, link: Part, label: str | None) -> None:
         if self.workflow.target(link) != label:

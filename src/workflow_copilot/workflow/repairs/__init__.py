@@ -1,6 +1,6 @@
-"""Mends errors, and reports each change.
+"""Repairs errors, and reports each change.
 
-Text that cannot be read is mended as text (`syntax`). After that, the steps change a thawed copy of the data, which is
+Text that cannot be read is repaired as text (`syntax`). Then the steps change a thawed copy of the data, which is
 spliced back once. A step acts only on an error, so a valid workflow is left alone.
 """
 
@@ -57,7 +57,7 @@ class RepairMode(Enum):
 @dataclass(frozen=True)
 class Repair:
     rule: str
-    """The rule whose error this mends."""
+    """The rule whose error this repairs."""
     message: str
     guessed: bool = False
     line: int = 1
@@ -101,13 +101,17 @@ def run_repair(text: str, mode: RepairMode, *, whole: bool, positions_in_result:
         source = _read(WorkflowText(text, limits), mode, history)
         workflow = analyse(source)
     except SourceError as error:
-        # If the fault was found in mended text, its place there means nothing in the text that is given back.
+        # If the fault was found in repaired text, its place there means nothing in the text that is given back.
         diagnostics = check(text, limits=limits).diagnostics if history.repairs else (error.diagnostic,)
         return RepairDetails(Repaired(diagnostics, text=text), None, history.locate)
     form, locate = workflow.form, None if positions_in_result else history.locate
     diagnostics = diagnose(workflow, whole=whole, locate=locate)
     input_valid = not history.repairs and not errors_in(diagnostics)
-    if mode is not RepairMode.NONE and errors_in(diagnostics) and (repaired := _mend(workflow, mode, whole, history)):
+    if (
+        mode is not RepairMode.NONE
+        and errors_in(diagnostics)
+        and (repaired := _repair_data(workflow, mode, whole, history))
+    ):
         workflow = repaired
         diagnostics = diagnose(workflow, whole=whole, locate=locate)
     text = workflow.source.bom + workflow.source.text if history.repairs else text
@@ -126,7 +130,7 @@ def repair_safely(given: WorkflowText) -> tuple[WorkflowText, tuple[Repair, ...]
         workflow = text.workflow
     except SourceError:
         return given, ()
-    if text.errors and (repaired := _mend(workflow, RepairMode.SAFE, True, history)):
+    if text.errors and (repaired := _repair_data(workflow, RepairMode.SAFE, True, history)):
         text = text.changed_to(repaired.source)
     return text, tuple(history.repairs)
 
@@ -158,7 +162,7 @@ def _read(given: WorkflowText, mode: RepairMode, history: _History) -> Source:
     except SourceError as error:
         if error.rule == "limit-exceeded":
             raise
-        readable = syntax.mend(given.text, given.limits)
+        readable = syntax.repair(given.text, given.limits)
         if readable is None:
             # A fence is no obstacle to repair, so the error to report is the one inside it.
             Source(syntax.without_fences(given.text), given.limits)
@@ -170,7 +174,7 @@ def _read(given: WorkflowText, mode: RepairMode, history: _History) -> Source:
     return source
 
 
-def _mend(workflow: Analysis, mode: RepairMode, whole: bool, history: _History) -> Analysis | None:
+def _repair_data(workflow: Analysis, mode: RepairMode, whole: bool, history: _History) -> Analysis | None:
     draft = Draft(workflow.source, workflow.form, whole)
     for _ in range(_MOST_ROUNDS):
         # A guess is made only when nothing safe is left to do, and one kind at a time, since it may settle the rest.

@@ -15,7 +15,7 @@ from ..wording import Path
 
 @dataclass(frozen=True)
 class DraftRepair:
-    """A repair at its offset in the text that is being mended. `Repair` has its line in the text that was sent."""
+    """A repair at its offset in the text that is being repaired. `Repair` has its line in the text that was sent."""
 
     rule: str
     message: str

@@ -58,7 +58,7 @@ def _meant(field: str, written: str, choices: list[str]) -> str:
 
 def repair_values(draft: Draft) -> None:
     workflow = draft.workflow
-    # Values first, since mending a key moves its value.
+    # Values first, since repairing a key moves its value.
     for bad in sorted(workflow.bad_values, key=lambda bad: bad.violation.is_key):
         part, value, kind = bad.part, bad.violation.value, bad.field.kinds[0]
         container, key = bad.slot

@@ -100,7 +100,7 @@ def repair_parameters(draft: Draft) -> None:
         items = workflow.definition.data["parameters"]
         items[:] = [item for item in items if id(item) not in dropped]
     uses = list(undeclared_keys(workflow))
-    # Only another spelling of the same name is mended: a near miss could bind the wrong credential.
+    # Only another spelling of the same name is repaired: a near miss could bind the wrong credential.
     spellings: dict[str, set[str]] = {}
     for key in (*workflow.by_key, *(f"{label}_output" for label in workflow.by_label)) if uses else ():
         spellings.setdefault(normalize_name(key), set()).add(key)

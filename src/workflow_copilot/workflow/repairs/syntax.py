@@ -1,4 +1,4 @@
-"""Mends slips that keep a text from being read at all. A mend counts only if the whole text can then be read."""
+"""Repairs slips that keep a text from being read at all. A repair counts only if the whole text can then be read."""
 
 import json
 import re
@@ -34,7 +34,7 @@ _WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\")
 _FIELD_INSIDE = re.compile(r"(?:^|\s)(?:[a-z]+(?:_[a-z]+)+|label): ")
 
 
-def mend(text: str, limits: Limits) -> tuple[Source, list[Change]] | None:
+def repair(text: str, limits: Limits) -> tuple[Source, list[Change]] | None:
     # Each line is tried by itself, which is not worth it for a text that cannot be a workflow.
     if "blocks" not in text or text.count("\n") > 20 * limits.max_blocks:
         return None
@@ -42,28 +42,28 @@ def mend(text: str, limits: Limits) -> tuple[Source, list[Change]] | None:
     readings = []
     # How wide a tab was meant to be is unknown, so the widths that give a readable text must agree.
     for width in (2, 4, 8) if re.search(r"^ *\t", text, re.MULTILINE) else (2,):
-        if reading := _read_mended(
+        if reading := _read_repaired(
             bom, text.removeprefix(BOM), limits, [_fences, _empty_documents, _no_break_spaces, _tabs(width), _values]
         ):
             readings.append(reading)
     return readings[0] if readings and all(same(source.root, readings[0][0].root) for source, _ in readings) else None
 
 
-def _read_mended(
-    bom: str, text: str, limits: Limits, menders: list[Callable[[str], Iterator[_Replacement]]]
+def _read_repaired(
+    bom: str, text: str, limits: Limits, repairers: list[Callable[[str], Iterator[_Replacement]]]
 ) -> tuple[Source, list[Change]] | None:
     changes: list[Change] = []
-    for mender in menders:
-        found = list(mender(text))
+    for repairer in repairers:
+        found = list(repairer(text))
         if not found:
             continue
         source = _read(bom, text, found, limits)
-        if source and mender is _values and len(found) * len(text) <= 2 * limits.max_bytes:
+        if source and repairer is _values and len(found) * len(text) <= 2 * limits.max_bytes:
             # Lines were judged one by one, which can mislead: keep only the changes that the whole text needs.
             found = [one for one in found if not _read(bom, text, [o for o in found if o is not one], limits)]
             source = _read(bom, text, found, limits)
         patchwork = Patchwork.replacing(text, [replacement[:3] for replacement in found])
-        rule = "multiple-documents" if mender is _empty_documents else "yaml-syntax"
+        rule = "multiple-documents" if repairer is _empty_documents else "yaml-syntax"
         changes.append((patchwork, [DraftRepair(rule, message, start) for start, _, _, message in found if message]))
         text = patchwork.text
         if source:
@@ -88,10 +88,12 @@ def repair_json(source: Source) -> tuple[Source, list[Change]]:
     messages = {"tabs": "replaced each tab in the JSON with spaces", "pair": "wrote out each pair of \\u escapes"}
     first = {kind: start for kind, start, _, _ in reversed(slips)}
     try:
-        mended = Source(source.bom + patchwork.text, source.limits)
+        repaired = Source(source.bom + patchwork.text, source.limits)
     except SourceError:
         return source, []  # The spaces take it past the size limit.
-    return mended, [(patchwork, [DraftRepair("json-not-yaml", messages[kind], start) for kind, start in first.items()])]
+    return repaired, [
+        (patchwork, [DraftRepair("json-not-yaml", messages[kind], start) for kind, start in first.items()])
+    ]
 
 
 def without_fences(text: str) -> str:
@@ -136,7 +138,7 @@ def _no_break_spaces(text: str) -> Iterator[_Replacement]:
 
 
 def _tabs(width: int) -> Callable[[str], Iterator[_Replacement]]:
-    def mender(text: str) -> Iterator[_Replacement]:
+    def repairer(text: str) -> Iterator[_Replacement]:
         message = "replaced each tab in the indentation, or around a value, with spaces"
         # Within a block scalar, tabs past the scalar's own indentation are a part of its text.
         scalar_column, scalar_margin = -1, None
@@ -159,7 +161,7 @@ def _tabs(width: int) -> Callable[[str], Iterator[_Replacement]]:
                 yield *line.span(), spaced, message
                 message = ""
 
-    return mender
+    return repairer
 
 
 def _entry(line: str) -> re.Match[str]:

@@ -71,7 +71,7 @@ def _secret_at(previous: Secrets, location: Location, placeholder: str) -> Secre
     if previous.parsed:
         here = previous.by_location.get(location, {})
         if placeholder not in here and _LINE_SUFFIX.search(placeholder) and len(here) == 1:
-            return next(iter(here.values()))  # The model saw this one before the text was mended.
+            return next(iter(here.values()))  # The model saw this one before the text was repaired.
         return here.get(placeholder)
     secret = previous.by_location.get(UNPARSED, {}).get(placeholder)
     for guess in secret.locations if secret else ():

@@ -47,7 +47,7 @@ class ReplaceText(Tool):
     new: str
 
     def summary(self) -> str:
-        return "Mend the text"
+        return "Fix the text"
 
     async def run(self, turn: TurnContext) -> ToolOutput:
         return await _change(turn, turn.draft.work(draft_jobs.replace_part, self.old, self.new))
@@ -90,7 +90,7 @@ async def _change(turn: TurnContext, change: Awaitable[draft_jobs.Edited], rewri
         "Changes": result.changes,
         "Placeholders that have new numbers, which later edits must use": result.shifted_placeholders,
         "Repaired for you": draft_jobs.list_repairs(result.repairs),
-        "Errors that you must mend before this can be proposed": draft_jobs.list_diagnostics(own),
+        "Errors that you must fix before this can be proposed": draft_jobs.list_diagnostics(own),
         "Errors from before this turn": draft_jobs.list_diagnostics(
             [error for error in result.draft.errors if error not in mine]
         ),
