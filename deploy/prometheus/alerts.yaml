@@ -62,6 +62,14 @@ groups:
         annotations:
           summary: Half of all turns wait over 30 seconds for their first text. Check model_retries_total.
 
+      - alert: WorkflowCopilotLoopFailing
+        # A single failure is over in 3 minutes, and wakes nobody. The slowest loops have a round every minute.
+        expr: sum by (loop) (rate(workflow_copilot_loop_rounds_total{outcome="failed"}[3m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The background loop {{ $labels.loop }} keeps failing. Look for "a background loop failed" in the log.
+
       - alert: WorkflowCopilotSyncLagging
         # Every replica reports the same lag. Raise the threshold if --sync-interval-seconds is over 300.
         expr: min by (organization) (workflow_copilot_sync_lag_seconds) > 900

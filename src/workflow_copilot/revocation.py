@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.store import Database, Tx, organizations
-from workflow_copilot.telemetry import surviving_faults
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 
 POLL_SECONDS = 0.2
@@ -92,10 +91,3 @@ class RevocationWatch:
                     del self._guarded[deadline]
                     self._refusals[deadline] = ended[access].message
                     deadline.reschedule(asyncio.get_running_loop().time())
-
-    async def poll(self) -> None:
-        """Check again and again, until cancelled."""
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
-            with surviving_faults("checking for revoked keys failed"):
-                await self.check()

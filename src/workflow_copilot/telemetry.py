@@ -16,8 +16,6 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from prometheus_client import Counter, Gauge, Histogram
 from structlog.typing import EventDict, FilteringBoundLogger
 
-from workflow_copilot.errors import ServiceError
-
 log: FilteringBoundLogger = structlog.get_logger()
 _tracer = trace.get_tracer("workflow_copilot")
 _propagator = TraceContextTextMapPropagator()
@@ -38,6 +36,7 @@ PAUSES = Counter("workflow_copilot_pauses", "Turns that paused for the user", ["
 TAKEOVERS = Counter("workflow_copilot_takeovers", "Turns taken over from another replica")
 CALLS_SAVED = Counter("workflow_copilot_model_calls_saved", "Runs explained by rule, with no model call", ["rule"])
 SYNCED_RUNS = Counter("workflow_copilot_synced_runs", "Runs that sync met: stored, passed_over", ["outcome"])
+LOOP_ROUNDS = Counter("workflow_copilot_loop_rounds", "Background rounds: ok, outage, failed", ["loop", "outcome"])
 SYNC_LAG = Gauge("workflow_copilot_sync_lag_seconds", "Since the last finished sync began", ["organization"])
 
 
@@ -121,17 +120,6 @@ def span(
         except Exception as error:
             current.set_status(trace.StatusCode.ERROR, type(error).__name__)
             raise
-
-
-@contextmanager
-def surviving_faults(event: str) -> Iterator[None]:
-    """For one round of a background loop, which must go on. An unexpected exception is logged as `event`."""
-    try:
-        yield
-    except ServiceError:
-        pass  # The database is down, which the health check reports.
-    except Exception:
-        log.exception(event)
 
 
 def trace_headers() -> dict[str, str]:

@@ -36,7 +36,10 @@ CALM = {
     'sync_lag_seconds{organization="acme",instance="a"}': "70x40",
     'sync_lag_seconds{organization="acme",instance="b"}': "70x40",
     'sync_lag_seconds{organization="rival",instance="a"}': "70x40",
+    'loop_rounds_total{loop="jobs",outcome="failed"}': "0x37 2x2",
+    'loop_rounds_total{loop="jobs",outcome="outage"}': "0+60x40",
 }
+LABELS = {"organization": "acme", "loop": "jobs"}
 TROUBLES = {
     "Absent": {"running_turns": "3x20 stale"},
     "DatabaseUnavailable": {'refusals_total{reason="DATABASE_UNAVAILABLE"}': "0x30 0+9x9"},
@@ -46,13 +49,14 @@ TROUBLES = {
     "SharesRefused": {'refusals_total{reason="OVER_SHARE"}': "0+30x40"},
     "TurnsFailing": {'turns_total{outcome="failed"}': "0+5x40"},
     "SlowFirstText": {'first_text_seconds_bucket{le="30.0"}': "0+2x40"},
+    "LoopFailing": {'loop_rounds_total{loop="jobs",outcome="failed"}': "0+1x40"},
     "SyncLagging": {series: "0+60x40" for series in CALM if "acme" in series},
 }
 
 
 def expected(rule):
-    labels = {"organization": "acme"} if "organization" in rule["expr"] else {}
-    summary = rule["annotations"]["summary"].replace("{{ $labels.organization }}", "acme")
+    labels = {name: value for name, value in LABELS.items() if f"by ({name})" in rule["expr"]}
+    summary = re.sub(r"{{ \$labels\.(\w+) }}", lambda found: labels[found[1]], rule["annotations"]["summary"])
     return {"exp_labels": rule["labels"] | labels, "exp_annotations": {"summary": summary}}
 
 

@@ -22,7 +22,7 @@ LIST = "GET /v1/agents/runs"
 
 @pytest.fixture
 def small_pages(monkeypatch):
-    for module in ("skyvern.client", "on_call.sync"):
+    for module in ("skyvern.client", "runs.sync"):
         monkeypatch.setattr(f"workflow_copilot.{module}.RUNS_A_PAGE", 5)
     monkeypatch.setattr("workflow_copilot.runs.sync.OVERLAP_RUNS", 2)
 
@@ -193,7 +193,7 @@ async def test_without_skyvern_it_says_so(service):
 
 
 async def test_polling_is_off_until_it_is_switched_on_and_its_lag_is_a_metric(start, skyvern, monkeypatch):
-    monkeypatch.setattr("workflow_copilot.background.scheduler.LOOK_SECONDS", 0.02)
+    monkeypatch.setattr("workflow_copilot.background.scheduler.POLL_SECONDS", 0.02)
     account = await Account.of(await start(skyvern_url=skyvern.url, sync_interval_seconds=0.02), skyvern)
     account.run()
     await asyncio.sleep(0.2)

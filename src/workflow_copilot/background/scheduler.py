@@ -25,7 +25,7 @@ JOBS_AT_ONCE = 8
 MOST_JOBS_AT_ONCE = 64
 """Between the two limits, a job starts only if its organization has none running."""
 MAX_JOB_SECONDS = 3600
-LOOK_SECONDS = 1.0
+POLL_SECONDS = 1.0
 CLAIM_SECONDS = 0.1
 MAKE_WAY_SECONDS = 0.1
 MAX_BACKOFF_SECONDS = 900
@@ -42,28 +42,24 @@ class Scheduler:
         self._lease_seconds = resources.settings.lease_seconds
         self._first_backoff = resources.settings.sync_interval_seconds
         self._running: dict[Job, asyncio.Task[None]] = {}
-        self._woken = asyncio.Event()
+        self.wake = asyncio.Event()
 
     async def make_way(self) -> None:
         """Long work calls this between steps, so that it takes little of the event loop while people wait."""
         if self._has_turns():
             await asyncio.sleep(random.uniform(0.5, 1.5) * MAKE_WAY_SECONDS)
 
-    async def keep_working(self, works: Mapping[Kind, Work]) -> None:
-        """Until cancelled, do the jobs that are due."""
-        try:
-            while True:
-                self._woken.clear()
-                with contextlib.suppress(ServiceError):  # The database is down, which the health check reports.
-                    for job in await self._database.glance(jobs.list_due, 4 * MOST_JOBS_AT_ONCE):
-                        if job.kind in works and self._may_start(job):
-                            self._running[job] = asyncio.create_task(self._do_if_due(job, works[job.kind]))
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._woken.wait(), LOOK_SECONDS)
-        finally:
-            for task in self._running.values():
-                task.cancel()
-            await asyncio.gather(*self._running.values(), return_exceptions=True)
+    async def start_due(self, works: Mapping[Kind, Work]) -> None:
+        """Start a task for each job that is due, as far as the limits allow."""
+        for job in await self._database.glance(jobs.list_due, 4 * MOST_JOBS_AT_ONCE):
+            if job.kind in works and self._may_start(job):
+                self._running[job] = asyncio.create_task(self._do_if_due(job, works[job.kind]))
+
+    async def close(self) -> None:
+        """Stop the running jobs, and give up their leases."""
+        for task in self._running.values():
+            task.cancel()
+        await asyncio.gather(*self._running.values(), return_exceptions=True)
 
     def _may_start(self, job: Job) -> bool:
         has_another = any(other.organization == job.organization for other in self._running)
@@ -107,7 +103,7 @@ class Scheduler:
         finally:
             working.cancel()
             await asyncio.gather(working, return_exceptions=True)
-        self._woken.set()  # It may have asked for more work.
+        self.wake.set()  # It may have asked for more work.
         return True
 
     async def _work(self, job: Job, work: Work) -> float | None:

@@ -24,7 +24,7 @@ from workflow_copilot.store.database import is_outage, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.releases import Intent
-from workflow_copilot.telemetry import log, surviving_faults
+from workflow_copilot.telemetry import log
 from workflow_copilot.v1.account_pb2 import Release
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.event_pb2 import Event, WorkflowPublished
@@ -172,14 +172,11 @@ class Sender:
         return found
 
 
-async def keep_settling(resources: Resources) -> None:
+async def settle_lost_sends(resources: Resources) -> None:
     """Record the sends of callers that died and of replicas that were killed, without waiting for the next call."""
-    while True:
-        await asyncio.sleep(SETTLE_EVERY_SECONDS)
-        with surviving_faults("settling sends failed"):
-            for name in await resources.database.glance(releases.organizations_with_intents):
-                fairness.charge_to(name)
-                await Sender(resources, await resources.database.glance(organizations.get, name)).settle_all()
+    for name in await resources.database.glance(releases.organizations_with_intents):
+        fairness.charge_to(name)
+        await Sender(resources, await resources.database.glance(organizations.get, name)).settle_all()
 
 
 async def _update(skyvern: Skyvern, skyvern_id: str, document: Json, expected_version: int) -> Json:

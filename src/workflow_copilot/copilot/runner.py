@@ -71,21 +71,19 @@ class Runner:
         self._resources = resources
         self._database = resources.database
         self._feeds = feeds
-        self._scribe = Scribe(resources.database, feeds)
+        self.scribe = Scribe(resources.database, feeds)
         self._running: dict[str, _RunningTurn] = {}
-        self._background: list[asyncio.Task[None]] = []
         self._places = fairness.Pool("turns", resources.settings.max_running_turns, resources.neighbours)
         self._starting = 0
         self._taking_over = self._draining = False
-        self._poll_now = asyncio.Event()
+        self.poll_now = asyncio.Event()
+        self.poll_seconds = min(POLL_SECONDS, resources.settings.lease_seconds / 5)
         self.lease_ms = int(resources.settings.lease_seconds * 1000)
 
     async def start(self, take_over: bool) -> None:
         self._taking_over = take_over
         if take_over and not self._database.shared:
             await self._database.write(turns.end_all_leases)
-        jobs = self._scribe.run(), self._poll(), self._database.listen(self._hinted)
-        self._background = [asyncio.create_task(job) for job in jobs]
 
     @contextlib.contextmanager
     def slot(self) -> Iterator[None]:
@@ -136,7 +134,7 @@ class Runner:
 
         async def fail(error: StreamError) -> None:
             last_sequence = await self._database.read(turns.last_sequence, turn)
-            await give_up(Journal(self._scribe, turn, last_sequence, let_go), error)
+            await give_up(Journal(self.scribe, turn, last_sequence, let_go), error)
 
         fairness.charge_to(turn.organization)
         try:
@@ -150,7 +148,7 @@ class Runner:
             with telemetry.span("turn", {"turn.id": turn.id}, parent=start.checkpoint.request.trace):
                 telemetry.bind_log_ids(turn_id=turn.id, organization=turn.organization)
                 try:
-                    with Journal(self._scribe, turn, start.last_sequence, let_go) as journal:
+                    with Journal(self.scribe, turn, start.last_sequence, let_go) as journal:
                         self._running[turn.id].journal = journal
                         await self._run_while_allowed(journal, start, resumed)
                 except AccessEnded:
@@ -186,29 +184,18 @@ class Runner:
             telemetry.TURNS.labels("cancelled").inc()
             log.info("cancelled a turn whose key or organization has ended")
 
-    def _hinted(self, turn_id: str) -> None:
+    def on_hint(self, turn_id: str) -> None:
         self._feeds.hint(turn_id)
         if turn_id in self._running:  # Another replica wrote to a turn of ours, so it may have been cancelled.
-            self._poll_now.set()
+            self.poll_now.set()
 
-    async def _poll(self) -> None:
-        """Hints are lost now and then, so everything that they announce is also looked for."""
-        interval = min(POLL_SECONDS, self._resources.settings.lease_seconds / 5)
-        while True:
-            self._poll_now.clear()
-            for turn_id in self._feeds.followed:
-                if turn_id not in self._running:
-                    self._feeds.hint(turn_id)
-            try:
-                await self._renew_leases()
-                await self._check_ownership_and_claim()
-            except ServiceError:
-                pass  # The driver has logged it, and readiness shows it.
-            except Exception:
-                log.exception("polling for turns failed")
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(interval):
-                    await self._poll_now.wait()
+    async def poll(self) -> None:
+        """Renew leases, take over turns, and look for all that hints announce, since a hint can be lost."""
+        for turn_id in self._feeds.followed:
+            if turn_id not in self._running:
+                self._feeds.hint(turn_id)
+        await self._renew_leases()
+        await self._check_ownership_and_claim()
 
     async def _renew_leases(self) -> None:
         now = time.monotonic()
@@ -256,7 +243,7 @@ class Runner:
                 while self._starting:
                     await asyncio.sleep(0.01)
         held = self._held()
-        tasks = [running.task for running in self._running.values()] + self._background
+        tasks = [running.task for running in self._running.values()]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,13 +1,11 @@
 """What clients can do with sync and incidents, and the background work behind them."""
 
-import asyncio
-import contextlib
+from functools import partial
 
 from workflow_copilot import telemetry
 from workflow_copilot.background.scheduler import Scheduler
 from workflow_copilot.caller import Caller
 from workflow_copilot.copilot.service import Turns
-from workflow_copilot.errors import ServiceError
 from workflow_copilot.incidents.explaining import Explaining
 from workflow_copilot.incidents.fixing import Fixing
 from workflow_copilot.resources import Resources
@@ -25,27 +23,27 @@ from workflow_copilot.v1.activity_pb2 import Incident, IncidentState, ListIncide
 LAG_SECONDS = 5
 
 
+def _seconds_since(micros: int) -> float:
+    return (now_micros() - micros) / 1e6
+
+
 class OnCall:
     def __init__(self, resources: Resources, library: RunLibrary, explainer: Explainer, turns: Turns) -> None:
         self._resources, self._database, self._library = resources, resources.database, library
-        self._scheduler = Scheduler(resources, turns.runner.is_busy)
+        self.scheduler = Scheduler(resources, turns.runner.is_busy)
         self._explaining = Explaining(resources, explainer)
         self._fixing = Fixing(resources, turns)
 
-    async def keep_working(self) -> None:
-        await self._scheduler.keep_working(
-            {"sync": self._poll, "explain": self._explaining.work, "fix": self._fixing.work}
-        )
+    async def start_due_jobs(self) -> None:
+        await self.scheduler.start_due({"sync": self._poll, "explain": self._explaining.work, "fix": self._fixing.work})
 
-    async def keep_measuring(self) -> None:
-        """From the database, so that every replica reports the lag even when the one that syncs is gone."""
-        while True:
-            with contextlib.suppress(ServiceError):
-                behind = await self._database.glance(jobs.behind_since, "sync")
-                telemetry.SYNC_LAG.clear()
-                for organization, since in behind.items():
-                    telemetry.SYNC_LAG.labels(organization).set((now_micros() - since) / 1e6)
-            await asyncio.sleep(min(LAG_SECONDS, self._resources.settings.sync_interval_seconds))
+    async def measure_sync_lag(self) -> None:
+        """Read each organization's lag from the database, so that replicas that do not sync report it too."""
+        behind = await self._database.glance(jobs.behind_since, "sync")
+        telemetry.SYNC_LAG.clear()
+        for organization, since in behind.items():
+            # Computed at each scrape, so that the lag goes on growing while the database cannot be read.
+            telemetry.SYNC_LAG.labels(organization).set_function(partial(_seconds_since, since))
 
     async def sync(self, caller: Caller, explain: bool) -> SyncRunsResponse:
         report = SyncRunsResponse()
@@ -54,9 +52,9 @@ class OnCall:
             report.CopyFrom(await self._sync(organization, retry_now=True))
             return self._next_poll(organization)
 
-        await self._scheduler.do_now(Job(caller.org, "sync"), work)
+        await self.scheduler.do_now(Job(caller.org, "sync"), work)
         if explain:
-            await self._scheduler.do_now(Job(caller.org, "explain"), self._explaining.work)
+            await self.scheduler.do_now(Job(caller.org, "explain"), self._explaining.work)
         return report
 
     async def _poll(self, organization: Organization) -> float | None:
@@ -70,7 +68,7 @@ class OnCall:
 
     async def _sync(self, organization: Organization, *, retry_now: bool) -> SyncRunsResponse:
         async with connection.connect(self._resources, organization) as skyvern:
-            sync = Sync(self._resources, self._library, organization, skyvern, self._scheduler.make_way)
+            sync = Sync(self._resources, self._library, organization, skyvern, self.scheduler.make_way)
             report = await sync.run(retry_now=retry_now)
         # Only now, since an incident that old runs open may be resolved by newer ones.
         if await self._database.read(incidents.next_to_explain, organization.name):

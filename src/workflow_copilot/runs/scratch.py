@@ -31,6 +31,8 @@ POLL_SECONDS = (0.1, 2.0)
 """The wait between two readings grows from the first to the second."""
 SETTLE_SECONDS = 5
 """How long we wait for Skyvern to show a run or a finally block that it may be about to start."""
+SWEEP_SECONDS = 1
+"""How often abandoned runs are looked for. It is short because such a run is still acting on real sites."""
 SWEEP_AGAIN_SECONDS = 30
 GIVE_UP_DAYS = 7
 

@@ -1,29 +1,32 @@
 """Wires the service together, starts it and drains it."""
 
-import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
-from workflow_copilot import encryption
-from workflow_copilot.background.retention import keep_house, look_for_neighbours, sweeping_tests
-from workflow_copilot.catalog.sending import keep_settling
-from workflow_copilot.copilot.runner import draining
+from workflow_copilot import encryption, revocation
+from workflow_copilot.background import retention, scheduler
+from workflow_copilot.background.supervisor import Loop, supervise
+from workflow_copilot.catalog import sending
+from workflow_copilot.copilot.runner import Runner, draining
 from workflow_copilot.copilot.service import Turns
-from workflow_copilot.incidents.service import OnCall
+from workflow_copilot.incidents import grouping
+from workflow_copilot.incidents.service import LAG_SECONDS, OnCall
 from workflow_copilot.llm.claude import connect_model
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch
+from workflow_copilot.runs import scratch
 from workflow_copilot.runs.explain.explainer import Explainer
 from workflow_copilot.runs.repository import RunLibrary
-from workflow_copilot.server import reflection, transport
+from workflow_copilot.server import event_log, reflection, transport
 from workflow_copilot.server.admin import AdminService
 from workflow_copilot.server.event_log import EventStreams
-from workflow_copilot.server.health import Health
+from workflow_copilot.server.health import PROBE_SECONDS, Health
 from workflow_copilot.server.rpc import Gate
 from workflow_copilot.server.servicers.account import AccountService
 from workflow_copilot.server.servicers.activity import ActivityService
@@ -110,28 +113,58 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
 
         # These are undone from the bottom up, which is the order of a drain.
         if take_over:
-            await stack.enter_async_context(sweeping_tests(resources))
-        await stack.enter_async_context(_in_background(revocations.poll()))
+            sweep = Loop(
+                "scratch_cleanup", partial(scratch.sweep, resources), scratch.SWEEP_SECONDS, shutdown_seconds=3
+            )
+            await stack.enter_async_context(supervise(sweep))
+        await stack.enter_async_context(supervise(Loop("revocations", revocations.check, revocation.POLL_SECONDS)))
         await status.start()
         await server.start()
         stack.push_async_callback(gate.drain.stop, server, settings.drain_seconds)
         await turns.runner.start(take_over)
+        await stack.enter_async_context(supervise(*_turn_loops(resources, turns.runner)))
         stack.push_async_callback(turns.runner.drain)
         stack.callback(events.close, draining())
         stack.push_async_callback(status.set_ready, False)
-        await stack.enter_async_context(_in_background(status.follow_database(), keep_house(resources), events.poll()))
-        if take_over:
-            jobs = (
-                on_call.keep_working(),
-                on_call.keep_measuring(),
-                look_for_neighbours(resources),
-                keep_settling(resources),
-            )
-            await stack.enter_async_context(_in_background(*jobs))
+        stack.push_async_callback(on_call.scheduler.close)
+        loops = _upkeep_loops(resources, status, events) + (_job_loops(resources, on_call) if take_over else [])
+        await stack.enter_async_context(supervise(*loops))
 
         log.info("serving", address=address, model=settings.model if resources.model else None)
         yield Serving(address, resources)
         log.info("draining")
+
+
+def _turn_loops(resources: Resources, runner: Runner) -> list[Loop]:
+    """List the loops that running turns need."""
+    return [
+        Loop("turn_events", runner.scribe.write_due, None, runner.scribe.wake),
+        Loop("turn_leases", runner.poll, runner.poll_seconds, runner.poll_now, starts_at_once=True),
+        Loop("notifications", partial(resources.database.listen, runner.on_hint), 0.5, starts_at_once=True),
+    ]
+
+
+def _upkeep_loops(resources: Resources, status: Health, events: EventStreams) -> list[Loop]:
+    """List the loops for health, the event log and retention."""
+    seconds = retention.pause_seconds(resources.settings)
+    return [
+        Loop("health", status.probe_database, PROBE_SECONDS),
+        Loop("event_streams", events.poll, event_log.POLL_SECONDS),
+        Loop("event_numbers", events.number_events, event_log.IDLE_POLL_SECONDS),
+        Loop("retention", partial(retention.erase_expired, resources), seconds),
+        Loop("incident_rewrites", partial(grouping.rewrite_due, resources), seconds),
+    ]
+
+
+def _job_loops(resources: Resources, on_call: OnCall) -> list[Loop]:
+    """List the loops that only `serve` runs, and not a command that starts the service for itself."""
+    lag_seconds = min(LAG_SECONDS, resources.settings.sync_interval_seconds)
+    return [
+        Loop("jobs", on_call.start_due_jobs, scheduler.POLL_SECONDS, on_call.scheduler.wake, starts_at_once=True),
+        Loop("sync_lag", on_call.measure_sync_lag, lag_seconds, starts_at_once=True),
+        Loop("tenants", partial(retention.look_for_neighbours, resources), 1, starts_at_once=True),
+        Loop("lost_sends", partial(sending.settle_lost_sends, resources), sending.SETTLE_EVERY_SECONDS),
+    ]
 
 
 async def _open_resources(settings: Settings, take_over: bool, stack: contextlib.AsyncExitStack) -> Resources:
@@ -168,14 +201,3 @@ async def _require_authentication(resources: Resources) -> None:
             f"refusing to listen on {settings.listen} with no authentication: "
             "run `workflow-copilot keys create`, set an operator's key, or pass --allow-unauthenticated"
         )
-
-
-@contextlib.asynccontextmanager
-async def _in_background(*jobs: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        yield
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)

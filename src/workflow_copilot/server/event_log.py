@@ -14,7 +14,6 @@ from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.revocation import RevocationWatch
 from workflow_copilot.store import Database, Tx, event_log
 from workflow_copilot.store.paging import LAST
-from workflow_copilot.telemetry import log
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.event_pb2 import Event, StreamEventsRequest, StreamEventsResponse
 
@@ -58,7 +57,6 @@ class EventStreams:
         self._database = database
         self._revocations = revocations
         self._tails: dict[str, _Tail] = {}
-        self._first_opened = asyncio.Event()
         self._closed: ServiceError | None = None
 
     async def stream(self, caller: Caller, request: StreamEventsRequest) -> AsyncIterator[StreamEventsResponse]:
@@ -84,21 +82,20 @@ class EventStreams:
         self._end_all(error)
 
     async def poll(self) -> None:
-        """Runs until it is cancelled."""
-        while True:
-            self._first_opened.clear()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(POLL_SECONDS if self._tails else IDLE_POLL_SECONDS):
-                    await self._first_opened.wait()
-            try:
-                for organization in await self._database.glance(event_log.organizations_to_number):
-                    await self._database.write(event_log.number, organization)
-                if self._tails:
-                    await self._advance_tails()
-            except ServiceError as error:
-                self._end_all(error)  # Another replica may still reach the database.
-            except Exception:
-                log.exception("polling the event log failed")
+        """Pass the newly committed events to the open streams, if there are any."""
+        if not self._tails:
+            return
+        try:
+            await self.number_events()
+            await self._advance_tails()
+        except ServiceError as error:
+            self._end_all(error)  # Another replica may still reach the database.
+            raise
+
+    async def number_events(self) -> None:
+        """Give sequence numbers to the committed events that have none."""
+        for organization in await self._database.glance(event_log.organizations_to_number):
+            await self._database.write(event_log.number, organization)
 
     async def _number_committed(self, organization: str) -> None:
         """So that a stream has every event that was acknowledged before it began."""
@@ -109,8 +106,6 @@ class EventStreams:
 
     @contextlib.contextmanager
     def _joined(self, caller: Caller, last_sequence: int) -> Iterator[tuple[_Tail, _Stream]]:
-        if not self._tails:
-            self._first_opened.set()
         tail = self._tails.setdefault(caller.org, _Tail(last_sequence))
         stream = _Stream(error=self._closed)
         tail.streams.add(stream)

@@ -7,6 +7,7 @@ from grpc_health.v1 import health
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 
 from workflow_copilot.store import Database
+from workflow_copilot.store.database import unavailable
 
 PROBE_SECONDS = 1
 PROBE_TIMEOUT_SECONDS = 3
@@ -29,13 +30,14 @@ class Health:
             for name in self._names:
                 await self.servicer.set(name, HealthCheckResponse.SERVING if ready else HealthCheckResponse.NOT_SERVING)
 
-    async def follow_database(self) -> None:
-        while True:
-            await asyncio.sleep(PROBE_SECONDS)
-            try:
-                async with asyncio.timeout(PROBE_TIMEOUT_SECONDS):
-                    await self._database.read(lambda tx: tx.one("SELECT 1"))
-            except Exception:
-                await self.set_ready(False)
-            else:
-                await self.set_ready(True)
+    async def probe_database(self) -> None:
+        """Report the replica as ready only if the database answers a query in time."""
+        try:
+            async with asyncio.timeout(PROBE_TIMEOUT_SECONDS):
+                await self._database.read(lambda tx: tx.one("SELECT 1"))
+        except Exception as error:
+            await self.set_ready(False)
+            if isinstance(error, TimeoutError):
+                raise unavailable() from error
+            raise
+        await self.set_ready(True)

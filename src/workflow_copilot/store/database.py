@@ -67,7 +67,7 @@ class Database(Protocol):
         """For a process that takes over turns. Raises SettingsError if there may be only one, and there is another."""
 
     async def listen(self, on_hint: Callable[[str], None]) -> None:
-        """Until cancelled, pass on the turn ids that other replicas announce."""
+        """Pass on the turn ids that other replicas announce. Raises ServiceError when the connection is lost."""
 
     async def make_room(self) -> None:
         """Free what was kept for deleting on a full disk, where that is in our hands. `purge_deleted` takes it back."""

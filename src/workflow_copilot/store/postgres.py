@@ -174,17 +174,17 @@ class Postgres:
 
         if self._direct is None:  # LISTEN cannot pass a pooler, so polling has to do.
             return await asyncio.Future()
-        while True:
-            with contextlib.suppress(asyncpg.PostgresError, *_OUTAGES):
-                connection = await self._direct.connect()
-                try:
-                    await connection.add_listener(CHANNEL, notified)
-                    while True:
-                        await asyncio.sleep(2)
-                        await connection.execute("SELECT 1", timeout=ANSWER_SECONDS)
-                finally:
-                    connection.terminate()
-            await asyncio.sleep(0.5)
+        try:
+            connection = await self._direct.connect()
+            try:
+                await connection.add_listener(CHANNEL, notified)
+                while True:
+                    await asyncio.sleep(2)
+                    await connection.execute("SELECT 1", timeout=ANSWER_SECONDS)
+            finally:
+                connection.terminate()
+        except (asyncpg.PostgresError, *_OUTAGES) as error:
+            raise unavailable() from error
 
     async def begin_serving(self) -> None:
         """Any number of replicas may."""

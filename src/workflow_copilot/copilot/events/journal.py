@@ -128,12 +128,12 @@ class Scribe:
         self.feeds = feeds
         self._due: set[Journal] = set()
         self._merging: set[Journal] = set()
-        self._wake = asyncio.Event()
+        self.wake = asyncio.Event()
 
     def schedule(self, journal: Journal, at_once: bool) -> None:
         if at_once:
             self._due.add(journal)
-            self._wake.set()
+            self.wake.set()
             return
         if not self._merging:
             asyncio.get_running_loop().call_later(MERGE_SECONDS, self._end_merging)
@@ -142,26 +142,24 @@ class Scribe:
     def _end_merging(self) -> None:
         self._due |= self._merging
         self._merging.clear()
-        self._wake.set()
+        self.wake.set()
 
-    async def run(self) -> None:
-        while True:
-            await self._wake.wait()
-            self._wake.clear()
-            due, self._due = self._due, set()
-            with contextlib.ExitStack() as locks:
-                batch = {}
-                for journal in due:
-                    if journal.ended:
-                        continue
-                    if journal.committing:
-                        self.schedule(journal, at_once=False)
-                    elif events := _unwritten(journal):
-                        await journal.writing.acquire()
-                        locks.callback(journal.writing.release)
-                        batch[journal] = events
-                if batch:
-                    await self._commit(batch)
+    async def write_due(self) -> None:
+        """Store the unwritten events of every journal that is due, in one commit. `wake` is set when one is."""
+        due, self._due = self._due, set()
+        with contextlib.ExitStack() as locks:
+            batch = {}
+            for journal in due:
+                if journal.ended:
+                    continue
+                if journal.committing:
+                    self.schedule(journal, at_once=False)
+                elif events := _unwritten(journal):
+                    await journal.writing.acquire()
+                    locks.callback(journal.writing.release)
+                    batch[journal] = events
+            if batch:
+                await self._commit(batch)
 
     async def _commit(self, batch: dict[Journal, list[tuple[str, TurnEvent]]]) -> None:
         async def write(tx: Tx) -> dict[str, int]:
