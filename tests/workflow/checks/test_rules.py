@@ -4,7 +4,6 @@ import re
 import subprocess
 import sys
 
-import jinja2
 import pytest
 
 from tests.support.paths import ROOT
@@ -12,7 +11,6 @@ from tests.support.sketch import block, fork, loop, parameter, workflow
 from tests.workflow.checks.test_data_flow import DATA_FLOW_FAULTS
 from workflow_copilot.workflow import RULE_NAMES, Limits, Severity, check, convert, load, new_errors
 from workflow_copilot.workflow.checks.rules import READING_RULES, RULES
-from workflow_copilot.workflow.model import templates
 
 ROWS = parameter("rows", [1], "json")
 HEAD = "title: t\nworkflow_definition:\n  parameters: []\n  blocks:\n"
@@ -346,11 +344,6 @@ def test_an_old_error_is_not_new_when_it_moves_or_its_block_is_renamed():
 def test_results_pickle():
     result = convert(workflow(block("a b"), go("c", "{{ nope }}")))
     assert pickle.loads(pickle.dumps(result)) == result
-
-
-def test_the_listed_filters_and_globals_are_jinjas():
-    environment = jinja2.Environment()
-    assert ({*environment.filters, "json"}, set(environment.globals)) == (templates.FILTERS, templates.GLOBALS)
 
 
 def test_an_ordinary_check_imports_no_heavy_library():

@@ -23,7 +23,7 @@ from .references import Place, key_places, template_at, template_places
 _SPELLING_BUDGET = 500_000
 # A template is walked once for each name that is in doubt, so this many characters are walked in all.
 _STUDY_BUDGET = 1_000_000
-_BUILT_IN = RUN_VARIABLES | LOOP_VARIABLES | templates.GLOBALS
+_BUILT_IN = RUN_VARIABLES | LOOP_VARIABLES
 
 
 class Finding(NamedTuple):
@@ -252,7 +252,9 @@ class Analysis(Workflow):
 
     def defines(self, name: str) -> bool:
         """Whether some template of this workflow could find the name."""
-        return name in self.by_key or name in _BUILT_IN or name in self.by_label or self.output_of(name) is not None
+        if name in self.by_key or name in _BUILT_IN or name in self.by_label or self.output_of(name):
+            return True
+        return templates.is_global(name)
 
     @cached_property
     def conditionals_reading(self) -> dict[str, list[Block]]:

@@ -1,7 +1,6 @@
 """Reads Jinja templates without running them: whether they parse, and which names they use."""
 
 import re
-from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,70 +9,10 @@ from ..wording import advice, escaped, nearest, quote
 if TYPE_CHECKING:
     from jinja2 import Environment, nodes
 
-# Listed here so that ordinary templates never need jinja2 imported. `json` is Skyvern's own.
-FILTERS = frozenset(
-    [
-        "abs",
-        "attr",
-        "batch",
-        "capitalize",
-        "center",
-        "count",
-        "d",
-        "default",
-        "dictsort",
-        "e",
-        "escape",
-        "filesizeformat",
-        "first",
-        "float",
-        "forceescape",
-        "format",
-        "groupby",
-        "indent",
-        "int",
-        "items",
-        "join",
-        "json",
-        "last",
-        "length",
-        "list",
-        "lower",
-        "map",
-        "max",
-        "min",
-        "pprint",
-        "random",
-        "reject",
-        "rejectattr",
-        "replace",
-        "reverse",
-        "round",
-        "safe",
-        "select",
-        "selectattr",
-        "slice",
-        "sort",
-        "string",
-        "striptags",
-        "sum",
-        "title",
-        "tojson",
-        "trim",
-        "truncate",
-        "unique",
-        "upper",
-        "urlencode",
-        "urlize",
-        "wordcount",
-        "wordwrap",
-        "xmlattr",
-    ]
-)
-GLOBALS = frozenset(["range", "dict", "lipsum", "cycler", "joiner", "namespace"])
 _DEEPEST = 100
-_OPERATORS = frozenset(["and", "or", "not", "in", "is", "if", "else"])
-KEYWORDS = _OPERATORS | {"true", "false", "none", "True", "False", "None", "recursive"}
+KEYWORDS = frozenset(
+    ["and", "or", "not", "in", "is", "if", "else", "true", "false", "none", "True", "False", "None", "recursive"]
+)
 
 _STRING = r"""(?:'(?>(?:[^'\\]++|\\.)*)'|"(?>(?:[^"\\]++|\\.)*)")"""
 _INSIDE = rf"""(?>(?:[^'"{{}}%]++|{_STRING}|%(?!\}})|\{{(?>(?:[^'"{{}}]++|{_STRING}|\{{[^{{}}]*+\}})*)\}})*)"""
@@ -184,7 +123,7 @@ def _steps(text: str) -> tuple[str | int, ...]:
 
 def syntax_error(text: str) -> str:
     """Why Jinja refuses a template, or "" if it does not."""
-    if _only_paths(text) or _is_plainly_valid(text):
+    if _only_paths(text):
         return ""
     from jinja2 import TemplateSyntaxError, nodes
 
@@ -196,7 +135,9 @@ def syntax_error(text: str) -> str:
         ):
             if not isinstance(node, (nodes.Filter, nodes.Test)):
                 return "it loads another template, and there are none"
-            kind, known = ("filter", FILTERS) if isinstance(node, nodes.Filter) else ("test", environment.tests)
+            kind, known = (
+                ("filter", environment.filters) if isinstance(node, nodes.Filter) else ("test", environment.tests)
+            )
             if node.name not in known:
                 return f"there is no {kind} {quote(node.name)}{advice(nearest(node.name, sorted(known)))}"
     except TemplateSyntaxError as error:
@@ -235,68 +176,15 @@ def only_expression(text: str) -> Any:
     return printed[0] if len(printed) == 1 else None
 
 
+def is_global(name: str) -> bool:
+    """Return whether Jinja gives this name to every template, as it does `range`."""
+    return name in _environment().globals
+
+
 @cache
 def _environment() -> "Environment":
     from jinja2 import Environment
 
-    return Environment()
-
-
-# Jinja's parser costs more than all other checks together. This is a subset of its grammar that covers most templates
-# in one match: whatever it accepts Jinja accepts, and the rest goes to Jinja.
-_WORD = r"(?!(?:and|or|not|in|is|if|else)\b)[A-Za-z_]\w*+"
-_LITERAL = r"""(?:'[^'\\]*+'|"[^"\\]*+"|(?:0|[1-9]\d{0,17})(?:\.\d{1,17})?(?![\w.])|\[\])"""
-_ATOM = rf"(?:{_LITERAL}|{_WORD}(?>(?:\.[A-Za-z_]\w*+|\[(?:{_LITERAL}|-1|{_WORD})\])*))"
-_CALL = rf"\( *+(?:{_ATOM}(?>(?: *+, *+{_ATOM})*)|{_WORD}={_ATOM})? *+\)"
-_FILTER = rf" *+\| *+(?:{'|'.join(sorted(FILTERS))})\b(?:{_CALL})?"
-_TEST = r" ++is ++(?:not ++)?(?:defined|undefined|none|string|number|mapping)\b(?= *+(?:and |or |else |-?[%}]\}))"
-_OPERAND = rf"{_ATOM}(?:{_CALL})?(?>(?:{_FILTER})*)(?:{_TEST})?"
-_JOINT = r"(?: *+(?:[=!<>]=|[-+*/~<>]) *+| ++(?:(?:and|or)(?: ++not)?|in|not in|%) ++)"
-
-
-@cache
-def _simple_expression() -> re.Pattern[str]:
-    return re.compile(
-        rf"\s*+(?:not ++)?(?>(?:{_OPERAND}(?:{_JOINT}(?!\s*-?[%}}]\}})|(?=\s*+-?[%}}]\}}))){{1,30}})\s*+-?[%}}]\}}",
-        re.ASCII,
-    )
-
-
-_SIMPLE_STATEMENT = re.compile(
-    rf"\{{%-?\s*+(?:(if|elif) |(for) ++(?!(?:loop|[Tt]rue|[Ff]alse|[Nn]one)\b){_WORD} ++in "
-    r"|(else|endif|endfor)\s*+-?%\})",
-    re.ASCII,
-)
-
-
-def _is_plainly_valid(text: str) -> bool:
-    opened: list[str] = []
-    for tag in _simple_tags(text):
-        if tag in ("if", "for"):
-            opened.append(tag)
-        elif tag == "elif" and opened[-1:] == ["if"]:
-            continue
-        elif tag == "else" and opened[-1:] in (["if"], ["for"]):
-            opened[-1] += " else"
-        elif tag.startswith("end") and opened and opened[-1].startswith(tag[3:]):
-            opened.pop()
-        else:
-            return False
-        if len(opened) > 10:
-            return False
-    return not opened
-
-
-def _simple_tags(text: str) -> Iterator[str]:
-    """The word of each statement, or "?" for a tag outside the simple grammar."""
-    expression = _simple_expression()
-    for tag in TAG.finditer(text):
-        start, end = tag.span()
-        if tag.lastgroup == "expression":
-            if not (text.endswith("}}", 0, end) and expression.fullmatch(text, start + 2, end)):
-                yield "?"
-        elif (statement := _SIMPLE_STATEMENT.match(text, start, end)) and text.endswith("%}", 0, end):
-            simple = statement[3] or expression.fullmatch(text, statement.end(), end)
-            yield statement[statement.lastindex or 0] if simple else "?"
-        else:
-            yield "?"
+    environment = Environment()
+    environment.filters["json"] = str  # Skyvern adds this filter. Nothing is rendered, so only its name matters.
+    return environment
