@@ -73,7 +73,7 @@ async def test_a_frozen_replica_is_taken_over_and_can_write_nothing_when_it_wake
         seen = await read_until(stream, "text_delta")
         sleeper.freeze()
         events = await finishes_cleanly(other, seen)
-        sleeper.thaw()
+        sleeper.editable_copy()
         with contextlib.suppress(grpc.aio.AioRpcError):  # If it froze inside a transaction, its stream is UNAVAILABLE.
             while kind(seen[-1]) != "completed":
                 seen.append(await stream.read())

@@ -102,18 +102,18 @@ async def test_every_table_names_the_organization(sqlite_url):
 async def test_a_frozen_transaction_loses_its_locks_with_its_lease(postgres_url):
     frozen, healthy = await open_database(postgres_url, lease_seconds=0.5), await open_database(postgres_url)
     turn = await healthy.write(new_turn, lease_ms=-1)
-    locked, thaw = asyncio.Event(), asyncio.Event()
+    locked, editable_copy = asyncio.Event(), asyncio.Event()
 
     async def freeze(tx):
         await turns.get(tx, "acme", turn.id, lock=True)
         locked.set()
-        await thaw.wait()
+        await editable_copy.wait()
         await turns.forget_crashes(tx, turn.id)
 
     write = asyncio.create_task(frozen.write(freeze))
     await locked.wait()
     await eventually(lambda: healthy.write(turns.claim, 1, 60_000))
-    thaw.set()
+    editable_copy.set()
     with pytest.raises(ServiceError, match="cannot be reached"):
         await write
     assert (await frozen.read(turns.get, "acme", turn.id)).crashes == 1

@@ -54,18 +54,18 @@ async def test_it_leaves_nothing_on_the_connections_that_others_will_get(pooled_
 
 
 async def test_a_frozen_transaction_still_loses_its_locks_with_its_lease(pooled_url):
-    locked, thaw = asyncio.Event(), asyncio.Event()
+    locked, editable_copy = asyncio.Event(), asyncio.Event()
 
     async def freeze(tx):
         await organizations.lock(tx, "acme")
         locked.set()
-        await thaw.wait()
+        await editable_copy.wait()
 
     async with opened(pooled_url, lease_seconds=0.5) as frozen, opened(pooled_url) as healthy:
         write = asyncio.create_task(frozen.write(freeze))
         await locked.wait()
         await healthy.write(organizations.lock, "acme")
-        thaw.set()
+        editable_copy.set()
         with pytest.raises(ServiceError, match="cannot be reached"):
             await write
 

@@ -114,7 +114,7 @@ class Process(Stubs):
     def freeze(self):
         self.child.send_signal(signal.SIGSTOP)
 
-    def thaw(self):
+    def editable_copy(self):
         self.child.send_signal(signal.SIGCONT)
 
     def logs(self):

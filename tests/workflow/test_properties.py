@@ -27,7 +27,7 @@ from workflow_copilot.workflow import (
     split_bundle,
 )
 from workflow_copilot.workflow.document.splice import dump, rewrite
-from workflow_copilot.workflow.document.tree import same, thaw
+from workflow_copilot.workflow.document.tree import editable_copy, same
 from workflow_copilot.workflow.model import templates
 
 
@@ -89,7 +89,7 @@ def test_the_splicer_writes_any_change_and_nothing_else():
     for rng in seeds(200):
         text = generate.written(rng, shared(rng))
         source = Source(text)
-        data = thaw(source.root)
+        data = editable_copy(source.root)
         assert rewrite(source, data)[0].text == source.text
         for _ in range(rng.randint(1, 3)):
             change(rng, data)
@@ -105,7 +105,7 @@ def test_the_splicer_writes_any_change_and_nothing_else():
 def test_changing_a_scalar_keeps_every_comment():
     for rng in seeds(200):
         source = Source(generate.written(rng, shared(rng)))
-        data = thaw(source.root)
+        data = editable_copy(source.root)
         slots = [
             (c, k)
             for c in generate.containers(data)

@@ -22,7 +22,7 @@ from workflow_copilot.workflow.simulation.jinja import TEMPLATE
 from workflow_copilot.workflow.simulation.steps import Simulation, Step
 from workflow_copilot.workflow.simulation.unknown import encodable, json_within, to_json, unknowns_in
 from workflow_copilot.workflow.simulation.world import NO_OUTPUT
-from workflow_copilot.workflow.views.mermaid import mermaid
+from workflow_copilot.workflow.views.block_graph import mermaid
 from workflow_copilot.workflow.wording import either, quote
 
 Response = TypeVar(

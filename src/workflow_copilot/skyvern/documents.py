@@ -9,7 +9,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from workflow_copilot import wire
 from workflow_copilot.json_input import Json
-from workflow_copilot.skyvern.hidden import MASK, is_hidden, matches_shown
+from workflow_copilot.skyvern.masked import MASK, is_masked, matches_shown
 from workflow_copilot.skyvern.timeline import read_time, unchanged_since
 from workflow_copilot.text import clip, one_line, plural
 from workflow_copilot.v1.change_pb2 import Change, ChangeKind, FieldChange
@@ -195,7 +195,7 @@ def read_back(text: str, copy_yaml: str, limits: Limits) -> ReadBack:
         side["workflow_definition"].pop("version", None)
     not_kept, has_other, has_more = [], False, False
     for change in wire.changes(changes(dump(ours), dump(theirs))):
-        fields = [one for one in change.fields if not is_hidden(json.loads(one.after_json or "null"))]
+        fields = [one for one in change.fields if not is_masked(json.loads(one.after_json or "null"))]
         has_other |= change.kind in _OF_ANOTHER_TEXT or any(one.before_json and one.after_json for one in fields)
         has_more |= any(not one.before_json for one in fields)
         if lost := [one for one in fields if one.before_json]:

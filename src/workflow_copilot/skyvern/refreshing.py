@@ -2,7 +2,7 @@
 
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern import documents
-from workflow_copilot.skyvern.hidden import ENCRYPTED, is_hidden
+from workflow_copilot.skyvern.masked import ENCRYPTED, is_masked
 from workflow_copilot.skyvern.placeholders import mask
 from workflow_copilot.workflow import Limits, Source, SourceError, read_workflow
 from workflow_copilot.workflow.compare.lines import merge
@@ -78,5 +78,5 @@ def _unmasked(workflow: Json, written: Json) -> Json:
     ]
     for theirs, ours in pairs:
         if isinstance(theirs, dict) and isinstance(ours, dict):
-            theirs |= {name: ours[name] for name, value in theirs.items() if is_hidden(value) and ours.get(name)}
+            theirs |= {name: ours[name] for name, value in theirs.items() if is_masked(value) and ours.get(name)}
     return workflow

@@ -8,7 +8,7 @@ import yaml
 from tests.support.sketch import block, fork, loop, parameter, workflow
 from workflow_copilot.workflow.compare.changes import FieldChange, changes
 from workflow_copilot.workflow.compare.lines import unified_diff
-from workflow_copilot.workflow.views.mermaid import mermaid
+from workflow_copilot.workflow.views.block_graph import mermaid
 
 A, B, C, D = (block(label, wait_sec=seconds) for seconds, label in enumerate("abcd", 1))
 

@@ -8,8 +8,7 @@ import pytest
 from tests.support.generate import blocks_in, seeds
 from tests.support.sketch import block, fork, loop, workflow
 from workflow_copilot.workflow import EditError, apply_edits, check, load, parse_edits, read_workflow, repair
-from workflow_copilot.workflow.editing.index import BlockIndex
-from workflow_copilot.workflow.editing.wiring import Wiring
+from workflow_copilot.workflow.editing.linking import BlockIndex, Linker
 
 NEXT = "next_block_label"
 CYCLE = "and so on for ever"
@@ -142,7 +141,7 @@ def edited(data, edit):
 def taken_along(data, label):
     """The labels of a block and of those that move with it: a loop's body, and a conditional's branches."""
     view = read_workflow(json.dumps(data))
-    region = Wiring(view, BlockIndex(view)).region(view.by_label[label])
+    region = Linker(view, BlockIndex(view)).region(view.by_label[label])
     return {inner.label for outer in region.blocks for inner in outer.walk()}
 
 

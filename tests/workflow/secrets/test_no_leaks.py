@@ -4,8 +4,8 @@ import contextlib
 
 import pytest
 from hypothesis import given, settings
+from tests.support.extra import FIELDS, INSIDE_TEXT, SPELLINGS, hidden_secrets, is_in, spelled, workflow_with
 
-from tests.support.hidden import FIELDS, INSIDE_TEXT, SPELLINGS, hidden_secrets, is_in, spelled, workflow_with
 from tests.support.sketch import block, parameter, workflow
 from workflow_copilot.workflow import RepairMode, Source, SourceError, check, repair
 from workflow_copilot.workflow.secrets.in_workflow import Secrets

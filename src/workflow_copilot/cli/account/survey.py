@@ -16,7 +16,7 @@ from workflow_copilot.cli.files import FileError, WorkflowFile, limits_from_envi
 from workflow_copilot.cli.output import tell
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.skyvern import documents
-from workflow_copilot.skyvern.hidden import ENCRYPTED
+from workflow_copilot.skyvern.masked import ENCRYPTED
 from workflow_copilot.skyvern.placeholders import fill
 from workflow_copilot.text import one_line
 from workflow_copilot.v1 import account_pb2 as pb

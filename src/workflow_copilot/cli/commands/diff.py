@@ -24,7 +24,7 @@ from workflow_copilot.cli.output import EXIT_FINDINGS, write_output
 from workflow_copilot.workflow import read_workflow
 from workflow_copilot.workflow.compare.changes import Change, ChangeKind, changes
 from workflow_copilot.workflow.compare.lines import unified_diff
-from workflow_copilot.workflow.views.mermaid import mermaid
+from workflow_copilot.workflow.views.block_graph import mermaid
 from workflow_copilot.workflow.wording import escaped, quote
 
 app = typer.Typer()

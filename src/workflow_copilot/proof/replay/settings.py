@@ -7,7 +7,7 @@ from workflow_copilot.proof.replay.questions import counted, seconds_of_waiting,
 from workflow_copilot.proof.replay.record import seconds_taken
 from workflow_copilot.proof.replay.trials import Past, Trial
 from workflow_copilot.skyvern.documents import settings_left_alone
-from workflow_copilot.skyvern.hidden import matches_shown
+from workflow_copilot.skyvern.masked import matches_shown
 from workflow_copilot.workflow.format.schema import DEFINITION, LOOP_TYPES, WORKFLOW
 from workflow_copilot.workflow.format.values import as_integer
 from workflow_copilot.workflow.model.parts import Parameter, Workflow

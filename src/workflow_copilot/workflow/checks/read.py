@@ -1,7 +1,7 @@
 """Reads a text as a workflow, whatever its errors."""
 
 from ..document.source import Source, SourceError
-from ..document.tree import thaw
+from ..document.tree import editable_copy
 from ..limits import DEFAULT_LIMITS, DEPTH_CEILING, Limits
 from ..model.analysis import Analysis
 from ..model.parts import Form, Workflow
@@ -33,7 +33,7 @@ def analyse(source: Source) -> Analysis:
         raise source.error("not-a-workflow", message, source.span.start)
     form = form_of(root)
     if form is Form.EXPORT:
-        root = thaw(root)
+        root = editable_copy(root)
         unconvert(Workflow(source, root))
     workflow = Analysis(source, root, form=form)
     _check_size(workflow)

@@ -91,7 +91,7 @@ def _last_name(node: ast.expr) -> str:
 def _javascript(expression: str, unknowns: Unknowns) -> str:
     terms = _JAVASCRIPT_TERM.finditer(expression)
     text = "".join(term["text"] if term["other"] is None else f"${{{term['other'].strip()}}}" for term in terms)
-    return re.sub(r"\$\{([^}]*)\}", lambda part: unknowns.mark(f"{{{{ {unknowns.show(part[1])} }}}}"), text)
+    return re.sub(r"\$\{([^}]*)\}", lambda part: unknowns.mark(f"{{{{ {unknowns.restore(part[1])} }}}}"), text)
 
 
 class _Strings:
@@ -99,7 +99,7 @@ class _Strings:
 
     def __init__(self, code: str, default_of: Callable[[str], str]) -> None:
         self.unknowns = Unknowns()
-        self.code = self.unknowns.hide(python_code.without_comments(code))
+        self.code = self.unknowns.mask(python_code.without_comments(code))
         tree = python_code.parse(self.code)
         self.tree = tree if isinstance(tree, ast.Module) else None
         self._default_of = default_of
@@ -137,7 +137,7 @@ class _Strings:
         """Each assignment is read once, with the values of those before it, as in `url = url + path`."""
         if name not in self._values:
             default = self._default_of(name)
-            values = self._values[name] = [self.unknowns.hide(default)] if default else []
+            values = self._values[name] = [self.unknowns.mask(default)] if default else []
             for value in sorted(self._assigned[name], key=lambda value: getattr(value, "lineno", sys.maxsize)):
                 values += self.readings(value, depth) if len(values) <= _MOST_READINGS else []
         return list(self._values[name])
@@ -196,7 +196,7 @@ class _Strings:
                     seen.add(name.id)
                     nodes += self._assigned[name.id]
         try:
-            text = self.unknowns.show("; ".join(map(ast.unparse, nodes)))
+            text = self.unknowns.restore("; ".join(map(ast.unparse, nodes)))
         except RecursionError:
             text = self.code
         return "{{ " + text.replace("{", "(").replace("}", ")") + " }}"

@@ -62,10 +62,10 @@ class Unknowns:
         self._texts[word] = text
         return word
 
-    def hide(self, text: str) -> str:
+    def mask(self, text: str) -> str:
         return templates.TAG.sub(lambda tag: self.mark(tag[0]), text)
 
-    def show(self, text: str) -> str:
+    def restore(self, text: str) -> str:
         return re.sub(_MARK, lambda word: self._texts.get(word[0], word[0]), text)
 
     def is_mark(self, word: str) -> bool:
@@ -108,11 +108,11 @@ def _hosts(address: str, unknowns: Unknowns) -> set[str]:
     scheme = _SCHEME.match(address)
     rest = address[scheme.end() :] if scheme else address
     authority = _authority(rest, 0)
-    found = {unknowns.show(scheme[0])} if scheme and re.search(_MARK, scheme[0]) else set()
+    found = {unknowns.restore(scheme[0])} if scheme and re.search(_MARK, scheme[0]) else set()
     if re.search(_MARK, authority):
         if unknowns.end_of_statements(authority):
             authority = _authority(rest, unknowns.end_of_statements(rest))
-        return found | {unknowns.show(re.sub(r":\d*\Z", "", authority))}
+        return found | {unknowns.restore(re.sub(r":\d*\Z", "", authority))}
     if not authority:
         return found
     # A browser ends the host at a backslash. Python's clients do not, and so can reach another.
@@ -147,7 +147,7 @@ def _bare_addresses(text: str, unknowns: Unknowns) -> Iterator[str]:
         if host.replace(".", "").isdigit() and not match["rest"] and _NUMBERS_A_THING.search(before):
             continue  # Version 1.2.3.4 only looks like an IP address.
         if re.search(_MARK, host.rpartition(".")[2]):
-            names_an_address = "." in host or _NAMES_AN_ADDRESS.search(unknowns.show(host))
+            names_an_address = "." in host or _NAMES_AN_ADDRESS.search(unknowns.restore(host))
             is_address = host.startswith("www.") or bool(verb and (names_an_address or not verb.lastgroup))
         else:
             is_address = _is_host(host, is_used_as_one=bool(match["rest"] or (verb and not verb["at"])))

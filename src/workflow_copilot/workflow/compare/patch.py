@@ -10,7 +10,7 @@ from typing import Any
 
 from ..document.source import Source
 from ..document.splice import rewrite
-from ..document.tree import put, same, thaw
+from ..document.tree import editable_copy, put, same
 from ..model.parts import Workflow
 from .changes import Renames, Subject, compare
 
@@ -19,7 +19,7 @@ Data = dict[Any, Any]
 
 def apply_change(source: Source, before: Data, after: Data) -> str:
     """Raises SpliceError."""
-    written = Workflow(source, thaw(source.root))
+    written = Workflow(source, editable_copy(source.root))
     patcher = _Patcher(written, Workflow(Source(""), before), Workflow(Source(""), after))
     return rewrite(source, patcher.value(written.root, before, after))[0].text
 

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 
 
-class Patchwork:
+class EditedText:
     def __init__(self, old: str) -> None:
         self._old = old
         self._pieces: list[str] = []
@@ -13,7 +13,7 @@ class Patchwork:
         self._length = 0
 
     @classmethod
-    def replacing(cls, old: str, replacements: Iterable[tuple[int, int, str]]) -> "Patchwork":
+    def replacing(cls, old: str, replacements: Iterable[tuple[int, int, str]]) -> "EditedText":
         """`old` with each (start, end, text) put in. They must be in order and must not overlap."""
         result, position = cls(old), 0
         for start, end, text in replacements:
@@ -44,3 +44,8 @@ class Patchwork:
             return 0
         start, end = self._old_spans[index]
         return min(start + offset - self._new_starts[index], end)
+
+
+def replace_spans(text: str, replacements: Iterable[tuple[int, int, str]]) -> str:
+    """Replace each (start, end, new text) in `text`. The spans must be in order and must not overlap."""
+    return EditedText.replacing(text, replacements).text

@@ -217,7 +217,7 @@ class Source:
                 deepest = len(stack)
                 if kind is MappingStartEvent:
                     parent, spans, key = Map(), {}, _NO_KEY
-                    parent.hidden = []
+                    parent.extra = []
                 else:
                     parent, spans, key = Seq(), [], _IN_LIST
                 parent.spans, parent.flow, parent.origin, parent.home = spans, bool(event.flow_style), None, None
@@ -228,7 +228,7 @@ class Source:
                 # A block collection ends with its last leaf: its own end mark runs on past comments.
                 if value.flow and event.end_mark.index > event.start_mark.index:
                     end = event.end_mark.index
-                if kind is MappingEndEvent and value.hidden:
+                if kind is MappingEndEvent and value.extra:
                     self._merge(value)
                 parent, key, key_start, key_end, start, anchor, nodes_before, size_before, outer = stack.pop()
                 spans = parent.spans
@@ -266,7 +266,7 @@ class Source:
             else:
                 span = (key_start, key_end, start, end, style, anchor)
                 if key in spans or key is MERGE:
-                    self._hide(parent, key, value, span)
+                    self._add_extra(parent, key, value, span)
                 else:
                     parent[key] = value
                     spans[key] = span
@@ -309,18 +309,18 @@ class Source:
             raise self.error("limit-exceeded", f"aliases expand to more than the limit of {most}", offset)
         return value, count, height
 
-    def _hide(self, mapping: Map, key: Any, value: Any, span: RawSpan) -> None:
+    def _add_extra(self, mapping: Map, key: Any, value: Any, span: RawSpan) -> None:
         if key is MERGE:
             if not all(isinstance(other, dict) for other in merged_maps(value)):
                 raise self.error("yaml-syntax", "<< takes a mapping or a list of mappings", span[2])
-            mapping.hidden.append((key, value, span))
+            mapping.extra.append((key, value, span))
             return
         self.repeated_keys.append((mapping, key, Span(*mapping.spans[key]), Span(*span)))
-        mapping.hidden.append((key, mapping[key], mapping.spans[key]))
+        mapping.extra.append((key, mapping[key], mapping.spans[key]))
         mapping[key], mapping.spans[key] = value, span
 
     def _merge(self, mapping: Map) -> None:
-        for key, value, _ in reversed(mapping.hidden):
+        for key, value, _ in reversed(mapping.extra):
             for other in merged_maps(value) if key is MERGE else ():
                 for name, item in other.items():
                     mapping.setdefault(name, item)

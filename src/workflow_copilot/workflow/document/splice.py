@@ -1,6 +1,6 @@
 """Writes changed data back into the text that it came from, keeping every byte that need not change.
 
-Edits and repairs only change a thawed copy of the data. This module walks the copy beside the original: what is equal
+Edits and repairs change an editable copy of the data. This module walks the copy beside the original: what is equal
 is copied from the old text, and what is not is written in the style of its neighbours. The result is read again and
 compared with the data, so a layout that defeats the writer gives an error and never a wrong document.
 """
@@ -11,9 +11,8 @@ from enum import Enum, auto
 from itertools import pairwise
 from typing import Any
 
-from .layout import Entry, Layout
-from .matching import NO_KEY, Item, Matcher, is_collection
-from .offsets import Patchwork
+from .layout import NO_KEY, Entry, Item, Layout, Matcher, is_collection
+from .offsets import EditedText
 from .scalars import literal_block, write_scalar
 from .source import Source, SourceError
 from .tree import ALIAS, COLLECTION, Map, Seq, Span, same
@@ -33,18 +32,18 @@ class _Care(Enum):
     """Those that could swallow a neighbouring comment or blank line become quoted strings."""
 
 
-def rewrite(source: Source, data: Any) -> tuple[Source, Patchwork]:
+def rewrite(source: Source, data: Any) -> tuple[Source, EditedText]:
     """The document that holds `data`, and the way back from its offsets. Raises SourceError past a limit."""
     for care in _Care:
-        patchwork = _Writer(source, care).document(data)
+        edited = _Writer(source, care).document(data)
         try:
-            result = Source(source.bom + patchwork.text, source.limits)
+            result = Source(source.bom + edited.text, source.limits)
         except SourceError as error:
             if error.rule == "limit-exceeded":
                 raise
         else:
             if same(result.root, data):
-                return result, patchwork
+                return result, edited
     raise SpliceError("the change cannot be written into this text without changing something else")
 
 
@@ -57,12 +56,12 @@ class _Writer:
     def __init__(self, source: Source, care: _Care) -> None:
         self.source, self.text, self.care = source, source.text, care
         self.layout = Layout(source)
-        self.out = Patchwork(source.text)
+        self.out = EditedText(source.text)
         self.matcher = Matcher(self.layout)
         self.shift = 0
         """How many columns to the right copied text has moved."""
 
-    def document(self, data: Any) -> Patchwork:
+    def document(self, data: Any) -> EditedText:
         root, span = self.source.root, self.source.span
         if span.style != COLLECTION:
             comments = self.text if root is None and span.start == span.end else ""

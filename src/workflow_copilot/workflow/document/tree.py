@@ -1,7 +1,7 @@
 """Plain data that remembers where it was written.
 
 `Map` and `Seq` are a dict and a list, so code reads them as ordinary data and asks for positions only when it has
-something to report. To change a document, `thaw` it, change the copy, and hand that to `splice.rewrite`.
+something to report. To change a document, `editable_copy` it, change the copy, and hand that to `splice.rewrite`.
 """
 
 from typing import Any, NamedTuple
@@ -29,18 +29,18 @@ RawSpan = tuple[int, int, int, int, str, str | None]
 
 
 class Map(dict[Any, Any]):
-    __slots__ = ("flow", "hidden", "home", "origin", "spans", "start")
+    __slots__ = ("extra", "flow", "home", "origin", "spans", "start")
     start: int
     """Of the opening brace, or of the first key."""
     flow: bool
     spans: dict[Any, RawSpan]
     """The keys written here. Keys that come from a merge are not among them."""
-    hidden: list[tuple[Any, Any, RawSpan]]
+    extra: list[tuple[Any, Any, RawSpan]]
     """Entries that are written but are not keys of the result: merges, and keys that are repeated later."""
     origin: "Map | None"
-    """For a thawed copy, what it was copied from."""
+    """For an editable copy, what it was copied from."""
     home: "tuple[Seq, int] | None"
-    """For a thawed copy of a list item, the list and index that it was read from."""
+    """For an editable copy of a list item, the list and index that it was read from."""
 
 
 class Seq(list[Any]):
@@ -79,27 +79,29 @@ def span_of(container: Any, key: Any) -> Span | None:
         if isinstance(current, Map):
             if key in current.spans:
                 return Span(*current.spans[key])
-            for name, value, _ in current.hidden:
+            for name, value, _ in current.extra:
                 if name is MERGE:
                     todo += [other for other in reversed(merged_maps(value)) if key in other]
     return None
 
 
-def thaw(value: Any, aliased: bool = False) -> Any:
+def editable_copy(value: Any, aliased: bool = False) -> Any:
     """A copy that is safe to change. Each part knows its text, unless an alias or merge brought it."""
     copy: Map | Seq
     if isinstance(value, Map):
         copy = Map(value)
-        copy.spans, copy.hidden, copy.origin = value.spans, value.hidden, None if aliased else value
+        copy.spans, copy.extra, copy.origin = value.spans, value.extra, None if aliased else value
         for key, item in value.items():
             if isinstance(item, (Map, Seq)):
-                copy[key] = thaw(item, aliased or key not in value.spans or Span(*value.spans[key]).style == ALIAS)
+                copy[key] = editable_copy(
+                    item, aliased or key not in value.spans or Span(*value.spans[key]).style == ALIAS
+                )
     elif isinstance(value, Seq):
         copy = Seq(value)
         copy.spans, copy.origin = value.spans, None if aliased else value
         for index, item in enumerate(value):
             if isinstance(item, (Map, Seq)):
-                copy[index] = thaw(item, aliased or Span(*value.spans[index]).style == ALIAS)
+                copy[index] = editable_copy(item, aliased or Span(*value.spans[index]).style == ALIAS)
                 copy[index].home = None if aliased else (value, index)
     else:
         return value

@@ -1,19 +1,19 @@
 """Applies a batch of edits to a text: all or nothing, changing only what they name and what must follow."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..document.source import SourceError
 from ..document.splice import SpliceError, rewrite
-from ..document.tree import thaw
+from ..document.tree import editable_copy
 from ..limits import DEFAULT_LIMITS, Limits
 from ..model.parts import Form, Workflow
 from ..stored_form.from_stored import UNTITLED, unconvert
 from ..text import WorkflowText
-from . import blocks, order, settings
+from . import blocks, settings
 from .batch import Batch
-from .operations import OPERATIONS, Edit, EditError, parse_edits
-from .paths import Refusal
+from .operations import OPERATIONS, AddBlock, Edit, EditError, Refusal, RenameBlock, parse_edits
 
 __all__ = ["OPERATIONS", "Edit", "EditError", "apply_edits", "edited", "parse_edits"]
 
@@ -42,7 +42,7 @@ def edited(text: WorkflowText, edits: Sequence[Edit]) -> WorkflowText:
         return text
     early: set[str] = set()
     batch = _applied(text, edits, early)
-    while found := order.strays(batch, edits) - early:
+    while found := _strays(batch, edits) - early:
         early |= found
         batch = _applied(text, edits, early)
     try:
@@ -63,7 +63,7 @@ def _applied(text: WorkflowText, edits: Sequence[Edit], early: set[str]) -> Batc
         batch = Batch(_editable(text))
     except SourceError as error:
         raise EditError(0, f"the workflow cannot be edited until it can be read: {error}") from None
-    for number, edit in order.in_order(batch, edits, early):
+    for number, edit in _in_order(batch, edits, early):
         batch.number = number
         try:
             _HANDLERS[edit.op](batch, edit)
@@ -81,7 +81,7 @@ def _editable(text: WorkflowText) -> Workflow:
     if source.root is None:
         return Workflow(source, {"title": UNTITLED, "workflow_definition": {"parameters": [], "blocks": []}})
     form = text.workflow.form
-    root = thaw(source.root)
+    root = editable_copy(source.root)
     if form is Form.EXPORT:
         unconvert(Workflow(source, root))
     workflow = Workflow(source, root)
@@ -91,3 +91,54 @@ def _editable(text: WorkflowText) -> Workflow:
         raise EditError(0, "workflow_definition is not a mapping, so the workflow has to be written anew")
     root["workflow_definition"] = {"parameters": [], "blocks": []}
     return Workflow(source, root)
+
+
+def _strays(batch: Batch, edits: Sequence[Edit]) -> set[str]:
+    """After the edits: the labels that went to the top level for want of a place, and that a link in a loop names."""
+    index, top = batch.index, batch.workflow.top
+    return {
+        label
+        for label in filter(None, map(_unplaced_label, edits))
+        if index.in_scope(top, label) and any(scope.loop for scope in index.scopes_linking_to(label))
+    }
+
+
+def _in_order(batch: Batch, edits: Sequence[Edit], early: set[str]) -> Iterator[tuple[int, Edit]]:
+    """Each edit with its number, to be applied before the next is asked for.
+
+    The blocks in `early` are held back until a link names them, and so is each edit that needs one which is held.
+    """
+    todo = deque(enumerate(edits))
+    held: list[tuple[int, Edit]] = []
+    missing: set[str] = set()
+    while todo:
+        number, edit = todo.popleft()
+        label = _unplaced_label(edit)
+        if (label in early and not batch.index.scopes_linking_to(label)) or missing & _needed_by(edit):
+            held.append((number, edit))
+            missing.update(_made_by(edit))
+            continue
+        yield number, edit
+        if any(map(batch.index.scopes_linking_to, missing & early)):
+            todo.extendleft(reversed(held))
+            held, missing = [], set()
+    yield from held
+
+
+def _unplaced_label(edit: Edit) -> str:
+    label = edit.block.get("label") if isinstance(edit, AddBlock) and not edit.has_place else ""
+    return label if isinstance(label, str) else ""
+
+
+def _made_by(edit: Edit) -> Iterator[str]:
+    if isinstance(edit, RenameBlock):
+        yield edit.new_label
+    blocks = [edit.block] if isinstance(edit, AddBlock) else []
+    for block in blocks:
+        yield str(block.get("label"))
+        if isinstance(body := block.get("loop_blocks"), list):
+            blocks += [inner for inner in body if isinstance(inner, dict)]
+
+
+def _needed_by(edit: Edit) -> set[str]:
+    return {name for field in ("label", "after", "before", "parent") if (name := getattr(edit, field, None))}

@@ -12,18 +12,16 @@ from ..model.parts import Block, Scope, Workflow
 from ..model.references import rename_uses
 from ..model.templates import KEYWORDS
 from ..wording import quote
-from .index import BlockIndex
-from .operations import EditError
-from .paths import Refusal
-from .wiring import Wiring
+from .linking import BlockIndex, Linker
+from .operations import EditError, Refusal
 
 
 class Batch:
     def __init__(self, workflow: Workflow) -> None:
-        """`workflow` views a thawed copy. Its scopes and parameters are kept current; `blocks` and `by_label` not."""
+        """`workflow` views an editable copy. Its scopes and parameters stay current; `blocks` and `by_label` not."""
         self.workflow = workflow
         self.index = BlockIndex(workflow)
-        self.wiring = Wiring(workflow, self.index)
+        self.linker = Linker(workflow, self.index)
         self.number = 0
         """The index of the edit that is being applied."""
         self.removed_names: set[str] = set()
@@ -92,4 +90,4 @@ class Batch:
         for block in self.index.mentioning(*gone) if gone else ():
             if isinstance(listed := block.data.get("parameter_keys"), list):
                 listed[:] = [key for key in listed if not (isinstance(key, str) and key in gone)]
-        self.wiring.finish()
+        self.linker.finish()

@@ -6,9 +6,20 @@ from ..model.parts import NEXT, Block, Part, Scope
 from ..model.references import label_names, rename_links
 from ..wording import advice, nearest, quote
 from .batch import Batch
-from .operations import AddBlock, MoveBlock, Placement, RemoveBlock, RenameBlock, SetField, UnsetField
-from .paths import Refusal, parse_path, set_at, unset_at
-from .wiring import Region, Slot
+from .linking import Region, Slot
+from .operations import (
+    AddBlock,
+    MoveBlock,
+    Placement,
+    Refusal,
+    RemoveBlock,
+    RenameBlock,
+    SetField,
+    UnsetField,
+    parse_path,
+    set_at,
+    unset_at,
+)
 
 _STRUCTURE = frozenset(["block_type", "branch_conditions", "loop_blocks"])
 
@@ -22,9 +33,9 @@ def set_field(batch: Batch, edit: SetField) -> None:
     if field not in block.data:
         batch.at_end(lambda: _check_known(batch, block, field))
     if (field == NEXT and value is not None) or (field == "block_type" and value == "conditional"):
-        batch.wiring.start_linking(block.scope)
+        batch.linker.start_linking(block.scope)
     if path == (NEXT,) and isinstance(value, str):
-        batch.wiring.point(block, value)
+        batch.linker.point(block, value)
     set_at(block.data, path, value)
     _reread(batch, block, field)
 
@@ -51,17 +62,17 @@ def _check_known(batch: Batch, block: Block, field: Any) -> None:
 
 def _reread(batch: Batch, block: Block, field: object) -> None:
     batch.index.changed(block)
-    batch.wiring.known_ends.clear()
+    batch.linker.known_ends.clear()
     if field in _STRUCTURE:
         batch.index.remove(block.walk()[1:])
         block.read(batch.workflow.source)
         batch.index.add(block.walk()[1:])
         if field == "loop_blocks":
-            batch.wiring.link_bodies(block)
+            batch.linker.link_bodies(block)
 
 
 def add_block(batch: Batch, edit: AddBlock) -> None:
-    wiring, data = batch.wiring, batch.own(edit.block)
+    linker, data = batch.linker, batch.own(edit.block)
     for field in ("label", "block_type"):
         if not isinstance(data.get(field), str) or not data[field]:
             raise Refusal(f"the block needs a {field}, as text")
@@ -75,26 +86,26 @@ def add_block(batch: Batch, edit: AddBlock) -> None:
             )
         labels.add(inner.label)
     if block.branches is not None or data.get(NEXT) is not None:
-        wiring.start_linking(scope)
-    wiring.uses_links(scope)
+        linker.start_linking(scope)
+    linker.uses_links(scope)
     has_links = any(map(batch.workflow.target, block.links))
     # A block that a link already names has its place in the run, and only needs one in the list.
     awaited = batch.index.links_to(scope, block.label)
     is_finally = scope.loop is None and block.label == batch.workflow.finally_label
     slot = _slot(batch, edit, scope)
     if is_finally:
-        wiring.insert([block], slot, None)
+        linker.insert([block], slot, None)
     elif awaited:
         first = awaited[0]
         is_free = edit.after is None and edit.before is None and isinstance(first, Block) and first.branches is None
-        wiring.insert([block], wiring.after(first.block) if is_free and first.block else slot, None)
+        linker.insert([block], linker.after(first.block) if is_free and first.block else slot, None)
         _lead_on(batch, block)
     else:
-        wiring.insert([block], slot, _exits_of_new(batch, block, slot))
+        linker.insert([block], slot, _exits_of_new(batch, block, slot))
     if awaited or has_links:
-        wiring.known_ends.clear()
+        linker.known_ends.clear()
     batch.index.add(block.walk())
-    wiring.link_bodies(block)
+    linker.link_bodies(block)
 
 
 def _scope_of_new(batch: Batch, edit: AddBlock) -> Scope:
@@ -112,8 +123,8 @@ def _lead_on(batch: Batch, block: Block) -> None:
     following = next(iter(blocks[blocks.index(block) + 1 :]), None)
     if following is None or NEXT in block.data or any(other.branches is not None for other in blocks):
         return
-    if not batch.wiring.is_finally(following) and not batch.index.links_to(block.scope, following.label):
-        batch.wiring.point(block, following.label)
+    if not batch.linker.is_finally(following) and not batch.index.links_to(block.scope, following.label):
+        batch.linker.point(block, following.label)
 
 
 def _exits_of_new(batch: Batch, block: Block, slot: Slot) -> list[Part]:
@@ -135,12 +146,12 @@ def _exits_of_new(batch: Batch, block: Block, slot: Slot) -> list[Part]:
 
 
 def remove_block(batch: Batch, edit: RemoveBlock) -> None:
-    wiring, block = batch.wiring, batch.index.find(edit.label)
-    was_finally = wiring.is_finally(block)
-    wiring.uses_links(block.scope)
+    linker, block = batch.linker, batch.index.find(edit.label)
+    was_finally = linker.is_finally(block)
+    linker.uses_links(block.scope)
     following = _without_conditional(batch, block) if block.branches else batch.workflow.target(block)
-    wiring.bypass(block, None if was_finally else following, [block])
-    wiring.take_out([block])
+    linker.bypass(block, None if was_finally else following, [block])
+    linker.take_out([block])
     batch.index.remove(block.walk())
     if was_finally and not batch.index.in_scope(block.scope, block.label):
         del batch.workflow.definition.data["finally_block_label"]
@@ -149,20 +160,20 @@ def remove_block(batch: Batch, edit: RemoveBlock) -> None:
 
 def _without_conditional(batch: Batch, conditional: Block) -> str | None:
     """Link a conditional's branches to its merge point, and give the label that now runs in its place."""
-    wiring, scope = batch.wiring, conditional.scope
-    region = wiring.region(conditional)
+    linker, scope = batch.linker, conditional.scope
+    region = linker.region(conditional)
     for link in region.open_ends if batch.workflow.target(conditional) else ():
-        wiring.point(link, region.following)
+        linker.point(link, region.following)
     branches = sorted(conditional.branches or (), key=lambda branch: not branch.flag("is_default"))
     heads = list(
-        dict.fromkeys(head.label for b in branches if (head := wiring.next_of(b)) and head in region.blocks[1:])
+        dict.fromkeys(head.label for b in branches if (head := linker.next_of(b)) and head in region.blocks[1:])
     )
     if len(heads) > 1 and scope not in batch.forked_scopes:
         batch.forked_scopes.add(scope)
-        most = max(1, len(wiring.graph(scope).entries))
+        most = max(1, len(linker.graph(scope).entries))
 
         def check_nothing_is_stranded() -> None:
-            if len(entries := wiring.graph(scope).entries) > most:
+            if len(entries := linker.graph(scope).entries) > most:
                 hint = "remove or move the blocks of all its branches but one, too"
                 raise Refusal(f"without its conditional, nothing would lead to {entries[-1]}; {hint}")
 
@@ -171,45 +182,45 @@ def _without_conditional(batch: Batch, conditional: Block) -> str | None:
 
 
 def move_block(batch: Batch, edit: MoveBlock) -> None:
-    wiring, block = batch.wiring, batch.index.find(edit.label)
-    if wiring.is_finally(block):
+    linker, block = batch.linker, batch.index.find(edit.label)
+    if linker.is_finally(block):
         raise Refusal(
             f"{block} is the finally block, which runs last wherever it is listed; unset finally_block_label first"
         )
     scope = _scope(batch, edit)
     if block.branches is not None:
-        wiring.start_linking(scope)
-    wiring.uses_links(block.scope)
-    wiring.uses_links(scope)
+        linker.start_linking(scope)
+    linker.uses_links(block.scope)
+    linker.uses_links(scope)
     if block.branches and scope.loop and not block.scope.loop:
         _link_empty_branches(batch, block)
-    blocks, following, exits, _ = region = wiring.region(block)
+    blocks, following, exits, _ = region = linker.region(block)
     moving = {inner for outer in blocks for inner in outer.walk()}
     if any(batch.index.find(name) in moving for name in (edit.after, edit.before, edit.parent) if name is not None):
         raise Refusal(f"{block} cannot be placed by itself, or by a block that moves with it")
     _check_one_way_out(batch, region)
-    wiring.bypass(block, following, blocks)
-    wiring.take_out(blocks)
+    linker.bypass(block, following, blocks)
+    linker.take_out(blocks)
     # While the blocks are in no list, their own links must not be taken for links in the one they left.
     for link in exits:
-        wiring.point(link, None)
-    wiring.insert(blocks, _slot(batch, edit, scope), exits)
+        linker.point(link, None)
+    linker.insert(blocks, _slot(batch, edit, scope), exits)
 
 
 def _link_empty_branches(batch: Batch, conditional: Block) -> None:
     """Write out where branches without a target go. In a loop they would end the pass instead."""
-    wiring = batch.wiring
-    graph = wiring.graph(conditional.scope)
-    for block in wiring.region(conditional).blocks:
+    linker = batch.linker
+    graph = linker.graph(conditional.scope)
+    for block in linker.region(conditional).blocks:
         if block.branches and (merge := graph.target.get(block)):
             for branch in block.branches:
                 if branch not in graph.written:
-                    wiring.point(branch, merge.label)
+                    linker.point(branch, merge.label)
 
 
 def _check_one_way_out(batch: Batch, region: Region) -> None:
     for link in (link for block in region.blocks for link in block.links):
-        target = batch.wiring.next_of(link)
+        target = batch.linker.next_of(link)
         if target and target.label != region.following and target not in region.blocks:
             raise Refusal(
                 f"{region.blocks[0]} cannot take its branches along, since other blocks also lead to {target}; "
@@ -240,8 +251,8 @@ def _scope(batch: Batch, place: Placement) -> Scope:
 def _slot(batch: Batch, place: Placement, scope: Scope) -> Slot:
     if place.after is not None:
         block = batch.index.find(place.after)
-        return batch.wiring.after(block) if place.branch is None else batch.wiring.head_of_branch(block, place.branch)
-    return batch.wiring.end_of(scope) if place.before is None else batch.wiring.before(batch.index.find(place.before))
+        return batch.linker.after(block) if place.branch is None else batch.linker.head_of_branch(block, place.branch)
+    return batch.linker.end_of(scope) if place.before is None else batch.linker.before(batch.index.find(place.before))
 
 
 def rename_block(batch: Batch, edit: RenameBlock) -> None:
@@ -254,7 +265,7 @@ def _rename(batch: Batch, block: Block, new: Any) -> None:
         block.data["label"] = new
         return
     batch.check_new_name(new, "label")
-    was_finally = batch.wiring.is_finally(block)
+    was_finally = batch.linker.is_finally(block)
     index.remove([block])
     block.label = block.data["label"] = new
     index.add([block])

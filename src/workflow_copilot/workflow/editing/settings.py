@@ -10,8 +10,17 @@ from ..model.references import key_names
 from ..stored_form.from_stored import as_whole_workflow
 from ..wording import Path, advice, nearest, quote
 from .batch import Batch
-from .operations import PutParameter, RemoveParameter, RenameParameter, SetSetting, UnsetSetting
-from .paths import Refusal, parse_path, set_at, unset_at
+from .operations import (
+    PutParameter,
+    Refusal,
+    RemoveParameter,
+    RenameParameter,
+    SetSetting,
+    UnsetSetting,
+    parse_path,
+    set_at,
+    unset_at,
+)
 
 _NOT_SETTINGS = {"blocks": "add_block", "parameters": "put_parameter", "workflow_definition": "add_block"}
 _SETTINGS = [name for name in (*WORKFLOW.fields, *DEFINITION.fields) if name not in _NOT_SETTINGS]
@@ -97,7 +106,7 @@ def set_setting(batch: Batch, edit: SetSetting) -> None:
     if path == ("finally_block_label",):
         _change_finally(batch, value)
     elif path == ("version",) and (as_integer(value) or 0) >= 2:
-        batch.wiring.start_linking(batch.workflow.top)
+        batch.linker.start_linking(batch.workflow.top)
     if path[0] not in owner.data:
         # Before the blocks, where a reader looks for settings.
         keys = [key for key in owner.data if key not in ("workflow_definition", "parameters", "blocks")]
@@ -137,7 +146,7 @@ def _route(batch: Batch, field: str, must_exist: bool) -> tuple[Part, Path]:
 
 def _change_finally(batch: Batch, label: Any) -> None:
     """The new finally block leaves the chain, and the old one joins its end."""
-    workflow, wiring = batch.workflow, batch.wiring
+    workflow, linker = batch.workflow, batch.linker
     if label is not None and not isinstance(label, str):
         raise Refusal("finally_block_label must be the label of a block")
     old, new = (batch.index.in_scope(workflow.top, name) for name in (workflow.finally_label, label))
@@ -149,11 +158,11 @@ def _change_finally(batch: Batch, label: Any) -> None:
         raise Refusal(f"{new} is a conditional, which cannot be the finally block")
     if old:
         for link in batch.index.links_to(workflow.top, old.label):
-            wiring.point(link, None)
-        wiring.take_out([old])
-        wiring.insert([old], wiring.end_of(workflow.top), [old])
+            linker.point(link, None)
+        linker.take_out([old])
+        linker.insert([old], linker.end_of(workflow.top), [old])
     if new:
-        wiring.bypass(new, workflow.target(new), [new])
+        linker.bypass(new, workflow.target(new), [new])
         new.data.pop("next_block_label", None)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ..document.offsets import Patchwork
+from ..document.offsets import replace_spans
 from ..document.source import Source
 from ..format.schema import BLOCK_TYPES, DEFINITION, LOGIN_SUFFIXES, UNTYPED_BLOCK, WORKFLOW, Role, fields_with
 from ..wording import Path
@@ -182,7 +182,7 @@ def _rename_variables(part: Part, names: Mapping[str, str]) -> bool:
     code = part.text("code")
     found = list(python_code.variables(code)) if names else []
     changes = [(start, start + len(name), names[name]) for name, start in found if name in names]
-    part.data["code"] = Patchwork.replacing(code, changes).text
+    part.data["code"] = replace_spans(code, changes)
     return not changes or {name for name, _ in found}.isdisjoint(names.values())
 
 
@@ -196,7 +196,7 @@ def _rename_in_template(
         bare = place.steps == ("loop_variable_reference",) and "{" not in text
         spans = [(0, len(text))] if bare else [tag.span() for tag in templates.TAG.finditer(text)]
         found = [match for span in spans for match in odd.finditer(text, *span) if not match[0].isdigit()]
-        text = Patchwork.replacing(text, [(*m.span(), names[m[0]]) for m in found]).text
+        text = replace_spans(text, [(*m.span(), names[m[0]]) for m in found])
     template, ahead = _as_template(text, place.steps)
     references, changes = templates.references(template), []
     for reference in references:
@@ -205,7 +205,7 @@ def _rename_in_template(
             changes.append((start, start + len(old), names[old]))
         elif old == "workflow_run_outputs" and (label := _RESULT_LABEL.match(text, start + len(old))):
             changes += [(*label.span(1), labels[label[1]])] if label[1] in labels else []
-    text = Patchwork.replacing(text, changes).text
+    text = replace_spans(text, changes)
     if place.in_key and text != place.key and text in place.container:
         return False  # Two keys would become one, and a value be lost.
     place.write(text)

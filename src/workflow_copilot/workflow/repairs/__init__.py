@@ -1,6 +1,6 @@
 """Repairs errors, and reports each change.
 
-Text that cannot be read is repaired as text (`syntax`). Then the steps change a thawed copy of the data, which is
+Text that cannot be read is repaired as text (`syntax`). Then the steps change an editable copy of the data, which is
 spliced back once. A step acts only on an error, so a valid workflow is left alone.
 """
 
@@ -11,22 +11,22 @@ from typing import NamedTuple
 from ..checks.check import Locate, Report, check, diagnose, message_redactor
 from ..checks.read import analyse
 from ..diagnostics import errors_in
-from ..document.offsets import Patchwork
+from ..document.offsets import EditedText
 from ..document.source import Lines, Source, SourceError
 from ..document.splice import SpliceError, rewrite
 from ..limits import DEFAULT_LIMITS, Limits
 from ..model.analysis import Analysis
 from ..text import WorkflowText
-from . import fields, guesses, links, names, syntax
-from .draft import Draft, DraftRepair
+from . import fields, guesses, links, syntax
+from .working_copy import PendingRepair, WorkingCopy
 
 _SAFE_STEPS = (
     fields.repair_types,
     fields.repair_values,
     fields.add_missing,
-    names.repair_names,
-    names.repair_duplicates,
-    names.repair_parameters,
+    fields.repair_names,
+    fields.repair_duplicates,
+    fields.repair_parameters,
     links.repair_finally,
     links.repair_targets,
     links.order_bodies,
@@ -40,7 +40,7 @@ _GUESSING_STEPS = (
     guesses.guess_names,
     guesses.guess_finally,
     guesses.guess_targets,
-    guesses.guess_wiring,
+    guesses.guess_links,
 )
 # One repair can bring another fault to light, but never many times over.
 _MOST_ROUNDS = 20
@@ -140,17 +140,17 @@ class _History:
 
     def __init__(self, text: str) -> None:
         self.lines = Lines(text)
-        self.patchworks: list[Patchwork] = []
+        self.edits: list[EditedText] = []
         self.repairs: list[Repair] = []
 
     def locate(self, offset: int) -> tuple[int, int]:
-        for patchwork in reversed(self.patchworks):
-            offset = patchwork.old_offset(offset)
+        for edited in reversed(self.edits):
+            offset = edited.old_offset(offset)
         return self.lines.position(offset)
 
-    def record(self, patchwork: Patchwork, repairs: list[DraftRepair]) -> None:
+    def record(self, edited: EditedText, repairs: list[PendingRepair]) -> None:
         self.repairs += [Repair(r.rule, r.message, r.guessed, self.locate(r.offset)[0], r.block_label) for r in repairs]
-        self.patchworks.append(patchwork)
+        self.edits.append(edited)
 
 
 def _read(given: WorkflowText, mode: RepairMode, history: _History) -> Source:
@@ -169,27 +169,27 @@ def _read(given: WorkflowText, mode: RepairMode, history: _History) -> Source:
             raise
         source, changes = readable
     source, json_changes = syntax.repair_json(source)
-    for patchwork, repairs in (*changes, *json_changes):
-        history.record(patchwork, repairs)
+    for edited, repairs in (*changes, *json_changes):
+        history.record(edited, repairs)
     return source
 
 
 def _repair_data(workflow: Analysis, mode: RepairMode, whole: bool, history: _History) -> Analysis | None:
-    draft = Draft(workflow.source, workflow.form, whole)
+    copy = WorkingCopy(workflow.source, workflow.form, whole)
     for _ in range(_MOST_ROUNDS):
         # A guess is made only when nothing safe is left to do, and one kind at a time, since it may settle the rest.
-        changed = [draft.run(step) for step in _SAFE_STEPS]
-        if not any(changed) and not (mode is RepairMode.BEST_EFFORT and any(map(draft.run, _GUESSING_STEPS))):
+        changed = [copy.run(step) for step in _SAFE_STEPS]
+        if not any(changed) and not (mode is RepairMode.BEST_EFFORT and any(map(copy.run, _GUESSING_STEPS))):
             break
-    repairs = draft.finish()
+    repairs = copy.finish()
     if not repairs:
         return None
     try:
-        source, patchwork = rewrite(workflow.source, draft.root)
+        source, edited = rewrite(workflow.source, copy.root)
         repaired = analyse(source)
     except (SourceError, SpliceError):
         # The repaired text would be past a limit, or cannot be written. The errors stay, and are reported.
         return None
     redact = message_redactor(workflow)
-    history.record(patchwork, [replace(made, message=redact(made.message)) for made in repairs])
+    history.record(edited, [replace(made, message=redact(made.message)) for made in repairs])
     return repaired

@@ -8,38 +8,38 @@ from ..format.spellings import fitting_types, unused_name
 from ..model.graph import Graph
 from ..model.parts import NEXT, Block, Part, set_target
 from ..wording import nearest, quote
-from .draft import Draft
-from .names import repair_duplicates
+from .fields import repair_duplicates
+from .working_copy import WorkingCopy
 
 
-def guess_types(draft: Draft) -> None:
-    for block in draft.workflow.of_type(""):
+def guess_types(copy: WorkingCopy) -> None:
+    for block in copy.workflow.of_type(""):
         fitting = fitting_types(block.data, BLOCK_TYPES)
         written = block.text("block_type")
         if meant := nearest(written, fitting) if written else next(iter(fitting), ""):
-            draft.guess("unknown-type", block, ("block_type",), f"gave {block} the block_type {quote(meant)}")
+            copy.guess("unknown-type", block, ("block_type",), f"gave {block} the block_type {quote(meant)}")
             put(block.data, "block_type", meant, after=None)
 
 
-def guess_names(draft: Draft) -> None:
-    workflow = draft.workflow
+def guess_names(copy: WorkingCopy) -> None:
+    workflow = copy.workflow
     taken = {*workflow.by_label, *workflow.by_key}
     for block in workflow.blocks:
         if block.data.get("label") is None:
             label = unused_name(f"{block.type or 'block'}_{len(taken)}", taken)
             taken.add(label)
-            draft.guess("missing-field", block, (), f"gave a block without a label the label {quote(label)}")
+            copy.guess("missing-field", block, (), f"gave a block without a label the label {quote(label)}")
             put(block.data, "label", label, after="block_type")
-    repair_duplicates(draft, guess=True)
+    repair_duplicates(copy, guess=True)
 
 
-def guess_finally(draft: Draft) -> None:
-    workflow = draft.workflow
+def guess_finally(copy: WorkingCopy) -> None:
+    workflow = copy.workflow
     label, graph, definition = workflow.finally_label, workflow.graphs[workflow.top], workflow.definition
     last = graph.finally_block
     if label and (last is None or not graph.blocks):
         if meant := last is None and len(graph.blocks) > 1 and workflow.nearest(label, graph.by_label):
-            draft.guess(
+            copy.guess(
                 "invalid-finally",
                 definition,
                 ("finally_block_label",),
@@ -47,7 +47,7 @@ def guess_finally(draft: Draft) -> None:
             )
             definition.data["finally_block_label"] = meant
         else:
-            draft.guess(
+            copy.guess(
                 "invalid-finally",
                 definition,
                 ("finally_block_label",),
@@ -55,14 +55,14 @@ def guess_finally(draft: Draft) -> None:
             )
             del definition.data["finally_block_label"]
     elif last and (target := workflow.target(last)) is not None:
-        draft.guess("invalid-finally", last, (NEXT,), f"took the finally {last} out of the chain")
+        copy.guess("invalid-finally", last, (NEXT,), f"took the finally {last} out of the chain")
         for link in (link for block in graph.blocks for link in block.links if workflow.target(link) == label):
             set_target(link, target)
         set_target(last, None)
 
 
-def guess_targets(draft: Draft) -> None:
-    workflow = draft.workflow
+def guess_targets(copy: WorkingCopy) -> None:
+    workflow = copy.workflow
     for graph in (graph for graph in workflow.graphs.values() if graph.dangling):
         unreached = dict.fromkeys(block.label for block in graph.entries if block is not graph.blocks[0])
         for block, link, label in graph.dangling:
@@ -75,7 +75,7 @@ def guess_targets(draft: Draft) -> None:
                 meant = workflow.nearest(label, (other for other in unreached if other != block.label))
                 unreached.pop(meant, None)
             message = f"{'changed' if meant else 'removed'} the link from {link} to {quote(label)}"
-            draft.guess(
+            copy.guess(
                 "cross-loop-link" if elsewhere else "unknown-target",
                 link,
                 (NEXT,),
@@ -84,32 +84,32 @@ def guess_targets(draft: Draft) -> None:
             set_target(link, meant or None)
 
 
-def guess_wiring(draft: Draft) -> None:
+def guess_links(copy: WorkingCopy) -> None:
     """Make every list one graph without a cycle."""
-    workflow = draft.workflow
+    workflow = copy.workflow
     for graph in (graph for graph in workflow.well_formed_graphs if not graph.is_connected):
         # Merge points and list order add edges of their own, which can undo a change. If they do, they are written out.
         for attempt in range(4):
             if attempt == 2:
-                _write_out_edges(draft, graph)
+                _write_out_edges(copy, graph)
                 graph = Graph(workflow, graph.scope, linked=True)
             linked = workflow.is_linked or attempt >= 2
             for (_, link, target), is_retry in graph.cycles():
                 if link in graph.written:
                     hint = "; to repeat those blocks, put them in a while_loop" if is_retry else ""
-                    draft.guess("cycle", link, (NEXT,), f"cut the link from {link} back to {quote(target.label)}{hint}")
+                    copy.guess("cycle", link, (NEXT,), f"cut the link from {link} back to {quote(target.label)}{hint}")
                     set_target(link, None)
             graph = Graph(workflow, graph.scope, linked=linked)
             if len(graph.order) == len(graph.blocks):
-                _attach_entries(draft, graph)
+                _attach_entries(copy, graph)
                 graph = Graph(workflow, graph.scope, linked=linked)
             if graph.is_connected:
                 break
 
 
-def _write_out_edges(draft: Draft, graph: Graph) -> None:
+def _write_out_edges(copy: WorkingCopy, graph: Graph) -> None:
     """Replace merge points and list order by plain links that do the same."""
-    draft.guess(
+    copy.guess(
         "cycle",
         graph.blocks[0],
         (),
@@ -124,7 +124,7 @@ def _write_out_edges(draft: Draft, graph: Graph) -> None:
             set_target(block, None)
 
 
-def _attach_entries(draft: Draft, graph: Graph) -> None:
+def _attach_entries(copy: WorkingCopy, graph: Graph) -> None:
     """Link to each block that nothing leads to, from the one before it. All links point forward, so no cycle forms."""
     target, incoming, order = dict(graph.target), dict(graph.incoming), graph.order
     rank = {block: index for index, block in enumerate(order)}
@@ -132,7 +132,7 @@ def _attach_entries(draft: Draft, graph: Graph) -> None:
     displaced: Block | None = None
 
     def connect(link: Part, block: Block, reason: str) -> None:
-        draft.guess("unreachable-block", link, (), f"linked {link} to {quote(block.label)}, {reason}")
+        copy.guess("unreachable-block", link, (), f"linked {link} to {quote(block.label)}, {reason}")
         set_target(link, block.label)
         target[link] = block
         incoming[block] += 1

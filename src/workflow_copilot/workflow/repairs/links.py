@@ -7,13 +7,13 @@ from ..format.spellings import digits_of, is_another_word, typos_of
 from ..model.graph import Graph
 from ..model.parts import NEXT, Block, set_target
 from ..wording import normalize_name, quote
-from .draft import Draft
+from .working_copy import WorkingCopy
 
 
-def repair_version(draft: Draft) -> None:
-    workflow = draft.workflow
+def repair_version(copy: WorkingCopy) -> None:
+    workflow = copy.workflow
     if workflow.declared_version is not None and workflow.declared_version < 2 and workflow.version_2_block:
-        draft.record(
+        copy.record(
             "version-too-low",
             workflow.definition,
             ("version",),
@@ -22,31 +22,31 @@ def repair_version(draft: Draft) -> None:
         workflow.definition.data["version"] = 2
 
 
-def repair_finally(draft: Draft) -> None:
-    workflow = draft.workflow
+def repair_finally(copy: WorkingCopy) -> None:
+    workflow = copy.workflow
     label, graph = workflow.finally_label, workflow.graphs[workflow.top]
     if label and label not in workflow.by_label:
         if meant := _Labels(graph).meant_by(label):
             message = f"changed finally_block_label from {quote(label)} to {quote(meant)}"
-            draft.record("invalid-finally", workflow.definition, ("finally_block_label",), message)
+            copy.record("invalid-finally", workflow.definition, ("finally_block_label",), message)
             workflow.definition.data["finally_block_label"] = meant
     elif (last := graph.finally_block) and (target := workflow.target(last)) is not None:
         # If the chain runs through the finally block, the link may be all that leads to the rest.
         leads_on = target in graph.by_label and graph.by_label[target] in graph.entries[1:]
         if not leads_on:
-            draft.record("invalid-finally", last, (NEXT,), f"removed the link from the finally {last}")
+            copy.record("invalid-finally", last, (NEXT,), f"removed the link from the finally {last}")
             set_target(last, None)
 
 
-def repair_targets(draft: Draft) -> None:
-    workflow = draft.workflow
+def repair_targets(copy: WorkingCopy) -> None:
+    workflow = copy.workflow
     for graph in (graph for graph in workflow.graphs.values() if graph.dangling):
         labels = _Labels(graph)
         for block, link, label in graph.dangling:
             if label in workflow.by_label:
                 continue
             if label.strip().lower() in ("", "null", "none", "nil"):
-                draft.record(
+                copy.record(
                     "unknown-target", link, (NEXT,), f"made the link of {link} null in place of the text {quote(label)}"
                 )
                 link.data[NEXT] = None
@@ -57,7 +57,7 @@ def repair_targets(draft: Draft) -> None:
             if meant and not (
                 target and graph.position[target] < graph.position[block] and block in graph.reach([target])
             ):
-                draft.record(
+                copy.record(
                     "unknown-target", link, (NEXT,), f"changed the link of {link} from {quote(label)} to {quote(meant)}"
                 )
                 link.data[NEXT] = meant
@@ -89,9 +89,9 @@ class _Labels:
         return found[0] if len(found) == 1 and found[0] != but else ""
 
 
-def order_bodies(draft: Draft) -> None:
+def order_bodies(copy: WorkingCopy) -> None:
     """In version 1 the end of a chain goes on to its neighbour: a cycle, if that is an earlier part of the chain."""
-    workflow = draft.workflow
+    workflow = copy.workflow
     for graph in () if workflow.is_linked else workflow.well_formed_graphs:
         if graph.has_conditional or graph.dangling or not (cycle := next(graph.cycles(), None)):
             continue
@@ -99,13 +99,13 @@ def order_bodies(draft: Draft) -> None:
         # Then the written links make separate chains, which run one after another as they are listed.
         if len(by_links.order) == len(by_links.blocks) and len(by_links.entries) == len(_groups(by_links)):
             message = f"listed the blocks of {graph.scope.loop} in the order in which they are linked"
-            draft.record("cycle", cycle[0].link, (NEXT,), message)
+            copy.record("cycle", cycle[0].link, (NEXT,), message)
             by_links.sort_list()
 
 
-def cut_cycles(draft: Draft) -> None:
+def cut_cycles(copy: WorkingCopy) -> None:
     """Cut a link back to an earlier block. A cycle that a branch can leave is a retry, which cutting would lose."""
-    for graph in draft.workflow.well_formed_graphs:
+    for graph in copy.workflow.well_formed_graphs:
         cycles = list(graph.cycles())
         for (source, link, target), has_conditional in cycles:
             if link is not source or link not in graph.written or graph.position[target] > graph.position[source]:
@@ -115,7 +115,7 @@ def cut_cycles(draft: Draft) -> None:
             else:
                 is_plain = not _is_merge_made(graph, target, source)
             if is_plain:
-                draft.record(
+                copy.record(
                     "cycle",
                     link,
                     (NEXT,),
@@ -142,8 +142,8 @@ def _is_merge_made(graph: Graph, start: Block, end: Block) -> bool:
     return False
 
 
-def join_chains(draft: Draft) -> None:
-    workflow = draft.workflow
+def join_chains(copy: WorkingCopy) -> None:
+    workflow = copy.workflow
     mislaid_finally = workflow.finally_label and not workflow.graphs[workflow.top].finally_block
     for graph in workflow.well_formed_graphs:
         if len(graph.entries) < 2 or graph.dangling or len(graph.order) < len(graph.blocks):
@@ -152,33 +152,33 @@ def join_chains(draft: Draft) -> None:
             mislaid_finally or (graph.finally_block and workflow.target(graph.finally_block))
         ):
             continue
-        if _reach_merge_points(draft, graph):
+        if _reach_merge_points(copy, graph):
             continue
         groups = _groups(graph)
         for group, following in pairwise(groups):
             heads = [block for block in following if not graph.incoming[block]]
-            end = _only_end(draft, graph, group)
+            end = _only_end(copy, graph, group)
             if end and len(heads) == 1 and sum(not graph.incoming[block] for block in group) == 1:
-                draft.record(
+                copy.record(
                     "unreachable-block", end, (), f"linked {end} to {quote(heads[0].label)}, which is listed next"
                 )
                 set_target(end, heads[0].label)
 
 
-def _reach_merge_points(draft: Draft, graph: Graph) -> bool:
+def _reach_merge_points(copy: WorkingCopy, graph: Graph) -> bool:
     """Write out where branches without a target go, if nothing else leads there: Skyvern does not count them."""
-    count = len(draft.repairs)
+    count = len(copy.repairs)
     for block in graph.blocks if graph.scope.loop is None else ():
         merge = graph.target.get(block)
         if block.branches and merge and not graph.incoming[merge] and merge is not graph.entries[0]:
             between = graph.blocks[graph.position[block] + 1 : graph.position[merge]]
             for branch in block.branches if all(graph.incoming[other] for other in between) else ():
-                if draft.workflow.target(branch) is None:
-                    draft.record(
+                if copy.workflow.target(branch) is None:
+                    copy.record(
                         "unreachable-block", branch, (NEXT,), f"linked {branch} to its merge point {quote(merge.label)}"
                     )
                     set_target(branch, merge.label)
-    return len(draft.repairs) > count
+    return len(copy.repairs) > count
 
 
 def _groups(graph: Graph) -> list[list[Block]]:
@@ -198,7 +198,7 @@ def _groups(graph: Graph) -> list[list[Block]]:
     return groups
 
 
-def _only_end(draft: Draft, graph: Graph, group: list[Block]) -> Block | None:
+def _only_end(copy: WorkingCopy, graph: Graph, group: list[Block]) -> Block | None:
     """The block that every run through a group ends at, if there is one and its link is open."""
     if any(
         block.branches and len(graph.successors(block)) < len(block.branches) and block not in graph.target
@@ -208,14 +208,14 @@ def _only_end(draft: Draft, graph: Graph, group: list[Block]) -> Block | None:
     ends = [block for block in group if not graph.successors(block)]
     if any(block.branches for block in group):
         ends = [block for block in ends if block.type != "terminate"]
-    return ends[0] if len(ends) == 1 and not draft.workflow.target(ends[0]) else None
+    return ends[0] if len(ends) == 1 and not copy.workflow.target(ends[0]) else None
 
 
-def repair_order(draft: Draft) -> None:
-    for graph in draft.workflow.well_formed_graphs:
+def repair_order(copy: WorkingCopy) -> None:
+    for graph in copy.workflow.well_formed_graphs:
         if end := graph.misplaced_end:
             where = f" of {graph.scope.loop}" if graph.scope.loop else ""
-            draft.record(
+            copy.record(
                 "block-order",
                 end,
                 (),

@@ -5,15 +5,15 @@ import re
 from collections.abc import Callable, Iterator
 
 from ..checks.rules.yaml_pitfalls import ESCAPE, json_yaml_conflicts
-from ..document.offsets import Patchwork
+from ..document.offsets import EditedText, replace_spans
 from ..document.scalars import write_scalar
 from ..document.source import BOM, Source, SourceError
 from ..document.tree import same
 from ..limits import Limits
 from ..wording import escaped
-from .draft import DraftRepair
+from .working_copy import PendingRepair
 
-Change = tuple[Patchwork, list[DraftRepair]]
+Change = tuple[EditedText, list[PendingRepair]]
 _Replacement = tuple[int, int, str, str]
 """Start, end, new text, and what to report."""
 
@@ -62,10 +62,10 @@ def _read_repaired(
             # Lines were judged one by one, which can mislead: keep only the changes that the whole text needs.
             found = [one for one in found if not _read(bom, text, [o for o in found if o is not one], limits)]
             source = _read(bom, text, found, limits)
-        patchwork = Patchwork.replacing(text, [replacement[:3] for replacement in found])
+        edited = EditedText.replacing(text, [replacement[:3] for replacement in found])
         rule = "multiple-documents" if repairer is _empty_documents else "yaml-syntax"
-        changes.append((patchwork, [DraftRepair(rule, message, start) for start, _, _, message in found if message]))
-        text = patchwork.text
+        changes.append((edited, [PendingRepair(rule, message, start) for start, _, _, message in found if message]))
+        text = edited.text
         if source:
             is_workflow = isinstance(source.root, dict) and {"workflow_definition", "blocks"} & source.root.keys()
             return (source, changes) if is_workflow else None
@@ -74,7 +74,7 @@ def _read_repaired(
 
 def _read(bom: str, text: str, replacements: list[_Replacement], limits: Limits) -> Source | None:
     try:
-        return Source(bom + Patchwork.replacing(text, [replacement[:3] for replacement in replacements]).text, limits)
+        return Source(bom + replace_spans(text, [replacement[:3] for replacement in replacements]), limits)
     except SourceError:
         return None
 
@@ -84,15 +84,15 @@ def repair_json(source: Source) -> tuple[Source, list[Change]]:
     slips = json_yaml_conflicts(source)
     if not slips:
         return source, []
-    patchwork = Patchwork.replacing(source.text, [slip[1:] for slip in slips])
+    edited = EditedText.replacing(source.text, [slip[1:] for slip in slips])
     messages = {"tabs": "replaced each tab in the JSON with spaces", "pair": "wrote out each pair of \\u escapes"}
     first = {kind: start for kind, start, _, _ in reversed(slips)}
     try:
-        repaired = Source(source.bom + patchwork.text, source.limits)
+        repaired = Source(source.bom + edited.text, source.limits)
     except SourceError:
         return source, []  # The spaces take it past the size limit.
     return repaired, [
-        (patchwork, [DraftRepair("json-not-yaml", messages[kind], start) for kind, start in first.items()])
+        (edited, [PendingRepair("json-not-yaml", messages[kind], start) for kind, start in first.items()])
     ]
 
 
@@ -100,7 +100,7 @@ def without_fences(text: str) -> str:
     """The text with its Markdown wrapping blanked, so that any other fault is found at its own line."""
     body = text.removeprefix(BOM)
     blanks = [(start, end, re.sub(r"[^\r\n]", " ", body[start:end])) for start, end, _, _ in _fences(body)]
-    return Patchwork.replacing(body, blanks).text if blanks else text
+    return replace_spans(body, blanks) if blanks else text
 
 
 def _fences(text: str) -> Iterator[_Replacement]:

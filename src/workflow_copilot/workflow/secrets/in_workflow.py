@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from ..document.offsets import Patchwork
+from ..document.offsets import replace_spans
 from ..document.scalars import read_plain
 from ..document.source import BOM, Source
 from ..format.schema import Role, fields_with
@@ -189,13 +189,13 @@ class Secrets:
                 if line_end := LINE_END.search(self.text, secret.end, following):
                     splices.append((line_end.start(), line_end.start(), line_end[0] * owed))
                     owed = 0
-        return self.bom + Patchwork.replacing(self.text, splices).text + "\n" * owed
+        return self.bom + replace_spans(self.text, splices) + "\n" * owed
 
     @property
     def redacted(self) -> str:
         """The text with a star for each character of a secret, so that columns stay too."""
         stars = [(s.start, s.end, re.sub(r"[^\r\n]", "*", self.text[s.start : s.end])) for s in self.found]
-        return self.bom + Patchwork.replacing(self.text, stars).text
+        return self.bom + replace_spans(self.text, stars)
 
     @cached_property
     def by_location(self) -> dict[Location, dict[str, Secret]]:

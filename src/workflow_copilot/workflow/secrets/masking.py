@@ -6,7 +6,7 @@ from functools import cache
 from itertools import pairwise
 
 from ..compare.changes import ChangeKind, changes
-from ..document.offsets import Patchwork
+from ..document.offsets import replace_spans
 from ..document.scalars import write_scalar
 from ..document.source import BOM, Source, SourceError
 from .in_workflow import LINE_END, UNPARSED, Secret, Secrets
@@ -155,7 +155,7 @@ def write_secrets(text: str, pieces: list[Piece], fillings: dict[int, Filling], 
     """`fillings` are by index in `pieces`. Of the ways to write them, the first that reads back right is taken."""
     for write in (_as_they_were, _in_this_style, _quoted):
         splices = [s for index, filling in fillings.items() for s in write(text, pieces[index], filling, previous_text)]
-        filled = Patchwork.replacing(text, sorted([*splices, *_padding(text, splices)])).text
+        filled = replace_spans(text, sorted([*splices, *_padding(text, splices)]))
         if _reads_as(filled, pieces, fillings):
             return filled
     return None
@@ -206,7 +206,7 @@ def _padding(text: str, splices: list[Splice]) -> Iterator[Splice]:
 
 
 def _filled_value(piece: Piece, filling: Filling) -> str:
-    return Patchwork.replacing(piece.value, [(*match.span(), secret.value) for match, secret in filling]).text
+    return replace_spans(piece.value, [(*match.span(), secret.value) for match, secret in filling])
 
 
 def _reads_as(filled: str, pieces: list[Piece], fillings: dict[int, Filling]) -> bool:

@@ -181,8 +181,8 @@ class Pieces:
                 entries = self._suspects(entries)
         else:
             entries = [(key, node[key], span) for key, span in node.spans.items()]
-            if node.hidden or not node.spans.keys() <= _FIELDS:
-                entries = self._visit_keys(entries + node.hidden, parent)
+            if node.extra or not node.spans.keys() <= _FIELDS:
+                entries = self._visit_keys(entries + node.extra, parent)
         for key, value, span in entries:
             if type(value) is Map or type(value) is Seq:
                 self._visit(value, self._child(parent, key, value))
@@ -351,17 +351,17 @@ def _list(items: list[tuple[Any, RawSpan]]) -> Seq:
 
 def _mapping(entries: list[tuple[tuple[Any, RawSpan], tuple[Any, RawSpan]]]) -> Map:
     result = Map()
-    result.spans, result.hidden = {}, []
+    result.spans, result.extra = {}, []
     for (key, key_span), (value, value_span) in entries:
         span = (key_span[2], key_span[3], *value_span[2:])
         if not isinstance(key, str):  # What is in it belongs to the field, as what is merged does.
-            result.hidden += [(MERGE, key, key_span), ("?", value, span)]
+            result.extra += [(MERGE, key, key_span), ("?", value, span)]
         elif key == "<<" and not key_span[4]:
-            result.hidden.append((MERGE, value, span))
+            result.extra.append((MERGE, value, span))
             for other in merged_maps(value):
                 result.update(other | result if isinstance(other, dict) else {})
         else:
             if key in result.spans:
-                result.hidden.append((key, result[key], result.spans[key]))
+                result.extra.append((key, result[key], result.spans[key]))
             result[key], result.spans[key] = value, span
     return result

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..document.offsets import Patchwork
+from ..document.offsets import replace_spans
 
 _NAME_OR_PATH = re.compile(r"[/@.%]|(?:[a-z]+\d{0,3}(?:[_.-][a-z]+\d{0,3})+|[A-Z]+\d{0,3}(?:[_-][A-Z]+\d{0,3})+)\Z")
 _LONG_WORD = re.compile(r"[\w+-]{16,}", re.A)
@@ -141,7 +141,7 @@ def secrets_named(name: str, value: str, offset: int = 0) -> list[Token]:
 
 def replace_tokens(text: str, tokens: list[Token], mark: str) -> str:
     """The text with the mark in the place of each token. They must be in order and without overlaps."""
-    return Patchwork.replacing(text, ((start, end, mark) for start, end, _ in tokens)).text if tokens else text
+    return replace_spans(text, ((start, end, mark) for start, end, _ in tokens)) if tokens else text
 
 
 def without_overlaps(tokens: list[Token]) -> list[Token]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...compare.changes import Renames, Subject, compare
-from ...document.offsets import Patchwork
+from ...document.offsets import replace_spans
 from ...document.source import Source, SourceError
 from ...document.splice import SpliceError, dump, rewrite
-from ...document.tree import plain, span_of, thaw
+from ...document.tree import editable_copy, plain, span_of
 from ...limits import Limits
 from ...model.parts import NEXT, Workflow
 from ...wording import quote
@@ -34,7 +34,7 @@ def follow_renames(text: str, old: Workflow, new: Workflow, limits: Limits) -> s
             for start, end in places:
                 if (name := source.text[start:end].strip("\"'")) in renames:
                     splices.add((start, end, source.text[start:end].replace(name, renames[name])))
-    return source.bom + Patchwork.replacing(source.text, sorted(splices)).text
+    return source.bom + replace_spans(source.text, sorted(splices))
 
 
 def add_cases(text: str, more: str, limits: Limits, *, skip_known: bool = False) -> str:
@@ -51,7 +51,7 @@ def add_cases(text: str, more: str, limits: Limits, *, skip_known: bool = False)
             node.refuse(f"there is a case named {quote(name)} already, and it cannot be replaced")
     try:
         source = Source(text, limits)
-        data = thaw(source.root)
+        data = editable_copy(source.root)
         data["cases"] += [plain(node.value) for name, node in added.items() if name not in known]
         result, _ = rewrite(source, data)
     except (SourceError, SpliceError) as error:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..checks.check import offsets_of
 from ..document.source import Source
-from ..document.tree import thaw
+from ..document.tree import editable_copy
 from ..model.analysis import Analysis, Finding
 from ..model.parts import Form, Part, Workflow
 from ..stored_form.from_stored import as_whole_workflow, unconvert
@@ -14,7 +14,7 @@ from ..wording import Path
 
 
 @dataclass(frozen=True)
-class DraftRepair:
+class PendingRepair:
     """A repair at its offset in the text that is being repaired. `Repair` has its line in the text that was sent."""
 
     rule: str
@@ -24,19 +24,19 @@ class DraftRepair:
     guessed: bool = False
 
 
-class Draft:
+class WorkingCopy:
     def __init__(self, source: Source, form: Form, whole: bool) -> None:
         self.source, self.form, self.whole = source, form, whole
-        self.root: dict[Any, Any] = thaw(source.root)
+        self.root: dict[Any, Any] = editable_copy(source.root)
         if form is Form.EXPORT:
             unconvert(Workflow(source, self.root))
         self.workflow = Analysis(source, self.root)
         """A view of the draft as it was when the running step began."""
-        self.repairs: list[DraftRepair] = []
+        self.repairs: list[PendingRepair] = []
         self.guessing = False
         """Once a guess is made, whatever follows may rest on it and is a guess too."""
 
-    def run(self, step: Callable[["Draft"], None]) -> bool:
+    def run(self, step: Callable[["WorkingCopy"], None]) -> bool:
         """Whether the step changed anything."""
         count = len(self.repairs)
         step(self)
@@ -49,13 +49,13 @@ class Draft:
 
     def record(self, rule: str, part: Part, steps: Path, message: str) -> None:
         offset, _ = offsets_of(self.source, Finding(part, steps, message))
-        self.repairs.append(DraftRepair(rule, message, offset, part.block.label if part.block else "", self.guessing))
+        self.repairs.append(PendingRepair(rule, message, offset, part.block.label if part.block else "", self.guessing))
 
     def guess(self, rule: str, part: Part, steps: Path, message: str) -> None:
         self.guessing = True
         self.record(rule, part, steps, message)
 
-    def finish(self) -> list[DraftRepair]:
+    def finish(self) -> list[PendingRepair]:
         """The repairs, once the draft has been given the form that it is to be written in."""
         # An export was repaired as what it was before conversion, so that is how it is written.
         if self.form is Form.EXPORT and (self.repairs or self.whole):
@@ -65,4 +65,4 @@ class Draft:
         else:
             return self.repairs
         self.root = as_whole_workflow(self.root)
-        return [DraftRepair("workflow-form", message), *self.repairs]
+        return [PendingRepair("workflow-form", message), *self.repairs]

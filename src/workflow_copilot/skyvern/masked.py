@@ -8,7 +8,7 @@ ENCRYPTED = "skyvern_enc:"
 """How a block's password begins, on a Skyvern that encrypts them. It takes such a value back as it is."""
 
 
-def is_hidden(value: Any) -> bool:
+def is_masked(value: Any) -> bool:
     return isinstance(value, str) and (value == MASK or value.startswith(ENCRYPTED))
 
 
@@ -19,5 +19,5 @@ def matches_shown(one: Any, other: Any) -> bool:
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(map(matches_shown, one, other))
     return bool(one == other) or (
-        isinstance(one, str) and isinstance(other, str) and (is_hidden(one) or is_hidden(other))
+        isinstance(one, str) and isinstance(other, str) and (is_masked(one) or is_masked(other))
     )
