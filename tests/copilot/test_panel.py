@@ -18,7 +18,7 @@ from tests.support.turns import (
     told,
     waiting,
 )
-from workflow_copilot.copilot.events import steps
+from workflow_copilot.copilot.events import MAX_STEPS_BYTES, expire_events, merge_into_steps
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import copilot_pb2 as pb
@@ -95,7 +95,7 @@ async def test_a_past_turns_steps_are_as_they_were_live_and_outlive_its_events(e
     assert kept[-1].completed.proposal.proposal_id == live[-1].completed.proposal.proposal_id
     assert not (await get_turn(service, live[0].turn_id)).HasField("steps")
 
-    assert await service.database.write(steps.expire_events, now_micros(), 10) == 1
+    assert await service.database.write(expire_events, now_micros(), 10) == 1
     assert not await service.database.read(lambda tx: tx.all("SELECT 1 FROM events"))
     assert await get_turn(service, live[0].turn_id, include_steps=True) == answer
     await service.copilot.DeleteChat(pb.DeleteChatRequest(chat_id=live[0].chat_id))
@@ -104,6 +104,6 @@ async def test_a_past_turns_steps_are_as_they_were_live_and_outlive_its_events(e
 
 def test_steps_that_are_too_large_lose_their_oldest_diffs():
     log = [TurnEvent(sequence=n, draft_changed=DraftChanged(unified_diff="x" * 60_000)) for n in range(1, 41)]
-    fitted = steps.fold(log)
+    fitted = merge_into_steps(log)
     assert [edit.diff_omitted for edit in edits(fitted.events)] == [True] * 16 + [False] * 24
-    assert fitted.ByteSize() <= steps.MAX_BYTES and not fitted.truncated
+    assert fitted.ByteSize() <= MAX_STEPS_BYTES and not fitted.truncated

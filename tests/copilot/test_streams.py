@@ -20,7 +20,7 @@ from tests.support.turns import (
     watch,
     whole,
 )
-from workflow_copilot.copilot.events import subscriptions
+from workflow_copilot import subscriptions
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import copilot_pb2 as pb
 from workflow_copilot.v1 import turn_pb2
@@ -121,14 +121,16 @@ async def test_a_cursor_beyond_a_running_turn_is_refused(service, model):
 
 
 async def test_a_reader_that_reads_nothing_holds_up_nobody_and_little_memory(start, model, monkeypatch):
-    monkeypatch.setattr(subscriptions, "MAX_HELD_EVENTS", 4)
-    held, publish = [], subscriptions.Feeds.publish
+    monkeypatch.setattr(subscriptions, "MAX_BATCH_EVENTS", 4)
+    monkeypatch.setattr("workflow_copilot.copilot.events.MAX_BATCH_EVENTS", 4)
+    held, publish = [], subscriptions.Subscriptions.publish
 
-    def counting(self, events):
-        publish(self, events)
-        held.extend(len(reader.events) for feed in self._feeds.values() for reader in feed.readers)
+    def counting(self, log_id, batch):
+        publish(self, log_id, batch)
+        for subscriber in (each for log in self._logs.values() for each in log.subscribers):
+            held.append(sum(len(waiting.events) for waiting in subscriber.published))
 
-    monkeypatch.setattr(subscriptions.Feeds, "publish", counting)
+    monkeypatch.setattr(subscriptions.Subscriptions, "publish", counting)
     service = await start(max_turn_tokens=10**8, context_tokens=10**8)
     wordy = set_wait(10, "y" * 100_000).model_copy(update={"chunk_chars": 50_000})
     model.play(*[wordy] * 8, DONE)

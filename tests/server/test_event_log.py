@@ -8,11 +8,11 @@ from tests.support.runs import run_of
 from tests.support.skyvern import KEY, FakeRun, FakeSkyvern, Reading
 from tests.support.turns import DONE, accept, propose, send, set_wait
 from workflow_copilot.client import Client
-from workflow_copilot.server import event_log as streams
 from workflow_copilot.store import event_log, organizations
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.paging import Page
+from workflow_copilot.subscriptions import MAX_BATCH_EVENTS
 from workflow_copilot.v1 import activity_pb2, copilot_pb2, workflow_pb2
 from workflow_copilot.v1.event_pb2 import Event, RunDeleted, StreamEventsRequest
 from workflow_copilot.v1.proposal_pb2 import ProposalState
@@ -130,14 +130,14 @@ async def test_a_follower_gets_each_event_once_across_a_drain(start, database_ur
 
     following = asyncio.create_task(follow())
     await eventually(lambda: seen)
-    await second.database.write(append, *range(2 * streams.PAGE + 150))
+    await second.database.write(append, *range(4 * MAX_BATCH_EVENTS + 50))
     await first.stop()
     await second.database.write(append, "after")
     await eventually(lambda: seen[-1].run_deleted.run_id == "after")
     following.cancel()
     with contextlib.suppress(asyncio.CancelledError):
         await following
-    assert names(seen) == list(enumerate(["before", *map(str, range(2 * streams.PAGE + 150)), "after"], 1))
+    assert names(seen) == list(enumerate(["before", *map(str, range(4 * MAX_BATCH_EVENTS + 50)), "after"], 1))
     assert drops[0].reason == "DRAINING"
 
 

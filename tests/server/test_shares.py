@@ -10,7 +10,7 @@ from tests.support import jobs
 from tests.support.calls import eventually, refused
 from tests.support.sketch import ENDLESS, block, workflow
 from tests.support.turns import DONE, HANG, WORKFLOW, kind, open_turn, read_until, send, watch, whole
-from workflow_copilot.copilot.events import subscriptions
+from workflow_copilot.copilot import events
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.server import limits
 from workflow_copilot.settings import Settings
@@ -241,8 +241,8 @@ async def test_bytes_are_paced_only_while_another_organization_is_at_work():
 
 
 async def test_watchers_of_one_turn_share_their_reads(either_service, model, monkeypatch):
-    service, reads, read = either_service, [], subscriptions._read_log
-    monkeypatch.setattr(subscriptions, "_read_log", lambda *arguments: reads.append(1) or read(*arguments))
+    service, reads, read = either_service, [], events._read_batch
+    monkeypatch.setattr(events, "_read_batch", lambda *arguments: reads.append(1) or read(*arguments))
     model.play(HANG)
     first = open_turn(service)
     seen = await read_until(first, "text_delta")

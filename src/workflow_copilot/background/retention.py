@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from workflow_copilot.copilot.events import steps
+from workflow_copilot.copilot.events import expire_events
 from workflow_copilot.resources import Resources
 from workflow_copilot.settings import Settings
 from workflow_copilot.store import Tx, chats, deletion, event_log, runs
@@ -17,7 +17,7 @@ Eraser = Callable[[Tx, int, int], Awaitable[int]]
 
 def _retention_seconds(settings: Settings) -> dict[Eraser, float]:
     seconds: dict[Eraser, float] = {
-        steps.expire_events: settings.event_retention_hours * 3600,
+        expire_events: settings.event_retention_hours * 3600,
         event_log.expire: settings.event_log_retention_days * 86_400,
     }
     if settings.retention_days:

@@ -17,7 +17,7 @@ from workflow_copilot.copilot.checkpoint import (
     StoredRepair,
     UnreadableCheckpoint,
 )
-from workflow_copilot.copilot.events.journal import stamp
+from workflow_copilot.copilot.journal import stamp
 from workflow_copilot.copilot.proposals import UNATTENDED, turn_in_progress
 from workflow_copilot.copilot.runner import Start
 from workflow_copilot.errors import ServiceError, invalid, too_large

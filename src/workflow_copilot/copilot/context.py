@@ -13,7 +13,7 @@ from workflow_copilot.copilot import draft_jobs, proposals, states
 from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.copilot.draft import Draft, DraftCases
 from workflow_copilot.copilot.endings import Ending, paragraphs
-from workflow_copilot.copilot.events.journal import Journal
+from workflow_copilot.copilot.journal import Journal
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm import Model, ModelFault, billed_tokens
 from workflow_copilot.proof.cases.saved import Fitted
@@ -23,6 +23,7 @@ from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.store import Tx, chats, turns
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.usage import Bill, spend
+from workflow_copilot.v1.copilot_pb2 import Chat
 from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.v1.turn_pb2 import (
     DraftChanged,
@@ -185,8 +186,8 @@ class TurnContext:
         await self._end(lambda ending: ending.fail(error, self.usage()))
 
     async def _end(self, how: Callable[[Ending], Awaitable[TurnEvent]]) -> None:
-        async def write(tx: Tx, chat: chats.ChatRow, last_sequence: int) -> TurnEvent:
-            closing = await how(Ending(tx, self.row, chat.chat, last_sequence))
+        async def write(tx: Tx, chat: Chat, last_sequence: int) -> TurnEvent:
+            closing = await how(Ending(tx, self.row, chat, last_sequence))
             await self._bill(tx)
             return closing
 

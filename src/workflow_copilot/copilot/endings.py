@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from workflow_copilot.copilot import proposals, states
 from workflow_copilot.copilot.checkpoint import Checkpoint
-from workflow_copilot.copilot.events.journal import stamp
-from workflow_copilot.copilot.events.steps import shown_text
+from workflow_copilot.copilot.events import shown_text
+from workflow_copilot.copilot.journal import stamp
 from workflow_copilot.revocation import Access, require_access
 from workflow_copilot.store import Tx, chats, turns
 from workflow_copilot.store import proposals as stored_proposals

@@ -21,9 +21,8 @@ from workflow_copilot.copilot.checkpoint import Checkpoint, UnreadableCheckpoint
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.copilot.draft_jobs import Checked
 from workflow_copilot.copilot.endings import Ending
-from workflow_copilot.copilot.events.journal import Fenced, Journal, Scribe
-from workflow_copilot.copilot.events.steps import shown_text
-from workflow_copilot.copilot.events.subscriptions import Feeds
+from workflow_copilot.copilot.events import TurnSubscriptions, shown_text
+from workflow_copilot.copilot.journal import Fenced, Journal, JournalWriter
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm import ModelFault
 from workflow_copilot.resources import Resources
@@ -65,13 +64,15 @@ class _RunningTurn:
 
 
 class Runner:
-    def __init__(self, resources: Resources, library: RunLibrary, feeds: Feeds, revocations: RevocationWatch) -> None:
+    def __init__(
+        self, resources: Resources, library: RunLibrary, subscriptions: TurnSubscriptions, revocations: RevocationWatch
+    ) -> None:
         self._library = library
         self._revocations = revocations
         self._resources = resources
         self._database = resources.database
-        self._feeds = feeds
-        self.scribe = Scribe(resources.database, feeds)
+        self._subscriptions = subscriptions
+        self.writer = JournalWriter(resources.database, subscriptions)
         self._running: dict[str, _RunningTurn] = {}
         self._places = fairness.Pool("turns", resources.settings.max_running_turns, resources.neighbours)
         self._starting = 0
@@ -128,13 +129,13 @@ class Runner:
     async def _run(self, turn: TurnRow, start: Start | None) -> None:
         def let_go(error: Exception) -> None:
             if isinstance(error, ServiceError) and error.retry_after:  # The store is in trouble: say so.
-                self._feeds.interrupt(turn.id, error)
+                self._subscriptions.interrupt(turn.id, error)
             log.warning("let go of a turn", turn_id=turn.id, exc_info=error)
             self.stop(turn.id, turn.epoch)
 
         async def fail(error: StreamError) -> None:
             last_sequence = await self._database.read(turns.last_sequence, turn)
-            await give_up(Journal(self.scribe, turn, last_sequence, let_go), error)
+            await give_up(Journal(self.writer, turn, last_sequence, let_go), error)
 
         fairness.charge_to(turn.organization)
         try:
@@ -147,10 +148,9 @@ class Runner:
                 return await fail(unreadable_error(problem))
             with telemetry.span("turn", {"turn.id": turn.id}, parent=start.checkpoint.request.trace):
                 telemetry.bind_log_ids(turn_id=turn.id, organization=turn.organization)
+                journal = self._running[turn.id].journal = Journal(self.writer, turn, start.last_sequence, let_go)
                 try:
-                    with Journal(self.scribe, turn, start.last_sequence, let_go) as journal:
-                        self._running[turn.id].journal = journal
-                        await self._run_while_allowed(journal, start, resumed)
+                    await self._run_while_allowed(journal, start, resumed)
                 except AccessEnded:
                     await self._cancel(turn)
         except Exception as error:
@@ -166,8 +166,11 @@ class Runner:
             journal.emit(TurnEvent(progress=Progress(stage=Stage.STAGE_RESUMING, message="Going on")))
         context = TurnContext(self._resources, self._library, start.organization, journal, start.checkpoint)
         context.draft.early_check = start.early_check
-        async with self._revocations.guard(access):
-            await run_to_rest(context)
+        try:
+            async with self._revocations.guard(access):
+                await run_to_rest(context)
+        finally:
+            journal.abandoned = True
 
     async def _cancel(self, turn: TurnRow) -> None:
         """Cancel a turn that has lost its access, unless it has come to rest or was taken over meanwhile."""
@@ -180,20 +183,20 @@ class Runner:
             return True
 
         if await self._database.write(write):
-            self._feeds.hint(turn.id)
+            self._subscriptions.hint(turn.id)
             telemetry.TURNS.labels("cancelled").inc()
             log.info("cancelled a turn whose key or organization has ended")
 
     def on_hint(self, turn_id: str) -> None:
-        self._feeds.hint(turn_id)
+        self._subscriptions.hint(turn_id)
         if turn_id in self._running:  # Another replica wrote to a turn of ours, so it may have been cancelled.
             self.poll_now.set()
 
     async def poll(self) -> None:
         """Renew leases, take over turns, and look for all that hints announce, since a hint can be lost."""
-        for turn_id in self._feeds.followed:
+        for turn_id in self._subscriptions.followed:
             if turn_id not in self._running:
-                self._feeds.hint(turn_id)
+                self._subscriptions.hint(turn_id)
         await self._renew_leases()
         await self._check_ownership_and_claim()
 
@@ -250,7 +253,7 @@ class Runner:
         if held:
             with contextlib.suppress(ServiceError):  # Then their leases will end by themselves.
                 await self._database.write(turns.hand_over, held)
-        self._feeds.close(draining())
+        self._subscriptions.close(draining())
 
 
 def draining() -> ServiceError:
@@ -290,7 +293,7 @@ async def run_to_rest(turn: TurnContext) -> None:
 
 async def give_up(journal: Journal, error: StreamError) -> None:
     """End a turn without reading its checkpoint."""
-    await journal.close(lambda tx, chat, last: Ending(tx, journal.turn, chat.chat, last).fail(error, Usage()))
+    await journal.close(lambda tx, chat, last: Ending(tx, journal.turn, chat, last).fail(error, Usage()))
     telemetry.TURNS.labels("failed").inc()
     log.error("gave up on a turn", turn_id=journal.turn.id, crashes=journal.turn.crashes)
 

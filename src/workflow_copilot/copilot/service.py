@@ -27,9 +27,7 @@ from workflow_copilot.copilot import (
 from workflow_copilot.copilot.admission import require_same_workflow
 from workflow_copilot.copilot.checkpoint import Checkpoint, Intervention, Request, UnreadableCheckpoint
 from workflow_copilot.copilot.endings import Ending
-from workflow_copilot.copilot.events import steps
-from workflow_copilot.copilot.events.steps import shown_text
-from workflow_copilot.copilot.events.subscriptions import Feeds
+from workflow_copilot.copilot.events import TurnSubscriptions, read_steps, shown_text
 from workflow_copilot.copilot.runner import Runner
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
@@ -61,8 +59,8 @@ class Turns:
         self._library = library
         self._resources = resources
         self._database = resources.database
-        self._feeds = Feeds(resources.database)
-        self.runner = Runner(resources, library, self._feeds, revocations)
+        self._subscriptions = TurnSubscriptions(resources.database)
+        self.runner = Runner(resources, library, self._subscriptions, revocations)
 
     async def get(self, caller: Caller, turn_id: str, with_steps: bool = False) -> GetTurnResponse:
         if with_steps:
@@ -70,14 +68,14 @@ class Turns:
         return GetTurnResponse(turn=await self._database.read(_turn_snapshot, caller.org, turn_id))
 
     def watch(self, caller: Caller, turn_id: str, after: int) -> AsyncIterator[TurnEvent]:
-        return self._feeds.follow(caller.org, turn_id, after)
+        return self._subscriptions.follow(caller.org, turn_id, after)
 
     async def send(
         self, caller: Caller, sent: SendMessageRequest, test_parameters: Json | None
     ) -> AsyncIterator[TurnEvent]:
         """Start a turn, and return its stream."""
         turn, started = await self._start(caller, sent, test_parameters)
-        return self._feeds.follow(caller.org, turn.id, 0, started)
+        return self._subscriptions.follow(caller.org, turn.id, 0, [started] if started else None)
 
     async def start_fix(self, caller: Caller, incident_id: str, message: str) -> None:
         """Start an incident's own turn, which is allowed nothing. Raises FixNotDue and FixesSpent."""
@@ -192,7 +190,7 @@ class Turns:
         if turn.is_open:
             telemetry.TURNS.labels("cancelled").inc()
             self.runner.stop(turn_id)
-            self._feeds.hint(turn_id)
+            self._subscriptions.hint(turn_id)
         return turn
 
     async def _redact_and_hash(self, sent: SendMessageRequest | SteerTurnRequest) -> str:
@@ -307,7 +305,7 @@ async def _turn_snapshot(tx: Tx, organization: str, turn_id: str) -> Turn:
 
 async def _turn_with_steps(tx: Tx, organization: str, turn_id: str) -> GetTurnResponse:
     row = await turns.get(tx, organization, turn_id)
-    return GetTurnResponse(turn=await _turn_snapshot(tx, organization, turn_id), steps=await steps.of_turn(tx, row))
+    return GetTurnResponse(turn=await _turn_snapshot(tx, organization, turn_id), steps=await read_steps(tx, row))
 
 
 async def _history(tx: Tx, caller: Caller, chat_id: str, workflow_id: str, page: Page) -> GetChatHistoryResponse:

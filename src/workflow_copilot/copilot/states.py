@@ -4,7 +4,7 @@ A turn comes to rest by writing one closing event, and the change is named after
 """
 
 from workflow_copilot.store.turns import State
-from workflow_copilot.v1.turn_pb2 import TurnEvent, TurnState
+from workflow_copilot.v1.turn_pb2 import TurnState
 
 TRANSITIONS: dict[tuple[State, str], State] = {
     ("running", "completed"): "completed",
@@ -19,10 +19,6 @@ TRANSITIONS: dict[tuple[State, str], State] = {
 
 def allows(state: State, change: str) -> bool:
     return (state, change) in TRANSITIONS
-
-
-def is_closing(event: TurnEvent) -> bool:
-    return allows("running", event.WhichOneof("event") or "")
 
 
 def to_wire(state: State) -> TurnState.ValueType:

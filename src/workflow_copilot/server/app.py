@@ -138,7 +138,7 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
 def _turn_loops(resources: Resources, runner: Runner) -> list[Loop]:
     """List the loops that running turns need."""
     return [
-        Loop("turn_events", runner.scribe.write_due, None, runner.scribe.wake),
+        Loop("turn_events", runner.writer.write_due, None, runner.writer.wake),
         Loop("turn_leases", runner.poll, runner.poll_seconds, runner.poll_now, starts_at_once=True),
         Loop("notifications", partial(resources.database.listen, runner.on_hint), 0.5, starts_at_once=True),
     ]

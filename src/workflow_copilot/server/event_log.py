@@ -1,95 +1,61 @@
-"""Streams of an organization's events.
+"""Streams an organization's event log to clients.
 
-One task on each replica polls for all of its streams, and keeps the newest events of each organization that is being
-followed. Only a stream that has fallen behind those reads the log for itself.
+An event gets its sequence number only after its transaction has committed. So one poll on each replica numbers the new
+events, and then wakes the streams of the organizations whose logs have grown.
 """
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Iterable, Sequence
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.revocation import RevocationWatch
 from workflow_copilot.store import Database, Tx, event_log
 from workflow_copilot.store.paging import LAST
+from workflow_copilot.subscriptions import MAX_BATCH_EVENTS, Batch, Subscriptions
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.event_pb2 import Event, StreamEventsRequest, StreamEventsResponse
 
 POLL_SECONDS = 0.2
 IDLE_POLL_SECONDS = 10
-"""With no stream open, events are still numbered, so that a first stream finds few to number."""
-PAGE = 200
+"""With no stream open, events are still numbered this often, so that a first stream finds few to number."""
 
 
-@dataclass(eq=False)
-class _Stream:
-    wake: asyncio.Event = field(default_factory=asyncio.Event)
-    error: ServiceError | None = None
+class EventStreams(Subscriptions[Event, StreamEventsResponse]):
+    """The open streams of organizations' event logs, by organization."""
 
-    def end(self, error: ServiceError) -> None:
-        self.error = error
-        self.wake.set()
-
-    def require_open(self) -> None:
-        if self.error:
-            raise self.error.with_traceback(None)
-
-
-@dataclass
-class _Tail:
-    """The end of one organization's log, and the streams that share it."""
-
-    last_sequence: int
-    newest: list[Event] = field(default_factory=list)
-    streams: set[_Stream] = field(default_factory=set)
-
-    def after(self, cursor: int) -> list[Event]:
-        """Nothing, if the event after `cursor` is not held."""
-        if self.newest and self.newest[0].sequence <= cursor + 1:
-            return self.newest[cursor + 1 - self.newest[0].sequence :]
-        return []
-
-
-class EventStreams:
     def __init__(self, database: Database, revocations: RevocationWatch) -> None:
+        super().__init__()
         self._database = database
         self._revocations = revocations
-        self._tails: dict[str, _Tail] = {}
-        self._closed: ServiceError | None = None
 
     async def stream(self, caller: Caller, request: StreamEventsRequest) -> AsyncIterator[StreamEventsResponse]:
         await self._number_committed(caller.org)
         cursors = await self._database.read(event_log.cursors, caller.org)
         cursor, end = _first_cursor(request, cursors), cursors[-1]
-        with self._joined(caller, end) as (tail, stream):
-            if cursor == end:
-                yield StreamEventsResponse(cursor=cursor)
-            while request.follow or cursor < end:
-                stream.wake.clear()
-                stream.require_open()
-                if cursor >= max(end, tail.last_sequence):
-                    await stream.wake.wait()
-                    continue
-                events = tail.after(cursor) or await self._database.read(_read_page, caller.org, cursor)
-                cursor = events[-1].sequence
-                yield StreamEventsResponse(events=events, cursor=cursor)
-
-    def close(self, error: ServiceError) -> None:
-        """End every stream with `error`, and those that start later too."""
-        self._closed = error
-        self._end_all(error)
+        if cursor == end:
+            yield StreamEventsResponse(cursor=cursor)
+            if not request.follow:
+                return
+        responses = self.follow(caller.org, caller.org, cursor, rest_of_log=() if cursor == end else None)
+        async with contextlib.aclosing(responses):
+            async for response in responses:
+                yield response
+                if response.cursor >= end and not request.follow:
+                    return
 
     async def poll(self) -> None:
         """Pass the newly committed events to the open streams, if there are any."""
-        if not self._tails:
+        if not self.followed:
             return
         try:
             await self.number_events()
-            await self._advance_tails()
+            for organization, last in (await self._database.glance(event_log.last_sequences, self.followed)).items():
+                self.hint(organization, last)
         except ServiceError as error:
-            self._end_all(error)  # Another replica may still reach the database.
+            for organization in self.followed:  # Another replica may still reach the database.
+                self.interrupt(organization, error)
             raise
 
     async def number_events(self) -> None:
@@ -98,47 +64,23 @@ class EventStreams:
             await self._database.write(event_log.number, organization)
 
     async def _number_committed(self, organization: str) -> None:
-        """So that a stream has every event that was acknowledged before it began."""
+        """Number an organization's events now, so that a new stream has every event that was acknowledged before."""
         newest = LAST
         while newest := await self._database.glance(event_log.newest_unnumbered, organization, newest):
             if not await self._database.write(event_log.number, organization):
                 await asyncio.sleep(POLL_SECONDS / 4)
 
-    @contextlib.contextmanager
-    def _joined(self, caller: Caller, last_sequence: int) -> Iterator[tuple[_Tail, _Stream]]:
-        tail = self._tails.setdefault(caller.org, _Tail(last_sequence))
-        stream = _Stream(error=self._closed)
-        tail.streams.add(stream)
-        try:
-            yield tail, stream
-        finally:
-            tail.streams.remove(stream)
-            if not tail.streams:
-                del self._tails[caller.org]
+    async def _read(self, organization: str, log_id: str, cursor: int) -> Batch[Event]:
+        events = await self._database.read(_read_after, organization, cursor)
+        await self._revocations.check()  # A key must get no event from after its revocation.
+        return Batch(events)
 
-    async def _advance_tails(self) -> None:
-        tails = dict(self._tails)
-        last_sequences = await self._database.glance(event_log.last_sequences, list(tails))
-        if any(last > tails[organization].last_sequence for organization, last in last_sequences.items()):
-            await self._revocations.check()  # First, so that a key gets no event from after its revocation.
-        for organization, last in last_sequences.items():
-            tail = tails[organization]
-            if last > tail.last_sequence:
-                cursor = max(tail.last_sequence, last - PAGE)
-                events = await self._database.glance(event_log.after, organization, cursor, last - cursor)
-                if len(events) < last - cursor or cursor > tail.last_sequence:  # They do not join on.
-                    tail.newest = []
-                tail.newest, tail.last_sequence = [*tail.newest, *events][-PAGE:], last
-                for stream in tail.streams:
-                    stream.wake.set()
-
-    def _end_all(self, error: ServiceError) -> None:
-        for tail in self._tails.values():
-            for stream in tail.streams:
-                stream.end(error)
+    def _messages(self, events: Sequence[Event]) -> Iterable[StreamEventsResponse]:
+        return [StreamEventsResponse(events=events, cursor=events[-1].sequence)]
 
 
 def _first_cursor(request: StreamEventsRequest, cursors: range) -> int:
+    """Return the cursor from which a stream starts. `cursors` are those from which a stream would miss no event."""
     if request.from_now:
         if request.cursor:
             raise invalid("from_now", "cannot go with a cursor")
@@ -150,11 +92,13 @@ def _first_cursor(request: StreamEventsRequest, cursors: range) -> int:
     return request.cursor or cursors[0]
 
 
-async def _read_page(tx: Tx, organization: str, cursor: int) -> list[Event]:
-    """The log is known to go on after `cursor`."""
-    events = await event_log.after(tx, organization, cursor, PAGE)
+async def _read_after(tx: Tx, organization: str, cursor: int) -> list[Event]:
+    """Return the next events after the cursor. Raises ServiceError if the first of them has expired."""
+    events = await event_log.after(tx, organization, cursor, MAX_BATCH_EVENTS)
     if not events or events[0].sequence != cursor + 1:
-        raise _expired(cursor, await event_log.cursors(tx, organization))
+        cursors = await event_log.cursors(tx, organization)
+        if cursor < cursors[0]:
+            raise _expired(cursor, cursors)
     return events
 
 

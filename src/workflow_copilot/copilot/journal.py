@@ -1,29 +1,38 @@
-"""How a running turn writes. Each event is stored before it is sent, and each write checks the epoch.
+"""Writes a running turn's events. Each event is stored before it is sent to any client.
 
-Text arrives in tiny pieces, so events wait in their turn's `Journal` for a moment, and one `Scribe`
-commits those of all turns together.
+Text arrives in tiny pieces, so events wait in their turn's `Journal` for a moment, and the replica's one
+`JournalWriter` commits those of all turns together. A turn that saves its checkpoint, pauses or ends writes its own
+waiting events in that transaction. A lock on the journal keeps the two kinds of write apart.
+
+Every write first compares the turn's epoch in the database with the one under which this replica runs the turn. A
+cancel or a takeover raises the epoch, so a replica that has lost a turn can write nothing more to it.
 """
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import Self
 
-from workflow_copilot.copilot.events.subscriptions import Feeds
+from workflow_copilot.copilot.events import TurnSubscriptions
 from workflow_copilot.store import Database, Tx, chats, turns
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.turns import TurnRow
+from workflow_copilot.subscriptions import Batch
+from workflow_copilot.v1.copilot_pb2 import Chat
 from workflow_copilot.v1.turn_pb2 import TextDelta, TurnEvent
 
 MERGE_SECONDS = 0.06
+"""How long events wait so that they can share a commit."""
+
+EventRows = list[tuple[str, TurnEvent]]
+"""Events as the store takes them: each with its organization."""
 
 
 class Fenced(Exception):
-    """The turn is no longer this runner's: it was cancelled or taken over."""
+    """A write was refused because this replica no longer runs the turn: it was cancelled or taken over."""
 
 
-def stamp(turn: TurnRow, events: Sequence[TurnEvent], after: int) -> list[tuple[str, TurnEvent]]:
-    """Make `events` the next ones of the turn's log, in the form that the store takes."""
+def stamp(turn: TurnRow, events: Sequence[TurnEvent], after: int) -> EventRows:
+    """Give events their turn's ids, the time, and the sequence numbers that follow `after`. Modifies them in place."""
     now = now_micros()
     for sequence, event in enumerate(events, after + 1):
         event.turn_id, event.chat_id, event.sequence = turn.id, turn.chat_id, sequence
@@ -32,82 +41,86 @@ def stamp(turn: TurnRow, events: Sequence[TurnEvent], after: int) -> list[tuple[
 
 
 class Journal:
-    def __init__(self, scribe: "Scribe", turn: TurnRow, last_sequence: int, on_lost: Callable[[Exception], None]):
+    """One running turn's events that are not stored yet, and the turn's own way to write to the database."""
+
+    def __init__(
+        self, writer: "JournalWriter", turn: TurnRow, last_sequence: int, on_lost: Callable[[Exception], None]
+    ) -> None:
         self.turn = turn
         self.on_lost = on_lost
-        """Called when a write in the background fails."""
+        """The writer calls this with the error if it cannot store this journal's events."""
         self.writing = asyncio.Lock()
         self.committing = False
-        """The turn holds `writing` or is waiting for it, so the scribe keeps away."""
-        self.ended = False
-        self._scribe = scribe
+        """Whether the turn itself holds `writing` or waits for it. The writer then skips this journal."""
+        self.abandoned = False
+        """Whether the turn's task is over, so that waiting events must not be stored any more."""
+        self._writer = writer
         self._last_sequence = last_sequence
         self._waiting: list[TurnEvent] = []
         self._text: list[str] = []
         self._segment = 0
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.ended = True
-
     def text(self, segment: int, text: str) -> None:
-        """A segment's first piece is written at once; later ones are merged."""
+        """Add a piece of reply text. A segment's first piece is written at once, and later ones are merged."""
         first = segment != self._segment
         if first:
             self._gather_text()
             self._segment = segment
         self._text.append(text)
-        self._scribe.schedule(self, at_once=first)
+        self._writer.schedule(self, at_once=first)
 
     def emit(self, event: TurnEvent) -> None:
+        """Add an event, which is stored and sent within about MERGE_SECONDS."""
         self._gather_text()
         self._waiting.append(event)
         self._segment = 0
-        self._scribe.schedule(self, at_once=False)
+        self._writer.schedule(self, at_once=False)
 
     def _gather_text(self) -> None:
         if self._text:
             self._waiting.append(TurnEvent(text_delta=TextDelta(segment=self._segment, text="".join(self._text))))
             self._text.clear()
 
-    def unwritten(self) -> list[tuple[str, TurnEvent]]:
+    def unwritten(self) -> EventRows:
         self._gather_text()
         return stamp(self.turn, self._waiting, self._last_sequence)
 
     def mark_written(self, count: int) -> None:
-        self._scribe.feeds.publish(self._waiting[:count])
+        """Send the oldest `count` waiting events to the turn's subscribers, now that they are stored."""
+        self._writer.subscriptions.publish(self.turn.id, Batch(self._waiting[:count]))
         del self._waiting[:count]
         self._last_sequence += count
 
     async def commit(self, also: Callable[[Tx], Awaitable[None]]) -> None:
-        """Write the waiting events, and whatever `also` does, in one transaction."""
+        """Store the waiting events, and whatever `also` writes, in one transaction. Raises Fenced."""
 
         async def write(tx: Tx) -> None:
             await self._write(tx, events)
             await also(tx)
 
         async with self._own_write() as events:
-            await self._scribe.database.write(write)
+            await self._writer.database.write(write)
             self.mark_written(len(events))
 
-    async def close(self, ending: Callable[[Tx, chats.ChatRow, int], Awaitable[TurnEvent]]) -> TurnEvent:
-        """Bring the turn to rest. `ending` gets the locked chat and the last sequence, and returns what it wrote."""
+    async def close(self, ending: Callable[[Tx, Chat, int], Awaitable[TurnEvent]]) -> TurnEvent:
+        """Store the waiting events, and pause or end the turn, in one transaction. Raises Fenced.
+
+        `ending` is given the locked chat and the last sequence number. It stores the closing event, and returns it.
+        """
 
         async def write(tx: Tx) -> TurnEvent:
-            chat = await chats.get(tx, self.turn.organization, self.turn.chat_id, lock=True)
+            row = await chats.get(tx, self.turn.organization, self.turn.chat_id, lock=True)
             await self._write(tx, events)
-            return await ending(tx, chat, self._last_sequence + len(events))
+            return await ending(tx, row.chat, self._last_sequence + len(events))
 
         async with self._own_write() as events:
-            closing = await self._scribe.database.write(write)
+            closing = await self._writer.database.write(write)
             self.mark_written(len(events))
-            self._scribe.feeds.publish([closing])
+            self._writer.subscriptions.publish(self.turn.id, Batch([closing], ends_stream=True))
             return closing
 
     @contextlib.asynccontextmanager
-    async def _own_write(self) -> AsyncIterator[list[tuple[str, TurnEvent]]]:
+    async def _own_write(self) -> AsyncIterator[EventRows]:
         self.committing = True
         try:
             async with self.writing:
@@ -115,22 +128,26 @@ class Journal:
         finally:
             self.committing = False
 
-    async def _write(self, tx: Tx, events: list[tuple[str, TurnEvent]]) -> None:
+    async def _write(self, tx: Tx, events: EventRows) -> None:
         if (await turns.get(tx, self.turn.organization, self.turn.id, lock=True)).epoch != self.turn.epoch:
             raise Fenced
         if events:
             await turns.add_events(tx, events)
 
 
-class Scribe:
-    def __init__(self, database: Database, feeds: Feeds) -> None:
+class JournalWriter:
+    """Stores the waiting events of all of a replica's turns, with one commit for many turns."""
+
+    def __init__(self, database: Database, subscriptions: TurnSubscriptions) -> None:
         self.database = database
-        self.feeds = feeds
+        self.subscriptions = subscriptions
+        self.wake = asyncio.Event()
+        """This event is set when `write_due` has work to do."""
         self._due: set[Journal] = set()
         self._merging: set[Journal] = set()
-        self.wake = asyncio.Event()
 
     def schedule(self, journal: Journal, at_once: bool) -> None:
+        """Have a journal's events stored: at once, or after MERGE_SECONDS together with those of others."""
         if at_once:
             self._due.add(journal)
             self.wake.set()
@@ -145,12 +162,12 @@ class Scribe:
         self.wake.set()
 
     async def write_due(self) -> None:
-        """Store the unwritten events of every journal that is due, in one commit. `wake` is set when one is."""
+        """Store the waiting events of every journal that is due, in one commit."""
         due, self._due = self._due, set()
         with contextlib.ExitStack() as locks:
             batch = {}
             for journal in due:
-                if journal.ended:
+                if journal.abandoned:
                     continue
                 if journal.committing:
                     self.schedule(journal, at_once=False)
@@ -161,7 +178,7 @@ class Scribe:
             if batch:
                 await self._commit(batch)
 
-    async def _commit(self, batch: dict[Journal, list[tuple[str, TurnEvent]]]) -> None:
+    async def _commit(self, batch: dict[Journal, EventRows]) -> None:
         async def write(tx: Tx) -> dict[str, int]:
             epochs = await turns.lock_free(tx, [journal.turn.id for journal in batch])
             ours = [events for journal, events in batch.items() if epochs.get(journal.turn.id) == journal.turn.epoch]
@@ -178,14 +195,14 @@ class Scribe:
             epoch = epochs.get(journal.turn.id)
             if epoch == journal.turn.epoch:
                 journal.mark_written(len(events))
-            elif epoch is None:  # Locked for now, or deleted, which the runner will notice.
+            elif epoch is None:  # The turn is locked for now, or it was deleted, which the runner will notice.
                 self.schedule(journal, at_once=False)
             else:
                 journal.on_lost(Fenced())
 
 
-def _unwritten(journal: Journal) -> list[tuple[str, TurnEvent]]:
-    """One turn's fault must not stop the scribe of all."""
+def _unwritten(journal: Journal) -> EventRows:
+    """Return a journal's waiting events. If that fails, only its own turn is stopped, and the others are written."""
     try:
         return journal.unwritten()
     except Exception as error:
