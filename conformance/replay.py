@@ -27,7 +27,7 @@ from conformance.skyvern_server import SkyvernServer
 from tests.support.paths import DATA, ROOT
 from tests.support.service import Process
 from tests.support.turns import stored, update
-from workflow_copilot.skyvern.timeline import walk
+from workflow_copilot.skyvern.run_json import walk
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, ReplayRunsRequest, Run
 from workflow_copilot.v1.replay_pb2 import ReplayVerdict
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, PublishWorkflowRequest, RefusalKind

@@ -9,7 +9,7 @@ from tests.support.calls import refused
 from tests.support.skyvern import Fault, Reading
 from tests.support.turns import DONE, WORKFLOW, call, send, told
 from workflow_copilot.runs import views
-from workflow_copilot.runs.page import read
+from workflow_copilot.skyvern.page import read
 from workflow_copilot.v1.activity_pb2 import BlockRun, RecordRunRequest, Run
 from workflow_copilot.v1.copilot_pb2 import ListChatsRequest
 from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest

@@ -10,8 +10,9 @@ from tests.support.calls import refused
 from tests.support.pages import png
 from tests.support.skyvern import Reading, entry
 from tests.support.turns import DONE, WORKFLOW, call, seen_files, send, set_wait, told
-from workflow_copilot.runs import page, views
+from workflow_copilot.runs import views
 from workflow_copilot.runs.record import shrink
+from workflow_copilot.skyvern import page
 from workflow_copilot.store import organizations
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, ListRunsRequest, RecordRunRequest, Run, RunPage
 from workflow_copilot.workflow import load

@@ -15,9 +15,9 @@ from tests.support.service import Process
 from tests.support.skyvern import KEY, Fault, Reading
 from tests.support.terminal import Terminal
 from tests.support.turns import DONE, WORKFLOW, call, open_turn, read_until, seen_files, send, set_field, told, watch
-from workflow_copilot.runs import scratch
-from workflow_copilot.runs.live import addresses, look
-from workflow_copilot.runs.live.private import PrivateHosts
+from workflow_copilot.runs import scratch, url_policy
+from workflow_copilot.runs.url_policy import PrivateHosts
+from workflow_copilot.skyvern import scratch_workflows
 from workflow_copilot.testing import Script
 from workflow_copilot.v1.activity_pb2 import BlockRun, ListRunsRequest, RecordRunRequest, Run
 from workflow_copilot.v1.copilot_pb2 import CancelTurnRequest
@@ -66,7 +66,7 @@ async def test_the_address_is_data_and_the_workflow_is_always_the_same(connected
     ((one,), (other,)), started = skyvern.versions.values(), skyvern.sent(START)
     assert one == other and "reports" not in json.dumps(one) and not seen_files(model.requests[-1])
     assert [run["parameters"]["wanted"]["address"] for run in started] == [f"{SITE}/", f"{SITE}/it's"]
-    assert not check(json.dumps(look.document()), whole=True).errors
+    assert not check(json.dumps(scratch_workflows.for_live_page()), whole=True).errors
 
 
 async def test_it_needs_its_own_permission(connected, model, skyvern):
@@ -109,8 +109,8 @@ async def test_of_a_redirect_to_another_host_only_the_host_is_told(connected, mo
 
 def test_a_page_that_ended_on_another_host_is_withheld_whatever_the_browser_let_through():
     run = Run(status="RUN_STATUS_COMPLETED", blocks=[BlockRun(output='{"url": "https://reports.example.net/"}')])
-    with pytest.raises(look.NotShown, match=r"another host: reports\.example\.net$"):
-        look.read(run, f"{SITE}/")
+    with pytest.raises(scratch_workflows.PageNotShown, match=r"another host: reports\.example\.net$"):
+        scratch_workflows.read_live_page(run, f"{SITE}/")
 
 
 async def test_a_page_is_masked_and_a_secret_in_an_address_is_not_shown_or_sent(connected, model, skyvern):
@@ -125,7 +125,7 @@ RUN = Run(
     blocks=[BlockRun(output='{"extracted_information": {"plan": "platinum"}}')],
     typed_passwords=["marmalade"],
 )
-GROUNDS = addresses.Grounds(
+POLICY = url_policy.UrlPolicy(
     ["See shop.example:8443/a?id=77123, and münchen.example.", WORKFLOW],
     [WorkflowText(WORKFLOW)],
     [RUN],
@@ -145,7 +145,7 @@ GROUNDS = addresses.Grounds(
     ],
 )
 def test_an_address_is_passed_on_as_a_browser_reads_it(given, opened):
-    assert addresses.check(given, GROUNDS) == opened
+    assert url_policy.check(given, POLICY) == opened
 
 
 @pytest.mark.parametrize(
@@ -170,16 +170,16 @@ def test_an_address_is_passed_on_as_a_browser_reads_it(given, opened):
     ],
 )
 def test_an_address_that_could_lead_elsewhere_or_carry_data_is_refused(address, why):
-    with pytest.raises(addresses.NotAllowed, match=why):
-        addresses.check(address, GROUNDS)
+    with pytest.raises(url_policy.NotAllowed, match=why):
+        url_policy.check(address, POLICY)
 
 
 @pytest.mark.parametrize("guess", ["q7Zk2", "q7Zk3"])
 def test_a_right_guess_at_the_start_of_a_secret_is_answered_like_a_wrong_one(guess):
     key = "q7Zk29xWm4Lp8Rt5Vb1N"
     text = WORKFLOW.replace("example/", f"example/{key}") + f"extra_http_headers: {{x-api-key: {key}}}\n"
-    with pytest.raises(addresses.NotAllowed, match="plain words"):
-        addresses.check(f"{SITE}/{guess}", addresses.Grounds([text], [WorkflowText(text)], [], []))
+    with pytest.raises(url_policy.NotAllowed, match="plain words"):
+        url_policy.check(f"{SITE}/{guess}", url_policy.UrlPolicy([text], [WorkflowText(text)], [], []))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from tests.support.calls import refused
 from tests.support.skyvern import Fault, Reading, entry
 from tests.support.turns import update
-from workflow_copilot.skyvern.timeline import to_run
+from workflow_copilot.skyvern.run_json import to_run
 from workflow_copilot.store import workflows
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, SyncRunsRequest

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from tests.support.calls import refused
 from tests.support.skyvern import Fault, Reading, ago, entry
-from workflow_copilot.runs.last_page import MAX_ARTIFACT_BYTES
 from workflow_copilot.runs.record import check
-from workflow_copilot.skyvern.timeline import is_skyvern_run, to_run
+from workflow_copilot.skyvern.last_page import MAX_ARTIFACT_BYTES
+from workflow_copilot.skyvern.run_json import is_skyvern_run, to_run
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, RunStatus
 from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest
 

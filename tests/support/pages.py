@@ -25,7 +25,7 @@ class FakePage:
 
 
 def look(pages, wanted):
-    """What runs/live/look.code returns in a real browser."""
+    """What skyvern/live_page.code returns in a real browser."""
     url = wanted["address"]
     while (page := pages.get(url)) and page.redirect:
         if not (url := page.redirect).startswith(tuple(wanted["roots"])):

@@ -18,7 +18,7 @@ from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.skyvern import documents, placeholders
 from workflow_copilot.skyvern.client import Skyvern, is_transient
 from workflow_copilot.skyvern.documents import Copy
-from workflow_copilot.skyvern.run_lists import read_listed
+from workflow_copilot.skyvern.run_json import read_listed
 from workflow_copilot.store import Tx, runs, workflows
 from workflow_copilot.v1.change_pb2 import Change, ChangeSubject
 from workflow_copilot.v1.errors_pb2 import ErrorReason

@@ -18,7 +18,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import connection, documents
 from workflow_copilot.skyvern.client import WORKFLOWS_A_PAGE, Skyvern, is_transient, may_still_act
 from workflow_copilot.skyvern.documents import Copy, ReadBack
-from workflow_copilot.skyvern.timeline import read_time
+from workflow_copilot.skyvern.run_json import read_time
 from workflow_copilot.store import Tx, event_log, organizations, releases, workflows
 from workflow_copilot.store.database import is_outage, now_micros
 from workflow_copilot.store.event_log import Author

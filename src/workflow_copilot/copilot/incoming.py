@@ -6,8 +6,8 @@ import contextlib
 from workflow_copilot.copilot.checkpoint import StoredWarning
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs.comparing import missing_labels
 from workflow_copilot.runs.repository import RunLibrary
+from workflow_copilot.runs.views import missing_labels
 from workflow_copilot.skyvern import connection
 from workflow_copilot.skyvern.documents import read_copy
 from workflow_copilot.store import Tx, chats, incidents, workflows

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs import last_page
-from workflow_copilot.runs.record import MAX_ID_CHARS
-from workflow_copilot.skyvern import connection
+from workflow_copilot.runs.record import MAX_ID_CHARS, failed_block
+from workflow_copilot.skyvern import connection, last_page
 from workflow_copilot.skyvern.client import Skyvern, unexpected_answer
 from workflow_copilot.skyvern.documents import read_copy
-from workflow_copilot.skyvern.timeline import goal_of, to_run
+from workflow_copilot.skyvern.run_json import add_actions, goal_of, to_run
 from workflow_copilot.store import scratch_runs, workflows
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.text import one_line
@@ -50,7 +49,7 @@ class RunFetcher:
             return None
         run = await convert(self._resources, state, timeline)
         with _unless_refused():
-            await last_page.add_artifacts(self._resources.workers, self._skyvern, run, timeline)
+            await add_page(self._resources, self._skyvern, run, timeline)
         if skyvern_id := run.engine_workflow_id:
             linked = await self._database.read(workflows.find_by_skyvern_id, self._organization, skyvern_id)
             run.workflow_id = linked or ""
@@ -119,5 +118,15 @@ async def convert(resources: Resources, state: Json, timeline: list[Json]) -> Ru
 
 def _convert(state: Json, timeline: list[Json]) -> Run:
     run = to_run(state, timeline)
-    last_page.add_actions(run, timeline)
+    add_actions(run, timeline, _failed_index(run))
     return run
+
+
+async def add_page(resources: Resources, skyvern: Skyvern, run: Run, timeline: list[Json]) -> None:
+    """Add to the run the page on which it failed or ended. Raises ServiceError."""
+    await last_page.add_artifacts(resources.workers, skyvern, run, timeline, _failed_index(run))
+
+
+def _failed_index(run: Run) -> int | None:
+    failed = failed_block(run)
+    return next((index for index, block in enumerate(run.blocks) if block is failed), None)

@@ -1,15 +1,20 @@
 """What can be told from a Run message alone: whether it is well formed, what ended it, and shorter forms of it."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
 from workflow_copilot.errors import invalid, too_large
 from workflow_copilot.json_input import read_object
-from workflow_copilot.runs import page
-from workflow_copilot.runs.kinds import kind_of
+from workflow_copilot.skyvern import page
+from workflow_copilot.skyvern.run_json import MAX_ACTIONS, MAX_PASSWORD_CHARS, MAX_PASSWORDS
 from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import BlockRun, PageAction, Run, RunStatus
+from workflow_copilot.workflow.format.schema import LOOP_TYPES
+from workflow_copilot.workflow.secrets.redact import parse
 
 WENT_WRONG = frozenset({RunStatus.RUN_STATUS_FAILED, RunStatus.RUN_STATUS_TERMINATED, RunStatus.RUN_STATUS_TIMED_OUT})
 ENDED = WENT_WRONG | {RunStatus.RUN_STATUS_COMPLETED, RunStatus.RUN_STATUS_CANCELLED}
@@ -18,9 +23,6 @@ MAX_ID_CHARS = 200
 MAX_CODES = 20
 MAX_CODE_CHARS = 100
 MAX_BLOCKS = 100_000
-MAX_ACTIONS = 30
-MAX_PASSWORDS = 1000
-MAX_PASSWORD_CHARS = 1000
 HEADER_PASSWORDS = 20
 HEADER_ERROR_CHARS = 8000
 """All that rules read of an error. It may quote a long URL before it names the cause."""
@@ -163,3 +165,29 @@ def _copy(run: Run, without: Sequence[str] = ()) -> Run:
     for name in without:
         copy.ClearField(name)  # type: ignore[arg-type]
     return copy
+
+
+SHAPE_DEPTH = 5
+SHAPE_FIELDS = 50
+
+
+def kind_of(run: Run) -> tuple[str, str]:
+    """A hash of its path, and one of the shapes of its inputs and results."""
+    path = sorted({(block.label, block.status) for block in run.blocks})
+    # A loop's output only repeats those of its blocks.
+    last_outputs = {block.label: block.output for block in run.blocks if block.block_type not in LOOP_TYPES}
+    shapes = [_shape(parse(text), 0) for text in (run.inputs_json, *last_outputs.values())]
+    return _hash([run.status, path]), _hash(shapes)
+
+
+def _shape(value: Any, depth: int) -> Any:
+    """Its keys and types. A list goes by its first item."""
+    if isinstance(value, dict) and depth < SHAPE_DEPTH:
+        return {key: _shape(item, depth + 1) for key, item in islice(value.items(), SHAPE_FIELDS)}
+    if isinstance(value, list) and depth < SHAPE_DEPTH:
+        return [_shape(item, depth + 1) for item in value[:1]]
+    return type(value).__name__
+
+
+def _hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -15,10 +15,10 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import Access, require_access
-from workflow_copilot.runs import fetch, last_page
+from workflow_copilot.runs import fetch
 from workflow_copilot.skyvern import connection
 from workflow_copilot.skyvern.client import Skyvern, is_skyverns, is_transient
-from workflow_copilot.skyvern.timeline import walk
+from workflow_copilot.skyvern.run_json import walk
 from workflow_copilot.store import Tx, organizations, scratch_runs
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.organizations import Organization
@@ -156,7 +156,7 @@ class ScratchRun:
             elif not _awaits_finally(state, blocks, finally_label) or time.monotonic() > settled_at:
                 run = await fetch.convert(self._resources, state, timeline)
                 with contextlib.suppress(ServiceError):  # The result is worth more than its page.
-                    await last_page.add_artifacts(self._resources.workers, self._skyvern, run, timeline)
+                    await fetch.add_page(self._resources, self._skyvern, run, timeline)
                 return run
             if time.time() > deadline:
                 await self._skyvern.cancel_run(run_id)

@@ -21,7 +21,7 @@ from workflow_copilot.runs.fetch import RunFetcher
 from workflow_copilot.runs.record import ENDED
 from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.skyvern.client import RUNS_A_PAGE, Skyvern, is_skyverns, is_transient, unexpected_answer
-from workflow_copilot.skyvern.run_lists import UNFINISHED, ListedRun, read_listed, started_by
+from workflow_copilot.skyvern.run_json import UNFINISHED, ListedRun, read_listed, started_by
 from workflow_copilot.store import runs, sync_queue
 from workflow_copilot.store.database import T, is_outage, now_micros
 from workflow_copilot.store.organizations import DAY_SECONDS, Organization

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
-from workflow_copilot.runs import page
 from workflow_copilot.runs.redaction import results_of, secrets_of
+from workflow_copilot.skyvern import page
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.cases_pb2 import Cases, CasesChange
 from workflow_copilot.v1.change_pb2 import ChangeSubject, FieldChange

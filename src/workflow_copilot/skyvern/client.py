@@ -17,6 +17,7 @@ import yaml
 
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
+from workflow_copilot.skyvern.run_json import is_id
 from workflow_copilot.telemetry import log, span
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.workers.pool import Workers
@@ -29,7 +30,6 @@ MAX_DETAIL_CHARS = 600
 CREDENTIALS_A_PAGE = 100
 RUNS_A_PAGE = 100
 WORKFLOWS_A_PAGE = 25
-_ID = re.compile(r"[A-Za-z0-9_-]{1,200}")
 _ECHOED_INPUT = re.compile(r"\[type=\w+, input_value=.*")
 _ABSENT = re.compile(r"(?:Workflow|Agent|Task|Run|Artifact).{0,300} not (?:found|available)")
 _NO_SUCH_ROUTE = "Not Found"
@@ -295,10 +295,6 @@ def _items(answer: object) -> list[object]:
     if not isinstance(answer, list):
         raise unexpected_answer()
     return answer
-
-
-def is_id(value: object) -> bool:
-    return isinstance(value, str) and bool(_ID.fullmatch(value))
 
 
 def _workflow(answer: object) -> Json:

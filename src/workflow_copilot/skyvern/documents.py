@@ -10,7 +10,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from workflow_copilot import wire
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern.masked import MASK, is_masked, matches_shown
-from workflow_copilot.skyvern.timeline import read_time, unchanged_since
+from workflow_copilot.skyvern.run_json import read_time, unchanged_since
 from workflow_copilot.text import clip, one_line, plural
 from workflow_copilot.v1.change_pb2 import Change, ChangeKind, FieldChange
 from workflow_copilot.workflow import ExportError, Limits, RepairMode, Source, SourceError, check, convert, export, load

@@ -11,7 +11,7 @@ from workflow_copilot.cli import files
 from workflow_copilot.cli.connect import ServerOption, connect
 from workflow_copilot.cli.output import fail, in_words
 from workflow_copilot.cli.running import DatabaseOption, run
-from workflow_copilot.skyvern.timeline import is_skyvern_run, to_run
+from workflow_copilot.skyvern.run_json import is_skyvern_run, to_run
 from workflow_copilot.text import one_line
 from workflow_copilot.v1 import activity_pb2 as pb
 

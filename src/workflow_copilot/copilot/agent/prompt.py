@@ -17,7 +17,7 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.llm.sections import section
 from workflow_copilot.runs import views
-from workflow_copilot.runs.comparing import incident_overview
+from workflow_copilot.runs.views import incident_overview
 from workflow_copilot.store import Tx, incidents, runs, workflows
 from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import Incident

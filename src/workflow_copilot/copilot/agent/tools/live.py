@@ -16,11 +16,11 @@ from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.llm.sections import section
-from workflow_copilot.runs import scratch_copy, views
-from workflow_copilot.runs.live import addresses, look
-from workflow_copilot.runs.live.private import PrivateHosts
+from workflow_copilot.runs import url_policy, views
 from workflow_copilot.runs.record import ENDED, shrink
 from workflow_copilot.runs.scratch import DraftRefused, NoOutcome, ScratchRun
+from workflow_copilot.runs.url_policy import PrivateHosts
+from workflow_copilot.skyvern import scratch_workflows
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.connection import connect
 from workflow_copilot.skyvern.documents import Unsendable
@@ -45,7 +45,7 @@ class TestRun(Tool):
         if found := await turn.draft.work(draft_jobs.risks, checkpoint.base.yaml):
             return _not_run(f"{found[0].message}. The user must accept that before it can run")
         try:
-            copy = await turn.resources.workers.run(scratch_copy.for_test, checkpoint.draft, turn.settings.limits)
+            copy = await turn.resources.workers.run(scratch_workflows.for_test, checkpoint.draft, turn.settings.limits)
         except Unsendable as problem:
             return _not_run(str(problem))
         try:
@@ -134,12 +134,12 @@ class OpenPage(Tool):
             return unavailable("the user has not allowed live pages in this turn")
         if turn.checkpoint.looks_ended >= MAX_LOOKS:
             return unavailable(f"a turn may open {MAX_LOOKS} pages")
-        grounds = await _grounds(turn)
+        policy = await _url_policy(turn)
         try:
-            address = await turn.resources.workers.run(addresses.check, self.address, grounds)
-        except addresses.NotAllowed as problem:
+            address = await turn.resources.workers.run(url_policy.check, self.address, policy)
+        except url_policy.NotAllowed as problem:
             return _not_opened(str(problem))
-        host, private = addresses.host_of(URL(address)), PrivateHosts(turn.settings.live_page_private_hosts)
+        host, private = url_policy.host_of(URL(address)), PrivateHosts(turn.settings.live_page_private_hosts)
         if await private.forbid(host):
             return _not_opened(PRIVATE)
         try:
@@ -149,19 +149,21 @@ class OpenPage(Tool):
 
         try:
             async with skyvern:
-                seen = await turn.resources.workers.run(look.read, await _run_look(turn, skyvern, address), address)
-        except (DraftRefused, NoOutcome, look.NotShown) as problem:
+                seen = await turn.resources.workers.run(
+                    scratch_workflows.read_live_page, await _run_look(turn, skyvern, address), address
+                )
+        except (DraftRefused, NoOutcome, scratch_workflows.PageNotShown) as problem:
             return ToolOutput(f"The page is not shown.\n{section('failure', str(problem))}", str(problem), ok=False)
         if private.forbid_server(host, seen.server):
             return ToolOutput(f"The page is not shown: {PRIVATE}.", f"Not shown: {PRIVATE}", ok=False)
-        return await _report_page(turn, address, seen, grounds)
+        return await _report_page(turn, address, seen, policy)
 
 
-async def _grounds(turn: TurnContext) -> addresses.Grounds:
+async def _url_policy(turn: TurnContext) -> url_policy.UrlPolicy:
     checkpoint = turn.checkpoint
     earlier = [entry.text for entry in checkpoint.history if entry.sender == "user"]
     runs = [await evidence.stored_run(turn, run_id) for run_id in checkpoint.shown_run_ids]
-    return addresses.Grounds(
+    return url_policy.UrlPolicy(
         users_texts=[*earlier, checkpoint.request.message, *checkpoint.guidance, checkpoint.base.yaml],
         workflows=[turn.resources.text(turn.organization.name, checkpoint.base.yaml), turn.draft.text],
         runs=[run for run in runs if run],
@@ -176,10 +178,12 @@ async def _run_look(turn: TurnContext, skyvern: Skyvern, address: str) -> Run:
     turn.progress(Stage.STAGE_LOOKING, one_line(f"Opening {address}", 200))
     await turn.save(lambda tx: scratch_runs.begin(tx, look_id, turn.organization.name, turn.row.id))
     row = await turn.resources.database.read(scratch_runs.get, look_id)
-    scratch = ScratchRun(turn.resources, skyvern, row, look.SECONDS)
+    scratch = ScratchRun(turn.resources, skyvern, row, scratch_workflows.LIVE_PAGE_SECONDS)
     try:
-        parameters = look.parameters(address, evidence.allows_screenshots(turn))
-        outcome: Run | Exception = await scratch.carry_out(look.document(), parameters, checkpoint.request.key_id)
+        parameters = scratch_workflows.live_page_parameters(address, evidence.allows_screenshots(turn))
+        outcome: Run | Exception = await scratch.carry_out(
+            scratch_workflows.for_live_page(), parameters, checkpoint.request.key_id
+        )
     except (DraftRefused, NoOutcome) as problem:
         outcome = problem
     checkpoint.looks_ended += 1
@@ -190,10 +194,12 @@ async def _run_look(turn: TurnContext, skyvern: Skyvern, address: str) -> Run:
     return outcome
 
 
-async def _report_page(turn: TurnContext, address: str, seen: look.Seen, grounds: addresses.Grounds) -> ToolOutput:
+async def _report_page(
+    turn: TurnContext, address: str, seen: scratch_workflows.LivePage, policy: url_policy.UrlPolicy
+) -> ToolOutput:
     page = Run(page_html=seen.html, page=RunPage(url=seen.url, title=seen.title))
-    if grounds.runs:  # A site may show what a run gave it.
-        page.inputs_json = grounds.runs[0].inputs_json
+    if policy.runs:  # A site may show what a run gave it.
+        page.inputs_json = policy.runs[0].inputs_json
         page.typed_passwords.extend(turn.checkpoint.typed_passwords)
     await evidence.keep_page(turn, address, page)
     shown = await evidence.look(turn, page, views.live_page, seen.status, seen.blocked_writes)

@@ -15,7 +15,7 @@ from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm.sections import section
 from workflow_copilot.runs import views
-from workflow_copilot.runs.comparing import run_line
+from workflow_copilot.runs.views import run_line
 from workflow_copilot.skyvern.client import CREDENTIALS_A_PAGE
 from workflow_copilot.skyvern.connection import connect
 from workflow_copilot.store.paging import Page

@@ -1,16 +1,21 @@
 """Turns Skyvern's account of a run into our Run. A field that is missing or of another type counts as empty."""
 
+import contextlib
 import json
+import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from workflow_copilot.json_input import Json
-from workflow_copilot.text import one_line
-from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
+from workflow_copilot.skyvern import page
+from workflow_copilot.text import clip, one_line
+from workflow_copilot.v1.activity_pb2 import BlockRun, PageAction, Run, RunStatus
+from workflow_copilot.workflow.secrets.redact import REDACTED
 
 _STATUSES = {name.removeprefix("RUN_STATUS_").lower(): status for name, status in RunStatus.items()}
 _STATUSES["canceled"] = RunStatus.RUN_STATUS_CANCELLED
@@ -193,3 +198,128 @@ def _mapping(value: object) -> Json:
 
 def _list(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
+
+
+MAX_ACTIONS = 30
+MAX_PASSWORDS = 1000
+MAX_PASSWORD_CHARS = 1000
+TEXT_CHARS = 5000
+"""Far more than is shown, so that a secret in what is shown is whole, and can be recognized."""
+
+
+def add_actions(run: Run, timeline: list[Json], index: int | None) -> None:
+    """What the timeline that the run was made from tells of its page."""
+    blocks = [block for block, _ in walk(timeline)]
+    run.typed_passwords.extend(_typed_passwords(blocks))
+    if index is None:
+        return
+    run.page.actions.extend(_last_actions(blocks[index]))
+    if address := _clipped(blocks[index].get("final_url")):  # Skyvern notes it only for a code block.
+        run.page.url = address
+    elif blocks[index].get("task_id") and (address := _last_address(blocks[index])):
+        run.page.url, run.page.url_may_be_earlier = address, bool(run.page.actions)
+
+
+def _last_actions(block: Json) -> list[PageAction]:
+    """The block's last actions, oldest first."""
+    return [
+        PageAction(
+            action_type=_clipped(action.get("action_type")),
+            status=_clipped(action.get("status")),
+            element=clip(page.element_line(element), TEXT_CHARS) if (element := _element(action)) else "",
+            text=_shown_text(action),
+            reasoning=_clipped(action.get("reasoning")),
+            response=_clipped(action.get("response")),
+        )
+        for action in _actions(block)[-MAX_ACTIONS:]
+    ]
+
+
+def _typed_passwords(blocks: Iterable[Json]) -> list[str]:
+    typed = (_typed(action) for block in blocks for action in _actions(block) if _is_password(action, block))
+    return list(dict.fromkeys(text[:MAX_PASSWORD_CHARS] for text in typed if text))[-MAX_PASSWORDS:]
+
+
+def _last_address(block: Json) -> str:
+    """Where the block last acted, or else where it began. That action may have led elsewhere."""
+    addresses = [block.get("url"), *(_element(action).get("page_url") for action in _actions(block))]
+    return next(filter(None, map(_clipped, reversed(addresses))), "")
+
+
+def _is_password(action: Json, block: Json) -> bool:
+    if element := _element(action):
+        return page.is_password_field(page.attributes_of(element))
+    return block.get("block_type") == "login"  # An engine that works from screenshots names no element.
+
+
+def _shown_text(action: Json) -> str:
+    if not (typed := _typed(action)):
+        option = action.get("option")
+        return _clipped(option.get("label") or option.get("value")) if isinstance(option, dict) else ""
+    element = _element(action)
+    return typed if element and not page.is_password_field(page.attributes_of(element)) else REDACTED
+
+
+def _actions(block: Json) -> list[Json]:
+    actions = block.get("actions")
+    return [action for action in reversed(actions) if isinstance(action, dict)] if isinstance(actions, list) else []
+
+
+def _element(action: Json) -> Json:
+    element = action.get("skyvern_element_data")
+    return element if isinstance(element, dict) and "tagName" in element else {}
+
+
+def _typed(action: Json) -> str:
+    return _clipped(action.get("text"))
+
+
+def _clipped(value: object) -> str:
+    return clip(_text(value), TEXT_CHARS)
+
+
+UNFINISHED = ("created", "queued", "running", "paused")
+_ID = re.compile(r"[A-Za-z0-9_-]{1,200}")
+
+
+@dataclass(frozen=True)
+class ListedRun:
+    run_id: str
+    skyvern_id: str
+    version_id: str
+    create_time: int | None
+    unfinished: bool
+    completed: bool
+    is_test: bool
+    """Someone tried blocks out in Skyvern's editor, or its own assistant did."""
+
+
+def read_listed(item: object) -> ListedRun | None:
+    """None if it names no run of a workflow."""
+    if not isinstance(item, dict) or not (
+        is_id(item.get("workflow_run_id")) and is_id(item.get("workflow_permanent_id"))
+    ):
+        return None
+    created = read_time(item.get("created_at"))
+    return ListedRun(
+        run_id=item["workflow_run_id"],
+        skyvern_id=item["workflow_permanent_id"],
+        version_id=item["workflow_id"] if is_id(item.get("workflow_id")) else "",
+        create_time=created.ToMicroseconds() if created else None,
+        unfinished=item.get("status") in UNFINISHED or bool(item.get("retry_pending")),
+        completed=item.get("status") == "completed",
+        is_test=bool(item.get("debug_session_id") or item.get("copilot_session_id")),
+    )
+
+
+def is_id(value: object) -> bool:
+    return isinstance(value, str) and bool(_ID.fullmatch(value))
+
+
+def started_by(run: Run) -> Iterator[tuple[str, str]]:
+    """The runs that its workflow_trigger blocks started: each one's id, and its workflow's."""
+    for block in run.blocks:
+        if block.block_type == "workflow_trigger":
+            with contextlib.suppress(ValueError, RecursionError):
+                if child := read_listed(json.loads(block.output)):
+                    yield child.run_id, child.skyvern_id

@@ -5,10 +5,9 @@ import re
 
 from workflow_copilot.json_input import Json
 from workflow_copilot.media import MEMORY_BYTES, SECONDS, Unreadable, images
-from workflow_copilot.runs import actions, page
-from workflow_copilot.runs.record import failed_block
+from workflow_copilot.skyvern import page
 from workflow_copilot.skyvern.client import Skyvern
-from workflow_copilot.skyvern.timeline import walk
+from workflow_copilot.skyvern.run_json import walk
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied, Workers
 
@@ -25,23 +24,9 @@ HEAD_BYTES = 256 << 10
 _ADDRESS_IN_PROMPT = re.compile(r"^Current URL: (https?://\S{1,5000})$", re.M)
 
 
-def add_actions(run: Run, timeline: list[Json]) -> None:
-    """What the timeline that the run was made from tells of its page."""
-    blocks = [block for block, _ in walk(timeline)]
-    run.typed_passwords.extend(actions.typed_passwords(blocks))
-    if (index := _failed_at(run)) is None:
-        return
-    run.page.actions.extend(actions.tried(blocks[index]))
-    if address := actions.final_address(blocks[index]):
-        run.page.url = address
-    elif blocks[index].get("task_id") and (address := actions.last_address(blocks[index])):
-        run.page.url, run.page.url_may_be_earlier = address, bool(run.page.actions)
-
-
-async def add_artifacts(workers: Workers, skyvern: Skyvern, run: Run, timeline: list[Json]) -> None:
+async def add_artifacts(workers: Workers, skyvern: Skyvern, run: Run, timeline: list[Json], index: int | None) -> None:
     """The page's elements and, if a block failed, its title and screenshot. Raises ServiceError."""
     blocks = [block for block, _ in walk(timeline)]
-    index = _failed_at(run)
     types = [*BEFORE_A_STEP, AFTER_AN_ACTION, *([] if index is None else [*SCREENSHOTS, PROMPT])]
     listed = sorted(await skyvern.list_artifacts(run.run_id, types), key=lambda item: str(item.get("created_at")))
     if index is None:
@@ -65,11 +50,6 @@ async def add_artifacts(workers: Workers, skyvern: Skyvern, run: Run, timeline: 
             break
     if screenshot := next(filter(None, (_newest(artifacts, *SCREENSHOTS) for _, artifacts in latest_first)), None):
         await _add_screenshot(workers, run, await skyvern.read_artifact(screenshot["artifact_id"], MAX_ARTIFACT_BYTES))
-
-
-def _failed_at(run: Run) -> int | None:
-    failed = failed_block(run)
-    return next((index for index, block in enumerate(run.blocks) if block is failed), None)
 
 
 def _keys(block_or_artifact: Json) -> list[str]:

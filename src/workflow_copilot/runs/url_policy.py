@@ -1,15 +1,20 @@
 """Which addresses the model may open. A page or a run can give it orders, so nothing here rests on its good will."""
 
+import asyncio
+import contextlib
 import json
 import re
+import socket
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import unescape
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import unquote
 
 from ada_url import URL
 
 from workflow_copilot.runs.redaction import RunRedactor
+from workflow_copilot.skyvern.scratch_workflows import LOCAL_NAME
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow.compare.hosts import Unknowns, hosts_in_words
@@ -31,7 +36,7 @@ class NotAllowed(Exception):
 
 
 @dataclass(frozen=True)
-class Grounds:
+class UrlPolicy:
     """All that decides about an address."""
 
     users_texts: Sequence[str]
@@ -44,25 +49,25 @@ class Grounds:
     """The HTML of the live pages that were opened. Their links may be followed, on a host that the user names."""
 
 
-def check(address: str, grounds: Grounds) -> str:
+def check(address: str, policy: UrlPolicy) -> str:
     """The address as a browser reads it, which is the only form to pass on. Raises NotAllowed."""
     url = _parse(address)
-    known = redactor_for(grounds.workflows)
-    redactors = [RunRedactor.of_whole_run(run, known) for run in grounds.runs or [Run()]]
+    known = redactor_for(policy.workflows)
+    redactors = [RunRedactor.of_whole_run(run, known) for run in policy.runs or [Run()]]
     if any(redactor.text(text) != text for redactor in redactors for text in (url.href, unquote(url.href))):
         raise NotAllowed("the address holds a secret")
 
     # Masked, so that no answer from here confirms a guess at the start of a secret.
-    users_text = known.redact("\n".join(grounds.users_texts))
+    users_text = known.redact("\n".join(policy.users_texts))
     named = hosts_in_words(users_text, Unknowns())
     is_port_named = not url.port or re.search(rf"{re.escape(url.host)}(?!\d)", users_text, re.I)
     if host_of(url) not in named or not is_port_named:
         raise NotAllowed(f"the user's own message and workflow do not name {one_line(url.host, 300)}. Ask them for it")
 
     rest = unquote(url.pathname + url.search + url.hash)
-    is_link = any(url.href == unescape(link) for page in grounds.pages for link in _LINK.findall(page))
+    is_link = any(url.href == unescape(link) for page in policy.pages for link in _LINK.findall(page))
     if not (is_link or rest in unquote(users_text)):
-        _check_made_up(rest, users_text, grounds.runs)
+        _check_made_up(rest, users_text, policy.runs)
     return url.href
 
 
@@ -108,3 +113,60 @@ def _data_words(run: Run) -> Iterator[str]:
             <= _PROSE_WORDS
         ):
             yield from words
+
+
+LOOKUP_SECONDS = 5
+
+_NAT64 = ip_network("64:ff9b::/96")
+
+
+class PrivateHosts:
+    def __init__(self, allowed: str) -> None:
+        """`allowed` is the setting: names, addresses and networks, with commas between."""
+        entries = allowed.lower().replace(",", " ").split()
+        self._names = {entry.removesuffix(".") for entry in entries}
+        self._networks = []
+        for entry in entries:
+            with contextlib.suppress(ValueError):
+                self._networks.append(ip_network(entry.strip("[]"), strict=False))
+
+    async def forbid(self, host: str) -> bool:
+        """Before a page is opened. Skyvern's resolver may answer otherwise than ours, so ask again afterwards."""
+        if host in self._names:
+            return False
+        if _as_address(host):
+            return self.forbid_server(host, host)
+        if re.fullmatch(LOCAL_NAME, host):
+            return True
+        return any(self.forbid_server(host, found) for found in await _look_up(host))
+
+    def forbid_server(self, host: str, server: str) -> bool:
+        """Whether `host` must not be at the IP address `server`."""
+        address = _as_address(server)
+        if address is None or host in self._names or any(address in network for network in self._networks):
+            return False
+        return not address.is_global or address.is_multicast
+
+
+def _as_address(host: str) -> IPv4Address | IPv6Address | None:
+    """An IPv6 address that stands for an IPv4 one is given as that."""
+    try:
+        address = ip_address(host.strip("[]"))
+    except ValueError:
+        return None
+    if isinstance(address, IPv4Address):
+        return address
+    if address in _NAT64:
+        return IPv4Address(address.packed[-4:])
+    return address.ipv4_mapped or address.sixtofour or address
+
+
+async def _look_up(host: str) -> list[str]:
+    if host.endswith((".example", ".invalid")):  # Reserved for names that nobody can look up.
+        return []
+    try:
+        async with asyncio.timeout(LOOKUP_SECONDS):
+            found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):  # This service may have no way out, where Skyvern has.
+        return []
+    return [str(item[4][0]) for item in found]

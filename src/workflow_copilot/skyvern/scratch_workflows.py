@@ -1,0 +1,139 @@
+"""A draft as a scratch workflow: one that runs once, and leaves the rest of the user's Skyvern as it is."""
+
+import functools
+import re
+from dataclasses import dataclass
+from importlib.resources import files
+
+from ada_url import URL
+from pydantic import Base64Bytes, BaseModel, ValidationError
+
+from workflow_copilot.json_input import Json
+from workflow_copilot.skyvern import page
+from workflow_copilot.skyvern.documents import CDP_HEADERS, Unsendable, to_document, without_masks
+from workflow_copilot.text import clip, one_line
+from workflow_copilot.v1.activity_pb2 import Run, RunStatus
+from workflow_copilot.workflow import Limits, read_workflow
+
+UNLISTED = {"status": "auto_generated", "is_saved_task": False, "folder_id": None}
+"""With these settings, Skyvern's list of workflows leaves one out."""
+
+# Skyvern keeps a profile or a live browser for a workflow that asks for one, even once the workflow is deleted.
+# A profile that is only named may be written to as well, and no option makes it read-only.
+_FRESH_BROWSER = {
+    "persist_browser_session": False,
+    "reuse_browser_session": False,
+    "pin_saved_session_ip": False,
+    "browser_profile_id": None,
+    "browser_profile_key": None,
+}
+_SAVED_BROWSER = ("persist_browser_session", "reuse_browser_session", "browser_profile_id")
+
+
+@dataclass(frozen=True)
+class ScratchCopy:
+    document: Json
+    differences: list[str]
+    """How its run may go otherwise than a real one, for the model."""
+
+
+def for_test(text: str, limits: Limits) -> ScratchCopy:
+    """Raises Unsendable."""
+    document = to_document(text, limits)
+    for block in read_workflow(text, limits=limits).blocks:
+        if block.type == "workflow_trigger":
+            raise Unsendable(
+                f"the block {clip(block.label, 100)!r} would start a real run of another workflow, "
+                "with that workflow's own webhook, retries and saved browser"
+            )
+
+    differences = []
+    if _remove_retries(document["workflow_definition"]):
+        differences.append("It ran once, with no retry_policy and no fallback credentials.")
+    if any(document[setting] for setting in _SAVED_BROWSER):
+        differences.append("It had no saved browser profile or session, so it began signed out.")
+    document |= _FRESH_BROWSER | UNLISTED
+    document |= {"title": f"Copilot test: {document['title']}", "webhook_callback_url": None, "recording_id": None}
+    document.pop(CDP_HEADERS, None)  # These are for a remote browser that a run names, and a test names none.
+    return ScratchCopy(without_masks(document, None), differences)
+
+
+def _remove_retries(definition: Json) -> bool:
+    """Each of these has Skyvern run the whole workflow again, side effects and all. Returns whether there was one."""
+    removed = [definition.pop("retry_policy", None)]
+    for parameter in definition["parameters"]:
+        removed += [parameter.pop("fallback_credential_ids", None), parameter.pop("fallback_trigger", None)]
+    return any(removed)
+
+
+LIVE_PAGE_SECONDS = 180
+"""For the whole run, which may have to wait for a browser."""
+MAX_PAGE_CHARS = 1 << 20
+LOCAL_NAME = r"[^.]+|.+\.(?:localhost|localdomain|local|internal|intranet|lan|home|corp|svc|arpa)"
+
+
+class PageNotShown(Exception):
+    """There is no page to show. The message says why, and may quote Skyvern or a site."""
+
+
+class LivePage(BaseModel):
+    """What live_page.code returns."""
+
+    url: str = ""
+    status: int = 0
+    server: str = ""
+    """The IP address that answered."""
+    title: str = ""
+    html: str = ""
+    screenshot: Base64Bytes = b""
+    blocked_writes: int = 0
+    redirect: str = ""
+    """Where the page wanted to go, if that is another host."""
+    error: str = ""
+
+
+@functools.cache
+def for_live_page() -> Json:
+    """The same for every page, so that no address is ever part of code or of a template."""
+    code = files(__package__).joinpath("live_page.code").read_text(encoding="utf-8")
+    definition = {
+        "parameters": [{"parameter_type": "workflow", "key": "wanted", "workflow_parameter_type": "json"}],
+        "blocks": [{"block_type": "code", "label": "look", "code": code, "parameter_keys": ["wanted"]}],
+    }
+    # To heal a failed code block, Skyvern would let a model click and type.
+    no_healing = {"enable_self_healing": False, "ai_fallback": False}
+    return {"title": "Copilot test: a look at a page", "workflow_definition": definition} | no_healing | UNLISTED
+
+
+def live_page_parameters(address: str, screenshot: bool) -> Json:
+    wanted = {"address": address, "roots": _roots(address), "local_name": LOCAL_NAME}
+    return {"wanted": wanted | {"screenshot": screenshot, "max_chars": MAX_PAGE_CHARS}}
+
+
+def read_live_page(run: Run, address: str) -> LivePage:
+    """Raises PageNotShown."""
+    if run.status == RunStatus.RUN_STATUS_TIMED_OUT:
+        raise PageNotShown(f"Skyvern did not open it within {LIVE_PAGE_SECONDS} seconds")
+    if run.status != RunStatus.RUN_STATUS_COMPLETED or not run.blocks:
+        status = RunStatus.Name(run.status).removeprefix("RUN_STATUS_").lower()
+        raise PageNotShown(f"Skyvern's run ended as {status}: {clip(run.error, 500) or 'no reason given'}")
+    try:
+        found = LivePage.model_validate_json(run.blocks[-1].output)
+    except ValidationError:
+        raise PageNotShown("Skyvern's answer holds no page") from None
+    if not (found.redirect or found.error) and not found.url.startswith(tuple(_roots(address))):
+        found.redirect = found.url
+    if found.redirect:
+        host = URL(found.redirect).host if URL.can_parse(found.redirect) else ""
+        raise PageNotShown(f"It redirects to another host: {one_line(host, 300) or 'none that can be named'}")
+    if found.error or not found.url:
+        cause = re.search(r"net::ERR_\w+|Timeout \d+ms exceeded|Download is starting", found.error)
+        raise PageNotShown(f"The browser could not read it: {cause[0] if cause else one_line(found.error, 200)}")
+    found.html = page.shorten(found.html, MAX_PAGE_CHARS)
+    return found
+
+
+def _roots(address: str) -> list[str]:
+    """How each address begins to which the page may redirect."""
+    url = URL(address)
+    return [f"{scheme}://{url.host}/" for scheme in ("http", "https")]
