@@ -39,14 +39,14 @@ def organization_deleted() -> AccessEnded:
 async def require_access(tx: Tx, access: Access, *, lock: bool = False) -> None:
     """Raise AccessEnded if the access has ended. With `lock`, a revocation waits until this transaction is over."""
     if lock and access.key_id:
-        await organizations.hold_key(tx, access.key_id)
+        await organizations.lock_key_shared(tx, access.key_id)
     if ended := await _find_ended(tx, [access]):
         raise ended[access]
 
 
 async def _find_ended(tx: Tx, accesses: Collection[Access]) -> dict[Access, AccessEnded]:
     key_ids = list({access.key_id for access in accesses if access.key_id})
-    working = await organizations.working_among(tx, key_ids) if key_ids else set()
+    working = await organizations.valid_keys_among(tx, key_ids) if key_ids else set()
     # Deleting an organization revokes its keys, so only callers with no key need this second question.
     names = list({access.organization for access in accesses if not access.key_id})
     deleted = await organizations.being_deleted_among(tx, names) if names else set()
@@ -85,7 +85,7 @@ class RevocationWatch:
 
     async def check(self) -> None:
         """Interrupt every guarded block whose access has ended by now."""
-        if self._guarded and (ended := await self._database.glance(_find_ended, set(self._guarded.values()))):
+        if self._guarded and (ended := await self._database.read_committed(_find_ended, set(self._guarded.values()))):
             for deadline, access in list(self._guarded.items()):
                 if access in ended:
                     del self._guarded[deadline]

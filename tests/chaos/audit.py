@@ -40,7 +40,7 @@ async def audit(database_url, ledger):
     findings = Findings(unexpected_errors=list(ledger.surprises))
     database = await open_database(database_url, lease_seconds=AUDIT_SECONDS)
     try:
-        while await database.write(event_log.number, "default"):
+        while await database.write(event_log.assign_sequences, "default"):
             pass
         with mock.patch.object(postgres, "TRANSACTION_SECONDS", AUDIT_SECONDS):
             for examine in (_messages, _steering, _logs, _versions, _event_log, audit_runs):
@@ -139,7 +139,7 @@ async def _versions(tx, ledger, findings):
 
 
 async def _event_log(tx, ledger, findings):
-    log, told = await event_log.after(tx, "default", 0, 2**31), defaultdict(list)
+    log, told = await event_log.list_after(tx, "default", 0, 2**31), defaultdict(list)
     for event in log:
         if event.HasField("proposal_made"):
             told[event.proposal_made.proposal_id].append("pending")

@@ -70,7 +70,7 @@ async def test_deleting_works_on_a_full_disk_and_makes_room(sqlite_url):
 async def test_serve_keeps_room_for_deleting(service, tmp_path):
     reserve = tmp_path / "copilot.sqlite3-serve"
     size = reserve.stat().st_size
-    await service.database.make_room()
+    await service.database.free_reserved_space()
     assert size > reserve.stat().st_size == 0
     await delete(service, await create(service))
     assert reserve.stat().st_size == size

@@ -11,7 +11,7 @@ from workflow_copilot.client import Client
 from workflow_copilot.store import event_log, organizations
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.event_log import Author
-from workflow_copilot.store.paging import Page
+from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.subscriptions import MAX_BATCH_EVENTS
 from workflow_copilot.v1 import activity_pb2, copilot_pb2, workflow_pb2
 from workflow_copilot.v1.event_pb2 import Event, RunDeleted, StreamEventsRequest
@@ -82,7 +82,7 @@ async def test_each_kind_is_logged_once_with_its_actor_and_key(start, database_u
     assert [d.proposal_id for d in decisions[:3]] == [first.proposal_id, second.proposal_id, third.proposal_id]
     published = events[8].workflow_published
     assert (published.version, published.skyvern_workflow_id) == (3, link.skyvern_workflow_id)
-    keys, _ = await service.database.read(organizations.list_keys, "default", Page())
+    keys, _ = await service.database.read(organizations.list_keys, "default", PageRequest())
     assert {(event.actor, event.key_id) for event in events} == {("ada", keys[0].id), ("bob", keys[1].id)}
     assert {event.workflow_id for event in events} == {first.workflow_id}
     assert [event.sequence for event in events] == list(range(1, 13))
@@ -145,8 +145,8 @@ async def test_many_streams_share_one_read(service, monkeypatch):
     await service.database.write(append, "old")
     opened = [open_stream(service, from_now=True, follow=True) for _ in range(50)]
     assert {(await stream.read()).cursor for stream in opened} == {1}
-    reads, read = [], event_log.after
-    monkeypatch.setattr(event_log, "after", lambda *arguments: reads.append(arguments) or read(*arguments))
+    reads, read = [], event_log.list_after
+    monkeypatch.setattr(event_log, "list_after", lambda *arguments: reads.append(arguments) or read(*arguments))
     await service.database.write(append, "new")
     assert [names((await stream.read()).events) for stream in opened] == [[(2, "new")]] * 50
     assert len(reads) == 1

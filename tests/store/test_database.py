@@ -108,7 +108,7 @@ async def test_a_frozen_transaction_loses_its_locks_with_its_lease(postgres_url)
         await turns.get(tx, "acme", turn.id, lock=True)
         locked.set()
         await editable_copy.wait()
-        await turns.forget_crashes(tx, turn.id)
+        await turns.reset_crashes(tx, turn.id)
 
     write = asyncio.create_task(frozen.write(freeze))
     await locked.wait()

@@ -5,7 +5,7 @@ import sqlite3
 import pytest
 
 from workflow_copilot.store import chats, open_database
-from workflow_copilot.store.paging import Page
+from workflow_copilot.store.paging import PageRequest
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ async def test_chats_are_listed_from_the_narrowest_index(sqlite_url, workflow_id
             plan.extend(row[3] for row in connection.execute(f"EXPLAIN QUERY PLAN {sql.replace('$', '?')}", values))
             return []
 
-    await chats.list_recent(Explaining(), "acme", workflow_id, actor, Page())
+    await chats.list_recent(Explaining(), "acme", workflow_id, actor, PageRequest())
     connection.close()
     (step,) = plan  # A second step would be a sort.
     assert f"USING INDEX {index} " in step

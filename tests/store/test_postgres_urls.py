@@ -56,7 +56,7 @@ def url(secure, monkeypatch, tmp_path):
 async def ask(url, what):
     async with opened(url) as database:
         sql = f"SELECT {what} AS answer FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
-        return (await database.glance(lambda tx: tx.one(sql)))["answer"]
+        return (await database.read_committed(lambda tx: tx.one(sql)))["answer"]
 
 
 async def refusal(url):
@@ -170,8 +170,8 @@ async def test_keepalives_reach_the_socket(url):
 
     query = "keepalives=1&keepalives_idle=31&keepalives_interval=7&keepalives_count=4&tcp_user_timeout=9000"
     async with opened(url(query)) as on, opened(url("keepalives=0")) as off:
-        assert await on.glance(read_back) == (1, 31, 7, 4, 9000)
-        assert (await off.glance(read_back))[0] == 0
+        assert await on.read_committed(read_back) == (1, 31, 7, 4, 9000)
+        assert (await off.read_committed(read_back))[0] == 0
 
 
 async def test_connect_timeout_bounds_the_wait_for_a_silent_server(monkeypatch):

@@ -45,7 +45,7 @@ async def erase_expired(resources: Resources) -> None:
 async def look_for_neighbours(resources: Resources) -> None:
     """Notice a second organization before its first call, so that a worker is ready for it."""
     if not resources.neighbours.exist:
-        for name in await resources.database.glance(_two_with_keys):
+        for name in await resources.database.read_committed(_two_with_keys):
             resources.neighbours.meet(name)
 
 

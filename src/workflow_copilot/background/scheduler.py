@@ -51,7 +51,7 @@ class Scheduler:
 
     async def start_due(self, works: Mapping[Kind, Work]) -> None:
         """Start a task for each job that is due, as far as the limits allow."""
-        for job in await self._database.glance(jobs.list_due, 4 * MOST_JOBS_AT_ONCE):
+        for job in await self._database.read_committed(jobs.list_due, 4 * MOST_JOBS_AT_ONCE):
             if job.kind in works and self._may_start(job):
                 self._running[job] = asyncio.create_task(self._do_if_due(job, works[job.kind]))
 
@@ -110,7 +110,7 @@ class Scheduler:
         fairness.charge_to(job.organization)
         self._neighbours.meet(job.organization)
         async with asyncio.timeout(MAX_JOB_SECONDS):
-            return await work(await self._database.glance(organizations.get, job.organization))
+            return await work(await self._database.read_committed(organizations.get, job.organization))
 
     async def _keep_claim(self, job: Job, holder: str, working: asyncio.Task[float | None]) -> bool:
         """Until the work ends. False if the job was taken over first."""

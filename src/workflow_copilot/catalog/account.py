@@ -12,7 +12,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import connection
 from workflow_copilot.skyvern.client import WORKFLOWS_A_PAGE
 from workflow_copilot.store import Tx, paging, workflows
-from workflow_copilot.store.paging import Page
+from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.account_pb2 import SkyvernWorkflow
 from workflow_copilot.v1.errors_pb2 import ErrorReason
@@ -27,7 +27,7 @@ class Account:
     caller: Caller
 
     async def list_workflows(self, page_token: str, with_yaml: bool) -> tuple[list[SkyvernWorkflow], str]:
-        (number,) = Page(token=page_token).cursor(1)
+        (number,) = PageRequest(token=page_token).cursor(1)
         if number < 1:
             raise invalid("page_token", "is not a token from this list")
         if number == 1:  # So that a push which was cut short is on record before the next one looks.

@@ -69,7 +69,9 @@ class Linker:
         """What sending the text would change. That is nothing if the copy is what Skyvern made of the same text."""
         read, version = self.resources.database.read, workflow.skyvern_link.synced_version
         if workflow.workflow_id and not version:
-            latest = await read(releases.before, self.caller.org, workflow.workflow_id, copy.id, copy.version + 1, 1)
+            latest = await read(
+                releases.list_before, self.caller.org, workflow.workflow_id, copy.id, copy.version + 1, 1
+            )
             version = latest[copy.version].version if copy.version in latest else 0
         return await self.compare(workflow, copy, version)
 

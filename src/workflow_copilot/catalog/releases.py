@@ -16,7 +16,7 @@ from workflow_copilot.skyvern import connection, documents
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.documents import Copy
 from workflow_copilot.store import Tx, releases, workflows
-from workflow_copilot.store.paging import LAST, Page
+from workflow_copilot.store.paging import LAST, PageRequest
 from workflow_copilot.v1.account_pb2 import Release, RollBackWorkflowRequest, RollBackWorkflowResponse
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.workflow_pb2 import (
@@ -38,7 +38,7 @@ class Releases:
     resources: Resources
     caller: Caller
 
-    async def history(self, workflow_id: str, skyvern_id: str, page: Page) -> tuple[list[Release], str]:
+    async def history(self, workflow_id: str, skyvern_id: str, page: PageRequest) -> tuple[list[Release], str]:
         read, (below,) = self.resources.database.read, page.cursor(LAST)
         await Sender(self.resources, self.caller.organization).settle_all()
         if workflow_id:
@@ -47,7 +47,7 @@ class Releases:
                 return [], ""
         elif linked := await read(workflows.find_by_skyvern_id, self.caller.org, skyvern_id):
             workflow_id = linked
-        found = await read(releases.before, self.caller.org, workflow_id, skyvern_id, below, page.limit)
+        found = await read(releases.list_before, self.caller.org, workflow_id, skyvern_id, below, page.limit)
         async with connection.connect(self.resources, self.caller.organization) as skyvern:
             latest = await skyvern.get_workflow(skyvern_id)
             if latest is None and not workflow_id:
@@ -148,7 +148,7 @@ class Releases:
         if wanted:
             return await copies.get_copy(self.resources, skyvern, now.id, wanted)
         read = self.resources.database.read
-        ours = await read(releases.before, self.caller.org, workflow.workflow_id, now.id, now.version + 1, 1)
+        ours = await read(releases.list_before, self.caller.org, workflow.workflow_id, now.id, now.version + 1, 1)
         start = ours.get(now.version, Release()).restored_skyvern_version or now.version
         versions = copies.EarlierCopies(self.resources, skyvern, now.id, start)
         target, has_changed = None, False

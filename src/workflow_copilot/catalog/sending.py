@@ -119,14 +119,14 @@ class Sender:
 
     async def settle(self, workflow_id: str) -> bool:
         """Record the workflow's unsettled send, if Skyvern has saved it. True if it may still be under way."""
-        for intent in await self.resources.database.glance(releases.intents, self.organization.name):
+        for intent in await self.resources.database.read_committed(releases.intents, self.organization.name):
             if intent.workflow_id == workflow_id:
                 return not await self._settle_one(intent) and intent.may_be_under_way
         return False
 
     async def settle_all(self) -> None:
         """Likewise for the whole organization. One that cannot be settled now stops nothing else."""
-        for intent in await self.resources.database.glance(releases.intents, self.organization.name):
+        for intent in await self.resources.database.read_committed(releases.intents, self.organization.name):
             try:
                 await self._settle_one(intent)
             except ServiceError as error:
@@ -162,7 +162,7 @@ class Sender:
             for answer in (answers := await skyvern.list_workflows(page)):
                 created, skyvern_id = read_time(answer.get("created_at")), answer["workflow_permanent_id"]
                 is_new = answer.get("version") == 1 and (created is None or created.seconds >= since)
-                if is_new and not await self.resources.database.glance(
+                if is_new and not await self.resources.database.read_committed(
                     workflows.find_by_skyvern_id, self.organization.name, skyvern_id
                 ):
                     with contextlib.suppress(ServiceError):
@@ -174,9 +174,9 @@ class Sender:
 
 async def settle_lost_sends(resources: Resources) -> None:
     """Record the sends of callers that died and of replicas that were killed, without waiting for the next call."""
-    for name in await resources.database.glance(releases.organizations_with_intents):
+    for name in await resources.database.read_committed(releases.organizations_with_intents):
         fairness.charge_to(name)
-        await Sender(resources, await resources.database.glance(organizations.get, name)).settle_all()
+        await Sender(resources, await resources.database.read_committed(organizations.get, name)).settle_all()
 
 
 async def _update(skyvern: Skyvern, skyvern_id: str, document: Json, expected_version: int) -> Json:

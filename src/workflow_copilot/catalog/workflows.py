@@ -8,7 +8,7 @@ from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, deletion, workflows
-from workflow_copilot.store.paging import Page
+from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.workflow_pb2 import VersionSource, Workflow
@@ -54,7 +54,7 @@ class StoredWorkflows:
 
         return await self.resources.database.write(write)
 
-    async def list_latest(self, caller: Caller, changed_since: int, page: Page) -> tuple[list[Workflow], str]:
+    async def list_latest(self, caller: Caller, changed_since: int, page: PageRequest) -> tuple[list[Workflow], str]:
         found, token = await self.resources.database.read(workflows.list_latest, caller.org, changed_since, page)
         await self._fill_titles(caller, found)
         return found, token
@@ -73,7 +73,7 @@ class StoredWorkflows:
             with contextlib.suppress(ServiceError):  # A database that is full can still be listed.
                 await database.write(workflows.save_titles, caller.org, new)
 
-    async def list_versions(self, caller: Caller, workflow_id: str, page: Page) -> tuple[list[Workflow], str]:
+    async def list_versions(self, caller: Caller, workflow_id: str, page: PageRequest) -> tuple[list[Workflow], str]:
         return await self.resources.database.read(workflows.list_versions, caller.org, workflow_id, page)
 
     async def delete(self, caller: Caller, workflow_id: str, base_version: int) -> None:

@@ -224,7 +224,9 @@ class Expander:
         return part
 
     async def _load(self, block: Json) -> Json:
-        content = await self._turn.resources.database.glance(chats.get_file, self._turn.row.chat_id, block["id"])
+        content = await self._turn.resources.database.read_committed(
+            chats.get_file, self._turn.row.chat_id, block["id"]
+        )
         source = {"type": "base64", "media_type": block["media_type"], "data": base64.b64encode(content).decode()}
         return {"type": "image" if block["media_type"].startswith("image/") else "document", "source": source}
 
@@ -238,7 +240,9 @@ LATER_OPENING = Allowance(files=10, pages=40, size=3_800_000)
 
 async def of_chat(turn: TurnContext) -> dict[str, AttachmentRow]:
     """By name, oldest first."""
-    return {row.name: row for row in await turn.resources.database.glance(chats.list_attachments, turn.row.chat_id)}
+    return {
+        row.name: row for row in await turn.resources.database.read_committed(chats.list_attachments, turn.row.chat_id)
+    }
 
 
 async def opening(turn: TurnContext) -> list[str | Json]:
@@ -288,5 +292,5 @@ def _described(row: AttachmentRow, **more: object) -> str:
 
 async def _work(turn: TurnContext, row: AttachmentRow, task: Callable[..., T], *args: object) -> T:
     """Run a pure function of the file's bytes."""
-    content = await turn.resources.database.glance(chats.get_file, turn.row.chat_id, row.file_id)
+    content = await turn.resources.database.read_committed(chats.get_file, turn.row.chat_id, row.file_id)
     return await turn.resources.workers.run_capped(task, content, *args, seconds=SECONDS, memory_bytes=MEMORY_BYTES)

@@ -127,7 +127,7 @@ class TurnContext:
         async def write(tx: Tx) -> None:
             await turns.save_checkpoint(tx, self.row, body)
             if self.row.crashes:
-                await turns.forget_crashes(tx, self.row.id)
+                await turns.reset_crashes(tx, self.row.id)
             if also:
                 await also(tx)
             await self._bill(tx)

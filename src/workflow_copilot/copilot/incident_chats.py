@@ -27,4 +27,4 @@ async def attach(tx: Tx, caller: Caller, request: Request, chat_id: str) -> None
     if not row.incident.chat_id:
         row.incident.chat_id, row.fix_due = chat_id, False
         await incidents.save(tx, row)
-        await incidents.announce(tx, row, IncidentChange.INCIDENT_CHANGE_CHAT_STARTED, caller.author)
+        await incidents.log_change(tx, row, IncidentChange.INCIDENT_CHANGE_CHAT_STARTED, caller.author)

@@ -180,7 +180,7 @@ class JournalWriter:
 
     async def _commit(self, batch: dict[Journal, EventRows]) -> None:
         async def write(tx: Tx) -> dict[str, int]:
-            epochs = await turns.lock_free(tx, [journal.turn.id for journal in batch])
+            epochs = await turns.lock_available(tx, [journal.turn.id for journal in batch])
             ours = [events for journal, events in batch.items() if epochs.get(journal.turn.id) == journal.turn.epoch]
             await turns.add_events(tx, [event for events in ours for event in events])
             return epochs

@@ -74,7 +74,8 @@ async def offer(tx: Tx, organization: str, chat: Chat, proposal: Proposal, check
             UNATTENDED: unattended,
             HoldReason.HOLD_REASON_UNSAVED_CHANGES: checkpoint.base.unsaved,
             HoldReason.HOLD_REASON_STALE_BASE: await _has_moved_on(tx, organization, proposal, lock=True),
-            HoldReason.HOLD_REASON_TOO_MANY_VERSIONS: await workflows.cap_reached(tx, organization) is not None,
+            HoldReason.HOLD_REASON_TOO_MANY_VERSIONS: await workflows.version_cap_if_reached(tx, organization)
+            is not None,
         }
         proposal.hold_reasons[:] = [*(reason for reason, applies in holds.items() if applies), *proposal.hold_reasons]
     else:
@@ -101,7 +102,7 @@ async def accept(
             workflow = await workflows.get(tx, caller.org, proposal.workflow_id, proposal.accepted_version)
             return AcceptProposalResponse(workflow=workflow, proposal=proposal)
         if proposal.base_version != shown.base_version:  # Another call has merged it meanwhile.
-            raise workflows.moved_on(shown.workflow_id, shown.base_version, proposal.base_version)
+            raise workflows.stale_version_error(shown.workflow_id, shown.base_version, proposal.base_version)
         if merged:
             proposal.CopyFrom(merged)
             proposal.hold_reasons[:] = [*merged.hold_reasons, WORSE] if is_worse else shown.hold_reasons
@@ -182,7 +183,7 @@ async def _judged_again(resources: Resources, caller: Caller, shown: Proposal, *
     latest = await resources.database.read(workflows.get, caller.org, workflow_id)
     if latest.version != shown.base_version:
         if not merge:
-            raise workflows.moved_on(workflow_id, shown.base_version, latest.version)
+            raise workflows.stale_version_error(workflow_id, shown.base_version, latest.version)
         proposal.base_version, proposal.base_yaml = latest.version, latest.yaml
         proposal.workflow_yaml = await _merged_text(resources, caller, shown, latest)
     if proposal.workflow_yaml != shown.workflow_yaml:  # The text that was tested is another.
@@ -209,7 +210,7 @@ async def _merged_text(resources: Resources, caller: Caller, proposal: Proposal,
     texts = resources.text(caller.org, latest.yaml), base.yaml, proposal.workflow_yaml
     merged, problem = await resources.workers.run(draft_jobs.merge_checked, *texts)
     if problem:
-        raise workflows.moved_on(latest.workflow_id, base.version, latest.version, problem)
+        raise workflows.stale_version_error(latest.workflow_id, base.version, latest.version, problem)
     return merged
 
 

@@ -160,7 +160,7 @@ class Runner:
         """Run the turn until it is at rest. Raises AccessEnded as soon as its key or its organization has ended."""
         access = Access(journal.turn.organization, start.checkpoint.request.key_id)
         if resumed:
-            await self._database.glance(require_access, access)
+            await self._database.read_committed(require_access, access)
             for segment in start.unfinished_segments:
                 journal.emit(TurnEvent(text_reset=TextReset(segment=segment)))
             journal.emit(TurnEvent(progress=Progress(stage=Stage.STAGE_RESUMING, message="Going on")))
@@ -215,7 +215,7 @@ class Runner:
         async def look(tx: Tx) -> tuple[dict[str, int], bool]:
             return await turns.epochs(tx, list(held)) if held else {}, await turns.any_lease_ended(tx)
 
-        epochs, orphans = await self._database.glance(look)
+        epochs, orphans = await self._database.read_committed(look)
         for turn_id, epoch in held.items():
             if epochs.get(turn_id) != epoch and not self._is_committing(turn_id):
                 self.stop(turn_id, epoch)

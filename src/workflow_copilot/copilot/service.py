@@ -37,7 +37,7 @@ from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.store import Tx, chats, deletion, organizations, turns, workflows
 from workflow_copilot.store import proposals as stored_proposals
 from workflow_copilot.store.database import T, timestamp
-from workflow_copilot.store.paging import Page
+from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.v1.copilot_pb2 import (
     AcceptProposalResponse,
@@ -214,7 +214,7 @@ async def _pass_to_caller(tx: Tx, turn: TurnRow, caller: Caller) -> None:
     request = checkpoint.request
     if request.key_id == caller.key_id:
         return
-    if request.key_id and not await organizations.working_among(tx, [request.key_id]):
+    if request.key_id and not await organizations.valid_keys_among(tx, [request.key_id]):
         request.allow_test_run = request.allow_live_pages = False
     request.key_id, request.actor = caller.key_id, caller.actor
     await turns.save_checkpoint(tx, turn, checkpoint.encode())
@@ -237,10 +237,14 @@ async def _see_through(admitting: Coroutine[Any, Any, TurnRow]) -> TurnRow:
 class Chats:
     resources: Resources
 
-    async def history(self, caller: Caller, chat_id: str, workflow_id: str, page: Page) -> GetChatHistoryResponse:
+    async def history(
+        self, caller: Caller, chat_id: str, workflow_id: str, page: PageRequest
+    ) -> GetChatHistoryResponse:
         return await self.resources.database.read(_history, caller, chat_id, workflow_id, page)
 
-    async def list_recent(self, caller: Caller, workflow_id: str, actor: str, page: Page) -> tuple[list[Chat], str]:
+    async def list_recent(
+        self, caller: Caller, workflow_id: str, actor: str, page: PageRequest
+    ) -> tuple[list[Chat], str]:
         async def read(tx: Tx) -> tuple[list[Chat], str]:
             if workflow_id:
                 await workflows.latest_version(tx, caller.org, workflow_id)
@@ -308,10 +312,10 @@ async def _turn_with_steps(tx: Tx, organization: str, turn_id: str) -> GetTurnRe
     return GetTurnResponse(turn=await _turn_snapshot(tx, organization, turn_id), steps=await read_steps(tx, row))
 
 
-async def _history(tx: Tx, caller: Caller, chat_id: str, workflow_id: str, page: Page) -> GetChatHistoryResponse:
+async def _history(tx: Tx, caller: Caller, chat_id: str, workflow_id: str, page: PageRequest) -> GetChatHistoryResponse:
     if not chat_id:
         await workflows.latest_version(tx, caller.org, workflow_id)
-        latest, _ = await chats.list_recent(tx, caller.org, workflow_id, caller.actor, Page(size=1))
+        latest, _ = await chats.list_recent(tx, caller.org, workflow_id, caller.actor, PageRequest(size=1))
         if not latest:
             return GetChatHistoryResponse()
         chat_id = latest[0].chat_id

@@ -52,9 +52,9 @@ class Explaining:
                     raise
                 if not isinstance(error, ServiceError):  # Those say that something was erased meanwhile.
                     log.exception("an incident could not be explained", incident_id=incident_id)
-                await database.write(incidents.put_off_explaining, incident_id, _retry_time())
+                await database.write(incidents.postpone_explaining, incident_id, _retry_time())
         if await database.read(incidents.next_to_fix, organization.name):
-            await database.write(jobs.ask_for, Job(organization.name, "fix"))
+            await database.write(jobs.schedule, Job(organization.name, "fix"))
         return row.explain_in if row else None
 
     async def _explain(self, organization: Organization, incident_id: str) -> None:
@@ -115,4 +115,4 @@ async def _store(tx: Tx, organization: str, incident_id: str, found: pb.Incident
     row.explain_time = _retry_time() if incident.explanation.fallback_reason in _MODEL_MAY_RETURN else None
     row.fix_due |= wants_fix and incident.state == incidents.OPEN and not incident.chat_id
     await incidents.save(tx, row)
-    await incidents.announce(tx, row, IncidentChange.INCIDENT_CHANGE_EXPLAINED, Author())
+    await incidents.log_change(tx, row, IncidentChange.INCIDENT_CHANGE_EXPLAINED, Author())

@@ -33,7 +33,7 @@ class Fixing:
             unexplained = await database.read(incidents.next_to_explain, organization.name)
             if unexplained and not unexplained.explain_in:
                 # It may deserve the budget more. Once it is explained, this job is asked for again.
-                await database.write(jobs.ask_for, jobs.Job(organization.name, "explain"))
+                await database.write(jobs.schedule, jobs.Job(organization.name, "explain"))
                 return None
             incident_id = row.incident.incident_id
             try:

@@ -31,7 +31,9 @@ async def find_cause(resources: Resources, organization: str, run: Run) -> Cause
     if not counts(run) or run.status not in WENT_WRONG:
         return None
     fingerprints = await resources.workers.run(causes.fingerprints_of, run)
-    if await resources.database.glance(incidents.find_by_fingerprint, organization, run.workflow_id, fingerprints):
+    if await resources.database.read_committed(
+        incidents.find_by_fingerprint, organization, run.workflow_id, fingerprints
+    ):
         return Cause(fingerprints, "")
     return Cause(fingerprints, await cause_in_words(resources, organization, run))
 
@@ -64,7 +66,7 @@ async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> 
             if is_later(outcome.run_version, row.incident.failed_version):
                 await incidents.set_state(tx, row, RESOLVED, Author(), outcome.run_id)
     if old_incident_id and old_incident_id != incident_id:
-        await incidents.let_go_of(tx, organization, old_incident_id, header.run_id, Author())
+        await incidents.forget_failed_run(tx, organization, old_incident_id, header.run_id, Author())
 
 
 def _end_time(header: Run, before: RunOutcome | None) -> int:
@@ -105,7 +107,7 @@ def _is_fixed_by(success: RunOutcome, failure: RunOutcome) -> bool:
 
 async def rewrite_due(resources: Resources, workflow_id: str | None = None) -> None:
     """Rewrite the incidents that are due, of one workflow or of all. One that fails stays due."""
-    for organization, incident_id in await resources.database.glance(incidents.list_to_rewrite, workflow_id):
+    for organization, incident_id in await resources.database.read_committed(incidents.list_to_rewrite, workflow_id):
         try:
             await _rewrite(resources, organization, incident_id)
         except (ServiceError, CapExceeded, WorkerDied) as error:
@@ -115,7 +117,7 @@ async def rewrite_due(resources: Resources, workflow_id: str | None = None) -> N
 async def _rewrite(resources: Resources, organization: str, incident_id: str) -> None:
     sources = await resources.database.read(_read_sources, organization, incident_id)
     if not sources:  # Its last run has expired, and it has yet to be erased.
-        await resources.database.write(incidents.let_go_of, organization, incident_id, "", Author())
+        await resources.database.write(incidents.forget_failed_run, organization, incident_id, "", Author())
         return
     first, *compared = sources
     cause = await cause_in_words(resources, organization, first)

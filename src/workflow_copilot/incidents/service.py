@@ -17,7 +17,7 @@ from workflow_copilot.store import Tx, incidents, jobs
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.jobs import Job
 from workflow_copilot.store.organizations import Organization
-from workflow_copilot.store.paging import Page
+from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.v1.activity_pb2 import Incident, IncidentState, ListIncidentsResponse, SyncRunsResponse
 
 LAG_SECONDS = 5
@@ -39,7 +39,7 @@ class OnCall:
 
     async def measure_sync_lag(self) -> None:
         """Read each organization's lag from the database, so that replicas that do not sync report it too."""
-        behind = await self._database.glance(jobs.behind_since, "sync")
+        behind = await self._database.read_committed(jobs.behind_since, "sync")
         telemetry.SYNC_LAG.clear()
         for organization, since in behind.items():
             # Computed at each scrape, so that the lag goes on growing while the database cannot be read.
@@ -72,14 +72,14 @@ class OnCall:
             report = await sync.run(retry_now=retry_now)
         # Only now, since an incident that old runs open may be resolved by newer ones.
         if await self._database.read(incidents.next_to_explain, organization.name):
-            await self._database.write(jobs.ask_for, Job(organization.name, "explain"))
+            await self._database.write(jobs.schedule, Job(organization.name, "explain"))
         return report
 
     async def get(self, caller: Caller, incident_id: str) -> Incident:
         return await self._database.read(incidents.describe, caller.org, incident_id)
 
     async def list_recent(
-        self, caller: Caller, workflow_id: str, state: IncidentState.ValueType, page: Page
+        self, caller: Caller, workflow_id: str, state: IncidentState.ValueType, page: PageRequest
     ) -> ListIncidentsResponse:
         async def read(tx: Tx) -> ListIncidentsResponse:
             found, token = await incidents.list_recent(tx, caller.org, workflow_id, state, page)

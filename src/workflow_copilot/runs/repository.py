@@ -11,7 +11,7 @@ from workflow_copilot.runs.fetch import fetch_run
 from workflow_copilot.runs.record import ENDED, MAX_ID_CHARS, Packed, pack, shrink
 from workflow_copilot.store import Tx, deletion, jobs, runs, workflows
 from workflow_copilot.store.organizations import Organization
-from workflow_copilot.store.paging import Page
+from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.store.runs import StoredRun
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 
@@ -50,7 +50,9 @@ class RunLibrary:
         if not run_id or len(run_id) > MAX_ID_CHARS or not run_id.isprintable():
             raise invalid("run_id", f"must be 1 to {MAX_ID_CHARS} printable characters")
         stored = await self._database.read(runs.find, organization.name, run_id, whole=whole)
-        if stored is None and run_id in await self._database.glance(runs.deleted_among, organization.name, [run_id]):
+        if stored is None and run_id in await self._database.read_committed(
+            runs.deleted_among, organization.name, [run_id]
+        ):
             raise not_found("run", run_id)
         outdated = stored is None or (stored.fetched and stored.run.status not in ENDED)
         if outdated and (run := await fetch_run(self._resources, organization, run_id)):
@@ -68,7 +70,7 @@ class RunLibrary:
             await grouping.rewrite_due(self._resources, workflow_id)
 
     async def list_headers(
-        self, organization: Organization, workflow_id: str, status: RunStatus.ValueType, page: Page
+        self, organization: Organization, workflow_id: str, status: RunStatus.ValueType, page: PageRequest
     ) -> tuple[list[Run], str]:
         return await self._database.read(runs.list_headers, organization.name, workflow_id, status, page)
 
@@ -95,4 +97,4 @@ async def _store(tx: Tx, organization: Organization, packed: Packed, cause: Caus
     ):
         await grouping.group(tx, organization.name, header, cause)
     if cause and not fetched and organization.draft_fixes:  # For fetched runs, the sync asks when it ends.
-        await jobs.ask_for(tx, jobs.Job(organization.name, "explain"))
+        await jobs.schedule(tx, jobs.Job(organization.name, "explain"))

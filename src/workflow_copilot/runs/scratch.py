@@ -108,7 +108,7 @@ class ScratchRun:
             await require_access(tx, access, lock=True)
             return await scratch_runs.claim_start(tx, self._row.id, self._scratch_id)
 
-        await self._database.glance(require_access, access)  # So that not even the scratch workflow is made.
+        await self._database.read_committed(require_access, access)  # So that not even the scratch workflow is made.
         try:
             await self._create(document)
         except ServiceError as error:

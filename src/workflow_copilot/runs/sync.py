@@ -77,10 +77,10 @@ class Sync:
                 await self._list_earlier_runs(workflow)
         await self._find_slow_runs()
 
-        next_up = partial(sync_queue.next_up, state="ended", due_by=LAST if retry_now else now_micros(), limit=BATCH)
+        next_up = partial(sync_queue.next_batch, state="ended", due_by=LAST if retry_now else now_micros(), limit=BATCH)
         while batch := await self._database.read(next_up, self._org, self._id):
             await self._fetch_all(batch)
-        while await self._database.write(sync_queue.forget_done, self._org, cursor - OVERLAP_MICROS, 1000):
+        while await self._database.write(sync_queue.delete_done, self._org, cursor - OVERLAP_MICROS, 1000):
             pass
         return self._report
 
@@ -123,7 +123,7 @@ class Sync:
 
     async def _find_slow_runs(self) -> None:
         """Those that were unfinished and are now too far down the list. One more list tells which still are."""
-        if not await self._database.read(sync_queue.next_up, self._org, self._id, "unfinished", LAST, 1):
+        if not await self._database.read(sync_queue.next_batch, self._org, self._id, "unfinished", LAST, 1):
             return
         async for page in self._pages(partial(self._skyvern.list_account_runs, statuses=UNFINISHED)):
             unfinished = [run.run_id for run in page if run.unfinished]

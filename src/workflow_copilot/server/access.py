@@ -30,15 +30,15 @@ async def _find_caller(database: Database, settings: Settings, metadata: Mapping
         if not organizations.NAME.fullmatch(name):
             raise invalid(settings.organization_header, "is not one organization's name")
         return Caller(await _from_mesh(database, settings, name), actor)
-    if (key := _key_in(metadata)) and (found := await database.glance(organizations.find_by_key, key)):
+    if (key := _key_in(metadata)) and (found := await database.read_committed(organizations.find_by_key, key)):
         organization, scope, key_id = found
         return Caller(organization, actor, scope, key_id)
     if own_key:
         admitted = secrets.compare_digest(key.encode(), own_key.encode())
     else:
-        admitted = _may_be_anonymous(settings) and not await database.glance(organizations.any_key_was_created)
+        admitted = _may_be_anonymous(settings) and not await database.read_committed(organizations.any_key_was_created)
     if admitted:
-        return Caller(await database.glance(organizations.get, organizations.DEFAULT), actor)
+        return Caller(await database.read_committed(organizations.get, organizations.DEFAULT), actor)
     message = (
         "The API key is unknown, revoked or expired" if key else "Send an API key, as x-api-key or as a bearer token"
     )
@@ -67,7 +67,7 @@ async def _from_mesh(database: Database, settings: Settings, name: str) -> Organ
         "max_versions": settings.mesh_max_versions,
     }
     quotas = {quota: limit for quota, limit in defaults.items() if limit is not None}
-    organization = await database.glance(organizations.get, name)
+    organization = await database.read_committed(organizations.get, name)
     if organization.mesh_quotas != quotas and not organization.being_deleted:
         organization = await database.write(organizations.update, name, mesh_quotas=quotas)
     return organization

@@ -27,7 +27,7 @@ from workflow_copilot.skyvern.client import is_transient
 from workflow_copilot.store import Tx, deletion, event_log, organizations, scratch_runs, usage
 from workflow_copilot.store.database import is_outage, now_micros, timestamp
 from workflow_copilot.store.organizations import ApiKey, Organization, Scope
-from workflow_copilot.store.paging import Page
+from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.telemetry import log
 from workflow_copilot.text import one_line
 from workflow_copilot.v1 import admin_pb2 as pb
@@ -97,7 +97,7 @@ async def delete_organization(resources: Resources, name: str) -> list[str]:
     database = resources.database
     marked = await deletion.write(database, deletion.begin_organization, name)
     await asyncio.sleep(NOTICE_SECONDS)
-    while await database.glance(deletion.has_work_under_way, marked):
+    while await database.read_committed(deletion.has_work_under_way, marked):
         await asyncio.sleep(revocation.POLL_SECONDS)
 
     try:
@@ -146,7 +146,9 @@ class AdminService:
         self._key_folder = key_folder
 
     async def ListOrganizations(self, request: pb.ListOrganizationsRequest, _: Caller) -> pb.ListOrganizationsResponse:
-        found, token = await self._database.read(organizations.list_all, Page(request.page_size, request.page_token))
+        found, token = await self._database.read(
+            organizations.list_all, PageRequest(request.page_size, request.page_token)
+        )
         return pb.ListOrganizationsResponse(organizations=map(_organization, found), next_page_token=token)
 
     async def GetOrganization(self, request: pb.GetOrganizationRequest, _: Caller) -> pb.GetOrganizationResponse:
@@ -204,7 +206,10 @@ class AdminService:
         return await self._database.write(create)
 
     async def ListKeys(self, request: pb.ListKeysRequest, _: Caller) -> pb.ListKeysResponse:
-        name, page = request.organization and _name(request.organization), Page(request.page_size, request.page_token)
+        name, page = (
+            request.organization and _name(request.organization),
+            PageRequest(request.page_size, request.page_token),
+        )
         found, token = await self._database.read(organizations.list_keys, name, page)
         return pb.ListKeysResponse(keys=map(_key, found), next_page_token=token)
 
@@ -222,7 +227,10 @@ class AdminService:
         return pb.RevokeKeyResponse(key=_key(await self._database.write(revoke)))
 
     async def ListUsage(self, request: pb.ListUsageRequest, _: Caller) -> pb.ListUsageResponse:
-        name, page = request.organization and _name(request.organization), Page(request.page_size, request.page_token)
+        name, page = (
+            request.organization and _name(request.organization),
+            PageRequest(request.page_size, request.page_token),
+        )
         last = _day("last_day", request.last_day) if request.last_day else usage.today()
         first = _day("first_day", request.first_day) if request.first_day else last - USAGE_DAYS + 1
         if first > last:

@@ -32,7 +32,7 @@ class EventStreams(Subscriptions[Event, StreamEventsResponse]):
 
     async def stream(self, caller: Caller, request: StreamEventsRequest) -> AsyncIterator[StreamEventsResponse]:
         await self._number_committed(caller.org)
-        cursors = await self._database.read(event_log.cursors, caller.org)
+        cursors = await self._database.read(event_log.valid_cursors, caller.org)
         cursor, end = _first_cursor(request, cursors), cursors[-1]
         if cursor == end:
             yield StreamEventsResponse(cursor=cursor)
@@ -51,7 +51,9 @@ class EventStreams(Subscriptions[Event, StreamEventsResponse]):
             return
         try:
             await self.number_events()
-            for organization, last in (await self._database.glance(event_log.last_sequences, self.followed)).items():
+            for organization, last in (
+                await self._database.read_committed(event_log.last_sequences, self.followed)
+            ).items():
                 self.hint(organization, last)
         except ServiceError as error:
             for organization in self.followed:  # Another replica may still reach the database.
@@ -60,14 +62,14 @@ class EventStreams(Subscriptions[Event, StreamEventsResponse]):
 
     async def number_events(self) -> None:
         """Give sequence numbers to the committed events that have none."""
-        for organization in await self._database.glance(event_log.organizations_to_number):
-            await self._database.write(event_log.number, organization)
+        for organization in await self._database.read_committed(event_log.organizations_to_number):
+            await self._database.write(event_log.assign_sequences, organization)
 
     async def _number_committed(self, organization: str) -> None:
         """Number an organization's events now, so that a new stream has every event that was acknowledged before."""
         newest = LAST
-        while newest := await self._database.glance(event_log.newest_unnumbered, organization, newest):
-            if not await self._database.write(event_log.number, organization):
+        while newest := await self._database.read_committed(event_log.newest_unnumbered, organization, newest):
+            if not await self._database.write(event_log.assign_sequences, organization):
                 await asyncio.sleep(POLL_SECONDS / 4)
 
     async def _read(self, organization: str, log_id: str, cursor: int) -> Batch[Event]:
@@ -94,9 +96,9 @@ def _first_cursor(request: StreamEventsRequest, cursors: range) -> int:
 
 async def _read_after(tx: Tx, organization: str, cursor: int) -> list[Event]:
     """Return the next events after the cursor. Raises ServiceError if the first of them has expired."""
-    events = await event_log.after(tx, organization, cursor, MAX_BATCH_EVENTS)
+    events = await event_log.list_after(tx, organization, cursor, MAX_BATCH_EVENTS)
     if not events or events[0].sequence != cursor + 1:
-        cursors = await event_log.cursors(tx, organization)
+        cursors = await event_log.valid_cursors(tx, organization)
         if cursor < cursors[0]:
             raise _expired(cursor, cursors)
     return events

@@ -6,7 +6,7 @@ from google.protobuf.message import Message
 
 from workflow_copilot.errors import invalid, too_large
 from workflow_copilot.settings import Settings
-from workflow_copilot.store.paging import Page
+from workflow_copilot.store.paging import PageRequest
 
 MAX_NAME_CHARS = 200
 MAX_NOTE_CHARS = 2000
@@ -17,8 +17,8 @@ class Paged(Protocol):
     page_token: str
 
 
-def page(request: Paged) -> Page:
-    return Page(request.page_size, request.page_token)
+def page(request: Paged) -> PageRequest:
+    return PageRequest(request.page_size, request.page_token)
 
 
 def note(value: str) -> str:

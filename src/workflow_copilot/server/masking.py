@@ -66,7 +66,7 @@ class Masker:
 
     async def _secrets_of_workflow(self, organization: str, workflow_id: str, version: int) -> set[str]:
         """The secrets of the latest version and the named one, and of the one before each, which a note may quote."""
-        latest = await self._database.glance(workflows.latest_version, organization, workflow_id)
+        latest = await self._database.read_committed(workflows.latest_version, organization, workflow_id)
         known: set[str] = set()
         for number in {latest, latest - 1, version, version - 1} - {0, -1}:
             key = organization, workflow_id, number

@@ -83,7 +83,7 @@ class Gate:
         """A revocation cancels the key's turn, which can end the turn's stream before this replica has noticed why."""
         try:
             if caller.key_id:
-                await self._resources.database.glance(require_access, caller.access)
+                await self._resources.database.read_committed(require_access, caller.access)
         except ServiceError as error:
             if not is_outage(error):  # The stream is whole, so an outage is no reason to fail it.
                 raise

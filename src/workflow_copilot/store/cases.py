@@ -51,7 +51,7 @@ async def put(tx: Tx, organization: str, workflow_id: str, base_revision: int, y
     return latest + 1
 
 
-async def note_file(tx: Tx, workflow_id: str, file_yaml: str) -> None:
+async def set_file_yaml(tx: Tx, workflow_id: str, file_yaml: str) -> None:
     await tx.run("UPDATE workflow_cases SET file_yaml = $2 WHERE workflow_id = $1", workflow_id, file_yaml.encode())
 
 
@@ -59,7 +59,7 @@ async def moved_on(tx: Tx, organization: str, workflow_id: str, base: int, merge
     """With the reasons of a workflow that has moved on, so that a client which knows no cases still offers a merge."""
     version = await workflows.latest_version(tx, organization, workflow_id)
     latest = await revision_of(tx, organization, workflow_id)
-    error = workflows.moved_on(workflow_id, version, version, merge_problem)
+    error = workflows.stale_version_error(workflow_id, version, version, merge_problem)
     message = f"The cases of workflow {workflow_id!r} are at revision {latest}, but this was made from revision {base}"
     message += f", and {merge_problem}" if merge_problem else ""
     revisions = {"base_revision": str(base), "latest_revision": str(latest)}

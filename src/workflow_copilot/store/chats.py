@@ -10,7 +10,7 @@ from workflow_copilot.errors import not_found
 from workflow_copilot.store import event_log, paging
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros, timestamp
 from workflow_copilot.store.event_log import Author
-from workflow_copilot.store.paging import LAST, Page
+from workflow_copilot.store.paging import LAST, PageRequest
 from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage
 from workflow_copilot.v1.event_pb2 import ChatDeleted, Event
 
@@ -55,7 +55,7 @@ async def get(tx: Tx, organization: str, chat_id: str, *, lock: bool = False) ->
 
 
 async def list_recent(
-    tx: Tx, organization: str, workflow_id: str | None, actor: str | None, page: Page
+    tx: Tx, organization: str, workflow_id: str | None, actor: str | None, page: PageRequest
 ) -> tuple[list[Chat], str]:
     values = [organization, *page.cursor(LAST, ""), page.limit]
     filters = ""
@@ -146,7 +146,7 @@ async def delete_message(tx: Tx, chat_id: str, position: int) -> None:
     await tx.run("DELETE FROM messages WHERE chat_id = $1 AND position = $2", chat_id, position)
 
 
-async def list_messages(tx: Tx, chat_id: str, page: Page, max_bytes: int) -> tuple[list[ChatMessage], str]:
+async def list_messages(tx: Tx, chat_id: str, page: PageRequest, max_bytes: int) -> tuple[list[ChatMessage], str]:
     """The newest messages before the page's cursor that fit in `max_bytes`, oldest first."""
     (before,) = page.cursor(LAST)
     sizes = await tx.all(

@@ -57,7 +57,9 @@ class Database(Protocol):
     async def read(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `query` on one snapshot."""
 
-    async def glance(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def read_committed(
+        self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         """A cheaper `read`, for a short query whose statements need not see the same snapshot."""
 
     async def write(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -69,7 +71,7 @@ class Database(Protocol):
     async def listen(self, on_hint: Callable[[str], None]) -> None:
         """Pass on the turn ids that other replicas announce. Raises ServiceError when the connection is lost."""
 
-    async def make_room(self) -> None:
+    async def free_reserved_space(self) -> None:
         """Free what was kept for deleting on a full disk, where that is in our hands. `purge_deleted` takes it back."""
 
     async def purge_deleted(self) -> None:

@@ -46,7 +46,7 @@ async def write(
     except ServiceError as error:
         if error.reason != ErrorReason.ERROR_REASON_STORAGE_FULL:
             raise
-    await database.make_room()
+    await database.free_reserved_space()
     return await database.write(query, *args, **kwargs)
 
 
@@ -61,7 +61,7 @@ async def erase_leftovers(tx: Tx) -> bool:
 async def _disown(tx: Tx, organization: str, workflow_id: str, base_version: int, author: Author) -> bool:
     latest = await workflows.latest_version(tx, organization, workflow_id, lock=True)
     if base_version not in (0, latest):
-        raise workflows.moved_on(workflow_id, base_version, latest)
+        raise workflows.stale_version_error(workflow_id, base_version, latest)
     sql = "UPDATE workflows SET organization = $2, external_id = NULL, skyvern_id = NULL WHERE id = $1"
     await tx.run(sql, workflow_id, NOBODY)
     is_left = await erase_some_of_workflow(tx, workflow_id)

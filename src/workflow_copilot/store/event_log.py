@@ -42,7 +42,7 @@ async def newest_unnumbered(tx: Tx, organization: str, up_to_id: int) -> int:
     return row["id"] or 0
 
 
-async def number(tx: Tx, organization: str) -> int:
+async def assign_sequences(tx: Tx, organization: str) -> int:
     """Number some of the events that have committed, and say how many: none if another replica is doing so."""
     if not await last_sequences(tx, [organization]):
         await tx.run(  # It has no events if it was deleted just now, and must then get no new row.
@@ -69,7 +69,7 @@ async def last_sequences(tx: Tx, organizations: Sequence[str]) -> dict[str, int]
     return {row["organization"]: row["last_sequence"] for row in rows}
 
 
-async def cursors(tx: Tx, organization: str) -> range:
+async def valid_cursors(tx: Tx, organization: str) -> range:
     """The cursors from which a reader misses nothing: from just before the oldest event kept, to the newest."""
     last = (await last_sequences(tx, [organization])).get(organization, 0)
     sql = "SELECT sequence FROM event_log WHERE organization = $1 AND sequence > 0 ORDER BY sequence LIMIT 1"
@@ -77,7 +77,7 @@ async def cursors(tx: Tx, organization: str) -> range:
     return range(oldest["sequence"] - 1 if oldest else last, last + 1)
 
 
-async def after(tx: Tx, organization: str, cursor: int, limit: int) -> list[Event]:
+async def list_after(tx: Tx, organization: str, cursor: int, limit: int) -> list[Event]:
     sql = "SELECT * FROM event_log WHERE organization = $1 AND sequence > $2 ORDER BY sequence LIMIT $3"
     events = []
     for row in await tx.all(sql, organization, cursor, limit):

@@ -9,7 +9,7 @@ from workflow_copilot.store import event_log, workflows
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.organizations import DAY_SECONDS
-from workflow_copilot.store.paging import LAST, Page
+from workflow_copilot.store.paging import LAST, PageRequest
 from workflow_copilot.v1.activity_pb2 import FixState, Incident, IncidentState, RunVersion
 from workflow_copilot.v1.event_pb2 import Event, IncidentChange, IncidentChanged
 
@@ -64,7 +64,7 @@ async def create(tx: Tx, organization: str, fingerprint: str, incident: Incident
         *(row.incident.incident_id, organization, incident.workflow_id, fingerprint, OPEN),
         *(now, row.incident.SerializeToString(), not incident.cause),
     )
-    await announce(tx, row, IncidentChange.INCIDENT_CHANGE_OPENED, Author())
+    await log_change(tx, row, IncidentChange.INCIDENT_CHANGE_OPENED, Author())
     return row
 
 
@@ -79,7 +79,7 @@ async def save(tx: Tx, row: IncidentRow) -> None:
     )
 
 
-async def announce(tx: Tx, row: IncidentRow, change: IncidentChange.ValueType, author: Author) -> None:
+async def log_change(tx: Tx, row: IncidentRow, change: IncidentChange.ValueType, author: Author) -> None:
     changed = IncidentChanged(incident_id=row.incident.incident_id, change=change, chat_id=row.incident.chat_id)
     event = Event(workflow_id=row.incident.workflow_id, incident_changed=changed)
     await event_log.append(tx, row.organization, author, event)
@@ -100,7 +100,7 @@ async def set_state(
     else:
         row.fix_due = False
     await save(tx, row)
-    await announce(tx, row, _CHANGE_TO[state], author)
+    await log_change(tx, row, _CHANGE_TO[state], author)
 
 
 async def get(tx: Tx, organization: str, incident_id: str, *, lock: bool = False) -> IncidentRow:
@@ -132,7 +132,7 @@ async def describe(tx: Tx, organization: str, incident_id: str) -> Incident:
 
 
 async def list_recent(
-    tx: Tx, organization: str, workflow_id: str, state: int, page: Page
+    tx: Tx, organization: str, workflow_id: str, state: int, page: PageRequest
 ) -> tuple[list[Incident], str]:
     scope, owner = "organization = $1", organization
     if workflow_id:
@@ -189,7 +189,7 @@ async def next_to_explain(tx: Tx, organization: str) -> IncidentRow | None:
     return _row(row) if row else None
 
 
-async def put_off_explaining(tx: Tx, incident_id: str, until: int) -> None:
+async def postpone_explaining(tx: Tx, incident_id: str, until: int) -> None:
     await tx.run("UPDATE incidents SET explain_time = $2 WHERE id = $1", incident_id, until)
 
 
@@ -221,7 +221,7 @@ async def count_fix(tx: Tx, organization: str) -> int:
 # Erasing
 
 
-async def let_go_of(tx: Tx, organization: str, incident_id: str, run_id: str, author: Author) -> None:
+async def forget_failed_run(tx: Tx, organization: str, incident_id: str, run_id: str, author: Author) -> None:
     """A run has left this incident. What may be written from that run goes too, and with its last run, the incident."""
     row = await get(tx, organization, incident_id, lock=True)
     if not await latest_failures(tx, incident_id, 1):
@@ -237,7 +237,7 @@ async def let_go_of(tx: Tx, organization: str, incident_id: str, run_id: str, au
     await set_rewrite_due(tx, incident_id, True)
 
 
-async def let_go_of_good_run(tx: Tx, workflow_id: str) -> None:
+async def forget_completed_run(tx: Tx, workflow_id: str) -> None:
     """A completed run is gone. The changes of shape in its workflow's incidents may quote its keys, so they go too."""
     for row in map(
         _row, await tx.all("SELECT * FROM incidents WHERE workflow_id = $1 ORDER BY id {lock}", workflow_id)
@@ -260,7 +260,7 @@ async def list_to_rewrite(tx: Tx, workflow_id: str | None) -> list[tuple[str, st
 
 async def _delete(tx: Tx, row: IncidentRow, author: Author) -> None:
     await tx.run("DELETE FROM incidents WHERE id = $1", row.incident.incident_id)
-    await announce(tx, row, IncidentChange.INCIDENT_CHANGE_DELETED, author)
+    await log_change(tx, row, IncidentChange.INCIDENT_CHANGE_DELETED, author)
 
 
 # How each run of a workflow came out: completed, or failed as part of an incident.

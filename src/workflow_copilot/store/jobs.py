@@ -20,7 +20,7 @@ _ENSURE = """INSERT INTO jobs (organization, kind, asked_again, holder, lease_un
              VALUES ($1, $2, FALSE, '', 0, 0, $3) ON CONFLICT DO NOTHING"""
 
 
-async def ask_for(tx: Tx, job: Job) -> None:
+async def schedule(tx: Tx, job: Job) -> None:
     """Make it due now. If it is under way, it is done once more afterwards."""
     await tx.run(_ENSURE, job.organization, job.kind, now_micros())
     await tx.run(f"UPDATE jobs SET due_at = {{now}}, asked_again = TRUE WHERE {_THIS}", job.organization, job.kind)

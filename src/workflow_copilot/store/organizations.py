@@ -13,7 +13,7 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.settings import Effort, Quota, http_url
 from workflow_copilot.store import jobs
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros
-from workflow_copilot.store.paging import Page
+from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 
 DEFAULT = "default"
@@ -112,7 +112,7 @@ async def exists(tx: Tx, name: str) -> bool:
     return name == DEFAULT or await tx.one(f"{sql} LIMIT 1", name) is not None
 
 
-async def list_all(tx: Tx, page: Page) -> tuple[list[Organization], str]:
+async def list_all(tx: Tx, page: PageRequest) -> tuple[list[Organization], str]:
     rows = await tx.all(
         """SELECT name FROM organizations WHERE name > $1
            UNION SELECT organization FROM workflows WHERE organization > $1 ORDER BY name LIMIT $2""",
@@ -135,9 +135,9 @@ async def update(tx: Tx, /, name: str, **changes: object) -> Organization:
     changed = (await get(tx, name)).model_copy(update=changes)
     await tx.run("UPDATE organizations SET settings = $2 WHERE name = $1", name, json.dumps(changed.model_dump()))
     if changed.sync_runs:  # A poll that finds it switched off is the last.
-        await jobs.ask_for(tx, jobs.Job(name, "sync"))
+        await jobs.schedule(tx, jobs.Job(name, "sync"))
     if changes.keys() & {"draft_fixes", "daily_fix_limit"}:
-        await jobs.ask_for(tx, jobs.Job(name, "fix"))
+        await jobs.schedule(tx, jobs.Job(name, "fix"))
     return changed
 
 
@@ -200,7 +200,7 @@ async def get_key(tx: Tx, id_or_key: str) -> ApiKey:
     return _key(row)
 
 
-async def list_keys(tx: Tx, organization: str, page: Page) -> tuple[list[ApiKey], str]:
+async def list_keys(tx: Tx, organization: str, page: PageRequest) -> tuple[list[ApiKey], str]:
     """An empty `organization` means all."""
     rows = await tx.all(
         """SELECT * FROM api_keys WHERE $1 IN ('', organization) AND organization != ''
@@ -241,13 +241,13 @@ async def find_by_key(tx: Tx, key: str) -> tuple[Organization, Scope, str] | Non
     return (_parse(row), row["scope"], row["id"]) if row else None
 
 
-async def working_among(tx: Tx, key_ids: list[str]) -> set[str]:
+async def valid_keys_among(tx: Tx, key_ids: list[str]) -> set[str]:
     """The ids of those keys that exist, and are neither revoked nor expired."""
     rows = await tx.all(f"SELECT id FROM api_keys WHERE id {{in $1}} AND {_WORKS}", key_ids)
     return {row["id"] for row in rows}
 
 
-async def hold_key(tx: Tx, key_id: str) -> None:
+async def lock_key_shared(tx: Tx, key_id: str) -> None:
     """Keep the key from being revoked until this transaction ends. Many transactions can hold one key at once."""
     await tx.run("SELECT 1 FROM api_keys WHERE id = $1 {share}", key_id)
 

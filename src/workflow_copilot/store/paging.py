@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Page:
+class PageRequest:
     size: int = 0
     token: str = ""
 

@@ -110,7 +110,9 @@ class Postgres:
     async def read(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._run(_READ, lambda tx: query(tx, *args, **kwargs))
 
-    async def glance(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def read_committed(
+        self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         # A pooler keeps us on one of its connections, and so keeps our settings, only inside a transaction.
         return await self._run(_READ if self._server.pooled else None, lambda tx: query(tx, *args, **kwargs))
 
@@ -189,7 +191,7 @@ class Postgres:
     async def begin_serving(self) -> None:
         """Any number of replicas may."""
 
-    async def make_room(self) -> None:
+    async def free_reserved_space(self) -> None:
         """The disk is the server's."""
 
     async def purge_deleted(self) -> None:

@@ -28,7 +28,7 @@ async def add(tx: Tx, organization: str, workflow_id: str, skyvern_id: str, rele
     )
 
 
-async def before(
+async def list_before(
     tx: Tx, organization: str, workflow_id: str, skyvern_id: str, skyvern_version: int, limit: int
 ) -> dict[int, Release]:
     """The newest that are older than `skyvern_version`, by Skyvern's version."""

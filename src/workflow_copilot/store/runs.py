@@ -7,7 +7,7 @@ from workflow_copilot.errors import not_found
 from workflow_copilot.store import event_log, incidents, workflows
 from workflow_copilot.store.database import Row, Tx, now_micros
 from workflow_copilot.store.event_log import Author
-from workflow_copilot.store.paging import LAST, Page
+from workflow_copilot.store.paging import LAST, PageRequest
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.v1.event_pb2 import Event, RunDeleted
 
@@ -103,9 +103,9 @@ async def _erase(tx: Tx, row: Row, author: Author) -> None:
     await tx.run("DELETE FROM runs WHERE organization = $1 AND id = $2", organization, run_id)
     await _delete_status(tx, organization, row["content_hash"])
     if incident_id:
-        await incidents.let_go_of(tx, organization, incident_id, run_id, author)
+        await incidents.forget_failed_run(tx, organization, incident_id, run_id, author)
     elif outcome:
-        await incidents.let_go_of_good_run(tx, row["workflow_id"])
+        await incidents.forget_completed_run(tx, row["workflow_id"])
 
 
 async def deleted_among(tx: Tx, organization: str, run_ids: list[str]) -> set[str]:
@@ -138,7 +138,9 @@ async def _scope(tx: Tx, organization: str, workflow_id: str) -> tuple[str, str]
     return "r.workflow_id = $1", workflow_id
 
 
-async def list_headers(tx: Tx, organization: str, workflow_id: str, status: int, page: Page) -> tuple[list[Run], str]:
+async def list_headers(
+    tx: Tx, organization: str, workflow_id: str, status: int, page: PageRequest
+) -> tuple[list[Run], str]:
     scope, owner = await _scope(tx, organization, workflow_id)
     rows = await tx.all(
         f"""SELECT {_COLUMNS} FROM {_WITH_STATUS}
@@ -160,7 +162,7 @@ async def count_to_backfill(tx: Tx, organization: str, workflow_id: str, force: 
 
 
 async def list_to_backfill(
-    tx: Tx, organization: str, workflow_id: str, force: bool, page: Page
+    tx: Tx, organization: str, workflow_id: str, force: bool, page: PageRequest
 ) -> tuple[list[str], str]:
     """Run ids, newest first."""
     scope, owner = await _scope(tx, organization, workflow_id)

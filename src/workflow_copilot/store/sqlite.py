@@ -112,7 +112,7 @@ class Sqlite:
         finally:
             self._reader.raw.rollback()
 
-    glance = read
+    read_committed = read
 
     async def write(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
@@ -167,7 +167,7 @@ class Sqlite:
     async def listen(self, on_hint: Callable[[str], None]) -> None:
         await asyncio.Future()
 
-    async def make_room(self) -> None:
+    async def free_reserved_space(self) -> None:
         if self._serve_file:
             await self._in_thread(self._serve_file.give_up_room)
         await self._empty_log()

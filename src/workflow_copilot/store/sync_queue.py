@@ -86,7 +86,7 @@ async def set_still_unfinished(tx: Tx, organization: str, sync_id: str, run_ids:
     )
 
 
-async def next_up(tx: Tx, organization: str, sync_id: str, state: State, due_by: int, limit: int) -> list[Queued]:
+async def next_batch(tx: Tx, organization: str, sync_id: str, state: State, due_by: int, limit: int) -> list[Queued]:
     """Runs that this sync has not put off. The oldest come first, and those that have failed last."""
     rows = await tx.all(
         """SELECT * FROM sync_queue WHERE organization = $1 AND state = $2 AND put_off_by != $3 AND retry_time <= $4
@@ -118,7 +118,7 @@ async def set_failed(tx: Tx, organization: str, sync_id: str, run_id: str, retry
     )
 
 
-async def forget_done(tx: Tx, organization: str, created_before: int, limit: int) -> int:
+async def delete_done(tx: Tx, organization: str, created_before: int, limit: int) -> int:
     rows = await tx.all(
         """DELETE FROM sync_queue WHERE organization = $1 AND run_id IN
                (SELECT run_id FROM sync_queue

@@ -111,7 +111,7 @@ async def epochs(tx: Tx, turn_ids: list[str]) -> dict[str, int]:
     return {row["id"]: row["epoch"] for row in await tx.all("SELECT id, epoch FROM turns WHERE id {in $1}", turn_ids)}
 
 
-async def lock_free(tx: Tx, turn_ids: list[str]) -> dict[str, int]:
+async def lock_available(tx: Tx, turn_ids: list[str]) -> dict[str, int]:
     """Lock those turns that nobody else has locked, and return their epochs. One stuck turn holds up no other."""
     rows = await tx.all("SELECT id, epoch FROM turns WHERE id {in $1} {skip_locked}", turn_ids)
     return {row["id"]: row["epoch"] for row in rows}
@@ -119,7 +119,7 @@ async def lock_free(tx: Tx, turn_ids: list[str]) -> dict[str, int]:
 
 async def renew_leases(tx: Tx, held: dict[str, int], lease_ms: int) -> list[str]:
     """`held` gives the epoch under which this replica runs each turn. Returns those that were renewed."""
-    ours = [turn_id for turn_id, epoch in (await lock_free(tx, list(held))).items() if held[turn_id] == epoch]
+    ours = [turn_id for turn_id, epoch in (await lock_available(tx, list(held))).items() if held[turn_id] == epoch]
     await tx.run("UPDATE turns SET lease_until = {now} + $2 WHERE id {in $1}", ours, lease_ms)
     return ours
 
@@ -151,7 +151,7 @@ async def claim(tx: Tx, limit: int, lease_ms: int) -> list[TurnRow]:
     return [_turn(row) for row in rows]
 
 
-async def forget_crashes(tx: Tx, turn_id: str) -> None:
+async def reset_crashes(tx: Tx, turn_id: str) -> None:
     await tx.run("UPDATE turns SET crashes = 0 WHERE id = $1", turn_id)
 
 

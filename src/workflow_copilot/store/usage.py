@@ -10,7 +10,7 @@ from typing import Literal
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.store.database import Tx
 from workflow_copilot.store.organizations import DAY_SECONDS, Organization
-from workflow_copilot.store.paging import Page
+from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.v1.admin_pb2 import DailyUsage, ModelUsage
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.turn_pb2 import Usage
@@ -77,7 +77,9 @@ async def _quota_tokens(tx: Tx, organization: str, day: int) -> int:
     return int(row["tokens"])
 
 
-async def list_days(tx: Tx, organization: str, first: int, last: int, page: Page) -> tuple[list[DailyUsage], str]:
+async def list_days(
+    tx: Tx, organization: str, first: int, last: int, page: PageRequest
+) -> tuple[list[DailyUsage], str]:
     """An empty `organization` means all. A day from before daily_usage existed has only its quota_tokens."""
     whose = "organization = $6" if organization else "$6 = ''"
     wanted = f"WHERE day BETWEEN $1 AND $2 AND (organization, day) > ($3, $4) AND {whose}"

@@ -5,7 +5,7 @@ from typing import Protocol
 from workflow_copilot.errors import ServiceError, not_found
 from workflow_copilot.store import organizations
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros, timestamp
-from workflow_copilot.store.paging import LAST, Page
+from workflow_copilot.store.paging import LAST, PageRequest
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.workflow_pb2 import SkyvernLink, VersionSource, Workflow
@@ -99,7 +99,7 @@ async def add_version(
     return await get(tx, organization, workflow_id)
 
 
-async def cap_reached(tx: Tx, organization: str) -> int | None:
+async def version_cap_if_reached(tx: Tx, organization: str) -> int | None:
     """The organization's cap on versions, if it leaves no room for another."""
     cap = (await organizations.get(tx, organization)).quota("max_versions")
     if cap is None:
@@ -111,7 +111,7 @@ async def cap_reached(tx: Tx, organization: str) -> int | None:
 
 
 async def _require_room(tx: Tx, organization: str) -> None:
-    if (cap := await cap_reached(tx, organization)) is not None:
+    if (cap := await version_cap_if_reached(tx, organization)) is not None:
         message = (
             f"This organization may keep {cap:,} workflow versions: delete a workflow, or have max-versions raised"
         )
@@ -121,10 +121,10 @@ async def _require_room(tx: Tx, organization: str) -> None:
 async def require_latest(tx: Tx, organization: str, workflow_id: str, base_version: int) -> None:
     latest = await latest_version(tx, organization, workflow_id, lock=True)
     if latest != base_version:
-        raise moved_on(workflow_id, base_version, latest)
+        raise stale_version_error(workflow_id, base_version, latest)
 
 
-def moved_on(workflow_id: str, base: int, latest: int, merge_problem: str = "") -> ServiceError:
+def stale_version_error(workflow_id: str, base: int, latest: int, merge_problem: str = "") -> ServiceError:
     reason = ErrorReason.ERROR_REASON_MERGE_CONFLICT if merge_problem else ErrorReason.ERROR_REASON_STALE_VERSION
     message = f"Workflow {workflow_id!r} is at version {latest}, but this change was made from version {base}"
     message += f", and {merge_problem}" if merge_problem else ""
@@ -171,7 +171,7 @@ async def set_skyvern_link(tx: Tx, organization: str, workflow_id: str, link: Sk
         await tx.run(sql, organization, workflow_id, [row["content_hash"] for row in adopted])
 
 
-async def list_latest(tx: Tx, organization: str, changed_since: int, page: Page) -> tuple[list[Workflow], str]:
+async def list_latest(tx: Tx, organization: str, changed_since: int, page: PageRequest) -> tuple[list[Workflow], str]:
     rows = await tx.all(
         f"""SELECT {_COLUMNS} FROM {_JOINED} AND v.version = w.version
             WHERE w.organization = $1 AND (w.update_time, w.id) > ($2, $3) ORDER BY w.update_time, w.id LIMIT $4""",
@@ -181,7 +181,7 @@ async def list_latest(tx: Tx, organization: str, changed_since: int, page: Page)
     return [_workflow(row) for row in rows], token
 
 
-async def list_versions(tx: Tx, organization: str, workflow_id: str, page: Page) -> tuple[list[Workflow], str]:
+async def list_versions(tx: Tx, organization: str, workflow_id: str, page: PageRequest) -> tuple[list[Workflow], str]:
     await latest_version(tx, organization, workflow_id)
     rows = await tx.all(
         f"SELECT {_COLUMNS} FROM {_JOINED} WHERE w.id = $1 AND v.version < $2 ORDER BY v.version DESC LIMIT $3",

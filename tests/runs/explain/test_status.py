@@ -15,7 +15,7 @@ from workflow_copilot.runs.explain import summary
 from workflow_copilot.runs.explain.digest import MAX_BYTES
 from workflow_copilot.settings import SettingsError
 from workflow_copilot.store import activity_statuses, organizations, usage
-from workflow_copilot.store.paging import Page
+from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, DeleteWorkflowRequest, UpdateWorkflowRequest
@@ -214,7 +214,7 @@ async def test_every_answer_counts_toward_the_quota_and_past_it_the_facts_stand_
     assert (await explain(either_service, FAILED)).source == MODEL
     assert (await explain(either_service, run_of(error=NO_CREDITS))).source == RULE
     assert len(model.requests) == 2
-    (day,), _ = await either_service.database.read(usage.list_days, "default", 0, usage.today(), Page())
+    (day,), _ = await either_service.database.read(usage.list_days, "default", 0, usage.today(), PageRequest())
     assert [(used.model, used.input_tokens) for used in day.models] == [("claude-haiku-5-5", 1200)]
 
 

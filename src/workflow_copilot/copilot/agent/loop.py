@@ -237,7 +237,7 @@ def _open_call(block: Json, reply: ModelReply) -> OpenCall:
 
 
 async def _waiting_messages(turn: TurnContext) -> dict[int, ChatMessage]:
-    return await turn.resources.database.glance(chats.waiting_steering, turn.row.chat_id)
+    return await turn.resources.database.read_committed(chats.waiting_steering, turn.row.chat_id)
 
 
 async def _take_in_steering(turn: TurnContext) -> None:

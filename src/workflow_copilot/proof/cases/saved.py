@@ -50,7 +50,7 @@ class WorkflowCases:
         async def write(tx: Tx) -> tuple[int, str]:
             revision = await cases.put(tx, self.organization, self.workflow_id, base_revision, yaml)
             if from_file or not yaml:
-                await cases.note_file(tx, self.workflow_id, given)
+                await cases.set_file_yaml(tx, self.workflow_id, given)
             return revision, (await workflows.get(tx, self.organization, self.workflow_id)).yaml
 
         fairness.charge_to(self.organization, may_refuse=False)  # They are stored before their first job.

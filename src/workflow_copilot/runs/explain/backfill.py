@@ -8,7 +8,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.runs.explain.explainer import Explainer
 from workflow_copilot.store import Database, runs
 from workflow_copilot.store.organizations import Organization
-from workflow_copilot.store.paging import MAX_SIZE, Page
+from workflow_copilot.store.paging import MAX_SIZE, PageRequest
 from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus
 from workflow_copilot.v1.activity_pb2 import BackfillActivityStatusesRequest as Request
 from workflow_copilot.v1.activity_pb2 import BackfillActivityStatusesResponse as Progress
@@ -56,7 +56,7 @@ async def _run_ids(
 ) -> AsyncIterator[str]:
     token = ""
     while left:
-        page = Page(min(left, MAX_SIZE), token)
+        page = PageRequest(min(left, MAX_SIZE), token)
         run_ids, token = await database.read(runs.list_to_backfill, organization, workflow_id, force, page)
         left = left - len(run_ids) if token else 0
         for run_id in run_ids:

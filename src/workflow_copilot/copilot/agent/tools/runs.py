@@ -18,7 +18,7 @@ from workflow_copilot.runs import views
 from workflow_copilot.runs.views import run_line
 from workflow_copilot.skyvern.client import CREDENTIALS_A_PAGE
 from workflow_copilot.skyvern.connection import connect
-from workflow_copilot.store.paging import Page
+from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1.activity_pb2 import RunStatus
 
@@ -120,5 +120,5 @@ class ListRuns(Tool):
     async def run(self, turn: TurnContext) -> ToolOutput:
         status = RunStatus.Value(f"RUN_STATUS_{(self.status or 'unspecified').upper()}")
         workflow_id = turn.checkpoint.base.workflow_id
-        found, _ = await turn.library.list_headers(turn.organization, workflow_id, status, Page(LISTED))
+        found, _ = await turn.library.list_headers(turn.organization, workflow_id, status, PageRequest(LISTED))
         return ToolOutput(section("runs", "\n".join(map(run_line, found)) or "None."), plural(len(found), "run"))
