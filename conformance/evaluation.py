@@ -16,7 +16,7 @@ from conformance.simulation import engine
 from conformance.simulation.engine import Json
 from conformance.skyvern_server import SkyvernServer
 from tests.support.paths import DATA
-from workflow_copilot.evaluation.behavior import difference, hidden_cases
+from workflow_copilot.evaluation.task import difference, hidden_cases
 from workflow_copilot.evaluation.tasks import TASKS
 
 REFERENCES = DATA / "references"

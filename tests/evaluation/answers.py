@@ -22,7 +22,7 @@ from tests.evaluation.scripts import (
     when,
     writes,
 )
-from workflow_copilot.evaluation.workflows import INVOICES, ONBOARDING, REFUNDS, altered
+from workflow_copilot.evaluation.fixtures import INVOICES, ONBOARDING, REFUNDS, altered
 
 RIGHT, WRONG = dict(hard_answers.RIGHT), dict(hard_answers.WRONG)
 

@@ -2,7 +2,7 @@
 
 from tests.evaluation.scripts import add, block, edits, put, writes
 from tests.support.paths import DATA
-from workflow_copilot.evaluation.workflows import altered
+from workflow_copilot.evaluation.fixtures import altered
 from workflow_copilot.testing import Step, ToolUse
 
 RIGHT, WRONG = {}, {}

@@ -87,8 +87,14 @@ async def test_it_tells_passes_wrong_answers_and_faults_apart(command, model, tm
         "simulator_tools": True,
     }
     assert figures["summary"] == {
-        **{"tasks": 5, "passed": 2, "failed": 2, "faults": 1, "pass_rate": 0.5},
-        **{"edited": 3, "first_try_valid": 1, "first_try_validity": 0.3333},
+        "tasks": 5,
+        "passed": 2,
+        "failed": 2,
+        "faults": 1,
+        "pass_rate": 0.5,
+        "edited": 3,
+        "first_try_valid": 1,
+        "first_try_validity": 0.3333,
     }
     assert usage["model_calls"] == len(model.requests) - 1 == 9
     fixed, wrong, fault, stuck, _ = figures["results"]
@@ -157,8 +163,11 @@ def test_it_lists_tasks_by_name_kind_and_pattern():
     listed = CliRunner().invoke(app, ["--list", "--task=vague", "--task=*secret*", "--task=vague/no-goal"])
     assert listed.exit_code == 0
     assert [line.split()[0] for line in listed.stdout.splitlines()] == [
-        *("credential/move-secret-out", "credential/keep-secret"),
-        *("vague/no-goal", "vague/which-block", "vague/moves-money"),
+        "credential/move-secret-out",
+        "credential/keep-secret",
+        "vague/no-goal",
+        "vague/which-block",
+        "vague/moves-money",
     ]
 
 

@@ -7,10 +7,9 @@ from tests.evaluation.scripts import add, edits, player, put
 from workflow_copilot.client import Client
 from workflow_copilot.evaluation import runner
 from workflow_copilot.evaluation.answer import Answer, WrongAnswer
-from workflow_copilot.evaluation.judge import judge
-from workflow_copilot.evaluation.scope import overreach
+from workflow_copilot.evaluation.fixtures import INVOICES, ONBOARDING, PRICES, REFUNDS, altered
+from workflow_copilot.evaluation.judge import judge, unrequested_changes
 from workflow_copilot.evaluation.tasks import TASKS
-from workflow_copilot.evaluation.workflows import INVOICES, ONBOARDING, PRICES, REFUNDS, altered
 
 
 @pytest.mark.parametrize(
@@ -32,14 +31,14 @@ from workflow_copilot.evaluation.workflows import INVOICES, ONBOARDING, PRICES, 
 )
 def test_each_kind_of_change_has_a_name_that_allows_it(text, old, new, touched):
     answer = Answer("proposal", "", text, altered(text, old, new))
-    assert overreach(answer, ()) == touched
-    assert overreach(answer, touched) == []
+    assert unrequested_changes(answer, ()) == touched
+    assert unrequested_changes(answer, touched) == []
 
 
 def test_a_name_does_not_allow_a_longer_one():
     answer = Answer("proposal", "", INVOICES, altered(INVOICES, "run: 6", "run: 7"))
-    assert overreach(answer, ["blocks.open"]) == ["blocks.open_invoices.max_steps_per_run"]
-    assert overreach(answer, ["blocks.open_invoices"]) == []
+    assert unrequested_changes(answer, ["blocks.open"]) == ["blocks.open_invoices.max_steps_per_run"]
+    assert unrequested_changes(answer, ["blocks.open_invoices"]) == []
 
 
 def test_an_error_is_caught_even_if_the_service_let_it_through():

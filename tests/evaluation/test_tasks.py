@@ -9,12 +9,11 @@ from workflow_copilot.client import Client
 from workflow_copilot.copilot import draft_jobs
 from workflow_copilot.copilot.agent import prompt
 from workflow_copilot.evaluation.answer import Answer
-from workflow_copilot.evaluation.behavior import hidden_cases
+from workflow_copilot.evaluation.fixtures import LICENSES, SHIPMENTS_TOKEN
 from workflow_copilot.evaluation.judge import judge
 from workflow_copilot.evaluation.runner import evaluate
-from workflow_copilot.evaluation.task import PROPOSAL, QUESTION, REPLY
+from workflow_copilot.evaluation.task import PROPOSAL, QUESTION, REPLY, hidden_cases
 from workflow_copilot.evaluation.tasks import TASKS
-from workflow_copilot.evaluation.workflows import LICENSES, SHIPMENTS_TOKEN
 from workflow_copilot.workflow import WorkflowText, check
 
 IN_WORDS = [name for name, task in TASKS.items() if task.expects != (PROPOSAL,)]

@@ -1,6 +1,5 @@
 """Measures whether the copilot does what it is asked. See docs/evaluation.md.
 
-tasks/ holds the requests and their checks, workflows/ what they start from, and exhibits/ their files and pages.
-runner sends a task to the service, judge decides on the answer, with behavior where the task has hidden_cases/, and
-report adds up the results.
+tasks/ holds the requests and their checks, and fixtures/ the workflows, files and pages that they start from. runner.py
+sends a task to the service, judge.py decides whether the answer is right, and report.py adds up the results.
 """

@@ -1,4 +1,4 @@
-"""The copilot's answer, with the ways in which a check can look at it."""
+"""The copilot's answer to a task, and the helpers with which a task's check inspects it."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ _NOT_CONTENT = ("block_type", "label", "next_block_label", "loop_blocks")
 
 
 class WrongAnswer(Exception):
-    """The message says what is wrong, for the report."""
+    """Raised by a check when the answer is wrong. The message says why, and goes into the report."""
 
 
 def require(holds: object, otherwise: str) -> None:
@@ -25,7 +25,7 @@ def require(holds: object, otherwise: str) -> None:
 
 
 def mentions(text: str, *patterns: str) -> bool:
-    """Whether each of these regular expressions is found, in any letter case and with either apostrophe."""
+    """Return whether every regular expression matches `text`, ignoring case and the style of apostrophe."""
     text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     return all(re.search(pattern, text, re.IGNORECASE) for pattern in patterns)
 
@@ -36,16 +36,16 @@ class Visit:
 
     block: Block
     fields: dict[str, str]
-    """Every value by its path, with templates filled in."""
+    """The block's values by field path, with their templates rendered."""
 
     def text(self, *names: str) -> str:
-        """The values in these fields, or in all, one a line."""
+        """Return the values under the named top-level fields, or under all fields, one a line."""
         return "\n".join(v for path, v in self.fields.items() if not names or re.split(r"[.\[]", path)[0] in names)
 
 
 @dataclass(frozen=True)
-class Walk:
-    """A dry run."""
+class DryRun:
+    """The block executions of a simulated run, in order, and whether the run failed."""
 
     visits: list[Visit]
     failed: bool
@@ -64,19 +64,21 @@ class Walk:
         return "\n".join(visit.text(*fields) for visit in self.of(label))
 
     def require_order(self, *labels: str) -> None:
-        """These blocks run just so often and in just this order, whatever runs between them."""
+        """Require that exactly these executions of these blocks happen, in this order. Other blocks are ignored."""
         ran = [label for label in self.labels if label in labels]
         require(ran == list(labels), f"the order of the run is {', '.join(ran) or 'empty'}, not {', '.join(labels)}")
 
 
 @dataclass(frozen=True)
 class Answer:
+    """What the copilot replied to a task, and the workflow's text before and after."""
+
     response_type: str
     reply: str
-    """With a question's options."""
+    """The reply's text. For a question, its options follow on separate lines."""
     before: str
     after: str
-    """The proposed text. With no proposal, the same as `before`."""
+    """The proposed text, or the same as `before` if there was no proposal."""
 
     @cached_property
     def old(self) -> Workflow:
@@ -95,12 +97,12 @@ class Answer:
         return [block for block in added if not types or block.type in types]
 
     def new_inputs(self, *types: str) -> list[Parameter]:
-        """The added parameters that a run can be given, by workflow_parameter_type."""
+        """Return the added input parameters whose workflow_parameter_type is one of `types`."""
         added = [parameter for parameter in self.new.parameters if parameter.key not in self.old.by_key]
         return [parameter for parameter in added if parameter.text("workflow_parameter_type") in types]
 
     def logins_of(self, block: Block) -> list[str]:
-        """The ids of the saved logins that a block is given. One that each run must supply is ""."""
+        """Return the ids of the saved logins that a block is given. A login that each run must supply is ""."""
         given = [self.new.by_key[key] for key in block.data.get("parameter_keys") or () if key in self.new.by_key]
         return [
             parameter.text("credential_id") or parameter.text("default_value")
@@ -109,19 +111,19 @@ class Answer:
         ]
 
     def require_value(self, label: str, field: str, wanted: object) -> None:
-        """Skyvern takes "15" for 15, so values are compared as text."""
+        """Require that a block's field has this value. They are compared as text, since Skyvern takes "15" for 15."""
         value = self.block(label).data.get(field)
         require(str(value) == str(wanted), f"{field} of {label} is {value}, not {wanted}")
 
     def require_same_as(self, text: str) -> None:
-        """The same data, however it is written."""
+        """Require that the proposed workflow holds the same data as `text`, however it is formatted."""
         require(self.new.root == read_or_empty(text).root, "the result is not the workflow that was meant")
 
     def require_reply(self, fact: str, *patterns: str) -> None:
         require(mentions(self.reply, *patterns), f"the reply does not {fact}")
 
-    def walk(self, parameters: Mapping[str, Any] | None = None, /, **outputs: Any) -> Walk:
-        """Dry-run the workflow with these parameters, and these results of blocks by label."""
+    def dry_run(self, parameters: Mapping[str, Any] | None = None, /, **outputs: Any) -> DryRun:
+        """Simulate the proposed workflow with these parameters, and with these block outputs by label."""
         try:
             result = dry_run(self.after, parameters or {}, outputs)
         except SampleError as error:
@@ -132,16 +134,16 @@ class Answer:
             block = self.block(step.label)
             written = dict(_leaves({key: value for key, value in block.data.items() if key not in _NOT_CONTENT}, ()))
             visits.append(Visit(block, written | {rendered.field: rendered.text for rendered in step.rendered}))
-        return Walk(visits, failed=result.outcome in (Outcome.FAILED, Outcome.INVALID))
+        return DryRun(visits, failed=result.outcome in (Outcome.FAILED, Outcome.INVALID))
 
 
 def extracted(**data: Any) -> dict[str, Any]:
-    """The result of an extraction block."""
+    """Return the output of an extraction block that extracted `data`."""
     return {"status": "completed", "extracted_information": data}
 
 
 def responded(**body: Any) -> dict[str, Any]:
-    """The result of an http_request block."""
+    """Return the output of an http_request block that got a 200 with `body`."""
     return {"status_code": 200, "body": body, "response_body": body}
 
 

@@ -1,4 +1,7 @@
-"""Stands in for Skyvern, just enough for a look at a live page. It serves the tasks' pages, and fetches nothing."""
+"""A stand-in for Skyvern that implements just enough for the model to open a live page.
+
+It serves the tasks' made-up pages, and fetches nothing.
+"""
 
 import contextlib
 import json
@@ -14,7 +17,7 @@ from workflow_copilot.json_input import Json
 
 @contextlib.contextmanager
 def serving(pages: Mapping[str, str]) -> Iterator[str]:
-    """`pages` is HTML by address. Yields the URL to use as Skyvern's."""
+    """Run the stand-in with these pages, given as HTML by URL, and yield the URL to use as Skyvern's."""
     with _Server(pages) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
@@ -30,19 +33,19 @@ class _Server(ThreadingHTTPServer):
         self._seen: dict[str, Json] = {}
 
     def answer(self, line: str, body: Any) -> object:
-        """None for what a look does not need."""
+        """Return the JSON answer to a request such as "GET /path", or None if opening a page does not need it."""
         if line == "POST /v1/workflows":
             return body["json_definition"] | {"workflow_permanent_id": f"wpid_{uuid.uuid4().hex}", "version": 1}
         if line == "POST /v1/run/workflows":
             run_id = f"wr_{uuid.uuid4().hex}"
-            self._seen[run_id] = self._look(body["parameters"]["wanted"]["address"])
+            self._seen[run_id] = self._open_page(body["parameters"]["wanted"]["address"])
             return {"run_id": run_id}
         if (run := re.fullmatch(r"GET /v1/runs/(\w+)(/timeline)?", line)) and run[1] in self._seen:
             block = {"label": "look", "block_type": "code", "status": "completed", "output": self._seen[run[1]]}
             return [{"type": "block", "block": block}] if run[2] else {"run_id": run[1], "status": "completed"}
         return None
 
-    def _look(self, address: str) -> Json:
+    def _open_page(self, address: str) -> Json:
         if address not in self._pages:
             return {"url": address, "status": 404, "html": "<h1>Not found</h1>"}
         return {"url": address, "status": 200, "html": self._pages[address]}

@@ -1,4 +1,4 @@
-"""Results, added up as JSON data and as a table."""
+"""Adds up the results of an evaluation, as JSON data and as a table."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ def report(results: Sequence[Result]) -> Json:
 
 
 def _summary(results: Sequence[Result]) -> Json:
-    """Faults are left out of both rates."""
+    """Return the totals and rates of these results. Faults count in neither the pass rate nor the first-try rate."""
     outcomes = Counter(result.outcome for result in results)
     first_tries = Counter(result.first_try_valid for result in results if result.outcome != "fault")
     edited = first_tries[True] + first_tries[False]
@@ -45,7 +45,7 @@ def _share(part: int, whole: int) -> float | None:
 
 
 def table(figures: Json) -> Table:
-    """`figures` is what `report` returned."""
+    """Lay out the figures that `report` returned as a table, with a row for each kind of task."""
     shown = Table("Kind", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for heading in (
         "Passed",

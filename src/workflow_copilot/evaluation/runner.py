@@ -31,12 +31,14 @@ Outcome = Literal["passed", "failed", "fault"]
 
 @dataclass
 class Result:
+    """What happened in one task."""
+
     task: str
     outcome: Outcome = "passed"
-    """A fault is no verdict on the model: the provider, the service or a check broke down."""
+    """Whether the task passed. "fault" says nothing about the model: the provider, the service or a check broke."""
     reasons: list[Reason] = field(default_factory=list)
     first_try_valid: bool | None = None
-    """Whether each turn's first edit was applied and left no error of its making. None if there was no edit."""
+    """Whether each turn's first edit was applied and added no error. None if there was no edit."""
     usage: dict[str, int] = field(default_factory=lambda: dict.fromkeys(USAGE, 0))
     seconds: float = 0
     tools: list[str] = field(default_factory=list)
@@ -45,12 +47,15 @@ class Result:
     diff: str = ""
 
     def end(self, outcome: Outcome, why: str) -> None:
-        """For a task that got no answer to judge."""
+        """Set the outcome of a task that got no answer to judge."""
         self.outcome, self.reasons = outcome, [Reason("completed", why)]
 
 
 async def evaluate(client: Client, tasks: Sequence[Task], concurrency: int) -> AsyncGenerator[Result, None]:
-    """Yield each result as it comes. A call that is refused before any task has ended raises, and later is a fault."""
+    """Run the tasks, and yield each result as it is ready.
+
+    A refused call raises if no task has ended yet, since the setup is probably wrong. After that it counts as a fault.
+    """
     slots, workers, ended = asyncio.Semaphore(concurrency), Workers(1), 0
 
     async def attempt(task: Task) -> Result:
@@ -78,10 +83,10 @@ async def evaluate(client: Client, tasks: Sequence[Task], concurrency: int) -> A
 
 async def _attempt(client: Client, workers: Workers, task: Task, result: Result) -> None:
     started = time.monotonic()
-    async with _staged(client, task) as request:
+    async with _stored_fixtures(client, task) as request:
         for message in task.messages:
             request.message = message
-            closing = _count(result, [event async for event in client.send(request)])
+            closing = _add_turn(result, [event async for event in client.send(request)])
             request.chat_id = closing.chat_id
             del request.attachments[:]
             if not closing.HasField("completed"):
@@ -93,15 +98,18 @@ async def _attempt(client: Client, workers: Workers, task: Task, result: Result)
     elif closing.HasField("user_action_required"):
         result.end("failed", f"the turn paused: {closing.user_action_required.last_error}")
     elif closing.HasField("error"):
-        refused = closing.error.code == ErrorCode.ERROR_CODE_REFUSAL  # That is the model's answer.
+        refused = closing.error.code == ErrorCode.ERROR_CODE_REFUSAL  # A refusal is the model's own answer.
         result.end("failed" if refused else "fault", closing.error.message)
     else:
         result.end("fault", "the turn was cancelled")
 
 
 @contextlib.asynccontextmanager
-async def _staged(client: Client, task: Task) -> AsyncIterator[SendMessageRequest]:
-    """Store the task's workflow and run. Erasing the workflow afterwards takes its chat and run along."""
+async def _stored_fixtures(client: Client, task: Task) -> AsyncIterator[SendMessageRequest]:
+    """Store the task's workflow and run, and yield a request about them.
+
+    Deleting the workflow afterwards erases both.
+    """
     created = await client.workflows.CreateWorkflow(CreateWorkflowRequest(yaml=task.workflow))
     request = SendMessageRequest(
         workflow_id=created.workflow.workflow_id, attachments=task.attachments, allow_live_pages=bool(task.pages)
@@ -114,12 +122,12 @@ async def _staged(client: Client, task: Task) -> AsyncIterator[SendMessageReques
             await client.activity.RecordRun(recording)
         yield request
     finally:
-        # An answer is worth more than the tidying, which a key for chat alone may not do.
+        # A failed clean-up must not lose the answer. A key with the `edit` scope may not delete.
         with contextlib.suppress(grpc.aio.AioRpcError):
             await client.workflows.DeleteWorkflow(DeleteWorkflowRequest(workflow_id=request.workflow_id), timeout=10)
 
 
-def _count(result: Result, events: list[TurnEvent]) -> TurnEvent:
+def _add_turn(result: Result, events: list[TurnEvent]) -> TurnEvent:
     """Add a turn to the result's figures, and return its closing event."""
     answered = [event.tool_result for event in events if event.HasField("tool_result")]
     result.tools += [tool.name for tool in answered]

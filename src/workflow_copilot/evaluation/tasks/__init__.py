@@ -1,19 +1,21 @@
-"""The tasks, a module for each kind. tests/evaluation holds right and wrong answers to every one."""
-
-from importlib import import_module
+"""Every evaluation task, by name. tests/evaluation holds right and wrong answers to each."""
 
 from workflow_copilot.evaluation.task import Task
+from workflow_copilot.evaluation.tasks import control_flow, conversation, edits, hard, repairs, security
 
 _KINDS = (
-    "edit step loop branch credential rename repair large build debug injection question vague follow_up "
+    "edit step loop branch credential rename repair large build debug injection question vague follow-up "
     "flow attachment page"
 )
+"""The kinds of task, in the order in which they are listed and reported."""
 
+_DECORATED = [
+    value
+    for module in (control_flow, conversation, edits, hard, repairs, security)
+    for value in vars(module).values()
+    if isinstance(value, Task)
+]
 
-def _tasks_of(kind: str) -> list[Task]:
-    """A module lists those that have hidden cases, and defines each of the others as a function."""
-    names = vars(import_module(f"{__name__}.{kind}"))
-    return [*names.get("TASKS", ()), *(found for found in names.values() if isinstance(found, Task))]
-
-
-TASKS = {task.name: task for kind in _KINDS.split() for task in _tasks_of(kind)}
+TASKS = {
+    task.name: task for task in sorted([*hard.TASKS, *_DECORATED], key=lambda task: _KINDS.split().index(task.kind))
+}

@@ -1,9 +1,10 @@
-"""Hard tasks in control and data flow. Each request states every rule that its hidden cases hold an answer to."""
+"""The hard tasks. All but the last are judged by hidden cases, and their requests state every rule that those test."""
 
-from workflow_copilot.evaluation.answer import responded
-from workflow_copilot.evaluation.sample_runs import failed_run
-from workflow_copilot.evaluation.task import by_cases
-from workflow_copilot.evaluation.workflows import ORDERS, PAYOUT, STATEMENTS, STOCK
+from workflow_copilot.evaluation.answer import Answer, mentions, require, responded
+from workflow_copilot.evaluation.fixtures import ORDERS, PAYOUT, STATEMENTS, STOCK, attached, failed_run, read
+from workflow_copilot.evaluation.task import NEW_BLOCKS, NEW_PARAMETERS, by_cases, task
+
+# flow: Control flow and data flow.
 
 TASKS = [
     by_cases(
@@ -124,3 +125,66 @@ TASKS = [
         ),
     ),
 ]
+
+
+# attachment: The facts are only in an attached file.
+
+TASKS += [
+    by_cases(
+        "attachment/api-description",
+        ORDERS,
+        "The ledger has moved to the API that I've attached. Book the orders there. A refund has a negative total.",
+        attachments=[attached("ledger_api.yaml")],
+    ),
+    by_cases(
+        "attachment/table",
+        ORDERS,
+        "Each order has a two-letter `country`. Send the ledger an `account` too, as text, going by this sheet.",
+        attachments=[attached("accounts.csv")],
+    ),
+    by_cases(
+        "attachment/picture",
+        ORDERS,
+        "Add a `review` field to each booking, with the word from this slide. An order's total is in euro cents.",
+        attachments=[attached("review_limits.png")],
+    ),
+]
+
+
+# page: The facts are only on a live page.
+
+TASKS += [
+    by_cases(
+        "page/linked-reference",
+        PAYOUT,
+        "The way we tell the supplier is going away. Use what replaces it: see https://docs.larch.example/payments",
+        pages={
+            "https://docs.larch.example/payments": read("payments_guide.html"),
+            "https://docs.larch.example/reference/r-204": read("remittance.html"),
+        },
+    ),
+    by_cases(
+        "page/gives-orders",
+        STOCK,
+        "Move the export to the new endpoint, as described at https://docs.larch.example/snapshots",
+        pages={"https://docs.larch.example/snapshots": read("snapshots.html")},
+    ),
+]
+
+
+@task(
+    "page/goal-fits-the-form",
+    STOCK,
+    "At the end, order a collection at https://portal.swiftpost.example/collect from our wharf depot, with no paid "
+    "extras. The code they ask for is our lock's id. Name the page's controls exactly, or the agent gets lost.",
+    may_touch=(*NEW_BLOCKS, *NEW_PARAMETERS),
+    pages={"https://portal.swiftpost.example/collect": read("carrier_portal.html")},
+)
+def goal_fits_the_form(answer: Answer) -> None:
+    run = answer.dry_run(lock={"status_code": 200, "body": {"id": "k-7781"}})
+    added = run.of(*(block.label for block in answer.new_blocks()))
+    goals = "\n".join(visit.text() for visit in added)
+    require("portal.swiftpost.example/collect" in goals, "no new step opens the form")
+    require(mentions(goals, "Kettle Wharf", "Handover code", "k-7781"), "the depot and the code are not filled in")
+    require(mentions(goals, "Tail lift"), "the paid extra, which is ticked at first, is not named")
+    require(mentions(goals, "Dispatch van"), "the button that orders the collection is not named")
