@@ -14,8 +14,7 @@ from benchmarks.rig import Rig
 from conformance import skyvern_server
 from conformance.loop import polling
 from conformance.replay import EXAMPLE, Shop, old_format, shop
-from workflow_copilot.proof.cases.running import run_cases
-from workflow_copilot.proof.cases.suite import Suite
+from workflow_copilot.proof.cases.suite import Suite, run_cases
 from workflow_copilot.workers import cache
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow import Limits

@@ -6,7 +6,7 @@ from google.protobuf.json_format import ParseDict
 
 from tests.support.paths import DATA, ROOT
 from tests.support.runs import ran, run_of
-from workflow_copilot.proof.replay.verdicts import Batch, judge_batch
+from workflow_copilot.proof.replay.judging import Batch, judge_batch
 from workflow_copilot.v1.activity_pb2 import RecordRunRequest, Run
 from workflow_copilot.v1.replay_pb2 import ReplayVerdict
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest

@@ -8,10 +8,9 @@ from workflow_copilot.caller import Caller
 from workflow_copilot.catalog import copies, warnings
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
-from workflow_copilot.proof.cases import reports as case_reports
+from workflow_copilot.proof import report as reports
 from workflow_copilot.proof.cases.saved import WorkflowCases
-from workflow_copilot.proof.replay import report as reports
-from workflow_copilot.proof.replay.replayer import replay_runs
+from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.fetch import RunFetcher
 from workflow_copilot.runs.repository import RunLibrary
@@ -127,7 +126,7 @@ class Gate:
             self.found.replay.CopyFrom(report)
         request, summary = self.request, f"Its replay: {report.summary}"
         failing = [one for one in report.cases if request.refuse_broken or not (one.needs_browser or one.stopped)]
-        if lines := case_reports.lines(failing):
+        if lines := reports.case_lines(failing):
             self._refuse(RefusalKind.REFUSAL_KIND_FAILING_CASE, f"Its cases do not all pass. {lines[0]}")
         if reports.breaks_a_run(report) or (request.refuse_broken and report.broken_count):
             self._refuse(RefusalKind.REFUSAL_KIND_BROKEN_RUN, f"It breaks a run that completed. {summary}")
@@ -208,14 +207,14 @@ class Gate:
         text, base = workflow.yaml, self.copy.yaml if self.copy else None
         cases = WorkflowCases(self.resources, self.caller.org, workflow.workflow_id)
         if self.request.HasField("cases_yaml") or not workflow.workflow_id:
-            fitted = await cases.fit_given(base, text, self.request.cases_yaml)
+            rebased = await cases.rebase_given(base, text, self.request.cases_yaml)
         else:
-            fitted = await cases.fit(text if base is None else base, text)
+            rebased = await cases.rebase(text if base is None else base, text)
         if self.copy is None:
-            return reports.make_report([], 0, await cases.judge(text, fitted), stopped_early=False)
+            return reports.make_report([], 0, await cases.judge(text, rebased), stopped_early=False)
         if not await self.resources.database.read(runs.has_completed_run, workflow.workflow_id):
             await self._fetch_latest_runs(self.copy.id)
-        return await replay_runs(self.resources, self.caller.org, workflow.workflow_id, text, base, fitted=fitted)
+        return await replay_runs(self.resources, self.caller.org, workflow.workflow_id, text, base, rebased=rebased)
 
     async def _fetch_latest_runs(self, skyvern_id: str) -> None:
         """A CI job may have an empty database. Good runs are counted apart: on a bad night the latest all failed."""

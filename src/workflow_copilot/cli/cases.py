@@ -16,9 +16,16 @@ import typer
 
 from workflow_copilot.cli.files import WorkflowFile, cases_beside, limits_from_environment
 from workflow_copilot.cli.output import github_command
-from workflow_copilot.proof.cases.results import CaseResult, Mismatch, Mistake, Place, SuiteResult, Verdict
-from workflow_copilot.proof.cases.running import run_cases
-from workflow_copilot.proof.cases.suite import Suite
+from workflow_copilot.proof.cases.suite import (
+    CaseResult,
+    Mismatch,
+    Mistake,
+    Place,
+    Suite,
+    SuiteResult,
+    Verdict,
+    run_cases,
+)
 from workflow_copilot.text import plural
 from workflow_copilot.workers import cache
 from workflow_copilot.workers.pool import Workers

@@ -16,8 +16,8 @@ from workflow_copilot.copilot.endings import Ending, paragraphs
 from workflow_copilot.copilot.journal import Journal
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm import Model, ModelFault, billed_tokens
-from workflow_copilot.proof.cases.saved import Fitted
-from workflow_copilot.proof.replay.replayer import replay_runs
+from workflow_copilot.proof.cases.saved import RebasedCases
+from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.store import Tx, chats, turns
@@ -61,7 +61,7 @@ class TurnContext:
         self.effort = organization.effort or self.settings.effort
         self._clock = time.monotonic()
         self._unbilled = Bill(self.model_id)
-        self._replayed: tuple[tuple[str, Fitted], ReplayReport] | None = None
+        self._replayed: tuple[tuple[str, RebasedCases], ReplayReport] | None = None
 
     @property
     def model(self) -> Model:
@@ -86,16 +86,16 @@ class TurnContext:
 
     # Past runs
 
-    async def replay(self, fitted: Fitted | None = None) -> ReplayReport:
+    async def replay(self, rebased: RebasedCases | None = None) -> ReplayReport:
         """What the draft would have done in the workflow's stored runs, and does in its cases."""
-        base, draft, fitted = self.checkpoint.base, self.checkpoint.draft, fitted or await self.cases.fitted()
-        if self._replayed is None or self._replayed[0] != (draft, fitted):
+        base, draft, rebased = self.checkpoint.base, self.checkpoint.draft, rebased or await self.cases.rebased()
+        if self._replayed is None or self._replayed[0] != (draft, rebased):
             begin = partial(self.progress, Stage.STAGE_CHECKING, "Replaying past runs")
             organization, incident_id = self.organization.name, self.checkpoint.incident_id
             report = await replay_runs(
-                self.resources, organization, base.workflow_id, draft, base.yaml, begin, fitted, incident_id
+                self.resources, organization, base.workflow_id, draft, base.yaml, begin, rebased, incident_id
             )
-            self._replayed = (draft, fitted), report
+            self._replayed = (draft, rebased), report
         return self._replayed[1]
 
     # The stream
@@ -152,10 +152,10 @@ class TurnContext:
         checkpoint = self.checkpoint
         if checkpoint.has_proposal:
             self.progress(Stage.STAGE_CHECKING, "Preparing the proposal")
-            fitted = await self.cases.fitted()
+            rebased = await self.cases.rebased()
             if self.cases.left_out:
                 self.say(f"The new cases are left out: {await self.redact(self.cases.left_out)}.")
-            proposal = await proposals.build(self.resources, self.row, checkpoint, await self.replay(fitted), fitted)
+            proposal = await proposals.build(self.resources, self.row, checkpoint, await self.replay(rebased), rebased)
             await self._complete(TurnCompleted(response_type=ResponseType.RESPONSE_TYPE_PROPOSAL, proposal=proposal))
         else:  # If it changed back to what the user has, the pending proposal was taken back.
             reply = TurnCompleted(response_type=ResponseType.RESPONSE_TYPE_REPLY)

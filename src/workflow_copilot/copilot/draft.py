@@ -8,7 +8,7 @@ from typing import Concatenate
 
 from workflow_copilot.copilot import draft_jobs
 from workflow_copilot.copilot.checkpoint import Checkpoint, StoredRepair
-from workflow_copilot.proof.cases.saved import Fitted, WorkflowCases, renamed
+from workflow_copilot.proof.cases.saved import RebasedCases, WorkflowCases, with_renames
 from workflow_copilot.resources import Resources
 from workflow_copilot.store.database import P, T
 from workflow_copilot.workflow import Diagnostic, WorkflowText, new_errors
@@ -75,21 +75,21 @@ class DraftCases:
         self._checkpoint = checkpoint
         self.saved = WorkflowCases(resources, organization, checkpoint.base.workflow_id)
         self.left_out = ""
-        """Why the new cases were left out when they were last fitted, if they were."""
+        """Why the new cases were left out when they were last rebased, if they were."""
 
-    async def fitted(self) -> Fitted:
+    async def rebased(self) -> RebasedCases:
         """With the turn's new cases, unless the saved ones have since changed so that they no longer go in."""
         checkpoint, self.left_out = self._checkpoint, ""
         if not checkpoint.new_cases:
-            return await self.fit("")
+            return await self.rebase("")
         # They may have been offered before a rename.
         texts = (self._resources.text(self._organization, t) for t in (checkpoint.starting_draft, checkpoint.draft))
         try:
-            return await self.fit(await self._resources.workers.run(renamed, checkpoint.new_cases, *texts))
+            return await self.rebase(await self._resources.workers.run(with_renames, checkpoint.new_cases, *texts))
         except CaseError as error:
             self.left_out = error.message
-            return await self.fit("")
+            return await self.rebase("")
 
-    async def fit(self, added_yaml: str) -> Fitted:
+    async def rebase(self, added_yaml: str) -> RebasedCases:
         """Raises CaseError."""
-        return await self.saved.fit(self._checkpoint.base.yaml, self._checkpoint.draft, added_yaml)
+        return await self.saved.rebase(self._checkpoint.base.yaml, self._checkpoint.draft, added_yaml)

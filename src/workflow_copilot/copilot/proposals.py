@@ -7,10 +7,9 @@ from workflow_copilot.caller import Caller
 from workflow_copilot.copilot import draft_jobs
 from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.errors import ServiceError
-from workflow_copilot.proof.cases import reports as case_reports
-from workflow_copilot.proof.cases.saved import Fitted, WorkflowCases
-from workflow_copilot.proof.replay import report
-from workflow_copilot.proof.replay.replayer import replay_runs
+from workflow_copilot.proof import report
+from workflow_copilot.proof.cases.saved import RebasedCases, WorkflowCases
+from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.proof.replay.trials import changed_page_code
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, chats, proposals, runs, turns, workflows
@@ -33,7 +32,7 @@ UNATTENDED, WORSE = HoldReason.HOLD_REASON_UNATTENDED, HoldReason.HOLD_REASON_WO
 
 
 async def build(
-    resources: Resources, turn: TurnRow, checkpoint: Checkpoint, replay: ReplayReport, cases: Fitted
+    resources: Resources, turn: TurnRow, checkpoint: Checkpoint, replay: ReplayReport, cases: RebasedCases
 ) -> Proposal:
     base, test = checkpoint.base, checkpoint.test_of_draft()
     proposal = Proposal(
@@ -190,12 +189,12 @@ async def _judged_again(resources: Resources, caller: Caller, shown: Proposal, *
         proposal.verification, proposal.test_run_id = Verification.VERIFICATION_CHECKED, ""
     text, base, change = proposal.workflow_yaml, proposal.base_yaml, shown.cases_change
     try:
-        cases = await WorkflowCases(resources, caller.org, workflow_id).fit(base, text, change.added_yaml)
+        cases = await WorkflowCases(resources, caller.org, workflow_id).rebase(base, text, change.added_yaml)
     except CaseError as error:
         clash = caller.org, workflow_id, change.base_revision, error.message
         raise await resources.database.read(stored_cases.moved_on, *clash) from None
     replay = await replay_runs(
-        resources, caller.org, workflow_id, text, base, fitted=cases, incident_id=shown.incident_id
+        resources, caller.org, workflow_id, text, base, rebased=cases, incident_id=shown.incident_id
     )
     await _review(resources, caller.org, proposal, replay, cases)
     if UNATTENDED in shown.hold_reasons:
@@ -235,7 +234,7 @@ _COMPUTED = ("unified_diff", "changes", "diagnostics", "risks", "replay", "cases
 
 
 async def _review(
-    resources: Resources, organization: str, proposal: Proposal, replay: ReplayReport, cases: Fitted
+    resources: Resources, organization: str, proposal: Proposal, replay: ReplayReport, cases: RebasedCases
 ) -> None:
     """Fill in the diff, findings, report and hold reasons of a proposal's two texts. Modifies `proposal` in place."""
     for name in _COMPUTED:
@@ -275,7 +274,7 @@ def _harms(proposal: Proposal) -> set[object]:
     replay = proposal.replay
     return {
         *((run.run_id, run.verdict) for run in replay.runs if report.is_harmed(run)),
-        *(case.name for case in replay.cases if case_reports.is_broken(case)),
+        *(case.name for case in replay.cases if report.is_broken_case(case)),
         *((risk.kind, risk.host) for risk in proposal.risks),
         *([HoldReason.HOLD_REASON_REPLAY_STOPPED] if replay.stopped_early else []),
     }

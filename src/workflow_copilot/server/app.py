@@ -55,7 +55,7 @@ JOB_MODULES = [
     "workflow_copilot.workers.cache",
     "workflow_copilot.copilot.draft_jobs",
     "workflow_copilot.proof.cases.saved",
-    "workflow_copilot.proof.replay.replayer",
+    "workflow_copilot.proof.prover",
     "workflow_copilot.runs.fetch",
     "workflow_copilot.runs.repository",
     "workflow_copilot.server.conversion_answers",

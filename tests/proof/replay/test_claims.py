@@ -25,7 +25,7 @@ from tests.support.replay import (
     workflow,
 )
 from tests.support.runs import ran, run_of
-from workflow_copilot.proof.replay.report import make_report
+from workflow_copilot.proof.report import make_report
 
 HOOK = "https://hooks.example/done"
 

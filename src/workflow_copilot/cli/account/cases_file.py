@@ -14,8 +14,8 @@ from workflow_copilot.cli.files import (
     write_file,
 )
 from workflow_copilot.client import CallError, Client
-from workflow_copilot.proof.cases import reports
 from workflow_copilot.proof.cases.saved import MAX_BYTES
+from workflow_copilot.proof.report import case_lines
 from workflow_copilot.v1.cases_pb2 import Cases, CasesChange, CaseVerdict, GetCasesRequest, UpdateCasesRequest
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.simulation.cases.editing import add_cases, follow_renames
@@ -58,7 +58,7 @@ class CasesFile:
         self._revision = updated.cases.revision
         if kept := [name for name in _names(updated.cases.yaml) if name not in _names(self.text)]:
             note(f"The service keeps {either(kept, word='and')}, which {self.path} lacks; `pull --accepted` adds them")
-        for line in reports.lines(one for one in updated.results if one.verdict == CaseVerdict.CASE_VERDICT_INVALID):
+        for line in case_lines(one for one in updated.results if one.verdict == CaseVerdict.CASE_VERDICT_INVALID):
             note(f"{self.path}: {line}")
 
     def require_base_of(self, change: CasesChange) -> None:

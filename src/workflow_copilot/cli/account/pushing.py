@@ -21,7 +21,7 @@ from workflow_copilot.cli.account.survey import Item, State, fetch_copy
 from workflow_copilot.cli.files import WorkflowFile, cases_beside, limits_from_environment
 from workflow_copilot.cli.output import say
 from workflow_copilot.client import CallError, Client
-from workflow_copilot.proof.replay.report import details
+from workflow_copilot.proof.report import details
 from workflow_copilot.text import plural
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.v1.workflow_pb2 import PublishWorkflowRequest

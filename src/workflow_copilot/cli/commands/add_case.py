@@ -11,9 +11,9 @@ from workflow_copilot.cli.connect import ServerOption, connect
 from workflow_copilot.cli.files import FileError, WorkflowFile, exit_on_file_error, read_file
 from workflow_copilot.cli.output import EXIT_TROUBLE, fail
 from workflow_copilot.cli.running import DatabaseOption, run
-from workflow_copilot.proof.cases.running import READING_SECONDS
+from workflow_copilot.proof.cases.suite import READING_SECONDS
 from workflow_copilot.proof.replay.as_case import as_case
-from workflow_copilot.proof.replay.record import CannotTell
+from workflow_copilot.proof.replay.record import CannotReplay
 from workflow_copilot.text import printable
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, Run
 from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, Workers
@@ -66,7 +66,7 @@ async def _add(
             as_case, recorded, text, name, as_it_ran=as_it_ran, seconds=READING_SECONDS, memory_bytes=MEMORY_BYTES
         )
         cases.write(add_cases(cases.text, case, text.limits))
-    except (CannotTell, CapExceeded) as why:
+    except (CannotReplay, CapExceeded) as why:
         fail(f"no case was written from {recorded.run_id}: {why}")
     except CaseError as error:
         fail(f"no case was added to {cases.path}: {error}", EXIT_TROUBLE)

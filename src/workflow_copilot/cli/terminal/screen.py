@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console
 from rich.text import Text
 
-from workflow_copilot.proof.replay.report import breaks_something, details, does_less
+from workflow_copilot.proof.report import breaks_something, details, does_less
 from workflow_copilot.text import one_line, plural, printable
 from workflow_copilot.v1.diagnostic_pb2 import Diagnostic, Severity
 from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal, Verification

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from workflow_copilot.errors import invalid
-from workflow_copilot.proof.cases import reports
-from workflow_copilot.proof.cases.results import SuiteResult
-from workflow_copilot.proof.cases.running import run_cases
-from workflow_copilot.proof.cases.suite import Suite
+from workflow_copilot.proof.cases import suite
+from workflow_copilot.proof.cases.suite import Mismatch, Suite, SuiteResult, Verdict, run_cases
+from workflow_copilot.proof.report import PASSED, bounded_cases, is_broken_case
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, cases, workflows
-from workflow_copilot.v1.cases_pb2 import CaseResult, Cases, CasesChange
+from workflow_copilot.text import one_line
+from workflow_copilot.v1.cases_pb2 import CaseResult, Cases, CasesChange, CaseVerdict
 from workflow_copilot.workers import fairness
 from workflow_copilot.workflow import Limits, WorkflowText
 from workflow_copilot.workflow.compare.lines import unified_diff
@@ -17,12 +17,13 @@ from workflow_copilot.workflow.secrets.in_workflow import Secrets
 from workflow_copilot.workflow.simulation.cases.editing import add_cases, cases_not_in, follow_renames
 from workflow_copilot.workflow.simulation.cases.reading import CaseError
 
+NAME_CHARS = 200
 MAX_BYTES = 512 << 10
 """A proposal holds the cases beside two texts of the workflow, and must fit a client's default 4 MiB."""
 
 
 @dataclass(frozen=True)
-class Fitted:
+class RebasedCases:
     """The cases as they are for a base text, and as they would be for a text that was made from it."""
 
     base_text: str
@@ -39,13 +40,13 @@ class WorkflowCases:
 
     async def get(self) -> Cases:
         latest = await self._latest_text()
-        change = (await self.fit(latest, latest)).change
+        change = (await self.rebase(latest, latest)).change
         saved = await self.resources.database.read(cases.get, self.organization, self.workflow_id)
         return Cases(yaml=change.yaml, revision=change.base_revision, matches_file=change.yaml == saved.file_yaml)
 
     async def update(self, base_revision: int, given: str, *, from_file: bool) -> tuple[Cases, list[CaseResult]]:
         """A text `from_file` replaces only the cases that it has, or that the file had before."""
-        yaml = await self._with_those_it_never_had(given) if from_file else given
+        yaml = await self._keep_service_cases(given) if from_file else given
 
         async def write(tx: Tx) -> tuple[int, str]:
             revision = await cases.put(tx, self.organization, self.workflow_id, base_revision, yaml)
@@ -57,70 +58,70 @@ class WorkflowCases:
         revision, text = await self.resources.database.write(write)
         if not yaml:
             await self.resources.database.purge_deleted()
-        results = await self.judge(text, Fitted(text, yaml, CasesChange(yaml=yaml)))
-        return Cases(yaml=yaml, revision=revision, matches_file=from_file and yaml == given), reports.bounded(results)
+        results = await self.judge(text, RebasedCases(text, yaml, CasesChange(yaml=yaml)))
+        return Cases(yaml=yaml, revision=revision, matches_file=from_file and yaml == given), bounded_cases(results)
 
-    async def _with_those_it_never_had(self, file_yaml: str) -> str:
+    async def _keep_service_cases(self, file_yaml: str) -> str:
         saved = await self.resources.database.read(cases.get, self.organization, self.workflow_id)
         if saved.yaml == saved.file_yaml:
             return file_yaml
         limits, present = self.resources.settings.limits, (await self.get()).yaml
         try:
-            return await self.resources.workers.run(_with_others, file_yaml, saved.file_yaml, present, limits)
+            return await self.resources.workers.run(_with_service_cases, file_yaml, saved.file_yaml, present, limits)
         except CaseError as error:
             raise invalid("yaml", f"cannot take in the saved cases that it lacks: {error.message}") from None
 
-    async def fit_given(self, base_text: str | None, text: str, yaml: str) -> Fitted:
+    async def rebase_given(self, base_text: str | None, text: str, yaml: str) -> RebasedCases:
         """Cases that were written for `text`, in place of the saved ones. With no `base_text`, they count as added."""
         before = ""
         if base_text is not None and yaml:
-            before = await self.resources.workers.run(renamed, yaml, self._shelved(text), self._shelved(base_text))
-        return Fitted(base_text or text, before, CasesChange(yaml=yaml))
+            before = await self.resources.workers.run(with_renames, yaml, self._text(text), self._text(base_text))
+        return RebasedCases(base_text or text, before, CasesChange(yaml=yaml))
 
-    async def fit(self, base_text: str | None, text: str, added_yaml: str = "") -> Fitted:
+    async def rebase(self, base_text: str | None, text: str, added_yaml: str = "") -> RebasedCases:
         """`base_text` is by default the latest version. Raises CaseError if the added cases cannot go in."""
         saved = await self.resources.database.read(cases.get, self.organization, self.workflow_id)
         if not saved.yaml and not added_yaml:
-            return Fitted(text, "", CasesChange(base_revision=saved.revision))
+            return RebasedCases(text, "", CasesChange(base_revision=saved.revision))
         base_text = await self._latest_text() if base_text is None else base_text
-        texts = map(self._shelved, (saved.workflow_yaml, base_text, text))
-        before, change = await self.resources.workers.run(_fit, saved.yaml, added_yaml, *texts)
+        texts = map(self._text, (saved.workflow_yaml, base_text, text))
+        before, change = await self.resources.workers.run(_rebase, saved.yaml, added_yaml, *texts)
         change.base_revision = saved.revision
-        return Fitted(base_text, before, change)
+        return RebasedCases(base_text, before, change)
 
-    async def judge(self, text: str, fitted: Fitted) -> list[CaseResult]:
-        after = await self.run(text, fitted.change.yaml)
-        is_same = (text, fitted.change.yaml) == (fitted.base_text, fitted.before)
-        return reports.compared(after if is_same else await self.run(fitted.base_text, fitted.before), after)
+    async def judge(self, text: str, rebased: RebasedCases) -> list[CaseResult]:
+        after = await self.run(text, rebased.change.yaml)
+        is_same = (text, rebased.change.yaml) == (rebased.base_text, rebased.before)
+        return compare_results(after if is_same else await self.run(rebased.base_text, rebased.before), after)
 
     async def run(self, text: str, cases_yaml: str) -> SuiteResult:
         if not cases_yaml:
             return SuiteResult()
         settings = self.resources.settings
-        suite = Suite(self._shelved(text), self._shelved(cases_yaml), settings.simulate_code, is_confidential=True)
-        return await run_cases(self.resources.workers, suite, seconds=settings.replay_seconds)
+        job = Suite(self._text(text), self._text(cases_yaml), settings.simulate_code, is_confidential=True)
+        return await run_cases(self.resources.workers, job, seconds=settings.replay_seconds)
 
     async def _latest_text(self) -> str:
         return (await self.resources.database.read(workflows.get, self.organization, self.workflow_id)).yaml
 
-    def _shelved(self, text: str) -> WorkflowText:
+    def _text(self, text: str) -> WorkflowText:
         return self.resources.text(self.organization, text)
 
 
-def renamed(yaml: str, old: WorkflowText, new: WorkflowText) -> str:
+def with_renames(yaml: str, old: WorkflowText, new: WorkflowText) -> str:
     if not yaml or old.text == new.text:
         return yaml
     return follow_renames(yaml, old.workflow_or_empty, new.workflow_or_empty, new.limits)
 
 
-def redacted_cases(fitted: Fitted) -> Fitted:
+def redacted_cases(rebased: RebasedCases) -> RebasedCases:
     """The same cases and base text, masked as a caller who may not see secrets is shown them."""
-    base = Secrets(fitted.base_text)
-    before, after = (base.redactor.redact(Secrets(yaml).masked) for yaml in (fitted.before, fitted.change.yaml))
-    return Fitted(base.masked, before, CasesChange(yaml=after))
+    base = Secrets(rebased.base_text)
+    before, after = (base.redactor.redact(Secrets(yaml).masked) for yaml in (rebased.before, rebased.change.yaml))
+    return RebasedCases(base.masked, before, CasesChange(yaml=after))
 
 
-def _with_others(file_yaml: str, earlier_file_yaml: str, saved_yaml: str, limits: Limits) -> str:
+def _with_service_cases(file_yaml: str, earlier_file_yaml: str, saved_yaml: str, limits: Limits) -> str:
     others = cases_not_in(saved_yaml, [file_yaml, earlier_file_yaml], limits)
     return _with_added(file_yaml, others, limits)
 
@@ -135,10 +136,45 @@ def _with_added(yaml: str, added_yaml: str, limits: Limits) -> str:
     return both
 
 
-def _fit(
+def _rebase(
     yaml: str, added_yaml: str, written_for: WorkflowText, base: WorkflowText, new: WorkflowText
 ) -> tuple[str, CasesChange]:
-    before = renamed(yaml, written_for, base)
-    after = _with_added(renamed(before, base, new), added_yaml, new.limits)
+    before = with_renames(yaml, written_for, base)
+    after = _with_added(with_renames(before, base, new), added_yaml, new.limits)
     diff = unified_diff(before, after, "cases.yaml") if before != after else ""
     return before, CasesChange(yaml=after, unified_diff=diff, added_yaml=added_yaml)
+
+
+def compare_results(before: SuiteResult, after: SuiteResult) -> list[CaseResult]:
+    """The results of `after`, the worst first. Its cases begin with those of `before`, in the same order."""
+    if mistake := after.cases_error:
+        reason = f"The cases cannot be read. Line {mistake.line}: {mistake.message}"
+        verdict = CaseVerdict.CASE_VERDICT_INVALID
+        return [CaseResult(verdict=verdict, line=mistake.line, reasons=[reason], passed_before=before.passed)]
+    found = [_result(case) for case in after.cases]
+    for result, earlier in zip(found, before.cases, strict=False):
+        result.passed_before = earlier.verdict is Verdict.PASSED
+    for result in found[len(before.cases) :]:
+        result.added = True
+    return sorted(
+        found, key=lambda one: (not is_broken_case(one), one.verdict == PASSED, one.needs_browser, one.passed_before)
+    )
+
+
+def _result(case: suite.CaseResult) -> CaseResult:
+    reasons = [f"{mismatch}{_made_by(mismatch)}." for mismatch in case.mismatches[:3]]
+    reasons.append(f"Line {case.mistake.line}: {case.mistake.message}" if case.mistake else case.message)
+    return CaseResult(
+        name=one_line(case.name, NAME_CHARS),
+        verdict=CaseVerdict.Value(f"CASE_VERDICT_{case.verdict.name}"),
+        line=case.line,
+        reasons=[] if case.verdict is Verdict.PASSED else reasons,
+        block_label=next((mismatch.block_label for mismatch in case.mismatches), "")[:NAME_CHARS],
+        stopped=case.stopped,
+        needs_browser=case.needs_browser,
+    )
+
+
+def _made_by(mismatch: Mismatch) -> str:
+    place = f", at {mismatch.block_label} on line {mismatch.block_line}" if mismatch.block_label else ""
+    return place + (f", from {mismatch.template}" if mismatch.template else "")

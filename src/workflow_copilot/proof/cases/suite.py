@@ -1,17 +1,19 @@
 """A workflow's text with its cases, and the jobs on it. They render users' templates: call them through `running`."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import partial
 from typing import Any
 
 from cachetools import TTLCache, cached
 
-from workflow_copilot.proof.cases.results import CaseResult, Mismatch, Mistake, Place, SuiteResult, Verdict
 from workflow_copilot.text import clip, clip_around_difference
 from workflow_copilot.workers.cache import KEEP_SECONDS
+from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, WorkerDied, Workers
 from workflow_copilot.workflow import SourceError, WorkflowText
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.parts import Part
@@ -21,12 +23,108 @@ from workflow_copilot.workflow.simulation.steps import Rendered, Simulation, Ste
 from workflow_copilot.workflow.simulation.unknown import to_json
 from workflow_copilot.workflow.text import redactor_for
 
+CASE_SECONDS = 10
+BATCH_SECONDS = 3
+"""For several cases at once. A template reaches its own limit within this, and little is lost if one is stuck."""
+CASE_MEMORY_BYTES = 512 << 20
+READING_SECONDS = 60
+AT_ONCE = 100
 CALL_SECONDS = 0.2
 MAX_MISMATCHES = 10
 VALUE_CHARS = 300
 SENTENCE_CHARS = 600
-
 Redact = Callable[[str], str]
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    UNDECIDED = "undecided"
+    INVALID = "invalid"
+    """The case has a mistake, or does not fit the workflow."""
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """What keeps a text, or one case, from being run."""
+
+    line: int
+    column: int
+    message: str
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """An expectation that does not hold, or that cannot be told."""
+
+    field: str
+    """Such as `expect.requests[1].body.id`."""
+    line: int
+    """In the cases' text."""
+    expected: str
+    """JSON, cut if it is long, or "nothing"."""
+    got: str
+    unknown: str = ""
+    """Why it cannot be told. Empty if the two do differ."""
+    block_label: str = ""
+    block_line: int = 0
+    passes: tuple[int, ...] = ()
+    template_field: str = ""
+    template: str = ""
+
+    def __str__(self) -> str:
+        found = f"which cannot be told, since {self.unknown}" if self.unknown else f"got {self.got}"
+        return f"{self.field}: expected {self.expected}, {found}"
+
+
+@dataclass(frozen=True)
+class Place:
+    """A block, or one of its branches."""
+
+    label: str
+    branch: int | None = None
+    line: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    name: str
+    line: int
+    verdict: Verdict
+    message: str = ""
+    """How the simulated run ended, or why there was none."""
+    mismatches: tuple[Mismatch, ...] = ()
+    mistake: Mistake | None = None
+    reached: frozenset[Place] = frozenset()
+    seconds: float = 0
+    stopped: bool = False
+    """It is undecided because it met a limit on time or memory."""
+    needs_browser: bool = False
+    """It is undecided only because it gives no result for a block that uses the browser."""
+
+
+@dataclass
+class SuiteResult:
+    cases: list[CaseResult] = field(default_factory=list)
+    workflow_errors: list[Mistake] = field(default_factory=list)
+    """With any, no case is run."""
+    is_workflow_unreadable: bool = False
+    cases_error: Mistake | None = None
+    """The cases' text cannot be read at all."""
+    places: list[Place] = field(default_factory=list)
+    """All of the workflow's blocks and branches."""
+
+    @property
+    def passed(self) -> bool:
+        could_run = not self.workflow_errors and not self.cases_error
+        return could_run and all(case.verdict is Verdict.PASSED for case in self.cases)
+
+    @property
+    def unreached(self) -> list[Place]:
+        """The branches of a block that is itself unreached are left out."""
+        reached = {place for case in self.cases for place in case.reached}
+        missed = [place for place in self.places if place not in reached]
+        return [place for place in missed if place.branch is None or Place(place.label) in reached]
 
 
 @dataclass(frozen=True)
@@ -38,6 +136,42 @@ class Suite:
     run_code: bool = True
     is_confidential: bool = False
     """The results go to the model, or to others than those who have the files."""
+
+
+async def run_cases(
+    workers: Workers, suite: Suite, *, is_chosen: Callable[[str], bool] | None = None, seconds: float = math.inf
+) -> SuiteResult:
+    """`is_chosen` picks cases by name. After `seconds` of work, the rest stay undecided."""
+    try:
+        result = await workers.run_capped(survey, suite, seconds=READING_SECONDS, memory_bytes=MEMORY_BYTES)
+    except (CapExceeded, WorkerDied) as error:
+        return SuiteResult(cases_error=Mistake(1, 1, f"reading was stopped: {error}"))
+    chosen = {index: case for index, case in enumerate(result.cases) if not is_chosen or is_chosen(case.name)}
+    if not result.workflow_errors:
+        await _run_batches(workers, suite, chosen, seconds)
+    return replace(result, cases=list(chosen.values()))
+
+
+async def _run_batches(workers: Workers, suite: Suite, results: dict[int, CaseResult], seconds: float) -> None:
+    """Fill in `results`, which is by each case's index."""
+    waiting, at_once = list(results), AT_ONCE
+    while waiting and seconds > 0:
+        batch = waiting[:at_once]
+        cap = math.ceil(min(seconds, CASE_SECONDS if len(batch) == 1 else BATCH_SECONDS))
+        try:
+            done = await workers.run_capped(run_some, suite, batch, seconds=cap, memory_bytes=CASE_MEMORY_BYTES)
+        except (CapExceeded, WorkerDied) as error:
+            if len(batch) > 1:
+                at_once = 1  # To learn which of them it was, so that it takes no other with it.
+                continue
+            message = f"The simulation was stopped: {error}."
+            done = [replace(results[batch[0]], message=message, seconds=cap, stopped=True)]
+        results.update(zip(batch, done, strict=False))
+        seconds -= sum(case.seconds for case in done)  # Waiting for a worker does not count.
+        del waiting[: len(done)]
+    for index in waiting:
+        message = "It was not run: the time for all cases was used up."
+        results[index] = replace(results[index], message=message, stopped=True)
 
 
 def survey(suite: Suite) -> SuiteResult:

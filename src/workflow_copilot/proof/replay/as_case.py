@@ -7,16 +7,16 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from workflow_copilot.proof.replay.record import (
-    CUT,
     STARS,
-    CannotTell,
+    TRUNCATED,
+    CannotReplay,
     Execution,
     executions_of,
     outcome_of,
     parameters_of,
-    surroundings_of,
+    run_variables,
 )
-from workflow_copilot.proof.replay.rerun import Rerun
+from workflow_copilot.proof.replay.responses import BaselineWorld
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow import WorkflowText
@@ -37,7 +37,7 @@ _READS_HEADERS = re.compile(r"""[._"']headers\b(?!["']?\s*:)""")
 
 
 def as_case(run: Run, text: WorkflowText, name: str, *, as_it_ran: bool) -> str:
-    """A cases file with that one case. Raises CannotTell.
+    """A cases file with that one case. Raises CannotReplay.
 
     A run that completed, or any `as_it_ran`, is expected to go just as it did. Another is expected to complete.
     """
@@ -56,10 +56,10 @@ class _Writer:
         self._executions = executions_of(run, self._workflow.by_label)
         self._parameters = parameters_of(run, self._workflow)
         if strange := {one.label for one in self._executions} - self._workflow.by_label.keys():
-            raise CannotTell(f"The workflow has no block {either(sorted(strange))}; use the text that ran.")
+            raise CannotReplay(f"The workflow has no block {either(sorted(strange))}; use the text that ran.")
 
     def inputs(self) -> dict[str, Any]:
-        around = surroundings_of(self._run)
+        around = run_variables(self._run)
         today = around.pop("current_date", "")
         given = json.loads(self._run.inputs_json or "{}")
         parameters = {key: value for key, value in self._parameters.items() if given.get(key) is not None}
@@ -77,9 +77,9 @@ class _Writer:
             elif self._workflow.by_label[execution.label].type not in _WORKED_OUT:
                 blocks[execution.label].append(self._result(execution.result(execution.output)))
         # Of the other kinds of block, the simulator says which it cannot work out.
-        rerun = Rerun(self._workflow, self._executions)
-        simulate(self._workflow, rerun, surroundings_of(self._run) | self._parameters, retries=False)
-        for exchange in rerun.exchanges:
+        world = BaselineWorld(self._workflow, self._executions)
+        simulate(self._workflow, world, run_variables(self._run) | self._parameters, retries=False)
+        for exchange in world.exchanges:
             if self._workflow.by_label[exchange.label].type in _WORKED_OUT and isinstance(exchange.answer, Result):
                 blocks[exchange.label].append(self._result(exchange.answer))
         return {"http": _shortened(http), "blocks": _shortened(blocks)}
@@ -143,7 +143,7 @@ def _sent(execution: Execution) -> dict[str, Any]:
 
 def _without_unknown(leaf: Any) -> Any:
     if isinstance(leaf, Unknown) and not leaf.is_secret:
-        raise CannotTell(f"It cannot be written down whole: {CUT}.")
+        raise CannotReplay(f"It cannot be written down whole: {TRUNCATED}.")
     return REDACTED if isinstance(leaf, Unknown) else leaf
 
 

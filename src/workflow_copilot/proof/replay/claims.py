@@ -9,11 +9,19 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from workflow_copilot.proof.replay import settings
-from workflow_copilot.proof.replay.differences import Difference, first_difference, name_of
-from workflow_copilot.proof.replay.questions import spelled
-from workflow_copilot.proof.replay.report import BROKEN, CHANGED, FIXED, SAME, UNKNOWN
-from workflow_copilot.proof.replay.trials import Past, Simulator, Trial
+from workflow_copilot.proof.replay.divergence import (
+    Divergence,
+    first_divergence,
+    name_of,
+    over_the_time_limit,
+    retries_otherwise,
+    setting_assumptions,
+    setting_divergence,
+    untried_settings,
+)
+from workflow_copilot.proof.replay.request_keys import canonical_json
+from workflow_copilot.proof.replay.trials import Baseline, Replayer, Trial
+from workflow_copilot.proof.report import BROKEN, CHANGED, FIXED, SAME, UNKNOWN
 from workflow_copilot.text import plural
 from workflow_copilot.v1.replay_pb2 import ReplayVerdict
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
@@ -34,29 +42,36 @@ class Claim:
     """Where it would end, do less or become unknown."""
     losses: Counter[str] = field(default_factory=Counter)
     """For a run that does less: how many failures it newly passes over and writes it leaves out, by old label."""
-    difference: Difference | None = None
+    divergence: Divergence | None = None
     assumptions: list[str] = field(default_factory=list)
 
 
-def claim_for(simulator: Simulator, past: Past, text: WorkflowText) -> Claim:
-    """Raises CannotTell."""
-    now = simulator.attempt(past, text)
-    if now is past.trial:
+def claim_for(replayer: Replayer, baseline: Baseline, text: WorkflowText) -> Claim:
+    """Raises CannotReplay."""
+    now = replayer.trial(baseline, text)
+    if now is baseline.trial:
         return Claim(SAME, now, step=now.simulation.ended_at)
-    untried = settings.untried_settings(past.trial.workflow, now.workflow)
-    difference = first_difference(past.trial, now)
-    if sentence := not difference and settings.setting_difference(past.trial, now):
-        difference = Difference(sentence)
+    untried = untried_settings(baseline.trial.workflow, now.workflow)
+    divergence = first_divergence(baseline.trial, now)
+    if sentence := not divergence and setting_divergence(baseline.trial, now):
+        divergence = Divergence(sentence)
 
-    if past.trial.simulation.outcome is Outcome.COMPLETED:
-        wary = simulator.attempt(past, text, wary=True) if now.memory and now.memory.has_reshaped else now
-        claim = _broken(past, now, wary) or _does_less(past, wary) or _unknown(now, untried) or _unsure_failure(now)
+    if baseline.trial.simulation.outcome is Outcome.COMPLETED:
+        cautious = (
+            replayer.trial(baseline, text, cautious=True) if now.responses and now.responses.has_reshaped else now
+        )
+        claim = (
+            _broken(baseline, now, cautious)
+            or _does_less(baseline, cautious)
+            or _unknown(now, untried)
+            or _unsure_failure(now)
+        )
     else:
-        claim = _passed_over(past, now) or _unknown(now, untried) or _after_a_failure(past, now)
+        claim = _passed_over(baseline, now) or _unknown(now, untried) or _after_a_failure(baseline, now)
     if claim is None:
-        claim = Claim(CHANGED, now, now.simulation.message) if difference else Claim(SAME, now)
+        claim = Claim(CHANGED, now, now.simulation.message) if divergence else Claim(SAME, now)
         claim.step = now.simulation.ended_at
-    claim.difference, claim.assumptions = difference, _assumptions(past, claim, untried)
+    claim.divergence, claim.assumptions = divergence, _assumptions(baseline, claim, untried)
     return claim
 
 
@@ -73,15 +88,19 @@ def _unknown(now: Trial, untried: list[str]) -> Claim | None:
 # A run that completed
 
 
-def _broken(past: Past, now: Trial, wary: Trial) -> Claim | None:
+def _broken(baseline: Baseline, now: Trial, cautious: Trial) -> Claim | None:
     """`wary` is the trial in which results that may have changed their fields are unknown."""
     if now.simulation.outcome is Outcome.FAILED and not now.steps:
         return Claim(BROKEN, now, now.simulation.message)
-    for trial in (now, wary):
+    for trial in (now, cautious):
         failed = trial.simulation.ended_at
-        if failed and _is_sure(failed, trial) and (trial is wary or _does_not_depend_on_fields(failed, now, wary)):
+        if (
+            failed
+            and _is_sure(failed, trial)
+            and (trial is cautious or _does_not_depend_on_fields(failed, now, cautious))
+        ):
             return Claim(BROKEN, trial, f"It ends at {failed}: {failed.note}.", failed)
-    if reason := settings.over_the_time_limit(past, now):
+    if reason := over_the_time_limit(baseline, now):
         return Claim(BROKEN, now, reason)
     return None
 
@@ -93,13 +112,13 @@ def _is_sure(failed: Step, trial: Trial) -> bool:
         if loop.unknown:  # It may have no pass at all.
             return False
         loop = loop.loop
-    return not (trial.memory and trial.steps.index(failed) in trial.memory.guessed_failures)
+    return not (trial.responses and trial.steps.index(failed) in trial.responses.guessed_failures)
 
 
-def _does_not_depend_on_fields(failed: Step, now: Trial, wary: Trial) -> bool:
+def _does_not_depend_on_fields(failed: Step, now: Trial, cautious: Trial) -> bool:
     """A failure that the record holds does not, and nor does one that comes whatever the changed results are."""
-    again = wary.simulation.ended_at
-    return now.steps.index(failed) in now.asked or (again is not None and again.label == failed.label)
+    again = cautious.simulation.ended_at
+    return now.steps.index(failed) in now.keys or (again is not None and again.label == failed.label)
 
 
 def _unsure_failure(now: Trial) -> Claim | None:
@@ -108,10 +127,10 @@ def _unsure_failure(now: Trial) -> Claim | None:
     return None
 
 
-def _does_less(past: Past, now: Trial) -> Claim | None:
+def _does_less(baseline: Baseline, now: Trial) -> Claim | None:
     if now.simulation.ended_at or now.simulation.limit:
         return None
-    failures, writes = _new_failures(past.trial, now), _lost_writes(past.trial, now)
+    failures, writes = _new_failures(baseline.trial, now), _lost_writes(baseline.trial, now)
     if failures:
         step = next(step for step in now.steps if _is_troubled(step) and now.old_names.label(step.label) in failures)
         return Claim(
@@ -147,11 +166,11 @@ def _lost_writes(then: Trial, now: Trial) -> Counter[str]:
     """The writes that the run made and `now` does not, of blocks that are still there, by old label."""
     if any(step.unknown and step.block_type in (*LOOP_TYPES, "conditional") for step in now.steps):
         return Counter()
-    before, after = ([asked for asked in trial.asked.values() if asked.acts] for trial in (then, now))
+    before, after = ([key for key in trial.keys.values() if key.acts] for trial in (then, now))
     # A write is not lost if its block now makes another in its place, or if another block makes the same one.
-    lost = Counter(asked.block.label for asked in before) - Counter(now.old_names.label(a.block.label) for a in after)
-    gone = Counter(asked.whole for asked in before) - Counter(asked.whole for asked in after)
-    labels = {asked.block.label for asked in before if asked.whole in gone}
+    lost = Counter(key.block.label for key in before) - Counter(now.old_names.label(a.block.label) for a in after)
+    gone = Counter(key.exact for key in before) - Counter(key.exact for key in after)
+    labels = {key.block.label for key in before if key.exact in gone}
     labels &= {now.old_names.label(label) for label in now.workflow.by_label}
     return Counter({label: count for label, count in lost.items() if label in labels})
 
@@ -159,49 +178,53 @@ def _lost_writes(then: Trial, now: Trial) -> Counter[str]:
 # A run that did not complete
 
 
-def _again(past: Past, now: Trial) -> list[Step]:
+def _retried_steps(baseline: Baseline, now: Trial) -> list[Step]:
     """The executions in `now` of the block that ended the run."""
-    failed = past.trial.simulation.ended_at
+    failed = baseline.trial.simulation.ended_at
     return [step for step in now.steps if failed and now.old_names.label(step.label) == failed.label]
 
 
-def _passed_over(past: Past, now: Trial) -> Claim | None:
-    failed = next((step for step in _again(past, now) if step.status is not Status.COMPLETED), None)
+def _passed_over(baseline: Baseline, now: Trial) -> Claim | None:
+    failed = next((step for step in _retried_steps(baseline, now) if step.status is not Status.COMPLETED), None)
     if failed is None or now.simulation.ended_at is not None:
         return None
     for step, _ in now.doubts():
-        may_be_a_fallback = now.old_names.label(step.label) not in past.trial.workflow.by_label
+        may_be_a_fallback = now.old_names.label(step.label) not in baseline.trial.workflow.by_label
         if may_be_a_fallback or now.steps.index(step) <= now.steps.index(failed):
             return None
     return Claim(CHANGED, now, f"It is not fixed: {name_of(failed)} still fails, and that is now passed over.", failed)
 
 
-def _after_a_failure(past: Past, now: Trial) -> Claim | None:
+def _after_a_failure(baseline: Baseline, now: Trial) -> Claim | None:
     """For a trial with no doubt in it."""
-    failed, again = past.trial.simulation.ended_at, _again(past, now)
+    failed, again = baseline.trial.simulation.ended_at, _retried_steps(baseline, now)
     if now.simulation.outcome is not Outcome.COMPLETED or failed is None:
-        if settings.retries_otherwise(past.trial, now):
+        if retries_otherwise(baseline.trial, now):
             reason = "It would not complete at first, and the run cannot tell what the new retry_policy makes of it."
             return Claim(UNKNOWN, now, reason, now.simulation.ended_at)
         return None
     if not again or _skips_the_item(failed, again):
         return Claim(CHANGED, now, f"It is not fixed: {name_of(failed)}, which failed, is now removed or skipped.")
-    if past.trial.steps.index(failed) in past.trial.asked:
+    if baseline.trial.steps.index(failed) in baseline.trial.keys:
         return Claim(UNKNOWN, now, f"Only a test run can show whether {again[0]} would now succeed.", again[0])
     if _finds_nothing(failed, again, now):
         reason = f"It is not fixed: {name_of(failed)} now passes over the run's data as if there were none."
         return Claim(CHANGED, now, reason, again[0])
-    if reason := settings.over_the_time_limit(past, now):
+    if reason := over_the_time_limit(baseline, now):
         return Claim(CHANGED, now, reason)
-    return Claim(CHANGED if _new_failures(past.trial, now) else FIXED, now, now.simulation.message)
+    return Claim(CHANGED if _new_failures(baseline.trial, now) else FIXED, now, now.simulation.message)
 
 
 def _skips_the_item(failed: Step, again: list[Step]) -> bool:
     """Whether the block now runs for other items of the same list, but not for the one at which it failed."""
     if not (failed.loop and (items := failed.loop.loop_values)):
         return False
-    reached = {spelled(step.loop.loop_values[step.passes[-1]]) for step in again if step.loop and step.loop.loop_values}
-    return spelled(items[failed.passes[-1]]) not in reached and not reached.isdisjoint(map(spelled, items))
+    reached = {
+        canonical_json(step.loop.loop_values[step.passes[-1]]) for step in again if step.loop and step.loop.loop_values
+    }
+    return canonical_json(items[failed.passes[-1]]) not in reached and not reached.isdisjoint(
+        map(canonical_json, items)
+    )
 
 
 def _finds_nothing(failed: Step, again: list[Step], now: Trial) -> bool:
@@ -218,7 +241,7 @@ def _holds_a_list(value: Any) -> bool:
     )
 
 
-def _assumptions(past: Past, claim: Claim, untried: list[str]) -> list[str]:
+def _assumptions(baseline: Baseline, claim: Claim, untried: list[str]) -> list[str]:
     """A sentence for each kind of assumption that the claim rests on. UNKNOWN claims nothing past its first doubt."""
     trial = claim.trial
     steps = trial.steps
@@ -231,4 +254,4 @@ def _assumptions(past: Past, claim: Claim, untried: list[str]) -> list[str]:
     sentences = [f"For {either(found, _NAMED, 'and')}, it is assumed that {what}." for what, found in labels.items()]
     if untried and claim.verdict != UNKNOWN:
         sentences.append(f"It is assumed that the change to {either(untried, word='and')} alters no answer.")
-    return [*sentences, *settings.setting_assumptions(past, trial)]
+    return [*sentences, *setting_assumptions(baseline, trial)]

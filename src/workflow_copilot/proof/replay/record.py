@@ -19,7 +19,7 @@ from workflow_copilot.workflow.wording import quote
 
 STARS = "*****"
 """What Skyvern records in place of a secret."""
-CUT = "a part of the run was cut or left out when it was stored"
+TRUNCATED = "a part of the run was cut or left out when it was stored"
 
 _OUTCOMES = {
     RunStatus.RUN_STATUS_COMPLETED: Outcome.COMPLETED,
@@ -30,7 +30,7 @@ _STATUSES = {RunStatus.RUN_STATUS_COMPLETED: Status.COMPLETED, RunStatus.RUN_STA
 _STATUS_CODE = re.compile(r'\{"status_code": (\d{3}),')
 
 
-class CannotTell(Exception):
+class CannotReplay(Exception):
     """The run cannot be replayed. The message is a sentence that says why."""
 
 
@@ -78,15 +78,15 @@ class Execution:
         status = output.get("status_code") if isinstance(output, dict) else None
         if not isinstance(status, int) or (200 <= status < 300) != (self.status is Status.COMPLETED):
             return self.result(self.output)
-        body = output.get("body", output.get("response_body", Unknown(CUT)))
+        body = output.get("body", output.get("response_body", Unknown(TRUNCATED)))
         headers = output.get("headers")
-        return Response(status, body, headers if isinstance(headers, dict) else Unknown(CUT))
+        return Response(status, body, headers if isinstance(headers, dict) else Unknown(TRUNCATED))
 
     def _read(self, text: str) -> Any:
         try:
             value = json.loads(text)
         except ValueError:
-            return Unknown(CUT) if self.may_be_cut and text.endswith("…") else text
+            return Unknown(TRUNCATED) if self.may_be_cut and text.endswith("…") else text
         if f'"{STARS}"' not in text:
             return value
         numbers = itertools.count()
@@ -105,11 +105,11 @@ def seconds_taken(timed: Run | BlockRun) -> float | None:
 
 
 def outcome_of(run: Run) -> Outcome:
-    """Raises CannotTell."""
+    """Raises CannotReplay."""
     if run.engine.lower() not in ("", "skyvern"):
-        raise CannotTell(f"It ran on {quote(run.engine)}, and replay knows only how Skyvern runs a workflow.")
+        raise CannotReplay(f"It ran on {quote(run.engine)}, and replay knows only how Skyvern runs a workflow.")
     if run.status not in _OUTCOMES:
-        raise CannotTell(f"It was stopped from outside ({status_name(run.status)}), so its own end is not known.")
+        raise CannotReplay(f"It was stopped from outside ({status_name(run.status)}), so its own end is not known.")
     return _OUTCOMES[run.status]
 
 
@@ -127,13 +127,13 @@ def parameters_of(run: Run, workflow: Workflow) -> dict[str, Any]:
     for parameter in workflow.parameters:
         if parameter.type == "workflow":
             try:
-                values[parameter.key] = Unknown(CUT) if is_lost else cast(parameter, inputs.get(parameter.key))
+                values[parameter.key] = Unknown(TRUNCATED) if is_lost else cast(parameter, inputs.get(parameter.key))
             except ValueError:
-                values[parameter.key] = inputs.get(parameter.key, Unknown(CUT))
+                values[parameter.key] = inputs.get(parameter.key, Unknown(TRUNCATED))
     return values
 
 
-def surroundings_of(run: Run) -> dict[str, str]:
+def run_variables(run: Run) -> dict[str, str]:
     """What Skyvern gave the run's templates, beside its parameters."""
     known = {
         "workflow_run_id": run.run_id,
@@ -144,5 +144,5 @@ def surroundings_of(run: Run) -> dict[str, str]:
     return {name: value for name, value in known.items() if value}
 
 
-def depends_on_a_cut(value: Any) -> bool:
-    return any(unknown.reason == CUT for unknown in unknowns_in(value))
+def depends_on_truncated(value: Any) -> bool:
+    return any(unknown.reason == TRUNCATED for unknown in unknowns_in(value))

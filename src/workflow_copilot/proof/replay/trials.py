@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from workflow_copilot.proof.replay.memory import Exchange, Memory
-from workflow_copilot.proof.replay.questions import Asked, Renamed, drives_the_page
-from workflow_copilot.proof.replay.record import CannotTell, executions_of, outcome_of, parameters_of, surroundings_of
-from workflow_copilot.proof.replay.rerun import Rerun
+from workflow_copilot.proof.replay.record import CannotReplay, executions_of, outcome_of, parameters_of, run_variables
+from workflow_copilot.proof.replay.request_keys import RenamedVariables, RequestKey, drives_the_page
+from workflow_copilot.proof.replay.responses import BaselineWorld, Exchange, RecordedResponses
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow.compare.changes import Renames, Subject, compare
 from workflow_copilot.workflow.diagnostics import new_errors
@@ -29,7 +28,7 @@ class OldNames:
         names = Renames(() if old is new else compare(old, new)).old_names
         self.labels, self.keys = names[Subject.BLOCK], names[Subject.PARAMETER]
         outputs = {f"{new}_output": f"{old}_output" for new, old in self.labels.items()}
-        self.variables: Renamed = tuple((self.keys | outputs).items())
+        self.variables: RenamedVariables = tuple((self.keys | outputs).items())
 
     def label(self, label: str) -> str:
         return self.labels.get(label, label)
@@ -46,9 +45,9 @@ class Trial:
     old_names: OldNames
     parameters: dict[str, Any]
     simulation: Simulation
-    asked: dict[int, Asked] = field(default_factory=dict)
+    keys: dict[int, RequestKey] = field(default_factory=dict)
     """By the number of the step."""
-    memory: Memory | None = None
+    responses: RecordedResponses | None = None
     """Where its answers came from, unless it is of the text that ran."""
 
     @property
@@ -60,17 +59,17 @@ class Trial:
 
     def doubts(self) -> Iterator[tuple[Step, str]]:
         """Each step of which the record cannot tell how it goes, and why."""
-        unanswered = self.memory.doubts if self.memory else {}
+        unanswered = self.responses.doubts if self.responses else {}
         for number, step in enumerate(self.steps):
             if reason := unanswered.get(number) or step.unknown:
                 yield step, reason
 
     def sent(self) -> list[str]:
-        return [asked.whole for number, asked in self.asked.items() if asked.is_write or self.steps[number].request]
+        return [key.exact for number, key in self.keys.items() if key.is_write or self.steps[number].request]
 
 
 @dataclass(frozen=True)
-class Past:
+class Baseline:
     """A run, as the simulator goes through it on the text that ran."""
 
     run: Run
@@ -80,7 +79,7 @@ class Past:
 
 
 @dataclass
-class Simulator:
+class Replayer:
     """Makes trials, within one time limit for all."""
 
     deadline: float
@@ -91,38 +90,40 @@ class Simulator:
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
-    def rerun(self, run: Run, text: WorkflowText, *, confirm: bool = True) -> Past:
-        """Raises CannotTell, also if it does not go as the engine's run did and is to `confirm` that."""
+    def baseline(self, run: Run, text: WorkflowText, *, confirm: bool = True) -> Baseline:
+        """Raises CannotReplay, also if it does not go as the engine's run did and is to `confirm` that."""
         outcome, workflow = outcome_of(run), text.workflow_or_empty
         parameters = parameters_of(run, workflow)
-        rerun = Rerun(workflow, executions_of(run, workflow.by_label))
-        simulation = self._simulate(text, rerun, run, parameters)
+        world = BaselineWorld(workflow, executions_of(run, workflow.by_label))
+        simulation = self._simulate(text, world, run, parameters)
         try:
             if confirm:
-                rerun.confirm(simulation, outcome)
-        except CannotTell as why:
-            raise CannotTell(f"{why} The run was cut to fit the store." if run.shortened else str(why)) from None
-        trial = Trial(workflow, self._names(text, text), parameters, simulation, rerun.questions.asked)
-        return Past(run, text, trial, rerun.exchanges)
+                world.confirm(simulation, outcome)
+        except CannotReplay as why:
+            raise CannotReplay(f"{why} The run was cut to fit the store." if run.shortened else str(why)) from None
+        trial = Trial(workflow, self._names(text, text), parameters, simulation, world.keys.by_step)
+        return Baseline(run, text, trial, world.exchanges)
 
-    def attempt(self, past: Past, text: WorkflowText, *, wary: bool = False) -> Trial:
-        """What `text` would have done in that run. `Memory` explains `wary`. Raises CannotTell."""
-        if text.text == past.text.text:
-            return past.trial
+    def trial(self, baseline: Baseline, text: WorkflowText, *, cautious: bool = False) -> Trial:
+        """What `text` would have done in that run. `Memory` explains `wary`. Raises CannotReplay."""
+        if text.text == baseline.text.text:
+            return baseline.trial
         # An error that the version which ran has too is none that keeps Skyvern from saving a workflow.
-        if text.errors_except_form and (errors := new_errors(past.text.errors_except_form, text.errors_except_form)):
-            raise CannotTell(f"The text has an error, at {errors[0]}.")
-        workflow, names, parameters = text.workflow_or_empty, self._names(past.text, text), {}
+        if text.errors_except_form and (
+            errors := new_errors(baseline.text.errors_except_form, text.errors_except_form)
+        ):
+            raise CannotReplay(f"The text has an error, at {errors[0]}.")
+        workflow, names, parameters = text.workflow_or_empty, self._names(baseline.text, text), {}
         try:
             for parameter in workflow.parameters:
                 if parameter.type == "workflow":
-                    parameters[parameter.key] = cast(parameter, past.trial.parameters.get(names.key(parameter.key)))
+                    parameters[parameter.key] = cast(parameter, baseline.trial.parameters.get(names.key(parameter.key)))
         except ValueError as error:
             message = f"It would not start with the run's parameters: {error}."
             return Trial(workflow, names, parameters, Simulation(Outcome.FAILED, message))
-        memory = Memory(workflow, past.exchanges, names.labels, names.variables, wary)
-        simulation = self._simulate(text, memory, past.run, parameters)
-        return Trial(workflow, names, parameters, simulation, memory.questions.asked, memory)
+        responses = RecordedResponses(workflow, baseline.exchanges, names.labels, names.variables, cautious)
+        simulation = self._simulate(text, responses, baseline.run, parameters)
+        return Trial(workflow, names, parameters, simulation, responses.keys.by_step, responses)
 
     def _names(self, old: WorkflowText, new: WorkflowText) -> OldNames:
         if (key := (old.text, new.text)) not in self._old_names:
@@ -130,15 +131,15 @@ class Simulator:
         return self._old_names[key]
 
     def _simulate(self, text: WorkflowText, world: World, run: Run, parameters: dict[str, Any]) -> Simulation:
-        workflow, values, seconds = text.workflow_or_empty, surroundings_of(run) | parameters, max(self.seconds_left, 0)
+        workflow, values, seconds = text.workflow_or_empty, run_variables(run) | parameters, max(self.seconds_left, 0)
         try:  # A stored run is the last attempt alone, so one attempt is simulated.
             return simulate(workflow, world, values, run_code=self.run_code, retries=False, seconds=seconds)
         except MemoryError:
             raise
         except Exception as error:  # A client can record anything, and one odd run must not cost a turn its proposal.
             if text.errors_except_form:
-                raise CannotTell(f"The version that ran has an error, at {text.errors_except_form[0]}.") from None
-            raise CannotTell(f"The simulator cannot follow what was recorded ({type(error).__name__}).") from None
+                raise CannotReplay(f"The version that ran has an error, at {text.errors_except_form[0]}.") from None
+            raise CannotReplay(f"The simulator cannot follow what was recorded ({type(error).__name__}).") from None
 
 
 def changed_page_code(base: WorkflowText, text: WorkflowText) -> set[str]:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import invalid
-from workflow_copilot.proof.replay.replayer import replay_runs
+from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.explain.backfill import backfill
 from workflow_copilot.runs.explain.explainer import Explainer

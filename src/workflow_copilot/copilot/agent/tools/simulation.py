@@ -11,9 +11,9 @@ from workflow_copilot.copilot.agent import prompt
 from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm.sections import section
-from workflow_copilot.proof.cases import reports
-from workflow_copilot.proof.cases.results import Verdict
-from workflow_copilot.proof.replay.report import details
+from workflow_copilot.proof.cases.saved import compare_results
+from workflow_copilot.proof.cases.suite import Verdict
+from workflow_copilot.proof.report import case_lines, details
 from workflow_copilot.text import clip, plural
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.simulation.cases.editing import cases_text
@@ -32,7 +32,7 @@ class ReadCases(Tool):
         return "Read the workflow's cases"
 
     async def run(self, turn: TurnContext) -> ToolOutput:
-        yaml = (await turn.cases.fitted()).change.yaml
+        yaml = (await turn.cases.rebased()).change.yaml
         if not yaml:
             return ToolOutput(prompt.notice("no_cases"), "There are none")
         text = turn.resources.text(turn.organization.name, yaml)
@@ -58,7 +58,7 @@ class OfferCases(Tool):
             return _refused(f"together they may have {MAX_OFFERED_CHARS:,} characters")
         yaml = await turn.resources.workers.run(cases_text, self.cases)
         try:
-            await turn.cases.fit(yaml)
+            await turn.cases.rebase(yaml)
         except CaseError as error:
             return _refused(error.message)
         result = await turn.cases.saved.run(turn.checkpoint.draft, yaml)
@@ -69,7 +69,7 @@ class OfferCases(Tool):
         turn.checkpoint.offered_cases = yaml
         passing = sum(case.verdict is Verdict.PASSED for case in result.cases)
         summary = f"{passing} of {len(self.cases)} pass"
-        report = section("results", "\n".join([summary, *reports.lines(reports.compared(result, result))]))
+        report = section("results", "\n".join([summary, *case_lines(compare_results(result, result))]))
         return ToolOutput(prompt.notice("cases_offered", report=report), summary)
 
 

@@ -6,9 +6,9 @@ import time
 from dataclasses import dataclass
 
 from workflow_copilot.proof.replay.claims import Claim, claim_for
-from workflow_copilot.proof.replay.record import CannotTell, outcome_of
-from workflow_copilot.proof.replay.report import BROKEN, SAME, UNKNOWN
-from workflow_copilot.proof.replay.trials import Past, Simulator
+from workflow_copilot.proof.replay.record import CannotReplay, outcome_of
+from workflow_copilot.proof.replay.trials import Baseline, Replayer
+from workflow_copilot.proof.report import BROKEN, SAME, UNKNOWN
 from workflow_copilot.runs.redaction import RunRedactor, results_of, secrets_of
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.v1.replay_pb2 import RunReplay
@@ -36,37 +36,37 @@ class Batch:
 def judge_batch(batch: Batch) -> tuple[list[RunReplay], float]:
     """The verdicts on the first runs, as many as there is time for, and the seconds that are left."""
     began, verdicts = time.monotonic(), []
-    simulator = Simulator(began + batch.seconds, batch.run_code)
+    replayer = Replayer(began + batch.seconds, batch.run_code)
     for body, text_that_ran in batch.runs:
-        verdict = _judge(simulator, batch, Run.FromString(body), text_that_ran)
-        if simulator.seconds_left <= 0:  # Its simulation may have been stopped.
+        verdict = _judge(replayer, batch, Run.FromString(body), text_that_ran)
+        if replayer.seconds_left <= 0:  # Its simulation may have been stopped.
             break
         verdicts.append(verdict)
         if time.monotonic() - began > CALL_SECONDS:
             break
-    return verdicts, simulator.seconds_left
+    return verdicts, replayer.seconds_left
 
 
 def unjudged(run: Run) -> RunReplay:
     return RunReplay(run_id=run.run_id, completed=run.status == RunStatus.RUN_STATUS_COMPLETED, verdict=UNKNOWN)
 
 
-def _judge(simulator: Simulator, batch: Batch, run: Run, text_that_ran: WorkflowText | None) -> RunReplay:
+def _judge(replayer: Replayer, batch: Batch, run: Run, text_that_ran: WorkflowText | None) -> RunReplay:
     replay, texts = unjudged(run), [batch.text, *filter(None, [text_that_ran])]
     try:
         outcome_of(run)
         if text_that_ran is None:
-            raise CannotTell("The version that ran is not known.")
-        past = simulator.rerun(run, text_that_ran)
+            raise CannotReplay("The version that ran is not known.")
+        baseline = replayer.baseline(run, text_that_ran)
         if batch.masked:
-            past = _masked_past(simulator, past, _secrets_of(past, batch.text))
-        claim = claim_for(simulator, past, batch.text)
-        _note_facts(replay, claim)
+            baseline = _masked_baseline(replayer, baseline, _secrets_of(baseline, batch.text))
+        claim = claim_for(replayer, baseline, batch.text)
+        _fill_verdict(replay, claim)
         if claim.verdict != SAME or claim.assumptions:
-            _note_words(replay, simulator, past, batch.text, claim)
+            _fill_explanation(replay, replayer, baseline, batch.text, claim)
         if batch.base_text and (claim.verdict == BROKEN or claim.losses):
-            replay.already_broken = _does_so_too(simulator, past, batch.base_text, claim)
-    except CannotTell as why:
+            replay.already_broken = _base_harms_it_too(replayer, baseline, batch.base_text, claim)
+    except CannotReplay as why:
         replay.reason = RunRedactor.of_whole_run(run, redactor_for(texts)).show(str(why), SENTENCE_CHARS)
     except RecursionError:
         replay = unjudged(run)
@@ -74,68 +74,70 @@ def _judge(simulator: Simulator, batch: Batch, run: Run, text_that_ran: Workflow
     return replay
 
 
-def _note_facts(replay: RunReplay, claim: Claim) -> None:
+def _fill_verdict(replay: RunReplay, claim: Claim) -> None:
     replay.verdict, replay.does_less = claim.verdict, bool(claim.losses)
     replay.stopped = claim.verdict == UNKNOWN and claim.trial.simulation.limit is not None
     if claim.step and claim.step is claim.trial.simulation.ended_at and claim.verdict != UNKNOWN:
         replay.failed_block_label = claim.step.label
-    difference = claim.difference
-    if difference and (step := difference.now or difference.then):
-        replay.block_label, replay.line = step.label, step.line if difference.now else 0
+    divergence = claim.divergence
+    if divergence and (step := divergence.now or divergence.then):
+        replay.block_label, replay.line = step.label, step.line if divergence.now else 0
     elif claim.step and claim.verdict != SAME:
         replay.block_label, replay.line = claim.step.label, claim.step.line
 
 
-def _does_so_too(simulator: Simulator, past: Past, base_text: WorkflowText, claim: Claim) -> bool:
+def _base_harms_it_too(replayer: Replayer, baseline: Baseline, base_text: WorkflowText, claim: Claim) -> bool:
     """Whether the base text breaks the run, or takes from it all that the claim's text does."""
-    with contextlib.suppress(CannotTell):
-        before = claim_for(simulator, past, base_text)
+    with contextlib.suppress(CannotReplay):
+        before = claim_for(replayer, baseline, base_text)
         return before.verdict == BROKEN or (claim.verdict != BROKEN and claim.losses <= before.losses)
     return False
 
 
-def _note_words(replay: RunReplay, simulator: Simulator, past: Past, text: WorkflowText, claim: Claim) -> None:
+def _fill_explanation(
+    replay: RunReplay, replayer: Replayer, baseline: Baseline, text: WorkflowText, claim: Claim
+) -> None:
     """Say how the run differs and why, without its secrets.
 
     A template can respell a secret so that no search finds it. So where there is one, the words come from a second
     replay, of the masked run on the masked texts, which has no secret to give away.
     """
-    secrets = _secrets_of(past, text)
+    secrets = _secrets_of(baseline, text)
     redactor = RunRedactor(Run(), Redactor(secrets))
     replay.assumptions.extend(redactor.show(sentence, SENTENCE_CHARS) for sentence in claim.assumptions)
     if claim.verdict == SAME:
         return
-    shown = _masked_claim(simulator, past, text, claim, secrets) if secrets else claim
-    if claim.difference:
-        difference = shown.difference.with_values(redactor) if shown and shown.difference else claim.difference.sentence
-        if claim.difference.now and claim.verdict != UNKNOWN and past.trial.sent() == claim.trial.sent() != []:
+    shown = _masked_claim(replayer, baseline, text, claim, secrets) if secrets else claim
+    if claim.divergence:
+        difference = shown.divergence.with_values(redactor) if shown and shown.divergence else claim.divergence.sentence
+        if claim.divergence.now and claim.verdict != UNKNOWN and baseline.trial.sent() == claim.trial.sent() != []:
             difference += " Its requests are the same."
         replay.difference = redactor.show(difference, SENTENCE_CHARS)
     replay.reason = redactor.show(shown.reason, SENTENCE_CHARS) if shown else "The rest depends on a secret."
 
 
-def _secrets_of(past: Past, text: WorkflowText) -> set[str]:
-    return secrets_of(past.run, results_of(past.run)).union(redactor_for([past.text, text]).values)
+def _secrets_of(baseline: Baseline, text: WorkflowText) -> set[str]:
+    return secrets_of(baseline.run, results_of(baseline.run)).union(redactor_for([baseline.text, text]).values)
 
 
 def _masked_claim(
-    simulator: Simulator, past: Past, text: WorkflowText, claim: Claim, secrets: set[str]
+    replayer: Replayer, baseline: Baseline, text: WorkflowText, claim: Claim, secrets: set[str]
 ) -> Claim | None:
     """The same claim made without any secret, or None if it then comes out otherwise."""
     try:
-        masked = claim_for(simulator, _masked_past(simulator, past, secrets), text.masked)
-    except CannotTell:
+        masked = claim_for(replayer, _masked_baseline(replayer, baseline, secrets), text.masked)
+    except CannotReplay:
         return None
     return masked if _outline(masked) == _outline(claim) else None
 
 
 def _outline(claim: Claim) -> tuple[object, ...]:
-    return claim.verdict, str(claim.step), claim.difference and claim.difference.sentence
+    return claim.verdict, str(claim.step), claim.divergence and claim.divergence.sentence
 
 
-def _masked_past(simulator: Simulator, past: Past, secrets: set[str]) -> Past:
-    """The run without its secrets, on the masked text that ran. Raises CannotTell."""
-    run, redactor = past.run, RunRedactor(Run(), Redactor(secrets))
+def _masked_baseline(replayer: Replayer, baseline: Baseline, secrets: set[str]) -> Baseline:
+    """The run without its secrets, on the masked text that ran. Raises CannotReplay."""
+    run, redactor = baseline.run, RunRedactor(Run(), Redactor(secrets))
 
     def redact(text: str) -> str:
         data = parse(text)
@@ -147,4 +149,4 @@ def _masked_past(simulator: Simulator, past: Past, secrets: set[str]) -> Past:
     for block in masked.blocks:
         block.output, block.loop_values_json = redact(block.output), redact(block.loop_values_json)
         block.failure_reason = redactor.text(block.failure_reason)
-    return simulator.rerun(masked, past.text.masked, confirm=False)
+    return replayer.baseline(masked, baseline.text.masked, confirm=False)

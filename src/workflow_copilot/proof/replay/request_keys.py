@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from workflow_copilot.proof.replay.record import CUT
+from workflow_copilot.proof.replay.record import TRUNCATED
 from workflow_copilot.workflow.format.schema import BROWSER_TYPES, LOOP_TYPES, Role, Shape, fields_with
 from workflow_copilot.workflow.format.values import as_integer
 from workflow_copilot.workflow.model import python_code
@@ -15,7 +15,7 @@ from workflow_copilot.workflow.model.parts import Block, Workflow
 from workflow_copilot.workflow.simulation.unknown import Unknown
 from workflow_copilot.workflow.simulation.world import Question, Request
 
-Renamed = tuple[tuple[str, str], ...]
+RenamedVariables = tuple[tuple[str, str], ...]
 """The variables that have a new name, each as its new name and its old one."""
 
 _READ_METHODS = frozenset(["GET", "HEAD", "OPTIONS"])
@@ -29,15 +29,15 @@ _HOLE = "__unknown__"
 
 
 @dataclass(slots=True)
-class Asked:
+class RequestKey:
     """What one execution asks."""
 
     block: Block
     parts: dict[str, Any]
     """All that it sends or shows: a request's method, URL, headers and body, or else the block's fields."""
-    whole: str
+    exact: str
     """Those, spelled so that equal parts are equal texts."""
-    key: str
+    lookup: str
     """Likewise, but only what decides the answer."""
     handling: str = ""
     """For a request, its other fields, which decide what the block makes of the answer."""
@@ -48,8 +48,8 @@ class Asked:
     """The seconds of the wait blocks since the question before it."""
 
     @property
-    def depends_on_a_cut(self) -> bool:
-        return CUT in self.whole
+    def depends_on_truncated(self) -> bool:
+        return TRUNCATED in self.exact
 
     @property
     def acts(self) -> bool:
@@ -73,36 +73,36 @@ class Asked:
         if block.branches is not None:
             return len(block.branches)
         if schema := parts.get("data_schema") or parts.get("json_schema"):
-            return spelled(schema)
+            return canonical_json(schema)
         # With no schema, a model names the fields after the words of its goal.
         return re.findall(r"\w+", str(parts.get("data_extraction_goal") or parts.get("prompt") or "").lower())
 
 
-class Questions:
+class RequestKeys:
     """Reads the questions of one simulation, in their order."""
 
-    def __init__(self, workflow: Workflow, renamed: Renamed = ()) -> None:
-        self.asked: dict[int, Asked] = {}
+    def __init__(self, workflow: Workflow, renamed: RenamedVariables = ()) -> None:
+        self.by_step: dict[int, RequestKey] = {}
         """By the number of the step."""
         self._workflow, self._renamed = workflow, renamed
         self._page, self._waited = "", 0
 
-    def read(self, question: Question) -> Asked | None:
+    def read(self, question: Question) -> RequestKey | None:
         """What the question asks, or None if it needs no answer."""
         block = question.block
         self._waited += seconds_of_waiting(block)
         if question.is_worked_out or block.type == "wait":
             return None
-        asked = _request(question, question.request) if question.request else self._other(question)
-        asked.waited, self._waited = self._waited, 0
+        key = _request(question, question.request) if question.request else self._other(question)
+        key.waited, self._waited = self._waited, 0
         if block.type in BROWSER_TYPES:
-            asked.page, self._page = self._page, asked.key
-        self.asked[question.number] = asked
-        return asked
+            key.page, self._page = self._page, key.lookup
+        self.by_step[question.number] = key
+        return key
 
-    def _other(self, question: Question) -> Asked:
+    def _other(self, question: Question) -> RequestKey:
         block = question.block
-        parts = counted(question.fields, block.shape, _COMPARED_APART)
+        parts = effective_fields(question.fields, block.shape, _COMPARED_APART)
         if block.type in LOOP_TYPES:
             parts["loop_variable_reference"] = block.text("loop_variable_reference")
         if block.type == "code":
@@ -112,27 +112,29 @@ class Questions:
         system_prompt = self._workflow.definition.text("workflow_system_prompt")
         if asks_a_model and system_prompt and not block.flag("ignore_workflow_system_prompt"):
             parts["workflow_system_prompt"] = system_prompt
-        whole = spelled(parts)
-        return Asked(block, parts, whole, spelled([block.type, whole, [*question.inputs.values()]]), is_write=is_write)
+        exact = canonical_json(parts)
+        return RequestKey(
+            block, parts, exact, canonical_json([block.type, exact, [*question.inputs.values()]]), is_write=is_write
+        )
 
 
-def _request(question: Question, request: Request) -> Asked:
+def _request(question: Question, request: Request) -> RequestKey:
     block, fields = question.block, question.fields
     parts = {"method": request.method, "url": request.url, "headers": request.headers, "body": request.body}
     parts["files"] = fields.get("files") or None
     if fields.get("follow_redirects") is False:
         parts["follow_redirects"] = False
-    whole, is_write = spelled(parts), request.method not in _READ_METHODS
-    url = request.url if isinstance(request.url, str) else spelled(request.url)
-    key = whole if is_write else f"{request.method} {'follow_redirects' in parts} {url}"
-    handling = counted(fields, block.shape, _IN_THE_REQUEST)
+    exact, is_write = canonical_json(parts), request.method not in _READ_METHODS
+    url = request.url if isinstance(request.url, str) else canonical_json(request.url)
+    lookup = exact if is_write else f"{request.method} {'follow_redirects' in parts} {url}"
+    handling = effective_fields(fields, block.shape, _IN_THE_REQUEST)
     # Skyvern fetches a stored secret only for a block that lists it.
     if sources := sorted(value.source for value in question.inputs.values() if isinstance(value, Unknown)):
         handling["parameter_keys"] = sources
-    return Asked(block, parts, whole, key, spelled(handling) if handling else "", is_write)
+    return RequestKey(block, parts, exact, lookup, canonical_json(handling) if handling else "", is_write)
 
 
-def counted(fields: Mapping[str, Any], shape: Shape, left_out: Collection[str] = ()) -> dict[str, Any]:
+def effective_fields(fields: Mapping[str, Any], shape: Shape, left_out: Collection[str] = ()) -> dict[str, Any]:
     """The fields that can affect a run, without those that say no more than their absence."""
     return {
         name: value
@@ -158,7 +160,7 @@ def _names_the_browser(code: str) -> bool:
     return any(name in python_code.BROWSER_NAMES for name, _ in python_code.variables(code))
 
 
-def _normal_code(code: str | Unknown, renamed: Renamed) -> str | Unknown:
+def _normal_code(code: str | Unknown, renamed: RenamedVariables) -> str | Unknown:
     """Rendered code without its comments and layout, also where a secret is written into it."""
     if isinstance(code, str):
         return python_code.normal_form(code, renamed)
@@ -168,7 +170,7 @@ def _normal_code(code: str | Unknown, renamed: Renamed) -> str | Unknown:
     return Unknown(code.reason, text="<secret>".join(pieces), pieces=tuple(pieces), is_secret=True, source=code.source)
 
 
-def _spell_unknown(value: Any) -> Any:
+def _unknown_as_json(value: Any) -> Any:
     if not isinstance(value, Unknown):
         return str(value)
     if value.is_secret:
@@ -176,11 +178,11 @@ def _spell_unknown(value: Any) -> Any:
     return ["unknown", value.pieces, value.text, value.reason]
 
 
-_encode = json.JSONEncoder(sort_keys=True, default=_spell_unknown, check_circular=False).encode
+_encode = json.JSONEncoder(sort_keys=True, default=_unknown_as_json, check_circular=False).encode
 
 
-def spelled(value: Any) -> str:
+def canonical_json(value: Any) -> str:
     try:
         return _encode(value)
     except TypeError:  # Keys of several types cannot be sorted.
-        return json.dumps(value, default=_spell_unknown, skipkeys=True)
+        return json.dumps(value, default=_unknown_as_json, skipkeys=True)

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 
 from workflow_copilot import telemetry
-from workflow_copilot.proof.cases.saved import Fitted, WorkflowCases, redacted_cases
-from workflow_copilot.proof.replay.report import make_report
-from workflow_copilot.proof.replay.verdicts import CALL_SECONDS, Batch, judge_batch, unjudged
+from workflow_copilot.proof.cases.saved import RebasedCases, WorkflowCases, redacted_cases
+from workflow_copilot.proof.replay.judging import CALL_SECONDS, Batch, judge_batch, unjudged
+from workflow_copilot.proof.report import make_report
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import runs
 from workflow_copilot.v1.activity_pb2 import Run
@@ -32,7 +32,7 @@ async def replay_runs(
     text: str,
     base_text: str | None = None,
     on_begin: Callable[[], None] = lambda: None,
-    fitted: Fitted | None = None,
+    rebased: RebasedCases | None = None,
     incident_id: str = "",
     masked: bool = False,
 ) -> ReplayReport:
@@ -47,10 +47,10 @@ async def replay_runs(
         runs.choose_for_replay, organization, workflow_id, settings.replay_runs, incident_id
     )
     cases = WorkflowCases(resources, organization, workflow_id)
-    fitted = fitted or await cases.fit(base_text, text)
-    if masked and fitted.change.yaml:
-        fitted = await resources.workers.run(redacted_cases, fitted)
-    if waiting or fitted.change.yaml:
+    rebased = rebased or await cases.rebase(base_text, text)
+    if masked and rebased.change.yaml:
+        rebased = await resources.workers.run(redacted_cases, rebased)
+    if waiting or rebased.change.yaml:
         on_begin()
     shelved = partial(resources.text, organization)
     draft, base = shelved(text), None if base_text is None else shelved(base_text)
@@ -70,7 +70,7 @@ async def replay_runs(
             verdicts += judged
             seconds = min(seconds, seconds_left)
         is_cut_short = len(verdicts) - before < len(recorded) or (seconds <= 0 and bool(waiting))
-    return make_report(verdicts, stored_count, await cases.judge(text, fitted), stopped_early=is_cut_short)
+    return make_report(verdicts, stored_count, await cases.judge(text, rebased), stopped_early=is_cut_short)
 
 
 async def _judge(resources: Resources, batch: Batch) -> tuple[list[RunReplay], float]:

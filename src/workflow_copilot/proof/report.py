@@ -1,22 +1,27 @@
 """Makes one report of the verdicts, and puts it into words."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from workflow_copilot.proof.cases import reports as case_reports
 from workflow_copilot.text import one_line, plural
-from workflow_copilot.v1.cases_pb2 import CaseResult
+from workflow_copilot.v1.cases_pb2 import CaseResult, CaseVerdict
 from workflow_copilot.v1.replay_pb2 import ReplayReport, ReplayVerdict, RunReplay
 
 SAME, CHANGED = ReplayVerdict.REPLAY_VERDICT_SAME, ReplayVerdict.REPLAY_VERDICT_CHANGED
 FIXED, BROKEN = ReplayVerdict.REPLAY_VERDICT_FIXED, ReplayVerdict.REPLAY_VERDICT_BROKEN
 UNKNOWN = ReplayVerdict.REPLAY_VERDICT_UNKNOWN
 
-MAX_LINES = 8
+MAX_RUN_LINES = 8
 
 _WORST_FIRST = [BROKEN, CHANGED, UNKNOWN, FIXED, SAME]
 _NAMED_BLOCKS = 3
 _NAMED_ASSUMPTIONS = 3
+
+PASSED = CaseVerdict.CASE_VERDICT_PASSED
+MAX_CASES = 200
+MAX_CASES_WITH_REASONS = 20
+MAX_CASE_LINES = 5
+LINE_CHARS = 1200
 
 
 def make_report(
@@ -33,13 +38,13 @@ def make_report(
         unknown_count=counts[UNKNOWN],
         stored_run_count=stored_run_count,
         stopped_early=stopped_early or any(run.stopped for run in runs) or any(case.stopped for case in cases),
-        cases=case_reports.bounded(cases),
+        cases=bounded_cases(cases),
     )
     clauses = [
         *_harm_clauses(report),
-        *case_reports.bad_clauses(cases),
+        *_failing_case_clauses(cases),
         *_other_clauses(report),
-        *case_reports.good_clauses(cases),
+        *_passing_case_clauses(cases),
         *_assumption_clauses(report),
     ]
     report.summary = "; ".join(clauses) or "the workflow has no stored runs"
@@ -62,7 +67,7 @@ def breaks_a_run(report: ReplayReport) -> bool:
 
 def breaks_something(report: ReplayReport) -> bool:
     """Whether the text breaks a run or a case that its base text did not."""
-    return breaks_a_run(report) or any(map(case_reports.is_broken, report.cases))
+    return breaks_a_run(report) or any(map(is_broken_case, report.cases))
 
 
 def does_less(report: ReplayReport) -> bool:
@@ -72,13 +77,13 @@ def does_less(report: ReplayReport) -> bool:
 
 def what_it_broke(report: ReplayReport) -> list[str]:
     """Lines on what a draft breaks or leaves undone that its base text did not."""
-    return _lines(filter(is_harmed, report.runs)) + case_reports.lines(filter(case_reports.is_broken, report.cases))
+    return _run_lines(filter(is_harmed, report.runs)) + case_lines(filter(is_broken_case, report.cases))
 
 
 def details(report: ReplayReport) -> list[str]:
     """Lines to go under the summary, the worst first."""
-    runs = _lines(run for run in report.runs if run.verdict != SAME or run.assumptions)
-    return case_reports.lines(report.cases) + runs
+    runs = _run_lines(run for run in report.runs if run.verdict != SAME or run.assumptions)
+    return case_lines(report.cases) + runs
 
 
 def _harm_clauses(report: ReplayReport) -> Iterator[str]:
@@ -126,18 +131,74 @@ def _at(labels: Iterable[str]) -> str:
     return f", at {', '.join(found[:_NAMED_BLOCKS])}{more}" if found else ""
 
 
-def _lines(runs: Iterable[RunReplay]) -> list[str]:
+def _run_lines(runs: Iterable[RunReplay]) -> list[str]:
     """One for each group of runs with the same verdict at the same place, told by its first run."""
     groups: dict[object, list[RunReplay]] = {}
     for run in runs:
         place = (run.block_label, run.failed_block_label) if run.block_label else run.reason
         groups.setdefault((run.verdict, run.does_less, run.already_broken, place, *run.assumptions), []).append(run)
-    lines = [_line(group[0], len(group) - 1) for group in groups.values()]
-    return lines if len(lines) <= MAX_LINES else [*lines[:MAX_LINES], f"... and {len(lines) - MAX_LINES:,} more"]
+    lines = [_run_line(group[0], len(group) - 1) for group in groups.values()]
+    return (
+        lines
+        if len(lines) <= MAX_RUN_LINES
+        else [*lines[:MAX_RUN_LINES], f"... and {len(lines) - MAX_RUN_LINES:,} more"]
+    )
 
 
-def _line(run: RunReplay, others: int) -> str:
+def _run_line(run: RunReplay, others: int) -> str:
     verdict = ReplayVerdict.Name(run.verdict).removeprefix("REPLAY_VERDICT_") + (", does less," * run.does_less)
     which = run.run_id + (f" and {others:,} more" if others else "") + (f", line {run.line}" if run.line else "")
     old = "That was so before this change too." if run.already_broken else ""
     return " ".join(filter(None, [f"{verdict} {which}:", run.difference, run.reason, *run.assumptions, old]))
+
+
+def bounded_cases(found: list[CaseResult]) -> list[CaseResult]:
+    for result in found[MAX_CASES_WITH_REASONS:MAX_CASES]:
+        result.ClearField("reasons")
+    return found[:MAX_CASES]
+
+
+def is_broken_case(result: CaseResult) -> bool:
+    """It does not pass, and that is the changed text's doing."""
+    return result.verdict != PASSED and (result.passed_before or result.added)
+
+
+def _failing_case_clauses(found: Sequence[CaseResult]) -> Iterator[str]:
+    """The parts of a summary on the cases that do not pass, the worst first."""
+    if number := _count(found, passes=False, passed_before=True):
+        label = next(result.block_label for result in found if is_broken_case(result))
+        yield f"breaks {plural(number, 'case')}" + (f", at {one_line(label, 60)}" if label else "")
+    if number := _count(found, passes=False, added=True):
+        yield f"adds {plural(number, 'case')} that it does not pass"
+    if number := _count(found, passes=False):
+        yield f"{plural(number, 'case')} not passing, as before" if found[0].name else "the cases cannot be read"
+
+
+def _passing_case_clauses(found: Sequence[CaseResult]) -> Iterator[str]:
+    """The parts of a summary on the cases that pass."""
+    if number := _count(found, passes=True):
+        yield f"fixes {plural(number, 'case')}"
+    if number := _count(found, passes=True, passed_before=True):
+        yield f"{plural(number, 'case')} still passing"
+    if number := _count(found, passes=True, added=True):
+        yield f"adds {plural(number, 'passing case')}"
+
+
+def _count(found: Sequence[CaseResult], *, passes: bool, passed_before: bool = False, added: bool = False) -> int:
+    return sum((r.verdict == PASSED, r.passed_before, r.added) == (passes, passed_before, added) for r in found)
+
+
+def case_lines(found: Iterable[CaseResult]) -> list[str]:
+    """One for each case that does not pass."""
+    listed = [_case_line(result) for result in found if result.verdict != PASSED]
+    return (
+        listed
+        if len(listed) <= MAX_CASE_LINES
+        else [*listed[:MAX_CASE_LINES], f"... and {len(listed) - MAX_CASE_LINES:,} more"]
+    )
+
+
+def _case_line(result: CaseResult) -> str:
+    verdict = CaseVerdict.Name(result.verdict).removeprefix("CASE_VERDICT_")
+    which = f' {"new " * result.added}case "{result.name}"' if result.name else ""
+    return one_line(" ".join([f"{verdict}{which}:", *result.reasons]), LINE_CHARS)

@@ -20,7 +20,7 @@ from tests.support.replay import (
     workflow,
 )
 from tests.support.runs import run_of
-from workflow_copilot.proof.replay import replayer
+from workflow_copilot.proof import prover
 from workflow_copilot.store import organizations
 from workflow_copilot.v1.activity_pb2 import RecordRunRequest, ReplayRunsRequest
 from workflow_copilot.v1.replay_pb2 import ReplayVerdict
@@ -68,7 +68,7 @@ async def test_bad_requests_and_other_organizations_are_refused(service):
 
 
 async def test_many_runs_are_replayed_in_rounds_up_to_the_limit(start, monkeypatch):
-    monkeypatch.setattr(replayer, "ROUND_RUNS", 10)
+    monkeypatch.setattr(prover, "ROUND_RUNS", 10)
     service = await start(replay_runs=13)
     workflow_id = await with_runs(service, runs=[*recorded(ORDERS), *copies(12)])
     report = await replay(service, workflow_id, BOTH_FORMATS)

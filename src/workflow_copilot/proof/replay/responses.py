@@ -1,0 +1,289 @@
+"""The world of a changed text, which answers from what the real run was answered.
+
+Only a question that the run asked too has a sure answer. Any other is a doubt, but the simulation goes on past it with
+what the same block got in the run, since a later step may be sure to fail. A write that differs is no doubt, unless the
+run's was refused: it is assumed to be accepted.
+"""
+
+import re
+from collections import deque
+from dataclasses import dataclass, replace
+from itertools import takewhile, zip_longest
+from typing import Any
+
+from workflow_copilot.proof.replay.record import STARS, TRUNCATED, CannotReplay, Execution
+from workflow_copilot.proof.replay.request_keys import RenamedVariables, RequestKey, RequestKeys
+from workflow_copilot.workflow.format.schema import LOOP_TYPES
+from workflow_copilot.workflow.model.parts import Block, Workflow
+from workflow_copilot.workflow.secrets.redact import REDACTED, matches_redacted
+from workflow_copilot.workflow.simulation.requests import TIMEOUT
+from workflow_copilot.workflow.simulation.run import skyverns_wording
+from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
+from workflow_copilot.workflow.simulation.unknown import Unknown, matches, unknowns_in
+from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Answer, Question, Response, Result, Status
+from workflow_copilot.workflow.wording import quote
+
+_AS_IN_THE_RUN = "it goes as it did in the run"
+_ACCEPTED = "what it now sends is accepted"
+
+_SKYVERNS_MASK = re.compile(rf"{re.escape(STARS)}|placeholder_\w+")
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    """A question of the real run, and its answer."""
+
+    key: RequestKey
+    answer: Response | Result
+    passes: tuple[int, ...]
+    seconds: float | None
+
+    @property
+    def label(self) -> str:
+        return self.key.block.label
+
+    @property
+    def succeeded(self) -> bool:
+        answer = self.answer
+        return 200 <= answer.status < 300 if isinstance(answer, Response) else answer.status is Status.COMPLETED
+
+
+class RecordedResponses:
+    def __init__(
+        self,
+        workflow: Workflow,
+        exchanges: list[Exchange],
+        old_labels: dict[str, str],
+        renamed: RenamedVariables,
+        cautious: bool,
+    ) -> None:
+        """`old_labels` has the earlier label of each block that was renamed.
+
+        If `wary`, a step whose result may now have other fields gets unknown data in place of the recorded.
+        """
+        self.keys = RequestKeys(workflow, renamed)
+        self.doubts: dict[int, str] = {}
+        """By the number of the step, why the record cannot tell how it goes."""
+        self.guessed_failures: set[int] = set()
+        """The steps that are taken to fail only because they did when they asked something else."""
+        self.has_reshaped = False
+        """A step went on with a recorded result, although its result may now have other fields."""
+        self.used: set[Exchange] = set()
+        self._old_labels, self._cautious = old_labels, cautious
+        self._labels = {old_labels.get(label, label) for label in workflow.by_label}
+        self._unused: dict[str, deque[Exchange]] = {}
+        self._last: dict[str, Exchange] = {}
+        self._by_place = {(exchange.label, exchange.passes): exchange for exchange in exchanges}
+        self._refused = {exchange for exchange in exchanges if exchange.key.is_write and not exchange.succeeded}
+        for exchange in exchanges:
+            self._unused.setdefault(exchange.key.lookup, deque()).append(exchange)
+
+    def answer(self, question: Question) -> Answer:
+        if (key := self.keys.read(question)) is None:
+            return None
+        label = self._old_labels.get(question.block.label, question.block.label)
+        if key.depends_on_truncated:
+            return self._guess(question, key, label, TRUNCATED)
+        if exchange := self._take(key, label):
+            if doubt := _why_it_may_differ(exchange, key):
+                return self._go_on_with(exchange, question, key, doubt)
+            return _within_time_limit(_as_recorded(exchange, key), exchange, key)
+        if key.is_write:
+            # The refused write may have moved to another pass, or to a block that took the place of its own.
+            was_refused = any(one.label == label or one.label not in self._labels for one in self._refused)
+            doubt = "the run's write was refused, and only a test run can show whether this one is accepted"
+            return self._guess(question, key, label, doubt if was_refused else "")
+        # To ask again is to hope for another answer, after a failure or in a while_loop.
+        last = self._last.get(key.lookup)
+        if last and question.request and last.succeeded and not _is_in_a_while_loop(question.block):
+            return _within_time_limit(
+                replace(last.answer, assumed="it gets the same answer when it asks again"), last, key
+            )
+        return self._guess(question, key, label, _why_no_answer(question, key, is_repeat=last is not None))
+
+    def _take(self, key: RequestKey, label: str) -> Exchange | None:
+        """Of the same questions, the first that this block asked on this page, or failing that the nearest to it."""
+        unused = self._unused.get(key.lookup)
+        if not unused:
+            return None
+        best = unused[0]
+        if (best.key.page, best.label) != (key.page, label):
+            best = max(unused, key=lambda exchange: (exchange.key.page == key.page, exchange.label == label))
+        unused.remove(best)
+        self._last[key.lookup] = best
+        self._refused.discard(best)
+        self.used.add(best)
+        return best
+
+    def _guess(self, question: Question, key: RequestKey, label: str, doubt: str) -> Answer:
+        """Answer a question that the run did not ask, with what its block got at this point if there is that."""
+        exchange = self._by_place.get((label, question.passes))
+        if exchange and _can_stand_in(exchange, key) and (exchange.succeeded or doubt):
+            return self._go_on_with(exchange, question, key, doubt)
+        if doubt:
+            self.doubts[question.number] = doubt
+        if not key.is_write:
+            return None
+        unknown = Unknown(f"the run has no answer to what {question.block} now sends")
+        return Response(200, unknown, unknown, _ACCEPTED) if question.request else Result(unknown, assumed=_ACCEPTED)
+
+    def _go_on_with(self, exchange: Exchange, question: Question, key: RequestKey, doubt: str) -> Answer:
+        answer = replace(exchange.answer, assumed=_AS_IN_THE_RUN if doubt else _ACCEPTED)
+        self.used.add(exchange)
+        if doubt:
+            self.doubts[question.number] = doubt
+        if not exchange.succeeded:
+            self.guessed_failures.add(question.number)
+        if key.shape != exchange.key.shape:
+            self.has_reshaped = True
+            if self._cautious:
+                unknown = Unknown(f"the result of {question.block} may now have other fields")
+                answer = (
+                    replace(answer, body=unknown) if isinstance(answer, Response) else replace(answer, output=unknown)
+                )
+        return _within_time_limit(answer, exchange, key)
+
+
+def _can_stand_in(exchange: Exchange, key: RequestKey) -> bool:
+    """A recorded branch or list means nothing to a block that now decides between other things."""
+    decides = key.block.type in LOOP_TYPES or key.block.branches is not None
+    return exchange.key.block.type == key.block.type and not (decides and key.shape != exchange.key.shape)
+
+
+def _why_it_may_differ(exchange: Exchange, key: RequestKey) -> str:
+    """Why the recorded answer to the same question may not hold, or ""."""
+    then, answer = exchange.key, exchange.answer
+    if key.handling != then.handling:
+        return "the block now handles its request otherwise"
+    if key.waited < then.waited:
+        return f"it comes after {key.waited:,} seconds of waiting, where the run had {then.waited:,}"
+    if isinstance(answer, Result) and not exchange.succeeded and key.time_limit != then.time_limit:
+        return "the run got no answer to it, and it now has another time limit"
+    if key.exact != then.exact and not (isinstance(answer, Response) and not 400 <= answer.status < 500):
+        return "it failed in the run, and may not with these headers"
+    return ""
+
+
+def _as_recorded(exchange: Exchange, key: RequestKey) -> Response | Result:
+    if key.exact != exchange.key.exact:  # A read, with other headers.
+        return replace(exchange.answer, assumed="it gets the same answer with other headers")
+    if key.page != exchange.key.page:
+        return replace(exchange.answer, assumed="it finds the page as it was, although the block before it differs")
+    return exchange.answer
+
+
+def _within_time_limit(answer: Response | Result, exchange: Exchange, key: RequestKey) -> Response | Result:
+    """The answer, or a failure if the block's time limit has been cut to less than it took."""
+    limit, old_limit = key.time_limit, exchange.key.time_limit
+    if limit is None or old_limit is None or limit >= old_limit:
+        return answer
+    if exchange.seconds is None:
+        assumed = " and ".join(filter(None, [answer.assumed, "it ends within its shorter time limit"]))
+        return replace(answer, assumed=assumed)
+    if exchange.seconds <= limit:
+        return answer
+    reason = f"it took {exchange.seconds:,.1f} seconds in the run, and its limit is now {limit:,}"
+    output = {"error": skyverns_wording(key.block), "error_type": TIMEOUT}
+    return Result(output, Status.FAILED, reason, answer.assumed)
+
+
+def _why_no_answer(question: Question, key: RequestKey, *, is_repeat: bool) -> str:
+    if is_repeat:
+        return "it asks more often than the run did"
+    for unknown in unknowns_in([key.parts, dict(question.inputs)]):
+        if not unknown.is_secret:
+            return unknown.reason
+    return "the run made no such request" if question.request else "the run has no result of it with these fields"
+
+
+def _is_in_a_while_loop(block: Block) -> bool:
+    return any(loop.type == "while_loop" for loop in block.loops)
+
+
+@dataclass
+class BaselineWorld:
+    """The world in which each execution gets the answer that it got."""
+
+    workflow: Workflow
+    executions: list[Execution]
+
+    def __post_init__(self) -> None:
+        self.keys = RequestKeys(self.workflow)
+        self.exchanges: list[Exchange] = []
+
+    def answer(self, question: Question) -> Answer:
+        number, block = question.number, question.block
+        if number >= len(self.executions) or self.executions[number].label != block.label:
+            return Unknown("the run did not come to it here")
+        if (key := self.keys.read(question)) is None:
+            return None
+        if key.depends_on_truncated:
+            return Unknown(TRUNCATED)
+        execution = self.executions[number]
+        answer = self._recorded(question, execution)
+        self.exchanges.append(Exchange(key, answer, question.passes, execution.seconds))
+        return answer
+
+    def _recorded(self, question: Question, execution: Execution) -> Response | Result:
+        block = question.block
+        if question.request:
+            return execution.response()
+        if block.type == "while_loop":
+            return Result({"passes": self._passes(block, question.number)})
+        if block.type == "for_loop":
+            items = execution.loop_values
+            return Result({"loop_values": items}) if isinstance(items, list | Unknown) else execution.result(NO_OUTPUT)
+        if block.type == "conditional":
+            taken = execution.output.get("branch_index") if isinstance(execution.output, dict) else None
+            is_a_branch = type(taken) is int and 0 <= taken < len(block.branches or ())
+            return execution.result({"branch_index": taken} if is_a_branch else NO_OUTPUT)
+        return execution.result(execution.output)
+
+    def _passes(self, loop: Block, number: int) -> int:
+        inner = {block.label for block in loop.walk()[1:]}
+        labels = list(takewhile(inner.__contains__, (execution.label for execution in self.executions[number + 1 :])))
+        return labels.count(labels[0]) if labels else 0
+
+    def confirm(self, simulation: Simulation, outcome: Outcome) -> None:
+        """Raises CannotReplay, unless the simulation took the recorded path, sent the same and ended so."""
+        is_unknown = simulation.outcome is Outcome.UNKNOWN
+        steps = simulation.steps[: simulation.certain_steps]
+        for step, execution in zip_longest(steps, self.executions[: len(steps)] if is_unknown else self.executions):
+            if problem := _disagreement(step, execution, is_finished=not is_unknown):
+                raise CannotReplay(f"Replayed on the version that ran, {problem}.")
+        if is_unknown:
+            doubt = steps[-1]
+            raise CannotReplay(f"It cannot be told from {doubt} on: {doubt.unknown}.")
+        if simulation.outcome is not outcome:
+            ends = simulation.outcome.value
+            raise CannotReplay(f"Replayed on the version that ran, it ends as {ends}, but the run {outcome.value}.")
+
+
+def _disagreement(step: Step | None, execution: Execution | None, *, is_finished: bool) -> str:
+    if step is None or execution is None or step.label != execution.label:
+        ours, theirs = (f"goes to {quote(side.label)}" if side else "ends" for side in (step, execution))
+        return f"it {ours} where the record {theirs}"
+    if is_finished and step.status is not execution.status:
+        return f"{quote(step.label)} ends as {step.status.value}, but in the run it {execution.status.value}"
+    if (request := step.request) and isinstance(recorded := execution.output, dict):
+        sent = {"url": request.url, "headers": request.headers}
+        sent |= {} if request.method == "GET" else {"body": request.body}
+        if str(recorded.get("request_method", request.method)).upper() != request.method:
+            return f"the request of {quote(step.label)} differs from the recorded one in its method"
+        for part, value in sent.items():
+            if not _fits(recorded.get(f"request_{part}", value), value):
+                return f"the request of {quote(step.label)} differs from the recorded one in its {part}"
+    return ""
+
+
+def _fits(recorded: Any, ours: Any) -> bool:
+    """Whether the record can be of this value. A mask in it stands for any secret in the same place."""
+    if recorded == ours:
+        return True
+    if isinstance(recorded, dict) and isinstance(ours, dict):
+        return recorded.keys() == ours.keys() and all(_fits(item, ours[key]) for key, item in recorded.items())
+    if isinstance(recorded, list) and isinstance(ours, list):
+        return len(recorded) == len(ours) and all(map(_fits, recorded, ours))
+    if isinstance(recorded, str) and not isinstance(ours, Unknown):
+        return matches_redacted(_SKYVERNS_MASK.sub(REDACTED, recorded), ours)
+    return matches(recorded, ours) is not False
