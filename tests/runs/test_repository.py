@@ -8,7 +8,7 @@ from tests.support.calls import eventually, refused
 from tests.support.runs import NO_CREDITS, ran, run_of
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs.repository import RunLibrary
+from workflow_copilot.runs import repository
 from workflow_copilot.settings import Settings
 from workflow_copilot.store import open_database, organizations, runs
 from workflow_copilot.store.database import now_micros
@@ -239,10 +239,10 @@ class Engine:
 
 
 @pytest.fixture
-async def library(database_url, monkeypatch):
+async def with_engine(database_url, monkeypatch):
     database, workers, engine = await open_database(database_url), Workers(1), Engine()
     monkeypatch.setattr("workflow_copilot.runs.repository.fetch_run", engine.fetch)
-    yield RunLibrary(Resources(Settings(max_run_bytes=3000), database, workers, None)), engine
+    yield Resources(Settings(max_run_bytes=3000), database, workers, None), engine
     await workers.close()
     await database.close()
 
@@ -250,23 +250,23 @@ async def library(database_url, monkeypatch):
 OURS = organizations.Organization(name="ours")
 
 
-async def test_a_fetched_run_is_fetched_again_until_it_has_ended(library):
-    library, engine = library
+async def test_a_fetched_run_is_fetched_again_until_it_has_ended(with_engine):
+    resources, engine = with_engine
     with pytest.raises(ServiceError, match="no run 'run-1'"):
-        await library.get(OURS, "run-1")
+        await repository.get(resources, OURS, "run-1")
     engine.run = run_of(status="running")
-    assert (await library.get(OURS, "run-1")).status == pb.RUN_STATUS_RUNNING
+    assert (await repository.get(resources, OURS, "run-1")).status == pb.RUN_STATUS_RUNNING
     engine.run = None
-    assert (await library.get(OURS, "run-1")).status == pb.RUN_STATUS_RUNNING
+    assert (await repository.get(resources, OURS, "run-1")).status == pb.RUN_STATUS_RUNNING
     engine.run = run_of(page_html="too large " * 400)
     for _ in range(2):
-        run = await library.get(OURS, "run-1")
+        run = await repository.get(resources, OURS, "run-1")
         assert (run.status, run.page_html[-1]) == (pb.RUN_STATUS_FAILED, "…")
     assert engine.asked == 4
 
 
-async def test_a_recorded_run_is_never_fetched(library):
-    library, engine = library
-    await library.record(OURS, run_of(status="running"))
-    assert (await library.get(OURS, "run-1")).status == pb.RUN_STATUS_RUNNING
+async def test_a_recorded_run_is_never_fetched(with_engine):
+    resources, engine = with_engine
+    await repository.record(resources, OURS, run_of(status="running"))
+    assert (await repository.get(resources, OURS, "run-1")).status == pb.RUN_STATUS_RUNNING
     assert engine.asked == 0

@@ -27,7 +27,7 @@ MOST_JOBS_AT_ONCE = 64
 MAX_JOB_SECONDS = 3600
 POLL_SECONDS = 1.0
 CLAIM_SECONDS = 0.1
-MAKE_WAY_SECONDS = 0.1
+YIELD_SECONDS = 0.1
 MAX_BACKOFF_SECONDS = 900
 
 Work = Callable[[Organization], Awaitable[float | None]]
@@ -44,10 +44,10 @@ class Scheduler:
         self._running: dict[Job, asyncio.Task[None]] = {}
         self.wake = asyncio.Event()
 
-    async def make_way(self) -> None:
+    async def yield_to_turns(self) -> None:
         """Long work calls this between steps, so that it takes little of the event loop while people wait."""
         if self._has_turns():
-            await asyncio.sleep(random.uniform(0.5, 1.5) * MAKE_WAY_SECONDS)
+            await asyncio.sleep(random.uniform(0.5, 1.5) * YIELD_SECONDS)
 
     async def start_due(self, works: Mapping[Kind, Work]) -> None:
         """Start a task for each job that is due, as far as the limits allow."""

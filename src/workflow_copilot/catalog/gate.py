@@ -12,8 +12,8 @@ from workflow_copilot.proof import report as reports
 from workflow_copilot.proof.cases.saved import WorkflowCases
 from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.resources import Resources
+from workflow_copilot.runs import repository
 from workflow_copilot.runs.fetch import RunFetcher
-from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.skyvern import documents, placeholders
 from workflow_copilot.skyvern.client import Skyvern, is_transient
 from workflow_copilot.skyvern.documents import Copy
@@ -225,7 +225,7 @@ class Gate:
         fetcher = RunFetcher(self.resources, self.caller.organization, self.skyvern)
         for one in [*good[:GOOD_RUNS_FETCHED], *failed[:FAILED_RUNS_FETCHED]]:
             if run := await fetcher.fetch(one.run_id, one.version_id, skyvern_id):
-                await RunLibrary(self.resources).keep_fetched(self.caller.organization, run)
+                await repository.store_fetched(self.resources, self.caller.organization, run)
 
 
 def names_of(kinds: Iterable[RefusalKind.ValueType]) -> list[str]:

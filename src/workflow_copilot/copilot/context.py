@@ -19,7 +19,6 @@ from workflow_copilot.llm import Model, ModelFault, billed_tokens
 from workflow_copilot.proof.cases.saved import RebasedCases
 from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.store import Tx, chats, turns
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.usage import Bill, spend
@@ -43,13 +42,11 @@ class TurnContext:
     def __init__(
         self,
         resources: Resources,
-        library: RunLibrary,
         organization: Organization,
         journal: Journal,
         checkpoint: Checkpoint,
     ):
         self.resources = resources
-        self.library = library
         self.settings = resources.settings
         self.organization = organization
         self.journal = journal

@@ -6,7 +6,7 @@ import contextlib
 from workflow_copilot.copilot.checkpoint import StoredWarning
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs.repository import RunLibrary
+from workflow_copilot.runs import repository
 from workflow_copilot.runs.views import missing_labels
 from workflow_copilot.skyvern import connection
 from workflow_copilot.skyvern.documents import read_copy
@@ -22,15 +22,13 @@ SKYVERN_SECONDS = 3
 """A turn waits no longer than this to learn whether Skyvern's copy is newer."""
 
 
-async def resolve(
-    resources: Resources, library: RunLibrary, organization: Organization, sent: SendMessageRequest
-) -> list[StoredWarning]:
+async def resolve(resources: Resources, organization: Organization, sent: SendMessageRequest) -> list[StoredWarning]:
     """Fill in what `sent` leaves to its incident or its run, and return what its sender should know."""
     if sent.incident_id:
         await resources.database.read(_fill_from_incident, organization.name, sent)
     if not sent.run_id:
         return []
-    run = await library.get_to_debug(organization, sent.run_id)
+    run = await repository.get_to_debug(resources, organization, sent.run_id)
     if not (sent.chat_id or sent.workflow_id or sent.HasField("workflow_yaml")):
         sent.workflow_id = run.workflow_id
     workflow, ran = await resources.database.read(_read_workflow, organization.name, sent, run)

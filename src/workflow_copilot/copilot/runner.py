@@ -27,7 +27,6 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm import ModelFault
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import Access, AccessEnded, RevocationWatch, require_access
-from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.store import Tx, chats, organizations, turns
 from workflow_copilot.store.database import is_outage
 from workflow_copilot.store.organizations import Organization
@@ -64,10 +63,7 @@ class _RunningTurn:
 
 
 class Runner:
-    def __init__(
-        self, resources: Resources, library: RunLibrary, subscriptions: TurnSubscriptions, revocations: RevocationWatch
-    ) -> None:
-        self._library = library
+    def __init__(self, resources: Resources, subscriptions: TurnSubscriptions, revocations: RevocationWatch) -> None:
         self._revocations = revocations
         self._resources = resources
         self._database = resources.database
@@ -164,7 +160,7 @@ class Runner:
             for segment in start.unfinished_segments:
                 journal.emit(TurnEvent(text_reset=TextReset(segment=segment)))
             journal.emit(TurnEvent(progress=Progress(stage=Stage.STAGE_RESUMING, message="Going on")))
-        context = TurnContext(self._resources, self._library, start.organization, journal, start.checkpoint)
+        context = TurnContext(self._resources, start.organization, journal, start.checkpoint)
         context.draft.early_check = start.early_check
         try:
             async with self._revocations.guard(access):

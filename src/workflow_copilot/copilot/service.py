@@ -33,7 +33,6 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch
-from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.store import Tx, chats, deletion, organizations, turns, workflows
 from workflow_copilot.store import proposals as stored_proposals
 from workflow_copilot.store.database import T, timestamp
@@ -55,12 +54,11 @@ from workflow_copilot.workflow.secrets.redact import Redactor, redact_message
 
 
 class Turns:
-    def __init__(self, resources: Resources, library: RunLibrary, revocations: RevocationWatch) -> None:
-        self._library = library
+    def __init__(self, resources: Resources, revocations: RevocationWatch) -> None:
         self._resources = resources
         self._database = resources.database
         self._subscriptions = TurnSubscriptions(resources.database)
-        self.runner = Runner(resources, library, self._subscriptions, revocations)
+        self.runner = Runner(resources, self._subscriptions, revocations)
 
     async def get(self, caller: Caller, turn_id: str, with_steps: bool = False) -> GetTurnResponse:
         if with_steps:
@@ -93,7 +91,7 @@ class Turns:
             raise ServiceError(ErrorReason.ERROR_REASON_MODEL_NOT_CONFIGURED, message, setting="ANTHROPIC_API_KEY")
         message = sent.message
         request_hash = await self._redact_and_hash(sent)
-        run_warnings = await incoming.resolve(self._resources, self._library, caller.organization, sent)
+        run_warnings = await incoming.resolve(self._resources, caller.organization, sent)
         known = await known_secrets.of_message(self._resources, caller.org, sent)
         files, known = await attachments.read(self._resources, sent.attachments, message, known)
         request = Request(

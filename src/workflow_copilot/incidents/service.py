@@ -10,7 +10,6 @@ from workflow_copilot.incidents.explaining import Explaining
 from workflow_copilot.incidents.fixing import Fixing
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.explain.explainer import Explainer
-from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.runs.sync import Sync
 from workflow_copilot.skyvern import connection
 from workflow_copilot.store import Tx, incidents, jobs
@@ -27,9 +26,9 @@ def _seconds_since(micros: int) -> float:
     return (now_micros() - micros) / 1e6
 
 
-class OnCall:
-    def __init__(self, resources: Resources, library: RunLibrary, explainer: Explainer, turns: Turns) -> None:
-        self._resources, self._database, self._library = resources, resources.database, library
+class Incidents:
+    def __init__(self, resources: Resources, explainer: Explainer, turns: Turns) -> None:
+        self._resources, self._database = resources, resources.database
         self.scheduler = Scheduler(resources, turns.runner.is_busy)
         self._explaining = Explaining(resources, explainer)
         self._fixing = Fixing(resources, turns)
@@ -68,7 +67,7 @@ class OnCall:
 
     async def _sync(self, organization: Organization, *, retry_now: bool) -> SyncRunsResponse:
         async with connection.connect(self._resources, organization) as skyvern:
-            sync = Sync(self._resources, self._library, organization, skyvern, self.scheduler.make_way)
+            sync = Sync(self._resources, organization, skyvern, self.scheduler.yield_to_turns)
             report = await sync.run(retry_now=retry_now)
         # Only now, since an incident that old runs open may be resolved by newer ones.
         if await self._database.read(incidents.next_to_explain, organization.name):

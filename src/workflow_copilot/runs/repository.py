@@ -16,72 +16,79 @@ from workflow_copilot.store.runs import StoredRun
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 
 
-class RunLibrary:
-    def __init__(self, resources: Resources) -> None:
-        self._resources = resources
-        self._database = resources.database
-        self._workers = resources.workers
-        self._max_bytes = resources.settings.max_run_bytes
+async def record(resources: Resources, organization: Organization, run: Run) -> None:
+    """Store a run, or replace the one with its id. Raises ServiceError if it is malformed or too large."""
+    await _put(resources, organization, run, fetched=False)
 
-    async def record(self, organization: Organization, run: Run) -> None:
-        """Store a run, or replace the one with its id. Raises ServiceError if it is malformed or too large."""
-        await self._put(organization, run, fetched=False)
 
-    async def keep_fetched(self, organization: Organization, run: Run) -> None:
-        """Store a run from Skyvern. Nobody chose to send it, so one that is too large is cut, and not refused."""
-        await self._put(organization, await self._workers.run(shrink, run, self._max_bytes), fetched=True)
+async def store_fetched(resources: Resources, organization: Organization, run: Run) -> None:
+    """Store a run from Skyvern. Nobody chose to send it, so one that is too large is cut, and not refused."""
+    await _put(
+        resources,
+        organization,
+        await resources.workers.run(shrink, run, resources.settings.max_run_bytes),
+        fetched=True,
+    )
 
-    async def get(self, organization: Organization, run_id: str) -> Run:
-        return (await self.find(organization, run_id, whole=True)).run
 
-    async def get_to_debug(self, organization: Organization, run_id: str) -> Run:
-        """A fetched run with no workflow is fetched again, if Skyvern answers: it may have been stored without its
-        workflow's id, and that workflow may have been imported since."""
-        stored = await self.find(organization, run_id, whole=True)
-        if stored.fetched and not (stored.run.workflow_id or stored.run.engine_workflow_id):
-            with contextlib.suppress(ServiceError):
-                if (run := await fetch_run(self._resources, organization, run_id)) and run.engine_workflow_id:
-                    await self.keep_fetched(organization, run)
-                    return await self.get(organization, run_id)
-        return stored.run
+async def get(resources: Resources, organization: Organization, run_id: str) -> Run:
+    return (await find(resources, organization, run_id, whole=True)).run
 
-    async def find(self, organization: Organization, run_id: str, *, whole: bool) -> StoredRun:
-        """The run, or only its header. One that is not stored, or was fetched before it ended, is fetched."""
-        if not run_id or len(run_id) > MAX_ID_CHARS or not run_id.isprintable():
-            raise invalid("run_id", f"must be 1 to {MAX_ID_CHARS} printable characters")
-        stored = await self._database.read(runs.find, organization.name, run_id, whole=whole)
-        if stored is None and run_id in await self._database.read_committed(
-            runs.deleted_among, organization.name, [run_id]
-        ):
-            raise not_found("run", run_id)
-        outdated = stored is None or (stored.fetched and stored.run.status not in ENDED)
-        if outdated and (run := await fetch_run(self._resources, organization, run_id)):
-            run.run_id = run_id
-            await self.keep_fetched(organization, run)
-            stored = await self._database.read(runs.find, organization.name, run_id, whole=whole)
-        if stored is None:
-            raise not_found("run", run_id)
-        return stored
 
-    async def delete(self, caller: Caller, run_id: str) -> None:
-        workflow_id = await deletion.write(self._database, runs.delete, caller.org, run_id, caller.author)
-        await self._database.purge_deleted()
-        if workflow_id:
-            await grouping.rewrite_due(self._resources, workflow_id)
+async def get_to_debug(resources: Resources, organization: Organization, run_id: str) -> Run:
+    """A fetched run with no workflow is fetched again, if Skyvern answers: it may have been stored without its
+    workflow's id, and that workflow may have been imported since."""
+    stored = await find(resources, organization, run_id, whole=True)
+    if stored.fetched and not (stored.run.workflow_id or stored.run.engine_workflow_id):
+        with contextlib.suppress(ServiceError):
+            if (run := await fetch_run(resources, organization, run_id)) and run.engine_workflow_id:
+                await store_fetched(resources, organization, run)
+                return await get(resources, organization, run_id)
+    return stored.run
 
-    async def list_headers(
-        self, organization: Organization, workflow_id: str, status: RunStatus.ValueType, page: PageRequest
-    ) -> tuple[list[Run], str]:
-        return await self._database.read(runs.list_headers, organization.name, workflow_id, status, page)
 
-    async def _put(self, organization: Organization, run: Run, *, fetched: bool) -> None:
-        if not run.run_id:
-            raise invalid("run.run_id", "is required")
-        packed = await self._workers.run(pack, run, self._max_bytes, shortened=fetched and run.shortened)
-        cause = await grouping.find_cause(self._resources, organization.name, run)
-        await self._database.write(_store, organization, packed, cause, fetched)
-        if run.workflow_id and not fetched:  # A run that is recorded again may have left an incident.
-            await grouping.rewrite_due(self._resources, run.workflow_id)
+async def find(resources: Resources, organization: Organization, run_id: str, *, whole: bool) -> StoredRun:
+    """The run, or only its header. One that is not stored, or was fetched before it ended, is fetched."""
+    if not run_id or len(run_id) > MAX_ID_CHARS or not run_id.isprintable():
+        raise invalid("run_id", f"must be 1 to {MAX_ID_CHARS} printable characters")
+    stored = await resources.database.read(runs.find, organization.name, run_id, whole=whole)
+    if stored is None and run_id in await resources.database.read_committed(
+        runs.deleted_among, organization.name, [run_id]
+    ):
+        raise not_found("run", run_id)
+    outdated = stored is None or (stored.fetched and stored.run.status not in ENDED)
+    if outdated and (run := await fetch_run(resources, organization, run_id)):
+        run.run_id = run_id
+        await store_fetched(resources, organization, run)
+        stored = await resources.database.read(runs.find, organization.name, run_id, whole=whole)
+    if stored is None:
+        raise not_found("run", run_id)
+    return stored
+
+
+async def delete(resources: Resources, caller: Caller, run_id: str) -> None:
+    workflow_id = await deletion.write(resources.database, runs.delete, caller.org, run_id, caller.author)
+    await resources.database.purge_deleted()
+    if workflow_id:
+        await grouping.rewrite_due(resources, workflow_id)
+
+
+async def list_headers(
+    resources: Resources, organization: Organization, workflow_id: str, status: RunStatus.ValueType, page: PageRequest
+) -> tuple[list[Run], str]:
+    return await resources.database.read(runs.list_headers, organization.name, workflow_id, status, page)
+
+
+async def _put(resources: Resources, organization: Organization, run: Run, *, fetched: bool) -> None:
+    if not run.run_id:
+        raise invalid("run.run_id", "is required")
+    packed = await resources.workers.run(
+        pack, run, resources.settings.max_run_bytes, shortened=fetched and run.shortened
+    )
+    cause = await grouping.find_cause(resources, organization.name, run)
+    await resources.database.write(_store, organization, packed, cause, fetched)
+    if run.workflow_id and not fetched:  # A run that is recorded again may have left an incident.
+        await grouping.rewrite_due(resources, run.workflow_id)
 
 
 async def _store(tx: Tx, organization: Organization, packed: Packed, cause: Cause | None, fetched: bool) -> None:

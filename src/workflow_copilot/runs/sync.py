@@ -17,9 +17,9 @@ from functools import partial
 from workflow_copilot import telemetry
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
+from workflow_copilot.runs import repository
 from workflow_copilot.runs.fetch import RunFetcher
 from workflow_copilot.runs.record import ENDED
-from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.skyvern.client import RUNS_A_PAGE, Skyvern, is_skyverns, is_transient, unexpected_answer
 from workflow_copilot.skyvern.run_json import UNFINISHED, ListedRun, read_listed, started_by
 from workflow_copilot.store import runs, sync_queue
@@ -50,15 +50,14 @@ class Sync:
     def __init__(
         self,
         resources: Resources,
-        library: RunLibrary,
         organization: Organization,
         skyvern: Skyvern,
-        make_way: Callable[[], Awaitable[None]],
+        yield_to_turns: Callable[[], Awaitable[None]],
     ) -> None:
-        """`make_way` is awaited between steps, and waits if there is more urgent work."""
-        self._make_way = make_way
-        self._database, self._settings = resources.database, resources.settings
-        self._library, self._organization, self._skyvern = library, organization, skyvern
+        """`yield_to_turns` is awaited between steps, and waits if there is more urgent work."""
+        self._yield_to_turns = yield_to_turns
+        self._resources, self._database, self._settings = resources, resources.database, resources.settings
+        self._organization, self._skyvern = organization, skyvern
         self._fetcher = RunFetcher(resources, organization, skyvern)
         self._org, self._id = organization.name, secrets.token_hex(8)
         self._linked: dict[str, Linked] = {}
@@ -198,7 +197,7 @@ class Sync:
             await self._database.write(sync_queue.set_still_unfinished, self._org, self._id, [queued.run_id])
             return False
         run.run_id, run.workflow_id = queued.run_id, queued.workflow_id
-        await self._library.keep_fetched(self._organization, run)
+        await repository.store_fetched(self._resources, self._organization, run)
         await self._enqueue_started_by(run, queued)
         self._report.run_count += 1
         telemetry.SYNCED_RUNS.labels("stored").inc()
@@ -221,7 +220,7 @@ class Sync:
         tries = 0
         while True:
             tries += 1
-            await self._make_way()
+            await self._yield_to_turns()
             while (quiet := self._quiet_until - time.monotonic()) > 0:
                 await asyncio.sleep(quiet)
             try:

@@ -16,13 +16,12 @@ from workflow_copilot.catalog import sending
 from workflow_copilot.copilot.runner import Runner, draining
 from workflow_copilot.copilot.service import Turns
 from workflow_copilot.incidents import grouping
-from workflow_copilot.incidents.service import LAG_SECONDS, OnCall
+from workflow_copilot.incidents.service import LAG_SECONDS, Incidents
 from workflow_copilot.llm.claude import connect_model
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch
 from workflow_copilot.runs import scratch
 from workflow_copilot.runs.explain.explainer import Explainer
-from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.server import event_log, reflection, transport
 from workflow_copilot.server.admin import AdminService
 from workflow_copilot.server.event_log import EventStreams
@@ -82,17 +81,16 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
     async with contextlib.AsyncExitStack() as stack:
         resources = await _open_resources(settings, take_over, stack)
         await _require_authentication(resources)
-        library = RunLibrary(resources)
-        explainer = Explainer(resources, library)
+        explainer = Explainer(resources)
         stack.push_async_callback(explainer.close)
         revocations = RevocationWatch(resources.database)
-        turns = Turns(resources, library, revocations)
-        on_call = OnCall(resources, library, explainer, turns)
+        turns = Turns(resources, revocations)
+        incidents = Incidents(resources, explainer, turns)
         events = EventStreams(resources.database, revocations)
         servicers: dict[Any, list[object]] = {
             copilot_pb2: [CopilotService(resources, turns)],
             workflow_pb2: [WorkflowService(resources), PublishingService(resources)],
-            activity_pb2: [ActivityService(resources, library, explainer), IncidentService(on_call)],
+            activity_pb2: [ActivityService(resources, explainer), IncidentService(incidents)],
             account_pb2: [AccountService(resources)],
             admin_pb2: [AdminService(resources, settings.skyvern_key_folder)],
             event_pb2: [EventService(events)],
@@ -126,8 +124,8 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
         stack.push_async_callback(turns.runner.drain)
         stack.callback(events.close, draining())
         stack.push_async_callback(status.set_ready, False)
-        stack.push_async_callback(on_call.scheduler.close)
-        loops = _upkeep_loops(resources, status, events) + (_job_loops(resources, on_call) if take_over else [])
+        stack.push_async_callback(incidents.scheduler.close)
+        loops = _upkeep_loops(resources, status, events) + (_job_loops(resources, incidents) if take_over else [])
         await stack.enter_async_context(supervise(*loops))
 
         log.info("serving", address=address, model=settings.model if resources.model else None)
@@ -156,12 +154,12 @@ def _upkeep_loops(resources: Resources, status: Health, events: EventStreams) ->
     ]
 
 
-def _job_loops(resources: Resources, on_call: OnCall) -> list[Loop]:
+def _job_loops(resources: Resources, incidents: Incidents) -> list[Loop]:
     """List the loops that only `serve` runs, and not a command that starts the service for itself."""
     lag_seconds = min(LAG_SECONDS, resources.settings.sync_interval_seconds)
     return [
-        Loop("jobs", on_call.start_due_jobs, scheduler.POLL_SECONDS, on_call.scheduler.wake, starts_at_once=True),
-        Loop("sync_lag", on_call.measure_sync_lag, lag_seconds, starts_at_once=True),
+        Loop("jobs", incidents.start_due_jobs, scheduler.POLL_SECONDS, incidents.scheduler.wake, starts_at_once=True),
+        Loop("sync_lag", incidents.measure_sync_lag, lag_seconds, starts_at_once=True),
         Loop("tenants", partial(retention.look_for_neighbours, resources), 1, starts_at_once=True),
         Loop("lost_sends", partial(sending.settle_lost_sends, resources), sending.SETTLE_EVERY_SECONDS),
     ]

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from workflow_copilot import telemetry
 from workflow_copilot.resources import Resources
+from workflow_copilot.runs import repository
 from workflow_copilot.runs.explain.facts import from_facts
 from workflow_copilot.runs.explain.rules import Rules
 from workflow_copilot.runs.explain.single_flight import Once
 from workflow_copilot.runs.explain.summary import summarize
 from workflow_copilot.runs.record import ENDED, pack
-from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.store import activity_statuses, runs
 from workflow_copilot.store.activity_statuses import Key
 from workflow_copilot.store.organizations import Organization
@@ -23,11 +23,13 @@ class Explanation(NamedTuple):
 
 
 class Explainer:
-    def __init__(self, resources: Resources, library: RunLibrary) -> None:
+    def __init__(
+        self,
+        resources: Resources,
+    ) -> None:
         """Raises SettingsError if the operator's rules are faulty."""
         self._resources = resources
         self._database = resources.database
-        self._library = library
         self._rules = Rules(resources.settings.activity_rules_file)
         self._once = Once(resources.database, resources.settings.lease_seconds)
 
@@ -35,11 +37,11 @@ class Explainer:
         await self._once.close()
 
     async def explain_stored(self, organization: Organization, run_id: str, *, force: bool) -> Explanation:
-        header = await self._library.find(organization, run_id, whole=False)
+        header = await repository.find(self._resources, organization, run_id, whole=False)
         if known := await self._from_header(Key(organization.name, header.content_hash), header.run, force):
             return known
         # By now it may have been recorded again, or explained by another call, so this starts from the top.
-        whole = await self._library.find(organization, run_id, whole=True)
+        whole = await repository.find(self._resources, organization, run_id, whole=True)
         return await self._from_whole(organization, Key(organization.name, whole.content_hash), whole.run, force)
 
     async def explain_given(self, organization: Organization, given: Run, *, force: bool) -> Explanation:

@@ -6,11 +6,11 @@ from workflow_copilot.caller import Caller
 from workflow_copilot.errors import invalid
 from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.resources import Resources
+from workflow_copilot.runs import repository
 from workflow_copilot.runs.explain.backfill import backfill
 from workflow_copilot.runs.explain.explainer import Explainer
 from workflow_copilot.runs.explain.status import disabled
 from workflow_copilot.runs.record import LISTED_CHARS, shrink
-from workflow_copilot.runs.repository import RunLibrary
 from workflow_copilot.server import fields
 from workflow_copilot.server.masking import SCOPES_THAT_SEE_SECRETS
 from workflow_copilot.text import clip
@@ -32,29 +32,28 @@ async def _only(message: pb.BackfillActivityStatusesResponse) -> AsyncIterator[p
 
 
 class ActivityService:
-    def __init__(self, resources: Resources, library: RunLibrary, explainer: Explainer) -> None:
+    def __init__(self, resources: Resources, explainer: Explainer) -> None:
         self._resources = resources
-        self._library = library
         self._explainer = explainer
 
     async def RecordRun(self, request: pb.RecordRunRequest, caller: Caller) -> pb.RecordRunResponse:
         if not request.HasField("run"):
             raise invalid("run", "is required")
-        await self._library.record(caller.organization, request.run)
+        await repository.record(self._resources, caller.organization, request.run)
         return pb.RecordRunResponse(run=await self._run(caller, request.run.run_id))
 
     async def GetRun(self, request: pb.GetRunRequest, caller: Caller) -> pb.GetRunResponse:
         return pb.GetRunResponse(run=await self._run(caller, fields.required("run_id", request.run_id)))
 
     async def _run(self, caller: Caller, run_id: str) -> pb.Run:
-        run = _as_allowed(await self._library.get(caller.organization, run_id), caller)
+        run = _as_allowed(await repository.get(self._resources, caller.organization, run_id), caller)
         return run if run.ByteSize() <= ANSWER_BYTES else await self._resources.workers.run(shrink, run, ANSWER_BYTES)
 
     async def ListRuns(self, request: pb.ListRunsRequest, caller: Caller) -> pb.ListRunsResponse:
         if request.status not in pb.RunStatus.values():
             raise invalid("status", f"is {request.status}, which is not a RunStatus")
-        found, token = await self._library.list_headers(
-            caller.organization, request.workflow_id, request.status, fields.page(request)
+        found, token = await repository.list_headers(
+            self._resources, caller.organization, request.workflow_id, request.status, fields.page(request)
         )
         for run in found:
             if len(run.error) > LISTED_CHARS:
@@ -62,7 +61,7 @@ class ActivityService:
         return pb.ListRunsResponse(runs=[_as_allowed(run, caller) for run in found], next_page_token=token)
 
     async def DeleteRun(self, request: pb.DeleteRunRequest, caller: Caller) -> pb.DeleteRunResponse:
-        await self._library.delete(caller, fields.required("run_id", request.run_id))
+        await repository.delete(self._resources, caller, fields.required("run_id", request.run_id))
         return pb.DeleteRunResponse()
 
     async def ReplayRuns(self, request: pb.ReplayRunsRequest, caller: Caller) -> pb.ReplayRunsResponse:

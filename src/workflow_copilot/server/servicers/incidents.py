@@ -2,7 +2,7 @@
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import invalid
-from workflow_copilot.incidents.service import OnCall
+from workflow_copilot.incidents.service import Incidents
 from workflow_copilot.server import fields
 from workflow_copilot.v1 import activity_pb2 as pb
 
@@ -14,27 +14,27 @@ def _as_allowed(incident: pb.Incident, caller: Caller) -> pb.Incident:
 
 
 class IncidentService:
-    def __init__(self, on_call: OnCall) -> None:
-        self._on_call = on_call
+    def __init__(self, incidents: Incidents) -> None:
+        self._incidents = incidents
 
     async def SyncRuns(self, request: pb.SyncRunsRequest, caller: Caller) -> pb.SyncRunsResponse:
-        return await self._on_call.sync(caller, request.explain)
+        return await self._incidents.sync(caller, request.explain)
 
     async def ListIncidents(self, request: pb.ListIncidentsRequest, caller: Caller) -> pb.ListIncidentsResponse:
         if request.state not in pb.IncidentState.values():
             raise invalid("state", f"is {request.state}, which is not an IncidentState")
-        response = await self._on_call.list_recent(caller, request.workflow_id, request.state, fields.page(request))
+        response = await self._incidents.list_recent(caller, request.workflow_id, request.state, fields.page(request))
         for incident in response.incidents:
             _as_allowed(incident, caller)
         return response
 
     async def GetIncident(self, request: pb.GetIncidentRequest, caller: Caller) -> pb.GetIncidentResponse:
-        incident = await self._on_call.get(caller, fields.required("incident_id", request.incident_id))
+        incident = await self._incidents.get(caller, fields.required("incident_id", request.incident_id))
         return pb.GetIncidentResponse(incident=_as_allowed(incident, caller))
 
     async def UpdateIncident(self, request: pb.UpdateIncidentRequest, caller: Caller) -> pb.UpdateIncidentResponse:
         incident_id = fields.required("incident_id", request.incident_id)
         if request.state not in pb.IncidentState.values()[1:]:
             raise invalid("state", f"must be one of {', '.join(pb.IncidentState.keys()[1:])}")
-        incident = await self._on_call.set_state(caller, incident_id, request.state)
+        incident = await self._incidents.set_state(caller, incident_id, request.state)
         return pb.UpdateIncidentResponse(incident=_as_allowed(incident, caller))

@@ -16,7 +16,7 @@ from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.llm.sections import section
-from workflow_copilot.runs import url_policy, views
+from workflow_copilot.runs import repository, url_policy, views
 from workflow_copilot.runs.record import ENDED, shrink
 from workflow_copilot.runs.scratch import DraftRefused, NoOutcome, ScratchRun
 from workflow_copilot.runs.url_policy import PrivateHosts
@@ -83,7 +83,7 @@ async def _carry_out(turn: TurnContext, scratch: ScratchRun, document: Json) -> 
     run = await scratch.carry_out(document, await _parameters(turn), turn.checkpoint.request.key_id, on_block)
     run.workflow_id = turn.checkpoint.base.workflow_id
     run = await turn.resources.workers.run(shrink, run, turn.settings.max_run_bytes)
-    await turn.library.record(turn.organization, run)
+    await repository.record(turn.resources, turn.organization, run)
     return run
 
 

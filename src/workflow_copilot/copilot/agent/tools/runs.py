@@ -14,7 +14,7 @@ from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm.sections import section
-from workflow_copilot.runs import views
+from workflow_copilot.runs import repository, views
 from workflow_copilot.runs.views import run_line
 from workflow_copilot.skyvern.client import CREDENTIALS_A_PAGE
 from workflow_copilot.skyvern.connection import connect
@@ -120,5 +120,7 @@ class ListRuns(Tool):
     async def run(self, turn: TurnContext) -> ToolOutput:
         status = RunStatus.Value(f"RUN_STATUS_{(self.status or 'unspecified').upper()}")
         workflow_id = turn.checkpoint.base.workflow_id
-        found, _ = await turn.library.list_headers(turn.organization, workflow_id, status, PageRequest(LISTED))
+        found, _ = await repository.list_headers(
+            turn.resources, turn.organization, workflow_id, status, PageRequest(LISTED)
+        )
         return ToolOutput(section("runs", "\n".join(map(run_line, found)) or "None."), plural(len(found), "run"))
