@@ -6,11 +6,11 @@ The live pages that a turn has opened. Each is kept with the chat, in the shape 
 from collections.abc import Callable
 from typing import Concatenate
 
-from workflow_copilot.copilot import attachments
+from workflow_copilot.copilot import attachments, known_secrets
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.json_input import Json
 from workflow_copilot.runs.redaction import redact_words
-from workflow_copilot.store import Tx, chats, runs, workflows
+from workflow_copilot.store import chats, runs
 from workflow_copilot.store.database import P, T
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow import WorkflowText
@@ -30,21 +30,14 @@ async def look(
     **kwargs: P.kwargs,
 ) -> T:
     """Apply one of the views in `runs.views`, giving it every text whose secrets the run may quote."""
-
-    async def read_what_ran(tx: Tx) -> list[str]:
-        if not run.workflow_id:
-            return []
-        latest = await workflows.get(tx, turn.organization.name, run.workflow_id)
-        version = run.workflow_version or latest.skyvern_link.synced_version
-        return [latest.yaml, (await workflows.get(tx, turn.organization.name, run.workflow_id, version)).yaml]
-
     checkpoint = turn.checkpoint
     checkpoint.typed_passwords = sorted({*checkpoint.typed_passwords, *run.typed_passwords})
     if run.run_id and run.run_id not in checkpoint.shown_run_ids:
         checkpoint.shown_run_ids.append(run.run_id)
-    texts = {checkpoint.base.yaml, checkpoint.draft, *await turn.resources.database.read(read_what_ran)}
-    shelved = [turn.resources.text(turn.organization.name, text) for text in texts]
-    return await turn.resources.workers.run(view, run, shelved, *args, **kwargs)
+    texts = await known_secrets.texts_of_run(
+        turn.resources, turn.organization.name, run, checkpoint.base.yaml, checkpoint.draft
+    )
+    return await turn.resources.workers.run(view, run, texts, *args, **kwargs)
 
 
 def allows_screenshots(turn: TurnContext) -> bool:

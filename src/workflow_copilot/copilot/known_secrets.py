@@ -1,33 +1,52 @@
-"""The secrets of the workflow that a user's words are about, so that they are masked before anything is stored."""
+"""Gathers the secrets that a message, a turn or a run may quote, so that they can be redacted there.
+
+A password is known as one only by its place in a workflow. A message or a run's error that repeats it has nothing to
+mark it. So each function here finds the workflow texts that something is about, and a worker reads their secrets.
+"""
+
+import contextlib
+from collections.abc import Iterable
 
 from workflow_copilot.copilot.checkpoint import Checkpoint, UnreadableCheckpoint
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, chats, proposals, turns, workflows
+from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
+from workflow_copilot.v1.turn_pb2 import Turn
 from workflow_copilot.workflow.secrets.redact import Redactor
-from workflow_copilot.workflow.text import redactor_for
+from workflow_copilot.workflow.text import WorkflowText, redactor_for
+
+
+async def of_texts(resources: Resources, organization: str, texts: Iterable[str]) -> Redactor:
+    """Return a redactor for the secrets of some workflow texts."""
+    return await resources.workers.run(redactor_for, _for_workers(resources, organization, texts))
 
 
 async def of_message(resources: Resources, organization: str, sent: SendMessageRequest) -> Redactor:
-    """Those of the text that came with it, of the stored workflow, and of the chat's pending proposal."""
+    """Return a redactor for a new message: for the text sent with it, the stored one and the pending proposal."""
     texts = [sent.workflow_yaml]
     if sent.chat_id or sent.workflow_id:
-        texts += await resources.database.read(_stored_texts, organization, sent)
-    return await _redactor(resources, organization, texts)
+        texts += await resources.database.read(_texts_of_chat, organization, sent)
+    return await of_texts(resources, organization, texts)
 
 
-async def of_turn(resources: Resources, organization: str, turn_id: str, corrected_draft: str = "") -> Redactor:
-    """Those of the text that it began with, and of its draft."""
-    texts = await resources.database.read(_turn_texts, organization, turn_id)
-    return await _redactor(resources, organization, [corrected_draft, *texts])
+async def of_turn(resources: Resources, organization: str, turn_id: str, *more_texts: str) -> Redactor:
+    """Return a redactor for the text that a turn began with and for its draft, as far as those are still stored."""
+    texts = await resources.database.read(_texts_of_turn, organization, turn_id)
+    return await of_texts(resources, organization, [*texts, *more_texts])
 
 
-async def _redactor(resources: Resources, organization: str, texts: list[str]) -> Redactor:
-    shelved = [resources.text(organization, text) for text in set(texts) if text]
-    return await resources.workers.run(redactor_for, shelved)
+async def texts_of_run(resources: Resources, organization: str, run: Run, *more_texts: str) -> list[WorkflowText]:
+    """Return the texts whose secrets a run may quote, for the worker's job that redacts the run."""
+    texts = await resources.database.read(workflows.texts_quoted_by, organization, run)
+    return _for_workers(resources, organization, [*texts, *more_texts])
 
 
-async def _stored_texts(tx: Tx, organization: str, sent: SendMessageRequest) -> list[str]:
+def _for_workers(resources: Resources, organization: str, texts: Iterable[str]) -> list[WorkflowText]:
+    return [resources.text(organization, text) for text in set(texts) if text]
+
+
+async def _texts_of_chat(tx: Tx, organization: str, sent: SendMessageRequest) -> list[str]:
     workflow_id, pending = sent.workflow_id, None
     if sent.chat_id:
         workflow_id = (await chats.get(tx, organization, sent.chat_id)).chat.workflow_id
@@ -36,11 +55,13 @@ async def _stored_texts(tx: Tx, organization: str, sent: SendMessageRequest) -> 
     return [stored.yaml, pending.workflow_yaml] if pending else [stored.yaml]
 
 
-async def _turn_texts(tx: Tx, organization: str, turn_id: str) -> list[str]:
-    if not (await turns.get(tx, organization, turn_id)).is_open:
-        return []  # It takes no more words.
-    try:
-        checkpoint = Checkpoint.decode(await turns.load_checkpoint(tx, turn_id))
-    except UnreadableCheckpoint:
-        return []  # The runner ends the turn, and the words are not stored.
-    return [checkpoint.base.yaml, checkpoint.draft]
+async def _texts_of_turn(tx: Tx, organization: str, turn_id: str) -> list[str]:
+    turn = await turns.get(tx, organization, turn_id)
+    if body := await turns.find_checkpoint(tx, turn_id):
+        with contextlib.suppress(UnreadableCheckpoint):
+            checkpoint = Checkpoint.decode(body)
+            return [checkpoint.base.yaml, checkpoint.draft]
+    elif proposal_id := Turn.FromString(turn.outcome or b"").proposal_id:
+        proposal = await proposals.get(tx, organization, proposal_id)
+        return [proposal.base_yaml, proposal.workflow_yaml]
+    return []

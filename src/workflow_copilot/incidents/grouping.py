@@ -40,12 +40,8 @@ async def find_cause(resources: Resources, organization: str, run: Run) -> Cause
 
 async def cause_in_words(resources: Resources, organization: str, run: Run) -> str:
     """Say why a run failed, without the secrets of its workflow."""
-
-    async def read_texts(tx: Tx) -> list[str]:
-        latest = await workflows.get(tx, organization, run.workflow_id)
-        return [latest.yaml, await workflows.text_that_ran(tx, organization, run) or ""]
-
-    texts = [resources.text(organization, text) for text in set(await resources.database.read(read_texts))]
+    quoted = await resources.database.read(workflows.texts_quoted_by, organization, run)
+    texts = [resources.text(organization, text) for text in quoted]
     return await resources.workers.run(causes.in_words, run, texts)
 
 

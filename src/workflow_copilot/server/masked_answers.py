@@ -23,6 +23,7 @@ from workflow_copilot.workflow.compare.changes import changes_between
 from workflow_copilot.workflow.compare.lines import unified_diff
 from workflow_copilot.workflow.secrets.in_workflow import Secrets
 from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor, parse, redact_data, redact_message
+from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
 _IDENTIFIERS = ("_id", "_ids", "digest", "page_token")
 """The endings of the fields that a client sends back or compares, and that therefore stay as they are."""
@@ -47,12 +48,8 @@ def subjects_of(message: Message) -> Subjects:
     return subjects
 
 
-def secrets_of_texts(texts: list[str]) -> frozenset[str]:
-    return frozenset(value for text in texts for value in Secrets(text).redactor.values)
-
-
-def secrets_of_run(run: Run, text_that_ran: str) -> frozenset[str]:
-    return secrets_of_texts([text_that_ran]).union(secrets_of(run, results_of(run)))
+def secrets_of_run(run: Run, texts: list[WorkflowText]) -> frozenset[str]:
+    return redactor_for(texts).values.union(secrets_of(run, results_of(run)))
 
 
 def masked(message: Message, known: set[str]) -> bytes:

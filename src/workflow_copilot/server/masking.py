@@ -12,14 +12,12 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.copilot.checkpoint import Checkpoint, UnreadableCheckpoint
+from workflow_copilot.copilot import known_secrets
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.server import masked_answers
-from workflow_copilot.store import Tx, chats, proposals, runs, turns, workflows
-from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.store import Tx, chats, runs, turns, workflows
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.v1.turn_pb2 import Turn
 
 SCOPES_THAT_SEE_SECRETS = ("edit", "full")
 SERVICES_WITH_NO_STORED_TEXT = ("ConversionService", "EventService")
@@ -36,6 +34,7 @@ class Masker:
     """Masks answers, and keeps the secrets of the versions and runs that it has read lately."""
 
     def __init__(self, resources: Resources) -> None:
+        self._resources = resources
         self._database, self._workers = resources.database, resources.workers
         self._cache: TTLCache[tuple[str, str, int | str], frozenset[str]] = TTLCache(CACHED_ENTRIES, CACHE_SECONDS)
 
@@ -45,8 +44,8 @@ class Masker:
         with _unless_missing():
             workflow_id = getattr(request, "workflow_id", "")
             if turn_id := getattr(request, "turn_id", ""):
-                workflow_id, texts = await self._database.read(_read_turn, organization, turn_id)
-                known |= await self._workers.run(masked_answers.secrets_of_texts, texts)
+                workflow_id = await self._database.read(_workflow_of_turn, organization, turn_id)
+                known |= (await known_secrets.of_turn(self._resources, organization, turn_id)).values
             elif skyvern_id := getattr(request, "skyvern_workflow_id", ""):
                 workflow_id = await self._database.read(workflows.find_by_skyvern_id, organization, skyvern_id)
             if workflow_id:
@@ -72,7 +71,7 @@ class Masker:
             key = organization, workflow_id, number
             if (found := self._cache.get(key)) is None:
                 text = (await self._database.read(workflows.get, organization, workflow_id, number)).yaml
-                found = self._cache[key] = await self._workers.run(masked_answers.secrets_of_texts, [text])
+                found = self._cache[key] = (await known_secrets.of_texts(self._resources, organization, [text])).values
             known |= found
         return known
 
@@ -82,8 +81,9 @@ class Masker:
             return frozenset()
         key = organization, header.run.workflow_id, header.content_hash
         if (found := self._cache.get(key)) is None:
-            run, text = await self._database.read(_read_run, organization, run_id)
-            found = self._cache[key] = await self._workers.run(masked_answers.secrets_of_run, run, text)
+            run = await self._database.read(runs.get, organization, run_id)
+            texts = await known_secrets.texts_of_run(self._resources, organization, run)
+            found = self._cache[key] = await self._workers.run(masked_answers.secrets_of_run, run, texts)
         return found
 
 
@@ -97,19 +97,6 @@ def _unless_missing() -> Iterator[None]:
             raise
 
 
-async def _read_run(tx: Tx, organization: str, run_id: str) -> tuple[Run, str]:
-    run = await runs.get(tx, organization, run_id)
-    return run, await workflows.text_that_ran(tx, organization, run) or ""
-
-
-async def _read_turn(tx: Tx, organization: str, turn_id: str) -> tuple[str, list[str]]:
-    """The id of a turn's workflow, and the texts that the turn began with and made, as far as they are kept."""
-    turn, texts = await turns.get(tx, organization, turn_id), []
-    if body := await turns.find_checkpoint(tx, turn_id):
-        with contextlib.suppress(UnreadableCheckpoint):
-            checkpoint = Checkpoint.decode(body)
-            texts = [checkpoint.base.yaml, checkpoint.draft]
-    elif proposal_id := Turn.FromString(turn.outcome or b"").proposal_id:
-        proposal = await proposals.get(tx, organization, proposal_id)
-        texts = [proposal.base_yaml, proposal.workflow_yaml]
-    return (await chats.get(tx, organization, turn.chat_id)).chat.workflow_id, texts
+async def _workflow_of_turn(tx: Tx, organization: str, turn_id: str) -> str:
+    turn = await turns.get(tx, organization, turn_id)
+    return (await chats.get(tx, organization, turn.chat_id)).chat.workflow_id

@@ -269,6 +269,20 @@ async def text_that_ran(tx: Tx, organization: str, run: Run) -> str | None:
     return (await get(tx, organization, run.workflow_id, version)).yaml if version else yaml
 
 
+async def texts_quoted_by(tx: Tx, organization: str, run: Run) -> set[str]:
+    """Return the texts whose secrets a run may quote: the latest version of its workflow, and the text that ran.
+
+    If the text that ran is not known, the version that was last imported or published stands in for it.
+    """
+    if not run.workflow_id:
+        return set()
+    latest = await get(tx, organization, run.workflow_id)
+    ran = await text_that_ran(tx, organization, run)
+    if ran is None:
+        ran = (await get(tx, organization, run.workflow_id, latest.skyvern_link.synced_version)).yaml
+    return {latest.yaml, ran}
+
+
 async def _find_what_ran(tx: Tx, organization: str, run: Run) -> tuple[int, str | None]:
     started = run.start_time.ToMicroseconds() if run.HasField("start_time") else LAST
     row = await tx.one(
