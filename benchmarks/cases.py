@@ -46,7 +46,7 @@ async def _as_cases(workers: Workers, text: str, site: str, orders: dict[str, An
     requests = [{"method": method, "url": site + path, "body": body} for method, path, body in Shop.received]
     case = {"parameters": {"shop": site}, "http": {"GET /orders": {"body": orders}}}
     cases = json.dumps({"cases": [case | {"expect": {"outcome": "completed", "requests": requests}}] * CASES_IN_A_FILE})
-    workflow = cache.take("", f"{text}# {number}\n", Limits())  # A new text, so that it is read and checked afresh.
+    workflow = cache.get_text("", f"{text}# {number}\n", Limits())  # A new text, so it is read and checked afresh.
     suite = Suite(workflow, workflow.changed_to(cases))
     began = time.perf_counter()
     result = await run_cases(workers, suite)

@@ -17,7 +17,7 @@ LARGE = WORKFLOW + "".join(f"    - {{block_type: wait, label: more_{n}, wait_sec
 @pytest.fixture
 def counts(service, monkeypatch):
     """Jobs run in this process, pickled as for a worker, so that their reads and checks can be counted."""
-    cache.take.cache_clear()
+    cache.get_text.cache_clear()
     counted = Counter()
     read, diagnose = Source._read, text_module.diagnose
 
@@ -48,15 +48,15 @@ async def test_a_change_of_one_field_reads_and_checks_each_text_once(service, mo
 
 
 def test_what_was_read_for_one_organization_is_not_given_to_another():
-    ours = cache.take("ours", WORKFLOW, Limits())
+    ours = cache.get_text("ours", WORKFLOW, Limits())
 
     assert pickle.loads(pickle.dumps(ours)) is ours
-    assert cache.take("theirs", WORKFLOW, Limits()).workflow is not ours.workflow
-    assert cache.take("theirs", waiting(6), Limits()).changed_to(WORKFLOW) is not ours
+    assert cache.get_text("theirs", WORKFLOW, Limits()).workflow is not ours.workflow
+    assert cache.get_text("theirs", waiting(6), Limits()).changed_to(WORKFLOW) is not ours
 
 
-def test_the_shelf_is_bounded():
+def test_the_cache_is_bounded():
     for number in range(3 * cache.MOST_TEXTS):
-        cache.take("ours", waiting(number), Limits())
+        cache.get_text("ours", waiting(number), Limits())
 
-    assert len(cache.take.cache) == cache.MOST_TEXTS
+    assert len(cache.get_text.cache) == cache.MOST_TEXTS

@@ -41,7 +41,7 @@ async def spin(tmp_path):
     tasks = []
 
     async def job(service, organization, file):
-        fairness.charge_to(organization)
+        fairness.set_tenant(organization)
         await service.resources.workers.run(jobs.spin, str(file))
 
     def add(service, organization, count):
@@ -82,14 +82,14 @@ async def test_several_noisy_organizations_still_leave_a_worker(shared, spin):
 
 async def test_a_second_organizations_key_is_enough_to_keep_a_worker_ready(service):
     for name in ("first", "second"):
-        assert not service.resources.neighbours.exist
+        assert not service.resources.tenants.are_several
         await service.database.write(organizations.create_key, name)
-    await eventually(lambda: service.resources.neighbours.exist)
+    await eventually(lambda: service.resources.tenants.are_several)
 
 
 async def test_calls_and_turns_are_charged_to_their_organization(shared, model, monkeypatch):
-    service, charged, place = await shared(), set(), fairness.Queue.place
-    monkeypatch.setattr(fairness.Queue, "place", lambda self, to: charged.add(to.organization) or place(self, to))
+    service, charged, place = await shared(), set(), fairness.FairQueue.place
+    monkeypatch.setattr(fairness.FairQueue, "place", lambda self, to: charged.add(to.organization) or place(self, to))
     model.play(DONE)
     await send(service, metadata=CALM)
     assert charged == {"calm"}
@@ -99,7 +99,7 @@ async def test_an_organization_gets_the_worker_that_it_used_last(shared):
     workers = (await shared()).resources.workers
 
     async def pid(organization):
-        fairness.charge_to(organization)
+        fairness.set_tenant(organization)
         return await workers.run(jobs.pid)
 
     first = [await pid("noisy"), await pid("calm")]
@@ -204,7 +204,7 @@ async def test_a_flood_of_turns_holds_up_neither_its_other_calls_nor_a_neighbour
 
 
 async def test_after_a_refusal_requests_are_read_one_at_a_time():
-    gate, reading, most = limits.Intake(Settings(max_bytes_in_flight=10_000), fairness.Neighbours()), [], []
+    dispatcher, reading, most = limits.CallAdmission(Settings(max_bytes_in_flight=10_000), fairness.Tenants()), [], []
 
     async def receive(size, held):
         async def read():
@@ -213,7 +213,7 @@ async def test_after_a_refusal_requests_are_read_one_at_a_time():
             most.append(len(reading))
             return bytes(reading.pop())
 
-        await gate.receive("noisy", "ConvertYaml", read, held)
+        await dispatcher.receive("noisy", "ConvertYaml", read, held)
 
     with contextlib.ExitStack() as held:
         await asyncio.gather(*(receive(1, held) for _ in range(3)))
@@ -228,14 +228,14 @@ async def test_after_a_refusal_requests_are_read_one_at_a_time():
 
 
 async def test_bytes_are_paced_only_while_another_organization_is_at_work():
-    neighbours, a_minutes_worth = fairness.Neighbours(), 60 * fairness.BYTES_A_SECOND
+    tenants, a_minutes_worth = fairness.Tenants(), 60 * fairness.BYTES_A_SECOND
     for name in ("noisy", "calm"):
-        neighbours.meet(name)
+        tenants.add(name)
     async with asyncio.timeout(30):
         for name in ("noisy", "noisy", "calm", "noisy"):
-            await neighbours.pace(name, a_minutes_worth if name == "noisy" else 1)
-        slowed = asyncio.create_task(neighbours.pace("noisy", 1))
-        await neighbours.pace("calm", 1)
+            await tenants.pace(name, a_minutes_worth if name == "noisy" else 1)
+        slowed = asyncio.create_task(tenants.pace("noisy", 1))
+        await tenants.pace("calm", 1)
     assert not (await asyncio.wait([slowed], timeout=0.1))[0]
     slowed.cancel()
 

@@ -48,10 +48,10 @@ class Tree:
 
 
 def most_trees_in_memory(made, kept):
-    shelf, in_memory, most = deque(maxlen=kept), weakref.WeakSet(), 0
+    cache, in_memory, most = deque(maxlen=kept), weakref.WeakSet(), 0
     for _ in range(made):
-        shelf.append(Tree())
-        in_memory.add(shelf[-1])
+        cache.append(Tree())
+        in_memory.add(cache[-1])
         most = max(most, len(in_memory))
     return most
 

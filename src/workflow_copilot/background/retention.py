@@ -44,9 +44,9 @@ async def erase_expired(resources: Resources) -> None:
 
 async def look_for_neighbours(resources: Resources) -> None:
     """Notice a second organization before its first call, so that a worker is ready for it."""
-    if not resources.neighbours.exist:
+    if not resources.tenants.are_several:
         for name in await resources.database.read_committed(_two_with_keys):
-            resources.neighbours.meet(name)
+            resources.tenants.add(name)
 
 
 async def _two_with_keys(tx: Tx) -> list[str]:

@@ -38,7 +38,7 @@ class Scheduler:
     def __init__(self, resources: Resources, has_turns: Callable[[], bool]) -> None:
         self._has_turns = has_turns
         self._database = resources.database
-        self._neighbours = resources.neighbours
+        self._tenants = resources.tenants
         self._lease_seconds = resources.settings.lease_seconds
         self._first_backoff = resources.settings.sync_interval_seconds
         self._running: dict[Job, asyncio.Task[None]] = {}
@@ -107,8 +107,8 @@ class Scheduler:
         return True
 
     async def _work(self, job: Job, work: Work) -> float | None:
-        fairness.charge_to(job.organization)
-        self._neighbours.meet(job.organization)
+        fairness.set_tenant(job.organization)
+        self._tenants.add(job.organization)
         async with asyncio.timeout(MAX_JOB_SECONDS):
             return await work(await self._database.read_committed(organizations.get, job.organization))
 

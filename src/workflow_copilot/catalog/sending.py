@@ -61,7 +61,7 @@ class Sender:
 
     async def _send(self, intent: Intent, workflow: Workflow, document: Json) -> PublishWorkflowResponse:
         database = self.resources.database
-        fairness.charge_to(self.organization.name, may_refuse=False)
+        fairness.set_tenant(self.organization.name, may_refuse=False)
         async with connection.connect(self.resources, self.organization) as skyvern:
             try:
                 answer = await self._write(skyvern, intent, workflow, document)
@@ -175,7 +175,7 @@ class Sender:
 async def settle_lost_sends(resources: Resources) -> None:
     """Record the sends of callers that died and of replicas that were killed, without waiting for the next call."""
     for name in await resources.database.read_committed(releases.organizations_with_intents):
-        fairness.charge_to(name)
+        fairness.set_tenant(name)
         await Sender(resources, await resources.database.read_committed(organizations.get, name)).settle_all()
 
 

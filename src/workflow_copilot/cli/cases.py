@@ -49,7 +49,7 @@ class Tested:
 
 
 def local_text(text: str) -> WorkflowText:
-    return cache.take("", text, limits_from_environment())
+    return cache.get_text("", text, limits_from_environment())
 
 
 async def run_beside(

@@ -70,7 +70,7 @@ class Runner:
         self._subscriptions = subscriptions
         self.writer = JournalWriter(resources.database, subscriptions)
         self._running: dict[str, _RunningTurn] = {}
-        self._places = fairness.Pool("turns", resources.settings.max_running_turns, resources.neighbours)
+        self._places = fairness.FairShare("turns", resources.settings.max_running_turns, resources.tenants)
         self._starting = 0
         self._taking_over = self._draining = False
         self.poll_now = asyncio.Event()
@@ -87,7 +87,7 @@ class Runner:
         """Hold a place for a turn that is about to be launched, or refuse it."""
         if self._draining:
             raise draining()
-        with self._places.place(fairness.current_charge().organization):
+        with self._places.place(fairness.current_tenant().organization):
             self._starting += 1
             try:
                 yield
@@ -106,7 +106,7 @@ class Runner:
         # A context of its own: the turn outlives the call that began it.
         task = asyncio.create_task(self._run(turn, start), context=contextvars.Context())
         self._running[turn.id] = _RunningTurn(turn, task, time.monotonic())
-        self._resources.neighbours.meet(turn.organization)
+        self._resources.tenants.add(turn.organization)
         self._places.take(turn.organization)
         telemetry.RUNNING_TURNS.inc()
         task.add_done_callback(lambda _: self._forget(turn))
@@ -133,7 +133,7 @@ class Runner:
             last_sequence = await self._database.read(turns.last_sequence, turn)
             await give_up(Journal(self.writer, turn, last_sequence, let_go), error)
 
-        fairness.charge_to(turn.organization)
+        fairness.set_tenant(turn.organization)
         try:
             if turn.crashes > MAX_CRASHES:  # Before the checkpoint is read, since that may be what crashes.
                 return await fail(runner_lost_error())

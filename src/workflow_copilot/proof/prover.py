@@ -52,15 +52,15 @@ async def replay_runs(
         rebased = await resources.workers.run(redacted_cases, rebased)
     if waiting or rebased.change.yaml:
         on_begin()
-    shelved = partial(resources.text, organization)
-    draft, base = shelved(text), None if base_text is None else shelved(base_text)
+    cached = partial(resources.text, organization)
+    draft, base = cached(text), None if base_text is None else cached(base_text)
     verdicts: list[RunReplay] = []
     seconds = settings.replay_seconds  # Waiting for a worker does not count, or a busy service would cover less.
     is_cut_short = False
     while waiting and not is_cut_short:
         found = await read(runs.read_for_replay, organization, waiting[:ROUND_RUNS], ROUND_BYTES)
         del waiting[: len(found)]
-        recorded = [(run.body, None if run.text is None else shelved(run.text)) for run in found if run]
+        recorded = [(run.body, None if run.text is None else cached(run.text)) for run in found if run]
         lanes = min(settings.workers, math.ceil(len(recorded) / FEWEST_IN_A_BATCH))
         batches = [
             Batch(draft, base, recorded[lane::lanes], seconds, settings.simulate_code, masked) for lane in range(lanes)

@@ -207,7 +207,7 @@ async def remove(resources: Resources, organization: Organization, row: TestRunR
 
 
 async def _sweep_one(resources: Resources, row: TestRunRow) -> None:
-    fairness.charge_to(row.organization)
+    fairness.set_tenant(row.organization)
     try:
         if not row.removed:
             organization = await resources.database.read(organizations.get, row.organization)

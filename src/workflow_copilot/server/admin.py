@@ -115,7 +115,7 @@ async def delete_organization(resources: Resources, name: str) -> list[str]:
 
 async def _remove_scratch_workflows(resources: Resources, name: str) -> list[str]:
     """Returns the ids of those that cannot be removed. Raises ServiceError if that may work on a later try."""
-    fairness.charge_to(name)
+    fairness.set_tenant(name)
     organization, left = await resources.database.read(organizations.get, name), []
     for row in await resources.database.read(scratch_runs.list_not_removed, name):
         try:

@@ -26,7 +26,7 @@ from workflow_copilot.server import event_log, reflection, transport
 from workflow_copilot.server.admin import AdminService
 from workflow_copilot.server.event_log import EventStreams
 from workflow_copilot.server.health import PROBE_SECONDS, Health
-from workflow_copilot.server.rpc import Gate
+from workflow_copilot.server.rpc import Dispatcher
 from workflow_copilot.server.servicers.account import AccountService
 from workflow_copilot.server.servicers.activity import ActivityService
 from workflow_copilot.server.servicers.conversion import ConversionService
@@ -47,7 +47,7 @@ from workflow_copilot.v1 import (
     event_pb2,
     workflow_pb2,
 )
-from workflow_copilot.workers.fairness import Neighbours
+from workflow_copilot.workers.fairness import Tenants
 from workflow_copilot.workers.pool import Workers
 
 JOB_MODULES = [
@@ -98,10 +98,10 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
         }
 
         server = grpc.aio.server(options=transport.options(settings))
-        gate, names = Gate(resources, revocations, own_key), []
+        dispatcher, names = Dispatcher(resources, revocations, own_key), []
         for module, implementations in servicers.items():
             (service,) = module.DESCRIPTOR.services_by_name.values()
-            server.add_generic_rpc_handlers([gate.bind(service, *implementations)])
+            server.add_generic_rpc_handlers([dispatcher.bind(service, *implementations)])
             names.append(service.full_name)
         status = Health(resources.database, names)
         health_pb2_grpc.add_HealthServicer_to_server(status.servicer, server)
@@ -118,7 +118,7 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
         await stack.enter_async_context(supervise(Loop("revocations", revocations.check, revocation.POLL_SECONDS)))
         await status.start()
         await server.start()
-        stack.push_async_callback(gate.drain.stop, server, settings.drain_seconds)
+        stack.push_async_callback(dispatcher.drain.stop, server, settings.drain_seconds)
         await turns.runner.start(take_over)
         await stack.enter_async_context(supervise(*_turn_loops(resources, turns.runner)))
         stack.push_async_callback(turns.runner.drain)
@@ -178,11 +178,11 @@ async def _open_resources(settings: Settings, take_over: bool, stack: contextlib
     if take_over:
         await database.begin_serving()
     await encryption.encrypt_stored_keys(database, settings, is_service=take_over)
-    neighbours = Neighbours()
-    workers = Workers(settings.workers, settings.max_job_seconds, neighbours, JOB_MODULES)
+    tenants = Tenants()
+    workers = Workers(settings.workers, settings.max_job_seconds, tenants, JOB_MODULES)
     stack.push_async_callback(workers.close)
     await workers.start()
-    return Resources(settings, database, workers, model, neighbours)
+    return Resources(settings, database, workers, model, tenants)
 
 
 async def _require_authentication(resources: Resources) -> None:

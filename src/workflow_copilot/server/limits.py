@@ -17,9 +17,9 @@ from workflow_copilot.workers.fairness import (
     BYTES_A_SECOND,
     MOST_ORGANIZATIONS,
     RETRY_SECONDS,
-    Neighbours,
-    Pool,
+    FairShare,
     Rate,
+    Tenants,
     over_share,
 )
 
@@ -29,7 +29,7 @@ READS_AT_ONCE = 8
 MAX_READ_SECONDS = 120
 
 CALLS_A_SECOND = 300
-"""With neighbours at work. It takes under half of the event loop."""
+"""With tenants at work. It takes under half of the event loop."""
 TURNS_A_SECOND = 20
 """Likewise. Starting and ending a turn costs the event loop as much as ten other calls."""
 MESSAGE_BYTES = BYTES_A_SECOND // 4000
@@ -51,16 +51,16 @@ class _Flow:
     refused_until: dict[str, float] = field(default_factory=dict)
 
 
-class Intake:
-    def __init__(self, settings: Settings, neighbours: Neighbours) -> None:
-        self._neighbours = neighbours
-        self._calls = Pool("calls", settings.max_open_calls, neighbours)
-        self._bytes = Pool("request bytes", settings.max_bytes_in_flight, neighbours)
+class CallAdmission:
+    def __init__(self, settings: Settings, tenants: Tenants) -> None:
+        self._tenants = tenants
+        self._calls = FairShare("calls", settings.max_open_calls, tenants)
+        self._bytes = FairShare("request bytes", settings.max_bytes_in_flight, tenants)
         self._flows: TTLCache[str, _Flow] = TTLCache(MOST_ORGANIZATIONS, 2 * MAX_READ_SECONDS)
 
     @contextlib.contextmanager
     def open_call(self, organization: str) -> Iterator[None]:
-        self._neighbours.meet(organization)
+        self._tenants.add(organization)
         with self._calls.place(organization):
             yield
 
@@ -73,7 +73,7 @@ class Intake:
         of that method are refused unread, for longer the larger it was, and then for a while read one at a time.
         """
         flow = self._flow(organization)
-        if self._neighbours.are_at_work:
+        if self._tenants.are_at_work:
             await _enter(flow)
             if method == "SendMessage":
                 async with flow.starting:
@@ -98,7 +98,7 @@ class Intake:
         return body
 
     async def before_sending(self, organization: str, size: int) -> None:
-        await self._neighbours.pace(organization, size + MESSAGE_BYTES)
+        await self._tenants.pace(organization, size + MESSAGE_BYTES)
 
     def _refusal(self, organization: str, until: float) -> ServiceError:
         error = over_share(self._bytes.name, self._bytes.share_of(organization))
@@ -106,8 +106,8 @@ class Intake:
         return error
 
     def _give_back(self, organization: str, size: int) -> None:
-        """With neighbours at work they count a little longer, since even a request that ends at once was read."""
-        if self._neighbours.are_at_work:
+        """With tenants at work they count a little longer, since even a request that ends at once was read."""
+        if self._tenants.are_at_work:
             asyncio.get_running_loop().call_later(size / BYTES_A_SECOND, self._bytes.give_back, organization, size)
         else:
             self._bytes.give_back(organization, size)

@@ -1,4 +1,4 @@
-"""Masks every answer to a key that may only read. `rpc.Gate` sends each through here, whichever RPC gave it.
+"""Masks every answer to a key that may only read. `rpc.Dispatcher` sends each through here, whichever RPC gave it.
 
 An answer may quote a secret that only a stored text marks as one, as when a run's error repeats a workflow's password.
 So the secrets of the workflows and runs that the call is about are looked up first. Workers do the masking itself.

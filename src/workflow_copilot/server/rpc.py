@@ -24,7 +24,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch, require_access
 from workflow_copilot.server import access, fields, masking, statuses
 from workflow_copilot.server.drain import Drain
-from workflow_copilot.server.limits import Intake
+from workflow_copilot.server.limits import CallAdmission
 from workflow_copilot.store.database import is_outage
 from workflow_copilot.text import one_line
 from workflow_copilot.workers import fairness
@@ -32,12 +32,12 @@ from workflow_copilot.workers import fairness
 Context = grpc.aio.ServicerContext[bytes, bytes]
 
 
-class Gate:
+class Dispatcher:
     def __init__(self, resources: Resources, revocations: RevocationWatch, own_key: str = "") -> None:
         self._resources = resources
         self._revocations = revocations
         self._own_key = own_key
-        self._intake = Intake(resources.settings, resources.neighbours)
+        self._admission = CallAdmission(resources.settings, resources.tenants)
         self._masker = masking.Masker(resources)
         self._unidentified = 0
         self.drain = Drain()
@@ -91,7 +91,7 @@ class Gate:
     async def _receive(
         self, method: MethodDescriptor, context: Context, caller: Caller, held: contextlib.ExitStack
     ) -> Message:
-        return _parse(method, await self._intake.receive(caller.org, method.name, lambda: _read(context), held))
+        return _parse(method, await self._admission.receive(caller.org, method.name, lambda: _read(context), held))
 
     async def _encoder(
         self, method: MethodDescriptor, request: Message, caller: Caller
@@ -102,7 +102,7 @@ class Gate:
 
         async def encode(response: Message) -> bytes:
             body = await self._masker.mask(caller.org, response, known) if is_masked else response.SerializeToString()
-            await self._intake.before_sending(caller.org, len(body))
+            await self._admission.before_sending(caller.org, len(body))
             return body
 
         return encode
@@ -120,8 +120,8 @@ class Gate:
             try:
                 async with self.drain.guard():
                     caller = await self._let_in(method, metadata)
-                    fairness.charge_to(caller.org, may_refuse=True)
-                    with self._intake.open_call(caller.org):
+                    fairness.set_tenant(caller.org, may_refuse=True)
+                    with self._admission.open_call(caller.org):
                         # The operator's key is not in the database, and cannot end while the service runs.
                         async with self._revocations.guard(caller.access) if caller.org else contextlib.nullcontext():
                             yield caller

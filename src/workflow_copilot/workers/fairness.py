@@ -21,29 +21,29 @@ SHARE = 3 / 4
 """Of what the other organizations leave free. So however many are greedy, some is left for the next."""
 RETRY_SECONDS = 1
 BYTES_A_SECOND = 30_000_000
-"""How much of one organization's data the event loop handles, with neighbours at work."""
+"""How much of one organization's data the event loop handles, with tenants at work."""
 BURST_SECONDS = 0.1
 AT_WORK_SECONDS = 10
 MOST_ORGANIZATIONS = 10_000
 
 
 @dataclass
-class Charge:
+class Tenant:
     organization: str
     may_refuse: bool = False
     """True for a call until its first job starts. Work that has begun waits its turn, and is not refused halfway."""
 
 
-_charge: ContextVar[Charge] = ContextVar("charge")
+_tenant: ContextVar[Tenant] = ContextVar("tenant")
 
 
-def charge_to(organization: str, *, may_refuse: bool = False) -> None:
+def set_tenant(organization: str, *, may_refuse: bool = False) -> None:
     """Call it where a call, a turn or background work begins. It holds for this task and those that it starts."""
-    _charge.set(Charge(organization, may_refuse))
+    _tenant.set(Tenant(organization, may_refuse))
 
 
-def current_charge() -> Charge:
-    return _charge.get(Charge(""))
+def current_tenant() -> Tenant:
+    return _tenant.get(Tenant(""))
 
 
 @dataclass
@@ -58,11 +58,11 @@ class Rate:
         return wait
 
 
-class Neighbours:
+class Tenants:
     """Whether a replica serves more than one organization. Until it does, nothing is held back."""
 
     def __init__(self) -> None:
-        self.exist = False
+        self.are_several = False
         self._first = ""
         self._at_work: TTLCache[str, Rate] = TTLCache(MOST_ORGANIZATIONS, AT_WORK_SECONDS)
 
@@ -72,7 +72,7 @@ class Neighbours:
 
     async def pace(self, organization: str, size: int) -> None:
         """Call it before the event loop copies, encodes or stores that many bytes. It waits if they come too fast."""
-        if not self.exist or not organization:
+        if not self.are_several or not organization:
             return
         rate = self._at_work[organization] = self._at_work.get(organization) or Rate()
         if self.are_at_work and (wait := rate.spend(size / BYTES_A_SECOND)) > 0:
@@ -82,24 +82,24 @@ class Neighbours:
                 rate.paid_until -= size / BYTES_A_SECOND
                 raise
 
-    def meet(self, organization: str) -> None:
+    def add(self, organization: str) -> None:
         if organization:  # The operator is none.
             self._first = self._first or organization
-            self.exist = self.exist or organization != self._first
+            self.are_several = self.are_several or organization != self._first
 
 
-class Pool:
+class FairShare:
     """Something that a replica has only so much of, and who holds it."""
 
-    def __init__(self, name: str, size: int, neighbours: Neighbours) -> None:
+    def __init__(self, name: str, size: int, tenants: Tenants) -> None:
         self.name = name
         self._size = size
-        self._neighbours = neighbours
+        self._tenants = tenants
         self._held: Counter[str] = Counter()
         self.in_use = 0
 
     def share_of(self, organization: str) -> int:
-        if not self._neighbours.exist:
+        if not self._tenants.are_several:
             return self._size
         others = self.in_use - self._held[organization]
         return max(1, int((self._size - others) * SHARE))
@@ -114,7 +114,7 @@ class Pool:
     def place(self, organization: str) -> Iterator[None]:
         """Hold one, or raise ServiceError."""
         if not self.has_room(organization):
-            if self._neighbours.exist and self._held[organization]:
+            if self._tenants.are_several and self._held[organization]:
                 raise over_share(self.name, self.share_of(organization))
             raise overloaded(self.name, self._size)
         self.take(organization)
@@ -161,31 +161,31 @@ REVIEW_SECONDS = 0.25
 class _Line:
     """One organization's jobs."""
 
-    waiting: deque[tuple[Charge, asyncio.Future[None]]] = field(default_factory=deque)
+    waiting: deque[tuple[Tenant, asyncio.Future[None]]] = field(default_factory=deque)
     running: int = 0
     last_start: float = 0
     usual_seconds: float = 0
 
 
-class Queue:
-    def __init__(self, workers: int, neighbours: Neighbours) -> None:
+class FairQueue:
+    def __init__(self, workers: int, tenants: Tenants) -> None:
         self.most_at_once = workers + SPARE_WORKERS
         self._workers = workers
-        self._neighbours = neighbours
+        self._tenants = tenants
         self._lines: dict[str, _Line] = {}
         self._running = 0
         self._review: asyncio.TimerHandle | None = None
 
     @contextlib.asynccontextmanager
-    async def place(self, charge: Charge) -> AsyncIterator[None]:
+    async def place(self, tenant: Tenant) -> AsyncIterator[None]:
         """Wait until the job may run. Raises ServiceError for a new call that would wait too long."""
-        line = self._lines.setdefault(charge.organization, _Line())
+        line = self._lines.setdefault(tenant.organization, _Line())
         admitted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        line.waiting.append((charge, admitted))
+        line.waiting.append((tenant, admitted))
         self._admit()
         try:
             await admitted
-            charge.may_refuse, began = False, time.monotonic()
+            tenant.may_refuse, began = False, time.monotonic()
             yield
             line.usual_seconds += (time.monotonic() - began - line.usual_seconds) / 8
         finally:
@@ -214,7 +214,7 @@ class Queue:
         return list(self._lines.values())
 
     def _may_start(self, line: _Line) -> bool:
-        if not self._neighbours.exist:
+        if not self._tenants.are_several:
             return self._running < self._workers
         if line.running:
             return self._running < self._workers - 1
@@ -225,9 +225,9 @@ class Queue:
         self._review = None
         for line in self._lines.values():
             line.waiting = deque(job for job in line.waiting if not job[1].done())
-            if self._neighbours.exist and line.running:
+            if self._tenants.are_several and line.running:
                 each = max(line.usual_seconds, time.monotonic() - line.last_start) / line.running
-                for ahead, (charge, admitted) in enumerate(line.waiting):
-                    if charge.may_refuse and ahead * each > MAX_WAIT_SECONDS:
+                for ahead, (tenant, admitted) in enumerate(line.waiting):
+                    if tenant.may_refuse and ahead * each > MAX_WAIT_SECONDS:
                         admitted.set_exception(over_share("workers", line.running))
         self._admit()

@@ -27,7 +27,7 @@ ORDER_BYTES = 2048
 
 def _be_template() -> None:
     # The work is building large trees, which the default would scan over and over. They have cycles, and are old when
-    # they leave the shelf, so old objects must be collected as readily as young ones.
+    # they leave the cache, so old objects must be collected as readily as young ones.
     gc.set_threshold(50_000, 0, 0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Workers that end are reaped.
     orders = socket.socket(fileno=sys.stdin.fileno())

@@ -10,7 +10,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from typing import ParamSpec, TypeVar, cast
 
-from workflow_copilot.workers.fairness import Neighbours, Queue, current_charge
+from workflow_copilot.workers.fairness import FairQueue, Tenants, current_tenant
 from workflow_copilot.workers.process import Worker, WorkerDied
 
 __all__ = ["MEMORY_BYTES", "CapExceeded", "WorkerDied", "Workers"]
@@ -36,12 +36,12 @@ class Workers:
     """
 
     def __init__(
-        self, processes: int, seconds: float = 30, neighbours: Neighbours | None = None, preload: Sequence[str] = ()
+        self, processes: int, seconds: float = 30, tenants: Tenants | None = None, preload: Sequence[str] = ()
     ) -> None:
         self._processes = processes
         self._seconds = seconds
-        self._neighbours = neighbours or Neighbours()
-        self._queue = Queue(processes, self._neighbours)
+        self._tenants = tenants or Tenants()
+        self._queue = FairQueue(processes, self._tenants)
         self._all = [Worker(preload) for _ in range(self._queue.most_at_once)]
         self._idle = list(self._all)
         """The one that has been idle longest comes first."""
@@ -59,13 +59,13 @@ class Workers:
         self, fn: Callable[..., T], /, *args: object, seconds: float, memory_bytes: int, **kwargs: object
     ) -> T:
         """Like `run`, with caps of its own. Waiting for a worker and starting it do not count."""
-        charge = current_charge()
-        async with self._queue.place(charge):
+        tenant = current_tenant()
+        async with self._queue.place(tenant):
             job = pickle.dumps((fn, args, kwargs, seconds, memory_bytes))  # Only now, so that a queue holds no copies.
-            worker = self._take(charge.organization)
+            worker = self._take(tenant.organization)
             try:
                 answer = await _ask(worker, job, seconds)
-                await self._neighbours.pace(charge.organization, len(job) + len(answer))
+                await self._tenants.pace(tenant.organization, len(job) + len(answer))
                 result, error, frames = pickle.loads(answer)
                 if isinstance(error, MemoryError):
                     raise CapExceeded("memory", f"{memory_bytes / 2**20:,.0f} MiB")
@@ -85,7 +85,7 @@ class Workers:
         await asyncio.sleep(0)  # Their sockets close in the loop's next pass.
 
     def _take(self, organization: str) -> Worker:
-        """Best is the one that the organization used last, since its texts are on that one's shelf."""
+        """Best is the one that the organization used last, since its texts are on that one's cache."""
         own = [worker for worker in reversed(self._idle) if worker.organization == organization]
         started = [worker for worker in self._idle if worker.is_alive]
         worker = (own or started or self._idle)[0]

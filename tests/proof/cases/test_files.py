@@ -61,7 +61,7 @@ async def test_last_nights_failure_becomes_a_case_that_only_a_fix_passes(service
 
 
 def written_and_run(run, text):
-    workflow = cache.take("", text, DEFAULT_LIMITS)
+    workflow = cache.get_text("", text, DEFAULT_LIMITS)
     cases = as_case(run, workflow, "it", as_it_ran=True)
     return cases, run_one(Suite(workflow, workflow.changed_to(cases)), 0)
 

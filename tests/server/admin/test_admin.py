@@ -74,7 +74,7 @@ async def test_the_operator_is_no_organization_and_nobody_is_anonymous(service):
     await admin(service, "ListKeys")
     await service.workflows.ListWorkflows(LIST, metadata=await new_key(service))
     await admin(service, "ListKeys")
-    assert not service.resources.neighbours.exist
+    assert not service.resources.tenants.are_several
 
 
 @pytest.mark.parametrize("key", ["hunter2", f"{SECRET},hunter2", ",", "hunter2é" * 5])

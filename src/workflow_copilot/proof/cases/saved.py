@@ -54,7 +54,7 @@ class WorkflowCases:
                 await cases.set_file_yaml(tx, self.workflow_id, given)
             return revision, (await workflows.get(tx, self.organization, self.workflow_id)).yaml
 
-        fairness.charge_to(self.organization, may_refuse=False)  # They are stored before their first job.
+        fairness.set_tenant(self.organization, may_refuse=False)  # They are stored before their first job.
         revision, text = await self.resources.database.write(write)
         if not yaml:
             await self.resources.database.purge_deleted()

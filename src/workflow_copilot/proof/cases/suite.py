@@ -129,7 +129,7 @@ class SuiteResult:
 
 @dataclass(frozen=True)
 class Suite:
-    """Take both texts from the shelf, so that a worker reads each once."""
+    """Take both texts from the cache, so that a worker reads each once."""
 
     workflow: WorkflowText
     cases: WorkflowText
