@@ -1,8 +1,9 @@
-"""Everything that knows Skyvern's workflow format. It does no I/O, and imports nothing else of the project.
+"""This package holds all knowledge of Skyvern's workflow format. It does no I/O and imports nothing else of the
+project.
 
-Reading:    document (text to positioned data) -> model (blocks, parameters, links, names) -> checks
-Changing:   editing and repairs change a copy of the data; document.splice writes it back into the text
-Converting: conversion and stored_form go to Skyvern's stored shape, and come back from it
+To check a text, `document` parses it into data with positions, `model` finds its blocks, parameters, links and names,
+and `checks` runs the rules. To change a text, `editing` and `repairs` change a copy of the data, which
+`document.splice` writes back. `conversion` and `stored_form` translate to and from the shape that Skyvern stores.
 """
 
 from importlib import import_module

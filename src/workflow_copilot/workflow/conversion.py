@@ -1,4 +1,4 @@
-"""Repairs a workflow, and gives it in the forms that other programs want: converted, and as a typed graph."""
+"""Repairs a workflow, and converts it to the definition that Skyvern stores and to a graph of its blocks."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +12,9 @@ from .views.block_graph import BlockNode, block_nodes
 @dataclass(frozen=True)
 class Conversion(Repaired):
     definition: dict[str, Any] | None = None
-    """In Skyvern's exact shape. None if errors are left."""
+    """The definition exactly as Skyvern stores it, or None if errors remain."""
     blocks: tuple[BlockNode, ...] = ()
-    """Depth first. Their ranges, like those of the diagnostics, are in the text that was sent."""
+    """The blocks, depth first. Their positions, like those of the diagnostics, are in the text before repair."""
 
 
 def convert(

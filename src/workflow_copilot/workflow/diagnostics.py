@@ -1,4 +1,4 @@
-"""What the checks report, and how two reports are compared."""
+"""Defines the diagnostics that the checks report, and finds which errors a change to a text has added."""
 
 import hashlib
 import re
@@ -15,22 +15,22 @@ class Severity(Enum):
 
 
 class Identity(NamedTuple):
-    """With its rule and path, this tells one error from another. A message cannot: many faults share their words."""
+    """An identity, with the rule and path, tells one error from another. Messages are too often alike for that."""
 
     owner: str
-    """The label of its block, or the key of its parameter."""
+    """The label of the error's block, or the key of its parameter."""
     subject: str
     """A fingerprint of the text or value that is at fault."""
 
 
 def fingerprint(text: str) -> str:
-    """Stands for a text that may be long, or hold a secret."""
+    """Return a hash to keep in place of a text that may be long or hold a secret."""
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """One problem. Lines and columns count from 1, and the end is exclusive.
+    """A diagnostic is one problem in a text. Lines and columns count from 1, and the end is exclusive.
 
     A message states the fault, and then, after "; ", any advice. `suggestion` is the text that was probably meant.
     """
@@ -46,7 +46,7 @@ class Diagnostic:
     block_label: str = ""
     suggestion: str = ""
     identity: Identity | None = field(default=None, compare=False, repr=False)
-    """For `new_errors`, and never shown. The checks give one to every error."""
+    """The checks give every error an identity, which `new_errors` compares. It is never shown."""
 
     def __str__(self) -> str:
         return f"{self.line}:{self.column} {self.message} [{self.rule}]"
@@ -57,21 +57,22 @@ def errors_in(diagnostics: Sequence[Diagnostic]) -> tuple[Diagnostic, ...]:
 
 
 def new_errors(before: Sequence[Diagnostic], after: Sequence[Diagnostic]) -> list[Diagnostic]:
-    """The errors of `after` that `before` does not have. An error stays the same when its block moves or is renamed."""
+    """Return the errors of `after` that `before` lacks. An error is not new because its block moved or was renamed."""
     old, new = list(errors_in(before)), list(errors_in(after))
-    for identity in (_wherever_it_is, _whatever_it_is_called):
-        old, new = _without(old, new, identity), _without(new, old, identity)
+    for key in (_key_without_position, _key_without_name):
+        old, new = _without(old, new, key), _without(new, old, key)
     return new
 
 
 def _without(
     these: list[Diagnostic], those: list[Diagnostic], key: Callable[[Diagnostic], Hashable]
 ) -> list[Diagnostic]:
-    spare = Counter(map(key, those))
+    """Return `these` less one diagnostic with the same key for each of `those`."""
+    unmatched = Counter(map(key, those))
     left = []
     for diagnostic in these:
-        spare[key(diagnostic)] -= 1
-        if spare[key(diagnostic)] < 0:
+        unmatched[key(diagnostic)] -= 1
+        if unmatched[key(diagnostic)] < 0:
             left.append(diagnostic)
     return left
 
@@ -83,10 +84,10 @@ def _identity(diagnostic: Diagnostic) -> Identity:
     return diagnostic.identity or Identity(diagnostic.block_label, diagnostic.message)
 
 
-def _wherever_it_is(diagnostic: Diagnostic) -> Hashable:
+def _key_without_position(diagnostic: Diagnostic) -> Hashable:
     within_owner = re.sub(r"\[\d+\]", "[]", _OWNER_PATH.sub("", diagnostic.path))
     return diagnostic.rule, within_owner, _identity(diagnostic)
 
 
-def _whatever_it_is_called(diagnostic: Diagnostic) -> Hashable:
+def _key_without_name(diagnostic: Diagnostic) -> Hashable:
     return diagnostic.rule, diagnostic.path, _identity(diagnostic).subject

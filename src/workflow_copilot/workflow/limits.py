@@ -1,4 +1,4 @@
-"""How large a workflow may be."""
+"""Defines the limits on the size of a workflow."""
 
 from dataclasses import dataclass
 
@@ -12,11 +12,11 @@ class Limits:
     max_blocks: int = 5000
     max_depth: int = 64
     max_nodes: int = 500_000
-    """Counted after aliases are expanded."""
+    """The most YAML nodes, counted after aliases are expanded."""
 
     @property
     def max_expanded_bytes(self) -> int:
-        """How much text aliases, or a converted definition's embedded parameters, may repeat."""
+        """The most text that aliases, or the parameters embedded in a converted definition, may expand to."""
         return 16 * self.max_bytes
 
 

@@ -1,4 +1,4 @@
-"""A workflow's text with what is known of it, for steps to hand on so that none reads or checks it again."""
+"""Holds a workflow's text together with what is known of it, so that it is parsed and checked only once."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -14,7 +14,7 @@ from .secrets.redact import Redactor
 
 
 class WorkflowText:
-    """Each property is worked out when it is first asked for. Nobody may change what one returns."""
+    """A workflow's text, whose properties are each computed on first use. Callers must not modify their values."""
 
     def __init__(self, text: str, limits: Limits = DEFAULT_LIMITS) -> None:
         self.text = text
@@ -22,7 +22,7 @@ class WorkflowText:
 
     @cached_property
     def source(self) -> Source:
-        """Raises SourceError."""
+        """The parsed YAML or JSON. Raises SourceError if the text cannot be parsed."""
         return Source(self.text, self.limits)
 
     @property
@@ -34,12 +34,12 @@ class WorkflowText:
 
     @cached_property
     def workflow(self) -> Analysis:
-        """Raises SourceError."""
+        """The blocks and parameters of the text. Raises SourceError if it cannot be read as a workflow."""
         return analyse(self.source)
 
     @cached_property
     def workflow_or_empty(self) -> Analysis:
-        """For views and comparisons, which also take a text that is broken or past a limit."""
+        """The workflow even if it is past a limit, or an empty one if the text cannot be read, for views and diffs."""
         try:
             return self.workflow
         except SourceError:
@@ -47,7 +47,7 @@ class WorkflowText:
 
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        """As a whole workflow: a bare definition or an export is an error."""
+        """The findings of all rules, including the error that the text is a bare definition or an export."""
         try:
             return diagnose(self.workflow, whole=True)
         except SourceError as error:
@@ -59,7 +59,7 @@ class WorkflowText:
 
     @property
     def errors_except_form(self) -> tuple[Diagnostic, ...]:
-        """Those that keep it from being simulated. A bare definition or an export can be."""
+        """The errors that prevent a simulation. Being a bare definition or an export does not."""
         return tuple(error for error in self.errors if error.rule != "workflow-form")
 
     @cached_property
@@ -71,11 +71,11 @@ class WorkflowText:
 
     @property
     def masked(self) -> "WorkflowText":
-        """What the model may see."""
+        """The text with placeholders for its secrets, which is what the model may see."""
         return self.changed_to(self.secrets.masked)
 
     def changed_to(self, text: str | Source) -> "WorkflowText":
-        """Another text under the same limits. Give it as a `Source` if it has been read already."""
+        """Return another text with the same limits. Pass a `Source` if the text has been parsed already."""
         if isinstance(text, str):
             return self if text == self.text else self._other(text)
         other = self.changed_to(text.bom + text.text)
@@ -83,9 +83,10 @@ class WorkflowText:
         return other
 
     def _other(self, text: str) -> "WorkflowText":
+        """Wrap another text. A worker's cache overrides this to reuse the texts that it holds."""
         return WorkflowText(text, self.limits)
 
 
 def redactor_for(texts: Iterable[WorkflowText]) -> Redactor:
-    """One for the secrets of all these texts."""
+    """Return one redactor for the secrets of all these texts."""
     return Redactor(value for text in texts for value in text.secrets.redactor.values)

@@ -1,4 +1,4 @@
-"""Pieces of messages: quoted values, lists of choices, nearest spellings."""
+"""Builds the pieces of messages: quoted values, lists of choices, paths and nearest spellings."""
 
 import json
 import re
@@ -14,7 +14,7 @@ _PLAIN_KEY = re.compile(r"[\w-]{1,80}")
 
 
 def quote(value: object) -> str:
-    """A value as a message shows it: short, on one line, with no control character and no recognisable secret."""
+    """Format a value for a message: short, on one line, with no control character and no recognisable secret."""
     if isinstance(value, dict):
         return "a mapping"
     if isinstance(value, list):
@@ -28,11 +28,12 @@ def quote(value: object) -> str:
 
 
 def escaped(text: str) -> str:
-    """On one line: every character that cannot be seen is spelled as Python would."""
+    """Return the text on one line, with each unprintable character written as its Python escape."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def either(choices: Collection[str], most: int = 12, word: str = "or") -> str:
+    """Format choices as `"a", "b" or "c"`. Those after the first `most` are only counted."""
     shown = [quote(choice) for choice in islice(choices, most)]
     if len(choices) > most:
         shown.append(f"{len(choices) - most} more")
@@ -40,12 +41,12 @@ def either(choices: Collection[str], most: int = 12, word: str = "or") -> str:
 
 
 def normalize_name(name: str) -> str:
-    """A name without its letter case and separators."""
+    """Return a name in lower case and without separators, to compare it with other spellings."""
     return re.sub(r"[\W_]+", "", name).lower()
 
 
 def nearest(name: str, choices: Iterable[str]) -> str:
-    """The choice that `name` most looks like a misspelling of, or "" if there is none."""
+    """Return the choice that `name` is most likely a misspelling of, or "" if none is close."""
     from rapidfuzz import process
     from rapidfuzz.distance import OSA
 
@@ -58,13 +59,14 @@ def nearest(name: str, choices: Iterable[str]) -> str:
 
 
 def advice(suggestion: str, choices: Collection[str] = (), most: int = 12) -> str:
-    """The end of a message: the nearest spelling if there is one, else the valid choices."""
+    """Return the end of a message, which offers the suggestion if there is one, and otherwise the valid choices."""
     if suggestion:
         return f"; did you mean {quote(suggestion)}?"
     return f"; use {either(choices, most)}" if choices else ""
 
 
 def format_path(path: Sequence[object]) -> str:
+    """Format keys and indexes as a path such as `blocks[0].url`."""
     text = ""
     for step in path:
         if type(step) is int:

@@ -1,1 +1,1 @@
-"""Skyvern's format as tables: its fields, their values, and their description for the model and for editors."""
+"""This package describes Skyvern's format: its fields, their values, and guides for the model and for editors."""

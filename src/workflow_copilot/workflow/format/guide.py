@@ -1,6 +1,7 @@
-"""What the schema's tables cannot say of each type: what it is for, what else Skyvern demands, and what it yields.
+"""Describes the workflow format in words, for the model.
 
-The workflow format in words, for the model. Fields come from the schema, so it cannot drift from the checks.
+The tables here say what each type is for, what else Skyvern demands of it, and what it yields. The lists of fields come
+from `schema`, so they cannot differ from what the checks accept.
 """
 
 import json
@@ -21,9 +22,11 @@ from .schema import (
 
 
 class About(NamedTuple):
+    """This is what the guide says of a block type or a parameter type, besides its fields."""
+
     purpose: str
     main_fields: str = ""
-    """Optional fields that are worth a place in the short guide."""
+    """The optional fields that the short guide lists, separated by spaces."""
     output: str = ""
     rules: str = ""
 
@@ -231,7 +234,7 @@ SETTINGS_RULES = (
 
 
 def format_guide() -> str:
-    """Every type with its required and main fields. The same bytes each time, so that a prompt can be cached."""
+    """Return the short guide: each type with its required and main fields. It never varies, so it can be cached."""
     value_types = ", ".join(PARAMETER_TYPES["workflow"].fields["workflow_parameter_type"].choices)
     return "\n".join(
         [
@@ -251,7 +254,7 @@ def format_guide() -> str:
 
 
 def describe(name: str) -> str:
-    """All about one block type, one parameter type, or "settings"."""
+    """Return the full description of one block type, one parameter type, or "settings"."""
     if name == "settings":
         lines = ["Top-level fields:", *_fields(WORKFLOW), "Fields of workflow_definition:", *_fields(DEFINITION)]
         return "\n".join([*lines, f"Rules: {SETTINGS_RULES}"])
@@ -266,7 +269,7 @@ def describe(name: str) -> str:
 
 
 def field_summary(field: Field) -> str:
-    """Such as "a whole number from 1 to 100; default 10"."""
+    """Describe a field's values in a phrase, such as "a whole number from 1 to 100; default 10"."""
     kinds = [kind.value for kind in field.kinds]
     if field.choices:
         kinds[0] = f"one of {', '.join(field.choices)}"

@@ -1,4 +1,4 @@
-"""The workflow format as JSON Schema, for editors. It sees fields, but not links or data flow."""
+"""Describes the workflow format as JSON Schema, for editors. The schema covers fields, but not links or data flow."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ _BOUNDS = {FieldKind.INTEGER: ("minimum", "maximum"), FieldKind.TEXT: ("minLengt
 
 
 def json_schema() -> Schema:
-    """In draft 7, which every editor knows. Unknown fields pass, since a newer Skyvern may have them."""
+    """Return the schema in draft 7, which editors know. It allows unknown fields, which a newer Skyvern may have."""
     parameter_types = {name: shape for name, shape in PARAMETER_TYPES.items() if name != "output"}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
@@ -38,7 +38,10 @@ def json_schema() -> Schema:
 
 
 def _one_of_types(tag: str, shapes: dict[str, Shape], abouts: dict[str, About]) -> Schema:
-    """With if and then, an editor reports the faults of the type that is written, and not those of all the others."""
+    """Return the schema of a mapping whose `tag` field names its type.
+
+    With `if` and `then`, an editor reports only the faults for the type that is written, and not for all the others.
+    """
     return {
         "type": "object",
         "required": [tag],

@@ -1,4 +1,4 @@
-"""The fields of Skyvern 1.0.56's workflow format, as tables. Checks, conversion and the format guide all read these."""
+"""Lists the fields of Skyvern 1.0.56's workflow format. The checks, conversion and the format guide all read it."""
 
 from dataclasses import dataclass, field, replace
 from enum import Enum, Flag, auto
@@ -6,7 +6,7 @@ from typing import Any
 
 
 class FieldKind(Enum):
-    """What a value is. The member's value is how a message says it."""
+    """The kinds of value that a field can take. Each member's value is the phrase that messages use for it."""
 
     TEXT = "text"
     INTEGER = "a whole number"
@@ -24,32 +24,32 @@ class FieldKind(Enum):
 
 
 class Role(Flag):
-    """What a field's value is for. Renaming, masking, replay and the check for new hosts go by these."""
+    """A role says what a field is for. Renaming, masking, replay and the check for new hosts choose fields by role."""
 
     NONE = 0
     NAME = auto()
-    """A label, key or type. It holds the workflow together, so it is never masked."""
+    """The field is a label, key or type. The workflow's structure depends on it, so it is never masked."""
     PARAMETER_KEY = auto()
-    """The key of a parameter, or `<label>_output`."""
+    """The field holds the key of a parameter, or `<label>_output`."""
     KEY_OR_TEXT = auto()
-    """Skyvern first tries it as a parameter's key, as in `url: portal_url`."""
+    """Skyvern first tries the value as a parameter's key, as in `url: portal_url`, and else takes it as text."""
     LOOSE_TEMPLATE = auto()
-    """Skyvern may render it, or look it up as a key, but takes it as it is if that fails."""
+    """Skyvern may render the value or look it up as a key, but uses it unchanged if that fails."""
     JSON = auto()
-    """Its keys are rendered as well as its values, and `| json` keeps a value's type."""
+    """Skyvern renders the mapping's keys as well as its values, and `| json` keeps a value's type."""
     DESCRIBES_DATA = auto()
-    """Its keys are names of fields or errors, so what stands under `password` is no password."""
+    """The mapping's keys name fields or errors, so a value under the key `password` is not a password."""
     ADDRESS = auto()
-    """A URL or host that is contacted."""
+    """The field is a URL or host that a run contacts."""
     EMAILS = auto()
-    """Who is sent mail."""
+    """The field lists the recipients of an email."""
     INSTRUCTIONS = auto()
-    """Words for a model. In a block with a browser, it goes where they say."""
+    """The field instructs a model. In a browser block, the model visits any site that the instructions name."""
     CODE = auto()
     TIME_LIMIT = auto()
-    """The most seconds that its block may take."""
+    """The field is the most seconds that its block may take."""
     NO_EFFECT = auto()
-    """It is for people or for Skyvern's editor, and changes nothing in a run. Replay counts every other field."""
+    """The field is for people or Skyvern's editor, and has no effect on a run. Replay compares all other fields."""
 
 
 @dataclass(frozen=True)
@@ -59,17 +59,17 @@ class Field:
     nullable: bool = True
     default: Any = None
     template: bool = False
-    """Rendered with Jinja at run time."""
+    """Whether Skyvern renders the value with Jinja at run time."""
     choices: tuple[str, ...] = ()
     bounds: tuple[int, int | None] | None = None
-    """Least and most: of a number's value, or of the length of a text or list."""
+    """The minimum and maximum of a number, or of the length of a text or list."""
     strict: bool = False
-    """Takes a true integer only, where other fields also take "2" or 2.0."""
+    """Whether only a real integer is accepted. Other integer fields also take "2" and 2.0."""
     shape: "Shape | None" = None
-    """For an OBJECT or OBJECTS."""
+    """The fields inside the value, if its kind is OBJECT or OBJECTS."""
     roles: Role = Role.NONE
     sure_types: frozenset[type] = field(init=False, repr=False)
-    """Types whose every value fits, which spares most values a closer look."""
+    """The Python types whose every value is valid here. Most values need no further validation."""
 
     def __post_init__(self) -> None:
         simple = {FieldKind.TEXT: str, FieldKind.INTEGER: int, FieldKind.NUMBER: float, FieldKind.BOOLEAN: bool}
@@ -78,7 +78,7 @@ class Field:
 
 
 class Shape:
-    """The fields of one kind of mapping."""
+    """A shape lists the fields of one kind of mapping, such as a block type."""
 
     def __init__(self, name: str, /, *groups: dict[str, Field], **fields: Field) -> None:
         self.name = name
@@ -101,12 +101,16 @@ def _rendered(base: Field) -> Field:
     return replace(base, template=True)
 
 
-def _as(roles: Role, base: Field) -> Field:
+def _with_role(roles: Role, base: Field) -> Field:
     return replace(base, roles=base.roles | roles)
 
 
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
 def _one_of(choices: str) -> Field:
-    return Field((FieldKind.TEXT,), choices=tuple(choices.split()))
+    return Field((FieldKind.TEXT,), choices=_words(choices))
 
 
 def _between(least: int, most: int, *, strict: bool = False) -> Field:
@@ -131,35 +135,32 @@ _TEXTS = Field((FieldKind.TEXT_LIST,))
 _OFF = _default(_BOOLEAN, False)
 _ON = _default(_BOOLEAN, True)
 _NEEDED_TEXT = _required(_TEXT)
-_NOTE = _as(Role.NO_EFFECT, _TEXT)
-_EDITOR_FLAG = _as(Role.NO_EFFECT, _BOOLEAN)
-_NAME = _as(Role.NAME, _NEEDED_TEXT)
-_LINK = _as(Role.NAME, _TEXT)
-_KEY = _as(Role.NAME | Role.PARAMETER_KEY, _TEXT)
-_LOOSE = _as(Role.LOOSE_TEMPLATE, _TEXT)
-_LOOSE_OR_KEY = _as(Role.KEY_OR_TEXT, _LOOSE)
+_NOTE = _with_role(Role.NO_EFFECT, _TEXT)
+_EDITOR_FLAG = _with_role(Role.NO_EFFECT, _BOOLEAN)
+_NAME = _with_role(Role.NAME, _NEEDED_TEXT)
+_LINK = _with_role(Role.NAME, _TEXT)
+_KEY = _with_role(Role.NAME | Role.PARAMETER_KEY, _TEXT)
+_LOOSE = _with_role(Role.LOOSE_TEMPLATE, _TEXT)
+_LOOSE_OR_KEY = _with_role(Role.KEY_OR_TEXT, _LOOSE)
 _TEMPLATE = _rendered(_TEXT)
 _NEEDED_TEMPLATE = _required(_TEMPLATE)
 _DATA = _rendered(Field((FieldKind.MAP, FieldKind.LIST, FieldKind.TEXT)))
-_TEMPLATE_OR_KEY = _as(Role.KEY_OR_TEXT, _TEMPLATE)
-_ADDRESS = _as(Role.ADDRESS, _TEMPLATE)
-_URL = _as(Role.KEY_OR_TEXT, _ADDRESS)
-_EMAILS = _as(Role.EMAILS, _rendered(_TEXTS))
-_RECIPIENTS = _required(_as(Role.KEY_OR_TEXT, _EMAILS))
-_GOAL = _as(Role.INSTRUCTIONS, _TEMPLATE)
-_DATA_SCHEMA = _as(Role.DESCRIBES_DATA, _DATA)
-_SCHEMA = _as(Role.DESCRIBES_DATA, _MAP)
+_TEMPLATE_OR_KEY = _with_role(Role.KEY_OR_TEXT, _TEMPLATE)
+_ADDRESS = _with_role(Role.ADDRESS, _TEMPLATE)
+_URL = _with_role(Role.KEY_OR_TEXT, _ADDRESS)
+_EMAILS = _with_role(Role.EMAILS, _rendered(_TEXTS))
+_RECIPIENTS = _required(_with_role(Role.KEY_OR_TEXT, _EMAILS))
+_GOAL = _with_role(Role.INSTRUCTIONS, _TEMPLATE)
+_DATA_SCHEMA = _with_role(Role.DESCRIBES_DATA, _DATA)
+_SCHEMA = _with_role(Role.DESCRIBES_DATA, _MAP)
 _BLOCKS = _required(Field((FieldKind.BLOCKS,)))
 _ENGINE = _one_of("skyvern-1.0 skyvern-2.0 skyvern-3.0 openai-cua anthropic-cua ui-tars yutori-navigator")
 _BODY_FORMAT = _default(_one_of("text html"), "text")
 _OUTCOME_CODE = replace(_TEXT, bounds=(1, 100))
 
-COUNTRIES = (
-    *("US", "AR", "AU", "BR", "CA", "DE", "ES", "FR", "GB", "IE", "IN"),
-    *("IT", "JP", "KR", "MX", "NL", "NZ", "PH", "SA", "TR", "ZA"),
-)
+COUNTRIES = _words("US AR AU BR CA DE ES FR GB IE IN IT JP KR MX NL NZ PH SA TR ZA")
 PROXY_LOCATIONS = (
-    *("RESIDENTIAL", "NONE", "US-CA", "US-NY", "US-TX", "US-FL", "US-WA", "RESIDENTIAL_ISP"),
+    *_words("RESIDENTIAL NONE US-CA US-NY US-TX US-FL US-WA RESIDENTIAL_ISP"),
     *(f"RESIDENTIAL_{country}" for country in COUNTRIES[1:]),
 )
 
@@ -188,9 +189,9 @@ DEFINITION = Shape(
     parameters=_required(Field((FieldKind.PARAMETERS,))),
     blocks=_BLOCKS,
     finally_block_label=_LINK,
-    error_code_mapping=_as(Role.LOOSE_TEMPLATE | Role.DESCRIBES_DATA, _TEXT_MAP),
+    error_code_mapping=_with_role(Role.LOOSE_TEMPLATE | Role.DESCRIBES_DATA, _TEXT_MAP),
     retry_policy=_object(RETRY_POLICY),
-    workflow_system_prompt=_as(Role.INSTRUCTIONS, _LOOSE),
+    workflow_system_prompt=_with_role(Role.INSTRUCTIONS, _LOOSE),
     completion_contract=_MAP,
     browser_settings=_object(BROWSER_SETTINGS),
 )
@@ -201,8 +202,8 @@ WORKFLOW = Shape(
     description=_NOTE,
     recording_id=_NOTE,
     proxy_location=Field((FieldKind.TEXT, FieldKind.MAP), choices=PROXY_LOCATIONS),
-    webhook_callback_url=_as(Role.ADDRESS, _TEXT),
-    totp_verification_url=_as(Role.ADDRESS, _TEXT),
+    webhook_callback_url=_with_role(Role.ADDRESS, _TEXT),
+    totp_verification_url=_with_role(Role.ADDRESS, _TEXT),
     totp_identifier=_LOOSE,
     persist_browser_session=_OFF,
     reuse_browser_session=_OFF,
@@ -240,8 +241,8 @@ COMMON_BLOCK_FIELDS = {
     "ignore_workflow_system_prompt": _OFF,
     "next_loop_on_failure": _OFF,
 }
-_KEYS = {"parameter_keys": _as(Role.NAME | Role.PARAMETER_KEY, _TEXTS)}
-_ERRORS = {"error_code_mapping": _as(Role.DESCRIBES_DATA, _rendered(_TEXT_MAP))}
+_KEYS = {"parameter_keys": _with_role(Role.NAME | Role.PARAMETER_KEY, _TEXTS)}
+_ERRORS = {"error_code_mapping": _with_role(Role.DESCRIBES_DATA, _rendered(_TEXT_MAP))}
 _ENGINE_RUN = {"engine": _ENGINE, "engine_pinned": _OFF, "max_steps_per_run": _INTEGER, "disable_cache": _OFF} | _KEYS
 _AGENT = {
     "url": _URL,
@@ -353,7 +354,7 @@ _BLOCK_SHAPES = [
         loop_over_parameter_key=_default(_KEY, ""),
         loop_variable_reference=_TEMPLATE,
         complete_if_empty=_OFF,
-        data_schema=_as(Role.DESCRIBES_DATA, _rendered(Field((FieldKind.MAP, FieldKind.TEXT)))),
+        data_schema=_with_role(Role.DESCRIBES_DATA, _rendered(Field((FieldKind.MAP, FieldKind.TEXT)))),
         loop_blocks=_BLOCKS,
     ),
     _block("while_loop", condition=_required(_object(CRITERIA)), loop_blocks=_BLOCKS),
@@ -365,7 +366,7 @@ _BLOCK_SHAPES = [
         "code",
         _KEYS,
         _ERRORS,
-        code=_as(Role.CODE, _NEEDED_TEMPLATE),
+        code=_with_role(Role.CODE, _NEEDED_TEMPLATE),
         prompt=_GOAL,
         steps=Field((FieldKind.ANY,), roles=Role.NO_EFFECT),
         data_schema=_DATA_SCHEMA,
@@ -379,10 +380,10 @@ _BLOCK_SHAPES = [
         _KEYS,
         method=_default(_TEXT, "GET"),
         url=_URL,
-        headers=_as(Role.JSON, _rendered(_TEXT_MAP)),
-        body=_as(Role.JSON, _rendered(_MAP)),
-        files=_as(Role.JSON, _rendered(_TEXT_MAP)),
-        timeout=_as(Role.TIME_LIMIT, _default(_INTEGER, 30)),
+        headers=_with_role(Role.JSON, _rendered(_TEXT_MAP)),
+        body=_with_role(Role.JSON, _rendered(_MAP)),
+        files=_with_role(Role.JSON, _rendered(_TEXT_MAP)),
+        timeout=_with_role(Role.TIME_LIMIT, _default(_INTEGER, 30)),
         follow_redirects=_ON,
         download_filename=_TEMPLATE,
         save_response_as_file=_OFF,
@@ -431,7 +432,7 @@ _BLOCK_SHAPES = [
         _KEYS,
         file_url=_required(_URL),
         prompt=_NEEDED_TEMPLATE,
-        payload=_as(Role.JSON, _DATA),
+        payload=_with_role(Role.JSON, _DATA),
         llm_key=_TEMPLATE,
     ),
     _block("split_pdf", _KEYS, file_url=_required(_URL), prompt=_NEEDED_TEMPLATE, llm_key=_TEMPLATE),
@@ -455,7 +456,7 @@ _BLOCK_SHAPES = [
         subject=_NEEDED_TEMPLATE,
         body=_NEEDED_TEMPLATE,
         body_format=_BODY_FORMAT,
-        file_attachments=_as(Role.KEY_OR_TEXT, _rendered(_TEXTS)),
+        file_attachments=_with_role(Role.KEY_OR_TEXT, _rendered(_TEXTS)),
         transport=_one_of("smtp gmail"),
         credential_id=_LOOSE_OR_KEY,
         custom_smtp_host=_ADDRESS,
@@ -482,7 +483,7 @@ _BLOCK_SHAPES = [
         instructions=_default(_TEMPLATE, "Look over this run, then approve or reject it."),
         positive_descriptor=_default(_TEMPLATE, "Approve"),
         negative_descriptor=_default(_TEMPLATE, "Reject"),
-        timeout_seconds=_as(Role.TIME_LIMIT, _default(_INTEGER, 7200)),
+        timeout_seconds=_with_role(Role.TIME_LIMIT, _default(_INTEGER, 7200)),
         sender=_default(_TEXT, "hello@skyvern.com"),
         recipients=_RECIPIENTS,
         subject=_default(_TEMPLATE, "A workflow run is waiting for you"),
@@ -496,7 +497,7 @@ _BLOCK_SHAPES = [
         _KEYS,
         write_mode=_default(_one_of("append update"), "append"),
         values=_default(_TEMPLATE, ""),
-        column_mapping=_as(Role.DESCRIBES_DATA, _TEXT_MAP),
+        column_mapping=_with_role(Role.DESCRIBES_DATA, _TEXT_MAP),
         create_sheet_if_missing=_OFF,
     ),
 ]
@@ -504,20 +505,9 @@ BLOCK_TYPES = {shape.name: shape for shape in _BLOCK_SHAPES}
 UNTYPED_BLOCK = Shape("block", COMMON_BLOCK_FIELDS)
 LOOP_TYPES = frozenset(["for_loop", "while_loop"])
 BROWSER_TYPES = frozenset(
-    [
-        "task",
-        "task_v2",
-        "navigation",
-        "action",
-        "extraction",
-        "login",
-        "validation",
-        "file_download",
-        "goto_url",
-        "code",
-    ]
+    _words("task task_v2 navigation action extraction login validation file_download goto_url code")
 )
-"""The blocks that work on the browser's page."""
+"""The types of block that work on the browser's page."""
 
 COMMON_PARAMETER_FIELDS = {"parameter_type": _NAME, "key": _NAME, "description": _NOTE}
 _BITWARDEN = {
@@ -532,7 +522,7 @@ def _parameter(name: str, /, *groups: dict[str, Field], **fields: Field) -> Shap
 _PARAMETER_SHAPES = [
     _parameter(
         "workflow",
-        workflow_parameter_type=_as(
+        workflow_parameter_type=_with_role(
             Role.NAME, _required(_one_of("string integer float boolean json file_url credential_id"))
         ),
         default_value=Field((FieldKind.ANY,)),
@@ -564,7 +554,7 @@ _PARAMETER_SHAPES = [
     _parameter(
         "bitwarden_login_credential",
         _BITWARDEN,
-        url_parameter_key=_as(Role.LOOSE_TEMPLATE, _KEY),
+        url_parameter_key=_with_role(Role.LOOSE_TEMPLATE, _KEY),
         bitwarden_collection_id=_LOOSE_OR_KEY,
         bitwarden_item_id=_LOOSE_OR_KEY,
         totp_identifier=_LOOSE,
@@ -587,17 +577,23 @@ _PARAMETER_SHAPES = [
 PARAMETER_TYPES = {shape.name: shape for shape in _PARAMETER_SHAPES}
 UNTYPED_PARAMETER = Shape("parameter", COMMON_PARAMETER_FIELDS)
 
-LOGIN_SUFFIXES = ("_real_username", "_real_password")  # After a stored login's key, in the blocks that see secrets.
+LOGIN_SUFFIXES = ("_real_username", "_real_password")
+"""Appended to a stored login's key, these give its real values to the blocks that may see secrets."""
 LOOP_VARIABLES = frozenset(["current_value", "current_item", "current_index"])
 RESERVED_KEYS = LOOP_VARIABLES | {
-    *("current_date", "workflow_title", "workflow_id", "workflow_permanent_id"),
-    *("workflow_run_id", "workflow_run_outputs", "workflow_run_summary"),
+    "current_date",
+    "workflow_title",
+    "workflow_id",
+    "workflow_permanent_id",
+    "workflow_run_id",
+    "workflow_run_outputs",
+    "workflow_run_summary",
 }
 RUN_VARIABLES = (RESERVED_KEYS - LOOP_VARIABLES) | {"browser_session_id"}
-"""Names that every template can use."""
+"""The names that Skyvern gives to every template."""
 
 
 def fields_with(role: Role) -> frozenset[str]:
-    """The names of the fields that have this role in any shape. A part of unknown type may have any of them."""
+    """Return the names of the fields that have this role in any shape. A part of unknown type may have any of them."""
     shapes = [WORKFLOW, DEFINITION, *BLOCK_TYPES.values(), *PARAMETER_TYPES.values()]
     return frozenset(name for shape in shapes for name, field in shape.fields.items() if role in field.roles)

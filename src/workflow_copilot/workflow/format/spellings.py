@@ -1,4 +1,4 @@
-"""What an author meant by a name that Skyvern does not accept."""
+"""Works out what an author meant by a name or choice that Skyvern does not accept."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -13,8 +13,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 # Older and informal spellings by field, without case and separators.
 _ALIASES = {
     "block_type": {"browsertask": "navigation", "taskv1": "task", "fileparser": "file_url_parser"},
-    "engine": {f"skyvernv{major}": f"skyvern-{major}.0" for major in "123"}
-    | {f"skyvern{major}": f"skyvern-{major}.0" for major in "123"},
+    "engine": {f"skyvern{v}{major}": f"skyvern-{major}.0" for major in "123" for v in ("", "v")},
     "criteria_type": {"jinja": "jinja2_template", "jinja2": "jinja2_template"},
     "workflow_parameter_type": {
         "str": "string",
@@ -41,7 +40,7 @@ _ALIASES = {
 
 
 def meant_choice(field: str, written: str, choices: Collection[str]) -> str:
-    """The choice that `written` is another spelling of, or ""."""
+    """Return the choice that `written` is a variant or an alias of, such as "integer" for "Int", or ""."""
     normalized = normalize_name(written)
     found = next((choice for choice in choices if normalize_name(choice) == normalized), None)
     found = found or _ALIASES.get(field, {}).get(normalized, "")
@@ -49,16 +48,16 @@ def meant_choice(field: str, written: str, choices: Collection[str]) -> str:
 
 
 def typos_of(written: str, choices: Collection[str]) -> list[str]:
-    """The choices that `written` is one slip of the fingers away from, or two in a longer name."""
+    """Return the choices that differ from `written` by one typing error, or by two if the names are long."""
     from rapidfuzz import process
     from rapidfuzz.distance import OSA
 
     near = process.extract(written, list(choices), scorer=OSA.distance, score_cutoff=2, limit=None)
-    return [choice for choice, distance, _ in near if _is_slip(written, choice, int(distance))]
+    return [choice for choice, distance, _ in near if _is_typo(written, choice, int(distance))]
 
 
 def is_another_word(written: str, label: str) -> bool:
-    """Whether a near miss reads as a label of its own: sign_in beside sign_up, or end beside send."""
+    """Return whether a near miss is a different word rather than a typo, as sign_in is beside sign_up."""
     from rapidfuzz.distance import Postfix, Prefix
 
     words = zip(_WORD.findall(written), _WORD.findall(label), strict=False)
@@ -77,7 +76,7 @@ def digits_of(name: str) -> str:
     return re.sub(r"\D+", "", name)
 
 
-def _is_slip(written: str, choice: str, distance: int) -> bool:
+def _is_typo(written: str, choice: str, distance: int) -> bool:
     shorter, longer = sorted((written, choice), key=len)
     # step_2 and step_3, or plan_a and plan_b, are members of a series. lock and unlock are opposites.
     if digits_of(written) != digits_of(choice) or (written[:-1] == choice[:-1] and written[-2:-1] in "_"):
@@ -90,7 +89,7 @@ def _is_slip(written: str, choice: str, distance: int) -> bool:
 
 
 def fitting_types(data: dict[Any, Any], shapes: Mapping[str, Shape]) -> list[str]:
-    """The types that have all of a mapping's fields and require no other, those that require most first."""
+    """Return the types that have all of a mapping's fields and require no other, most required fields first."""
     given = {"block_type", "parameter_type", "label", *data}
     fitting = [
         shape for shape in shapes.values() if data.keys() <= shape.fields.keys() and given.issuperset(shape.required)
@@ -99,7 +98,7 @@ def fitting_types(data: dict[Any, Any], shapes: Mapping[str, Shape]) -> list[str
 
 
 def stable_name(name: str, field: str = "label") -> str:
-    """A label or key as Skyvern stores it when the workflow is sent as text."""
+    """Return the name to which Skyvern changes a label or key when the workflow is sent as text."""
     if _STABLE.fullmatch(name):
         return name
     name = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
@@ -107,6 +106,7 @@ def stable_name(name: str, field: str = "label") -> str:
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
+    """Return `name`, with a number appended if it is taken."""
     candidate, number = name, 1
     while candidate in taken:
         # Counting up through thousands of equal names would take quadratic time.

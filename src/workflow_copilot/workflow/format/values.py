@@ -1,4 +1,4 @@
-"""Whether a value fits a field, and what Skyvern turns it into."""
+"""Decides whether a value is valid for a field, and what Skyvern converts it to."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .schema import Field, FieldKind
 
 _PLACEHOLDER = re.compile(r"__MASKED_\w+__")
-"""It stands for a secret, which may be of any type."""
+"""A masked secret. The secret may be of any type, so its placeholder is a valid default for every type."""
 _TRUE = frozenset(["1", "on", "t", "true", "y", "yes"])
 _FALSE = frozenset(["0", "off", "f", "false", "n", "no"])
 _LISTS = frozenset([FieldKind.LIST, FieldKind.TEXT_LIST, FieldKind.OBJECTS, FieldKind.BLOCKS, FieldKind.PARAMETERS])
@@ -16,13 +16,13 @@ _MAPS = frozenset([FieldKind.MAP, FieldKind.TEXT_MAP, FieldKind.OBJECT])
 
 
 class Violation(NamedTuple):
-    """A value that Skyvern refuses."""
+    """A violation is a value that Skyvern refuses in a field."""
 
     steps: tuple[Any, ...]
-    """From the field to the value, when that is inside a list or mapping."""
+    """The path from the field to the value, if the value is inside a list or mapping."""
     value: Any
     wanted: FieldKind | None
-    """The kind that it should be, or None if its kind is right and it is out of bounds or not among the choices."""
+    """The kind that the value should be, or None if its kind is right but it is out of bounds or not a choice."""
     is_key: bool = False
 
 
@@ -65,7 +65,7 @@ def _entry_violations(kind: FieldKind, value: dict[Any, Any]) -> Iterator[Violat
 
 
 def coerce(field: Field, value: Any) -> Any:
-    """A scalar as the field holds it, such as 2 for "2". None if it cannot."""
+    """Convert a scalar to the field's type as Skyvern does, such as "2" to 2. Return None if that is impossible."""
     kind = field.kinds[0]
     if kind is FieldKind.BOOLEAN:
         return as_boolean(value)
@@ -95,7 +95,7 @@ def as_integer(value: Any) -> int | None:
 
 
 def cast_default(parameter_type: Any, value: Any) -> Any:
-    """A workflow parameter's default as Skyvern stores it. Raises ValueError if Skyvern refuses it."""
+    """Return a workflow parameter's default as Skyvern stores it. Raise ValueError if Skyvern refuses it."""
     if value is None or (isinstance(value, str) and _PLACEHOLDER.fullmatch(value)):
         return value
     try:

@@ -1,1 +1,1 @@
-"""A document seen as a workflow: its parts, the order in which they run, and the names that they use."""
+"""This package reads a parsed document as a workflow: its parts, the order they run in, and the names they use."""

@@ -1,4 +1,4 @@
-"""What the rules share: facts about a workflow that are worked out once, and the form in which rules report."""
+"""Computes the facts about a workflow that several rules need, and defines the findings that rules yield."""
 
 import ast
 from collections.abc import Iterable
@@ -11,35 +11,40 @@ from ..format.schema import LOOP_VARIABLES, RUN_VARIABLES, Field
 from ..format.values import Violation, violations
 from ..secrets.in_workflow import Secrets
 from ..secrets.names import names_a_secret
-from ..wording import Path, format_path, nearest, quote
+from ..wording import Path, nearest, quote
 from . import python_code, templates
-from .graph import Graph, graphs_of
+from .graph import Graph
 from .names import NameShapes
 from .parts import Block, Form, Part, Scope, Workflow, name_at
 from .paths import DataPath
 from .references import Place, key_places, template_at, template_places
 
-# A search for the nearest spelling reads every candidate. With thousands of faults, later ones go without.
+# A search for the nearest spelling reads every candidate. After this many in all, findings get no suggestion.
 _SPELLING_BUDGET = 500_000
-# A template is walked once for each name that is in doubt, so this many characters are walked in all.
-_STUDY_BUDGET = 1_000_000
+# Rules walk a template once for each suspect name in it. After this many characters in all, they skip templates.
+_PARSING_BUDGET = 1_000_000
 _BUILT_IN = RUN_VARIABLES | LOOP_VARIABLES
 
 
 class Finding(NamedTuple):
+    """A finding is a fault as a rule reports it. `checks.check` makes a diagnostic of it, with a line and column."""
+
     part: Part
     steps: Path
-    """From the part to the value at fault. The finding is shown at the last step that exists."""
+    """The path from the part to the value at fault. The finding is shown at the last step that exists."""
     message: str
     suggestion: str = ""
     at_key: bool = False
+    """Whether to show the finding at the value's key."""
     offsets: tuple[int, int] | None = None
-    """Where to show it, if not at its value."""
+    """The range of the text at which to show the finding, if that is not its value."""
     needle: str = ""
-    """Text within the value to narrow the range to."""
+    """A word within the value, to which the finding's range is narrowed."""
 
 
 class BadValue(NamedTuple):
+    """A value that Skyvern refuses, with the part and the field that hold it."""
+
     part: Part
     name: str
     field: Field
@@ -60,25 +65,25 @@ class BadValue(NamedTuple):
 
     def __str__(self) -> str:
         shown = "a secret" if names_a_secret(self.steps[-1]) and self.violation.value else quote(self.violation.value)
-        return f"{format_path(self.steps)} of {self.part} {'has the key' if self.violation.is_key else 'is'} {shown}"
+        return f"{self.part.name_of(self.steps)} {'has the key' if self.violation.is_key else 'is'} {shown}"
 
 
 class Timing(Enum):
-    """Whether a block has run by the time that another uses its result."""
+    """Says whether one block, the producer, has run by the time that another, the reader, uses its result."""
 
     BEFORE = auto()
     ON_SOME_PATHS = auto()
     EARLIER_PASS = auto()
-    """Only on an earlier pass of a loop."""
+    """The producer can only have run on an earlier pass of a loop."""
     UNLESS_EMPTY = auto()
-    """It is in an earlier loop that may have no items."""
+    """The producer is in an earlier loop that may have no items."""
     UNLESS_FAILED = auto()
-    """The user is the finally block, which also runs after a failure."""
+    """The reader is the finally block, which also runs when a failure has skipped the producer."""
     NEVER = auto()
 
 
 class Use(NamedTuple):
-    """A name in a template, or a key in a field such as `parameter_keys`."""
+    """A use is a name in a template, or a key in a field such as `parameter_keys`."""
 
     part: Part
     steps: Path
@@ -93,25 +98,27 @@ class Use(NamedTuple):
         return DataPath(self.name, self.attributes)
 
     def finding(self, fault: str, suggestion: str = "") -> Finding:
-        message = f"{format_path(self.steps)} of {self.part} uses {quote(self.name)}, {fault}"
+        """Return a finding at this use. Its message names the use, and continues with `fault`."""
+        message = f"{self.part.name_of(self.steps)} uses {quote(self.name)}, {fault}"
         return Finding(self.part, self.steps, message, suggestion, needle=self.name)
 
 
 class Analysis(Workflow):
-    """A workflow that is not changed while it is looked at."""
+    """A workflow with facts about it that are computed on first use. Its data must not change in the meantime."""
 
     def __init__(self, source: Source, root: dict[Any, Any], *, form: Form = Form.WORKFLOW) -> None:
         super().__init__(source, root)
         self.form = form
         self._spelling_budget = _SPELLING_BUDGET
-        self._study_budget = _STUDY_BUDGET
+        self._parsing_budget = _PARSING_BUDGET
 
-    def to_study(self, use: Use) -> str:
-        """The template of a use, for a rule to parse and walk, or "" once too much of that has been done."""
-        self._study_budget -= len(use.template)
-        return use.template if self._study_budget >= 0 else ""
+    def template_to_parse(self, use: Use) -> str:
+        """Return the template of a use for a rule to parse, or "" once the budget for parsing is spent."""
+        self._parsing_budget -= len(use.template)
+        return use.template if self._parsing_budget >= 0 else ""
 
     def nearest(self, name: str, choices: Iterable[str]) -> str:
+        """Return the nearest spelling among the choices, or "" if none is close or the search budget is spent."""
         if self._spelling_budget < 0:
             return ""
         choices = list(choices)
@@ -124,11 +131,12 @@ class Analysis(Workflow):
 
     @cached_property
     def graphs(self) -> dict[Scope, Graph]:
-        return graphs_of(self)
+        linked = self.is_linked
+        return {scope: Graph(self, scope, linked=linked) for scope in self.scopes}
 
     @cached_property
     def well_formed_graphs(self) -> list[Graph]:
-        """The graphs whose shape means something: every item is a block, with a label of its own and any branches."""
+        """The graphs that can be checked: each item is a block with a unique label, and no conditional is empty."""
         return [
             graph
             for scope, graph in self.graphs.items()
@@ -174,12 +182,13 @@ class Analysis(Workflow):
 
     @cached_property
     def template_errors(self) -> dict[str, str]:
+        """The syntax error of each invalid template, by the template's text."""
         errors = {text: templates.syntax_error(text) for text in {text for _, text in self.templates}}
         return {text: error for text, error in errors.items() if error}
 
     @cached_property
     def template_uses(self) -> list[Use]:
-        """The names in templates that parse, each once for a string."""
+        """The uses of names in valid templates. A use that is repeated within one string is listed once."""
         uses: list[Use] = []
         known: dict[str, dict[tuple[str, tuple[str | int, ...], bool], None]] = {
             text: {} for text in self.template_errors
@@ -201,44 +210,44 @@ class Analysis(Workflow):
 
     @cached_property
     def result_uses(self) -> list[tuple[Use, Block, Timing]]:
-        """Each use of a block's result by another block, with the block that makes it and when that runs."""
+        """Each use of a block's result, with the block that produces the result and its timing."""
         found = []
         for use in (*self.template_uses, *self.key_uses):
-            if use.name not in self.by_key and use.name not in RUN_VARIABLES and (user := use.part.block):
-                maker = self.output_of(use.name) or (self.by_label.get(use.name) if use.in_template else None)
-                if maker:
-                    found.append((use, maker, self.timing(maker, user)))
+            if use.name not in self.by_key and use.name not in RUN_VARIABLES and (reader := use.part.block):
+                producer = self.output_of(use.name) or (self.by_label.get(use.name) if use.in_template else None)
+                if producer:
+                    found.append((use, producer, self.timing(producer, reader)))
         return found
 
-    def timing(self, maker: Block, user: Block) -> Timing:
-        """When `maker` runs, as seen from `user`. Where the links are broken, it is given the benefit of the doubt."""
+    def timing(self, producer: Block, reader: Block) -> Timing:
+        """Return whether `producer` has run when `reader` does. Where links are broken, assume that it has."""
         before = Timing.BEFORE
-        if maker.scope is not user.scope:
-            around_user = {block.scope: block for block in (user, *user.loops)}
-            inner = maker
-            maker = next(block for block in (maker, *maker.loops) if block.scope in around_user)
-            if maker is user and inner is not user and user.type == "while_loop":
+        if producer.scope is not reader.scope:
+            around_reader = {block.scope: block for block in (reader, *reader.loops)}
+            inner = producer
+            producer = next(block for block in (producer, *producer.loops) if block.scope in around_reader)
+            if producer is reader and inner is not reader and reader.type == "while_loop":
                 return Timing.EARLIER_PASS
-            user = around_user[maker.scope]
-            if any(loop.flag("complete_if_empty") for loop in inner.loops if loop.body not in around_user):
+            reader = around_reader[producer.scope]
+            if any(loop.flag("complete_if_empty") for loop in inner.loops if loop.body not in around_reader):
                 before = Timing.UNLESS_EMPTY
-        graph = self.graphs[user.scope]
-        if maker is not user:
-            if user is graph.finally_block:
-                return Timing.BEFORE if maker in graph.entries else Timing.UNLESS_FAILED
-            if maker is graph.finally_block:
+        graph = self.graphs[reader.scope]
+        if producer is not reader:
+            if reader is graph.finally_block:
+                return Timing.BEFORE if producer in graph.entries else Timing.UNLESS_FAILED
+            if producer is graph.finally_block:
                 return Timing.NEVER
-            if not graph.is_connected or user not in graph.history or maker not in graph.position:
+            if not graph.is_connected or reader not in graph.history or producer not in graph.position:
                 return Timing.BEFORE
-            sure, possible = graph.history[user]
-            bit = 1 << graph.position[maker]
+            sure, possible = graph.history[reader]
+            bit = 1 << graph.position[producer]
             if possible & bit:
                 return before if sure & bit else Timing.ON_SOME_PATHS
-        return Timing.EARLIER_PASS if user.scope.loop else Timing.NEVER
+        return Timing.EARLIER_PASS if reader.scope.loop else Timing.NEVER
 
     @cached_property
-    def code(self) -> dict[Block, ast.Module | python_code.Fault | None]:
-        """Each code block's tree or syntax error, unless its templates are broken."""
+    def code(self) -> dict[Block, ast.Module | python_code.SyntaxFault | None]:
+        """The syntax tree or syntax error of each code block, except those whose code is an invalid template."""
         broken = {
             place.part for place, text in self.templates if text in self.template_errors and place.steps == ("code",)
         }
@@ -251,14 +260,14 @@ class Analysis(Workflow):
         return NameShapes(self)
 
     def defines(self, name: str) -> bool:
-        """Whether some template of this workflow could find the name."""
+        """Return whether a name is defined for at least some templates of this workflow."""
         if name in self.by_key or name in _BUILT_IN or name in self.by_label or self.output_of(name):
             return True
         return templates.is_global(name)
 
     @cached_property
     def conditionals_reading(self) -> dict[str, list[Block]]:
-        """By the name that one of their branches reads."""
+        """For each name, the conditionals that read it in one of their branches."""
         found: dict[str, list[Block]] = {}
         for use in self.template_uses:
             if (block := use.part.block) and block.branches:
@@ -267,8 +276,12 @@ class Analysis(Workflow):
 
     @cached_property
     def repeated_decisions(self) -> list[tuple[Block, Block]]:
-        """Pairs of conditionals of which the second reads the first's result, or has one of its expressions."""
-        pairs = [(maker, user) for use, maker, _ in self.result_uses if maker.branches and (user := use.part.block)]
+        """The pairs of conditionals in which the second reads the first's result, or repeats one of its expressions."""
+        pairs = [
+            (producer, reader)
+            for use, producer, _ in self.result_uses
+            if producer.branches and (reader := use.part.block)
+        ]
         first_with: dict[str, Block] = {}
         for place, text in self.templates:
             if (block := place.part.block) and block.branches:
@@ -280,8 +293,8 @@ class Analysis(Workflow):
         return Secrets(self.source)
 
     def part_at(self, path: Path) -> tuple[Part, Path]:
-        """The innermost part on a path into the source, and the rest of the path."""
-        best: tuple[Part, Path] = (self.settings or self.definition, path)
+        """Return the innermost part on a path into the source, and the rest of the path."""
+        best: tuple[Part, Path] = (self.outermost, path)
         value = self.source.root
         for depth, step in enumerate(path, 1):
             try:
@@ -293,7 +306,7 @@ class Analysis(Workflow):
         return best
 
     def part_holding(self, data: Any) -> Part | None:
-        """The part whose fields are this mapping of the source."""
+        """Return the part whose fields are this mapping of the source."""
         return self._parts_by_data.get(id(data))
 
     @cached_property

@@ -1,9 +1,9 @@
-"""The order in which one list of blocks runs, worked out as Skyvern does.
+"""Works out the order in which one list of blocks runs, as Skyvern does.
 
-In version 2 a list must be a graph with one entry and no cycle, by its links alone. When it runs, a list without a
-conditional also gets an edge from each unlinked block to its neighbour; in version 1 those edges are all there is. A
-conditional's own link is its merge point, which the open end of each branch continues to. The finally block stands
-outside the graph, and a link to it is no link.
+In version 2, the links of a list must form a graph with one entry and no cycle. At run time, a list without a
+conditional also gets an edge from each unlinked block to the next one listed; in version 1 those are the only edges. A
+conditional's own link is its merge point. A block without a link is an open end, and the open end of each branch
+continues to the merge point. The finally block is outside the graph, and a link to it is ignored.
 """
 
 import heapq
@@ -18,13 +18,13 @@ from .parts import Block, Part, Scope, Workflow
 class Edge(NamedTuple):
     source: Block
     link: Part
-    """The block itself, or one of its branches."""
+    """The part that has the link: the source block itself, or one of its branches."""
     target: Block
 
 
 class Graph:
     def __init__(self, workflow: Workflow, scope: Scope, *, linked: bool) -> None:
-        """`linked` is `workflow.is_linked`."""
+        """Build the graph of a scope. `linked` is `workflow.is_linked`, which is too slow to compute for each scope."""
         self.scope = scope
         last = workflow.finally_label if scope.loop is None else ""
         self.finally_block = next((block for block in scope.blocks if block.label == last), None) if last else None
@@ -33,9 +33,9 @@ class Graph:
         self.by_label = {block.label: block for block in reversed(self.blocks) if block.label}
         self.has_conditional = any(block.branches is not None for block in self.blocks)
         self.dangling: list[tuple[Block, Part, str]] = []
-        """Links to a label that this list does not have."""
+        """The links to a label that this list does not have, each with its block and that label."""
         self.target: dict[Part, Block | None] = {}
-        """Where each block and branch leads. An open end is absent; a dangling or empty link leads to None."""
+        """Where each block or branch leads. An open end is absent, and a dangling or empty link gives None."""
         for block in self.blocks:
             for link in block.links:
                 label = workflow.target(link)
@@ -44,6 +44,7 @@ class Graph:
                     if label and label not in self.by_label:
                         self.dangling.append((block, link, label))
         self.written = frozenset(self.target)
+        """The blocks and branches whose link is written in the text, and not implied."""
         if self.has_conditional:
             self._link_open_ends()
         elif not linked:
@@ -82,11 +83,11 @@ class Graph:
                         if block.branches:
                             heapq.heappush(queue, (sweep + (self.position[block] < position), self.position[block]))
                     block = self.target[block]
-            if len(seen) > 100 and len(walked) > 100:  # Only a shortcut, and not worth quadratic memory.
+            if len(seen) > 100 and len(walked) > 100:  # `walked` only saves time, and must not grow quadratically.
                 walked.clear()
 
     def successors(self, block: Block) -> list[Block]:
-        """What may run next. At the top level, a branch without a target goes on to the merge point."""
+        """Return the blocks that may run next. At the top level, a branch without a target leads to the merge point."""
         found = [edge.target for edge in self.edges[block]]
         if block.branches and len(found) < len(block.branches) and self.scope.loop is None:
             merge = self.target.get(block)
@@ -95,7 +96,7 @@ class Graph:
 
     @cached_property
     def order(self) -> list[Block]:
-        """Each block after all that lead to it, and otherwise as listed. Those in or after a cycle are missing."""
+        """The blocks in topological order, with ties in list order. Blocks in or after a cycle are left out."""
         waiting = dict(self.incoming)
         ready, order = [self.position[block] for block in self.entries], []
         while ready:
@@ -108,7 +109,10 @@ class Graph:
         return order
 
     def cycles(self) -> Iterator[tuple[Edge, bool]]:
-        """Each edge that closes a cycle, and whether a conditional is on it. Without these edges there is none."""
+        """Yield each edge that closes a cycle, and whether that cycle has a conditional.
+
+        Removing all these edges leaves no cycle.
+        """
         if len(self.order) == len(self.blocks):
             return
         done: set[Block] = set()
@@ -130,7 +134,7 @@ class Graph:
                     yield edge, count > conditionals_before[edge.target]
 
     def reach(self, starts: list[Block], stop: Block | None = None) -> set[Block]:
-        """The blocks that can run from `starts` on, up to but without `stop`."""
+        """Return the blocks that a run can reach from `starts` without entering `stop`."""
         seen: set[Block] = set()
         todo = list(starts)
         while todo:
@@ -147,7 +151,7 @@ class Graph:
 
     @property
     def misplaced_end(self) -> Block | None:
-        """The end of a chain, if it is not listed last: at run time it would continue to its neighbour, for ever."""
+        """The last block of a chain, if it is not listed last. A run would go on from it to the next one listed."""
         if self.has_conditional or not self.blocks or not self.is_connected:
             return None
         end = self.order[-1]
@@ -155,7 +159,7 @@ class Graph:
 
     @cached_property
     def history(self) -> dict[Block, tuple[int, int]]:
-        """For each block, what is sure to have run before it and what may have, as bit sets of positions."""
+        """For each block, the blocks that surely ran before it and those that may have, as bit sets of positions."""
         following = {block: self.successors(block) for block in self.blocks}
         waiting = dict.fromkeys(self.blocks, 0)
         for targets in following.values():
@@ -167,7 +171,7 @@ class Graph:
             block = ready.pop()
             bit = 1 << self.position[block]
             sure, possible = history[block]
-            # No flag gets a run past a terminate block, so it takes nothing away from what is sure further on.
+            # A run never gets past a terminate block, so a path through one does not count for later blocks.
             sure = -1 if block.type == "terminate" else sure | bit
             for target in following[block]:
                 known = history.get(target)
@@ -178,7 +182,7 @@ class Graph:
         return history
 
     def leads_to(self, block: Block, other: Block) -> bool:
-        """Whether `other` is the block or may run after it, so that a link from `other` to it would make a cycle."""
+        """Return whether `other` is `block` or may run after it, so that linking it to `block` makes a cycle."""
         return block is other or bool(self.history.get(other, (0, 0))[1] >> self.position[block] & 1)
 
     def sort_list(self) -> None:
@@ -188,8 +192,3 @@ class Graph:
         items[:] = [next(order).data if id(item) in moving else item for item in items]
         order = iter(self.order)
         self.scope.blocks[:] = [next(order) if block in self.position else block for block in self.scope.blocks]
-
-
-def graphs_of(workflow: Workflow) -> dict[Scope, Graph]:
-    linked = workflow.is_linked
-    return {scope: Graph(workflow, scope, linked=linked) for scope in workflow.scopes}

@@ -1,6 +1,6 @@
-"""How Skyvern 1.0.56 finds the list that a for_loop goes over. The checks and the simulator both read it here.
+"""Describes how Skyvern 1.0.56 finds the list that a for_loop goes over, for the checks and the simulator alike.
 
-`loop_variable_reference` wins over `loop_over_parameter_key`. A value that is not a list is one item.
+`loop_variable_reference` takes precedence over `loop_over_parameter_key`. A value that is not a list is one item.
 """
 
 from .parts import Block, Workflow
@@ -11,29 +11,29 @@ _FALLBACKS = (f".{EXTRACTED}", f".{EXTRACTED}.results", ".results")
 
 
 def reference_expression(reference: str) -> str:
-    """What is left of a reference once Skyvern has cut the spaces and braces off its ends."""
+    """Return a loop's reference without the spaces and braces that Skyvern strips from its ends."""
     return reference.strip(" {}")
 
 
 def reference_templates(reference: str) -> list[str]:
-    """The templates that Skyvern renders in turn, until one gives JSON other than null. Errors are passed over.
+    """Return the templates that Skyvern renders in turn, ignoring errors, until one gives JSON other than null.
 
-    The filter is appended with no brackets, so in `a or b` it takes only `b`, and `a` is rendered as Python writes it.
-    The later templates are made before the braces are cut off, so they help only a reference without braces.
+    The filter is appended with no brackets, so in `a or b` it applies only to `b`, and `a` is rendered as Python writes
+    it. The later templates are made before the braces are stripped, so they help only a reference without braces.
     """
     return [f"{{{{ {reference_expression(reference + ending)} | tojson }}}}" for ending in ("", *_FALLBACKS)]
 
 
 def asks_model(reference: str) -> bool:
-    """Whether a reference that does not resolve is given to a model, as words for what to find on the open page.
+    """Return whether Skyvern asks a model to find the list on the open page when this reference does not resolve.
 
-    If not, the first template decides: null is one item, and an error fails the loop.
+    If it does not ask, the first template decides: null is one item, and an error fails the loop.
     """
     return f"{EXTRACTED}." not in reference
 
 
 def source_key(workflow: Workflow, loop: Block) -> str:
-    """The parameter or `<label>_output` that a loop is tied to, or "".
+    """Return the key of the parameter or `<label>_output` that a loop goes over, or "".
 
     On each pass, a context parameter with this source is filled from the item, if a block in the loop lists it.
     """

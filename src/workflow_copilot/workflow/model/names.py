@@ -1,4 +1,4 @@
-"""The shape of each name that a block can read: parameters, results, and the item of its loop."""
+"""Works out the shape of each name that a block can read: parameters, results, and the item of its loop."""
 
 from functools import cached_property
 
@@ -26,7 +26,7 @@ _TYPES: dict[str, type] = {"object": dict, "array": list, "string": str, "number
 
 
 def follow(shape: ValueShape, steps: tuple[Step, ...]) -> tuple[ValueShape, int]:
-    """The shape at the end of the steps, and their count. It stops before a step that is sure to be missing."""
+    """Return the shape that the steps lead to, and how many were taken. Stop before one that is sure to be missing."""
     for count, step in enumerate(steps):
         if step is None and shape.type != "array":
             return UNKNOWN, len(steps)
@@ -38,7 +38,7 @@ def follow(shape: ValueShape, steps: tuple[Step, ...]) -> tuple[ValueShape, int]
 
 
 def survives_failure(block: Block) -> bool:
-    """Whether the run may go on after this block has failed."""
+    """Return whether the run may go on after this block has failed."""
     loop = block.scope.loop
     if loop and (block.flag("next_loop_on_failure") or loop.flag("next_loop_on_failure") or survives_failure(loop)):
         return True
@@ -46,45 +46,49 @@ def survives_failure(block: Block) -> bool:
 
 
 class NameShapes:
+    """Computes and caches the shapes of one workflow's values. A `reader` is the block that reads the value."""
+
     def __init__(self, workflow: Workflow) -> None:
         self._workflow = workflow
         self._results: dict[tuple[Block, bool], ValueShape] = {}
         self._lists: dict[Block, tuple[DataPath | None, ValueShape]] = {}
 
-    def of_name(self, name: str, user: Block | None) -> ValueShape:
+    def of_name(self, name: str, reader: Block | None) -> ValueShape:
         workflow = self._workflow
         labelled = workflow.by_label.get(name)
         if parameter := workflow.by_key.get(name):
             return UNKNOWN if labelled else parameter_shape(parameter)
-        if user is None or labelled is user:  # Under its own label, a block also finds its loop's variables.
+        if reader is None or labelled is reader:  # Under its own label, a block also finds its loop's variables.
             return UNKNOWN
-        if maker := labelled or workflow.output_of(name):
-            result = self.of_result(maker, survives_failure(maker) or self.runs_finally(user))
+        if producer := labelled or workflow.output_of(name):
+            result = self.of_result(producer, survives_failure(producer) or self.runs_finally(reader))
             return label_shape(result) if labelled else result
         if name in ITEM_NAMES:
-            return self.of_item(user.scope.loop)
+            return self.of_item(reader.scope.loop)
         return self._all_results if name == "workflow_run_outputs" else _FIXED.get(name, UNKNOWN)
 
-    def of_path(self, path: DataPath | None, user: Block | None) -> ValueShape:
-        """UNKNOWN also if the path leads nowhere."""
+    def of_path(self, path: DataPath | None, reader: Block | None) -> ValueShape:
+        """Return the shape of the value at a path, or UNKNOWN if the path leads to no value."""
         if path is None:
             return UNKNOWN
-        shape, count = follow(self.of_name(path.name, user), path.steps)
+        shape, count = follow(self.of_name(path.name, reader), path.steps)
         if count < len(path.steps):
             return UNKNOWN
-        return list_of(shape) if path.is_gathered else shape
+        return list_of(shape) if path.is_list else shape
 
-    def of_result(self, maker: Block, may_have_failed: bool = False) -> ValueShape:
-        key = (maker, may_have_failed)
+    def of_result(self, producer: Block, may_have_failed: bool = False) -> ValueShape:
+        key = (producer, may_have_failed)
         if key not in self._results:
-            shape = self._of_passes(maker, may_have_failed) if maker.body else result_shape(maker)
+            shape = self._of_passes(producer, may_have_failed) if producer.body else result_shape(producer)
             if may_have_failed and shape.type == "object":
-                shape = shape._replace(occasional={**dict.fromkeys(failure_fields(maker), UNKNOWN), **shape.occasional})
+                shape = shape._replace(
+                    occasional={**dict.fromkeys(failure_fields(producer), UNKNOWN), **shape.occasional}
+                )
             self._results[key] = shape
         return self._results[key]
 
     def of_list(self, loop: Block) -> tuple[DataPath | None, ValueShape]:
-        """What a for_loop goes over: where that comes from, and its shape."""
+        """Return the path and the shape of the value that a for_loop goes over."""
         if loop not in self._lists:
             if reference := loop.text(loops.REFERENCE):
                 path = path_of(loops.reference_expression(reference))
@@ -97,15 +101,16 @@ class NameShapes:
         shape = self.of_list(loop)[1] if loop and loop.type == "for_loop" else UNKNOWN
         return (shape.item or UNKNOWN) if shape.type == "array" else UNKNOWN
 
-    def source_path(self, key: str, user: Block | None) -> DataPath:
-        """What a key stands for as the source of a loop or a context parameter, which look into an extraction."""
-        return DataPath(key, (EXTRACTED,) if EXTRACTED in self.of_name(key, user).fields else ())
+    def source_path(self, key: str, reader: Block | None) -> DataPath:
+        """Return the path that a loop or context parameter reads from a key. For a task, that is its extracted data."""
+        return DataPath(key, (EXTRACTED,) if EXTRACTED in self.of_name(key, reader).fields else ())
 
     def runs_finally(self, block: Block) -> bool:
+        """Return whether a block is the finally block, or is inside it."""
         return bool(self._finally_label) and (block, *block.loops)[-1].label == self._finally_label
 
     def _of_passes(self, loop: Block, may_have_failed: bool) -> ValueShape:
-        """A loop's result. Where all its blocks give one shape, that is the shape of every `output_value`."""
+        """Return the shape of a loop's result. Its `output_value` is known only if all its blocks give one shape."""
         blocks = loop.body.blocks if loop.body else []
         shapes = [self.of_result(block, may_have_failed or survives_failure(block)) for block in blocks]
         passes = result_shape(loop)
@@ -120,6 +125,7 @@ class NameShapes:
 
     @cached_property
     def _all_results(self) -> ValueShape:
+        """The shape of `workflow_run_outputs`."""
         blocks = self._workflow.by_label.items()
         fields = {label: label_shape(self.of_result(block, may_have_failed=True)) for label, block in blocks}
         return ValueShape("object", fields, is_closed=True)

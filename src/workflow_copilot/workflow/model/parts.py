@@ -1,6 +1,6 @@
-"""A view of a document as a workflow: its blocks, parameters and lists.
+"""Presents a parsed document as a workflow, with its blocks, parameters and lists of blocks.
 
-The view is built for any data at all. What is not where it should be is left out, for the rules to report.
+This view can be built for any data. It leaves out what is not where it should be, and the rules report that.
 """
 
 from collections.abc import Iterator
@@ -31,16 +31,18 @@ _quoted = lru_cache(1024)(quote)  # A simulation names a block in every pass.
 
 
 class Form(Enum):
+    """The three forms in which a text can hold a workflow."""
+
     WORKFLOW = "workflow"
-    """What Skyvern's create API takes."""
+    """A whole workflow, as Skyvern's create API takes it."""
     DEFINITION = "definition"
-    """Only what goes under `workflow_definition`."""
+    """Only the part of a workflow that goes under `workflow_definition`."""
     EXPORT = "export"
-    """A converted definition, bare or as Skyvern's API returns it."""
+    """A definition as Skyvern stores it, alone or inside the workflow that its API returns."""
 
 
 class Part:
-    """A mapping with known fields: the top level, the definition, a parameter, a block, or something inside those."""
+    """A part is a mapping with known fields: the top level, the definition, a parameter, a block, or one in those."""
 
     __slots__ = ("data", "parent", "shape", "steps")
 
@@ -53,20 +55,21 @@ class Part:
 
     @property
     def block(self) -> "Block | None":
-        """The block that this is, or is directly a part of."""
+        """The nearest block that contains this part, or the part itself if it is a block."""
         return self.parent.block if self.parent else None
 
     def text(self, key: str) -> str:
-        """A field's value if it is text, else ""."""
+        """Return a field's value if it is text, and otherwise ""."""
         value = self.data.get(key)
         return value if isinstance(value, str) else ""
 
     def flag(self, key: str) -> bool:
+        """Return whether Skyvern reads a field's value as true."""
         value = self.data.get(key)
         return value is not None and as_boolean(value) is True
 
     def children(self) -> Iterator["Part"]:
-        """The parts inside this one, at any depth, other than blocks and parameters."""
+        """Yield the parts inside this one, at any depth, other than blocks and parameters."""
         for key, shape in self.shape.nested.items():
             value = self.data.get(key)
             if self.shape.fields[key].kinds[0] is FieldKind.OBJECT:
@@ -78,10 +81,14 @@ class Part:
                 yield part
                 yield from part.children()
 
+    def name_of(self, steps: Path) -> str:
+        """Name a value inside this part for a message, as in `headers.Accept of block "fetch"`."""
+        return f"{format_path(steps)} of {self}"
+
     def __str__(self) -> str:
         if self.parent is None or self.shape is DEFINITION:
             return f"the {self.shape.name}"
-        return f"{format_path(self.steps)} of {self.parent}"
+        return self.parent.name_of(self.steps)
 
 
 class Parameter(Part):
@@ -106,7 +113,7 @@ class Block(Part):
         self.read(source)
 
     def read(self, source: Source) -> None:
-        """Take the type, label, branches and body from the data."""
+        """Set the block's type, label, branches and body from its data. Call it again after changing the data."""
         data = self.data
         written = data.get("block_type")
         self.type: str = written if isinstance(written, str) and written in BLOCK_TYPES else ""
@@ -147,7 +154,7 @@ class Block(Part):
 
 
 class Scope:
-    """One list of blocks: the top level, or a loop's body. Links stay within it."""
+    """A scope is one list of blocks: the top level, or a loop's body. A link cannot leave its scope."""
 
     __slots__ = ("blocks", "key", "loop", "owner")
 
@@ -159,7 +166,7 @@ class Scope:
         ]
 
     def walk(self) -> list[Block]:
-        """Every block, depth first, in list order."""
+        """Return the blocks of this list and of the loops in it, depth first."""
         found = []
         for block in self.blocks:
             found.append(block)
@@ -169,8 +176,10 @@ class Scope:
 
 
 class Workflow:
+    """A workflow's parts, with its blocks indexed by label and its parameters by key."""
+
     def __init__(self, source: Source, root: dict[Any, Any]) -> None:
-        """`root` is the source's own, or a changed copy of it."""
+        """Find the parts in `root`, which is the source's own data or a changed copy of it."""
         self.source, self.root = source, root
         self.is_bare = "workflow_definition" not in root and ("blocks" in root or "parameters" in root)
         self.settings = None if self.is_bare else Part(root, WORKFLOW, None, ())
@@ -192,6 +201,11 @@ class Workflow:
         return name_at(self.source, self.root, "title") or ""
 
     @property
+    def outermost(self) -> Part:
+        """The part at the top level of the text, to which findings about the whole text belong."""
+        return self.settings or self.definition
+
+    @property
     def scopes(self) -> list[Scope]:
         return [self.top, *(block.body for block in self.blocks if block.body)]
 
@@ -205,20 +219,25 @@ class Workflow:
 
     @property
     def version_2_block(self) -> Block | None:
-        """The first top-level block that only version 2 allows."""
+        """The first top-level block that needs version 2, because it has a link or is a conditional."""
         return next((b for b in self.top.blocks if b.branches is not None or b.data.get(NEXT) is not None), None)
 
     @property
     def is_linked(self) -> bool:
-        """Whether links, and not the order of lists, say what runs next: version 2."""
+        """Whether the workflow is of version 2, in which links, and not the order of lists, say what runs next."""
         return (self.declared_version or 1) >= 2 or self.version_2_block is not None
 
     def target(self, link: Part) -> str | None:
+        """Return the label that a block or branch links to."""
         return name_at(self.source, link.data, NEXT)
 
     def output_of(self, key: str) -> Block | None:
-        """The block whose result `<label>_output` names."""
+        """Return the block whose result has this key, which is of the form `<label>_output`."""
         return self.by_label.get(key[:-7]) if key.endswith("_output") else None
+
+    def producer_of(self, name: str) -> Block | None:
+        """Return the block whose result a template reads by this name: `<label>_output`, or the bare label."""
+        return None if name in self.by_key else self.output_of(name) or self.by_label.get(name)
 
     def parts(self) -> list[Part]:
         found = [self.settings] if self.settings else []
@@ -230,13 +249,14 @@ class Workflow:
 
 
 def mappings_in(value: Any) -> list[tuple[int, dict[Any, Any]]]:
+    """Return the mappings in a list, each with its index. A value that is not a list has none."""
     return (
         [(index, item) for index, item in enumerate(value) if isinstance(item, dict)] if isinstance(value, list) else []
     )
 
 
 def name_at(source: Source, container: Any, key: Any) -> str | None:
-    """A label or key as its author meant it: `no` is the name "no", although YAML reads it as false."""
+    """Return a label or key as its author wrote it: `no` is the name "no", although YAML reads it as false."""
     value = container.get(key) if isinstance(container, dict) else container[key]
     if value is None or isinstance(value, str):
         return value

@@ -1,70 +1,68 @@
-"""The fields and items that a template or a code block takes from a name, also through variables and filters.
+"""Finds the paths into data that a template or code reads, and the comparisons of such paths with constants.
 
-`{% for row in rows %}{{ row.id }}` and `rows | map(attribute='id')` both take `rows[0].id`.
-
-The places where a template compares a value with a constant.
+Paths are followed through variables and filters: `{% for row in rows %}{{ row.id }}` and `rows | map(attribute='id')`
+both read `rows[0].id`.
 """
 
 import ast
+import operator
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from . import templates
 
 Step = str | int | None
-"""A field, a position, or None for a key that only a run will tell."""
+"""A step of a path is a field, an index, or None for a key that is known only at run time."""
 
 _PLAIN = re.compile(r"""\s*[^\W\d]\w*+(?>(?:\.\w++|\[(?:-?\d{1,9}|'[^'\\]*+'|"[^"\\]*+")\])*)\s*""")
 _ONE_ITEM = frozenset(["first", "last", "random", "min", "max"])
 _SOME_ITEMS = frozenset(["list", "select", "reject", "selectattr", "rejectattr", "sort", "unique", "reverse"])
-_LONGEST = 40  # Steps and variables that one path is followed through. It also ends `x = x.next`.
+_MAX_DEPTH = 40  # A path is followed through this many steps and variables, which also stops at `x = x.next`.
 
 
 class DataPath(NamedTuple):
+    """A name and the fields or items taken from it, such as `rows[0].id`."""
+
     name: str
     steps: tuple[Step, ...] = ()
-    is_gathered: bool = False
-    """It stands for a list of the values at this path, as `map` gives."""
+    is_list: bool = False
+    """Whether this stands for a list of the values at the path, such as `map` gives."""
 
     def at(self, step: Step) -> "DataPath | None":
-        if self.is_gathered:
+        if self.is_list:
             return None if isinstance(step, str) else DataPath(self.name, self.steps)
         return DataPath(self.name, (*self.steps, step))
 
     def __str__(self) -> str:
-        return self.name + "".join(map(_spelled, self.steps))
+        return self.name + "".join(map(_format_step, self.steps))
 
 
-def _spelled(step: Step) -> str:
+def _format_step(step: Step) -> str:
     if isinstance(step, str) and step.isidentifier() and not hasattr(dict, step):
         return f".{step}"
     return "[...]" if step is None else f"[{step!r}]"
 
 
 def is_plain(expression: str) -> bool:
-    """Whether it is a name with constant fields and positions, and nothing more."""
+    """Return whether an expression is only a name followed by constant fields and indexes."""
     return _PLAIN.fullmatch(expression) is not None
 
 
 def path_of(expression: str) -> DataPath | None:
-    """Where the value of a Jinja expression comes from, if that is one place."""
+    """Return the path that a Jinja expression takes its value from, or None if there is not exactly one."""
     text = f"{{{{ {expression} }}}}"
     if is_plain(expression):
         return next((DataPath(found.name, found.steps) for found in templates.references(text)), None)
     node = templates.only_expression(text)
-    return _Template({}).path(node) if node else None
+    return _PathReader({}).path(node) if node else None
 
 
-def node_path(node: Any) -> DataPath | None:
-    """The same, for a node of Jinja's tree."""
-    return _Template({}).path(node)
-
-
-@lru_cache(maxsize=1)  # A template is asked for once for each of its names.
+@lru_cache(maxsize=1)  # Rules ask for the same template once for each name in it.
 def template_paths(text: str) -> list[DataPath]:
+    """Return all paths that a template reads a field or item from."""
     from jinja2 import nodes
 
     tree = templates.parse(text)
@@ -77,20 +75,22 @@ def template_paths(text: str) -> list[DataPath]:
         name = getattr(node.target, "name", "")  # type: ignore[attr-defined]
         if stores[name] == 1 and name not in outside:
             variables[name] = (node.iter, True) if isinstance(node, nodes.For) else (node.node, False)  # type: ignore[attr-defined]
-    reader = _Template(variables)
+    reader = _PathReader(variables)
     methods = {id(call.node) for call in tree.find_all(nodes.Call)}
     found = [reader.attribute_path(node) for node in tree.find_all(nodes.Filter)]
-    takers = tree.find_all((nodes.Getattr, nodes.Getitem, nodes.Call))
-    found += [reader.path(node) for node in takers if id(node) not in methods]
-    return [path for path in found if path and not path.is_gathered]
+    lookups = tree.find_all((nodes.Getattr, nodes.Getitem, nodes.Call))
+    found += [reader.path(node) for node in lookups if id(node) not in methods]
+    return [path for path in found if path and not path.is_list]
 
 
-class _Template(NamedTuple):
+class _PathReader(NamedTuple):
+    """Finds the path that a node of Jinja's tree reads, given the variables that its template sets."""
+
     variables: dict[str, tuple[Any, bool] | None]
-    """What each is set to, and whether it takes that value's items in turn. None if it is set more than once."""
+    """For each variable, the node that sets it and whether a `for` loops over that node. None if that varies."""
 
     def path(self, node: Any, depth: int = 0) -> DataPath | None:
-        if depth > _LONGEST:
+        if depth > _MAX_DEPTH:
             return None
         inner, step = getattr(node, "node", None), None
         match type(node).__name__:
@@ -119,17 +119,17 @@ class _Template(NamedTuple):
     def _filtered(self, node: Any, depth: int) -> DataPath | None:
         if node.name == "map":
             path = self.attribute_path(node, depth)
-            return path and path._replace(is_gathered=True)
+            return path and path._replace(is_list=True)
         path = self.path(node.node, depth + 1)
         if node.name in ("default", "d"):
             return None if node.args and getattr(node.args[0], "items", True) else path
         item = path and path.at(0)
         if node.name in _SOME_ITEMS:
-            return item and item._replace(is_gathered=True)
+            return item and item._replace(is_list=True)
         return item if node.name in _ONE_ITEM else None
 
     def attribute_path(self, node: Any, depth: int = 0) -> DataPath | None:
-        """What a filter such as `selectattr('paid')` or `sum(attribute='total')` takes from each item."""
+        """Return the path that a filter such as `selectattr('paid')` or `sum(attribute='total')` reads in each item."""
         named = [keyword.value for keyword in node.kwargs if keyword.key == "attribute"]
         named += node.args[:1] if node.name in ("selectattr", "rejectattr", "groupby") else []
         attribute = _constant_step(named[0]) if named else None
@@ -154,12 +154,12 @@ def _as_step(value: object) -> Step:
 
 
 def code_paths(tree: ast.Module, names: set[str]) -> list[DataPath]:
-    """What code takes from these names. One that the code changes is left out."""
-    every = list(ast.walk(tree))
-    stores = Counter(node.id for node in every if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load))
-    stores.update(node.arg for node in every if isinstance(node, ast.arg))
+    """Return the paths that Python code reads from these names, except from names whose value it modifies."""
+    all_nodes = list(ast.walk(tree))
+    stores = Counter(node.id for node in all_nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load))
+    stores.update(node.arg for node in all_nodes if isinstance(node, ast.arg))
     variables: dict[str, tuple[ast.expr, bool]] = {}
-    for node in every:
+    for node in all_nodes:
         if isinstance(node, (ast.For, ast.comprehension)) and isinstance(node.target, ast.Name):
             variables[node.target.id] = (node.iter, True)
         elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
@@ -169,37 +169,50 @@ def code_paths(tree: ast.Module, names: set[str]) -> list[DataPath]:
         match node:
             case ast.Name(name) if name in names:
                 return None if name in stores else DataPath(name)
-            case ast.Name(name) if name in variables and stores[name] == 1 and depth < _LONGEST:
+            case ast.Name(name) if name in variables and stores[name] == 1 and depth < _MAX_DEPTH:
                 found = path(variables[name][0], depth + 1)
                 return found.at(0) if found and variables[name][1] else found
-            case ast.Subscript(inner, key) | ast.Call(ast.Attribute(inner, "get"), [key, *_]) if depth < _LONGEST:
+            case ast.Subscript(inner, key) | ast.Call(ast.Attribute(inner, "get"), [key, *_]) if depth < _MAX_DEPTH:
                 found = path(inner, depth + 1)
                 if found and not isinstance(key, ast.Slice):
                     return found.at(_as_step(key.value) if isinstance(key, ast.Constant) else None)
                 return found
         return None
 
-    changed = {found.name for node in every if _changes(node) and (found := path(node.value))}  # type: ignore[attr-defined]
-    paths = [path(node) for node in every if isinstance(node, (ast.Subscript, ast.Call))]
+    changed = {found.name for node in all_nodes if _modifies_value(node) and (found := path(node.value))}  # type: ignore[attr-defined]
+    paths = [path(node) for node in all_nodes if isinstance(node, (ast.Subscript, ast.Call))]
     return [found for found in paths if found and found.name not in changed]
 
 
-def _changes(node: ast.AST) -> bool:
+def _modifies_value(node: ast.AST) -> bool:
     if isinstance(node, ast.Attribute):
         return node.attr in ("update", "setdefault", "append", "extend", "insert")
     return isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
 
 
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "eq": operator.eq,
+    "ne": operator.ne,
+    "lt": operator.lt,
+    "lteq": operator.le,
+    "gt": operator.gt,
+    "gteq": operator.ge,
+    "in": lambda item, items: item in items,
+    "notin": lambda item, items: item not in items,
+}
+"""The comparison operators, by Jinja's names for them."""
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "lteq": "gteq", "gt": "lt", "gteq": "lteq"}
 
 
 class Comparison(NamedTuple):
+    """A comparison of the value at a path with a constant, in a template."""
+
     path: DataPath
     sign: str
-    """Jinja's name for it, such as gteq, with the path on its left."""
+    """Jinja's name for the operator, such as gteq, with the path on its left."""
     constant: Any
     is_cast: bool
-    """The value goes through `| int` or `| default` first."""
+    """Whether the value goes through `| int` or `| default` before it is compared."""
 
 
 def comparisons(template: str) -> Iterator[Comparison]:
@@ -216,6 +229,6 @@ def comparisons(template: str) -> Iterator[Comparison]:
                 value = value.node
             items = other.items if isinstance(other, (nodes.List, nodes.Tuple)) else [other]
             constants = [item.value for item in items if isinstance(item, nodes.Const)]
-            if len(constants) == len(items) and (path := node_path(value)):
+            if len(constants) == len(items) and (path := _PathReader({}).path(value)):
                 constant = other.value if isinstance(other, nodes.Const) else constants
                 yield Comparison(path, sign, constant, value is not written)

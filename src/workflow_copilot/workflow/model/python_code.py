@@ -19,7 +19,7 @@ _TOKEN = re.compile(
     r"|(?P<name>\w++)(?P<assigned>(?=\s*+=(?!=)))?|(?P<open>\()|(?P<close>\))",
     re.DOTALL,
 )
-# Skyvern goes by an attribute's name, whatever it is taken from.
+# Skyvern refuses these attributes by name, on any object.
 REFUSED_ATTRIBUTES = re.compile(
     r"_\w*|v?format(?:_map)?|get_field|get_type_hints|std(?:in|out|err)|[gs]etattr|delattr|globals|locals|vars|eval|mro"
     r"|modules|builtins|codecs|listdir|makedirs|rmdir|system|[pP]open|check_(?:call|output)|fork(?:pty)?|fexecve"
@@ -28,45 +28,46 @@ REFUSED_ATTRIBUTES = re.compile(
     r"|co_(?:code|consts|names|varnames)|(?:gi|cr)_(?:frame|code)|tb_(?:frame|next)"
 )
 
+GIVEN_MODULES = "asyncio, datetime, html, json and re"
 BROWSER_NAMES = frozenset(
     {"page", "open_page", "otp", "solve_captcha", "search_web", "publish_file", "clear_browser_data"}
     | {"click_and_claim_download", "attach_authorized_file", "set_dialog_policy"}
 )
-"""What Skyvern gives a block's code to drive the browser with."""
+"""The names that Skyvern gives a code block for driving the browser."""
 
 
-class Fault(NamedTuple):
+class SyntaxFault(NamedTuple):
     message: str
     line: int
 
 
 def without_comments(code: str) -> str:
-    """The code with its comments blanked, at the same offsets. Skyvern does not render templates in comments."""
+    """Replace the code's comments with spaces, which keeps offsets. Skyvern does not render templates in comments."""
     if "#" not in code:
         return code
     return _STRING_OR_COMMENT.sub(lambda match: " " * len(match[0]) if match["comment"] else match[0], code)
 
 
-def parse(code: str) -> ast.Module | Fault | None:
-    """The code's tree, or its syntax error. None if that depends on what its templates render."""
+def parse(code: str) -> ast.Module | SyntaxFault | None:
+    """Return the code's syntax tree or its syntax error, or None if that depends on what its templates render."""
     if not has_template(code):
         return _parse(code)
     code = without_comments(code)
     # What a template renders is unknown: code is at fault only if neither a name nor a number makes it parse.
-    result = _parse(_filled(code, "x"))
-    if isinstance(result, Fault) and not isinstance(other := _parse(_filled(code, "1")), Fault):
+    result = _parse(_with_tags_replaced(code, "x"))
+    if isinstance(result, SyntaxFault) and not isinstance(other := _parse(_with_tags_replaced(code, "1")), SyntaxFault):
         return other
-    return None if isinstance(result, Fault) and "{%" in code else result
+    return None if isinstance(result, SyntaxFault) and "{%" in code else result
 
 
-def _filled(code: str, stand_in: str) -> str:
+def _with_tags_replaced(code: str, placeholder: str) -> str:
     def fill(tag: re.Match[str]) -> str:
-        return stand_in if tag.lastgroup == "expression" else "\n" * tag[0].count("\n")
+        return placeholder if tag.lastgroup == "expression" else "\n" * tag[0].count("\n")
 
     return TAG.sub(fill, code)
 
 
-def _parse(code: str) -> ast.Module | Fault:
+def _parse(code: str) -> ast.Module | SyntaxFault:
     if code[:1].isspace():
         code = textwrap.dedent(code)
     try:
@@ -78,17 +79,17 @@ def _parse(code: str) -> ast.Module | Fault:
                 wrapper.body[0].body[:0] = tree.body  # type: ignore[attr-defined]
                 compile(wrapper, "<code block>", "exec", dont_inherit=True)
     except SyntaxError as error:
-        return Fault(re.sub(r" \(detected at line \d+\)| on line \d+", "", error.msg), error.lineno or 1)
+        return SyntaxFault(re.sub(r" \(detected at line \d+\)| on line \d+", "", error.msg), error.lineno or 1)
     except (ValueError, RecursionError, MemoryError):
-        return Fault("it is nested too deeply, or holds a character that Python refuses", 1)
+        return SyntaxFault("it is nested too deeply, or holds a character that Python refuses", 1)
     return tree
 
 
 @lru_cache(256)
 def normal_form(code: str, renames: tuple[tuple[str, str], ...] = ()) -> str:
-    """The code without its comments and layout, and with some variables renamed. Broken code stays as it is."""
+    """Return the code without comments or layout, and with the given renames. Invalid code is returned as it is."""
     tree, names = _parse(code), dict(renames)
-    if isinstance(tree, Fault):
+    if isinstance(tree, SyntaxFault):
         return code
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
@@ -100,7 +101,7 @@ def normal_form(code: str, renames: tuple[tuple[str, str], ...] = ()) -> str:
 
 
 def variables(code: str) -> Iterator[tuple[str, int]]:
-    """Each variable name with its offset, f-strings included. It works by tokens, so broken code has them too."""
+    """Yield each variable name with its offset, including those in f-strings. The code need not be valid Python."""
     if has_template(code):
         code = TAG.sub(lambda tag: " " * len(tag[0]), without_comments(code))
     return _variables(code, 0, len(code))
@@ -120,18 +121,18 @@ def _variables(code: str, start: int, end: int) -> Iterator[tuple[str, int]]:
 
 
 def words(code: str) -> set[str]:
-    """What may be a variable's name. It is far quicker than `free_names`, and so tells when to ask for those."""
+    """Return every word that could be a variable. This is a cheap test of whether `free_names` is worth calling."""
     return set(_WORD.findall(code))
 
 
 def free_names(tree: ast.Module) -> set[str]:
-    """The names that the code reads and never gives a value itself."""
+    """Return the names that the code reads but never assigns."""
     read, bound = _names(tree)
     return read - bound
 
 
 def _names(tree: ast.Module) -> tuple[set[str], set[str]]:
-    """The names that are read, and those that are given a value."""
+    """Return the names that the code reads, and those that it assigns."""
     read: set[str] = set()
     bound: set[str] = set()
     for node in ast.walk(tree):
@@ -145,9 +146,9 @@ def _names(tree: ast.Module) -> tuple[set[str], set[str]]:
 
 
 def result_keys(tree: ast.Module) -> list[str] | None:
-    """The keys that the code's result can have, or None unless it is plainly a mapping with known keys.
+    """Return the keys that the code's result can have, or None unless it is clearly a mapping with constant keys.
 
-    Code that runs to its end without a `return` gives its variables.
+    The result of code that ends without a `return` is a mapping of its variables.
     """
     keys: list[str] = []
     for statement in _returns(tree):
@@ -164,7 +165,7 @@ def result_keys(tree: ast.Module) -> list[str] | None:
 
 @lru_cache(256)
 def returned_fields(code: str) -> frozenset[str] | str:
-    """The names that the code's result may hold at any depth, or the code itself if those cannot be told."""
+    """Return the keys that the code's result may have at any depth, or the code's normal form if they are unknown."""
     tree = parse(code)
     if not isinstance(tree, ast.Module) or (keys := result_keys(tree)) is None:
         return normal_form(code)
@@ -181,13 +182,15 @@ def _returns(node: ast.AST) -> Iterator[ast.Return]:
 
 
 def why_refused(node: ast.AST) -> str:
-    """What Skyvern has against this part of a block's code, or ""."""
+    """Return why Skyvern's sandbox refuses this node of a block's code, or "" if it does not."""
     match node:
         case ast.Import(names=[ast.alias(name=module), *_]) | ast.ImportFrom(module=module):
-            return f"imports {quote(module or '.')}, and Skyvern allows no import; the run fails there"
+            return (
+                f"imports {quote(module or '.')}, but Skyvern allows no import; {GIVEN_MODULES} are there without one"
+            )
         case ast.Attribute(attr=name) if REFUSED_ATTRIBUTES.fullmatch(name):
             hint = "; use an f-string" if name == "format" else ""
             return f"uses the attribute {quote(name)}, which Skyvern refuses{hint}"
         case ast.Name(id=name) if name.startswith("__"):
-            return f"uses the name {quote(name)}, which Skyvern refuses"
+            return f"uses the name {quote(name)}, but Skyvern refuses names that start with two underscores"
     return ""

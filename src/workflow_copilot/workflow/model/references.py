@@ -1,4 +1,4 @@
-"""Every place where a workflow names a parameter or a block's result, and renaming that follows them all."""
+"""Finds each place where a workflow names a parameter or a block's result, and renames those references."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,14 +25,14 @@ _BARE_EXPRESSION = re.compile(r"\s*[^\W\d]\w*(?:\.\w+|\[[^\]]*\])*\s*(?:\|.*)?")
 
 
 class Place(NamedTuple):
-    """A string in a part: `container[key]`, which `steps` lead to."""
+    """A place is one string in a part: `container[key]`, at the path `steps`."""
 
     part: Part
     steps: Path
     container: Any
     key: Any
     in_key: bool = False
-    """The string is the key itself."""
+    """Whether the string is the key itself, and not its value."""
 
     @property
     def text(self) -> str:
@@ -49,7 +49,7 @@ class Place(NamedTuple):
 
 
 def key_places(part: Part) -> Iterator[Place]:
-    """The values that are the key of a parameter, or `<label>_output`."""
+    """Yield the places that hold the key of a parameter, or `<label>_output`."""
     data = part.data
     for field in () if _KEY_FIELDS.isdisjoint(data) else data:
         if field in _KEY_FIELDS and (field in part.shape.fields or part.shape is UNTYPED_BLOCK):
@@ -60,7 +60,7 @@ def key_places(part: Part) -> Iterator[Place]:
 
 
 def template_places(part: Part) -> list[Place]:
-    """The strings that Skyvern renders with Jinja and that hold a template."""
+    """Return the places that Skyvern renders with Jinja and that may hold a template."""
     found: list[Place] = []
     rendered = part.shape.templates
     for field, value in part.data.items():
@@ -72,8 +72,8 @@ def template_places(part: Part) -> list[Place]:
     return found
 
 
-def loose_places(part: Part) -> Iterator[Place]:
-    """Other strings with a template that may be rendered. They count as uses and follow renames, but are not judged."""
+def _loose_places(part: Part) -> Iterator[Place]:
+    """Yield the places that Skyvern only might render. They count as uses and are renamed, but are not checked."""
     untyped = part.shape is UNTYPED_BLOCK
     for field in part.data:
         if field not in part.shape.templates and (field in _LOOSE_TEMPLATES or (untyped and field != "loop_blocks")):
@@ -92,7 +92,7 @@ def _nested_templates(part: Part, steps: Path, container: Any, key: Any) -> list
 
 
 def key_or_text_places(part: Part) -> Iterator[Place]:
-    """The strings that Skyvern first tries as a parameter's key, such as `url: portal_url`."""
+    """Yield the places whose text Skyvern first tries as a parameter's key, such as `url: portal_url`."""
     for field in _KEY_OR_TEXT.intersection(part.data):
         value = part.data[field]
         if isinstance(value, str):
@@ -102,7 +102,7 @@ def key_or_text_places(part: Part) -> Iterator[Place]:
 
 
 def template_at(place: Place) -> tuple[str, int]:
-    """The text that Jinja gets, and how far its offsets are ahead of those in the string."""
+    """Return the template that Jinja is given for a place, and how many characters were put in front of its text."""
     return _as_template(place.text, place.steps)
 
 
@@ -122,23 +122,23 @@ def listed_keys(part: Part) -> list[str]:
 
 
 def names_used(source: Source, part: Part) -> set[str]:
-    """Every parameter key, label and `<label>_output` whose value a part may read."""
+    """Return every parameter key, label and `<label>_output` whose value a part may read."""
     names = {name_at(source, place.container, place.key) or "" for place in key_places(part)}
     names.update(place.container[place.key] for place in key_or_text_places(part))
-    for place in (*template_places(part), *loose_places(part)):
+    for place in (*template_places(part), *_loose_places(part)):
         names.update(reference.name for reference in templates.references(template_at(place)[0]))
     return names
 
 
 def label_names(workflow: Workflow, labels: Mapping[str, str]) -> dict[str, str]:
-    """What renaming blocks does to the names of their results. A parameter of the same name keeps its references."""
+    """Map the old names of renamed blocks' results to the new ones, except names that a parameter also has."""
     names = {**labels, **{f"{old}_output": f"{new}_output" for old, new in labels.items()}}
     keys = workflow.by_key
     return {old: new for old, new in names.items() if old not in keys or keys[old].type == "output"}
 
 
 def key_names(workflow: Workflow, keys: Mapping[str, str]) -> dict[str, str]:
-    """What renaming parameters does to names, among them those that Skyvern derives from a stored login's key."""
+    """Map the old names of renamed parameters to the new ones, including those derived from a stored login's key."""
     derived = {old + suffix: new + suffix for old, new in keys.items() for suffix in LOGIN_SUFFIXES}
     return {**keys, **{old: new for old, new in derived.items() if old not in workflow.by_key}}
 
@@ -153,20 +153,22 @@ def rename_links(workflow: Workflow, blocks: Iterable[Block], labels: Mapping[st
 def rename_uses(
     source: Source, parts: Iterable[Part], names: Mapping[str, str], labels: Mapping[str, str]
 ) -> list[Part]:
-    """Make every use of the old `names` a use of the new. `labels` are the renamed blocks, if those are blocks.
+    """Rename every use of the old `names` in these parts. When blocks are renamed, `labels` maps their labels.
 
-    Returns the parts whose code or templates already had a variable with a new name, and so have changed their meaning.
+    Return the parts whose meaning this changed, because their code or templates already had a variable with a new name.
     """
-    odd_names = [re.escape(name) for name in sorted(names, key=len, reverse=True) if name and not name.isidentifier()]
-    odd = re.compile(rf"""(?<![\w.'"])(?:{"|".join(odd_names)})(?!\w)""") if odd_names else None
+    escaped_names = [
+        re.escape(name) for name in sorted(names, key=len, reverse=True) if name and not name.isidentifier()
+    ]
+    non_identifiers = re.compile(rf"""(?<![\w.'"])(?:{"|".join(escaped_names)})(?!\w)""") if escaped_names else None
     clashes = []
     for part in parts:
         if part.shape.name == "code" and part.text("code"):
             listed = {old: names[old] for old in listed_keys(part) if old in names}
             if not _rename_variables(part, listed):
                 clashes.append(part)
-        for place in (*template_places(part), *loose_places(part)):
-            if not _rename_in_template(place, names, labels, odd):
+        for place in (*template_places(part), *_loose_places(part)):
+            if not _rename_in_template(place, names, labels, non_identifiers):
                 clashes.append(part)
         places = list(key_places(part))
         if part.shape not in (WORKFLOW, DEFINITION):
@@ -178,7 +180,7 @@ def rename_uses(
 
 
 def _rename_variables(part: Part, names: Mapping[str, str]) -> bool:
-    """Returns whether the new names were free."""
+    """Rename variables in a block's code. Return False if the code already used one of the new names."""
     code = part.text("code")
     found = list(python_code.variables(code)) if names else []
     changes = [(start, start + len(name), names[name]) for name, start in found if name in names]
@@ -187,15 +189,15 @@ def _rename_variables(part: Part, names: Mapping[str, str]) -> bool:
 
 
 def _rename_in_template(
-    place: Place, names: Mapping[str, str], labels: Mapping[str, str], odd: re.Pattern[str] | None
+    place: Place, names: Mapping[str, str], labels: Mapping[str, str], non_identifiers: re.Pattern[str] | None
 ) -> bool:
-    """Returns whether the new names were free."""
+    """Rename the references in one template. Return False if a new name clashes with one that is already there."""
     text = place.text
-    if odd:
+    if non_identifiers:
         # A name such as `my-block` is not one token, so it can only be matched as text.
         bare = place.steps == ("loop_variable_reference",) and "{" not in text
         spans = [(0, len(text))] if bare else [tag.span() for tag in templates.TAG.finditer(text)]
-        found = [match for span in spans for match in odd.finditer(text, *span) if not match[0].isdigit()]
+        found = [match for span in spans for match in non_identifiers.finditer(text, *span) if not match[0].isdigit()]
         text = replace_spans(text, [(*m.span(), names[m[0]]) for m in found])
     template, ahead = _as_template(text, place.steps)
     references, changes = templates.references(template), []

@@ -1,6 +1,4 @@
-"""What is known of a value before a run: its JSON type, its fields and its items.
-
-What each type of block yields in Skyvern 1.0.56. The checks and the simulator both read it here.
+"""Describes the result that each type of block gives in Skyvern 1.0.56, for the checks and the simulator alike.
 
 A result has two names. `<label>_output` is the result as it is. `<label>`, and `workflow_run_outputs.<label>`, are the
 same, with `output` as a second name for `extracted_information` where there is one. When a block runs again,
@@ -17,26 +15,44 @@ from typing import Any, NamedTuple
 from . import python_code
 from .parts import Block, Parameter
 
-_OPEN_WORDS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
-_COMBINING_WORDS = ("allOf", "anyOf", "oneOf", "$ref", "if", "prefixItems")
+_OPEN_KEYWORDS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
+_COMBINING_KEYWORDS = ("allOf", "anyOf", "oneOf", "$ref", "if", "prefixItems")
 _TYPES = {name: name for name in ("string", "number", "boolean", "array", "object")} | {"integer": "number"}
+_IN_WORDS = {
+    "object": "a mapping",
+    "array": "a list",
+    "string": "text",
+    "number": "a number",
+    "boolean": "true or false",
+}
 
 
 class ValueShape(NamedTuple):
+    """A shape is what is known of a value before a run: its JSON type, its fields and its items."""
+
     type: str = ""
-    """string, number, boolean, array or object, or "" if that is not known. Any value may also be null."""
+    """The JSON type: string, number, boolean, array or object, or "" if unknown. Any value may also be null."""
     fields: Mapping[str, "ValueShape"] = MappingProxyType({})
     occasional: Mapping[str, "ValueShape"] = MappingProxyType({})
-    """Fields that only some successful runs give."""
+    """The fields that only some successful runs give."""
     is_closed: bool = False
-    """It has no other fields."""
+    """Whether a mapping has no fields but those listed."""
     item: "ValueShape | None" = None
-    """Of each item of a list, or each unlisted field of a mapping."""
+    """The shape of each item of a list, or of each unlisted field of a mapping."""
     origin: str = ""
-    """The block's field that this was read from, such as data_schema."""
+    """The field of the block that declares this shape, such as data_schema, or "" if Skyvern fixes it."""
+
+    @property
+    def in_words(self) -> str:
+        """The type as a message names it. The type must be known."""
+        return _IN_WORDS[self.type]
+
+    @property
+    def is_http_result(self) -> bool:
+        return "request_method" in self.fields and not self.origin
 
     def at(self, step: str | int) -> "ValueShape | None":
-        """The shape of a field or item. None if it is sure to be missing."""
+        """Return the shape of a field or item, or None if it is sure to be missing."""
         if not self.type:
             return UNKNOWN
         if isinstance(step, int):
@@ -55,7 +71,7 @@ LIST = ValueShape("array")
 
 
 def record(occasional: Mapping[str, ValueShape] | None = None, /, **fields: ValueShape) -> ValueShape:
-    """A mapping with these fields and no others."""
+    """Return the shape of a mapping that has these fields and no others."""
     return ValueShape("object", fields, occasional or {}, is_closed=True)
 
 
@@ -64,7 +80,7 @@ def list_of(item: ValueShape) -> ValueShape:
 
 
 def from_schema(schema: Any, origin: str) -> ValueShape:
-    """What a model gives when it is asked for a JSON Schema, which may be written as JSON in a string."""
+    """Return the shape that a JSON Schema describes. The schema may be a string of JSON."""
     if isinstance(schema, str):
         with contextlib.suppress(ValueError, RecursionError):
             schema = json.loads(schema)
@@ -72,7 +88,7 @@ def from_schema(schema: Any, origin: str) -> ValueShape:
 
 
 def _from_schema(schema: Any, origin: str, depth: int) -> ValueShape:
-    if not isinstance(schema, dict) or depth > 20 or not schema.keys().isdisjoint(_COMBINING_WORDS):
+    if not isinstance(schema, dict) or depth > 20 or not schema.keys().isdisjoint(_COMBINING_KEYWORDS):
         return UNKNOWN
     written, properties = schema.get("type"), schema.get("properties")
     if isinstance(written, list):
@@ -85,7 +101,7 @@ def _from_schema(schema: Any, origin: str, depth: int) -> ValueShape:
         return ValueShape("array", item=_from_schema(schema.get("items"), origin, depth + 1), origin=origin)
     if json_type == "object" and isinstance(properties, dict) and properties:
         fields = {str(name): _from_schema(inner, origin, depth + 1) for name, inner in properties.items()}
-        is_open = any(schema.get(word) not in (None, False) for word in _OPEN_WORDS) or any("{" in n for n in fields)
+        is_open = any(schema.get(word) not in (None, False) for word in _OPEN_KEYWORDS) or any("{" in n for n in fields)
         return ValueShape("object", fields, is_closed=not is_open, origin=origin)
     return ValueShape(json_type, origin=origin)
 
@@ -94,7 +110,7 @@ EXTRACTED = "extracted_information"
 TASK_TYPES = frozenset(
     ["task", "navigation", "action", "extraction", "login", "validation", "file_download", "goto_url"]
 )
-"""The blocks that run as a browser task, and give a task's result."""
+"""The types of block that run as a browser task, and give a task's result."""
 
 _TEXTS = list_of(TEXT)
 _FILES = {
@@ -119,7 +135,7 @@ _TASK = _TASK_BASICS | _DOWNLOADS | {"errors": list_of(MAPPING), "task_screensho
 _EXPORT = record(**_SAVED_FILE, **_FILES, format=TEXT, compression=TEXT, row_count=NUMBER, columns=_TEXTS)
 _LOOP_ENTRY = {"output_parameter": MAPPING, "output_value": UNKNOWN}
 
-HTTP_RESPONSE = record(
+_HTTP_RESULT = record(
     status_code=NUMBER,
     body=UNKNOWN,
     headers=MAPPING,
@@ -131,7 +147,7 @@ HTTP_RESPONSE = record(
     request_headers=MAPPING,
     request_body=UNKNOWN,
 )
-"""Also the result of a request that failed with a status outside 200 to 299."""
+"""The result of an http_request block, even if it failed with a status outside 200 to 299."""
 
 RUN_SUMMARY = record(
     workflow_run_id=TEXT,
@@ -141,7 +157,7 @@ RUN_SUMMARY = record(
     errors=LIST,
     failure_reason=TEXT,
 )
-"""`workflow_run_summary`. Its status is the last `status` field of any result, and not the run's."""
+"""The shape of `workflow_run_summary`. Its status is the last `status` field of any result, and not the run's."""
 
 _FIXED = {
     **dict.fromkeys(TASK_TYPES, record(**_TASK)),
@@ -167,7 +183,7 @@ _FIXED = {
     "wait": record(success=BOOLEAN),
     "terminate": record({"error_code_dropped": BOOLEAN}, reason=TEXT),
     "text_prompt": record(llm_response=TEXT),
-    "http_request": HTTP_RESPONSE,
+    "http_request": _HTTP_RESULT,
     "web_search": record(
         query=TEXT,
         provider=TEXT,
@@ -228,7 +244,7 @@ _FIXED = {
         response=UNKNOWN,
     ),
 }
-CSV_ROWS = list_of(ValueShape("object", item=TEXT))  # Every cell is text.
+_CSV_ROWS = list_of(ValueShape("object", item=TEXT))  # Every cell is text.
 
 _API_FAILURE = ("error", "error_type", "status_code", "code")
 _FAILURE_FIELDS = {
@@ -241,7 +257,7 @@ _PARAMETER_TYPES = {"string": TEXT, "file_url": TEXT, "integer": NUMBER, "float"
 
 
 def result_shape(block: Block) -> ValueShape:
-    """What `<label>_output` holds once the block has succeeded."""
+    """Return the shape of `<label>_output` after the block has succeeded."""
     shape, data = _FIXED.get(block.type, UNKNOWN), block.data
     match block.type:
         case "extraction" | "task":
@@ -255,7 +271,7 @@ def result_shape(block: Block) -> ValueShape:
         case "text_prompt" | "pdf_parser" | "file_url_parser" if data.get("json_schema"):
             return from_schema(data["json_schema"], "json_schema")
         case "file_url_parser":
-            kinds = {"csv": CSV_ROWS, "excel": list_of(MAPPING), "pdf": TEXT, "docx": TEXT, "image": TEXT}
+            kinds = {"csv": _CSV_ROWS, "excel": list_of(MAPPING), "pdf": TEXT, "docx": TEXT, "image": TEXT}
             return kinds.get(_file_type(block), UNKNOWN)
         case "code":
             return _code_shape(block)
@@ -263,12 +279,12 @@ def result_shape(block: Block) -> ValueShape:
 
 
 def label_shape(result: ValueShape) -> ValueShape:
-    """What `<label>` holds, given what `<label>_output` does."""
+    """Return the shape of the bare `<label>`, given that of `<label>_output`."""
     return _with_field(result, "output", result.fields[EXTRACTED]) if EXTRACTED in result.fields else result
 
 
 def label_value(result: Any, earlier: Any = None) -> Any:
-    """The value of `<label>` after a block gave `result`. `earlier` is what the name held until then."""
+    """Return the value of the bare `<label>` after its block gave `result`. `earlier` is its previous value."""
     if not isinstance(result, dict):
         return result
     if EXTRACTED in result:
@@ -279,7 +295,7 @@ def label_value(result: Any, earlier: Any = None) -> Any:
 
 
 def failure_fields(block: Block) -> tuple[str, ...]:
-    """The fields that a result may have after a failure, in place of the usual ones. It may also be null."""
+    """Return the fields that a block's result may have after a failure, in place of the usual ones."""
     return ("failure_reason", "available_keys", *_FAILURE_FIELDS.get(block.type, ()))
 
 
@@ -294,7 +310,7 @@ def _with_field(shape: ValueShape, name: str, value: ValueShape) -> ValueShape:
 
 
 def _file_type(block: Block) -> str:
-    """Skyvern looks at the file itself when the type is left open, so only a plain ending is taken as a sign."""
+    """Return the type of file that a parser reads. Where Skyvern detects that, go by the ending of the URL."""
     written = block.text("file_type")
     ending = block.text("file_url").rpartition(".")[2].lower()
     if written in ("", "auto_detect", "csv"):

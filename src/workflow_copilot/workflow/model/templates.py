@@ -1,4 +1,9 @@
-"""Reads Jinja templates without running them: whether they parse, and which names they use."""
+"""Reads Jinja templates without running them: whether they parse, and which names they use.
+
+Jinja itself decides what is valid. Its tree has no offsets, which renaming needs, and a broken template has no tree, so
+references are found by scanning tokens. Jinja is imported only when needed: most templates only print a path, such as
+`{{ a.b }}`, and the scanner alone handles those.
+"""
 
 import re
 from functools import cache, lru_cache
@@ -9,7 +14,7 @@ from ..wording import advice, escaped, nearest, quote
 if TYPE_CHECKING:
     from jinja2 import Environment, nodes
 
-_DEEPEST = 100
+_MAX_DEPTH = 100
 KEYWORDS = frozenset(
     ["and", "or", "not", "in", "is", "if", "else", "true", "false", "none", "True", "False", "None", "recursive"]
 )
@@ -44,12 +49,14 @@ _BINDING = {
 
 
 class Reference(NamedTuple):
+    """A reference is one use, in a template, of a name that the template does not define itself."""
+
     name: str
     steps: tuple[str | int, ...]
-    """The attributes and items taken from it, as far as they are constant."""
+    """The fields and items taken from the name, as far as they are constant."""
     start: int
     guarded: bool
-    """The template allows for the name being undefined, by a test or a default."""
+    """Whether the template allows for the name being undefined, with a test or a default."""
 
 
 def has_template(text: str) -> bool:
@@ -57,13 +64,13 @@ def has_template(text: str) -> bool:
 
 
 def is_one_expression(text: str) -> bool:
-    """Whether Skyvern evaluates a branch's expression with Jinja. Any other goes to a model."""
+    """Return whether a text is a single `{{ ... }}`. Skyvern gives any other condition of a branch to a model."""
     text = text.strip()
     return text.startswith("{{") and text.endswith("}}") and text.count("{{") == 1
 
 
 def references(text: str) -> list[Reference]:
-    """The names that a template takes from outside. It works by tokens, so a broken template has them too."""
+    """Return the references in a template, which need not be valid."""
     if paths := _only_paths(text):
         return [Reference(tag[1], tuple(tag[2].split(".")[1:]), tag.start(1), False) for tag in paths]
     found: list[Reference] = []
@@ -109,7 +116,7 @@ def references(text: str) -> list[Reference]:
 
 
 def _only_paths(text: str) -> list[re.Match[str]]:
-    """The tags of a text that has none but those like `{{ a.b }}` and `{{ a.b | json }}`, as most have."""
+    """Return a text's tags if all are as simple as `{{ a.b }}` or `{{ a.b | json }}`, and otherwise an empty list."""
     tags = list(_PATH_TAG.finditer(text))
     return tags if 2 * len(tags) == text.count("{") else []
 
@@ -122,7 +129,7 @@ def _steps(text: str) -> tuple[str | int, ...]:
 
 
 def syntax_error(text: str) -> str:
-    """Why Jinja refuses a template, or "" if it does not."""
+    """Return why Jinja refuses a template, or "" if it does not."""
     if _only_paths(text):
         return ""
     from jinja2 import TemplateSyntaxError, nodes
@@ -147,9 +154,9 @@ def syntax_error(text: str) -> str:
     return ""
 
 
-@lru_cache(maxsize=1)  # A template is asked for once for each of its names.
+@lru_cache(maxsize=1)  # Rules ask for the same template once for each name in it.
 def parse(text: str) -> "nodes.Template | None":
-    """Jinja's tree, which must not be changed, or None if it has none. This is slow, so look at the tokens first."""
+    """Return Jinja's tree of a template, or None if it is invalid or too deep. This is slow. Do not modify the tree."""
     from jinja2 import TemplateSyntaxError
 
     try:
@@ -160,9 +167,9 @@ def parse(text: str) -> "nodes.Template | None":
 
 
 def _is_shallow(tree: "nodes.Node") -> bool:
-    """A long chain such as `a + b + ...` parses without recursion, but cannot be walked without."""
+    """Return whether a tree is shallow enough to walk recursively. Jinja parses even a very long `a + b + ...`."""
     level = [tree]
-    for _ in range(_DEEPEST):
+    for _ in range(_MAX_DEPTH):
         level = [child for node in level for child in node.iter_child_nodes()]
         if not level:
             return True
@@ -170,7 +177,7 @@ def _is_shallow(tree: "nodes.Node") -> bool:
 
 
 def only_expression(text: str) -> Any:
-    """The node of a template that is one `{{ ... }}` and nothing else, or None."""
+    """Return the expression's node if a template is one `{{ ... }}` and nothing else, and otherwise None."""
     tree = parse(text)
     printed = getattr(tree.body[0], "nodes", []) if tree and len(tree.body) == 1 else []
     return printed[0] if len(printed) == 1 else None

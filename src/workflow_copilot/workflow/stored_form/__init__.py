@@ -1,1 +1,1 @@
-"""The shape in which Skyvern stores and returns a workflow, and the way there and back."""
+"""This package converts a workflow to and from the shape in which Skyvern stores and returns it."""

@@ -1,4 +1,4 @@
-"""Turns a converted definition, or what Skyvern's API returns, back into what its create API takes."""
+"""Turns a stored definition, or a workflow that Skyvern's API returned, back into what its create API takes."""
 
 from typing import Any
 
@@ -8,13 +8,12 @@ from ..document.tree import plain, put, rename_key, same
 from ..format.schema import BRANCH, DEFINITION, SMTP_FIELDS, WORKFLOW, FieldKind
 from ..limits import DEPTH_CEILING
 from ..model.parts import Block, Form, Parameter, Part, Workflow
-from .to_stored import CONVERTED_BLOCKS, SMTP_PLACEHOLDER, platform_smtp_description
+from .to_stored import CONVERTED_BLOCKS, DEFAULT_MAX_STEPS, SMTP_PLACEHOLDER, platform_smtp_description
 
 UNTITLED = "Untitled workflow"
 
-# What Skyvern adds to what it was given.
+# Skyvern adds these fields when it stores a block or a parameter.
 _RECORD_FIELDS = frozenset(["workflow_id", "created_at", "modified_at", "deleted_at", "output_parameter", "id"])
-_FILLED_STEPS = {"action": 1, "validation": 2}
 
 
 class ExportError(ValueError):
@@ -33,7 +32,7 @@ def form_of(root: dict[Any, Any]) -> Form:
 
 
 def export(definition: dict[str, Any]) -> str:
-    """Clean YAML that Skyvern accepts, without generated fields or written-out defaults."""
+    """Return a stored definition as YAML that Skyvern accepts, without generated fields and without default values."""
     _check_data(definition)
     root = plain(definition)
     workflow = Workflow(Source(""), root)
@@ -55,12 +54,12 @@ def export(definition: dict[str, Any]) -> str:
             raise ExportError(f"{parameter} has a parameter_type that Skyvern's create API does not take")
     unconvert(workflow)
     for part in workflow.parts():
-        _tidy(part)
+        _drop_defaults(part)
     return dump(as_whole_workflow(root))
 
 
 def as_whole_workflow(root: dict[Any, Any]) -> dict[Any, Any]:
-    """A bare definition under a title. Top-level settings that were written beside its blocks stay on top."""
+    """Wrap a bare definition in a workflow with a title. Settings written beside its blocks move to the top level."""
     if "workflow_definition" in root:
         if root.get("title") is None:
             put(root, "title", UNTITLED, after=None)
@@ -71,7 +70,7 @@ def as_whole_workflow(root: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def unconvert(workflow: Workflow) -> None:
-    """Undo conversion, in place: embedded parameters become keys again, and what Skyvern generated goes."""
+    """Undo conversion in place: replace embedded parameters with their keys, and remove what Skyvern generated."""
     if workflow.settings:
         root = workflow.root
         for key in [key for key in root if key not in WORKFLOW.fields]:
@@ -92,7 +91,7 @@ def unconvert(workflow: Workflow) -> None:
 
 
 def _added_parameters(workflow: Workflow) -> set[int]:
-    """The ids of the outputs, and of the SMTP secrets that Skyvern added for send_email and that nothing else names."""
+    """Return the `id()` of each parameter that Skyvern added: outputs, and SMTP secrets that only send_email uses."""
     smtp = [p for p in workflow.parameters if p.data.get("description") == platform_smtp_description(p.key)]
     parts: list[Part] = [*workflow.blocks, *workflow.parameters] if smtp else []
     bindings = repr([[part.data.get(field) for field in ("parameters", "loop_over", "source")] for part in parts])
@@ -126,17 +125,18 @@ def _unembed_block(block: Block, declared: set[str]) -> None:
 
 
 def _unembed(data: dict[Any, Any], embedded: str, field: str) -> None:
+    """Replace the parameter in the field `embedded` with its key, and rename that field to `field`."""
     if isinstance(data.get(embedded), dict):
         data[embedded] = data[embedded].get("key")
         rename_key(data, embedded, field)
 
 
-def _tidy(part: Part) -> None:
-    """Drop the defaults, and put the fields in the schema's order."""
+def _drop_defaults(part: Part) -> None:
+    """Remove the fields that have their default value, and put the others in the schema's order."""
     data, fields = part.data, part.shape.fields
     defaults = dict(part.shape.defaults)
-    if part.shape.name in _FILLED_STEPS:
-        defaults["max_steps_per_run"] = _FILLED_STEPS[part.shape.name]
+    if part.shape.name in DEFAULT_MAX_STEPS:
+        defaults["max_steps_per_run"] = DEFAULT_MAX_STEPS[part.shape.name]
     if part.shape.name == "send_email":
         defaults["file_attachments"] = []
         del defaults["sender"]
@@ -161,6 +161,7 @@ def _tidy(part: Part) -> None:
 
 
 def _check_data(definition: Any) -> None:
+    """Raise ExportError unless the definition is a JSON object that is not nested too deeply."""
     if not isinstance(definition, dict):
         raise ExportError("the definition must be an object")
     todo: list[tuple[Any, int]] = [(definition, 1)]

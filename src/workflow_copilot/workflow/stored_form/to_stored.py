@@ -1,4 +1,8 @@
-"""Skyvern's converted definition: the shape in which it stores, returns and runs a workflow."""
+"""Converts a workflow to the definition that Skyvern stores, returns and runs.
+
+In that definition every field has a value, every block has an output parameter, and a parameter is embedded whole
+wherever the text names its key.
+"""
 
 import math
 import time
@@ -9,6 +13,7 @@ from typing import Any
 
 from ..format.schema import BLOCK_TYPES, DEFINITION, SMTP_FIELDS, FieldKind, Shape
 from ..format.values import cast_default, coerce
+from ..model.loops import REFERENCE, reference_expression
 from ..model.parts import Block, Parameter, Workflow
 from ..model.templates import is_one_expression
 
@@ -19,6 +24,7 @@ LOGIN_GOAL = (
     "find the sign-in form, closing any pop-up in the way, fill it in and submit it, and enter a verification code if "
     "one is asked for. Stop if the site rejects the credentials. You are done when you are signed in."
 )
+DEFAULT_MAX_STEPS = {"action": 1, "validation": 2}
 SMTP_PLACEHOLDER = "UNUSED_CUSTOM_SMTP_PLACEHOLDER"
 _PLATFORM_SMTP = {
     "smtp_host": "SKYVERN_SMTP_HOST_AWS_SES",
@@ -45,7 +51,7 @@ _TASK = BLOCK_TYPES["task"].defaults | {
     "download_timeout": None,
     "include_extracted_text": True,
 }
-# What each type has besides its own fields. The types that drive the browser all carry every field of a task.
+# The fields that conversion adds to each type. Every type that drives the browser gets all fields of a task.
 _ADDED: dict[str, Data] = {
     "task": _TASK,
     "navigation": _TASK,
@@ -78,11 +84,11 @@ def _blank_block(shape: Shape) -> Data:
 
 
 CONVERTED_BLOCKS = {name: _blank_block(shape) for name, shape in BLOCK_TYPES.items()}
-"""Each block type's converted fields, with their defaults."""
+"""The fields that each block type has after conversion, with their defaults."""
 
 
 def converted_definition(workflow: Workflow, workflow_id: str) -> Data:
-    """The definition of a workflow that has no errors. A parameter's embedded copies are one and the same object."""
+    """Convert a workflow that has no errors. All embedded copies of a parameter are the same object."""
     return _Converter(workflow, workflow_id).definition()
 
 
@@ -102,7 +108,7 @@ class _Converter:
                 "key": key,
                 "description": f"Output parameter for block {block.label}",
             }
-            self.parameters[key] = self.recorded(output, self.now)
+            self.parameters[key] = self.with_record_fields(output, self.now)
         emails = [block for block in workflow.blocks if block.type == "send_email"]
         only_gmail = bool(emails) and all(block.data.get("transport") == "gmail" for block in emails)
         for parameter in sorted(workflow.parameters, key=lambda parameter: parameter.type == "context"):
@@ -120,7 +126,8 @@ class _Converter:
             retry["error_codes"] = retry["error_codes"] and list(dict.fromkeys(retry["error_codes"]))
         return result
 
-    def recorded(self, parameter: Data, now: str) -> Data:
+    def with_record_fields(self, parameter: Data, now: str) -> Data:
+        """Add the ids and timestamps that Skyvern's database gives a parameter."""
         name, prefix = _IDS[parameter["parameter_type"]]
         parameter[f"{name}_parameter_id"] = f"{prefix}_{next(self.ids)}"
         parameter["workflow_id"] = self.workflow_id
@@ -131,7 +138,7 @@ class _Converter:
     def parameter(self, parameter: Parameter) -> Data:
         result = _read(parameter.data, parameter.shape, parameter.shape.defaults)
         if parameter.type == "context":
-            source = self.embedded(result.pop("source_parameter_key"))
+            source = self.parameters.get(result.pop("source_parameter_key"))
             return result | {"source": source, "value": None}
         if parameter.type == "workflow":
             result["default_value"] = _json(
@@ -145,18 +152,15 @@ class _Converter:
             result["fallback_credential_ids"] = [
                 other for other in fallbacks if other != result["credential_id"]
             ] or None
-        return self.recorded(result, self.now + "Z")
-
-    def embedded(self, key: str) -> Data | None:
-        return self.parameters.get(key)
+        return self.with_record_fields(result, self.now + "Z")
 
     def block(self, block: Block) -> Data:
-        data, kind = block.data, block.type
-        result = _read(data, block.shape, CONVERTED_BLOCKS[kind])
+        data = block.data
+        result = _read(data, block.shape, CONVERTED_BLOCKS[block.type])
         result["output_parameter"] = self.parameters[f"{block.label}_output"]
         if "parameters" in result:
             keys = data.get("parameter_keys") if "parameter_keys" in block.shape.fields else None
-            result["parameters"] = [self.embedded(key) for key in keys] if keys else []
+            result["parameters"] = [self.parameters.get(key) for key in keys] if keys else []
         if "engine" in result:
             if result["engine"] is None:
                 del result["engine"]
@@ -164,30 +168,51 @@ class _Converter:
                 del result["engine_pinned"]
         if block.body:
             result["loop_blocks"] = [self.block(inner) for inner in block.body.blocks]
-        if kind in _FINISHERS:
-            _FINISHERS[kind](self, block, result)
+        self.finish(block, result)
         return result
 
-    def for_loop(self, block: Block, result: Data) -> None:
-        named = self.embedded(block.text("loop_variable_reference").strip(" {}"))
-        result["loop_over"] = named or self.embedded(block.text("loop_over_parameter_key"))
+    def finish(self, block: Block, result: Data) -> None:
+        """Make the changes that Skyvern makes only to blocks of certain types."""
+        match block.type:
+            case "for_loop":
+                named = self.parameters.get(reference_expression(block.text(REFERENCE)))
+                result["loop_over"] = named or self.parameters.get(block.text("loop_over_parameter_key"))
+            case "conditional":
+                for branch in result["branch_conditions"]:
+                    branch["id"] = str(uuid.uuid4())
+                    if criteria := branch["criteria"]:
+                        is_jinja = is_one_expression(criteria["expression"])
+                        criteria["criteria_type"] = "jinja2_template" if is_jinja else "prompt"
+            case "send_email":
+                self.finish_email(block, result)
+            case "login" if not block.text("navigation_goal").strip():
+                result["navigation_goal"] = LOGIN_GOAL
+            case "action" | "validation" if result["max_steps_per_run"] is None:
+                result["max_steps_per_run"] = DEFAULT_MAX_STEPS[block.type]
+            case "code":
+                result["steps"] = None
+            case "terminate" | "web_search" | "file_upload" | "file_download":
+                for field in ("reason", "error_code", "no_results_error_code", "no_match_error_code", "endpoint_url"):
+                    if result.get(field) is not None:
+                        result[field] = result[field].strip() or None
+            case "text_prompt" | "pdf_fill" | "split_pdf":
+                # A server drops a constant llm_key that it does not know, and which it knows depends on its settings.
+                key = block.text("llm_key").strip()
+                result["llm_key"] = key if ("{{" in key or "{%" in key) and not result["model"] else None
+        if block.type in ("validation", "task_v2"):
+            result["disable_cache"] = False
 
-    def conditional(self, block: Block, result: Data) -> None:
-        for branch in result["branch_conditions"]:
-            branch["id"] = str(uuid.uuid4())
-            if criteria := branch["criteria"]:
-                criteria["criteria_type"] = "jinja2_template" if is_one_expression(criteria["expression"]) else "prompt"
-
-    def send_email(self, block: Block, result: Data) -> None:
+    def finish_email(self, block: Block, result: Data) -> None:
+        """Embed the four SMTP secrets: the workflow's own, Skyvern's, or placeholders if the block needs none."""
         gmail, custom = result["transport"] == "gmail", bool(block.text("custom_smtp_host").strip())
         for field in ("file_attachments", "cc", "bcc"):
             result[field] = list(result[field] or ())
         for field, name in SMTP_FIELDS.items():
             key = block.text(field) or name
-            secret = self.embedded(key)
+            secret = self.parameters.get(key)
             if gmail or not secret or secret["parameter_type"] != "aws_secret":
                 secret = {"parameter_type": "aws_secret", "key": name, "description": platform_smtp_description(name)}
-                secret = self.recorded(secret | {"aws_key": _PLATFORM_SMTP[name]}, self.now + "Z")
+                secret = self.with_record_fields(secret | {"aws_key": _PLATFORM_SMTP[name]}, self.now + "Z")
                 if gmail or custom:
                     secret["key"] = f"gmail-unused-{name}" if gmail else name
                     secret["description"] = (
@@ -202,40 +227,9 @@ class _Converter:
                     self.parameters[key] = secret
             result[name] = secret
 
-    def fill_in(self, block: Block, result: Data) -> None:
-        match block.type:
-            case "login" if not block.text("navigation_goal").strip():
-                result["navigation_goal"] = LOGIN_GOAL
-            case "action" | "validation" if result["max_steps_per_run"] is None:
-                result["max_steps_per_run"] = 1 if block.type == "action" else 2
-            case "code":
-                result["steps"] = None
-        if block.type in ("validation", "task_v2"):
-            result["disable_cache"] = False
-
-    def trim(self, block: Block, result: Data) -> None:
-        for field in ("reason", "error_code", "no_results_error_code", "no_match_error_code", "endpoint_url"):
-            if result.get(field) is not None:
-                result[field] = result[field].strip() or None
-
-    def choose_model(self, block: Block, result: Data) -> None:
-        # Which fixed keys a server knows depends on its configuration, and it drops the others.
-        key = block.text("llm_key").strip()
-        result["llm_key"] = key if ("{{" in key or "{%" in key) and not result["model"] else None
-
-
-_FINISHERS = {
-    "for_loop": _Converter.for_loop,
-    "conditional": _Converter.conditional,
-    "send_email": _Converter.send_email,
-    **dict.fromkeys(["login", "action", "validation", "task_v2", "code"], _Converter.fill_in),
-    **dict.fromkeys(["terminate", "web_search", "file_upload", "file_download"], _Converter.trim),
-    **dict.fromkeys(["text_prompt", "pdf_fill", "split_pdf"], _Converter.choose_model),
-}
-
 
 def _read(data: Data, shape: Shape, blank: Data) -> Data:
-    """`blank` with the values that `data` gives its fields. Blocks and parameters are left to the caller."""
+    """Return a copy of `blank` with the values that `data` has for its fields, except lists of blocks or parameters."""
     result = blank.copy()
     fields = shape.fields
     for key, value in data.items():
@@ -256,7 +250,7 @@ def _read(data: Data, shape: Shape, blank: Data) -> Data:
 
 
 def _json(value: Any) -> Any:
-    """A copy of user data as JSON holds it: with text for keys, and null for what is not a finite number."""
+    """Copy a value as JSON would hold it: keys become text, and infinity and NaN become null."""
     if isinstance(value, dict):
         return {
             key if type(key) is str else str(key).lower() if type(key) is bool else str(key): item

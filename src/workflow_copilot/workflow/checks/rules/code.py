@@ -11,7 +11,7 @@ from ...document.tree import span_of
 from ...format.schema import LOOP_VARIABLES, RUN_VARIABLES
 from ...model.analysis import Analysis, Finding
 from ...model.parts import Block
-from ...model.python_code import REFUSED_ATTRIBUTES, Fault, free_names, why_refused, words
+from ...model.python_code import REFUSED_ATTRIBUTES, SyntaxFault, free_names, why_refused, words
 from ...model.references import listed_keys
 from ...wording import escaped, quote
 from ..rule import rule
@@ -21,7 +21,7 @@ from ..rule import rule
 def python_syntax(workflow: Analysis) -> Iterator[Finding]:
     """The code of a code block is not valid Python."""
     for block, parsed in workflow.code.items():
-        if isinstance(parsed, Fault):
+        if isinstance(parsed, SyntaxFault):
             message = f"the code of {block} is not valid Python: {escaped(parsed.message)}; see its line {parsed.line}"
             yield Finding(block, ("code",), message, offsets=code_line(workflow, block, parsed.line))
 

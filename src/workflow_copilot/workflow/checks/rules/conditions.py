@@ -143,7 +143,11 @@ def status_never_seen(workflow: Analysis) -> Iterator[Finding]:
             continue
         if user is None or (user, maker) in reported or _is_reached_after_failure(workflow, maker, user, timing):
             continue
-        tests = (test for test in comparisons(workflow.to_study(use)) if test.path[:2] == (use.name, ("status_code",)))
+        tests = (
+            test
+            for test in comparisons(workflow.template_to_parse(use))
+            if test.path[:2] == (use.name, ("status_code",))
+        )
         if any(_asks_for_error(test, user) for test in tests):
             reported.add((user, maker))
             fault = f"to test for an error status, but any outside 200 to 299 fails {maker} before that is reached"

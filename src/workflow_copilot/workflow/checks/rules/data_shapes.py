@@ -26,7 +26,7 @@ _FALLBACK = re.compile(r"\b(?:or|defined|else)\b|(?:default|get)\([^()]*\w[.\[]"
 def unknown_output_field(workflow: Analysis) -> Iterator[Finding]:
     """A template or code takes a field that a result, a loop's item or a parameter cannot have."""
     for use in _suspects(workflow):
-        paths = [path for path in template_paths(workflow.to_study(use)) if path.name == use.name]
+        paths = [path for path in template_paths(workflow.template_to_parse(use)) if path.name == use.name]
         yield from _dead_ends(workflow, use, workflow.shapes.of_name(use.name, use.part.block), paths)
     for use, shape, paths in _read_by_code(workflow):
         yield from _dead_ends(workflow, use, shape, paths)
@@ -123,7 +123,7 @@ def mismatched_comparison(workflow: Analysis) -> Iterator[Finding]:
         kind = workflow.shapes.of_path(use.path, use.part.block).type
         if kind not in _WITH_OTHER_TYPE or not search(_WITH_OTHER_TYPE[kind], use.template):
             continue
-        for path, sign, constant, is_cast in comparisons(workflow.to_study(use)):
+        for path, sign, constant, is_cast in comparisons(workflow.template_to_parse(use)):
             if path != use.path or is_cast or sign in ("in", "notin"):
                 continue
             if kind == "string" and type(constant) in (int, float):

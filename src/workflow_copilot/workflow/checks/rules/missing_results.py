@@ -40,7 +40,10 @@ def _is_missed_at_first(workflow: Analysis, use: Use, user: Block) -> bool:
         return maker is not None and workflow.timing(maker, user) in (Timing.NEVER, Timing.EARLIER_PASS)
 
     least = Effect.FAILS if use.part.shape is CRITERIA else Effect.EMPTY
-    return use.in_template and effect_of_missing(workflow.to_study(use), use.name, first_pass=has_not_run) >= least
+    return (
+        use.in_template
+        and effect_of_missing(workflow.template_to_parse(use), use.name, first_pass=has_not_run) >= least
+    )
 
 
 @rule("output-may-be-missing", Severity.WARNING)
@@ -54,7 +57,7 @@ def output_may_be_missing(workflow: Analysis) -> Iterator[Finding]:
         if (use.part, use.steps, use.name) in judged or use.steps[0] == "parameter_keys":
             continue
         judged.add((use.part, use.steps, use.name))
-        effect = effect_of_missing(workflow.to_study(use), use.name) if use.in_template else Effect.EMPTY
+        effect = effect_of_missing(workflow.template_to_parse(use), use.name) if use.in_template else Effect.EMPTY
         is_harmless_if_empty = timing is not Timing.ON_SOME_PATHS or use.part.shape is CRITERIA
         if effect < (Effect.FAILS if is_harmless_if_empty else Effect.EMPTY) or is_behind_a_test(workflow, maker, user):
             continue
@@ -90,7 +93,7 @@ def _skipped(workflow: Analysis, use: Use, maker: Block, user: Block, timing: Ti
     loop = shared_loop(maker, user)
     if not loop or not _may_be_skipped(workflow, maker, user, timing):
         return ""
-    if effect_of_missing(workflow.to_study(use), use.name) is not Effect.ALLOWED_FOR:
+    if effect_of_missing(workflow.template_to_parse(use), use.name) is not Effect.ALLOWED_FOR:
         return ""
     fault = f"but in a pass of {loop} that skips {maker}, its result is left over from an earlier pass"
     return f"{fault}; use it only where that block has run, or test the condition that leads to it"
@@ -101,7 +104,10 @@ def _started_again(workflow: Analysis, use: Use, maker: Block, user: Block, timi
     loop = user if user in maker.loops else shared_loop(maker, user)
     if timing is not Timing.EARLIER_PASS or not loop or loop.type != "while_loop" or not loop.scope.loop:
         return ""
-    if effect_of_missing(workflow.to_study(use), use.name, first_pass=lambda _: False) is not Effect.ALLOWED_FOR:
+    if (
+        effect_of_missing(workflow.template_to_parse(use), use.name, first_pass=lambda _: False)
+        is not Effect.ALLOWED_FOR
+    ):
         return ""
     fault = f"but when {loop} starts again, the result of {maker} is left over from the last pass of {loop.scope.loop}"
     return f'{fault}; tell the first pass by "current_index == 0"'
