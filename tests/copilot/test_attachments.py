@@ -81,7 +81,8 @@ async def test_what_does_not_fit_is_only_named_and_the_rest_outlasts_a_summary(s
     model.play(set_wait(10).model_copy(update={"input_tokens": 29_000}), Step(text="A summary."), DONE)
     events = await send(service, attachments=[file("book.pdf", pdf(*"abcdefgh")), file("form.png", noise())])
     assert "compaction" in map(kind, events)
-    for request in model.requests[::2]:
+    before_summary, _, after_summary = model.requests
+    for request in (before_summary, after_summary):
         assert seen_files(request) == [("image/png", noise())] and '"shown_below": false' in told(request)
 
 

@@ -81,7 +81,7 @@ async def test_nothing_runs_unless_the_user_allows_it(connected, model, skyvern)
 
 async def test_with_no_skyvern_the_tools_are_the_same_and_say_so(service, model):
     await run_tested(service, model, TEST, call("list_credentials"), call("read_run"), DONE)
-    assert all(told(request).startswith("Unavailable") for request in model.requests[1:])
+    assert [told(request).startswith("Unavailable") for request in model.requests[1:]] == [True] * 3
 
 
 async def test_an_edit_after_the_test_is_only_checked(connected, model):
@@ -112,6 +112,7 @@ async def test_a_text_that_failed_its_test_is_not_proposed(start, model, skyvern
         skyvern.faults.append(Fault("POST /v1/workflows", 422, {"detail": "No such engine"}, times=1))
     events = await run_tested(service, model, set_wait(9), TEST, DONE, DONE)
     assert kind(events[-1]) == "user_action_required" and not skyvern.live
+    assert len(skyvern.runs) == (how != "is refused")
     assert all(run.readings[0].status != "running" for run in skyvern.runs.values())
 
 

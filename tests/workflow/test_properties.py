@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+from collections import Counter
 
 import jinja2
 import jinja2.meta
@@ -154,6 +155,7 @@ def runs(text, without=()):
 
 
 def test_adding_moving_or_removing_a_block_leaves_the_order_of_the_others():
+    applied = Counter()
     for rng in seeds(200):
         data = generate.sound(rng)
         text, edit = json.dumps(data), generate.edit(rng, data, 0)
@@ -166,6 +168,8 @@ def test_adding_moving_or_removing_a_block_leaves_the_order_of_the_others():
             touched = {item["label"] for item in generate.blocks_in(subject)}
             with contextlib.suppress(EditError):
                 assert runs(apply_edits(text, parse_edits([edit])), touched) == runs(text, touched), (text, edit)
+                applied[edit["op"]] += 1
+    assert min(applied[op] for op in ("add_block", "move_block", "remove_block")) >= 5, applied
 
 
 def test_safe_repair_of_one_slip_gives_back_the_run_that_was_meant():
@@ -186,6 +190,7 @@ def test_safe_repair_of_one_slip_gives_back_the_run_that_was_meant():
 
 
 def test_edits_of_a_broken_workflow_are_applied_or_refused():
+    applied = 0
     for rng in seeds(200):
         data = generate.miswired(rng)
         edits = parse_edits([generate.edit(rng, data, number) for number in range(3)])
@@ -193,6 +198,8 @@ def test_edits_of_a_broken_workflow_are_applied_or_refused():
             change(rng, data)
         with contextlib.suppress(EditError):
             load(apply_edits(generate.written(rng, data), edits))
+            applied += 1
+    assert applied > 20
 
 
 @pytest.mark.parametrize("mode", RepairMode)
@@ -233,16 +240,20 @@ def test_any_text_gives_diagnostics_and_repair_does_nothing_the_second_time():
         data = generate.sound(rng)
         text = generate.garbled(rng, generate.written(rng, data if rng.random() < 0.8 else data["workflow_definition"]))
         assert_repair_settles(text, rng.choice(list(RepairMode)), whole=rng.random() < 0.5)
-        assert all(text[part.start : part.end] == part.text for part in split_bundle(text))
+        parts = split_bundle(text)
+        assert parts and all(text[part.start : part.end] == part.text for part in parts)
 
 
 def test_any_value_in_any_field_gives_diagnostics_and_what_is_valid_exports():
+    exported = 0
     for rng in seeds(250):
         result = assert_repair_settles(
             generate.written(rng, generate.mistyped(rng)), RepairMode.BEST_EFFORT, whole=False
         )
         if result.definition:
             assert check(export(result.definition), whole=True).valid, result.text
+            exported += 1
+    assert exported >= 5
 
 
 def test_repairing_a_slip_changes_no_other_value():
@@ -259,73 +270,12 @@ def test_repairing_a_slip_changes_no_other_value():
 
 
 TEMPLATE_PIECES = [
-    *(
-        "{{ ",
-        " }}",
-        "{{ a }}",
-        "{% if a %}",
-        "{% elif b %}",
-        "{% else %}",
-        "{% endif %}",
-        "{% for x in a %}",
-        "{% endfor %}",
-    ),
-    *(
-        "a",
-        "b.c",
-        "x",
-        "[0]",
-        "['k']",
-        ".d",
-        " | upper",
-        "|default('}}')",
-        " | nope",
-        "(",
-        ")",
-        "()",
-        ",",
-        " and ",
-        " or ",
-    ),
-    *(
-        " not ",
-        " in ",
-        " is defined",
-        " is ",
-        " if ",
-        " else ",
-        " == ",
-        " > ",
-        "-",
-        "+",
-        "~",
-        " % ",
-        "*",
-        "/",
-        "'s'",
-        "'",
-        "1",
-    ),
-    *(
-        "01",
-        "1.5",
-        "true",
-        "{",
-        "}",
-        "%",
-        "{#",
-        "#}",
-        "{%- ",
-        " -%}",
-        "=",
-        " ",
-        "\n",
-        "é",
-        "loop",
-        "{% raw %}",
-        "{% endraw %}",
-    ),
-]
+    "{{ ", " }}", "{{ a }}", "{% if a %}", "{% elif b %}", "{% else %}", "{% endif %}", "{% for x in a %}",
+    "{% endfor %}", "a", "b.c", "x", "[0]", "['k']", ".d", " | upper", "|default('}}')", " | nope", "(", ")", "()",
+    ",", " and ", " or ", " not ", " in ", " is defined", " is ", " if ", " else ", " == ", " > ", "-", "+", "~",
+    " % ", "*", "/", "'s'", "'", "1", "01", "1.5", "true", "{", "}", "%", "{#", "#}", "{%- ", " -%}", "=", " ", "\n",
+    "é", "loop", "{% raw %}", "{% endraw %}",
+]  # fmt: skip
 
 
 def test_the_quick_template_check_agrees_with_jinja():
@@ -345,11 +295,11 @@ def test_the_quick_template_check_agrees_with_jinja():
             assert templates.syntax_error(text), text
             continue
         if not templates.syntax_error(text):
-            valid += 1
             with contextlib.suppress(jinja2.TemplateAssertionError):
                 names = {node.name for node in tree.find_all(jinja2.nodes.Name)}
                 found = {reference.name for reference in templates.references(text)}
                 undeclared = jinja2.meta.find_undeclared_variables(tree) - templates.KEYWORDS - {"loop"}
                 if "is" not in names:  # Jinja lets a variable have this name, but no key can.
                     assert undeclared <= found <= names, text
+                    valid += 1
     assert valid > 500

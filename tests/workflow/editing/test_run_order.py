@@ -180,16 +180,15 @@ def test_a_moved_block_runs_where_it_was_put_and_the_others_as_before():
     assert moved > 150
 
 
-def assert_adds(data, place):
-    if after := edited(data, {"op": "add_block", "block": block("new"), **place}):
-        assert_placed(runs(after), "new", place, data)
-        assert may_end_early(data, (), place) or without(runs(after), {"new"}) == runs(data)
-
-
 def test_an_added_block_runs_where_it_was_put_and_the_others_as_before():
     for rng in seeds(150):
         data = valid_workflow(rng)
-        assert_adds(data, any_place(rng, data))
+        place = any_place(rng, data)
+        after = edited(data, {"op": "add_block", "block": block("new"), **place})
+        assert (after is None) == (place == {"after": "tidy"}), "only a place after the finally block is refused"
+        if after:
+            assert_placed(runs(after), "new", place, data)
+            assert may_end_early(data, (), place) or without(runs(after), {"new"}) == runs(data)
 
 
 def body_of(text):
@@ -206,9 +205,8 @@ CHAIN = [block("a", next_block_label="b"), block("b", next_block_label="c"), blo
 @pytest.mark.parametrize("listed", list(permutations(CHAIN)), ids=lambda listed: "".join(b["label"] for b in listed))
 def test_a_chain_in_a_version_1_loop_follows_its_links_however_it_is_listed(listed):
     text = in_version_1_loop([*listed, block("d")])
-    if not check(text).valid:
-        repaired = repair(text)
-        assert repaired.valid and runs(load(repaired.text)) == {("", "each"), ("each", *"abcd")}
+    repaired = repair(text)
+    assert repaired.valid and runs(load(repaired.text)) == {("", "each"), ("each", *"abcd")}
     for label, place, order in [
         ("a", {"before": "b"}, "abc"),
         ("c", {"after": "b"}, "abc"),

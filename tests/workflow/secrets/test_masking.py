@@ -1,3 +1,4 @@
+import contextlib
 import json
 import re
 
@@ -6,6 +7,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.generate import seeds
 from tests.support.sketch import block, parameter, workflow
 from workflow_copilot.workflow import apply_edits, parse_edits
 from workflow_copilot.workflow.secrets import masking
@@ -263,14 +265,14 @@ def test_any_secret_survives_any_style(secret, written, rewritten):
     assert yaml.safe_load(restore(new, real)) == {**document, "title": "new"}
 
 
-@settings(derandomize=True, max_examples=80, deadline=None, database=None)
-@given(st.integers(0, len(TEXT)), st.integers(0, 30), st.text("\n \t:-#'\"&*!{}[]|>\\,", max_size=3))
-def test_damaged_text_is_masked_and_restored_or_refused(at, cut, inserted):
-    damaged = TEXT[:at] + inserted + TEXT[at + cut :]
-    masked = mask(damaged)
-    assert masked.count("\n") == damaged.count("\n")
-    try:
-        restored = restore(masked + "\n# note\n", damaged)
-    except MaskError:
-        return
-    assert "__MASKED_" not in restored
+def test_damaged_text_is_masked_and_restored_or_refused():
+    restored = 0
+    for rng in seeds(80):
+        at, inserted = rng.randint(0, len(TEXT)), rng.choices("\n \t:-#'\"&*!{}[]|>\\,", k=rng.randint(0, 3))
+        damaged = TEXT[:at] + "".join(inserted) + TEXT[at + rng.randint(0, 30) :]
+        masked = mask(damaged)
+        assert masked.count("\n") == damaged.count("\n")
+        with contextlib.suppress(MaskError):
+            assert "__MASKED_" not in restore(masked + "\n# note\n", damaged)
+            restored += 1
+    assert restored > 15

@@ -1,13 +1,11 @@
 """Wherever a secret is put, and however it is spelled, nothing that is made from the workflow shows it."""
 
-import contextlib
-
 import pytest
-from hypothesis import given, settings
-from tests.support.extra import FIELDS, INSIDE_TEXT, SPELLINGS, hidden_secrets, is_in, spelled, workflow_with
+from hypothesis import assume, given, settings
 
+from tests.support.hidden import FIELDS, INSIDE_TEXT, SPELLINGS, hidden_secrets, is_in, spelled, workflow_with
 from tests.support.sketch import block, parameter, workflow
-from workflow_copilot.workflow import RepairMode, Source, SourceError, check, repair
+from workflow_copilot.workflow import RepairMode, Source, WorkflowText, check, repair
 from workflow_copilot.workflow.secrets.in_workflow import Secrets
 from workflow_copilot.workflow.secrets.masking import restore
 from workflow_copilot.workflow.secrets.redact import redact_message
@@ -43,8 +41,8 @@ def test_any_secret_in_any_place_and_spelling(case):
 def test_checks_and_masking_find_the_same(case):
     secret, text = case
     text = text.replace("wait_sec: 5", f"wait_sec: {secret}")  # In a block that has no sign of a secret.
-    with contextlib.suppress(SourceError):
-        assert Secrets(Source(text)).masked == Secrets(text).masked
+    assume(WorkflowText(text).parses)  # Hypothesis fails the test if too few texts do.
+    assert Secrets(Source(text)).masked == Secrets(text).masked
 
 
 def test_every_spelling_of_a_password():

@@ -14,6 +14,8 @@ RECORDS = sorted((Path(__file__).parent / "runs").glob("*.cases.yaml"))
 @pytest.mark.parametrize("record", RECORDS, ids=lambda path: path.name.removesuffix(".cases.yaml"))
 def test_the_simulator_does_what_skyvern_did(record):
     workflow = read_workflow(record.with_name(record.name.replace(".cases", "")).read_text())
-    for case in read_cases(record.read_text(), workflow):
+    cases = read_cases(record.read_text(), workflow)
+    assert cases
+    for case in cases:
         assert {"outcome", "path", "requests"} <= case.expect.keys()
         assert [str(difference) for difference in run_case(workflow, case).differences] == []
