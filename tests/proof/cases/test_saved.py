@@ -12,6 +12,7 @@ from workflow_copilot.v1.activity_pb2 import ReplayRunsRequest
 from workflow_copilot.v1.cases_pb2 import CaseVerdict, GetCasesRequest, UpdateCasesRequest
 from workflow_copilot.v1.proposal_pb2 import HoldReason, ProposalState
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, DeleteWorkflowRequest
+from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow import load
 
 BREAK = set_field("send", "body.id", "{{ current_value.name }}")
@@ -63,6 +64,20 @@ async def test_a_write_names_its_base_and_shows_mistakes_and_the_cases_go_with_t
     await service.workflows.DeleteWorkflow(DeleteWorkflowRequest(workflow_id=orders))
     with refused("NOT_FOUND", "WORKFLOW_NOT_FOUND"):
         await saved(service, orders)
+
+
+async def test_a_read_that_overlaps_a_write_shows_one_revision(service, orders, monkeypatch):
+    await save(service, orders, base_revision=1, from_file=True)
+    run = Workers.run
+
+    async def run_after_a_write(*args):
+        monkeypatch.setattr(Workers, "run", run)
+        await save(service, orders, CASES + "# Edited meanwhile.\n", base_revision=2, from_file=True)
+        return await run(*args)
+
+    monkeypatch.setattr(Workers, "run", run_after_a_write)
+    first, second = await saved(service, orders), await saved(service, orders)
+    assert [(one.revision, one.matches_file) for one in (first, second)] == [(2, True), (3, True)]
 
 
 async def test_the_model_is_told_of_a_case_that_it_broke_and_fixes_it(service, model, orders):

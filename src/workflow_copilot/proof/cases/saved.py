@@ -39,10 +39,8 @@ class WorkflowCases:
     workflow_id: str
 
     async def get(self) -> Cases:
-        latest = await self._latest_text()
-        change = (await self.rebase(latest, latest)).change
-        saved = await self.resources.database.read(cases.get, self.organization, self.workflow_id)
-        return Cases(yaml=change.yaml, revision=change.base_revision, matches_file=change.yaml == saved.file_yaml)
+        saved, yaml = await self._read_for_latest_version()
+        return Cases(yaml=yaml, revision=saved.revision, matches_file=yaml == saved.file_yaml)
 
     async def update(self, base_revision: int, given: str, *, from_file: bool) -> tuple[Cases, list[CaseResult]]:
         """A text `from_file` replaces only the cases that it has, or that the file had before."""
@@ -62,14 +60,23 @@ class WorkflowCases:
         return Cases(yaml=yaml, revision=revision, matches_file=from_file and yaml == given), bounded_cases(results)
 
     async def _keep_service_cases(self, file_yaml: str) -> str:
-        saved = await self.resources.database.read(cases.get, self.organization, self.workflow_id)
+        saved, present = await self._read_for_latest_version()
         if saved.yaml == saved.file_yaml:
             return file_yaml
-        limits, present = self.resources.settings.limits, (await self.get()).yaml
+        limits = self.resources.settings.limits
         try:
             return await self.resources.workers.run(_with_service_cases, file_yaml, saved.file_yaml, present, limits)
         except CaseError as error:
             raise invalid("yaml", f"cannot take in the saved cases that it lacks: {error.message}") from None
+
+    async def _read_for_latest_version(self) -> tuple[cases.SavedCases, str]:
+        """Read the saved cases. Also returns their text with the labels and keys of the workflow's latest version."""
+        saved = await self.resources.database.read(cases.get, self.organization, self.workflow_id)
+        latest = await self._latest_text()  # This is read second, so that it is never older than the cases.
+        if not saved.yaml:
+            return saved, ""
+        texts = self._text(saved.workflow_yaml), self._text(latest)
+        return saved, await self.resources.workers.run(with_renames, saved.yaml, *texts)
 
     async def rebase_given(self, base_text: str | None, text: str, yaml: str) -> RebasedCases:
         """Cases that were written for `text`, in place of the saved ones. With no `base_text`, they count as added."""
