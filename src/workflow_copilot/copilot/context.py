@@ -130,7 +130,6 @@ class TurnContext:
             await self._bill(tx)
 
         await self.journal.commit(write)
-        self._unbilled = Bill(self.model_id)
 
     async def bill_the_rest(self) -> None:
         """For a turn that was cancelled or lost before it could save."""
@@ -139,8 +138,13 @@ class TurnContext:
                 await self.resources.database.write(self._bill)
 
     async def _bill(self, tx: Tx) -> None:
+        """Bill the tokens that are not billed yet. This must be the last statement of its transaction.
+
+        They count as billed from here on, since a task that is cancelled during a commit never learns its outcome.
+        """
         if self._unbilled.quota_tokens:
             await spend(tx, self.organization.name, self._unbilled)
+            self._unbilled = Bill(self.model_id)
 
     # Coming to rest
 
@@ -189,7 +193,6 @@ class TurnContext:
             return closing
 
         closing = await self.journal.close(write)
-        self._unbilled = Bill(self.model_id)
         state = states.TRANSITIONS["running", closing.WhichOneof("event") or ""]
         telemetry.TURNS.labels(state).inc()
         telemetry.log.info("turn came to rest", state=state, **self.checkpoint.usage)

@@ -1,0 +1,43 @@
+"""A model call is billed once, whenever its turn is cancelled."""
+
+import asyncio
+
+import pytest
+
+from tests.support.turns import DONE, open_turn, set_wait
+from workflow_copilot.copilot import context
+from workflow_copilot.store import usage
+from workflow_copilot.store.paging import PageRequest
+from workflow_copilot.v1.copilot_pb2 import CancelTurnRequest
+
+
+async def billed_input_tokens(service):
+    days, _ = await service.database.read(usage.list_days, "default", 0, usage.today(), PageRequest())
+    return sum(used.input_tokens for day in days for used in day.models)
+
+
+@pytest.mark.parametrize("committed", [True, False], ids=["after its commit", "before its commit"])
+async def test_a_cancel_during_a_save_bills_the_call_once(either_service, model, monkeypatch, committed):
+    service, write, save = either_service, either_service.database.write, context.TurnContext.save
+    saving, stalled = [], asyncio.Event()
+
+    async def note_the_task(turn, *arguments):
+        saving.append(asyncio.current_task())
+        await save(turn, *arguments)
+
+    async def stall_the_first_save(query, *arguments, **options):
+        if asyncio.current_task() not in saving or stalled.is_set():
+            return await write(query, *arguments, **options)
+        if committed:
+            await write(query, *arguments, **options)
+        stalled.set()
+        return await asyncio.Future()
+
+    monkeypatch.setattr(context.TurnContext, "save", note_the_task)
+    monkeypatch.setattr(service.database, "write", stall_the_first_save)
+    model.play(set_wait(10).model_copy(update={"input_tokens": 1000}), DONE)
+    started = await open_turn(service).read()
+    await stalled.wait()
+    await service.copilot.CancelTurn(CancelTurnRequest(turn_id=started.turn_id))
+    await asyncio.wait(saving)
+    assert await billed_input_tokens(service) == 1000
