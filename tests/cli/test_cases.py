@@ -16,6 +16,7 @@ from typer.testing import CliRunner
 from tests.support.orders import CASES, ORDERS, TOKEN
 from tests.support.paths import ROOT
 from workflow_copilot.cli import COMMANDS
+from workflow_copilot.proof import batches
 from workflow_copilot.proof.cases import suite
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow.simulation.cases import json_schema, reading
@@ -200,7 +201,7 @@ def test_check_passes_over_a_cases_file_that_is_named():
 
 def test_an_endless_template_is_stopped_and_the_next_case_runs(monkeypatch):
     monkeypatch.setattr(suite, "CASE_SECONDS", 2)
-    monkeypatch.setattr(suite, "BATCH_SECONDS", 1)
+    monkeypatch.setattr(batches, "STUCK_SECONDS", 1)
     caps, run_capped = [], Workers.run_capped
 
     def noting_caps(*args, **kwargs):

@@ -1,12 +1,13 @@
 """Workflows with the runs that a real Skyvern made of them, and runs written as it would record them."""
 
 import json
+import time
 
 from google.protobuf.json_format import ParseDict
 
 from tests.support.paths import DATA, ROOT
 from tests.support.runs import ran, run_of
-from workflow_copilot.proof.replay.judging import Batch, judge_batch
+from workflow_copilot.proof.replay.judging import Candidate, judge_each
 from workflow_copilot.v1.activity_pb2 import RecordRunRequest, Run
 from workflow_copilot.v1.replay_pb2 import ReplayVerdict
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest
@@ -75,7 +76,9 @@ API = "https://api.example"
 
 def judge(text, run, that_ran, base=None, run_code=True):
     text, that_ran, base = (None if given is None else WorkflowText(given) for given in (text, that_ran, base))
-    (replay,), _ = judge_batch(Batch(text, base, [(run.SerializeToString(), that_ran)], 60, run_code))
+    (replay,) = judge_each(
+        Candidate(text, base, run_code), [(run.SerializeToString(), that_ran)], time.monotonic() + 60
+    )
     return replay
 
 

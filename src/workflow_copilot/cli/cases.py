@@ -16,20 +16,12 @@ import typer
 
 from workflow_copilot.cli.files import WorkflowFile, cases_beside, limits_from_environment
 from workflow_copilot.cli.output import github_command
-from workflow_copilot.proof.cases.suite import (
-    CaseResult,
-    Mismatch,
-    Mistake,
-    Place,
-    Suite,
-    SuiteResult,
-    Verdict,
-    run_cases,
-)
+from workflow_copilot.proof.cases.suite import CaseResult, Mismatch, Mistake, Place, Suite, SuiteResult, run_cases
 from workflow_copilot.text import plural
 from workflow_copilot.workers import cache
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow import WorkflowText
+from workflow_copilot.workflow.simulation.cases.judging import Verdict
 from workflow_copilot.workflow.wording import escaped, quote
 
 

@@ -8,11 +8,12 @@ from tests.support import replay
 from tests.support.orders import CASES, ORDERS
 from tests.support.terminal import piped
 from tests.support.turns import DONE, call, set_field
-from workflow_copilot.proof.cases.suite import Suite, Verdict, run_one
+from workflow_copilot.proof.cases.suite import Suite, run_one
 from workflow_copilot.proof.replay.as_case import as_case
 from workflow_copilot.workers import cache
 from workflow_copilot.workflow import load
 from workflow_copilot.workflow.limits import DEFAULT_LIMITS
+from workflow_copilot.workflow.simulation.cases.judging import Verdict
 
 
 @pytest.fixture

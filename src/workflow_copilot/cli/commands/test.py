@@ -23,9 +23,9 @@ from workflow_copilot.cli.files import (
     workflows_under,
 )
 from workflow_copilot.cli.output import EXIT_FINDINGS, EXIT_TROUBLE, complain
-from workflow_copilot.proof.cases.suite import Verdict
 from workflow_copilot.text import plural
 from workflow_copilot.workers.pool import Workers
+from workflow_copilot.workflow.simulation.cases.judging import Verdict
 from workflow_copilot.workflow.wording import advice, nearest, quote
 
 app = typer.Typer()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from workflow_copilot.errors import invalid
 from workflow_copilot.proof.cases import suite
-from workflow_copilot.proof.cases.suite import Mismatch, Suite, SuiteResult, Verdict, run_cases
+from workflow_copilot.proof.cases.suite import Mismatch, Suite, SuiteResult, run_cases
 from workflow_copilot.proof.report import PASSED, bounded_cases, is_broken_case
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, cases, workflows
@@ -15,6 +15,7 @@ from workflow_copilot.workflow import Limits, WorkflowText
 from workflow_copilot.workflow.compare.lines import unified_diff
 from workflow_copilot.workflow.secrets.in_workflow import Secrets
 from workflow_copilot.workflow.simulation.cases.editing import add_cases, cases_not_in, follow_renames
+from workflow_copilot.workflow.simulation.cases.judging import Verdict
 from workflow_copilot.workflow.simulation.cases.reading import CaseError
 
 NAME_CHARS = 200

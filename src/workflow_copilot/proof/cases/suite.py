@@ -3,45 +3,32 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from functools import partial
 from typing import Any
 
 from cachetools import TTLCache, cached
 
+from workflow_copilot.proof.batches import run_in_batches
 from workflow_copilot.text import clip, clip_around_difference
 from workflow_copilot.workers.cache import KEEP_SECONDS
 from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, WorkerDied, Workers
 from workflow_copilot.workflow import SourceError, WorkflowText
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.parts import Part
-from workflow_copilot.workflow.simulation.cases.judging import NOTHING, Difference, run_case
+from workflow_copilot.workflow.simulation.cases.judging import NOTHING, Difference, Verdict, run_case
 from workflow_copilot.workflow.simulation.cases.reading import CaseError, Node, list_cases, read_listed
 from workflow_copilot.workflow.simulation.steps import Rendered, Simulation, Step
 from workflow_copilot.workflow.simulation.unknown import to_json
 from workflow_copilot.workflow.text import redactor_for
 
 CASE_SECONDS = 10
-BATCH_SECONDS = 3
-"""For several cases at once. A template reaches its own limit within this, and little is lost if one is stuck."""
-CASE_MEMORY_BYTES = 512 << 20
 READING_SECONDS = 60
-AT_ONCE = 100
-CALL_SECONDS = 0.2
 MAX_MISMATCHES = 10
 VALUE_CHARS = 300
 SENTENCE_CHARS = 600
 Redact = Callable[[str], str]
-
-
-class Verdict(StrEnum):
-    PASSED = "passed"
-    FAILED = "failed"
-    UNDECIDED = "undecided"
-    INVALID = "invalid"
-    """The case has a mistake, or does not fit the workflow."""
 
 
 @dataclass(frozen=True)
@@ -146,32 +133,18 @@ async def run_cases(
         result = await workers.run_capped(survey, suite, seconds=READING_SECONDS, memory_bytes=MEMORY_BYTES)
     except (CapExceeded, WorkerDied) as error:
         return SuiteResult(cases_error=Mistake(1, 1, f"reading was stopped: {error}"))
-    chosen = {index: case for index, case in enumerate(result.cases) if not is_chosen or is_chosen(case.name)}
-    if not result.workflow_errors:
-        await _run_batches(workers, suite, chosen, seconds)
-    return replace(result, cases=list(chosen.values()))
+    chosen = [index for index, case in enumerate(result.cases) if not is_chosen or is_chosen(case.name)]
+    if result.workflow_errors:
+        return replace(result, cases=[result.cases[index] for index in chosen])
 
+    def stopped(index: int, error: Exception, cap: float) -> CaseResult:
+        return replace(result.cases[index], message=f"The simulation was stopped: {error}.", seconds=cap, stopped=True)
 
-async def _run_batches(workers: Workers, suite: Suite, results: dict[int, CaseResult], seconds: float) -> None:
-    """Fill in `results`, which is by each case's index."""
-    waiting, at_once = list(results), AT_ONCE
-    while waiting and seconds > 0:
-        batch = waiting[:at_once]
-        cap = math.ceil(min(seconds, CASE_SECONDS if len(batch) == 1 else BATCH_SECONDS))
-        try:
-            done = await workers.run_capped(run_some, suite, batch, seconds=cap, memory_bytes=CASE_MEMORY_BYTES)
-        except (CapExceeded, WorkerDied) as error:
-            if len(batch) > 1:
-                at_once = 1  # To learn which of them it was, so that it takes no other with it.
-                continue
-            message = f"The simulation was stopped: {error}."
-            done = [replace(results[batch[0]], message=message, seconds=cap, stopped=True)]
-        results.update(zip(batch, done, strict=False))
-        seconds -= sum(case.seconds for case in done)  # Waiting for a worker does not count.
-        del waiting[: len(done)]
-    for index in waiting:
-        message = "It was not run: the time for all cases was used up."
-        results[index] = replace(results[index], message=message, stopped=True)
+    job = partial(_run_each, suite)
+    done, _ = await run_in_batches(workers, job, chosen, stopped, seconds=seconds, item_seconds=CASE_SECONDS)
+    message = "It was not run: the time for all cases was used up."
+    not_run = [replace(result.cases[index], message=message, stopped=True) for index in chosen[len(done) :]]
+    return replace(result, cases=done + not_run)
 
 
 def survey(suite: Suite) -> SuiteResult:
@@ -194,12 +167,8 @@ def survey(suite: Suite) -> SuiteResult:
     return result
 
 
-def run_some(suite: Suite, indexes: list[int]) -> list[CaseResult]:
-    """The first of those cases, and as many more as begin within a moment: others wait for the worker too."""
-    deadline, results = time.monotonic() + CALL_SECONDS, [run_one(suite, indexes[0])]
-    while len(results) < len(indexes) and time.monotonic() < deadline:
-        results.append(run_one(suite, indexes[len(results)]))
-    return results
+def _run_each(suite: Suite, indexes: list[int], _deadline: float) -> Iterator[CaseResult]:
+    return (run_one(suite, index) for index in indexes)
 
 
 def run_one(suite: Suite, index: int) -> CaseResult:
@@ -223,7 +192,7 @@ def _run(suite: Suite, index: int, redact: Redact) -> CaseResult:
     return CaseResult(
         redact(name),
         case.line,
-        Verdict(judged.verdict.value),
+        judged.verdict,
         clip(redact(simulation.message), SENTENCE_CHARS),
         tuple(_mismatch(difference, simulation, redact) for difference in certain_first[:MAX_MISMATCHES]),
         reached=frozenset(Place(step.label, branch) for step in steps for branch in (None, step.branch)),

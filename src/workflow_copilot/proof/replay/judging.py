@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from workflow_copilot.proof.replay.claims import Claim, claim_for
@@ -16,56 +16,53 @@ from workflow_copilot.workflow.secrets.redact import Redactor, parse
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
 SENTENCE_CHARS = 600
-CALL_SECONDS = 0.5
-"""No further run is begun after this. So a batch that is stopped at a cap has little to lose."""
+
+
+StoredRun = tuple[bytes, WorkflowText | None]
+"""A stored run is a serialized Run, with the text that ran if that is known."""
 
 
 @dataclass(frozen=True)
-class Batch:
+class Candidate:
+    """A text that is to be judged against stored runs, and the options for judging it."""
+
     text: WorkflowText
     base_text: WorkflowText | None
-    """What `text` was made from, if it is a draft."""
-    runs: list[tuple[bytes, WorkflowText | None]]
-    """Each Run, and the text that ran if that is known."""
-    seconds: float
+    """The text that `text` was made from, if it is a draft."""
     run_code: bool
     masked: bool = False
     """Judge the runs without their secrets, for a caller who could otherwise learn one from a series of verdicts."""
 
 
-def judge_batch(batch: Batch) -> tuple[list[RunReplay], float]:
-    """The verdicts on the first runs, as many as there is time for, and the seconds that are left."""
-    began, verdicts = time.monotonic(), []
-    replayer = Replayer(began + batch.seconds, batch.run_code)
-    for body, text_that_ran in batch.runs:
-        verdict = _judge(replayer, batch, Run.FromString(body), text_that_ran)
-        if replayer.seconds_left <= 0:  # Its simulation may have been stopped.
-            break
-        verdicts.append(verdict)
-        if time.monotonic() - began > CALL_SECONDS:
-            break
-    return verdicts, replayer.seconds_left
+def judge_each(candidate: Candidate, runs: list[StoredRun], deadline: float) -> Iterator[RunReplay]:
+    """Yield the verdict on each run, until the deadline."""
+    replayer = Replayer(deadline, candidate.run_code)
+    for body, text_that_ran in runs:
+        verdict = _judge(replayer, candidate, Run.FromString(body), text_that_ran)
+        if replayer.seconds_left <= 0:  # The deadline may have cut its simulation short.
+            return
+        yield verdict
 
 
 def unjudged(run: Run) -> RunReplay:
     return RunReplay(run_id=run.run_id, completed=run.status == RunStatus.RUN_STATUS_COMPLETED, verdict=UNKNOWN)
 
 
-def _judge(replayer: Replayer, batch: Batch, run: Run, text_that_ran: WorkflowText | None) -> RunReplay:
-    replay, texts = unjudged(run), [batch.text, *filter(None, [text_that_ran])]
+def _judge(replayer: Replayer, candidate: Candidate, run: Run, text_that_ran: WorkflowText | None) -> RunReplay:
+    replay, texts = unjudged(run), [candidate.text, *filter(None, [text_that_ran])]
     try:
         outcome_of(run)
         if text_that_ran is None:
             raise CannotReplay("The version that ran is not known.")
         baseline = replayer.baseline(run, text_that_ran)
-        if batch.masked:
-            baseline = _masked_baseline(replayer, baseline, _secrets_of(baseline, batch.text))
-        claim = claim_for(replayer, baseline, batch.text)
+        if candidate.masked:
+            baseline = _masked_baseline(replayer, baseline, _secrets_of(baseline, candidate.text))
+        claim = claim_for(replayer, baseline, candidate.text)
         _fill_verdict(replay, claim)
         if claim.verdict != SAME or claim.assumptions:
-            _fill_explanation(replay, replayer, baseline, batch.text, claim)
-        if batch.base_text and (claim.verdict == BROKEN or claim.losses):
-            replay.already_broken = _base_harms_it_too(replayer, baseline, batch.base_text, claim)
+            _fill_explanation(replay, replayer, baseline, candidate.text, claim)
+        if candidate.base_text and (claim.verdict == BROKEN or claim.losses):
+            replay.already_broken = _base_harms_it_too(replayer, baseline, candidate.base_text, claim)
     except CannotReplay as why:
         replay.reason = RunRedactor.of_whole_run(run, redactor_for(texts)).show(str(why), SENTENCE_CHARS)
     except RecursionError:

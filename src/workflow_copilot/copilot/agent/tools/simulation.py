@@ -12,11 +12,11 @@ from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm.sections import section
 from workflow_copilot.proof.cases.saved import compare_results
-from workflow_copilot.proof.cases.suite import Verdict
 from workflow_copilot.proof.report import case_lines, details
 from workflow_copilot.text import clip, plural
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.simulation.cases.editing import cases_text
+from workflow_copilot.workflow.simulation.cases.judging import Verdict
 from workflow_copilot.workflow.simulation.cases.reading import CaseError
 
 MAX_CASES_CHARS = 20_000

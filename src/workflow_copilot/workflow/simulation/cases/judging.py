@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 from itertools import zip_longest
 from typing import Any
 
@@ -18,10 +18,12 @@ NOTHING = NO_OUTPUT
 """In place of a step, request or field that one side does not have."""
 
 
-class Verdict(Enum):
+class Verdict(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     UNDECIDED = "undecided"
+    INVALID = "invalid"
+    """The case has a mistake, or does not fit the workflow, so it was not run."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class CaseResult:
+class JudgedCase:
     case: Case
     simulation: Simulation
     differences: list[Difference]
@@ -68,12 +70,12 @@ class CaseResult:
         return all(any(reason in difference.unknown for reason in reasons) for difference in self.differences)
 
 
-def run_case(workflow: Analysis, case: Case, *, run_code: bool = True) -> CaseResult:
+def run_case(workflow: Analysis, case: Case, *, run_code: bool = True) -> JudgedCase:
     return judge(case, simulate_case(workflow, case, run_code=run_code))
 
 
-def judge(case: Case, simulation: Simulation) -> CaseResult:
-    return CaseResult(case, simulation, list(_Judge(case, simulation).all()))
+def judge(case: Case, simulation: Simulation) -> JudgedCase:
+    return JudgedCase(case, simulation, list(_Judge(case, simulation).all()))
 
 
 def differences(expected: Any, got: Any, path: Path = ()) -> Iterator[tuple[Path, Any, Any]]:
