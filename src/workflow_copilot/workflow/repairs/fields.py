@@ -4,11 +4,10 @@ import re
 from collections import Counter
 from typing import Any
 
-from ..checks.rules.block_types import needed_fields
+from ..checks.rules.fields import holds_blocks, misspelling_of, needed_fields
 from ..checks.rules.names import broken_names
 from ..checks.rules.parameters import undeclared_keys
 from ..checks.rules.values import unquoted_default, unquoted_spelling
-from ..checks.suggestions import holds_blocks, misspelling_of
 from ..document.tree import Map, put, rename_key, same, span_of
 from ..format.schema import BLOCK_TYPES, CRITERIA, DEFINITION, PARAMETER_TYPES, RESERVED_KEYS, WORKFLOW, FieldKind
 from ..format.spellings import fitting_types, meant_choice, stable_name, typos_of, unused_name

@@ -10,61 +10,12 @@ from ...document.tree import plain
 from ...format.schema import BROWSER_TYPES
 from ...model import loops
 from ...model.analysis import Analysis, Finding, Timing
-from ...model.parts import Block, Part
+from ...model.parts import Block
 from ...model.paths import is_plain
 from ...model.templates import has_template, is_one_expression
-from ...wording import escaped, format_path, quote
+from ...wording import escaped, quote
 from ..rule import rule
-from ..suggestions import meant_field, misspelled, misspelling_of
-
-
-@rule("incomplete-block", Severity.ERROR)
-def incomplete_block(workflow: Analysis) -> Iterator[Finding]:
-    """A block lacks something that its type, or another of its fields, calls for."""
-    for block in workflow.of_type(
-        "for_loop", "wait", "action", "validation", "extraction", "send_email", "web_search", "terminate"
-    ):
-        if lack := lack_of(block):
-            field, need = lack
-            if written := misspelling_of(workflow, block, field):
-                yield misspelled(block, written, field)
-            else:
-                yield Finding(block, (field,), f"{block} needs {need}")
-
-
-def lack_of(block: Block) -> tuple[str, str] | None:
-    """The field that a block lacks, and how to say so."""
-    data = block.data
-    match block.type:
-        case "for_loop" if not (data.get("loop_over_parameter_key") or data.get("loop_variable_reference")):
-            unknown = [key for key in data if key not in block.shape.fields][:20]
-            has_key = any(meant_field(block, key) == "loop_over_parameter_key" for key in unknown)
-            return (
-                "loop_over_parameter_key" if has_key else "loop_variable_reference",
-                "something to loop over; set loop_over_parameter_key or loop_variable_reference",
-            )
-        case "wait" if "wait_sec" not in data:
-            return "wait_sec", "wait_sec, from 1 to 1800; without it the wait is 0, which Skyvern refuses"
-        case "action" if data.get("navigation_goal") in (None, ""):
-            return "navigation_goal", "a navigation_goal"
-        case "validation" if not (data.get("complete_criterion") or data.get("terminate_criterion")):
-            return "complete_criterion", "a complete_criterion or a terminate_criterion"
-        case "extraction" if block.flag("export_enabled") and not data.get("export_data_schema"):
-            return "export_data_schema", "an export_data_schema, since export_enabled is on"
-        case "send_email" if "sender" not in data and data.get("transport") != "gmail":
-            return "sender", 'a sender, unless it has "transport: gmail"'
-        case "web_search" if data.get("no_match_error_code") is not None and not str(data.get("prompt") or "").strip():
-            return "prompt", "a prompt, since it has a no_match_error_code"
-        case "terminate" if isinstance(data.get("reason"), str) and not data["reason"].strip():
-            return "reason", "a reason that is not blank"
-    return None
-
-
-def needed_fields(part: Part) -> tuple[str, ...]:
-    """The fields that are required, and the one that a block's other fields call for."""
-    lack = lack_of(part) if isinstance(part, Block) else None
-    return (*part.shape.required, lack[0]) if lack else part.shape.required
-
+from .fields import FORBIDDEN_IN_CODE, misspelling_of
 
 # Of fields that are joined by "or", one is enough.
 _SHEET = ("spreadsheet_url", "credential_id", "sheet_name or range")
@@ -206,7 +157,7 @@ def invalid_json_schema(workflow: Analysis) -> Iterator[Finding]:
                 yield Finding(
                     block,
                     steps,
-                    f"{format_path(steps)} of {block} is not valid JSON Schema: {escaped(error.message[:200])}",
+                    f"{block.name_of(steps)} is not valid JSON Schema: {escaped(error.message[:200])}",
                 )
             except (RecursionError, TypeError, OverflowError):
                 yield Finding(block, ("json_schema",), f"json_schema of {block} cannot be read as a JSON Schema")
@@ -232,3 +183,43 @@ def _is_plainly_valid(schema: object) -> bool:
             case _:
                 return False
     return True
+
+
+@rule("forbidden-field", Severity.ERROR)
+def forbidden_field(workflow: Analysis) -> Iterator[Finding]:
+    """A field that Skyvern refuses on this block, or together with another."""
+    for block in workflow.of_type("code"):
+        for field, meant in FORBIDDEN_IN_CODE.items():
+            if field in block.data:
+                yield Finding(
+                    block, (field,), f"{block} is a code block and cannot have {field}; use {meant}", meant, at_key=True
+                )
+    for block in workflow.of_type("http_request"):
+        if block.data.get("secret_response_paths") and block.flag("save_response_as_file"):
+            message = f"{block} cannot have secret_response_paths together with save_response_as_file"
+            yield Finding(block, ("secret_response_paths",), message, at_key=True)
+    for block in workflow.of_type("send_email"):
+        gmail = block.data.get("transport") == "gmail"
+        for field in (
+            [f"custom_smtp_{part}" for part in ("host", "port", "username", "password")] if gmail else ["cc", "bcc"]
+        ):
+            if _is_filled(block, field):
+                message = f'{block} can have {field} only {"without" if gmail else "with"} "transport: gmail"'
+                yield Finding(block, (field,), message, at_key=True)
+
+
+def _is_filled(block: Block, field: str) -> bool:
+    value = block.data.get(field)
+    return any(item is not None and str(item).strip() for item in (value if isinstance(value, list) else [value]))
+
+
+@rule("disabled-engine", Severity.ERROR)
+def disabled_engine(workflow: Analysis) -> Iterator[Finding]:
+    """The engine ui-tars, which Skyvern refuses unless its server enables it."""
+    for block in workflow.blocks:
+        if block.data.get("engine") == "ui-tars" and "engine" in block.shape.fields:
+            yield Finding(
+                block,
+                ("engine",),
+                f'{block} uses the engine "ui-tars", which Skyvern refuses unless its server enables it',
+            )

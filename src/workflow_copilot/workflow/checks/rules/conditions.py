@@ -8,12 +8,10 @@ from ...format.schema import CRITERIA
 from ...model.analysis import Analysis, Finding, Timing
 from ...model.names import survives_failure
 from ...model.parts import NEXT, Block
-from ...model.paths import Comparison, comparisons, is_plain
+from ...model.paths import OPERATORS, Comparison, comparisons, is_plain
 from ...model.templates import TAG, has_template, is_one_expression
 from ...wording import quote
-from ..missing_results import COMPARISONS
 from ..rule import rule
-from ..suggestions import KINDS
 
 
 @rule("invalid-branches", Severity.ERROR)
@@ -95,7 +93,7 @@ def constant_condition(workflow: Analysis) -> Iterator[Finding]:
             shape = workflow.shapes.of_path(use.path, use.part.block)
             if shape.type == "array" or (shape.type == "object" and not shape.fields):
                 suggestion = f"{{{{ {use.path} | length > 0 }}}}"
-                fault = f"the condition {quote(use.template)} of {use.part.block} is {KINDS[shape.type]}"
+                fault = f"the condition {quote(use.template)} of {use.part.block} is {shape.in_words}"
                 message = f"{fault}, which counts as true even when it is empty; write {quote(suggestion)}"
                 yield Finding(use.part, use.steps, message, suggestion)
 
@@ -133,39 +131,43 @@ def skipped_merge(workflow: Analysis) -> Iterator[Finding]:
 def status_never_seen(workflow: Analysis) -> Iterator[Finding]:
     """A condition tests for an HTTP error status, but such a status fails the request's block first."""
     reported = set()
-    for use, maker, timing in workflow.result_uses:
-        user = use.part.block
+    for use, producer, timing in workflow.result_uses:
+        reader = use.part.block
         if (
             use.part.shape is not CRITERIA
-            or maker.type != "http_request"
+            or producer.type != "http_request"
             or use.attributes not in ((), ("status_code",))
         ):
             continue
-        if user is None or (user, maker) in reported or _is_reached_after_failure(workflow, maker, user, timing):
+        if (
+            reader is None
+            or (reader, producer) in reported
+            or _is_reached_after_failure(workflow, producer, reader, timing)
+        ):
             continue
         tests = (
             test
             for test in comparisons(workflow.template_to_parse(use))
             if test.path[:2] == (use.name, ("status_code",))
         )
-        if any(_asks_for_error(test, user) for test in tests):
-            reported.add((user, maker))
-            fault = f"to test for an error status, but any outside 200 to 299 fails {maker} before that is reached"
-            yield use.finding(f'{fault}; set "continue_on_failure: true" on {maker}')
+        if any(_asks_for_error(test, reader) for test in tests):
+            reported.add((reader, producer))
+            fault = f"to test for an error status, but any outside 200 to 299 fails {producer} before that is reached"
+            yield use.finding(f'{fault}; set "continue_on_failure: true" on {producer}')
 
 
-def _is_reached_after_failure(workflow: Analysis, maker: Block, user: Block, timing: Timing) -> bool:
-    if maker.flag("continue_on_failure") or workflow.shapes.runs_finally(user):
+def _is_reached_after_failure(workflow: Analysis, producer: Block, reader: Block, timing: Timing) -> bool:
+    if producer.flag("continue_on_failure") or workflow.shapes.runs_finally(reader):
         return True
-    is_same_pass = maker.scope.loop in user.loops and timing is not Timing.EARLIER_PASS
-    return survives_failure(maker) and not is_same_pass
+    is_same_pass = producer.scope.loop in reader.loops and timing is not Timing.EARLIER_PASS
+    return survives_failure(producer) and not is_same_pass
 
 
-def _asks_for_error(test: Comparison, user: Block) -> bool:
+def _asks_for_error(test: Comparison, reader: Block) -> bool:
     if (test.sign, test.constant) == ("ne", 200):
-        return user.type == "conditional"  # A loop may well be waiting for 202 to become 200.
+        return reader.type == "conditional"  # A loop may well be waiting for 202 to become 200.
     try:
-        answers = [COMPARISONS[test.sign](status, test.constant) for status in range(200, 600)]
+        answers = [OPERATORS[test.sign](status, test.constant) for status in range(200, 600)]
     except TypeError:
         return False
     return len(set(answers[:100])) == 1 and len(set(answers)) == 2

@@ -4,18 +4,25 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from typing import NamedTuple
 
 from ...diagnostics import Severity
 from ...format.schema import CRITERIA, LOOP_VARIABLES
+from ...format.spellings import typos_of
 from ...model.analysis import Analysis, Finding, Use
 from ...model.loops import REFERENCE
-from ...model.names import follow
-from ...model.paths import DataPath, code_paths, comparisons, template_paths
+from ...model.names import ITEM_NAMES, follow
+from ...model.parts import Block
+from ...model.paths import DataPath, Step, code_paths, comparisons, template_paths
 from ...model.references import listed_keys
-from ...model.results import ValueShape, failure_fields
-from ...wording import format_path, quote
+from ...model.results import EXTRACTED, UNKNOWN, ValueShape, failure_fields
+from ...wording import advice, quote
 from ..rule import rule
-from ..suggestions import cure_for
+from .loops import OUTER_ITEM
+
+# What people expect a result to be wrapped in.
+_WRAPPERS = ("output", EXTRACTED, "output_value", "body", "result", "data", "json", "response", "llm_response")
+
 
 # Without one of these, a template takes nothing but the fields that are written right after a name.
 _INDIRECT = re.compile(r"attr|groupby|\.get\(|\)[.\[]|\[\s*[-:A-Za-z_]|\[\d+:|%[-+]?\s*(?:for|set)\b")
@@ -74,9 +81,9 @@ def _dead_ends(workflow: Analysis, use: Use, root: ValueShape, paths: list[DataP
         if (base, step) in reported or (has_fallback and (is_last or tests_first)):
             continue
         reported.add((base, step))
-        cause, hint, suggestion = cure_for(workflow, use.part.block, path, shape, count)
+        cause, hint, suggestion = _explain(workflow, use.part.block, path, shape, count)
         taken = f"{quote(step) if isinstance(step, str) else 'an item'} from {quote(str(DataPath(path.name, base)))}"
-        message = f"{format_path(use.steps)} of {use.part} takes {taken}, but {cause}, so {_effect(use, is_last)}{hint}"
+        message = f"{use.part.name_of(use.steps)} takes {taken}, but {cause}, so {_effect(use, is_last)}{hint}"
         yield Finding(use.part, use.steps, message, suggestion, needle=step if isinstance(step, str) else path.name)
 
 
@@ -112,6 +119,107 @@ _WITH_OTHER_TYPE = {
 }
 
 
+class _Explanation(NamedTuple):
+    cause: str
+    """Follows "but"."""
+    hint: str
+    suggestion: str = ""
+
+
+def _explain(workflow: Analysis, reader: Block | None, path: DataPath, shape: ValueShape, count: int) -> _Explanation:
+    """`shape` is what the path has reached when its step number `count` is missing."""
+    step, rest = path.steps[count], path.steps[count + 1 :]
+
+    def instead(cause: str, *steps: Step) -> _Explanation:
+        meant = str(DataPath(path.name, (*path.steps[:count], *steps, *rest)))
+        return _Explanation(cause, advice(meant), meant)
+
+    if _is_outer_field(workflow, reader, path, count):
+        return _Explanation("that is the innermost loop's item, and the field is an outer loop's", f"; {OUTER_ITEM}")
+    if (levels := _levels_above_entry(shape)) is not None:
+        cause = "a loop's result is a list of passes, each a list with an entry for every block that ran"
+        if step in ("output_value", "loop_value"):
+            return instead(cause, *[0] * levels, step)
+        kept = (
+            []
+            if step in ("output", "outputs", "result", "results")
+            or step in workflow.by_label
+            or workflow.output_of(str(step))
+            else [step]
+        )
+        return instead(f"{cause}, whose result is under output_value", *[0] * levels, "output_value", *kept)
+    if shape.is_http_result:
+        return instead(
+            "an HTTP result has the answer under body, and its status in status_code", *_in_response(shape, step)
+        )
+    if EXTRACTED in shape.fields and not shape.origin:
+        if step == "output" and count == 0:
+            bare, whole = (
+                DataPath(path.name.removesuffix("_output"), path.steps),
+                DataPath(path.name, (EXTRACTED, *rest)),
+            )
+            return _Explanation(
+                "only the bare label has .output", f"; write {quote(str(bare))} or {quote(str(whole))}", str(bare)
+            )
+        producer = workflow.output_of(path.name) or workflow.by_label.get(path.name)
+        extracts = producer is None or producer.type in ("extraction", "task", "task_v2")
+        if extracts and (steps := _in_extraction(workflow, shape, step)):
+            return instead(f"what a block extracts is under {EXTRACTED}", *steps)
+    if step in _WRAPPERS and (count == 0 or rest) and follow(shape, rest)[1] == len(rest):
+        return instead(f"it has no .{step}, and holds the data itself")
+    if shape.type == "array":
+        return instead("it is a list, and only its items have fields", 0, step)
+    if shape.type != "object":
+        is_parameter = count == 0 and path.name in workflow.by_key
+        hint = '; give the parameter the type "json"' if is_parameter else "; use it as it is"
+        return _Explanation(f"it is {shape.in_words}, which has no fields", hint)
+    if not isinstance(step, str):
+        return _Explanation("it is a mapping, and not a list", advice("", shape.fields) or "; take a field by its name")
+    cause = f"its {shape.origin} gives no such field" if shape.origin else "it has no such field"
+    suggestion = workflow.nearest(step, shape.fields)
+    return _Explanation(cause, advice(suggestion, shape.fields), suggestion)
+
+
+def _is_outer_field(workflow: Analysis, reader: Block | None, path: DataPath, count: int) -> bool:
+    outer = reader.loops[1:] if reader and count == 0 and path.name in ITEM_NAMES else []
+    return any(path.steps[0] in workflow.shapes.of_item(loop).fields for loop in outer)
+
+
+def _levels_above_entry(shape: ValueShape) -> int | None:
+    """How many lists lie between a shape and the entries of a loop's result, if it is a part of one."""
+    for levels in range(3):
+        if "output_parameter" in shape.fields:
+            return levels
+        shape = shape.item or UNKNOWN
+    return None
+
+
+def _in_response(shape: ValueShape, step: Step) -> list[Step]:
+    if step in ("output", EXTRACTED, "json", "text", "content", "response"):
+        return ["body"]
+    if step in ("status", "statusCode"):
+        return ["status_code"]
+    return [*typos_of(str(step), shape.fields)[:1]] or ["body", step]
+
+
+def _in_extraction(workflow: Analysis, shape: ValueShape, step: Step) -> list[Step]:
+    """The steps to what was meant, or none if that was a field of the result itself."""
+    extracted = shape.fields[EXTRACTED]
+    if step in extracted.fields or not isinstance(step, str):
+        return [EXTRACTED, step]
+    if field := workflow.nearest(step, extracted.fields):
+        return [EXTRACTED, field]
+    if step in _WRAPPERS or step.startswith("extracted"):
+        return [EXTRACTED]
+    if (
+        extracted.is_closed
+        or typos_of(step, shape.fields)
+        or (not extracted.origin and workflow.nearest(step, shape.fields))
+    ):
+        return []
+    return [EXTRACTED, 0, step] if extracted.type == "array" else [EXTRACTED, step]
+
+
 @rule("mismatched-comparison", Severity.WARNING)
 def mismatched_comparison(workflow: Analysis) -> Iterator[Finding]:
     """Text, such as a string parameter or a CSV cell, is compared with a number, or a number with text."""
@@ -135,6 +243,6 @@ def mismatched_comparison(workflow: Analysis) -> Iterator[Finding]:
             else:
                 continue
             effect = "they are never equal" if sign in ("eq", "ne") else "it cannot be evaluated"
-            message = f"{format_path(use.steps)} of {use.part} compares {quote(str(path))}, which {fault}"
+            message = f"{use.part.name_of(use.steps)} compares {quote(str(path))}, which {fault}"
             yield Finding(use.part, use.steps, f"{message}, so {effect}; {hint}", suggestion, needle=use.name)
             break

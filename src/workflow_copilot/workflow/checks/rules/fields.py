@@ -1,19 +1,22 @@
 """The rules on fields."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from ...diagnostics import Severity
 from ...format.schema import BLOCK_TYPES, BRANCH, COMMON_BLOCK_FIELDS, DEFINITION, PARAMETER_TYPES, WORKFLOW
 from ...format.spellings import fitting_types, meant_choice
 from ...model.analysis import Analysis, Finding
-from ...model.parts import Block, Parameter, Part
+from ...model.parts import Block, Parameter, Part, mappings_in
 from ...wording import advice, nearest, quote
 from ..rule import rule
-from ..suggestions import held_fields, meant_field, misspelled, misspelling_of
-from .block_types import needed_fields
 
+FORBIDDEN_IN_CODE = {"parameters": "parameter_keys", "error_code": "error_code_mapping"}
 # These are reported by unknown-type.
 _TYPES = ("block_type", "parameter_type")
+_MOST_SUGGESTIONS = 500
+_GOALS = ("navigation_goal", "data_extraction_goal", "prompt", "goal", "instructions")
+_MOST_TRIED = 20
 
 
 @rule("missing-field", Severity.ERROR)
@@ -23,16 +26,13 @@ def missing_field(workflow: Analysis) -> Iterator[Finding]:
         for name in part.shape.required:
             if name not in part.data and name not in _TYPES:
                 if written := misspelling_of(workflow, part, name):
-                    yield misspelled(part, written, name)
+                    yield _misspelling_finding(part, written, name)
                 elif part.shape is DEFINITION and name in workflow.root and not workflow.is_bare:
                     message = f"{part} has no {name}; move those at the top level under workflow_definition"
                     yield Finding(part, (name,), message)
                 else:
                     hint = '; write "parameters: []" if there are none' if name == "parameters" else ""
                     yield Finding(part, (name,), f"{part} has no {name}, which is required{hint}")
-
-
-_MOST_SUGGESTIONS = 500
 
 
 @rule("unknown-field", Severity.WARNING)
@@ -44,8 +44,8 @@ def unknown_field(workflow: Analysis) -> Iterator[Finding]:
             if _is_harmless(workflow, part, key):
                 continue
             count += 1
-            suggestion = meant_field(part, key) if count < _MOST_SUGGESTIONS else ""
-            held = held_fields(part, key)
+            suggestion = _intended_field(part, key) if count < _MOST_SUGGESTIONS else ""
+            held = _fields_under(part, key)
             if not {suggestion, *held}.isdisjoint(needed_fields(part)) or _is_wanted_below(workflow, part, key):
                 continue  # There is an error that says so.
             absent = [name for name in part.shape.fields if name not in part.data]
@@ -83,37 +83,6 @@ def _is_harmless(workflow: Analysis, part: Part, key: object) -> bool:
     return (part.shape is BRANCH and key == "id") or (part.shape.name == "code" and key in FORBIDDEN_IN_CODE)
 
 
-FORBIDDEN_IN_CODE = {"parameters": "parameter_keys", "error_code": "error_code_mapping"}
-
-
-@rule("forbidden-field", Severity.ERROR)
-def forbidden_field(workflow: Analysis) -> Iterator[Finding]:
-    """A field that Skyvern refuses on this block, or together with another."""
-    for block in workflow.of_type("code"):
-        for field, meant in FORBIDDEN_IN_CODE.items():
-            if field in block.data:
-                yield Finding(
-                    block, (field,), f"{block} is a code block and cannot have {field}; use {meant}", meant, at_key=True
-                )
-    for block in workflow.of_type("http_request"):
-        if block.data.get("secret_response_paths") and block.flag("save_response_as_file"):
-            message = f"{block} cannot have secret_response_paths together with save_response_as_file"
-            yield Finding(block, ("secret_response_paths",), message, at_key=True)
-    for block in workflow.of_type("send_email"):
-        gmail = block.data.get("transport") == "gmail"
-        for field in (
-            [f"custom_smtp_{part}" for part in ("host", "port", "username", "password")] if gmail else ["cc", "bcc"]
-        ):
-            if _is_filled(block, field):
-                message = f'{block} can have {field} only {"without" if gmail else "with"} "transport: gmail"'
-                yield Finding(block, (field,), message, at_key=True)
-
-
-def _is_filled(block: Block, field: str) -> bool:
-    value = block.data.get(field)
-    return any(item is not None and str(item).strip() for item in (value if isinstance(value, list) else [value]))
-
-
 @rule("unknown-type", Severity.ERROR)
 def unknown_type(workflow: Analysis) -> Iterator[Finding]:
     """A block_type or parameter_type is absent, or is not one of Skyvern's."""
@@ -132,3 +101,97 @@ def unknown_type(workflow: Analysis) -> Iterator[Finding]:
             suggestion = meant_choice(field, written, choices) or nearest(written, choices)
             message = f"{part} has the unknown {field} {quote(written)}{advice(suggestion, choices, 40)}"
             yield Finding(part, (field,), message, suggestion)
+
+
+@rule("incomplete-block", Severity.ERROR)
+def incomplete_block(workflow: Analysis) -> Iterator[Finding]:
+    """A block lacks something that its type, or another of its fields, calls for."""
+    for block in workflow.of_type(
+        "for_loop", "wait", "action", "validation", "extraction", "send_email", "web_search", "terminate"
+    ):
+        if lack := _lacking_field(block):
+            field, need = lack
+            if written := misspelling_of(workflow, block, field):
+                yield _misspelling_finding(block, written, field)
+            else:
+                yield Finding(block, (field,), f"{block} needs {need}")
+
+
+def _lacking_field(block: Block) -> tuple[str, str] | None:
+    """The field that a block lacks, and how to say so."""
+    data = block.data
+    match block.type:
+        case "for_loop" if not (data.get("loop_over_parameter_key") or data.get("loop_variable_reference")):
+            unknown = [key for key in data if key not in block.shape.fields][:20]
+            has_key = any(_intended_field(block, key) == "loop_over_parameter_key" for key in unknown)
+            return (
+                "loop_over_parameter_key" if has_key else "loop_variable_reference",
+                "something to loop over; set loop_over_parameter_key or loop_variable_reference",
+            )
+        case "wait" if "wait_sec" not in data:
+            return "wait_sec", "wait_sec, from 1 to 1800; without it the wait is 0, which Skyvern refuses"
+        case "action" if data.get("navigation_goal") in (None, ""):
+            return "navigation_goal", "a navigation_goal"
+        case "validation" if not (data.get("complete_criterion") or data.get("terminate_criterion")):
+            return "complete_criterion", "a complete_criterion or a terminate_criterion"
+        case "extraction" if block.flag("export_enabled") and not data.get("export_data_schema"):
+            return "export_data_schema", "an export_data_schema, since export_enabled is on"
+        case "send_email" if "sender" not in data and data.get("transport") != "gmail":
+            return "sender", 'a sender, unless it has "transport: gmail"'
+        case "web_search" if data.get("no_match_error_code") is not None and not str(data.get("prompt") or "").strip():
+            return "prompt", "a prompt, since it has a no_match_error_code"
+        case "terminate" if isinstance(data.get("reason"), str) and not data["reason"].strip():
+            return "reason", "a reason that is not blank"
+    return None
+
+
+def needed_fields(part: Part) -> tuple[str, ...]:
+    """The fields that are required, and the one that a block's other fields call for."""
+    lack = _lacking_field(part) if isinstance(part, Block) else None
+    return (*part.shape.required, lack[0]) if lack else part.shape.required
+
+
+def misspelling_of(workflow: Analysis, part: Part, name: str) -> str:
+    """The unknown key that was probably meant for a field, or that holds it."""
+    unknown = [key for key in workflow.unknown_fields.get(part, ())[:_MOST_TRIED] if isinstance(key, str)]
+    return next((key for key in unknown if _intended_field(part, key) == name or name in _fields_under(part, key)), "")
+
+
+def _intended_field(part: Part, key: Any) -> str:
+    absent = [name for name in part.shape.fields if name not in part.data]
+    if key in _GOALS and (goal := next((name for name in _GOALS if name in absent and name.endswith("goal")), "")):
+        return goal
+    if holds_blocks(part.data[key]):
+        return next((name for name in ("loop_blocks", "blocks", "workflow_definition") if name in absent), "")
+    if part.shape is WORKFLOW and key in DEFINITION.fields:
+        return ""
+    if key in ("loop_over", "over", "items", "for_each") and {"loop_over_parameter_key", "loop_variable_reference"} <= {
+        *absent
+    }:
+        return "loop_over_parameter_key" if str(part.data[key]).isidentifier() else "loop_variable_reference"
+    longer = [name for name in part.shape.required if name in absent and name.endswith(f"_{key}")]
+    return longer[0] if len(longer) == 1 else nearest(str(key), absent)
+
+
+def holds_blocks(value: Any) -> bool:
+    return any("block_type" in item for _, item in mappings_in(value))
+
+
+def _fields_under(part: Part, key: Any) -> list[str]:
+    """The fields of a part that are written one level too deep, under an unknown key such as `config`."""
+    value = part.data[key]
+    if not isinstance(value, dict) or not value.keys() <= part.shape.fields.keys():
+        return []
+    return [name for name in value if name not in part.data]
+
+
+def _misspelling_finding(part: Part, written: str, name: str) -> Finding:
+    """The finding for a field that is absent because of the key `written`."""
+    if name in _fields_under(part, written):
+        message = f"{part} has its fields under {quote(written)}, which Skyvern ignores; move them up one level"
+        return Finding(part, (written,), message, at_key=True)
+    if name == "workflow_definition" and holds_blocks(part.data[written]):
+        message = f"{part} has no {name}; the blocks in {quote(written)} belong under workflow_definition.blocks"
+        return Finding(part, (written,), message, at_key=True)
+    message = f"{part} has no {name}, but the unknown field {quote(written)}{advice(name)}"
+    return Finding(part, (written,), message, name, at_key=True)

@@ -16,7 +16,9 @@ from ...model.references import key_or_text_places, listed_keys
 from ...model.results import EXTRACTED, TASK_TYPES, ValueShape
 from ...wording import quote
 from ..rule import rule
-from ..suggestions import KINDS, OUTER_ITEM, is_response
+
+OUTER_ITEM = "to keep an outer item, return it from a code block before the inner loop, and read that block's result"
+
 
 _AFTER_THE_LOOP = "move the block into the loop, or read the passes from the loop's result"
 
@@ -38,11 +40,11 @@ def loop_variable(workflow: Analysis) -> Iterator[Finding]:
         is_condition = use.part.shape is CRITERIA and block is not None and block.type == "while_loop"
         loop = block if is_condition else block.scope.loop if block else None
         if loop is None:
-            cure = _AFTER_THE_LOOP if workflow.of_type("for_loop", "while_loop") else "put the block in a for_loop"
-            yield use.finding(f"but is not inside a loop, so there is no such value; {cure}")
+            hint = _AFTER_THE_LOOP if workflow.of_type("for_loop", "while_loop") else "put the block in a for_loop"
+            yield use.finding(f"but is not inside a loop, so there is no such value; {hint}")
         elif loop.type == "while_loop" and name != "current_index":
-            cure = OUTER_ITEM if loop.scope.loop else "to go over a list, use a for_loop"
-            yield use.finding(f'but its innermost loop is a while_loop, which has only "current_index"; {cure}')
+            hint = OUTER_ITEM if loop.scope.loop else "to go over a list, use a for_loop"
+            yield use.finding(f'but its innermost loop is a while_loop, which has only "current_index"; {hint}')
 
 
 def _under_a_label(workflow: Analysis, use: Use, block: Block, owner: Block) -> Iterator[Finding]:
@@ -114,9 +116,9 @@ def _context_fault(workflow: Analysis, tied: _TiedLoops, parameter: Parameter, b
         return None  # unknown-parameter says so.
     if around and not (is_result and shape.type == "object"):
         meant = str(DataPath("current_value", (key,))) if around[0] is block.scope.loop else ""
-        cures = [f"write {quote(meant)}"] if meant else []
-        cures.append("add it to the parameter_keys of a block in the loop")
-        return f"a context parameter that {around[0]} fills only if a block lists it; {', or '.join(cures)}", meant
+        hints = [f"write {quote(meant)}"] if meant else []
+        hints.append("add it to the parameter_keys of a block in the loop")
+        return f"a context parameter that {around[0]} fills only if a block lists it; {', or '.join(hints)}", meant
     if not is_result:
         meant = str(DataPath(source, (key,)))
         fault = f"a context parameter that only a loop over {quote(source)} fills, and this is outside one"
@@ -125,7 +127,7 @@ def _context_fault(workflow: Analysis, tied: _TiedLoops, parameter: Parameter, b
         return f"{fault}; write {quote(meant)}", meant
     if shape.type == "object" and shape.at(key) is None:
         field = workflow.nearest(key, shape.fields)
-        steps = ("body", key) if is_response(shape) else (field,) if field else ()
+        steps = ("body", key) if shape.is_http_result else (field,) if field else ()
         meant = str(DataPath(source, (*path.steps, *steps))) if steps else ""
         hint = f"write {quote(meant)}" if meant else "name the parameter like one of its fields"
         return f"a context parameter that is always null, since {quote(str(path))} has no such field; {hint}", meant
@@ -247,8 +249,8 @@ def _shaped(workflow: Analysis, loop: Block) -> tuple[str, str, str] | None:
     path, shape = workflow.shapes.of_list(loop)
     if path is None or shape.type in ("", "array"):
         return None
-    what = f"{quote(str(path))}, which is {KINDS[shape.type]}"
-    if is_response(shape):
+    what = f"{quote(str(path))}, which is {shape.in_words}"
+    if shape.is_http_result:
         hint = f"set {loops.REFERENCE} to {quote(f'{path}.body')}, or to the list within that"
         return f"{quote(str(path))}, which is the whole HTTP result", hint, f"{path}.body"
     if shape.type == "object":

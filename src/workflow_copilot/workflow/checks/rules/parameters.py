@@ -13,7 +13,7 @@ from ...model.python_code import variables
 from ...model.references import names_used
 from ...secrets.names import names_a_secret
 from ...secrets.pieces import COMMENT
-from ...wording import advice, format_path, quote
+from ...wording import advice, quote
 from ..rule import rule
 from .templates import single_braces
 from .values import unquoted_default
@@ -158,7 +158,7 @@ def literal_secret(workflow: Analysis) -> Iterator[Finding]:
             yield Finding(part, steps, f"a comment holds a literal secret; {_ADVICE}", offsets=offsets)
         elif secret.path not in reported:
             reported.add(secret.path)
-            where = f"{format_path(steps)} of {part}" if steps else str(part)
+            where = f"{part.name_of(steps)}" if steps else str(part)
             yield Finding(part, steps, f"{where} holds a literal secret; {_ADVICE}", offsets=offsets)
 
 

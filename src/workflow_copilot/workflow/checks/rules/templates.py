@@ -12,7 +12,7 @@ from ...model.loops import REFERENCE
 from ...model.parts import Block, mappings_in
 from ...model.references import JSON_FIELDS, Place
 from ...model.templates import TAG, references
-from ...wording import advice, format_path, nearest, quote
+from ...wording import advice, nearest, quote
 from ..rule import rule
 
 
@@ -23,7 +23,7 @@ def template_syntax(workflow: Analysis) -> Iterator[Finding]:
         # Without braces, a loop's reference that is not an expression is a description for a model.
         if (error := workflow.template_errors.get(text)) and "{" in place.text:
             yield Finding(
-                place.part, place.steps, f"{format_path(place.steps)} of {place.part} is not a valid template: {error}"
+                place.part, place.steps, f"{place.part.name_of(place.steps)} is not a valid template: {error}"
             )
 
 
@@ -43,7 +43,7 @@ def json_filter_in_text(workflow: Analysis) -> Iterator[Finding]:
         )
         if is_mixed and text not in workflow.template_errors:
             fault = 'has "| json" among other text, so the block fails; write "| tojson", or let it stand alone'
-            yield Finding(place.part, place.steps, f"{format_path(place.steps)} of {place.part} {fault}")
+            yield Finding(place.part, place.steps, f"{place.part.name_of(place.steps)} {fault}")
 
 
 _LONE_BRACE = re.compile(r"\{(?<!\{\{) *+[^\W\d]")
@@ -56,7 +56,7 @@ def single_brace(workflow: Analysis) -> Iterator[Finding]:
     """A name stands in single braces, as in `{month}` or `${month}`, which Skyvern does not fill in."""
     for (part, steps, *_), found in single_braces(workflow):
         suggestion = f"{{{{ {found['inside'].strip()} }}}}"
-        message = f"{format_path(steps)} of {part} has {quote(found[0])}, which is not filled in"
+        message = f"{part.name_of(steps)} has {quote(found[0])}, which is not filled in"
         yield Finding(part, steps, f"{message}; write {quote(suggestion)}", suggestion, needle=found["name"])
 
 
@@ -115,8 +115,8 @@ def _meant(workflow: Analysis, name: str, block: Block | None) -> str:
     results = (f"{label}_output" for label in workflow.by_label)
     found = workflow.nearest(name, chain(workflow.by_key, results, workflow.by_label, sorted(RUN_VARIABLES), of_loop))
     stem = _COMMON_WORDS.sub("", name)
-    maker = None if found in workflow.by_key else workflow.output_of(found) or workflow.by_label.get(found)
-    is_too_early = maker and block and workflow.timing(maker, block) is Timing.NEVER
+    producer = None if found in workflow.by_key else workflow.output_of(found) or workflow.by_label.get(found)
+    is_too_early = producer and block and workflow.timing(producer, block) is Timing.NEVER
     if found and not is_too_early and _is_alike(name, found):
         return found
     if stem in _DATE_WORDS:
@@ -149,4 +149,4 @@ def method_for_field(workflow: Analysis) -> Iterator[Finding]:
         if method := next(filter(None, map(_METHOD.search, paths)), None):
             meant = f"['{method[1]}']"
             fault = f"has {method[0]}, which is a method of the mapping; for a field of that name, write {meant}"
-            yield Finding(part, steps, f"{format_path(steps)} of {part} {fault}", meant, needle=method[0])
+            yield Finding(part, steps, f"{part.name_of(steps)} {fault}", meant, needle=method[0])

@@ -162,15 +162,3 @@ def ignored_value(workflow: Analysis) -> Iterator[Finding]:
     if workflow.settings and runner not in ("", "agent", "code", "ai", "code_v2"):
         message = f'run_with is {quote(runner)}, which Skyvern takes for "agent"; use "agent" or "code"'
         yield Finding(workflow.settings, ("run_with",), message)
-
-
-@rule("disabled-engine", Severity.ERROR)
-def disabled_engine(workflow: Analysis) -> Iterator[Finding]:
-    """The engine ui-tars, which Skyvern refuses unless its server enables it."""
-    for block in workflow.blocks:
-        if block.data.get("engine") == "ui-tars" and "engine" in block.shape.fields:
-            yield Finding(
-                block,
-                ("engine",),
-                f'{block} uses the engine "ui-tars", which Skyvern refuses unless its server enables it',
-            )

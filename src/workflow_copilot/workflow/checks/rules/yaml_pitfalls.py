@@ -13,7 +13,7 @@ from ...document.tree import Map, Seq, span_of
 from ...model.analysis import Analysis, Finding
 from ...model.parts import Part
 from ...secrets.names import names_a_secret
-from ...wording import Path, format_path, quote
+from ...wording import Path, quote
 from ..rule import rule
 
 ESCAPE = re.compile(r"(?P<pair>\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\.")
@@ -34,7 +34,7 @@ def json_not_yaml(workflow: Analysis) -> Iterator[Finding]:
     """Valid JSON that Skyvern, which reads it as YAML, refuses: a tab, or in some fields an escaped emoji."""
     first = {kind: (start, end) for kind, start, end, _ in reversed(json_yaml_conflicts(workflow.source))}
     for kind, offsets in first.items():
-        yield Finding(workflow.settings or workflow.definition, (), _FAULTS[kind], offsets=offsets)
+        yield Finding(workflow.outermost, (), _FAULTS[kind], offsets=offsets)
 
 
 def json_yaml_conflicts(source: Source) -> list[tuple[str, int, int, str]]:
@@ -55,7 +55,7 @@ def json_comment(workflow: Analysis) -> Iterator[Finding]:
     """A `//` or `/* */` comment in JSON, which Skyvern reads as a part of a key or value."""
     if not workflow.source.is_json and (comment := find_json_comment(workflow.source.text)):
         message, start = comment
-        yield Finding(workflow.settings or workflow.definition, (), message, offsets=(start, start + 2))
+        yield Finding(workflow.outermost, (), message, offsets=(start, start + 2))
 
 
 @rule("duplicate-key", Severity.WARNING)
@@ -65,7 +65,7 @@ def duplicate_key(workflow: Analysis) -> Iterator[Finding]:
         line, _ = workflow.source.lines.position(earlier.key_start)
         message = f"the key {quote(key)} is written again; this value hides the one on line {line}"
         part = workflow.part_holding(mapping)
-        owner, steps = (part, (key,)) if part else (workflow.settings or workflow.definition, ())
+        owner, steps = (part, (key,)) if part else (workflow.outermost, ())
         yield Finding(owner, steps, message, offsets=(later.key_start, later.key_end))
 
 
@@ -99,7 +99,7 @@ def cut_at_hash(workflow: Analysis) -> Iterator[Finding]:
             if field in part.shape.templates or field in _FREE_TEXT:
                 for steps, end in _plain_ends(part.data, field, (field,)):
                     if end in cuts:
-                        message = f'{format_path(steps)} of {part} ends at " #", which starts a comment'
+                        message = f'{part.name_of(steps)} ends at " #", which starts a comment'
                         yield Finding(
                             part,
                             steps,
@@ -162,7 +162,7 @@ def ambiguous_scalar(workflow: Analysis) -> Iterator[Finding]:
                     if _LOOKS_LIKE_TEXT.fullmatch(written):
                         secret = names_a_secret(key) or names_a_secret(part.data.get("key"))
                         change = "a secret as a number" if secret else f"{written[:80]} as {quote(container[key])}"
-                        message = f"in {format_path(steps)} of {part}, YAML reads {change}"
+                        message = f"in {part.name_of(steps)}, YAML reads {change}"
                         yield Finding(part, steps, f"{message}; if it is text, put it in quotes")
 
 
