@@ -17,6 +17,7 @@ from workflow_copilot.copilot.checkpoint import (
     StoredRepair,
     UnreadableCheckpoint,
 )
+from workflow_copilot.copilot.events import read_steps
 from workflow_copilot.copilot.journal import stamp
 from workflow_copilot.copilot.proposals import UNATTENDED, turn_in_progress
 from workflow_copilot.copilot.runner import Start
@@ -35,7 +36,7 @@ from workflow_copilot.v1.copilot_pb2 import (
 )
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
-from workflow_copilot.v1.turn_pb2 import Turn, TurnEvent, TurnStarted
+from workflow_copilot.v1.turn_pb2 import ErrorCode, Turn, TurnEvent, TurnStarted
 from workflow_copilot.v1.workflow_pb2 import VersionSource, Workflow
 from workflow_copilot.workflow.secrets.masking import new_placeholders
 
@@ -77,7 +78,7 @@ async def send(
     yaml = sent.workflow_yaml if sent.HasField("workflow_yaml") else workflow.yaml
     base = Base(workflow_id=workflow.workflow_id, version=workflow.version, yaml=yaml, unsaved=yaml != workflow.yaml)
     checkpoint = Checkpoint(request=request, base=base)
-    inherited = await _recall(tx, row, checkpoint, sent.base_version) if row else ""
+    inherited = await _recall(tx, caller.org, row, checkpoint, sent.base_version) if row else ""
     row = row or await chats.create(
         tx, caller.org, base.workflow_id, caller.actor, one_line(request.message, TITLE_CHARS)
     )
@@ -129,10 +130,10 @@ async def _require_allowance(tx: Tx, caller: Caller, needs_model: bool) -> None:
             raise ServiceError(ErrorReason.ERROR_REASON_TOO_MANY_TURNS, message, retry_after=2, limit=limit)
 
 
-async def _recall(tx: Tx, row: ChatRow, checkpoint: Checkpoint, named_version: int) -> str:
+async def _recall(tx: Tx, organization: str, row: ChatRow, checkpoint: Checkpoint, named_version: int) -> str:
     """Give a new turn what its chat knows. Returns the id of the proposal that it builds on, if any."""
     checkpoint.notes = row.notes
-    checkpoint.history = await _history(tx, row.chat.chat_id)
+    checkpoint.history = await _history(tx, organization, row.chat.chat_id)
     pending, base = await proposals.pending(tx, row.chat.chat_id), checkpoint.base
     if pending is None or pending.base_yaml != base.yaml:
         return ""
@@ -141,14 +142,26 @@ async def _recall(tx: Tx, row: ChatRow, checkpoint: Checkpoint, named_version: i
     checkpoint.inherited_incident_id = pending.incident_id
     checkpoint.inherits_drafted_fix = UNATTENDED in pending.hold_reasons
     checkpoint.repairs = [StoredRepair.model_validate(repair, from_attributes=True) for repair in pending.repairs]
+    for repair in checkpoint.repairs:
+        repair.inherited = True
     if base.unsaved and not named_version:
         # This text is known to come from that version. Calling it the latest could bury newer work.
         base.version = pending.base_version
     return pending.proposal_id
 
 
-async def _history(tx: Tx, chat_id: str) -> list[HistoryEntry]:
-    messages = (await chats.last_messages(tx, chat_id, HISTORY_MESSAGES)).values()
+async def _without_refused(tx: Tx, organization: str, messages: list[ChatMessage]) -> list[ChatMessage]:
+    """Leave out the messages of each turn that the model refused, since it would refuse every turn that shows them."""
+    for turn_id in {message.turn_id for message in messages if message.error.code == ErrorCode.ERROR_CODE_REFUSAL}:
+        steps = await read_steps(tx, await turns.get(tx, organization, turn_id))
+        taken_in = {step.steered.message_id for step in steps.events}  # Some may have been sent to an earlier turn.
+        messages = [kept for kept in messages if kept.turn_id != turn_id and kept.message_id not in taken_in]
+    return messages
+
+
+async def _history(tx: Tx, organization: str, chat_id: str) -> list[HistoryEntry]:
+    latest = await chats.last_messages(tx, chat_id, HISTORY_MESSAGES)
+    messages = await _without_refused(tx, organization, list(latest.values()))
     decided = await proposals.states(tx, [message.proposal_id for message in messages if message.proposal_id])
     return [
         HistoryEntry(
@@ -257,7 +270,7 @@ async def _rebase(tx: Tx, organization: str, checkpoint: Checkpoint, decided: Pr
         checkpoint.base = Base(workflow_id=stored.workflow_id, version=stored.version, yaml=stored.yaml, unsaved=False)
     checkpoint.inherited_yaml, checkpoint.inherited_test_failure, checkpoint.inherited_cases = None, "", ""
     checkpoint.inherited_incident_id, checkpoint.inherits_drafted_fix = "", False
-    del checkpoint.repairs[: len(decided.repairs)]
+    checkpoint.repairs = [repair for repair in checkpoint.repairs if not repair.inherited]
     if checkpoint.base.yaml == decided.workflow_yaml:
         return
     # The turn's edits were made to a text that the user does not have, so it starts over.

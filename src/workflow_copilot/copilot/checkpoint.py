@@ -72,6 +72,8 @@ class StoredRepair(_Stored):
     guessed: bool
     line: int = 0
     block_label: str = ""
+    inherited: bool = False
+    """Whether it came with the pending proposal that the turn builds on."""
 
 
 class Budget(_Stored):
