@@ -154,8 +154,10 @@ def _is_behind_a_test(workflow: Analysis, producer: Block, reader: Block, *names
     def precedes(conditional: Block, block: Block) -> bool:
         return conditional is not block and workflow.timing(conditional, block) is Timing.BEFORE
 
-    readers = chain.from_iterable(tests.get(name, ()) for name in (producer.label, f"{producer.label}_output", *names))
-    return any(precedes(reader, reader) for reader in islice(readers, _MOST_TRIED)) or any(
+    conditionals = chain.from_iterable(
+        tests.get(name, ()) for name in (producer.label, f"{producer.label}_output", *names)
+    )
+    return any(precedes(conditional, reader) for conditional in islice(conditionals, _MOST_TRIED)) or any(
         precedes(first, producer) and precedes(second, reader) and not precedes(second, producer)
         for first, second in workflow.repeated_decisions[:_MOST_TRIED]
     )
