@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import hidden, replay
+from tests.support import replay, secret_places
 from tests.support.calls import eventually, refused
 from tests.support.terminal import piped
 from tests.support.turns import DONE, WORKFLOW, call, history, propose, resume, send, set_field, set_wait, stored, told
@@ -162,9 +162,9 @@ async def test_wherever_a_secret_is_put_it_is_in_no_request_diagnostic_title_mes
         call("replace_text", old="Report", new="Renamed"),
         call("edit_workflow", edits=[{"op": "remove_block", "label": "post"}]),
     ]
-    for place in chance.sample(hidden.PLACES, 16) + chance.sample(hidden.INSIDE_TEXT, 4):
-        secret = hidden.random_secret(chance.random())
-        text = chance.choice(hidden.SAVINGS)(hidden.workflow_with(secret, place))
+    for place in chance.sample(secret_places.PLACES, 16) + chance.sample(secret_places.INSIDE_TEXT, 4):
+        secret = secret_places.random_secret(chance.random())
+        text = chance.choice(secret_places.SAVINGS)(secret_places.workflow_with(secret, place))
         model.requests.clear()
         model.script = lambda _: [*tools, *[DONE] * 9][len(model.requests) - 1]
         first = await send(service, "/check", workflow_yaml=text)
@@ -183,7 +183,7 @@ async def test_wherever_a_secret_is_put_it_is_in_no_request_diagnostic_title_mes
             "logs": capsys.readouterr().err,
         }
         assert model.requests and "Is __MASKED_" in outputs["logs"]
-        assert [name for name, output in outputs.items() if hidden.is_in(str(output), secret)] == [], text
+        assert [name for name, output in outputs.items() if secret_places.is_in(str(output), secret)] == [], text
 
 
 def encoded(text):

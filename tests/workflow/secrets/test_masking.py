@@ -1,3 +1,5 @@
+"""A workflow's secrets become placeholders, and come back only where they were."""
+
 import contextlib
 import json
 import re

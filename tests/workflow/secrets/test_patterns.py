@@ -1,5 +1,10 @@
+"""Secrets that their shape, a name beside them or their place in a URL gives away in free text."""
+
 import pytest
 
+from tests.support.secret_places import KEY, assert_left_alone
+from tests.support.sketch import block, workflow
+from workflow_copilot.workflow.secrets.in_workflow import Secrets
 from workflow_copilot.workflow.secrets.redact import PASTED, redact_message
 
 # Put together here, so that secret scanners do not take these for real ones.
@@ -88,11 +93,49 @@ def test_ordinary_text_is_left_alone(text):
 @pytest.mark.parametrize(
     "unit",
     [
-        *("a", "token=", "password: ", 'password="', "://a:", "eyJ", "sk-", "bearer ", "-----BEGIN A", "?key="),
-        *("cookie:", "cookie: a={{", "curl -u ", "<token ", "<token>", '("token", "', "| token "),
+        "a", "token=", "password: ", 'password="', "://a:", "eyJ", "sk-", "bearer ", "-----BEGIN A", "?key=",
+        "cookie:", "cookie: a={{", "curl -u ", "<token ", "<token>", '("token", "', "| token ",
     ],
-)
+)  # fmt: skip
 def test_repetitive_text_does_not_blow_up(unit):
     """Anything quadratic would run into the suite's timeout."""
     masked = redact_message(unit * (300_000 // len(unit)) + f"\n\n'\"\n. {JWT}")
     assert JWT not in masked
+
+
+@pytest.mark.parametrize(
+    ("template", "secret"),
+    [
+        ("https://api.telegram.org/bot§/sendMessage?chat_id=5", f"123456789:AA{KEY}-_abc"),
+        ("https://api.telegram.org/file/bot§/photo.jpg", "123456%3AABC-DEF1234ghIkl"),
+        ("The bot is § now", f"123456789:AA{KEY}-_abc"),
+        ("https://hooks.slack.com/triggers/§", f"T01/123/{KEY}"),
+        ("https://discord.com/api/v10/webhooks/§?wait=true", f"1234/{KEY}"),
+        ("https://acme.webhook.office.com/webhookb2/§", f"a1-b2@c3-d4/IncomingWebhook/{KEY}/e5"),
+        ("https://hooks.zapier.com/hooks/catch/§/", "123456/b7x9k2q"),
+        ("https://hook.eu1.make.com/§", KEY.lower()),
+        ("https://maker.ifttt.com/trigger/done/with/key/§", KEY),
+        ("https://chat.example/hooks/§", KEY.lower()[:26]),
+        *[("git clone https://§@git.example/a.git", token) for token in ("a1b2c3", "xKfPqz", "ab/Cd+12", "9f3/x")],
+        ("https://§:x-oauth-basic@git.example", "abcdef"),
+        ("https://§:@api.example/v1", "abcdef"),
+    ],
+)
+def test_a_secret_in_a_url(template, secret):
+    masked = redact_message(template.replace("§", secret))
+    assert masked.replace(f"{PASTED}:{PASTED}", f"{PASTED}:x-oauth-basic") == template.replace("§", PASTED)
+    assert secret not in Secrets(workflow(block("post", "http_request", url=template.replace("§", secret)))).masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://api.telegram.org/bot{{ bot_token }}/sendMessage and https://core.telegram.org/bots/api",
+        "https://hooks.slack.com/services/{{ hook }} and https://api.example/webhooks/12345678901234567",
+        "ssh://git@git.example/a, https://ann@git.example/a, sftp://user01@files.example, ssh://ec2-user@host",
+        "https://medium.com/@ann2, https://unpkg.com/react@18.2.0, http://localhost/u/ann2@mail.example",
+        "http://intranet/people/ann@mail.example and https://{{ token }}@git.example",
+    ],
+)
+def test_a_url_without_one(text):
+    assert_left_alone(text)

@@ -62,10 +62,10 @@ def test_only_best_effort_chooses_between_readings(broken, guessed):
 @pytest.mark.parametrize(
     "labels",
     [
-        *("deactivate_user reactivate_user", "sign_in sign_up", "end send", "buy_btc buy_eth", "logon logoff"),
-        *("set_min_price set_max_price", "getAddress setAddress", "ship_to_us ship_to_uk", "report_jan report_jun"),
+        "deactivate_user reactivate_user", "sign_in sign_up", "end send", "buy_btc buy_eth", "logon logoff",
+        "set_min_price set_max_price", "getAddress setAddress", "ship_to_us ship_to_uk", "report_jan report_jun",
     ],
-)
+)  # fmt: skip
 def test_another_word_is_not_a_slip(labels):
     assert [error.rule for error in repair(wired(f"start>{labels}")).errors] == ["unknown-target"]
 

@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import assume, given, settings
 
-from tests.support.hidden import FIELDS, INSIDE_TEXT, SPELLINGS, hidden_secrets, is_in, spelled, workflow_with
+from tests.support.secret_places import FIELDS, INSIDE_TEXT, SPELLINGS, is_in, placed_secrets, spelled, workflow_with
 from tests.support.sketch import block, parameter, workflow
 from workflow_copilot.workflow import RepairMode, Source, WorkflowText, check, repair
 from workflow_copilot.workflow.secrets.in_workflow import Secrets
@@ -30,14 +30,14 @@ def leaks(text, secret):
 
 
 @settings(max_examples=400, derandomize=True, deadline=None)
-@given(hidden_secrets())
+@given(placed_secrets())
 def test_any_secret_in_any_place_and_spelling(case):
     secret, text = case
     assert leaks(text, secret) == {}
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
-@given(hidden_secrets())
+@given(placed_secrets())
 def test_checks_and_masking_find_the_same(case):
     secret, text = case
     text = text.replace("wait_sec: 5", f"wait_sec: {secret}")  # In a block that has no sign of a secret.

@@ -6,17 +6,22 @@ import textwrap
 
 from hypothesis import strategies as st
 
+from tests.support.sketch import block, workflow
+from workflow_copilot.workflow import check
+from workflow_copilot.workflow.secrets.in_workflow import Secrets
+from workflow_copilot.workflow.secrets.masking import restore
+from workflow_copilot.workflow.secrets.redact import PASTED, redact_message
+
 # What follows the key. A | starts a new line, one level deeper.
 SPELLINGS = [
-    *("§", "'§'", '"§"', "!!str §", "&pw §", "! §", "|§", "|'§'", "? §", "- §", "§ # mine", "ab cd §", "§: x"),
-    *(">-|§", ">+|§|", ">2|§", "ab|§", '"ab\\|§"', '"\\x41§"', '"It\\x92s §"', "'it''s §'", "é§", '"ab\\t§"'),
-    *("'ab{%§'", "'ab{{§'", "'{{§}}'", "'{#§'", "'{% § %}'", "'${§}'", "'<§>'", "'§{{ x }}'", "'{{ x }}§'"),
-    *("\"{{ '§' }}\"", "\"{{ x | default('§') }}\"", "{{§}}", "'§}}'", "'$§'", "'%§'", "'https://§'", "'[§]'"),
-    *("abc1 #§", "abc1 # §", "#§", "'abc1' #§", "abc1 #x §", "a #b #§"),
-    *("{value: §}", "{§}", "[§]", "[ab, §]", "|value: §", "|- §", "|- value: §", "{a: {b: [§]}}", "{§: 1}"),
-    *("*§", "&§", "!§", "!!§", "@§", "%§", "`§`", "'§", '"§', "§'", "[§", "{§", "a: §", "\t§", "“§”", "!!int §"),
-    *("!!binary §", "!vault §", "'Bearer §'", "Basic §", ">§", ",§"),
-]
+    "§", "'§'", '"§"', "!!str §", "&pw §", "! §", "|§", "|'§'", "? §", "- §", "§ # mine", "ab cd §", "§: x", ">-|§",
+    ">+|§|", ">2|§", "ab|§", '"ab\\|§"', '"\\x41§"', '"It\\x92s §"', "'it''s §'", "é§", '"ab\\t§"', "'ab{%§'",
+    "'ab{{§'", "'{{§}}'", "'{#§'", "'{% § %}'", "'${§}'", "'<§>'", "'§{{ x }}'", "'{{ x }}§'", "\"{{ '§' }}\"",
+    "\"{{ x | default('§') }}\"", "{{§}}", "'§}}'", "'$§'", "'%§'", "'https://§'", "'[§]'", "abc1 #§", "abc1 # §",
+    "#§", "'abc1' #§", "abc1 #x §", "a #b #§", "{value: §}", "{§}", "[§]", "[ab, §]", "|value: §", "|- §",
+    "|- value: §", "{a: {b: [§]}}", "{§: 1}", "*§", "&§", "!§", "!!§", "@§", "%§", "`§`", "'§", '"§', "§'", "[§", "{§",
+    "a: §", "\t§", "“§”", "!!int §", "!!binary §", "!vault §", "'Bearer §'", "Basic §", ">§", ",§",
+]  # fmt: skip
 
 # Lines of the workflow, by the part that they are put in. ¶ stands for a spelling.
 FIELDS = [
@@ -123,8 +128,32 @@ def random_secret(seed):
 
 
 @st.composite
-def hidden_secrets(draw):
+def placed_secrets(draw):
     """A secret, and a workflow that holds it."""
     secret = random_secret(draw(st.integers(0, 2**32)))
     place = draw(st.sampled_from(PLACES) | st.sampled_from(INSIDE_TEXT))
     return secret, draw(st.sampled_from(SAVINGS))(workflow_with(secret, place))
+
+
+STRONG, WEAK = "Tr0ub4dor&3x", "swordfish"
+KEY = "Zx81" + "Qw7Er6Ty5Ui4Op3As2Df1Gh0"  # Put together here, so that secret scanners do not take it for a real one.
+
+
+def with_goal(goal):
+    return workflow(block("go", "navigation", navigation_goal=goal))
+
+
+def assert_masked(template, secret):
+    """In a message and in a goal, only the secret is masked. In the goal `check` warns of it, and it comes back."""
+    text = template.replace("§", secret)
+    assert redact_message(text) == template.replace("§", PASTED)
+    written = with_goal(text)
+    secrets = Secrets(written)
+    assert {found.value for found in secrets.found} == {secret}
+    assert "literal-secret" in {diagnostic.rule for diagnostic in check(written).diagnostics}
+    assert restore(secrets.masked.replace("Test", "New", 1), secrets) == written.replace("Test", "New", 1)
+
+
+def assert_left_alone(text):
+    assert redact_message(text) == text
+    assert Secrets(with_goal(text)).found == []
