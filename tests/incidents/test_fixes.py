@@ -1,13 +1,17 @@
 """The turn that an incident starts, and what it may not do."""
 
+import pytest
+
 from tests.support.account import TEMPLATE, answered, failing, reaching
 from tests.support.calls import refused
 from tests.support.skyvern import Reading
 from tests.support.turns import DONE, WORKFLOW, accept, call, history, send, set_wait, stored, told
+from workflow_copilot.copilot.service import Turns
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.copilot_pb2 import GetProposalRequest, ListChatsRequest, UpdateChatRequest
 from workflow_copilot.v1.proposal_pb2 import HOLD_REASON_NO_EVIDENCE, HOLD_REASON_UNATTENDED, PROPOSAL_STATE_PENDING
+from workflow_copilot.workers.pool import CapExceeded
 
 
 async def proposal_of(account, incident):
@@ -71,6 +75,30 @@ async def test_the_days_budget_goes_to_the_largest_incident_and_the_rest_wait(ac
     await account.set(daily_fix_limit=5)
     await reaching(account, pb.FIX_STATE_NOT_PROPOSED, 2)
     assert len(model.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("error", "state"),
+    [(CapExceeded("time", "30 seconds"), pb.FIX_STATE_UNSPECIFIED), (KeyError(), pb.FIX_STATE_QUEUED)],
+    ids=["over a cap", "unexpected"],
+)
+async def test_a_fix_that_cannot_start_blocks_no_other(account, model, monkeypatch, error, state):
+    for label in ("largest", "largest", "other"):
+        account.run(failing(TEMPLATE, label))
+    start_fix = Turns.start_fix
+
+    async def fail_for_the_largest(turns, caller, incident_id, message):
+        (incident,) = [one for one in await account.incidents() if one.incident_id == incident_id]
+        if incident.failed_block_label == "largest":
+            raise error
+        await start_fix(turns, caller, incident_id, message)
+
+    monkeypatch.setattr(Turns, "start_fix", fail_for_the_largest)
+    await account.set(draft_fixes=True)
+    model.play(DONE)
+    await account.sync(explain=True)
+    assert (await reaching(account, pb.FIX_STATE_NOT_PROPOSED)).failed_block_label == "other"
+    assert (await reaching(account, state)).failed_block_label == "largest"
 
 
 async def test_a_message_opens_a_chat_on_an_incident(account, model):

@@ -11,6 +11,7 @@ from tests.support.runs import ran, run_of, verdict
 from tests.support.skyvern import Reading, ago
 from workflow_copilot.incidents import causes
 from workflow_copilot.incidents.shape_changes import shape_changes
+from workflow_copilot.llm.claude import RETRIES
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.workflow_pb2 import DeleteWorkflowRequest
@@ -164,6 +165,27 @@ async def test_a_model_that_fails_is_not_asked_again_at_each_sync(account, model
     for _ in range(2):
         assert (await account.incident()).explanation.source == pb.ACTIVITY_SOURCE_FACTS
     assert len(model.requests) == 1
+
+
+async def test_while_the_model_is_down_only_one_incident_waits_for_it(account, model):
+    for label in "abcd":
+        account.run(failing("It broke", label))
+    account.run(failing(TEMPLATE, "known"), created_at=ago(hours=1))
+    model.play(*[Step(status=529)] * 100)
+    await account.sync(explain=True)
+    explanations = {incident.failed_block_label: incident.explanation for incident in await account.incidents()}
+    assert explanations.pop("known").rule == "template"
+    assert [status.fallback_reason for status in explanations.values()] == [pb.FALLBACK_REASON_MODEL_FAILED] * 4
+    assert len(model.requests) == 1 + RETRIES
+
+
+async def test_a_run_that_the_model_rejects_keeps_no_other_from_it(account, model):
+    for label in "ab":
+        account.run(failing("It broke", label))
+    model.play(Step(status=400), verdict())
+    await account.sync(explain=True)
+    sources = {incident.explanation.source for incident in await account.incidents()}
+    assert sources == {pb.ACTIVITY_SOURCE_FACTS, pb.ACTIVITY_SOURCE_MODEL}
 
 
 async def test_with_statuses_off_the_model_is_not_asked(account, model):

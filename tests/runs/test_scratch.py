@@ -244,6 +244,20 @@ async def test_a_test_that_cannot_start_loses_no_work_and_is_swept(connected, mo
     await eventually(lambda: not skyvern.live)
 
 
+@pytest.mark.parametrize("request_line", ["POST /v1/workflows", START], ids=["create", "start"])
+async def test_a_test_starts_once_a_rate_limit_has_passed(connected, model, skyvern, request_line):
+    skyvern.faults.append(Fault(request_line, 429, headers={"retry-after": "1"}, times=1))
+    events = await run_tested(connected, model)
+    assert events[-1].completed.proposal.verification == Verification.VERIFICATION_TEST_PASSED
+    assert (len(skyvern.sent(request_line)), len(skyvern.runs)) == (2, 1)
+
+
+async def test_a_rate_limit_too_long_to_wait_for_is_reported_as_one(connected, model, skyvern):
+    skyvern.faults.append(Fault(START, 429, headers={"retry-after": "300"}))
+    assert "HTTP 429" in result_of_test(await run_tested(connected, model)).summary
+    assert len(skyvern.sent(START)) == 1 and not skyvern.live
+
+
 @pytest.mark.parametrize("how", ["cancel", "delete"])
 async def test_a_test_ends_with_its_turn(connected, model, skyvern, how):
     skyvern.outcomes = [[RUNNING]]

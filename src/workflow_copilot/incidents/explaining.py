@@ -1,5 +1,6 @@
 """Explains each new incident from one of its runs, finds what has changed, and decides whether a fix is due."""
 
+import random
 import re
 from dataclasses import dataclass
 
@@ -64,7 +65,7 @@ class Explaining:
         explanation = incident.explanation
         is_first = not incident.explained_run_id or explanation.fallback_reason in _MODEL_MAY_RETURN
         if is_first and organization.activity_status:
-            explanation = (await self.explainer.explain_stored(organization, bad.run_id, force=False)).status
+            explanation = (await self.explainer.explain_stored(organization, bad.run_id, fail_fast=True)).status
             found.explanation.CopyFrom(explanation)
 
         found.failure_category = explanation.failure_category
@@ -80,7 +81,8 @@ class Explaining:
 
 
 def _retry_time() -> int:
-    return now_micros() + RETRY_SECONDS * 10**6
+    """Pick when to explain an incident again. The jitter keeps a run that always times out from always going first."""
+    return now_micros() + int((RETRY_SECONDS + random.uniform(0, 10)) * 10**6)
 
 
 def _lies_in_workflow(category: pb.FailureCategory.ValueType, run: pb.Run) -> bool:

@@ -7,11 +7,13 @@ from workflow_copilot.caller import Caller
 from workflow_copilot.copilot.incident_chats import FixesSpent, FixNotDue
 from workflow_copilot.copilot.service import Turns
 from workflow_copilot.errors import ServiceError
+from workflow_copilot.incidents.explaining import RETRY_SECONDS
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import incidents, jobs
 from workflow_copilot.store.organizations import DAY_SECONDS, Organization
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.workers.pool import CapExceeded
 
 ACTOR = "on-call"
 MESSAGE = """\
@@ -29,7 +31,8 @@ class Fixing:
 
     async def work(self, organization: Organization) -> float | None:
         database = self.resources.database
-        while row := await database.read(incidents.next_to_fix, organization.name):
+        skipped_ids: list[str] = []
+        while row := await database.read(incidents.next_to_fix, organization.name, skipped_ids):
             unexplained = await database.read(incidents.next_to_explain, organization.name)
             if unexplained and not unexplained.explain_in:
                 # It may deserve the budget more. Once it is explained, this job is asked for again.
@@ -47,5 +50,11 @@ class Fixing:
                 if error.retry_after:  # A limit or an outage, which will pass.
                     return error.retry_after
                 log.warning("a fix cannot be drafted", incident_id=incident_id, reason=ErrorReason.Name(error.reason))
+            except CapExceeded as error:
+                log.warning("a fix cannot be drafted", incident_id=incident_id, reason=str(error))
+            except Exception:
+                log.exception("a fix could not be started, and will be tried again", incident_id=incident_id)
+                skipped_ids.append(incident_id)
+                continue
             await database.write(incidents.drop_due_fix, incident_id)
-        return None
+        return RETRY_SECONDS if skipped_ids else None

@@ -6,7 +6,6 @@ The transaction that erases a run clears whatever an incident may have taken fro
 worker, so that is done afterwards: at once by the call that erased the run, and otherwise by housekeeping.
 """
 
-from workflow_copilot.errors import ServiceError
 from workflow_copilot.incidents import causes
 from workflow_copilot.incidents.causes import Cause
 from workflow_copilot.incidents.shape_changes import shape_changes
@@ -18,7 +17,6 @@ from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.incidents import MUTED, OPEN, RESOLVED, IncidentRow, RunOutcome, is_later
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.activity_pb2 import Incident, Run, RunStatus
-from workflow_copilot.workers.pool import CapExceeded, WorkerDied
 
 
 def counts(run: Run) -> bool:
@@ -106,8 +104,8 @@ async def rewrite_due(resources: Resources, workflow_id: str | None = None) -> N
     for organization, incident_id in await resources.database.read_committed(incidents.list_to_rewrite, workflow_id):
         try:
             await _rewrite(resources, organization, incident_id)
-        except (ServiceError, CapExceeded, WorkerDied) as error:
-            log.warning("incident_not_rewritten", incident_id=incident_id, exception=type(error).__name__)
+        except Exception as error:
+            log.warning("an incident could not be rewritten", incident_id=incident_id, exc_info=error)
 
 
 async def _rewrite(resources: Resources, organization: str, incident_id: str) -> None:

@@ -9,7 +9,8 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
@@ -17,10 +18,10 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import Access, require_access
 from workflow_copilot.runs import fetch
 from workflow_copilot.skyvern import connection
-from workflow_copilot.skyvern.client import Skyvern, is_skyverns, is_transient
+from workflow_copilot.skyvern.client import Skyvern, is_rate_limit, is_skyverns, is_transient
 from workflow_copilot.skyvern.run_json import walk
 from workflow_copilot.store import Tx, organizations, scratch_runs
-from workflow_copilot.store.database import now_micros
+from workflow_copilot.store.database import T, now_micros
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.scratch_runs import TestRunRow
 from workflow_copilot.telemetry import log
@@ -31,6 +32,7 @@ POLL_SECONDS = (0.1, 2.0)
 """The wait between two readings grows from the first to the second."""
 SETTLE_SECONDS = 5
 """How long we wait for Skyvern to show a run or a finally block that it may be about to start."""
+RETRY_SECONDS = 0.5
 SWEEP_SECONDS = 1
 """How often abandoned runs are looked for. It is short because such a run is still acting on real sites."""
 SWEEP_AGAIN_SECONDS = 30
@@ -110,7 +112,7 @@ class ScratchRun:
 
         await self._database.read_committed(require_access, access)  # So that not even the scratch workflow is made.
         try:
-            await self._create(document)
+            await self._retrying(partial(self._create, document), is_rate_limit)
         except ServiceError as error:
             if error.metadata.get("http_status") in ("400", "422"):
                 raise DraftRefused(error.message) from None
@@ -125,19 +127,24 @@ class ScratchRun:
         }
         if document.get("proxy_location"):  # A run's default would override the workflow's.
             options["proxy_location"] = document["proxy_location"]
-        try:
+
+        async def start_run() -> str:
+            await self._database.read_committed(require_access, access)  # It may have ended during a wait.
             return await self._skyvern.start_run(self._scratch_id, options)
+
+        try:
+            return await self._retrying(start_run, is_rate_limit)
         except ServiceError as error:
-            if is_transient(error):
+            if is_transient(error) and not is_rate_limit(error):
                 return None
             raise
 
     async def _find_run(self) -> str:
         give_up = time.monotonic() + SETTLE_SECONDS
-        while not (found := await self._skyvern.list_runs(self._scratch_id)):
+        while not (found := await self._retrying(partial(self._skyvern.list_runs, self._scratch_id), is_transient)):
             if time.monotonic() > give_up:
                 raise NoOutcome("The request to start it was interrupted, and Skyvern shows no run")
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(RETRY_SECONDS)
         return str(found[0]["workflow_run_id"])
 
     async def _follow(self, run_id: str, finally_label: str | None, on_block: OnBlock) -> Run:
@@ -145,7 +152,7 @@ class ScratchRun:
         heard: dict[int, str] = {}
         settled_at, wait = time.monotonic() + SETTLE_SECONDS, POLL_SECONDS[0]
         while True:
-            state, timeline = await self._read(run_id)
+            state, timeline = await self._retrying(partial(self._read, run_id), is_transient)
             blocks = [block for block, _ in walk(timeline)]
             for index, block in enumerate(blocks):
                 if heard.get(index) != (status := str(block.get("status"))):
@@ -168,17 +175,21 @@ class ScratchRun:
             wait = min(wait * 1.2, POLL_SECONDS[1])
 
     async def _read(self, run_id: str) -> tuple[Json, list[Json]]:
-        """The run goes on while Skyvern's API stumbles, so a short outage is waited out."""
+        if (state := await self._skyvern.get_run(run_id)) is None:
+            raise NoOutcome("Its scratch workflow was deleted in Skyvern")
+        return state, await self._skyvern.get_timeline(run_id)
+
+    async def _retrying(self, request: Callable[[], Awaitable[T]], may_retry: Callable[[ServiceError], bool]) -> T:
+        """Repeat a request while it fails in a way that `may_retry` accepts, for twice Skyvern's timeout at most."""
         give_up = time.monotonic() + 2 * self._settings.skyvern_timeout_seconds
         while True:
             try:
-                if (state := await self._skyvern.get_run(run_id)) is None:
-                    raise NoOutcome("Its scratch workflow was deleted in Skyvern")
-                return state, await self._skyvern.get_timeline(run_id)
+                return await request()
             except ServiceError as error:
-                if not is_transient(error) or time.monotonic() > give_up:
+                wait = error.retry_after if error.retry_after and is_rate_limit(error) else RETRY_SECONDS
+                if not may_retry(error) or time.monotonic() + wait > give_up:
                     raise
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(wait)
 
 
 def _goes_on(state: Json) -> bool:

@@ -313,6 +313,11 @@ def is_transient(error: ServiceError) -> bool:
     return error.reason == ErrorReason.ERROR_REASON_SKYVERN_UNAVAILABLE
 
 
+def is_rate_limit(error: ServiceError) -> bool:
+    """Tell whether Skyvern answered HTTP 429, which means that it did not act on the request."""
+    return error.metadata.get("http_status") == "429"
+
+
 def may_still_act(error: ServiceError) -> bool:
     """Whether Skyvern may be working on the request still, because we or a gateway gave up waiting for it."""
     return "timeout_seconds" in error.metadata or str(error.metadata.get("http_status")) == "504"

@@ -193,12 +193,13 @@ async def postpone_explaining(tx: Tx, incident_id: str, until: int) -> None:
     await tx.run("UPDATE incidents SET explain_time = $2 WHERE id = $1", incident_id, until)
 
 
-async def next_to_fix(tx: Tx, organization: str) -> IncidentRow | None:
+async def next_to_fix(tx: Tx, organization: str, skipped_ids: Sequence[str] = ()) -> IncidentRow | None:
     """The one with the most failures."""
     row = await tx.one(
-        """SELECT * FROM incidents i WHERE organization = $1 AND fix_due
+        """SELECT * FROM incidents i WHERE organization = $1 AND fix_due AND NOT (id {in $2})
            ORDER BY (SELECT count(*) FROM run_outcomes WHERE incident_id = i.id) DESC, id LIMIT 1""",
         organization,
+        list(skipped_ids),
     )
     return _row(row) if row else None
 

@@ -9,7 +9,7 @@ from workflow_copilot.runs import repository
 from workflow_copilot.runs.explain.facts import from_facts
 from workflow_copilot.runs.explain.rules import Rules
 from workflow_copilot.runs.explain.single_flight import Once
-from workflow_copilot.runs.explain.summary import summarize
+from workflow_copilot.runs.explain.summary import Summarizer
 from workflow_copilot.runs.record import ENDED, pack
 from workflow_copilot.store import activity_statuses, runs
 from workflow_copilot.store.activity_statuses import Key
@@ -31,18 +31,24 @@ class Explainer:
         self._resources = resources
         self._database = resources.database
         self._rules = Rules(resources.settings.activity_rules_file)
+        self._summarizer = Summarizer(resources)
         self._once = Once(resources.database, resources.settings.lease_seconds)
 
     async def close(self) -> None:
         await self._once.close()
 
-    async def explain_stored(self, organization: Organization, run_id: str, *, force: bool) -> Explanation:
+    async def explain_stored(
+        self, organization: Organization, run_id: str, *, force: bool = False, fail_fast: bool = False
+    ) -> Explanation:
+        """Explain a run by its id. `force` ignores a stored status; `fail_fast` skips a model that was just down."""
         header = await repository.find(self._resources, organization, run_id, whole=False)
         if known := await self._from_header(Key(organization.name, header.content_hash), header.run, force):
             return known
         # By now it may have been recorded again, or explained by another call, so this starts from the top.
         whole = await repository.find(self._resources, organization, run_id, whole=True)
-        return await self._from_whole(organization, Key(organization.name, whole.content_hash), whole.run, force)
+        return await self._from_whole(
+            organization, Key(organization.name, whole.content_hash), whole.run, force, fail_fast
+        )
 
     async def explain_given(self, organization: Organization, given: Run, *, force: bool) -> Explanation:
         packed = await self._resources.workers.run(pack, given, self._resources.settings.max_run_bytes)
@@ -66,8 +72,10 @@ class Explainer:
             return Explanation(status)
         return None
 
-    async def _from_whole(self, organization: Organization, key: Key, run: Run, force: bool) -> Explanation:
+    async def _from_whole(
+        self, organization: Organization, key: Key, run: Run, force: bool, fail_fast: bool = False
+    ) -> Explanation:
         if known := await self._from_header(key, run, force):
             return known
-        work = partial(summarize, self._resources, organization, run)
+        work = partial(self._summarizer.summarize, organization, run, fail_fast)
         return Explanation(await self._once.do(key, run, work, force=force))

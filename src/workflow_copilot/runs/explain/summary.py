@@ -1,6 +1,7 @@
 """Asks the model to judge a run, and holds it to a valid answer."""
 
 import asyncio
+import time
 from importlib.resources import files
 from typing import Annotated
 
@@ -34,6 +35,7 @@ from workflow_copilot.v1.turn_pb2 import Usage
 ATTEMPTS = 3
 MAX_SECONDS = 60.0
 """For all attempts and their retries together. Past it, the facts are a better answer than more waiting."""
+OUTAGE_SECONDS = 60
 MAX_TOKENS = 4000  # Some models cannot be kept from thinking, and that counts too.
 
 PROMPT = files(__package__).joinpath("prompt.md").read_text(encoding="utf-8")
@@ -68,37 +70,63 @@ class _Meter(Listener):
         self.bill.add(usage, billed_tokens(usage))
 
 
-async def summarize(resources: Resources, organization: Organization, run: Run) -> ActivityStatus:
-    """The model's status of a whole run that has ended, or else the facts and the reason."""
-    workflow_yaml = ""
-    if run.workflow_id:
-        workflow = await resources.database.read(
-            workflows.get, organization.name, run.workflow_id, run.workflow_version
-        )
-        workflow_yaml = workflow.yaml
-    meter = _Meter(resources.settings.activity_model)
-    try:
-        if resources.model is not None:
-            await resources.database.read(require_tokens, organization)
-            text = await resources.workers.run(digest, run, workflow_yaml)
+class Summarizer:
+    """Asks the model for the statuses of runs, and remembers whether it was down a moment ago."""
+
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._down_until = 0.0
+
+    async def summarize(self, organization: Organization, run: Run, fail_fast: bool) -> ActivityStatus:
+        """Return the model's status of a whole run that has ended, or else one made from the run's facts.
+
+        With `fail_fast`, the model is not asked for OUTAGE_SECONDS after an outage, so that a queue of runs does not
+        wait out the retries one by one.
+        """
+        resources, yaml = self._resources, ""
+        if run.workflow_id:
+            version = run.workflow_version
+            yaml = (await resources.database.read(workflows.get, organization.name, run.workflow_id, version)).yaml
+        if resources.model is None:
+            answer: ActivityStatus | FallbackReason.ValueType = FallbackReason.FALLBACK_REASON_MODEL_NOT_CONFIGURED
+        elif fail_fast and time.monotonic() < self._down_until:
+            answer = FallbackReason.FALLBACK_REASON_MODEL_FAILED
+        else:
+            answer = await self._try_model(resources.model, organization, run, yaml)
+        if isinstance(answer, ActivityStatus):
+            self._down_until = 0
+            return answer
+        return await resources.workers.run(from_facts, run, answer, yaml)
+
+    async def _try_model(
+        self, model: Model, organization: Organization, run: Run, yaml: str
+    ) -> ActivityStatus | FallbackReason.ValueType:
+        """Return the model's status of the run, or the reason that there is none. Bills the tokens either way."""
+        database, model_id = self._resources.database, self._resources.settings.activity_model
+        meter = _Meter(model_id)
+        try:
+            await database.read(require_tokens, organization)
+            text = await self._resources.workers.run(digest, run, yaml)
             async with asyncio.timeout(MAX_SECONDS):
-                return await _ask(resources.model, resources.settings.activity_model, run, text, meter)
-        reason = FallbackReason.FALLBACK_REASON_MODEL_NOT_CONFIGURED
-    except ServiceError as error:
-        if error.reason != ErrorReason.ERROR_REASON_TOKEN_QUOTA_SPENT:
-            raise
-        reason = FallbackReason.FALLBACK_REASON_TOKEN_QUOTA_SPENT
-    except (ModelFault, TimeoutError) as fault:
-        details = {"code": fault.name, "error": fault.raw} if isinstance(fault, ModelFault) else {"code": "too_slow"}
-        log.warning("the model could not explain a run", **details)
-        reason = FallbackReason.FALLBACK_REASON_MODEL_FAILED
-    except _InvalidSummary:
-        log.warning("the model's answers about a run were invalid", attempts=ATTEMPTS)
-        reason = FallbackReason.FALLBACK_REASON_MODEL_ANSWER_INVALID
-    finally:
-        if meter.bill.quota_tokens:
-            await resources.database.write(spend, organization.name, meter.bill)
-    return await resources.workers.run(from_facts, run, reason, workflow_yaml)
+                return await _ask(model, model_id, run, text, meter)
+        except ServiceError as error:
+            if error.reason != ErrorReason.ERROR_REASON_TOKEN_QUOTA_SPENT:
+                raise
+            return FallbackReason.FALLBACK_REASON_TOKEN_QUOTA_SPENT
+        except (ModelFault, TimeoutError) as fault:
+            details = (
+                {"code": fault.name, "error": fault.raw} if isinstance(fault, ModelFault) else {"code": "too_slow"}
+            )
+            log.warning("the model could not explain a run", **details)
+            if isinstance(fault, TimeoutError) or fault.retryable:  # Other faults cost no wait, and may be this run's.
+                self._down_until = time.monotonic() + OUTAGE_SECONDS
+            return FallbackReason.FALLBACK_REASON_MODEL_FAILED
+        except _InvalidSummary:
+            log.warning("the model's answers about a run were invalid", attempts=ATTEMPTS)
+            return FallbackReason.FALLBACK_REASON_MODEL_ANSWER_INVALID
+        finally:
+            if meter.bill.quota_tokens:
+                await database.write(spend, organization.name, meter.bill)
 
 
 async def _ask(model: Model, model_id: str, run: Run, text: str, meter: _Meter) -> ActivityStatus:
