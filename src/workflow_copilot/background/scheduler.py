@@ -10,6 +10,7 @@ import random
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
 
+from workflow_copilot.backoff import backoff_seconds
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import jobs, organizations
@@ -123,6 +124,5 @@ class Scheduler:
                     return False
 
     def _backoff(self, failures: int, error: Exception) -> float:
-        doubled = min(self._first_backoff * 2.0 ** min(failures, 20), max(MAX_BACKOFF_SECONDS, self._first_backoff))
-        asked = error.retry_after if isinstance(error, ServiceError) else None
-        return max(doubled * random.uniform(1, 1.2), asked or 0)
+        first, asked = self._first_backoff, error.retry_after if isinstance(error, ServiceError) else None
+        return backoff_seconds(failures, first, max(MAX_BACKOFF_SECONDS, first), asked)

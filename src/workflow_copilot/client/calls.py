@@ -1,7 +1,6 @@
 """The client itself."""
 
 import asyncio
-import random
 import time
 import uuid
 from collections.abc import AsyncGenerator, Callable
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import grpc
 
+from workflow_copilot.backoff import backoff_seconds
 from workflow_copilot.client.channel import open_channel
 from workflow_copilot.client.errors import CallError
 from workflow_copilot.v1 import (
@@ -160,8 +160,8 @@ class _Retries:
         if not error.transient or self._spent >= self._client.patience:
             raise error from None
         self._client.on_drop(error)
+        pause = backoff_seconds(self.failures, first=0.1, longest=1, retry_after=error.retry_after)
         self.failures += 1
-        pause = max(error.retry_after or 0, min(0.1 * 2 ** min(self.failures, 5), 2) * random.random())
         # A call that stayed open for long was attached to a quiet stream, so little of its time counts.
         self._spent += pause + min(time.monotonic() - self._opened, 5)
         await asyncio.sleep(pause)

@@ -4,7 +4,6 @@ import asyncio
 import functools
 import importlib.util
 import os
-import random
 from collections.abc import Awaitable, Callable
 
 import anthropic
@@ -12,6 +11,7 @@ import httpx2
 from opentelemetry.trace import Span, SpanKind
 
 from workflow_copilot import telemetry
+from workflow_copilot.backoff import backoff_seconds
 from workflow_copilot.llm.classify import classify
 from workflow_copilot.llm.faults import CallTooLong, malformed
 from workflow_copilot.llm.model import Listener, Model, ModelReply, ModelRequest, prompt_tokens
@@ -84,7 +84,7 @@ class Claude:
                     raise
                 if not fault.retryable or isinstance(fault, CallTooLong) or retry == RETRIES:
                     raise fault from None
-            delay = self._settings.model_backoff_seconds * 2**retry * random.uniform(0.75, 1.25)
+            delay = backoff_seconds(retry, self._settings.model_backoff_seconds, LONGEST_WAIT_SECONDS)
             delay = min(max(delay, fault.retry_after or 0), LONGEST_WAIT_SECONDS)
             retry += 1
             telemetry.log.warning("model call will be retried", code=fault.name, error=fault.raw, retry=retry)

@@ -15,6 +15,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from workflow_copilot import telemetry
+from workflow_copilot.backoff import backoff_seconds
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import repository
@@ -242,7 +243,7 @@ class Sync:
         """Returns whether the run is given up."""
         will_retry = queued.failures + 1 < (TRIES_IF_FAILING if transient else TRIES_IF_UNREADABLE)
         self._pass_over(problem, queued.run_id, queued.workflow_id, will_retry)
-        retry_time = now_micros() + min(RETRY_SECONDS * 2**queued.failures, MAX_RETRY_SECONDS) * 10**6
+        retry_time = now_micros() + int(backoff_seconds(queued.failures, RETRY_SECONDS, MAX_RETRY_SECONDS) * 1e6)
         await self._database.write(sync_queue.set_failed, self._org, self._id, queued.run_id, retry_time)
         return not will_retry
 

@@ -1,13 +1,14 @@
-"""What the two drivers have in common.
+"""The interface of the two drivers, and the rules that every query follows.
 
 SQL takes $1, $2... for values, and these words where the databases differ:
 
-    {now}          the database's clock, in milliseconds
-    {lock}         FOR UPDATE; nothing in SQLite, which has one writer
-    {share}        FOR SHARE, likewise
-    {skip_locked}  FOR UPDATE SKIP LOCKED, likewise
-    {serial_key}   a primary key that numbers new rows in the order of their inserts
-    {in $1}        membership in a list of strings
+    {now}             the database's clock, in milliseconds
+    {lock}            lock the selected rows; nothing in SQLite, which has one writer
+    {share}           lock them, but share the lock with others who ask in this way
+    {skip_locked}     lock those that nobody has locked, and leave the others out
+    {in $1}           membership in a list of strings
+    {serial_key}      a primary key that numbers new rows in the order of their inserts
+    {schema_version}  the number of the last migration that this program has
 
 PostgreSQL's TEXT cannot hold a NUL, so users' text is kept in BYTEA, mostly inside protobuf messages.
 """
@@ -41,41 +42,47 @@ class Tx(Protocol):
 
     async def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
 
-    async def lock_schema(self) -> None:
-        """Keep other replicas from migrating until this transaction ends."""
+    async def limit_lock_waits(self) -> None:
+        """From now on, do not wait long for a lock: roll back, which frees all locks, and run the query again later."""
 
-    async def announce(self, turn_ids: Sequence[str]) -> None:
-        """On commit, hint to other replicas that these turns changed. A hint may be lost."""
+    async def notify(self, turn_ids: Sequence[str]) -> None:
+        """On commit, tell other replicas that these turns changed. A notification may be lost."""
 
 
 class Database(Protocol):
-    """Runs functions of a Tx. One may be run twice, so it must await nothing but its Tx and change nothing else."""
+    """Runs queries, which are functions of a `Tx`.
+
+    A query may be run more than once, so it must await nothing but its `Tx` and change nothing outside the database.
+    """
 
     shared: bool
-    """Whether other replicas may be using it."""
+    """Whether other replicas may be using this database."""
 
     async def read(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run `query` on one snapshot."""
+        """Run `query` on one snapshot of the database."""
 
     async def read_committed(
         self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """A cheaper `read`, for a short query whose statements need not see the same snapshot."""
+        """Run a short `query` more cheaply than `read` does. Each of its statements may see a later snapshot."""
 
     async def write(self, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `query` atomically, and return once its changes are on disk."""
 
+    async def migrate(self, query: Callable[[Tx], Awaitable[None]]) -> None:
+        """Run `query` as a write that has no deadline, while no other replica migrates."""
+
     async def begin_serving(self) -> None:
-        """For a process that takes over turns. Raises SettingsError if there may be only one, and there is another."""
+        """Register this process as a `serve`. Raises SettingsError if the database allows one, and has another."""
 
     async def listen(self, on_hint: Callable[[str], None]) -> None:
-        """Pass on the turn ids that other replicas announce. Raises ServiceError when the connection is lost."""
+        """Call `on_hint` with each turn id that another replica notifies. Raises ServiceError in an outage."""
 
     async def free_reserved_space(self) -> None:
-        """Free what was kept for deleting on a full disk, where that is in our hands. `purge_deleted` takes it back."""
+        """Free the disk space that is reserved for deleting on a full disk. `purge_deleted` reserves it again."""
 
     async def purge_deleted(self) -> None:
-        """Remove what deleted rows left behind in files, where that is in our hands."""
+        """Remove the copies of deleted rows that are still in the database's files, if the driver can."""
 
     async def close(self) -> None: ...
 
@@ -90,13 +97,13 @@ def storage_full() -> ServiceError:
 
 
 def is_outage(error: BaseException) -> bool:
-    """Whether it is one of the two errors above."""
+    """Return whether the error says that the database is unreachable or full."""
     reasons = (ErrorReason.ERROR_REASON_DATABASE_UNAVAILABLE, ErrorReason.ERROR_REASON_STORAGE_FULL)
     return isinstance(error, ServiceError) and error.reason in reasons
 
 
 def new_id(prefix: str) -> str:
-    """Ids sort by time, which keeps inserts at the end of each index."""
+    """Make a random id. Ids sort by time, which keeps inserts at the end of each index."""
     return f"{prefix}_{time.time_ns() // 1_000_000:011x}{secrets.token_hex(8)}"
 
 

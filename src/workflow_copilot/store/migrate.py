@@ -3,6 +3,7 @@
 import re
 import sqlite3
 from importlib.resources import files
+from pathlib import Path
 
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.settings import SettingsError, sqlite_path
@@ -11,7 +12,7 @@ from workflow_copilot.store.sqlite import Sqlite
 
 
 def migrations() -> list[str]:
-    """The scripts in order; the first makes version 1. A released one is never edited."""
+    """Return the migration scripts in order. The first makes schema version 1. A released one is never edited."""
     scripts = [path for path in files(__package__).joinpath("migrations").iterdir() if path.name.endswith(".sql")]
     return [path.read_text(encoding="utf-8") for path in sorted(scripts, key=lambda path: path.name)]
 
@@ -19,10 +20,18 @@ def migrations() -> list[str]:
 async def open_database(
     url: str, connections: int = 2, lease_seconds: float = 15, create: bool = True, direct_url: str | None = None
 ) -> Database:
-    """Raises SettingsError if it cannot be opened, or is newer than this program."""
-    database = await _connect(url, direct_url, connections, lease_seconds, create)
+    """Connect and migrate. Raises SettingsError if the database cannot be opened, or is newer than this program."""
+    scripts = migrations()
+    if file := sqlite_path(url):
+        database = _open_sqlite(file, create, len(scripts))
+    elif re.match(r"\s*postgres(ql)?(\+\w+)?://", url):
+        from workflow_copilot.store.postgres import Postgres  # Only those who use asyncpg wait for its import.
+
+        database = await Postgres.connect(url, direct_url, connections, lease_seconds, len(scripts))
+    else:
+        raise SettingsError("--database must be sqlite:///PATH or postgresql://...")
     try:
-        await database.write(_migrate, migrations())
+        await database.migrate(lambda tx: _apply(tx, scripts))
     except BaseException as error:
         await database.close()
         if isinstance(error, ServiceError) or type(error).__module__.startswith(("sqlite3", "asyncpg")):
@@ -31,25 +40,19 @@ async def open_database(
     return database
 
 
-async def _connect(url: str, direct_url: str | None, connections: int, lease_seconds: float, create: bool) -> Database:
-    if file := sqlite_path(url):
-        if str(file) == ":memory:":
-            raise SettingsError("--database must be a file: turns are kept on disk")
-        try:
-            if not create and not file.exists():
-                raise SettingsError(f"there is no database {file}")
-            return Sqlite(file)
-        except (OSError, sqlite3.Error) as error:
-            raise SettingsError(f"cannot open the database {file}: {error}") from None
-    if re.match(r"\s*postgres(ql)?(\+\w+)?://", url):
-        from workflow_copilot.store.postgres import Postgres
-
-        return await Postgres.connect(url, direct_url, connections, lease_seconds)
-    raise SettingsError("--database must be sqlite:///PATH or postgresql://...")
+def _open_sqlite(file: Path, create: bool, schema_version: int) -> Database:
+    if str(file) == ":memory:":
+        raise SettingsError("--database must be a file: turns are kept on disk")
+    try:
+        if not create and not file.exists():
+            raise SettingsError(f"there is no database {file}")
+        return Sqlite(file, schema_version)
+    except (OSError, sqlite3.Error) as error:
+        raise SettingsError(f"cannot open the database {file}: {error}") from None
 
 
-async def _migrate(tx: Tx, scripts: list[str]) -> None:
-    await tx.lock_schema()
+async def _apply(tx: Tx, scripts: list[str]) -> None:
+    """Run the scripts that the database has not had yet."""
     await tx.run("CREATE TABLE IF NOT EXISTS schema_versions (version BIGINT PRIMARY KEY)")
     applied = await tx.one("SELECT max(version) AS version FROM schema_versions")
     version = (applied and applied["version"]) or 0

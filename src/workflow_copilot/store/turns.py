@@ -184,7 +184,7 @@ async def add_events(tx: Tx, events: Sequence[tuple[str, TurnEvent]]) -> None:
         "INSERT INTO events (turn_id, sequence, organization, body) VALUES ($1, $2, $3, $4)",
         [(event.turn_id, event.sequence, organization, event.SerializeToString()) for organization, event in events],
     )
-    await tx.announce([event.turn_id for _, event in events if event.sequence > 1])  # Nobody waits for a first event.
+    await tx.notify([event.turn_id for _, event in events if event.sequence > 1])  # Nobody waits for a first event.
 
 
 async def events_after(tx: Tx, turn_id: str, sequence: int, limit: int = 2**31) -> list[TurnEvent]:

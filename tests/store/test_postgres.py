@@ -75,7 +75,7 @@ async def test_notifications_come_by_the_direct_url(pooled_url, postgres_url):
     async with opened(pooled_url, direct_url=postgres_url) as listener, opened(pooled_url) as sender:
 
         async def is_heard():
-            await sender.write(lambda tx: tx.announce(["turn_1"]))
+            await sender.write(lambda tx: tx.notify(["turn_1"]))
             return hints
 
         listening = asyncio.create_task(listener.listen(hints.append))

@@ -1,0 +1,83 @@
+"""Opening a database and migrating its tables."""
+
+import asyncio
+import sqlite3
+
+import asyncpg
+import pytest
+
+from tests.support.calls import eventually
+from tests.support.database import add_migration, count, new_turn
+from tests.support.postgres import opened
+from workflow_copilot.settings import SettingsError
+from workflow_copilot.store import migrate, open_database, organizations, turns
+
+
+async def test_replicas_can_migrate_at_once(database_url):
+    opened = await asyncio.gather(*(open_database(database_url) for _ in range(4)))
+    assert await count(opened[0], "schema_versions") == len(migrate.migrations())
+    for database in opened:
+        await database.close()
+
+
+async def test_a_later_migration_keeps_the_data_and_then_an_older_program_is_refused(
+    database, database_url, monkeypatch
+):
+    await database.write(new_turn)
+    scripts = [*migrate.migrations(), "ALTER TABLE chats ADD COLUMN colour TEXT;"]
+    with monkeypatch.context() as newer:
+        newer.setattr(migrate, "migrations", lambda: scripts)
+        await (await open_database(database_url)).close()
+    with pytest.raises(SettingsError, match=f"schema version {len(scripts)}"):
+        await open_database(database_url)
+    assert (await count(database, "schema_versions"), await count(database, "chats")) == (len(scripts), 1)
+
+
+async def test_every_table_names_the_organization(sqlite_url):
+    await (await open_database(sqlite_url)).close()
+    connection = sqlite3.connect(sqlite_url.removeprefix("sqlite:///"))
+    tables = dict(connection.execute("SELECT name, sql FROM sqlite_master WHERE type = 'table'"))
+    connection.close()
+    assert {name for name, sql in tables.items() if "organization TEXT" not in sql} == {
+        "schema_versions",
+        "organizations",
+    }
+
+
+async def test_a_migration_has_no_deadline(postgres_url, monkeypatch):
+    add_migration(monkeypatch, "SELECT pg_sleep(0.3)")
+    with monkeypatch.context() as hasty:
+        hasty.setattr("workflow_copilot.store.postgres.TRANSACTION_SECONDS", 0.1)
+        await (await open_database(f"{postgres_url}&statement_timeout=200")).close()
+    async with opened(postgres_url) as database:
+        assert await count(database, "schema_versions") == len(migrate.migrations())
+
+
+async def test_keys_can_be_read_while_a_migration_waits_for_a_backup(postgres_url, monkeypatch):
+    async def migration_waits():
+        return await backup.fetchval("SELECT 1 FROM pg_locks WHERE relation = 'api_keys'::regclass AND NOT granted")
+
+    async with opened(postgres_url) as old:
+        key = await old.write(organizations.create_key, "acme")
+        backup = await asyncpg.connect(postgres_url)
+        try:
+            await backup.execute("BEGIN; LOCK api_keys IN ACCESS SHARE MODE")  # As pg_dump does.
+            add_migration(monkeypatch, "ALTER TABLE api_keys ADD COLUMN colour TEXT")
+            opening = asyncio.create_task(open_database(postgres_url))
+            for _ in range(2):
+                await eventually(migration_waits)
+                assert await old.read_committed(organizations.find_by_key, key)
+            assert not opening.done()
+        finally:
+            await backup.close()
+        await (await opening).close()
+        assert await count(old, "schema_versions") == len(migrate.migrations())
+
+
+async def test_a_running_replica_still_reads_a_table_that_has_gained_a_column(postgres_url, monkeypatch):
+    async with opened(postgres_url, connections=1) as old:
+        turn = await old.write(new_turn)
+        await old.read(turns.get, "acme", turn.id)  # This prepares the statement.
+        add_migration(monkeypatch, "ALTER TABLE turns ADD COLUMN colour TEXT")
+        await (await open_database(postgres_url)).close()
+        assert await old.read(turns.get, "acme", turn.id) == turn
