@@ -1,1 +1,1 @@
-"""YAML and JSON with positions: reading a text, and writing changed data back into it."""
+"""Reads YAML and JSON into data that knows its positions, and writes changed data back into the same text."""

@@ -14,7 +14,7 @@ _NO_CONTENT = re.compile(r"(?>(?:\s+|#.*|^(?:---|\.\.\.)(?=\s|\Z)|^%.*)*)", re.M
 
 @dataclass(frozen=True)
 class Document:
-    """`text` is `bundle[start:end]`, and begins at `line` and `column` of the bundle."""
+    """One workflow of a bundle. Its `text` is `bundle[start:end]`, and begins at `line` and `column` there."""
 
     text: str
     start: int
@@ -24,7 +24,7 @@ class Document:
 
 
 def split_bundle(text: str, *, limits: Limits = DEFAULT_LIMITS) -> list[Document]:
-    """The documents of a multi-document YAML or of a JSON array. Any other text is one document."""
+    """Split a multi-document YAML or a JSON array into its workflows. Any other text is one document."""
     body = text.removeprefix(BOM)
     spans = _array_items(body, limits) if body.lstrip().startswith("[") else _yaml_documents(body)
     if not spans:
@@ -35,11 +35,11 @@ def split_bundle(text: str, *, limits: Limits = DEFAULT_LIMITS) -> list[Document
 
 def _array_items(text: str, limits: Limits) -> list[tuple[int, int]]:
     # The limits are for one workflow, and are applied when each is read.
-    roomy = replace(
+    bundle_limits = replace(
         limits, max_bytes=limits.max_expanded_bytes, max_nodes=16 * limits.max_nodes, max_depth=limits.max_depth + 1
     )
     try:
-        items = Source(text, roomy).root
+        items = Source(text, bundle_limits).root
     except SourceError:
         return []
     if not all(isinstance(item, dict) and ("workflow_definition" in item or "blocks" in item) for item in items):

@@ -1,48 +1,50 @@
-"""How a document is laid out: the extent of each entry with its comments, and the habits for new text."""
+"""Tells the splicer how the old text is laid out, and which of its entries the changed data keeps."""
 
 import re
 from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Any
 
+from .offsets import LINE_END, REST_OF_LINE, end_of
 from .scalars import can_be_plain
 from .source import Source
 from .tree import ALIAS, COLLECTION, MERGE, Map, Seq, Span, merged_maps, same
 
 _BLANKS_AND_COMMENTS = re.compile(r"(?>(?:\s+|#[^\r\n]*)*)")
-_REST_OF_LINE = re.compile(r"[^\r\n]*")
 _PROPERTIES = re.compile(r"(?:[&!][^\s,\[\]{}]*+\s*+)*")
 _BLOCK_HEADER = re.compile(r"[|>][-+0-9]*")
 
 
 @dataclass(slots=True)
 class Entry:
-    """One key and value, or one list item, as written."""
+    """One key with its value, or one list item, as it is written in the old text."""
 
     key: Any
     value: Any
     span: Span
     extra: bool = False
     gap: int = 0
-    """Where the text between the previous entry and this one starts."""
+    """The blanks and comments between the previous entry and this one start here."""
     start: int = 0
-    """The key or dash, or the comment lines directly above a dash: those belong to the item."""
+    """The entry starts at its key or dash. Comment lines directly above a dash count as a part of the item."""
     after_indicator: int = 0
-    """Just past the colon or dash."""
+    """This offset is just past the colon or dash."""
     end: int = 0
-    """In block style the end of the entry's last line, and in flow style the end of its value."""
+    """The entry ends with its last line in block style, and with its value in flow style."""
 
 
 class Layout:
+    """Measures the entries of a document, and detects its line ends and indentation for new text to follow."""
+
     def __init__(self, source: Source) -> None:
         self.text = text = source.text
         self._entries: dict[int, list[Entry]] = {}
-        line_break = re.search(r"\r\n?|\n", text)
+        line_break = LINE_END.search(text)
         self.newline = line_break[0] if line_break else "\n"
         nested = re.search(r"^( *)(?![\s#-])[^\n]*[:{\[]\r?\n\1( +|\t)[^\s#-]", text, re.MULTILINE)
         self.indent = nested[2] if nested and (nested[2] != "\t" or source.is_json) else "  "
         self.space = "" if source.is_json and re.match(r'\s*\{"\w*":\S', text) else " "
-        """What follows a comma or colon in flow style."""
+        """This follows a comma or a colon in flow style. Compact JSON has nothing there."""
         listed = re.search(r"^( *)\w+:\r?\n\1( *)- ", text, re.MULTILINE)
         self.list_indent = len(listed[2] if listed else self.indent)
 
@@ -55,21 +57,21 @@ class Layout:
         return self.text.rfind(self.newline[-1], 0, offset) + 1
 
     def line_end(self, offset: int) -> int:
-        return _end(_REST_OF_LINE, self.text, offset)
+        return end_of(REST_OF_LINE, self.text, offset)
 
     def column(self, offset: int) -> int:
         return offset - self.line_start(offset)
 
     def content_start(self, span: Span) -> int:
-        """Where a value starts, past its anchor and tag."""
-        return min(_end(_PROPERTIES, self.text, span.start), span.end)
+        """Return where a value starts, past its anchor and tag."""
+        return min(end_of(_PROPERTIES, self.text, span.start), span.end)
 
     def header_end(self, span: Span) -> int:
-        """The end of a block scalar's indicators."""
-        return _end(_BLOCK_HEADER, self.text, self.content_start(span))
+        """Return where a block scalar's header, such as `|-`, ends."""
+        return end_of(_BLOCK_HEADER, self.text, self.content_start(span))
 
     def value_end(self, value: Any, span: Span) -> int:
-        """The end of a value's own text. The span of a block scalar also takes in the blank lines after it."""
+        """Return where a value's own text ends, without the blank lines that a block scalar's span includes."""
         if span.style == COLLECTION and not value.flow:
             return self._block_end(value)
         if span.style not in ("|", ">"):
@@ -80,7 +82,7 @@ class Layout:
         return self.line_end(span.start + len(written.rstrip(" \r\n")))
 
     def _block_end(self, node: Map | Seq) -> int:
-        """The end of its last entry, if it can be without measuring the others."""
+        """Return where the last entry of a block collection ends, if possible without measuring the other entries."""
         if isinstance(node, Map) and node.extra:
             return self.entries(node)[-1].end
         last = -1 if isinstance(node, Seq) else next(reversed(node.spans))
@@ -110,9 +112,10 @@ class Layout:
         return entries
 
     def _next_token(self, offset: int) -> int:
-        return _end(_BLANKS_AND_COMMENTS, self.text, offset)
+        return end_of(_BLANKS_AND_COMMENTS, self.text, offset)
 
     def _comments_above(self, dash: int, floor: int) -> int:
+        """Return where the comment lines directly above a dash start, no earlier than `floor`."""
         line = self.line_start(dash)
         margin = self.text[line:dash]
         while line > floor and not margin.strip():
@@ -123,14 +126,9 @@ class Layout:
         return line + len(margin)
 
 
-def _end(pattern: re.Pattern[str], text: str, offset: int) -> int:
-    match = pattern.match(text, offset)
-    return match.end() if match else offset
-
-
 @dataclass(slots=True)
 class Item:
-    """An entry to be written, and the entry that it was, if any. That may lie in another list."""
+    """An entry that is to be written. `was` is the old entry that it continues, which may be in another list."""
 
     key: Any
     value: Any
@@ -143,12 +141,15 @@ _KEY_ANCHOR = re.compile(r"(?:!\S*\s+)?(?P<sign>[&*])(?P<name>[\w-]+)")
 
 
 class Matcher:
+    """Pairs the entries of changed data with those of the old text, and tracks the anchors that were written."""
+
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.anchors: dict[str | None, Any] = {}
-        """What each anchor that has been written so far now stands for."""
+        """This gives the new value of each anchor that has been written so far."""
 
     def items(self, old: Map | Seq | None, new: Any) -> list[Item]:
+        """Return the entries to write for the collection `new`, each paired with its entry in `old` if it has one."""
         if isinstance(old, Map):
             return self.map_items(old, new)
         if isinstance(new, dict):
@@ -196,7 +197,7 @@ class Matcher:
         return items
 
     def keep_key(self, entry: Entry) -> bool:
-        """Note the anchor of a key that is to be copied. False for an alias that no longer stands for the key."""
+        """Tell whether a key's text can be copied, and record its anchor. An alias whose anchor changed cannot be."""
         found = _KEY_ANCHOR.match(self.layout.text, entry.span.key_start, entry.span.key_end)
         if found and found["sign"] == "&":
             self.anchors[found["name"]] = entry.key
@@ -206,7 +207,7 @@ class Matcher:
         return anchor in self.anchors and same(self.anchors[anchor], value)
 
     def merge_value(self, entry: Entry) -> Any:
-        """What a `<<` entry stands for in the new text."""
+        """Return what a `<<` entry stands for in the new text."""
         if entry.span.style == ALIAS:
             return self.anchors.get(entry.span.anchor)
         if isinstance(entry.value, Seq):
@@ -214,7 +215,10 @@ class Matcher:
         return entry.value
 
     def changed_words(self, old: Any, new: Any, span: Span) -> list[tuple[int, int, str]] | None:
-        """Replacements in the written text, if only whole words differ. So a rename keeps folding and escapes."""
+        """Return the replacements that turn a written string into `new`, or None unless only whole words differ.
+
+        Replacing single words lets a rename keep the string's folding and escapes.
+        """
         if not (isinstance(old, str) and isinstance(new, str)):
             return None
         before, after = re.split(r"([A-Za-z0-9_]+)", old), re.split(r"([A-Za-z0-9_]+)", new)
@@ -231,7 +235,10 @@ class Matcher:
 
 
 def _inherited(merges: list[Any], wanted: dict[Any, Any]) -> dict[Any, Any] | None:
-    """What a mapping's merges bring, or None if they must go, since their anchor is gone or they bring too much."""
+    """Return the entries that a mapping's merges bring in, or None if the merges must be dropped.
+
+    They must be dropped if their anchor is gone, or if they bring a key that `wanted` lacks.
+    """
     result: dict[Any, Any] = {}
     for merge in merges:
         for other in reversed(merged_maps(merge)):

@@ -1,10 +1,23 @@
-"""Builds a new text from pieces of an old one, and remembers where each piece came from."""
+"""Works with offsets in a text: finds where things end, replaces spans, and maps new offsets back to old ones."""
 
+import re
+import sys
 from bisect import bisect_right
 from collections.abc import Iterable
 
+LINE_END = re.compile(r"\r\n|\r|\n")
+REST_OF_LINE = re.compile(r"[^\r\n]*+")
+
+
+def end_of(pattern: re.Pattern[str], text: str, start: int, end: int = sys.maxsize) -> int:
+    """Return where a match of `pattern` at `start` ends, or `start` if there is no match."""
+    match = pattern.match(text, start, end)
+    return match.end() if match else start
+
 
 class EditedText:
+    """A new text that is built from copies of an old one and added strings, and that maps its offsets back."""
+
     def __init__(self, old: str) -> None:
         self._old = old
         self._pieces: list[str] = []
@@ -14,7 +27,7 @@ class EditedText:
 
     @classmethod
     def replacing(cls, old: str, replacements: Iterable[tuple[int, int, str]]) -> "EditedText":
-        """`old` with each (start, end, text) put in. They must be in order and must not overlap."""
+        """Replace each (start, end, new text) in `old`. The spans must be in order and must not overlap."""
         result, position = cls(old), 0
         for start, end, text in replacements:
             result.copy(position, start)
@@ -38,7 +51,7 @@ class EditedText:
         return "".join(self._pieces)
 
     def old_offset(self, offset: int) -> int:
-        """Where an offset of the new text was in the old. Added text counts as being where it was put."""
+        """Return where an offset of the new text was in the old. Added text maps to the place where it was put."""
         index = bisect_right(self._new_starts, offset) - 1
         if index < 0:
             return 0
@@ -47,5 +60,5 @@ class EditedText:
 
 
 def replace_spans(text: str, replacements: Iterable[tuple[int, int, str]]) -> str:
-    """Replace each (start, end, new text) in `text`. The spans must be in order and must not overlap."""
+    """Return `text` with each (start, end, new text) put in. The spans must be in order and must not overlap."""
     return EditedText.replacing(text, replacements).text

@@ -1,4 +1,4 @@
-"""YAML 1.1 scalars: what a plain one means, and how to write a value so that it reads back the same."""
+"""Reads YAML 1.1 scalars, and writes values so that they read back the same."""
 
 import json
 import math
@@ -23,7 +23,7 @@ _LONGEST_NUMBER = 1000  # Longer integers take quadratic time to read, and Pytho
 
 
 def read_plain(text: str) -> Any:
-    """The value of an unquoted scalar. Dates stay strings, as in Skyvern. Raises ValueError for a broken number."""
+    """Return the value of an unquoted scalar. Dates stay strings, as in Skyvern. A broken number raises ValueError."""
     if text in WORDS:
         return WORDS[text]
     if text[0] in NUMBER_STARTS:
@@ -56,7 +56,7 @@ _LOOKS_TYPED = re.compile(r"\d{4}-\d\d?-\d\d?|[-+.]?\d[\d._]*(?:[eE][-+]?\d+)?$|
 
 
 def write_scalar(value: Any, *, flow: bool = False, style: str = "", as_json: bool = False) -> str:
-    """One line of text for a value, in the quoting `style` if it can be."""
+    """Write a value as one line of text, in the quoting `style` if the value allows that."""
     if isinstance(value, float):
         return _write_float(value)
     if not isinstance(value, str):
@@ -71,6 +71,7 @@ def write_scalar(value: Any, *, flow: bool = False, style: str = "", as_json: bo
 
 
 def can_be_plain(text: str, *, flow: bool) -> bool:
+    """Tell whether a string reads back the same when it is written without quotes."""
     if _NOT_PLAIN.search(text) or _LOOKS_TYPED.match(text) or (flow and _NOT_PLAIN_IN_FLOW.search(text)):
         return False
     try:
@@ -80,7 +81,7 @@ def can_be_plain(text: str, *, flow: bool) -> bool:
 
 
 def literal_block(text: str) -> tuple[str, list[str]] | None:
-    """The header and lines that write `text` as a `|` block, unless its edges or characters rule that out."""
+    """Return the header and the lines that write `text` as a `|` block, or None if no such block can hold it."""
     body = text.removesuffix("\n")
     lines = body.split("\n")
     if not lines[0][:1].strip() or not lines[-1].strip() or _NEEDS_ESCAPE.search(text):

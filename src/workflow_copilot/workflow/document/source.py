@@ -32,7 +32,7 @@ BOM = "\ufeff"
 
 
 class Lines:
-    """Turns offsets into lines and columns, both from 1. Offsets do not count a byte order mark."""
+    """Turns offsets into lines and columns, which count from 1. Offsets do not count a byte order mark."""
 
     def __init__(self, text: str) -> None:
         self._text = text.removeprefix(BOM)
@@ -67,7 +67,10 @@ class SourceError(ValueError):
 
 
 class Source:
-    """One document. `text` has no byte order mark, and every offset counts from its start."""
+    """One YAML or JSON document, read the way Skyvern reads it. The constructor raises SourceError.
+
+    `root` is the data. `text` has no byte order mark, and every offset counts from its start.
+    """
 
     def __init__(self, text: str, limits: Limits = DEFAULT_LIMITS) -> None:
         self.bom = BOM if text.startswith(BOM) else ""
@@ -75,10 +78,10 @@ class Source:
         self.limits = limits
         self.lines = Lines(text)
         self.repeated_keys: list[tuple[Map, Any, Span, Span]] = []
-        """Each key that is written again in a mapping, with its earlier and its later place."""
+        """This lists each key that a mapping has twice, with its earlier and its later place."""
         self._anchors: dict[str, tuple[Any, int, int, int] | None] = {}
         self.anchored_scalars: dict[str | None, RawSpan] = {}
-        """Where each scalar with an anchor is written, by the anchor's name."""
+        """This gives the place of each scalar that has an anchor, by the anchor's name."""
         self._size = len(self.text)
         self._top = Seq()
         self._top.spans, self._top.flow = [], False
@@ -86,11 +89,11 @@ class Source:
             self._read()
         except SourceError as error:
             if error.rule == "yaml-syntax":
-                self._blame_json_comment()
+                self._refuse_json_comment()
             raise
         self.root: Any = self._top[0] if self._top else None
         if not isinstance(self.root, dict) and not self.is_json:
-            self._blame_json_comment()
+            self._refuse_json_comment()
         self.span = Span(*self._top.spans[0]) if self._top else Span(0, 0, 0, 0, "", None)
 
     @cached_property
@@ -107,14 +110,11 @@ class Source:
     def has_anchors(self) -> bool:
         return bool(self._anchors)
 
-    def scalar_span(self, container: Any, key: Any) -> Span | None:
-        """Where a scalar's own text is: for an alias, that is at its anchor."""
-        span = span_of(container, key)
-        return Span(*self.anchored_scalars[span.anchor]) if span and span.anchor in self.anchored_scalars else span
-
     def spelling(self, container: Any, key: Any) -> str | None:
-        """How an unquoted scalar was written, such as `NO` for false."""
-        span = self.scalar_span(container, key)
+        """Return how an unquoted scalar was written, such as `NO` for false, or None for any other value."""
+        span = span_of(container, key)
+        if span and span.anchor in self.anchored_scalars:  # An alias is spelled at its anchor.
+            span = Span(*self.anchored_scalars[span.anchor])
         if span is None or span.style:
             return None
         written = self.text[span.start : span.end].split()
@@ -126,8 +126,8 @@ class Source:
         identity = Identity("", fingerprint(self.text[last_line:]))
         return SourceError(rule, message, offset, *self.lines.position(offset), identity)
 
-    def _blame_json_comment(self) -> None:
-        """To YAML such a comment is text, so its own complaint would be about something further on."""
+    def _refuse_json_comment(self) -> None:
+        """Raise SourceError if the text is JSON with a comment. YAML's own error would point further on."""
         if comment := find_json_comment(self.text):
             raise self.error("yaml-syntax", *comment) from None
 
@@ -141,10 +141,10 @@ class Source:
         if BOM in text and (stray := re.search(rf"(?<![^\r\n]){BOM}", text)):
             raise self.error("yaml-syntax", "a byte order mark is allowed only once, at the very start", stray.start())
         # JSON writes an emoji as two escapes that libyaml refuses. Stand-ins of the same length get past it.
-        masked = SURROGATE_ESCAPE.sub(r"\\uE", text) if SURROGATE_ESCAPE.search(text) and self.is_json else text
-        parser = yaml.CSafeLoader(masked)
+        parsed = SURROGATE_ESCAPE.sub(r"\\uE", text) if SURROGATE_ESCAPE.search(text) and self.is_json else text
+        parser = yaml.CSafeLoader(parsed)
         try:
-            self._build_with_tabs(parser.get_event, masked)
+            self._build_with_tabs(parser.get_event, parsed)
             if ("\t" in text or _COMMENT_ON_HEADER.search(text)) and not self.is_json:
                 # Skyvern reads with PyYAML's slow scanner, which allows these in fewer places than libyaml does.
                 deque(yaml.scan(text, yaml.SafeLoader), maxlen=0)
@@ -163,7 +163,10 @@ class Source:
             parser.dispose()
 
     def _build_with_tabs(self, next_event: Any, parsed_text: str) -> None:
-        """libyaml refuses a block text that begins with a tab. The slow parser, which Skyvern uses, takes it."""
+        """Build the data, and start again with PyYAML's slow parser if a block scalar begins with a tab.
+
+        libyaml refuses such a scalar, but Skyvern uses the slow parser, which takes it.
+        """
         try:
             self._build(next_event, parsed_text)
         except yaml.scanner.ScannerError as error:
@@ -173,9 +176,12 @@ class Source:
             self._build(_slow_events(parsed_text).__next__, parsed_text)
 
     def _build(self, next_event: Any, parsed_text: str) -> None:
-        """The hot loop of every check, hence one function that works on local variables."""
+        """Build the data from the parser's events, and enforce the limits on depth and size.
+
+        This is the hot loop of every check, so it is one function that works on local variables.
+        """
         text, max_nodes, max_depth = self.text, self.limits.max_nodes, min(self.limits.max_depth, DEPTH_CEILING)
-        masked = parsed_text is not text
+        has_stand_ins = parsed_text is not text
         stack: list[tuple[Any, ...]] = []
         parent: Any = self._top
         spans: Any = parent.spans
@@ -194,7 +200,7 @@ class Source:
                     if start == end and text[start - 1 : start] != ":" and key not in _NOT_KEYS and not parent.flow:
                         # After a lone `? key`, libyaml puts the missing value at whatever comes next.
                         start = end = key_start + len(text[key_start:key_end].rstrip("\r\n"))
-                elif masked and style and parsed_text[start:end] != text[start:end]:
+                elif has_stand_ins and style and parsed_text[start:end] != text[start:end]:
                     value = self._json_string(start, end)
                 if parent.flow and not style and "?" in event.value:
                     raise self.error("yaml-syntax", "inside {...} or [...], a value with a ? must be in quotes", start)
@@ -297,6 +303,7 @@ class Source:
         self._anchors[name] = None
 
     def _alias(self, name: str, offset: int) -> tuple[Any, int, int]:
+        """Return the value that an alias stands for, its number of nodes, and its depth."""
         found = self._anchors.get(name)
         if found is None:
             # The name is not shown: it may be a password that starts with an asterisk.
@@ -310,6 +317,7 @@ class Source:
         return value, count, height
 
     def _add_extra(self, mapping: Map, key: Any, value: Any, span: RawSpan) -> None:
+        """Record an entry that is a merge, or that repeats a key and so overrides its earlier value."""
         if key is MERGE:
             if not all(isinstance(other, dict) for other in merged_maps(value)):
                 raise self.error("yaml-syntax", "<< takes a mapping or a list of mappings", span[2])
@@ -347,7 +355,7 @@ def _slow_events(text: str) -> Iterator[yaml.Event]:
 
 
 def load(text: str, *, limits: Limits = DEFAULT_LIMITS) -> Any:
-    """The plain data of a document, as Skyvern reads it. Raises SourceError."""
+    """Return the plain data of a document, as Skyvern reads it. Raises SourceError."""
     return plain(Source(text, limits).root)
 
 

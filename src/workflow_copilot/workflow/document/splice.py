@@ -1,8 +1,13 @@
-"""Writes changed data back into the text that it came from, keeping every byte that need not change.
+"""Writes changed data back into the text that it came from, and keeps every byte that need not change.
 
-Edits and repairs change an editable copy of the data. This module walks the copy beside the original: what is equal
-is copied from the old text, and what is not is written in the style of its neighbours. The result is read again and
-compared with the data, so a layout that defeats the writer gives an error and never a wrong document.
+Dumping the data afresh would lose the author's comments, quotes and layout. So edits and repairs change an editable
+copy of the data, in which each mapping and list still points to the one that it was copied from. The writer walks that
+copy beside the original. It copies the old text of whatever is equal, shifting it sideways if it has moved to another
+depth, and writes the rest in the style of its neighbours.
+
+YAML has too many layouts for the writer to be trusted with all of them. So its output is read again and compared with
+the data. If they differ, it tries a safer strategy that changes more of the text, and if none works it raises an error.
+It never returns a wrong document.
 """
 
 import re
@@ -22,20 +27,24 @@ class SpliceError(ValueError):
     """The change cannot be written into this text."""
 
 
-class _Care(Enum):
-    """What is done about block scalars, whose value depends on what follows them. Each changes more than the last."""
+class _Strategy(Enum):
+    """How the writer treats block scalars, whose value depends on what follows them. Each changes more text."""
 
-    NONE = auto()
-    AT_THE_END = auto()
-    """The text gains the line end that it lacks, and a block scalar that stood there is told to drop that."""
+    COPY = auto()
+    END_LAST_LINE = auto()
+    """Add the final line end that the text lacks, and tell a block scalar that stood there to drop it."""
     QUOTE = auto()
-    """Those that could swallow a neighbouring comment or blank line become quoted strings."""
+    """Turn the block scalars that could swallow a following comment or blank line into quoted strings."""
 
 
 def rewrite(source: Source, data: Any) -> tuple[Source, EditedText]:
-    """The document that holds `data`, and the way back from its offsets. Raises SourceError past a limit."""
-    for care in _Care:
-        edited = _Writer(source, care).document(data)
+    """Write `data`, an editable copy of the source's data, into the source's text.
+
+    Returns the new document, and the mapping from its offsets to the old ones. Raises SpliceError if the change cannot
+    be written, and SourceError if the result is past a limit.
+    """
+    for strategy in _Strategy:
+        edited = _Writer(source, strategy).document(data)
         try:
             result = Source(source.bom + edited.text, source.limits)
         except SourceError as error:
@@ -48,18 +57,20 @@ def rewrite(source: Source, data: Any) -> tuple[Source, EditedText]:
 
 
 def dump(data: Any) -> str:
-    """Data as a new block-style document."""
-    return _Writer(Source(""), _Care.NONE).document(data).text
+    """Write data as a new YAML document in block style."""
+    return _Writer(Source(""), _Strategy.COPY).document(data).text
 
 
 class _Writer:
-    def __init__(self, source: Source, care: _Care) -> None:
-        self.source, self.text, self.care = source, source.text, care
+    """One attempt to write data into a text, with one strategy."""
+
+    def __init__(self, source: Source, strategy: _Strategy) -> None:
+        self.source, self.text, self.strategy = source, source.text, strategy
         self.layout = Layout(source)
         self.out = EditedText(source.text)
         self.matcher = Matcher(self.layout)
         self.shift = 0
-        """How many columns to the right copied text has moved."""
+        """Text that is copied now moves this many columns to the right."""
 
     def document(self, data: Any) -> EditedText:
         root, span = self.source.root, self.source.span
@@ -81,11 +92,12 @@ class _Writer:
             self.copy(0, self.layout.entries(root)[0].start)
             self.block(None if wrapped else root, data, self.layout.column(root.start))
         self.copy(end, len(self.text))
-        if end == len(self.text) and self.care is not _Care.NONE:
+        if end == len(self.text) and self.strategy is not _Strategy.COPY:
             self.out.add(self.layout.newline)
         return self.out
 
     def copy(self, start: int, end: int) -> None:
+        """Copy a span of the old text, and indent each of its later lines by `shift`."""
         if self.shift:
             for match in re.compile(r"\n( *)(?=[^\r\n]|\Z)").finditer(self.text, start, end):
                 if match.end() == end and self.text[end : end + 1] in ("\r", "\n"):
@@ -139,10 +151,12 @@ class _Writer:
         return self.text[entry.gap : entry.start]
 
     def comments(self, entry: Entry, started: bool) -> None:
+        """Copy the comments that stood before an entry. `started` says that something is already on this line."""
         gap = self.gap(entry)
         self.copy(entry.gap + (0 if started else gap.index("#")), entry.gap + len(gap.rstrip()))
 
     def block_entry(self, was: Entry, item: Item, column: int) -> None:
+        """Write an entry that was in the old text, and copy as much of it as still holds."""
         old, new, span = was.value, item.value, was.span
         is_block = span.style == COLLECTION and not old.flow
         is_block_scalar = span.style in ("|", ">")
@@ -179,14 +193,14 @@ class _Writer:
             self.matcher.anchors[span.anchor] = new
 
     def is_untouched(self, old: Any, new: Any) -> bool:
-        """Whether a collection can be copied whole. With anchors, what is inside may depend on a change elsewhere."""
+        """Tell whether a collection can be copied whole. With anchors it may depend on a change elsewhere."""
         is_own_copy = is_collection(old) and getattr(new, "origin", None) is old
-        return is_own_copy and self.care is _Care.NONE and not self.source.has_anchors and same(old, new)
+        return is_own_copy and self.strategy is _Strategy.COPY and not self.source.has_anchors and same(old, new)
 
     def block_value(
         self, item: Item, column: int, style: str = "", comment: str = "", own_line: bool = False, neighbour: Any = None
     ) -> None:
-        """Write a value afresh, straight after its colon or dash. A list item takes after its `neighbour`."""
+        """Write a value afresh, straight after its colon or dash. A list item gets the style of its `neighbour`."""
         value, in_list = item.value, item.key is NO_KEY
         origin = getattr(value, "origin", None)
         step = len(self.layout.indent)
@@ -200,7 +214,9 @@ class _Writer:
             self.out.add(comment + self.layout.newline + " " * inner if on_next_line else " " * (inner - column - 1))
             self.block(origin or None, value, inner)
             return
-        as_block = isinstance(value, str) and self.care is not _Care.QUOTE and ("\n" in value or style in ("|", ">"))
+        as_block = (
+            isinstance(value, str) and self.strategy is not _Strategy.QUOTE and ("\n" in value or style in ("|", ">"))
+        )
         if as_block and (block := literal_block(value)):
             self.out.add(f" {block[0]}{comment}")
             for line in block[1]:
@@ -270,11 +286,12 @@ class _Writer:
         self.out.copy(close, close + 1)
 
     def closer(self, offset: int) -> int:
+        """Return the offset of the closing bracket that follows `offset`, past commas, blanks and comments."""
         match = re.compile(r"(?>(?:[\s,:]+|#[^\r\n]*)*)").match(self.text, offset)
         return match.end() if match else offset
 
     def margin(self, gap: str) -> str:
-        """The indentation that a gap ends with, where it now stands."""
+        """Return the indentation at the end of the text between two entries, adjusted by `shift`."""
         margin = re.sub(r"\S", " ", gap.rpartition("\n")[2])
         return margin + " " * self.shift if self.shift >= 0 else margin[: self.shift]
 
@@ -316,7 +333,10 @@ class _Writer:
         return write_scalar(key, flow=flow, as_json=self.source.is_json)
 
     def keep_leaf(self, was: Entry, new: Any) -> bool:
-        """Copy an entry whose value is a scalar or alias, if that or a change of single words gives the new value."""
+        """Copy an entry whose value is a scalar or an alias, with single words replaced if need be.
+
+        Returns False, having written nothing, if that cannot give the new value.
+        """
         span = was.span
         if span.style == COLLECTION or (span.style in ("|", ">") and self.is_fragile(span)):
             return False
@@ -327,7 +347,7 @@ class _Writer:
             words = self.matcher.changed_words(was.value, new, span)
         if words is None:
             return False
-        if self.care is _Care.AT_THE_END and span.style in ("|", ">") and span.end == len(self.text):
+        if self.strategy is _Strategy.END_LAST_LINE and span.style in ("|", ">") and span.end == len(self.text):
             words = [*self.drop_line_end(span, new), *words]
         position = was.start
         for start, end, word in words:
@@ -338,13 +358,13 @@ class _Writer:
         return True
 
     def drop_line_end(self, span: Span, value: str) -> list[tuple[int, int, str]]:
-        """The change to a block scalar's header that keeps a line end after it out of its value."""
+        """Return the change to a block scalar's header that keeps a following line end out of its value."""
         start, end = self.layout.content_start(span), self.layout.header_end(span)
         return [] if value.endswith("\n") else [(start, end, re.sub("[-+]", "", self.text[start:end]) + "-")]
 
     def is_fragile(self, span: Span) -> bool:
-        """Whether a block scalar has to be rewritten, since its value depends on what follows it."""
-        if self.care is not _Care.QUOTE:
+        """Tell whether a block scalar must be rewritten because its value depends on what follows it."""
+        if self.strategy is not _Strategy.QUOTE:
             return False
         written = self.text[span.start : span.end]
         return "+" in self.text[span.start : self.layout.header_end(span)] or not re.search(
@@ -357,5 +377,5 @@ def _same_kind(old: Any, new: Any) -> bool:
 
 
 def _is_nested(value: Any) -> bool:
-    """Whether a collection is too much for one line: a mapping with entries, or a list of collections."""
+    """Tell whether a collection is too much for one line: a mapping with entries, or a list of collections."""
     return bool(value) and (isinstance(value, dict) or any(map(is_collection, value)))

@@ -1,4 +1,4 @@
-"""Says why a text cannot be read, in the terms of whoever wrote it."""
+"""Explains why a text cannot be parsed, in words that its author can act on."""
 
 import json
 import re
@@ -11,7 +11,10 @@ UNQUOTED_TEMPLATE = "a value that starts with {{ is read as a mapping; put it in
 
 
 def explain(error: yaml.MarkedYAMLError, text: str, offset: int) -> tuple[str, int]:
-    """libyaml's complaint in a user's terms, and where to show it. It never quotes the text, which may hold secrets."""
+    """Return a plain message for libyaml's error, and the offset to show it at.
+
+    The message never quotes the text, which may hold secrets.
+    """
     line = text[text.rfind("\n", 0, offset) + 1 : offset + 1]
     problem = error.problem or "cannot be read"
     if marker := re.search(r"^<{7} ", text, re.MULTILINE):
@@ -36,7 +39,7 @@ def explain(error: yaml.MarkedYAMLError, text: str, offset: int) -> tuple[str, i
 
 
 def find_json_comment(text: str) -> tuple[str, int] | None:
-    """If the text is JSON with comments, as editors allow in their settings: a message, and where the first one is."""
+    """Return a message and the offset of the first comment if the text is JSON with comments, and else None."""
     if not _JSON_START.match(text):
         return None
     first = next((match for match in _STRING_OR_COMMENT.finditer(text) if match["comment"]), None)

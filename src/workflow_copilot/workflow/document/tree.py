@@ -1,7 +1,7 @@
-"""Plain data that remembers where it was written.
+"""Defines the dict and the list that remember where they were written, and the operations on such data.
 
 `Map` and `Seq` are a dict and a list, so code reads them as ordinary data and asks for positions only when it has
-something to report. To change a document, `editable_copy` it, change the copy, and hand that to `splice.rewrite`.
+something to report. To change a document, make an `editable_copy`, change that, and hand it to `splice.rewrite`.
 """
 
 from typing import Any, NamedTuple
@@ -11,17 +11,17 @@ COLLECTION = "c"
 
 
 class Span(NamedTuple):
-    """Where an entry is written, as offsets in code points. A list item's key is the empty span at its start."""
+    """The place of one entry in the text, as offsets in code points. A list item's key is an empty span."""
 
     key_start: int
     key_end: int
     start: int
-    """Of the value, with its anchor and tag."""
+    """The value starts here, with its anchor and tag."""
     end: int
     style: str
-    """Empty for a plain scalar, its quote or block indicator for another, ALIAS, or COLLECTION."""
+    """This is "" for a plain scalar, the quote or block indicator of any other scalar, ALIAS or COLLECTION."""
     anchor: str | None
-    """The anchor that the value defines or, for an alias, names."""
+    """The value defines this anchor, or names it if the value is an alias."""
 
 
 # The reader stores bare tuples, which are several times cheaper to make.
@@ -29,21 +29,25 @@ RawSpan = tuple[int, int, int, int, str, str | None]
 
 
 class Map(dict[Any, Any]):
+    """A mapping that was read from a text, with the place of each entry."""
+
     __slots__ = ("extra", "flow", "home", "origin", "spans", "start")
     start: int
-    """Of the opening brace, or of the first key."""
+    """This is the offset of the opening brace, or of the first key."""
     flow: bool
     spans: dict[Any, RawSpan]
-    """The keys written here. Keys that come from a merge are not among them."""
+    """Each key that is written in this mapping has its span here. Keys that come from a merge have none."""
     extra: list[tuple[Any, Any, RawSpan]]
-    """Entries that are written but are not keys of the result: merges, and keys that are repeated later."""
+    """These entries are written but are not keys of the result: merges, and keys that are repeated later."""
     origin: "Map | None"
-    """For an editable copy, what it was copied from."""
+    """An editable copy points here to the mapping that it was copied from."""
     home: "tuple[Seq, int] | None"
-    """For an editable copy of a list item, the list and index that it was read from."""
+    """An editable copy of a list item points here to the list and the index that it was read from."""
 
 
 class Seq(list[Any]):
+    """A list that was read from a text, with the place of each item. Its attributes mean what those of `Map` do."""
+
     __slots__ = ("flow", "home", "origin", "spans", "start")
     start: int
     flow: bool
@@ -61,12 +65,12 @@ MERGE = _MergeKey()
 
 
 def merged_maps(value: Any) -> list[Any]:
-    """The mappings that a `<<` entry names, the strongest first."""
+    """Return the mappings that a `<<` entry names, in order of precedence."""
     return value if isinstance(value, list) else [value]
 
 
 def span_of(container: Any, key: Any) -> Span | None:
-    """Where an entry was written, following merges. None for one that was not read from text."""
+    """Return where an entry was written, following merges, or None if it was not read from a text."""
     if isinstance(container, Seq):
         if type(key) is not int or key >= len(container):
             return None
@@ -86,7 +90,10 @@ def span_of(container: Any, key: Any) -> Span | None:
 
 
 def editable_copy(value: Any, aliased: bool = False) -> Any:
-    """A copy that is safe to change. Each part knows its text, unless an alias or merge brought it."""
+    """Make a deep copy that can be changed and then spliced back.
+
+    Each mapping and list of the copy points to its original, unless an alias or a merge brought it in.
+    """
     copy: Map | Seq
     if isinstance(value, Map):
         copy = Map(value)
@@ -110,7 +117,7 @@ def editable_copy(value: Any, aliased: bool = False) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """A deep copy made of ordinary dicts and lists."""
+    """Make a deep copy of ordinary dicts and lists, with no positions."""
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -119,7 +126,7 @@ def plain(value: Any) -> Any:
 
 
 def same(one: Any, other: Any) -> bool:
-    """Equality that tells 1 from 1.0 and true, and holds NaN equal to itself."""
+    """Compare data strictly: 1, 1.0 and true all differ, and NaN equals itself."""
     if one is other:
         return True
     if isinstance(one, dict):
@@ -132,7 +139,7 @@ def same(one: Any, other: Any) -> bool:
 
 
 def put(mapping: dict[Any, Any], key: Any, value: Any, *, after: Any) -> None:
-    """Set a key. If it is new, it goes after the key `after`, or first when there is no such key."""
+    """Set a key of a mapping. A new key goes behind the key `after`, or first if there is no such key."""
     if key in mapping:
         mapping[key] = value
         return
@@ -148,5 +155,5 @@ def rename_key(mapping: dict[Any, Any], old: Any, new: Any) -> None:
 
 
 def index_of(items: list[Any], item: Any) -> int:
-    """Like `list.index`, but by identity: two blocks may well be equal."""
+    """Find an item in a list by identity, since two blocks may well be equal."""
     return list(map(id, items)).index(id(item))

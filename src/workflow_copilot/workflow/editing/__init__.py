@@ -1,4 +1,11 @@
-"""Applies a batch of edits to a text: all or nothing, changing only what they name and what must follow."""
+"""Applies a batch of edits to a text. All are applied or none, and they change only what they name and must.
+
+The edits change an editable copy of the data, which is spliced back into the text once, at the end.
+
+A block may be added with no place, ahead of the edit that links to it from inside a loop. No link can enter or leave a
+loop, so that block belongs in the loop, but this shows only once the link is there. The batch is then applied again,
+and this time the block is held back until its link exists.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -33,24 +40,28 @@ _HANDLERS: dict[str, Callable[[Batch, Any], None]] = {
 
 
 def apply_edits(text: str, edits: Sequence[Edit], *, limits: Limits = DEFAULT_LIMITS) -> str:
+    """Return the text with the edits applied. Raises EditError."""
     return edited(WorkflowText(text, limits), edits).text
 
 
 def edited(text: WorkflowText, edits: Sequence[Edit]) -> WorkflowText:
-    """An empty text is an empty workflow, and an export is made a workflow first. Raises EditError."""
+    """Apply the edits, and return the new text as it was already read. Raises EditError.
+
+    An empty text counts as an empty workflow, and an export is turned into a workflow first.
+    """
     if not edits:
         return text
-    early: set[str] = set()
-    batch = _applied(text, edits, early)
-    while found := _strays(batch, edits) - early:
-        early |= found
-        batch = _applied(text, edits, early)
+    held_back: set[str] = set()
+    batch = _applied(text, edits, held_back)
+    while found := _misplaced_labels(batch, edits) - held_back:
+        held_back |= found
+        batch = _applied(text, edits, held_back)
     try:
         batch.finish()
-        batch.own(batch.workflow.root)
+        batch.checked_copy(batch.workflow.root)
         source, _ = rewrite(text.source, batch.workflow.root)
         result = text.changed_to(source)
-        _ = result.workflow  # It may now be past a limit.
+        _ = result.workflow  # Reading the blocks raises SourceError if there are now too many.
         return result
     except SourceError as error:
         raise EditError(batch.number, f"after the edits, {error.message}") from None
@@ -58,12 +69,12 @@ def edited(text: WorkflowText, edits: Sequence[Edit]) -> WorkflowText:
         raise EditError(batch.number, str(error)) from None
 
 
-def _applied(text: WorkflowText, edits: Sequence[Edit], early: set[str]) -> Batch:
+def _applied(text: WorkflowText, edits: Sequence[Edit], held_back: set[str]) -> Batch:
     try:
         batch = Batch(_editable(text))
     except SourceError as error:
         raise EditError(0, f"the workflow cannot be edited until it can be read: {error}") from None
-    for number, edit in _in_order(batch, edits, early):
+    for number, edit in _in_order(batch, edits, held_back):
         batch.number = number
         try:
             _HANDLERS[edit.op](batch, edit)
@@ -93,8 +104,8 @@ def _editable(text: WorkflowText) -> Workflow:
     return Workflow(source, root)
 
 
-def _strays(batch: Batch, edits: Sequence[Edit]) -> set[str]:
-    """After the edits: the labels that went to the top level for want of a place, and that a link in a loop names."""
+def _misplaced_labels(batch: Batch, edits: Sequence[Edit]) -> set[str]:
+    """Return the labels of new blocks that went to the top level, although a link in a loop names them."""
     index, top = batch.index, batch.workflow.top
     return {
         label
@@ -103,10 +114,10 @@ def _strays(batch: Batch, edits: Sequence[Edit]) -> set[str]:
     }
 
 
-def _in_order(batch: Batch, edits: Sequence[Edit], early: set[str]) -> Iterator[tuple[int, Edit]]:
-    """Each edit with its number, to be applied before the next is asked for.
+def _in_order(batch: Batch, edits: Sequence[Edit], held_back: set[str]) -> Iterator[tuple[int, Edit]]:
+    """Yield each edit with its index. The caller must apply it before asking for the next.
 
-    The blocks in `early` are held back until a link names them, and so is each edit that needs one which is held.
+    The blocks in `held_back` wait until a link names them, and so does each edit that needs a block which waits.
     """
     todo = deque(enumerate(edits))
     held: list[tuple[int, Edit]] = []
@@ -114,12 +125,12 @@ def _in_order(batch: Batch, edits: Sequence[Edit], early: set[str]) -> Iterator[
     while todo:
         number, edit = todo.popleft()
         label = _unplaced_label(edit)
-        if (label in early and not batch.index.scopes_linking_to(label)) or missing & _needed_by(edit):
+        if (label in held_back and not batch.index.scopes_linking_to(label)) or missing & _needed_by(edit):
             held.append((number, edit))
             missing.update(_made_by(edit))
             continue
         yield number, edit
-        if any(map(batch.index.scopes_linking_to, missing & early)):
+        if any(map(batch.index.scopes_linking_to, missing & held_back)):
             todo.extendleft(reversed(held))
             held, missing = [], set()
     yield from held

@@ -1,4 +1,4 @@
-"""The state that the edits of one batch share."""
+"""Holds the state that the edits of one batch share."""
 
 import math
 import re
@@ -17,29 +17,34 @@ from .operations import EditError, Refusal
 
 
 class Batch:
+    """The workflow that a batch of edits is changing, and the checks that wait for the end of the batch.
+
+    `workflow` is a view of an editable copy. Its scopes and parameters are kept current. Its `blocks` and `by_label`
+    are not, so blocks are looked up in `index`.
+    """
+
     def __init__(self, workflow: Workflow) -> None:
-        """`workflow` views an editable copy. Its scopes and parameters stay current; `blocks` and `by_label` not."""
         self.workflow = workflow
         self.index = BlockIndex(workflow)
         self.linker = Linker(workflow, self.index)
         self.number = 0
-        """The index of the edit that is being applied."""
+        """This is the index of the edit that is being applied."""
         self.removed_names: set[str] = set()
         self.forked_scopes: set[Scope] = set()
-        """The lists that lost a conditional and kept more than one of its branches."""
+        """These lists of blocks lost a conditional, and kept more than one of its branches."""
         self._max_depth = min(workflow.source.limits.max_depth, DEPTH_CEILING)
         self._checks: list[tuple[int, Callable[[], None]]] = []
 
-    def own(self, value: Any, depth: int = 0) -> Any:
-        """A copy of a value that an edit brings, if a document can hold it."""
+    def checked_copy(self, value: Any, depth: int = 0) -> Any:
+        """Copy a value that an edit brings. Raises Refusal if the document could not hold it."""
         if depth > self._max_depth:
             raise Refusal(f"the value is nested deeper than the limit of {self._max_depth} levels (max_depth)")
         if isinstance(value, str) and value.isascii():
             return value
         if isinstance(value, dict):
-            return {self.own(key): self.own(item, depth + 1) for key, item in value.items()}
+            return {self.checked_copy(key): self.checked_copy(item, depth + 1) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.own(item, depth + 1) for item in value]
+            return [self.checked_copy(item, depth + 1) for item in value]
         if not isinstance(value, (str, int, float, type(None))):
             raise Refusal(f"the value holds a {type(value).__name__}, which is not JSON data")
         if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
@@ -51,6 +56,7 @@ class Batch:
         return value
 
     def check_new_name(self, name: Any, field: str) -> None:
+        """Raise Refusal unless `name` is a valid and unused "label" or "key", which `field` says."""
         if not isinstance(name, str) or stable_name(name, field) != name:
             hint = f", such as {quote(stable_name(name, field))}" if isinstance(name, str) else ""
             raise Refusal(
@@ -64,7 +70,7 @@ class Batch:
             raise Refusal(f"the name {quote(name)} is taken by a block, its result or a parameter; choose another")
 
     def follow_rename(self, blocks: list[Block], names: dict[str, str], labels: dict[str, str]) -> None:
-        """Rename the uses in these blocks, in what is inside them, and in everything that is not a block."""
+        """Rename the uses of `names` and `labels` in these blocks and their parts, and in all that is no block."""
         workflow = self.workflow
         parts = [*filter(None, [workflow.settings]), workflow.definition, *workflow.parameters, *blocks]
         parts += [child for block in blocks for child in block.children()]
@@ -72,10 +78,11 @@ class Batch:
             raise Refusal(f"the new name is taken by a variable in the code or a template of {clashes[0]}")
 
     def at_end(self, check: Callable[[], None]) -> None:
-        """Put off a check, since a later edit of the batch may make it pass."""
+        """Put off a check until the batch ends, since a later edit may make it pass."""
         self._checks.append((self.number, check))
 
     def finish(self) -> None:
+        """Run the checks that were put off, take removed names out of each parameter_keys, and settle the links."""
         for number, check in self._checks:
             try:
                 check()

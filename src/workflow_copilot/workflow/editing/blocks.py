@@ -1,4 +1,4 @@
-"""The edits of blocks."""
+"""Applies the edits of blocks, and keeps the run order of all other blocks as it was."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ _STRUCTURE = frozenset(["block_type", "branch_conditions", "loop_blocks"])
 
 def set_field(batch: Batch, edit: SetField) -> None:
     block, path = batch.index.find(edit.label), parse_path(edit.field)
-    field, value = path[0], batch.own(edit.value)
+    field, value = path[0], batch.checked_copy(edit.value)
     if path == ("label",):
         _rename(batch, block, value)
         return
@@ -61,6 +61,7 @@ def _check_known(batch: Batch, block: Block, field: Any) -> None:
 
 
 def _reread(batch: Batch, block: Block, field: object) -> None:
+    """Bring the index up to date after a field of a block has changed."""
     batch.index.changed(block)
     batch.linker.known_ends.clear()
     if field in _STRUCTURE:
@@ -72,7 +73,7 @@ def _reread(batch: Batch, block: Block, field: object) -> None:
 
 
 def add_block(batch: Batch, edit: AddBlock) -> None:
-    linker, data = batch.linker, batch.own(edit.block)
+    linker, data = batch.linker, batch.checked_copy(edit.block)
     for field in ("label", "block_type"):
         if not isinstance(data.get(field), str) or not data[field]:
             raise Refusal(f"the block needs a {field}, as text")
@@ -99,7 +100,7 @@ def add_block(batch: Batch, edit: AddBlock) -> None:
         first = awaited[0]
         is_free = edit.after is None and edit.before is None and isinstance(first, Block) and first.branches is None
         linker.insert([block], linker.after(first.block) if is_free and first.block else slot, None)
-        _lead_on(batch, block)
+        _link_to_neighbour(batch, block)
     else:
         linker.insert([block], slot, _exits_of_new(batch, block, slot))
     if awaited or has_links:
@@ -109,7 +110,7 @@ def add_block(batch: Batch, edit: AddBlock) -> None:
 
 
 def _scope_of_new(batch: Batch, edit: AddBlock) -> Scope:
-    """With no place given, a block goes to the list in which a link awaits it, since no link can leave a list."""
+    """Return the list for a new block. With no place given, that is a list in which a link already names it."""
     scope, label = _scope(batch, edit), edit.block["label"]
     if edit.has_place or label == batch.workflow.finally_label:
         return scope
@@ -117,7 +118,7 @@ def _scope_of_new(batch: Batch, edit: AddBlock) -> Scope:
     return awaiting[0] if awaiting and scope not in awaiting else scope
 
 
-def _lead_on(batch: Batch, block: Block) -> None:
+def _link_to_neighbour(batch: Batch, block: Block) -> None:
     """Link a block that fills a gap in a plain chain to its neighbour, if nothing else leads there."""
     blocks = block.scope.blocks
     following = next(iter(blocks[blocks.index(block) + 1 :]), None)
@@ -128,7 +129,7 @@ def _lead_on(batch: Batch, block: Block) -> None:
 
 
 def _exits_of_new(batch: Batch, block: Block, slot: Slot) -> list[Part]:
-    """Which of a new block's links lead on to the rest of the run. Those that it was given are kept."""
+    """Return the links of a new block that must lead on to the rest of the run. Those it was given are kept."""
     target = batch.workflow.target
     if target(block) is not None:
         return []
@@ -149,7 +150,7 @@ def remove_block(batch: Batch, edit: RemoveBlock) -> None:
     linker, block = batch.linker, batch.index.find(edit.label)
     was_finally = linker.is_finally(block)
     linker.uses_links(block.scope)
-    following = _without_conditional(batch, block) if block.branches else batch.workflow.target(block)
+    following = _dissolve_conditional(batch, block) if block.branches else batch.workflow.target(block)
     linker.bypass(block, None if was_finally else following, [block])
     linker.take_out([block])
     batch.index.remove(block.walk())
@@ -158,8 +159,8 @@ def remove_block(batch: Batch, edit: RemoveBlock) -> None:
     batch.removed_names.update(f"{inner.label}_output" for inner in block.walk())
 
 
-def _without_conditional(batch: Batch, conditional: Block) -> str | None:
-    """Link a conditional's branches to its merge point, and give the label that now runs in its place."""
+def _dissolve_conditional(batch: Batch, conditional: Block) -> str | None:
+    """Link a conditional's branches to its merge point, and return the label that now runs in its place."""
     linker, scope = batch.linker, conditional.scope
     region = linker.region(conditional)
     for link in region.open_ends if batch.workflow.target(conditional) else ():
@@ -208,7 +209,7 @@ def move_block(batch: Batch, edit: MoveBlock) -> None:
 
 
 def _link_empty_branches(batch: Batch, conditional: Block) -> None:
-    """Write out where branches without a target go. In a loop they would end the pass instead."""
+    """Link each branch without a target to its merge point. Inside a loop it would end the pass instead."""
     linker = batch.linker
     graph = linker.graph(conditional.scope)
     for block in linker.region(conditional).blocks:
@@ -219,6 +220,7 @@ def _link_empty_branches(batch: Batch, conditional: Block) -> None:
 
 
 def _check_one_way_out(batch: Batch, region: Region) -> None:
+    """Raise Refusal if a link leaves the region for any block but the one that follows it."""
     for link in (link for block in region.blocks for link in block.links):
         target = batch.linker.next_of(link)
         if target and target.label != region.following and target not in region.blocks:
@@ -229,6 +231,7 @@ def _check_one_way_out(batch: Batch, region: Region) -> None:
 
 
 def _scope(batch: Batch, place: Placement) -> Scope:
+    """Return the list of blocks that a placement means. Raises Refusal if its fields contradict each other."""
     if place.after is not None and place.before is not None:
         raise Refusal("give after or before, not both")
     if place.branch is not None and place.after is None:

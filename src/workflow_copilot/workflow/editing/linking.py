@@ -1,6 +1,8 @@
-"""Finds blocks by label and by the names they mention, and stays current as they change.
+"""Puts blocks into a list and takes them out, and keeps the links and the workflow's version right.
 
-A batch of edits therefore costs what it touches, and not the size of the workflow for each edit.
+In version 1 blocks run in list order. In version 2 they follow their `next_block_label` links. So before a list gets
+its first link or conditional, its order is written out as links. A conditional's own link names its merge point, the
+block where its branches meet. No link can enter or leave a loop.
 """
 
 import re
@@ -19,6 +21,11 @@ _WORD = re.compile(r"\w+")
 
 
 class BlockIndex:
+    """Finds blocks by label and by the names that they mention, and stays current as they change.
+
+    An edit therefore costs what it touches, and not the size of the workflow.
+    """
+
     def __init__(self, workflow: Workflow) -> None:
         self._workflow = workflow
         self._by_label = defaultdict[str, list[Block]](list)
@@ -49,7 +56,7 @@ class BlockIndex:
         return next((block for block in self.labelled(label) if block.scope is scope), None) if label else None
 
     def find(self, name: str) -> Block:
-        """The block that an edit names. `b#2` is the second block labelled b, and `#1` the first without a label."""
+        """Find the block that an edit names. `b#2` is the second labelled b, and `#1` the first with no label."""
         found = self.labelled(name) if name else []
         if not found and (numbered := re.fullmatch(r"(.*)#([1-9][0-9]{0,5})", name)):
             found = self.labelled(numbered[1])[int(numbered[2]) - 1 :][:1]
@@ -65,7 +72,7 @@ class BlockIndex:
         return found[0]
 
     def mentioning(self, *names: str) -> list[Block]:
-        """At least the blocks whose own fields hold one of these names."""
+        """Return the blocks whose own fields hold one of these names, and perhaps a few others."""
         for block in self._unread:
             texts = [self._workflow.target(link) or "" for link in block.links]
             todo = [value for key, value in block.data.items() if key != "loop_blocks"]
@@ -94,37 +101,39 @@ class BlockIndex:
 
 
 class Slot(NamedTuple):
-    """A place in the run."""
+    """A place in the run order where blocks can be inserted."""
 
     scope: Scope
     position: int
-    """In the scope's blocks."""
+    """This is the index among the scope's blocks."""
     links: list[Part]
-    """These must lead to what is put here."""
+    """These links must lead to what is inserted."""
     following: str | None
-    """What runs next."""
+    """This is the label of the block that runs after what is inserted."""
 
 
 class Region(NamedTuple):
-    """Blocks that are entered at the first and left for one place, so that they can be moved as one."""
+    """A group of blocks with one entry, the first, and one block after it, so that it can be moved as a whole."""
 
     blocks: list[Block]
     following: str | None
     exits: list[Part]
-    """The links that lead to `following`, or would."""
+    """These links lead to `following`, or would if there were one."""
     open_ends: list[Part]
-    """The ends of a conditional's branches that have no link, and go on to its merge point."""
+    """These ends of a conditional's branches have no link, and so go on to its merge point."""
 
 
 class Linker:
+    """Changes the lists and links of a workflow for one batch of edits."""
+
     def __init__(self, workflow: Workflow, index: BlockIndex) -> None:
         self.workflow, self.index = workflow, index
         self.is_linked = self.was_linked = workflow.is_linked
         self.linked_bodies: set[Scope] = set()
         self.known_ends: dict[Scope, Block] = {}
-        """Where the last search for the end of a run stopped. Anything but a plain insertion makes this stale."""
+        """This caches the last block of each list's run. Anything but a plain insertion must clear it."""
         self.changed: dict[Scope, None] = {}
-        """The lists whose order may need fixing when the batch ends."""
+        """These lists may need sorting when the batch ends."""
 
     def point(self, link: Part, label: str | None) -> None:
         if self.workflow.target(link) != label:
@@ -138,12 +147,13 @@ class Linker:
         return block.scope.loop is None and block.label != "" and block.label == self.workflow.finally_label
 
     def next_of(self, link: Part) -> Block | None:
+        """Return the block that a written link leads to, unless that is the finally block."""
         assert link.block
         target = self.index.in_scope(link.block.scope, self.workflow.target(link))
         return None if target is None or self.is_finally(target) else target
 
     def leads_to(self, start: Block, goal: Block) -> bool:
-        """Whether written links lead from one block to another."""
+        """Tell whether written links lead from one block to another."""
         seen, todo = set(), [start]
         while todo:
             block = todo.pop()
@@ -155,7 +165,7 @@ class Linker:
     # Versions
 
     def uses_links(self, scope: Scope) -> bool:
-        """Whether a list runs by its links. In version 1 a loop's body may, and then its other links are added."""
+        """Tell whether a list runs by its links. In version 1 a loop's body may, and then gets its missing links."""
         if scope.loop and not self.is_linked and scope not in self.linked_bodies:
             if all(block.branches is None and not block.data.get(NEXT) for block in scope.blocks):
                 return False
@@ -186,7 +196,7 @@ class Linker:
                     self.point(block, neighbour.label)
 
     def link_bodies(self, block: Block) -> None:
-        """Link the bodies of a loop that was written, or has stood, where list order was enough."""
+        """In version 2, write out as links the order of each loop body in a block that was added or converted."""
         for inner in block.walk() if self.is_linked else ():
             if inner.body:
                 self.link_in_order(inner.body)
@@ -238,7 +248,7 @@ class Linker:
         return self.after(block)
 
     def region(self, block: Block) -> Region:
-        """A block, and if it is a conditional, the blocks that only its branches lead to before they meet."""
+        """Return the region of a block: itself and, for a conditional, the blocks that only its branches lead to."""
         scope, merge = block.scope, self.workflow.target(block)
         if not block.branches:
             return Region([block], merge, [block], [])
@@ -279,7 +289,7 @@ class Linker:
     # Putting in and taking out
 
     def insert(self, blocks: list[Block], slot: Slot, exits: list[Part] | None) -> None:
-        """Put blocks in a slot. The first is their entry, and `exits` lead on; with None, no link changes."""
+        """Insert blocks at a slot. The run enters at the first and leaves by `exits`. With None, no link changes."""
         scope = slot.scope
         items = scope.owner.data.get(scope.key)
         if items is None:
@@ -304,10 +314,14 @@ class Linker:
         self.changed[scope] = None
 
     def bypass(self, block: Block, following: str | None, inside: list[Block]) -> None:
-        """Make the links to a block lead to `following`, except those from `inside`."""
+        """Make the links to a block lead to `following` instead, except for those from the blocks `inside`."""
         scope = block.scope
-        twin = sum(other.scope is scope for other in self.index.labelled(block.label)) > 1
-        links = [] if twin else [link for link in self.index.links_to(scope, block.label) if link.block not in inside]
+        has_namesake = sum(other.scope is scope for other in self.index.labelled(block.label)) > 1
+        links = (
+            []
+            if has_namesake
+            else [link for link in self.index.links_to(scope, block.label) if link.block not in inside]
+        )
         if self._closes_cycle(block, following):
             following = None
         # Blocks first: a branch may then need its conditional's new merge point.
@@ -319,12 +333,12 @@ class Linker:
         self.known_ends.clear()
 
     def _closes_cycle(self, block: Block, following: str | None) -> bool:
-        """Whether a link from a block goes back to one that leads to it. No other block should inherit such a link."""
+        """Tell whether the link from a block to `following` closes a cycle. No other block should inherit it."""
         listed, target = block.scope.blocks, self.index.in_scope(block.scope, following)
         return target is not None and listed.index(target) <= listed.index(block) and self.leads_to(target, block)
 
     def _merge_point(self, branch: Part) -> str | None:
-        """What a branch must name to go where an open end would. In a loop, one without a target ends the pass."""
+        """Return the label that a branch must name to reach its merge point. In a loop, no target ends the pass."""
         assert branch.block
         label, scope = self.workflow.target(branch.block), branch.block.scope
         inherited = self.graph(scope).target.get(branch.block) if label is None and scope.loop else None
@@ -340,6 +354,7 @@ class Linker:
             del scope.blocks[position]
 
     def finish(self) -> None:
+        """Raise the version if links need it, sort the changed lists, and link to unreached merge points."""
         version = self.workflow.declared_version
         if (
             self.is_linked

@@ -1,4 +1,8 @@
-"""The edit operations, as a model or an editor sends them."""
+"""Defines the edit operations that a model or an editor sends, and the field paths in them.
+
+A field path is written as `headers.Accept`, `recipients[1]` or `body["a.b"]`. The docstrings of the operations are
+shown to the model.
+"""
 
 import json
 import re
@@ -141,7 +145,7 @@ OPERATIONS: dict[str, type[Edit]] = {model.model_fields["op"].default: model for
 
 
 def parse_edits(items: Sequence[Any]) -> list[Edit]:
-    """Typed edits from JSON objects. Raises EditError."""
+    """Validate JSON objects, and return them as typed edits. Raises EditError."""
     if not isinstance(items, (list, tuple)):
         raise EditError(0, "the edits must be a list of objects, each with an op")
     return [_parse(index, item) for index, item in enumerate(items)]
@@ -170,7 +174,7 @@ _STEP = re.compile(r"""(?:^|\.)([^.\[\]]+)|\[(-?[0-9]{1,9})\]|\[("(?:[^"\\]|\\.)
 
 
 class Refusal(Exception):
-    """An edit cannot be applied. The batch turns this into an EditError."""
+    """An edit cannot be applied. The batch adds the edit's index, and raises EditError in its place."""
 
 
 def parse_path(field: str) -> Path:
@@ -203,7 +207,7 @@ def set_at(data: dict[Any, Any], path: Path, value: Any) -> None:
 
 
 def unset_at(data: dict[Any, Any], path: Path, known: bool) -> None:
-    """Remove a value. A field that is `known` may be absent already; any other absence is taken for a mistake."""
+    """Remove the value at a path. A missing value is refused, unless the path is one field and that is `known`."""
     container: Any = data
     for depth, step in enumerate(path):
         key = _key(container, step, path[:depth], may_append=False)
@@ -219,6 +223,7 @@ def unset_at(data: dict[Any, Any], path: Path, known: bool) -> None:
 
 
 def _key(container: Any, step: object, before: Path, may_append: bool) -> Any:
+    """Return the key or index that one step of a path means in its container. `before` is the path so far."""
     if isinstance(container, dict):
         # A key that YAML read as a number is named by its text.
         return step if step in container else next((key for key in container if str(key) == str(step)), str(step))

@@ -1,4 +1,4 @@
-"""The edits of parameters and settings."""
+"""Applies the edits of parameters and settings."""
 
 from typing import Any
 
@@ -27,7 +27,7 @@ _SETTINGS = [name for name in (*WORKFLOW.fields, *DEFINITION.fields) if name not
 
 
 def put_parameter(batch: Batch, edit: PutParameter) -> None:
-    workflow, data = batch.workflow, batch.own(edit.parameter)
+    workflow, data = batch.workflow, batch.checked_copy(edit.parameter)
     if not isinstance(key := data.get("key"), str) or not key:
         raise Refusal("the parameter needs a key, as text")
     definition = workflow.definition.data
@@ -52,7 +52,7 @@ def _view(batch: Batch, data: dict[str, Any]) -> Parameter:
 
 
 def _find(batch: Batch, key: str) -> Parameter:
-    """`k#2` is the second parameter with the key k, and `#1` the first without a key."""
+    """Find the parameter that an edit names. `k#2` is the second with the key k, and `#1` the first with no key."""
     workflow = batch.workflow
     name, _, number = key.rpartition("#")
     if key not in workflow.by_key:
@@ -69,12 +69,12 @@ def _find(batch: Batch, key: str) -> Parameter:
 
 
 def _release_key(batch: Batch, key: str) -> bool:
-    """Whether no parameter has this key any more."""
+    """Update `by_key` after a parameter has lost this key, and tell whether no other parameter has the key."""
     workflow = batch.workflow
     workflow.by_key.pop(key, None)
-    if twin := next((parameter for parameter in workflow.parameters if key and parameter.key == key), None):
-        workflow.by_key[key] = twin
-    return twin is None
+    if namesake := next((parameter for parameter in workflow.parameters if key and parameter.key == key), None):
+        workflow.by_key[key] = namesake
+    return namesake is None
 
 
 def remove_parameter(batch: Batch, edit: RemoveParameter) -> None:
@@ -101,8 +101,8 @@ def rename_parameter(batch: Batch, edit: RenameParameter) -> None:
 
 
 def set_setting(batch: Batch, edit: SetSetting) -> None:
-    owner, path = _route(batch, edit.field, must_exist=False)
-    value = batch.own(edit.value)
+    owner, path = _locate_setting(batch, edit.field, must_exist=False)
+    value = batch.checked_copy(edit.value)
     if path == ("finally_block_label",):
         _change_finally(batch, value)
     elif path == ("version",) and (as_integer(value) or 0) >= 2:
@@ -115,7 +115,7 @@ def set_setting(batch: Batch, edit: SetSetting) -> None:
 
 
 def unset_setting(batch: Batch, edit: UnsetSetting) -> None:
-    owner, path = _route(batch, edit.field, must_exist=True)
+    owner, path = _locate_setting(batch, edit.field, must_exist=True)
     if path == ("title",):
         raise Refusal("every workflow has a title; use set_setting to change it")
     if path == ("finally_block_label",):
@@ -123,7 +123,8 @@ def unset_setting(batch: Batch, edit: UnsetSetting) -> None:
     unset_at(owner.data, path, known=True)
 
 
-def _route(batch: Batch, field: str, must_exist: bool) -> tuple[Part, Path]:
+def _locate_setting(batch: Batch, field: str, must_exist: bool) -> tuple[Part, Path]:
+    """Return the part that holds a setting, which is the workflow or its definition, and the path within it."""
     workflow, path = batch.workflow, parse_path(field)
     path = path[1:] if path[0] == "workflow_definition" and path[1:] else path
     name = str(path[0])
@@ -145,7 +146,7 @@ def _route(batch: Batch, field: str, must_exist: bool) -> tuple[Part, Path]:
 
 
 def _change_finally(batch: Batch, label: Any) -> None:
-    """The new finally block leaves the chain, and the old one joins its end."""
+    """Make `label` the finally block: it leaves the chain of links, and the old finally block joins the end."""
     workflow, linker = batch.workflow, batch.linker
     if label is not None and not isinstance(label, str):
         raise Refusal("finally_block_label must be the label of a block")

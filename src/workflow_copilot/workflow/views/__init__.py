@@ -1,1 +1,1 @@
-"""A workflow shown in part or as a graph."""
+"""Shows a workflow in part, as an outline or an excerpt, or as a graph of its blocks."""

@@ -1,4 +1,4 @@
-"""A workflow's blocks and their links, as a typed graph for other programs."""
+"""Shows a workflow's blocks and links as a graph: as typed nodes for programs, and as a Mermaid chart for people."""
 
 import re
 from collections.abc import Iterator
@@ -15,11 +15,11 @@ from ..model.parts import Block, Part, Scope
 
 class EdgeKind(Enum):
     NEXT = "next"
-    """To the block that runs next, by a link, by list order, or from the open end of a branch."""
+    """The edge leads to the block that runs next: by a link, by list order, or from the open end of a branch."""
     BRANCH = "branch"
     DEFAULT = "default"
     MERGE = "merge"
-    """From a conditional to where its branches meet."""
+    """The edge leads from a conditional to the block where its branches meet."""
 
 
 # Not frozen, which would make them five times as slow to build.
@@ -27,7 +27,7 @@ class EdgeKind(Enum):
 class BlockEdge:
     kind: EdgeKind
     target: str
-    """Empty for a branch that ends the run or the loop's pass. In a workflow with errors, it may name no block."""
+    """The label is empty for a branch that ends the run or the loop's pass. With errors, it may name no block."""
     condition: str = ""
 
 
@@ -46,6 +46,7 @@ class BlockNode:
 
 
 def block_nodes(workflow: Analysis, locate: Locate | None = None) -> tuple[BlockNode, ...]:
+    """Return a node for each block, depth first. `locate` turns an offset into a line and a column."""
     locate = locate or workflow.source.lines.position
     last = workflow.graphs[workflow.top].finally_block
     nodes = []
@@ -98,7 +99,10 @@ _MARKUP = re.compile(r"[^\w ,.]|(?<![^\W_])_|_(?![^\W_])|(?<=direction) ")
 
 
 def mermaid(text: str, before: str | None = None) -> str:
-    """The blocks and the edges that a run follows. With `before`, what changed since is marked by word and colour."""
+    """Draw the blocks, and the edges that a run follows, as a Mermaid flowchart.
+
+    If the text `before` is given, what has changed since is marked by word and colour.
+    """
     workflow = read_or_empty(text)
     found = compare(read_or_empty(before), workflow) if before is not None else []
     marks: dict[str, list[str]] = {}
@@ -110,7 +114,7 @@ def mermaid(text: str, before: str | None = None) -> str:
             marks.setdefault(change.name, []).append(f"was {change.old_name}" if change.old_name else change.kind.value)
     lines = ["flowchart TD", *_Chart(workflow, marks).draw(workflow.top, "  ")]
     for index, label in enumerate(removed):
-        lines += [f'  r{index}["{_text(label)}<br/>removed"]', f"  class r{index} removed"]
+        lines += [f'  r{index}["{_escape(label)}<br/>removed"]', f"  class r{index} removed"]
     if marks or removed:
         lines += [f"  classDef {kind.value} {style}" for kind, style in _STYLES.items()]
     return "\n".join(lines) + "\n"
@@ -131,16 +135,20 @@ class _Chart:
                 target = graph.target.get(branch, None if scope.loop else graph.target.get(block))
                 if target or branch not in graph.written:
                     node = self.ids[target] if target else f'{self.ids[block]}_end(["end"])'
-                    yield f'{indent}{self.ids[block]} -->|"{_text(_condition(branch))}"| {node}'
+                    yield f'{indent}{self.ids[block]} -->|"{_escape(_condition(branch))}"| {node}'
             if block.branches is None and (target := graph.target.get(block)):
                 yield f"{indent}{self.ids[block]} --> {self.ids[target]}"
         for index, (block, _, label) in enumerate(graph.dangling):
-            yield f'{indent}{self.ids[block]} -.-x {self.ids[block]}_{index}(["{_text(label)}<br/>not a block"])'
+            yield f'{indent}{self.ids[block]} -.-x {self.ids[block]}_{index}(["{_escape(label)}<br/>not a block"])'
 
     def _node(self, block: Block, is_finally: bool, indent: str) -> Iterator[str]:
         marks = self.marks.get(block.label, [])
         notes = [block.type or "unknown type", *(["runs last, always"] if is_finally else []), *marks]
-        name, label, note = self.ids[block], _text(block.label or "no label"), _text(", ".join(dict.fromkeys(notes)))
+        name, label, note = (
+            self.ids[block],
+            _escape(block.label or "no label"),
+            _escape(", ".join(dict.fromkeys(notes))),
+        )
         if block.body:
             yield f'{indent}subgraph {name}["{label}: {note}"]'
             yield from self.draw(block.body, indent + "  ")
@@ -158,7 +166,7 @@ def _condition(branch: Part) -> str:
     return "otherwise" if branch.flag("is_default") else branch.text("description") or str(expression)
 
 
-def _text(text: str) -> str:
-    """Short, on one line, and with an entity for all that Mermaid, Markdown or HTML could take as markup."""
+def _escape(text: str) -> str:
+    """Shorten a text to one line, and escape all that Mermaid, Markdown or HTML could take for markup."""
     text = "".join(c if c.isprintable() else " " for c in (text if len(text) <= 80 else text[:77] + "..."))
     return _MARKUP.sub(lambda match: f"#{ord(match[0])};", text).strip() or "#32;"

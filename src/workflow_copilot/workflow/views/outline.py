@@ -1,24 +1,27 @@
-"""Bounded views of a workflow that is too large to show whole. They quote the text, so give them the masked one."""
+"""Shows parts of a workflow that is too large to show whole. The views quote the text, so pass the masked one."""
 
 import json
 import re
-from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import islice
 
 from ..document.layout import Layout
+from ..document.source import BOM, Lines
 from ..document.tree import Seq, span_of
 from ..model.parts import Block, Parameter, Workflow
 from ..text import WorkflowText
 from ..wording import advice, escaped, nearest, quote
 
-_GIST_FIELDS = ("navigation_goal", "data_extraction_goal", "prompt", "url", "file_url", "query", "subject", "reason")
-_MORE_GIST_FIELDS = ("loop_variable_reference", "loop_over_parameter_key", "complete_criterion", "wait_sec", "code")
+# The first of these fields that a block has sums it up.
+_SUMMARY_FIELDS = (
+    "navigation_goal", "data_extraction_goal", "prompt", "url", "file_url", "query", "subject", "reason",
+    "loop_variable_reference", "loop_over_parameter_key", "complete_criterion", "wait_sec", "code",
+)  # fmt: skip
 _UNREADABLE = "The text cannot be read as a workflow, so it has no blocks to show. Searching it still works."
 
 
 def outline(text: WorkflowText, max_chars: int) -> str:
-    """Settings, parameters and blocks in at most `max_chars`, with as much about each block as fits."""
+    """List the settings, parameters and blocks in at most `max_chars`, with as much about each block as fits."""
     workflow = text.workflow_or_empty
     if not workflow.root:
         return f"{_UNREADABLE} It begins:\n{text.text}"[:max_chars]
@@ -34,7 +37,7 @@ def outline(text: WorkflowText, max_chars: int) -> str:
     head.append(f"Blocks ({len(workflow.blocks):,}), indented inside loops:")
     room = max_chars - _size(head)
     details: list[Callable[[Block], str]] = [
-        lambda block: f" ({block.type}){_links(workflow, block)}{_gist(block)}",
+        lambda block: f" ({block.type}){_links(workflow, block)}{_summary(block)}",
         lambda block: f" ({block.type}){_links(workflow, block)}",
         lambda block: f" ({block.type})" if block.body or block.branches else "",
     ]
@@ -46,7 +49,7 @@ def outline(text: WorkflowText, max_chars: int) -> str:
 
 
 def block_source(text: WorkflowText, labels: Sequence[str]) -> str:
-    """The source of each of those blocks, under a line that says where it is."""
+    """Return the source text of each block with one of these labels, under a line that says where it is."""
     workflow = text.workflow_or_empty
     if not workflow.root:
         return _UNREADABLE
@@ -60,21 +63,21 @@ def block_source(text: WorkflowText, labels: Sequence[str]) -> str:
 
 
 def search(searched: WorkflowText, query: str, max_hits: int) -> str:
-    """The lines that hold `query` in any letter case, each with its number and its block."""
+    """List the lines that hold `query` in any letter case, each with its number and its block."""
     if not query.strip():
         return "The query is empty."
     workflow = searched.workflow_or_empty
-    text = searched.text.removeprefix("\ufeff")
-    line_starts = [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text))]
+    text = searched.text.removeprefix(BOM)
+    lines = Lines(searched.text)
     extents = [(span, block) for block in workflow.blocks if (span := span_of(_list_of(block), block.steps[-1]))]
     # What follows a match is taken with it, so that a line counts once unless it is as long as JSON's can be.
     matches = re.finditer(rf"{re.escape(query[:1000])}[^\r\n]{{0,160}}", text, re.IGNORECASE)
     hits = []
     for match in islice(matches, max_hits):
-        line = bisect_right(line_starts, match.start())
-        holders = [block for span, block in extents if span.start <= match.start() < span.end]
-        excerpt = text[max(line_starts[line - 1], match.start() - 80) : match.end()].strip()
-        hits.append(f"line {line}{f' in {holders[-1]}' if holders else ''}: {escaped(excerpt)}")
+        line, column = lines.position(match.start())
+        around = [block for span, block in extents if span.start <= match.start() < span.end]
+        excerpt = text[match.start() - min(column - 1, 80) : match.end()].strip()
+        hits.append(f"line {line}{f' in {around[-1]}' if around else ''}: {escaped(excerpt)}")
     if more := sum(1 for _ in matches):
         hits.append(f"... and {more:,} more. Narrow the query to see them.")
     return "\n".join(hits) or f"No line holds {quote(query)}."
@@ -101,7 +104,7 @@ def _size(lines: list[str]) -> int:
 
 
 def _sample(lines: list[str], room: int, what: str) -> list[str]:
-    """All the lines if they fit. Otherwise the first and the last ones, and a count of the rest."""
+    """Return all the lines if they fit in `room` characters, and else the first and last with a count of the rest."""
     if _size(lines) <= room:
         return lines
     room -= 70
@@ -133,6 +136,6 @@ def _links(workflow: Workflow, block: Block) -> str:
     return (f" branches: {branches}" if branches else "") + (f" -> {_name(following)}" if following else "")
 
 
-def _gist(block: Block) -> str:
-    gist = next(filter(None, map(block.data.get, (*_GIST_FIELDS, *_MORE_GIST_FIELDS))), None)
-    return f": {_brief(gist, 70)}" if gist else ""
+def _summary(block: Block) -> str:
+    summary = next(filter(None, map(block.data.get, _SUMMARY_FIELDS)), None)
+    return f": {_brief(summary, 70)}" if summary else ""
