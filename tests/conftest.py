@@ -5,7 +5,6 @@ import os
 import signal
 
 import pytest
-import typer
 from hypothesis import settings as hypothesis_settings
 from typer.testing import CliRunner
 
@@ -14,12 +13,10 @@ from tests.support.account import Account
 from tests.support.service import NOWHERE, Stubs, is_cleared
 from tests.support.skyvern import KEY, FakeSkyvern
 from workflow_copilot import telemetry
-from workflow_copilot.cli.commands import pull, push, releases
+from workflow_copilot.cli.commands import account as account_commands
 from workflow_copilot.server.app import serve
 from workflow_copilot.settings import Settings
 from workflow_copilot.testing import ScriptedModel
-
-ACCOUNT_COMMANDS = (pull, push, releases)
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -134,13 +131,9 @@ async def connected(start, skyvern):
 def command(connected):
     """Runs a command against `command.server`, and checks its exit status."""
 
-    app = typer.Typer()
-    for module in ACCOUNT_COMMANDS:
-        app.add_typer(module.app)
-
     async def command(*arguments, status=0):
         words = [*map(str, arguments), "--server", command.server]
-        result = await asyncio.to_thread(CliRunner().invoke, app, words, catch_exceptions=False)
+        result = await asyncio.to_thread(CliRunner().invoke, account_commands.app, words, catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result
 

@@ -24,7 +24,6 @@ from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.v1.workflow_pb2 import (
     PublishWarning,
-    PublishWarningKind,
     PublishWorkflowRequest,
     PublishWorkflowResponse,
     Refusal,
@@ -40,12 +39,6 @@ FORCED = (
     RefusalKind.REFUSAL_KIND_UNDOES_ACCEPTED,
 )
 """What `force` overrides."""
-WARNINGS = {
-    value: RefusalKind.Value(name.replace("PUBLISH_WARNING", "REFUSAL"))
-    for name, value in PublishWarningKind.items()
-    if value
-}
-"""The refusal for each kind of warning."""
 GOOD_RUNS_FETCHED, FAILED_RUNS_FETCHED = 5, 3
 VERSIONS_LOOKED_AT = 20
 
@@ -118,7 +111,7 @@ class Gate:
             found += await run(warnings.broken_schedules, text, copy, await self._schedules())
         self.found.warnings.extend(found)
         for warning in found:
-            self._refuse(WARNINGS[warning.kind], warning.message)
+            self._refuse(warnings.REFUSAL_KINDS[warning.kind], warning.message)
 
     async def check_runs_and_cases(self, workflow: Workflow) -> None:
         report = await self._replay(workflow)
@@ -237,7 +230,7 @@ def _reason_for(refusal: Refusal) -> ErrorReason.ValueType:
         return ErrorReason.ERROR_REASON_SKYVERN_COPY_CHANGED
     if refusal.kind == RefusalKind.REFUSAL_KIND_ERRORS:
         return ErrorReason.ERROR_REASON_WORKFLOW_INVALID
-    if refusal.kind in WARNINGS.values():
+    if refusal.kind in warnings.REFUSAL_KINDS.values():
         return ErrorReason.ERROR_REASON_PUBLISH_HAS_WARNINGS
     return ErrorReason.ERROR_REASON_PUBLISH_REFUSED
 

@@ -5,7 +5,7 @@ from itertools import dropwhile
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern import documents
 from workflow_copilot.text import one_line
-from workflow_copilot.v1.workflow_pb2 import PublishWarning, PublishWarningKind, VersionSource, Workflow
+from workflow_copilot.v1.workflow_pb2 import PublishWarning, PublishWarningKind, RefusalKind, VersionSource, Workflow
 from workflow_copilot.workflow import Limits
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare.changes import are_similar, undoes
@@ -15,6 +15,12 @@ from workflow_copilot.workflow.format.values import cast_default
 from workflow_copilot.workflow.model.parts import Parameter
 
 MOST_OF_A_KIND = 50
+REFUSAL_KINDS = {
+    value: RefusalKind.Value(name.replace("PUBLISH_WARNING", "REFUSAL"))
+    for name, value in PublishWarningKind.items()
+    if value
+}
+"""The refusal for each kind of warning."""
 
 
 def unrelated(text: str, copy: documents.Copy, is_known: bool) -> list[PublishWarning]:

@@ -15,7 +15,9 @@ from xml.etree import ElementTree
 import typer
 
 from workflow_copilot.cli.files import WorkflowFile, cases_beside, limits_from_environment
-from workflow_copilot.cli.output import github_command
+from workflow_copilot.cli.output import (
+    github_command,
+)
 from workflow_copilot.proof.cases.suite import CaseResult, Mismatch, Mistake, Place, Suite, SuiteResult, run_cases
 from workflow_copilot.text import plural
 from workflow_copilot.workers import cache
@@ -26,7 +28,7 @@ from workflow_copilot.workflow.wording import escaped, quote
 
 
 @dataclass(frozen=True)
-class Tested:
+class TestedFile:
     """One workflow file, and what came of its cases."""
 
     workflow: str
@@ -44,21 +46,21 @@ def local_text(text: str) -> WorkflowText:
     return cache.get_text("", text, limits_from_environment())
 
 
-async def run_beside(
+async def run_cases_of(
     workers: Workers, file: WorkflowFile, is_chosen: Callable[[str], bool] | None = None
-) -> Tested | None:
+) -> TestedFile | None:
     """None if the workflow has no cases file. Raises FileError."""
     cases = cases_beside(file.path or Path(file.name))
     if cases is None:
         return None
     suite = Suite(local_text(file.text), local_text(cases.text))
-    return Tested(file.name, cases.name, await run_cases(workers, suite, is_chosen=is_chosen))
+    return TestedFile(file.name, cases.name, await run_cases(workers, suite, is_chosen=is_chosen))
 
 
 _COLOURS = {Verdict.PASSED: "green", Verdict.FAILED: "red", Verdict.UNDECIDED: "yellow", Verdict.INVALID: "red"}
 
 
-def as_text(tested: Tested, *, with_unreached: bool = False) -> Iterator[str]:
+def as_text(tested: TestedFile, *, with_unreached: bool = False) -> Iterator[str]:
     yield typer.style(escaped(tested.workflow), bold=True)
     for name, mistake in tested.file_errors():
         yield f"  {_located(name, mistake)}"
@@ -69,7 +71,7 @@ def as_text(tested: Tested, *, with_unreached: bool = False) -> Iterator[str]:
         yield f"  {'unreached':<9}  {_describe_place(place)}, {escaped(tested.workflow)}:{place.line}"
 
 
-def _details(tested: Tested, case: CaseResult) -> Iterator[str]:
+def _details(tested: TestedFile, case: CaseResult) -> Iterator[str]:
     """Why a case did not pass."""
     if case.mistake:
         yield _located(tested.cases_file, case.mistake)
@@ -80,7 +82,7 @@ def _details(tested: Tested, case: CaseResult) -> Iterator[str]:
         yield escaped(case.message)
 
 
-def _mismatch_lines(tested: Tested, mismatch: Mismatch) -> Iterator[str]:
+def _mismatch_lines(tested: TestedFile, mismatch: Mismatch) -> Iterator[str]:
     rows = {"expected": mismatch.expected} | (
         {"unknown": mismatch.unknown} if mismatch.unknown else {"got": mismatch.got}
     )
@@ -101,13 +103,13 @@ def _describe_place(place: Place) -> str:
     return block if place.branch is None else f"branch {place.branch} of {block}"
 
 
-def totals(everything: list[Tested]) -> str:
-    verdicts = Counter(case.verdict for tested in everything for case in tested.result.cases)
+def totals(files: list[TestedFile]) -> str:
+    verdicts = Counter(case.verdict for tested in files for case in tested.result.cases)
     counts = ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in Verdict if verdicts[verdict])
-    return f"{counts or 'No case was run'} in {plural(len(everything), 'workflow')}."
+    return f"{counts or 'No case was run'} in {plural(len(files), 'workflow')}."
 
 
-def as_json(everything: list[Tested], troubles: list[str], *, passed: bool) -> str:
+def as_json(files: list[TestedFile], errors: list[str], *, passed: bool) -> str:
     workflows = [
         {
             "file": tested.workflow,
@@ -116,9 +118,9 @@ def as_json(everything: list[Tested], troubles: list[str], *, passed: bool) -> s
             "cases": [_case_as_json(case) for case in tested.result.cases],
             "unreached": [asdict(place) for place in tested.result.unreached],
         }
-        for tested in everything
+        for tested in files
     ]
-    return json.dumps({"passed": passed, "errors": troubles, "workflows": workflows}, indent=2)
+    return json.dumps({"passed": passed, "errors": errors, "workflows": workflows}, indent=2)
 
 
 def _case_as_json(case: CaseResult) -> dict[str, object]:
@@ -127,13 +129,13 @@ def _case_as_json(case: CaseResult) -> dict[str, object]:
     return fields
 
 
-def as_junit(everything: list[Tested], troubles: list[str]) -> str:
+def as_junit(files: list[TestedFile], errors: list[str]) -> str:
     """Nothing is `skipped`, which a CI server would show as harmless: what cannot be decided or read is an `error`."""
     root = ElementTree.Element("testsuites", name="workflow-copilot")
-    for tested in everything:
+    for tested in files:
         suite = ElementTree.SubElement(root, "testsuite", name=escaped(tested.workflow))
         for name, mistake in tested.file_errors():
-            _add_trouble(suite, _located(name, mistake))
+            _add_error(suite, _located(name, mistake))
         for case in tested.result.cases:
             place = {"file": escaped(tested.cases_file), "line": str(case.line), "time": f"{case.seconds:.4f}"}
             element = _add_case(suite, case.name, place)
@@ -141,8 +143,8 @@ def as_junit(everything: list[Tested], troubles: list[str]) -> str:
                 tag = "failure" if case.verdict is Verdict.FAILED else "error"
                 fault = ElementTree.SubElement(element, tag, type=case.verdict, message=escaped(_headline(case)))
                 fault.text = "\n".join(_details(tested, case))
-    for trouble in troubles:
-        _add_trouble(ElementTree.SubElement(root, "testsuite", name="files"), escaped(trouble))
+    for error in errors:
+        _add_error(ElementTree.SubElement(root, "testsuite", name="files"), escaped(error))
     for counted in (root, *root):
         for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             counted.set(attribute, str(len(list(counted.iter(tag)))))
@@ -155,7 +157,7 @@ def _add_case(suite: ElementTree.Element, name: str, place: dict[str, str]) -> E
     return ElementTree.SubElement(suite, "testcase", place, name=escaped(name), classname=suite.attrib["name"])
 
 
-def _add_trouble(suite: ElementTree.Element, message: str) -> None:
+def _add_error(suite: ElementTree.Element, message: str) -> None:
     ElementTree.SubElement(_add_case(suite, message, {}), "error", type=Verdict.INVALID, message=message)
 
 
@@ -165,7 +167,7 @@ def _headline(case: CaseResult) -> str:
     return case.mistake.message if case.mistake else case.message
 
 
-def as_annotations(tested: Tested, *, with_unreached: bool) -> Iterator[str]:
+def as_annotations(tested: TestedFile, *, with_unreached: bool) -> Iterator[str]:
     for name, mistake in tested.file_errors():
         yield github_command("error", escaped(mistake.message), file=name, line=mistake.line, col=mistake.column)
     for case in tested.result.cases:

@@ -5,15 +5,19 @@ import getpass
 import os
 import secrets
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import grpc
 import typer
 
 from workflow_copilot import telemetry
-from workflow_copilot.cli.output import fail
+from workflow_copilot.cli.output import (
+    bad_input,
+    fail,
+)
+from workflow_copilot.cli.running import run
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.settings import ENV_PREFIX, load_settings, read_setting_file
 
@@ -27,6 +31,31 @@ ServerOption = Annotated[
         "Without it, the command starts a service of its own.",
     ),
 ]
+
+
+T = TypeVar("T")
+
+
+def run_with_client(
+    work: Callable[[Client], Awaitable[T]], server: str | None, database: str | None, actor: str = ""
+) -> T:
+    """Connect as `connect` does, and run `work` with the client on a new event loop."""
+
+    async def main() -> T:
+        async with connect(server, database, actor=actor) as client:
+            return await work(client)
+
+    return run(main())
+
+
+@contextlib.contextmanager
+def ignoring(reason: str) -> Iterator[None]:
+    """Suppress the error of a call that the service refused for this reason, such as "STALE_VERSION"."""
+    try:
+        yield
+    except grpc.aio.AioRpcError as error:
+        if CallError(error).reason != reason:
+            raise
 
 
 @contextlib.asynccontextmanager
@@ -70,7 +99,7 @@ async def connect(
 
 
 @contextlib.asynccontextmanager
-async def _own_service(key: str, alone: bool, **given: str | None) -> AsyncIterator[str]:
+async def _own_service(key: str, is_scratch: bool, **given: str | None) -> AsyncIterator[str]:
     """Unless it has the database to itself it takes over no turns, since a `serve` may be running them."""
     from workflow_copilot.server.app import serve
 
@@ -79,14 +108,14 @@ async def _own_service(key: str, alone: bool, **given: str | None) -> AsyncItera
         ["tls_cert", "tls_key", "tls_client_ca", "organization_header", "operator_key", "metrics_listen"]
     )
     settings = load_settings(listen="127.0.0.1:0", **given).model_copy(update=private)
-    async with serve(settings, take_over=alone, own_key=key) as serving:
+    async with serve(settings, take_over=is_scratch, own_key=key) as serving:
         yield serving.address
 
 
 def _variable(name: str) -> str:
     value = os.environ.get(ENV_PREFIX + name, "").strip()
     if name in ("API_KEY", "OPERATOR_KEY", "ACTOR") and not (value.isascii() and value.isprintable()):
-        fail(f"{ENV_PREFIX}{name} goes into a header, so it must be printable ASCII", 2)
+        bad_input(f"{ENV_PREFIX}{name} goes into a header, so it must be printable ASCII")
     return value
 
 

@@ -20,9 +20,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import typer
-
-from workflow_copilot.cli.output import EXIT_TROUBLE, complain
+from workflow_copilot.cli.output import (
+    EXIT_BAD_INPUT,
+    bad_input,
+    fail,
+)
 from workflow_copilot.workflow import Diagnostic, Document, Limits, SourceError, read_workflow, split_bundle
 from workflow_copilot.workflow.document.source import Source
 from workflow_copilot.workflow.wording import nearest, quote
@@ -33,6 +35,15 @@ MAX_BYTES = 64 << 20  # Far above the limit for one workflow, since a file may h
 
 class FileError(Exception):
     """A file cannot be read or written. The message is one line that names it."""
+
+
+@contextlib.contextmanager
+def exit_on_file_error(status: int = EXIT_BAD_INPUT) -> Iterator[None]:
+    """End the command with a one-line message if a FileError is raised. This also works as a decorator."""
+    try:
+        yield
+    except FileError as error:
+        fail(error, status)
 
 
 @dataclass(frozen=True)
@@ -52,10 +63,12 @@ class WorkflowFile:
         return self.bom + text.removeprefix("\ufeff").encode(encoding)
 
 
+# Reading and writing one file
+
+
 def read_file(path: str | Path) -> WorkflowFile:
     """`-` is standard input."""
-    file = decode(*read_bytes(path))
-    return file if str(path) == STANDARD_INPUT else replace(file, path=Path(path))
+    return _decode(*read_bytes(path), path)
 
 
 def read_bytes(path: str | Path) -> tuple[str, bytes]:
@@ -69,17 +82,20 @@ def read_bytes(path: str | Path) -> tuple[str, bytes]:
         raise FileError(f"cannot read {name}: {error.strerror}") from None
 
 
-def decode(name: str, content: bytes) -> WorkflowFile:
+def _decode(name: str, content: bytes, path: str | Path = STANDARD_INPUT) -> WorkflowFile:
     if len(content) > MAX_BYTES:
         raise FileError(f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB for a file")
     encoding = json.detect_encoding(content)  # YAML has the same rules as JSON.
     bom = content[: len("".encode(encoding))]
     try:
-        return WorkflowFile(name, content.decode(encoding), encoding.removesuffix("-sig"), bom)
+        text = content.decode(encoding)
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         problem = f"byte 0x{error.object[error.start]:02X} on line {line} is not {error.encoding.upper()}"
         raise FileError(f"cannot read {name}: {problem}; save the file as UTF-8") from None
+    return WorkflowFile(
+        name, text, encoding.removesuffix("-sig"), bom, None if str(path) == STANDARD_INPUT else Path(path)
+    )
 
 
 def create_file(path: Path, text: str) -> WorkflowFile:
@@ -97,7 +113,7 @@ def create_file(path: Path, text: str) -> WorkflowFile:
     return WorkflowFile(str(path), text, path=path)
 
 
-def save_aside(path: Path, kind: str, content: bytes) -> Path:
+def save_temporary_copy(path: Path, kind: str, content: bytes) -> Path:
     """Keep what did not go into the file at `path`, where only this user can read it."""
     try:
         handle, name = tempfile.mkstemp(path.suffix, f"{path.stem[:40]}.{kind}-")
@@ -136,6 +152,8 @@ def write_file(file: WorkflowFile, text: str) -> WorkflowFile:
     return replace(file, text=text.removeprefix("\ufeff"))
 
 
+# Files that hold several workflows, and the limits on each
+
 # The service's settings of the same names. They are read here because its settings class is slow to import.
 _LIMITS = {
     "max_bytes": "WORKFLOW_COPILOT_MAX_WORKFLOW_BYTES",
@@ -150,8 +168,7 @@ def limits_from_environment() -> Limits:
     for name, variable in _LIMITS.items():
         if value := os.environ.get(variable):
             if not value.isdecimal() or not int(value):
-                complain(f"{variable} must be a whole number above 0, not {value!r}")
-                raise typer.Exit(EXIT_TROUBLE)
+                bad_input(f"{variable} must be a whole number above 0, not {value!r}")
             given[name] = int(value)
     return Limits(**given)
 
@@ -160,13 +177,13 @@ def read_files(path: str) -> list[WorkflowFile]:
     """That file, or the workflows in it if it is a ZIP archive, as Skyvern's web app exports them."""
     name, content = read_bytes(path)
     if not content.startswith(b"PK\x03\x04"):
-        return [replace(decode(name, content), path=None if path == STANDARD_INPUT else Path(path))]
+        return [_decode(name, content, path)]
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = [member for member in archive.infolist() if has_workflow_name(Path(member.filename))]
             if not members or sum(member.file_size for member in members) > MAX_BYTES:
                 raise FileError(f"{name} must hold YAML or JSON files, of at most {MAX_BYTES >> 20} MiB together")
-            return [decode(f"{name}/{member.filename}", archive.read(member)) for member in members]
+            return [_decode(f"{name}/{member.filename}", archive.read(member)) for member in members]
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
         raise FileError(f"cannot read {name}: {error}") from None
 
@@ -195,14 +212,7 @@ def readable_workflows(files: list[WorkflowFile]) -> list[tuple[str, str]]:
     return found
 
 
-@contextlib.contextmanager
-def exit_on_file_error() -> Iterator[None]:
-    try:
-        yield
-    except FileError as error:
-        complain(error)
-        raise typer.Exit(EXIT_TROUBLE) from None
-
+# Finding workflows and their cases in a folder
 
 _WORKFLOW_SUFFIXES = (".yaml", ".yml", ".json")
 _CASES_SUFFIXES = tuple(f".cases{suffix}" for suffix in _WORKFLOW_SUFFIXES)

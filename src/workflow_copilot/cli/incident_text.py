@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from google.protobuf.timestamp_pb2 import Timestamp
-
-from workflow_copilot.cli.output import in_words
+from workflow_copilot.cli.output import in_words, utc_minute
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.proposal_pb2 import Proposal
@@ -31,7 +29,9 @@ def describe(incident: pb.Incident, workflow: Workflow, proposal: Proposal | Non
     yield f"{incident.incident_id}  {in_words(pb.IncidentState, incident.state)}  {one_line(name + block, LINE_CHARS)}"
 
     category = in_words(pb.FailureCategory, incident.failure_category)
-    times = " to ".join(dict.fromkeys(map(when, (incident.first_time, incident.last_time))))
+    times = " to ".join(
+        dict.fromkeys(utc_minute(time.ToDatetime()) for time in (incident.first_time, incident.last_time))
+    )
     fix = _FIXES.get(incident.fix_state, "")
     details = [
         ("Failed:", f"{plural(incident.run_count, 'run')}, {times}, such as {', '.join(incident.sample_run_ids[:2])}"),
@@ -43,10 +43,6 @@ def describe(incident: pb.Incident, workflow: Workflow, proposal: Proposal | Non
         ("Fix:", f"{fix}. Replay: {proposal.replay.summary}" if proposal and proposal.HasField("replay") else fix),
     ]
     yield from (f"  {title:11}{one_line(text, LINE_CHARS)}" for title, text in details if text)
-
-
-def when(time: Timestamp) -> str:
-    return f"{time.ToDatetime():%Y-%m-%d %H:%M} UTC"
 
 
 def _changes(incident: pb.Incident) -> Iterator[str]:

@@ -2,25 +2,28 @@
 
 import re
 import sys
+from collections.abc import Callable
+from datetime import datetime
 from typing import Any, NoReturn
 
 import typer
 
-from workflow_copilot.text import printable
 from workflow_copilot.workflow.wording import escaped
 
-EXIT_FINDINGS = 1
+EXIT_FAILED = 1
+"""The exit status when a command ran, and the answer is no: a check failed, or the service refused."""
+EXIT_BAD_INPUT = 2
+"""The exit status when a command could not do its work, as with a wrong flag or a file that cannot be read."""
 
-EXIT_TROUBLE = 2
+Printer = Callable[[str], None]
 
 
-def say(line: str) -> None:
-    """A result, on standard output."""
+def stdout(line: str) -> None:
     typer.echo(escaped(line))
 
 
-def tell(line: str) -> None:
-    typer.echo(printable(line), err=True)
+def stderr(line: str) -> None:
+    typer.echo(escaped(line), err=True)
 
 
 def write_output(text: str) -> None:
@@ -30,13 +33,17 @@ def write_output(text: str) -> None:
     typer.echo(text.encode(errors="backslashreplace"), nl=False)
 
 
-def complain(message: object) -> None:
-    typer.echo(escaped(f"workflow-copilot: {message}"), err=True)
+def print_error(message: object) -> None:
+    stderr(f"workflow-copilot: {message}")
 
 
-def fail(message: str, status: int = 1) -> NoReturn:
-    typer.echo(f"workflow-copilot: {printable(message)}", err=True)
+def fail(message: object, status: int = EXIT_FAILED) -> NoReturn:
+    print_error(message)
     raise typer.Exit(status)
+
+
+def bad_input(message: object) -> NoReturn:
+    fail(message, EXIT_BAD_INPUT)
 
 
 def github_command(level: str, message: str, **properties: object) -> str:
@@ -53,3 +60,12 @@ def in_words(enum: Any, value: int) -> str:
     """Such as "out of credits". Empty for no value, and for one that only a newer service knows."""
     prefix = enum.Name(0).removesuffix("UNSPECIFIED")
     return enum.Name(value).removeprefix(prefix).replace("_", " ").lower() if value in enum.values()[1:] else ""
+
+
+def utc_minute(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M} UTC"
+
+
+def valid_text(argument: str) -> str:
+    """Replace the bytes of an argument or a file name that are not UTF-8, so that it can go into a request."""
+    return argument.encode(errors="replace").decode()

@@ -1,14 +1,16 @@
 """What the commands that use the event loop share."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Annotated, Any, TypeVar
 
 import typer
 import uvloop
 
-from workflow_copilot.cli.files import FileError
-from workflow_copilot.cli.output import fail
+from workflow_copilot.cli.output import (
+    bad_input,
+    fail,
+)
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.settings import SettingsError
 
@@ -25,13 +27,15 @@ def run(main: Coroutine[Any, Any, T]) -> T:
         with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
             return runner.run(main)
     except SettingsError as error:
-        fail(" ".join(str(error).split()), 2)
+        bad_input(" ".join(str(error).split()))
     except ServiceError as error:
         fail(error.message)
 
 
-def run_on_files(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
-    try:
-        run(main())
-    except FileError as error:
-        fail(str(error))
+async def pages(call: Callable[[Any], Awaitable[T]], request: Any) -> AsyncIterator[T]:
+    """Yield every page of a list RPC. Modifies the request's page_token. Any other RPC yields its one response."""
+    while True:
+        yield (page := await call(request))
+        if not (token := getattr(page, "next_page_token", "")):
+            return
+        request.page_token = token

@@ -9,27 +9,25 @@ Which of a server's workflows from Skyvern a file is, so that a chat on the file
 from pathlib import Path
 from typing import Any
 
-import grpc
-
-from workflow_copilot.cli.account.lock import locked
-from workflow_copilot.cli.output import fail, in_words
-from workflow_copilot.client import CallError, Client
+from workflow_copilot.catalog.warnings import undone_change
+from workflow_copilot.cli.account.lock import find_locked
+from workflow_copilot.cli.connect import ignoring
+from workflow_copilot.cli.output import bad_input, fail, in_words
+from workflow_copilot.cli.running import pages
+from workflow_copilot.client import Client
 from workflow_copilot.text import one_line
 from workflow_copilot.v1 import workflow_pb2 as pb
-from workflow_copilot.v1.change_pb2 import Change, ChangeKind, ChangeSubject
-from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest, ListWorkflowVersionsRequest, VersionSource, Workflow
 from workflow_copilot.workflow.checks.read import read_or_empty
-from workflow_copilot.workflow.compare.changes import are_similar, undoes
+from workflow_copilot.workflow.compare.changes import are_similar
+
+NONE = "none"
+"""The value of `chat --link` that keeps a file from being linked."""
 
 
 async def find_stored(client: Client, **fields: Any) -> pb.Workflow | None:
-    try:
-        found: pb.GetWorkflowResponse = await client.workflows.GetWorkflow(pb.GetWorkflowRequest(**fields))
-    except grpc.aio.AioRpcError as error:
-        if CallError(error).reason != "WORKFLOW_NOT_FOUND":
-            raise
-        return None
-    return found.workflow
+    with ignoring("WORKFLOW_NOT_FOUND"):
+        return (await client.workflows.GetWorkflow(pb.GetWorkflowRequest(**fields))).workflow
+    return None
 
 
 async def stored_or_imported(client: Client, skyvern_id: str) -> pb.Workflow:
@@ -45,27 +43,11 @@ async def text_of(client: Client, workflow: pb.Workflow, version: int) -> str:
     return str((await client.workflows.GetWorkflow(request)).workflow.yaml)
 
 
-def describe(change: Change) -> str:
-    """Without values, which may be secrets."""
-    kind = ChangeKind.Name(change.kind).removeprefix("CHANGE_KIND_").lower()
-    subject = ChangeSubject.Name(change.subject).removeprefix("CHANGE_SUBJECT_").lower()
-    name = " to ".join(filter(None, (change.old_name, change.name)))
-    fields = ", ".join(field.field for field in change.fields)
-    return f"{kind} {subject} {name}".rstrip() + (f": {fields}" if fields else "")
-
-
-def copy_of(revision: pb.SkyvernRevision) -> str:
-    return f"version {revision.skyvern_version} of {revision.skyvern_workflow_id}"
-
-
-NONE = "none"
-
-
-async def find_linked(client: Client, path: Path, text: str, link: str | None) -> Workflow | None:
+async def find_linked(client: Client, path: Path, text: str, link: str | None) -> pb.Workflow | None:
     """`link` is Skyvern's id or NONE, if the user has said. Raises FileError for a lock that cannot be read."""
     if link:
         return None if link == NONE else await stored_or_imported(client, link)
-    target = locked(path)
+    target = find_locked(path)
     stored = await (stored_or_imported(client, target.skyvern_id) if target else _recognize(client, text))
     # The file's text is about to become the latest version.
     if stored and (undone := await _undone_version(client, stored, text)):
@@ -76,40 +58,36 @@ async def find_linked(client: Client, path: Path, text: str, link: str | None) -
     return stored
 
 
-async def _undone_version(client: Client, stored: Workflow, text: str) -> str:
+async def _undone_version(client: Client, stored: pb.Workflow, text: str) -> str:
     """Names a version that `text` takes back and that did not come from a file: the latest, or an unpublished one.
 
     A file does not say which stored version it was edited from. One that undoes an import or an accepted proposal was
     most likely edited from before it.
     """
-    link, request = stored.skyvern_link, ListWorkflowVersionsRequest(workflow_id=stored.workflow_id)
+    link, request = stored.skyvern_link, pb.ListWorkflowVersionsRequest(workflow_id=stored.workflow_id)
     oldest = max(min(max(link.synced_version, link.published_version) + 1, stored.version), 2)
     for version in (await client.workflows.ListWorkflowVersions(request)).versions:
-        if version.version >= oldest and version.source != VersionSource.VERSION_SOURCE_WRITE:
-            before, after = [await text_of(client, stored, version.version - back) for back in (1, 0)]
-            if undoes(text, before, after) and not undoes(stored.yaml, before, after):
-                source = in_words(VersionSource, version.source).replace(" ", "-")
+        if version.version >= oldest and version.source != pb.VersionSource.VERSION_SOURCE_WRITE:
+            before = await text_of(client, stored, version.version - 1)
+            version.yaml = await text_of(client, stored, version.version)
+            if undone_change(text, stored.yaml, before, version):
+                source = in_words(pb.VersionSource, version.source).replace(" ", "-")
                 return f"version {version.version} ({source}) of {stored.workflow_id}"
     return ""
 
 
-async def _recognize(client: Client, text: str) -> Workflow | None:
+async def _recognize(client: Client, text: str) -> pb.Workflow | None:
     """By its title and its blocks, since the file may have been edited, or imported on another machine."""
     ours, found = read_or_empty(text), []
     if not (title := one_line(ours.title, 200)):
         return None
-    request = ListWorkflowsRequest(page_size=200)
-    while True:
-        page = await client.workflows.ListWorkflows(request)
+    async for page in pages(client.workflows.ListWorkflows, pb.ListWorkflowsRequest(page_size=200)):
         for workflow in page.workflows:
             if workflow.title == title and workflow.HasField("skyvern_link"):
                 workflow.yaml = await text_of(client, workflow, workflow.version)
                 found += [workflow] if are_similar(ours, read_or_empty(workflow.yaml)) else []
-        if not page.next_page_token:
-            break
-        request.page_token = page.next_page_token
     found = [workflow for workflow in found if workflow.yaml.splitlines() == text.splitlines()] or found
     if len(found) > 1:
         ids = ", ".join(workflow.skyvern_link.skyvern_workflow_id for workflow in found)
-        fail(f"this could be any of {ids}. Say which with --link WPID, or work apart with --link {NONE}", 2)
+        bad_input(f"this could be any of {ids}. Say which with --link WPID, or work apart with --link {NONE}")
     return found[0] if found else None

@@ -10,10 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from workflow_copilot.cli.account import lock as locks
 from workflow_copilot.cli.files import MAX_BYTES, FileError, create_file, has_workflow_name, read_file, write_file
 from workflow_copilot.v1.workflow_pb2 import SkyvernRevision
 from workflow_copilot.workflow import Limits, SourceError, load
@@ -24,7 +22,7 @@ FORMAT = 1
 
 _HEADER = f"# Written by `workflow-copilot pull` and `push`. Commit it with the workflows.\nformat: {FORMAT}\n"
 _CONFLICT = re.compile(r"^(?:<{7}|={7}|>{7})(?:\s|$)", re.MULTILINE)
-_ROOMY = Limits(max_bytes=MAX_BYTES)
+_LIMITS = Limits(max_bytes=MAX_BYTES)
 
 
 class Entry(BaseModel):
@@ -35,7 +33,7 @@ class Entry(BaseModel):
     hash: Annotated[str, Field(pattern=r"^[0-9a-f]{0,64}$")]
     """Of Skyvern's copy, which can be edited with no new version."""
     file_hash: str = ""
-    """Of the file when it said the same as that copy; empty if it did not."""
+    """Of the file when it canonical the same as that copy; empty if it did not."""
 
     @property
     def revision(self) -> SkyvernRevision:
@@ -45,22 +43,22 @@ class Entry(BaseModel):
 def hash_of(text: str) -> str:
     """Comments, layout, line ends and the order of keys do not count."""
     try:
-        said = json.dumps(json.loads(json.dumps(load(text, limits=_ROOMY), default=str)), sort_keys=True)
+        canonical = json.dumps(json.loads(json.dumps(load(text, limits=_LIMITS), default=str)), sort_keys=True)
     except (SourceError, TypeError):
-        said = text
-    return hashlib.sha256(said.encode(errors="surrogatepass")).hexdigest()[:16]
+        canonical = text
+    return hashlib.sha256(canonical.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
 class Lock:
     """Raises FileError. `entries` is keyed by each file's path in the folder, with forward slashes."""
 
     def __init__(self, folder: Path) -> None:
-        self.path = folder / NAME
+        self.folder, self.path = folder, folder / NAME
         self._file = read_file(self.path) if self.path.exists() else None
         self.entries = _parse(self._file.name, self._file.text) if self._file else {}
         self._saved = dict(self.entries)
 
-    def note(self, name: str, revision: SkyvernRevision, file_hash: str) -> None:
+    def record(self, name: str, revision: SkyvernRevision, file_hash: str) -> None:
         self.entries[name] = Entry(
             id=revision.skyvern_workflow_id,
             version=revision.skyvern_version,
@@ -76,7 +74,7 @@ class Lock:
         if self.entries == self._saved:
             return
         # With a blank line between entries, git merges changes to different workflows by itself.
-        text = _HEADER + "workflows:\n" + "".join(_written(*item) for item in sorted(self.entries.items()))
+        text = _HEADER + "workflows:\n" + "".join(_entry_text(*item) for item in sorted(self.entries.items()))
         if self._file:
             self._file = write_file(self._file, text.replace("\n", "\r\n") if "\r\n" in self._file.text else text)
         else:
@@ -84,14 +82,14 @@ class Lock:
         self._saved = dict(self.entries)
 
 
-def find(file: Path) -> tuple[Path, str] | None:
+def _nearest(file: Path) -> tuple[Path, str] | None:
     """The nearest folder above `file` that has a lock, and the file's name in it."""
     file = file.parent.resolve() / file.name
     folder = next((folder for folder in file.parents if (folder / NAME).is_file()), None)
     return (folder, file.relative_to(folder).as_posix()) if folder else None
 
 
-def _written(name: str, entry: Entry) -> str:
+def _entry_text(name: str, entry: Entry) -> str:
     fields = "".join(f"    {field}: {json.dumps(value)}\n" for field, value in entry.model_dump().items())
     return f"\n  {json.dumps(name, ensure_ascii=False)}:\n{fields}"
 
@@ -104,7 +102,7 @@ def _parse(path: str, text: str) -> dict[str, Entry]:
             "version and remove git's markers; then run `pull`"
         )
     try:
-        data = load(text, limits=_ROOMY) if text.strip() else {"format": FORMAT}
+        data = load(text, limits=_LIMITS) if text.strip() else {"format": FORMAT}
     except SourceError as error:
         raise FileError(f"cannot read {path}:{error.diagnostic}") from None
     if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
@@ -135,37 +133,32 @@ def is_lockable(name: object) -> bool:
     return all(part and not part.startswith(".") for part in name.split("/")) and has_workflow_name(Path(name))
 
 
-TargetArgument = Annotated[
-    str, typer.Argument(metavar="FILE|WPID", help="A file that is in a skyvern.lock, or Skyvern's id.")
-]
-
-
 @dataclass(frozen=True)
 class Target:
     skyvern_id: str
-    lock: locks.Lock | None = None
+    lock: Lock | None = None
     name: str = ""
 
 
-def locked(path: Path) -> Target | None:
-    if found := locks.find(path):
-        lock, name = locks.Lock(found[0]), found[1]
+def find_locked(path: Path) -> Target | None:
+    if found := _nearest(path):
+        lock, name = Lock(found[0]), found[1]
         if name in lock.entries:
             return Target(lock.entries[name].id, lock, name)
     return None
 
 
-def place_for(path: Path) -> tuple[locks.Lock, str]:
+def place_for(path: Path) -> tuple[Lock, str]:
     """The lock that a file belongs in, and its name there. With none above the file, it is a new one beside it."""
-    folder, name = locks.find(path) or (path.parent, path.name)
-    if not locks.is_lockable(name):
-        raise FileError(f"{path} cannot go into a {locks.NAME}: give it a plain name that ends in .yaml, .yml or .json")
-    return locks.Lock(folder), name
+    folder, name = _nearest(path) or (path.parent, path.name)
+    if not is_lockable(name):
+        raise FileError(f"{path} cannot go into a {NAME}: give it a plain name that ends in .yaml, .yml or .json")
+    return Lock(folder), name
 
 
 def find_target(given: str) -> Target:
     if not has_workflow_name(Path(given)) and not Path(given).exists():
         return Target(given.strip())
-    if target := locked(Path(given)):
+    if target := find_locked(Path(given)):
         return target
-    raise FileError(f"{given} is in no {locks.NAME}; `pull` its folder first, or give Skyvern's id")
+    raise FileError(f"{given} is in no {NAME}; `pull` its folder first, or give Skyvern's id")

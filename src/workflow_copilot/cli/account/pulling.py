@@ -3,21 +3,20 @@
 import itertools
 import json
 import re
+import sys
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
-
-import grpc
-import typer
 
 from workflow_copilot.catalog.copies import last_seen
 from workflow_copilot.cli.account.cases_file import CasesFile
-from workflow_copilot.cli.account.linking import copy_of, find_stored, text_of
+from workflow_copilot.cli.account.linking import find_stored, text_of
 from workflow_copilot.cli.account.lock import hash_of, place_for
-from workflow_copilot.cli.account.session import Session, has_accepted_change, problem_of
+from workflow_copilot.cli.account.reports import describe_revision
+from workflow_copilot.cli.account.session import ACCEPTED_CHANGE_WAITS, Session
 from workflow_copilot.cli.account.survey import Item, State, survey_one
+from workflow_copilot.cli.connect import ignoring
 from workflow_copilot.cli.files import (
     FileError,
     WorkflowFile,
@@ -25,30 +24,25 @@ from workflow_copilot.cli.files import (
     limits_from_environment,
     write_file,
 )
-from workflow_copilot.cli.output import fail, tell
-from workflow_copilot.client import CallError, Client
+from workflow_copilot.cli.output import (
+    fail,
+    stderr,
+)
+from workflow_copilot.client import Client
 from workflow_copilot.skyvern.placeholders import mask
 from workflow_copilot.skyvern.refreshing import NotRefreshed, for_file, merged, refreshed
 from workflow_copilot.text import plural
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.v1.account_pb2 import SkyvernWorkflow
-from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest
 from workflow_copilot.workflow import check
 from workflow_copilot.workflow.checks.read import read_or_empty
 
-_LONGEST_BYTES = 80
-
+_MAX_STEM_BYTES = 80
 _DEVICES = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d")  # On Windows, whatever the suffix.
 
 
-WithSecretsOption = Annotated[
-    bool,
-    typer.Option("--with-secrets", help="Write secrets as they are, and not as placeholders. Keep them out of git."),
-]
-
-
 @dataclass(frozen=True)
-class Choices:
+class PullOptions:
     merge: bool = False
     take: frozenset[str] = frozenset()
     keep: frozenset[str] = frozenset()
@@ -57,57 +51,57 @@ class Choices:
 
 
 class Puller:
-    def __init__(self, session: Session, choices: Choices) -> None:
-        self._session, self._lock, self._choices = session, session.lock, choices
-        self._names = Names([*self._lock.entries, *(path.name for path in session.folder.iterdir())])
+    def __init__(self, session: Session, options: PullOptions) -> None:
+        self._session, self._lock, self._options = session, session.lock, options
+        self._names = FileNames([*self._lock.entries, *(path.name for path in session.lock.folder.iterdir())])
         self._limits = limits_from_environment()
         self._written: set[str] = set()
 
     async def pull_all(self) -> None:
         try:
-            for item in self._session.in_turn([item for item in self._session.items if self._needs_work(item)]):
-                with self._session.passing_over(item):
+            for item in self._session.with_progress([item for item in self._session.items if self._needs_work(item)]):
+                with self._session.skipping_on_error(item):
                     await self.pull(item)
         finally:
             self._lock.save()
-        left = self._session.left_undone
-        self._session.say(f"Wrote {plural(len(self._written), 'file')}{f'; {left:,} not pulled' if left else ''}.")
+        left = self._session.skipped
+        self._session.report(f"Wrote {plural(len(self._written), 'file')}{f'; {left:,} not pulled' if left else ''}.")
 
     def _needs_work(self, item: Item) -> bool:
         if item.state is not State.IN_STEP or not item.copy or not item.entry:
             return item.state is not State.NEW_HERE
-        is_noted = (item.entry.revision, item.entry.file_hash) == (item.copy.revision, item.file_hash)
+        is_recorded = (item.entry.revision, item.entry.file_hash) == (item.copy.revision, item.file_hash)
         # An accepted proposal that only adds cases makes no version, so only the cases can tell.
-        return self._choices.accepted or not is_noted or not _is_imported(item.copy) or has_accepted_change(item)
+        return self._options.accepted or not is_recorded or not _is_imported(item.copy) or item.has_accepted_change
 
     async def pull(self, item: Item) -> None:
         if item.state is State.UNREADABLE:
-            self._session.leave(item, f"passed over: {problem_of(item)}")
+            self._session.skip(item, f"passed over: {item.why_unreadable}")
         elif not item.copy:
-            self._note_deletion(item)
+            self._handle_deletion(item)
         else:
             file = self._update(item, item.file, item.copy) if item.file else self._create(item, item.copy)
-            if file and has_accepted_change(item):
+            if file and item.has_accepted_change:
                 await self._take_accepted(item, file, item.copy)
-            elif file and self._choices.accepted and item.copy.stored.workflow_id:
+            elif file and self._options.accepted and item.copy.stored.workflow_id:
                 await self._take_cases(file, file.text, item.copy.stored.workflow_id)
             if file and not _is_imported(item.copy):
                 await self._import(file, item.copy)
 
-    def _note_deletion(self, item: Item) -> None:
-        if item.state is State.GONE or item.name in self._choices.keep:
+    def _handle_deletion(self, item: Item) -> None:
+        if item.state is State.GONE or item.name in self._options.keep:
             del self._lock.entries[item.name]
         else:
-            self._session.say(
+            self._session.report(
                 f"{item}: deleted in Skyvern. Delete the file, or `pull --keep` it so that `push` creates it again"
             )
 
     def _create(self, item: Item, copy: SkyvernWorkflow) -> WorkflowFile:
         name = item.name or self._names.new(copy.title, copy.revision.skyvern_workflow_id)
-        path = self._session.folder / name
+        path = self._lock.folder / name
         text = self._for_file(copy.yaml, "", item)
         file = create_file(path, _as_json(text) if path.suffix.lower() == ".json" else text)
-        self._lock.note(name, copy.revision, hash_of(file.text))
+        self._lock.record(name, copy.revision, hash_of(file.text))
         self._report(name, file, "brought back, since Skyvern still has it" if item.entry else "new")
         return file
 
@@ -116,10 +110,10 @@ class Puller:
         version, agrees = copy.revision.skyvern_version, True
         if item.state is State.IN_STEP:
             pass
-        elif item.name in self._choices.keep:
+        elif item.name in self._options.keep:
             agrees = False
-            self._session.say(f"{item}: kept; `push` will send it in place of Skyvern's version {version}")
-        elif item.state is State.CHANGED_THERE or item.name in self._choices.take:
+            self._session.report(f"{item}: kept; `push` will send it in place of Skyvern's version {version}")
+        elif item.state is State.CHANGED_THERE or item.name in self._options.take:
             file = self._write(item, file, self._refreshed(item, file, copy), f"updated to version {version}")
         elif item.state is State.CHANGED_HERE:
             return file
@@ -127,15 +121,15 @@ class Puller:
             try:
                 text = self._merged(item, file, copy)
             except NotRefreshed as why:
-                self._session.leave(item, f"{why}. Choose with `pull --take` (Skyvern's) or `pull --keep` (the file)")
+                self._session.skip(item, f"{why}. Choose with `pull --take` (Skyvern's) or `pull --keep` (the file)")
                 return None
             file, agrees = self._write(item, file, text, f"merged with version {version}"), False
-        self._lock.note(item.name, copy.revision, hash_of(file.text) if agrees else "")
+        self._lock.record(item.name, copy.revision, hash_of(file.text) if agrees else "")
         return file
 
     def _for_file(self, text: str, file_text: str, item: Item) -> str:
         """A text of Skyvern's or the service's, with no secret that would be new to git."""
-        return text if self._choices.with_secrets else for_file(text, file_text, item.base.yaml if item.base else "")
+        return text if self._options.with_secrets else for_file(text, file_text, item.base.yaml if item.base else "")
 
     def _refreshed(self, item: Item, file: WorkflowFile, copy: SkyvernWorkflow) -> str:
         theirs = self._for_file(copy.yaml, file.text, item)
@@ -151,7 +145,7 @@ class Puller:
             raise NotRefreshed(
                 f"{copy.revision.skyvern_workflow_id} has the same title; if it is another workflow, retitle one"
             )
-        if not self._choices.merge:
+        if not self._options.merge:
             raise NotRefreshed("both changed, so it was left as it is. `pull --merge` tries to combine the changes")
         if not item.base:
             raise NotRefreshed(f"not merged: Skyvern no longer has version {item.entry.version} as it was")
@@ -173,13 +167,16 @@ class Puller:
             text = merged(file.text, base, accepted, self._limits)
         except NotRefreshed as why:
             problem = f"the accepted change in version {stored.version} of {stored.workflow_id} does not fit: {why}"
-            self._session.leave(item, problem) if self._choices.accepted else self._session.say(f"{item}: {problem}")
+            if self._options.accepted:
+                self._session.skip(item, problem)
+            else:
+                self._session.report(f"{item}: {problem}")
             return
-        if self._choices.accepted:
+        if self._options.accepted:
             self._write(item, file, text, "has the accepted change now; `push` sends it")
             await self._take_cases(file, text, stored.workflow_id)
         elif text != file.text:
-            self._session.say(f"{item}: an accepted change is waiting; `pull --accepted` writes it into the file")
+            self._session.report(f"{item}: {ACCEPTED_CHANGE_WAITS}")
 
     async def _take_cases(self, file: WorkflowFile, new_text: str, workflow_id: str) -> None:
         cases = CasesFile(Path(file.name))
@@ -187,22 +184,19 @@ class Puller:
         if text != cases.text:
             cases.write(text)
             self._written.add(str(cases.path))
-            self._session.say(f"{cases.path}: has the accepted change's renames and cases now")
+            self._session.report(f"{cases.path}: has the accepted change's renames and cases now")
             # From now on they are the file's, so deleting one there deletes it in the service.
-            await cases.mirror(self._session.client, workflow_id, self._session.say, is_shared=True)
+            await cases.mirror(self._session.client, workflow_id, self._session.report, is_shared=True)
 
     async def _import(self, file: WorkflowFile, copy: SkyvernWorkflow) -> None:
         """So that the service follows the workflow's runs, and its proposals keep the file's comments."""
-        request = ImportWorkflowRequest(skyvern_workflow_id=copy.revision.skyvern_workflow_id, yaml=file.text)
-        try:
+        request = pb.ImportWorkflowRequest(skyvern_workflow_id=copy.revision.skyvern_workflow_id, yaml=file.text)
+        with ignoring("STALE_VERSION"):  # The service keeps its own versions that are not published yet.
             await self._session.client.workflows.ImportWorkflow(request)
-        except grpc.aio.AioRpcError as error:
-            if CallError(error).reason != "STALE_VERSION":  # The service keeps its own work that is not published.
-                raise
 
     def _write(self, item: Item, file: WorkflowFile, text: str, what: str) -> WorkflowFile:
         # A block that was renamed in Skyvern may have brought along an encrypted value.
-        text = text if self._choices.with_secrets else mask(text, file.text)
+        text = text if self._options.with_secrets else mask(text, file.text)
         if text != file.text:
             file = write_file(file, text)
             self._report(item.name, file, what)
@@ -210,47 +204,52 @@ class Puller:
 
     def _report(self, name: str, file: WorkflowFile, what: str) -> None:
         self._written.add(name)
-        self._session.say(f"{name}: {what}")
+        self._session.report(f"{name}: {what}")
         for found in check(file.text, limits=self._limits).diagnostics:
             if found.rule == "literal-secret":
-                tell(f"{file.name}:{found.line}:{found.column}: warning: {found.message}. It would go into git")
+                stderr(f"{file.name}:{found.line}:{found.column}: warning: {found.message}. It would go into git")
 
 
-async def pull_file(client: Client, skyvern_id: str, path: Path, force: bool, with_secrets: bool) -> None:
+async def import_to_file(client: Client, skyvern_id: str, path: Path, force: bool, with_secrets: bool) -> None:
     lock, name = place_for(path)
-    folder, entry, other = lock.path.parent, lock.entries.get(name), lock.file_of(skyvern_id)
-    if other not in ("", name):
-        if (folder / other).exists():
+    if (other := lock.file_of(skyvern_id)) not in ("", name):
+        if (lock.folder / other).exists():
             fail(f"{lock.path} has {skyvern_id} as {other} already; import it there, or into another folder")
         del lock.entries[other]
     if force:
-        await import_into_service(client, skyvern_id, force)
-    item = await survey_one(client, folder, name, skyvern_id, entry if entry and entry.id == skyvern_id else None)
+        await _import_into_service(client, skyvern_id, force)
+    item = await survey_one(client, lock, name, skyvern_id)
     if item.copy is None:
         fail(f"Skyvern has no workflow {skyvern_id!r} [SKYVERN_WORKFLOW_NOT_FOUND]")
     if item.state is State.UNREADABLE:
-        fail(problem_of(item))
+        fail(item.why_unreadable)
     is_blank = item.file is not None and not item.file.text.strip()
     if item.state in (State.CHANGED_HERE, State.BOTH) and not (force or is_blank):
         fail(f"{path} has changes that were not published; commit them, then replace them with --force")
-    choices = Choices(take=frozenset([name]), with_secrets=with_secrets)
-    await Puller(Session(client, folder, lock, [item], tell), choices).pull(item)
+    options = PullOptions(take=frozenset([name]), with_secrets=with_secrets)
+    await Puller(Session(client, lock, [item], stderr), options).pull(item)
     lock.save()
-    tell(f"{'Up to date with' if item.state is State.IN_STEP else 'Imported'} {copy_of(item.copy.revision)}.")
+    stderr(
+        f"{'Up to date with' if item.state is State.IN_STEP else 'Imported'} {describe_revision(item.copy.revision)}."
+    )
 
 
-async def import_into_service(client: Client, skyvern_id: str, force: bool) -> pb.Workflow:
+async def import_to_stdout(client: Client, skyvern_id: str, force: bool, with_secrets: bool) -> None:
+    workflow = await _import_into_service(client, skyvern_id, force)
+    sys.stdout.buffer.write((workflow.yaml if with_secrets else mask(workflow.yaml)).encode())
+    where = f"{workflow.workflow_id}, version {workflow.version}"
+    stderr(f"Imported {describe_revision(last_seen(workflow.skyvern_link))} (stored as {where}).")
+
+
+async def _import_into_service(client: Client, skyvern_id: str, force: bool) -> pb.Workflow:
     stored = await find_stored(client, skyvern_workflow_id=skyvern_id) if force else None
     request = pb.ImportWorkflowRequest(skyvern_workflow_id=skyvern_id, base_version=stored.version if stored else 0)
-    try:
-        imported: pb.ImportWorkflowResponse = await client.workflows.ImportWorkflow(request)
-    except grpc.aio.AioRpcError as error:
-        if CallError(error).reason != "STALE_VERSION":
-            raise
-        fail(
-            "the service has a version of this workflow that was not published; --force imports over it [STALE_VERSION]"
-        )
-    return imported.workflow
+    imported = None
+    with ignoring("STALE_VERSION"):
+        imported = (await client.workflows.ImportWorkflow(request)).workflow
+    return imported or fail(
+        "the service has an unpublished version of this workflow; --force imports over it [STALE_VERSION]"
+    )
 
 
 def _is_imported(copy: SkyvernWorkflow) -> bool:
@@ -261,14 +260,14 @@ def _as_json(yaml: str) -> str:
     return json.dumps(read_or_empty(yaml).root, indent=2, ensure_ascii=False) + "\n"
 
 
-class Names:
+class FileNames:
     def __init__(self, taken: Iterable[str]) -> None:
         # By stem, since `orders.json` and `orders.yaml` would share `orders.cases.yaml`.
         self._taken = {_slug(name.partition(".")[0]) for name in taken}
 
     def new(self, title: str, skyvern_id: str) -> str:
         """Letters, digits and dashes only, and unlike every other name even where case does not count."""
-        stem = _slug(title).encode()[:_LONGEST_BYTES].decode(errors="ignore").strip("-") or "workflow"
+        stem = _slug(title).encode()[:_MAX_STEM_BYTES].decode(errors="ignore").strip("-") or "workflow"
         # The id and not a count, so that two branches give one workflow the same name.
         with_id = f"{stem}-{_slug(skyvern_id)[-24:]}"
         candidates = itertools.chain([stem, with_id], (f"{with_id}-{number}" for number in itertools.count(2)))

@@ -4,73 +4,70 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
 import grpc
 import typer
 
 from workflow_copilot.cli.account.lock import Lock
 from workflow_copilot.cli.account.survey import Item, State, survey
-from workflow_copilot.cli.connect import connect, login_name
-from workflow_copilot.cli.files import FileError
-from workflow_copilot.cli.output import EXIT_FINDINGS, EXIT_TROUBLE, fail, say, tell
-from workflow_copilot.cli.running import run
+from workflow_copilot.cli.connect import login_name, run_with_client
+from workflow_copilot.cli.files import FileError, exit_on_file_error
+from workflow_copilot.cli.output import (
+    EXIT_BAD_INPUT,
+    EXIT_FAILED,
+    Printer,
+    bad_input,
+    stderr,
+    stdout,
+)
 from workflow_copilot.client import CallError, Client
+from workflow_copilot.text import plural
 
-FolderArgument = Annotated[Path, typer.Argument(metavar="FOLDER", help="The workflows, and their skyvern.lock.")]
+ACCEPTED_CHANGE_WAITS = "an accepted change is waiting; `pull --accepted` writes it into the file"
 
 OUTAGE_AFTER = 3
 """When so many workflows in a row meet a fault that may pass, it is not theirs."""
-_ENDS_ALL = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
+_FATAL_CODES = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 
 
 @dataclass
 class Session:
     client: Client
-    folder: Path
     lock: Lock
     items: list[Item]
-    say: Callable[[str], None] = say
+    report: Printer = stdout
     """Where results go."""
-    left_undone: int = 0
+    skipped: int = 0
     _faults_in_a_row: int = 0
 
-    def leave(self, item: Item, why: str) -> None:
-        self.left_undone += 1
-        self.say(f"{item}: {why}")
+    def skip(self, item: Item, why: str) -> None:
+        self.skipped += 1
+        self.report(f"{item}: {why}")
 
-    def in_turn(self, items: list[Item]) -> Iterator[Item]:
+    def with_progress(self, items: list[Item]) -> Iterator[Item]:
         for number, item in enumerate(items, 1):
-            tell(f"[{number}/{len(items)}] {item}")
+            stderr(f"[{number}/{len(items)}] {item}")
             yield item
 
     @contextlib.contextmanager
-    def passing_over(self, item: Item) -> Iterator[None]:
+    def skipping_on_error(self, item: Item) -> Iterator[None]:
         """What goes wrong with one workflow is reported, and stops no other."""
         try:
             yield
         except FileError as problem:
-            self.leave(item, str(problem))
+            self.skip(item, str(problem))
         except grpc.aio.AioRpcError as raw:
             error = CallError(raw)
             self._faults_in_a_row = self._faults_in_a_row + 1 if error.transient else 0
-            if error.code in _ENDS_ALL or self._faults_in_a_row >= OUTAGE_AFTER:
+            if error.code in _FATAL_CODES or self._faults_in_a_row >= OUTAGE_AFTER:
                 raise
             if error.reason == "SKYVERN_COPY_CHANGED":
-                self.leave(item, "changed in Skyvern just now; `pull` takes that change")
+                self.skip(item, "changed in Skyvern just now; `pull` takes that change")
             else:
-                self.leave(item, f"{error} [{error.reason or error.code.name}]")
+                self.skip(item, f"{error} [{error.reason or error.code.name}]")
         else:
             self._faults_in_a_row = 0
-
-
-def problem_of(item: Item) -> str:
-    return item.problem or (item.copy.problem if item.copy else "")
-
-
-def has_accepted_change(item: Item) -> bool:
-    """Whether the service holds an accepted proposal that was not published."""
-    return bool(item.copy and item.state is not State.UNREADABLE and item.copy.has_accepted_change)
 
 
 def run_session(
@@ -78,19 +75,40 @@ def run_session(
 ) -> NoReturn:
     """Exits with 1 if something was left undone, and with 2 if the folder or the account could not be read."""
 
-    async def main() -> int:
-        lock = Lock(folder)
-        async with connect(server, database, actor=login_name()) as client:
-            session = Session(client, folder, lock, await survey(client, folder, lock))
-            await work(session)
-        return session.left_undone
+    async def main(client: Client) -> int:
+        session = Session(client, lock, await survey(client, lock))
+        await work(session)
+        return session.skipped
 
     if not folder.is_dir():
-        fail(f"{folder} is not a folder", EXIT_TROUBLE)
+        bad_input(f"{folder} is not a folder")
     try:
-        left_undone = run(main())
-    except FileError as error:
-        fail(str(error), EXIT_TROUBLE)
+        with exit_on_file_error():
+            lock = Lock(folder)
+            skipped = run_with_client(main, server, database, login_name())
     except typer.Exit:
-        raise typer.Exit(EXIT_TROUBLE) from None
-    raise typer.Exit(EXIT_FINDINGS if left_undone else 0)
+        raise typer.Exit(EXIT_BAD_INPUT) from None
+    raise typer.Exit(EXIT_FAILED if skipped else 0)
+
+
+async def show_status(session: Session) -> None:
+    items = [item for item in session.items if item.state is not State.GONE]
+    differing = [item for item in items if item.state is not State.IN_STEP]
+    for item in differing:
+        stdout(f"{item.state.value:<14} {item}{_status_detail(item)}")
+    session.skipped = len(differing)
+    total = plural(len(items), "workflow")
+    stdout(f"{len(differing):,} of {total} out of step." if differing else f"In step with Skyvern: {total}.")
+
+
+def _status_detail(item: Item) -> str:
+    if item.state is State.UNREADABLE:
+        return f": {item.why_unreadable}"
+    if item.state not in (State.CHANGED_THERE, State.BOTH) or not item.copy:
+        return ""
+    now = item.copy.revision
+    if not item.entry:
+        return f" (not in the lock; {now.skyvern_workflow_id} has its title)"
+    if item.entry.version == now.skyvern_version:
+        return f" (Skyvern's version {now.skyvern_version} was edited)"
+    return f" (Skyvern went from version {item.entry.version} to {now.skyvern_version})"

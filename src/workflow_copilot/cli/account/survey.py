@@ -13,7 +13,10 @@ import grpc
 from workflow_copilot.cli.account import lock as locks
 from workflow_copilot.cli.account.lock import Entry, Lock
 from workflow_copilot.cli.files import FileError, WorkflowFile, limits_from_environment, read_file, workflows_under
-from workflow_copilot.cli.output import tell
+from workflow_copilot.cli.output import (
+    stderr,
+)
+from workflow_copilot.cli.running import pages
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.skyvern import documents
 from workflow_copilot.skyvern.masked import ENCRYPTED
@@ -62,7 +65,7 @@ class Item:
 
     @cached_property
     def state(self) -> State:
-        if self.problem or (self.copy and self.copy.problem):
+        if self.why_unreadable:
             return State.UNREADABLE
         if not self.file:
             return State.GONE if not self.copy else State.DELETED_HERE if self.entry else State.NEW_THERE
@@ -71,11 +74,20 @@ class Item:
         # A new version counts even with the old text: that is what a rollback of an uncommitted push looks like.
         there = not self.entry or self.entry.revision != self.copy.revision
         here = not self.entry or self.entry.file_hash != self.file_hash
-        if not (here or there) or self.says_the_same(self.copy):
+        if not (here or there) or self.is_equivalent_to(self.copy):
             return State.IN_STEP
         return State.BOTH if here and there else State.CHANGED_HERE if here else State.CHANGED_THERE
 
-    def says_the_same(self, copy: pb.SkyvernWorkflow | None) -> bool:
+    @property
+    def why_unreadable(self) -> str:
+        return self.problem or (self.copy.problem if self.copy else "")
+
+    @property
+    def has_accepted_change(self) -> bool:
+        """Whether the service holds an accepted proposal that was not published."""
+        return bool(self.copy and not self.why_unreadable and self.copy.has_accepted_change)
+
+    def is_equivalent_to(self, copy: pb.SkyvernWorkflow | None) -> bool:
         if not self.file or not copy or copy.problem:
             return False
         try:
@@ -95,9 +107,9 @@ class Item:
 _Key = Callable[[Item], Hashable]
 
 
-async def survey(client: Client, folder: Path, lock: Lock) -> list[Item]:
+async def survey(client: Client, lock: Lock) -> list[Item]:
     """Every workflow of either side, in the order of their names. A file that was moved takes its entry along."""
-    copies = await _list_account(client)
+    folder, copies = lock.folder, await _list_account(client)
     items = [_read_item(folder, name, lock.entries.get(name)) for name in sorted({*lock.entries, *_names_in(folder)})]
     for item in items:
         if item.entry:
@@ -105,25 +117,25 @@ async def survey(client: Client, folder: Path, lock: Lock) -> list[Item]:
             item.copy = copies.pop(item.entry.id, None) or await fetch_copy(client, item.entry.id)
     items = _pair_up([*items, *(Item(copy=copy) for copy in copies.values())], lock)
     for item in items:
-        await _look_at_base(client, item)
+        await _compare_with_base(client, item)
     return items
 
 
-async def survey_one(client: Client, folder: Path, name: str, skyvern_id: str, entry: Entry | None) -> Item:
-    item = _read_item(folder, name, entry)
+async def survey_one(client: Client, lock: Lock, name: str, skyvern_id: str) -> Item:
+    item = _read_item(lock.folder, name, lock.entries[name] if lock.file_of(skyvern_id) == name else None)
     item.copy = await fetch_copy(client, skyvern_id)
-    await _look_at_base(client, item)
+    await _compare_with_base(client, item)
     return item
 
 
-async def _look_at_base(client: Client, item: Item) -> None:
+async def _compare_with_base(client: Client, item: Item) -> None:
     """A file's hash also changes when a default is spelled out, which is no change to the workflow."""
     is_encrypted = item.state is State.CHANGED_THERE and item.copy and ENCRYPTED in item.copy.yaml
     if (item.state is State.BOTH or is_encrypted) and item.entry:
         base = await fetch_copy(client, item.entry.id, item.entry.version)
         if base and base.revision == item.entry.revision:
             item.base = base
-            item.state = State.CHANGED_THERE if item.says_the_same(base) else item.state
+            item.state = State.CHANGED_THERE if item.is_equivalent_to(base) else item.state
 
 
 async def fetch_copy(client: Client, skyvern_id: str, version: int = 0) -> pb.SkyvernWorkflow | None:
@@ -142,15 +154,12 @@ async def fetch_copy(client: Client, skyvern_id: str, version: int = 0) -> pb.Sk
 
 async def _list_account(client: Client) -> dict[str, pb.SkyvernWorkflow]:
     copies: dict[str, pb.SkyvernWorkflow] = {}
-    request = pb.ListSkyvernWorkflowsRequest(with_yaml=True)
-    while True:
-        page = await client.account.ListSkyvernWorkflows(request)
+    async for page in pages(client.account.ListSkyvernWorkflows, pb.ListSkyvernWorkflowsRequest(with_yaml=True)):
         copies |= {copy.revision.skyvern_workflow_id: copy for copy in page.workflows}
-        if not page.next_page_token:
-            # The oldest first, so that it gets the plain name when two have one title.
-            return dict(sorted(copies.items(), key=lambda pair: (len(pair[0]), pair[0])))
-        request.page_token = page.next_page_token
-        tell(f"Read {len(copies):,} of Skyvern's workflows so far")
+        if page.next_page_token:
+            stderr(f"Read {len(copies):,} of Skyvern's workflows so far")
+    # The oldest comes first, so that it gets the plain file name when two have the same title.
+    return dict(sorted(copies.items(), key=lambda pair: (len(pair[0]), pair[0])))
 
 
 def _names_in(folder: Path) -> list[str]:
@@ -181,29 +190,29 @@ def _pair_up(items: list[Item], lock: Lock) -> list[Item]:
     Without this, the next push would create that workflow a second time.
     """
     files = [item for item in items if item.file and not item.entry]
-    strays = [item for item in items if item.copy and not item.file and not item.problem]
+    orphans = [item for item in items if item.copy and not item.file and not item.problem]
     paired: set[Item] = set()
 
-    def pair(of_file: _Key, of_stray: _Key, fits: Callable[[Item, Item], bool]) -> None:
+    def pair(of_file: _Key, of_orphan: _Key, fits: Callable[[Item, Item], bool]) -> None:
         waiting: dict[Hashable, list[Item]] = defaultdict(list)
-        for stray in strays:
-            waiting[of_stray(stray)].append(stray)
+        for orphan in orphans:
+            waiting[of_orphan(orphan)].append(orphan)
         for item in files:
-            for stray in [] if item.copy else waiting[of_file(item)]:
-                if stray not in paired and fits(item, stray):
-                    item.copy, item.entry = stray.copy, stray.entry
-                    paired.add(stray)
-                    if stray.entry:
-                        lock.entries[item.name] = lock.entries.pop(stray.name)
+            for orphan in [] if item.copy else waiting[of_file(item)]:
+                if orphan not in paired and fits(item, orphan):
+                    item.copy, item.entry = orphan.copy, orphan.entry
+                    paired.add(orphan)
+                    if orphan.entry:
+                        lock.entries[item.name] = lock.entries.pop(orphan.name)
                     break
 
-    pair(lambda item: item.file_hash, lambda stray: stray.entry and stray.entry.file_hash, lambda *_: True)
-    pair(lambda item: item.title, lambda stray: stray.title, lambda item, stray: item.says_the_same(stray.copy))
-    pair(lambda item: item.title, lambda stray: stray.title, _may_be_the_same)
+    pair(lambda item: item.file_hash, lambda orphan: orphan.entry and orphan.entry.file_hash, lambda *_: True)
+    pair(lambda item: item.title, lambda orphan: orphan.title, lambda item, orphan: item.is_equivalent_to(orphan.copy))
+    pair(lambda item: item.title, lambda orphan: orphan.title, _may_be_the_same)
     return [item for item in items if item not in paired]
 
 
-def _may_be_the_same(item: Item, stray: Item) -> bool:
+def _may_be_the_same(item: Item, orphan: Item) -> bool:
     """A pair with no entry is left for a person to settle. One with an entry would be pushed, so it needs more."""
-    assert item.file and stray.copy
-    return not stray.entry or are_similar(read_or_empty(item.file.text), read_or_empty(stray.copy.yaml))
+    assert item.file and orphan.copy
+    return not orphan.entry or are_similar(read_or_empty(item.file.text), read_or_empty(orphan.copy.yaml))

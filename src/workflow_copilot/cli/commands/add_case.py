@@ -6,15 +6,14 @@ from typing import Annotated
 import typer
 
 from workflow_copilot.cli.account.cases_file import CasesFile
-from workflow_copilot.cli.cases import as_text, local_text, run_beside
-from workflow_copilot.cli.connect import ServerOption, connect
+from workflow_copilot.cli.cases import as_text, local_text, run_cases_of
+from workflow_copilot.cli.connect import ServerOption, run_with_client
 from workflow_copilot.cli.files import FileError, WorkflowFile, exit_on_file_error, read_file
-from workflow_copilot.cli.output import EXIT_TROUBLE, fail
+from workflow_copilot.cli.output import bad_input, fail, stdout
 from workflow_copilot.cli.running import DatabaseOption, run
 from workflow_copilot.proof.cases.suite import READING_SECONDS
 from workflow_copilot.proof.replay.as_case import as_case
 from workflow_copilot.proof.replay.record import CannotReplay
-from workflow_copilot.text import printable
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, Run
 from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, Workers
 from workflow_copilot.workflow.simulation.cases.editing import add_cases
@@ -24,6 +23,7 @@ app = typer.Typer()
 
 
 @app.command("add-case")
+@exit_on_file_error()
 def add_case(
     path: Annotated[Path, typer.Argument(metavar="FILE", help="The workflow. The case goes into the file beside it.")],
     run_id: Annotated[str, typer.Argument(metavar="RUN", help="The id of a stored run, or of one in Skyvern.")],
@@ -39,28 +39,16 @@ def add_case(
     Exits with 0 once the case is written, whether or not it passes.
     """
 
-    async def fetch() -> Run:
-        async with connect(server, database) as client:
-            return (await client.activity.GetRun(GetRunRequest(run_id=run_id))).run
-
-    async def main(file: WorkflowFile, cases: CasesFile) -> None:
-        recorded, workers = await fetch(), Workers(1)
-        try:
-            await _add(workers, file, cases, recorded, name.strip() or f"run {run_id}", as_it_ran)
-        finally:
-            await workers.close()
-
-    with exit_on_file_error():
-        file = read_file(path)
-        if errors := local_text(file.text).errors_except_form:
-            raise FileError(f"{file.name}:{errors[0]}")
-        run(main(file, CasesFile(path)))
+    file = read_file(path)
+    if errors := local_text(file.text).errors_except_form:
+        raise FileError(f"{file.name}:{errors[0]}")
+    cases = CasesFile(path)
+    found = run_with_client(lambda client: client.activity.GetRun(GetRunRequest(run_id=run_id)), server, database)
+    run(_add(file, cases, found.run, name.strip() or f"run {run_id}", as_it_ran))
 
 
-async def _add(
-    workers: Workers, file: WorkflowFile, cases: CasesFile, recorded: Run, name: str, as_it_ran: bool
-) -> None:
-    text = local_text(file.text)
+async def _add(file: WorkflowFile, cases: CasesFile, recorded: Run, name: str, as_it_ran: bool) -> None:
+    text, workers = local_text(file.text), Workers(1)
     try:
         case = await workers.run_capped(
             as_case, recorded, text, name, as_it_ran=as_it_ran, seconds=READING_SECONDS, memory_bytes=MEMORY_BYTES
@@ -69,7 +57,10 @@ async def _add(
     except (CannotReplay, CapExceeded) as why:
         fail(f"no case was written from {recorded.run_id}: {why}")
     except CaseError as error:
-        fail(f"no case was added to {cases.path}: {error}", EXIT_TROUBLE)
-    typer.echo(printable(f"Wrote {cases.path}. Secrets are removed, but look it over for personal data."))
-    if tested := await run_beside(workers, file, lambda other: other == name):
-        typer.echo("\n".join(as_text(tested)))
+        bad_input(f"no case was added to {cases.path}: {error}")
+    else:
+        stdout(f"Wrote {cases.path}. Secrets are removed, but look it over for personal data.")
+        if tested := await run_cases_of(workers, file, lambda other: other == name):
+            typer.echo("\n".join(as_text(tested)))
+    finally:
+        await workers.close()

@@ -21,8 +21,12 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from workflow_copilot import encryption, telemetry
 from workflow_copilot.caller import Caller
-from workflow_copilot.cli.output import fail
-from workflow_copilot.cli.running import DatabaseOption, run
+from workflow_copilot.cli.output import (
+    bad_input,
+    in_words,
+    stderr,
+)
+from workflow_copilot.cli.running import DatabaseOption, pages, run
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.server import admin
@@ -55,7 +59,7 @@ class Operator:
     def __init__(self, server: str | None, database: str | None, create: bool = False) -> None:
         """`create` lets a SQLite file that was named be made."""
         if server and database:
-            fail("give --server or --database, not both", 2)
+            bad_input("give --server or --database, not both")
         # The variable for the server may be set for other commands, by someone who means the database here.
         if not server and not database and os.environ.get(f"{ENV_PREFIX}OPERATOR_KEY"):
             server = os.environ.get(f"{ENV_PREFIX}SERVER")
@@ -69,11 +73,7 @@ class Operator:
     def pages(self, method: str, request: Any) -> list[Any]:
         async def ask() -> list[Any]:
             async with self._remote(method) if self.server else self._direct(method) as call:
-                responses = [await call(request)]
-                while token := getattr(responses[-1], "next_page_token", ""):
-                    request.page_token = token
-                    responses.append(await call(request))
-            return responses
+                return [page async for page in pages(call, request)]
 
         return run(ask())
 
@@ -127,7 +127,7 @@ def create(
     """Print a new key. Only its hash is stored, so it cannot be shown again."""
     request = pb.CreateKeyRequest(organization=organization, scope=scope, name=one_line(name, 100))
     if expires is not None:
-        request.expire_time.FromDatetime(_moment(expires))
+        request.expire_time.FromDatetime(_parse_expiry(expires))
     typer.echo(Operator(server, database, create=True).call("CreateKey", request).secret)
 
 
@@ -140,10 +140,10 @@ def list_keys(
     """List keys, one a line: id, organization, scope, creation time, state, name and any expiry, with tabs between."""
     for page in Operator(server, database).pages("ListKeys", pb.ListKeysRequest(organization=organization or "")):
         for key in page.keys:
-            state = pb.KeyState.Name(key.state).removeprefix("KEY_STATE_").lower()
-            columns = [key.key_id, key.organization, key.scope, _written(key.create_time), state, key.name]
+            state = in_words(pb.KeyState, key.state)
+            columns = [key.key_id, key.organization, key.scope, _iso_time(key.create_time), state, key.name]
             if key.HasField("expire_time"):
-                columns.append(_written(key.expire_time))
+                columns.append(_iso_time(key.expire_time))
             typer.echo("\t".join(columns))
 
 
@@ -157,17 +157,17 @@ def revoke(
     Operator(server, database).call("RevokeKey", pb.RevokeKeyRequest(key=one_line(key, 200)))
 
 
-def _moment(text: str) -> datetime:
+def _parse_expiry(text: str) -> datetime:
     try:
         if span := re.fullmatch(r"(\d+)([smhd])", text):
             return datetime.now(UTC) + timedelta(**{UNITS[span[2]]: int(span[1])})
         moment = datetime.fromisoformat(text)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
-        fail("--expires must be a while, such as 90d, 12h, 30m or 10s, or a time, such as 2030-01-31T12:00Z", 2)
+        bad_input("--expires must be a while, such as 90d, 12h, 30m or 10s, or a time, such as 2030-01-31T12:00Z")
 
 
-def _written(time: Timestamp) -> str:
+def _iso_time(time: Timestamp) -> str:
     return time.ToDatetime().strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
@@ -189,12 +189,12 @@ def set_settings(
         admin.checked(given)
     except ServiceError as error:
         setting, _, problem = error.message.removeprefix("settings.").partition(" ")
-        fail(f"{flag(setting)} {problem}", 2)
+        bad_input(f"{flag(setting)} {problem}")
     if "skyvern_key_file" in given and not operator.server:
         # Links stay as they are, since a mounted secret is one.
         given["skyvern_key_file"] = os.path.normpath(Path(given["skyvern_key_file"]).absolute())
     if "skyvern_url" in given and "skyvern_key_file" not in given:
-        key = os.environ.get("SKYVERN_API_KEY") or fail("set SKYVERN_API_KEY, or give --skyvern-key-file", 2)
+        key = os.environ.get("SKYVERN_API_KEY") or bad_input("set SKYVERN_API_KEY, or give --skyvern-key-file")
         given["skyvern_key"] = key
     _update(operator, name, given)
 
@@ -223,7 +223,7 @@ def unset(
     """Put settings back to their defaults."""
     names = [setting.replace("-", "_") for setting in settings]
     if unknown := [setting for setting in names if setting not in admin.SETTINGS]:
-        fail(f"there is no setting {unknown[0]!r}; there are: {', '.join(admin.SETTINGS).replace('_', '-')}", 2)
+        bad_input(f"there is no setting {unknown[0]!r}; there are: {', '.join(admin.SETTINGS).replace('_', '-')}")
     operator = Operator(server, database)
     operator.call("GetOrganization", pb.GetOrganizationRequest(organization=name))  # A mistyped one is not created.
     _update(operator, name, dict.fromkeys(names))
@@ -242,7 +242,7 @@ def delete(
         typer.confirm(f"Erase all that is stored for {name!r}? It cannot be undone.", abort=True, err=True)
     deleted = operator.call("DeleteOrganization", pb.DeleteOrganizationRequest(organization=name))
     for skyvern_id in deleted.scratch_workflow_ids_left:
-        typer.echo(f"The scratch workflow {skyvern_id} could not be removed from Skyvern. Delete it there.", err=True)
+        stderr(f"The scratch workflow {skyvern_id} could not be removed from Skyvern. Delete it there.")
 
 
 @organizations.command("list")

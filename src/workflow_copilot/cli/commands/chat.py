@@ -11,21 +11,23 @@ import typer
 
 from workflow_copilot.cli.account.linking import find_linked
 from workflow_copilot.cli.connect import ServerOption, connect
-from workflow_copilot.cli.files import STANDARD_INPUT, FileError, read_file
-from workflow_copilot.cli.output import fail
+from workflow_copilot.cli.files import STANDARD_INPUT, exit_on_file_error, read_file
+from workflow_copilot.cli.output import (
+    bad_input,
+)
 from workflow_copilot.cli.running import run
 from workflow_copilot.cli.terminal import slash_commands
 from workflow_copilot.cli.terminal.conversation import Conversation, ExitCode
 from workflow_copilot.cli.terminal.document import Document
 from workflow_copilot.cli.terminal.keyboard import Keyboard
 from workflow_copilot.cli.terminal.screen import Screen
-from workflow_copilot.client import Client
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
 
 app = typer.Typer()
 
 
 @app.command()
+@exit_on_file_error()
 def chat(
     file: Annotated[Path, typer.Argument(help="The workflow. One that does not exist is written from nothing.")],
     message: Annotated[
@@ -67,9 +69,9 @@ def chat(
     """
     interactive = sys.stdin.isatty() and sys.stdout.isatty() and message != STANDARD_INPUT
     if message is None and not (interactive or incident):
-        fail("MESSAGE is needed when there is no terminal; - reads it from standard input", 2)
+        bad_input("MESSAGE is needed when there is no terminal; - reads it from standard input")
     if link and not server:
-        fail("--link needs --server", 2)
+        bad_input("--link needs --server")
     try:
         document = Document(file, Screen().note)
         if message == STANDARD_INPUT:
@@ -85,12 +87,10 @@ def chat(
             selected_block_labels=select,
         )
         slash_commands.attach(first, attach or [])
-    except FileError as error:
-        fail(str(error), 2)
     except UnicodeError:
-        fail("the arguments are not valid UTF-8", 2)
+        bad_input("the arguments are not valid UTF-8")
     if message is not None and not message.strip():
-        fail("MESSAGE is empty", 2)
+        bad_input("MESSAGE is empty")
     raise typer.Exit(run(_chat(document, first, server, link, Keyboard() if interactive else None)))
 
 
@@ -101,22 +101,13 @@ async def _chat(
     with contextlib.suppress(asyncio.CancelledError):
         async with connect(server, scratch=not first.incident_id) as client:
             screen = Screen()
-            if server and not first.incident_id:
-                await _link(client, document, link, screen)
+            is_linkable = server and not first.incident_id
+            if is_linkable and (linked := await find_linked(client, Path(document.name), document.text, link)):
+                document.link(linked)
+                skyvern_id = linked.skyvern_link.skyvern_workflow_id
+                screen.note(f"{document.name} is Skyvern's {skyvern_id}. Nothing is published from here.")
             return await Conversation(client, document, screen, keyboard, first).run()
     return ExitCode.CANCELLED
-
-
-async def _link(client: Client, document: Document, link: str | None, screen: Screen) -> None:
-    try:
-        linked = await find_linked(client, Path(document.name), document.text, link)
-    except FileError as error:
-        fail(str(error), 2)
-    if linked:
-        document.link(linked)
-        screen.note(
-            f"{document.name} is Skyvern's {linked.skyvern_link.skyvern_workflow_id}. Nothing is published from here."
-        )
 
 
 def _unwind_on_hangup() -> None:

@@ -26,7 +26,14 @@ from workflow_copilot.cli.files import (
     workflow_paths,
     write_file,
 )
-from workflow_copilot.cli.output import EXIT_FINDINGS, EXIT_TROUBLE, complain, github_command, write_output
+from workflow_copilot.cli.output import (
+    EXIT_BAD_INPUT,
+    EXIT_FAILED,
+    bad_input,
+    github_command,
+    print_error,
+    write_output,
+)
 from workflow_copilot.text import plural
 from workflow_copilot.workflow import (
     RULE_NAMES,
@@ -97,16 +104,16 @@ def check_command(
     Exits with 0 if the check passes, 1 if it does not, and 2 if a file cannot be read or written.
     """
     ignored, limits = _rule_names(ignore or []), limits_from_environment()
-    found, files, trouble = [], [], False
+    found, files, unreadable = [], [], False
     for path in paths:
         try:
             files += workflow_paths(path)
         except FileError as error:
-            complain(error)
-            trouble = True
+            print_error(error)
+            unreadable = True
     for path in dict.fromkeys(files):
         if path in paths and is_cases_file(Path(path)):  # As `check *.yaml` names them.
-            complain(f"passed over {path}, which holds cases; `workflow-copilot test` runs them")
+            print_error(f"passed over {path}, which holds cases; `workflow-copilot test` runs them")
             continue
         try:
             for file in read_files(path):
@@ -123,21 +130,20 @@ def check_command(
                 ]
                 found.append(Findings(file.name, fixed, diagnostics, repairs))
         except FileError as error:
-            complain(error)
-            trouble = True
+            print_error(error)
+            unreadable = True
     severities = [diagnostic.severity for findings in found for diagnostic in findings.diagnostics]
     failed = Severity.ERROR in severities or (fail_on is FailOn.WARNING and bool(severities))
-    if lines := _report(found, output, severities, passed=not failed and not trouble):
+    if lines := _report(found, output, severities, passed=not failed and not unreadable):
         typer.echo("\n".join(lines), err=fix and STANDARD_INPUT in paths)  # Standard output has the fixed text.
-    raise typer.Exit(EXIT_TROUBLE if trouble else EXIT_FINDINGS if failed else 0)
+    raise typer.Exit(EXIT_BAD_INPUT if unreadable else EXIT_FAILED if failed else 0)
 
 
 def _rule_names(options: list[str]) -> set[str]:
     names = {name.strip() for option in options for name in option.split(",")} - {""}
     for name in sorted(names - RULE_NAMES):
         rules = sorted(RULE_NAMES)
-        complain(f"--ignore: there is no rule {quote(name)}{advice(nearest(name, rules), rules, len(rules))}")
-        raise typer.Exit(EXIT_TROUBLE)
+        bad_input(f"--ignore: there is no rule {quote(name)}{advice(nearest(name, rules), rules, len(rules))}")
     return names
 
 
@@ -170,6 +176,7 @@ def _report(found: list[Findings], output: CheckFormat, severities: list[Severit
 
 
 @app.command("convert")
+@exit_on_file_error()
 def convert_command(
     path: Annotated[str, typer.Argument(metavar="FILE", help="YAML, JSON or ZIP; - is standard input.")],
     to: Annotated[
@@ -184,9 +191,7 @@ def convert_command(
     If errors are left, it prints no result and exits with 1.
     """
     limits, results = limits_from_environment(), []
-    with exit_on_file_error():
-        files = read_files(path)
-    for file in files:
+    for file in read_files(path):
         findings = Findings(file.name, file.text, [], [])
         for document in split_bundle(file.text, limits=limits):
             results.append(result := convert(document.text, mode, workflow_id, limits=limits))
@@ -195,7 +200,7 @@ def convert_command(
         for line in as_text(findings):
             typer.echo(line, err=True)
     if not all(result.valid for result in results):
-        raise typer.Exit(EXIT_FINDINGS)
+        raise typer.Exit(EXIT_FAILED)
     if to is ConvertTo.DEFINITION:
         definitions: Any = [result.definition for result in results] if len(results) > 1 else results[0].definition
         write_output(json.dumps(definitions, indent=2, ensure_ascii=False) + "\n")

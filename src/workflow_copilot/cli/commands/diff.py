@@ -20,7 +20,10 @@ from workflow_copilot.cli.files import (
     read_files,
     readable_workflows,
 )
-from workflow_copilot.cli.output import EXIT_FINDINGS, write_output
+from workflow_copilot.cli.output import (
+    EXIT_FAILED,
+    write_output,
+)
 from workflow_copilot.workflow import read_workflow
 from workflow_copilot.workflow.compare.changes import Change, ChangeKind, changes
 from workflow_copilot.workflow.compare.lines import unified_diff
@@ -40,6 +43,7 @@ class DiffFormat(StrEnum):
 
 
 @app.command("diff")
+@exit_on_file_error()
 def diff_command(
     before: Annotated[str, typer.Argument(help="The older file; - is standard input.")],
     after: Annotated[str, typer.Argument(help="The newer file.")],
@@ -51,13 +55,12 @@ def diff_command(
 
     Exits with 0 if nothing differs, 1 if something does, and 2 if a file cannot be read.
     """
-    with exit_on_file_error():
-        old, new = read_files(before), read_files(after)
-        if output is DiffFormat.UNIFIED:
-            patch = unified_diff(_as_saved(old), _as_saved(new), escaped(before))
-            write_output(patch)
-            raise typer.Exit(EXIT_FINDINGS if patch else 0)
-        pairs = list(_paired(readable_workflows(old), readable_workflows(new)))
+    old, new = read_files(before), read_files(after)
+    if output is DiffFormat.UNIFIED:
+        patch = unified_diff(_as_saved(old), _as_saved(new), escaped(before))
+        write_output(patch)
+        raise typer.Exit(EXIT_FAILED if patch else 0)
+    pairs = list(_paired(readable_workflows(old), readable_workflows(new)))
     found = [(title, changes(old_text, new_text)) for title, old_text, new_text in pairs]
     if output is DiffFormat.MERMAID:
         write_output("\n".join(mermaid(new_text, old_text) for _, old_text, new_text in pairs))
@@ -70,7 +73,7 @@ def diff_command(
                 typer.secho(f"Workflow {quote(title)}", bold=True)
             for change in each:
                 _show(change)
-    raise typer.Exit(EXIT_FINDINGS if any(each for _, each in found) else 0)
+    raise typer.Exit(EXIT_FAILED if any(each for _, each in found) else 0)
 
 
 def _as_saved(files: list[WorkflowFile]) -> str:
@@ -97,12 +100,12 @@ def _show(change: Change) -> None:
 
 
 @app.command("graph")
+@exit_on_file_error()
 def graph_command(
     path: Annotated[str, typer.Argument(metavar="FILE", help="YAML, JSON or ZIP; - is standard input.")],
 ) -> None:
     """Print the order in which blocks run as a Mermaid flowchart, one for each workflow in the file."""
-    with exit_on_file_error():
-        workflows = readable_workflows(read_files(path))
-        if not any(read_workflow(text, limits=limits_from_environment()).blocks for _, text in workflows):
-            raise FileError(f"{path} has no blocks to draw")
+    workflows = readable_workflows(read_files(path))
+    if not any(read_workflow(text, limits=limits_from_environment()).blocks for _, text in workflows):
+        raise FileError(f"{path} has no blocks to draw")
     write_output("\n".join(mermaid(text) for _, text in workflows))

@@ -12,7 +12,11 @@ import typer
 from rich.console import Console
 
 from workflow_copilot.cli.connect import ServerOption, connect
-from workflow_copilot.cli.output import fail
+from workflow_copilot.cli.output import (
+    bad_input,
+    fail,
+    stderr,
+)
 from workflow_copilot.cli.running import run
 from workflow_copilot.evaluation import page_server
 from workflow_copilot.evaluation.report import report, table
@@ -56,11 +60,9 @@ def eval_command(
     chosen = {"model": model, "effort": effort, "extra_rules": extra_rules, "simulator_tools": simulator_tools}
     given: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
     if server and given:
-        fail(f"{flag(next(iter(given)))} cannot be used with --server, which has its own settings", 2)
-    if json_file and (
-        json_file.is_dir() or not os.access(json_file if json_file.exists() else json_file.parent, os.W_OK)
-    ):
-        fail(f"cannot write {json_file}", 2)
+        bad_input(f"{flag(next(iter(given)))} cannot be used with --server, which has its own settings")
+    if json_file and not _is_writable(json_file):
+        bad_input(f"cannot write {json_file}")
 
     if server:
         tasks = _without_pages(tasks)
@@ -76,7 +78,7 @@ def eval_command(
         ):
             async for result in finished:
                 results.append(result)
-                typer.echo(f"[{len(results)}/{len(tasks)}] {result.outcome:6} {result.task}", err=True)
+                stderr(f"[{len(results)}/{len(tasks)}] {result.outcome:6} {result.task}")
 
     # What was paid for is reported even after Ctrl-C.
     with contextlib.suppress(KeyboardInterrupt), _skyvern_for(tasks) as skyvern_url:
@@ -88,11 +90,15 @@ def eval_command(
     raise typer.Exit(any(result.outcome != "passed" for result in results))
 
 
+def _is_writable(path: Path) -> bool:
+    return not path.is_dir() and os.access(path if path.exists() else path.parent, os.W_OK)
+
+
 def _select(patterns: list[str]) -> list[Task]:
     chosen = set()
     for pattern in patterns:
         matches = {name for name, task in TASKS.items() if pattern == task.kind or fnmatchcase(name, pattern)}
-        chosen |= matches or fail(f"no task matches {pattern!r}; --list shows them", 2)
+        chosen |= matches or bad_input(f"no task matches {pattern!r}; --list shows them")
     return [task for name, task in TASKS.items() if name in chosen]
 
 
@@ -100,9 +106,9 @@ def _without_pages(tasks: list[Task]) -> list[Task]:
     kept = [task for task in tasks if not task.pages]
     why = "their pages are made up, so a server's own Skyvern cannot open them"
     if not kept:
-        fail(f"these tasks cannot be used with --server: {why}", 2)
+        bad_input(f"these tasks cannot be used with --server: {why}")
     if len(kept) < len(tasks):
-        typer.echo(f"Leaving out {', '.join(task.name for task in tasks if task.pages)}: {why}.", err=True)
+        stderr(f"Leaving out {', '.join(task.name for task in tasks if task.pages)}: {why}.")
     return kept
 
 
@@ -128,4 +134,4 @@ def _show(setup: Json, results: list[Result], json_file: Path | None) -> None:
         try:
             json_file.write_text(json.dumps(figures, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
         except OSError as error:
-            fail(f"cannot write {json_file}: {error.strerror}", 2)
+            bad_input(f"cannot write {json_file}: {error.strerror}")

@@ -7,10 +7,13 @@ from typing import Annotated, Any
 import typer
 from google.protobuf import json_format
 
-from workflow_copilot.cli import files
-from workflow_copilot.cli.connect import ServerOption, connect
-from workflow_copilot.cli.output import fail, in_words
-from workflow_copilot.cli.running import DatabaseOption, run
+from workflow_copilot.cli.connect import ServerOption, run_with_client
+from workflow_copilot.cli.files import STANDARD_INPUT, exit_on_file_error, read_file
+from workflow_copilot.cli.output import (
+    bad_input,
+    in_words,
+)
+from workflow_copilot.cli.running import DatabaseOption
 from workflow_copilot.skyvern.run_json import is_skyvern_run, to_run
 from workflow_copilot.text import one_line
 from workflow_copilot.v1 import activity_pb2 as pb
@@ -28,6 +31,7 @@ _WHY_ONLY_FACTS = {
 
 
 @app.command()
+@exit_on_file_error()
 def explain(
     subject: Annotated[
         str,
@@ -46,35 +50,28 @@ def explain(
 ) -> None:
     """Say in plain words how a run went, and what to do next."""
     request = pb.GenerateActivityStatusRequest(force=force, override_disabled=override_disabled)
-    if subject == files.STANDARD_INPUT or subject.endswith(".json") or os.path.lexists(subject):
+    if subject == STANDARD_INPUT or subject.endswith(".json") or os.path.lexists(subject):
         request.run.CopyFrom(_read_run(subject))
     elif subject and subject.isprintable():
         request.run_id = subject
     else:
-        fail(f"{subject!r} is neither a file nor a run's id", 2)
-
-    async def ask() -> pb.ActivityStatus:
-        async with connect(server, database) as client:
-            return (await client.activity.GenerateActivityStatus(request)).activity_status
-
-    status = run(ask())
+        bad_input(f"{subject!r} is neither a file nor a run's id")
+    answer = run_with_client(lambda client: client.activity.GenerateActivityStatus(request), server, database)
+    status = answer.activity_status
     typer.echo(json_format.MessageToJson(status, preserving_proto_field_name=True) if as_json else _as_text(status))
 
 
 def _read_run(path: str) -> pb.Run:
-    try:
-        file = files.decode(*files.read_bytes(path))
-    except files.FileError as error:
-        fail(str(error), 2)
+    file = read_file(path)
     try:
         data = json.loads(file.text)
         if not isinstance(data, dict):
             raise ValueError("it must be a JSON object")
         return to_run(data) if is_skyvern_run(data) else _our_run(data)
     except json.JSONDecodeError as error:
-        fail(f"{file.name} is not JSON: {error}", 2)
+        bad_input(f"{file.name} is not JSON: {error}")
     except (ValueError, TypeError, RecursionError, json_format.ParseError) as error:
-        fail(f"{file.name} is not a run: {one_line(str(error), 400)}", 2)
+        bad_input(f"{file.name} is not a run: {one_line(str(error), 400)}")
 
 
 def _our_run(data: dict[str, Any]) -> pb.Run:

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 import typer
 from google.protobuf import json_format
 
-from workflow_copilot.cli.connect import ServerOption, connect
-from workflow_copilot.cli.incident_text import describe, when
-from workflow_copilot.cli.output import fail, tell
-from workflow_copilot.cli.running import DatabaseOption, run
+from workflow_copilot.cli.connect import ServerOption, run_with_client
+from workflow_copilot.cli.incident_text import describe
+from workflow_copilot.cli.output import bad_input, stderr, utc_minute
+from workflow_copilot.cli.running import DatabaseOption, pages
 from workflow_copilot.client import Client
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1 import activity_pb2 as pb
@@ -42,45 +42,37 @@ def incidents(
             for incident_id in incident_ids or ()
         ]
     except UnicodeError:
-        fail("the arguments are not valid UTF-8", 2)
+        bad_input("the arguments are not valid UTF-8")
 
-    async def main() -> None:
-        async with connect(server, database) as client:
-            for update in updates:
-                await client.activity.UpdateIncident(update)
-            if sync:
-                await _sync(client)
-            listed = await _list(client, pb.INCIDENT_STATE_UNSPECIFIED if everything else pb.INCIDENT_STATE_OPEN)
-            if as_json:
-                for incident in listed.incidents:
-                    typer.echo(json_format.MessageToJson(incident, preserving_proto_field_name=True, indent=None))
-            else:
-                await _show(client, listed)
+    async def main(client: Client) -> None:
+        for update in updates:
+            await client.activity.UpdateIncident(update)
+        if sync:
+            await _sync(client)
+        state = pb.INCIDENT_STATE_UNSPECIFIED if everything else pb.INCIDENT_STATE_OPEN
+        listed = pb.ListIncidentsResponse()
+        async for page in pages(client.activity.ListIncidents, pb.ListIncidentsRequest(state=state, page_size=200)):
+            listed.MergeFrom(page)
+        if as_json:
+            for incident in listed.incidents:
+                typer.echo(json_format.MessageToJson(incident, preserving_proto_field_name=True, indent=None))
+        else:
+            await _show(client, listed)
 
-    run(main())
+    run_with_client(main, server, database)
 
 
 async def _sync(client: Client) -> None:
-    tell("Syncing runs from Skyvern...")
+    stderr("Syncing runs from Skyvern...")
     report = await client.activity.SyncRuns(pb.SyncRunsRequest(explain=True))
     for problem in report.problems:
         again = " It will be tried again." if problem.will_retry else ""
-        tell(
+        stderr(
             f"Passed over {problem.run_id or problem.workflow_id or 'a run'}: {one_line(problem.message, 600)}.{again}"
         )
     if more := report.problem_count - len(report.problems):
-        tell(f"... and {more:,} more")
-    tell(f"Synced {plural(report.run_count, 'run')}.")
-
-
-async def _list(client: Client, state: pb.IncidentState.ValueType) -> pb.ListIncidentsResponse:
-    listed, request = pb.ListIncidentsResponse(), pb.ListIncidentsRequest(state=state, page_size=200)
-    while True:
-        page = await client.activity.ListIncidents(request)
-        listed.MergeFrom(page)
-        if not page.next_page_token:
-            return listed
-        request.page_token = page.next_page_token
+        stderr(f"... and {more:,} more")
+    stderr(f"Synced {plural(report.run_count, 'run')}.")
 
 
 async def _show(client: Client, listed: pb.ListIncidentsResponse) -> None:
@@ -102,4 +94,4 @@ def _headline(listed: pb.ListIncidentsResponse) -> str:
     fixes = f"; {waiting:,} {'has' if waiting == 1 else 'have'} a fix waiting" if waiting else ""
     if not listed.HasField("sync_time"):
         return f"{count}{fixes}. Runs have never been synced; --sync does it now."
-    return f"{count}{fixes}. Synced {when(listed.sync_time)}."
+    return f"{count}{fixes}. Synced {utc_minute(listed.sync_time.ToDatetime())}."

@@ -10,7 +10,9 @@ import yaml
 from pydantic import ValidationError
 
 from workflow_copilot.cli.files import FileError, read_file
-from workflow_copilot.cli.output import fail
+from workflow_copilot.cli.output import (
+    bad_input,
+)
 from workflow_copilot.cli.running import run
 from workflow_copilot.settings import split_address
 from workflow_copilot.testing import Script, ScriptedModel
@@ -31,11 +33,11 @@ def mock_model(
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "its top level"
-        fail(f"{script} is not a script of steps: {where}: {first['msg']}", 2)
+        bad_input(f"{script} is not a script of steps: {where}: {first['msg']}")
     except yaml.YAMLError as error:
-        fail(f"{script}: {' '.join(str(error).split())}", 2)
+        bad_input(f"{script}: {' '.join(str(error).split())}")
     except (FileError, ValueError) as error:
-        fail(str(error), 2)
+        bad_input(error)
     with contextlib.suppress(KeyboardInterrupt):
         run(_serve(ScriptedModel(steps, host, port, record=False), listen))
 
@@ -46,4 +48,4 @@ async def _serve(model: ScriptedModel, listen: str) -> None:
             typer.echo(model.url)
             await asyncio.Future()
     except OSError as error:
-        fail(f"cannot listen on {listen}: {error.strerror}", 2)
+        bad_input(f"cannot listen on {listen}: {error.strerror}")

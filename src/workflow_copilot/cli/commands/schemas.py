@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workflow_copilot.cli.output import fail
+from workflow_copilot.cli.output import (
+    bad_input,
+)
 
 if TYPE_CHECKING:
     from google.protobuf.descriptor_pb2 import FileDescriptorSet
@@ -37,7 +39,7 @@ def descriptors_command(path: Annotated[Path, typer.Argument(metavar="FILE", hel
     try:
         path.write_bytes(descriptor_set().SerializeToString())
     except OSError as error:
-        fail(f"cannot write {path}: {error.strerror}", 2)
+        bad_input(f"cannot write {path}: {error.strerror}")
 
 
 def descriptor_set() -> "FileDescriptorSet":

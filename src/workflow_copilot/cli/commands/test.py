@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from workflow_copilot.cli.cases import Tested, as_annotations, as_json, as_junit, as_text, run_beside, totals
+from workflow_copilot.cli.cases import TestedFile, as_annotations, as_json, as_junit, as_text, run_cases_of, totals
 from workflow_copilot.cli.files import (
     STANDARD_INPUT,
     FileError,
@@ -22,7 +22,11 @@ from workflow_copilot.cli.files import (
     workflow_beside,
     workflows_under,
 )
-from workflow_copilot.cli.output import EXIT_FINDINGS, EXIT_TROUBLE, complain
+from workflow_copilot.cli.output import (
+    EXIT_BAD_INPUT,
+    EXIT_FAILED,
+    print_error,
+)
 from workflow_copilot.text import plural
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow.simulation.cases.judging import Verdict
@@ -60,60 +64,60 @@ def command(
     The cases of orders.yaml are in orders.cases.yaml, beside it. Exits with 0 if all pass, 1 if one fails or cannot be
     decided, and 2 if a file cannot be read or has a mistake.
     """
-    session = _Session(names or [], allow_no_cases)
-    asyncio.run(session.run(paths))
-    everything, troubles = session.tested, session.troubles
-    for trouble in troubles:
-        complain(trouble)
-    results = [tested.result for tested in everything]
+    test_run = _TestRun(names or [], allow_no_cases)
+    asyncio.run(test_run.run(paths))
+    files, errors = test_run.tested, test_run.errors
+    for error in errors:
+        print_error(error)
+    results = [tested.result for tested in files]
     failed = any(not result.passed or (fail_on_unreached and result.unreached) for result in results)
-    unreadable = bool(troubles) or any(map(_has_mistake, everything))
+    unreadable = bool(errors) or any(map(_has_mistake, files))
 
     if output is TestFormat.JSON:
-        lines = [as_json(everything, troubles, passed=not failed and not unreadable)]
+        lines = [as_json(files, errors, passed=not failed and not unreadable)]
     elif output is TestFormat.JUNIT:
-        lines = [as_junit(everything, troubles)]
+        lines = [as_junit(files, errors)]
     else:
         show = as_text if output is TestFormat.TEXT else as_annotations
-        lines = [line for tested in everything for line in show(tested, with_unreached=fail_on_unreached or not names)]
-        lines += [totals(everything)] if everything else []
-        lines += [f"{plural(session.without_cases, 'workflow')} without cases."] if session.without_cases else []
+        lines = [line for tested in files for line in show(tested, with_unreached=fail_on_unreached or not names)]
+        lines += [totals(files)] if files else []
+        lines += [f"{plural(test_run.without_cases, 'workflow')} without cases."] if test_run.without_cases else []
     for line in lines:
         typer.echo(line)
-    raise typer.Exit(EXIT_TROUBLE if unreadable else EXIT_FINDINGS if failed else 0)
+    raise typer.Exit(EXIT_BAD_INPUT if unreadable else EXIT_FAILED if failed else 0)
 
 
-def _has_mistake(tested: Tested) -> bool:
+def _has_mistake(tested: TestedFile) -> bool:
     result = tested.result
     is_any_invalid = any(case.verdict is Verdict.INVALID for case in result.cases)
     return result.is_workflow_unreadable or result.cases_error is not None or is_any_invalid
 
 
 @dataclass
-class _Session:
+class _TestRun:
     wanted: list[str]
     allow_no_cases: bool
-    tested: list[Tested] = field(default_factory=list)
-    troubles: list[str] = field(default_factory=list)
+    tested: list[TestedFile] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
     without_cases: int = 0
     _seen_names: list[str] = field(default_factory=list)
 
     async def run(self, paths: list[str]) -> None:
         workflows: dict[Path, Path] = {}
         for path in paths:
-            with self._noting_trouble():
+            with self._collecting_errors():
                 workflows |= {found.absolute(): found for found in self._workflows_at(path)}
         workers = Workers(1)
         try:
             for workflow in workflows.values():
-                with self._noting_trouble():
+                with self._collecting_errors():
                     await self._test(workers, workflow)
         finally:
             await workers.close()
         for wanted in self.wanted:
             if not any(wanted.casefold() in name.casefold() for name in self._seen_names):
                 hint = advice(nearest(wanted, self._seen_names), self._seen_names)
-                self.troubles.append(f"no case has {quote(wanted)} in its name{hint}")
+                self.errors.append(f"no case has {quote(wanted)} in its name{hint}")
 
     def _workflows_at(self, given: str) -> list[Path]:
         path = Path(given)
@@ -133,12 +137,12 @@ class _Session:
         if not cases_files and not self.allow_no_cases:
             raise FileError(f"{folder} holds no cases; those of x.yaml go in x.cases.yaml, beside it")
         for cases in cases_files:
-            with self._noting_trouble():
+            with self._collecting_errors():
                 workflows.add(workflow_beside(cases))
         return sorted(workflows)
 
     async def _test(self, workers: Workers, workflow: Path) -> None:
-        tested = await run_beside(workers, read_file(workflow), self._is_chosen)
+        tested = await run_cases_of(workers, read_file(workflow), self._is_chosen)
         if tested is None:
             self.without_cases += 1
         elif tested.result.cases or not tested.result.passed:
@@ -149,9 +153,9 @@ class _Session:
         return not self.wanted or any(wanted.casefold() in name.casefold() for wanted in self.wanted)
 
     @contextlib.contextmanager
-    def _noting_trouble(self) -> Iterator[None]:
+    def _collecting_errors(self) -> Iterator[None]:
         try:
             yield
         except FileError as error:
-            if str(error) not in self.troubles:
-                self.troubles.append(str(error))
+            if str(error) not in self.errors:
+                self.errors.append(str(error))

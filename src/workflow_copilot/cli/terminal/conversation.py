@@ -7,11 +7,11 @@ import math
 import grpc
 
 from workflow_copilot.cli.files import FileError
-from workflow_copilot.cli.terminal import incident
 from workflow_copilot.cli.terminal.document import Document
+from workflow_copilot.cli.terminal.incident import open_incident, waiting_fix
 from workflow_copilot.cli.terminal.keyboard import Keyboard
 from workflow_copilot.cli.terminal.screen import Screen
-from workflow_copilot.cli.terminal.slash_commands import HELP, Commands
+from workflow_copilot.cli.terminal.slash_commands import HELP, SlashCommands
 from workflow_copilot.cli.terminal.turn_view import TurnView, follow
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.client.calls import Events
@@ -44,7 +44,7 @@ class Conversation:
         self._screen = screen
         self._keyboard = keyboard
         self._request = first
-        self._commands = Commands(client, screen, first)
+        self._commands = SlashCommands(client, screen, first)
         self._options: list[str] = []
         self._undecided: Proposal | None = None
         self._draft: str | None = None
@@ -54,31 +54,31 @@ class Conversation:
 
     async def run(self) -> ExitCode:
         try:
-            outcome = await self._take_up_incident() if self._request.incident_id else ExitCode.DONE
+            outcome = await self._resume_incident_chat() if self._request.incident_id else ExitCode.DONE
             if outcome in (ExitCode.FAILED, ExitCode.CANCELLED):
                 return outcome
             if not self._request.message:
                 return await self._converse() if self._keyboard else outcome
             if self._document.is_new:
                 self._screen.note(f"{self._document.name} does not exist yet, so this starts from nothing.")
-            outcome = await self._exchange(self._request.message)
+            outcome = await self._send_message(self._request.message)
             while outcome == ExitCode.NEEDS_A_PERSON and (message := await self._next_message()):
-                outcome = await self._exchange(message)
+                outcome = await self._send_message(message)
             return outcome
         finally:
             self._save_undecided()
             self._save_draft()
 
-    async def _take_up_incident(self) -> ExitCode:
+    async def _resume_incident_chat(self) -> ExitCode:
         """Go on from where its chat stands. With a message to send, its waiting fix is only built on."""
         try:
-            chat = await incident.open_in(self._client, self._document, self._screen, self._request)
+            chat = await open_incident(self._client, self._document, self._screen, self._request)
         except FileError as error:
-            self._screen.problem(str(error))
+            self._screen.error(str(error))
             return ExitCode.FAILED
         if (turn := chat.latest_turn).state in (TurnState.TURN_STATE_RUNNING, TurnState.TURN_STATE_PAUSED):
             seen = turn.last_sequence - 1 if turn.state == TurnState.TURN_STATE_PAUSED else turn.last_sequence
-            closing = await self._play(self._client.watch(turn.turn_id, seen))
+            closing = await self._run_turn(self._client.watch(turn.turn_id, seen))
             if closing.HasField("user_action_required"):
                 return ExitCode.NEEDS_A_PERSON
             chat = await self._client.copilot.GetChatHistory(pb.GetChatHistoryRequest(chat_id=turn.chat_id))
@@ -89,7 +89,7 @@ class Conversation:
         if self._request.message or not chat.HasField("pending_proposal"):
             return ExitCode.DONE
 
-        proposal = await incident.waiting_fix(self._client, chat.pending_proposal, self._document.text)
+        proposal = await waiting_fix(self._client, chat.pending_proposal, self._document.text)
         if proposal is None:
             self._screen.note(f"The waiting fix clashes with later changes to {self._document.name}.", "yellow")
             return ExitCode.NEEDS_A_PERSON
@@ -107,9 +107,9 @@ class Conversation:
         self._screen.note(f"{subject} {self._document.name}. /help lists commands, and Ctrl-D leaves.")
         while message := await self._next_message():
             try:
-                await self._exchange(message)
+                await self._send_message(message)
             except (CallError, grpc.aio.AioRpcError) as error:
-                self._report(error)
+                self._show_error(error)
                 self._save_draft()
         return ExitCode.DONE
 
@@ -125,13 +125,13 @@ class Conversation:
                 if not await self._commands.run(message):
                     return message
             except grpc.aio.AioRpcError as error:
-                self._report(error)
+                self._show_error(error)
 
-    async def _exchange(self, message: str) -> ExitCode:
+    async def _send_message(self, message: str) -> ExitCode:
         try:
             self._document.reload()
         except FileError as error:
-            self._screen.problem(str(error))
+            self._screen.error(str(error))
             return ExitCode.FAILED
         if self._undecided and self._undecided.base_yaml != self._document.text:
             self._screen.note(f"{self._document.name} has changed, so this starts from the file as it is now.")
@@ -142,27 +142,27 @@ class Conversation:
 
         events = self._client.send(request)
         request.ClearField("attachments")  # They go once. If one is refused, it must not spoil the next message too.
-        closing = await self._play(events)
+        closing = await self._run_turn(events)
         request.chat_id = closing.chat_id
         if self._keyboard and message.strip().lower() == "/help":
             self._screen.note(HELP)
         match closing.WhichOneof("event"):
             case "completed":
-                return await self._conclude(closing)
+                return await self._handle_completion(closing)
             case "user_action_required":
                 return ExitCode.NEEDS_A_PERSON
             case "cancelled":
                 self._screen.note(f"Stopped. {self._document.name} is as it was.", "yellow")
-                await self._rescue_draft(closing)
+                await self._fetch_and_save_draft(closing)
                 return ExitCode.CANCELLED
-        await self._rescue_draft(closing)
+        await self._fetch_and_save_draft(closing)
         return ExitCode.FAILED
 
     # A turn
 
-    async def _play(self, events: Events) -> TurnEvent:
+    async def _run_turn(self, events: Events) -> TurnEvent:
         """Follow a turn through its errors and pauses, for as long as the user answers them."""
-        view = TurnView(self._screen, self._keyboard.ahead if self._keyboard else None)
+        view = TurnView(self._screen, self._keyboard.type_ahead if self._keyboard else None)
         closing = await self._follow(events, view)
         while answer := await self._answer(closing):
             try:
@@ -170,7 +170,7 @@ class Conversation:
             except CallError as error:
                 if error.code not in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED):
                     raise
-                self._report(error)  # The answer was refused, so the question stands.
+                self._show_error(error)  # The answer was refused, so the question stands.
         return closing
 
     async def _follow(self, events: Events, view: TurnView) -> TurnEvent:
@@ -181,7 +181,7 @@ class Conversation:
         if closing.HasField("error"):
             error = closing.error
             wait = f" (the provider asks for {error.retry_after.seconds} s)" if error.retry_after.seconds else ""
-            self._screen.problem(error.message + wait)
+            self._screen.error(error.message + wait)
             if error.retryable and self._keyboard and await self._keyboard.choose(t="Try again", g="Give up") == "t":
                 return self._client.retry(closing)
         elif closing.HasField("user_action_required"):
@@ -203,7 +203,7 @@ class Conversation:
                 if how == "e":
                     self._draft = await keyboard.edit(self._draft or "")
             except FileError as error:
-                self._screen.problem(str(error))
+                self._screen.error(str(error))
                 continue
             guidance = how and await keyboard.line("Guidance (Enter for none):" if how == "e" else "Guidance:")
             if guidance is not None and (guidance.strip() or how == "e"):
@@ -216,7 +216,7 @@ class Conversation:
 
     # Its result
 
-    async def _conclude(self, closing: TurnEvent) -> ExitCode:
+    async def _handle_completion(self, closing: TurnEvent) -> ExitCode:
         done = closing.completed
         self._options = list(done.options)
         self._screen.options(done.options)
@@ -270,7 +270,7 @@ class Conversation:
         try:
             self._document.write(proposal)
         except FileError as error:
-            self._screen.problem(str(error))
+            self._screen.error(str(error))
             self._save_undecided()
             return ExitCode.FAILED
         self._undecided = None
@@ -284,7 +284,7 @@ class Conversation:
             self._save(self._undecided.workflow_yaml, "proposal")
         self._undecided = None
 
-    async def _rescue_draft(self, closing: TurnEvent) -> None:
+    async def _fetch_and_save_draft(self, closing: TurnEvent) -> None:
         self._draft = (await self._client.copilot.GetTurn(pb.GetTurnRequest(turn_id=closing.turn_id))).turn.draft_yaml
         self._save_draft()
 
@@ -297,11 +297,11 @@ class Conversation:
         try:
             self._screen.note(f"The {kind} is saved in {self._document.save_copy(text, kind)}", "yellow")
         except FileError as error:
-            self._screen.problem(f"{error}, so here it is:")
+            self._screen.error(f"{error}, so here it is:")
             self._screen.reply(text)
 
-    def _report(self, error: CallError | grpc.aio.AioRpcError) -> None:
+    def _show_error(self, error: CallError | grpc.aio.AioRpcError) -> None:
         refusal = error if isinstance(error, CallError) else CallError(error)
-        self._screen.problem(
+        self._screen.error(
             "The service cannot be reached" if refusal.transient and not refusal.reason else str(refusal)
         )

@@ -10,7 +10,14 @@ from pathlib import Path
 import grpc
 
 from workflow_copilot.cli.account.cases_file import CasesFile
-from workflow_copilot.cli.files import STANDARD_INPUT, FileError, WorkflowFile, read_file, save_aside, write_file
+from workflow_copilot.cli.files import (
+    STANDARD_INPUT,
+    FileError,
+    WorkflowFile,
+    read_file,
+    save_temporary_copy,
+    write_file,
+)
 from workflow_copilot.client import Client
 from workflow_copilot.skyvern.placeholders import fill, mask
 from workflow_copilot.v1.proposal_pb2 import Proposal
@@ -96,7 +103,7 @@ class Document:
             self._note(f"Wrote {self._cases.path}.")
 
     def save_copy(self, text: str, kind: str) -> Path:
-        return save_aside(self._path, kind, self._file.encode(self._for_file(text)))
+        return save_temporary_copy(self._path, kind, self._file.encode(self._for_file(text)))
 
     def _for_file(self, text: str) -> str:
         """A shared workflow's file is made for git, so it gets no secret that it does not hold already."""

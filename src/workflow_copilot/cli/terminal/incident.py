@@ -1,12 +1,11 @@
 """Opens a conversation on an incident: its workflow in the user's file, its chat, and the fix that waits there."""
 
-import grpc
-
+from workflow_copilot.cli.connect import ignoring
 from workflow_copilot.cli.files import FileError
 from workflow_copilot.cli.incident_text import describe
 from workflow_copilot.cli.terminal.document import Document
 from workflow_copilot.cli.terminal.screen import Screen
-from workflow_copilot.client import CallError, Client
+from workflow_copilot.client import Client
 from workflow_copilot.v1.activity_pb2 import GetIncidentRequest
 from workflow_copilot.v1.copilot_pb2 import (
     AcceptProposalRequest,
@@ -20,7 +19,7 @@ from workflow_copilot.workflow.compare.changes import changes
 from workflow_copilot.workflow.compare.lines import merge, unified_diff
 
 
-async def open_in(
+async def open_incident(
     client: Client, document: Document, screen: Screen, request: SendMessageRequest
 ) -> GetChatHistoryResponse:
     """Point `request` and `document` at the incident, and return its chat so far. Raises FileError."""
@@ -48,14 +47,11 @@ async def open_in(
 async def waiting_fix(client: Client, pending: Proposal, text: str) -> Proposal | None:
     """The fix as it would be accepted now, and as a change to `text`. None if it clashes with later changes."""
     request = AcceptProposalRequest(proposal_id=pending.proposal_id, merge=True, validate_only=True)
-    try:
-        fix: Proposal = (await client.copilot.AcceptProposal(request)).proposal
-    except grpc.aio.AioRpcError as error:
-        if CallError(error).reason != "MERGE_CONFLICT":
-            raise
-        return None
+    fix = None
+    with ignoring("MERGE_CONFLICT"):
+        fix = (await client.copilot.AcceptProposal(request)).proposal
     # The file says the same as the stored text, but may have other comments.
-    if (merged := merge(fix.base_yaml, text, fix.workflow_yaml)) is None:
+    if fix is None or (merged := merge(fix.base_yaml, text, fix.workflow_yaml)) is None:
         return None
     fix.base_yaml, fix.workflow_yaml, fix.unified_diff = text, merged, unified_diff(text, merged)
     # A person is here now. A proposal that was not made for the incident was not judged by its runs alone.

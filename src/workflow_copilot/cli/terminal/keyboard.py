@@ -26,6 +26,9 @@ from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
 
 from workflow_copilot.cli.files import FileError, read_file
+from workflow_copilot.cli.output import (
+    valid_text,
+)
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.v1.copilot_pb2 import SteerTurnRequest
 
@@ -35,7 +38,7 @@ _ACCENT = "bold ansicyan"
 class Keyboard:
     def __init__(self) -> None:
         self._history = InMemoryHistory()
-        self.ahead = TypingAhead()
+        self.type_ahead = TypeAhead()
         self._unsent = ""
         """Typed during a turn that ended first. The next prompt begins with it."""
 
@@ -84,15 +87,15 @@ class Keyboard:
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
-        """During a turn, keys go to `ahead`. The terminal must not echo them into the text that is being redrawn."""
+        """Send key presses to `type_ahead` while a turn runs, with echo off so that they do not disturb the screen."""
         before: list[Any] = termios.tcgetattr(sys.stdin)
         tty.setcbreak(sys.stdin, termios.TCSANOW)  # Unlike in raw mode, Ctrl-C stays a signal.
         keys = create_input()
         try:
-            with keys.attach(lambda: self.ahead.press(keys.read_keys())):
+            with keys.attach(lambda: self.type_ahead.press(keys.read_keys())):
                 yield
         finally:
-            self._unsent = "\n".join([self._unsent, self.ahead.take_back()]).strip()
+            self._unsent = "\n".join([self._unsent, self.type_ahead.take_unsent()]).strip()
             with contextlib.suppress(termios.error):  # The terminal was closed.
                 termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
 
@@ -102,10 +105,10 @@ async def _read(session: PromptSession[str], begun: str = "") -> str | None:
         text = await session.prompt_async(default=begun, handle_sigint=False, set_exception_handler=False)
     except (KeyboardInterrupt, EOFError):
         return None
-    return text.encode(errors="replace").decode()  # Bytes that are not UTF-8 arrive as lone surrogates.
+    return valid_text(text)
 
 
-class TypingAhead:
+class TypeAhead:
     def __init__(self) -> None:
         self.line = ""
         """What is being typed."""
@@ -127,7 +130,7 @@ class TypingAhead:
             elif press.key == Keys.ControlU:
                 self.line = ""
             elif not isinstance(press.key, Keys) or press.key == Keys.BracketedPaste:
-                self.line += press.data.encode(errors="replace").decode()
+                self.line += valid_text(press.data)
         if entered:
             text, self.line = self.line.strip(), ""
             if text:
@@ -146,7 +149,7 @@ class TypingAhead:
                         return
                     del self._unsent[0]
 
-    async def settle(self) -> None:
+    async def wait_until_sent(self) -> None:
         """Give a line that is on its way a moment to be stored or refused."""
         try:
             await asyncio.wait_for(self._sending.acquire(), 3)
@@ -154,7 +157,7 @@ class TypingAhead:
             return
         self._sending.release()
 
-    def take_back(self) -> str:
+    def take_unsent(self) -> str:
         """All that the service does not have, for the next prompt."""
         text = "\n".join([*self._unsent, self.line]).strip()
         self.line, self._unsent, self.waiting = "", [], []

@@ -53,7 +53,7 @@ class Screen:
         wrap = self.err.is_terminal and max(map(len, line.plain.split(" "))) < self.err.width
         self.err.print(line, soft_wrap=not wrap)
 
-    def problem(self, text: str) -> None:
+    def error(self, text: str) -> None:
         self.note(f"Error: {text}", "red")
 
     def gap(self) -> None:

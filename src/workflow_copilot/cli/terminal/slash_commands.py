@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from workflow_copilot.cli.files import FileError, read_bytes
+from workflow_copilot.cli.output import (
+    valid_text,
+)
 from workflow_copilot.cli.terminal.screen import Screen
 from workflow_copilot.cli.terminal.turn_view import TurnView
 from workflow_copilot.client import Client
@@ -23,11 +26,11 @@ def attach(request: pb.SendMessageRequest, paths: Iterable[Path]) -> None:
         name, content = read_bytes(path.expanduser().absolute())
         if (size := size + len(content)) > MAX_ATTACHED_BYTES:
             raise FileError(f"cannot attach {name}: a message's files may have {MAX_ATTACHED_BYTES:,} bytes in all")
-        files.append(pb.Attachment(name=path.name.encode(errors="replace").decode(), content=content))
+        files.append(pb.Attachment(name=valid_text(path.name), content=content))
     request.attachments.extend(files)
 
 
-class Commands:
+class SlashCommands:
     def __init__(self, client: Client, screen: Screen, request: pb.SendMessageRequest) -> None:
         """They prepare `request`, which is the next message."""
         self._client = client
@@ -55,9 +58,9 @@ class Commands:
             paths = [typed] if Path(typed).expanduser().is_file() else shlex.split(typed)
             attach(self._request, map(Path, paths))
         except FileError as error:
-            return self._screen.problem(str(error))
+            return self._screen.error(str(error))
         except (ValueError, OSError, RuntimeError) as error:
-            return self._screen.problem(f"cannot read {typed}: {error}")
+            return self._screen.error(f"cannot read {typed}: {error}")
         names = ", ".join(file.name for file in self._request.attachments)
         return self._screen.note(f"With your next message: {names}." if names else "Name a file: /attach FILE")
 

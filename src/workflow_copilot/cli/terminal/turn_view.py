@@ -17,7 +17,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from workflow_copilot.cli.terminal.keyboard import TypingAhead
+from workflow_copilot.cli.terminal.keyboard import TypeAhead
 from workflow_copilot.cli.terminal.screen import Screen
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.client.calls import Events
@@ -28,13 +28,13 @@ from workflow_copilot.v1.turn_pb2 import DraftChanged, Progress, Stage, TurnEven
 
 
 class TurnView:
-    def __init__(self, screen: Screen, ahead: TypingAhead | None = None) -> None:
+    def __init__(self, screen: Screen, type_ahead: TypeAhead | None = None) -> None:
         self._screen = screen
-        self.ahead = ahead or TypingAhead()
-        self._edit = ""
+        self.type_ahead = type_ahead or TypeAhead()
+        self._edit_summary = ""
         self._printed: dict[int, str] = {}
         self._segment, self._text = 0, ""
-        self._doing = ""
+        self._tool_summary = ""
         self._status = ""
         self._ascii = screen.out.options.ascii_only or not screen.out.is_terminal
         self._spinner = Spinner("line" if self._ascii else "dots", style="cyan")
@@ -52,7 +52,7 @@ class TurnView:
                 if err.is_terminal:  # Only the region's own console can print above it.
                     self._screen.err = out
                     stack.callback(setattr, self._screen, "err", err)
-            stack.callback(self._settle)
+            stack.callback(self._print_segment)
             yield
 
     def status(self, text: str) -> None:
@@ -65,7 +65,7 @@ class TurnView:
         """Show a past turn."""
         for event in steps:
             self.show(event)
-        self._settle()
+        self._print_segment()
 
     def show(self, event: TurnEvent) -> None:
         match event.WhichOneof("event"):
@@ -74,34 +74,36 @@ class TurnView:
                     self._screen.note(f"Warning: {warning.message}", "yellow")
             case "text_delta":
                 if event.text_delta.segment != self._segment:
-                    self._settle()
+                    self._print_segment()
                     self._segment = event.text_delta.segment
                 self._text += event.text_delta.text
                 self._status = "Writing"
             case "text_reset":
-                self._take_back(event.text_reset.segment)
+                self._discard_segment(event.text_reset.segment)
             case "progress":
                 self._progress(event.progress)
             case "tool_call":
-                self._settle()
-                self._status = self._doing = event.tool_call.summary
-                self._edit = ""
+                self._print_segment()
+                self._status = self._tool_summary = event.tool_call.summary
+                self._edit_summary = ""
             case "tool_result" if event.tool_result.name != "ask_user" or not event.tool_result.ok:
                 done = event.tool_result
                 mark = ("*!" if self._ascii else "✓✗")[not done.ok]
-                self._screen.note(f"{mark} {self._doing or done.name}: {done.summary}", "dim" if done.ok else "yellow")
-                if self._edit:
-                    self._screen.note(f"  {self._edit}")
+                self._screen.note(
+                    f"{mark} {self._tool_summary or done.name}: {done.summary}", "dim" if done.ok else "yellow"
+                )
+                if self._edit_summary:
+                    self._screen.note(f"  {self._edit_summary}")
             case "draft_changed":
-                self._edit = _describe(event.draft_changed)
+                self._edit_summary = _describe(event.draft_changed)
             case "steered":
-                self._settle()
-                del self.ahead.waiting[:1]
+                self._print_segment()
+                del self.type_ahead.waiting[:1]
                 self._screen.note(f"You added: {event.steered.message}", "cyan")
             case "compaction":
                 self._screen.note(event.compaction.message)
             case "completed":
-                self._settle()
+                self._print_segment()
                 if not "\n\n".join(self._printed.values()).endswith(event.completed.message):
                     self._screen.reply(event.completed.message)
 
@@ -111,13 +113,13 @@ class TurnView:
         else:
             self._status = progress.message
 
-    def _take_back(self, segment: int) -> None:
+    def _discard_segment(self, segment: int) -> None:
         if segment == self._segment:
             self._text = ""
         if self._printed.pop(segment, None):
             self._screen.note("The unfinished text above was taken back.")
 
-    def _settle(self) -> None:
+    def _print_segment(self) -> None:
         text, self._text = self._text.strip(), ""
         if text:
             self._printed[self._segment] = text
@@ -126,9 +128,9 @@ class TurnView:
     def _draw(self) -> Group:
         """As much of the text's end as fits, above the status. A taller region could not be erased."""
         width, height = self._screen.out.size
-        typed = [Text(one_line(f"Waiting: {text}", max(width - 2, 4)), "dim") for text in self.ahead.waiting[-2:]]
-        if self.ahead.line:
-            end = printable(self.ahead.line).replace("\n", " ")[-max(width - 8, 4) :]
+        typed = [Text(one_line(f"Waiting: {text}", max(width - 2, 4)), "dim") for text in self.type_ahead.waiting[-2:]]
+        if self.type_ahead.line:
+            end = printable(self.type_ahead.line).replace("\n", " ")[-max(width - 8, 4) :]
             typed.append(Text.assemble(("Add: ", "bold cyan"), end, no_wrap=True, overflow="ellipsis"))
         rows = max(height - 3 - len(typed), 1)
         tail = "\n".join(self._text.strip().rsplit("\n", rows)[-rows:])[-rows * width :]
@@ -176,7 +178,7 @@ async def follow(client: Client, events: Events, view: TurnView) -> TurnEvent:
 
     async def steer() -> None:
         await started.wait()
-        await view.ahead.steer(client, last.turn_id)
+        await view.type_ahead.steer(client, last.turn_id)
 
     client.on_drop = dropped
     cancelling, steering = asyncio.create_task(cancel_when_asked()), asyncio.create_task(steer())
@@ -186,7 +188,7 @@ async def follow(client: Client, events: Events, view: TurnView) -> TurnEvent:
                 async for last in events:
                     started.set()
                     view.show(last)
-        await view.ahead.settle()
+        await view.type_ahead.wait_until_sent()
     finally:
         cancelling.cancel()
         steering.cancel()
