@@ -14,7 +14,6 @@ from workflow_copilot.copilot import events
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.server import limits
 from workflow_copilot.settings import Settings
-from workflow_copilot.store import organizations
 from workflow_copilot.v1.conversion_pb2 import ConvertYamlRequest, DryRunRequest
 from workflow_copilot.v1.copilot_pb2 import CancelTurnRequest, WatchTurnRequest
 from workflow_copilot.v1.turn_pb2 import ERROR_CODE_LIMIT_EXCEEDED
@@ -64,13 +63,16 @@ async def test_alone_an_organization_has_every_worker(start, spin):
     await eventually(lambda: started() == 3)
 
 
-async def test_with_neighbours_it_has_all_but_one_and_their_turns_go_on(shared, spin, model):
-    service = await shared(workers=3)
+@pytest.mark.parametrize("workers", [1, 2])
+async def test_beside_another_organization_it_still_has_every_worker_and_the_other_does_not_wait(
+    shared, spin, model, workers
+):
+    service = await shared(workers=workers)
     started = spin(service, "noisy", 5)
-    await eventually(lambda: started() == 2)
+    await eventually(lambda: started() == workers)
     model.play(DONE)
     assert kind((await send(service, metadata=CALM))[-1]) == "completed"
-    assert started() == 2
+    assert started() == workers
 
 
 async def test_several_noisy_organizations_still_leave_a_worker(shared, spin):
@@ -78,13 +80,6 @@ async def test_several_noisy_organizations_still_leave_a_worker(shared, spin):
     for name in ("noisy", "loud", "rowdy"):
         await eventually(spin(service, name, 2))
     assert (await convert(service, CALM)).valid
-
-
-async def test_a_second_organizations_key_is_enough_to_keep_a_worker_ready(service):
-    for name in ("first", "second"):
-        assert not service.resources.tenants.are_several
-        await service.database.write(organizations.create_key, name)
-    await eventually(lambda: service.resources.tenants.are_several)
 
 
 async def test_calls_and_turns_are_charged_to_their_organization(shared, model, monkeypatch):
@@ -110,11 +105,11 @@ async def test_an_organization_gets_the_worker_that_it_used_last(shared):
 async def test_a_call_that_would_wait_long_for_a_worker_is_refused(shared, spin, monkeypatch):
     monkeypatch.setattr(fairness, "MAX_WAIT_SECONDS", 0.1)
     service = await shared()
-    started = spin(service, "noisy", 3)
+    started = spin(service, "noisy", 4)
     await eventually(started)
     with refused("RESOURCE_EXHAUSTED", "OVER_SHARE") as refusal:
         await convert(service, NOISY)
-    assert refusal.retry_after and refusal.metadata == {"resource": "workers", "limit": "1"}
+    assert refusal.retry_after and refusal.metadata == {"resource": "workers", "limit": "2"}
 
 
 async def test_a_job_stops_when_its_caller_has_gone(start):
@@ -159,7 +154,8 @@ async def test_past_its_share_an_organization_is_refused_and_others_are_not(shar
 
 async def test_large_requests_do_not_queue_up_past_the_share_of_bytes(shared, spin):
     service, large = await shared(max_bytes_in_flight=1_000_000), WORKFLOW + "#" * 300_000
-    await eventually(spin(service, "noisy", 1))
+    started = spin(service, "noisy", 2)
+    await eventually(lambda: started() == 2)
     calls = [asyncio.ensure_future(convert(service, NOISY, large)) for _ in range(10)]
     await eventually(lambda: sum(call.done() for call in calls) >= 8)
     for call in filter(asyncio.Future.done, calls):

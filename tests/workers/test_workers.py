@@ -139,7 +139,7 @@ async def test_a_busy_worker_does_not_outlive_a_killed_parent(tmp_path, pytestco
     pid_file = tmp_path / "pid"
     program = (
         "import asyncio, sys; sys.path.insert(0, sys.argv[2])\n"
-        "from tests.support import jobs; from workflow_copilot.workers import Workers\n"
+        "from tests.support import jobs; from workflow_copilot.workers.pool import Workers\n"
         "asyncio.run(Workers(1).run(jobs.spin, sys.argv[1]))"
     )
     with subprocess.Popen([sys.executable, "-c", program, pid_file, pytestconfig.rootpath]) as parent:

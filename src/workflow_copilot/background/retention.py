@@ -40,15 +40,3 @@ async def erase_expired(resources: Resources) -> None:
         erased += 1
     if erased:
         await database.purge_deleted()
-
-
-async def look_for_neighbours(resources: Resources) -> None:
-    """Notice a second organization before its first call, so that a worker is ready for it."""
-    if not resources.tenants.are_several:
-        for name in await resources.database.read_committed(_two_with_keys):
-            resources.tenants.add(name)
-
-
-async def _two_with_keys(tx: Tx) -> list[str]:
-    rows = await tx.all("SELECT DISTINCT organization FROM api_keys WHERE revoke_time IS NULL LIMIT 2")
-    return [row["organization"] for row in rows]

@@ -160,7 +160,6 @@ def _job_loops(resources: Resources, incidents: Incidents) -> list[Loop]:
     return [
         Loop("jobs", incidents.start_due_jobs, scheduler.POLL_SECONDS, incidents.scheduler.wake, starts_at_once=True),
         Loop("sync_lag", incidents.measure_sync_lag, lag_seconds, starts_at_once=True),
-        Loop("tenants", partial(retention.look_for_neighbours, resources), 1, starts_at_once=True),
         Loop("lost_sends", partial(sending.settle_lost_sends, resources), sending.SETTLE_EVERY_SECONDS),
     ]
 

@@ -214,11 +214,7 @@ class FairQueue:
         return list(self._lines.values())
 
     def _may_start(self, line: _Line) -> bool:
-        if not self._tenants.are_several:
-            return self._running < self._workers
-        if line.running:
-            return self._running < self._workers - 1
-        return self._running < self.most_at_once
+        return self._running < (self._workers if line.running else self.most_at_once)
 
     def _refuse_long_waits(self) -> None:
         """A job's cost shows only as it runs, so the wait is judged by those ahead of it, again and again."""
