@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from workflow_copilot.incidents import fixing
+from workflow_copilot.incidents import triage
 from workflow_copilot.json_input import Json
 from workflow_copilot.testing import Step
 
@@ -19,7 +19,7 @@ class PanelScript:
     def __init__(self) -> None:
         script = yaml.safe_load(SCRIPT.read_text())
         self.messages = list(script["scenes"])
-        scenes = script["scenes"] | {fixing.MESSAGE: script["fix"]}
+        scenes = script["scenes"] | {triage.FIX_MESSAGE: script["fix"]}
         self._scenes = {_words(message): [_tries(step) for step in steps] for message, steps in scenes.items()}
         self._otherwise, self._refused = (Step(**PACE | script[name]) for name in ("otherwise", "refused"))
 

@@ -9,7 +9,7 @@ import grpc
 
 from tests.support.account import COMPLETED, TEMPLATE, TIMEOUT, Account, failing
 from tests.support.skyvern import KEY, Fault, Reading
-from workflow_copilot.incidents.fixing import MESSAGE
+from workflow_copilot.incidents.triage import FIX_MESSAGE
 from workflow_copilot.store import open_database, organizations
 from workflow_copilot.testing import Step
 from workflow_copilot.v1.activity_pb2 import FIX_STATE_NOT_PROPOSED
@@ -28,7 +28,7 @@ class Night:
 
     def answer(self, request):
         """Return the model's reply, if the request is for a drafted fix."""
-        if MESSAGE[:40] in json.dumps(request["messages"][0]):
+        if FIX_MESSAGE[:40] in json.dumps(request["messages"][0]):
             return Step(text="No edit can fix this, as far as the runs show.", chunk_chars=8, interval=0.05)
         return None
 

@@ -198,4 +198,4 @@ def _document(text: str, copy: Copy | None, restoring: Copy | None, limits: Limi
     documents.require_filled(document)
     documents.as_shown(text, document, limits)  # What could not be read back is not sent.
     carried = (copy.other_settings if copy else {}) | (restoring.other_settings if restoring else {})
-    return carried | documents.without_masks(document, copy)
+    return carried | documents.keeping_masked_headers(document, copy)

@@ -6,8 +6,7 @@ from workflow_copilot import telemetry
 from workflow_copilot.background.scheduler import Scheduler
 from workflow_copilot.caller import Caller
 from workflow_copilot.copilot.service import Turns
-from workflow_copilot.incidents.explaining import Explaining
-from workflow_copilot.incidents.fixing import Fixing
+from workflow_copilot.incidents import triage
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.explain.explainer import Explainer
 from workflow_copilot.runs.sync import Sync
@@ -30,11 +29,11 @@ class Incidents:
     def __init__(self, resources: Resources, explainer: Explainer, turns: Turns) -> None:
         self._resources, self._database = resources, resources.database
         self.scheduler = Scheduler(resources, turns.runner.is_busy)
-        self._explaining = Explaining(resources, explainer)
-        self._fixing = Fixing(resources, turns)
+        self._explain = partial(triage.explain_incidents, resources, explainer)
+        self._fix = partial(triage.start_fixes, resources, turns)
 
     async def start_due_jobs(self) -> None:
-        await self.scheduler.start_due({"sync": self._poll, "explain": self._explaining.work, "fix": self._fixing.work})
+        await self.scheduler.start_due({"sync": self._poll, "explain": self._explain, "fix": self._fix})
 
     async def measure_sync_lag(self) -> None:
         """Read each organization's lag from the database, so that replicas that do not sync report it too."""
@@ -53,7 +52,7 @@ class Incidents:
 
         await self.scheduler.do_now(Job(caller.org, "sync"), work)
         if explain:
-            await self.scheduler.do_now(Job(caller.org, "explain"), self._explaining.work)
+            await self.scheduler.do_now(Job(caller.org, "explain"), self._explain)
         return report
 
     async def _poll(self, organization: Organization) -> float | None:

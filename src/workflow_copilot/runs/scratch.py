@@ -7,7 +7,6 @@ turn left behind.
 
 import asyncio
 import contextlib
-import math
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -18,8 +17,9 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import Access, require_access
 from workflow_copilot.runs import fetch
 from workflow_copilot.skyvern import connection
-from workflow_copilot.skyvern.client import Skyvern, is_rate_limit, is_skyverns, is_transient
-from workflow_copilot.skyvern.run_json import walk
+from workflow_copilot.skyvern.client import Skyvern, is_rate_limit, is_skyvern_error, is_transient
+from workflow_copilot.skyvern.run_json import awaits_finally, is_unfinished, walk
+from workflow_copilot.skyvern.scratch_workflows import EMPTY_WORKFLOW, run_options
 from workflow_copilot.store import Tx, organizations, scratch_runs
 from workflow_copilot.store.database import T, now_micros
 from workflow_copilot.store.organizations import Organization
@@ -38,8 +38,6 @@ SWEEP_SECONDS = 1
 SWEEP_AGAIN_SECONDS = 30
 GIVE_UP_DAYS = 7
 
-_ENDED = ("completed", "failed", "terminated", "canceled", "timed_out")
-_STAND_IN = {"title": "Copilot test", "workflow_definition": {"parameters": [], "blocks": []}}
 
 OnBlock = Callable[[str, str], None]
 """Hears a block's label and Skyvern's word for its status."""
@@ -74,7 +72,7 @@ class ScratchRun:
                 await self._database.write(scratch_runs.set_run_id, self._row.id, self.run_id)
             run = await self._follow(self.run_id, document["workflow_definition"].get("finally_block_label"), on_block)
         except ServiceError as error:
-            if not is_skyverns(error):
+            if not is_skyvern_error(error):
                 raise
             raise NoOutcome(error.message) from None
         run.copilot_test = True
@@ -88,10 +86,10 @@ class ScratchRun:
     async def remove(self) -> None:
         """Safe to repeat. Afterwards Skyvern no longer shows the run."""
         # If no id was noted, the workflow may be there all the same. Its idempotency key finds it.
-        scratch_id = self._scratch_id or await self._create(_STAND_IN)
+        scratch_id = self._scratch_id or await self._create(EMPTY_WORKFLOW)
         await self._skyvern.delete_workflow(scratch_id)  # First, so that a start that is late gets refused.
         for run in await self._skyvern.list_runs(scratch_id):
-            if _goes_on(run):
+            if is_unfinished(run):
                 await self._skyvern.cancel_run(run["workflow_run_id"])
         await self._database.write(scratch_runs.set_removed, self._row.id)
 
@@ -119,14 +117,7 @@ class ScratchRun:
             raise
         if not await self._database.write(claim_start):
             return None
-        # Skyvern's own limit ends the run even if no replica is left to cancel it.
-        minutes = min(math.ceil(self._seconds / 60) + 1, 480)
-        options = {
-            "parameters": parameters,
-            "max_elapsed_time_minutes": min(minutes, int(document.get("max_elapsed_time_minutes") or minutes)),
-        }
-        if document.get("proxy_location"):  # A run's default would override the workflow's.
-            options["proxy_location"] = document["proxy_location"]
+        options = run_options(document, parameters, self._seconds)
 
         async def start_run() -> str:
             await self._database.read_committed(require_access, access)  # It may have ended during a wait.
@@ -158,9 +149,9 @@ class ScratchRun:
                 if heard.get(index) != (status := str(block.get("status"))):
                     heard[index] = status
                     on_block(str(block.get("label")), status)
-            if _goes_on(state):
+            if is_unfinished(state):
                 settled_at = time.monotonic() + SETTLE_SECONDS
-            elif not _awaits_finally(state, blocks, finally_label) or time.monotonic() > settled_at:
+            elif not awaits_finally(state, blocks, finally_label) or time.monotonic() > settled_at:
                 run = await fetch.convert(self._resources, state, timeline)
                 with contextlib.suppress(ServiceError):  # The result is worth more than its page.
                     await fetch.add_page(self._resources, self._skyvern, run, timeline)
@@ -190,17 +181,6 @@ class ScratchRun:
                 if not may_retry(error) or time.monotonic() + wait > give_up:
                     raise
             await asyncio.sleep(wait)
-
-
-def _goes_on(state: Json) -> bool:
-    return state["status"] not in _ENDED or (state["status"] != "canceled" and bool(state.get("retry_pending")))
-
-
-def _awaits_finally(state: Json, blocks: list[Json], finally_label: str | None) -> bool:
-    """A run that went wrong reads as ended, then as running while its finally block does, then as ended again."""
-    if not finally_label or state["status"] in ("completed", "canceled"):
-        return False
-    return not any(block.get("label") == finally_label and block.get("status") != "running" for block in blocks)
 
 
 async def sweep(resources: Resources) -> None:

@@ -21,7 +21,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.runs import repository
 from workflow_copilot.runs.fetch import RunFetcher
 from workflow_copilot.runs.record import ENDED
-from workflow_copilot.skyvern.client import RUNS_A_PAGE, Skyvern, is_skyverns, is_transient, unexpected_answer
+from workflow_copilot.skyvern.client import RUNS_A_PAGE, Skyvern, is_skyvern_error, is_transient, unexpected_answer
 from workflow_copilot.skyvern.run_json import UNFINISHED, ListedRun, read_listed, started_by
 from workflow_copilot.store import runs, sync_queue
 from workflow_copilot.store.database import T, is_outage, now_micros
@@ -236,7 +236,7 @@ class Sync:
         """Raises unless the fault lies with one run or workflow, which is so if Skyvern still answers otherwise."""
         if is_outage(error) or error.metadata.get("http_status") == "429":
             raise error
-        if is_skyverns(error):
+        if is_skyvern_error(error):
             await self._skyvern.list_account_runs(1, size=1)
 
     async def _note_failure(self, queued: Queued, problem: str, transient: bool) -> bool:

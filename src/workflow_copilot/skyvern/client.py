@@ -305,7 +305,7 @@ def unexpected_answer() -> ServiceError:
     return _refused("The answer from Skyvern's address is not one that Skyvern's API gives", 200)
 
 
-def is_skyverns(error: ServiceError) -> bool:
+def is_skyvern_error(error: ServiceError) -> bool:
     return is_transient(error) or error.reason == ErrorReason.ERROR_REASON_SKYVERN_REFUSED
 
 

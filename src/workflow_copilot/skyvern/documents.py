@@ -4,12 +4,12 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from workflow_copilot import wire
 from workflow_copilot.json_input import Json
-from workflow_copilot.skyvern.masked import MASK, is_masked, matches_shown
 from workflow_copilot.skyvern.run_json import read_time, unchanged_since
 from workflow_copilot.text import clip, one_line, plural
 from workflow_copilot.v1.change_pb2 import Change, ChangeKind, FieldChange
@@ -24,6 +24,10 @@ from workflow_copilot.workflow.model.parts import Block, Parameter, Part, Workfl
 from workflow_copilot.workflow.secrets.shapes import has_placeholders
 from workflow_copilot.workflow.stored_form.to_stored import LOGIN_GOAL
 
+MASK = "***"
+"""What Skyvern shows in place of a header's value."""
+ENCRYPTED = "skyvern_enc:"
+"""How a block's password begins, on a Skyvern that encrypts them. It takes such a value back as it is."""
 CDP_HEADERS = "cdp_connect_headers"
 HEADER_SETTINGS = ("extra_http_headers", CDP_HEADERS)
 MAX_CHANGES = 200
@@ -137,7 +141,7 @@ def document_of(text: str, limits: Limits) -> Json:
         raise Unsendable("the workflow holds a value that JSON cannot, such as .inf or binary data") from None
 
 
-def without_masks(document: Json, copy: Copy | None) -> Json:
+def keeping_masked_headers(document: Json, copy: Copy | None) -> Json:
     """A masked header means the value that the copy has. Raises Unsendable if Skyvern would take it otherwise."""
     document = dict(document)
     for setting in HEADER_SETTINGS:
@@ -209,7 +213,7 @@ def read_back(text: str, copy_yaml: str, limits: Limits) -> ReadBack:
 def are_alike(one: Copy, other: Copy) -> bool:
     """Whether one version may be what a rollback to the other made, which leaves some settings as they are."""
     ignored = settings_left_alone({})
-    return one.digest == other.digest or matches_shown(comparable(one.yaml, ignored), comparable(other.yaml, ignored))
+    return one.digest == other.digest or may_be_equal(comparable(one.yaml, ignored), comparable(other.yaml, ignored))
 
 
 def _sides(text: str, document: Json, copy_yaml: str, limits: Limits) -> tuple[Json, Json]:
@@ -306,3 +310,18 @@ def _hash(text: str) -> str:
 
 def _canonical(value: Json) -> str:
     return json.dumps(value, sort_keys=True)  # Unlike ==, it tells true from 1.
+
+
+def is_masked(value: Any) -> bool:
+    return isinstance(value, str) and (value == MASK or value.startswith(ENCRYPTED))
+
+
+def may_be_equal(one: Any, other: Any) -> bool:
+    """Whether two values may be equal, where a hidden part of either stands for any text."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(may_be_equal(value, other[key]) for key, value in one.items())
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(may_be_equal, one, other))
+    return bool(one == other) or (
+        isinstance(one, str) and isinstance(other, str) and (is_masked(one) or is_masked(other))
+    )

@@ -2,7 +2,7 @@
 
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern import documents
-from workflow_copilot.skyvern.masked import ENCRYPTED, is_masked
+from workflow_copilot.skyvern.documents import ENCRYPTED, is_masked
 from workflow_copilot.skyvern.placeholders import mask
 from workflow_copilot.workflow import Limits, Source, SourceError, read_workflow
 from workflow_copilot.workflow.compare.lines import merge

@@ -20,6 +20,7 @@ from workflow_copilot.workflow.secrets.redact import REDACTED
 _STATUSES = {name.removeprefix("RUN_STATUS_").lower(): status for name, status in RunStatus.items()}
 _STATUSES["canceled"] = RunStatus.RUN_STATUS_CANCELLED
 _WENT_WRONG = ("failed", "terminated", "timed_out")
+_ENDED = (*_WENT_WRONG, "completed", "canceled")
 _RESUME_SECONDS = 900
 """A run that still reads as ended this long after its finally block began was cut off, as by a restart of Skyvern."""
 
@@ -36,7 +37,7 @@ def to_run(state: Json, timeline: Sequence[Json] = ()) -> Run:
     if not status:
         raise ValueError(f"{_text(state.get('status'))[:40]!r} is not the status of a Skyvern run")
     executions = list(walk(timeline))
-    if _goes_on(state, [block for block, _ in executions]):
+    if _will_resume(state, [block for block, _ in executions]):
         status = RunStatus.RUN_STATUS_RUNNING
     request = _mapping(state.get("run_request"))
     inputs = _mapping(request.get("parameters") or state.get("parameters"))
@@ -78,7 +79,7 @@ def walk(timeline: Sequence[Json]) -> Iterator[tuple[Json, str]]:
         pending += [(_mapping(child), parent) for child in _list(entry.get("children"))]
 
 
-def _goes_on(state: Json, blocks: list[Json]) -> bool:
+def _will_resume(state: Json, blocks: list[Json]) -> bool:
     """A run reads as ended while it waits for a retry, and for a moment after its finally block has begun."""
     if state.get("status") == "canceled":
         return False
@@ -86,6 +87,17 @@ def _goes_on(state: Json, blocks: list[Json]) -> bool:
     begun = max((_text(block.get("created_at")) for block in blocks if block.get("status") == "running"), default="")
     began = read_time(begun) if ended and begun > ended else None
     return bool(state.get("retry_pending") or (began and time.time() - began.seconds < _RESUME_SECONDS))
+
+
+def is_unfinished(state: Json) -> bool:
+    return state["status"] not in _ENDED or (state["status"] != "canceled" and bool(state.get("retry_pending")))
+
+
+def awaits_finally(state: Json, blocks: list[Json], finally_label: str | None) -> bool:
+    """A run that went wrong reads as ended, then as running while its finally block does, then as ended again."""
+    if not finally_label or state["status"] in ("completed", "canceled"):
+        return False
+    return not any(block.get("label") == finally_label and block.get("status") != "running" for block in blocks)
 
 
 def _ended_the_run(block: Json, error: str) -> bool:

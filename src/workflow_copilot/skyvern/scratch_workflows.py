@@ -1,6 +1,7 @@
 """A draft as a scratch workflow: one that runs once, and leaves the rest of the user's Skyvern as it is."""
 
 import functools
+import math
 import re
 from dataclasses import dataclass
 from importlib.resources import files
@@ -10,11 +11,12 @@ from pydantic import Base64Bytes, BaseModel, ValidationError
 
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern import page
-from workflow_copilot.skyvern.documents import CDP_HEADERS, Unsendable, to_document, without_masks
+from workflow_copilot.skyvern.documents import CDP_HEADERS, Unsendable, keeping_masked_headers, to_document
 from workflow_copilot.text import clip, one_line
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.workflow import Limits, read_workflow
 
+EMPTY_WORKFLOW = {"title": "Copilot test", "workflow_definition": {"parameters": [], "blocks": []}}
 UNLISTED = {"status": "auto_generated", "is_saved_task": False, "folder_id": None}
 """With these settings, Skyvern's list of workflows leaves one out."""
 
@@ -55,7 +57,20 @@ def for_test(text: str, limits: Limits) -> ScratchCopy:
     document |= _FRESH_BROWSER | UNLISTED
     document |= {"title": f"Copilot test: {document['title']}", "webhook_callback_url": None, "recording_id": None}
     document.pop(CDP_HEADERS, None)  # These are for a remote browser that a run names, and a test names none.
-    return ScratchCopy(without_masks(document, None), differences)
+    return ScratchCopy(keeping_masked_headers(document, None), differences)
+
+
+def run_options(document: Json, parameters: Json, seconds: float) -> Json:
+    """Build the options with which a scratch workflow's run is started. `seconds` is our time limit for it."""
+    # Skyvern's own limit ends the run even if no replica is left to cancel it.
+    minutes = min(math.ceil(seconds / 60) + 1, 480)
+    options = {
+        "parameters": parameters,
+        "max_elapsed_time_minutes": min(minutes, int(document.get("max_elapsed_time_minutes") or minutes)),
+    }
+    if document.get("proxy_location"):  # A run's default would override the workflow's.
+        options["proxy_location"] = document["proxy_location"]
+    return options
 
 
 def _remove_retries(definition: Json) -> bool:

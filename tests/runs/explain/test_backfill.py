@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.calls import collect, eventually
 from tests.support.runs import NO_CREDITS, run_of, verdict
-from workflow_copilot.runs.explain import backfill as backfill_module
+from workflow_copilot.runs.explain import explainer
 from workflow_copilot.store import organizations, runs
 from workflow_copilot.store.paging import LAST
 from workflow_copilot.testing import Step
@@ -49,7 +49,7 @@ async def test_it_explains_what_has_ended_and_goes_on_with_what_is_left(either_s
 
 @pytest.mark.parametrize("force", [False, True])
 async def test_it_visits_each_run_of_a_workflow_once_over_several_pages(either_service, monkeypatch, force):
-    monkeypatch.setattr(backfill_module, "MAX_SIZE", 3)
+    monkeypatch.setattr(explainer, "MAX_SIZE", 3)
     workflow_id = (await either_service.workflows.CreateWorkflow(CreateWorkflowRequest())).workflow.workflow_id
     ours = numbered(10, error=NO_CREDITS, workflow_id=workflow_id)
     await record(either_service, *ours, run_of(run_id="of-no-workflow"))

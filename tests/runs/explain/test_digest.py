@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.support.runs import ran, run_of
 from tests.support.sketch import block, loop, workflow
 from workflow_copilot.runs.explain.digest import MAX_BYTES, digest
-from workflow_copilot.runs.explain.facts import from_facts
+from workflow_copilot.runs.explain.status import from_facts
 from workflow_copilot.runs.record import failed_block
 from workflow_copilot.runs.redaction import LOOK_AHEAD_CHARS, RunRedactor
 from workflow_copilot.v1.activity_pb2 import FALLBACK_REASON_MODEL_FAILED

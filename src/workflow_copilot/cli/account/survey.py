@@ -19,7 +19,7 @@ from workflow_copilot.cli.output import (
 from workflow_copilot.cli.running import pages
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.skyvern import documents
-from workflow_copilot.skyvern.masked import ENCRYPTED
+from workflow_copilot.skyvern.documents import ENCRYPTED
 from workflow_copilot.skyvern.placeholders import fill
 from workflow_copilot.text import one_line
 from workflow_copilot.v1 import account_pb2 as pb

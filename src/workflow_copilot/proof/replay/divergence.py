@@ -9,8 +9,7 @@ from workflow_copilot.proof.replay.record import seconds_taken
 from workflow_copilot.proof.replay.request_keys import canonical_json, effective_fields, seconds_of_waiting
 from workflow_copilot.proof.replay.trials import Baseline, Trial
 from workflow_copilot.runs.redaction import RunRedactor
-from workflow_copilot.skyvern.documents import settings_left_alone
-from workflow_copilot.skyvern.masked import matches_shown
+from workflow_copilot.skyvern.documents import may_be_equal, settings_left_alone
 from workflow_copilot.text import clip_around_difference
 from workflow_copilot.workflow.format.schema import COMMON_BLOCK_FIELDS, DEFINITION, LOOP_TYPES, WORKFLOW
 from workflow_copilot.workflow.format.values import as_integer
@@ -188,7 +187,7 @@ def untried_settings(old: Workflow, new: Workflow) -> list[str]:
             effective_fields(old.root, WORKFLOW, left_out) | before,
             effective_fields(new.root, WORKFLOW, left_out) | after,
         )
-    return [str(name) for name in before | after if not matches_shown(before.get(name), after.get(name))]
+    return [str(name) for name in before | after if not may_be_equal(before.get(name), after.get(name))]
 
 
 def setting_divergence(then: Trial, now: Trial) -> str:

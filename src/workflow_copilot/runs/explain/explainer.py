@@ -1,20 +1,28 @@
 """Finds a run's status in the cheapest way that there is: stored, by rule, and only then by model."""
 
+import asyncio
+import contextlib
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import NamedTuple
 
 from workflow_copilot import telemetry
+from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import repository
-from workflow_copilot.runs.explain.facts import from_facts
 from workflow_copilot.runs.explain.rules import Rules
-from workflow_copilot.runs.explain.single_flight import Once
+from workflow_copilot.runs.explain.status import from_facts
 from workflow_copilot.runs.explain.summary import Summarizer
 from workflow_copilot.runs.record import ENDED, pack
-from workflow_copilot.store import activity_statuses, runs
+from workflow_copilot.store import Database, activity_statuses, runs
 from workflow_copilot.store.activity_statuses import Key
 from workflow_copilot.store.organizations import Organization
-from workflow_copilot.v1.activity_pb2 import ActivityStatus, FallbackReason, Run
+from workflow_copilot.store.paging import MAX_SIZE, PageRequest
+from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, FallbackReason, Run
+from workflow_copilot.v1.activity_pb2 import BackfillActivityStatusesRequest as Request
+from workflow_copilot.v1.activity_pb2 import BackfillActivityStatusesResponse as Progress
+from workflow_copilot.v1.errors_pb2 import ErrorReason
 
 
 class Explanation(NamedTuple):
@@ -32,10 +40,10 @@ class Explainer:
         self._database = resources.database
         self._rules = Rules(resources.settings.activity_rules_file)
         self._summarizer = Summarizer(resources)
-        self._once = Once(resources.database, resources.settings.lease_seconds)
+        self._single_flight = _SingleFlight(resources.database, resources.settings.lease_seconds)
 
     async def close(self) -> None:
-        await self._once.close()
+        await self._single_flight.close()
 
     async def explain_stored(
         self, organization: Organization, run_id: str, *, force: bool = False, fail_fast: bool = False
@@ -78,4 +86,119 @@ class Explainer:
         if known := await self._from_header(key, run, force):
             return known
         work = partial(self._summarizer.summarize, organization, run, fail_fast)
-        return Explanation(await self._once.do(key, run, work, force=force))
+        return Explanation(await self._single_flight.run(key, run, work, force=force))
+
+
+POLL_SECONDS = 0.1
+
+Work = Callable[[], Awaitable[ActivityStatus]]
+
+
+class _SingleFlight:
+    def __init__(self, database: Database, lease_seconds: float) -> None:
+        self._database = database
+        self._lease_seconds = lease_seconds
+        self._tasks: dict[Key, asyncio.Task[ActivityStatus]] = {}
+
+    async def run(self, key: Key, run: Run, work: Work, *, force: bool) -> ActivityStatus:
+        """What `work` comes to, here or elsewhere. It goes on, and is stored, even if every caller leaves."""
+        task = self._tasks.get(key)
+        if task is None:
+            task = self._tasks[key] = asyncio.create_task(self._claim_or_wait(key, run, work, force))
+            task.add_done_callback(lambda _: self._forget(key))
+        return await asyncio.shield(task)
+
+    def _forget(self, key: Key) -> None:
+        task = self._tasks.pop(key)
+        if not task.cancelled():
+            task.exception()  # Its callers report it. If they have all left, there is nobody to tell.
+
+    async def close(self) -> None:
+        """Give up all work and its claims, so that other replicas need not wait for the leases."""
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    async def _claim_or_wait(self, key: Key, run: Run, work: Work, force: bool) -> ActivityStatus:
+        holder = secrets.token_hex(8)
+        while not await self._database.write(activity_statuses.claim, key, run, holder, self._lease_seconds, force):
+            while (entry := await self._database.read(activity_statuses.get, key)).claimed:
+                await asyncio.sleep(POLL_SECONDS)
+            if answer := entry.outcome if force else entry.status or entry.outcome:
+                return answer
+        renewing = asyncio.create_task(self._keep_claim(key, holder))
+        outcome = None
+        try:
+            outcome = await work()
+            return outcome
+        finally:
+            renewing.cancel()
+            await self._database.write(activity_statuses.release, key, holder, outcome)
+
+    async def _keep_claim(self, key: Key, holder: str) -> None:
+        while True:
+            await asyncio.sleep(self._lease_seconds / 3)
+            with contextlib.suppress(ServiceError):  # At worst, another replica asks the model too.
+                await self._database.write(activity_statuses.renew, key, holder, self._lease_seconds)
+
+
+DEFAULT_CONCURRENCY = 4
+MAX_CONCURRENCY = 16
+_ERASED = (ErrorReason.ERROR_REASON_RUN_NOT_FOUND, ErrorReason.ERROR_REASON_WORKFLOW_NOT_FOUND)
+
+
+async def backfill(
+    resources: Resources, explainer: Explainer, organization: Organization, request: Request
+) -> AsyncIterator[Progress]:
+    """A run is started only when the caller is reading, so a caller who leaves stops the spending."""
+    database = resources.database
+    scope = (organization.name, request.workflow_id, request.force)
+    total = await database.read(runs.count_to_backfill, *scope)
+    total = min(total, request.max_runs or total)
+    run_ids = _run_ids(database, *scope, total)
+    concurrency = min(request.concurrency or DEFAULT_CONCURRENCY, MAX_CONCURRENCY)
+    under_way: dict[asyncio.Task[ActivityStatus | None], str] = {}
+    done = failed = 0
+    yield Progress(total=total)
+    try:
+        while True:
+            while len(under_way) < concurrency and (run_id := await anext(run_ids, None)):
+                under_way[
+                    asyncio.create_task(_explain_unless_erased(explainer, organization, run_id, request.force))
+                ] = run_id
+            if not under_way:
+                return
+            finished, _ = await asyncio.wait(under_way, return_when=asyncio.FIRST_COMPLETED)
+            for task in finished:
+                run_id = under_way.pop(task)
+                if status := task.result():
+                    done += 1
+                    failed += status.source == ActivitySource.ACTIVITY_SOURCE_FACTS
+                    yield Progress(total=total, done=done, failed=failed, run_id=run_id, activity_status=status)
+    finally:
+        for task in under_way:
+            task.cancel()
+        await asyncio.gather(*under_way, return_exceptions=True)
+
+
+async def _run_ids(
+    database: Database, organization: str, workflow_id: str, force: bool, left: int
+) -> AsyncIterator[str]:
+    token = ""
+    while left:
+        page = PageRequest(min(left, MAX_SIZE), token)
+        run_ids, token = await database.read(runs.list_to_backfill, organization, workflow_id, force, page)
+        left = left - len(run_ids) if token else 0
+        for run_id in run_ids:
+            yield run_id
+
+
+async def _explain_unless_erased(
+    explainer: Explainer, organization: Organization, run_id: str, force: bool
+) -> ActivityStatus | None:
+    try:
+        return (await explainer.explain_stored(organization, run_id, force=force)).status
+    except ServiceError as error:
+        if error.reason not in _ERASED:
+            raise
+        return None

@@ -5,7 +5,19 @@ from typing import Annotated
 
 from pydantic import AfterValidator, StringConstraints
 
-from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, CorrectnessBand, FailureCategory, Run
+from workflow_copilot.runs.record import ENDED, failed_block
+from workflow_copilot.runs.redaction import RunRedactor
+from workflow_copilot.text import one_line, plural
+from workflow_copilot.v1.activity_pb2 import (
+    ActivitySource,
+    ActivityStatus,
+    CorrectnessBand,
+    FailureCategory,
+    FallbackReason,
+    Run,
+    RunStatus,
+)
+from workflow_copilot.workflow.secrets.in_workflow import Secrets
 
 _CATEGORIES = {name.removeprefix("FAILURE_CATEGORY_").lower(): number for name, number in FailureCategory.items()}
 _CATEGORIES["none"] = _CATEGORIES.pop("unspecified")
@@ -58,3 +70,57 @@ def new_status(run: Run, source: ActivitySource.ValueType, summary: str, next_st
 def disabled() -> ActivityStatus:
     summary = "Run summaries are switched off for this organization."
     return new_status(Run(), ActivitySource.ACTIVITY_SOURCE_DISABLED, summary)
+
+
+QUOTED_CHARS = 200
+RECENT_BLOCKS = 40
+"""An error may repeat a secret that one of these produced."""
+
+_OPENINGS = {
+    RunStatus.RUN_STATUS_CREATED: "This run has not started yet",
+    RunStatus.RUN_STATUS_QUEUED: "This run is waiting to start",
+    RunStatus.RUN_STATUS_RUNNING: "This run is still under way",
+    RunStatus.RUN_STATUS_PAUSED: "This run is paused",
+    RunStatus.RUN_STATUS_COMPLETED: "This run completed",
+    RunStatus.RUN_STATUS_FAILED: "This run failed",
+    RunStatus.RUN_STATUS_TERMINATED: "This run was stopped early",
+    RunStatus.RUN_STATUS_CANCELLED: "This run was cancelled",
+    RunStatus.RUN_STATUS_TIMED_OUT: "This run ran out of time",
+}
+
+
+def from_facts(run: Run, reason: FallbackReason.ValueType, workflow_yaml: str = "") -> ActivityStatus:
+    """Of a run that has not ended, the header is enough."""
+    if run.status not in ENDED:
+        summary, next_step = f"{_OPENINGS[run.status]}.", "Check again when it has ended."
+    elif run.status == RunStatus.RUN_STATUS_COMPLETED:
+        summary = _sentences(f"{_OPENINGS[run.status]}.", _progress(run))
+        next_step = "Check that its results are what you expected."
+    else:
+        summary, next_step = _describe_failure(run, workflow_yaml), "Put right what stopped it, then run it again."
+    status = new_status(run, ActivitySource.ACTIVITY_SOURCE_FACTS, summary, next_step)
+    status.fallback_reason = reason
+    return status
+
+
+def _describe_failure(run: Run, workflow_yaml: str) -> str:
+    block = failed_block(run)
+    # The block's reason is the run's error without the engine's wrapping, if it is the same failure.
+    reason = block.failure_reason if block else ""
+    error = reason if reason and (not run.error or run.error.endswith(reason)) else run.error
+    outputs = [recent.output for recent in run.blocks[-RECENT_BLOCKS:]]
+    show = RunRedactor(run, Secrets(workflow_yaml).redactor, outputs).show
+    where = f" at the step “{show(block.label, QUOTED_CHARS)}”" if block and block.label else ""
+    quoted = one_line(show(error, QUOTED_CHARS), QUOTED_CHARS).removesuffix(".")
+    return _sentences(f"{_OPENINGS[run.status]}{where}.", _progress(run), quoted and f"It reported: “{quoted}”.")
+
+
+def _progress(run: Run) -> str:
+    ended = [block.status for block in run.blocks if block.status in ENDED]
+    completed = ended.count(RunStatus.RUN_STATUS_COMPLETED)
+    share = "" if completed == len(ended) else f"{completed:,} of "
+    return f"It finished {share}{plural(len(ended), 'step')}." if completed else ""
+
+
+def _sentences(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))

@@ -13,7 +13,6 @@ from workflow_copilot.llm import Listener, Model, ModelFault, ModelRequest, bill
 from workflow_copilot.llm.sections import section
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.explain.digest import digest
-from workflow_copilot.runs.explain.facts import from_facts
 from workflow_copilot.runs.explain.status import (
     CATEGORY_NAMES,
     SUCCESS_FROM,
@@ -21,6 +20,7 @@ from workflow_copilot.runs.explain.status import (
     Sentences,
     band,
     category_number,
+    from_facts,
     new_status,
 )
 from workflow_copilot.runs.record import status_name

@@ -7,8 +7,7 @@ from workflow_copilot.errors import invalid
 from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import repository
-from workflow_copilot.runs.explain.backfill import backfill
-from workflow_copilot.runs.explain.explainer import Explainer
+from workflow_copilot.runs.explain.explainer import Explainer, backfill
 from workflow_copilot.runs.explain.status import disabled
 from workflow_copilot.runs.record import LISTED_CHARS, shrink
 from workflow_copilot.server import fields

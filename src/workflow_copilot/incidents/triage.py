@@ -1,0 +1,161 @@
+"""Explains each new incident from one of its runs, finds what has changed, and decides whether a fix is due."""
+
+import random
+import re
+import time
+
+from workflow_copilot.caller import Caller
+from workflow_copilot.copilot.incident_chats import FixesSpent, FixNotDue
+from workflow_copilot.copilot.service import Turns
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.incidents.shape_changes import shape_changes
+from workflow_copilot.resources import Resources
+from workflow_copilot.runs.explain.explainer import Explainer
+from workflow_copilot.runs.record import failed_block
+from workflow_copilot.store import Tx, incidents, jobs, runs
+from workflow_copilot.store.database import is_outage, now_micros
+from workflow_copilot.store.event_log import Author
+from workflow_copilot.store.jobs import Job
+from workflow_copilot.store.organizations import DAY_SECONDS, Organization
+from workflow_copilot.telemetry import log
+from workflow_copilot.v1 import activity_pb2 as pb
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.v1.event_pb2 import IncidentChange
+from workflow_copilot.workers.pool import CapExceeded
+
+RETRY_SECONDS = 900
+
+_MODEL_MAY_RETURN = (pb.FALLBACK_REASON_MODEL_FAILED, pb.FALLBACK_REASON_TOKEN_QUOTA_SPENT)
+_NOT_KNOWN = (pb.FAILURE_CATEGORY_UNSPECIFIED, pb.FAILURE_CATEGORY_OTHER)
+_DATA_DID_NOT_FIT = (
+    pb.FAILURE_CATEGORY_TEMPLATE,
+    pb.FAILURE_CATEGORY_WORKFLOW_DEFINITION,
+    pb.FAILURE_CATEGORY_NO_RESULT,
+)
+_IN_THE_WORKFLOW = (
+    *_DATA_DID_NOT_FIT,
+    pb.FAILURE_CATEGORY_FORMAT_CHANGED,
+    pb.FAILURE_CATEGORY_UNEXPECTED_PAGE,
+    pb.FAILURE_CATEGORY_BAD_ADDRESS,
+    pb.FAILURE_CATEGORY_STEP_LIMIT,
+)
+_WRONG_REQUEST = re.compile(r"HTTP (400|404|405|410|415|422)\b")
+
+
+async def explain_incidents(resources: Resources, explainer: Explainer, organization: Organization) -> float | None:
+    database = resources.database
+    while (row := await database.read(incidents.next_to_explain, organization.name)) and not row.explain_in:
+        incident_id = row.incident.incident_id
+        try:
+            await _explain(resources, explainer, organization, incident_id)
+        except Exception as error:
+            if is_outage(error):
+                raise
+            if not isinstance(error, ServiceError):  # Those say that something was erased meanwhile.
+                log.exception("an incident could not be explained", incident_id=incident_id)
+            await database.write(incidents.postpone_explaining, incident_id, _retry_time())
+    if await database.read(incidents.next_to_fix, organization.name):
+        await database.write(jobs.schedule, Job(organization.name, "fix"))
+    return row.explain_in if row else None
+
+
+async def _explain(resources: Resources, explainer: Explainer, organization: Organization, incident_id: str) -> None:
+    incident, bad, good = await resources.database.read(_read, organization.name, incident_id)
+    changes = await resources.workers.run(shape_changes, good, bad) if good else []
+    found = pb.Incident(shape_changes=changes)
+    explanation = incident.explanation
+    is_first = not incident.explained_run_id or explanation.fallback_reason in _MODEL_MAY_RETURN
+    if is_first and organization.activity_status:
+        explanation = (await explainer.explain_stored(organization, bad.run_id, fail_fast=True)).status
+        found.explanation.CopyFrom(explanation)
+
+    found.failure_category = explanation.failure_category
+    if (
+        changes
+        and not incident.HasField("version_change")
+        and found.failure_category in (*_NOT_KNOWN, *_DATA_DID_NOT_FIT)
+    ):
+        found.failure_category = pb.FAILURE_CATEGORY_FORMAT_CHANGED
+    found.explained_run_id = bad.run_id if is_first else ""
+    wants_fix = organization.draft_fixes and is_first and _lies_in_workflow(found.failure_category, bad)
+    await resources.database.write(_store, organization.name, incident_id, found, bool(wants_fix))
+
+
+def _retry_time() -> int:
+    """Pick when to explain an incident again. The jitter keeps a run that always times out from always going first."""
+    return now_micros() + int((RETRY_SECONDS + random.uniform(0, 10)) * 10**6)
+
+
+def _lies_in_workflow(category: pb.FailureCategory.ValueType, run: pb.Run) -> bool:
+    """Whether an edit could fix it. No edit fixes an outage, a password, an input or an empty account."""
+    block = failed_block(run) or pb.BlockRun()
+    if category in _IN_THE_WORKFLOW:
+        return True
+    if block.block_type == "code":
+        return category in _NOT_KNOWN
+    is_refusal = category in (*_NOT_KNOWN, pb.FAILURE_CATEGORY_SERVICE_ERROR)
+    return is_refusal and bool(_WRONG_REQUEST.match(block.failure_reason))
+
+
+async def _read(tx: Tx, organization: str, incident_id: str) -> tuple[pb.Incident, pb.Run, pb.Run | None]:
+    """The incident, its latest run, and the last good one."""
+    incident = await incidents.describe(tx, organization, incident_id)
+    bad = await runs.get(tx, organization, next(iter(incident.sample_run_ids), ""))
+    good = await runs.get(tx, organization, incident.last_good_run_id) if incident.last_good_run_id else None
+    return incident, bad, good
+
+
+async def _store(tx: Tx, organization: str, incident_id: str, found: pb.Incident, wants_fix: bool) -> None:
+    row = await incidents.get(tx, organization, incident_id, lock=True)
+    incident = row.incident
+    if found.explained_run_id:
+        if not await runs.find(tx, organization, found.explained_run_id, whole=False):
+            return  # It was erased meanwhile, so another is taken.
+        incident.ClearField("explanation")
+    del incident.shape_changes[:]
+    incident.failure_category = found.failure_category
+    incident.MergeFrom(found)
+    row.explain_time = _retry_time() if incident.explanation.fallback_reason in _MODEL_MAY_RETURN else None
+    row.fix_due |= wants_fix and incident.state == incidents.OPEN and not incident.chat_id
+    await incidents.save(tx, row)
+    await incidents.log_change(tx, row, IncidentChange.INCIDENT_CHANGE_EXPLAINED, Author())
+
+
+ACTOR = "on-call"
+FIX_MESSAGE = """\
+Runs of this workflow are failing. Find out why, and fix the workflow if the cause lies in it.
+
+Compare a failed run with the last good one. Make the smallest change that fixes the cause, and do not hide the \
+failure. If no edit can fix it, change nothing and say what should be done. Nobody is here to answer a question."""
+"""No word of it comes from a run or a page."""
+
+
+async def start_fixes(resources: Resources, turns: Turns, organization: Organization) -> float | None:
+    database = resources.database
+    skipped_ids: list[str] = []
+    while row := await database.read(incidents.next_to_fix, organization.name, skipped_ids):
+        unexplained = await database.read(incidents.next_to_explain, organization.name)
+        if unexplained and not unexplained.explain_in:
+            # It may deserve the budget more. Once it is explained, this job is asked for again.
+            await database.write(jobs.schedule, Job(organization.name, "explain"))
+            return None
+        incident_id = row.incident.incident_id
+        try:
+            if organization.draft_fixes:
+                await turns.start_fix(Caller(organization, ACTOR, "edit"), incident_id, FIX_MESSAGE)
+        except FixNotDue:
+            pass
+        except FixesSpent:
+            return DAY_SECONDS - time.time() % DAY_SECONDS
+        except ServiceError as error:
+            if error.retry_after:  # A limit or an outage, which will pass.
+                return error.retry_after
+            log.warning("a fix cannot be drafted", incident_id=incident_id, reason=ErrorReason.Name(error.reason))
+        except CapExceeded as error:
+            log.warning("a fix cannot be drafted", incident_id=incident_id, reason=str(error))
+        except Exception:
+            log.exception("a fix could not be started, and will be tried again", incident_id=incident_id)
+            skipped_ids.append(incident_id)
+            continue
+        await database.write(incidents.drop_due_fix, incident_id)
+    return RETRY_SECONDS if skipped_ids else None
