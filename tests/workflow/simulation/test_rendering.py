@@ -3,8 +3,7 @@ import random
 import pytest
 
 from workflow_copilot.workflow.simulation.jinja import Style
-from workflow_copilot.workflow.simulation.lookups import look_up
-from workflow_copilot.workflow.simulation.rendering import render, render_with_jinja
+from workflow_copilot.workflow.simulation.rendering import render
 from workflow_copilot.workflow.simulation.steps import LimitReached
 from workflow_copilot.workflow.simulation.unknown import Unknown, matches
 
@@ -17,25 +16,21 @@ VALUES = {
 }
 
 
-def rendered(template, style=Style.REQUEST, how=render):
-    return how("f", template, lambda names: {name: VALUES[name] for name in names if name in VALUES}, style)
+def rendered(template):
+    return render("f", template, lambda names: {name: VALUES[name] for name in names if name in VALUES}, Style.REQUEST)
 
 
-def test_the_shortcut_for_lookups_gives_what_jinja_does():
-    rng, taken = random.Random(0), 0
-    for _ in range(1500):
-        paths = [".".join(rng.choices([*VALUES, "o", "o", "a", "items", "true"], k=rng.randint(1, 3))) for _ in "ab"]
+def test_a_template_of_lookups_gives_the_same_whether_or_not_it_is_compiled():
+    def facts(one):
+        return one.text.replace(statement, ""), one.error, one.may_fail, one.unknown_names, one.empty_names
+
+    rng, statement = random.Random(0), "{% if false %}{% endif %}"
+    for _ in range(300):
+        paths = [".".join(rng.choices([*VALUES, "o", "o", "a", "items", "range"], k=rng.randint(1, 3))) for _ in "ab"]
         tags = [rng.choice(["{{ ? }}", "{{?}}", "{{ ? | json }}"]).replace("?", path) for path in paths]
-        template = "".join(rng.sample([*tags, *tags, "a ", "{", "}", "\n", "\r\n"], rng.randint(1, 3)))
-        style = rng.choice([Style.TEXT, Style.REQUEST])
-        if quick := rendered(template, style, lambda *args: look_up(*args[:3], keeps_types=args[3] is Style.REQUEST)):
-            slow = rendered(template, style, render_with_jinja)
-            for one in (quick, slow):
-                one.value = vars(one.value) if isinstance(one.value, Unknown) else repr(one.value)
-                one.unknown_names = sorted(one.unknown_names)
-            assert quick == slow
-            taken += 1
-    assert taken > 300
+        template = "".join(rng.sample([*tags, *tags, "a ", "}", "\n", "\r\n"], rng.randint(1, 3)))
+        if "items | json" not in template and "range | json" not in template:  # These write an address in memory.
+            assert facts(rendered(template)) == facts(rendered(statement + template))
 
 
 @pytest.mark.parametrize(

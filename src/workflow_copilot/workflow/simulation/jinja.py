@@ -8,12 +8,12 @@ import functools
 import json
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from jinja2 import Template, Undefined, nodes, pass_context
+from jinja2 import Undefined, nodes, pass_context
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import htmlsafe_json_dumps
@@ -32,6 +32,8 @@ JSON_MARK = "__SKYVERN_RAW_JSON__"
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}>")
 _CHANGES_A_VALUE = re.compile(r"\b(?:append|clear|extend|insert|pop|popitem|remove|setdefault|update)\b|\.(?:sort|rev)")
+_DICT_ATTRIBUTES = frozenset(dir(dict))
+_CAPTURE_TEXT = (nodes.AssignBlock, nodes.FilterBlock, nodes.Macro, nodes.CallBlock)
 _ASK_IF_THERE = frozenset(["d", "default", "defined", "undefined"])
 _NEVER_FAIL = _ASK_IF_THERE | {
     *("capitalize", "e", "escape", "lower", "replace", "safe", "string", "title", "trim", "upper", "urlencode"),
@@ -95,6 +97,8 @@ class _Environment(SandboxedEnvironment):
     intercepted_binops = frozenset(["*", "**"])
 
     def getattr(self, obj: Any, attribute: str) -> Any:
+        if type(obj) is dict and attribute in obj and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute]  # Jinja finds the same, but only after raising and catching an AttributeError.
         return self._part_of(obj, attribute) if isinstance(obj, Unknown) else super().getattr(obj, attribute)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
@@ -189,7 +193,8 @@ def _begin(_: None) -> None:
         state.decides_all, state.used = state.used, None
 
 
-def _write(_: None, value: Any, written: str) -> str:
+@pass_context  # This keeps Jinja from evaluating a constant expression while it compiles.
+def _write(_context: Context | None, _: None, value: Any, written: str) -> str:
     """An expression's text, or a token if it is not known."""
     state = current.get()
     if state.style is Style.REQUEST and isinstance(value, Unknown) and value.secret and state.used is None:
@@ -215,7 +220,7 @@ def _timed(items: Any) -> Any:
 @functools.cache
 def _environment() -> _Environment:
     # Without the optimizer, no filter runs while a template is compiled.
-    environment = _Environment(undefined=_Missing, optimized=False, finalize=_at_run_time)
+    environment = _Environment(undefined=_Missing, optimized=False)
     filters: dict[str, Any] = environment.filters
     tests: dict[str, Any] = environment.tests
     for table in (filters, tests):
@@ -227,14 +232,8 @@ def _environment() -> _Environment:
     return environment
 
 
-@pass_context
-def _at_run_time(_: Context, value: Any) -> Any:
-    """A finalizer that needs the context keeps Jinja from working out constant expressions while it compiles."""
-    return value
-
-
 class _Compiled(NamedTuple):
-    template: Template
+    generate: Callable[[dict[str, Any]], Iterator[str]]
     names: tuple[str, ...]
     may_change_values: bool
     captures_text: bool
@@ -244,20 +243,55 @@ class _Compiled(NamedTuple):
 def _compile(source: str) -> _Compiled:
     environment = _environment()
     tree = environment.parse(source)
-    names = tuple(dict.fromkeys(node.name for node in tree.find_all(nodes.Name)))
+    found = list(tree.find_all(nodes.Node))
+    names = tuple(dict.fromkeys(node.name for node in found if isinstance(node, nodes.Name)))
     written = (tag[0] for tag in templates.TAG.finditer(source) if tag.lastgroup == "expression")
-    for output in list(tree.find_all(nodes.Output)):
-        for index, node in enumerate(output.nodes):
-            if not isinstance(node, nodes.TemplateData):
-                begin = _filter(nodes.Const(None), "<begin>")
-                output.nodes[index] = _filter(begin, "<write>", node, nodes.Const(next(written, "<unknown>")))
-    for loop in list(tree.find_all(nodes.For)):
-        loop.iter = _filter(loop.iter, "<timed>")
-    captures_text = any(tree.find_all((nodes.AssignBlock, nodes.FilterBlock, nodes.Macro, nodes.CallBlock)))
-    tree.set_lineno(1).set_environment(environment)
+    if found and isinstance(found[0], nodes.Output) and all(map(_is_lookup, found[1:])):
+        return _Compiled(functools.partial(_write_lookups, found[0], list(written)), names, False, False)
+    for node in found:
+        if isinstance(node, nodes.For):
+            node.iter = _filter(node.iter, "<timed>")
+        elif isinstance(node, nodes.Output):
+            for index, child in enumerate(node.nodes):
+                if not isinstance(child, nodes.TemplateData):
+                    begin = _filter(nodes.Const(None), "<begin>")
+                    node.nodes[index] = _filter(begin, "<write>", child, nodes.Const(next(written, "<unknown>")))
     template = environment.from_string(tree)
-    template.globals = dict(template.globals)  # Each render copies them, which is slow for Jinja's ChainMap.
-    return _Compiled(template, names, bool(_CHANGES_A_VALUE.search(source)), captures_text)
+    # Each render copies the globals, so keep only those that the template names.
+    template.globals = {name: environment.globals[name] for name in names if name in environment.globals}
+    captures_text = any(isinstance(node, _CAPTURE_TEXT) for node in found)
+    return _Compiled(template.generate, names, bool(_CHANGES_A_VALUE.search(source)), captures_text)
+
+
+def _is_lookup(node: nodes.Node) -> bool:
+    """Whether a node can be part of a template that only looks values up, as `{{ api }}/{{ order.id | json }}` does."""
+    if isinstance(node, nodes.Name):
+        return node.name != "self" and node.name not in _environment().globals
+    if isinstance(node, nodes.Filter):
+        return node.name == "json" and len(list(node.iter_child_nodes())) == 1
+    return isinstance(node, (nodes.TemplateData, nodes.Getattr))
+
+
+def _write_lookups(output: nodes.Output, tags: list[str], values: dict[str, Any]) -> Iterator[str]:
+    """Make the calls that such a template would make if it were compiled.
+
+    Most templates are of this kind, and compiling one takes eight times as long as parsing it. A dry run of the
+    largest workflow would spend more than its time cap on that.
+    """
+    environment, written = _environment(), iter(tags)
+
+    def value_of(node: Any) -> Any:
+        if isinstance(node, nodes.Name):
+            return values[node.name] if node.name in values else environment.undefined(name=node.name)
+        inner = value_of(node.node)
+        return environment.getattr(inner, node.attr) if isinstance(node, nodes.Getattr) else _json(inner)
+
+    for node in output.nodes:
+        if isinstance(node, nodes.TemplateData):
+            yield node.data
+        else:
+            _begin(None)
+            yield _write(None, None, value_of(node), next(written, "<unknown>"))
 
 
 # Apart, so that long templates cannot fill the memory.
@@ -266,4 +300,4 @@ compile_long = functools.lru_cache(64)(_compile)
 
 
 def _filter(value: Any, name: str, *args: nodes.Expr) -> nodes.Filter:
-    return nodes.Filter(value, name, list(args), [], None, None)
+    return nodes.Filter(value, name, list(args), [], None, None, lineno=1, environment=_environment())

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from jinja2 import UndefinedError
@@ -11,7 +11,6 @@ from ..document.tree import plain, same
 from ..model import templates
 from ..wording import escaped
 from .jinja import JSON_MARK, TEMPLATE, Render, Style, compile_long, compile_short, current
-from .lookups import ValuesOf, look_up
 from .steps import LimitReached, Rendered
 from .unknown import Unknown, map_leaves, on_use, text_with_holes, to_json, unknowns_in
 
@@ -19,14 +18,13 @@ MAX_CHARACTERS = 8_000_000
 _SHORT_CHARACTERS = 2000
 _STRING_OR_SPACE = re.compile(r"""("[^"]*"|'[^']*')|\s+""")
 
+ValuesOf = Callable[[Iterable[str]], dict[str, Any]]
+"""A function that takes variable names, and gives the values of those that are defined."""
+
 
 def render(field: str, source: str, values_of: ValuesOf, style: Style) -> Rendered:
     """Raises LimitReached."""
-    rendered = None
-    if style in (Style.TEXT, Style.REQUEST) and len(source) <= _SHORT_CHARACTERS:
-        rendered = look_up(field, source, values_of, keeps_types=style is Style.REQUEST)
-    if rendered is None or JSON_MARK in rendered.text:
-        rendered = render_with_jinja(field, source, values_of, style)
+    rendered = _run_template(field, source, values_of, style)
     if isinstance(rendered.value, Unknown) and rendered.value.is_secret:
         rendered.value.source = _source_of(source if "{%" in source else rendered.value.text, values_of)
     return rendered
@@ -48,7 +46,7 @@ def _source_of(text: str, values_of: ValuesOf) -> str:
     return json.dumps([compact, used], skipkeys=True, default=lambda value: getattr(value, "source", ""))
 
 
-def render_with_jinja(field: str, source: str, values_of: ValuesOf, style: Style) -> Rendered:
+def _run_template(field: str, source: str, values_of: ValuesOf, style: Style) -> Rendered:
     rendered, state = Rendered(field, source), Render(style)
     values: dict[str, Any] = {}
     tokens = current.set(state), on_use.set(state.use)
@@ -56,7 +54,7 @@ def render_with_jinja(field: str, source: str, values_of: ValuesOf, style: Style
         compiled = (compile_short if len(source) <= _SHORT_CHARACTERS else compile_long)(source)
         values = values_of(compiled.names)
         given = plain(values) if compiled.may_change_values else values
-        text = _joined(compiled.template.generate(given))
+        text = _joined(compiled.generate(given))
     except (MemoryError, LimitReached):
         raise
     except Exception as error:  # A template can raise anything that Python can.
