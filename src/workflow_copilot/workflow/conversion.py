@@ -25,7 +25,7 @@ def convert(
     whole: bool = False,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Conversion:
-    result, workflow, locate = run_repair(text, mode, whole=whole, positions_in_result=False, limits=limits)
+    result, workflow, locate = run_repair(text, mode, whole=whole, limits=limits)
     if workflow is None:
         return Conversion(**vars(result))
     definition = converted_definition(workflow, workflow_id) if result.valid else None

@@ -233,18 +233,15 @@ def test_user_data_is_never_repaired():
     assert result.valid and load(result.text)["workflow_definition"]["blocks"][0]["body"] == body
 
 
-def test_positions_are_in_the_text_that_was_sent_unless_asked_otherwise():
+def test_positions_are_in_the_text_that_was_sent():
     text = (
         "```\n"
         + HEAD
         + "  - {block_type: goto_url, label: b, url: '{{ nope }}'}\n"
         + "  - {block_type: task, label: a, next_block_label: b}\n```"
     )
-    for in_result in (False, True):
-        result = repair(text, positions_in_result=in_result)
-        (warning,) = result.diagnostics
-        line = (result.text if in_result else text).splitlines()[warning.line - 1]
-        assert line[warning.column - 1 : warning.end_column - 1] == "nope"
+    (warning,) = repair(text).diagnostics
+    assert text.splitlines()[warning.line - 1][warning.column - 1 : warning.end_column - 1] == "nope"
     assert [(node.label, node.line) for node in convert(text).blocks] == [("a", 7), ("b", 6)]
 
 

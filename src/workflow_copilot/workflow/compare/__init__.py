@@ -1,1 +1,1 @@
-"""How two workflows differ, and whether the difference puts a secret at risk."""
+"""Works out how two workflows differ, and whether the difference puts a secret at risk."""

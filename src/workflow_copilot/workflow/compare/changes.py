@@ -1,4 +1,4 @@
-"""How two workflows differ, block by block."""
+"""Lists how two workflows differ, block by block, and judges whether they are versions of one workflow."""
 
 import functools
 import json
@@ -32,9 +32,10 @@ class ChangeKind(Enum):
 
 @dataclass(frozen=True)
 class FieldChange:
+    """A field with its value before and after, as JSON. A value is None where the field is absent."""
+
     field: str
     before_json: str | None
-    """None if the field was absent."""
     after_json: str | None
 
 
@@ -47,7 +48,7 @@ class Change:
     fields: tuple[FieldChange, ...] = ()
 
     def __str__(self) -> str:
-        """One line, with no field's value in it."""
+        """Describe the change in one line, which shows no field's value."""
         if self.kind is ChangeKind.RENAMED:
             return f"renamed {self.subject.value} {quote(self.old_name)} to {quote(self.name)}"
         what = "the settings" if self.subject is Subject.SETTINGS else f"{self.subject.value} {quote(self.name)}"
@@ -56,7 +57,7 @@ class Change:
 
 
 class Renames:
-    """The renames among some changes, by subject."""
+    """Looks up the old name for a new one, and the new for an old, among the renames in a list of changes."""
 
     def __init__(self, found: Iterable[Change]) -> None:
         self.old_names: dict[Subject, dict[str, str]] = {subject: {} for subject in Subject}
@@ -68,23 +69,24 @@ class Renames:
 
 
 def changes(before: str, after: str) -> list[Change]:
-    """Settings first, then parameters, then blocks. Text that cannot be read counts as empty."""
+    """List the changes between two texts: settings, then parameters, then blocks. Unparsable text counts as empty."""
     return [] if before == after else compare(read_or_empty(before), read_or_empty(after))
 
 
 def undoes(text: str, earlier: str, present: str, *, wholly: bool = False) -> bool:
-    """Whether `text` takes back any part of the change from `earlier` to `present`, or with `wholly` every part."""
+    """Tell whether `text` takes back any part of the change from `earlier` to `present`, or all if `wholly`."""
     way_back, taken = _steps(present, earlier), _steps(present, text)
     return bool(way_back & taken) and (way_back <= taken or not wholly)
 
 
 def _steps(before: str, after: str) -> set[object]:
-    """The difference in its smallest parts."""
+    """Return the difference between two texts as a set, with one item for each changed field or other change."""
     found = changes(before, after)
     return {(change.subject, change.kind, change.name, field) for change in found for field in change.fields or [None]}
 
 
 def compare(old: Workflow, new: Workflow) -> list[Change]:
+    """List the changes between two parsed workflows: settings, then parameters, then blocks."""
     settings = tuple(_field_changes(_settings(old), _settings(new), ()))
     return [
         *([Change(Subject.SETTINGS, ChangeKind.CHANGED, fields=settings)] if settings else []),
@@ -95,23 +97,23 @@ def compare(old: Workflow, new: Workflow) -> list[Change]:
 
 @functools.lru_cache(maxsize=1)
 def changes_between(old: Analysis, new: Analysis) -> tuple[Change, ...]:
-    """Like `compare`. An edit's changes are wanted for the model, the stream, the proposal and its risks."""
+    """List the changes as `compare` does, and cache the last result, which several steps of one edit ask for."""
     return tuple(compare(old, new))
 
 
 @dataclass(eq=False)
 class _Item:
-    """A block or a parameter."""
+    """A block or a parameter, in the form in which it is compared."""
 
     name: str
     type: str
     fields: dict[Any, Any]
-    """Without its name and the blocks inside it."""
+    """These are all of its fields except its name and the blocks inside it."""
     parent: "_Item | None" = None
 
     @property
     def content(self) -> str:
-        """Its values but for its link, which says more of its neighbours than of itself."""
+        """Its values as one string, without its type and its link, by which a renamed item is recognized."""
         pairs = sorted(self.fields.items(), key=lambda pair: str(pair[0]))
         return _json([value for key, value in pairs if key not in (NEXT, "block_type", "parameter_type")])
 
@@ -155,7 +157,7 @@ def _item_changes(subject: Subject, old: list[_Item], new: list[_Item]) -> Itera
 
 
 def _match(old: list[_Item], new: list[_Item]) -> dict[_Item, _Item]:
-    """Which old item each new one was: one of its name, else of its content, else one like it in the same spot."""
+    """Pair each new item with the old one that it was: by name, else by content, else by likeness in the same spot."""
     was: dict[_Item, _Item] = {}
 
     def pair(key: Callable[[_Item], Hashable], fits: Callable[[_Item, _Item], bool] = lambda _old, _new: True) -> None:
@@ -189,18 +191,20 @@ def _alike(one: _Item, other: _Item) -> bool:
 
 
 def _moved(old: list[_Item], new: list[_Item], was: dict[_Item, _Item]) -> set[_Item]:
-    """Those with another parent, and the fewest others whose moving explains the new order."""
+    """Return the items that have another parent, and the fewest others whose moving explains the new order."""
     position = {item: index for index, item in enumerate(old)}
     siblings: dict[_Item | None, list[_Item]] = defaultdict(list)
     for item in new:
         if item in was and was[item].parent is (was.get(item.parent, item.parent) if item.parent else None):
             siblings[item.parent].append(item)
-    stayed = {items[i] for items in siblings.values() for i in _longest_rise([position[was[item]] for item in items])}
+    stayed = {
+        items[i] for items in siblings.values() for i in _longest_increasing([position[was[item]] for item in items])
+    }
     return was.keys() - stayed
 
 
-def _longest_rise(numbers: Sequence[int]) -> Iterator[int]:
-    """The indexes of a longest increasing subsequence."""
+def _longest_increasing(numbers: Sequence[int]) -> Iterator[int]:
+    """Yield the indexes of a longest increasing subsequence, from last to first."""
     ends: list[int] = []
     previous: list[int] = []
     for index, number in enumerate(numbers):
@@ -237,13 +241,13 @@ def _json(value: Any) -> str:
 
 
 def are_similar(one: Workflow, other: Workflow) -> bool:
-    """Whether two workflows are likely to be versions of one: they share at least half of the smaller one's fields."""
-    ours, theirs = _telling_fields(one), _telling_fields(other)
+    """Tell whether two workflows seem to be versions of one: they share half or more of the smaller one's fields."""
+    ours, theirs = _distinctive_fields(one), _distinctive_fields(other)
     return 2 * len(ours & theirs) >= min(len(ours), len(theirs))
 
 
-def _telling_fields(workflow: Workflow) -> set[tuple[object, str]]:
-    """The blocks' fields with their values, except for those on which unrelated workflows agree too."""
+def _distinctive_fields(workflow: Workflow) -> set[tuple[object, str]]:
+    """Return the blocks' fields with their values, except for those on which unrelated workflows agree too."""
     return {
         (field, repr(value))
         for block in workflow.blocks

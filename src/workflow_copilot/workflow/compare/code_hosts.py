@@ -1,4 +1,4 @@
-"""Reads the hosts that a code block contacts, as far as its strings can be put together without running it."""
+"""Finds the hosts that a code block contacts, as far as its strings can be worked out without running it."""
 
 import ast
 import re
@@ -20,7 +20,7 @@ _RUNS_A_SCRIPT = frozenset(["evaluate", "evaluate_handle", "add_init_script", "s
 _CLIENT = re.compile(r"request|httpx|aiohttp|client|(?:http|api)_?session", re.I)
 _KEEPS_THE_HOST = frozenset(["strip", "rstrip", "lower"])
 _THIS_PAGE = "/this-page"
-"""Stands for `page.url`. That has a slash after its host, so what is added to it stays on the host, as with a path."""
+"""This stands for `page.url`. That has a slash after its host, so what is appended stays on the host."""
 _PARTS = (ast.Constant, ast.BinOp, ast.JoinedStr, ast.Attribute, ast.List, ast.Tuple)
 _IN_JAVASCRIPT = re.compile(
     r"(?:\b(?:fetch|sendBeacon|WebSocket|window\.open|location\.(?:assign|replace))\s*\(|\.open\(\s*['\"][A-Z]+['\"]\s*,"
@@ -31,7 +31,7 @@ _BLANK = re.compile(r"\{(\w*)(?:[!:][^{}]*)?\}|%(?:\((\w+)\))?[sdr]")
 
 
 def hosts_in_code(code: str, default_of: Callable[[str], str]) -> set[str]:
-    """`default_of` gives a parameter's default, or "" if there is none."""
+    """Return the hosts that code may contact. `default_of` gives a parameter's default, or "" if it has none."""
     strings = _Strings(code, default_of)
     if strings.tree is None:
         return hosts_in_urls(strings.code, strings.unknowns)
@@ -44,13 +44,13 @@ def hosts_in_code(code: str, default_of: Callable[[str], str]) -> set[str]:
 
 
 def hosts_made_by(code: str, default_of: Callable[[str], str]) -> set[str]:
-    """Those that the code may hand on to a later block, which need no scheme."""
+    """Return the hosts in the strings that code may hand on to a later block, with or without a scheme."""
     strings = _Strings(code, default_of)
     return {host for text in strings.all() for host in hosts_in_words(text, strings.unknowns)}
 
 
 def _addresses(tree: ast.Module) -> Iterator[ast.expr]:
-    """The expressions that say where to go, and those that could go anywhere."""
+    """Yield the expressions that give an address to go to, and the calls that could go anywhere."""
     called = set()
     for node in ast.walk(tree):  # A call comes before its function.
         if isinstance(node, ast.Call):
@@ -59,7 +59,7 @@ def _addresses(tree: ast.Module) -> Iterator[ast.expr]:
             if _takes_an_address(node.func):
                 arguments = node.args[1:] if _last_name(node.func) in _ADDRESS_IS_SECOND else node.args
                 yield from [*arguments, *(k.value for k in node.keywords if k.arg in ("url", None))][:1]
-            elif _hides_its_address(node):
+            elif _may_go_anywhere(node):
                 yield node
         elif isinstance(node, ast.expr) and _last_name(node) in ("goto", "open_page") and node not in called:
             yield node  # It is called under another name, with who knows what.
@@ -72,8 +72,8 @@ def _takes_an_address(function: ast.expr) -> bool:
     return _last_name(function) in _OPENS
 
 
-def _hides_its_address(call: ast.Call) -> bool:
-    """A script that is not written out, or a method of the page whose name is not."""
+def _may_go_anywhere(call: ast.Call) -> bool:
+    """Tell whether a call runs a script that is not written out, or picks a method of the page by getattr."""
     name, first = _last_name(call.func), call.args[0] if call.args else ast.Constant("")
     if name == "getattr":
         return _last_name(first) == "page"
@@ -95,7 +95,7 @@ def _javascript(expression: str, unknowns: Unknowns) -> str:
 
 
 class _Strings:
-    """What each expression of some code may come to. What cannot be told is marked as unknown."""
+    """Works out the strings that each expression of some code may evaluate to, and masks what is unknown."""
 
     def __init__(self, code: str, default_of: Callable[[str], str]) -> None:
         self.unknowns = Unknowns()
@@ -113,7 +113,7 @@ class _Strings:
                         self._assigned[name.id].append(value if name is target else ast.Starred(value))
 
     def all(self) -> Iterator[str]:
-        """Every string that the code builds, but not the parts that it is built from."""
+        """Yield every string that the code builds, but not the parts that it is built from."""
         todo: list[ast.AST] = [self.tree] if self.tree else []
         while todo:
             node = todo.pop()
@@ -126,6 +126,7 @@ class _Strings:
                 todo += ast.iter_child_nodes(node)
 
     def readings(self, node: ast.expr, depth: int = 0) -> list[str]:
+        """Return the strings that an expression may evaluate to, or one masked unknown if they cannot be listed."""
         if node not in self._readings:
             built = self._build(node, depth + 1) if depth < _MOST_DEPTH else None
             if not built or len(built) > _MOST_READINGS:
@@ -134,7 +135,7 @@ class _Strings:
         return self._readings[node]
 
     def _values_of(self, name: str, depth: int) -> list[str]:
-        """Each assignment is read once, with the values of those before it, as in `url = url + path`."""
+        """Return a variable's possible values. Each assignment sees those before it, as in `url = url + path`."""
         if name not in self._values:
             default = self._default_of(name)
             values = self._values[name] = [self.unknowns.mask(default)] if default else []
@@ -188,7 +189,10 @@ class _Strings:
         return self._joined([*parts, ast.Constant(pattern[position:])], depth)
 
     def _describe(self, node: ast.expr) -> str:
-        """As a template, with the values of its variables: when one of those changes, it is another unknown."""
+        """Write an unknown expression as a template, with what its variables are assigned.
+
+        If one of those assignments changes, the expression therefore counts as another unknown.
+        """
         nodes, seen = [node], set()
         for each in nodes:
             for name in ast.walk(each) if len(nodes) < _MOST_READINGS else ():
@@ -203,7 +207,7 @@ class _Strings:
 
 
 def _assignments(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
-    """Each target with a value that it gets. A starred value stands for some part of that value."""
+    """Yield each target that a node assigns to, with its value. `ast.Starred` stands for some part of a value."""
     match node:
         case ast.Assign(targets, value):
             yield from ((target, value) for target in targets)

@@ -1,6 +1,6 @@
-"""Where each part of a workflow sends things: hosts, email addresses, and templates that stand for one.
+"""Finds where each part of a workflow sends data: to hosts, to email addresses, or to templates that stand for one.
 
-Hosts are written as `hosts` gives them. An email address has `MAILTO` before it.
+A destination is a string. A host is written as `hosts.py` gives it, and an email address has `MAILTO` before it.
 """
 
 import re
@@ -12,7 +12,7 @@ from ..model import templates
 from ..model.parts import Block, Part, Workflow
 from ..model.references import names_used
 from .code_hosts import hosts_in_code, hosts_made_by
-from .hosts import Unknowns, as_read, hosts_in_address, hosts_in_words
+from .hosts import Unknowns, hosts_in_address, hosts_in_words, undisguised
 
 MAILTO = "mailto:"
 _ADDRESSES = fields_with(Role.ADDRESS)
@@ -23,6 +23,8 @@ _ONE_NAME = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
 
 class Destinations:
+    """Finds the destinations of one workflow's parts, with the defaults of its parameters filled in."""
+
     def __init__(self, workflow: Workflow) -> None:
         self._workflow = workflow
         self._behind: dict[str, set[str]] = {}
@@ -51,18 +53,18 @@ class Destinations:
         return {host for url in strings_in(self._workflow.root.get("proxy_location")) for host in hosts_mentioned(url)}
 
     def named_in_goals(self) -> set[str]:
-        """Every email address that a goal has, also one that it only signs in with."""
+        """Return every email address in a goal, also one that the goal only signs in with."""
         goals = (goal for block in self._workflow.blocks for goal in self._goals(block))
         return {MAILTO + address for goal in goals for address in addresses_in_words(goal)}
 
     def child_of(self, block: Block) -> str:
-        """The workflow that a `workflow_trigger` block starts."""
+        """Return the id of the workflow that a `workflow_trigger` block starts."""
         return self._with_defaults(block.text("workflow_permanent_id")).strip()
 
     def _goals(self, block: Block) -> Iterator[str]:
-        for holder in (block, self._workflow.definition):  # The system prompt goes to every browser block.
-            for field in _INSTRUCTIONS.intersection(holder.data):
-                yield self._with_defaults(holder.text(field))
+        for part in (block, self._workflow.definition):  # The system prompt goes to every browser block.
+            for field in _INSTRUCTIONS.intersection(part.data):
+                yield self._with_defaults(part.text(field))
 
     def _addresses(self, part: Part, field: str) -> Iterator[str]:
         for address in strings_in(part.data[field]):
@@ -77,7 +79,7 @@ class Destinations:
         return _ONE_NAME.sub(lambda match: self._default_of(match[1]) or f"{{{{ {match[1]} }}}}", text)
 
     def _hosts_behind(self, name: str, part: Part) -> set[str]:
-        """The hosts that a name may take its value from: in a default, a loop's list, or the code that makes it."""
+        """Return the hosts that a name may stand for: those in a default, a loop's list, or the code that makes it."""
         loop = part.scope.loop if isinstance(part, Block) else None
         if loop and name in ("current_value", "current_item"):
             sources = names_used(self._workflow.source, loop)
@@ -95,8 +97,8 @@ class Destinations:
         return self._behind[name]
 
 
-def may_steer_others(block: Block) -> bool:
-    """Whether `_hosts_behind` reads this block for the destinations of another."""
+def may_supply_hosts(block: Block) -> bool:
+    """Tell whether another block's destinations may come from this block's loop, code or prompt."""
     return bool(block.body or block.text("code") or block.text("prompt"))
 
 
@@ -136,14 +138,14 @@ _FIELD_AFTER = re.compile(r"""["'`]?\s+(?:in|into|as|for)\s+(?:the\s+|your\s+)?[
 
 
 def addresses_in_words(text: str) -> set[str]:
-    """Every email address that the text has, in lower case."""
+    """Return every email address in a text, in lower case."""
     return {match[0].lower() for match in _ADDRESS.finditer(text)} if "@" in text else set()
 
 
 def recipients_in_words(text: str) -> set[str]:
-    """The addresses in a goal, except those that it signs in with. A template may stand for one, or for a part."""
+    """Return the email addresses in a goal, except those that it signs in with. They may hold templates."""
     unknowns = Unknowns()
-    text = as_read(unknowns.mask(text))
+    text = undisguised(unknowns.mask(text))
     sends = bool(_SENDS.search(text))
     found = set()
     for match in _ADDRESS.finditer(text) if "@" in text else ():

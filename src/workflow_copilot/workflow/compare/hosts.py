@@ -1,7 +1,9 @@
-"""Reads the hosts in an address, or in words for a browser.
+"""Finds the hosts in an address, or in the instructions for a browser.
 
-A host that cannot be told is given as the text that stands for it, such as `{{ site }}.example.com`. A host that is
-reached without encryption is given twice, the second time with its scheme, as in `http://example.com`.
+A host that cannot be worked out is given as the text that stands for it, such as `{{ site }}.example.com`. A host that
+is reached without encryption is given twice, the second time with its scheme, as in `http://example.com`.
+
+Each function that takes `unknowns` expects a text whose templates that object has masked.
 """
 
 import contextlib
@@ -52,7 +54,7 @@ _OTHER_ENDINGS = frozenset(["py", "md", "sh", "zip", "mov", "id", "name", "date"
 
 
 class Unknowns:
-    """Puts a plain word in the place of each template or unknown value, so that a parser can read the rest."""
+    """Masks each template or unknown value with a plain word, so that a URL parser can read the rest."""
 
     def __init__(self) -> None:
         self._texts: dict[str, str] = {}
@@ -72,13 +74,13 @@ class Unknowns:
         return word in self._texts
 
     def end_of_statements(self, text: str) -> int:
-        """Up to here, a slash may be one that a {% if %} leaves out."""
+        """Return where the last masked {% %} tag ends. Before that, an {% if %} may leave out a slash."""
         words = re.finditer(_MARK, text)
         return max((word.end() for word in words if self._texts.get(word[0], "").startswith("{%")), default=0)
 
 
 def hosts_in_address(address: str, unknowns: Unknowns) -> set[str]:
-    """Of a URL or a bare host. Its templates must be hidden by `unknowns`, as for each function here."""
+    """Return the hosts that a URL or a bare host name may reach."""
     address = re.sub(r"[\t\r\n]", "", address.strip())
     hosts = _hosts(address, unknowns)
     if scheme := _UNENCRYPTED.match(address):
@@ -87,12 +89,12 @@ def hosts_in_address(address: str, unknowns: Unknowns) -> set[str]:
 
 
 def is_unencrypted(host: str) -> bool:
-    """Whether this is the entry that a host has, beside its name, when it is reached without encryption."""
+    """Tell whether a host is the second entry, with a scheme, that marks a connection without encryption."""
     return host.startswith(("http://", "ws://", "ftp://"))
 
 
-def as_read(text: str) -> str:
-    """The text as a model reads the addresses in it, without what only disguises or decorates them."""
+def undisguised(text: str) -> str:
+    """Remove what disguises or decorates an address, such as `[dot]`, since a model reads through it."""
     text = _SPELLED_DOT.sub(".", unicodedata.normalize("NFKC", text))
     return _NO_PART.sub("", _SPELLED_AT.sub("@", text))
 
@@ -123,14 +125,14 @@ def _hosts(address: str, unknowns: Unknowns) -> set[str]:
 
 
 def hosts_in_urls(text: str, unknowns: Unknowns) -> set[str]:
-    """Only those after a scheme."""
+    """Return the hosts of the URLs in a text that have a scheme."""
     urls = (match["url"].rstrip(".:!?]}") for match in _IN_WORDS.finditer(text) if match["url"])
     return {host for url in urls for host in hosts_in_address(url, unknowns)}
 
 
 def hosts_in_words(text: str, unknowns: Unknowns) -> set[str]:
-    """Also those without a scheme, such as www.example.com or 203.0.113.9/login."""
-    text = as_read(text)
+    """Return the hosts in a text, also those without a scheme, such as www.example.com or 203.0.113.9/login."""
+    text = undisguised(text)
     bare = {host for address in _bare_addresses(text, unknowns) for host in hosts_in_address(address, unknowns)}
     return bare | hosts_in_urls(text, unknowns)
 
@@ -172,7 +174,7 @@ def _authority(rest: str, start: int) -> str:
 
 
 def _browser_host(address: str) -> str:
-    """As the URL standard reads it, so that 0x7f.1 is 127.0.0.1. Empty if no browser could open it."""
+    """Return the host as a browser reads it, so that 0x7f.1 is 127.0.0.1, or "" if no browser could open it."""
     try:
         return URL(f"https://{address}").hostname.removesuffix(".")
     except ValueError:
@@ -181,5 +183,5 @@ def _browser_host(address: str) -> str:
 
 @cache
 def _suffixes() -> PublicSuffixList:
-    """The list comes with the package, and is never fetched."""
+    """Load the list of public suffixes. It comes with its package, and is never fetched."""
     return PublicSuffixList(accept_unknown=False, only_icann=True)

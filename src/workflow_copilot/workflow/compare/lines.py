@@ -1,8 +1,8 @@
-"""Line-based diff and three-way merge, by libgit2."""
+"""Diffs and merges texts line by line, with libgit2."""
 
 
 def unified_diff(before: str, after: str, name: str = "workflow.yaml") -> str:
-    """A patch for `patch -p1` or `git apply`, or "" if the texts are the same."""
+    """Return a patch for `patch -p1` or `git apply`, or "" if the texts are the same."""
     if before == after:
         return ""
     import pygit2  # Slow to import. difflib is not, but takes minutes on a large workflow's repetitive lines.
@@ -14,14 +14,14 @@ def unified_diff(before: str, after: str, name: str = "workflow.yaml") -> str:
 
 
 def merge(base: str, ours: str, theirs: str) -> str | None:
-    """Both sides' changes to `base`, or None if they clash. As in git, changes to neighbouring lines clash."""
+    """Return `base` with both sides' changes, or None if they conflict. As in git, changes to adjacent lines do."""
     import pygit2  # Slow to import, and most processes never merge.
     from pygit2.enums import FileMode, ObjectType
 
     blobs: dict[pygit2.Oid, bytes] = {}
 
     class InMemory(pygit2.OdbBackend):
-        """libgit2 merges stored objects only, and workflow text must not touch the disk."""
+        """An object store in memory. libgit2 merges only stored objects, and a workflow must not touch the disk."""
 
         def read_cb(self, oid: pygit2.Oid) -> tuple[int, bytes]:
             return ObjectType.BLOB, blobs[oid]

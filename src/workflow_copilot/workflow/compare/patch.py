@@ -1,7 +1,7 @@
-"""Carries a change over to a workflow as its author wrote it.
+"""Applies a change between two normalized workflows to the text that an author wrote.
 
-The change is given as two plain workflows, `before` and `after`. The written one says the same as `before`, but in its
-own way: with defaults spelled out, or its keys in another order. Whatever the change leaves alone stays as written.
+The change is given as plain data, `before` and `after`. The written text says the same as `before`, but in its own way:
+with defaults spelled out, or its keys in another order. Whatever the change leaves alone stays as written.
 """
 
 from collections.abc import Callable
@@ -18,13 +18,15 @@ Data = dict[Any, Any]
 
 
 def apply_change(source: Source, before: Data, after: Data) -> str:
-    """Raises SpliceError."""
+    """Return the source's text with the change from `before` to `after` made in it. Raises SpliceError."""
     written = Workflow(source, editable_copy(source.root))
     patcher = _Patcher(written, Workflow(Source(""), before), Workflow(Source(""), after))
     return rewrite(source, patcher.value(written.root, before, after))[0].text
 
 
 class _Patcher:
+    """Walks the written data beside `before` and `after`, and changes it in place where those two differ."""
+
     def __init__(self, written: Workflow, before: Workflow, after: Workflow) -> None:
         old_names = Renames(compare(before, after)).old_names
         # Blocks and parameters are known by their names, wherever they have moved to.
@@ -71,13 +73,13 @@ class _Patcher:
         return written
 
     def _named(self, after: Any) -> Any:
-        """A new loop may hold blocks that were written elsewhere."""
+        """Patch a block or a parameter from wherever it was written, since a new loop may hold old blocks."""
         if id(after) in self._earlier:
             return self.value(*self._earlier[id(after)], after)
         return self._mapping({}, {}, after) if isinstance(after, dict) else after
 
     def _parameters_in_order(self, written: list[Any], before: list[Any], after: list[Any]) -> list[Any]:
-        """Skyvern sorts parameters its own way, so its order counts only if that has changed."""
+        """Patch the parameters. They keep their written order unless Skyvern's own order of them has changed."""
         items = [self._named(item) for item in after]
         kept = [self._earlier[id(item)] for item in after if id(item) in self._earlier]
         places = list(map(_place_in(before), (old for _, old in kept)))
@@ -89,7 +91,7 @@ class _Patcher:
         return items
 
     def _aligned(self, written: list[Any], before: list[Any], after: list[Any]) -> list[Any]:
-        """Items with no names: equal ones are matched first, and the rest by their order."""
+        """Patch a list whose items have no names. Equal items are paired first, and the rest by their order."""
         items = list(after)
         matcher = SequenceMatcher(a=list(map(repr, before)), b=list(map(repr, after)))
         for _, old_start, old_end, start, end in matcher.get_opcodes():

@@ -1,7 +1,7 @@
-"""Whether a change would send a credential or secret somewhere that it did not go before.
+"""Finds where a change would send a credential or a secret that it did not send there before.
 
-Run output and web pages can try to give the model orders. This check is made in code, so that it holds even if
-the model obeys them.
+Run output and web pages can try to give the model orders. This check is made in code, so that it holds even if the
+model obeys them.
 
 A host or an email address is trusted with every secret once the workflow has used it. A search, a child workflow and an
 unencrypted connection are never trusted, so each secret is a risk there, unless it went there before.
@@ -24,12 +24,12 @@ from ..model.references import listed_keys, names_used, template_at, template_pl
 from ..secrets.names import names_a_secret
 from ..wording import escaped, quote
 from .changes import ChangeKind, Subject, changes_between
-from .destinations import MAILTO, Destinations, addresses_in_words, hosts_mentioned, may_steer_others, strings_in
+from .destinations import MAILTO, Destinations, addresses_in_words, hosts_mentioned, may_supply_hosts, strings_in
 from .hosts import is_unencrypted
 
 
 class RiskKind(Enum):
-    """Where a secret would newly go. The names are those of the contract's `RiskKind`."""
+    """The kinds of place that a secret could newly go to. The names are those of the API's `RiskKind`."""
 
     SECRET_TO_NEW_HOST = auto()
     SECRET_TO_NEW_RECIPIENT = auto()
@@ -42,9 +42,9 @@ class RiskKind(Enum):
 class Risk:
     message: str
     block_label: str
-    """Empty for a workflow setting."""
+    """The label is empty if the risk lies in a setting of the workflow."""
     host: str
-    """The host, email address or child workflow, or the template that stands for it. Empty for a search."""
+    """This is the host, email address or child workflow, or the template for it. It is empty for a search."""
     kind: RiskKind = RiskKind.SECRET_TO_NEW_HOST
 
 
@@ -53,12 +53,12 @@ _HEADERS = "extra_http_headers"
 
 
 class HeldSecret(NamedTuple):
-    """A secret, known by where it comes from. Its value plays no part, so a rotated key is the same secret."""
+    """A secret, identified by where it comes from and not by its value, so a rotated key is the same secret."""
 
     name: str = ""
-    """The parameter or block result that it is read from. Empty if it is written out."""
+    """The secret is read from this parameter or block result. The name is empty if the secret is written out."""
     place: str = ""
-    """The path to it within that value, or else the field in which it is written."""
+    """This is the path to the secret within that value, or else the field in which it is written."""
 
     def __str__(self) -> str:
         if self.name:
@@ -79,7 +79,7 @@ _IN_WORDS = {
 
 
 class _Flow(NamedTuple):
-    """One secret that a part sends to one destination."""
+    """One secret that one part of a workflow sends to one destination."""
 
     part: Part
     kind: RiskKind
@@ -101,12 +101,15 @@ _ROUTING_FIELDS = ("block_type", NEXT, "branch_conditions")
 
 
 def risks(before: str, after: str) -> list[Risk]:
-    """The risks of changing the workflow text `before` into `after`."""
+    """List the risks of changing the workflow text `before` into `after`."""
     return risks_between(read_or_empty(before), read_or_empty(after), before)
 
 
 def risks_between(old: Analysis, new: Analysis, old_text: str) -> list[Risk]:
-    """If the old workflow could not be read and so is empty, whatever `old_text` mentions counts as used."""
+    """List the risks of changing `old` into `new`.
+
+    If the old workflow could not be parsed, and so is empty, whatever `old_text` mentions counts as used.
+    """
     if _sends_where_it_did(old, new):
         return []
     before, after = _Flows(old), _Flows(new)
@@ -147,20 +150,20 @@ def _describe(flow: _Flow, workflow: Analysis) -> Risk:
 
 
 def _is_mentioned(flow: _Flow, text: str) -> bool:
-    """Whether a text that cannot be read seems to have this flow: it has its block's type, secret and destination."""
+    """Tell whether an unparsable text seems to have this flow: it names the block type, secret and destination."""
     block_type = flow.part.type if isinstance(flow.part, Block) else ""
     return bool(text) and all(word in text for word in (block_type, flow.secret.name, flow.destination))
 
 
 def _renamer(old: Analysis, new: Analysis) -> Callable[[str], str]:
-    """A function that writes a name or a template of `old` as it reads after the renames in `new`."""
+    """Return a function that rewrites a name or a template of `old` as it reads after the renames in `new`."""
     renames = [change for change in changes_between(old, new) if change.kind is ChangeKind.RENAMED]
     names = {change.old_name + end: change.name + end for change in renames for end in ("", "_output", *LOGIN_SUFFIXES)}
     return lambda text: re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text)
 
 
 def _sends_where_it_did(old: Analysis, new: Analysis) -> bool:
-    """A quick answer for the usual edit, which changes fields of a few blocks. Any other gets False."""
+    """Tell quickly that an edit of a few blocks' fields has no risk. False means that the full check is needed."""
     if not old.root or len(old.by_label) < len(old.blocks) or len(new.by_label) < len(new.blocks):
         return False
     before, after = Destinations(old), Destinations(new)
@@ -168,7 +171,7 @@ def _sends_where_it_did(old: Analysis, new: Analysis) -> bool:
         if change.subject is not Subject.BLOCK or change.kind is not ChangeKind.CHANGED:
             return False
         then, now = old.by_label.get(change.name), new.by_label.get(change.name)
-        if not (then and now) or may_steer_others(then) or may_steer_others(now) or after.of(now) - before.of(then):
+        if not (then and now) or may_supply_hosts(then) or may_supply_hosts(now) or after.of(now) - before.of(then):
             return False
         # The block may stay on another page than before, or have another secret to send to where it did.
         is_rerouted = any(then.data.get(field) != now.data.get(field) for field in _ROUTING_FIELDS)
@@ -179,14 +182,14 @@ def _sends_where_it_did(old: Analysis, new: Analysis) -> bool:
 
 
 def _reads(workflow: Analysis, block: Block) -> set[tuple[str, tuple[str | int, ...]]]:
-    """Each name that the block reads, by itself and with every path that it takes from it."""
+    """Return each name that a block reads, both by itself and with every path that the block takes from it."""
     references = (found for place in template_places(block) for found in templates.references(template_at(place)[0]))
     paths = {(reference.name, reference.steps) for reference in references}
     return paths | {(name, ()) for name in names_used(workflow.source, block)}
 
 
 class HeldSecrets:
-    """The secrets that each block holds, and those of the settings. Each list has the most telling first."""
+    """Lists the secrets that each block and the settings have to send, with the most specific first."""
 
     def __init__(self, workflow: Analysis) -> None:
         self._source = workflow.source
@@ -208,11 +211,11 @@ class HeldSecrets:
         has_profile = any(workflow.root.get(field) for field in ("browser_profile_id", "persist_browser_session"))
         used = [secret for block, held in self.in_blocks.items() if block.type in BROWSER_TYPES for secret in held]
         self.in_browser = list(dict.fromkeys([*used, *self.in_headers, *([_IN_PROFILE] if has_profile else [])]))
-        """Those that the browser's session may be signed in with."""
+        """The browser's session may be signed in with these secrets."""
         self.any = bool(self.in_browser or self.in_addresses or any(self.in_blocks.values()))
 
     def in_fields(self, block: Block, fields: Collection[str]) -> list[HeldSecret]:
-        """Those that the block has in these of its fields."""
+        """Return the secrets that a block has in these of its fields."""
         places = [place for place in template_places(block) if place.steps[0] in fields]
         references = [reference for place in places for reference in templates.references(template_at(place)[0])]
         names = {reference.name for reference in references}
@@ -250,7 +253,7 @@ class HeldSecrets:
 
 
 class _Flows:
-    """Where the secrets of one workflow go."""
+    """Works out where the secrets of one workflow go."""
 
     def __init__(self, workflow: Analysis) -> None:
         self._workflow = workflow
@@ -265,11 +268,11 @@ class _Flows:
         return {part: self._destinations.of(part) for part in self._destinations.parts}
 
     def everywhere(self) -> set[str]:
-        """Every host and email address that the workflow uses, with or without a secret."""
+        """Return every host and email address that the workflow uses, with or without a secret."""
         return self._destinations.of_proxy().union(self._destinations.named_in_goals(), *self._by_part.values())
 
     def to_destinations(self, counts: Callable[[str], bool]) -> Iterator[_Flow]:
-        """The flows to the hosts and email addresses for which `counts` is true."""
+        """Yield the flows to the hosts and email addresses for which `counts` is true."""
         held, settings = self.held, self._workflow.settings
         counted = {part: set(filter(counts, destinations)) for part, destinations in self._by_part.items()}
         # A proxy is reached over http as a rule, and passes on what is encrypted without reading it.
@@ -286,7 +289,7 @@ class _Flows:
             yield from _flows(settings, held.in_addresses, counted[settings])
 
     def exposed(self) -> list[_Flow]:
-        """The flows over unencrypted connections, into searches and to child workflows."""
+        """List the flows over unencrypted connections, into searches and to child workflows."""
         flows = list(self.to_destinations(is_unencrypted))
         for block in self._workflow.blocks:
             if block.type == "web_search":
@@ -310,8 +313,8 @@ def _flows(part: Part, secrets: list[HeldSecret], destinations: set[str]) -> Ite
             yield _Flow(part, kind, secrets[0], destination)
 
 
-def _pages(workflow: Analysis, fresh: dict[Part, set[str]]) -> dict[Block, set[str]]:
-    """For each browser block without a URL, the `fresh` hosts on which earlier blocks may have left the browser."""
+def _pages(workflow: Analysis, hosts: dict[Part, set[str]]) -> dict[Block, set[str]]:
+    """For each browser block without a URL, return those of `hosts` where earlier blocks may have left the browser."""
     pages: dict[Block, set[str]] = {}
 
     def walk(scope: Scope, at_start: set[str]) -> set[str]:
@@ -324,7 +327,7 @@ def _pages(workflow: Analysis, fresh: dict[Part, set[str]]) -> dict[Block, set[s
                 page = page | walk(block.body, page)
             elif block.type in BROWSER_TYPES:
                 pages[block] = page = set() if block.text("url") else page
-                page = page | fresh[block]
+                page = page | hosts[block]
             page = set(sorted(page)[:10])  # More would add nothing to the warning, and could be quadratic.
             at_any_time |= page if len(at_any_time) < 10 else set()
             for following in graph.successors(block) if block in graph.position else ():

@@ -1,7 +1,6 @@
 """Defines the edit operations that a model or an editor sends, and the field paths in them.
 
-A field path is written as `headers.Accept`, `recipients[1]` or `body["a.b"]`. The docstrings of the operations are
-shown to the model.
+A field path is written as `headers.Accept`, `recipients[1]` or `body["a.b"]`.
 """
 
 import json
@@ -30,14 +29,15 @@ class _Operation(BaseModel):
 
 
 class Placement(_Operation):
-    """Where a block goes. With nothing given, that is the end of the run, before any finally block."""
+    """Says where a block goes. With nothing given, that is the end of the run, before any finally block."""
 
-    after: str | None = Field(
-        None, description="Run right after this block. After a conditional: where its branches meet."
-    )
-    before: str | None = Field(None, description="Run right before this block.")
-    parent: str | None = Field(None, description="The loop to put it in; at its end, unless after or before is given.")
-    branch: int | None = Field(None, description="With after naming a conditional: run first in this branch, from 0.")
+    after: str | None = None
+    """The block runs right after this one. After a conditional, it runs where the branches meet."""
+    before: str | None = None
+    parent: str | None = None
+    """The block goes into this loop: at its end, unless `after` or `before` is given."""
+    branch: int | None = None
+    """The block runs first in this branch, counted from 0, of the conditional that `after` names."""
 
 
 class SetField(_Operation):
@@ -58,7 +58,7 @@ class UnsetField(_Operation):
 
 
 class AddBlock(Placement):
-    """Add a block, and link it in. One that a link already names needs no place."""
+    """Add a block, and link it in. A block that a link already names needs no place."""
 
     op: Literal["add_block"] = "add_block"
     block: dict[str, Any]

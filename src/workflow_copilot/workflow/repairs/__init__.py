@@ -1,7 +1,8 @@
-"""Repairs errors, and reports each change.
+"""Repairs the errors of a workflow, and reports each change.
 
-Text that cannot be read is repaired as text (`syntax`). Then the steps change an editable copy of the data, which is
-spliced back once. A step acts only on an error, so a valid workflow is left alone.
+A text that cannot be parsed is first repaired as text, in `syntax`. Then the steps below change a working copy of the
+data, in rounds until none has anything left to do, and the copy is spliced back once. A step acts only on an error, so
+a valid workflow is left alone.
 """
 
 from dataclasses import dataclass, replace
@@ -49,15 +50,16 @@ _MOST_ROUNDS = 20
 class RepairMode(Enum):
     NONE = "none"
     SAFE = "safe"
-    """Only where one reading is plainly meant."""
+    """Repair only where one reading is plainly meant."""
     BEST_EFFORT = "best-effort"
-    """Also guesses, until the blocks make one runnable graph."""
+    """Also guess, until the blocks make one graph that can run."""
 
 
 @dataclass(frozen=True)
 class Repair:
+    """One change that repair made. `rule` names the error that it removes, and `line` is in the text that was sent."""
+
     rule: str
-    """The rule whose error this repairs."""
     message: str
     guessed: bool = False
     line: int = 1
@@ -69,7 +71,7 @@ class Repair:
 
 @dataclass(frozen=True)
 class Repaired(Report):
-    """The diagnostics are those that are left after repair. `form` is that of the text that was sent."""
+    """The repaired text, the repairs, and the diagnostics that are left. `form` is that of the text that was sent."""
 
     text: str = ""
     repairs: tuple[Repair, ...] = ()
@@ -77,25 +79,27 @@ class Repaired(Report):
 
 
 class RepairDetails(NamedTuple):
+    """A repair's result, with what a conversion needs to go on from it."""
+
     result: Repaired
     workflow: Analysis | None
-    """Of the repaired text, if that can be read."""
+    """This is the repaired workflow, or None if its text cannot be parsed."""
     locate: Locate
+    """This turns an offset in the repaired text into a line and a column of the text that was sent."""
 
 
 def repair(
-    text: str,
-    mode: RepairMode = RepairMode.SAFE,
-    *,
-    whole: bool = False,
-    positions_in_result: bool = False,
-    limits: Limits = DEFAULT_LIMITS,
+    text: str, mode: RepairMode = RepairMode.SAFE, *, whole: bool = False, limits: Limits = DEFAULT_LIMITS
 ) -> Repaired:
-    """Positions are in the text that was sent. With `positions_in_result`, diagnostics are placed in the result."""
-    return run_repair(text, mode, whole=whole, positions_in_result=positions_in_result, limits=limits).result
+    """Repair a text. Every position in the result is one in the text that was sent.
+
+    With `whole`, a bare definition or an export is an error too, and is turned into a workflow.
+    """
+    return run_repair(text, mode, whole=whole, limits=limits).result
 
 
-def run_repair(text: str, mode: RepairMode, *, whole: bool, positions_in_result: bool, limits: Limits) -> RepairDetails:
+def run_repair(text: str, mode: RepairMode, *, whole: bool, limits: Limits) -> RepairDetails:
+    """Repair a text as `repair` does, and also return the parsed workflow."""
     history = _History(text)
     try:
         source = _read(WorkflowText(text, limits), mode, history)
@@ -104,7 +108,7 @@ def run_repair(text: str, mode: RepairMode, *, whole: bool, positions_in_result:
         # If the fault was found in repaired text, its place there means nothing in the text that is given back.
         diagnostics = check(text, limits=limits).diagnostics if history.repairs else (error.diagnostic,)
         return RepairDetails(Repaired(diagnostics, text=text), None, history.locate)
-    form, locate = workflow.form, None if positions_in_result else history.locate
+    form, locate = workflow.form, history.locate
     diagnostics = diagnose(workflow, whole=whole, locate=locate)
     input_valid = not history.repairs and not errors_in(diagnostics)
     if (
@@ -121,7 +125,7 @@ def run_repair(text: str, mode: RepairMode, *, whole: bool, positions_in_result:
 
 
 def repair_safely(given: WorkflowText) -> tuple[WorkflowText, tuple[Repair, ...]]:
-    """The text as a whole workflow after safe repair, and what was done to it."""
+    """Return the text as a whole workflow after safe repair, and the repairs. It reuses what `given` has read."""
     if not given.errors:
         return given, ()
     history = _History(given.text)
@@ -136,7 +140,7 @@ def repair_safely(given: WorkflowText) -> tuple[WorkflowText, tuple[Repair, ...]
 
 
 class _History:
-    """The changes so far, and the way back through them to the text that was sent."""
+    """The repairs so far, and the edits of the text through which an offset maps back to the text that was sent."""
 
     def __init__(self, text: str) -> None:
         self.lines = Lines(text)
@@ -154,6 +158,7 @@ class _History:
 
 
 def _read(given: WorkflowText, mode: RepairMode, history: _History) -> Source:
+    """Parse the text, and repair its syntax if the mode allows. Raises SourceError."""
     if mode is RepairMode.NONE:
         return given.source
     changes: list[syntax.Change] = []
@@ -175,6 +180,7 @@ def _read(given: WorkflowText, mode: RepairMode, history: _History) -> Source:
 
 
 def _repair_data(workflow: Analysis, mode: RepairMode, whole: bool, history: _History) -> Analysis | None:
+    """Run the steps and splice their changes into the text. Returns None if the text stays as it is."""
     copy = WorkingCopy(workflow.source, workflow.form, whole)
     for _ in range(_MOST_ROUNDS):
         # A guess is made only when nothing safe is left to do, and one kind at a time, since it may settle the rest.

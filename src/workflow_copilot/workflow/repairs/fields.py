@@ -1,4 +1,4 @@
-"""Safe repairs of types and values."""
+"""Holds the safe repairs of single fields: types, values, missing fields, labels, keys and parameters."""
 
 import re
 from collections import Counter
@@ -17,12 +17,13 @@ from ..stored_form.from_stored import UNTITLED
 from ..wording import format_path, normalize_name, quote
 from .working_copy import WorkingCopy
 
-# What these hold is the user's data, which is sent on as it is.
+# What these fields hold is the user's data, which is sent on as it is.
 _USER_DATA = frozenset(["body", "payload"])
 _VALUE_TYPES = PARAMETER_TYPES["workflow"].fields["workflow_parameter_type"].choices
 
 
 def repair_types(copy: WorkingCopy) -> None:
+    """Correct the type of each block and parameter where it is misspelled, misplaced, or plain from the fields."""
     parts: list[Block | Parameter] = [*copy.workflow.parameters, *copy.workflow.blocks]
     for part in (part for part in parts if not part.type):
         field, shapes = ("block_type", BLOCK_TYPES) if isinstance(part, Block) else ("parameter_type", PARAMETER_TYPES)
@@ -31,17 +32,12 @@ def repair_types(copy: WorkingCopy) -> None:
             copy.record("unknown-type", part, ("type",), f'renamed "type" to {field} in {part}')
             rename_key(data, "type", field)
         elif field not in data and len(fitting := fitting_types(data, shapes)) == 1:
-            copy.record(
-                "unknown-type",
-                part,
-                (),
-                f"gave {part} the {field} {quote(fitting[0])}, the only one that fits its fields",
-            )
+            message = f"gave {part} the {field} {quote(fitting[0])}, the only one that fits its fields"
+            copy.record("unknown-type", part, (), message)
             put(data, field, fitting[0], after=None)
-        elif meant := written and _meant(field, written, list(shapes)):
-            copy.record(
-                "unknown-type", part, (field,), f"changed the {field} of {part} from {quote(written)} to {quote(meant)}"
-            )
+        elif meant := written and _meant_choice(field, written, list(shapes)):
+            message = f"changed the {field} of {part} from {quote(written)} to {quote(meant)}"
+            copy.record("unknown-type", part, (field,), message)
             data[field] = meant
         elif (
             isinstance(part, Parameter)
@@ -53,13 +49,14 @@ def repair_types(copy: WorkingCopy) -> None:
             put(data, "workflow_parameter_type", meant, after=field)
 
 
-def _meant(field: str, written: str, choices: list[str]) -> str:
+def _meant_choice(field: str, written: str, choices: list[str]) -> str:
     # Country codes and engine versions differ by one character from their neighbours, so no slip can be assumed.
     typos = [] if field in ("proxy_location", "engine") or len(written) < 4 else typos_of(written, choices)
     return meant_choice(field, written, choices) or (typos[0] if len(typos) == 1 else "")
 
 
 def repair_values(copy: WorkingCopy) -> None:
+    """Correct each value that has the wrong type or is misspelled, if it has one plain reading."""
     workflow = copy.workflow
     # Values first, since repairing a key moves its value.
     for bad in sorted(workflow.bad_values, key=lambda bad: bad.violation.is_key):
@@ -73,17 +70,18 @@ def repair_values(copy: WorkingCopy) -> None:
                 copy.record("unquoted-text", part, bad.steps, f"put {where} in quotes, so that it stays text")
                 container[key] = spelling
             elif spelling not in container:
-                copy.record(
-                    "unquoted-text", part, bad.steps, f"put the key {quote(spelling)} in {bad.name} of {part} in quotes"
-                )
+                message = f"put the key {quote(spelling)} in {bad.name} of {part} in quotes"
+                copy.record("unquoted-text", part, bad.steps, message)
                 rename_key(container, key, spelling)
-        elif bad.violation.wanted is FieldKind.TEXT and (sentence := _sentence(copy, container, key)):
+        elif bad.violation.wanted is FieldKind.TEXT and (sentence := _misread_sentence(copy, container, key)):
             copy.record("wrong-type", part, bad.steps, f"put {where} in quotes, since its colon made it a mapping")
             container[key] = sentence
         elif bad.violation.steps:
             continue
         elif (
-            bad.field.choices and isinstance(value, str) and (meant := _meant(bad.name, value, list(bad.field.choices)))
+            bad.field.choices
+            and isinstance(value, str)
+            and (meant := _meant_choice(bad.name, value, list(bad.field.choices)))
         ):
             copy.record("invalid-value", part, bad.steps, f"changed {where} from {quote(value)} to {quote(meant)}")
             container[key] = meant
@@ -101,12 +99,8 @@ def repair_values(copy: WorkingCopy) -> None:
             container[key] = {"expression": value}
     for parameter in workflow.parameters:
         if spelling := unquoted_default(workflow, parameter):
-            copy.record(
-                "unquoted-text",
-                parameter,
-                ("default_value",),
-                f"put the default of {parameter} in quotes, so that it stays as written",
-            )
+            message = f"put the default of {parameter} in quotes, so that it stays as written"
+            copy.record("unquoted-text", parameter, ("default_value",), message)
             parameter.data["default_value"] = spelling
     for block in workflow.of_type("code"):
         keys = block.data.get("parameters")
@@ -115,8 +109,8 @@ def repair_values(copy: WorkingCopy) -> None:
             rename_key(block.data, "parameters", "parameter_keys")
 
 
-def _sentence(copy: WorkingCopy, container: Any, key: Any) -> str:
-    """The text of a line such as `Fill in: name`, which YAML read as a mapping."""
+def _misread_sentence(copy: WorkingCopy, container: Any, key: Any) -> str:
+    """Return the text of a line such as `Fill in: name`, which YAML read as a mapping, or "" for any other."""
     value, span = container[key], span_of(container, key)
     if not (span and isinstance(value, Map) and value.origin and len(value) == 1 and not value.flow):
         return ""
@@ -134,6 +128,7 @@ def _is_plainly_meant(copy: WorkingCopy, part: Part, written: str, name: str) ->
 
 
 def add_missing(copy: WorkingCopy) -> None:
+    """Supply each required field that is misspelled, misplaced, or has an obvious value."""
     workflow = copy.workflow
     taken = {*workflow.by_label, *workflow.by_key}
     for part in workflow.all_parts:
@@ -163,22 +158,19 @@ def add_missing(copy: WorkingCopy) -> None:
 
 
 def repair_names(copy: WorkingCopy) -> None:
+    """Rename each label and key that Skyvern would refuse, together with its references."""
     workflow = copy.workflow
     labels: dict[str, str] = {}
     keys: dict[str, str] = {}
     broken = list(broken_names(workflow))
-    taken = _taken(copy) if broken else set()
+    taken = _taken_names(copy) if broken else set()
     for part, field, name, _ in broken:
         renamed = labels if isinstance(part, Block) else keys
         if name not in renamed:
             renamed[name] = unused_name(stable_name(name, field), taken)
             taken.add(renamed[name])
-        copy.record(
-            "invalid-name",
-            part,
-            (field,),
-            f"renamed the {field} {quote(name)} to {quote(renamed[name])}, with its references",
-        )
+        message = f"renamed the {field} {quote(name)} to {quote(renamed[name])}, with its references"
+        copy.record("invalid-name", part, (field,), message)
         part.data[field] = renamed[name]
     labels.pop("", None)
     keys.pop("", None)
@@ -189,7 +181,7 @@ def repair_names(copy: WorkingCopy) -> None:
         rename_uses(copy.source, workflow.all_parts, label_names(workflow, labels) | key_names(workflow, keys), labels)
 
 
-def _taken(copy: WorkingCopy) -> set[str]:
+def _taken_names(copy: WorkingCopy) -> set[str]:
     labels, keys = copy.workflow.by_label, copy.workflow.by_key
     return {
         *labels,
@@ -201,7 +193,10 @@ def _taken(copy: WorkingCopy) -> set[str]:
 
 
 def repair_duplicates(copy: WorkingCopy, *, guess: bool = False) -> None:
-    """Rename the later blocks of one label. It is safe if no link or reference could mean more than one of them."""
+    """Rename the later blocks that share a label.
+
+    Unless `guess` is set, only where no link or reference is ambiguous.
+    """
     workflow = copy.workflow
     later = [block for block in workflow.blocks if block.label and workflow.by_label[block.label] is not block]
     if not later:
@@ -210,7 +205,7 @@ def repair_duplicates(copy: WorkingCopy, *, guess: bool = False) -> None:
     linked = {(block.scope, workflow.target(link)) for block in workflow.blocks for link in block.links}
     linked.add((workflow.top, workflow.finally_label))
     counts = Counter((block.scope, block.label) for block in workflow.blocks)
-    taken, numbers = _taken(copy), Counter[str]()
+    taken, numbers = _taken_names(copy), Counter[str]()
     relinks: dict[Scope, dict[str, str]] = {}
     for block in later:
         place = (block.scope, block.label)
@@ -231,15 +226,15 @@ def repair_duplicates(copy: WorkingCopy, *, guess: bool = False) -> None:
 
 
 def repair_parameters(copy: WorkingCopy) -> None:
+    """Remove output parameters and exact copies, and correct the spelling of keys that name no parameter."""
     workflow = copy.workflow
     named = {use.name for use in workflow.key_uses}
     dropped = set()
     for parameter in workflow.parameters:
         first = workflow.by_key.get(parameter.key, parameter)
         if parameter.type == "output" and (workflow.output_of(parameter.key) or parameter.key not in named):
-            copy.record(
-                "output-parameter", parameter, (), f"removed the output {parameter}, since Skyvern makes these itself"
-            )
+            message = f"removed the output {parameter}, since Skyvern makes these itself"
+            copy.record("output-parameter", parameter, (), message)
         elif first is not parameter and same(first.data, parameter.data):
             copy.record("duplicate-parameter", parameter, (), f"removed an exact copy of {parameter}")
         else:
@@ -257,11 +252,7 @@ def repair_parameters(copy: WorkingCopy) -> None:
         found = spellings.get(normalize_name(use.name)) or spellings.get(normalize_name(use.name) + "output", set())
         if len(found) == 1 and normalize_name(use.name):
             (meant,) = found
-            copy.record(
-                "unknown-parameter",
-                use.part,
-                use.steps,
-                f"changed {quote(use.name)} to {quote(meant)} in {use.steps[0]} of {use.part}",
-            )
+            message = f"changed {quote(use.name)} to {quote(meant)} in {use.steps[0]} of {use.part}"
+            copy.record("unknown-parameter", use.part, use.steps, message)
             container = use.part.data[use.steps[0]] if use.steps[1:] else use.part.data
             container[use.steps[-1]] = meant

@@ -1,4 +1,4 @@
-"""Best-effort repairs. Each picks one of several readings, and is marked as a guess."""
+"""Holds the best-effort repairs. Each picks one of several readings, and is reported as a guess."""
 
 from itertools import pairwise
 
@@ -39,20 +39,12 @@ def guess_finally(copy: WorkingCopy) -> None:
     last = graph.finally_block
     if label and (last is None or not graph.blocks):
         if meant := last is None and len(graph.blocks) > 1 and workflow.nearest(label, graph.by_label):
-            copy.guess(
-                "invalid-finally",
-                definition,
-                ("finally_block_label",),
-                f"took {quote(meant)} for the finally block {quote(label)}",
-            )
+            message = f"took {quote(meant)} for the finally block {quote(label)}"
+            copy.guess("invalid-finally", definition, ("finally_block_label",), message)
             definition.data["finally_block_label"] = meant
         else:
-            copy.guess(
-                "invalid-finally",
-                definition,
-                ("finally_block_label",),
-                f"removed the finally_block_label {quote(label)}",
-            )
+            message = f"removed the finally_block_label {quote(label)}"
+            copy.guess("invalid-finally", definition, ("finally_block_label",), message)
             del definition.data["finally_block_label"]
     elif last and (target := workflow.target(last)) is not None:
         copy.guess("invalid-finally", last, (NEXT,), f"took the finally {last} out of the chain")
@@ -85,7 +77,7 @@ def guess_targets(copy: WorkingCopy) -> None:
 
 
 def guess_links(copy: WorkingCopy) -> None:
-    """Make every list one graph without a cycle."""
+    """Cut and add links until every list of blocks is one graph without a cycle."""
     workflow = copy.workflow
     for graph in (graph for graph in workflow.well_formed_graphs if not graph.is_connected):
         # Merge points and list order add edges of their own, which can undo a change. If they do, they are written out.
@@ -108,7 +100,7 @@ def guess_links(copy: WorkingCopy) -> None:
 
 
 def _write_out_edges(copy: WorkingCopy, graph: Graph) -> None:
-    """Replace merge points and list order by plain links that do the same."""
+    """Replace merge points and list order by written links that do the same."""
     copy.guess(
         "cycle",
         graph.blocks[0],
@@ -125,7 +117,7 @@ def _write_out_edges(copy: WorkingCopy, graph: Graph) -> None:
 
 
 def _attach_entries(copy: WorkingCopy, graph: Graph) -> None:
-    """Link to each block that nothing leads to, from the one before it. All links point forward, so no cycle forms."""
+    """Link to each block that nothing leads to, from the one before it. No cycle forms, as all links point forward."""
     target, incoming, order = dict(graph.target), dict(graph.incoming), graph.order
     rank = {block: index for index, block in enumerate(order)}
     open_branches: list[Part] = []

@@ -1,4 +1,4 @@
-"""Safe repairs of the run graph: those where the author can only have meant one thing."""
+"""Holds the safe repairs of the links between blocks: those where the author can have meant only one thing."""
 
 from collections import defaultdict
 from itertools import pairwise
@@ -13,16 +13,13 @@ from .working_copy import WorkingCopy
 def repair_version(copy: WorkingCopy) -> None:
     workflow = copy.workflow
     if workflow.declared_version is not None and workflow.declared_version < 2 and workflow.version_2_block:
-        copy.record(
-            "version-too-low",
-            workflow.definition,
-            ("version",),
-            "raised the version to 2, which links and conditionals need",
-        )
+        message = "raised the version to 2, which links and conditionals need"
+        copy.record("version-too-low", workflow.definition, ("version",), message)
         workflow.definition.data["version"] = 2
 
 
 def repair_finally(copy: WorkingCopy) -> None:
+    """Correct a slip in the finally block's label, or remove a link from that block if nothing depends on it."""
     workflow = copy.workflow
     label, graph = workflow.finally_label, workflow.graphs[workflow.top]
     if label and label not in workflow.by_label:
@@ -39,6 +36,7 @@ def repair_finally(copy: WorkingCopy) -> None:
 
 
 def repair_targets(copy: WorkingCopy) -> None:
+    """Correct each link to a block that does not exist, if it is a slip with one reading."""
     workflow = copy.workflow
     for graph in (graph for graph in workflow.graphs.values() if graph.dangling):
         labels = _Labels(graph)
@@ -46,9 +44,8 @@ def repair_targets(copy: WorkingCopy) -> None:
             if label in workflow.by_label:
                 continue
             if label.strip().lower() in ("", "null", "none", "nil"):
-                copy.record(
-                    "unknown-target", link, (NEXT,), f"made the link of {link} null in place of the text {quote(label)}"
-                )
+                message = f"made the link of {link} null in place of the text {quote(label)}"
+                copy.record("unknown-target", link, (NEXT,), message)
                 link.data[NEXT] = None
                 continue
             meant = labels.meant_by(label, but=block.label)
@@ -57,14 +54,13 @@ def repair_targets(copy: WorkingCopy) -> None:
             if meant and not (
                 target and graph.position[target] < graph.position[block] and block in graph.reach([target])
             ):
-                copy.record(
-                    "unknown-target", link, (NEXT,), f"changed the link of {link} from {quote(label)} to {quote(meant)}"
-                )
+                message = f"changed the link of {link} from {quote(label)} to {quote(meant)}"
+                copy.record("unknown-target", link, (NEXT,), message)
                 link.data[NEXT] = meant
 
 
 class _Labels:
-    """Finds the label of a list that a mistyped one plainly means."""
+    """Finds the label in one list of blocks that a mistyped label plainly means."""
 
     def __init__(self, graph: Graph) -> None:
         self.unreached = {block.label for block in graph.entries}
@@ -90,7 +86,10 @@ class _Labels:
 
 
 def order_bodies(copy: WorkingCopy) -> None:
-    """In version 1 the end of a chain goes on to its neighbour: a cycle, if that is an earlier part of the chain."""
+    """Sort a version 1 loop body by its links, where list order and links together make a cycle.
+
+    In version 1 a block without a link goes on to the next in the list, which may be an earlier part of its own chain.
+    """
     workflow = copy.workflow
     for graph in () if workflow.is_linked else workflow.well_formed_graphs:
         if graph.has_conditional or graph.dangling or not (cycle := next(graph.cycles(), None)):
@@ -104,7 +103,7 @@ def order_bodies(copy: WorkingCopy) -> None:
 
 
 def cut_cycles(copy: WorkingCopy) -> None:
-    """Cut a link back to an earlier block. A cycle that a branch can leave is a retry, which cutting would lose."""
+    """Cut each link back to an earlier block, unless a branch can leave the cycle. That is a retry, and is meant."""
     for graph in copy.workflow.well_formed_graphs:
         cycles = list(graph.cycles())
         for (source, link, target), has_conditional in cycles:
@@ -113,27 +112,23 @@ def cut_cycles(copy: WorkingCopy) -> None:
             if has_conditional:
                 is_plain = len(cycles) == 1 and _is_endless(graph, target)
             else:
-                is_plain = not _is_merge_made(graph, target, source)
+                is_plain = not _has_implied_edge(graph, target, source)
             if is_plain:
-                copy.record(
-                    "cycle",
-                    link,
-                    (NEXT,),
-                    f"cut the link from {link} back to {quote(target.label)}, which made a cycle",
-                )
+                message = f"cut the link from {link} back to {quote(target.label)}, which made a cycle"
+                copy.record("cycle", link, (NEXT,), message)
                 set_target(link, None)
 
 
 def _is_endless(graph: Graph, start: Block) -> bool:
-    """Whether no branch leads out of a cycle, which is then no retry."""
+    """Tell whether no branch leads out of the cycle at `start`, which therefore is not a retry."""
     blocks = graph.reach([start])
     return all(
         block.type != "terminate" and len(graph.edges[block]) == len(block.branches or [block]) for block in blocks
     )
 
 
-def _is_merge_made(graph: Graph, start: Block, end: Block) -> bool:
-    """Whether the cycle from `start` to `end` needs an edge that is not written, so the link may be right."""
+def _has_implied_edge(graph: Graph, start: Block, end: Block) -> bool:
+    """Tell whether the way from `start` to `end` needs an edge that is not written, so the link back may be right."""
     block: Block | None = start
     while block and block is not end:
         if block not in graph.written and (graph.has_conditional or graph.position[block] > graph.position[end]):
@@ -143,6 +138,7 @@ def _is_merge_made(graph: Graph, start: Block, end: Block) -> bool:
 
 
 def join_chains(copy: WorkingCopy) -> None:
+    """Link chains of blocks that are listed one after another, where each has one start and one end."""
     workflow = copy.workflow
     mislaid_finally = workflow.finally_label and not workflow.graphs[workflow.top].finally_block
     for graph in workflow.well_formed_graphs:
@@ -159,14 +155,16 @@ def join_chains(copy: WorkingCopy) -> None:
             heads = [block for block in following if not graph.incoming[block]]
             end = _only_end(copy, graph, group)
             if end and len(heads) == 1 and sum(not graph.incoming[block] for block in group) == 1:
-                copy.record(
-                    "unreachable-block", end, (), f"linked {end} to {quote(heads[0].label)}, which is listed next"
-                )
+                message = f"linked {end} to {quote(heads[0].label)}, which is listed next"
+                copy.record("unreachable-block", end, (), message)
                 set_target(end, heads[0].label)
 
 
 def _reach_merge_points(copy: WorkingCopy, graph: Graph) -> bool:
-    """Write out where branches without a target go, if nothing else leads there: Skyvern does not count them."""
+    """Link branches without a target to a merge point that nothing else reaches, and tell whether any was.
+
+    Skyvern counts a merge point as reached only if a written link leads there.
+    """
     count = len(copy.repairs)
     for block in graph.blocks if graph.scope.loop is None else ():
         merge = graph.target.get(block)
@@ -174,15 +172,14 @@ def _reach_merge_points(copy: WorkingCopy, graph: Graph) -> bool:
             between = graph.blocks[graph.position[block] + 1 : graph.position[merge]]
             for branch in block.branches if all(graph.incoming[other] for other in between) else ():
                 if copy.workflow.target(branch) is None:
-                    copy.record(
-                        "unreachable-block", branch, (NEXT,), f"linked {branch} to its merge point {quote(merge.label)}"
-                    )
+                    message = f"linked {branch} to its merge point {quote(merge.label)}"
+                    copy.record("unreachable-block", branch, (NEXT,), message)
                     set_target(branch, merge.label)
     return len(copy.repairs) > count
 
 
 def _groups(graph: Graph) -> list[list[Block]]:
-    """The list, cut wherever no link crosses."""
+    """Split the list of blocks at each place that no link crosses."""
     reach = list(range(len(graph.blocks)))
     for block in graph.blocks:
         for target in filter(None, map(graph.target.get, block.links)):
@@ -199,7 +196,7 @@ def _groups(graph: Graph) -> list[list[Block]]:
 
 
 def _only_end(copy: WorkingCopy, graph: Graph, group: list[Block]) -> Block | None:
-    """The block that every run through a group ends at, if there is one and its link is open."""
+    """Return the block at which every run through a group ends, if there is one and it has no link."""
     if any(
         block.branches and len(graph.successors(block)) < len(block.branches) and block not in graph.target
         for block in group
@@ -212,13 +209,10 @@ def _only_end(copy: WorkingCopy, graph: Graph, group: list[Block]) -> Block | No
 
 
 def repair_order(copy: WorkingCopy) -> None:
+    """Sort each list into run order if the block that runs last is not listed last."""
     for graph in copy.workflow.well_formed_graphs:
         if end := graph.misplaced_end:
             where = f" of {graph.scope.loop}" if graph.scope.loop else ""
-            copy.record(
-                "block-order",
-                end,
-                (),
-                f"listed the blocks{where} in the order in which they run, with {quote(end.label)} last",
-            )
+            message = f"listed the blocks{where} in the order in which they run, with {quote(end.label)} last"
+            copy.record("block-order", end, (), message)
             graph.sort_list()

@@ -1,4 +1,4 @@
-"""Repairs slips that keep a text from being read at all. A repair counts only if the whole text can then be read."""
+"""Repairs slips that keep a text from being parsed. A repair counts only if the whole text can then be parsed."""
 
 import json
 import re
@@ -14,8 +14,9 @@ from ..wording import escaped
 from .working_copy import PendingRepair
 
 Change = tuple[EditedText, list[PendingRepair]]
+"""One edit of the text, with the repairs that it makes."""
 _Replacement = tuple[int, int, str, str]
-"""Start, end, new text, and what to report."""
+"""A replacement is its start, its end, the new text, and the message to report, which may be empty."""
 
 _FENCE = re.compile(r"^( *+)(?:`{3,}+|~{3,}+) ?[\w-]*[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -35,6 +36,7 @@ _FIELD_INSIDE = re.compile(r"(?:^|\s)(?:[a-z]+(?:_[a-z]+)+|label): ")
 
 
 def repair(text: str, limits: Limits) -> tuple[Source, list[Change]] | None:
+    """Return the parsed text and the changes that made it parse, or None if no safe changes do."""
     # Each line is tried by itself, which is not worth it for a text that cannot be a workflow.
     if "blocks" not in text or text.count("\n") > 20 * limits.max_blocks:
         return None
@@ -52,6 +54,7 @@ def repair(text: str, limits: Limits) -> tuple[Source, list[Change]] | None:
 def _read_repaired(
     bom: str, text: str, limits: Limits, repairers: list[Callable[[str], Iterator[_Replacement]]]
 ) -> tuple[Source, list[Change]] | None:
+    """Apply one repairer after another until the text parses. Returns None unless it then is a workflow."""
     changes: list[Change] = []
     for repairer in repairers:
         found = list(repairer(text))
@@ -80,7 +83,7 @@ def _read(bom: str, text: str, replacements: list[_Replacement], limits: Limits)
 
 
 def repair_json(source: Source) -> tuple[Source, list[Change]]:
-    """Write JSON so that it means the same as YAML."""
+    """Rewrite the parts of a JSON text that a YAML parser would refuse or misread."""
     slips = json_yaml_conflicts(source)
     if not slips:
         return source, []
@@ -97,7 +100,7 @@ def repair_json(source: Source) -> tuple[Source, list[Change]]:
 
 
 def without_fences(text: str) -> str:
-    """The text with its Markdown wrapping blanked, so that any other fault is found at its own line."""
+    """Replace a text's Markdown wrapping by spaces, so that any other fault is found at its own line."""
     body = text.removeprefix(BOM)
     blanks = [(start, end, re.sub(r"[^\r\n]", " ", body[start:end])) for start, end, _, _ in _fences(body)]
     return replace_spans(body, blanks) if blanks else text
@@ -129,7 +132,7 @@ def _empty_documents(text: str) -> Iterator[_Replacement]:
 
 
 def _no_break_spaces(text: str) -> Iterator[_Replacement]:
-    """Text that is copied from a web page often has these in its indentation, and after dashes and colons."""
+    """Replace the no-break spaces that text from a web page often has in its indentation and after its keys."""
     message = "replaced each no-break space in the indentation, or after a key, with a space"
     for start in re.finditer(r"^(?>(?:-?[ \xa0])*)(?:\w+:\xa0)?", text, re.MULTILINE) if "\xa0" in text else ():
         if "\xa0" in start[0]:
@@ -138,6 +141,8 @@ def _no_break_spaces(text: str) -> Iterator[_Replacement]:
 
 
 def _tabs(width: int) -> Callable[[str], Iterator[_Replacement]]:
+    """Return a repairer that replaces tabs by spaces, with tab stops `width` columns apart."""
+
     def repairer(text: str) -> Iterator[_Replacement]:
         message = "replaced each tab in the indentation, or around a value, with spaces"
         # Within a block scalar, tabs past the scalar's own indentation are a part of its text.
@@ -171,12 +176,12 @@ def _entry(line: str) -> re.Match[str]:
 
 
 def _column(entry: re.Match[str]) -> int:
-    """Lines that are indented further than this continue the entry's value."""
+    """Return the column of an entry. Lines that are indented further continue its value."""
     return len(entry["margin"]) if entry["key"] else len(entry["margin"].rstrip()) - 1
 
 
 def _values(text: str) -> Iterator[_Replacement]:
-    """Quote each value that cannot be read as it stands."""
+    """Put quotes around each value that cannot be parsed as it stands."""
     lines = list(_LINE.finditer(text))
     index = 0
     while index < len(lines):
@@ -227,7 +232,7 @@ def _is_readable(value: str) -> bool:
 
 
 def _meant_text(written: str) -> tuple[str, str] | None:
-    """The part of an unreadable value that is not a comment, and the text that it was meant to be."""
+    """Return an unparsable value without its comment, and the text that was meant, or None if that is unclear."""
     lines = [line.strip() for line in written.split("\n")]
     # A line that looks like a field of its own is more likely indented wrongly than a part of the text.
     if any(not line or re.match(r"- |[a-z_]+:(?:\s|$)", line) for line in lines[1:]):
@@ -246,7 +251,7 @@ def _meant_text(written: str) -> tuple[str, str] | None:
 
 
 def _meant_inside(quote: str, text: str) -> str | None:
-    """What stands between quotes. None if some of its backslashes may be escapes while others cannot be."""
+    """Return the text that was meant between quotes, or None if only some of its backslashes can be escapes."""
     text = ESCAPE.sub(_plain_escape, text)
     if quote == "'" or "\\" not in text:
         return text
@@ -259,5 +264,5 @@ def _meant_inside(quote: str, text: str) -> str | None:
 
 
 def _plain_escape(escape: re.Match[str]) -> str:
-    """Python and JSON have these escapes, and YAML has not."""
+    """Write out an escape that Python or JSON has and YAML lacks."""
     return str(json.loads(f'"{escape[0]}"')) if escape["pair"] else "'" if escape[0] == "\\'" else escape[0]

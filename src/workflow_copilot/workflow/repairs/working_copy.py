@@ -1,4 +1,4 @@
-"""The copy of a workflow that repair steps change, and their record of what they did."""
+"""Holds the copy of a workflow that the repair steps change, and their record of what they did."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from ..wording import Path
 
 @dataclass(frozen=True)
 class PendingRepair:
-    """A repair at its offset in the text that is being repaired. `Repair` has its line in the text that was sent."""
+    """A repair with its offset in the text at that stage. It becomes a `Repair` once that is mapped to a line."""
 
     rule: str
     message: str
@@ -25,27 +25,26 @@ class PendingRepair:
 
 
 class WorkingCopy:
+    """An editable copy of a workflow's data. A step changes `root`, and calls `record` or `guess` for each change."""
+
     def __init__(self, source: Source, form: Form, whole: bool) -> None:
         self.source, self.form, self.whole = source, form, whole
         self.root: dict[Any, Any] = editable_copy(source.root)
         if form is Form.EXPORT:
             unconvert(Workflow(source, self.root))
         self.workflow = Analysis(source, self.root)
-        """A view of the draft as it was when the running step began."""
+        """This is a view of the data as it was when the running step began."""
         self.repairs: list[PendingRepair] = []
         self.guessing = False
-        """Once a guess is made, whatever follows may rest on it and is a guess too."""
+        """This is set by the first guess. Whatever follows may rest on that guess, and so is a guess too."""
 
     def run(self, step: Callable[["WorkingCopy"], None]) -> bool:
-        """Whether the step changed anything."""
+        """Run a step, and tell whether it changed anything."""
         count = len(self.repairs)
         step(self)
-        if len(self.repairs) > count:
-            self.refresh()
-        return len(self.repairs) > count
-
-    def refresh(self) -> None:
-        self.workflow = Analysis(self.source, self.root)
+        if changed := len(self.repairs) > count:
+            self.workflow = Analysis(self.source, self.root)
+        return changed
 
     def record(self, rule: str, part: Part, steps: Path, message: str) -> None:
         offset, _ = offsets_of(self.source, Finding(part, steps, message))
@@ -56,7 +55,7 @@ class WorkingCopy:
         self.record(rule, part, steps, message)
 
     def finish(self) -> list[PendingRepair]:
-        """The repairs, once the draft has been given the form that it is to be written in."""
+        """Turn the data into a whole workflow if it is to be written as one, and return all the repairs."""
         # An export was repaired as what it was before conversion, so that is how it is written.
         if self.form is Form.EXPORT and (self.repairs or self.whole):
             message = "turned the export into a workflow that Skyvern's create API takes"
