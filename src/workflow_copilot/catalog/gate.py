@@ -117,16 +117,10 @@ class Gate:
         report = await self._replay(workflow)
         if not reports.is_empty(report):
             self.found.replay.CopyFrom(report)
-        request, summary = self.request, f"Its replay: {report.summary}"
-        failing = [one for one in report.cases if request.refuse_broken or not (one.needs_browser or one.stopped)]
-        if lines := reports.case_lines(failing):
-            self._refuse(RefusalKind.REFUSAL_KIND_FAILING_CASE, f"Its cases do not all pass. {lines[0]}")
-        if reports.breaks_a_run(report) or (request.refuse_broken and report.broken_count):
-            self._refuse(RefusalKind.REFUSAL_KIND_BROKEN_RUN, f"It breaks a run that completed. {summary}")
-        if report.stopped_early:
-            self._refuse(RefusalKind.REFUSAL_KIND_REPLAY_STOPPED, f"It could not be tried to the end. {summary}")
-        if request.strict and reports.does_less(report):
-            self._refuse(RefusalKind.REFUSAL_KIND_DOES_LESS, f"A run that completed would do less. {summary}")
+        for kind, message in reports.refusals(
+            report, strict=self.request.strict, refuse_broken=self.request.refuse_broken
+        ):
+            self._refuse(kind, message)
 
     def close(self, workflow: Workflow) -> None:
         """Raises if the text is refused. A dry run gets its refusals in `found`."""

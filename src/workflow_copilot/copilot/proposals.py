@@ -255,9 +255,7 @@ async def _review(
         HoldReason.HOLD_REASON_GUESSED_REPAIR: any(repair.guessed for repair in proposal.repairs),
         HoldReason.HOLD_REASON_RISK: bool(proposal.risks),
         HoldReason.HOLD_REASON_TEST_FAILED: bool(proposal.test_failure),
-        HoldReason.HOLD_REASON_BREAKS_PAST_RUNS: report.breaks_something(replay),
-        HoldReason.HOLD_REASON_DOES_LESS: report.does_less(replay),
-        HoldReason.HOLD_REASON_REPLAY_STOPPED: replay.stopped_early,
+        **dict.fromkeys(report.hold_reasons(replay), True),
         HoldReason.HOLD_REASON_UNTRIED_PAGE_CODE: bool(page_code),
         HoldReason.HOLD_REASON_NO_EVIDENCE: bool(proposal.incident_id) and not (replay.fixed_count or has_passed),
     }
@@ -271,13 +269,7 @@ def _is_worse(merged: Proposal, shown: Proposal) -> bool:
 
 
 def _harms(proposal: Proposal) -> set[object]:
-    replay = proposal.replay
-    return {
-        *((run.run_id, run.verdict) for run in replay.runs if report.is_harmed(run)),
-        *(case.name for case in replay.cases if report.is_broken_case(case)),
-        *((risk.kind, risk.host) for risk in proposal.risks),
-        *([HoldReason.HOLD_REASON_REPLAY_STOPPED] if replay.stopped_early else []),
-    }
+    return {*report.harms(proposal.replay), *((risk.kind, risk.host) for risk in proposal.risks)}
 
 
 async def _blocks_that_ran(resources: Resources, organization: str, run_id: str) -> set[str]:

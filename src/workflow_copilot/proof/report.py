@@ -5,23 +5,26 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1.cases_pb2 import CaseResult, CaseVerdict
+from workflow_copilot.v1.proposal_pb2 import HoldReason
 from workflow_copilot.v1.replay_pb2 import ReplayReport, ReplayVerdict, RunReplay
+from workflow_copilot.v1.workflow_pb2 import RefusalKind
 
 SAME, CHANGED = ReplayVerdict.REPLAY_VERDICT_SAME, ReplayVerdict.REPLAY_VERDICT_CHANGED
 FIXED, BROKEN = ReplayVerdict.REPLAY_VERDICT_FIXED, ReplayVerdict.REPLAY_VERDICT_BROKEN
 UNKNOWN = ReplayVerdict.REPLAY_VERDICT_UNKNOWN
+PASSED = CaseVerdict.CASE_VERDICT_PASSED
 
+MAX_CASES = 200
+MAX_CASES_WITH_REASONS = 20
 MAX_RUN_LINES = 8
+MAX_CASE_LINES = 5
+LINE_CHARS = 1200
 
+_BREAKS, _DOES_LESS = HoldReason.HOLD_REASON_BREAKS_PAST_RUNS, HoldReason.HOLD_REASON_DOES_LESS
+_STOPPED = HoldReason.HOLD_REASON_REPLAY_STOPPED
 _WORST_FIRST = [BROKEN, CHANGED, UNKNOWN, FIXED, SAME]
 _NAMED_BLOCKS = 3
 _NAMED_ASSUMPTIONS = 3
-
-PASSED = CaseVerdict.CASE_VERDICT_PASSED
-MAX_CASES = 200
-MAX_CASES_WITH_REASONS = 20
-MAX_CASE_LINES = 5
-LINE_CHARS = 1200
 
 
 def make_report(
@@ -29,7 +32,7 @@ def make_report(
 ) -> ReplayReport:
     counts = Counter(run.verdict for run in runs)
     report = ReplayReport(
-        runs=sorted(runs, key=lambda run: (not is_harmed(run), _WORST_FIRST.index(run.verdict), not run.does_less)),
+        runs=sorted(runs, key=lambda run: (not _is_harmed(run), _WORST_FIRST.index(run.verdict), not run.does_less)),
         same_count=counts[SAME],
         changed_count=counts[CHANGED],
         does_less_count=sum(run.does_less for run in runs),
@@ -56,28 +59,66 @@ def is_empty(report: ReplayReport) -> bool:
     return not report.stored_run_count and not report.cases
 
 
-def is_harmed(run: RunReplay) -> bool:
+def bounded_cases(found: list[CaseResult]) -> list[CaseResult]:
+    for result in found[MAX_CASES_WITH_REASONS:MAX_CASES]:
+        result.ClearField("reasons")
+    return found[:MAX_CASES]
+
+
+# What holds back a proposal or refuses a release
+
+
+def harms(report: ReplayReport) -> set[tuple[HoldReason.ValueType, str]]:
+    """Find all that counts against the text: each as a reason to hold it back, with the run or case that shows it.
+
+    A run or a case counts only if the base text does not harm it too, so one deliberate break does not block every
+    later change. An UNKNOWN or merely CHANGED run never counts.
+    """
+    found = {(_DOES_LESS if run.does_less else _BREAKS, f"run {run.run_id}") for run in report.runs if _is_harmed(run)}
+    found |= {(_BREAKS, f"case {case.name}") for case in report.cases if is_broken_case(case)}
+    return found | {(_STOPPED, "")} if report.stopped_early else found
+
+
+def hold_reasons(report: ReplayReport) -> list[HoldReason.ValueType]:
+    """List the reasons in a report not to accept its proposal automatically, the worst first."""
+    found = {reason for reason, _ in harms(report)}
+    return [reason for reason in (_BREAKS, _DOES_LESS, _STOPPED) if reason in found]
+
+
+def refusals(report: ReplayReport, *, strict: bool, refuse_broken: bool) -> Iterator[tuple[RefusalKind.ValueType, str]]:
+    """Yield the reasons in a report not to send its text to Skyvern, each with a message.
+
+    These differ from `hold_reasons` in two ways. A case refuses a release even if it failed before, unless it only
+    lacks a browser. A run that does less refuses one only if `strict`. With `refuse_broken`, every BROKEN run and every
+    case that does not pass refuses it.
+    """
+    summary, harmed = f"Its replay: {report.summary}", list(filter(_is_harmed, report.runs))
+    if lines := case_lines(case for case in report.cases if refuse_broken or not (case.needs_browser or case.stopped)):
+        yield RefusalKind.REFUSAL_KIND_FAILING_CASE, f"Its cases do not all pass. {lines[0]}"
+    if any(run.verdict == BROKEN for run in harmed) or (refuse_broken and report.broken_count):
+        yield RefusalKind.REFUSAL_KIND_BROKEN_RUN, f"It breaks a run that completed. {summary}"
+    if report.stopped_early:
+        yield RefusalKind.REFUSAL_KIND_REPLAY_STOPPED, f"It could not be tried to the end. {summary}"
+    if strict and any(run.does_less for run in harmed):
+        yield RefusalKind.REFUSAL_KIND_DOES_LESS, f"A run that completed would do less. {summary}"
+
+
+def _is_harmed(run: RunReplay) -> bool:
     """Whether the text breaks the run or makes it do less, where its base text did not."""
     return (run.verdict == BROKEN or run.does_less) and not run.already_broken
 
 
-def breaks_a_run(report: ReplayReport) -> bool:
-    return any(is_harmed(run) and run.verdict == BROKEN for run in report.runs)
+def is_broken_case(result: CaseResult) -> bool:
+    """It does not pass, and that is the changed text's doing."""
+    return result.verdict != PASSED and (result.passed_before or result.added)
 
 
-def breaks_something(report: ReplayReport) -> bool:
-    """Whether the text breaks a run or a case that its base text did not."""
-    return breaks_a_run(report) or any(map(is_broken_case, report.cases))
-
-
-def does_less(report: ReplayReport) -> bool:
-    """Whether a good run would do less with the text than with its base text."""
-    return any(is_harmed(run) and run.does_less for run in report.runs)
+# The report in words
 
 
 def what_it_broke(report: ReplayReport) -> list[str]:
     """Lines on what a draft breaks or leaves undone that its base text did not."""
-    return _run_lines(filter(is_harmed, report.runs)) + case_lines(filter(is_broken_case, report.cases))
+    return _run_lines(filter(_is_harmed, report.runs)) + case_lines(filter(is_broken_case, report.cases))
 
 
 def details(report: ReplayReport) -> list[str]:
@@ -137,12 +178,7 @@ def _run_lines(runs: Iterable[RunReplay]) -> list[str]:
     for run in runs:
         place = (run.block_label, run.failed_block_label) if run.block_label else run.reason
         groups.setdefault((run.verdict, run.does_less, run.already_broken, place, *run.assumptions), []).append(run)
-    lines = [_run_line(group[0], len(group) - 1) for group in groups.values()]
-    return (
-        lines
-        if len(lines) <= MAX_RUN_LINES
-        else [*lines[:MAX_RUN_LINES], f"... and {len(lines) - MAX_RUN_LINES:,} more"]
-    )
+    return _first_lines([_run_line(group[0], len(group) - 1) for group in groups.values()], MAX_RUN_LINES)
 
 
 def _run_line(run: RunReplay, others: int) -> str:
@@ -150,17 +186,6 @@ def _run_line(run: RunReplay, others: int) -> str:
     which = run.run_id + (f" and {others:,} more" if others else "") + (f", line {run.line}" if run.line else "")
     old = "That was so before this change too." if run.already_broken else ""
     return " ".join(filter(None, [f"{verdict} {which}:", run.difference, run.reason, *run.assumptions, old]))
-
-
-def bounded_cases(found: list[CaseResult]) -> list[CaseResult]:
-    for result in found[MAX_CASES_WITH_REASONS:MAX_CASES]:
-        result.ClearField("reasons")
-    return found[:MAX_CASES]
-
-
-def is_broken_case(result: CaseResult) -> bool:
-    """It does not pass, and that is the changed text's doing."""
-    return result.verdict != PASSED and (result.passed_before or result.added)
 
 
 def _failing_case_clauses(found: Sequence[CaseResult]) -> Iterator[str]:
@@ -190,15 +215,14 @@ def _count(found: Sequence[CaseResult], *, passes: bool, passed_before: bool = F
 
 def case_lines(found: Iterable[CaseResult]) -> list[str]:
     """One for each case that does not pass."""
-    listed = [_case_line(result) for result in found if result.verdict != PASSED]
-    return (
-        listed
-        if len(listed) <= MAX_CASE_LINES
-        else [*listed[:MAX_CASE_LINES], f"... and {len(listed) - MAX_CASE_LINES:,} more"]
-    )
+    return _first_lines([_case_line(result) for result in found if result.verdict != PASSED], MAX_CASE_LINES)
 
 
 def _case_line(result: CaseResult) -> str:
     verdict = CaseVerdict.Name(result.verdict).removeprefix("CASE_VERDICT_")
     which = f' {"new " * result.added}case "{result.name}"' if result.name else ""
     return one_line(" ".join([f"{verdict}{which}:", *result.reasons]), LINE_CHARS)
+
+
+def _first_lines(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most else [*lines[:most], f"... and {len(lines) - most:,} more"]

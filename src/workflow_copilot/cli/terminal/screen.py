@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console
 from rich.text import Text
 
-from workflow_copilot.proof.report import breaks_something, details, does_less
+from workflow_copilot.proof.report import details, hold_reasons
 from workflow_copilot.text import one_line, plural, printable
 from workflow_copilot.v1.diagnostic_pb2 import Diagnostic, Severity
 from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal, Verification
@@ -111,7 +111,7 @@ class Screen:
             self.out.print(Text("\n").join(_diff_lines(diff, name)))
 
     def _replay(self, report: ReplayReport) -> None:
-        self.note(f"Replay: {report.summary}.", "bold red" if breaks_something(report) or does_less(report) else "bold")
+        self.note(f"Replay: {report.summary}.", "bold red" if hold_reasons(report) else "bold")
         for line in details(report):
             self.note(f"  {line}")
 
