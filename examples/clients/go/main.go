@@ -109,7 +109,7 @@ func accept(ctx context.Context, client pb.CopilotServiceClient, proposal *pb.Pr
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	accepted, err := client.AcceptProposal(ctx, &pb.AcceptProposalRequest{ProposalId: proposal.ProposalId})
-	if reason(err) == "STALE_VERSION" {
+	if why := reason(err); why == "STALE_VERSION" || why == "STALE_CASES" {
 		fmt.Println("The workflow has changed meanwhile: merging.")
 		accepted, err = client.AcceptProposal(ctx, &pb.AcceptProposalRequest{ProposalId: proposal.ProposalId, Merge: true})
 	}

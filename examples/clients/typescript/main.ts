@@ -76,7 +76,7 @@ async function converse(message: string, workflowYaml: string): Promise<TurnComp
 async function accept({ proposalId }: Proposal): Promise<void> {
   const options = { signal: AbortSignal.timeout(30_000) };
   const { workflow } = await client.acceptProposal({ proposalId }, options).catch((error: unknown) => {
-    if (reason(error) !== "STALE_VERSION") throw error;
+    if (reason(error) !== "STALE_VERSION" && reason(error) !== "STALE_CASES") throw error;
     console.log("The workflow has changed meanwhile: merging.");
     return client.acceptProposal({ proposalId, merge: true }, options);
   });

@@ -95,7 +95,7 @@ export class Conversation {
         await copilot.acceptProposal({ proposalId, merge: this.stale.value === proposalId });
       } catch (error) {
         // After a merge that replays worse, the proposal is the merged text, and a plain accept takes it.
-        this.stale.value = reason(error) === "STALE_VERSION" ? proposalId : "";
+        this.stale.value = reason(error) === "STALE_VERSION" || reason(error) === "STALE_CASES" ? proposalId : "";
         if (!this.stale.value) throw error;
       }
     });

@@ -191,8 +191,8 @@ async def _judged_again(resources: Resources, caller: Caller, shown: Proposal, *
     try:
         cases = await WorkflowCases(resources, caller.org, workflow_id).rebase(base, text, change.added_yaml)
     except CaseError as error:
-        clash = caller.org, workflow_id, change.base_revision, error.message
-        raise await resources.database.read(stored_cases.moved_on, *clash) from None
+        revision = await resources.database.read(stored_cases.revision_of, caller.org, workflow_id)
+        raise stored_cases.stale_cases_error(workflow_id, change.base_revision, revision, error.message) from None
     replay = await replay_runs(
         resources, caller.org, workflow_id, text, base, rebased=cases, incident_id=shown.incident_id
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.store import workflows
 from workflow_copilot.store.database import Tx
+from workflow_copilot.v1.errors_pb2 import ErrorReason
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ async def put(tx: Tx, organization: str, workflow_id: str, base_revision: int, y
     version = await workflows.latest_version(tx, organization, workflow_id, lock=True)
     latest = await revision_of(tx, organization, workflow_id)
     if latest != base_revision:
-        raise await moved_on(tx, organization, workflow_id, base_revision)
+        raise stale_cases_error(workflow_id, base_revision, latest)
     await tx.run(
         """INSERT INTO workflow_cases (workflow_id, organization, revision, workflow_version, yaml)
            VALUES ($1, $2, $3, $4, $5)
@@ -55,12 +56,9 @@ async def set_file_yaml(tx: Tx, workflow_id: str, file_yaml: str) -> None:
     await tx.run("UPDATE workflow_cases SET file_yaml = $2 WHERE workflow_id = $1", workflow_id, file_yaml.encode())
 
 
-async def moved_on(tx: Tx, organization: str, workflow_id: str, base: int, merge_problem: str = "") -> ServiceError:
-    """With the reasons of a workflow that has moved on, so that a client which knows no cases still offers a merge."""
-    version = await workflows.latest_version(tx, organization, workflow_id)
-    latest = await revision_of(tx, organization, workflow_id)
-    error = workflows.stale_version_error(workflow_id, version, version, merge_problem)
+def stale_cases_error(workflow_id: str, base: int, latest: int, merge_problem: str = "") -> ServiceError:
+    """Make the error for a change to the cases that was made from an earlier revision than the latest."""
+    reason = ErrorReason.ERROR_REASON_MERGE_CONFLICT if merge_problem else ErrorReason.ERROR_REASON_STALE_CASES
     message = f"The cases of workflow {workflow_id!r} are at revision {latest}, but this was made from revision {base}"
     message += f", and {merge_problem}" if merge_problem else ""
-    revisions = {"base_revision": str(base), "latest_revision": str(latest)}
-    return ServiceError(error.reason, message, retry_after=None, **error.metadata, **revisions)
+    return ServiceError(reason, message, workflow_id=workflow_id, base_revision=base, latest_revision=latest)

@@ -242,7 +242,7 @@ class UpdateCasesRequest(_message.Message):
     """The whole text of a cases file, of at most 512 KiB. Required, unless allow_empty is set."""
     base_revision: _builtins.int
     """The revision that the text was edited from; 0 for the first write. If it is not the latest, the call is ABORTED
-    with STALE_VERSION, whose metadata then also has base_revision and latest_revision.
+    with STALE_CASES.
     """
     allow_empty: _builtins.bool
     """Confirms that an empty yaml is intended. It erases the cases."""

@@ -61,10 +61,15 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_MERGE_CONFLICT: _ErrorReason.ValueType  # 22
     """ABORTED: the workflow has a newer version, and merging with it conflicted, added an error, or made the proposal
     worse than it was shown to be. Metadata as for STALE_VERSION. In the last case it also has proposal_id, and the
-    proposal holds the merged text.
+    proposal holds the merged text. If the proposal's new cases conflict with the saved ones, metadata is as for
+    STALE_CASES.
     """
     ERROR_REASON_STALE_SEQUENCE: _ErrorReason.ValueType  # 23
     """ABORTED: that pause or error was answered already. Metadata: turn_id, expected_sequence."""
+    ERROR_REASON_STALE_CASES: _ErrorReason.ValueType  # 24
+    """ABORTED: the workflow's cases have a newer revision than the one that the request or the proposal was made from.
+    Metadata: workflow_id, base_revision, latest_revision.
+    """
     ERROR_REASON_TURN_IN_PROGRESS: _ErrorReason.ValueType  # 30
     """FAILED_PRECONDITION: the chat has a running or paused turn. Metadata: turn_id, state."""
     ERROR_REASON_TURN_NOT_PAUSED: _ErrorReason.ValueType  # 31
@@ -193,10 +198,15 @@ latest_version.
 ERROR_REASON_MERGE_CONFLICT: ErrorReason.ValueType  # 22
 """ABORTED: the workflow has a newer version, and merging with it conflicted, added an error, or made the proposal
 worse than it was shown to be. Metadata as for STALE_VERSION. In the last case it also has proposal_id, and the
-proposal holds the merged text.
+proposal holds the merged text. If the proposal's new cases conflict with the saved ones, metadata is as for
+STALE_CASES.
 """
 ERROR_REASON_STALE_SEQUENCE: ErrorReason.ValueType  # 23
 """ABORTED: that pause or error was answered already. Metadata: turn_id, expected_sequence."""
+ERROR_REASON_STALE_CASES: ErrorReason.ValueType  # 24
+"""ABORTED: the workflow's cases have a newer revision than the one that the request or the proposal was made from.
+Metadata: workflow_id, base_revision, latest_revision.
+"""
 ERROR_REASON_TURN_IN_PROGRESS: ErrorReason.ValueType  # 30
 """FAILED_PRECONDITION: the chat has a running or paused turn. Metadata: turn_id, state."""
 ERROR_REASON_TURN_NOT_PAUSED: ErrorReason.ValueType  # 31

@@ -49,8 +49,9 @@ async def orders(service):
 
 
 async def test_a_write_names_its_base_and_shows_mistakes_and_the_cases_go_with_the_workflow(service, orders):
-    with refused("ABORTED", "STALE_VERSION"):
+    with refused("ABORTED", "STALE_CASES") as stale:
         await save(service, orders)
+    assert dict(stale.metadata) == {"workflow_id": orders, "base_revision": "0", "latest_revision": "1"}
     with refused("INVALID_ARGUMENT", "INVALID_FIELD"):
         await save(service, orders, "", base_revision=1)
     with refused("INVALID_ARGUMENT", "LIMIT_EXCEEDED"):
@@ -164,7 +165,7 @@ async def test_a_new_case_that_does_not_pass_is_held(service, model, orders):
 async def test_accepting_never_overwrites_newer_cases(service, model, orders):
     proposal = await proposal_of(service, model, RENAME, call("offer_cases", cases=[DOWN]), DONE, workflow_id=orders)
     await save(service, orders, CASES + "# Edited meanwhile.\n", base_revision=1)
-    with refused("ABORTED", "STALE_VERSION"):
+    with refused("ABORTED", "STALE_CASES"):
         await accept(service, proposal)
     assert (await stored(service, orders)).yaml == ORDERS
     await save(service, orders, CASES + "  - {name: the shop is down}\n", base_revision=2)
