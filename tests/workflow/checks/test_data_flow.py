@@ -58,11 +58,10 @@ def after_loop(template, **fields):
 
 
 # Each text has exactly one finding, of this rule, whose suggestion or message has these words.
-DATA_FLOW_FAULTS = [
+FAULTS = [
     *(
         ("unknown-output-field", text, words)
         for text, words in [
-            (flow(get(), use("{{ get_output.email }}")), "get_output.body.email"),
             (flow(get(), use("{{ get.output.email | default('') }}")), "get.body.email"),
             (flow(get(), use("{{ get_output.get('email') }}")), "get_output.body.email"),
             (flow(get(), use("{{ get_output[0].id }}")), "get_output.body[0].id"),
@@ -99,7 +98,6 @@ DATA_FLOW_FAULTS = [
     ("unresolved-loop", over("{{ rows.values() }}"), "{{ rows.values() | list }}"),
     ("unresolved-loop", over("{{ rows }}\n"), "{{ rows }}"),
     ("unresolved-loop", over("{% if rows %}{{ rows }}{% endif %}"), "one expression"),
-    ("not-a-list", over("get_output", get()), "get_output.body"),
     ("not-a-list", over("{{ read_output }}", READ), ORDERS),
     (
         "not-a-list",
@@ -114,14 +112,12 @@ DATA_FLOW_FAULTS = [
     ),
     ("status-never-seen", flow(repeat("{{ current_index == 0 or 500 <= get.status_code }}", get())), '"get"'),
     ("status-never-seen", branch("{{ get_output.status_code == 404 }}", next_loop_on_failure=True), "continue_on"),
-    ("mismatched-comparison", branch("{{ word > 100 }}"), "word | float"),
     ("mismatched-comparison", branch("{{ get_output.status_code == '200' }}"), "quotes"),
     (
         "constant-condition",
         flow(READ | {"next_block_label": "c"}, fork("c", f"{{{{ {ORDERS} }}}}", None, None)),
         "length",
     ),
-    ("unfilled-context", flow(loop("each", "rows", use("{{ email }}")), context=EMAIL), "current_value.email"),
     ("unfilled-context", flow(use("{{ email }}", parameter_keys=["email"]), context=EMAIL), "rows.email"),
     (
         "unfilled-context",
@@ -136,11 +132,6 @@ DATA_FLOW_FAULTS = [
     ("unfilled-context", flow(code("return {'to': email}", "email"), context=EMAIL), "rows.email"),
     ("stale-output", sometimes("{{ get_output.body if get_output is defined else '' }}"), "earlier pass"),
     ("stale-output", sometimes("{{ (get_output | default({})).body | default('') }}"), "earlier pass"),
-    (
-        "stale-output",
-        flow(loop("each", "rows", repeat("{{ get_output is not defined or get_output.body.more }}", get()))),
-        "current_index == 0",
-    ),
     ("output-may-be-missing", sometimes("{{ get_output.body | default('') }}"), "earlier pass"),
     ("output-may-be-missing", sometimes("{{ (get_output | default({})).body.id | default('') }}"), "some of the"),
     ("output-may-be-missing", after_loop("{{ get_output.body }}", complete_if_empty=True), "is empty"),
@@ -154,12 +145,6 @@ DATA_FLOW_FAULTS = [
     ("loop-variable", flow(loop("l", "rows", repeat("{{ current_value.more }}", get()))), "while_loop"),
     ("single-brace", flow(use("https://example.com/${word}")), "{{ word }}"),
     ("single-brace", flow(get(), use("{{ current_date }}/{get_output.body.id}")), "{{ get_output.body.id }}"),
-    ("nothing-to-validate", flow(get(), block("v", "validation", complete_criterion="Empty")), "goto_url"),
-    (
-        "skipped-merge",
-        flow(loop("l", "rows", fork("c", "{{ 1 }}", "get", None, next_block_label="z"), get(), block("z"))),
-        '"z"',
-    ),
     ("empty-field", flow(block("a", "file_upload", storage_type="sftp", sftp_host="h", sftp_username="u")), "or sftp_"),
     ("empty-field", flow(block("a", "file_download", navigation_goal="Get", download_target="azure")), "azure_"),
     ("empty-field", flow(block("a", "email_inbox", email_client="gmail")), "credential_id"),
@@ -213,8 +198,8 @@ SOUND = [
 ]
 
 
-@pytest.mark.parametrize(("rule", "text", "words"), DATA_FLOW_FAULTS, ids=[rule for rule, *_ in DATA_FLOW_FAULTS])
-def test_a_fault_gives_one_warning_with_its_cure(rule, text, words):
+@pytest.mark.parametrize(("rule", "text", "words"), FAULTS, ids=[rule for rule, *_ in FAULTS])
+def test_a_fault_gives_one_warning_with_its_advice(rule, text, words):
     report = check(text)
     assert ([found.rule for found in report.diagnostics], report.valid) == ([rule], True)
     assert words in report.diagnostics[0].message

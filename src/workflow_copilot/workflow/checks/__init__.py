@@ -1,1 +1,1 @@
-"""Reads a text as a workflow, and runs the rules over it."""
+"""This package reads a text as a workflow, and runs the rules over it."""

@@ -1,6 +1,7 @@
-"""Runs the rules over a text, and gives each finding its place.
+"""Runs the rules over a text, and turns their findings into diagnostics.
 
-What makes an error the same error in two versions of a text.
+A diagnostic has a position in the text, and a message from which secrets are redacted. An error also has an identity,
+by which it is recognised in another version of the text.
 """
 
 import re
@@ -20,18 +21,19 @@ from ..wording import format_path
 from .read import read_workflow
 from .rule import Rule
 from .rules import RULES
+from .rules.reading import workflow_form
 
-MOST_PER_RULE = 5000
+_MOST_PER_RULE = 5000
 _LETTER = re.compile(r"\w")
 
 Locate = Callable[[int], tuple[int, int]]
-"""From an offset to a line and column."""
+"""A function that turns an offset into a line and a column."""
 
 
 @dataclass(frozen=True)
 class Report:
     diagnostics: tuple[Diagnostic, ...]
-    """In the order of the text."""
+    """The diagnostics in the order of their positions."""
     title: str = ""
     form: Form = Form.WORKFLOW
 
@@ -45,7 +47,7 @@ class Report:
 
 
 def check(text: str, *, whole: bool = False, limits: Limits = DEFAULT_LIMITS) -> Report:
-    """Judge a text as it is written. With `whole`, a bare definition or an export is an error too."""
+    """Check a text without repairing it. With `whole`, being a bare definition or an export is an error too."""
     try:
         workflow = read_workflow(text, limits=limits)
     except SourceError as error:
@@ -54,12 +56,10 @@ def check(text: str, *, whole: bool = False, limits: Limits = DEFAULT_LIMITS) ->
 
 
 def diagnose(workflow: Analysis, *, whole: bool = False, locate: Locate | None = None) -> tuple[Diagnostic, ...]:
+    """Run the rules over a workflow. `locate` gives positions, by default in the workflow's own text."""
     locate = locate or workflow.source.lines.position
-    found = [(rule.name, rule.severity, finding) for rule in RULES for finding in _findings(rule, workflow)]
-    if whole and workflow.form is not Form.WORKFLOW:
-        what = "an export" if workflow.form is Form.EXPORT else "a bare definition"
-        message = f"the text is {what}, which Skyvern's create API does not take; safe repair makes a workflow of it"
-        found.append(("workflow-form", Severity.ERROR, Finding(workflow.settings or workflow.definition, (), message)))
+    rules = (*RULES, workflow_form) if whole else RULES
+    found = [(rule.name, rule.severity, finding) for rule in rules for finding in _findings(rule, workflow)]
     redact = message_redactor(workflow) if found else str
     diagnostics: dict[Diagnostic, None] = {}
     for name, severity, finding in found:
@@ -75,34 +75,34 @@ def diagnose(workflow: Analysis, *, whole: bool = False, locate: Locate | None =
             redact(path),
             block.label if block else "",
             redact(finding.suggestion),
-            identity_of(name, finding, workflow.source) if severity is Severity.ERROR else None,
+            _identity(name, finding, workflow.source) if severity is Severity.ERROR else None,
         )
         diagnostics[diagnostic] = None
     return tuple(sorted(diagnostics, key=lambda diagnostic: (diagnostic.line, diagnostic.column)))
 
 
 def _findings(rule: Rule, workflow: Analysis) -> list[Finding]:
-    findings = list(islice(rule.find(workflow), MOST_PER_RULE))
-    if len(findings) == MOST_PER_RULE:
+    findings = list(islice(rule.find(workflow), _MOST_PER_RULE))
+    if len(findings) == _MOST_PER_RULE:
         findings[-1] = findings[-1]._replace(
-            message=f"{findings[-1].message}; further ones of this rule are not listed"
+            message=f"{findings[-1].message}; further findings of this rule are not listed"
         )
     return findings
 
 
 def message_redactor(workflow: Analysis) -> Callable[[str], str]:
-    """A function that takes the workflow's secrets out of a message."""
+    """Return a function that redacts the workflow's secrets from a message."""
     names = {*workflow.by_key, *workflow.by_label}
     # A password such as "password" or "admin" is also a word that messages use.
     values = workflow.secrets.redactor.values - names
-    # One with braces is also read as a template, whose syntax error quotes a single word of it.
+    # A secret with braces is also read as a template, whose syntax error may quote a single word of it.
     words = {word for value in values if "{" in value for word in re.findall(r"[A-Za-z]\w{5,}", value)} - names
     redactor = Redactor(value for value in values | words if not (value.isalpha() and len(value) < 9))
     return lambda message: message and redactor.redact(message, "***")
 
 
 def offsets_of(source: Source, finding: Finding) -> tuple[int, int]:
-    """The range of a finding: its value, or as near as the text comes to that."""
+    """Return the start and end of a finding in the text: of its value, or else of the nearest thing that is written."""
     if finding.offsets:
         return finding.offsets
     value: Any = finding.part.data
@@ -129,7 +129,7 @@ def offsets_of(source: Source, finding: Finding) -> tuple[int, int]:
 
 
 def _find_word(text: str, word: str, start: int, end: int) -> int:
-    """Compiling a pattern for each word would cost more than the rest of a finding."""
+    """Return the offset of a whole word, or -1. Compiling a pattern for each word would be too slow."""
     at = text.find(word, start, end)
     while at >= 0 and (_LETTER.match(text, max(0, at - 1), at) or _LETTER.match(text, at + len(word), end)):
         at = text.find(word, at + 1, end)
@@ -142,24 +142,25 @@ _ABOUT_THE_BLOCK = frozenset(["block-order", "unreachable-block"])
 _ABOUT_THE_WHOLE_VALUE = frozenset(["python-syntax", "template-syntax"])
 
 
-def identity_of(rule: str, finding: Finding, source: Source) -> Identity:
+def _identity(rule: str, finding: Finding, source: Source) -> Identity:
     part = finding.part
     owner = part.key if isinstance(part, Parameter) else part.block.label if part.block else ""
     return Identity(owner, fingerprint(_subject(rule, finding, source)))
 
 
 def _subject(rule: str, finding: Finding, source: Source) -> str:
+    """Return the text that is at fault. An error whose subject changes counts as a new one."""
     if rule in _ABOUT_THE_WHOLE_VALUE:
         return _value(finding)
     if rule in _ABOUT_THE_BLOCK or finding.at_key:
-        return ""  # The path says it all.
+        return ""  # The path alone identifies these.
     if finding.offsets:
         return source.text[slice(*finding.offsets)]
     return finding.needle or _value(finding)
 
 
 def _value(finding: Finding) -> str:
-    """A list or mapping is at fault for being one, whatever it holds."""
+    """Describe the value at fault. A list or mapping is at fault for its kind, so its content is left out."""
     value: Any = finding.part.data
     for step in finding.steps:
         try:

@@ -1,22 +1,24 @@
-"""Reads a text as a workflow, whatever its errors."""
+"""Reads a text as a workflow, even one that the rules would find errors in."""
 
 from ..document.source import Source, SourceError
 from ..document.tree import editable_copy
 from ..limits import DEFAULT_LIMITS, DEPTH_CEILING, Limits
 from ..model.analysis import Analysis
+from ..model.loops import REFERENCE, reference_expression
 from ..model.parts import Form, Workflow
 from ..stored_form.from_stored import form_of, unconvert
 
 # Callers have held the text to the operator's own limits, which may be above the defaults.
-_ROOMY = Limits(max_bytes=1 << 26, max_blocks=1_000_000, max_depth=DEPTH_CEILING, max_nodes=2_000_000)
+_HIGHEST_LIMITS = Limits(max_bytes=1 << 26, max_blocks=1_000_000, max_depth=DEPTH_CEILING, max_nodes=2_000_000)
 
 
 def read_workflow(text: str, *, limits: Limits = DEFAULT_LIMITS) -> Analysis:
-    """A text as a workflow, whatever its errors. An export is seen as before conversion. Raises SourceError."""
+    """Parse a text as a workflow. Raise SourceError if it is not YAML, is not one mapping, or is past a limit."""
     return analyse(Source(text, limits))
 
 
 def analyse(source: Source) -> Analysis:
+    """Read a parsed text as a workflow, or raise SourceError. An export is read as it was before conversion."""
     root = source.root
     if root is None:
         raise source.error("not-a-workflow", "the text is empty; a workflow has a title and a workflow_definition")
@@ -59,17 +61,16 @@ def _check_size(workflow: Analysis) -> None:
                 message = f"context parameters are nested deeper than the limit of {limits.max_depth} (max_depth)"
                 raise source.error("limit-exceeded", message, getattr(parameter.data, "start", 0))
     named = [use.name for use in workflow.key_uses]
-    named += [block.text("loop_variable_reference").strip(" {}") for block in workflow.of_type("for_loop")]
+    named += [reference_expression(block.text(REFERENCE)) for block in workflow.of_type("for_loop")]
     if sum(size.get(name, 0) for name in named) > limits.max_expanded_bytes:
         most = f"{limits.max_expanded_bytes:,} bytes (16 times max_bytes)"
-        raise source.error(
-            "limit-exceeded", f"embedded in the blocks that use them, parameters are over the limit of {most}"
-        )
+        message = f"conversion copies each parameter into the blocks that use it, and the copies would exceed {most}"
+        raise source.error("limit-exceeded", message)
 
 
 def read_or_empty(text: str) -> Analysis:
-    """The workflow in `text`. Text that cannot be read counts as an empty workflow, whose `root` is false."""
+    """Return the workflow in `text`, or, if it cannot be read, an empty workflow whose `root` is `{}`."""
     try:
-        return read_workflow(text, limits=_ROOMY)
+        return read_workflow(text, limits=_HIGHEST_LIMITS)
     except SourceError:
         return Analysis(Source(""), {})

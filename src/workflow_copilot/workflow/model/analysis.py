@@ -65,7 +65,9 @@ class BadValue(NamedTuple):
 
     def __str__(self) -> str:
         shown = "a secret" if names_a_secret(self.steps[-1]) and self.violation.value else quote(self.violation.value)
-        return f"{self.part.name_of(self.steps)} {'has the key' if self.violation.is_key else 'is'} {shown}"
+        if self.violation.is_key:
+            return f"{self.part.name_of(self.steps[:-1])} has the key {shown}"
+        return f"{self.part.name_of(self.steps)} is {shown}"
 
 
 class Timing(Enum):

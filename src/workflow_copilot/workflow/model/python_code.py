@@ -186,7 +186,7 @@ def why_refused(node: ast.AST) -> str:
     match node:
         case ast.Import(names=[ast.alias(name=module), *_]) | ast.ImportFrom(module=module):
             return (
-                f"imports {quote(module or '.')}, but Skyvern allows no import; {GIVEN_MODULES} are there without one"
+                f"imports {quote(module or '.')}, but Skyvern allows no import; {GIVEN_MODULES} are already available"
             )
         case ast.Attribute(attr=name) if REFUSED_ATTRIBUTES.fullmatch(name):
             hint = "; use an f-string" if name == "format" else ""

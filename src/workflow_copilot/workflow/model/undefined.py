@@ -1,6 +1,7 @@
-"""What the rules on a result that may not be there share.
+"""Works out what a template does when one of its names has no value.
 
-What a template does when a name has no value yet. Only the parts that are sure to be evaluated count.
+The template is evaluated with that name missing and every other name unknown. Only the parts that are sure to be
+evaluated count, so a branch whose condition is unknown is skipped.
 """
 
 import operator
@@ -12,41 +13,50 @@ from . import templates
 from .paths import OPERATORS
 
 _ARITHMETIC = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul}
-_A_LIMIT = 1000
+_ASSUMED_LIMIT = 1000
 
 
 class Effect(IntEnum):
+    """What a missing name does to a template, from the mildest effect to the worst."""
+
     NONE = auto()
-    """Another condition decides whether the name is looked at."""
+    """The template is not sure to read the name."""
     ALLOWED_FOR = auto()
+    """The template reads the name only to test it or to give it a default."""
     EMPTY = auto()
+    """The name renders as empty text."""
     FAILS = auto()
+    """Rendering raises an error."""
 
 
 class _Value(Enum):
     UNKNOWN = auto()
     MISSING = auto()
     ALSO_MISSING = auto()
-    """Another name than the one that was asked about."""
+    """The value of a missing name other than the one that was asked about."""
 
 
 def effect_of_missing(template: str, name: str, first_pass: Callable[[str], bool] | None = None) -> Effect:
-    """With `first_pass`, current_index is 0, and the function tells which other names have no value either."""
+    """Return the worst effect that a missing `name` is sure to have on a template.
+
+    Pass `first_pass` to evaluate a loop's first pass: `current_index` is then 0, and `first_pass(other)` says whether
+    another name is missing too.
+    """
     tree = templates.parse(template)
-    walk = _Walk(name, first_pass)
-    walk.run(tree.body if tree else [])
-    return walk.effect if walk.is_looked_at else Effect.NONE
+    evaluator = _Evaluator(name, first_pass)
+    evaluator.run(tree.body if tree else [])
+    return evaluator.effect if evaluator.is_read else Effect.NONE
 
 
 def _truth(value: Any) -> bool | None:
     return None if value is _Value.UNKNOWN else not isinstance(value, _Value) and bool(value)
 
 
-class _Walk:
+class _Evaluator:
     def __init__(self, name: str, first_pass: Callable[[str], bool] | None) -> None:
         self.name, self.first_pass = name, first_pass
         self.variables: dict[str, Any] = {"current_index": 0} if first_pass else {}
-        self.effect, self.is_looked_at = Effect.ALLOWED_FOR, False
+        self.effect, self.is_read = Effect.ALLOWED_FOR, False
 
     def run(self, statements: list[Any]) -> None:
         for node in statements:
@@ -72,7 +82,7 @@ class _Walk:
         return list(node.else_)
 
     def use(self, node: Any, effect: Effect) -> Any:
-        """The value of a node, in a place where a missing one has this effect."""
+        """Evaluate a node, and record `effect` if its value is the missing name."""
         value = self.value(node)
         if value is _Value.MISSING:
             self.effect = max(self.effect, effect)
@@ -121,7 +131,7 @@ class _Walk:
         if name in self.variables:
             return self.variables[name]
         if name == self.name:
-            self.is_looked_at = True
+            self.is_read = True
             return _Value.MISSING
         return _Value.ALSO_MISSING if self.first_pass and self.first_pass(name) else _Value.UNKNOWN
 
@@ -135,7 +145,7 @@ class _Walk:
         if self.first_pass and sign not in ("eq", "ne") and 0 in (left, right):
             # In `current_index < max_pages`, the limit is taken to allow a first pass.
             is_below = (sign in ("lt", "lteq")) == (left == 0)
-            left, right = (_A_LIMIT if side is _Value.UNKNOWN and is_below else side for side in (left, right))
+            left, right = (_ASSUMED_LIMIT if side is _Value.UNKNOWN and is_below else side for side in (left, right))
         if _Value.UNKNOWN in (left, right):
             return _Value.UNKNOWN
         try:

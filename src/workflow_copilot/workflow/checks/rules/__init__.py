@@ -1,4 +1,4 @@
-"""The checks, a file for each subject. A new rule is added to RULES and to docs/rules.md."""
+"""Lists the rules, which are defined in one module for each subject. `checks.rule` says how to write one."""
 
 from ..rule import Rule
 from . import (
@@ -12,6 +12,7 @@ from . import (
     missing_results,
     names,
     parameters,
+    reading,
     templates,
     values,
     yaml_pitfalls,
@@ -86,13 +87,13 @@ RULES: tuple[Rule, ...] = (
     loops.not_a_list,
     parameters.unused_parameter,
 )
-
-# Faults that are found before there is a workflow to look at. All are errors.
-READING_RULES = {
-    "yaml-syntax": "The text is not valid YAML or JSON.",
-    "limit-exceeded": "The text is past a limit on its size, blocks, nesting or nodes.",
-    "multiple-documents": "The text is a bundle of several workflows.",
-    "not-a-workflow": "The text is empty, or is not a mapping.",
-    "workflow-form": "The text is a bare definition or an export, where a whole workflow is needed.",
-}
-RULE_NAMES = frozenset([*READING_RULES, *(rule.name for rule in RULES)])
+"""The rules that run on every workflow. Findings at the same position are reported in this order."""
+READING_RULES = (
+    reading.yaml_syntax,
+    reading.limit_exceeded,
+    reading.multiple_documents,
+    reading.not_a_workflow,
+    reading.workflow_form,
+)
+"""The rules on reading a text, which do not run with the others."""
+RULE_NAMES = frozenset(rule.name for rule in (*READING_RULES, *RULES))

@@ -1,4 +1,4 @@
-"""The rules on block types."""
+"""These rules apply what Skyvern demands of particular types of block."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ from ...model.analysis import Analysis, Finding, Timing
 from ...model.parts import Block
 from ...model.paths import is_plain
 from ...model.templates import has_template, is_one_expression
-from ...wording import escaped, quote
+from ...wording import advice, escaped, quote
 from ..rule import rule
 from .fields import FORBIDDEN_IN_CODE, misspelling_of
 
@@ -38,9 +38,68 @@ _STORAGE_NEEDS = {
 }
 
 
+@rule("forbidden-field", Severity.ERROR)
+def forbidden_field(workflow: Analysis) -> Iterator[Finding]:
+    """A block has a field that is not allowed on its type, or not together with another field.
+
+    Skyvern refuses the workflow, whereas it only drops an unknown field.
+
+    Example:
+        - blocks: [{block_type: code, label: add, code: x = 1, error_code: FAILED}]
+        + blocks: [{block_type: code, label: add, code: x = 1, error_code_mapping: {FAILED: The sum failed}}]
+    """
+    for block in workflow.of_type("code"):
+        for field, meant in FORBIDDEN_IN_CODE.items():
+            if field in block.data:
+                yield Finding(
+                    block, (field,), f"{block} is a code block and cannot have {field}; use {meant}", meant, at_key=True
+                )
+    for block in workflow.of_type("http_request"):
+        if block.data.get("secret_response_paths") and block.flag("save_response_as_file"):
+            message = f"{block} cannot have secret_response_paths together with save_response_as_file; remove one"
+            yield Finding(block, ("secret_response_paths",), message, at_key=True)
+    for block in workflow.of_type("send_email"):
+        gmail = block.data.get("transport") == "gmail"
+        for field in (
+            [f"custom_smtp_{part}" for part in ("host", "port", "username", "password")] if gmail else ["cc", "bcc"]
+        ):
+            if _is_filled(block, field):
+                message = f'{block} can have {field} only {"without" if gmail else "with"} "transport: gmail"'
+                yield Finding(block, (field,), message, at_key=True)
+
+
+def _is_filled(block: Block, field: str) -> bool:
+    value = block.data.get(field)
+    return any(item is not None and str(item).strip() for item in (value if isinstance(value, list) else [value]))
+
+
+@rule("disabled-engine", Severity.ERROR)
+def disabled_engine(workflow: Analysis) -> Iterator[Finding]:
+    """A block uses the engine `ui-tars`.
+
+    Skyvern refuses that engine unless its server enables it.
+
+    Example:
+        - blocks: [{block_type: task, label: buy, engine: ui-tars}]
+        + blocks: [{block_type: task, label: buy, engine: skyvern-1.0}]
+    """
+    for block in workflow.blocks:
+        if block.data.get("engine") == "ui-tars" and "engine" in block.shape.fields:
+            others = [engine for engine in block.shape.fields["engine"].choices if engine != "ui-tars"]
+            message = f'{block} uses the engine "ui-tars", which Skyvern refuses unless its server enables it'
+            yield Finding(block, ("engine",), message + advice("", others))
+
+
 @rule("empty-field", Severity.WARNING)
 def empty_field(workflow: Analysis) -> Iterator[Finding]:
-    """A block lacks a value that Skyvern asks for only when the block runs, such as an upload's bucket."""
+    """A block lacks a value such as an address, a recipient, an upload's bucket and keys, or a sheet's credential.
+
+    Skyvern asks for the value only when the block runs, and then fails it.
+
+    Example:
+        - blocks: [{block_type: http_request, label: get}]
+        + blocks: [{block_type: http_request, label: get, url: example.com}]
+    """
     for block in workflow.of_type(*_NEEDS, "file_upload", "file_download"):
         lacking = [
             need
@@ -65,7 +124,7 @@ def _needs(block: Block) -> tuple[str, ...]:
 
 
 def _is_empty(workflow: Analysis, block: Block, field: str) -> bool:
-    """Not if another rule speaks of the field."""
+    """Return whether a field is empty, and no other rule reports it as missing or misspelled."""
     value = block.data.get(field)
     if value is None:
         is_misspelled = block in workflow.unknown_fields and misspelling_of(workflow, block, field)
@@ -78,7 +137,15 @@ _MOST_TRIED = 50
 
 @rule("nothing-to-validate", Severity.WARNING)
 def nothing_to_validate(workflow: Analysis) -> Iterator[Finding]:
-    """No browser block runs before a validation block, so Skyvern terminates it."""
+    """No browser block runs before a validation block.
+
+    With no page to validate, Skyvern terminates the block.
+
+    Example:
+          blocks:
+        +   - {block_type: goto_url, label: open, url: example.com}
+            - {block_type: validation, label: check, complete_criterion: The cart is empty}
+    """
     validations = workflow.of_type("validation")
     tasks = list(islice(filter(_may_start_a_task, workflow.blocks), _MOST_TRIED + 1)) if validations else []
     for block in validations if len(tasks) <= _MOST_TRIED else ():
@@ -91,7 +158,7 @@ def nothing_to_validate(workflow: Analysis) -> Iterator[Finding]:
 
 
 def _may_start_a_task(block: Block) -> bool:
-    """A model that judges a condition, or looks for a loop's list, does so in a task."""
+    """Return whether a block may start a browser task, as a model does to judge a condition or find a loop's list."""
     if block.type == "for_loop":
         reference = block.text(loops.REFERENCE)
         return bool(reference) and "{" not in reference and not is_plain(reference)
@@ -103,7 +170,14 @@ def _may_start_a_task(block: Block) -> bool:
 
 @rule("invalid-error-code", Severity.ERROR)
 def invalid_error_code(workflow: Analysis) -> Iterator[Finding]:
-    """An error code of a terminate, code or web_search block that Skyvern refuses."""
+    """An error code of a terminate, code or `web_search` block is blank, too long or has a forbidden character.
+
+    Skyvern refuses the workflow.
+
+    Example:
+        - blocks: [{block_type: terminate, label: stop, reason: Sold out, error_code: sold out}]
+        + blocks: [{block_type: terminate, label: stop, reason: Sold out, error_code: sold_out}]
+    """
     for block in workflow.of_type("terminate"):
         if isinstance(code := block.data.get("error_code"), str):
             code = code.strip()
@@ -115,7 +189,7 @@ def invalid_error_code(workflow: Analysis) -> Iterator[Finding]:
     for block in workflow.of_type("web_search"):
         for field in ("no_results_error_code", "no_match_error_code"):
             if block.text(field).isspace():
-                yield Finding(block, (field,), f"{field} of {block} is blank")
+                yield Finding(block, (field,), f"{field} of {block} is blank; write a code, or remove the field")
     for block in workflow.of_type("code"):
         if isinstance(mapping := block.data.get("error_code_mapping"), dict):
             yield from _code_errors(block, {k: v for k, v in mapping.items() if type(k) is type(v) is str})
@@ -123,12 +197,8 @@ def invalid_error_code(workflow: Analysis) -> Iterator[Finding]:
 
 def _code_errors(block: Block, mapping: dict[str, str]) -> Iterator[Finding]:
     if len(mapping) > 64 or sum(len((code + text).encode()) for code, text in mapping.items()) > 32768:
-        yield Finding(
-            block,
-            ("error_code_mapping",),
-            f"error_code_mapping of {block} is over 64 entries or 32,768 bytes",
-            at_key=True,
-        )
+        message = f"error_code_mapping of {block} is too large; it may have at most 64 entries and 32,768 bytes"
+        yield Finding(block, ("error_code_mapping",), message, at_key=True)
     for code, text in mapping.items():
         for what, value, most in (("code", code, 128), ("text", text, 2000)):
             if not (0 < len(value) <= most and value == value.strip() and _has_no_controls(value)):
@@ -144,10 +214,17 @@ def _has_no_controls(text: str) -> bool:
 
 @rule("invalid-json-schema", Severity.ERROR)
 def invalid_json_schema(workflow: Analysis) -> Iterator[Finding]:
-    """The json_schema of a web_search block is not a valid JSON Schema."""
+    """The `json_schema` of a `web_search` block is not a valid JSON Schema.
+
+    Skyvern validates the schema of this type of block, and refuses an invalid one.
+
+    Example:
+        - blocks: [{block_type: web_search, label: find, query: milk, json_schema: {required: price}}]
+        + blocks: [{block_type: web_search, label: find, query: milk, json_schema: {required: [price]}}]
+    """
     for block in workflow.of_type("web_search"):
         schema = block.data.get("json_schema")
-        if isinstance(schema, dict) and not re.search(r"\{[{%]", repr(schema)) and not _is_plainly_valid(schema):
+        if isinstance(schema, dict) and not re.search(r"\{[{%]", repr(schema)) and not _is_simple_schema(schema):
             from jsonschema import Draft202012Validator, SchemaError
 
             try:
@@ -163,63 +240,22 @@ def invalid_json_schema(workflow: Analysis) -> Iterator[Finding]:
                 yield Finding(block, ("json_schema",), f"json_schema of {block} cannot be read as a JSON Schema")
 
 
-def _is_plainly_valid(schema: object) -> bool:
-    """Whether a schema is sound and has only the commonest keywords. The full validator takes milliseconds."""
+def _is_simple_schema(schema: object) -> bool:
+    """Return whether a schema is valid and has only common keywords. This spares the slow full validator."""
     if not isinstance(schema, dict):
         return False
     for keyword, value in schema.items():
         match keyword, value:
-            case ("type", "object" | "array" | "string" | "number" | "integer" | "boolean" | "null") | (
-                "title" | "description",
-                str(),
-            ):
+            case "type", "object" | "array" | "string" | "number" | "integer" | "boolean" | "null":
                 pass
-            case "properties", dict() if all(map(_is_plainly_valid, value.values())):
+            case "title" | "description", str():
                 pass
-            case "items", dict() if _is_plainly_valid(value):
+            case "properties", dict() if all(map(_is_simple_schema, value.values())):
+                pass
+            case "items", dict() if _is_simple_schema(value):
                 pass
             case "required", list() if all(type(name) is str for name in value) and len(set(value)) == len(value):
                 pass
             case _:
                 return False
     return True
-
-
-@rule("forbidden-field", Severity.ERROR)
-def forbidden_field(workflow: Analysis) -> Iterator[Finding]:
-    """A field that Skyvern refuses on this block, or together with another."""
-    for block in workflow.of_type("code"):
-        for field, meant in FORBIDDEN_IN_CODE.items():
-            if field in block.data:
-                yield Finding(
-                    block, (field,), f"{block} is a code block and cannot have {field}; use {meant}", meant, at_key=True
-                )
-    for block in workflow.of_type("http_request"):
-        if block.data.get("secret_response_paths") and block.flag("save_response_as_file"):
-            message = f"{block} cannot have secret_response_paths together with save_response_as_file"
-            yield Finding(block, ("secret_response_paths",), message, at_key=True)
-    for block in workflow.of_type("send_email"):
-        gmail = block.data.get("transport") == "gmail"
-        for field in (
-            [f"custom_smtp_{part}" for part in ("host", "port", "username", "password")] if gmail else ["cc", "bcc"]
-        ):
-            if _is_filled(block, field):
-                message = f'{block} can have {field} only {"without" if gmail else "with"} "transport: gmail"'
-                yield Finding(block, (field,), message, at_key=True)
-
-
-def _is_filled(block: Block, field: str) -> bool:
-    value = block.data.get(field)
-    return any(item is not None and str(item).strip() for item in (value if isinstance(value, list) else [value]))
-
-
-@rule("disabled-engine", Severity.ERROR)
-def disabled_engine(workflow: Analysis) -> Iterator[Finding]:
-    """The engine ui-tars, which Skyvern refuses unless its server enables it."""
-    for block in workflow.blocks:
-        if block.data.get("engine") == "ui-tars" and "engine" in block.shape.fields:
-            yield Finding(
-                block,
-                ("engine",),
-                f'{block} uses the engine "ui-tars", which Skyvern refuses unless its server enables it',
-            )

@@ -1,4 +1,4 @@
-"""The rules on code."""
+"""These rules find faults in the Python of code blocks."""
 
 import ast
 import builtins
@@ -11,7 +11,7 @@ from ...document.tree import span_of
 from ...format.schema import LOOP_VARIABLES, RUN_VARIABLES
 from ...model.analysis import Analysis, Finding
 from ...model.parts import Block
-from ...model.python_code import REFUSED_ATTRIBUTES, SyntaxFault, free_names, why_refused, words
+from ...model.python_code import GIVEN_MODULES, REFUSED_ATTRIBUTES, SyntaxFault, free_names, why_refused, words
 from ...model.references import listed_keys
 from ...wording import escaped, quote
 from ..rule import rule
@@ -19,15 +19,22 @@ from ..rule import rule
 
 @rule("python-syntax", Severity.ERROR)
 def python_syntax(workflow: Analysis) -> Iterator[Finding]:
-    """The code of a code block is not valid Python."""
+    """The code of a code block is not valid Python.
+
+    The block cannot run.
+
+    Example:
+        - blocks: [{block_type: code, label: add, code: "total = (1 + 2"}]
+        + blocks: [{block_type: code, label: add, code: "total = (1 + 2)"}]
+    """
     for block, parsed in workflow.code.items():
         if isinstance(parsed, SyntaxFault):
             message = f"the code of {block} is not valid Python: {escaped(parsed.message)}; see its line {parsed.line}"
-            yield Finding(block, ("code",), message, offsets=code_line(workflow, block, parsed.line))
+            yield Finding(block, ("code",), message, offsets=_code_line(workflow, block, parsed.line))
 
 
-def code_line(workflow: Analysis, block: Block, line: int) -> tuple[int, int] | None:
-    """Where a line of the code is, if the code is written as a `|` block."""
+def _code_line(workflow: Analysis, block: Block, line: int) -> tuple[int, int] | None:
+    """Return the start and end in the text of one line of a block's code, if the code is written after `|`."""
     span = span_of(block.data, "code")
     lines = workflow.source.text[span.start : span.end].split("\n") if span and span.style == "|" else []
     if span is None or line >= len(lines):
@@ -42,13 +49,20 @@ _MOST_FINDINGS = 20
 
 @rule("forbidden-code", Severity.ERROR)
 def forbidden_code(workflow: Analysis) -> Iterator[Finding]:
-    """A code block imports, or uses a name or attribute that Skyvern's sandbox refuses."""
+    """A code block imports a module, or uses a name or attribute that Skyvern's sandbox refuses.
+
+    The run fails at that block.
+
+    Example:
+        - blocks: [{block_type: code, label: add, code: "import json; text = json.dumps(1)"}]
+        + blocks: [{block_type: code, label: add, code: "text = json.dumps(1)"}]
+    """
     for block, tree in workflow.code.items():
         if isinstance(tree, ast.Module) and _SUSPECT.search(block.text("code")):
             faults = {fault: getattr(node, "lineno", 1) for node in ast.walk(tree) if (fault := why_refused(node))}
             for fault, line in list(faults.items())[:_MOST_FINDINGS]:
                 yield Finding(
-                    block, ("code",), f"the code of {block} {fault}", offsets=code_line(workflow, block, line)
+                    block, ("code",), f"the code of {block} {fault}", offsets=_code_line(workflow, block, line)
                 )
 
 
@@ -57,7 +71,15 @@ _ALWAYS_THERE = frozenset([*dir(builtins), "page", "sleep", "asyncio", "json", "
 
 @rule("unlisted-parameter", Severity.WARNING)
 def unlisted_parameter(workflow: Analysis) -> Iterator[Finding]:
-    """A code block uses a parameter or result that is not in its parameter_keys."""
+    """A code block uses a parameter or result that is not in its `parameter_keys`.
+
+    Code sees only the keys that are listed there, so the name is undefined.
+
+    Example:
+          parameters: [{parameter_type: workflow, key: price, workflow_parameter_type: float}]
+        - blocks: [{block_type: code, label: add, code: total = price * 2}]
+        + blocks: [{block_type: code, label: add, code: total = price * 2, parameter_keys: [price]}]
+    """
     for block, tree in workflow.code.items():
         unlisted = words(block.text("code")).difference(listed_keys(block), _ALWAYS_THERE)
         suspects = {word for word in unlisted if word in workflow.by_key or workflow.output_of(word)}
@@ -74,7 +96,7 @@ _BUILT_INS = (
 )
 _MODULES = {*sys.stdlib_module_names, "requests", "httpx"} - {"asyncio", "datetime", "html", "json", "re"}
 _REASONS = {
-    **dict.fromkeys(_MODULES, "which is not among its modules: asyncio, datetime, html, json and re"),
+    **dict.fromkeys(_MODULES, f"which Skyvern does not provide; its only modules are {GIVEN_MODULES}"),
     **dict.fromkeys(_BUILT_INS.split(), "which Skyvern leaves out of Python's built-ins"),
     **{name: f"which only templates can see; write {{{{ {name} }}}}" for name in LOOP_VARIABLES | RUN_VARIABLES},
 }
@@ -82,7 +104,14 @@ _REASONS = {
 
 @rule("unavailable-name", Severity.WARNING)
 def unavailable_name(workflow: Analysis) -> Iterator[Finding]:
-    """A code block uses a module, built-in or loop variable that Skyvern does not give it."""
+    """A code block uses a module, built-in or loop variable that Skyvern does not give it.
+
+    The name is undefined when the code runs.
+
+    Example:
+        - blocks: [{block_type: code, label: pause, code: time.sleep(1)}]
+        + blocks: [{block_type: code, label: pause, code: await asyncio.sleep(1)}]
+    """
     for block, tree in workflow.code.items():
         unlisted = words(block.text("code")).difference(listed_keys(block))
         suspects = {word for word in unlisted if word in _REASONS and word not in workflow.by_key}

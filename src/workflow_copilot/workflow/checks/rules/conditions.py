@@ -1,4 +1,4 @@
-"""The rules on conditions."""
+"""These rules find faults in the branches of conditionals, and in the conditions of branches and loops."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,14 @@ from ..rule import rule
 
 @rule("invalid-branches", Severity.ERROR)
 def invalid_branches(workflow: Analysis) -> Iterator[Finding]:
-    """A conditional has no branches, two defaults, or a branch that is neither a default nor has criteria."""
+    """A conditional has no branches, two defaults, or a branch that is neither a default nor has criteria.
+
+    Skyvern refuses the workflow.
+
+    Example:
+        - blocks: [{block_type: conditional, label: pick, branch_conditions: [{is_default: true}, {is_default: true}]}]
+        + blocks: [{block_type: conditional, label: pick, branch_conditions: [{is_default: true}]}]
+    """
     for block in workflow.of_type("conditional"):
         if block.data.get("branch_conditions", []) == []:
             yield Finding(block, ("branch_conditions",), f"{block} has no branches; list them under branch_conditions")
@@ -25,7 +32,10 @@ def invalid_branches(workflow: Analysis) -> Iterator[Finding]:
             is_default, has_criteria = branch.flag("is_default"), branch.data.get("criteria") is not None
             if is_default and has_criteria:
                 yield Finding(
-                    branch, ("criteria",), f"{branch} is the default and so cannot have criteria", at_key=True
+                    branch,
+                    ("criteria",),
+                    f"{branch} is the default and so cannot have criteria; remove them or is_default",
+                    at_key=True,
                 )
             elif is_default and has_default:
                 yield Finding(branch, ("is_default",), f"{branch} is a second default; keep one")
@@ -36,7 +46,18 @@ def invalid_branches(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("no-default-branch", Severity.WARNING)
 def no_default_branch(workflow: Analysis) -> Iterator[Finding]:
-    """A conditional has no default branch, so the run fails when no branch matches."""
+    """A conditional has no default branch.
+
+    The run fails when no branch matches.
+
+    Example:
+          blocks:
+            - block_type: conditional
+              label: pick
+              branch_conditions:
+                - criteria: {expression: The cart is empty}
+        +       - is_default: true
+    """
     for block in workflow.of_type("conditional"):
         if block.branches and all(
             b.data.get("criteria") is not None and not b.flag("is_default") for b in block.branches
@@ -52,7 +73,17 @@ _LOOKS_LIKE_CODE = re.compile(r"[=!<>]=|^\s*[\w.\[\]]+\s*(?:[<>|]\s*[\w.]+\s*)*$
 
 @rule("model-judged-branch", Severity.WARNING)
 def model_judged_branch(workflow: Analysis) -> Iterator[Finding]:
-    """A branch's expression looks like Jinja, but is not one {{ ... }}, so a model judges it."""
+    """A branch's expression looks like Jinja, but is not one `{{ ... }}`.
+
+    Skyvern has a model judge it, which is slower and may give another answer.
+
+    Example:
+          blocks:
+            - block_type: conditional
+              label: pick
+        -     branch_conditions: [{criteria: {expression: "{{ current_date }} > '2030'"}}, {is_default: true}]
+        +     branch_conditions: [{criteria: {expression: "{{ current_date > '2030' }}"}}, {is_default: true}]
+    """
     for block in workflow.of_type("conditional"):
         for branch in block.branches or ():
             criteria = branch.data.get("criteria")
@@ -61,12 +92,9 @@ def model_judged_branch(workflow: Analysis) -> Iterator[Finding]:
             declared = criteria.get("criteria_type")
             if is_one_expression(text) or declared == "prompt":
                 continue
-            if declared == "jinja2_template" or _LOOKS_LIKE_CODE.search(text[:1000]):
-                suggestion = (
-                    ""
-                    if has_template(text) or not _LOOKS_LIKE_CODE.search(text[:1000])
-                    else f"{{{{ {text.strip()} }}}}"
-                )
+            looks_like_code = _LOOKS_LIKE_CODE.search(text[:1000])
+            if declared == "jinja2_template" or looks_like_code:
+                suggestion = f"{{{{ {text.strip()} }}}}" if looks_like_code and not has_template(text) else ""
                 hint = f"write {quote(suggestion)}" if suggestion else "write it as a single {{ ... }}"
                 message = f"a model, and not Jinja, will judge {quote(text)} in {branch}"
                 yield Finding(
@@ -80,7 +108,18 @@ _FALSE = re.compile(r"[-+0.]*|false|no?|off|null|none", re.IGNORECASE)
 
 @rule("constant-condition", Severity.WARNING)
 def constant_condition(workflow: Analysis) -> Iterator[Finding]:
-    """A Jinja condition is always true: it is a list or a mapping, or a while_loop's has text outside {{ ... }}."""
+    """A Jinja condition is a list or a mapping, or that of a `while_loop` has text outside `{{ ... }}`.
+
+    Such a condition is always true, even if the list or mapping is empty.
+
+    Example:
+          blocks:
+            - block_type: while_loop
+              label: retry
+        -     condition: {expression: "{{ current_index }} < 3"}
+        +     condition: {expression: "{{ current_index < 3 }}"}
+              loop_blocks: [{block_type: task, label: buy}]
+    """
     yield from _text_outside_braces(workflow)
     for use in workflow.template_uses:
         if use.part.shape is not CRITERIA or use.part.text("criteria_type") == "prompt":
@@ -104,32 +143,60 @@ def _text_outside_braces(workflow: Analysis) -> Iterator[Finding]:
         if isinstance(condition, dict) and condition.get("criteria_type") != "prompt":
             text = condition.get("expression")
             if isinstance(text, str) and "{%" not in text and not _FALSE.fullmatch(TAG.sub("", text).strip()):
-                message = f"the condition {quote(text)} of {block} is always true, since its text is not evaluated"
-                yield Finding(
-                    block,
-                    ("condition", "expression"),
-                    f'{message}; put all of it in {{{{ ... }}}}, or set "criteria_type: prompt"',
-                )
+                message = f"the condition {quote(text)} of {block} is always true, since it has text outside braces"
+                hint = 'put all of it in {{ ... }}, or set "criteria_type: prompt"'
+                yield Finding(block, ("condition", "expression"), f"{message}; {hint}")
 
 
 @rule("skipped-merge", Severity.WARNING)
 def skipped_merge(workflow: Analysis) -> Iterator[Finding]:
-    """In a loop, a branch without a target ends the pass, and does not go on to where the branches meet."""
+    """In a loop, a branch has no target, although its conditional names a block where the branches meet.
+
+    That branch ends the pass, whereas outside a loop it would go on to that block.
+
+    Example:
+          blocks:
+            - block_type: for_loop
+              label: each
+              loop_variable_reference: every product
+              loop_blocks:
+                - block_type: conditional
+                  label: pick
+                  next_block_label: log
+                  branch_conditions:
+                    - {criteria: {expression: It is in stock}, next_block_label: buy}
+        -           - {is_default: true}
+        +           - {is_default: true, next_block_label: log}
+                - {block_type: task, label: buy}
+                - {block_type: task, label: log}
+    """
     for block in workflow.of_type("conditional"):
         graph = workflow.graphs[block.scope]
         merge = graph.target.get(block) if block.scope.loop and block in graph.written else None
-        if merge is None or not graph.incoming[merge]:  # unreachable-block speaks of one that nothing leads to.
+        if merge is None or not graph.incoming[merge]:  # unreachable-block reports one that nothing leads to.
             continue
         for branch in block.branches or ():
             if branch not in graph.written:
                 fault = f"{branch} has no target, which in a loop ends the pass, so {merge} is skipped"
-                hint = f"set its {NEXT} to {quote(merge.label)}, or if that is meant, link the others to it directly"
-                yield Finding(branch, (NEXT,), f"{fault}; {hint}", merge.label)
+                hint = f"set its {NEXT} to {quote(merge.label)}"
+                other = f"or, to skip that block on purpose, link to it from the other branches and not from {block}"
+                yield Finding(branch, (NEXT,), f"{fault}; {hint}, {other}", merge.label)
 
 
 @rule("status-never-seen", Severity.WARNING)
 def status_never_seen(workflow: Analysis) -> Iterator[Finding]:
-    """A condition tests for an HTTP error status, but such a status fails the request's block first."""
+    """A condition tests for an HTTP error status, but the request's block has no `continue_on_failure`.
+
+    Such a status fails that block first, so the test is never reached with it.
+
+    Example:
+          blocks:
+        -   - {block_type: http_request, label: get, url: a.com, next_block_label: pick}
+        +   - {block_type: http_request, label: get, url: a.com, next_block_label: pick, continue_on_failure: true}
+            - block_type: conditional
+              label: pick
+              branch_conditions: [{criteria: {expression: "{{ get.status_code == 404 }}"}}, {is_default: true}]
+    """
     reported = set()
     for use, producer, timing in workflow.result_uses:
         reader = use.part.block
@@ -152,7 +219,7 @@ def status_never_seen(workflow: Analysis) -> Iterator[Finding]:
         )
         if any(_asks_for_error(test, reader) for test in tests):
             reported.add((reader, producer))
-            fault = f"to test for an error status, but any outside 200 to 299 fails {producer} before that is reached"
+            fault = f"to test for an error status, but a status outside 200 to 299 fails {producer} before this test"
             yield use.finding(f'{fault}; set "continue_on_failure: true" on {producer}')
 
 
@@ -164,6 +231,7 @@ def _is_reached_after_failure(workflow: Analysis, producer: Block, reader: Block
 
 
 def _asks_for_error(test: Comparison, reader: Block) -> bool:
+    """Return whether a comparison of a status gives one answer for every success, and the other for some error."""
     if (test.sign, test.constant) == ("ne", 200):
         return reader.type == "conditional"  # A loop may well be waiting for 202 to become 200.
     try:

@@ -1,4 +1,9 @@
-"""The rules on data shapes."""
+"""These rules compare the use of a value with what is known of its type and fields.
+
+The checks know what each type of block yields, and read the rest from its `data_schema` or `json_schema`, or from the
+keys that its code returns. They follow a value through a loop's item, `{% for %}`, `{% set %}` and filters such as
+`map` and `first`.
+"""
 
 import ast
 import re
@@ -20,7 +25,7 @@ from ...wording import advice, quote
 from ..rule import rule
 from .loops import OUTER_ITEM
 
-# What people expect a result to be wrapped in.
+# Authors often expect a result to be wrapped in a field of one of these names.
 _WRAPPERS = ("output", EXTRACTED, "output_value", "body", "result", "data", "json", "response", "llm_response")
 
 
@@ -31,17 +36,26 @@ _FALLBACK = re.compile(r"\b(?:or|defined|else)\b|(?:default|get)\([^()]*\w[.\[]"
 
 @rule("unknown-output-field", Severity.WARNING)
 def unknown_output_field(workflow: Analysis) -> Iterator[Finding]:
-    """A template or code takes a field that a result, a loop's item or a parameter cannot have."""
-    for use in _suspects(workflow):
+    """A template, a loop's reference or code takes a field that a result, a loop's item or a parameter cannot have.
+
+    The value is always empty, or the block fails.
+
+    Example:
+          blocks:
+            - {block_type: http_request, label: get, url: example.com}
+        -   - {block_type: task, label: write, navigation_goal: "Write to {{ get_output.email }}"}
+        +   - {block_type: task, label: write, navigation_goal: "Write to {{ get_output.body.email }}"}
+    """
+    for use in _suspect_uses(workflow):
         paths = [path for path in template_paths(workflow.template_to_parse(use)) if path.name == use.name]
-        yield from _dead_ends(workflow, use, workflow.shapes.of_name(use.name, use.part.block), paths)
+        yield from _missing_steps(workflow, use, workflow.shapes.of_name(use.name, use.part.block), paths)
     for use, shape, paths in _read_by_code(workflow):
-        yield from _dead_ends(workflow, use, shape, paths)
+        yield from _missing_steps(workflow, use, shape, paths)
     yield from _summary_status(workflow)
 
 
-def _suspects(workflow: Analysis) -> Iterable[Use]:
-    """Parsing is slow, so the tokens decide which names are worth it. Each is given once for a string."""
+def _suspect_uses(workflow: Analysis) -> Iterable[Use]:
+    """Return the uses that may take a missing field, once for each name in a string. Only these are worth parsing."""
     found: dict[Use, None] = {}
     template, is_indirect = "", False
     for use in workflow.template_uses:
@@ -55,6 +69,7 @@ def _suspects(workflow: Analysis) -> Iterable[Use]:
 
 
 def _read_by_code(workflow: Analysis) -> Iterator[tuple[Use, ValueShape, list[DataPath]]]:
+    """Yield each listed key that a code block takes fields from, with its shape and the paths that are read."""
     for block, tree in workflow.code.items():
         code = block.text("code")
         shapes = {key: workflow.shapes.of_name(key, block) for key in listed_keys(block) if key in code}
@@ -64,20 +79,21 @@ def _read_by_code(workflow: Analysis) -> Iterator[tuple[Use, ValueShape, list[Da
             yield Use(block, ("code",), name, template=code), shapes[name], [p for p in paths if p.name == name]
 
 
-def _dead_ends(workflow: Analysis, use: Use, root: ValueShape, paths: list[DataPath]) -> Iterator[Finding]:
+def _missing_steps(workflow: Analysis, use: Use, root: ValueShape, paths: list[DataPath]) -> Iterator[Finding]:
+    """Yield a finding for each step of these paths that the shape `root` is sure to lack."""
     ends = {path: follow(root, path.steps) for path in paths}
-    sound = [path.steps for path, (_, count) in ends.items() if count == len(path.steps)]
-    if len(sound) == len(ends):
+    valid = [path.steps for path, (_, count) in ends.items() if count == len(path.steps)]
+    if len(valid) == len(ends):
         return
     may_fall_back, tests_first = _FALLBACK.search(use.template), "defined" in use.template
     reported = set()
     for path in sorted(ends, key=lambda path: -len(path.steps)):
         shape, count = ends[path]
-        if count == len(path.steps) or path.steps[0] in LOOP_VARIABLES:  # loop-variable judges those.
+        if count == len(path.steps) or path.steps[0] in LOOP_VARIABLES:  # loop-variable reports those.
             continue
         base, step, is_last = path.steps[:count], path.steps[count], count + 1 == len(path.steps)
         # As in `a.total or a.body.total`, which tries two places.
-        has_fallback = may_fall_back and any(other != base[: len(other)] for other in sound[:20])
+        has_fallback = may_fall_back and any(other != base[: len(other)] for other in valid[:20])
         if (base, step) in reported or (has_fallback and (is_last or tests_first)):
             continue
         reported.add((base, step))
@@ -98,6 +114,7 @@ def _effect(use: Use, is_last: bool) -> str:
 
 
 def _summary_status(workflow: Analysis) -> Iterator[Finding]:
+    """Yield a finding for each use of `workflow_run_summary.status`, if no block's result has a status."""
     uses = [
         use for use in workflow.template_uses if use.attributes == ("status",) and use.name == "workflow_run_summary"
     ]
@@ -105,7 +122,7 @@ def _summary_status(workflow: Analysis) -> Iterator[Finding]:
         workflow.shapes.of_result(block).at("status") or "status" in failure_fields(block) for block in workflow.blocks
     ):
         for use in uses:
-            fault = 'whose status is that of the last browser task, and with none it is "None"'
+            fault = 'whose status comes from the last browser task, so in a workflow without one it is "None"'
             yield use.finding(f"{fault}; test the result of the block that matters, such as its status_code")
 
 
@@ -120,14 +137,16 @@ _WITH_OTHER_TYPE = {
 
 
 class _Explanation(NamedTuple):
+    """An explanation says why a step of a path is missing, and what to write instead."""
+
     cause: str
-    """Follows "but"."""
+    """The reason, which follows "but" in the message."""
     hint: str
     suggestion: str = ""
 
 
 def _explain(workflow: Analysis, reader: Block | None, path: DataPath, shape: ValueShape, count: int) -> _Explanation:
-    """`shape` is what the path has reached when its step number `count` is missing."""
+    """Explain why step number `count` of a path is missing from `shape`, which the earlier steps lead to."""
     step, rest = path.steps[count], path.steps[count + 1 :]
 
     def instead(cause: str, *steps: Step) -> _Explanation:
@@ -135,18 +154,15 @@ def _explain(workflow: Analysis, reader: Block | None, path: DataPath, shape: Va
         return _Explanation(cause, advice(meant), meant)
 
     if _is_outer_field(workflow, reader, path, count):
-        return _Explanation("that is the innermost loop's item, and the field is an outer loop's", f"; {OUTER_ITEM}")
+        return _Explanation(
+            "that is the innermost loop's item, and the field belongs to an outer loop's item", f"; {OUTER_ITEM}"
+        )
     if (levels := _levels_above_entry(shape)) is not None:
         cause = "a loop's result is a list of passes, each a list with an entry for every block that ran"
         if step in ("output_value", "loop_value"):
             return instead(cause, *[0] * levels, step)
-        kept = (
-            []
-            if step in ("output", "outputs", "result", "results")
-            or step in workflow.by_label
-            or workflow.output_of(str(step))
-            else [step]
-        )
+        names_a_block = step in workflow.by_label or workflow.output_of(str(step))
+        kept = [] if names_a_block or step in ("output", "outputs", "result", "results") else [step]
         return instead(f"{cause}, whose result is under output_value", *[0] * levels, "output_value", *kept)
     if shape.is_http_result:
         return instead(
@@ -154,14 +170,12 @@ def _explain(workflow: Analysis, reader: Block | None, path: DataPath, shape: Va
         )
     if EXTRACTED in shape.fields and not shape.origin:
         if step == "output" and count == 0:
-            bare, whole = (
-                DataPath(path.name.removesuffix("_output"), path.steps),
-                DataPath(path.name, (EXTRACTED, *rest)),
-            )
+            bare = str(DataPath(path.name.removesuffix("_output"), path.steps))
+            whole = str(DataPath(path.name, (EXTRACTED, *rest)))
             return _Explanation(
-                "only the bare label has .output", f"; write {quote(str(bare))} or {quote(str(whole))}", str(bare)
+                "only the bare label, without _output, has .output", f"; write {quote(bare)} or {quote(whole)}", bare
             )
-        producer = workflow.output_of(path.name) or workflow.by_label.get(path.name)
+        producer = workflow.producer_of(path.name)
         extracts = producer is None or producer.type in ("extraction", "task", "task_v2")
         if extracts and (steps := _in_extraction(workflow, shape, step)):
             return instead(f"what a block extracts is under {EXTRACTED}", *steps)
@@ -186,7 +200,7 @@ def _is_outer_field(workflow: Analysis, reader: Block | None, path: DataPath, co
 
 
 def _levels_above_entry(shape: ValueShape) -> int | None:
-    """How many lists lie between a shape and the entries of a loop's result, if it is a part of one."""
+    """If a shape is part of a loop's result, return how many lists lie between it and the blocks' entries."""
     for levels in range(3):
         if "output_parameter" in shape.fields:
             return levels
@@ -195,6 +209,7 @@ def _levels_above_entry(shape: ValueShape) -> int | None:
 
 
 def _in_response(shape: ValueShape, step: Step) -> list[Step]:
+    """Return the steps into an HTTP result that a missing step was probably meant to be."""
     if step in ("output", EXTRACTED, "json", "text", "content", "response"):
         return ["body"]
     if step in ("status", "statusCode"):
@@ -203,7 +218,7 @@ def _in_response(shape: ValueShape, step: Step) -> list[Step]:
 
 
 def _in_extraction(workflow: Analysis, shape: ValueShape, step: Step) -> list[Step]:
-    """The steps to what was meant, or none if that was a field of the result itself."""
+    """Return the steps into extracted data that a missing step probably meant, or none if it meant something else."""
     extracted = shape.fields[EXTRACTED]
     if step in extracted.fields or not isinstance(step, str):
         return [EXTRACTED, step]
@@ -222,7 +237,15 @@ def _in_extraction(workflow: Analysis, shape: ValueShape, step: Step) -> list[St
 
 @rule("mismatched-comparison", Severity.WARNING)
 def mismatched_comparison(workflow: Analysis) -> Iterator[Finding]:
-    """Text, such as a string parameter or a CSV cell, is compared with a number, or a number with text."""
+    """Text, such as a string parameter or a CSV cell, is compared with a number, or a number with text.
+
+    The two are never equal, and `<` or `>` between them cannot be evaluated.
+
+    Example:
+          parameters: [{parameter_type: workflow, key: price, workflow_parameter_type: string}]
+        - blocks: [{block_type: task, label: buy, navigation_goal: "Buy {{ 1 if price > 100 else 2 }}"}]
+        + blocks: [{block_type: task, label: buy, navigation_goal: "Buy {{ 1 if price | float > 100 else 2 }}"}]
+    """
     comparing = {text for _, text in workflow.templates if _COMPARES.search(text)}
     search = cache(re.Pattern.search)
     for use in workflow.template_uses if comparing else ():

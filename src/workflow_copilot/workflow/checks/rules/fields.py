@@ -1,4 +1,7 @@
-"""The rules on fields."""
+"""These rules find fields that are absent or unknown.
+
+A misspelled or misplaced key makes one field unknown and another absent, but gives only one finding.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -21,14 +24,21 @@ _MOST_TRIED = 20
 
 @rule("missing-field", Severity.ERROR)
 def missing_field(workflow: Analysis) -> Iterator[Finding]:
-    """A required field is absent."""
+    """A required field is absent.
+
+    Skyvern refuses the workflow.
+
+    Example:
+        - blocks: [{block_type: navigation, label: buy, navigation_gaol: Buy milk}]
+        + blocks: [{block_type: navigation, label: buy, navigation_goal: Buy milk}]
+    """
     for part in workflow.all_parts:
         for name in part.shape.required:
             if name not in part.data and name not in _TYPES:
                 if written := misspelling_of(workflow, part, name):
                     yield _misspelling_finding(part, written, name)
                 elif part.shape is DEFINITION and name in workflow.root and not workflow.is_bare:
-                    message = f"{part} has no {name}; move those at the top level under workflow_definition"
+                    message = f"{part} has no {name}; move the top-level {name} under workflow_definition"
                     yield Finding(part, (name,), message)
                 else:
                     hint = '; write "parameters: []" if there are none' if name == "parameters" else ""
@@ -37,7 +47,15 @@ def missing_field(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("unknown-field", Severity.WARNING)
 def unknown_field(workflow: Analysis) -> Iterator[Finding]:
-    """A field that Skyvern 1.0.56 does not know, and drops without a word. It is kept in the text."""
+    """A mapping has a field that Skyvern 1.0.56 does not know.
+
+    Skyvern silently drops the field, which is kept in the text. Top-level keys that hold an anchor, or start with `x-`,
+    `.` or `_`, are not reported.
+
+    Example:
+        - blocks: [{block_type: task, label: buy, prompt: Buy milk}]
+        + blocks: [{block_type: task, label: buy, navigation_goal: Buy milk}]
+    """
     count = 0
     for part, keys in workflow.unknown_fields.items():
         for key in keys:
@@ -46,8 +64,8 @@ def unknown_field(workflow: Analysis) -> Iterator[Finding]:
             count += 1
             suggestion = _intended_field(part, key) if count < _MOST_SUGGESTIONS else ""
             held = _fields_under(part, key)
-            if not {suggestion, *held}.isdisjoint(needed_fields(part)) or _is_wanted_below(workflow, part, key):
-                continue  # There is an error that says so.
+            if not {suggestion, *held}.isdisjoint(needed_fields(part)) or _belongs_in_definition(workflow, part, key):
+                continue  # missing-field or incomplete-block reports this key.
             absent = [name for name in part.shape.fields if name not in part.data]
             hint = advice(suggestion, sorted(absent, key=lambda name: name in COMMON_BLOCK_FIELDS), most=8)
             if held:
@@ -56,16 +74,11 @@ def unknown_field(workflow: Analysis) -> Iterator[Finding]:
                 suggestion, hint = "", "; it belongs under workflow_definition"
             elif part.shape is DEFINITION and key in WORKFLOW.fields:
                 suggestion, hint = "", "; it belongs at the top level"
-            yield Finding(
-                part,
-                (key,),
-                f"{part} has the unknown field {quote(key)}, which Skyvern ignores{hint}",
-                suggestion,
-                at_key=True,
-            )
+            message = f"{part} has the unknown field {quote(key)}, which Skyvern ignores{hint}"
+            yield Finding(part, (key,), message, suggestion, at_key=True)
 
 
-def _is_wanted_below(workflow: Analysis, part: Part, key: object) -> bool:
+def _belongs_in_definition(workflow: Analysis, part: Part, key: object) -> bool:
     return (
         part.shape is WORKFLOW
         and key in DEFINITION.required
@@ -85,7 +98,14 @@ def _is_harmless(workflow: Analysis, part: Part, key: object) -> bool:
 
 @rule("unknown-type", Severity.ERROR)
 def unknown_type(workflow: Analysis) -> Iterator[Finding]:
-    """A block_type or parameter_type is absent, or is not one of Skyvern's."""
+    """A `block_type` or `parameter_type` is absent, or is not one of Skyvern's.
+
+    Skyvern refuses the workflow.
+
+    Example:
+        - blocks: [{block_type: navigate, label: buy, navigation_goal: Buy milk}]
+        + blocks: [{block_type: navigation, label: buy, navigation_goal: Buy milk}]
+    """
     parts: list[Block | Parameter] = [*workflow.parameters, *workflow.of_type("")]
     for part in parts:
         field, shapes = ("block_type", BLOCK_TYPES) if isinstance(part, Block) else ("parameter_type", PARAMETER_TYPES)
@@ -105,7 +125,14 @@ def unknown_type(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("incomplete-block", Severity.ERROR)
 def incomplete_block(workflow: Analysis) -> Iterator[Finding]:
-    """A block lacks something that its type, or another of its fields, calls for."""
+    """A block lacks something that its type, or another of its fields, calls for.
+
+    Skyvern refuses the block, although the field is optional in other cases.
+
+    Example:
+        - blocks: [{block_type: wait, label: rest}]
+        + blocks: [{block_type: wait, label: rest, wait_sec: 5}]
+    """
     for block in workflow.of_type(
         "for_loop", "wait", "action", "validation", "extraction", "send_email", "web_search", "terminate"
     ):
@@ -118,11 +145,11 @@ def incomplete_block(workflow: Analysis) -> Iterator[Finding]:
 
 
 def _lacking_field(block: Block) -> tuple[str, str] | None:
-    """The field that a block lacks, and how to say so."""
+    """Return the field that a block lacks, and the words that follow "needs" in the message."""
     data = block.data
     match block.type:
         case "for_loop" if not (data.get("loop_over_parameter_key") or data.get("loop_variable_reference")):
-            unknown = [key for key in data if key not in block.shape.fields][:20]
+            unknown = [key for key in data if key not in block.shape.fields][:_MOST_TRIED]
             has_key = any(_intended_field(block, key) == "loop_over_parameter_key" for key in unknown)
             return (
                 "loop_over_parameter_key" if has_key else "loop_variable_reference",
@@ -146,18 +173,19 @@ def _lacking_field(block: Block) -> tuple[str, str] | None:
 
 
 def needed_fields(part: Part) -> tuple[str, ...]:
-    """The fields that are required, and the one that a block's other fields call for."""
+    """Return the fields that a part requires, and the one that a block's other fields call for."""
     lack = _lacking_field(part) if isinstance(part, Block) else None
     return (*part.shape.required, lack[0]) if lack else part.shape.required
 
 
 def misspelling_of(workflow: Analysis, part: Part, name: str) -> str:
-    """The unknown key that was probably meant for a field, or that holds it."""
+    """Return the unknown key that is probably a misspelling of the field `name`, or that wraps it, or ""."""
     unknown = [key for key in workflow.unknown_fields.get(part, ())[:_MOST_TRIED] if isinstance(key, str)]
     return next((key for key in unknown if _intended_field(part, key) == name or name in _fields_under(part, key)), "")
 
 
 def _intended_field(part: Part, key: Any) -> str:
+    """Return the absent field that an unknown key was probably meant to be, or ""."""
     absent = [name for name in part.shape.fields if name not in part.data]
     if key in _GOALS and (goal := next((name for name in _GOALS if name in absent and name.endswith("goal")), "")):
         return goal
@@ -165,9 +193,8 @@ def _intended_field(part: Part, key: Any) -> str:
         return next((name for name in ("loop_blocks", "blocks", "workflow_definition") if name in absent), "")
     if part.shape is WORKFLOW and key in DEFINITION.fields:
         return ""
-    if key in ("loop_over", "over", "items", "for_each") and {"loop_over_parameter_key", "loop_variable_reference"} <= {
-        *absent
-    }:
+    has_no_list = "loop_over_parameter_key" in absent and "loop_variable_reference" in absent
+    if has_no_list and key in ("loop_over", "over", "items", "for_each"):
         return "loop_over_parameter_key" if str(part.data[key]).isidentifier() else "loop_variable_reference"
     longer = [name for name in part.shape.required if name in absent and name.endswith(f"_{key}")]
     return longer[0] if len(longer) == 1 else nearest(str(key), absent)
@@ -178,7 +205,7 @@ def holds_blocks(value: Any) -> bool:
 
 
 def _fields_under(part: Part, key: Any) -> list[str]:
-    """The fields of a part that are written one level too deep, under an unknown key such as `config`."""
+    """Return the fields of a part that are written one level too deep, under an unknown key such as `config`."""
     value = part.data[key]
     if not isinstance(value, dict) or not value.keys() <= part.shape.fields.keys():
         return []
@@ -186,12 +213,12 @@ def _fields_under(part: Part, key: Any) -> list[str]:
 
 
 def _misspelling_finding(part: Part, written: str, name: str) -> Finding:
-    """The finding for a field that is absent because of the key `written`."""
+    """Return the finding for the field `name`, which is absent because it was written as or under `written`."""
     if name in _fields_under(part, written):
         message = f"{part} has its fields under {quote(written)}, which Skyvern ignores; move them up one level"
         return Finding(part, (written,), message, at_key=True)
     if name == "workflow_definition" and holds_blocks(part.data[written]):
         message = f"{part} has no {name}; the blocks in {quote(written)} belong under workflow_definition.blocks"
         return Finding(part, (written,), message, at_key=True)
-    message = f"{part} has no {name}, but the unknown field {quote(written)}{advice(name)}"
+    message = f"{part} has no {name}, but has the unknown field {quote(written)}{advice(name)}"
     return Finding(part, (written,), message, name, at_key=True)

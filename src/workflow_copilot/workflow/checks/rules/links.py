@@ -1,4 +1,4 @@
-"""The rules on links."""
+"""These rules find faults in the graph that blocks and their links form."""
 
 from collections.abc import Iterator
 
@@ -11,21 +11,32 @@ from ..rule import rule
 
 @rule("version-too-low", Severity.ERROR)
 def version_too_low(workflow: Analysis) -> Iterator[Finding]:
-    """The version is below 2, but a top-level block has a link or is a conditional."""
+    """The version is below 2, but a top-level block has a link or is a conditional.
+
+    Version 1 has neither, so Skyvern refuses the workflow.
+
+    Example:
+        - version: 1
+        + version: 2
+          blocks: [{block_type: conditional, label: pick, branch_conditions: [{is_default: true}]}]
+    """
     version = workflow.declared_version
     if version is not None and version < 2 and (block := workflow.version_2_block):
         reason = "a block has a next_block_label" if block.branches is None else "a block is a conditional"
-        yield Finding(
-            workflow.definition,
-            ("version",),
-            f"version is {version}, which has no links or conditionals; {reason}, so use version 2",
-            "2",
-        )
+        message = f"version is {version}, which has no links or conditionals; {reason}, so use version 2"
+        yield Finding(workflow.definition, ("version",), message, "2")
 
 
 @rule("no-blocks", Severity.ERROR)
 def no_blocks(workflow: Analysis) -> Iterator[Finding]:
-    """There is no block to run."""
+    """The workflow has no block, or none besides its finally block.
+
+    Skyvern refuses to run it.
+
+    Example:
+        - blocks: []
+        + blocks: [{block_type: task, label: buy}]
+    """
     if workflow.definition.data.get("blocks") == []:
         yield Finding(workflow.definition, ("blocks",), "the workflow has no blocks, so Skyvern refuses to run it")
     elif len(workflow.top.blocks) == 1 and workflow.graphs[workflow.top].finally_block:
@@ -35,15 +46,36 @@ def no_blocks(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("empty-loop", Severity.WARNING)
 def empty_loop(workflow: Analysis) -> Iterator[Finding]:
-    """A loop has no blocks."""
+    """A loop has no blocks.
+
+    Its blocks were probably written beside it, where they run only once.
+
+    Example:
+          blocks:
+            - block_type: for_loop
+              label: each
+              loop_variable_reference: every product
+        -     loop_blocks: []
+        +     loop_blocks: [{block_type: task, label: buy}]
+    """
     for block in workflow.of_type("for_loop", "while_loop"):
         if block.data.get("loop_blocks") == []:
-            yield Finding(block, ("loop_blocks",), f"{block} is a loop with no blocks in it")
+            yield Finding(
+                block, ("loop_blocks",), f"{block} is a loop with no blocks in it; add one, or remove the loop"
+            )
 
 
 @rule("invalid-finally", Severity.ERROR)
 def invalid_finally(workflow: Analysis) -> Iterator[Finding]:
-    """finally_block_label names no top-level block, or that block has a link."""
+    """`finally_block_label` names no top-level block, or that block has a link.
+
+    The finally block runs last, after the whole top-level list, so Skyvern refuses both.
+
+    Example:
+        - finally_block_label: tdy
+        + finally_block_label: tidy
+          blocks: [{block_type: task, label: buy}, {block_type: task, label: tidy}]
+    """
     label, graph = workflow.finally_label, workflow.graphs[workflow.top]
     if label and graph.finally_block is None:
         nested = label in workflow.by_label
@@ -53,19 +85,24 @@ def invalid_finally(workflow: Analysis) -> Iterator[Finding]:
             if nested
             else f"is not a block{advice(suggestion, graph.by_label)}"
         )
-        yield Finding(
-            workflow.definition,
-            ("finally_block_label",),
-            f"finally_block_label is {quote(label)}, which {fault}",
-            suggestion,
-        )
+        message = f"finally_block_label is {quote(label)}, which {fault}"
+        yield Finding(workflow.definition, ("finally_block_label",), message, suggestion)
     elif (block := graph.finally_block) and block.data.get(NEXT) is not None:
         yield Finding(block, (NEXT,), f"{block} is the finally block, so nothing can follow it; remove its {NEXT}")
 
 
 @rule("unknown-target", Severity.ERROR)
 def unknown_target(workflow: Analysis) -> Iterator[Finding]:
-    """A link names a label that no block has."""
+    """A link names a label that no block has.
+
+    The run would have nowhere to go.
+
+    Example:
+          blocks:
+        -   - {block_type: login, label: login, next_block_label: fech}
+        +   - {block_type: login, label: login, next_block_label: fetch}
+            - {block_type: task, label: fetch}
+    """
     for graph in workflow.graphs.values():
         for block, link, label in graph.dangling:
             if label not in workflow.by_label:
@@ -80,7 +117,19 @@ def unknown_target(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("cross-loop-link", Severity.ERROR)
 def cross_loop_link(workflow: Analysis) -> Iterator[Finding]:
-    """A link leaves a loop's body, or enters one."""
+    """A link leaves a loop's body, or enters one.
+
+    Skyvern looks for a link's target only in the same list of blocks.
+
+    Example:
+          blocks:
+        -   - {block_type: login, label: login, next_block_label: buy}
+        +   - {block_type: login, label: login, next_block_label: each}
+            - block_type: for_loop
+              label: each
+              loop_variable_reference: every product
+              loop_blocks: [{block_type: task, label: buy}]
+    """
     for graph in workflow.graphs.values():
         for _, link, label in graph.dangling:
             if target := workflow.by_label.get(label):
@@ -97,7 +146,16 @@ def cross_loop_link(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("cycle", Severity.ERROR)
 def cycle(workflow: Analysis) -> Iterator[Finding]:
-    """Links lead in a circle."""
+    """Links lead in a circle.
+
+    Skyvern refuses a cycle. Only a loop can repeat blocks.
+
+    Example:
+          blocks:
+            - {block_type: task, label: find, next_block_label: buy}
+        -   - {block_type: task, label: buy, next_block_label: find}
+        +   - {block_type: task, label: buy}
+    """
     for graph in workflow.well_formed_graphs:
         for edge, is_retry in graph.cycles():
             way = "leads back" if edge.link in graph.written else "has no link of its own, and so goes on"
@@ -112,19 +170,29 @@ def cycle(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("unreachable-block", Severity.ERROR)
 def unreachable_block(workflow: Analysis) -> Iterator[Finding]:
-    """Nothing leads to a block, so its list has more than one entry."""
+    """Nothing leads to a block, so its list has more than one entry.
+
+    Skyvern needs exactly one block to start a list at.
+
+    Example:
+          blocks:
+            - {block_type: task, label: find, next_block_label: buy}
+        -   - {block_type: task, label: buy}
+        +   - {block_type: task, label: buy, next_block_label: pay}
+            - {block_type: task, label: pay}
+    """
     for graph in workflow.well_formed_graphs:
-        mislaid_finally = graph.scope.loop is None and workflow.finally_label and not graph.finally_block
-        # Each link that goes astray may explain one block that nothing leads to.
-        excused = len(graph.dangling) + bool(mislaid_finally)
+        dangling_finally = graph.scope.loop is None and workflow.finally_label and not graph.finally_block
+        # Each dangling link has an error of its own, and may explain one block that nothing leads to.
+        explained = len(graph.dangling) + bool(dangling_finally)
         entries, first = graph.entries, graph.blocks[0]
         if graph.incoming[first] and first not in graph.reach(entries):
             entries = [first, *entries]  # It starts a cycle, which has its own error.
-        if len(entries) <= 1 + excused:
+        if len(entries) <= 1 + explained:
             continue
         # The open ends of the run are where the block is likeliest to belong.
         ends = [link for block in graph.blocks for link in block.branches or [block] if link not in graph.written][:6]
-        for block in entries[1 + excused :]:
+        for block in entries[1 + explained :]:
             places = dict.fromkeys([graph.blocks[graph.position[block] - 1], *ends])
             choices = [
                 _name(link)
@@ -142,8 +210,15 @@ def _name(link: Part) -> str:
 
 @rule("block-order", Severity.ERROR)
 def block_order(workflow: Analysis) -> Iterator[Finding]:
-    """The last block to run is not listed last. Skyvern saves this, and the run then fails as a cycle."""
+    """The last block to run is not listed last.
+
+    Skyvern saves this, but a run goes on from that block to the next one listed, and fails as a cycle.
+
+    Example:
+        - blocks: [{block_type: task, label: buy}, {block_type: task, label: find, next_block_label: buy}]
+        + blocks: [{block_type: task, label: find, next_block_label: buy}, {block_type: task, label: buy}]
+    """
     for graph in workflow.well_formed_graphs:
         if end := graph.misplaced_end:
-            message = f"{end} runs last but is not listed last, so the run fails as a cycle; list them in run order"
+            message = f"{end} runs last but is not listed last, so the run fails as a cycle; list blocks in run order"
             yield Finding(end, ("label",), message)

@@ -1,4 +1,4 @@
-"""The rules on loops."""
+"""These rules find faults in what a loop goes over, and in the values that it gives to its blocks."""
 
 import json
 import re
@@ -20,19 +20,30 @@ from ..rule import rule
 OUTER_ITEM = "to keep an outer item, return it from a code block before the inner loop, and read that block's result"
 
 
-_AFTER_THE_LOOP = "move the block into the loop, or read the passes from the loop's result"
+_AFTER_THE_LOOP = "move the block into the loop, or read the items from the loop's result"
 
 
 @rule("loop-variable", Severity.WARNING)
 def loop_variable(workflow: Analysis) -> Iterator[Finding]:
-    """current_value, current_item or current_index is used where no loop provides it."""
+    """`current_value`, `current_item` or `current_index` is used where no loop provides it.
+
+    Only the innermost loop's values exist, and only inside it. They cannot be asked of an outer or finished loop.
+
+    Example:
+          blocks:
+            - block_type: for_loop
+              label: each
+              loop_variable_reference: every product
+        -     loop_blocks: [{block_type: task, label: buy, navigation_goal: "Buy {{ each.current_value }}"}]
+        +     loop_blocks: [{block_type: task, label: buy, navigation_goal: "Buy {{ current_value }}"}]
+    """
     for use in workflow.template_uses:
         name, block = use.name, use.part.block
         if use.attributes and use.attributes[0] in LOOP_VARIABLES and block and name not in workflow.by_key:
             owner = workflow.by_label.get(name) or workflow.output_of(name)
             # A block finds the loop's variables under its own label as well, but under no other.
             if owner and name != block.label:
-                yield from _under_a_label(workflow, use, block, owner)
+                yield from _taken_from_a_block(workflow, use, block, owner)
                 continue
             name = str(use.attributes[0]) if owner else name
         if name not in LOOP_VARIABLES or name in workflow.by_key or name in workflow.by_label or use.guarded:
@@ -47,52 +58,71 @@ def loop_variable(workflow: Analysis) -> Iterator[Finding]:
             yield use.finding(f'but its innermost loop is a while_loop, which has only "current_index"; {hint}')
 
 
-def _under_a_label(workflow: Analysis, use: Use, block: Block, owner: Block) -> Iterator[Finding]:
+def _taken_from_a_block(workflow: Analysis, use: Use, block: Block, owner: Block) -> Iterator[Finding]:
+    """Yield the finding for a loop variable that is taken from another block, as in `outer.current_value`."""
     variable = str(use.attributes[0])
     if owner.type == "code" and workflow.shapes.of_result(owner).at(variable):
         return  # The code may give a field of that name.
     if owner in block.loops[1:]:
-        yield use.finding(f"which has no {variable}, and an inner loop hides an outer one's; {OUTER_ITEM}")
+        yield use.finding(f"which has no {variable}, and an inner loop hides an outer loop's item; {OUTER_ITEM}")
     elif block.scope.loop and (owner is block.scope.loop or not owner.body):
-        yield use.finding(f"which has no {variable}; write just {quote(variable)}, the innermost loop's", variable)
+        yield use.finding(f"which has no {variable}; write just {quote(variable)} for the innermost loop", variable)
     else:
         yield use.finding(f"which has no {variable} outside its loop; {_AFTER_THE_LOOP}")
 
 
 @rule("unfilled-context", Severity.WARNING)
 def unfilled_context(workflow: Analysis) -> Iterator[Finding]:
-    """A context parameter is used where Skyvern does not fill it."""
+    """A context parameter is used where Skyvern does not fill it.
+
+    It has no value outside the loop over its source, if no block in that loop lists it, or if it comes from a result
+    that has no such field.
+
+    Example:
+          parameters:
+            - {parameter_type: workflow, key: shops, workflow_parameter_type: json}
+            - {parameter_type: context, key: site, source_parameter_key: shops}
+          blocks:
+            - block_type: for_loop
+              label: each
+              loop_over_parameter_key: shops
+        -     loop_blocks: [{block_type: task, label: buy, url: "{{ site }}"}]
+        +     loop_blocks: [{block_type: task, label: buy, url: "{{ site }}", parameter_keys: [site]}]
+    """
     contexts = {key: parameter for key, parameter in workflow.by_key.items() if parameter.type == "context"}
     if not contexts:
         return
     listed = [use for use in workflow.key_uses if use.name in contexts and _reads_what_it_lists(use)]
-    tied = _TiedLoops(workflow)
+    sources = _LoopSources(workflow)
     reported = set()
     for use in (*workflow.template_uses, *listed):
         block = use.part.block
         if use.name in contexts and block and (block, use.name) not in reported:
             reported.add((block, use.name))
-            if fault := _context_fault(workflow, tied, contexts[use.name], block):
+            if fault := _context_fault(workflow, sources, contexts[use.name], block):
                 yield use.finding(*fault)
 
 
 def _reads_what_it_lists(use: Use) -> bool:
-    """A browser block shows its parameters to the model. Most others list them only for their templates."""
+    """Return whether a block itself reads a key that it lists: a task shows it to the model, and code may name it."""
     block = use.part.block
     if block is None or use.steps[0] != "parameter_keys":
         return False
     return block.type in TASK_TYPES or use.name in words(block.text("code"))
 
 
-class _TiedLoops:
-    """A loop fills the context parameters whose source it goes over, if any block inside it lists them."""
+class _LoopSources:
+    """Knows the key that each for_loop goes over, and which context parameters the loop fills.
+
+    A loop fills a context parameter if it goes over that parameter's source and a block inside it lists the parameter.
+    """
 
     def __init__(self, workflow: Analysis) -> None:
-        self.sources = {loop: loops.source_key(workflow, loop) for loop in workflow.of_type("for_loop")}
+        self.keys = {loop: loops.source_key(workflow, loop) for loop in workflow.of_type("for_loop")}
         self._listed: dict[Block, set[str]] = {}
 
     def around(self, block: Block, source: str) -> list[Block]:
-        return [loop for loop in block.loops if self.sources.get(loop) == source]
+        return [loop for loop in block.loops if self.keys.get(loop) == source]
 
     def fills(self, loop: Block, key: str) -> bool:
         if loop not in self._listed:
@@ -101,19 +131,22 @@ class _TiedLoops:
 
     def _keys_of(self, block: Block) -> list[str]:
         listed = listed_keys(block) if "parameter_keys" in block.shape.fields else []
-        return [*listed, *(place.text for place in key_or_text_places(block)), self.sources.get(block, "")]
+        return [*listed, *(place.text for place in key_or_text_places(block)), self.keys.get(block, "")]
 
 
-def _context_fault(workflow: Analysis, tied: _TiedLoops, parameter: Parameter, block: Block) -> tuple[str, str] | None:
+def _context_fault(
+    workflow: Analysis, sources: _LoopSources, parameter: Parameter, block: Block
+) -> tuple[str, str] | None:
+    """Return why a context parameter has no value in a block and the suggested path, or None if it has a value."""
     key, source = parameter.key, parameter.text("source_parameter_key")
-    around = tied.around(block, source)
-    if key in workflow.by_label or any(tied.fills(loop, key) for loop in around):
+    around = sources.around(block, source)
+    if key in workflow.by_label or any(sources.fills(loop, key) for loop in around):
         return None
     path = workflow.shapes.source_path(source, block)
     shape = workflow.shapes.of_path(path, block)
     is_result = source not in workflow.by_key
     if is_result and not workflow.output_of(source):
-        return None  # unknown-parameter says so.
+        return None  # unknown-parameter reports it.
     if around and not (is_result and shape.type == "object"):
         meant = str(DataPath("current_value", (key,))) if around[0] is block.scope.loop else ""
         hints = [f"write {quote(meant)}"] if meant else []
@@ -121,8 +154,8 @@ def _context_fault(workflow: Analysis, tied: _TiedLoops, parameter: Parameter, b
         return f"a context parameter that {around[0]} fills only if a block lists it; {', or '.join(hints)}", meant
     if not is_result:
         meant = str(DataPath(source, (key,)))
-        fault = f"a context parameter that only a loop over {quote(source)} fills, and this is outside one"
-        if source in tied.sources.values():
+        fault = f"a context parameter that is filled only in a loop over {quote(source)}, but it is used outside one"
+        if source in sources.keys.values():
             return f"{fault}; move the block into that loop", ""
         return f"{fault}; write {quote(meant)}", meant
     if shape.type == "object" and shape.at(key) is None:
@@ -143,7 +176,18 @@ _LAZY_CALLS = frozenset(["range", "keys", "values", "items"])
 
 @rule("unresolved-loop", Severity.WARNING)
 def unresolved_loop(workflow: Analysis) -> Iterator[Finding]:
-    """A loop's reference is written in a way that Skyvern cannot resolve, such as `x or []`."""
+    """A loop's reference is written in a way that Skyvern cannot resolve, such as `rows or []`.
+
+    A model then guesses the list from the page, or the loop fails.
+
+    Example:
+          blocks:
+            - block_type: for_loop
+              label: each
+        -     loop_variable_reference: "{{ range(3) }}"
+        +     loop_variable_reference: "{{ range(3) | list }}"
+              loop_blocks: [{block_type: task, label: buy}]
+    """
     for loop in workflow.of_type("for_loop"):
         reference = loop.text(loops.REFERENCE)
         if not reference or is_plain(loops.reference_expression(reference)) or reference in workflow.template_errors:
@@ -152,12 +196,14 @@ def unresolved_loop(workflow: Analysis) -> Iterator[Finding]:
             continue
         cause, suggestion = fault
         hint = f"write {quote(suggestion)}" if suggestion else "write one expression, or make the list in a code block"
-        message = f"{loop} cannot resolve its {loops.REFERENCE}, since {cause}, so {_effect(loop)}; {hint}"
+        message = (
+            f"{loop} cannot resolve its {loops.REFERENCE}, since {cause}, so {_effect_of_unresolved(loop)}; {hint}"
+        )
         yield Finding(loop, (loops.REFERENCE,), message, suggestion)
 
 
 def _is_description(workflow: Analysis, reference: str) -> bool:
-    """Words for a model, such as "links or buttons", may happen to be valid Jinja."""
+    """Return whether a reference is words for a model, such as "links or buttons", even if it is valid Jinja."""
     if templates.has_template(reference) or any(sign in reference for sign in "[(|"):
         return False
     names = (found.name for found in templates.references(f"{{{{ {reference} }}}}"))
@@ -165,7 +211,7 @@ def _is_description(workflow: Analysis, reference: str) -> bool:
 
 
 def _reference_fault(reference: str) -> tuple[str, str] | None:
-    """The cause, and the spelling that works."""
+    """Return why Skyvern cannot resolve a reference and a spelling that works, or None if it can."""
     expression = loops.reference_expression(reference)
     node = templates.only_expression(loops.reference_templates(reference)[0])
     if node is None:
@@ -174,13 +220,13 @@ def _reference_fault(reference: str) -> tuple[str, str] | None:
         tag = templates.TAG.fullmatch(reference.strip())
         inside = (tag["expression"] or "").strip("-+ \t\r\n") if tag else ""
         if inside.endswith("}"):
-            return "Skyvern cuts all braces off its ends", _braced(f"({inside})")
+            return "Skyvern strips every brace from both its ends", _braced(f"({inside})")
         return "Skyvern takes one expression, with nothing around its braces, not even a line break", _braced(inside)
     if type(node).__name__ != "Filter":
         whole = templates.only_expression(f"{{{{ {expression} }}}}")
         if type(node).__name__ == "CondExpr" and _prints_json(node.expr1) and not _is_lazy(whole):
             return None
-        cause = 'Skyvern appends "| tojson", which takes only the last part of it'
+        cause = 'Skyvern appends "| tojson", which applies only to its last operand'
         return cause, _braced(f"({expression.strip()}){' | list' if _is_lazy(whole) else ''}")
     if _is_lazy(node.node):
         return "it gives an iterator and not a list", _braced(f"{expression.strip()} | list")
@@ -188,6 +234,7 @@ def _reference_fault(reference: str) -> tuple[str, str] | None:
 
 
 def _is_lazy(node: Any) -> bool:
+    """Return whether an expression may give an iterator or a view in place of a list."""
     todo = [node]
     while todo:
         match type(node := todo.pop()).__name__:
@@ -205,7 +252,7 @@ def _is_lazy(node: Any) -> bool:
 
 
 def _prints_json(node: Any) -> bool:
-    """As `[]`, `[1, 2]` and `x | tojson` do."""
+    """Return whether an expression renders as valid JSON by itself, as `[1, 2]` and `x | tojson` do."""
     if type(node).__name__ == "List":
         values = [getattr(item, "value", None) for item in node.items]
         return repr(values) == json.dumps(values, default=str)
@@ -216,7 +263,7 @@ def _braced(expression: str) -> str:
     return f"{{{{ {expression} }}}}" if expression else ""
 
 
-def _effect(loop: Block) -> str:
+def _effect_of_unresolved(loop: Block) -> str:
     return "a model guesses the list from the page" if loops.asks_model(loop.text(loops.REFERENCE)) else "it fails"
 
 
@@ -225,9 +272,21 @@ _LAST_FILTER = re.compile(r"\|\s*(tojson|json|string|join|trim|length|count|int)
 
 @rule("not-a-list", Severity.WARNING)
 def not_a_list(workflow: Analysis) -> Iterator[Finding]:
-    """A for_loop goes over something that is not a list, such as a whole HTTP result, so it makes one pass."""
+    """A `for_loop` goes over something that is not a list, such as a whole HTTP result.
+
+    The loop makes one pass, with the whole value as its item.
+
+    Example:
+          blocks:
+            - {block_type: http_request, label: get, url: example.com}
+            - block_type: for_loop
+              label: each
+        -     loop_variable_reference: get_output
+        +     loop_variable_reference: get_output.body
+              loop_blocks: [{block_type: task, label: buy}]
+    """
     for loop in workflow.of_type("for_loop"):
-        if fault := _filtered(loop) or _shaped(workflow, loop):
+        if fault := _fault_of_filter(loop) or _fault_of_shape(workflow, loop):
             what, hint, suggestion = fault
             field = loops.REFERENCE if loop.text(loops.REFERENCE) else "loop_over_parameter_key"
             hint = hint or f"set {loops.REFERENCE} to {quote(suggestion)}"
@@ -235,7 +294,8 @@ def not_a_list(workflow: Analysis) -> Iterator[Finding]:
             yield Finding(loop, (field,), message, suggestion if field == loops.REFERENCE else "")
 
 
-def _filtered(loop: Block) -> tuple[str, str, str] | None:
+def _fault_of_filter(loop: Block) -> tuple[str, str, str] | None:
+    """If a loop's last filter gives text or a number, return what the loop goes over, a hint and a suggestion."""
     expression = loops.reference_expression(loop.text(loops.REFERENCE))
     last = _LAST_FILTER.search(expression, max(0, len(expression) - 200))
     if not last or type(templates.only_expression(f"{{{{ {expression} }}}}")).__name__ != "Filter":
@@ -245,7 +305,8 @@ def _filtered(loop: Block) -> tuple[str, str, str] | None:
     return f'the text that "| {last[1]}" gives', "", f"{{{{ {expression[: last.start()].strip()} }}}}"
 
 
-def _shaped(workflow: Analysis, loop: Block) -> tuple[str, str, str] | None:
+def _fault_of_shape(workflow: Analysis, loop: Block) -> tuple[str, str, str] | None:
+    """If a loop's value is known not to be a list, return what the loop goes over, a hint and a suggestion."""
     path, shape = workflow.shapes.of_list(loop)
     if path is None or shape.type in ("", "array"):
         return None
@@ -263,7 +324,7 @@ def _shaped(workflow: Analysis, loop: Block) -> tuple[str, str, str] | None:
 
 
 def _steps_to_list(shape: ValueShape) -> tuple[str, ...]:
-    """A mapping that holds no list may be meant as the only item."""
+    """Return the steps to a list inside a mapping. With none, the mapping may be meant as the only item."""
     if EXTRACTED in shape.fields:
         return (EXTRACTED, *_steps_to_list(shape.fields[EXTRACTED]))
     return next(((name,) for name, inner in shape.fields.items() if inner.type == "array"), ())

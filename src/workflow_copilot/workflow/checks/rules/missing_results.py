@@ -1,6 +1,11 @@
-"""The rules on missing results."""
+"""These rules find uses of a block's result at a time when that block may not have run.
 
-from collections.abc import Iterator
+A result that may be missing is reported only where the template is sure to read it. So `current_index == 0 or
+poll_output.body.state != 'done'` passes, and so does a use behind a conditional that tests for the result, or that
+repeats the decision which led to it.
+"""
+
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
 from ...diagnostics import Severity
@@ -16,60 +21,76 @@ _MOST_TRIED = 50
 
 @rule("output-not-ready", Severity.WARNING)
 def output_not_ready(workflow: Analysis) -> Iterator[Finding]:
-    """A block uses the result of a block that has not run yet."""
-    judged = set()
+    """A block uses the result of a block that has not run yet.
+
+    The name renders as empty text, and taking a field from it fails the block.
+
+    Example:
+          blocks:
+        -   - {block_type: task, label: buy, navigation_goal: "Buy {{ find_output }}"}
+            - {block_type: task, label: find}
+        +   - {block_type: task, label: buy, navigation_goal: "Buy {{ find_output }}"}
+    """
+    seen = set()
     for use, producer, timing in workflow.result_uses:
         reader = use.part.block
-        if timing not in (Timing.NEVER, Timing.EARLIER_PASS) or (use.part, use.steps, use.name) in judged or not reader:
+        if timing not in (Timing.NEVER, Timing.EARLIER_PASS) or (use.part, use.steps, use.name) in seen or not reader:
             continue
         if use.name in LOOP_VARIABLES or (use.attributes and use.attributes[0] in LOOP_VARIABLES):
-            continue  # loop-variable judges these.
-        judged.add((use.part, use.steps, use.name))
+            continue  # loop-variable reports these.
+        seen.add((use.part, use.steps, use.name))
         if timing is Timing.NEVER and producer in reader.loops:
             yield use.finding(f'but {producer} has not finished by then; inside it, the item is "current_value"')
         elif timing is Timing.NEVER:
             yield use.finding(f"but {producer} has not run by then; use it only in a block that comes after that one")
-        elif _is_missed_at_first(workflow, use, reader) and not _is_behind_a_test(
-            workflow, producer, reader, "current_index"
-        ):
+        elif _is_missing_on_first_pass(workflow, use, reader):
+            if _is_behind_test(workflow, producer, reader, "current_index"):
+                continue
             is_loop_condition = use.part.shape is CRITERIA and reader.type == "while_loop"
-            hint = 'begin with "current_index == 0 or"' if is_loop_condition else f"write {quote(_guarded(use))}"
+            hint = 'begin it with "current_index == 0 or"' if is_loop_condition else f"write {quote(_guarded(use))}"
             yield use.finding(f"but on the loop's first pass {producer} has not run by then; {hint}")
 
 
-def _is_missed_at_first(workflow: Analysis, use: Use, reader: Block) -> bool:
-    """Carrying a result from one pass to the next is what loops are for, if the first pass is allowed for."""
+def _is_missing_on_first_pass(workflow: Analysis, use: Use, reader: Block) -> bool:
+    """Return whether a template reads an earlier pass's result without allowing for the first pass, which has none."""
 
     def has_not_run(name: str) -> bool:
-        producer = None if name in workflow.by_key else workflow.output_of(name) or workflow.by_label.get(name)
+        producer = workflow.producer_of(name)
         return producer is not None and workflow.timing(producer, reader) in (Timing.NEVER, Timing.EARLIER_PASS)
 
     least = Effect.FAILS if use.part.shape is CRITERIA else Effect.EMPTY
-    return (
-        use.in_template
-        and effect_of_missing(workflow.template_to_parse(use), use.name, first_pass=has_not_run) >= least
-    )
+    return use.in_template and _effect(workflow, use, first_pass=has_not_run) >= least
 
 
 @rule("output-may-be-missing", Severity.WARNING)
 def output_may_be_missing(workflow: Analysis) -> Iterator[Finding]:
-    """A block uses a result that exists on only some of the paths to it."""
-    judged = set()
+    """A block uses a result that exists on only some of the paths to it, or only if a loop had items.
+
+    The workflow passes a test that takes one path, and fails or sends empty text on another.
+
+    Example:
+          finally_block_label: log
+          blocks:
+            - {block_type: task, label: find}
+            - {block_type: task, label: buy}
+        -   - {block_type: task, label: log, navigation_goal: "Log {{ buy.status }}"}
+        +   - {block_type: task, label: log, navigation_goal: "Log {{ buy.status if buy is defined else '' }}"}
+    """
+    seen = set()
     for use, producer, timing in workflow.result_uses:
         reader = use.part.block
         if timing not in (Timing.ON_SOME_PATHS, Timing.UNLESS_EMPTY, Timing.UNLESS_FAILED) or reader is None:
             continue
-        if (use.part, use.steps, use.name) in judged or use.steps[0] == "parameter_keys":
+        if (use.part, use.steps, use.name) in seen or use.steps[0] == "parameter_keys":
             continue
-        judged.add((use.part, use.steps, use.name))
-        effect = effect_of_missing(workflow.template_to_parse(use), use.name) if use.in_template else Effect.EMPTY
+        seen.add((use.part, use.steps, use.name))
+        effect = _effect(workflow, use) if use.in_template else Effect.EMPTY
         is_harmless_if_empty = timing is not Timing.ON_SOME_PATHS or use.part.shape is CRITERIA
-        if effect < (Effect.FAILS if is_harmless_if_empty else Effect.EMPTY) or _is_behind_a_test(
-            workflow, producer, reader
-        ):
+        least = Effect.FAILS if is_harmless_if_empty else Effect.EMPTY
+        if effect < least or _is_behind_test(workflow, producer, reader):
             continue
         if use.attributes and use.attributes[0] in LOOP_VARIABLES:
-            continue  # loop-variable judges these.
+            continue  # loop-variable reports these.
         if timing is Timing.UNLESS_FAILED:
             fault = f"the finally block also runs after a failure, when {producer} may not have run"
         elif timing is Timing.UNLESS_EMPTY:
@@ -85,55 +106,71 @@ def output_may_be_missing(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("stale-output", Severity.WARNING)
 def stale_output(workflow: Analysis) -> Iterator[Finding]:
-    """In a loop, a default or test is meant for a block that was skipped, but finds its result of an earlier pass."""
+    """In a loop, a default or test is meant for a block that has not run, but finds its result of an earlier pass.
+
+    Skyvern keeps results from pass to pass, so one item gets the data of another.
+
+    Example:
+          blocks:
+            - block_type: for_loop
+              label: each
+              loop_variable_reference: every order
+              loop_blocks:
+                - block_type: while_loop
+                  label: poll
+        -         condition: {expression: "{{ get is not defined or get.body.busy }}"}
+        +         condition: {expression: "{{ current_index == 0 or get.body.busy }}"}
+                  loop_blocks: [{block_type: http_request, label: get, url: example.com}]
+    """
     reported = set()
     for use, producer, timing in workflow.result_uses:
         reader = use.part.block
         if timing is Timing.BEFORE or reader is None or (use.part, use.steps) in reported:
             continue
-        if fault := _skipped(workflow, use, producer, reader, timing) or _started_again(
-            workflow, use, producer, reader, timing
-        ):
+        fault = _stale_when_skipped(workflow, use, producer, reader, timing)
+        if fault := fault or _stale_on_restart(workflow, use, producer, reader, timing):
             reported.add((use.part, use.steps))
             yield use.finding(fault)
 
 
-def _skipped(workflow: Analysis, use: Use, producer: Block, reader: Block, timing: Timing) -> str:
+def _stale_when_skipped(workflow: Analysis, use: Use, producer: Block, reader: Block, timing: Timing) -> str:
+    """Return the fault if a pass that skips the producer finds an earlier pass's result, and otherwise ""."""
     loop = _shared_loop(producer, reader)
     if not loop or not _may_be_skipped(workflow, producer, reader, timing):
         return ""
-    if effect_of_missing(workflow.template_to_parse(use), use.name) is not Effect.ALLOWED_FOR:
+    if _effect(workflow, use) is not Effect.ALLOWED_FOR:
         return ""
     fault = f"but in a pass of {loop} that skips {producer}, its result is left over from an earlier pass"
     return f"{fault}; use it only where that block has run, or test the condition that leads to it"
 
 
-def _started_again(workflow: Analysis, use: Use, producer: Block, reader: Block, timing: Timing) -> str:
-    """A while_loop that polls or pages for each item of an outer loop begins with the last item's result."""
+def _stale_on_restart(workflow: Analysis, use: Use, producer: Block, reader: Block, timing: Timing) -> str:
+    """Return the fault if a while_loop in an outer loop starts with the previous item's result, and otherwise ""."""
     loop = reader if reader in producer.loops else _shared_loop(producer, reader)
     if timing is not Timing.EARLIER_PASS or not loop or loop.type != "while_loop" or not loop.scope.loop:
         return ""
-    if (
-        effect_of_missing(workflow.template_to_parse(use), use.name, first_pass=lambda _: False)
-        is not Effect.ALLOWED_FOR
-    ):
+    if _effect(workflow, use, first_pass=lambda _: False) is not Effect.ALLOWED_FOR:
         return ""
     fault = (
         f"but when {loop} starts again, the result of {producer} is left over from the last pass of {loop.scope.loop}"
     )
-    return f'{fault}; tell the first pass by "current_index == 0"'
+    return f'{fault}; test for the first pass with "current_index == 0"'
 
 
 def _may_be_skipped(workflow: Analysis, producer: Block, reader: Block, timing: Timing) -> bool:
-    """Not if `producer` comes later in the pass: then the earlier pass's result is what is wanted."""
+    """Return whether a pass may skip the producer. One that merely runs later in the pass is not skipped."""
     if timing is Timing.EARLIER_PASS:
         is_apart = producer not in (reader, *reader.loops) and reader not in producer.loops
         return is_apart and workflow.timing(reader, producer) is Timing.EARLIER_PASS
     return timing in (Timing.ON_SOME_PATHS, Timing.UNLESS_EMPTY)
 
 
+def _effect(workflow: Analysis, use: Use, first_pass: Callable[[str], bool] | None = None) -> Effect:
+    return effect_of_missing(workflow.template_to_parse(use), use.name, first_pass)
+
+
 def _guarded(use: Use) -> str:
-    """The spelling that works. A `default` at the end does not, once a field is taken from the missing name."""
+    """Rewrite a use so that it allows for a missing name. A `default` cannot, once a field is taken from the name."""
     if not use.attributes:
         return f"{use.name} | default('')"
     return f"{use.path} if {use.name} is defined else ''"
@@ -144,10 +181,10 @@ def _shared_loop(producer: Block, reader: Block) -> Block | None:
     return next((loop for loop in producer.loops if loop in around_reader), None)
 
 
-def _is_behind_a_test(workflow: Analysis, producer: Block, reader: Block, *names: str) -> bool:
-    """Whether a conditional before `reader` may keep the run away from it when `producer` has not run.
+def _is_behind_test(workflow: Analysis, producer: Block, reader: Block, *names: str) -> bool:
+    """Return whether a conditional may keep the run away from `reader` when `producer` has not run.
 
-    It may if it reads the result or one of the `names`, or decides as one before `producer` did.
+    That is assumed of one that reads the result or one of `names`, or repeats a decision made before `producer`.
     """
     tests = workflow.conditionals_reading
 

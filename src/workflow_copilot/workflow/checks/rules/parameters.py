@@ -1,4 +1,4 @@
-"""The rules on parameters."""
+"""These rules find faults in parameters and in the references to them, and secrets that belong in a parameter."""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +21,14 @@ from .values import unquoted_default
 
 @rule("output-parameter", Severity.ERROR)
 def output_parameter(workflow: Analysis) -> Iterator[Finding]:
-    """An output parameter is declared. Skyvern makes these itself."""
+    """An output parameter is declared.
+
+    Skyvern makes one for each block itself, and refuses a declared one.
+
+    Example:
+        - parameters: [{parameter_type: output, key: buy_output}]
+          blocks: [{block_type: task, label: buy}]
+    """
     for parameter in workflow.parameters:
         if parameter.type == "output":
             message = (
@@ -32,22 +39,38 @@ def output_parameter(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("invalid-default", Severity.ERROR)
 def invalid_default(workflow: Analysis) -> Iterator[Finding]:
-    """A parameter's default cannot be cast to its type."""
+    """A parameter's default cannot be cast to its type.
+
+    Skyvern refuses the workflow.
+
+    Example:
+        - parameters: [{parameter_type: workflow, key: gift, workflow_parameter_type: boolean, default_value: maybe}]
+        + parameters: [{parameter_type: workflow, key: gift, workflow_parameter_type: boolean, default_value: true}]
+          blocks: [{block_type: task, label: buy, parameter_keys: [gift]}]
+    """
     for parameter in workflow.parameters:
         kind, value = parameter.data.get("workflow_parameter_type"), parameter.data.get("default_value")
         try:
             cast_default(kind, value if parameter.type == "workflow" else None)
         except ValueError:
             shown = "" if names_a_secret(parameter.key) else f" {quote(value)},"
-            hint = "; use true or false" if kind == "boolean" else ""
+            hint = "use true or false" if kind == "boolean" else "change the default or the workflow_parameter_type"
             yield Finding(
-                parameter, ("default_value",), f"the default of {parameter} is{shown} not a valid {kind}{hint}"
+                parameter, ("default_value",), f"the default of {parameter} is{shown} not a valid {kind}; {hint}"
             )
 
 
 @rule("changed-default", Severity.WARNING)
 def changed_default(workflow: Analysis) -> Iterator[Finding]:
-    """Skyvern stores a parameter's default as another value than the one written."""
+    """Skyvern stores a parameter's default as another value than the one written.
+
+    Runs that rely on the default silently get the changed value.
+
+    Example:
+        - parameters: [{parameter_type: workflow, key: price, workflow_parameter_type: integer, default_value: 2.9}]
+        + parameters: [{parameter_type: workflow, key: price, workflow_parameter_type: float, default_value: 2.9}]
+          blocks: [{block_type: task, label: buy, parameter_keys: [price]}]
+    """
     for parameter in workflow.parameters:
         kind, value = parameter.data.get("workflow_parameter_type"), parameter.data.get("default_value")
         if parameter.type != "workflow" or names_a_secret(parameter.key) or unquoted_default(workflow, parameter):
@@ -62,17 +85,23 @@ def changed_default(workflow: Analysis) -> Iterator[Finding]:
                     "text in Python's notation" if isinstance(value, (dict, list)) else quote(cast_default(kind, value))
                 )
             except ValueError:
-                continue  # invalid-default says so.
-            yield Finding(
-                parameter,
-                ("default_value",),
-                f"{parameter} is of type {kind}, so its default {written or quote(value)} becomes {stored}",
-            )
+                continue  # invalid-default reports it.
+            message = f"{parameter} is of type {kind}, so its default {written or quote(value)} becomes {stored}"
+            yield Finding(parameter, ("default_value",), f"{message}; change the default or the type")
 
 
 @rule("unknown-parameter", Severity.ERROR)
 def unknown_parameter(workflow: Analysis) -> Iterator[Finding]:
-    """A field such as parameter_keys names something that is not a parameter or a block's result."""
+    """A field such as `parameter_keys` names something that is not a parameter or a block's result.
+
+    Skyvern looks these keys up when it saves the workflow, and refuses one that it cannot find.
+
+    Example:
+          blocks:
+            - {block_type: task, label: find}
+        -   - {block_type: task, label: buy, parameter_keys: [find]}
+        +   - {block_type: task, label: buy, parameter_keys: [find_output]}
+    """
     for use in undeclared_keys(workflow):
         results = (f"{label}_output" for label in workflow.by_label)
         suggestion = f"{use.name}_output" if use.name in workflow.by_label else ""
@@ -87,39 +116,45 @@ def unknown_parameter(workflow: Analysis) -> Iterator[Finding]:
             yield Finding(parameter, ("source_parameter_key",), message)
         declared.add(parameter.key)
     for block in workflow.of_type("send_email"):
-        for field, fallback in SMTP_FIELDS.items() if uses_platform_smtp(block) else ():
+        for field, fallback in SMTP_FIELDS.items() if _uses_platform_smtp(block) else ():
             secret = workflow.by_key.get(block.text(field) or fallback)
             if secret and secret.type not in ("aws_secret", ""):
-                yield Finding(
-                    block,
-                    (field,),
-                    f"{block} needs {secret} to be an aws_secret, and it is of type {quote(secret.type)}",
-                )
+                message = f"{block} needs {secret} to be an aws_secret, but it is of type {quote(secret.type)}"
+                yield Finding(block, (field,), message)
 
 
 def undeclared_keys(workflow: Analysis) -> Iterator[Use]:
+    """Yield each use of a key that Skyvern must find, but that is neither a parameter nor a block's result."""
     for use in workflow.key_uses:
         field = use.steps[0]
         if use.name in workflow.by_key or workflow.output_of(use.name) or field == "url_parameter_key":
             continue
         optional = field == "loop_over_parameter_key" or field in SMTP_FIELDS
-        if (use.name or not optional) and (field not in SMTP_FIELDS or uses_platform_smtp(use.part)):
+        if (use.name or not optional) and (field not in SMTP_FIELDS or _uses_platform_smtp(use.part)):
             yield use
 
 
-def uses_platform_smtp(block: Part) -> bool:
+def _uses_platform_smtp(block: Part) -> bool:
     return block.data.get("transport") != "gmail" and not block.text("custom_smtp_host").strip()
 
 
 @rule("invalid-credential", Severity.ERROR)
 def invalid_credential(workflow: Analysis) -> Iterator[Finding]:
-    """A credential or Bitwarden parameter has fields that do not go together."""
+    """A credential or Bitwarden parameter has fields that do not go together.
+
+    Skyvern refuses the workflow.
+
+    Example:
+        - parameters: [{parameter_type: credential, key: shop, credential_id: cred_1, credential_ids: []}]
+        + parameters: [{parameter_type: credential, key: shop, credential_id: cred_1}]
+          blocks: [{block_type: login, label: sign_in, parameter_keys: [shop]}]
+    """
     for parameter in workflow.parameters:
-        for field, fault in _faults(parameter):
+        for field, fault in _credential_faults(parameter):
             yield Finding(parameter, (field,), f"{parameter} {fault}")
 
 
-def _faults(parameter: Parameter) -> Iterator[tuple[str, str]]:
+def _credential_faults(parameter: Parameter) -> Iterator[tuple[str, str]]:
     get = parameter.data.get
     if parameter.type == "bitwarden_login_credential" and not get("bitwarden_item_id"):
         if not get("bitwarden_collection_id"):
@@ -137,34 +172,53 @@ def _faults(parameter: Parameter) -> Iterator[tuple[str, str]]:
     if pool == []:
         yield "credential_ids", "has an empty credential_ids; list at least one, or remove the field"
     if pool and fallbacks:
-        yield "fallback_credential_ids", "cannot have both credential_ids and fallback_credential_ids"
-    if pool and parameter.text("selection_strategy") not in ("", "round_robin", "random"):
-        yield "selection_strategy", 'has an unknown selection_strategy; use "round_robin" or "random"'
+        yield "fallback_credential_ids", "cannot have both credential_ids and fallback_credential_ids; remove one"
+    if pool and (strategy := parameter.text("selection_strategy")) not in ("", "round_robin", "random"):
+        yield (
+            "selection_strategy",
+            f'has the unknown selection_strategy {quote(strategy)}; use "round_robin" or "random"',
+        )
     if get("fallback_trigger") is not None and not fallbacks:
         yield "fallback_trigger", "has a fallback_trigger, but no other credential in fallback_credential_ids"
 
 
-_ADVICE = "keep it in a credential or a secret parameter"
+_SECRET_ADVICE = "keep it in a credential or a secret parameter"
 
 
 @rule("literal-secret", Severity.WARNING)
 def literal_secret(workflow: Analysis) -> Iterator[Finding]:
-    """A password, key, token or cookie is written out in the workflow."""
+    """A password, key, token or cookie is written out in the workflow.
+
+    Anyone who can read the workflow can read the secret.
+
+    Example:
+        - blocks: [{block_type: login, label: sign_in, navigation_goal: Sign in with password hunter22}]
+        + parameters: [{parameter_type: credential, key: shop, credential_id: cred_1}]
+        + blocks: [{block_type: login, label: sign_in, parameter_keys: [shop]}]
+    """
     reported = set()
     for secret in workflow.secrets.found:
         part, steps = workflow.part_at(secret.path)
         offsets = secret.start, secret.end
         if secret.locations[0] == COMMENT:
-            yield Finding(part, steps, f"a comment holds a literal secret; {_ADVICE}", offsets=offsets)
+            yield Finding(part, steps, f"a comment holds a literal secret; {_SECRET_ADVICE}", offsets=offsets)
         elif secret.path not in reported:
             reported.add(secret.path)
-            where = f"{part.name_of(steps)}" if steps else str(part)
-            yield Finding(part, steps, f"{where} holds a literal secret; {_ADVICE}", offsets=offsets)
+            where = part.name_of(steps) if steps else str(part)
+            yield Finding(part, steps, f"{where} holds a literal secret; {_SECRET_ADVICE}", offsets=offsets)
 
 
 @rule("unused-parameter", Severity.WARNING)
 def unused_parameter(workflow: Analysis) -> Iterator[Finding]:
-    """Nothing uses a parameter."""
+    """Nothing uses a parameter.
+
+    Its value has no effect on a run, which often means that a block has a constant in its place.
+
+    Example:
+          parameters: [{parameter_type: workflow, key: product, workflow_parameter_type: string}]
+        - blocks: [{block_type: task, label: buy, navigation_goal: Buy product}]
+        + blocks: [{block_type: task, label: buy, navigation_goal: "Buy {{ product }}"}]
+    """
     unused = workflow.by_key.keys() - {use.name for use in (*workflow.template_uses, *workflow.key_uses)}
     if workflow.of_type("send_email"):
         unused -= set(SMTP_FIELDS.values())
@@ -173,14 +227,11 @@ def unused_parameter(workflow: Analysis) -> Iterator[Finding]:
         for part in workflow.all_parts:
             unused -= names_used(workflow.source, part)
         unused -= {name for block in workflow.code for name, _ in variables(block.text("code"))}
-        # These were meant as uses, and other rules say why they are none.
+        # These were meant as uses, and single-brace or unknown-field reports them.
         unused -= {found["name"] for _, found in single_braces(workflow)}
         for part, keys in workflow.unknown_fields.items():
             unused -= {word for key in keys for word in re.findall(r"\w+", str(part.data[key]))}
     for parameter in workflow.parameters if workflow.blocks else ():
         if parameter.key in unused and parameter.type not in ("output", ""):
-            yield Finding(
-                parameter,
-                ("key",),
-                f"nothing uses {parameter}; use it in a template or in parameter_keys, or remove it",
-            )
+            message = f"nothing uses {parameter}; use it in a template or in parameter_keys, or remove it"
+            yield Finding(parameter, ("key",), message)

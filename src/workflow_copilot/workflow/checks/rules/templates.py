@@ -1,4 +1,4 @@
-"""The rules on templates."""
+"""These rules find Jinja templates that are invalid, or that do not render what their author meant."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,14 @@ from ..rule import rule
 
 @rule("template-syntax", Severity.ERROR)
 def template_syntax(workflow: Analysis) -> Iterator[Finding]:
-    """A template is not valid Jinja."""
+    """A template is not valid Jinja.
+
+    Skyvern cannot render it, so its block fails.
+
+    Example:
+        - blocks: [{block_type: task, label: buy, navigation_goal: "Buy for {{ current_date | uper }}"}]
+        + blocks: [{block_type: task, label: buy, navigation_goal: "Buy for {{ current_date | upper }}"}]
+    """
     for place, text in workflow.templates if workflow.template_errors else ():
         # Without braces, a loop's reference that is not an expression is a description for a model.
         if (error := workflow.template_errors.get(text)) and "{" in place.text:
@@ -32,7 +39,14 @@ _ENDS_IN_JSON = re.compile(r"\|\s*json\s*-?\Z")
 
 @rule("json-filter-in-text", Severity.ERROR)
 def json_filter_in_text(workflow: Analysis) -> Iterator[Finding]:
-    """In a request's body or headers, `{{ x | json }}` is only a part of a value."""
+    """In a request's body or headers, `{{ x | json }}` is only a part of a value.
+
+    That filter replaces a whole value with typed data, so among other text it fails the block.
+
+    Example:
+        - blocks: [{block_type: http_request, label: get, url: a.com, body: {q: "day={{ current_date | json }}"}}]
+        + blocks: [{block_type: http_request, label: get, url: a.com, body: {q: "day={{ current_date | tojson }}"}}]
+    """
     for place, text in workflow.templates:
         if "json" not in text or (place.part.shape.name, place.steps[0]) not in JSON_FIELDS:
             continue
@@ -42,8 +56,8 @@ def json_filter_in_text(workflow: Analysis) -> Iterator[Finding]:
             _ENDS_IN_JSON.search(tag["expression"]) and tag[0] != text.strip() for tag in tags
         )
         if is_mixed and text not in workflow.template_errors:
-            fault = 'has "| json" among other text, so the block fails; write "| tojson", or let it stand alone'
-            yield Finding(place.part, place.steps, f"{place.part.name_of(place.steps)} {fault}")
+            message = f'{place.part.name_of(place.steps)} has "| json" among other text, so the block fails'
+            yield Finding(place.part, place.steps, f'{message}; write "| tojson", or remove the other text')
 
 
 _LONE_BRACE = re.compile(r"\{(?<!\{\{) *+[^\W\d]")
@@ -53,7 +67,14 @@ _GRAPHQL = re.compile(r"\s*+(?:(?:query|mutation|subscription)\b\s*+\w*+|\{\s*+\
 
 @rule("single-brace", Severity.WARNING)
 def single_brace(workflow: Analysis) -> Iterator[Finding]:
-    """A name stands in single braces, as in `{month}` or `${month}`, which Skyvern does not fill in."""
+    """A name stands in single braces, as in `{month}` or `${month}`.
+
+    Skyvern fills in only double braces, so the text is used as it is written.
+
+    Example:
+        - blocks: [{block_type: goto_url, label: open, url: "example.com/{current_date}"}]
+        + blocks: [{block_type: goto_url, label: open, url: "example.com/{{ current_date }}"}]
+    """
     for (part, steps, *_), found in single_braces(workflow):
         suggestion = f"{{{{ {found['inside'].strip()} }}}}"
         message = f"{part.name_of(steps)} has {quote(found[0])}, which is not filled in"
@@ -62,7 +83,7 @@ def single_brace(workflow: Analysis) -> Iterator[Finding]:
 
 def single_braces(workflow: Analysis) -> Iterator[tuple[Place, re.Match[str]]]:
     for place, text in workflow.templates:
-        # Python has braces of its own, and a loop's reference loses all of them.
+        # Python has braces of its own, and Skyvern strips them from a loop's reference.
         if not _LONE_BRACE.search(text) or place.steps[0] in ("code", REFERENCE) or _GRAPHQL.match(text):
             continue
         for found in _BRACED.finditer("" if text in workflow.template_errors else TAG.sub("\n", text)):
@@ -80,8 +101,15 @@ _LOOP_WORDS = {"item": "current_value", "row": "current_value", "index": "curren
 
 @rule("undefined-name", Severity.WARNING)
 def undefined_name(workflow: Analysis) -> Iterator[Finding]:
-    """A template uses a name that nothing defines."""
-    # missing-field speaks of parameters that are written at the top level.
+    """A template uses a name that nothing defines.
+
+    The name renders as empty text, and taking a field from it fails the block.
+
+    Example:
+        - blocks: [{block_type: goto_url, label: open, url: "example.com/{{ today }}"}]
+        + blocks: [{block_type: goto_url, label: open, url: "example.com/{{ current_date }}"}]
+    """
+    # missing-field reports parameters that are written at the top level.
     misplaced = {str(item.get("key")) for _, item in mappings_in(workflow.root.get("parameters"))}
     reported = set()
     for use in workflow.template_uses:
@@ -91,7 +119,7 @@ def undefined_name(workflow: Analysis) -> Iterator[Finding]:
         if name in misplaced or (use.part, use.steps, name) in reported or _is_secret_field(workflow, name):
             continue
         reported.add((use.part, use.steps, name))
-        suggestion = _meant(workflow, name, use.part.block)
+        suggestion = _intended_name(workflow, name, use.part.block)
         if use.steps == ("loop_variable_reference",):
             if "{" not in use.part.text("loop_variable_reference") and not (
                 suggestion or use.attributes or "_" in name
@@ -108,14 +136,14 @@ def undefined_name(workflow: Analysis) -> Iterator[Finding]:
         yield use.finding(f"which is not defined, {effect}{hint}", suggestion)
 
 
-def _meant(workflow: Analysis, name: str, block: Block | None) -> str:
-    """Only a name that would have a value there."""
+def _intended_name(workflow: Analysis, name: str, block: Block | None) -> str:
+    """Return the name that an undefined one was probably meant to be, if that has a value in this block."""
     loop = block if block and block.type == "while_loop" else block and block.scope.loop
     of_loop = [] if not loop else ["current_index"] if loop.type == "while_loop" else sorted(LOOP_VARIABLES)
     results = (f"{label}_output" for label in workflow.by_label)
     found = workflow.nearest(name, chain(workflow.by_key, results, workflow.by_label, sorted(RUN_VARIABLES), of_loop))
     stem = _COMMON_WORDS.sub("", name)
-    producer = None if found in workflow.by_key else workflow.output_of(found) or workflow.by_label.get(found)
+    producer = workflow.producer_of(found)
     is_too_early = producer and block and workflow.timing(producer, block) is Timing.NEVER
     if found and not is_too_early and _is_alike(name, found):
         return found
@@ -125,6 +153,7 @@ def _meant(workflow: Analysis, name: str, block: Block | None) -> str:
 
 
 def _is_alike(name: str, found: str) -> bool:
+    """Return whether two names are still alike without the words that many names share."""
     stem, other = _COMMON_WORDS.sub("", name).lower(), _COMMON_WORDS.sub("", found).lower()
     if len(stem) == len(name) or len(other) == len(found):
         return True
@@ -141,7 +170,15 @@ _PATH = re.compile(r"\w+(?>(?:\.\w+|\[[^\]]*\])*)\s*\(?")
 
 @rule("method-for-field", Severity.WARNING)
 def method_for_field(workflow: Analysis) -> Iterator[Finding]:
-    """A template writes `.items`, `.keys` or `.values`, which Jinja reads as a method and not as the field."""
+    """A template writes `.items`, `.keys` or `.values` to take a field of that name.
+
+    Jinja gives the mapping's method, and not the field.
+
+    Example:
+          parameters: [{parameter_type: workflow, key: cart, workflow_parameter_type: json}]
+        - blocks: [{block_type: task, label: buy, navigation_goal: "Buy {{ cart.items }}"}]
+        + blocks: [{block_type: task, label: buy, navigation_goal: "Buy {{ cart['items'] }}"}]
+    """
     for (part, steps, *_), text in workflow.templates:
         if text in workflow.template_errors or not _METHOD.search(text):
             continue

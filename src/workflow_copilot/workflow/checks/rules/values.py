@@ -1,4 +1,4 @@
-"""The rules on values."""
+"""These rules find values that Skyvern refuses or does not use."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,14 @@ from ..rule import rule
 
 @rule("wrong-type", Severity.ERROR)
 def wrong_type(workflow: Analysis) -> Iterator[Finding]:
-    """A value is of the wrong kind, such as a list where text belongs."""
+    """A value is of the wrong kind, such as a list where text belongs.
+
+    Skyvern refuses the workflow.
+
+    Example:
+        - blocks: [{block_type: http_request, label: get, url: example.com, headers: {Accept: [text/csv]}}]
+        + blocks: [{block_type: http_request, label: get, url: example.com, headers: {Accept: text/csv}}]
+    """
     for bad in workflow.bad_values:
         wanted, value = bad.violation.wanted, bad.violation.value
         if wanted is None or unquoted_spelling(workflow, bad):
@@ -41,7 +48,14 @@ _TEXT_TYPES = ("string", "file_url", "credential_id")
 
 @rule("unquoted-text", Severity.ERROR)
 def unquoted_text(workflow: Analysis) -> Iterator[Finding]:
-    """Text that YAML reads as a boolean or number, such as NO or 0123, where text is needed."""
+    """A value that must be text is written so that YAML reads a boolean or number, as NO and 0123 are.
+
+    Skyvern refuses such a value, or stores other text than was written if it is a parameter's default.
+
+    Example:
+        - blocks: [{block_type: task, label: buy, error_code_mapping: {404: Not found}}]
+        + blocks: [{block_type: task, label: buy, error_code_mapping: {"404": Not found}}]
+    """
     for bad in workflow.bad_values:
         if spelling := unquoted_spelling(workflow, bad):
             shown = "" if names_a_secret(bad.steps[-1]) else quote(spelling)
@@ -50,15 +64,18 @@ def unquoted_text(workflow: Analysis) -> Iterator[Finding]:
     for parameter in workflow.parameters:
         if spelling := unquoted_default(workflow, parameter):
             stored = quote(str(parameter.data["default_value"]))
-            change = "changes" if names_a_secret(parameter.key) else f"{spelling} becomes {stored}"
-            message = f"without quotes, the default {change} in {parameter}; put it in quotes"
-            yield Finding(
-                parameter, ("default_value",), message, "" if names_a_secret(parameter.key) else quote(spelling)
+            is_secret = names_a_secret(parameter.key)
+            change = (
+                f"of {parameter} is stored as other text"
+                if is_secret
+                else f"{spelling} becomes {stored} in {parameter}"
             )
+            message = f"without quotes, the default {change}; put it in quotes"
+            yield Finding(parameter, ("default_value",), message, "" if is_secret else quote(spelling))
 
 
 def unquoted_spelling(workflow: Analysis, bad: BadValue) -> str | None:
-    """What was written, if YAML read a boolean or number where text belongs."""
+    """Return a value as it was written, if YAML read it as a boolean or number where text belongs."""
     takes_text = bad.violation.wanted is FieldKind.TEXT or (
         not bad.violation.steps and FieldKind.TEXT in bad.field.kinds
     )
@@ -72,7 +89,7 @@ def unquoted_spelling(workflow: Analysis, bad: BadValue) -> str | None:
 
 
 def unquoted_default(workflow: Analysis, parameter: Parameter) -> str | None:
-    """What was written for a string parameter's default, if Skyvern would store other text."""
+    """Return a text parameter's default as it was written, if for lack of quotes Skyvern would store other text."""
     value = parameter.data.get("default_value")
     if parameter.type != "workflow" or parameter.text("workflow_parameter_type") not in _TEXT_TYPES:
         return None
@@ -84,7 +101,14 @@ def unquoted_default(workflow: Analysis, parameter: Parameter) -> str | None:
 
 @rule("invalid-value", Severity.ERROR)
 def invalid_value(workflow: Analysis) -> Iterator[Finding]:
-    """A value is out of range, or is not among the field's choices."""
+    """A value is out of range, or is not among the field's choices.
+
+    Skyvern refuses the workflow.
+
+    Example:
+        - blocks: [{block_type: wait, label: rest, wait_sec: 3600}]
+        + blocks: [{block_type: wait, label: rest, wait_sec: 1800}]
+    """
     for bad in workflow.bad_values:
         field, suggestion = bad.field, ""
         if bad.violation.wanted is not None:
@@ -109,14 +133,23 @@ _WEB_ADDRESS = re.compile(
 
 @rule("invalid-setting", Severity.ERROR)
 def invalid_setting(workflow: Analysis) -> Iterator[Finding]:
-    """A time zone, webhook address, proxy target or retry rule that Skyvern refuses."""
+    """A time zone, webhook address, proxy target or retry rule is not valid.
+
+    Skyvern refuses the workflow.
+
+    Example:
+        - browser_settings: {timezone_id: Europe/Berln}
+        + browser_settings: {timezone_id: Europe/Berlin}
+          blocks: [{block_type: wait, label: rest, wait_sec: 1}]
+    """
     if settings := workflow.settings:
         address = settings.text("webhook_callback_url").strip()
         if address and not _WEB_ADDRESS.fullmatch(address):
             message = f"webhook_callback_url is {quote(address)}, which is not an http or https address"
             yield Finding(settings, ("webhook_callback_url",), message)
         if isinstance(limit := settings.data.get("max_elapsed_time_minutes"), bool) and limit:
-            yield Finding(settings, ("max_elapsed_time_minutes",), "max_elapsed_time_minutes must be a whole number")
+            message = "max_elapsed_time_minutes is true, but must be a whole number of minutes"
+            yield Finding(settings, ("max_elapsed_time_minutes",), message)
         target = settings.data.get("proxy_location")
         if isinstance(target, dict) and "country" in target and str(target["country"]).upper() not in COUNTRIES:
             message = f"Skyvern has no proxy in the country {quote(target['country'])}{advice('', COUNTRIES, 40)}"
@@ -130,7 +163,7 @@ def invalid_setting(workflow: Analysis) -> Iterator[Finding]:
         elif part.shape is RETRY_POLICY:
             yield from _repeated_statuses(part)
         elif part.shape is RETRY_RULE and isinstance(codes := part.data.get("error_codes"), list) and "" in codes:
-            yield Finding(part, ("error_codes", codes.index("")), f"{part} has an empty error code")
+            yield Finding(part, ("error_codes", codes.index("")), f"{part} has an empty error code; remove it")
 
 
 def _repeated_statuses(policy: Part) -> Iterator[Finding]:
@@ -138,7 +171,9 @@ def _repeated_statuses(policy: Part) -> Iterator[Finding]:
     for index, retry in mappings_in(policy.data.get("retry_on")):
         if isinstance(status := retry.get("status"), str):
             if status in seen:
-                yield Finding(policy, ("retry_on", index, "status"), f"retry_on lists {quote(status)} twice")
+                yield Finding(
+                    policy, ("retry_on", index, "status"), f"retry_on lists {quote(status)} twice; keep one rule"
+                )
             seen.add(status)
 
 
@@ -149,15 +184,24 @@ def _time_zones() -> frozenset[str]:
     return frozenset(available_timezones() - {"localtime"})
 
 
-_LOST = {"file_upload": "azure_folder_path", "validation": "disable_cache", "task_v2": "disable_cache"}
+_DROPPED = {"file_upload": "azure_folder_path", "validation": "disable_cache", "task_v2": "disable_cache"}
 
 
 @rule("ignored-value", Severity.WARNING)
 def ignored_value(workflow: Analysis) -> Iterator[Finding]:
-    """A value that Skyvern accepts and then does not use."""
-    for block in workflow.of_type(*_LOST):
-        if block.data.get(field := _LOST[block.type]):
-            yield Finding(block, (field,), f"Skyvern drops the {field} of {block} when it saves", at_key=True)
+    """A field has a value that Skyvern accepts and then does not use.
+
+    The workflow runs as if the field were not set.
+
+    Example:
+        - blocks: [{block_type: task_v2, label: buy, prompt: Buy milk, disable_cache: true}]
+        + blocks: [{block_type: task_v2, label: buy, prompt: Buy milk}]
+    """
+    for block in workflow.of_type(*_DROPPED):
+        if block.data.get(field := _DROPPED[block.type]):
+            yield Finding(
+                block, (field,), f"Skyvern drops the {field} of {block} when it saves; remove the field", at_key=True
+            )
     runner = workflow.settings.text("run_with") if workflow.settings else ""
     if workflow.settings and runner not in ("", "agent", "code", "ai", "code_v2"):
         message = f'run_with is {quote(runner)}, which Skyvern takes for "agent"; use "agent" or "code"'

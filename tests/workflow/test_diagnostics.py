@@ -61,3 +61,15 @@ def test_another_fault_is_new_even_in_the_same_words(before, after, rule):
 )
 def test_the_same_fault_is_old_even_in_other_words(before, after):
     assert added(before, after) == []
+
+
+def test_an_old_error_is_not_new_when_it_moves_or_its_block_is_renamed():
+    def errors(*blocks):
+        return check(workflow(*blocks)).errors
+
+    before = errors(block("a", "task", parameter_keys=["nope"]))
+    assert new_errors(before, errors(block("nop"), block("a", "task", parameter_keys=["nop_output", "nope"]))) == []
+    assert new_errors(before, errors(block("renamed", "task", parameter_keys=["nope"]))) == []
+    assert len(new_errors(before, errors(block("a", "task", parameter_keys=["nope", "nope"])))) == 1
+    assert len(new_errors(before, errors(block("a", "task", parameter_keys=["other"])))) == 1
+    assert len(new_errors(before, errors(block("a", "task"), block("b", "task", parameter_keys=["nope"])))) == 1
