@@ -1,4 +1,4 @@
-"""The one detector of a workflow's secrets: where each stands in the text, and which fields hold it."""
+"""Finds the secrets in a workflow's text, with the fields that hold them, and masks them with placeholders."""
 
 import contextlib
 import re
@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from ..document.offsets import replace_spans
+from ..document.offsets import LINE_END, replace_spans
 from ..document.scalars import read_plain
 from ..document.source import BOM, Source
 from ..format.schema import Role, fields_with
@@ -28,29 +28,31 @@ _OWNER = re.compile(r"""\b(label|key)["']?[ \t]*:[ \t]*["']?([^\r\n,"'}]{1,200})
 
 @dataclass(frozen=True)
 class Secret:
+    """One secret that is written out in a workflow. `start` and `end` are its offsets in `Source.text`."""
+
     path: tuple[Any, ...]
-    """Keys and indexes from the top of the document to the scalar that holds it. Empty in a comment."""
+    """These keys and indexes lead from the top of the document to its scalar. They are empty in a comment."""
     value: str
-    """The secret itself, without the source's escapes and indentation. It may be only a part of the scalar."""
+    """This is the secret without the text's escapes and indentation. It may be only a part of its scalar."""
     start: int
     end: int
-    """Its offsets in `Source.text`."""
     name: str = ""
-    """What the text around it calls it."""
+    """This is what the text around the secret calls it."""
     style: str = ""
     locations: tuple[Location, ...] = ()
 
 
 def find_secrets(source: Source) -> list[Secret]:
-    """Every literal secret, in the order of the text. Templates and credential ids are not secrets."""
+    """Find every literal secret, in the order of the text. Templates and credential ids are not secrets."""
     pieces = Pieces.of_source(source, only_suspects=True)
-    secrets = secrets_in_pieces(pieces)
+    secrets = _in_pieces(pieces)
     if secrets and repeats_of(secret.value for secret in secrets).among([" ".join(t.split()) for t in pieces.skipped]):
-        return secrets_in_pieces(Pieces.of_source(source))
+        return _in_pieces(Pieces.of_source(source))
     return secrets
 
 
-def secrets_in_pieces(pieces: Pieces) -> list[Secret]:
+def _in_pieces(pieces: Pieces) -> list[Secret]:
+    """Find the secrets that keys or patterns mark, then what a # has cut off them, and then their repeats."""
     text, values = pieces.text, pieces.values
     suspects = pieces.scalars(pieces.named_values() | {values[index] for index in with_clues(values)})
     found = {(piece.start, piece.end): (piece, _tokens_in(piece)) for piece in suspects + pieces.comments}
@@ -81,8 +83,12 @@ def secrets_in_pieces(pieces: Pieces) -> list[Secret]:
     return sorted(secrets, key=lambda secret: secret.start)
 
 
-def secrets_in_unparsed(text: str) -> list[Secret]:
-    """Their locations are guesses from the lines around them, and each holds every name that precedes the secret."""
+def _in_unparsed(text: str) -> list[Secret]:
+    """Find the secrets in a text that does not parse.
+
+    Their locations are guessed from the nearest label or key, and each path holds every key between that and the
+    secret.
+    """
     tokens = tokens_in_lines(text)
     tokens = without_overlaps(tokens + _repeated(repeats_of(text[start:end] for start, end, _ in tokens), text))
     owners = list(_OWNER.finditer(text))
@@ -138,16 +144,15 @@ def _unescaped(written: str, style: str) -> str:
     return written
 
 
-LINE_END = re.compile(r"\r\n|\r|\n")
 UNPARSED = Location("unparsed")
 
 
 class Secrets:
-    """Give it the `Source` if the text has been read already. It keeps no tree, so it is cheap to pickle.
+    """The secrets of one workflow text. Pass its `Source` if it has been parsed. It is cheap to pickle.
 
-    A placeholder, such as __MASKED_Authorization__, is named after the field or variable that holds the secret. It
-    says nothing of the value or of the block's label and position, so it stays the same while the workflow is edited.
-    Which secret it stands for follows from the field in which it is found. Those of one name in one field are numbered.
+    A placeholder, such as __MASKED_Authorization__, is named after the field or variable that holds the secret. It says
+    nothing of the value or of the block's label and position, so it stays the same while the workflow is edited. Which
+    secret it stands for follows from the field in which it is found. Those of one name in one field are numbered.
     """
 
     def __init__(self, source: Source | str) -> None:
@@ -159,11 +164,11 @@ class Secrets:
             self.text = source.removeprefix(BOM)
             pieces = None if self.text.startswith(BOM) else Pieces.of_text(self.text)
             self.parsed = pieces is not None
-            self.found = secrets_in_pieces(pieces) if pieces else secrets_in_unparsed(self.text)
+            self.found = _in_pieces(pieces) if pieces else _in_unparsed(self.text)
 
     @cached_property
     def redactor(self) -> Redactor:
-        """For other texts, which may quote a secret as it is meant, as it is written, or as the number YAML reads."""
+        """Build a redactor for other texts, which may quote a secret as meant, as written, or as a number."""
         values = {secret.value for secret in self.found} | {self.text[s.start : s.end] for s in self.found}
         for secret in self.found:
             with contextlib.suppress(ValueError):
@@ -173,33 +178,33 @@ class Secrets:
 
     @cached_property
     def masked(self) -> str:
-        """The text with a placeholder for each secret. Every line keeps its number."""
+        """Return the text with a placeholder for each secret. Every line keeps its number."""
         return self.masked_but_for(())
 
     def masked_but_for(self, shown: Collection[str]) -> str:
-        """Like `masked`, but the secrets whose values are in `shown` stay."""
+        """Return the text with a placeholder for each secret whose value is not in `shown`."""
         splices: list[tuple[int, int, str]] = []
-        owed = 0  # The line ends inside a secret are made up for at the end of the line on which it stops.
+        lost_line_ends = 0  # Those inside a secret are added again at the end of the line on which it stops.
         for index, (secret, placeholder) in enumerate(zip(self.found, self._placeholders, strict=True)):
             if secret.value not in shown:
                 splices.append((secret.start, secret.end, placeholder))
-                owed += len(LINE_END.findall(self.text, secret.start, secret.end))
-            if owed:
+                lost_line_ends += len(LINE_END.findall(self.text, secret.start, secret.end))
+            if lost_line_ends:
                 following = self.found[index + 1].start if index + 1 < len(self.found) else len(self.text)
                 if line_end := LINE_END.search(self.text, secret.end, following):
-                    splices.append((line_end.start(), line_end.start(), line_end[0] * owed))
-                    owed = 0
-        return self.bom + replace_spans(self.text, splices) + "\n" * owed
+                    splices.append((line_end.start(), line_end.start(), line_end[0] * lost_line_ends))
+                    lost_line_ends = 0
+        return self.bom + replace_spans(self.text, splices) + "\n" * lost_line_ends
 
     @property
     def redacted(self) -> str:
-        """The text with a star for each character of a secret, so that columns stay too."""
+        """Return the text with a * for each character of a secret, so that lines and columns both stay."""
         stars = [(s.start, s.end, re.sub(r"[^\r\n]", "*", self.text[s.start : s.end])) for s in self.found]
         return self.bom + replace_spans(self.text, stars)
 
     @cached_property
     def by_location(self) -> dict[Location, dict[str, Secret]]:
-        """Each field's secrets, by their placeholders. In a text that does not parse, all are at UNPARSED."""
+        """Map each field to its secrets, by placeholder. In a text that does not parse, all are at UNPARSED."""
         result: dict[Location, dict[str, Secret]] = {}
         for secret, placeholder in zip(self.found, self._placeholders, strict=True):
             for location in self._locations(secret):

@@ -1,4 +1,10 @@
-"""Keeps literal secrets from the model, and puts them back in what it writes."""
+"""Masks a workflow's secrets before the model sees it, and restores them in the text that the model writes.
+
+A placeholder is restored only in the field that its secret came from, following renamed blocks and parameters, so the
+model cannot move a secret to a place where it would be shown or sent. The text around a placeholder may have been
+requoted or reindented. So the secrets are written back in one way after another, until the result parses to the
+intended values.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -6,10 +12,10 @@ from functools import cache
 from itertools import pairwise
 
 from ..compare.changes import ChangeKind, changes
-from ..document.offsets import replace_spans
+from ..document.offsets import LINE_END, replace_spans
 from ..document.scalars import write_scalar
 from ..document.source import BOM, Source, SourceError
-from .in_workflow import LINE_END, UNPARSED, Secret, Secrets
+from .in_workflow import UNPARSED, Secret, Secrets
 from .pieces import COMMENT, Location, Piece, Pieces, source_spans
 from .redact import PASTED, REDACTED, repeats_of
 
@@ -21,7 +27,7 @@ _NEEDS_NO_QUOTES = re.compile(r"[A-Za-z0-9][\w./+=~-]*\Z")
 
 Splice = tuple[int, int, str]
 Filling = list[tuple[re.Match[str], Secret]]
-"""The placeholders in one piece's value, each with its secret."""
+"""A filling lists the placeholders in one piece's value, each with its secret."""
 
 
 class MaskError(Exception):
@@ -29,15 +35,15 @@ class MaskError(Exception):
 
 
 def mask(text: str) -> str:
-    """The workflow with a placeholder for each literal secret. Every line keeps its number."""
+    """Return the workflow with a placeholder for each literal secret. Every line keeps its number."""
     return Secrets(text).masked
 
 
 def restore(new_text: str, previous: Secrets, secrets_of: Callable[[str], Secrets] = Secrets) -> str:
-    """`new_text` with the secrets of the previous text in place of their placeholders.
+    """Return `new_text` with the secrets of the previous text in place of their placeholders.
 
-    Raises MaskError if a placeholder is unknown or stands in another field than its secret did, or if the change
-    would leave a secret where `mask` no longer finds it.
+    Raises MaskError if a placeholder is unknown or stands in another field than its secret did, or if the change would
+    leave a secret where `mask` no longer finds it.
     """
     has_placeholders = _PLACEHOLDER.search(new_text)
     if not previous.found and not has_placeholders:
@@ -47,17 +53,17 @@ def restore(new_text: str, previous: Secrets, secrets_of: Callable[[str], Secret
     bom = BOM if new_text.startswith(BOM) else ""
     restored = bom + _fill(new_text.removeprefix(BOM), previous) if has_placeholders else new_text
     if previous.parsed and previous.found:  # Otherwise some of what was masked may never have been a secret.
-        _require_hidden(secrets_of(restored), previous)
+        _require_masked(secrets_of(restored), previous)
     return restored
 
 
 def new_placeholders(text: str, previous_text: str) -> list[str]:
-    """Those in `text` that were not in `previous_text`, where they were the user's own words."""
+    """List the placeholders in `text` that are not in `previous_text`, where they would be the user's own words."""
     return sorted(set(_PLACEHOLDER.findall(text)) - set(_PLACEHOLDER.findall(previous_text)))
 
 
 def renumbered(previous: Secrets, current: Secrets) -> list[str]:
-    """Which numbered placeholders an edit has shifted, by adding or removing a secret ahead of them."""
+    """Describe each numbered placeholder that an edit has shifted, by adding or removing a secret ahead of it."""
     shifts = []
     for location, secrets in previous.by_location.items() if previous.parsed else ():
         now = {(s.name, s.value): placeholder for placeholder, s in current.by_location.get(location, {}).items()}
@@ -67,7 +73,7 @@ def renumbered(previous: Secrets, current: Secrets) -> list[str]:
 
 
 def _secret_at(previous: Secrets, location: Location, placeholder: str) -> Secret | None:
-    """The secret that this placeholder stood for in that field."""
+    """Return the secret that a placeholder stood for in this field of the previous text, if any."""
     if previous.parsed:
         here = previous.by_location.get(location, {})
         if placeholder not in here and _LINE_SUFFIX.search(placeholder) and len(here) == 1:
@@ -99,7 +105,7 @@ def _fill(text: str, previous: Secrets) -> str:
 
     pieces = read.all()
     fillings = {i: filling for i, piece in enumerate(pieces) if (filling := _secrets_for(piece, previous, old_names))}
-    filled = write_secrets(text, pieces, fillings, previous.text)
+    filled = _write_secrets(text, pieces, fillings, previous.text)
     if filled is None:
         raise MaskError("A secret cannot be written where its placeholder stands. Put that value in double quotes.")
     if strays := new_placeholders(filled, previous.text):
@@ -137,8 +143,8 @@ def _misplaced(placeholder: str, location: Location, allowed: Iterable[str]) -> 
     return f"{problem} To use a secret here, refer to a credential or secret parameter that the user sets up."
 
 
-def _require_hidden(current: Secrets, previous: Secrets) -> None:
-    """A secret is known by what surrounds it, so a change around it could show it to the model on its next read."""
+def _require_masked(current: Secrets, previous: Secrets) -> None:
+    """Raise MaskError if a change to the words around a secret would show it to the model on its next read."""
     repeats = repeats_of(secret.value for secret in previous.found)
     shown = {repeat.secret for repeat in repeats.find(previous.masked)}
     for repeat in repeats.find(current.masked):
@@ -151,8 +157,11 @@ def _require_hidden(current: Secrets, previous: Secrets) -> None:
             )
 
 
-def write_secrets(text: str, pieces: list[Piece], fillings: dict[int, Filling], previous_text: str) -> str | None:
-    """`fillings` are by index in `pieces`. Of the ways to write them, the first that reads back right is taken."""
+def _write_secrets(text: str, pieces: list[Piece], fillings: dict[int, Filling], previous_text: str) -> str | None:
+    """Write the secrets over their placeholders in the first way that parses back right, or return None.
+
+    The keys of `fillings` are indexes in `pieces`.
+    """
     for write in (_as_they_were, _in_this_style, _quoted):
         splices = [s for index, filling in fillings.items() for s in write(text, pieces[index], filling, previous_text)]
         filled = replace_spans(text, sorted([*splices, *_padding(text, splices)]))
@@ -195,14 +204,14 @@ def _put(text: str, piece: Piece, filling: Filling, written: Callable[[Secret, i
 
 
 def _padding(text: str, splices: list[Splice]) -> Iterator[Splice]:
-    """Takes back the blank lines that `mask` added for secrets of several lines, where they are still there."""
-    owed = 0
+    """Remove the blank lines that `mask` added for secrets of several lines, where they are still there."""
+    added_lines = 0
     for (_, end, secret), (following, _, _) in pairwise([*splices, (len(text), 0, "")]):
-        owed += len(LINE_END.findall(secret))
-        if owed and (line_end := LINE_END.search(text, end, following)):
-            if text.startswith(line_end[0] * (owed + 1), line_end.start()):
-                yield line_end.start(), line_end.start() + len(line_end[0]) * owed, ""
-            owed = 0
+        added_lines += len(LINE_END.findall(secret))
+        if added_lines and (line_end := LINE_END.search(text, end, following)):
+            if text.startswith(line_end[0] * (added_lines + 1), line_end.start()):
+                yield line_end.start(), line_end.start() + len(line_end[0]) * added_lines, ""
+            added_lines = 0
 
 
 def _filled_value(piece: Piece, filling: Filling) -> str:
@@ -210,7 +219,7 @@ def _filled_value(piece: Piece, filling: Filling) -> str:
 
 
 def _reads_as(filled: str, pieces: list[Piece], fillings: dict[int, Filling]) -> bool:
-    """Whether each scalar of `filled` is the intended one, but for blank lines around its secrets."""
+    """Tell whether each scalar of `filled` has the intended value, apart from blank lines around its secrets."""
     read = Pieces.of_text(filled)
     actual = [piece.value for piece in (read.all() if read else []) if piece.style is not None]
     intended = [(piece, fillings.get(index, [])) for index, piece in enumerate(pieces) if piece.style is not None]

@@ -1,4 +1,7 @@
-"""Which names say that a value is a secret: keys, headers, headings, and the same words in a sentence."""
+"""Judges by its name whether a value is a secret: by its key, header or heading, and by the keys around it.
+
+The judgement is the same for a workflow and for the JSON of a run.
+"""
 
 import re
 from collections.abc import Mapping
@@ -10,12 +13,12 @@ from .shapes import looks_generated, looks_issued
 
 # These mean "password" in other languages. A space stands for a space, a hyphen, an underscore or nothing.
 _TRANSLATIONS = (
-    *("passwort", "passwörter", "kennwort", "zugangscode", "geheimzahl", "wachtwoord", "mot de passe"),
-    *("contraseña", "contrasena", "clave de acceso", "senha", "palavra passe", "parola d'ordine", "parolă"),
-    *("lösenord", "losenord", "passord", "adgangskode", "kodeord", "salasana", "hasło", "haslo", "heslo", "jelszó"),
-    *("şifre", "пароль", "kata sandi", "mật khẩu", "密码", "密碼", "パスワード", "暗証番号", "비밀번호"),
-    *("كلمة المرور", "סיסמה", "पासवर्ड", "รหัสผ่าน"),
-)
+    "passwort", "passwörter", "kennwort", "zugangscode", "geheimzahl", "wachtwoord", "mot de passe", "contraseña",
+    "contrasena", "clave de acceso", "senha", "palavra passe", "parola d'ordine", "parolă", "lösenord", "losenord",
+    "passord", "adgangskode", "kodeord", "salasana", "hasło", "haslo", "heslo", "jelszó", "şifre", "пароль",
+    "kata sandi", "mật khẩu", "密码", "密碼", "パスワード", "暗証番号", "비밀번호", "كلمة المرور", "סיסמה", "पासवर्ड",
+    "รหัสผ่าน",
+)  # fmt: skip
 _TRANSLATED = "|".join(word.replace(" ", "[ _-]?") for word in _TRANSLATIONS)
 _TRANSLATED = _TRANSLATED.replace("senha", "(?<![dr]e)senha")  # A "resenha" is a review.
 _KINDS_OF_KEY = ("api", "access", "private", "secret", "account", "subscription", "license", "signing", "encryption")
@@ -28,29 +31,16 @@ SECRET_WORD = (
     r"|(?<![a-z])(?:pass|pin|cvv|cvc|auth|session[_-]?id|card[ _-]?number))"
 )
 STEMS = (
-    *("pass", "pw", "secret", "token", "auth", "cookie", "credentials", "pin", "cv", "session", "card"),
+    "pass", "pw", "secret", "token", "auth", "cookie", "credentials", "pin", "cv", "session", "card",
     *(f"{kind}{joint}key" for kind in _KINDS_OF_KEY for joint in ("", " ", "_", "-")),
-    *(word.replace(" ", joint) for word in _TRANSLATIONS for joint in ("", " ", "_", "-")),
-    *(
-        "access code",
-        "security code",
-        "log in",
-        "login",
-        "log on",
-        "sign in",
-        "signin",
-        "logon",
-        "otp",
-        "clave",
-        "parola",
-        "mdp",
-    ),
-)
-"""In lower case, how each word begins that can announce a secret. Patterns are tried only where one of these stands."""
+    *(word.replace(" ", joint) for word in _TRANSLATIONS for joint in ("", " ", "_", "-")), "access code",
+    "security code", "log in", "login", "log on", "sign in", "signin", "logon", "otp", "clave", "parola", "mdp",
+)  # fmt: skip
+"""Each word that can announce a secret begins with one of these, in lower case. Patterns are tried only there."""
 _STEM = Search(set(STEMS))
 
 KEY_OF_DATA = re.compile(r"(?:idempotency|cache|object|file|s3|sort|partition|public|host)[_-]?key\Z", re.I)
-ONLY_REFERS = re.compile(r"(?:(?:_aws|\Atotp)_secret_key|browser_session_id)\Z")  # Skyvern's, for what it keeps.
+ONLY_REFERS = re.compile(r"(?:(?:_aws|\Atotp)_secret_key|browser_session_id)\Z")  # These only point to a secret.
 ABOUT_A_SECRET = re.compile(
     r"(?<![a-z])(?:hint|chang|reset|forgot|updat|expir|last|date|days|age\b|count|total|length|polic|rule|status"
     r"|strength|type|method|format|url|link|id\b|name|label|field|selector|used|usage|limit|y/n|yes/no)|[%?]",
@@ -71,7 +61,7 @@ _LONGEST_NAME = 80
 
 
 def names_a_secret(name: object) -> bool:
-    """Whether a field, header, column or parameter of this name holds a secret itself."""
+    """Tell whether a field, header, column or parameter of this name holds a secret itself."""
     return isinstance(name, str) and _names_a_secret(name[-_LONGEST_NAME:])
 
 
@@ -94,7 +84,7 @@ def _ends_like_a_secret(name: str) -> bool:
 
 
 def stem_offsets(text: str) -> list[int]:
-    """Where each of the `STEMS` stands in the text, in any letter case."""
+    """Return the offset of each of the `STEMS` in a text, in any letter case."""
     # The dotted capital I is the only letter whose lower case is longer, which would shift the offsets.
     return [start for _, start, _ in _STEM.find(text.replace("\u0130", "i").lower())]
 
@@ -103,14 +93,14 @@ _NAMED_BY_A_SIBLING = ("value", "default_value")
 _OF_A_COOKIE = frozenset(["httpOnly", "hostOnly", "sameSite", "secure"])  # As browsers export them in JSON.
 _SECRET_HEADER = re.compile(r"(?<!www-)auth(?!ority)|token|secret|session|signature|(?<!idempotency-)key\Z", re.I)
 
-# Its value tells a stripe_key from a sort_key, and a password_hash from a password_hint.
+# Under a name like these only the value tells a stripe_key from a sort_key, and a password_hash from a password_hint.
 _SOME_KEY = re.compile(
     r"[_-](?i:key)\Z|[a-z]Key\Z|(?i:(?:\bpw|jwt)\Z|(?:passw|secret|token)(?!.*(?:ur[li]|id|name|path|type|endpoint)\Z))"
 )
 _OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z0-9]{20,}")
 _PATH = re.compile(r"[^.]*\.[A-Za-z]\w{1,4}|/?[a-z_-]{3,}/.*")
 
-# Inside a mapping that is named like a secret.
+# These judge the keys inside a mapping that is named like a secret.
 _THE_VALUE = re.compile(r"(?:default_)?value|default|plain(?:text)?|raw|new|old|current", re.I)
 _DESCRIPTION = re.compile(
     r"(?:type|kind|name|user|login|mail|host|port|domain|path|ur[li]|(?<![a-z])id|scheme|scope|site|label|title"
@@ -122,65 +112,70 @@ _ONLY_SECRETS = re.compile(
 )
 
 
-class Around(NamedTuple):
-    """What the keys above a value say of it."""
+class OuterKeys(NamedTuple):
+    """What the keys of the mappings that enclose a value say about it."""
 
     secret_name: str = ""
-    """The nearest that is named like a secret."""
+    """This is the nearest outer key that is named like a secret."""
     in_headers: bool = False
     key_name: str = ""
-    """The nearest that is named like some key, such as stripe_key."""
+    """This is the nearest outer key that is named like some kind of key, such as stripe_key."""
 
-    def inside(self, mapping: Mapping[Any, Any], key: str) -> "Around":
-        """What is around the entries of `mapping[key]`."""
+    def inside(self, mapping: Mapping[Any, Any], key: str) -> "OuterKeys":
+        """Return the outer keys of the entries of `mapping[key]`."""
         name = _name_of(mapping, key)
         secret_name = name if names_a_secret(name) else self.secret_name
-        return Around(secret_name, key.lower().endswith("headers"), name if _SOME_KEY.search(name) else self.key_name)
+        return OuterKeys(
+            secret_name, key.lower().endswith("headers"), name if _SOME_KEY.search(name) else self.key_name
+        )
 
 
-NOTHING_AROUND = Around()
+NO_OUTER_KEYS = OuterKeys()
 
 
 def may_hold_secret(key: str) -> bool:
-    """False if `holds_secret` is false for every value, given nothing around it."""
+    """Tell whether `holds_secret` can be true for any value under this key, when no outer key says anything."""
     return key in _NAMED_BY_A_SIBLING or names_a_secret(key) or bool(_SOME_KEY.search(key))
 
 
 def may_name_a_key(name: str) -> bool:
-    """Whether a generated value is a secret under this name, as under stripe_key or the header X-Signature."""
+    """Tell whether a generated value is a secret under this name, as under stripe_key or the header X-Signature."""
     is_header = "-" in name and _SECRET_HEADER.search(name)
     return bool(is_header or _SOME_KEY.search(name)) and not KEY_OF_DATA.search(name)
 
 
-def holds_secret(mapping: Mapping[Any, Any], key: str, value: str, around: Around) -> bool:
-    """`value` is the text of `mapping[key]`, or of an item of that list. It may yet be a template or a stand-in."""
+def holds_secret(mapping: Mapping[Any, Any], key: str, value: str, outer: OuterKeys) -> bool:
+    """Tell whether the keys mark `value` as a secret, although it may still be a template or a stand-in.
+
+    `value` is the text of `mapping[key]`, or of one item if that is a list.
+    """
     name, value = _name_of(mapping, key), value[:500]
     if key == "default_value" and mapping.get("workflow_parameter_type") in ("credential_id", "boolean"):
         return names_a_secret(name) and looks_generated(value)
     if key == "value" and "domain" in mapping and not _OF_A_COOKIE.isdisjoint(mapping):
         return True
-    if names_a_secret(name) or (around.in_headers and _SECRET_HEADER.search(name)):
+    if names_a_secret(name) or (outer.in_headers and _SECRET_HEADER.search(name)):
         return True
     if _SOME_KEY.search(name) and _is_a_key(name, value, is_default=key == "default_value"):
         return True
-    if around.key_name and _is_a_key(around.key_name, value, is_default=False):
+    if outer.key_name and _is_a_key(outer.key_name, value, is_default=False):
         return True
     # An export has the parameter that names a mail server's password under `smtp_password`, not the password.
-    if not around.secret_name or (mapping.get("parameter_type") == "aws_secret" and "aws_key" in mapping):
+    if not outer.secret_name or (mapping.get("parameter_type") == "aws_secret" and "aws_key" in mapping):
         return False
-    if key == "value" and around.secret_name.lower().startswith("cookie"):
+    if key == "value" and outer.secret_name.lower().startswith("cookie"):
         return True
     if _DESCRIPTION.search(name):
         return looks_generated(value) and "/" not in value
     if _THE_VALUE.fullmatch(name):
         return True
-    if _ONLY_SECRETS.match(around.secret_name):
+    if _ONLY_SECRETS.match(outer.secret_name):
         return " " not in value or looks_issued(value)
     return looks_issued(value) and " " not in value and "://" not in value  # As under `auth` or `get_token`.
 
 
 def _name_of(mapping: Mapping[Any, Any], key: str) -> str:
-    """In `{name: password, value: ...}` and in a parameter, a sibling says what the value is."""
+    """Return the name of `mapping[key]`. In `{name: password, value: ...}` and in a parameter, a sibling gives it."""
     if key not in _NAMED_BY_A_SIBLING:
         return key
     names = [name[-100:] for name in (mapping.get("name"), mapping.get("key")) if isinstance(name, str) and name]

@@ -45,8 +45,8 @@ _BOT_IN_URL = re.compile(r"/bot(\d{3,16}+(?::|%3[Aa])[\w-]{8,}+)", re.A)
 _BOT_KEY = re.compile(r":AA[\w-]{30,}+", re.A)
 _BOT_NUMBER = re.compile(r"\d{6,16}\Z")
 
-URL_CLUES = ("@", "/bot", ":aa", *_SECRET_PATHS)
-"""In lower case. Every URL with a secret has one of these."""
+_URL_CLUES = ("@", "/bot", ":aa", *_SECRET_PATHS)
+"""Every URL with a secret has one of these, in lower case."""
 
 _URL_USER = re.compile(r"""://(?>(?:\{\{[^{}]{0,100}\}\}|[^\s/:?#"'\[])*):""")
 # A long token as the user's name, or a password in a URL that lacks its scheme or is broken by a space.
@@ -68,13 +68,11 @@ _AT_HOST = re.compile(r"""@(?:\{\{|(?:localhost|[\w-]++\.[\w.-]++)(?::\d++)?(?:[
 
 # Every pattern below, and every name of a secret, has one of these in some letter case. Most text has none.
 _CLUES = (
-    *STEMS,
-    *URL_CLUES,
-    *COOKIE_CLUES,
-    *("key", "bearer", "basic", "sig=", "signature=", "code=", "eyj", "sk-", "k_live_", "k_test_", "xox"),
-    *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_", "glpat-", "xapp-", "whsec_", "shpat_", "shpss_", "npm_", "hf_"),
-    *("pypi-", "dop_v1_", "gocspx-", "aiza", "ya29.", "sg.", "akia", "asia", "curl", "jwt"),
-)
+    *STEMS, *_URL_CLUES, *COOKIE_CLUES, "key", "bearer", "basic", "sig=", "signature=", "code=", "eyj", "sk-",
+    "k_live_", "k_test_", "xox", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_", "glpat-", "xapp-", "whsec_",
+    "shpat_", "shpss_", "npm_", "hf_", "pypi-", "dop_v1_", "gocspx-", "aiza", "ya29.", "sg.", "akia", "asia", "curl",
+    "jwt",
+)  # fmt: skip
 _CLUE = Search(set(_CLUES))
 _SELF_EVIDENT = re.compile(
     r"""
@@ -111,7 +109,7 @@ _BESIDE_A_NAME = (
 )
 _CURL_LOGIN = re.compile(r"""(?<!\S)(?:-u|--user|--proxy-user)[ =]["']?[^\s:"']*+:([^\s"']++)""")
 _ELEMENT = re.compile(r"<([\w:-]{1,60}+)(?:\s[^<>]{0,200}+)?>([^<>]++)</\1>")
-# A name beside a value, in a list or a call, or in a row of a table. Two names may stand like this as well.
+# A name beside a value, in a list or a call, or in a row of a table. The value may be another name.
 _PAIRS = (
     re.compile(r"""[\[(]\s{0,20}\\?["']([\w-]{1,60}+)\\?["'],\s{0,20}\\?["']([^"'\\\n]++)"""),
     re.compile(r"^\|[ *`]{0,20}+([\w -]{1,60}+)[ *`]{0,20}+\|[ `]{0,20}+([^\s|`]++)", re.M),
@@ -131,11 +129,11 @@ _AMBIGUOUS_WORDS = frozenset({"pass", "pin", "auth", "credentials", "secret", "c
 
 
 def find_tokens(text: str, *, is_code: bool = False) -> list[Token]:
-    """In order and without overlaps. In code, a value without quotes is taken for a variable."""
-    tokens = list(bare_logins(text))
+    """Find the secrets in a text, in order and without overlaps. In code, a value without quotes is a variable."""
+    tokens = list(_bare_logins(text))
     if _CLUE.find(text.lower()):
         stems = stem_offsets(text)
-        tokens += [*_self_evident(text), *tokens_in_urls(text), *_after_a_scheme(text), *basic_logins(text)]
+        tokens += [*_self_evident(text), *_in_urls(text), *_after_a_scheme(text), *_basic_logins(text)]
         tokens += [*_assigned(text, stems, is_code), *_labelled(text), *_beside_a_name(text)]
         tokens += [*tokens_in_sentences(text, stems), *tokens_in_cookie_files(text)]
         tokens += [] if is_code else [*tokens_in_tables(text, stems), *tokens_in_html_tables(text)]
@@ -143,12 +141,13 @@ def find_tokens(text: str, *, is_code: bool = False) -> list[Token]:
 
 
 def with_clues(texts: list[str]) -> set[int]:
-    """The indexes of the texts in which `find_tokens` may find something."""
-    with_logins = indexes_at(texts, (login.start for login in bare_logins("\n".join(texts))))
+    """Return the indexes of the texts in which `find_tokens` may find something, by one quick search of all."""
+    with_logins = indexes_at(texts, (login.start for login in _bare_logins("\n".join(texts))))
     return with_logins | _CLUE.among([text.lower() for text in texts])
 
 
 def _self_evident(text: str) -> Iterator[Token]:
+    """Find the secrets that need no name: private keys, tokens with a known prefix, signatures, typed passwords."""
     for match in _SELF_EVIDENT.finditer(text):
         name = match.lastgroup or ""
         if is_literal(match[name]):
@@ -163,6 +162,7 @@ def _after_a_scheme(text: str) -> Iterator[Token]:
 
 
 def _labelled(text: str) -> Iterator[Token]:
+    """Find the secrets after curl's --user, in XML elements, and in pairs of a name and a value."""
     for match in _CURL_LOGIN.finditer(text, text.find("curl")) if "curl" in text else ():
         yield from secrets_named("password", match[1], match.start(1))
     pairs = (match for pattern in _PAIRS for match in pattern.finditer(text) if looks_issued(match[2]))
@@ -180,6 +180,7 @@ def _beside_a_name(text: str) -> Iterator[Token]:
 
 
 def _assigned(text: str, stems: list[int], is_code: bool) -> Iterator[Token]:
+    """Find the secrets that follow their name, as in `password: ...`, `token=...` or "the PIN is ..."."""
     position = 0
     for stem in stems:
         if stem < position or not (match := _ASSIGNMENT.match(text, stem)):
@@ -196,7 +197,7 @@ def _assigned(text: str, stems: list[int], is_code: bool) -> Iterator[Token]:
 
 
 def _value_after(match: re.Match[str], in_query: bool, is_code: bool) -> tuple[int, int, bool]:
-    """The span of the value that follows a secret's name, and whether it reads as a secret rather than as prose."""
+    """Return the span of the value after a secret's name, and whether it reads as a secret and not as prose."""
     text, start = match.string, match.end()
     word, sign = match["word"].lower(), match["sign"].strip()
     is_prose = sign in ("", "is", "to")
@@ -231,8 +232,8 @@ def _value_after(match: re.Match[str], in_query: bool, is_code: bool) -> tuple[i
     return start, end, looks_random(value) or match["sign"] == "=" or bool(_ENDS_A_VALUE.match(text, end))
 
 
-def tokens_in_urls(text: str) -> Iterator[Token]:
-    """The secrets in the URLs of a text. They may overlap."""
+def _in_urls(text: str) -> Iterator[Token]:
+    """Find the secrets in URLs: a login before the host, or a path that lets anyone call a webhook or a bot."""
     yield from _in_paths(text)
     if "@" in text:
         yield from _before_hosts(text)
@@ -265,7 +266,7 @@ def _before_hosts(text: str) -> Iterator[Token]:
 
 
 def _is_a_token(login: re.Match[str]) -> bool:
-    """Whether a URL's user is a token. It may be an account's name, or the @ may stand in a path, as in /react@18."""
+    """Tell whether a URL's user is a token. It may instead be an account's name, or a path such as /react@18."""
     user = login["user"]
     if _HOST_AND_PATH.fullmatch(user) or _ACCOUNT.fullmatch(user):
         return False
@@ -276,7 +277,7 @@ def _is_a_token(login: re.Match[str]) -> bool:
 
 
 def _url_password(rest: str) -> str:
-    """In what follows `://user:`. People leave characters such as # and / unescaped, so it ends where a host begins."""
+    """Return the password in what follows `://user:`. People leave # and / unescaped, so it ends at a host."""
     plain = _PLAIN_PASSWORD.match(rest)
     at_host = _AT_HOST.search(rest, plain.end() if plain else 0)
     password = rest[: at_host.start()] if at_host else rest.rpartition("@")[0]
@@ -294,15 +295,15 @@ _ALONE = re.compile(rf"\b(?=[A-Za-z\d]{{8}})\w[a-z\d]*+[A-Z]{BASE64}", re.A)
 _PLAIN_LOGIN = re.compile(r"[a-z][\w.@+-]++:(?![\da-f-]++\Z|//)([^\s:]{6,})")
 
 
-def basic_logins(text: str) -> Iterator[Token]:
-    """The logins in Base64 that follow the word "Basic", in a header or in a URL."""
+def _basic_logins(text: str) -> Iterator[Token]:
+    """Find the logins in Base64 that follow the word "Basic", in a header or in a URL."""
     for match in _AFTER_BASIC.finditer(text):
         if decoded_login(match[1]):
             yield Token(*match.span(1), "token")
 
 
-def bare_logins(text: str) -> Iterator[Token]:
-    """The logins in Base64 that nothing announces. Their password must look like one."""
+def _bare_logins(text: str) -> Iterator[Token]:
+    """Find the logins in Base64 that nothing announces. Their password must look like one."""
     for match in _ALONE.finditer(text):
         if (login := _PLAIN_LOGIN.fullmatch(decoded_login(match[0]))) and looks_like_password(login[1]):
             yield Token(*match.span(), "login")

@@ -1,6 +1,6 @@
-"""A workflow's text as its scalars and comments, each with the fields that hold it.
+"""Lists the pieces of a workflow's text, which are its scalars and comments, each with the fields that hold it.
 
-This is the text as written, not as Skyvern reads it: repeated keys and further documents are part of it.
+This is the text as it is written, not as Skyvern reads it: repeated keys and further documents are part of it.
 """
 
 import json
@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from ..document.offsets import REST_OF_LINE, end_of
 from ..document.source import SURROGATE_ESCAPE, Source
 from ..document.tree import ALIAS, COLLECTION, MERGE, Map, RawSpan, Seq, merged_maps
 from ..format.schema import Role, fields_with
 from ..limits import DEPTH_CEILING
-from .names import NOTHING_AROUND, Around, holds_secret, may_hold_secret, may_name_a_key
+from .names import NO_OUTER_KEYS, OuterKeys, holds_secret, may_hold_secret, may_name_a_key
 from .patterns import with_clues
 from .search import Search
 from .shapes import generated_words, looks_generated, looks_issued
@@ -28,17 +29,16 @@ MAX_NODES = 1_000_000
 _FIELDS = fields_with(Role.NONE)
 _DESCRIBES_DATA = fields_with(Role.DESCRIBES_DATA)
 _OWNERS = {("blocks",): ("block", "label"), ("loop_blocks",): ("block", "label"), ("parameters",): ("parameter", "key")}
-# Beside the clues of the patterns: headers, comments, and the escapes and aliases that can stand for any word.
+# A block with one of these may hold a secret too: headers, comments, and escapes or aliases that stand for any word.
 _HINTS = Search(["eaders", "EADERS", "#", "\\", "*", "&"])
-_PLAIN_KEY = re.compile(r"[a-z_]+\Z")  # It cannot hold a secret.
+_PLAIN_KEY = re.compile(r"[a-z_]+\Z")  # Such a key is no secret itself.
 _PROPERTIES = re.compile(r"(?:[&!]\S*(?:\s+|\Z)(?:#.*\s+)*)*")
 _LINE_COMMENT = re.compile(r"[ \t]*#[^\r\n]*")
-_BLOCK_HEADER = re.compile(r"[^\r\n]*")
 _COMMENTS = re.compile(r"#[^\r\n\x85\u2028\u2029]*+(?>(?:\s++#[^\r\n\x85\u2028\u2029]*+)*)")
 
 
 class Location(NamedTuple):
-    """A field, named so that adding and moving things does not change it."""
+    """Names a field of a workflow in a way that does not change when blocks are added or moved."""
 
     kind: str  # "block", "parameter", "settings" or "comment"
     owner: str = ""  # The label or key.
@@ -56,7 +56,7 @@ _BLOCKS = Location("settings", "", ("blocks",))
 
 @dataclass
 class Piece:
-    """A scalar, or comments that follow each other."""
+    """One scalar of the text, or one run of comment lines."""
 
     start: int
     end: int
@@ -68,22 +68,22 @@ class Piece:
 
 
 class _Parent(NamedTuple):
-    """A mapping or list, and where it is."""
+    """A mapping or a list that is being visited, and its place in the workflow."""
 
     path: tuple[Any, ...]
     location: Location
     mapping: Mapping[Any, Any]  # For a list, the mapping that holds it...
     list_key: str  # ...and its key there.
-    around: Around
+    outer: OuterKeys
 
 
 _Scalar = tuple[str, RawSpan, _Parent, Any]
-"""Its text, span, parent and key there. The key is `_IS_KEY` for a key itself. Bare tuples are cheap to make."""
+"""A scalar's text, span, parent and key, which is `_IS_KEY` if it is a key itself. Bare tuples are cheap to make."""
 _IS_KEY = object()
 
 
 class Pieces:
-    """Every check makes one of these, so it only lists the scalars. They become pieces when they are asked for."""
+    """The scalars and comments of one text. Every check builds this, so a `Piece` is made only when it is asked for."""
 
     def __init__(
         self,
@@ -95,7 +95,7 @@ class Pieces:
     ) -> None:
         self.text = text
         self.skipped: list[str] = []
-        """With `only_suspects`, the text of each block that was left out: nothing in it can mark a secret."""
+        """With `only_suspects`, this has the text of each block that was left out as having no sign of a secret."""
         self._only_suspects = only_suspects
         self._anchors = anchors
         self._scalars: list[_Scalar] = []
@@ -103,36 +103,36 @@ class Pieces:
         for root, span in documents:
             top = Seq([root])
             top.spans = [span]
-            self._visit(top, _Parent((), Location("settings"), {}, "", NOTHING_AROUND))
+            self._visit(top, _Parent((), Location("settings"), {}, "", NO_OUTER_KEYS))
         self._secret_names = self._find_secret_names()
 
     @classmethod
     def of_source(cls, source: Source, *, only_suspects: bool = False) -> "Pieces":
-        """A source has been held to limits already."""
+        """List the pieces of a parsed text, which is within its limits already."""
         return cls(source.text, [(source.root, source.span)], source.anchored_scalars, math.inf, only_suspects)
 
     @classmethod
     def of_text(cls, text: str) -> "Pieces | None":
-        """None if the text does not parse. It must have no byte order mark."""
+        """List the pieces of a text that has no byte order mark, or return None if it does not parse."""
         try:
-            return cls(text, read_documents(text), {}, MAX_NODES)
+            return cls(text, _read_documents(text), {}, MAX_NODES)
         except (yaml.YAMLError, ValueError, RecursionError):
             return None
 
     @cached_property
     def values(self) -> list[str]:
-        """Those of the scalars, each once."""
+        """List the distinct values of the scalars."""
         return list({scalar[0] for scalar in self._scalars})
 
     def named_values(self) -> set[str]:
-        """Those that the keys around them call a secret."""
+        """Return the values of the scalars that their keys mark as secrets."""
         return {value for value, _ in self._secret_names.values()}
 
     def all(self) -> list[Piece]:
         return sorted(self.scalars(set(self.values)) + self.comments, key=lambda piece: piece.start)
 
     def scalars(self, values: Collection[str]) -> list[Piece]:
-        """Those that have one of these values."""
+        """Return the pieces of the scalars that have one of these values."""
         pieces: dict[tuple[int, int], Piece] = {}
         for value, span, parent, key in [scalar for scalar in self._scalars if scalar[0] in values] if values else ():
             where = span[2], span[3]
@@ -152,7 +152,7 @@ class Pieces:
         if "#" not in self.text:
             return []
         with_hash = self.scalars({value for value in self.values if "#" in value})
-        bodies = sorted((body_start(self.text, piece), piece.end) for piece in with_hash)
+        bodies = sorted((_body_start(self.text, piece), piece.end) for piece in with_hash)
         comments, position = [], 0
         for start, end in [*bodies, (len(self.text), len(self.text))]:
             for found in _COMMENTS.finditer(self.text, position, start):
@@ -161,8 +161,8 @@ class Pieces:
         return comments
 
     def _settle_properties(self, piece: Piece) -> None:
-        """To YAML, an unquoted !s3cret is a tag and &s3cret an anchor. Any other is no part of the value."""
-        value_start = _end_of(_PROPERTIES, self.text, piece.start, piece.end)
+        """Decide whether a scalar's tag or anchor belongs to its value, as in an unquoted !s3cret or &s3cret."""
+        value_start = end_of(_PROPERTIES, self.text, piece.start, piece.end)
         properties = self.text[piece.start : value_start]
         is_value = looks_generated(properties) or not (piece.value or properties.startswith("!!"))
         if piece.secret_name and len(piece.locations) == 1 and piece.style == "" and is_value:
@@ -198,12 +198,12 @@ class Pieces:
         return [block for index, block in enumerate(blocks) if index in suspects or type(block[1]) is not Map]
 
     def _visit_keys(self, entries: list[tuple[Any, Any, RawSpan]], parent: _Parent) -> list[tuple[Any, Any, RawSpan]]:
-        """Returns the entries in the order of the text, and with their keys as text."""
+        """Record the keys that could be secrets themselves, and return the entries in order with their keys as text."""
         self._nodes_left -= len(entries)
         result = []
         for key, value, span in sorted(entries, key=lambda entry: entry[2][0]):
             if key is not MERGE:
-                start = _end_of(_PROPERTIES, self.text, span[0], span[1])
+                start = end_of(_PROPERTIES, self.text, span[0], span[1])
                 first = self.text[start : min(start + 1, span[1])]
                 key_span = (start, start, start, span[1], first if first in "'\"|>" else "", None)
                 key = key if type(key) is str else self._written(key_span)
@@ -215,16 +215,16 @@ class Pieces:
     def _child(self, parent: _Parent, key: Any, node: Map | Seq) -> _Parent:
         path, location = (*parent.path, key), parent.location
         if key is MERGE or parent.list_key == "<<":
-            return _Parent(parent.path, location, parent.mapping, "<<" if type(node) is Seq else "", parent.around)
+            return _Parent(parent.path, location, parent.mapping, "<<" if type(node) is Seq else "", parent.outer)
         if type(key) is str and key != "workflow_definition":
             location = Location(location.kind, location.owner, (*location.path, key))
         name = key if type(key) is str else parent.list_key
         if isinstance(node, Seq):
-            return _Parent(path, location, parent.mapping, name, parent.around)
+            return _Parent(path, location, parent.mapping, name, parent.outer)
         if type(key) is int and location.path in _OWNERS:
             kind, name_field = _OWNERS[location.path]
-            return _Parent(path, Location(kind, self._name(node, name_field)), node, "", NOTHING_AROUND)
-        return _Parent(path, location, node, "", parent.around.inside(parent.mapping, name))
+            return _Parent(path, Location(kind, self._name(node, name_field)), node, "", NO_OUTER_KEYS)
+        return _Parent(path, location, node, "", parent.outer.inside(parent.mapping, name))
 
     def _name(self, node: Map, key: str) -> str:
         name = node.get(key)
@@ -233,52 +233,50 @@ class Pieces:
         return self._written(node.spans[key]) if key in node.spans and not isinstance(name, (Map, Seq)) else ""
 
     def _written(self, span: RawSpan) -> str:
-        """The text of a number, boolean or null."""
-        return self.text[_end_of(_PROPERTIES, self.text, span[2], span[3]) : span[3]].strip("'\"")
+        """Return a number, a boolean or a null as it is written."""
+        return self.text[end_of(_PROPERTIES, self.text, span[2], span[3]) : span[3]].strip("'\"")
 
     def _find_secret_names(self) -> dict[tuple[int, int], tuple[str, str]]:
-        """By their start and end, the scalars that the keys around them call a secret: their value and field's name."""
+        """Map the span of each scalar that its keys mark as a secret to its value and its field's name."""
         keys = {key for key in {scalar[3] for scalar in self._scalars} if type(key) is not str or may_hold_secret(key)}
         found: dict[tuple[int, int], tuple[str, str]] = {}
         last_end = 0
-        candidates = [s for s in self._scalars if s[3] in keys or s[2].around != NOTHING_AROUND]
+        candidates = [s for s in self._scalars if s[3] in keys or s[2].outer != NO_OUTER_KEYS]
         for value, span, parent, key in sorted(candidates, key=lambda scalar: scalar[1][2]):
             name = key if type(key) is str else parent.list_key
             if (*parent.location.path, name)[0] in _DESCRIBES_DATA and not looks_generated(value[:500]):
                 continue
             if key is _IS_KEY:
                 name = self._name_for_key(value, span, parent, last_end)
-            elif not parent.around.secret_name.lower().startswith("cookie"):  # Cookies are masked whole.
+            elif not parent.outer.secret_name.lower().startswith("cookie"):  # Cookies are masked whole.
                 readings = (value, *self._lost_to_yaml(value, span))
-                name = name if any(holds_secret(parent.mapping, name, each, parent.around) for each in readings) else ""
+                name = name if any(holds_secret(parent.mapping, name, each, parent.outer) for each in readings) else ""
             if name:
                 found.setdefault((span[2], span[3]), (value, name))
                 last_end = span[3]
         return found
 
     def _lost_to_yaml(self, value: str, span: RawSpan) -> list[str]:
-        """Generated words that are written at a scalar but are read as its tag, anchor or comment."""
-        written = self.text[span[2] : _end_of(_LINE_COMMENT, self.text, span[3], span[3] + 200)]
+        """Return the generated words that are written at a scalar but are read as its tag, anchor or comment."""
+        written = self.text[span[2] : end_of(_LINE_COMMENT, self.text, span[3], span[3] + 200)]
         return [word[0] for word in generated_words(written[:500]) if word[0] not in value]
 
     def _name_for_key(self, key: str, span: RawSpan, parent: _Parent, last_secret_end: int) -> str:
-        """Without quotes, a secret can turn into a key: `password: {s3cret}`, or `{password: ab,s3cret}`."""
+        """Return the secret's name if a key is really a secret, as in `password: {s3cret}`, and else "".
+
+        Without quotes a secret can turn into a key. A comma does that too, as in `{password: ab,s3cret}`.
+        """
         has_value = bool(parent.mapping.get(key))
-        if parent.around.secret_name and (looks_generated(key) or (looks_issued(key) and not has_value)):
-            return parent.around.secret_name
-        if may_name_a_key(parent.around.key_name) and looks_generated(key):
-            return parent.around.key_name
+        if parent.outer.secret_name and (looks_generated(key) or (looks_issued(key) and not has_value)):
+            return parent.outer.secret_name
+        if may_name_a_key(parent.outer.key_name) and looks_generated(key):
+            return parent.outer.key_name
         is_cut_off = span[2] - last_secret_end <= 2 and self.text[last_secret_end : span[2]].startswith(",")
         return "secret" if is_cut_off and not has_value else ""
 
 
-def body_start(text: str, piece: Piece) -> int:
-    return _end_of(_BLOCK_HEADER, text, piece.start, piece.end) if piece.style in ("|", ">") else piece.start
-
-
-def _end_of(pattern: re.Pattern[str], text: str, start: int, end: int) -> int:
-    match = pattern.match(text, start, end)
-    return match.end() if match else start
+def _body_start(text: str, piece: Piece) -> int:
+    return end_of(REST_OF_LINE, text, piece.start, piece.end) if piece.style in ("|", ">") else piece.start
 
 
 _NOT_SPACE = re.compile(r"\S")
@@ -290,8 +288,11 @@ _CHARACTER = {
 
 
 def source_spans(text: str, piece: Piece, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """From spans of a piece's value to spans of the text. Only white space is folded, so the rest lines up."""
-    start = body_start(text, piece) + (piece.style in _CHARACTER)
+    """Convert spans of a piece's value to spans of the text, past its quotes, escapes and indentation.
+
+    YAML folds only white space, so the other characters of the value and of the text line up one to one.
+    """
+    start = _body_start(text, piece) + (piece.style in _CHARACTER)
     if text.startswith(piece.value, start) and piece.style not in _CHARACTER:
         return [(start + low, start + high) for low, high in spans]
     characters = _CHARACTER.get(piece.style or "", _NOT_SPACE).finditer(text, start, piece.end)
@@ -311,8 +312,11 @@ def _is_escaped_space(written: str) -> bool:
     )
 
 
-def read_documents(text: str) -> list[tuple[Any, RawSpan]]:
-    """Each document as `Source` would give it, but with every scalar as text. Raises YAMLError or ValueError."""
+def _read_documents(text: str) -> list[tuple[Any, RawSpan]]:
+    """Parse YAML that `Source` may refuse, such as several documents, unknown tags or a template as a key.
+
+    Each document comes as `Source` would give it, but with every scalar as text. Raises YAMLError or ValueError.
+    """
     try:
         nodes = list(yaml.compose_all(text, yaml.CBaseLoader))
     except yaml.YAMLError:

@@ -1,4 +1,4 @@
-"""Finds known secrets again in any text, however it spells them."""
+"""Removes secrets for good from messages, attachments and JSON data, however they are spelled there."""
 
 import html
 import json
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
 
 from ..limits import DEPTH_CEILING
-from .names import NOTHING_AROUND, Around, holds_secret
+from .names import NO_OUTER_KEYS, OuterKeys, holds_secret
 from .patterns import find_tokens, with_clues
 from .search import Search, decoded_login, find_encoded, indexes_at
 from .shapes import (
@@ -28,7 +28,7 @@ from .unparsed import tokens_under_names
 
 REDACTED = "__MASKED_redacted__"
 SHORTEST = 4
-"""A shorter secret would be found all over any text."""
+"""A secret shorter than this is not searched for, since it would be found all over any text."""
 _MOST_ESCAPED_CHARS = 10_000  # A longer secret is still found by its lines and words.
 _PART_CHARS = 12
 _ALPHANUMERIC = string.ascii_letters + string.digits
@@ -36,16 +36,18 @@ _REST = re.compile(r"[\w+/=%-]*")
 
 
 class Repeat(NamedTuple):
+    """The place where a text repeats a known secret, in any spelling."""
+
     start: int
     end: int
     secret: str
 
 
 class Redactor:
-    """Its time does not depend on how many secrets there are. It pickles, so workers can be given one."""
+    """Finds known secrets in texts, in a time that does not depend on how many there are. It can be pickled."""
 
     def __init__(self, values: Iterable[str], only_encoded: Iterable[str] = ()) -> None:
-        """`only_encoded` are further secrets, which are looked for in Base64 but not as they are."""
+        """The secrets in `only_encoded` are looked for in Base64, but not as they are."""
         self.values = frozenset(value for value in values if len(value) >= SHORTEST)
         self._only_encoded = frozenset(value for value in only_encoded if len(value) >= SHORTEST) - self.values
 
@@ -53,7 +55,7 @@ class Redactor:
         return Redactor, (self.values, self._only_encoded)
 
     def redact(self, text: str, mark: str = REDACTED) -> str:
-        """`text` with the mark for each secret, also where it is inside a word, escaped, in Base64, or cut short."""
+        """Replace each secret in a text by `mark`, also inside a word, escaped, in Base64, or cut short."""
         if not self._secrets:
             return text
         found = [Token(start, end, "") for _, start, end in self._in_the_clear(text) + self._encoded(text)]
@@ -66,7 +68,7 @@ class Redactor:
         return replace_tokens(text, without_overlaps(found), mark)
 
     def find(self, text: str) -> list[Repeat]:
-        """For a text that must not be garbled: only whole secrets, and a short one only as a word of its own."""
+        """Find only whole secrets, and a short one only as a word of its own, for a text that must stay intact."""
         if not self._secrets:
             return []
         found = [
@@ -79,7 +81,7 @@ class Redactor:
         )
 
     def among(self, texts: list[str]) -> set[int]:
-        """The indexes of the texts in which `find` may find something."""
+        """Return the indexes of the texts in which `find` may find something."""
         if not self._secrets:
             return set()
         joined = "\0".join(texts)
@@ -93,7 +95,7 @@ class Redactor:
 
     @cached_property
     def _secrets(self) -> dict[str, str]:
-        """By each way to spell them."""
+        """Map each spelling that is searched for to its secret."""
         values = [*sorted(self._only_encoded), *sorted(self.values)]
         spelled = {spelling: value for value in values for spelling in (value, *_spellings(value))}
         spelled |= {value: value for value in self.values}
@@ -105,7 +107,7 @@ class Redactor:
 
     @cached_property
     def _parts(self) -> Search:
-        """By which a secret is known when its start or end is cut off."""
+        """Build the search for fragments, by which a secret is recognized when its start or end is cut off."""
         starts = {spelling[:_PART_CHARS] for spelling in self._secrets if len(spelling) > _PART_CHARS}
         parts = {start for start in starts if looks_random(start) or start.isalpha()}
         for word in {word[0] for value in self.values for word in generated_words(value)}:
@@ -132,9 +134,10 @@ def _spellings(value: str) -> Iterator[str]:
 
 
 def repeats_of(values: Iterable[str], always: Iterable[str] = ()) -> Redactor:
-    """A redactor for the repeats of these secrets.
+    """Return a redactor for the repeats of these secrets.
 
-    One such as "admin" would be found in every other sentence, so it counts only in Base64, unless it is in `always`.
+    A secret such as "admin" would be found in every other sentence, so it counts only in Base64, unless it is in
+    `always`.
     """
     secrets = set(values)
     return Redactor({*filter(is_distinctive, secrets), *always}, only_encoded=secrets)
@@ -144,12 +147,12 @@ PASTED = "__MASKED_pasted_secret__"
 
 
 def redact_message(text: str, known: Redactor | None = None) -> str:
-    """Without the secrets that were pasted into it, their repeats, and those that are `known`, such as a workflow's."""
+    """Remove from a text the secrets that were pasted into it, their repeats, and those that `known` has."""
     return redact_and_find(text, known)[0]
 
 
 def redact_and_find(text: str, known: Redactor | None = None) -> tuple[str, set[str]]:
-    """The masked text, and those of its further secrets that another text could only be quoting."""
+    """Redact a text as `redact_message` does, and also return its new secrets that are worth seeking elsewhere."""
     # Known ones go first: a pattern may take only the start of one, and the rest would no longer be recognized.
     text = known.redact(text) if known else text
     tokens = [*find_tokens(text), *tokens_under_names(text)]
@@ -161,11 +164,11 @@ def redact_and_find(text: str, known: Redactor | None = None) -> tuple[str, set[
     return replace_tokens(text, without_overlaps(tokens), PASTED), set(filter(is_distinctive, values))
 
 
-_MASK = re.compile(r"__MASKED_(?>(?:[A-Za-z0-9]++_)+)_")
+_MARK = re.compile(r"__MASKED_(?>(?:[A-Za-z0-9]++_)+)_")
 
 
 def parse(text: str) -> Any:
-    """The object or list that a text of JSON stands for, or else the text."""
+    """Return the object or list that a text of JSON stands for, or else the text itself."""
     try:
         return json.loads(text) if text.lstrip().startswith(("{", "[")) else text
     except (ValueError, RecursionError):
@@ -173,33 +176,33 @@ def parse(text: str) -> Any:
 
 
 def secrets_in(*values: Any) -> set[str]:
-    """Those that can be told by their keys or their shape, also in JSON that is inside a string."""
+    """Find the secrets in JSON values by their keys or their shape, also in JSON that is inside a string."""
     found: set[str] = set()
     texts: set[str] = set()
 
-    def visit(value: Any, mapping: dict[Any, Any], key: str, around: Around, depth: int) -> None:
+    def visit(value: Any, mapping: dict[Any, Any], key: str, outer: OuterKeys, depth: int) -> None:
         if depth > DEPTH_CEILING or value is None or isinstance(value, bool):
             return
         if isinstance(value, dict):
-            inside = around.inside(mapping, key)
+            inside = outer.inside(mapping, key)
             for name, item in value.items():
                 if len(str(name)) > 19:
-                    visit(name, {}, "", NOTHING_AROUND, depth + 1)
+                    visit(name, {}, "", NO_OUTER_KEYS, depth + 1)
                 visit(item, value, str(name), inside, depth + 1)
         elif isinstance(value, list):
             if value and all(isinstance(item, list) for item in value):
                 found.update(secrets_in_rows(value))
             for item in value:
-                visit(item, mapping, key, around, depth + 1)
+                visit(item, mapping, key, outer, depth + 1)
         elif isinstance(value, str) and (inner := parse(value)) is not value:
-            visit(inner, mapping, key, around, depth + 1)
-        elif holds_secret(mapping, key, text := str(value), around):
-            found.update(text[start:end] for start, end, _ in _tokens_in(value, mapping, key, around))
+            visit(inner, mapping, key, outer, depth + 1)
+        elif holds_secret(mapping, key, text := str(value), outer):
+            found.update(text[start:end] for start, end, _ in _tokens_in(value, mapping, key, outer))
         else:
             texts.add(text)
 
     for data in values:
-        visit(data, {}, "", NOTHING_AROUND, 0)
+        visit(data, {}, "", NO_OUTER_KEYS, 0)
     others = list(texts)  # Their keys say nothing of them, and one search rules out nearly all.
     for text in (others[index] for index in with_clues(others)):
         found.update(text[start:end] for start, end, _ in find_tokens(text))
@@ -207,55 +210,55 @@ def secrets_in(*values: Any) -> set[str]:
 
 
 def redact_data(data: Any, redactor: Redactor, *, keep_types: bool = True) -> Any:
-    """A copy of the same structure and types, without those secrets and the redactor's.
+    """Copy JSON data without the secrets that its keys or shapes give away, and without the redactor's.
 
-    In a string, each is replaced by a mark. A number that is one becomes zero, or without `keep_types` the mark.
-    What is nested too deeply becomes null.
+    The copy has the same structure and types. In a string, each secret becomes a mark. A number that is a secret
+    becomes zero, or the mark if `keep_types` is false. What is nested too deeply becomes null.
     """
 
-    def copy(value: Any, mapping: dict[Any, Any], key: str, around: Around, depth: int) -> Any:
+    def copy(value: Any, mapping: dict[Any, Any], key: str, outer: OuterKeys, depth: int) -> Any:
         if depth > DEPTH_CEILING or value is None:
             return None
         if isinstance(value, list):
-            return [copy(item, mapping, key, around, depth + 1) for item in value]
+            return [copy(item, mapping, key, outer, depth + 1) for item in value]
         if isinstance(value, dict):
-            inside = around.inside(mapping, key)
+            inside = outer.inside(mapping, key)
             result: dict[Any, Any] = {}
             for number, (name, item) in enumerate(value.items(), 1):
                 shown = redactor.redact(name) if isinstance(name, str) and redactor.find(name) else name
                 shown = f"{shown}{number}" if shown in result else shown  # Two keys may be secrets.
                 result[shown] = copy(item, value, str(name), inside, depth + 1)
             return result
-        tokens = _tokens_in(value, mapping, key, around)
+        tokens = _tokens_in(value, mapping, key, outer)
         if isinstance(value, str):
             return redactor.redact(replace_tokens(value, tokens, REDACTED))
         if isinstance(value, bool) or not (tokens or str(value) in redactor.values):
             return value
         return type(value)() if keep_types else REDACTED
 
-    return copy(data, {}, "", NOTHING_AROUND, 0)
+    return copy(data, {}, "", NO_OUTER_KEYS, 0)
 
 
 def matches_redacted(recorded: Any, actual: Any) -> bool:
-    """Whether two JSON values are equal, if each mask in `recorded` stands for any text at its place."""
+    """Tell whether two JSON values are equal, where each mark in `recorded` stands for any text at its place."""
     if isinstance(recorded, dict):
         if not isinstance(actual, dict) or len(recorded) != len(actual):
             return False
-        # Masked keys can be paired only by their order.
-        masked, others = [k for k in recorded if k not in actual], [k for k in actual if k not in recorded]
-        pairs = {key: key for key in recorded} | dict(zip(masked, others, strict=True))
+        # Redacted keys can be paired only by their order.
+        redacted, others = [k for k in recorded if k not in actual], [k for k in actual if k not in recorded]
+        pairs = {key: key for key in recorded} | dict(zip(redacted, others, strict=True))
         return all(matches_redacted([key, recorded[key]], [other, actual[other]]) for key, other in pairs.items())
     if isinstance(recorded, list):
         return (
             isinstance(actual, list) and len(recorded) == len(actual) and all(map(matches_redacted, recorded, actual))
         )
-    if isinstance(recorded, str) and _MASK.search(recorded):
-        return type(actual) in (str, int, float) and _has_parts(str(actual), _MASK.split(recorded))
+    if isinstance(recorded, str) and _MARK.search(recorded):
+        return type(actual) in (str, int, float) and _has_parts(str(actual), _MARK.split(recorded))
     return bool(recorded == actual) and isinstance(recorded, bool) == isinstance(actual, bool)
 
 
 def _has_parts(text: str, parts: list[str]) -> bool:
-    """Whether the text is these parts, with something between each two. A pattern would backtrack."""
+    """Tell whether a text consists of these parts with something between each two. A pattern would backtrack."""
     first, *middle, last = parts
     position = len(first)
     for part in middle:
@@ -265,9 +268,9 @@ def _has_parts(text: str, parts: list[str]) -> bool:
     return text.startswith(first) and text.endswith(last) and position < len(text) - len(last)
 
 
-def _tokens_in(value: Any, mapping: dict[Any, Any], key: str, around: Around) -> list[Token]:
+def _tokens_in(value: Any, mapping: dict[Any, Any], key: str, outer: OuterKeys) -> list[Token]:
     if isinstance(value, bool | None):
         return []
     text = str(value)
-    named = secrets_named(key, text) if holds_secret(mapping, key, text, around) else []
+    named = secrets_named(key, text) if holds_secret(mapping, key, text, outer) else []
     return without_overlaps(named + find_tokens(text))

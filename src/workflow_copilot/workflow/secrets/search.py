@@ -1,4 +1,10 @@
-"""Looks for many fixed strings at once, in one pass however many there are."""
+"""Finds many known strings in a text in one pass, as they are or encoded in Base64.
+
+The Base64 of a secret depends on what was encoded before it, so there is no one spelling to look for. Instead, all the
+characters of the text that could be Base64 are decoded together, once for each of the four places at which a group can
+begin. Ordinary words turn into noise, and a secret turns up whole in one of the four readings, even if its lines were
+wrapped.
+"""
 
 import binascii
 import re
@@ -12,6 +18,8 @@ from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 
 
 class Search:
+    """Searches for a fixed set of strings, in a time that does not depend on how many there are."""
+
     def __init__(self, strings: Iterable[str]) -> None:
         self._strings = list(strings)
         self._automaton = AhoCorasick(
@@ -22,23 +30,23 @@ class Search:
         )
 
     def find(self, text: str) -> list[tuple[str, int, int]]:
-        """Each string with its start and end, in order and without overlaps. At one start, the longest wins."""
+        """Return each string found with its start and end, in order and without overlaps. The longest wins a tie."""
         matches = self._automaton.find_matches_as_indexes(_encodable(text))
         return [(self._strings[index], start, end) for index, start, end in matches]
 
     def among(self, texts: list[str]) -> set[int]:
-        """The indexes of the texts that hold any of the strings. It is far quicker than a search of each."""
+        """Return the indexes of the texts that hold any of the strings. This is far quicker than searching each."""
         return indexes_at(texts, (start for _, start, _ in self.find("\0".join(texts))))
 
 
 def indexes_at(texts: list[str], offsets: Iterable[int]) -> set[int]:
-    """The indexes of the texts in which the offsets lie, when the texts are joined by one character."""
+    """Return the indexes of the texts that these offsets lie in, when the texts are joined by one character."""
     ends = list(accumulate([len(text) + 1 for text in texts]))
     return {bisect_right(ends, offset) for offset in offsets}
 
 
 def _encodable(text: str) -> str:
-    """JSON can hold half of a surrogate pair, which UTF-8 cannot. A question mark keeps the offsets."""
+    """Replace each half of a surrogate pair, which JSON can hold and UTF-8 cannot, by a question mark."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
@@ -57,7 +65,7 @@ _ENCODED = re.compile(BASE64, re.A)
 
 
 def find_encoded(text: str, secrets: Search) -> list[tuple[str, int, int]]:
-    """Each of the secrets that the text holds in Base64, with the start and end of the word that holds it."""
+    """Return each secret that the text holds in Base64, with the start and end of the words that hold it."""
     plain = _ESCAPE.sub(lambda escape: _UNESCAPED.get(escape[0].upper(), " " * len(escape[0])), text)
     characters = _base64_characters(plain)
     hits = [
@@ -80,7 +88,7 @@ def find_encoded(text: str, secrets: Search) -> list[tuple[str, int, int]]:
 
 
 def decoded_login(value: str) -> str:
-    """The `user:password` that the value stands for in Base64, or "" if it stands for something else."""
+    """Return the `user:password` that a value encodes in Base64, or "" if it is anything else."""
     if len(value) < 8 or not _ENCODED.fullmatch(value):
         return ""
     try:
@@ -91,7 +99,7 @@ def decoded_login(value: str) -> str:
 
 
 def _base64_characters(text: str) -> bytes:
-    """Only the characters of Base64, with those of its URL-safe form turned into the standard ones."""
+    """Keep only the characters of Base64, and turn those of its URL-safe form into the standard ones."""
     return text.encode("ascii", "ignore").translate(_TO_STANDARD, _OTHER_BYTES)
 
 

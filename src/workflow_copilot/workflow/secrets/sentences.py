@@ -36,29 +36,31 @@ _CLAUSE_END = r"""(?=[ ]*+(?:[.,;:!)\r\n"']|\Z)|\s++(?:and|then|to|on|at|in|into
 _ENDS_A_CLAUSE = re.compile(_CLAUSE_END, re.I)
 
 
-class _Wording(NamedTuple):
+class _Phrasing(NamedTuple):
+    """One way to give a secret in a sentence, as patterns for what stands before and after the secret's name."""
+
     before: re.Pattern[str]
     after: re.Pattern[str]
     reach: int
-    """How many characters before the name `before` may begin."""
+    """`before` may begin this many characters before the name."""
     is_certain: bool
-    """It leaves no doubt that the value is the secret, so even a plain word counts."""
+    """The phrasing leaves no doubt that the value is the secret, so even a plain word counts."""
 
 
-def _wording(before: str, after: str, *, reach: int = 60, is_certain: bool = True) -> _Wording:
-    return _Wording(re.compile(rf"{before}\Z", re.I | re.X), re.compile(after, re.I | re.X), reach, is_certain)
+def _phrasing(before: str, after: str, *, reach: int = 60, is_certain: bool = True) -> _Phrasing:
+    return _Phrasing(re.compile(rf"{before}\Z", re.I | re.X), re.compile(after, re.I | re.X), reach, is_certain)
 
 
 _VALUE_FIRST = (
     # Type X into the password field. Use X as the PIN. Enter ann as the user and X as the password.
-    _wording(
+    _phrasing(
         rf"""(?:\b(?:(?P<verb>{_ENTER}|with|and(?=\s\S++\sas\s)):?|and|then)|,) \s++ {_VALUE} \s++
         (?:in|into|as|for|under|(?:to|on|at)(?=\sthe\b)|(?:when|if)\s(?:\w++\s){{1,3}}?for) {_WHICH}""",
         _CLAUSE_END,
         reach=300,
     ),
     # X is the password. Gib X als Passwort ein. Saisir X dans le champ mot de passe.
-    _wording(
+    _phrasing(
         rf"""(?<!\S) {_VALUE} \s++ (?:is\s(?:the|my|our) | als | como | comme | ins | in\sdas(?:\sFeld)?
         | (?:en\sel|no|nel)\scampo(?:\sde)? | dans\sle\schamp(?:\sdu)?) \s++ [{_QUOTES}]?""",
         rf"{_CLAUSE_END}|\sein\b",
@@ -68,39 +70,39 @@ _VALUE_FIRST = (
 )
 _NAME_FIRST = (
     # Fill the password field with X. Set the PIN to X.
-    _wording(
+    _phrasing(
         rf"""\b(?:fill(?:\s++(?:in|out))?|populate|complete|(?:re)?set|change|update)
         (?:\s[^\n]{{1,80}}?\sand)? {_WHICH}""",
         rf"\s++ (?:with|to|as|using):? \s++ {_VALUE}",
         reach=120,
     ),
     # In the password field, type X. When asked for the PIN, enter X.
-    _wording(
+    _phrasing(
         rf"\b(?:in|into|for|as|at|under|click|select|find) {_WHICH}",
         rf"""(?:[,:]? \s++ (?:(?:and|then|please)\s++)? {_ENTER}:? | :) \s++ {_VALUE}
         (?!\s++(?:in|into|as|for)\s++(?:the\s++)?(?:user|e-?mail|search|name))""",
     ),
     # Log in with user ann and password X.
-    _wording(
+    _phrasing(
         r"""\b(?:user(?:[ ]?name|[ ]id)?|login|e-?mail(?:[ ]address)?|account|as|with|using) (?::|[ ]is)? \s++
         (?P<user>[^\s,;]++) [,;]? \s++ (?:(?:and|with|using|/)\s++)? (?:the\s++)?""",
         rf"\s++ (?:is\s++)? {_VALUE}",
         reach=120,
     ),
     # My password is X.
-    _wording(rf"\b(?:my|our) {_WHICH}", rf"\s++ is \s++ {_VALUE}"),
+    _phrasing(rf"\b(?:my|our) {_WHICH}", rf"\s++ is \s++ {_VALUE}"),
     # Type the password X and press Enter.
-    _wording(r"\b(?:type|enter)(?:\sin)? \s++ the \s++", rf"\s++ {_VALUE}"),
+    _phrasing(r"\b(?:type|enter)(?:\sin)? \s++ the \s++", rf"\s++ {_VALUE}"),
     # Use the password X to log in.
-    _wording(r"\b(?:use|with) \s++ (?:the\s++)?", rf"\s++ {_VALUE} \s++ to \s++ (?:log|sign)"),
+    _phrasing(r"\b(?:use|with) \s++ (?:the\s++)?", rf"\s++ {_VALUE} \s++ to \s++ (?:log|sign)"),
     # Use the password 'X'.
-    _wording(
+    _phrasing(
         rf"\b(?:{_ENTER}|with) {_WHICH}",
         rf",? \s++ {_VALUE} (?!\s++(?:link|button|field|tab|option))",
         is_certain=False,
     ),
     # The password for the portal is X. Password field: X. Das Passwort lautet X.
-    _wording(
+    _phrasing(
         "",
         rf"""(?:\s++(?:for|of|on|to)(?:\s++[\w.@'-]++){{1,4}}?)?
         (?:[ ]*+(?:[:=]|-++>|\u2192|(?<=[ ])[-\u2013\u2014][ ])[ ]*+
@@ -136,7 +138,7 @@ _REFERENCE = re.compile(r"[a-z_]++(?:\.[a-z_]++)+|\w++://.*|[A-Za-z_][\w.]*+[(\[
 
 
 def tokens_in_sentences(text: str, stems: list[int]) -> Iterator[Token]:
-    """The secrets in the sentences around `stems`, which come from `stem_offsets`. They may overlap."""
+    """Find the secrets in the sentences around `stems`, which come from `stem_offsets`. The tokens may overlap."""
     for stem in stems:
         if name := _NAME.match(text, stem):
             yield from _before_the_name(name)
@@ -149,44 +151,44 @@ def tokens_in_sentences(text: str, stems: list[int]) -> Iterator[Token]:
 
 
 def _before_the_name(name: re.Match[str]) -> Iterator[Token]:
-    for wording in _VALUE_FIRST:
-        is_whole_name = name["field"] or wording.after.match(name.string, name.end())  # Unlike "password hint".
-        if is_whole_name and (before := _words_before(name, wording)):
+    for phrasing in _VALUE_FIRST:
+        is_whole_name = name["field"] or phrasing.after.match(name.string, name.end())  # Unlike "password hint".
+        if is_whole_name and (before := _words_before(name, phrasing)):
             value, start = _value(before)
-            if not before["bare"] or _is_secret(value, name["name"], wording.is_certain and bool(before["verb"])):
+            if not before["bare"] or _is_secret(value, name["name"], phrasing.is_certain and bool(before["verb"])):
                 yield from secrets_named(name["name"], value, start)
                 return
 
 
 def _after_the_name(name: re.Match[str]) -> Iterator[Token]:
-    for wording in _NAME_FIRST:
-        if not (after := wording.after.match(name.string, name.end())):
+    for phrasing in _NAME_FIRST:
+        if not (after := phrasing.after.match(name.string, name.end())):
             continue
         value, start = _value(after)
         if after["bare"]:
             stands_alone = bool(_ENDS_A_CLAUSE.match(name.string, start + len(value)))
-            is_secret = _is_secret(value, name["name"], may_be_plain=wording.is_certain and stands_alone)
+            is_secret = _is_secret(value, name["name"], may_be_plain=phrasing.is_certain and stands_alone)
         else:
-            is_secret = wording.is_certain or value.count(" ") < 2  # A longer one is a message about the password.
-        if is_secret and (before := _words_before(name, wording)):
+            is_secret = phrasing.is_certain or value.count(" ") < 2  # A longer one is a message about the password.
+        if is_secret and (before := _words_before(name, phrasing)):
             # In "with your email address and password today", what seemed to be the user's name is none.
             has_no_user = before.groupdict().get("user", "").lower() in _FUNCTION_WORDS
             if not has_no_user or not after["bare"] or looks_random(value):
                 yield from secrets_named(name["name"], value, start)
 
 
-def _words_before(name: re.Match[str], wording: _Wording) -> re.Match[str] | None:
-    return wording.before.search(name.string, max(0, name.start() - wording.reach), name.start())
+def _words_before(name: re.Match[str], phrasing: _Phrasing) -> re.Match[str] | None:
+    return phrasing.before.search(name.string, max(0, name.start() - phrasing.reach), name.start())
 
 
 def _value(match: re.Match[str]) -> tuple[str, int]:
-    """The value, without its quotes or the punctuation that follows it, and where it starts."""
+    """Return a match's value, without its quotes or the punctuation after it, and the offset at which it starts."""
     group = next(group for group in ("double", "single", "marked", "bare") if match[group])
     return match[group].rstrip(".,;:)'").removesuffix("**") if group == "bare" else match[group], match.start(group)
 
 
 def _is_secret(word: str, name: str, may_be_plain: bool) -> bool:
-    """Whether a word without quotes is the secret, and not a part of the sentence or a parameter's key."""
+    """Tell whether a word without quotes is the secret, and not a part of the sentence or a parameter's key."""
     if word.lower() in _FUNCTION_WORDS or _REFERENCE.fullmatch(word):
         return False
     is_issued = name.lower().endswith(("token", "key"))  # A person may choose a plain word, but no service issues one.

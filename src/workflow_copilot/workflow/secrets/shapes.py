@@ -1,4 +1,9 @@
-"""What a value looks like by itself: a word, something random, a template, or a stand-in for a secret."""
+"""Judges a value by its looks alone: as a word, something random, a template, or a stand-in for a secret.
+
+The tests of looks get stricter in this order: `looks_random`, `looks_like_password` and `looks_issued`,
+`looks_generated`. The less the surroundings of a value say, the stricter the test that a finder applies. Every finder
+returns the `Token`s that are defined here.
+"""
 
 import re
 from collections.abc import Iterator
@@ -24,29 +29,29 @@ _WORD = re.compile(r"""[^\s;,:="'{}]++=(?=[^\s;,=])|(?P<value>[^\s;,:="'{}]++=*+
 
 
 def looks_random(value: str) -> bool:
-    """Not a word, a name or a short number."""
+    """Tell whether a value is something other than a word, a name or a short number."""
     if value.isdigit():
         return len(value) >= 4
     return bool(re.search(r"[\d!@#$%^&*+=~]|[a-z][A-Z]+[a-z]+[A-Z]", value)) and len(value) >= 5
 
 
 def looks_issued(value: str) -> bool:
-    """Stricter than `looks_random`, for places where a name such as address_line2 or a path is as likely."""
+    """Tell whether a value looks random, is long enough for a key, and is neither a path nor a name like line_2."""
     return len(value) >= 8 and looks_random(value) and not _NAME_OR_PATH.match(value) and not has_placeholders(value)
 
 
 def looks_like_password(value: str) -> bool:
-    """Whether it is one random-looking word that is no other kind of data, for places that only hint at a secret."""
+    """Tell whether a value is one random-looking word, and no email address, URL, number, date or name."""
     return len(value) >= 6 and " " not in value and looks_random(value) and not _OTHER_DATA.fullmatch(value)
 
 
 def is_distinctive(secret: str) -> bool:
-    """Whether a text that holds this secret can only be quoting it."""
+    """Tell whether a secret is so unusual that any text which holds it must be quoting it."""
     return len(secret) >= 12 or (len(secret) >= 6 and looks_random(secret))
 
 
 def generated_words(text: str) -> Iterator[re.Match[str]]:
-    """Stricter still: long words that mix letters, capitals and digits, or lack vowels, as no name does."""
+    """Find the long words that mix letters, capitals and digits, or that lack vowels, as no name does."""
     for run in _LONG_RUN.finditer(text):
         if "/" in run[0] and _is_base64(run[0]):
             yield run
@@ -61,7 +66,7 @@ def _is_generated(word: str) -> bool:
 
 
 def _is_base64(run: str) -> bool:
-    """And not a path, which has few capitals."""
+    """Tell whether a run of characters with slashes is Base64. A path has far fewer capitals."""
     return 6 * sum(map(str.isupper, run)) >= len(run) and not run.isupper() and _is_generated(run)
 
 
@@ -70,29 +75,29 @@ def looks_generated(value: str) -> bool:
 
 
 def has_placeholders(text: str) -> bool:
-    """Whether a secret has been masked in it."""
+    """Tell whether a text holds the mark of a masked or a redacted secret."""
     return "__MASKED_" in text
 
 
 def is_stand_in(value: str) -> bool:
-    """A mask, a credential's id, a variable, or something such as <your key> or ****."""
+    """Tell whether a value only stands for a secret: a placeholder, a credential's id, $NAME, <your key> or ****."""
     if has_placeholders(value) or _SKYVERN_ID.fullmatch(value):
         return True
     return bool(_STAND_IN.fullmatch(value)) and not looks_generated(value)
 
 
 def is_literal(value: str) -> bool:
-    """Whether it is written out, and is neither a template nor a stand-in."""
+    """Tell whether a value is written out, and is neither a template nor a stand-in."""
     return not is_template(value) and not is_stand_in(value)
 
 
 def is_template(value: str) -> bool:
-    """Whether its braces are meant as a template, even a mistyped one. A password can hold {{ or {% as well."""
+    """Tell whether a value's braces are meant as a template, even a mistyped one. A password can hold {{ too."""
     tags = list(_TAG.finditer(value)) if "{" in value else []
-    return bool(tags) and all(map(_is_meant, tags))
+    return bool(tags) and all(map(_is_template_tag, tags))
 
 
-def _is_meant(tag: re.Match[str]) -> bool:
+def _is_template_tag(tag: re.Match[str]) -> bool:
     if looks_generated(_STRING.sub("", tag[0]) if tag["closed"] else tag[0]):
         return False
     if tag[0].startswith("{%"):
@@ -102,7 +107,10 @@ def _is_meant(tag: re.Match[str]) -> bool:
 
 
 def literals_among_templates(value: str) -> Iterator[tuple[int, int]]:
-    """The strings inside templates, and the words between them, but for names as in `session={{ id }}`."""
+    """Yield the spans of the strings inside a value's templates, and of the words between the templates.
+
+    A name that a template is assigned to, as in `session={{ id }}`, is left out.
+    """
     position = 0
     for tag in [*_TAG.finditer(value), None]:
         end = tag.start() if tag else len(value)
@@ -121,13 +129,18 @@ _ORDINARY = frozenset(
 
 
 class Token(NamedTuple):
+    """The place of one secret in a text. `name` is what the text around it calls it, such as "api_key"."""
+
     start: int
     end: int
-    name: str  # What the text around it calls it, such as "api_key".
+    name: str
 
 
 def secrets_named(name: str, value: str, offset: int = 0) -> list[Token]:
-    """What is written out in a value whose name says that it is a secret. `offset` is where the value starts."""
+    """Return the secret parts of a value whose name says that it is a secret. The value starts at `offset`.
+
+    Templates, stand-ins, words such as "required", and a leading scheme such as "Bearer" are no secrets.
+    """
     start = len(value) - len(value.lstrip())
     if scheme := SCHEME_WORD.match(value, start):
         start = scheme.end()
@@ -140,12 +153,12 @@ def secrets_named(name: str, value: str, offset: int = 0) -> list[Token]:
 
 
 def replace_tokens(text: str, tokens: list[Token], mark: str) -> str:
-    """The text with the mark in the place of each token. They must be in order and without overlaps."""
+    """Return the text with `mark` in the place of each token. The tokens must be in order and must not overlap."""
     return replace_spans(text, ((start, end, mark) for start, end, _ in tokens)) if tokens else text
 
 
 def without_overlaps(tokens: list[Token]) -> list[Token]:
-    """The tokens in order, with those that overlap merged into one."""
+    """Sort tokens, and merge those that overlap."""
     merged: list[Token] = []
     for token in sorted(tokens, key=lambda token: token.start):
         if merged and token.start < merged[-1].end:

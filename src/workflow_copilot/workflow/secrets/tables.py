@@ -12,22 +12,21 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from ..document.offsets import LINE_END, REST_OF_LINE, end_of
 from .names import ABOUT_A_SECRET, PASSWORD_WORD, names_a_secret
 from .shapes import Token, looks_like_password, secrets_named
 
 CELL = "cell"
-"""The name of a token that stands in a column of secrets."""
+"""A token that stands in a column of secrets has this name."""
 COOKIE_CLUES = tuple(f"{flag}{gap}" for flag in ("true", "false") for gap in ("\t/", " /", "  "))
-"""In lower case. Every line of a cookies.txt has one of these, even if its tabs were turned into spaces."""
+"""Every line of a cookies.txt has one of these in lower case, even if its tabs were turned into spaces."""
 _COOKIE = re.compile(
     r"(?:TRUE|FALSE|true|false)[ \t]++/\S*+[ \t]++(?i:true|false)[ \t]++-?[\d.]*+[ \t]*+\S++[ \t]++(\S[^\t\r\n]*+)"
 )
 
 _DELIMITERS = ("\t", "|", "\u2502", ";", ",")
 _SPACES = "  "
-"""The delimiter of a table that is aligned with spaces, or that has only one column."""
-_LINE = re.compile(r"[^\r\n]*+")
-_LINE_END = re.compile(r"\r\n|\r|\n")
+"""This is the delimiter of a table that is aligned with spaces, or that has only one column."""
 _RULE = re.compile(r"[ \t]*+[-=:|+\u2500-\u257f][-=:|+\u2500-\u257f \t]{2,}+(?![^\r\n])")
 _ENCLOSED = re.compile(r'"[^"]*+"|\([^()]*+\)')
 _LEADING_BAR = re.compile(r" *+[|\u2502]?")
@@ -43,7 +42,7 @@ _USER_HEADING = re.compile(_USER, re.I)
 _USUAL_HEADING = re.compile(
     rf"{_USER}|(?:account|first|last)?[ _]?(?:name|id)|account|e-?mail|url|site|host|date|city|status|title|item", re.I
 )
-_SHORT_FOR_PASSWORD = frozenset(["pass", "pw", "mdp", "clave", "parola"])  # So they are beside a user's name.
+_SHORT_FOR_PASSWORD = frozenset(["pass", "pw", "mdp", "clave", "parola"])  # Only beside a column of users.
 _HTML_ROW_OR_CELL = re.compile(
     r"<(?P<table>table)\b|<(?P<row>tr)\b|<t[dh]\b[^<>]{0,300}+>(?:\s*+<(?!/?t[dhr]\b)[^<>]{1,300}+>){0,3}(?P<cell>[^<]*+)",
     re.I,
@@ -59,19 +58,19 @@ class _Table(NamedTuple):
     delimiter: str
     headings: list[str]
     columns: dict[int, bool]
-    """The index of each column of secrets, and whether it is one beyond doubt."""
+    """This maps the index of each column of secrets to whether it is one beyond doubt."""
     is_spaced: bool
-    """Whether a space follows each comma or semicolon of the header."""
+    """This says that a space follows each comma or semicolon of the header."""
 
 
 def tokens_in_cookie_files(text: str) -> Iterator[Token]:
-    """The value of each cookie in the Netscape format, which curl, wget and browser extensions write."""
+    """Find the value of each cookie in the Netscape format, which curl, wget and browser extensions write."""
     for match in _COOKIE.finditer(text) if "\t/" in text or " /" in text else ():
         yield from secrets_named("cookie", match[1], match.start(1))
 
 
 def tokens_in_tables(text: str, stems: list[int]) -> Iterator[Token]:
-    """The secrets of the tables whose headers hold one of `stems`, which come from `stem_offsets`."""
+    """Find the secrets of the tables whose headers hold one of `stems`, which come from `stem_offsets`."""
     position = 0
     for stem in stems:
         if stem < position:
@@ -93,7 +92,7 @@ def tokens_in_tables(text: str, stems: list[int]) -> Iterator[Token]:
 
 
 def tokens_in_html_tables(text: str) -> Iterator[Token]:
-    """The secrets of HTML tables, whose first row is the header."""
+    """Find the secrets of HTML tables, whose first row is taken for the header."""
     row, column, secret_columns = 0, 0, set[int]()
     for match in _HTML_ROW_OR_CELL.finditer(text):
         if match["table"]:
@@ -109,7 +108,7 @@ def tokens_in_html_tables(text: str) -> Iterator[Token]:
 
 
 def secrets_in_rows(rows: list[list[object]]) -> Iterator[str]:
-    """The secrets of a table that is data already, such as a spreadsheet's values. Its first row is the header."""
+    """Find the secrets of a table that is a list of rows, such as a spreadsheet's values, with a header first."""
     for column, heading in enumerate(rows[0]):
         if isinstance(heading, str) and names_a_secret(heading) and not _AMBIGUOUS.fullmatch(heading):
             is_header = any(other and _USUAL_HEADING.fullmatch(str(other)) for other in rows[0])
@@ -124,7 +123,7 @@ def _delimiter_of(line: str) -> str:
 
 
 def _beside_their_names(cells: list[_Cell]) -> Iterator[Token]:
-    """The secret of a row such as `Password;Tr0ub4dor`, in a table that has its names down the side."""
+    """Find the secret of a row such as `Password;Tr0ub4dor`, in a table that has its names down the side."""
     filled = [cell for cell in cells if cell.value]
     if len(filled) > 1 and _is_heading(name := filled[0].value) and names_a_secret(name):
         value, start = filled[1]
@@ -134,7 +133,7 @@ def _beside_their_names(cells: list[_Cell]) -> Iterator[Token]:
 
 
 def _table_under(cells: list[_Cell], delimiter: str, line: str, above: str) -> _Table | None:
-    """The table that this line is the header of, or None if it has no column of secrets."""
+    """Return the table that a line is the header of, or None if it has no column of secrets."""
     headings = [cell.value.rpartition(": ")[2].strip("*_ \ufeff") for cell in cells]  # Words may lead up to it.
     filled = [heading for heading in headings if heading]
     has_one_column = delimiter == _SPACES or line.lstrip().startswith("|")
@@ -160,17 +159,17 @@ def _table_under(cells: list[_Cell], delimiter: str, line: str, above: str) -> _
 
 
 def _is_spaced(line: str, delimiter: str) -> bool:
-    """Whether a space follows each comma or semicolon, as it does in prose and code."""
+    """Tell whether a space follows each comma or semicolon of a line, as it does in prose and code."""
     return delimiter in ",;" and line.rstrip(f" {delimiter}").count(delimiter) == line.rstrip().count(f"{delimiter} ")
 
 
 def _could_be_headings(values: list[str]) -> bool:
-    """False for the parts of a sentence, or of a list of arguments."""
+    """Tell whether values may be headings, and are not the parts of a sentence or of a list of arguments."""
     return all(_is_heading(value) and len(value.split()) <= 3 and not value.endswith((".", ":")) for value in values)
 
 
 def _is_part_of_a_table(line: str, delimiter: str) -> bool:
-    """Whether a line is a row, or the rule below a Markdown header. A title or a box's top border is neither."""
+    """Tell whether a line is a row, or the rule below a Markdown header. A title or a top border is neither."""
     if _RULE.match(line):
         return line.lstrip().startswith("|")
     return sum(bool(part.strip()) for part in line.split(delimiter)) > 1 and not _is_spaced(line, delimiter)
@@ -181,7 +180,7 @@ def _is_heading(value: str) -> bool:
 
 
 def _read_table(text: str, position: int, table: _Table) -> tuple[list[Token], int]:
-    """The secrets in the rows from `position` on, and where the table ends."""
+    """Return the secrets in the rows from `position` on, and the offset at which the table ends."""
     tokens: list[Token] = []
     is_certain, after_gap = any(table.columns.values()), False
     while position < len(text):
@@ -214,7 +213,7 @@ def _read_table(text: str, position: int, table: _Table) -> tuple[list[Token], i
 
 
 def _begins_another_table(text: str, cells: list[_Cell], following: int, table: _Table, after_gap: bool) -> bool:
-    """Whether the row is a header itself. Right below another row, "admin,password" is a login and no header."""
+    """Tell whether a row is a header itself. Right below another row, "admin,password" is a login and no header."""
     values = [cell.value for cell in cells if cell.value]
     has_usual_heading = any(map(_USUAL_HEADING.fullmatch, values))
     if not after_gap:
@@ -227,7 +226,7 @@ def _begins_another_table(text: str, cells: list[_Cell], following: int, table: 
 
 
 def _secrets_in_row(cells: list[_Cell], table: _Table, is_row: bool) -> list[Token]:
-    """The secrets of one line. Unless it `is_row` for sure, they must look like passwords."""
+    """Find the secrets in one line of a table. Unless it `is_row` for certain, they must look like passwords."""
     tokens = []
     extra = max(-_MOST_SHIFT, min(_MOST_SHIFT, len(cells) - len(table.headings)))
     for column, is_certain in table.columns.items():
@@ -249,10 +248,10 @@ def _secrets_in_row(cells: list[_Cell], table: _Table, is_row: bool) -> list[Tok
 
 
 def _read_row(text: str, position: int, delimiter: str) -> tuple[list[_Cell], int]:
-    """The cells of the row that starts here, and where the next starts. A cell in quotes may span lines."""
+    """Return the cells of the row at `position`, and where the next row starts. A cell in quotes may span lines."""
     cells = []
     if delimiter == _SPACES or delimiter in "|\u2502":  # Markdown's bar at the start of a row is optional.
-        position = _end_of(_LEADING_BAR, text, position)
+        position = end_of(_LEADING_BAR, text, position)
     while match := _cell_pattern(delimiter).match(text, position):
         group = "quoted" if match["quoted"] is not None else "plain"
         value, start = match[group].rstrip(), match.start(group)
@@ -262,9 +261,9 @@ def _read_row(text: str, position: int, delimiter: str) -> tuple[list[_Cell], in
         position = match.end()
         if not match["delimiter"]:
             break
-    if delimiter in "|\u2502" and len(cells) > 1 and not cells[-1].value:  # So is the one at its end.
+    if delimiter in "|\u2502" and len(cells) > 1 and not cells[-1].value:  # The bar at the end is optional too.
         cells.pop()
-    return cells, _end_of(_LINE_END, text, position)
+    return cells, end_of(LINE_END, text, position)
 
 
 @cache
@@ -279,15 +278,10 @@ def _cell_pattern(delimiter: str) -> re.Pattern[str]:
 
 
 def _line_at(text: str, start: int) -> str:
-    return text[start : _end_of(_LINE, text, start)]
+    return text[start : end_of(REST_OF_LINE, text, start)]
 
 
 def _line_above(text: str, start: int) -> str:
-    """The end of the line above the one that starts here."""
-    lines = _LINE_END.split(text[max(0, start - 300) : start])
+    """Return the last 300 characters at most of the line above the one that begins at `start`."""
+    lines = LINE_END.split(text[max(0, start - 300) : start])
     return lines[-2] if len(lines) > 1 else ""
-
-
-def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
-    match = pattern.match(text, start)
-    return match.end() if match else start

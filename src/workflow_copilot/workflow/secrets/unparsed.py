@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from .names import NOTHING_AROUND, holds_secret, may_name_a_key, names_a_secret
+from .names import NO_OUTER_KEYS, holds_secret, may_name_a_key, names_a_secret
 from .patterns import find_tokens
 from .shapes import Token, generated_words, is_template, looks_random, secrets_named, without_overlaps
 
 NEW_ITEM = re.compile(r"^[ \t]*(?:- +\w+:|-? *\{)", re.M)
 TAIL = "_rest"
-"""Ends the name of what a # has cut off a secret."""
+"""This ends the name of a token that is the rest of a secret, which a # has turned into a comment."""
 
 _LINE_FIELD = re.compile(
     r"""^[ \t#-]*+["']?(?P<name>[\w-]++)["']?[ \t]*:[ \t]++
@@ -29,13 +29,16 @@ _NEARBY_CHARS = 300
 
 
 def tokens_in_lines(text: str) -> list[Token]:
-    """In order and without overlaps."""
+    """Find the secrets in a text line by line, and return them in order and without overlaps."""
     tokens = [*_fields(text), *find_tokens(text), *_flow_defaults(text), *tokens_under_names(text)]
     return without_overlaps([*tokens, *_behind_aliases(text)])
 
 
 def tokens_in_tail(text: str, end: int, name: str, is_cut: bool) -> list[Token]:
-    """In the comment after a secret's field, which ends at `end`. `is_cut` says that it is an unquoted secret."""
+    """Find secrets in the comment after a secret's field, which ends at `end`.
+
+    `is_cut` says that the secret has no quotes, so that the comment may be the rest of it.
+    """
     if not (comment := _COMMENT.match(text, end)):
         return []
     tail, start, name = comment[1], comment.start(1), name[:30] + TAIL
@@ -45,7 +48,10 @@ def tokens_in_tail(text: str, end: int, name: str, is_cut: bool) -> list[Token]:
 
 
 def tokens_under_names(text: str) -> Iterator[Token]:
-    """Generated words in all that belongs to a secret's name. It asks for both, so it is safe in prose too."""
+    """Find the generated words in the value of each key that is named like a secret.
+
+    This needs both the name and the looks, so it is safe in prose too.
+    """
     position = 0
     while key := _KEY.search(text, position):
         position = key.end()
@@ -56,7 +62,7 @@ def tokens_under_names(text: str) -> Iterator[Token]:
 
 
 def _may_be_secret(key: re.Match[str]) -> bool:
-    """Whether a generated word would be one under this key, which may be a header or have its name nearby."""
+    """Tell whether a generated word is a secret under this key. For `value`, a name nearby decides."""
     names = [key[1]]
     if key[1] in ("value", "default_value"):
         nearby = _NAME_AS_VALUE.finditer(key.string, max(0, key.start() - _NEARBY_CHARS), key.end() + _NEARBY_CHARS)
@@ -65,7 +71,7 @@ def _may_be_secret(key: re.Match[str]) -> bool:
 
 
 def _end_of_value(key: re.Match[str]) -> int:
-    """The end of its brackets or quotes, or else of its line and of those that are indented further."""
+    """Return where a key's value ends: with its brackets or quotes, or else with the lines indented under it."""
     text = key.string
     if flow := _FLOW_VALUE.match(text, key.end()):
         return flow.end()
@@ -87,7 +93,7 @@ def _fields(text: str) -> Iterator[Token]:
             siblings = [near for near in fields[max(0, index - 5) : index + 6] if _in_one_item(near, match)]
             mapping = {near["name"]: near[near.lastgroup or ""].strip() for near in siblings}
             above = _KEY_ABOVE.search(text, max(0, match.start() - 100), match.start())
-            is_secret = holds_secret(mapping, name, match[group], NOTHING_AROUND.inside({}, above[1] if above else ""))
+            is_secret = holds_secret(mapping, name, match[group], NO_OUTER_KEYS.inside({}, above[1] if above else ""))
         else:
             is_secret = names_a_secret(name) and not (name.isupper() and " " in match[group])
         if is_secret:
@@ -108,7 +114,7 @@ def _behind_aliases(text: str) -> Iterator[Token]:
 
 
 def _flow_defaults(text: str) -> Iterator[Token]:
-    """A parameter written on one line: {key: password, default_value: ...}."""
+    """Find the secret default of each parameter that is written on one line: {key: password, default_value: ...}."""
     for mapping in re.finditer(r"\{[^{}]*+", text):
         key = re.search(r"""\bkey"?: *"?(\w+)""", mapping[0])
         default = re.search(r"""default_value"?: *["']?([^,"'\n]+)""", mapping[0])
