@@ -181,7 +181,7 @@ class Settings(BaseSettings):
     replay_seconds: Seconds = 10
     """How long one replay may work. Past it, the report says how many runs it covered."""
     screenshots: bool = False
-    """Send the model screenshots of pages, which cannot be masked. An organization's own setting comes first."""
+    """Send the model screenshots of pages, which cannot be redacted. An organization's own setting comes first."""
     live_page_private_hosts: Annotated[str, AfterValidator(_hosts)] = ""
     """Private names, addresses and networks at which the model may open a live page, with commas between."""
     sync_interval_seconds: Seconds = 60

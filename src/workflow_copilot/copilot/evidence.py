@@ -51,20 +51,20 @@ async def screenshot(turn: TurnContext, content: bytes) -> list[Json]:
     return [block] if block else []
 
 
-async def without_passwords(turn: TurnContext, text: str) -> str:
+async def redact_passwords(turn: TurnContext, text: str) -> str:
     """The user's own words may hold what a run typed as a password, where nothing marks it as a secret."""
     passwords = turn.checkpoint.typed_passwords
     return await turn.resources.workers.run(redact_words, text, passwords) if passwords else text
 
 
-async def redact_passwords(turn: TurnContext, blocks: list[Json]) -> None:
+async def redact_passwords_in_blocks(turn: TurnContext, blocks: list[Json]) -> None:
     """In the blocks of a message that the model has not read yet."""
     for block in blocks:
         for key in block.keys() & {"text", "content"}:
             if isinstance(block[key], str):
-                block[key] = await without_passwords(turn, block[key])
+                block[key] = await redact_passwords(turn, block[key])
             else:
-                await redact_passwords(turn, block[key])
+                await redact_passwords_in_blocks(turn, block[key])
 
 
 async def keep_page(turn: TurnContext, address: str, page: Run) -> None:

@@ -18,7 +18,7 @@ MAX_DEPTH = 50
 
 
 class RunRedactor:
-    """Hides what reads as a secret, what is `known` as one, and whatever is one in the inputs or `other_texts`."""
+    """Redacts what reads as a secret, what is `known` as one, and whatever is one in the inputs or `other_texts`."""
 
     def __init__(self, run: Run, known: Redactor | None = None, other_texts: Iterable[str] = ()) -> None:
         self._redactor = Redactor(secrets_of(run, other_texts).union(known.values if known else ()))

@@ -139,7 +139,7 @@ def _whereabouts(run: Run, redactor: RunRedactor) -> dict[str, object]:
 
 
 def _page(run: Run, redactor: RunRedactor) -> Page:
-    """Masked as one text, so that what reads as a secret in one place is hidden in all."""
+    """Redacted as one text, so that what reads as a secret in one place is gone in all."""
     page = pages.read(run.page_html)
     text = "\n\f\n".join("\n".join(part) for part in (page.lines, page.notices, page.fields))
     return Page(*(list(filter(None, part.splitlines())) for part in redactor.text(text).split("\f")))

@@ -55,7 +55,7 @@ class Organization(BaseModel):
     activity_status: bool = True
     """Whether its runs are explained."""
     screenshots: bool | None = None
-    """Whether the model is sent screenshots, which cannot be masked."""
+    """Whether the model is sent screenshots, which cannot be redacted."""
     max_concurrent_turns: Quota | None = None
     """Across all replicas."""
     max_versions: Quota | None = None

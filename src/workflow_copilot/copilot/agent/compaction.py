@@ -49,7 +49,7 @@ async def compact(turn: TurnContext) -> None:
 
 async def _summarize(turn: TurnContext) -> str:
     entries = [
-        entry.model_copy(update={"text": await evidence.without_passwords(turn, entry.text)})
+        entry.model_copy(update={"text": await evidence.redact_passwords(turn, entry.text)})
         for entry in _record(turn.checkpoint)
     ]
     size = turn.settings.context_tokens * CHARS_PER_TOKEN // 2

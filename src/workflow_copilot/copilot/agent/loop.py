@@ -134,7 +134,7 @@ class Agent:
         while True:
             if not checkpoint.messages:
                 checkpoint.messages = [{"role": "user", "content": await prompt.opening(turn)}]
-            await evidence.redact_passwords(turn, checkpoint.messages[-1]["content"])
+            await evidence.redact_passwords_in_blocks(turn, checkpoint.messages[-1]["content"])
             if compaction.is_due(turn, self._system):
                 await compaction.compact(turn)
                 continue

@@ -63,7 +63,7 @@ class OfferCases(Tool):
             return _refused(error.message)
         result = await turn.cases.saved.run(turn.checkpoint.draft, yaml)
         if result.workflow_errors:
-            return _refused("the draft has errors, so mend those first")
+            return _refused("the draft has errors, so fix those first")
         if mistakes := [case.mistake.message for case in result.cases if case.mistake]:
             return _refused("; ".join(mistakes[:5]))
         turn.checkpoint.offered_cases = yaml

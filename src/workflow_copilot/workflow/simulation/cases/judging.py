@@ -182,7 +182,7 @@ class _Judge:
         used = {route for _, route in answered if isinstance(route, Route)}
         for route in (route for route in self.case.http if route not in used):
             if sent := next((sent for sent in unanswered if sent and _looks_like(route, sent)), None):
-                reason = f"it answers no request, while {quote(str(sent))} has no answer; mend it, or answer both"
+                reason = f"it answers no request, while {quote(str(sent))} has no answer; fix it, or answer both"
                 field, line = format_path(("http", str(route))), self.case.route_lines[route]
                 yield Difference(field, line, str(route), str(sent), unanswered[sent], None, reason)
 
