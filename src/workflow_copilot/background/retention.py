@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from workflow_copilot.copilot.events import expire_events
 from workflow_copilot.resources import Resources
 from workflow_copilot.settings import Settings
-from workflow_copilot.store import Tx, chats, deletion, event_log, runs
+from workflow_copilot.store import Tx, chats, deletion, event_log, leases, runs
 from workflow_copilot.store.database import now_micros
 
 BATCH = 50
@@ -33,6 +33,8 @@ def pause_seconds(settings: Settings) -> float:
 async def erase_expired(resources: Resources) -> None:
     """Erase all expired events, chats and runs, and the rows that an interrupted deletion left behind."""
     database, erased = resources.database, 0
+    if await database.read_committed(leases.is_outdated):
+        return
     for eraser, seconds in _retention_seconds(resources.settings).items():
         while count := await deletion.write(database, eraser, now_micros() - int(seconds * 1e6), BATCH):
             erased += count

@@ -5,15 +5,13 @@ takes over when the lease ends.
 """
 
 import asyncio
-import contextlib
 import random
-import secrets
 from collections.abc import Awaitable, Callable, Mapping
 
 from workflow_copilot.backoff import backoff_seconds
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
-from workflow_copilot.store import jobs, organizations
+from workflow_copilot.store import jobs, leases, organizations
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.jobs import Job, Kind
 from workflow_copilot.store.organizations import Organization
@@ -83,28 +81,20 @@ class Scheduler:
             del self._running[job]
 
     async def _try(self, job: Job, work: Work, *, only_if_due: bool) -> bool:
-        """False if the claim was refused, or was taken over before the work was done."""
-        holder, began, write = secrets.token_hex(8), now_micros(), self._database.write
-        failures = await write(jobs.claim, job, holder, self._lease_seconds, only_if_due=only_if_due)
+        """Claim the job and do it. Returns False if the claim was refused, or the lease was lost before the end."""
+        lease, began, write = job.new_lease(self._lease_seconds), now_micros(), self._database.write
+        failures = await write(jobs.claim, lease, only_if_due=only_if_due)
         if failures is None:
             return False
-        working = asyncio.create_task(self._work(job, work))
         try:
-            if not await self._keep_claim(job, holder, working):
-                return False
-            await write(jobs.finish, job, holder, began, working.result())
-        except asyncio.CancelledError:
-            working.cancel()
-            with contextlib.suppress(ServiceError):
-                await write(jobs.hand_over, job, holder)
-            raise
+            again_in = await leases.run_renewing(self._database, lease, self._work(job, work), stop_if_lost=True)
+            await write(jobs.finish, lease, began, again_in)
+        except leases.LeaseLost:
+            return False
         except Exception as error:
-            await write(jobs.fail, job, holder, self._backoff(failures, error))
+            await write(jobs.fail, lease, self._backoff(failures, error))
             raise
-        finally:
-            working.cancel()
-            await asyncio.gather(working, return_exceptions=True)
-        self.wake.set()  # It may have asked for more work.
+        self.wake.set()  # The work may have scheduled other jobs.
         return True
 
     async def _work(self, job: Job, work: Work) -> float | None:
@@ -112,16 +102,6 @@ class Scheduler:
         self._tenants.add(job.organization)
         async with asyncio.timeout(MAX_JOB_SECONDS):
             return await work(await self._database.read_committed(organizations.get, job.organization))
-
-    async def _keep_claim(self, job: Job, holder: str, working: asyncio.Task[float | None]) -> bool:
-        """Until the work ends. False if the job was taken over first."""
-        while True:
-            await asyncio.wait([working], timeout=self._lease_seconds / 3)
-            if working.done():
-                return True
-            with contextlib.suppress(ServiceError):  # At worst, another replica does the work too.
-                if not await self._database.write(jobs.renew, job, holder, self._lease_seconds):
-                    return False
 
     def _backoff(self, failures: int, error: Exception) -> float:
         first, asked = self._first_backoff, error.retry_after if isinstance(error, ServiceError) else None

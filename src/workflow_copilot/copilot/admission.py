@@ -206,6 +206,7 @@ async def resume(
 ) -> TurnRow:
     _, turn = await lock_turn(tx, caller.org, turn_id)
     require_paused(turn, expected_sequence)
+    await turns.require_not_newer(tx, turn_id)
     propose = bool(intervention and intervention.propose)
     await _require_allowance(tx, caller, needs_model=not propose)
     try:
@@ -227,6 +228,7 @@ async def resume(
 async def retry(tx: Tx, caller: Caller, turn_id: str, expected_sequence: int, lease_ms: int) -> TurnRow:
     chat, turn = await lock_turn(tx, caller.org, turn_id)
     _require_current(turn, expected_sequence)
+    await turns.require_not_newer(tx, turn_id)
     if obstacle := _obstacle_to_retry(chat, turn):
         raise _not_retryable(turn, obstacle)
     try:

@@ -27,7 +27,7 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm import ModelFault
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import Access, AccessEnded, RevocationWatch, require_access
-from workflow_copilot.store import Tx, chats, organizations, turns
+from workflow_copilot.store import Tx, chats, leases, organizations, turns
 from workflow_copilot.store.database import is_outage
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.turns import TurnRow
@@ -198,8 +198,8 @@ class Runner:
 
     async def _renew_leases(self) -> None:
         now = time.monotonic()
-        third = self._resources.settings.lease_seconds / 3
-        due = {turn_id: running for turn_id, running in self._running.items() if now - running.renewed > third}
+        interval = self._resources.settings.lease_seconds / leases.RENEWALS_PER_LEASE
+        due = {turn_id: running for turn_id, running in self._running.items() if now - running.renewed > interval}
         if due:
             held = {turn_id: running.turn.epoch for turn_id, running in due.items()}
             for turn_id in await self._database.write(turns.renew_leases, held, self.lease_ms):

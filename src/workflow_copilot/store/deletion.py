@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from typing import Concatenate, NamedTuple
 
 from workflow_copilot.errors import ServiceError
-from workflow_copilot.store import event_log, organizations, workflows
+from workflow_copilot.store import event_log, leases, organizations, workflows
 from workflow_copilot.store.database import Database, P, T, Tx, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.v1.errors_pb2 import ErrorReason
@@ -126,9 +126,9 @@ async def begin_organization(tx: Tx, name: str) -> OrganizationDeletion:
 async def has_work_under_way(tx: Tx, deletion: OrganizationDeletion) -> bool:
     """Whether a replica still holds the lease of one of the organization's turns or jobs."""
     row = await tx.one(
-        """SELECT 1 FROM organizations WHERE name = $1 AND delete_time = $2 AND (
-               EXISTS (SELECT 1 FROM turns WHERE organization = $1 AND state = 'running' AND lease_until > {now})
-               OR EXISTS (SELECT 1 FROM jobs WHERE organization = $1 AND lease_until > {now}))""",
+        f"""SELECT 1 FROM organizations WHERE name = $1 AND delete_time = $2 AND (
+               EXISTS (SELECT 1 FROM turns WHERE organization = $1 AND state = 'running' AND {leases.HELD})
+               OR EXISTS (SELECT 1 FROM jobs WHERE organization = $1 AND {leases.HELD}))""",
         *deletion,
     )
     return row is not None

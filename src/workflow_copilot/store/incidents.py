@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workflow_copilot.errors import not_found
-from workflow_copilot.store import event_log, workflows
+from workflow_copilot.store import event_log, leases, workflows
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.organizations import DAY_SECONDS
@@ -255,7 +255,8 @@ async def set_rewrite_due(tx: Tx, incident_id: str, is_due: bool) -> None:
 
 async def list_to_rewrite(tx: Tx, workflow_id: str | None) -> list[tuple[str, str]]:
     """The organization and id of each incident that is due to be written again, of one workflow or of all."""
-    sql = "SELECT organization, id FROM incidents WHERE rewrite_due AND workflow_id = coalesce($1, workflow_id)"
+    sql = f"""SELECT organization, id FROM incidents
+              WHERE rewrite_due AND workflow_id = coalesce($1, workflow_id) AND {leases.UP_TO_DATE}"""
     return [(row["organization"], row["id"]) for row in await tx.all(sql, workflow_id)]
 
 

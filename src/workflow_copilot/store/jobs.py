@@ -1,11 +1,16 @@
-"""Background work, and the claims that let one replica at a time do each piece of it."""
+"""Background jobs. An organization has at most one job of each kind, which one replica at a time does under a lease."""
 
 from dataclasses import dataclass
 from typing import Literal
 
+from workflow_copilot.store import leases
 from workflow_copilot.store.database import Tx, now_micros
+from workflow_copilot.store.leases import Lease
 
 Kind = Literal["sync", "explain", "fix"]
+
+_THIS = "organization = $1 AND kind = $2"
+_NOT_BEING_DELETED = "NOT EXISTS (SELECT 1 FROM organizations WHERE name = organization AND delete_time IS NOT NULL)"
 
 
 @dataclass(frozen=True)
@@ -13,79 +18,69 @@ class Job:
     organization: str
     kind: Kind
 
+    def new_lease(self, seconds: float) -> Lease:
+        key = {"organization": self.organization, "kind": self.kind}
+        return Lease("jobs", key, seconds, only_while=f"{leases.UP_TO_DATE} AND {_NOT_BEING_DELETED}")
 
-_THIS = "organization = $1 AND kind = $2"
-_IS_BEING_DELETED = "EXISTS (SELECT 1 FROM organizations WHERE name = $1 AND delete_time IS NOT NULL)"
-_ENSURE = """INSERT INTO jobs (organization, kind, asked_again, holder, lease_until, failures, create_time)
+
+async def _ensure_row(tx: Tx, organization: str, kind: str) -> None:
+    sql = """INSERT INTO jobs (organization, kind, asked_again, holder, lease_until, failures, create_time)
              VALUES ($1, $2, FALSE, '', 0, 0, $3) ON CONFLICT DO NOTHING"""
+    await tx.run(sql, organization, kind, now_micros())
 
 
 async def schedule(tx: Tx, job: Job) -> None:
-    """Make it due now. If it is under way, it is done once more afterwards."""
-    await tx.run(_ENSURE, job.organization, job.kind, now_micros())
+    """Make the job due now. If it is running, it runs once more afterwards."""
+    await _ensure_row(tx, job.organization, job.kind)
     await tx.run(f"UPDATE jobs SET due_at = {{now}}, asked_again = TRUE WHERE {_THIS}", job.organization, job.kind)
 
 
 async def list_due(tx: Tx, limit: int) -> list[Job]:
-    """Those that nobody holds, longest due first."""
-    sql = "SELECT organization, kind FROM jobs WHERE due_at <= {now} AND lease_until <= {now} ORDER BY due_at LIMIT $1"
+    """List the due jobs that this replica could claim, the longest overdue first."""
+    sql = f"""SELECT organization, kind FROM jobs WHERE due_at <= {{now}} AND {leases.ENDED} AND {leases.UP_TO_DATE}
+              ORDER BY due_at LIMIT $1"""
     return [Job(row["organization"], row["kind"]) for row in await tx.all(sql, limit)]
 
 
-async def claim(tx: Tx, job: Job, holder: str, seconds: float, *, only_if_due: bool) -> int | None:
-    """How many times in a row it has failed, or None if the claim is refused."""
+async def claim(tx: Tx, lease: Lease, *, only_if_due: bool) -> int | None:
+    """Claim a job. Returns how many times in a row it has failed, or None if it cannot be claimed now.
+
+    A call waits for a job that need not be due, so an outdated replica raises ServiceError for such a job.
+    """
     if not only_if_due:
-        await tx.run(_ENSURE, job.organization, job.kind, now_micros())
-    row = await tx.one(
-        f"""UPDATE jobs SET holder = $3, lease_until = {{now}} + $4, asked_again = FALSE
-            WHERE {_THIS} AND lease_until <= {{now}} AND (NOT $5 OR due_at <= {{now}}) AND NOT {_IS_BEING_DELETED}
-            RETURNING failures""",
-        *(job.organization, job.kind, holder, int(seconds * 1000), only_if_due),
-    )
-    return row["failures"] if row else None
+        if await leases.is_outdated(tx):
+            raise leases.newer_work_error()
+        await _ensure_row(tx, *lease.key.values())
+    row = await leases.claim(tx, lease, "due_at <= {now}" if only_if_due else "TRUE")
+    if row is None:
+        return None
+    await tx.run(f"UPDATE jobs SET asked_again = FALSE WHERE {_THIS}", *lease.key.values())
+    return int(row["failures"])
 
 
-async def renew(tx: Tx, job: Job, holder: str, seconds: float) -> bool:
-    """False if the job was taken over, or if its organization is being deleted, which ends the lease."""
-    row = await tx.one(
-        f"""UPDATE jobs SET lease_until = CASE WHEN {_IS_BEING_DELETED} THEN 0 ELSE {{now}} + $4 END
-            WHERE {_THIS} AND holder = $3 RETURNING lease_until""",
-        *(job.organization, job.kind, holder, int(seconds * 1000)),
-    )
-    return bool(row and row["lease_until"])
+async def finish(tx: Tx, lease: Lease, began: int, again_in: float | None) -> None:
+    """Release a job that succeeded. It is due again in `again_in` seconds, or with None, when it is next scheduled."""
+    if await leases.release(tx, lease):
+        sql = f"""UPDATE jobs SET failures = 0, done_time = $3,
+                                  due_at = CASE WHEN asked_again THEN due_at ELSE {{now}} + $4 END WHERE {_THIS}"""
+        await tx.run(sql, *lease.key.values(), began, None if again_in is None else int(again_in * 1000))
 
 
-async def hand_over(tx: Tx, job: Job, holder: str) -> None:
-    sql = f"UPDATE jobs SET holder = '', lease_until = 0 WHERE {_THIS} AND holder = $3"
-    await tx.run(sql, job.organization, job.kind, holder)
-
-
-async def finish(tx: Tx, job: Job, holder: str, began: int, again_in: float | None) -> None:
-    """`again_in` is in seconds. With None, the job waits until it is asked for."""
-    await tx.run(
-        f"""UPDATE jobs SET holder = '', lease_until = 0, failures = 0, done_time = $4,
-                            due_at = CASE WHEN asked_again THEN due_at ELSE {{now}} + $5 END
-            WHERE {_THIS} AND holder = $3""",
-        *(job.organization, job.kind, holder, began, None if again_in is None else int(again_in * 1000)),
-    )
-
-
-async def fail(tx: Tx, job: Job, holder: str, again_in: float) -> None:
-    """Work that was not due, and was done only for a call, does not become due."""
-    await tx.run(
-        f"""UPDATE jobs SET holder = '', lease_until = 0, failures = failures + 1,
-                            due_at = CASE WHEN due_at IS NOT NULL THEN {{now}} + $4 END
-            WHERE {_THIS} AND holder = $3""",
-        *(job.organization, job.kind, holder, int(again_in * 1000)),
-    )
+async def fail(tx: Tx, lease: Lease, again_in: float) -> None:
+    """Release a job that failed. It is due again in `again_in` seconds, unless it was not due and ran for a call."""
+    if await leases.release(tx, lease):
+        sql = f"""UPDATE jobs SET failures = failures + 1, due_at = CASE WHEN due_at IS NOT NULL THEN {{now}} + $3 END
+                  WHERE {_THIS}"""
+        await tx.run(sql, *lease.key.values(), int(again_in * 1000))
 
 
 async def done_time(tx: Tx, job: Job) -> int | None:
+    """Return when the job's last successful run began, or None if it has had none."""
     row = await tx.one(f"SELECT done_time FROM jobs WHERE {_THIS}", job.organization, job.kind)
     return row["done_time"] if row else None
 
 
 async def behind_since(tx: Tx, kind: Kind) -> dict[str, int]:
-    """For each organization that has such work ahead, the time up to which it has been done."""
+    """For each organization with a scheduled job of this kind, return when that last succeeded or else was created."""
     sql = "SELECT organization, coalesce(done_time, create_time) AS since FROM jobs WHERE due_at >= 0 AND kind = $1"
     return {row["organization"]: row["since"] for row in await tx.all(sql, kind)}

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from workflow_copilot.store import leases
 from workflow_copilot.store.database import Tx
+from workflow_copilot.store.leases import Lease
 from workflow_copilot.v1.account_pb2 import Release
 
 
@@ -18,6 +20,10 @@ class Intent:
     """Skyvern's latest version before the send."""
     release: Release
     may_be_under_way: bool = True
+    """Whether its lease is still held."""
+
+    def lease(self, seconds: float = 0) -> Lease:
+        return Lease("release_intents", {"workflow_id": self.workflow_id}, seconds, holder=self.id)
 
 
 async def add(tx: Tx, organization: str, workflow_id: str, skyvern_id: str, release: Release) -> None:
@@ -42,24 +48,21 @@ async def list_before(
 
 
 async def begin(tx: Tx, organization: str, intent: Intent, seconds: float) -> bool:
-    """Store the intent, in place of any whose send is over. False if another may still be under way."""
-    row = await tx.one(
-        """INSERT INTO release_intents (workflow_id, organization, id, skyvern_id, base_version, lease_until, body)
-           VALUES ($1, $2, $3, $4, $5, {now} + $6, $7)
-           ON CONFLICT (workflow_id) DO UPDATE
-           SET id = $3, skyvern_id = $4, base_version = $5, lease_until = {now} + $6, body = $7
-           WHERE release_intents.lease_until <= {now} RETURNING id""",
-        *(intent.workflow_id, organization, intent.id, intent.skyvern_id, intent.base_version),
-        *(int(seconds * 1000), intent.release.SerializeToString()),
-    )
-    return row is not None
+    """Store the intent and claim its lease, in place of one whose lease has ended. Returns False if that has not."""
+    await tx.run(f"DELETE FROM release_intents WHERE workflow_id = $1 AND {leases.ENDED}", intent.workflow_id)
+    sql = """INSERT INTO release_intents
+                 (workflow_id, organization, skyvern_id, base_version, body, holder, lease_until)
+             VALUES ($1, $2, $3, $4, $5, '', 0) ON CONFLICT DO NOTHING RETURNING 1"""
+    body = intent.release.SerializeToString()
+    is_stored = await tx.one(sql, intent.workflow_id, organization, intent.skyvern_id, intent.base_version, body)
+    return is_stored is not None and await leases.claim(tx, intent.lease(seconds)) is not None
 
 
 async def intents(tx: Tx, organization: str) -> list[Intent]:
-    sql = "SELECT *, lease_until > {now} AS is_leased FROM release_intents WHERE organization = $1"
+    sql = f"SELECT *, {leases.HELD} AS is_leased FROM release_intents WHERE organization = $1"
     return [
         Intent(
-            row["id"],
+            row["holder"],
             row["workflow_id"],
             row["skyvern_id"],
             row["base_version"],
@@ -71,16 +74,17 @@ async def intents(tx: Tx, organization: str) -> list[Intent]:
 
 
 async def organizations_with_intents(tx: Tx) -> list[str]:
-    return [row["organization"] for row in await tx.all("SELECT DISTINCT organization FROM release_intents")]
+    """List the organizations whose sends are to be settled in the background. An outdated replica gets none."""
+    rows = await tx.all(f"SELECT DISTINCT organization FROM release_intents WHERE {leases.UP_TO_DATE}")
+    return [row["organization"] for row in rows]
 
 
 async def end_lease(tx: Tx, intent: Intent) -> None:
     """Let the next send begin. The intent stays, in case Skyvern turns out to have saved the text."""
-    sql = "UPDATE release_intents SET lease_until = 0 WHERE workflow_id = $1 AND id = $2"
-    await tx.run(sql, intent.workflow_id, intent.id)
+    await leases.release(tx, intent.lease())
 
 
 async def remove(tx: Tx, intent: Intent) -> bool:
     """False if it was removed or replaced already."""
-    sql = "DELETE FROM release_intents WHERE workflow_id = $1 AND id = $2 RETURNING id"
+    sql = "DELETE FROM release_intents WHERE workflow_id = $1 AND holder = $2 RETURNING 1"
     return await tx.one(sql, intent.workflow_id, intent.id) is not None

@@ -3,6 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 
+from workflow_copilot.store import leases
 from workflow_copilot.store.database import Row, Tx, now_micros
 
 
@@ -62,22 +63,16 @@ async def list_not_removed(tx: Tx, organization: str) -> list[TestRunRow]:
     return [_test_run(row) for row in rows]
 
 
-_ABANDONED = """sweep_after < {now}
-                AND NOT EXISTS (SELECT 1 FROM turns WHERE turns.id = turn_id AND state = 'running')"""
+_ABANDONED = f"{leases.UP_TO_DATE} AND NOT EXISTS (SELECT 1 FROM turns WHERE turns.id = turn_id AND state = 'running')"
 
 
 async def any_abandoned(tx: Tx) -> bool:
-    return await tx.one(f"SELECT 1 FROM test_runs WHERE {_ABANDONED} LIMIT 1") is not None
+    return await tx.one(f"SELECT 1 FROM test_runs WHERE sweep_after <= {{now}} AND {_ABANDONED} LIMIT 1") is not None
 
 
-async def claim_abandoned(tx: Tx, limit: int, again_after_ms: int) -> list[TestRunRow]:
-    """Those whose turn is at rest or gone. Other sweeps leave them alone for a while."""
-    rows = await tx.all(
-        f"""UPDATE test_runs SET sweep_after = {{now}} + $2
-            WHERE id IN (SELECT id FROM test_runs WHERE {_ABANDONED} ORDER BY sweep_after LIMIT $1 {{skip_locked}})
-            RETURNING *""",
-        *(limit, again_after_ms),
-    )
+async def claim_abandoned(tx: Tx, limit: int, lease_ms: int) -> list[TestRunRow]:
+    """Claim test runs whose turn is no longer running, in order to remove what they left in Skyvern."""
+    rows = await leases.claim_batch(tx, "test_runs", _ABANDONED, limit, lease_ms, column="sweep_after")
     return [_test_run(row) for row in rows]
 
 

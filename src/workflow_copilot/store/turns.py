@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import Literal
 
 from workflow_copilot.errors import not_found
+from workflow_copilot.store import leases
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros
 from workflow_copilot.v1.turn_pb2 import Turn, TurnEvent, TurnSteps
 
@@ -46,6 +47,8 @@ class TurnRow:
         return not self.is_open and self.retain_from is None
 
 
+_NOT_NEWER = "NOT EXISTS (SELECT 1 FROM checkpoints WHERE turn_id = turns.id AND schema_version > {schema_version})"
+_CAN_BE_TAKEN_OVER = f"state = 'running' AND {_NOT_NEWER}"
 _COLUMNS = [field.name for field in dataclasses.fields(TurnRow)]
 
 
@@ -136,19 +139,22 @@ async def end_all_leases(tx: Tx) -> None:
 
 
 async def any_lease_ended(tx: Tx) -> bool:
-    return await tx.one("SELECT 1 FROM turns WHERE state = 'running' AND lease_until < {now} LIMIT 1") is not None
+    """Return whether `claim` would find a turn. This needs no write."""
+    return await tx.one(f"SELECT 1 FROM turns WHERE {leases.ENDED} AND {_CAN_BE_TAKEN_OVER} LIMIT 1") is not None
 
 
 async def claim(tx: Tx, limit: int, lease_ms: int) -> list[TurnRow]:
-    """Take over turns whose lease has ended. One that was handed over has not crashed."""
-    rows = await tx.all(
-        """UPDATE turns SET epoch = epoch + 1, lease_until = {now} + $2,
-                            crashes = crashes + CASE WHEN lease_until = $3 THEN 0 ELSE 1 END
-           WHERE id IN (SELECT id FROM turns WHERE state = 'running' AND lease_until < {now} LIMIT $1 {skip_locked})
-           RETURNING *""",
-        *(limit, lease_ms, EndedLease.HANDED_OVER),
-    )
+    """Take over running turns whose lease has ended. That counts as a crash, unless the turn was handed over."""
+    crashed = f"CASE WHEN lease_until = {EndedLease.HANDED_OVER} THEN 0 ELSE 1 END"
+    changes = f"epoch = epoch + 1, crashes = crashes + {crashed}"
+    rows = await leases.claim_batch(tx, "turns", _CAN_BE_TAKEN_OVER, limit, lease_ms, also_set=changes)
     return [_turn(row) for row in rows]
+
+
+async def require_not_newer(tx: Tx, turn_id: str) -> None:
+    """Refuse to go on with a turn whose checkpoint a newer release has saved."""
+    if not await tx.one(f"SELECT 1 FROM turns WHERE id = $1 AND {_NOT_NEWER}", turn_id):
+        raise leases.newer_work_error()
 
 
 async def reset_crashes(tx: Tx, turn_id: str) -> None:
@@ -156,11 +162,9 @@ async def reset_crashes(tx: Tx, turn_id: str) -> None:
 
 
 async def save_checkpoint(tx: Tx, turn: TurnRow, body: bytes) -> None:
-    await tx.run(
-        """INSERT INTO checkpoints (turn_id, organization, body) VALUES ($1, $2, $3)
-           ON CONFLICT (turn_id) DO UPDATE SET body = excluded.body""",
-        *(turn.id, turn.organization, body),
-    )
+    sql = """INSERT INTO checkpoints (turn_id, organization, body, schema_version) VALUES ($1, $2, $3, {schema_version})
+             ON CONFLICT (turn_id) DO UPDATE SET body = excluded.body, schema_version = excluded.schema_version"""
+    await tx.run(sql, turn.id, turn.organization, body)
 
 
 async def find_checkpoint(tx: Tx, turn_id: str) -> bytes | None:

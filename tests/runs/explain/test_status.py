@@ -279,12 +279,12 @@ async def test_a_caller_who_leaves_cancels_nothing(service, model):
 async def test_the_claim_of_a_replica_that_vanished_runs_out(either_service, model):
     await record(either_service)
     (row,) = await either_service.database.read(lambda tx: tx.all("SELECT content_hash FROM runs"))
-    key = activity_statuses.Key("default", row["content_hash"])
-    assert await either_service.database.write(activity_statuses.claim, key, FAILED, "vanished", 0.3, False)
+    lease = activity_statuses.Key("default", row["content_hash"]).new_lease(0.3)
+    assert await either_service.database.write(activity_statuses.claim, lease, FAILED, False)
     model.play(verdict())
     status = await explain(either_service)
     assert status.source == MODEL
-    await either_service.database.write(activity_statuses.release, key, "vanished", pb.ActivityStatus(source=MODEL))
+    await either_service.database.write(activity_statuses.finish, lease, pb.ActivityStatus(source=MODEL))
     assert await explain(either_service) == status
 
 

@@ -1,11 +1,9 @@
 """Finds a run's status in the cheapest way that there is: stored, by rule, and only then by model."""
 
 import asyncio
-import contextlib
-import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from workflow_copilot import telemetry
 from workflow_copilot.errors import ServiceError
@@ -15,7 +13,7 @@ from workflow_copilot.runs.explain.rules import Rules
 from workflow_copilot.runs.explain.status import from_facts
 from workflow_copilot.runs.explain.summary import Summarizer
 from workflow_copilot.runs.record import ENDED, pack
-from workflow_copilot.store import Database, activity_statuses, runs
+from workflow_copilot.store import Database, activity_statuses, leases, runs
 from workflow_copilot.store.activity_statuses import Key
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.paging import MAX_SIZE, PageRequest
@@ -91,7 +89,7 @@ class Explainer:
 
 POLL_SECONDS = 0.1
 
-Work = Callable[[], Awaitable[ActivityStatus]]
+Work = Callable[[], Coroutine[Any, Any, ActivityStatus]]
 
 
 class _SingleFlight:
@@ -120,26 +118,20 @@ class _SingleFlight:
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
     async def _claim_or_wait(self, key: Key, run: Run, work: Work, force: bool) -> ActivityStatus:
-        holder = secrets.token_hex(8)
-        while not await self._database.write(activity_statuses.claim, key, run, holder, self._lease_seconds, force):
+        lease = key.new_lease(self._lease_seconds)
+        while not await self._database.write(activity_statuses.claim, lease, run, force):
             while (entry := await self._database.read(activity_statuses.get, key)).claimed:
                 await asyncio.sleep(POLL_SECONDS)
             if answer := entry.outcome if force else entry.status or entry.outcome:
                 return answer
-        renewing = asyncio.create_task(self._keep_claim(key, holder))
-        outcome = None
         try:
-            outcome = await work()
-            return outcome
-        finally:
-            renewing.cancel()
-            await self._database.write(activity_statuses.release, key, holder, outcome)
-
-    async def _keep_claim(self, key: Key, holder: str) -> None:
-        while True:
-            await asyncio.sleep(self._lease_seconds / 3)
-            with contextlib.suppress(ServiceError):  # At worst, another replica asks the model too.
-                await self._database.write(activity_statuses.renew, key, holder, self._lease_seconds)
+            # The callers want the status even if it can no longer be stored.
+            outcome = await leases.run_renewing(self._database, lease, work(), stop_if_lost=False)
+        except Exception:
+            await self._database.write(leases.release, lease)
+            raise
+        await self._database.write(activity_statuses.finish, lease, outcome)
+        return outcome
 
 
 DEFAULT_CONCURRENCY = 4

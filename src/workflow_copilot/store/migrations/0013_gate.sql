@@ -2,7 +2,7 @@
 CREATE TABLE release_intents (
     workflow_id TEXT PRIMARY KEY REFERENCES workflows ON DELETE CASCADE,
     organization TEXT NOT NULL,
-    id TEXT NOT NULL,
+    holder TEXT NOT NULL,  -- The send's id.
     skyvern_id TEXT NOT NULL,  -- Empty if the send creates the copy.
     base_version BIGINT NOT NULL,  -- Skyvern's latest version before the send.
     lease_until BIGINT NOT NULL,  -- Milliseconds on the database's clock. Until then, the send may still be under way.
