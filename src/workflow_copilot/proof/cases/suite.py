@@ -130,7 +130,7 @@ async def run_cases(
 ) -> SuiteResult:
     """`is_chosen` picks cases by name. After `seconds` of work, the rest stay undecided."""
     try:
-        result = await workers.run_capped(survey, suite, seconds=READING_SECONDS, memory_bytes=MEMORY_BYTES)
+        result = await workers.run_capped(_read_suite, suite, seconds=READING_SECONDS, memory_bytes=MEMORY_BYTES)
     except (CapExceeded, WorkerDied) as error:
         return SuiteResult(cases_error=Mistake(1, 1, f"reading was stopped: {error}"))
     chosen = [index for index, case in enumerate(result.cases) if not is_chosen or is_chosen(case.name)]
@@ -147,7 +147,7 @@ async def run_cases(
     return replace(result, cases=done + not_run)
 
 
-def survey(suite: Suite) -> SuiteResult:
+def _read_suite(suite: Suite) -> SuiteResult:
     """The result before anything is run: each case is there, undecided."""
     try:
         workflow = suite.workflow.workflow
@@ -163,7 +163,7 @@ def survey(suite: Suite) -> SuiteResult:
     except CaseError as error:
         return replace(result, cases_error=_mistake(error, redact))
     why = "The workflow has errors, so it cannot run." if result.workflow_errors else ""
-    result.cases = [CaseResult(redact(name), written.line, Verdict.UNDECIDED, why) for name, written in listed]
+    result.cases = [CaseResult(redact(name), node.line, Verdict.UNDECIDED, why) for name, node in listed]
     return result
 
 
@@ -175,16 +175,16 @@ def run_one(suite: Suite, index: int) -> CaseResult:
     began, redact = time.perf_counter(), _redactor_of(suite)
     result = _run(suite, index, redact)
     if suite.is_confidential and result.verdict is not Verdict.PASSED:
-        result = _in_masked_words(suite, index, result, redact)
+        result = _explain_from_masked_run(suite, index, result, redact)
     return replace(result, seconds=time.perf_counter() - began)
 
 
 def _run(suite: Suite, index: int, redact: Redact) -> CaseResult:
-    workflow, (name, written) = suite.workflow.workflow, _listed(suite.cases)[index]
+    workflow, (name, node) = suite.workflow.workflow, _listed(suite.cases)[index]
     try:
-        case = read_listed(name, written, workflow)
+        case = read_listed(name, node, workflow)
     except CaseError as error:
-        return CaseResult(redact(name), written.line, Verdict.INVALID, mistake=_mistake(error, redact))
+        return CaseResult(redact(name), node.line, Verdict.INVALID, mistake=_mistake(error, redact))
     judged = run_case(workflow, case, run_code=suite.run_code)
     simulation = judged.simulation
     steps = simulation.steps[: simulation.certain_steps]
@@ -200,7 +200,7 @@ def _run(suite: Suite, index: int, redact: Redact) -> CaseResult:
     )
 
 
-def _in_masked_words(suite: Suite, index: int, result: CaseResult, redact: Redact) -> CaseResult:
+def _explain_from_masked_run(suite: Suite, index: int, result: CaseResult, redact: Redact) -> CaseResult:
     """A template can respell a secret so that no search finds it. So the words come from a run on masked texts."""
     masked = replace(suite, workflow=suite.workflow.masked, cases=suite.cases.masked)
     if masked == suite or result.mistake:
@@ -241,7 +241,7 @@ def _places(workflow: Analysis) -> list[Place]:
 
 
 def _mismatch(difference: Difference, simulation: Simulation, redact: Redact) -> Mismatch:
-    expected, got = (redact(_spelled(value)) for value in (difference.expected, difference.got))
+    expected, got = (redact(_as_json(value)) for value in (difference.expected, difference.got))
     expected, got = clip_around_difference(expected, got, VALUE_CHARS)
     unknown = clip(redact(difference.unknown), SENTENCE_CHARS)
     mismatch = Mismatch(redact(difference.field), difference.line, expected, got, unknown)
@@ -268,5 +268,5 @@ def _source_of(difference: Difference, simulation: Simulation) -> tuple[Step | N
     return step, next((rendered for rendered in step.rendered if rendered.error), None) if step else None
 
 
-def _spelled(value: Any) -> str:
+def _as_json(value: Any) -> str:
     return "nothing" if value is NOTHING else to_json(value)

@@ -32,7 +32,7 @@ from workflow_copilot.workflow.wording import either
 REASON_CHARS = 300
 
 _MASK = re.compile(rf"{REDACTED}|{re.escape(STARS)}|placeholder_\w+")
-_WORKED_OUT = frozenset(["conditional", "for_loop", "while_loop", "code", "wait", "terminate"])
+_COMPUTED = frozenset(["conditional", "for_loop", "while_loop", "code", "wait", "terminate"])
 _READS_HEADERS = re.compile(r"""[._"']headers\b(?!["']?\s*:)""")
 
 
@@ -55,16 +55,16 @@ class _Writer:
         self._redactor = RunRedactor.of_whole_run(run, text.secrets.redactor)
         self._executions = executions_of(run, self._workflow.by_label)
         self._parameters = parameters_of(run, self._workflow)
-        if strange := {one.label for one in self._executions} - self._workflow.by_label.keys():
-            raise CannotReplay(f"The workflow has no block {either(sorted(strange))}; use the text that ran.")
+        if missing := {one.label for one in self._executions} - self._workflow.by_label.keys():
+            raise CannotReplay(f"The workflow has no block {either(sorted(missing))}; use the text that ran.")
 
     def inputs(self) -> dict[str, Any]:
-        around = run_variables(self._run)
-        today = around.pop("current_date", "")
+        variables = run_variables(self._run)
+        today = variables.pop("current_date", "")
         given = json.loads(self._run.inputs_json or "{}")
         parameters = {key: value for key, value in self._parameters.items() if given.get(key) is not None}
-        parameters |= {name: value for name, value in around.items() if name in self._text}
-        return {"parameters": self._clean(parameters), "today": today}
+        parameters |= {name: value for name, value in variables.items() if name in self._text}
+        return {"parameters": self._redact(parameters), "today": today}
 
     def answers(self) -> dict[str, Any]:
         """A request is answered by its URL where it can be, so that the case outlives a change of blocks."""
@@ -74,13 +74,13 @@ class _Writer:
         for execution, route in zip(self._executions, routes, strict=True):
             if execution.label not in by_label:
                 http[route].append(self._answer(execution.response()))
-            elif self._workflow.by_label[execution.label].type not in _WORKED_OUT:
+            elif self._workflow.by_label[execution.label].type not in _COMPUTED:
                 blocks[execution.label].append(self._result(execution.result(execution.output)))
         # Of the other kinds of block, the simulator says which it cannot work out.
         world = BaselineWorld(self._workflow, self._executions)
         simulate(self._workflow, world, run_variables(self._run) | self._parameters, retries=False)
         for exchange in world.exchanges:
-            if self._workflow.by_label[exchange.label].type in _WORKED_OUT and isinstance(exchange.answer, Result):
+            if self._workflow.by_label[exchange.label].type in _COMPUTED and isinstance(exchange.answer, Result):
                 blocks[exchange.label].append(self._result(exchange.answer))
         return {"http": _shortened(http), "blocks": _shortened(blocks)}
 
@@ -97,8 +97,10 @@ class _Writer:
         sent = _sent(execution)
         if sent.get("method") == "GET":
             sent.pop("body", None)
-        clean = {key: value for key, value in sent.items() if self._clean(value) == value}
-        return {key: value for key, value in clean.items() if value is not None and not _MASK.search(str(value))}
+        without_secret = {key: value for key, value in sent.items() if self._redact(value) == value}
+        return {
+            key: value for key, value in without_secret.items() if value is not None and not _MASK.search(str(value))
+        }
 
     def _route(self, execution: Execution) -> str:
         """Empty if it sent no request, or if that cannot be named without a secret."""
@@ -119,10 +121,10 @@ class _Writer:
             return {"fails": self._reason(answer)}
         parts = {"status": answer.status, "body": answer.body}
         parts |= {"headers": answer.headers} if _READS_HEADERS.search(self._text) else {}
-        return {key: self._clean(value) for key, value in parts.items() if _is_known(value)}
+        return {key: self._redact(value) for key, value in parts.items() if _is_known(value)}
 
     def _result(self, result: Result) -> dict[str, Any]:
-        parts = {"output": self._clean(result.output)} if _is_known(result.output) else {}
+        parts = {"output": self._redact(result.output)} if _is_known(result.output) else {}
         if result.status is not Status.COMPLETED:
             parts["fails" if result.status is Status.FAILED else "terminates"] = self._reason(result)
         return parts
@@ -130,7 +132,7 @@ class _Writer:
     def _reason(self, result: Result) -> str:
         return self._redactor.show(result.reason, REASON_CHARS) or "as in the run"
 
-    def _clean(self, value: Any) -> Any:
+    def _redact(self, value: Any) -> Any:
         return self._redactor.data(map_leaves(value, _without_unknown))
 
 

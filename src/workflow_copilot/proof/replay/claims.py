@@ -178,14 +178,14 @@ def _lost_writes(then: Trial, now: Trial) -> Counter[str]:
 # A run that did not complete
 
 
-def _retried_steps(baseline: Baseline, now: Trial) -> list[Step]:
+def _steps_of_failed_block(baseline: Baseline, now: Trial) -> list[Step]:
     """The executions in `now` of the block that ended the run."""
     failed = baseline.trial.simulation.ended_at
     return [step for step in now.steps if failed and now.old_names.label(step.label) == failed.label]
 
 
 def _passed_over(baseline: Baseline, now: Trial) -> Claim | None:
-    failed = next((step for step in _retried_steps(baseline, now) if step.status is not Status.COMPLETED), None)
+    failed = next((step for step in _steps_of_failed_block(baseline, now) if step.status is not Status.COMPLETED), None)
     if failed is None or now.simulation.ended_at is not None:
         return None
     for step, _ in now.doubts():
@@ -197,7 +197,7 @@ def _passed_over(baseline: Baseline, now: Trial) -> Claim | None:
 
 def _after_a_failure(baseline: Baseline, now: Trial) -> Claim | None:
     """For a trial with no doubt in it."""
-    failed, again = baseline.trial.simulation.ended_at, _retried_steps(baseline, now)
+    failed, again = baseline.trial.simulation.ended_at, _steps_of_failed_block(baseline, now)
     if now.simulation.outcome is not Outcome.COMPLETED or failed is None:
         if retries_otherwise(baseline.trial, now):
             reason = "It would not complete at first, and the run cannot tell what the new retry_policy makes of it."

@@ -32,7 +32,7 @@ _SIMULATED = COMMON_BLOCK_FIELDS.keys() - {"model"} | {
 }
 
 _WEBHOOK, _RETRIES, _TIME_LIMIT = "webhook_callback_url", "retry_policy", "max_elapsed_time_minutes"
-_WORKED_OUT = {
+_COMPUTED = {
     *("workflow_definition", "version", "blocks", "parameters", "finally_block_label", "workflow_system_prompt"),
     *(_WEBHOOK, _RETRIES, _TIME_LIMIT),
 }
@@ -81,12 +81,12 @@ def _in_fields(then: Trial, now: Trial, number: int) -> Divergence | None:
     old, new = then.steps[number], now.steps[number]
     before, after = then.keys.get(number), now.keys.get(number)
     if before and after:
-        return None if before.exact == after.exact else _between(old, new, before.parts, after.parts)
+        return None if before.exact == after.exact else _compare_parts(old, new, before.parts, after.parts)
     blocks = then.block(old), now.block(new)
     if blocks[0].data == blocks[1].data or old.status is not new.status:
         return None
     fields = [{"block_type": block.type} | effective_fields(block.data, block.shape, _SIMULATED) for block in blocks]
-    return _between(old, new, *fields)
+    return _compare_parts(old, new, *fields)
 
 
 def _in_ending(then: Trial, now: Trial, old: Step, new: Step) -> Divergence | None:
@@ -117,7 +117,7 @@ def _in_outputs(then: Trial, now: Trial) -> Divergence | None:
         # A conditional's output is about the workflow's own labels and expressions.
         if new.block_type == "conditional" and not to_webhook:
             continue
-        if divergence := _between(old, new, {"output": _returned(old)}, {"output": _returned(new)}):
+        if divergence := _compare_parts(old, new, {"output": _returned(old)}, {"output": _returned(new)}):
             return divergence
     return None
 
@@ -133,7 +133,7 @@ def _returned(step: Step) -> Any:
     )
 
 
-def _between(old: Step, new: Step, before: dict[str, Any], after: dict[str, Any]) -> Divergence | None:
+def _compare_parts(old: Step, new: Step, before: dict[str, Any], after: dict[str, Any]) -> Divergence | None:
     for name in before | after:
         if canonical_json(before.get(name)) != canonical_json(after.get(name)):
             return Divergence(f"In {name_of(new)}, {format_path([name])} differs.", old, new, (before, after))
@@ -179,7 +179,7 @@ def has_webhook(workflow: Workflow) -> bool:
 
 def untried_settings(old: Workflow, new: Workflow) -> list[str]:
     """The names of the settings that differ, and of which the record cannot show the effect."""
-    left_out = _WORKED_OUT.union(settings_left_alone(new.root))
+    left_out = _COMPUTED.union(settings_left_alone(new.root))
     before, after = (effective_fields(workflow.definition.data, DEFINITION, left_out) for workflow in (old, new))
     if not (old.is_bare or new.is_bare):
         left_out |= (old.root | new.root).keys() - WORKFLOW.fields.keys()  # An export has ids and times too.

@@ -125,10 +125,10 @@ def _masked_claim(
         masked = claim_for(replayer, _masked_baseline(replayer, baseline, secrets), text.masked)
     except CannotReplay:
         return None
-    return masked if _outline(masked) == _outline(claim) else None
+    return masked if _signature(masked) == _signature(claim) else None
 
 
-def _outline(claim: Claim) -> tuple[object, ...]:
+def _signature(claim: Claim) -> tuple[object, ...]:
     return claim.verdict, str(claim.step), claim.divergence and claim.divergence.sentence
 
 

@@ -91,7 +91,7 @@ class RequestKeys:
         """What the question asks, or None if it needs no answer."""
         block = question.block
         self._waited += seconds_of_waiting(block)
-        if question.is_worked_out or block.type == "wait":
+        if question.is_computed or block.type == "wait":
             return None
         key = _request(question, question.request) if question.request else self._other(question)
         key.waited, self._waited = self._waited, 0

@@ -17,10 +17,10 @@ from workflow_copilot.workflow.format.schema import LOOP_TYPES
 from workflow_copilot.workflow.model.parts import Block, Workflow
 from workflow_copilot.workflow.secrets.redact import REDACTED, matches_redacted
 from workflow_copilot.workflow.simulation.requests import TIMEOUT
-from workflow_copilot.workflow.simulation.run import skyverns_wording
+from workflow_copilot.workflow.simulation.run import unknown_error_message
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
 from workflow_copilot.workflow.simulation.unknown import Unknown, matches, unknowns_in
-from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Answer, Question, Response, Result, Status
+from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Question, Reply, Response, Result, Status
 from workflow_copilot.workflow.wording import quote
 
 _AS_IN_THE_RUN = "it goes as it did in the run"
@@ -78,28 +78,28 @@ class RecordedResponses:
         for exchange in exchanges:
             self._unused.setdefault(exchange.key.lookup, deque()).append(exchange)
 
-    def answer(self, question: Question) -> Answer:
+    def answer(self, question: Question) -> Reply:
         if (key := self.keys.read(question)) is None:
             return None
         label = self._old_labels.get(question.block.label, question.block.label)
         if key.depends_on_truncated:
-            return self._guess(question, key, label, TRUNCATED)
+            return self._answer_unrecorded(question, key, label, TRUNCATED)
         if exchange := self._take(key, label):
             if doubt := _why_it_may_differ(exchange, key):
-                return self._go_on_with(exchange, question, key, doubt)
+                return self._reuse(exchange, question, key, doubt)
             return _within_time_limit(_as_recorded(exchange, key), exchange, key)
         if key.is_write:
             # The refused write may have moved to another pass, or to a block that took the place of its own.
             was_refused = any(one.label == label or one.label not in self._labels for one in self._refused)
             doubt = "the run's write was refused, and only a test run can show whether this one is accepted"
-            return self._guess(question, key, label, doubt if was_refused else "")
+            return self._answer_unrecorded(question, key, label, doubt if was_refused else "")
         # To ask again is to hope for another answer, after a failure or in a while_loop.
         last = self._last.get(key.lookup)
         if last and question.request and last.succeeded and not _is_in_a_while_loop(question.block):
             return _within_time_limit(
                 replace(last.answer, assumed="it gets the same answer when it asks again"), last, key
             )
-        return self._guess(question, key, label, _why_no_answer(question, key, is_repeat=last is not None))
+        return self._answer_unrecorded(question, key, label, _why_no_answer(question, key, is_repeat=last is not None))
 
     def _take(self, key: RequestKey, label: str) -> Exchange | None:
         """Of the same questions, the first that this block asked on this page, or failing that the nearest to it."""
@@ -115,11 +115,11 @@ class RecordedResponses:
         self.used.add(best)
         return best
 
-    def _guess(self, question: Question, key: RequestKey, label: str, doubt: str) -> Answer:
+    def _answer_unrecorded(self, question: Question, key: RequestKey, label: str, doubt: str) -> Reply:
         """Answer a question that the run did not ask, with what its block got at this point if there is that."""
         exchange = self._by_place.get((label, question.passes))
         if exchange and _can_stand_in(exchange, key) and (exchange.succeeded or doubt):
-            return self._go_on_with(exchange, question, key, doubt)
+            return self._reuse(exchange, question, key, doubt)
         if doubt:
             self.doubts[question.number] = doubt
         if not key.is_write:
@@ -127,7 +127,7 @@ class RecordedResponses:
         unknown = Unknown(f"the run has no answer to what {question.block} now sends")
         return Response(200, unknown, unknown, _ACCEPTED) if question.request else Result(unknown, assumed=_ACCEPTED)
 
-    def _go_on_with(self, exchange: Exchange, question: Question, key: RequestKey, doubt: str) -> Answer:
+    def _reuse(self, exchange: Exchange, question: Question, key: RequestKey, doubt: str) -> Reply:
         answer = replace(exchange.answer, assumed=_AS_IN_THE_RUN if doubt else _ACCEPTED)
         self.used.add(exchange)
         if doubt:
@@ -183,7 +183,7 @@ def _within_time_limit(answer: Response | Result, exchange: Exchange, key: Reque
     if exchange.seconds <= limit:
         return answer
     reason = f"it took {exchange.seconds:,.1f} seconds in the run, and its limit is now {limit:,}"
-    output = {"error": skyverns_wording(key.block), "error_type": TIMEOUT}
+    output = {"error": unknown_error_message(key.block), "error_type": TIMEOUT}
     return Result(output, Status.FAILED, reason, answer.assumed)
 
 
@@ -211,7 +211,7 @@ class BaselineWorld:
         self.keys = RequestKeys(self.workflow)
         self.exchanges: list[Exchange] = []
 
-    def answer(self, question: Question) -> Answer:
+    def answer(self, question: Question) -> Reply:
         number, block = question.number, question.block
         if number >= len(self.executions) or self.executions[number].label != block.label:
             return Unknown("the run did not come to it here")
@@ -271,19 +271,21 @@ def _disagreement(step: Step | None, execution: Execution | None, *, is_finished
         if str(recorded.get("request_method", request.method)).upper() != request.method:
             return f"the request of {quote(step.label)} differs from the recorded one in its method"
         for part, value in sent.items():
-            if not _fits(recorded.get(f"request_{part}", value), value):
+            if not _matches_recorded(recorded.get(f"request_{part}", value), value):
                 return f"the request of {quote(step.label)} differs from the recorded one in its {part}"
     return ""
 
 
-def _fits(recorded: Any, ours: Any) -> bool:
+def _matches_recorded(recorded: Any, ours: Any) -> bool:
     """Whether the record can be of this value. A mask in it stands for any secret in the same place."""
     if recorded == ours:
         return True
     if isinstance(recorded, dict) and isinstance(ours, dict):
-        return recorded.keys() == ours.keys() and all(_fits(item, ours[key]) for key, item in recorded.items())
+        return recorded.keys() == ours.keys() and all(
+            _matches_recorded(item, ours[key]) for key, item in recorded.items()
+        )
     if isinstance(recorded, list) and isinstance(ours, list):
-        return len(recorded) == len(ours) and all(map(_fits, recorded, ours))
+        return len(recorded) == len(ours) and all(map(_matches_recorded, recorded, ours))
     if isinstance(recorded, str) and not isinstance(ours, Unknown):
         return matches_redacted(_SKYVERNS_MASK.sub(REDACTED, recorded), ours)
     return matches(recorded, ours) is not False

@@ -5,13 +5,13 @@ from typing import Any
 from ..model import templates
 from ..model.parts import NEXT, Block, Part
 from ..secrets.shapes import has_placeholders
-from .run import Run, skyverns_wording
+from .run import SimulatedRun, unknown_error_message
 from .steps import Rendered, Step
 from .unknown import Unknown
 from .world import Result, Status
 
 
-def holds(rendered: Rendered, *, by_model: bool) -> bool | Unknown:
+def is_true(rendered: Rendered, *, by_model: bool) -> bool | Unknown:
     """Whether a condition that rendered is true."""
     if by_model:
         return Unknown("a model judges it")
@@ -26,12 +26,12 @@ def holds(rendered: Rendered, *, by_model: bool) -> bool | Unknown:
         return text not in ("", "false", "no", "n", "off", "null", "none")
 
 
-def choose_branch(run: Run, block: Block, step: Step) -> None:
+def choose_branch(run: SimulatedRun, block: Block, step: Step) -> None:
     branches = block.branches or []
-    verdicts = _verdicts(run, block, step)
-    undecided = next((verdict for verdict in verdicts.values() if isinstance(verdict, Unknown)), None)
+    results = _evaluate_conditions(run, block, step)
+    undecided = next((result for result in results.values() if isinstance(result, Unknown)), None)
     fields = {rendered.field: rendered.value for rendered in step.rendered}
-    answer = run.ask(block, step, fields, is_worked_out=undecided is None)
+    answer = run.ask(block, step, fields, is_computed=undecided is None)
     given = answer.output if isinstance(answer, Result) and isinstance(answer.output, dict) else {}
     if isinstance(answer, Result) and answer.status is not Status.COMPLETED:
         step.fail(answer.reason, answer.status)
@@ -42,17 +42,17 @@ def choose_branch(run: Run, block: Block, step: Step) -> None:
         return
     else:
         default = next((index for index, branch in enumerate(branches) if branch.flag("is_default")), None)
-        step.branch = next((index for index, verdict in verdicts.items() if verdict is True), default)
+        step.branch = next((index for index, result in results.items() if result is True), default)
         if step.branch is None:
             step.fail("no branch matches, and none is the default")
     if step.branch is not None:
         target = block_after(run, block, step)
         end = "the end of this pass" if block.scope.loop else "the end of the workflow"
         step.note = f"takes branch {step.branch}, to {target or end}"
-    run.record(block, step, _output(run, block, step.branch, verdicts) | given)
+    run.record(block, step, _output(run, block, step.branch, results) | given)
 
 
-def block_after(run: Run, block: Block, step: Step) -> Block | None:
+def block_after(run: SimulatedRun, block: Block, step: Step) -> Block | None:
     """What follows a step that completed, or whose failure is passed over."""
     targets = run.workflow.graphs[block.scope].target
     if block.branches is None or (step.branch is None and step.status is Status.COMPLETED):
@@ -62,9 +62,9 @@ def block_after(run: Run, block: Block, step: Step) -> Block | None:
     return taken or (None if block.scope.loop else targets.get(block))
 
 
-def _verdicts(run: Run, block: Block, step: Step) -> dict[int, bool | Unknown | None]:
+def _evaluate_conditions(run: SimulatedRun, block: Block, step: Step) -> dict[int, bool | Unknown | None]:
     """By the index of each branch that is tried. Skyvern passes over one that cannot be rendered, which has None."""
-    verdicts: dict[int, bool | Unknown | None] = {}
+    results: dict[int, bool | Unknown | None] = {}
     for index, branch in enumerate(block.branches or ()):
         if branch.flag("is_default"):
             continue
@@ -72,13 +72,13 @@ def _verdicts(run: Run, block: Block, step: Step) -> dict[int, bool | Unknown | 
         rendered = run.render(block, f"branch_conditions[{index}].criteria.expression", expression)
         step.rendered.append(rendered)
         by_model = not templates.is_one_expression(expression)
-        verdicts[index] = None if rendered.error and not by_model else holds(rendered, by_model=by_model)
-        if verdicts[index] is True:
+        results[index] = None if rendered.error and not by_model else is_true(rendered, by_model=by_model)
+        if results[index] is True:
             break
-    return verdicts
+    return results
 
 
-def _go_on_undecided(run: Run, block: Block, step: Step, why: Unknown) -> None:
+def _go_on_undecided(run: SimulatedRun, block: Block, step: Step, why: Unknown) -> None:
     """Go on where the branches meet, knowing nothing of what lay between."""
     graph = run.workflow.graphs[block.scope]
     merge = graph.target.get(block)
@@ -92,28 +92,30 @@ def _go_on_undecided(run: Run, block: Block, step: Step, why: Unknown) -> None:
     run.record(block, step, unknown)
 
 
-def _output(run: Run, block: Block, taken: int | None, verdicts: dict[int, bool | Unknown | None]) -> dict[str, Any]:
+def _output(
+    run: SimulatedRun, block: Block, taken: int | None, results: dict[int, bool | Unknown | None]
+) -> dict[str, Any]:
     branches = block.branches or []
-    made_up = Unknown("Skyvern makes that part of a conditional's output", is_text=True)
+    generated = Unknown("Skyvern makes that part of a conditional's output", is_text=True)
     matched_by_criteria = taken is not None and not branches[taken].flag("is_default")
     criteria = [_criteria(branch) for branch in branches]
     evaluations = []
     for index, branch in enumerate(branches[: (taken or 0) + 1] if matched_by_criteria else branches):
         kind, expression = criteria[index]
-        verdict = verdicts.get(index)
-        shown = {"rendered_expression": made_up if kind else None} if index == taken else {}
+        result = results.get(index)
+        shown = {"rendered_expression": generated if kind else None} if index == taken else {}
         evaluations.append(
             {
-                "branch_id": made_up,
+                "branch_id": generated,
                 "branch_index": index,
                 "criteria_type": kind,
                 "original_expression": expression,
                 **shown,
-                "result": index == taken if isinstance(verdict, Unknown) else verdict,
+                "result": index == taken if isinstance(result, Unknown) else result,
                 "is_matched": index == taken,
                 "is_default": branch.flag("is_default"),
                 NEXT: _target(run, branch),
-                "error": skyverns_wording(block) if index in verdicts and verdict is None else None,
+                "error": unknown_error_message(block) if index in results and result is None else None,
             }
         )
     chosen = None if taken is None else branches[taken]
@@ -124,7 +126,7 @@ def _output(run: Run, block: Block, taken: int | None, verdicts: dict[int, bool 
     output = {
         "branch_taken": target,
         "branch_index": taken,
-        "branch_id": made_up if chosen else None,
+        "branch_id": generated if chosen else None,
         "branch_description": chosen.data.get("description") if chosen else None,
         "criteria_type": kind,
         "criteria_expression": expression,
@@ -133,8 +135,8 @@ def _output(run: Run, block: Block, taken: int | None, verdicts: dict[int, bool 
         "llm_response": from_model,
         "llm_prompt": from_model,
     }
-    if chosen and any(verdict is None for verdict in verdicts.values()):
-        output["evaluation_error"] = skyverns_wording(block)
+    if chosen and any(result is None for result in results.values()):
+        output["evaluation_error"] = unknown_error_message(block)
     return output
 
 
@@ -146,6 +148,6 @@ def _criteria(branch: Part) -> tuple[str | None, str | None]:
     return "jinja2_template" if templates.is_one_expression(expression) else "prompt", expression
 
 
-def _target(run: Run, branch: Part) -> str | None:
+def _target(run: SimulatedRun, branch: Part) -> str | None:
     label = run.workflow.target(branch)
     return None if label and label == run.workflow.finally_label else label

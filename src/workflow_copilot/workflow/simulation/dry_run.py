@@ -28,7 +28,7 @@ MEMORY_BYTES = 256 << 20
 """Caps that suit a call of `dry_run` on the largest workflow."""
 
 SHOWN_PASSES = 3
-SHOWN_TROUBLES = 20
+SHOWN_PROBLEMS = 20
 SHOWN_FIELDS = 100
 SHOWN_TEXT = 2000
 SHOWN_CHARACTERS = 200_000
@@ -37,7 +37,7 @@ _WRONG = "What went wrong:"
 _TERMINATED = "Where the workflow ends the run itself:"
 _UNKNOWN = "What is unknown:"
 _SURVIVED = "Failures that did not end the run:"
-_ROOM = {_WRONG: 2500, _TERMINATED: 500, _UNKNOWN: 500, _SURVIVED: 500}
+_SECTION_CHARS = {_WRONG: 2500, _TERMINATED: 500, _UNKNOWN: 500, _SURVIVED: 500}
 _MOST_FIELDS = 10
 _MOST_LABELS = 10
 _VALUE_CHARS = 500
@@ -94,7 +94,7 @@ def dry_run(
     has_case = bool(case_text.strip())
     case = read_case(case_text, workflow, limits=limits) if has_case else Case()
     _add_samples(workflow, case, parameters, outputs)
-    simulation = simulate_case(workflow, case, run_code=run_code, hopeful=not has_case)
+    simulation = simulate_case(workflow, case, run_code=run_code, optimistic=not has_case)
     return DryRunResult(simulation, _shown(simulation), judge(case, simulation).differences)
 
 
@@ -127,15 +127,15 @@ def _add_samples(workflow: Analysis, case: Case, parameters: Mapping[str, Any], 
 
 
 def _shown(simulation: Simulation) -> list[Step]:
-    shown, room, troubles = [], SHOWN_CHARACTERS, 0
+    shown, room, problems = [], SHOWN_CHARACTERS, 0
     for step in simulation.steps:
         is_early = room > 0 and max(step.passes, default=0) < SHOWN_PASSES
-        is_trouble = not is_early and troubles < SHOWN_TROUBLES and _needs_a_look(step)
-        if is_early or is_trouble or step is simulation.ended_at:
+        is_problem = not is_early and problems < SHOWN_PROBLEMS and _needs_a_look(step)
+        if is_early or is_problem or step is simulation.ended_at:
             kept = [*step.rendered[: SHOWN_FIELDS - 1], *step.rendered[SHOWN_FIELDS - 1 :][-1:]]  # The last may fail.
             shown.append(replace(step, rendered=[replace(one, text=one.text[:SHOWN_TEXT]) for one in kept]))
             room -= 100 + sum(100 + len(one.field + one.text) for one in shown[-1].rendered)
-            troubles += is_trouble
+            problems += is_problem
     return shown
 
 
@@ -144,8 +144,8 @@ def _describe(simulation: Simulation, shown: Sequence[Step], unmet: Sequence[Dif
     lines = [f"Outcome: {simulation.outcome.value}. {simulation.message}"]
     lines += _first([str(error) for error in simulation.errors], 20, "errors")
     lines += _first([f"Not as expected: {difference}" for difference in unmet], 10, "differences")
-    for title, steps in _troubles(simulation).items():
-        lines += _section(title, steps, steps, _lines, _ROOM[title])
+    for title, steps in _problems_by_title(simulation).items():
+        lines += _section(title, steps, steps, _lines, _SECTION_CHARS[title])
     requests = [step for step in simulation.steps if step.request]
     lines += _section("Requests:", requests, requests, _request_lines, 5000)
     lines += _section("Steps:", simulation.steps, shown, lambda step: _lines(step, "  " * len(step.passes)), 11_000)
@@ -160,9 +160,9 @@ def _has_bad_template(step: Step) -> bool:
     return any(rendered.error for rendered in step.rendered)
 
 
-def _troubles(simulation: Simulation) -> dict[str, list[Step]]:
+def _problems_by_title(simulation: Simulation) -> dict[str, list[Step]]:
     """By title. A 404 that a branch waits for, or a request that is then retried, is no fault of the workflow's."""
-    found: dict[str, list[Step]] = {title: [] for title in _ROOM}
+    found: dict[str, list[Step]] = {title: [] for title in _SECTION_CHARS}
     last = simulation.ended_at
     if last:
         is_meant = last.block_type == "terminate" and not _has_bad_template(last)

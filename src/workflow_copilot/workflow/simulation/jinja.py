@@ -34,8 +34,8 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}>")
 _CHANGES_A_VALUE = re.compile(r"\b(?:append|clear|extend|insert|pop|popitem|remove|setdefault|update)\b|\.(?:sort|rev)")
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 _CAPTURE_TEXT = (nodes.AssignBlock, nodes.FilterBlock, nodes.Macro, nodes.CallBlock)
-_ASK_IF_THERE = frozenset(["d", "default", "defined", "undefined"])
-_NEVER_FAIL = _ASK_IF_THERE | {
+_TEST_FOR_UNDEFINED = frozenset(["d", "default", "defined", "undefined"])
+_NEVER_FAIL = _TEST_FOR_UNDEFINED | {
     *("capitalize", "e", "escape", "lower", "replace", "safe", "string", "title", "trim", "upper", "urlencode"),
     *("none", "mapping", "number", "boolean", "iterable", "sequence"),
 }
@@ -55,7 +55,7 @@ class Style(Enum):
     """The whole text is read as JSON."""
 
 
-class Render:
+class RenderState:
     """The state of one render."""
 
     def __init__(self, style: Style) -> None:
@@ -67,7 +67,7 @@ class Render:
         """What the expression in progress has used."""
         self.tokens_before = self.replaced_tokens = 0
         """How many tokens there were when it began, and how many lie inside expressions that became a token."""
-        self.decides_all: Unknown | None = None
+        self.used_by_statement: Unknown | None = None
         self.may_fail: Unknown | None = None
 
     def use(self, value: Unknown, may_fail: bool) -> None:
@@ -81,7 +81,7 @@ class Render:
             raise LimitReached(TEMPLATE, f"{MAX_SECONDS} seconds")
 
 
-current: ContextVar[Render] = ContextVar("render")
+current: ContextVar[RenderState] = ContextVar("render")
 
 
 class _Missing(Undefined):
@@ -149,7 +149,7 @@ def _guarded(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     def guarded(*args: Any, **kwargs: Any) -> Any:
         current.get().check_time()  # `map` and `select` come here for each item.
         unknown = _first_unknown((*args, *kwargs.values()))
-        if unknown is None or (name in _ASK_IF_THERE and not unknown.may_be_missing):
+        if unknown is None or (name in _TEST_FOR_UNDEFINED and not unknown.may_be_missing):
             return function(*args, **kwargs)
         if unknown.is_text and name in ("none", "string") and function.__name__.startswith("test_"):
             return name == "string"
@@ -179,7 +179,7 @@ def _tojson(value: Any, indent: int | None = None) -> str:
     return htmlsafe_json_dumps(value, sort_keys=True, indent=indent, default=other)
 
 
-def _by_chance(*_: Any, **__: Any) -> Unknown:
+def _random_value(*_: Any, **__: Any) -> Unknown:
     value = Unknown("the template chooses at random")
     current.get().use(value, False)
     return value
@@ -190,7 +190,7 @@ def _begin(_: None) -> None:
     state = current.get()
     state.tokens_before = len(state.holes.values)
     if state.used is not None:
-        state.decides_all, state.used = state.used, None
+        state.used_by_statement, state.used = state.used, None
 
 
 @pass_context  # This keeps Jinja from evaluating a constant expression while it compiles.
@@ -226,9 +226,9 @@ def _environment() -> _Environment:
     for table in (filters, tests):
         for name, function in table.items():
             table[name] = _guarded(function, name)
-    filters.update(json=_json, tojson=_tojson, random=_by_chance)
+    filters.update(json=_json, tojson=_tojson, random=_random_value)
     filters.update({"<begin>": _begin, "<write>": _write, "<timed>": _timed})
-    environment.globals["lipsum"] = _by_chance
+    environment.globals["lipsum"] = _random_value
     return environment
 
 

@@ -9,9 +9,9 @@ from ..model.loops import asks_model, reference_templates, source_key
 from ..model.parts import Block, Parameter
 from ..model.references import listed_keys
 from ..wording import quote
-from .branches import block_after, holds
+from .branches import block_after, is_true
 from .jinja import Style
-from .run import Run
+from .run import SimulatedRun
 from .steps import Step
 from .unknown import OutputParameter, Unknown
 from .world import NO_OUTPUT, Result, Status
@@ -27,13 +27,13 @@ class _NoList(Exception):
     """A for_loop's list cannot be found, and why."""
 
 
-def run_for_loop(run: Run, block: Block, step: Step) -> None:
+def run_for_loop(run: SimulatedRun, block: Block, step: Step) -> None:
     problem = ""
     try:
         items = _items(run, block, step)
     except _NoList as error:
         items, problem = [], str(error)
-    given = _ask(run, block, step, {"loop_values": items}, is_worked_out=not isinstance(items, Unknown))
+    given = _ask(run, block, step, {"loop_values": items}, is_computed=not isinstance(items, Unknown))
     if step.status is not Status.COMPLETED:
         return
     if isinstance(given, dict) and "loop_values" in given:
@@ -54,10 +54,10 @@ def run_for_loop(run: Run, block: Block, step: Step) -> None:
         run.record(block, step, [])
 
 
-def run_while_loop(run: Run, block: Block, step: Step) -> None:
+def run_while_loop(run: SimulatedRun, block: Block, step: Step) -> None:
     condition = block.data["condition"]
     by_model = condition.get("criteria_type") == "prompt"
-    given = _ask(run, block, step, {"condition": condition["expression"]}, is_worked_out=not by_model)
+    given = _ask(run, block, step, {"condition": condition["expression"]}, is_computed=not by_model)
     if step.status is not Status.COMPLETED:
         return
     if isinstance(given, dict) and "passes" in given:
@@ -66,9 +66,9 @@ def run_while_loop(run: Run, block: Block, step: Step) -> None:
         _repeat(run, block, step, _while_true(run, block, step, by_model), given)
 
 
-def _ask(run: Run, block: Block, step: Step, fields: dict[str, Any], *, is_worked_out: bool) -> Any:
+def _ask(run: SimulatedRun, block: Block, step: Step, fields: dict[str, Any], *, is_computed: bool) -> Any:
     """The output that the world gives the loop, if any."""
-    answer = run.ask(block, step, fields, is_worked_out=is_worked_out)
+    answer = run.ask(block, step, fields, is_computed=is_computed)
     if not isinstance(answer, Result):
         return NO_OUTPUT
     if answer.status is not Status.COMPLETED:
@@ -76,7 +76,7 @@ def _ask(run: Run, block: Block, step: Step, fields: dict[str, Any], *, is_worke
     return answer.output
 
 
-def _while_true(run: Run, block: Block, step: Step, by_model: bool) -> Iterator[None]:
+def _while_true(run: SimulatedRun, block: Block, step: Step, by_model: bool) -> Iterator[None]:
     """One item for each pass. A while_loop's current_value is null."""
     for index in itertools.count():
         run.variables.enter_pass(block, index, None)
@@ -85,16 +85,16 @@ def _while_true(run: Run, block: Block, step: Step, by_model: bool) -> Iterator[
         if rendered.error and not by_model:
             step.fail(f"its condition cannot be rendered: {rendered.error}")
             return
-        verdict = holds(rendered, by_model=by_model)
-        if isinstance(verdict, Unknown):
-            run.doubt(step, f"how often it repeats is unknown, since {verdict.reason}")
+        result = is_true(rendered, by_model=by_model)
+        if isinstance(result, Unknown):
+            run.doubt(step, f"how often it repeats is unknown, since {result.reason}")
             yield None
-        if verdict is not True:
+        if result is not True:
             return
         yield None
 
 
-def _repeat(run: Run, block: Block, step: Step, items: Iterator[Any], given_output: Any) -> None:
+def _repeat(run: SimulatedRun, block: Block, step: Step, items: Iterator[Any], given_output: Any) -> None:
     if not block.body or not block.body.blocks:
         step.fail("it has no blocks", Status.TERMINATED)
         run.record(block, step, [])
@@ -127,7 +127,7 @@ def _repeat(run: Run, block: Block, step: Step, items: Iterator[Any], given_outp
     run.record(block, step, output if given_output is NO_OUTPUT else given_output)
 
 
-def _run_pass(run: Run, loop: Block, step: Step, index: int, item: Any, entries: list[dict[str, Any]]) -> bool:
+def _run_pass(run: SimulatedRun, loop: Block, step: Step, index: int, item: Any, entries: list[dict[str, Any]]) -> bool:
     """Returns whether the pass was cut short at the limit of blocks. A failure that ends the loop is on its step."""
     assert loop.body
     passes = (*step.passes, index)
@@ -151,7 +151,7 @@ def _run_pass(run: Run, loop: Block, step: Step, index: int, item: Any, entries:
     return False
 
 
-def _items(run: Run, block: Block, step: Step) -> list[Any] | Unknown:
+def _items(run: SimulatedRun, block: Block, step: Step) -> list[Any] | Unknown:
     """Raises _NoList."""
     if reference := block.text("loop_variable_reference"):
         found = _resolve(run, block, step, reference)
@@ -160,7 +160,7 @@ def _items(run: Run, block: Block, step: Step) -> list[Any] | Unknown:
     return found if isinstance(found, (list, Unknown)) else [found]
 
 
-def _resolve(run: Run, block: Block, step: Step, reference: str) -> Any:
+def _resolve(run: SimulatedRun, block: Block, step: Step, reference: str) -> Any:
     """Skyvern appends `| tojson` with no brackets, and reads the text as JSON. If that fails, it tries some fields."""
     first = None
     for template in reference_templates(reference):
@@ -180,7 +180,7 @@ def _resolve(run: Run, block: Block, step: Step, reference: str) -> Any:
     )
 
 
-def _value_of_key(run: Run, key: str) -> Any:
+def _value_of_key(run: SimulatedRun, key: str) -> Any:
     parameter = run.workflow.by_key.get(key)
     is_context = parameter is not None and parameter.type == "context"
     if is_context and run.loop_contexts.get(key):
@@ -198,7 +198,7 @@ def _value_of_key(run: Run, key: str) -> Any:
     return value.get(key)
 
 
-def _listed_contexts(run: Run, loop: Block) -> list[Parameter]:
+def _listed_contexts(run: SimulatedRun, loop: Block) -> list[Parameter]:
     """The context parameters that the blocks inside a loop list, or loop over."""
     if not any(parameter.type == "context" for parameter in run.workflow.parameters):
         return []
@@ -207,7 +207,7 @@ def _listed_contexts(run: Run, loop: Block) -> list[Parameter]:
     return [parameter for parameter in found if parameter and parameter.type == "context"]
 
 
-def _fill_contexts(run: Run, loop: Block, contexts: list[Parameter], item: Any) -> str:
+def _fill_contexts(run: SimulatedRun, loop: Block, contexts: list[Parameter], item: Any) -> str:
     """Returns why the item does not fit, or "". A listed parameter of any other source is set to null."""
     for parameter in contexts:
         if parameter.text("source_parameter_key") == source_key(run.workflow, loop):

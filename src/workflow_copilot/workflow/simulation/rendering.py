@@ -10,7 +10,7 @@ from jinja2 import UndefinedError
 from ..document.tree import plain, same
 from ..model import templates
 from ..wording import escaped
-from .jinja import JSON_MARK, TEMPLATE, Render, Style, compile_long, compile_short, current
+from .jinja import JSON_MARK, TEMPLATE, RenderState, Style, compile_long, compile_short, current
 from .steps import LimitReached, Rendered
 from .unknown import Unknown, map_leaves, on_use, text_with_holes, to_json, unknowns_in
 
@@ -47,7 +47,7 @@ def _source_of(text: str, values_of: ValuesOf) -> str:
 
 
 def _run_template(field: str, source: str, values_of: ValuesOf, style: Style) -> Rendered:
-    rendered, state = Rendered(field, source), Render(style)
+    rendered, state = Rendered(field, source), RenderState(style)
     values: dict[str, Any] = {}
     tokens = current.set(state), on_use.set(state.use)
     try:
@@ -61,11 +61,11 @@ def _run_template(field: str, source: str, values_of: ValuesOf, style: Style) ->
         text, message = "", f"{type(error).__name__}: {error}"
         if isinstance(error, TypeError) and "Unknown" in message:
             state.used = next(unknowns_in(values), None)
-        if state.used is None and state.decides_all is None:
+        if state.used is None and state.used_by_statement is None:
             rendered.error, rendered.raised = escaped(message[:300]), True
             return rendered
-        state.may_fail = state.decides_all if state.used is None else state.used
-        rendered.is_suspect = isinstance(error, UndefinedError)
+        state.may_fail = state.used_by_statement if state.used is None else state.used
+        rendered.hit_undefined = isinstance(error, UndefinedError)
     else:
         if given is not values and not same(given, values):
             state.used = state.may_fail = Unknown("the template changes a value of the run in place")
@@ -90,10 +90,10 @@ def _joined(parts: Iterator[str]) -> str:
     return "".join(kept)
 
 
-def _read_text(rendered: Rendered, text: str, state: Render, values: Mapping[str, Any]) -> None:
+def _read_text(rendered: Rendered, text: str, state: RenderState, values: Mapping[str, Any]) -> None:
     """Fill in the value and its text from what Jinja wrote."""
     rendered.value = rendered.text = text
-    whole = state.decides_all if state.used is None else state.used
+    whole = state.used_by_statement if state.used is None else state.used
     if state.holes.values or whole is not None:
         pieces, holes = state.holes.split(text)
         if whole is None and len(holes) + state.replaced_tokens != len(state.holes.values):  # A filter changed one.
@@ -119,7 +119,7 @@ def _read_text(rendered: Rendered, text: str, state: Render, values: Mapping[str
             rendered.error = "| json must make the whole value, with no text around it"
 
 
-def _read_json(rendered: Rendered, text: str, state: Render) -> None:
+def _read_json(rendered: Rendered, text: str, state: RenderState) -> None:
     try:
         rendered.value = state.holes.loads(text)
     except (ValueError, RecursionError):

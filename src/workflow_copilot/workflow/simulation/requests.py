@@ -9,7 +9,7 @@ from ..document.tree import plain
 from ..model.parts import Block
 from ..wording import quote
 from .jinja import Style
-from .run import Run, skyverns_wording
+from .run import SimulatedRun, unknown_error_message
 from .steps import Step
 from .unknown import Unknown, unknowns_in
 from .world import NO_OUTPUT, Request, Response, Result, Status
@@ -25,7 +25,7 @@ _LINE_BREAK = re.compile(r"[\r\n]")
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
-def send_request(run: Run, block: Block, step: Step) -> None:
+def send_request(run: SimulatedRun, block: Block, step: Step) -> None:
     fields = run.render_fields(block, step, _STYLES)
     url, headers = fields.get("url") or "", fields.get("headers") or {}
     if not isinstance(url, Unknown) and not _has_host(url):
@@ -38,7 +38,7 @@ def send_request(run: Run, block: Block, step: Step) -> None:
     method = "GET" if saves_file else written_method.upper()
     if problem := why_not_a_web_address(url) or _why_unsendable(method, headers):
         step.fail(problem)
-        run.record(block, step, {"error": skyverns_wording(block), "error_type": "unknown"})
+        run.record(block, step, {"error": unknown_error_message(block), "error_type": "unknown"})
         return
 
     body = None if method == "GET" else _as_sent(fields.get("body"))
@@ -61,7 +61,7 @@ def send_request(run: Run, block: Block, step: Step) -> None:
         _take_result(run, block, step, answer, sent)
 
 
-def _receive(run: Run, block: Block, step: Step, response: Response | None, sent: dict[str, Any]) -> None:
+def _receive(run: SimulatedRun, block: Block, step: Step, response: Response | None, sent: dict[str, Any]) -> None:
     if response is None:
         unknown = Unknown(f"no answer is given for the request of {block}")
         response = Response(200, unknown, unknown)
@@ -85,14 +85,14 @@ def _output(status: int, body: Any, headers: Any, sent: dict[str, Any]) -> dict[
     return {**received, **sent, "headers": headers, "body": body, "url": sent["request_url"]}
 
 
-def _take_result(run: Run, block: Block, step: Step, result: Result, sent: dict[str, Any]) -> None:
+def _take_result(run: SimulatedRun, block: Block, step: Step, result: Result, sent: dict[str, Any]) -> None:
     """The world gave the block's result itself, and not a server's answer."""
     output = result.output
     if result.status is not Status.COMPLETED:
         step.fail(result.reason, result.status)
         if output is NO_OUTPUT:
             output = {
-                "error": skyverns_wording(block),
+                "error": unknown_error_message(block),
                 "error_type": TIMEOUT if result.reason == TIMEOUT else "unknown",
             }
     elif output is NO_OUTPUT or isinstance(output, dict):
@@ -105,7 +105,7 @@ def _take_result(run: Run, block: Block, step: Step, result: Result, sent: dict[
     run.record(block, step, output)
 
 
-def _redact_paths(run: Run, block: Block, step: Step, body: Any, paths: list[str]) -> Any:
+def _redact_paths(run: SimulatedRun, block: Block, step: Step, body: Any, paths: list[str]) -> Any:
     """The body with a placeholder at each path. One that does not lead to text fails the block and hides the body."""
     holder = [plain(body)]
     missing = []
@@ -132,7 +132,7 @@ def _redact_paths(run: Run, block: Block, step: Step, body: Any, paths: list[str
             missing.append(path)
     if missing and step.status is Status.COMPLETED:
         step.fail(f"the answer has no text at the secret path {quote(missing[0])}")
-    return skyverns_wording(block) if missing else holder[0]
+    return unknown_error_message(block) if missing else holder[0]
 
 
 def _as_sent(body: Any) -> Any:

@@ -21,7 +21,7 @@ from .world import NO_OUTPUT, Question, Request, Response, Result, Status, World
 MAX_STEPS = 10_000
 MAX_CHARACTERS = 100_000_000
 
-_WIRING = frozenset([*COMMON_BLOCK_FIELDS.keys() - {"model"}, "loop_blocks", "branch_conditions"])
+_STRUCTURAL_FIELDS = frozenset([*COMMON_BLOCK_FIELDS.keys() - {"model"}, "loop_blocks", "branch_conditions"])
 _WITH_RENDERED_KEYS = (Style.REQUEST, Style.PAYLOAD)
 _field_name = functools.lru_cache(4096, typed=True)(format_path)
 
@@ -30,11 +30,11 @@ class CannotRender(Exception):
     """A field of the block in progress fails. The step has the template and its error."""
 
 
-Action = Callable[["Run", Block, Step], None]
+Action = Callable[["SimulatedRun", Block, Step], None]
 """Executes one block, and writes on the step how that went."""
 
 
-class Run:
+class SimulatedRun:
     def __init__(
         self,
         workflow: Analysis,
@@ -42,7 +42,7 @@ class Run:
         parameters: Mapping[str, Any],
         action_for: Callable[[Block], Action],
         runs_code: bool,
-        hopeful: bool,
+        optimistic: bool,
         seconds: float,
     ) -> None:
         self.workflow, self.world, self.runs_code = workflow, world, runs_code
@@ -50,11 +50,11 @@ class Run:
         self.attempt = 0
         self.steps: list[Step] = []
         self.first_doubt: Step | None = None
-        self.first_hope: Step | None = None
+        self.first_assumption: Step | None = None
         self.certain_steps = 0
         self.loop_contexts: dict[str, Any] = {}
         """The context parameters that the loops in progress have filled from their items."""
-        self._action_for, self._hopeful = action_for, hopeful
+        self._action_for, self._optimistic = action_for, optimistic
         self._characters = 0
         self._seconds, self._deadline = seconds, time.monotonic() + seconds
 
@@ -70,7 +70,7 @@ class Run:
             self._action_for(block)(self, block, step)
         except CannotRender as error:
             step.fail(str(error))
-            output = {"failure_reason": skyverns_wording(block)}
+            output = {"failure_reason": unknown_error_message(block)}
             if step.rendered and step.rendered[-1].raised:
                 output["available_keys"] = Unknown(f"Skyvern lists names for the failure of {block} in its own way")
             self.record(block, step, output)
@@ -103,9 +103,9 @@ class Run:
 
     def may_fail(self, step: Step, reason: str) -> None:
         """Unknown data could make the block fail. The run goes on as if it does not."""
-        if self._hopeful:
+        if self._optimistic:
             step.assumed = step.assumed or f"it does not fail, although {reason}"
-            self.first_hope = self.first_hope or step
+            self.first_assumption = self.first_assumption or step
         else:
             self.doubt(step, reason)
 
@@ -116,13 +116,13 @@ class Run:
         fields: Mapping[str, Any],
         *,
         request: Request | None = None,
-        is_worked_out: bool = False,
+        is_computed: bool = False,
     ) -> Result | Response | None:
         """The world's answer. One that is unknown is noted, and comes back as no answer."""
         values = self.variables.values
         inputs = {key: values[key] for key in listed_keys(block) if key in values}
         answer = self.world.answer(
-            Question(block, len(self.steps) - 1, step.passes, fields, request, inputs, is_worked_out)
+            Question(block, len(self.steps) - 1, step.passes, fields, request, inputs, is_computed)
         )
         if isinstance(answer, Unknown):
             self.doubt(step, answer.reason)
@@ -133,8 +133,8 @@ class Run:
 
     def render(self, block: Block, field: str, template: str, style: Style = Style.TEXT, **more: Any) -> Rendered:
         """One template, with `more` as further names. An error is in the result."""
-        if broken := self._broken():
-            return Rendered(field, template, error=broken)
+        if error := self._summary_error():
+            return Rendered(field, template, error=error)
 
         def values_of(names: Iterable[str]) -> dict[str, Any]:
             seen = self.variables.seen_by(block, names)
@@ -148,8 +148,8 @@ class Run:
             raise LimitReached("one value", f"{MAX_DEPTH} levels of nesting")
         return rendered
 
-    def _broken(self) -> str:
-        for reason in self.variables.unsummable.values():
+    def _summary_error(self) -> str:
+        for reason in self.variables.summary_errors.values():
             return f"{reason}, and after that Skyvern renders no field; give that key another name"
         return ""
 
@@ -160,7 +160,7 @@ class Run:
 
         Raises CannotRender.
         """
-        fields = {name: value for name, value in block.data.items() if name not in _WIRING}
+        fields = {name: value for name, value in block.data.items() if name not in _STRUCTURAL_FIELDS}
         for name, value in fields.items():
             style = styles.get(name, Style.TEXT)
             if style and name in block.shape.templates:
@@ -179,14 +179,14 @@ class Run:
             return value
         is_template = templates.has_template(value)
         # Even with no tag in a text, Jinja changes its line ends and drops the last.
-        if not (is_template or value.endswith("\n") or "\r" in value or self.variables.unsummable):
+        if not (is_template or value.endswith("\n") or "\r" in value or self.variables.summary_errors):
             return value
         rendered = self.render(block, _field_name(path), value, style, **more)
         if is_template or rendered.error:
             step.rendered.append(rendered)
         if rendered.error:
             raise CannotRender(f"{rendered.field} cannot be rendered: {rendered.error}")
-        if rendered.is_suspect:
+        if rendered.hit_undefined:
             self.doubt(step, f"{rendered.field} uses a missing value, unless it is spared by what is not known")
         elif rendered.may_fail:
             self.may_fail(step, f"{rendered.field} may fail to render, since {rendered.may_fail}")
@@ -211,5 +211,5 @@ class Run:
         return odd_keys[0]
 
 
-def skyverns_wording(block: Block) -> Unknown:
+def unknown_error_message(block: Block) -> Unknown:
     return Unknown(f"Skyvern words the failure of {block} in its own way", text="<Skyvern's message>", is_text=True)

@@ -14,7 +14,7 @@ from .code.block import run_code_block
 from .jinja import Style
 from .loops import run_for_loop, run_while_loop
 from .requests import send_request, why_not_a_web_address
-from .run import Action, CannotRender, Run, skyverns_wording
+from .run import Action, CannotRender, SimulatedRun, unknown_error_message
 from .steps import LimitReached, Outcome, Simulation, Step
 from .unknown import Unknown
 from .variables import Variables
@@ -38,7 +38,7 @@ def simulate(
     parameters: Mapping[str, Any],
     *,
     run_code: bool = True,
-    hopeful: bool = False,
+    optimistic: bool = False,
     retries: bool = True,
     seconds: float = MAX_SECONDS,
 ) -> Simulation:
@@ -47,13 +47,13 @@ def simulate(
     If `hopeful`, a template or code that works on unknown data is taken not to fail, and a failure is the outcome even
     where the way to it was not certain. Without `retries`, the retry_policy is ignored.
     """
-    run = Run(
+    run = SimulatedRun(
         workflow,
         world,
         parameters,
         lambda block: _ACTIONS.get(block.type, _run_other_block),
         run_code,
-        hopeful,
+        optimistic,
         seconds,
     )
     try:
@@ -69,10 +69,10 @@ def simulate(
         return Simulation(Outcome.UNKNOWN, message, run.steps, None, run.certain_steps, limit)
     if ending is None and run.steps and workflow.definition.data.get("completion_contract"):
         run.may_fail(run.steps[-1], "the completion_contract goes by files that only a real run makes")
-    return _conclude(run, ending, hopeful)
+    return _conclude(run, ending, optimistic)
 
 
-def _attempt(run: Run) -> Step | None:
+def _attempt(run: SimulatedRun) -> Step | None:
     """Run the workflow once. Returns the top-level step that ended it, if it did not complete."""
     graph = run.workflow.graphs[run.workflow.top]
     ending = None
@@ -92,7 +92,7 @@ def _ends_run(block: Block, step: Step) -> bool:
     return step.status is not Status.COMPLETED and not (step.can_continue and block.flag("continue_on_failure"))
 
 
-def _is_retried(run: Run, ending: Step | None) -> bool:
+def _is_retried(run: SimulatedRun, ending: Step | None) -> bool:
     policy = run.workflow.definition.data.get("retry_policy")
     if not policy or run.first_doubt or run.attempt >= (as_integer(policy.get("max_retries")) or 1):
         return False
@@ -104,22 +104,22 @@ def _is_retried(run: Run, ending: Step | None) -> bool:
     return rule is not None
 
 
-def _conclude(run: Run, ending: Step | None, hopeful: bool) -> Simulation:
+def _conclude(run: SimulatedRun, ending: Step | None, optimistic: bool) -> Simulation:
     cause = (ending.cause or ending) if ending else None
     if cause:
         outcome, message = Outcome(cause.status.value), f"It ends at {cause}: {cause.note}."
     else:
         outcome, message = Outcome.COMPLETED, _completed_message(run)
-        if hope := run.first_hope:
-            message += f" That takes for granted, first at {hope}, that {hope.assumed}."
+        if first := run.first_assumption:
+            message += f" That takes for granted, first at {first}, that {first.assumed}."
     doubt = run.first_doubt
-    if doubt and not (hopeful and cause):
+    if doubt and not (optimistic and cause):
         later = f" If it gets that far, it ends at {cause}: {cause.note}." if cause else ""
         outcome, message = Outcome.UNKNOWN, f"It cannot be told from {doubt} on: {doubt.unknown}.{later}"
     return Simulation(outcome, message, run.steps, cause, run.certain_steps if doubt else len(run.steps))
 
 
-def _completed_message(run: Run) -> str:
+def _completed_message(run: SimulatedRun) -> str:
     troubled = [
         step for step in run.steps if step.status is not Status.COMPLETED or any(r.error for r in step.rendered)
     ]
@@ -132,7 +132,7 @@ def _completed_message(run: Run) -> str:
     return f"It reaches the end, but passes over {count} at {first}: {what}."
 
 
-def _run_other_block(run: Run, block: Block, step: Step) -> None:
+def _run_other_block(run: SimulatedRun, block: Block, step: Step) -> None:
     fields = run.render_fields(block, step, _STYLES.get(block.type, {}))
     for name in _KEY_OR_TEXT.intersection(fields):
         written = block.text(name)
@@ -156,11 +156,11 @@ def _run_other_block(run: Run, block: Block, step: Step) -> None:
     run.record(block, step, _output(block, answer))
 
 
-def _terminate(run: Run, block: Block, step: Step) -> None:
+def _terminate(run: SimulatedRun, block: Block, step: Step) -> None:
     step.can_continue = False
     reason = run.render_fields(block, step, {"error_code": None})["reason"]
     if isinstance(reason, str) and not reason.strip():
-        reason = skyverns_wording(block)
+        reason = unknown_error_message(block)
     step.fail("the block terminates the run", Status.TERMINATED)
     run.record(block, step, {"reason": reason})
 

@@ -47,7 +47,7 @@ class Rendered:
     """The error is Jinja's own, and not about what it wrote."""
     may_fail: str = ""
     """Why it cannot be told whether the template renders at all."""
-    is_suspect: bool = False
+    hit_undefined: bool = False
     """It did fail here, though perhaps only for want of a value."""
 
 

@@ -172,12 +172,12 @@ def matches(expected: Any, got: Any) -> bool | None:
         is_partly_known = got.pieces != ("", "")
         return False if is_partly_known and not could_be(got.pieces, expected) else None
     if isinstance(expected, dict) and isinstance(got, dict) and expected.keys() == got.keys():
-        verdicts = {matches(item, got[key]) for key, item in expected.items()}
+        results = {matches(item, got[key]) for key, item in expected.items()}
     elif isinstance(expected, list) and isinstance(got, list) and len(expected) == len(got):
-        verdicts = set(map(matches, expected, got))
+        results = set(map(matches, expected, got))
     else:
         return isinstance(expected, bool) == isinstance(got, bool) and (expected == got or same(expected, got))
-    return False if False in verdicts else None if None in verdicts else True
+    return False if False in results else None if None in results else True
 
 
 def could_be(pieces: tuple[str, ...], text: Any) -> bool:

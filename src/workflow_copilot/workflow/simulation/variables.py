@@ -12,7 +12,7 @@ from ..secrets.shapes import has_placeholders
 from ..wording import quote
 from .unknown import Unknown, map_leaves
 
-_ONLY_NAME_IT = {"key"} | fields_with(Role.NO_EFFECT)
+_NOT_PART_OF_LOCATION = {"key"} | fields_with(Role.NO_EFFECT)
 
 _SHORTEST_REDACTED_PART = 5
 
@@ -68,7 +68,7 @@ def starting_values(workflow: Workflow, given: Mapping[str, Any]) -> dict[str, A
 
 def where_stored(parameter: Parameter) -> str:
     """The fields of a secret parameter that say which secret it is, as text. Its key is not one of them."""
-    fields = {str(name): value for name, value in parameter.data.items() if value and name not in _ONLY_NAME_IT}
+    fields = {str(name): value for name, value in parameter.data.items() if value and name not in _NOT_PART_OF_LOCATION}
     return json.dumps(fields, sort_keys=True, default=str)
 
 
@@ -91,7 +91,7 @@ class Variables:
         self.values = starting_values(workflow, given)
         self.secrets: set[str] = set()
         """What `secret_response_paths` have named so far."""
-        self.unsummable: dict[str, str] = {}
+        self.summary_errors: dict[str, str] = {}
         """By label, why an output breaks `workflow_run_summary`. Skyvern builds that for every field it renders."""
         self._given = given
         self._run_outputs: dict[str, Any] = {}
@@ -139,10 +139,10 @@ class Variables:
         named = label_value(output, self.values.get(label))
         self.values[f"{label}_output"] = output
         self.values[label] = self._run_outputs[label] = named
-        self.unsummable.pop(label, None)
+        self.summary_errors.pop(label, None)
         for key in ("errors", "downloaded_files") if isinstance(named, dict) else ():
             if isinstance(named.get(key), (int, float)) and named[key]:
-                self.unsummable[label] = f"{key} in the output of {block} is {quote(named[key])}, and not a list"
+                self.summary_errors[label] = f"{key} in the output of {block} is {quote(named[key])}, and not a list"
         return self._fill_contexts(block, output)
 
     def _fill_contexts(self, block: Block, output: Any) -> str:

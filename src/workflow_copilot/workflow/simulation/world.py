@@ -76,15 +76,15 @@ class Question:
     request: Request | None = None
     inputs: Mapping[str, Any] = field(default_factory=dict)
     """The values of its `parameter_keys`, which a model or the code sees beside the fields."""
-    is_worked_out: bool = False
+    is_computed: bool = False
     """The simulator needs no answer: the code ran in the sandbox, or the branch or list is known."""
 
 
-Answer = Result | Response | Unknown | None
+Reply = Result | Response | Unknown | None
 
 
 class World(Protocol):
-    def answer(self, question: Question) -> Answer:
+    def answer(self, question: Question) -> Reply:
         """Asked once for each execution of a block that gets as far as acting, other than `terminate`.
 
         None leaves it to the simulator, which works the result out or else takes the block to succeed with unknown

@@ -12,7 +12,7 @@ from ...wording import Path, advice, nearest, quote
 from ..simulator import simulate
 from ..steps import Simulation
 from ..unknown import Unknown, could_be
-from ..world import Answer, Question, Request, Response, Result
+from ..world import Question, Reply, Request, Response, Result
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 
@@ -122,9 +122,9 @@ class CaseWorld:
 
     def __init__(self, case: Case) -> None:
         self._case, self._routes = case, Routes(case.http)
-        self._played = Counter[Route | str]()
+        self._times_used = Counter[Route | str]()
 
-    def answer(self, question: Question) -> Answer:
+    def answer(self, question: Question) -> Reply:
         label = question.block.label
         if label in self._case.blocks:
             return self._next(label, self._case.blocks[label])
@@ -133,11 +133,11 @@ class CaseWorld:
             return route
         return self._next(route, self._case.http[route])
 
-    def _next(self, key: Route | str, answers: list[Any]) -> Answer:
-        answer: Answer = answers[min(self._played[key], len(answers) - 1)]
-        self._played[key] += 1
+    def _next(self, key: Route | str, answers: list[Any]) -> Reply:
+        answer: Reply = answers[min(self._times_used[key], len(answers) - 1)]
+        self._times_used[key] += 1
         return answer
 
 
-def simulate_case(workflow: Analysis, case: Case, *, run_code: bool = True, hopeful: bool = False) -> Simulation:
-    return simulate(workflow, CaseWorld(case), case.parameters, run_code=run_code, hopeful=hopeful)
+def simulate_case(workflow: Analysis, case: Case, *, run_code: bool = True, optimistic: bool = False) -> Simulation:
+    return simulate(workflow, CaseWorld(case), case.parameters, run_code=run_code, optimistic=optimistic)

@@ -7,7 +7,7 @@ from ...model.parts import Block
 from ...model.references import listed_keys
 from ...wording import quote
 from ..jinja import Style
-from ..run import CannotRender, Run
+from ..run import CannotRender, SimulatedRun
 from ..steps import Step
 from ..unknown import Unknown, unknowns_in
 from ..world import NO_OUTPUT, Result, Status
@@ -17,7 +17,7 @@ from .sandbox import Raised, Returned, Undecided, execute
 _FILE_KEYS = ("downloaded_files", "downloaded_file_urls", "downloaded_file_artifact_ids")
 
 
-def run_code_block(run: Run, block: Block, step: Step) -> None:
+def run_code_block(run: SimulatedRun, block: Block, step: Step) -> None:
     try:
         fields = run.render_fields(block, step, {"code": None, "data_schema": None, "error_code_mapping": None})
         written = python_code.without_comments(block.text("code"))
@@ -28,8 +28,8 @@ def run_code_block(run: Run, block: Block, step: Step) -> None:
     if key := run.unset_key(block):
         run.crash(block, step, f"it lists {quote(key)}, which has no value yet")
         return
-    ending = _work_out(run, block, fields["code"])
-    answer = run.ask(block, step, fields, is_worked_out=isinstance(ending, (Returned, Raised)))
+    ending = _evaluate(run, block, fields["code"])
+    answer = run.ask(block, step, fields, is_computed=isinstance(ending, (Returned, Raised)))
     if isinstance(answer, Result):
         _take_result(run, block, step, answer)
     elif isinstance(ending, Returned):
@@ -51,7 +51,7 @@ def run_code_block(run: Run, block: Block, step: Step) -> None:
         run.record(block, step, Unknown(f"the result of {block} is not known, since {ending.reason}"))
 
 
-def _work_out(run: Run, block: Block, code: str | Unknown) -> Returned | Raised | Undecided | Unknown | None:
+def _evaluate(run: SimulatedRun, block: Block, code: str | Unknown) -> Returned | Raised | Undecided | Unknown | None:
     """None if the code needs the browser, and Unknown if it needs a value that is not known."""
     values = run.variables.values
     keys = tuple(listed_keys(block))
@@ -75,7 +75,7 @@ def _work_out(run: Run, block: Block, code: str | Unknown) -> Returned | Raised 
     return execute(program, {key: values[key] for key in program.inputs}, today if isinstance(today, str) else "")
 
 
-def _keep_changes(run: Run, block: Block, step: Step, changed: dict[str, Any]) -> None:
+def _keep_changes(run: SimulatedRun, block: Block, step: Step, changed: dict[str, Any]) -> None:
     """Code gets the run's own lists and mappings, so what it does to them lasts."""
     for key, value in changed.items():
         run.variables.values[key] = value
@@ -84,7 +84,7 @@ def _keep_changes(run: Run, block: Block, step: Step, changed: dict[str, Any]) -
             run.doubt(step, f"its code changes {quote(key)} in place, which a loop or context parameter also holds")
 
 
-def _take_result(run: Run, block: Block, step: Step, result: Result) -> None:
+def _take_result(run: SimulatedRun, block: Block, step: Step, result: Result) -> None:
     if result.status is not Status.COMPLETED:
         step.fail(result.reason, result.status)
     if result.output is not NO_OUTPUT:
@@ -100,7 +100,7 @@ def _without_files(output: Any) -> Any:
     return {key: value for key, value in output.items() if key not in _FILE_KEYS or not value}
 
 
-def _error_codes(run: Run, block: Block) -> list[str]:
+def _error_codes(run: SimulatedRun, block: Block) -> list[str]:
     return [code for part in (run.workflow.definition, block) for code in part.data.get("error_code_mapping") or ()]
 
 

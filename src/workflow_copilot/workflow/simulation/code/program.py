@@ -32,11 +32,11 @@ _GIVEN = {name for name in vars(builtins) if name[0] != "_"} - _WITHHELD | {*_MO
 _REPLACED = frozenset(["sum", "zip", "enumerate", "reversed", "hasattr", "hash", "id", "sleep", "ErrorCode"])
 _REPLACED_ATTRIBUTES = {("asyncio", "sleep"), ("datetime", "UTC"), ("html", "escape"), ("re", "sub")}
 """Each of these has a stand-in in prelude.txt."""
-_BLIND_TO_ORDER = frozenset(
+_IGNORE_ORDER = frozenset(
     {"sorted", "len", "set", "frozenset", "sum", "min", "max", "any", "all", "bool", "isinstance", "print"}
     | {"union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint"}
 )
-_SHALLOW = frozenset(
+_LEAVE_ITEMS_UNREAD = frozenset(
     {"len", "list", "tuple", "dict", "bool", "isinstance", "enumerate", "zip", "reversed", "iter", "next", "print"}
     | {"get", "append", "extend", "insert", "update", "setdefault"}
 )
@@ -137,8 +137,8 @@ class _CPythonRewriter(ast.NodeTransformer):
             if isinstance(first, ast.GeneratorExp):  # All of it is used at once, so a list does the same.
                 node.args[0] = ast.ListComp(first.elt, first.generators)
         self.generic_visit(node)
-        is_blind = name in _BLIND_TO_ORDER or name.startswith("__")
-        if not is_blind or any(keyword.arg == "key" for keyword in node.keywords):
+        ignores_order = name in _IGNORE_ORDER or name.startswith("__")
+        if not ignores_order or any(keyword.arg == "key" for keyword in node.keywords):
             node.args = [_in_order(argument) for argument in node.args]
         if name == "pop" and isinstance(node.func, ast.Attribute):
             node.func.value = _in_order(node.func.value)
@@ -200,7 +200,7 @@ class _UnknownTracker(ast.NodeTransformer):
     def __init__(self, free: set[str], tree: ast.Module) -> None:
         self.free = free
         own = {node.name for node in ast.walk(tree) if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))}
-        self.shallow = _SHALLOW | own
+        self.shallow = _LEAVE_ITEMS_UNREAD | own
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return _call("__known", node) if isinstance(node.ctx, ast.Load) and node.id not in self.free else node

@@ -25,7 +25,7 @@ _MARK = secrets.token_hex(8)
 
 _TYPES = {kind.__name__: kind for kind in (str, int, float, bool, list, dict, tuple, set, type(None))}
 _TYPE = rf"[\"']?(?:{'|'.join(_TYPES)})[\"']?"
-_PYTHONS_TYPE_ERROR = re.compile(
+_CPYTHON_TYPE_ERROR = re.compile(
     rf"unsupported operand type\(s\) for (?:[-+*/]|//)=?: {_TYPE} and {_TYPE}"
     rf"|'[<>]=?' not supported between instances of {_TYPE} and {_TYPE}|can only concatenate {_TYPE} .*"
     rf"|{_TYPE} object (?:is not (?:subscriptable|iterable|callable)|does not support item assignment)"
@@ -36,12 +36,12 @@ _PYTHONS_TYPE_ERROR = re.compile(
     rf"|keys must be str, .*|the JSON object must be str.*|expected string or bytes-like object, got {_TYPE}"
     r"|Circular reference detected|can only join an iterable|unsupported format string passed to .*"
 )
-_PYTHONS_ERRORS = frozenset(
+_CPYTHON_ERRORS = frozenset(
     {"KeyError", "IndexError", "ValueError", "Exception", "RuntimeError", "AssertionError", "ZeroDivisionError"}
     | {"StopIteration", "UnboundLocalError", "JSONDecodeError"}
 )
 """The sandbox raises these where CPython does, but often in other words."""
-_PYTHONS_WORDS = re.compile(
+_CPYTHON_MESSAGES = re.compile(
     r"KeyError: '[A-Za-z_][\w -]*'|(?:Index|Name|Assertion)Error: .*|AttributeError: '.*"
     r"|ValueError: (?:invalid literal for int|could not convert string to float).*"
     r"|TypeError: (?!.*(?:unhashable|container)).*"
@@ -97,7 +97,7 @@ def execute(program: Program, inputs: dict[str, Any], today: str) -> Returned | 
         return Raised(reasoning, code, changed)
     if not is_own and (doubt := _doubt_about(program, kind, message, reads_message=False)):
         return Undecided(doubt)
-    return Raised(f"its code raises {_worded(kind, message)}", "", changed)
+    return Raised(f"its code raises {_format_error(kind, message)}", "", changed)
 
 
 def _is_readable(text: str) -> bool:
@@ -189,26 +189,26 @@ def _doubt_about(program: Program, kind: str, message: str, *, reads_message: bo
         return f"its code was stopped at the limit of {MAX_BYTES >> 20} MiB for one code block"
     if kind == "RecursionError":
         return "its code was stopped at the limit of 1,000 nested calls"
-    if reads_message and not _PYTHONS_WORDS.fullmatch(f"{kind}: {message}"):
+    if reads_message and not _CPYTHON_MESSAGES.fullmatch(f"{kind}: {message}"):
         return f"its code reads the message of a {kind}, which the sandbox words in its own way"
     if kind == "AttributeError":
         found = re.fullmatch(r"'(\w+)' object has no attribute '(\w+)'", message)
-        is_pythons = bool(found and found[1] in _TYPES and not hasattr(_TYPES[found[1]], found[2]))
-        is_pythons |= message.startswith("Skyvern gives")
+        is_cpythons = bool(found and found[1] in _TYPES and not hasattr(_TYPES[found[1]], found[2]))
+        is_cpythons |= message.startswith("Skyvern gives")
     elif kind == "TypeError":
-        is_pythons = bool(_PYTHONS_TYPE_ERROR.fullmatch(message))
+        is_cpythons = bool(_CPYTHON_TYPE_ERROR.fullmatch(message))
     elif kind == "NameError":
-        is_pythons = message.removeprefix("name '").removesuffix("' is not defined") in program.missing_names
+        is_cpythons = message.removeprefix("name '").removesuffix("' is not defined") in program.missing_names
     else:
-        is_pythons = kind in _PYTHONS_ERRORS and not re.search("(?i)monty|supported|limit", message)
-    return "" if is_pythons else _lacks(kind, message)
+        is_cpythons = kind in _CPYTHON_ERRORS and not re.search("(?i)monty|supported|limit", message)
+    return "" if is_cpythons else _lacks(kind, message)
 
 
 def _lacks(kind: str, message: str) -> str:
-    return f"its code may use Python that the sandbox lacks ({_worded(kind, message)})"
+    return f"its code may use Python that the sandbox lacks ({_format_error(kind, message)})"
 
 
-def _worded(kind: str, message: str) -> str:
+def _format_error(kind: str, message: str) -> str:
     return escaped(f"{kind}: {message}"[:300])
 
 
