@@ -18,8 +18,7 @@ from .document.bundle import Document, split_bundle
 from .document.source import Source, SourceError, load
 from .limits import Limits
 from .model.parts import Form
-from .repairs import Repair, Repaired, RepairMode, repair
-from .secrets.in_workflow import Secret, find_secrets
+from .repairs import Repair, RepairMode, repair
 from .stored_form.from_stored import ExportError, export
 from .text import WorkflowText
 from .views.block_graph import BlockEdge, BlockNode, EdgeKind, block_nodes
@@ -42,9 +41,7 @@ __all__ = [
     "Limits",
     "Repair",
     "RepairMode",
-    "Repaired",
     "Report",
-    "Secret",
     "Severity",
     "Source",
     "SourceError",
@@ -54,7 +51,6 @@ __all__ = [
     "check",
     "convert",
     "export",
-    "find_secrets",
     "load",
     "new_errors",
     "parse_edits",

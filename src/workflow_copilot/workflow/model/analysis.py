@@ -71,7 +71,7 @@ class BadValue(NamedTuple):
 
 
 class Timing(Enum):
-    """Says whether one block, the producer, has run by the time that another, the reader, uses its result."""
+    """A timing says whether one block, the producer, has run when another, the reader, uses its result."""
 
     BEFORE = auto()
     ON_SOME_PATHS = auto()

@@ -46,7 +46,7 @@ def survives_failure(block: Block) -> bool:
 
 
 class NameShapes:
-    """Computes and caches the shapes of one workflow's values. A `reader` is the block that reads the value."""
+    """This class computes and caches the shapes of a workflow's values. `reader` is the block that reads a value."""
 
     def __init__(self, workflow: Workflow) -> None:
         self._workflow = workflow

@@ -17,7 +17,7 @@ _ASSUMED_LIMIT = 1000
 
 
 class Effect(IntEnum):
-    """What a missing name does to a template, from the mildest effect to the worst."""
+    """An effect is what a missing name does to a template. The members go from the mildest to the worst."""
 
     NONE = auto()
     """The template is not sure to read the name."""
@@ -39,8 +39,8 @@ class _Value(Enum):
 def effect_of_missing(template: str, name: str, first_pass: Callable[[str], bool] | None = None) -> Effect:
     """Return the worst effect that a missing `name` is sure to have on a template.
 
-    Pass `first_pass` to evaluate a loop's first pass: `current_index` is then 0, and `first_pass(other)` says whether
-    another name is missing too.
+    With `first_pass`, a loop's first pass is evaluated: `current_index` is 0, and every name for which that function
+    returns True is missing too.
     """
     tree = templates.parse(template)
     evaluator = _Evaluator(name, first_pass)

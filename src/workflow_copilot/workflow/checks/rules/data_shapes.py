@@ -27,8 +27,6 @@ from .loops import OUTER_ITEM
 
 # Authors often expect a result to be wrapped in a field of one of these names.
 _WRAPPERS = ("output", EXTRACTED, "output_value", "body", "result", "data", "json", "response", "llm_response")
-
-
 # Without one of these, a template takes nothing but the fields that are written right after a name.
 _INDIRECT = re.compile(r"attr|groupby|\.get\(|\)[.\[]|\[\s*[-:A-Za-z_]|\[\d+:|%[-+]?\s*(?:for|set)\b")
 _FALLBACK = re.compile(r"\b(?:or|defined|else)\b|(?:default|get)\([^()]*\w[.\[]")

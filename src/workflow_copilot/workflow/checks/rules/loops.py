@@ -112,7 +112,7 @@ def _reads_what_it_lists(use: Use) -> bool:
 
 
 class _LoopSources:
-    """Knows the key that each for_loop goes over, and which context parameters the loop fills.
+    """This class finds the key that each for_loop goes over, and the context parameters that the loop fills.
 
     A loop fills a context parameter if it goes over that parameter's source and a block inside it lists the parameter.
     """

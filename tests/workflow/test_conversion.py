@@ -1,13 +1,18 @@
+"""Conversion to the definition that Skyvern stores, and export back from it."""
+
 import json
+import random
 
 import pytest
 
+from tests.support import sound_workflows
 from tests.support.sketch import block, fork, loop, parameter, workflow
 from workflow_copilot.workflow import (
     BlockEdge,
     EdgeKind,
     ExportError,
     Form,
+    RepairMode,
     check,
     convert,
     export,
@@ -95,7 +100,10 @@ def test_references_are_embedded():
         "rows",
         "account",
         "name",
-        *("smtp_host", "smtp_port", "smtp_username", "smtp_password"),
+        "smtp_host",
+        "smtp_port",
+        "smtp_username",
+        "smtp_password",
     ]
     login, _, each, *_ = definition["blocks"]
     assert login["parameters"] == [by_key["account"]]
@@ -167,3 +175,16 @@ def test_a_bundle_is_split_with_its_positions():
     parts = split_bundle(json.dumps([load(one)] * 2, indent=1))
     assert [(load(part.text), part.column) for part in parts] == [(load(one), 2)] * 2
     assert [part.text for part in split_bundle(f"---\n{one}")] == [f"---\n{one}"]
+
+
+def test_the_generator_knows_every_type():
+    assert set(sound_workflows.BLOCKS) == set(BLOCK_TYPES)
+    assert {*sound_workflows.PARAMETERS, "output"} == set(PARAMETER_TYPES)
+
+
+def test_no_sound_workflow_is_refused_or_changed():
+    for seed in range(60):
+        rng = random.Random(seed)
+        text = sound_workflows.as_text(rng, sound_workflows.workflow(rng, 8))
+        result = convert(text, RepairMode.BEST_EFFORT)
+        assert (result.errors, result.repairs, result.text) == ((), (), text), f"seed {seed}"
