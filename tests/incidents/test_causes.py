@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from tests.support.runs import ran, run_of
-from workflow_copilot.incidents.causes import Cause, fingerprints_of, in_words
+from workflow_copilot.incidents.causes import Cause, fingerprint_of, in_words
 from workflow_copilot.workflow import WorkflowText
 
 # The texts in a row are one cause. No two rows are.
@@ -46,21 +46,21 @@ CAUSES = [
 
 def cause(reason, label="fetch", workflow="", **fields):
     run = run_of(ran(label, "failed", failure_reason=reason, **fields), error="")
-    return Cause(fingerprints_of(run), in_words(run, [WorkflowText(workflow)]))
+    return Cause(fingerprint_of(run), in_words(run, [WorkflowText(workflow)]))
 
 
 @pytest.mark.parametrize("texts", CAUSES)
 def test_ids_numbers_and_addresses_make_no_new_cause(texts):
-    assert len({cause(text).fingerprints[-1] for text in texts}) == 1, [cause(text).text for text in texts]
+    assert len({cause(text).fingerprint for text in texts}) == 1, [cause(text).text for text in texts]
 
 
 def test_other_words_or_another_block_do():
-    assert len({cause(texts[0], label).fingerprints[-1] for texts in CAUSES for label in "ab"}) == 2 * len(CAUSES)
+    assert len({cause(texts[0], label).fingerprint for texts in CAUSES for label in "ab"}) == 2 * len(CAUSES)
 
 
 def test_a_code_stands_for_a_models_words():
     worded = [("The password was refused", "LOGIN"), ("Could not sign in", "LOGIN"), ("Could not sign in", "CAPTCHA")]
-    one, same, other = (cause(reason, error_codes=[code]).fingerprints for reason, code in worded)
+    one, same, other = (cause(reason, error_codes=[code]).fingerprint for reason, code in worded)
     assert one == same != other
 
 
@@ -70,7 +70,7 @@ def test_the_text_has_no_particulars_and_no_secret():
     assert shown == "HTTP 401: __MASKED_redacted__ may not read order # at #"
 
 
-def test_the_first_grouping_is_as_it_was_released():
-    """If this fails, stored incidents would split. Add a grouping instead."""
-    whole = "".join(cause(text).fingerprints[0] for texts in CAUSES for text in texts)
+def test_fingerprints_are_as_they_were_released():
+    """If this fails, stored incidents would split. A new grouping needs a migration."""
+    whole = "".join(cause(text).fingerprint for texts in CAUSES for text in texts)
     assert hashlib.sha256(whole.encode()).hexdigest()[:16] == "e08ea297502c5658"

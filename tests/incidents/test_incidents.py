@@ -1,7 +1,6 @@
 """An incident's life: opened, explained once, muted, resolved, reopened and erased."""
 
 import itertools
-from unittest import mock
 
 import pytest
 
@@ -9,7 +8,6 @@ from tests.support.account import COMPLETED, TEMPLATE, Account, answered, failin
 from tests.support.calls import eventually, refused
 from tests.support.runs import ran, run_of, verdict
 from tests.support.skyvern import Reading, ago
-from workflow_copilot.incidents import causes
 from workflow_copilot.incidents.shape_changes import shape_changes
 from workflow_copilot.llm.claude import RETRIES
 from workflow_copilot.testing import Step
@@ -56,23 +54,6 @@ async def test_two_causes_in_one_block_stay_apart_and_are_listed_in_pages(accoun
     assert list(await account.incidents(state=OPEN, workflow_id=account.workflow_id)) == [newer]
     with refused("INVALID_ARGUMENT", "INVALID_FIELD"):
         await account.put_in(older, "UNSPECIFIED")
-
-
-def fingerprints_of_a_later_release(run):
-    """It runs in a worker, which a patch in the tests' own process does not reach."""
-    with mock.patch.object(causes, "GROUPINGS", [*causes.GROUPINGS, lambda _, block: [block.failure_reason]]):
-        return causes.fingerprints_of(run)
-
-
-async def test_a_finer_grouping_splits_no_incident_that_exists(account, monkeypatch):
-    account.run(failing("Request timed out after 1 seconds"))
-    await account.sync()
-    monkeypatch.setattr(causes, "fingerprints_of", fingerprints_of_a_later_release)
-    for label, seconds in itertools.product(["pause", "open"], [2, 3]):
-        account.run(failing(f"Request timed out after {seconds} seconds", label))
-    await account.sync()
-    counts = sorted((incident.failed_block_label, incident.run_count) for incident in await account.incidents())
-    assert counts == [("open", 1), ("open", 1), ("pause", 3)]
 
 
 async def test_it_resolves_when_a_later_version_succeeds_and_reopens_if_it_comes_back(either_account):

@@ -1,4 +1,8 @@
-"""Why a run failed, in a form that is the same for every run that failed for that reason. Pure, for workers."""
+"""Reduces a run's failure to its cause, which is the same for every run that failed for that reason. Workers run this.
+
+Stored incidents hold fingerprints. So a change to how they are made needs a new GROUPING_VERSION, and a migration that
+regroups the stored runs once.
+"""
 
 import hashlib
 import json
@@ -11,6 +15,7 @@ from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
+GROUPING_VERSION = 1
 READ_CHARS = 2000
 SHOWN_CHARS = 300
 
@@ -36,18 +41,24 @@ _REPORTS_EXACTLY = ("code", "http_request")
 
 @dataclass(frozen=True)
 class Cause:
-    fingerprints: list[str]
-    """One for each grouping. A new incident takes the last."""
+    """The reason that a run failed."""
+
+    fingerprint: str
+    """The key of the run's incident within its workflow."""
     text: str
-    """For people, with no secrets. It is empty if the run is expected to join an incident that has its words."""
+    """The reason for people, without secrets. It is empty if an incident with this fingerprint exists already."""
 
 
-def fingerprints_of(run: Run) -> list[str]:
+def fingerprint_of(run: Run) -> str:
+    """Hash the failed block's label, its error codes, and the words of its error that do not vary from run to run."""
     block = failed_block(run) or BlockRun()
-    return [
-        f"{number}:{hashlib.sha256(json.dumps(grouping(run, block)).encode()).hexdigest()[:32]}"
-        for number, grouping in enumerate(GROUPINGS, 1)
-    ]
+    codes = sorted(block.error_codes or run.error_codes)
+    parts = [block.label, *codes]
+    if not codes or block.block_type in _REPORTS_EXACTLY:  # Else the words are a model's, and never the same twice.
+        text = _without_particulars((block.failure_reason or run.error)[:READ_CHARS]).casefold()
+        singular = re.sub(r"(# \w+?)s\b", r"\1", text)
+        parts += re.findall(r"\w+", singular) or [status_name(run.status)]
+    return f"{GROUPING_VERSION}:{hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]}"
 
 
 def in_words(run: Run, workflows: list[WorkflowText]) -> str:
@@ -57,20 +68,6 @@ def in_words(run: Run, workflows: list[WorkflowText]) -> str:
     return one_line(_without_particulars(shown), SHOWN_CHARS) or status_name(run.status).replace("_", " ")
 
 
-def _first_grouping(run: Run, block: BlockRun) -> list[str]:
-    codes = sorted(block.error_codes or run.error_codes)
-    if codes and block.block_type not in _REPORTS_EXACTLY:
-        return [block.label, *codes]  # The words are a model's, and never the same twice.
-    text = _without_particulars((block.failure_reason or run.error)[:READ_CHARS]).casefold()
-    singular = re.sub(r"(# \w+?)s\b", r"\1", text)
-    return [block.label, *codes, *(re.findall(r"\w+", singular) or [status_name(run.status)])]
-
-
 def _without_particulars(text: str) -> str:
     text = " ".join(text.partition(_MODELS_GUESS)[0].split())
     return _RUN_OF_PARTICULARS.sub("#", _PARTICULARS.sub(lambda found: found["status"] or "#", text))
-
-
-GROUPINGS = [_first_grouping]
-"""Stored incidents hold these fingerprints, so a released grouping is never changed. Add a better one at the end:
-a run still joins the incident that an earlier one gives it, if that exists."""

@@ -28,12 +28,12 @@ async def find_cause(resources: Resources, organization: str, run: Run) -> Cause
     """For a run that counts and went wrong. Only a new cause is put in words, since that reads the whole workflow."""
     if not counts(run) or run.status not in WENT_WRONG:
         return None
-    fingerprints = await resources.workers.run(causes.fingerprints_of, run)
+    fingerprint = await resources.workers.run(causes.fingerprint_of, run)
     if await resources.database.read_committed(
-        incidents.find_by_fingerprint, organization, run.workflow_id, fingerprints
+        incidents.find_by_fingerprint, organization, run.workflow_id, fingerprint
     ):
-        return Cause(fingerprints, "")
-    return Cause(fingerprints, await cause_in_words(resources, organization, run))
+        return Cause(fingerprint, "")
+    return Cause(fingerprint, await cause_in_words(resources, organization, run))
 
 
 async def cause_in_words(resources: Resources, organization: str, run: Run) -> str:
@@ -71,10 +71,10 @@ def _end_time(header: Run, before: RunOutcome | None) -> int:
 
 
 async def _find_or_open(tx: Tx, organization: str, header: Run, cause: Cause) -> IncidentRow:
-    if row := await incidents.find_by_fingerprint(tx, organization, header.workflow_id, cause.fingerprints, lock=True):
+    if row := await incidents.find_by_fingerprint(tx, organization, header.workflow_id, cause.fingerprint, lock=True):
         return row
     new = Incident(workflow_id=header.workflow_id, failed_block_label=header.failed_block_label, cause=cause.text)
-    return await incidents.create(tx, organization, cause.fingerprints[-1], new)
+    return await incidents.create(tx, organization, cause.fingerprint, new)
 
 
 async def _add_failure(tx: Tx, row: IncidentRow, failure: RunOutcome) -> None:

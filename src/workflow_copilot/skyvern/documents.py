@@ -175,9 +175,7 @@ def compare(
     # A value of ours differs from their mask, and rightly: nothing shows that it is the one they have.
     if _canonical(ours) == _canonical(theirs):
         return Comparison(same=True)
-    # An earlier release of ours left browser settings behind, and counted the text as matching all the same.
-    left_behind = _BROWSER in theirs["workflow_definition"] and _BROWSER not in ours["workflow_definition"]
-    if sent_text is not None and not left_behind and _says_the_same(sent_text, document, limits):
+    if sent_text is not None and _says_the_same(sent_text, document, limits):
         return Comparison(same=True)
     return Comparison(same=False, changes=wire.changes(changes(dump(theirs), dump(ours))[:MAX_CHANGES]))
 

@@ -111,11 +111,10 @@ async def get(tx: Tx, organization: str, incident_id: str, *, lock: bool = False
 
 
 async def find_by_fingerprint(
-    tx: Tx, organization: str, workflow_id: str, fingerprints: Sequence[str], *, lock: bool = False
+    tx: Tx, organization: str, workflow_id: str, fingerprint: str, *, lock: bool = False
 ) -> IncidentRow | None:
-    """The oldest incident that has one of them."""
-    sql = "SELECT * FROM incidents WHERE workflow_id = $1 AND fingerprint {in $2} ORDER BY id LIMIT 1"
-    row = await tx.one(sql + (" {lock}" if lock else ""), workflow_id, list(fingerprints))
+    sql = "SELECT * FROM incidents WHERE workflow_id = $1 AND fingerprint = $2"
+    row = await tx.one(sql + (" {lock}" if lock else ""), workflow_id, fingerprint)
     return _row(row) if row and row["organization"] == organization else None
 
 
