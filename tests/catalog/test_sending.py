@@ -187,7 +187,7 @@ async def test_a_rollback_whose_answer_was_lost_is_not_done_twice(command, start
     await command("import", skyvern_id, file)
     target = skyvern_id if by == "id" else file
     skyvern.faults.append(Fault(UPDATE, lose_answer=True, times=1))
-    assert "does not do it twice" in (await command("rollback", target, status=1)).stderr
+    assert "will not roll back twice" in (await command("rollback", target, status=1)).stderr
     if "fresh" in by:
         await fresh_database(command, start, skyvern, tmp_path / "fresh")
     assert "back to 2" in (await command("releases", skyvern_id)).stdout or "fresh" in by

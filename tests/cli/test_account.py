@@ -180,7 +180,7 @@ async def test_a_file_with_no_entry_does_not_double_a_workflow_of_its_title(comm
 async def test_one_bad_workflow_stops_no_other(command, skyvern, folder, report):
     skyvern.save({"title": "Odd", "workflow_definition": {"parameters": [], "blocks": [{"label": "x"}]}})
     skyvern.save(titled("Fine \ud83d"))
-    assert "'Odd' (wpid_2): passed over" in (await command("pull", folder, status=1)).stdout
+    assert "'Odd' (wpid_2): skipped" in (await command("pull", folder, status=1)).stdout
     assert (folder / "fine.yaml").exists()
     edit(folder / "report.yaml", 7)
     (folder / "broken.yaml").write_text(waiting(0).replace("Report", "Broken"))

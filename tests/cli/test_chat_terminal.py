@@ -170,7 +170,7 @@ async def test_it_attaches_again_and_ctrl_c_cancels_the_turn(service, model, fil
         await terminal.shows("Working on it")
         relay.down = True
         relay.cut()
-        await terminal.shows("The connection was lost; attaching again")
+        await terminal.shows("The connection was lost; reconnecting")
         terminal.press(CTRL_C)
         await terminal.shows("Cancelling")
         relay.down = False

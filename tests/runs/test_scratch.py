@@ -167,7 +167,7 @@ async def test_the_terminal_offers_to_propose_anyway(connected, model, skyvern, 
         await terminal.answer("[s] Stop", "p")
         await terminal.answer("[a] Accept", "a")
         assert (await terminal.exit_code(), file.read_text()) == (0, waiting(9))
-        assert "This text failed its test" in terminal.text and "a test run failed" in terminal.text
+        assert "This proposal failed its test" in terminal.text and "a test run failed" in terminal.text
 
 
 async def test_a_test_runs_once_in_a_fresh_browser(connected, model, skyvern):

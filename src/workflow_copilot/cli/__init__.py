@@ -1,4 +1,4 @@
-"""The `workflow-copilot` command."""
+"""The entry point of the `workflow-copilot` command. It imports only the module of the subcommand that is run."""
 
 import importlib
 import sys
@@ -7,8 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-# Each command's module, which has a Typer `app`. Only the one that is run gets imported, so that
-# `check` starts without grpc or anthropic.
+# The module of each command. It has a Typer `app`, and is imported only if needed, so `check` starts without grpc.
 COMMANDS = {
     "serve": "serve",
     "chat": "chat",
@@ -38,7 +37,7 @@ COMMANDS = {
 
 class _Commands(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        """Wraps each command's first sentence, which Typer would cut off at the end of the line."""
+        """List the commands with their whole first sentence, which Typer would cut off at the end of the line."""
         with formatter.section("Commands"):
             formatter.write_dl([(name, self.commands[name].get_short_help_str(200)) for name in COMMANDS])
 

@@ -1,8 +1,6 @@
-"""Runs the cases that stand beside workflow files.
+"""Runs the cases file that is beside a workflow file, and formats the results.
 
-What came of cases, for people.
-
-What came of cases, for programs: JSON, JUnit XML, and annotations for GitHub Actions.
+The formats are text for people, JSON, JUnit XML, and annotations for GitHub Actions.
 """
 
 import json
@@ -29,27 +27,31 @@ from workflow_copilot.workflow.wording import escaped, quote
 
 @dataclass(frozen=True)
 class TestedFile:
-    """One workflow file, and what came of its cases."""
+    """One workflow file, and the results of its cases."""
 
     workflow: str
     cases_file: str
     result: SuiteResult
 
     def file_errors(self) -> Iterator[tuple[str, Mistake]]:
-        """What kept every case from running, each with the name of its file."""
+        """Yield the errors that kept all cases from running, each with the name of the file that has it."""
         yield from ((self.workflow, mistake) for mistake in self.result.workflow_errors)
         if self.result.cases_error:
             yield self.cases_file, self.result.cases_error
 
 
 def local_text(text: str) -> WorkflowText:
+    """Wrap a text for the workers, with the limits from the environment."""
     return cache.get_text("", text, limits_from_environment())
 
 
 async def run_cases_of(
     workers: Workers, file: WorkflowFile, is_chosen: Callable[[str], bool] | None = None
 ) -> TestedFile | None:
-    """None if the workflow has no cases file. Raises FileError."""
+    """Run the workflow's cases, or those whose name `is_chosen` accepts.
+
+    Returns None if the workflow has no cases file. Raises FileError.
+    """
     cases = cases_beside(file.path or Path(file.name))
     if cases is None:
         return None
@@ -72,7 +74,7 @@ def as_text(tested: TestedFile, *, with_unreached: bool = False) -> Iterator[str
 
 
 def _details(tested: TestedFile, case: CaseResult) -> Iterator[str]:
-    """Why a case did not pass."""
+    """Yield the lines that explain why a case did not pass."""
     if case.mistake:
         yield _located(tested.cases_file, case.mistake)
     for mismatch in case.mismatches:
@@ -130,7 +132,10 @@ def _case_as_json(case: CaseResult) -> dict[str, object]:
 
 
 def as_junit(files: list[TestedFile], errors: list[str]) -> str:
-    """Nothing is `skipped`, which a CI server would show as harmless: what cannot be decided or read is an `error`."""
+    """Format the results as JUnit XML.
+
+    A case that is undecided or invalid is an `error`, never `skipped`, which a CI server would show as harmless.
+    """
     root = ElementTree.Element("testsuites", name="workflow-copilot")
     for tested in files:
         suite = ElementTree.SubElement(root, "testsuite", name=escaped(tested.workflow))
@@ -149,7 +154,7 @@ def as_junit(files: list[TestedFile], errors: list[str]) -> str:
         for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             counted.set(attribute, str(len(list(counted.iter(tag)))))
     ElementTree.indent(root)
-    document: bytes = ElementTree.tostring(root)  # ASCII, which is right in whatever encoding a shell saves it.
+    document: bytes = ElementTree.tostring(root)  # ASCII stays valid however a shell encodes the output.
     return document.decode()
 
 

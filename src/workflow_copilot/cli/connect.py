@@ -1,4 +1,4 @@
-"""How a command reaches the service: at --server, or by starting one of its own."""
+"""Connects a command to the service: to the one at --server, or else to one that it starts in its own process."""
 
 import contextlib
 import getpass
@@ -27,8 +27,8 @@ ServerOption = Annotated[
         "--server",
         metavar="ADDRESS",
         envvar=f"{ENV_PREFIX}SERVER",
-        help=f"HOST:PORT, or https://HOST:PORT for TLS. The key is {ENV_PREFIX}API_KEY. "
-        "Without it, the command starts a service of its own.",
+        help="A running service: HOST:PORT, or https://HOST:PORT for TLS. "
+        f"The API key is read from {ENV_PREFIX}API_KEY. Without this flag, the command starts a service of its own.",
     ),
 ]
 
@@ -68,10 +68,11 @@ async def connect(
     key_variable: str = "API_KEY",
     **settings: str | None,
 ) -> AsyncIterator[Client]:
-    """A refused call ends the command with one line.
+    """Yield a client of the service. If a call fails and nobody handles it, the command ends with a one-line error.
 
-    Without `server`, a service of our own keeps its data in `database`, by default where `serve` does,
-    or with `scratch` in a private folder that is removed afterwards. The actor's variable wins over `actor`.
+    Without `server`, a service is started in this process. It keeps its data in `database`, which has the same default
+    as for `serve`, or with `scratch` in a private folder that is removed afterwards. WORKFLOW_COPILOT_ACTOR overrides
+    `actor`.
     """
     async with contextlib.AsyncExitStack() as stack:
         api_key = _variable(key_variable)
@@ -79,7 +80,7 @@ async def connect(
             if scratch:
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="workflow-copilot-"))
                 database, api_key = f"sqlite:///{Path(folder, 'scratch.sqlite3')}", ""
-            own_key = secrets.token_hex()  # The machine's other users can reach the port.
+            own_key = secrets.token_hex()  # A key is needed, since the machine's other users can reach the port.
             server = await stack.enter_async_context(_own_service(own_key, scratch, database=database, **settings))
             api_key = api_key or own_key
         client = Client(
@@ -100,7 +101,10 @@ async def connect(
 
 @contextlib.asynccontextmanager
 async def _own_service(key: str, is_scratch: bool, **given: str | None) -> AsyncIterator[str]:
-    """Unless it has the database to itself it takes over no turns, since a `serve` may be running them."""
+    """Start a service on a free loopback port, and yield its address.
+
+    It takes over unfinished turns only on a scratch database, since on any other a `serve` may be running them.
+    """
     from workflow_copilot.server.app import serve
 
     telemetry.configure_logs(os.environ.get(f"{ENV_PREFIX}LOG_LEVEL", "critical"))
@@ -113,6 +117,7 @@ async def _own_service(key: str, is_scratch: bool, **given: str | None) -> Async
 
 
 def _variable(name: str) -> str:
+    """Return the environment variable WORKFLOW_COPILOT_<name>, or ""."""
     value = os.environ.get(ENV_PREFIX + name, "").strip()
     if name in ("API_KEY", "OPERATOR_KEY", "ACTOR") and not (value.isascii() and value.isprintable()):
         bad_input(f"{ENV_PREFIX}{name} goes into a header, so it must be printable ASCII")
@@ -120,9 +125,10 @@ def _variable(name: str) -> str:
 
 
 def login_name() -> str:
+    """Return the user's login name in ASCII, so that it can go into a header, or "" if there is none."""
     try:
         return ascii(getpass.getuser())[1:-1]
-    except (KeyError, OSError):  # A container's user may have none.
+    except (KeyError, OSError):  # A container's user may have no name.
         return ""
 
 

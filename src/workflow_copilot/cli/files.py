@@ -1,8 +1,7 @@
-"""Workflow files, as people's editors and shells save them.
+"""Reads, writes and finds workflow files for the commands.
 
-What the commands that work on files share: limits, bundles, and how they end on a file that cannot be read.
-
-Finds the workflow files in a folder, and the cases file that stands beside each.
+A file keeps the encoding, byte order mark and line ends that the user's editor or shell gave it. A file may hold
+several workflows (a bundle), or be a ZIP archive of them. The cases of x.yaml are in x.cases.yaml, beside it.
 """
 
 import codecs
@@ -48,17 +47,19 @@ def exit_on_file_error(status: int = EXIT_BAD_INPUT) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class WorkflowFile:
+    """A text file as it was read, with what is needed to write it back in the same encoding."""
+
     name: str
     text: str
-    """With its own line ends, and without a byte order mark."""
+    """The file's text, with its own line ends and without a byte order mark."""
     encoding: str = "utf-8"
     bom: bytes = b""
     path: Path | None = None
-    """None if it cannot be written back, as for standard input."""
+    """Where the file is. None if it cannot be written back, as for standard input or a member of a ZIP archive."""
 
     def encode(self, text: str) -> bytes:
         encoding = self.encoding
-        if encoding in ("utf-16", "utf-32"):  # These read either byte order, but would write this machine's.
+        if encoding in ("utf-16", "utf-32"):  # These codecs would write this machine's byte order, not the file's.
             encoding += "-le" if self.bom.startswith(codecs.BOM_UTF16_LE) else "-be"
         return self.bom + text.removeprefix("\ufeff").encode(encoding)
 
@@ -67,12 +68,12 @@ class WorkflowFile:
 
 
 def read_file(path: str | Path) -> WorkflowFile:
-    """`-` is standard input."""
+    """Read and decode a file, or standard input if `path` is `-`. Raises FileError."""
     return _decode(*read_bytes(path), path)
 
 
 def read_bytes(path: str | Path) -> tuple[str, bytes]:
-    """The name to show for a file, and its content."""
+    """Return the name to show for a file, and its content. Reading stops just past MAX_BYTES."""
     is_input = str(path) == STANDARD_INPUT
     name = "<stdin>" if is_input else str(path)
     try:
@@ -85,7 +86,7 @@ def read_bytes(path: str | Path) -> tuple[str, bytes]:
 def _decode(name: str, content: bytes, path: str | Path = STANDARD_INPUT) -> WorkflowFile:
     if len(content) > MAX_BYTES:
         raise FileError(f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB for a file")
-    encoding = json.detect_encoding(content)  # YAML has the same rules as JSON.
+    encoding = json.detect_encoding(content)  # YAML detects its encoding by the same rules as JSON.
     bom = content[: len("".encode(encoding))]
     try:
         text = content.decode(encoding)
@@ -99,7 +100,7 @@ def _decode(name: str, content: bytes, path: str | Path = STANDARD_INPUT) -> Wor
 
 
 def create_file(path: Path, text: str) -> WorkflowFile:
-    """Write a file that does not exist yet. It appears whole or not at all."""
+    """Create a file that does not exist yet, atomically."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".workflow-copilot-") as scratch:
@@ -114,7 +115,7 @@ def create_file(path: Path, text: str) -> WorkflowFile:
 
 
 def save_temporary_copy(path: Path, kind: str, content: bytes) -> Path:
-    """Keep what did not go into the file at `path`, where only this user can read it."""
+    """Save a draft or proposal for the file at `path` in the temporary folder, where only this user can read it."""
     try:
         handle, name = tempfile.mkstemp(path.suffix, f"{path.stem[:40]}.{kind}-")
         with os.fdopen(handle, "wb") as copy:
@@ -125,12 +126,12 @@ def save_temporary_copy(path: Path, kind: str, content: bytes) -> Path:
 
 
 def write_file(file: WorkflowFile, text: str) -> WorkflowFile:
-    """Replace the file's text in one step, unless it has changed since it was read. Returns the file as it is now.
+    """Replace the file's text atomically, unless it has changed since it was read. Returns the file as it is now.
 
-    Its encoding, permissions and owner stay, and so does a symbolic link to it.
+    The file keeps its encoding, permissions and owner, and a symbolic link to it stays a link.
     """
     if file.path is None:
-        raise FileError(f"cannot write to {file.name}")
+        raise FileError(f"cannot write to {file.name}: it is standard input, or inside an archive")
     try:
         target = file.path.resolve()
         if not target.is_file() or not os.access(target, os.W_OK):
@@ -154,7 +155,7 @@ def write_file(file: WorkflowFile, text: str) -> WorkflowFile:
 
 # Files that hold several workflows, and the limits on each
 
-# The service's settings of the same names. They are read here because its settings class is slow to import.
+# These variables are also the service's settings. They are read here because the Settings class is slow to import.
 _LIMITS = {
     "max_bytes": "WORKFLOW_COPILOT_MAX_WORKFLOW_BYTES",
     "max_blocks": "WORKFLOW_COPILOT_MAX_BLOCKS",
@@ -174,7 +175,7 @@ def limits_from_environment() -> Limits:
 
 
 def read_files(path: str) -> list[WorkflowFile]:
-    """That file, or the workflows in it if it is a ZIP archive, as Skyvern's web app exports them."""
+    """Read a file or, if it is a ZIP archive such as Skyvern's web app exports, each workflow file in it."""
     name, content = read_bytes(path)
     if not content.startswith(b"PK\x03\x04"):
         return [_decode(name, content, path)]
@@ -189,7 +190,7 @@ def read_files(path: str) -> list[WorkflowFile]:
 
 
 def in_file(diagnostic: Diagnostic, document: Document) -> Diagnostic:
-    """A diagnostic of one workflow in a bundle, at its position in the whole file."""
+    """Shift a diagnostic of one workflow in a bundle to its position in the whole file."""
     shift = document.column - 1
     return replace(
         diagnostic,
@@ -201,7 +202,7 @@ def in_file(diagnostic: Diagnostic, document: Document) -> Diagnostic:
 
 
 def readable_workflows(files: list[WorkflowFile]) -> list[tuple[str, str]]:
-    """The title and text of each workflow. They may have errors, but one that cannot be read is a FileError."""
+    """Return the title and text of each workflow in the files. Raises FileError if one cannot be parsed."""
     limits, found = limits_from_environment(), []
     for file in files:
         for document in split_bundle(file.text, limits=limits):
@@ -216,7 +217,7 @@ def readable_workflows(files: list[WorkflowFile]) -> list[tuple[str, str]]:
 
 _WORKFLOW_SUFFIXES = (".yaml", ".yml", ".json")
 _CASES_SUFFIXES = tuple(f".cases{suffix}" for suffix in _WORKFLOW_SUFFIXES)
-# Words and not parsed keys, so that a workflow with a syntax error is still found.
+# These search the raw text, so that a workflow with a syntax error is still found.
 _WORKFLOW_KEY = re.compile(r"""\b(?:workflow_definition|block_type)["']?\s*:""")
 _DEFINITION_KEYS = [re.compile(rf"""\b{key}["']?\s*:""") for key in ("blocks", "parameters")]
 _CASES_KEY = re.compile(r"""(?:^|\r|\A\s*\{\s*)["']?cases["']?\s*:""", re.MULTILINE)
@@ -224,9 +225,9 @@ _RUN_KEYS = ("run_id", "runId", "workflow_run_id", "run")
 
 
 def workflow_paths(path: str) -> list[str]:
-    """The workflow files under a folder, at any depth and sorted. Any other path stands for itself.
+    """Return the sorted workflow files under a folder, at any depth. A path that is no folder is returned as it is.
 
-    Raises FileError if a folder cannot be listed, or holds no workflow.
+    Raises FileError if the folder cannot be listed, or holds no workflow.
     """
     if path == STANDARD_INPUT or not Path(path).is_dir():
         return [path]
@@ -250,7 +251,7 @@ def cases_under(folder: str) -> list[Path]:
 
 
 def is_cases_file(path: Path) -> bool:
-    """By its name or else by its content, so that one with a mistyped name is not overlooked."""
+    """Return whether a file holds cases, by its name or else by its content, so that a misnamed one is noticed."""
     if not has_workflow_name(path):
         return path.name.lower().endswith(_CASES_SUFFIXES) and not path.name.startswith(".")
     try:
@@ -261,19 +262,19 @@ def is_cases_file(path: Path) -> bool:
 
 
 def cases_path(workflow: Path) -> Path:
-    """Where the workflow's cases are, or would be. Raises FileError if there are two such files."""
+    """Return the path of a workflow's cases file, which need not exist. Raises FileError if there are two."""
     found = _beside(workflow, workflow.stem, _CASES_SUFFIXES)
     return found or workflow.with_name(workflow.stem + _CASES_SUFFIXES[0])
 
 
 def cases_beside(workflow: Path) -> WorkflowFile | None:
-    """Raises FileError."""
+    """Read a workflow's cases file, or return None if it has none. Raises FileError."""
     path = cases_path(workflow)
     return read_file(path) if os.path.lexists(path) else None
 
 
 def workflow_beside(cases: Path) -> Path:
-    """The workflow that a cases file tests. Raises FileError."""
+    """Return the path of the workflow that a cases file tests. Raises FileError if there is none."""
     if cases.name.lower().endswith(_CASES_SUFFIXES) and (
         found := _beside(cases, Path(cases.stem).stem, _WORKFLOW_SUFFIXES)
     ):
@@ -310,13 +311,13 @@ def _may_be_workflow(path: Path) -> bool:
     try:
         text = read_file(path).text
     except FileError:
-        return True  # Whoever reads it next says what is wrong with it.
+        return True  # The caller will read it, and report the error.
     has_blocks = bool(_WORKFLOW_KEY.search(text)) or all(key.search(text) for key in _DEFINITION_KEYS)
     return has_blocks and not _is_run_or_script(text)
 
 
 def _is_run_or_script(text: str) -> bool:
-    """Saved runs and the scripts of `mock-model` speak of blocks too, and are often kept beside their workflow."""
+    """Return whether a text is a saved run or a script for `mock-model`. Both mention blocks, but are not workflows."""
     try:
         root = Source(text).root
     except SourceError:

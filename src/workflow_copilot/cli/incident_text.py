@@ -1,4 +1,7 @@
-"""An incident as lines for a terminal. Any of its texts may quote a web page, so each is made one harmless line."""
+"""Formats an incident for a terminal.
+
+Any of its texts may quote a web page, so each is reduced to one line with no control characters.
+"""
 
 from collections.abc import Iterator
 
@@ -23,7 +26,7 @@ _FIXES = {
 
 
 def describe(incident: pb.Incident, workflow: Workflow, proposal: Proposal | None = None) -> Iterator[str]:
-    """`proposal` is the fix that is waiting."""
+    """Yield the lines that describe an incident. `proposal` is the fix that is waiting, if any."""
     name = f"{read_or_empty(workflow.yaml).title} ({workflow.skyvern_link.skyvern_workflow_id or workflow.workflow_id})"
     block = f", block {incident.failed_block_label}" if incident.failed_block_label else ""
     yield f"{incident.incident_id}  {in_words(pb.IncidentState, incident.state)}  {one_line(name + block, LINE_CHARS)}"

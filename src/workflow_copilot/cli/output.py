@@ -1,4 +1,8 @@
-"""Diagnostics and repairs as text for people, and as annotations for GitHub Actions."""
+"""Prints the commands' output, and ends a command with an error.
+
+Results go to standard output, and progress and errors to standard error. A line may quote a file or a web page, so
+characters that a terminal would act on are escaped.
+"""
 
 import re
 import sys
@@ -27,7 +31,7 @@ def stderr(line: str) -> None:
 
 
 def write_output(text: str) -> None:
-    """Exact UTF-8 for a pipe or file. For a terminal, nothing in the text can act as a control sequence."""
+    """Write a whole text to standard output: as exact UTF-8 to a pipe or file, and escaped to a terminal."""
     if sys.stdout.isatty():
         text = "\n".join(escaped(line.removesuffix("\r").expandtabs()) for line in text.split("\n"))
     typer.echo(text.encode(errors="backslashreplace"), nl=False)
@@ -47,7 +51,7 @@ def bad_input(message: object) -> NoReturn:
 
 
 def github_command(level: str, message: str, **properties: object) -> str:
-    """An annotation. The message may have several lines."""
+    """Format an annotation for GitHub Actions. The message may have several lines."""
 
     def percent_encoded(value: object, special: str) -> str:
         return re.sub(f"[{special}]", lambda match: f"%{ord(match[0]):02X}", escaped(str(value)))
@@ -57,7 +61,7 @@ def github_command(level: str, message: str, **properties: object) -> str:
 
 
 def in_words(enum: Any, value: int) -> str:
-    """Such as "out of credits". Empty for no value, and for one that only a newer service knows."""
+    """Return a protobuf enum value in plain words, such as "out of credits". Returns "" if it is unset or unknown."""
     prefix = enum.Name(0).removesuffix("UNSPECIFIED")
     return enum.Name(value).removeprefix(prefix).replace("_", " ").lower() if value in enum.values()[1:] else ""
 

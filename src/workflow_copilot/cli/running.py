@@ -1,4 +1,4 @@
-"""What the commands that use the event loop share."""
+"""Helpers for the commands that run an event loop. This module does not import grpc."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
@@ -17,12 +17,17 @@ from workflow_copilot.settings import SettingsError
 T = TypeVar("T")
 
 DatabaseOption = Annotated[
-    str | None, typer.Option("--database", metavar="URL", help="As for `serve`: sqlite:///PATH or postgresql://...")
+    str | None,
+    typer.Option(
+        "--database",
+        metavar="URL",
+        help="The database to use without --server: sqlite:///PATH or postgresql://... The default is that of `serve`.",
+    ),
 ]
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
-    """A wrong setting or a refusal ends the command with one line."""
+    """Run a command's coroutine on uvloop. A wrong setting or a ServiceError ends the command with a one-line error."""
     try:
         with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
             return runner.run(main)

@@ -1,21 +1,24 @@
-"""Reads images, PDFs and text files for the model. Pure, and meant for a worker: a small file can take long."""
+"""Reads attached images, PDFs and text files for the model.
+
+The functions do no I/O. Run them in a worker, since even a small file can take long to decode.
+"""
 
 from dataclasses import dataclass
 
-CHARS_PER_TOKEN = 3  # On the safe side for YAML and JSON.
+CHARS_PER_TOKEN = 3  # A cautious estimate, even for YAML and JSON.
 
-# For `Workers.run_capped`.
+# The limits for reading one file, for `Workers.run_capped`.
 SECONDS = 30
 MEMORY_BYTES = 1 << 30
 
 
 class Unreadable(Exception):
-    """The message goes on from the file's name, as in "is empty"."""
+    """A file cannot be used. The message completes a sentence that starts with the file's name, as in "is empty"."""
 
     def __init__(self, problem: str, limit: int | None = None) -> None:
         super().__init__(problem)
         self.limit = limit
-        """Set if the file is sound, but past this limit."""
+        """The limit that the file exceeds, if that is the only thing wrong with it."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,6 @@ class Media:
     content: bytes
     media_type: str
     tokens: int
-    """An estimate, on the safe side."""
+    """A cautious estimate of the tokens that the file costs."""
     pages: int = 0
-    """Of a PDF."""
+    """The number of pages of a PDF, and 0 for an image."""

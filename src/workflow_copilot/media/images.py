@@ -1,4 +1,4 @@
-"""Images, in the four formats that Claude takes."""
+"""Checks and shrinks images, in the four formats that Claude takes."""
 
 import contextlib
 import io
@@ -19,14 +19,14 @@ Image.MAX_IMAGE_PIXELS = None  # Pillow would warn on standard error. Our own li
 
 
 def media_type_of(content: bytes) -> str:
-    """By its header. Empty if it is no image."""
+    """Return an image's media type, going by its header, or "" if the content is not an image."""
     with contextlib.suppress(Unreadable), _opened(content) as image:
         return _media(content, image).media_type
     return ""
 
 
 def read(content: bytes, max_pixels: int) -> Media:
-    """The image unchanged, once all of it has been decoded. Raises Unreadable."""
+    """Decode the whole image to check it, and return it unchanged. Raises Unreadable."""
     with _opened(content) as image:
         if max(image.size) > max_pixels:
             problem = f"is {image.width:,} by {image.height:,} pixels; the limit is {max_pixels:,} a side"
@@ -36,7 +36,7 @@ def read(content: bytes, max_pixels: int) -> Media:
 
 
 def fit_screenshot(content: bytes) -> Media:
-    """A screenshot within the API's limits. Of a long page the top is kept, since all of it would be a blur."""
+    """Shrink a screenshot to the API's limits. A long page is cropped to its top, since all of it would be a blur."""
     with _opened(content) as image:
         image.load()
         if max(image.size) <= SCREENSHOT_PIXELS and len(content) <= SCREENSHOT_BYTES:

@@ -1,4 +1,4 @@
-"""PDFs. Claude reads each page both as text and as a picture."""
+"""Checks PDFs, extracts their text and splits them into parts. Claude reads each page as text and as a picture."""
 
 import contextlib
 import io
@@ -18,12 +18,12 @@ def is_pdf(content: bytes) -> bool:
 
 
 def read(content: bytes, max_pages: int) -> tuple[Media, list[str]]:
-    """The PDF, once every page has been read, and the text of each. Raises Unreadable."""
+    """Read every page of a PDF, and return the PDF and each page's text. Raises Unreadable."""
     with _opened(content) as document:
         if len(document) > max_pages:
             raise Unreadable(f"has {len(document):,} pages; the limit is {max_pages:,}", max_pages)
         pages = range(len(document))
-        # One that only forbids printing or copying opens with no password, but is encrypted, which the API refuses.
+        # A PDF that only forbids printing or copying needs no password, but is encrypted, which the API refuses.
         if pdfium.raw.FPDF_GetSecurityHandlerRevision(document) >= 0:
             content = _copy(document, pages)
         texts = _texts(document, pages)
@@ -31,7 +31,7 @@ def read(content: bytes, max_pages: int) -> tuple[Media, list[str]]:
 
 
 def part(content: bytes, number: int) -> Media:
-    """A PDF of that part's pages. Parts count from 1."""
+    """Return a PDF with the pages of one part. Parts count from 1, and have PART_PAGES pages each."""
     with _opened(content) as document:
         pages = range(len(document))[(number - 1) * PART_PAGES : number * PART_PAGES]
         return _media(_copy(document, pages), _texts(document, pages))

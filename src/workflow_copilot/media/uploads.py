@@ -1,14 +1,19 @@
-"""A file that came with a message: checked against what it claims to be, masked, and read in parts."""
+"""Prepares a file that came with a message: checks its type, redacts its secrets and splits it into parts."""
 
+import json
 import math
 import mimetypes
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from email.message import Message
 
-from workflow_copilot.media import Unreadable, images, pdfs, texts
+from workflow_copilot.media import Unreadable, images, pdfs
 from workflow_copilot.workflow.secrets.redact import Redactor, redact_and_find
 
+PART_CHARS = 24_000
+MAX_HITS = 40
+_BINARY = re.compile("[\x00-\x06]")  # Later control characters, such as a bell or an escape, occur in logs.
 PLAIN_TEXT = "text/plain"
 _NO_CLAIM = ("", "application/octet-stream")
 _SPELLINGS = {"image/jpg": "image/jpeg", "application/x-pdf": pdfs.MEDIA_TYPE}
@@ -17,7 +22,7 @@ _TEXT_TYPES = re.compile(
     r"text/.+|message/rfc822|.+[/+](x-)?(json|jsonl|ndjson|xml|yaml|yml|toml|csv|sql|sh|javascript|graphql)"
     r"|application/(vnd\.ms-excel|vnd\.oai\.openapi)"
 )
-_PICTURED = (*images.FORMATS.values(), pdfs.MEDIA_TYPE)
+_IMAGE_OR_PDF = (*images.FORMATS.values(), pdfs.MEDIA_TYPE)
 
 
 @dataclass(frozen=True)
@@ -29,34 +34,34 @@ class UploadLimits:
 
 @dataclass(frozen=True)
 class Upload:
-    """As it is stored. Text is in UTF-8."""
+    """An attached file as it is stored. Text is in UTF-8."""
 
     content: bytes
     media_type: str
     parts: int = 1
     pages: int = 0
     tokens: int = 0
-    """Of an image or a PDF."""
+    """The estimated tokens of an image or a PDF, and 0 for text."""
     secrets: frozenset[str] = frozenset()
-    """Those of its secrets that the rest of its message may quote. They are not stored."""
+    """The secrets that were found in the file, to be redacted from the rest of its message. They are not stored."""
 
 
 def is_text(media_type: str) -> bool:
-    return media_type not in _PICTURED
+    return media_type not in _IMAGE_OR_PDF
 
 
 def read(name: str, content: bytes, media_type: str, limits: UploadLimits, known: Redactor) -> Upload:
-    """Raises Unreadable."""
+    """Check a file against its claimed type and the limits, and redact the secrets in its text. Raises Unreadable."""
     claimed, charset = _claim(name, media_type)
     actual = pdfs.MEDIA_TYPE if pdfs.is_pdf(content) else images.media_type_of(content)
-    if claimed and claimed not in _PICTURED and not _TEXT_TYPES.fullmatch(claimed):
+    if claimed and claimed not in _IMAGE_OR_PDF and not _TEXT_TYPES.fullmatch(claimed):
         raise Unreadable(f"is {claimed}; send text, a PDF, or a PNG, JPEG, GIF or WebP image")
     if claimed and actual and claimed != actual:
         raise Unreadable(f"claims to be {claimed}, but is {actual}")
 
     kind = actual or claimed or PLAIN_TEXT
     if is_text(kind):
-        text = texts.read(content, charset)
+        text = _decode(content, charset)
         return _text(*redact_and_find(text, known), kind)
     if kind == pdfs.MEDIA_TYPE:
         return _pdf(content, limits, known)
@@ -68,37 +73,83 @@ def read(name: str, content: bytes, media_type: str, limits: UploadLimits, known
 
 
 def _claim(name: str, media_type: str) -> tuple[str, str | None]:
-    """The media type, which may be empty, and its charset."""
+    """Return the media type that the sender claims, which may be empty, and its charset."""
     claimed = media_type.partition(";")[0].strip().lower()
-    if claimed in _NO_CLAIM:  # Of the endings, only those of images and PDFs are sure: ".ts" is also a video's.
+    if claimed in _NO_CLAIM:  # Only the suffixes of images and PDFs are trusted: ".ts" could be a video.
         guessed = mimetypes.guess_type(name)[0]
-        claimed = guessed if guessed in _PICTURED else ""
+        claimed = guessed if guessed in _IMAGE_OR_PDF else ""
     header = Message()
     header["content-type"] = media_type
     return _SPELLINGS.get(claimed, claimed), header.get_content_charset()
 
 
 def _text(text: str, secrets: set[str], media_type: str) -> Upload:
-    return Upload(text.encode(errors="replace"), media_type, len(texts.parts(text)), secrets=frozenset(secrets))
+    return Upload(text.encode(errors="replace"), media_type, len(_split_text(text)), secrets=frozenset(secrets))
 
 
 def _pdf(content: bytes, limits: UploadLimits, known: Redactor) -> Upload:
     document, pages = pdfs.read(content, limits.pdf_pages)
     text = "\n\n".join(f"[Page {number}]\n{page}" for number, page in enumerate(pages, 1))
     masked, secrets = redact_and_find(text, known)
-    if masked != text:  # A page's picture cannot be masked, so only its text is kept.
+    if masked != text:  # A page's picture cannot be redacted, so only the text is kept.
         return _text(masked, secrets, PLAIN_TEXT)
     parts = math.ceil(document.pages / pdfs.PART_PAGES)
     return Upload(document.content, document.media_type, parts, document.pages, document.tokens)
 
 
 def text_part(content: bytes, number: int) -> str:
-    return texts.parts(content.decode())[number - 1]
+    return _split_text(content.decode())[number - 1]
 
 
 def search(content: bytes, media_type: str, query: str) -> str:
-    """In a text or a PDF."""
+    """Search a text file or a PDF for `query`, and return the matching lines with their part and page."""
     if is_text(media_type):
-        return texts.search(((f"part {n}", part) for n, part in enumerate(texts.parts(content.decode()), 1)), query)
+        return _find(((f"part {n}", part) for n, part in enumerate(_split_text(content.decode()), 1)), query)
     pages = enumerate(pdfs.page_texts(content))
-    return texts.search(((f"part {n // pdfs.PART_PAGES + 1}, page {n + 1}", page) for n, page in pages), query)
+    return _find(((f"part {n // pdfs.PART_PAGES + 1}, page {n + 1}", page) for n, page in pages), query)
+
+
+def _decode(content: bytes, charset: str | None) -> str:
+    """Decode a text file, dropping any byte order mark and turning every line end into LF. Raises Unreadable."""
+    detected = json.detect_encoding(content)
+    encoding = charset if charset and detected == "utf-8" else detected  # A byte order mark overrides `charset`.
+    try:
+        text = content.decode(encoding)
+    except LookupError:
+        raise Unreadable(f"names the unknown charset {encoding!r}") from None
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError) and b"\0" not in content:
+            line = content[: error.start].count(b"\n") + 1
+            problem = f"byte 0x{content[error.start]:02X} on line {line} is not {encoding.upper()}"
+            raise Unreadable(f"cannot be read as text: {problem}; save it as UTF-8") from None
+        text = "\0"
+    if _BINARY.search(text):
+        raise Unreadable("is not text, a PDF, or a PNG, JPEG, GIF or WebP image")
+    if not text.strip():
+        raise Unreadable("is empty")
+    return re.sub("\r\n?", "\n", text)
+
+
+def _split_text(text: str) -> list[str]:
+    """Split a text into parts of at most PART_CHARS. A part ends at a line end, if there is one in its second half."""
+    found, start = [], 0
+    while start < len(text):
+        end = start + PART_CHARS
+        if end < len(text):
+            end = text.rfind("\n", start + PART_CHARS // 2, end) + 1 or end
+        found.append(text[start:end])
+        start = end
+    return found
+
+
+def _find(places: Iterable[tuple[str, str]], query: str) -> str:
+    """List the matches of `query`, ignoring case. `places` holds pairs of a place's name and its text."""
+    pattern, hits = re.compile(re.escape(query), re.IGNORECASE), list[str]()
+    for place, text in places:
+        for match in pattern.finditer(text):
+            if len(hits) == MAX_HITS:
+                return "\n".join([*hits, "and more"])
+            before = text[max(match.start() - 100, 0) : match.start()].rpartition("\n")[2]
+            after = text[match.end() : match.end() + 200].partition("\n")[0]
+            hits.append(f"{place}: {before}{match[0]}{after}")
+    return "\n".join(hits) or "No match."

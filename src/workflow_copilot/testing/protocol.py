@@ -1,4 +1,4 @@
-"""The Messages API's side of the wire: what it refuses in a request, and the events of an answer."""
+"""The scripted model's side of the Messages API: which requests it refuses, and the events of its answers."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ _UPDATES_BETA = "thinking-display-updates-2026-08-18"
 
 
 def refusal(request: Json, headers: str) -> str | None:
-    """Why this request gets a 400. But for the first, these are the real API's rules."""
+    """Return why this request gets a 400, or None. Except for the first, these are the real API's rules."""
     if not request.get("stream"):
         return "the scripted model only streams"
     messages = request.get("messages")
@@ -56,19 +56,22 @@ def refusal(request: Json, headers: str) -> str | None:
 
 
 def _files(parts: list[Json]) -> list[Json]:
-    """The images and documents in these messages or blocks."""
+    """Return the images and documents in these messages or content blocks, at any depth."""
     inner = [file for part in parts if isinstance(part.get("content"), list) for file in _files(part["content"])]
     return [part for part in parts if part.get("type") in ("image", "document")] + inner
 
 
 def _input_tokens(request: Json, request_bytes: int) -> int:
-    """A file counts by what it shows, and not by its bytes."""
+    """Estimate a request's tokens from its size.
+
+    An image or a document counts as a fixed amount, whatever its bytes.
+    """
     files = _files(request.get("messages", []))
     return (request_bytes - sum(len(file["source"].get("data", "")) for file in files)) // 4 + _FILE_TOKENS * len(files)
 
 
 def _is_refused_blank(blocks: list[Json], index: int) -> bool:
-    """White space may stand only before a thinking block."""
+    """Return whether a text block is empty, or is only white space and no thinking block follows it."""
     block = blocks[index]
     if block["type"] != "text" or block["text"].strip():
         return False
@@ -76,7 +79,7 @@ def _is_refused_blank(blocks: list[Json], index: int) -> bool:
 
 
 def _signature(request: Json, position: int, index: int) -> str:
-    """Binds a thinking block to the prompt, to the messages before its own, and to its place in that one."""
+    """Sign a thinking block, binding it to the prompt, the earlier messages and its place in its own message."""
     before = json.dumps([request.get("system"), request.get("tools"), request["messages"][:position], index])
     unmarked = json.loads(before, object_hook=lambda item: {key: item[key] for key in item if key != "cache_control"})
     return _SIGNED + hashlib.sha256(json.dumps(unmarked, sort_keys=True).encode()).hexdigest()
@@ -94,7 +97,7 @@ def error_body(step: Step) -> Json:
 
 
 def events(step: Step, request: Json, request_bytes: int) -> Iterator[Json]:
-    """The stream of an answer. With a fault, only the part before it strikes."""
+    """Yield the stream events of an answer. If the step has a fault, only those before the fault are yielded."""
     if step.fault == "empty":
         return
     model = request.get("model", "scripted")

@@ -1,4 +1,4 @@
-"""What the scripted model says, and how it fails."""
+"""The script of the scripted model: what it answers to each request, and how it fails."""
 
 import random
 from typing import Any, Literal
@@ -13,38 +13,40 @@ class _Strict(BaseModel):
 
 
 class ToolUse(_Strict):
+    """A tool call that the scripted model makes."""
+
     name: str
     input: dict[str, Any] | str = Field(default_factory=dict)
-    """A string is sent as it is, so it can be cut or malformed JSON."""
+    """The tool's input. A string is sent as it is, so it can be truncated or malformed JSON."""
 
 
 class Step(_Strict):
-    """The answer to one request."""
+    """The scripted model's answer to one request."""
 
     text: str = ""
     thinking: str = ""
     update: str = ""
-    """Words before the tool calls, in a thinking block of their own, as some models write them."""
+    """Text before the tool calls, sent in a thinking block of its own, as some models write it."""
     tools: list[ToolUse] = Field(default_factory=list)
     stop_reason: str = ""
-    """By default tool_use if there are tools, else end_turn."""
+    """The answer's stop reason. By default it is tool_use if there are tools, and else end_turn."""
     input_tokens: int | None = Field(None, ge=0)
-    """By default a quarter of the request's bytes."""
+    """The input tokens to report. By default, a quarter of the request's bytes."""
     events: list[Any] | None = None
-    """The stream's events, sent as they are in place of all the above."""
+    """Raw stream events, sent as they are instead of what the fields above describe."""
 
     delay: float = Field(0, ge=0)
     """Seconds before the answer begins."""
     pings: float = Field(0, ge=0)
-    """Seconds of nothing but pings once it has begun, as in a long think."""
+    """Seconds for which only pings are sent once the answer has begun, as during long thinking."""
     chunk_chars: int = Field(16, gt=0)
     interval: float = Field(0, ge=0)
     """Seconds between deltas."""
 
     fault: StreamFault | None = None
-    """Strikes after the text, before any tool call."""
+    """How the stream breaks. The fault comes after the text, and before any tool call."""
     status: int = Field(200, ge=200, le=599)
-    """Any but 200 is an HTTP error."""
+    """The HTTP status. Any but 200 gives an error response, which the next four fields describe."""
     error_type: str = ""
     error_message: str = "scripted fault"
     error_code: str = ""
@@ -63,9 +65,11 @@ RANDOM_FAULTS: list[dict[str, Any]] = [
 
 
 class Script(_Strict):
+    """A list of steps, which is called with each request and returns the step that answers it."""
+
     steps: list[Step] = Field(default_factory=list)
     per_turn: bool = False
-    """Every conversation plays the steps from the top. Otherwise each request uses one up."""
+    """If true, every conversation plays the steps from the first. Otherwise each request uses up one step."""
     fault_rate: float = Field(0, ge=0, le=1)
     """The share of requests that get a random transient fault in place of their step."""
     seed: int = 0

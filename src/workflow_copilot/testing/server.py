@@ -1,4 +1,4 @@
-"""The scripted model's server. It speaks HTTP on a bare socket, since it has to break HTTP on cue."""
+"""The scripted model's server. It speaks HTTP on a bare socket, since it must be able to break HTTP on cue."""
 
 import asyncio
 import contextlib

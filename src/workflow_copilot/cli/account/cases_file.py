@@ -1,4 +1,4 @@
-"""Keeps a cases file and the service's saved cases in step. The file is the truth about its own cases."""
+"""Keeps a workflow's cases file and the service's saved cases in step. For the cases that it has, the file wins."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -24,7 +24,10 @@ from workflow_copilot.workflow.wording import either
 
 
 class CasesFile:
-    """The cases beside a workflow file, as they were when this was made. There may be none. Raises FileError."""
+    """The cases file beside a workflow file, as it was when this object was made. The file need not exist.
+
+    The constructor and the methods raise FileError.
+    """
 
     def __init__(self, workflow: Path) -> None:
         self.path = cases_path(workflow)
@@ -37,11 +40,15 @@ class CasesFile:
         return self._file.text if self._file else ""
 
     async def mirror(self, client: Client, workflow_id: str, note: Callable[[str], None], *, is_shared: bool) -> None:
-        """If others use that workflow too, the service keeps the cases that the file has never had."""
+        """Save the file's cases in the service, and print any problem with `note`.
+
+        `is_shared` means that other people use the stored workflow too. The service then keeps the cases that this file
+        has never had.
+        """
         if is_shared and not self._file:
             return
         if len(self.text.encode()) > MAX_BYTES:
-            note(f"{self.path} is over the service's limit of {MAX_BYTES >> 10} KiB, so only `test` runs it")
+            note(f"{self.path} is over the service's limit of {MAX_BYTES >> 10} KiB, so it is not saved there")
             return
         stored = await _stored(client, workflow_id)
         self._revision = stored.revision
@@ -62,16 +69,19 @@ class CasesFile:
             note(f"{self.path}: {line}")
 
     def require_base_of(self, change: CasesChange) -> None:
-        """Raises FileError unless the file still is what the change was made from."""
+        """Raise FileError unless the file still holds the cases that `change` was made from."""
         is_base = self._file is None or self._revision == change.base_revision
         if not is_base or CasesFile(self._workflow).text != self.text:
-            raise FileError(f"{self.path} is not what the proposal was made from, so nothing was written")
+            raise FileError(f"{self.path} has changed since the proposal was made, so nothing was written")
 
     def write(self, text: str) -> None:
         self._file = write_file(self._file, text) if self._file else create_file(self.path, text)
 
     async def with_accepted(self, client: Client, workflow_id: str, old_text: str, new_text: str) -> str:
-        """The file's text with the renames between two texts of its workflow, and the saved cases that it lacks."""
+        """Return the file's text, updated for an accepted proposal that turned the workflow `old_text` into `new_text`.
+
+        Renamed blocks and parameters are renamed in the cases, and saved cases that the file lacks are added.
+        """
         limits, stored = limits_from_environment(), await _stored(client, workflow_id)
         text = follow_renames(self.text, read_or_empty(old_text), read_or_empty(new_text), limits) if self.text else ""
         try:

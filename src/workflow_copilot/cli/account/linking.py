@@ -1,9 +1,7 @@
-"""What the commands that talk to Skyvern share.
+"""Finds the stored workflow that belongs to a file or to a workflow in Skyvern.
 
-Skyvern's id is given outright, or is in `skyvern.lock`. An id inside the file would travel with every copy of it, and
-one that the service remembered by path would be missing from every other checkout.
-
-Which of a server's workflows from Skyvern a file is, so that a chat on the file has that workflow's runs.
+A file's Skyvern id is given on the command line, or is in `skyvern.lock`. An id inside the file would travel with every
+copy of it, and one that the service remembered by path would be missing from every other checkout.
 """
 
 from pathlib import Path
@@ -25,6 +23,7 @@ NONE = "none"
 
 
 async def find_stored(client: Client, **fields: Any) -> pb.Workflow | None:
+    """Return the stored workflow that these fields of GetWorkflowRequest select, or None."""
     with ignoring("WORKFLOW_NOT_FOUND"):
         return (await client.workflows.GetWorkflow(pb.GetWorkflowRequest(**fields))).workflow
     return None
@@ -44,25 +43,29 @@ async def text_of(client: Client, workflow: pb.Workflow, version: int) -> str:
 
 
 async def find_linked(client: Client, path: Path, text: str, link: str | None) -> pb.Workflow | None:
-    """`link` is Skyvern's id or NONE, if the user has said. Raises FileError for a lock that cannot be read."""
+    """Return the stored workflow, linked to Skyvern, that a chat on this file should use, so that it sees its runs.
+
+    `link` is the value of --link: Skyvern's id, or NONE. Without it, the file is looked up in its lock, or else
+    recognized by its content. Raises FileError if the lock cannot be read.
+    """
     if link:
         return None if link == NONE else await stored_or_imported(client, link)
     target = find_locked(path)
     stored = await (stored_or_imported(client, target.skyvern_id) if target else _recognize(client, text))
-    # The file's text is about to become the latest version.
+    # The file's text is about to become the latest version, so it must not undo another's work.
     if stored and (undone := await _undone_version(client, stored, text)):
         fail(
-            f"{path} would undo {undone}. Bring the file up to date, go on regardless with "
-            f"--link {stored.skyvern_link.skyvern_workflow_id}, or work apart with --link {NONE}"
+            f"{path} would undo {undone}. Bring the file up to date, use it anyway with "
+            f"--link {stored.skyvern_link.skyvern_workflow_id}, or chat on an unlinked copy with --link {NONE}"
         )
     return stored
 
 
 async def _undone_version(client: Client, stored: pb.Workflow, text: str) -> str:
-    """Names a version that `text` takes back and that did not come from a file: the latest, or an unpublished one.
+    """Name a stored version whose change `text` would undo, or return "".
 
-    A file does not say which stored version it was edited from. One that undoes an import or an accepted proposal was
-    most likely edited from before it.
+    A file does not say which stored version it was edited from. If it undoes an import, an accepted proposal or a
+    restore, it was most likely edited from an older one. Only the latest and the unpublished versions are looked at.
     """
     link, request = stored.skyvern_link, pb.ListWorkflowVersionsRequest(workflow_id=stored.workflow_id)
     oldest = max(min(max(link.synced_version, link.published_version) + 1, stored.version), 2)
@@ -77,7 +80,10 @@ async def _undone_version(client: Client, stored: pb.Workflow, text: str) -> str
 
 
 async def _recognize(client: Client, text: str) -> pb.Workflow | None:
-    """By its title and its blocks, since the file may have been edited, or imported on another machine."""
+    """Find the linked workflow that has this text's title and similar blocks.
+
+    The texts need not be equal, since the file may have been edited, or imported on another machine.
+    """
     ours, found = read_or_empty(text), []
     if not (title := one_line(ours.title, 200)):
         return None
@@ -89,5 +95,5 @@ async def _recognize(client: Client, text: str) -> pb.Workflow | None:
     found = [workflow for workflow in found if workflow.yaml.splitlines() == text.splitlines()] or found
     if len(found) > 1:
         ids = ", ".join(workflow.skyvern_link.skyvern_workflow_id for workflow in found)
-        bad_input(f"this could be any of {ids}. Say which with --link WPID, or work apart with --link {NONE}")
+        bad_input(f"the file could be any of {ids}. Choose one with --link WPID, or none with --link {NONE}")
     return found[0] if found else None

@@ -1,6 +1,6 @@
-"""`skyvern.lock`: which file is which of Skyvern's workflows, and what both were like when they last agreed.
+"""Reads and writes `skyvern.lock`.
 
-The one workflow that a command works on, and its place in a lock.
+The lock records which file is which Skyvern workflow, and what both were like when they last agreed.
 """
 
 import hashlib
@@ -26,14 +26,16 @@ _LIMITS = Limits(max_bytes=MAX_BYTES)
 
 
 class Entry(BaseModel):
+    """What the lock records of one file: the id and revision of Skyvern's copy, and a hash of the file."""
+
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
     id: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,200}$")]
     version: Annotated[int, Field(ge=0, lt=2**32)]
     hash: Annotated[str, Field(pattern=r"^[0-9a-f]{0,64}$")]
-    """Of Skyvern's copy, which can be edited with no new version."""
+    """The digest of Skyvern's copy, which is needed because a copy can be edited without getting a new version."""
     file_hash: str = ""
-    """Of the file when it canonical the same as that copy; empty if it did not."""
+    """The hash of the file when it was equivalent to that copy. Empty if it was not."""
 
     @property
     def revision(self) -> SkyvernRevision:
@@ -41,7 +43,7 @@ class Entry(BaseModel):
 
 
 def hash_of(text: str) -> str:
-    """Comments, layout, line ends and the order of keys do not count."""
+    """Hash a workflow's data, ignoring comments, layout, line ends and the order of keys."""
     try:
         canonical = json.dumps(json.loads(json.dumps(load(text, limits=_LIMITS), default=str)), sort_keys=True)
     except (SourceError, TypeError):
@@ -50,7 +52,10 @@ def hash_of(text: str) -> str:
 
 
 class Lock:
-    """Raises FileError. `entries` is keyed by each file's path in the folder, with forward slashes."""
+    """The lock file of a folder, which need not exist yet. Reading and saving it raise FileError.
+
+    `entries` is keyed by each file's path in the folder, with forward slashes.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.path = folder, folder / NAME
@@ -67,7 +72,7 @@ class Lock:
         )
 
     def file_of(self, skyvern_id: str) -> str:
-        """The name of the file that is that workflow, or ""."""
+        """Return the name of the file that belongs to this Skyvern workflow, or ""."""
         return next((name for name, entry in self.entries.items() if entry.id == skyvern_id), "")
 
     def save(self) -> None:
@@ -83,7 +88,7 @@ class Lock:
 
 
 def _nearest(file: Path) -> tuple[Path, str] | None:
-    """The nearest folder above `file` that has a lock, and the file's name in it."""
+    """Return the nearest folder above `file` that has a lock, and the file's name relative to it."""
     file = file.parent.resolve() / file.name
     folder = next((folder for folder in file.parents if (folder / NAME).is_file()), None)
     return (folder, file.relative_to(folder).as_posix()) if folder else None
@@ -125,7 +130,10 @@ def _parse(path: str, text: str) -> dict[str, Entry]:
 
 
 def is_lockable(name: object) -> bool:
-    """A lock file comes from whoever can commit, and says where `pull` writes."""
+    """Return whether a lock may list this name: a workflow file inside the folder, with no hidden or odd part.
+
+    Anyone who can commit can edit the lock, and its names decide where `pull` writes.
+    """
     if not isinstance(name, str) or re.search(
         r"[\\\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]|^\w:", name
     ):
@@ -135,12 +143,15 @@ def is_lockable(name: object) -> bool:
 
 @dataclass(frozen=True)
 class Target:
+    """A workflow in Skyvern that a command works on, with its lock and file name if it was given as a file."""
+
     skyvern_id: str
     lock: Lock | None = None
     name: str = ""
 
 
 def find_locked(path: Path) -> Target | None:
+    """Return the Skyvern workflow that the nearest lock records for a file, if any."""
     if found := _nearest(path):
         lock, name = Lock(found[0]), found[1]
         if name in lock.entries:
@@ -149,7 +160,10 @@ def find_locked(path: Path) -> Target | None:
 
 
 def place_for(path: Path) -> tuple[Lock, str]:
-    """The lock that a file belongs in, and its name there. With none above the file, it is a new one beside it."""
+    """Return the lock that a file belongs in, and its name there.
+
+    If no folder above has one, it is a new lock beside it.
+    """
     folder, name = _nearest(path) or (path.parent, path.name)
     if not is_lockable(name):
         raise FileError(f"{path} cannot go into a {NAME}: give it a plain name that ends in .yaml, .yml or .json")
@@ -157,8 +171,9 @@ def place_for(path: Path) -> tuple[Lock, str]:
 
 
 def find_target(given: str) -> Target:
+    """Interpret an argument that is either a file in a lock or Skyvern's id."""
     if not has_workflow_name(Path(given)) and not Path(given).exists():
         return Target(given.strip())
     if target := find_locked(Path(given)):
         return target
-    raise FileError(f"{given} is in no {NAME}; `pull` its folder first, or give Skyvern's id")
+    raise FileError(f"{given} is not listed in any {NAME}; `pull` its folder first, or give Skyvern's id")

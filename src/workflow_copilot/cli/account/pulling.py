@@ -1,4 +1,4 @@
-"""Takes Skyvern's changes into the folder."""
+"""Writes Skyvern's changes into the files of a folder, for `pull` and `import`."""
 
 import itertools
 import json
@@ -38,11 +38,13 @@ from workflow_copilot.workflow import check
 from workflow_copilot.workflow.checks.read import read_or_empty
 
 _MAX_STEM_BYTES = 80
-_DEVICES = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d")  # On Windows, whatever the suffix.
+_DEVICES = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d")  # Windows reserves these names, with any suffix.
 
 
 @dataclass(frozen=True)
 class PullOptions:
+    """The flags of `pull`. `take` and `keep` hold file names as the lock has them."""
+
     merge: bool = False
     take: frozenset[str] = frozenset()
     keep: frozenset[str] = frozenset()
@@ -51,6 +53,8 @@ class PullOptions:
 
 
 class Puller:
+    """Brings the files and the lock of a session up to date with Skyvern."""
+
     def __init__(self, session: Session, options: PullOptions) -> None:
         self._session, self._lock, self._options = session, session.lock, options
         self._names = FileNames([*self._lock.entries, *(path.name for path in session.lock.folder.iterdir())])
@@ -76,7 +80,7 @@ class Puller:
 
     async def pull(self, item: Item) -> None:
         if item.state is State.UNREADABLE:
-            self._session.skip(item, f"passed over: {item.why_unreadable}")
+            self._session.skip(item, f"skipped: {item.why_unreadable}")
         elif not item.copy:
             self._handle_deletion(item)
         else:
@@ -102,11 +106,14 @@ class Puller:
         text = self._for_file(copy.yaml, "", item)
         file = create_file(path, _as_json(text) if path.suffix.lower() == ".json" else text)
         self._lock.record(name, copy.revision, hash_of(file.text))
-        self._report(name, file, "brought back, since Skyvern still has it" if item.entry else "new")
+        self._report(name, file, "restored, since Skyvern still has it" if item.entry else "new")
         return file
 
     def _update(self, item: Item, file: WorkflowFile, copy: SkyvernWorkflow) -> WorkflowFile | None:
-        """None if the file and the copy were left apart."""
+        """Update an existing file from Skyvern's copy, and return it.
+
+        Returns None if both changed and it was skipped.
+        """
         version, agrees = copy.revision.skyvern_version, True
         if item.state is State.IN_STEP:
             pass
@@ -128,7 +135,7 @@ class Puller:
         return file
 
     def _for_file(self, text: str, file_text: str, item: Item) -> str:
-        """A text of Skyvern's or the service's, with no secret that would be new to git."""
+        """Prepare a text from Skyvern or the service for the file, by masking each secret that the file lacks."""
         return text if self._options.with_secrets else for_file(text, file_text, item.base.yaml if item.base else "")
 
     def _refreshed(self, item: Item, file: WorkflowFile, copy: SkyvernWorkflow) -> str:
@@ -138,7 +145,7 @@ class Puller:
         try:
             return refreshed(file.text, theirs, self._limits)
         except NotRefreshed as why:
-            raise FileError(f"its comments cannot be kept, as {why}. Move it away, and pull again") from None
+            raise FileError(f"its comments cannot be kept, as {why}. Move the file away, and pull again") from None
 
     def _merged(self, item: Item, file: WorkflowFile, copy: SkyvernWorkflow) -> str:
         if not item.entry:
@@ -166,14 +173,14 @@ class Puller:
             base, accepted = (self._for_file(side, file.text, item) for side in sides)
             text = merged(file.text, base, accepted, self._limits)
         except NotRefreshed as why:
-            problem = f"the accepted change in version {stored.version} of {stored.workflow_id} does not fit: {why}"
+            problem = f"the accepted change in version {stored.version} of {stored.workflow_id} cannot be merged: {why}"
             if self._options.accepted:
                 self._session.skip(item, problem)
             else:
                 self._session.report(f"{item}: {problem}")
             return
         if self._options.accepted:
-            self._write(item, file, text, "has the accepted change now; `push` sends it")
+            self._write(item, file, text, "updated with the accepted change; `push` sends it")
             await self._take_cases(file, text, stored.workflow_id)
         elif text != file.text:
             self._session.report(f"{item}: {ACCEPTED_CHANGE_WAITS}")
@@ -184,12 +191,12 @@ class Puller:
         if text != cases.text:
             cases.write(text)
             self._written.add(str(cases.path))
-            self._session.report(f"{cases.path}: has the accepted change's renames and cases now")
-            # From now on they are the file's, so deleting one there deletes it in the service.
+            self._session.report(f"{cases.path}: updated with the accepted change's renames and cases")
+            # The cases now belong to the file, so deleting one there deletes it in the service.
             await cases.mirror(self._session.client, workflow_id, self._session.report, is_shared=True)
 
     async def _import(self, file: WorkflowFile, copy: SkyvernWorkflow) -> None:
-        """So that the service follows the workflow's runs, and its proposals keep the file's comments."""
+        """Import the workflow into the service, so that its runs are synced and proposals keep the file's comments."""
         request = pb.ImportWorkflowRequest(skyvern_workflow_id=copy.revision.skyvern_workflow_id, yaml=file.text)
         with ignoring("STALE_VERSION"):  # The service keeps its own versions that are not published yet.
             await self._session.client.workflows.ImportWorkflow(request)
@@ -214,7 +221,7 @@ async def import_to_file(client: Client, skyvern_id: str, path: Path, force: boo
     lock, name = place_for(path)
     if (other := lock.file_of(skyvern_id)) not in ("", name):
         if (lock.folder / other).exists():
-            fail(f"{lock.path} has {skyvern_id} as {other} already; import it there, or into another folder")
+            fail(f"{lock.path} already lists {skyvern_id} as {other}; import into that file, or into another folder")
         del lock.entries[other]
     if force:
         await _import_into_service(client, skyvern_id, force)
@@ -261,14 +268,16 @@ def _as_json(yaml: str) -> str:
 
 
 class FileNames:
+    """Chooses names for new files that clash with no name that is taken."""
+
     def __init__(self, taken: Iterable[str]) -> None:
-        # By stem, since `orders.json` and `orders.yaml` would share `orders.cases.yaml`.
+        # Names are compared by stem, since `orders.json` and `orders.yaml` would share `orders.cases.yaml`.
         self._taken = {_slug(name.partition(".")[0]) for name in taken}
 
     def new(self, title: str, skyvern_id: str) -> str:
-        """Letters, digits and dashes only, and unlike every other name even where case does not count."""
+        """Return a file name made from a title. It has only letters, digits and dashes, and is unique ignoring case."""
         stem = _slug(title).encode()[:_MAX_STEM_BYTES].decode(errors="ignore").strip("-") or "workflow"
-        # The id and not a count, so that two branches give one workflow the same name.
+        # A clash is settled with the id rather than a counter, so that two git branches choose the same name.
         with_id = f"{stem}-{_slug(skyvern_id)[-24:]}"
         candidates = itertools.chain([stem, with_id], (f"{with_id}-{number}" for number in itertools.count(2)))
         free = next(each for each in candidates if _slug(each) not in self._taken and not _DEVICES.fullmatch(each))

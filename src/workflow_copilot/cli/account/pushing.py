@@ -1,7 +1,4 @@
-"""Sends the folder's changes to Skyvern.
-
-Sends one file through the service's gate, for `push` and `publish` alike, and says what the gate found.
-"""
+"""Sends files to Skyvern through the service's gate, for `push` and `publish`."""
 
 import hashlib
 from dataclasses import dataclass
@@ -53,20 +50,25 @@ _BASE_ADVICE = {
 
 @dataclass
 class FileSender:
+    """Sends one file to Skyvern, and records the result."""
+
     client: Client
     options: pb.PublishWorkflowRequest
-    """What the user asked of the gate: what to allow, the note, and whether it is a dry run."""
+    """The user's flags: the refusals to allow, the note, and whether it is a dry run."""
 
     async def send(
         self, file: WorkflowFile, seen: pb.SkyvernRevision | None, report: Printer
     ) -> pb.PublishWorkflowResponse:
-        """`seen` is the file's base, or None to create a workflow. Raises Refused, FileError and AioRpcError."""
+        """Publish the file, and print what the gate found. Raises Refused, FileError and AioRpcError.
+
+        `seen` is the revision in Skyvern that the file was made from, or None to create a workflow.
+        """
         request = pb.PublishWorkflowRequest(yaml=file.text, seen=seen, note=valid_text(f"From {Path(file.name).name}"))
         request.MergeFrom(self.options)
         if file.path and (cases := cases_beside(file.path)):
             request.cases_yaml = cases.text
         if seen is None and not request.validate_only:
-            # Tried first, so that a refused text is not stored either.
+            # A dry run comes first, so that a refused text is not stored in the service either.
             await self._call(_as_dry_run(request), file, report, is_quiet=True)
             request.workflow_id = (await self._store_new(file, request.note)).workflow_id
             request.ClearField("yaml")
@@ -75,7 +77,7 @@ class FileSender:
     async def record(
         self, result: pb.PublishWorkflowResponse, file: WorkflowFile, lock: Lock | None, name: str, report: Printer
     ) -> None:
-        """Note the file's new base in its lock, and store its cases so that they guard the service's own proposals."""
+        """Record the new revision in the lock, and save the file's cases so that they guard the service's proposals."""
         if lock:
             lock.record(name, result.revision, "" if result.not_kept else hash_of(file.text))
             lock.save()
@@ -92,8 +94,8 @@ class FileSender:
             if error.metadata.get("kinds") == "ERRORS":
                 for found in check(file.text, whole=True, limits=limits_from_environment()).errors:
                     report(f"{file.name}:{found}")
-                raise Refused("it has errors. If this Skyvern takes them, give --allow errors") from None
-            if error.reason in _HAS_A_REPORT:  # An error has room for one sentence, and a dry run for the whole report.
+                raise Refused("it has errors. If your Skyvern accepts it anyway, give --allow errors") from None
+            if error.reason in _HAS_A_REPORT:  # The error has only one sentence. A dry run gets the whole report.
                 report_findings(await self.client.workflows.PublishWorkflow(_as_dry_run(request)), report)
             raise
         if not is_quiet or not all(refusal.allowed for refusal in result.refusals):
@@ -101,7 +103,7 @@ class FileSender:
         return result
 
     async def _store_new(self, file: WorkflowFile, note: str) -> pb.Workflow:
-        # Named after the file, so that the same command after one that failed goes on with the same stored workflow.
+        # The id is derived from the file, so that repeating a failed command reuses the same stored workflow.
         digest = hashlib.sha256(f"{Path(file.name).name} {file.text}".encode(errors="replace"))
         external_id = f"push:{digest.hexdigest()}"
         earlier = await find_stored(self.client, external_id=external_id)
@@ -124,6 +126,8 @@ def _as_dry_run(request: pb.PublishWorkflowRequest) -> pb.PublishWorkflowRequest
 
 @dataclass
 class Pusher:
+    """Sends every changed file of a session to Skyvern."""
+
     session: Session
     options: pb.PublishWorkflowRequest
     _pushed: int = 0
@@ -143,7 +147,7 @@ class Pusher:
         stdout(f"{'Would push' if is_dry else 'Pushed'} {plural(self._pushed, 'workflow')}{left}.")
 
     def _has_a_change(self, item: Item) -> bool:
-        """Whether it has a change to send. If something stands in the way, says what."""
+        """Return whether the item has a change to send. If something prevents that, print what."""
         session = self.session
         if item.state in (State.CHANGED_HERE, State.NEW_HERE):
             return True
@@ -157,7 +161,7 @@ class Pusher:
         elif item.state in _REFUSALS:
             session.skip(item, _REFUSALS[item.state])
         elif item.state is State.UNREADABLE and item.name:
-            session.skip(item, f"passed over: {item.why_unreadable}")
+            session.skip(item, f"skipped: {item.why_unreadable}")
         elif item.state is State.DELETED_HERE:
             stdout(f"{item}: deleted here, and left alone in Skyvern")
         return False
@@ -188,7 +192,7 @@ class Pusher:
             await sender.record(result, item.file, self.session.lock, item.name, stdout)
 
     async def _store_cases_in_step(self) -> None:
-        """So that they guard the proposals which the service makes by itself."""
+        """Save the cases of the unchanged files too, so that they guard the fixes that the service drafts by itself."""
         for item in self.session.items:
             stored_id = item.copy.stored.workflow_id if item.copy else ""
             if item.state is State.IN_STEP and item.file and stored_id and not item.has_accepted_change:

@@ -1,4 +1,4 @@
-"""The bodies of `releases` and `rollback`."""
+"""Lists a workflow's releases and rolls one back, for `releases` and `rollback`."""
 
 import grpc
 
@@ -76,7 +76,7 @@ async def roll_back(client: Client, target: Target, request: pb.RollBackWorkflow
     except grpc.aio.AioRpcError as raw:
         error = CallError(raw)
         if error.transient and not request.validate_only:
-            fail(f"{error}. It may have been rolled back; the same command finds out, and does not do it twice")
+            fail(f"{error}. It may have been rolled back. Repeat the command: it will not roll back twice")
         if error.reason not in _ADVICE:
             raise
         fail(f"{_ADVICE[error.reason]} [{error.reason}]")

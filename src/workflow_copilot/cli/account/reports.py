@@ -7,7 +7,7 @@ from workflow_copilot.v1.change_pb2 import Change, ChangeKind, ChangeSubject
 
 
 class Refused(Exception):
-    """The gate refused the text, and what it found has been said. The message names the way on."""
+    """The gate refused the text, and its findings have been printed. The message says how to go ahead anyway."""
 
 
 def kind_name(kind: pb.RefusalKind.ValueType) -> str:
@@ -28,7 +28,7 @@ def describe_change(change: Change) -> str:
 
 
 def report_findings(result: pb.PublishWorkflowResponse, report: Printer) -> None:
-    """Say what the gate found. Raises Refused if any of it is not allowed."""
+    """Print what the gate found. Raises Refused if any refusal was not allowed."""
     if result.HasField("replay"):
         report(f"Replay: {result.replay.summary}.")
         for line in details(result.replay):
@@ -48,7 +48,7 @@ def report_findings(result: pb.PublishWorkflowResponse, report: Printer) -> None
 
 
 def report_outcome(result: pb.PublishWorkflowResponse, report: Printer) -> None:
-    """Say what changed, and what was odd about the send."""
+    """Print what a publish changed, and any warning about how it went."""
     for change in result.changes:
         report(f"  {describe_change(change)}")
     if result.raced:
@@ -60,6 +60,6 @@ def report_outcome(result: pb.PublishWorkflowResponse, report: Printer) -> None:
 
 
 def what_was_not_kept(result: pb.PublishWorkflowResponse) -> str:
-    """A sentence, or "" if Skyvern saved all that the text says."""
+    """Return a sentence on the parts of the text that Skyvern did not save, or "" if it saved everything."""
     lost = "; ".join(describe_change(change).partition(" ")[2] for change in result.not_kept)
-    return lost and f"Skyvern did not keep {lost}. It may be a version that does not know them"
+    return lost and f"Skyvern did not keep {lost}. Its version may not support them"

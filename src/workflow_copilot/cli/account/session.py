@@ -1,4 +1,4 @@
-"""What `pull`, `status` and `push` share: how they start, tell their progress and end."""
+"""One run of `pull`, `push` or `status` over a folder: its start, its progress, its errors and its exit status."""
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
@@ -27,17 +27,19 @@ from workflow_copilot.text import plural
 ACCEPTED_CHANGE_WAITS = "an accepted change is waiting; `pull --accepted` writes it into the file"
 
 OUTAGE_AFTER = 3
-"""When so many workflows in a row meet a fault that may pass, it is not theirs."""
+"""After this many workflows in a row meet a transient error, the command assumes an outage and stops."""
 _FATAL_CODES = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 
 
 @dataclass
 class Session:
+    """The workflows that a command goes through, and a count of those that it had to skip."""
+
     client: Client
     lock: Lock
     items: list[Item]
     report: Printer = stdout
-    """Where results go."""
+    """The function that prints results."""
     skipped: int = 0
     _faults_in_a_row: int = 0
 
@@ -52,7 +54,10 @@ class Session:
 
     @contextlib.contextmanager
     def skipping_on_error(self, item: Item) -> Iterator[None]:
-        """What goes wrong with one workflow is reported, and stops no other."""
+        """Report an error with one workflow and skip it, so that the others go on.
+
+        An outage or a bad key still raises.
+        """
         try:
             yield
         except FileError as problem:
@@ -73,7 +78,10 @@ class Session:
 def run_session(
     folder: Path, server: str | None, database: str | None, work: Callable[[Session], Awaitable[None]]
 ) -> NoReturn:
-    """Exits with 1 if something was left undone, and with 2 if the folder or the account could not be read."""
+    """Survey the folder, run `work` on it, and exit.
+
+    The status is 1 if a workflow was skipped, and 2 if the folder or the account could not be read.
+    """
 
     async def main(client: Client) -> int:
         session = Session(client, lock, await survey(client, lock))

@@ -1,4 +1,4 @@
-"""Compares a folder and its lock with the Skyvern account. It changes neither."""
+"""Compares a folder and its lock with the Skyvern account, without changing the files or the account."""
 
 import os
 from collections import defaultdict
@@ -29,6 +29,8 @@ from workflow_copilot.workflow.secrets.masking import MaskError
 
 
 class State(Enum):
+    """How a workflow's file ("here") compares with Skyvern's copy ("there"). `status` prints the values."""
+
     IN_STEP = "in step"
     CHANGED_HERE = "changed here"
     CHANGED_THERE = "changed there"
@@ -51,7 +53,10 @@ class Item:
     copy: pb.SkyvernWorkflow | None = None
     problem: str = ""
     base: pb.SkyvernWorkflow | None = None
-    """Where both sides seem to have changed, or Skyvern encrypts a value: the copy that the lock names."""
+    """The version of Skyvern's copy that the lock names.
+
+    It is fetched only if both sides seem to have changed, or if Skyvern's copy holds an encrypted value.
+    """
 
     @cached_property
     def file_hash(self) -> str:
@@ -108,12 +113,12 @@ _Key = Callable[[Item], Hashable]
 
 
 async def survey(client: Client, lock: Lock) -> list[Item]:
-    """Every workflow of either side, in the order of their names. A file that was moved takes its entry along."""
+    """Return an item for every workflow in the folder or the account. A moved file's entry is renamed in `lock`."""
     folder, copies = lock.folder, await _list_account(client)
     items = [_read_item(folder, name, lock.entries.get(name)) for name in sorted({*lock.entries, *_names_in(folder)})]
     for item in items:
         if item.entry:
-            # The list leaves some out, so only a read shows that one is gone.
+            # Skyvern's list can omit a workflow, so only a direct read shows that it was deleted.
             item.copy = copies.pop(item.entry.id, None) or await fetch_copy(client, item.entry.id)
     items = _pair_up([*items, *(Item(copy=copy) for copy in copies.values())], lock)
     for item in items:
@@ -129,7 +134,10 @@ async def survey_one(client: Client, lock: Lock, name: str, skyvern_id: str) -> 
 
 
 async def _compare_with_base(client: Client, item: Item) -> None:
-    """A file's hash also changes when a default is spelled out, which is no change to the workflow."""
+    """Fetch the version that the lock names, and check whether the file really differs from it.
+
+    A file's hash also changes when a default is spelled out, which is no change to the workflow.
+    """
     is_encrypted = item.state is State.CHANGED_THERE and item.copy and ENCRYPTED in item.copy.yaml
     if (item.state is State.BOTH or is_encrypted) and item.entry:
         base = await fetch_copy(client, item.entry.id, item.entry.version)
@@ -139,6 +147,7 @@ async def _compare_with_base(client: Client, item: Item) -> None:
 
 
 async def fetch_copy(client: Client, skyvern_id: str, version: int = 0) -> pb.SkyvernWorkflow | None:
+    """Read a version of a workflow from Skyvern, by default the latest. Returns None if there is none."""
     request = pb.GetSkyvernWorkflowRequest(skyvern_workflow_id=skyvern_id, skyvern_version=version)
     try:
         found: pb.GetSkyvernWorkflowResponse = await client.account.GetSkyvernWorkflow(request)
@@ -163,7 +172,7 @@ async def _list_account(client: Client) -> dict[str, pb.SkyvernWorkflow]:
 
 
 def _names_in(folder: Path) -> list[str]:
-    """A folder inside it that has a lock of its own is another account's."""
+    """List the folder's workflow files, except in subfolders with a lock of their own, which are another account's."""
     paths = [path.relative_to(folder) for path in workflows_under(str(folder))]
     return [
         path.as_posix() for path in paths if not any((folder / up / locks.NAME).exists() for up in path.parents[:-1])
@@ -175,7 +184,7 @@ def _read_item(folder: Path, name: str, entry: Entry | None) -> Item:
     if not locks.is_lockable(name):
         item.problem = "its name cannot go into the lock file; rename it"
     elif not path.parent.resolve().is_relative_to(folder.resolve()):
-        item.problem = "a link takes its path out of the folder"
+        item.problem = "a symbolic link in its path leads out of the folder"
     elif os.path.lexists(path):
         try:
             item.file = read_file(path)
@@ -185,9 +194,10 @@ def _read_item(folder: Path, name: str, entry: Entry | None) -> Item:
 
 
 def _pair_up(items: list[Item], lock: Lock) -> list[Item]:
-    """Finds the copy of a file that the lock does not know: it was moved, or its push or pull was cut short.
+    """Match each file that the lock does not list with an orphan: a workflow in Skyvern that has no file.
 
-    Without this, the next push would create that workflow a second time.
+    Such a file was moved, or its push or pull was interrupted. Without this, the next push would create its workflow a
+    second time.
     """
     files = [item for item in items if item.file and not item.entry]
     orphans = [item for item in items if item.copy and not item.file and not item.problem]
@@ -213,6 +223,10 @@ def _pair_up(items: list[Item], lock: Lock) -> list[Item]:
 
 
 def _may_be_the_same(item: Item, orphan: Item) -> bool:
-    """A pair with no entry is left for a person to settle. One with an entry would be pushed, so it needs more."""
+    """Return whether to match a file with an orphan that has the same title but another text.
+
+    If the orphan has no entry in the lock, the match is only shown for a person to settle. If it has one, the file
+    would be pushed over it, so their blocks must be similar too.
+    """
     assert item.file and orphan.copy
     return not orphan.entry or are_similar(read_or_empty(item.file.text), read_or_empty(orphan.copy.yaml))

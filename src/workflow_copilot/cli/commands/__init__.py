@@ -1,1 +1,1 @@
-"""A file for each command."""
+"""The subcommands and their arguments. Commands that need the same imports share a module."""

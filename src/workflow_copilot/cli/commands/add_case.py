@@ -1,4 +1,4 @@
-"""`workflow-copilot add-case`."""
+"""The command `add-case`, which turns a real run into a test case."""
 
 from pathlib import Path
 from typing import Annotated
@@ -25,16 +25,16 @@ app = typer.Typer()
 @app.command("add-case")
 @exit_on_file_error()
 def add_case(
-    path: Annotated[Path, typer.Argument(metavar="FILE", help="The workflow. The case goes into the file beside it.")],
-    run_id: Annotated[str, typer.Argument(metavar="RUN", help="The id of a stored run, or of one in Skyvern.")],
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="The workflow. The case goes into its cases file.")],
+    run_id: Annotated[str, typer.Argument(metavar="RUN", help="The id of a run in the service or in Skyvern.")],
     name: Annotated[str, typer.Option(help="The case's name. By default, `run RUN`.")] = "",
     as_it_ran: Annotated[
-        bool, typer.Option("--as-it-ran", help="Expect a run that failed to fail just so, and not to complete.")
+        bool, typer.Option("--as-it-ran", help="If the run failed, expect the same failure instead of success.")
     ] = False,
     server: ServerOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """Write a case from a real run, with its secrets removed, and run it.
+    """Write a test case from a real run, with its secrets removed, and run it.
 
     Exits with 0 once the case is written, whether or not it passes.
     """

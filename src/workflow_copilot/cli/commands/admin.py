@@ -1,8 +1,7 @@
-"""How the operator's commands reach AdminService: at --server, or directly on the database.
+"""The operator's commands, `keys` and `organizations`.
 
-`keys create | list | revoke`.
-
-`organizations set | unset | delete | list | usage`. The flags of `set` are made from the fields of Organization.
+They call AdminService, either on a running service (--server) or in this process, directly on the database. The flags
+of `organizations set` are generated from the fields of Organization.
 """
 
 import contextlib
@@ -44,7 +43,7 @@ OperatorServerOption = Annotated[
     typer.Option(
         "--server",
         metavar="ADDRESS",
-        help=f"A running service, in place of --database. The key is {ENV_PREFIX}OPERATOR_KEY.",
+        help=f"A running service to call, instead of using --database. The key is read from {ENV_PREFIX}OPERATOR_KEY.",
     ),
 ]
 
@@ -56,11 +55,15 @@ def checked_name(name: str | None) -> str | None:
 
 
 class Operator:
+    """Calls AdminService by method name, on a running service or directly on the database.
+
+    `create` allows a SQLite file that --database names to be created.
+    """
+
     def __init__(self, server: str | None, database: str | None, create: bool = False) -> None:
-        """`create` lets a SQLite file that was named be made."""
         if server and database:
             bad_input("give --server or --database, not both")
-        # The variable for the server may be set for other commands, by someone who means the database here.
+        # WORKFLOW_COPILOT_SERVER may be set just for other commands, so it counts only with an operator key.
         if not server and not database and os.environ.get(f"{ENV_PREFIX}OPERATOR_KEY"):
             server = os.environ.get(f"{ENV_PREFIX}SERVER")
         self.server = server
@@ -86,7 +89,7 @@ class Operator:
 
     @contextlib.asynccontextmanager
     async def _direct(self, method: str) -> AsyncIterator[Callable[[Any], Awaitable[Any]]]:
-        telemetry.configure_logs("error")  # Or they would go to standard output, where scripts read a key.
+        telemetry.configure_logs("error")  # Unconfigured logs go to standard output, where scripts read a key.
         settings = load_settings(database=self._database)
         database = await open_database(settings.database, create=self._create)
         workers = Workers(1)  # Its process starts only if it is given a job.
@@ -100,13 +103,15 @@ class Operator:
             await database.close()
 
 
-keys = typer.Typer(no_args_is_help=True, help="Manage API keys. Once one has been created, every call needs one.")
+keys = typer.Typer(
+    no_args_is_help=True, help="Manage API keys. Once a key has been created, every call to the service needs one."
+)
 app = typer.Typer()
 app.add_typer(keys, name="keys")
 
 SCOPES = (
-    "full: every RPC of an organization. edit: all but publishing and deleting. read: reading, with secrets masked, "
-    "and converting. convert: ConversionService alone."
+    "What the key may do. full: everything in its organization. edit: everything except publishing and deleting. "
+    "read: read, with secrets masked, and convert. convert: call ConversionService only."
 )
 UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
@@ -114,17 +119,24 @@ UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 @keys.command()
 def create(
     organization: Annotated[
-        str, typer.Option(callback=checked_name, help="What was stored before any key existed is in `default`.")
+        str,
+        typer.Option(
+            callback=checked_name,
+            help="The organization that the key belongs to. Data stored before any key existed belongs to `default`.",
+        ),
     ],
     scope: Annotated[Scope, typer.Option(help=SCOPES)] = "full",
-    name: Annotated[str, typer.Option(help="What the key is for.")] = "",
+    name: Annotated[str, typer.Option(help="A description of what the key is for.")] = "",
     expires: Annotated[
-        str | None, typer.Option(help="After a while, such as 90d or 12h, or at a time in UTC, such as 2030-01-31.")
+        str | None,
+        typer.Option(
+            help="When the key expires: after a duration, such as 90d or 12h, or at a UTC time, such as 2030-01-31."
+        ),
     ] = None,
     server: OperatorServerOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """Print a new key. Only its hash is stored, so it cannot be shown again."""
+    """Create an API key and print it. Only its hash is stored, so it cannot be shown again."""
     request = pb.CreateKeyRequest(organization=organization, scope=scope, name=one_line(name, 100))
     if expires is not None:
         request.expire_time.FromDatetime(_parse_expiry(expires))
@@ -133,11 +145,14 @@ def create(
 
 @keys.command("list")
 def list_keys(
-    organization: Annotated[str | None, typer.Option(help="Only this one's.")] = None,
+    organization: Annotated[str | None, typer.Option(help="List only this organization's keys.")] = None,
     server: OperatorServerOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """List keys, one a line: id, organization, scope, creation time, state, name and any expiry, with tabs between."""
+    """List API keys, one a line.
+
+    The columns, separated by tabs, are: id, organization, scope, creation time, state, name, and expiry if any.
+    """
     for page in Operator(server, database).pages("ListKeys", pb.ListKeysRequest(organization=organization or "")):
         for key in page.keys:
             state = in_words(pb.KeyState, key.state)
@@ -149,11 +164,11 @@ def list_keys(
 
 @keys.command()
 def revoke(
-    key: Annotated[str, typer.Argument(help="Its id from `keys list`, or the key itself.")],
+    key: Annotated[str, typer.Argument(help="The key's id from `keys list`, or the key itself.")],
     server: OperatorServerOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """Revoke a key. Revoking the last one leaves the service closed."""
+    """Revoke an API key. Calls still need a key after the last one is revoked."""
     Operator(server, database).call("RevokeKey", pb.RevokeKeyRequest(key=one_line(key, 200)))
 
 
@@ -164,7 +179,7 @@ def _parse_expiry(text: str) -> datetime:
         moment = datetime.fromisoformat(text)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
-        bad_input("--expires must be a while, such as 90d, 12h, 30m or 10s, or a time, such as 2030-01-31T12:00Z")
+        bad_input("--expires must be a duration, such as 90d, 12h, 30m or 10s, or a time, such as 2030-01-31T12:00Z")
 
 
 def _iso_time(time: Timestamp) -> str:
@@ -175,14 +190,14 @@ organizations = typer.Typer(no_args_is_help=True, help="Manage each organization
 app.add_typer(organizations, name="organizations")
 
 Name = Annotated[
-    str, typer.Argument(callback=checked_name, help="The organization. With no keys, calls use `default`.")
+    str, typer.Argument(callback=checked_name, help="The organization. Until a key exists, all calls use `default`.")
 ]
 
 
 def set_settings(
     name: Name, server: OperatorServerOption = None, database: DatabaseOption = None, **flags: Any
 ) -> None:
-    """Change the settings that are given, and print them all."""
+    """Change the given settings of an organization, and print all its settings."""
     operator = Operator(server, database, create=True)
     given = {setting: value for setting, value in flags.items() if value is not None}
     try:
@@ -191,7 +206,7 @@ def set_settings(
         setting, _, problem = error.message.removeprefix("settings.").partition(" ")
         bad_input(f"{flag(setting)} {problem}")
     if "skyvern_key_file" in given and not operator.server:
-        # Links stay as they are, since a mounted secret is one.
+        # Symbolic links are not resolved, since a mounted secret is a link whose target changes.
         given["skyvern_key_file"] = os.path.normpath(Path(given["skyvern_key_file"]).absolute())
     if "skyvern_url" in given and "skyvern_key_file" not in given:
         key = os.environ.get("SKYVERN_API_KEY") or bad_input("set SKYVERN_API_KEY, or give --skyvern-key-file")
@@ -200,10 +215,11 @@ def set_settings(
 
 
 def _signature() -> inspect.Signature:
+    """Build the signature of `organizations set`, with an option for each setting that is not secret."""
     name, *where, _ = inspect.signature(set_settings).parameters.values()
     types, options = get_type_hints(Organization), []
     for setting, field in admin.SETTINGS.items():
-        if field.repr:  # A secret is no flag, since other users can see those.
+        if field.repr:  # A secret gets no flag, since other users can see a command line.
             annotation: Any = Annotated[types[setting] | None, typer.Option(help=field.description)]
             options.append(where[0].replace(name=setting, annotation=annotation))
     return inspect.Signature([name, *options, *where])
@@ -216,27 +232,29 @@ organizations.command("set")(set_settings)
 @organizations.command()
 def unset(
     name: Name,
-    settings: Annotated[list[str], typer.Argument(help="Named like the flags of `set`, such as daily-token-quota.")],
+    settings: Annotated[
+        list[str], typer.Argument(help="The settings to reset, named like the flags of `set`: daily-token-quota.")
+    ],
     server: OperatorServerOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """Put settings back to their defaults."""
+    """Reset settings of an organization to their defaults."""
     names = [setting.replace("-", "_") for setting in settings]
     if unknown := [setting for setting in names if setting not in admin.SETTINGS]:
         bad_input(f"there is no setting {unknown[0]!r}; there are: {', '.join(admin.SETTINGS).replace('_', '-')}")
     operator = Operator(server, database)
-    operator.call("GetOrganization", pb.GetOrganizationRequest(organization=name))  # A mistyped one is not created.
+    operator.call("GetOrganization", pb.GetOrganizationRequest(organization=name))  # Fails for a mistyped name.
     _update(operator, name, dict.fromkeys(names))
 
 
 @organizations.command()
 def delete(
     name: Name,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first, as it does at a terminal.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
     server: OperatorServerOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """Erase an organization for good, with its keys, settings, workflows, chats, runs, events and usage."""
+    """Permanently erase an organization, with its keys, settings, workflows, chats, runs, events and usage."""
     operator = Operator(server, database)
     if sys.stdin.isatty() and not yes:
         typer.confirm(f"Erase all that is stored for {name!r}? It cannot be undone.", abort=True, err=True)
@@ -255,9 +273,11 @@ def list_organizations(server: OperatorServerOption = None, database: DatabaseOp
 
 @organizations.command()
 def usage(
-    name: Annotated[str | None, typer.Argument(callback=checked_name, help="Only this organization's.")] = None,
-    first_day: Annotated[str, typer.Option(help="Such as 2026-03-01. By default, 30 days in all.")] = "",
-    last_day: Annotated[str, typer.Option(help="By default, today.")] = "",
+    name: Annotated[str | None, typer.Argument(callback=checked_name, help="Show only this organization.")] = None,
+    first_day: Annotated[
+        str, typer.Option(help="The first UTC day, such as 2026-03-01. By default, 30 days are shown.")
+    ] = "",
+    last_day: Annotated[str, typer.Option(help="The last UTC day. By default, today.")] = "",
     server: OperatorServerOption = None,
     database: DatabaseOption = None,
 ) -> None:

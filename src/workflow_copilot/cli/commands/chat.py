@@ -1,4 +1,4 @@
-"""`chat`."""
+"""The command `chat`. The conversation itself is in cli/terminal/."""
 
 import asyncio
 import contextlib
@@ -29,29 +29,35 @@ app = typer.Typer()
 @app.command()
 @exit_on_file_error()
 def chat(
-    file: Annotated[Path, typer.Argument(help="The workflow. One that does not exist is written from nothing.")],
+    file: Annotated[
+        Path, typer.Argument(help="The workflow file. If it does not exist, the copilot writes a new one.")
+    ],
     message: Annotated[
-        str | None, typer.Argument(help="What you want; - reads it from standard input. Leave it out to converse.")
+        str | None,
+        typer.Argument(help="What to change; - reads it from standard input. Leave it out to chat interactively."),
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Accept proposals, unless the service holds one.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Accept proposals without asking, unless one needs a review.")
+    ] = False,
     server: ServerOption = None,
     link: Annotated[
         str | None,
         typer.Option(
             metavar="WPID",
-            help="With --server: which of Skyvern's workflows FILE is, or `none`. By default, found out.",
+            help="With --server: the id of FILE's workflow in Skyvern, or `none`. By default, it is detected.",
         ),
     ] = None,
     attach: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="An image, a PDF or a text for the first message. Repeatable."),
+        typer.Option(metavar="FILE", help="Attach an image, PDF or text file to the first message. Can be repeated."),
     ] = None,
     select: Annotated[
-        list[str] | None, typer.Option(metavar="LABEL", help='A block that "this step" means. Repeatable.')
+        list[str] | None,
+        typer.Option(metavar="LABEL", help='Select a block, so that "this step" refers to it. Can be repeated.'),
     ] = None,
-    run_id: Annotated[str, typer.Option(metavar="ID", help="A run to debug.")] = "",
+    run_id: Annotated[str, typer.Option(metavar="ID", help="The id of a run to debug.")] = "",
     incident: Annotated[
-        str, typer.Option(metavar="ID", help="An incident to open, with its chat and the fix that waits there.")
+        str, typer.Option(metavar="ID", help="Open an incident, with its chat and any fix that is waiting.")
     ] = "",
     allow_test_run: Annotated[
         bool, typer.Option("--allow-test-run", help="Let the model run its draft on Skyvern, on real sites.")
@@ -60,7 +66,10 @@ def chat(
         bool, typer.Option("--allow-live-pages", help="Let the model look at sites that you name, through Skyvern.")
     ] = False,
     test_parameters: Annotated[
-        str, typer.Option(metavar="JSON", help="An object of parameters for test runs. By default, those of --run-id.")
+        str,
+        typer.Option(
+            metavar="JSON", help="The parameters for test runs, as a JSON object. By default, those of --run-id."
+        ),
     ] = "",
 ) -> None:
     """Change a workflow file by describing the change.
@@ -105,13 +114,13 @@ async def _chat(
             if is_linkable and (linked := await find_linked(client, Path(document.name), document.text, link)):
                 document.link(linked)
                 skyvern_id = linked.skyvern_link.skyvern_workflow_id
-                screen.note(f"{document.name} is Skyvern's {skyvern_id}. Nothing is published from here.")
+                screen.note(f"{document.name} is Skyvern's {skyvern_id}. This chat publishes nothing.")
             return await Conversation(client, document, screen, keyboard, first).run()
     return ExitCode.CANCELLED
 
 
 def _unwind_on_hangup() -> None:
-    """After a closed terminal or a `kill`, too, an open proposal is saved and the private database is removed."""
+    """Cancel the current task on SIGHUP or SIGTERM, so that it saves any open proposal and removes its database."""
     if task := asyncio.current_task():
         for number in (signal.SIGHUP, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)

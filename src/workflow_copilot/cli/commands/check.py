@@ -1,7 +1,4 @@
-"""`workflow-copilot check`.
-
-`workflow-copilot convert`.
-"""
+"""The commands `check` and `convert`, which find and repair problems in workflow files."""
 
 import json
 import re
@@ -79,7 +76,7 @@ class ConvertTo(StrEnum):
 
 @dataclass(frozen=True)
 class Findings:
-    """What was found in one file. The diagnostics' positions are in `text`."""
+    """The diagnostics and repairs of one file. The diagnostics' positions are in `text`."""
 
     name: str
     text: str
@@ -90,14 +87,14 @@ class Findings:
 @app.command("check")
 def check_command(
     paths: Annotated[
-        list[str], typer.Argument(metavar="PATH", help="YAML, JSON, ZIP or a folder; - is standard input.")
+        list[str], typer.Argument(metavar="PATH", help="A YAML, JSON or ZIP file, or a folder; - is standard input.")
     ],
     output: Annotated[
-        CheckFormat, typer.Option("--format", help="`github` writes annotations for Actions.")
+        CheckFormat, typer.Option("--format", help="The output format. `github` is for GitHub Actions.")
     ] = CheckFormat.TEXT,
     fix: Annotated[bool, typer.Option("--fix", help="Make the safe repairs in place, then check.")] = False,
-    ignore: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Leave out a rule. Can be repeated.")] = None,
-    fail_on: Annotated[FailOn, typer.Option(help="The mildest finding that fails the check.")] = FailOn.ERROR,
+    ignore: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Ignore this rule. Can be repeated.")] = None,
+    fail_on: Annotated[FailOn, typer.Option(help="The lowest severity that fails the check.")] = FailOn.ERROR,
 ) -> None:
     """Find what Skyvern would refuse, and what would go wrong in a run.
 
@@ -112,8 +109,8 @@ def check_command(
             print_error(error)
             unreadable = True
     for path in dict.fromkeys(files):
-        if path in paths and is_cases_file(Path(path)):  # As `check *.yaml` names them.
-            print_error(f"passed over {path}, which holds cases; `workflow-copilot test` runs them")
+        if path in paths and is_cases_file(Path(path)):  # `check *.yaml` names cases files too.
+            print_error(f"skipped {path}, which holds cases; `workflow-copilot test` runs them")
             continue
         try:
             for file in read_files(path):
@@ -148,6 +145,7 @@ def _rule_names(options: list[str]) -> set[str]:
 
 
 def _fixed(file: WorkflowFile, limits: Limits) -> tuple[str, list[Repair]]:
+    """Return the file's text with the safe repairs made in each of its workflows, and those repairs."""
     parts, repairs, position = [], [], 0
     for document in split_bundle(file.text, limits=limits):
         repaired = repair(document.text, limits=limits)
@@ -178,13 +176,15 @@ def _report(found: list[Findings], output: CheckFormat, severities: list[Severit
 @app.command("convert")
 @exit_on_file_error()
 def convert_command(
-    path: Annotated[str, typer.Argument(metavar="FILE", help="YAML, JSON or ZIP; - is standard input.")],
+    path: Annotated[str, typer.Argument(metavar="FILE", help="A YAML, JSON or ZIP file; - is standard input.")],
     to: Annotated[
         ConvertTo,
-        typer.Option(help="Skyvern's converted definition as JSON, or the workflow text that its create API takes."),
+        typer.Option(help="Print the JSON definition that Skyvern stores, or the workflow that its API accepts."),
     ] = ConvertTo.DEFINITION,
-    mode: Annotated[RepairMode, typer.Option("--repair", help="`best-effort` also guesses.")] = RepairMode.SAFE,
-    workflow_id: Annotated[str, typer.Option(help="The id that the definition's parameters carry.")] = "",
+    mode: Annotated[
+        RepairMode, typer.Option("--repair", help="Which repairs to make. `best-effort` also makes guesses.")
+    ] = RepairMode.SAFE,
+    workflow_id: Annotated[str, typer.Option(help="The workflow_id to write into the definition's parameters.")] = "",
 ) -> None:
     """Repair a workflow and print it converted. Repairs and diagnostics go to standard error.
 
@@ -222,9 +222,9 @@ def as_text(findings: Findings) -> Iterator[str]:
     for made in sorted(findings.repairs, key=lambda made: made.line):
         verb = typer.style("guessed", "yellow") if made.guessed else typer.style("fixed", "green")
         yield f"{name}:{made.line}: {verb}: {escaped(made.message)} [{made.rule}]"
-    # A text past a limit is not looked at again.
+    # A text that exceeds a limit is not parsed again for its source lines.
     shown = [diagnostic for diagnostic in findings.diagnostics if diagnostic.rule != "limit-exceeded"]
-    # A check's output ends up in CI logs.
+    # Secrets are redacted, since this output ends up in CI logs.
     lines = re.split(r"\r\n?|\n", Secrets(findings.text).redacted) if shown else []
     for diagnostic in findings.diagnostics:
         colour = _COLOURS[diagnostic.severity]
@@ -250,6 +250,7 @@ def as_annotations(findings: Findings) -> Iterator[str]:
 
 
 def _excerpt(line: str, diagnostic: Diagnostic, colour: str) -> Iterator[str]:
+    """Yield the source line of a diagnostic, and a line of carets under the faulty part."""
     start = diagnostic.column - 1
     end = diagnostic.end_column - 1 if diagnostic.end_line == diagnostic.line else len(line)
     left = 0 if start < _WIDTH - 20 else start - 40
@@ -264,5 +265,5 @@ def _excerpt(line: str, diagnostic: Diagnostic, colour: str) -> Iterator[str]:
 
 
 def _cells(text: str) -> int:
-    """How wide a terminal shows it."""
+    """Return how many columns of a terminal the text takes."""
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)

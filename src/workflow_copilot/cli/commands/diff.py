@@ -1,7 +1,4 @@
-"""`workflow-copilot diff`.
-
-`workflow-copilot graph`.
-"""
+"""The commands `diff` and `graph`, which compare and draw workflow files."""
 
 import json
 from collections.abc import Iterator
@@ -48,10 +45,10 @@ def diff_command(
     before: Annotated[str, typer.Argument(help="The older file; - is standard input.")],
     after: Annotated[str, typer.Argument(help="The newer file.")],
     output: Annotated[
-        DiffFormat, typer.Option("--format", help="`unified` is a patch of the lines.")
+        DiffFormat, typer.Option("--format", help="The output format. `unified` is a patch, and `mermaid` a diagram.")
     ] = DiffFormat.TEXT,
 ) -> None:
-    """Show which blocks, parameters and settings differ, whatever the two files' styles.
+    """Show which blocks, parameters and settings differ between two files, ignoring their formatting.
 
     Exits with 0 if nothing differs, 1 if something does, and 2 if a file cannot be read.
     """
@@ -81,7 +78,7 @@ def _as_saved(files: list[WorkflowFile]) -> str:
 
 
 def _paired(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> Iterator[tuple[str, str, str]]:
-    """The workflows of two bundles by title, and those that are left over in order."""
+    """Pair the workflows of two bundles by title, and the rest in order. Yields the title, old text and new text."""
     waiting, unmatched = list(old), []
     for title, text in new:
         if match := next((workflow for workflow in waiting if workflow[0] == title), None):
@@ -102,7 +99,7 @@ def _show(change: Change) -> None:
 @app.command("graph")
 @exit_on_file_error()
 def graph_command(
-    path: Annotated[str, typer.Argument(metavar="FILE", help="YAML, JSON or ZIP; - is standard input.")],
+    path: Annotated[str, typer.Argument(metavar="FILE", help="A YAML, JSON or ZIP file; - is standard input.")],
 ) -> None:
     """Print the order in which blocks run as a Mermaid flowchart, one for each workflow in the file."""
     workflows = readable_workflows(read_files(path))

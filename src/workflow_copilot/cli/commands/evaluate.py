@@ -1,4 +1,4 @@
-"""`eval`."""
+"""The command `eval`, which runs the tasks of the evaluation package and prints the results."""
 
 import contextlib
 import json
@@ -36,18 +36,28 @@ INTERRUPTED = 130
 def eval_command(
     patterns: Annotated[
         list[str] | None,
-        typer.Option("--task", metavar="NAME", help="A task, a kind or a pattern such as '*secret*'. Repeatable."),
+        typer.Option(
+            "--task",
+            metavar="NAME",
+            help="Run only this task, kind of task, or pattern such as '*secret*'. Can be repeated.",
+        ),
     ] = None,
     only_list: Annotated[bool, typer.Option("--list", help="List the tasks and run none.")] = False,
-    model: Annotated[str | None, typer.Option("--model", metavar="ID", help="As for `serve`.")] = None,
-    effort: Annotated[str | None, typer.Option("--effort", metavar="LEVEL", help="As for `serve`.")] = None,
-    extra_rules: Annotated[str | None, typer.Option("--extra-rules", metavar="TEXT", help="As for `serve`.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="ID", help="The model to evaluate.")] = None,
+    effort: Annotated[str | None, typer.Option(metavar="LEVEL", help="The model's effort, as for `serve`.")] = None,
+    extra_rules: Annotated[str | None, typer.Option(metavar="TEXT", help="Rules to add to the prompt.")] = None,
     simulator_tools: Annotated[
-        bool | None, typer.Option("--simulator-tools/--no-simulator-tools", help="As for `serve`.", show_default=False)
+        bool | None,
+        typer.Option(
+            "--simulator-tools/--no-simulator-tools",
+            help="Whether the model may use the simulator.",
+            show_default=False,
+        ),
     ] = None,
-    concurrency: Annotated[int, typer.Option("--concurrency", min=1, help="How many tasks run at once.")] = 4,
+    concurrency: Annotated[int, typer.Option(min=1, help="How many tasks run at once.")] = 4,
     json_file: Annotated[
-        Path | None, typer.Option("--json", metavar="FILE", help="Also write the results, with replies and diffs.")
+        Path | None,
+        typer.Option("--json", metavar="FILE", help="Also write the results, with replies and diffs, as JSON."),
     ] = None,
     server: ServerOption = None,
 ) -> None:
@@ -80,7 +90,7 @@ def eval_command(
                 results.append(result)
                 stderr(f"[{len(results)}/{len(tasks)}] {result.outcome:6} {result.task}")
 
-    # What was paid for is reported even after Ctrl-C.
+    # The results so far have cost tokens, so they are reported even after Ctrl-C.
     with contextlib.suppress(KeyboardInterrupt), _skyvern_for(tasks) as skyvern_url:
         run(measure(skyvern_url))
     if results:
@@ -114,7 +124,7 @@ def _without_pages(tasks: list[Task]) -> list[Task]:
 
 @contextlib.contextmanager
 def _skyvern_for(tasks: list[Task]) -> Iterator[str | None]:
-    """No task needs the operator's Skyvern. Those with live pages get a stand-in."""
+    """Keep the tasks away from the operator's Skyvern. Yields the URL of a stand-in if a task opens live pages."""
     os.environ.pop(f"{ENV_PREFIX}SKYVERN_URL", None)
     os.environ["SKYVERN_API_KEY"] = "unused"
     pages = {address: html for task in tasks for address, html in task.pages.items()}

@@ -1,4 +1,4 @@
-"""`explain`."""
+"""The command `explain`, which prints a run's activity status."""
 
 import json
 import os
@@ -37,18 +37,18 @@ def explain(
         str,
         typer.Argument(
             metavar="RUN",
-            help="A run's id, or a JSON file (- for standard input): a Run, or a run from Skyvern's API or webhook.",
+            help="A run's id, or a JSON file (- for standard input) with a Run or a run from Skyvern's API or webhook.",
         ),
     ],
-    force: Annotated[bool, typer.Option("--force", help="Make a new status even if one is stored.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Explain it again, even if an explanation is stored.")] = False,
     override_disabled: Annotated[
-        bool, typer.Option("--override-disabled", help="Answer even if the organization has statuses switched off.")
+        bool, typer.Option("--override-disabled", help="Answer even if the organization has explanations switched off.")
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the ActivityStatus as JSON.")] = False,
     server: ServerOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """Say in plain words how a run went, and what to do next."""
+    """Explain in plain words how a run went, and what to do next."""
     request = pb.GenerateActivityStatusRequest(force=force, override_disabled=override_disabled)
     if subject == STANDARD_INPUT or subject.endswith(".json") or os.path.lexists(subject):
         request.run.CopyFrom(_read_run(subject))
@@ -75,7 +75,7 @@ def _read_run(path: str) -> pb.Run:
 
 
 def _our_run(data: dict[str, Any]) -> pb.Run:
-    """Also takes GetRun's whole answer, as grpcurl prints it."""
+    """Parse a Run from JSON. A whole GetRunResponse, as grpcurl prints it, is accepted too."""
     if data.keys() == {"run"}:
         return json_format.ParseDict(data, pb.GetRunResponse()).run
     if isinstance(status := data.get("status"), str) and status not in (names := pb.RunStatus.keys()):
@@ -84,7 +84,7 @@ def _our_run(data: dict[str, Any]) -> pb.Run:
 
 
 def _as_text(status: pb.ActivityStatus) -> str:
-    """Any of it may quote a web page, so each part is made one harmless line."""
+    """Format a status for a terminal. Any part may quote a web page, so each becomes one line of plain characters."""
     band = in_words(pb.CorrectnessBand, status.correctness_band)
     details = {
         "Score:": f"{status.correctness_score:g} ({band})" if status.HasField("correctness_score") else "",

@@ -1,4 +1,4 @@
-"""`incidents`."""
+"""The command `incidents`, which lists incidents and changes their state."""
 
 from typing import Annotated, Any
 
@@ -18,17 +18,19 @@ from workflow_copilot.v1.workflow_pb2 import GetWorkflowRequest, Workflow
 app = typer.Typer()
 
 
-def _ids(does: str) -> Any:
-    return typer.Option(metavar="ID", help=f"{does} May be repeated.")
+def _ids_option(text: str) -> Any:
+    return typer.Option(metavar="ID", help=f"{text} Can be repeated.")
 
 
 @app.command()
 def incidents(
     sync: Annotated[bool, typer.Option("--sync", help="First fetch the latest runs from Skyvern.")] = False,
-    everything: Annotated[bool, typer.Option("--all", help="Also those that are muted or resolved.")] = False,
-    mute: Annotated[list[str] | None, _ids("Count its runs, and do nothing else about it.")] = None,
-    resolve: Annotated[list[str] | None, _ids("Close it until it comes back.")] = None,
-    reopen: Annotated[list[str] | None, _ids("Open one that is muted or resolved.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Also list muted and resolved incidents.")] = False,
+    mute: Annotated[list[str] | None, _ids_option("Mute an incident: count its runs, and do nothing else.")] = None,
+    resolve: Annotated[
+        list[str] | None, _ids_option("Resolve an incident. It reopens if the failure comes back.")
+    ] = None,
+    reopen: Annotated[list[str] | None, _ids_option("Reopen a muted or resolved incident.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print each Incident as one line of JSON.")] = False,
     server: ServerOption = None,
     database: DatabaseOption = None,
@@ -67,9 +69,7 @@ async def _sync(client: Client) -> None:
     report = await client.activity.SyncRuns(pb.SyncRunsRequest(explain=True))
     for problem in report.problems:
         again = " It will be tried again." if problem.will_retry else ""
-        stderr(
-            f"Passed over {problem.run_id or problem.workflow_id or 'a run'}: {one_line(problem.message, 600)}.{again}"
-        )
+        stderr(f"Skipped {problem.run_id or problem.workflow_id or 'a run'}: {one_line(problem.message, 600)}.{again}")
     if more := report.problem_count - len(report.problems):
         stderr(f"... and {more:,} more")
     stderr(f"Synced {plural(report.run_count, 'run')}.")

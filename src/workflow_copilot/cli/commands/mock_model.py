@@ -1,4 +1,4 @@
-"""`mock-model`."""
+"""The command `mock-model`, which serves the scripted model of the testing package."""
 
 import asyncio
 import contextlib
@@ -22,10 +22,12 @@ app = typer.Typer()
 
 @app.command("mock-model")
 def mock_model(
-    script: Annotated[Path, typer.Argument(help="YAML or JSON: a list of steps, or a mapping with `steps`.")],
-    listen: Annotated[str, typer.Option(help="Port 0 picks a free one.")] = "127.0.0.1:8090",
+    script: Annotated[Path, typer.Argument(help="A YAML or JSON file: a list of steps, or a mapping with `steps`.")],
+    listen: Annotated[
+        str, typer.Option(help="The HOST:PORT to listen on. Port 0 picks a free one.")
+    ] = "127.0.0.1:8090",
 ) -> None:
-    """Serve the Messages API from a script, faults included, for testing clients. Prints its URL."""
+    """Serve a fake Anthropic API that answers from a script, for testing clients. Prints its URL."""
     try:
         written = yaml.safe_load(read_file(script).text)
         steps = Script.model_validate({"steps": written} if isinstance(written, list) else written)

@@ -1,7 +1,4 @@
-"""`workflow-copilot schema`.
-
-`workflow-copilot descriptors`.
-"""
+"""The commands `schema` and `descriptors`, which export the workflow format and the API for other tools."""
 
 import importlib
 import json
@@ -25,7 +22,7 @@ app = typer.Typer()
 
 
 @app.command("schema")
-def schema_command(cases: bool = typer.Option(False, "--cases", help="The format of cases files instead.")) -> None:
+def schema_command(cases: bool = typer.Option(False, "--cases", help="Print the schema of cases files.")) -> None:
     """Print the workflow format as JSON Schema, for completion and hints in an editor."""
     from workflow_copilot.workflow.format.json_schema import json_schema
     from workflow_copilot.workflow.simulation.cases.json_schema import cases_schema
@@ -34,8 +31,8 @@ def schema_command(cases: bool = typer.Option(False, "--cases", help="The format
 
 
 @app.command("descriptors")
-def descriptors_command(path: Annotated[Path, typer.Argument(metavar="FILE", help="Where to write it.")]) -> None:
-    """Write the API's descriptor set, with its imports and the error details, for a proxy or a code generator."""
+def descriptors_command(path: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write.")]) -> None:
+    """Write the API's protobuf descriptor set, with everything it imports, for a proxy or a code generator."""
     try:
         path.write_bytes(descriptor_set().SerializeToString())
     except OSError as error:
@@ -43,7 +40,7 @@ def descriptors_command(path: Annotated[Path, typer.Argument(metavar="FILE", hel
 
 
 def descriptor_set() -> "FileDescriptorSet":
-    """Each file comes after those that it imports, as Envoy needs."""
+    """Build the API's descriptor set. Each file comes after those that it imports, as Envoy needs."""
     from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 
     with_comments = FileDescriptorSet.FromString(

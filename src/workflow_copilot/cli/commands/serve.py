@@ -1,4 +1,4 @@
-"""`serve`. Its flags are made from the fields of Settings."""
+"""The command `serve`. Its flags are generated from the fields of Settings."""
 
 import asyncio
 import inspect
@@ -16,16 +16,16 @@ app = typer.Typer()
 
 
 def serve(**given: Any) -> None:
-    """Serve gRPC until SIGTERM or Ctrl-C.
+    """Run the gRPC service until SIGTERM or Ctrl-C.
 
-    Each flag is also a variable: --listen is WORKFLOW_COPILOT_LISTEN.
+    Each flag can also be set as an environment variable: --listen is WORKFLOW_COPILOT_LISTEN.
     """
     run(_serve(given))
 
 
 async def _serve(given: dict[str, Any]) -> None:
     settings = load_settings(**given)
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its lines are not JSON.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's own log lines are not JSON.
     from workflow_copilot.server import app as server
     from workflow_copilot.server.collector import tune_collector
 
@@ -40,7 +40,7 @@ async def _serve(given: dict[str, Any]) -> None:
 
 
 def _option(name: str) -> inspect.Parameter:
-    """Values are taken as text, so that Settings judges flags and variables alike."""
+    """Build the option for a setting. Values stay text, so that Settings validates flags and variables alike."""
     field = Settings.model_fields[name]
     text = " ".join((field.description or "").split())
     if field.annotation is bool:

@@ -1,4 +1,4 @@
-"""`workflow-copilot test`."""
+"""The command `test`, which finds workflows' cases files and runs them."""
 
 import asyncio
 import contextlib
@@ -46,20 +46,20 @@ class TestFormat(StrEnum):
 def command(
     paths: Annotated[list[str], typer.Argument(metavar="PATH", help="A workflow, its cases file, or a folder.")],
     output: Annotated[
-        TestFormat, typer.Option("--format", help="`github` writes annotations for Actions.")
+        TestFormat, typer.Option("--format", help="The output format. `github` is for GitHub Actions.")
     ] = TestFormat.TEXT,
     names: Annotated[
         list[str] | None,
-        typer.Option("--case", "-k", metavar="TEXT", help="Only cases with this in their name. Can be repeated."),
+        typer.Option("--case", "-k", metavar="TEXT", help="Run only cases whose name has this. Can be repeated."),
     ] = None,
     fail_on_unreached: Annotated[
         bool, typer.Option("--fail-on-unreached", help="Fail if no case reaches some block or branch.")
     ] = False,
     allow_no_cases: Annotated[
-        bool, typer.Option("--allow-no-cases", help="Pass over a named workflow or folder that has no cases.")
+        bool, typer.Option("--allow-no-cases", help="Do not fail if a given workflow or folder has no cases.")
     ] = False,
 ) -> None:
-    """Run each workflow's cases, with no server, key, browser or network.
+    """Run each workflow's test cases in a simulator, with no server, key, browser or network.
 
     The cases of orders.yaml are in orders.cases.yaml, beside it. Exits with 0 if all pass, 1 if one fails or cannot be
     decided, and 2 if a file cannot be read or has a mistake.
@@ -95,6 +95,8 @@ def _has_mistake(tested: TestedFile) -> bool:
 
 @dataclass
 class _TestRun:
+    """Finds and runs the cases at some paths, and collects their results and the errors with files."""
+
     wanted: list[str]
     allow_no_cases: bool
     tested: list[TestedFile] = field(default_factory=list)

@@ -1,1 +1,1 @@
-"""The terminal client: a Conversation about a Document, shown on a Screen and steered from a Keyboard."""
+"""The terminal client of `chat`. A Conversation about a Document is shown on a Screen, with input from a Keyboard."""

@@ -1,4 +1,4 @@
-"""What happens after each message: retries, pauses, questions and decisions."""
+"""Drives a chat in the terminal: it sends each message, and handles errors, pauses, questions and proposals."""
 
 import contextlib
 import enum
@@ -13,15 +13,14 @@ from workflow_copilot.cli.terminal.keyboard import Keyboard
 from workflow_copilot.cli.terminal.screen import Screen
 from workflow_copilot.cli.terminal.slash_commands import HELP, SlashCommands
 from workflow_copilot.cli.terminal.turn_view import TurnView, follow
-from workflow_copilot.client import CallError, Client
-from workflow_copilot.client.calls import Events
+from workflow_copilot.client import CallError, Client, Events
 from workflow_copilot.v1 import copilot_pb2 as pb
 from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
 from workflow_copilot.v1.turn_pb2 import ResponseType, TurnEvent, TurnState, UserAction
 
 
 class ExitCode(enum.IntEnum):
-    """How a message ended, as an exit code."""
+    """How the handling of a message ended. The last one is the command's exit status."""
 
     DONE = 0
     FAILED = 1
@@ -30,6 +29,12 @@ class ExitCode(enum.IntEnum):
 
 
 class Conversation:
+    """A chat about one file.
+
+    Without a keyboard, the user is never asked anything. `first` holds the flags for all messages, and may hold the
+    first message.
+    """
+
     def __init__(
         self,
         client: Client,
@@ -38,7 +43,6 @@ class Conversation:
         keyboard: Keyboard | None,
         first: pb.SendMessageRequest,
     ) -> None:
-        """Without a keyboard nothing is asked. `first` holds the flags for all messages, and perhaps the first one."""
         self._client = client
         self._document = document
         self._screen = screen
@@ -48,7 +52,7 @@ class Conversation:
         self._options: list[str] = []
         self._undecided: Proposal | None = None
         self._draft: str | None = None
-        """That of a turn that paused, failed, asked or was cancelled, with the user's own corrections."""
+        """The draft of a turn that paused, failed, asked or was cancelled, with any corrections by the user."""
         if keyboard:
             client.patience = math.inf  # The status line says what is wrong, and Ctrl-C ends the wait.
 
@@ -70,7 +74,10 @@ class Conversation:
             self._save_draft()
 
     async def _resume_incident_chat(self) -> ExitCode:
-        """Go on from where its chat stands. With a message to send, its waiting fix is only built on."""
+        """Show the incident, catch up with its chat, and offer the fix that is waiting there.
+
+        If there is a message to send, the fix is not offered: the message builds on it.
+        """
         try:
             chat = await open_incident(self._client, self._document, self._screen, self._request)
         except FileError as error:
@@ -91,7 +98,7 @@ class Conversation:
 
         proposal = await waiting_fix(self._client, chat.pending_proposal, self._document.text)
         if proposal is None:
-            self._screen.note(f"The waiting fix clashes with later changes to {self._document.name}.", "yellow")
+            self._screen.note(f"The waiting fix conflicts with later changes to {self._document.name}.", "yellow")
             return ExitCode.NEEDS_A_PERSON
         for warning in proposal.run_warnings:
             self._screen.note(f"Warning: {warning.message}", "yellow")
@@ -101,7 +108,7 @@ class Conversation:
         return await self._decide(proposal)
 
     async def _converse(self) -> ExitCode:
-        # A wrong address or key shows before anything is typed.
+        # This call also reveals a wrong address or key before anything is typed.
         self._request.workflow_id = (await self._document.mirror(self._client)).workflow_id
         subject = "Describe the workflow for the new file" if self._document.is_new else "Describe a change to"
         self._screen.note(f"{subject} {self._document.name}. /help lists commands, and Ctrl-D leaves.")
@@ -141,7 +148,9 @@ class Conversation:
         request.message, request.workflow_id, request.base_version = message, workflow.workflow_id, workflow.version
 
         events = self._client.send(request)
-        request.ClearField("attachments")  # They go once. If one is refused, it must not spoil the next message too.
+        request.ClearField(
+            "attachments"
+        )  # Cleared at once, so that a refused file does not spoil the next message too.
         closing = await self._run_turn(events)
         request.chat_id = closing.chat_id
         if self._keyboard and message.strip().lower() == "/help":
@@ -158,10 +167,10 @@ class Conversation:
         await self._fetch_and_save_draft(closing)
         return ExitCode.FAILED
 
-    # A turn
+    # Running a turn
 
     async def _run_turn(self, events: Events) -> TurnEvent:
-        """Follow a turn through its errors and pauses, for as long as the user answers them."""
+        """Follow a turn, retrying and resuming it for as long as the user asks to. Returns its last closing event."""
         view = TurnView(self._screen, self._keyboard.type_ahead if self._keyboard else None)
         closing = await self._follow(events, view)
         while answer := await self._answer(closing):
@@ -178,6 +187,7 @@ class Conversation:
             return await follow(self._client, events, view)
 
     async def _answer(self, closing: TurnEvent) -> Events | None:
+        """Show an error or a pause, and ask the user what to do. Returns the next events if the turn is to go on."""
         if closing.HasField("error"):
             error = closing.error
             wait = f" (the provider asks for {error.retry_after.seconds} s)" if error.retry_after.seconds else ""
@@ -209,12 +219,12 @@ class Conversation:
             if guidance is not None and (guidance.strip() or how == "e"):
                 draft = self._draft if how == "e" or self._draft != offered else None
                 return self._client.resume(pause, UserAction.USER_ACTION_INTERVENE, guidance, draft)
-        if self._draft != offered:  # Edited, but not sent.
+        if self._draft != offered:  # The user edited the draft, but did not send it.
             self._save_draft()
         actions = {"c": UserAction.USER_ACTION_CONTINUE, "p": UserAction.USER_ACTION_PROPOSE}
         return self._client.resume(pause, actions.get(choice or "", UserAction.USER_ACTION_STOP))
 
-    # Its result
+    # Handling a turn's result
 
     async def _handle_completion(self, closing: TurnEvent) -> ExitCode:
         done = closing.completed
@@ -222,12 +232,12 @@ class Conversation:
         self._screen.options(done.options)
         self._screen.usage(done.usage)
         if done.response_type == ResponseType.RESPONSE_TYPE_QUESTION:
-            self._draft = done.draft_yaml  # Saved if nobody answers. Else the model makes its edits again.
+            self._draft = done.draft_yaml  # It is saved if nobody answers. After an answer, the model redoes its edits.
             return ExitCode.NEEDS_A_PERSON
         if done.HasField("proposal"):
             self._undecided = done.proposal
             self._screen.proposal(done.proposal, self._document.name, done.message)
-        elif self._undecided:  # A reply leaves it open, unless the turn took it back.
+        elif self._undecided:  # A reply leaves the last proposal open, unless the turn withdrew it.
             asked = pb.GetProposalRequest(proposal_id=self._undecided.proposal_id)
             if (await self._client.copilot.GetProposal(asked)).proposal.state == ProposalState.PROPOSAL_STATE_PENDING:
                 self._screen.note("The last proposal is still open.")
@@ -261,7 +271,9 @@ class Conversation:
             # the merge made it worse, and the user has just been shown that.
             for merge in (True, False) if self._request.incident_id else (False,):
                 request = pb.AcceptProposalRequest(proposal_id=proposal.proposal_id, merge=merge)
-                with contextlib.suppress(grpc.aio.AioRpcError):  # Then the next message mirrors the file instead.
+                with contextlib.suppress(
+                    grpc.aio.AioRpcError
+                ):  # If this fails, the next message stores the file's text.
                     await self._client.copilot.AcceptProposal(request)
                     break
         return outcome
@@ -277,7 +289,7 @@ class Conversation:
         self._screen.note(f"Accepted. Wrote {self._document.name}.", "green")
         return ExitCode.DONE
 
-    # Work that did not go into the file
+    # Saving work that did not go into the file
 
     def _save_undecided(self) -> None:
         if self._undecided:

@@ -1,4 +1,4 @@
-"""The user's file, and the stored workflow that mirrors it. The file is the truth."""
+"""The user's workflow file, and the stored workflow that mirrors it. If they differ, the file wins."""
 
 import hashlib
 import os
@@ -26,14 +26,16 @@ from workflow_copilot.workflow.secrets.masking import MaskError
 
 
 class Document:
+    """The workflow file that a chat edits, with its cases file. `note` prints a line for the user."""
+
     def __init__(self, path: Path, note: Callable[[str], None]) -> None:
         self._note = note
         self.name = str(path)
         self._path = path
         self.linked_id = ""
-        """The server's workflow from Skyvern that this file is, if it is one."""
+        """The id of the stored workflow, linked to Skyvern, that this file belongs to. Empty if there is none."""
         self._secrets_from = ""
-        """That workflow's text, from which the file's placeholders are filled."""
+        """The text of that stored workflow, from which the file's placeholders are filled in."""
         self.reload()
 
     def reload(self) -> None:
@@ -54,11 +56,11 @@ class Document:
             return self._file.text
 
     def link(self, workflow: Workflow) -> None:
-        """Make it the file of a workflow that others share."""
+        """Tie the file to a stored workflow that other people use too."""
         self.linked_id, self._secrets_from = workflow.workflow_id, workflow.yaml
 
     async def mirror(self, client: Client) -> Workflow:
-        """Make the file's text the stored workflow's latest version, so that /undo has the one before."""
+        """Store the file's text as the workflow's latest version, and its cases too. /undo uses the earlier ones."""
         workflow = await self._mirror_text(client)
         try:
             await self._cases.mirror(client, workflow.workflow_id, self._note, is_shared=bool(self.linked_id))
@@ -83,12 +85,17 @@ class Document:
         return (await client.workflows.UpdateWorkflow(update)).workflow
 
     def _external_id(self) -> str:
-        """The same for one user's file on one machine, so that a server keeps one workflow for it."""
+        """Return an id that is stable for this user, machine and path, so that a server keeps one workflow for the
+        file.
+        """
         place = f"{os.getuid()}@{socket.gethostname()}:{self._path.resolve()}"
         return f"file:{hashlib.sha256(os.fsencode(place)).hexdigest()[:32]}"
 
     def write(self, proposal: Proposal) -> None:
-        """Raises FileError unless each file that it changes still holds what the proposal was made from."""
+        """Write a proposal into the file and its cases file.
+
+        Raises FileError if either has changed since it was made.
+        """
         if proposal.HasField("cases_change"):
             self._cases.require_base_of(proposal.cases_change)
         if self.is_new and not os.path.lexists(self._path):
@@ -106,5 +113,5 @@ class Document:
         return save_temporary_copy(self._path, kind, self._file.encode(self._for_file(text)))
 
     def _for_file(self, text: str) -> str:
-        """A shared workflow's file is made for git, so it gets no secret that it does not hold already."""
+        """Mask each secret that a linked file does not already hold, since such a file is meant for git."""
         return mask(text, self._file.text) if self._secrets_from else text

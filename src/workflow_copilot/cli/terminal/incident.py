@@ -1,4 +1,4 @@
-"""Opens a conversation on an incident: its workflow in the user's file, its chat, and the fix that waits there."""
+"""Prepares a chat on an incident: its workflow in the user's file, its chat, and the fix that is waiting there."""
 
 from workflow_copilot.cli.connect import ignoring
 from workflow_copilot.cli.files import FileError
@@ -22,7 +22,7 @@ from workflow_copilot.workflow.compare.lines import merge, unified_diff
 async def open_incident(
     client: Client, document: Document, screen: Screen, request: SendMessageRequest
 ) -> GetChatHistoryResponse:
-    """Point `request` and `document` at the incident, and return its chat so far. Raises FileError."""
+    """Show the incident, point `request` and `document` at it, and return its chat so far. Raises FileError."""
     incident = (await client.activity.GetIncident(GetIncidentRequest(incident_id=request.incident_id))).incident
     workflow = (await client.workflows.GetWorkflow(GetWorkflowRequest(workflow_id=incident.workflow_id))).workflow
     document.link(workflow)
@@ -45,16 +45,16 @@ async def open_incident(
 
 
 async def waiting_fix(client: Client, pending: Proposal, text: str) -> Proposal | None:
-    """The fix as it would be accepted now, and as a change to `text`. None if it clashes with later changes."""
+    """Return the pending fix, merged with any later versions and rebased on `text`. Returns None if they conflict."""
     request = AcceptProposalRequest(proposal_id=pending.proposal_id, merge=True, validate_only=True)
     fix = None
     with ignoring("MERGE_CONFLICT"):
         fix = (await client.copilot.AcceptProposal(request)).proposal
-    # The file says the same as the stored text, but may have other comments.
+    # The file is equivalent to the stored text, but may have other comments.
     if fix is None or (merged := merge(fix.base_yaml, text, fix.workflow_yaml)) is None:
         return None
     fix.base_yaml, fix.workflow_yaml, fix.unified_diff = text, merged, unified_diff(text, merged)
-    # A person is here now. A proposal that was not made for the incident was not judged by its runs alone.
+    # The fix is no longer unattended. If it was not made for this incident, nothing shows that it fixes its runs.
     holds = [reason for reason in fix.hold_reasons if reason != HoldReason.HOLD_REASON_UNATTENDED]
     fix.hold_reasons[:] = holds if fix.incident_id else [*holds, HoldReason.HOLD_REASON_NO_EVIDENCE]
     return fix

@@ -1,6 +1,6 @@
-"""Everything that a person is asked. Ctrl-D is no answer, and so is Ctrl-C at a question.
+"""Reads the user's input: messages, answers to questions, and lines typed during a turn, which steer it.
 
-What a person types while a turn runs. Each line steers the turn.
+Ctrl-D gives no answer (None), and so does Ctrl-C at a question.
 """
 
 import asyncio
@@ -40,10 +40,10 @@ class Keyboard:
         self._history = InMemoryHistory()
         self.type_ahead = TypeAhead()
         self._unsent = ""
-        """Typed during a turn that ended first. The next prompt begins with it."""
+        """Text that was typed during a turn but not sent before it ended. The next prompt starts with it."""
 
     async def message(self, options: Sequence[str] = ()) -> str | None:
-        """The next message. An option's number stands for its text, and Ctrl-C clears the line."""
+        """Read the next message. Typing an option's number gives that option's text, and Ctrl-C clears the line."""
         numbered = {str(number): option for number, option in enumerate(options, 1)}
         while True:
             session: PromptSession[str] = PromptSession([(_ACCENT, "> ")], history=self._history)
@@ -58,7 +58,10 @@ class Keyboard:
         return await _read(PromptSession([("bold", f"{question} ")]))
 
     async def choose(self, **choices: str) -> str | None:
-        """Offer choices by key, and return the key of the one that was typed, by its key or in full."""
+        """Offer choices, given as key="Name", and return the chosen key.
+
+        The user may type the key or the whole name.
+        """
         keys = {answer: key for key, name in choices.items() for answer in (key, name.lower())}
         prompt: StyleAndTextTuples = []
         for key, name in choices.items():
@@ -109,17 +112,22 @@ async def _read(session: PromptSession[str], begun: str = "") -> str | None:
 
 
 class TypeAhead:
+    """Collects what the user types while a turn runs, and sends each entered line to the turn with SteerTurn."""
+
     def __init__(self) -> None:
         self.line = ""
-        """What is being typed."""
+        """The line that is being typed."""
         self.waiting: list[str] = []
-        """Lines that were entered, and that the turn has not taken in yet."""
+        """The lines that were entered, and that the turn has not read yet."""
         self._unsent: list[str] = []
         self._entered = asyncio.Event()
         self._sending = asyncio.Lock()
 
     def press(self, keys: Iterable[KeyPress]) -> None:
-        """Keys that came together. A line end among them was pasted, so only one at the end sends."""
+        """Handle keys that arrived together.
+
+        A line end in the middle was pasted, so only one at the end enters the line.
+        """
         entered = False
         for press in keys:
             entered = press.key in (Keys.Enter, Keys.ControlJ)
@@ -139,7 +147,7 @@ class TypeAhead:
                 self._entered.set()
 
     async def steer(self, client: Client, turn_id: str) -> None:
-        """Send each line, in order, until cancelled or refused."""
+        """Send each entered line to the turn, in order, until this is cancelled or the service refuses one."""
         while await self._entered.wait():
             self._entered.clear()
             async with self._sending:
@@ -150,7 +158,7 @@ class TypeAhead:
                     del self._unsent[0]
 
     async def wait_until_sent(self) -> None:
-        """Give a line that is on its way a moment to be stored or refused."""
+        """Wait up to three seconds for a line that is being sent to be stored or refused."""
         try:
             await asyncio.wait_for(self._sending.acquire(), 3)
         except TimeoutError:
@@ -158,13 +166,14 @@ class TypeAhead:
         self._sending.release()
 
     def take_unsent(self) -> str:
-        """All that the service does not have, for the next prompt."""
+        """Return and clear all the typed text that has not reached the service."""
         text = "\n".join([*self._unsent, self.line]).strip()
         self.line, self._unsent, self.waiting = "", [], []
         return text
 
 
 async def _send(client: Client, request: SteerTurnRequest) -> bool:
+    """Send a steering message, retrying transient errors. Returns False if the service refuses it."""
     while True:
         try:
             await client.copilot.SteerTurn(request)

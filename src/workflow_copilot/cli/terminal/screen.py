@@ -1,6 +1,6 @@
-"""Everything that is shown. Replies and diffs go to standard output, and the rest to standard error.
+"""Prints a chat. Replies and diffs go to standard output, and everything else to standard error.
 
-Text is never parsed as markup, and its control characters are spelled out.
+Text is never parsed as markup, and its control characters are escaped.
 """
 
 import io
@@ -22,18 +22,18 @@ LISTED = 20
 LINE_CHARS = 2000
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
 _HOLDS = {
-    HoldReason.HOLD_REASON_UNATTENDED: "it holds a fix that an incident drafted",
-    HoldReason.HOLD_REASON_UNSAVED_CHANGES: "it holds unsaved changes",
+    HoldReason.HOLD_REASON_UNATTENDED: "it includes a fix that was drafted automatically for an incident",
+    HoldReason.HOLD_REASON_UNSAVED_CHANGES: "it includes unsaved changes",
     HoldReason.HOLD_REASON_OLD_ERRORS: "the workflow still has errors",
     HoldReason.HOLD_REASON_GUESSED_REPAIR: "a repair is a guess",
     HoldReason.HOLD_REASON_RISK: "it would send a secret somewhere new",
     HoldReason.HOLD_REASON_STALE_BASE: "the service's copy of the workflow changed meanwhile",
     HoldReason.HOLD_REASON_TEST_FAILED: "a test run failed",
     HoldReason.HOLD_REASON_BREAKS_PAST_RUNS: "it would break what worked before",
-    HoldReason.HOLD_REASON_TOO_MANY_VERSIONS: "the organization is at its cap on versions",
-    HoldReason.HOLD_REASON_DOES_LESS: "a run that completed would do less",
+    HoldReason.HOLD_REASON_TOO_MANY_VERSIONS: "the organization has reached its limit on versions",
+    HoldReason.HOLD_REASON_DOES_LESS: "a past good run would now skip a write or hide a failure",
     HoldReason.HOLD_REASON_REPLAY_STOPPED: "its replay stopped early",
-    HoldReason.HOLD_REASON_UNTRIED_PAGE_CODE: "no test has run its changed page code",
+    HoldReason.HOLD_REASON_UNTRIED_PAGE_CODE: "no test run has tried its changed browser code",
     HoldReason.HOLD_REASON_NO_EVIDENCE: "no run of the incident is fixed, and it has passed no test",
     HoldReason.HOLD_REASON_WORSE_AFTER_MERGE: "a merge made it worse",
 }
@@ -42,14 +42,14 @@ _HOLDS = {
 class Screen:
     def __init__(self) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may lack a character.
+            sys.stdout.reconfigure(errors="backslashreplace")  # The terminal's encoding may lack a character.
         self.out = Console(soft_wrap=True)
         self.err = Console(soft_wrap=True, stderr=True)
 
     def note(self, text: str, style: str = "dim") -> None:
-        """One line of the client's own, whatever `text` quotes."""
+        """Print a line of the client's own to standard error. It stays one line, whatever `text` quotes."""
         line = Text(printable(text).replace("\n", " "), style)
-        # A path stays whole, so that it can be copied.
+        # A line with a word too long to wrap, such as a path, is left whole so that it can be copied.
         wrap = self.err.is_terminal and max(map(len, line.plain.split(" "))) < self.err.width
         self.err.print(line, soft_wrap=not wrap)
 
@@ -67,7 +67,7 @@ class Screen:
             self.out.print(Text(printable(text.replace("\r\n", "\n"))))
 
     def reply_lines(self, text: str) -> list[Text]:
-        """With a bar before each line, so that the model's words cannot pass for the client's."""
+        """Wrap a reply, with a bar before each line so that the model's words cannot pass for the client's."""
         lines = Text(printable(text.replace("\r\n", "\n"))).wrap(self.out, max(self.out.width - 3, 10))
         bar = "| " if self.out.options.ascii_only else "│ "
         return [Text.assemble((bar, "dim cyan"), line.plain.rstrip()) for line in lines]
@@ -95,15 +95,15 @@ class Screen:
         for risk in proposal.risks:
             self.note(f"Risk: {risk.message}", "bold red")
         if proposal.verification == Verification.VERIFICATION_TEST_PASSED:
-            self.note(f"This text passed a test run ({proposal.test_run_id}).", "green")
+            self.note(f"This proposal passed a test run ({proposal.test_run_id}).", "green")
         elif proposal.verification == Verification.VERIFICATION_TEST_FAILED:
-            self.note(f"This text failed its test ({proposal.test_run_id}). {proposal.test_failure}", "bold red")
+            self.note(f"This proposal failed its test ({proposal.test_run_id}). {proposal.test_failure}", "bold red")
         elif proposal.test_failure:
-            self.note(f"This text builds on one that failed its test. {proposal.test_failure}", "yellow")
+            self.note(f"This proposal builds on one that failed its test. {proposal.test_failure}", "yellow")
         if proposal.HasField("replay"):
             self._replay(proposal.replay)
         if proposal.hold_reasons:
-            reasons = "; ".join(_HOLDS.get(reason, "the service holds it") for reason in proposal.hold_reasons)
+            reasons = "; ".join(_HOLDS.get(reason, "the service asks for a review") for reason in proposal.hold_reasons)
             self.note(f"Not accepted automatically: {reasons}.", "yellow")
 
     def _diff(self, name: str, diff: str) -> None:
@@ -132,7 +132,7 @@ class Screen:
             self._list([(line, title == error) for line in lines])
 
     def _list(self, lines: list[tuple[str, bool]]) -> None:
-        """Each line comes with whether it needs a look."""
+        """Print the first LISTED lines. Each comes with a flag that says whether to highlight it."""
         for line, serious in lines[:LISTED]:
             self.note(line, "yellow" if serious else "dim")
         if len(lines) > LISTED:

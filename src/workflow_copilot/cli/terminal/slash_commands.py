@@ -1,4 +1,4 @@
-"""The slash commands that the client answers itself."""
+"""The slash commands that the terminal client handles itself: /attach, /select and /steps."""
 
 import shlex
 from collections.abc import Iterable
@@ -15,11 +15,11 @@ from workflow_copilot.v1 import copilot_pb2 as pb
 
 HELP = "Here you also have /attach FILE, /select LABEL..., /steps and /exit. A line typed during a turn steers it."
 MAX_ATTACHED_BYTES = 15_000_000
-"""Past 16 MiB a request is not read, so the service could not say which file is at fault."""
+"""The client's limit on a message's files. gRPC refuses a request over 16 MiB without saying which file is too big."""
 
 
 def attach(request: pb.SendMessageRequest, paths: Iterable[Path]) -> None:
-    """All of them or none. Raises FileError."""
+    """Add the files to a request, all or none. Raises FileError."""
     files = []
     size = sum(len(file.content) for file in request.attachments)
     for path in paths:
@@ -31,14 +31,15 @@ def attach(request: pb.SendMessageRequest, paths: Iterable[Path]) -> None:
 
 
 class SlashCommands:
+    """Runs the client's own slash commands. /attach and /select modify `request`, which is the next message."""
+
     def __init__(self, client: Client, screen: Screen, request: pb.SendMessageRequest) -> None:
-        """They prepare `request`, which is the next message."""
         self._client = client
         self._screen = screen
         self._request = request
 
     async def run(self, line: str) -> bool:
-        """Returns whether the line was one of them."""
+        """Run the line if it is one of the client's commands, and return whether it was."""
         name, _, rest = line.strip().partition(" ")
         match name.lower():
             case "/attach":
@@ -65,11 +66,11 @@ class SlashCommands:
         return self._screen.note(f"With your next message: {names}." if names else "Name a file: /attach FILE")
 
     async def _show_steps(self) -> None:
-        """Of the chat's latest turn, or before the first message, of the last chat about this file."""
+        """Show the steps of the chat's latest turn or, before the first message, of the last chat about this file."""
         asked = pb.GetChatHistoryRequest(chat_id=self._request.chat_id, workflow_id=self._request.workflow_id)
         if not (turn_id := (await self._client.copilot.GetChatHistory(asked)).latest_turn.turn_id):
             return self._screen.note("There has been no turn yet.")
         answer = await self._client.copilot.GetTurn(pb.GetTurnRequest(turn_id=turn_id, include_steps=True))
         if answer.steps.truncated:
-            self._screen.note("Its first steps are no longer kept.")
+            self._screen.note("The turn's first steps are no longer kept.")
         return TurnView(self._screen).replay(answer.steps.events)

@@ -1,9 +1,7 @@
-"""Follows one stream of a turn until the turn is at rest, with Ctrl-C to cancel it and typed lines to steer it.
+"""Shows a turn's events as they arrive. Ctrl-C cancels the turn, and typed lines steer it.
 
-One turn's events, as they arrive.
-
-A segment of text can be taken back until the next thing happens. So a terminal shows it in a region
-that is redrawn, a pipe gets nothing yet, and only then is it printed for good.
+The service can withdraw a segment of text until the next event of another kind. So a terminal shows the segment in a
+region that is redrawn, and a pipe gets nothing yet. Only after that is it printed for good.
 """
 
 import asyncio
@@ -19,8 +17,7 @@ from rich.text import Text
 
 from workflow_copilot.cli.terminal.keyboard import TypeAhead
 from workflow_copilot.cli.terminal.screen import Screen
-from workflow_copilot.client import CallError, Client
-from workflow_copilot.client.calls import Events
+from workflow_copilot.client import CallError, Client, Events
 from workflow_copilot.text import one_line, printable
 from workflow_copilot.v1.change_pb2 import ChangeKind
 from workflow_copilot.v1.copilot_pb2 import CancelTurnRequest
@@ -28,6 +25,8 @@ from workflow_copilot.v1.turn_pb2 import DraftChanged, Progress, Stage, TurnEven
 
 
 class TurnView:
+    """The display of one turn: its text so far, its tool calls and a status line."""
+
     def __init__(self, screen: Screen, type_ahead: TypeAhead | None = None) -> None:
         self._screen = screen
         self.type_ahead = type_ahead or TypeAhead()
@@ -56,7 +55,7 @@ class TurnView:
             yield
 
     def status(self, text: str) -> None:
-        """Something that the user must see even without a terminal."""
+        """Set the status line. Without a terminal, the text is printed instead, since the user must see it."""
         if text != self._status and not self._screen.out.is_interactive:
             self._screen.note(text)
         self._status = text
@@ -126,7 +125,10 @@ class TurnView:
             self._screen.reply(text)
 
     def _draw(self) -> Group:
-        """As much of the text's end as fits, above the status. A taller region could not be erased."""
+        """Render the live region: as much of the text's end as fits, then the status.
+
+        A taller one could not be erased.
+        """
         width, height = self._screen.out.size
         typed = [Text(one_line(f"Waiting: {text}", max(width - 2, 4)), "dim") for text in self.type_ahead.waiting[-2:]]
         if self.type_ahead.line:
@@ -139,7 +141,7 @@ class TurnView:
 
 
 def _describe(edit: DraftChanged) -> str:
-    """Names only: a value may be long or secret."""
+    """Summarize an edit of the draft. It gives only names, since a value may be long or secret."""
     changes = (f"{c.name or 'settings'} {ChangeKind.Name(c.kind).rpartition('_')[2].lower()}" for c in edit.changes)
     marks = [line[:1] for line in edit.unified_diff.split("\n")[2:]]
     size = "many lines" if edit.diff_omitted else f"+{marks.count('+')} -{marks.count('-')} lines"
@@ -153,7 +155,10 @@ async def _redraw(live: Live) -> None:
 
 
 async def follow(client: Client, events: Events, view: TurnView) -> TurnEvent:
-    """Returns the closing event. A second Ctrl-C cancels the calling task, for when the service does not answer."""
+    """Show a turn's events until the stream ends, and return the closing event.
+
+    Ctrl-C cancels the turn. A second Ctrl-C cancels the calling task, in case the service does not answer.
+    """
     last = TurnEvent()
     started, interrupted = asyncio.Event(), asyncio.Event()
     caller = asyncio.current_task()
@@ -166,12 +171,12 @@ async def follow(client: Client, events: Events, view: TurnView) -> TurnEvent:
 
     def dropped(error: CallError) -> None:
         if not interrupted.is_set():
-            view.status(f"{error if error.reason else 'The connection was lost'}; attaching again")
+            view.status(f"{error if error.reason else 'The connection was lost'}; reconnecting")
 
     async def cancel_when_asked() -> None:
         await interrupted.wait()
         await started.wait()
-        while True:  # Until the stream shows that the turn is at rest.
+        while True:  # This task is cancelled once the stream shows that the turn has stopped.
             with contextlib.suppress(grpc.aio.AioRpcError):
                 await client.copilot.CancelTurn(CancelTurnRequest(turn_id=last.turn_id))
             await asyncio.sleep(1)
