@@ -112,6 +112,10 @@ class Noise:
         request = workflow_pb2.GetWorkflowRequest(workflow_id=await self._create(document(self._rng, 10)))
         return [self._unary("WorkflowService/GetWorkflow", request)] * 500
 
+    async def large_answers(self) -> list[Call]:
+        request = workflow_pb2.GetWorkflowRequest(workflow_id=await self._create("title: Noise\n#" + "x" * 1_000_000))
+        return [self._unary("WorkflowService/GetWorkflow", request)] * 50
+
     async def turns(self) -> list[Call]:
         requests = (
             copilot_pb2.SendMessageRequest(message=INSTANT.message, workflow_yaml=document(self._rng, 100))

@@ -168,7 +168,7 @@ async def test_large_requests_do_not_queue_up_past_the_share_of_bytes(shared, sp
         call.cancel()
 
 
-async def test_a_flood_of_calls_is_slowed_only_beside_neighbours(start, monkeypatch):
+async def test_a_flood_of_calls_is_slowed_only_while_another_organization_is_active(start, monkeypatch):
     monkeypatch.setattr(limits, "CALLS_A_SECOND", 2)
     service = await start(organization_header="x-org")
 
@@ -185,22 +185,8 @@ async def test_a_flood_of_calls_is_slowed_only_beside_neighbours(start, monkeypa
         waiting.cancel()
 
 
-async def test_a_flood_of_turns_holds_up_neither_its_other_calls_nor_a_neighbours_turn(shared, model, monkeypatch):
-    monkeypatch.setattr(limits, "TURNS_A_SECOND", 0.001)
-    monkeypatch.setattr(fairness, "AT_WORK_SECONDS", 600)
-    service = await shared()
-    model.play(DONE, DONE, DONE)
-    for _ in range(2):  # The first sets it to work beside its neighbour, and the second uses up its pace.
-        await send(service, metadata=NOISY)
-    slowed = asyncio.ensure_future(send(service, metadata=NOISY))
-    assert kind((await send(service, metadata=CALM))[-1]) == "completed"
-    assert len((await service.workflows.ListWorkflows(ListWorkflowsRequest(), metadata=NOISY)).workflows) == 2
-    assert not slowed.done()
-    slowed.cancel()
-
-
 async def test_after_a_refusal_requests_are_read_one_at_a_time():
-    dispatcher, reading, most = limits.CallAdmission(Settings(max_bytes_in_flight=10_000), fairness.Tenants()), [], []
+    admission, reading, most = limits.CallAdmission(Settings(max_bytes_in_flight=10_000), fairness.Tenants()), [], []
 
     async def receive(size, held):
         async def read():
@@ -209,7 +195,7 @@ async def test_after_a_refusal_requests_are_read_one_at_a_time():
             most.append(len(reading))
             return bytes(reading.pop())
 
-        await dispatcher.receive("noisy", "ConvertYaml", read, held)
+        await admission.receive("noisy", "ConvertYaml", read, held)
 
     with contextlib.ExitStack() as held:
         await asyncio.gather(*(receive(1, held) for _ in range(3)))
@@ -223,16 +209,16 @@ async def test_after_a_refusal_requests_are_read_one_at_a_time():
         assert most == [1, 1, 1]
 
 
-async def test_bytes_are_paced_only_while_another_organization_is_at_work():
-    tenants, a_minutes_worth = fairness.Tenants(), 60 * fairness.BYTES_A_SECOND
-    for name in ("noisy", "calm"):
-        tenants.add(name)
+async def test_large_answers_are_slowed_only_while_another_organization_is_active():
+    admission, a_minutes_worth = limits.CallAdmission(Settings(), fairness.Tenants()), 60 * limits.BYTES_A_SECOND
     async with asyncio.timeout(30):
         for name in ("noisy", "noisy", "calm", "noisy"):
-            await tenants.pace(name, a_minutes_worth if name == "noisy" else 1)
-        slowed = asyncio.create_task(tenants.pace("noisy", 1))
-        await tenants.pace("calm", 1)
-    assert not (await asyncio.wait([slowed], timeout=0.1))[0]
+            await admission.before_sending(name, a_minutes_worth if name == "noisy" else 1)
+        slowed = asyncio.create_task(admission.before_sending("noisy", 100_000))
+        await asyncio.sleep(0)
+        await admission.before_sending("calm", 100_000)
+        await admission.before_sending("noisy", 100)
+    assert not slowed.done()
     slowed.cancel()
 
 

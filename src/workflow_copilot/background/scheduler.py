@@ -37,7 +37,6 @@ class Scheduler:
     def __init__(self, resources: Resources, has_turns: Callable[[], bool]) -> None:
         self._has_turns = has_turns
         self._database = resources.database
-        self._tenants = resources.tenants
         self._lease_seconds = resources.settings.lease_seconds
         self._first_backoff = resources.settings.sync_interval_seconds
         self._running: dict[Job, asyncio.Task[None]] = {}
@@ -99,7 +98,6 @@ class Scheduler:
 
     async def _work(self, job: Job, work: Work) -> float | None:
         fairness.set_tenant(job.organization)
-        self._tenants.add(job.organization)
         async with asyncio.timeout(MAX_JOB_SECONDS):
             return await work(await self._database.read_committed(organizations.get, job.organization))
 

@@ -209,9 +209,6 @@ class Expander:
 
     async def expand(self, messages: list[Json]) -> list[Json]:
         wanted = {block["id"]: block for block in references(messages)}
-        # Each request encodes them all anew, on the event loop.
-        size = sum(block["size"] for block in wanted.values())
-        await self._turn.resources.tenants.pace(self._turn.organization.name, size)
         self._blocks = {id: self._blocks.get(id) or await self._load(block) for id, block in wanted.items()}
         return [self._expanded(message) for message in messages] if wanted else messages
 

@@ -106,7 +106,6 @@ class Runner:
         # A context of its own: the turn outlives the call that began it.
         task = asyncio.create_task(self._run(turn, start), context=contextvars.Context())
         self._running[turn.id] = _RunningTurn(turn, task, time.monotonic())
-        self._resources.tenants.add(turn.organization)
         self._places.take(turn.organization)
         telemetry.RUNNING_TURNS.inc()
         task.add_done_callback(lambda _: self._forget(turn))

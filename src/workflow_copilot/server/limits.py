@@ -1,87 +1,91 @@
-"""Holds each organization's calls to its share of the replica: their number, their bytes and the event loop's time."""
+"""Admission of calls: limits each organization's open calls, request bytes, and rates of calls and of answers.
+
+Open calls and request bytes are fair shares, past which a call is refused. The two rates only slow calls down, and only
+while another organization is active: all share one event loop, so a flood from one would delay every other. The
+`neighbours` benchmark has a load for each safeguard here, and docs/performance.md says what happens without it.
+"""
 
 import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from cachetools import TTLCache
 
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.settings import Settings
-from workflow_copilot.workers.fairness import (
-    AT_WORK_SECONDS,
-    BURST_SECONDS,
-    BYTES_A_SECOND,
-    MOST_ORGANIZATIONS,
-    RETRY_SECONDS,
-    FairShare,
-    Rate,
-    Tenants,
-    over_share,
-)
+from workflow_copilot.workers.fairness import RETRY_SECONDS, FairShare, Tenants
 
+# Each rate takes under half of an event loop on the machine of docs/performance.md.
+CALLS_A_SECOND = 300
+BYTES_A_SECOND = 30_000_000
+BURST_SECONDS = 0.1
+"""How far an organization may get ahead of a rate before it has to wait."""
+RECENT_SECONDS = 10
+"""How long an organization counts as active after a call, and how long a refusal for size is remembered."""
 SMALL_BYTES = 4096
-"""A request of this size is never refused for its bytes, so that a turn can always be cancelled."""
+"""Requests and answers up to this size are not counted, so that a turn can always be streamed and cancelled."""
 READS_AT_ONCE = 8
 MAX_READ_SECONDS = 120
+MAX_ORGANIZATIONS = 10_000
 
-CALLS_A_SECOND = 300
-"""With tenants at work. It takes under half of the event loop."""
-TURNS_A_SECOND = 20
-"""Likewise. Starting and ending a turn costs the event loop as much as ten other calls."""
-MESSAGE_BYTES = BYTES_A_SECOND // 4000
-"""What it costs to send a message, beside its size."""
-PASSES_A_CALL = 12
-"""Of the event loop. gRPC needs about three to hand over a call."""
+
+class _RateLimit:
+    """Spaces out uses of a resource, in their order of arrival. A use costs the time that it takes at the full rate."""
+
+    def __init__(self) -> None:
+        self._paid_until = 0.0
+        self._lock = asyncio.Lock()
+
+    async def spend(self, seconds: float) -> None:
+        async with self._lock:
+            if (wait := self._paid_until - time.monotonic() - BURST_SECONDS) > 0:
+                await asyncio.sleep(wait)
+            self._paid_until = max(self._paid_until, time.monotonic()) + seconds
 
 
 @dataclass
-class _Flow:
-    """One organization's traffic of late."""
+class _Traffic:
+    """The state of one organization's recent calls."""
 
-    calls: Rate = field(default_factory=Rate)
-    entering: asyncio.Lock = field(default_factory=asyncio.Lock)
-    turns: Rate = field(default_factory=Rate)
-    starting: asyncio.Lock = field(default_factory=asyncio.Lock)
-    reading_alone: asyncio.Lock = field(default_factory=asyncio.Lock)
+    calls: _RateLimit = field(default_factory=_RateLimit)
+    answers: _RateLimit = field(default_factory=_RateLimit)
     reading: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(READS_AT_ONCE))
+    reading_alone: asyncio.Lock = field(default_factory=asyncio.Lock)
     refused_until: dict[str, float] = field(default_factory=dict)
+    """For each method, the time until which its requests are refused without being read."""
 
 
 class CallAdmission:
+    """Holds each organization's calls to its share of this replica."""
+
     def __init__(self, settings: Settings, tenants: Tenants) -> None:
-        self._tenants = tenants
         self._calls = FairShare("calls", settings.max_open_calls, tenants)
         self._bytes = FairShare("request bytes", settings.max_bytes_in_flight, tenants)
-        self._flows: TTLCache[str, _Flow] = TTLCache(MOST_ORGANIZATIONS, 2 * MAX_READ_SECONDS)
+        self._traffic: TTLCache[str, _Traffic] = TTLCache(MAX_ORGANIZATIONS, 2 * MAX_READ_SECONDS)
+        self._active: TTLCache[str, None] = TTLCache(MAX_ORGANIZATIONS, RECENT_SECONDS)
 
-    @contextlib.contextmanager
-    def open_call(self, organization: str) -> Iterator[None]:
-        self._tenants.add(organization)
-        with self._calls.place(organization):
-            yield
+    def open_call(self, organization: str) -> contextlib.AbstractContextManager[None]:
+        """Count a call as open during the block. Raises ServiceError if the organization has too many."""
+        return self._calls.place(organization)
 
     async def receive(
         self, organization: str, method: str, read: Callable[[], Awaitable[bytes]], held: contextlib.ExitStack
     ) -> bytes:
-        """Read a request, whose bytes count until `held` is closed.
+        """Read a request, and count its bytes against the organization's share until `held` is closed.
 
-        Its size is known only once it is read. So few are read at once, and after one was too much, the next calls
-        of that method are refused unread, for longer the larger it was, and then for a while read one at a time.
+        A request's size is known only once it is read, and reading is the cost. So after a request was too much, the
+        next ones of that method are refused unread, for longer the larger it was, and are then read one at a time.
         """
-        flow = self._flow(organization)
-        if self._tenants.are_at_work:
-            await _enter(flow)
-            if method == "SendMessage":
-                async with flow.starting:
-                    await asyncio.sleep(flow.turns.spend(1 / TURNS_A_SECOND))
-        was_refused = time.monotonic() < flow.refused_until.get(method, -math.inf) + AT_WORK_SECONDS
-        async with flow.reading_alone if was_refused else contextlib.nullcontext(), flow.reading:
-            if flow.refused_until.get(method, 0) > time.monotonic():
-                raise self._refusal(organization, flow.refused_until[method])
+        traffic = self._traffic_of(organization)
+        if self._is_contended(organization):
+            await traffic.calls.spend(1 / CALLS_A_SECOND)
+        was_refused = time.monotonic() < traffic.refused_until.get(method, -math.inf) + RECENT_SECONDS
+        async with traffic.reading_alone if was_refused else contextlib.nullcontext(), traffic.reading:
+            if traffic.refused_until.get(method, 0) > time.monotonic():
+                raise self._refusal(organization, traffic.refused_until[method])
             try:
                 async with asyncio.timeout(MAX_READ_SECONDS):
                     body = await read()
@@ -89,42 +93,31 @@ class CallAdmission:
                 raise invalid("request", f"did not arrive within {MAX_READ_SECONDS} seconds") from None
         if (size := len(body)) > SMALL_BYTES:
             if not self._bytes.has_room(organization, size):
-                since = max(flow.refused_until.get(method, 0), time.monotonic())
-                flow.refused_until[method] = since + size / BYTES_A_SECOND
-                del body  # The error would keep it for as long as it lives.
-                raise self._refusal(organization, flow.refused_until[method])
+                since = max(traffic.refused_until.get(method, 0), time.monotonic())
+                traffic.refused_until[method] = since + size / BYTES_A_SECOND
+                del body  # The error's traceback would keep it in memory.
+                raise self._refusal(organization, traffic.refused_until[method])
             self._bytes.take(organization, size)
-            held.callback(self._give_back, organization, size)
+            held.callback(self._bytes.give_back, organization, size)
         return body
 
     async def before_sending(self, organization: str, size: int) -> None:
-        await self._tenants.pace(organization, size + MESSAGE_BYTES)
+        """Wait until the organization may be sent an answer of `size` bytes."""
+        if self._is_contended(organization) and size > SMALL_BYTES:
+            await self._traffic_of(organization).answers.spend(size / BYTES_A_SECOND)
+
+    def _is_contended(self, organization: str) -> bool:
+        """Mark the organization as active, and return whether another one is active too."""
+        if not organization:  # The operator is never slowed, and slows nobody.
+            return False
+        self._active[organization] = None
+        return len(self._active) > 1
+
+    def _traffic_of(self, organization: str) -> _Traffic:
+        traffic = self._traffic[organization] = self._traffic.get(organization) or _Traffic()
+        return traffic
 
     def _refusal(self, organization: str, until: float) -> ServiceError:
-        error = over_share(self._bytes.name, self._bytes.share_of(organization))
+        error = self._bytes.refusal(organization)
         error.retry_after = max(RETRY_SECONDS, until - time.monotonic())
         return error
-
-    def _give_back(self, organization: str, size: int) -> None:
-        """With tenants at work they count a little longer, since even a request that ends at once was read."""
-        if self._tenants.are_at_work:
-            asyncio.get_running_loop().call_later(size / BYTES_A_SECOND, self._bytes.give_back, organization, size)
-        else:
-            self._bytes.give_back(organization, size)
-
-    def _flow(self, organization: str) -> _Flow:
-        flow = self._flows[organization] = self._flows.get(organization) or _Flow()
-        return flow
-
-
-async def _enter(flow: _Flow) -> None:
-    """Let calls in one by one, and more slowly if the event loop is busy.
-
-    gRPC hands over new calls in the order of their arrival. A flood must wait here, or others would wait behind it.
-    """
-    async with flow.entering:
-        began = time.monotonic()
-        await asyncio.sleep(0)
-        one_pass = time.monotonic() - began
-        if (wait := flow.calls.spend(max(1 / CALLS_A_SECOND, min(PASSES_A_CALL * one_pass, BURST_SECONDS)))) > 0:
-            await asyncio.sleep(wait)

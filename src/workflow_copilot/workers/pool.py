@@ -40,8 +40,7 @@ class Workers:
     ) -> None:
         self._processes = processes
         self._seconds = seconds
-        self._tenants = tenants or Tenants()
-        self._queue = FairQueue(processes, self._tenants)
+        self._queue = FairQueue(processes, tenants or Tenants())
         self._all = [Worker(preload) for _ in range(self._queue.most_at_once)]
         self._idle = list(self._all)
         """The one that has been idle longest comes first."""
@@ -64,9 +63,7 @@ class Workers:
             job = pickle.dumps((fn, args, kwargs, seconds, memory_bytes))  # Only now, so that a queue holds no copies.
             worker = self._take(tenant.organization)
             try:
-                answer = await _ask(worker, job, seconds)
-                await self._tenants.pace(tenant.organization, len(job) + len(answer))
-                result, error, frames = pickle.loads(answer)
+                result, error, frames = pickle.loads(await _ask(worker, job, seconds))
                 if isinstance(error, MemoryError):
                     raise CapExceeded("memory", f"{memory_bytes / 2**20:,.0f} MiB")
             except BaseException:  # Cancellation too: the work stops with its caller.
