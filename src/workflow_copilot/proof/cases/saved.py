@@ -68,7 +68,7 @@ class WorkflowCases:
         try:
             return await self.resources.workers.run(_with_service_cases, file_yaml, saved.file_yaml, present, limits)
         except CaseError as error:
-            raise invalid("yaml", f"cannot take in the saved cases that it lacks: {error.message}") from None
+            raise invalid("yaml", f"cannot be merged with the saved cases that it lacks: {error.message}") from None
 
     async def _read_for_latest_version(self) -> tuple[cases.SavedCases, str]:
         """Read the saved cases. Also returns their text with the labels and keys of the workflow's latest version."""

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from workflow_copilot.proof.replay.record import (
-    STARS,
+    SKYVERNS_MASK,
     TRUNCATED,
     CannotReplay,
     Execution,
@@ -31,7 +31,7 @@ from workflow_copilot.workflow.wording import either
 
 REASON_CHARS = 300
 
-_MASK = re.compile(rf"{REDACTED}|{re.escape(STARS)}|placeholder_\w+")
+_MASK = re.compile(f"{REDACTED}|{SKYVERNS_MASK.pattern}")
 _COMPUTED = frozenset(["conditional", "for_loop", "while_loop", "code", "wait", "terminate"])
 _READS_HEADERS = re.compile(r"""[._"']headers\b(?!["']?\s*:)""")
 

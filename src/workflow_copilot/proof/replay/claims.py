@@ -12,7 +12,6 @@ from typing import Any
 from workflow_copilot.proof.replay.divergence import (
     Divergence,
     first_divergence,
-    name_of,
     over_the_time_limit,
     retries_otherwise,
     setting_assumptions,
@@ -132,10 +131,12 @@ def _does_less(baseline: Baseline, now: Trial) -> Claim | None:
         return None
     failures, writes = _new_failures(baseline.trial, now), _lost_writes(baseline.trial, now)
     if failures:
-        step = next(step for step in now.steps if _is_troubled(step) and now.old_names.label(step.label) in failures)
-        return Claim(
-            CHANGED, now, f"It would pass over a failure of {step}: {_trouble(step)}.", step, failures + writes
+        step = next(
+            step
+            for step in now.steps
+            if step.has_problem and not step.cause and now.old_names.label(step.label) in failures
         )
+        return Claim(CHANGED, now, f"It would pass over a failure of {step}: {step.problem}.", step, failures + writes)
     if writes:
         label, count = writes.most_common(1)[0]
         reason = f"It would leave out {plural(count, 'execution')} of {quote(label)}, which is still in the workflow."
@@ -146,20 +147,10 @@ def _does_less(baseline: Baseline, now: Trial) -> Claim | None:
 def _new_failures(then: Trial, now: Trial) -> Counter[str]:
     """The failures that `now` has beyond those of the run, by old label."""
     before, after = (
-        Counter(trial.old_names.label(step.label) for step in trial.steps if _is_troubled(step))
+        Counter(trial.old_names.label(step.label) for step in trial.steps if step.has_problem and not step.cause)
         for trial in (then, now)
     )
     return after - before
-
-
-def _is_troubled(step: Step) -> bool:
-    """Skyvern also passes over a branch that cannot be rendered."""
-    return not step.cause and (step.status is not Status.COMPLETED or any(one.error for one in step.rendered))
-
-
-def _trouble(step: Step) -> str:
-    errors = (f"{one.field} cannot be rendered: {one.error}" for one in step.rendered if one.error)
-    return next(errors) if step.status is Status.COMPLETED else step.note
 
 
 def _lost_writes(then: Trial, now: Trial) -> Counter[str]:
@@ -192,7 +183,7 @@ def _passed_over(baseline: Baseline, now: Trial) -> Claim | None:
         may_be_a_fallback = now.old_names.label(step.label) not in baseline.trial.workflow.by_label
         if may_be_a_fallback or now.steps.index(step) <= now.steps.index(failed):
             return None
-    return Claim(CHANGED, now, f"It is not fixed: {name_of(failed)} still fails, and that is now passed over.", failed)
+    return Claim(CHANGED, now, f"It is not fixed: {failed.name} still fails, and that is now passed over.", failed)
 
 
 def _after_a_failure(baseline: Baseline, now: Trial) -> Claim | None:
@@ -204,11 +195,11 @@ def _after_a_failure(baseline: Baseline, now: Trial) -> Claim | None:
             return Claim(UNKNOWN, now, reason, now.simulation.ended_at)
         return None
     if not again or _skips_the_item(failed, again):
-        return Claim(CHANGED, now, f"It is not fixed: {name_of(failed)}, which failed, is now removed or skipped.")
+        return Claim(CHANGED, now, f"It is not fixed: {failed.name}, which failed, is now removed or skipped.")
     if baseline.trial.steps.index(failed) in baseline.trial.keys:
         return Claim(UNKNOWN, now, f"Only a test run can show whether {again[0]} would now succeed.", again[0])
     if _finds_nothing(failed, again, now):
-        reason = f"It is not fixed: {name_of(failed)} now passes over the run's data as if there were none."
+        reason = f"It is not fixed: {failed.name} now passes over the run's data as if there were none."
         return Claim(CHANGED, now, reason, again[0])
     if reason := over_the_time_limit(baseline, now):
         return Claim(CHANGED, now, reason)

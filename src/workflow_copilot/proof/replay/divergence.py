@@ -51,7 +51,7 @@ class Divergence:
         if not (self.values and self.now):
             return self.sentence
         path, *found = _first_differing(*self.values, ())
-        where = f"In {name_of(self.now)}, {format_path(path)}"
+        where = f"In {self.now.name}, {format_path(path)}"
         if path[0] == "headers":  # Any header may be a secret.
             return f"{where} differs."
         before, after = (_show(whole, path, value, redactor) for whole, value in zip(self.values, found, strict=True))
@@ -66,7 +66,7 @@ def first_divergence(then: Trial, now: Trial) -> Divergence | None:
     certain = now.steps[: now.simulation.certain_steps]
     for number, (old, new) in enumerate(zip_longest(then.steps, certain)):
         if not (old and new and old.label == now.old_names.label(new.label)):
-            would, did = f"go to {name_of(new)}" if new else "end", f"went to {name_of(old)}" if old else "ended"
+            would, did = f"go to {new.name}" if new else "end", f"went to {old.name}" if old else "ended"
             return Divergence(f"It would {would} where the run {did}.", old, new)
         if divergence := _in_fields(then, now, number):
             return divergence
@@ -93,14 +93,12 @@ def _in_ending(then: Trial, now: Trial, old: Step, new: Step) -> Divergence | No
     if old.cause or new.cause:  # A loop that a block inside it ended differs, if at all, at that block.
         return None
     if old.status is not new.status:
-        return Divergence(
-            f"{name_of(new)} {old.status.value} in the run, and would now {_VERBS[new.status]}.", old, new
-        )
+        return Divergence(f"{new.name} {old.status.value} in the run, and would now {_VERBS[new.status]}.", old, new)
     ends_the_run = new is now.simulation.ended_at
     if ends_the_run == (old is then.simulation.ended_at):
         return None
     return Divergence(
-        f"The failure of {name_of(new)} would now {'end the run' if ends_the_run else 'be passed over'}.", old, new
+        f"The failure of {new.name} would now {'end the run' if ends_the_run else 'be passed over'}.", old, new
     )
 
 
@@ -136,7 +134,7 @@ def _returned(step: Step) -> Any:
 def _compare_parts(old: Step, new: Step, before: dict[str, Any], after: dict[str, Any]) -> Divergence | None:
     for name in before | after:
         if canonical_json(before.get(name)) != canonical_json(after.get(name)):
-            return Divergence(f"In {name_of(new)}, {format_path([name])} differs.", old, new, (before, after))
+            return Divergence(f"In {new.name}, {format_path([name])} differs.", old, new, (before, after))
     return None
 
 
@@ -164,10 +162,6 @@ def _show(parts: dict[str, Any], path: Path, value: Any, redactor: RunRedactor) 
     except (LookupError, TypeError):  # A key on the way is itself a secret.
         return "a secret"
     return "a secret" if masked == 0 != whole else redactor.text(to_json(masked))
-
-
-def name_of(step: Step) -> str:
-    return quote(step.label) + (f" (pass {', '.join(map(str, step.passes))})" if step.passes else "")
 
 
 # The effect of these is worked out: by the simulator, as part of a block's question, or below.

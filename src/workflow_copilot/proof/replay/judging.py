@@ -110,7 +110,9 @@ def _fill_explanation(
         if claim.divergence.now and claim.verdict != UNKNOWN and baseline.trial.sent() == claim.trial.sent() != []:
             difference += " Its requests are the same."
         replay.difference = redactor.show(difference, SENTENCE_CHARS)
-    replay.reason = redactor.show(shown.reason, SENTENCE_CHARS) if shown else "The rest depends on a secret."
+    replay.reason = (
+        redactor.show(shown.reason, SENTENCE_CHARS) if shown else "The reason depends on a secret, so it is not shown."
+    )
 
 
 def _secrets_of(baseline: Baseline, text: WorkflowText) -> set[str]:

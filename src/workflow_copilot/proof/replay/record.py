@@ -12,13 +12,14 @@ from workflow_copilot.runs.record import status_name
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
 from workflow_copilot.workflow.model.parts import Workflow
 from workflow_copilot.workflow.simulation.steps import Outcome
-from workflow_copilot.workflow.simulation.unknown import Unknown, map_leaves, unknowns_in
+from workflow_copilot.workflow.simulation.unknown import Unknown, map_leaves
 from workflow_copilot.workflow.simulation.variables import cast
 from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Response, Result, Status
 from workflow_copilot.workflow.wording import quote
 
 STARS = "*****"
 """What Skyvern records in place of a secret."""
+SKYVERNS_MASK = re.compile(rf"{re.escape(STARS)}|placeholder_\w+")
 TRUNCATED = "a part of the run was cut or left out when it was stored"
 
 _OUTCOMES = {
@@ -142,7 +143,3 @@ def run_variables(run: Run) -> dict[str, str]:
         "current_date": run.start_time.ToDatetime().date().isoformat() if run.HasField("start_time") else "",
     }
     return {name: value for name, value in known.items() if value}
-
-
-def depends_on_truncated(value: Any) -> bool:
-    return any(unknown.reason == TRUNCATED for unknown in unknowns_in(value))

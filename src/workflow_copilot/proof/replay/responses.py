@@ -5,13 +5,12 @@ what the same block got in the run, since a later step may be sure to fail. A wr
 run's was refused: it is assumed to be accepted.
 """
 
-import re
 from collections import deque
 from dataclasses import dataclass, replace
 from itertools import takewhile, zip_longest
 from typing import Any
 
-from workflow_copilot.proof.replay.record import STARS, TRUNCATED, CannotReplay, Execution
+from workflow_copilot.proof.replay.record import SKYVERNS_MASK, TRUNCATED, CannotReplay, Execution
 from workflow_copilot.proof.replay.request_keys import RenamedVariables, RequestKey, RequestKeys
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
 from workflow_copilot.workflow.model.parts import Block, Workflow
@@ -25,8 +24,6 @@ from workflow_copilot.workflow.wording import quote
 
 _AS_IN_THE_RUN = "it goes as it did in the run"
 _ACCEPTED = "what it now sends is accepted"
-
-_SKYVERNS_MASK = re.compile(rf"{re.escape(STARS)}|placeholder_\w+")
 
 
 @dataclass(slots=True, eq=False)
@@ -287,5 +284,5 @@ def _matches_recorded(recorded: Any, ours: Any) -> bool:
     if isinstance(recorded, list) and isinstance(ours, list):
         return len(recorded) == len(ours) and all(map(_matches_recorded, recorded, ours))
     if isinstance(recorded, str) and not isinstance(ours, Unknown):
-        return matches_redacted(_SKYVERNS_MASK.sub(REDACTED, recorded), ours)
+        return matches_redacted(SKYVERNS_MASK.sub(REDACTED, recorded), ours)
     return matches(recorded, ours) is not False

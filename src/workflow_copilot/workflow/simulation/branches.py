@@ -33,8 +33,8 @@ def choose_branch(run: SimulatedRun, block: Block, step: Step) -> None:
     fields = {rendered.field: rendered.value for rendered in step.rendered}
     answer = run.ask(block, step, fields, is_computed=undecided is None)
     given = answer.output if isinstance(answer, Result) and isinstance(answer.output, dict) else {}
-    if isinstance(answer, Result) and answer.status is not Status.COMPLETED:
-        step.fail(answer.reason, answer.status)
+    if step.status is not Status.COMPLETED:
+        step.branch = None
     elif given.get("branch_index") is not None:
         step.branch = given["branch_index"]
     elif undecided is not None:

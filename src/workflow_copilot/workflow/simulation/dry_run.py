@@ -130,7 +130,7 @@ def _shown(simulation: Simulation) -> list[Step]:
     shown, room, problems = [], SHOWN_CHARACTERS, 0
     for step in simulation.steps:
         is_early = room > 0 and max(step.passes, default=0) < SHOWN_PASSES
-        is_problem = not is_early and problems < SHOWN_PROBLEMS and _needs_a_look(step)
+        is_problem = not is_early and problems < SHOWN_PROBLEMS and (step.has_problem or bool(step.unknown))
         if is_early or is_problem or step is simulation.ended_at:
             kept = [*step.rendered[: SHOWN_FIELDS - 1], *step.rendered[SHOWN_FIELDS - 1 :][-1:]]  # The last may fail.
             shown.append(replace(step, rendered=[replace(one, text=one.text[:SHOWN_TEXT]) for one in kept]))
@@ -152,24 +152,16 @@ def _describe(simulation: Simulation, shown: Sequence[Step], unmet: Sequence[Dif
     return "\n".join(lines)
 
 
-def _needs_a_look(step: Step) -> bool:
-    return step.status is not Status.COMPLETED or bool(step.unknown) or _has_bad_template(step)
-
-
-def _has_bad_template(step: Step) -> bool:
-    return any(rendered.error for rendered in step.rendered)
-
-
 def _problems_by_title(simulation: Simulation) -> dict[str, list[Step]]:
     """By title. A 404 that a branch waits for, or a request that is then retried, is no fault of the workflow's."""
     found: dict[str, list[Step]] = {title: [] for title in _SECTION_CHARS}
     last = simulation.ended_at
     if last:
-        is_meant = last.block_type == "terminate" and not _has_bad_template(last)
+        is_meant = last.block_type == "terminate" and not last.template_error
         found[_TERMINATED if is_meant else _WRONG].append(last)
     for step in simulation.steps:
-        if _needs_a_look(step) and not step.cause and step is not last:
-            found[_WRONG if _has_bad_template(step) else _UNKNOWN if step.unknown else _SURVIVED].append(step)
+        if (step.has_problem or bool(step.unknown)) and not step.cause and step is not last:
+            found[_WRONG if step.template_error else _UNKNOWN if step.unknown else _SURVIVED].append(step)
     return found
 
 

@@ -32,7 +32,6 @@ JSON_MARK = "__SKYVERN_RAW_JSON__"
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}>")
 _CHANGES_A_VALUE = re.compile(r"\b(?:append|clear|extend|insert|pop|popitem|remove|setdefault|update)\b|\.(?:sort|rev)")
-_DICT_ATTRIBUTES = frozenset(dir(dict))
 _CAPTURE_TEXT = (nodes.AssignBlock, nodes.FilterBlock, nodes.Macro, nodes.CallBlock)
 _TEST_FOR_UNDEFINED = frozenset(["d", "default", "defined", "undefined"])
 _NEVER_FAIL = _TEST_FOR_UNDEFINED | {
@@ -97,8 +96,6 @@ class _Environment(SandboxedEnvironment):
     intercepted_binops = frozenset(["*", "**"])
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        if type(obj) is dict and attribute in obj and attribute not in _DICT_ATTRIBUTES:
-            return obj[attribute]  # Jinja finds the same, but only after raising and catching an AttributeError.
         return self._part_of(obj, attribute) if isinstance(obj, Unknown) else super().getattr(obj, attribute)
 
     def getitem(self, obj: Any, argument: Any) -> Any:

@@ -69,11 +69,7 @@ def run_while_loop(run: SimulatedRun, block: Block, step: Step) -> None:
 def _ask(run: SimulatedRun, block: Block, step: Step, fields: dict[str, Any], *, is_computed: bool) -> Any:
     """The output that the world gives the loop, if any."""
     answer = run.ask(block, step, fields, is_computed=is_computed)
-    if not isinstance(answer, Result):
-        return NO_OUTPUT
-    if answer.status is not Status.COMPLETED:
-        step.fail(answer.reason, answer.status)
-    return answer.output
+    return answer.output if isinstance(answer, Result) else NO_OUTPUT
 
 
 def _while_true(run: SimulatedRun, block: Block, step: Step, by_model: bool) -> Iterator[None]:

@@ -89,7 +89,6 @@ def _take_result(run: SimulatedRun, block: Block, step: Step, result: Result, se
     """The world gave the block's result itself, and not a server's answer."""
     output = result.output
     if result.status is not Status.COMPLETED:
-        step.fail(result.reason, result.status)
         if output is NO_OUTPUT:
             output = {
                 "error": unknown_error_message(block),

@@ -129,6 +129,8 @@ class SimulatedRun:
             return None
         if answer and answer.assumed:
             step.assumed = answer.assumed
+        if isinstance(answer, Result) and answer.status is not Status.COMPLETED:
+            step.fail(answer.reason, answer.status)
         return answer
 
     def render(self, block: Block, field: str, template: str, style: Style = Style.TEXT, **more: Any) -> Rendered:
@@ -187,7 +189,7 @@ class SimulatedRun:
         if rendered.error:
             raise CannotRender(f"{rendered.field} cannot be rendered: {rendered.error}")
         if rendered.hit_undefined:
-            self.doubt(step, f"{rendered.field} uses a missing value, unless it is spared by what is not known")
+            self.doubt(step, f"{rendered.field} uses a missing value, unless an unknown value makes it skip that part")
         elif rendered.may_fail:
             self.may_fail(step, f"{rendered.field} may fail to render, since {rendered.may_fail}")
         return rendered.value

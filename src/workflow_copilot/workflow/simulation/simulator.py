@@ -120,16 +120,12 @@ def _conclude(run: SimulatedRun, ending: Step | None, optimistic: bool) -> Simul
 
 
 def _completed_message(run: SimulatedRun) -> str:
-    troubled = [
-        step for step in run.steps if step.status is not Status.COMPLETED or any(r.error for r in step.rendered)
-    ]
-    if not troubled:
+    failed = [step for step in run.steps if step.has_problem]
+    if not failed:
         return "Every block on the path ran."
-    first = troubled[0].cause or troubled[0]
-    errors = (f"{rendered.field} cannot be rendered: {rendered.error}" for rendered in first.rendered if rendered.error)
-    what = next(errors) if first.status is Status.COMPLETED else first.note
-    count = "a failure" if len(troubled) == 1 else f"{len(troubled):,} failures, the first"
-    return f"It reaches the end, but passes over {count} at {first}: {what}."
+    first = failed[0].cause or failed[0]
+    count = "a failure" if len(failed) == 1 else f"{len(failed):,} failures, the first"
+    return f"It reaches the end, but passes over {count} at {first}: {first.problem}."
 
 
 def _run_other_block(run: SimulatedRun, block: Block, step: Step) -> None:
@@ -151,8 +147,6 @@ def _run_other_block(run: SimulatedRun, block: Block, step: Step) -> None:
     if not isinstance(answer, Result):
         answer = Result()
         step.assumed = "" if block.type == "wait" else "it succeeds"
-    if answer.status is not Status.COMPLETED:
-        step.fail(answer.reason, answer.status)
     run.record(block, step, _output(block, answer))
 
 

@@ -92,9 +92,28 @@ class Step:
         found = (fields.get(format_path(path[:length])) for length in range(len(path), 0, -1))
         return next(filter(None, found), None)
 
+    @property
+    def template_error(self) -> str:
+        """A clause about the first of the step's templates that failed to render, or ""."""
+        return next((f"{one.field} cannot be rendered: {one.error}" for one in self.rendered if one.error), "")
+
+    @property
+    def has_problem(self) -> bool:
+        """Whether the step did not complete, or passed over a template that failed, as a conditional does."""
+        return self.status is not Status.COMPLETED or bool(self.template_error)
+
+    @property
+    def problem(self) -> str:
+        """A clause that says what went wrong in a step that has a problem."""
+        return self.template_error if self.status is Status.COMPLETED else self.note
+
+    @property
+    def name(self) -> str:
+        """The block's label in quotes, with the pass of each loop around it."""
+        return quote(self.label) + (f" (pass {', '.join(map(str, self.passes))})" if self.passes else "")
+
     def __str__(self) -> str:
-        passes = f" (pass {', '.join(map(str, self.passes))})" if self.passes else ""
-        return f"block {quote(self.label)}{passes}"
+        return f"block {self.name}"
 
 
 @dataclass

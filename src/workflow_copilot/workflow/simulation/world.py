@@ -4,7 +4,7 @@ Nothing here is changed once it is made. The classes are not frozen only because
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Protocol
 
@@ -71,12 +71,12 @@ class Question:
     """Its step's place among all the steps, from 0."""
     passes: tuple[int, ...]
     """For each loop around the block, outermost first, the pass from 0."""
-    fields: Mapping[str, Any] = field(default_factory=dict)
+    fields: Mapping[str, Any]
     """The block's own fields, rendered, without its label, links and failure flags."""
-    request: Request | None = None
-    inputs: Mapping[str, Any] = field(default_factory=dict)
+    request: Request | None
+    inputs: Mapping[str, Any]
     """The values of its `parameter_keys`, which a model or the code sees beside the fields."""
-    is_computed: bool = False
+    is_computed: bool
     """The simulator needs no answer: the code ran in the sandbox, or the branch or list is known."""
 
 

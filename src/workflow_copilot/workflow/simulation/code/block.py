@@ -85,8 +85,6 @@ def _keep_changes(run: SimulatedRun, block: Block, step: Step, changed: dict[str
 
 
 def _take_result(run: SimulatedRun, block: Block, step: Step, result: Result) -> None:
-    if result.status is not Status.COMPLETED:
-        step.fail(result.reason, result.status)
     if result.output is not NO_OUTPUT:
         run.record(block, step, result.output)
     elif result.status is Status.COMPLETED:
