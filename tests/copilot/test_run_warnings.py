@@ -3,9 +3,7 @@
 from tests.support.account import failing
 from tests.support.skyvern import Fault
 from tests.support.turns import DONE, WORKFLOW, send, set_wait, stored, told, update, waiting
-from workflow_copilot.runs import repository
-from workflow_copilot.store.organizations import Organization
-from workflow_copilot.v1.activity_pb2 import GetRunRequest, Run
+from workflow_copilot.v1.activity_pb2 import GetRunRequest
 from workflow_copilot.v1.proposal_pb2 import RunWarningKind
 from workflow_copilot.v1.workflow_pb2 import DeleteWorkflowRequest
 from workflow_copilot.workflow import load
@@ -58,11 +56,3 @@ async def test_a_run_that_was_fetched_before_its_workflow_was_imported_becomes_i
     assert await warned(account, model, run_id) == [] and "wait_sec: 5" in told(model.requests[-1])
     await account.service.workflows.DeleteWorkflow(DeleteWorkflowRequest(workflow_id=workflow_id))
     assert not await account.stored()
-
-
-async def test_so_does_one_that_was_stored_without_its_workflows_id(account, model):
-    run_id = account.run(failing())
-    as_released = Run(run_id=run_id, engine="skyvern", status="RUN_STATUS_FAILED")
-    await repository.store_fetched(account.service.resources, Organization(name="default"), as_released)
-    assert await warned(account, model, run_id) == [] and "wait_sec: 5" in told(model.requests[-1])
-    assert await account.stored(workflow_id=account.workflow_id) == {run_id}

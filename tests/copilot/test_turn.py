@@ -269,8 +269,8 @@ async def test_the_dry_run_tool_takes_a_case_and_shows_the_step_that_went_wrong(
     assert 'did you mean "http"' in misspelt
 
 
-async def test_a_dry_run_with_an_unknown_sample_goes_back_to_the_model(service, model):
-    model.play(call("dry_run", outputs={"opn": 1}), DONE)
+async def test_a_dry_run_with_an_unknown_block_goes_back_to_the_model(service, model):
+    model.play(call("dry_run", case={"blocks": {"opn": {"output": 1}}}), DONE)
     assert (await send(service))[-1].completed.message == "Done." and "opn" in told(model.requests[1])
 
 

@@ -101,14 +101,13 @@ def find(draft: WorkflowText, query: str, max_hits: int) -> str:
     return outline.search(draft.masked, query, max_hits)
 
 
-def walk(
-    draft: WorkflowText, parameters: dict[str, Any], outputs: dict[str, Any], case: dict[str, Any], run_code: bool
-) -> str:
-    """Even an empty case counts as one, so a template that could not be tried makes the outcome unknown."""
-    # Masked first: a template could respell a secret, and redaction would then miss it.
-    return str(
-        dry_run(draft.masked.text, parameters, outputs, json.dumps(case), limits=draft.limits, run_code=run_code)
-    )
+def simulate(draft: WorkflowText, case: dict[str, Any], run_code: bool) -> str:
+    """Describe a dry run of the draft on one case. Raises CaseError.
+
+    Even an empty case counts as one, so a template that could not be tried makes the outcome unknown.
+    """
+    # The masked text is run, since a template could respell a secret in a way that redaction would miss.
+    return str(dry_run(draft.masked.text, {}, {}, json.dumps(case), limits=draft.limits, run_code=run_code))
 
 
 # Changing

@@ -28,7 +28,7 @@ async def resolve(resources: Resources, organization: Organization, sent: SendMe
         await resources.database.read(_fill_from_incident, organization.name, sent)
     if not sent.run_id:
         return []
-    run = await repository.get_to_debug(resources, organization, sent.run_id)
+    run = await repository.get(resources, organization, sent.run_id)
     if not (sent.chat_id or sent.workflow_id or sent.HasField("workflow_yaml")):
         sent.workflow_id = run.workflow_id
     workflow, ran = await resources.database.read(_read_workflow, organization.name, sent, run)

@@ -1,9 +1,7 @@
 """Where runs come from: the store, and else the organization's Skyvern."""
 
-import contextlib
-
 from workflow_copilot.caller import Caller
-from workflow_copilot.errors import ServiceError, invalid, not_found
+from workflow_copilot.errors import invalid, not_found
 from workflow_copilot.incidents import grouping
 from workflow_copilot.incidents.causes import Cause
 from workflow_copilot.resources import Resources
@@ -33,18 +31,6 @@ async def store_fetched(resources: Resources, organization: Organization, run: R
 
 async def get(resources: Resources, organization: Organization, run_id: str) -> Run:
     return (await find(resources, organization, run_id, whole=True)).run
-
-
-async def get_to_debug(resources: Resources, organization: Organization, run_id: str) -> Run:
-    """A fetched run with no workflow is fetched again, if Skyvern answers: it may have been stored without its
-    workflow's id, and that workflow may have been imported since."""
-    stored = await find(resources, organization, run_id, whole=True)
-    if stored.fetched and not (stored.run.workflow_id or stored.run.engine_workflow_id):
-        with contextlib.suppress(ServiceError):
-            if (run := await fetch_run(resources, organization, run_id)) and run.engine_workflow_id:
-                await store_fetched(resources, organization, run)
-                return await get(resources, organization, run_id)
-    return stored.run
 
 
 async def find(resources: Resources, organization: Organization, run_id: str, *, whole: bool) -> StoredRun:

@@ -12,7 +12,7 @@ from workflow_copilot.text import clip
 from workflow_copilot.workers.pool import CapExceeded
 from workflow_copilot.workflow.format.guide import describe
 from workflow_copilot.workflow.simulation.cases.reading import CaseError
-from workflow_copilot.workflow.simulation.dry_run import MEMORY_BYTES, SECONDS, SampleError
+from workflow_copilot.workflow.simulation.dry_run import MEMORY_BYTES, SECONDS
 
 MAX_CHARS = 40_000
 MAX_HITS = 40
@@ -76,19 +76,17 @@ class DryRun(Tool):
     name = "dry_run"
 
     case: dict[str, Any] = Field(default_factory=dict)
-    parameters: dict[str, Any] = Field(default_factory=dict)
-    outputs: dict[str, Any] = Field(default_factory=dict)
 
     def summary(self) -> str:
         return "Walk through the draft with sample values"
 
     async def run(self, turn: TurnContext) -> ToolOutput:
-        inputs = turn.draft.text, self.parameters, self.outputs, self.case, turn.settings.simulate_code
+        inputs = turn.draft.text, self.case, turn.settings.simulate_code
         try:
             walk = await turn.resources.workers.run_capped(
-                draft_jobs.walk, *inputs, seconds=SECONDS, memory_bytes=MEMORY_BYTES
+                draft_jobs.simulate, *inputs, seconds=SECONDS, memory_bytes=MEMORY_BYTES
             )
-        except (CapExceeded, SampleError) as problem:
+        except CapExceeded as problem:
             return ToolOutput(f"The dry run was stopped: {problem}", f"Stopped: {problem}", ok=False)
         except CaseError as error:
             problem_text = f"{error.field or 'the case'}: {error.message}"
