@@ -116,7 +116,7 @@ class TurnContext:
         self.checkpoint.budget.seconds += now - self._clock
         self._clock = now
 
-    async def save(self, also: Callable[[Tx], Awaitable[None]] | None = None) -> None:
+    async def save(self, also: Callable[[Tx], Awaitable[None]] | None = None, *, lock_chat: bool = False) -> None:
         """Commit the waiting events, the checkpoint and whatever `also` writes, or raise Fenced."""
         self.count_time()
         body = self.checkpoint.encode()
@@ -129,7 +129,7 @@ class TurnContext:
                 await also(tx)
             await self._bill(tx)
 
-        await self.journal.commit(write)
+        await self.journal.commit(write, lock_chat=lock_chat)
 
     async def bill_the_rest(self) -> None:
         """For a turn that was cancelled or lost before it could save."""

@@ -91,10 +91,15 @@ class Journal:
         del self._waiting[:count]
         self._last_sequence += count
 
-    async def commit(self, also: Callable[[Tx], Awaitable[None]]) -> None:
-        """Store the waiting events, and whatever `also` writes, in one transaction. Raises Fenced."""
+    async def commit(self, also: Callable[[Tx], Awaitable[None]], *, lock_chat: bool = False) -> None:
+        """Store the waiting events, and whatever `also` writes, in one transaction. Raises Fenced.
+
+        Give `lock_chat` if `also` changes the chat's row, whose lock must be taken before the turn's.
+        """
 
         async def write(tx: Tx) -> None:
+            if lock_chat:
+                await chats.get(tx, self.turn.organization, self.turn.chat_id, lock=True)
             await self._write(tx, events)
             await also(tx)
 

@@ -11,6 +11,16 @@ SQL takes $1, $2... for values, and these words where the databases differ:
     {schema_version}  the number of the last migration that this program has
 
 PostgreSQL's TEXT cannot hold a NUL, so users' text is kept in BYTEA, mostly inside protobuf messages.
+
+A transaction takes row locks in this order, so that no two wait for each other. An UPDATE takes a lock too.
+
+    chat, turn, workflow, organization, run, run status, incident, the day's count of fixes, job,
+    the day's count of turns and proposals, API key, the day's count of tokens, test run
+
+Several rows of one table are locked in the order of their keys. Rows of other tables come after the chat, turn,
+workflow, run or job that owns them. `{lock}` does not block a foreign key's check, so adding a child row does not wait
+for its parent. A deletion cannot keep the order, since it cascades from parent to child. It calls
+`Tx.limit_lock_waits` instead, and so gives up its locks rather than wait for another.
 """
 
 import secrets

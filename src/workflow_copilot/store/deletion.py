@@ -40,14 +40,19 @@ async def delete_workflow(
 async def write(
     database: Database, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
 ) -> T:
-    """For a write that deletes, which is needed most when the disk is full. Call `purge_deleted` after the last."""
+    """Run a query that deletes. It cannot deadlock, and works on a full disk. Call `purge_deleted` after the last."""
+
+    async def delete(tx: Tx) -> T:
+        await tx.limit_lock_waits()
+        return await query(tx, *args, **kwargs)
+
     try:
-        return await database.write(query, *args, **kwargs)
+        return await database.write(delete)
     except ServiceError as error:
         if error.reason != ErrorReason.ERROR_REASON_STORAGE_FULL:
             raise
     await database.free_reserved_space()
-    return await database.write(query, *args, **kwargs)
+    return await database.write(delete)
 
 
 async def erase_leftovers(tx: Tx) -> bool:

@@ -223,6 +223,7 @@ async def count_fix(tx: Tx, organization: str) -> int:
 
 async def forget_failed_run(tx: Tx, organization: str, incident_id: str, run_id: str, author: Author) -> None:
     """A run has left this incident. What may be written from that run goes too, and with its last run, the incident."""
+    await tx.limit_lock_waits()  # The caller may already have locked the incident that the run has moved to.
     row = await get(tx, organization, incident_id, lock=True)
     if not await latest_failures(tx, incident_id, 1):
         await _delete(tx, row, author)

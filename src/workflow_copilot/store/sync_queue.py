@@ -73,7 +73,7 @@ async def add(tx: Tx, organization: str, sync_id: str, runs: Sequence[Queued]) -
                 *(organization, run.workflow_id, run.run_id, run.version_id, run.create_time, run.state),
                 sync_id if run.state == "unfinished" else "",
             )
-            for run in runs
+            for run in sorted(runs, key=lambda run: run.run_id)
         ],
     )
 

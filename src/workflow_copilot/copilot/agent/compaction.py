@@ -44,7 +44,7 @@ async def compact(turn: TurnContext) -> None:
     checkpoint.restart_conversation()
     turn.journal.emit(TurnEvent(compaction=Compaction(message=NOTICE)))
     notice = ChatMessage(sender=Sender.SENDER_SYSTEM, content=NOTICE, turn_id=turn.row.id)
-    await turn.save(lambda tx: chats.add_message(tx, turn.row.chat_id, notice))
+    await turn.save(lambda tx: chats.add_message(tx, turn.row.chat_id, notice), lock_chat=True)
 
 
 async def _summarize(turn: TurnContext) -> str:
