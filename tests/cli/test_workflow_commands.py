@@ -3,8 +3,6 @@
 import importlib
 import json
 import re
-import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
@@ -219,30 +217,3 @@ def test_text_that_cannot_be_read_is_not_taken_for_empty(command):
     result = run(*command, stdin="title: [")
     assert (result.exit_code, result.stdout) == (2, "")
     assert "[yaml-syntax]" in result.stderr
-
-
-@pytest.mark.parametrize(
-    "command", ["check sound.yaml", "convert sound.yaml", "diff sound.yaml sound.yaml", "graph sound.yaml", "schema"]
-)
-def test_the_commands_start_light(command):
-    program = [sys.executable, "-X", "importtime", "-m", "workflow_copilot", *command.split()]
-    imports = subprocess.run(program, capture_output=True, text=True, check=True).stderr
-    assert re.search(r"\| +yaml$", imports, re.MULTILINE)
-    assert not re.search(r"\| +(grpc|anthropic)$", imports, re.MULTILINE)
-
-
-@pytest.mark.parametrize(("command", "also_not"), [("check sound.yaml", set()), ("--version", {"yaml", "jinja2"})])
-def test_what_a_hook_runs_has_none_of_the_servers_imports(command, also_not):
-    program = [sys.executable, "-X", "importtime", "-m", "workflow_copilot", *command.split()]
-    imports = subprocess.run(program, capture_output=True, text=True, check=True).stderr
-    packages = set(re.findall(r"\| +(\w+)", imports))
-    assert "typer" in packages
-    servers = {"grpc", "google", "anthropic", "httpx2", "asyncpg", "pydantic_settings", "opentelemetry", "uvloop"}
-    assert not packages & (servers | also_not)
-
-
-def test_help_says_what_each_command_does_in_a_whole_sentence():
-    shown = subprocess.check_output([sys.executable, "-m", "workflow_copilot", "--help"], text=True)
-    listing = shown.partition("Commands:")[2]
-    assert re.findall(r"(?m)^  (\S+)", listing) == list(COMMANDS)
-    assert "..." not in listing

@@ -35,11 +35,22 @@ COMMANDS = {
 }
 
 
-class _Commands(TyperGroup):
+class CommandGroup(TyperGroup):
+    """A group of subcommands with plainer help and errors than Typer's own."""
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         """List the commands with their whole first sentence, which Typer would cut off at the end of the line."""
+        names = self.commands if ctx.parent else COMMANDS
         with formatter.section("Commands"):
-            formatter.write_dl([(name, self.commands[name].get_short_help_str(200)) for name in COMMANDS])
+            formatter.write_dl([(name, self.commands[name].get_short_help_str(200)) for name in names])
+
+    def invoke(self, ctx: Any) -> Any:
+        """Run a subcommand. Typer checks its arguments with pydantic, whose prefix is dropped from the message."""
+        try:
+            return super().invoke(ctx)
+        except typer.BadParameter as error:
+            error.message = error.message.removeprefix("Value error, ")
+            raise
 
 
 def _show_version(wanted: bool) -> None:
@@ -62,7 +73,7 @@ def _modules_for(first_argument: str) -> list[str]:
 
 def main() -> None:
     app = typer.Typer(
-        cls=_Commands,
+        cls=CommandGroup,
         callback=_root,
         no_args_is_help=True,
         add_completion=False,

@@ -20,6 +20,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from workflow_copilot import encryption, telemetry
 from workflow_copilot.caller import Caller
+from workflow_copilot.cli import CommandGroup
 from workflow_copilot.cli.output import (
     bad_input,
     in_words,
@@ -186,7 +187,9 @@ def _iso_time(time: Timestamp) -> str:
     return time.ToDatetime().strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-organizations = typer.Typer(no_args_is_help=True, help="Manage each organization's own settings, and see its usage.")
+organizations = typer.Typer(
+    cls=CommandGroup, no_args_is_help=True, help="Manage each organization's own settings, and see its usage."
+)
 app.add_typer(organizations, name="organizations")
 
 Name = Annotated[
