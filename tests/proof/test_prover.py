@@ -1,4 +1,4 @@
-"""ReplayRuns."""
+"""ReplayRuns judges a text against stored runs, in batches and within a time limit."""
 
 import json
 

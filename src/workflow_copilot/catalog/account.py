@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.catalog.copies import no_such_copy, read_copy
-from workflow_copilot.catalog.linking import find_linked
+from workflow_copilot.catalog.copies import find_linked, no_such_copy_error, read_copy
 from workflow_copilot.catalog.sending import Sender
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.json_input import Json
@@ -18,7 +17,7 @@ from workflow_copilot.v1.account_pb2 import SkyvernWorkflow
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 
 # Test runs, Skyvern's own tasks, and documents that it has not yet turned into workflows.
-_SCRATCH = ("auto_generated", "importing", "import_failed")
+_NOT_LISTED = ("auto_generated", "importing", "import_failed")
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Account:
             await Sender(self.resources, self.caller.organization).settle_all()
         async with connection.connect(self.resources, self.caller.organization) as skyvern:
             answers = await skyvern.list_workflows(number)
-        found = [await self._describe(answer) for answer in answers if answer.get("status") not in _SCRATCH]
+        found = [await self._describe(answer) for answer in answers if answer.get("status") not in _NOT_LISTED]
         if not with_yaml:
             for workflow in found:
                 workflow.ClearField("yaml")
@@ -44,14 +43,14 @@ class Account:
         async with connection.connect(self.resources, self.caller.organization) as skyvern:
             answer = await skyvern.get_workflow(skyvern_id, version)
         if answer is None:
-            raise no_such_copy(skyvern_id, f" with a version {version}" if version else "")
+            raise no_such_copy_error(skyvern_id, f" with a version {version}" if version else "")
         return await self._describe(answer)
 
     async def _describe(self, answer: Json) -> SkyvernWorkflow:
         """One that cannot be read says so, and fails no call."""
         workflow = SkyvernWorkflow(title=one_line(str(answer.get("title") or ""), 200))
         skyvern_id = workflow.revision.skyvern_workflow_id = one_line(answer["workflow_permanent_id"], 200)
-        workflow.MergeFrom(await self.resources.database.read(_what_is_stored, self.caller.org, skyvern_id))
+        workflow.MergeFrom(await self.resources.database.read(_stored_side, self.caller.org, skyvern_id))
         try:
             copy = await read_copy(self.resources, answer)
         except ServiceError as error:
@@ -67,7 +66,7 @@ class Account:
         return workflow
 
 
-async def _what_is_stored(tx: Tx, organization: str, skyvern_id: str) -> SkyvernWorkflow:
+async def _stored_side(tx: Tx, organization: str, skyvern_id: str) -> SkyvernWorkflow:
     if (stored := await find_linked(tx, organization, skyvern_id)) is None:
         return SkyvernWorkflow()
     stored.ClearField("yaml")

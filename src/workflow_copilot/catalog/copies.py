@@ -1,16 +1,27 @@
 """Reading a workflow's copy in Skyvern, and the refusals that are about one."""
 
 import contextlib
+from dataclasses import dataclass
 
-from workflow_copilot.errors import ServiceError
+from workflow_copilot.caller import Caller
+from workflow_copilot.errors import ServiceError, too_large
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
-from workflow_copilot.skyvern import documents
+from workflow_copilot.skyvern import connection, documents, placeholders
 from workflow_copilot.skyvern.client import Skyvern
-from workflow_copilot.skyvern.documents import Copy
+from workflow_copilot.skyvern.documents import Comparison, Copy
+from workflow_copilot.store import Tx, releases, workflows
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.v1.workflow_pb2 import SkyvernLink, SkyvernRevision
+from workflow_copilot.v1.workflow_pb2 import (
+    ImportWorkflowRequest,
+    ImportWorkflowResponse,
+    SkyvernLink,
+    SkyvernRevision,
+    VersionSource,
+    Workflow,
+)
 from workflow_copilot.workflow import ExportError
+from workflow_copilot.workflow.secrets.masking import MaskError
 
 
 async def read_copy(resources: Resources, answer: Json) -> Copy:
@@ -27,7 +38,7 @@ async def get_copy(resources: Resources, skyvern: Skyvern, skyvern_id: str, vers
     return None if answer is None else await read_copy(resources, answer)
 
 
-class EarlierCopies:
+class EarlierVersions:
     """A workflow's versions before some number, newest first. Each is read when it is first needed.
 
     Skyvern's own list of versions has each one whole and is not paged, so it can be too large to read.
@@ -68,17 +79,17 @@ def is_as_seen(link: SkyvernLink, copy: Copy) -> bool:
     return last_seen(link) == revision_of(copy)
 
 
-def copy_changed(skyvern_id: str, problem: str) -> ServiceError:
+def copy_changed_error(skyvern_id: str, problem: str) -> ServiceError:
     message = f"Nothing was published to Skyvern's {skyvern_id!r}: {problem}"
     return ServiceError(ErrorReason.ERROR_REASON_SKYVERN_COPY_CHANGED, message, skyvern_workflow_id=skyvern_id)
 
 
-def no_such_copy(skyvern_id: str, advice: str = "") -> ServiceError:
+def no_such_copy_error(skyvern_id: str, advice: str = "") -> ServiceError:
     reason = ErrorReason.ERROR_REASON_SKYVERN_WORKFLOW_NOT_FOUND
     return ServiceError(reason, f"Skyvern has no workflow {skyvern_id!r}{advice}", skyvern_workflow_id=skyvern_id)
 
 
-def would_bury(workflow_id: str, synced_version: int, latest: int, action: str) -> ServiceError:
+def unpublished_changes_error(workflow_id: str, synced_version: int, latest: int, action: str) -> ServiceError:
     return ServiceError(
         ErrorReason.ERROR_REASON_STALE_VERSION,
         f"Version {latest} of workflow {workflow_id!r} has changes that were not published. "
@@ -87,3 +98,119 @@ def would_bury(workflow_id: str, synced_version: int, latest: int, action: str) 
         base_version=synced_version,
         latest_version=latest,
     )
+
+
+@dataclass(frozen=True)
+class Linker:
+    """Serves one call."""
+
+    resources: Resources
+    caller: Caller
+
+    async def import_workflow(self, request: ImportWorkflowRequest) -> ImportWorkflowResponse:
+        # Read first, so that whatever is stored while Skyvern answers counts as newer than the copy.
+        before = await self.resources.database.read(find_linked, self.caller.org, request.skyvern_workflow_id)
+        return await self.import_copy(request, await self._require_copy(request.skyvern_workflow_id), before)
+
+    async def import_copy(
+        self, request: ImportWorkflowRequest, copy: Copy, before: Workflow | None
+    ) -> ImportWorkflowResponse:
+        """`before` is the workflow that was linked to the copy before that was read."""
+        if (size := len(copy.yaml.encode())) > (limit := self.resources.settings.max_workflow_bytes):
+            raise too_large("skyvern_workflow_id", size, limit, "bytes of YAML")
+        text, before = copy.yaml, before or Workflow()
+        if before.workflow_id and await self.matches(before, copy):
+            text = before.yaml
+        elif request.yaml:
+            with contextlib.suppress(MaskError):
+                own = await self.resources.workers.run(placeholders.fill, request.yaml, copy.yaml)
+                text = own if await self.matches(Workflow(yaml=own), copy) else text
+        synced = before.skyvern_link.synced_version
+        return await self.resources.database.write(_store_import, self.caller, request, copy, text, synced)
+
+    async def link(self, workflow_id: str, skyvern_id: str) -> Workflow:
+        database = self.resources.database
+        workflow = await database.read(workflows.get, self.caller.org, workflow_id)
+        copy = await self._require_copy(skyvern_id)
+        return await database.write(
+            record_seen, self.caller.org, workflow, copy, synced=await self.matches(workflow, copy)
+        )
+
+    async def matches(self, workflow: Workflow, copy: Copy) -> bool:
+        """Whether the copy says all that the workflow's text does."""
+        return (await self.compare(workflow, copy, workflow.skyvern_link.synced_version)).same
+
+    async def would_change(self, workflow: Workflow, copy: Copy) -> Comparison:
+        """What sending the text would change. That is nothing if the copy is what Skyvern made of the same text."""
+        read, version = self.resources.database.read, workflow.skyvern_link.synced_version
+        if workflow.workflow_id and not version:
+            latest = await read(
+                releases.list_before, self.caller.org, workflow.workflow_id, copy.id, copy.version + 1, 1
+            )
+            version = latest[copy.version].version if copy.version in latest else 0
+        return await self.compare(workflow, copy, version)
+
+    async def compare(self, workflow: Workflow, copy: Copy, sent_version: int) -> Comparison:
+        """`sent_version` is ours that the copy was made from when it was last seen, or 0."""
+        sent_text, limits = None, self.resources.settings.limits
+        if sent_version and is_as_seen(workflow.skyvern_link, copy):
+            read = self.resources.database.read
+            sent_text = (await read(workflows.get, self.caller.org, workflow.workflow_id, sent_version)).yaml
+        run = self.resources.workers.run
+        return await run(documents.compare, workflow.yaml, copy.yaml, sent_text, limits, copy.other_settings)
+
+    async def _require_copy(self, skyvern_id: str) -> Copy:
+        async with connection.connect(self.resources, self.caller.organization) as skyvern:
+            if copy := await get_copy(self.resources, skyvern, skyvern_id):
+                return copy
+        raise no_such_copy_error(skyvern_id)
+
+
+async def find_linked(tx: Tx, organization: str, skyvern_id: str) -> Workflow | None:
+    """The latest version of the workflow that is linked to that copy."""
+    workflow_id = await workflows.find_by_skyvern_id(tx, organization, skyvern_id)
+    return await workflows.get(tx, organization, workflow_id) if workflow_id else None
+
+
+async def _store_import(
+    tx: Tx, caller: Caller, request: ImportWorkflowRequest, copy: Copy, text: str, synced_version: int
+) -> ImportWorkflowResponse:
+    """`text` says what the copy does. It may replace the version that the caller names, or else the synced one."""
+    origin = Workflow(actor=caller.actor, source=VersionSource.VERSION_SOURCE_IMPORT, note=request.note)
+    if workflow_id := await workflows.find_by_skyvern_id(tx, caller.org, copy.id):
+        latest = await workflows.latest_version(tx, caller.org, workflow_id, lock=True)
+        workflow = await workflows.get(tx, caller.org, workflow_id)
+        if not request.base_version and latest != synced_version and workflow.yaml != text:
+            raise unpublished_changes_error(workflow_id, synced_version, latest, "import")
+        workflow = await workflows.add_version(
+            tx, caller.org, workflow_id, request.base_version or latest, text, origin
+        )
+    else:
+        latest, workflow = 0, await workflows.create(tx, caller.org, text, origin, request.external_id)
+        # Of two first imports at once, one breaks the unique index here, and the store runs it again.
+        await workflows.set_skyvern_link(tx, caller.org, workflow.workflow_id, SkyvernLink(skyvern_workflow_id=copy.id))
+    workflow = await record_seen(tx, caller.org, workflow, copy, synced=True)
+    return ImportWorkflowResponse(workflow=workflow, changed=workflow.version != latest)
+
+
+async def record_seen(tx: Tx, organization: str, workflow: Workflow, copy: Copy, *, synced: bool) -> Workflow:
+    """Note `copy` as seen, and whether this version of the workflow matches it. Returns that with its new link."""
+    workflow_id = workflow.workflow_id
+    await workflows.latest_version(tx, organization, workflow_id, lock=True)
+    if (holder := await workflows.find_by_skyvern_id(tx, organization, copy.id)) not in (None, workflow_id):
+        message = f"Workflow {holder!r} is already linked to Skyvern's {copy.id!r}"
+        reason = ErrorReason.ERROR_REASON_SKYVERN_WORKFLOW_TAKEN
+        raise ServiceError(reason, message, skyvern_workflow_id=copy.id, workflow_id=holder)
+    stored = await workflows.get(tx, organization, workflow_id, workflow.version)
+    update_link(stored.skyvern_link, copy, workflow.version if synced else 0)
+    await workflows.set_skyvern_link(tx, organization, workflow_id, stored.skyvern_link)
+    await workflows.put_skyvern_version(tx, organization, workflow_id, copy, stored.skyvern_link.synced_version)
+    return stored
+
+
+def update_link(link: SkyvernLink, copy: Copy, synced_version: int) -> None:
+    """Modifies `link` in place."""
+    if link.skyvern_workflow_id != copy.id:
+        link.Clear()
+    link.skyvern_workflow_id, link.skyvern_version, link.skyvern_digest = copy.id, copy.version, copy.digest
+    link.synced_version = synced_version

@@ -33,7 +33,7 @@ from workflow_copilot.v1.workflow_pb2 import (
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.diagnostics import new_errors
 
-FORCED = (
+_ALLOWED_BY_FORCE = (
     RefusalKind.REFUSAL_KIND_STALE_BASE,
     RefusalKind.REFUSAL_KIND_UNKNOWN_BASE,
     RefusalKind.REFUSAL_KIND_UNDOES_ACCEPTED,
@@ -60,7 +60,7 @@ class Gate:
     """Skyvern's latest version. None if the text is to create the workflow."""
     restoring: Copy | None = None
     """For a rollback, the version that it goes back to."""
-    found: PublishWorkflowResponse = field(default_factory=PublishWorkflowResponse)
+    response: PublishWorkflowResponse = field(default_factory=PublishWorkflowResponse)
 
     def check_base(self, workflow: Workflow) -> None:
         """Raises at once, since nothing else is worth knowing of a text that was made from another version."""
@@ -101,43 +101,43 @@ class Gate:
         run, copy, text, link = self.resources.workers.run, self.copy, workflow.yaml, workflow.skyvern_link
         found = await run(warnings.exposed_secrets, text, copy)
         if not self.restoring:
-            tie = link.published_version or link.synced_version
-            tie = self.request.seen.skyvern_version if self.request.HasField("seen") else tie
-            found += await run(warnings.unrelated, text, copy, bool(tie))
+            known_version = link.published_version or link.synced_version
+            known_version = self.request.seen.skyvern_version if self.request.HasField("seen") else known_version
+            found += await run(warnings.unrelated, text, copy, bool(known_version))
             found += await self._undone_rollback(workflow)
             if self.request.HasField("yaml"):
                 found += await self._undone_changes(workflow)
         if any(change.subject == ChangeSubject.CHANGE_SUBJECT_PARAMETER for change in changes):
             found += await run(warnings.broken_schedules, text, copy, await self._schedules())
-        self.found.warnings.extend(found)
+        self.response.warnings.extend(found)
         for warning in found:
             self._refuse(warnings.REFUSAL_KINDS[warning.kind], warning.message)
 
     async def check_runs_and_cases(self, workflow: Workflow) -> None:
         report = await self._replay(workflow)
         if not reports.is_empty(report):
-            self.found.replay.CopyFrom(report)
+            self.response.replay.CopyFrom(report)
         for kind, message in reports.refusals(
             report, strict=self.request.strict, refuse_broken=self.request.refuse_broken
         ):
             self._refuse(kind, message)
 
-    def close(self, workflow: Workflow) -> None:
+    def decide(self, workflow: Workflow) -> None:
         """Raises if the text is refused. A dry run gets its refusals in `found`."""
         if not self.request.validate_only:
             self._raise_if_refused(workflow)
 
     @property
     def overridden(self) -> list[RefusalKind.ValueType]:
-        return sorted({refusal.kind for refusal in self.found.refusals})
+        return sorted({refusal.kind for refusal in self.response.refusals})
 
     def _refuse(self, kind: RefusalKind.ValueType, message: str) -> None:
-        allowed = kind in self.request.allow or (self.request.force and kind in FORCED)
-        self.found.refusals.add(kind=kind, message=message, allowed=allowed)
+        allowed = kind in self.request.allow or (self.request.force and kind in _ALLOWED_BY_FORCE)
+        self.response.refusals.add(kind=kind, message=message, allowed=allowed)
 
     def _raise_if_refused(self, workflow: Workflow, **metadata: object) -> None:
-        if refusals := sorted((one for one in self.found.refusals if not one.allowed), key=lambda one: one.kind):
-            kinds = ",".join(names_of(refusal.kind for refusal in refusals))
+        if refusals := sorted((one for one in self.response.refusals if not one.allowed), key=lambda one: one.kind):
+            kinds = ",".join(_names_of(refusal.kind for refusal in refusals))
             raise ServiceError(
                 _reason_for(refusals[0]),
                 f"Nothing was published. {refusals[0].message.removesuffix('.')}. If that is meant, allow {kinds}",
@@ -152,7 +152,7 @@ class Gate:
     async def _undone_rollback(self, workflow: Workflow) -> list[PublishWarning]:
         assert self.copy
         run, limits, link = self.resources.workers.run, self.resources.settings.limits, workflow.skyvern_link
-        earlier = copies.EarlierCopies(self.resources, self.skyvern, self.copy.id, self.copy.version)
+        earlier = copies.EarlierVersions(self.resources, self.skyvern, self.copy.id, self.copy.version)
         if (previous := await earlier.next()) is None:
             return []
         # Whoever has seen the latest change may mean to go back on it, unless that change was itself a rollback.
@@ -215,7 +215,7 @@ class Gate:
                 await repository.store_fetched(self.resources, self.caller.organization, run)
 
 
-def names_of(kinds: Iterable[RefusalKind.ValueType]) -> list[str]:
+def _names_of(kinds: Iterable[RefusalKind.ValueType]) -> list[str]:
     return [RefusalKind.Name(kind).removeprefix("REFUSAL_KIND_") for kind in dict.fromkeys(kinds)]
 
 

@@ -4,9 +4,9 @@ import asyncio
 from dataclasses import dataclass
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.catalog import copies, linking
+from workflow_copilot.catalog import copies
+from workflow_copilot.catalog.copies import Linker
 from workflow_copilot.catalog.gate import Gate
-from workflow_copilot.catalog.linking import Linker
 from workflow_copilot.catalog.sending import Sender
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.json_input import Json
@@ -31,10 +31,10 @@ from workflow_copilot.workflow import Limits
 from workflow_copilot.workflow.secrets.masking import MaskError
 
 WAIT_SECONDS = 0.5
-MOST_ATTEMPTS = 5
+MAX_ATTEMPTS = 5
 
 
-class _Overtaken(Exception):
+class _ChangedMeanwhile(Exception):
     """The workflow or its copy changed while the gate judged the text, so it must be judged again."""
 
 
@@ -53,7 +53,7 @@ class Publisher:
         workflow = await self._stored(request, request.version)
         # A call that waits for another must not send what was stored meanwhile.
         version = 0 if request.HasField("yaml") else workflow.version
-        for _ in range(MOST_ATTEMPTS):
+        for _ in range(MAX_ATTEMPTS):
             if workflow.workflow_id:
                 while await self._sender.settle(workflow.workflow_id) and not request.validate_only:
                     await asyncio.sleep(WAIT_SECONDS)
@@ -61,14 +61,16 @@ class Publisher:
             try:
                 async with connection.connect(self.resources, self.caller.organization) as skyvern:
                     return await self._attempt(skyvern, request, workflow)
-            except _Overtaken:
+            except _ChangedMeanwhile:
                 workflow = await self._stored(request, version)
             except (documents.Unsendable, MaskError) as problem:
                 reason, message = ErrorReason.ERROR_REASON_WORKFLOW_INVALID, f"Nothing was published: {problem}"
                 raise ServiceError(
                     reason, message, workflow_id=workflow.workflow_id, version=workflow.version
                 ) from None
-        raise copies.copy_changed(workflow.skyvern_link.skyvern_workflow_id, "it kept changing while it was checked")
+        raise copies.copy_changed_error(
+            workflow.skyvern_link.skyvern_workflow_id, "it kept changing while it was checked"
+        )
 
     @property
     def _sender(self) -> Sender:
@@ -80,7 +82,7 @@ class Publisher:
         if request.workflow_id:
             workflow = await read(workflows.get, self.caller.org, request.workflow_id, version)
         else:
-            linked = await read(linking.find_linked, self.caller.org, skyvern_id)
+            linked = await read(copies.find_linked, self.caller.org, skyvern_id)
             workflow = linked or Workflow()
         is_another = workflow.workflow_id and workflow.skyvern_link.skyvern_workflow_id != skyvern_id
         if request.HasField("seen") and (is_another or not skyvern_id):
@@ -95,9 +97,11 @@ class Publisher:
         skyvern_id = request.seen.skyvern_workflow_id or stored.skyvern_link.skyvern_workflow_id
         answer = await skyvern.get_workflow(skyvern_id) if skyvern_id else None
         if skyvern_id and answer is None and not stored.workflow_id:
-            raise copies.no_such_copy(skyvern_id, ". Check the id, or publish the text as a new workflow")
+            raise copies.no_such_copy_error(skyvern_id, ". Check the id, or publish the text as a new workflow")
         if skyvern_id and answer is None and not request.force:
-            raise copies.no_such_copy(skyvern_id, "; it may have been deleted. Force the publish to make a new one")
+            raise copies.no_such_copy_error(
+                skyvern_id, "; it may have been deleted. Force the publish to make a new one"
+            )
         copy = await copies.read_copy(self.resources, answer) if answer else None
         gate = Gate(self.resources, self.caller, skyvern, request, copy, self.restoring)
 
@@ -113,7 +117,7 @@ class Publisher:
             if comparison.same:
                 return await self._unchanged(request, stored, text, copy)
             gate.check_base(workflow)
-            gate.found.changes.extend(comparison.changes)
+            gate.response.changes.extend(comparison.changes)
         await gate.check_errors(workflow)
         document = await run(_document, text, copy, self.restoring, self.resources.settings.limits)
         if copy:
@@ -121,20 +125,20 @@ class Publisher:
                 imported = await linker.import_copy(ImportWorkflowRequest(skyvern_workflow_id=copy.id), copy, None)
                 stored, workflow = imported.workflow, _with_text(imported.workflow, text)
             await gate.check_placeholders(as_written, text)
-            await gate.check_warnings(workflow, gate.found.changes)
+            await gate.check_warnings(workflow, gate.response.changes)
         if not self.restoring:
             await gate.check_runs_and_cases(workflow)
-        gate.close(workflow)
+        gate.decide(workflow)
 
-        response = gate.found
+        response = gate.response
         response.outcome = PublishOutcome.PUBLISH_OUTCOME_UPDATED if copy else PublishOutcome.PUBLISH_OUTCOME_CREATED
         if request.validate_only:
             revision = copies.revision_of(copy) if copy else None
             response.MergeFrom(PublishWorkflowResponse(workflow=workflow, revision=revision))
             return response
         if copy and await skyvern.get_workflow(copy.id) != answer:  # The gate can take many seconds.
-            raise _Overtaken
-        intent, workflow = await self.resources.database.write(self._begin, request, stored, text, gate)
+            raise _ChangedMeanwhile
+        intent, workflow = await self.resources.database.write(self._store_intent, request, stored, text, gate)
         response.MergeFrom(await self._sender.send(intent, workflow, document))
         return response
 
@@ -148,14 +152,14 @@ class Publisher:
         if request.validate_only:
             pass
         elif stored.yaml == text or not request.HasField("yaml"):
-            workflow = await database.write(linking.note_seen, self.caller.org, stored, copy, synced=not not_kept)
+            workflow = await database.write(copies.record_seen, self.caller.org, stored, copy, synced=not not_kept)
         elif not not_kept and stored.version == stored.skyvern_link.synced_version:  # No unpublished work is buried.
             own = ImportWorkflowRequest(skyvern_workflow_id=copy.id, yaml=text, note=request.note)
             workflow = (await Linker(self.resources, self.caller).import_copy(own, copy, stored)).workflow
         outcome, revision = PublishOutcome.PUBLISH_OUTCOME_UNCHANGED, copies.revision_of(copy)
         return PublishWorkflowResponse(workflow=workflow, outcome=outcome, not_kept=not_kept, revision=revision)
 
-    async def _begin(
+    async def _store_intent(
         self, tx: Tx, request: PublishWorkflowRequest, stored: Workflow, text: str, gate: Gate
     ) -> tuple[Intent, Workflow]:
         """Store the text if it is new, and the intent to send it. Raises _Overtaken."""
@@ -163,7 +167,7 @@ class Publisher:
         await workflows.latest_version(tx, organization, workflow_id, lock=True)
         workflow = await workflows.get(tx, organization, workflow_id, 0 if request.HasField("yaml") else stored.version)
         if (workflow.version, workflow.skyvern_link) != (stored.version, stored.skyvern_link):
-            raise _Overtaken
+            raise _ChangedMeanwhile
         if request.HasField("yaml") or text != stored.yaml:
             source = VersionSource.VERSION_SOURCE_RESTORE if self.restoring else VersionSource.VERSION_SOURCE_WRITE
             origin = Workflow(actor=self.caller.actor, source=source, note=request.note)
@@ -176,12 +180,12 @@ class Publisher:
             key_id=self.caller.key_id,
             note=request.note or workflow.note,
             restored_skyvern_version=self.restoring.version if self.restoring else 0,
-            changes=documents.in_brief(gate.found.changes),
+            changes=documents.in_brief(gate.response.changes),
             overridden=gate.overridden,
         )
         intent = Intent(new_id("send"), workflow_id, copy.id if copy else "", copy.version if copy else 0, release)
         if not await releases.begin(tx, organization, intent, self._sender.lease_seconds):
-            raise _Overtaken
+            raise _ChangedMeanwhile
         return intent, workflow
 
 

@@ -7,7 +7,7 @@ records add who and why.
 from dataclasses import dataclass
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.catalog import copies, linking
+from workflow_copilot.catalog import copies
 from workflow_copilot.catalog.publisher import Publisher
 from workflow_copilot.catalog.sending import Sender
 from workflow_copilot.errors import ServiceError, invalid
@@ -51,17 +51,17 @@ class Releases:
         async with connection.connect(self.resources, self.caller.organization) as skyvern:
             latest = await skyvern.get_workflow(skyvern_id)
             if latest is None and not workflow_id:
-                raise copies.no_such_copy(skyvern_id)
+                raise copies.no_such_copy_error(skyvern_id)
             below = min(below, latest["version"] + 1) if latest else 0
-            found = await self._made_in_skyvern(skyvern, skyvern_id, below, page.limit, found) | found
+            found = await self._releases_made_in_skyvern(skyvern, skyvern_id, below, page.limit, found) | found
         shown, token = page.cut(sorted(found, reverse=True)[: page.limit], lambda number: [number])
         return [found[number] for number in shown], token
 
-    async def _made_in_skyvern(
+    async def _releases_made_in_skyvern(
         self, skyvern: Skyvern, skyvern_id: str, below: int, count: int, ours: dict[int, Release]
     ) -> dict[int, Release]:
         """Of the newest `count` versions before that number, those that are not `ours`."""
-        versions, found = copies.EarlierCopies(self.resources, skyvern, skyvern_id, below), {}
+        versions, found = copies.EarlierVersions(self.resources, skyvern, skyvern_id, below), {}
         copy = await versions.next()
         for _ in range(count):
             if copy is None:
@@ -86,20 +86,22 @@ class Releases:
         seen = request.seen if request.HasField("seen") else copies.last_seen(workflow.skyvern_link)
         async with connection.connect(self.resources, self.caller.organization) as skyvern:
             if (now := await copies.get_copy(self.resources, skyvern, skyvern_id)) is None:
-                raise copies.no_such_copy(skyvern_id)
-            if done := await self._done_already(skyvern, workflow, seen, now, request.to_skyvern_version):
-                return await self._repeated(request, workflow, now, done)
+                raise copies.no_such_copy_error(skyvern_id)
+            if done := await self._restored_already(skyvern, workflow, seen, now, request.to_skyvern_version):
+                return await self._answer_repeat(request, workflow, now, done)
             target = await self._target(skyvern, workflow, now, request.to_skyvern_version)
         if target is None:
             wanted = request.to_skyvern_version
             problem = f"version {wanted}" if wanted else "earlier version that differs and was not itself rolled back"
-            raise _no_release(workflow, f"Skyvern's {now.id!r} has no {problem}", wanted, now)
+            raise _no_release_error(workflow, f"Skyvern's {now.id!r} has no {problem}", wanted, now)
 
-        text = await database.read(_text_of, self.caller.org, workflow.workflow_id, target)
+        text = await database.read(_stored_text_of, self.caller.org, workflow.workflow_id, target)
         link = workflow.skyvern_link
         is_published = workflow.version in (link.synced_version, link.published_version)
         if not (request.base_version or is_published or workflow.yaml == text):
-            raise copies.would_bury(workflow.workflow_id, link.synced_version, workflow.version, "roll back")
+            raise copies.unpublished_changes_error(
+                workflow.workflow_id, link.synced_version, workflow.version, "roll back"
+            )
         publish = PublishWorkflowRequest(
             workflow_id=workflow.workflow_id,
             yaml=text,
@@ -113,7 +115,7 @@ class Releases:
             publish=await publisher.publish(publish), restored_skyvern_version=target.version
         )
 
-    async def _done_already(
+    async def _restored_already(
         self, skyvern: Skyvern, workflow: Workflow, seen: SkyvernRevision, now: Copy, wanted: int
     ) -> Copy | None:
         """The version that was restored, if what has changed since the caller last looked is this very rollback."""
@@ -124,7 +126,7 @@ class Releases:
         is_done = target is not None and await self.resources.workers.run(documents.are_alike, target, now)
         return target if is_done else None
 
-    async def _repeated(
+    async def _answer_repeat(
         self, request: RollBackWorkflowRequest, workflow: Workflow, now: Copy, restored: Copy
     ) -> RollBackWorkflowResponse:
         """Nothing is sent. The caller has now seen the rollback, so their next goes further back."""
@@ -134,7 +136,9 @@ class Releases:
             )
             if read_back.may_be_its_own:
                 write = self.resources.database.write
-                workflow = await write(linking.note_seen, self.caller.org, workflow, now, synced=not read_back.not_kept)
+                workflow = await write(
+                    copies.record_seen, self.caller.org, workflow, now, synced=not read_back.not_kept
+                )
         outcome = PublishOutcome.PUBLISH_OUTCOME_UNCHANGED
         publish = PublishWorkflowResponse(workflow=workflow, outcome=outcome, revision=copies.revision_of(now))
         return RollBackWorkflowResponse(publish=publish, restored_skyvern_version=restored.version)
@@ -150,7 +154,7 @@ class Releases:
         read = self.resources.database.read
         ours = await read(releases.list_before, self.caller.org, workflow.workflow_id, now.id, now.version + 1, 1)
         start = ours.get(now.version, Release()).restored_skyvern_version or now.version
-        versions = copies.EarlierCopies(self.resources, skyvern, now.id, start)
+        versions = copies.EarlierVersions(self.resources, skyvern, now.id, start)
         target, has_changed = None, False
         for _ in range(VERSIONS_LOOKED_AT):
             if (earlier := await versions.next()) is None:
@@ -164,12 +168,12 @@ class Releases:
         return target
 
 
-async def _text_of(tx: Tx, organization: str, workflow_id: str, copy: Copy) -> str:
+async def _stored_text_of(tx: Tx, organization: str, workflow_id: str, copy: Copy) -> str:
     """Our own text if we have it, since that has the comments."""
     version = await workflows.matching_version(tx, organization, workflow_id, copy)
     return (await workflows.get(tx, organization, workflow_id, version)).yaml if version else copy.yaml
 
 
-def _no_release(workflow: Workflow, message: str, version: int, now: Copy) -> ServiceError:
+def _no_release_error(workflow: Workflow, message: str, version: int, now: Copy) -> ServiceError:
     reason = ErrorReason.ERROR_REASON_VERSION_NOT_FOUND
     return ServiceError(reason, message, workflow_id=workflow.workflow_id, version=version, latest_version=now.version)

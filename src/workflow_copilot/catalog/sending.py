@@ -11,7 +11,7 @@ import asyncio
 import contextlib
 from dataclasses import dataclass
 
-from workflow_copilot.catalog import copies, linking
+from workflow_copilot.catalog import copies
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
@@ -80,7 +80,7 @@ class Sender:
                 if not is_outage(error):
                     raise
                 response.record_pending, stored = True, workflow
-                linking.point_at(stored.skyvern_link, saved, 0)
+                copies.update_link(stored.skyvern_link, saved, 0)
             response.workflow.CopyFrom(stored)
             with contextlib.suppress(ServiceError):  # The text is saved, and the answer must say so.
                 response.raced = await self._has_raced(skyvern, intent, saved)
@@ -98,8 +98,10 @@ class Sender:
         # This may be what an earlier call created. If it was deleted or edited since, that must not be undone unasked.
         latest = None if answer.get("deleted_at") else await skyvern.get_workflow(copy.id)
         if latest is None or latest["version"] != copy.version:
-            await self.resources.database.write(linking.note_seen, self.organization.name, workflow, copy, synced=False)
-            raise copies.copy_changed(
+            await self.resources.database.write(
+                copies.record_seen, self.organization.name, workflow, copy, synced=False
+            )
+            raise copies.copy_changed_error(
                 copy.id, "it was created by an earlier call, and has been edited or deleted since"
             )
         return await _update(skyvern, copy.id, document, copy.version)
@@ -108,7 +110,7 @@ class Sender:
         """A gap in the numbers is no sign of that, since Skyvern's own copilot reserves some for its tests."""
         if not intent.skyvern_id or saved.version <= intent.base_version + 1:
             return False
-        before = await copies.EarlierCopies(self.resources, skyvern, saved.id, saved.version).next()
+        before = await copies.EarlierVersions(self.resources, skyvern, saved.id, saved.version).next()
         return before is not None and before.version > intent.base_version
 
     async def _read_back(self, workflow: Workflow, copy: Copy) -> ReadBack:
@@ -152,7 +154,7 @@ class Sender:
         found: list[Copy] = []
         if intent.skyvern_id:
             copy = await copies.get_copy(self.resources, skyvern, intent.skyvern_id)
-            earlier = copies.EarlierCopies(self.resources, skyvern, intent.skyvern_id, copy.version if copy else 0)
+            earlier = copies.EarlierVersions(self.resources, skyvern, intent.skyvern_id, copy.version if copy else 0)
             while copy and copy.version > intent.base_version and len(found) < VERSIONS_LOOKED_AT:
                 found.insert(0, copy)
                 copy = await earlier.next() if copy.version > intent.base_version + 1 else None
@@ -182,7 +184,7 @@ async def settle_lost_sends(resources: Resources) -> None:
 async def _update(skyvern: Skyvern, skyvern_id: str, document: Json, expected_version: int) -> Json:
     answer = await skyvern.update_workflow(skyvern_id, document, expected_version)
     if answer is None:
-        raise copies.copy_changed(skyvern_id, "someone saved it there while this text was on its way")
+        raise copies.copy_changed_error(skyvern_id, "someone saved it there while this text was on its way")
     return answer
 
 
@@ -210,7 +212,7 @@ async def _settle(
     if (is_late and release.restored_skyvern_version) or _has_seen_later(workflow.skyvern_link, copy):
         await workflows.put_skyvern_version(tx, organization, workflow_id, copy, release.version if synced else 0)
     else:
-        workflow = await linking.note_seen(tx, organization, workflow, copy, synced=synced)
+        workflow = await copies.record_seen(tx, organization, workflow, copy, synced=synced)
     link = workflow.skyvern_link
     link.published_version, link.publish_actor = release.version, release.actor
     link.publish_time.CopyFrom(release.create_time)

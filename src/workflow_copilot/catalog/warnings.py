@@ -14,7 +14,7 @@ from workflow_copilot.workflow.document.tree import same
 from workflow_copilot.workflow.format.values import cast_default
 from workflow_copilot.workflow.model.parts import Parameter
 
-MOST_OF_A_KIND = 50
+MAX_OF_A_KIND = 50
 REFUSAL_KINDS = {
     value: RefusalKind.Value(name.replace("PUBLISH_WARNING", "REFUSAL"))
     for name, value in PublishWarningKind.items()
@@ -47,11 +47,13 @@ def undone_rollback(text: str, copies: list[documents.Copy], limits: Limits) -> 
     document = documents.document_of(text, limits)
     ours, ignored = documents.as_shown(text, document, limits), documents.settings_left_alone(document)
     now, earlier = copies[0], list(dropwhile(lambda copy: copy.yaml == copies[0].yaml, copies))
-    said = documents.comparable(ours, ignored)
+    comparable = documents.comparable(ours, ignored)
     restored = restored_by(now, earlier)
     if restored and undoes(ours, earlier[0].yaml, now.yaml):
         what = f"went back to version {restored.version}, and this brings back what version {earlier[0].version} had"
-    elif replaced := next((copy for copy in earlier if same(documents.comparable(copy.yaml, ignored), said)), None):
+    elif replaced := next(
+        (copy for copy in earlier if same(documents.comparable(copy.yaml, ignored), comparable)), None
+    ):
         what = f"replaced version {replaced.version}, and this is that version again"
     else:
         return []
@@ -67,7 +69,7 @@ def restored_by(now: documents.Copy, earlier: list[documents.Copy]) -> documents
 
 def exposed_secrets(text: str, copy: documents.Copy) -> list[PublishWarning]:
     kind = PublishWarningKind.PUBLISH_WARNING_KIND_EXPOSES_SECRET
-    return [PublishWarning(kind=kind, message=risk.message) for risk in risks(copy.yaml, text)[:MOST_OF_A_KIND]]
+    return [PublishWarning(kind=kind, message=risk.message) for risk in risks(copy.yaml, text)[:MAX_OF_A_KIND]]
 
 
 def undone_change(text: str, latest: str, before: str, after: Workflow) -> list[PublishWarning]:
@@ -104,7 +106,7 @@ def broken_schedules(text: str, copy: documents.Copy, schedules: list[Json]) -> 
                     parameter_keys=keys,
                 )
             )
-    return warnings[:MOST_OF_A_KIND]
+    return warnings[:MAX_OF_A_KIND]
 
 
 def _inputs(text: str) -> dict[str, Parameter]:

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.calls import refused
 from tests.support.orders import CASES, ORDERS, TOKEN
+from tests.support.terminal import piped
 from tests.support.turns import DONE, accept, call, send, set_field, stored, told, update
 from workflow_copilot.testing import Step
 from workflow_copilot.v1.activity_pb2 import ReplayRunsRequest
@@ -188,3 +189,25 @@ async def test_no_secret_reaches_the_model_or_the_report_however_a_template_spel
     assert "name: two orders" in told(model.requests[1]) and proposal.replay.cases[0].reasons
     shown = json.dumps(model.requests) + str(proposal.replay)
     assert not [value for value in (secret, secret[::-1], TOKEN) if value in shown]
+
+
+async def test_chat_runs_the_cases_beside_the_file_and_writes_what_is_accepted(service, model, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    file = tmp_path / "orders.yaml"
+    cases = file.with_name("orders.cases.yaml")
+    file.write_text(ORDERS)
+    cases.write_text(CASES + "  - {name: typo, expect: {outcome: faild}}\n", encoding="utf-16", newline="\r\n")
+    before = cases.read_bytes()
+
+    model.play(set_field("send", "body.id", "x"), DONE, DONE)
+    held = await piped("chat", file, "Send x", "--yes", "--server", service.address)
+    assert (held.code, file.read_text(), cases.read_bytes()) == (3, ORDERS, before)
+    assert "breaks 1 case, at send" in held.err and 'INVALID case "typo": Line 20' in held.err
+
+    new = {"name": "down", "http": {"GET /orders": {"status": 503}}, "expect": {"never_ran": "ship"}}
+    rename = call("edit_workflow", edits=[{"op": "rename_block", "label": "send", "new_label": "ship"}])
+    model.play(rename, call("offer_cases", cases=[new]), DONE)
+    done = await piped("chat", file, "Rename it", "--yes", "--server", service.address)
+    assert done.code == 0 and "+  - name: down" in done.out and "+      never_ran: [ship]" in done.out
+    written = cases.read_bytes().decode("utf-16")
+    assert "ship, ship]  # once for each\r\n" in written and load(written)["cases"][-1] == new

@@ -1,7 +1,7 @@
 """The RPCs of WorkflowService that talk to Skyvern."""
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.catalog.linking import Linker
+from workflow_copilot.catalog.copies import Linker
 from workflow_copilot.catalog.publisher import Publisher
 from workflow_copilot.catalog.sending import Sender
 from workflow_copilot.errors import invalid, too_large

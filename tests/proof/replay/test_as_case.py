@@ -1,13 +1,12 @@
-"""`chat` and `add-case`, with the cases file beside a workflow."""
+"""A real run is written down as a case, by `as_case` and by the `add-case` command."""
 
 import json
 
 import pytest
 
 from tests.support import replay
-from tests.support.orders import CASES, ORDERS
+from tests.support.orders import ORDERS
 from tests.support.terminal import piped
-from tests.support.turns import DONE, call, set_field
 from workflow_copilot.proof.cases.suite import Suite, run_one
 from workflow_copilot.proof.replay.as_case import as_case
 from workflow_copilot.workers import cache
@@ -20,26 +19,6 @@ from workflow_copilot.workflow.simulation.cases.judging import Verdict
 def file(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     return tmp_path / "orders.yaml"
-
-
-async def test_chat_runs_the_cases_beside_the_file_and_writes_what_is_accepted(service, model, file):
-    cases = file.with_name("orders.cases.yaml")
-    file.write_text(ORDERS)
-    cases.write_text(CASES + "  - {name: typo, expect: {outcome: faild}}\n", encoding="utf-16", newline="\r\n")
-    before = cases.read_bytes()
-
-    model.play(set_field("send", "body.id", "x"), DONE, DONE)
-    held = await piped("chat", file, "Send x", "--yes", "--server", service.address)
-    assert (held.code, file.read_text(), cases.read_bytes()) == (3, ORDERS, before)
-    assert "breaks 1 case, at send" in held.err and 'INVALID case "typo": Line 20' in held.err
-
-    new = {"name": "down", "http": {"GET /orders": {"status": 503}}, "expect": {"never_ran": "ship"}}
-    rename = call("edit_workflow", edits=[{"op": "rename_block", "label": "send", "new_label": "ship"}])
-    model.play(rename, call("offer_cases", cases=[new]), DONE)
-    done = await piped("chat", file, "Rename it", "--yes", "--server", service.address)
-    assert done.code == 0 and "+  - name: down" in done.out and "+      never_ran: [ship]" in done.out
-    written = cases.read_bytes().decode("utf-16")
-    assert "ship, ship]  # once for each\r\n" in written and load(written)["cases"][-1] == new
 
 
 async def test_last_nights_failure_becomes_a_case_that_only_a_fix_passes(service, file):
