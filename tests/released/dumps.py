@@ -23,7 +23,8 @@ def _sqlite(url):
 async def dump(url):
     """Return a database as SQL. Every table must have a row, since a kind of row that is not frozen is not tested."""
     text, tables = _dump_sqlite(url) if url.startswith("sqlite") else await _dump_postgres(url)
-    empty = [table for table in tables if f'INSERT INTO "{table}"' not in text]
+    used = set(tables) - {"token_usage"}  # It only waits to be dropped.
+    empty = [table for table in sorted(used) if f'INSERT INTO "{table}"' not in text]
     assert not empty, f"tests/released/record.py must store a row in: {', '.join(empty)}"
     return text
 

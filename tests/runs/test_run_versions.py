@@ -8,7 +8,7 @@ from tests.support.calls import refused
 from tests.support.skyvern import Fault, Reading, entry
 from tests.support.turns import update
 from workflow_copilot.skyvern.run_json import to_run
-from workflow_copilot.store import workflows
+from workflow_copilot.store import migrate, workflows
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, SyncRunsRequest
 
@@ -66,6 +66,7 @@ async def test_a_link_from_before_the_table_still_tells_the_version(service, sky
     await service.workflows.PublishWorkflow(pb.PublishWorkflowRequest(workflow_id=workflow.workflow_id))
     second = skyvern.add_run(skyvern_id, Reading("completed"))
     await service.database.write(lambda tx: tx.run("DELETE FROM skyvern_versions"))
+    await service.database.write(migrate._copy_links_to_skyvern_versions)
     assert [await what_ran(service, run_id) for run_id in (first, second)] == [(1, 1), (2, 2)]
 
 

@@ -224,6 +224,8 @@ async def test_a_cancelled_call_counts_toward_the_quota(service, model):
     model.play(HANG)
     turn_id = (await read_until(open_turn(service), "text_delta"))[0].turn_id
     await service.copilot.CancelTurn(copilot_pb2.CancelTurnRequest(turn_id=turn_id))
-    await eventually(lambda: service.database.read(lambda tx: tx.all("SELECT * FROM token_usage")))
+    await eventually(
+        lambda: service.database.read(lambda tx: tx.all("SELECT * FROM daily_usage WHERE quota_tokens > 0"))
+    )
     with refused("RESOURCE_EXHAUSTED", "TOKEN_QUOTA_SPENT"):
         await send(service)

@@ -29,7 +29,7 @@ from workflow_copilot.v1.activity_pb2 import Incident
 from workflow_copilot.v1.workflow_pb2 import Workflow
 
 JOB = jobs.Job("acme", "sync")
-SCHEMA_OF_RELEASE = {"0.1.0": 11, "0.2.0": 14}
+SCHEMA_OF_RELEASE = {"0.1.0": 11, "0.2.0": 15}
 
 
 async def test_a_turn_is_claimed_once_and_only_after_its_lease(database):

@@ -2,15 +2,19 @@
 
 import asyncio
 import sqlite3
+from types import SimpleNamespace
 
 import asyncpg
 import pytest
 
+from tests.released import dumps
 from tests.support.calls import eventually
 from tests.support.database import add_migration, count, new_turn
+from tests.support.paths import RELEASED
 from tests.support.postgres import opened
 from workflow_copilot.settings import SettingsError
-from workflow_copilot.store import migrate, open_database, organizations, turns
+from workflow_copilot.store import migrate, open_database, organizations, turns, usage, workflows
+from workflow_copilot.store.paging import PageRequest
 
 
 async def test_replicas_can_migrate_at_once(database_url):
@@ -81,3 +85,29 @@ async def test_a_running_replica_still_reads_a_table_that_has_gained_a_column(po
         add_migration(monkeypatch, "ALTER TABLE turns ADD COLUMN colour TEXT")
         await (await open_database(postgres_url)).close()
         assert await old.read(turns.get, "acme", turn.id) == turn
+
+
+@pytest.fixture(params=sorted(path.parent.name for path in RELEASED.glob("*/surface.json")))
+async def upgraded(request, database_url):
+    """A frozen release's database, opened by this program."""
+    dump = RELEASED / request.param / f"{database_url.partition(':')[0]}.sql"
+    await dumps.load(database_url, dump.read_text(encoding="utf-8"))
+    async with opened(database_url) as database:
+        yield database
+
+
+async def test_a_release_keeps_the_tokens_that_its_quotas_counted(upgraded):
+    sql = "SELECT sum(tokens) AS tokens FROM token_usage GROUP BY organization, day ORDER BY organization, day"
+    counted = [row["tokens"] for row in await upgraded.read(lambda tx: tx.all(sql))]
+    days, _ = await upgraded.read(usage.list_days, "", 0, 10**6, PageRequest())
+    assert [day.quota_tokens for day in days if day.quota_tokens] == counted != []
+
+
+async def test_a_release_keeps_which_version_matches_each_linked_copy(upgraded):
+    found, _ = await upgraded.read(workflows.list_latest, "default", 0, PageRequest())
+    linked = [workflow for workflow in found if workflow.skyvern_link.synced_version]
+    assert linked
+    for workflow in linked:
+        seen = SimpleNamespace(version_id="w_new", digest=workflow.skyvern_link.skyvern_digest, yaml="another text")
+        version = await upgraded.read(workflows.matching_version, workflow.workflow_id, seen)
+        assert version == workflow.skyvern_link.synced_version

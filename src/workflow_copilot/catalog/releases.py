@@ -170,7 +170,7 @@ class Releases:
 
 async def _stored_text_of(tx: Tx, organization: str, workflow_id: str, copy: Copy) -> str:
     """Our own text if we have it, since that has the comments."""
-    version = await workflows.matching_version(tx, organization, workflow_id, copy)
+    version = await workflows.matching_version(tx, workflow_id, copy)
     return (await workflows.get(tx, organization, workflow_id, version)).yaml if version else copy.yaml
 
 

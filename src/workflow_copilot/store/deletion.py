@@ -101,7 +101,7 @@ TABLES = {
     "sync_cursors": ("organization", 1),
     "jobs": ("kind", 100),
     "fix_usage": ("organization", 1),
-    "token_usage": ("day", 1000),
+    "token_usage": ("day", 1000),  # It holds rows of 0.1.0, until the next release drops it.
     "daily_usage": ("day", 1000),
     "event_log": ("id", 1000),
     "event_log_heads": ("organization", 1),

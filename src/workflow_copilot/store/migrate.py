@@ -8,7 +8,9 @@ from pathlib import Path
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.settings import SettingsError, sqlite_path
 from workflow_copilot.store.database import Database, Tx
+from workflow_copilot.store.paging import LAST
 from workflow_copilot.store.sqlite import Sqlite
+from workflow_copilot.v1.workflow_pb2 import SkyvernLink
 
 
 def migrations() -> list[str]:
@@ -64,4 +66,25 @@ async def _apply(tx: Tx, scripts: list[str]) -> None:
         for statement in re.sub(r"--.*", "", script).split(";"):
             if statement.strip():
                 await tx.run(statement)
+        if number in _PYTHON_STEPS:
+            await _PYTHON_STEPS[number](tx)
         await tx.run("INSERT INTO schema_versions (version) VALUES ($1)", number)
+
+
+async def _copy_links_to_skyvern_versions(tx: Tx) -> None:
+    """Record which of our versions matches each linked copy, for the links that are older than `skyvern_versions`.
+
+    A link does not hold Skyvern's id of the version. So its row has no id and a time that never comes, and is found
+    only by its digest.
+    """
+    sql = """INSERT INTO skyvern_versions (workflow_id, id, since_time, organization, digest, version, yaml)
+             SELECT id, '', $2, organization, $3, $4, $5 FROM workflows WHERE id = $1 AND NOT EXISTS
+                 (SELECT 1 FROM skyvern_versions WHERE workflow_id = $1 AND digest = $3 AND version > 0)"""
+    for row in await tx.all("SELECT id, skyvern_link FROM workflows WHERE skyvern_link IS NOT NULL"):
+        link = SkyvernLink.FromString(row["skyvern_link"])
+        if link.synced_version:
+            await tx.run(sql, row["id"], LAST + 1, link.skyvern_digest, link.synced_version, b"")
+
+
+_PYTHON_STEPS = {15: _copy_links_to_skyvern_versions}
+"""The work that follows a migration's script, because SQL cannot read the protobuf messages in a row."""

@@ -1,8 +1,9 @@
-"""What each organization has used, by UTC day, and its quota of tokens."""
+"""What each organization has used, by UTC day, and its daily quota of tokens."""
 
 import secrets
 import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Literal
@@ -17,12 +18,13 @@ from workflow_copilot.v1.turn_pb2 import Usage
 
 EPOCH = date(1970, 1, 1)
 SHARDS = 64
+"""A day's count is spread over this many rows, so that turns do not queue for one row's lock."""
 TOKEN_KINDS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
 @dataclass
 class Bill:
-    """Tokens of one model that are not stored yet."""
+    """The tokens of one model that have been used and are not stored yet."""
 
     model: str
     quota_tokens: int = 0
@@ -34,70 +36,59 @@ class Bill:
 
 
 def today() -> int:
+    """Return the number of UTC days since 1970."""
     return int(time.time() // DAY_SECONDS)
 
 
 async def spend(tx: Tx, organization: str, bill: Bill) -> None:
-    # One shard for both tables, so that whoever has the first row's lock never waits for the second's.
-    day, shard = today(), secrets.randbelow(SHARDS)
-    await tx.run(
-        """INSERT INTO token_usage (organization, day, shard, tokens) VALUES ($1, $2, $3, $4)
-           ON CONFLICT (organization, day, shard) DO UPDATE SET tokens = token_usage.tokens + $4""",
-        *(organization, day, shard, bill.quota_tokens),
-    )
-    await _add(tx, organization, day, bill.model, shard, bill.by_kind)
+    """Add the bill's tokens to today's usage."""
+    await _add(tx, organization, bill.model, {"quota_tokens": bill.quota_tokens, **bill.by_kind})
 
 
 async def count(tx: Tx, organization: str, what: Literal["turns", "accepted_proposals"]) -> None:
-    await _add(tx, organization, today(), "", secrets.randbelow(SHARDS), {what: 1})
+    """Add one turn or one accepted proposal to today's usage."""
+    await _add(tx, organization, "", {what: 1})
 
 
-async def _add(tx: Tx, organization: str, day: int, model: str, shard: int, amounts: dict[str, int]) -> None:
+async def _add(tx: Tx, organization: str, model: str, amounts: Mapping[str, int]) -> None:
     places = ", ".join(f"${number}" for number in range(5, 5 + len(amounts)))
     sums = ", ".join(f"{column} = daily_usage.{column} + excluded.{column}" for column in amounts)
-    await tx.run(
-        f"""INSERT INTO daily_usage (organization, day, model, shard, {", ".join(amounts)})
-            VALUES ($1, $2, $3, $4, {places}) ON CONFLICT (organization, day, model, shard) DO UPDATE SET {sums}""",
-        *(organization, day, model, shard, *amounts.values()),
-    )
+    sql = f"""INSERT INTO daily_usage (organization, day, model, shard, {", ".join(amounts)})
+              VALUES ($1, $2, $3, $4, {places}) ON CONFLICT (organization, day, model, shard) DO UPDATE SET {sums}"""
+    await tx.run(sql, organization, today(), model, secrets.randbelow(SHARDS), *amounts.values())
 
 
 async def require_tokens(tx: Tx, organization: Organization) -> None:
     """Refuse new work for the model once the day's quota is spent."""
-    quota = organization.quota("daily_token_quota")
-    if quota is not None and await _quota_tokens(tx, organization.name, today()) >= quota:
+    if (quota := organization.quota("daily_token_quota")) is None:
+        return
+    sql = "SELECT coalesce(sum(quota_tokens), 0) AS tokens FROM daily_usage WHERE organization = $1 AND day = $2"
+    (spent,) = await tx.all(sql, organization.name, today())
+    if spent["tokens"] >= quota:
         message = f"This organization's quota of {quota:,} tokens a day is spent until midnight UTC"
         reason = ErrorReason.ERROR_REASON_TOKEN_QUOTA_SPENT
         raise ServiceError(reason, message, retry_after=DAY_SECONDS - time.time() % DAY_SECONDS, limit=quota)
 
 
-async def _quota_tokens(tx: Tx, organization: str, day: int) -> int:
-    sql = "SELECT coalesce(sum(tokens), 0) AS tokens FROM token_usage WHERE organization = $1 AND day = $2"
-    (row,) = await tx.all(sql, organization, day)
-    return int(row["tokens"])
-
-
 async def list_days(
     tx: Tx, organization: str, first: int, last: int, page: PageRequest
 ) -> tuple[list[DailyUsage], str]:
-    """An empty `organization` means all. A day from before daily_usage existed has only its quota_tokens."""
+    """List the usage from day `first` to day `last`, of one organization or, if that is empty, of all."""
     whose = "organization = $6" if organization else "$6 = ''"
-    wanted = f"WHERE day BETWEEN $1 AND $2 AND (organization, day) > ($3, $4) AND {whose}"
-    rows = await tx.all(
-        f"""SELECT organization, day FROM token_usage {wanted} UNION SELECT organization, day FROM daily_usage {wanted}
-            ORDER BY organization, day LIMIT $5""",
-        *(first, last, *page.cursor("", 0), page.limit, organization),
-    )
+    sql = f"""SELECT DISTINCT organization, day FROM daily_usage
+              WHERE day BETWEEN $1 AND $2 AND (organization, day) > ($3, $4) AND {whose}
+              ORDER BY organization, day LIMIT $5"""
+    rows = await tx.all(sql, first, last, *page.cursor("", 0), page.limit, organization)
     rows, token = page.cut(rows, lambda row: (row["organization"], row["day"]))
     return [await _one_day(tx, row["organization"], row["day"]) for row in rows], token
 
 
 async def _one_day(tx: Tx, organization: str, day: int) -> DailyUsage:
     used = DailyUsage(organization=organization, day=str(EPOCH + timedelta(days=day)))
-    used.quota_tokens = await _quota_tokens(tx, organization, day)
-    sums = ", ".join(f"sum({column}) AS {column}" for column in ("turns", "accepted_proposals", *TOKEN_KINDS))
+    sums = ", ".join(f"sum({name}) AS {name}" for name in ("turns", "accepted_proposals", "quota_tokens", *TOKEN_KINDS))
     sql = f"SELECT model, {sums} FROM daily_usage WHERE organization = $1 AND day = $2 GROUP BY model ORDER BY model"
     for row in await tx.all(sql, organization, day):
+        used.quota_tokens += int(row["quota_tokens"])
         if row["model"]:
             used.models.append(ModelUsage(model=row["model"], **{kind: int(row[kind]) for kind in TOKEN_KINDS}))
         else:

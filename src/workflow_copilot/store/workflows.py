@@ -232,7 +232,7 @@ async def put_skyvern_version(
     await latest_version(tx, organization, workflow_id, lock=True)
     if not seen.version_id:
         return
-    version = version or await matching_version(tx, organization, workflow_id, seen)
+    version = version or await matching_version(tx, workflow_id, seen)
     await tx.run(
         """INSERT INTO skyvern_versions (workflow_id, id, since_time, organization, digest, version, yaml)
            VALUES ($1, $2, $3, $4, $5, $6, $7)
@@ -242,15 +242,12 @@ async def put_skyvern_version(
     )
 
 
-async def matching_version(tx: Tx, organization: str, workflow_id: str, seen: SkyvernVersion) -> int:
-    sql = """SELECT version FROM skyvern_versions WHERE workflow_id = $1 AND id = $2 AND digest = $3 AND version > 0
-             ORDER BY since_time DESC LIMIT 1"""
-    if row := await tx.one(sql, workflow_id, seen.version_id, seen.digest):
+async def matching_version(tx: Tx, workflow_id: str, seen: SkyvernVersion) -> int:
+    """Return the number of our version that has the same content as Skyvern's, or 0."""
+    sql = """SELECT version FROM skyvern_versions WHERE workflow_id = $1 AND digest = $2 AND version > 0
+             ORDER BY id = $3 DESC, since_time DESC, version DESC LIMIT 1"""
+    if row := await tx.one(sql, workflow_id, seen.digest, seen.version_id):
         return int(row["version"])
-    # A link can be older than this table.
-    link = (await get(tx, organization, workflow_id)).skyvern_link
-    if link.synced_version and link.skyvern_digest == seen.digest:
-        return link.synced_version
     sql = "SELECT version FROM workflow_versions WHERE workflow_id = $1 AND yaml = $2 ORDER BY version LIMIT 1"
     row = await tx.one(sql, workflow_id, seen.yaml.encode())
     return int(row["version"]) if row else 0

@@ -216,9 +216,10 @@ async def test_usage_counts_turns_accepts_and_each_models_tokens(either_service,
     assert list((await admin(service, "ListUsage", organization="rival")).days) == [theirs]
 
 
-async def test_usage_is_paged_between_two_days_and_has_those_of_the_first_release(either_service):
+async def test_usage_is_paged_between_two_days(either_service):
     rows = [(name, day) for name in ("a", "b") for day in range(5)]
-    await either_service.database.write(lambda tx: tx.run_many("INSERT INTO token_usage VALUES ($1, $2, 0, 7)", rows))
+    sql = "INSERT INTO daily_usage (organization, day, model, shard, quota_tokens) VALUES ($1, $2, '', 0, 7)"
+    await either_service.database.write(lambda tx: tx.run_many(sql, rows))
     days = await pages(either_service, "ListUsage", "days", first_day="1970-01-02", last_day="1970-01-04")
     assert [(day.organization, day.day, day.quota_tokens) for day in days] == [
         (name, f"1970-01-0{day}", 7) for name in ("a", "b") for day in (2, 3, 4)
