@@ -10,11 +10,14 @@ from tests.support.turns import (
     call,
     history,
     open_turn,
+    propose,
     read_until,
     retry,
     send,
     set_wait,
     told,
+    update,
+    waiting,
 )
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import copilot_pb2 as pb
@@ -57,3 +60,14 @@ async def test_later_turns_are_not_shown_a_late_message_that_a_refused_turn_took
     assert "forbidden" in told(model.requests[-1])
     await send(service, "Something else", chat_id=started.chat_id)
     assert "A harmless thing" in told(model.requests[-1]) and "forbidden" not in told(model.requests[-1])
+
+
+async def test_a_retry_after_a_merge_starts_again_and_keeps_what_was_merged_in(service, model):
+    first = await propose(service, model)
+    model.play(set_wait(20), *[Step(status=500)] * 4)
+    error = (await send(service, chat_id=first.chat_id))[-1]
+    retitled = WORKFLOW.replace("Report", "Weekly report")
+    await update(service, first.workflow_id, retitled)
+    await accept(service, first, merge=True)
+    model.play(set_wait(20), DONE)
+    assert (await retry(service, error))[-1].completed.proposal.workflow_yaml == waiting(20, retitled)

@@ -267,13 +267,14 @@ def _obstacle_to_retry(chat: ChatRow, turn: TurnRow) -> str | None:
 
 async def _rebase(tx: Tx, organization: str, checkpoint: Checkpoint, decided: Proposal) -> None:
     """While a turn lay failed, the user accepted or rejected the proposal that it builds on."""
+    started_from = checkpoint.starting_draft
     if decided.state == ProposalState.PROPOSAL_STATE_ACCEPTED:
         stored = await workflows.get(tx, organization, decided.workflow_id, decided.accepted_version)
         checkpoint.base = Base(workflow_id=stored.workflow_id, version=stored.version, yaml=stored.yaml, unsaved=False)
     checkpoint.inherited_yaml, checkpoint.inherited_test_failure, checkpoint.inherited_cases = None, "", ""
     checkpoint.inherited_incident_id, checkpoint.inherits_drafted_fix = "", False
     checkpoint.repairs = [repair for repair in checkpoint.repairs if not repair.inherited]
-    if checkpoint.base.yaml == decided.workflow_yaml:
+    if checkpoint.base.yaml == started_from:
         return
     # The turn's edits were made to a text that the user does not have, so it starts over.
     checkpoint.edited_yaml, checkpoint.repairs, checkpoint.said = None, [], []
