@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from tests.support.runs import ran, run_of
-from workflow_copilot.incidents.causes import Cause, fingerprint_of, in_words
+from workflow_copilot.incidents.causes import Cause, describe_cause, fingerprint_of
 from workflow_copilot.workflow import WorkflowText
 
 # The texts in a row are one cause. No two rows are.
@@ -46,7 +46,7 @@ CAUSES = [
 
 def cause(reason, label="fetch", workflow="", **fields):
     run = run_of(ran(label, "failed", failure_reason=reason, **fields), error="")
-    return Cause(fingerprint_of(run), in_words(run, [WorkflowText(workflow)]))
+    return Cause(fingerprint_of(run), describe_cause(run, [WorkflowText(workflow)]))
 
 
 @pytest.mark.parametrize("texts", CAUSES)
@@ -64,7 +64,7 @@ def test_a_code_stands_for_a_models_words():
     assert one == same != other
 
 
-def test_the_text_has_no_particulars_and_no_secret():
+def test_the_text_has_no_varying_part_and_no_secret():
     workflow = "workflow_definition: {blocks: [{block_type: http_request, headers: {x-api-key: correcthorse}}]}"
     shown = cause("HTTP 401: correcthorse may not read order 7 at https://shop.example/7", workflow=workflow).text
     assert shown == "HTTP 401: __MASKED_redacted__ may not read order # at #"

@@ -1,1 +1,1 @@
-"""What a replica does with no call to prompt it: the supervisor of its loops, the scheduler of jobs, and retention."""
+"""Background work of a replica: the supervisor of its loops, the scheduler of jobs, and retention."""

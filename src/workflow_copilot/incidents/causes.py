@@ -20,7 +20,7 @@ READ_CHARS = 2000
 SHOWN_CHARS = 300
 
 # What differs from one failure to the next. Each alternative is anchored at a word's start, to keep the time linear.
-_PARTICULARS = re.compile(
+_VARYING = re.compile(
     r"""(?<![\w.+@-])(?:
         (?P<status>(?:HTTP(?:/[\d.]+)?|HTTP\ error|status(?:[\ _]code)?)["':=\ ]{1,4}[1-5]\d\d\b)  # This one stays.
       | [a-z][a-z0-9+.-]{0,20}://[^\s"'<>]*                                     # a URL
@@ -34,9 +34,9 @@ _PARTICULARS = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_RUN_OF_PARTICULARS = re.compile(r"""#(?:[\s,;/'"]*#)+""")
+_REPEATED_MARKS = re.compile(r"""#(?:[\s,;/'"]*#)+""")
 _MODELS_GUESS = "Possible failure reasons:"
-_REPORTS_EXACTLY = ("code", "http_request")
+_BLOCKS_WITH_EXACT_ERRORS = ("code", "http_request")
 
 
 @dataclass(frozen=True)
@@ -54,20 +54,25 @@ def fingerprint_of(run: Run) -> str:
     block = failed_block(run) or BlockRun()
     codes = sorted(block.error_codes or run.error_codes)
     parts = [block.label, *codes]
-    if not codes or block.block_type in _REPORTS_EXACTLY:  # Else the words are a model's, and never the same twice.
-        text = _without_particulars((block.failure_reason or run.error)[:READ_CHARS]).casefold()
+    if (
+        not codes or block.block_type in _BLOCKS_WITH_EXACT_ERRORS
+    ):  # Else the words are a model's, and never the same twice.
+        text = _without_varying_parts((block.failure_reason or run.error)[:READ_CHARS]).casefold()
         singular = re.sub(r"(# \w+?)s\b", r"\1", text)
         parts += re.findall(r"\w+", singular) or [status_name(run.status)]
     return f"{GROUPING_VERSION}:{hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]}"
 
 
-def in_words(run: Run, workflows: list[WorkflowText]) -> str:
-    """`workflows` are the texts whose secrets the run may quote."""
+def describe_cause(run: Run, workflows: list[WorkflowText]) -> str:
+    """Put a run's failure in one line, with "#" for ids, numbers and addresses.
+
+    `workflows` give the secrets to redact.
+    """
     reason = (failed_block(run) or BlockRun()).failure_reason or run.error
     shown = RunRedactor.of_whole_run(run, redactor_for(workflows)).show(reason, READ_CHARS)
-    return one_line(_without_particulars(shown), SHOWN_CHARS) or status_name(run.status).replace("_", " ")
+    return one_line(_without_varying_parts(shown), SHOWN_CHARS) or status_name(run.status).replace("_", " ")
 
 
-def _without_particulars(text: str) -> str:
+def _without_varying_parts(text: str) -> str:
     text = " ".join(text.partition(_MODELS_GUESS)[0].split())
-    return _RUN_OF_PARTICULARS.sub("#", _PARTICULARS.sub(lambda found: found["status"] or "#", text))
+    return _REPEATED_MARKS.sub("#", _VARYING.sub(lambda found: found["status"] or "#", text))

@@ -1,9 +1,10 @@
-"""What a run that is being stored does to its workflow's incidents. It comes to the same in any order of runs.
+"""Keeps a workflow's incidents in step with its stored runs.
 
-Writes an incident's cause and changes of shape again, from the runs that it has left.
+A failed run joins the incident with its cause's fingerprint, or opens one. A completed run resolves the incidents whose
+failures were all of earlier versions. The result is the same in whatever order the runs arrive.
 
-The transaction that erases a run clears whatever an incident may have taken from that run. Writing it again needs a
-worker, so that is done afterwards: at once by the call that erased the run, and otherwise by housekeeping.
+The transaction that erases a run clears all that an incident may have quoted from it. Rewriting that from the remaining
+runs needs a worker, so it comes afterwards: at once in the call that erased the run, or else in a background loop.
 """
 
 from workflow_copilot.incidents import causes
@@ -19,32 +20,38 @@ from workflow_copilot.telemetry import log
 from workflow_copilot.v1.activity_pb2 import Incident, Run, RunStatus
 
 
-def counts(run: Run) -> bool:
-    """Whether it says anything of how a stored workflow is doing."""
+def counts_for_incidents(run: Run) -> bool:
+    """Tell whether a run is a real run of a stored workflow, and not a test."""
     return bool(run.workflow_id) and not run.copilot_test
 
 
 async def find_cause(resources: Resources, organization: str, run: Run) -> Cause | None:
-    """For a run that counts and went wrong. Only a new cause is put in words, since that reads the whole workflow."""
-    if not counts(run) or run.status not in WENT_WRONG:
+    """Find why a run failed, or return None if it belongs in no incident.
+
+    Only a new cause gets its text, because redacting that text reads the whole workflow.
+    """
+    if not counts_for_incidents(run) or run.status not in WENT_WRONG:
         return None
     fingerprint = await resources.workers.run(causes.fingerprint_of, run)
     if await resources.database.read_committed(
         incidents.find_by_fingerprint, organization, run.workflow_id, fingerprint
     ):
         return Cause(fingerprint, "")
-    return Cause(fingerprint, await cause_in_words(resources, organization, run))
+    return Cause(fingerprint, await _describe_cause(resources, organization, run))
 
 
-async def cause_in_words(resources: Resources, organization: str, run: Run) -> str:
-    """Say why a run failed, without the secrets of its workflow."""
+async def _describe_cause(resources: Resources, organization: str, run: Run) -> str:
+    """Say why a run failed, without the secrets of the version that ran or of the latest one."""
     quoted = await resources.database.read(workflows.texts_quoted_by, organization, run)
     texts = [resources.text(organization, text) for text in quoted]
-    return await resources.workers.run(causes.in_words, run, texts)
+    return await resources.workers.run(causes.describe_cause, run, texts)
 
 
 async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> None:
-    """Call it under the workflow's lock. `cause` is from `find_cause`."""
+    """Record a run's outcome, and open, join, leave or resolve incidents accordingly.
+
+    The caller holds the workflow's lock, and has `cause` from `find_cause`.
+    """
     before, old_incident_id = await incidents.remove_outcome(tx, organization, header.run_id) or (None, None)
     outcome = RunOutcome(header.run_id, _end_time(header, before), header.workflow_version, header.engine_version)
     incident_id = None
@@ -54,7 +61,7 @@ async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> 
         await incidents.add_outcome(tx, organization, header.workflow_id, incident_id, outcome)
         if (incident_id, outcome) != (old_incident_id, before):
             await _add_failure(tx, row, outcome)
-    elif counts(header) and header.status == RunStatus.RUN_STATUS_COMPLETED:
+    elif counts_for_incidents(header) and header.status == RunStatus.RUN_STATUS_COMPLETED:
         await incidents.add_outcome(tx, organization, header.workflow_id, None, outcome)
         for row in await incidents.lock_open(tx, header.workflow_id):
             if is_later(outcome.run_version, row.incident.failed_version):
@@ -95,12 +102,15 @@ async def _add_failure(tx: Tx, row: IncidentRow, failure: RunOutcome) -> None:
 
 
 def _is_fixed_by(success: RunOutcome, failure: RunOutcome) -> bool:
-    """For a failure whose version is not known, only the times can tell."""
+    """Tell whether a success supersedes a failure: by its later version or, if that is not known, by its later end."""
     return is_later(success.run_version, failure.run_version) or failure.end_time < success.end_time
 
 
 async def rewrite_due(resources: Resources, workflow_id: str | None = None) -> None:
-    """Rewrite the incidents that are due, of one workflow or of all. One that fails stays due."""
+    """Rewrite the cause and shape changes of incidents that lost a run, in one workflow or all.
+
+    One that fails stays due.
+    """
     for organization, incident_id in await resources.database.read_committed(incidents.list_to_rewrite, workflow_id):
         try:
             await _rewrite(resources, organization, incident_id)
@@ -114,7 +124,7 @@ async def _rewrite(resources: Resources, organization: str, incident_id: str) ->
         await resources.database.write(incidents.forget_failed_run, organization, incident_id, "", Author())
         return
     first, *compared = sources
-    cause = await cause_in_words(resources, organization, first)
+    cause = await _describe_cause(resources, organization, first)
     changes = await resources.workers.run(shape_changes, *compared) if compared else []
 
     async def write(tx: Tx) -> None:
@@ -132,7 +142,7 @@ async def _rewrite(resources: Resources, organization: str, incident_id: str) ->
 
 
 async def _read_sources(tx: Tx, organization: str, incident_id: str) -> list[Run]:
-    """The incident's first run. Once it has been explained, also the last good run and the latest failure."""
+    """Read the incident's first run and, once it has been explained, also the last good run and the latest failure."""
     incident = await incidents.describe(tx, organization, incident_id)
     if (first := await incidents.first_failure(tx, incident_id)) is None:
         return []

@@ -1,4 +1,4 @@
-"""What clients can do with sync and incidents, and the background work behind them."""
+"""The calls on sync and incidents, and the jobs behind them."""
 
 from functools import partial
 
@@ -26,6 +26,8 @@ def _seconds_since(micros: int) -> float:
 
 
 class Incidents:
+    """Syncs an organization's runs, serves its incidents, and gives the scheduler the work of each kind of job."""
+
     def __init__(self, resources: Resources, explainer: Explainer, turns: Turns) -> None:
         self._resources, self._database = resources, resources.database
         self.scheduler = Scheduler(resources, turns.runner.is_busy)
@@ -44,15 +46,16 @@ class Incidents:
             telemetry.SYNC_LAG.labels(organization).set_function(partial(_seconds_since, since))
 
     async def sync(self, caller: Caller, explain: bool) -> SyncRunsResponse:
+        """Sync the caller's runs now and, with `explain`, also wait until its new incidents are explained."""
         report = SyncRunsResponse()
 
         async def work(organization: Organization) -> float | None:
             report.CopyFrom(await self._sync(organization, retry_now=True))
             return self._next_poll(organization)
 
-        await self.scheduler.do_now(Job(caller.org, "sync"), work)
+        await self.scheduler.run_now(Job(caller.org, "sync"), work)
         if explain:
-            await self.scheduler.do_now(Job(caller.org, "explain"), self._explain)
+            await self.scheduler.run_now(Job(caller.org, "explain"), self._explain)
         return report
 
     async def _poll(self, organization: Organization) -> float | None:
@@ -68,7 +71,7 @@ class Incidents:
         async with connection.connect(self._resources, organization) as skyvern:
             sync = Sync(self._resources, organization, skyvern, self.scheduler.yield_to_turns)
             report = await sync.run(retry_now=retry_now)
-        # Only now, since an incident that old runs open may be resolved by newer ones.
+        # Explaining waits for the end of the sync, since newer runs may resolve an incident that older ones opened.
         if await self._database.read(incidents.next_to_explain, organization.name):
             await self._database.write(jobs.schedule, Job(organization.name, "explain"))
         return report
@@ -79,6 +82,8 @@ class Incidents:
     async def list_recent(
         self, caller: Caller, workflow_id: str, state: IncidentState.ValueType, page: PageRequest
     ) -> ListIncidentsResponse:
+        """List a page of incidents, the latest failure first, with the time of the last sync."""
+
         async def read(tx: Tx) -> ListIncidentsResponse:
             found, token = await incidents.list_recent(tx, caller.org, workflow_id, state, page)
             response = ListIncidentsResponse(incidents=found, next_page_token=token)

@@ -1,4 +1,4 @@
-"""How the shape of what a block gave differs between two runs. Pure, for workers. No value is ever quoted."""
+"""Finds how the shape of each block's output differs between two runs. It quotes no values. Workers run this."""
 
 import json
 import re
@@ -13,8 +13,8 @@ MAX_DEPTH = 8
 SAMPLED_ITEMS = 100
 PATH_CHARS = 200
 
-_ANSWERS = {"body", "extracted_information"}
-"""Where Skyvern's blocks put what the site said, among fields of their own."""
+_RESPONSE_FIELDS = {"body", "extracted_information"}
+"""The fields in which Skyvern's blocks put a site's response. Their other fields are Skyvern's own."""
 _TYPES = {dict: "object", list: "list", str: "text", int: "number", float: "number", bool: "boolean"}
 _LOOPS_AND_BRANCHES = ("for_loop", "while_loop", "conditional")
 _ID_AS_KEY = re.compile(r"\d{3}|^\d|@")
@@ -23,11 +23,11 @@ Path = tuple[str, ...]
 
 
 class Shape:
-    """Of a block's answers in one run."""
+    """The paths and types in all the outputs of one block in one run."""
 
     def __init__(self) -> None:
         self.types: dict[Path, set[str]] = {}
-        """A null has none."""
+        """The types that were seen at each path. A null adds no type."""
         self._counts: Counter[Path] = Counter()
 
     def add(self, value: object, path: Path = ()) -> None:
@@ -40,13 +40,17 @@ class Shape:
             for key, item in value.items():
                 self.add(item, (*path, "*" if _ID_AS_KEY.search(key) else key))
 
-    def not_in(self, other: "Shape") -> list[Path]:
-        """The topmost fields that are always here, and never there. An empty list or a null there shows nothing."""
+    def missing_from(self, other: "Shape") -> list[Path]:
+        """List the topmost fields that this shape always has and `other` never has.
+
+        Empty lists and nulls prove nothing.
+        """
         fields = [path for path in self.types if path and path[-1] not in ("[]", "*")]
         always = [path for path in fields if self._counts[path] == self._counts[path[:-1]]]
         return [path for path in always if path not in other.types and "object" in other.types.get(path[:-1], ())]
 
     def retyped_in(self, other: "Shape") -> list[Path]:
+        """List the paths that both shapes have, but with no type in common."""
         return [
             path
             for path, types in self.types.items()
@@ -58,15 +62,17 @@ class Shape:
 
 
 def shape_changes(good: Run, bad: Run) -> list[ShapeChange]:
-    """For the blocks that completed in both. A block that only gained fields has not changed."""
+    """List the changes of shape in the blocks that completed in both runs. Gaining fields alone is no change."""
     before, after = _shapes(good), _shapes(bad)
     changes = []
     for label in [label for label in after if label in before]:
         old, new = before[label], after[label]
-        if lost := [*old.not_in(new), *old.retyped_in(new)]:
+        if lost := [*old.missing_from(new), *old.retyped_in(new)]:
             changes += [
-                ShapeChange(block_label=label, path=_spelled(path), before=old.type_at(path), after=new.type_at(path))
-                for path in [*lost, *new.not_in(old)]
+                ShapeChange(
+                    block_label=label, path=_format_path(path), before=old.type_at(path), after=new.type_at(path)
+                )
+                for path in [*lost, *new.missing_from(old)]
             ]
     show = RunRedactor(bad).show
     for change in changes[:MAX_CHANGES]:
@@ -84,11 +90,11 @@ def _shapes(run: Run) -> dict[str, Shape]:
             output = json.loads(block.output)
         except (ValueError, RecursionError):
             continue  # It is plain text, or was cut short.
-        if isinstance(output, dict) and output.keys() & _ANSWERS and output.keys() & {"status_code", "task_id"}:
-            output = {key: value for key, value in output.items() if key in _ANSWERS}
+        if isinstance(output, dict) and output.keys() & _RESPONSE_FIELDS and output.keys() & {"status_code", "task_id"}:
+            output = {key: value for key, value in output.items() if key in _RESPONSE_FIELDS}
         shapes.setdefault(block.label, Shape()).add(output)
     return shapes
 
 
-def _spelled(path: Path) -> str:
+def _format_path(path: Path) -> str:
     return ".".join(path).replace(".[]", "[]")

@@ -1,4 +1,8 @@
-"""Explains each new incident from one of its runs, finds what has changed, and decides whether a fix is due."""
+"""The two jobs that follow a new incident: explaining it, and starting the turn that drafts its fix.
+
+An incident is explained from its latest run, which is also compared with the last good one. If an edit could fix the
+cause, a fix becomes due. Its turn is like any other, but unattended. Trouble with one incident holds up no other.
+"""
 
 import random
 import re
@@ -25,15 +29,15 @@ from workflow_copilot.workers.pool import CapExceeded
 
 RETRY_SECONDS = 900
 
-_MODEL_MAY_RETURN = (pb.FALLBACK_REASON_MODEL_FAILED, pb.FALLBACK_REASON_TOKEN_QUOTA_SPENT)
-_NOT_KNOWN = (pb.FAILURE_CATEGORY_UNSPECIFIED, pb.FAILURE_CATEGORY_OTHER)
-_DATA_DID_NOT_FIT = (
+_TEMPORARY_FALLBACKS = (pb.FALLBACK_REASON_MODEL_FAILED, pb.FALLBACK_REASON_TOKEN_QUOTA_SPENT)
+_UNKNOWN_CATEGORIES = (pb.FAILURE_CATEGORY_UNSPECIFIED, pb.FAILURE_CATEGORY_OTHER)
+_DATA_MISMATCHES = (
     pb.FAILURE_CATEGORY_TEMPLATE,
     pb.FAILURE_CATEGORY_WORKFLOW_DEFINITION,
     pb.FAILURE_CATEGORY_NO_RESULT,
 )
-_IN_THE_WORKFLOW = (
-    *_DATA_DID_NOT_FIT,
+_FIXABLE_CATEGORIES = (
+    *_DATA_MISMATCHES,
     pb.FAILURE_CATEGORY_FORMAT_CHANGED,
     pb.FAILURE_CATEGORY_UNEXPECTED_PAGE,
     pb.FAILURE_CATEGORY_BAD_ADDRESS,
@@ -41,8 +45,17 @@ _IN_THE_WORKFLOW = (
 )
 _WRONG_REQUEST = re.compile(r"HTTP (400|404|405|410|415|422)\b")
 
+ACTOR = "on-call"
+FIX_MESSAGE = """\
+Runs of this workflow are failing. Find out why, and fix the workflow if the cause lies in it.
+
+Compare a failed run with the last good one. Make the smallest change that fixes the cause, and do not hide the \
+failure. If no edit can fix it, change nothing and say what should be done. Nobody is here to answer a question."""
+"""The message that starts a fix's turn. It is constant, so that no run or page can put words in the user's place."""
+
 
 async def explain_incidents(resources: Resources, explainer: Explainer, organization: Organization) -> float | None:
+    """Explain the organization's incidents that are due. Returns the seconds until the next one is due, if any."""
     database = resources.database
     while (row := await database.read(incidents.next_to_explain, organization.name)) and not row.explain_in:
         incident_id = row.incident.incident_id
@@ -51,7 +64,7 @@ async def explain_incidents(resources: Resources, explainer: Explainer, organiza
         except Exception as error:
             if is_outage(error):
                 raise
-            if not isinstance(error, ServiceError):  # Those say that something was erased meanwhile.
+            if not isinstance(error, ServiceError):  # Such an error means that a run was erased meanwhile.
                 log.exception("an incident could not be explained", incident_id=incident_id)
             await database.write(incidents.postpone_explaining, incident_id, _retry_time())
     if await database.read(incidents.next_to_fix, organization.name):
@@ -64,8 +77,8 @@ async def _explain(resources: Resources, explainer: Explainer, organization: Org
     changes = await resources.workers.run(shape_changes, good, bad) if good else []
     found = pb.Incident(shape_changes=changes)
     explanation = incident.explanation
-    is_first = not incident.explained_run_id or explanation.fallback_reason in _MODEL_MAY_RETURN
-    if is_first and organization.activity_status:
+    needs_explanation = not incident.explained_run_id or explanation.fallback_reason in _TEMPORARY_FALLBACKS
+    if needs_explanation and organization.activity_status:
         explanation = (await explainer.explain_stored(organization, bad.run_id, fail_fast=True)).status
         found.explanation.CopyFrom(explanation)
 
@@ -73,11 +86,11 @@ async def _explain(resources: Resources, explainer: Explainer, organization: Org
     if (
         changes
         and not incident.HasField("version_change")
-        and found.failure_category in (*_NOT_KNOWN, *_DATA_DID_NOT_FIT)
+        and found.failure_category in (*_UNKNOWN_CATEGORIES, *_DATA_MISMATCHES)
     ):
         found.failure_category = pb.FAILURE_CATEGORY_FORMAT_CHANGED
-    found.explained_run_id = bad.run_id if is_first else ""
-    wants_fix = organization.draft_fixes and is_first and _lies_in_workflow(found.failure_category, bad)
+    found.explained_run_id = bad.run_id if needs_explanation else ""
+    wants_fix = organization.draft_fixes and needs_explanation and _is_fixable(found.failure_category, bad)
     await resources.database.write(_store, organization.name, incident_id, found, bool(wants_fix))
 
 
@@ -86,19 +99,19 @@ def _retry_time() -> int:
     return now_micros() + int((RETRY_SECONDS + random.uniform(0, 10)) * 10**6)
 
 
-def _lies_in_workflow(category: pb.FailureCategory.ValueType, run: pb.Run) -> bool:
-    """Whether an edit could fix it. No edit fixes an outage, a password, an input or an empty account."""
+def _is_fixable(category: pb.FailureCategory.ValueType, run: pb.Run) -> bool:
+    """Tell whether an edit could fix the failure. No edit fixes an outage, a password, an input or an empty account."""
     block = failed_block(run) or pb.BlockRun()
-    if category in _IN_THE_WORKFLOW:
+    if category in _FIXABLE_CATEGORIES:
         return True
     if block.block_type == "code":
-        return category in _NOT_KNOWN
-    is_refusal = category in (*_NOT_KNOWN, pb.FAILURE_CATEGORY_SERVICE_ERROR)
+        return category in _UNKNOWN_CATEGORIES
+    is_refusal = category in (*_UNKNOWN_CATEGORIES, pb.FAILURE_CATEGORY_SERVICE_ERROR)
     return is_refusal and bool(_WRONG_REQUEST.match(block.failure_reason))
 
 
 async def _read(tx: Tx, organization: str, incident_id: str) -> tuple[pb.Incident, pb.Run, pb.Run | None]:
-    """The incident, its latest run, and the last good one."""
+    """Read the incident, its latest run, and the last good run."""
     incident = await incidents.describe(tx, organization, incident_id)
     bad = await runs.get(tx, organization, next(iter(incident.sample_run_ids), ""))
     good = await runs.get(tx, organization, incident.last_good_run_id) if incident.last_good_run_id else None
@@ -110,33 +123,28 @@ async def _store(tx: Tx, organization: str, incident_id: str, found: pb.Incident
     incident = row.incident
     if found.explained_run_id:
         if not await runs.find(tx, organization, found.explained_run_id, whole=False):
-            return  # It was erased meanwhile, so another is taken.
+            return  # The run was erased meanwhile. The incident stays due, and is explained from another.
         incident.ClearField("explanation")
     del incident.shape_changes[:]
     incident.failure_category = found.failure_category
     incident.MergeFrom(found)
-    row.explain_time = _retry_time() if incident.explanation.fallback_reason in _MODEL_MAY_RETURN else None
+    row.explain_time = _retry_time() if incident.explanation.fallback_reason in _TEMPORARY_FALLBACKS else None
     row.fix_due |= wants_fix and incident.state == incidents.OPEN and not incident.chat_id
     await incidents.save(tx, row)
     await incidents.log_change(tx, row, IncidentChange.INCIDENT_CHANGE_EXPLAINED, Author())
 
 
-ACTOR = "on-call"
-FIX_MESSAGE = """\
-Runs of this workflow are failing. Find out why, and fix the workflow if the cause lies in it.
-
-Compare a failed run with the last good one. Make the smallest change that fixes the cause, and do not hide the \
-failure. If no edit can fix it, change nothing and say what should be done. Nobody is here to answer a question."""
-"""No word of it comes from a run or a page."""
-
-
 async def start_fixes(resources: Resources, turns: Turns, organization: Organization) -> float | None:
+    """Start a turn for each fix that is due, the largest incident first.
+
+    Returns the seconds until the next try, if any.
+    """
     database = resources.database
     skipped_ids: list[str] = []
     while row := await database.read(incidents.next_to_fix, organization.name, skipped_ids):
         unexplained = await database.read(incidents.next_to_explain, organization.name)
         if unexplained and not unexplained.explain_in:
-            # It may deserve the budget more. Once it is explained, this job is asked for again.
+            # That incident may deserve the day's budget more. Explaining it schedules this job again.
             await database.write(jobs.schedule, Job(organization.name, "explain"))
             return None
         incident_id = row.incident.incident_id

@@ -80,7 +80,7 @@ async def _put(resources: Resources, organization: Organization, run: Run, *, fe
 async def _store(tx: Tx, organization: Organization, packed: Packed, cause: Cause | None, fetched: bool) -> None:
     """A run is grouped in the transaction that stores it, so it is counted exactly once."""
     header = packed.header
-    if grouping.counts(header):
+    if grouping.counts_for_incidents(header):
         await workflows.latest_version(tx, organization.name, header.workflow_id, lock=True)
     if await runs.put(
         tx,

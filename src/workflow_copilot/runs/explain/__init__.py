@@ -1,1 +1,1 @@
-"""Runs, and their explanation in plain words. See docs/activity.md."""
+"""Explains how a run went in plain words, as an ActivityStatus. See docs/activity.md."""

@@ -1,4 +1,4 @@
-"""All that the model is told of a run: bounded, whatever the run's size, and without secrets."""
+"""Condenses a run of any size into the bounded, redacted digest from which the model judges it. Workers run this."""
 
 import json
 from collections import Counter, defaultdict
@@ -20,6 +20,8 @@ _PURPOSE_FIELDS = ("navigation_goal", "data_extraction_goal", "prompt")
 
 @dataclass(frozen=True)
 class _Detail:
+    """A level of detail: how many blocks are shown, and how many characters of each text."""
+
     blocks: int
     chars: int
 
@@ -29,13 +31,13 @@ _DETAILS = (_Detail(40, 500), _Detail(30, 200), _Detail(15, 120), _Detail(8, 80)
 
 
 def digest(run: Run, workflow_yaml: str = "") -> str:
-    """A JSON object of at most MAX_BYTES."""
-    reading = _Reading(run, workflow_yaml)
-    texts = (json.dumps(reading.describe(detail), ensure_ascii=False) for detail in _DETAILS)
+    """Describe a run as a JSON object of at most MAX_BYTES, in as much detail as fits."""
+    digester = _Digester(run, workflow_yaml)
+    texts = (json.dumps(digester.describe(detail), ensure_ascii=False) for detail in _DETAILS)
     return next(text for text in texts if len(text.encode()) <= MAX_BYTES)
 
 
-class _Reading:
+class _Digester:
     def __init__(self, run: Run, workflow_yaml: str) -> None:
         self._run = run
         self._workflow = read_or_empty(workflow_yaml)
@@ -50,7 +52,7 @@ class _Reading:
         self._redactor = RunRedactor(run, secrets.redactor, chain.from_iterable(samples))
 
     def _rank_labels(self) -> list[str]:
-        """The block that ended the run, the last few (which hold its result), those with errors, then the rest."""
+        """Order labels by importance: the block that ended the run, the last two, those with errors, and the rest."""
         labels = list(self._executions)
         ended_by = [self._ended_by.label] if self._ended_by else []
         with_errors = [label for label in labels if self._errors(label)]

@@ -1,4 +1,7 @@
-"""Finds a run's status in the cheapest way that there is: stored, by rule, and only then by model."""
+"""Finds a run's status in the cheapest way: from the store, by a rule, and only then from the model.
+
+Statuses are stored under the hash of the run's content. Requests for the same status share one model call.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -22,18 +25,25 @@ from workflow_copilot.v1.activity_pb2 import BackfillActivityStatusesRequest as 
 from workflow_copilot.v1.activity_pb2 import BackfillActivityStatusesResponse as Progress
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 
+POLL_SECONDS = 0.1
+DEFAULT_CONCURRENCY = 4
+MAX_CONCURRENCY = 16
+_ERASED = (ErrorReason.ERROR_REASON_RUN_NOT_FOUND, ErrorReason.ERROR_REASON_WORKFLOW_NOT_FOUND)
+
+Work = Callable[[], Coroutine[Any, Any, ActivityStatus]]
+
 
 class Explanation(NamedTuple):
+    """A run's status, and whether it came from the store."""
+
     status: ActivityStatus
     cached: bool = False
 
 
 class Explainer:
-    def __init__(
-        self,
-        resources: Resources,
-    ) -> None:
-        """Raises SettingsError if the operator's rules are faulty."""
+    """Explains runs. The constructor raises SettingsError if the operator's rules are faulty."""
+
+    def __init__(self, resources: Resources) -> None:
         self._resources = resources
         self._database = resources.database
         self._rules = Rules(resources.settings.activity_rules_file)
@@ -50,13 +60,13 @@ class Explainer:
         header = await repository.find(self._resources, organization, run_id, whole=False)
         if known := await self._from_header(Key(organization.name, header.content_hash), header.run, force):
             return known
-        # By now it may have been recorded again, or explained by another call, so this starts from the top.
+        # By now the run may have been recorded again, or explained by another call, so this starts from the top.
         whole = await repository.find(self._resources, organization, run_id, whole=True)
-        return await self._from_whole(
-            organization, Key(organization.name, whole.content_hash), whole.run, force, fail_fast
-        )
+        key = Key(organization.name, whole.content_hash)
+        return await self._from_whole(organization, key, whole.run, force, fail_fast)
 
     async def explain_given(self, organization: Organization, given: Run, *, force: bool) -> Explanation:
+        """Explain a run that the caller sends, without storing the run."""
         packed = await self._resources.workers.run(pack, given, self._resources.settings.max_run_bytes)
         key, run = Key(organization.name, packed.content_hash), Run.FromString(packed.body)
         if run.workflow_id:
@@ -66,6 +76,7 @@ class Explainer:
         return await self._from_whole(organization, key, run, force)
 
     async def _from_header(self, key: Key, run: Run, force: bool) -> Explanation | None:
+        """Explain a run without its blocks, or return None if the model must be asked."""
         if run.status not in ENDED:
             return Explanation(from_facts(run, FallbackReason.FALLBACK_REASON_RUN_NOT_ENDED))
         if run.HasField("activity_status") and not force:
@@ -87,19 +98,19 @@ class Explainer:
         return Explanation(await self._single_flight.run(key, run, work, force=force))
 
 
-POLL_SECONDS = 0.1
-
-Work = Callable[[], Coroutine[Any, Any, ActivityStatus]]
-
-
 class _SingleFlight:
+    """Lets requests for one status share its work: within a replica by a task, and across replicas by a lease."""
+
     def __init__(self, database: Database, lease_seconds: float) -> None:
         self._database = database
         self._lease_seconds = lease_seconds
         self._tasks: dict[Key, asyncio.Task[ActivityStatus]] = {}
 
     async def run(self, key: Key, run: Run, work: Work, *, force: bool) -> ActivityStatus:
-        """What `work` comes to, here or elsewhere. It goes on, and is stored, even if every caller leaves."""
+        """Return the result of `work`, from this replica or another.
+
+        The work is finished even if every caller leaves.
+        """
         task = self._tasks.get(key)
         if task is None:
             task = self._tasks[key] = asyncio.create_task(self._claim_or_wait(key, run, work, force))
@@ -112,7 +123,7 @@ class _SingleFlight:
             task.exception()  # Its callers report it. If they have all left, there is nobody to tell.
 
     async def close(self) -> None:
-        """Give up all work and its claims, so that other replicas need not wait for the leases."""
+        """Cancel all work and release its leases, so that other replicas need not wait for them to end."""
         for task in self._tasks.values():
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
@@ -134,15 +145,13 @@ class _SingleFlight:
         return outcome
 
 
-DEFAULT_CONCURRENCY = 4
-MAX_CONCURRENCY = 16
-_ERASED = (ErrorReason.ERROR_REASON_RUN_NOT_FOUND, ErrorReason.ERROR_REASON_WORKFLOW_NOT_FOUND)
-
-
 async def backfill(
     resources: Resources, explainer: Explainer, organization: Organization, request: Request
 ) -> AsyncIterator[Progress]:
-    """A run is started only when the caller is reading, so a caller who leaves stops the spending."""
+    """Explain an organization's stored runs, a few at a time, and yield the progress.
+
+    A run is started only while the caller is reading, so a caller who leaves stops the spending.
+    """
     database = resources.database
     scope = (organization.name, request.workflow_id, request.force)
     total = await database.read(runs.count_to_backfill, *scope)
@@ -155,9 +164,8 @@ async def backfill(
     try:
         while True:
             while len(under_way) < concurrency and (run_id := await anext(run_ids, None)):
-                under_way[
-                    asyncio.create_task(_explain_unless_erased(explainer, organization, run_id, request.force))
-                ] = run_id
+                explaining = _explain_unless_erased(explainer, organization, run_id, request.force)
+                under_way[asyncio.create_task(explaining)] = run_id
             if not under_way:
                 return
             finished, _ = await asyncio.wait(under_way, return_when=asyncio.FIRST_COMPLETED)

@@ -1,4 +1,4 @@
-"""Recognizes failures whose cause is certain, from a run's header alone."""
+"""Explains the failures whose cause is certain with no model call, by rules.toml and the operator's own rules."""
 
 import functools
 import tomllib
@@ -36,6 +36,8 @@ Status = Literal["failed", "terminated", "timed_out", "cancelled", "completed"]
 
 
 class Rule(BaseModel):
+    """One entry of a rules file: which runs it matches, and the status that they get."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,60}$")]
@@ -48,6 +50,7 @@ class Rule(BaseModel):
     next_step: Sentences = ""
 
     def covers(self, run: Run) -> bool:
+        """Tell whether the run has one of the rule's statuses and engines."""
         return status_name(run.status) in self.statuses and (not self.engines or run.engine in self.engines)
 
     def explain(self, run: Run) -> ActivityStatus:
@@ -64,8 +67,9 @@ class _File(BaseModel):
 
 
 class Rules:
+    """The operator's rules, then the built-in ones. The constructor raises SettingsError if the file is faulty."""
+
     def __init__(self, operators_file: Path | None = None) -> None:
-        """Raises SettingsError if the file is faulty."""
         texts = [read_setting_file(operators_file)] if operators_file else []
         texts.append(files(__package__).joinpath("rules.toml").read_bytes())
         try:
@@ -78,6 +82,7 @@ class Rules:
             raise SettingsError(f"--activity-rules-file {operators_file}: {_in_one_line(error)}") from None
 
     def match(self, run: Run) -> Rule | None:
+        """Find the first rule that matches a run's header. Within a file, error codes count before patterns."""
         return next(self._matches(run), None)
 
     def _matches(self, run: Run) -> Iterator[Rule]:
@@ -91,7 +96,7 @@ class Rules:
 
 
 def _check_names(rules: Sequence[Rule]) -> None:
-    """A built-in rule's name is free to take, or each new one could make an operator's file invalid."""
+    """Refuse a repeated name in the operator's file. It may reuse built-in names, or a new release could break it."""
     names = [rule.name for rule in rules]
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise ValueError(f"two rules are named {repeated!r}")

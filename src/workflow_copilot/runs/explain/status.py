@@ -1,4 +1,4 @@
-"""What statuses from every source have in common."""
+"""Builds and validates a run's status: categories, score bands, and the fallback that is made from bare facts."""
 
 import re
 from typing import Annotated
@@ -34,6 +34,22 @@ _BANDS = {
 # Three such characters before the stop, so that "Mr. Lee" and "e.g. Acme" end no sentence.
 _SENTENCE_BREAK = re.compile(r"""[a-z0-9)"'”]{3}[.!?]\s+[A-Z]""")
 
+QUOTED_CHARS = 200
+RECENT_BLOCKS = 40
+"""How many of the last blocks are searched for secrets that the run's error may repeat."""
+
+_OPENINGS = {
+    RunStatus.RUN_STATUS_CREATED: "This run has not started yet",
+    RunStatus.RUN_STATUS_QUEUED: "This run is waiting to start",
+    RunStatus.RUN_STATUS_RUNNING: "This run is still under way",
+    RunStatus.RUN_STATUS_PAUSED: "This run is paused",
+    RunStatus.RUN_STATUS_COMPLETED: "This run completed",
+    RunStatus.RUN_STATUS_FAILED: "This run failed",
+    RunStatus.RUN_STATUS_TERMINATED: "This run was stopped early",
+    RunStatus.RUN_STATUS_CANCELLED: "This run was cancelled",
+    RunStatus.RUN_STATUS_TIMED_OUT: "This run ran out of time",
+}
+
 
 def _category(name: str) -> str:
     if name not in _CATEGORIES:
@@ -56,6 +72,7 @@ def category_number(name: str) -> FailureCategory.ValueType:
 
 
 def band(score: float) -> CorrectnessBand.ValueType:
+    """Return the band into which a correctness score falls."""
     return next(band for lowest, band in _BANDS.items() if score >= lowest)
 
 
@@ -68,29 +85,13 @@ def new_status(run: Run, source: ActivitySource.ValueType, summary: str, next_st
 
 
 def disabled() -> ActivityStatus:
+    """Build the status that an organization gets if it has switched statuses off."""
     summary = "Run summaries are switched off for this organization."
     return new_status(Run(), ActivitySource.ACTIVITY_SOURCE_DISABLED, summary)
 
 
-QUOTED_CHARS = 200
-RECENT_BLOCKS = 40
-"""An error may repeat a secret that one of these produced."""
-
-_OPENINGS = {
-    RunStatus.RUN_STATUS_CREATED: "This run has not started yet",
-    RunStatus.RUN_STATUS_QUEUED: "This run is waiting to start",
-    RunStatus.RUN_STATUS_RUNNING: "This run is still under way",
-    RunStatus.RUN_STATUS_PAUSED: "This run is paused",
-    RunStatus.RUN_STATUS_COMPLETED: "This run completed",
-    RunStatus.RUN_STATUS_FAILED: "This run failed",
-    RunStatus.RUN_STATUS_TERMINATED: "This run was stopped early",
-    RunStatus.RUN_STATUS_CANCELLED: "This run was cancelled",
-    RunStatus.RUN_STATUS_TIMED_OUT: "This run ran out of time",
-}
-
-
 def from_facts(run: Run, reason: FallbackReason.ValueType, workflow_yaml: str = "") -> ActivityStatus:
-    """Of a run that has not ended, the header is enough."""
+    """Build a status from the run's bare facts, when the model gives none. An unfinished run needs only its header."""
     if run.status not in ENDED:
         summary, next_step = f"{_OPENINGS[run.status]}.", "Check again when it has ended."
     elif run.status == RunStatus.RUN_STATUS_COMPLETED:

@@ -1,4 +1,4 @@
-"""Asks the model to judge a run, and holds it to a valid answer."""
+"""Asks the model for a run's status, and asks again if its answer is invalid."""
 
 import asyncio
 import time
@@ -34,7 +34,7 @@ from workflow_copilot.v1.turn_pb2 import Usage
 
 ATTEMPTS = 3
 MAX_SECONDS = 60.0
-"""For all attempts and their retries together. Past it, the facts are a better answer than more waiting."""
+"""The time limit for all attempts and their retries together. Past it, the facts are better than more waiting."""
 OUTAGE_SECONDS = 60
 MAX_TOKENS = 4000  # Some models cannot be kept from thinking, and that counts too.
 
@@ -57,10 +57,10 @@ class _ModelSummary(BaseModel):
 
 
 class _InvalidSummary(Exception):
-    """Its message is for the model."""
+    """The model's answer cannot be used. The message tells the model what to correct."""
 
 
-class _Meter(Listener):
+class _TokenMeter(Listener):
     """Counts the tokens of every try, also of one that failed or was cut short."""
 
     def __init__(self, model: str) -> None:
@@ -103,7 +103,7 @@ class Summarizer:
     ) -> ActivityStatus | FallbackReason.ValueType:
         """Return the model's status of the run, or the reason that there is none. Bills the tokens either way."""
         database, model_id = self._resources.database, self._resources.settings.activity_model
-        meter = _Meter(model_id)
+        meter = _TokenMeter(model_id)
         try:
             await database.read(require_tokens, organization)
             text = await self._resources.workers.run(digest, run, yaml)
@@ -129,7 +129,7 @@ class Summarizer:
                 await database.write(spend, organization.name, meter.bill)
 
 
-async def _ask(model: Model, model_id: str, run: Run, text: str, meter: _Meter) -> ActivityStatus:
+async def _ask(model: Model, model_id: str, run: Run, text: str, meter: _TokenMeter) -> ActivityStatus:
     messages: list[Json] = [{"role": "user", "content": section("run", text)}]
     for _ in range(ATTEMPTS):
         reply = await model.complete(ModelRequest(model_id, PROMPT, messages, MAX_TOKENS, output_schema=SCHEMA), meter)
