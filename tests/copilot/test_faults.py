@@ -88,14 +88,13 @@ async def test_only_the_broken_call_is_made_again_and_its_text_is_reset(service,
     assert model.requests[1] == model.requests[2]
 
 
-async def test_retry_after_is_honoured_up_to_a_cap(service, model, monkeypatch):
-    monkeypatch.setattr("workflow_copilot.llm.claude.LONGEST_WAIT_SECONDS", 0.3)
-    waits = [0.2, 3600, "soon", 3600]
-    model.play(*[Step(status=429, retry_after=wait) for wait in waits])
+async def test_a_short_retry_after_is_waited_out_and_a_long_one_is_passed_on_to_the_user(service, model):
+    model.play(*[Step(status=429, retry_after=wait) for wait in (0.2, "soon", 120)], DONE)
     events = await send(service)
-    delays = [each.delay.ToMilliseconds() for each in retries(events)]
-    assert delays[:2] == [200, 300] and 30 <= delays[2] <= 50
-    assert events[-1].error.retry_after.seconds == 3600
+    honoured, ignored = (each.delay.ToMilliseconds() for each in retries(events))
+    assert honoured == 200 and ignored < 100
+    assert events[-1].error.retryable and events[-1].error.retry_after.seconds == 120
+    assert len(model.requests) == 3
 
 
 async def test_the_error_is_in_the_history_until_a_retry_goes_on_from_the_checkpoint(either_service, model):

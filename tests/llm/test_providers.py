@@ -1,4 +1,4 @@
-"""Bedrock and Vertex through the real SDK and their own credential libraries, as far as loopback can show."""
+"""Federation, Bedrock and Vertex through the real SDK and the clouds' own libraries, as far as loopback can show."""
 
 import base64
 import json
@@ -23,7 +23,8 @@ from workflow_copilot.v1.turn_pb2 import ErrorCode
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.requests.append((self.path, self.rfile.read(int(self.headers["content-length"]))))
-        status, headers, body = self.server.answer
+        self.server.authorization = self.headers["authorization"]
+        status, headers, body = self.server.answers_by_path.get(self.path) or self.server.answer
         self.send_response(status)
         for name, value in {"content-length": len(body), **headers}.items():
             self.send_header(name, value)
@@ -36,9 +37,9 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def cloud():
-    """Gives every request its `answer`."""
+    """A server that gives each request its `answer`, unless `answers_by_path` has one for it."""
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.url, server.requests = f"http://127.0.0.1:{server.server_port}", []
+        server.url, server.requests, server.answers_by_path = f"http://127.0.0.1:{server.server_port}", [], {}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -52,6 +53,52 @@ async def fault_of(call):
     with pytest.raises(ModelFault) as caught:
         await call
     return caught.value.name
+
+
+@pytest.fixture
+def federation(cloud, monkeypatch, tmp_path):
+    (tmp_path / "token").write_text("identity")
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.setenv("ANTHROPIC_CONFIG_DIR", str(tmp_path))
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", cloud.url)
+    monkeypatch.setenv("ANTHROPIC_IDENTITY_TOKEN_FILE", str(tmp_path / "token"))
+    monkeypatch.setenv("ANTHROPIC_FEDERATION_RULE_ID", "fdrl_1")
+    monkeypatch.setenv("ANTHROPIC_ORGANIZATION_ID", "org_1")
+    return cloud
+
+
+async def test_an_identity_token_is_exchanged_for_the_token_of_a_call(federation, ask):
+    federation.answers_by_path["/v1/oauth/token"] = answer(200, {"access_token": "exchanged", "expires_in": 600})
+    events = (
+        f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in protocol.events(Step(text="Hi"), {}, 0)
+    )
+    federation.answer = 200, {"content-type": "text/event-stream"}, "".join(events).encode()
+    assert (await ask()).text == "Hi"
+    assert json.loads(federation.requests[0][1])["assertion"] == "identity"
+    assert federation.authorization == "Bearer exchanged"
+
+
+@pytest.mark.parametrize(
+    ("status", "name"),
+    [(400, "model_authentication"), (401, "model_authentication"), (429, "rate_limited"), (503, "model_unavailable")],
+)
+async def test_a_failed_exchange_is_typed(federation, ask, status, name):
+    federation.answer = answer(status, {"error": "invalid_grant"})
+    assert await fault_of(ask()) == name
+
+
+async def test_a_missing_identity_token_is_a_lasting_fault(federation, ask, tmp_path):
+    (tmp_path / "token").unlink()
+    assert await fault_of(ask()) == "model_authentication"
+
+
+def test_half_of_the_variables_for_federation_stop_start_up(federation, monkeypatch, tmp_path):
+    for name in ("ANTHROPIC_ORGANIZATION_ID", "ANTHROPIC_CONFIG_DIR"):
+        monkeypatch.delenv(name)
+    for name in ("HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+    with pytest.raises(SettingsError, match="ANTHROPIC_ORGANIZATION_ID"):
+        connect_model(Settings())
 
 
 @pytest.fixture
@@ -83,14 +130,18 @@ def event_stream(*frames):
 
 
 @pytest.mark.parametrize(
-    ("model_id", "sent_id"),
+    ("model_id", "sent_id", "version"),
     [
-        (Settings.model_fields["model"].default, "global.anthropic.claude-sonnet-5-6"),
-        (Settings.model_fields["activity_model"].default, "global.anthropic.claude-haiku-5-5"),
-        ("eu.anthropic.claude-opus-5-6", "eu.anthropic.claude-opus-5-6"),
+        (Settings.model_fields["model"].default, "global.anthropic.claude-sonnet-5-6", "2026-10-21"),
+        (Settings.model_fields["activity_model"].default, "global.anthropic.claude-haiku-5-5", "2026-10-21"),
+        ("eu.anthropic.claude-opus-5-6", "eu.anthropic.claude-opus-5-6", "2026-10-21"),
+        ("claude-opus-4-7", "global.anthropic.claude-opus-4-7", "2026-10-21"),
+        ("claude-sonnet-4-6", "global.anthropic.claude-sonnet-4-6", "bedrock-2023-05-31"),
+        ("claude-haiku-4-5-20251001-v1:0", "global.anthropic.claude-haiku-4-5-20251001-v1:0", "bedrock-2023-05-31"),
+        ("claude-sonnet-4-20250514-v1:0", "global.anthropic.claude-sonnet-4-20250514-v1:0", "bedrock-2023-05-31"),
     ],
 )
-async def test_bedrock_streams_a_reply_from_its_own_model_id(bedrock, ask, model_id, sent_id):
+async def test_bedrock_streams_a_reply_from_its_own_model_id(bedrock, ask, model_id, sent_id, version):
     events = protocol.events(Step(text="Hi"), {}, 0)
     chunks = ({"bytes": base64.b64encode(json.dumps(event).encode()).decode()} for event in events)
     bedrock.answer = event_stream(*(frame("event", "chunk", chunk) for chunk in chunks))
@@ -98,6 +149,7 @@ async def test_bedrock_streams_a_reply_from_its_own_model_id(bedrock, ask, model
     assert (await ask(request=request, provider="bedrock")).text == "Hi"
     ((path, body),) = bedrock.requests
     assert path == f"/model/{sent_id}/invoke-with-response-stream"
+    assert json.loads(body)["anthropic_version"] == version
     assert "output_config" not in json.loads(body) and '{"type": "object"}' in json.loads(body)["system"][0]["text"]
 
 

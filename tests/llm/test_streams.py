@@ -33,6 +33,24 @@ def stream(*blocks, usage=USAGE, deltas=()):
     ]
 
 
+@pytest.mark.parametrize(
+    ("details", "told"),
+    [
+        ({"category": "cyber", "explanation": "It could\nenable harm."}, " Its reason: cyber: It could enable harm."),
+        ({"category": "bio", "explanation": None}, " Its reason: bio"),
+        ({"category": None, "explanation": 7}, ""),
+        (None, ""),
+    ],
+)
+async def test_a_refusal_tells_the_user_its_details(model, ask, details, told):
+    start, stop, end = stream()
+    stop["delta"] = {"stop_reason": "refusal", "stop_details": details}
+    model.play(Step(events=[start, stop, end]))
+    with pytest.raises(ModelFault) as caught:
+        await ask()
+    assert caught.value.message == f"The model declined this request. Try wording it differently.{told}"
+
+
 async def test_pings_keep_a_long_think_alive(model, ask):
     model.play(Step(pings=2.5, text="Thought it over."))
     assert (await ask(model_stall_seconds=1)).text == "Thought it over."

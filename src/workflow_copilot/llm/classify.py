@@ -7,6 +7,7 @@ from email.utils import parsedate_to_datetime
 
 import anthropic
 import httpx2
+from anthropic.lib.credentials import WorkloadIdentityError
 
 from workflow_copilot.llm.faults import ConversationRefused, ModelFault
 from workflow_copilot.v1.turn_pb2 import ErrorCode as Code
@@ -88,7 +89,9 @@ def _code_of_exception(error: Exception) -> Code.ValueType | None:
         return Code.ERROR_CODE_MODEL_TIMEOUT
     if isinstance(error, anthropic.APIConnectionError | httpx2.RequestError | ConnectionError):
         return Code.ERROR_CODE_CONNECTION_LOST
-    if isinstance(error, anthropic.CredentialsError):
+    if isinstance(error, WorkloadIdentityError) and ((status := error.status_code or 0) == 429 or status >= 500):
+        return _BY_STATUS.get(status, Code.ERROR_CODE_MODEL_UNAVAILABLE)
+    if isinstance(error, anthropic.CredentialsError | WorkloadIdentityError):
         return Code.ERROR_CODE_MODEL_AUTHENTICATION
     # By name, since these libraries are optional. The SDK has already made their network errors its own.
     if any(kind.__module__.startswith(_CREDENTIAL_LIBRARIES) for kind in type(error).__mro__):

@@ -27,6 +27,13 @@ RETRIES = 3
 LONGEST_WAIT_SECONDS = 20.0
 # As OpenTelemetry names them.
 PROVIDER_NAMES = {"anthropic": "anthropic", "bedrock": "aws.bedrock", "vertex": "gcp.vertex_ai"}
+CREDENTIAL_VARIABLES = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_PROFILE",
+    "ANTHROPIC_FEDERATION_RULE_ID",
+)
+"""One of these must be set. With none, the SDK would use whatever login its user has left on the disk."""
 _END = object()
 _tls_context = functools.cache(httpx2.create_ssl_context)  # Loading the certificates is slow.
 
@@ -39,7 +46,7 @@ def connect_model(settings: Settings) -> Model | None:
 
 def _client(settings: Settings) -> Client | None:
     provider = settings.provider
-    if provider == "anthropic" and not (os.environ.get("ANTHROPIC_API_KEY") or os.environ.get("ANTHROPIC_AUTH_TOKEN")):
+    if provider == "anthropic" and not any(map(os.environ.get, CREDENTIAL_VARIABLES)):
         return None
     needed = {"bedrock": "botocore", "vertex": "google.auth"}.get(provider)
     if needed and not importlib.util.find_spec(needed):
@@ -58,6 +65,11 @@ def _client(settings: Settings) -> Client | None:
         )
     except (ValueError, anthropic.AnthropicError, httpx2.InvalidURL) as error:
         raise SettingsError(f"--provider {provider}: {error}") from None
+    if type(client) is anthropic.AsyncAnthropic and not (client.api_key or client.auth_token or client.credentials):
+        raise SettingsError(
+            "ANTHROPIC_FEDERATION_RULE_ID also needs ANTHROPIC_ORGANIZATION_ID, "
+            "and ANTHROPIC_IDENTITY_TOKEN_FILE or ANTHROPIC_IDENTITY_TOKEN"
+        )
     return client
 
 
@@ -82,10 +94,11 @@ class Claude:
                 fault = classify(error)
                 if fault is None:
                     raise
-                if not fault.retryable or isinstance(fault, CallTooLong) or retry == RETRIES:
+                is_too_soon = (fault.retry_after or 0) > LONGEST_WAIT_SECONDS  # The caller is told when to return.
+                if not fault.retryable or isinstance(fault, CallTooLong) or is_too_soon or retry == RETRIES:
                     raise fault from None
-            delay = backoff_seconds(retry, self._settings.model_backoff_seconds, LONGEST_WAIT_SECONDS)
-            delay = min(max(delay, fault.retry_after or 0), LONGEST_WAIT_SECONDS)
+            first = self._settings.model_backoff_seconds
+            delay = backoff_seconds(retry, first, LONGEST_WAIT_SECONDS, fault.retry_after)
             retry += 1
             telemetry.log.warning("model call will be retried", code=fault.name, error=fault.raw, retry=retry)
             telemetry.MODEL_RETRIES.labels(fault.name).inc()

@@ -1,5 +1,6 @@
 """The ways in which a model call fails, and what users are told of each."""
 
+from workflow_copilot.text import one_line
 from workflow_copilot.v1.turn_pb2 import ErrorCode as Code
 
 TRANSIENT = {
@@ -47,6 +48,18 @@ class CallTooLong(ModelFault):
 
     def __init__(self, seconds: float) -> None:
         super().__init__(Code.ERROR_CODE_MODEL_TIMEOUT, f"the call passed --model-call-seconds ({seconds:g})")
+
+
+class Refusal(ModelFault):
+    """The model declined the request. The user is told the category and the explanation, if the API gave them."""
+
+    def __init__(self, stop_details: object) -> None:
+        details = stop_details if isinstance(stop_details, dict) else {}
+        parts = details.get("category"), details.get("explanation")
+        reason = one_line(": ".join(part for part in parts if isinstance(part, str) and part), 400)
+        super().__init__(Code.ERROR_CODE_REFUSAL, f"stop_reason refusal, category {details.get('category')!r}")
+        if reason:
+            self.message += f" Its reason: {reason}"
 
 
 class ConversationRefused(ModelFault):

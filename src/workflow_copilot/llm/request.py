@@ -10,6 +10,8 @@ CACHED = {"type": "ephemeral"}
 UPDATES_BETA = "thinking-display-updates-2026-08-18"
 # These put what they say before a tool call into a thinking block. Other models may refuse the setting that shows it.
 _WRITES_UPDATES = re.compile(r"claude-(fable-5|mythos-5-\d|opus-5-5|sonnet-5-5)")
+_NEEDS_OLD_BEDROCK_VERSION = re.compile(r"claude-(3|[a-z]+-4(?!-[7-9]\b))")
+"""Bedrock serves Claude 4.6 and earlier only under its first API version, and the SDK sends a later one."""
 
 
 def shows_updates(request: ModelRequest) -> bool:
@@ -49,6 +51,8 @@ def request_arguments(request: ModelRequest, provider: str) -> Json:
     if shows_updates(request):
         arguments["thinking"]["display"] = "updates"
         arguments["extra_headers"] = {"anthropic-beta": UPDATES_BETA}
+    if provider == "bedrock" and _NEEDS_OLD_BEDROCK_VERSION.search(request.model):
+        arguments["extra_body"] = {"anthropic_version": "bedrock-2023-05-31"}
     if request.output_schema and provider == "bedrock":  # It refuses `format` for the newer models.
         schema = json.dumps(request.output_schema)
         system["text"] += f"\n\nAnswer with one JSON object and nothing else, with no code fence. Its schema: {schema}"

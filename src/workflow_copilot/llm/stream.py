@@ -10,12 +10,11 @@ import json
 from collections import defaultdict
 
 from workflow_copilot.json_input import Json, parse_object
-from workflow_copilot.llm.faults import ModelFault, malformed
+from workflow_copilot.llm.faults import ModelFault, Refusal, malformed
 from workflow_copilot.llm.model import Listener, ModelReply
 from workflow_copilot.v1.turn_pb2 import ErrorCode, Usage
 
 _FAULTY_STOPS = {
-    "refusal": ErrorCode.ERROR_CODE_REFUSAL,
     "model_context_window_exceeded": ErrorCode.ERROR_CODE_PROMPT_TOO_LONG,
     "schema_enforcement_failed": ErrorCode.ERROR_CODE_MODEL_UNAVAILABLE,
     "server_timeout": ErrorCode.ERROR_CODE_MODEL_TIMEOUT,
@@ -49,6 +48,7 @@ class ReplyBuilder:
         self.usage = Usage()
         self._utf16 = codecs.getincrementaldecoder("utf-16-le")("replace")
         self._stop_reason: str | None = None
+        self._stop_details: object = None
         self._ended = False
 
     def add(self, event: object) -> None:
@@ -63,6 +63,7 @@ class ReplyBuilder:
                 if not isinstance(stop_reason := delta.get("stop_reason"), str | None):
                     raise malformed("the stop_reason is not a string")
                 self._stop_reason = stop_reason or self._stop_reason
+                self._stop_details = delta.get("stop_details") or self._stop_details
                 self._count(rest.get("usage"))
             case {"type": "message_stop"}:
                 self._ended = True
@@ -131,6 +132,8 @@ class ReplyBuilder:
     def finish(self) -> ModelReply:
         if not self._ended or self._stop_reason is None:
             raise ModelFault(ErrorCode.ERROR_CODE_CONNECTION_LOST, "the stream ended before message_stop")
+        if self._stop_reason == "refusal":
+            raise Refusal(self._stop_details)
         if code := _FAULTY_STOPS.get(self._stop_reason):
             raise ModelFault(code, f"stop_reason {self._stop_reason}")
         self.usage.model_calls = 1
