@@ -18,7 +18,7 @@ from pathlib import PurePosixPath
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.errors import ServiceError, too_large
 from workflow_copilot.json_input import Json
-from workflow_copilot.llm.sections import section
+from workflow_copilot.llm import section
 from workflow_copilot.media import CHARS_PER_TOKEN, MEMORY_BYTES, SECONDS, Media, Unreadable, images, pdfs, uploads
 from workflow_copilot.resources import Resources
 from workflow_copilot.settings import Settings

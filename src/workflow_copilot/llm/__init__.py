@@ -1,10 +1,19 @@
-"""The model, behind a small protocol. This is the one place that classifies faults and retries.
+"""The language model, behind a small protocol. This package is the one place that classifies its faults and retries.
 
-The SDK takes seconds to import, so only the server takes in `claude`, and workers never do.
+The SDK takes seconds to import, so only the server imports `claude`, and workers never do.
 """
 
-from workflow_copilot.llm.faults import ConversationRefused, ModelFault
-from workflow_copilot.llm.model import Listener, Model, ModelReply, ModelRequest, billed_tokens, prompt_tokens
+from workflow_copilot.llm.model import (
+    ConversationRefused,
+    Listener,
+    Model,
+    ModelFault,
+    ModelReply,
+    ModelRequest,
+    billed_tokens,
+    prompt_tokens,
+    section,
+)
 
 __all__ = [
     "ConversationRefused",
@@ -15,4 +24,5 @@ __all__ = [
     "ModelRequest",
     "billed_tokens",
     "prompt_tokens",
+    "section",
 ]

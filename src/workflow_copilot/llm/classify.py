@@ -1,4 +1,4 @@
-"""The one classifier of model faults: by exception type, status and error type, and last by text."""
+"""Turns the exceptions of a model call into ModelFaults: by their type, status and error type, and last by text."""
 
 import math
 import re
@@ -9,7 +9,7 @@ import anthropic
 import httpx2
 from anthropic.lib.credentials import WorkloadIdentityError
 
-from workflow_copilot.llm.faults import ConversationRefused, ModelFault
+from workflow_copilot.llm.model import ConversationRefused, ModelFault
 from workflow_copilot.v1.turn_pb2 import ErrorCode as Code
 
 _BY_ERROR_TYPE = {
@@ -63,7 +63,7 @@ _BY_TEXT = {
         r"|credentials are still expired"
     ),
 }
-# These have no error code. Some gateways pass them on under another status than 400.
+# A rejected conversation has no error code, and some gateways pass it on under another status than 400.
 _REFUSED_CONVERSATION = re.compile(
     r"thinking.{0,80}(signature|cannot be modified|bound to a different)|signature.{0,80}thinking"
     r"|text content blocks must",
@@ -72,7 +72,7 @@ _REFUSED_CONVERSATION = re.compile(
 
 
 def classify(error: Exception) -> ModelFault | None:
-    """What `error` means, or None if it is no fault of the model or the way to it."""
+    """Return the fault that `error` stands for, or None if neither the provider nor the network caused it."""
     if isinstance(error, ModelFault):
         return error
     raw = f"{type(error).__name__}: {error}" + (f" ({error.__cause__!r})" if error.__cause__ else "")
@@ -93,7 +93,7 @@ def _code_of_exception(error: Exception) -> Code.ValueType | None:
         return _BY_STATUS.get(status, Code.ERROR_CODE_MODEL_UNAVAILABLE)
     if isinstance(error, anthropic.CredentialsError | WorkloadIdentityError):
         return Code.ERROR_CODE_MODEL_AUTHENTICATION
-    # By name, since these libraries are optional. The SDK has already made their network errors its own.
+    # The clouds' libraries are optional, so they are matched by name. The SDK wraps their network errors.
     if any(kind.__module__.startswith(_CREDENTIAL_LIBRARIES) for kind in type(error).__mro__):
         is_outage = getattr(error, "retryable", False)
         return Code.ERROR_CODE_MODEL_UNAVAILABLE if is_outage else Code.ERROR_CODE_MODEL_AUTHENTICATION
@@ -104,17 +104,17 @@ def _code_of_answer(error: anthropic.APIStatusError) -> Code.ValueType:
     if "spend_limit" in (error.error_code or ""):  # A 429, but waiting will not help.
         return Code.ERROR_CODE_SPEND_LIMIT
     status = _status(error)
-    ours = (400 <= status < 500 and status != _FAILED_DEPENDENCY) or error.type == "invalid_request_error"
+    is_our_fault = (400 <= status < 500 and status != _FAILED_DEPENDENCY) or error.type == "invalid_request_error"
     return (
         _BY_ERROR_TYPE.get(str(error.type))
         or _BY_STATUS.get(status)
         or _code_of_text(str(error))
-        or (Code.ERROR_CODE_MODEL_REJECTED_REQUEST if ours else Code.ERROR_CODE_MODEL_UNAVAILABLE)
+        or (Code.ERROR_CODE_MODEL_REJECTED_REQUEST if is_our_fault else Code.ERROR_CODE_MODEL_UNAVAILABLE)
     )
 
 
 def _status(error: anthropic.APIStatusError) -> int:
-    """An error inside a stream comes with the status 200, so the clouds tell the real one in their own ways."""
+    """Return an error's real HTTP status. Inside a stream the status is 200, and each cloud tells it in its own way."""
     bedrock_name = error.response.headers.get("x-amzn-errortype", str(error.type)).partition(":")[0]
     if status := _BEDROCK_STATUSES.get(bedrock_name.lower()):
         return status
@@ -129,6 +129,7 @@ def _code_of_text(text: str) -> Code.ValueType | None:
 
 
 def _retry_after(header: str | None) -> float | None:
+    """Return the seconds in a Retry-After header, which holds a number or a date. None means that it has neither."""
     if header is None:
         return None
     try:

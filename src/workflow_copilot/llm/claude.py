@@ -1,10 +1,12 @@
-"""Claude through the anthropic SDK, with the service's only retry loop for model calls."""
+"""Calls Claude through the anthropic SDK: connects, builds each provider's request, streams the reply and retries."""
 
 import asyncio
 import functools
 import importlib.util
+import json
 import os
-from collections.abc import Awaitable, Callable
+import re
+import time
 
 import anthropic
 import httpx2
@@ -12,11 +14,9 @@ from opentelemetry.trace import Span, SpanKind
 
 from workflow_copilot import telemetry
 from workflow_copilot.backoff import backoff_seconds
+from workflow_copilot.json_input import Json
 from workflow_copilot.llm.classify import classify
-from workflow_copilot.llm.faults import CallTooLong, malformed
-from workflow_copilot.llm.model import Listener, Model, ModelReply, ModelRequest, prompt_tokens
-from workflow_copilot.llm.pacing import Pacer
-from workflow_copilot.llm.request import model_id, request_arguments, shows_updates
+from workflow_copilot.llm.model import CallTooLong, Listener, Model, ModelReply, ModelRequest, malformed, prompt_tokens
 from workflow_copilot.llm.stream import ReplyBuilder
 from workflow_copilot.settings import Settings, SettingsError
 from workflow_copilot.v1.turn_pb2 import Usage
@@ -25,21 +25,33 @@ Client = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.
 
 RETRIES = 3
 LONGEST_WAIT_SECONDS = 20.0
-# As OpenTelemetry names them.
-PROVIDER_NAMES = {"anthropic": "anthropic", "bedrock": "aws.bedrock", "vertex": "gcp.vertex_ai"}
+OPEN_TELEMETRY_PROVIDERS = {"anthropic": "anthropic", "bedrock": "aws.bedrock", "vertex": "gcp.vertex_ai"}
 CREDENTIAL_VARIABLES = (
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
     "ANTHROPIC_PROFILE",
     "ANTHROPIC_FEDERATION_RULE_ID",
 )
-"""One of these must be set. With none, the SDK would use whatever login its user has left on the disk."""
+"""The variables that name credentials. With none set, the SDK would use any login that it finds on the disk."""
+FREE_STREAMS = 25
+"""Up to this many model streams are read at every delta. More share READS_A_SECOND."""
+READS_A_SECOND = 1000
+LONGEST_READ_PAUSE_SECONDS = 0.2
+BUFFERED_SECONDS = 0.002
+"""A delta that comes this soon after the last one was already in the buffer, and cost no read."""
+
+CACHED = {"type": "ephemeral"}
+UPDATES_BETA = "thinking-display-updates-2026-08-18"
+# These models put their words before a tool call into a thinking block. Others may refuse the setting that shows them.
+_WRITES_UPDATES = re.compile(r"claude-(fable-5|mythos-5-\d|opus-5-5|sonnet-5-5)")
+_NEEDS_OLD_BEDROCK_VERSION = re.compile(r"claude-(3|[a-z]+-4(?!-[7-9]\b))")
+"""Bedrock serves Claude 4.6 and earlier only under its first API version, and the SDK sends a later one."""
 _END = object()
 _tls_context = functools.cache(httpx2.create_ssl_context)  # Loading the certificates is slow.
 
 
 def connect_model(settings: Settings) -> Model | None:
-    """The configured model, or None if there are no credentials for it."""
+    """Return the configured model, or None if there are no credentials. Raises SettingsError for wrong settings."""
     client = _client(settings)
     return Claude(client, settings) if client else None
 
@@ -74,15 +86,17 @@ def _client(settings: Settings) -> Client | None:
 
 
 def http_client() -> httpx2.AsyncClient:
-    """With no limit on connections, since --max-running-turns bounds them."""
+    """Return an HTTP client with no limit on its connections, since --max-running-turns bounds them."""
     return anthropic.DefaultAsyncHttpxClient(limits=httpx2.Limits(max_keepalive_connections=100), verify=_tls_context())
 
 
 class Claude:
+    """The `Model` that calls the Messages API."""
+
     def __init__(self, client: Client, settings: Settings) -> None:
         self._client = client
         self._settings = settings
-        self._pacer = Pacer()
+        self._open_streams = 0
 
     async def complete(self, request: ModelRequest, listener: Listener | None = None) -> ModelReply:
         listener = listener or Listener()
@@ -94,8 +108,8 @@ class Claude:
                 fault = classify(error)
                 if fault is None:
                     raise
-                is_too_soon = (fault.retry_after or 0) > LONGEST_WAIT_SECONDS  # The caller is told when to return.
-                if not fault.retryable or isinstance(fault, CallTooLong) or is_too_soon or retry == RETRIES:
+                must_wait_long = (fault.retry_after or 0) > LONGEST_WAIT_SECONDS  # The fault tells the caller how long.
+                if not fault.retryable or isinstance(fault, CallTooLong) or must_wait_long or retry == RETRIES:
                     raise fault from None
             first = self._settings.model_backoff_seconds
             delay = backoff_seconds(retry, first, LONGEST_WAIT_SECONDS, fault.retry_after)
@@ -107,18 +121,17 @@ class Claude:
 
     async def _call(self, request: ModelRequest, listener: Listener) -> ModelReply:
         provider = self._settings.provider
-        model = model_id(request.model, provider)
+        model = _model_id(request.model, provider)
         attributes = {
             "gen_ai.operation.name": "chat",
-            "gen_ai.provider.name": PROVIDER_NAMES[provider],
+            "gen_ai.provider.name": OPEN_TELEMETRY_PROVIDERS[provider],
             "gen_ai.request.model": model,
         }
         with telemetry.span(f"chat {model}", attributes, kind=SpanKind.CLIENT) as span:
             telemetry.log_content("model request", request.messages[-1])
-            builder = ReplyBuilder(listener, shows_updates(request))
+            builder = ReplyBuilder(listener, _shows_updates(request))
             try:
-                with self._pacer.stream() as after_delta:
-                    await self._stream(request, builder, after_delta)
+                await self._stream(request, builder)
                 reply = builder.finish()
             finally:
                 _record_usage(span, builder.usage)
@@ -126,10 +139,10 @@ class Claude:
             telemetry.log_content("model reply", reply.content)
             return reply
 
-    async def _stream(
-        self, request: ModelRequest, builder: ReplyBuilder, after_delta: Callable[[], Awaitable[None]]
-    ) -> None:
-        arguments = request_arguments(request, self._settings.provider)
+    async def _stream(self, request: ModelRequest, builder: ReplyBuilder) -> None:
+        arguments = _request_arguments(request, self._settings.provider)
+        last_delta = time.monotonic()
+        self._open_streams += 1
         try:
             async with (
                 asyncio.timeout(self._settings.model_call_seconds) as limit,
@@ -139,14 +152,27 @@ class Claude:
                 while (event := await _next_event(events)) is not _END:
                     builder.add(event)
                     if isinstance(event, dict) and event.get("type") == "content_block_delta":
-                        await after_delta()
+                        pause = read_pause_seconds(self._open_streams)
+                        if pause and time.monotonic() - last_delta > BUFFERED_SECONDS:
+                            await asyncio.sleep(pause)
+                        last_delta = time.monotonic()
         except TimeoutError:
             if limit.expired():
                 raise CallTooLong(self._settings.model_call_seconds) from None
             raise
+        finally:
+            self._open_streams -= 1
 
     async def close(self) -> None:
         await self._client.close()
+
+
+def read_pause_seconds(open_streams: int) -> float:
+    """Return how long a stream waits after a delta, so that the next deltas gather in its socket.
+
+    A read costs more than the delta that it brings, so hundreds of streams read at every delta keep new turns waiting.
+    """
+    return min(open_streams / READS_A_SECOND, LONGEST_READ_PAUSE_SECONDS) if open_streams > FREE_STREAMS else 0
 
 
 async def _next_event(events: anthropic.AsyncStream[object]) -> object:
@@ -154,7 +180,7 @@ async def _next_event(events: anthropic.AsyncStream[object]) -> object:
         return await anext(events, _END)
     except anthropic.APIError:
         raise
-    except Exception as error:  # From one of the SDK's decoders. Its message could quote the reply.
+    except Exception as error:  # One of the SDK's decoders failed, and its message could quote the reply.
         raise malformed(f"an event cannot be decoded ({type(error).__name__})") from None
 
 
@@ -165,3 +191,50 @@ def _record_usage(span: Span, usage: Usage) -> None:
     span.set_attribute("gen_ai.usage.output_tokens", usage.output_tokens)
     for kind in ("input", "output", "cache_read", "cache_write"):
         telemetry.TOKENS.labels(kind).inc(getattr(usage, f"{kind}_tokens"))
+
+
+def _shows_updates(request: ModelRequest) -> bool:
+    """Return whether the reply's thinking blocks will hold words for the user, and no reasoning."""
+    return request.effort != "none" and bool(_WRITES_UPDATES.search(request.model))
+
+
+def _model_id(model: str, provider: str) -> str:
+    """Return the provider's id for a model. Bedrock needs an inference profile, and the global one is everywhere."""
+    return f"global.anthropic.{model}" if provider == "bedrock" and model.startswith("claude-") else model
+
+
+def _request_arguments(request: ModelRequest, provider: str) -> Json:
+    """Return the arguments of the SDK's `messages.create`, in the form that the provider takes."""
+    system: Json = {"type": "text", "text": request.system}
+    arguments: Json = {
+        "model": _model_id(request.model, provider),
+        "max_tokens": request.max_tokens,
+        "messages": request.messages,
+        "system": [system],
+    }
+    if request.tools:
+        arguments["tools"] = request.tools
+    if request.cache:
+        # The first mark covers what every turn shares, the second all of this request.
+        system["cache_control"] = CACHED
+        if provider == "anthropic":
+            arguments["cache_control"] = CACHED
+        else:  # A mark on the last block works everywhere; one on the request may not.
+            *earlier, last = request.messages
+            *blocks, final = last["content"]
+            arguments["messages"] = [*earlier, {**last, "content": [*blocks, {**final, "cache_control": CACHED}]}]
+    if request.effort != "none":
+        arguments["output_config"] = {"effort": request.effort}
+        # A summary keeps the stream busy even through a gateway that drops pings.
+        arguments["thinking"] = {"type": "adaptive", "display": "summarized"}
+    if _shows_updates(request):
+        arguments["thinking"]["display"] = "updates"
+        arguments["extra_headers"] = {"anthropic-beta": UPDATES_BETA}
+    if provider == "bedrock" and _NEEDS_OLD_BEDROCK_VERSION.search(request.model):
+        arguments["extra_body"] = {"anthropic_version": "bedrock-2023-05-31"}
+    if request.output_schema and provider == "bedrock":  # Bedrock refuses `format` for the newer models.
+        schema = json.dumps(request.output_schema)
+        system["text"] += f"\n\nAnswer with one JSON object and nothing else, with no code fence. Its schema: {schema}"
+    elif request.output_schema:
+        arguments.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": request.output_schema}
+    return arguments

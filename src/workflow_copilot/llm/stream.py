@@ -1,4 +1,4 @@
-"""Builds a reply from raw stream events.
+"""Builds a model's reply from the raw events of its stream.
 
 The SDK's own accumulator parses all tool JSON again at every delta, and passes off a cut stream or
 a cut tool call as a whole one. The events are plain JSON, which is far cheaper than the SDK's objects,
@@ -10,8 +10,7 @@ import json
 from collections import defaultdict
 
 from workflow_copilot.json_input import Json, parse_object
-from workflow_copilot.llm.faults import ModelFault, Refusal, malformed
-from workflow_copilot.llm.model import Listener, ModelReply
+from workflow_copilot.llm.model import Listener, ModelFault, ModelReply, Refusal, malformed
 from workflow_copilot.v1.turn_pb2 import ErrorCode, Usage
 
 _FAULTY_STOPS = {
@@ -36,7 +35,10 @@ _THINKING = ("thinking", "redacted_thinking")
 
 
 class ReplyBuilder:
-    """Raises ModelFault for a stream that is malformed. Skips types of event and delta that it does not know."""
+    """Gathers one reply's events, and passes its text on to a listener.
+
+    A malformed stream raises ModelFault. Unknown types of event and delta are skipped.
+    """
 
     def __init__(self, listener: Listener, shows_updates: bool) -> None:
         self._listener = listener
@@ -81,14 +83,14 @@ class ReplyBuilder:
         if kind == "tool_use" and not all(isinstance(block.get(name), str) and block[name] for name in ("id", "name")):
             raise malformed("a tool call has no id or no name")
         self._blocks[index] = block
-        if kind == "tool_use":  # Its input is judged at the end, where the model can be told.
+        if kind == "tool_use":  # The input is checked in `finish`, so that the model can be told of a mistake.
             block["input"] = json.dumps(block.get("input", {}))
         for owner, name in _DELTAS.values():
             if owner == kind:
                 self._add_piece(index, name, block.pop(name, None) or "")
         try:
             parse_object(json.dumps(block))
-        except ValueError as error:  # It could not be stored in a checkpoint.
+        except ValueError as error:  # Such a block could not be stored in a checkpoint.
             raise malformed(f"a block {error}") from None
 
     def _add_delta(self, index: int, delta: Json) -> None:
@@ -130,6 +132,7 @@ class ReplyBuilder:
                 setattr(self.usage, ours, count)
 
     def finish(self) -> ModelReply:
+        """Return the whole reply. Raises ModelFault if the stream was cut short or its stop reason is a fault."""
         if not self._ended or self._stop_reason is None:
             raise ModelFault(ErrorCode.ERROR_CODE_CONNECTION_LOST, "the stream ended before message_stop")
         if self._stop_reason == "refusal":
@@ -148,12 +151,15 @@ class ReplyBuilder:
                 call["input"] = {}
                 malformed_calls.append(call["id"])
         return ModelReply(
-            _fit_to_send_back(blocks), "".join(self._shown), self._stop_reason, self.usage, malformed_calls
+            _repeatable_blocks(blocks), "".join(self._shown), self._stop_reason, self.usage, malformed_calls
         )
 
 
-def _fit_to_send_back(blocks: list[Json]) -> list[Json]:
-    """The API refuses unsigned thinking, thinking at the end and blank text, and thinking that has moved."""
+def _repeatable_blocks(blocks: list[Json]) -> list[Json]:
+    """Return the blocks that the API will accept back in a later request.
+
+    It refuses unsigned thinking, thinking at the end of a message, blank text, and thinking whose position has changed.
+    """
     kept: list[Json] = []
     thinking_follows = False
     for block in reversed(blocks):
@@ -163,6 +169,6 @@ def _fit_to_send_back(blocks: list[Json]) -> list[Json]:
                 thinking_follows = True
         elif block["type"] != "text" or block["text"].strip():
             kept.append(block)
-        elif thinking_follows:  # It holds that block in its place. White space is taken there, but not an empty text.
+        elif thinking_follows:  # This text keeps that thinking in its position. It may be blank, but not empty.
             kept.append({**block, "text": block["text"] or " "})
     return kept[::-1]

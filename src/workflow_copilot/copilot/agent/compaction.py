@@ -7,8 +7,7 @@ from workflow_copilot.copilot.agent import prompt
 from workflow_copilot.copilot.agent.streaming import TurnListener
 from workflow_copilot.copilot.checkpoint import Checkpoint, HistoryEntry
 from workflow_copilot.copilot.context import TurnContext
-from workflow_copilot.llm import ModelFault, ModelRequest
-from workflow_copilot.llm.sections import section
+from workflow_copilot.llm import ModelFault, ModelRequest, section
 from workflow_copilot.media import CHARS_PER_TOKEN
 from workflow_copilot.store import chats
 from workflow_copilot.text import clip

@@ -20,8 +20,7 @@ from workflow_copilot.copilot.checkpoint import Failure, HistoryEntry, Intervent
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.copilot.endings import StillSteered, paragraphs
 from workflow_copilot.json_input import Json
-from workflow_copilot.llm import ConversationRefused, ModelFault, ModelReply, ModelRequest, prompt_tokens
-from workflow_copilot.llm.sections import section
+from workflow_copilot.llm import ConversationRefused, ModelFault, ModelReply, ModelRequest, prompt_tokens, section
 from workflow_copilot.proof.report import what_it_broke
 from workflow_copilot.store import Tx, chats
 from workflow_copilot.store.database import P

@@ -15,7 +15,7 @@ from workflow_copilot.copilot.checkpoint import HistoryEntry
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
-from workflow_copilot.llm.sections import section
+from workflow_copilot.llm import section
 from workflow_copilot.runs import views
 from workflow_copilot.runs.views import incident_overview
 from workflow_copilot.store import Tx, incidents, runs, workflows

@@ -9,8 +9,7 @@ from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
-from workflow_copilot.llm import Listener, Model, ModelFault, ModelRequest, billed_tokens
-from workflow_copilot.llm.sections import section
+from workflow_copilot.llm import Listener, Model, ModelFault, ModelRequest, billed_tokens, section
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.explain.digest import digest
 from workflow_copilot.runs.explain.status import (

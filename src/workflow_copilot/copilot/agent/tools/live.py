@@ -15,7 +15,7 @@ from workflow_copilot.copilot.checkpoint import Failure, text_hash
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
-from workflow_copilot.llm.sections import section
+from workflow_copilot.llm import section
 from workflow_copilot.runs import repository, url_policy, views
 from workflow_copilot.runs.record import ENDED, shrink
 from workflow_copilot.runs.scratch import DraftRefused, NoOutcome, ScratchRun

@@ -7,7 +7,7 @@ from pydantic import Field
 from workflow_copilot.copilot import draft_jobs
 from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.context import TurnContext
-from workflow_copilot.llm.sections import section
+from workflow_copilot.llm import section
 from workflow_copilot.text import clip
 from workflow_copilot.workers.pool import CapExceeded
 from workflow_copilot.workflow.format.guide import describe

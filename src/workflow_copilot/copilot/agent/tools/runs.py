@@ -13,7 +13,7 @@ from workflow_copilot.copilot import evidence
 from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.errors import ServiceError
-from workflow_copilot.llm.sections import section
+from workflow_copilot.llm import section
 from workflow_copilot.runs import repository, views
 from workflow_copilot.runs.views import run_line
 from workflow_copilot.skyvern.client import CREDENTIALS_A_PAGE

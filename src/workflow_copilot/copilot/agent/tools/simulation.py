@@ -10,7 +10,7 @@ from pydantic import Field
 from workflow_copilot.copilot.agent import prompt
 from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.context import TurnContext
-from workflow_copilot.llm.sections import section
+from workflow_copilot.llm import section
 from workflow_copilot.proof.cases.saved import compare_results
 from workflow_copilot.proof.report import case_lines, details
 from workflow_copilot.text import clip, plural

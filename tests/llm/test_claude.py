@@ -1,5 +1,6 @@
-"""Federation, Bedrock and Vertex through the real SDK and the clouds' own libraries, as far as loopback can show."""
+"""Calls through the real SDK: federation, Bedrock and Vertex as far as loopback can show them, and many streams."""
 
+import asyncio
 import base64
 import json
 import struct
@@ -12,7 +13,7 @@ import anthropic
 import pytest
 import trustme
 
-from workflow_copilot.llm import ModelFault
+from workflow_copilot.llm import Listener, ModelFault, ModelRequest, claude
 from workflow_copilot.llm.classify import classify
 from workflow_copilot.llm.claude import connect_model
 from workflow_copilot.settings import Settings, SettingsError
@@ -256,3 +257,18 @@ def test_vertex_without_a_region_stops_start_up():
 def test_any_exception_is_judged_by_its_text_last():
     assert classify(RuntimeError("read ECONNRESET")).code == ErrorCode.ERROR_CODE_CONNECTION_LOST
     assert classify(KeyError("a bug of ours")) is None
+
+
+def test_the_pause_between_reads_follows_the_number_of_open_streams():
+    assert [claude.read_pause_seconds(count) for count in (1, 25, 100, 500)] == [0, 0, 0.1, 0.2]
+
+
+async def test_streams_that_are_read_less_often_arrive_whole(model, monkeypatch):
+    monkeypatch.setattr(claude, "FREE_STREAMS", 0)
+    text, pauses, connected = " ".join(map(str, range(40))), [], connect_model(Settings())
+    model.script = lambda _: Step(text=text, chunk_chars=8, interval=0.01)
+    listener, request = Listener(), ModelRequest("claude-sonnet-5-6", "", [{"role": "user", "content": "Hi"}], 100)
+    listener.text = lambda _: pauses.append(claude.read_pause_seconds(connected._open_streams))
+    replies = await asyncio.gather(*(connected.complete(request, listener) for _ in range(20)))
+    await connected.close()
+    assert {reply.text for reply in replies} == {text} and min(pauses) > 0 and connected._open_streams == 0
