@@ -1,1 +1,1 @@
-"""Runs: their records, where they come from, how the model sees them, and test runs."""
+"""Runs: storing, fetching and syncing them, showing them to the model, and running scratch workflows."""

@@ -20,7 +20,7 @@ from workflow_copilot.workflow import ExportError
 
 
 async def fetch_run(resources: Resources, organization: Organization, run_id: str) -> Run | None:
-    """None if there is no such run, or no Skyvern to ask."""
+    """Fetch one run from the organization's Skyvern. Returns None if there is no such run, or no Skyvern."""
     if not connection.is_connected(resources.settings, organization):
         return None
     async with connection.connect(resources, organization) as skyvern:
@@ -28,7 +28,7 @@ async def fetch_run(resources: Resources, organization: Organization, run_id: st
 
 
 class RunFetcher:
-    """Serves one batch of runs. It reads each version of a workflow once, so it must not be kept for longer."""
+    """Fetches one batch of runs. It caches workflow versions, which can change, so it must not outlive the batch."""
 
     def __init__(self, resources: Resources, organization: Organization, skyvern: Skyvern) -> None:
         self._resources, self._database = resources, resources.database
@@ -39,8 +39,11 @@ class RunFetcher:
         """The id of each numbered version of a workflow that has been read, or None for a gap in the numbers."""
 
     async def fetch(self, run_id: str, version_id: str = "", listed_under: str = "") -> Run | None:
-        """None if there is no such run. From a list of runs, `version_id` saves a request, and the workflow's id
-        reaches a run that another started."""
+        """Fetch a run, or return None if Skyvern has no such run.
+
+        The optional arguments come from a list of runs. `version_id` saves a request. `listed_under` is the id of the
+        run's workflow in Skyvern, without which a run that another run started cannot be read.
+        """
         if state := await self._skyvern.get_run(run_id):
             timeline = await self._skyvern.get_timeline(run_id)
         elif listed_under and (child := await self._skyvern.get_child_run(listed_under, run_id)):
@@ -64,7 +67,7 @@ class RunFetcher:
         return run
 
     async def find_version(self, run: Run) -> int:
-        """Our version that ran, or 0. If it was none of ours, Skyvern's text is kept for replay."""
+        """Return our number for the version that ran, or 0 if it is none of ours. Stores Skyvern's text for replay."""
         if not (run.workflow_id and run.engine_version_id):
             return 0
         if (key := (run.workflow_id, run.engine_version_id)) not in self._versions_read:
@@ -74,7 +77,7 @@ class RunFetcher:
         return await self._database.read(workflows.version_that_ran, self._organization, run)
 
     async def _read_version(self, run: Run) -> None:
-        """Also one that is known already, since it may have been edited in place."""
+        """Fetch and store the version that ran, even if it is known, since Skyvern can edit a version in place."""
         if version := await self._get_version(run.engine_workflow_id, run.engine_version_id):
             self._numbers[run.workflow_id, run.engine_version_id] = version["version"]
             copy = await self._resources.workers.run(read_copy, version)
@@ -101,7 +104,7 @@ class RunFetcher:
 
 @contextlib.contextmanager
 def _unless_refused() -> Iterator[None]:
-    """A run is worth having without a part that Skyvern refuses. An outage is raised: a run is fetched only once."""
+    """Go on without a part that Skyvern refuses. An outage still raises, since an ended run is fetched only once."""
     try:
         yield
     except ServiceError as error:
@@ -110,6 +113,7 @@ def _unless_refused() -> Iterator[None]:
 
 
 async def convert(resources: Resources, state: Json, timeline: list[Json]) -> Run:
+    """Turn Skyvern's state and timeline of a run into a Run, in a worker."""
     try:
         return await resources.workers.run(_convert, state, timeline)
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""What can be told from a Run message alone: whether it is well formed, what ended it, and shorter forms of it."""
+"""Pure functions of a Run message: checking it, finding the block that ended it, and fitting it for storage."""
 
 import hashlib
 import json
@@ -25,17 +25,20 @@ MAX_CODE_CHARS = 100
 MAX_BLOCKS = 100_000
 HEADER_PASSWORDS = 20
 HEADER_ERROR_CHARS = 8000
-"""All that rules read of an error. It may quote a long URL before it names the cause."""
+"""How much of a run's error its header keeps for the rules. An error may quote a long URL before its cause."""
 LISTED_CHARS = 500
 
 _STATUS_NAMES = {number: name.removeprefix("RUN_STATUS_").lower() for name, number in RunStatus.items()}
 _OUTPUT_ONLY = ("create_time", "update_time", "block_count", "failed_block_label", "activity_status", "shortened")
 _TIMESTAMP_SECONDS = range(-62_135_596_800, 253_402_300_800)
 
+SHAPE_DEPTH = 5
+SHAPE_FIELDS = 50
+
 
 @dataclass(frozen=True)
-class Packed:
-    """A run made ready for storing."""
+class PackedRun:
+    """A run that is ready to be stored. Its header is the run without blocks, inputs and page, for lists and rules."""
 
     header: Run
     body: bytes
@@ -44,15 +47,15 @@ class Packed:
 
 
 def status_name(status: RunStatus.ValueType) -> str:
-    """Such as "timed_out"."""
+    """Return a status in lower case and without its prefix, such as "timed_out"."""
     return _STATUS_NAMES[status]
 
 
 def failed_block(run: Run) -> BlockRun | None:
-    """The execution that ended the run.
+    """Find the block execution that ended a failed run.
 
-    Others may have failed too: before it with continue_on_failure, around it as a loop, or after it
-    as the finally block. So it is the last one that the run's error quotes, or else the last one.
+    Others may have failed too: before it with continue_on_failure, around it as a loop, or after it as the finally
+    block. So this is the last failure that the run's error quotes, or else the last of all.
     """
     if run.status not in WENT_WRONG:
         return None
@@ -63,7 +66,7 @@ def failed_block(run: Run) -> BlockRun | None:
 
 
 def check(run: Run, max_bytes: int) -> None:
-    """Raises ServiceError, naming the field at fault. An empty run_id passes."""
+    """Raise ServiceError, naming the field at fault, if a run is malformed or too large. An empty run_id passes."""
     _check_size(run, max_bytes)
     for name in ("run_id", "workflow_id", "engine", "engine_workflow_id", "engine_version_id"):
         _check_name(f"run.{name}", getattr(run, name), MAX_ID_CHARS)
@@ -116,7 +119,7 @@ def _check_execution(field: str, execution: Run | BlockRun) -> None:
                 raise invalid(f"{field}.{name}", "is not a time between the years 1 and 9999")
 
 
-def pack(given: Run, max_bytes: int, *, shortened: bool = False) -> Packed:
+def pack(given: Run, max_bytes: int, *, shortened: bool = False) -> PackedRun:
     """Check a run, and work out its output-only fields, its header and the hash of its content."""
     run = _copy(given, without=_OUTPUT_ONLY)
     run.DiscardUnknownFields()
@@ -130,11 +133,11 @@ def pack(given: Run, max_bytes: int, *, shortened: bool = False) -> Packed:
     header.goal, header.error = clip(run.goal, LISTED_CHARS), clip(run.error, HEADER_ERROR_CHARS)
     header.shortened = shortened or header.goal != run.goal
     # A cleared message keeps the memory of what it held, and a copy does not.
-    return Packed(_copy(header), run.SerializeToString(), content_hash, kind_of(run))
+    return PackedRun(_copy(header), run.SerializeToString(), content_hash, kind_of(run))
 
 
 def shrink(run: Run, max_bytes: int) -> Run:
-    """`run` if it fits. Else a copy with its longest texts cut, and at worst without its oldest blocks."""
+    """Return the run if it fits, or else a copy with its longest texts cut and, at worst, its oldest blocks dropped."""
     if run.ByteSize() <= max_bytes:
         return run
     run = _copy(run)
@@ -167,12 +170,11 @@ def _copy(run: Run, without: Sequence[str] = ()) -> Run:
     return copy
 
 
-SHAPE_DEPTH = 5
-SHAPE_FIELDS = 50
-
-
 def kind_of(run: Run) -> tuple[str, str]:
-    """A hash of its path, and one of the shapes of its inputs and results."""
+    """Hash the path that a run took, and the shapes of its inputs and results.
+
+    Runs that differ only in their data are of one kind, so replay can sample some of each kind.
+    """
     path = sorted({(block.label, block.status) for block in run.blocks})
     # A loop's output only repeats those of its blocks.
     last_outputs = {block.label: block.output for block in run.blocks if block.block_type not in LOOP_TYPES}
@@ -181,7 +183,7 @@ def kind_of(run: Run) -> tuple[str, str]:
 
 
 def _shape(value: Any, depth: int) -> Any:
-    """Its keys and types. A list goes by its first item."""
+    """Reduce a JSON value to its keys and types. A list is represented by its first item."""
     if isinstance(value, dict) and depth < SHAPE_DEPTH:
         return {key: _shape(item, depth + 1) for key, item in islice(value.items(), SHAPE_FIELDS)}
     if isinstance(value, list) and depth < SHAPE_DEPTH:

@@ -1,4 +1,4 @@
-"""Shows a run's texts and data without their secrets."""
+"""Redacts the secrets in a run's texts and data before they are shown."""
 
 import json
 from collections.abc import Iterable
@@ -11,44 +11,44 @@ from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor, parse, 
 from workflow_copilot.workflow.secrets.shapes import Token, replace_tokens, without_overlaps
 
 LOOK_AHEAD_CHARS = 4000
-"""Texts are masked before they are cut, and this far past the cut, so that no secret is shown in part."""
+"""How far past its cut a text is redacted before it is cut, so that no secret is shown in part."""
 SAMPLED_ITEMS = 3
 SAMPLED_FIELDS = 50
 MAX_DEPTH = 50
 
 
 class RunRedactor:
-    """Redacts what reads as a secret, what is `known` as one, and whatever is one in the inputs or `other_texts`."""
+    """Redacts what looks like a secret, the `known` secrets, and those found in the run and in `other_texts`."""
 
     def __init__(self, run: Run, known: Redactor | None = None, other_texts: Iterable[str] = ()) -> None:
         self._redactor = Redactor(secrets_of(run, other_texts).union(known.values if known else ()))
 
     @classmethod
     def of_whole_run(cls, run: Run, known: Redactor | None = None) -> "RunRedactor":
-        """It reads every block's result, for a caller that shows them all."""
+        """Build a redactor that also knows the secrets in every block's result, for a caller that shows them all."""
         return cls(run, known, results_of(run))
 
     def text(self, text: str) -> str:
-        """All of it."""
+        """Redact a whole text."""
         return redact_message(text, self._redactor)
 
     def data(self, data: Any) -> Any:
-        """All of this JSON value, with its structure and types. A number that is a secret becomes zero."""
+        """Redact a JSON value, keeping its structure and types. A number that is a secret becomes zero."""
         own = secrets_in(data)
         return redact_data(
             data, self._redactor if own <= self._redactor.values else Redactor(own | self._redactor.values)
         )
 
     def show(self, text: str, chars: int) -> str:
-        """At most `chars` of the text."""
+        """Redact a text, and cut it to at most `chars`."""
         start = text[: chars + LOOK_AHEAD_CHARS]
-        masked = self.text(start)
-        if len(start) < len(text):  # Masks may have made room for its very end, where a secret can be cut in two.
-            masked = masked[: len(masked) - min(len(masked) // 2, LOOK_AHEAD_CHARS)] + "…"
-        return clip(masked, chars)
+        redacted = self.text(start)
+        if len(start) < len(text):  # Redacting may have shortened it to its very end, where a secret can be cut.
+            redacted = redacted[: len(redacted) - min(len(redacted) // 2, LOOK_AHEAD_CHARS)] + "…"
+        return clip(redacted, chars)
 
     def show_data(self, text: str, chars: int) -> str:
-        """Likewise, but of JSON's long lists it shows the first items and says how many there are."""
+        """Redact and cut a text that may be JSON. A long list or object is shown as its size and first items."""
         data = parse(text)
         if isinstance(data, dict | list):
             sample = redact_data(_sample(data, 0), self._redactor, keep_types=False)
@@ -58,17 +58,17 @@ class RunRedactor:
 
 
 def secrets_of(run: Run, other_texts: Iterable[str]) -> set[str]:
-    """What the run typed as a password, and the secrets in its inputs, goal and error and in `other_texts`."""
+    """Collect the passwords that a run typed, and the secrets in its inputs, goal and error and in `other_texts`."""
     return secrets_in(*{run.inputs_json, run.goal, run.error, *other_texts}).union(run.typed_passwords)
 
 
 def results_of(run: Run) -> list[str]:
-    """Each block's output and reason, and each loop's list, which may be nowhere else if a model made it."""
+    """List each block's output and failure reason, and each loop's values, which a model may have produced."""
     return [text for block in run.blocks for text in (block.output, block.failure_reason, block.loop_values_json)]
 
 
 def redact_words(text: str, secrets: list[str]) -> str:
-    """With a mask for each secret. A short one stays inside a longer word, which a mask would garble."""
+    """Redact the given secrets in a text. A short secret inside a longer word stays, so the word is not garbled."""
     found = [Token(start, end, "") for start, end, _ in Redactor(secrets).find(text)]
     return replace_tokens(text, without_overlaps(found), REDACTED)
 

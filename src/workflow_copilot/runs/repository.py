@@ -1,4 +1,4 @@
-"""Where runs come from: the store, and else the organization's Skyvern."""
+"""Stores, finds and deletes runs. A run that is not stored is fetched from the organization's Skyvern."""
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import invalid, not_found
@@ -6,7 +6,7 @@ from workflow_copilot.incidents import grouping
 from workflow_copilot.incidents.causes import Cause
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.fetch import fetch_run
-from workflow_copilot.runs.record import ENDED, MAX_ID_CHARS, Packed, pack, shrink
+from workflow_copilot.runs.record import ENDED, MAX_ID_CHARS, PackedRun, pack, shrink
 from workflow_copilot.store import Tx, deletion, jobs, runs, workflows
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.paging import PageRequest
@@ -30,11 +30,15 @@ async def store_fetched(resources: Resources, organization: Organization, run: R
 
 
 async def get(resources: Resources, organization: Organization, run_id: str) -> Run:
+    """Return a whole run, from the store or from Skyvern. Raises ServiceError if neither has it."""
     return (await find(resources, organization, run_id, whole=True)).run
 
 
 async def find(resources: Resources, organization: Organization, run_id: str, *, whole: bool) -> StoredRun:
-    """The run, or only its header. One that is not stored, or was fetched before it ended, is fetched."""
+    """Return a stored run, whole or only its header.
+
+    One that is missing, or was fetched unfinished, is fetched first.
+    """
     if not run_id or len(run_id) > MAX_ID_CHARS or not run_id.isprintable():
         raise invalid("run_id", f"must be 1 to {MAX_ID_CHARS} printable characters")
     stored = await resources.database.read(runs.find, organization.name, run_id, whole=whole)
@@ -53,6 +57,7 @@ async def find(resources: Resources, organization: Organization, run_id: str, *,
 
 
 async def delete(resources: Resources, caller: Caller, run_id: str) -> None:
+    """Erase a run, and all that its incident quoted from it."""
     workflow_id = await deletion.write(resources.database, runs.delete, caller.org, run_id, caller.author)
     await resources.database.purge_deleted()
     if workflow_id:
@@ -77,17 +82,21 @@ async def _put(resources: Resources, organization: Organization, run: Run, *, fe
         await grouping.rewrite_due(resources, run.workflow_id)
 
 
-async def _store(tx: Tx, organization: Organization, packed: Packed, cause: Cause | None, fetched: bool) -> None:
-    """A run is grouped in the transaction that stores it, so it is counted exactly once."""
+async def _store(tx: Tx, organization: Organization, packed: PackedRun, cause: Cause | None, fetched: bool) -> None:
+    """Store a run and group it in one transaction, so that it is counted exactly once."""
     header = packed.header
     if grouping.counts_for_incidents(header):
         await workflows.latest_version(tx, organization.name, header.workflow_id, lock=True)
     if await runs.put(
         tx,
-        *(organization.name, header, packed.body, packed.content_hash, packed.kind),
+        organization.name,
+        header,
+        packed.body,
+        packed.content_hash,
+        packed.kind,
         to_backfill=header.status in ENDED and not header.copilot_test,
         fetched=fetched,
     ):
         await grouping.group(tx, organization.name, header, cause)
-    if cause and not fetched and organization.draft_fixes:  # For fetched runs, the sync asks when it ends.
+    if cause and not fetched and organization.draft_fixes:  # A sync schedules this itself, when it ends.
         await jobs.schedule(tx, jobs.Job(organization.name, "explain"))

@@ -1,8 +1,8 @@
-"""Runs a draft, or a look at a live page, on Skyvern as a scratch workflow, and removes that afterwards.
+"""Runs a scratch workflow on Skyvern, to test a draft or to open a live page, and removes it afterwards.
 
-A run acts on real sites, so it is started at most once, whichever replica dies and whenever. Each step is
-in the `test_runs` row first: a runner that takes over follows the run that is there, and `sweep` removes what a
-turn left behind.
+A run acts on real sites, so it is started at most once, whichever replica dies and whenever. Each step is recorded in
+the `test_runs` row before it is taken. So a replica that takes over the turn follows the run that exists, and `sweep`
+removes what a turn left behind.
 """
 
 import asyncio
@@ -29,7 +29,7 @@ from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.workers import fairness
 
 POLL_SECONDS = (0.1, 2.0)
-"""The wait between two readings grows from the first to the second."""
+"""The first and the longest wait between two polls of a run."""
 SETTLE_SECONDS = 5
 """How long we wait for Skyvern to show a run or a finally block that it may be about to start."""
 RETRY_SECONDS = 0.5
@@ -40,7 +40,7 @@ GIVE_UP_DAYS = 7
 
 
 OnBlock = Callable[[str, str], None]
-"""Hears a block's label and Skyvern's word for its status."""
+"""A callback that gets a block's label and Skyvern's word for its status, whenever that status changes."""
 
 
 class DraftRefused(Exception):
@@ -52,8 +52,9 @@ class NoOutcome(Exception):
 
 
 class ScratchRun:
+    """One scratch workflow and its run. `seconds` is the run's time limit, by default that of a test."""
+
     def __init__(self, resources: Resources, skyvern: Skyvern, row: TestRunRow, seconds: float | None = None) -> None:
-        """`seconds` is its time limit, if not that of a test."""
         self._seconds = seconds or resources.settings.test_run_seconds
         self._resources, self._skyvern, self._row = resources, skyvern, row
         self._database, self._settings = resources.database, resources.settings
@@ -79,12 +80,15 @@ class ScratchRun:
         return run
 
     async def try_to_remove(self) -> None:
-        """What Skyvern will not remove now is left to `sweep`."""
+        """Remove the scratch workflow, or leave it to `sweep` if Skyvern fails."""
         with contextlib.suppress(ServiceError):
             await self.remove()
 
     async def remove(self) -> None:
-        """Safe to repeat. Afterwards Skyvern no longer shows the run."""
+        """Delete the scratch workflow and cancel its run, which Skyvern then no longer shows.
+
+        This is safe to repeat.
+        """
         # If no id was noted, the workflow may be there all the same. Its idempotency key finds it.
         scratch_id = self._scratch_id or await self._create(EMPTY_WORKFLOW)
         await self._skyvern.delete_workflow(scratch_id)  # First, so that a start that is late gets refused.
@@ -99,7 +103,10 @@ class ScratchRun:
         return self._scratch_id
 
     async def _start(self, document: Json, parameters: Json, key_id: str) -> str | None:
-        """The run's id, or None if it may have been started with no answer."""
+        """Create the workflow and start its run.
+
+        Returns the run's id, or None if it is not known whether it started.
+        """
         if self._row.started:
             return None
         access = Access(self._row.organization, key_id)
@@ -131,6 +138,7 @@ class ScratchRun:
             raise
 
     async def _find_run(self) -> str:
+        """Find the id of a run whose start got no answer."""
         give_up = time.monotonic() + SETTLE_SECONDS
         while not (found := await self._retrying(partial(self._skyvern.list_runs, self._scratch_id), is_transient)):
             if time.monotonic() > give_up:
@@ -139,15 +147,16 @@ class ScratchRun:
         return str(found[0]["workflow_run_id"])
 
     async def _follow(self, run_id: str, finally_label: str | None, on_block: OnBlock) -> Run:
+        """Poll the run until it ends, or cancel it at its time limit."""
         deadline = self._row.create_time / 1e6 + self._seconds
-        heard: dict[int, str] = {}
+        reported: dict[int, str] = {}
         settled_at, wait = time.monotonic() + SETTLE_SECONDS, POLL_SECONDS[0]
         while True:
             state, timeline = await self._retrying(partial(self._read, run_id), is_transient)
             blocks = [block for block, _ in walk(timeline)]
             for index, block in enumerate(blocks):
-                if heard.get(index) != (status := str(block.get("status"))):
-                    heard[index] = status
+                if reported.get(index) != (status := str(block.get("status"))):
+                    reported[index] = status
                     on_block(str(block.get("label")), status)
             if is_unfinished(state):
                 settled_at = time.monotonic() + SETTLE_SECONDS

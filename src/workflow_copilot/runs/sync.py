@@ -1,4 +1,4 @@
-"""One sync of one organization's runs from Skyvern.
+"""Fetches the finished runs of an organization's linked workflows from Skyvern.
 
 Skyvern lists runs by when they were created, newest first, with no cursor and no order by when they ended. So a sync
 first notes each new run in a queue, finished or not, and only then moves its cursor and fetches. A run leaves the queue
@@ -21,7 +21,14 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.runs import repository
 from workflow_copilot.runs.fetch import RunFetcher
 from workflow_copilot.runs.record import ENDED
-from workflow_copilot.skyvern.client import RUNS_A_PAGE, Skyvern, is_skyvern_error, is_transient, unexpected_answer
+from workflow_copilot.skyvern.client import (
+    RUNS_A_PAGE,
+    Skyvern,
+    is_rate_limit,
+    is_skyvern_error,
+    is_transient,
+    unexpected_answer,
+)
 from workflow_copilot.skyvern.run_json import UNFINISHED, ListedRun, read_listed, started_by
 from workflow_copilot.store import runs, sync_queue
 from workflow_copilot.store.database import T, is_outage, now_micros
@@ -31,7 +38,7 @@ from workflow_copilot.store.sync_queue import Linked, Queued
 from workflow_copilot.v1.activity_pb2 import Run, SyncProblem, SyncRunsResponse
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied
 
-LANES = 4
+CONCURRENT_FETCHES = 4
 BATCH = 100
 MAX_PROBLEMS = 100
 
@@ -39,15 +46,20 @@ MAX_PROBLEMS = 100
 OVERLAP_RUNS = 20
 OVERLAP_MICROS = 600 * 10**6
 
-BUSY = ("429", "503")
+BUSY_STATUSES = ("429", "503")
 BUSY_TRIES = 3
 MAX_BUSY_SECONDS = 10
-"""Asked to wait for longer, a sync ends."""
+"""The longest wait for a busy Skyvern. If it asks for a longer one, the sync ends."""
 TRIES_IF_FAILING, TRIES_IF_UNREADABLE = 30, 3
 RETRY_SECONDS, MAX_RETRY_SECONDS = 60, 3600
 
 
 class Sync:
+    """One sync of one organization.
+
+    It awaits `yield_to_turns` before each request, to let more urgent work go first.
+    """
+
     def __init__(
         self,
         resources: Resources,
@@ -55,7 +67,6 @@ class Sync:
         skyvern: Skyvern,
         yield_to_turns: Callable[[], Awaitable[None]],
     ) -> None:
-        """`yield_to_turns` is awaited between steps, and waits if there is more urgent work."""
         self._yield_to_turns = yield_to_turns
         self._resources, self._database, self._settings = resources, resources.database, resources.settings
         self._organization, self._skyvern = organization, skyvern
@@ -63,11 +74,14 @@ class Sync:
         self._org, self._id = organization.name, secrets.token_hex(8)
         self._linked: dict[str, Linked] = {}
         self._skyvern_ids: dict[str, str] = {}
-        self._quiet_until = 0.0
+        self._busy_until = 0.0
         self._report = SyncRunsResponse()
 
     async def run(self, *, retry_now: bool) -> SyncRunsResponse:
-        """Raises ServiceError if Skyvern is down or busy. Without `retry_now`, unreadable runs wait their turn."""
+        """List the new runs and fetch those that have ended. Raises ServiceError if Skyvern is down or busy.
+
+        With `retry_now`, runs that could not be read earlier are tried again without waiting for their backoff.
+        """
         linked = await self._database.read(sync_queue.list_linked, self._org)
         self._linked = {workflow.skyvern_id: workflow for workflow in linked}
         self._skyvern_ids = {workflow.workflow_id: workflow.skyvern_id for workflow in linked}
@@ -87,42 +101,44 @@ class Sync:
     # Listing
 
     async def _list_new_runs(self) -> int:
-        """Of the whole account, back to the cursor. When little has happened, that is one request."""
+        """Queue the account's runs back to the cursor, and return the new cursor. An idle poll is one request."""
         old = new = await self._database.read(sync_queue.get_cursor, self._org)
         since = {
             skyvern_id: max(workflow.since_time, old - OVERLAP_MICROS)
             for skyvern_id, workflow in self._linked.items()
             if workflow.since_time is not None
         }
-        passed = 0
+        older = 0
         async with contextlib.aclosing(self._pages(self._skyvern.list_account_runs)) as pages:
             async for page in pages:
                 await self._enqueue(page, since)
                 # A time that is yet to come would put the cursor ahead of the runs that are yet to come.
                 times = [run.create_time for run in page if run.create_time and run.create_time <= now_micros()]
                 new = max([new, *times])
-                passed += sum(created < old for created in times)
-                if passed >= OVERLAP_RUNS or not since:
+                older += sum(created < old for created in times)
+                if older >= OVERLAP_RUNS or not since:
                     break
         if new > old:
             await self._database.write(sync_queue.move_cursor, self._org, new)
         return new
 
     async def _list_earlier_runs(self, workflow: Linked) -> None:
-        """Of a workflow that no sync has met. Its runs from now on are in the account's list."""
+        """Queue the past runs of a workflow that was never synced. Its later runs are found in the account's list."""
         since = now_micros() - int(self._settings.sync_look_back_days * DAY_SECONDS * 10**6)
-        ask = partial(self._skyvern.list_workflow_runs, workflow.skyvern_id, datetime.fromtimestamp(since / 1e6, UTC))
+        request = partial(
+            self._skyvern.list_workflow_runs, workflow.skyvern_id, datetime.fromtimestamp(since / 1e6, UTC)
+        )
         try:
-            async for page in self._pages(ask):
+            async for page in self._pages(request):
                 await self._enqueue(page, {workflow.skyvern_id: since})
         except ServiceError as error:
-            await self._require_own_fault(error)
-            self._pass_over(error.message, workflow_id=workflow.workflow_id, will_retry=True)
+            await self._raise_if_outage(error)
+            self._report_problem(error.message, workflow_id=workflow.workflow_id, will_retry=True)
         else:
             await self._database.write(sync_queue.set_listed, self._org, workflow, since)
 
     async def _find_slow_runs(self) -> None:
-        """Those that were unfinished and are now too far down the list. One more list tells which still are."""
+        """Mark as ended the queued unfinished runs that Skyvern no longer lists as unfinished."""
         if not await self._database.read(sync_queue.next_batch, self._org, self._id, "unfinished", LAST, 1):
             return
         async for page in self._pages(partial(self._skyvern.list_account_runs, statuses=UNFINISHED)):
@@ -130,15 +146,15 @@ class Sync:
             await self._database.write(sync_queue.set_still_unfinished, self._org, self._id, unfinished)
         await self._database.write(sync_queue.presume_ended, self._org, self._id)
 
-    async def _pages(self, ask: Callable[[int], Awaitable[list[object]]]) -> AsyncGenerator[list[ListedRun]]:
+    async def _pages(self, request: Callable[[int], Awaitable[list[object]]]) -> AsyncGenerator[list[ListedRun]]:
         previous: list[object] = []
         for number in itertools.count(1):
-            items = await self._patiently(partial(ask, number))
+            items = await self._request(partial(request, number))
             if items and items == previous:
                 raise unexpected_answer()  # It does not page, so this would never end.
             page = [read_listed(item) for item in items]
             for _ in range(page.count(None)):
-                self._pass_over("An item in Skyvern's list of runs names no run or no workflow")
+                self._report_problem("An item in Skyvern's list of runs names no run or no workflow")
             yield [run for run in page if run]
             if len(previous := items) < RUNS_A_PAGE:
                 return
@@ -163,21 +179,21 @@ class Sync:
     async def _fetch_all(self, batch: list[Queued]) -> None:
         deleted = await self._database.read(runs.deleted_among, self._org, [queued.run_id for queued in batch])
         waiting, done = (queued for queued in batch if queued.run_id not in deleted), list(deleted)
-        lanes = [asyncio.create_task(self._lane(waiting, done)) for _ in range(LANES)]
+        tasks = [asyncio.create_task(self._fetch_each(waiting, done)) for _ in range(CONCURRENT_FETCHES)]
         try:
-            await asyncio.gather(*lanes)
+            await asyncio.gather(*tasks)
         finally:
-            for lane in lanes:
-                lane.cancel()
-            await asyncio.gather(*lanes, return_exceptions=True)
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
             await self._database.write(sync_queue.set_done, self._org, done)
 
-    async def _lane(self, waiting: Iterator[Queued], done: list[str]) -> None:
+    async def _fetch_each(self, waiting: Iterator[Queued], done: list[str]) -> None:
         for queued in waiting:
             try:
                 is_done = await self._fetch(queued)
             except ServiceError as error:
-                await self._require_own_fault(error)
+                await self._raise_if_outage(error)
                 is_done = await self._note_failure(queued, error.message, is_transient(error))
             except (CapExceeded, WorkerDied):
                 is_done = await self._note_failure(queued, "It is too large to be read", transient=False)
@@ -188,11 +204,11 @@ class Sync:
                 done.append(queued.run_id)
 
     async def _fetch(self, queued: Queued) -> bool:
-        """False if it has not ended after all, as when a retry or its finally block is still to run."""
+        """Fetch and store one run. Returns False if it has not ended after all, as when a retry is still to come."""
         skyvern_id = self._skyvern_ids.get(queued.workflow_id, "")
-        run = await self._patiently(partial(self._fetcher.fetch, queued.run_id, queued.version_id, skyvern_id))
+        run = await self._request(partial(self._fetcher.fetch, queued.run_id, queued.version_id, skyvern_id))
         if run is None:
-            self._pass_over("Skyvern no longer has it", queued.run_id, queued.workflow_id)
+            self._report_problem("Skyvern no longer has it", queued.run_id, queued.workflow_id)
             return True
         if run.status not in ENDED:
             await self._database.write(sync_queue.set_still_unfinished, self._org, self._id, [queued.run_id])
@@ -205,7 +221,7 @@ class Sync:
         return True
 
     async def _enqueue_started_by(self, run: Run, queued: Queued) -> None:
-        """The account's list leaves out the runs that another run started."""
+        """Queue the runs that this run started, which the account's list leaves out."""
         children = [
             Queued(run_id, self._linked[skyvern_id].workflow_id, "", queued.create_time, "ended")
             for run_id, skyvern_id in started_by(run)
@@ -216,39 +232,45 @@ class Sync:
 
     # Faults
 
-    async def _patiently(self, ask: Callable[[], Awaitable[T]]) -> T:
-        """When Skyvern says that it is busy, every lane waits."""
+    async def _request(self, request: Callable[[], Awaitable[T]]) -> T:
+        """Make a request, and retry it if Skyvern is busy. All of this sync's requests then wait together."""
         tries = 0
         while True:
             tries += 1
             await self._yield_to_turns()
-            while (quiet := self._quiet_until - time.monotonic()) > 0:
-                await asyncio.sleep(quiet)
+            while (wait := self._busy_until - time.monotonic()) > 0:
+                await asyncio.sleep(wait)
             try:
-                return await ask()
+                return await request()
             except ServiceError as error:
                 seconds = (error.retry_after or 0) * tries
-                if error.metadata.get("http_status") not in BUSY or tries == BUSY_TRIES or seconds > MAX_BUSY_SECONDS:
+                if (
+                    error.metadata.get("http_status") not in BUSY_STATUSES
+                    or tries == BUSY_TRIES
+                    or seconds > MAX_BUSY_SECONDS
+                ):
                     raise
-                self._quiet_until = max(self._quiet_until, time.monotonic() + seconds)
+                self._busy_until = max(self._busy_until, time.monotonic() + seconds)
 
-    async def _require_own_fault(self, error: ServiceError) -> None:
-        """Raises unless the fault lies with one run or workflow, which is so if Skyvern still answers otherwise."""
-        if is_outage(error) or error.metadata.get("http_status") == "429":
+    async def _raise_if_outage(self, error: ServiceError) -> None:
+        """Raise unless the error concerns only one run or workflow, which is so if Skyvern answers another request."""
+        if is_outage(error) or is_rate_limit(error):
             raise error
         if is_skyvern_error(error):
             await self._skyvern.list_account_runs(1, size=1)
 
     async def _note_failure(self, queued: Queued, problem: str, transient: bool) -> bool:
-        """Returns whether the run is given up."""
+        """Report a run that could not be fetched, and set when to try it again. Returns whether it is given up."""
         will_retry = queued.failures + 1 < (TRIES_IF_FAILING if transient else TRIES_IF_UNREADABLE)
-        self._pass_over(problem, queued.run_id, queued.workflow_id, will_retry)
+        self._report_problem(problem, queued.run_id, queued.workflow_id, will_retry)
         retry_time = now_micros() + int(backoff_seconds(queued.failures, RETRY_SECONDS, MAX_RETRY_SECONDS) * 1e6)
         await self._database.write(sync_queue.set_failed, self._org, self._id, queued.run_id, retry_time)
         return not will_retry
 
-    def _pass_over(self, problem: str, run_id: str = "", workflow_id: str = "", will_retry: bool = False) -> None:
-        telemetry.log.warning("sync passed over", run_id=run_id, workflow_id=workflow_id, will_retry=will_retry)
+    def _report_problem(self, problem: str, run_id: str = "", workflow_id: str = "", will_retry: bool = False) -> None:
+        telemetry.log.warning(
+            "sync skipped a run or workflow", run_id=run_id, workflow_id=workflow_id, will_retry=will_retry
+        )
         telemetry.SYNCED_RUNS.labels("passed_over").inc()
         self._report.problem_count += 1
         if len(self._report.problems) < MAX_PROBLEMS:

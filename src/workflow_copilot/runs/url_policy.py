@@ -1,4 +1,9 @@
-"""Which addresses the model may open. A page or a run can give it orders, so nothing here rests on its good will."""
+"""Decides which addresses the model may open as live pages.
+
+A page or a run can give the model orders, so nothing here relies on its good will. `check` allows only hosts that the
+user named, and no address that could carry a secret or a run's data to them. `PrivateHosts` keeps Skyvern's browser
+away from private networks, except those that the operator allows.
+"""
 
 import asyncio
 import contextlib
@@ -28,36 +33,40 @@ _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,15}(?:[A-Z][a-z]{1,12}){0,2}\d?|[A-Z]
 _WORD = re.compile(r"[^\W_]+")
 _LINK = re.compile(r' href="([^"]+)"')
 _PROSE_WORDS = 8
-"""A longer text in a run is a sentence, whose words give nothing away."""
+"""A value in a run with more words than this is taken as prose, whose single words give no data away."""
+
+LOOKUP_SECONDS = 5
+
+_NAT64 = ip_network("64:ff9b::/96")
 
 
 class NotAllowed(Exception):
-    """The message says why, and quotes no secret."""
+    """The model may not open an address. The message says why, and quotes no secret."""
 
 
 @dataclass(frozen=True)
 class UrlPolicy:
-    """All that decides about an address."""
+    """The facts of a turn that decide whether the model may open an address."""
 
     users_texts: Sequence[str]
     """The user's own messages and workflow text. Never the draft, or anything from a page or a run."""
     workflows: Sequence[WorkflowText]
-    """The texts whose secrets it must not hold."""
+    """The workflows whose secrets an address must not hold."""
     runs: Sequence[Run]
-    """Those whose data it must not hold."""
+    """The runs whose data an address must not hold."""
     pages: Sequence[str]
     """The HTML of the live pages that were opened. Their links may be followed, on a host that the user names."""
 
 
 def check(address: str, policy: UrlPolicy) -> str:
-    """The address as a browser reads it, which is the only form to pass on. Raises NotAllowed."""
+    """Return the address as a browser reads it, which is the only form to pass on. Raises NotAllowed."""
     url = _parse(address)
     known = redactor_for(policy.workflows)
     redactors = [RunRedactor.of_whole_run(run, known) for run in policy.runs or [Run()]]
     if any(redactor.text(text) != text for redactor in redactors for text in (url.href, unquote(url.href))):
         raise NotAllowed("the address holds a secret")
 
-    # Masked, so that no answer from here confirms a guess at the start of a secret.
+    # Redacted, so that no answer from here confirms a guess at the start of a secret.
     users_text = known.redact("\n".join(policy.users_texts))
     named = hosts_in_words(users_text, Unknowns())
     is_port_named = not url.port or re.search(rf"{re.escape(url.host)}(?!\d)", users_text, re.I)
@@ -90,6 +99,7 @@ def _parse(address: str) -> URL:
 
 
 def _check_made_up(rest: str, users_text: str, runs: Sequence[Run]) -> None:
+    """Refuse a path and query of the model's own making, unless they are a few plain words with no data of a run."""
     words, users_words = _WORD.findall(rest), set(_WORD.findall(users_text.lower()))
     own = [word for word in words if word.lower() not in users_words]
     data = {word for run in runs for word in _data_words(run)}
@@ -115,14 +125,10 @@ def _data_words(run: Run) -> Iterator[str]:
             yield from words
 
 
-LOOKUP_SECONDS = 5
-
-_NAT64 = ip_network("64:ff9b::/96")
-
-
 class PrivateHosts:
+    """Tells which hosts are private. `allowed` is the operator's comma-separated names, addresses and networks."""
+
     def __init__(self, allowed: str) -> None:
-        """`allowed` is the setting: names, addresses and networks, with commas between."""
         entries = allowed.lower().replace(",", " ").split()
         self._names = {entry.removesuffix(".") for entry in entries}
         self._networks = []
@@ -131,7 +137,10 @@ class PrivateHosts:
                 self._networks.append(ip_network(entry.strip("[]"), strict=False))
 
     async def forbid(self, host: str) -> bool:
-        """Before a page is opened. Skyvern's resolver may answer otherwise than ours, so ask again afterwards."""
+        """Tell whether a host is, or resolves to, a forbidden address.
+
+        Skyvern's resolver may answer otherwise than ours, so call `forbid_server` too, once the page has been opened.
+        """
         if host in self._names:
             return False
         if _as_address(host):
@@ -141,7 +150,7 @@ class PrivateHosts:
         return any(self.forbid_server(host, found) for found in await _look_up(host))
 
     def forbid_server(self, host: str, server: str) -> bool:
-        """Whether `host` must not be at the IP address `server`."""
+        """Tell whether a page of `host` is forbidden because the IP address `server` served it."""
         address = _as_address(server)
         if address is None or host in self._names or any(address in network for network in self._networks):
             return False
@@ -149,7 +158,7 @@ class PrivateHosts:
 
 
 def _as_address(host: str) -> IPv4Address | IPv6Address | None:
-    """An IPv6 address that stands for an IPv4 one is given as that."""
+    """Parse an IP address, or return None for a name. An IPv6 address that wraps an IPv4 one gives the latter."""
     try:
         address = ip_address(host.strip("[]"))
     except ValueError:

@@ -1,7 +1,8 @@
-"""A run as the model sees it: bounded, masked, and the failure first. These are pure, so that workers can run them.
+"""Renders runs and incidents for the model: bounded, redacted, and with the failure first. Workers run this.
 
-All of it may come from a web page. Each value is a JSON string on a line of its own, so that none can pose as
-another block, and callers wrap the whole in a section.
+All of a run may come from a web page. Each value is a JSON string on a line of its own, so that none can pose as
+another block, and callers wrap the whole in a section. A `workflows` argument holds the texts whose secrets the run may
+quote.
 """
 
 import json
@@ -27,9 +28,21 @@ PAGE_CHARS = 8000
 LINE_CHARS = 400
 MAX_HITS = 40
 
+DIFF_CHARS = 6000
+_INCIDENT_FIELDS = (
+    "run_count",
+    "first_time",
+    "last_time",
+    "sample_run_ids",
+    "last_good_run_id",
+    "version_change",
+    "shape_changes",
+    "failure_category",
+)
+
 
 def overview(run: Run, workflows: list[WorkflowText]) -> str:
-    """`workflows` are the texts whose secrets the run may quote."""
+    """Render a run: its error, the block that failed, the other blocks, its last actions and its page."""
     redactor = _redactor_of(run, workflows)
     facts = {
         "run_id": redactor.show(run.run_id, 200),
@@ -58,14 +71,15 @@ def overview(run: Run, workflows: list[WorkflowText]) -> str:
 
     if lines := fit((_json(_action(action, redactor)) for action in reversed(run.page.actions)), ACTIONS_CHARS):
         parts += ["The last actions that the failed block tried, oldest first:", *reversed(lines)]
-    if where := _json(_whereabouts(run, redactor)).removesuffix("{}"):
+    if where := _json(_page_location(run, redactor)).removesuffix("{}"):
         parts += ["The page:", where]
     return "\n".join(parts + _elements(_page(run, redactor)))
 
 
 def live_page(run: Run, workflows: list[WorkflowText], http_status: int, blocked_writes: int) -> str:
+    """Render a live page, which is given as a Run that has only a page."""
     redactor = _redactor_of(run, workflows)
-    facts = _whereabouts(run, redactor) | {"http_status": http_status}
+    facts = _page_location(run, redactor) | {"http_status": http_status}
     parts = [_json(facts), *_elements(_page(run, redactor))]
     if blocked_writes:
         parts.append(f"It may be incomplete: {plural(blocked_writes, 'request')} other than GET had to be blocked.")
@@ -73,7 +87,7 @@ def live_page(run: Run, workflows: list[WorkflowText], http_status: int, blocked
 
 
 def execution(run: Run, workflows: list[WorkflowText], label: str, index: int | None) -> str:
-    """One execution of a block at length: by default its last failure, or else its last."""
+    """Render one execution of a block at length: by default its last failure, or else its last execution."""
     found = [block for block in run.blocks if block.label == label]
     if not found or (index or 0) >= len(found):
         return f"The block {label!r} has {plural(len(found), 'execution')} in this run."
@@ -86,7 +100,7 @@ def execution(run: Run, workflows: list[WorkflowText], label: str, index: int | 
 
 
 def search_page(run: Run, workflows: list[WorkflowText], query: str) -> str:
-    """The search is in the masked page, so that no query can confirm a guess at a secret."""
+    """List the lines of a run's page that match a query. The page is redacted first, so no query confirms a secret."""
     page, wanted = _page(run, _redactor_of(run, workflows)).lines, " ".join(query.lower().split())
     if not page:
         return "This run has no page. Skyvern keeps one only for blocks in which a model drives the browser."
@@ -100,7 +114,7 @@ def search_page(run: Run, workflows: list[WorkflowText], query: str) -> str:
 
 
 def failure_of(run: Run, workflows: list[WorkflowText]) -> tuple[str, str]:
-    """Why a test did not complete, and the label of the block at fault."""
+    """Return why a test did not complete, and the label of the block at fault."""
     block = failed_block(run)
     reason = run.error or (block.failure_reason if block else "") or "Skyvern gave no reason"
     error = f"The test run ended as {status_name(run.status)}: {_redactor_of(run, workflows).show(reason, 1000)}"
@@ -128,25 +142,24 @@ def _action(action: PageAction, redactor: RunRedactor) -> dict[str, object]:
     return {field.name: redactor.show(text, 300) for field, text in action.ListFields()}
 
 
-def _whereabouts(run: Run, redactor: RunRedactor) -> dict[str, object]:
+def _page_location(run: Run, redactor: RunRedactor) -> dict[str, object]:
+    address = "address_before_the_last_action" if run.page.url_may_be_earlier else "address"
     return {
-        "address_before_the_last_action" if run.page.url_may_be_earlier else "address": redactor.show(
-            run.page.url, 500
-        ),
+        address: redactor.show(run.page.url, 500),
         "title": redactor.show(run.page.title, 300),
         "title_and_elements_are_from_the_earlier_block": redactor.show(run.page.earlier_block_label, 200),
     }
 
 
 def _page(run: Run, redactor: RunRedactor) -> Page:
-    """Redacted as one text, so that what reads as a secret in one place is gone in all."""
+    """Read a run's page, and redact it as one text, so that a secret that is found in one place is gone from all."""
     page = pages.read(run.page_html)
     text = "\n\f\n".join("\n".join(part) for part in (page.lines, page.notices, page.fields))
     return Page(*(list(filter(None, part.splitlines())) for part in redactor.text(text).split("\f")))
 
 
 def _elements(page: Page) -> list[str]:
-    """The page's first lines. If that is not all, its notices and forms follow."""
+    """Render a page's first lines and, if that is not all of it, the notices and forms from further down."""
     lines = fit((clip(line, PAGE_CHARS // 4) for line in page.lines), PAGE_CHARS)
     if len(lines) == len(page.lines):
         return ["The page's visible elements:", *lines] if lines else []
@@ -163,27 +176,14 @@ def _json(facts: Mapping[str, object]) -> str:
     return json.dumps({name: value for name, value in facts.items() if value not in ("", [])}, ensure_ascii=False)
 
 
-DIFF_CHARS = 6000
-_INCIDENT_FIELDS = (
-    "run_count",
-    "first_time",
-    "last_time",
-    "sample_run_ids",
-    "last_good_run_id",
-    "version_change",
-    "shape_changes",
-    "failure_category",
-)
-
-
 def missing_labels(labels: set[str], text: str) -> set[str]:
-    """Of a text that has no readable blocks, nothing can be said."""
+    """Return the labels that the workflow's text lacks, or none if the text has no readable blocks."""
     present = {block.label for block in read_or_empty(text).blocks}
     return labels - present if present else set()
 
 
 def incident_overview(incident: Incident, good_text: str | None, failed_text: str | None) -> str:
-    """The texts are those that the last good run and the latest failure ran, where they are known."""
+    """Render an incident, with a diff from the text of its last good run to that of its failure if both are known."""
     fields = MessageToDict(incident, preserving_proto_field_name=True)
     parts = [json.dumps({name: fields[name] for name in _INCIDENT_FIELDS if name in fields}, ensure_ascii=False)]
     if good_text and failed_text and (diff := unified_diff(Secrets(good_text).redacted, Secrets(failed_text).redacted)):
@@ -192,7 +192,7 @@ def incident_overview(incident: Incident, good_text: str | None, failed_text: st
 
 
 def run_line(header: Run) -> str:
-    """It quotes no error, since only a whole run tells which secrets that may hold."""
+    """Render a run's header as one line. The error is left out, since only the whole run tells its secrets."""
     facts = {
         "run_id": header.run_id,
         "status": status_name(header.status),

@@ -1,1 +1,1 @@
-"""Skyvern's HTTP API, and what the service does with it. Import the modules by name: some need no HTTP."""
+"""All of Skyvern's HTTP API and JSON. This file imports no module, so that those without HTTP stay light."""

@@ -39,7 +39,7 @@ _tls_context = functools.cache(httpx2.create_ssl_context)  # Loading the certifi
 
 
 class Skyvern:
-    """One organization's Skyvern. Nothing is retried here, since a repeated write may act twice."""
+    """A client for one organization's Skyvern. It retries nothing, since a repeated write may act twice."""
 
     def __init__(self, url: str, key: str, timeout_seconds: float, workers: Workers) -> None:
         self._key, self._timeout, self._workers = key, timeout_seconds, workers
@@ -58,13 +58,14 @@ class Skyvern:
         await self._http.aclose()
 
     async def get_workflow(self, workflow_id: str, version: int = 0) -> Json | None:
+        """Get a version of a workflow, by default the latest. Returns None if Skyvern has no such version."""
         answer = await self._find(
             "GET", "/v1/workflows/{}", workflow_id, query={"version": version} if version else None
         )
         return None if answer is None else _workflow(answer)
 
     async def list_workflows(self, page: int) -> list[Json]:
-        """The latest version of each, whole. Only their ids are checked."""
+        """List a page of workflows, each as its whole latest version. Only their ids are checked."""
         answer = await self._call("GET", "/v1/workflows", query={"page": page, "page_size": WORKFLOWS_A_PAGE})
         return _objects(_items(answer), workflow_permanent_id=str)
 
@@ -72,27 +73,30 @@ class Skyvern:
         try:
             answer = await self._find("GET", "/v1/workflows/{}/schedules", workflow_id)
         except ServiceError as error:
-            if str(error.metadata.get("http_status")) != "501":  # A Skyvern that has schedules switched off.
+            if error.metadata.get("http_status") != "501":  # A Skyvern that has schedules switched off.
                 raise
             return []
         return [] if answer is None else _objects(_object(answer, schedules=list)["schedules"])
 
     async def create_workflow(self, document: Json, idempotency_key: str) -> Json:
-        """A repeated key answers with version 1 of the first call's workflow, even if that was deleted."""
+        """Create a workflow.
+
+        A repeated key returns version 1 of the first call's workflow, even if that was deleted.
+        """
         headers = {"idempotency-key": idempotency_key}
         return _workflow(await self._call("POST", "/v1/workflows", body={"json_definition": document}, headers=headers))
 
     async def update_workflow(self, workflow_id: str, document: Json, expected_version: int) -> Json | None:
-        """None if Skyvern has another version by now, and so has saved nothing.
+        """Save a new version. Returns None, with nothing saved, if Skyvern's latest is not `expected_version`.
 
         Only the route of Skyvern's own editor takes a version, and an older Skyvern ignores it. Where a gateway keeps
-        that route closed, the public one serves. In both cases the last writer wins.
+        that route closed, the public one is used. In both cases the last writer wins.
         """
         text, query = await self._workers.run(_as_yaml, document), {"expected_version": expected_version}
         try:
             answer = await self._call("PUT", "/api/v1/workflows/{}", workflow_id, body=document, text=text, query=query)
         except ServiceError as error:
-            status = str(error.metadata.get("http_status"))
+            status = error.metadata.get("http_status")
             if status == "409":
                 return None
             if not (status in ("403", "405", "501") or (status == "404" and is_transient(error))):
@@ -108,12 +112,12 @@ class Skyvern:
         return str(_object(answer, run_id=str)["run_id"])
 
     async def get_run(self, run_id: str) -> Json | None:
-        """None also for a run whose workflow was deleted."""
+        """Get a run's state. Returns None if there is no such run, or if its workflow was deleted."""
         answer = await self._find("GET", "/v1/runs/{}", run_id)
         return None if answer is None else _object(answer, run_id=str, status=str)
 
     async def get_child_run(self, workflow_id: str, run_id: str) -> tuple[Json, list[Json]] | None:
-        """The state and the timeline of a run that another waited for, to which the usual routes answer 404."""
+        """Get the state and timeline of a run that another run waited for. The usual routes answer 404 for it."""
         answer = await self._find("GET", "/v1/workflows/runs/{}", run_id)
         if answer is None or not is_id(workflow_id):
             return None
@@ -124,29 +128,29 @@ class Skyvern:
         await self._act_unless_absent("/v1/runs/{}/cancel", run_id)
 
     async def list_runs(self, workflow_id: str) -> list[Json]:
-        """The latest few."""
+        """List the latest few runs of a workflow."""
         answer = await self._list("/v1/workflows/{}/runs", workflow_id)
         return _objects(answer, workflow_run_id=str, status=str)
 
     async def list_account_runs(self, page: int, size: int = 0, statuses: Sequence[str] = ()) -> list[object]:
-        """Newest first, without the runs that another run started. The items are not checked."""
+        """List a page of all runs, newest first, except those that another run started. The items are not checked."""
         query = {"page": page, "page_size": size or RUNS_A_PAGE, "status": list(statuses)}
         return _items(await self._call("GET", "/v1/agents/runs", query=query))
 
     async def list_workflow_runs(self, workflow_id: str, since: datetime, page: int) -> list[object]:
-        """Likewise for one workflow, with those that another run started."""
+        """List a page of one workflow's runs, with those that another run started. The items are not checked."""
         start = since.replace(tzinfo=None).isoformat()
         query = {"page": page, "page_size": RUNS_A_PAGE, "include_child_runs": True, "created_at_start": start}
         return await self._list("/v1/agents/{}/runs", workflow_id, query=query)
 
     async def find_version_id(self, workflow_id: str, run_id: str) -> str:
-        """The id of the version that a run ran, or "". Only the lists of runs have it."""
+        """Find the id of the version that a run ran, or "". Only the lists of runs have it."""
         query = {"search_key": run_id, "include_child_runs": True, "page_size": 100}
         listed = _objects(await self._list("/v1/workflows/{}/runs", workflow_id, query=query))
         return next((str(run.get("workflow_id") or "") for run in listed if run.get("workflow_run_id") == run_id), "")
 
     async def get_timeline(self, run_id: str) -> list[Json]:
-        """The timeline of a run that is known to exist. If it is absent, that is a fault, not a run with no blocks."""
+        """Get the timeline of a run that is known to exist. A 404 is an error, and not a run without blocks."""
         return _objects(await self._call("GET", "/v1/runs/{}/timeline", run_id))
 
     async def list_artifacts(self, run_id: str, types: list[str]) -> list[Json]:
@@ -154,7 +158,7 @@ class Skyvern:
         return _objects(answer, artifact_id=str, artifact_type=str)
 
     async def read_artifact(self, artifact_id: str, max_bytes: int) -> bytes:
-        """Its beginning, or nothing if it has expired."""
+        """Read the first `max_bytes` of an artifact. One that has expired reads as empty."""
         status, content = await self._send("GET", "/v1/artifacts/{}/content", artifact_id, max_bytes=max_bytes)
         return b"" if status == 404 else content[:max_bytes]
 
@@ -163,7 +167,7 @@ class Skyvern:
         return _objects(await self._call("GET", "/v1/credentials", query=query), credential_id=str)
 
     async def _find(self, method: str, route: str, identifier: str, **options: Any) -> object:
-        """The answer, or None if Skyvern says that there is no such thing."""
+        """Make a request and parse its answer. Returns None if Skyvern says that there is no such thing."""
         status, content = await self._send(method, route, identifier, **options)
         if status == 404:
             return None
@@ -172,7 +176,7 @@ class Skyvern:
         return answer
 
     async def _list(self, route: str, identifier: str, **options: Any) -> list[object]:
-        """The items that a workflow or a run has, or none if Skyvern says that it is absent."""
+        """List the items of a workflow or a run, or none if Skyvern says that it does not exist."""
         answer = await self._find("GET", route, identifier, **options)
         return [] if answer is None else _items(answer)
 
@@ -200,9 +204,9 @@ class Skyvern:
         headers: Mapping[str, str] | None = None,
         max_bytes: int = MAX_ANSWER_BYTES,
     ) -> tuple[int, bytes]:
-        """A success or Skyvern's own 404, and its content, of which little more than `max_bytes` is read.
+        """Make a request, and return the status and content of a success or of Skyvern's own 404. All else raises.
 
-        The body is sent as JSON, unless `text` gives it in another form.
+        Little more than `max_bytes` is read. The body is sent as JSON, unless `text` gives it in another form.
         """
         if "{}" in route and not is_id(identifier):
             return 404, b""  # Quoting would not do: Skyvern decodes a path before it routes it.
@@ -252,12 +256,12 @@ class Skyvern:
 
 
 def _as_yaml(document: Json) -> str:
-    """Skyvern reads this with the same library, so each value keeps its type."""
+    """Write a document as YAML. Skyvern reads it with the same library, so each value keeps its type."""
     return yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False)
 
 
 def _detail(content: bytes) -> str:
-    """Skyvern's reason for a refusal. A list of problems also holds the values that were sent: those are left out."""
+    """Extract Skyvern's reason from a refusal, without the sent values that a list of problems repeats."""
     try:
         detail = json.loads(content)["detail"]
         if isinstance(detail, str):
@@ -302,14 +306,17 @@ def _workflow(answer: object) -> Json:
 
 
 def unexpected_answer() -> ServiceError:
+    """Build the error for an answer that does not have the form of Skyvern's API."""
     return _refused("The answer from Skyvern's address is not one that Skyvern's API gives", 200)
 
 
 def is_skyvern_error(error: ServiceError) -> bool:
+    """Tell whether an error is about Skyvern, and not about this service."""
     return is_transient(error) or error.reason == ErrorReason.ERROR_REASON_SKYVERN_REFUSED
 
 
 def is_transient(error: ServiceError) -> bool:
+    """Tell whether Skyvern was unreachable, busy or failing, so that a later request may succeed."""
     return error.reason == ErrorReason.ERROR_REASON_SKYVERN_UNAVAILABLE
 
 
@@ -319,12 +326,12 @@ def is_rate_limit(error: ServiceError) -> bool:
 
 
 def may_still_act(error: ServiceError) -> bool:
-    """Whether Skyvern may be working on the request still, because we or a gateway gave up waiting for it."""
-    return "timeout_seconds" in error.metadata or str(error.metadata.get("http_status")) == "504"
+    """Tell whether Skyvern may still be working on the request, because we or a gateway gave up waiting for it."""
+    return "timeout_seconds" in error.metadata or error.metadata.get("http_status") == "504"
 
 
 def _not_routed(route: str, content: bytes) -> ServiceError:
-    """The fault for a 404 that says nothing about the workflow, run or artifact that was asked for."""
+    """Build the error for a 404 that says nothing about the workflow, run or artifact that was asked for."""
     if _detail(content) == _NO_SUCH_ROUTE:
         problem = f"Skyvern has no route {route} (HTTP 404)"
     else:

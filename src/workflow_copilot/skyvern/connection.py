@@ -1,4 +1,4 @@
-"""Which Skyvern an organization is connected to. Only the operator can say, never a client."""
+"""Finds the address and key of an organization's Skyvern. Only the operator can set them, never a client."""
 
 import os
 from pathlib import Path
@@ -18,7 +18,10 @@ def is_connected(settings: Settings, organization: Organization) -> bool:
 
 
 def connect(resources: Resources, organization: Organization) -> Skyvern:
-    """Use it with `async with`. The key is read anew each time, so it can be changed with no restart."""
+    """Make a client for the organization's Skyvern, to use with `async with`. Raises ServiceError if it has none.
+
+    The key is read anew each time, so it can be changed with no restart.
+    """
     settings = resources.settings
     # An address and its key come from the same place, so that neither is paired with another's.
     if organization.skyvern_url:

@@ -1,4 +1,8 @@
-"""Between a workflow's text and the JSON that Skyvern takes and gives. These are pure, so that workers can run them."""
+"""Converts between a workflow's text and the JSON that Skyvern takes and gives, and compares the two.
+
+A *document* is the JSON that we send, and a *copy* is a version as Skyvern has it. Skyvern fills in defaults and masks
+some values, so a text is compared with a copy only after both have been through the same conversion. Workers run this.
+"""
 
 import hashlib
 import json
@@ -27,20 +31,33 @@ from workflow_copilot.workflow.stored_form.to_stored import LOGIN_GOAL
 MASK = "***"
 """What Skyvern shows in place of a header's value."""
 ENCRYPTED = "skyvern_enc:"
-"""How a block's password begins, on a Skyvern that encrypts them. It takes such a value back as it is."""
+"""The prefix of a block's password on a Skyvern that encrypts them. Skyvern takes such a value back as it is."""
 CDP_HEADERS = "cdp_connect_headers"
 HEADER_SETTINGS = ("extra_http_headers", CDP_HEADERS)
 MAX_CHANGES = 200
 BRIEF_CHANGES = 50
 
-_OF_ANOTHER_TEXT = (ChangeKind.CHANGE_KIND_ADDED, ChangeKind.CHANGE_KIND_REMOVED, ChangeKind.CHANGE_KIND_RENAMED)
+_STRUCTURAL_CHANGES = (ChangeKind.CHANGE_KIND_ADDED, ChangeKind.CHANGE_KIND_REMOVED, ChangeKind.CHANGE_KIND_RENAMED)
 _BROWSER = "browser_settings"
 _KEPT_IF_NULL = ("mask_secrets", "enable_self_healing")
 # What Skyvern says about a workflow, beside its settings.
 _RECORD_FIELDS = {
-    *("workflow_id", "workflow_permanent_id", "agent_id", "organization_id", "version", "is_template", "import_error"),
-    *("created_at", "modified_at", "deleted_at", "created_by", "edited_by", "copilot_authored"),
-    *("original_created_at", "original_created_by", "effective_default_engine"),
+    "workflow_id",
+    "workflow_permanent_id",
+    "agent_id",
+    "organization_id",
+    "version",
+    "is_template",
+    "import_error",
+    "created_at",
+    "modified_at",
+    "deleted_at",
+    "created_by",
+    "edited_by",
+    "copilot_authored",
+    "original_created_at",
+    "original_created_by",
+    "effective_default_engine",
 }
 # Skyvern fills these in when they are left out. Its sentences are its own, so we know them only by their hashes.
 _STOCK_FIELDS = {"login": ["navigation_goal"], "human_interaction": ["instructions", "subject", "body"]}
@@ -63,7 +80,7 @@ class Copy:
     """Both settings that hold headers, as Skyvern shows them."""
     version_id: str
     since_time: int
-    """From when this version has had this text, in microseconds."""
+    """When this version was last edited in place, in microseconds, or 0 if it never was."""
     create_time: Timestamp | None
     other_settings: Json
     """The settings of a later Skyvern than we know. They are not in `yaml`, and every publish carries them over."""
@@ -75,12 +92,14 @@ class Copy:
 
 @dataclass(frozen=True)
 class Comparison:
+    """Whether a text says the same as a copy and, if not, what publishing it would change."""
+
     same: bool
     changes: list[Change] = field(default_factory=list)
 
 
 def read_copy(answer: Json) -> Copy:
-    """Raises ExportError."""
+    """Read a workflow from Skyvern's answer. Raises ExportError."""
     version = answer.get("version")
     if not (isinstance(version, int) and 0 <= version < 2**32 and isinstance(answer.get("workflow_definition"), dict)):
         raise ExportError("it has no version or no definition")
@@ -88,7 +107,7 @@ def read_copy(answer: Json) -> Copy:
         id=answer["workflow_permanent_id"],
         version=version,
         title=one_line(str(answer.get("title") or ""), 100),
-        yaml=export(_tidy(answer)),
+        yaml=export(_without_empty_settings(answer)),
         headers={name: answer.get(name) or {} for name in HEADER_SETTINGS},
         version_id=one_line(str(answer.get("workflow_id") or ""), 200),
         since_time=unchanged_since(answer),
@@ -103,7 +122,7 @@ def _other_settings(workflow: Json) -> Json:
 
 
 def to_document(text: str, limits: Limits) -> Json:
-    """Like `document_of`, for a text that must have no error and no placeholder. Raises Unsendable."""
+    """Build the document of a text that must have no error and no placeholder. Raises Unsendable."""
     if errors := check(text, whole=True, limits=limits).errors:
         raise Unsendable(first_of(errors))
     require_filled(document := document_of(text, limits))
@@ -111,20 +130,21 @@ def to_document(text: str, limits: Limits) -> Json:
 
 
 def first_of(errors: Sequence[Diagnostic]) -> str:
+    """Describe a workflow's errors in one clause: their number, and the first of them."""
     return f"the workflow has {plural(len(errors), 'error')}, first at {clip(str(errors[0]), 500)}"
 
 
 def require_filled(document: Json) -> None:
-    """Raises Unsendable."""
+    """Raise Unsendable if a document holds a placeholder for a secret."""
     if has_placeholders(json.dumps(document)):
         raise Unsendable("the workflow holds a __MASKED_ placeholder where a secret belongs")
 
 
 def document_of(text: str, limits: Limits) -> Json:
-    """The workflow with every setting written out. Raises Unsendable if it is not a whole workflow in JSON's types.
+    """Build a text's document, with every setting written out. Raises Unsendable unless it is a whole workflow.
 
-    The CDP headers go only if the text has them: once cleared by a text that never knew of them, they could not be
-    read back from any version.
+    The CDP headers go only if the text has them: once cleared by a text that never knew of them, they could not be read
+    back from any version.
     """
     try:
         given = load(text, limits=limits)
@@ -142,7 +162,10 @@ def document_of(text: str, limits: Limits) -> Json:
 
 
 def keeping_masked_headers(document: Json, copy: Copy | None) -> Json:
-    """A masked header means the value that the copy has. Raises Unsendable if Skyvern would take it otherwise."""
+    """Adjust a document so that Skyvern keeps the copy's value for each masked header.
+
+    Raises Unsendable if it won't.
+    """
     document = dict(document)
     for setting in HEADER_SETTINGS:
         ours, theirs = document.get(setting) or {}, copy.headers[setting] if copy else {}
@@ -158,21 +181,21 @@ def keeping_masked_headers(document: Json, copy: Copy | None) -> Json:
 def compare(
     text: str, copy_yaml: str, sent_text: str | None, limits: Limits, other_settings: Json | None = None
 ) -> Comparison:
-    """Whether publishing `text` would change a copy.
+    """Find what publishing `text` would change in a copy.
 
-    `sent_text` is known to have made the copy, hidden values and all. If the copy's `other_settings` are not given,
-    any that the text has count as a change.
+    `sent_text` is the text that is known to have made the copy, masked values included. If the copy's `other_settings`
+    are not given, any that the text has count as a change.
     """
     try:
         document = document_of(text, limits)
-        ours, theirs = _sides(text, document, copy_yaml, limits)
+        ours, theirs = _comparable_pair(text, document, copy_yaml, limits)
     except Unsendable:
         return Comparison(same=text == sent_text)
     # A key that Skyvern's answer lacks is none of its settings, such as one that only holds anchors.
     for name, value in _other_settings(document).items():
         if other_settings is None or name in other_settings:
             ours[name], theirs[name] = value, (other_settings or {}).get(name)
-    # A value of ours differs from their mask, and rightly: nothing shows that it is the one they have.
+    # A value in the text differs from Skyvern's mask on purpose: nothing shows that Skyvern has the same value.
     if _canonical(ours) == _canonical(theirs):
         return Comparison(same=True)
     if sent_text is not None and _says_the_same(sent_text, document, limits):
@@ -185,20 +208,20 @@ class ReadBack:
     """How a version in Skyvern differs from a text that was sent to it."""
 
     not_kept: list[Change]
-    """What the text says and the version does not, without values."""
+    """The parts of the text that the version lacks, without their values."""
     may_be_its_own: bool
-    """The version may be what Skyvern made of the text, and not another's edit."""
+    """Whether the version may be what Skyvern made of the text, and not someone else's edit."""
 
 
 def read_back(text: str, copy_yaml: str, limits: Limits) -> ReadBack:
-    """Raises Unsendable."""
-    ours, theirs = _sides(text, document_of(text, limits), copy_yaml, limits)
+    """Compare a version in Skyvern with the text that was sent to it. Raises Unsendable."""
+    ours, theirs = _comparable_pair(text, document_of(text, limits), copy_yaml, limits)
     for side in (ours, theirs):  # Skyvern works this out from the blocks.
         side["workflow_definition"].pop("version", None)
     not_kept, has_other, has_more = [], False, False
     for change in wire.changes(changes(dump(ours), dump(theirs))):
         fields = [one for one in change.fields if not is_masked(json.loads(one.after_json or "null"))]
-        has_other |= change.kind in _OF_ANOTHER_TEXT or any(one.before_json and one.after_json for one in fields)
+        has_other |= change.kind in _STRUCTURAL_CHANGES or any(one.before_json and one.after_json for one in fields)
         has_more |= any(not one.before_json for one in fields)
         if lost := [one for one in fields if one.before_json]:
             not_kept.append(Change(subject=change.subject, kind=change.kind, name=change.name, fields=lost))
@@ -209,22 +232,23 @@ def read_back(text: str, copy_yaml: str, limits: Limits) -> ReadBack:
 
 
 def are_alike(one: Copy, other: Copy) -> bool:
-    """Whether one version may be what a rollback to the other made, which leaves some settings as they are."""
+    """Tell whether one version may be the result of a rollback to the other, which leaves some settings alone."""
     ignored = settings_left_alone({})
     return one.digest == other.digest or may_be_equal(comparable(one.yaml, ignored), comparable(other.yaml, ignored))
 
 
-def _sides(text: str, document: Json, copy_yaml: str, limits: Limits) -> tuple[Json, Json]:
+def _comparable_pair(text: str, document: Json, copy_yaml: str, limits: Limits) -> tuple[Json, Json]:
     ignored = settings_left_alone(document)
     return comparable(as_shown(text, document, limits), ignored), comparable(copy_yaml, ignored)
 
 
 def changes_between(before: Copy, after: Copy) -> list[Change]:
+    """List the first changes from one version to another, without their values."""
     return in_brief(wire.changes(changes(before.yaml, after.yaml)[:BRIEF_CHANGES]))
 
 
 def in_brief(found: Sequence[Change]) -> list[Change]:
-    """The first few, without their values."""
+    """Return the first few changes, without their values."""
     return [
         Change(
             subject=change.subject,
@@ -238,7 +262,7 @@ def in_brief(found: Sequence[Change]) -> list[Change]:
 
 
 def as_shown(text: str, document: Json, limits: Limits) -> str:
-    """The YAML of Skyvern's copy once `text` is published: it goes through the same conversion and export.
+    """Predict the YAML of Skyvern's copy once `text` is published, by the same conversion and export.
 
     A later Skyvern may know fields and values that we do not, so those stay as they are written. Raises Unsendable.
     """
@@ -247,7 +271,7 @@ def as_shown(text: str, document: Json, limits: Limits) -> str:
         _copy_unknown_fields(Workflow(Source(""), document), Workflow(Source(""), converted))
         document = converted
     try:
-        return export(_tidy(document))
+        return export(_without_empty_settings(document))
     except ExportError as error:
         raise Unsendable(str(error)) from None
 
@@ -273,14 +297,14 @@ def _name_of(part: Part) -> tuple[str, str]:
 
 
 def settings_left_alone(workflow: Json) -> list[str]:
-    """Those that stay as they are in Skyvern when this workflow is published."""
+    """List the settings that stay as they are in Skyvern when this workflow is published."""
     kept = ["folder_id", "recording_id"]
     kept += ["code_version"] if workflow.get("code_version") is None else []
     return kept + ([] if CDP_HEADERS in workflow else [CDP_HEADERS])
 
 
 def comparable(text: str, ignored_settings: list[str]) -> Json:
-    """A copy's YAML as data, without what Skyvern fills in."""
+    """Read a copy's YAML as data, without the ignored settings and the stock sentences that Skyvern fills in."""
     workflow = read_or_empty(text)
     for block in workflow.blocks:
         for name in _STOCK_FIELDS.get(block.type, ()):
@@ -296,10 +320,10 @@ def _says_the_same(text: str, document: Json, limits: Limits) -> bool:
         return False
 
 
-def _tidy(workflow: Json) -> Json:
-    """Without the settings that say no more than their absence."""
-    quiet = (*_KEPT_IF_NULL, *HEADER_SETTINGS)
-    return {name: value for name, value in workflow.items() if value or name not in quiet}
+def _without_empty_settings(workflow: Json) -> Json:
+    """Drop the settings for which an empty value means the same as none."""
+    optional = (*_KEPT_IF_NULL, *HEADER_SETTINGS)
+    return {name: value for name, value in workflow.items() if value or name not in optional}
 
 
 def _hash(text: str) -> str:
@@ -311,11 +335,12 @@ def _canonical(value: Json) -> str:
 
 
 def is_masked(value: Any) -> bool:
+    """Tell whether Skyvern shows this value in place of a secret that it has stored."""
     return isinstance(value, str) and (value == MASK or value.startswith(ENCRYPTED))
 
 
 def may_be_equal(one: Any, other: Any) -> bool:
-    """Whether two values may be equal, where a hidden part of either stands for any text."""
+    """Tell whether two values may be equal, given that a masked part of either stands for any text."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(may_be_equal(value, other[key]) for key, value in one.items())
     if isinstance(one, list) and isinstance(other, list):

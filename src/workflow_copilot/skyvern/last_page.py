@@ -11,8 +11,8 @@ from workflow_copilot.skyvern.run_json import walk
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied, Workers
 
-# From before a step's actions, the best first. The trees have only what was visible, and only the whole one has the
-# page's own ids.
+# The artifacts that hold the page before a step's actions, the best first. The two trees have only what was visible,
+# and only the first has the page's own ids.
 BEFORE_A_STEP = ["visible_elements_tree", "visible_elements_tree_in_prompt", "html_scrape"]
 AFTER_AN_ACTION = "html_action"
 SCREENSHOTS = ["screenshot_final", "screenshot_action", "screenshot_llm"]
@@ -24,36 +24,41 @@ HEAD_BYTES = 256 << 10
 _ADDRESS_IN_PROMPT = re.compile(r"^Current URL: (https?://\S{1,5000})$", re.M)
 
 
-async def add_artifacts(workers: Workers, skyvern: Skyvern, run: Run, timeline: list[Json], index: int | None) -> None:
-    """The page's elements and, if a block failed, its title and screenshot. Raises ServiceError."""
+async def add_artifacts(
+    workers: Workers, skyvern: Skyvern, run: Run, timeline: list[Json], failed_index: int | None
+) -> None:
+    """Add the last page's elements to a run and, if a block failed, its title and screenshot. Raises ServiceError.
+
+    `failed_index` is the position in `run.blocks` of the block that ended the run.
+    """
     blocks = [block for block, _ in walk(timeline)]
-    types = [*BEFORE_A_STEP, AFTER_AN_ACTION, *([] if index is None else [*SCREENSHOTS, PROMPT])]
+    types = [*BEFORE_A_STEP, AFTER_AN_ACTION, *([] if failed_index is None else [*SCREENSHOTS, PROMPT])]
     listed = sorted(await skyvern.list_artifacts(run.run_id, types), key=lambda item: str(item.get("created_at")))
-    if index is None:
+    if failed_index is None:
         await _add_elements(workers, skyvern, run, listed)
         return
 
-    # The failed block's own, or else the last from before it. A finally block may have signed out since.
+    # Take the failed block's artifacts, or else the latest before it. A later finally block may have signed out.
     position_of = {key: position for position, block in enumerate(blocks) for key in _keys(block)}
     by_block: dict[int, list[Json]] = {}
     for item in listed:
-        position = next((position_of[key] for key in _keys(item) if key in position_of), index)
-        if position <= index:
+        position = next((position_of[key] for key in _keys(item) if key in position_of), failed_index)
+        if position <= failed_index:
             by_block.setdefault(position, []).append(item)
     latest_first = sorted(by_block.items(), key=lambda pair: -pair[0])
 
     for position, artifacts in latest_first:
         if _newest(artifacts, *BEFORE_A_STEP, AFTER_AN_ACTION):
             await _add_elements(workers, skyvern, run, artifacts)
-            await _add_title_and_address(skyvern, run, artifacts, is_own=position == index)
-            run.page.earlier_block_label = "" if position == index else run.blocks[position].label[:200]
+            await _add_title_and_address(skyvern, run, artifacts, is_own=position == failed_index)
+            run.page.earlier_block_label = "" if position == failed_index else run.blocks[position].label[:200]
             break
     if screenshot := next(filter(None, (_newest(artifacts, *SCREENSHOTS) for _, artifacts in latest_first)), None):
         await _add_screenshot(workers, run, await skyvern.read_artifact(screenshot["artifact_id"], MAX_ARTIFACT_BYTES))
 
 
 def _keys(block_or_artifact: Json) -> list[str]:
-    """An artifact names its block by one of these."""
+    """Return the ids by which an artifact is matched with its block."""
     return [str(key) for name in ("task_id", "workflow_run_block_id") if (key := block_or_artifact.get(name))]
 
 
@@ -62,7 +67,7 @@ def _newest(artifacts: list[Json], *types: str) -> Json | None:
 
 
 def _ends_with_an_action(artifacts: list[Json]) -> bool:
-    """As after the step limit. The newest tree is then a page too old."""
+    """Tell whether an action came after the newest tree of elements, as at the step limit. That tree is then stale."""
     newest = _newest(artifacts, *BEFORE_A_STEP, AFTER_AN_ACTION)
     return newest is not None and newest["artifact_type"] == AFTER_AN_ACTION
 

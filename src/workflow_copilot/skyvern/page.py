@@ -1,4 +1,7 @@
-"""A page as a list of its visible elements, one a line, and the parts of it that no cut may lose."""
+"""Reads a web page, from HTML or Skyvern's tree of elements, as a list of its visible elements, one a line.
+
+Alerts and form controls are also listed apart, so that they can be shown even when a long page is cut.
+"""
 
 import contextlib
 import html
@@ -13,7 +16,7 @@ from typing import Any
 from workflow_copilot.text import clip, one_line
 
 NOTICE_LINES = 40
-"""Of a longer alert or dialog, only so many lines outlast a cut."""
+"""The most lines of one alert or dialog that are kept when a page is cut."""
 MAX_TITLE_CHARS = 500
 
 _UNSEEN = frozenset({"script", "style", "template", "noscript", "svg"})
@@ -30,6 +33,8 @@ _TITLE = re.compile(r"<title\b[^<>]{0,500}>([^<]*)", re.I)
 
 @dataclass(frozen=True)
 class Page:
+    """The visible elements of a page, one a line."""
+
     lines: list[str]
     notices: list[str] = field(default_factory=list)
     """The lines of its alerts, dialogs and form errors. Short ones come first, so that no banner crowds them out."""
@@ -38,7 +43,7 @@ class Page:
 
 
 def read(page: str) -> Page:
-    """`page` is HTML, Skyvern's tree of elements as JSON, or plain text."""
+    """Read a page that is given as HTML, as Skyvern's tree of elements in JSON, or as plain text."""
     if page.lstrip().startswith(("[", "{")):
         with contextlib.suppress(ValueError, RecursionError):
             if (found := _from_tree(json.loads(page), _Lines()).page()).lines:
@@ -57,7 +62,7 @@ def title_of(page_html: str) -> str:
 
 
 def shorten(page: str, chars: int) -> str:
-    """The page if it fits. Else HTML that reads as its notices and its first lines."""
+    """Return the page if it fits in `chars`, or else HTML with its notices and its first lines."""
     if len(page) <= chars:
         return page
     whole = read(page)
@@ -67,7 +72,7 @@ def shorten(page: str, chars: int) -> str:
 
 
 def fit(lines: Iterable[str], chars: int) -> list[str]:
-    """As many of the first lines as take no more than `chars`."""
+    """Return as many of the first lines as fit in `chars`."""
     kept = []
     for line in lines:
         if (chars := chars - len(line) - 1) < 0:
@@ -77,7 +82,7 @@ def fit(lines: Iterable[str], chars: int) -> list[str]:
 
 
 def element_line(node: Mapping[str, Any]) -> str:
-    """One element of Skyvern's tree, without its children."""
+    """Render one element of Skyvern's tree, without its children."""
     options = f" {json.dumps(node['options'], ensure_ascii=False)}" if node.get("options") else ""
     line = _tag(str(node.get("tagName")), attributes_of(node)) + " ".join(str(node.get("text") or "").split())
     return (line + options).encode(errors="replace").decode()
@@ -89,7 +94,7 @@ def attributes_of(node: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def is_password_field(attributes: Mapping[str, Any]) -> bool:
-    """One whose password is being shown has the type "text", so its names count too."""
+    """Tell whether an element takes a password. Its names count too, since a revealed password has the type "text"."""
     names = " ".join(str(attributes.get(name)) for name in ("type", "name", "id", "autocomplete"))
     is_typed_into = attributes.get("type") not in ("submit", "button", "checkbox", "radio")
     return is_typed_into and bool(re.search("passw|passcode|passphrase|pwd", names, re.I))
@@ -122,14 +127,14 @@ def _is_notice(name: str, attributes: Mapping[str, Any]) -> bool:
 
 @dataclass
 class _Lines:
-    """A page while it is being read."""
+    """The lines of a page that is being read, and which ranges of them are notices and form fields."""
 
     lines: list[str] = field(default_factory=list)
     notices: list[range] = field(default_factory=list)
     fields: list[range] = field(default_factory=list)
 
     def end_element(self, name: str, is_notice: bool, start: int) -> None:
-        """Its lines are those from `start` on."""
+        """Note that an element has ended, whose lines are those from `start` on."""
         if is_notice:  # What is wrong with a control is said after it.
             self.notices.append(range(start, len(self.lines) + (name in ("input", "select", "textarea"))))
         if name in _FIELDS:
@@ -159,6 +164,8 @@ def _from_tree(node: object, found: _Lines) -> _Lines:
 
 @dataclass(frozen=True)
 class _Open:
+    """An HTML element whose end tag has not been read yet."""
+
     name: str
     start: int
     is_notice: bool
@@ -166,7 +173,7 @@ class _Open:
 
 
 class _Elements(HTMLParser):
-    """Keeps controls, elements that can be told by an id or a label, and text with the tag before it."""
+    """An HTML parser that makes a line of each control, each element with an id or a label, and each text."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Keeps secrets out of workflow files: a file has a placeholder where Skyvern's copy has a secret. Pure."""
+"""Keeps secrets out of workflow files: a file has a placeholder where Skyvern's copy has a secret."""
 
 from collections.abc import Collection
 
@@ -13,19 +13,19 @@ from workflow_copilot.workflow.wording import either
 
 
 def mask(text: str, file_text: str = "", shown: Collection[str] = ()) -> str:
-    """`text` with a placeholder for each secret, but for those that `file_text` holds already and those in `shown`."""
+    """Replace each secret in `text` with a placeholder, except those that `file_text` holds already or are `shown`."""
     return Secrets(text).masked_but_for({*shown, *(secret.value for secret in Secrets(file_text).found)})
 
 
 def fill(text: str, source: str) -> str:
-    """`text` with each placeholder replaced by the secret in the same field of `source`. Raises MaskError."""
+    """Replace each placeholder in `text` with the secret in the same field of `source`. Raises MaskError."""
     return restore(text, Secrets(source)) if has_placeholders(text) else text
 
 
 def where_secrets_move(text: str, filled: str, source: str) -> list[str]:
-    """A sentence for each place where a secret that `fill` took from `source` would go somewhere new.
+    """Describe each place where a secret that `fill` took from `source` would go somewhere new.
 
-    It is stricter than the check for risks, which trusts every host of a workflow with each of its secrets.
+    This is stricter than the check for risks, which trusts every host of a workflow with each of its secrets.
     """
     if filled == text:
         return []

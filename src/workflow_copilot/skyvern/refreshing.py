@@ -1,4 +1,4 @@
-"""Brings a workflow's text up to date with Skyvern's copy, and keeps its comments and layout. Pure."""
+"""Brings a workflow's text up to date with Skyvern's copy, and keeps the text's comments and layout."""
 
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern import documents
@@ -14,24 +14,24 @@ from workflow_copilot.workflow.secrets.in_workflow import Secrets
 
 
 class NotRefreshed(Exception):
-    """The message says why."""
+    """A text could not be brought up to date. The message says why."""
 
 
 def for_file(theirs: str, file_text: str, base: str) -> str:
-    """Skyvern's text with a placeholder for each secret that the file does not hold already.
+    """Return Skyvern's text with a placeholder for each secret that the file does not hold already.
 
-    An encrypted value that is as it was in `base` is left, so that `refreshed` keeps what the file has for it. One that
-    has changed may be another password, so the file's must give way to a placeholder, or a push would bring it back.
+    An encrypted value that is the same as in `base` stays, so that `refreshed` keeps what the file has for it. One that
+    has changed may be another password. It becomes a placeholder, or else a push would bring the file's old one back.
     """
     unchanged = [secret.value for secret in Secrets(base).found if secret.value.startswith(ENCRYPTED)]
     return mask(theirs, file_text, unchanged)
 
 
 def refreshed(text: str, theirs: str, limits: Limits) -> str:
-    """`text`, changed as little as it takes to say what `theirs` does."""
+    """Change `text` as little as it takes to say what `theirs` does. Raises NotRefreshed."""
     source = _read(text, limits)
     ignored = documents.settings_left_alone(source.root)
-    wanted = _unmasked(documents.comparable(theirs, ignored), source.root)
+    wanted = _restore_masked(documents.comparable(theirs, ignored), source.root)
     as_written = {name: value for name, value in plain(source.root).items() if name not in ignored}
     try:
         result = apply_change(source, _as_shown(text, ignored, limits), wanted)
@@ -44,11 +44,11 @@ def refreshed(text: str, theirs: str, limits: Limits) -> str:
 
 
 def merged(text: str, base: str, theirs: str, limits: Limits) -> str:
-    """`text`, with the changes that lead from `base` to `theirs` as well as its own."""
+    """Apply to `text` the changes that lead from `base` to `theirs`. Raises NotRefreshed if they conflict."""
     written = _read(text, limits).root
     ignored = documents.settings_left_alone(written)
     try:
-        sides = [dump(_unmasked(_as_shown(side, ignored, limits), written)) for side in (base, text, theirs)]
+        sides = [dump(_restore_masked(_as_shown(side, ignored, limits), written)) for side in (base, text, theirs)]
     except documents.Unsendable as error:
         raise NotRefreshed(str(error)) from None
     if (both := merge(*sides)) is None:
@@ -67,8 +67,8 @@ def _as_shown(text: str, ignored: list[str], limits: Limits) -> Json:
     return documents.comparable(documents.as_shown(text, documents.document_of(text, limits), limits), ignored)
 
 
-def _unmasked(workflow: Json, written: Json) -> Json:
-    """A header or a password that Skyvern hides keeps the value that is written."""
+def _restore_masked(workflow: Json, written: Json) -> Json:
+    """Give each header or password that Skyvern masks the value that is written. Modifies `workflow` in place."""
     pairs = [(workflow.get(setting), written.get(setting)) for setting in documents.HEADER_SETTINGS]
     our_blocks = Workflow(Source(""), written).by_label
     pairs += [

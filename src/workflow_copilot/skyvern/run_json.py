@@ -1,4 +1,7 @@
-"""Turns Skyvern's account of a run into our Run. A field that is missing or of another type counts as empty."""
+"""Reads Skyvern's JSON about runs: their states, their timelines, the actions in those, and lists of runs.
+
+A field that is missing or of another type counts as empty.
+"""
 
 import contextlib
 import json
@@ -24,15 +27,24 @@ _ENDED = (*_WENT_WRONG, "completed", "canceled")
 _RESUME_SECONDS = 900
 """A run that still reads as ended this long after its finally block began was cut off, as by a restart of Skyvern."""
 
+MAX_ACTIONS = 30
+MAX_PASSWORDS = 1000
+MAX_PASSWORD_CHARS = 1000
+TEXT_CHARS = 5000
+"""How much of an action's text is kept: far more than is shown, so that a secret at the cut is still recognized."""
+
+UNFINISHED = ("created", "queued", "running", "paused")
+_ID = re.compile(r"[A-Za-z0-9_-]{1,200}")
+
 
 def is_skyvern_run(data: object) -> bool:
-    """Whether this is a run as Skyvern's API or webhook gives it, rather than a Run as JSON."""
-    only_skyverns = ("run_type", "run_request", "workflow_run_id", "failure_reason")
-    return isinstance(data, dict) and any(field in data for field in only_skyverns)
+    """Tell whether this is a run as Skyvern's API or webhook gives it, rather than a Run as JSON."""
+    skyvern_fields = ("run_type", "run_request", "workflow_run_id", "failure_reason")
+    return isinstance(data, dict) and any(field in data for field in skyvern_fields)
 
 
 def to_run(state: Json, timeline: Sequence[Json] = ()) -> Run:
-    """`state` is a poll's answer, a webhook's body or an item of a list of runs. Raises ValueError if it is not."""
+    """Build a Run from a poll's answer, a webhook's body or a list's item. Raises ValueError for anything else."""
     status = _STATUSES.get(_text(state.get("status")))
     if not status:
         raise ValueError(f"{_text(state.get('status'))[:40]!r} is not the status of a Skyvern run")
@@ -45,7 +57,7 @@ def to_run(state: Json, timeline: Sequence[Json] = ()) -> Run:
     return Run(
         run_id=_text(state.get("run_id") or state.get("workflow_run_id")),
         engine="skyvern",
-        engine_workflow_id=one_line(skyvern_workflow_id(state), 200),
+        engine_workflow_id=one_line(_text(request.get("workflow_id") or request.get("agent_id")), 200),
         status=status,
         error=error,
         error_codes=_run_codes(state, [block for block, _ in executions], error),
@@ -57,17 +69,8 @@ def to_run(state: Json, timeline: Sequence[Json] = ()) -> Run:
     )
 
 
-def skyvern_workflow_id(state: Json) -> str:
-    request = _mapping(state.get("run_request"))
-    return _text(request.get("workflow_id") or request.get("agent_id"))
-
-
-def goal_of(workflow: Json) -> str:
-    return ": ".join(filter(None, (_text(workflow.get("title")), _text(workflow.get("description")))))
-
-
 def walk(timeline: Sequence[Json]) -> Iterator[tuple[Json, str]]:
-    """Each block of the latest attempt, oldest first, with the label of the block that it ran in."""
+    """Yield each block of the latest attempt, oldest first, with the label of the block that it ran in."""
     entries = [_mapping(entry) for entry in timeline]
     # Skyvern lists the newest first, so a stack gives the oldest first.
     pending = [(entry, "") for entry in entries if entry.get("attempt") == entries[0].get("attempt")]
@@ -80,7 +83,7 @@ def walk(timeline: Sequence[Json]) -> Iterator[tuple[Json, str]]:
 
 
 def _will_resume(state: Json, blocks: list[Json]) -> bool:
-    """A run reads as ended while it waits for a retry, and for a moment after its finally block has begun."""
+    """Tell whether a run that reads as ended is waiting for a retry, or has just begun its finally block."""
     if state.get("status") == "canceled":
         return False
     ended = _text(state.get("finished_at"))
@@ -90,11 +93,15 @@ def _will_resume(state: Json, blocks: list[Json]) -> bool:
 
 
 def is_unfinished(state: Json) -> bool:
+    """Tell whether a run is under way or waiting for a retry, by its state alone."""
     return state["status"] not in _ENDED or (state["status"] != "canceled" and bool(state.get("retry_pending")))
 
 
 def awaits_finally(state: Json, blocks: list[Json], finally_label: str | None) -> bool:
-    """A run that went wrong reads as ended, then as running while its finally block does, then as ended again."""
+    """Tell whether a run that reads as ended has yet to finish its finally block.
+
+    A run that went wrong reads as ended, then as running while its finally block runs, and then as ended again.
+    """
     if not finally_label or state["status"] in ("completed", "canceled"):
         return False
     return not any(block.get("label") == finally_label and block.get("status") != "running" for block in blocks)
@@ -106,7 +113,10 @@ def _ended_the_run(block: Json, error: str) -> bool:
 
 
 def _block_runs(executions: list[tuple[Json, str]], last_outputs: Json) -> list[BlockRun]:
-    """The timeline drops an output that is empty, and wraps one that is text. The run has each last one as it was."""
+    """Convert the timeline's blocks.
+
+    Where it drops an empty output or wraps a text, `last_outputs` has the original.
+    """
     runs = [_block_run(block, parent) for block, parent in executions]
     for label, index in {run.label: index for index, run in enumerate(runs)}.items():
         block, exact = executions[index][0], last_outputs.get(f"{label}_output")
@@ -125,7 +135,7 @@ def _block_run(block: Json, parent: str) -> BlockRun:
         status=_STATUSES.get(_text(block.get("status")), RunStatus.RUN_STATUS_UNSPECIFIED),
         failure_reason=_text(block.get("failure_reason")),
         output=_output(block.get("output")),
-        error_codes=_clean(_block_codes(block)),
+        error_codes=_valid_codes(_block_codes(block)),
         parent_label=parent,
         start_time=read_time(block.get("created_at")),
         end_time=None if block.get("status") == "running" else read_time(block.get("modified_at")),
@@ -134,10 +144,12 @@ def _block_run(block: Json, parent: str) -> BlockRun:
 
 
 def _from_outputs(state: Json) -> list[BlockRun]:
-    """Without a timeline, all that is known of the blocks is what they produced."""
+    """Build a run's blocks from their outputs, which are all that is known of them without a timeline."""
     return [
         BlockRun(
-            label=_text(key.removesuffix("_output")), output=_output(output), error_codes=_clean(_codes_in(output))
+            label=_text(key.removesuffix("_output")),
+            output=_output(output),
+            error_codes=_valid_codes(_codes_in(output)),
         )
         for key, output in _outputs(state).items()
         if key.endswith("_output")
@@ -159,15 +171,15 @@ def _output(output: object) -> str:
 
 
 def _run_codes(state: Json, blocks: list[Json], error: str) -> list[str]:
-    """The codes of what ended the run. Its own `errors` also hold those of the failures that it went on after."""
+    """List the error codes of what ended the run. Its own `errors` also hold those of failures that it survived."""
     blocks = blocks or [_mapping(output) | {"output": output} for output in _outputs(state).values()]
     last = [code for block in blocks if _ended_the_run(block, error) for code in _block_codes(block)]
     earlier = {code for block in blocks if not _ended_the_run(block, error) for code in _block_codes(block)}
-    return _clean([*last, *(code for code in _codes_in(state) if code not in earlier)])
+    return _valid_codes([*last, *(code for code in _codes_in(state) if code not in earlier)])
 
 
 def _block_codes(block: Json) -> list[str]:
-    """For a browser block, `error_codes` stays empty and the codes are in the output."""
+    """List a block's error codes. A browser block has them in its output, and leaves `error_codes` empty."""
     return [*map(_text, _list(block.get("error_codes"))), *_codes_in(block.get("output"))]
 
 
@@ -175,65 +187,28 @@ def _codes_in(result: object) -> list[str]:
     return [_text(_mapping(error).get("error_code")) for error in _list(_mapping(result).get("errors"))]
 
 
-def _clean(codes: list[str]) -> list[str]:
+def _valid_codes(codes: list[str]) -> list[str]:
     return [code for code in dict.fromkeys(code[:100] for code in codes) if code and code.isprintable()][:20]
 
 
-def unchanged_since(workflow: Json) -> int:
-    """From when a version of a workflow has been as it is, in microseconds. Skyvern can edit one in place."""
-    modified = read_time(workflow.get("modified_at"))
-    return modified.ToMicroseconds() if modified and modified != read_time(workflow.get("created_at")) else 0
+# Actions in the browser
 
 
-def read_time(value: object) -> Timestamp | None:
-    try:
-        moment = datetime.fromisoformat(_text(value))
-        stamp = Timestamp()
-        stamp.FromDatetime(moment.replace(tzinfo=moment.tzinfo or UTC))
-    except (ValueError, OverflowError):
-        return None
-    return stamp
-
-
-def _json(value: object) -> str:
-    return _text(json.dumps(value, ensure_ascii=False))
-
-
-def _text(value: object) -> str:
-    # JSON can spell half of a surrogate pair, which no protobuf string can hold.
-    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
-
-
-def _mapping(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def _list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-MAX_ACTIONS = 30
-MAX_PASSWORDS = 1000
-MAX_PASSWORD_CHARS = 1000
-TEXT_CHARS = 5000
-"""Far more than is shown, so that a secret in what is shown is whole, and can be recognized."""
-
-
-def add_actions(run: Run, timeline: list[Json], index: int | None) -> None:
-    """What the timeline that the run was made from tells of its page."""
+def add_actions(run: Run, timeline: list[Json], failed_index: int | None) -> None:
+    """Add the typed passwords to a run, and the actions and address of the block at `failed_index`, if any."""
     blocks = [block for block, _ in walk(timeline)]
     run.typed_passwords.extend(_typed_passwords(blocks))
-    if index is None:
+    if failed_index is None:
         return
-    run.page.actions.extend(_last_actions(blocks[index]))
-    if address := _clipped(blocks[index].get("final_url")):  # Skyvern notes it only for a code block.
+    run.page.actions.extend(_last_actions(blocks[failed_index]))
+    if address := _clipped(blocks[failed_index].get("final_url")):  # Skyvern notes it only for a code block.
         run.page.url = address
-    elif blocks[index].get("task_id") and (address := _last_address(blocks[index])):
+    elif blocks[failed_index].get("task_id") and (address := _last_address(blocks[failed_index])):
         run.page.url, run.page.url_may_be_earlier = address, bool(run.page.actions)
 
 
 def _last_actions(block: Json) -> list[PageAction]:
-    """The block's last actions, oldest first."""
+    """List a block's last actions, oldest first."""
     return [
         PageAction(
             action_type=_clipped(action.get("action_type")),
@@ -253,7 +228,7 @@ def _typed_passwords(blocks: Iterable[Json]) -> list[str]:
 
 
 def _last_address(block: Json) -> str:
-    """Where the block last acted, or else where it began. That action may have led elsewhere."""
+    """Return where the block last acted, or else where it began. That action may have led elsewhere."""
     addresses = [block.get("url"), *(_element(action).get("page_url") for action in _actions(block))]
     return next(filter(None, map(_clipped, reversed(addresses))), "")
 
@@ -290,12 +265,13 @@ def _clipped(value: object) -> str:
     return clip(_text(value), TEXT_CHARS)
 
 
-UNFINISHED = ("created", "queued", "running", "paused")
-_ID = re.compile(r"[A-Za-z0-9_-]{1,200}")
+# Lists of runs
 
 
 @dataclass(frozen=True)
 class ListedRun:
+    """An item of Skyvern's lists of runs. `skyvern_id` and `version_id` name the workflow and the version that ran."""
+
     run_id: str
     skyvern_id: str
     version_id: str
@@ -303,11 +279,11 @@ class ListedRun:
     unfinished: bool
     completed: bool
     is_test: bool
-    """Someone tried blocks out in Skyvern's editor, or its own assistant did."""
+    """Whether the run only tried blocks out, in Skyvern's editor or for Skyvern's own assistant."""
 
 
 def read_listed(item: object) -> ListedRun | None:
-    """None if it names no run of a workflow."""
+    """Read an item of a list of runs. Returns None if it names no run of a workflow."""
     if not isinstance(item, dict) or not (
         is_id(item.get("workflow_run_id")) and is_id(item.get("workflow_permanent_id"))
     ):
@@ -325,13 +301,56 @@ def read_listed(item: object) -> ListedRun | None:
 
 
 def is_id(value: object) -> bool:
+    """Tell whether a value has the form of Skyvern's ids, and so is safe in a URL's path."""
     return isinstance(value, str) and bool(_ID.fullmatch(value))
 
 
 def started_by(run: Run) -> Iterator[tuple[str, str]]:
-    """The runs that its workflow_trigger blocks started: each one's id, and its workflow's."""
+    """Yield the id and the workflow's id of each run that this run's workflow_trigger blocks started."""
     for block in run.blocks:
         if block.block_type == "workflow_trigger":
             with contextlib.suppress(ValueError, RecursionError):
                 if child := read_listed(json.loads(block.output)):
                     yield child.run_id, child.skyvern_id
+
+
+# Single fields
+
+
+def goal_of(workflow: Json) -> str:
+    """Return a workflow's title and description, as the goal of its runs."""
+    return ": ".join(filter(None, (_text(workflow.get("title")), _text(workflow.get("description")))))
+
+
+def unchanged_since(workflow: Json) -> int:
+    """Return when a workflow's version was last edited in place, in microseconds, or 0 if it never was."""
+    modified = read_time(workflow.get("modified_at"))
+    return modified.ToMicroseconds() if modified and modified != read_time(workflow.get("created_at")) else 0
+
+
+def read_time(value: object) -> Timestamp | None:
+    """Parse one of Skyvern's times, which are in UTC unless they say otherwise. Returns None if it is no time."""
+    try:
+        moment = datetime.fromisoformat(_text(value))
+        stamp = Timestamp()
+        stamp.FromDatetime(moment.replace(tzinfo=moment.tzinfo or UTC))
+    except (ValueError, OverflowError):
+        return None
+    return stamp
+
+
+def _json(value: object) -> str:
+    return _text(json.dumps(value, ensure_ascii=False))
+
+
+def _text(value: object) -> str:
+    # JSON can spell half of a surrogate pair, which no protobuf string can hold.
+    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+
+
+def _mapping(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []

@@ -1,4 +1,7 @@
-"""A draft as a scratch workflow: one that runs once, and leaves the rest of the user's Skyvern as it is."""
+"""Builds the scratch workflows that test a draft and open a live page, and reads the latter's result.
+
+A scratch workflow runs once, and leaves the rest of the user's Skyvern as it is. `runs/scratch.py` runs them.
+"""
 
 import functools
 import math
@@ -17,8 +20,9 @@ from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.workflow import Limits, read_workflow
 
 EMPTY_WORKFLOW = {"title": "Copilot test", "workflow_definition": {"parameters": [], "blocks": []}}
+"""What is sent with an old idempotency key, only to learn the id of the workflow that the key created."""
 UNLISTED = {"status": "auto_generated", "is_saved_task": False, "folder_id": None}
-"""With these settings, Skyvern's list of workflows leaves one out."""
+"""The settings with which Skyvern's list of workflows leaves one out."""
 
 # Skyvern keeps a profile or a live browser for a workflow that asks for one, even once the workflow is deleted.
 # A profile that is only named may be written to as well, and no option makes it read-only.
@@ -31,16 +35,24 @@ _FRESH_BROWSER = {
 }
 _SAVED_BROWSER = ("persist_browser_session", "reuse_browser_session", "browser_profile_id")
 
+LIVE_PAGE_SECONDS = 180
+"""The time limit for opening a live page. The run may have to wait for a browser."""
+MAX_PAGE_CHARS = 1 << 20
+LOCAL_NAME = r"[^.]+|.+\.(?:localhost|localdomain|local|internal|intranet|lan|home|corp|svc|arpa)"
+"""A pattern for host names that belong to a local network."""
+
 
 @dataclass(frozen=True)
 class ScratchCopy:
+    """A draft as a scratch workflow."""
+
     document: Json
     differences: list[str]
-    """How its run may go otherwise than a real one, for the model."""
+    """Sentences for the model on how the test may differ from a real run."""
 
 
 def for_test(text: str, limits: Limits) -> ScratchCopy:
-    """Raises Unsendable."""
+    """Build the scratch workflow that tests a draft. Raises Unsendable."""
     document = to_document(text, limits)
     for block in read_workflow(text, limits=limits).blocks:
         if block.type == "workflow_trigger":
@@ -74,17 +86,11 @@ def run_options(document: Json, parameters: Json, seconds: float) -> Json:
 
 
 def _remove_retries(definition: Json) -> bool:
-    """Each of these has Skyvern run the whole workflow again, side effects and all. Returns whether there was one."""
+    """Remove the settings that make Skyvern run a workflow again, side effects and all. Returns whether any was set."""
     removed = [definition.pop("retry_policy", None)]
     for parameter in definition["parameters"]:
         removed += [parameter.pop("fallback_credential_ids", None), parameter.pop("fallback_trigger", None)]
     return any(removed)
-
-
-LIVE_PAGE_SECONDS = 180
-"""For the whole run, which may have to wait for a browser."""
-MAX_PAGE_CHARS = 1 << 20
-LOCAL_NAME = r"[^.]+|.+\.(?:localhost|localdomain|local|internal|intranet|lan|home|corp|svc|arpa)"
 
 
 class PageNotShown(Exception):
@@ -92,7 +98,7 @@ class PageNotShown(Exception):
 
 
 class LivePage(BaseModel):
-    """What live_page.code returns."""
+    """The result of live_page.code, the code block that opens a page."""
 
     url: str = ""
     status: int = 0
@@ -109,7 +115,7 @@ class LivePage(BaseModel):
 
 @functools.cache
 def for_live_page() -> Json:
-    """The same for every page, so that no address is ever part of code or of a template."""
+    """Build the scratch workflow that opens a page. The address is a parameter, so it is never code or a template."""
     code = files(__package__).joinpath("live_page.code").read_text(encoding="utf-8")
     definition = {
         "parameters": [{"parameter_type": "workflow", "key": "wanted", "workflow_parameter_type": "json"}],
@@ -126,7 +132,7 @@ def live_page_parameters(address: str, screenshot: bool) -> Json:
 
 
 def read_live_page(run: Run, address: str) -> LivePage:
-    """Raises PageNotShown."""
+    """Read the page from the ended run that opened it. Raises PageNotShown."""
     if run.status == RunStatus.RUN_STATUS_TIMED_OUT:
         raise PageNotShown(f"Skyvern did not open it within {LIVE_PAGE_SECONDS} seconds")
     if run.status != RunStatus.RUN_STATUS_COMPLETED or not run.blocks:
@@ -149,6 +155,6 @@ def read_live_page(run: Run, address: str) -> LivePage:
 
 
 def _roots(address: str) -> list[str]:
-    """How each address begins to which the page may redirect."""
+    """List the prefixes of the addresses to which the page may redirect."""
     url = URL(address)
     return [f"{scheme}://{url.host}/" for scheme in ("http", "https")]
