@@ -1,3 +1,5 @@
+"""What the model is told of a run, and the facts that stand in for its answer."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""The rules that explain a failure with no model call, built in and the operator's."""
+
 import csv
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""BackfillActivityStatuses: its progress, its concurrency, and what it skips."""
+
 import asyncio
 
 import pytest

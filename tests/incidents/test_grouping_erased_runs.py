@@ -10,7 +10,7 @@ from workflow_copilot.v1.activity_pb2 import DeleteRunRequest
 
 @pytest.fixture
 async def account(start, skyvern, database_url):
-    # The short retention of events makes housekeeping come round often.
+    # The short retention of events makes the background loops come round often.
     settings = {"skyvern_url": skyvern.url, "retention_days": 1, "event_retention_hours": 0.1 / 3600}
     return await Account.of(await start(database_url, **settings), skyvern)
 

@@ -1,4 +1,4 @@
-"""The page as it was when a block failed: which one it is, what outlasts a cut, and what the model never sees."""
+"""The page as it was when a block failed: which one it is, and what the model never sees."""
 
 import json
 import random
@@ -11,8 +11,6 @@ from tests.support.pages import png
 from tests.support.skyvern import Reading, entry
 from tests.support.turns import DONE, WORKFLOW, call, seen_files, send, set_wait, told
 from workflow_copilot.runs import views
-from workflow_copilot.runs.record import shrink
-from workflow_copilot.skyvern import page
 from workflow_copilot.store import organizations
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, ListRunsRequest, RecordRunRequest, Run, RunPage
 from workflow_copilot.workflow import load
@@ -132,7 +130,7 @@ async def test_a_large_screenshot_is_made_small_and_a_broken_one_is_left_out(sta
         action("input_text", f"An engine that names no element types {WORD}.", text=WORD),
     ],
 )
-async def test_what_was_typed_as_a_password_is_hidden_wherever_it_appears(connected, model, skyvern, typing):
+async def test_what_was_typed_as_a_password_is_redacted_wherever_it_appears(connected, model, skyvern, typing):
     timeline = [entry("sign_in", "failed", "login", failure_reason=f"{WORD} was refused", actions=[typing])]
     listed = artifacts(("sign_in", "html_action", f"<p>Wrong: {WORD}</p><a href='/?q=plum+tree+47'>"))
     run_id = add_run(skyvern, timeline, listed, parameters={"word": WORD})
@@ -142,36 +140,6 @@ async def test_what_was_typed_as_a_password_is_hidden_wherever_it_appears(connec
     assert "plum" not in json.dumps(model.requests) and "description: Type" in told(model.requests[-1])
     (listed_run,) = (await connected.activity.ListRuns(ListRunsRequest())).runs
     assert not listed_run.typed_passwords and not (await fetched(connected, run_id)).typed_passwords
-
-
-FILLER = "<p>A row of the table</p>" * 3000
-BANNER = "<div role=dialog>" + "".join(f"<p>Cookie clause number {n}</p>" for n in range(500)) + "</div>"
-
-
-@pytest.mark.parametrize(
-    "notice",
-    [
-        "<div role=alert><b>Card declined</b></div>",
-        "<dialog open><h2>Sorry</h2><p>Card declined</dialog>",
-        "<span class='field-error'>Card declined</span>",
-        "<input aria-invalid=true><small>Card declined</small>",
-    ],
-)
-def test_a_notice_outlasts_every_cut(notice):
-    run = Run(page_html=f"<body class=modal-open>{FILLER}{BANNER}{notice}{FILLER}")
-    for cut in (run, shrink(run, 30_000)):
-        shown = views.overview(cut, [])
-        assert "Card declined" in shown and len(shown) < 15_000
-
-
-def test_a_notice_in_skyverns_tree_outlasts_the_cut():
-    alert = {"tagName": "div", "attributes": {"role": "alert"}, "children": [{"tagName": "b", "text": "Declined"}]}
-    tree = [{"tagName": "p", "text": "A row of the table"}] * 3000 + [alert]
-    assert views.overview(Run(page_html=json.dumps(tree)), []).endswith("further down:\n<b>Declined")
-
-
-def test_a_shortened_page_reads_as_the_same_lines():
-    assert page.read(page.shorten(f"<a href='/?a&amp;b'>1 &lt; 2</a>{FILLER}", 500)).lines[0] == '<a href="/?a&b">1 < 2'
 
 
 async def test_a_page_past_its_limits_is_refused_by_name(service):

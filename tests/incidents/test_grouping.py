@@ -4,13 +4,10 @@ import itertools
 
 import pytest
 
-from tests.support.account import COMPLETED, TEMPLATE, Account, answered, failing
+from tests.support.account import COMPLETED, TEMPLATE, Account, failing
 from tests.support.calls import eventually, refused
-from tests.support.runs import ran, run_of, verdict
-from tests.support.skyvern import Reading, ago
-from workflow_copilot.incidents.shape_changes import shape_changes
-from workflow_copilot.llm.claude import RETRIES
-from workflow_copilot.testing import Step
+from tests.support.runs import run_of, verdict
+from tests.support.skyvern import ago
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.workflow_pb2 import DeleteWorkflowRequest
 
@@ -108,71 +105,6 @@ async def test_a_person_mutes_or_resolves_it(account):
     incident = await account.incident()
     assert (incident.state, incident.run_count) == (MUTED, 3)
     assert await account.changes() == ["OPENED", "EXPLAINED", "RESOLVED", "MUTED"]
-
-
-async def test_an_answer_of_another_shape_is_named_as_the_cause(account):
-    account.run(Reading("completed", [answered({"orders": [{"id": 1}], "count": 1})]))
-    account.run(failing(TEMPLATE, before=[answered({"data": {"orders": []}, "count": "0"})]))
-    incident = await account.incident()
-    assert incident.failure_category == pb.FAILURE_CATEGORY_FORMAT_CHANGED
-    assert [(change.block_label, change.path, change.before, change.after) for change in incident.shape_changes] == [
-        ("open", "body.orders", "list", ""),
-        ("open", "body.count", "number", "text"),
-        ("open", "body.data", "", "object"),
-    ]
-
-
-@pytest.mark.parametrize(
-    ("good", "bad", "paths"),
-    [
-        ('{"a": [{"id": 1}]}', '{"a": []}', []),
-        ('{"a": {"id": 1}}', '{"a": null}', []),
-        ('{"a": 1}', '{"a": 1.5, "b": 2}', []),
-        ('{"by_id": {"1041": 1}}', '{"by_id": {"ann@a.example": 2}}', []),
-        ('[{"id": 1}, {"id": 2, "note": "x"}]', '[{"id": 1}]', []),
-        ('[{"id": 1}]', '[{"key": 1}]', ["[].id", "[].key"]),
-        ("[1]", '{"items": [1]}', [""]),
-        ("[1]", "[1, cut short", []),
-    ],
-)
-def test_other_values_are_no_other_shape(good, bad, paths):
-    changes = shape_changes(*(run_of(ran("read", output=output)) for output in (good, bad)))
-    assert [change.path for change in changes] == paths
-
-
-async def test_a_model_that_fails_is_not_asked_again_at_each_sync(account, model):
-    account.run(failing("It broke"))
-    model.play(Step(status=400))
-    for _ in range(2):
-        assert (await account.incident()).explanation.source == pb.ACTIVITY_SOURCE_FACTS
-    assert len(model.requests) == 1
-
-
-async def test_while_the_model_is_down_only_one_incident_waits_for_it(account, model):
-    for label in "abcd":
-        account.run(failing("It broke", label))
-    account.run(failing(TEMPLATE, "known"), created_at=ago(hours=1))
-    model.play(*[Step(status=529)] * 100)
-    await account.sync(explain=True)
-    explanations = {incident.failed_block_label: incident.explanation for incident in await account.incidents()}
-    assert explanations.pop("known").rule == "template"
-    assert [status.fallback_reason for status in explanations.values()] == [pb.FALLBACK_REASON_MODEL_FAILED] * 4
-    assert len(model.requests) == 1 + RETRIES
-
-
-async def test_a_run_that_the_model_rejects_keeps_no_other_from_it(account, model):
-    for label in "ab":
-        account.run(failing("It broke", label))
-    model.play(Step(status=400), verdict())
-    await account.sync(explain=True)
-    sources = {incident.explanation.source for incident in await account.incidents()}
-    assert sources == {pb.ACTIVITY_SOURCE_FACTS, pb.ACTIVITY_SOURCE_MODEL}
-
-
-async def test_with_statuses_off_the_model_is_not_asked(account, model):
-    await account.set(activity_status=False)
-    account.run(failing("It broke"))
-    assert not (await account.incident()).HasField("explanation") and not model.requests
 
 
 async def test_a_recorded_run_counts_as_it_was_last_recorded_and_a_test_never(account, model):

@@ -1,12 +1,14 @@
-"""The turn that an incident starts, and what it may not do."""
+"""Explaining an incident, the turn that it starts, and what that turn may not do."""
 
 import pytest
 
 from tests.support.account import TEMPLATE, answered, failing, reaching
 from tests.support.calls import refused
-from tests.support.skyvern import Reading
+from tests.support.runs import verdict
+from tests.support.skyvern import Reading, ago
 from tests.support.turns import DONE, WORKFLOW, accept, call, history, send, set_wait, stored, told
 from workflow_copilot.copilot.service import Turns
+from workflow_copilot.llm.claude import RETRIES
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.copilot_pb2 import GetProposalRequest, ListChatsRequest, UpdateChatRequest
@@ -122,3 +124,38 @@ async def test_the_model_cannot_read_another_workflows_runs(account, model):
     model.play(call("list_runs"), call("read_run", run_id=(run_id := min(await account.stored()))), DONE)
     await send(account.service, workflow_yaml=WORKFLOW)
     assert run_id not in told(model.requests[1]) and told(model.requests[2]).startswith("Unavailable")
+
+
+async def test_a_model_that_fails_is_not_asked_again_at_each_sync(account, model):
+    account.run(failing("It broke"))
+    model.play(Step(status=400))
+    for _ in range(2):
+        assert (await account.incident()).explanation.source == pb.ACTIVITY_SOURCE_FACTS
+    assert len(model.requests) == 1
+
+
+async def test_while_the_model_is_down_only_one_incident_waits_for_it(account, model):
+    for label in "abcd":
+        account.run(failing("It broke", label))
+    account.run(failing(TEMPLATE, "known"), created_at=ago(hours=1))
+    model.play(*[Step(status=529)] * 100)
+    await account.sync(explain=True)
+    explanations = {incident.failed_block_label: incident.explanation for incident in await account.incidents()}
+    assert explanations.pop("known").rule == "template"
+    assert [status.fallback_reason for status in explanations.values()] == [pb.FALLBACK_REASON_MODEL_FAILED] * 4
+    assert len(model.requests) == 1 + RETRIES
+
+
+async def test_a_run_that_the_model_rejects_keeps_no_other_from_it(account, model):
+    for label in "ab":
+        account.run(failing("It broke", label))
+    model.play(Step(status=400), verdict())
+    await account.sync(explain=True)
+    sources = {incident.explanation.source for incident in await account.incidents()}
+    assert sources == {pb.ACTIVITY_SOURCE_FACTS, pb.ACTIVITY_SOURCE_MODEL}
+
+
+async def test_with_statuses_off_the_model_is_not_asked(account, model):
+    await account.set(activity_status=False)
+    account.run(failing("It broke"))
+    assert not (await account.incident()).HasField("explanation") and not model.requests
