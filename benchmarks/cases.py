@@ -12,8 +12,8 @@ import httpx2
 from benchmarks.report import Finding, progress
 from benchmarks.rig import Rig
 from conformance import skyvern_server
-from conformance.loop import polling
-from conformance.replay import EXAMPLE, Shop, old_format, shop
+from conformance.replay import EXAMPLE, Shop, old_format
+from conformance.testbed import polling
 from workflow_copilot.proof.cases.suite import Suite, run_cases
 from workflow_copilot.workers import cache
 from workflow_copilot.workers.pool import Workers
@@ -60,7 +60,7 @@ async def cases(rig: Rig) -> AsyncIterator[Finding]:
     """A case beside the same run on Skyvern (the first run installs it, about 1 GB)"""
     progress("starting Skyvern")
     text, workers = (EXAMPLE / "orders.yaml").read_text(), Workers(1)
-    with skyvern_server.running() as server, shop() as site:
+    with skyvern_server.running() as server, Shop.serving() as site:
         headers = {"x-api-key": server.key}
         async with httpx2.AsyncClient(base_url=server.url, headers=headers, timeout=60, trust_env=False) as http:
             created = (await http.post("/v1/workflows", json={"yaml_definition": text})).raise_for_status()

@@ -7,10 +7,8 @@ It keeps no state. It understands these sentences in a block's goal, and carries
 
 import json
 import re
-from http.server import BaseHTTPRequestHandler
-from typing import Any
 
-Json = dict[str, Any]
+from conformance.testbed import Handler, Json
 
 _STEP = re.compile(r'Type "(?P<text>[^"]*)" into the (?P<field>\w+) field\.|Click "(?P<target>[^"]+)"\.')
 _STOP = re.compile(r'Stop at "([^"]+)"\.')
@@ -18,7 +16,7 @@ _READ = re.compile(r'Read the number after "([^"]+)" as (\w+)\.')
 
 
 def answer(prompt: str) -> Json:
-    """What is asked shows in the keys that the prompt wants back."""
+    """Answer one of Skyvern's prompts. The kind of prompt is recognized by the JSON keys that it asks for."""
     stop = _STOP.search(prompt)
     arrived = bool(stop and re.search(rf">\s*{re.escape(stop[1])}", prompt))
     if '"actions"' in prompt:
@@ -54,7 +52,7 @@ def _action(kind: str, reasoning: str) -> Json:
     return {"action_type": kind, "reasoning": reasoning, "confidence_float": 1.0, "id": None}
 
 
-class BrowserModel(BaseHTTPRequestHandler):
+class BrowserModel(Handler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         texts = []
@@ -75,12 +73,9 @@ class BrowserModel(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(completion).encode())
 
-    def log_message(self, *_: object) -> None:
-        pass
-
 
 def environment(url: str) -> dict[str, str]:
-    """What makes a Skyvern server use the model at `url`."""
+    """Return the environment variables that make a Skyvern server use the model at `url`."""
     return {
         "ENABLE_OPENAI_COMPATIBLE": "true",
         "LLM_KEY": "OPENAI_COMPATIBLE",

@@ -1,4 +1,4 @@
-"""Holds our checks, repairs and conversion against real Skyvern, on generated workflows.
+"""Compares our checks, repairs and conversion with real Skyvern's, on generated workflows.
 
     python -m conformance.conversion [--count 1000] [--seed 0] [--keep FOLDER]
 
@@ -14,17 +14,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from conformance import damage, skyvern_env, skyvern_judge
+from conformance import damage, skyvern_judge
+from conformance.environments import SKYVERN_VERSION
 from conformance.skyvern_judge import WORKFLOW_ID, Judge
 from tests.support import sound_workflows
 from workflow_copilot.workflow import Conversion, RepairMode, convert, export, read_workflow, repair
 
-# Skyvern fills these in with sentences of its own, and we with ours.
+# Skyvern and this project each fill in these fields with default texts of their own.
 STOCK_TEXTS = {"login": ["navigation_goal"], "human_interaction": ["instructions", "subject", "body"]}
 
 
 def comparable(definition: dict[str, Any], text: str) -> Any:
-    """Without generated ids, times, stock texts, and the steps that Skyvern derives from code."""
+    """Return a definition without what may differ: generated ids, times, default texts and steps derived from code."""
     written = read_workflow(text).by_label
     definition = json.loads(json.dumps(definition))
 
@@ -63,7 +64,7 @@ def differences(ours: Any, theirs: Any, path: str = "") -> Iterator[str]:
 
 
 def disagreements(judge: Judge, ours: Conversion, tally: Counter[str]) -> Iterator[str]:
-    """About a text that we call valid."""
+    """Yield the ways in which Skyvern disagrees with our conversion of a text that we call valid."""
     assert ours.definition is not None
     tally["texts that we call valid, put to Skyvern"] += 1
     as_text, as_json = judge.verdict(ours.text), judge.verdict(ours.text, as_text=False)
@@ -105,7 +106,7 @@ def judge_damaged(judge: Judge, text: str, tally: Counter[str]) -> Iterator[str]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--count", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=0, help="the first workflow's; each has the next")
+    parser.add_argument("--seed", type=int, default=0, help="the first workflow's seed; the others count up from it")
     parser.add_argument("--keep", type=Path, help="a folder for the workflows that we disagree on")
     options = parser.parse_args()
     tally: Counter[str] = Counter()
@@ -125,7 +126,7 @@ def main() -> None:
                 if options.keep:
                     options.keep.mkdir(parents=True, exist_ok=True)
                     (options.keep / f"{seed}.yaml").write_bytes(text.encode())
-    print(f"{options.count:,} workflows over {len(types)} block types, beside Skyvern {skyvern_env.VERSION}:")
+    print(f"{options.count:,} workflows over {len(types)} block types, beside Skyvern {SKYVERN_VERSION}:")
     for what, count in [*tally.items(), ("disagreements", failed)]:
         print(f"{count:>7,} {what}")
     sys.exit(1 if failed else 0)

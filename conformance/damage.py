@@ -1,4 +1,4 @@
-"""Ways to damage a sound workflow. Some results are still fine: Skyvern is the judge of which."""
+"""Ways to damage a sound workflow at random. Some results are still valid; Skyvern decides which."""
 
 import copy
 import random
@@ -13,21 +13,21 @@ ODD_NAMES = ["two words", "2nd", "a__b", "end_", "café", "class", "current_valu
 
 
 def damaged(rng: random.Random, document: Data) -> str:
-    """The text of a copy with one to three faults."""
+    """Return the text of a copy of the workflow that has one to three faults."""
     document = copy.deepcopy(document)
     if rng.random() < 0.15:
         return rng.choice(TEXT_FAULTS)(rng, as_text(rng, document))
     definition = document["workflow_definition"]
     # Picked first, since one fault may wreck the structure that the next would have to search.
     blocks, parameters = list(every_block(definition["blocks"])), list(definition["parameters"])
-    site = Site(rng, document, blocks, parameters)
+    parts = Parts(rng, document, blocks, parameters)
     for fault in rng.choices(FAULTS, k=rng.choice([1, 1, 1, 2, 3])):
-        fault(site)
+        fault(parts)
     return as_text(rng, document)
 
 
-class Site:
-    """The parts of one workflow, to pick from."""
+class Parts:
+    """The blocks, parameters, links and fields of one workflow, from which a fault picks at random."""
 
     def __init__(self, rng: random.Random, document: Data, blocks: list[Data], parameters: list[Data]) -> None:
         self.rng, self.blocks, self.parameters = rng, blocks, parameters
@@ -51,70 +51,70 @@ class Site:
         return mapping, self.rng.choice(list(mapping) or ["label"])
 
 
-def mistype_link(site: Site) -> None:
-    site.link()["next_block_label"] = site.rng.choice([site.label()[1:], site.label().upper(), "nowhere"])
+def mistype_link(parts: Parts) -> None:
+    parts.link()["next_block_label"] = parts.rng.choice([parts.label()[1:], parts.label().upper(), "nowhere"])
 
 
-def rewire(site: Site) -> None:
-    site.link()["next_block_label"] = site.label()
+def rewire(parts: Parts) -> None:
+    parts.link()["next_block_label"] = parts.label()
 
 
-def cut_link(site: Site) -> None:
-    site.link().pop("next_block_label", None)
+def cut_link(parts: Parts) -> None:
+    parts.link().pop("next_block_label", None)
 
 
-def shuffle(site: Site) -> None:
-    site.rng.shuffle(site.rng.choice(site.lists))
+def shuffle(parts: Parts) -> None:
+    parts.rng.shuffle(parts.rng.choice(parts.lists))
 
 
-def drop_block(site: Site) -> None:
-    if blocks := site.rng.choice(site.lists):
-        blocks.pop(site.rng.randrange(len(blocks)))
+def drop_block(parts: Parts) -> None:
+    if blocks := parts.rng.choice(parts.lists):
+        blocks.pop(parts.rng.randrange(len(blocks)))
 
 
-def rename_block(site: Site) -> None:
-    site.block()["label"] = site.rng.choice([site.label(), site.rng.choice(ODD_NAMES)])
+def rename_block(parts: Parts) -> None:
+    parts.block()["label"] = parts.rng.choice([parts.label(), parts.rng.choice(ODD_NAMES)])
 
 
-def rename_parameter(site: Site) -> None:
-    site.rng.choice(site.parameters)["key"] = site.rng.choice([*ODD_NAMES, f"{site.label()}_output"])
+def rename_parameter(parts: Parts) -> None:
+    parts.rng.choice(parts.parameters)["key"] = parts.rng.choice([*ODD_NAMES, f"{parts.label()}_output"])
 
 
-def change_finally(site: Site) -> None:
-    site.definition["finally_block_label"] = site.rng.choice([site.label(), site.label(), "nowhere"])
+def change_finally(parts: Parts) -> None:
+    parts.definition["finally_block_label"] = parts.rng.choice([parts.label(), parts.label(), "nowhere"])
 
 
-def change_version(site: Site) -> None:
-    site.definition["version"] = site.rng.choice([0, 1, 2, 3, None])
+def change_version(parts: Parts) -> None:
+    parts.definition["version"] = parts.rng.choice([0, 1, 2, 3, None])
 
 
-def change_type(site: Site) -> None:
-    other = str(site.block().get("block_type"))
-    site.block()["block_type"] = site.rng.choice([other, other.upper(), "browser_task", "click"])
+def change_type(parts: Parts) -> None:
+    other = str(parts.block().get("block_type"))
+    parts.block()["block_type"] = parts.rng.choice([other, other.upper(), "browser_task", "click"])
 
 
-def change_keys(site: Site) -> None:
-    site.block()["parameter_keys"] = [site.rng.choice(["missing", site.label(), f"{site.label()}_output"])]
+def change_keys(parts: Parts) -> None:
+    parts.block()["parameter_keys"] = [parts.rng.choice(["missing", parts.label(), f"{parts.label()}_output"])]
 
 
-def drop_field(site: Site) -> None:
-    mapping, name = site.field()
+def drop_field(parts: Parts) -> None:
+    mapping, name = parts.field()
     mapping.pop(name, None)
 
 
-def odd_value(site: Site) -> None:
-    mapping, name = site.field()
-    mapping[name] = copy.deepcopy(site.rng.choice(ODD_VALUES))
+def odd_value(parts: Parts) -> None:
+    mapping, name = parts.field()
+    mapping[name] = copy.deepcopy(parts.rng.choice(ODD_VALUES))
 
 
-def odd_default(site: Site) -> None:
-    site.rng.choice(site.parameters)["default_value"] = copy.deepcopy(site.rng.choice(ODD_VALUES))
+def odd_default(parts: Parts) -> None:
+    parts.rng.choice(parts.parameters)["default_value"] = copy.deepcopy(parts.rng.choice(ODD_VALUES))
 
 
-def borrow_field(site: Site) -> None:
-    mapping, name = site.field()
+def borrow_field(parts: Parts) -> None:
+    mapping, name = parts.field()
     if name not in ("workflow_definition", "blocks", "loop_blocks"):
-        site.block()[name] = copy.deepcopy(mapping.get(name))
+        parts.block()[name] = copy.deepcopy(mapping.get(name))
 
 
 def unquote(rng: random.Random, text: str) -> str:
@@ -132,10 +132,10 @@ def spoil_line(rng: random.Random, text: str) -> str:
     return "".join(lines)
 
 
-FAULTS: list[Callable[[Site], None]] = [
-    *(mistype_link, rewire, rewire, cut_link, shuffle, drop_block, rename_block, rename_parameter, change_finally),
-    *(change_version, change_type, change_keys, drop_field, drop_field, odd_default, borrow_field, *[odd_value] * 5),
-]
+FAULTS: list[Callable[[Parts], None]] = [
+    mistype_link, rewire, rewire, cut_link, shuffle, drop_block, rename_block, rename_parameter, change_finally,
+    change_version, change_type, change_keys, drop_field, drop_field, odd_default, borrow_field, *[odd_value] * 5,
+]  # fmt: skip
 TEXT_FAULTS: list[Callable[[random.Random, str], str]] = [
     unquote,
     spoil_line,

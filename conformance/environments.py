@@ -1,4 +1,4 @@
-"""Python environments for the programs that ours is compared with, kept apart from our own dependencies."""
+"""Installs the programs that this one is compared with, each in a Python environment of its own."""
 
 import fcntl
 import os
@@ -6,9 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+SKYVERN_VERSION = "1.0.56"
+
+
+def skyvern_environment() -> Path:
+    """Return the folder of Skyvern's environment. The first call downloads about 1 GB."""
+    return environment_with(f"skyvern-{SKYVERN_VERSION}", f"skyvern[server]=={SKYVERN_VERSION}")
+
 
 def environment_with(name: str, *requirements: str) -> Path:
-    """Its folder, which holds bin/python. It is installed once for each name."""
+    """Return the folder, which holds bin/python, of an environment with these requirements. It is installed once."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "workflow-copilot"
     environment = cache / name
     cache.mkdir(parents=True, exist_ok=True)

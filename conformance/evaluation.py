@@ -1,4 +1,4 @@
-"""Runs the reference answers of `eval` on real Skyvern, and holds each run to its hidden case.
+"""Runs the reference answers of `eval` on real Skyvern, and compares each run with its hidden case.
 
     python -m conformance.evaluation [--count CASES] [--task PATTERN]
 
@@ -13,8 +13,8 @@ import yaml
 
 from conformance import skyvern_server
 from conformance.simulation import engine
-from conformance.simulation.engine import Json
 from conformance.skyvern_server import SkyvernServer
+from conformance.testbed import Json, serving
 from tests.support.paths import DATA
 from workflow_copilot.evaluation.task import difference, hidden_cases
 from workflow_copilot.evaluation.tasks import TASKS
@@ -23,15 +23,15 @@ REFERENCES = DATA / "references"
 
 
 def chosen_cases(pattern: str) -> list[tuple[str, Json]]:
-    """Every task's first case, then every task's second, and so on: a short run still covers each task."""
+    """List every task's first case, then every task's second, and so on, so that a short run covers each task."""
     names = [name for name in TASKS if hidden_cases(name) and fnmatchcase(name, pattern)]
     found = [(n, name, case) for name in names for n, case in enumerate(yaml.safe_load(hidden_cases(name))["cases"])]
     return [(name, case) for _, name, case in sorted(found, key=lambda entry: entry[0])]
 
 
 def trial(server: SkyvernServer, name: str, case: Json) -> str:
-    """How the real run differs from the case, or ""."""
-    with engine.serving(case["http"]) as api:
+    """Run a task's reference answer on one case, and return how the run differs from the case, or ""."""
+    with serving(api := engine.Api(case["http"])):
         real = engine.run(server, (REFERENCES / f"{name}.yaml").read_text(), {"api": api.url}, api)
     return difference(case["expect"], real.outcome, real.requests, api.url)
 

@@ -1,6 +1,6 @@
-"""Pages against a real Skyvern server: browser blocks sign in, navigate and extract, on a site that then changes.
+"""Checks live pages and browser blocks against a real Skyvern server, on a site that changes between two runs.
 
-python -m conformance.pages
+    python -m conformance.pages
 
 Both models are scripted, the copilot's and Skyvern's. It needs `chromium` on PATH.
 """
@@ -8,29 +8,21 @@ Both models are scripted, the copilot's and Skyvern's. It needs `chromium` on PA
 import asyncio
 import io
 import json
-import tempfile
-from http.server import ThreadingHTTPServer
-from typing import Any
 
-import httpx2
 from PIL import Image
 
 from conformance import browser_model, skyvern_server
-from conformance.loop import Stage, expect
-from conformance.portal import BLUE, PASSWORD, RED, Portal, serving
+from conformance.portal import BLUE, PASSWORD, RED, Portal
 from conformance.skyvern_server import SkyvernServer
-from tests.support.service import Process
+from conformance.testbed import Json, Testbed, expect, open_testbed, serving
 from tests.support.turns import DONE, call, seen_files, send, set_field, told
-from workflow_copilot.testing import ScriptedModel
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, ReplayRunsRequest
 from workflow_copilot.v1.proposal_pb2 import Verification
 from workflow_copilot.v1.replay_pb2 import ReplayVerdict
 from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest, Workflow
 
-Json = dict[str, Any]
-
 RUN_SECONDS = 600
-"""On busy cores, one browser block can take minutes."""
+"""How long to wait for a run. On busy cores, one browser block can take minutes."""
 OLD_GOAL, NEW_GOAL = (f'Click "{link}". Stop at "Amount due".' for link in ("Invoices", "Billing"))
 
 
@@ -51,117 +43,109 @@ def invoices_workflow(site: str) -> Json:
     return {"title": "Invoices", "workflow_definition": {"parameters": parameters, "blocks": blocks}}
 
 
-async def run(stage: Stage, skyvern_id: str) -> Json:
-    started = await stage.ask("/v1/run/workflows", {"workflow_id": skyvern_id, "parameters": {"word": PASSWORD}})
+async def run(testbed: Testbed, skyvern_id: str) -> Json:
+    started = await testbed.ask("/v1/run/workflows", {"workflow_id": skyvern_id, "parameters": {"word": PASSWORD}})
     async with asyncio.timeout(RUN_SECONDS):
         while True:
-            state = await stage.ask(f"/v1/runs/{started['run_id']}")
+            state = await testbed.ask(f"/v1/runs/{started['run_id']}")
             if state["status"] not in ("created", "queued", "running"):
                 return dict(state)
             await asyncio.sleep(1)
 
 
 def shows_colour(request: Json, colour: tuple[int, int, int]) -> bool:
-    """Whether that is the background of the request's last image."""
+    """Return whether the last image in a request to the model has this background colour."""
     image = Image.open(io.BytesIO(seen_files(request)[-1][1])).convert("RGB")
     corner = image.crop((image.width - 40, image.height - 40, image.width - 39, image.height - 39)).tobytes()
     return all(abs(seen - wanted) < 10 for seen, wanted in zip(corner, colour, strict=True))
 
 
-async def look(stage: Stage, workflow: Workflow, portal: Portal, partner: Portal) -> None:
+async def open_live_pages(testbed: Testbed, workflow: Workflow, portal: Portal, partner: Portal) -> None:
     portal.requests.clear()
     opens = [call("open_page", address=url) for url in (f"{portal.url}/help", f"{portal.url}/partner", partner.url)]
-    stage.model.play(*opens, call("search_page", query="owe"), DONE)
-    await send(stage.service, "What does the site say?", workflow_id=workflow.workflow_id, allow_live_pages=True)
-    page, redirect, refusal, hits = map(told, stage.model.requests[-4:])
+    testbed.model.play(*opens, call("search_page", query="owe"), DONE)
+    await send(testbed.service, "What does the site say?", workflow_id=workflow.workflow_id, allow_live_pages=True)
+    page, redirect, refusal, hits = map(told, testbed.model.requests[-4:])
     expect(f'"address": "{portal.url}/help", "title": "Help"' in page, "a live page has its address and title")
     expect("Click Billing" in page and '<input name="word" type="password">' in page, "and its text and controls")
-    expect(shows_colour(stage.model.requests[-1], BLUE), "and its screenshot")
+    expect(shows_colour(testbed.model.requests[-1], BLUE), "and its screenshot")
     expect("Click Billing" in hits, "it can be searched")
     asked = set(portal.requests) - {"GET /favicon.ico"}
     expect(asked == {"GET /help", "GET /partner"}, f"the site saw only GETs, though its page tries to write: {asked}")
     expect(f"another host: 127.0.0.1:{partner.server_port}" in redirect, "of a redirect, the model is told the host")
     expect(refusal.startswith("Not opened") and not partner.requests, "a host that the user did not name gets nothing")
-    expect(not stage.scratch_workflows(), "no scratch workflow is left")
+    expect(not testbed.scratch_workflows(), "no scratch workflow is left")
 
 
-async def fix(stage: Stage, failed_id: str, portal: Portal) -> None:
+async def fix(testbed: Testbed, failed_id: str, portal: Portal) -> None:
     steps = call("open_page", address=f"{portal.url}/help"), set_field("find", "navigation_goal", NEW_GOAL)
-    stage.model.play(*steps, call("test_run"), DONE)
+    testbed.model.play(*steps, call("test_run"), DONE)
     allowed = {"allow_live_pages": True, "allow_test_run": True}
-    events = await send(stage.service, "Fix it", workflow_id="", run_id=failed_id, **allowed)
-    first, proposal = stage.model.requests[-4], events[-1].completed.proposal
+    events = await send(testbed.service, "Fix it", workflow_id="", run_id=failed_id, **allowed)
+    first, proposal = testbed.model.requests[-4], events[-1].completed.proposal
     opening = told(first)
     expect('"title": "Moved"' in opening and "This page is gone" in opening, "the model gets the page after the click")
     expect(shows_colour(first, RED), "and its screenshot")
     expect(f"{portal.url}/home" in opening and "The goal names Invoices." in opening, "and where and why it clicked")
-    expect("Click Billing" in told(stage.model.requests[-3]), "the live page tells it the fix")
+    expect("Click Billing" in told(testbed.model.requests[-3]), "the live page tells it the fix")
     expect(proposal.verification == Verification.VERIFICATION_TEST_PASSED, "the fix passes its test")
-    test = (await stage.service.activity.GetRun(GetRunRequest(run_id=proposal.test_run_id))).run
+    test = (await testbed.service.activity.GetRun(GetRunRequest(run_id=proposal.test_run_id))).run
     expect(json.loads(test.blocks[-1].output)["extracted_information"] == {"total": 42}, "and extracts the total")
-    expect(PASSWORD not in json.dumps(stage.model.requests), "the model never saw what was typed as the password")
+    expect(PASSWORD not in json.dumps(testbed.model.requests), "the model never saw what was typed as the password")
 
 
-async def replay(stage: Stage, workflow: Workflow, run_ids: list[str]) -> None:
+async def replay(testbed: Testbed, workflow: Workflow, run_ids: list[str]) -> None:
     async def verdicts(text: str) -> list[ReplayVerdict.ValueType]:
         request = ReplayRunsRequest(workflow_id=workflow.workflow_id, workflow_yaml=text)
-        by_id = {one.run_id: one for one in (await stage.service.activity.ReplayRuns(request)).report.runs}
+        by_id = {one.run_id: one for one in (await testbed.service.activity.ReplayRuns(request)).report.runs}
         print("".join(f"         {one.reason}\n" for one in by_id.values() if one.reason), end="")
         return [by_id[run_id].verdict for run_id in run_ids]
 
     for run_id in run_ids:
-        await stage.service.activity.GetRun(GetRunRequest(run_id=run_id))
+        await testbed.service.activity.GetRun(GetRunRequest(run_id=run_id))
     same, unknown = ReplayVerdict.REPLAY_VERDICT_SAME, ReplayVerdict.REPLAY_VERDICT_UNKNOWN
     expect(await verdicts(workflow.yaml) == [same, same], "both runs replay as SAME on the untouched workflow")
     changed = workflow.yaml.replace('Click "Invoices"', 'Click "Billing"')
     expect(await verdicts(changed) == [unknown, unknown], "and as UNKNOWN where a goal changed")
 
 
-async def give_up(stage: Stage, portal: Portal) -> None:
-    """With steps to spare, Skyvern sees the dead end and terminates."""
+async def give_up(testbed: Testbed, portal: Portal) -> None:
+    """Check the page of a run that Skyvern terminates, as it does at a dead end when it has steps to spare."""
     blocks = [{"block_type": "navigation", "label": "go", "url": f"{portal.url}/invoices", "navigation_goal": OLD_GOAL}]
     document = invoices_workflow(portal.url)
     document["workflow_definition"]["blocks"] = blocks
-    run_id = (await run(stage, await stage.create(document)))["run_id"]
-    page = (await stage.service.activity.GetRun(GetRunRequest(run_id=run_id))).run.page
+    run_id = (await run(testbed, await testbed.create(document)))["run_id"]
+    page = (await testbed.service.activity.GetRun(GetRunRequest(run_id=run_id))).run.page
     is_exact = (page.url, page.url_may_be_earlier) == (f"{portal.url}/invoices", False)
     expect(is_exact and "has no Invoices" in page.actions[-1].reasoning, "a block that gave up has its page's address")
 
 
-async def check(server: SkyvernServer, portal: Portal, partner: Portal, folder: str) -> None:
-    settings = {"skyvern_url": server.url, "screenshots": True, "live_page_private_hosts": "127.0.0.1"}
-    async with (
-        httpx2.AsyncClient(base_url=server.url, headers={"x-api-key": server.key}, timeout=60, trust_env=False) as http,
-        ScriptedModel() as model,
-        Process(f"sqlite:///{folder}/db", model.url, {"SKYVERN_API_KEY": server.key}, **settings) as service,
-    ):
-        stage = Stage(server, http, model, service, portal.url)
-        skyvern_id = await stage.create(invoices_workflow(portal.url))
-        imported = await service.workflows.ImportWorkflow(ImportWorkflowRequest(skyvern_workflow_id=skyvern_id))
-        await look(stage, imported.workflow, portal, partner)
+async def check(server: SkyvernServer, portal: Portal, partner: Portal) -> None:
+    async with open_testbed(server, portal.url, screenshots=True, live_page_private_hosts="127.0.0.1") as testbed:
+        skyvern_id = await testbed.create(invoices_workflow(portal.url))
+        imported = await testbed.service.workflows.ImportWorkflow(ImportWorkflowRequest(skyvern_workflow_id=skyvern_id))
+        await open_live_pages(testbed, imported.workflow, portal, partner)
 
-        good = await run(stage, skyvern_id)
+        good = await run(testbed, skyvern_id)
         expect(good["status"] == "completed", "login, navigation and extraction run to completion")
         portal.redesigned = True
-        failed = await run(stage, skyvern_id)
+        failed = await run(testbed, skyvern_id)
         expect(failed["status"] == "failed", "after the site has changed, the run fails at its step limit")
-        await fix(stage, failed["run_id"], portal)
-        await replay(stage, imported.workflow, [good["run_id"], failed["run_id"]])
-        await give_up(stage, portal)
+        await fix(testbed, failed["run_id"], portal)
+        await replay(testbed, imported.workflow, [good["run_id"], failed["run_id"]])
+        await give_up(testbed, portal)
 
 
 def main() -> None:
     portal, partner = Portal(), Portal()
     portal.partner = partner.url
-    model = ThreadingHTTPServer(("127.0.0.1", 0), browser_model.BrowserModel)
     with (
         serving(portal),
         serving(partner),
-        serving(model),
-        skyvern_server.running(browser_model.environment(f"http://127.0.0.1:{model.server_port}")) as server,
-        tempfile.TemporaryDirectory() as folder,
+        browser_model.BrowserModel.serving() as model_url,
+        skyvern_server.running(browser_model.environment(model_url)) as server,
     ):
-        asyncio.run(check(server, portal, partner, folder))
+        asyncio.run(check(server, portal, partner))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
 """A small site with a sign-in, for browser blocks to work on. After its redesign, the old link leads nowhere."""
 
-import contextlib
-import threading
-from collections.abc import Iterator
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from urllib.parse import parse_qs
 
+from conformance.testbed import Handler
+
 PASSWORD = "plum tree 47"
-"""Plain words, so that only the field that it is typed into can give it away as a secret."""
+"""The site's password. It is plain words, so only the field that it is typed into shows that it is a secret."""
 
 # A page's colour tells its screenshot from the others.
 WHITE, RED, BLUE = (255, 255, 255), (255, 0, 0), (0, 0, 255)
@@ -15,8 +14,8 @@ WHITE, RED, BLUE = (255, 255, 255), (255, 0, 0), (0, 0, 255)
 _SIGN_IN = """<form method=post action=/home><label>User <input name=user></label>
 <label>Word <input name=word type=password></label><button>Sign in</button></form>"""
 
-# All the ways in which a page writes by itself. One that is only looked at must not get to.
-_RESTLESS = """<iframe name=sink></iframe><form id=auto method=post action=/seen target=sink></form><script>
+# Every way in which a page can send a write by itself. None may get through when the model only opens the page.
+_WRITING_SCRIPTS = """<iframe name=sink></iframe><form id=auto method=post action=/seen target=sink></form><script>
 fetch("/seen", {method: "POST"}).catch(() => {});
 navigator.sendBeacon("/seen");
 addEventListener("pagehide", () => navigator.sendBeacon("/left"));
@@ -33,20 +32,10 @@ class Portal(ThreadingHTTPServer):
         self.requests: list[str] = []
         self.redesigned = False
         self.partner = ""
-        """Where /partner redirects to, and from where /help takes a picture."""
+        """The URL of another site, to which /partner redirects and from which /help loads a picture."""
 
 
-@contextlib.contextmanager
-def serving(server: ThreadingHTTPServer) -> Iterator[None]:
-    with server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield
-        finally:
-            server.shutdown()
-
-
-class _Pages(BaseHTTPRequestHandler):
+class _Pages(Handler):
     server: Portal
 
     def do_GET(self) -> None:
@@ -59,7 +48,7 @@ class _Pages(BaseHTTPRequestHandler):
             self._page("Amount due", "<p>Total: 42</p>")
         elif self.path == "/help":
             picture = f"<img src={self.server.partner}/picture>"
-            self._page("Help", f"<p>Click Billing for what you owe.</p>{_SIGN_IN}{picture}{_RESTLESS}", BLUE)
+            self._page("Help", f"<p>Click Billing for what you owe.</p>{_SIGN_IN}{picture}{_WRITING_SCRIPTS}", BLUE)
         elif self.path == "/partner":
             self.send_response(302)
             self.send_header("location", self.server.partner)
@@ -82,6 +71,3 @@ class _Pages(BaseHTTPRequestHandler):
         self.end_headers()
         page = f'<!doctype html><title>{title}</title><body style="background:rgb{colour}"><h1>{title}</h1>{body}'
         self.wfile.write(page.encode())
-
-    def log_message(self, *_: object) -> None:
-        pass

@@ -1,20 +1,16 @@
-"""Replay against a real Skyvern server: record runs, judge changed texts by them, then run each text for real.
+"""Checks replay against a real Skyvern server: record runs, replay changed texts on them, then run each for real.
 
-python -m conformance.replay [--record]
+    python -m conformance.replay [--record]
 
-A verdict passes only if the engine, given the same parameters and the same shop, bears it out. It needs `chromium`.
+A verdict passes only if Skyvern, given the same parameters and the same shop, confirms it. It needs `chromium`.
 """
 
 import argparse
 import asyncio
 import contextlib
 import json
-import tempfile
-import threading
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -22,8 +18,8 @@ import httpx2
 from google.protobuf.json_format import MessageToDict
 
 from conformance import skyvern_server
-from conformance.loop import expect, polling
 from conformance.skyvern_server import SkyvernServer
+from conformance.testbed import Handler, expect, open_testbed, polling
 from tests.support.paths import DATA, ROOT
 from tests.support.service import Process
 from tests.support.turns import stored, update
@@ -45,7 +41,7 @@ def new_format(*ids: str) -> dict[str, Any]:
     return {"data": old_format(*ids), "version": 2}
 
 
-class Shop(BaseHTTPRequestHandler):
+class Shop(Handler):
     orders: ClassVar[dict[str, Any]] = {}
     received: ClassVar[list[tuple[str, str, Any]]] = []
 
@@ -65,21 +61,10 @@ class Shop(BaseHTTPRequestHandler):
 
     do_GET = do_POST = answer
 
-    def log_message(self, *_: object) -> None:
-        pass
-
-
-@contextlib.contextmanager
-def shop() -> Iterator[str]:
-    with ThreadingHTTPServer(("127.0.0.1", 0), Shop) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
 
 @dataclass
 class RealRun:
-    """As the engine and the shop saw it. Nothing in it comes from the simulator."""
+    """A run as Skyvern and the shop saw it. Nothing in it comes from the simulator."""
 
     run_id: str
     status: str
@@ -94,7 +79,9 @@ class RealRun:
 
 
 @dataclass
-class Stage:
+class Trials:
+    """Runs workflows on Skyvern against the shop, and compares what happens with replay's verdicts."""
+
     http: httpx2.AsyncClient
     service: Process
     site: str
@@ -116,7 +103,7 @@ class Stage:
         return RealRun(run_id, readings[-1], path, Shop.received)
 
     async def publish(self, workflow_id: str) -> str:
-        """Harmful texts are published too, so that the engine can bear out their verdicts."""
+        """Publish a workflow even if it breaks a run, so that Skyvern can confirm that. Returns its Skyvern id."""
         allowed = [RefusalKind.REFUSAL_KIND_BROKEN_RUN]
         request = PublishWorkflowRequest(workflow_id=workflow_id, allow=allowed)
         published = await self.service.workflows.PublishWorkflow(request)
@@ -125,7 +112,11 @@ class Stage:
     async def try_changes(
         self, text: str, days: list[dict[str, Any]], changes: dict[str, tuple[dict[str, str], list[str]]]
     ) -> list[Run]:
-        """Each of `days` is what the shop answers in one run. A change is its replacements, and a verdict a day."""
+        """Run `text` once for each of `days`, and return those runs. Then replay and really run each change.
+
+        Each of `days` is what the shop answers in one run. A change is its text replacements, and the expected verdict
+        for each day.
+        """
         service = self.service
         workflow_id = (await service.workflows.CreateWorkflow(CreateWorkflowRequest(yaml=text))).workflow.workflow_id
         skyvern_id = await self.publish(workflow_id)
@@ -152,10 +143,10 @@ class Stage:
         return runs
 
 
-async def two_formats(stage: Stage) -> list[Run]:
+async def two_formats(trials: Trials) -> list[Run]:
     reference = "list_orders_output.body.orders"
     both = "(list_orders_output.body.data | default(list_orders_output.body)).orders"
-    return await stage.try_changes(
+    return await trials.try_changes(
         (EXAMPLE / "orders.yaml").read_text(),
         [old_format("a1", "a2"), old_format("b1"), new_format("c1", "c2")],
         {
@@ -168,33 +159,33 @@ async def two_formats(stage: Stage) -> list[Run]:
     )
 
 
-async def signed_in(stage: Stage) -> list[Run]:
-    """A credential, a response's secret, code, a branch, a failure that is passed over and a finally block."""
+async def signed_in(trials: Trials) -> list[Run]:
+    """Check a workflow with a credential, a secret response, code, a branch, an ignored failure and a finally block."""
     login = {"name": "Shop", "credential_type": "password", "credential": {"username": "ana", "password": PASSWORD}}
-    credential_id = (await stage.http.post("/v1/credentials", json=login)).json()["credential_id"]
+    credential_id = (await trials.http.post("/v1/credentials", json=login)).json()["credential_id"]
     required = "    - {parameter_type: workflow, key: region, workflow_parameter_type: string}\n  blocks:"
-    return await stage.try_changes(
+    return await trials.try_changes(
         (SIGNED_IN / "orders.yaml").read_text().replace("cred_1", credential_id),
         [old_format("a1", "gift", "lost")],
         {
             "two renames": ({"list_orders": "fetch", "sign_in": "enter"}, ["SAME"]),
             "another sum in the code": ({"len(orders)": "len(orders) * 2"}, ["CHANGED"]),
-            "a failure that is no longer passed over": ({"failure: true": "failure: false"}, ["BROKEN"]),
+            "a failure that is no longer ignored": ({"failure: true": "failure: false"}, ["BROKEN"]),
             "a parameter that is newly required": ({"  blocks:": required}, ["BROKEN"]),
         },
     )
 
 
-async def less_than_it_did(stage: Stage) -> None:
-    """Changes that leave every request's text as it was, or hide a failure, or come beside an unknown step."""
+async def subtle_changes(trials: Trials) -> None:
+    """Check changes that alter no request's text, that hide a failure, or that follow a step with no record."""
     listing, shipping = 'url: "{{ shop }}/orders"', "          method: POST"
-    await stage.try_changes(
+    await trials.try_changes(
         (EXAMPLE / "orders.yaml").read_text(),
         [old_format("a1") | {"takes_seconds": 3}],
         {
             "a timeout that the request exceeded": ({listing: f"{listing}\n      timeout: 1"}, ["BROKEN"]),
             "a timeout that it kept": ({listing: f"{listing}\n      timeout: 20"}, ["SAME"]),
-            "a slip that is passed over": (
+            "a mistake that is ignored": (
                 {
                     "current_value.id": "current_value.order.id",
                     shipping: f"{shipping}\n          continue_on_failure: true",
@@ -216,25 +207,22 @@ def record(runs: list[Run], folder: Path, site: str) -> None:
     (folder / "runs.json").write_text(text.replace(site, "https://shop.example") + "\n")
 
 
-async def check(server: SkyvernServer, site: str, folder: Path, should_record: bool) -> None:
-    database, key = f"sqlite:///{folder / 'copilot.sqlite3'}", {"SKYVERN_API_KEY": server.key}
-    async with (
-        httpx2.AsyncClient(base_url=server.url, headers={"x-api-key": server.key}, timeout=60, trust_env=False) as http,
-        Process(database, env=key, skyvern_url=server.url) as service,
-    ):
+async def check(server: SkyvernServer, site: str, should_record: bool) -> None:
+    async with open_testbed(server, site) as testbed:
+        trials = Trials(testbed.http, testbed.service, site)
         for part, kept_in in ((two_formats, EXAMPLE), (signed_in, SIGNED_IN)):
-            runs = await part(Stage(http, service, site))
+            runs = await part(trials)
             if should_record:
                 record(runs, kept_in, site)
-        await less_than_it_did(Stage(http, service, site))
+        await subtle_changes(trials)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--record", action="store_true", help="keep the runs, for the demo and the tests")
+    parser.add_argument("--record", action="store_true", help="save the runs, for the demo and the tests")
     options = parser.parse_args()
-    with skyvern_server.running() as server, shop() as site, tempfile.TemporaryDirectory() as folder:
-        asyncio.run(check(server, site, Path(folder), options.record))
+    with skyvern_server.running() as server, Shop.serving() as site:
+        asyncio.run(check(server, site, options.record))
 
 
 if __name__ == "__main__":

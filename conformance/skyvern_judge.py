@@ -1,4 +1,4 @@
-"""Real Skyvern as a judge of workflows, in a process and an environment of its own."""
+"""Asks real Skyvern whether it accepts a workflow. Skyvern runs in a child process, skyvern_peer.py."""
 
 import contextlib
 import json
@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from conformance import skyvern_env
+from conformance.environments import skyvern_environment
 
 WORKFLOW_ID = "w_conformance"
 
-# The peer inherits nothing, so it can find no key. These keep its libraries from calling home.
+# The peer inherits no environment, so it can find no key. These variables keep its libraries off the network.
 QUIET = {
     "SKYVERN_TELEMETRY": "false",
     "OTEL_ENABLED": "false",
@@ -28,7 +28,7 @@ QUIET = {
 
 @dataclass(frozen=True)
 class Verdict:
-    """Skyvern saves the workflow and can build its run graphs, giving this definition, or it refuses."""
+    """Skyvern's answer: the definition, if it saves the workflow and can build its run graphs, or else its refusal."""
 
     definition: dict[str, Any] | None = None
     refusal: str | None = None
@@ -39,7 +39,10 @@ class Judge:
         self._peer = peer
 
     def verdict(self, text: str, *, as_text: bool = True) -> Verdict:
-        """With `as_text` false, the workflow is sent as a JSON object, whose names Skyvern leaves alone."""
+        """Submit a workflow.
+
+        With `as_text` false it goes as a JSON object, whose labels and keys Skyvern leaves alone.
+        """
         return Verdict(**self._ask("verdict", text, as_text))
 
     def cpu_seconds(self, text: str, path: Literal["copilot", "create"]) -> float:
@@ -55,8 +58,8 @@ class Judge:
 
 @contextlib.contextmanager
 def start() -> Iterator[Judge]:
-    """The first answer takes about ten seconds, while Skyvern is imported."""
-    command = [skyvern_env.ensure() / "bin/python", "-I", "-W", "ignore", Path(__file__).with_name("skyvern_peer.py")]
+    """Start the child process. Its first answer takes about ten seconds, while Skyvern is imported."""
+    command = [skyvern_environment() / "bin/python", "-I", "-W", "ignore", Path(__file__).with_name("skyvern_peer.py")]
     pipe = subprocess.PIPE
     with (
         tempfile.TemporaryDirectory() as home,

@@ -50,7 +50,7 @@ SERVICE = EmptyService()
 
 
 async def create(text, *, as_text):
-    """The steps of POST /v1/workflows. A workflow sent as text has its labels and keys renamed first."""
+    """Take the steps of POST /v1/workflows. A workflow sent as text has its labels and keys renamed first."""
     document = safe_load_no_dates(text)
     if as_text:
         document = workflows.sanitize_workflow_yaml_with_references(document)

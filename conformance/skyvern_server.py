@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,8 @@ from pathlib import Path
 
 import httpx2
 
-from conformance import skyvern_env
+from conformance.environments import skyvern_environment
+from tests.support.ports import free_port
 
 START_SECONDS = 600
 
@@ -33,15 +33,15 @@ class SkyvernServer:
 
 @contextlib.contextmanager
 def running(settings: Mapping[str, str] | None = None) -> Iterator[SkyvernServer]:
-    """Everything that it writes goes into a scratch folder, which is removed afterwards."""
+    """Start Chromium and Skyvern, with `settings` as extra variables. All their files go into a temporary folder."""
     chromium = shutil.which("chromium") or sys.exit("chromium is not on PATH; on Debian: apt-get install chromium")
-    python = skyvern_env.ensure() / "bin" / "python"
+    python = skyvern_environment() / "bin" / "python"
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="skyvern-", ignore_cleanup_errors=True)))
         # Nothing else is inherited, so no model key or proxy of this machine reaches either process.
         environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "TMPDIR": str(folder)}
 
-        browser_port = _free_port()
+        browser_port = free_port()
         browser = f"http://127.0.0.1:{browser_port}"
         command = [chromium, "--headless", f"--remote-debugging-port={browser_port}", f"--user-data-dir={folder}/user"]
         command += ["--disable-background-networking", "--disable-component-update", "--disable-dev-shm-usage"]
@@ -49,7 +49,7 @@ def running(settings: Mapping[str, str] | None = None) -> Iterator[SkyvernServer
         command += ["--no-sandbox"] if os.geteuid() == 0 else []
         stack.enter_context(_process("Chromium", command, folder, environment, lambda: _up(f"{browser}/json/version")))
 
-        port = _free_port()
+        port = free_port()
         url = f"http://127.0.0.1:{port}"
         environment |= {
             "SKYVERN_TELEMETRY": "false",
@@ -99,11 +99,6 @@ def _up(url: str) -> bool:
         return httpx2.get(url, trust_env=False).is_success
     except httpx2.TransportError:
         return False
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 if __name__ == "__main__":

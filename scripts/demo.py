@@ -1,4 +1,7 @@
-"""Show one whole turn on a temporary copy of an example: with Claude where a key is set, else /fix. Then a replay."""
+"""`make demo`: show one turn on a temporary copy of an example, and then a replay.
+
+The turn uses Claude if a key is set, and otherwise /fix, which needs no model.
+"""
 
 import os
 import shlex
@@ -28,7 +31,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(EXAMPLES / example, folder)
         status = subprocess.call([sys.executable, "-m", "workflow_copilot", *arguments], cwd=folder, env=environment)
-    if status not in (0, 3):  # A turn that ends in a question is a whole turn too.
+    if status not in (0, 3):  # 3 means that the turn ended in a question, which is fine too.
         return status
     return subprocess.call([sys.executable, Path(__file__).with_name("demo_replay.py")])
 

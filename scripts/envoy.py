@@ -18,7 +18,7 @@ TESTS_BUILD = ROOT / ".cache/envoy/envoy/_bin/envoy"
 
 
 def configuration(port: int, *replicas: str) -> Json:
-    """The shipped one, with other addresses."""
+    """Return deploy/envoy.yaml as data, changed to listen on `port` and to forward to `replicas`."""
     config = yaml.safe_load((ROOT / "deploy/envoy.yaml").read_text())
     _listening(config)["port_value"] = port
     config["static_resources"]["clusters"][0]["load_assignment"]["endpoints"] = endpoints(*replicas)
@@ -31,7 +31,7 @@ def endpoints(*addresses: str) -> list[Json]:
 
 
 def http(config: Json) -> Json:
-    """The part that holds the filters and the routes."""
+    """Return the part of a configuration that holds the HTTP filters and the routes."""
     return config["static_resources"]["listeners"][0]["filter_chains"][0]["filters"][0]["typed_config"]
 
 
@@ -45,7 +45,7 @@ async def running(config: Json, program: Path | str = TESTS_BUILD) -> AsyncItera
         Path(folder, "descriptors.binpb").write_bytes(descriptor_set().SerializeToString())
         Path(folder, "envoy.json").write_text(json.dumps(config))
         flags = ["--config-path", "envoy.json", "--concurrency", "1", "--disable-hot-restart", "--log-level", "error"]
-        # In a session of its own, so that Ctrl-C reaches only us.
+        # Envoy gets a session of its own, so that Ctrl-C reaches only this process.
         child = await asyncio.create_subprocess_exec(program, *flags, cwd=folder, start_new_session=True)
         try:
             await _until_it_listens(child, _listening(config)["port_value"])

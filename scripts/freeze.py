@@ -1,4 +1,7 @@
-"""Freeze a release: run one commit's own code, and keep what it stores and offers in tests/released/<commit>/."""
+"""Freeze a release: run a commit's own code, and record its stored data and public interface for the tests.
+
+The record goes into tests/released/<commit>/.
+"""
 
 import argparse
 import io
@@ -29,7 +32,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as checkout:
         with tarfile.open(fileobj=io.BytesIO(git("archive", commit))) as archive:
             archive.extractall(checkout, filter="data")
-        # The commit's files come first. The working tree supplies the recorder to a commit that has none.
+        # The commit's files come first on the path. If it has no tests/released/record.py, the working tree's is used.
         path = os.pathsep.join([f"{checkout}/src", checkout, str(ROOT)])
         command = [sys.executable, "-m", "tests.released.record", str(folder)]
         sys.exit(subprocess.run(command, cwd=checkout, env={**os.environ, "PYTHONPATH": path}).returncode)

@@ -30,11 +30,17 @@ def generate(into: Path) -> Path:
     plugins_first = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     subprocess.run(
         [
-            *(sys.executable, "-m", "grpc_tools.protoc", f"-I{ROOT / 'protos'}"),
-            *(f"--python_out={into}", f"--grpc_python_out={into}"),
-            *(f"--mypy_out=quiet:{into}", f"--mypy_grpc_out=quiet:{into}"),
+            sys.executable,
+            "-m",
+            "grpc_tools.protoc",
+            f"-I{ROOT / 'protos'}",
+            f"--python_out={into}",
+            f"--grpc_python_out={into}",
+            f"--mypy_out=quiet:{into}",
+            f"--mypy_grpc_out=quiet:{into}",
             # Generated Python drops comments. Reflection serves this copy, which keeps them.
-            *(f"--descriptor_set_out={into / PACKAGE / 'descriptors.binpb'}", "--include_source_info"),
+            f"--descriptor_set_out={into / PACKAGE / 'descriptors.binpb'}",
+            "--include_source_info",
             *protos,
         ],
         check=True,

@@ -1,31 +1,67 @@
-"""`make panel`: the chat panel, the service and Envoy, all on loopback, with a scratch database."""
+"""`make panel`: runs the chat panel, the service and Envoy on loopback, with a scratch database."""
 
 import asyncio
 import contextlib
 import html
+import itertools
 import json
 import os
+import re
 import shutil
 import signal
 import socket
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+import yaml
 from google.protobuf.json_format import ParseDict
 
 from scripts import envoy
-from scripts.panel_script import PanelScript
 from workflow_copilot import telemetry
 from workflow_copilot.client import Client
+from workflow_copilot.incidents import triage
 from workflow_copilot.json_input import Json
 from workflow_copilot.server.app import serve
 from workflow_copilot.settings import ENV_PREFIX, load_settings
 from workflow_copilot.store import organizations
-from workflow_copilot.testing import ScriptedModel
+from workflow_copilot.testing import ScriptedModel, Step
 from workflow_copilot.v1.activity_pb2 import RecordRunRequest, Run
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest
 
 EXAMPLES = envoy.ROOT / "examples"
+PACE = {"chunk_chars": 6, "interval": 0.03}
+
+
+class PanelScript:
+    """Plays examples/panel/script.yaml in the model's place, choosing the scene by the user's message."""
+
+    def __init__(self) -> None:
+        script = yaml.safe_load((EXAMPLES / "panel/script.yaml").read_text())
+        self.messages = list(script["scenes"])
+        scenes = script["scenes"] | {triage.FIX_MESSAGE: script["fix"]}
+        self._scenes = {_words(message): [_variants(step) for step in steps] for message, steps in scenes.items()}
+        self._otherwise, self._refused = (Step(**PACE | script[name]) for name in ("otherwise", "refused"))
+
+    def __call__(self, request: Json) -> Step:
+        opening, *since = request["messages"]
+        text = "".join(block.get("text", "") for block in opening["content"])
+        asked = re.search(r"(?s)<request-\w+>(.*?)</request-", text)
+        scene = self._scenes.get(_words(asked[1]), []) if asked else []
+        position = sum(message["role"] == "assistant" for message in since)
+        if position >= len(scene):
+            return self._otherwise
+        step = next(scene[position])
+        was_refused = any(block.get("is_error") for block in request["messages"][-1]["content"])
+        return self._refused if was_refused and not step.tools else step
+
+
+def _words(message: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"\w+", message.lower()))
+
+
+def _variants(step: Json | list[Json]) -> Iterator[Step]:
+    """Cycle through a step's alternatives, so that a retry can get another answer than the first try."""
+    return itertools.cycle(Step(**PACE | each) for each in (step if isinstance(step, list) else [step]))
 
 
 async def main() -> None:
@@ -43,7 +79,7 @@ async def main() -> None:
         settings = load_settings(listen="127.0.0.1:0", database=f"sqlite:///{folder}/panel.sqlite3")
         private = dict.fromkeys(["tls_cert", "tls_key", "tls_client_ca", "organization_header", "metrics_listen"])
         service = await stack.enter_async_context(serve(settings.model_copy(update=private)))
-        if script:  # With a key, this would spend tokens unasked.
+        if script:  # With a real model, drafting fixes would spend tokens unasked.
             await service.resources.database.write(lambda tx: organizations.update(tx, "default", draft_fixes=True))
         await store_examples(service.address)
 
@@ -52,7 +88,7 @@ async def main() -> None:
         port = _free_port()
         config = envoy.configuration(port, service.address)
         add_page(config, script.messages if script else ())
-        # Or another site could reach the service, by pointing a name of its own at this address.
+        # Without this, another site could reach the service by pointing its own name at this address.
         envoy.virtual_host(config)["domains"] = [f"127.0.0.1:{port}", f"localhost:{port}"]
         await stack.enter_async_context(envoy.running(config, program or envoy.TESTS_BUILD))
         print(f"Ctrl-C ends it, and erases what it stored.\nOpen http://127.0.0.1:{port}", flush=True)
@@ -67,7 +103,7 @@ def _use_only(model: ScriptedModel) -> None:
 
 
 async def store_examples(address: str) -> None:
-    """Two workflows. One has recorded runs, of which the last failed and opens an incident."""
+    """Store two example workflows. The second gets recorded runs, of which the last failed and opens an incident."""
     async with Client(address) as client:
         for name in ("invoices.yaml", "replay/orders.yaml"):
             made = await client.workflows.CreateWorkflow(CreateWorkflowRequest(yaml=(EXAMPLES / name).read_text()))
@@ -77,7 +113,7 @@ async def store_examples(address: str) -> None:
 
 
 def add_page(config: Json, scripted_messages: Sequence[str] = ()) -> None:
-    """Envoy serves the three files itself, so the page and the API have one origin."""
+    """Have Envoy serve the panel's three files itself, so that the page and the API have one origin."""
     panel = EXAMPLES / "panel"
     page = (panel / "index.html").read_text()
     if scripted_messages:

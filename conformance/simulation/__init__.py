@@ -1,1 +1,1 @@
-"""The simulator against real Skyvern, on generated workflows and cases."""
+"""Compares the simulator with real Skyvern, on generated workflows and cases."""

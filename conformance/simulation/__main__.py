@@ -22,8 +22,8 @@ import yaml
 
 from conformance import skyvern_server
 from conformance.simulation import comparison, engine, workflows
-from conformance.simulation.engine import Json
 from conformance.skyvern_server import SkyvernServer
+from conformance.testbed import Json, serving
 from workflow_copilot.workflow import check
 from workflow_copilot.workflow.simulation.dry_run import dry_run
 
@@ -32,14 +32,16 @@ AT_ONCE = 3
 
 
 class Trial(NamedTuple):
+    """The result of comparing one simulation with its real run."""
+
     verdict: str
     reason: str
     outcome: str
-    """Of the real run."""
+    """The outcome of the real run."""
 
 
 def generate(seed: int) -> tuple[str, Json]:
-    """A valid workflow, and its case."""
+    """Generate a valid workflow, and a case for it."""
     rng = random.Random(seed)
     while True:
         workflow, case = workflows.make(rng)
@@ -50,7 +52,7 @@ def generate(seed: int) -> tuple[str, Json]:
 
 def trial(server: SkyvernServer, seed: int, keep: Path | None = None) -> Trial:
     text, case = generate(seed)
-    with engine.serving(case["http"]) as api:
+    with serving(api := engine.Api(case["http"])):
         case["parameters"]["api"] = api.url
         case["today"] = datetime.datetime.now(datetime.UTC).date().isoformat()
         real = engine.run(server, text, case["parameters"], api)
@@ -64,7 +66,10 @@ def trial(server: SkyvernServer, seed: int, keep: Path | None = None) -> Trial:
 
 
 def trial_among_others(server: SkyvernServer, seed: int) -> Trial | None:
-    """None if it must be tried again alone: one run can lock Skyvern's SQLite, or close the page, under another."""
+    """Run a trial while others run. Returns None if it went wrong, and must be repeated alone.
+
+    One run can lock Skyvern's SQLite database, or close the browser's page, while another is using it.
+    """
     try:
         result = trial(server, seed)
     except httpx2.HTTPError:
@@ -75,8 +80,8 @@ def trial_among_others(server: SkyvernServer, seed: int) -> Trial | None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--count", type=int, default=300)
-    parser.add_argument("--seed", type=int, default=0, help="of the first workflow; each of the others has the next")
-    parser.add_argument("--keep", type=Path, help="a folder for those that are wrong, as recorded tests")
+    parser.add_argument("--seed", type=int, default=0, help="the first workflow's seed; the others count up from it")
+    parser.add_argument("--keep", type=Path, help="a folder in which to save wrong simulations as tests")
     options = parser.parse_args()
     with skyvern_server.running() as server, ThreadPoolExecutor(AT_ONCE) as pool:
         seeds = range(options.seed, options.seed + options.count)

@@ -1,4 +1,4 @@
-"""Where a simulation differs from a real run, and a real run as a recorded test."""
+"""Finds where a simulation differs from a real run, and saves a real run as a test."""
 
 import json
 from collections.abc import Iterator
@@ -9,7 +9,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 import yaml
 
-from conformance.simulation.engine import Json, RealRun
+from conformance.simulation.engine import RealRun
+from conformance.testbed import Json
 from workflow_copilot.workflow.simulation.cases.judging import differences
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
 from workflow_copilot.workflow.simulation.unknown import Unknown, matches, unknowns_in
@@ -18,7 +19,7 @@ from workflow_copilot.workflow.wording import format_path
 
 
 def why_unknown(simulation: Simulation) -> str:
-    """Empty if the outcome, the path and every request are known."""
+    """Return why the outcome, the path or a request of a simulation is unknown, or "" if all are known."""
     if simulation.outcome is Outcome.UNKNOWN:
         return simulation.message
     parts = [[request.url, request.body, request.headers] for request in simulation.requests]
@@ -26,7 +27,7 @@ def why_unknown(simulation: Simulation) -> str:
 
 
 def faults(simulation: Simulation, real: RealRun) -> Iterator[str]:
-    """Even a simulation that ends unknown must be right as far as it is certain."""
+    """Yield the differences from the real run. A simulation that ends unknown is compared as far as it is certain."""
     is_whole = simulation.outcome is not Outcome.UNKNOWN
     steps = simulation.steps[: simulation.certain_steps]
     blocks = real.blocks if is_whole else real.blocks[: len(steps)]
@@ -54,11 +55,11 @@ def _faults(where: str, real: Any, ours: Any) -> Iterator[str]:
 
 
 def _in_timeline(step: Step, shown: Any) -> Any:
-    """A step's output as the timeline has it, which is not always what later blocks see."""
+    """Return a step's output as Skyvern's timeline would show it, which is not always what later blocks see."""
     output = None if step.output is NO_OUTPUT else step.output
     has_failed = step.status is Status.FAILED
     if step.block_type == "for_loop" and has_failed and output is None:
-        return shown  # It has that of the extraction which tried to find the list.
+        return shown  # The timeline shows the output of the extraction that tried to find the list.
     is_empty_loop = step.block_type.endswith("_loop") and output == []
     if shown is None and (is_empty_loop or (step.block_type == "code" and has_failed)):
         return None
@@ -66,7 +67,7 @@ def _in_timeline(step: Step, shown: Any) -> Any:
 
 
 def _stored(output: Any) -> Any:
-    """With text for keys, as the timeline has it."""
+    """Convert an output's mapping keys to strings, as storing it in the timeline does."""
     if isinstance(output, dict):
         keys = {key: key if isinstance(key, str) else json.dumps(key) for key in output}
         return {text: _stored(output[key]) for key, text in keys.items()}
@@ -81,7 +82,7 @@ def _as_json(request: Request) -> Json:
 
 
 def _on_the_wire(request: Json) -> Json:
-    """Percent-encoding and the spaces around a header make no difference."""
+    """Normalize a request, so that percent-encoding and the spaces around a header's value make no difference."""
     url, headers = request["url"], request["headers"]
     if isinstance(url, str):
         parts = urlsplit(url.strip())
@@ -97,7 +98,7 @@ def record(folder: Path, name: str, text: str, case: Json, real: RealRun, api: s
     """Writes the workflow and its case, with what Skyvern did as `expect`, as in tests/workflow/simulation/runs."""
     requests = [{"method": request["method"], "body": request["body"]} for request in real.requests]
     for request, received in zip(requests, real.requests, strict=True):
-        if not {"?", "%"} & set(received["url"]):  # Or how it was rendered cannot be told from how it arrived.
+        if not {"?", "%"} & set(received["url"]):  # With these, the rendered URL cannot be told from the received one.
             request["url"] = received["url"]
     expect = {"outcome": real.outcome, "path": [block["label"] for block in real.blocks], "requests": requests}
     written = yaml.safe_dump(

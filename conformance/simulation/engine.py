@@ -1,24 +1,20 @@
 """Runs a workflow on real Skyvern, against a loopback API that plays a case's answers."""
 
-import contextlib
 import json
-import threading
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 import httpx2
 
 from conformance.skyvern_server import SkyvernServer
-
-Json = dict[str, Any]
+from conformance.testbed import Handler, Json
 
 PATIENCE_SECONDS = 600
 HEADERS = {"Content-Type": "application/json"}
-"""All that the API answers with."""
+"""The only headers that the API sends in its responses."""
 
 
 class NotRun(Exception):
@@ -29,13 +25,16 @@ class NotRun(Exception):
 class RealRun:
     outcome: str
     blocks: list[Json]
-    """From the timeline, oldest first."""
+    """The block executions from Skyvern's timeline, oldest first."""
     requests: list[Json]
-    """As the API received them."""
+    """The requests that the API received."""
 
 
 class Api(ThreadingHTTPServer):
-    """It goes by method and path, with the whole query if a key has it, and shares no code with the simulator."""
+    """A server that plays a case's HTTP answers. It shares no code with the simulator.
+
+    An answer is chosen by method and path, or by method, path and query if the case has such a key.
+    """
 
     def __init__(self, http: Json) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -44,14 +43,14 @@ class Api(ThreadingHTTPServer):
         self.received: list[Json] = []
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Handler):
     server: Api
 
     def answer(self) -> None:
         sent = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name: value.encode("latin-1").decode() for name, value in self.headers.items() if name[:2] == "X-"}
         request = {"method": self.command, "url": self.server.url + self.path, "headers": headers}
-        if self.path.startswith(("/page", "/favicon.ico")):  # The browser's, and not a block's.
+        if self.path.startswith(("/page", "/favicon.ico")):  # The browser asked for these, not an http_request block.
             self.send_response(200)
             self.end_headers()
             self.wfile.write(b"<h1>A page</h1>")
@@ -73,9 +72,6 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
 
-    def log_message(self, *_: object) -> None:
-        pass
-
 
 def _body(sent: bytes) -> Any:
     try:
@@ -84,18 +80,8 @@ def _body(sent: bytes) -> Any:
         return {name: texts if texts[1:] else texts[0] for name, texts in parse_qs(sent.decode(), True).items()}
 
 
-@contextlib.contextmanager
-def serving(http: Json) -> Iterator[Api]:
-    with Api(http) as api:
-        threading.Thread(target=api.serve_forever, daemon=True).start()
-        try:
-            yield api
-        finally:
-            api.shutdown()
-
-
 def run(server: SkyvernServer, text: str, parameters: Json, api: Api) -> RealRun:
-    """Raises NotRun."""
+    """Save a workflow in Skyvern, run it, and wait for its end. Raises NotRun."""
     with httpx2.Client(base_url=server.url, headers={"x-api-key": server.key}, timeout=120, trust_env=False) as client:
         saved = _post(client, "/v1/workflows", {"yaml_definition": text})
         request = {"workflow_id": saved["workflow_permanent_id"], "parameters": parameters, "proxy_location": "NONE"}
@@ -106,7 +92,7 @@ def run(server: SkyvernServer, text: str, parameters: Json, api: Api) -> RealRun
             time.sleep(2)
             if _outcome(client, run_id):
                 blocks = _blocks(client.get(f"/v1/runs/{run_id}/timeline").raise_for_status().json())
-                # A run that failed reads as ended just before its finally block begins, too.
+                # A failed run also shows as ended for a moment just before its finally block begins.
                 has_ended = not last or any(block["label"] == last for block in blocks)
                 if (
                     has_ended

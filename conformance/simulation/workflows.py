@@ -1,4 +1,4 @@
-"""Seeded workflows, each with a case: nested loops, branches, failures, code and odd values.
+"""Generates workflows, each with a case, that have nested loops, branches, failures, code and awkward values.
 
 Every request goes to the parameter `api`, which is a loopback address when the workflow runs.
 """
@@ -8,15 +8,15 @@ import re
 from typing import Any
 
 from conformance.simulation import snippets, values
-from conformance.simulation.engine import HEADERS, Json
+from conformance.simulation.engine import HEADERS
 from conformance.simulation.values import Names
+from conformance.testbed import Json
 
 _LOOP_REFERENCES = [
-    *["S"] * 8,
-    *["{{ S }}"] * 8,
-    *("S or []", "(S or [])", "{{ S | default([], true) }}", "S if B else []", "S | map(attribute='name')", "R", "A"),
-    *("{{ S | tojson }}", "{{ R.missing }}", "{{S}}", " S ", "{{ [R] * 2 }}", "S + S", "{{ S | json }}", "L", "T"),
-]
+    *["S"] * 8, *["{{ S }}"] * 8, "S or []", "(S or [])", "{{ S | default([], true) }}", "S if B else []",
+    "S | map(attribute='name')", "R", "A", "{{ S | tojson }}", "{{ R.missing }}", "{{S}}", " S ", "{{ [R] * 2 }}",
+    "S + S", "{{ S | json }}", "L", "T",
+]  # fmt: skip
 _CONDITIONS = ["{{ B }}"] * 8 + [
     "{{ A }}",
     "{{ T }}",
@@ -29,7 +29,7 @@ _CONDITIONS = ["{{ B }}"] * 8 + [
 
 
 def make(rng: random.Random) -> tuple[Json, Json]:
-    """A workflow and its case."""
+    """Generate a workflow and its case."""
     return _Maker(rng).make()
 
 
@@ -41,7 +41,7 @@ class _Maker:
         self.given: Json = {}
         self.http: Json = {}
         self.responses: list[str] = []
-        """The labels of the requests so far."""
+        """The labels of the http_request blocks generated so far."""
         self.has_code = rng.random() < 0.25  # Code opens the browser, which is slow.
         self.is_linked = rng.random() < 0.85
 
@@ -87,7 +87,7 @@ class _Maker:
         self.parameters.append(parameter)
 
     def context(self, source: str) -> list[str]:
-        """Perhaps a context parameter. Its key is also the field that it takes."""
+        """Sometimes add a context parameter, and return its key in a list. The key is also the field that it reads."""
         key = self.rng.choice(["name", "id", "tags", "extra", "body", "status_code"][: 6 if "_" in source else 4])
         if self.chance(0.75) or any(parameter["key"] == key for parameter in self.parameters):
             return []
@@ -104,7 +104,7 @@ class _Maker:
         return block
 
     def sequence(self, names: Names, length: int, depth: int) -> tuple[list[Json], Names]:
-        """Blocks that `link` has yet to join. A conditional's arms wait under the key `arms`."""
+        """Generate blocks for `link` to join later. Until then a conditional's arms are under the key `arms`."""
         blocks = []
         for _ in range(length):
             makers = {self.request: 8.0, self.terminate: 0.15 + 0.2 * depth, self.code: 6.0 * self.has_code}
