@@ -1,5 +1,5 @@
-"""Keeps stored workflows and their copies in Skyvern in step.
+"""Keeps stored workflows, and keeps them in step with their copies in Skyvern.
 
-`linking` brings Skyvern's copy in. Every text that goes the other way, a rollback's too, goes through `publisher`,
-which asks the `gate` and then has `sending` write it.
+`copies` reads and imports Skyvern's copy. Every text that goes the other way, also for a rollback, goes through
+`publisher`, which asks the `gate` and then has `sending` write it.
 """

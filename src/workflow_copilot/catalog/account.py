@@ -1,4 +1,4 @@
-"""The workflows of an organization's Skyvern account, read and not stored."""
+"""Lists and reads the workflows of an organization's Skyvern account, without storing them."""
 
 from dataclasses import dataclass
 
@@ -16,12 +16,14 @@ from workflow_copilot.text import one_line
 from workflow_copilot.v1.account_pb2 import SkyvernWorkflow
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 
-# Test runs, Skyvern's own tasks, and documents that it has not yet turned into workflows.
+# These statuses mark test runs, Skyvern's own tasks, and documents that it has not yet turned into workflows.
 _NOT_LISTED = ("auto_generated", "importing", "import_failed")
 
 
 @dataclass(frozen=True)
 class Account:
+    """The caller's Skyvern account, for the length of one call."""
+
     resources: Resources
     caller: Caller
 
@@ -29,7 +31,7 @@ class Account:
         (number,) = PageRequest(token=page_token).cursor(1)
         if number < 1:
             raise invalid("page_token", "is not a token from this list")
-        if number == 1:  # So that a push which was cut short is on record before the next one looks.
+        if number == 1:  # Record any push that was cut short, before the next push reads this list.
             await Sender(self.resources, self.caller.organization).settle_all()
         async with connection.connect(self.resources, self.caller.organization) as skyvern:
             answers = await skyvern.list_workflows(number)
@@ -47,7 +49,7 @@ class Account:
         return await self._describe(answer)
 
     async def _describe(self, answer: Json) -> SkyvernWorkflow:
-        """One that cannot be read says so, and fails no call."""
+        """Describe one of Skyvern's workflows. One that cannot be read gets a `problem`, and does not fail the call."""
         workflow = SkyvernWorkflow(title=one_line(str(answer.get("title") or ""), 200))
         skyvern_id = workflow.revision.skyvern_workflow_id = one_line(answer["workflow_permanent_id"], 200)
         workflow.MergeFrom(await self.resources.database.read(_stored_side, self.caller.org, skyvern_id))
@@ -67,6 +69,7 @@ class Account:
 
 
 async def _stored_side(tx: Tx, organization: str, skyvern_id: str) -> SkyvernWorkflow:
+    """Fill in what the service stores for one of Skyvern's workflows: the linked workflow, without its text."""
     if (stored := await find_linked(tx, organization, skyvern_id)) is None:
         return SkyvernWorkflow()
     stored.ClearField("yaml")

@@ -1,4 +1,8 @@
-"""Reading a workflow's copy in Skyvern, and the refusals that are about one."""
+"""Reads a workflow's copy in Skyvern, and ties a stored workflow to it by importing or linking.
+
+The link remembers the copy as it was last seen, and which stored version matched it then. From those two, a change in
+either direction can tell whether it would overwrite work on the other side.
+"""
 
 import contextlib
 from dataclasses import dataclass
@@ -25,6 +29,7 @@ from workflow_copilot.workflow.secrets.masking import MaskError
 
 
 async def read_copy(resources: Resources, answer: Json) -> Copy:
+    """Convert Skyvern's JSON for a workflow into a Copy, in a worker. Raises ServiceError if that is impossible."""
     try:
         return await resources.workers.run(documents.read_copy, answer)
     except ExportError as error:
@@ -33,13 +38,13 @@ async def read_copy(resources: Resources, answer: Json) -> Copy:
 
 
 async def get_copy(resources: Resources, skyvern: Skyvern, skyvern_id: str, version: int = 0) -> Copy | None:
-    """One version, by default the latest. None if Skyvern does not have it."""
+    """Fetch one version of Skyvern's workflow, by default the latest. Returns None if Skyvern does not have it."""
     answer = await skyvern.get_workflow(skyvern_id, version)
     return None if answer is None else await read_copy(resources, answer)
 
 
 class EarlierVersions:
-    """A workflow's versions before some number, newest first. Each is read when it is first needed.
+    """Fetches the versions of Skyvern's workflow below some number, newest first and one at a time.
 
     Skyvern's own list of versions has each one whole and is not paged, so it can be too large to read.
     """
@@ -48,7 +53,7 @@ class EarlierVersions:
         self._resources, self._skyvern, self._skyvern_id, self._below = resources, skyvern, skyvern_id, below
 
     async def next(self) -> Copy | None:
-        """It passes over the numbers that Skyvern's own copilot reserved, and versions that cannot be read."""
+        """Fetch the next older version, skipping unreadable ones and numbers that Skyvern's own copilot reserved."""
         while self._below > 1:
             self._below -= 1
             if answer := await self._skyvern.get_workflow(self._skyvern_id, self._below):
@@ -68,6 +73,7 @@ def revision_of(copy: Copy) -> SkyvernRevision:
 
 
 def last_seen(link: SkyvernLink) -> SkyvernRevision:
+    """Return the revision of Skyvern's copy that a link last saw."""
     return SkyvernRevision(
         skyvern_workflow_id=link.skyvern_workflow_id,
         skyvern_version=link.skyvern_version,
@@ -102,7 +108,7 @@ def unpublished_changes_error(workflow_id: str, synced_version: int, latest: int
 
 @dataclass(frozen=True)
 class Linker:
-    """Serves one call."""
+    """Imports, links and compares Skyvern's copies, for the length of one call."""
 
     resources: Resources
     caller: Caller
@@ -115,7 +121,11 @@ class Linker:
     async def import_copy(
         self, request: ImportWorkflowRequest, copy: Copy, before: Workflow | None
     ) -> ImportWorkflowResponse:
-        """`before` is the workflow that was linked to the copy before that was read."""
+        """Store a copy as a new workflow, or as a new version of the linked one.
+
+        `before` is the linked workflow as it was before the copy was read. The stored text or the request's own is
+        kept, with its comments, if it says the same as the copy.
+        """
         if (size := len(copy.yaml.encode())) > (limit := self.resources.settings.max_workflow_bytes):
             raise too_large("skyvern_workflow_id", size, limit, "bytes of YAML")
         text, before = copy.yaml, before or Workflow()
@@ -141,7 +151,7 @@ class Linker:
         return (await self.compare(workflow, copy, workflow.skyvern_link.synced_version)).same
 
     async def would_change(self, workflow: Workflow, copy: Copy) -> Comparison:
-        """What sending the text would change. That is nothing if the copy is what Skyvern made of the same text."""
+        """Find what sending a workflow's text would change: nothing, if Skyvern made the copy from that text."""
         read, version = self.resources.database.read, workflow.skyvern_link.synced_version
         if workflow.workflow_id and not version:
             latest = await read(
@@ -151,7 +161,7 @@ class Linker:
         return await self.compare(workflow, copy, version)
 
     async def compare(self, workflow: Workflow, copy: Copy, sent_version: int) -> Comparison:
-        """`sent_version` is ours that the copy was made from when it was last seen, or 0."""
+        """Compare a workflow with a copy. `sent_version` is our version that the last seen copy came from, or 0."""
         sent_text, limits = None, self.resources.settings.limits
         if sent_version and is_as_seen(workflow.skyvern_link, copy):
             read = self.resources.database.read
@@ -167,7 +177,7 @@ class Linker:
 
 
 async def find_linked(tx: Tx, organization: str, skyvern_id: str) -> Workflow | None:
-    """The latest version of the workflow that is linked to that copy."""
+    """Find the latest version of the stored workflow that is linked to Skyvern's workflow with this id."""
     workflow_id = await workflows.find_by_skyvern_id(tx, organization, skyvern_id)
     return await workflows.get(tx, organization, workflow_id) if workflow_id else None
 
@@ -175,7 +185,7 @@ async def find_linked(tx: Tx, organization: str, skyvern_id: str) -> Workflow | 
 async def _store_import(
     tx: Tx, caller: Caller, request: ImportWorkflowRequest, copy: Copy, text: str, synced_version: int
 ) -> ImportWorkflowResponse:
-    """`text` says what the copy does. It may replace the version that the caller names, or else the synced one."""
+    """Store `text` as the import of a copy. It may replace the request's base version, or else `synced_version`."""
     origin = Workflow(actor=caller.actor, source=VersionSource.VERSION_SOURCE_IMPORT, note=request.note)
     if workflow_id := await workflows.find_by_skyvern_id(tx, caller.org, copy.id):
         latest = await workflows.latest_version(tx, caller.org, workflow_id, lock=True)
@@ -194,7 +204,7 @@ async def _store_import(
 
 
 async def record_seen(tx: Tx, organization: str, workflow: Workflow, copy: Copy, *, synced: bool) -> Workflow:
-    """Note `copy` as seen, and whether this version of the workflow matches it. Returns that with its new link."""
+    """Record that a copy was seen, and whether this version matches it. Returns the workflow with its new link."""
     workflow_id = workflow.workflow_id
     await workflows.latest_version(tx, organization, workflow_id, lock=True)
     if (holder := await workflows.find_by_skyvern_id(tx, organization, copy.id)) not in (None, workflow_id):
@@ -209,7 +219,7 @@ async def record_seen(tx: Tx, organization: str, workflow: Workflow, copy: Copy,
 
 
 def update_link(link: SkyvernLink, copy: Copy, synced_version: int) -> None:
-    """Modifies `link` in place."""
+    """Point a link at a copy, as seen now. Modifies `link` in place."""
     if link.skyvern_workflow_id != copy.id:
         link.Clear()
     link.skyvern_workflow_id, link.skyvern_version, link.skyvern_digest = copy.id, copy.version, copy.digest

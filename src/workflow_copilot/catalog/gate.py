@@ -1,4 +1,4 @@
-"""The one gate that every text passes on its way to Skyvern: all that may be wrong with it, and what is allowed."""
+"""The gate that every text passes on its way to Skyvern: it finds what is wrong, and refuses unless that is allowed."""
 
 from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -38,32 +38,31 @@ _ALLOWED_BY_FORCE = (
     RefusalKind.REFUSAL_KIND_UNKNOWN_BASE,
     RefusalKind.REFUSAL_KIND_UNDOES_ACCEPTED,
 )
-"""What `force` overrides."""
 GOOD_RUNS_FETCHED, FAILED_RUNS_FETCHED = 5, 3
 VERSIONS_LOOKED_AT = 20
 
 _ABOUT_THE_BASE = (RefusalKind.REFUSAL_KIND_STALE_BASE, RefusalKind.REFUSAL_KIND_UNKNOWN_BASE)
-# If Skyvern's copy has such an error too, then that Skyvern takes a value which ours did not know.
+# If Skyvern's copy has one of these errors too, then that Skyvern accepts a value that our schema does not know.
 _ABOUT_VALUES = ("invalid-value", "unknown-type", "wrong-type")
 _LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 @dataclass
 class Gate:
-    """Judges one text. Its checks add to `found`, and `close` raises the refusal if there is one."""
+    """Judges one text. Each check adds its refusals to `response`, and `decide` raises if any is not allowed."""
 
     resources: Resources
     caller: Caller
     skyvern: Skyvern
     request: PublishWorkflowRequest
     copy: Copy | None
-    """Skyvern's latest version. None if the text is to create the workflow."""
+    """Skyvern's latest version, or None if the text is to create the workflow there."""
     restoring: Copy | None = None
-    """For a rollback, the version that it goes back to."""
+    """For a rollback, the version of Skyvern's that it goes back to."""
     response: PublishWorkflowResponse = field(default_factory=PublishWorkflowResponse)
 
     def check_base(self, workflow: Workflow) -> None:
-        """Raises at once, since nothing else is worth knowing of a text that was made from another version."""
+        """Refuse a text that was not made from Skyvern's latest version. Raises at once, before any other check."""
         assert self.copy
         copy, link = self.copy, workflow.skyvern_link
         seen = self.request.seen if self.request.HasField("seen") else copies.last_seen(link)
@@ -81,7 +80,7 @@ class Gate:
         self._raise_if_refused(workflow, title=copy.title, **versions)
 
     async def check_errors(self, workflow: Workflow) -> None:
-        """Raises at once, since a text with errors cannot be tried."""
+        """Refuse a text that has errors. Raises at once, since such a text cannot be simulated."""
         accepted = self.restoring or self.copy
         texts = (
             self.resources.text(self.caller.org, text) for text in (workflow.yaml, accepted.yaml if accepted else "")
@@ -91,6 +90,7 @@ class Gate:
         self._raise_if_refused(workflow)
 
     async def check_placeholders(self, as_written: str, filled: str) -> None:
+        """Refuse a text in which a placeholder, once filled in, would send its secret to another host."""
         if self.copy and as_written != filled:
             run = self.resources.workers.run
             for problem in await run(placeholders.where_secrets_move, as_written, filled, self.copy.yaml):
@@ -123,12 +123,13 @@ class Gate:
             self._refuse(kind, message)
 
     def decide(self, workflow: Workflow) -> None:
-        """Raises if the text is refused. A dry run gets its refusals in `found`."""
+        """Raise if any refusal was not allowed by the caller. A dry run only gets its refusals in `response`."""
         if not self.request.validate_only:
             self._raise_if_refused(workflow)
 
     @property
     def overridden(self) -> list[RefusalKind.ValueType]:
+        """The kinds of refusal that were found. Once `decide` has passed, the caller has allowed each of them."""
         return sorted({refusal.kind for refusal in self.response.refusals})
 
     def _refuse(self, kind: RefusalKind.ValueType, message: str) -> None:
@@ -150,6 +151,7 @@ class Gate:
             )
 
     async def _undone_rollback(self, workflow: Workflow) -> list[PublishWarning]:
+        """Warn if the text brings back something that a rollback or a fix in Skyvern took away."""
         assert self.copy
         run, limits, link = self.resources.workers.run, self.resources.settings.limits, workflow.skyvern_link
         earlier = copies.EarlierVersions(self.resources, self.skyvern, self.copy.id, self.copy.version)
@@ -167,7 +169,7 @@ class Gate:
         return await run(warnings.undone_rollback, workflow.yaml, [self.copy, *history], limits)
 
     async def _undone_changes(self, workflow: Workflow) -> list[PublishWarning]:
-        """A file does not say which stored version it was made from, so it may lack a change that was accepted."""
+        """Warn of each accepted, unpublished change that a file's text lacks. A file does not name its stored base."""
 
         async def read(tx: Tx) -> tuple[str, list[tuple[str, Workflow]]]:
             def version(number: int = 0) -> Awaitable[Workflow]:
@@ -181,7 +183,7 @@ class Gate:
         return [one for pair in accepted for one in await run(warnings.undone_change, workflow.yaml, latest, *pair)]
 
     async def _schedules(self) -> list[Json]:
-        """A Skyvern that will not list them can still be published to."""
+        """Fetch the workflow's schedules. If Skyvern refuses to list them, there are taken to be none."""
         assert self.copy
         try:
             return await self.skyvern.list_schedules(self.copy.id)
@@ -204,7 +206,10 @@ class Gate:
         return await replay_runs(self.resources, self.caller.org, workflow.workflow_id, text, base, rebased=rebased)
 
     async def _fetch_latest_runs(self, skyvern_id: str) -> None:
-        """A CI job may have an empty database. Good runs are counted apart: on a bad night the latest all failed."""
+        """Store Skyvern's latest runs, so that a CI job with an empty database has some to replay.
+
+        Good runs are counted apart from failed ones, since after a bad night the latest runs have all failed.
+        """
         items = map(read_listed, await self.skyvern.list_workflow_runs(skyvern_id, _LONG_AGO, 1))
         listed = [run for run in items if run and not (run.unfinished or run.is_test)]
         erased = await self.resources.database.read(runs.deleted_among, self.caller.org, [run.run_id for run in listed])
@@ -230,7 +235,7 @@ def _reason_for(refusal: Refusal) -> ErrorReason.ValueType:
 
 
 def _errors(text: WorkflowText, accepted: WorkflowText) -> str:
-    """A sentence on the text's errors, or "". `accepted` is a text that this Skyvern has saved."""
+    """Describe a text's errors, or return "". A value that Skyvern saved in the `accepted` text is no error."""
     known = [error for error in accepted.errors if error.rule in _ABOUT_VALUES] if text.errors else []
     errors = new_errors(known, text.errors)
     return documents.first_of(errors) if errors else ""

@@ -1,4 +1,4 @@
-"""The one way from a text to Skyvern: read the copy, ask the gate, store the intent, and send."""
+"""Publishes a text to Skyvern: reads the copy there, asks the gate, stores the intent to send, and sends."""
 
 import asyncio
 from dataclasses import dataclass
@@ -35,21 +35,22 @@ MAX_ATTEMPTS = 5
 
 
 class _ChangedMeanwhile(Exception):
-    """The workflow or its copy changed while the gate judged the text, so it must be judged again."""
+    """The workflow or its copy changed while the gate judged the text, so the text must be judged again."""
 
 
 @dataclass(frozen=True)
 class Publisher:
-    """Serves one call."""
+    """Publishes one text, for one call."""
 
     resources: Resources
     caller: Caller
     restoring: Copy | None = None
-    """For a rollback, Skyvern's version that it goes back to."""
+    """For a rollback, the version of Skyvern's that it goes back to."""
     base_version: int = 0
     """For a rollback, the stored version that must still be the latest."""
 
     async def publish(self, request: PublishWorkflowRequest) -> PublishWorkflowResponse:
+        """Publish a text, after waiting for any earlier send of the workflow. It starts over if either side changes."""
         workflow = await self._stored(request, request.version)
         # A call that waits for another must not send what was stored meanwhile.
         version = 0 if request.HasField("yaml") else workflow.version
@@ -77,7 +78,7 @@ class Publisher:
         return Sender(self.resources, self.caller.organization)
 
     async def _stored(self, request: PublishWorkflowRequest, version: int) -> Workflow:
-        """The stored workflow that the request is about. It is empty if there is none yet."""
+        """Read the stored workflow that the request is about. Returns an empty one if there is none yet."""
         read, skyvern_id = self.resources.database.read, request.seen.skyvern_workflow_id
         if request.workflow_id:
             workflow = await read(workflows.get, self.caller.org, request.workflow_id, version)
@@ -92,7 +93,7 @@ class Publisher:
     async def _attempt(
         self, skyvern: Skyvern, request: PublishWorkflowRequest, stored: Workflow
     ) -> PublishWorkflowResponse:
-        """Raises _Overtaken, Unsendable and MaskError."""
+        """Judge the text once, and send it if it passes. Raises _ChangedMeanwhile, Unsendable and MaskError."""
         run, linker = self.resources.workers.run, Linker(self.resources, self.caller)
         skyvern_id = request.seen.skyvern_workflow_id or stored.skyvern_link.skyvern_workflow_id
         answer = await skyvern.get_workflow(skyvern_id) if skyvern_id else None
@@ -109,7 +110,7 @@ class Publisher:
         try:
             text = await run(placeholders.fill, as_written, copy.yaml) if copy else as_written
         except MaskError:
-            gate.check_base(stored)  # The field may be gone from a copy that has changed, and that is the thing to say.
+            gate.check_base(stored)  # A changed copy may lack the placeholder's field, so report a stale base first.
             raise
         workflow = _with_text(stored, text)
         if copy:
@@ -145,7 +146,7 @@ class Publisher:
     async def _unchanged(
         self, request: PublishWorkflowRequest, stored: Workflow, text: str, copy: Copy
     ) -> PublishWorkflowResponse:
-        """Nothing is sent, but the link learns what the copy is."""
+        """Answer for a text that Skyvern already has. Nothing is sent, but the link records that the copy was seen."""
         limits, database = self.resources.settings.limits, self.resources.database
         not_kept = (await self.resources.workers.run(documents.read_back, text, copy.yaml, limits)).not_kept
         workflow = _with_text(stored, text)
@@ -153,7 +154,7 @@ class Publisher:
             pass
         elif stored.yaml == text or not request.HasField("yaml"):
             workflow = await database.write(copies.record_seen, self.caller.org, stored, copy, synced=not not_kept)
-        elif not not_kept and stored.version == stored.skyvern_link.synced_version:  # No unpublished work is buried.
+        elif not not_kept and stored.version == stored.skyvern_link.synced_version:  # No unpublished work is lost.
             own = ImportWorkflowRequest(skyvern_workflow_id=copy.id, yaml=text, note=request.note)
             workflow = (await Linker(self.resources, self.caller).import_copy(own, copy, stored)).workflow
         outcome, revision = PublishOutcome.PUBLISH_OUTCOME_UNCHANGED, copies.revision_of(copy)
@@ -162,7 +163,7 @@ class Publisher:
     async def _store_intent(
         self, tx: Tx, request: PublishWorkflowRequest, stored: Workflow, text: str, gate: Gate
     ) -> tuple[Intent, Workflow]:
-        """Store the text if it is new, and the intent to send it. Raises _Overtaken."""
+        """Store the text if it is new, and the intent to send it. Raises _ChangedMeanwhile."""
         organization, workflow_id, copy = self.caller.org, stored.workflow_id, gate.copy
         await workflows.latest_version(tx, organization, workflow_id, lock=True)
         workflow = await workflows.get(tx, organization, workflow_id, 0 if request.HasField("yaml") else stored.version)
@@ -197,7 +198,7 @@ def _with_text(stored: Workflow, text: str) -> Workflow:
 
 
 def _document(text: str, copy: Copy | None, restoring: Copy | None, limits: Limits) -> Json:
-    """What is sent. Skyvern resets a setting that is left out, so those that we do not know are sent as they are."""
+    """Build the JSON to send. Settings that we do not know are kept, since Skyvern resets any that is left out."""
     document = documents.document_of(text, limits)
     documents.require_filled(document)
     documents.as_shown(text, document, limits)  # What could not be read back is not sent.

@@ -1,7 +1,7 @@
-"""A workflow's release history, and going back in it.
+"""Lists a workflow's releases, and rolls back to an earlier one.
 
-Skyvern keeps every version, so it says what was released and when, even to a service with an empty database. Our own
-records add who and why.
+Skyvern keeps every version, so it can say what was released and when, even to a service with an empty database. Our own
+records add who released it and why.
 """
 
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ VERSIONS_LOOKED_AT = 100
 
 @dataclass(frozen=True)
 class Releases:
-    """Serves one call."""
+    """Lists releases and rolls back, for the length of one call."""
 
     resources: Resources
     caller: Caller
@@ -60,7 +60,7 @@ class Releases:
     async def _releases_made_in_skyvern(
         self, skyvern: Skyvern, skyvern_id: str, below: int, count: int, ours: dict[int, Release]
     ) -> dict[int, Release]:
-        """Of the newest `count` versions before that number, those that are not `ours`."""
+        """Make a release for each of Skyvern's newest `count` versions below a number, except those in `ours`."""
         versions, found = copies.EarlierVersions(self.resources, skyvern, skyvern_id, below), {}
         copy = await versions.next()
         for _ in range(count):
@@ -118,7 +118,7 @@ class Releases:
     async def _restored_already(
         self, skyvern: Skyvern, workflow: Workflow, seen: SkyvernRevision, now: Copy, wanted: int
     ) -> Copy | None:
-        """The version that was restored, if what has changed since the caller last looked is this very rollback."""
+        """Return the version that was restored, if this same rollback has been made since the caller last looked."""
         if not 0 < seen.skyvern_version < now.version:
             return None
         as_seen = await copies.get_copy(self.resources, skyvern, now.id, seen.skyvern_version)
@@ -129,7 +129,7 @@ class Releases:
     async def _answer_repeat(
         self, request: RollBackWorkflowRequest, workflow: Workflow, now: Copy, restored: Copy
     ) -> RollBackWorkflowResponse:
-        """Nothing is sent. The caller has now seen the rollback, so their next goes further back."""
+        """Answer a repeated rollback without sending. The copy counts as seen, so the next one goes further back."""
         if not request.validate_only and workflow.version == workflow.skyvern_link.published_version:
             read_back = await self.resources.workers.run(
                 documents.read_back, workflow.yaml, now.yaml, self.resources.settings.limits
@@ -144,10 +144,10 @@ class Releases:
         return RollBackWorkflowResponse(publish=publish, restored_skyvern_version=restored.version)
 
     async def _target(self, skyvern: Skyvern, workflow: Workflow, now: Copy, wanted: int) -> Copy | None:
-        """The wanted version, or else the newest that differs from `now` and that no rollback has given up.
+        """Find the version to roll back to: the `wanted` one, or else the newest that differs and was not rolled back.
 
-        If `now` went back to an earlier version, then all that lies between the two was given up. Skyvern's versions
-        show that by themselves, so a service with an empty database finds the same.
+        If `now` itself went back to an earlier version, then every version between the two was rolled back. Skyvern's
+        versions show that by themselves, so a service with an empty database finds the same target.
         """
         if wanted:
             return await copies.get_copy(self.resources, skyvern, now.id, wanted)
@@ -169,7 +169,7 @@ class Releases:
 
 
 async def _stored_text_of(tx: Tx, organization: str, workflow_id: str, copy: Copy) -> str:
-    """Our own text if we have it, since that has the comments."""
+    """Return the stored text that matches a copy, since that has the comments, or else the copy's own text."""
     version = await workflows.matching_version(tx, workflow_id, copy)
     return (await workflows.get(tx, organization, workflow_id, version)).yaml if version else copy.yaml
 

@@ -1,10 +1,10 @@
-"""Writes a text to Skyvern so that the record stays true, whatever is lost on the way.
+"""Sends a text to Skyvern so that the record of releases stays true, whatever is lost on the way.
 
 Skyvern's answer can be lost, and not every Skyvern checks the version that we expect. So an intent is stored before
-each send, and is settled afterwards: it becomes a release and an event. A workflow has at most one intent whose lease
-runs, which orders its sends across replicas. If the sender dies or hears nothing, the intent stays, and whoever comes
-next looks in Skyvern for the version that it made. The lease outlasts the request, since Skyvern may still act on one
-that we gave up on.
+each send, and is settled afterwards: it becomes a release and an event. A workflow has at most one intent with a
+running lease, which orders its sends across replicas. If the sender dies or hears nothing, the intent stays, and
+whoever comes next looks in Skyvern for the version that it made. The lease outlasts the request, since Skyvern may
+still act on a request that we gave up on.
 """
 
 import asyncio
@@ -32,7 +32,7 @@ from workflow_copilot.v1.workflow_pb2 import PublishWorkflowResponse, SkyvernLin
 from workflow_copilot.workers import fairness
 
 GRACE_SECONDS = 30
-"""How much longer than our own timeout Skyvern is taken to work on a request."""
+"""Skyvern is assumed to work on a request for at most this long after our own timeout."""
 GIVE_UP_SECONDS = 600
 """An intent that has made no version in Skyvern after this long never will."""
 CLOCK_SLACK_SECONDS = 300
@@ -45,6 +45,8 @@ _under_way: set[asyncio.Task[PublishWorkflowResponse]] = set()
 
 @dataclass(frozen=True)
 class Sender:
+    """Sends one organization's texts, and settles its sends whose outcome was lost."""
+
     resources: Resources
     organization: Organization
 
@@ -53,7 +55,7 @@ class Sender:
         return self.resources.settings.skyvern_timeout_seconds + GRACE_SECONDS
 
     async def send(self, intent: Intent, workflow: Workflow, document: Json) -> PublishWorkflowResponse:
-        """Carry out a stored intent. It goes on if the call is cancelled, so that the outcome is recorded."""
+        """Carry out a stored intent. The send goes on if the call is cancelled, so that its outcome is recorded."""
         task = asyncio.create_task(self._send(intent, workflow, document))
         _under_way.add(task)
         task.add_done_callback(_under_way.discard)
@@ -107,7 +109,10 @@ class Sender:
         return await _update(skyvern, copy.id, document, copy.version)
 
     async def _has_raced(self, skyvern: Skyvern, intent: Intent, saved: Copy) -> bool:
-        """A gap in the numbers is no sign of that, since Skyvern's own copilot reserves some for its tests."""
+        """Whether someone else saved a version between our base and our send.
+
+        A gap in the version numbers does not show that, since Skyvern's own copilot reserves numbers for its tests.
+        """
         if not intent.skyvern_id or saved.version <= intent.base_version + 1:
             return False
         before = await copies.EarlierVersions(self.resources, skyvern, saved.id, saved.version).next()
@@ -120,14 +125,14 @@ class Sender:
     # Sends whose outcome was lost
 
     async def settle(self, workflow_id: str) -> bool:
-        """Record the workflow's unsettled send, if Skyvern has saved it. True if it may still be under way."""
+        """Record a workflow's unsettled send if Skyvern has saved it. Returns True if it may still be under way."""
         for intent in await self.resources.database.read_committed(releases.intents, self.organization.name):
             if intent.workflow_id == workflow_id:
                 return not await self._settle_one(intent) and intent.may_be_under_way
         return False
 
     async def settle_all(self) -> None:
-        """Likewise for the whole organization. One that cannot be settled now stops nothing else."""
+        """Record each unsettled send of the organization that Skyvern has saved. An error in one is only logged."""
         for intent in await self.resources.database.read_committed(releases.intents, self.organization.name):
             try:
                 await self._settle_one(intent)
@@ -136,6 +141,7 @@ class Sender:
                 log.warning("a send is not settled yet", workflow_id=intent.workflow_id, reason=reason)
 
     async def _settle_one(self, intent: Intent) -> bool:
+        """Look in Skyvern for the version that an intent made, and record it. Returns whether it was found."""
         database, name = self.resources.database, self.organization.name
         workflow = await database.read(workflows.get, name, intent.workflow_id, intent.release.version)
         async with connection.connect(self.resources, self.organization) as skyvern:
@@ -150,7 +156,7 @@ class Sender:
         return False
 
     async def _candidates(self, skyvern: Skyvern, intent: Intent) -> list[Copy]:
-        """The versions that Skyvern has saved since the intent, oldest first, or else its new unlinked workflows."""
+        """Fetch what an intent may have made: later versions, oldest first, or else new unlinked workflows."""
         found: list[Copy] = []
         if intent.skyvern_id:
             copy = await copies.get_copy(self.resources, skyvern, intent.skyvern_id)
@@ -208,7 +214,7 @@ async def _settle(
     )
     author = Author(release.actor, release.key_id)
     await event_log.append(tx, organization, author, Event(workflow_id=workflow_id, workflow_published=sent))
-    # Whoever asked for a rollback that is settled late has not seen it. So their repeat is known for one.
+    # A rollback that is settled late does not count as seen, so that its caller's retry is recognized as a repeat.
     if (is_late and release.restored_skyvern_version) or _has_seen_later(workflow.skyvern_link, copy):
         await workflows.put_skyvern_version(tx, organization, workflow_id, copy, release.version if synced else 0)
     else:

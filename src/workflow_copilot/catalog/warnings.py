@@ -1,4 +1,4 @@
-"""What may be wrong with a publish that Skyvern would accept. These are pure, so that workers can run them."""
+"""Finds what may be wrong with a publish that Skyvern itself would accept. These functions are pure, for workers."""
 
 from itertools import dropwhile
 
@@ -24,7 +24,10 @@ REFUSAL_KINDS = {
 
 
 def unrelated(text: str, copy: documents.Copy, is_known: bool) -> list[PublishWarning]:
-    """It takes two of three signs: another title, other blocks, and nothing that ties the caller to this copy."""
+    """Warn if the text may replace an unrelated workflow, as after a mistyped id.
+
+    That takes two of three signs: another title, other blocks, and no lock or link to the copy (`is_known`).
+    """
     ours, theirs = read_or_empty(text), read_or_empty(copy.yaml)
     retitled, rewritten = ours.title != theirs.title, bool(theirs.blocks) and not are_similar(ours, theirs)
     if retitled + rewritten + (not is_known) < 2:
@@ -43,7 +46,7 @@ def brings_back(text: str, earlier: documents.Copy, now: documents.Copy, limits:
 
 
 def undone_rollback(text: str, copies: list[documents.Copy], limits: Limits) -> list[PublishWarning]:
-    """`copies` are Skyvern's versions, newest first."""
+    """Warn if the text undoes Skyvern's latest rollback, or repeats an old version. `copies` has the newest first."""
     document = documents.document_of(text, limits)
     ours, ignored = documents.as_shown(text, document, limits), documents.settings_left_alone(document)
     now, earlier = copies[0], list(dropwhile(lambda copy: copy.yaml == copies[0].yaml, copies))
@@ -62,7 +65,7 @@ def undone_rollback(text: str, copies: list[documents.Copy], limits: Limits) -> 
 
 
 def restored_by(now: documents.Copy, earlier: list[documents.Copy]) -> documents.Copy | None:
-    """The oldest version that `now` went back to after one that was unlike it. `earlier` has the newest first."""
+    """Find the oldest version that `now` went back to, if it is a rollback. `earlier` has the newest first."""
     after_a_change = list(dropwhile(lambda copy: documents.are_alike(copy, now), earlier))
     return next((copy for copy in reversed(after_a_change) if documents.are_alike(copy, now)), None)
 
@@ -73,7 +76,7 @@ def exposed_secrets(text: str, copy: documents.Copy) -> list[PublishWarning]:
 
 
 def undone_change(text: str, latest: str, before: str, after: Workflow) -> list[PublishWarning]:
-    """`after` is a stored version that was made from `before`. One that the `latest` has taken back itself is gone."""
+    """Warn if the text lacks the accepted change from `before` to `after`, unless `latest` has taken that back too."""
     if not undoes(text, before, after.yaml) or undoes(latest, before, after.yaml):
         return []
     source = VersionSource.Name(after.source).removeprefix("VERSION_SOURCE_").lower().replace("_", "-")
@@ -84,7 +87,10 @@ def undone_change(text: str, latest: str, before: str, after: Workflow) -> list[
 
 
 def broken_schedules(text: str, copy: documents.Copy, schedules: list[Json]) -> list[PublishWarning]:
-    """A schedule gives its values by key, to whichever version is the latest. What is broken already is left out."""
+    """Warn of each schedule whose parameters fit Skyvern's copy better than they fit the new text.
+
+    A schedule gives its values by key to whichever version is the latest, so a renamed parameter breaks it.
+    """
     before, after = _inputs(copy.yaml), _inputs(text)
     warnings = []
     for schedule in schedules:

@@ -1,4 +1,4 @@
-"""What clients can do with stored workflows and their versions."""
+"""Creates, reads, updates and deletes stored workflows and their versions, for clients."""
 
 import contextlib
 from dataclasses import dataclass
@@ -60,6 +60,7 @@ class StoredWorkflows:
         return found, token
 
     async def _fill_titles(self, caller: Caller, found: list[Workflow]) -> None:
+        """Set the title of each listed workflow. A title is read from a version's text once, and then stored."""
         database = self.resources.database
         known = await database.read(workflows.get_titles, caller.org, [workflow.workflow_id for workflow in found])
         new = {}

@@ -1,1 +1,5 @@
-"""What can be shown of a text before it runs: `cases` runs its test cases, and `replay` its stored runs."""
+"""Shows what a workflow's text would do before it runs, by trying it on test cases and on stored runs.
+
+`cases` and `replay` judge one case or one run at a time. `batches` runs both in workers, `report` sums up their
+verdicts and decides what counts against the text, and `prover` does all of that for the service.
+"""

@@ -1,4 +1,4 @@
-"""Replays a workflow's stored runs, a batch at a time and within a time limit, and runs its saved cases."""
+"""Tries a text on a workflow's stored runs and saved cases, within a time limit, and makes one report of both."""
 
 import asyncio
 import math
@@ -17,7 +17,7 @@ from workflow_copilot.v1.replay_pb2 import ReplayReport, RunReplay
 
 ROUND_RUNS = 40
 ROUND_BYTES = 8 << 20
-"""So much is read at a time, and shared among the workers. Between rounds, other calls get their turn."""
+"""Runs are read from the store in rounds of at most this size, and each round is shared among the workers."""
 MIN_RUNS_FOR_A_WORKER = 8
 
 
@@ -32,11 +32,11 @@ async def replay_runs(
     incident_id: str = "",
     masked: bool = False,
 ) -> ReplayReport:
-    """Raises ServiceError if there is no such workflow.
+    """Judge `text` against a workflow's stored runs and its cases. Raises ServiceError if there is no such workflow.
 
-    `base_text` is what `text` was made from, if it is a draft. `on_begin` is called only if there are runs or cases.
-    `fitted` are the cases to run, if not just the saved ones. With `incident_id`, other incidents' runs are left out.
-    If `masked`, the runs and cases are tried without their secrets, so that no verdict depends on one.
+    `base_text` is the text that `text` was made from, if it is a draft. `on_begin` is called if there are any runs or
+    cases. `rebased` replaces the saved cases. With `incident_id`, the runs of other incidents are left out. If
+    `masked`, runs and cases are tried without their secrets, so that no verdict depends on one.
     """
     settings, read = resources.settings, resources.database.read
     run_ids, stored_count = await read(

@@ -1,4 +1,4 @@
-"""Makes one report of the verdicts, and puts it into words."""
+"""Counts and summarizes the verdicts on runs and cases, and decides which of them count against a text."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,6 +30,7 @@ _NAMED_ASSUMPTIONS = 3
 def make_report(
     runs: list[RunReplay], stored_run_count: int, cases: list[CaseResult], *, stopped_early: bool
 ) -> ReplayReport:
+    """Make the report of a text's verdicts, with the worst first in its list of runs and in its summary."""
     counts = Counter(run.verdict for run in runs)
     report = ReplayReport(
         runs=sorted(runs, key=lambda run: (not _is_harmed(run), _WORST_FIRST.index(run.verdict), not run.does_less)),
@@ -55,11 +56,12 @@ def make_report(
 
 
 def is_empty(report: ReplayReport) -> bool:
-    """There was nothing to try the text on."""
+    """Whether the workflow had neither runs nor cases to try the text on."""
     return not report.stored_run_count and not report.cases
 
 
 def bounded_cases(found: list[CaseResult]) -> list[CaseResult]:
+    """Keep the first case results, and the reasons of fewer still, so that a response stays small."""
     for result in found[MAX_CASES_WITH_REASONS:MAX_CASES]:
         result.ClearField("reasons")
     return found[:MAX_CASES]
@@ -104,12 +106,12 @@ def refusals(report: ReplayReport, *, strict: bool, refuse_broken: bool) -> Iter
 
 
 def _is_harmed(run: RunReplay) -> bool:
-    """Whether the text breaks the run or makes it do less, where its base text did not."""
+    """Whether the text breaks a run or makes it do less, where its base text did not."""
     return (run.verdict == BROKEN or run.does_less) and not run.already_broken
 
 
 def is_broken_case(result: CaseResult) -> bool:
-    """It does not pass, and that is the changed text's doing."""
+    """Whether a case does not pass, although it passed with the base text or is added by this change."""
     return result.verdict != PASSED and (result.passed_before or result.added)
 
 
@@ -117,12 +119,12 @@ def is_broken_case(result: CaseResult) -> bool:
 
 
 def what_it_broke(report: ReplayReport) -> list[str]:
-    """Lines on what a draft breaks or leaves undone that its base text did not."""
+    """Write a line for each run or case that a draft harms and its base text did not."""
     return _run_lines(filter(_is_harmed, report.runs)) + case_lines(filter(is_broken_case, report.cases))
 
 
 def details(report: ReplayReport) -> list[str]:
-    """Lines to go under the summary, the worst first."""
+    """Write the lines that go under the summary: cases that do not pass, and then runs, the worst first."""
     runs = _run_lines(run for run in report.runs if run.verdict != SAME or run.assumptions)
     return case_lines(report.cases) + runs
 
@@ -154,7 +156,7 @@ def _other_clauses(report: ReplayReport) -> Iterator[str]:
 
 
 def _assumption_clauses(report: ReplayReport) -> Iterator[str]:
-    """The summary is often all that is shown, so it carries what its claims rest on."""
+    """Yield the assumptions that the verdicts rest on, since the summary is often all that is shown."""
     found = list(dict.fromkeys(one for run in report.runs if run.verdict != UNKNOWN for one in run.assumptions))
     yield from (one[0].lower() + one[1:].removesuffix(".") for one in found[:_NAMED_ASSUMPTIONS])
     if more := found[_NAMED_ASSUMPTIONS:]:
@@ -173,7 +175,7 @@ def _at(labels: Iterable[str]) -> str:
 
 
 def _run_lines(runs: Iterable[RunReplay]) -> list[str]:
-    """One for each group of runs with the same verdict at the same place, told by its first run."""
+    """Write one line for each group of runs that have the same verdict at the same block."""
     groups: dict[object, list[RunReplay]] = {}
     for run in runs:
         place = (run.block_label, run.failed_block_label) if run.block_label else run.reason
@@ -189,7 +191,7 @@ def _run_line(run: RunReplay, others: int) -> str:
 
 
 def _failing_case_clauses(found: Sequence[CaseResult]) -> Iterator[str]:
-    """The parts of a summary on the cases that do not pass, the worst first."""
+    """Yield the parts of the summary about cases that do not pass, the worst first."""
     if number := _count(found, passes=False, passed_before=True):
         label = next(result.block_label for result in found if is_broken_case(result))
         yield f"breaks {plural(number, 'case')}" + (f", at {one_line(label, 60)}" if label else "")
@@ -200,7 +202,7 @@ def _failing_case_clauses(found: Sequence[CaseResult]) -> Iterator[str]:
 
 
 def _passing_case_clauses(found: Sequence[CaseResult]) -> Iterator[str]:
-    """The parts of a summary on the cases that pass."""
+    """Yield the parts of the summary about cases that pass."""
     if number := _count(found, passes=True):
         yield f"fixes {plural(number, 'case')}"
     if number := _count(found, passes=True, passed_before=True):
@@ -214,7 +216,7 @@ def _count(found: Sequence[CaseResult], *, passes: bool, passed_before: bool = F
 
 
 def case_lines(found: Iterable[CaseResult]) -> list[str]:
-    """One for each case that does not pass."""
+    """Write one line for each case that does not pass."""
     return _first_lines([_case_line(result) for result in found if result.verdict != PASSED], MAX_CASE_LINES)
 
 

@@ -1,1 +1,1 @@
-"""Runs the cases of a workflow, for `test`, `push` and the service alike."""
+"""Runs a workflow's test cases: `suite` runs any cases file, and `saved` keeps the cases that the service stores."""

@@ -1,4 +1,8 @@
-"""A workflow's saved cases: storing them, fitting them to a changed text, and what they come to on it."""
+"""Stores a workflow's cases in the service, rebases them onto a changed text, and runs them on it.
+
+Cases name blocks and parameters, and are stored with the version that they were written for. To rebase them onto
+another text is to apply the renames between the two, and to append any cases that a proposal adds.
+"""
 
 from dataclasses import dataclass
 
@@ -20,21 +24,23 @@ from workflow_copilot.workflow.simulation.cases.reading import CaseError
 
 NAME_CHARS = 200
 MAX_BYTES = 512 << 10
-"""A proposal holds the cases beside two texts of the workflow, and must fit a client's default 4 MiB."""
+"""The largest cases text. A proposal holds it beside two texts of the workflow, and must fit a client's 4 MiB."""
 
 
 @dataclass(frozen=True)
 class RebasedCases:
-    """The cases as they are for a base text, and as they would be for a text that was made from it."""
+    """A workflow's cases as they are for a base text (`before`), and for a text that was made from it (`change`)."""
 
     base_text: str
     before: str
     change: CasesChange
-    """Its yaml is there even if nothing changes."""
+    """The cases for the new text. Its `yaml` is set even if nothing changes."""
 
 
 @dataclass(frozen=True)
 class WorkflowCases:
+    """The saved cases of one workflow."""
+
     resources: Resources
     organization: str
     workflow_id: str
@@ -44,7 +50,10 @@ class WorkflowCases:
         return Cases(yaml=yaml, revision=saved.revision, matches_file=yaml == saved.file_yaml)
 
     async def update(self, base_revision: int, given: str, *, from_file: bool) -> tuple[Cases, list[CaseResult]]:
-        """A text `from_file` replaces only the cases that it has, or that the file had before."""
+        """Save a new revision of the cases, and run them on the workflow's latest version.
+
+        A text `from_file` replaces only the cases that it has or that the file had before. Other saved cases are kept.
+        """
         yaml = await self._keep_service_cases(given) if from_file else given
 
         async def write(tx: Tx) -> tuple[int, str]:
@@ -61,6 +70,7 @@ class WorkflowCases:
         return Cases(yaml=yaml, revision=revision, matches_file=from_file and yaml == given), bounded_cases(results)
 
     async def _keep_service_cases(self, file_yaml: str) -> str:
+        """Append to a file's text the saved cases that the file never had, such as those accepted in a chat."""
         saved, present = await self._read_for_latest_version()
         if saved.yaml == saved.file_yaml:
             return file_yaml
@@ -80,14 +90,20 @@ class WorkflowCases:
         return saved, await self.resources.workers.run(with_renames, saved.yaml, *texts)
 
     async def rebase_given(self, base_text: str | None, text: str, yaml: str) -> RebasedCases:
-        """Cases that were written for `text`, in place of the saved ones. With no `base_text`, they count as added."""
+        """Take cases written for `text` in place of the saved ones, and rebase them back onto `base_text`.
+
+        With no `base_text`, they all count as added.
+        """
         before = ""
         if base_text is not None and yaml:
             before = await self.resources.workers.run(with_renames, yaml, self._text(text), self._text(base_text))
         return RebasedCases(base_text or text, before, CasesChange(yaml=yaml))
 
     async def rebase(self, base_text: str | None, text: str, added_yaml: str = "") -> RebasedCases:
-        """`base_text` is by default the latest version. Raises CaseError if the added cases cannot go in."""
+        """Rebase the saved cases onto `base_text`, by default the latest version, and from there onto `text`.
+
+        Raises CaseError if the cases of `added_yaml` cannot be appended.
+        """
         saved = await self.resources.database.read(cases.get, self.organization, self.workflow_id)
         if not saved.yaml and not added_yaml:
             return RebasedCases(text, "", CasesChange(base_revision=saved.revision))
@@ -98,6 +114,7 @@ class WorkflowCases:
         return RebasedCases(base_text, before, change)
 
     async def judge(self, text: str, rebased: RebasedCases) -> list[CaseResult]:
+        """Run the cases on `text` and on its base text, and return the results on `text`, the worst first."""
         after = await self.run(text, rebased.change.yaml)
         is_same = (text, rebased.change.yaml) == (rebased.base_text, rebased.before)
         return compare_results(after if is_same else await self.run(rebased.base_text, rebased.before), after)
@@ -117,13 +134,14 @@ class WorkflowCases:
 
 
 def with_renames(yaml: str, old: WorkflowText, new: WorkflowText) -> str:
+    """Apply to a cases text the renames that were made from the workflow `old` to `new`."""
     if not yaml or old.text == new.text:
         return yaml
     return follow_renames(yaml, old.workflow_or_empty, new.workflow_or_empty, new.limits)
 
 
 def redacted_cases(rebased: RebasedCases) -> RebasedCases:
-    """The same cases and base text, masked as a caller who may not see secrets is shown them."""
+    """Remove the secrets from rebased cases and their base text, for a caller who may not see secrets."""
     base = Secrets(rebased.base_text)
     before, after = (base.redactor.redact(Secrets(yaml).masked) for yaml in (rebased.before, rebased.change.yaml))
     return RebasedCases(base.masked, before, CasesChange(yaml=after))
@@ -135,7 +153,7 @@ def _with_service_cases(file_yaml: str, earlier_file_yaml: str, saved_yaml: str,
 
 
 def _with_added(yaml: str, added_yaml: str, limits: Limits) -> str:
-    """Raises CaseError."""
+    """Append cases to a cases text. Raises CaseError if a name repeats or the result is too large."""
     if not added_yaml:
         return yaml
     both = add_cases(yaml, added_yaml, limits)
@@ -154,7 +172,10 @@ def _rebase(
 
 
 def compare_results(before: SuiteResult, after: SuiteResult) -> list[CaseResult]:
-    """The results of `after`, the worst first. Its cases begin with those of `before`, in the same order."""
+    """Convert the results `after` a change for the API, the worst first, noting which cases passed `before` it.
+
+    The cases of `after` must begin with those of `before`, in the same order.
+    """
     if mistake := after.cases_error:
         reason = f"The cases cannot be read. Line {mistake.line}: {mistake.message}"
         verdict = CaseVerdict.CASE_VERDICT_INVALID

@@ -1,4 +1,4 @@
-"""A workflow's text with its cases, and the jobs on it. They render users' templates: call them through `running`."""
+"""Runs the cases of a workflow in a worker, and reports the results as plain values without the workflow's secrets."""
 
 import contextlib
 import math
@@ -33,7 +33,7 @@ Redact = Callable[[str], str]
 
 @dataclass(frozen=True)
 class Mistake:
-    """What keeps a text, or one case, from being run."""
+    """An error that keeps a workflow, a cases file or one case from being run."""
 
     line: int
     column: int
@@ -42,17 +42,17 @@ class Mistake:
 
 @dataclass(frozen=True)
 class Mismatch:
-    """An expectation that does not hold, or that cannot be told."""
+    """An expectation that does not hold or cannot be decided, with its values redacted and cut short."""
 
     field: str
-    """Such as `expect.requests[1].body.id`."""
+    """The expectation's path, such as `expect.requests[1].body.id`."""
     line: int
-    """In the cases' text."""
+    """The expectation's line in the cases file."""
     expected: str
-    """JSON, cut if it is long, or "nothing"."""
+    """The expected value as JSON, or "nothing"."""
     got: str
     unknown: str = ""
-    """Why it cannot be told. Empty if the two do differ."""
+    """Why the expectation cannot be decided. It is empty if the two values do differ."""
     block_label: str = ""
     block_line: int = 0
     passes: tuple[int, ...] = ()
@@ -66,7 +66,7 @@ class Mismatch:
 
 @dataclass(frozen=True)
 class Place:
-    """A block, or one of its branches."""
+    """A block, or one branch of a conditional, that a case may reach."""
 
     label: str
     branch: int | None = None
@@ -85,19 +85,19 @@ class CaseResult:
     reached: frozenset[Place] = frozenset()
     seconds: float = 0
     stopped: bool = False
-    """It is undecided because it met a limit on time or memory."""
+    """The case is undecided because it reached a limit on time or memory."""
     needs_browser: bool = False
-    """It is undecided only because it gives no result for a block that uses the browser."""
+    """The case is undecided only because it gives no result for a block that uses the browser."""
 
 
 @dataclass
 class SuiteResult:
     cases: list[CaseResult] = field(default_factory=list)
     workflow_errors: list[Mistake] = field(default_factory=list)
-    """With any, no case is run."""
+    """The workflow's errors. If there are any, no case is run."""
     is_workflow_unreadable: bool = False
     cases_error: Mistake | None = None
-    """The cases' text cannot be read at all."""
+    """Why the cases file cannot be read at all, if it cannot."""
     places: list[Place] = field(default_factory=list)
     """All of the workflow's blocks and branches."""
 
@@ -108,7 +108,7 @@ class SuiteResult:
 
     @property
     def unreached(self) -> list[Place]:
-        """The branches of a block that is itself unreached are left out."""
+        """The blocks and branches that no case reaches, leaving out the branches of a block that is listed itself."""
         reached = {place for case in self.cases for place in case.reached}
         missed = [place for place in self.places if place not in reached]
         return [place for place in missed if place.branch is None or Place(place.label) in reached]
@@ -116,19 +116,19 @@ class SuiteResult:
 
 @dataclass(frozen=True)
 class Suite:
-    """Take both texts from the cache, so that a worker reads each once."""
+    """A workflow's text with the text of its cases. Take both from the workers' cache, so that each is parsed once."""
 
     workflow: WorkflowText
     cases: WorkflowText
     run_code: bool = True
     is_confidential: bool = False
-    """The results go to the model, or to others than those who have the files."""
+    """The results go to the model or to someone without the files, so the cases' own secrets are redacted too."""
 
 
 async def run_cases(
     workers: Workers, suite: Suite, *, is_chosen: Callable[[str], bool] | None = None, seconds: float = math.inf
 ) -> SuiteResult:
-    """`is_chosen` picks cases by name. After `seconds` of work, the rest stay undecided."""
+    """Run the cases whose names `is_chosen` accepts, or all. After `seconds` of work, the rest stay undecided."""
     try:
         result = await workers.run_capped(_read_suite, suite, seconds=READING_SECONDS, memory_bytes=MEMORY_BYTES)
     except (CapExceeded, WorkerDied) as error:
@@ -148,7 +148,7 @@ async def run_cases(
 
 
 def _read_suite(suite: Suite) -> SuiteResult:
-    """The result before anything is run: each case is there, undecided."""
+    """Read both texts, and return a result in which every case is listed and still undecided."""
     try:
         workflow = suite.workflow.workflow
     except SourceError as error:
@@ -201,7 +201,10 @@ def _run(suite: Suite, index: int, redact: Redact) -> CaseResult:
 
 
 def _explain_from_masked_run(suite: Suite, index: int, result: CaseResult, redact: Redact) -> CaseResult:
-    """A template can respell a secret so that no search finds it. So the words come from a run on masked texts."""
+    """Replace a result's explanation with one from a second run, on the texts with their secrets masked.
+
+    A template can transform a secret, say by reversing it, so that redaction would not find it.
+    """
     masked = replace(suite, workflow=suite.workflow.masked, cases=suite.cases.masked)
     if masked == suite or result.mistake:
         return result
@@ -219,7 +222,11 @@ def _listed(cases: WorkflowText) -> list[tuple[str, Node]]:
 
 @cached(TTLCache(4, KEEP_SECONDS))
 def _redactor_of(suite: Suite) -> Redact:
-    """The secrets in cases are mostly made up, and whoever has the file needs to see how they differ."""
+    """Make the function that redacts a suite's results.
+
+    Secrets in the cases stay unless the suite is confidential: they are mostly made up, and their author needs to see
+    how they differ.
+    """
     texts = [suite.workflow, suite.cases] if suite.is_confidential else [suite.workflow]
     return partial(redactor_for(texts).redact, mark="***")
 
@@ -255,7 +262,7 @@ def _mismatch(difference: Difference, simulation: Simulation, redact: Redact) ->
 
 
 def _source_of(difference: Difference, simulation: Simulation) -> tuple[Step | None, Rendered | None]:
-    """The step and the template that made the value. A wrong turn is made by the conditional before it."""
+    """Find the step and the template that caused a difference. For a wrong path, that is the conditional before it."""
     step, steps = difference.step, simulation.steps
     if difference.template:
         return step, difference.template

@@ -1,6 +1,7 @@
-"""Judges a workflow's text against the runs that really happened. It sends nothing anywhere.
+"""Judges a workflow's text against runs that really happened. Nothing is sent anywhere.
 
-`record` reads a stored run. `trials` simulates it on the text that ran (`rerun`), and then on the new text, which gets
-its answers from `memory`. `claims` compares the two and decides what may be said, and `verdicts` says that without the
-run's secrets. All of that is pure. `replayer` runs it in workers, and `report` sums it up.
+`record` reads a stored run. `trials` first simulates it on the text that ran. That is the baseline, and it must agree
+with the record. The new text is then simulated with the baseline's `responses`, found by their `request_keys`.
+`divergence` finds where the two simulations first differ, `claims` decides the verdict, and `judging` explains it
+without the run's secrets.
 """

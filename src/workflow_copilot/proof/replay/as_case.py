@@ -1,4 +1,4 @@
-"""Writes a real run as a case, without its secrets. It renders users' templates, so call it in a worker, under caps."""
+"""Writes a real run as a test case, without its secrets. It renders users' templates, so call it in a worker."""
 
 import json
 import re
@@ -37,9 +37,10 @@ _READS_HEADERS = re.compile(r"""[._"']headers\b(?!["']?\s*:)""")
 
 
 def as_case(run: Run, text: WorkflowText, name: str, *, as_it_ran: bool) -> str:
-    """A cases file with that one case. Raises CannotReplay.
+    """Write a cases file with one case, which has the run's inputs and responses. Raises CannotReplay.
 
-    A run that completed, or any `as_it_ran`, is expected to go just as it did. Another is expected to complete.
+    The case expects the recorded path and requests if the run completed, or if `as_it_ran`. Otherwise it expects the
+    run to complete, and so fails until the workflow is fixed.
     """
     writer = _Writer(run, text)
     outcome = outcome_of(run)
@@ -67,7 +68,7 @@ class _Writer:
         return {"parameters": self._redact(parameters), "today": today}
 
     def answers(self) -> dict[str, Any]:
-        """A request is answered by its URL where it can be, so that the case outlives a change of blocks."""
+        """Write the case's `http` and `blocks`. A request is answered by URL if possible, which survives a rename."""
         routes = [self._route(execution) for execution in self._executions]
         by_label = {one.label for one, route in zip(self._executions, routes, strict=True) if not route}
         http, blocks = defaultdict(list), defaultdict(list)
@@ -76,7 +77,7 @@ class _Writer:
                 http[route].append(self._answer(execution.response()))
             elif self._workflow.by_label[execution.label].type not in _COMPUTED:
                 blocks[execution.label].append(self._result(execution.result(execution.output)))
-        # Of the other kinds of block, the simulator says which it cannot work out.
+        # Branches, loops and code need a recorded result only where the simulator cannot compute them.
         world = BaselineWorld(self._workflow, self._executions)
         simulate(self._workflow, world, run_variables(self._run) | self._parameters, retries=False)
         for exchange in world.exchanges:
@@ -93,7 +94,7 @@ class _Writer:
         return expect
 
     def _request(self, execution: Execution) -> dict[str, Any]:
-        """Its parts that hold no secret."""
+        """Return the parts of an execution's request that hold no secret."""
         sent = _sent(execution)
         if sent.get("method") == "GET":
             sent.pop("body", None)
@@ -103,7 +104,7 @@ class _Writer:
         }
 
     def _route(self, execution: Execution) -> str:
-        """Empty if it sent no request, or if that cannot be named without a secret."""
+        """Return the route of an execution's request, or "" if it sent none or the route would hold a secret."""
         sent = _sent(execution) if self._workflow.by_label[execution.label].type == "http_request" else {}
         if not isinstance(sent.get("url"), str) or "method" not in sent:
             return ""
@@ -154,7 +155,7 @@ def _is_known(value: Any) -> bool:
 
 
 def _shortened(answers: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
-    """The last entry of a list repeats, and one entry needs no list."""
+    """Shorten each list of answers: the last answer repeats by itself, and a single one needs no list."""
     for listed in answers.values():
         while len(listed) > 1 and listed[-1] == listed[-2]:
             listed.pop()

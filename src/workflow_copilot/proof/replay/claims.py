@@ -1,8 +1,8 @@
-"""Decides what may be claimed of a text in one run, which is never more than the record shows.
+"""Decides the verdict on a text for one run, which never claims more than the record shows.
 
-The worst that is sure comes first: a run that would no longer complete, and then one that would do less. Only when
-neither is sure does a doubt make the verdict UNKNOWN. The words here may quote the run's secrets, which
-`verdicts` keeps out of the report.
+The worst thing that is certain comes first: a run that would no longer complete, and then one that would do less. Only
+when neither is certain does a doubt make the verdict UNKNOWN. The sentences made here may quote the run's secrets,
+which `judging` keeps out of the report.
 """
 
 from collections import Counter
@@ -34,19 +34,21 @@ _NAMED = 3
 
 @dataclass
 class Claim:
+    """A verdict on one run, with the trial and the reasons behind it."""
+
     verdict: ReplayVerdict.ValueType
     trial: Trial
     reason: str = ""
     step: Step | None = None
-    """Where it would end, do less or become unknown."""
+    """The step at which the run would end, do less or become unknown."""
     losses: Counter[str] = field(default_factory=Counter)
-    """For a run that does less: how many failures it newly passes over and writes it leaves out, by old label."""
+    """For a run that does less, the count by old label of newly ignored failures and of writes that are left out."""
     divergence: Divergence | None = None
     assumptions: list[str] = field(default_factory=list)
 
 
 def claim_for(replayer: Replayer, baseline: Baseline, text: WorkflowText) -> Claim:
-    """Raises CannotReplay."""
+    """Try a text on a run's baseline, and decide the verdict. Raises CannotReplay."""
     now = replayer.trial(baseline, text)
     if now is baseline.trial:
         return Claim(SAME, now, step=now.simulation.ended_at)
@@ -75,6 +77,7 @@ def claim_for(replayer: Replayer, baseline: Baseline, text: WorkflowText) -> Cla
 
 
 def _unknown(now: Trial, untried: list[str]) -> Claim | None:
+    """Claim UNKNOWN if the trial reached a limit or a doubt, or if a setting changed whose effect cannot be shown."""
     if now.simulation.limit:
         return Claim(UNKNOWN, now, now.simulation.message, now.steps[-1])
     for step, reason in now.doubts():
@@ -88,7 +91,10 @@ def _unknown(now: Trial, untried: list[str]) -> Claim | None:
 
 
 def _broken(baseline: Baseline, now: Trial, cautious: Trial) -> Claim | None:
-    """`wary` is the trial in which results that may have changed their fields are unknown."""
+    """Claim BROKEN if the run would certainly no longer complete.
+
+    `cautious` is the trial in which each result that may now have other fields is unknown.
+    """
     if now.simulation.outcome is Outcome.FAILED and not now.steps:
         return Claim(BROKEN, now, now.simulation.message)
     for trial in (now, cautious):
@@ -105,7 +111,7 @@ def _broken(baseline: Baseline, now: Trial, cautious: Trial) -> Claim | None:
 
 
 def _is_sure(failed: Step, trial: Trial) -> bool:
-    """Whether a step that fails in the trial must do so in any run that gets past the doubts before it."""
+    """Whether a step that fails in the trial must fail in any run that gets past the doubts before it."""
     loop = failed.loop
     while loop:
         if loop.unknown:  # It may have no pass at all.
@@ -115,7 +121,7 @@ def _is_sure(failed: Step, trial: Trial) -> bool:
 
 
 def _does_not_depend_on_fields(failed: Step, now: Trial, cautious: Trial) -> bool:
-    """A failure that the record holds does not, and nor does one that comes whatever the changed results are."""
+    """Whether a failure comes from the record itself, or also happens when results with changed fields are unknown."""
     again = cautious.simulation.ended_at
     return now.steps.index(failed) in now.keys or (again is not None and again.label == failed.label)
 
@@ -127,6 +133,7 @@ def _unsure_failure(now: Trial) -> Claim | None:
 
 
 def _does_less(baseline: Baseline, now: Trial) -> Claim | None:
+    """Claim that a good run does less, if it would now pass over a failure or leave out a write."""
     if now.simulation.ended_at or now.simulation.limit:
         return None
     failures, writes = _new_failures(baseline.trial, now), _lost_writes(baseline.trial, now)
@@ -145,7 +152,7 @@ def _does_less(baseline: Baseline, now: Trial) -> Claim | None:
 
 
 def _new_failures(then: Trial, now: Trial) -> Counter[str]:
-    """The failures that `now` has beyond those of the run, by old label."""
+    """Count, by old label, the failures that `now` has beyond those of the real run."""
     before, after = (
         Counter(trial.old_names.label(step.label) for step in trial.steps if step.has_problem and not step.cause)
         for trial in (then, now)
@@ -154,7 +161,7 @@ def _new_failures(then: Trial, now: Trial) -> Counter[str]:
 
 
 def _lost_writes(then: Trial, now: Trial) -> Counter[str]:
-    """The writes that the run made and `now` does not, of blocks that are still there, by old label."""
+    """Count, by old label, the writes that the real run made and `now` does not, for blocks that still exist."""
     if any(step.unknown and step.block_type in (*LOOP_TYPES, "conditional") for step in now.steps):
         return Counter()
     before, after = ([key for key in trial.keys.values() if key.acts] for trial in (then, now))
@@ -170,12 +177,13 @@ def _lost_writes(then: Trial, now: Trial) -> Counter[str]:
 
 
 def _steps_of_failed_block(baseline: Baseline, now: Trial) -> list[Step]:
-    """The executions in `now` of the block that ended the run."""
+    """List the executions in `now` of the block that ended the real run."""
     failed = baseline.trial.simulation.ended_at
     return [step for step in now.steps if failed and now.old_names.label(step.label) == failed.label]
 
 
 def _passed_over(baseline: Baseline, now: Trial) -> Claim | None:
+    """Claim CHANGED if the block that ended the run still fails, and the run now goes on past that."""
     failed = next((step for step in _steps_of_failed_block(baseline, now) if step.status is not Status.COMPLETED), None)
     if failed is None or now.simulation.ended_at is not None:
         return None
@@ -187,7 +195,7 @@ def _passed_over(baseline: Baseline, now: Trial) -> Claim | None:
 
 
 def _after_a_failure(baseline: Baseline, now: Trial) -> Claim | None:
-    """For a trial with no doubt in it."""
+    """Decide whether a failed run is FIXED, given a trial with no doubt in it. Returns None if it still fails."""
     failed, again = baseline.trial.simulation.ended_at, _steps_of_failed_block(baseline, now)
     if now.simulation.outcome is not Outcome.COMPLETED or failed is None:
         if retries_otherwise(baseline.trial, now):
@@ -207,7 +215,7 @@ def _after_a_failure(baseline: Baseline, now: Trial) -> Claim | None:
 
 
 def _skips_the_item(failed: Step, again: list[Step]) -> bool:
-    """Whether the block now runs for other items of the same list, but not for the one at which it failed."""
+    """Whether the failed block now runs for other items of the same list, but not for the item that it failed on."""
     if not (failed.loop and (items := failed.loop.loop_values)):
         return False
     reached = {
@@ -219,7 +227,7 @@ def _skips_the_item(failed: Step, again: list[Step]) -> bool:
 
 
 def _finds_nothing(failed: Step, again: list[Step], now: Trial) -> bool:
-    """Whether a loop that found no list now finds an empty one, although an answer before it holds a list."""
+    """Whether a loop that found no list now finds an empty one, although an earlier output holds a list with items."""
     if failed.status is not Status.FAILED or any(step.loop_values != [] for step in again):
         return False
     earlier = now.steps[: now.steps.index(again[0])]
@@ -233,7 +241,7 @@ def _holds_a_list(value: Any) -> bool:
 
 
 def _assumptions(baseline: Baseline, claim: Claim, untried: list[str]) -> list[str]:
-    """A sentence for each kind of assumption that the claim rests on. UNKNOWN claims nothing past its first doubt."""
+    """Write a sentence for each assumption that a claim rests on. UNKNOWN claims nothing past its first doubt."""
     trial = claim.trial
     steps = trial.steps
     if claim.verdict == UNKNOWN and claim.step:

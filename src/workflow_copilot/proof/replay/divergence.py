@@ -1,4 +1,9 @@
-"""Where a trial of a new text first differs from the real run: in its path, in what it sends, or in what it returns."""
+"""Finds where a trial of a new text first diverges from the real run.
+
+The steps can diverge in their path, in what they send, or in what the run returns. The workflow's settings are compared
+too, since the simulator goes by the blocks alone. Throughout, `then` is the baseline's trial and `now` is the new
+text's.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,13 +30,14 @@ VALUE_CHARS = 160
 
 _ABSENT: Any = object()
 _VERBS = {Status.COMPLETED: "complete", Status.FAILED: "fail", Status.TERMINATED: "terminate"}
-# What these fields do shows in the simulation. Any other field of a block that asks nothing is compared as written.
+# The simulation shows the effect of these fields. The other fields of a block with no request are compared as written.
 _SIMULATED = COMMON_BLOCK_FIELDS.keys() - {"model"} | {
     *("code", "parameter_keys", "reason", "branch_conditions", "condition"),
     *("loop_blocks", "loop_variable_reference", "loop_over_parameter_key", "complete_if_empty"),
 }
 
 _WEBHOOK, _RETRIES, _TIME_LIMIT = "webhook_callback_url", "retry_policy", "max_elapsed_time_minutes"
+# The effect of these settings is known: from the simulation, from the request keys, or from the functions below.
 _COMPUTED = {
     *("workflow_definition", "version", "blocks", "parameters", "finally_block_label", "workflow_system_prompt"),
     *(_WEBHOOK, _RETRIES, _TIME_LIMIT),
@@ -40,7 +46,7 @@ _COMPUTED = {
 
 @dataclass(frozen=True)
 class Divergence:
-    """A sentence that quotes no value, and the two sets of values that it is about, if any."""
+    """The first difference between two trials: a sentence that quotes no value, and the steps and values behind it."""
 
     sentence: str
     then: Step | None = None
@@ -48,6 +54,7 @@ class Divergence:
     values: tuple[dict[str, Any], dict[str, Any]] | None = None
 
     def with_values(self, redactor: RunRedactor) -> str:
+        """Describe the divergence with the first value that differs, redacted."""
         if not (self.values and self.now):
             return self.sentence
         path, *found = _first_differing(*self.values, ())
@@ -62,7 +69,7 @@ class Divergence:
 
 
 def first_divergence(then: Trial, now: Trial) -> Divergence | None:
-    """None also if nothing differs up to a step from which the path is unknown."""
+    """Find the first step at which two trials differ. Returns None if none does before the path becomes unknown."""
     certain = now.steps[: now.simulation.certain_steps]
     for number, (old, new) in enumerate(zip_longest(then.steps, certain)):
         if not (old and new and old.label == now.old_names.label(new.label)):
@@ -103,7 +110,7 @@ def _in_ending(then: Trial, now: Trial, old: Step, new: Step) -> Divergence | No
 
 
 def _in_outputs(then: Trial, now: Trial) -> Divergence | None:
-    """A run returns the output of its last block, and sends every output to its webhook, by label."""
+    """Compare what the two runs return: the last block's output, or with a webhook every output and its label."""
     to_webhook = has_webhook(now.workflow)
     top = [
         number for number, step in enumerate(now.steps) if not step.passes and step.label != now.workflow.finally_label
@@ -121,7 +128,7 @@ def _in_outputs(then: Trial, now: Trial) -> Divergence | None:
 
 
 def _returned(step: Step) -> Any:
-    """Its output, in which one unknown part is like another: on the same path, they come from the same answers."""
+    """Return a step's output for comparison. Unknown parts count as equal, since they come from the same responses."""
     if step.block_type in LOOP_TYPES:  # The rest of a loop's output is that of its steps.
         return step.loop_values
     if step.output is NO_OUTPUT:
@@ -151,7 +158,7 @@ def _first_differing(before: Any, after: Any, path: Path) -> tuple[Path, Any, An
 
 
 def _show(parts: dict[str, Any], path: Path, value: Any, redactor: RunRedactor) -> str:
-    """It is masked in its place, since what is around a value can make it a secret."""
+    """Write the value at a path as redacted JSON. It is redacted in place, since its key can make it a secret."""
     if value is _ABSENT:
         return "absent"
     whole = parse(to_json(parts))
@@ -164,7 +171,7 @@ def _show(parts: dict[str, Any], path: Path, value: Any, redactor: RunRedactor) 
     return "a secret" if masked == 0 != whole else redactor.text(to_json(masked))
 
 
-# The effect of these is worked out: by the simulator, as part of a block's question, or below.
+# The workflow's settings
 
 
 def has_webhook(workflow: Workflow) -> bool:
@@ -172,7 +179,7 @@ def has_webhook(workflow: Workflow) -> bool:
 
 
 def untried_settings(old: Workflow, new: Workflow) -> list[str]:
-    """The names of the settings that differ, and of which the record cannot show the effect."""
+    """List the settings that differ between two workflows, and whose effect the record cannot show."""
     left_out = _COMPUTED.union(settings_left_alone(new.root))
     before, after = (effective_fields(workflow.definition.data, DEFINITION, left_out) for workflow in (old, new))
     if not (old.is_bare or new.is_bare):
@@ -185,7 +192,7 @@ def untried_settings(old: Workflow, new: Workflow) -> list[str]:
 
 
 def setting_divergence(then: Trial, now: Trial) -> str:
-    """A sentence on what the run would do otherwise beside its blocks, or ""."""
+    """Say what the run would do differently because of a changed setting or parameter, or return ""."""
     old, new = then.workflow, now.workflow
     if not new.is_bare and (old.root.get(_WEBHOOK) or "") != (new.root.get(_WEBHOOK) or ""):
         if not (has_webhook(old) and has_webhook(new)):
@@ -202,14 +209,14 @@ def setting_divergence(then: Trial, now: Trial) -> str:
 
 
 def retries_otherwise(then: Trial, now: Trial) -> bool:
-    """Whether the two retry policies differ in what they make of the way in which the new trial ends."""
+    """Whether the retry_policy changed, and either the old or the new one retries the outcome of the new trial."""
     status = now.simulation.outcome.value
     before, after = (_policy(trial.workflow) for trial in (then, now))
     return before != after and any(status in _retried_statuses(policy) for policy in (before, after))
 
 
 def over_the_time_limit(baseline: Baseline, now: Trial) -> str:
-    """A sentence that says so if the run would now take longer than the workflow allows, or ""."""
+    """Say that the run would now take longer than the workflow allows, or return "" if it would not."""
     limit, taken = _minutes(now.workflow), seconds_taken(baseline.run)
     if limit is None or now.responses is None:
         return ""
@@ -224,6 +231,7 @@ def over_the_time_limit(baseline: Baseline, now: Trial) -> str:
 
 
 def setting_assumptions(baseline: Baseline, now: Trial) -> Iterator[str]:
+    """Yield what a verdict must assume about a changed time limit, retry policy or default value."""
     old, new = baseline.trial.workflow, now.workflow
     limit, old_limit = _minutes(new), _minutes(old)
     if limit and seconds_taken(baseline.run) is None and (old_limit is None or limit < old_limit):
@@ -243,7 +251,7 @@ def setting_assumptions(baseline: Baseline, now: Trial) -> Iterator[str]:
 
 
 def _default_of(parameter: Parameter | None) -> Any:
-    """The value that a run gets if it is given none."""
+    """Return the value that a parameter has in a run that is given none."""
     try:
         return cast(parameter, None) if parameter else None
     except ValueError:
@@ -251,7 +259,7 @@ def _default_of(parameter: Parameter | None) -> Any:
 
 
 def _inputs(trial: Trial) -> dict[str, str]:
-    """Each parameter's type, or where its secret is stored, by the key that it had in the run."""
+    """Map each parameter's key in the real run to its type, or to where its secret is stored."""
     return {
         trial.old_names.key(one.key): one.text("workflow_parameter_type") or where_stored(one)
         for one in trial.workflow.parameters

@@ -1,4 +1,7 @@
-"""Gives each run of a batch its verdict. It renders users' templates, so call it in a worker, under caps."""
+"""Gives each stored run its verdict, and explains that without the run's secrets.
+
+This renders users' templates, so it must be called in a worker, under caps.
+"""
 
 import contextlib
 import json
@@ -45,6 +48,7 @@ def judge_each(candidate: Candidate, runs: list[StoredRun], deadline: float) -> 
 
 
 def unjudged(run: Run) -> RunReplay:
+    """Make the verdict UNKNOWN for a run, with no reason yet."""
     return RunReplay(run_id=run.run_id, completed=run.status == RunStatus.RUN_STATUS_COMPLETED, verdict=UNKNOWN)
 
 
@@ -84,7 +88,7 @@ def _fill_verdict(replay: RunReplay, claim: Claim) -> None:
 
 
 def _base_harms_it_too(replayer: Replayer, baseline: Baseline, base_text: WorkflowText, claim: Claim) -> bool:
-    """Whether the base text breaks the run, or takes from it all that the claim's text does."""
+    """Whether the base text also breaks the run, or already has every loss that the claim found."""
     with contextlib.suppress(CannotReplay):
         before = claim_for(replayer, baseline, base_text)
         return before.verdict == BROKEN or (claim.verdict != BROKEN and claim.losses <= before.losses)
@@ -94,10 +98,10 @@ def _base_harms_it_too(replayer: Replayer, baseline: Baseline, base_text: Workfl
 def _fill_explanation(
     replay: RunReplay, replayer: Replayer, baseline: Baseline, text: WorkflowText, claim: Claim
 ) -> None:
-    """Say how the run differs and why, without its secrets.
+    """Write into `replay` how the run differs and why, without its secrets.
 
-    A template can respell a secret so that no search finds it. So where there is one, the words come from a second
-    replay, of the masked run on the masked texts, which has no secret to give away.
+    A template can transform a secret, say by reversing it, so that redaction would not find it. So if the run has any
+    secret, the sentences come from a second replay, in which the run and the texts have none.
     """
     secrets = _secrets_of(baseline, text)
     redactor = RunRedactor(Run(), Redactor(secrets))
@@ -122,7 +126,7 @@ def _secrets_of(baseline: Baseline, text: WorkflowText) -> set[str]:
 def _masked_claim(
     replayer: Replayer, baseline: Baseline, text: WorkflowText, claim: Claim, secrets: set[str]
 ) -> Claim | None:
-    """The same claim made without any secret, or None if it then comes out otherwise."""
+    """Make a claim again with the secrets removed. Returns None if the verdict or its place then differs."""
     try:
         masked = claim_for(replayer, _masked_baseline(replayer, baseline, secrets), text.masked)
     except CannotReplay:
@@ -135,7 +139,7 @@ def _signature(claim: Claim) -> tuple[object, ...]:
 
 
 def _masked_baseline(replayer: Replayer, baseline: Baseline, secrets: set[str]) -> Baseline:
-    """The run without its secrets, on the masked text that ran. Raises CannotReplay."""
+    """Make the baseline again, from the run and the text that ran with their secrets removed. Raises CannotReplay."""
     run, redactor = baseline.run, RunRedactor(Run(), Redactor(secrets))
 
     def redact(text: str) -> str:

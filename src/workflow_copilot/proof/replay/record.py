@@ -1,4 +1,4 @@
-"""A stored run, read as what the simulator is to be told."""
+"""Reads a stored run into the parameters, responses and results that the simulator needs."""
 
 import itertools
 import json
@@ -18,7 +18,7 @@ from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Response, Resu
 from workflow_copilot.workflow.wording import quote
 
 STARS = "*****"
-"""What Skyvern records in place of a secret."""
+"""Skyvern records this in place of a secret."""
 SKYVERNS_MASK = re.compile(rf"{re.escape(STARS)}|placeholder_\w+")
 TRUNCATED = "a part of the run was cut or left out when it was stored"
 
@@ -37,7 +37,7 @@ class CannotReplay(Exception):
 
 @dataclass
 class Execution:
-    """One execution of a block. Its output is read only when it is needed: a loop's can be huge."""
+    """One recorded execution of a block. Its output is parsed only when needed, since a loop's can be huge."""
 
     recorded: BlockRun
     may_be_cut: bool
@@ -71,7 +71,7 @@ class Execution:
         return Result(output, self.status, self.recorded.failure_reason)
 
     def response(self) -> Response | Result:
-        """What the server answered. It is the block's result where that does not follow from the answer."""
+        """Return the server's recorded response, or the block's result if that does not follow from a response."""
         output = self.output
         if isinstance(output, Unknown):
             code = _STATUS_CODE.match(self.recorded.output)
@@ -99,14 +99,14 @@ def _secret(source: str) -> Unknown:
 
 
 def seconds_taken(timed: Run | BlockRun) -> float | None:
-    """How long a run or a block took, or None if that was not recorded."""
+    """Return how long a run or a block took, or None if that was not recorded."""
     if not (timed.HasField("start_time") and timed.HasField("end_time")):
         return None
     return (timed.end_time.ToMicroseconds() - timed.start_time.ToMicroseconds()) / 1e6
 
 
 def outcome_of(run: Run) -> Outcome:
-    """Raises CannotReplay."""
+    """Return how a run ended. Raises CannotReplay if it ran on another engine or was stopped from outside."""
     if run.engine.lower() not in ("", "skyvern"):
         raise CannotReplay(f"It ran on {quote(run.engine)}, and replay knows only how Skyvern runs a workflow.")
     if run.status not in _OUTCOMES:
@@ -115,13 +115,13 @@ def outcome_of(run: Run) -> Outcome:
 
 
 def executions_of(run: Run, labels: Collection[str]) -> list[Execution]:
-    """Without the blocks that Skyvern runs inside another, as it does to have a model judge a branch."""
+    """List a run's executions, without the blocks that Skyvern adds itself, such as to have a model judge a branch."""
     ran = (block for block in run.blocks if block.status != RunStatus.RUN_STATUS_SKIPPED)
     return [Execution(block, run.shortened) for block in ran if block.label in labels or not block.parent_label]
 
 
 def parameters_of(run: Run, workflow: Workflow) -> dict[str, Any]:
-    """The values that the run began with, by their keys in the text that ran."""
+    """Return the parameter values that a run began with, by their keys in the text that ran."""
     inputs = json.loads(run.inputs_json or "{}")
     is_lost = run.shortened and not run.inputs_json
     values = {}
@@ -135,7 +135,7 @@ def parameters_of(run: Run, workflow: Workflow) -> dict[str, Any]:
 
 
 def run_variables(run: Run) -> dict[str, str]:
-    """What Skyvern gave the run's templates, beside its parameters."""
+    """Return the variables that Skyvern gave a run's templates beside its parameters: ids and the date."""
     known = {
         "workflow_run_id": run.run_id,
         "workflow_id": run.engine_version_id,

@@ -1,4 +1,8 @@
-"""When two executions ask the world the same. A label is no part of that, so a renamed block asks as it did."""
+"""Makes the request key of each execution, which decides when a recorded response may answer it.
+
+A request here is anything that a block asks of the outside: an HTTP request, a browser step or a prompt. The block's
+label is no part of the key, so a renamed block still finds its responses.
+"""
 
 import json
 import re
@@ -16,7 +20,7 @@ from workflow_copilot.workflow.simulation.unknown import Unknown
 from workflow_copilot.workflow.simulation.world import Question, Request
 
 RenamedVariables = tuple[tuple[str, str], ...]
-"""The variables that have a new name, each as its new name and its old one."""
+"""These are the variables that were renamed, each as its new name and its old one."""
 
 _READ_METHODS = frozenset(["GET", "HEAD", "OPTIONS"])
 _WRITING_TYPES = frozenset(["send_email", "upload_to_s3", "file_upload", "google_sheets_write"])
@@ -30,22 +34,22 @@ _HOLE = "__unknown__"
 
 @dataclass(slots=True)
 class RequestKey:
-    """What one execution asks."""
+    """All that one execution of a block asks of the outside, in a form that can be compared."""
 
     block: Block
     parts: dict[str, Any]
-    """All that it sends or shows: a request's method, URL, headers and body, or else the block's fields."""
+    """What the block sends: an HTTP request's method, URL, headers and body, or else the block's rendered fields."""
     exact: str
-    """Those, spelled so that equal parts are equal texts."""
+    """The `parts` as canonical JSON, so that equal parts are equal strings."""
     lookup: str
-    """Likewise, but only what decides the answer."""
+    """The string by which a recorded response is found. For an HTTP read it leaves out the headers."""
     handling: str = ""
-    """For a request, its other fields, which decide what the block makes of the answer."""
+    """For an HTTP request, the block's other fields, which decide what it does with the response."""
     is_write: bool = False
     page: str = ""
-    """For a block that uses the page, the key of the last question that did. That stands for the page it finds."""
+    """For a browser block, the `lookup` of the browser block before it, which stands for the page that it finds."""
     waited: int = 0
-    """The seconds of the wait blocks since the question before it."""
+    """The seconds spent in wait blocks since the previous request."""
 
     @property
     def depends_on_truncated(self) -> bool:
@@ -53,7 +57,7 @@ class RequestKey:
 
     @property
     def acts(self) -> bool:
-        """Whether it may change something outside the run. The record does not show if a browser step did."""
+        """Whether the request may change something outside the run. The record does not show if a browser step did."""
         return self.is_write or self.block.type in _ACTING_TYPES or drives_the_page(self.block)
 
     @property
@@ -64,7 +68,7 @@ class RequestKey:
 
     @property
     def shape(self) -> Any:
-        """What decides which fields its result has: a request's path, a schema, or the fields that code returns."""
+        """The part of the request that decides which fields its result has, such as a URL's path or a schema."""
         block, parts = self.block, self.parts
         if block.type == "http_request":
             return parts["method"], re.sub(r"^[^/]*//[^/?#]*|[?#].*", "", str(parts["url"]))
@@ -79,16 +83,15 @@ class RequestKey:
 
 
 class RequestKeys:
-    """Reads the questions of one simulation, in their order."""
+    """Makes and keeps the request keys of one simulation, which must pass its questions in order."""
 
     def __init__(self, workflow: Workflow, renamed: RenamedVariables = ()) -> None:
         self.by_step: dict[int, RequestKey] = {}
-        """By the number of the step."""
         self._workflow, self._renamed = workflow, renamed
         self._page, self._waited = "", 0
 
     def read(self, question: Question) -> RequestKey | None:
-        """What the question asks, or None if it needs no answer."""
+        """Make the request key of a question. Returns None if the question needs no response."""
         block = question.block
         self._waited += seconds_of_waiting(block)
         if question.is_computed or block.type == "wait":
@@ -135,7 +138,7 @@ def _request(question: Question, request: Request) -> RequestKey:
 
 
 def effective_fields(fields: Mapping[str, Any], shape: Shape, left_out: Collection[str] = ()) -> dict[str, Any]:
-    """The fields that can affect a run, without those that say no more than their absence."""
+    """Pick the fields that can affect a run, leaving out those that are empty or have their default value."""
     return {
         name: value
         for name, value in fields.items()
@@ -161,7 +164,7 @@ def _names_the_browser(code: str) -> bool:
 
 
 def _normal_code(code: str | Unknown, renamed: RenamedVariables) -> str | Unknown:
-    """Rendered code without its comments and layout, also where a secret is written into it."""
+    """Strip rendered code of its comments and layout, even if a secret was rendered into it."""
     if isinstance(code, str):
         return python_code.normal_form(code, renamed)
     if not code.is_secret:
@@ -182,6 +185,7 @@ _encode = json.JSONEncoder(sort_keys=True, default=_unknown_as_json, check_circu
 
 
 def canonical_json(value: Any) -> str:
+    """Write a value as JSON with sorted keys, so that equal values, and secrets from one source, give equal strings."""
     try:
         return _encode(value)
     except TypeError:  # Keys of several types cannot be sorted.

@@ -1,8 +1,11 @@
-"""The world of a changed text, which answers from what the real run was answered.
+"""Answers a simulation's questions from a recorded run.
 
-Only a question that the run asked too has a sure answer. Any other is a doubt, but the simulation goes on past it with
-what the same block got in the run, since a later step may be sure to fail. A write that differs is no doubt, unless the
-run's was refused: it is assumed to be accepted.
+`BaselineWorld` serves the text that ran: each execution gets the response that it really got, and each pair of request
+and response is kept as an `Exchange`. `RecordedResponses` serves a changed text from those exchanges.
+
+Only a request that the run also made has a sure response. Any other is a doubt, but the simulation goes on with what
+the same block got in the run, since a later step may be sure to fail. A write that differs is no doubt: it is assumed
+to be accepted, unless the run's write was refused.
 """
 
 from collections import deque
@@ -28,7 +31,7 @@ _ACCEPTED = "what it now sends is accepted"
 
 @dataclass(slots=True, eq=False)
 class Exchange:
-    """A question of the real run, and its answer."""
+    """A request of the real run, with the response that it got."""
 
     key: RequestKey
     answer: Response | Result
@@ -46,6 +49,8 @@ class Exchange:
 
 
 class RecordedResponses:
+    """The world of a changed text, which answers from the exchanges of the real run."""
+
     def __init__(
         self,
         workflow: Workflow,
@@ -54,17 +59,17 @@ class RecordedResponses:
         renamed: RenamedVariables,
         cautious: bool,
     ) -> None:
-        """`old_labels` has the earlier label of each block that was renamed.
+        """Index the exchanges. `old_labels` has the earlier label of each block that was renamed.
 
-        If `wary`, a step whose result may now have other fields gets unknown data in place of the recorded.
+        If `cautious`, a step whose result may now have other fields gets unknown data in place of the recorded data.
         """
         self.keys = RequestKeys(workflow, renamed)
         self.doubts: dict[int, str] = {}
-        """By the number of the step, why the record cannot tell how it goes."""
+        """By step number, why the record cannot show how that step goes."""
         self.guessed_failures: set[int] = set()
-        """The steps that are taken to fail only because they did when they asked something else."""
+        """The steps that are assumed to fail only because their block failed in the run, on a different request."""
         self.has_reshaped = False
-        """A step went on with a recorded result, although its result may now have other fields."""
+        """Some step was given a recorded result, although its real result may now have other fields."""
         self.used: set[Exchange] = set()
         self._old_labels, self._cautious = old_labels, cautious
         self._labels = {old_labels.get(label, label) for label in workflow.by_label}
@@ -90,7 +95,7 @@ class RecordedResponses:
             was_refused = any(one.label == label or one.label not in self._labels for one in self._refused)
             doubt = "the run's write was refused, and only a test run can show whether this one is accepted"
             return self._answer_unrecorded(question, key, label, doubt if was_refused else "")
-        # To ask again is to hope for another answer, after a failure or in a while_loop.
+        # A repeated read gets the same response, except after a failure or in a while_loop, where another is expected.
         last = self._last.get(key.lookup)
         if last and question.request and last.succeeded and not _is_in_a_while_loop(question.block):
             return _within_time_limit(
@@ -99,7 +104,7 @@ class RecordedResponses:
         return self._answer_unrecorded(question, key, label, _why_no_answer(question, key, is_repeat=last is not None))
 
     def _take(self, key: RequestKey, label: str) -> Exchange | None:
-        """Of the same questions, the first that this block asked on this page, or failing that the nearest to it."""
+        """Take the first unused exchange with this key, preferring one from the same page and then the same block."""
         unused = self._unused.get(key.lookup)
         if not unused:
             return None
@@ -113,7 +118,7 @@ class RecordedResponses:
         return best
 
     def _answer_unrecorded(self, question: Question, key: RequestKey, label: str, doubt: str) -> Reply:
-        """Answer a question that the run did not ask, with what its block got at this point if there is that."""
+        """Answer a request that the run did not make, if possible with what the same block got in the same pass."""
         exchange = self._by_place.get((label, question.passes))
         if exchange and _can_stand_in(exchange, key) and (exchange.succeeded or doubt):
             return self._reuse(exchange, question, key, doubt)
@@ -125,6 +130,7 @@ class RecordedResponses:
         return Response(200, unknown, unknown, _ACCEPTED) if question.request else Result(unknown, assumed=_ACCEPTED)
 
     def _reuse(self, exchange: Exchange, question: Question, key: RequestKey, doubt: str) -> Reply:
+        """Answer with the response to a different request, and note the assumption and any doubt."""
         answer = replace(exchange.answer, assumed=_AS_IN_THE_RUN if doubt else _ACCEPTED)
         self.used.add(exchange)
         if doubt:
@@ -142,13 +148,16 @@ class RecordedResponses:
 
 
 def _can_stand_in(exchange: Exchange, key: RequestKey) -> bool:
-    """A recorded branch or list means nothing to a block that now decides between other things."""
+    """Whether an exchange can answer a different request of its block.
+
+    It cannot if the block has another type now, or is a branch or loop that now chooses among other things.
+    """
     decides = key.block.type in LOOP_TYPES or key.block.branches is not None
     return exchange.key.block.type == key.block.type and not (decides and key.shape != exchange.key.shape)
 
 
 def _why_it_may_differ(exchange: Exchange, key: RequestKey) -> str:
-    """Why the recorded answer to the same question may not hold, or ""."""
+    """Say why the recorded response to the same request might not come again, or return ""."""
     then, answer = exchange.key, exchange.answer
     if key.handling != then.handling:
         return "the block now handles its request otherwise"
@@ -170,7 +179,7 @@ def _as_recorded(exchange: Exchange, key: RequestKey) -> Response | Result:
 
 
 def _within_time_limit(answer: Response | Result, exchange: Exchange, key: RequestKey) -> Response | Result:
-    """The answer, or a failure if the block's time limit has been cut to less than it took."""
+    """Return the response, or a timeout if the block's time limit is now less than the response took."""
     limit, old_limit = key.time_limit, exchange.key.time_limit
     if limit is None or old_limit is None or limit >= old_limit:
         return answer
@@ -199,7 +208,7 @@ def _is_in_a_while_loop(block: Block) -> bool:
 
 @dataclass
 class BaselineWorld:
-    """The world in which each execution gets the answer that it got."""
+    """The world of the text that ran, in which each execution gets the response that it really got."""
 
     workflow: Workflow
     executions: list[Execution]
@@ -242,7 +251,10 @@ class BaselineWorld:
         return labels.count(labels[0]) if labels else 0
 
     def confirm(self, simulation: Simulation, outcome: Outcome) -> None:
-        """Raises CannotReplay, unless the simulation took the recorded path, sent the same and ended so."""
+        """Raise CannotReplay unless the simulation took the recorded path, sent the same requests and ended the same.
+
+        So the simulator is checked against the real engine on every replay.
+        """
         is_unknown = simulation.outcome is Outcome.UNKNOWN
         steps = simulation.steps[: simulation.certain_steps]
         for step, execution in zip_longest(steps, self.executions[: len(steps)] if is_unknown else self.executions):
@@ -274,7 +286,7 @@ def _disagreement(step: Step | None, execution: Execution | None, *, is_finished
 
 
 def _matches_recorded(recorded: Any, ours: Any) -> bool:
-    """Whether the record can be of this value. A mask in it stands for any secret in the same place."""
+    """Whether a recorded value agrees with a simulated one. Stars in the record match any secret in that place."""
     if recorded == ours:
         return True
     if isinstance(recorded, dict) and isinstance(ours, dict):

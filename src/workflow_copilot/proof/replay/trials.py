@@ -1,4 +1,4 @@
-"""Simulates a stored run on the text that ran, and then on other texts."""
+"""Simulates a stored run on the text that ran, which is the baseline, and then on other texts. Each is a trial."""
 
 import time
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from workflow_copilot.workflow.text import WorkflowText
 
 
 class OldNames:
-    """What the blocks and parameters of one text were called in an earlier one."""
+    """Maps the labels and parameter keys of a text to the names that they had in an earlier text."""
 
     def __init__(self, old: Analysis, new: Analysis) -> None:
         names = Renames(() if old is new else compare(old, new)).old_names
@@ -39,16 +39,16 @@ class OldNames:
 
 @dataclass(frozen=True)
 class Trial:
-    """One simulation of a run, on one text."""
+    """One simulation of a stored run, on one text."""
 
     workflow: Analysis
     old_names: OldNames
     parameters: dict[str, Any]
     simulation: Simulation
     keys: dict[int, RequestKey] = field(default_factory=dict)
-    """By the number of the step."""
+    """The request key of each step that asked the world, by step number."""
     responses: RecordedResponses | None = None
-    """Where its answers came from, unless it is of the text that ran."""
+    """The world that answered this trial, or None if the trial is the baseline's."""
 
     @property
     def steps(self) -> list[Step]:
@@ -58,19 +58,20 @@ class Trial:
         return self.workflow.by_label[step.label]
 
     def doubts(self) -> Iterator[tuple[Step, str]]:
-        """Each step of which the record cannot tell how it goes, and why."""
+        """Yield each step whose course the record cannot show, with the reason."""
         unanswered = self.responses.doubts if self.responses else {}
         for number, step in enumerate(self.steps):
             if reason := unanswered.get(number) or step.unknown:
                 yield step, reason
 
     def sent(self) -> list[str]:
+        """List the HTTP requests and other writes of the trial, each as canonical JSON."""
         return [key.exact for number, key in self.keys.items() if key.is_write or self.steps[number].request]
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """A run, as the simulator goes through it on the text that ran."""
+    """A stored run, with its simulation on the text that ran and the exchanges that this gave."""
 
     run: Run
     text: WorkflowText
@@ -80,7 +81,7 @@ class Baseline:
 
 @dataclass
 class Replayer:
-    """Makes trials, within one time limit for all."""
+    """Makes baselines and trials, all within one deadline."""
 
     deadline: float
     run_code: bool
@@ -91,7 +92,7 @@ class Replayer:
         return self.deadline - time.monotonic()
 
     def baseline(self, run: Run, text: WorkflowText, *, confirm: bool = True) -> Baseline:
-        """Raises CannotReplay, also if it does not go as the engine's run did and is to `confirm` that."""
+        """Simulate a run on the text that ran. Raises CannotReplay, as when `confirm` finds that the two disagree."""
         outcome, workflow = outcome_of(run), text.workflow_or_empty
         parameters = parameters_of(run, workflow)
         world = BaselineWorld(workflow, executions_of(run, workflow.by_label))
@@ -105,10 +106,13 @@ class Replayer:
         return Baseline(run, text, trial, world.exchanges)
 
     def trial(self, baseline: Baseline, text: WorkflowText, *, cautious: bool = False) -> Trial:
-        """What `text` would have done in that run. `Memory` explains `wary`. Raises CannotReplay."""
+        """Simulate what `text` would have done in the baseline's run. Raises CannotReplay.
+
+        `RecordedResponses` explains `cautious`.
+        """
         if text.text == baseline.text.text:
             return baseline.trial
-        # An error that the version which ran has too is none that keeps Skyvern from saving a workflow.
+        # Errors of the version that ran do not count, since Skyvern saved and ran it in spite of them.
         if text.errors_except_form and (
             errors := new_errors(baseline.text.errors_except_form, text.errors_except_form)
         ):
@@ -143,7 +147,7 @@ class Replayer:
 
 
 def changed_page_code(base: WorkflowText, text: WorkflowText) -> set[str]:
-    """The labels of the code blocks that drive the page, and whose code `base` does not have. No replay tries those."""
+    """Find the labels of the code blocks that drive the page with code that `base` lacks. No replay can try those."""
     old, new = base.workflow_or_empty, text.workflow_or_empty
     blocks = list(filter(drives_the_page, new.blocks))
     renamed = OldNames(old, new).variables if blocks else ()

@@ -1,4 +1,4 @@
-"""The conditional block, and whether a condition holds."""
+"""Executes the conditional block, and decides whether a rendered condition is true."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from .world import Result, Status
 
 
 def is_true(rendered: Rendered, *, by_model: bool) -> bool | Unknown:
-    """Whether a condition that rendered is true."""
+    """Whether Skyvern takes a rendered condition for true. That is unknown if a model would judge it."""
     if by_model:
         return Unknown("a model judges it")
     if isinstance(rendered.value, Unknown):
@@ -53,7 +53,7 @@ def choose_branch(run: SimulatedRun, block: Block, step: Step) -> None:
 
 
 def block_after(run: SimulatedRun, block: Block, step: Step) -> Block | None:
-    """What follows a step that completed, or whose failure is passed over."""
+    """Return the block that runs after a step which completed, or whose failure is passed over."""
     targets = run.workflow.graphs[block.scope].target
     if block.branches is None or (step.branch is None and step.status is Status.COMPLETED):
         return targets.get(block)
@@ -63,7 +63,7 @@ def block_after(run: SimulatedRun, block: Block, step: Step) -> Block | None:
 
 
 def _evaluate_conditions(run: SimulatedRun, block: Block, step: Step) -> dict[int, bool | Unknown | None]:
-    """By the index of each branch that is tried. Skyvern passes over one that cannot be rendered, which has None."""
+    """Evaluate branches until one is true, by index. One that fails to render gives None, and Skyvern skips it."""
     results: dict[int, bool | Unknown | None] = {}
     for index, branch in enumerate(block.branches or ()):
         if branch.flag("is_default"):
@@ -79,7 +79,7 @@ def _evaluate_conditions(run: SimulatedRun, block: Block, step: Step) -> dict[in
 
 
 def _go_on_undecided(run: SimulatedRun, block: Block, step: Step, why: Unknown) -> None:
-    """Go on where the branches meet, knowing nothing of what lay between."""
+    """Continue where the branches meet, and treat the outputs of all blocks in between as unknown."""
     graph = run.workflow.graphs[block.scope]
     merge = graph.target.get(block)
     step.note = "the branch is unknown" + (f"; going on at {merge}" if merge else "")
@@ -95,6 +95,7 @@ def _go_on_undecided(run: SimulatedRun, block: Block, step: Step, why: Unknown) 
 def _output(
     run: SimulatedRun, block: Block, taken: int | None, results: dict[int, bool | Unknown | None]
 ) -> dict[str, Any]:
+    """Build the output that Skyvern gives a conditional block."""
     branches = block.branches or []
     generated = Unknown("Skyvern makes that part of a conditional's output", is_text=True)
     matched_by_criteria = taken is not None and not branches[taken].flag("is_default")
@@ -141,7 +142,7 @@ def _output(
 
 
 def _criteria(branch: Part) -> tuple[str | None, str | None]:
-    """Its type and expression. Skyvern goes by the expression's form, whatever type is written."""
+    """Return a branch's criteria type and expression. Skyvern infers the type, whatever the text says."""
     if branch.flag("is_default"):
         return None, None
     expression = branch.data["criteria"]["expression"]

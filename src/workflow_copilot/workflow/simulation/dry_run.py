@@ -1,7 +1,7 @@
-"""A simulation of a text, from sample values or a case, cut down to what a person or a model will read.
+"""Simulates a text from sample values or a case, and cuts the result down to what a person or a model will read.
 
-Jinja's sandbox keeps a template from reaching anything, and the simulator stops most that run away. One operation can
-still take for ever, so a service calls this in a worker process, under caps on time and memory.
+Jinja's sandbox keeps a template from reaching anything, and the simulator stops most that run away. A single operation
+can still take for ever, so the service calls this in a worker process, under caps on time and memory.
 """
 
 from collections import Counter
@@ -25,7 +25,7 @@ from .world import NO_OUTPUT, Result, Status
 
 SECONDS = 5
 MEMORY_BYTES = 256 << 20
-"""Caps that suit a call of `dry_run` on the largest workflow."""
+"""These two caps are enough for a call of `dry_run` on the largest workflow."""
 
 SHOWN_PASSES = 3
 SHOWN_PROBLEMS = 20
@@ -55,9 +55,9 @@ class SampleError(ValueError):
 class DryRunResult:
     simulation: Simulation
     steps: list[Step] = field(default_factory=list)
-    """Those worth showing: the first passes of each loop, and what went wrong in any pass."""
+    """The steps worth showing: those in the first passes of each loop, and those that went wrong in any pass."""
     unmet: list[Difference] = field(default_factory=list)
-    """Of the case's `expect`."""
+    """The expectations of the case that do not hold."""
 
     @property
     def outcome(self) -> Outcome:
@@ -80,9 +80,9 @@ def dry_run(
     limits: Limits = DEFAULT_LIMITS,
     run_code: bool = True,
 ) -> DryRunResult:
-    """`parameters` are by key and `outputs` by label. Raises SampleError and CaseError.
+    """Check and simulate a text, with `parameters` by key and `outputs` by label. Raises SampleError and CaseError.
 
-    Without a case, a template or code that works on values which were not given is taken not to fail.
+    Without a case, a template or code that works on values which were not given is assumed not to fail.
     """
     try:
         workflow = read_workflow(text, limits=limits)
@@ -99,7 +99,7 @@ def dry_run(
 
 
 def errors_of(workflow: Analysis) -> tuple[Diagnostic, ...]:
-    """What keeps a workflow from being simulated."""
+    """Find the errors that keep a workflow from being simulated."""
     return errors_in(diagnose(workflow))
 
 
@@ -132,7 +132,7 @@ def _shown(simulation: Simulation) -> list[Step]:
         is_early = room > 0 and max(step.passes, default=0) < SHOWN_PASSES
         is_problem = not is_early and problems < SHOWN_PROBLEMS and (step.has_problem or bool(step.unknown))
         if is_early or is_problem or step is simulation.ended_at:
-            kept = [*step.rendered[: SHOWN_FIELDS - 1], *step.rendered[SHOWN_FIELDS - 1 :][-1:]]  # The last may fail.
+            kept = [*step.rendered[: SHOWN_FIELDS - 1], *step.rendered[SHOWN_FIELDS - 1 :][-1:]]
             shown.append(replace(step, rendered=[replace(one, text=one.text[:SHOWN_TEXT]) for one in kept]))
             room -= 100 + sum(100 + len(one.field + one.text) for one in shown[-1].rendered)
             problems += is_problem
@@ -140,7 +140,10 @@ def _shown(simulation: Simulation) -> list[Step]:
 
 
 def _describe(simulation: Simulation, shown: Sequence[Step], unmet: Sequence[Difference]) -> str:
-    """`shown` are the steps that are worth listing in full."""
+    """Put a simulation into words for the model, with the `shown` steps in full.
+
+    What explains the outcome comes first, so that it is never cut off.
+    """
     lines = [f"Outcome: {simulation.outcome.value}. {simulation.message}"]
     lines += _first([str(error) for error in simulation.errors], 20, "errors")
     lines += _first([f"Not as expected: {difference}" for difference in unmet], 10, "differences")
@@ -153,7 +156,10 @@ def _describe(simulation: Simulation, shown: Sequence[Step], unmet: Sequence[Dif
 
 
 def _problems_by_title(simulation: Simulation) -> dict[str, list[Step]]:
-    """By title. A 404 that a branch waits for, or a request that is then retried, is no fault of the workflow's."""
+    """Group the steps that have a problem under the title of their section.
+
+    A failure that the run survives is set apart, since a 404 that a branch expects is no fault of the workflow's.
+    """
     found: dict[str, list[Step]] = {title: [] for title in _SECTION_CHARS}
     last = simulation.ended_at
     if last:
@@ -168,7 +174,7 @@ def _problems_by_title(simulation: Simulation) -> dict[str, list[Step]]:
 def _section(
     title: str, steps: Sequence[Step], shown: Sequence[Step], lines_of: Callable[[Step], list[str]], room: int
 ) -> list[str]:
-    """As many of `shown` as fit, and then which of `steps` are missing."""
+    """Write a section with as many of the `shown` steps as fit in `room`, and a count of the `steps` left out."""
     lines: list[str] = []
     left_out = Counter(step.label for step in steps)
     for step in shown:
@@ -209,7 +215,7 @@ def _rendered_line(rendered: Rendered) -> str:
 
 
 def _without_blanks(code: str) -> str:
-    """Its comments were overwritten with spaces before it was rendered."""
+    """Remove the blank lines and trailing spaces that are left where a code block's comments were erased."""
     return "\n".join(filter(None, map(str.rstrip, code.split("\n"))))
 
 

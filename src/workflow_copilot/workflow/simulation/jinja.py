@@ -1,7 +1,9 @@
-"""Jinja's sandbox with Skyvern's filters, made to work with unknown values and to stop at limits.
+"""Sets up Jinja's sandbox with Skyvern's filters, so that it works with unknown values and stops at limits.
 
-An unknown value does not stop a template. It tells the render in progress that it was used, and the expression that
-used it leaves a hole in the text. If a statement used it, the whole text is unknown.
+An unknown value does not stop a template. Each use of one is reported to the `RenderState` of the render in progress.
+Every `{{ ... }}` is wrapped in two filters, `<begin>` and `<write>`, which find out whether the expression between them
+used one. If it did, a token is written in place of its text. A use outside any expression belongs to a statement such
+as `{% if %}`, and makes the whole text unknown.
 """
 
 import functools
@@ -41,21 +43,21 @@ _NEVER_FAIL = _TEST_FOR_UNDEFINED | {
 
 
 class Style(Enum):
-    """The ways in which Skyvern's fields treat a value."""
+    """The ways in which Skyvern's fields turn a template's values into text."""
 
     TEXT = auto()
     REQUEST = auto()
-    """`| json` keeps a type, and a response's secrets are put back."""
+    """In a request, `| json` keeps a value's type, and secrets from earlier responses are put back."""
     PAYLOAD = auto()
-    """`| json` keeps a type, and a list or mapping is written as JSON."""
+    """In a payload, `| json` keeps a value's type, and a list or mapping is written as JSON."""
     RECORDS = auto()
-    """A list or mapping is written as JSON, null is empty, and a missing value is an error."""
+    """In records, a list or mapping is written as JSON, null is empty, and a missing value is an error."""
     PARSED = auto()
-    """The whole text is read as JSON."""
+    """The whole rendered text is parsed as JSON."""
 
 
 class RenderState:
-    """The state of one render."""
+    """What is learned about unknown values while one template renders."""
 
     def __init__(self, style: Style) -> None:
         self.style = style
@@ -63,9 +65,9 @@ class RenderState:
         self.holes = Holes()
         self.empty_names: dict[str, None] = {}
         self.used: Unknown | None = None
-        """What the expression in progress has used."""
+        """The first unknown value that the expression in progress has used."""
         self.tokens_before = self.replaced_tokens = 0
-        """How many tokens there were when it began, and how many lie inside expressions that became a token."""
+        """The count of tokens when that expression began, and of tokens lost inside expressions that became a token."""
         self.used_by_statement: Unknown | None = None
         self.may_fail: Unknown | None = None
 
@@ -140,7 +142,7 @@ def _first_unknown(values: Iterable[Any]) -> Unknown | None:
 
 
 def _guarded(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    """A filter or test that gives an unknown result for an unknown argument."""
+    """Wrap a filter or test so that it gives an unknown result for an unknown argument."""
 
     @functools.wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> Any:
@@ -183,7 +185,7 @@ def _random_value(*_: Any, **__: Any) -> Unknown:
 
 
 def _begin(_: None) -> None:
-    """An expression begins, so whatever has been used until now was used by a statement."""
+    """Mark the start of an expression. An unknown value that was used since the last one was used by a statement."""
     state = current.get()
     state.tokens_before = len(state.holes.values)
     if state.used is not None:
@@ -192,7 +194,7 @@ def _begin(_: None) -> None:
 
 @pass_context  # This keeps Jinja from evaluating a constant expression while it compiles.
 def _write(_context: Context | None, _: None, value: Any, written: str) -> str:
-    """An expression's text, or a token if it is not known."""
+    """Return the text of an expression's value, or a token if the expression used an unknown value."""
     state = current.get()
     if state.style is Style.REQUEST and isinstance(value, Unknown) and value.secret and state.used is None:
         return value.secret
@@ -234,7 +236,7 @@ class _Compiled(NamedTuple):
     names: tuple[str, ...]
     may_change_values: bool
     captures_text: bool
-    """It can work on text that it has written, and so on a token."""
+    """The template can work on text that it has rendered, and so might change a token."""
 
 
 def _compile(source: str) -> _Compiled:
@@ -291,7 +293,7 @@ def _write_lookups(output: nodes.Output, tags: list[str], values: dict[str, Any]
             yield _write(None, None, value_of(node), next(written, "<unknown>"))
 
 
-# Apart, so that long templates cannot fill the memory.
+# Long templates have a smaller cache of their own, so that they cannot fill the memory.
 compile_short = functools.lru_cache(4096)(_compile)
 compile_long = functools.lru_cache(64)(_compile)
 

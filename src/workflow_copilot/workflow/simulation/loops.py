@@ -1,4 +1,4 @@
-"""The for_loop and while_loop blocks."""
+"""Executes the for_loop and while_loop blocks."""
 
 import itertools
 from collections.abc import Iterator
@@ -18,13 +18,13 @@ from .world import NO_OUTPUT, Result, Status
 
 MAX_PASSES = 1000
 MAX_BLOCKS_IN_A_PASS = 50
-"""Both are Skyvern's own limits."""
+"""These two limits are Skyvern's own."""
 
 _KEPT_CONDITIONS = 3
 
 
 class _NoList(Exception):
-    """A for_loop's list cannot be found, and why."""
+    """A for_loop's list cannot be found. The message says why."""
 
 
 def run_for_loop(run: SimulatedRun, block: Block, step: Step) -> None:
@@ -67,13 +67,13 @@ def run_while_loop(run: SimulatedRun, block: Block, step: Step) -> None:
 
 
 def _ask(run: SimulatedRun, block: Block, step: Step, fields: dict[str, Any], *, is_computed: bool) -> Any:
-    """The output that the world gives the loop, if any."""
+    """Ask the world about a loop, and return the output that it gives, or NO_OUTPUT."""
     answer = run.ask(block, step, fields, is_computed=is_computed)
     return answer.output if isinstance(answer, Result) else NO_OUTPUT
 
 
 def _while_true(run: SimulatedRun, block: Block, step: Step, by_model: bool) -> Iterator[None]:
-    """One item for each pass. A while_loop's current_value is null."""
+    """Yield None for each pass of a while_loop, whose `current_value` is null, until its condition is false."""
     for index in itertools.count():
         run.variables.enter_pass(block, index, None)
         rendered = run.render(block, "condition.expression", block.data["condition"]["expression"])
@@ -91,6 +91,7 @@ def _while_true(run: SimulatedRun, block: Block, step: Step, by_model: bool) -> 
 
 
 def _repeat(run: SimulatedRun, block: Block, step: Step, items: Iterator[Any], given_output: Any) -> None:
+    """Run a loop's body once for each item, and record the loop's output."""
     if not block.body or not block.body.blocks:
         step.fail("it has no blocks", Status.TERMINATED)
         run.record(block, step, [])
@@ -124,7 +125,10 @@ def _repeat(run: SimulatedRun, block: Block, step: Step, items: Iterator[Any], g
 
 
 def _run_pass(run: SimulatedRun, loop: Block, step: Step, index: int, item: Any, entries: list[dict[str, Any]]) -> bool:
-    """Returns whether the pass was cut short at the limit of blocks. A failure that ends the loop is on its step."""
+    """Run one pass of a loop, and return whether Skyvern's limit of blocks cut it short.
+
+    A failure that ends the whole loop is written to `step`, and each block's output is appended to `entries`.
+    """
     assert loop.body
     passes = (*step.passes, index)
     loop_value = {"loop_value": item} if loop.type == "for_loop" else {}
@@ -148,7 +152,7 @@ def _run_pass(run: SimulatedRun, loop: Block, step: Step, index: int, item: Any,
 
 
 def _items(run: SimulatedRun, block: Block, step: Step) -> list[Any] | Unknown:
-    """Raises _NoList."""
+    """Find the list that a for_loop loops over. Raises _NoList."""
     if reference := block.text("loop_variable_reference"):
         found = _resolve(run, block, step, reference)
     else:
@@ -157,7 +161,10 @@ def _items(run: SimulatedRun, block: Block, step: Step) -> list[Any] | Unknown:
 
 
 def _resolve(run: SimulatedRun, block: Block, step: Step, reference: str) -> Any:
-    """Skyvern appends `| tojson` with no brackets, and reads the text as JSON. If that fails, it tries some fields."""
+    """Evaluate a `loop_variable_reference`. Raises _NoList.
+
+    Skyvern appends `| tojson` with no brackets, and parses the text as JSON. If that fails, it tries some fields.
+    """
     first = None
     for template in reference_templates(reference):
         rendered = run.render(block, "loop_variable_reference", template, Style.PARSED)
@@ -195,7 +202,7 @@ def _value_of_key(run: SimulatedRun, key: str) -> Any:
 
 
 def _listed_contexts(run: SimulatedRun, loop: Block) -> list[Parameter]:
-    """The context parameters that the blocks inside a loop list, or loop over."""
+    """List the context parameters that the blocks inside a loop name in `parameter_keys`, or loop over."""
     if not any(parameter.type == "context" for parameter in run.workflow.parameters):
         return []
     keys = [key for inner in loop.walk()[1:] for key in (*listed_keys(inner), source_key(run.workflow, inner))]
@@ -204,7 +211,10 @@ def _listed_contexts(run: SimulatedRun, loop: Block) -> list[Parameter]:
 
 
 def _fill_contexts(run: SimulatedRun, loop: Block, contexts: list[Parameter], item: Any) -> str:
-    """Returns why the item does not fit, or "". A listed parameter of any other source is set to null."""
+    """Set the context parameters from a loop's item. Returns why the item does not fit, or "".
+
+    A context parameter whose source is not this loop's list is set to null, unless an outer loop has filled it.
+    """
     for parameter in contexts:
         if parameter.text("source_parameter_key") == source_key(run.workflow, loop):
             if isinstance(item, dict) and parameter.key not in item:

@@ -23,7 +23,7 @@ ValuesOf = Callable[[Iterable[str]], dict[str, Any]]
 
 
 def render(field: str, source: str, values_of: ValuesOf, style: Style) -> Rendered:
-    """Raises LimitReached."""
+    """Render the template of one field. An error in it is returned in the result. Raises LimitReached."""
     rendered = _run_template(field, source, values_of, style)
     if isinstance(rendered.value, Unknown) and rendered.value.is_secret:
         rendered.value.source = _source_of(source if "{%" in source else rendered.value.text, values_of)
@@ -31,7 +31,10 @@ def render(field: str, source: str, values_of: ValuesOf, style: Style) -> Render
 
 
 def _source_of(text: str, values_of: ValuesOf) -> str:
-    """The tags of a text that holds a secret, with each name replaced by its value, so that a rename keeps it."""
+    """Identify the secret that a text renders: its tags and the values that they use, without variable names.
+
+    Two requests then compare equal if they send the same secret in the same form, even after a parameter is renamed.
+    """
     tags = "".join(tag[0] for tag in templates.TAG.finditer(text))
     references = templates.references(tags)
     values = values_of({reference.name for reference in references})
@@ -91,12 +94,12 @@ def _joined(parts: Iterator[str]) -> str:
 
 
 def _read_text(rendered: Rendered, text: str, state: RenderState, values: Mapping[str, Any]) -> None:
-    """Fill in the value and its text from what Jinja wrote."""
+    """Set the value and the text of `rendered` from Jinja's output, turning tokens back into unknown values."""
     rendered.value = rendered.text = text
     whole = state.used_by_statement if state.used is None else state.used
     if state.holes.values or whole is not None:
         pieces, holes = state.holes.split(text)
-        if whole is None and len(holes) + state.replaced_tokens != len(state.holes.values):  # A filter changed one.
+        if whole is None and len(holes) + state.replaced_tokens != len(state.holes.values):  # A token is lost.
             whole = state.holes.values[0]
             rendered.may_fail = whole.reason
         written = [rendered.template] if whole is not None else [hole.text for hole in holes]
@@ -123,7 +126,7 @@ def _read_json(rendered: Rendered, text: str, state: RenderState) -> None:
     try:
         rendered.value = state.holes.loads(text)
     except (ValueError, RecursionError):
-        if not state.holes.values or text.endswith(" | tojson }}"):  # That is left when a reference has its own braces.
+        if not state.holes.values or text.endswith(" | tojson }}"):  # A reference with braces leaves this.
             rendered.error = "what it gives is not JSON"
         return
     if state.style is Style.REQUEST and state.holes.values:

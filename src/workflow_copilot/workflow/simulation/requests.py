@@ -1,4 +1,4 @@
-"""The http_request block: what it sends, and what it makes of the answer."""
+"""Executes the http_request block: builds the request that it sends, and turns the response into its output."""
 
 import json
 import re
@@ -15,11 +15,11 @@ from .unknown import Unknown, unknowns_in
 from .world import NO_OUTPUT, Request, Response, Result, Status
 
 TIMEOUT = "timeout"
-"""The reason of a failure in which the server did not answer in time."""
+"""This is the reason of a failure in which the server did not answer in time."""
 
 _STYLES = dict.fromkeys(["url", "body", "headers", "files"], Style.REQUEST)
 _PLAIN_ADDRESS = re.compile(r"https?://[a-z0-9.-]+(?::[1-5]?[0-9]{1,4})?(?:/|\Z)")
-"""Most are, and those need not be parsed."""
+"""Most URLs match this, and are then known to be valid without being parsed."""
 _METHOD = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _LINE_BREAK = re.compile(r"[\r\n]")
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -86,7 +86,7 @@ def _output(status: int, body: Any, headers: Any, sent: dict[str, Any]) -> dict[
 
 
 def _take_result(run: SimulatedRun, block: Block, step: Step, result: Result, sent: dict[str, Any]) -> None:
-    """The world gave the block's result itself, and not a server's answer."""
+    """Record the output of a request block for which the world gave a Result, and not a server's Response."""
     output = result.output
     if result.status is not Status.COMPLETED:
         if output is NO_OUTPUT:
@@ -105,7 +105,10 @@ def _take_result(run: SimulatedRun, block: Block, step: Step, result: Result, se
 
 
 def _redact_paths(run: SimulatedRun, block: Block, step: Step, body: Any, paths: list[str]) -> Any:
-    """The body with a placeholder at each path. One that does not lead to text fails the block and hides the body."""
+    """Copy a response's body with a placeholder at each of the block's `secret_response_paths`.
+
+    A path that does not lead to a string fails the block, and Skyvern then withholds the whole body.
+    """
     holder = [plain(body)]
     missing = []
     for path in filter(None, dict.fromkeys(map(str.strip, paths))):
@@ -135,7 +138,7 @@ def _redact_paths(run: SimulatedRun, block: Block, step: Step, body: Any, paths:
 
 
 def _as_sent(body: Any) -> Any:
-    """`| json` can make a key that is a number, and JSON writes that as text."""
+    """Turn a body's keys into strings, as sending it as JSON does. `| json` can make a key that is a number."""
     if isinstance(body, dict):
         return {key if isinstance(key, str) else json.dumps(key): _as_sent(item) for key, item in body.items()}
     return [_as_sent(item) for item in body] if isinstance(body, list) else body
@@ -147,7 +150,7 @@ def _is_form(headers: Any) -> bool:
 
 
 def _in_form(value: Any, *, has_files: bool) -> Any:
-    """A form has only text, and repeats a field for each item of a list."""
+    """Convert a value as a form sends it: as text, with the field repeated for each item of a list."""
     if isinstance(value, (list, dict)) and not has_files:
         return [_in_form(item, has_files=True) for item in value]
     return next(unknowns_in(value), None) or str(value)
@@ -164,7 +167,7 @@ def _has_host(url: Any) -> bool:
 
 
 def why_not_a_web_address(url: Any) -> str:
-    """Why Skyvern is sure to refuse a URL, or ""."""
+    """Say why Skyvern is sure to refuse a URL, or return ""."""
     if not isinstance(url, str) or _PLAIN_ADDRESS.match(url):
         return ""
     try:

@@ -1,4 +1,4 @@
-"""A simulation in progress: its state, and what every kind of block needs to do with it."""
+"""Holds the state of a simulation in progress, with the operations that every kind of block needs."""
 
 import functools
 import time
@@ -27,11 +27,11 @@ _field_name = functools.lru_cache(4096, typed=True)(format_path)
 
 
 class CannotRender(Exception):
-    """A field of the block in progress fails. The step has the template and its error."""
+    """A field of the current block failed to render, which fails the block."""
 
 
 Action = Callable[["SimulatedRun", Block, Step], None]
-"""Executes one block, and writes on the step how that went."""
+"""An action executes one block, and writes the result into the block's step."""
 
 
 class SimulatedRun:
@@ -59,6 +59,7 @@ class SimulatedRun:
         self._seconds, self._deadline = seconds, time.monotonic() + seconds
 
     def execute(self, block: Block, passes: tuple[int, ...]) -> Step:
+        """Execute one block as a new step. Raises LimitReached."""
         if len(self.steps) >= MAX_STEPS:
             raise LimitReached("one simulation", f"{MAX_STEPS:,} steps")
         if self.steps and time.monotonic() > self._deadline:
@@ -75,10 +76,11 @@ class SimulatedRun:
                 output["available_keys"] = Unknown(f"Skyvern lists names for the failure of {block} in its own way")
             self.record(block, step, output)
         if passes and step.status is not Status.COMPLETED and step.output is NO_OUTPUT:
-            self.record(block, step, None)  # Or a later block would take an earlier pass's output for this one's.
+            self.record(block, step, None)  # Later blocks must not see an earlier pass's output.
         return step
 
     def record(self, block: Block, step: Step, output: Any) -> None:
+        """Set a step's output, and make it visible to later templates."""
         step.output = output
         if problem := self.variables.set_output(block, output):
             self.crash(block, step, problem)
@@ -86,23 +88,23 @@ class SimulatedRun:
                 self.record(block, step, None)
 
     def crash(self, block: Block, step: Step, reason: str) -> None:
-        """A failure that the block does not handle itself. Its output is null, unless it already has one."""
+        """Fail a step as an unhandled exception does in Skyvern: its output is null, unless the block has one."""
         step.fail(reason)
         if f"{block.label}_output" not in self.variables.values:
             self.record(block, step, None)
 
     def unset_key(self, block: Block) -> str:
-        """The first of a block's `parameter_keys` that has no value, or ""."""
+        """Return the first of a block's `parameter_keys` that has no value, or ""."""
         return next((key for key in listed_keys(block) if key not in self.variables.values), "")
 
     def doubt(self, step: Step, reason: str) -> None:
-        """From here on, the steps show only one way in which the run may go."""
+        """Mark the run's course as uncertain from this step on. Later steps show only one way that it may go."""
         step.unknown = step.unknown or reason
         if self.first_doubt is None:
             self.first_doubt, self.certain_steps = step, len(self.steps)
 
     def may_fail(self, step: Step, reason: str) -> None:
-        """Unknown data could make the block fail. The run goes on as if it does not."""
+        """Note that unknown data could make a step fail. The run goes on as if the step succeeds."""
         if self._optimistic:
             step.assumed = step.assumed or f"it does not fail, although {reason}"
             self.first_assumption = self.first_assumption or step
@@ -118,7 +120,10 @@ class SimulatedRun:
         request: Request | None = None,
         is_computed: bool = False,
     ) -> Result | Response | None:
-        """The world's answer. One that is unknown is noted, and comes back as no answer."""
+        """Ask the world about a step, and fail the step if the reply is a failed Result.
+
+        An unknown reply is recorded as a doubt, and returned as None.
+        """
         values = self.variables.values
         inputs = {key: values[key] for key in listed_keys(block) if key in values}
         answer = self.world.answer(
@@ -134,7 +139,7 @@ class SimulatedRun:
         return answer
 
     def render(self, block: Block, field: str, template: str, style: Style = Style.TEXT, **more: Any) -> Rendered:
-        """One template, with `more` as further names. An error is in the result."""
+        """Render one template, with `more` as further variables. An error is returned in the result, not raised."""
         if error := self._summary_error():
             return Rendered(field, template, error=error)
 
@@ -158,9 +163,9 @@ class SimulatedRun:
     def render_fields(
         self, block: Block, step: Step, styles: Mapping[str, Style | None], **more: Any
     ) -> dict[str, Any]:
-        """The block's own fields. `styles` has those that are not plain text, or None to leave one as it is.
+        """Render a block's own fields, leaving out its label, links and failure flags. Raises CannotRender.
 
-        Raises CannotRender.
+        `styles` gives the style of each field that is not plain text. A style of None leaves the field as it is.
         """
         fields = {name: value for name, value in block.data.items() if name not in _STRUCTURAL_FIELDS}
         for name, value in fields.items():
@@ -172,7 +177,7 @@ class SimulatedRun:
     def render_value(
         self, block: Block, step: Step, path: Path, value: Any, style: Style, more: Mapping[str, Any]
     ) -> Any:
-        """Every text in a value. Raises CannotRender."""
+        """Render every string inside a value. Raises CannotRender."""
         if isinstance(value, list):
             return [self.render_value(block, step, (*path, i), item, style, more) for i, item in enumerate(value)]
         if isinstance(value, dict):
@@ -214,4 +219,5 @@ class SimulatedRun:
 
 
 def unknown_error_message(block: Block) -> Unknown:
+    """Make a stand-in for the error message that Skyvern would write when a block fails."""
     return Unknown(f"Skyvern words the failure of {block} in its own way", text="<Skyvern's message>", is_text=True)

@@ -1,4 +1,8 @@
-"""Walks a workflow as Skyvern would, and asks a world for what it cannot work out."""
+"""Walks a workflow block by block as Skyvern would.
+
+Branches, loops, requests and code have modules of their own. Every other block is executed here: its fields are
+rendered, and the world is asked for its result.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -42,10 +46,10 @@ def simulate(
     retries: bool = True,
     seconds: float = MAX_SECONDS,
 ) -> Simulation:
-    """What a run would do. The workflow must be one that Skyvern saves, and `parameters` are already cast.
+    """Simulate a run. The workflow must be one that Skyvern would save, and `parameters` must already be cast.
 
-    If `hopeful`, a template or code that works on unknown data is taken not to fail, and a failure is the outcome even
-    where the way to it was not certain. Without `retries`, the retry_policy is ignored.
+    If `optimistic`, a template or code that works on unknown data is assumed not to fail, and a failure is the outcome
+    even where the path to it was uncertain. Without `retries`, the retry_policy is ignored.
     """
     run = SimulatedRun(
         workflow,
@@ -93,6 +97,7 @@ def _ends_run(block: Block, step: Step) -> bool:
 
 
 def _is_retried(run: SimulatedRun, ending: Step | None) -> bool:
+    """Whether the workflow's retry_policy starts another attempt after this ending."""
     policy = run.workflow.definition.data.get("retry_policy")
     if not policy or run.first_doubt or run.attempt >= (as_integer(policy.get("max_retries")) or 1):
         return False
@@ -129,6 +134,7 @@ def _completed_message(run: SimulatedRun) -> str:
 
 
 def _run_other_block(run: SimulatedRun, block: Block, step: Step) -> None:
+    """Execute a block whose result only the world knows, such as a browser step or a prompt."""
     fields = run.render_fields(block, step, _STYLES.get(block.type, {}))
     for name in _KEY_OR_TEXT.intersection(fields):
         written = block.text(name)
@@ -160,7 +166,7 @@ def _terminate(run: SimulatedRun, block: Block, step: Step) -> None:
 
 
 def _output(block: Block, result: Result) -> Any:
-    """What was given, with the fields that Skyvern always adds."""
+    """Complete the world's output for a block with the fields that Skyvern always adds."""
     given, shape = result.output, result_shape(block)
     unknown = Unknown(f"no result is given for {block}" if given is NO_OUTPUT else f"the result of {block} omits it")
     is_task = EXTRACTED in shape.fields and not shape.origin

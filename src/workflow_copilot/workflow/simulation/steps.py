@@ -1,4 +1,4 @@
-"""What a simulation gives back."""
+"""Defines the result of a simulation: its outcome, its steps, and the templates that each step rendered."""
 
 from dataclasses import dataclass, field
 from enum import Enum
@@ -18,7 +18,7 @@ class Outcome(Enum):
 
 
 class LimitReached(Exception):
-    """The simulation stops here. `limit` is such as "2 seconds", and `of` says what it is a limit of."""
+    """A simulation reached a limit and must stop. `limit` is its size ("2 seconds"), and `of` is what it limits."""
 
     def __init__(self, of: str, limit: str) -> None:
         super().__init__(of, limit)
@@ -30,25 +30,25 @@ class LimitReached(Exception):
 
 @dataclass(slots=True)
 class Rendered:
-    """What one template came to."""
+    """The result of rendering one template."""
 
     field: str
-    """Its path in the block, such as `body.customer.id`."""
+    """The template's path in its block, such as `body.customer.id`."""
     template: str
     value: Any = None
-    """Text, or any JSON where `| json` keeps a type. It may be Unknown, or hold unknown parts."""
+    """The result: text, or any JSON where `| json` keeps a type. It may be Unknown, or hold unknown parts."""
     text: str = ""
-    """The value for people. Whatever is unknown is left as it was written."""
+    """The result as text for people. A tag whose value is unknown is left as it was written."""
     unknown_names: tuple[str, ...] = ()
     empty_names: tuple[str, ...] = ()
     """Names and attributes that are undefined at this point, and so came out empty."""
     error: str = ""
     raised: bool = False
-    """The error is Jinja's own, and not about what it wrote."""
+    """The error was raised while Jinja ran, and was not found afterwards in the rendered text."""
     may_fail: str = ""
-    """Why it cannot be told whether the template renders at all."""
+    """Why the template might fail in a real run, if that depends on an unknown value."""
     hit_undefined: bool = False
-    """It did fail here, though perhaps only for want of a value."""
+    """The template failed on an undefined name, but an unknown value might make a real run skip that part."""
 
 
 @dataclass(slots=True, eq=False)
@@ -59,9 +59,9 @@ class Step:
     block_type: str
     line: int
     passes: tuple[int, ...]
-    """For each loop around it, outermost first, the pass from 0."""
+    """For each loop around the block, outermost first, the pass from 0."""
     attempt: int = 0
-    """From 0. A `retry_policy` runs the whole workflow again."""
+    """Which attempt of the workflow this is, from 0. A `retry_policy` runs the whole workflow again."""
     rendered: list[Rendered] = field(default_factory=list)
     request: Request | None = None
     output: Any = NO_OUTPUT
@@ -71,23 +71,23 @@ class Step:
     note: str = ""
     """What a conditional or loop decided, or why the block did not complete."""
     assumed: str = ""
-    """What was taken for granted to go on, such as that a page did what was asked."""
+    """What the simulator assumed in order to go on, such as that a page did what was asked."""
     unknown: str = ""
-    """Why the run cannot be told from here on."""
+    """Why the run's course is uncertain from this step on, or ""."""
     can_continue: bool = True
-    """False for a failure that `continue_on_failure` and `next_loop_on_failure` do not get past."""
+    """This is False for a failure that `continue_on_failure` and `next_loop_on_failure` do not get past."""
     cause: "Step | None" = None
     """For a loop that did not complete, the step inside it that ended it."""
     loop: "Step | None" = None
-    """The step of the loop that it is directly inside."""
+    """The step of the innermost loop around this step."""
     loop_values: list[Any] | None = None
-    """For a for_loop, its list, if that is known."""
+    """For a for_loop, the list that it loops over, if that is known."""
 
     def fail(self, reason: str, status: Status = Status.FAILED) -> None:
         self.status, self.note = status, reason
 
     def template_for(self, path: Path) -> Rendered | None:
-        """The template that made the value at a path such as ("body", "customer", "id"), or what holds that value."""
+        """Find the template that made the value at a path such as ("body", "id"), or the nearest value around it."""
         fields = {rendered.field: rendered for rendered in reversed(self.rendered)}
         found = (fields.get(format_path(path[:length])) for length in range(len(path), 0, -1))
         return next(filter(None, found), None)
@@ -122,14 +122,14 @@ class Simulation:
     message: str
     """The outcome in a sentence or two, with the block and the reason."""
     steps: list[Step] = field(default_factory=list)
-    """All of them, in the order in which they began."""
+    """All steps, in the order in which they began."""
     ended_at: Step | None = None
     """The step that failed or terminated the run."""
     certain_steps: int = 0
-    """How many of the steps are sure to happen. Those after them show one way in which the run may go on."""
+    """How many of the steps are sure to happen. The later ones show one way in which the run may go on."""
     limit: LimitReached | None = None
     errors: tuple[Diagnostic, ...] = ()
-    """For INVALID, the workflow's errors."""
+    """The workflow's errors, if the outcome is INVALID."""
 
     @property
     def path(self) -> list[str]:

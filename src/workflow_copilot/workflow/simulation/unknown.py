@@ -1,4 +1,4 @@
-"""Values that a real run would have and a simulation does not. They may stand anywhere inside JSON data."""
+"""Represents values that a real run would have and a simulation does not. They may stand anywhere inside JSON data."""
 
 import json
 import re
@@ -10,18 +10,18 @@ from typing import Any
 from ..document.tree import same
 
 MAX_DEPTH = 200
-"""Of any value in a simulation. Code that walks one recurses, and the stack holds this much."""
+"""The deepest nesting of any value in a simulation. Code that walks a value recurses, and the stack holds this much."""
 
 on_use: "ContextVar[Callable[[Unknown, bool], None] | None]" = ContextVar("on_use", default=None)
-"""Set while a template renders. It is told of each use of an unknown value, and whether that use could fail."""
+"""While a template renders, this callback is told of each use of an unknown value, and whether that use could fail."""
 
-# Mixed in case, so that a filter which changes the text around it does not leave it looking whole.
+# The mixed case makes a filter such as `upper` destroy a token, which shows that the filter worked on it.
 TOKEN_MARK = f"uNkNoWn{secrets.token_hex(8)}x"
 _TOKEN = re.compile(rf"{TOKEN_MARK}(\d+)x")
 
 
 class Unknown:
-    """A value that is not known, and why."""
+    """A value that is not known, with the reason. An operation on it does not fail, but is reported to `on_use`."""
 
     def __init__(
         self,
@@ -37,17 +37,17 @@ class Unknown:
     ) -> None:
         self.reason = reason
         self.text = text
-        """How to show it, such as `Bearer {{ token }}`."""
+        """The text that shows the value to people, such as `Bearer {{ token }}`."""
         self.pieces = pieces
-        """For text that is partly known, what stands before, between and after the unknown parts."""
+        """For text that is partly known, the known parts before, between and after the unknown ones."""
         self.is_text = is_text
-        """It is sure to be text, and not empty."""
+        """The value is sure to be a string that is not empty."""
         self.is_secret = is_secret
         self.secret = secret
-        """For the placeholder of a response's secret, what a request gets in its place."""
+        """If the value is a placeholder for a response's secret, the secret that a request gets in its place."""
         self.may_be_missing = may_be_missing
         self.source = source
-        """For a secret, where it is stored and what was made of it. Two secrets with one source are equal."""
+        """For a secret, where it is stored and how templates changed it. Two secrets with one source are equal."""
 
     def _use(self, *_: object, may_fail: bool = True) -> "Unknown":
         if listener := on_use.get():
@@ -79,7 +79,7 @@ class Unknown:
 
 
 class OutputParameter(Unknown):
-    """In a loop's output, the object that names an inner block. It is not JSON, and only its key is known."""
+    """The object that names an inner block in a loop's output. It is not JSON, and only its key is known."""
 
     def __init__(self, key: str) -> None:
         super().__init__("an output_parameter holds ids and times that Skyvern makes", text=f"<parameter {key}>")
@@ -87,7 +87,7 @@ class OutputParameter(Unknown):
 
 
 class Holes:
-    """Carries unknown values through text: each is written as a token, and found again afterwards."""
+    """Carries unknown values through text: each is written as a unique token, and found again afterwards."""
 
     def __init__(self) -> None:
         self.values: list[Unknown] = []
@@ -97,12 +97,12 @@ class Holes:
         return f"{TOKEN_MARK}{len(self.values) - 1}x"
 
     def split(self, text: str) -> tuple[list[str], list[Unknown]]:
-        """The known pieces of a text, and the values between them."""
+        """Split a text at its tokens. Returns the known pieces, and the unknown values between them."""
         parts = _TOKEN.split(text)
         return parts[::2], [self.values[int(index)] for index in parts[1::2]]
 
     def loads(self, text: str) -> Any:
-        """Parse JSON in which a token may be a whole string."""
+        """Parse JSON, and turn each string that is exactly one token back into its unknown value."""
         value = json.loads(text)
         return map_leaves(value, self._restore) if self.values else value
 
@@ -112,14 +112,14 @@ class Holes:
 
 
 def text_with_holes(pieces: list[str], holes: list[Unknown]) -> Unknown:
-    """There is one more piece than holes."""
+    """Make a partly known text from known pieces and the unknown values between them."""
     text = pieces[0] + "".join(hole.text + piece for hole, piece in zip(holes, pieces[1:], strict=True))
     first = next((hole for hole in holes if not hole.is_secret), holes[0])
     return Unknown(first.reason, text=text, pieces=tuple(pieces), is_secret=first.is_secret)
 
 
 def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy of JSON data, with `change` applied to all that is not a list or a mapping."""
+    """Copy JSON data, applying `change` to every value that is not a list or a mapping."""
     if isinstance(value, dict):
         return {key: map_leaves(item, change) for key, item in value.items()}
     if isinstance(value, list):
@@ -145,12 +145,12 @@ def unknowns_in(value: Any) -> Iterator[Unknown]:
 
 
 def to_json(value: Any) -> str:
-    """JSON text, in which each unknown value is the text that shows it."""
+    """Write a value as JSON, in which each unknown part is the text that shows it."""
     return encodable(json.dumps(value, ensure_ascii=False, default=str))
 
 
 def json_within(value: Any, most: int) -> str:
-    """Like `to_json`, but empty if that is longer than `most`, which takes no longer to find than `most` to write."""
+    """Write a value as `to_json` does, but give up and return "" once the text is longer than `most` characters."""
     text = ""
     for piece in json.JSONEncoder(ensure_ascii=False, default=str).iterencode(value):
         text += piece
@@ -160,12 +160,12 @@ def json_within(value: Any, most: int) -> str:
 
 
 def encodable(text: str) -> str:
-    """A template can make half of a surrogate pair, which UTF-8 cannot hold."""
+    """Replace any lone surrogate, which a template can produce and UTF-8 cannot hold."""
     return text.encode(errors="replace").decode()
 
 
 def matches(expected: Any, got: Any) -> bool | None:
-    """Whether two values are the same JSON. None if nothing known differs, and a part of either is unknown."""
+    """Whether two values are the same JSON. Returns None if nothing known differs, but a part of either is unknown."""
     if isinstance(expected, Unknown):
         expected, got = got, expected
     if isinstance(got, Unknown):
@@ -181,7 +181,7 @@ def matches(expected: Any, got: Any) -> bool | None:
 
 
 def could_be(pieces: tuple[str, ...], text: Any) -> bool:
-    """Whether anything could stand between the pieces to make this text."""
+    """Whether some strings between the known `pieces` would make up `text`."""
     if not isinstance(text, str):
         return isinstance(text, Unknown)
     first, *middle, last = pieces

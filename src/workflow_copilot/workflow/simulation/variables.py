@@ -1,4 +1,4 @@
-"""The names that a run's templates see, kept as Skyvern keeps them."""
+"""Holds the variables that a run's templates see: parameters, block outputs and loop items, as Skyvern keeps them."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -18,7 +18,7 @@ _SHORTEST_REDACTED_PART = 5
 
 
 def cast(parameter: Parameter, value: Any) -> Any:
-    """A value given for a run, as the run has it. Raises ValueError, with the reason, if Skyvern refuses it."""
+    """Convert a value given for a parameter to its type, as Skyvern does. Raises ValueError if Skyvern refuses it."""
     kind = parameter.text("workflow_parameter_type")
     if isinstance(value, Unknown) or not kind:
         return value
@@ -42,7 +42,10 @@ def cast(parameter: Parameter, value: Any) -> Any:
 
 
 def starting_values(workflow: Workflow, given: Mapping[str, Any]) -> dict[str, Any]:
-    """`given` is already cast. It may also set a secret, a context parameter or a name such as `current_date`."""
+    """Make the variables that a run starts with.
+
+    `given` must already be cast. It may also set a secret, a context parameter or a name such as `current_date`.
+    """
     values: dict[str, Any] = {
         "workflow_title": workflow.title,
         "current_date": Unknown("the case gives no `today`", is_text=True),
@@ -67,7 +70,7 @@ def starting_values(workflow: Workflow, given: Mapping[str, Any]) -> dict[str, A
 
 
 def where_stored(parameter: Parameter) -> str:
-    """The fields of a secret parameter that say which secret it is, as text. Its key is not one of them."""
+    """Return a text that identifies which stored secret a parameter refers to, whatever the parameter's key is."""
     fields = {str(name): value for name, value in parameter.data.items() if value and name not in _NOT_PART_OF_LOCATION}
     return json.dumps(fields, sort_keys=True, default=str)
 
@@ -85,14 +88,14 @@ def _default(parameter: Parameter) -> Any:
 
 
 class Variables:
-    """No value in here is ever changed in place, so steps and worlds may share them."""
+    """The variables of one attempt of a run. No value is ever modified in place, so steps and worlds may share them."""
 
     def __init__(self, workflow: Workflow, given: Mapping[str, Any]) -> None:
         self.values = starting_values(workflow, given)
         self.secrets: set[str] = set()
-        """What `secret_response_paths` have named so far."""
+        """The secret values that `secret_response_paths` have picked out of responses so far."""
         self.summary_errors: dict[str, str] = {}
-        """By label, why an output breaks `workflow_run_summary`. Skyvern builds that for every field it renders."""
+        """By label, why an output breaks `workflow_run_summary`, which Skyvern builds before it renders any field."""
         self._given = given
         self._run_outputs: dict[str, Any] = {}
         self._own: dict[str, dict[str, Any]] = {}
@@ -102,11 +105,11 @@ class Variables:
                 self._contexts.setdefault(parameter.text("source_parameter_key"), []).append(parameter.key)
 
     def enter_pass(self, block: Block, index: int, item: Any) -> None:
-        """The loop's variables belong to each block in it, and not to the run."""
+        """Set a loop's index and item for one block. Skyvern keeps them for each block, and not for the whole run."""
         self._own.setdefault(block.label, {}).update(current_index=index, current_value=item, current_item=item)
 
     def seen_by(self, block: Block, names: Iterable[str]) -> dict[str, Any]:
-        """The values of those names that are defined for a block."""
+        """Return the values of those names that are defined for a block."""
         label, values = block.label, self.values
         last = values.get(label)
         found = {}
@@ -126,7 +129,7 @@ class Variables:
         return found
 
     def is_shared(self, key: str) -> bool:
-        """Whether a context parameter holds a part of this value, or this value is one."""
+        """Whether a variable is a context parameter or the source of one, so that the two share data."""
         return key in self._contexts or any(key in keys for keys in self._contexts.values())
 
     def set_context(self, key: str, value: Any) -> None:
@@ -134,7 +137,7 @@ class Variables:
             self.values[key] = value
 
     def set_output(self, block: Block, output: Any) -> str:
-        """Returns why a context parameter cannot take its value from it, which fails the block, or ""."""
+        """Store a block's output. Returns why a context parameter cannot use it, which fails the block, or ""."""
         label = block.label
         named = label_value(output, self.values.get(label))
         self.values[f"{label}_output"] = output
@@ -161,7 +164,7 @@ class Variables:
         return ""
 
     def redact_secrets(self, value: Any) -> Any:
-        """Skyvern stars out a response's secret wherever a later output repeats it."""
+        """Replace each secret from a response with stars, as Skyvern does wherever a later output repeats it."""
         return map_leaves(value, self._redact) if self.secrets else value
 
     def _redact(self, leaf: Any) -> Any:
@@ -171,6 +174,7 @@ class Variables:
         return leaf
 
     def _summary(self) -> dict[str, Any]:
+        """Build Skyvern's `workflow_run_summary` variable from the outputs so far."""
         status: Any = None
         reason: Any = None
         data: Any = {}

@@ -1,6 +1,6 @@
-"""What the simulator asks of the world outside a workflow, and the answers that it takes.
+"""Defines the questions that the simulator asks of the world outside a workflow, and the replies that it accepts.
 
-Nothing here is changed once it is made. The classes are not frozen only because that makes them slow to build.
+These objects are never modified. The classes are not frozen only because that would make them slow to build.
 """
 
 from collections.abc import Mapping
@@ -23,25 +23,25 @@ class _Absent(Enum):
 
 
 NO_OUTPUT: Any = _Absent.NO_OUTPUT
-"""Not the same as null, which is an output."""
+"""This marks a block that left no output. It differs from None, since null is a valid output."""
 
 
 @dataclass(slots=True)
 class Request:
-    """What an http_request block sends. Any part but the method may be unknown."""
+    """A request that an http_request block sends. Any part but the method may be unknown."""
 
     method: str
-    """In capitals."""
+    """The method, in capitals."""
     url: str | Unknown
-    """As rendered, before any percent-encoding."""
+    """The URL as rendered, before any percent-encoding."""
     headers: Mapping[str, Any] | Unknown
     body: Any
-    """None if there is none. A GET never has one, whatever its block says."""
+    """The body, or None. A GET never has one, whatever its block says."""
 
 
 @dataclass(slots=True)
 class Response:
-    """What a server answers. The simulator works out the block's output and status from it."""
+    """A server's response to a request. The simulator derives the block's output and status from it."""
 
     status: int
     body: Any
@@ -51,33 +51,35 @@ class Response:
 
 @dataclass(slots=True)
 class Result:
-    """How a block ended. The simulator adds what Skyvern always puts in such a block's output, if it is left out.
+    """How a block ended. The simulator adds any missing field that Skyvern always puts in such a block's output.
 
-    Where the path is not worked out, the output decides it: `branch_index` for a conditional, `loop_values` for a
-    for_loop, and `passes` for a while_loop.
+    The output can also steer the run: with `branch_index` for a conditional, `loop_values` for a for_loop, and `passes`
+    for a while_loop.
     """
 
     output: Any = NO_OUTPUT
     status: Status = Status.COMPLETED
     reason: str = ""
-    """Why it did not complete."""
+    """Why the block did not complete."""
     assumed: str = ""
 
 
 @dataclass(slots=True)
 class Question:
+    """One execution of a block, for which the simulator asks the world what happens."""
+
     block: Block
     number: int
-    """Its step's place among all the steps, from 0."""
+    """The index of the execution among all steps of the simulation."""
     passes: tuple[int, ...]
     """For each loop around the block, outermost first, the pass from 0."""
     fields: Mapping[str, Any]
     """The block's own fields, rendered, without its label, links and failure flags."""
     request: Request | None
     inputs: Mapping[str, Any]
-    """The values of its `parameter_keys`, which a model or the code sees beside the fields."""
+    """The values of the block's `parameter_keys`, which a model or the code sees beside the fields."""
     is_computed: bool
-    """The simulator needs no answer: the code ran in the sandbox, or the branch or list is known."""
+    """The simulator needs no reply, because the code ran in the sandbox, or the branch or list is known."""
 
 
 Reply = Result | Response | Unknown | None
@@ -85,8 +87,8 @@ Reply = Result | Response | Unknown | None
 
 class World(Protocol):
     def answer(self, question: Question) -> Reply:
-        """Asked once for each execution of a block that gets as far as acting, other than `terminate`.
+        """Say what happens in one execution of a block. It is called for each block that gets as far as acting.
 
-        None leaves it to the simulator, which works the result out or else takes the block to succeed with unknown
-        data. Unknown makes the run's outcome unknown, for its reason. A Response is only for a question with a request.
+        None leaves the result to the simulator, which computes it or else assumes success with unknown data. An Unknown
+        makes the run's outcome unknown. A Response is valid only for a question that has a request.
         """

@@ -1,1 +1,1 @@
-"""Cases: `reading` makes a `case` of a text, which answers the simulator, and `judging` compares with `expect`."""
+"""Test cases for workflows: `reading` parses one, `case` simulates it, and `judging` checks what it expects."""

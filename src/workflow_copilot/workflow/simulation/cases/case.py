@@ -1,4 +1,4 @@
-"""One case: what a run is given, what the world answers it, and what is expected of it."""
+"""Defines a test case, and the world that answers the simulator's questions from it."""
 
 import re
 from collections import Counter
@@ -22,12 +22,14 @@ _USUAL_PORT = re.compile(r"(?<=^http://)(.*):80$|(?<=^https://)(.*):443$")
 
 @dataclass(frozen=True)
 class Route:
+    """A key of a case's `http`, such as "GET /orders?page=1". It says which requests an answer is for."""
+
     method: str
     origin: str
-    """Scheme, host and port, or empty for any."""
+    """The scheme, host and port, or empty to match any."""
     path: str
     query: frozenset[tuple[str, str]]
-    """A request must have these, and may have more."""
+    """A matching request must have these query pairs, and may have more."""
 
     def __str__(self) -> str:
         query = "&".join(f"{name}={value}" for name, value in sorted(self.query))
@@ -35,7 +37,7 @@ class Route:
 
 
 def read_route(key: str) -> Route:
-    """Raises ValueError."""
+    """Parse a key of a case's `http`. Raises ValueError."""
     method, target = [*key.split(None, 1), "", ""][:2]
     if not re.match(r"/|https?://[^/?#]", target, re.IGNORECASE):
         raise ValueError(f'{quote(key)} is not a method and a path or URL, such as "GET /orders"')
@@ -47,7 +49,10 @@ def read_route(key: str) -> Route:
 
 
 def route_of(request: Request) -> Route | None:
-    """Each unknown part of the URL is a hole. One at its start is taken for the scheme and host alone."""
+    """Make the route of a request, with `_HOLE` for each unknown part of its URL. Returns None for a bad URL.
+
+    An unknown part at the start of the URL is assumed to be the scheme and host alone.
+    """
     url = request.url if isinstance(request.url, str) else _HOLE.join(request.url.pieces)
     if url.startswith(_HOLE):
         url = f"https://{url}" if url.startswith(f"{_HOLE}/") else f"https://{_HOLE}/{url}"
@@ -65,7 +70,10 @@ class Routes:
             self._by_path.setdefault(route.path, []).append(route)
 
     def narrowest(self, request: Request) -> Route | Unknown | None:
-        """The one with the most conditions, counting the host and each pair of the query. Of equals, the first."""
+        """Find the matching route with the most conditions, or the first of equals.
+
+        The host and each query pair count as one condition. Returns Unknown if the match depends on an unknown part.
+        """
         if (sent := route_of(request)) is None:
             return None
         candidates = self._all if _HOLE in sent.path else self._by_path.get(sent.path, [])
@@ -101,24 +109,26 @@ def _fits(with_holes: str, text: str) -> bool:
 
 @dataclass
 class Case:
+    """One test case: the inputs of a run, the world's answers to it, and what is expected of it."""
+
     name: str = ""
     line: int = 1
     parameters: dict[str, Any] = field(default_factory=dict)
-    """Already cast. `today` is here, as `current_date`."""
+    """The run's parameters, already cast. The case's `today` is here as `current_date`."""
     http: dict[Route, list[Response | Result]] = field(default_factory=dict)
     blocks: dict[str, list[Result]] = field(default_factory=dict)
     expect: dict[str, Any] = field(default_factory=dict)
-    """As in the file, and checked."""
+    """The expectations as the file has them, checked against the workflow."""
     route_lines: dict[Route, int] = field(default_factory=dict)
     line_in_expect: Callable[[Path], int] | None = None
 
     def line_of(self, path: Path) -> int:
-        """Where a part of `expect` is written, such as ("requests", 0, "url"), or else what holds it."""
+        """Find the line of a part of `expect`, such as ("requests", 0, "url"), or of the nearest part around it."""
         return self.line_in_expect(path) if self.line_in_expect else self.line
 
 
 class CaseWorld:
-    """Plays a case's answers, for one simulation. A block's own result comes before the answer to its request."""
+    """Gives a case's answers to one simulation. A result under `blocks` takes precedence over one under `http`."""
 
     def __init__(self, case: Case) -> None:
         self._case, self._routes = case, Routes(case.http)
@@ -134,6 +144,7 @@ class CaseWorld:
         return self._next(route, self._case.http[route])
 
     def _next(self, key: Route | str, answers: list[Any]) -> Reply:
+        """Take the next answer of a list. The last one repeats."""
         answer: Reply = answers[min(self._times_used[key], len(answers) - 1)]
         self._times_used[key] += 1
         return answer

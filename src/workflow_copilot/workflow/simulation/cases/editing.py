@@ -1,4 +1,4 @@
-"""The two changes that are ever made to a cases text: following a rename, and adding cases at its end."""
+"""Edits the text of a cases file: follows renames in the workflow, and adds cases at the end."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,11 +14,14 @@ from ...wording import quote
 from .reading import CaseError, list_cases
 
 Place = tuple[int, int]
-"""Where a name starts and ends in the text."""
+"""A place is the start and end offsets of a name in the text."""
 
 
 def follow_renames(text: str, old: Workflow, new: Workflow, limits: Limits) -> str:
-    """With the labels and parameter keys of `new`. Every other byte stays, and so does a text that cannot be read."""
+    """Rename the labels and parameter keys in a cases text as they were renamed from `old` to `new`.
+
+    Every other byte stays. A text that cannot be parsed is returned as it is.
+    """
     names = Renames(compare(old, new)).new_names
     labels, keys = names[Subject.BLOCK], names[Subject.PARAMETER]
     if not labels and not keys:
@@ -38,9 +41,9 @@ def follow_renames(text: str, old: Workflow, new: Workflow, limits: Limits) -> s
 
 
 def add_cases(text: str, more: str, limits: Limits, *, skip_known: bool = False) -> str:
-    """`text`, which may be blank, with the cases of the text `more` after its own. Raises CaseError.
+    """Append the cases of the text `more` to `text`, which may be blank. Raises CaseError.
 
-    A name that both have is an error, unless `skip_known`.
+    A name that both texts have is an error, unless `skip_known`.
     """
     added = list_cases(more, limits)
     if not text.strip():
@@ -60,7 +63,10 @@ def add_cases(text: str, more: str, limits: Limits, *, skip_known: bool = False)
 
 
 def cases_not_in(text: str, others: list[str], limits: Limits) -> str:
-    """A cases file of the cases in `text` whose names none of `others` has, or "". What cannot be read has no cases."""
+    """Make a cases file of the cases in `text` whose names are in none of `others`, or "" if there are none.
+
+    A text that cannot be parsed counts as having no cases.
+    """
 
     def listed(cases: str) -> dict[str, Any]:
         try:
@@ -95,7 +101,7 @@ def _keys_of(mapping: dict[Any, Any]) -> Iterator[Place]:
 
 
 def _part(mapping: Any, key: str, kind: type) -> Any:
-    """Empty if it is missing or of another kind: mistakes are for the reader to report."""
+    """Get a mapping's entry, or an empty `kind` if it is missing or of another type, which `reading` reports."""
     return mapping[key] if isinstance(mapping, dict) and isinstance(mapping.get(key), kind) else kind()
 
 

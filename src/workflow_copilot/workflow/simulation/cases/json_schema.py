@@ -1,4 +1,4 @@
-"""The format of cases files as JSON Schema, for editors. It sees keys, but not the workflow's labels and parameters."""
+"""Describes the format of cases files as JSON Schema, for editors. It knows no workflow's labels or parameters."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ _TEXT: Schema = {"type": ["string", "number", "boolean"]}  # It is read as it is
 
 
 def cases_schema() -> Schema:
-    """In draft 7, which every editor knows."""
+    """Build the schema, in draft 7, which every editor knows."""
     methods = [*METHODS, *map(str.lower, METHODS)]
     answer = _object(
         status=("The HTTP status. 200 if left out.", {"type": "integer", "minimum": 200, "maximum": 599}),

@@ -15,7 +15,7 @@ from ..world import NO_OUTPUT
 from .case import Case, Route, Routes, route_of, simulate_case
 
 NOTHING = NO_OUTPUT
-"""In place of a step, request or field that one side does not have."""
+"""This stands for a step, request or field that one side of a comparison does not have."""
 
 
 class Verdict(StrEnum):
@@ -28,17 +28,19 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Difference:
+    """An expectation of a case that does not hold, or that the simulation cannot decide."""
+
     field: str
-    """Such as `expect.requests[1].body.id`."""
+    """The expectation's path, such as `expect.requests[1].body.id`."""
     line: int
-    """In the case's text."""
+    """The expectation's line in the cases file."""
     expected: Any
     got: Any
     step: Step | None = None
-    """The execution that made it, which has the block's label and line."""
+    """The execution that produced the value."""
     template: Rendered | None = None
     unknown: str = ""
-    """Why it cannot be told whether the two differ. Empty if they do."""
+    """Why the simulation cannot decide whether the two values differ. It is empty if they do differ."""
 
     def __str__(self) -> str:
         found = f"cannot be told, since {self.unknown}" if self.unknown else f"got {_shown(self.got)}"
@@ -62,7 +64,7 @@ class JudgedCase:
 
     @property
     def needs_browser(self) -> bool:
-        """Whether it is undecided, and all that is open comes from browser blocks for which it gives no result."""
+        """Whether the case is undecided only because it gives no result for some blocks that use the browser."""
         if self.verdict is not Verdict.UNDECIDED:
             return False
         unanswered = (step for step in self.simulation.steps if step.assumed and step.block_type in BROWSER_TYPES)
@@ -79,7 +81,7 @@ def judge(case: Case, simulation: Simulation) -> JudgedCase:
 
 
 def differences(expected: Any, got: Any, path: Path = ()) -> Iterator[tuple[Path, Any, Any]]:
-    """Each place where two JSON values differ, or may: `matches` tells which."""
+    """Yield each path at which two JSON values differ or, because of an unknown part, may differ."""
     if isinstance(expected, dict) and isinstance(got, dict):
         for key in {**expected, **got}:
             yield from differences(expected.get(key, NOTHING), got.get(key, NOTHING), (*path, key))
@@ -95,7 +97,7 @@ class _Judge:
         self.case, self.simulation = case, simulation
         self.steps = simulation.steps[: simulation.certain_steps]
         self.doubt = ""
-        """Why more may follow those steps."""
+        """Why the run may go on past those certain steps, or "" if its whole course is known."""
         if simulation.outcome is Outcome.UNKNOWN:
             step = next(step for step in simulation.steps if step.unknown)
             self.doubt = f"at {step}, {step.unknown}"
@@ -174,7 +176,7 @@ class _Judge:
             yield self._difference(path, wanted, found, step, next(unknowns_in(found)).reason if is_open else "")
 
     def _misspelt_routes(self) -> Iterator[Difference]:
-        """An answer that was never asked for is harmless, unless a request very like it went without one."""
+        """Report each unused route that looks like a typo for a request which got no answer."""
         routes = Routes(self.case.http)
         senders = [step for step in self.steps if step.request and step.label not in self.case.blocks]
         answered = [(step, routes.narrowest(step.request)) for step in senders if step.request]
@@ -195,7 +197,7 @@ def _looks_like(route: Route, sent: Route) -> bool:
 
 
 def _request_as(expected: dict[str, Any], step: Step) -> dict[str, Any]:
-    """The parts of a step's request that `expected` has."""
+    """Pick the parts of a step's request that `expected` names."""
     request = step.request
     assert request
     parts: dict[str, Any] = {"method": request.method, "url": request.url, "body": request.body, "block": step.label}

@@ -1,4 +1,7 @@
-"""Reads cases, and holds them to their workflow. Whatever is not understood is an error: a typo must never pass."""
+"""Parses cases files, and checks each case against its workflow.
+
+Whatever is not understood is an error, with its line and field, so that a typo never makes a case pass.
+"""
 
 import contextlib
 import datetime
@@ -37,6 +40,8 @@ class CaseError(ValueError):
 
 
 class Node:
+    """A value in a cases file, with its position, so that a mistake in it can be reported by line and field."""
+
     def __init__(self, source: Source, container: Any, key: Any, path: Path, offset: int) -> None:
         self._source, self._container, self._key, self.path = source, container, key, path
         self.value: Any = container[key]
@@ -54,7 +59,7 @@ class Node:
         self.refuse(f"this must be {what}, not {'empty' if self.value is None else quote(self.value)}")
 
     def entries(self) -> dict[str, "Node"]:
-        """By each key as it is written: `no` is that word, although YAML reads it as false."""
+        """Return a mapping's entries by each key as it is written: `no` stays "no", although YAML reads it as false."""
         if not isinstance(self.value, dict):
             self.expected("a mapping")
         found = {}
@@ -65,6 +70,7 @@ class Node:
         return found
 
     def fields(self, allowed: Collection[str]) -> dict[str, "Node"]:
+        """Return a mapping's entries, and refuse any key that is not `allowed`."""
         found = self.entries()
         for name, entry in found.items():
             if name not in allowed:
@@ -82,7 +88,7 @@ class Node:
         return self.items() if isinstance(self.value, list) else [self]
 
     def text(self) -> str:
-        """As it is written, so `007` keeps its zeros."""
+        """Return a scalar as it is written, so that `007` keeps its zeros."""
         return name_at(self._source, self._container, self._key) or self.expected("text")
 
     def choice(self, choices: Collection[str], what: str) -> str:
@@ -91,7 +97,7 @@ class Node:
         return name
 
     def data(self) -> Any:
-        """As JSON would hold it."""
+        """Return the value as plain JSON data."""
         if isinstance(self.value, dict):
             return {name: entry.data() for name, entry in self.entries().items()}
         if isinstance(self.value, list):
@@ -102,7 +108,7 @@ class Node:
         return self.value
 
     def line_of(self, path: Path) -> int:
-        """The part at that path, or the last on the way to it that there is."""
+        """Find the line of the part at a path, or of the last part on the way to it that exists."""
         part = self
         for step in path:
             steps = range(len(part.value)) if isinstance(part.value, list) else part.value
@@ -113,7 +119,7 @@ class Node:
 
 
 def read_document(text: str, limits: Limits) -> Node:
-    """Raises CaseError."""
+    """Parse YAML or JSON text, and refuse repeated keys. Raises CaseError."""
     try:
         source = Source(text, limits)
     except SourceError as error:
@@ -127,12 +133,12 @@ def read_document(text: str, limits: Limits) -> Node:
 
 
 def read_cases(text: str, workflow: Workflow, *, limits: Limits = DEFAULT_LIMITS) -> list[Case]:
-    """A whole file. Raises CaseError."""
+    """Read every case of a cases file. Raises CaseError."""
     return [read_listed(name, node, workflow) for name, node in list_cases(text, limits).items()]
 
 
 def list_cases(text: str, limits: Limits) -> dict[str, Node]:
-    """A file's cases by name, each still to be read. Raises CaseError."""
+    """List the cases of a file by name, without checking them against a workflow. Raises CaseError."""
     document = read_document(text, limits)
     if not isinstance(document.value, dict) or not document.value:
         document.expected("a mapping with the key `cases`")
@@ -148,7 +154,7 @@ def list_cases(text: str, limits: Limits) -> dict[str, Node]:
 
 
 def read_listed(name: str, node: Node, workflow: Workflow) -> Case:
-    """A case without `expect` is expected to complete. Raises CaseError."""
+    """Read one case from `list_cases`. A case without `expect` is expected to complete. Raises CaseError."""
     case = _case(node, workflow)
     case.name = name
     case.expect = case.expect or {"outcome": "completed"}
@@ -156,7 +162,7 @@ def read_listed(name: str, node: Node, workflow: Workflow) -> Case:
 
 
 def read_case(text: str, workflow: Workflow, *, limits: Limits = DEFAULT_LIMITS) -> Case:
-    """One entry of a file's `cases`, with or without its dash. Raises CaseError."""
+    """Read a text that holds one entry of a file's `cases`, with or without its dash. Raises CaseError."""
     node = read_document(text, limits)
     if isinstance(node.value, dict) and "cases" in node.value:
         node.entries()["cases"].refuse("this is a whole cases file; give one entry of its list")
@@ -167,7 +173,7 @@ def read_case(text: str, workflow: Workflow, *, limits: Limits = DEFAULT_LIMITS)
 
 
 def parameter_value(workflow: Workflow, key: str, value: Any) -> Any:
-    """Cast as Skyvern does. Raises ValueError."""
+    """Cast a value for one of the workflow's parameters, as Skyvern does. Raises ValueError."""
     if key in workflow.by_key:
         return cast(workflow.by_key[key], value)
     if key in RUN_VARIABLES:
@@ -178,7 +184,7 @@ def parameter_value(workflow: Workflow, key: str, value: Any) -> Any:
 
 
 def block_named(workflow: Workflow, name: str) -> Block:
-    """Raises ValueError."""
+    """Find a block by its label or by the name of its output. Raises ValueError."""
     if block := workflow.by_label.get(name) or workflow.output_of(name):
         return block
     labels = workflow.by_label
@@ -186,7 +192,7 @@ def block_named(workflow: Workflow, name: str) -> Block:
 
 
 def check_output(block: Block, output: Any) -> None:
-    """Raises ValueError if an output that is given for a block cannot be meant."""
+    """Raise ValueError if an output that steers a branch or a loop is not valid for that block."""
     if not isinstance(output, dict):
         return
     index, passes = output.get("branch_index", 0), output.get("passes", 0)

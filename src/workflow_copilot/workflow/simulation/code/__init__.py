@@ -1,1 +1,1 @@
-"""The code block: `block` executes it, `program` prepares its Python, and `sandbox` runs that."""
+"""Simulates the code block: `block` executes it, `program` prepares its Python, and `sandbox` runs that."""

@@ -1,4 +1,4 @@
-"""Executes a code block: renders it, runs it if that can be done faithfully, and asks the world if not."""
+"""Executes a code block: renders its code, and runs that in the sandbox if the result would be Skyvern's too."""
 
 from typing import Any
 
@@ -52,7 +52,7 @@ def run_code_block(run: SimulatedRun, block: Block, step: Step) -> None:
 
 
 def _evaluate(run: SimulatedRun, block: Block, code: str | Unknown) -> Returned | Raised | Undecided | Unknown | None:
-    """None if the code needs the browser, and Unknown if it needs a value that is not known."""
+    """Run a block's rendered code. Returns None if it needs the browser, and Unknown if it needs an unknown value."""
     values = run.variables.values
     keys = tuple(listed_keys(block))
     if isinstance(code, Unknown):
@@ -76,7 +76,7 @@ def _evaluate(run: SimulatedRun, block: Block, code: str | Unknown) -> Returned 
 
 
 def _keep_changes(run: SimulatedRun, block: Block, step: Step, changed: dict[str, Any]) -> None:
-    """Code gets the run's own lists and mappings, so what it does to them lasts."""
+    """Keep what the code changed in its inputs. Skyvern gives code the run's own lists and mappings, not copies."""
     for key, value in changed.items():
         run.variables.values[key] = value
         loops_over_it = any(loop.text("loop_over_parameter_key") == key for loop in block.loops)
@@ -92,7 +92,7 @@ def _take_result(run: SimulatedRun, block: Block, step: Step, result: Result) ->
 
 
 def _without_files(output: Any) -> Any:
-    """Only a real download may fill these fields."""
+    """Drop the fields about downloaded files from an output. Skyvern lets only a real download fill them."""
     if not isinstance(output, dict):
         return output
     return {key: value for key, value in output.items() if key not in _FILE_KEYS or not value}

@@ -1,4 +1,12 @@
-"""Turns a block's Python into a program for the sandbox, with the names that Skyvern gives it and no others."""
+"""Turns a code block's Python into a program for the sandbox, with the names that Skyvern gives it and no others.
+
+The sandbox, Monty, is not CPython. Where the two are known to differ, the code is rewritten either to do what CPython
+3.11 does, or to call `__unsure`, which makes the result unknown. The functions that it then calls are in prelude.txt.
+Their names begin with two underscores, which Skyvern refuses in a block's own code, so they cannot clash.
+
+Code can also run on inputs that are known only in part, such as a response without its headers. Each unknown part goes
+in as a token, and the code is rewritten to report when it reads one.
+"""
 
 import ast
 import builtins
@@ -31,7 +39,7 @@ _WITHHELD = (
 _GIVEN = {name for name in vars(builtins) if name[0] != "_"} - _WITHHELD | {*_MODULES, "sleep", "ErrorCode"}
 _REPLACED = frozenset(["sum", "zip", "enumerate", "reversed", "hasattr", "hash", "id", "sleep", "ErrorCode"])
 _REPLACED_ATTRIBUTES = {("asyncio", "sleep"), ("datetime", "UTC"), ("html", "escape"), ("re", "sub")}
-"""Each of these has a stand-in in prelude.txt."""
+"""Each of these names and attributes has a replacement in prelude.txt."""
 _IGNORE_ORDER = frozenset(
     {"sorted", "len", "set", "frozenset", "sum", "min", "max", "any", "all", "bool", "isinstance", "print"}
     | {"union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint"}
@@ -40,7 +48,7 @@ _LEAVE_ITEMS_UNREAD = frozenset(
     {"len", "list", "tuple", "dict", "bool", "isinstance", "enumerate", "zip", "reversed", "iter", "next", "print"}
     | {"get", "append", "extend", "insert", "update", "setdefault"}
 )
-"""Functions and methods that leave the items of their arguments unread."""
+"""These functions and methods do not look at the items inside their arguments."""
 
 
 class Refused(Exception):
@@ -49,19 +57,21 @@ class Refused(Exception):
 
 @dataclass(frozen=True)
 class Program:
+    """A code block's Python, ready for the sandbox."""
+
     text: str
-    """It takes `__inputs`, a list. It gives its result and those inputs, each as JSON, and what it raised."""
+    """The source. It reads the list `__inputs`, and gives its result and those inputs as JSON, and what it raised."""
     inputs: tuple[str, ...]
     uses_browser: bool
     missing_names: set[str]
-    """It reads these, and nothing defines them."""
+    """The names that the code reads and that nothing defines."""
 
 
 @functools.lru_cache(256)
 def program_of(code: str, keys: tuple[str, ...], *, has_holes: bool) -> Program:
-    """`keys` are the block's `parameter_keys`, and `has_holes` is whether any part of their values is unknown.
+    """Make the program for a block's rendered code. Raises Refused.
 
-    Raises Refused.
+    `keys` are the block's `parameter_keys`, and `has_holes` is whether any part of their values is unknown.
     """
     tree = _parse(code)
     nodes = list(ast.walk(tree))
@@ -83,7 +93,7 @@ def program_of(code: str, keys: tuple[str, ...], *, has_holes: bool) -> Program:
 
 
 def _parse(code: str) -> ast.Module:
-    """Skyvern indents the code as a coroutine's body, and so also the later lines of each string that has several."""
+    """Parse code as Skyvern does: indented as a coroutine's body, which also indents the lines inside a long string."""
     body = textwrap.indent(textwrap.dedent(code), "    ")
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -106,6 +116,8 @@ def _call(name: str, *args: ast.expr) -> ast.Call:
 
 
 class _CPythonRewriter(ast.NodeTransformer):
+    """Rewrites code so that the sandbox either does what CPython does, or reports that it may not."""
+
     def __init__(self, free: set[str]) -> None:
         self.free = free
         """The names that neither the code nor its parameters define."""
@@ -134,7 +146,7 @@ class _CPythonRewriter(ast.NodeTransformer):
         name = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
         if name in ("sum", "list", "sorted", "min", "max", "join", "set", "tuple", "dict", "extend") and node.args:
             first = node.args[0]
-            if isinstance(first, ast.GeneratorExp):  # All of it is used at once, so a list does the same.
+            if isinstance(first, ast.GeneratorExp):  # These consume the whole generator, so a list does the same.
                 node.args[0] = ast.ListComp(first.elt, first.generators)
         self.generic_visit(node)
         ignores_order = name in _IGNORE_ORDER or name.startswith("__")
@@ -180,7 +192,7 @@ class _CPythonRewriter(ast.NodeTransformer):
         return node
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
-        """The code must not catch, unseen, an error that only the sandbox raises."""
+        """Report each error before the code can catch it, since it may be one that only the sandbox raises."""
         reads_message = any(
             isinstance(inner, ast.Name) and inner.id == handler.name
             for handler in node.handlers
@@ -193,10 +205,16 @@ class _CPythonRewriter(ast.NodeTransformer):
 
 
 def _in_order(node: ast.expr) -> ast.expr:
+    """Wrap an expression in a check that its value is not a set, whose order differs from run to run."""
     return node if isinstance(node, (ast.Constant, ast.Starred, ast.Lambda)) else _call("__in_order", node)
 
 
 class _UnknownTracker(ast.NodeTransformer):
+    """Rewrites code to report each unknown value that it reads.
+
+    A list or mapping with one inside is reported too, when it is passed to something that may look at every item.
+    """
+
     def __init__(self, free: set[str], tree: ast.Module) -> None:
         self.free = free
         own = {node.name for node in ast.walk(tree) if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))}
@@ -218,7 +236,7 @@ class _UnknownTracker(ast.NodeTransformer):
 
     def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.AST]:
         target = ast.parse(ast.unparse(node.target), mode="eval").body
-        if any(isinstance(part, ast.Call) for part in ast.walk(target)):  # It must not be worked out twice.
+        if any(isinstance(part, ast.Call) for part in ast.walk(target)):  # A call must not be made twice.
             return [self.generic_visit(node)]
         return [ast.Expr(self.visit(target)), self.generic_visit(node)]
 

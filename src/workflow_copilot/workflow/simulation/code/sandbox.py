@@ -1,4 +1,13 @@
-"""Runs a program in Monty: a separate process with no files, network or environment, under caps on time and memory."""
+"""Runs a code block's program in a sandbox, and decides whether Skyvern's CPython would have done the same.
+
+The sandbox is Monty, an interpreter for a subset of Python. It runs in a separate process with no files, network or
+environment, under caps on time and memory. The program can reach only the four callbacks of `_Session` and a clock,
+which tells the simulated date.
+
+A result is reported only if CPython would give it too. So an error counts only if the code raised it itself, or if its
+type and message are known to be CPython's. Any other error may be a gap in Monty, and makes the result Undecided. So
+does code that gives different results at the two ends of the simulated day.
+"""
 
 import atexit
 import datetime
@@ -21,7 +30,7 @@ MAX_SECONDS = 1
 MAX_BYTES = 64 << 20
 
 _MARK = secrets.token_hex(8)
-"""Stands for a value that is not JSON, and begins the message of an ErrorCode."""
+"""The prelude writes this in place of a value that is not JSON, and at the start of an ErrorCode's message."""
 
 _TYPES = {kind.__name__: kind for kind in (str, int, float, bool, list, dict, tuple, set, type(None))}
 _TYPE = rf"[\"']?(?:{'|'.join(_TYPES)})[\"']?"
@@ -40,16 +49,19 @@ _CPYTHON_ERRORS = frozenset(
     {"KeyError", "IndexError", "ValueError", "Exception", "RuntimeError", "AssertionError", "ZeroDivisionError"}
     | {"StopIteration", "UnboundLocalError", "JSONDecodeError"}
 )
-"""The sandbox raises these where CPython does, but often in other words."""
+"""The sandbox raises these errors where CPython does, but often with other messages."""
 _CPYTHON_MESSAGES = re.compile(
     r"KeyError: '[A-Za-z_][\w -]*'|(?:Index|Name|Assertion)Error: .*|AttributeError: '.*"
     r"|ValueError: (?:invalid literal for int|could not convert string to float).*"
     r"|TypeError: (?!.*(?:unhashable|container)).*"
 )
+"""The sandbox words these errors exactly as CPython does, so code may read their messages."""
 
 
 @dataclass(frozen=True)
 class Returned:
+    """The code ran to its end, and gave this value."""
+
     value: Any
     changed: dict[str, Any] = field(default_factory=dict)
     """The inputs that the code changed in place."""
@@ -57,6 +69,8 @@ class Returned:
 
 @dataclass(frozen=True)
 class Raised:
+    """The code raised an error that it would also raise in Skyvern."""
+
     reason: str
     error_code: str = ""
     changed: dict[str, Any] = field(default_factory=dict)
@@ -64,13 +78,15 @@ class Raised:
 
 @dataclass(frozen=True)
 class Undecided:
+    """The sandbox cannot tell what the code would do in Skyvern."""
+
     reason: str
 
 
 def execute(program: Program, inputs: dict[str, Any], today: str) -> Returned | Raised | Undecided | Unknown:
-    """Unknown if the code uses an unknown part of its inputs.
+    """Run a program on its inputs. Returns Unknown if the code reads an unknown part of them.
 
-    `today` is a date, or empty. Code that reads the clock counts if the day's two ends give the same result.
+    `today` is the run's date, or empty if that is not known.
     """
     holes = Holes()
     values = map_leaves(list(inputs.values()), lambda leaf: holes.token(leaf) if isinstance(leaf, Unknown) else leaf)
@@ -117,7 +133,7 @@ def _restored(text: str, holes: Holes) -> Any:
 
 
 class _Session:
-    """One run of a program. `doubt` says why CPython may not have done the same."""
+    """One run of a program in the sandbox. Afterwards `doubt` says why CPython may not have done the same."""
 
     def __init__(self, program: Program, holes: Holes, now: str) -> None:
         self.program, self.holes, self.now = program, holes, now
@@ -153,9 +169,10 @@ class _Session:
             self.doubt = Undecided(reason)
 
     def _touched(self, text: str) -> None:
+        """Stop the program, which has read the token of an unknown value."""
         if self.doubt is None:
             self.doubt = next(iter(self.holes.split(text)[1]), Unknown("its code cuts up a value that is unknown"))
-        raise RuntimeError  # What follows would mean nothing.
+        raise RuntimeError
 
     def _key_of(self, token: Any) -> str:
         found = self.holes.split(token)[1] if isinstance(token, str) else []
@@ -168,7 +185,7 @@ class _Session:
         self._unsure(_doubt_about(self.program, kind, message, reads_message=reads_message))
 
     def _clock(self, *, name: str, args: tuple[Any, ...], **_: Any) -> Any:
-        """Answers for the operating system, of which the code can reach nothing else."""
+        """Answer the program's calls to the operating system. It can make none but those that read the clock."""
         self.has_read_clock = True
         try:
             now = datetime.datetime.fromisoformat(self.now)
@@ -181,7 +198,7 @@ class _Session:
 
 
 def _doubt_about(program: Program, kind: str, message: str, *, reads_message: bool) -> str:
-    """Why CPython may not raise this error, or "" if it would."""
+    """Say why CPython may not raise an error that the sandbox raised, or return "" if it would."""
     kind = kind.rpartition(".")[2]
     if kind == "TimeoutError":
         return f"its code was stopped at the limit of {MAX_SECONDS} second for one code block"
@@ -214,7 +231,7 @@ def _format_error(kind: str, message: str) -> str:
 
 @functools.cache
 def _pool() -> "Monty":
-    """Its process starts with the first code block, and ends with this one."""
+    """Start the pool of sandbox processes, when the first code block needs it. It is closed when this process exits."""
     from pydantic_monty import Monty
 
     pool = Monty(min_processes=0, max_processes=2, request_timeout=MAX_SECONDS + 10).__enter__()
