@@ -1,1 +1,1 @@
-"""Worker processes, which do all work whose cost a caller controls. Every worker imports this, so it stays empty."""
+"""Worker processes, which do all work whose cost a caller controls. Every worker imports this empty file."""

@@ -1,7 +1,7 @@
-"""Keeps the texts that a process read lately, so that one job after another need not read them again.
+"""Caches the workflow texts that a process has parsed lately, so that the next job need not parse them again.
 
-A parsed text is too slow to send between processes. So a text from the cache is pickled as its words and its
-organization, and a worker takes its own copy from its own cache. No organization is given what was read for another.
+A parsed text is too slow to send between processes. So a cached text is pickled as only its string and organization,
+and a worker that unpickles it looks it up in its own cache. No organization is given what was parsed for another.
 """
 
 import threading
@@ -13,9 +13,9 @@ from workflow_copilot.workflow.limits import Limits
 from workflow_copilot.workflow.text import WorkflowText
 
 CACHE_CHARS = 4 << 20
-"""Room for the largest workflow before and after an edit, each also masked."""
+"""The size of the cache, which fits the largest workflow before and after an edit, each also masked."""
 MOST_TEXTS = 16
-"""Few, because a worker's garbage collections walk them all, and its job waits meanwhile."""
+"""The most texts in the cache. Each garbage collection walks them all while a job waits, so they are few."""
 KEEP_SECONDS = 300
 
 
@@ -31,10 +31,11 @@ class _CachedText(WorkflowText):
         return get_text, (self._organization, self.text, self.limits)
 
 
-def _room_for(entry: WorkflowText) -> int:
+def _size_of(entry: WorkflowText) -> int:
     return max(len(entry.text), CACHE_CHARS // MOST_TEXTS)
 
 
-@cached(TTLCache(CACHE_CHARS, KEEP_SECONDS, getsizeof=_room_for), lock=threading.Lock())
+@cached(TTLCache(CACHE_CHARS, KEEP_SECONDS, getsizeof=_size_of), lock=threading.Lock())
 def get_text(organization: str, text: str, limits: Limits) -> WorkflowText:
+    """Return the cached WorkflowText for `text`. It is parsed only when something is first asked of it."""
     return _CachedText(organization, text, limits)

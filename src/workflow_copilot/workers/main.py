@@ -1,6 +1,7 @@
-"""The program of worker processes. It starts as a template, and forks a worker for each socket that it is sent.
+"""The program that worker processes run. `pool` starts it once, as a template that forks a worker on each request.
 
-A worker says its process id, and then answers one pickled job at a time. Each message comes after its length.
+A request is a socket and the names of modules to import. On that socket the new worker sends its process id, and then
+answers one pickled job at a time. Each job and each answer is preceded by its length.
 """
 
 import contextlib
@@ -21,30 +22,30 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 NUMBER_BYTES = 8
-ORDER_BYTES = 2048
-"""An order for a worker names the modules to import first, and is padded to this size."""
+FORK_REQUEST_BYTES = 2048
+"""The size to which the module names in a request for a worker are padded."""
 
 
-def _be_template() -> None:
-    # The work is building large trees, which the default would scan over and over. They have cycles, and are old when
-    # they leave the cache, so old objects must be collected as readily as young ones.
+def _run_template() -> None:
+    # Jobs build large trees, which the default garbage collector would scan over and over. The trees have cycles, and
+    # are old when they leave the cache, so old objects must be collected as readily as young ones.
     gc.set_threshold(50_000, 0, 0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Workers that end are reaped.
-    orders = socket.socket(fileno=sys.stdin.fileno())
+    requests = socket.socket(fileno=sys.stdin.fileno())
     while True:
-        modules, descriptors, _, _ = socket.recv_fds(orders, ORDER_BYTES, 1)
+        modules, descriptors, _, _ = socket.recv_fds(requests, FORK_REQUEST_BYTES, 1)
         if not descriptors:  # The service has ended, perhaps by kill -9. So do all workers, busy or not.
             os.killpg(0, signal.SIGKILL)
         for module in modules.decode().split():
             importlib.import_module(module)
-        gc.freeze()  # Or a collection would copy the pages that workers share.
+        gc.freeze()  # Otherwise a garbage collection would copy the pages that workers share.
         with socket.socket(fileno=descriptors[0]) as service:
             if os.fork() == 0:
-                os.dup2(os.open(os.devnull, os.O_RDONLY), orders.fileno())
-                _be_worker(service)
+                os.dup2(os.open(os.devnull, os.O_RDONLY), requests.fileno())
+                _run_worker(service)
 
 
-def _be_worker(service: socket.socket) -> NoReturn:
+def _run_worker(service: socket.socket) -> NoReturn:
     try:
         os.nice(5)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -63,7 +64,7 @@ def _be_worker(service: socket.socket) -> NoReturn:
 def _answer(job: bytes) -> bytes:
     try:
         fn, args, kwargs, seconds, memory_bytes = pickle.loads(job)
-        signal.alarm(math.ceil(seconds) + 5)  # The service ends a job at its cap. This is for when it cannot.
+        signal.alarm(math.ceil(seconds) + 5)  # The service stops a job at its cap, unless the service is frozen.
         with _memory_cap(memory_bytes):
             result = fn(*args, **kwargs)
         return pickle.dumps((result, None, ""))
@@ -76,7 +77,7 @@ def _answer(job: bytes) -> bytes:
 
 
 class _ErrorPickler(pickle.Pickler):
-    """Plain pickling calls an exception's class with its `args`, which fails if the class takes anything else."""
+    """Pickles any exception. The default calls its class with `args`, which fails if the class takes anything else."""
 
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, BaseException) and type(value).__reduce__ is BaseException.__reduce__:
@@ -86,7 +87,7 @@ class _ErrorPickler(pickle.Pickler):
 
 @contextlib.contextmanager
 def _memory_cap(memory_bytes: int) -> Iterator[None]:
-    """Lets the process grow by that much. Only Linux enforces such a limit."""
+    """Let the process grow by at most `memory_bytes` during the block. Only Linux enforces such a limit."""
     if sys.platform != "linux":
         yield
         return
@@ -100,4 +101,4 @@ def _memory_cap(memory_bytes: int) -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    _be_template()
+    _run_template()

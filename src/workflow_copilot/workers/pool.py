@@ -1,24 +1,38 @@
-"""Runs pure functions away from the event loop, since a text's size does not tell what it costs to work on.
+"""Runs pure functions in worker processes, because a text's size does not tell what it costs to work on.
 
-Each job is charged to the organization of the call, turn or background work that it is part of (see `fairness`).
-The standard process pool would not do: it cannot stop one job, one dead process breaks it for good, and it imports
-the parent's main module again.
+Each job has a cap on time and memory, and waits its organization's turn (see `fairness`). `main` is the program that
+the workers run. The standard process pool would not do: it cannot stop one job, one dead process breaks it for good,
+and it imports the parent's main module again.
 """
 
 import asyncio
+import atexit
+import contextlib
+import os
 import pickle
+import signal
+import socket
+import subprocess
+import sys
 from collections.abc import Callable, Sequence
 from typing import ParamSpec, TypeVar, cast
 
+from workflow_copilot.workers import main
 from workflow_copilot.workers.fairness import FairQueue, Tenants, current_tenant
-from workflow_copilot.workers.process import Worker, WorkerDied
-
-__all__ = ["MEMORY_BYTES", "CapExceeded", "WorkerDied", "Workers"]
+from workflow_copilot.workers.main import FORK_REQUEST_BYTES, NUMBER_BYTES
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
-MEMORY_BYTES = 1 << 30  # For a job that names no cap of its own.
+MEMORY_BYTES = 1 << 30
+"""The memory cap of a job that names none of its own."""
+_INHERITED = ("PATH", "PYTHON", "LD_", "DYLD_", "LANG", "LC_", "TZ", "TMP", "HOME")
+"""The prefixes of the environment variables that workers get. No key is among them."""
+
+
+class WorkerDied(Exception):
+    """The process that ran a job ended without an answer. Other jobs are not affected."""
 
 
 class CapExceeded(Exception):
@@ -30,7 +44,7 @@ class CapExceeded(Exception):
 
 
 class Workers:
-    """Worker processes. Functions, arguments and results must pickle.
+    """A pool of worker processes. Functions, their arguments and their results must be picklable.
 
     A worker imports a function's module at its first job, unless that is among the modules to `preload`.
     """
@@ -41,9 +55,9 @@ class Workers:
         self._processes = processes
         self._seconds = seconds
         self._queue = FairQueue(processes, tenants or Tenants())
-        self._all = [Worker(preload) for _ in range(self._queue.most_at_once)]
+        self._all = [_Worker(preload) for _ in range(self._queue.most_at_once)]
         self._idle = list(self._all)
-        """The one that has been idle longest comes first."""
+        """The workers that have no job, with the one that has been idle longest first."""
 
     async def start(self) -> None:
         """Start the processes now, so that the first jobs need not."""
@@ -51,13 +65,13 @@ class Workers:
             await worker.start()
 
     async def run(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Call `fn` in a worker, under the usual caps. Its exceptions come through, and it stops if cancelled."""
+        """Call `fn` in a worker under the usual caps. Its exceptions are raised here, and cancelling stops it."""
         return await self.run_capped(fn, *args, seconds=self._seconds, memory_bytes=MEMORY_BYTES, **kwargs)
 
     async def run_capped(
         self, fn: Callable[..., T], /, *args: object, seconds: float, memory_bytes: int, **kwargs: object
     ) -> T:
-        """Like `run`, with caps of its own. Waiting for a worker and starting it do not count."""
+        """Call `fn` in a worker under the given caps. The time spent waiting for a worker does not count."""
         tenant = current_tenant()
         async with self._queue.place(tenant):
             job = pickle.dumps((fn, args, kwargs, seconds, memory_bytes))  # Only now, so that a queue holds no copies.
@@ -66,7 +80,7 @@ class Workers:
                 result, error, frames = pickle.loads(await _ask(worker, job, seconds))
                 if isinstance(error, MemoryError):
                     raise CapExceeded("memory", f"{memory_bytes / 2**20:,.0f} MiB")
-            except BaseException:  # Cancellation too: the work stops with its caller.
+            except BaseException:  # This includes cancellation: the work stops with its caller.
                 worker.stop()
                 raise
             finally:
@@ -81,8 +95,8 @@ class Workers:
             worker.close()
         await asyncio.sleep(0)  # Their sockets close in the loop's next pass.
 
-    def _take(self, organization: str) -> Worker:
-        """Best is the one that the organization used last, since its texts are on that one's cache."""
+    def _take(self, organization: str) -> "_Worker":
+        """Take an idle worker, if possible the organization's last one, whose cache holds its texts."""
         own = [worker for worker in reversed(self._idle) if worker.organization == organization]
         started = [worker for worker in self._idle if worker.is_alive]
         worker = (own or started or self._idle)[0]
@@ -91,13 +105,108 @@ class Workers:
         return worker
 
 
-async def _ask(worker: Worker, job: bytes, seconds: float) -> bytes:
+async def _ask(worker: "_Worker", job: bytes, seconds: float) -> bytes:
     try:
-        try:
+        with contextlib.suppress(WorkerDied):  # That need not be the job's fault, and a pure job can be repeated.
             return await worker.ask(job, seconds)
-        except (
-            WorkerDied
-        ):  # Perhaps by the system's hand, for no fault of the job's. It is pure, so it can be repeated.
-            return await worker.ask(job, seconds)
+        return await worker.ask(job, seconds)
     except TimeoutError:
         raise CapExceeded("time", f"{seconds:g} seconds") from None
+
+
+class _Worker:
+    """The service's handle on one worker process. When that process has ended, the next job starts another."""
+
+    def __init__(self, preload: Sequence[str]) -> None:
+        self.organization: str | None = None
+        """The organization whose job this worker ran last."""
+        self._preload = preload
+        self._streams: Streams | None = None
+        self._pid = 0
+        self._closed = False
+
+    @property
+    def is_alive(self) -> bool:
+        return self._streams is not None and not self._streams[0].at_eof()
+
+    async def start(self) -> Streams:
+        if self._streams and self.is_alive:
+            return self._streams
+        try:
+            return await self._fork()
+        except (EOFError, ConnectionError):  # The template was dying. After a moment it is seen as dead and replaced.
+            await asyncio.sleep(0.1)
+            return await self._fork()
+
+    async def _fork(self) -> Streams:
+        if self._closed:
+            raise WorkerDied("the worker processes were shut down")
+        self.stop()
+        self._streams = reader, writer = await asyncio.open_unix_connection(sock=_template.fork(self._preload))
+        self._pid = int.from_bytes(await reader.readexactly(NUMBER_BYTES))
+        return reader, writer
+
+    async def ask(self, job: bytes, seconds: float) -> bytes:
+        """Send a pickled job and return the pickled answer. After a TimeoutError, the worker must be stopped."""
+        try:
+            reader, writer = await self.start()
+            async with asyncio.timeout(seconds):
+                writer.writelines([len(job).to_bytes(NUMBER_BYTES), job])
+                return await reader.readexactly(int.from_bytes(await reader.readexactly(NUMBER_BYTES)))
+        except (EOFError, ConnectionError):
+            self._pid = 0
+            self.stop()
+            raise WorkerDied("a worker process ended before it answered") from None
+
+    def stop(self) -> None:
+        if self._pid and self.is_alive:  # A dead worker's id may be another process's by now.
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGKILL)
+        if self._streams:
+            self._streams[1].transport.abort()
+        self._streams, self._pid = None, 0
+
+    def close(self) -> None:
+        self._closed = True
+        self.stop()
+
+
+class _Template:
+    """A fresh interpreter that imports what jobs need, once. Workers are forked from it, in milliseconds."""
+
+    def __init__(self) -> None:
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        atexit.register(self._stop)
+
+    def fork(self, preload: Sequence[str]) -> socket.socket:
+        """Return a socket to a new worker. The socket reads as closed if the template has just died."""
+        if self._running is None or self._running[0].poll() is not None:
+            self._stop()
+            self._running = _start_template()
+        ours, theirs = socket.socketpair()
+        with theirs, contextlib.suppress(ConnectionError):
+            socket.send_fds(self._running[1], [" ".join(preload).encode().ljust(FORK_REQUEST_BYTES)], [theirs.fileno()])
+        return ours
+
+    def _stop(self) -> None:
+        if self._running:
+            process, requests = self._running
+            requests.close()
+            process.wait()
+
+
+def _start_template() -> tuple[subprocess.Popen[bytes], socket.socket]:
+    environment = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", main.__name__],
+            stdin=theirs.fileno(),
+            stdout=subprocess.DEVNULL,
+            env={**environment, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            process_group=0,  # Ctrl-C is for the service, which may want to finish its calls.
+        )
+    return process, ours
+
+
+_template = _Template()

@@ -1,3 +1,5 @@
+"""Worker processes: their caps, their deaths and their isolation."""
+
 import asyncio
 import os
 import subprocess
@@ -7,6 +9,7 @@ import psutil
 import pytest
 
 from tests.support import jobs
+from tests.support.calls import eventually
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied, Workers
 
 LARGE = "x" * 100_000
@@ -20,12 +23,6 @@ async def workers():
     await pool.close()
 
 
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.02)
-
-
 def gone(pid):
     try:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
@@ -36,7 +33,7 @@ def gone(pid):
 async def spinning(workers, tmp_path):
     pid_file = tmp_path / "pid"
     task = asyncio.create_task(workers.run(jobs.spin, str(pid_file)))
-    await until(pid_file.exists)
+    await eventually(pid_file.exists)
     return task, int(pid_file.read_text())
 
 
@@ -78,14 +75,14 @@ async def test_a_dead_worker_fails_only_its_own_call(workers, tmp_path):
 async def test_a_worker_that_died_while_idle_is_replaced(workers):
     first = await workers.run(jobs.pid, LARGE)
     psutil.Process(first).kill()
-    await until(lambda: gone(first))
+    await eventually(lambda: gone(first))
     assert await workers.run(jobs.pid, LARGE) != first
 
 
 async def test_a_job_whose_worker_is_killed_is_tried_once_more(workers, tmp_path):
     task, first = await spinning(workers, tmp_path)
     psutil.Process(first).kill()
-    await until(lambda: (tmp_path / "pid").read_text() != str(first))
+    await eventually(lambda: (tmp_path / "pid").read_text() != str(first))
     assert not task.done()
     psutil.Process(int((tmp_path / "pid").read_text())).kill()
     with pytest.raises(WorkerDied):
@@ -109,7 +106,7 @@ async def test_every_job_has_a_time_cap():
 async def test_cancelling_stops_the_work(workers, tmp_path):
     task, pid = await spinning(workers, tmp_path)
     task.cancel()
-    await until(lambda: gone(pid))
+    await eventually(lambda: gone(pid))
     assert await workers.run(len, LARGE) == len(LARGE)
 
 
@@ -118,7 +115,7 @@ async def test_closing_ends_calls_in_progress(workers, tmp_path):
     await workers.close()
     with pytest.raises(WorkerDied):
         await task
-    await until(lambda: gone(pid))
+    await eventually(lambda: gone(pid))
 
 
 async def test_the_time_cap_ends_even_one_endless_operation(workers):
@@ -144,10 +141,10 @@ async def test_a_busy_worker_does_not_outlive_a_killed_parent(tmp_path, pytestco
     )
     with subprocess.Popen([sys.executable, "-c", program, pid_file, pytestconfig.rootpath]) as parent:
         try:
-            await until(pid_file.exists)
+            await eventually(pid_file.exists)
         finally:
             parent.kill()
-    await until(lambda: gone(int(pid_file.read_text())))
+    await eventually(lambda: gone(int(pid_file.read_text())))
 
 
 async def test_what_a_worker_kept_for_a_while_and_then_dropped_is_freed(workers):
