@@ -1,4 +1,4 @@
-"""The one reader of JSON from a client or a model."""
+"""Reads JSON that comes from a client or a model. What it accepts can be stored, sent on and walked by recursion."""
 
 import json
 from typing import Any
@@ -11,48 +11,41 @@ Json = dict[str, Any]
 MAX_DEPTH = 64
 
 
-def parse_value(text: str, *, allow_nan: bool = False, any_depth: bool = False, only_check: bool = False) -> Any:
-    """Raises ValueError, with a message that follows the name of what held `text`.
-
-    By default, the value can be stored, sent on and walked by recursion. The options are for fields that have
-    always taken more. `only_check` is for a text that is kept as it is: any number or character will do, and the
-    value is good only for its type.
-    """
+def parse_value(text: str) -> Any:
+    """Parse JSON. Raises ValueError, whose message is written to follow the name of the field that held the text."""
     try:
-        if only_check:
-            value = json.loads(text, parse_int=len, parse_constant=int)  # int() refuses NaN.
-        else:
-            value = json.loads(text)
-            json.dumps(value, allow_nan=allow_nan, ensure_ascii=False).encode()  # NaN and lone surrogates do parse.
+        value = json.loads(text)
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()  # Python parses NaN and lone surrogates.
     except json.JSONDecodeError as error:
         raise ValueError(f"is not valid JSON: {error}") from None
     except ValueError:
-        raise ValueError("holds a number or character that JSON cannot") from None
+        raise ValueError("holds NaN, a number that is too large, or half of a surrogate pair") from None
     except RecursionError:
         raise ValueError("is nested too deeply") from None
-    if not any_depth and _depth(value) > MAX_DEPTH:
+    if _depth(value) > MAX_DEPTH:
         raise ValueError(f"is nested more than {MAX_DEPTH} deep")
     return value
 
 
-def parse_object(text: str, **options: bool) -> Json:
-    if not isinstance(value := parse_value(text, **options), dict):
+def parse_object(text: str) -> Json:
+    """Parse a JSON object. Raises ValueError, as `parse_value` does."""
+    if not isinstance(value := parse_value(text), dict):
         raise ValueError("must be a JSON object")
     return value
 
 
-def read_value(field: str, text: str, **options: bool) -> Any:
-    """`parse_value` for a field of a request. Raises ServiceError."""
+def read_value(field: str, text: str) -> Any:
+    """Parse the JSON in a request's field. Raises a ServiceError that names the field."""
     try:
-        return parse_value(text, **options)
+        return parse_value(text)
     except ValueError as problem:
         raise invalid(field, str(problem)) from None
 
 
-def read_object(field: str, text: str, **options: bool) -> Json:
-    """`parse_object` for a field of a request. Raises ServiceError."""
+def read_object(field: str, text: str) -> Json:
+    """Parse the JSON object in a request's field. Raises a ServiceError that names the field."""
     try:
-        return parse_object(text, **options)
+        return parse_object(text)
     except ValueError as problem:
         raise invalid(field, str(problem)) from None
 

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from workflow_copilot.errors import invalid, too_large
-from workflow_copilot.json_input import read_object
+from workflow_copilot.json_input import parse_object, read_object
 from workflow_copilot.skyvern import page
 from workflow_copilot.skyvern.run_json import MAX_ACTIONS, MAX_PASSWORD_CHARS, MAX_PASSWORDS
 from workflow_copilot.text import clip
@@ -75,7 +75,7 @@ def check(run: Run, max_bytes: int) -> None:
     if run.status == RunStatus.RUN_STATUS_SKIPPED:
         raise invalid("run.status", "is SKIPPED, which only a block can be")
     if run.inputs_json:
-        read_object("run.inputs_json", run.inputs_json, any_depth=True, only_check=True)
+        read_object("run.inputs_json", run.inputs_json)
     _check_execution("run", run)
     for index, block in enumerate(run.blocks):
         _check_execution(f"run.blocks[{index}]", block)
@@ -138,6 +138,11 @@ def pack(given: Run, max_bytes: int, *, shortened: bool = False) -> PackedRun:
 
 def shrink(run: Run, max_bytes: int) -> Run:
     """Return the run if it fits, or else a copy with its longest texts cut and, at worst, its oldest blocks dropped."""
+    try:
+        parse_object(run.inputs_json or "{}")
+    except ValueError:  # Skyvern takes inputs that `pack` would refuse, such as those nested very deeply.
+        run = _copy(run, without=["inputs_json"])
+        run.shortened = True
     if run.ByteSize() <= max_bytes:
         return run
     run = _copy(run)

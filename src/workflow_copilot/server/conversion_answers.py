@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Any, TypeVar
 
 from google.protobuf.json_format import MessageToDict
@@ -36,9 +35,6 @@ Response = TypeVar(
 
 CLIENT_DEFAULT_BYTES = 4 << 20
 STEP_OUTPUT_CHARACTERS = 500_000  # Shared among the steps.
-# YAML can hold NaN, and the workflow's own limit on depth applies later.
-_json_value = partial(read_value, allow_nan=True, any_depth=True)
-_json_object = partial(read_object, allow_nan=True, any_depth=True)
 _MODES = {
     pb.REPAIR_MODE_UNSPECIFIED: RepairMode.SAFE,
     pb.REPAIR_MODE_NONE: RepairMode.NONE,
@@ -67,7 +63,7 @@ def export_yaml(request: pb.ExportYamlRequest, limits: Limits) -> pb.ExportYamlR
     if (size := len(request.definition_json.encode())) > limits.max_expanded_bytes:
         raise too_large("definition_json", size, limits.max_expanded_bytes, "bytes")
     try:
-        text = workflow.export(_json_object("definition_json", request.definition_json))
+        text = workflow.export(read_object("definition_json", request.definition_json))
     except workflow.ExportError as error:
         raise invalid("definition_json", f"cannot be exported: {error}") from None
     report = workflow.check(text, limits=limits)
@@ -111,8 +107,8 @@ def diff_yaml(request: pb.DiffYamlRequest, limits: Limits) -> pb.DiffYamlRespons
 
 
 def dry_run_yaml(request: pb.DryRunRequest, limits: Limits, run_code: bool) -> pb.DryRunResponse:
-    parameters = _json_object("parameters_json", request.parameters_json or "{}")
-    outputs = _json_object("outputs_json", request.outputs_json or "{}")
+    parameters = read_object("parameters_json", request.parameters_json or "{}")
+    outputs = read_object("outputs_json", request.outputs_json or "{}")
     try:
         result = dry_run(request.yaml, parameters, outputs, request.case_yaml, limits=limits, run_code=run_code)
     except SampleError as error:
@@ -194,7 +190,7 @@ def _operation(index: int, edit: edit_pb2.Edit) -> dict[str, Any]:
     operation = {"op": op, **given.pop("placement", {})}
     for name, value in given.items():
         is_json = name.endswith("_json")
-        operation[name.removesuffix("_json")] = _json_value(f"edits[{index}].{op}.{name}", value) if is_json else value
+        operation[name.removesuffix("_json")] = read_value(f"edits[{index}].{op}.{name}", value) if is_json else value
     return operation
 
 
