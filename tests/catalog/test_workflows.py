@@ -1,3 +1,5 @@
+"""Stored workflows and their versions, through their RPCs."""
+
 import pytest
 
 from tests.support.calls import refused

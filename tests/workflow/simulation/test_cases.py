@@ -1,3 +1,5 @@
+"""Cases are read with their mistakes reported by line, and are judged against a simulation."""
+
 import subprocess
 import sys
 import textwrap

@@ -1,3 +1,5 @@
+"""A code block gives what Skyvern's CPython would, or its result is unknown."""
+
 import pytest
 
 from tests.support.sketch import block, parameter, workflow

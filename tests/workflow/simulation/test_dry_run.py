@@ -1,3 +1,5 @@
+"""A dry run follows Skyvern's branches, loops and failures, and describes them within bounds."""
+
 import json
 
 import pytest

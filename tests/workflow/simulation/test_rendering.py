@@ -1,3 +1,5 @@
+"""Templates render with unknown values in them, and stop at limits."""
+
 import random
 
 import pytest

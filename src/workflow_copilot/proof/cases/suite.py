@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from cachetools import TTLCache, cached
 
@@ -17,10 +16,9 @@ from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, WorkerDied,
 from workflow_copilot.workflow import SourceError, WorkflowText
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.parts import Part
-from workflow_copilot.workflow.simulation.cases.judging import NOTHING, Difference, Verdict, run_case
+from workflow_copilot.workflow.simulation.cases.judging import Difference, Verdict, json_or_nothing, run_case
 from workflow_copilot.workflow.simulation.cases.reading import CaseError, Node, list_cases, read_listed
 from workflow_copilot.workflow.simulation.steps import Rendered, Simulation, Step
-from workflow_copilot.workflow.simulation.unknown import to_json
 from workflow_copilot.workflow.text import redactor_for
 
 CASE_SECONDS = 10
@@ -28,6 +26,7 @@ READING_SECONDS = 60
 MAX_MISMATCHES = 10
 VALUE_CHARS = 300
 SENTENCE_CHARS = 600
+
 Redact = Callable[[str], str]
 
 
@@ -248,7 +247,7 @@ def _places(workflow: Analysis) -> list[Place]:
 
 
 def _mismatch(difference: Difference, simulation: Simulation, redact: Redact) -> Mismatch:
-    expected, got = (redact(_as_json(value)) for value in (difference.expected, difference.got))
+    expected, got = (redact(json_or_nothing(value)) for value in (difference.expected, difference.got))
     expected, got = clip_around_difference(expected, got, VALUE_CHARS)
     unknown = clip(redact(difference.unknown), SENTENCE_CHARS)
     mismatch = Mismatch(redact(difference.field), difference.line, expected, got, unknown)
@@ -273,7 +272,3 @@ def _source_of(difference: Difference, simulation: Simulation) -> tuple[Step | N
         if earlier and earlier[-1].branch is not None:
             return earlier[-1], next(reversed(earlier[-1].rendered), None)
     return step, next((rendered for rendered in step.rendered if rendered.error), None) if step else None
-
-
-def _as_json(value: Any) -> str:
-    return "nothing" if value is NOTHING else to_json(value)

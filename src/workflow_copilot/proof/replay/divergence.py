@@ -31,17 +31,16 @@ VALUE_CHARS = 160
 _ABSENT: Any = object()
 _VERBS = {Status.COMPLETED: "complete", Status.FAILED: "fail", Status.TERMINATED: "terminate"}
 # The simulation shows the effect of these fields. The other fields of a block with no request are compared as written.
-_SIMULATED = COMMON_BLOCK_FIELDS.keys() - {"model"} | {
-    *("code", "parameter_keys", "reason", "branch_conditions", "condition"),
-    *("loop_blocks", "loop_variable_reference", "loop_over_parameter_key", "complete_if_empty"),
-}
+_SIMULATED = (
+    COMMON_BLOCK_FIELDS.keys() - {"model"}
+    | {"code", "parameter_keys", "reason", "branch_conditions", "condition"}
+    | {"loop_blocks", "loop_variable_reference", "loop_over_parameter_key", "complete_if_empty"}
+)
 
 _WEBHOOK, _RETRIES, _TIME_LIMIT = "webhook_callback_url", "retry_policy", "max_elapsed_time_minutes"
 # The effect of these settings is known: from the simulation, from the request keys, or from the functions below.
-_COMPUTED = {
-    *("workflow_definition", "version", "blocks", "parameters", "finally_block_label", "workflow_system_prompt"),
-    *(_WEBHOOK, _RETRIES, _TIME_LIMIT),
-}
+_COMPUTED = {"workflow_definition", "version", "blocks", "parameters", "finally_block_label", "workflow_system_prompt"}
+_COMPUTED |= {_WEBHOOK, _RETRIES, _TIME_LIMIT}
 
 
 @dataclass(frozen=True)

@@ -166,7 +166,7 @@ def _problems_by_title(simulation: Simulation) -> dict[str, list[Step]]:
         is_meant = last.block_type == "terminate" and not last.template_error
         found[_TERMINATED if is_meant else _WRONG].append(last)
     for step in simulation.steps:
-        if (step.has_problem or bool(step.unknown)) and not step.cause and step is not last:
+        if (step.has_problem or step.unknown) and not step.cause and step is not last:
             found[_WRONG if step.template_error else _UNKNOWN if step.unknown else _SURVIVED].append(step)
     return found
 

@@ -36,10 +36,11 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}>")
 _CHANGES_A_VALUE = re.compile(r"\b(?:append|clear|extend|insert|pop|popitem|remove|setdefault|update)\b|\.(?:sort|rev)")
 _CAPTURE_TEXT = (nodes.AssignBlock, nodes.FilterBlock, nodes.Macro, nodes.CallBlock)
 _TEST_FOR_UNDEFINED = frozenset(["d", "default", "defined", "undefined"])
-_NEVER_FAIL = _TEST_FOR_UNDEFINED | {
-    *("capitalize", "e", "escape", "lower", "replace", "safe", "string", "title", "trim", "upper", "urlencode"),
-    *("none", "mapping", "number", "boolean", "iterable", "sequence"),
-}
+_NEVER_FAIL = (
+    _TEST_FOR_UNDEFINED
+    | {"capitalize", "e", "escape", "lower", "replace", "safe", "string", "title", "trim", "upper", "urlencode"}
+    | {"none", "mapping", "number", "boolean", "iterable", "sequence"}
+)
 
 
 class Style(Enum):

@@ -209,6 +209,10 @@ def _request_as(expected: dict[str, Any], step: Step) -> dict[str, Any]:
     return {key: parts[key] for key in expected}
 
 
+def json_or_nothing(value: Any) -> str:
+    return "nothing" if value is NOTHING else to_json(value)
+
+
 def _shown(value: Any) -> str:
-    text = "nothing" if value is NOTHING else escaped(to_json(value))
+    text = escaped(json_or_nothing(value))
     return text if len(text) <= 300 else f"{text[:297]}..."

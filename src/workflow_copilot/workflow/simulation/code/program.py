@@ -13,29 +13,30 @@ import builtins
 import functools
 import textwrap
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
 from importlib.resources import files
 
 from ...model.python_code import BROWSER_NAMES, free_names, why_refused
 
 _NEVER_PARAMETERS = frozenset(["asyncio", "json", "re", "print", "sleep", "ErrorCode", "page", "otp"])
-
-_MODULES = {
+"""Skyvern does not pass code a parameter that has one of these names."""
+_MODULES: dict[str, Collection[str]] = {
     "asyncio": ("sleep",),
     "datetime": ("datetime", "date", "timedelta", "timezone", "UTC"),
     "html": ("escape",),
     "json": ("dumps", "loads"),
-    "re": (
-        *("match", "search", "findall", "finditer", "fullmatch", "sub", "compile", "split", "escape"),
-        *("I", "S", "IGNORECASE", "MULTILINE", "DOTALL"),
-    ),
+    "re": {"match", "search", "findall", "finditer", "fullmatch", "sub", "compile", "split", "escape"}
+    | {"I", "S", "IGNORECASE", "MULTILINE", "DOTALL"},
 }
+"""These are the modules that Skyvern gives code, each with the only attributes that it has there."""
 _WITHHELD = (
     {"eval", "exec", "compile", "open", "input", "breakpoint", "help", "exit", "quit", "copyright", "credits"}
     | {"license", "format", "memoryview", "getattr", "setattr", "delattr", "vars", "globals", "locals", "type", "super"}
     | {"staticmethod", "classmethod", "property", "BaseException", "BaseExceptionGroup", "GeneratorExit"}
     | {"KeyboardInterrupt", "SystemExit"}
 )
+"""These are the built-in names that Skyvern does not give code."""
 _GIVEN = {name for name in vars(builtins) if name[0] != "_"} - _WITHHELD | {*_MODULES, "sleep", "ErrorCode"}
 _REPLACED = frozenset(["sum", "zip", "enumerate", "reversed", "hasattr", "hash", "id", "sleep", "ErrorCode"])
 _REPLACED_ATTRIBUTES = {("asyncio", "sleep"), ("datetime", "UTC"), ("html", "escape"), ("re", "sub")}
@@ -44,6 +45,7 @@ _IGNORE_ORDER = frozenset(
     {"sorted", "len", "set", "frozenset", "sum", "min", "max", "any", "all", "bool", "isinstance", "print"}
     | {"union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint"}
 )
+"""The result of these functions and methods does not depend on the order of a set that they are given."""
 _LEAVE_ITEMS_UNREAD = frozenset(
     {"len", "list", "tuple", "dict", "bool", "isinstance", "enumerate", "zip", "reversed", "iter", "next", "print"}
     | {"get", "append", "extend", "insert", "update", "setdefault"}
