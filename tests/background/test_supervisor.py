@@ -115,8 +115,7 @@ def test_no_coroutine_has_an_endless_loop_of_its_own():
         for function in ast.walk(ast.parse(source))
         if isinstance(function, ast.AsyncFunctionDef) and any(map(is_endless, ast.walk(function)))
     }
-    # These end with their work: `listen` is one supervised round, and a claim is renewed only while it is held.
-    assert endless <= {"listen", "_keep_claim"}
+    assert endless == {"listen"}  # That is one supervised round, which lasts as long as its connection.
 
 
 async def test_sync_goes_on_after_a_database_error_and_its_lag_grows_meanwhile(

@@ -1,7 +1,7 @@
 """The model tests its draft: only if allowed, at most once, and with nothing left behind."""
 
-import asyncio
 import json
+import threading
 
 import grpc
 import pytest
@@ -279,12 +279,13 @@ async def test_a_test_ends_with_its_turn(connected, model, skyvern, how):
 async def test_after_kill_9_the_same_run_is_followed_and_removed(start, sqlite_url, model, skyvern, moment):
     model.script = Script(steps=[set_wait(9), TEST, DONE], per_turn=True)
     skyvern.outcomes = [[RUNNING, PASSED]]
-    skyvern.faults.append(Fault(moment, delay=0.4, times=1))
+    killed = threading.Event()
+    skyvern.faults.append(Fault(moment, delay=0.001, until=killed, times=1))  # It is served only after the kill.
     async with Process(sqlite_url, model.url, {"SKYVERN_API_KEY": KEY}, skyvern_url=skyvern.url) as doomed:
         (started,) = await read_until(open_turn(doomed, allow_test_run=True), "started")
         await eventually(lambda: skyvern.sent(moment))
         await doomed.kill()
-    await asyncio.sleep(0.4)
+    killed.set()
     successor = await start(skyvern_url=skyvern.url, extra_rules="A new prompt, so the model is asked anew.")
     model.script = Script(steps=[TEST, DONE], per_turn=True)
     proposal = (await watch(successor, started.turn_id))[-1].completed.proposal

@@ -3,8 +3,8 @@
 No test connects to any of these addresses. The stand-in for Skyvern only looks them up in a dict.
 """
 
-import asyncio
 import json
+import threading
 
 import pytest
 
@@ -151,12 +151,13 @@ async def test_a_cancelled_look_is_stopped_and_removed(connected, model, skyvern
 
 async def test_after_kill_9_the_look_is_followed_and_removed(start, sqlite_url, model, skyvern):
     model.script = Script(steps=[opens(), DONE], per_turn=True)
-    skyvern.faults.append(Fault(START, delay=0.4, times=1))
+    killed = threading.Event()
+    skyvern.faults.append(Fault(START, delay=0.001, until=killed, times=1))  # It is served only after the kill.
     async with Process(sqlite_url, model.url, {"SKYVERN_API_KEY": KEY}, skyvern_url=skyvern.url) as doomed:
         (started,) = await read_until(open_turn(doomed, allow_live_pages=True), "started")
         await eventually(lambda: skyvern.sent(START))
         await doomed.kill()
-    await asyncio.sleep(0.4)
+    killed.set()
     await watch(await start(skyvern_url=skyvern.url), started.turn_id)
     assert "<h1>Reports" in told(model.requests[-1]) and len(skyvern.runs) == 1 and not skyvern.live
 

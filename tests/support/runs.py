@@ -1,8 +1,11 @@
 """Runs, and the model's verdicts on them, written in a line."""
 
+import asyncio
+import contextlib
 import json
+from unittest import mock
 
-from workflow_copilot.testing import Step
+from workflow_copilot.testing import Step, server
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run
 
 NO_CREDITS = "You have no credits left to run an agent."
@@ -19,3 +22,19 @@ def run_of(*blocks, run_id="run-1", status="failed", error="The table was empty"
 def verdict(score=0.3, summary="It found no invoices.", *, delay=0, **fields):
     answer = {"summary": summary, "failure_category": "no_result", "next_step": "Check the month.", **fields}
     return Step(text=json.dumps({**answer, "correctness_score": score}), delay=delay)
+
+
+@contextlib.contextmanager
+def answers_held():
+    """Let the scripted model take requests, but hold its answers back until the block is left."""
+    released, stream = asyncio.Event(), server._stream
+
+    async def stream_later(*arguments):
+        await released.wait()
+        await stream(*arguments)
+
+    try:
+        with mock.patch.object(server, "_stream", stream_later):
+            yield
+    finally:
+        released.set()

@@ -8,7 +8,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from tests.support.calls import eventually, refused
-from tests.support.runs import NO_CREDITS, ran, run_of, verdict
+from tests.support.runs import NO_CREDITS, answers_held, ran, run_of, verdict
 from tests.support.service import Process
 from tests.support.sketch import block, workflow
 from workflow_copilot.runs.explain import summary
@@ -267,11 +267,12 @@ async def test_requests_on_two_replicas_share_one_call_that_outlasts_a_lease(sta
 
 async def test_a_caller_who_leaves_cancels_nothing(service, model):
     await record(service)
-    model.play(verdict(delay=0.4))
-    first = service.activity.GenerateActivityStatus(pb.GenerateActivityStatusRequest(run_id="run-1"))
-    await eventually(lambda: model.requests)
-    first.cancel()
-    await asyncio.sleep(0.05)
+    model.play(verdict())
+    with answers_held():
+        first = service.activity.GenerateActivityStatus(pb.GenerateActivityStatusRequest(run_id="run-1"))
+        await eventually(lambda: model.requests)
+        first.cancel()
+        await record(service, run_of(run_id="other"))  # A later call on the channel, so the cancel has arrived.
     assert (await explain(service)).source == MODEL
     assert len(model.requests) == 1
 
@@ -302,13 +303,14 @@ async def test_a_replica_that_stops_gives_up_its_claim(start, database_url, mode
 async def test_a_status_is_not_kept_for_a_run_that_changed_or_was_erased_meanwhile(either_service, model):
     service = either_service
     workflow_id = (await service.workflows.CreateWorkflow(CreateWorkflowRequest())).workflow.workflow_id
-    model.play(verdict(delay=0.5), verdict(delay=0.5))
+    model.play(verdict(), verdict())
     await record(service)
     await record(service, run_of(run_id="run-2", workflow_id=workflow_id))
-    calls = asyncio.gather(explain(service), explain(service, run_id="run-2"))
-    await eventually(lambda: len(model.requests) == 2)
-    await record(service, run_of(error="Another cause"))
-    await service.workflows.DeleteWorkflow(DeleteWorkflowRequest(workflow_id=workflow_id))
+    with answers_held():
+        calls = asyncio.gather(explain(service), explain(service, run_id="run-2"))
+        await eventually(lambda: len(model.requests) == 2)
+        await record(service, run_of(error="Another cause"))
+        await service.workflows.DeleteWorkflow(DeleteWorkflowRequest(workflow_id=workflow_id))
     assert [status.source for status in await calls] == [MODEL, MODEL]
     assert not await service.database.read(lambda tx: tx.all("SELECT 1 FROM activity_statuses"))
 

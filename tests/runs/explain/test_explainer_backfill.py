@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.calls import collect, eventually
-from tests.support.runs import NO_CREDITS, run_of, verdict
+from tests.support.runs import NO_CREDITS, answers_held, run_of, verdict
 from workflow_copilot.runs.explain import explainer
 from workflow_copilot.store import organizations, runs
 from workflow_copilot.store.paging import LAST
@@ -74,10 +74,11 @@ async def test_concurrency_is_bounded_and_a_caller_who_leaves_starts_no_more(ser
 
 async def test_runs_that_are_erased_meanwhile_are_passed_over(service, model):
     await record(service, *numbered(3))
-    model.play(verdict(delay=0.5))
-    steps = asyncio.create_task(progress(service, concurrency=1))
-    await eventually(lambda: model.requests)
-    await service.database.write(runs.delete_older, LAST, 10)
+    model.play(verdict())
+    with answers_held():
+        steps = asyncio.create_task(progress(service, concurrency=1))
+        await eventually(lambda: model.requests)
+        await service.database.write(runs.delete_older, LAST, 10)
     assert await steps == [("", 0, 0, 3), ("run-2", 1, 0, 3)]
 
 
