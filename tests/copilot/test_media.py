@@ -7,7 +7,7 @@ from PIL import Image
 
 from tests.support.files import noise
 from tests.support.turns import DONE, HANG, call, kind, open_turn, read_until, seen_files, send, told
-from workflow_copilot.copilot import attachments
+from workflow_copilot.copilot import evidence
 from workflow_copilot.copilot.agent import tools
 from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.store import turns
@@ -24,14 +24,15 @@ class Look(Tool):
         return "Looking"
 
     async def run(self, turn):
-        block = await attachments.keep_screenshot(turn, noise(self.width, self.height))
-        return ToolOutput("The page:", "Looked", ok=False, media=[block])
+        blocks = await evidence.screenshot(turn, noise(self.width, self.height))
+        return ToolOutput("The page:", "Looked", ok=False, media=blocks)
 
 
 @pytest.fixture(autouse=True)
 def _look(monkeypatch):
     tools.definitions(True)  # Cached before the tool is added.
     monkeypatch.setitem(tools.TOOLS, "look", Look)
+    monkeypatch.setenv("WORKFLOW_COPILOT_SCREENSHOTS", "true")
 
 
 async def test_an_image_is_stored_once_sent_as_the_same_bytes_and_erased_with_the_chat(either_service, model):

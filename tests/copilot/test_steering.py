@@ -77,7 +77,7 @@ async def test_a_turn_that_was_about_to_end_goes_on(service, model, last):
 
 
 async def test_even_if_it_comes_after_the_last_look(either_service, model, monkeypatch):
-    looks, look = [], loop.waiting
+    looks, look = [], loop._waiting_messages
 
     async def overtaken(turn):
         found = await look(turn)
@@ -86,7 +86,7 @@ async def test_even_if_it_comes_after_the_last_look(either_service, model, monke
             await steer(either_service, turn.row.id)
         return found
 
-    monkeypatch.setattr(loop, "waiting", overtaken)
+    monkeypatch.setattr(loop, "_waiting_messages", overtaken)
     model.play(DONE, set_wait(20), DONE)
     assert (await send(either_service))[-1].completed.proposal.workflow_yaml == waiting(20)
 

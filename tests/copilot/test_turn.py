@@ -135,7 +135,7 @@ async def test_an_unexpected_exception_is_a_retryable_error_with_a_reference(ser
     def explode(_name):
         raise KeyError("private detail")
 
-    monkeypatch.setattr("workflow_copilot.copilot.agent.tools.reading.describe", explode)
+    monkeypatch.setattr("workflow_copilot.copilot.agent.tools.draft.describe", explode)
     model.play(call("describe", type="wait"))
     error = (await send(service))[-1].error
     assert error.retryable and error.code == turn_pb2.ERROR_CODE_INTERNAL

@@ -133,7 +133,7 @@ async def test_logs_traces_and_metrics_follow_a_turn_without_its_text(sqlite_url
 
     (line,) = [line for line in logs if line.get("method") == "SendMessage"]
     assert (line["request_id"], line["turn_id"], line["trace_id"], line["code"]) == ("r-1", turn_id, TRACE_ID, "OK")
-    assert [line["trace_id"] for line in logs if line["event"] == "turn came to rest"] == [TRACE_ID]
+    assert [line["trace_id"] for line in logs if line["event"] == "turn stopped running"] == [TRACE_ID]
 
     names = {span.span_id: span.name for span in collector.spans}
     assert {span.trace_id.hex() for span in collector.spans} == {TRACE_ID}

@@ -102,7 +102,7 @@ async def test_logs_hold_users_text_only_when_the_operator_asks(service, model, 
     telemetry.configure_logs("debug", content)
     await propose(service, model, message="A private wish", workflow_yaml=GUARDED)
     logs = capsys.readouterr().err
-    assert "turn came to rest" in logs and SECRET not in logs
+    assert "turn stopped running" in logs and SECRET not in logs
     assert ("A private wish" in logs, "reports.example" in logs) == (content, content)
 
 

@@ -134,7 +134,7 @@ async def test_a_turn_whose_work_passes_the_cap_ends_in_a_typed_error(service, m
     async def endless(_):
         await service.resources.workers.run_capped(jobs.one_endless_operation, seconds=0.05, memory_bytes=1 << 30)
 
-    monkeypatch.setattr("workflow_copilot.copilot.draft.Draft.checked", endless)
+    monkeypatch.setattr("workflow_copilot.copilot.draft.DraftChecker.checked", endless)
     error = (await send(service))[-1].error
     assert error.code == ERROR_CODE_LIMIT_EXCEEDED and "time cap" in error.message
 

@@ -1,4 +1,4 @@
-"""Chats and turns. docs/architecture.md shows how the parts fit.
+"""Chats and their turns: a message comes in, the model edits a draft of the workflow, and a proposal goes out.
 
-Nothing is imported here, since worker processes load `drafts` and must stay small.
+`service` is the entry point. Nothing is imported here, since worker processes load `draft_jobs` and must stay small.
 """

@@ -1,11 +1,10 @@
-"""Takes in a message's files. Each is read whole before a turn starts, so that a bad one never reaches a chat.
+"""The files that users attach to messages, and how the model is shown those and other images.
 
-Images and documents in the model's conversation.
+An attachment is read whole, and its secrets are redacted, before its turn starts, so a bad file never reaches a chat.
+Its bytes are stored once, with the chat. The model is given a long text or PDF one part at a time.
 
-Their bytes are stored once, with the chat. The checkpoint holds a small block that refers to them, which may stand
-wherever the API takes an image, a tool's result included. Each request gets the same bytes in its place.
-
-A chat's attachments, as the model is shown them.
+In the conversation, a small reference block stands for an image or a PDF, so that checkpoints stay small. It may stand
+wherever the API takes an image, including in a tool's result. `FileLoader` puts the bytes in its place in each request.
 """
 
 import base64
@@ -21,7 +20,6 @@ from workflow_copilot.json_input import Json
 from workflow_copilot.llm import section
 from workflow_copilot.media import CHARS_PER_TOKEN, MEMORY_BYTES, SECONDS, Media, Unreadable, images, pdfs, uploads
 from workflow_copilot.resources import Resources
-from workflow_copilot.settings import Settings
 from workflow_copilot.store import Tx, chats
 from workflow_copilot.store.chats import AttachmentRow
 from workflow_copilot.store.database import T
@@ -33,17 +31,46 @@ from workflow_copilot.workflow.secrets.redact import Redactor, redact_and_find, 
 
 NAME_CHARS = 200
 MAX_IN_A_CHAT = 200
-"""Every turn is told their names."""
+"""The most attachments that a chat may have. There is a limit because every turn is told all their names."""
+REFERENCE = "chat_file"
+"""The `type` of a block that stands for a stored file."""
+MAX_SHARE_OF_CONTEXT = 1 / 3
+"""How much of the model's context the attachments in a first message may fill."""
 
 File = tuple[AttachmentRow, bytes]
+
+
+@dataclass(frozen=True)
+class FileLimits:
+    """The most images and documents that a request or a message may hold: by count, by pages and by bytes."""
+
+    files: int
+    pages: int
+    size: int
+
+    def allow(self, blocks: Sequence[Json]) -> bool:
+        pages, size = (sum(block[measure] for block in blocks) for measure in ("pages", "size"))
+        return len(blocks) <= self.files and pages <= self.pages and size <= self.size
+
+
+# Past 20 images the API takes only small ones. In base64, this size leaves room for text in Bedrock's 20 MB.
+REQUEST_LIMITS = FileLimits(files=20, pages=100, size=14_000_000)
+# A first message leaves room for two screenshots. After a summary it leaves room for the largest part that a tool can
+# read, or reading that part would cause the next summary.
+FIRST_MESSAGE_LIMITS = FileLimits(files=18, pages=60, size=11_500_000)
+AFTER_SUMMARY_LIMITS = FileLimits(files=10, pages=40, size=3_800_000)
+
+
+# Reading and storing the files of a new message
 
 
 async def read(
     resources: Resources, sent: Sequence[Attachment], message: str, known: Redactor
 ) -> tuple[list[File], Redactor]:
-    """The masked files, and `known` with their secrets added. Raises ServiceError, which names the first at fault.
+    """Read and redact a message's files, and return them with a redactor for `known` plus the files' own secrets.
 
-    A secret that the message or one file marks as such is masked in the others too, as when a log quotes a password.
+    A secret that the message or one file marks as such is redacted in the others too, as when a log quotes a password.
+    Raises ServiceError, which names the first file that is at fault.
     """
     settings, run = resources.settings, resources.workers.run
     if not sent:
@@ -52,7 +79,11 @@ async def read(
         raise too_large("attachments", len(sent), settings.max_attachments, "files")
     names = [await run(redact_message, one_line(file.name, NAME_CHARS), known) for file in sent]
     for index, (name, file) in enumerate(zip(names, sent, strict=True)):
-        _check(index, name, file, settings)
+        size, limit = len(file.content), settings.max_attachment_bytes
+        if not name or not size:
+            raise _refusal(index, name, "is empty" if name else "has no name")
+        if size > limit:
+            raise _refusal(index, name, f"has {size:,} bytes; the limit is {limit:,}", limit)
 
     first = [await _read_one(resources, index, name, sent[index], known) for index, name in enumerate(names)]
     in_files = {secret for upload in first for secret in upload.secrets}
@@ -75,30 +106,16 @@ async def read(
 
 
 async def _read_one(resources: Resources, index: int, name: str, file: Attachment, known: Redactor) -> uploads.Upload:
-    settings = resources.settings
+    settings, media_type = resources.settings, one_line(file.media_type, NAME_CHARS)
     limits = uploads.UploadLimits(settings.max_image_bytes, settings.max_image_pixels, settings.max_pdf_pages)
     try:
         return await resources.workers.run_capped(
-            uploads.read,
-            *(name, file.content, one_line(file.media_type, NAME_CHARS), limits, known),
-            seconds=SECONDS,
-            memory_bytes=MEMORY_BYTES,
+            uploads.read, name, file.content, media_type, limits, known, seconds=SECONDS, memory_bytes=MEMORY_BYTES
         )
     except Unreadable as problem:
         raise _refusal(index, name, str(problem), problem.limit) from None
     except (CapExceeded, WorkerDied) as problem:
         raise _refusal(index, name, f"cannot be read: {problem}") from None
-
-
-def _check(index: int, name: str, file: Attachment, settings: Settings) -> None:
-    """What can be told without reading it."""
-    size, limit = len(file.content), settings.max_attachment_bytes
-    if not name:
-        raise _refusal(index, name, "has no name")
-    if not size:
-        raise _refusal(index, name, "is empty")
-    if size > limit:
-        raise _refusal(index, name, f"has {size:,} bytes; the limit is {limit:,}", limit)
 
 
 def _refusal(index: int, name: str, problem: str, limit: int | None = None) -> ServiceError:
@@ -109,7 +126,7 @@ def _refusal(index: int, name: str, problem: str, limit: int | None = None) -> S
 
 
 async def store(tx: Tx, organization: str, chat_id: str, files: Sequence[File]) -> list[AttachmentInfo]:
-    """Returns them under the names that they have in the chat. The caller holds its lock."""
+    """Add files to a locked chat, and describe them under the names that they got there."""
     taken = {row.name: row for row in await chats.list_attachments(tx, chat_id)} if files else {}
     stored = []
     for row, content in files:
@@ -126,45 +143,87 @@ async def store(tx: Tx, organization: str, chat_id: str, files: Sequence[File]) 
 
 
 def _free_name(name: str, taken: Container[str]) -> str:
-    """Browsers call every pasted picture image.png. The second becomes "image (2).png"."""
+    """Number a name if it is taken. Browsers call every pasted picture image.png, so the second is "image (2).png"."""
     suffix = PurePosixPath(name).suffix
     numbered = (f"{name.removesuffix(suffix)} ({number}){suffix}" for number in itertools.count(2))
     return next(free for free in itertools.chain([name], numbered) if free not in taken)
 
 
-REFERENCE = "chat_file"
-"""The type of such a block."""
+# Showing attachments to the model
 
 
-async def keep(turn: TurnContext, media: Media, file_id: str = "") -> Json:
-    """Store an image or a PDF with the chat, and return the block that stands for it.
-
-    Give a `file_id` to what comes out in other bytes each time that it is made. The first bytes stay.
-    """
-    file_id = file_id or chats.file_id(media.content)
-    await turn.journal.commit(
-        lambda tx: chats.add_file(tx, turn.row.organization, turn.row.chat_id, file_id, media.content)
-    )
-    return reference(file_id, media.media_type, len(media.content), media.tokens, media.pages)
+async def of_chat(turn: TurnContext) -> dict[str, AttachmentRow]:
+    """Return the attachments of the turn's chat by name, oldest first."""
+    rows = await turn.resources.database.read_committed(chats.list_attachments, turn.row.chat_id)
+    return {row.name: row for row in rows}
 
 
-async def keep_screenshot(turn: TurnContext, content: bytes) -> Json | None:
-    """As `keep`, for an image of any size. None if it cannot be read."""
-    try:
-        image = await turn.resources.workers.run_capped(
-            images.fit_screenshot, content, seconds=SECONDS, memory_bytes=MEMORY_BYTES
-        )
-    except (Unreadable, CapExceeded, WorkerDied):
-        return None
-    return await keep(turn, image)
+async def for_first_message(turn: TurnContext) -> list[str | Json]:
+    """List the chat's attachments, and show the first part of each that came with the request, as far as they fit."""
+    rows = await of_chat(turn)
+    if not rows:
+        return []
+    limits = AFTER_SUMMARY_LIMITS if turn.conversation.summary else FIRST_MESSAGE_LIMITS
+    room = turn.settings.context_tokens * MAX_SHARE_OF_CONTEXT
+    parts: list[str | Json] = []
+    blocks: list[Json] = []
+    shown = set()
+    for name in dict.fromkeys(turn.request.attachments):
+        text, more = await read_part(turn, rows[name], 1)
+        needed = len(text) // CHARS_PER_TOKEN + sum(map(estimated_tokens, more))
+        if needed <= room and limits.allow(blocks + more):
+            room -= needed
+            parts += [text, *more]
+            blocks += more
+            shown.add(name)
+    listing = "\n".join(_described(row, parts=row.parts, shown_below=row.name in shown) for row in rows.values())
+    return [section("attachments", listing), *parts]
 
 
-def reference(file_id: str, media_type: str, size: int, tokens: int, pages: int = 0) -> Json:
-    return {"type": REFERENCE, "id": file_id, "media_type": media_type, "size": size, "tokens": tokens, "pages": pages}
+async def read_part(turn: TurnContext, row: AttachmentRow, number: int) -> tuple[str, list[Json]]:
+    """Return one part of an attachment: a section of text, and the reference to its image or document if it has one."""
+    heading = _described(row, part=number, of=row.parts)
+    if uploads.is_text(row.media_type):
+        text = await turn.redact(await _on_file(turn, row, uploads.text_part, number))
+        return section("attachment", f"{heading}\n{text}"), []
+    if row.parts == 1:
+        block = _reference(row.file_id, row.size, row)
+    else:  # The part has an id of its own, since its bytes differ each time that it is cut out.
+        block = await save_media(turn, await _on_file(turn, row, pdfs.part, number), f"{row.file_id}/{number}")
+    return section("attachment", heading), [block]
+
+
+async def search(turn: TurnContext, row: AttachmentRow, query: str) -> str:
+    hits = await _on_file(turn, row, uploads.search, row.media_type, query)
+    return section("attachment", await turn.redact(hits))
+
+
+def _described(row: AttachmentRow, **more: object) -> str:
+    pages = {"pages": row.pages} if row.pages else {}
+    return json.dumps({"name": row.name, "type": row.media_type, **pages, **more}, ensure_ascii=False)
+
+
+async def _on_file(turn: TurnContext, row: AttachmentRow, job: Callable[..., T], *args: object) -> T:
+    """Have a worker apply a pure function to an attachment's bytes."""
+    content = await turn.read_file(row.file_id)
+    return await turn.resources.workers.run_capped(job, content, *args, seconds=SECONDS, memory_bytes=MEMORY_BYTES)
+
+
+# References to images and documents in the conversation
+
+
+async def save_media(turn: TurnContext, media: Media, file_id: str = "") -> Json:
+    """Store an image or a PDF with the chat, and return the reference block that stands for it."""
+    return _reference(await turn.save_file(media.content, file_id), len(media.content), media)
+
+
+def _reference(file_id: str, size: int, file: Media | AttachmentRow) -> Json:
+    measures = {"size": size, "tokens": file.tokens, "pages": file.pages}
+    return {"type": REFERENCE, "id": file_id, "media_type": file.media_type, **measures}
 
 
 def flatten(blocks: Iterable[Json]) -> Iterator[Json]:
-    """The blocks, with each tool's result replaced by the blocks that it holds."""
+    """Yield a message's blocks, with each tool result replaced by the blocks that it holds."""
     for block in blocks:
         if block["type"] != "tool_result":
             yield block
@@ -174,8 +233,8 @@ def flatten(blocks: Iterable[Json]) -> Iterator[Json]:
             yield from block["content"]
 
 
-def tokens(block: Json) -> int:
-    """An estimate, for a reference or a text."""
+def estimated_tokens(block: Json) -> int:
+    """Estimate what a reference block or a text block costs in a request."""
     return int(block["tokens"]) if block["type"] == REFERENCE else len(block["text"]) // CHARS_PER_TOKEN
 
 
@@ -183,111 +242,27 @@ def references(messages: Iterable[Json]) -> list[Json]:
     return [block for message in messages for block in flatten(message["content"]) if block["type"] == REFERENCE]
 
 
-@dataclass(frozen=True)
-class Allowance:
-    """How much of images and documents a request may hold."""
-
-    files: int
-    pages: int
-    size: int
-
-    def holds(self, blocks: Sequence[Json]) -> bool:
-        pages, size = (sum(block[measure] for block in blocks) for measure in ("pages", "size"))
-        return len(blocks) <= self.files and pages <= self.pages and size <= self.size
-
-
-# Past 20 images the API takes only small ones. In base64, this size leaves room for text in Bedrock's 20 MB.
-ONE_REQUEST = Allowance(files=20, pages=100, size=14_000_000)
-
-
-class Expander:
-    """Puts the files in place of their references. It reads each from the store once."""
+class FileLoader:
+    """Replaces the reference blocks in a turn's messages with their files. It reads each file from the store once."""
 
     def __init__(self, turn: TurnContext) -> None:
         self._turn = turn
         self._blocks: dict[str, Json] = {}
 
-    async def expand(self, messages: list[Json]) -> list[Json]:
+    async def with_files(self, messages: list[Json]) -> list[Json]:
+        """Return the messages as the API takes them. The given messages are not changed."""
         wanted = {block["id"]: block for block in references(messages)}
         self._blocks = {id: self._blocks.get(id) or await self._load(block) for id, block in wanted.items()}
-        return [self._expanded(message) for message in messages] if wanted else messages
+        return [self._replaced(message) for message in messages] if wanted else messages
 
-    def _expanded(self, part: Json) -> Json:
-        """Of a message or a block."""
-        if part.get("type") == REFERENCE:
-            return self._blocks[part["id"]]
-        if isinstance(part.get("content"), list):
-            return {**part, "content": [self._expanded(block) for block in part["content"]]}
-        return part
+    def _replaced(self, message_or_block: Json) -> Json:
+        if message_or_block.get("type") == REFERENCE:
+            return self._blocks[message_or_block["id"]]
+        if isinstance(content := message_or_block.get("content"), list):
+            return {**message_or_block, "content": [self._replaced(block) for block in content]}
+        return message_or_block
 
     async def _load(self, block: Json) -> Json:
-        content = await self._turn.resources.database.read_committed(
-            chats.get_file, self._turn.row.chat_id, block["id"]
-        )
+        content = await self._turn.read_file(block["id"])
         source = {"type": "base64", "media_type": block["media_type"], "data": base64.b64encode(content).decode()}
         return {"type": "image" if block["media_type"].startswith("image/") else "document", "source": source}
-
-
-SHARE_OF_CONTEXT = 1 / 3
-# Room is left for two screenshots. After a summary there is room for the largest part that a tool can bring, or
-# reading it would cause the next summary.
-FIRST_OPENING = Allowance(files=18, pages=60, size=11_500_000)
-LATER_OPENING = Allowance(files=10, pages=40, size=3_800_000)
-
-
-async def of_chat(turn: TurnContext) -> dict[str, AttachmentRow]:
-    """By name, oldest first."""
-    return {
-        row.name: row for row in await turn.resources.database.read_committed(chats.list_attachments, turn.row.chat_id)
-    }
-
-
-async def opening(turn: TurnContext) -> list[str | Json]:
-    """The names of all of them, and the first part of each that came with the request, as far as they fit."""
-    rows = await of_chat(turn)
-    if not rows:
-        return []
-    allowance = LATER_OPENING if turn.checkpoint.summary else FIRST_OPENING
-    room = turn.settings.context_tokens * SHARE_OF_CONTEXT
-    texts: list[str | Json] = []
-    blocks: list[Json] = []
-    shown = set()
-    for name in dict.fromkeys(turn.checkpoint.request.attachments):
-        text, more = await part(turn, rows[name], 1)
-        needed = sum(map(tokens, [{"type": "text", "text": text}, *more]))
-        if needed <= room and allowance.holds(blocks + more):
-            room -= needed
-            texts += [text, *more]
-            blocks += more
-            shown.add(name)
-    listing = "\n".join(_described(row, parts=row.parts, shown_below=row.name in shown) for row in rows.values())
-    return [section("attachments", listing), *texts]
-
-
-async def part(turn: TurnContext, row: AttachmentRow, number: int) -> tuple[str, list[Json]]:
-    """A section, and the image or document that follows it, if any."""
-    heading = _described(row, part=number, of=row.parts)
-    if uploads.is_text(row.media_type):
-        text = await turn.redact(await _work(turn, row, uploads.text_part, number))
-        return section("attachment", f"{heading}\n{text}"), []
-    if row.parts == 1:
-        block = reference(row.file_id, row.media_type, row.size, row.tokens, row.pages)
-    else:
-        block = await keep(turn, await _work(turn, row, pdfs.part, number), f"{row.file_id}/{number}")
-    return section("attachment", heading), [block]
-
-
-async def search(turn: TurnContext, row: AttachmentRow, query: str) -> str:
-    hits = await _work(turn, row, uploads.search, row.media_type, query)
-    return section("attachment", await turn.redact(hits))
-
-
-def _described(row: AttachmentRow, **more: object) -> str:
-    pages = {"pages": row.pages} if row.pages else {}
-    return json.dumps({"name": row.name, "type": row.media_type, **pages, **more}, ensure_ascii=False)
-
-
-async def _work(turn: TurnContext, row: AttachmentRow, task: Callable[..., T], *args: object) -> T:
-    """Run a pure function of the file's bytes."""
-    content = await turn.resources.database.read_committed(chats.get_file, turn.row.chat_id, row.file_id)
-    return await turn.resources.workers.run_capped(task, content, *args, seconds=SECONDS, memory_bytes=MEMORY_BYTES)

@@ -1,33 +1,40 @@
-"""All that a turn needs in order to go on, on any replica. It is saved after each step."""
+"""A turn's checkpoint: all that the turn needs in order to go on, on any replica. It is saved after each step.
 
-import hashlib
-from typing import Literal, Self
+A checkpoint has the user's request and four parts, each of which owns its fields: the draft, the conversation, the
+evidence and the budget. The stored form is one JSON object that has the fields of all parts side by side.
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+A pause can last for ever, so a stored field is never renamed, and a new one needs a default. Unknown fields are kept,
+so that an older replica does not erase what a newer one added.
+"""
 
+import contextlib
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field, ValidationError, ValidationInfo, model_validator
+
+from workflow_copilot.copilot.draft import Draft, Failure
 from workflow_copilot.json_input import Json
-from workflow_copilot.llm import billed_tokens
+from workflow_copilot.llm import ModelReply, billed_tokens, prompt_tokens
+from workflow_copilot.store import Tx, turns
 from workflow_copilot.store.event_log import Author
+from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.proposal_pb2 import RunWarning
 from workflow_copilot.v1.turn_pb2 import Usage
 
 
 class UnreadableCheckpoint(Exception):
-    """It is damaged, or of a format that this release does not know. The message quotes nothing from it."""
+    """A checkpoint is damaged, or has a format that this release does not know. The message quotes nothing from it."""
 
 
-class _Stored(BaseModel):
-    # During a rolling upgrade, an older replica keeps the fields that a newer one added.
-    model_config = ConfigDict(extra="allow")
+class StoredWarning(BaseModel, extra="allow"):
+    """A RunWarning in the form that a checkpoint stores."""
 
-
-class StoredWarning(_Stored):
     kind: int
     message: str
 
 
-class Request(_Stored):
-    """What the user sent."""
+class Request(BaseModel, extra="allow"):
+    """What the user sent, and who sent it. The message has had its secrets redacted."""
 
     message: str
     actor: str = ""
@@ -35,49 +42,171 @@ class Request(_Stored):
     allow_test_run: bool = False
     allow_live_pages: bool = False
     test_parameters: Json | None = None
-    trace: dict[str, str] = Field(default_factory=dict)
+    trace: dict[str, str] = {}
     key_id: str = ""
     incident_id: str = ""
     unattended: bool = False
-    """An incident started the turn. Nobody has allowed it anything."""
-    run_warnings: list[StoredWarning] = Field(default_factory=list)
-
-    def warnings_on_the_wire(self) -> list[RunWarning]:
-        return [RunWarning(**warning.model_dump(include={"kind", "message"})) for warning in self.run_warnings]
-
-    attachments: list[str] = Field(default_factory=list)
-    """By the names that they have in the chat."""
-    selected_blocks: list[str] = Field(default_factory=list)
+    """Whether an incident started the turn, with no person behind it."""
+    run_warnings: list[StoredWarning] = []
+    attachments: list[str] = []
+    """The names that the message's files have in the chat."""
+    selected_blocks: list[str] = []
 
     @property
     def author(self) -> Author:
         return Author(self.actor, self.key_id)
 
-
-class Base(_Stored):
-    """What the user was looking at."""
-
-    workflow_id: str
-    version: int
-    yaml: str
-    unsaved: bool
-    """It differs from the stored text of that version."""
+    def warnings_to_wire(self) -> list[RunWarning]:
+        return [RunWarning(**warning.model_dump(include={"kind", "message"})) for warning in self.run_warnings]
 
 
-class StoredRepair(_Stored):
-    """A repair that is part of the draft."""
+class Intervention(BaseModel, extra="allow"):
+    """The user's answer to a pause, if it is more than to continue or to stop."""
 
-    rule: str
-    message: str
-    guessed: bool
-    line: int = 0
-    block_label: str = ""
-    inherited: bool = False
-    """Whether it came with the pending proposal that the turn builds on."""
+    guidance: str = ""
+    yaml: str | None = None
+    propose: bool = False
+    """Whether the draft is to be proposed although it failed its test."""
 
 
-class Budget(_Stored):
-    """What was spent since the turn began or the user last let it go on."""
+class Question(BaseModel, extra="allow"):
+    """A question of the model's, with which the turn is about to end."""
+
+    text: str
+    options: list[str]
+
+
+class HistoryEntry(BaseModel, extra="allow", validate_by_name=True, serialize_by_alias=True):
+    """An earlier message of the chat, as the model is shown it."""
+
+    sender: str = Field(alias="from")
+    text: str
+    options: list[str] = []
+    proposal: str = ""
+    """The state of the proposal that came with the message."""
+    attachments: list[str] = []
+    selected: list[str] = []
+    unanswered: bool = False
+    """Whether this is a steering message whose own turn ended before the model had read it."""
+
+
+class OpenCall(BaseModel, extra="allow"):
+    """A tool call of the model's that has not been answered yet."""
+
+    id: str
+    name: str
+    input: Json
+    refusal: str = ""
+    """If the call must not be run, the key in notices.toml of the reason."""
+
+
+class Conversation(BaseModel):
+    """The part of a checkpoint that holds what the model reads, and what the user has been told."""
+
+    # The first message to the model is built from these four.
+    notes: str = ""
+    """The notes that the model keeps for its later turns."""
+    history: list[HistoryEntry] = []
+    summary: str = ""
+    guidance: list[str] = []
+    """What the user has added to the request, in pauses and in steering messages."""
+
+    prompt_hash: str = ""
+    """The hash of the model id, system prompt and tools that `messages` were made with. A slash command has none."""
+    messages: list[Json] = []
+    """The messages in the API's own shape, with references in place of files. They are only appended to, or erased."""
+    open_calls: list[OpenCall] = []
+    context_tokens: int = 0
+    """The size of the conversation after the model's latest reply."""
+    just_compacted: bool = False
+    asked_for_reply: bool = False
+    told_of_breaks: bool = False
+
+    said: list[str] = []
+    """The text of each finished segment of the reply to the user."""
+    question: Question | None = None
+    intervention: Intervention | None = None
+    """The user's answer to a pause, until the agent has applied it."""
+
+    @property
+    def segment(self) -> int:
+        """The number of the segment of the reply that is being written."""
+        return len(self.said) + 1
+
+    def use_prompt(self, prompt_hash: str) -> None:
+        """Restart the conversation if the prompt has changed, since thinking blocks are valid only with their own."""
+        if self.prompt_hash != prompt_hash:
+            self.prompt_hash = prompt_hash
+            self.restart()
+
+    def restart(self) -> None:
+        """Erase the messages, so that the next model call begins with a new first message."""
+        self.messages, self.open_calls, self.context_tokens = [], [], 0
+
+    def restart_from_summary(self, summary: str) -> None:
+        self.summary, self.history, self.just_compacted = summary, [], True
+        self.restart()
+
+    def restart_after_decision(self, state: str) -> None:
+        """Start the turn's work again, showing the pending proposal that it built on as accepted or rejected."""
+        self.said = []
+        self.restart()
+        for entry in self.history:
+            if entry.proposal == "pending":
+                entry.proposal = state
+
+    def tell_model(self, block: Json | str) -> None:
+        """Add a block or a text to what the model reads next. After a restart there is nothing to add it to."""
+        if not self.messages:
+            return
+        if self.messages[-1]["role"] != "user":
+            self.messages.append({"role": "user", "content": []})
+        self.messages[-1]["content"].append({"type": "text", "text": block} if isinstance(block, str) else block)
+
+    def add_reply(self, reply: ModelReply) -> None:
+        """Append a reply of the model's, and note its tool calls as open."""
+        self.context_tokens, self.just_compacted = prompt_tokens(reply.usage) + reply.usage.output_tokens, False
+        self.said.append(reply.text)
+        if reply.content:
+            self.messages.append({"role": "assistant", "content": reply.content})
+        self.open_calls = [_open_call(block, reply) for block in reply.content if block["type"] == "tool_use"]
+
+
+def _open_call(block: Json, reply: ModelReply) -> OpenCall:
+    call = OpenCall(id=block["id"], name=block["name"], input=block["input"])
+    if reply.stop_reason == "max_tokens":
+        call.refusal = "cut_off_call"
+    elif reply.stop_reason != "tool_use":
+        call.refusal = "unfinished_call"
+    elif call.id in reply.malformed_calls:
+        call.refusal = "malformed_call"
+    return call
+
+
+class Evidence(BaseModel):
+    """The part of a checkpoint that records which runs and live pages the model has been shown."""
+
+    tests_ended: int = 0
+    looks_ended: int = 0
+    """How many times the turn has opened a live page, with or without success."""
+    live_pages: dict[str, str] = {}
+    """The id of the stored file of each page that was opened, by its address. The latest page is last."""
+    shown_run_ids: list[str] = []
+    typed_passwords: list[str] = []
+    """What the runs that were shown typed into password fields."""
+
+    def add_run(self, run: Run) -> None:
+        self.typed_passwords = sorted({*self.typed_passwords, *run.typed_passwords})
+        if run.run_id and run.run_id not in self.shown_run_ids:
+            self.shown_run_ids.append(run.run_id)
+
+    def add_page(self, address: str, file_id: str) -> None:
+        self.live_pages.pop(address, None)
+        self.live_pages[address] = file_id
+
+
+class Spent(BaseModel, extra="allow"):
+    """What a turn has spent since it began, or since the user last resumed it."""
 
     model_calls: int = 0
     tokens: int = 0
@@ -85,203 +214,100 @@ class Budget(_Stored):
     failed_attempts: int = 0
     failed_tests: int = 0
     restarts: int = 0
-    """Times that the API refused the conversation, so that it began afresh."""
+    """How many times the conversation was restarted because the API refused to take it back."""
 
 
-class Failure(_Stored):
-    error: str = ""
-    block_label: str = ""
+class Budget(BaseModel):
+    """The part of a checkpoint that counts what the turn has used, and so decides when it pauses."""
 
-
-class TestResult(_Stored):
-    run_id: str
-    failure: Failure | None
-
-
-class Question(_Stored):
-    text: str
-    options: list[str]
-
-
-class Intervention(_Stored):
-    guidance: str = ""
-    yaml: str | None = None
-    propose: bool = False
-    """The draft is to be proposed though it failed its test."""
-
-
-class HistoryEntry(_Stored):
-    """An earlier message, as the model is shown it."""
-
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
-
-    sender: str = Field(alias="from")
-    text: str
-    options: list[str] = Field(default_factory=list)
-    proposal: str = ""
-    """The state of the proposal that came with it."""
-    attachments: list[str] = Field(default_factory=list)
-    selected: list[str] = Field(default_factory=list)
-    unanswered: bool = False
-    """It was sent into a turn that ended before taking it in."""
-
-
-class OpenCall(_Stored):
-    """A tool call that has not been answered yet."""
-
-    id: str
-    name: str
-    input: Json
-    refusal: str = ""
-    """If it must not be run, the key of the notice that says why."""
-
-
-class Checkpoint(_Stored):
-    format: Literal[1] = 1
-    request: Request
-    base: Base
-    inherited_yaml: str | None = None
-    """The pending proposal's text, if the turn builds on one."""
-    inherited_test_failure: str = ""
-    """That proposal's `test_failure`."""
-    inherited_cases: str = ""
-    """The cases that it adds, as a cases file."""
-    inherited_incident_id: str = ""
-    """The incident that it is for."""
-    inherits_drafted_fix: bool = False
-    """It holds a fix that an incident drafted, and that no person has accepted."""
-    edited_yaml: str | None = None
-    offered_cases: str | None = None
-    repairs: list[StoredRepair] = Field(default_factory=list)
-    tests: dict[str, TestResult] = Field(default_factory=dict)
-    """By the hash of the text that was tested."""
-    tests_ended: int = 0
-    looks_ended: int = 0
-    live_pages: dict[str, str] = Field(default_factory=dict)
-    """The id of each one's file, by its address, the latest last."""
-    shown_run_ids: list[str] = Field(default_factory=list)
-    typed_passwords: list[str] = Field(default_factory=list)
-    """Those of the runs that were shown."""
-
-    # What a conversation with the model opens with.
-    notes: str = ""
-    history: list[HistoryEntry] = Field(default_factory=list)
-    summary: str = ""
-    guidance: list[str] = Field(default_factory=list)
-    """What the user added since the request: in pauses, and by steering."""
-
-    # The conversation, which is only ever appended to or begun afresh.
-    prompt_hash: str = ""
-    messages: list[Json] = Field(default_factory=list)
-    """In the API's own shape, but that images and documents are references: see `turn.media`."""
-    open_calls: list[OpenCall] = Field(default_factory=list)
-    context_tokens: int = 0
-    """The conversation's size as of the last reply."""
-    just_compacted: bool = False
-    asked_for_reply: bool = False
-    told_of_breaks: bool = False
-
-    said: list[str] = Field(default_factory=list)
-    """The text of each finished segment."""
-    usage: dict[str, int] = Field(default_factory=dict)
-    budget: Budget = Field(default_factory=Budget)
-    last_failure: Failure = Field(default_factory=Failure)
-    question: Question | None = None
-    intervention: Intervention | None = None
-    """The user's answer to a pause, until the runner has taken it in."""
-
-    @property
-    def starting_draft(self) -> str:
-        return self.base.yaml if self.inherited_yaml is None else self.inherited_yaml
-
-    @property
-    def draft(self) -> str:
-        return self.starting_draft if self.edited_yaml is None else self.edited_yaml
-
-    @property
-    def incident_id(self) -> str:
-        """The incident that the turn's proposal is to fix, if any."""
-        return self.request.incident_id or self.inherited_incident_id
-
-    @property
-    def new_cases(self) -> str:
-        """Those that the proposal is to add, as a cases file."""
-        return self.inherited_cases if self.offered_cases is None else self.offered_cases
-
-    @property
-    def has_changed(self) -> bool:
-        """Whether the turn has changed the draft or the new cases."""
-        return (self.draft, self.new_cases) != (self.starting_draft, self.inherited_cases)
-
-    @property
-    def has_proposal(self) -> bool:
-        """New cases alone are a proposal too, but they are no fix for an incident."""
-        has_cases = bool(self.new_cases) and not self.request.unattended
-        return self.has_changed and (self.draft != self.base.yaml or has_cases)
-
-    @property
-    def can_be_steered(self) -> bool:
-        """A slash command cannot: it has no prompt, so nobody would read the message."""
-        return bool(self.prompt_hash)
-
-    @property
-    def segment(self) -> int:
-        """The number of the text segment that is being written."""
-        return len(self.said) + 1
-
-    def encode(self) -> bytes:
-        return self.model_dump_json().encode()
-
-    @classmethod
-    def decode(cls, body: bytes) -> Self:
-        """Raises UnreadableCheckpoint."""
-        try:
-            return cls.model_validate_json(body)
-        except ValidationError as error:
-            first = error.errors()[0]
-            field = first["loc"][0] if first["loc"] else "its JSON"
-            raise UnreadableCheckpoint(f"{field}: {first['type']}") from None
-
-    def tell(self, block: Json | str) -> None:
-        """Add to what the model reads next."""
-        if self.messages[-1]["role"] != "user":
-            self.messages.append({"role": "user", "content": []})
-        self.messages[-1]["content"].append({"type": "text", "text": block} if isinstance(block, str) else block)
-
-    def restart_conversation(self) -> None:
-        self.messages, self.open_calls, self.context_tokens = [], [], 0
+    spent: Spent = Field(default_factory=Spent, alias="budget")
+    usage: dict[str, int] = {}
+    """The totals of the whole turn, by the name of each field of `Usage`."""
+    last_failure: Failure = Failure()
 
     def count_usage(self, usage: Usage) -> None:
         for field, value in usage.ListFields():
             self.usage[field.name] = self.usage.get(field.name, 0) + value
-        self.budget.model_calls += usage.model_calls
-        self.budget.tokens += billed_tokens(usage)
+        self.spent.model_calls += usage.model_calls
+        self.spent.tokens += billed_tokens(usage)
+
+    def usage_to_wire(self) -> Usage:
+        known = Usage.DESCRIPTOR.fields_by_name
+        return Usage(**{name: min(count, 2**32 - 1) for name, count in self.usage.items() if name in known})
+
+    def renew(self) -> None:
+        self.spent = Spent()
 
     def record_failure(self, error: str, block_label: str = "") -> None:
-        self.budget.failed_attempts += 1
+        self.spent.failed_attempts += 1
         self.last_failure = Failure(error=error, block_label=block_label)
 
     def record_progress(self) -> None:
-        # A clean edit proves nothing about a failed test, or edit-and-test could loop for ever.
-        self.budget.failed_attempts = self.budget.failed_tests
+        """Forget the failed edits. Failed tests still count, or the model could edit and test for ever."""
+        self.spent.failed_attempts = self.spent.failed_tests
 
-    def record_test(self, run_id: str, failure: Failure | None) -> None:
-        """The present draft was run, and passed if `failure` is None."""
-        self.tests[text_hash(self.draft)] = TestResult(run_id=run_id, failure=failure)
+    def record_test(self, failure: Failure | None) -> None:
+        """Count a failed test as a failed attempt. A test that passed, with `failure` None, clears the count."""
         if failure:
-            self.budget.failed_tests += 1
+            self.spent.failed_tests += 1
             self.record_failure(failure.error, failure.block_label)
         else:
-            self.budget.failed_tests = self.budget.failed_attempts = 0
-
-    def test_of_draft(self) -> TestResult | None:
-        return self.tests.get(text_hash(self.draft)) if self.tests else None
-
-    def can_propose_anyway(self) -> bool:
-        """Only a failed run holds the draft back. A draft that Skyvern refused to save has no run."""
-        test = self.test_of_draft()
-        return bool(test and test.failure and test.run_id) and self.draft not in (self.starting_draft, self.base.yaml)
+            self.spent.failed_tests = self.spent.failed_attempts = 0
 
 
-def text_hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+_STORED_FIELDS = {
+    part.__name__.lower(): [field.alias or name for name, field in part.model_fields.items()]
+    for part in (Draft, Conversation, Evidence, Budget)
+}
+
+
+class Checkpoint(BaseModel, extra="allow"):
+    format: Literal[1] = 1
+    request: Request
+    draft: Draft
+    conversation: Conversation = Field(default_factory=Conversation)
+    evidence: Evidence = Field(default_factory=Evidence)
+    budget: Budget = Field(default_factory=Budget)
+
+    @property
+    def incident_id(self) -> str:
+        """The incident that the turn's proposal is meant to fix, if there is one."""
+        return self.request.incident_id or self.draft.inherited_incident_id
+
+    @property
+    def has_proposal(self) -> bool:
+        """Whether the turn has something to propose. New cases alone are enough, except in an incident's own turn."""
+        has_cases = bool(self.draft.new_cases) and not self.request.unattended
+        return self.draft.has_changed and (self.draft.text != self.draft.base.yaml or has_cases)
+
+    def encode(self) -> bytes:
+        """Return the stored form. Joining the parts' JSON spares a copy of the conversation as Python objects."""
+        parts = [getattr(self, name).model_dump_json(by_alias=True) for name in _STORED_FIELDS]
+        members = ",".join(part[1:-1] for part in (self.model_dump_json(exclude=set(_STORED_FIELDS)), *parts))
+        return f"{{{members}}}".encode()
+
+    @classmethod
+    def decode(cls, body: bytes) -> Self:
+        """Read the stored form. Raises UnreadableCheckpoint."""
+        try:
+            return cls.model_validate_json(body)
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = ".".join(map(str, first["loc"][:2])) or "its JSON"
+            raise UnreadableCheckpoint(f"{field}: {first['type']}") from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sort_stored_fields_into_parts(cls, stored: Any, info: ValidationInfo) -> Any:
+        if info.mode == "json" and isinstance(stored, dict):
+            for part, names in _STORED_FIELDS.items():
+                stored[part] = {name: stored.pop(name) for name in names if name in stored}
+        return stored
+
+
+async def find_checkpoint(tx: Tx, turn_id: str) -> Checkpoint | None:
+    """Return a turn's checkpoint, or None if it is unreadable or no longer stored."""
+    with contextlib.suppress(UnreadableCheckpoint):
+        if body := await turns.find_checkpoint(tx, turn_id):
+            return Checkpoint.decode(body)
+    return None

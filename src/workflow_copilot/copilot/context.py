@@ -1,32 +1,29 @@
-"""A running turn, as the agent, its tools and the slash commands see it.
-
-Tells clients that the draft has changed.
-"""
+"""A running turn, as the agent, its tools and the slash commands see it."""
 
 import contextlib
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Concatenate
 
 from workflow_copilot import telemetry
-from workflow_copilot.copilot import draft_jobs, proposals, states
-from workflow_copilot.copilot.checkpoint import Checkpoint
-from workflow_copilot.copilot.draft import Draft, DraftCases
-from workflow_copilot.copilot.endings import Ending, paragraphs
+from workflow_copilot.copilot import draft_jobs, proposals
+from workflow_copilot.copilot.checkpoint import Checkpoint, Question
+from workflow_copilot.copilot.draft import DraftChecker
+from workflow_copilot.copilot.endings import TRANSITIONS, Ending, paragraphs
 from workflow_copilot.copilot.journal import Journal
 from workflow_copilot.errors import ServiceError
-from workflow_copilot.llm import Model, ModelFault, billed_tokens
+from workflow_copilot.llm import billed_tokens
 from workflow_copilot.proof.cases.saved import RebasedCases
-from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, chats, turns
+from workflow_copilot.store.database import P, T
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.usage import Bill, spend
 from workflow_copilot.v1.copilot_pb2 import Chat
 from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.v1.turn_pb2 import (
     DraftChanged,
-    ErrorCode,
     Progress,
     ResponseType,
     Stage,
@@ -36,88 +33,98 @@ from workflow_copilot.v1.turn_pb2 import (
     Usage,
     UserActionRequired,
 )
+from workflow_copilot.workflow import WorkflowText
 
 
 class TurnContext:
+    """Holds the parts of a running turn's checkpoint, and sends its events, saves it and ends it."""
+
     def __init__(
         self,
         resources: Resources,
         organization: Organization,
         journal: Journal,
         checkpoint: Checkpoint,
-    ):
+        early_check: Awaitable[draft_jobs.Checked] | None,
+    ) -> None:
         self.resources = resources
         self.settings = resources.settings
         self.organization = organization
+        self.model_id = organization.model or self.settings.model
         self.journal = journal
         self.row = journal.turn
         self.checkpoint = checkpoint
-        self.draft = Draft(resources, organization.name, checkpoint)
-        self.cases = DraftCases(resources, organization.name, checkpoint)
-        self.model_id = organization.model or self.settings.model
-        self.effort = organization.effort or self.settings.effort
+        self.request = checkpoint.request
+        self.draft = checkpoint.draft
+        self.conversation = checkpoint.conversation
+        self.evidence = checkpoint.evidence
+        self.budget = checkpoint.budget
+        self.checker = DraftChecker(resources, organization.name, checkpoint.draft, early_check)
         self._clock = time.monotonic()
         self._unbilled = Bill(self.model_id)
-        self._replayed: tuple[tuple[str, RebasedCases], ReplayReport] | None = None
 
-    @property
-    def model(self) -> Model:
-        if self.resources.model is None:  # Retryable, since another replica, or this one later, may have them.
-            raise ModelFault(ErrorCode.ERROR_CODE_MODEL_UNAVAILABLE, "this replica has no model credentials")
-        return self.resources.model
+    # Work on the draft
 
-    # The draft's secrets
+    def for_worker(self, text: str) -> WorkflowText:
+        """Wrap a text to be given to a worker. Reading it here would hold up the event loop."""
+        return self.resources.text(self.organization.name, text)
+
+    async def on_draft(self, job: Callable[Concatenate[WorkflowText, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Have a worker apply a pure function to the draft's present text."""
+        return await self.resources.workers.run(job, self.for_worker(self.draft.text), *args, **kwargs)
 
     async def redact(self, text: str) -> str:
-        checked = await self.draft.checked()
-        if checked.masked == checked.text:  # Most drafts have none.
+        """Return a text without the draft's secrets."""
+        checked = await self.checker.checked()
+        if checked.masked == checked.text:  # Most drafts have no secret.
             return text
-        return await self.draft.work(draft_jobs.redact, text)
+        return await self.on_draft(draft_jobs.redact, text)
 
     async def redact_message(self, text: str) -> str:
-        """Mask the workflow's secrets in a user's message, in the history too: later drafts may not know them."""
+        """Redact a message of the user's, in the stored chat too, since a later draft may no longer have the secret."""
         redacted = await self.redact(text)
         if redacted != text:
             await self.resources.database.write(chats.replace_content, self.row.chat_id, text, redacted)
         return redacted
 
-    # Past runs
+    async def replay(self, cases: RebasedCases | None = None) -> ReplayReport:
+        """Report what the draft would have done in the workflow's stored runs, and what it does in its cases."""
+        on_begin = partial(self.progress, Stage.STAGE_CHECKING, "Replaying past runs")
+        return await self.checker.replay(cases or await self.checker.cases(), self.checkpoint.incident_id, on_begin)
 
-    async def replay(self, rebased: RebasedCases | None = None) -> ReplayReport:
-        """What the draft would have done in the workflow's stored runs, and does in its cases."""
-        base, draft, rebased = self.checkpoint.base, self.checkpoint.draft, rebased or await self.cases.rebased()
-        if self._replayed is None or self._replayed[0] != (draft, rebased):
-            begin = partial(self.progress, Stage.STAGE_CHECKING, "Replaying past runs")
-            organization, incident_id = self.organization.name, self.checkpoint.incident_id
-            report = await replay_runs(
-                self.resources, organization, base.workflow_id, draft, base.yaml, begin, rebased, incident_id
-            )
-            self._replayed = (draft, rebased), report
-        return self._replayed[1]
-
-    # The stream
+    # Events
 
     def progress(self, stage: Stage.ValueType, message: str, block_label: str = "") -> None:
         self.journal.emit(TurnEvent(progress=Progress(stage=stage, message=message, block_label=block_label)))
 
     def say(self, text: str) -> None:
-        """Stream a whole segment that no model call wrote."""
-        self.journal.text(self.checkpoint.segment, text)
-        self.checkpoint.said.append(text)
+        """Add a segment to the reply that the service wrote, and not the model."""
+        self.journal.text(self.conversation.segment, text)
+        self.conversation.said.append(text)
 
-    # The store
+    async def announce_draft(self, before: str) -> None:
+        """Emit a DraftChanged event if the draft's text is no longer `before`.
+
+        The caller must save next and await nothing else, so that GetTurn never shows an older draft than the event.
+        """
+        if self.draft.text != before:
+            change = await self.on_draft(draft_jobs.change_event, self.draft.base.yaml, before)
+            self.journal.emit(TurnEvent(draft_changed=DraftChanged.FromString(change)))
+
+    # Saving and billing
 
     def count_usage(self, usage: Usage) -> None:
-        self.checkpoint.count_usage(usage)
+        self.budget.count_usage(usage)
         self._unbilled.add(usage, billed_tokens(usage))
 
     def count_time(self) -> None:
+        """Add the time since the last call to the budget."""
         now = time.monotonic()
-        self.checkpoint.budget.seconds += now - self._clock
+        self.budget.spent.seconds += now - self._clock
         self._clock = now
 
     async def save(self, also: Callable[[Tx], Awaitable[None]] | None = None, *, lock_chat: bool = False) -> None:
-        """Commit the waiting events, the checkpoint and whatever `also` writes, or raise Fenced."""
+        """Commit the waiting events, the checkpoint, the bill and whatever `also` writes. Raises Fenced."""
         self.count_time()
         body = self.checkpoint.encode()
 
@@ -131,8 +138,19 @@ class TurnContext:
 
         await self.journal.commit(write, lock_chat=lock_chat)
 
+    async def save_file(self, content: bytes, file_id: str = "") -> str:
+        """Store a file with the chat, and return its id. Of several files with one id, the first is kept."""
+        file_id = file_id or chats.file_id(content)
+        await self.journal.commit(
+            lambda tx: chats.add_file(tx, self.row.organization, self.row.chat_id, file_id, content)
+        )
+        return file_id
+
+    async def read_file(self, file_id: str) -> bytes:
+        return await self.resources.database.read_committed(chats.get_file, self.row.chat_id, file_id)
+
     async def bill_the_rest(self) -> None:
-        """For a turn that was cancelled or lost before it could save."""
+        """Bill the tokens that a turn used after its last save, if it was then cancelled or taken over."""
         if self._unbilled.quota_tokens:
             with contextlib.suppress(ServiceError):
                 await self.resources.database.write(self._bill)
@@ -146,45 +164,41 @@ class TurnContext:
             await spend(tx, self.organization.name, self._unbilled)
             self._unbilled = Bill(self.model_id)
 
-    # Coming to rest
+    # Pausing and ending
 
     async def finish(self) -> None:
-        """Complete the turn: with a proposal if it changed the draft or offers cases, else with a reply."""
-        checkpoint = self.checkpoint
-        if checkpoint.has_proposal:
-            self.progress(Stage.STAGE_CHECKING, "Preparing the proposal")
-            rebased = await self.cases.rebased()
-            if self.cases.left_out:
-                self.say(f"The new cases are left out: {await self.redact(self.cases.left_out)}.")
-            proposal = await proposals.build(self.resources, self.row, checkpoint, await self.replay(rebased), rebased)
-            await self._complete(TurnCompleted(response_type=ResponseType.RESPONSE_TYPE_PROPOSAL, proposal=proposal))
-        else:  # If it changed back to what the user has, the pending proposal was taken back.
+        """Complete the turn: with a proposal if it has changed the draft or offers cases, and else with a reply."""
+        if not self.checkpoint.has_proposal:
+            # A draft that was changed back to the user's own text withdraws the pending proposal.
             reply = TurnCompleted(response_type=ResponseType.RESPONSE_TYPE_REPLY)
-            await self._complete(reply, withdraw=checkpoint.has_changed)
+            return await self._complete(reply, withdraw=self.draft.has_changed)
+        self.progress(Stage.STAGE_CHECKING, "Preparing the proposal")
+        cases = await self.checker.cases()
+        if why := self.checker.why_cases_left_out:
+            self.say(f"The new cases are left out: {await self.redact(why)}.")
+        proposal = await proposals.build(self.resources, self.row, self.checkpoint, await self.replay(cases), cases)
+        return await self._complete(TurnCompleted(response_type=ResponseType.RESPONSE_TYPE_PROPOSAL, proposal=proposal))
 
-    async def ask(self, question: str, options: list[str]) -> None:
-        if question not in paragraphs(self.checkpoint.said):
-            self.say(question)
-        answer = TurnCompleted(response_type=ResponseType.RESPONSE_TYPE_QUESTION, options=options)
-        if self.checkpoint.draft != self.checkpoint.starting_draft:
+    async def ask(self, question: Question) -> None:
+        """Complete the turn with a question to the user. Its edits are returned, and not proposed."""
+        if question.text not in paragraphs(self.conversation.said):
+            self.say(question.text)
+        answer = TurnCompleted(response_type=ResponseType.RESPONSE_TYPE_QUESTION, options=question.options)
+        if self.draft.is_edited:
             self.say("Nothing is proposed yet: I have set this turn's edits aside until you answer.")
-            answer.draft_yaml = self.checkpoint.draft
+            answer.draft_yaml = self.draft.text
         await self._complete(answer)
-
-    async def _complete(self, answer: TurnCompleted, withdraw: bool = False) -> None:
-        answer.message = paragraphs(self.checkpoint.said)
-        answer.usage.CopyFrom(self.usage())
-        await self._end(lambda ending: ending.complete(self.checkpoint, answer, withdraw))
-
-    def usage(self) -> Usage:
-        known = Usage.DESCRIPTOR.fields_by_name
-        return Usage(**{name: min(count, 2**32 - 1) for name, count in self.checkpoint.usage.items() if name in known})
 
     async def pause(self, question: UserActionRequired) -> None:
         await self._end(lambda ending: ending.pause(self.checkpoint, question))
 
     async def fail(self, error: StreamError) -> None:
-        await self._end(lambda ending: ending.fail(error, self.usage()))
+        await self._end(lambda ending: ending.fail(error, self.budget.usage_to_wire()))
+
+    async def _complete(self, answer: TurnCompleted, withdraw: bool = False) -> None:
+        answer.message = paragraphs(self.conversation.said)
+        answer.usage.CopyFrom(self.budget.usage_to_wire())
+        await self._end(lambda ending: ending.complete(self.checkpoint, answer, withdraw))
 
     async def _end(self, how: Callable[[Ending], Awaitable[TurnEvent]]) -> None:
         async def write(tx: Tx, chat: Chat, last_sequence: int) -> TurnEvent:
@@ -193,14 +207,6 @@ class TurnContext:
             return closing
 
         closing = await self.journal.close(write)
-        state = states.TRANSITIONS["running", closing.WhichOneof("event") or ""]
+        state = TRANSITIONS["running", closing.WhichOneof("event") or ""]
         telemetry.TURNS.labels(state).inc()
-        telemetry.log.info("turn came to rest", state=state, **self.checkpoint.usage)
-
-
-async def announce_draft(turn: TurnContext, before: str) -> None:
-    """If the draft is no longer `before`. Save next, awaiting nothing else, so that GetTurn never lags the event."""
-    checkpoint = turn.checkpoint
-    if checkpoint.draft != before:
-        change = await turn.draft.work(draft_jobs.change_event, checkpoint.base.yaml, before)
-        turn.journal.emit(TurnEvent(draft_changed=DraftChanged.FromString(change)))
+        telemetry.log.info("turn stopped running", state=state, **self.budget.usage)

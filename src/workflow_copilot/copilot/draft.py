@@ -1,95 +1,230 @@
-"""A turn's draft: the checkpoint holds its text, and this holds what is known of it.
+"""A turn's draft, which is the copy of the workflow that the turn edits.
 
-The workflow's cases as they would be with a turn's draft.
+A draft is made of up to three texts. The base is what the user was looking at. The inherited text is that of the chat's
+pending proposal, if the turn builds on one. The edited text is what this turn has made of either.
+
+`Draft` holds those texts and is saved in the checkpoint. `DraftChecker` holds what workers have found out about them,
+which is not saved, since it can be worked out again.
 """
 
+import hashlib
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Concatenate
+
+from pydantic import BaseModel
 
 from workflow_copilot.copilot import draft_jobs
-from workflow_copilot.copilot.checkpoint import Checkpoint, StoredRepair
 from workflow_copilot.proof.cases.saved import RebasedCases, WorkflowCases, with_renames
+from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.resources import Resources
-from workflow_copilot.store.database import P, T
-from workflow_copilot.workflow import Diagnostic, WorkflowText, new_errors
+from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal
+from workflow_copilot.v1.replay_pb2 import ReplayReport
+from workflow_copilot.workflow import Diagnostic, Repair, WorkflowText, new_errors
 from workflow_copilot.workflow.simulation.cases.reading import CaseError
 
 
-class Draft:
-    def __init__(self, resources: Resources, organization: str, checkpoint: Checkpoint) -> None:
-        self._resources = resources
-        self._organization = organization
-        self._checkpoint = checkpoint
-        self._checked: draft_jobs.Checked | None = None
-        self._old: Sequence[Diagnostic] | None = None
-        self.early_check: Awaitable[draft_jobs.Checked] | None = None
-        """Of the text that came with the message. It began while the turn was being stored."""
+class Base(BaseModel, extra="allow"):
+    """The workflow text that the user was looking at when they sent their message."""
+
+    workflow_id: str
+    version: int
+    yaml: str
+    unsaved: bool
+    """Whether the text differs from the one that is stored as that version."""
+
+
+class StoredRepair(BaseModel, extra="allow", from_attributes=True):
+    """An automatic repair that is part of the draft, and that its proposal must therefore report."""
+
+    rule: str
+    message: str
+    guessed: bool
+    line: int = 0
+    block_label: str = ""
+    inherited: bool = False
+    """Whether the repair came with the pending proposal that the turn builds on."""
+
+
+class Failure(BaseModel, extra="allow"):
+    """Why an edit or a test run failed."""
+
+    error: str = ""
+    block_label: str = ""
+
+
+class TestResult(BaseModel, extra="allow"):
+    """The result of running one text on Skyvern. `run_id` is empty if Skyvern refused to save the text."""
+
+    run_id: str
+    failure: Failure | None
+
+
+class Draft(BaseModel):
+    """The part of a checkpoint that holds the draft's texts, its new cases, its repairs and its test results."""
+
+    base: Base
+    inherited_yaml: str | None = None
+    """The text of the pending proposal that the turn builds on, or None if it builds on none."""
+    inherited_test_failure: str = ""
+    inherited_cases: str = ""
+    """The cases that the pending proposal adds, as a cases file."""
+    inherited_incident_id: str = ""
+    inherits_drafted_fix: bool = False
+    """Whether the pending proposal holds a fix that an incident drafted and that no person has accepted."""
+    edited_yaml: str | None = None
+    offered_cases: str | None = None
+    """The cases that the model offered in this turn, as a cases file. They replace the inherited ones."""
+    repairs: list[StoredRepair] = []
+    tests: dict[str, TestResult] = {}
+    """The results of this turn's test runs, by the hash of the text that ran."""
 
     @property
-    def text(self) -> WorkflowText:
-        """To be given to a worker. Reading it here would hold up the event loop."""
-        return self._resources.text(self._organization, self._checkpoint.draft)
+    def starting_text(self) -> str:
+        return self.base.yaml if self.inherited_yaml is None else self.inherited_yaml
 
-    async def work(self, task: Callable[Concatenate[WorkflowText, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Have a worker apply a pure function to the draft."""
-        return await self._resources.workers.run(task, self.text, *args, **kwargs)
+    @property
+    def text(self) -> str:
+        return self.starting_text if self.edited_yaml is None else self.edited_yaml
 
-    async def checked(self) -> draft_jobs.Checked:
-        if self._checked is None or self._checked.text != self._checkpoint.draft:
-            self._checked = await self._check()
-            if self._checkpoint.draft == self._checkpoint.starting_draft and not self._checked.errors:
-                self._old = self._checked.diagnostics
-        return self._checked
+    @property
+    def is_edited(self) -> bool:
+        """Whether this turn has changed the text."""
+        return self.text != self.starting_text
 
-    async def _check(self) -> draft_jobs.Checked:
-        early, self.early_check = self.early_check, None
-        if early and (checked := await early).text == self._checkpoint.draft:
-            return checked
-        return await self.work(draft_jobs.check)
+    @property
+    def new_cases(self) -> str:
+        """The cases that a proposal of this draft would add, as a cases file."""
+        return self.inherited_cases if self.offered_cases is None else self.offered_cases
 
-    async def old_diagnostics(self) -> Sequence[Diagnostic]:
-        if self._old is None:
-            start = self._resources.text(self._organization, self._checkpoint.starting_draft)
-            self._old = await self._resources.workers.run(draft_jobs.old_diagnostics, start)
-        return self._old
+    @property
+    def has_changed(self) -> bool:
+        """Whether this turn has changed the text or the new cases."""
+        return self.is_edited or self.new_cases != self.inherited_cases
 
-    async def own_errors(self) -> list[Diagnostic]:
-        """The errors that are of this turn's making."""
-        if self._checkpoint.draft == self._checkpoint.starting_draft:
-            return []
-        errors = (await self.checked()).errors
-        return new_errors(await self.old_diagnostics(), errors) if errors else []
+    @property
+    def test(self) -> TestResult | None:
+        """The result of the test run of the present text, if it has had one."""
+        return self.tests.get(text_hash(self.text)) if self.tests else None
 
-    def adopt(self, result: draft_jobs.Edited) -> None:
-        self._checkpoint.edited_yaml = result.draft.text
-        self._checkpoint.repairs += [
-            StoredRepair.model_validate(repair, from_attributes=True) for repair in result.repairs
-        ]
-        self._checked = result.draft
+    @property
+    def test_failure(self) -> Failure | None:
+        return test.failure if (test := self.test) else None
+
+    @property
+    def can_be_proposed_anyway(self) -> bool:
+        """Whether the user may have the draft proposed in spite of its test: it is changed, and it ran and failed."""
+        test = self.test
+        return bool(test and test.failure and test.run_id) and self.is_edited and self.text != self.base.yaml
+
+    def inherit(self, pending: Proposal) -> None:
+        """Start from the chat's pending proposal instead of from the base."""
+        self.inherited_yaml, self.inherited_test_failure = pending.workflow_yaml, pending.test_failure
+        self.inherited_cases, self.inherited_incident_id = pending.cases_change.added_yaml, pending.incident_id
+        self.inherits_drafted_fix = HoldReason.HOLD_REASON_UNATTENDED in pending.hold_reasons
+        self.repairs = [StoredRepair.model_validate(repair) for repair in pending.repairs]
+        for repair in self.repairs:
+            repair.inherited = True
+
+    def rebased(self, base: Base) -> "Draft":
+        """Return this turn's own work on a new base, for when the inherited proposal was accepted or rejected.
+
+        The edits are kept only if the new base is the very text that they were made to.
+        """
+        rebased = Draft(base=base, tests=self.tests)
+        if base.yaml == self.starting_text:
+            rebased.edited_yaml, rebased.offered_cases = self.edited_yaml, self.offered_cases
+            rebased.repairs = [repair for repair in self.repairs if not repair.inherited]
+        return rebased
+
+    def edit(self, text: str, repairs: Sequence[Repair]) -> None:
+        """Take a text that was made from the present one, with the repairs that were made on the way."""
+        self.edited_yaml = text
+        self.repairs += [StoredRepair.model_validate(repair) for repair in repairs]
+
+    def replace(self, text: str) -> None:
+        """Take a whole new text. The repairs so far are forgotten, since they were made to a text that is gone."""
+        self.edited_yaml, self.repairs = text, []
+
+    def record_test(self, run_id: str, failure: Failure | None) -> None:
+        self.tests[text_hash(self.text)] = TestResult(run_id=run_id, failure=failure)
 
 
-class DraftCases:
-    def __init__(self, resources: Resources, organization: str, checkpoint: Checkpoint) -> None:
+def text_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+class DraftChecker:
+    """Has workers check a draft and replay it on past runs, and caches their results while the draft is unchanged."""
+
+    def __init__(
+        self, resources: Resources, organization: str, draft: Draft, early_check: Awaitable[draft_jobs.Checked] | None
+    ) -> None:
+        """`early_check` is a check of the text that came with the message, begun while the turn was being stored."""
+        self.saved_cases = WorkflowCases(resources, organization, draft.base.workflow_id)
+        self.why_cases_left_out = ""
+        """Why the last call of `cases` left the new cases out, if it did."""
         self._resources = resources
         self._organization = organization
-        self._checkpoint = checkpoint
-        self.saved = WorkflowCases(resources, organization, checkpoint.base.workflow_id)
-        self.left_out = ""
-        """Why the new cases were left out when they were last rebased, if they were."""
+        self._draft = draft
+        self._early_check = early_check
+        self._checked: draft_jobs.Checked | None = None
+        self._old_diagnostics: Sequence[Diagnostic] | None = None
+        self._replayed: tuple[tuple[str, RebasedCases], ReplayReport] | None = None
 
-    async def rebased(self) -> RebasedCases:
-        """With the turn's new cases, unless the saved ones have since changed so that they no longer go in."""
-        checkpoint, self.left_out = self._checkpoint, ""
-        if not checkpoint.new_cases:
-            return await self.rebase("")
-        # They may have been offered before a rename.
-        texts = (self._resources.text(self._organization, t) for t in (checkpoint.starting_draft, checkpoint.draft))
-        try:
-            return await self.rebase(await self._resources.workers.run(with_renames, checkpoint.new_cases, *texts))
-        except CaseError as error:
-            self.left_out = error.message
-            return await self.rebase("")
+    def _for_worker(self, text: str) -> WorkflowText:
+        return self._resources.text(self._organization, text)
 
-    async def rebase(self, added_yaml: str) -> RebasedCases:
-        """Raises CaseError."""
-        return await self.saved.rebase(self._checkpoint.base.yaml, self._checkpoint.draft, added_yaml)
+    async def checked(self) -> draft_jobs.Checked:
+        """Return the diagnostics and the masked form of the present text."""
+        if self._early_check:
+            early_check, self._early_check = self._early_check, None
+            self.remember(await early_check)
+        if self._checked and self._checked.text == self._draft.text:
+            return self._checked
+        return self.remember(await self._resources.workers.run(draft_jobs.check, self._for_worker(self._draft.text)))
+
+    def remember(self, checked: draft_jobs.Checked) -> draft_jobs.Checked:
+        """Cache the check of a text, so that no worker checks it again, and return it."""
+        self._checked = checked
+        if checked.text == self._draft.starting_text and not checked.errors:
+            self._old_diagnostics = checked.diagnostics
+        return checked
+
+    async def old_diagnostics(self) -> Sequence[Diagnostic]:
+        """Return the errors and warnings that the workflow had before this turn."""
+        if self._old_diagnostics is None:
+            start = self._for_worker(self._draft.starting_text)
+            self._old_diagnostics = await self._resources.workers.run(draft_jobs.old_diagnostics, start)
+        return self._old_diagnostics
+
+    async def own_errors(self) -> list[Diagnostic]:
+        """Return the errors that this turn has added to the draft."""
+        errors = (await self.checked()).errors if self._draft.is_edited else ()
+        return new_errors(await self.old_diagnostics(), errors) if errors else []
+
+    async def cases(self) -> RebasedCases:
+        """Return the workflow's cases as they would be if the draft were accepted.
+
+        The draft's new cases are left out if the saved ones have changed since, in such a way that the two clash.
+        """
+        draft, self.why_cases_left_out = self._draft, ""
+        if draft.new_cases:
+            texts = map(self._for_worker, (draft.starting_text, draft.text))
+            try:  # The cases may have been offered before a block or a parameter was renamed.
+                return await self.cases_with(await self._resources.workers.run(with_renames, draft.new_cases, *texts))
+            except CaseError as error:
+                self.why_cases_left_out = error.message
+        return await self.cases_with("")
+
+    async def cases_with(self, added_yaml: str) -> RebasedCases:
+        """Return the saved cases, rebased onto the draft, plus those in a cases file. Raises CaseError."""
+        return await self.saved_cases.rebase(self._draft.base.yaml, self._draft.text, added_yaml)
+
+    async def replay(self, cases: RebasedCases, incident_id: str, on_begin: Callable[[], None]) -> ReplayReport:
+        """Report what the draft would have done in the workflow's stored runs, and what it does in these cases."""
+        base, text = self._draft.base, self._draft.text
+        if self._replayed is None or self._replayed[0] != (text, cases):
+            report = await replay_runs(
+                self._resources, self._organization, base.workflow_id, text, base.yaml, on_begin, cases, incident_id
+            )
+            self._replayed = (text, cases), report
+        return self._replayed[1]

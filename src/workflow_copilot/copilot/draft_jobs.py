@@ -1,10 +1,6 @@
-"""What a turn does with workflow text. These are pure functions, so that workers can run them.
+"""The jobs in which workers check, read, edit and compare a turn's draft, and put the results in words.
 
-What an edit changed, and where the blocks that it touched now lead, in words for the model.
-
-The event that shows an edit while its turn runs. Pure, so that workers can run it.
-
-Bounded lists of findings and repairs, as the model and the user read them.
+They are pure functions, and this module imports little, since every worker process loads it.
 """
 
 import dataclasses
@@ -27,7 +23,7 @@ from workflow_copilot.workflow import (
     block_nodes,
     new_errors,
 )
-from workflow_copilot.workflow.compare import changes, risk
+from workflow_copilot.workflow.compare import risk
 from workflow_copilot.workflow.compare.changes import Change, ChangeKind, Subject, changes_between
 from workflow_copilot.workflow.compare.lines import merge, unified_diff
 from workflow_copilot.workflow.diagnostics import errors_in
@@ -39,19 +35,22 @@ from workflow_copilot.workflow.secrets.masking import renumbered, restore
 from workflow_copilot.workflow.simulation.dry_run import dry_run
 from workflow_copilot.workflow.views import outline
 
+MAX_EVENT_BYTES = (64 << 10) - 256  # The rest of 64 KiB is for the event's ids and time.
+MAX_LISTED = 30
+
 
 class NoSingleMatch(Exception):
-    """The message is for the model."""
+    """The text to be replaced does not occur exactly once in the draft. The message is for the model."""
 
 
 @dataclass(frozen=True)
 class Checked:
-    """What a turn keeps of a text. The parsed text stays with the worker."""
+    """A text with its diagnostics and its masked form. The parsed text is not sent back from the worker."""
 
     text: str
     diagnostics: Sequence[Diagnostic]
     masked: str
-    """The same object as `text` if it has no secrets."""
+    """The text with placeholders for its secrets. If it has none, this is the same object as `text`."""
 
     @property
     def errors(self) -> Sequence[Diagnostic]:
@@ -60,12 +59,14 @@ class Checked:
 
 @dataclass(frozen=True)
 class Edited:
+    """The result of an edit: the new draft, and what the model is told of how it came about."""
+
     draft: Checked
     repairs: Sequence[Repair]
     changes: str = ""
-    """The references that followed the edits, and where the blocks that they touched now lead."""
-    shifted_placeholders: str = ""
-    """Without this, a later edit that used the numbers as the model last saw them would swap two secrets."""
+    """A list of what changed, with the links of each block that was added, moved or relinked."""
+    renumbered_placeholders: str = ""
+    """A list of the placeholders whose numbers changed. A later edit with the old numbers would swap two secrets."""
 
 
 # Reading
@@ -76,7 +77,7 @@ def check(draft: WorkflowText) -> Checked:
 
 
 def old_diagnostics(start: WorkflowText) -> list[Diagnostic]:
-    """What is wrong with a text through no fault of a turn, including what shows only once it is repaired."""
+    """Return the diagnostics of the text that a turn starts from, with the errors that show only after its repair."""
     return [*start.diagnostics, *new_errors(start.diagnostics, repair_safely(start)[0].errors)]
 
 
@@ -84,7 +85,7 @@ def redact(draft: WorkflowText, words: str) -> str:
     return draft.secrets.redactor.redact(words)
 
 
-def summarize(draft: WorkflowText, max_chars: int) -> str:
+def read_outline(draft: WorkflowText, max_chars: int) -> str:
     return outline.outline(draft.masked, max_chars)
 
 
@@ -97,7 +98,7 @@ def read_lines(draft: WorkflowText, first: int, last: int) -> str:
     return "\n".join(lines[first - 1 : last]) or f"The draft has {plural(len(lines), 'line')}."
 
 
-def find(draft: WorkflowText, query: str, max_hits: int) -> str:
+def search(draft: WorkflowText, query: str, max_hits: int) -> str:
     return outline.search(draft.masked, query, max_hits)
 
 
@@ -119,19 +120,19 @@ def repair(draft: WorkflowText) -> Edited:
 
 
 def edit(draft: WorkflowText, edits: list[dict[str, Any]]) -> Edited:
-    """Raises EditError or MaskError."""
-    readable, repairs = _readable(draft)
-    return _settle(draft, _with_secrets(edited(readable, parse_edits(edits)), readable), repairs)
+    """Apply the model's edits, then repair and check the result. Raises EditError or MaskError."""
+    parsable, repairs = _parsable(draft)
+    return _repaired_and_checked(draft, _unmasked(edited(parsable, parse_edits(edits)), parsable), repairs)
 
 
 def replace(draft: WorkflowText, new_text: str, *, list_changes: bool = False) -> Edited:
-    """Raises MaskError."""
-    new, repairs = _readable(draft.changed_to(_saved_like(draft.text, new_text)))
-    return _settle(draft, _with_secrets(new, draft), repairs, list_changes=list_changes)
+    """Replace the whole draft with a masked text, then repair and check the result. Raises MaskError."""
+    new, repairs = _parsable(draft.changed_to(_with_encoding_of(draft.text, new_text)))
+    return _repaired_and_checked(draft, _unmasked(new, draft), repairs, list_changes=list_changes)
 
 
 def replace_part(draft: WorkflowText, old: str, new: str) -> Edited:
-    """Raises NoSingleMatch or MaskError."""
+    """Replace the one occurrence of `old` in the masked draft. Raises NoSingleMatch or MaskError."""
     masked = draft.masked.text
     if "\r\n" in masked:
         old, new = _with_crlf(old), _with_crlf(new)
@@ -140,8 +141,8 @@ def replace_part(draft: WorkflowText, old: str, new: str) -> Edited:
     return replace(draft, masked.replace(old, new), list_changes=True)
 
 
-def _saved_like(text: str, new_text: str) -> str:
-    """A model writes neither a byte order mark nor CRLF, and was not asked to take them away."""
+def _with_encoding_of(text: str, new_text: str) -> str:
+    """Give a new text the byte order mark and the CRLF line ends of the old one, since a model writes neither."""
     if 0 < text.count("\r\n") == text.count("\n"):
         new_text = _with_crlf(new_text)
     return BOM + new_text.removeprefix(BOM) if text.startswith(BOM) else new_text
@@ -151,28 +152,30 @@ def _with_crlf(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\n", "\r\n")
 
 
-def _readable(text: WorkflowText) -> tuple[WorkflowText, Sequence[Repair]]:
-    """Edits and placeholders need text that parses, so slips of syntax are repaired before them."""
+def _parsable(text: WorkflowText) -> tuple[WorkflowText, Sequence[Repair]]:
+    """Repair a text if it does not parse, since edits and placeholders work only on one that does."""
     return (text, ()) if text.parses else repair_safely(text)
 
 
-def _with_secrets(new: WorkflowText, previous: WorkflowText) -> WorkflowText:
+def _unmasked(new: WorkflowText, previous: WorkflowText) -> WorkflowText:
     return new.changed_to(restore(new.text, previous.secrets, lambda text: new.changed_to(text).secrets))
 
 
-def _settle(before: WorkflowText, new: WorkflowText, repairs: Sequence[Repair], *, list_changes: bool = True) -> Edited:
+def _repaired_and_checked(
+    before: WorkflowText, new: WorkflowText, repairs: Sequence[Repair], *, list_changes: bool = True
+) -> Edited:
     after, more_repairs = repair_safely(new)
     is_comparable = list_changes and before.parses and after.workflow_or_empty.root
     changed = _change_lines(_changes(before, after), after.workflow_or_empty) if is_comparable else []
     shifted = renumbered(before.secrets, after.secrets)
-    return Edited(check(after), (*repairs, *more_repairs), bullets(changed), bullets(shifted))
+    return Edited(check(after), (*repairs, *more_repairs), _bullets(changed), _bullets(shifted))
 
 
 # Comparing
 
 
-def _changes(before: WorkflowText, after: WorkflowText) -> Sequence[changes.Change]:
-    return changes.changes_between(before.workflow_or_empty, after.workflow_or_empty)
+def _changes(before: WorkflowText, after: WorkflowText) -> Sequence[Change]:
+    return changes_between(before.workflow_or_empty, after.workflow_or_empty)
 
 
 def risks(draft: WorkflowText, base_text: str) -> list[risk.Risk]:
@@ -180,7 +183,7 @@ def risks(draft: WorkflowText, base_text: str) -> list[risk.Risk]:
 
 
 def compare(base: WorkflowText, draft: WorkflowText) -> bytes:
-    """The computed part of a Proposal, serialized."""
+    """Return a serialized Proposal that holds the diff, the changes, the diagnostics and the risks of a draft."""
     return Proposal(
         unified_diff=unified_diff(base.text, draft.text),
         changes=wire.changes(_changes(base, draft)),
@@ -190,7 +193,7 @@ def compare(base: WorkflowText, draft: WorkflowText) -> bytes:
 
 
 def merge_checked(latest: WorkflowText, base_text: str, proposed_text: str) -> tuple[str, str]:
-    """The merged text, and what is wrong with it if it must not be stored."""
+    """Merge a proposal into the latest version. Returns the merged text and no problem, or no text and the problem."""
     merged = merge(base_text, proposed_text, latest.text)
     if merged is None:
         return "", "both changed the same lines"
@@ -200,7 +203,11 @@ def merge_checked(latest: WorkflowText, base_text: str, proposed_text: str) -> t
     return merged, ""
 
 
+# Describing changes
+
+
 def _change_lines(changes: Sequence[Change], after: Analysis) -> list[str]:
+    """Describe each change in a line. For a block whose links may have changed, the line says where it now leads."""
     nodes: dict[str, BlockNode] = {}
     found = []
     for change in changes:
@@ -210,11 +217,13 @@ def _change_lines(changes: Sequence[Change], after: Analysis) -> list[str]:
         if change.subject is Subject.BLOCK and (moved or relinked):
             nodes = nodes or {node.label: node for node in block_nodes(after)}
             node = nodes.get(change.name)
-        found.append(f"{_what(change)} ({_links(node, nodes)})" if node else _what(change))
+        found.append(
+            f"{_describe_change(change)} ({_describe_links(node, nodes)})" if node else _describe_change(change)
+        )
     return found
 
 
-def _what(change: Change) -> str:
+def _describe_change(change: Change) -> str:
     fields = [
         dataclasses.replace(one, field=f"{one.field} removed") if one.after_json is None else one
         for one in change.fields
@@ -222,7 +231,7 @@ def _what(change: Change) -> str:
     return str(dataclasses.replace(change, fields=tuple(fields)))
 
 
-def _links(node: BlockNode, nodes: dict[str, BlockNode]) -> str:
+def _describe_links(node: BlockNode, nodes: dict[str, BlockNode]) -> str:
     if node.block_type == "terminate":
         return "ends the run"
     end = f"the end of a pass of {node.parent_label}" if node.parent_label else "the end"
@@ -238,7 +247,7 @@ def _links(node: BlockNode, nodes: dict[str, BlockNode]) -> str:
 
 
 def _terminates(start: str, merge: str, nodes: dict[str, BlockNode]) -> bool:
-    """Whether every way from a branch's first block ends at a terminate block, before the branches meet."""
+    """Whether every path from a branch's first block ends at a terminate block before the branches meet."""
     seen, todo = set(), [start]
     while todo:
         label = todo.pop()
@@ -251,12 +260,9 @@ def _terminates(start: str, merge: str, nodes: dict[str, BlockNode]) -> bool:
     return True
 
 
-MAX_EVENT_BYTES = (64 << 10) - 256  # The rest is for the event's ids and time.
-
-
 def change_event(draft: WorkflowText, users_text: str, before: str) -> bytes:
-    """A DraftChanged, serialized."""
-    changes = changes_between(draft.changed_to(before).workflow_or_empty, draft.workflow_or_empty)
+    """Return the serialized DraftChanged of an edit: its changes from `before`, and the diff from `users_text`."""
+    changes = _changes(draft.changed_to(before), draft)
     event = DraftChanged(unified_diff=unified_diff(users_text, draft.text), changes=wire.changes(changes))
     if event.ByteSize() > MAX_EVENT_BYTES:
         omit_diff(event)
@@ -274,7 +280,7 @@ def omit_changes(event: DraftChanged) -> None:
     event.changes_omitted = True
 
 
-MAX_LISTED = 30
+# Listing diagnostics and repairs
 
 
 def errors_first(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
@@ -282,13 +288,14 @@ def errors_first(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
 
 
 def list_diagnostics(diagnostics: Sequence[Diagnostic]) -> str:
-    return bullets([f"{diagnostic.severity.name.lower()} {diagnostic}" for diagnostic in errors_first(diagnostics)])
+    return _bullets([f"{diagnostic.severity.name.lower()} {diagnostic}" for diagnostic in errors_first(diagnostics)])
 
 
 def list_repairs(repairs: Sequence[Repair]) -> str:
-    return bullets([repair.message for repair in repairs])
+    return _bullets([repair.message for repair in repairs])
 
 
-def bullets(items: list[str]) -> str:
+def _bullets(items: list[str]) -> str:
+    """Write up to MAX_LISTED items as a Markdown list, and say how many more there are."""
     more = [f"and {len(items) - MAX_LISTED:,} more"] if len(items) > MAX_LISTED else []
     return "\n".join(f"- {clip(item, 1000)}" for item in items[:MAX_LISTED] + more)

@@ -1,7 +1,4 @@
-"""What a turn is shown of runs and their pages, and what it must not be.
-
-The live pages that a turn has opened. Each is kept with the chat, in the shape of a run that ended on it.
-"""
+"""Shows the model runs, live pages and screenshots, without the secrets that they may quote."""
 
 from collections.abc import Callable
 from typing import Concatenate
@@ -9,34 +6,37 @@ from typing import Concatenate
 from workflow_copilot.copilot import attachments, known_secrets
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.json_input import Json
+from workflow_copilot.media import MEMORY_BYTES, SECONDS, Unreadable, images
 from workflow_copilot.runs.redaction import redact_words
-from workflow_copilot.store import chats, runs
+from workflow_copilot.store import runs
 from workflow_copilot.store.database import P, T
 from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.workers.pool import CapExceeded, WorkerDied
 from workflow_copilot.workflow import WorkflowText
 
 
 async def stored_run(turn: TurnContext, run_id: str) -> Run | None:
-    """A named run was stored before its turn began, so an outage of Skyvern cannot fail the turn."""
+    """Return a run from the database. It is never fetched here, so an outage of Skyvern cannot fail the turn."""
     stored = await turn.resources.database.read(runs.find, turn.organization.name, run_id, whole=True)
     return stored.run if stored else None
 
 
-async def look(
+async def live_page(turn: TurnContext, address: str) -> Run:
+    """Return a page that the turn has opened, which is stored in the shape of a run that ended on that page."""
+    return Run.FromString(await turn.read_file(turn.evidence.live_pages[address]))
+
+
+async def show(
     turn: TurnContext,
     run: Run,
     view: Callable[Concatenate[Run, list[WorkflowText], P], T],
     *args: P.args,
     **kwargs: P.kwargs,
 ) -> T:
-    """Apply one of the views in `runs.views`, giving it every text whose secrets the run may quote."""
-    checkpoint = turn.checkpoint
-    checkpoint.typed_passwords = sorted({*checkpoint.typed_passwords, *run.typed_passwords})
-    if run.run_id and run.run_id not in checkpoint.shown_run_ids:
-        checkpoint.shown_run_ids.append(run.run_id)
-    texts = await known_secrets.texts_of_run(
-        turn.resources, turn.organization.name, run, checkpoint.base.yaml, checkpoint.draft
-    )
+    """Have a worker apply a function of `runs.views` to a run, with every text whose secrets the run may quote."""
+    turn.evidence.add_run(run)
+    draft, organization = turn.draft, turn.organization.name
+    texts = await known_secrets.texts_of_run(turn.resources, organization, run, draft.base.yaml, draft.text)
     return await turn.resources.workers.run(view, run, texts, *args, **kwargs)
 
 
@@ -46,35 +46,29 @@ def allows_screenshots(turn: TurnContext) -> bool:
 
 
 async def screenshot(turn: TurnContext, content: bytes) -> list[Json]:
-    """Its block for the conversation, or none if it may not be sent or cannot be read."""
-    block = await attachments.keep_screenshot(turn, content) if content and allows_screenshots(turn) else None
-    return [block] if block else []
+    """Store a screenshot and return its one block for the model, or no block if it is not allowed or unreadable."""
+    if not (content and allows_screenshots(turn)):
+        return []
+    try:
+        image = await turn.resources.workers.run_capped(
+            images.fit_screenshot, content, seconds=SECONDS, memory_bytes=MEMORY_BYTES
+        )
+    except (Unreadable, CapExceeded, WorkerDied):
+        return []
+    return [await attachments.save_media(turn, image)]
 
 
 async def redact_passwords(turn: TurnContext, text: str) -> str:
-    """The user's own words may hold what a run typed as a password, where nothing marks it as a secret."""
-    passwords = turn.checkpoint.typed_passwords
+    """Redact what the runs typed as passwords. The user's own words may hold one, with nothing to mark it."""
+    passwords = turn.evidence.typed_passwords
     return await turn.resources.workers.run(redact_words, text, passwords) if passwords else text
 
 
 async def redact_passwords_in_blocks(turn: TurnContext, blocks: list[Json]) -> None:
-    """In the blocks of a message that the model has not read yet."""
+    """Apply `redact_passwords` to the blocks of a message that the model has not read yet. Modifies them in place."""
     for block in blocks:
         for key in block.keys() & {"text", "content"}:
             if isinstance(block[key], str):
                 block[key] = await redact_passwords(turn, block[key])
             else:
                 await redact_passwords_in_blocks(turn, block[key])
-
-
-async def keep_page(turn: TurnContext, address: str, page: Run) -> None:
-    content = page.SerializeToString()
-    file_id = chats.file_id(content)
-    await turn.journal.commit(lambda tx: chats.add_file(tx, turn.row.organization, turn.row.chat_id, file_id, content))
-    turn.checkpoint.live_pages.pop(address, None)  # So that the latest is last.
-    turn.checkpoint.live_pages[address] = file_id
-
-
-async def live_page(turn: TurnContext, address: str) -> Run:
-    file_id = turn.checkpoint.live_pages[address]
-    return Run.FromString(await turn.resources.database.read(chats.get_file, turn.row.chat_id, file_id))

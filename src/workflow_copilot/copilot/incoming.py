@@ -1,10 +1,21 @@
-"""The run that a message names, and how it may differ from the workflow that the turn will work on."""
+"""Prepares a new message for admission, by doing all that needs a worker or Skyvern and so cannot be in a transaction.
+
+It redacts the message's secrets, reads its files, and finds the workflow and the run that it is about. If that run is
+not of the text that the turn will work on, it makes the warnings that say so.
+"""
 
 import asyncio
 import contextlib
+import copy
+import hashlib
+from dataclasses import dataclass
 
-from workflow_copilot.copilot.checkpoint import StoredWarning
+from workflow_copilot import telemetry
+from workflow_copilot.caller import Caller
+from workflow_copilot.copilot import attachments, known_secrets
+from workflow_copilot.copilot.checkpoint import Request, StoredWarning
 from workflow_copilot.errors import ServiceError, invalid
+from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import repository
 from workflow_copilot.runs.views import missing_labels
@@ -13,27 +24,95 @@ from workflow_copilot.skyvern.documents import read_copy
 from workflow_copilot.store import Tx, chats, incidents, workflows
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.v1.activity_pb2 import Run
-from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
+from workflow_copilot.v1.copilot_pb2 import SendMessageRequest, SteerTurnRequest
 from workflow_copilot.v1.proposal_pb2 import RunWarningKind as Kind
 from workflow_copilot.v1.workflow_pb2 import Workflow
 from workflow_copilot.workflow import ExportError
+from workflow_copilot.workflow.secrets.redact import redact_message
 
 SKYVERN_SECONDS = 3
-"""A turn waits no longer than this to learn whether Skyvern's copy is newer."""
+"""A turn waits no longer than this to learn whether Skyvern's copy of the workflow is newer."""
 
 
-async def resolve(resources: Resources, organization: Organization, sent: SendMessageRequest) -> list[StoredWarning]:
-    """Fill in what `sent` leaves to its incident or its run, and return what its sender should know."""
+@dataclass(frozen=True)
+class NewMessage:
+    """A message that is ready to be admitted."""
+
+    sent: SendMessageRequest
+    """The call's request, unchanged. Its text may hold secrets, so `request.message` is the one to store."""
+    request: Request
+    request_hash: str
+    workflow_id: str
+    """The workflow that the message names, itself or through its incident or its run. It may name none."""
+    files: list[attachments.File]
+
+
+async def prepare(
+    resources: Resources, caller: Caller, sent: SendMessageRequest, test_parameters: Json | None, unattended: bool
+) -> NewMessage:
+    """Prepare a message. Raises ServiceError if one of its files, or something that it names, cannot be used."""
+    message = await resources.workers.run(redact_message, sent.message)
+    request_hash = hash_of(sent, message)
+    workflow_id, run_id, warnings = sent.workflow_id, sent.run_id, []
     if sent.incident_id:
-        await resources.database.read(_fill_from_incident, organization.name, sent)
-    if not sent.run_id:
-        return []
-    run = await repository.get(resources, organization, sent.run_id)
-    if not (sent.chat_id or sent.workflow_id or sent.HasField("workflow_yaml")):
-        sent.workflow_id = run.workflow_id
-    workflow, ran = await resources.database.read(_read_workflow, organization.name, sent, run)
-    text = sent.workflow_yaml if sent.HasField("workflow_yaml") else workflow.yaml
+        incident = await resources.database.read(incidents.describe, caller.org, sent.incident_id)
+        if workflow_id not in ("", incident.workflow_id):
+            raise invalid("incident_id", f"is about workflow {incident.workflow_id!r}, not {workflow_id!r}")
+        workflow_id, run_id = incident.workflow_id, run_id or next(iter(incident.sample_run_ids), "")
+    if run_id:
+        run = await repository.get(resources, caller.organization, run_id)
+        if not (sent.chat_id or workflow_id or sent.HasField("workflow_yaml")):
+            workflow_id = run.workflow_id
+        warnings = await _run_warnings(resources, caller.organization, sent, workflow_id, run)
 
+    known = await known_secrets.of_message(resources, caller.org, sent, workflow_id)
+    files, known = await attachments.read(resources, sent.attachments, sent.message, known)
+    if known.values:
+        message = await resources.workers.run(redact_message, sent.message, known)
+    telemetry.log_content("user message", message)
+    request = Request(
+        message=message,
+        actor=caller.actor,
+        key_id=caller.key_id,
+        run_id=run_id,
+        allow_test_run=sent.allow_test_run,
+        allow_live_pages=sent.allow_live_pages,
+        test_parameters=test_parameters,
+        selected_blocks=list(dict.fromkeys(sent.selected_block_labels)),
+        trace=telemetry.trace_headers(),
+        incident_id=sent.incident_id,
+        unattended=unattended,
+        run_warnings=warnings,
+    )
+    return NewMessage(sent, request, request_hash, workflow_id, files)
+
+
+def hash_of(sent: SendMessageRequest | SteerTurnRequest, redacted_message: str) -> str:
+    """Return the hash by which a repeat of a request is recognized.
+
+    The message must be redacted without the workflow's secrets, since those may have changed when the repeat comes.
+    """
+    if redacted_message != sent.message:
+        sent = copy.copy(sent)
+        sent.message = redacted_message
+    return hashlib.sha256(sent.SerializeToString(deterministic=True)).hexdigest()
+
+
+async def _run_warnings(
+    resources: Resources, organization: Organization, sent: SendMessageRequest, workflow_id: str, run: Run
+) -> list[StoredWarning]:
+    """Say how the run that a message names differs from the workflow that its turn will work on."""
+
+    async def read_versions(tx: Tx) -> tuple[Workflow, Workflow]:
+        chat = (await chats.get(tx, organization.name, sent.chat_id)).chat if sent.chat_id else None
+        if not (chat or workflow_id):
+            return Workflow(), Workflow()
+        start = await workflows.get(tx, organization.name, chat.workflow_id if chat else workflow_id, sent.base_version)
+        version = run.workflow_version or await workflows.version_that_ran(tx, organization.name, run)
+        return start, await workflows.get(tx, organization.name, run.workflow_id, version) if version else Workflow()
+
+    workflow, ran = await resources.database.read(read_versions)  # Each is empty if it is not stored.
+    text = sent.workflow_yaml if sent.HasField("workflow_yaml") else workflow.yaml
     if not text.strip() and not run.workflow_id and run.engine_workflow_id:
         message = f"The run is of {run.engine_workflow_id}, which is not linked to a workflow here. Import it first."
         return [StoredWarning(kind=Kind.RUN_WARNING_KIND_NOT_IMPORTED, message=message)]
@@ -42,24 +121,6 @@ async def resolve(resources: Resources, organization: Organization, sent: SendMe
     else:
         warnings = [await _other_workflow(resources, run, workflow, text)]
     return [warning for warning in warnings if warning]
-
-
-async def _fill_from_incident(tx: Tx, organization: str, sent: SendMessageRequest) -> None:
-    incident = await incidents.describe(tx, organization, sent.incident_id)
-    if sent.workflow_id not in ("", incident.workflow_id):
-        raise invalid("incident_id", f"is about workflow {incident.workflow_id!r}, not {sent.workflow_id!r}")
-    sent.workflow_id = incident.workflow_id
-    sent.run_id = sent.run_id or next(iter(incident.sample_run_ids), "")
-
-
-async def _read_workflow(tx: Tx, organization: str, sent: SendMessageRequest, run: Run) -> tuple[Workflow, Workflow]:
-    """The version that the turn starts from, and the stored one that ran. Either is empty if there is none."""
-    chat = (await chats.get(tx, organization, sent.chat_id)).chat if sent.chat_id else sent
-    if not chat.workflow_id:
-        return Workflow(), Workflow()
-    workflow = await workflows.get(tx, organization, chat.workflow_id, sent.base_version)
-    version = run.workflow_version or await workflows.version_that_ran(tx, organization, run)
-    return workflow, await workflows.get(tx, organization, run.workflow_id, version) if version else Workflow()
 
 
 def _other_version(run: Run, workflow: Workflow, ran: Workflow) -> StoredWarning | None:
@@ -74,27 +135,24 @@ def _other_version(run: Run, workflow: Workflow, ran: Workflow) -> StoredWarning
 
 
 async def _newer_copy(resources: Resources, organization: Organization, workflow: Workflow) -> StoredWarning | None:
-    """The run is stored, so the turn can do without Skyvern's answer."""
-    link, copy = workflow.skyvern_link, None
+    """Warn if the workflow has been changed in Skyvern. If Skyvern does not answer, there is no warning."""
+    link, theirs = workflow.skyvern_link, None
     if link.skyvern_workflow_id:
         with contextlib.suppress(ServiceError, TimeoutError, ExportError):
-            async with (
-                asyncio.timeout(SKYVERN_SECONDS),
-                connection.connect(resources, organization) as skyvern,
-            ):
+            async with asyncio.timeout(SKYVERN_SECONDS), connection.connect(resources, organization) as skyvern:
                 answer = await skyvern.get_workflow(link.skyvern_workflow_id)
-            copy = await resources.workers.run(read_copy, answer) if answer else None
-    if copy is None or copy.digest == link.skyvern_digest:
+            theirs = await resources.workers.run(read_copy, answer) if answer else None
+    if theirs is None or theirs.digest == link.skyvern_digest:
         return None
     message = (
-        f"Skyvern's copy is newer: it is at version {copy.version}, and has changed since it was last imported or "
+        f"Skyvern's copy is newer: it is at version {theirs.version}, and has changed since it was last imported or "
         "published. Import it first, or a fix made here cannot be published without overwriting that change."
     )
     return StoredWarning(kind=Kind.RUN_WARNING_KIND_SKYVERN_COPY_CHANGED, message=message)
 
 
 async def _other_workflow(resources: Resources, run: Run, workflow: Workflow, text: str) -> StoredWarning | None:
-    """A text with no link to Skyvern may be a copy of the run's workflow, which only its labels can tell."""
+    """Warn if the run is of another workflow. Where no ids tell, its blocks' labels are compared with the text's."""
     skyvern_id, kind = workflow.skyvern_link.skyvern_workflow_id, Kind.RUN_WARNING_KIND_OTHER_WORKFLOW
     labels = {block.label for block in run.blocks if block.label}
     if skyvern_id and run.engine_workflow_id not in ("", skyvern_id):

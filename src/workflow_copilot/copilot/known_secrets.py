@@ -4,10 +4,9 @@ A password is known as one only by its place in a workflow. A message or a run's
 mark it. So each function here finds the workflow texts that something is about, and a worker reads their secrets.
 """
 
-import contextlib
 from collections.abc import Iterable
 
-from workflow_copilot.copilot.checkpoint import Checkpoint, UnreadableCheckpoint
+from workflow_copilot.copilot.checkpoint import find_checkpoint
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, chats, proposals, turns, workflows
 from workflow_copilot.v1.activity_pb2 import Run
@@ -22,11 +21,11 @@ async def of_texts(resources: Resources, organization: str, texts: Iterable[str]
     return await resources.workers.run(redactor_for, _for_workers(resources, organization, texts))
 
 
-async def of_message(resources: Resources, organization: str, sent: SendMessageRequest) -> Redactor:
+async def of_message(resources: Resources, organization: str, sent: SendMessageRequest, workflow_id: str) -> Redactor:
     """Return a redactor for a new message: for the text sent with it, the stored one and the pending proposal."""
     texts = [sent.workflow_yaml]
-    if sent.chat_id or sent.workflow_id:
-        texts += await resources.database.read(_texts_of_chat, organization, sent)
+    if sent.chat_id or workflow_id:
+        texts += await resources.database.read(_texts_of_chat, organization, sent, workflow_id)
     return await of_texts(resources, organization, texts)
 
 
@@ -46,8 +45,8 @@ def _for_workers(resources: Resources, organization: str, texts: Iterable[str]) 
     return [resources.text(organization, text) for text in set(texts) if text]
 
 
-async def _texts_of_chat(tx: Tx, organization: str, sent: SendMessageRequest) -> list[str]:
-    workflow_id, pending = sent.workflow_id, None
+async def _texts_of_chat(tx: Tx, organization: str, sent: SendMessageRequest, workflow_id: str) -> list[str]:
+    pending = None
     if sent.chat_id:
         workflow_id = (await chats.get(tx, organization, sent.chat_id)).chat.workflow_id
         pending = await proposals.pending(tx, sent.chat_id)
@@ -57,11 +56,9 @@ async def _texts_of_chat(tx: Tx, organization: str, sent: SendMessageRequest) ->
 
 async def _texts_of_turn(tx: Tx, organization: str, turn_id: str) -> list[str]:
     turn = await turns.get(tx, organization, turn_id)
-    if body := await turns.find_checkpoint(tx, turn_id):
-        with contextlib.suppress(UnreadableCheckpoint):
-            checkpoint = Checkpoint.decode(body)
-            return [checkpoint.base.yaml, checkpoint.draft]
-    elif proposal_id := Turn.FromString(turn.outcome or b"").proposal_id:
+    if checkpoint := await find_checkpoint(tx, turn_id):
+        return [checkpoint.draft.base.yaml, checkpoint.draft.text]
+    if proposal_id := Turn.FromString(turn.outcome or b"").proposal_id:
         proposal = await proposals.get(tx, organization, proposal_id)
         return [proposal.base_yaml, proposal.workflow_yaml]
     return []

@@ -1,6 +1,7 @@
-"""Making, accepting and rejecting proposals. Nothing else in a chat changes a stored workflow.
+"""Makes, accepts and rejects proposals. Nothing else in a chat changes a stored workflow.
 
-Works out all that a proposal says of its text, and what in that should keep it from being accepted unseen.
+All that a proposal says of itself is computed from its two texts, and none of it is taken from the model's words. That
+includes its hold reasons, which keep auto-accept from storing it. After a merge, all of it is computed again.
 """
 
 from workflow_copilot.caller import Caller
@@ -30,11 +31,17 @@ ACCEPTED, REJECTED = ProposalState.PROPOSAL_STATE_ACCEPTED, ProposalState.PROPOS
 PENDING = ProposalState.PROPOSAL_STATE_PENDING
 UNATTENDED, WORSE = HoldReason.HOLD_REASON_UNATTENDED, HoldReason.HOLD_REASON_WORSE_AFTER_MERGE
 
+MAX_BYTES = 2_600_000
+"""This size leaves room, in a client's default limit of 4 MiB, for a paused turn's draft and some messages."""
+KEPT_WHEN_TRUNCATED = 50
+_COMPUTED = ("unified_diff", "changes", "diagnostics", "risks", "replay", "cases_change", "hold_reasons", "truncated")
+
 
 async def build(
     resources: Resources, turn: TurnRow, checkpoint: Checkpoint, replay: ReplayReport, cases: RebasedCases
 ) -> Proposal:
-    base, test = checkpoint.base, checkpoint.test_of_draft()
+    """Make the proposal of a turn's draft. It is not stored until `offer`."""
+    draft, base, test = checkpoint.draft, checkpoint.draft.base, checkpoint.draft.test
     proposal = Proposal(
         proposal_id=new_id("prop"),
         state=PENDING,
@@ -44,13 +51,13 @@ async def build(
         create_time=timestamp(now_micros()),
         base_version=base.version,
         base_yaml=base.yaml,
-        workflow_yaml=checkpoint.draft,
+        workflow_yaml=draft.text,
         repairs=[
             Repair(rule=r.rule, message=r.message, guessed=r.guessed, line=r.line, block_label=r.block_label)
-            for r in checkpoint.repairs
+            for r in draft.repairs
         ],
         verification=Verification.VERIFICATION_CHECKED,
-        run_warnings=checkpoint.request.warnings_on_the_wire(),
+        run_warnings=checkpoint.request.warnings_to_wire(),
         incident_id=checkpoint.incident_id,
     )
     if test and test.failure:
@@ -60,19 +67,19 @@ async def build(
         proposal.verification = Verification.VERIFICATION_TEST_PASSED
         proposal.test_run_id = test.run_id
     else:
-        proposal.test_failure = checkpoint.inherited_test_failure
+        proposal.test_failure = draft.inherited_test_failure
     await _review(resources, turn.organization, proposal, replay, cases)
     return proposal
 
 
 async def offer(tx: Tx, organization: str, chat: Chat, proposal: Proposal, checkpoint: Checkpoint) -> None:
-    """Store a new proposal and apply the chat's auto-accept. `proposal` is updated with the outcome."""
-    unattended = checkpoint.request.unattended or checkpoint.inherits_drafted_fix
+    """Store a new proposal, and accept it if the chat says so and nothing holds it. Modifies `proposal` in place."""
+    unattended = checkpoint.request.unattended or checkpoint.draft.inherits_drafted_fix
     if chat.auto_accept or unattended:
         holds = {
             UNATTENDED: unattended,
-            HoldReason.HOLD_REASON_UNSAVED_CHANGES: checkpoint.base.unsaved,
-            HoldReason.HOLD_REASON_STALE_BASE: await _has_moved_on(tx, organization, proposal, lock=True),
+            HoldReason.HOLD_REASON_UNSAVED_CHANGES: checkpoint.draft.base.unsaved,
+            HoldReason.HOLD_REASON_STALE_BASE: await _is_stale(tx, organization, proposal, lock=True),
             HoldReason.HOLD_REASON_TOO_MANY_VERSIONS: await workflows.version_cap_if_reached(tx, organization)
             is not None,
         }
@@ -82,21 +89,25 @@ async def offer(tx: Tx, organization: str, chat: Chat, proposal: Proposal, check
     await proposals.add(tx, organization, proposal, checkpoint.request.author)
     if chat.auto_accept and not proposal.hold_reasons:
         origin = Workflow(source=VersionSource.VERSION_SOURCE_AUTO_ACCEPT)
-        await _store(tx, organization, proposal, origin, checkpoint.request.author)
+        await _store_version(tx, organization, proposal, origin, checkpoint.request.author)
 
 
 async def accept(
     resources: Resources, caller: Caller, proposal_id: str, auto_accept: bool | None, merge: bool
 ) -> AcceptProposalResponse:
-    """With `merge`, a proposal whose workflow has moved on is accepted only if the merge made it no worse."""
+    """Store a proposal as the workflow's next version. A repeat returns the same version.
+
+    With `merge`, a proposal that was made from an older version is merged into the latest. If the merged text does a
+    harm that the proposal did not show, it replaces the proposal's text but is not accepted.
+    """
     shown = await resources.database.read(proposals.get, caller.org, proposal_id)
-    is_merged = merge and shown.state == PENDING and await resources.database.read(_has_moved_on, caller.org, shown)
-    merged = await _judged_again(resources, caller, shown, merge=True) if is_merged else None
+    is_merged = merge and shown.state == PENDING and await resources.database.read(_is_stale, caller.org, shown)
+    merged = await _reviewed_again(resources, caller, shown, merge=True) if is_merged else None
     # A repeat of a refused call is refused too, since its caller has not seen the merged text either.
     is_worse = merge and (WORSE in shown.hold_reasons or (merged is not None and _is_worse(merged, shown)))
 
     async def write(tx: Tx) -> AcceptProposalResponse:
-        proposal = await _open_for_decision(tx, caller, proposal_id, ACCEPTED, None if is_worse else auto_accept)
+        proposal = await _lock_for_decision(tx, caller, proposal_id, ACCEPTED, None if is_worse else auto_accept)
         if proposal.state == ACCEPTED:
             workflow = await workflows.get(tx, caller.org, proposal.workflow_id, proposal.accepted_version)
             return AcceptProposalResponse(workflow=workflow, proposal=proposal)
@@ -110,7 +121,7 @@ async def accept(
             return AcceptProposalResponse(proposal=proposal)
         note = f"Merged with version {proposal.base_version}" if proposal.base_version != shown.base_version else ""
         origin = Workflow(source=VersionSource.VERSION_SOURCE_ACCEPT, note=note)
-        workflow = await _store(tx, caller.org, proposal, origin, caller.author)
+        workflow = await _store_version(tx, caller.org, proposal, origin, caller.author)
         return AcceptProposalResponse(workflow=workflow, proposal=proposal)
 
     response = await resources.database.write(write)
@@ -120,17 +131,17 @@ async def accept(
 
 
 async def preview(resources: Resources, caller: Caller, proposal_id: str, merge: bool) -> Proposal:
-    """The proposal as an accept would store it, judged by the runs and cases that there are now."""
+    """Return the proposal as an accept would store it, reviewed against the runs and cases that there are now."""
     proposal = await resources.database.read(proposals.get, caller.org, proposal_id)
-    return await _judged_again(resources, caller, proposal, merge=merge) if proposal.state == PENDING else proposal
+    return await _reviewed_again(resources, caller, proposal, merge=merge) if proposal.state == PENDING else proposal
 
 
 async def reject(tx: Tx, caller: Caller, proposal_id: str, auto_accept: bool | None) -> None:
-    if (await _open_for_decision(tx, caller, proposal_id, REJECTED, auto_accept)).state != REJECTED:
+    if (await _lock_for_decision(tx, caller, proposal_id, REJECTED, auto_accept)).state != REJECTED:
         await proposals.decide(tx, proposal_id, REJECTED, caller.author)
 
 
-async def _store(tx: Tx, organization: str, proposal: Proposal, origin: Workflow, author: Author) -> Workflow:
+async def _store_version(tx: Tx, organization: str, proposal: Proposal, origin: Workflow, author: Author) -> Workflow:
     workflow_id, change = proposal.workflow_id, proposal.cases_change
     origin.actor, origin.proposal_id = author.actor, proposal.proposal_id
     workflow = await workflows.add_version(
@@ -143,7 +154,7 @@ async def _store(tx: Tx, organization: str, proposal: Proposal, origin: Workflow
     return workflow
 
 
-async def _open_for_decision(
+async def _lock_for_decision(
     tx: Tx, caller: Caller, proposal_id: str, wanted: ProposalState.ValueType, auto_accept: bool | None
 ) -> Proposal:
     """Lock the chat, and return the proposal if it is pending or was decided the same way before."""
@@ -162,12 +173,13 @@ async def _open_for_decision(
 
 
 def turn_in_progress(turn: TurnRow, clash: str) -> ServiceError:
-    way_on = "answer it with ResumeTurn" if turn.state == "paused" else "wait for it"
-    message = f"Turn {turn.id!r} {clash}: {way_on}, or cancel it"
+    """Return the error for a call that an open turn is in the way of. `clash` says what that turn is doing."""
+    remedy = "answer it with ResumeTurn" if turn.state == "paused" else "wait for it"
+    message = f"Turn {turn.id!r} {clash}: {remedy}, or cancel it"
     return ServiceError(ErrorReason.ERROR_REASON_TURN_IN_PROGRESS, message, turn_id=turn.id, state=turn.state)
 
 
-async def _has_moved_on(tx: Tx, organization: str, proposal: Proposal, *, lock: bool = False) -> bool:
+async def _is_stale(tx: Tx, organization: str, proposal: Proposal, *, lock: bool = False) -> bool:
     """Whether the workflow, or the cases that the proposal changes, were written after it was made."""
     if await workflows.latest_version(tx, organization, proposal.workflow_id, lock=lock) != proposal.base_version:
         return True
@@ -175,8 +187,8 @@ async def _has_moved_on(tx: Tx, organization: str, proposal: Proposal, *, lock: 
     return proposal.HasField("cases_change") and revision != proposal.cases_change.base_revision
 
 
-async def _judged_again(resources: Resources, caller: Caller, shown: Proposal, *, merge: bool) -> Proposal:
-    """A copy of the proposal on top of the latest version and cases, with all that is computed from it made anew."""
+async def _reviewed_again(resources: Resources, caller: Caller, shown: Proposal, *, merge: bool) -> Proposal:
+    """Return a copy of a proposal that is based on the latest version and cases, and is reviewed again."""
     proposal, workflow_id = Proposal(), shown.workflow_id
     proposal.CopyFrom(shown)
     latest = await resources.database.read(workflows.get, caller.org, workflow_id)
@@ -185,7 +197,7 @@ async def _judged_again(resources: Resources, caller: Caller, shown: Proposal, *
             raise workflows.stale_version_error(workflow_id, shown.base_version, latest.version)
         proposal.base_version, proposal.base_yaml = latest.version, latest.yaml
         proposal.workflow_yaml = await _merged_text(resources, caller, shown, latest)
-    if proposal.workflow_yaml != shown.workflow_yaml:  # The text that was tested is another.
+    if proposal.workflow_yaml != shown.workflow_yaml:  # The merged text is not the one that was tested.
         proposal.verification, proposal.test_run_id = Verification.VERIFICATION_CHECKED, ""
     text, base, change = proposal.workflow_yaml, proposal.base_yaml, shown.cases_change
     try:
@@ -224,13 +236,6 @@ def _worse_after_merge(shown: Proposal, merged: Proposal) -> ServiceError:
         latest_version=merged.base_version,
         proposal_id=merged.proposal_id,
     )
-
-
-MAX_BYTES = 2_600_000
-"""Leaves room, in a client's default 4 MiB, for a paused turn's draft and some messages beside it."""
-KEPT_WHEN_TRUNCATED = 50
-
-_COMPUTED = ("unified_diff", "changes", "diagnostics", "risks", "replay", "cases_change", "hold_reasons", "truncated")
 
 
 async def _review(
@@ -279,10 +284,11 @@ async def _blocks_that_ran(resources: Resources, organization: str, run_id: str)
 
 
 def _truncate(proposal: Proposal) -> None:
+    """Cut a proposal down to MAX_BYTES: first its lists, then its changes and diffs. Modifies `proposal` in place."""
     if proposal.ByteSize() <= MAX_BYTES:
         return
     proposal.truncated = True
-    # What holds back auto-accept goes first, so that it is kept.
+    # The items that hold back auto-accept are sorted first, so that they are kept.
     proposal.diagnostics.sort(key=lambda diagnostic: diagnostic.severity != Severity.SEVERITY_ERROR)
     proposal.repairs.sort(key=lambda repair: not repair.guessed)
     for items in (proposal.diagnostics, proposal.repairs, proposal.risks):

@@ -1,57 +1,55 @@
-"""Runs this replica's turns, keeps their leases, and takes over those of dead replicas.
+"""Runs this replica's turns, renews their leases, and takes over the turns of dead replicas.
 
-A runner that cannot write simply lets go. Its lease then ends, and a takeover, perhaps by the same
-replica, goes on from what the database really holds.
-
-Runs one turn from its checkpoint until it next comes to rest, whatever goes wrong.
+Each turn is a task of its own, which runs from the turn's checkpoint until the turn pauses or ends. Any error that can
+be stored ends the turn as failed. If nothing can be stored, the runner abandons the turn. Its lease then runs out, and
+a takeover, perhaps by the same replica, goes on from what the database really holds.
 """
 
 import asyncio
 import contextlib
 import contextvars
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
 from datetime import timedelta
 
 from workflow_copilot import telemetry
 from workflow_copilot.copilot import slash_commands
-from workflow_copilot.copilot.agent.loop import Agent
+from workflow_copilot.copilot.agent import loop
 from workflow_copilot.copilot.checkpoint import Checkpoint, UnreadableCheckpoint
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.copilot.draft_jobs import Checked
-from workflow_copilot.copilot.endings import Ending
+from workflow_copilot.copilot.endings import Ending, lock_turn
 from workflow_copilot.copilot.events import TurnSubscriptions, shown_text
 from workflow_copilot.copilot.journal import Fenced, Journal, JournalWriter
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm import ModelFault
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import Access, AccessEnded, RevocationWatch, require_access
-from workflow_copilot.store import Tx, chats, leases, organizations, turns
+from workflow_copilot.store import Tx, leases, organizations, turns
 from workflow_copilot.store.database import is_outage
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.v1.turn_pb2 import ErrorCode, Progress, Stage, StreamError, TextReset, TurnEvent, Usage
+from workflow_copilot.v1.turn_pb2 import ErrorCode, Stage, StreamError, TextReset, TurnEvent, Usage
 from workflow_copilot.workers import fairness
 from workflow_copilot.workers.pool import CapExceeded
 
 POLL_SECONDS = 0.4
 CLAIMS_PER_POLL = 100
+MAX_CRASHES = 3
+"""How often in a row a turn is taken over with no step between. After that, the turn itself is the likely cause."""
 
 
 @dataclass(frozen=True)
 class Start:
-    """What a runner needs in order to start or resume a turn."""
+    """What a turn is run from."""
 
     checkpoint: Checkpoint
     organization: Organization
-    last_sequence: int
-    unfinished_segments: list[int] = field(default_factory=list)
-    started: TurnEvent | None = None
-    """The first event of a turn that was admitted just now."""
-    early_check: asyncio.Task[Checked] | None = None
+    events: list[TurnEvent]
+    """All the events that the turn has stored so far."""
 
 
 @dataclass
@@ -59,10 +57,13 @@ class _RunningTurn:
     turn: TurnRow
     task: asyncio.Task[None]
     renewed: float
+    """When its lease was last renewed, by `time.monotonic`."""
     journal: Journal | None = None
 
 
 class Runner:
+    """The running turns of one replica."""
+
     def __init__(self, resources: Resources, subscriptions: TurnSubscriptions, revocations: RevocationWatch) -> None:
         self._revocations = revocations
         self._resources = resources
@@ -78,6 +79,7 @@ class Runner:
         self.lease_ms = int(resources.settings.lease_seconds * 1000)
 
     async def start(self, take_over: bool) -> None:
+        """Begin to run turns. With `take_over`, this replica also takes those whose leases have run out."""
         self._taking_over = take_over
         if take_over and not self._database.shared:
             await self._database.write(turns.end_all_leases)
@@ -97,20 +99,18 @@ class Runner:
     def is_busy(self) -> bool:
         return bool(self._running or self._starting)
 
-    def _free_slots(self) -> int:
-        return self._resources.settings.max_running_turns - len(self._running) - self._starting
-
-    def launch(self, turn: TurnRow, start: Start | None = None) -> None:
-        """Run a turn whose lease this replica has just taken. Without `start`, that is loaded."""
-        self.stop(turn.id)
-        # A context of its own: the turn outlives the call that began it.
-        task = asyncio.create_task(self._run(turn, start), context=contextvars.Context())
+    def launch(self, turn: TurnRow, start: Start | None = None, early_check: Awaitable[Checked] | None = None) -> None:
+        """Run a turn whose lease this replica has just taken. Without `start`, it is read from the database."""
+        self._stop(turn.id)
+        # The task gets a context of its own, since the turn outlives the call that began it.
+        task = asyncio.create_task(self._run(turn, start, early_check), context=contextvars.Context())
         self._running[turn.id] = _RunningTurn(turn, task, time.monotonic())
         self._places.take(turn.organization)
         telemetry.RUNNING_TURNS.inc()
         task.add_done_callback(lambda _: self._forget(turn))
 
-    def stop(self, turn_id: str, epoch: int | None = None) -> None:
+    def _stop(self, turn_id: str, epoch: int | None = None) -> None:
+        """Cancel a turn's task, if this replica runs it. With `epoch`, only if it runs it under that epoch."""
         running = self._running.get(turn_id)
         if running and epoch in (None, running.turn.epoch):
             running.task.cancel()
@@ -121,70 +121,90 @@ class Runner:
         if (running := self._running.get(turn.id)) and running.turn is turn:
             del self._running[turn.id]
 
-    async def _run(self, turn: TurnRow, start: Start | None) -> None:
-        def let_go(error: Exception) -> None:
-            if isinstance(error, ServiceError) and error.retry_after:  # The store is in trouble: say so.
-                self._subscriptions.interrupt(turn.id, error)
-            log.warning("let go of a turn", turn_id=turn.id, exc_info=error)
-            self.stop(turn.id, turn.epoch)
+    async def cancel(self, organization: str, turn_id: str, require: Callable[[TurnRow], None] | None) -> TurnRow:
+        """Cancel a turn on whichever replica it runs, unless it has ended, and return it as it was before.
 
-        async def fail(error: StreamError) -> None:
-            last_sequence = await self._database.read(turns.last_sequence, turn)
-            await give_up(Journal(self.writer, turn, last_sequence, let_go), error)
+        `require` is given the locked turn, and may raise to refuse.
+        """
+
+        async def write(tx: Tx) -> TurnRow:
+            row, turn = await lock_turn(tx, organization, turn_id)
+            if require:
+                require(turn)
+            if turn.is_open:
+                await Ending(tx, turn, row.chat, await turns.last_sequence(tx, turn)).cancel()
+            return turn
+
+        turn = await self._database.write(write)
+        if turn.is_open:
+            telemetry.TURNS.labels("cancelled").inc()
+            self._stop(turn_id)
+            self._subscriptions.hint(turn_id)
+        return turn
+
+    async def _run(self, turn: TurnRow, start: Start | None, early_check: Awaitable[Checked] | None) -> None:
+        def abandon(error: Exception) -> None:
+            if isinstance(error, ServiceError) and error.retry_after:  # Clients are told that the database is down.
+                self._subscriptions.interrupt(turn.id, error)
+            log.warning("abandoned a turn", turn_id=turn.id, exc_info=error)
+            self._stop(turn.id, turn.epoch)
+
+        async def fail_without_checkpoint(error: StreamError) -> None:
+            journal = Journal(self.writer, turn, await self._database.read(turns.last_sequence, turn), abandon)
+            await journal.close(lambda tx, chat, last: Ending(tx, turn, chat, last).fail(error, Usage()))
+            telemetry.TURNS.labels("failed").inc()
+            log.error("gave up on a turn", turn_id=turn.id, crashes=turn.crashes)
 
         fairness.set_tenant(turn.organization)
         try:
-            if turn.crashes > MAX_CRASHES:  # Before the checkpoint is read, since that may be what crashes.
-                return await fail(runner_lost_error())
+            if turn.crashes > MAX_CRASHES:  # This comes first, since reading the checkpoint may be what crashes.
+                return await fail_without_checkpoint(_runner_lost_error())
             resumed = start is None
             try:
                 start = start or await self._database.read(_load, turn)
             except UnreadableCheckpoint as problem:
-                return await fail(unreadable_error(problem))
+                return await fail_without_checkpoint(_unreadable_error(problem))
             with telemetry.span("turn", {"turn.id": turn.id}, parent=start.checkpoint.request.trace):
                 telemetry.bind_log_ids(turn_id=turn.id, organization=turn.organization)
-                journal = self._running[turn.id].journal = Journal(self.writer, turn, start.last_sequence, let_go)
-                try:
-                    await self._run_while_allowed(journal, start, resumed)
-                except AccessEnded:
-                    await self._cancel(turn)
+                journal = Journal(self.writer, turn, start.events[-1].sequence, abandon)
+                self._running[turn.id].journal = journal
+                context = TurnContext(self._resources, start.organization, journal, start.checkpoint, early_check)
+                await self._run_while_allowed(context, start.events if resumed else None)
         except Exception as error:
-            let_go(error)
+            abandon(error)
 
-    async def _run_while_allowed(self, journal: Journal, start: Start, resumed: bool) -> None:
-        """Run the turn until it is at rest. Raises AccessEnded as soon as its key or its organization has ended."""
-        access = Access(journal.turn.organization, start.checkpoint.request.key_id)
-        if resumed:
-            await self._database.read_committed(require_access, access)
-            for segment in start.unfinished_segments:
-                journal.emit(TurnEvent(text_reset=TextReset(segment=segment)))
-            journal.emit(TurnEvent(progress=Progress(stage=Stage.STAGE_RESUMING, message="Going on")))
-        context = TurnContext(self._resources, start.organization, journal, start.checkpoint)
-        context.draft.early_check = start.early_check
+    async def _run_while_allowed(self, turn: TurnContext, earlier_events: list[TurnEvent] | None) -> None:
+        """Run a turn, and cancel it as soon as its key is revoked or its organization deleted.
+
+        `earlier_events` are given for a turn that has run before. Text in them that was never finished is erased.
+        """
+
+        def require_still_ours(now: TurnRow) -> None:
+            if now.epoch != turn.row.epoch:
+                raise Fenced
+
+        access = Access(turn.row.organization, turn.request.key_id)
         try:
+            if earlier_events:
+                await self._database.read_committed(require_access, access)
+                for segment in shown_text(earlier_events):
+                    if segment >= turn.conversation.segment:
+                        turn.journal.emit(TurnEvent(text_reset=TextReset(segment=segment)))
+                turn.progress(Stage.STAGE_RESUMING, "Going on")
             async with self._revocations.guard(access):
-                await run_to_rest(context)
+                await _run_until_stopped(turn)
+        except AccessEnded:
+            turn.journal.abandoned = True
+            with contextlib.suppress(Fenced):
+                await self.cancel(turn.row.organization, turn.row.id, require_still_ours)
+                log.info("cancelled a turn whose key or organization has ended")
         finally:
-            journal.abandoned = True
-
-    async def _cancel(self, turn: TurnRow) -> None:
-        """Cancel a turn that has lost its access, unless it has come to rest or was taken over meanwhile."""
-
-        async def write(tx: Tx) -> bool:
-            chat = await chats.get(tx, turn.organization, turn.chat_id, lock=True)
-            if (await turns.get(tx, turn.organization, turn.id, lock=True)).epoch != turn.epoch:
-                return False
-            await Ending(tx, turn, chat.chat, await turns.last_sequence(tx, turn)).cancel()
-            return True
-
-        if await self._database.write(write):
-            self._subscriptions.hint(turn.id)
-            telemetry.TURNS.labels("cancelled").inc()
-            log.info("cancelled a turn whose key or organization has ended")
+            turn.journal.abandoned = True
 
     def on_hint(self, turn_id: str) -> None:
+        """Handle another replica's notification that it has written to a turn."""
         self._subscriptions.hint(turn_id)
-        if turn_id in self._running:  # Another replica wrote to a turn of ours, so it may have been cancelled.
+        if turn_id in self._running:  # This replica runs the turn, so the other one may have cancelled it.
             self.poll_now.set()
 
     async def poll(self) -> None:
@@ -205,6 +225,7 @@ class Runner:
                 due[turn_id].renewed = now
 
     async def _check_ownership_and_claim(self) -> None:
+        """Stop the turns that this replica has lost, and take over those whose leases have run out."""
         held = self._held()
 
         async def look(tx: Tx) -> tuple[dict[str, int], bool]:
@@ -213,8 +234,9 @@ class Runner:
         epochs, orphans = await self._database.read_committed(look)
         for turn_id, epoch in held.items():
             if epochs.get(turn_id) != epoch and not self._is_committing(turn_id):
-                self.stop(turn_id, epoch)
-        if orphans and self._taking_over and (room := min(self._free_slots(), CLAIMS_PER_POLL)) > 0:
+                self._stop(turn_id, epoch)
+        room = min(self._resources.settings.max_running_turns - len(self._running) - self._starting, CLAIMS_PER_POLL)
+        if orphans and self._taking_over and room > 0:
             self._starting += room
             try:
                 claimed = await self._database.write(turns.claim, room, self.lease_ms)
@@ -226,11 +248,12 @@ class Runner:
                 self.launch(turn)
 
     def _is_committing(self, turn_id: str) -> bool:
-        """Its own closing write may be what raised the epoch. Any other write finds out by itself that it is fenced."""
+        """Whether a turn is in a write of its own. That may be what raised its epoch, and if not, the write fails."""
         running = self._running.get(turn_id)
         return bool(running and running.journal and running.journal.committing)
 
     def _held(self) -> dict[str, int]:
+        """Return the epoch under which this replica runs each of its turns."""
         return {turn_id: running.turn.epoch for turn_id, running in self._running.items()}
 
     async def drain(self) -> None:
@@ -252,27 +275,22 @@ class Runner:
 
 
 def draining() -> ServiceError:
+    """Return the error that ends calls and streams when the replica shuts down."""
     return ServiceError(ErrorReason.ERROR_REASON_DRAINING, "This replica is shutting down", retry_after=0.1)
 
 
 async def _load(tx: Tx, turn: TurnRow) -> Start:
     checkpoint = Checkpoint.decode(await turns.load_checkpoint(tx, turn.id))
-    events = await turns.events_after(tx, turn.id, 0)
-    unfinished = [segment for segment in shown_text(events) if segment >= checkpoint.segment]
-    return Start(checkpoint, await organizations.get(tx, turn.organization), events[-1].sequence, unfinished)
+    return Start(checkpoint, await organizations.get(tx, turn.organization), await turns.events_after(tx, turn.id, 0))
 
 
-MAX_CRASHES = 3
-"""Takeovers in a row with no step between them. One more, and the turn itself is the suspect."""
-
-
-async def run_to_rest(turn: TurnContext) -> None:
-    """Raises only if it cannot or may not bring the turn to rest: Fenced, AccessEnded, or the store's error."""
+async def _run_until_stopped(turn: TurnContext) -> None:
+    """Run a turn until it pauses or ends, if need be with an error. Raises Fenced, AccessEnded or a database outage."""
     try:
-        if slash_commands.is_command(turn.checkpoint.request.message):
+        if slash_commands.is_command(turn.request.message):
             await slash_commands.run(turn)
         else:
-            await Agent(turn).run()
+            await loop.run(turn)
     except ModelFault as fault:
         await turn.fail(_model_error(fault))
     except CapExceeded as error:
@@ -286,19 +304,12 @@ async def run_to_rest(turn: TurnContext) -> None:
         await turn.bill_the_rest()
 
 
-async def give_up(journal: Journal, error: StreamError) -> None:
-    """End a turn without reading its checkpoint."""
-    await journal.close(lambda tx, chat, last: Ending(tx, journal.turn, chat, last).fail(error, Usage()))
-    telemetry.TURNS.labels("failed").inc()
-    log.error("gave up on a turn", turn_id=journal.turn.id, crashes=journal.turn.crashes)
-
-
-def runner_lost_error() -> StreamError:
+def _runner_lost_error() -> StreamError:
     message = "The service was interrupted again and again while working on this — please retry"
     return StreamError(message=message, retryable=True, code=ErrorCode.ERROR_CODE_RUNNER_LOST)
 
 
-def unreadable_error(problem: UnreadableCheckpoint) -> StreamError:
+def _unreadable_error(problem: UnreadableCheckpoint) -> StreamError:
     reference = telemetry.new_reference()
     log.error("a checkpoint cannot be read", problem=str(problem), reference=reference)
     message = "This turn's saved state cannot be read, so it cannot go on. Send your message again."

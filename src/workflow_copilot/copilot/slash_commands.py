@@ -1,9 +1,8 @@
-"""Slash commands: turns that need no model."""
+"""Slash commands, which are turns that need no model."""
 
 import re
-from collections.abc import Awaitable, Callable
 
-from workflow_copilot.copilot import context, draft_jobs
+from workflow_copilot.copilot import draft_jobs
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.store import workflows
 from workflow_copilot.text import plural
@@ -17,10 +16,27 @@ Describe a change or ask a question, and I will answer or propose an edit. These
 - /help shows this."""
 
 
+def is_command(message: str) -> bool:
+    """Whether a message is a slash and one word. "/fix the login step" and "/cart is wrong" are for the model."""
+    return re.fullmatch(r"/[A-Za-z]{1,20}", message.strip()) is not None
+
+
+async def run(turn: TurnContext) -> None:
+    """Run the command that is the turn's message, and complete the turn."""
+    name, before = turn.request.message.strip(), turn.draft.text
+    if command := {"/check": _check, "/fix": _fix, "/undo": _undo}.get(name.lower()):
+        reply = await command(turn)
+    else:
+        reply = HELP if name.lower() == "/help" else f"There is no command {name}.\n\n{HELP}"
+    await turn.announce_draft(before)
+    turn.say(reply)
+    await turn.finish()
+
+
 async def _check(turn: TurnContext) -> str:
-    checked = await turn.draft.checked()
+    checked = await turn.checker.checked()
     diagnostics = checked.diagnostics
-    subject = "The workflow" if turn.checkpoint.inherited_yaml is None else "The pending proposal"
+    subject = "The workflow" if turn.draft.inherited_yaml is None else "The pending proposal"
     if not diagnostics:
         return f"{subject} has no errors or warnings."
     errors = len(checked.errors)
@@ -29,8 +45,8 @@ async def _check(turn: TurnContext) -> str:
 
 
 async def _fix(turn: TurnContext) -> str:
-    result = await turn.draft.work(draft_jobs.repair)
-    turn.draft.adopt(result)
+    result = await turn.on_draft(draft_jobs.repair)
+    turn.draft.edit(result.draft.text, result.repairs)
     errors = result.draft.errors
     if not result.repairs and not errors:
         return "There is nothing to repair."
@@ -43,41 +59,19 @@ async def _fix(turn: TurnContext) -> str:
 
 
 async def _undo(turn: TurnContext) -> str:
-    checkpoint, base = turn.checkpoint, turn.checkpoint.base
-    if checkpoint.inherited_yaml is not None:
-        checkpoint.edited_yaml, checkpoint.offered_cases = base.yaml, ""
+    draft, base = turn.draft, turn.draft.base
+    if draft.inherited_yaml is not None:
+        draft.replace(base.yaml)
+        draft.offered_cases = ""
         return "I have taken back the pending proposal. The workflow is as it was."
     if base.version == 1:
         return "This is the workflow's first version, so there is none to go back to."
-    earlier = await turn.resources.database.read(
-        workflows.get, turn.row.organization, base.workflow_id, base.version - 1
-    )
+    read = turn.resources.database.read
+    earlier = await read(workflows.get, turn.row.organization, base.workflow_id, base.version - 1)
     if earlier.yaml == base.yaml:
         return f"Your text is the same as version {earlier.version} already."
-    checkpoint.edited_yaml, checkpoint.repairs = earlier.yaml, []
+    draft.replace(earlier.yaml)
     answer = f"This goes back to version {earlier.version}."
-    if errors := (await turn.draft.checked()).errors:
+    if errors := (await turn.checker.checked()).errors:
         answer += f" That version had {plural(len(errors), 'error')}:\n\n{draft_jobs.list_diagnostics(errors)}"
     return answer
-
-
-async def _help(turn: TurnContext) -> str:
-    name = turn.checkpoint.request.message.strip()
-    return HELP if name.lower() == "/help" else f"There is no command {name}.\n\n{HELP}"
-
-
-_COMMANDS: dict[str, Callable[[TurnContext], Awaitable[str]]] = {"/check": _check, "/fix": _fix, "/undo": _undo}
-
-
-def is_command(message: str) -> bool:
-    """Only a lone word is one: "/fix the login step" and "/cart is the wrong page" are for the model."""
-    return re.fullmatch(r"/[A-Za-z]{1,20}", message.strip()) is not None
-
-
-async def run(turn: TurnContext) -> None:
-    command = _COMMANDS.get(turn.checkpoint.request.message.strip().lower(), _help)
-    before = turn.checkpoint.draft
-    reply = await command(turn)
-    await context.announce_draft(turn, before)
-    turn.say(reply)
-    await turn.finish()

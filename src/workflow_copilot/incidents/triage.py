@@ -9,7 +9,7 @@ import re
 import time
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.copilot.incident_chats import FixesSpent, FixNotDue
+from workflow_copilot.copilot.admission import FixesSpent, FixNotDue
 from workflow_copilot.copilot.service import Turns
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.incidents.shape_changes import shape_changes

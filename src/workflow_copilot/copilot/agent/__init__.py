@@ -1,1 +1,1 @@
-"""All that faces the model: the loop, its prompt, its tools and its budgets."""
+"""All that faces the model: the loop, its model calls, its prompt and its tools."""

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.copilot import states
+from workflow_copilot.copilot.endings import state_to_wire
 from workflow_copilot.copilot.service import Chats, Turns
 from workflow_copilot.errors import invalid, too_large
 from workflow_copilot.json_input import read_object
@@ -84,7 +84,7 @@ class CopilotService:
 
     async def CancelTurn(self, request: pb.CancelTurnRequest, caller: Caller) -> pb.CancelTurnResponse:
         before = await self._turns.cancel(caller, fields.required("turn_id", request.turn_id))
-        return pb.CancelTurnResponse(state=states.to_wire("cancelled" if before.is_open else before.state))
+        return pb.CancelTurnResponse(state=state_to_wire("cancelled" if before.is_open else before.state))
 
     async def GetTurn(self, request: pb.GetTurnRequest, caller: Caller) -> pb.GetTurnResponse:
         return await self._turns.get(caller, fields.required("turn_id", request.turn_id), request.include_steps)

@@ -1,4 +1,4 @@
-"""The model's tools, and how a call of one is answered."""
+"""Lists the model's tools, and answers its calls of them."""
 
 import functools
 from typing import Any
@@ -7,15 +7,9 @@ from pydantic import ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from workflow_copilot import telemetry
-from workflow_copilot.copilot import context
 from workflow_copilot.copilot.agent import prompt
-from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
-from workflow_copilot.copilot.agent.tools.chat import AskUser, KeepNotes, ReadAttachment
-from workflow_copilot.copilot.agent.tools.editing import EditWorkflow, ReplaceText, ReplaceWorkflow
-from workflow_copilot.copilot.agent.tools.live import OpenPage, TestRun
-from workflow_copilot.copilot.agent.tools.reading import Describe, DryRun, ReadBlocks, ReadLines, SearchWorkflow
-from workflow_copilot.copilot.agent.tools.runs import ListCredentials, ListRuns, ReadRun, SearchPage
-from workflow_copilot.copilot.agent.tools.simulation import OfferCases, ReadCases, ReplayRuns
+from workflow_copilot.copilot.agent.tools import chat, draft, live, runs, simulation
+from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput, Unavailable
 from workflow_copilot.copilot.checkpoint import OpenCall
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.json_input import Json
@@ -23,51 +17,51 @@ from workflow_copilot.text import one_line
 from workflow_copilot.v1.turn_pb2 import ToolCall, ToolResult, TurnEvent
 
 _ALL: list[type[Tool]] = [
-    EditWorkflow,
-    ReplaceWorkflow,
-    ReplaceText,
-    AskUser,
-    ReadBlocks,
-    ReadLines,
-    SearchWorkflow,
-    Describe,
-    DryRun,
-    ReplayRuns,
-    ReadCases,
-    OfferCases,
-    KeepNotes,
-    ReadAttachment,
-    ReadRun,
-    SearchPage,
-    OpenPage,
-    ListCredentials,
-    ListRuns,
-    TestRun,
+    draft.EditWorkflow,
+    draft.ReplaceWorkflow,
+    draft.ReplaceText,
+    chat.AskUser,
+    draft.ReadBlocks,
+    draft.ReadLines,
+    draft.SearchWorkflow,
+    draft.Describe,
+    simulation.DryRun,
+    simulation.ReplayRuns,
+    simulation.ReadCases,
+    simulation.OfferCases,
+    chat.KeepNotes,
+    chat.ReadAttachment,
+    runs.ReadRun,
+    runs.SearchPage,
+    live.OpenPage,
+    runs.ListCredentials,
+    runs.ListRuns,
+    live.TestRun,
 ]
 TOOLS = {tool.name: tool for tool in _ALL}
-_SIMULATING = (DryRun, ReplayRuns, OfferCases)
+_SIMULATOR_TOOLS = (simulation.DryRun, simulation.ReplayRuns, simulation.OfferCases)
 SUMMARY_CHARS = 200
 
 
-class _Untitled(GenerateJsonSchema):
+class _SchemaWithoutTitles(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
 def _offered(simulator_tools: bool) -> dict[str, type[Tool]]:
-    return {name: tool for name, tool in TOOLS.items() if simulator_tools or tool not in _SIMULATING}
+    return {name: tool for name, tool in TOOLS.items() if simulator_tools or tool not in _SIMULATOR_TOOLS}
 
 
 @functools.cache
 def definitions(simulator_tools: bool) -> list[Json]:
-    """The same bytes for every turn, so that they are cached."""
+    """Describe the tools for the API. The result is the same for every turn, so that the API caches it."""
     described = []
     for name, tool in _offered(simulator_tools).items():
-        schema = tool.model_json_schema(schema_generator=_Untitled)
+        schema = tool.model_json_schema(schema_generator=_SchemaWithoutTitles)
         described.append(
             {
                 "name": name,
-                "description": prompt.table("tools.toml")[name].strip(),
+                "description": prompt.read_toml("tools.toml")[name].strip(),
                 "input_schema": {key: value for key, value in schema.items() if key not in ("title", "description")},
                 # Otherwise the API holds back a long input until it is whole, which looks like a stall.
                 **({"eager_input_streaming": True} if tool.changes_draft else {}),
@@ -77,30 +71,33 @@ def definitions(simulator_tools: bool) -> list[Json]:
 
 
 async def answer(turn: TurnContext, call: OpenCall) -> None:
-    """Run one of the checkpoint's open calls, and tell the model and the user how it went."""
+    """Run one of the conversation's open calls, and tell the model and the user how it went."""
     call_id, name = call.id, one_line(call.name, 64)
-    parsed, before = _parse(call, _offered(turn.settings.simulator_tools)), turn.checkpoint.draft
+    parsed, before = _parse(call, _offered(turn.settings.simulator_tools)), turn.draft.text
     doing = parsed.summary() if isinstance(parsed, Tool) else "A call that could not be run"
     turn.journal.emit(TurnEvent(tool_call=ToolCall(call_id=call_id, name=name, summary=one_line(doing, SUMMARY_CHARS))))
     if isinstance(parsed, Tool):
         with telemetry.span(f"execute_tool {name}", {"gen_ai.tool.name": name}):
-            result = await parsed.run(turn)
+            try:
+                result = await parsed.run(turn)
+            except Unavailable as why:
+                result = ToolOutput(f"Unavailable: {why}", f"Unavailable: {why}", ok=False)
     else:
         result = ToolOutput(parsed, parsed, ok=False)
         if name in TOOLS and TOOLS[name].changes_draft:
-            turn.checkpoint.record_failure(parsed)
+            turn.budget.record_failure(parsed)
     content = result.content if result.masked else await turn.redact(result.content)
     block = {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": not result.ok}
     if result.media:  # The API takes only text in a result that is marked as an error.
         block |= {"content": [{"type": "text", "text": content}, *result.media], "is_error": False}
-    turn.checkpoint.tell(block)
-    await context.announce_draft(turn, before)
+    turn.conversation.tell_model(block)
+    await turn.announce_draft(before)
     done = ToolResult(call_id=call_id, name=name, summary=one_line(result.summary, SUMMARY_CHARS), ok=result.ok)
     turn.journal.emit(TurnEvent(tool_result=done))
 
 
 def _parse(call: OpenCall, offered: dict[str, type[Tool]]) -> Tool | str:
-    """The tool with its input, or why it cannot run."""
+    """Return a call as its tool with its input, or else the reason why it cannot be run."""
     if call.refusal:
         return prompt.notice(call.refusal)
     if call.name not in offered:

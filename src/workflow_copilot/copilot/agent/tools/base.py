@@ -1,42 +1,55 @@
-"""What a tool is."""
+"""The base class of the model's tools, and what a tool returns."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from workflow_copilot.copilot.context import TurnContext
+from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
+from workflow_copilot.skyvern.client import Skyvern
+from workflow_copilot.skyvern.connection import connect
 
 
 @dataclass(frozen=True)
 class ToolOutput:
+    """What a tool returns: `content` for the model, and a `summary` of one line for the user."""
+
     content: str
-    """For the model."""
     summary: str
-    """A line for people."""
     ok: bool = True
     masked: bool = False
-    """It was made from the masked draft, so it needs no redaction, which could garble it."""
+    """Whether the content is already free of the draft's secrets. It is then not redacted, which could garble it."""
     media: Sequence[Json] = ()
-    """Images and documents that follow the content, from `turn.media.keep`."""
+    """The references to images and documents that follow the content, from `attachments.save_media`."""
 
 
-class Tool(BaseModel):
-    """A call of a tool: the fields are its input. Its description is in prompts/tools.toml."""
+class Unavailable(Exception):
+    """A tool cannot do what the model asked of it. The message tells the model and the user why."""
 
-    model_config = ConfigDict(extra="forbid")
+
+class Tool(BaseModel, extra="forbid"):
+    """One call of a tool. The fields are its input, and its description is in prompts/tools.toml."""
 
     name: ClassVar[str]
     changes_draft: ClassVar[bool] = False
-    """If so, a call that is refused counts as a failed attempt."""
+    """Whether the tool edits the draft. If so, a call that cannot be run counts as a failed attempt."""
 
     @abstractmethod
     def summary(self) -> str:
-        """What it is about to do, in a line for people."""
+        """Tell the user in one line what the call is about to do."""
 
     @abstractmethod
     async def run(self, turn: TurnContext) -> ToolOutput:
-        """After a takeover it may run again, from the last checkpoint that was saved."""
+        """Run the call, or raise Unavailable. It must be safe to repeat, since after a takeover it may run again."""
+
+
+def connect_to_skyvern(turn: TurnContext) -> Skyvern:
+    """Return a client for the organization's Skyvern. Raises Unavailable if the organization has none."""
+    try:
+        return connect(turn.resources, turn.organization)
+    except ServiceError as error:
+        raise Unavailable(error.message) from None

@@ -1,7 +1,4 @@
-"""The tools that speak to the user and to later turns.
-
-The tool that reads what the user attached.
-"""
+"""The tools that deal with the chat: to ask the user, to keep notes for later turns, and to read an attachment."""
 
 from pydantic import Field
 
@@ -13,7 +10,7 @@ from workflow_copilot.text import plural
 
 
 class AskUser(Tool):
-    """The agent ends the turn with it, once the reply's other calls have run."""
+    """Notes a question for the user. The loop ends the turn with it once the reply's other calls have run."""
 
     name = "ask_user"
 
@@ -24,7 +21,7 @@ class AskUser(Tool):
         return "Ask a question"
 
     async def run(self, turn: TurnContext) -> ToolOutput:
-        turn.checkpoint.question = turn.checkpoint.question or Question(text=self.question, options=self.options)
+        turn.conversation.question = turn.conversation.question or Question(text=self.question, options=self.options)
         return ToolOutput("Asked.", "Asked")
 
 
@@ -37,7 +34,7 @@ class KeepNotes(Tool):
         return "Keep notes for later"
 
     async def run(self, turn: TurnContext) -> ToolOutput:
-        turn.checkpoint.notes = self.notes
+        turn.conversation.notes = self.notes
         return ToolOutput("Kept.", "Kept")
 
 
@@ -61,7 +58,6 @@ class ReadAttachment(Tool):
         if self.part > row.parts:
             problem = f"It has {plural(row.parts, 'part')}"
             return ToolOutput(problem, problem, ok=False)
-        text, media = await attachments.part(turn, row, self.part)
-        return ToolOutput(
-            text, f"Part {self.part} of {row.parts}" if row.parts > 1 else "Read", masked=True, media=media
-        )
+        text, media = await attachments.read_part(turn, row, self.part)
+        summary = f"Part {self.part} of {row.parts}" if row.parts > 1 else "Read"
+        return ToolOutput(text, summary, masked=True, media=media)

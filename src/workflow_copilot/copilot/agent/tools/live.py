@@ -1,33 +1,62 @@
-"""The tool that runs the draft on Skyvern.
+"""The tools that act on real sites: one runs the draft as a test, and one opens a live page.
 
-The tool that looks at a live page.
+Both run a scratch workflow on Skyvern, and both work only if the user's message has allowed them.
 """
 
+import contextlib
 import json
+from collections.abc import AsyncIterator
 
 from ada_url import URL
 from pydantic import Field
 
 from workflow_copilot.copilot import draft_jobs, evidence
-from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
-from workflow_copilot.copilot.agent.tools.runs import unavailable
-from workflow_copilot.copilot.checkpoint import Failure, text_hash
+from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput, Unavailable, connect_to_skyvern
 from workflow_copilot.copilot.context import TurnContext
-from workflow_copilot.errors import ServiceError
+from workflow_copilot.copilot.draft import Failure, text_hash
 from workflow_copilot.json_input import Json
 from workflow_copilot.llm import section
 from workflow_copilot.runs import repository, url_policy, views
 from workflow_copilot.runs.record import ENDED, shrink
 from workflow_copilot.runs.scratch import DraftRefused, NoOutcome, ScratchRun
-from workflow_copilot.runs.url_policy import PrivateHosts
 from workflow_copilot.skyvern import scratch_workflows
-from workflow_copilot.skyvern.client import Skyvern
-from workflow_copilot.skyvern.connection import connect
 from workflow_copilot.skyvern.documents import Unsendable
-from workflow_copilot.store import Tx, scratch_runs
+from workflow_copilot.store import scratch_runs
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import Run, RunPage, RunStatus
 from workflow_copilot.v1.turn_pb2 import Stage
+
+MAX_PAGES_IN_A_TURN = 20
+"""The most live pages that one turn may open. Each takes a browser in Skyvern."""
+PRIVATE = "it is at a private address, which the operator has not allowed"
+
+
+@contextlib.asynccontextmanager
+async def _scratch_run(
+    turn: TurnContext, name: str, stage: Stage.ValueType, progress: str, seconds: float | None = None
+) -> AsyncIterator[ScratchRun]:
+    """Give the block a scratch run to carry out, and remove its workflow from Skyvern once it has a result or has none.
+
+    The run is stored under the turn's id and `name` before Skyvern is called. So a replica that takes the turn over and
+    gives the same name follows the run that is there, and starts no second one.
+    """
+    row_id = text_hash(f"{turn.row.id} {name}")
+
+    async def remove() -> None:
+        await turn.save()  # A replica that has lost the turn stops here, and leaves the run to its successor.
+        await scratch.try_to_remove()
+
+    async with connect_to_skyvern(turn) as skyvern:
+        turn.progress(stage, one_line(progress, 200))
+        await turn.save(lambda tx: scratch_runs.begin(tx, row_id, turn.organization.name, turn.row.id))
+        row = await turn.resources.database.read(scratch_runs.get, row_id)
+        scratch = ScratchRun(turn.resources, skyvern, row, seconds)
+        try:
+            yield scratch
+        except (DraftRefused, NoOutcome):
+            await remove()
+            raise
+        await remove()
 
 
 class TestRun(Tool):
@@ -37,88 +66,77 @@ class TestRun(Tool):
         return "Run the draft on Skyvern"
 
     async def run(self, turn: TurnContext) -> ToolOutput:
-        checkpoint = turn.checkpoint
-        if not checkpoint.request.allow_test_run:
-            return unavailable("the user has not allowed test runs in this turn")
-        if (earlier := checkpoint.test_of_draft()) and not earlier.failure:
+        draft = turn.draft
+        if not turn.request.allow_test_run:
+            raise Unavailable("the user has not allowed test runs in this turn")
+        if draft.test and not draft.test_failure:
             return ToolOutput("This exact draft has passed its test already.", "Passed already")
-        if found := await turn.draft.work(draft_jobs.risks, checkpoint.base.yaml):
+        if found := await turn.on_draft(draft_jobs.risks, draft.base.yaml):
             return _not_run(f"{found[0].message}. The user must accept that before it can run")
         try:
-            copy = await turn.resources.workers.run(scratch_workflows.for_test, checkpoint.draft, turn.settings.limits)
+            copy = await turn.resources.workers.run(scratch_workflows.for_test, draft.text, turn.settings.limits)
         except Unsendable as problem:
             return _not_run(str(problem))
+
+        # The name holds nothing of the model's call, so the test is found after a takeover even if the model asks anew.
+        name = f"{turn.evidence.tests_ended} {draft.text}"
         try:
-            skyvern = connect(turn.resources, turn.organization)
-        except ServiceError as error:
-            return unavailable(error.message)
-
-        # The id holds nothing of the model's call, so a runner that takes over finds the test even if it asks anew.
-        test_id = text_hash(f"{turn.row.id} {checkpoint.tests_ended} {checkpoint.draft}")
-
-        async def begin(tx: Tx) -> None:
-            await scratch_runs.begin(tx, test_id, turn.organization.name, turn.row.id)
-
-        async with skyvern:
-            turn.progress(Stage.STAGE_TESTING, "Starting the test run")
-            await turn.save(begin)
-            scratch = ScratchRun(turn.resources, skyvern, await turn.resources.database.read(scratch_runs.get, test_id))
-            try:
-                outcome: Run | Exception = await _carry_out(turn, scratch, copy.document)
-            except (DraftRefused, NoOutcome) as problem:
-                outcome = problem
-            await turn.save()  # A runner that has lost its turn stops here, and leaves the test to its successor.
-            await scratch.try_to_remove()
-        checkpoint.tests_ended += 1
-        return await _report(turn, outcome, copy.differences)
+            async with _scratch_run(turn, name, Stage.STAGE_TESTING, "Starting the test run") as scratch:
+                run = await _run_test(turn, scratch, copy.document)
+        except DraftRefused as reason:
+            _record_test(turn, "", Failure(error=str(reason)))
+            output = ToolOutput(f"The test failed.\n{section('failure', str(reason))}", f"Failed: {reason}", ok=False)
+        except NoOutcome as reason:
+            lead = "The test has no result, so the draft is untested. Tell the user why."
+            output = ToolOutput(f"{lead}\n{section('failure', str(reason))}", f"No result: {reason}", ok=False)
+        else:
+            output = await _report_test(turn, run, copy.differences)
+        turn.evidence.tests_ended += 1  # This is saved only with the output, so a test is never run a second time.
+        return output
 
 
-async def _carry_out(turn: TurnContext, scratch: ScratchRun, document: Json) -> Run:
+async def _run_test(turn: TurnContext, scratch: ScratchRun, document: Json) -> Run:
+    """Run the test to its end, and store its run."""
     if scratch.run_id and (run := await evidence.stored_run(turn, scratch.run_id)) and run.status in ENDED:
-        return run  # An earlier runner saw it end, and may have removed it from Skyvern.
+        return run  # An earlier replica saw it end, and may have removed it from Skyvern.
 
     def on_block(label: str, status: str) -> None:
         turn.progress(Stage.STAGE_TESTING, one_line(f"{label}: {status}", 200), one_line(label, 200))
 
-    run = await scratch.carry_out(document, await _parameters(turn), turn.checkpoint.request.key_id, on_block)
-    run.workflow_id = turn.checkpoint.base.workflow_id
+    run = await scratch.carry_out(document, await _test_parameters(turn), turn.request.key_id, on_block)
+    run.workflow_id = turn.draft.base.workflow_id
     run = await turn.resources.workers.run(shrink, run, turn.settings.max_run_bytes)
     await repository.record(turn.resources, turn.organization, run)
     return run
 
 
-async def _parameters(turn: TurnContext) -> Json:
-    request = turn.checkpoint.request
+async def _test_parameters(turn: TurnContext) -> Json:
+    """Return the parameters that the user gave for tests, or else those of the run that is being debugged."""
+    request = turn.request
     if request.test_parameters is not None:
         return request.test_parameters
     debugged = await evidence.stored_run(turn, request.run_id) if request.run_id else None
     return json.loads(debugged.inputs_json) if debugged and debugged.inputs_json else {}
 
 
-async def _report(turn: TurnContext, outcome: Run | Exception, differences: list[str]) -> ToolOutput:
-    if isinstance(outcome, DraftRefused):
-        turn.checkpoint.record_test("", Failure(error=str(outcome)))
-        return ToolOutput(f"The test failed.\n{section('failure', str(outcome))}", f"Failed: {outcome}", ok=False)
-    if isinstance(outcome, Exception):
-        lead = "The test has no result, so the draft is untested. Tell the user why."
-        return ToolOutput(f"{lead}\n{section('failure', str(outcome))}", f"No result: {outcome}", ok=False)
-    shown = "\n".join([*differences, section("run", await evidence.look(turn, outcome, views.overview))])
-    if outcome.status != RunStatus.RUN_STATUS_COMPLETED:
-        error, label = await evidence.look(turn, outcome, views.failure_of)
-        turn.checkpoint.record_test(outcome.run_id, Failure(error=error, block_label=label))
-        screenshot = await evidence.screenshot(turn, outcome.page.screenshot)
+async def _report_test(turn: TurnContext, run: Run, differences: list[str]) -> ToolOutput:
+    shown = "\n".join([*differences, section("run", await evidence.show(turn, run, views.overview))])
+    if run.status != RunStatus.RUN_STATUS_COMPLETED:
+        error, label = await evidence.show(turn, run, views.failure_of)
+        _record_test(turn, run.run_id, Failure(error=error, block_label=label))
+        screenshot = await evidence.screenshot(turn, run.page.screenshot)
         return ToolOutput(f"The test failed.\n{shown}", error, ok=False, media=screenshot)
-    turn.checkpoint.record_test(outcome.run_id, None)
+    _record_test(turn, run.run_id, None)
     return ToolOutput(f"The test ran to completion. Check that its outputs are what the user wants.\n{shown}", "Passed")
+
+
+def _record_test(turn: TurnContext, run_id: str, failure: Failure | None) -> None:
+    turn.draft.record_test(run_id, failure)
+    turn.budget.record_test(failure)
 
 
 def _not_run(why: str) -> ToolOutput:
     return ToolOutput(f"Not run: {why}", f"Not run: {why}", ok=False)
-
-
-MAX_LOOKS = 20
-"""In one turn. Each takes a browser in Skyvern."""
-PRIVATE = "it is at a private address, which the operator has not allowed"
 
 
 class OpenPage(Tool):
@@ -130,81 +148,58 @@ class OpenPage(Tool):
         return "Look at a live page"  # The address has not been checked yet, and may hold a secret.
 
     async def run(self, turn: TurnContext) -> ToolOutput:
-        if not turn.checkpoint.request.allow_live_pages:
-            return unavailable("the user has not allowed live pages in this turn")
-        if turn.checkpoint.looks_ended >= MAX_LOOKS:
-            return unavailable(f"a turn may open {MAX_LOOKS} pages")
+        if not turn.request.allow_live_pages:
+            raise Unavailable("the user has not allowed live pages in this turn")
+        if turn.evidence.looks_ended >= MAX_PAGES_IN_A_TURN:
+            raise Unavailable(f"a turn may open {MAX_PAGES_IN_A_TURN} pages")
         policy = await _url_policy(turn)
         try:
             address = await turn.resources.workers.run(url_policy.check, self.address, policy)
         except url_policy.NotAllowed as problem:
             return _not_opened(str(problem))
-        host, private = url_policy.host_of(URL(address)), PrivateHosts(turn.settings.live_page_private_hosts)
+        host, private = url_policy.host_of(URL(address)), url_policy.PrivateHosts(turn.settings.live_page_private_hosts)
         if await private.forbid(host):
             return _not_opened(PRIVATE)
         try:
-            skyvern = connect(turn.resources, turn.organization)
-        except ServiceError as error:
-            return unavailable(error.message)
-
-        try:
-            async with skyvern:
-                seen = await turn.resources.workers.run(
-                    scratch_workflows.read_live_page, await _run_look(turn, skyvern, address), address
-                )
+            seen = await _open(turn, address)
         except (DraftRefused, NoOutcome, scratch_workflows.PageNotShown) as problem:
             return ToolOutput(f"The page is not shown.\n{section('failure', str(problem))}", str(problem), ok=False)
         if private.forbid_server(host, seen.server):
             return ToolOutput(f"The page is not shown: {PRIVATE}.", f"Not shown: {PRIVATE}", ok=False)
-        return await _report_page(turn, address, seen, policy)
+
+        page = Run(page_html=seen.html, page=RunPage(url=seen.url, title=seen.title))
+        if policy.runs:  # A site may show what a run gave it, so those values are redacted too.
+            page.inputs_json = policy.runs[0].inputs_json
+            page.typed_passwords.extend(turn.evidence.typed_passwords)
+        turn.evidence.add_page(address, await turn.save_file(page.SerializeToString()))
+        shown = await evidence.show(turn, page, views.live_page, seen.status, seen.blocked_writes)
+        screenshot = await evidence.screenshot(turn, seen.screenshot)
+        return ToolOutput(section("page", shown), f"Looked at {address}", media=screenshot)
 
 
 async def _url_policy(turn: TurnContext) -> url_policy.UrlPolicy:
-    checkpoint = turn.checkpoint
-    earlier = [entry.text for entry in checkpoint.history if entry.sender == "user"]
-    runs = [await evidence.stored_run(turn, run_id) for run_id in checkpoint.shown_run_ids]
+    """Gather what decides which addresses may be opened: the user's words, the workflow, and what has been shown."""
+    conversation, draft = turn.conversation, turn.draft
+    earlier = [entry.text for entry in conversation.history if entry.sender == "user"]
+    runs = [await evidence.stored_run(turn, run_id) for run_id in turn.evidence.shown_run_ids]
     return url_policy.UrlPolicy(
-        users_texts=[*earlier, checkpoint.request.message, *checkpoint.guidance, checkpoint.base.yaml],
-        workflows=[turn.resources.text(turn.organization.name, checkpoint.base.yaml), turn.draft.text],
+        users_texts=[*earlier, turn.request.message, *conversation.guidance, draft.base.yaml],
+        workflows=[turn.for_worker(draft.base.yaml), turn.for_worker(draft.text)],
         runs=[run for run in runs if run],
-        pages=[(await evidence.live_page(turn, address)).page_html for address in checkpoint.live_pages],
+        pages=[(await evidence.live_page(turn, address)).page_html for address in turn.evidence.live_pages],
     )
 
 
-async def _run_look(turn: TurnContext, skyvern: Skyvern, address: str) -> Run:
-    """Like a test run, it is noted before Skyvern is called, so that it is followed or removed after a crash."""
-    checkpoint = turn.checkpoint
-    look_id = text_hash(f"{turn.row.id} look {checkpoint.looks_ended} {address}")
-    turn.progress(Stage.STAGE_LOOKING, one_line(f"Opening {address}", 200))
-    await turn.save(lambda tx: scratch_runs.begin(tx, look_id, turn.organization.name, turn.row.id))
-    row = await turn.resources.database.read(scratch_runs.get, look_id)
-    scratch = ScratchRun(turn.resources, skyvern, row, scratch_workflows.LIVE_PAGE_SECONDS)
-    try:
-        parameters = scratch_workflows.live_page_parameters(address, evidence.allows_screenshots(turn))
-        outcome: Run | Exception = await scratch.carry_out(
-            scratch_workflows.for_live_page(), parameters, checkpoint.request.key_id
-        )
-    except (DraftRefused, NoOutcome) as problem:
-        outcome = problem
-    checkpoint.looks_ended += 1
-    await turn.save()  # A runner that takes over from here looks afresh, which does no harm.
-    await scratch.try_to_remove()
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
-
-
-async def _report_page(
-    turn: TurnContext, address: str, seen: scratch_workflows.LivePage, policy: url_policy.UrlPolicy
-) -> ToolOutput:
-    page = Run(page_html=seen.html, page=RunPage(url=seen.url, title=seen.title))
-    if policy.runs:  # A site may show what a run gave it.
-        page.inputs_json = policy.runs[0].inputs_json
-        page.typed_passwords.extend(turn.checkpoint.typed_passwords)
-    await evidence.keep_page(turn, address, page)
-    shown = await evidence.look(turn, page, views.live_page, seen.status, seen.blocked_writes)
-    screenshot = await evidence.screenshot(turn, seen.screenshot)
-    return ToolOutput(section("page", shown), f"Looked at {address}", media=screenshot)
+async def _open(turn: TurnContext, address: str) -> scratch_workflows.LivePage:
+    """Open a page in a browser of Skyvern's. Raises DraftRefused, NoOutcome or PageNotShown."""
+    name, seconds = f"look {turn.evidence.looks_ended} {address}", scratch_workflows.LIVE_PAGE_SECONDS
+    parameters = scratch_workflows.live_page_parameters(address, evidence.allows_screenshots(turn))
+    async with _scratch_run(turn, name, Stage.STAGE_LOOKING, f"Opening {address}", seconds) as scratch:
+        try:
+            run = await scratch.carry_out(scratch_workflows.for_live_page(), parameters, turn.request.key_id)
+        finally:  # This run is not stored, so after its removal a takeover must open the page again, under a new name.
+            turn.evidence.looks_ended += 1
+    return await turn.resources.workers.run(scratch_workflows.read_live_page, run, address)
 
 
 def _not_opened(why: str) -> ToolOutput:

@@ -1,7 +1,4 @@
-"""The tools that look at runs and at the organization's Skyvern.
-
-The tool that lists the workflow's stored runs, so that a bad one can be compared with a good one.
-"""
+"""The tools that list and read the workflow's runs, search their pages, and list the credentials in Skyvern."""
 
 import json
 from collections.abc import Callable
@@ -10,36 +7,32 @@ from typing import Literal
 from pydantic import Field
 
 from workflow_copilot.copilot import evidence
-from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
+from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput, Unavailable, connect_to_skyvern
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm import section
 from workflow_copilot.runs import repository, views
-from workflow_copilot.runs.views import run_line
 from workflow_copilot.skyvern.client import CREDENTIALS_A_PAGE
-from workflow_copilot.skyvern.connection import connect
 from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1.activity_pb2 import RunStatus
 
-
-def unavailable(why: str) -> ToolOutput:
-    return ToolOutput(f"Unavailable: {why}", f"Unavailable: {why}", ok=False)
+LISTED_RUNS = 20
 
 
-async def _show(turn: TurnContext, run_id: str, view: Callable[..., str], *arguments: object) -> ToolOutput:
-    checkpoint = turn.checkpoint
-    tests = [test.run_id for test in reversed(checkpoint.tests.values())]
-    known = [known_id for known_id in (checkpoint.request.run_id, *tests) if known_id]
-    if not (known or run_id):
-        return unavailable("the user named no run, and no test was run in this turn")
-    run_id = run_id or known[0]
-    run = await evidence.stored_run(turn, run_id) if run_id.isprintable() else None
-    if run_id not in known and not (run and run.workflow_id == turn.checkpoint.base.workflow_id):
-        return unavailable(f"the runs of this turn are {json.dumps(known)}, and list_runs gives the workflow's others")
-    if run is None:
-        return unavailable("that run has been erased")
-    return ToolOutput(section("run", await evidence.look(turn, run, view, *arguments)), "Done")
+class ListRuns(Tool):
+    name = "list_runs"
+
+    status: Literal["completed", "failed", "terminated", "timed_out"] | None = None
+
+    def summary(self) -> str:
+        return "List the workflow's runs"
+
+    async def run(self, turn: TurnContext) -> ToolOutput:
+        status = RunStatus.Value(f"RUN_STATUS_{(self.status or 'unspecified').upper()}")
+        workflow_id, page = turn.draft.base.workflow_id, PageRequest(LISTED_RUNS)
+        found, _ = await repository.list_headers(turn.resources, turn.organization, workflow_id, status, page)
+        return ToolOutput(section("runs", "\n".join(map(views.run_line, found)) or "None."), plural(len(found), "run"))
 
 
 class ReadRun(Tool):
@@ -54,8 +47,8 @@ class ReadRun(Tool):
 
     async def run(self, turn: TurnContext) -> ToolOutput:
         if self.label:
-            return await _show(turn, self.run_id, views.execution, self.label, self.index)
-        return await _show(turn, self.run_id, views.overview)
+            return await _show_run(turn, self.run_id, views.execution, self.label, self.index)
+        return await _show_run(turn, self.run_id, views.overview)
 
 
 class SearchPage(Tool):
@@ -69,14 +62,29 @@ class SearchPage(Tool):
         return f"Search the page for {self.query!r}"
 
     async def run(self, turn: TurnContext) -> ToolOutput:
-        opened = list(turn.checkpoint.live_pages)
+        opened = list(turn.evidence.live_pages)
         if not self.address and (self.run_id or not opened):
-            return await _show(turn, self.run_id, views.search_page, self.query)
+            return await _show_run(turn, self.run_id, views.search_page, self.query)
         if self.address and self.address not in opened:
-            return unavailable(f"the pages that were opened are {json.dumps(opened)}")
+            raise Unavailable(f"the pages that were opened are {json.dumps(opened)}")
         address = self.address or opened[-1]
-        hits = await evidence.look(turn, await evidence.live_page(turn, address), views.search_page, self.query)
+        hits = await evidence.show(turn, await evidence.live_page(turn, address), views.search_page, self.query)
         return ToolOutput(section("page", f"{address}\n{hits}"), "Done")
+
+
+async def _show_run(turn: TurnContext, run_id: str, view: Callable[..., str], *arguments: object) -> ToolOutput:
+    """Show a run of this turn or of its workflow. With no id, it is the run being debugged, or else the latest test."""
+    tests = [test.run_id for test in reversed(turn.draft.tests.values())]
+    known = [known_id for known_id in (turn.request.run_id, *tests) if known_id]
+    if not (known or run_id):
+        raise Unavailable("the user named no run, and no test was run in this turn")
+    run_id = run_id or known[0]
+    run = await evidence.stored_run(turn, run_id) if run_id.isprintable() else None
+    if run_id not in known and not (run and run.workflow_id == turn.draft.base.workflow_id):
+        raise Unavailable(f"the runs of this turn are {json.dumps(known)}, and list_runs gives the workflow's others")
+    if run is None:
+        raise Unavailable("that run has been erased")
+    return ToolOutput(section("run", await evidence.show(turn, run, view, *arguments)), "Done")
 
 
 class ListCredentials(Tool):
@@ -90,37 +98,15 @@ class ListCredentials(Tool):
 
     async def run(self, turn: TurnContext) -> ToolOutput:
         try:
-            async with connect(turn.resources, turn.organization) as skyvern:
+            async with connect_to_skyvern(turn) as skyvern:
                 found = await skyvern.list_credentials(self.search, self.page)
         except ServiceError as error:
-            return unavailable(error.message)
+            raise Unavailable(error.message) from None
         # Skyvern also gives user names and cards' last digits, which the model has no use for.
+        fields = ("credential_id", "name", "credential_type")
         lines = [
-            json.dumps(
-                {field: one_line(str(item.get(field)), 200) for field in ("credential_id", "name", "credential_type")},
-                ensure_ascii=False,
-            )
+            json.dumps({field: one_line(str(item.get(field)), 200) for field in fields}, ensure_ascii=False)
             for item in found[:CREDENTIALS_A_PAGE]
         ]
         more = f"\nThere may be more on page {self.page + 1}." if len(lines) == CREDENTIALS_A_PAGE else ""
         return ToolOutput(section("credentials", "\n".join(lines) or "None.") + more, plural(len(lines), "credential"))
-
-
-LISTED = 20
-
-
-class ListRuns(Tool):
-    name = "list_runs"
-
-    status: Literal["completed", "failed", "terminated", "timed_out"] | None = None
-
-    def summary(self) -> str:
-        return "List the workflow's runs"
-
-    async def run(self, turn: TurnContext) -> ToolOutput:
-        status = RunStatus.Value(f"RUN_STATUS_{(self.status or 'unspecified').upper()}")
-        workflow_id = turn.checkpoint.base.workflow_id
-        found, _ = await repository.list_headers(
-            turn.resources, turn.organization, workflow_id, status, PageRequest(LISTED)
-        )
-        return ToolOutput(section("runs", "\n".join(map(run_line, found)) or "None."), plural(len(found), "run"))

@@ -1,87 +1,52 @@
-"""The tools that read the saved cases and offer new ones. None can change or drop a saved case.
+"""The tools that try the draft in the simulator: on one case, on past runs, and on new cases that the model offers.
 
-The tool that tries the draft on past runs.
+The model can read the workflow's saved cases, but no tool can change or drop one.
 """
 
 from typing import Any
 
 from pydantic import Field
 
+from workflow_copilot.copilot import draft_jobs
 from workflow_copilot.copilot.agent import prompt
 from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
+from workflow_copilot.copilot.agent.tools.draft import excerpt
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm import section
 from workflow_copilot.proof.cases.saved import compare_results
 from workflow_copilot.proof.report import case_lines, details
 from workflow_copilot.text import clip, plural
+from workflow_copilot.workers.pool import CapExceeded
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.simulation.cases.editing import cases_text
 from workflow_copilot.workflow.simulation.cases.judging import Verdict
 from workflow_copilot.workflow.simulation.cases.reading import CaseError
+from workflow_copilot.workflow.simulation.dry_run import MEMORY_BYTES, SECONDS
 
 MAX_CASES_CHARS = 20_000
 MAX_OFFERED_CHARS = 40_000
 
 
-class ReadCases(Tool):
-    name = "read_cases"
+class DryRun(Tool):
+    name = "dry_run"
 
-    first_line: int = Field(default=1, ge=1)
-
-    def summary(self) -> str:
-        return "Read the workflow's cases"
-
-    async def run(self, turn: TurnContext) -> ToolOutput:
-        yaml = (await turn.cases.rebased()).change.yaml
-        if not yaml:
-            return ToolOutput(prompt.notice("no_cases"), "There are none")
-        text = turn.resources.text(turn.organization.name, yaml)
-        shown = await turn.resources.workers.run(_masked_from, text, self.first_line)
-        return ToolOutput(prompt.notice("cases_read", cases=section("cases", shown)), "Done")
-
-
-class OfferCases(Tool):
-    name = "offer_cases"
-
-    cases: list[dict[str, Any]] = Field(max_length=20)
+    case: dict[str, Any] = Field(default_factory=dict)
 
     def summary(self) -> str:
-        return f"Offer {plural(len(self.cases), 'new case')}"
+        return "Walk through the draft with sample values"
 
     async def run(self, turn: TurnContext) -> ToolOutput:
-        if not self.cases:
-            turn.checkpoint.offered_cases = ""
-            return ToolOutput("No new case is offered.", "None is offered")
-        if not all("name" in case and "expect" in case for case in self.cases):
-            return _refused('each needs a "name" and an "expect"')
-        if len(str(self.cases)) > MAX_OFFERED_CHARS:
-            return _refused(f"together they may have {MAX_OFFERED_CHARS:,} characters")
-        yaml = await turn.resources.workers.run(cases_text, self.cases)
+        draft, run_code = turn.for_worker(turn.draft.text), turn.settings.simulate_code
         try:
-            await turn.cases.rebase(yaml)
+            steps = await turn.resources.workers.run_capped(
+                draft_jobs.simulate, draft, self.case, run_code, seconds=SECONDS, memory_bytes=MEMORY_BYTES
+            )
+        except CapExceeded as problem:
+            return ToolOutput(f"The dry run was stopped: {problem}", f"Stopped: {problem}", ok=False)
         except CaseError as error:
-            return _refused(error.message)
-        result = await turn.cases.saved.run(turn.checkpoint.draft, yaml)
-        if result.workflow_errors:
-            return _refused("the draft has errors, so fix those first")
-        if mistakes := [case.mistake.message for case in result.cases if case.mistake]:
-            return _refused("; ".join(mistakes[:5]))
-        turn.checkpoint.offered_cases = yaml
-        passing = sum(case.verdict is Verdict.PASSED for case in result.cases)
-        summary = f"{passing} of {len(self.cases)} pass"
-        report = section("results", "\n".join([summary, *case_lines(compare_results(result, result))]))
-        return ToolOutput(prompt.notice("cases_offered", report=report), summary)
-
-
-def _refused(problem: str) -> ToolOutput:
-    return ToolOutput(prompt.notice("cases_refused", problem=section("problem", problem)), "Refused", ok=False)
-
-
-def _masked_from(cases: WorkflowText, first_line: int) -> str:
-    rest = "\n".join(cases.masked.text.split("\n")[first_line - 1 :])
-    shown = clip(rest, MAX_CASES_CHARS)
-    next_line = first_line + max(shown.count("\n"), 1)
-    return shown + (f"\n(Cut here. Read on from line {next_line}.)" if shown != rest else "")
+            mistake = f"{error.field or 'the case'}: {error.message}"
+            return ToolOutput(f"The case has a mistake at {mistake}", "Stopped: the case has a mistake", ok=False)
+        return excerpt("dry_run", steps)
 
 
 class ReplayRuns(Tool):
@@ -94,3 +59,63 @@ class ReplayRuns(Tool):
         report = await turn.replay()
         text = section("replay", "\n".join([report.summary, *details(report)]))
         return ToolOutput(prompt.notice("replayed", report=text), report.summary)
+
+
+class ReadCases(Tool):
+    name = "read_cases"
+
+    first_line: int = Field(default=1, ge=1)
+
+    def summary(self) -> str:
+        return "Read the workflow's cases"
+
+    async def run(self, turn: TurnContext) -> ToolOutput:
+        yaml = (await turn.checker.cases()).change.yaml
+        if not yaml:
+            return ToolOutput(prompt.notice("no_cases"), "There are none")
+        shown = await turn.resources.workers.run(_masked_from_line, turn.for_worker(yaml), self.first_line)
+        return ToolOutput(prompt.notice("cases_read", cases=section("cases", shown)), "Done")
+
+
+def _masked_from_line(cases: WorkflowText, first_line: int) -> str:
+    rest = "\n".join(cases.masked.text.split("\n")[first_line - 1 :])
+    shown = clip(rest, MAX_CASES_CHARS)
+    next_line = first_line + max(shown.count("\n"), 1)
+    return shown + (f"\n(Cut here. Read on from line {next_line}.)" if shown != rest else "")
+
+
+class OfferCases(Tool):
+    name = "offer_cases"
+
+    cases: list[dict[str, Any]] = Field(max_length=20)
+
+    def summary(self) -> str:
+        return f"Offer {plural(len(self.cases), 'new case')}"
+
+    async def run(self, turn: TurnContext) -> ToolOutput:
+        if not self.cases:
+            turn.draft.offered_cases = ""
+            return ToolOutput("No new case is offered.", "None is offered")
+        if not all("name" in case and "expect" in case for case in self.cases):
+            return _cases_refused('each needs a "name" and an "expect"')
+        if len(str(self.cases)) > MAX_OFFERED_CHARS:
+            return _cases_refused(f"together they may have {MAX_OFFERED_CHARS:,} characters")
+        yaml = await turn.resources.workers.run(cases_text, self.cases)
+        try:
+            await turn.checker.cases_with(yaml)
+        except CaseError as error:
+            return _cases_refused(error.message)
+        result = await turn.checker.saved_cases.run(turn.draft.text, yaml)
+        if result.workflow_errors:
+            return _cases_refused("the draft has errors, so fix those first")
+        if mistakes := [case.mistake.message for case in result.cases if case.mistake]:
+            return _cases_refused("; ".join(mistakes[:5]))
+        turn.draft.offered_cases = yaml
+        passing = sum(case.verdict is Verdict.PASSED for case in result.cases)
+        summary = f"{passing} of {len(self.cases)} pass"
+        report = section("results", "\n".join([summary, *case_lines(compare_results(result, result))]))
+        return ToolOutput(prompt.notice("cases_offered", report=report), summary)
+
+
+def _cases_refused(problem: str) -> ToolOutput:
+    return ToolOutput(prompt.notice("cases_refused", problem=section("problem", problem)), "Refused", ok=False)
