@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.calls import collect, eventually, refused
 from tests.support.relay import Relay
+from tests.support.runs import answers_held
 from tests.support.turns import DONE, HANG, WORKFLOW, history, kind, set_wait, waiting, watch, whole
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.testing import Step
@@ -45,10 +46,13 @@ async def until_text(events):
 
 async def test_drops_leave_no_gap_and_no_repeat(client, relay, service, model, drops):
     model.play(SLOW)
-    events = []
-    async for event in client.send(ASK):
+    stream = client.send(ASK)
+    with answers_held():  # So the first cut is sure to come before the turn's end.
+        events = [await anext(stream)]
+        relay.cut()
+    async for event in stream:
         events.append(event)
-        if len(events) in (1, 3):
+        if len(events) == 3:
             relay.cut()
     assert whole(events) == await watch(service, events[0].turn_id)
     assert drops and all(drop.transient for drop in drops) and len(model.requests) == 1

@@ -1,4 +1,4 @@
-"""check, convert, diff, graph and schema."""
+"""`check`, `convert`, `diff` and `graph`, the commands that only read workflow files."""
 
 import importlib
 import json

@@ -1,3 +1,5 @@
+"""`descriptors`. The JSON Schemas are tested with the formats that they describe."""
+
 import subprocess
 
 from google.protobuf.descriptor_pb2 import FileDescriptorSet

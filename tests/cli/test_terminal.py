@@ -10,6 +10,7 @@ import pytest
 from tests.support.calls import eventually
 from tests.support.files import noise
 from tests.support.relay import Relay
+from tests.support.runs import answers_held
 from tests.support.terminal import ROWS, Terminal
 from tests.support.turns import DONE, HANG, WORKFLOW, call, history, seen_files, set_field, set_wait, told, waiting
 from workflow_copilot.testing import Step
@@ -37,6 +38,10 @@ def chat(service, file):
 async def latest(service):
     (chat,) = (await service.copilot.ListChats(pb.ListChatsRequest())).chats
     return await history(service, chat.chat_id)
+
+
+async def is_stored(service, text):
+    return any(message.content == text for message in (await latest(service)).messages)
 
 
 async def test_reject_accept_undo_and_always_accept(chat, service, model, file):
@@ -98,19 +103,25 @@ async def test_a_new_file_is_written_after_a_question(chat, model, file):
     assert re.search(r"<request[^>]*>\s*Reports\s*</request", told(model.requests[1]))
 
 
-async def test_text_that_is_taken_back_leaves_the_screen_however_long_and_text_stays_text(start, model, file):
-    service = await start(model_stall_seconds=2)
+async def test_text_that_is_taken_back_leaves_the_screen_however_long_and_text_stays_text(
+    start, model, file, monkeypatch
+):
     hostile = "[blink]Error:[/blink] \x1b]0;title\x07\x1b[2J\rAccepted."
     false_start = "".join(f"Wrong line {n}\n" for n in range(2 * ROWS))
     model.play(
         Step(text=false_start, fault="stall"), set_field("open", "url", f"https://a.example/{hostile}", hostile), DONE
     )
-    async with Terminal("chat", file, "Hello", "--server", service.address) as terminal:
-        await terminal.shows(f"Wrong line {2 * ROWS - 1}")
-        terminal.press("a\r")  # Typed before the question, so not its answer.
-        await terminal.answer(DECISION, CTRL_C, enter=False)
-        await terminal.answer(MESSAGE, CTRL_D, enter=False)
-        assert (await terminal.exit_code(), file.read_text()) == (3, WORKFLOW)
+    async with Relay(model.url.removeprefix("http://")) as to_model:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://{to_model.address}")
+        service = await start()
+        async with Terminal("chat", file, "Hello", "--server", service.address) as terminal:
+            await terminal.shows(f"Wrong line {2 * ROWS - 1}")
+            terminal.press("a\r")  # Typed before the question, so not its answer.
+            await eventually(lambda: is_stored(service, "a"))
+            to_model.cut()
+            await terminal.answer(DECISION, CTRL_C, enter=False)
+            await terminal.answer(MESSAGE, CTRL_D, enter=False)
+            assert (await terminal.exit_code(), file.read_text()) == (3, WORKFLOW)
     assert "Wrong line" not in terminal.text and "The proposal is saved in" in terminal.text
     assert terminal.text.startswith("│ [blink]Error:[/blink] \\x1b]0;title\\x07\\x1b[2J\\rAccepted.\n")
     assert b"\x1b]" not in terminal.raw and b"\x1b[2J" not in terminal.raw
@@ -163,7 +174,7 @@ async def test_continue_intervene_and_stop(chat, model, file):
     assert {copy.read_text() for copy in Path().glob("report.draft-*")} == {waiting(43), waiting(-2)}
 
 
-async def test_it_attaches_again_and_ctrl_c_cancels_the_turn(service, model, file):
+async def test_it_reconnects_and_ctrl_c_cancels_the_turn(service, model, file):
     model.play(HANG, HANG)
     async with Relay(service.address) as relay, Terminal("chat", file, "--server", relay.address) as terminal:
         await terminal.answer(MESSAGE, "Think")
@@ -189,18 +200,21 @@ async def test_it_attaches_again_and_ctrl_c_cancels_the_turn(service, model, fil
         assert terminal.echoes and not terminal.screen.cursor.hidden and "Traceback" not in terminal.text
 
 
-async def test_files_a_selection_steering_and_past_steps(chat, model, file):
+async def test_files_a_selection_steering_and_past_steps(chat, service, model, file):
     Path("my form.png").write_bytes(noise())
     Path("fake.png").write_text("words")
     Path("rows.csv").write_text("id\n17\n")
-    model.play(set_wait(10).model_copy(update={"delay": 2}), set_wait(20), HANG, DONE)
+    model.play(set_wait(10), set_wait(20), HANG, DONE)
     async with chat("--attach", "fake.png") as terminal:
         await terminal.answer(MESSAGE, "Look")
         await terminal.shows("The attachment 'fake.png' is not a whole PNG")
-        for line in ("/attach my form.png", "/attach 'rows.csv'", "/attach gone.txt", "/select pause", "Double this"):
+        for line in ("/attach my form.png", "/attach 'rows.csv'", "/attach gone.txt", "/select pause"):
             await terminal.answer(MESSAGE, line)
-        await eventually(lambda: model.requests)
-        terminal.press("Make it 21\x7f0\r")
+        with answers_held():
+            await terminal.answer(MESSAGE, "Double this")
+            await eventually(lambda: model.requests)
+            terminal.press("Make it 21\x7f0\r")
+            await eventually(lambda: is_stored(service, "Make it 20"))
         await terminal.shows("You added: Make it 20")
         await terminal.shows("Working on it")
         terminal.press("Half a thou")

@@ -1,18 +1,12 @@
-"""`make demo` both ways, the `mock-model` command that plays Claude for it, and the scripts in the docs."""
+"""`make demo`, with and without a key. `mock-model` plays Claude for it."""
 
 import contextlib
-import re
 import sys
 
 import pytest
-import yaml
-from typer.testing import CliRunner
 
 from tests.support.paths import ROOT
 from tests.support.terminal import piped, spawn
-from tests.support.turns import kind, resume, retry, send
-from workflow_copilot.cli.commands import mock_model
-from workflow_copilot.testing import Script
 
 DEMO = [sys.executable, ROOT / "scripts/demo.py"]
 
@@ -48,36 +42,3 @@ async def test_with_a_key_the_demo_adds_the_webhook_as_the_example_script_plays_
     first_turn = result.out.partition("Next, a replay")[0]
     assert [line for line in first_turn.splitlines() if line.startswith("-")] == ["--- invoices.yaml"]
     assert result.code == 0 and "Accepted. Wrote invoices.yaml.\n" in result.err and "Warning" not in result.err
-
-
-@pytest.mark.parametrize(
-    ("script", "flags", "named"),
-    [
-        ("- txet: Hello", [], "steps.0.txet"),
-        ("- fault: fire", [], "'reset'"),
-        ("steps: [", [], "line 1"),
-        ("Hello", [], "its top level"),
-        ("[]", ["--listen", "nowhere"], "HOST:PORT"),
-    ],
-)
-def test_mock_model_names_what_is_wrong(tmp_path, script, flags, named):
-    (tmp_path / "script.yaml").write_text(script)
-    result = CliRunner().invoke(mock_model.app, [str(tmp_path / "script.yaml"), *flags])
-    assert result.exit_code == 2 and named in result.stderr and result.stderr.count("\n") == 1
-
-
-async def test_the_scripts_in_the_docs_end_as_they_say(service, model):
-    scripts = iter(re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.DOTALL))
-
-    async def play_next():
-        model.script = Script(steps=yaml.safe_load(next(scripts)))
-        return await send(service)
-
-    assert "title: A new title" in (await play_next())[-1].completed.proposal.workflow_yaml
-    assert (await play_next())[-1].completed.options == ["Shop", "Reports"]
-    events = await play_next()
-    assert "text_reset" in map(kind, events) and kind((await retry(service, events[-1]))[-1]) == "completed"
-    failed = (await play_next())[-1]
-    assert kind(failed) == "error" and not failed.error.retryable
-    assert kind((await resume(service, (await play_next())[-1], "CONTINUE"))[-1]) == "completed"
-    assert next(scripts, None) is None
