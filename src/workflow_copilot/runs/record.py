@@ -1,20 +1,16 @@
 """Pure functions of a Run message: checking it, finding the block that ended it, and fitting it for storage."""
 
 import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
 
 from workflow_copilot.errors import invalid, too_large
 from workflow_copilot.json_input import parse_object, read_object
+from workflow_copilot.runs.shapes import kind_of
 from workflow_copilot.skyvern import page
 from workflow_copilot.skyvern.run_json import MAX_ACTIONS, MAX_PASSWORD_CHARS, MAX_PASSWORDS
 from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import BlockRun, PageAction, Run, RunStatus
-from workflow_copilot.workflow.format.schema import LOOP_TYPES
-from workflow_copilot.workflow.secrets.redact import parse
 
 WENT_WRONG = frozenset({RunStatus.RUN_STATUS_FAILED, RunStatus.RUN_STATUS_TERMINATED, RunStatus.RUN_STATUS_TIMED_OUT})
 ENDED = WENT_WRONG | {RunStatus.RUN_STATUS_COMPLETED, RunStatus.RUN_STATUS_CANCELLED}
@@ -31,9 +27,6 @@ LISTED_CHARS = 500
 _STATUS_NAMES = {number: name.removeprefix("RUN_STATUS_").lower() for name, number in RunStatus.items()}
 _OUTPUT_ONLY = ("create_time", "update_time", "block_count", "failed_block_label", "activity_status", "shortened")
 _TIMESTAMP_SECONDS = range(-62_135_596_800, 253_402_300_800)
-
-SHAPE_DEPTH = 5
-SHAPE_FIELDS = 50
 
 
 @dataclass(frozen=True)
@@ -173,28 +166,3 @@ def _copy(run: Run, without: Sequence[str] = ()) -> Run:
     for name in without:
         copy.ClearField(name)  # type: ignore[arg-type]
     return copy
-
-
-def kind_of(run: Run) -> tuple[str, str]:
-    """Hash the path that a run took, and the shapes of its inputs and results.
-
-    Runs that differ only in their data are of one kind, so replay can sample some of each kind.
-    """
-    path = sorted({(block.label, block.status) for block in run.blocks})
-    # A loop's output only repeats those of its blocks.
-    last_outputs = {block.label: block.output for block in run.blocks if block.block_type not in LOOP_TYPES}
-    shapes = [_shape(parse(text), 0) for text in (run.inputs_json, *last_outputs.values())]
-    return _hash([run.status, path]), _hash(shapes)
-
-
-def _shape(value: Any, depth: int) -> Any:
-    """Reduce a JSON value to its keys and types. A list is represented by its first item."""
-    if isinstance(value, dict) and depth < SHAPE_DEPTH:
-        return {key: _shape(item, depth + 1) for key, item in islice(value.items(), SHAPE_FIELDS)}
-    if isinstance(value, list) and depth < SHAPE_DEPTH:
-        return [_shape(item, depth + 1) for item in value[:1]]
-    return type(value).__name__
-
-
-def _hash(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -12,7 +12,7 @@ _THIS = "organization = $1 AND content_hash = $2"
 
 
 class Key(NamedTuple):
-    """A status is found by its run's content, since a run can be explained without being stored."""
+    """The key of a status. It goes by the run's content, since a run can be explained without being stored."""
 
     organization: str
     content_hash: str

@@ -1,4 +1,4 @@
-"""Chats and their messages."""
+"""Chats, with their messages, steering messages, attachments and files."""
 
 import hashlib
 import itertools
@@ -35,18 +35,16 @@ def _chat(row: Row) -> Chat:
 
 
 async def create(tx: Tx, organization: str, workflow_id: str, actor: str, title: str) -> ChatRow:
-    row = await tx.one(
-        """INSERT INTO chats (id, organization, workflow_id, actor, title, auto_accept, notes, latest_turn_id,
-                              last_position, create_time, update_time)
-           VALUES ($1, $2, $3, $4, $5, FALSE, $6, '', 0, $7, $7) RETURNING *""",
-        *(new_id("chat"), organization, workflow_id, actor, title.encode(), b"", now_micros()),
-    )
+    sql = """INSERT INTO chats (id, organization, workflow_id, actor, title, auto_accept, notes, latest_turn_id,
+                                last_position, create_time, update_time)
+             VALUES ($1, $2, $3, $4, $5, FALSE, $6, '', 0, $7, $7) RETURNING *"""
+    row = await tx.one(sql, new_id("chat"), organization, workflow_id, actor, title.encode(), b"", now_micros())
     assert row is not None
     return ChatRow(_chat(row), "", "")
 
 
 async def get(tx: Tx, organization: str, chat_id: str, *, lock: bool = False) -> ChatRow:
-    """A chat's lock orders every change to its turns and proposals, and is taken before theirs."""
+    """Get a chat. Its lock orders every change to its turns and proposals."""
     sql = "SELECT * FROM chats WHERE organization = $1 AND id = $2" + (" {lock}" if lock else "")
     row = await tx.one(sql, organization, chat_id)
     if row is None:
@@ -57,18 +55,17 @@ async def get(tx: Tx, organization: str, chat_id: str, *, lock: bool = False) ->
 async def list_recent(
     tx: Tx, organization: str, workflow_id: str | None, actor: str | None, page: PageRequest
 ) -> tuple[list[Chat], str]:
+    """List chats, the most recently used first. A filter that is None matches all."""
     values = [organization, *page.cursor(LAST, ""), page.limit]
     filters = ""
-    # A workflow has few chats and an actor may have all. No index holds the expression, so the workflow's is used.
+    # A workflow has few chats and an actor may have all. The `|| ''` keeps the database off the actor's index.
     for column, wanted in (("workflow_id", workflow_id), ("actor || ''" if workflow_id else "actor", actor)):
         if wanted is not None:
             values.append(wanted)
             filters += f" AND {column} = ${len(values)}"
-    rows = await tx.all(
-        f"""SELECT * FROM chats WHERE organization = $1 AND (update_time, id) < ($2, $3){filters}
-            ORDER BY update_time DESC, id DESC LIMIT $4""",
-        *values,
-    )
+    sql = f"""SELECT * FROM chats WHERE organization = $1 AND (update_time, id) < ($2, $3){filters}
+              ORDER BY update_time DESC, id DESC LIMIT $4"""
+    rows = await tx.all(sql, *values)
     rows, token = page.cut(rows, lambda row: (row["update_time"], row["id"]))
     return [_chat(row) for row in rows], token
 
@@ -76,12 +73,11 @@ async def list_recent(
 async def update(
     tx: Tx, chat_id: str, *, auto_accept: bool | None = None, title: str | None = None, notes: str | None = None
 ) -> None:
+    """Set those of the chat's fields that are not None."""
     if (auto_accept, title, notes) != (None, None, None):
-        await tx.run(
-            """UPDATE chats SET auto_accept = coalesce($2, auto_accept), title = coalesce($3, title),
-                                notes = coalesce($4, notes) WHERE id = $1""",
-            *(chat_id, auto_accept, *(None if text is None else text.encode() for text in (title, notes))),
-        )
+        sql = """UPDATE chats SET auto_accept = coalesce($2, auto_accept), title = coalesce($3, title),
+                                  notes = coalesce($4, notes) WHERE id = $1"""
+        await tx.run(sql, chat_id, auto_accept, *(None if text is None else text.encode() for text in (title, notes)))
 
 
 async def delete(tx: Tx, organization: str, chat_id: str, author: Author) -> None:
@@ -92,44 +88,39 @@ async def delete(tx: Tx, organization: str, chat_id: str, author: Author) -> Non
 
 
 async def delete_unused(tx: Tx, before: int, limit: int) -> int:
-    """Erase some chats whose last message is older than `before`, unless a turn is running in them."""
-    rows = await tx.all(
-        """DELETE FROM chats WHERE id IN (
-               SELECT id FROM chats WHERE update_time < $1
-               AND NOT EXISTS (SELECT 1 FROM turns WHERE turns.id = latest_turn_id AND state = 'running')
-               LIMIT $2 {skip_locked}) RETURNING id""",
-        *(before, limit),
-    )
+    """Erase up to `limit` chats whose last message is older than `before`, and that have no running turn."""
+    sql = """DELETE FROM chats WHERE id IN (
+                 SELECT id FROM chats WHERE update_time < $1
+                 AND NOT EXISTS (SELECT 1 FROM turns WHERE turns.id = latest_turn_id AND state = 'running')
+                 LIMIT $2 {skip_locked}) RETURNING id"""
+    rows = await tx.all(sql, before, limit)
     return len(rows)
 
 
 async def add_message(tx: Tx, chat_id: str, message: ChatMessage) -> None:
+    """Append a message to the chat, with a new id and the present time. Its turn becomes the chat's latest."""
     now = now_micros()
     stamped = ChatMessage(message_id=new_id("msg"), create_time=timestamp(now))
     stamped.MergeFrom(message)
     body = stamped.SerializeToString()
-    chat = await tx.one(
-        """UPDATE chats SET last_position = last_position + 1, update_time = $2, latest_turn_id = $3
-           WHERE id = $1 RETURNING organization, last_position""",
-        *(chat_id, now, message.turn_id),
-    )
+    sql = """UPDATE chats SET last_position = last_position + 1, update_time = $2, latest_turn_id = $3
+             WHERE id = $1 RETURNING organization, last_position"""
+    chat = await tx.one(sql, chat_id, now, message.turn_id)
     if chat is None:
         raise not_found("chat", chat_id)
-    await tx.run(
-        "INSERT INTO messages (chat_id, position, organization, size, body) VALUES ($1, $2, $3, $4, $5)",
-        *(chat_id, chat["last_position"], chat["organization"], len(body), body),
-    )
+    sql = "INSERT INTO messages (chat_id, position, organization, size, body) VALUES ($1, $2, $3, $4, $5)"
+    await tx.run(sql, chat_id, chat["last_position"], chat["organization"], len(body), body)
 
 
 async def last_messages(tx: Tx, chat_id: str, count: int) -> dict[int, ChatMessage]:
-    """By position, oldest first."""
+    """Return the chat's last `count` messages by their position, oldest first."""
     sql = "SELECT position, body FROM messages WHERE chat_id = $1 ORDER BY position DESC LIMIT $2"
     rows = await tx.all(sql, chat_id, count)
     return {row["position"]: ChatMessage.FromString(row["body"]) for row in reversed(rows)}
 
 
 async def replace_content(tx: Tx, chat_id: str, old: str, new: str) -> None:
-    """In whichever of the latest messages say just `old`."""
+    """Replace the text of each recent message that equals `old`."""
     for position, message in (await last_messages(tx, chat_id, 3)).items():
         if message.content == old:
             message.content = new
@@ -147,27 +138,23 @@ async def delete_message(tx: Tx, chat_id: str, position: int) -> None:
 
 
 async def list_messages(tx: Tx, chat_id: str, page: PageRequest, max_bytes: int) -> tuple[list[ChatMessage], str]:
-    """The newest messages before the page's cursor that fit in `max_bytes`, oldest first."""
+    """List the newest messages before the page's cursor that fit in `max_bytes`, oldest first."""
     (before,) = page.cursor(LAST)
-    sizes = await tx.all(
-        "SELECT position, size FROM messages WHERE chat_id = $1 AND position < $2 ORDER BY position DESC LIMIT $3",
-        *(chat_id, before, page.limit),
-    )
+    sql = "SELECT position, size FROM messages WHERE chat_id = $1 AND position < $2 ORDER BY position DESC LIMIT $3"
+    sizes = await tx.all(sql, chat_id, before, page.limit)
     totals = itertools.accumulate(row["size"] for row in sizes[: page.limit - 1])
     # A later page always holds a message, or paging could not get past a huge one.
     count = max(sum(total <= max_bytes for total in totals), 1 if page.token and sizes else 0)
     first = sizes[count - 1]["position"] if count else before
-    rows = await tx.all(
-        "SELECT body FROM messages WHERE chat_id = $1 AND position >= $2 AND position < $3 ORDER BY position",
-        *(chat_id, first, before),
-    )
+    sql = "SELECT body FROM messages WHERE chat_id = $1 AND position >= $2 AND position < $3 ORDER BY position"
+    rows = await tx.all(sql, chat_id, first, before)
     return [ChatMessage.FromString(row["body"]) for row in rows], paging.token(first) if count < len(sizes) else ""
 
 
-# Messages that were sent into a running turn. Each is in its chat's history, and waits until a turn takes it in.
+# Steering messages
 
 
-# For a join, PostgreSQL may read all of a long chat's messages, and every step of a turn asks.
+# This is no join, for which PostgreSQL may read all of a long chat's messages. Every step of a turn runs it.
 _WITH_MESSAGES = """SELECT position, request_hash, (
                         SELECT body FROM messages m WHERE m.chat_id = s.chat_id AND m.position = s.position
                     ) AS body FROM steering s"""
@@ -176,21 +163,20 @@ _WITH_MESSAGES = """SELECT position, request_hash, (
 async def add_steering(
     tx: Tx, organization: str, chat_id: str, position: int, request_id: str, request_hash: str
 ) -> None:
-    await tx.run(
-        """INSERT INTO steering (chat_id, position, organization, request_id, request_hash, waiting)
-           VALUES ($1, $2, $3, $4, $5, TRUE)""",
-        *(chat_id, position, organization, request_id or None, request_hash),
-    )
+    """Mark the message at `position` as sent into a running turn. It waits until a turn takes it in."""
+    sql = """INSERT INTO steering (chat_id, position, organization, request_id, request_hash, waiting)
+             VALUES ($1, $2, $3, $4, $5, TRUE)"""
+    await tx.run(sql, chat_id, position, organization, request_id or None, request_hash)
 
 
 async def find_steering(tx: Tx, organization: str, request_id: str) -> tuple[ChatMessage, str] | None:
-    """The message, and the hash of the request that sent it."""
+    """Find the steering message that a request sent. Returns it with the hash of that request."""
     row = await tx.one(f"{_WITH_MESSAGES} WHERE organization = $1 AND request_id = $2", organization, request_id)
     return (ChatMessage.FromString(row["body"]), row["request_hash"]) if row else None
 
 
 async def waiting_steering(tx: Tx, chat_id: str) -> dict[int, ChatMessage]:
-    """By position, oldest first."""
+    """Return the steering messages that no turn has taken in yet, by their position, oldest first."""
     rows = await tx.all(f"{_WITH_MESSAGES} WHERE chat_id = $1 AND waiting ORDER BY position", chat_id)
     return {row["position"]: ChatMessage.FromString(row["body"]) for row in rows}
 
@@ -199,11 +185,11 @@ async def mark_steering_taken(tx: Tx, chat_id: str, position: int) -> None:
     await tx.run("UPDATE steering SET waiting = FALSE WHERE chat_id = $1 AND position = $2", chat_id, position)
 
 
-# What users attached to a chat, by name. The bytes are in `chat_files`.
+# Attachments and files
 
 
 class AttachmentRow(BaseModel):
-    """See the `attachments` table for what each column means."""
+    """A file that a user attached to a chat. The `attachments` table explains each column."""
 
     name: str
     file_id: str
@@ -215,21 +201,27 @@ class AttachmentRow(BaseModel):
 
 
 async def add_attachment(tx: Tx, organization: str, chat_id: str, position: int, row: AttachmentRow) -> None:
+    sql = """INSERT INTO attachments (chat_id, position, organization, name, file_id, media_type, size, parts, pages,
+                                      tokens) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"""
     await tx.run(
-        """INSERT INTO attachments (chat_id, position, organization, name, file_id, media_type, size, parts, pages,
-                                    tokens) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)""",
-        *(chat_id, position, organization, row.name, row.file_id, row.media_type),
-        *(row.size, row.parts, row.pages, row.tokens),
+        sql,
+        chat_id,
+        position,
+        organization,
+        row.name,
+        row.file_id,
+        row.media_type,
+        row.size,
+        row.parts,
+        row.pages,
+        row.tokens,
     )
 
 
 async def list_attachments(tx: Tx, chat_id: str) -> list[AttachmentRow]:
-    """Oldest first."""
+    """List the chat's attachments, oldest first."""
     rows = await tx.all("SELECT * FROM attachments WHERE chat_id = $1 ORDER BY position", chat_id)
     return [AttachmentRow(**{column: row[column] for column in AttachmentRow.model_fields}) for row in rows]
-
-
-# The bytes of a chat's attachments and screenshots. Each is stored once, and erased with the chat.
 
 
 def file_id(content: bytes) -> str:
@@ -237,14 +229,13 @@ def file_id(content: bytes) -> str:
 
 
 async def add_file(tx: Tx, organization: str, chat_id: str, file_id: str, content: bytes) -> None:
-    await tx.run(
-        "INSERT INTO chat_files (chat_id, id, organization, content) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
-        *(chat_id, file_id, organization, content),
-    )
+    """Store the bytes of an attachment or a screenshot. If the chat has a file with that id, that one stays."""
+    sql = "INSERT INTO chat_files (chat_id, id, organization, content) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"
+    await tx.run(sql, chat_id, file_id, organization, content)
 
 
 async def get_file(tx: Tx, chat_id: str, file_id: str) -> bytes:
     row = await tx.one("SELECT content FROM chat_files WHERE chat_id = $1 AND id = $2", chat_id, file_id)
-    if row is None:  # Files go only with their chat.
+    if row is None:  # A file is erased only together with its chat.
         raise not_found("chat", chat_id)
     return bytes(row["content"])

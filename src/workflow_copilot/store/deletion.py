@@ -1,7 +1,7 @@
-"""Deletes a workflow a little at a time, so that it holds up nobody and needs next to no room on the disk.
+"""Deletes a workflow or an organization in small transactions, which delay nobody and need almost no disk space.
 
-The first transaction takes the workflow from its organization, after which no lookup finds it. Whatever is left if the
-call is cut off, housekeeping erases.
+A workflow's first transaction detaches it from its organization, after which no lookup finds it. If the call is cut
+off, retention erases the rest. An organization is first marked, so that its work stops; `server.admin` runs its steps.
 """
 
 from collections.abc import Awaitable, Callable
@@ -15,10 +15,11 @@ from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.event_pb2 import Event, WorkflowDeleted
 
 NOBODY = ""
+"""The organization of a workflow that is being deleted."""
 BATCH_BYTES = 1 << 20
 BATCH_ROWS = 100
 
-# For each table with many or large rows: its key within a workflow, and about how much goes with a row.
+# The tables with many or large rows, each with its key within a workflow and an SQL estimate of a row's bytes.
 _PARTS = {
     "chats": ("id", "20000 * last_position"),
     "runs": ("id", "(SELECT length(body) FROM run_bodies b WHERE b.organization = t.organization AND b.run_id = t.id)"),
@@ -31,6 +32,7 @@ _PARTS = {
 async def delete_workflow(
     database: Database, organization: str, workflow_id: str, base_version: int, author: Author
 ) -> None:
+    """Erase a workflow and all that belongs to it. A `base_version` other than 0 must be the latest."""
     is_left = await write(database, _disown, organization, workflow_id, base_version, author)
     while is_left:
         is_left = await write(database, erase_some_of_workflow, workflow_id)
@@ -56,7 +58,7 @@ async def write(
 
 
 async def erase_leftovers(tx: Tx) -> bool:
-    """One batch. False if there were none."""
+    """Erase one batch of a workflow whose deletion was cut off. Returns False if there is no such workflow."""
     row = await tx.one("SELECT id FROM workflows WHERE organization = $1 LIMIT 1 {skip_locked}", NOBODY)
     if row:
         await erase_some_of_workflow(tx, row["id"])
@@ -64,6 +66,7 @@ async def erase_leftovers(tx: Tx) -> bool:
 
 
 async def _disown(tx: Tx, organization: str, workflow_id: str, base_version: int, author: Author) -> bool:
+    """Detach a workflow from its organization, and erase its first batch. Returns whether anything is left."""
     latest = await workflows.latest_version(tx, organization, workflow_id, lock=True)
     if base_version not in (0, latest):
         raise workflows.stale_version_error(workflow_id, base_version, latest)
@@ -89,10 +92,10 @@ async def erase_some_of_workflow(tx: Tx, workflow_id: str) -> bool:
     return False
 
 
-# The transactions that delete an organization. `admin.deletion` runs them in order.
+# Organizations
 
 
-# The tables whose rows do not all go with a workflow, each with a column by which a batch is picked and that batch's
+# The tables that deleting the workflows does not empty, each with the column that picks a batch and the batch's
 # size. A new table that no deletion cascades to belongs here.
 TABLES = {
     "runs": ("id", 10),
@@ -109,7 +112,7 @@ TABLES = {
 
 
 class OrganizationDeletion(NamedTuple):
-    """One deletion of an organization. Its time tells it from that of a later organization of the same name."""
+    """One deletion of an organization. Its time tells it apart from that of a later organization of the same name."""
 
     name: str
     time: int
@@ -119,23 +122,18 @@ async def begin_organization(tx: Tx, name: str) -> OrganizationDeletion:
     """Mark the organization and revoke its keys. If a deletion is under way or was cut short, this joins it."""
     await organizations.lock(tx, name)
     now = now_micros()
-    (row,) = await tx.all(
-        "UPDATE organizations SET delete_time = coalesce(delete_time, $2) WHERE name = $1 RETURNING delete_time",
-        name,
-        now,
-    )
+    sql = "UPDATE organizations SET delete_time = coalesce(delete_time, $2) WHERE name = $1 RETURNING delete_time"
+    (row,) = await tx.all(sql, name, now)
     await tx.run("UPDATE api_keys SET revoke_time = $2 WHERE organization = $1 AND revoke_time IS NULL", name, now)
     return OrganizationDeletion(name, row["delete_time"])
 
 
 async def has_work_under_way(tx: Tx, deletion: OrganizationDeletion) -> bool:
-    """Whether a replica still holds the lease of one of the organization's turns or jobs."""
-    row = await tx.one(
-        f"""SELECT 1 FROM organizations WHERE name = $1 AND delete_time = $2 AND (
-               EXISTS (SELECT 1 FROM turns WHERE organization = $1 AND state = 'running' AND {leases.HELD})
-               OR EXISTS (SELECT 1 FROM jobs WHERE organization = $1 AND {leases.HELD}))""",
-        *deletion,
-    )
+    """Return whether a replica still holds the lease of one of the organization's turns or jobs."""
+    sql = f"""SELECT 1 FROM organizations WHERE name = $1 AND delete_time = $2 AND (
+                 EXISTS (SELECT 1 FROM turns WHERE organization = $1 AND state = 'running' AND {leases.HELD})
+                 OR EXISTS (SELECT 1 FROM jobs WHERE organization = $1 AND {leases.HELD}))"""
+    row = await tx.one(sql, *deletion)
     return row is not None
 
 
@@ -144,14 +142,11 @@ async def erase_some_of_organization(tx: Tx, deletion: OrganizationDeletion) -> 
     if not await _lock(tx, deletion):
         return False
     # A workflow that is itself being deleted no longer names its organization, but its versions, which go last, do.
-    workflow = await tx.one(
-        """SELECT id FROM workflows WHERE organization = $1
-           UNION ALL SELECT id FROM workflows w WHERE organization = $2
-               AND EXISTS (SELECT 1 FROM workflow_versions WHERE workflow_id = w.id AND organization = $1)
-           LIMIT 1""",
-        deletion.name,
-        NOBODY,
-    )
+    sql = """SELECT id FROM workflows WHERE organization = $1
+             UNION ALL SELECT id FROM workflows w WHERE organization = $2
+                 AND EXISTS (SELECT 1 FROM workflow_versions WHERE workflow_id = w.id AND organization = $1)
+             LIMIT 1"""
+    workflow = await tx.one(sql, deletion.name, NOBODY)
     if workflow:
         await erase_some_of_workflow(tx, workflow["id"])
         return True
@@ -167,7 +162,7 @@ async def erase_some_of_organization(tx: Tx, deletion: OrganizationDeletion) -> 
 
 
 async def finish_organization(tx: Tx, deletion: OrganizationDeletion) -> None:
-    """Erase what was kept until now: the notes of test runs, the keys, and the settings with the mark."""
+    """Erase the organization's last rows: its test runs, its API keys and its settings."""
     if not await _lock(tx, deletion):
         return
     while await erase_some_of_organization(tx, deletion):  # Whatever was written since the last batch.
@@ -178,7 +173,7 @@ async def finish_organization(tx: Tx, deletion: OrganizationDeletion) -> None:
 
 
 async def _lock(tx: Tx, deletion: OrganizationDeletion) -> bool:
-    """False if another call has finished this deletion. The name may then belong to a new organization."""
+    """Lock the organization. Returns False if another call has finished this deletion, which frees the name."""
     return (
         await tx.one("SELECT 1 FROM organizations WHERE name = $1 AND delete_time = $2 {lock}", *deletion) is not None
     )

@@ -1,8 +1,8 @@
 """Each organization's event log.
 
-An event is written with no number, in the transaction that does the thing, and is numbered after that has committed.
-A number taken inside the transaction would either commit out of order, so that a reader passes over it, or make the
-organization's writers wait for one another's commits.
+An event is written without a sequence number, in the transaction that causes it, and is numbered after that has
+committed. A number taken inside the transaction would either commit out of order, so that a reader skips it, or make
+the organization's writers wait for one another's commits.
 """
 
 from collections.abc import Sequence
@@ -16,14 +16,14 @@ NUMBERED_AT_ONCE = 500
 
 @dataclass(frozen=True)
 class Author:
-    """Who caused an event. `Author()` is the service itself."""
+    """The person and the API key that caused an event. `Author()` is the service itself."""
 
     actor: str = ""
     key_id: str = ""
 
 
 async def append(tx: Tx, organization: str, author: Author, event: Event) -> None:
-    """Call it after locking what the event is about, so that the events about one thing keep their order."""
+    """Write an event. First lock the row that it is about, so that the events about one row keep their order."""
     signed = Event(actor=author.actor, key_id=author.key_id)
     signed.MergeFrom(event)
     sql = "INSERT INTO event_log (organization, create_time, body) VALUES ($1, $2, $3)"
@@ -31,21 +31,22 @@ async def append(tx: Tx, organization: str, author: Author, event: Event) -> Non
 
 
 async def organizations_to_number(tx: Tx) -> list[str]:
+    """List the organizations that have events without a sequence number."""
     rows = await tx.all("SELECT DISTINCT organization FROM event_log WHERE sequence IS NULL")
     return [row["organization"] for row in rows]
 
 
 async def newest_unnumbered(tx: Tx, organization: str, up_to_id: int) -> int:
-    """The row's id, or 0."""
+    """Return the row id of the newest event up to `up_to_id` that has no sequence number, or 0."""
     sql = "SELECT max(id) AS id FROM event_log WHERE organization = $1 AND sequence IS NULL AND id <= $2"
     (row,) = await tx.all(sql, organization, up_to_id)
     return row["id"] or 0
 
 
 async def assign_sequences(tx: Tx, organization: str) -> int:
-    """Number some of the events that have committed, and say how many: none if another replica is doing so."""
+    """Number a batch of the committed events. Returns how many, which is 0 if another replica is doing so."""
     if not await last_sequences(tx, [organization]):
-        await tx.run(  # It has no events if it was deleted just now, and must then get no new row.
+        await tx.run(  # An organization that was deleted just now has no events, and so gets no new row.
             """INSERT INTO event_log_heads SELECT organization, 0 FROM event_log
                WHERE organization = $1 AND sequence IS NULL LIMIT 1 ON CONFLICT DO NOTHING""",
             organization,
@@ -64,13 +65,13 @@ async def assign_sequences(tx: Tx, organization: str) -> int:
 
 
 async def last_sequences(tx: Tx, organizations: Sequence[str]) -> dict[str, int]:
-    """An organization that has never had a numbered event is left out."""
+    """Return each organization's last sequence number. One that has never had a numbered event is left out."""
     rows = await tx.all("SELECT * FROM event_log_heads WHERE organization {in $1}", list(organizations))
     return {row["organization"]: row["last_sequence"] for row in rows}
 
 
 async def valid_cursors(tx: Tx, organization: str) -> range:
-    """The cursors from which a reader misses nothing: from just before the oldest event kept, to the newest."""
+    """Return the cursors from which a reader misses nothing: from just before the oldest event to the newest."""
     last = (await last_sequences(tx, [organization])).get(organization, 0)
     sql = "SELECT sequence FROM event_log WHERE organization = $1 AND sequence > 0 ORDER BY sequence LIMIT 1"
     oldest = await tx.one(sql, organization)
@@ -89,12 +90,10 @@ async def list_after(tx: Tx, organization: str, cursor: int, limit: int) -> list
 
 
 async def expire(tx: Tx, before_micros: int, limit: int) -> int:
-    """Erase about `limit` old events, and say how many. Each log loses only its start, so that it has no hole."""
-    old = await tx.all(
-        """SELECT organization, sequence FROM event_log
-           WHERE create_time < $1 AND sequence IS NOT NULL ORDER BY create_time LIMIT $2""",
-        *(before_micros, limit),
-    )
+    """Erase about `limit` old events, and return how many. Each log loses only its start, so that it has no gap."""
+    sql = """SELECT organization, sequence FROM event_log
+             WHERE create_time < $1 AND sequence IS NOT NULL ORDER BY create_time LIMIT $2"""
+    old = await tx.all(sql, before_micros, limit)
     newest = {row["organization"]: row["sequence"] for row in sorted(old, key=lambda row: row["sequence"])}
     await tx.run_many("DELETE FROM event_log WHERE organization = $1 AND sequence <= $2", sorted(newest.items()))
     return len(old)

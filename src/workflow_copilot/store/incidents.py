@@ -1,4 +1,7 @@
-"""Incidents. Their counts, times and samples are read from their runs, so they follow each run that is erased."""
+"""Incidents, and the outcome of each run: completed, or failed as part of an incident.
+
+An incident's counts, times and samples are computed from those outcomes, so they stay right when a run is erased.
+"""
 
 import time
 from collections.abc import Sequence
@@ -32,7 +35,7 @@ _FIX_BY_PROPOSAL = {
 
 @dataclass
 class IncidentRow:
-    """Change it under its lock, and `save` it. See the `incidents` table for what each column means."""
+    """A stored incident. Change it under its lock, then `save` it. The `incidents` table explains each column."""
 
     organization: str
     incident: Incident
@@ -53,16 +56,23 @@ def _row(row: Row) -> IncidentRow:
 
 
 async def create(tx: Tx, organization: str, fingerprint: str, incident: Incident) -> IncidentRow:
-    """`incident` gives the workflow, the block and the cause. If it has no cause, that is due to be written."""
+    """Open an incident with the workflow, block and cause of `incident`. An empty cause is due to be written later."""
     now, row = now_micros(), IncidentRow(organization, Incident(), explain_time=0, fix_due=False, last_time=0)
     row.incident.CopyFrom(incident)
     row.incident.incident_id, row.incident.state = new_id("inc"), OPEN
+    sql = """INSERT INTO incidents (id, organization, workflow_id, fingerprint, state, explain_time, fix_due, last_time,
+                                    update_time, body, rewrite_due)
+             VALUES ($1, $2, $3, $4, $5, 0, FALSE, 0, $6, $7, $8)"""
     await tx.run(
-        """INSERT INTO incidents (id, organization, workflow_id, fingerprint, state, explain_time, fix_due, last_time,
-                                  update_time, body, rewrite_due)
-           VALUES ($1, $2, $3, $4, $5, 0, FALSE, 0, $6, $7, $8)""",
-        *(row.incident.incident_id, organization, incident.workflow_id, fingerprint, OPEN),
-        *(now, row.incident.SerializeToString(), not incident.cause),
+        sql,
+        row.incident.incident_id,
+        organization,
+        incident.workflow_id,
+        fingerprint,
+        OPEN,
+        now,
+        row.incident.SerializeToString(),
+        not incident.cause,
     )
     await log_change(tx, row, IncidentChange.INCIDENT_CHANGE_OPENED, Author())
     return row
@@ -70,16 +80,24 @@ async def create(tx: Tx, organization: str, fingerprint: str, incident: Incident
 
 async def save(tx: Tx, row: IncidentRow) -> None:
     incident = row.incident
+    sql = """UPDATE incidents SET state = $2, chat_id = $3, explain_time = $4, fix_due = $5, last_time = $6,
+                                  update_time = $7, body = $8
+             WHERE id = $1"""
     await tx.run(
-        """UPDATE incidents SET state = $2, chat_id = $3, explain_time = $4, fix_due = $5, last_time = $6,
-                                update_time = $7, body = $8
-           WHERE id = $1""",
-        *(incident.incident_id, incident.state, incident.chat_id or None, row.explain_time, row.fix_due),
-        *(row.last_time, now_micros(), incident.SerializeToString()),
+        sql,
+        incident.incident_id,
+        incident.state,
+        incident.chat_id or None,
+        row.explain_time,
+        row.fix_due,
+        row.last_time,
+        now_micros(),
+        incident.SerializeToString(),
     )
 
 
 async def log_change(tx: Tx, row: IncidentRow, change: IncidentChange.ValueType, author: Author) -> None:
+    """Write an event about the incident to its organization's event log."""
     changed = IncidentChanged(incident_id=row.incident.incident_id, change=change, chat_id=row.incident.chat_id)
     event = Event(workflow_id=row.incident.workflow_id, incident_changed=changed)
     await event_log.append(tx, row.organization, author, event)
@@ -88,6 +106,7 @@ async def log_change(tx: Tx, row: IncidentRow, change: IncidentChange.ValueType,
 async def set_state(
     tx: Tx, row: IncidentRow, state: IncidentState.ValueType, author: Author, resolving_run_id: str = ""
 ) -> None:
+    """Open, mute or resolve a locked incident, and log the change. Does nothing if it has that state."""
     incident = row.incident
     if incident.state == state:
         return
@@ -96,7 +115,7 @@ async def set_state(
     if state == RESOLVED:
         incident.resolve_time.FromMicroseconds(now_micros())
     if state == OPEN:
-        row.explain_time = 0  # What has changed is looked at again. An explanation that it has stays.
+        row.explain_time = 0  # Its shape changes are found again. It keeps any explanation that it has.
     else:
         row.fix_due = False
     await save(tx, row)
@@ -119,14 +138,16 @@ async def find_by_fingerprint(
 
 
 async def lock_open(tx: Tx, workflow_id: str) -> list[IncidentRow]:
+    """Lock the workflow's open incidents, and return them."""
     sql = "SELECT * FROM incidents WHERE workflow_id = $1 AND state = $2 ORDER BY id {lock}"
     return [_row(row) for row in await tx.all(sql, workflow_id, OPEN)]
 
 
-# For clients
+# Incidents as clients see them
 
 
 async def describe(tx: Tx, organization: str, incident_id: str) -> Incident:
+    """Get an incident as clients see it, with its counts, its sample runs and the state of its fix."""
     return await _described(tx, await get(tx, organization, incident_id))
 
 
@@ -137,11 +158,9 @@ async def list_recent(
     if workflow_id:
         await workflows.latest_version(tx, organization, workflow_id)
         scope, owner = "workflow_id = $1", workflow_id
-    rows = await tx.all(
-        f"""SELECT * FROM incidents WHERE {scope} AND state = coalesce($2, state) AND (last_time, id) < ($3, $4)
-            ORDER BY last_time DESC, id DESC LIMIT $5""",
-        *(owner, state or None, *page.cursor(LAST, ""), page.limit),
-    )
+    sql = f"""SELECT * FROM incidents WHERE {scope} AND state = coalesce($2, state) AND (last_time, id) < ($3, $4)
+              ORDER BY last_time DESC, id DESC LIMIT $5"""
+    rows = await tx.all(sql, owner, state or None, *page.cursor(LAST, ""), page.limit)
     rows, token = page.cut(rows, lambda row: (row["last_time"], row["id"]))
     return [await _described(tx, _row(row)) for row in rows], token
 
@@ -167,6 +186,7 @@ async def _described(tx: Tx, row: IncidentRow) -> Incident:
 
 
 async def _fix_in(tx: Tx, chat_id: str) -> tuple[FixState.ValueType, str]:
+    """Return the state of the fix that is drafted in a chat, and the id of the chat's latest proposal."""
     sql = "SELECT id, state FROM proposals WHERE chat_id = $1 AND state != 'superseded' ORDER BY id DESC LIMIT 1"
     proposal = await tx.one(sql, chat_id)
     proposal_id = proposal["id"] if proposal else ""
@@ -179,12 +199,10 @@ async def _fix_in(tx: Tx, chat_id: str) -> tuple[FixState.ValueType, str]:
 
 
 async def next_to_explain(tx: Tx, organization: str) -> IncidentRow | None:
-    """It may not be due yet. A muted incident is left until it is opened again."""
-    row = await tx.one(
-        """SELECT * FROM incidents WHERE organization = $1 AND explain_time IS NOT NULL AND state != $2
-           ORDER BY explain_time, state, last_time DESC LIMIT 1""",
-        *(organization, MUTED),
-    )
+    """Return the incident that is to be explained next, which may not be due yet. Muted ones are left out."""
+    sql = """SELECT * FROM incidents WHERE organization = $1 AND explain_time IS NOT NULL AND state != $2
+             ORDER BY explain_time, state, last_time DESC LIMIT 1"""
+    row = await tx.one(sql, organization, MUTED)
     return _row(row) if row else None
 
 
@@ -193,13 +211,10 @@ async def postpone_explaining(tx: Tx, incident_id: str, until: int) -> None:
 
 
 async def next_to_fix(tx: Tx, organization: str, skipped_ids: Sequence[str] = ()) -> IncidentRow | None:
-    """The one with the most failures."""
-    row = await tx.one(
-        """SELECT * FROM incidents i WHERE organization = $1 AND fix_due AND NOT (id {in $2})
-           ORDER BY (SELECT count(*) FROM run_outcomes WHERE incident_id = i.id) DESC, id LIMIT 1""",
-        organization,
-        list(skipped_ids),
-    )
+    """Return the incident with the most failures of those whose fix is due, apart from `skipped_ids`."""
+    sql = """SELECT * FROM incidents i WHERE organization = $1 AND fix_due AND NOT (id {in $2})
+             ORDER BY (SELECT count(*) FROM run_outcomes WHERE incident_id = i.id) DESC, id LIMIT 1"""
+    row = await tx.one(sql, organization, list(skipped_ids))
     return _row(row) if row else None
 
 
@@ -208,13 +223,11 @@ async def drop_due_fix(tx: Tx, incident_id: str) -> None:
 
 
 async def count_fix(tx: Tx, organization: str) -> int:
-    """Count one more fix for this UTC day, and say how many that makes."""
-    (row,) = await tx.all(
-        """INSERT INTO fix_usage (organization, day, fixes) VALUES ($1, $2, 1)
-           ON CONFLICT (organization) DO UPDATE
-           SET day = $2, fixes = CASE WHEN fix_usage.day = $2 THEN fix_usage.fixes + 1 ELSE 1 END RETURNING fixes""",
-        *(organization, int(time.time() // DAY_SECONDS)),
-    )
+    """Count one more drafted fix for this UTC day, and return the day's total."""
+    sql = """INSERT INTO fix_usage (organization, day, fixes) VALUES ($1, $2, 1)
+             ON CONFLICT (organization) DO UPDATE
+             SET day = $2, fixes = CASE WHEN fix_usage.day = $2 THEN fix_usage.fixes + 1 ELSE 1 END RETURNING fixes"""
+    (row,) = await tx.all(sql, organization, int(time.time() // DAY_SECONDS))
     return int(row["fixes"])
 
 
@@ -222,7 +235,7 @@ async def count_fix(tx: Tx, organization: str) -> int:
 
 
 async def forget_failed_run(tx: Tx, organization: str, incident_id: str, run_id: str, author: Author) -> None:
-    """A run has left this incident. What may be written from that run goes too, and with its last run, the incident."""
+    """Clear what an incident may quote from a run that has left it. Deletes the incident if it has no run left."""
     await tx.limit_lock_waits()  # The caller may already have locked the incident that the run has moved to.
     row = await get(tx, organization, incident_id, lock=True)
     if not await latest_failures(tx, incident_id, 1):
@@ -239,7 +252,7 @@ async def forget_failed_run(tx: Tx, organization: str, incident_id: str, run_id:
 
 
 async def forget_completed_run(tx: Tx, workflow_id: str) -> None:
-    """A completed run is gone. The changes of shape in its workflow's incidents may quote its keys, so they go too."""
+    """Clear the shape changes of a workflow's incidents, which may quote the keys of an erased run."""
     for row in map(
         _row, await tx.all("SELECT * FROM incidents WHERE workflow_id = $1 ORDER BY id {lock}", workflow_id)
     ):
@@ -250,11 +263,12 @@ async def forget_completed_run(tx: Tx, workflow_id: str) -> None:
 
 
 async def set_rewrite_due(tx: Tx, incident_id: str, is_due: bool) -> None:
+    """Set whether the incident's cause and shape changes are due to be written again from its runs."""
     await tx.run("UPDATE incidents SET rewrite_due = $2 WHERE id = $1", incident_id, is_due)
 
 
 async def list_to_rewrite(tx: Tx, workflow_id: str | None) -> list[tuple[str, str]]:
-    """The organization and id of each incident that is due to be written again, of one workflow or of all."""
+    """List the organization and id of each incident that is due to be rewritten, of one workflow or of all."""
     sql = f"""SELECT organization, id FROM incidents
               WHERE rewrite_due AND workflow_id = coalesce($1, workflow_id) AND {leases.UP_TO_DATE}"""
     return [(row["organization"], row["id"]) for row in await tx.all(sql, workflow_id)]
@@ -265,11 +279,13 @@ async def _delete(tx: Tx, row: IncidentRow, author: Author) -> None:
     await log_change(tx, row, IncidentChange.INCIDENT_CHANGE_DELETED, author)
 
 
-# How each run of a workflow came out: completed, or failed as part of an incident.
+# Outcomes of runs
 
 
 @dataclass(frozen=True)
 class RunOutcome:
+    """When a run ended, and which version it executed, in our numbers and in the engine's. 0 is unknown."""
+
     run_id: str
     end_time: int
     version: int
@@ -284,7 +300,10 @@ class RunOutcome:
 
 
 def is_later(one: RunVersion, other: RunVersion) -> bool:
-    """The engine's numbers count first: an edit made there has none of ours, and a rollback has an earlier one."""
+    """Return whether version `one` is known to be later than `other`.
+
+    The engine's numbers decide if both have one: an edit made there has none of ours, and a rollback has an old one.
+    """
     if one.engine_version and other.engine_version:
         return one.engine_version > other.engine_version
     return one.workflow_version > other.workflow_version > 0
@@ -297,19 +316,26 @@ def _outcome(row: Row) -> RunOutcome:
 async def add_outcome(
     tx: Tx, organization: str, workflow_id: str, incident_id: str | None, outcome: RunOutcome
 ) -> None:
+    """Record that a run failed as part of that incident or, if `incident_id` is None, that it completed."""
+    sql = """INSERT INTO run_outcomes
+                 (organization, run_id, workflow_id, incident_id, end_time, version, engine_version)
+             VALUES ($1, $2, $3, $4, $5, $6, $7)"""
     await tx.run(
-        """INSERT INTO run_outcomes (organization, run_id, workflow_id, incident_id, end_time, version, engine_version)
-           VALUES ($1, $2, $3, $4, $5, $6, $7)""",
-        *(organization, outcome.run_id, workflow_id, incident_id),
-        *(outcome.end_time, outcome.version, outcome.engine_version),
+        sql,
+        organization,
+        outcome.run_id,
+        workflow_id,
+        incident_id,
+        outcome.end_time,
+        outcome.version,
+        outcome.engine_version,
     )
 
 
 async def remove_outcome(tx: Tx, organization: str, run_id: str) -> tuple[RunOutcome, str | None] | None:
-    """What it was, and its incident's id."""
-    row = await tx.one(
-        "DELETE FROM run_outcomes WHERE organization = $1 AND run_id = $2 RETURNING *", organization, run_id
-    )
+    """Delete a run's outcome. Returns it with its incident's id, or None if the run had none."""
+    sql = "DELETE FROM run_outcomes WHERE organization = $1 AND run_id = $2 RETURNING *"
+    row = await tx.one(sql, organization, run_id)
     return (_outcome(row), row["incident_id"]) if row else None
 
 
@@ -319,32 +345,29 @@ async def latest_failures(tx: Tx, incident_id: str, limit: int) -> list[RunOutco
 
 
 async def first_failure(tx: Tx, incident_id: str) -> RunOutcome | None:
-    row = await tx.one(
-        "SELECT * FROM run_outcomes WHERE incident_id = $1 ORDER BY end_time, run_id LIMIT 1", incident_id
-    )
+    sql = "SELECT * FROM run_outcomes WHERE incident_id = $1 ORDER BY end_time, run_id LIMIT 1"
+    row = await tx.one(sql, incident_id)
     return _outcome(row) if row else None
 
 
 async def count_failures(tx: Tx, incident_id: str) -> tuple[int, int]:
-    """How many there are, and when the first ended."""
+    """Return how many runs the incident has, and when the first of them ended."""
     sql = "SELECT count(*) AS runs, min(end_time) AS first FROM run_outcomes WHERE incident_id = $1"
     (row,) = await tx.all(sql, incident_id)
     return row["runs"], row["first"] or 0
 
 
 async def last_success(tx: Tx, workflow_id: str, by_time: int) -> RunOutcome | None:
-    row = await tx.one(
-        """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL AND end_time <= $2
-           ORDER BY end_time DESC LIMIT 1""",
-        *(workflow_id, by_time),
-    )
+    """Return the workflow's last completed run that ended by that time."""
+    sql = """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL AND end_time <= $2
+             ORDER BY end_time DESC LIMIT 1"""
+    row = await tx.one(sql, workflow_id, by_time)
     return _outcome(row) if row else None
 
 
 async def success_of_latest_version(tx: Tx, workflow_id: str) -> RunOutcome | None:
-    row = await tx.one(
-        """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL
-           ORDER BY engine_version DESC, version DESC LIMIT 1""",
-        workflow_id,
-    )
+    """Return a completed run of the latest version of the workflow that has one."""
+    sql = """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL
+             ORDER BY engine_version DESC, version DESC LIMIT 1"""
+    row = await tx.one(sql, workflow_id)
     return _outcome(row) if row else None

@@ -1,4 +1,4 @@
-"""Proposals. Only a merge changes the body; the state and the decision are kept beside it."""
+"""Proposals. A proposal's body changes only by a merge, so its state and its decision are stored beside the body."""
 
 from workflow_copilot.errors import not_found
 from workflow_copilot.store import event_log, usage
@@ -13,7 +13,7 @@ def state_name(state: ProposalState.ValueType) -> str:
 
 
 def _proposal(row: Row) -> Proposal:
-    proposal = Proposal.FromString(row["body"] + row["decision"])  # Concatenated messages merge.
+    proposal = Proposal.FromString(row["body"] + row["decision"])  # Protobuf merges concatenated messages.
     proposal.state = ProposalState.Value(f"PROPOSAL_STATE_{row['state'].upper()}")
     return proposal
 
@@ -31,6 +31,7 @@ async def pending(tx: Tx, chat_id: str) -> Proposal | None:
 
 
 async def states(tx: Tx, proposal_ids: list[str]) -> dict[str, str]:
+    """Return each proposal's state, by its id."""
     rows = await tx.all("SELECT id, state FROM proposals WHERE id {in $1}", proposal_ids) if proposal_ids else []
     return {row["id"]: row["state"] for row in rows}
 
@@ -43,32 +44,28 @@ async def supersede_pending(tx: Tx, chat_id: str, author: Author) -> None:
 
 
 async def add(tx: Tx, organization: str, proposal: Proposal, author: Author) -> None:
-    """Store `proposal` as its chat's pending one."""
+    """Store `proposal` as its chat's pending one, which supersedes any other."""
     await supersede_pending(tx, proposal.chat_id, author)
-    await tx.run(
-        """INSERT INTO proposals (id, organization, chat_id, state, decision, body)
-           VALUES ($1, $2, $3, 'pending', $4, $5)""",
-        *(proposal.proposal_id, organization, proposal.chat_id, b"", proposal.SerializeToString()),
-    )
+    sql = """INSERT INTO proposals (id, organization, chat_id, state, decision, body)
+             VALUES ($1, $2, $3, 'pending', $4, $5)"""
+    await tx.run(sql, proposal.proposal_id, organization, proposal.chat_id, b"", proposal.SerializeToString())
     made = ProposalMade(proposal_id=proposal.proposal_id, chat_id=proposal.chat_id, turn_id=proposal.turn_id)
     await event_log.append(tx, organization, author, Event(workflow_id=proposal.workflow_id, proposal_made=made))
 
 
 async def rebase(tx: Tx, proposal: Proposal) -> None:
-    """Replace a pending proposal by what a merge made of it."""
+    """Replace a pending proposal with the result of merging it onto a newer version."""
     await tx.run("UPDATE proposals SET body = $2 WHERE id = $1", proposal.proposal_id, proposal.SerializeToString())
 
 
 async def decide(
     tx: Tx, proposal_id: str, state: ProposalState.ValueType, author: Author, version: int = 0, auto: bool = False
 ) -> Proposal:
-    """Returns the fields that changed."""
+    """Accept or reject a proposal. `version` is the one that it became. Returns a Proposal of the changed fields."""
     now = timestamp(now_micros())
     decision = Proposal(state=state, decide_time=now, decide_actor=author.actor, accepted_version=version)
-    (row,) = await tx.all(
-        "UPDATE proposals SET state = $2, decision = $3 WHERE id = $1 RETURNING organization, chat_id",
-        *(proposal_id, state_name(state), decision.SerializeToString()),
-    )
+    sql = "UPDATE proposals SET state = $2, decision = $3 WHERE id = $1 RETURNING organization, chat_id"
+    (row,) = await tx.all(sql, proposal_id, state_name(state), decision.SerializeToString())
     decided = ProposalDecided(
         proposal_id=proposal_id, chat_id=row["chat_id"], state=state, accepted_version=version, auto_accepted=auto
     )

@@ -1,4 +1,4 @@
-"""What was published to Skyvern, by whom and when, and the sends that are under way."""
+"""Releases, which record what was published to Skyvern, and intents, which record the sends that are under way."""
 
 from dataclasses import dataclass
 
@@ -10,12 +10,12 @@ from workflow_copilot.v1.account_pb2 import Release
 
 @dataclass(frozen=True)
 class Intent:
-    """A send that has begun, and whose outcome is not recorded yet."""
+    """A send to Skyvern that has begun, and whose outcome is not recorded yet."""
 
     id: str
     workflow_id: str
     skyvern_id: str
-    """Empty if the send creates the copy."""
+    """Skyvern's id of the workflow, or empty if the send creates the workflow there."""
     base_version: int
     """Skyvern's latest version before the send."""
     release: Release
@@ -27,23 +27,19 @@ class Intent:
 
 
 async def add(tx: Tx, organization: str, workflow_id: str, skyvern_id: str, release: Release) -> None:
-    await tx.run(
-        """INSERT INTO releases (workflow_id, skyvern_id, skyvern_version, organization, body)
-           VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING""",
-        *(workflow_id, skyvern_id, release.skyvern_version, organization, release.SerializeToString()),
-    )
+    sql = """INSERT INTO releases (workflow_id, skyvern_id, skyvern_version, organization, body)
+             VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING"""
+    await tx.run(sql, workflow_id, skyvern_id, release.skyvern_version, organization, release.SerializeToString())
 
 
 async def list_before(
     tx: Tx, organization: str, workflow_id: str, skyvern_id: str, skyvern_version: int, limit: int
 ) -> dict[int, Release]:
-    """The newest that are older than `skyvern_version`, by Skyvern's version."""
-    rows = await tx.all(
-        """SELECT skyvern_version, body FROM releases
-           WHERE organization = $1 AND workflow_id = $2 AND skyvern_id = $3 AND skyvern_version < $4
-           ORDER BY skyvern_version DESC LIMIT $5""",
-        *(organization, workflow_id, skyvern_id, skyvern_version, limit),
-    )
+    """Return the newest `limit` releases that are older than `skyvern_version`, by Skyvern's version number."""
+    sql = """SELECT skyvern_version, body FROM releases
+             WHERE organization = $1 AND workflow_id = $2 AND skyvern_id = $3 AND skyvern_version < $4
+             ORDER BY skyvern_version DESC LIMIT $5"""
+    rows = await tx.all(sql, organization, workflow_id, skyvern_id, skyvern_version, limit)
     return {row["skyvern_version"]: Release.FromString(row["body"]) for row in rows}
 
 
@@ -85,6 +81,6 @@ async def end_lease(tx: Tx, intent: Intent) -> None:
 
 
 async def remove(tx: Tx, intent: Intent) -> bool:
-    """False if it was removed or replaced already."""
+    """Delete the intent. Returns False if it was removed or replaced already."""
     sql = "DELETE FROM release_intents WHERE workflow_id = $1 AND holder = $2 RETURNING 1"
     return await tx.one(sql, intent.workflow_id, intent.id) is not None

@@ -1,4 +1,8 @@
-"""Runs. A run's header is kept apart from its body, so that lists and rules never load its blocks."""
+"""Stored runs, and the choice of those to replay.
+
+A run's header is stored apart from its body, so that lists and rules never load its blocks. The column `to_backfill`
+marks the runs that have ended and are not the copilot's tests. Only those are explained in bulk or replayed.
+"""
 
 from dataclasses import dataclass
 from itertools import chain, zip_longest
@@ -19,14 +23,14 @@ _COLUMNS = "r.id, r.workflow_id, r.header, r.content_hash, r.fetched, r.create_t
 @dataclass(frozen=True)
 class StoredRun:
     run: Run
-    """With its times and its stored status."""
+    """The run, with its times and its stored status filled in."""
     content_hash: str
     fetched: bool
 
 
 def _stored(row: Row, message: bytes) -> StoredRun:
     run = Run.FromString(message)
-    run.workflow_id = row["workflow_id"] or ""  # It may have been given to a workflow since it was stored.
+    run.workflow_id = row["workflow_id"] or ""  # Its workflow may have been linked since the run was stored.
     run.create_time.FromMicroseconds(row["create_time"])
     run.update_time.FromMicroseconds(row["update_time"])
     if row["status"] is not None:
@@ -51,7 +55,10 @@ async def put(
     to_backfill: bool,
     fetched: bool,
 ) -> bool:
-    """Returns whether it was stored. A fetched run replaces none that a client recorded or deleted."""
+    """Store or replace a run, and return whether it was stored. `kind` holds the hashes of its path and its shape.
+
+    A run that was `fetched` from Skyvern never replaces one that a client recorded, nor brings back a deleted one.
+    """
     await require_workflow(tx, organization, header)
     key = (organization, header.run_id)
     before = await tx.one("SELECT content_hash, fetched FROM runs WHERE organization = $1 AND id = $2 {lock}", *key)
@@ -59,24 +66,31 @@ async def put(
         return False
     if before and before["content_hash"] != content_hash:
         await _delete_status(tx, organization, before["content_hash"])
+    sql = """INSERT INTO runs (organization, id, workflow_id, status, to_backfill, fetched, content_hash, header,
+                               create_time, update_time, path_hash, shape_hash, engine_workflow_id)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $11, $12)
+             ON CONFLICT (organization, id) DO UPDATE
+             SET workflow_id = $3, status = $4, to_backfill = $5, fetched = $6, content_hash = $7, header = $8,
+                 update_time = $9, path_hash = $10, shape_hash = $11, engine_workflow_id = $12"""
     await tx.run(
-        """INSERT INTO runs (organization, id, workflow_id, status, to_backfill, fetched, content_hash, header,
-                             create_time, update_time, path_hash, shape_hash, engine_workflow_id)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $11, $12)
-           ON CONFLICT (organization, id) DO UPDATE
-           SET workflow_id = $3, status = $4, to_backfill = $5, fetched = $6, content_hash = $7, header = $8,
-               update_time = $9, path_hash = $10, shape_hash = $11, engine_workflow_id = $12""",
-        *(*key, header.workflow_id or None, header.status, to_backfill, fetched),
-        *(content_hash, header.SerializeToString(), now_micros(), *kind, header.engine_workflow_id or None),
+        sql,
+        *key,
+        header.workflow_id or None,
+        header.status,
+        to_backfill,
+        fetched,
+        content_hash,
+        header.SerializeToString(),
+        now_micros(),
+        *kind,
+        header.engine_workflow_id or None,
     )
-    await tx.run(
-        """INSERT INTO run_bodies (organization, run_id, body) VALUES ($1, $2, $3)
-           ON CONFLICT (organization, run_id) DO UPDATE SET body = $3""",
-        *(*key, body),
-    )
+    sql = """INSERT INTO run_bodies (organization, run_id, body) VALUES ($1, $2, $3)
+             ON CONFLICT (organization, run_id) DO UPDATE SET body = $3"""
+    await tx.run(sql, *key, body)
     if not fetched:
         await tx.run("DELETE FROM deleted_runs WHERE organization = $1 AND run_id = $2", *key)
-    elif await deleted_among(tx, organization, [header.run_id]):  # Asked last, to see a deletion that raced with this.
+    elif await deleted_among(tx, organization, [header.run_id]):  # Checked last, to see a deletion that raced.
         await tx.run("DELETE FROM runs WHERE organization = $1 AND id = $2", *key)
         return False
     return True
@@ -109,13 +123,14 @@ async def _erase(tx: Tx, row: Row, author: Author) -> None:
 
 
 async def deleted_among(tx: Tx, organization: str, run_ids: list[str]) -> set[str]:
-    rows = await tx.all(
-        "SELECT run_id FROM deleted_runs WHERE organization = $1 AND run_id {in $2}", organization, run_ids
-    )
+    """Return those of the ids whose runs were deleted on request."""
+    sql = "SELECT run_id FROM deleted_runs WHERE organization = $1 AND run_id {in $2}"
+    rows = await tx.all(sql, organization, run_ids)
     return {row["run_id"] for row in rows}
 
 
 async def find(tx: Tx, organization: str, run_id: str, *, whole: bool) -> StoredRun | None:
+    """Find a run, with its body if `whole`, and else with only its header."""
     key = (organization, run_id)
     row = await tx.one(f"SELECT {_COLUMNS} FROM {_WITH_STATUS} WHERE r.organization = $1 AND r.id = $2", *key)
     if row is None:
@@ -131,7 +146,7 @@ async def get(tx: Tx, organization: str, run_id: str) -> Run:
 
 
 async def _scope(tx: Tx, organization: str, workflow_id: str) -> tuple[str, str]:
-    """The condition on $1, and its value, for one workflow's runs or else all of the organization's."""
+    """Return an SQL condition on $1, and its value, for one workflow's runs or else all of the organization's."""
     if not workflow_id:
         return "r.organization = $1", organization
     await workflows.latest_version(tx, organization, workflow_id)
@@ -142,12 +157,10 @@ async def list_headers(
     tx: Tx, organization: str, workflow_id: str, status: int, page: PageRequest
 ) -> tuple[list[Run], str]:
     scope, owner = await _scope(tx, organization, workflow_id)
-    rows = await tx.all(
-        f"""SELECT {_COLUMNS} FROM {_WITH_STATUS}
-            WHERE {scope} AND r.status = coalesce($2, r.status) AND (r.create_time, r.id) < ($3, $4)
-            ORDER BY r.create_time DESC, r.id DESC LIMIT $5""",
-        *(owner, status or None, *page.cursor(LAST, ""), page.limit),
-    )
+    sql = f"""SELECT {_COLUMNS} FROM {_WITH_STATUS}
+              WHERE {scope} AND r.status = coalesce($2, r.status) AND (r.create_time, r.id) < ($3, $4)
+              ORDER BY r.create_time DESC, r.id DESC LIMIT $5"""
+    rows = await tx.all(sql, owner, status or None, *page.cursor(LAST, ""), page.limit)
     rows, token = page.cut(rows, lambda row: (row["create_time"], row["id"]))
     return [_stored(row, row["header"]).run for row in rows], token
 
@@ -164,30 +177,26 @@ async def count_to_backfill(tx: Tx, organization: str, workflow_id: str, force: 
 async def list_to_backfill(
     tx: Tx, organization: str, workflow_id: str, force: bool, page: PageRequest
 ) -> tuple[list[str], str]:
-    """Run ids, newest first."""
+    """List the ids of the ended runs that have no status, or with `force` of all ended runs, newest first."""
     scope, owner = await _scope(tx, organization, workflow_id)
-    rows = await tx.all(
-        f"""SELECT r.id, r.create_time FROM {_WITH_STATUS}
-            WHERE {scope} AND {_TO_BACKFILL} AND (r.create_time, r.id) < ($3, $4)
-            ORDER BY r.create_time DESC, r.id DESC LIMIT $5""",
-        *(owner, force, *page.cursor(LAST, ""), page.limit),
-    )
+    sql = f"""SELECT r.id, r.create_time FROM {_WITH_STATUS}
+              WHERE {scope} AND {_TO_BACKFILL} AND (r.create_time, r.id) < ($3, $4)
+              ORDER BY r.create_time DESC, r.id DESC LIMIT $5"""
+    rows = await tx.all(sql, owner, force, *page.cursor(LAST, ""), page.limit)
     rows, token = page.cut(rows, lambda row: (row["create_time"], row["id"]))
     return [row["id"] for row in rows], token
 
 
 async def delete_older(tx: Tx, before_micros: int, limit: int) -> int:
-    """Erase up to `limit` runs, with their statuses, and statuses of runs that were never stored. Says how many."""
+    """Erase up to `limit` old runs with their statuses, or statuses that have no stored run. Returns how many."""
     expired = await tx.all("SELECT * FROM runs WHERE update_time < $1 LIMIT $2 {skip_locked}", before_micros, limit)
     for row in expired:
         await _erase(tx, row, Author())
-    strays = await tx.all(
-        """SELECT organization, content_hash FROM activity_statuses s WHERE update_time < $1 AND NOT EXISTS
-               (SELECT 1 FROM runs r
-                WHERE r.organization = s.organization AND r.id = s.run_id AND r.content_hash = s.content_hash)
-           LIMIT $2""",
-        *(before_micros, limit - len(expired)),
-    )
+    sql = """SELECT organization, content_hash FROM activity_statuses s WHERE update_time < $1 AND NOT EXISTS
+                 (SELECT 1 FROM runs r
+                  WHERE r.organization = s.organization AND r.id = s.run_id AND r.content_hash = s.content_hash)
+             LIMIT $2"""
+    strays = await tx.all(sql, before_micros, limit - len(expired))
     for row in strays:
         await _delete_status(tx, row["organization"], row["content_hash"])
     return len(expired) + len(strays)
@@ -198,25 +207,26 @@ async def _delete_status(tx: Tx, organization: str, content_hash: str) -> None:
     await tx.run(sql, organization, content_hash)
 
 
-# Which of a workflow's runs are replayed. `to_backfill` marks those that have ended and are not tests.
+# Replay
 
 
 @dataclass(frozen=True)
 class RunToReplay:
     body: bytes
-    """The whole Run."""
+    """The whole Run, serialized."""
     text: str | None
-    """The workflow as it ran, if that is known."""
+    """The text of the workflow that the run executed, if that is known."""
 
 
 async def choose_for_replay(
     tx: Tx, organization: str, workflow_id: str, limit: int, incident_id: str = ""
 ) -> tuple[list[str], int]:
-    """Up to `limit` run ids, the most telling first, and how many there are to choose from.
+    """Return the ids of up to `limit` runs to replay, the most informative first, and how many there are in all.
 
-    The last run of each incident alternates with the varied ones: the newest of each path, and then in turn one of
-    each further shape on each path. The newest runs fill up. With `incident_id`, the only runs that did not complete
-    are that incident's, so that what is said of a fix is said of the failure that it is for.
+    Two lists alternate. One has the last run of each incident. The other has varied runs: the newest on each path
+    through the workflow, then one with another shape of data on each path, and so on. The newest runs fill the rest.
+
+    With `incident_id`, other incidents' failed runs are left out, so that a fix is judged by the failure it is for.
     """
     await workflows.latest_version(tx, organization, workflow_id)
     wanted, values = "workflow_id = $1 AND to_backfill = TRUE", [workflow_id]
@@ -228,43 +238,35 @@ async def choose_for_replay(
     if not total["runs"]:
         return [], 0
     most = f"LIMIT ${len(values) + 1}"
-    varied = await tx.all(
-        f"""WITH kinds AS (
-               SELECT path_hash, shape_hash, max(create_time) AS newest FROM runs
-               WHERE {wanted} GROUP BY path_hash, shape_hash
-           ), chosen AS (
-               SELECT *, row_number() OVER (PARTITION BY path_hash ORDER BY newest DESC) AS place FROM kinds
-               ORDER BY place, newest DESC {most}
-           )
-           SELECT r.id FROM chosen c JOIN runs r ON {wanted}
-               AND r.path_hash = c.path_hash AND r.shape_hash = c.shape_hash AND r.create_time = c.newest
-           ORDER BY c.place, c.newest DESC""",
-        *values,
-        limit,
-    )
-    of_incidents = await tx.all(
-        """SELECT (SELECT run_id FROM run_outcomes WHERE incident_id = i.id ORDER BY end_time DESC LIMIT 1) AS id
-           FROM incidents i WHERE workflow_id = $1 AND $2 IN ('', i.id) ORDER BY last_time DESC LIMIT $3""",
-        *(workflow_id, incident_id, limit),
-    )
-    newest = await tx.all(
-        f"SELECT id FROM runs WHERE {wanted} ORDER BY create_time DESC, id DESC {most}", *values, limit
-    )
+    sql = f"""WITH kinds AS (
+                 SELECT path_hash, shape_hash, max(create_time) AS newest FROM runs
+                 WHERE {wanted} GROUP BY path_hash, shape_hash
+             ), chosen AS (
+                 SELECT *, row_number() OVER (PARTITION BY path_hash ORDER BY newest DESC) AS place FROM kinds
+                 ORDER BY place, newest DESC {most}
+             )
+             SELECT r.id FROM chosen c JOIN runs r ON {wanted}
+                 AND r.path_hash = c.path_hash AND r.shape_hash = c.shape_hash AND r.create_time = c.newest
+             ORDER BY c.place, c.newest DESC"""
+    varied = await tx.all(sql, *values, limit)
+    sql = """SELECT (SELECT run_id FROM run_outcomes WHERE incident_id = i.id ORDER BY end_time DESC LIMIT 1) AS id
+             FROM incidents i WHERE workflow_id = $1 AND $2 IN ('', i.id) ORDER BY last_time DESC LIMIT $3"""
+    of_incidents = await tx.all(sql, workflow_id, incident_id, limit)
+    sql = f"SELECT id FROM runs WHERE {wanted} ORDER BY create_time DESC, id DESC {most}"
+    newest = await tx.all(sql, *values, limit)
     rows = [*chain.from_iterable(zip_longest(varied, of_incidents)), *newest]
     return list(dict.fromkeys(row["id"] for row in rows if row and row["id"]))[:limit], int(total["runs"])
 
 
 async def read_for_replay(tx: Tx, organization: str, run_ids: list[str], max_bytes: int) -> list[RunToReplay | None]:
-    """The first of these runs, until they pass `max_bytes`. None stands for one that has been erased."""
+    """Read the runs in order, until their size passes `max_bytes`. A run that has been erased gives None."""
     found: list[RunToReplay | None] = []
     texts: dict[int, str | None] = {}
     for run_id in run_ids:
-        row = await tx.one(
-            """SELECT r.header, b.body FROM runs r
-               JOIN run_bodies b ON b.organization = r.organization AND b.run_id = r.id
-               WHERE r.organization = $1 AND r.id = $2""",
-            *(organization, run_id),
-        )
+        sql = """SELECT r.header, b.body FROM runs r
+                 JOIN run_bodies b ON b.organization = r.organization AND b.run_id = r.id
+                 WHERE r.organization = $1 AND r.id = $2"""
+        row = await tx.one(sql, organization, run_id)
         if row is None:
             found.append(None)
             continue

@@ -1,4 +1,4 @@
-"""The copilot's test runs, from before they begin until nothing is left of them in Skyvern."""
+"""The copilot's test runs. Each has a row from before it starts until nothing is left of it in Skyvern."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from workflow_copilot.store.database import Row, Tx, now_micros
 
 @dataclass(frozen=True)
 class TestRunRow:
-    """See the `test_runs` table for what each column means."""
+    """A stored test run. The `test_runs` table explains each column."""
 
     id: str
     organization: str
@@ -25,13 +25,11 @@ def _test_run(row: Row) -> TestRunRow:
 
 
 async def begin(tx: Tx, test_id: str, organization: str, turn_id: str) -> None:
-    """Does nothing if an earlier runner of this turn began the test."""
-    await tx.run(
-        """INSERT INTO test_runs (id, organization, turn_id, scratch_id, started, run_id, removed, sweep_after,
-                                  create_time)
-           VALUES ($1, $2, $3, '', FALSE, '', FALSE, 0, $4) ON CONFLICT DO NOTHING""",
-        *(test_id, organization, turn_id, now_micros()),
-    )
+    """Record a test run before Skyvern is called. Does nothing if the turn recorded it before a takeover."""
+    sql = """INSERT INTO test_runs (id, organization, turn_id, scratch_id, started, run_id, removed, sweep_after,
+                                    create_time)
+             VALUES ($1, $2, $3, '', FALSE, '', FALSE, 0, $4) ON CONFLICT DO NOTHING"""
+    await tx.run(sql, test_id, organization, turn_id, now_micros())
 
 
 async def get(tx: Tx, test_id: str) -> TestRunRow:
@@ -40,7 +38,7 @@ async def get(tx: Tx, test_id: str) -> TestRunRow:
 
 
 async def claim_start(tx: Tx, test_id: str, scratch_id: str) -> bool:
-    """True for the one caller who may start the run."""
+    """Mark the test run as started. Returns True only to the first caller, who then starts it in Skyvern."""
     sql = "UPDATE test_runs SET scratch_id = $2, started = TRUE WHERE id = $1 AND NOT started RETURNING id"
     return await tx.one(sql, test_id, scratch_id) is not None
 
@@ -54,6 +52,7 @@ async def set_removed(tx: Tx, test_id: str) -> None:
 
 
 async def is_scratch(tx: Tx, organization: str, skyvern_id: str) -> bool:
+    """Return whether that workflow in Skyvern was made for a test run."""
     sql = "SELECT 1 FROM test_runs WHERE organization = $1 AND scratch_id = $2"
     return await tx.one(sql, organization, skyvern_id) is not None
 
@@ -67,6 +66,7 @@ _ABANDONED = f"{leases.UP_TO_DATE} AND NOT EXISTS (SELECT 1 FROM turns WHERE tur
 
 
 async def any_abandoned(tx: Tx) -> bool:
+    """Return whether `claim_abandoned` would find a test run. This needs no write."""
     return await tx.one(f"SELECT 1 FROM test_runs WHERE sweep_after <= {{now}} AND {_ABANDONED} LIMIT 1") is not None
 
 

@@ -1,4 +1,4 @@
-"""Turns, with their leases, checkpoints and event logs."""
+"""Turns, with their leases, checkpoints and events. `leases` explains how a turn passes between replicas."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ State = Literal["running", "paused", "completed", "failed", "cancelled"]
 
 
 class EndedLease(IntEnum):
-    """Times so far back that `lease_until` has surely passed. Which one it holds says how the lease ended."""
+    """The values of `lease_until` that say how a lease ended early. As times, both are long past."""
 
     HANDED_OVER = 0
     HOLDER_DEAD = 1
@@ -23,7 +23,7 @@ class EndedLease(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class TurnRow:
-    """See the `turns` table for what each column means."""
+    """A stored turn. The `turns` table explains each column."""
 
     id: str
     organization: str
@@ -60,12 +60,20 @@ def _turn(row: Row | None) -> TurnRow:
 async def create(
     tx: Tx, organization: str, chat_id: str, request_id: str, request_hash: str, base_proposal_id: str, lease_ms: int
 ) -> TurnRow:
+    """Store a new running turn, whose lease this replica holds."""
+    sql = """INSERT INTO turns (id, organization, chat_id, request_id, request_hash, base_proposal_id, state, epoch,
+                                lease_until, crashes, create_time, rest_sequence)
+             VALUES ($1, $2, $3, $4, $5, $6, 'running', 1, {now} + $7, 0, $8, 0) RETURNING *"""
     row = await tx.one(
-        """INSERT INTO turns (id, organization, chat_id, request_id, request_hash, base_proposal_id, state, epoch,
-                              lease_until, crashes, create_time, rest_sequence)
-           VALUES ($1, $2, $3, $4, $5, $6, 'running', 1, {now} + $7, 0, $8, 0) RETURNING *""",
-        *(new_id("turn"), organization, chat_id, request_id or None, request_hash, base_proposal_id),
-        *(lease_ms, now_micros()),
+        sql,
+        new_id("turn"),
+        organization,
+        chat_id,
+        request_id or None,
+        request_hash,
+        base_proposal_id,
+        lease_ms,
+        now_micros(),
     )
     return _turn(row)
 
@@ -84,30 +92,27 @@ async def find_by_request(tx: Tx, organization: str, request_id: str) -> TurnRow
 
 
 async def count_running(tx: Tx, organization: str) -> int:
-    row = await tx.one(
-        "SELECT count(*) AS turns FROM turns WHERE organization = $1 AND state = 'running'", organization
-    )
+    sql = "SELECT count(*) AS turns FROM turns WHERE organization = $1 AND state = 'running'"
+    row = await tx.one(sql, organization)
     return row["turns"] if row else 0
 
 
 async def set_running(tx: Tx, turn_id: str, base_proposal_id: str, lease_ms: int) -> TurnRow:
-    row = await tx.one(
-        """UPDATE turns SET state = 'running', epoch = epoch + 1, lease_until = {now} + $3, crashes = 0,
-                            base_proposal_id = $2, retain_from = NULL, outcome = NULL WHERE id = $1 RETURNING *""",
-        *(turn_id, base_proposal_id, lease_ms),
-    )
+    """Set a paused or failed turn running again, under a new lease that this replica holds."""
+    sql = """UPDATE turns SET state = 'running', epoch = epoch + 1, lease_until = {now} + $3, crashes = 0,
+                              base_proposal_id = $2, retain_from = NULL, outcome = NULL WHERE id = $1 RETURNING *"""
+    row = await tx.one(sql, turn_id, base_proposal_id, lease_ms)
     return _turn(row)
 
 
 async def set_resting(tx: Tx, turn_id: str, state: State, sequence: int, outcome: Turn) -> None:
+    """Store that a turn has paused or ended. `sequence` is that of its closing event."""
     ended = None if state == "paused" else now_micros()
     if ended:
         outcome.end_time.FromMicroseconds(ended)
-    await tx.run(
-        """UPDATE turns SET state = $2, epoch = epoch + 1, rest_sequence = $3, retain_from = $4, outcome = $5
-           WHERE id = $1""",
-        *(turn_id, state, sequence, ended, outcome.SerializeToString()),
-    )
+    sql = """UPDATE turns SET state = $2, epoch = epoch + 1, rest_sequence = $3, retain_from = $4, outcome = $5
+             WHERE id = $1"""
+    await tx.run(sql, turn_id, state, sequence, ended, outcome.SerializeToString())
 
 
 async def epochs(tx: Tx, turn_ids: list[str]) -> dict[str, int]:
@@ -115,25 +120,26 @@ async def epochs(tx: Tx, turn_ids: list[str]) -> dict[str, int]:
 
 
 async def lock_available(tx: Tx, turn_ids: list[str]) -> dict[str, int]:
-    """Lock those turns that nobody else has locked, and return their epochs. One stuck turn holds up no other."""
+    """Lock those turns that nobody else has locked, and return their epochs. A stuck turn so delays no other."""
     rows = await tx.all("SELECT id, epoch FROM turns WHERE id {in $1} {skip_locked}", turn_ids)
     return {row["id"]: row["epoch"] for row in rows}
 
 
 async def renew_leases(tx: Tx, held: dict[str, int], lease_ms: int) -> list[str]:
-    """`held` gives the epoch under which this replica runs each turn. Returns those that were renewed."""
+    """Renew the leases in `held`, which gives this replica's epoch for each turn. Returns the ids of those renewed."""
     ours = [turn_id for turn_id, epoch in (await lock_available(tx, list(held))).items() if held[turn_id] == epoch]
     await tx.run("UPDATE turns SET lease_until = {now} + $2 WHERE id {in $1}", ours, lease_ms)
     return ours
 
 
 async def hand_over(tx: Tx, held: dict[str, int]) -> None:
+    """Release the leases in `held`, so that another replica takes the turns over at once."""
     sql = "UPDATE turns SET lease_until = $3, epoch = epoch + 1 WHERE id = $1 AND epoch = $2"
     await tx.run_many(sql, [(turn_id, epoch, EndedLease.HANDED_OVER) for turn_id, epoch in sorted(held.items())])
 
 
 async def end_all_leases(tx: Tx) -> None:
-    """For a process that has the database to itself: whoever held them is dead."""
+    """End every running turn's lease. Only a process that has the database to itself may call this."""
     sql = "UPDATE turns SET lease_until = $1 WHERE state = 'running' AND lease_until != $2"
     await tx.run(sql, EndedLease.HOLDER_DEAD, EndedLease.HANDED_OVER)
 
@@ -183,9 +189,10 @@ async def delete_checkpoint(tx: Tx, turn_id: str) -> None:
 
 
 async def add_events(tx: Tx, events: Sequence[tuple[str, TurnEvent]]) -> None:
-    """Each event comes with its organization. The caller holds the turns' locks."""
+    """Store events, each paired with its organization. The caller must hold the turns' locks."""
+    sql = "INSERT INTO events (turn_id, sequence, organization, body) VALUES ($1, $2, $3, $4)"
     await tx.run_many(
-        "INSERT INTO events (turn_id, sequence, organization, body) VALUES ($1, $2, $3, $4)",
+        sql,
         [(event.turn_id, event.sequence, organization, event.SerializeToString()) for organization, event in events],
     )
     await tx.notify([event.turn_id for _, event in events if event.sequence > 1])  # Nobody waits for a first event.
@@ -204,17 +211,15 @@ async def last_sequence(tx: Tx, turn: TurnRow) -> int:
 
 
 async def mark_expired(tx: Tx, ended_before: int, limit: int) -> list[TurnRow]:
-    """Some turns that ended long ago. Call `replace_log` for each."""
-    rows = await tx.all(
-        """UPDATE turns SET retain_from = NULL
-           WHERE id IN (SELECT id FROM turns WHERE retain_from < $1 LIMIT $2 {skip_locked}) RETURNING *""",
-        *(ended_before, limit),
-    )
+    """Mark up to `limit` turns that ended before that time as expired. Call `replace_log` for each one returned."""
+    sql = """UPDATE turns SET retain_from = NULL
+             WHERE id IN (SELECT id FROM turns WHERE retain_from < $1 LIMIT $2 {skip_locked}) RETURNING *"""
+    rows = await tx.all(sql, ended_before, limit)
     return [_turn(row) for row in rows]
 
 
 async def replace_log(tx: Tx, turn: TurnRow, steps: TurnSteps) -> None:
-    """Keep `steps` in place of the turn's events and checkpoint."""
+    """Store `steps`, and delete the turn's events and checkpoint."""
     sql = "INSERT INTO turn_steps (turn_id, organization, body) VALUES ($1, $2, $3)"
     await tx.run(sql, turn.id, turn.organization, steps.SerializeToString())
     await tx.run("DELETE FROM events WHERE turn_id = $1", turn.id)
@@ -222,5 +227,6 @@ async def replace_log(tx: Tx, turn: TurnRow, steps: TurnSteps) -> None:
 
 
 async def load_steps(tx: Tx, turn_id: str) -> TurnSteps | None:
+    """Return the steps that were kept of a turn whose events have expired, or None."""
     row = await tx.one("SELECT body FROM turn_steps WHERE turn_id = $1", turn_id)
     return TurnSteps.FromString(row["body"]) if row else None

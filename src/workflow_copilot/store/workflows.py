@@ -1,4 +1,4 @@
-"""Workflows and their versions."""
+"""Workflows, with their versions, their titles, and the versions that their copies in Skyvern have had."""
 
 from typing import Protocol
 
@@ -30,12 +30,10 @@ def _workflow(row: Row, yaml: bytes = b"") -> Workflow:
 
 
 async def get(tx: Tx, organization: str, workflow_id: str, version: int = 0) -> Workflow:
-    """One version with its text; 0 is the latest."""
-    row = await tx.one(
-        f"""SELECT {_COLUMNS}, v.yaml FROM {_JOINED}
-            WHERE w.organization = $1 AND w.id = $2 AND v.version = coalesce($3, w.version)""",
-        *(organization, workflow_id, version or None),
-    )
+    """Get one version of a workflow, with its text. Version 0 means the latest."""
+    sql = f"""SELECT {_COLUMNS}, v.yaml FROM {_JOINED}
+              WHERE w.organization = $1 AND w.id = $2 AND v.version = coalesce($3, w.version)"""
+    row = await tx.one(sql, organization, workflow_id, version or None)
     if row is None:
         latest = await latest_version(tx, organization, workflow_id)
         message = f"Workflow {workflow_id!r} has no version {version}; its latest is {latest}"
@@ -45,6 +43,7 @@ async def get(tx: Tx, organization: str, workflow_id: str, version: int = 0) -> 
 
 
 async def latest_version(tx: Tx, organization: str, workflow_id: str, *, lock: bool = False) -> int:
+    """Return the number of the latest version. Raises ServiceError if the organization has no such workflow."""
     sql = "SELECT version FROM workflows WHERE organization = $1 AND id = $2" + (" {lock}" if lock else "")
     row = await tx.one(sql, organization, workflow_id)
     if row is None:
@@ -53,9 +52,8 @@ async def latest_version(tx: Tx, organization: str, workflow_id: str, *, lock: b
 
 
 async def find_by_external_id(tx: Tx, organization: str, external_id: str) -> str | None:
-    row = await tx.one(
-        "SELECT id FROM workflows WHERE organization = $1 AND external_id = $2", organization, external_id
-    )
+    sql = "SELECT id FROM workflows WHERE organization = $1 AND external_id = $2"
+    row = await tx.one(sql, organization, external_id)
     return row["id"] if row else None
 
 
@@ -65,18 +63,16 @@ async def find_by_skyvern_id(tx: Tx, organization: str, skyvern_id: str) -> str 
 
 
 async def create(tx: Tx, organization: str, yaml: str, origin: Workflow, external_id: str = "") -> Workflow:
-    """`origin` gives the version's actor, source, proposal_id and note."""
+    """Store a new workflow. `origin` gives its first version's actor, source, proposal_id and note."""
     if external_id and (holder := await find_by_external_id(tx, organization, external_id)):
         message = f"Workflow {holder!r} already has the external_id {external_id!r}"
         reason = ErrorReason.ERROR_REASON_EXTERNAL_ID_TAKEN
         raise ServiceError(reason, message, external_id=external_id, workflow_id=holder)
     await _require_room(tx, organization)
     workflow_id, now = new_id("wf"), now_micros()
-    await tx.run(
-        """INSERT INTO workflows (id, organization, external_id, version, create_time, update_time)
-           VALUES ($1, $2, $3, 1, $4, $4)""",
-        *(workflow_id, organization, external_id or None, now),
-    )
+    sql = """INSERT INTO workflows (id, organization, external_id, version, create_time, update_time)
+             VALUES ($1, $2, $3, 1, $4, $4)"""
+    await tx.run(sql, workflow_id, organization, external_id or None, now)
     workflow = await _insert_version(tx, organization, workflow_id, 1, yaml, origin, now)
     workflow.MergeFrom(
         Workflow(workflow_id=workflow_id, version=1, external_id=external_id, yaml=yaml, create_time=timestamp(now))
@@ -87,7 +83,7 @@ async def create(tx: Tx, organization: str, yaml: str, origin: Workflow, externa
 async def add_version(
     tx: Tx, organization: str, workflow_id: str, base_version: int, yaml: str, origin: Workflow
 ) -> Workflow:
-    """The only way to change a workflow. The same text makes no new version."""
+    """Store a new version, if `base_version` is still the latest. An unchanged text makes no new version."""
     await require_latest(tx, organization, workflow_id, base_version)
     latest = await get(tx, organization, workflow_id)
     if latest.yaml == yaml:
@@ -100,7 +96,7 @@ async def add_version(
 
 
 async def version_cap_if_reached(tx: Tx, organization: str) -> int | None:
-    """The organization's cap on versions, if it leaves no room for another."""
+    """Return the organization's cap on versions if there is no room for another version, or else None."""
     cap = (await organizations.get(tx, organization)).quota("max_versions")
     if cap is None:
         return None
@@ -119,12 +115,14 @@ async def _require_room(tx: Tx, organization: str) -> None:
 
 
 async def require_latest(tx: Tx, organization: str, workflow_id: str, base_version: int) -> None:
+    """Lock the workflow, and refuse a change whose base is not the latest version."""
     latest = await latest_version(tx, organization, workflow_id, lock=True)
     if latest != base_version:
         raise stale_version_error(workflow_id, base_version, latest)
 
 
 def stale_version_error(workflow_id: str, base: int, latest: int, merge_problem: str = "") -> ServiceError:
+    """Make the error for a change that was made from an earlier version than the latest."""
     reason = ErrorReason.ERROR_REASON_MERGE_CONFLICT if merge_problem else ErrorReason.ERROR_REASON_STALE_VERSION
     message = f"Workflow {workflow_id!r} is at version {latest}, but this change was made from version {base}"
     message += f", and {merge_problem}" if merge_problem else ""
@@ -134,84 +132,74 @@ def stale_version_error(workflow_id: str, base: int, latest: int, merge_problem:
 async def _insert_version(
     tx: Tx, organization: str, workflow_id: str, version: int, yaml: str, origin: Workflow, now: int
 ) -> Workflow:
-    """Returns `origin` with its time."""
+    """Insert a version's row. Returns a copy of `origin` with the version's time."""
     stamped = Workflow(update_time=timestamp(now))
     stamped.MergeFrom(origin)
-    await tx.run(
-        "INSERT INTO workflow_versions (workflow_id, version, organization, origin, yaml) VALUES ($1, $2, $3, $4, $5)",
-        *(workflow_id, version, organization, stamped.SerializeToString(), yaml.encode()),
-    )
+    sql = "INSERT INTO workflow_versions (workflow_id, version, organization, origin, yaml) VALUES ($1, $2, $3, $4, $5)"
+    await tx.run(sql, workflow_id, version, organization, stamped.SerializeToString(), yaml.encode())
     return stamped
 
 
 async def accepted_unpublished(tx: Tx, workflow: Workflow) -> list[int]:
-    """The numbers of the versions that were accepted or restored after the last one that Skyvern had, newest first."""
+    """List the versions that were accepted or restored after the last one that Skyvern had, newest first."""
     link = workflow.skyvern_link
-    rows = await tx.all(
-        "SELECT version, origin FROM workflow_versions WHERE workflow_id = $1 AND version > $2 ORDER BY version DESC",
-        workflow.workflow_id,
-        max(link.synced_version, link.published_version),
-    )
+    sql = "SELECT version, origin FROM workflow_versions WHERE workflow_id = $1 AND version > $2 ORDER BY version DESC"
+    rows = await tx.all(sql, workflow.workflow_id, max(link.synced_version, link.published_version))
     return [row["version"] for row in rows if Workflow.FromString(row["origin"]).source in _NOT_FROM_A_FILE]
 
 
 async def set_skyvern_link(tx: Tx, organization: str, workflow_id: str, link: SkyvernLink) -> None:
-    await tx.run(
-        "UPDATE workflows SET skyvern_id = $3, skyvern_link = $4 WHERE organization = $1 AND id = $2",
-        *(organization, workflow_id, link.skyvern_workflow_id, link.SerializeToString()),
-    )
-    # The runs that were fetched while the copy was nobody's are this workflow's now, and are erased with it.
-    adopted = await tx.all(
-        """UPDATE runs SET workflow_id = $3
-           WHERE organization = $1 AND engine_workflow_id = $2 AND workflow_id IS NULL RETURNING content_hash""",
-        *(organization, link.skyvern_workflow_id, workflow_id),
-    )
+    """Store the workflow's link to its copy in Skyvern, and give the workflow that copy's stored runs."""
+    sql = "UPDATE workflows SET skyvern_id = $3, skyvern_link = $4 WHERE organization = $1 AND id = $2"
+    await tx.run(sql, organization, workflow_id, link.skyvern_workflow_id, link.SerializeToString())
+    # The runs that were fetched before the copy was linked now belong to this workflow, and are erased with it.
+    sql = """UPDATE runs SET workflow_id = $3
+             WHERE organization = $1 AND engine_workflow_id = $2 AND workflow_id IS NULL RETURNING content_hash"""
+    adopted = await tx.all(sql, organization, link.skyvern_workflow_id, workflow_id)
     if adopted:
         sql = "UPDATE activity_statuses SET workflow_id = $2 WHERE organization = $1 AND content_hash {in $3}"
         await tx.run(sql, organization, workflow_id, [row["content_hash"] for row in adopted])
 
 
 async def list_latest(tx: Tx, organization: str, changed_since: int, page: PageRequest) -> tuple[list[Workflow], str]:
-    rows = await tx.all(
-        f"""SELECT {_COLUMNS} FROM {_JOINED} AND v.version = w.version
-            WHERE w.organization = $1 AND (w.update_time, w.id) > ($2, $3) ORDER BY w.update_time, w.id LIMIT $4""",
-        *(organization, *page.cursor(changed_since, ""), page.limit),
-    )
+    """List each workflow's latest version without its text, in the order in which they were changed."""
+    sql = f"""SELECT {_COLUMNS} FROM {_JOINED} AND v.version = w.version
+              WHERE w.organization = $1 AND (w.update_time, w.id) > ($2, $3) ORDER BY w.update_time, w.id LIMIT $4"""
+    rows = await tx.all(sql, organization, *page.cursor(changed_since, ""), page.limit)
     rows, token = page.cut(rows, lambda row: (row["update_time"], row["id"]))
     return [_workflow(row) for row in rows], token
 
 
 async def list_versions(tx: Tx, organization: str, workflow_id: str, page: PageRequest) -> tuple[list[Workflow], str]:
     await latest_version(tx, organization, workflow_id)
-    rows = await tx.all(
-        f"SELECT {_COLUMNS} FROM {_JOINED} WHERE w.id = $1 AND v.version < $2 ORDER BY v.version DESC LIMIT $3",
-        *(workflow_id, *page.cursor(LAST), page.limit),
-    )
+    sql = f"SELECT {_COLUMNS} FROM {_JOINED} WHERE w.id = $1 AND v.version < $2 ORDER BY v.version DESC LIMIT $3"
+    rows = await tx.all(sql, workflow_id, *page.cursor(LAST), page.limit)
     rows, token = page.cut(rows, lambda row: (row["version"],))
     return [_workflow(row) for row in rows], token
 
 
-# Workflows' titles, kept beside them once they have been read from the text.
+# Titles
 
 
 async def get_titles(tx: Tx, organization: str, workflow_ids: list[str]) -> dict[tuple[str, int], str]:
-    """By workflow and version."""
+    """Return the titles that have been read from the workflows' texts, by workflow id and version."""
     sql = "SELECT id, title, title_version FROM workflows WHERE organization = $1 AND id {in $2} AND title_version > 0"
     rows = await tx.all(sql, organization, workflow_ids)
     return {(row["id"], row["title_version"]): row["title"].decode() for row in rows}
 
 
 async def save_titles(tx: Tx, organization: str, titles: dict[tuple[str, int], str]) -> None:
-    await tx.run_many(
-        "UPDATE workflows SET title = $3, title_version = $4 WHERE organization = $1 AND id = $2",
-        [(organization, key[0], title.encode(), key[1]) for key, title in sorted(titles.items())],
-    )
+    """Store titles, by workflow id and version, so that a list need not read the texts again."""
+    sql = "UPDATE workflows SET title = $3, title_version = $4 WHERE organization = $1 AND id = $2"
+    await tx.run_many(sql, [(organization, key[0], title.encode(), key[1]) for key, title in sorted(titles.items())])
 
 
-# From the versions of a workflow's copy in Skyvern to our own.
+# The versions in Skyvern
 
 
 class SkyvernVersion(Protocol):
+    """One version of a workflow's copy in Skyvern. The `skyvern_versions` table explains each field."""
+
     @property
     def version_id(self) -> str: ...
 
@@ -228,17 +216,26 @@ class SkyvernVersion(Protocol):
 async def put_skyvern_version(
     tx: Tx, organization: str, workflow_id: str, seen: SkyvernVersion, version: int = 0
 ) -> None:
-    """`version` is ours that says the same. Without one, it is looked for; if there is none, the text is kept."""
+    """Record a version that was seen in Skyvern, and which `version` of ours has the same content.
+
+    If `version` is 0, ours is looked for. If there is none, Skyvern's text is stored.
+    """
     await latest_version(tx, organization, workflow_id, lock=True)
     if not seen.version_id:
         return
     version = version or await matching_version(tx, workflow_id, seen)
+    sql = """INSERT INTO skyvern_versions (workflow_id, id, since_time, organization, digest, version, yaml)
+             VALUES ($1, $2, $3, $4, $5, $6, $7)
+             ON CONFLICT (workflow_id, id, since_time) DO UPDATE SET digest = $5, version = $6, yaml = $7"""
     await tx.run(
-        """INSERT INTO skyvern_versions (workflow_id, id, since_time, organization, digest, version, yaml)
-           VALUES ($1, $2, $3, $4, $5, $6, $7)
-           ON CONFLICT (workflow_id, id, since_time) DO UPDATE SET digest = $5, version = $6, yaml = $7""",
-        *(workflow_id, seen.version_id, seen.since_time, organization),
-        *(seen.digest, version, b"" if version else seen.yaml.encode()),
+        sql,
+        workflow_id,
+        seen.version_id,
+        seen.since_time,
+        organization,
+        seen.digest,
+        version,
+        b"" if version else seen.yaml.encode(),
     )
 
 
@@ -254,12 +251,12 @@ async def matching_version(tx: Tx, workflow_id: str, seen: SkyvernVersion) -> in
 
 
 async def version_that_ran(tx: Tx, organization: str, run: Run) -> int:
-    """Our version that ran, or 0."""
+    """Return the number of our version that the run executed, or 0 if it was none of ours or is not known."""
     return (await _find_what_ran(tx, organization, run))[0]
 
 
 async def text_that_ran(tx: Tx, organization: str, run: Run) -> str | None:
-    """The text that ran, even if it was never a version of ours. None if it is not known."""
+    """Return the text that the run executed, even if it was never a version of ours, or None if that is not known."""
     version, yaml = (
         (run.workflow_version, None) if run.workflow_version else await _find_what_ran(tx, organization, run)
     )
@@ -282,10 +279,8 @@ async def texts_quoted_by(tx: Tx, organization: str, run: Run) -> set[str]:
 
 async def _find_what_ran(tx: Tx, organization: str, run: Run) -> tuple[int, str | None]:
     started = run.start_time.ToMicroseconds() if run.HasField("start_time") else LAST
-    row = await tx.one(
-        """SELECT version, yaml FROM skyvern_versions
-           WHERE organization = $1 AND workflow_id = $2 AND id = $3 AND since_time <= $4
-           ORDER BY since_time DESC LIMIT 1""",
-        *(organization, run.workflow_id, run.engine_version_id, started),
-    )
+    sql = """SELECT version, yaml FROM skyvern_versions
+             WHERE organization = $1 AND workflow_id = $2 AND id = $3 AND since_time <= $4
+             ORDER BY since_time DESC LIMIT 1"""
+    row = await tx.one(sql, organization, run.workflow_id, run.engine_version_id, started)
     return (int(row["version"]), row["yaml"].decode()) if row else (0, None)
