@@ -13,9 +13,7 @@ from xml.etree import ElementTree
 import typer
 
 from workflow_copilot.cli.files import WorkflowFile, cases_beside, limits_from_environment
-from workflow_copilot.cli.output import (
-    github_command,
-)
+from workflow_copilot.cli.output import github_command
 from workflow_copilot.proof.cases.suite import CaseResult, Mismatch, Mistake, Place, Suite, SuiteResult, run_cases
 from workflow_copilot.text import plural
 from workflow_copilot.workers import cache

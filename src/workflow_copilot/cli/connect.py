@@ -13,10 +13,7 @@ import grpc
 import typer
 
 from workflow_copilot import telemetry
-from workflow_copilot.cli.output import (
-    bad_input,
-    fail,
-)
+from workflow_copilot.cli.output import bad_input, fail
 from workflow_copilot.cli.running import run
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.settings import ENV_PREFIX, load_settings, read_setting_file

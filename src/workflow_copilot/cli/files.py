@@ -19,11 +19,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from workflow_copilot.cli.output import (
-    EXIT_BAD_INPUT,
-    bad_input,
-    fail,
-)
+from workflow_copilot.cli.output import EXIT_BAD_INPUT, bad_input, fail
 from workflow_copilot.workflow import Diagnostic, Document, Limits, SourceError, read_workflow, split_bundle
 from workflow_copilot.workflow.document.source import Source
 from workflow_copilot.workflow.wording import nearest, quote

@@ -23,10 +23,12 @@ Printer = Callable[[str], None]
 
 
 def stdout(line: str) -> None:
+    """Print one line of a result to standard output."""
     typer.echo(escaped(line))
 
 
 def stderr(line: str) -> None:
+    """Print one line of progress or explanation to standard error."""
     typer.echo(escaped(line), err=True)
 
 
@@ -47,6 +49,7 @@ def fail(message: object, status: int = EXIT_FAILED) -> NoReturn:
 
 
 def bad_input(message: object) -> NoReturn:
+    """End the command with an error and the status EXIT_BAD_INPUT."""
     fail(message, EXIT_BAD_INPUT)
 
 

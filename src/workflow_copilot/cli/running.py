@@ -7,10 +7,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 import uvloop
 
-from workflow_copilot.cli.output import (
-    bad_input,
-    fail,
-)
+from workflow_copilot.cli.output import bad_input, fail
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.settings import SettingsError
 

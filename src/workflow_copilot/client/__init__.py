@@ -34,12 +34,9 @@ if TYPE_CHECKING:
 
 Events = AsyncGenerator[TurnEvent, None]
 
-
 DOMAIN = "workflow-copilot"
-
 # The codes that a lost connection can have, directly or through a proxy that resets the stream.
 _DROPS = (grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN)
-
 _LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\]):\d+")
 
 

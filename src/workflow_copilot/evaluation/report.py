@@ -10,6 +10,8 @@ from rich.table import Table
 from workflow_copilot.evaluation.runner import USAGE, Result
 from workflow_copilot.json_input import Json
 
+_HEADINGS = ("Passed", "Valid at\nfirst try", "Faults", "Model\ncalls", "Tokens\nin", "Of them\ncached", "Tokens\nout")
+
 
 def report(results: Sequence[Result]) -> Json:
     kinds = defaultdict(list)
@@ -47,15 +49,7 @@ def _share(part: int, whole: int) -> float | None:
 def table(figures: Json) -> Table:
     """Lay out the figures that `report` returned as a table, with a row for each kind of task."""
     shown = Table("Kind", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
-    for heading in (
-        "Passed",
-        "Valid at\nfirst try",
-        "Faults",
-        "Model\ncalls",
-        "Tokens\nin",
-        "Of them\ncached",
-        "Tokens\nout",
-    ):
+    for heading in _HEADINGS:
         shown.add_column(heading, justify="right", overflow="fold")
     for kind, summary in figures["kinds"].items():
         shown.add_row(kind, *_cells(summary))

@@ -1,4 +1,4 @@
-"""Sends tasks to a service as a user would, and has the answers judged."""
+"""Sends tasks to a service as a user would, and has a worker judge the answers."""
 
 import asyncio
 import contextlib

@@ -33,13 +33,12 @@ async def stored_or_imported(client: Client, skyvern_id: str) -> pb.Workflow:
     if stored := await find_stored(client, skyvern_workflow_id=skyvern_id):
         return stored
     request = pb.ImportWorkflowRequest(skyvern_workflow_id=skyvern_id)
-    imported: pb.ImportWorkflowResponse = await client.workflows.ImportWorkflow(request)
-    return imported.workflow
+    return (await client.workflows.ImportWorkflow(request)).workflow
 
 
 async def text_of(client: Client, workflow: pb.Workflow, version: int) -> str:
     request = pb.GetWorkflowRequest(workflow_id=workflow.workflow_id, version=version)
-    return str((await client.workflows.GetWorkflow(request)).workflow.yaml)
+    return (await client.workflows.GetWorkflow(request)).workflow.yaml
 
 
 async def find_linked(client: Client, path: Path, text: str, link: str | None) -> pb.Workflow | None:

@@ -17,17 +17,8 @@ from workflow_copilot.cli.account.reports import describe_revision
 from workflow_copilot.cli.account.session import ACCEPTED_CHANGE_WAITS, Session
 from workflow_copilot.cli.account.survey import Item, State, survey_one
 from workflow_copilot.cli.connect import ignoring
-from workflow_copilot.cli.files import (
-    FileError,
-    WorkflowFile,
-    create_file,
-    limits_from_environment,
-    write_file,
-)
-from workflow_copilot.cli.output import (
-    fail,
-    stderr,
-)
+from workflow_copilot.cli.files import FileError, WorkflowFile, create_file, limits_from_environment, write_file
+from workflow_copilot.cli.output import fail, stderr
 from workflow_copilot.client import Client
 from workflow_copilot.skyvern.placeholders import mask
 from workflow_copilot.skyvern.refreshing import NotRefreshed, for_file, merged, refreshed

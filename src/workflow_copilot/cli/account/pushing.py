@@ -19,14 +19,7 @@ from workflow_copilot.cli.account.reports import (
 from workflow_copilot.cli.account.session import ACCEPTED_CHANGE_WAITS, Session
 from workflow_copilot.cli.account.survey import Item, State, fetch_copy
 from workflow_copilot.cli.files import WorkflowFile, cases_beside, has_workflow_name, limits_from_environment
-from workflow_copilot.cli.output import (
-    Printer,
-    bad_input,
-    fail,
-    stderr,
-    stdout,
-    valid_text,
-)
+from workflow_copilot.cli.output import Printer, bad_input, fail, stderr, stdout, valid_text
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.text import plural
 from workflow_copilot.v1 import workflow_pb2 as pb
@@ -37,8 +30,6 @@ _REFUSALS = {
     State.BOTH: "not pushed: both it and Skyvern's copy have changed. `pull` says how to settle that",
     State.DELETED_THERE: "not pushed: it was deleted in Skyvern. Delete the file, or `pull --keep` it",
 }
-
-
 _HAS_A_REPORT = ("PUBLISH_REFUSED", "PUBLISH_HAS_WARNINGS")
 _BASE_ADVICE = {
     "STALE_BASE": "Skyvern's copy has changed since this file was made from it. Take that change with `import` or "
@@ -88,7 +79,7 @@ class FileSender:
         self, request: pb.PublishWorkflowRequest, file: WorkflowFile, report: Printer, *, is_quiet: bool = False
     ) -> pb.PublishWorkflowResponse:
         try:
-            result: pb.PublishWorkflowResponse = await self.client.workflows.PublishWorkflow(request)
+            result = await self.client.workflows.PublishWorkflow(request)
         except grpc.aio.AioRpcError as raw:
             error = CallError(raw)
             if error.metadata.get("kinds") == "ERRORS":

@@ -16,11 +16,7 @@ from workflow_copilot.cli.account.reports import (
 )
 from workflow_copilot.cli.account.session import Session
 from workflow_copilot.cli.account.survey import survey_one
-from workflow_copilot.cli.output import (
-    fail,
-    stdout,
-    utc_minute,
-)
+from workflow_copilot.cli.output import fail, stdout, utc_minute
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.text import one_line
 from workflow_copilot.v1 import account_pb2 as pb

@@ -13,14 +13,7 @@ from workflow_copilot.cli.account.lock import Lock
 from workflow_copilot.cli.account.survey import Item, State, survey
 from workflow_copilot.cli.connect import login_name, run_with_client
 from workflow_copilot.cli.files import FileError, exit_on_file_error
-from workflow_copilot.cli.output import (
-    EXIT_BAD_INPUT,
-    EXIT_FAILED,
-    Printer,
-    bad_input,
-    stderr,
-    stdout,
-)
+from workflow_copilot.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, Printer, bad_input, stderr, stdout
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.text import plural
 
@@ -54,10 +47,7 @@ class Session:
 
     @contextlib.contextmanager
     def skipping_on_error(self, item: Item) -> Iterator[None]:
-        """Report an error with one workflow and skip it, so that the others go on.
-
-        An outage or a bad key still raises.
-        """
+        """Report an error with one workflow, and skip that workflow. An outage or a refused key still raises."""
         try:
             yield
         except FileError as problem:
@@ -100,6 +90,7 @@ def run_session(
 
 
 async def show_status(session: Session) -> None:
+    """Print a line for each workflow that differs from Skyvern's copy, and count those as skipped."""
     items = [item for item in session.items if item.state is not State.GONE]
     differing = [item for item in items if item.state is not State.IN_STEP]
     for item in differing:

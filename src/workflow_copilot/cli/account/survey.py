@@ -13,9 +13,7 @@ import grpc
 from workflow_copilot.cli.account import lock as locks
 from workflow_copilot.cli.account.lock import Entry, Lock
 from workflow_copilot.cli.files import FileError, WorkflowFile, limits_from_environment, read_file, workflows_under
-from workflow_copilot.cli.output import (
-    stderr,
-)
+from workflow_copilot.cli.output import stderr
 from workflow_copilot.cli.running import pages
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.skyvern import documents
@@ -93,6 +91,7 @@ class Item:
         return bool(self.copy and not self.why_unreadable and self.copy.has_accepted_change)
 
     def is_equivalent_to(self, copy: pb.SkyvernWorkflow | None) -> bool:
+        """Return whether the file is the same workflow as `copy`, apart from formatting, defaults and placeholders."""
         if not self.file or not copy or copy.problem:
             return False
         try:
@@ -150,7 +149,7 @@ async def fetch_copy(client: Client, skyvern_id: str, version: int = 0) -> pb.Sk
     """Read a version of a workflow from Skyvern, by default the latest. Returns None if there is none."""
     request = pb.GetSkyvernWorkflowRequest(skyvern_workflow_id=skyvern_id, skyvern_version=version)
     try:
-        found: pb.GetSkyvernWorkflowResponse = await client.account.GetSkyvernWorkflow(request)
+        return (await client.account.GetSkyvernWorkflow(request)).workflow
     except grpc.aio.AioRpcError as raw:
         error = CallError(raw)
         if error.reason == "SKYVERN_WORKFLOW_NOT_FOUND":
@@ -158,7 +157,6 @@ async def fetch_copy(client: Client, skyvern_id: str, version: int = 0) -> pb.Sk
         if "http_status" not in error.metadata:
             raise
         return pb.SkyvernWorkflow(problem=str(error))
-    return found.workflow
 
 
 async def _list_account(client: Client) -> dict[str, pb.SkyvernWorkflow]:

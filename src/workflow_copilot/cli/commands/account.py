@@ -18,12 +18,7 @@ from workflow_copilot.cli.account.reports import kind_name
 from workflow_copilot.cli.account.session import run_session, show_status
 from workflow_copilot.cli.connect import ServerOption, login_name, run_with_client
 from workflow_copilot.cli.files import STANDARD_INPUT, exit_on_file_error, read_file
-from workflow_copilot.cli.output import (
-    EXIT_FAILED,
-    bad_input,
-    fail,
-    valid_text,
-)
+from workflow_copilot.cli.output import EXIT_FAILED, bad_input, fail, valid_text
 from workflow_copilot.cli.running import DatabaseOption
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.v1.account_pb2 import RollBackWorkflowRequest
@@ -238,7 +233,7 @@ def _allowed_kinds(allow: list[Allowed] | None, allow_warnings: bool) -> list[pb
 
 
 def _names(folder: Path, paths: list[Path]) -> frozenset[str]:
-    """A file may be named from here, or as `status` shows it."""
+    """Return the lock's name for each file, whose path may be relative to the current folder or to `folder`."""
     names = set()
     for path in paths:
         places = [place.parent.resolve() / place.name for place in (path, folder / path) if place.is_file()]

@@ -38,7 +38,6 @@ def add_case(
 
     Exits with 0 once the case is written, whether or not it passes.
     """
-
     file = read_file(path)
     if errors := local_text(file.text).errors_except_form:
         raise FileError(f"{file.name}:{errors[0]}")

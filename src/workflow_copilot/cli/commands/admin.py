@@ -21,11 +21,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from workflow_copilot import encryption, telemetry
 from workflow_copilot.caller import Caller
 from workflow_copilot.cli import CommandGroup
-from workflow_copilot.cli.output import (
-    bad_input,
-    in_words,
-    stderr,
-)
+from workflow_copilot.cli.output import bad_input, in_words, stderr
 from workflow_copilot.cli.running import DatabaseOption, pages, run
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources

@@ -12,9 +12,7 @@ import typer
 from workflow_copilot.cli.account.linking import find_linked
 from workflow_copilot.cli.connect import ServerOption, connect
 from workflow_copilot.cli.files import STANDARD_INPUT, exit_on_file_error, read_file
-from workflow_copilot.cli.output import (
-    bad_input,
-)
+from workflow_copilot.cli.output import bad_input
 from workflow_copilot.cli.running import run
 from workflow_copilot.cli.terminal import slash_commands
 from workflow_copilot.cli.terminal.conversation import Conversation, ExitCode

@@ -17,10 +17,7 @@ from workflow_copilot.cli.files import (
     read_files,
     readable_workflows,
 )
-from workflow_copilot.cli.output import (
-    EXIT_FAILED,
-    write_output,
-)
+from workflow_copilot.cli.output import EXIT_FAILED, write_output
 from workflow_copilot.workflow import read_workflow
 from workflow_copilot.workflow.compare.changes import Change, ChangeKind, changes
 from workflow_copilot.workflow.compare.lines import unified_diff

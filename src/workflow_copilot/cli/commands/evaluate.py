@@ -12,11 +12,7 @@ import typer
 from rich.console import Console
 
 from workflow_copilot.cli.connect import ServerOption, connect
-from workflow_copilot.cli.output import (
-    bad_input,
-    fail,
-    stderr,
-)
+from workflow_copilot.cli.output import bad_input, fail, stderr
 from workflow_copilot.cli.running import run
 from workflow_copilot.evaluation import page_server
 from workflow_copilot.evaluation.report import report, table

@@ -9,10 +9,7 @@ from google.protobuf import json_format
 
 from workflow_copilot.cli.connect import ServerOption, run_with_client
 from workflow_copilot.cli.files import STANDARD_INPUT, exit_on_file_error, read_file
-from workflow_copilot.cli.output import (
-    bad_input,
-    in_words,
-)
+from workflow_copilot.cli.output import bad_input, in_words
 from workflow_copilot.cli.running import DatabaseOption
 from workflow_copilot.skyvern.run_json import is_skyvern_run, to_run
 from workflow_copilot.text import one_line

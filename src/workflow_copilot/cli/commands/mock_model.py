@@ -10,9 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from workflow_copilot.cli.files import FileError, read_file
-from workflow_copilot.cli.output import (
-    bad_input,
-)
+from workflow_copilot.cli.output import bad_input
 from workflow_copilot.cli.running import run
 from workflow_copilot.settings import split_address
 from workflow_copilot.testing import Script, ScriptedModel

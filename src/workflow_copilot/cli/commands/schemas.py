@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workflow_copilot.cli.output import (
-    bad_input,
-)
+from workflow_copilot.cli.output import bad_input
 
 if TYPE_CHECKING:
     from google.protobuf.descriptor_pb2 import FileDescriptorSet

@@ -22,11 +22,7 @@ from workflow_copilot.cli.files import (
     workflow_beside,
     workflows_under,
 )
-from workflow_copilot.cli.output import (
-    EXIT_BAD_INPUT,
-    EXIT_FAILED,
-    print_error,
-)
+from workflow_copilot.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, print_error
 from workflow_copilot.text import plural
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow.simulation.cases.judging import Verdict

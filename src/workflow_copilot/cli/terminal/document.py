@@ -7,9 +7,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-import grpc
-
 from workflow_copilot.cli.account.cases_file import CasesFile
+from workflow_copilot.cli.account.linking import find_stored
 from workflow_copilot.cli.files import (
     STANDARD_INPUT,
     FileError,
@@ -69,14 +68,12 @@ class Document:
         return workflow
 
     async def _mirror_text(self, client: Client) -> Workflow:
-        external_id = self._external_id()
-        request = GetWorkflowRequest(workflow_id=self.linked_id, external_id="" if self.linked_id else external_id)
-        try:
-            stored = (await client.workflows.GetWorkflow(request)).workflow
-        except grpc.aio.AioRpcError as error:
-            if error.code() != grpc.StatusCode.NOT_FOUND or self.linked_id:
-                raise
-            create = CreateWorkflowRequest(yaml=self.text, external_id=external_id)
+        if self.linked_id:
+            stored = (await client.workflows.GetWorkflow(GetWorkflowRequest(workflow_id=self.linked_id))).workflow
+        elif found := await find_stored(client, external_id=self._external_id()):
+            stored = found
+        else:
+            create = CreateWorkflowRequest(yaml=self.text, external_id=self._external_id())
             return (await client.workflows.CreateWorkflow(create)).workflow
         if stored.yaml == self.text:
             return stored

@@ -40,8 +40,7 @@ async def open_incident(
         screen.note(line, "")
     if not incident.chat_id:
         return GetChatHistoryResponse()
-    chat: GetChatHistoryResponse = await client.copilot.GetChatHistory(GetChatHistoryRequest(chat_id=incident.chat_id))
-    return chat
+    return await client.copilot.GetChatHistory(GetChatHistoryRequest(chat_id=incident.chat_id))
 
 
 async def waiting_fix(client: Client, pending: Proposal, text: str) -> Proposal | None:

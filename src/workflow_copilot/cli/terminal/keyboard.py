@@ -26,9 +26,7 @@ from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
 
 from workflow_copilot.cli.files import FileError, read_file
-from workflow_copilot.cli.output import (
-    valid_text,
-)
+from workflow_copilot.cli.output import valid_text
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.v1.copilot_pb2 import SteerTurnRequest
 

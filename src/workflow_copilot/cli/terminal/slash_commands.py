@@ -5,9 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from workflow_copilot.cli.files import FileError, read_bytes
-from workflow_copilot.cli.output import (
-    valid_text,
-)
+from workflow_copilot.cli.output import valid_text
 from workflow_copilot.cli.terminal.screen import Screen
 from workflow_copilot.cli.terminal.turn_view import TurnView
 from workflow_copilot.client import Client
