@@ -72,7 +72,7 @@ def default_database() -> str:
 
 
 def sqlite_path(url: str) -> Path | None:
-    """The file that a database's URL names, or None if it is not SQLite's."""
+    """Return the file that a database's URL names, or None if it is not SQLite's."""
     found = re.fullmatch(r"sqlite:///(.+)", url)
     return Path(found[1]).expanduser() if found else None
 
@@ -85,66 +85,68 @@ Seconds = Annotated[float, Field(gt=0, le=2_000_000)]
 
 
 class Settings(BaseSettings):
+    """Every setting of the service. The docstring of each field is its flag's help text."""
+
     model_config = SettingsConfigDict(
         env_prefix=ENV_PREFIX, env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
     )
 
     listen: Address = "127.0.0.1:50051"
-    """Where to serve gRPC. Port 0 picks a free one."""
+    """The HOST:PORT on which gRPC is served. Port 0 picks a free one."""
     database: str = Field(default_factory=default_database, repr=False)
-    """sqlite:///PATH or postgresql://... By default, SQLite in the user's data folder."""
+    """The database's URL: sqlite:///PATH or postgresql://... The default is SQLite in the user's data folder."""
     database_direct_url: str | None = Field(None, repr=False)
-    """If --database is a pooler, PostgreSQL's own URL, for notifications. Without it, replicas poll."""
+    """PostgreSQL's own URL, for notifications when --database is a pooler. Without it, replicas poll."""
     database_connections: Count = 10
-    """PostgreSQL connections for queries. One more listens for notifications."""
+    """The number of PostgreSQL connections for queries. One more listens for notifications."""
     lease_seconds: Annotated[Seconds, Field(ge=0.5)] = 15
-    """How long a silent replica keeps its turns."""
+    """How long a replica that has stopped responding keeps its turns and jobs before another takes them over."""
 
     provider: Literal["anthropic", "bedrock", "vertex"] = "anthropic"
-    """Who serves Claude. Each takes its credentials and address from the SDK's own variables."""
+    """The provider that serves Claude. Its credentials and address come from the anthropic SDK's own variables."""
     model: str = "claude-sonnet-5-6"
     """The model that edits workflows."""
     effort: Effort = "medium"
-    """How hard it thinks. `none` sends no effort or thinking setting, for models that take neither."""
+    """How hard the model thinks. `none` sends no effort or thinking setting, for models that take neither."""
     extra_rules: str = ""
-    """The operator's rules, added to the system prompt."""
+    """The operator's own rules for the model, which are added to the system prompt."""
     context_tokens: Count = 200_000
-    """The model's context window. Earlier messages are summarized near it."""
+    """The size of the model's context window. When a chat nears it, earlier messages are summarized."""
     max_output_tokens: Count = 32_000
-    """The most that one model call may write, thinking included."""
+    """The most tokens that one model call may write, thinking included."""
     model_stall_seconds: Seconds = 90
     """A model call that sends nothing, not even a ping, for this long is retried."""
     model_call_seconds: Seconds = 900
     """The longest that one model call may take. Past it the turn fails, and the user can retry it."""
     model_backoff_seconds: Seconds = 0.5
-    """The wait before a model call's first retry. It doubles, with jitter."""
+    """The wait before a model call's first retry. It doubles with each retry, with jitter."""
 
     max_retries: Count = 3
-    """Failed attempts in a row before a turn pauses."""
+    """The number of failed attempts in a row after which a turn pauses."""
     max_model_calls: Count = 30
-    """Model calls before a turn pauses."""
+    """The number of model calls after which a turn pauses."""
     max_turn_tokens: Count = 500_000
-    """Tokens before a turn pauses. Reads from the prompt cache count a tenth, whatever they cost on the model."""
+    """The number of tokens after which a turn pauses. Reads from the prompt cache count a tenth."""
     max_turn_seconds: Seconds = 600
-    """Time before a turn pauses."""
+    """The running time after which a turn pauses."""
     max_message_chars: Count = 100_000
-    """The longest chat message."""
+    """The most characters in one chat message."""
     max_attachments: Count = 10
-    """The most files that go with one message."""
+    """The most files that may be attached to one message."""
     max_attachment_bytes: Count = 10_000_000
-    """The largest attached file."""
+    """The most bytes in one attached file."""
     max_image_bytes: Count = 3_750_000
-    """The largest attached image. In base64 this is 5 MB, which every provider takes."""
+    """The most bytes in one attached image. The default is 5 MB in base64, which every provider takes."""
     max_image_pixels: Count = 8000
-    """The longest side of an attached image."""
+    """The most pixels along either side of an attached image."""
     max_pdf_pages: Count = 600
     """The most pages in an attached PDF."""
     max_workflow_bytes: Count = 1 << 20
-    """The largest workflow text."""
+    """The most bytes in a workflow's text."""
     max_blocks: Count = 5000
     """The most blocks in a workflow."""
     max_depth: Annotated[int, Field(gt=0, le=200)] = 64
-    """The deepest nesting in a workflow."""
+    """The most levels of nesting in a workflow's YAML."""
     max_nodes: Count = 500_000
     """The most YAML nodes in a workflow, once aliases are expanded."""
     simulate_code: bool = True
@@ -152,26 +154,28 @@ class Settings(BaseSettings):
     simulator_tools: bool = True
     """Whether the model may try its draft in the simulator. Switch it off to measure what that is worth."""
     max_run_bytes: Count = 4 << 20
-    """The largest recorded run."""
+    """The most bytes in one recorded run."""
     max_running_turns: Count = 1000
-    """Turns that one replica runs at once. Past it, new ones are shed."""
+    """The most turns that one replica runs at once. Further turns are refused."""
     max_open_calls: Count = 5000
-    """Calls that one replica serves at once, streams included. Past it, new ones are shed."""
+    """The most calls that one replica serves at once, streams included. Further calls are refused."""
     max_bytes_in_flight: Count = 100_000_000
-    """Bytes of requests that one replica works on at once. Past it, large ones are refused."""
+    """The most bytes of requests that one replica works on at once. Past it, large requests are refused."""
     workers: Count = 2
-    """Processes that read and check workflows, so that streams do not stall."""
+    """The number of worker processes, which read and check workflows so that streams do not stall."""
     max_job_seconds: Seconds = 30
     """The longest that a worker may spend on one job, such as checking a workflow."""
+    memory_limit_bytes: Annotated[int, Field(gt=0)] | None = None
+    """The memory that the service and its workers must fit in together. The default is the container's limit."""
 
     activity_model: str = "claude-haiku-5-5"
     """The small model that explains runs."""
     activity_rules_file: FilePath | None = None
-    """The operator's own failure rules, tried before the built-in ones."""
+    """A file of the operator's own rules for explaining failed runs, which are tried before the built-in ones."""
     skyvern_url: Annotated[str, AfterValidator(http_url)] | None = None
-    """The default organization's Skyvern. Its key is SKYVERN_API_KEY."""
+    """The URL of the default organization's Skyvern. Its key is read from SKYVERN_API_KEY."""
     skyvern_key_folder: Path | None = None
-    """The folder in which AdminService may name a file as an organization's Skyvern key. By default, none."""
+    """The folder in which AdminService may name a file as an organization's Skyvern key. The default is none."""
     skyvern_timeout_seconds: Seconds = 30
     """How long to wait for one answer from Skyvern."""
     test_run_seconds: Seconds = 600
@@ -181,16 +185,16 @@ class Settings(BaseSettings):
     replay_seconds: Seconds = 10
     """How long one replay may work. Past it, the report says how many runs it covered."""
     screenshots: bool = False
-    """Send the model screenshots of pages, which cannot be redacted. An organization's own setting comes first."""
+    """Send the model screenshots of pages, which cannot be masked. An organization's own setting overrides this."""
     live_page_private_hosts: Annotated[str, AfterValidator(_hosts)] = ""
-    """Private names, addresses and networks at which the model may open a live page, with commas between."""
+    """The private names, addresses and networks at which the model may open a live page, separated by commas."""
     sync_interval_seconds: Seconds = 60
-    """The time between polls of Skyvern, for each organization that has them switched on."""
+    """The time between polls of Skyvern for new runs, for each organization that has sync switched on."""
     sync_look_back_days: Annotated[Seconds, Field(le=3650)] = 7
-    """How far back a workflow's first sync looks."""
+    """How far back a workflow's first sync looks for runs."""
 
     event_retention_hours: Seconds = 24
-    """How long an ended turn's events can be replayed. Its messages stay."""
+    """How long the events of a turn that has ended can be streamed again. Its messages stay."""
     event_log_retention_days: Seconds = 30
     """How long an organization's events stay in its event log."""
     retention_days: Seconds | None = None
@@ -199,33 +203,34 @@ class Settings(BaseSettings):
     allow_unauthenticated: bool = False
     """Listen beyond loopback even though no API key exists."""
     organization_header: Annotated[str, AfterValidator(_header)] | None = None
-    """A header in which a mesh names the caller's organization. The mesh must strip it from callers."""
+    """The header in which a service mesh names the caller's organization. The mesh must strip it from callers."""
     mesh_daily_token_quota: Quota | None = None
-    """For calls with that header, if the organization has no quota of its own."""
+    """The most tokens a day for an organization that --organization-header names and that has no quota of its own."""
     mesh_max_concurrent_turns: Quota | None = None
-    """Likewise, its running turns."""
+    """The most turns at once for an organization that --organization-header names and that has no limit of its own."""
     mesh_max_versions: Quota | None = None
-    """Likewise, its workflows' versions."""
+    """The most versions for an organization that --organization-header names and that has no limit of its own."""
     operator_key: Annotated[str, AfterValidator(_long_keys)] | None = Field(None, repr=False)
-    """Opens AdminService; or several, with commas between. Give it as a variable, since other users can see flags."""
+    """The key that opens AdminService, or several separated by commas. Give it as a variable, since other users can
+    see flags."""
     encryption_key: Annotated[str, AfterValidator(_long_keys)] | None = Field(None, repr=False)
-    """Encrypts stored Skyvern keys; or several, with commas between, the first of which encrypts. Give it as a
-    variable. With SQLite, a file beside the database by default."""
+    """The key that encrypts stored Skyvern keys, or several separated by commas, of which the first encrypts. Give it
+    as a variable. With SQLite, the default is a key in a file beside the database."""
     tls_cert: FilePath | None = None
-    """The server's certificate chain, as PEM."""
+    """The PEM file of the server's certificate chain."""
     tls_key: FilePath | None = None
-    """The server's private key, as PEM."""
+    """The PEM file of the server's private key."""
     tls_client_ca: FilePath | None = None
-    """Require client certificates signed by this authority (mutual TLS)."""
+    """The PEM file of an authority that must have signed each client's certificate (mutual TLS)."""
     keepalive_seconds: Seconds = 20
     """How often a quiet connection is pinged."""
     max_connection_age_seconds: Seconds = 1800
-    """When clients are asked to reconnect, so that load spreads. Open streams go on."""
+    """The age at which a connection is asked to reconnect, so that load spreads. Its open streams go on."""
     drain_seconds: Seconds = 10
-    """After SIGTERM, how long calls that are under way may take."""
+    """How long calls that are under way may still take after SIGTERM."""
 
     metrics_listen: Address | None = None
-    """Where to serve Prometheus metrics. Off by default."""
+    """The HOST:PORT on which Prometheus metrics are served. By default they are not."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least severe level that is logged."""
     log_content: bool = False
@@ -243,11 +248,12 @@ class Settings(BaseSettings):
 
 
 def flag(name: str) -> str:
+    """Return the command-line flag for a field of Settings."""
     return "--" + name.replace("_", "-")
 
 
 def load_settings(**given: Any) -> Settings:
-    """Settings from `given`, then the environment. A None in `given` means that it was not given."""
+    """Load the settings from `given` and then from the environment. A None in `given` counts as not given."""
     try:
         return Settings(**{name: value for name, value in given.items() if value is not None})
     except ValidationError as error:

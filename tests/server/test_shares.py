@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import json
 import os
+import sys
 
 import pytest
 
@@ -19,6 +21,7 @@ from workflow_copilot.v1.copilot_pb2 import CancelTurnRequest, WatchTurnRequest
 from workflow_copilot.v1.turn_pb2 import ERROR_CODE_LIMIT_EXCEEDED
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
 from workflow_copilot.workers import fairness
+from workflow_copilot.workers.pool import CapExceeded
 
 NOISY, CALM = [("x-org", "noisy")], [("x-org", "calm")]
 
@@ -128,6 +131,15 @@ async def test_work_past_the_time_cap_is_refused_by_name(start):
     with refused("INVALID_ARGUMENT", "LIMIT_EXCEEDED") as refusal:
         await send(service, "word " * 20_000)
     assert "time cap" in refusal.message
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+async def test_the_memory_limit_caps_the_services_jobs(start):
+    service = await start(memory_limit_bytes=1 << 30)
+    with pytest.raises(CapExceeded, match="memory cap of 128 MiB"):
+        await service.resources.workers.run(jobs.allocate, 200 << 20)
+    code = workflow(block("add", "code", code="return {'sum': 1 + 2}"))
+    assert json.loads((await service.conversion.DryRun(DryRunRequest(yaml=code))).steps[0].output_json) == {"sum": 3}
 
 
 async def test_a_turn_whose_work_passes_the_cap_ends_in_a_typed_error(service, model, monkeypatch):

@@ -58,3 +58,12 @@ def most_trees_in_memory(made, kept):
 
 def allocate(size):
     return len(bytearray(size))
+
+
+KEPT = []
+
+
+def keep(size):
+    """Allocate memory that stays after the job, as a cached text does."""
+    KEPT.append(bytearray(size))
+    return os.getpid()

@@ -10,7 +10,10 @@ import pytest
 
 from tests.support import jobs
 from tests.support.calls import eventually
+from workflow_copilot.workers import pool
+from workflow_copilot.workers.fairness import SPARE_WORKERS
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied, Workers
+from workflow_copilot.workflow.simulation.code import sandbox
 
 LARGE = "x" * 100_000
 ROOMY = {"seconds": 60, "memory_bytes": 64 << 20}
@@ -18,9 +21,9 @@ ROOMY = {"seconds": 60, "memory_bytes": 64 << 20}
 
 @pytest.fixture
 async def workers():
-    pool = Workers(2)
-    yield pool
-    await pool.close()
+    workers = Workers(2)
+    yield workers
+    await workers.close()
 
 
 def gone(pid):
@@ -130,6 +133,31 @@ async def test_the_memory_cap_is_for_one_call(workers):
         await workers.run_capped(jobs.allocate, 100 << 20, **ROOMY)
     assert await workers.run_capped(jobs.allocate, 30 << 20, **ROOMY) == 30 << 20
     assert await workers.run_capped(jobs.allocate, 100 << 20, seconds=60, memory_bytes=200 << 20) == 100 << 20
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+async def test_no_worker_passes_its_part_of_the_memory_limit_in_one_job_or_over_several():
+    workers = Workers(2, memory_limit=2 << 30)
+    with pytest.raises(CapExceeded, match="memory cap of 243 MiB"):
+        await workers.run(jobs.allocate, 300 << 20)
+    first, second, third = [await workers.run(jobs.keep, 100 << 20) for _ in range(3)]
+    assert first == second != third
+    await workers.close()
+
+
+@pytest.mark.parametrize(("workers", "limit"), [(2, 2 << 30), (2, 4 << 30), (8, 4 << 30), (1, 1280 << 20)])
+def test_all_workers_and_their_sandboxes_fit_the_memory_limit_beside_the_service(workers, limit):
+    count = workers + SPARE_WORKERS
+    assert count * (pool.worker_memory_cap(limit, count) + sandbox.MAX_BYTES) <= limit - (384 << 20)
+
+
+@pytest.mark.parametrize(
+    ("content", "limit"), [("2147483648\n", 2 << 30), ("max\n", None), ("9223372036854771712", None)]
+)
+def test_the_containers_limit_is_read_from_its_cgroup(tmp_path, monkeypatch, content, limit):
+    (tmp_path / "limit").write_text(content)
+    monkeypatch.setattr(pool, "CGROUP_LIMIT_FILES", [tmp_path / "absent", tmp_path / "limit"])
+    assert pool.container_memory_limit() == limit
 
 
 async def test_a_busy_worker_does_not_outlive_a_killed_parent(tmp_path, pytestconfig):

@@ -38,7 +38,7 @@ disruptionBudget:
 # How long a pod that is being stopped goes on serving, so that proxies can take it off their lists.
 preStopSeconds: 5
 
-# A replica is one event loop: add replicas, not cores.
+# A replica is one event loop: add replicas, not cores. Each worker's memory cap is derived from the limit.
 resources:
   requests: {cpu: 500m, memory: 512Mi}
   limits: {memory: 2Gi}

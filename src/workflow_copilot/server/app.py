@@ -48,7 +48,7 @@ from workflow_copilot.v1 import (
     workflow_pb2,
 )
 from workflow_copilot.workers.fairness import Tenants
-from workflow_copilot.workers.pool import Workers
+from workflow_copilot.workers.pool import Workers, container_memory_limit
 
 JOB_MODULES = [
     "workflow_copilot.workers.cache",
@@ -178,7 +178,8 @@ async def _open_resources(settings: Settings, take_over: bool, stack: contextlib
         await database.begin_serving()
     await encryption.encrypt_stored_keys(database, settings, is_service=take_over)
     tenants = Tenants()
-    workers = Workers(settings.workers, settings.max_job_seconds, tenants, JOB_MODULES)
+    memory_limit = settings.memory_limit_bytes or container_memory_limit()
+    workers = Workers(settings.workers, settings.max_job_seconds, tenants, JOB_MODULES, memory_limit)
     stack.push_async_callback(workers.close)
     await workers.start()
     return Resources(settings, database, workers, model, tenants)

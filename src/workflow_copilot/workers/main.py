@@ -53,20 +53,29 @@ def _run_worker(service: socket.socket) -> NoReturn:
         stream = service.makefile("rwb")
         stream.write(os.getpid().to_bytes(NUMBER_BYTES))
         stream.flush()
+        first_size, kept_bytes = _data_size(), 0
         while size := int.from_bytes(stream.read(NUMBER_BYTES)):
-            answer = _answer(stream.read(size))
+            answer = _answer(stream.read(size), kept_bytes)
             stream.writelines([len(answer).to_bytes(NUMBER_BYTES), answer])
             stream.flush()
+            kept_bytes = _data_size() - first_size
     finally:
         os._exit(0)
 
 
-def _answer(job: bytes) -> bytes:
+def _answer(job: bytes, kept_bytes: int) -> bytes:
+    """Run a job and pickle its outcome. `kept_bytes` is the memory that earlier jobs have left in this process."""
     try:
-        fn, args, kwargs, seconds, memory_bytes = pickle.loads(job)
+        fn, args, kwargs, seconds, job_bytes, worker_bytes = pickle.loads(job)
         signal.alarm(math.ceil(seconds) + 5)  # The service stops a job at its cap, unless the service is frozen.
-        with _memory_cap(memory_bytes):
-            result = fn(*args, **kwargs)
+        room = min(job_bytes, worker_bytes - kept_bytes)
+        try:
+            with _memory_cap(room):
+                result = fn(*args, **kwargs)
+        except MemoryError:
+            if room < job_bytes:  # The job did not get its whole cap. The service repeats it in a fresh worker.
+                os._exit(0)
+            raise
         return pickle.dumps((result, None, ""))
     except Exception as error:
         answer = io.BytesIO()
@@ -85,6 +94,13 @@ class _ErrorPickler(pickle.Pickler):
         return NotImplemented
 
 
+def _data_size() -> int:
+    """Return the bytes of this process that count against RLIMIT_DATA, or 0 on a system that does not say."""
+    if sys.platform != "linux":
+        return 0
+    return int(Path("/proc/self/statm").read_bytes().split()[5]) * resource.getpagesize()
+
+
 @contextlib.contextmanager
 def _memory_cap(memory_bytes: int) -> Iterator[None]:
     """Let the process grow by at most `memory_bytes` during the block. Only Linux enforces such a limit."""
@@ -92,7 +108,7 @@ def _memory_cap(memory_bytes: int) -> Iterator[None]:
         yield
         return
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    cap = int(Path("/proc/self/statm").read_bytes().split()[5]) * resource.getpagesize() + memory_bytes
+    cap = _data_size() + memory_bytes
     resource.setrlimit(resource.RLIMIT_DATA, (cap if soft == resource.RLIM_INFINITY else min(cap, soft), hard))
     try:
         yield

@@ -15,6 +15,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import ParamSpec, TypeVar, cast
 
 from workflow_copilot.workers import main
@@ -27,6 +28,13 @@ Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 MEMORY_BYTES = 1 << 30
 """The memory cap of a job that names none of its own."""
+CGROUP_LIMIT_FILES = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+SERVICE_BYTES = 384 << 20
+"""The least part of a memory limit that is kept for the service's own process. It gets a quarter if that is more."""
+SANDBOX_BYTES = 64 << 20
+"""The part of a memory limit that is kept for each worker's code sandbox, which is a process of its own."""
+LEAST_WORKER_BYTES = 128 << 20
+"""What a worker needs to check a workflow of the largest default size."""
 _INHERITED = ("PATH", "PYTHON", "LD_", "DYLD_", "LANG", "LC_", "TZ", "TMP", "HOME")
 """The prefixes of the environment variables that workers get. No key is among them."""
 
@@ -43,18 +51,40 @@ class CapExceeded(Exception):
         self.cap = cap
 
 
+def container_memory_limit() -> int | None:
+    """Return the bytes of memory that this process's container may use, or None if it has no limit."""
+    for file in CGROUP_LIMIT_FILES:
+        with contextlib.suppress(OSError, ValueError):  # For no limit, cgroup v2 says "max" and v1 a huge number.
+            if (limit := int(file.read_text())) < 1 << 60:
+                return limit
+    return None
+
+
+def worker_memory_cap(memory_limit: int, workers: int) -> int:
+    """Return how much each worker may grow, so that all of them at once fit the limit beside the service."""
+    for_workers = memory_limit - max(SERVICE_BYTES, memory_limit // 4)
+    return max(LEAST_WORKER_BYTES, for_workers // workers - SANDBOX_BYTES)
+
+
 class Workers:
     """A pool of worker processes. Functions, their arguments and their results must be picklable.
 
-    A worker imports a function's module at its first job, unless that is among the modules to `preload`.
+    A worker imports a function's module at its first job, unless that is among the modules to `preload`. With a
+    `memory_limit` for the whole service, each worker is held to an equal part of it, whatever cap a job names.
     """
 
     def __init__(
-        self, processes: int, seconds: float = 30, tenants: Tenants | None = None, preload: Sequence[str] = ()
+        self,
+        processes: int,
+        seconds: float = 30,
+        tenants: Tenants | None = None,
+        preload: Sequence[str] = (),
+        memory_limit: int | None = None,
     ) -> None:
         self._processes = processes
         self._seconds = seconds
         self._queue = FairQueue(processes, tenants or Tenants())
+        self._worker_bytes = worker_memory_cap(memory_limit or sys.maxsize, self._queue.most_at_once)
         self._all = [_Worker(preload) for _ in range(self._queue.most_at_once)]
         self._idle = list(self._all)
         """The workers that have no job, with the one that has been idle longest first."""
@@ -72,9 +102,10 @@ class Workers:
         self, fn: Callable[..., T], /, *args: object, seconds: float, memory_bytes: int, **kwargs: object
     ) -> T:
         """Call `fn` in a worker under the given caps. The time spent waiting for a worker does not count."""
-        tenant = current_tenant()
+        tenant, memory_bytes = current_tenant(), min(memory_bytes, self._worker_bytes)
         async with self._queue.place(tenant):
-            job = pickle.dumps((fn, args, kwargs, seconds, memory_bytes))  # Only now, so that a queue holds no copies.
+            # Pickling waits until now, so that the queue holds no copies.
+            job = pickle.dumps((fn, args, kwargs, seconds, memory_bytes, self._worker_bytes))
             worker = self._take(tenant.organization)
             try:
                 result, error, frames = pickle.loads(await _ask(worker, job, seconds))
