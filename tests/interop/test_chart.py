@@ -5,6 +5,7 @@ import re
 
 import pytest
 import yaml
+from typer.testing import CliRunner
 
 from scripts import envoy
 from tests.interop.contract import methods
@@ -12,7 +13,8 @@ from tests.support.paths import ROOT
 from tests.support.ports import free_port
 from tests.support.programs import require, run
 from tests.support.service import Process
-from workflow_copilot.settings import ENV_PREFIX, Settings, flag
+from workflow_copilot.cli.commands import serve
+from workflow_copilot.settings import ENV_PREFIX, Settings, flag, load_settings
 
 CHART = ROOT / "deploy/helm/workflow-copilot"
 EVERYTHING = {
@@ -95,16 +97,29 @@ def test_every_setting_that_it_names_exists():
 async def test_the_service_starts_with_the_rendered_arguments_and_answers_the_probes(postgres_url):
     settings = {"max-nodes": 2_000_000, "lease-seconds": 2.5, "log-content": False, "allow-unauthenticated": True}
     copilot = container(render(settings=settings, metrics={"port": free_port()}))
-    serve, listen, *flags = [argument.replace("0.0.0.0", "127.0.0.1") for argument in copilot["args"]]
-    assert {"--max-nodes=2000000", "--allow-unauthenticated"} < set(flags) and "--log-content" not in flags
+    command, listen, *flags = [argument.replace("0.0.0.0", "127.0.0.1") for argument in copilot["args"]]
+    assert {"--max-nodes=2000000", "--allow-unauthenticated"} < set(flags) and "--no-log-content" in flags
     probes = {kind: copilot[f"{kind}Probe"]["grpc"] for kind in ("startup", "liveness", "readiness")}
     assert [probe["service"] for probe in probes.values()] == ["liveness", "liveness", "readiness"]
-    assert {(serve, listen)} == {("serve", f"--listen=127.0.0.1:{probe['port']}") for probe in probes.values()}
+    assert {(command, listen)} == {("serve", f"--listen=127.0.0.1:{probe['port']}") for probe in probes.values()}
 
     given = {name[2:]: value or True for name, _, value in (argument.partition("=") for argument in flags)}
     async with Process(postgres_url, **given) as service:
         for probe in probes.values():
             assert await service.health(probe["service"])
+
+
+def test_a_setting_that_is_false_or_zero_reaches_the_service(monkeypatch):
+    switches = [name for name, field in Settings.model_fields.items() if field.annotation is bool]
+    values = {flag(name)[2:]: False for name in switches} | {"mesh-max-versions": 0}
+    given = {}
+    monkeypatch.setattr(serve, "_serve", given.update)
+    monkeypatch.setattr(serve, "run", lambda _: None)
+    assert CliRunner().invoke(serve.app, container(render(settings=values))["args"][1:]).exit_code == 0
+    for name in switches:  # As if the Secret had it.
+        monkeypatch.setenv(f"{ENV_PREFIX}{name.upper()}", "true")
+    settings = load_settings(**given)
+    assert not any(getattr(settings, name) for name in switches) and settings.mesh_max_versions == 0
 
 
 def test_text_in_a_setting_stays_text():

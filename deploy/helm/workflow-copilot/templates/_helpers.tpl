@@ -44,8 +44,8 @@ labels:
 {{- else if not (kindIs "bool" $value) }}
 {{- /* Printed plainly, a million would be 1e+06. */}}
 - --{{ $name }}={{ toJson $value }}
-{{- else if $value }}
-- --{{ $name }}
+{{- else }}
+- --{{ ternary "" "no-" $value }}{{ $name }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -44,7 +44,7 @@ def _option(name: str) -> inspect.Parameter:
     field = Settings.model_fields[name]
     text = " ".join((field.description or "").split())
     if field.annotation is bool:
-        names = f"{flag(name)}/{flag(f'no_{name}')}" if field.default else flag(name)
+        names = f"{flag(name)}/{flag(f'no_{name}')}"
         annotation: Any = Annotated[bool | None, typer.Option(names, help=text)]
     else:
         choices = "|".join(get_args(field.annotation)) if get_origin(field.annotation) is Literal else "VALUE"
