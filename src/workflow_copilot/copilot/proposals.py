@@ -14,7 +14,6 @@ from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.proof.replay.trials import changed_page_code
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, chats, proposals, runs, turns, workflows
-from workflow_copilot.store import cases as stored_cases
 from workflow_copilot.store.database import new_id, now_micros, timestamp
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.turns import TurnRow
@@ -150,7 +149,7 @@ async def _store_version(tx: Tx, organization: str, proposal: Proposal, origin: 
     auto = origin.source == VersionSource.VERSION_SOURCE_AUTO_ACCEPT
     proposal.MergeFrom(await proposals.decide(tx, proposal.proposal_id, ACCEPTED, author, workflow.version, auto))
     if change.yaml:
-        await stored_cases.put(tx, organization, workflow_id, change.base_revision, change.yaml)
+        await workflows.put_cases(tx, organization, workflow_id, change.base_revision, change.yaml)
     return workflow
 
 
@@ -183,7 +182,7 @@ async def _is_stale(tx: Tx, organization: str, proposal: Proposal, *, lock: bool
     """Whether the workflow, or the cases that the proposal changes, were written after it was made."""
     if await workflows.latest_version(tx, organization, proposal.workflow_id, lock=lock) != proposal.base_version:
         return True
-    revision = await stored_cases.revision_of(tx, organization, proposal.workflow_id)
+    revision = await workflows.cases_revision(tx, organization, proposal.workflow_id)
     return proposal.HasField("cases_change") and revision != proposal.cases_change.base_revision
 
 
@@ -203,8 +202,8 @@ async def _reviewed_again(resources: Resources, caller: Caller, shown: Proposal,
     try:
         cases = await WorkflowCases(resources, caller.org, workflow_id).rebase(base, text, change.added_yaml)
     except CaseError as error:
-        revision = await resources.database.read(stored_cases.revision_of, caller.org, workflow_id)
-        raise stored_cases.stale_cases_error(workflow_id, change.base_revision, revision, error.message) from None
+        revision = await resources.database.read(workflows.cases_revision, caller.org, workflow_id)
+        raise workflows.stale_cases_error(workflow_id, change.base_revision, revision, error.message) from None
     replay = await replay_runs(
         resources, caller.org, workflow_id, text, base, rebased=cases, incident_id=shown.incident_id
     )

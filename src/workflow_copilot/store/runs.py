@@ -1,4 +1,4 @@
-"""Stored runs, and the choice of those to replay.
+"""Stored runs, their statuses, and the choice of those to replay.
 
 A run's header is stored apart from its body, so that lists and rules never load its blocks. The column `to_backfill`
 marks the runs that have ended and are not the copilot's tests. Only those are explained in bulk or replayed.
@@ -6,13 +6,15 @@ marks the runs that have ended and are not the copilot's tests. Only those are e
 
 from dataclasses import dataclass
 from itertools import chain, zip_longest
+from typing import NamedTuple
 
 from workflow_copilot.errors import not_found
-from workflow_copilot.store import event_log, incidents, workflows
+from workflow_copilot.store import event_log, incidents, leases, workflows
 from workflow_copilot.store.database import Row, Tx, now_micros
 from workflow_copilot.store.event_log import Author
+from workflow_copilot.store.leases import Lease
 from workflow_copilot.store.paging import LAST, PageRequest
-from workflow_copilot.v1.activity_pb2 import Run, RunStatus
+from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, Run, RunStatus
 from workflow_copilot.v1.event_pb2 import Event, RunDeleted
 
 _WITH_STATUS = """runs r LEFT JOIN activity_statuses s
@@ -284,3 +286,75 @@ async def read_for_replay(tx: Tx, organization: str, run_ids: list[str], max_byt
 async def has_completed_run(tx: Tx, workflow_id: str) -> bool:
     sql = "SELECT 1 FROM runs WHERE workflow_id = $1 AND to_backfill AND status = $2 LIMIT 1"
     return await tx.one(sql, workflow_id, RunStatus.RUN_STATUS_COMPLETED) is not None
+
+
+# The statuses that explain runs. One replica at a time asks the model for a status, under a lease.
+
+
+_THIS_STATUS = "organization = $1 AND content_hash = $2"
+
+
+class StatusKey(NamedTuple):
+    """The key of a status. It goes by the run's content, since a run can be explained without being stored."""
+
+    organization: str
+    content_hash: str
+
+    def new_lease(self, seconds: float) -> Lease:
+        return Lease("activity_statuses", self._asdict(), seconds)
+
+
+@dataclass(frozen=True)
+class StatusRow:
+    status: ActivityStatus | None = None
+    """The final status, once there is one."""
+    claimed: bool = False
+    outcome: ActivityStatus | None = None
+    """The result of the last claim, which may be a fallback. It is None if the holder gave up or died."""
+
+
+def _parse_status(message: bytes | None) -> ActivityStatus | None:
+    return None if message is None else ActivityStatus.FromString(message)
+
+
+async def get_status(tx: Tx, key: StatusKey) -> StatusRow:
+    row = await tx.one(
+        f"SELECT status, outcome, {leases.HELD} AS claimed FROM activity_statuses WHERE {_THIS_STATUS}", *key
+    )
+    return (
+        StatusRow(_parse_status(row["status"]), bool(row["claimed"]), _parse_status(row["outcome"]))
+        if row
+        else StatusRow()
+    )
+
+
+async def _ensure_status_row(tx: Tx, key: StatusKey, run: Run) -> None:
+    await require_workflow(tx, key.organization, run)
+    sql = """INSERT INTO activity_statuses
+                 (organization, content_hash, run_id, workflow_id, holder, lease_until, update_time)
+             VALUES ($1, $2, $3, $4, '', 0, $5)
+             ON CONFLICT (organization, content_hash) DO UPDATE SET update_time = $5"""
+    await tx.run(sql, *key, run.run_id, run.workflow_id or None, now_micros())
+
+
+async def put_status(tx: Tx, key: StatusKey, run: Run, status: ActivityStatus) -> None:
+    await _ensure_status_row(tx, key, run)
+    await tx.run(f"UPDATE activity_statuses SET status = $3 WHERE {_THIS_STATUS}", *key, status.SerializeToString())
+
+
+async def claim_status(tx: Tx, lease: Lease, run: Run, force: bool) -> bool:
+    """Claim the right to ask the model. Returns False while another has it, or if there is a status and no `force`."""
+    key = StatusKey(**lease.key)
+    await _ensure_status_row(tx, key, run)
+    if not await leases.claim(tx, lease, "TRUE" if force else "status IS NULL"):
+        return False
+    await tx.run(f"UPDATE activity_statuses SET outcome = NULL WHERE {_THIS_STATUS}", *key)
+    return True
+
+
+async def finish_status(tx: Tx, lease: Lease, outcome: ActivityStatus) -> None:
+    """Release the lease and store its result, unless the lease was taken over or the run was replaced or erased."""
+    if await leases.release(tx, lease):
+        message, is_final = outcome.SerializeToString(), outcome.source != ActivitySource.ACTIVITY_SOURCE_FACTS
+        sql = f"UPDATE activity_statuses SET outcome = $3, status = coalesce($4, status) WHERE {_THIS_STATUS}"
+        await tx.run(sql, *lease.key.values(), message, message if is_final else None)

@@ -11,7 +11,7 @@ from workflow_copilot.proof.cases import suite
 from workflow_copilot.proof.cases.suite import Mismatch, Suite, SuiteResult, run_cases
 from workflow_copilot.proof.report import PASSED, bounded_cases, is_broken_case
 from workflow_copilot.resources import Resources
-from workflow_copilot.store import Tx, cases, workflows
+from workflow_copilot.store import Tx, workflows
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.cases_pb2 import CaseResult, Cases, CasesChange, CaseVerdict
 from workflow_copilot.workers import fairness
@@ -57,9 +57,9 @@ class WorkflowCases:
         yaml = await self._keep_service_cases(given) if from_file else given
 
         async def write(tx: Tx) -> tuple[int, str]:
-            revision = await cases.put(tx, self.organization, self.workflow_id, base_revision, yaml)
+            revision = await workflows.put_cases(tx, self.organization, self.workflow_id, base_revision, yaml)
             if from_file or not yaml:
-                await cases.set_file_yaml(tx, self.workflow_id, given)
+                await workflows.set_file_cases(tx, self.workflow_id, given)
             return revision, (await workflows.get(tx, self.organization, self.workflow_id)).yaml
 
         fairness.set_tenant(self.organization, may_refuse=False)  # They are stored before their first job.
@@ -80,9 +80,9 @@ class WorkflowCases:
         except CaseError as error:
             raise invalid("yaml", f"cannot be merged with the saved cases that it lacks: {error.message}") from None
 
-    async def _read_for_latest_version(self) -> tuple[cases.SavedCases, str]:
+    async def _read_for_latest_version(self) -> tuple[workflows.SavedCases, str]:
         """Read the saved cases. Also returns their text with the labels and keys of the workflow's latest version."""
-        saved = await self.resources.database.read(cases.get, self.organization, self.workflow_id)
+        saved = await self.resources.database.read(workflows.get_cases, self.organization, self.workflow_id)
         latest = await self._latest_text()  # This is read second, so that it is never older than the cases.
         if not saved.yaml:
             return saved, ""
@@ -104,7 +104,7 @@ class WorkflowCases:
 
         Raises CaseError if the cases of `added_yaml` cannot be appended.
         """
-        saved = await self.resources.database.read(cases.get, self.organization, self.workflow_id)
+        saved = await self.resources.database.read(workflows.get_cases, self.organization, self.workflow_id)
         if not saved.yaml and not added_yaml:
             return RebasedCases(text, "", CasesChange(base_revision=saved.revision))
         base_text = await self._latest_text() if base_text is None else base_text

@@ -16,10 +16,10 @@ from workflow_copilot.runs.explain.rules import Rules
 from workflow_copilot.runs.explain.status import from_facts
 from workflow_copilot.runs.explain.summary import Summarizer
 from workflow_copilot.runs.record import ENDED, pack
-from workflow_copilot.store import Database, activity_statuses, leases, runs
-from workflow_copilot.store.activity_statuses import Key
+from workflow_copilot.store import Database, leases, runs
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.paging import MAX_SIZE, PageRequest
+from workflow_copilot.store.runs import StatusKey
 from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, FallbackReason, Run
 from workflow_copilot.v1.activity_pb2 import BackfillActivityStatusesRequest as Request
 from workflow_copilot.v1.activity_pb2 import BackfillActivityStatusesResponse as Progress
@@ -58,24 +58,24 @@ class Explainer:
     ) -> Explanation:
         """Explain a run by its id. `force` ignores a stored status; `fail_fast` skips a model that was just down."""
         header = await repository.find(self._resources, organization, run_id, whole=False)
-        if known := await self._from_header(Key(organization.name, header.content_hash), header.run, force):
+        if known := await self._from_header(StatusKey(organization.name, header.content_hash), header.run, force):
             return known
         # By now the run may have been recorded again, or explained by another call, so this starts from the top.
         whole = await repository.find(self._resources, organization, run_id, whole=True)
-        key = Key(organization.name, whole.content_hash)
+        key = StatusKey(organization.name, whole.content_hash)
         return await self._from_whole(organization, key, whole.run, force, fail_fast)
 
     async def explain_given(self, organization: Organization, given: Run, *, force: bool) -> Explanation:
         """Explain a run that the caller sends, without storing the run."""
         packed = await self._resources.workers.run(pack, given, self._resources.settings.max_run_bytes)
-        key, run = Key(organization.name, packed.content_hash), Run.FromString(packed.body)
+        key, run = StatusKey(organization.name, packed.content_hash), Run.FromString(packed.body)
         if run.workflow_id:
             await self._database.read(runs.require_workflow, organization.name, run)
-        if stored := (await self._database.read(activity_statuses.get, key)).status:
+        if stored := (await self._database.read(runs.get_status, key)).status:
             run.activity_status.CopyFrom(stored)
         return await self._from_whole(organization, key, run, force)
 
-    async def _from_header(self, key: Key, run: Run, force: bool) -> Explanation | None:
+    async def _from_header(self, key: StatusKey, run: Run, force: bool) -> Explanation | None:
         """Explain a run without its blocks, or return None if the model must be asked."""
         if run.status not in ENDED:
             return Explanation(from_facts(run, FallbackReason.FALLBACK_REASON_RUN_NOT_ENDED))
@@ -83,14 +83,14 @@ class Explainer:
             return Explanation(run.activity_status, cached=True)
         if rule := self._rules.match(run):
             status = rule.explain(run)
-            await self._database.write(activity_statuses.put, key, run, status)
+            await self._database.write(runs.put_status, key, run, status)
             telemetry.log.info("run explained by rule", rule=rule.name)
             telemetry.CALLS_SAVED.labels(rule.name).inc()
             return Explanation(status)
         return None
 
     async def _from_whole(
-        self, organization: Organization, key: Key, run: Run, force: bool, fail_fast: bool = False
+        self, organization: Organization, key: StatusKey, run: Run, force: bool, fail_fast: bool = False
     ) -> Explanation:
         if known := await self._from_header(key, run, force):
             return known
@@ -104,9 +104,9 @@ class _SingleFlight:
     def __init__(self, database: Database, lease_seconds: float) -> None:
         self._database = database
         self._lease_seconds = lease_seconds
-        self._tasks: dict[Key, asyncio.Task[ActivityStatus]] = {}
+        self._tasks: dict[StatusKey, asyncio.Task[ActivityStatus]] = {}
 
-    async def run(self, key: Key, run: Run, work: Work, *, force: bool) -> ActivityStatus:
+    async def run(self, key: StatusKey, run: Run, work: Work, *, force: bool) -> ActivityStatus:
         """Return the result of `work`, from this replica or another.
 
         The work is finished even if every caller leaves.
@@ -117,7 +117,7 @@ class _SingleFlight:
             task.add_done_callback(lambda _: self._forget(key))
         return await asyncio.shield(task)
 
-    def _forget(self, key: Key) -> None:
+    def _forget(self, key: StatusKey) -> None:
         task = self._tasks.pop(key)
         if not task.cancelled():
             task.exception()  # Its callers report it. If they have all left, there is nobody to tell.
@@ -128,10 +128,10 @@ class _SingleFlight:
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
-    async def _claim_or_wait(self, key: Key, run: Run, work: Work, force: bool) -> ActivityStatus:
+    async def _claim_or_wait(self, key: StatusKey, run: Run, work: Work, force: bool) -> ActivityStatus:
         lease = key.new_lease(self._lease_seconds)
-        while not await self._database.write(activity_statuses.claim, lease, run, force):
-            while (entry := await self._database.read(activity_statuses.get, key)).claimed:
+        while not await self._database.write(runs.claim_status, lease, run, force):
+            while (entry := await self._database.read(runs.get_status, key)).claimed:
                 await asyncio.sleep(POLL_SECONDS)
             if answer := entry.outcome if force else entry.status or entry.outcome:
                 return answer
@@ -141,7 +141,7 @@ class _SingleFlight:
         except Exception:
             await self._database.write(leases.release, lease)
             raise
-        await self._database.write(activity_statuses.finish, lease, outcome)
+        await self._database.write(runs.finish_status, lease, outcome)
         return outcome
 
 
