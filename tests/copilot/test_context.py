@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from tests.support.turns import DONE, open_turn, set_wait
+from tests.support.turns import DONE, HANG, open_turn, read_until, set_wait
 from workflow_copilot.copilot import context
+from workflow_copilot.copilot.runner import Runner
 from workflow_copilot.store import usage
 from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.v1.copilot_pb2 import CancelTurnRequest
@@ -40,4 +41,22 @@ async def test_a_cancel_during_a_save_bills_the_call_once(either_service, model,
     await stalled.wait()
     await service.copilot.CancelTurn(CancelTurnRequest(turn_id=started.turn_id))
     await asyncio.wait(saving)
+    assert await billed_input_tokens(service) == 1000
+
+
+async def test_a_cancelled_turn_is_left_alone_while_it_bills_its_last_call(service, model, monkeypatch):
+    runners, launch, bill = [], Runner.launch, context.TurnContext.bill_the_rest
+    billing = asyncio.get_running_loop().create_future()
+
+    async def bill_after_a_poll(turn):
+        billing.set_result(asyncio.current_task())
+        await asyncio.create_task(runners[0].poll())  # It finds that the turn is no longer this replica's.
+        await bill(turn)
+
+    monkeypatch.setattr(Runner, "launch", lambda self, *given: runners.append(self) or launch(self, *given))
+    monkeypatch.setattr(context.TurnContext, "bill_the_rest", bill_after_a_poll)
+    model.play(HANG.model_copy(update={"input_tokens": 1000}))
+    started, *_ = await read_until(open_turn(service), "text_delta")
+    await service.copilot.CancelTurn(CancelTurnRequest(turn_id=started.turn_id))
+    await asyncio.wait([await billing])
     assert await billed_input_tokens(service) == 1000

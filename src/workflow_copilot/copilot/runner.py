@@ -39,12 +39,12 @@ from workflow_copilot.workers.pool import CapExceeded
 POLL_SECONDS = 0.4
 CLAIMS_PER_POLL = 100
 MAX_CRASHES = 3
-"""How often in a row a turn is taken over with no step between. After that, the turn itself is the likely cause."""
+"""The most takeovers of a turn with no step saved between them. After that, the turn is the likely cause."""
 
 
 @dataclass(frozen=True)
 class Start:
-    """What a turn is run from."""
+    """All that the runner needs in order to start or continue a turn."""
 
     checkpoint: Checkpoint
     organization: Organization
@@ -57,8 +57,10 @@ class _RunningTurn:
     turn: TurnRow
     task: asyncio.Task[None]
     renewed: float
-    """When its lease was last renewed, by `time.monotonic`."""
+    """When the turn's lease was last renewed, by `time.monotonic`."""
     journal: Journal | None = None
+    stopping: bool = False
+    """Whether the task has been cancelled. A second cancel would interrupt it while it bills its last tokens."""
 
 
 class Runner:
@@ -86,7 +88,7 @@ class Runner:
 
     @contextlib.contextmanager
     def slot(self) -> Iterator[None]:
-        """Hold a place for a turn that is about to be launched, or refuse it."""
+        """Reserve room for a turn that is about to be launched. Raises ServiceError if this replica has none."""
         if self._draining:
             raise draining()
         with self._places.place(fairness.current_tenant().organization):
@@ -112,7 +114,8 @@ class Runner:
     def _stop(self, turn_id: str, epoch: int | None = None) -> None:
         """Cancel a turn's task, if this replica runs it. With `epoch`, only if it runs it under that epoch."""
         running = self._running.get(turn_id)
-        if running and epoch in (None, running.turn.epoch):
+        if running and epoch in (None, running.turn.epoch) and not running.stopping:
+            running.stopping = True
             running.task.cancel()
 
     def _forget(self, turn: TurnRow) -> None:
@@ -208,7 +211,7 @@ class Runner:
             self.poll_now.set()
 
     async def poll(self) -> None:
-        """Renew leases, take over turns, and look for all that hints announce, since a hint can be lost."""
+        """Renew leases and take over turns. Also check for other replicas' writes, since a notification can be lost."""
         for turn_id in self._subscriptions.followed:
             if turn_id not in self._running:
                 self._subscriptions.hint(turn_id)
@@ -228,15 +231,15 @@ class Runner:
         """Stop the turns that this replica has lost, and take over those whose leases have run out."""
         held = self._held()
 
-        async def look(tx: Tx) -> tuple[dict[str, int], bool]:
+        async def read(tx: Tx) -> tuple[dict[str, int], bool]:
             return await turns.epochs(tx, list(held)) if held else {}, await turns.any_lease_ended(tx)
 
-        epochs, orphans = await self._database.read_committed(look)
+        epochs, any_to_claim = await self._database.read_committed(read)
         for turn_id, epoch in held.items():
             if epochs.get(turn_id) != epoch and not self._is_committing(turn_id):
                 self._stop(turn_id, epoch)
         room = min(self._resources.settings.max_running_turns - len(self._running) - self._starting, CLAIMS_PER_POLL)
-        if orphans and self._taking_over and room > 0:
+        if any_to_claim and self._taking_over and room > 0:
             self._starting += room
             try:
                 claimed = await self._database.write(turns.claim, room, self.lease_ms)
