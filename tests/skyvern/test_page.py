@@ -7,6 +7,7 @@ import pytest
 from workflow_copilot.runs import views
 from workflow_copilot.runs.record import shrink
 from workflow_copilot.skyvern import page
+from workflow_copilot.skyvern.page import read
 from workflow_copilot.v1.activity_pb2 import Run
 
 FILLER = "<p>A row of the table</p>" * 3000
@@ -37,3 +38,30 @@ def test_a_notice_in_skyverns_tree_outlasts_the_cut():
 
 def test_a_shortened_page_reads_as_the_same_lines():
     assert page.read(page.shorten(f"<a href='/?a&amp;b'>1 &lt; 2</a>{FILLER}", 500)).lines[0] == '<a href="/?a&b">1 < 2'
+
+
+TREE = [
+    {
+        "tagName": "form",
+        "children": [
+            {"tagName": "div", "children": [{"tagName": "span", "text": "Total:\n 5"}]},
+            {"tagName": "input", "attributes": {"type": "password", "value": "x", "style": "y"}},
+        ],
+    }
+]
+
+
+@pytest.mark.parametrize(
+    ("page", "lines"),
+    [
+        (json.dumps(TREE), ["<form>", "<span>Total: 5", '<input type="password">']),
+        ("<div><h1>A &amp; B</h1><a href=/x onclick=y>Go</a> on", ["<h1>A & B", '<a href="/x">Go', "on"]),
+        ("Plain\n\n text < 5", ["Plain", "text", "<", "5"]),
+        ("[1] Sign in", ["[1] Sign in"]),
+        ("<p>Cut<script>secret(", ["<p>Cut"]),
+        ("<![bad[ x ]]>", ["<![bad[ x ]]>"]),
+        ("", []),
+    ],
+)
+def test_any_page_becomes_lines(page, lines):
+    assert read(page).lines == lines

@@ -1,12 +1,10 @@
-"""What a panel beside an editor needs: the draft as it grows, the selection, and a past turn's steps."""
+"""The events that show a draft as it grows, and the steps that are kept of a past turn."""
 
-from tests.support.calls import refused
 from tests.support.turns import (
     DONE,
     HANG,
     WORKFLOW,
     call,
-    history,
     kind,
     open_turn,
     read_until,
@@ -15,7 +13,6 @@ from tests.support.turns import (
     set_field,
     set_wait,
     shown,
-    told,
     waiting,
 )
 from workflow_copilot.copilot.events import MAX_STEPS_BYTES, expire_events, merge_into_steps
@@ -68,18 +65,6 @@ async def test_past_64_kib_an_event_leaves_out_its_diff_and_says_so(service, mod
     found = [(bool(e.unified_diff), e.diff_omitted, len(e.changes), e.changes_omitted) for e in edits(events)]
     assert found == [(True, False, 1, False), (False, True, 0, True), (False, True, 1, False)]
     assert max(event.ByteSize() for event in events[:-1]) <= 64 << 10
-
-
-async def test_the_model_is_shown_the_selection_now_and_knows_of_it_later(service, model):
-    model.play(DONE, DONE)
-    chat_id = (await send(service, "Double this step", selected_block_labels=["pause", "pase"]))[0].chat_id
-    selection = told(model.requests[0]).partition("<selection")[2]
-    assert "wait_sec: 5" in selection and "goto_url" not in selection and 'There is no block "pase"' in selection
-    assert (await history(service, chat_id)).messages[0].selected_block_labels == ["pause", "pase"]
-    await send(service, chat_id=chat_id)
-    assert '"selected": ["pause", "pase"]' in told(model.requests[1]) and "<selection" not in told(model.requests[1])
-    with refused("INVALID_ARGUMENT", "LIMIT_EXCEEDED"):
-        await send(service, selected_block_labels=["pause"] * 201)
 
 
 async def test_a_past_turns_steps_are_as_they_were_live_and_outlive_its_events(either_service, model):

@@ -1,3 +1,5 @@
+"""A message that is sent into a running turn is stored at once, and read once at the turn's next step."""
+
 import asyncio
 import json
 

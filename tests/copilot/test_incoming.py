@@ -1,11 +1,13 @@
-"""A debugging turn says when its run is not of the text that it works on."""
+"""A message that names a run: which workflow its turn is about, and the warnings if the run is of another text."""
 
 from tests.support.account import failing
-from tests.support.skyvern import Fault
+from tests.support.calls import refused
+from tests.support.skyvern import Fault, Reading
 from tests.support.turns import DONE, WORKFLOW, send, set_wait, stored, told, update, waiting
 from workflow_copilot.v1.activity_pb2 import GetRunRequest
+from workflow_copilot.v1.copilot_pb2 import ListChatsRequest
 from workflow_copilot.v1.proposal_pb2 import RunWarningKind
-from workflow_copilot.v1.workflow_pb2 import DeleteWorkflowRequest
+from workflow_copilot.v1.workflow_pb2 import DeleteWorkflowRequest, ImportWorkflowRequest
 from workflow_copilot.workflow import load
 
 
@@ -56,3 +58,20 @@ async def test_a_run_that_was_fetched_before_its_workflow_was_imported_becomes_i
     assert await warned(account, model, run_id) == [] and "wait_sec: 5" in told(model.requests[-1])
     await account.service.workflows.DeleteWorkflow(DeleteWorkflowRequest(workflow_id=workflow_id))
     assert not await account.stored()
+
+
+async def test_a_run_that_cannot_be_had_starts_no_turn(connected, model, skyvern):
+    with refused("NOT_FOUND", "RUN_NOT_FOUND"):
+        await send(connected, run_id="wr_404")
+    skyvern.faults.append(Fault(".*"))
+    with refused("UNAVAILABLE", "SKYVERN_UNAVAILABLE"):
+        await send(connected, run_id="wr_1")
+    assert not (await connected.copilot.ListChats(ListChatsRequest())).chats
+
+
+async def test_a_run_id_alone_opens_a_chat_on_its_workflow(connected, model, skyvern):
+    skyvern_id = skyvern.save(load(WORKFLOW))
+    imported = await connected.workflows.ImportWorkflow(ImportWorkflowRequest(skyvern_workflow_id=skyvern_id))
+    model.play(DONE)
+    events = await send(connected, run_id=skyvern.add_run(skyvern_id, Reading("failed")), workflow_id="")
+    assert events[0].started.workflow_id == imported.workflow.workflow_id

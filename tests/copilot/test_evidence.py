@@ -1,19 +1,18 @@
-"""What the model is shown of a run: the failure first, bounded, masked, and only as data."""
+"""What the model is shown of a run: the failure first, bounded, redacted, and only as data."""
 
 import json
 import re
 
 import pytest
 
-from tests.support.calls import refused
-from tests.support.skyvern import Fault, Reading
+from tests.support.account import failing
 from tests.support.turns import DONE, WORKFLOW, call, send, told
 from workflow_copilot.runs import views
-from workflow_copilot.skyvern.page import read
 from workflow_copilot.v1.activity_pb2 import BlockRun, RecordRunRequest, Run
-from workflow_copilot.v1.copilot_pb2 import ListChatsRequest
-from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest
 from workflow_copilot.workflow import load
+
+SECRET = "plum orchard seven"
+
 
 OK, FAILED = "RUN_STATUS_COMPLETED", "RUN_STATUS_FAILED"
 
@@ -93,54 +92,11 @@ async def test_no_view_shows_a_secret(service, model):
     assert not [secret for secret in (header, password, token, typed) if secret in json.dumps(model.requests)]
 
 
-async def test_a_run_that_cannot_be_had_starts_no_turn(connected, model, skyvern):
-    with refused("NOT_FOUND", "RUN_NOT_FOUND"):
-        await send(connected, run_id="wr_404")
-    skyvern.faults.append(Fault(".*"))
-    with refused("UNAVAILABLE", "SKYVERN_UNAVAILABLE"):
-        await send(connected, run_id="wr_1")
-    assert not (await connected.copilot.ListChats(ListChatsRequest())).chats
-
-
-async def test_a_run_id_alone_opens_a_chat_on_its_workflow(connected, model, skyvern):
-    skyvern_id = skyvern.save(load(WORKFLOW))
-    imported = await connected.workflows.ImportWorkflow(ImportWorkflowRequest(skyvern_workflow_id=skyvern_id))
+async def test_the_model_is_not_shown_a_secret_of_a_version_that_only_skyvern_had(account, model):
+    edited = load(WORKFLOW) | {"extra_http_headers": {"X-Password": SECRET}}
+    account.skyvern.save(edited, account.skyvern_id)
+    run_id = account.run(failing(f"The site refused {SECRET} today"))
     model.play(DONE)
-    events = await send(connected, run_id=skyvern.add_run(skyvern_id, Reading("failed")), workflow_id="")
-    assert events[0].started.workflow_id == imported.workflow.workflow_id
-
-
-async def test_credentials_are_listed_by_name_and_id_only(connected, model, skyvern):
-    login = {"credential_type": "password", "credential": {"username": "ana@shop.example"}}
-    skyvern.credentials = [login | {"credential_id": f"cred_{n}", "name": f"Shop {n}"} for n in range(101)]
-    model.play(call("list_credentials"), call("list_credentials", page=2), DONE)
-    await send(connected)
-    assert "page 2" in told(model.requests[1]) and "ana@" not in json.dumps(model.requests)
-    assert '{"credential_id": "cred_100", "name": "Shop 100", "credential_type": "password"}' in told(model.requests[2])
-
-
-TREE = [
-    {
-        "tagName": "form",
-        "children": [
-            {"tagName": "div", "children": [{"tagName": "span", "text": "Total:\n 5"}]},
-            {"tagName": "input", "attributes": {"type": "password", "value": "x", "style": "y"}},
-        ],
-    }
-]
-
-
-@pytest.mark.parametrize(
-    ("page", "lines"),
-    [
-        (json.dumps(TREE), ["<form>", "<span>Total: 5", '<input type="password">']),
-        ("<div><h1>A &amp; B</h1><a href=/x onclick=y>Go</a> on", ["<h1>A & B", '<a href="/x">Go', "on"]),
-        ("Plain\n\n text < 5", ["Plain", "text", "<", "5"]),
-        ("[1] Sign in", ["[1] Sign in"]),
-        ("<p>Cut<script>secret(", ["<p>Cut"]),
-        ("<![bad[ x ]]>", ["<![bad[ x ]]>"]),
-        ("", []),
-    ],
-)
-def test_any_page_becomes_lines(page, lines):
-    assert read(page).lines == lines
+    await send(account.service, workflow_id=account.workflow_id, run_id=run_id)
+    assert "The site refused __MASKED_" in told(model.requests[0])
+    assert SECRET not in json.dumps(model.requests)

@@ -1,4 +1,4 @@
-"""A stuck turn pauses and asks, and loses nothing."""
+"""A turn that is stuck or has spent a budget pauses, asks the user, and loses nothing."""
 
 import asyncio
 

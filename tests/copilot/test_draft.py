@@ -1,4 +1,4 @@
-"""A turn reads and checks each of its texts once, and what is kept of a text serves one organization."""
+"""A turn reads and checks each of its texts once, and a cached text serves one organization."""
 
 import pickle
 from collections import Counter
