@@ -4,7 +4,7 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /build
 COPY requirements.txt requirements-dev.txt ./
 RUN python -m venv --without-pip /opt/copilot \
- && python -m pip --python /opt/copilot/bin/python install --requirement requirements.txt
+ && python -m pip --python /opt/copilot/bin/python install --requirement requirements.txt dumb-init==1.2.5.post1
 
 # "bedrock" or "vertex" adds that cloud's libraries, whose versions are in requirements-dev.txt.
 ARG EXTRAS=""
@@ -26,5 +26,6 @@ USER 10001:10001
 EXPOSE 50051
 # The port opens once the database is migrated. This probe works with TLS too.
 HEALTHCHECK --interval=5s --start-period=30s CMD ["bash", "-c", ": </dev/tcp/127.0.0.1/${WORKFLOW_COPILOT_LISTEN##*:}"]
-ENTRYPOINT ["workflow-copilot"]
+# A worker that is stopped leaves its code sandbox behind. Without an init to reap it, that would stay as a zombie.
+ENTRYPOINT ["dumb-init", "--", "workflow-copilot"]
 CMD ["serve"]

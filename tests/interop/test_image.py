@@ -1,22 +1,28 @@
 """The Dockerfile's own install and start commands, alone and as compose.yaml runs them."""
 
+import contextlib
 import json
 import sys
 from importlib.metadata import distributions
 
+import psutil
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tests.interop.image import build_image
-from tests.support.calls import refused
+from tests.support.calls import eventually, refused
 from tests.support.paths import ROOT
 from tests.support.ports import free_port
 from tests.support.programs import require, run
 from tests.support.service import Process, environment
+from tests.support.sketch import block, workflow
 from tests.support.turns import WORKFLOW, accept, propose, waiting
 from workflow_copilot.settings import ENV_PREFIX, Settings
 from workflow_copilot.v1.conversion_pb2 import DryRunOutcome, DryRunRequest
+
+AS_PROCESS_ONE = "import ctypes, os, sys; ctypes.CDLL(None).prctl(36, 1, 0, 0, 0); os.execvp(sys.argv[1], sys.argv[1:])"
+"""A program that runs a command as a subreaper, which inherits orphans as a container's first process does."""
 
 
 @pytest.fixture(scope="module")
@@ -27,12 +33,24 @@ def image(tmp_path_factory):
 class Container(Process):
     """The image's own command and variables, except that it listens on loopback."""
 
-    def __init__(self, image, model_url, **variables):
+    def __init__(self, image, model_url, entrypoint=None, **variables):
         super().__init__("", listen=f"127.0.0.1:{free_port()}")
         inside = {"HOME": str(image.root), "TMPDIR": str(image.root), f"{ENV_PREFIX}LISTEN": self.address}
         self._image = image
         self._environment = environment(model_url, **image.env | inside | variables)
-        self._command = ["env", "-C", image.root, *image.declared["ENTRYPOINT"], *image.declared["CMD"]]
+        command = [*(entrypoint or image.declared["ENTRYPOINT"]), *image.declared["CMD"]]
+        self._command = ["env", "-C", image.root, sys.executable, "-c", AS_PROCESS_ONE, *command]
+
+    def processes(self):
+        return psutil.Process(self.child.pid).children(recursive=True)
+
+    async def kill(self):
+        """End every process, as a container engine does."""
+        for process in self.processes() if self.child.returncode is None else ():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        with contextlib.suppress(ProcessLookupError):
+            await super().kill()
 
     def execute(self, *command, status=0):
         return run(*command, cwd=self._image.root, env=self._environment, status=status)
@@ -64,7 +82,7 @@ def test_it_holds_the_pinned_versions_and_nothing_else(image):
     wanted = {pin.name: str(pin.specifier) for pin in pins if not pin.marker or pin.marker.evaluate()}
     installed = distributions(path=[str(site_packages(image.root / "opt/copilot"))])
     found = {canonicalize_name(package.name): f"=={package.version}" for package in installed}
-    assert found.pop("workflow-copilot")
+    assert found.pop("workflow-copilot") and found.pop("dumb-init")
     assert found == wanted
 
 
@@ -90,6 +108,15 @@ async def test_it_serves_a_turn_and_writes_only_to_its_volume(image, model):
         container.execute(*image.declared["HEALTHCHECK"], status=1)
     assert change_times(image) == before
     assert (image.root / image.declared["VOLUME"].lstrip("/") / "copilot.sqlite3").exists()
+
+
+@pytest.mark.parametrize("has_init", [True, False])
+async def test_the_init_reaps_the_sandbox_of_a_worker_that_was_stopped(image, model, has_init):
+    async with Container(image, model.url, entrypoint=None if has_init else ["workflow-copilot"]) as container:
+        await container.conversion.DryRun(DryRunRequest(yaml=workflow(block("add", "code", code="return 1 + 2"))))
+        sandbox = next(process for process in container.processes() if "monty" in process.name())
+        sandbox.parent().kill()
+        await eventually(lambda: not sandbox.is_running() if has_init else sandbox.status() == psutil.STATUS_ZOMBIE)
 
 
 async def test_with_the_variables_of_compose_a_key_is_made_and_then_needed(image, model, postgres_url):
