@@ -11,6 +11,7 @@ from tests.support.turns import (
     HANG,
     WORKFLOW,
     history,
+    hold_model_calls,
     kind,
     open_turn,
     read_until,
@@ -48,19 +49,23 @@ async def test_a_turn_goes_on_when_its_client_leaves(pair, model):
         assert await watch(pair[0], seen[0].turn_id, after) == events[after:]
 
 
-async def test_a_deadline_ends_the_call_but_not_the_turn(service, model):
-    model.play(SLOW.model_copy(update={"delay": 0.7}))
+async def test_a_deadline_ends_the_call_but_not_the_turn(service, model, monkeypatch):
+    released = hold_model_calls(monkeypatch)
+    model.play(SLOW)
     request = pb.SendMessageRequest(message="Hello", request_id="r1")
     with refused("DEADLINE_EXCEEDED", ""):
         await collect(service.copilot.SendMessage(request, timeout=0.5))
+    released.set()
     assert shown(await collect(service.copilot.SendMessage(request))) == SLOW.text and len(model.requests) == 1
 
 
-async def test_a_snapshot_and_its_cursor_redraw_a_running_turn(either_service, model):
+async def test_a_snapshot_and_its_cursor_redraw_a_running_turn(either_service, model, monkeypatch):
+    released = hold_model_calls(monkeypatch)
     model.play(SLOW)
     first = (await read_until(open_turn(either_service), "text_delta"))[0]
     turn = (await either_service.copilot.GetTurn(pb.GetTurnRequest(turn_id=first.turn_id))).turn
     assert turn.state == turn_pb2.TURN_STATE_RUNNING
+    released.set()
     assert turn.text[0].text + shown(await watch(either_service, first.turn_id, turn.last_sequence)) == SLOW.text
 
 

@@ -1,8 +1,10 @@
 """A small workflow, scripted edits of it, and shorthands for turns."""
 
+import asyncio
 import base64
 
 from tests.support.calls import collect
+from workflow_copilot.copilot.agent.model_calls import ModelCaller
 from workflow_copilot.copilot.attachments import flatten
 from workflow_copilot.testing import Step, ToolUse
 from workflow_copilot.v1 import copilot_pb2 as pb
@@ -41,6 +43,21 @@ def set_field(label, field, value, text=""):
 def set_wait(seconds, text=""):
     """Return the model's step that sets the wait block's seconds. A wait of 0 is an error."""
     return set_field("pause", "wait_sec", seconds, text)
+
+
+def hold_model_calls(monkeypatch):
+    """Return an event, and keep each turn of this process at the end of its model call until the event is set."""
+    released, ask = asyncio.Event(), ModelCaller.ask
+
+    async def ask_and_wait(caller):
+        (outcome,) = await asyncio.gather(ask(caller), return_exceptions=True)
+        await released.wait()
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    monkeypatch.setattr(ModelCaller, "ask", ask_and_wait)
+    return released
 
 
 def kind(event):

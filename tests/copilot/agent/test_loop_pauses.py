@@ -1,6 +1,7 @@
 """A turn that is stuck or has spent a budget pauses, asks the user, and loses nothing."""
 
 import asyncio
+from types import SimpleNamespace
 
 import grpc
 import pytest
@@ -20,6 +21,7 @@ from tests.support.turns import (
     waiting,
     watch,
 )
+from workflow_copilot.copilot import context
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import copilot_pb2 as pb
 from workflow_copilot.v1 import turn_pb2
@@ -60,11 +62,13 @@ async def test_progress_resets_the_count(service, model):
 
 @pytest.mark.parametrize(
     ("setting", "reason"),
-    [({"max_model_calls": 1}, "CALL"), ({"max_turn_tokens": 100}, "TOKEN"), ({"max_turn_seconds": 0.5}, "TIME")],
+    [({"max_model_calls": 1}, "CALL"), ({"max_turn_tokens": 100}, "TOKEN"), ({"max_turn_seconds": 500}, "TIME")],
 )
-async def test_a_spent_budget_pauses_and_continue_renews_it(start, model, setting, reason):
+async def test_a_spent_budget_pauses_and_continue_renews_it(start, model, monkeypatch, setting, reason):
     service = await start(**setting)
-    model.play(set_wait(10).model_copy(update={"delay": 0.6 if reason == "TIME" else 0}), DONE)
+    if reason == "TIME":  # Each model call takes 600 seconds, and nothing else takes any.
+        monkeypatch.setattr(context, "time", SimpleNamespace(monotonic=lambda: 600 * len(model.requests)))
+    model.play(set_wait(10), DONE)
     pause = (await send(service))[-1]
     assert pause.user_action_required.reason == turn_pb2.PauseReason.Value(f"PAUSE_REASON_{reason}_BUDGET")
     done = (await resume(service, pause, "CONTINUE"))[-1].completed
