@@ -4,8 +4,11 @@ from tests.support.account import failing
 from tests.support.calls import refused
 from tests.support.skyvern import Fault, Reading
 from tests.support.turns import DONE, WORKFLOW, send, set_wait, stored, told, update, waiting
+from workflow_copilot.caller import Caller
+from workflow_copilot.copilot import incoming
+from workflow_copilot.store.organizations import Organization
 from workflow_copilot.v1.activity_pb2 import GetRunRequest
-from workflow_copilot.v1.copilot_pb2 import ListChatsRequest
+from workflow_copilot.v1.copilot_pb2 import ListChatsRequest, SendMessageRequest
 from workflow_copilot.v1.proposal_pb2 import RunWarningKind
 from workflow_copilot.v1.workflow_pb2 import DeleteWorkflowRequest, ImportWorkflowRequest
 from workflow_copilot.workflow import load
@@ -75,3 +78,12 @@ async def test_a_run_id_alone_opens_a_chat_on_its_workflow(connected, model, sky
     model.play(DONE)
     events = await send(connected, run_id=skyvern.add_run(skyvern_id, Reading("failed")), workflow_id="")
     assert events[0].started.workflow_id == imported.workflow.workflow_id
+
+
+async def test_preparing_a_message_changes_no_request(account):
+    token = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
+    fields = {"message": f"Use {token}", "run_id": account.run(failing())}
+    sent = SendMessageRequest(**fields)
+    new = await incoming.prepare(account.service.resources, Caller(Organization(name="default")), sent, None, False)
+    assert new.workflow_id == account.workflow_id and token not in new.request.message
+    assert sent == SendMessageRequest(**fields)
