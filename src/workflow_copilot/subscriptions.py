@@ -76,7 +76,7 @@ class Subscriptions(ABC, Generic[EventT, MessageT]):
 
     @abstractmethod
     async def _read(self, organization: str, log_id: str, cursor: int) -> Batch[EventT]:
-        """Read up to MAX_BATCH_EVENTS events after the cursor. Raises ServiceError if the log is not to be had."""
+        """Read up to MAX_BATCH_EVENTS events after the cursor. Raises ServiceError if the log is missing or expired."""
 
     @abstractmethod
     def _messages(self, events: Sequence[EventT]) -> Iterable[MessageT]:

@@ -23,7 +23,7 @@ _show_content = False
 
 CALLS = Counter("workflow_copilot_calls", "Finished RPCs", ["method", "code"])
 REFUSALS = Counter("workflow_copilot_refusals", "RPCs that ended in an error of ours", ["reason"])
-TURNS = Counter("workflow_copilot_turns", "Times that a turn came to rest", ["outcome"])
+TURNS = Counter("workflow_copilot_turns", "Times that a turn ended or paused", ["outcome"])
 RUNNING_TURNS = Gauge("workflow_copilot_running_turns", "Turns that this replica is running")
 FIRST_TEXT = Histogram(
     "workflow_copilot_first_text_seconds",

@@ -161,7 +161,7 @@ async def _history(tx: Tx, organization: str, chat_id: str) -> list[HistoryEntry
 
 
 async def _link_incident(tx: Tx, caller: Caller, request: Request, chat_id: str) -> None:
-    """Make this the incident's chat, unless it has one. Raises FixNotDue or FixesSpent for an incident's own turn."""
+    """Link the request's incident to a chat, unless it has one. A drafted fix may raise FixNotDue or FixesSpent."""
     row = await incidents.get(tx, caller.org, request.incident_id, lock=True)
     if request.unattended:
         if not row.fix_due:

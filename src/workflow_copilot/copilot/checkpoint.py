@@ -156,7 +156,7 @@ class Conversation(BaseModel):
                 entry.proposal = state
 
     def tell_model(self, block: Json | str) -> None:
-        """Add a block or a text to what the model reads next. After a restart there is nothing to add it to."""
+        """Add a block or a text to the model's next message. It is dropped if the conversation is about to restart."""
         if not self.messages:
             return
         if self.messages[-1]["role"] != "user":
@@ -262,6 +262,8 @@ _STORED_FIELDS = {
 
 
 class Checkpoint(BaseModel, extra="allow"):
+    """The whole saved state of one turn."""
+
     format: Literal[1] = 1
     request: Request
     draft: Draft
@@ -281,14 +283,14 @@ class Checkpoint(BaseModel, extra="allow"):
         return self.draft.has_changed and (self.draft.text != self.draft.base.yaml or has_cases)
 
     def encode(self) -> bytes:
-        """Return the stored form. Joining the parts' JSON spares a copy of the conversation as Python objects."""
+        """Return the checkpoint as stored. The parts' JSON is joined as text, which is faster than merging dicts."""
         parts = [getattr(self, name).model_dump_json(by_alias=True) for name in _STORED_FIELDS]
         members = ",".join(part[1:-1] for part in (self.model_dump_json(exclude=set(_STORED_FIELDS)), *parts))
         return f"{{{members}}}".encode()
 
     @classmethod
     def decode(cls, body: bytes) -> Self:
-        """Read the stored form. Raises UnreadableCheckpoint."""
+        """Read a stored checkpoint. Raises UnreadableCheckpoint."""
         try:
             return cls.model_validate_json(body)
         except ValidationError as error:

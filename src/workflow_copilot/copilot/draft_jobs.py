@@ -193,7 +193,7 @@ def compare(base: WorkflowText, draft: WorkflowText) -> bytes:
 
 
 def merge_checked(latest: WorkflowText, base_text: str, proposed_text: str) -> tuple[str, str]:
-    """Merge a proposal into the latest version. Returns the merged text and no problem, or no text and the problem."""
+    """Merge a proposal into the latest version. Returns (the merged text, ""), or ("", why the merge failed)."""
     merged = merge(base_text, proposed_text, latest.text)
     if merged is None:
         return "", "both changed the same lines"
@@ -217,9 +217,7 @@ def _change_lines(changes: Sequence[Change], after: Analysis) -> list[str]:
         if change.subject is Subject.BLOCK and (moved or relinked):
             nodes = nodes or {node.label: node for node in block_nodes(after)}
             node = nodes.get(change.name)
-        found.append(
-            f"{_describe_change(change)} ({_describe_links(node, nodes)})" if node else _describe_change(change)
-        )
+        found.append(_describe_change(change) + (f" ({_describe_links(node, nodes)})" if node else ""))
     return found
 
 

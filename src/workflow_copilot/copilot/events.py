@@ -15,7 +15,7 @@ from workflow_copilot.v1.proposal_pb2 import Proposal
 from workflow_copilot.v1.turn_pb2 import Stage, TurnEvent, TurnSteps
 
 MAX_STEPS_BYTES = 1_500_000
-"""This size leaves room, in a client's default limit of 4 MiB, for the turn with its draft and text."""
+"""The largest size of a turn's steps. It leaves room, in a client's default limit of 4 MiB, for the turn's draft."""
 
 
 class TurnSubscriptions(Subscriptions[TurnEvent, TurnEvent]):

@@ -48,7 +48,7 @@ class Journal:
     ) -> None:
         self.turn = turn
         self.on_lost = on_lost
-        """The writer calls this with the error if it cannot store this journal's events."""
+        """A callback that gets the error if the JournalWriter cannot store this journal's events."""
         self.writing = asyncio.Lock()
         self.committing = False
         """Whether the turn itself holds `writing` or waits for it. The writer then skips this journal."""
@@ -147,7 +147,7 @@ class JournalWriter:
         self.database = database
         self.subscriptions = subscriptions
         self.wake = asyncio.Event()
-        """This event is set when `write_due` has work to do."""
+        """The signal that `write_due` has work to do."""
         self._due: set[Journal] = set()
         self._merging: set[Journal] = set()
 

@@ -31,7 +31,7 @@ PENDING = ProposalState.PROPOSAL_STATE_PENDING
 UNATTENDED, WORSE = HoldReason.HOLD_REASON_UNATTENDED, HoldReason.HOLD_REASON_WORSE_AFTER_MERGE
 
 MAX_BYTES = 2_600_000
-"""This size leaves room, in a client's default limit of 4 MiB, for a paused turn's draft and some messages."""
+"""The largest proposal. It leaves room, in a client's default limit of 4 MiB, for a draft and some messages."""
 KEPT_WHEN_TRUNCATED = 50
 _COMPUTED = ("unified_diff", "changes", "diagnostics", "risks", "replay", "cases_change", "hold_reasons", "truncated")
 
@@ -72,15 +72,16 @@ async def build(
 
 
 async def offer(tx: Tx, organization: str, chat: Chat, proposal: Proposal, checkpoint: Checkpoint) -> None:
-    """Store a new proposal, and accept it if the chat says so and nothing holds it. Modifies `proposal` in place."""
+    """Store a new proposal, and auto-accept it if that is on and there is no hold reason. Modifies it in place."""
     unattended = checkpoint.request.unattended or checkpoint.draft.inherits_drafted_fix
     if chat.auto_accept or unattended:
+        is_stale = await _is_stale(tx, organization, proposal, lock=True)
+        version_cap = await workflows.version_cap_if_reached(tx, organization)
         holds = {
             UNATTENDED: unattended,
             HoldReason.HOLD_REASON_UNSAVED_CHANGES: checkpoint.draft.base.unsaved,
-            HoldReason.HOLD_REASON_STALE_BASE: await _is_stale(tx, organization, proposal, lock=True),
-            HoldReason.HOLD_REASON_TOO_MANY_VERSIONS: await workflows.version_cap_if_reached(tx, organization)
-            is not None,
+            HoldReason.HOLD_REASON_STALE_BASE: is_stale,
+            HoldReason.HOLD_REASON_TOO_MANY_VERSIONS: version_cap is not None,
         }
         proposal.hold_reasons[:] = [*(reason for reason, applies in holds.items() if applies), *proposal.hold_reasons]
     else:
@@ -172,7 +173,7 @@ async def _lock_for_decision(
 
 
 def turn_in_progress(turn: TurnRow, clash: str) -> ServiceError:
-    """Return the error for a call that an open turn is in the way of. `clash` says what that turn is doing."""
+    """Return the error for a call that must wait for a running or paused turn. `clash` says what the turn is doing."""
     remedy = "answer it with ResumeTurn" if turn.state == "paused" else "wait for it"
     message = f"Turn {turn.id!r} {clash}: {remedy}, or cancel it"
     return ServiceError(ErrorReason.ERROR_REASON_TURN_IN_PROGRESS, message, turn_id=turn.id, state=turn.state)
@@ -268,7 +269,7 @@ async def _review(
 
 
 def _is_worse(merged: Proposal, shown: Proposal) -> bool:
-    """Whether a proposal has a harm after a merge that the person who accepts it was not shown."""
+    """Whether a merged proposal harms a run or a case, or has a risk, that the user was not shown before the merge."""
     return not _harms(merged) <= _harms(shown)
 
 

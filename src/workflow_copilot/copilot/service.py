@@ -38,7 +38,7 @@ from workflow_copilot.v1.turn_pb2 import TextDelta, Turn, TurnEvent
 from workflow_copilot.workflow.secrets.redact import redact_message
 
 MAX_HISTORY_BYTES = 4_000_000
-"""A page of a chat's history stays under a client's default limit of 4 MiB."""
+"""The largest page of a chat's history, which is just under a client's default limit of 4 MiB."""
 
 
 class Turns:
