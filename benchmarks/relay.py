@@ -16,7 +16,7 @@ import grpc
 import uvloop
 
 from workflow_copilot.llm.claude import http_client
-from workflow_copilot.server.collector import tune_collector
+from workflow_copilot.server.app import tune_garbage_collector
 from workflow_copilot.v1 import copilot_pb2_grpc
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
 from workflow_copilot.v1.turn_pb2 import TextDelta, TurnEvent
@@ -41,7 +41,7 @@ async def serve(recorded: dict) -> None:
     copilot_pb2_grpc.add_CopilotServiceServicer_to_server(Relay(recorded), server)
     port = server.add_insecure_port("127.0.0.1:0")
     await server.start()
-    tune_collector()
+    tune_garbage_collector()
     print(f"127.0.0.1:{port}", flush=True)
     await server.wait_for_termination()
 

@@ -51,12 +51,12 @@ async def test_scopes(service):
 
 
 def test_every_rpc_has_its_own_row_in_the_table_of_scopes():
-    assert sorted(access.NEEDED) == sorted(method.name for method in METHODS)
+    assert sorted(access.REQUIRED_SCOPES) == sorted(method.name for method in METHODS)
 
 
 async def test_an_rpc_that_the_table_lacks_is_refused_to_every_scope(service, monkeypatch):
-    monkeypatch.delitem(access.NEEDED, "ListWorkflows")
-    for scope in access.NARROWEST_FIRST:
+    monkeypatch.delitem(access.REQUIRED_SCOPES, "ListWorkflows")
+    for scope in access.SCOPES:
         with refused("PERMISSION_DENIED", "SCOPE_DENIED"):
             await service.workflows.ListWorkflows(LIST, metadata=await new_key(service, scope=scope))
 

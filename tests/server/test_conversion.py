@@ -253,7 +253,7 @@ async def test_a_template_that_runs_away_is_stopped(conversion, monkeypatch, tem
 
 
 def test_workers_need_neither_grpc_nor_anthropic():
-    program = "import sys, workflow_copilot.server.conversion_answers; print({'grpc', 'anthropic'} & set(sys.modules))"
+    program = "import sys, workflow_copilot.server.conversion_jobs; print({'grpc', 'anthropic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 
 

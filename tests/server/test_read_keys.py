@@ -36,7 +36,7 @@ cases:
     expect:
       requests: [{{body: {{login: {PASSWORD}}}}}]
 """
-READS = [method for method in METHODS if access.NEEDED[method.name] == "read"]
+READS = [method for method in METHODS if access.REQUIRED_SCOPES[method.name] == "read"]
 
 
 @pytest.fixture

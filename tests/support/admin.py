@@ -1,6 +1,6 @@
 """Calls AdminService as the operator."""
 
-from workflow_copilot.server.admin import plain
+from workflow_copilot.server.admin import settings_to_dict
 from workflow_copilot.v1 import admin_pb2 as pb
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
 
@@ -16,7 +16,7 @@ async def admin(service, method, **fields):
 
 async def update(service, organization="acme", **settings):
     answer = await admin(service, "UpdateOrganization", organization=organization, settings=settings)
-    return plain(answer.organization.settings)
+    return settings_to_dict(answer.organization.settings)
 
 
 async def new_key(service, organization="acme", **fields):

@@ -82,10 +82,10 @@ def _key_in(metadata: Mapping[str, str]) -> str:
     return (metadata.get("x-api-key") or (token if scheme.lower() == "bearer" else "")).strip()
 
 
-NARROWEST_FIRST: tuple[Scope, ...] = ("convert", "read", "edit", "full")
+SCOPES: tuple[Scope, ...] = ("convert", "read", "edit", "full")
 """Each scope includes those before it."""
 
-NEEDED: dict[str, Scope] = {
+REQUIRED_SCOPES: dict[str, Scope] = {
     # ConversionService
     "ConvertYaml": "convert",
     "ExportYaml": "convert",
@@ -119,7 +119,7 @@ NEEDED: dict[str, Scope] = {
     "DeleteWorkflow": "full",
     "ImportWorkflow": "edit",
     "LinkWorkflow": "full",
-    "PublishWorkflow": "edit",  # For validate_only; see `authorize_for_real`.
+    "PublishWorkflow": "edit",  # For validate_only; see `authorize_publishing`.
     # AccountService
     "ListSkyvernWorkflows": "read",
     "GetSkyvernWorkflow": "read",
@@ -145,12 +145,12 @@ NEEDED: dict[str, Scope] = {
 
 def authorize(scope: Scope, method: str) -> None:
     # During a rolling upgrade, a key may have a scope that only newer replicas know.
-    is_known = scope in NARROWEST_FIRST and method in NEEDED
-    if not is_known or NARROWEST_FIRST.index(scope) < NARROWEST_FIRST.index(NEEDED[method]):
+    is_known = scope in SCOPES and method in REQUIRED_SCOPES
+    if not is_known or SCOPES.index(scope) < SCOPES.index(REQUIRED_SCOPES[method]):
         raise _denied(scope, method)
 
 
-def authorize_for_real(scope: Scope, method: str, validate_only: bool) -> None:
+def authorize_publishing(scope: Scope, method: str, validate_only: bool) -> None:
     """Changing Skyvern takes the full scope. Asking what would change does not."""
     if scope != "full" and not validate_only:
         raise _denied(scope, method, " but with validate_only")

@@ -41,19 +41,19 @@ STORED = "(stored)"
 _KEYS = ("skyvern_key", "skyvern_key_file")
 
 
-def plain(settings: Struct) -> dict[str, Any]:
+def settings_to_dict(settings: Struct) -> dict[str, Any]:
     """In the order of the fields. A Struct has no order, and only floats."""
     names = [name for name in SETTINGS if name in settings] + sorted(settings.fields.keys() - SETTINGS.keys())
     values = {name: settings[name] if settings.fields[name].WhichOneof("kind") else None for name in names}
     return {name: int(it) if isinstance(it, float) and it.is_integer() else it for name, it in values.items()}
 
 
-def shown(organization: Organization) -> dict[str, Any]:
+def _visible_settings(organization: Organization) -> dict[str, Any]:
     settings = organization.model_dump(exclude_none=True, exclude={"mesh_quotas"})
     return settings | {"skyvern_key": STORED} if organization.skyvern_key else settings
 
 
-def checked(given: Mapping[str, object]) -> dict[str, Any]:
+def validate_settings(given: Mapping[str, object]) -> dict[str, Any]:
     """The values to store. None stands for a setting's default."""
     if unknown := sorted(given.keys() - SETTINGS.keys()):
         raise invalid("settings", f"has no {one_line(unknown[0], 60)!r}; there are: {', '.join(SETTINGS)}")
@@ -67,7 +67,7 @@ def checked(given: Mapping[str, object]) -> dict[str, Any]:
     return {name: getattr(valid, name) for name in given}
 
 
-def with_one_skyvern_key(changes: dict[str, Any], before: Organization) -> dict[str, Any]:
+def _with_one_skyvern_key(changes: dict[str, Any], before: Organization) -> dict[str, Any]:
     """A new key replaces the old one, however that was given. The old server's key never goes to a new address."""
     if changes.get("skyvern_key") == STORED:  # Settings that were read are being written back.
         changes = {name: value for name, value in changes.items() if name != "skyvern_key"}
@@ -80,7 +80,7 @@ def with_one_skyvern_key(changes: dict[str, Any], before: Organization) -> dict[
     return dict.fromkeys(_KEYS) | changes if keys or url != before.skyvern_url else changes
 
 
-def require_key_file_in(folder: Path | None, file: str) -> None:
+def _require_key_file_in(folder: Path | None, file: str) -> None:
     """Or the operator's key could have any file of a replica sent to any address."""
     if folder is None:
         raise invalid("settings.skyvern_key_file", "can be set over gRPC only if the service has --skyvern-key-folder")
@@ -92,7 +92,7 @@ NOTICE_SECONDS = 5 * revocation.POLL_SECONDS
 """How long every replica is given to notice the mark and end the organization's calls, which hold no lease."""
 
 
-async def delete_organization(resources: Resources, name: str) -> list[str]:
+async def _delete_organization(resources: Resources, name: str) -> list[str]:
     """Erase all that is stored for the organization. Returns the ids of scratch workflows that Skyvern kept."""
     database = resources.database
     marked = await deletion.write(database, deletion.begin_organization, name)
@@ -162,19 +162,19 @@ class AdminService:
     async def UpdateOrganization(
         self, request: pb.UpdateOrganizationRequest, caller: Caller
     ) -> pb.UpdateOrganizationResponse:
-        name, wanted = _name(request.organization), checked(plain(request.settings))
+        name, wanted = _name(request.organization), validate_settings(settings_to_dict(request.settings))
 
         async def update(tx: Tx) -> Organization:
             is_new = await organizations.lock(tx, name)
             before = await organizations.get(tx, name)
-            values = with_one_skyvern_key(wanted, before)
+            values = _with_one_skyvern_key(wanted, before)
             if skyvern_key := values.get("skyvern_key"):
                 encrypted = encryption.encrypt(self._resources.settings, skyvern_key, before.skyvern_key)
                 values = values | {"skyvern_key": encrypted}
             after = await organizations.update(tx, name, **values)
             changed = [setting for setting in SETTINGS if getattr(before, setting) != getattr(after, setting)]
             if after.skyvern_key_file and {"skyvern_key_file", "skyvern_url"}.intersection(changed):
-                require_key_file_in(self._key_folder, after.skyvern_key_file)
+                _require_key_file_in(self._key_folder, after.skyvern_key_file)
             if changed or is_new:
                 event = Event(organization_changed=OrganizationChanged(settings=changed))
                 await event_log.append(tx, name, caller.author, event)
@@ -188,7 +188,7 @@ class AdminService:
         # Imported here, since it brings in Skyvern's client, which would slow the start of every other command.
         pass
 
-        left = await delete_organization(self._resources, _name(request.organization))
+        left = await _delete_organization(self._resources, _name(request.organization))
         return pb.DeleteOrganizationResponse(scratch_workflow_ids_left=left)
 
     async def CreateKey(self, request: pb.CreateKeyRequest, caller: Caller) -> pb.CreateKeyResponse:
@@ -270,7 +270,7 @@ def _day(field: str, text: str) -> int:
 
 def _organization(organization: Organization) -> pb.Organization:
     message = pb.Organization(name=organization.name, mesh_quotas=organization.mesh_quotas)
-    message.settings.update(shown(organization))
+    message.settings.update(_visible_settings(organization))
     return message
 
 

@@ -1,6 +1,7 @@
 """Wires the service together, starts it and drains it."""
 
 import contextlib
+import gc
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import partial
@@ -22,19 +23,16 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch
 from workflow_copilot.runs import scratch
 from workflow_copilot.runs.explain.explainer import Explainer
-from workflow_copilot.server import event_log, reflection, transport
+from workflow_copilot.server import event_log, transport
 from workflow_copilot.server.admin import AdminService
-from workflow_copilot.server.event_log import EventStreams
-from workflow_copilot.server.health import PROBE_SECONDS, Health
+from workflow_copilot.server.event_log import EventService
 from workflow_copilot.server.rpc import Dispatcher
 from workflow_copilot.server.servicers.account import AccountService
 from workflow_copilot.server.servicers.activity import ActivityService
 from workflow_copilot.server.servicers.conversion import ConversionService
 from workflow_copilot.server.servicers.copilot import CopilotService
-from workflow_copilot.server.servicers.events import EventService
-from workflow_copilot.server.servicers.incidents import IncidentService
-from workflow_copilot.server.servicers.publishing import PublishingService
 from workflow_copilot.server.servicers.workflows import WorkflowService
+from workflow_copilot.server.standard_services import PROBE_SECONDS, Health, reflection_handlers
 from workflow_copilot.settings import Settings, SettingsError, is_loopback
 from workflow_copilot.store import open_database, organizations
 from workflow_copilot.telemetry import log
@@ -57,7 +55,7 @@ JOB_MODULES = [
     "workflow_copilot.proof.prover",
     "workflow_copilot.runs.fetch",
     "workflow_copilot.runs.repository",
-    "workflow_copilot.server.conversion_answers",
+    "workflow_copilot.server.conversion_jobs",
     # The commands import these two late, to start faster, but most turns need them.
     "pygit2",
     "rapidfuzz",
@@ -86,26 +84,26 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
         revocations = RevocationWatch(resources.database)
         turns = Turns(resources, revocations)
         incidents = Incidents(resources, explainer, turns)
-        events = EventStreams(resources.database, revocations)
-        servicers: dict[Any, list[object]] = {
-            copilot_pb2: [CopilotService(resources, turns)],
-            workflow_pb2: [WorkflowService(resources), PublishingService(resources)],
-            activity_pb2: [ActivityService(resources, explainer), IncidentService(incidents)],
-            account_pb2: [AccountService(resources)],
-            admin_pb2: [AdminService(resources, settings.skyvern_key_folder)],
-            event_pb2: [EventService(events)],
-            conversion_pb2: [ConversionService(resources.workers, settings.limits, settings.simulate_code)],
+        events = EventService(resources.database, revocations)
+        servicers: dict[Any, object] = {
+            copilot_pb2: CopilotService(resources, turns),
+            workflow_pb2: WorkflowService(resources),
+            activity_pb2: ActivityService(resources, explainer, incidents),
+            account_pb2: AccountService(resources),
+            admin_pb2: AdminService(resources, settings.skyvern_key_folder),
+            event_pb2: events,
+            conversion_pb2: ConversionService(resources),
         }
 
         server = grpc.aio.server(options=transport.options(settings))
         dispatcher, names = Dispatcher(resources, revocations, own_key), []
-        for module, implementations in servicers.items():
+        for module, servicer in servicers.items():
             (service,) = module.DESCRIPTOR.services_by_name.values()
-            server.add_generic_rpc_handlers([dispatcher.bind(service, *implementations)])
+            server.add_generic_rpc_handlers([dispatcher.bind(service, servicer)])
             names.append(service.full_name)
         status = Health(resources.database, names)
         health_pb2_grpc.add_HealthServicer_to_server(status.servicer, server)
-        server.add_generic_rpc_handlers(reflection.handlers([*names, health.SERVICE_NAME]))
+        server.add_generic_rpc_handlers(reflection_handlers([*names, health.SERVICE_NAME]))
         address = transport.listen(server, settings)
         stack.enter_context(transport.serve_metrics(settings))
 
@@ -133,6 +131,12 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
         log.info("draining")
 
 
+def tune_garbage_collector() -> None:
+    """Call it once, when the server has started."""
+    gc.freeze()  # Modules and their classes stay for good, so no collection need walk them.
+    gc.set_threshold(20_000)  # At the default of 700, a burst of new turns is walked again and again.
+
+
 def _turn_loops(resources: Resources, runner: Runner) -> list[Loop]:
     """List the loops that running turns need."""
     return [
@@ -142,7 +146,7 @@ def _turn_loops(resources: Resources, runner: Runner) -> list[Loop]:
     ]
 
 
-def _upkeep_loops(resources: Resources, status: Health, events: EventStreams) -> list[Loop]:
+def _upkeep_loops(resources: Resources, status: Health, events: EventService) -> list[Loop]:
     """List the loops for health, the event log and retention."""
     seconds = retention.pause_seconds(resources.settings)
     return [

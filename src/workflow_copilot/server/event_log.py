@@ -22,15 +22,15 @@ IDLE_POLL_SECONDS = 10
 """With no stream open, events are still numbered this often, so that a first stream finds few to number."""
 
 
-class EventStreams(Subscriptions[Event, StreamEventsResponse]):
-    """The open streams of organizations' event logs, by organization."""
+class EventService(Subscriptions[Event, StreamEventsResponse]):
+    """Serves EventService, and keeps the open streams of each organization's event log."""
 
     def __init__(self, database: Database, revocations: RevocationWatch) -> None:
         super().__init__()
         self._database = database
         self._revocations = revocations
 
-    async def stream(self, caller: Caller, request: StreamEventsRequest) -> AsyncIterator[StreamEventsResponse]:
+    async def StreamEvents(self, request: StreamEventsRequest, caller: Caller) -> AsyncIterator[StreamEventsResponse]:
         await self._number_committed(caller.org)
         cursors = await self._database.read(event_log.valid_cursors, caller.org)
         cursor, end = _first_cursor(request, cursors), cursors[-1]

@@ -19,17 +19,68 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from workflow_copilot import telemetry
 from workflow_copilot.caller import Caller
+from workflow_copilot.copilot.runner import draining
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch, require_access
-from workflow_copilot.server import access, fields, masking, statuses
-from workflow_copilot.server.drain import Drain
+from workflow_copilot.server import access, fields, redaction, statuses
 from workflow_copilot.server.limits import CallAdmission
 from workflow_copilot.store.database import is_outage
 from workflow_copilot.text import one_line
 from workflow_copilot.workers import fairness
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
+
+QUIET_SECONDS = 0.05
+MAX_LULL_WAIT_SECONDS = 1
+LAST_WORDS_SECONDS = 1
+
+
+class Drain:
+    def __init__(self) -> None:
+        self._under_way: set[asyncio.Timeout] = set()
+        self._begun = False
+        self._arrived = asyncio.Event()
+        self._closed = asyncio.Event()
+
+    @contextlib.asynccontextmanager
+    async def guard(self) -> AsyncIterator[None]:
+        """Each call runs inside this."""
+        if self._begun:
+            self._arrived.set()
+            await self._closed.wait()  # Answered now, its client would send the next call here too.
+            raise draining()
+        deadline = asyncio.timeout(None)
+        try:
+            async with deadline:
+                self._under_way.add(deadline)
+                yield
+        except TimeoutError:
+            if deadline.expired():
+                raise draining() from None
+            raise
+        finally:
+            self._under_way.discard(deadline)
+
+    async def stop(self, server: grpc.aio.Server, seconds: float) -> None:
+        """Refuse new calls, and give those under way `seconds` to finish."""
+        self._begun = True
+        loop = asyncio.get_running_loop()
+        for deadline in self._under_way:
+            deadline.reschedule(loop.time() + seconds)
+        await self._lull()
+        loop.call_later(QUIET_SECONDS, self._closed.set)  # By then clients have been told to connect elsewhere.
+        await server.stop(seconds + LAST_WORDS_SECONDS)
+
+    async def _lull(self) -> None:
+        """gRPC cancels the calls that it has received but not yet handed over, so wait until there are none."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(MAX_LULL_WAIT_SECONDS):
+                while True:
+                    self._arrived.clear()
+                    await asyncio.sleep(QUIET_SECONDS)
+                    if not self._arrived.is_set():
+                        return
 
 
 class Dispatcher:
@@ -38,16 +89,13 @@ class Dispatcher:
         self._revocations = revocations
         self._own_key = own_key
         self._admission = CallAdmission(resources.settings, resources.tenants)
-        self._masker = masking.Masker(resources)
+        self._redactor = redaction.AnswerRedactor(resources)
         self._unidentified = 0
         self.drain = Drain()
 
-    def bind(self, service: ServiceDescriptor, *servicers: object) -> grpc.GenericRpcHandler:
-        """Each RPC of `service` must be a method of exactly one of `servicers`."""
-        handlers = {}
-        for method in service.methods:
-            (serve,) = [getattr(servicer, method.name) for servicer in servicers if hasattr(servicer, method.name)]
-            handlers[method.name] = self._handler(method, serve)
+    def bind(self, service: ServiceDescriptor, servicer: object) -> grpc.GenericRpcHandler:
+        """Return the gRPC handler that serves each RPC of `service` with the method of that name on `servicer`."""
+        handlers = {method.name: self._handler(method, getattr(servicer, method.name)) for method in service.methods}
         return grpc.method_handlers_generic_handler(service.full_name, handlers)
 
     def _handler(self, method: MethodDescriptor, serve: Callable[..., Any]) -> "grpc.RpcMethodHandler[Any, Any]":
@@ -97,11 +145,15 @@ class Dispatcher:
         self, method: MethodDescriptor, request: Message, caller: Caller
     ) -> Callable[[Message], Awaitable[bytes]]:
         """The function through which each response of this call leaves, masked if the caller may not see secrets."""
-        is_masked = masking.is_needed(caller, method)
-        known = await self._masker.secrets_of_request(caller.org, request) if is_masked else set()
+        is_redacted = redaction.is_needed(caller, method)
+        known = await self._redactor.secrets_of_request(caller.org, request) if is_redacted else set()
 
         async def encode(response: Message) -> bytes:
-            body = await self._masker.mask(caller.org, response, known) if is_masked else response.SerializeToString()
+            body = (
+                await self._redactor.redact(caller.org, response, known)
+                if is_redacted
+                else response.SerializeToString()
+            )
             await self._admission.before_sending(caller.org, len(body))
             return body
 
@@ -119,7 +171,7 @@ class Dispatcher:
             telemetry.bind_log_ids(request_id=request_id)
             try:
                 async with self.drain.guard():
-                    caller = await self._let_in(method, metadata)
+                    caller = await self._authenticate(method, metadata)
                     fairness.set_tenant(caller.org, may_refuse=True)
                     with self._admission.open_call(caller.org):
                         # The operator's key is not in the database, and cannot end while the service runs.
@@ -137,7 +189,7 @@ class Dispatcher:
         if refusal:
             await context.abort(refusal.code, refusal.details, refusal.trailing_metadata)
 
-    async def _let_in(self, method: MethodDescriptor, metadata: dict[str, str]) -> Caller:
+    async def _authenticate(self, method: MethodDescriptor, metadata: dict[str, str]) -> Caller:
         if method.containing_service.name == "AdminService":
             return access.identify_operator(self._resources.settings, metadata)
         caller = await self._identify(metadata)

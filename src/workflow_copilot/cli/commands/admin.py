@@ -200,7 +200,7 @@ def set_settings(
     operator = Operator(server, database, create=True)
     given = {setting: value for setting, value in flags.items() if value is not None}
     try:
-        admin.checked(given)
+        admin.validate_settings(given)
     except ServiceError as error:
         setting, _, problem = error.message.removeprefix("settings.").partition(" ")
         bad_input(f"{flag(setting)} {problem}")
@@ -297,7 +297,7 @@ def _update(operator: Operator, name: str, settings: dict[str, Any]) -> None:
 
 
 def _show(organization: pb.Organization) -> None:
-    line = {"name": organization.name, **admin.plain(organization.settings)}
+    line = {"name": organization.name, **admin.settings_to_dict(organization.settings)}
     if organization.mesh_quotas:
         line["mesh_quotas"] = dict(sorted(organization.mesh_quotas.items()))
     typer.echo(json.dumps(line))

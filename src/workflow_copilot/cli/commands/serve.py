@@ -27,7 +27,6 @@ async def _serve(given: dict[str, Any]) -> None:
     settings = load_settings(**given)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's own log lines are not JSON.
     from workflow_copilot.server import app as server
-    from workflow_copilot.server.collector import tune_collector
 
     telemetry.configure_logs(settings.log_level, settings.log_content)
     telemetry.configure_traces()
@@ -35,7 +34,7 @@ async def _serve(given: dict[str, Any]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
     async with server.serve(settings):
-        tune_collector()
+        server.tune_garbage_collector()
         await stop.wait()
 
 

@@ -36,7 +36,7 @@ class AccountService:
     async def RollBackWorkflow(
         self, request: pb.RollBackWorkflowRequest, caller: Caller
     ) -> pb.RollBackWorkflowResponse:
-        access.authorize_for_real(caller.scope, "RollBackWorkflow", request.validate_only)
+        access.authorize_publishing(caller.scope, "RollBackWorkflow", request.validate_only)
         fields.required("workflow_id", request.workflow_id)
         fields.note(request.note)
         fields.check_ids(request.seen)

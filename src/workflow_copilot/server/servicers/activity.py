@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import invalid
+from workflow_copilot.incidents.service import Incidents
 from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import repository
@@ -11,7 +12,7 @@ from workflow_copilot.runs.explain.explainer import Explainer, backfill
 from workflow_copilot.runs.explain.status import disabled
 from workflow_copilot.runs.record import LISTED_CHARS, shrink
 from workflow_copilot.server import fields
-from workflow_copilot.server.masking import SCOPES_THAT_SEE_SECRETS
+from workflow_copilot.server.redaction import SCOPES_THAT_SEE_SECRETS
 from workflow_copilot.text import clip
 from workflow_copilot.v1 import activity_pb2 as pb
 
@@ -19,11 +20,17 @@ ANSWER_BYTES = (4 << 20) - 16
 """What a client accepts by default, less the response around the run."""
 
 
-def _as_allowed(run: pb.Run, caller: Caller) -> pb.Run:
+def _visible_run(run: pb.Run, caller: Caller) -> pb.Run:
     run.ClearField("typed_passwords")
     if not caller.organization.activity_status:
         run.ClearField("activity_status")
     return run
+
+
+def _visible_incident(incident: pb.Incident, caller: Caller) -> pb.Incident:
+    if not caller.organization.activity_status:
+        incident.ClearField("explanation")
+    return incident
 
 
 async def _only(message: pb.BackfillActivityStatusesResponse) -> AsyncIterator[pb.BackfillActivityStatusesResponse]:
@@ -31,9 +38,10 @@ async def _only(message: pb.BackfillActivityStatusesResponse) -> AsyncIterator[p
 
 
 class ActivityService:
-    def __init__(self, resources: Resources, explainer: Explainer) -> None:
+    def __init__(self, resources: Resources, explainer: Explainer, incidents: Incidents) -> None:
         self._resources = resources
         self._explainer = explainer
+        self._incidents = incidents
 
     async def RecordRun(self, request: pb.RecordRunRequest, caller: Caller) -> pb.RecordRunResponse:
         if not request.HasField("run"):
@@ -45,7 +53,7 @@ class ActivityService:
         return pb.GetRunResponse(run=await self._run(caller, fields.required("run_id", request.run_id)))
 
     async def _run(self, caller: Caller, run_id: str) -> pb.Run:
-        run = _as_allowed(await repository.get(self._resources, caller.organization, run_id), caller)
+        run = _visible_run(await repository.get(self._resources, caller.organization, run_id), caller)
         return run if run.ByteSize() <= ANSWER_BYTES else await self._resources.workers.run(shrink, run, ANSWER_BYTES)
 
     async def ListRuns(self, request: pb.ListRunsRequest, caller: Caller) -> pb.ListRunsResponse:
@@ -57,7 +65,7 @@ class ActivityService:
         for run in found:
             if len(run.error) > LISTED_CHARS:
                 run.error, run.shortened = clip(run.error, LISTED_CHARS), True
-        return pb.ListRunsResponse(runs=[_as_allowed(run, caller) for run in found], next_page_token=token)
+        return pb.ListRunsResponse(runs=[_visible_run(run, caller) for run in found], next_page_token=token)
 
     async def DeleteRun(self, request: pb.DeleteRunRequest, caller: Caller) -> pb.DeleteRunResponse:
         await repository.delete(self._resources, caller, fields.required("run_id", request.run_id))
@@ -90,3 +98,25 @@ class ActivityService:
         if not (caller.organization.activity_status or request.override_disabled):
             return _only(pb.BackfillActivityStatusesResponse(activity_status=disabled()))
         return backfill(self._resources, self._explainer, caller.organization, request)
+
+    async def SyncRuns(self, request: pb.SyncRunsRequest, caller: Caller) -> pb.SyncRunsResponse:
+        return await self._incidents.sync(caller, request.explain)
+
+    async def ListIncidents(self, request: pb.ListIncidentsRequest, caller: Caller) -> pb.ListIncidentsResponse:
+        if request.state not in pb.IncidentState.values():
+            raise invalid("state", f"is {request.state}, which is not an IncidentState")
+        response = await self._incidents.list_recent(caller, request.workflow_id, request.state, fields.page(request))
+        for incident in response.incidents:
+            _visible_incident(incident, caller)
+        return response
+
+    async def GetIncident(self, request: pb.GetIncidentRequest, caller: Caller) -> pb.GetIncidentResponse:
+        incident = await self._incidents.get(caller, fields.required("incident_id", request.incident_id))
+        return pb.GetIncidentResponse(incident=_visible_incident(incident, caller))
+
+    async def UpdateIncident(self, request: pb.UpdateIncidentRequest, caller: Caller) -> pb.UpdateIncidentResponse:
+        incident_id = fields.required("incident_id", request.incident_id)
+        if request.state not in pb.IncidentState.values()[1:]:
+            raise invalid("state", f"must be one of {', '.join(pb.IncidentState.keys()[1:])}")
+        incident = await self._incidents.set_state(caller, incident_id, request.state)
+        return pb.UpdateIncidentResponse(incident=_visible_incident(incident, caller))

@@ -1,40 +1,42 @@
-"""ConversionService. Each answer is built whole in `conversion_answers`, so that a worker process can do it."""
+"""ConversionService. Each answer is built whole in `conversion_jobs`, so that a worker process can do it."""
 
 from collections.abc import Awaitable
 from typing import TypeVar
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError
-from workflow_copilot.server import conversion_answers as answers
+from workflow_copilot.resources import Resources
+from workflow_copilot.server import conversion_jobs as jobs
 from workflow_copilot.v1 import conversion_pb2 as pb
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.workers.pool import CapExceeded, Workers
-from workflow_copilot.workflow import Limits
+from workflow_copilot.workers.pool import CapExceeded
 from workflow_copilot.workflow.simulation import dry_run
 
 T = TypeVar("T")
 
 
 class ConversionService:
-    def __init__(self, workers: Workers, limits: Limits, run_code: bool) -> None:
-        self._workers, self._limits, self._run_code = workers, limits, run_code
+    def __init__(self, resources: Resources) -> None:
+        self._workers = resources.workers
+        self._limits = resources.settings.limits
+        self._run_code = resources.settings.simulate_code
 
     async def ConvertYaml(self, request: pb.ConvertYamlRequest, caller: Caller) -> pb.ConvertYamlResponse:
-        return await _within_caps(self._workers.run(answers.convert_yaml, request, self._limits))
+        return await _within_caps(self._workers.run(jobs.convert_yaml, request, self._limits))
 
     async def ExportYaml(self, request: pb.ExportYamlRequest, caller: Caller) -> pb.ExportYamlResponse:
-        return await _within_caps(self._workers.run(answers.export_yaml, request, self._limits))
+        return await _within_caps(self._workers.run(jobs.export_yaml, request, self._limits))
 
     async def EditYaml(self, request: pb.EditYamlRequest, caller: Caller) -> pb.EditYamlResponse:
-        return await _within_caps(self._workers.run(answers.edit_yaml, request, self._limits))
+        return await _within_caps(self._workers.run(jobs.edit_yaml, request, self._limits))
 
     async def DiffYaml(self, request: pb.DiffYamlRequest, caller: Caller) -> pb.DiffYamlResponse:
-        return await _within_caps(self._workers.run(answers.diff_yaml, request, self._limits))
+        return await _within_caps(self._workers.run(jobs.diff_yaml, request, self._limits))
 
     async def DryRun(self, request: pb.DryRunRequest, caller: Caller) -> pb.DryRunResponse:
         return await _within_caps(
             self._workers.run_capped(
-                answers.dry_run_yaml,
+                jobs.dry_run_yaml,
                 request,
                 self._limits,
                 self._run_code,

@@ -52,7 +52,7 @@ def secrets_of_run(run: Run, texts: list[WorkflowText]) -> frozenset[str]:
     return redactor_for(texts).values.union(secrets_of(run, results_of(run)))
 
 
-def masked(message: Message, known: set[str]) -> bytes:
+def redacted(message: Message, known: set[str]) -> bytes:
     """The message without its secrets and those that are `known`, serialized. Modifies `message` in place."""
     parts = list(_parts(message))
     # The texts come first, since the other fields may quote their secrets.
@@ -65,7 +65,7 @@ def masked(message: Message, known: set[str]) -> bytes:
                 setattr(part, descriptor.name, secrets.masked)
     redactor = Redactor(values)
     for part in parts:
-        _mask_other_fields(part, redactor)
+        _redact_other_fields(part, redactor)
     for part in parts:
         if isinstance(part, Proposal):
             _compare_masked_texts(part)
@@ -89,7 +89,7 @@ def _is_yaml(descriptor: FieldDescriptor) -> bool:
     return descriptor.name.endswith("yaml") and descriptor.type == descriptor.TYPE_STRING and not descriptor.is_repeated
 
 
-def _mask_other_fields(part: Message, redactor: Redactor) -> None:
+def _redact_other_fields(part: Message, redactor: Redactor) -> None:
     for descriptor, value in part.ListFields():
         name = descriptor.name
         if descriptor.type == descriptor.TYPE_BYTES or _is_map(descriptor):
@@ -97,7 +97,7 @@ def _mask_other_fields(part: Message, redactor: Redactor) -> None:
         elif descriptor.type != descriptor.TYPE_STRING or name.endswith(_IDENTIFIERS):
             continue
         elif descriptor.is_repeated:
-            value[:] = [_mask_text(text, redactor) for text in value]
+            value[:] = [_redact_text(text, redactor) for text in value]
         elif _is_yaml(descriptor):
             if isinstance(part, Cases | CasesChange):  # They repeat the workflow's secrets with nothing to mark them.
                 setattr(part, name, redactor.redact(value))
@@ -111,15 +111,15 @@ def _mask_other_fields(part: Message, redactor: Redactor) -> None:
         elif name.endswith("html"):  # As the model reads it: without scripts, or hidden and password fields' values.
             setattr(part, name, redact_message("\n".join(page.read(value).lines), redactor))
         else:
-            setattr(part, name, _mask_text(value, redactor))
+            setattr(part, name, _redact_text(value, redactor))
 
 
-def _mask_text(text: str, redactor: Redactor) -> str:
+def _redact_text(text: str, redactor: Redactor) -> str:
     """Mask free text, or JSON in such a way that it stays JSON."""
     data = parse(text)
-    if data is not text and (redacted := redact_data(data, redactor, keep_types=False)) != data:
+    if data is not text and (new_data := redact_data(data, redactor, keep_types=False)) != data:
         # A lone surrogate is valid JSON, but could not be sent on.
-        text = json.dumps(redacted, ensure_ascii=False).encode(errors="replace").decode()
+        text = json.dumps(new_data, ensure_ascii=False).encode(errors="replace").decode()
     return redact_message(text, redactor)
 
 

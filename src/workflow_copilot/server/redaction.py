@@ -15,7 +15,7 @@ from workflow_copilot.caller import Caller
 from workflow_copilot.copilot import known_secrets
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
-from workflow_copilot.server import masked_answers
+from workflow_copilot.server import redaction_jobs
 from workflow_copilot.store import Tx, chats, runs, turns, workflows
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 
@@ -30,7 +30,7 @@ def is_needed(caller: Caller, method: MethodDescriptor) -> bool:
     return has_stored_text and caller.scope not in SCOPES_THAT_SEE_SECRETS
 
 
-class Masker:
+class AnswerRedactor:
     """Masks answers, and keeps the secrets of the versions and runs that it has read lately."""
 
     def __init__(self, resources: Resources) -> None:
@@ -52,16 +52,16 @@ class Masker:
                 known |= await self._secrets_of_workflow(organization, workflow_id, 0)
         return known
 
-    async def mask(self, organization: str, response: Message, of_request: set[str]) -> bytes:
+    async def redact(self, organization: str, response: Message, of_request: set[str]) -> bytes:
         """The response without secrets, serialized."""
-        subjects, known = await self._workers.run(masked_answers.subjects_of, response), set(of_request)
+        subjects, known = await self._workers.run(redaction_jobs.subjects_of, response), set(of_request)
         for workflow_id, version in subjects.workflows:
             with _unless_missing():
                 known |= await self._secrets_of_workflow(organization, workflow_id, version)
         for run_id in subjects.run_ids:
             with _unless_missing():
                 known |= await self._secrets_of_run(organization, run_id)
-        return await self._workers.run(masked_answers.masked, response, known)
+        return await self._workers.run(redaction_jobs.redacted, response, known)
 
     async def _secrets_of_workflow(self, organization: str, workflow_id: str, version: int) -> set[str]:
         """The secrets of the latest version and the named one, and of the one before each, which a note may quote."""
@@ -83,7 +83,7 @@ class Masker:
         if (found := self._cache.get(key)) is None:
             run = await self._database.read(runs.get, organization, run_id)
             texts = await known_secrets.texts_of_run(self._resources, organization, run)
-            found = self._cache[key] = await self._workers.run(masked_answers.secrets_of_run, run, texts)
+            found = self._cache[key] = await self._workers.run(redaction_jobs.secrets_of_run, run, texts)
         return found
 
 
