@@ -1,4 +1,4 @@
-"""Who is calling."""
+"""The identity behind a call: its organization, its API key and its end user."""
 
 from dataclasses import dataclass
 
@@ -11,19 +11,19 @@ from workflow_copilot.store.organizations import Organization, Scope
 class Caller:
     organization: Organization
     actor: str = ""
-    """The end user, as the caller names them. It is for filtering and audit, never for access."""
+    """The end user, as the caller names them. The name serves for filtering and audit, and never for access."""
     scope: Scope = "full"
     key_id: str = ""
-    """Empty if the call came with no API key."""
+    """The id of the call's API key, or empty if it came with none."""
 
     @classmethod
     def operator(cls, actor: str, key_id: str = "") -> "Caller":
-        """The operator belongs to no organization."""
+        """Return the caller that stands for the operator, who belongs to no organization."""
         return cls(Organization(name=""), actor, key_id=key_id)
 
     @property
     def org(self) -> str:
-        """The name that the organization's rows carry."""
+        """The organization's name, which each of its rows carries."""
         return self.organization.name
 
     @property

@@ -2,7 +2,7 @@
 
 The encryption keys are those of `--encryption-key`, and then those in a private file beside a SQLite database. That
 file is made when there is something to encrypt and no key to do it with. The first key encrypts and each can decrypt,
-which is how one is replaced. A stored value without `PREFIX` was stored before there was a key, and is in the clear.
+so that keys can be rotated. A stored value without `PREFIX` was stored before there was a key, and is in the clear.
 """
 
 import base64
@@ -27,7 +27,7 @@ VARIABLE = f"{ENV_PREFIX}ENCRYPTION_KEY"
 
 
 def encrypt(settings: Settings, skyvern_key: str, stored: str | None = None) -> str:
-    """The value to store for a Skyvern key. That is `stored` itself, if it is the same key under the first key."""
+    """Encrypt a Skyvern key for storage. Returns `stored` itself if the first encryption key opens it to that key."""
     keys = _keys(settings, create=True)
     if not keys:
         raise _error(
@@ -40,7 +40,7 @@ def encrypt(settings: Settings, skyvern_key: str, stored: str | None = None) -> 
 
 
 def decrypt(settings: Settings, stored: str) -> str:
-    """The Skyvern key that a stored value stands for. Raises ServiceError if no encryption key opens it."""
+    """Return the Skyvern key that a stored value holds. Raises ServiceError if no encryption key opens it."""
     if not stored.startswith(PREFIX):
         return stored
     if (skyvern_key := _try_to_decrypt(_keys(settings), stored)) is None:
@@ -54,7 +54,7 @@ def decrypt(settings: Settings, stored: str) -> str:
 
 
 async def encrypt_stored_keys(database: Database, settings: Settings, *, is_service: bool) -> None:
-    """Put the stored Skyvern keys under the first encryption key. One for which that fails is logged, and stays.
+    """Encrypt every stored Skyvern key with the first encryption key. A key that fails is logged and left as it is.
 
     Only the service does all of that. A command may have been given another encryption key than the service has, so
     it encrypts only what is in the clear, and on PostgreSQL nothing.
@@ -107,7 +107,7 @@ def _cipher(keys: list[str]) -> "MultiFernet":
 
 
 def _keys(settings: Settings, create: bool = False) -> list[str]:
-    """The encryption keys, in order. The file is read each time, since another process may have just made it."""
+    """Return the encryption keys in order. The file is read each time, since another process may have just made it."""
     keys = settings.encryption_key.split(",") if settings.encryption_key else []
     if file := _key_file(settings):
         try:
@@ -126,7 +126,7 @@ def _key_file(settings: Settings) -> Path | None:
 
 
 def _make_key_file(file: Path) -> None:
-    """Write a new key unless the file has one. It is on the disk before anything is encrypted with it."""
+    """Write a new key unless the file has one, and flush it to disk before anything is encrypted with it."""
     if file.exists() and file.stat().st_size:
         return
     with open(file, "a", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:

@@ -17,6 +17,7 @@ class ServiceError(Exception):
 
 
 def invalid(field: str, problem: str) -> ServiceError:
+    """Return the INVALID_FIELD error. Its message is the name of the field, followed by `problem`."""
     return ServiceError(ErrorReason.ERROR_REASON_INVALID_FIELD, f"{field} {problem}", field=field)
 
 
@@ -26,7 +27,7 @@ def too_large(field: str, size: int, limit: int, unit: str) -> ServiceError:
 
 
 def not_found(kind: str, identifier: str) -> ServiceError:
-    """For a workflow, chat, turn, proposal or run. Another organization's gets the same answer."""
+    """Return the NOT_FOUND error for a kind of thing, such as a chat. Another organization's id gets the same error."""
     reason = ErrorReason.Value(f"ERROR_REASON_{kind.upper()}_NOT_FOUND")
     error = ServiceError(reason, f"There is no {kind} {identifier!r}")
     error.metadata[f"{kind}_id"] = identifier

@@ -1,4 +1,4 @@
-"""What one process shares between its services."""
+"""The settings, database, workers and model that all parts of one replica share."""
 
 from dataclasses import dataclass, field
 
@@ -17,9 +17,9 @@ class Resources:
     database: Database
     workers: Workers
     model: Model | None
-    """None when there are no credentials for one."""
+    """The language model, or None if there are no credentials for one."""
     tenants: Tenants = field(default_factory=Tenants)
 
     def text(self, organization: str, yaml: str) -> WorkflowText:
-        """A workflow's text to give to workers, which read and check it once however many jobs they get."""
+        """Wrap a workflow's text for workers, which then parse and check it only once however many jobs they get."""
         return cache.get_text(organization, yaml, self.settings.limits)

@@ -18,11 +18,11 @@ POLL_SECONDS = 0.2
 
 
 class Access(NamedTuple):
-    """On whose authority a call or a turn runs."""
+    """The organization and API key on whose authority a call or a turn runs."""
 
     organization: str
     key_id: str
-    """Empty for a caller that needs no key, and for the service's own work."""
+    """The key's id. It is empty for a caller that needs no key, and for the service's own work."""
 
 
 class AccessEnded(ServiceError):

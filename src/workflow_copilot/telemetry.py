@@ -1,4 +1,4 @@
-"""Logs, traces and metrics. None holds users' text, unless it goes through `log_content`."""
+"""Sets up logs, traces and metrics. Users' text reaches them only through `log_content`."""
 
 import logging
 import os
@@ -22,12 +22,12 @@ _propagator = TraceContextTextMapPropagator()
 _show_content = False
 
 CALLS = Counter("workflow_copilot_calls", "Finished RPCs", ["method", "code"])
-REFUSALS = Counter("workflow_copilot_refusals", "RPCs that ended in an error of ours", ["reason"])
+REFUSALS = Counter("workflow_copilot_refusals", "RPCs that the service ended with an error", ["reason"])
 TURNS = Counter("workflow_copilot_turns", "Times that a turn ended or paused", ["outcome"])
 RUNNING_TURNS = Gauge("workflow_copilot_running_turns", "Turns that this replica is running")
 FIRST_TEXT = Histogram(
     "workflow_copilot_first_text_seconds",
-    "From a turn's start to its first text",
+    "Time from a turn's start to its first text",
     buckets=(0.25, 0.5, 1, 2, 4, 8, 15, 30, 60),
 )
 TOKENS = Counter("workflow_copilot_tokens", "Tokens used: input, output, cache_read, cache_write", ["kind"])
@@ -35,9 +35,9 @@ MODEL_RETRIES = Counter("workflow_copilot_model_retries", "Model calls that were
 PAUSES = Counter("workflow_copilot_pauses", "Turns that paused for the user", ["reason"])
 TAKEOVERS = Counter("workflow_copilot_takeovers", "Turns taken over from another replica")
 CALLS_SAVED = Counter("workflow_copilot_model_calls_saved", "Runs explained by rule, with no model call", ["rule"])
-SYNCED_RUNS = Counter("workflow_copilot_synced_runs", "Runs that sync met: stored, passed_over", ["outcome"])
+SYNCED_RUNS = Counter("workflow_copilot_synced_runs", "Runs that sync stored or passed_over", ["outcome"])
 LOOP_ROUNDS = Counter("workflow_copilot_loop_rounds", "Background rounds: ok, outage, failed", ["loop", "outcome"])
-SYNC_LAG = Gauge("workflow_copilot_sync_lag_seconds", "Since the last finished sync began", ["organization"])
+SYNC_LAG = Gauge("workflow_copilot_sync_lag_seconds", "Time since the last whole sync began", ["organization"])
 
 
 def configure_logs(level: str, show_content: bool = False) -> None:
@@ -83,7 +83,7 @@ def log_content(name: str, content: object) -> None:
 
 
 def new_reference() -> str:
-    """An id that a user can quote and an operator can find in the log."""
+    """Return a new id for an error, which a user can quote and an operator can find in the log."""
     return secrets.token_hex(6)
 
 
@@ -110,7 +110,7 @@ def span(
     parent: Mapping[str, str] | None = None,
     kind: trace.SpanKind = trace.SpanKind.INTERNAL,
 ) -> Iterator[trace.Span]:
-    """A span under the current one, or under the W3C headers in `parent`."""
+    """Open a trace span under the current one, or under the one that the W3C headers in `parent` name."""
     context: Context | None = None if parent is None else _propagator.extract(parent)
     with _tracer.start_as_current_span(
         name, context, kind, attributes, record_exception=False, set_status_on_exception=False
@@ -123,14 +123,14 @@ def span(
 
 
 def trace_headers() -> dict[str, str]:
-    """The current span as W3C headers, to be continued by another service or replica."""
+    """Return the current span as W3C headers, so that another service or replica can continue the trace."""
     headers: dict[str, str] = {}
     _propagator.inject(headers)
     return headers
 
 
 def bind_log_ids(**ids: str) -> None:
-    """Put these ids and the trace's on every later log line of this task."""
+    """Put these ids, and the current trace's id, on every later log line of this task."""
     context = trace.get_current_span().get_span_context()
     if context.is_valid:
         ids["trace_id"] = trace.format_trace_id(context.trace_id)

@@ -7,12 +7,12 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 
 def clip(text: str, limit: int) -> str:
-    """At most `limit` characters, with the cut marked."""
+    """Cut a text to at most `limit` characters, ending in an ellipsis if anything was cut."""
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def clip_around_difference(one: str, other: str, limit: int) -> tuple[str, str]:
-    """At most `limit` characters of each text, which include the first place where the two differ."""
+    """Cut two texts to at most `limit` characters each, keeping the first place where they differ."""
     from rapidfuzz.distance import Prefix  # Slow to import, and most commands never need it.
 
     alike = Prefix.similarity(one, other)
@@ -22,7 +22,7 @@ def clip_around_difference(one: str, other: str, limit: int) -> tuple[str, str]:
 
 
 def one_line(text: str, limit: int) -> str:
-    """A short line with no control characters."""
+    """Turn a text into one line of at most `limit` characters, with no control characters."""
     return clip(" ".join("".join(c if c.isprintable() else " " for c in text[: limit * 4]).split()), limit)
 
 
@@ -31,5 +31,5 @@ def plural(count: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Safe for a terminal: control characters but newline and tab are spelled out, bidi overrides too."""
+    """Make a text safe for a terminal: escape bidi overrides, and control characters other than newline and tab."""
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)

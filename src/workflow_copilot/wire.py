@@ -1,4 +1,4 @@
-"""From the values of `workflow` to the contract's messages. Worker processes import this, so it imports no grpc."""
+"""Converts the `workflow` package's values to protobuf messages. Workers import this module, so it imports no grpc."""
 
 from collections.abc import Iterable
 

@@ -23,7 +23,7 @@ async def test_a_call_that_outlasts_the_drain_ends_with_draining(start, tmp_path
     workers = service.resources.workers
     hog = asyncio.create_task(workers.run(jobs.spin, str(tmp_path / "pid")))
     call = service.conversion.ConvertYaml(ConvertYamlRequest(yaml=WORKFLOW))
-    await eventually(lambda: "default" in workers._queue._lines)
+    await eventually(lambda: "default" in workers._queue._jobs)
     await service.stop()
     with refused("UNAVAILABLE", "DRAINING") as refusal:
         await call

@@ -1,4 +1,4 @@
-"""The gRPC server: thin servicers, and the wiring in `app`.
+"""The gRPC server. `app` wires it together, `rpc` handles every call, and `servicers` has the RPCs' methods.
 
-Nothing is imported here, since worker processes load parts of this package and must stay small.
+Nothing is imported here, since worker processes load the `*_jobs` modules of this package and must stay small.
 """

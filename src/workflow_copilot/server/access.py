@@ -1,7 +1,4 @@
-"""Who is calling.
-
-What a key may call.
-"""
+"""Authentication and authorization: finds out who is calling, and whether their key's scope allows the RPC."""
 
 import secrets
 from collections.abc import Mapping
@@ -16,8 +13,11 @@ from workflow_copilot.store.organizations import Organization, Scope
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 
 
-async def identify(database: Database, settings: Settings, metadata: Mapping[str, str], own_key: str = "") -> Caller:
-    """Nothing is cached, so a new key, a revoked key and a changed setting hold from the next call."""
+async def identify(database: Database, settings: Settings, metadata: Mapping[str, str], own_key: str) -> Caller:
+    """Return the caller that a call's headers name, or raise ServiceError.
+
+    Nothing is cached, so a new key, a revoked key and a changed setting all hold from the next call.
+    """
     caller = await _find_caller(database, settings, metadata, own_key)
     if caller.organization.being_deleted:
         raise organization_deleted()
@@ -46,6 +46,7 @@ async def _find_caller(database: Database, settings: Settings, metadata: Mapping
 
 
 def identify_operator(settings: Settings, metadata: Mapping[str, str]) -> Caller:
+    """Return the caller of AdminService, or raise ServiceError unless the headers hold an operator's key."""
     if not settings.operator_key:
         message = "AdminService is closed, since the service has no operator's key"
         raise ServiceError(ErrorReason.ERROR_REASON_ADMIN_CLOSED, message, setting=f"{ENV_PREFIX}OPERATOR_KEY")
@@ -60,7 +61,7 @@ def _may_be_anonymous(settings: Settings) -> bool:
 
 
 async def _from_mesh(database: Database, settings: Settings, name: str) -> Organization:
-    """The default quotas are stored with it, so that they also hold for work that no call starts."""
+    """Return the organization that a mesh names. The --mesh-* quotas are stored on it, to bind background work too."""
     defaults = {
         "daily_token_quota": settings.mesh_daily_token_quota,
         "max_concurrent_turns": settings.mesh_max_concurrent_turns,
@@ -83,7 +84,7 @@ def _key_in(metadata: Mapping[str, str]) -> str:
 
 
 SCOPES: tuple[Scope, ...] = ("convert", "read", "edit", "full")
-"""Each scope includes those before it."""
+"""The scopes that a key can have. Each includes those before it."""
 
 REQUIRED_SCOPES: dict[str, Scope] = {
     # ConversionService
@@ -119,12 +120,12 @@ REQUIRED_SCOPES: dict[str, Scope] = {
     "DeleteWorkflow": "full",
     "ImportWorkflow": "edit",
     "LinkWorkflow": "full",
-    "PublishWorkflow": "edit",  # For validate_only; see `authorize_publishing`.
+    "PublishWorkflow": "edit",  # Only with validate_only; see `authorize_publishing`.
     # AccountService
     "ListSkyvernWorkflows": "read",
     "GetSkyvernWorkflow": "read",
     "ListReleases": "read",
-    "RollBackWorkflow": "edit",  # Likewise.
+    "RollBackWorkflow": "edit",  # Only with validate_only; see `authorize_publishing`.
     # EventService
     "StreamEvents": "read",
     # ActivityService
@@ -140,10 +141,11 @@ REQUIRED_SCOPES: dict[str, Scope] = {
     "GetIncident": "read",
     "UpdateIncident": "edit",
 }
-"""The narrowest scope that may call each RPC. One that is missing here is open to no organization."""
+"""The narrowest scope that may call each RPC. No organization may call an RPC that is missing here."""
 
 
 def authorize(scope: Scope, method: str) -> None:
+    """Raise SCOPE_DENIED unless a key with this scope may call the RPC."""
     # During a rolling upgrade, a key may have a scope that only newer replicas know.
     is_known = scope in SCOPES and method in REQUIRED_SCOPES
     if not is_known or SCOPES.index(scope) < SCOPES.index(REQUIRED_SCOPES[method]):
@@ -151,9 +153,9 @@ def authorize(scope: Scope, method: str) -> None:
 
 
 def authorize_publishing(scope: Scope, method: str, validate_only: bool) -> None:
-    """Changing Skyvern takes the full scope. Asking what would change does not."""
+    """Refuse a change to Skyvern unless the key has the full scope. A `validate_only` preview needs no more."""
     if scope != "full" and not validate_only:
-        raise _denied(scope, method, " but with validate_only")
+        raise _denied(scope, method, " except with validate_only")
 
 
 def _denied(scope: Scope, method: str, exception: str = "") -> ServiceError:

@@ -1,12 +1,6 @@
-"""Checks changes to an organization's settings, against the fields of `Organization`.
+"""Serves AdminService: organizations and their settings, API keys, and usage.
 
-Deletes an organization.
-
-Its calls, turns and background work may be under way on any replica, and would write new rows behind the erasing. So
-the organization is first marked and its keys are revoked, which every replica notices and stops that work for. Then
-its data is erased, and last its settings with the mark. If that is cut short, it stays closed until the next try.
-
-AdminService. The commands call it too, with no server between, when they are given the database.
+The `keys` and `organizations` commands also call it directly, with no server between, when they are given a database.
 """
 
 import asyncio
@@ -22,12 +16,10 @@ from workflow_copilot import encryption, revocation
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs import scratch
-from workflow_copilot.skyvern.client import is_transient
+from workflow_copilot.server import fields
 from workflow_copilot.store import Tx, deletion, event_log, organizations, scratch_runs, usage
 from workflow_copilot.store.database import is_outage, now_micros, timestamp
 from workflow_copilot.store.organizations import ApiKey, Organization, Scope
-from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.telemetry import log
 from workflow_copilot.text import one_line
 from workflow_copilot.v1 import admin_pb2 as pb
@@ -38,117 +30,23 @@ from workflow_copilot.workers import fairness
 _NOT_SETTINGS = ("name", "mesh_quotas", "being_deleted")
 SETTINGS = {name: field for name, field in Organization.model_fields.items() if name not in _NOT_SETTINGS}
 STORED = "(stored)"
+"""What is shown in place of a stored Skyvern key."""
 _KEYS = ("skyvern_key", "skyvern_key_file")
-
-
-def settings_to_dict(settings: Struct) -> dict[str, Any]:
-    """In the order of the fields. A Struct has no order, and only floats."""
-    names = [name for name in SETTINGS if name in settings] + sorted(settings.fields.keys() - SETTINGS.keys())
-    values = {name: settings[name] if settings.fields[name].WhichOneof("kind") else None for name in names}
-    return {name: int(it) if isinstance(it, float) and it.is_integer() else it for name, it in values.items()}
-
-
-def _visible_settings(organization: Organization) -> dict[str, Any]:
-    settings = organization.model_dump(exclude_none=True, exclude={"mesh_quotas"})
-    return settings | {"skyvern_key": STORED} if organization.skyvern_key else settings
-
-
-def validate_settings(given: Mapping[str, object]) -> dict[str, Any]:
-    """The values to store. None stands for a setting's default."""
-    if unknown := sorted(given.keys() - SETTINGS.keys()):
-        raise invalid("settings", f"has no {one_line(unknown[0], 60)!r}; there are: {', '.join(SETTINGS)}")
-    values = {name: value for name, value in given.items() if value is not None}
-    try:
-        valid = Organization.model_validate({"name": "", **values}, strict=True)
-    except ValidationError as error:
-        first = error.errors()[0]
-        problem = first["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("String ")
-        raise invalid(f"settings.{first['loc'][0]}", problem) from None
-    return {name: getattr(valid, name) for name in given}
-
-
-def _with_one_skyvern_key(changes: dict[str, Any], before: Organization) -> dict[str, Any]:
-    """A new key replaces the old one, however that was given. The old server's key never goes to a new address."""
-    if changes.get("skyvern_key") == STORED:  # Settings that were read are being written back.
-        changes = {name: value for name, value in changes.items() if name != "skyvern_key"}
-    keys = [name for name in _KEYS if changes.get(name)]
-    if len(keys) > 1:
-        raise invalid("settings.skyvern_key", "cannot go with skyvern_key_file")
-    url = changes.get("skyvern_url", before.skyvern_url)
-    if url and url != before.skyvern_url and not keys:
-        raise invalid("settings.skyvern_url", "needs skyvern_key or skyvern_key_file with it")
-    return dict.fromkeys(_KEYS) | changes if keys or url != before.skyvern_url else changes
-
-
-def _require_key_file_in(folder: Path | None, file: str) -> None:
-    """Or the operator's key could have any file of a replica sent to any address."""
-    if folder is None:
-        raise invalid("settings.skyvern_key_file", "can be set over gRPC only if the service has --skyvern-key-folder")
-    if ".." in Path(file).parts or not Path(file).is_relative_to(folder.absolute()):
-        raise invalid("settings.skyvern_key_file", f"must be in {folder.absolute()}")
-
-
 NOTICE_SECONDS = 5 * revocation.POLL_SECONDS
-"""How long every replica is given to notice the mark and end the organization's calls, which hold no lease."""
-
-
-async def _delete_organization(resources: Resources, name: str) -> list[str]:
-    """Erase all that is stored for the organization. Returns the ids of scratch workflows that Skyvern kept."""
-    database = resources.database
-    marked = await deletion.write(database, deletion.begin_organization, name)
-    await asyncio.sleep(NOTICE_SECONDS)
-    while await database.read_committed(deletion.has_work_under_way, marked):
-        await asyncio.sleep(revocation.POLL_SECONDS)
-
-    try:
-        # First, since a test run may still be acting on a real site.
-        left = await _remove_scratch_workflows(resources, name)
-    finally:
-        while await deletion.write(database, deletion.erase_some_of_organization, marked):
-            pass
-        await database.purge_deleted()
-    await deletion.write(database, deletion.finish_organization, marked)
-    await database.purge_deleted()
-    log.info("organization deleted", organization=name, scratch_workflows_left=left)
-    return left
-
-
-async def _remove_scratch_workflows(resources: Resources, name: str) -> list[str]:
-    """Returns the ids of those that cannot be removed. Raises ServiceError if that may work on a later try."""
-    fairness.set_tenant(name)
-    organization, left = await resources.database.read(organizations.get, name), []
-    for row in await resources.database.read(scratch_runs.list_not_removed, name):
-        try:
-            await scratch.remove(resources, organization, row)
-        except ServiceError as error:
-            if is_outage(error):
-                raise
-            if is_transient(error):
-                message = (
-                    f"{error.message}. The organization is closed and its data is erased, but a scratch workflow "
-                    "is still in Skyvern. Delete it again later, or first unset its skyvern_url to leave that there"
-                )
-                raise ServiceError(error.reason, message, retry_after=error.retry_after) from None
-            if row.scratch_id:
-                left.append(row.scratch_id)
-    return left
-
-
+"""How long replicas get to notice that an organization is being deleted, and to end its open calls."""
 USAGE_DAYS = 30
-LAST_SECOND = 253_402_300_799  # Of the year 9999, where a Timestamp ends.
+LAST_SECOND = 253_402_300_799  # A Timestamp ends with the year 9999.
 
 
 class AdminService:
     def __init__(self, resources: Resources, key_folder: Path | None) -> None:
-        """`key_folder` is where an organization's skyvern_key_file may be."""
+        """`key_folder` is the only folder in which an organization's skyvern_key_file may lie."""
         self._resources = resources
         self._database = resources.database
         self._key_folder = key_folder
 
     async def ListOrganizations(self, request: pb.ListOrganizationsRequest, _: Caller) -> pb.ListOrganizationsResponse:
-        found, token = await self._database.read(
-            organizations.list_all, PageRequest(request.page_size, request.page_token)
-        )
+        found, token = await self._database.read(organizations.list_all, fields.page(request))
         return pb.ListOrganizationsResponse(organizations=map(_organization, found), next_page_token=token)
 
     async def GetOrganization(self, request: pb.GetOrganizationRequest, _: Caller) -> pb.GetOrganizationResponse:
@@ -185,9 +83,6 @@ class AdminService:
     async def DeleteOrganization(
         self, request: pb.DeleteOrganizationRequest, _: Caller
     ) -> pb.DeleteOrganizationResponse:
-        # Imported here, since it brings in Skyvern's client, which would slow the start of every other command.
-        pass
-
         left = await _delete_organization(self._resources, _name(request.organization))
         return pb.DeleteOrganizationResponse(scratch_workflow_ids_left=left)
 
@@ -206,10 +101,7 @@ class AdminService:
         return await self._database.write(create)
 
     async def ListKeys(self, request: pb.ListKeysRequest, _: Caller) -> pb.ListKeysResponse:
-        name, page = (
-            request.organization and _name(request.organization),
-            PageRequest(request.page_size, request.page_token),
-        )
+        name, page = request.organization and _name(request.organization), fields.page(request)
         found, token = await self._database.read(organizations.list_keys, name, page)
         return pb.ListKeysResponse(keys=map(_key, found), next_page_token=token)
 
@@ -227,16 +119,117 @@ class AdminService:
         return pb.RevokeKeyResponse(key=_key(await self._database.write(revoke)))
 
     async def ListUsage(self, request: pb.ListUsageRequest, _: Caller) -> pb.ListUsageResponse:
-        name, page = (
-            request.organization and _name(request.organization),
-            PageRequest(request.page_size, request.page_token),
-        )
+        name, page = request.organization and _name(request.organization), fields.page(request)
         last = _day("last_day", request.last_day) if request.last_day else usage.today()
         first = _day("first_day", request.first_day) if request.first_day else last - USAGE_DAYS + 1
         if first > last:
             raise invalid("first_day", "is after the last day")
         days, token = await self._database.read(usage.list_days, name, first, last, page)
         return pb.ListUsageResponse(days=days, next_page_token=token)
+
+
+def settings_to_dict(settings: Struct) -> dict[str, Any]:
+    """Convert settings from a Struct, which has no order and no integers, to a dict that has both."""
+    names = [name for name in SETTINGS if name in settings] + sorted(settings.fields.keys() - SETTINGS.keys())
+    values = {name: settings[name] if settings.fields[name].WhichOneof("kind") else None for name in names}
+    return {name: int(it) if isinstance(it, float) and it.is_integer() else it for name, it in values.items()}
+
+
+def _visible_settings(organization: Organization) -> dict[str, Any]:
+    settings = organization.model_dump(exclude_none=True, exclude={"mesh_quotas"})
+    return settings | {"skyvern_key": STORED} if organization.skyvern_key else settings
+
+
+def validate_settings(given: Mapping[str, object]) -> dict[str, Any]:
+    """Check changes to an organization's settings, and return the values to store. None asks for the default."""
+    if unknown := sorted(given.keys() - SETTINGS.keys()):
+        raise invalid("settings", f"has no {one_line(unknown[0], 60)!r}; there are: {', '.join(SETTINGS)}")
+    values = {name: value for name, value in given.items() if value is not None}
+    try:
+        valid = Organization.model_validate({"name": "", **values}, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = first["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("String ")
+        raise invalid(f"settings.{first['loc'][0]}", problem) from None
+    return {name: getattr(valid, name) for name in given}
+
+
+def _with_one_skyvern_key(changes: dict[str, Any], before: Organization) -> dict[str, Any]:
+    """Adjust changes of settings so that a new Skyvern key, stored or in a file, replaces the old one of either kind.
+
+    A new URL needs a new key, so that the old server's key is never sent to another address.
+    """
+    if changes.get("skyvern_key") == STORED:  # Settings that were read are being written back.
+        changes = {name: value for name, value in changes.items() if name != "skyvern_key"}
+    keys = [name for name in _KEYS if changes.get(name)]
+    if len(keys) > 1:
+        raise invalid("settings.skyvern_key", "cannot go with skyvern_key_file")
+    url = changes.get("skyvern_url", before.skyvern_url)
+    if url and url != before.skyvern_url and not keys:
+        raise invalid("settings.skyvern_url", "needs skyvern_key or skyvern_key_file with it")
+    return dict.fromkeys(_KEYS) | changes if keys or url != before.skyvern_url else changes
+
+
+def _require_key_file_in(folder: Path | None, file: str) -> None:
+    """Refuse a key file outside the folder. Otherwise the operator's key could send any file to any address."""
+    if folder is None:
+        raise invalid("settings.skyvern_key_file", "can be set over gRPC only if the service has --skyvern-key-folder")
+    if ".." in Path(file).parts or not Path(file).is_relative_to(folder.absolute()):
+        raise invalid("settings.skyvern_key_file", f"must be in {folder.absolute()}")
+
+
+async def _delete_organization(resources: Resources, name: str) -> list[str]:
+    """Erase all that is stored for the organization. Returns the ids of scratch workflows that Skyvern kept.
+
+    Its calls, turns and jobs may be under way on any replica, and would write new rows behind the erasing. So it is
+    first marked and its keys are revoked, which makes every replica stop that work. Then its data is erased, and last
+    its settings with the mark. If this is cut short, the organization stays closed until the next try.
+    """
+    database = resources.database
+    marked = await deletion.write(database, deletion.begin_organization, name)
+    await asyncio.sleep(NOTICE_SECONDS)
+    while await database.read_committed(deletion.has_work_under_way, marked):
+        await asyncio.sleep(revocation.POLL_SECONDS)
+
+    try:
+        # This comes first, since a test run may still be acting on a real site.
+        left = await _remove_scratch_workflows(resources, name)
+    finally:
+        while await deletion.write(database, deletion.erase_some_of_organization, marked):
+            pass
+        await database.purge_deleted()
+    await deletion.write(database, deletion.finish_organization, marked)
+    await database.purge_deleted()
+    log.info("organization deleted", organization=name, scratch_workflows_left=left)
+    return left
+
+
+async def _remove_scratch_workflows(resources: Resources, name: str) -> list[str]:
+    """Remove the organization's scratch workflows from Skyvern, and return the ids of those that Skyvern keeps.
+
+    Raises ServiceError if a later try may succeed.
+    """
+    # Skyvern's client is imported late, since it would slow the start of every other admin command.
+    from workflow_copilot.runs import scratch
+    from workflow_copilot.skyvern.client import is_transient
+
+    fairness.set_tenant(name)
+    organization, left = await resources.database.read(organizations.get, name), []
+    for row in await resources.database.read(scratch_runs.list_not_removed, name):
+        try:
+            await scratch.remove(resources, organization, row)
+        except ServiceError as error:
+            if is_outage(error):
+                raise
+            if is_transient(error):
+                message = (
+                    f"{error.message}. The organization is closed and its data is erased, but a scratch workflow "
+                    "is still in Skyvern. Delete it again later, or first unset its skyvern_url to leave that there"
+                )
+                raise ServiceError(error.reason, message, retry_after=error.retry_after) from None
+            if row.scratch_id:
+                left.append(row.scratch_id)
+    return left
 
 
 def _name(name: str) -> str:

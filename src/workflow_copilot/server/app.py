@@ -60,11 +60,13 @@ JOB_MODULES = [
     "pygit2",
     "rapidfuzz",
 ]
-"""What workers import before the first call. The rest, which turns seldom need, they import when it is."""
+"""The modules that workers import before the first call. They import any other when a job first needs it."""
 
 
 @dataclass(frozen=True)
 class Serving:
+    """A running service, and the address on which it listens."""
+
     address: str
     resources: Resources
 
@@ -73,8 +75,9 @@ class Serving:
 async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -> AsyncIterator[Serving]:
     """Serve until the block is left, then drain. Raises SettingsError if the service cannot start.
 
-    `own_key` is for a command that starts the service for itself: that key acts as the default
-    organization, and nobody gets in without a key.
+    The other arguments are for a command that starts the service for itself. Without `take_over`, the service takes
+    over no turns and runs no jobs, so it can share a database with a real replica. `own_key` acts as a key of the
+    default organization, and nobody then gets in without a key.
     """
     async with contextlib.AsyncExitStack() as stack:
         resources = await _open_resources(settings, take_over, stack)
@@ -132,7 +135,7 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
 
 
 def tune_garbage_collector() -> None:
-    """Call it once, when the server has started."""
+    """Make Python's garbage collector, which stalls every stream, run less. Call this once the server has started."""
     gc.freeze()  # Modules and their classes stay for good, so no collection need walk them.
     gc.set_threshold(20_000)  # At the default of 700, a burst of new turns is walked again and again.
 
@@ -190,6 +193,7 @@ async def _open_resources(settings: Settings, take_over: bool, stack: contextlib
 
 
 async def _require_authentication(resources: Resources) -> None:
+    """Refuse to start if the service would be open to the network with no authentication."""
     settings = resources.settings
     if (
         is_loopback(settings.listen)

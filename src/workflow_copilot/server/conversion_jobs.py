@@ -1,4 +1,4 @@
-"""ConversionService's answers, as pure functions. Worker processes import this, so it imports no grpc."""
+"""Builds ConversionService's responses, as pure functions. Workers import this module, so it imports no grpc."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -34,7 +34,7 @@ Response = TypeVar(
 )
 
 CLIENT_DEFAULT_BYTES = 4 << 20
-STEP_OUTPUT_CHARACTERS = 500_000  # Shared among the steps.
+STEP_OUTPUT_CHARACTERS = 500_000  # All of a dry run's steps share this.
 _MODES = {
     pb.REPAIR_MODE_UNSPECIFIED: RepairMode.SAFE,
     pb.REPAIR_MODE_NONE: RepairMode.NONE,
@@ -47,7 +47,7 @@ def convert_yaml(request: pb.ConvertYamlRequest, limits: Limits) -> pb.ConvertYa
     if request.repair_mode not in _MODES:
         raise invalid("repair_mode", f"is {request.repair_mode}, which is not a RepairMode")
     result = workflow.convert(request.yaml, _MODES[request.repair_mode], request.workflow_id, limits=limits)
-    return _filled(
+    return _with_fields(
         pb.ConvertYamlResponse(valid=result.valid, input_valid=result.input_valid),
         request.omit,
         request.max_response_bytes,
@@ -67,7 +67,7 @@ def export_yaml(request: pb.ExportYamlRequest, limits: Limits) -> pb.ExportYamlR
     except workflow.ExportError as error:
         raise invalid("definition_json", f"cannot be exported: {error}") from None
     report = workflow.check(text, limits=limits)
-    return _filled(
+    return _with_fields(
         pb.ExportYamlResponse(valid=report.valid),
         yaml=lambda: "" if _is_past_a_limit(report) else text,
         diagnostics=lambda: wire.diagnostics(report.diagnostics),
@@ -81,7 +81,7 @@ def edit_yaml(request: pb.EditYamlRequest, limits: Limits) -> pb.EditYamlRespons
     except workflow.EditError as error:
         raise ServiceError(ErrorReason.ERROR_REASON_EDIT_REFUSED, str(error), index=error.index) from None
     report = workflow.check(text, limits=limits)
-    return _filled(
+    return _with_fields(
         pb.EditYamlResponse(valid=report.valid),
         request.omit,
         request.max_response_bytes,
@@ -96,7 +96,7 @@ def diff_yaml(request: pb.DiffYamlRequest, limits: Limits) -> pb.DiffYamlRespons
     before, after = request.before_yaml, request.after_yaml
     errors = [_why_unreadable(text, limits) for text in (before, after)]
     rules = {error.rule for error in errors if error}
-    return _filled(
+    return _with_fields(
         pb.DiffYamlResponse(before_error=errors[0], after_error=errors[1]),
         request.omit,
         request.max_response_bytes,
@@ -120,7 +120,7 @@ def dry_run_yaml(request: pb.DryRunRequest, limits: Limits, run_code: bool) -> p
     if simulation.limit and simulation.limit.of == TEMPLATE:
         reason = ErrorReason.ERROR_REASON_LIMIT_EXCEEDED
         raise ServiceError(reason, simulation.message, field="yaml", limit=simulation.limit.limit)
-    return _filled(
+    return _with_fields(
         pb.DryRunResponse(
             outcome=_outcome(simulation.outcome.name), message=simulation.message, omitted_steps=result.omitted_steps
         ),
@@ -133,8 +133,13 @@ def dry_run_yaml(request: pb.DryRunRequest, limits: Limits, run_code: bool) -> p
     )
 
 
-def _filled(response: Response, omit: Sequence[str] = (), max_bytes: int = 0, **parts: Callable[[], Any]) -> Response:
-    """Adds the parts that the caller wants and that fit, the most needed first. None is one that does not."""
+def _with_fields(
+    response: Response, omit: Sequence[str] = (), max_bytes: int = 0, **parts: Callable[[], Any]
+) -> Response:
+    """Add to the response each field in `parts` that the caller does not omit, in order, until `max_bytes` are used.
+
+    A field that does not fit, or whose function returns None, is named in `truncated_fields`.
+    """
     for name in omit:
         if name not in parts:
             raise invalid("omit", f"has {quote(name)}; use {either(parts)}")
@@ -158,7 +163,7 @@ def _filled(response: Response, omit: Sequence[str] = (), max_bytes: int = 0, **
 def _first_within(messages: list[Any], room: int) -> Iterator[Any]:
     for message in messages:
         size = len(message.encode()) if isinstance(message, str) else message.ByteSize()
-        if (room := room - size - 5) < 0:  # With its tag and length.
+        if (room := room - size - 5) < 0:  # Five bytes are for the item's tag and length.
             return
         yield message
 
@@ -181,7 +186,7 @@ def _compact(data: object) -> str:
 
 
 def _operation(index: int, edit: edit_pb2.Edit) -> dict[str, Any]:
-    """An edit as the model would write it: the fields have the same names, less `_json`."""
+    """Convert an Edit message to the form that the model's tool takes, whose fields lack the `_json` suffix."""
     if (op := edit.WhichOneof("op")) is None:
         raise invalid(f"edits[{index}]", "has no op")
     given = MessageToDict(

@@ -1,4 +1,4 @@
-"""Checks of request fields that several servicers share."""
+"""Checks of request fields that servicers share. Each returns the value, or raises a ServiceError that names it."""
 
 from typing import Protocol
 
@@ -22,18 +22,19 @@ def page(request: Paged) -> PageRequest:
 
 
 def note(value: str) -> str:
-    return short("note", value, MAX_NOTE_CHARS)
+    return within_chars("note", value, MAX_NOTE_CHARS)
 
 
 def name(field: str, value: str) -> str:
-    """An id or an actor: it goes into queries and logs."""
-    short(field, value, MAX_NAME_CHARS)
+    """Check an id or an actor's name. These go into queries and logs, so they must be short and printable."""
+    within_chars(field, value, MAX_NAME_CHARS)
     if not value.isprintable():
         raise invalid(field, "holds a control character")
     return value
 
 
 def check_ids(request: Message) -> None:
+    """Check each of the request's own text fields whose name ends in `_id`."""
     for field, value in request.ListFields():
         if field.name.endswith("_id") and isinstance(value, str):
             name(field.name, value)
@@ -45,13 +46,17 @@ def required(field: str, value: str) -> str:
     return value
 
 
-def short(field: str, value: str, limit: int) -> str:
+def within_chars(field: str, value: str, limit: int) -> str:
     if len(value) > limit:
         raise too_large(field, len(value), limit, "characters")
     return value
 
 
-def workflow_text(field: str, value: str, settings: Settings) -> str:
-    if (size := len(value.encode())) > settings.max_workflow_bytes:
-        raise too_large(field, size, settings.max_workflow_bytes, "bytes")
+def within_bytes(field: str, value: str, limit: int) -> str:
+    if (size := len(value.encode())) > limit:
+        raise too_large(field, size, limit, "bytes")
     return value
+
+
+def workflow_text(field: str, value: str, settings: Settings) -> str:
+    return within_bytes(field, value, settings.max_workflow_bytes)

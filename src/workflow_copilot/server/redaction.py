@@ -1,7 +1,7 @@
-"""Masks every answer to a key that may only read. `rpc.Dispatcher` sends each through here, whichever RPC gave it.
+"""Takes the secrets out of every answer to a key that may only read. `rpc.Dispatcher` applies this to each RPC.
 
 An answer may quote a secret that only a stored text marks as one, as when a run's error repeats a workflow's password.
-So the secrets of the workflows and runs that the call is about are looked up first. Workers do the masking itself.
+So the secrets of the workflows and runs that the call is about are looked up first. Workers do the redacting.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from workflow_copilot.v1.errors_pb2 import ErrorReason
 
 SCOPES_THAT_SEE_SECRETS = ("edit", "full")
 SERVICES_WITH_NO_STORED_TEXT = ("ConversionService", "EventService")
-"""The first answers only with what the caller sent, and the second only with ids."""
+"""These services need no redaction: one answers only with what the caller sent, and the other only with ids."""
 CACHED_ENTRIES, CACHE_SECONDS = 5000, 300
 
 
@@ -31,7 +31,7 @@ def is_needed(caller: Caller, method: MethodDescriptor) -> bool:
 
 
 class AnswerRedactor:
-    """Masks answers, and keeps the secrets of the versions and runs that it has read lately."""
+    """Redacts answers, and caches the secrets of the workflow versions and runs that it has read lately."""
 
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
@@ -39,7 +39,7 @@ class AnswerRedactor:
         self._cache: TTLCache[tuple[str, str, int | str], frozenset[str]] = TTLCache(CACHED_ENTRIES, CACHE_SECONDS)
 
     async def secrets_of_request(self, organization: str, request: Message) -> set[str]:
-        """The secrets of what a request names, which its answers need not name again."""
+        """Return the secrets of the workflow or turn that a request names, since its answers may not name it again."""
         known: set[str] = set()
         with _unless_missing():
             workflow_id = getattr(request, "workflow_id", "")
@@ -53,7 +53,7 @@ class AnswerRedactor:
         return known
 
     async def redact(self, organization: str, response: Message, of_request: set[str]) -> bytes:
-        """The response without secrets, serialized."""
+        """Serialize the response without its own secrets, those of what it names, and those in `of_request`."""
         subjects, known = await self._workers.run(redaction_jobs.subjects_of, response), set(of_request)
         for workflow_id, version in subjects.workflows:
             with _unless_missing():
@@ -64,7 +64,7 @@ class AnswerRedactor:
         return await self._workers.run(redaction_jobs.redacted, response, known)
 
     async def _secrets_of_workflow(self, organization: str, workflow_id: str, version: int) -> set[str]:
-        """The secrets of the latest version and the named one, and of the one before each, which a note may quote."""
+        """Return the secrets of the latest and named versions, and of the one before each, which notes may quote."""
         latest = await self._database.read_committed(workflows.latest_version, organization, workflow_id)
         known: set[str] = set()
         for number in {latest, latest - 1, version, version - 1} - {0, -1}:
@@ -76,7 +76,7 @@ class AnswerRedactor:
         return known
 
     async def _secrets_of_run(self, organization: str, run_id: str) -> frozenset[str]:
-        """The secrets of the whole run and of the text that it ran, though a list shows only a part of it."""
+        """Return the secrets of the whole run and of the text that it ran, even if the answer shows only a part."""
         if (header := await self._database.read(runs.find, organization, run_id, whole=False)) is None:
             return frozenset()
         key = organization, header.run.workflow_id, header.content_hash
@@ -89,7 +89,7 @@ class AnswerRedactor:
 
 @contextlib.contextmanager
 def _unless_missing() -> Iterator[None]:
-    """Pass over something that is not stored. To say so is the job of the RPC itself."""
+    """Ignore a NOT_FOUND error in the block. Reporting it is the job of the RPC itself."""
     try:
         yield
     except ServiceError as error:

@@ -1,7 +1,7 @@
-"""Takes the secrets out of any message of the contract. Pure, so that workers can run it.
+"""Takes the secrets out of any message of the contract. These functions are pure, so that workers can run them.
 
-It goes by each field's name and type, and a field that it does not know is masked as free text. So a new field or RPC
-is covered from the start.
+Each field is treated by its name and type, and an unknown field is redacted as free text. So a new field or RPC is
+covered from the start. Workflow texts are masked with placeholders; everything else is redacted.
 """
 
 import json
@@ -34,7 +34,7 @@ class Subjects:
     """The stored things that a message is about, and whose secrets it may therefore quote."""
 
     workflows: set[tuple[str, int]] = field(default_factory=set)
-    """Each by its id, and the version that is named or else 0."""
+    """Each workflow's id, with the version that the message names or else 0."""
     run_ids: set[str] = field(default_factory=set)
 
 
@@ -53,7 +53,7 @@ def secrets_of_run(run: Run, texts: list[WorkflowText]) -> frozenset[str]:
 
 
 def redacted(message: Message, known: set[str]) -> bytes:
-    """The message without its secrets and those that are `known`, serialized. Modifies `message` in place."""
+    """Serialize the message without its own secrets and those that are `known`. Modifies `message` in place."""
     parts = list(_parts(message))
     # The texts come first, since the other fields may quote their secrets.
     values = set(known)
@@ -73,7 +73,7 @@ def redacted(message: Message, known: set[str]) -> bytes:
 
 
 def _parts(message: Message) -> Iterator[Message]:
-    """The message, and every message inside it."""
+    """Yield the message and every message inside it."""
     yield message
     for descriptor, value in message.ListFields():
         if descriptor.message_type and not _is_map(descriptor):
@@ -93,13 +93,13 @@ def _redact_other_fields(part: Message, redactor: Redactor) -> None:
     for descriptor, value in part.ListFields():
         name = descriptor.name
         if descriptor.type == descriptor.TYPE_BYTES or _is_map(descriptor):
-            part.ClearField(name)  # What cannot be masked here, such as a screenshot, is left out.
+            part.ClearField(name)  # What cannot be redacted here, such as a screenshot, is left out.
         elif descriptor.type != descriptor.TYPE_STRING or name.endswith(_IDENTIFIERS):
             continue
         elif descriptor.is_repeated:
             value[:] = [_redact_text(text, redactor) for text in value]
         elif _is_yaml(descriptor):
-            if isinstance(part, Cases | CasesChange):  # They repeat the workflow's secrets with nothing to mark them.
+            if isinstance(part, Cases | CasesChange):  # Cases repeat the workflow's secrets, unmarked.
                 setattr(part, name, redactor.redact(value))
         # A secret is known by what surrounds it, and a diff or one field's value does not show that.
         elif name.endswith("diff"):
@@ -108,14 +108,14 @@ def _redact_other_fields(part: Message, redactor: Redactor) -> None:
                 part.diff_omitted = True
         elif isinstance(part, FieldChange) and name.endswith("_json"):
             setattr(part, name, json.dumps(REDACTED))
-        elif name.endswith("html"):  # As the model reads it: without scripts, or hidden and password fields' values.
+        elif name.endswith("html"):  # A page is reduced to the text that the model reads, with no hidden values.
             setattr(part, name, redact_message("\n".join(page.read(value).lines), redactor))
         else:
             setattr(part, name, _redact_text(value, redactor))
 
 
 def _redact_text(text: str, redactor: Redactor) -> str:
-    """Mask free text, or JSON in such a way that it stays JSON."""
+    """Redact free text. If the text is JSON, it stays valid JSON."""
     data = parse(text)
     if data is not text and (new_data := redact_data(data, redactor, keep_types=False)) != data:
         # A lone surrogate is valid JSON, but could not be sent on.
@@ -136,6 +136,6 @@ def _compare_masked_texts(proposal: Proposal) -> None:
     for change in proposal.changes:
         subject = ChangeSubject.Name(change.subject).removeprefix("CHANGE_SUBJECT_")
         for changed in change.fields:
-            # A field in which only a secret changed is not found, and keeps the mark for both its values.
+            # A field in which only a secret changed is not found, and both its values stay redacted.
             if same := found.get((subject, change.name, changed.field)):
                 changed.MergeFrom(FieldChange(before_json=same.before_json, after_json=same.after_json))

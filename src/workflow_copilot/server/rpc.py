@@ -1,7 +1,10 @@
-"""Binds servicers to the contract, and does what every call needs: identity, shares, masking, logs, spans, statuses.
+"""Dispatches gRPC calls to the servicers, and does what every call needs on the way.
 
-A servicer's method is named like its RPC, takes (request, caller), and raises ServiceError.
-For a stream, it is an async generator or returns one.
+A call is identified, authorized and admitted, and only then is its request read. Its answers are redacted if its key
+may not see secrets. It is logged and traced, its error becomes a status, and it ends early on a revocation or a drain.
+
+A servicer's method is named like its RPC, takes (request, caller), and raises ServiceError. For a streaming RPC, the
+method is an async generator or returns one.
 """
 
 import asyncio
@@ -32,11 +35,14 @@ from workflow_copilot.workers import fairness
 Context = grpc.aio.ServicerContext[bytes, bytes]
 
 QUIET_SECONDS = 0.05
-MAX_LULL_WAIT_SECONDS = 1
-LAST_WORDS_SECONDS = 1
+MAX_WAIT_FOR_QUIET_SECONDS = 1
+STATUS_SECONDS = 1
+"""The time that a call gets, once a drain has cut it short, to send its status."""
 
 
 class Drain:
+    """Stops the server so that calls end with DRAINING. By itself, gRPC would end them with a bare CANCELLED."""
+
     def __init__(self) -> None:
         self._under_way: set[asyncio.Timeout] = set()
         self._begun = False
@@ -45,10 +51,10 @@ class Drain:
 
     @contextlib.asynccontextmanager
     async def guard(self) -> AsyncIterator[None]:
-        """Each call runs inside this."""
+        """Run a call inside this block, which raises DRAINING if a drain refuses the call or cuts it short."""
         if self._begun:
             self._arrived.set()
-            await self._closed.wait()  # Answered now, its client would send the next call here too.
+            await self._closed.wait()  # If it were refused now, the client would send its retry here too.
             raise draining()
         deadline = asyncio.timeout(None)
         try:
@@ -68,14 +74,14 @@ class Drain:
         loop = asyncio.get_running_loop()
         for deadline in self._under_way:
             deadline.reschedule(loop.time() + seconds)
-        await self._lull()
+        await self._wait_for_quiet()
         loop.call_later(QUIET_SECONDS, self._closed.set)  # By then clients have been told to connect elsewhere.
-        await server.stop(seconds + LAST_WORDS_SECONDS)
+        await server.stop(seconds + STATUS_SECONDS)
 
-    async def _lull(self) -> None:
-        """gRPC cancels the calls that it has received but not yet handed over, so wait until there are none."""
+    async def _wait_for_quiet(self) -> None:
+        """Wait until calls stop arriving, because gRPC cancels those that it has received but not yet handed over."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(MAX_LULL_WAIT_SECONDS):
+            async with asyncio.timeout(MAX_WAIT_FOR_QUIET_SECONDS):
                 while True:
                     self._arrived.clear()
                     await asyncio.sleep(QUIET_SECONDS)
@@ -84,7 +90,9 @@ class Drain:
 
 
 class Dispatcher:
-    def __init__(self, resources: Resources, revocations: RevocationWatch, own_key: str = "") -> None:
+    """Turns servicers into gRPC handlers. `own_key` is the key of a command that runs the service for itself."""
+
+    def __init__(self, resources: Resources, revocations: RevocationWatch, own_key: str) -> None:
         self._resources = resources
         self._revocations = revocations
         self._own_key = own_key
@@ -99,7 +107,11 @@ class Dispatcher:
         return grpc.method_handlers_generic_handler(service.full_name, handlers)
 
     def _handler(self, method: MethodDescriptor, serve: Callable[..., Any]) -> "grpc.RpcMethodHandler[Any, Any]":
-        """gRPC is told that requests come as a stream, so that it reads none before its call has been let in."""
+        """Return the gRPC handler of one RPC.
+
+        The RPC is registered as client-streaming, which is the same on the wire. Otherwise gRPC would read each whole
+        request before its call is admitted, and a flood of large requests would take gigabytes.
+        """
 
         async def unary(_: object, context: Context) -> bytes:
             async with self._call(method, context) as caller:
@@ -113,7 +125,7 @@ class Dispatcher:
                 with contextlib.ExitStack() as held:
                     request = await self._receive(method, context, caller, held)
                     encode, opened = await self._encoder(method, request, caller), serve(request, caller)
-                    del request  # It may be large, and the stream may stay open for long.
+                    del request  # The request may be large, and the stream may stay open for long.
                     responses = await opened if inspect.isawaitable(opened) else opened
                 async with contextlib.aclosing(responses):
                     async for response in responses:
@@ -128,7 +140,7 @@ class Dispatcher:
         return grpc.stream_unary_rpc_method_handler(unary)
 
     async def _check_key_at_end(self, caller: Caller) -> None:
-        """A revocation cancels the key's turn, which can end the turn's stream before this replica has noticed why."""
+        """Fail a finished stream if its key has been revoked, since the revocation may be what ended its turn."""
         try:
             if caller.key_id:
                 await self._resources.database.read_committed(require_access, caller.access)
@@ -144,7 +156,7 @@ class Dispatcher:
     async def _encoder(
         self, method: MethodDescriptor, request: Message, caller: Caller
     ) -> Callable[[Message], Awaitable[bytes]]:
-        """The function through which each response of this call leaves, masked if the caller may not see secrets."""
+        """Return the function that serializes this call's responses, and redacts them if the caller sees no secrets."""
         is_redacted = redaction.is_needed(caller, method)
         known = await self._redactor.secrets_of_request(caller.org, request) if is_redacted else set()
 
@@ -161,6 +173,7 @@ class Dispatcher:
 
     @contextlib.asynccontextmanager
     async def _call(self, method: MethodDescriptor, context: Context) -> AsyncIterator[Caller]:
+        """Admit a call and yield its caller. Afterwards, log the call and turn any error into its status."""
         metadata = _metadata(context)
         service = method.containing_service
         began, code, refusal = time.monotonic(), grpc.StatusCode.CANCELLED, None
@@ -198,6 +211,7 @@ class Dispatcher:
         return caller
 
     async def _identify(self, metadata: dict[str, str]) -> Caller:
+        """Look up the caller. These lookups count against no organization's share yet, so they have their own limit."""
         settings = self._resources.settings
         if self._unidentified >= settings.max_open_calls:
             raise fairness.overloaded("calls", settings.max_open_calls)
@@ -211,13 +225,13 @@ class Dispatcher:
 async def _read(context: Context) -> bytes:
     body = await context.read()
     if not isinstance(body, bytes):
-        await asyncio.sleep(0.01)  # If gRPC has ended the call itself, as for a request too large, that arrives now.
+        await asyncio.sleep(0.01)  # If gRPC has ended the call, as for an oversized request, this is cancelled.
         raise invalid("request", "is missing")
     return body
 
 
 def _metadata(context: Context) -> dict[str, str]:
-    """A repeated header is joined as HTTP does, so that neither copy can pass for the only one."""
+    """Return the call's text headers. A repeated one is joined as in HTTP, so that no copy passes for the only one."""
     metadata: dict[str, str] = {}
     for key, value in context.invocation_metadata() or ():
         if isinstance(value, str):

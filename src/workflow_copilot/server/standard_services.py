@@ -1,4 +1,4 @@
-"""gRPC health. "liveness" is up while the process is; every other name follows the database and the drain."""
+"""Serves gRPC's two standard services: health, and reflection."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
@@ -22,6 +22,8 @@ PROBE_TIMEOUT_SECONDS = 3
 
 
 class Health:
+    """Reports health. "liveness" serves while the process does; every other name follows the database and the drain."""
+
     def __init__(self, database: Database, service_names: Iterable[str]) -> None:
         self.servicer = health.aio.HealthServicer()
         self._database = database
@@ -52,7 +54,8 @@ class Health:
 
 
 def reflection_handlers(service_names: Iterable[str]) -> list[grpc.GenericRpcHandler]:
-    # Any, because the stubs give its method the type of a coroutine.
+    """Return the handlers of server reflection, v1 and v1alpha, whose descriptors keep the contract's comments."""
+    # The servicer is typed as Any, because its type stubs wrongly make its method a coroutine.
     servicer: Any = reflection.aio.ReflectionServicer([*service_names, reflection.SERVICE_NAME])
     described = FileDescriptorSet.FromString(files("workflow_copilot.v1").joinpath("descriptors.binpb").read_bytes())
     with_comments = {file.name: file.SerializeToString() for file in described.file}

@@ -37,11 +37,12 @@ _REASONS = {
     grpc.StatusCode.INTERNAL: "INTERNAL",
 }
 CODES = {reason: code for code, reasons in _REASONS.items() for reason in reasons.split()}
-# They start at zero, or Prometheus would not see the first of each as a rise.
+# The counters start at zero, or Prometheus would not see the first of each as a rise.
 _REFUSALS = {reason: telemetry.REFUSALS.labels(reason) for reason in CODES}
 
 
 def to_status(error: Exception) -> grpc.Status:
+    """Return the status for an error. An unexpected one is logged, and the caller gets only a reference to it."""
     if isinstance(error, CapExceeded):
         message = f"Work on this request was stopped: {error}"
         error = ServiceError(ErrorReason.ERROR_REASON_LIMIT_EXCEEDED, message, field="request", limit=error.cap)
@@ -52,14 +53,14 @@ def to_status(error: Exception) -> grpc.Status:
         error = ServiceError(ErrorReason.ERROR_REASON_INTERNAL, message, reference=reference)
     reason = ErrorReason.Name(error.reason).removeprefix("ERROR_REASON_")
     _REFUSALS[reason].inc()
-    metadata = {key: _fit(value, 400) for key, value in error.metadata.items()}
-    status = status_pb2.Status(code=CODES[reason].value[0], message=_fit(error.message, 1000))
+    metadata = {key: _clip_bytes(value, 400) for key, value in error.metadata.items()}
+    status = status_pb2.Status(code=CODES[reason].value[0], message=_clip_bytes(error.message, 1000))
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=reason, domain=DOMAIN, metadata=metadata))
     if error.retry_after is not None:
         status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay=timedelta(seconds=error.retry_after)))
     return rpc_status.to_status(status)
 
 
-def _fit(text: str, max_bytes: int) -> str:
-    """Clients drop trailers over 8 KB, and the message travels twice, once percent-encoded."""
+def _clip_bytes(text: str, max_bytes: int) -> str:
+    """Cut a text to about `max_bytes`. Clients drop trailers over 8 KB, and the message is in them twice."""
     return clip(text, max_bytes).encode(errors="replace")[: max_bytes + 2].decode(errors="ignore")

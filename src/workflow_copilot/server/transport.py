@@ -1,4 +1,4 @@
-"""The sockets: HTTP/2 options, TLS and the metrics port."""
+"""Opens the server's ports: gRPC with its HTTP/2 options and TLS, and Prometheus metrics."""
 
 import contextlib
 import socket
@@ -12,30 +12,30 @@ from workflow_copilot.settings import Settings, SettingsError, read_setting_file
 
 
 def options(settings: Settings) -> list[tuple[str, int]]:
-    # Well above our own limits, so that an oversized field gets an answer that names it.
+    # gRPC's limit is well above our own, so that an oversized field gets an answer that names it.
     largest_request = 4 * max(settings.max_run_bytes, 2 * settings.max_workflow_bytes)
     largest_request = max(largest_request, settings.max_attachment_bytes * 3 // 2)
     return [
-        ("grpc.so_reuseport", 0),  # Or a second server on this port would quietly take half of the calls.
+        ("grpc.so_reuseport", 0),  # Otherwise a second server on this port would quietly take half of the calls.
         ("grpc.max_receive_message_length", min(largest_request, 2**31 - 1)),
-        ("grpc.http2.bdp_probe", 0),  # Or gRPC would take in megabytes of each request before it is asked to.
+        ("grpc.http2.bdp_probe", 0),  # Otherwise gRPC would buffer megabytes of a request before its call is admitted.
         ("grpc.keepalive_time_ms", int(settings.keepalive_seconds * 1000)),
         ("grpc.keepalive_timeout_ms", 20_000),
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.http2.max_pings_without_data", 0),
         ("grpc.http2.min_ping_interval_without_data_ms", 5000),  # How often clients may ping.
         ("grpc.max_connection_age_ms", int(settings.max_connection_age_seconds * 1000)),
-        # gRPC's defaults cancel calls when a burst outruns the event loop. Shedding is done in rpc.py, with a reason.
+        # gRPC's defaults cancel calls when a burst outruns the event loop. `limits` refuses them with a reason.
         ("grpc.server.max_pending_requests", settings.max_open_calls),
         ("grpc.server.max_pending_requests_hard_limit", min(2 * settings.max_open_calls + 1000, 2**31 - 1)),
     ]
 
 
 def listen(server: grpc.aio.Server, settings: Settings) -> str:
-    """Returns the address, with the port that was chosen if that was 0."""
+    """Bind the server to --listen. Returns the address, with the port that was chosen if the setting says 0."""
     credentials = _credentials(settings)
     try:
-        # A trial first, since gRPC would print its own lines and give no cause.
+        # Try the port first, since on a failure gRPC would print its own lines and give no cause.
         host, port = split_address(settings.listen)
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
         if credentials:

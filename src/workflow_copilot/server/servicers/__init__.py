@@ -1,1 +1,1 @@
-"""A servicer checks the fields of a request, calls the room that does the work, and makes the answer."""
+"""The servicers. Each checks a request's fields, calls the package that does the work, and builds the response."""

@@ -1,4 +1,4 @@
-"""AccountService."""
+"""Serves AccountService: the workflows in an organization's Skyvern account, their releases, and rollback."""
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.catalog.account import Account

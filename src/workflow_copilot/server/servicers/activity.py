@@ -1,4 +1,4 @@
-"""ActivityService."""
+"""Serves ActivityService: runs, their explanations and replay, sync, and incidents."""
 
 from collections.abc import AsyncIterator
 
@@ -17,10 +17,11 @@ from workflow_copilot.text import clip
 from workflow_copilot.v1 import activity_pb2 as pb
 
 ANSWER_BYTES = (4 << 20) - 16
-"""What a client accepts by default, less the response around the run."""
+"""The largest run that a response may hold. With the response around it, this is what a client accepts by default."""
 
 
 def _visible_run(run: pb.Run, caller: Caller) -> pb.Run:
+    """Clear the passwords that the run typed, and its explanation if the organization has explanations off."""
     run.ClearField("typed_passwords")
     if not caller.organization.activity_status:
         run.ClearField("activity_status")
@@ -28,12 +29,15 @@ def _visible_run(run: pb.Run, caller: Caller) -> pb.Run:
 
 
 def _visible_incident(incident: pb.Incident, caller: Caller) -> pb.Incident:
+    """Clear the incident's explanation if the organization has explanations off."""
     if not caller.organization.activity_status:
         incident.ClearField("explanation")
     return incident
 
 
-async def _only(message: pb.BackfillActivityStatusesResponse) -> AsyncIterator[pb.BackfillActivityStatusesResponse]:
+async def _stream_of_one(
+    message: pb.BackfillActivityStatusesResponse,
+) -> AsyncIterator[pb.BackfillActivityStatusesResponse]:
     yield message
 
 
@@ -96,7 +100,7 @@ class ActivityService:
         self, request: pb.BackfillActivityStatusesRequest, caller: Caller
     ) -> AsyncIterator[pb.BackfillActivityStatusesResponse]:
         if not (caller.organization.activity_status or request.override_disabled):
-            return _only(pb.BackfillActivityStatusesResponse(activity_status=disabled()))
+            return _stream_of_one(pb.BackfillActivityStatusesResponse(activity_status=disabled()))
         return backfill(self._resources, self._explainer, caller.organization, request)
 
     async def SyncRuns(self, request: pb.SyncRunsRequest, caller: Caller) -> pb.SyncRunsResponse:

@@ -1,4 +1,4 @@
-"""ConversionService. Each answer is built whole in `conversion_jobs`, so that a worker process can do it."""
+"""Serves ConversionService. A worker process builds each whole response, with a function of `conversion_jobs`."""
 
 from collections.abc import Awaitable
 from typing import TypeVar
@@ -47,6 +47,7 @@ class ConversionService:
 
 
 async def _within_caps(work: Awaitable[T]) -> T:
+    """Await a job, and blame the `yaml` field if the job passes its cap on time or memory."""
     try:
         return await work
     except CapExceeded as error:

@@ -1,4 +1,4 @@
-"""CopilotService."""
+"""Serves CopilotService: turns, chats and proposals."""
 
 from collections.abc import AsyncIterator
 
@@ -25,7 +25,7 @@ def _check_selection(request: pb.SendMessageRequest) -> None:
     if (count := len(request.selected_block_labels)) > MAX_SELECTED_BLOCKS:
         raise too_large("selected_block_labels", count, MAX_SELECTED_BLOCKS, "labels")
     for label in request.selected_block_labels:
-        fields.short("selected_block_labels", label, fields.MAX_NAME_CHARS)
+        fields.within_chars("selected_block_labels", label, fields.MAX_NAME_CHARS)
 
 
 class CopilotService:
@@ -36,7 +36,7 @@ class CopilotService:
         self._turns = turns
 
     def _check_texts(self, request: pb.SendMessageRequest | pb.ResumeTurnRequest) -> None:
-        fields.short("message", request.message, self._settings.max_message_chars)
+        fields.within_chars("message", request.message, self._settings.max_message_chars)
         fields.workflow_text("workflow_yaml", request.workflow_yaml, self._settings)
 
     async def SendMessage(self, request: pb.SendMessageRequest, caller: Caller) -> AsyncIterator[TurnEvent]:
@@ -79,7 +79,7 @@ class CopilotService:
 
     async def SteerTurn(self, request: pb.SteerTurnRequest, caller: Caller) -> pb.SteerTurnResponse:
         fields.required("turn_id", request.turn_id)
-        fields.short("message", fields.required("message", request.message), self._settings.max_message_chars)
+        fields.within_chars("message", fields.required("message", request.message), self._settings.max_message_chars)
         return pb.SteerTurnResponse(message=await self._turns.steer(caller, request))
 
     async def CancelTurn(self, request: pb.CancelTurnRequest, caller: Caller) -> pb.CancelTurnResponse:
@@ -101,7 +101,9 @@ class CopilotService:
 
     async def UpdateChat(self, request: pb.UpdateChatRequest, caller: Caller) -> pb.UpdateChatResponse:
         chat_id = fields.required("chat_id", request.chat_id)
-        title = fields.short("title", request.title, fields.MAX_NAME_CHARS) if request.HasField("title") else None
+        title = (
+            fields.within_chars("title", request.title, fields.MAX_NAME_CHARS) if request.HasField("title") else None
+        )
         return pb.UpdateChatResponse(chat=await self._chats.update(caller, chat_id, _auto_accept(request), title))
 
     async def DeleteChat(self, request: pb.DeleteChatRequest, caller: Caller) -> pb.DeleteChatResponse:

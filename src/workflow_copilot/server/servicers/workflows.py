@@ -1,4 +1,4 @@
-"""WorkflowService, but for the RPCs that talk to Skyvern."""
+"""Serves WorkflowService: stored workflows, their versions and cases, and importing and publishing them."""
 
 from typing import get_args
 
@@ -7,7 +7,7 @@ from workflow_copilot.catalog.copies import Linker
 from workflow_copilot.catalog.publisher import Publisher
 from workflow_copilot.catalog.sending import Sender
 from workflow_copilot.catalog.workflows import IdName, StoredWorkflows
-from workflow_copilot.errors import invalid, too_large
+from workflow_copilot.errors import invalid
 from workflow_copilot.proof.cases import saved
 from workflow_copilot.resources import Resources
 from workflow_copilot.server import access, fields
@@ -72,8 +72,7 @@ class WorkflowService:
     async def UpdateCases(self, request: cases_pb2.UpdateCasesRequest, caller: Caller) -> cases_pb2.UpdateCasesResponse:
         if not request.yaml and not request.allow_empty:
             raise invalid("yaml", "is empty; to erase the cases, set allow_empty")
-        if (size := len(request.yaml.encode())) > saved.MAX_BYTES:
-            raise too_large("yaml", size, saved.MAX_BYTES, "bytes")
+        fields.within_bytes("yaml", request.yaml, saved.MAX_BYTES)
         saved_cases = self._cases_of(request.workflow_id, caller)
         cases, results = await saved_cases.update(request.base_revision, request.yaml, from_file=request.from_file)
         return cases_pb2.UpdateCasesResponse(cases=cases, results=results)
@@ -88,7 +87,7 @@ class WorkflowService:
     async def ImportWorkflow(self, request: pb.ImportWorkflowRequest, caller: Caller) -> pb.ImportWorkflowResponse:
         fields.required("skyvern_workflow_id", request.skyvern_workflow_id)
         fields.note(request.note)
-        fields.workflow_text("yaml", request.yaml, self._resources.settings)
+        fields.workflow_text("yaml", request.yaml, self._settings)
         await Sender(self._resources, caller.organization).settle_all()
         return await Linker(self._resources, caller).import_workflow(request)
 
@@ -99,13 +98,12 @@ class WorkflowService:
 
     async def PublishWorkflow(self, request: pb.PublishWorkflowRequest, caller: Caller) -> pb.PublishWorkflowResponse:
         access.authorize_publishing(caller.scope, "PublishWorkflow", request.validate_only)
-        fields.workflow_text("yaml", request.yaml, self._resources.settings)
+        fields.workflow_text("yaml", request.yaml, self._settings)
         fields.check_ids(request.seen)
         if not request.HasField("yaml"):
             fields.required("workflow_id", request.workflow_id)
         elif not (request.validate_only or request.HasField("seen")):
             raise invalid("yaml", "needs `seen`, which says what it was made from, or validate_only")
-        if (size := len(request.cases_yaml.encode())) > (limit := self._resources.settings.max_workflow_bytes):
-            raise too_large("cases_yaml", size, limit, "bytes")
+        fields.workflow_text("cases_yaml", request.cases_yaml, self._settings)
         fields.note(request.note)
         return await Publisher(self._resources, caller).publish(request)
