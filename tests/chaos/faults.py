@@ -19,7 +19,7 @@ async def freeze(replica, _postgres):
     """Freeze a replica for longer than a lease, so that it wakes to find its turns taken over."""
     replica.freeze()
     await asyncio.sleep(2 * LEASE_SECONDS)
-    replica.editable_copy()
+    replica.thaw()
 
 
 async def restart_database(_replica, postgres):

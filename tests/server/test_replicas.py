@@ -73,7 +73,7 @@ async def test_a_frozen_replica_is_taken_over_and_can_write_nothing_when_it_wake
         seen = await read_until(stream, "text_delta")
         sleeper.freeze()
         events = await finishes_cleanly(other, seen)
-        sleeper.editable_copy()
+        sleeper.thaw()
         with contextlib.suppress(grpc.aio.AioRpcError):  # If it froze inside a transaction, its stream is UNAVAILABLE.
             while kind(seen[-1]) != "completed":
                 seen.append(await stream.read())
@@ -82,15 +82,22 @@ async def test_a_frozen_replica_is_taken_over_and_can_write_nothing_when_it_wake
         assert await watch(other, seen[0].turn_id) == events
 
 
-@pytest.mark.parametrize("step", [Step(text="stale " * 20, interval=0.01), Step(delay=0.2)], ids=["text", "closing"])
-async def test_every_write_checks_the_epoch(either_service, model, monkeypatch, step):
-    """Even a runner that has not noticed the takeover."""
+@pytest.mark.parametrize("step", [Step(text="stale " * 20, interval=0.01), Step()], ids=["text", "closing"])
+async def test_a_runner_that_has_not_noticed_a_takeover_can_write_nothing(either_service, model, monkeypatch, step):
     monkeypatch.setattr("workflow_copilot.copilot.runner.Runner._check_ownership_and_claim", lambda _: asyncio.sleep(0))
-    model.play(step.model_copy(update={"delay": 0.5}))
+    claude, handed_over, turn_tasks = either_service.resources.model, asyncio.Event(), []
+
+    async def complete_later(*arguments, complete=claude.complete):
+        turn_tasks.append(asyncio.current_task())
+        await handed_over.wait()
+        return await complete(*arguments)
+
+    monkeypatch.setattr(claude, "complete", complete_later)
+    model.play(step)
     first = (await read_until(open_turn(either_service), "progress"))[0]
     await either_service.database.write(turns.hand_over, {first.turn_id: 1})
-    await eventually(lambda: model.open_calls == 0)
-    await asyncio.sleep(0.3)
+    handed_over.set()
+    await eventually(lambda: model.requests and turn_tasks[0].done())
     events = await either_service.database.read(turns.events_after, first.turn_id, 0)
     assert [kind(event) for event in events] == ["started", "progress"]
 

@@ -114,7 +114,7 @@ class Process(Stubs):
     def freeze(self):
         self.child.send_signal(signal.SIGSTOP)
 
-    def editable_copy(self):
+    def thaw(self):
         self.child.send_signal(signal.SIGCONT)
 
     def logs(self):

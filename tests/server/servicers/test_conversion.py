@@ -1,11 +1,14 @@
-import asyncio
+"""ConversionService, over gRPC."""
+
 import json
+import os
+import signal
 import subprocess
 import sys
 
 import pytest
 
-from tests.support.calls import refused
+from tests.support.calls import eventually, refused
 from tests.support.sketch import block, fork, loop, parameter, workflow
 from workflow_copilot.v1 import conversion_pb2 as pb
 from workflow_copilot.v1 import edit_pb2
@@ -76,12 +79,16 @@ async def test_parts_can_be_left_out(conversion):
     assert '"definition_json"' in refusal.message
 
 
-async def test_the_largest_workflow_fits_a_default_client_and_holds_up_no_one(conversion):
+async def test_the_largest_workflow_fits_a_default_client_and_holds_up_no_one(service, conversion):
+    worker = service.resources.workers._all[0]._pid  # The first job goes to this one.
+    os.kill(worker, signal.SIGSTOP)
     large = conversion.ConvertYaml(pb.ConvertYamlRequest(yaml=many(5000)))
-    for _ in range(5):
-        await asyncio.sleep(0.01)
+    try:
+        await eventually(lambda: service.resources.workers._queue._running)
         assert (await conversion.ConvertYaml(pb.ConvertYamlRequest(yaml=TEXT))).valid
-    assert not large.done()
+        assert not large.done()
+    finally:
+        os.kill(worker, signal.SIGCONT)
     answer = await large
     assert (answer.valid, len(answer.blocks), list(answer.truncated_fields)) == (True, 5000, ["definition_json"])
 

@@ -1,29 +1,45 @@
-"""Calls that a drain cuts short say so, and one SQLite file has one `serve`."""
+"""What the dispatcher does for every call: parsing, statuses and draining."""
 
 import asyncio
+import re
 from collections import Counter
 
 import grpc
-import pytest
 
 from tests.support import jobs
 from tests.support.calls import eventually, refused
-from tests.support.service import COMMAND, Process, environment
+from tests.support.paths import ROOT
+from tests.support.service import Process
 from tests.support.turns import WORKFLOW
-from workflow_copilot.cli.connect import connect
 from workflow_copilot.client import CallError
-from workflow_copilot.server.app import serve
-from workflow_copilot.settings import Settings, SettingsError
+from workflow_copilot.server import statuses
 from workflow_copilot.v1.conversion_pb2 import ConvertYamlRequest
+from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
+from workflow_copilot.workers import fairness
+
+
+async def test_bytes_that_are_no_request_are_named(service):
+    with refused("INVALID_ARGUMENT", "INVALID_FIELD"):
+        await service.channel.unary_unary("/workflow_copilot.v1.WorkflowService/CreateWorkflow")(b"\x0a\x02\xff\xfe")
+
+
+def test_every_reason_has_the_status_that_its_comment_documents():
+    proto = (ROOT / "protos/workflow_copilot/v1/errors.proto").read_text()
+    documented = {
+        reason: code for code, reason in re.findall(r"  // ([A-Z_]+)[:,].*\n(?:  //.*\n)*  ERROR_REASON_(\w+)", proto)
+    }
+    assert documented == {reason: code.name for reason, code in statuses.CODES.items()}
+    assert len(documented) == len(ErrorReason.keys()) - 1
 
 
 async def test_a_call_that_outlasts_the_drain_ends_with_draining(start, tmp_path):
     service = await start(workers=1, drain_seconds=0.2)
     workers = service.resources.workers
+    fairness.set_tenant("default")  # The call then waits behind this job.
     hog = asyncio.create_task(workers.run(jobs.spin, str(tmp_path / "pid")))
     call = service.conversion.ConvertYaml(ConvertYamlRequest(yaml=WORKFLOW))
-    await eventually(lambda: "default" in workers._queue._jobs)
+    await eventually(lambda: any(queued.waiting for queued in workers._queue._jobs.values()))
     await service.stop()
     with refused("UNAVAILABLE", "DRAINING") as refusal:
         await call
@@ -48,21 +64,3 @@ async def test_busy_callers_get_no_bare_cancelled_at_sigterm(sqlite_url):
         assert await service.stop() == 0
         await callers
     assert ends["DRAINING"] and ends.keys() <= {"OK", "DRAINING", "UNAVAILABLE"}  # The last found the port closed.
-
-
-async def test_a_second_serve_on_one_file_is_refused_and_other_commands_are_not(start, sqlite_url, tmp_path):
-    first = await start()
-    (tmp_path / "link").symlink_to(sqlite_url.removeprefix("sqlite:///"))
-    for url in (sqlite_url, f"sqlite:///{tmp_path / 'link'}"):
-        with pytest.raises(SettingsError, match="another `serve` is already using"):
-            async with serve(Settings(database=url, listen="127.0.0.1:0")):
-                pass
-
-    async with connect(None, sqlite_url) as client:
-        await client.workflows.ListWorkflows(ListWorkflowsRequest())
-    keys = await asyncio.create_subprocess_exec(*COMMAND, "keys", "list", "--database", sqlite_url, env=environment())
-    assert await keys.wait() == 0
-
-    await first.stop()
-    async with connect(None, sqlite_url):
-        assert await (await start()).health()

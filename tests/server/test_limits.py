@@ -1,9 +1,8 @@
-"""One organization never waits behind another. Work is held open here, and nothing is timed."""
+"""The limits on calls: their jobs' caps, their bytes and their rates. Nothing is timed."""
 
 import asyncio
 import contextlib
 import json
-import os
 import sys
 
 import pytest
@@ -11,108 +10,24 @@ import pytest
 from tests.support import jobs
 from tests.support.calls import eventually, refused
 from tests.support.sketch import ENDLESS, block, workflow
-from tests.support.turns import DONE, HANG, WORKFLOW, kind, open_turn, read_until, send, watch, whole
+from tests.support.tenants import CALM, NOISY, convert, spinning, start_shared
+from tests.support.turns import HANG, WORKFLOW, open_turn, read_until, send, watch, whole
 from workflow_copilot.copilot import events
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.server import limits
 from workflow_copilot.settings import Settings
-from workflow_copilot.v1.conversion_pb2 import ConvertYamlRequest, DryRunRequest
+from workflow_copilot.v1.conversion_pb2 import DryRunRequest
 from workflow_copilot.v1.copilot_pb2 import CancelTurnRequest, WatchTurnRequest
 from workflow_copilot.v1.turn_pb2 import ERROR_CODE_LIMIT_EXCEEDED
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
 from workflow_copilot.workers import fairness
 from workflow_copilot.workers.pool import CapExceeded
 
-NOISY, CALM = [("x-org", "noisy")], [("x-org", "calm")]
-
-
-@pytest.fixture
-def shared(start):
-    async def start_shared(**settings):
-        service = await start(organization_header="x-org", **settings)
-        for metadata in (NOISY, CALM):
-            await service.workflows.ListWorkflows(ListWorkflowsRequest(), metadata=metadata)
-        return service
-
-    return start_shared
-
 
 @pytest.fixture
 async def spin(tmp_path):
-    """Gives an organization endless jobs, and returns a function that counts those that have started."""
-    tasks = []
-
-    async def job(service, organization, file):
-        fairness.set_tenant(organization)
-        await service.resources.workers.run(jobs.spin, str(file))
-
-    def add(service, organization, count):
-        files = [tmp_path / f"{organization}-{number}" for number in range(count)]
-        tasks.extend(asyncio.create_task(job(service, organization, file)) for file in files)
-        return lambda: sum(file.exists() for file in files)
-
-    yield add
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
-
-
-def convert(service, metadata, text=WORKFLOW):
-    return service.conversion.ConvertYaml(ConvertYamlRequest(yaml=text), metadata=metadata)
-
-
-async def test_alone_an_organization_has_every_worker(start, spin):
-    started = spin(await start(workers=3), "default", 5)
-    await eventually(lambda: started() == 3)
-
-
-@pytest.mark.parametrize("workers", [1, 2])
-async def test_beside_another_organization_it_still_has_every_worker_and_the_other_does_not_wait(
-    shared, spin, model, workers
-):
-    service = await shared(workers=workers)
-    started = spin(service, "noisy", 5)
-    await eventually(lambda: started() == workers)
-    model.play(DONE)
-    assert kind((await send(service, metadata=CALM))[-1]) == "completed"
-    assert started() == workers
-
-
-async def test_several_noisy_organizations_still_leave_a_worker(shared, spin):
-    service = await shared()
-    for name in ("noisy", "loud", "rowdy"):
-        await eventually(spin(service, name, 2))
-    assert (await convert(service, CALM)).valid
-
-
-async def test_calls_and_turns_are_charged_to_their_organization(shared, model, monkeypatch):
-    service, charged, place = await shared(), set(), fairness.FairQueue.place
-    monkeypatch.setattr(fairness.FairQueue, "place", lambda self, to: charged.add(to.organization) or place(self, to))
-    model.play(DONE)
-    await send(service, metadata=CALM)
-    assert charged == {"calm"}
-
-
-async def test_an_organization_gets_the_worker_that_it_used_last(shared):
-    workers = (await shared()).resources.workers
-
-    async def pid(organization):
-        fairness.set_tenant(organization)
-        return await workers.run(jobs.pid)
-
-    first = [await pid("noisy"), await pid("calm")]
-    assert len({*first, os.getpid()}) == 3
-    assert [await pid("calm"), await pid("calm"), await pid("noisy")] == [first[1], first[1], first[0]]
-
-
-async def test_a_call_that_would_wait_long_for_a_worker_is_refused(shared, spin, monkeypatch):
-    monkeypatch.setattr(fairness, "MAX_WAIT_SECONDS", 0.1)
-    service = await shared()
-    started = spin(service, "noisy", 4)
-    await eventually(started)
-    with refused("RESOURCE_EXHAUSTED", "OVER_SHARE") as refusal:
-        await convert(service, NOISY)
-    assert refusal.retry_after and refusal.metadata == {"resource": "workers", "limit": "2"}
+    async with spinning(tmp_path) as add:
+        yield add
 
 
 async def test_a_job_stops_when_its_caller_has_gone(start):
@@ -151,21 +66,8 @@ async def test_a_turn_whose_work_passes_the_cap_ends_in_a_typed_error(service, m
     assert error.code == ERROR_CODE_LIMIT_EXCEEDED and "time cap" in error.message
 
 
-@pytest.mark.parametrize(("limit", "resource"), [("max_open_calls", "calls"), ("max_running_turns", "turns")])
-async def test_past_its_share_an_organization_is_refused_and_others_are_not(shared, model, limit, resource):
-    service = await shared(**{limit: 4})
-    model.play(HANG, HANG, HANG, DONE)
-    streams = [open_turn(service, metadata=NOISY) for _ in range(3)]
-    for stream in streams:
-        await read_until(stream, "text_delta")
-    with refused("RESOURCE_EXHAUSTED", "OVER_SHARE") as refusal:
-        await send(service, metadata=NOISY)
-    assert refusal.retry_after and refusal.metadata == {"resource": resource, "limit": "3"}
-    assert kind((await send(service, metadata=CALM))[-1]) == "completed"
-
-
-async def test_large_requests_do_not_queue_up_past_the_share_of_bytes(shared, spin):
-    service, large = await shared(max_bytes_in_flight=1_000_000), WORKFLOW + "#" * 300_000
+async def test_large_requests_do_not_queue_up_past_the_share_of_bytes(start, spin):
+    service, large = await start_shared(start, max_bytes_in_flight=1_000_000), WORKFLOW + "#" * 300_000
     started = spin(service, "noisy", 2)
     await eventually(lambda: started() == 2)
     calls = [asyncio.ensure_future(convert(service, NOISY, large)) for _ in range(10)]
