@@ -110,7 +110,7 @@ static_resources:
       # Each open stream is a request, and the default allows 1,024. The service sheds load itself, with a reason.
       circuit_breakers:
         thresholds: [{max_requests: 100000, max_pending_requests: 100000, max_retries: 100000}]
-      # Follows the database and the drain.
+      # The service's health follows the database and the drain.
       health_checks:
         - grpc_health_check: {service_name: readiness}
           interval: 1s

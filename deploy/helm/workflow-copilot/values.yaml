@@ -1,7 +1,7 @@
 image:
   # Where you pushed the image that the Dockerfile builds.
   repository: workflow-copilot
-  # By default the chart's appVersion.
+  # The image's tag. The default is the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
@@ -25,7 +25,7 @@ env: []
   # - name: OTEL_EXPORTER_OTLP_ENDPOINT
   #   value: http://collector:4317
 
-# Unless autoscaling is on.
+# The number of pods, unless autoscaling is on.
 replicas: 2
 autoscaling:
   enabled: false
@@ -59,25 +59,25 @@ tls:
 metrics:
   enabled: true
   port: 9464
-  # For the Prometheus Operator. The prometheus.io annotations are set either way.
+  # A PodMonitor for the Prometheus Operator. The prometheus.io annotations are set either way.
   podMonitor:
     enabled: false
     labels: {}
 
 istio:
   enabled: false
-  # For every call but the streams, which have none.
+  # The timeout of every call but the streams, which have none.
   unaryTimeout: 300s
   # Offers gRPC and gRPC-Web at a Gateway of yours, with the routes of deploy/envoy.yaml.
   gateway:
-    # Such as istio-system/public.
+    # The Gateway's name, such as istio-system/public.
     name: ""
     hosts: []
     # Set this only if the Gateway itself drops each caller's organization header, and then sets its own.
     setsOrganizationHeader: false
 
 serviceAccount:
-  # Such as the cloud identity for Bedrock or Vertex.
+  # The service account's annotations, such as the cloud identity for Bedrock or Vertex.
   annotations: {}
 
 podAnnotations: {}
@@ -85,6 +85,6 @@ podLabels: {}
 nodeSelector: {}
 tolerations: []
 affinity: {}
-# Such as a ConfigMap for activity-rules-file.
+# More volumes, such as a ConfigMap for activity-rules-file.
 volumes: []
 volumeMounts: []

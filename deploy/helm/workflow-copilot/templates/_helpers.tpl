@@ -20,7 +20,7 @@ labels:
   app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* Flags rather than variables, since the service refuses a mistyped flag. */}}
+{{/* Settings are passed as flags rather than variables, since the service refuses a mistyped flag. */}}
 {{- define "copilot.args" -}}
 - serve
 - --listen=0.0.0.0:50051
@@ -50,7 +50,7 @@ labels:
 {{- end }}
 {{- end }}
 
-{{/* Takes the values and a health name. */}}
+{{/* Renders a probe. It takes a list of the values and the name of a health service. */}}
 {{- define "copilot.probe" -}}
 {{- if (first .).tls.existingSecret -}}
 tcpSocket: {port: 50051}

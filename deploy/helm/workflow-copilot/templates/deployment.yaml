@@ -1,4 +1,4 @@
-{{- /* The wait before SIGTERM, the drain, and time to hand turns over. */ -}}
+{{- /* The grace period covers the wait before SIGTERM, the drain, and time to hand turns over. */ -}}
 {{- $grace := addf .Values.preStopSeconds (index .Values.settings "drain-seconds") 10 | ceil | int -}}
 {{- $annotations := dict -}}
 {{- if .Values.metrics.enabled -}}
@@ -33,7 +33,7 @@ spec:
     spec:
       serviceAccountName: {{ include "copilot.name" . }}
       automountServiceAccountToken: false
-      # They would be variables that begin with WORKFLOW_COPILOT_, like the settings.
+      # Service links would be variables that begin with WORKFLOW_COPILOT_, like the settings.
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ $grace }}
       securityContext:
@@ -48,7 +48,7 @@ spec:
           envFrom:
             - secretRef: {name: {{ .Values.existingSecret | quote }}}
           env:
-            # Named outright, so that a Secret without it cannot leave each pod with a SQLite of its own.
+            # This key is named explicitly, so that a Secret without it cannot leave each pod with a SQLite of its own.
             - name: WORKFLOW_COPILOT_DATABASE
               valueFrom:
                 secretKeyRef: {name: {{ .Values.existingSecret | quote }}, key: WORKFLOW_COPILOT_DATABASE}

@@ -10,7 +10,7 @@ metadata:
 spec:
   hosts: [{{ $host }}]
   http:
-    # No timeout, which is what Istio does where none is given.
+    # Streams get no timeout, which is Istio's default.
     - name: streams
       match:
         - uri: {exact: /workflow_copilot.v1.CopilotService/SendMessage}
@@ -22,7 +22,7 @@ spec:
         - uri: {exact: /grpc.health.v1.Health/Watch}
       route:
         - destination: {host: {{ $host }}}
-      # Only calls that never arrived: the mesh cannot know which others are safe to repeat.
+      # Retry only calls that never arrived: the mesh cannot know which others are safe to repeat.
       retries: {attempts: 2, retryOn: "connect-failure,refused-stream"}
     - name: unary
       route:
