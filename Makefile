@@ -28,11 +28,11 @@ demo: $(READY) ## Show one whole turn on an example, and a replay.
 panel: $(READY) $(PANEL)/dist/main.js $(if $(shell command -v envoy),,$(ENVOY)) ## Start the chat panel, with the service and Envoy. Needs npm.
 	@exec $(BIN)/python -m scripts.panel
 
-test: $(READY) ## Run the tests that need only Python; PostgreSQL and HAProxy are used if they are installed.
-	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/interop --ignore tests/slow $(ARGS)
+test: $(READY) ## Run the quick tests. They need only Python; PostgreSQL is used if it is installed.
+	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/interop -m "not slow" $(ARGS)
 
-slow: $(READY) ## Run the slow tests: guides, proxies, frozen releases, and replicas that are killed.
-	$(BIN)/pytest -n 3 --dist worksteal tests/slow $(ARGS)
+slow: $(READY) ## Run the other tests: guides, proxies, frozen releases, and the program in processes of its own.
+	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/interop -m slow $(ARGS)
 
 lint: $(READY) $(BUF) $(PANEL)/gen ## Check style, types, imports, the protos, generated code and the panel. Needs npm.
 	$(BIN)/ruff check .
@@ -65,7 +65,7 @@ chaos: $(READY) ## Run turns while replicas and the model fail. The short form i
 bench: $(READY) ## Measure speed.
 	$(BIN)/python -m benchmarks $(ARGS)
 
-generate: $(READY) ## Generate the Python code from the protos.
+generate: $(READY) ## Generate the Python code from the protos, and docs/rules.md from the rules.
 	$(BIN)/python scripts/generate.py
 
 baseline: $(BUF) ## At a release: make today's protos the contract that later ones must not break.

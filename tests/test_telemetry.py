@@ -2,6 +2,7 @@
 
 import grpc
 import httpx2
+import pytest
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 
 from tests.support.ports import free_port
@@ -21,6 +22,7 @@ class Collector(trace_service_pb2_grpc.TraceServiceServicer):
         return trace_service_pb2.ExportTraceServiceResponse()
 
 
+@pytest.mark.slow
 async def test_logs_traces_and_metrics_follow_a_turn_without_its_text(sqlite_url, model):
     collector, server = Collector(), grpc.aio.server()
     trace_service_pb2_grpc.add_TraceServiceServicer_to_server(collector, server)

@@ -101,6 +101,7 @@ async def test_what_only_changes_is_told_and_the_stricter_flags_refuse_more(comm
     await command("publish", file)
 
 
+@pytest.mark.slow
 async def test_a_replay_that_stopped_refuses(release, command, start, skyvern, orders, tmp_path):
     hasty = await start(f"sqlite:///{tmp_path}/hasty.sqlite3", skyvern_url=skyvern.url, replay_seconds=1)
     command.server = hasty.address

@@ -66,6 +66,7 @@ def hold_write(skyvern, *, is_saved):
     return arrived, go_on
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gives_up", [False, True], ids=["waited for", "given up on"])
 async def test_a_slow_send_does_not_land_after_a_later_one(start, database_url, skyvern, gives_up):
     one = await start(database_url, skyvern_url=skyvern.url, skyvern_timeout_seconds=1 if gives_up else 30)
@@ -99,6 +100,7 @@ async def test_a_caller_that_leaves_still_gets_its_release_recorded(connected, s
     assert await eventually(lambda: published(connected)) == [(2, "ana")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_new", [False, True], ids=["an update", "a new workflow"])
 async def test_a_send_whose_service_was_killed_is_recorded_by_the_next(
     start, database_url, skyvern, monkeypatch, is_new

@@ -3,6 +3,8 @@
 import re
 import subprocess
 
+import pytest
+
 from tests.support.calls import refused
 from tests.support.service import COMMAND, environment
 from tests.support.turns import send
@@ -13,6 +15,7 @@ def command(*arguments, **variables):
     return subprocess.run([*COMMAND, *arguments], env=environment(**variables), capture_output=True, text=True)
 
 
+@pytest.mark.slow
 async def test_keys_and_organizations_from_the_command_line(service, sqlite_url):
     database = ("--database", sqlite_url)
     printed = command("keys", "create", "--organization", "acme", "--name", "ci", *database).stdout
@@ -36,12 +39,14 @@ async def test_keys_and_organizations_from_the_command_line(service, sqlite_url)
         await service.workflows.ListWorkflows(ListWorkflowsRequest(), metadata=key)
 
 
+@pytest.mark.slow
 def test_a_command_can_call_its_own_service_after_a_key_was_created(sqlite_url, tmp_path):
     command("keys", "create", "--organization", "acme", "--database", sqlite_url)
     (tmp_path / "run.json").write_text('{"status": "RUN_STATUS_CANCELLED"}')
     assert command("explain", str(tmp_path / "run.json"), "--database", sqlite_url).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_mistyped_database_or_organization_is_not_created(sqlite_url, tmp_path):
     assert "there is no database" in command("keys", "list", "--database", sqlite_url).stderr
     assert not list(tmp_path.glob("*.sqlite3"))

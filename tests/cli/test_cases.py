@@ -199,6 +199,7 @@ def test_check_passes_over_a_cases_file_that_is_named():
     assert (result.exit_code, "holds cases" in result.stderr) == (0, True)
 
 
+@pytest.mark.slow
 def test_an_endless_template_is_stopped_and_the_next_case_runs(monkeypatch):
     monkeypatch.setattr(suite, "CASE_SECONDS", 2)
     monkeypatch.setattr(batches, "STUCK_SECONDS", 1)

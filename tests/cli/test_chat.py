@@ -21,6 +21,8 @@ from workflow_copilot.copilot.agent.prompt import notice
 from workflow_copilot.testing import Step
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def file(tmp_path, monkeypatch):

@@ -3,11 +3,15 @@
 import asyncio
 import json
 
+import pytest
+
 from tests.support.account import TEMPLATE, failing, reaching
 from tests.support.runs import ran, run_of
 from tests.support.terminal import piped
 from tests.support.turns import DONE, set_wait, stored
 from workflow_copilot.v1 import activity_pb2 as pb
+
+pytestmark = pytest.mark.slow
 
 
 async def test_the_commands_list_a_waiting_fix_and_yes_accepts_no_guess(account, model, tmp_path):

@@ -17,6 +17,8 @@ from workflow_copilot.testing import Step
 from workflow_copilot.v1 import copilot_pb2 as pb
 from workflow_copilot.v1.turn_pb2 import TURN_STATE_CANCELLED
 
+pytestmark = pytest.mark.slow
+
 MESSAGE, DECISION, RETRY, PAUSE, INTERVENTION = ">", "[a] Accept", "[t] Try again", "[s] Stop", "[g] Give guidance"
 CTRL_C, CTRL_D = "\x03", "\x04"
 STUCK = [set_wait(0), set_wait(-1), set_wait(-2)]

@@ -134,6 +134,7 @@ async def test_a_full_replica_is_asked_again(start, model, drops):
     assert (drops[0].reason, drops[0].retry_after) == ("OVERLOADED", 1)
 
 
+@pytest.mark.slow
 async def test_patience_ends_and_the_turn_goes_on(client, relay, service, model):
     model.play(HANG)
     stream = client.send(ASK)

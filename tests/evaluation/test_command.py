@@ -47,6 +47,7 @@ def script(model, answers):
     return [f"--task={name}" for name in answers]
 
 
+@pytest.mark.slow
 async def test_a_first_try_with_replace_text_counts(command, model, tmp_path):
     miss = Step(tools=[ToolUse(name="replace_text", input={"old": "not in the text", "new": "x"})])
     await command(*script(model, {"edit/longer-wait": [[miss, *RIGHT["edit/longer-wait"][0][0]]]}), "--json=out.json")
@@ -54,6 +55,7 @@ async def test_a_first_try_with_replace_text_counts(command, model, tmp_path):
     assert (result["outcome"], result["first_try_valid"]) == ("passed", False)
 
 
+@pytest.mark.slow
 async def test_it_tells_passes_wrong_answers_and_faults_apart(command, model, tmp_path):
     invalid = edits(put("let_dashboard_load", "wait_sec", 0))[0][0]
     chosen = script(
@@ -111,6 +113,7 @@ async def test_it_tells_passes_wrong_answers_and_faults_apart(command, model, tm
     assert "\x1b" not in out
 
 
+@pytest.mark.slow
 async def test_it_leaves_nothing_on_a_server(command, model, service):
     chosen = script(model, {name: RIGHT[name][0] for name in ("debug/timeout", "follow-up/correct")})
     status, out, _ = await command(*chosen, f"--server={service.address}", ANTHROPIC_API_KEY="")
@@ -120,6 +123,7 @@ async def test_it_leaves_nothing_on_a_server(command, model, service):
     assert not (await service.activity.ListRuns(ListRunsRequest())).runs
 
 
+@pytest.mark.slow
 async def test_the_simulators_tools_can_be_withheld(command, model, tmp_path):
     tries = Step(tools=[ToolUse(name="dry_run", input={})])
     chosen = script(model, {"edit/longer-wait": [[tries, *RIGHT["edit/longer-wait"][0][0]]]})
@@ -131,6 +135,7 @@ async def test_the_simulators_tools_can_be_withheld(command, model, tmp_path):
     assert json.loads((tmp_path / "out.json").read_text())["setup"]["simulator_tools"] is False
 
 
+@pytest.mark.slow
 async def test_the_model_can_open_a_tasks_pages(command, model):
     chosen = script(model, {name: RIGHT[name][0] for name, task in TASKS.items() if task.pages})
     status, out, _ = await command(*chosen, WORKFLOW_COPILOT_SKYVERN_URL="http://127.0.0.1:9")
@@ -141,6 +146,7 @@ async def test_the_model_can_open_a_tasks_pages(command, model):
         assert on_a_page in shown
 
 
+@pytest.mark.slow
 async def test_a_server_is_not_given_the_tasks_with_pages(command, model, service):
     chosen = script(model, {"question/add-up": says("30 seconds.")})
     status, out, err = await command(*chosen, "--task=page/gives-orders", f"--server={service.address}")
@@ -148,6 +154,7 @@ async def test_a_server_is_not_given_the_tasks_with_pages(command, model, servic
     assert err.startswith("Leaving out page/gives-orders")
 
 
+@pytest.mark.slow
 async def test_ctrl_c_keeps_the_results_so_far(launch, model, service, tmp_path):
     chosen = script(model, {"question/add-up": says("30 seconds."), "vague/no-goal": [[Step(fault="stall")]]})
     child = await launch(*chosen, "--json=out.json", f"--server={service.address}")
@@ -171,6 +178,7 @@ def test_it_lists_tasks_by_name_kind_and_pattern():
     ]
 
 
+@pytest.mark.slow
 async def test_with_no_key_it_says_which_is_missing(command):
     status, out, err = await command(ANTHROPIC_API_KEY="")
     assert (status, out, err.count("\n")) == (1, "", 1)

@@ -56,6 +56,7 @@ def test_no_check_breaks_or_passes_on_an_unrelated_workflow(name):
         task.check(Answer("proposal", "", task.baseline, unrelated))
 
 
+@pytest.mark.slow
 async def test_an_endless_template_fails_its_task_and_no_other(service, model, monkeypatch):
     monkeypatch.setattr(runner, "JUDGE_SECONDS", 3)
     endless = f"{{% for a in range({TOTAL} | int * 999) %}}{{% for b in range(99999) %}}{{% endfor %}}{{% endfor %}}"

@@ -39,6 +39,7 @@ def verdict(name, turns):
     return {reason.check: reason.message for reason in judge(name, answer)}
 
 
+@pytest.mark.slow
 async def test_every_task_passes_through_the_service(service, model):
     tasks = [task for task in TASKS.values() if not task.pages]  # test_command.py has those.
     model.script = player(tasks, {name: right[0] for name, right in RIGHT.items()})

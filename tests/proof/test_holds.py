@@ -140,6 +140,7 @@ async def test_a_drafted_fix_does_not_ride_along_with_later_edits(service, model
     assert holds(await auto_accepted(service, model, [LONGER], chat_id=incident.chat_id)) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "code"), [(FIX, 0), (LONGER, 3), (REGRESSION, 3)], ids=["a fix", "a guess", "a break"]
 )

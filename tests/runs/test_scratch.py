@@ -159,6 +159,7 @@ async def test_only_a_failed_run_can_be_overruled(connected, model, skyvern, dra
     assert kind((await resume(connected, pause, "STOP"))[-1]) == "cancelled"
 
 
+@pytest.mark.slow
 async def test_the_terminal_offers_to_propose_anyway(connected, model, skyvern, tmp_path):
     (file := tmp_path / "report.yaml").write_text(WORKFLOW)
     skyvern.outcomes = [[FAILED]]
@@ -273,6 +274,7 @@ async def test_a_test_ends_with_its_turn(connected, model, skyvern, how):
     await eventually(lambda: run.readings[0].status == "canceled" and not skyvern.live)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "moment", ["POST /v1/workflows", START, r"GET /v1/runs/\w+/timeline", r"POST /v1/agents/\w+/delete"]
 )

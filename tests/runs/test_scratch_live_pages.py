@@ -149,6 +149,7 @@ async def test_a_cancelled_look_is_stopped_and_removed(connected, model, skyvern
     await eventually(lambda: not skyvern.live and skyvern.sent("POST .*/cancel"))
 
 
+@pytest.mark.slow
 async def test_after_kill_9_the_look_is_followed_and_removed(start, sqlite_url, model, skyvern):
     model.script = Script(steps=[opens(), DONE], per_turn=True)
     killed = threading.Event()
@@ -162,6 +163,7 @@ async def test_after_kill_9_the_look_is_followed_and_removed(start, sqlite_url, 
     assert "<h1>Reports" in told(model.requests[-1]) and len(skyvern.runs) == 1 and not skyvern.live
 
 
+@pytest.mark.slow
 async def test_the_terminal_chat_looks_at_a_page(connected, model, tmp_path):
     (file := tmp_path / "report.yaml").write_text(WORKFLOW)
     model.play(opens(), DONE)

@@ -212,6 +212,7 @@ async def test_polling_is_off_until_it_is_switched_on_and_its_lag_is_a_metric(st
     await eventually(lambda: lag() is None)
 
 
+@pytest.mark.slow
 async def test_one_replica_syncs_and_another_takes_over(start, skyvern, postgres_url, model):
     settings = {"skyvern_url": skyvern.url, "lease_seconds": 1}
     async with Process(postgres_url, model.url, {"SKYVERN_API_KEY": KEY}, **settings) as first:

@@ -8,6 +8,8 @@ import pytest
 from tests.support.paths import ROOT
 from tests.support.terminal import piped, spawn
 
+pytestmark = pytest.mark.slow
+
 DEMO = [sys.executable, ROOT / "scripts/demo.py"]
 
 

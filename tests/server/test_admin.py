@@ -258,6 +258,7 @@ async def test_an_organization_that_only_the_mesh_has_named_is_listed(start):
     assert listed == (await admin(service, "GetOrganization", organization="acme")).organization
 
 
+@pytest.mark.slow
 async def test_the_commands_of_the_manual_work_with_no_database(service, tmp_path):
     page = Page("admin.md")
     await send(service, "/help", metadata=await new_key(service))

@@ -89,6 +89,7 @@ async def test_each_table_is_erased_by_name_or_goes_with_one_that_is(service):
     assert left.keys() == erased
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("through_mesh", [False, True])
 async def test_its_work_stops_on_every_replica_and_writes_nothing_more(replica, model, fake, through_mesh):
     busy, other = await replica(organization_header="x-org", lease_seconds=3), await replica()
@@ -146,6 +147,7 @@ async def test_a_scratch_workflow_that_skyvern_keeps_is_named(replica, model, fa
     stream.cancel()
 
 
+@pytest.mark.slow
 async def test_the_command_erases_the_last_key_and_the_service_stays_closed(start, database_url, tmp_path):
     service = await start(database_url)
     await service.database.write(organizations.update, "initech", skyvern_url=NOWHERE, skyvern_key_file="/none")

@@ -18,6 +18,7 @@ from workflow_copilot.testing import Step
 from workflow_copilot.v1.workflow_pb2 import ListWorkflowsRequest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "variables", "names"),
     [
@@ -68,6 +69,7 @@ async def test_a_quiet_stream_outlives_the_connections_age(start, model):
     assert (await send(service))[-1].completed.message == "Done."
 
 
+@pytest.mark.slow
 async def test_a_second_serve_on_one_file_is_refused_and_other_commands_are_not(start, sqlite_url, tmp_path):
     first = await start()
     (tmp_path / "link").symlink_to(sqlite_url.removeprefix("sqlite:///"))

@@ -34,6 +34,8 @@ from workflow_copilot.store import turns
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import turn_pb2, workflow_pb2
 
+pytestmark = pytest.mark.slow
+
 
 async def finishes_cleanly(service, seen):
     """The turn went on from its checkpoint: one edit, the hung text taken back, one proposal."""

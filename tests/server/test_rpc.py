@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 import grpc
+import pytest
 
 from tests.support import jobs
 from tests.support.calls import eventually, refused
@@ -33,6 +34,7 @@ def test_every_reason_has_the_status_that_its_comment_documents():
     assert len(documented) == len(ErrorReason.keys()) - 1
 
 
+@pytest.mark.slow
 async def test_a_call_that_outlasts_the_drain_ends_with_draining(start, tmp_path):
     service = await start(workers=1, drain_seconds=0.2)
     workers = service.resources.workers
@@ -47,6 +49,7 @@ async def test_a_call_that_outlasts_the_drain_ends_with_draining(start, tmp_path
     await asyncio.gather(hog, return_exceptions=True)
 
 
+@pytest.mark.slow
 async def test_busy_callers_get_no_bare_cancelled_at_sigterm(sqlite_url):
     ends = Counter()
 

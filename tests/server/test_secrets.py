@@ -148,6 +148,7 @@ async def test_a_message_that_repeats_the_workflow_s_secret_is_masked_before_it_
     assert SECRET not in capsys.readouterr().err + str(await history(service, chat.chat_id))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 async def test_wherever_a_secret_is_put_it_is_in_no_request_diagnostic_title_message_or_log(
     service, model, capsys, seed
@@ -238,6 +239,7 @@ async def test_a_secret_of_one_part_of_a_message_is_masked_in_the_others(service
     assert [secret for secret in (in_file, in_message) if secret in requests or on_disk(sqlite_url, secret)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_input", [True, False])
 async def test_add_case_keeps_no_login_in_base64(service, tmp_path, is_input):
     """The password is an input of the run, or comes from a credential and so is in the record only in Base64."""

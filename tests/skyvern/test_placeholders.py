@@ -68,6 +68,7 @@ async def pulled(command, skyvern, file):
     return skyvern_id
 
 
+@pytest.mark.slow
 async def test_pull_writes_placeholders_and_push_fills_them(command, start, skyvern, file, pulled, tmp_path):
     assert not has_secret((await command("import", pulled)).stdout)
     assert (await piped("check", str(file))).code == 0
@@ -121,6 +122,7 @@ async def test_a_secret_that_the_file_holds_stays_until_skyvern_has_another(comm
     assert "Bearer __MASKED_Authorization__" in file.read_text() and "pass word" in file.read_text()
 
 
+@pytest.mark.slow
 async def test_a_chat_and_an_accepted_change_leave_the_placeholders(command, connected, model, skyvern, file, pulled):
     model.play(set_wait(10), DONE)
     chatted = await piped("chat", file, "Wait longer", "--yes", "--server", connected.address)

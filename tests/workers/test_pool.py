@@ -92,6 +92,7 @@ async def test_a_job_whose_worker_is_killed_is_tried_once_more(workers, tmp_path
         await task
 
 
+@pytest.mark.slow
 async def test_the_template_that_workers_are_forked_from_is_replaced_too(workers):
     worker = psutil.Process(await workers.run(jobs.pid))
     for process in (worker.parent(), worker):

@@ -82,6 +82,7 @@ async def test_mistakes_get_one_line_and_store_nothing(command, connected, file)
     assert not await all_stored(connected)
 
 
+@pytest.mark.slow
 async def test_with_no_server_the_command_starts_its_own(skyvern):
     env = environment(WORKFLOW_COPILOT_SKYVERN_URL=skyvern.url, SKYVERN_API_KEY=KEY)
     arguments = *COMMAND, "import", skyvern.save(load(WORKFLOW))
@@ -128,6 +129,7 @@ async def test_a_dry_run_needs_no_full_scope_and_can_tell_by_its_status(command,
     assert "SCOPE_DENIED" in (await command(*arguments, status=1)).stderr
 
 
+@pytest.mark.slow
 async def test_a_chat_on_an_imported_file_is_on_its_linked_workflow(command, connected, model, skyvern, file):
     async def chat(*flags):
         model.play(set_wait(10), DONE)

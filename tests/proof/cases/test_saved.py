@@ -191,6 +191,7 @@ async def test_no_secret_reaches_the_model_or_the_report_however_a_template_spel
     assert not [value for value in (secret, secret[::-1], TOKEN) if value in shown]
 
 
+@pytest.mark.slow
 async def test_chat_runs_the_cases_beside_the_file_and_writes_what_is_accepted(service, model, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     file = tmp_path / "orders.yaml"

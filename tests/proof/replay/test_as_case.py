@@ -21,6 +21,7 @@ def file(tmp_path, monkeypatch):
     return tmp_path / "orders.yaml"
 
 
+@pytest.mark.slow
 async def test_last_nights_failure_becomes_a_case_that_only_a_fix_passes(service, file):
     file.write_text(replay.ORDERS)
     await replay.with_runs(service)

@@ -255,6 +255,7 @@ async def test_the_operators_rules_are_used_and_a_bad_file_stops_the_start(start
         await start(activity_rules_file=path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [verdict(delay=1.2), Step(status=401, delay=1.2)], ids=["answer", "failure"])
 async def test_requests_on_two_replicas_share_one_call_that_outlasts_a_lease(start, database_url, model, step):
     replicas = [await start(database_url, lease_seconds=0.6) for _ in range(2)]
@@ -315,6 +316,7 @@ async def test_a_status_is_not_kept_for_a_run_that_changed_or_was_erased_meanwhi
     assert not await service.database.read(lambda tx: tx.all("SELECT 1 FROM activity_statuses"))
 
 
+@pytest.mark.slow
 async def test_secrets_reach_neither_the_model_nor_the_log_which_names_only_the_rule(sqlite_url, model):
     secret = "tr0ub4dor-and-3"
     run = run_of(ran("a", output=f"typed {secret}"), error=f"{secret} was refused", goal="The quarterly report")

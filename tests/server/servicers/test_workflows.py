@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from tests.support.calls import eventually, refused
 from tests.support.service import COMMAND, Process
 from tests.support.turns import WORKFLOW, accept, propose, waiting
@@ -56,6 +58,7 @@ async def test_a_deletion_that_was_cut_off_shows_nothing_and_is_finished_later(s
     await eventually(is_finished)
 
 
+@pytest.mark.slow
 async def test_deleting_works_on_a_full_disk_and_makes_room(sqlite_url):
     limit = "from resource import *; import os, sys; setrlimit(RLIMIT_FSIZE, (6 << 20, 6 << 20))"
     limit += "; os.execv(sys.argv[1], sys.argv[1:])"

@@ -90,6 +90,7 @@ def test_ordinary_text_is_left_alone(text):
     assert redact_message(text) == text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unit",
     [

@@ -79,6 +79,7 @@ def test_other_base64_stays(plain):
     assert redact_message(text, Redactor([STRONG, WEAK, "4711"])) == text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unit",
     [

@@ -12,7 +12,10 @@ from benchmarks.model_bytes import cached_share
 from benchmarks.report import QUICK, at_most, percentile_99
 from benchmarks.rig import open_rig
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read Linux's CPU clocks")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read Linux's CPU clocks"),
+]
 
 # `conversion` installs Skyvern and `editing` LangGraph, `huge-workflow` and two sync rows start more services, and
 # `many-clients` is `one-client` again.

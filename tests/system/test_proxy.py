@@ -22,6 +22,8 @@ from tests.support.turns import DONE, kind, open_turn, send
 from workflow_copilot.settings import Settings
 from workflow_copilot.testing import Step
 
+pytestmark = pytest.mark.slow
+
 CONFIG = ROOT / "deploy/haproxy.cfg"
 HAPROXY = shutil.which("haproxy") or shutil.which("haproxy", path="/usr/sbin")
 QUIET_SECONDS = 6  # Longer than every timeout of the proxy but those for streams.

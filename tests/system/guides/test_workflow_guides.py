@@ -22,7 +22,7 @@ from workflow_copilot.workflow import load
 
 SHOP = ROOT / "examples/replay"
 
-pytestmark = pytest.mark.timeout(300)  # Each guide starts many processes.
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]  # Each guide starts many processes.
 
 
 @pytest.fixture(autouse=True)

@@ -17,6 +17,8 @@ from workflow_copilot.store import migrate
 from workflow_copilot.v1.copilot_pb2 import AcceptProposalRequest
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, GetWorkflowRequest
 
+pytestmark = pytest.mark.slow
+
 FIRST_RELEASE = RELEASED / "5d4bdf1"
 
 

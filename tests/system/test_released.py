@@ -19,6 +19,8 @@ from tests.support.turns import DONE, set_wait, waiting
 from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.testing import Step
 
+pytestmark = pytest.mark.slow
+
 RELEASES = sorted(path.parent for path in RELEASED.glob("*/surface.json"))
 CHANGELOG = ROOT / "CHANGELOG.md"
 FOR_EVER = {"event_retention_hours": 2_000_000, "event_log_retention_days": 2_000_000}

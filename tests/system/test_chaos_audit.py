@@ -17,6 +17,8 @@ from workflow_copilot.v1.activity_pb2 import RecordRunRequest
 from workflow_copilot.v1.copilot_pb2 import CancelTurnRequest
 from workflow_copilot.v1.turn_pb2 import TurnEvent
 
+pytestmark = pytest.mark.slow
+
 
 async def test_each_count_can_be_nonzero(start, sqlite_url, model):
     service, ledger = await start(), Ledger()
