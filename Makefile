@@ -28,10 +28,10 @@ demo: $(READY) ## Show one whole turn on an example, and a replay.
 panel: $(READY) $(PANEL)/dist/main.js $(if $(shell command -v envoy),,$(ENVOY)) ## Start the chat panel, with the service and Envoy. Needs npm.
 	@exec $(BIN)/python -m scripts.panel
 
-test: $(READY) ## Run the quick tests. They need only Python; PostgreSQL is used if it is installed.
-	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/interop -m "not slow" $(ARGS)
+test: $(READY) ## Run the quick tests, on SQLite. They need only Python.
+	$(BIN)/pytest -n 4 --dist worksteal --ignore tests/interop -m "not slow" $(ARGS)
 
-slow: $(READY) ## Run the other tests: guides, proxies, frozen releases, and the program in processes of its own.
+slow: $(READY) ## Run the other tests: on PostgreSQL, in child processes, and of the guides, proxies and frozen releases.
 	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/interop -m slow $(ARGS)
 
 lint: $(READY) $(BUF) $(PANEL)/gen ## Check style, types, imports, the protos, generated code and the panel. Needs npm.

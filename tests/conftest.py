@@ -25,6 +25,11 @@ hypothesis_settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_itemcollected(item):
+    if "postgres" in item.fixturenames:
+        item.add_marker(pytest.mark.slow)
+
+
 def pytest_collection_finish():
     """Spare the garbage collector the modules and the collected tests, as the server does with its own."""
     gc.freeze()
@@ -72,7 +77,7 @@ def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path / 'copilot.sqlite3'}"
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def database_url(request):
     return request.getfixturevalue(f"{request.param}_url")
 

@@ -77,6 +77,7 @@ async def test_a_key_is_rotated_and_a_wrong_one_gives_a_clear_error(restart, dat
     await call_skyvern(service)
 
 
+@pytest.mark.slow
 async def test_sqlite_makes_a_private_key_of_its_own_which_the_setting_can_replace(restart, sqlite_url, url, tmp_path):
     command = "organizations", "set", "acme", "--skyvern-url", url, "--database", sqlite_url
     service = await restart(sqlite_url)
@@ -91,6 +92,7 @@ async def test_sqlite_makes_a_private_key_of_its_own_which_the_setting_can_repla
     assert not file.exists()
 
 
+@pytest.mark.slow
 async def test_processes_that_make_the_key_at_once_agree_on_it(sqlite_url, tmp_path):
     program = """
 import sys
@@ -109,6 +111,7 @@ print(encryption.encrypt(given, "value"))
     assert [decrypt(Settings(database=sqlite_url), out.decode().strip()) for out, _ in printed] == ["value"] * 3
 
 
+@pytest.mark.slow
 async def test_postgresql_with_no_key_stores_no_new_one_but_uses_what_it_has(restart, postgres_url, url):
     service = await restart(postgres_url)
     with refused("FAILED_PRECONDITION", "ENCRYPTION_NOT_CONFIGURED") as refusal:
@@ -135,6 +138,7 @@ async def test_what_a_release_stored_is_encrypted_and_still_opens(restart, datab
     assert KEY not in await stored_settings(service) and not files_with(tmp_path, KEY)
 
 
+@pytest.mark.slow
 async def test_a_command_on_sqlite_encrypts_them_and_leaves_no_stale_copy(restart, sqlite_url, url, tmp_path):
     await (await restart(sqlite_url)).stop()
     with contextlib.closing(sqlite3.connect(tmp_path / "copilot.sqlite3")) as database, database:

@@ -50,13 +50,16 @@ from workflow_copilot.workers.pool import Workers, container_memory_limit
 
 JOB_MODULES = [
     "workflow_copilot.workers.cache",
+    "workflow_copilot.catalog.publisher",
     "workflow_copilot.copilot.draft_jobs",
     "workflow_copilot.proof.cases.saved",
     "workflow_copilot.proof.prover",
+    "workflow_copilot.runs.explain.digest",
     "workflow_copilot.runs.fetch",
     "workflow_copilot.runs.repository",
     "workflow_copilot.server.conversion_jobs",
-    # The commands import these two late, to start faster, but most turns need them.
+    # The commands import these three late, to start faster, but most turns need them.
+    "jinja2",
     "pygit2",
     "rapidfuzz",
 ]
