@@ -41,7 +41,7 @@ preStopSeconds: 5
 # A replica is one event loop: add replicas, not cores. Each worker's memory cap is derived from the limit.
 resources:
   requests: {cpu: 500m, memory: 512Mi}
-  limits: {memory: 2Gi}
+  limits: {memory: 4Gi}
 
 service:
   type: ClusterIP
