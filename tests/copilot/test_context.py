@@ -44,19 +44,23 @@ async def test_a_cancel_during_a_save_bills_the_call_once(either_service, model,
     assert await billed_input_tokens(service) == 1000
 
 
-async def test_a_cancelled_turn_is_left_alone_while_it_bills_its_last_call(service, model, monkeypatch):
-    runners, launch, bill = [], Runner.launch, context.TurnContext.bill_the_rest
+@pytest.mark.parametrize("meanwhile", [Runner.poll, Runner.drain], ids=["a poll", "a drain"])
+async def test_a_cancelled_turn_is_left_alone_while_it_bills_its_last_call(service, model, monkeypatch, meanwhile):
+    runners, others, launch, bill = [], [], Runner.launch, context.TurnContext.bill_the_rest
     billing = asyncio.get_running_loop().create_future()
 
-    async def bill_after_a_poll(turn):
+    async def bill_late(turn):
         billing.set_result(asyncio.current_task())
-        await asyncio.create_task(runners[0].poll())  # It finds that the turn is no longer this replica's.
+        others.append(asyncio.create_task(meanwhile(runners[0])))
+        # A poll finds that the turn is no longer this replica's, and ends. A drain waits for the turn.
+        await asyncio.wait(others, timeout=0.05 if meanwhile is Runner.drain else None)
         await bill(turn)
 
     monkeypatch.setattr(Runner, "launch", lambda self, *given: runners.append(self) or launch(self, *given))
-    monkeypatch.setattr(context.TurnContext, "bill_the_rest", bill_after_a_poll)
+    monkeypatch.setattr(context.TurnContext, "bill_the_rest", bill_late)
     model.play(HANG.model_copy(update={"input_tokens": 1000}))
     started, *_ = await read_until(open_turn(service), "text_delta")
     await service.copilot.CancelTurn(CancelTurnRequest(turn_id=started.turn_id))
     await asyncio.wait([await billing])
+    await asyncio.gather(*others)
     assert await billed_input_tokens(service) == 1000

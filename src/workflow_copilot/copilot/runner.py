@@ -268,8 +268,8 @@ class Runner:
                     await asyncio.sleep(0.01)
         held = self._held()
         tasks = [running.task for running in self._running.values()]
-        for task in tasks:
-            task.cancel()
+        for turn_id in held:
+            self._stop(turn_id)
         await asyncio.gather(*tasks, return_exceptions=True)
         if held:
             with contextlib.suppress(ServiceError):  # Then their leases will end by themselves.
