@@ -259,7 +259,7 @@ def is_cases_file(path: Path) -> bool:
 
 def cases_path(workflow: Path) -> Path:
     """Return the path of a workflow's cases file, which need not exist. Raises FileError if there are two."""
-    found = _beside(workflow, workflow.stem, _CASES_SUFFIXES)
+    found = _find_sibling(workflow, workflow.stem, _CASES_SUFFIXES)
     return found or workflow.with_name(workflow.stem + _CASES_SUFFIXES[0])
 
 
@@ -272,7 +272,7 @@ def cases_beside(workflow: Path) -> WorkflowFile | None:
 def workflow_beside(cases: Path) -> Path:
     """Return the path of the workflow that a cases file tests. Raises FileError if there is none."""
     if cases.name.lower().endswith(_CASES_SUFFIXES) and (
-        found := _beside(cases, Path(cases.stem).stem, _WORKFLOW_SUFFIXES)
+        found := _find_sibling(cases, Path(cases.stem).stem, _WORKFLOW_SUFFIXES)
     ):
         return found
     names = [cases_path(file).name for file in cases.parent.iterdir() if _may_be_workflow(file)]
@@ -281,7 +281,7 @@ def workflow_beside(cases: Path) -> Path:
     raise FileError(f"{cases} belongs to no workflow; {hint}")
 
 
-def _beside(path: Path, stem: str, suffixes: tuple[str, ...]) -> Path | None:
+def _find_sibling(path: Path, stem: str, suffixes: tuple[str, ...]) -> Path | None:
     try:
         names = sorted(name for name in os.listdir(path.parent) if name.startswith(stem))  # noqa: PTH208
     except OSError as error:

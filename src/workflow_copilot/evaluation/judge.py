@@ -57,7 +57,7 @@ def judge(task_name: str, answer: Answer) -> list[Reason]:
     reasons = []
     if answer.response_type == PROPOSAL:
         # Hidden cases show whether the workflow works, so in a task that has them a warning is no reason to fail.
-        faults = _faults(answer, frozenset() if hidden_cases(task_name) else _MISTAKES)
+        faults = _added_problems(answer, frozenset() if hidden_cases(task_name) else _MISTAKES)
         reasons += [Reason("valid", message) for message in faults[:LISTED]]
         if touched := unrequested_changes(answer, task.may_touch):
             more = f" and {len(touched) - LISTED} more" if touched[LISTED:] else ""
@@ -69,7 +69,7 @@ def judge(task_name: str, answer: Answer) -> list[Reason]:
     return reasons
 
 
-def _faults(answer: Answer, warnings: frozenset[str]) -> list[str]:
+def _added_problems(answer: Answer, warnings: frozenset[str]) -> list[str]:
     """Describe the errors that the answer added, and its added warnings of the given rules."""
     before, after = (check(text, whole=True).diagnostics for text in (answer.before, answer.after))
     more = Counter(found.rule for found in after) - Counter(found.rule for found in before)
@@ -79,13 +79,13 @@ def _faults(answer: Answer, warnings: frozenset[str]) -> list[str]:
 
 def unrequested_changes(answer: Answer, allowed: Sequence[str]) -> list[str]:
     """Return the dotted names of what the answer changed, except those that `allowed` covers."""
-    changed = list(_changed(answer))
+    changed = list(_changed_names(answer))
     patterns = [pattern + below for pattern in allowed for below in ("", ".*")]
-    touched = [*changed, *_lost_comments(answer), *_restyled(answer, changed)]
+    touched = [*changed, *_lost_comments(answer), *_reformatted_blocks(answer, changed)]
     return [name for name in dict.fromkeys(touched) if not any(fnmatchcase(name, pattern) for pattern in patterns)]
 
 
-def _changed(answer: Answer) -> Iterator[str]:
+def _changed_names(answer: Answer) -> Iterator[str]:
     renamed = set()
     for change in compare(answer.old, answer.new):
         group = _GROUPS[change.subject]
@@ -112,7 +112,7 @@ def _lost_comments(answer: Answer) -> list[str]:
     return [f"comments.{comment}" for comment in _COMMENT.findall(answer.before) if comment not in kept]
 
 
-def _restyled(answer: Answer, changed: list[str]) -> Iterator[str]:
+def _reformatted_blocks(answer: Answer, changed: list[str]) -> Iterator[str]:
     """Name the blocks that mean the same as before, but whose quoting, order of fields or syntax has changed."""
     edited = {name.split(".")[1] for name in changed if name.startswith("blocks.")}
     after = _without_comments_or_spaces(answer.after)

@@ -30,7 +30,7 @@ class _Server(ThreadingHTTPServer):
     def __init__(self, pages: Mapping[str, str]) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self._pages = pages
-        self._seen: dict[str, Json] = {}
+        self._page_by_run: dict[str, Json] = {}
 
     def answer(self, line: str, body: Any) -> object:
         """Return the JSON answer to a request such as "GET /path", or None if opening a page does not need it."""
@@ -38,10 +38,10 @@ class _Server(ThreadingHTTPServer):
             return body["json_definition"] | {"workflow_permanent_id": f"wpid_{uuid.uuid4().hex}", "version": 1}
         if line == "POST /v1/run/workflows":
             run_id = f"wr_{uuid.uuid4().hex}"
-            self._seen[run_id] = self._open_page(body["parameters"]["wanted"]["address"])
+            self._page_by_run[run_id] = self._open_page(body["parameters"]["wanted"]["address"])
             return {"run_id": run_id}
-        if (run := re.fullmatch(r"GET /v1/runs/(\w+)(/timeline)?", line)) and run[1] in self._seen:
-            block = {"label": "look", "block_type": "code", "status": "completed", "output": self._seen[run[1]]}
+        if (run := re.fullmatch(r"GET /v1/runs/(\w+)(/timeline)?", line)) and run[1] in self._page_by_run:
+            block = {"label": "look", "block_type": "code", "status": "completed", "output": self._page_by_run[run[1]]}
             return [{"type": "block", "block": block}] if run[2] else {"run_id": run[1], "status": "completed"}
         return None
 

@@ -62,7 +62,7 @@ async def evaluate(client: Client, tasks: Sequence[Task], concurrency: int) -> A
         result = Result(task.name)
         async with slots:
             try:
-                await _attempt(client, workers, task, result)
+                await _run_task(client, workers, task, result)
             except (CallError, grpc.aio.AioRpcError) as error:
                 if not ended:
                     raise
@@ -81,7 +81,7 @@ async def evaluate(client: Client, tasks: Sequence[Task], concurrency: int) -> A
         await workers.close()
 
 
-async def _attempt(client: Client, workers: Workers, task: Task, result: Result) -> None:
+async def _run_task(client: Client, workers: Workers, task: Task, result: Result) -> None:
     started = time.monotonic()
     async with _stored_fixtures(client, task) as request:
         for message in task.messages:

@@ -6,7 +6,7 @@ something, in order, and whether the run completes. Reads are not compared, so `
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.resources import files
 from itertools import zip_longest
 from typing import Any
@@ -54,9 +54,9 @@ class Task:
     baseline: str
     """The text that changes are measured from: the workflow or, for a damaged one, what its author meant."""
     run: Run | None
-    attachments: Sequence[Attachment] = ()
+    attachments: Sequence[Attachment]
     """The files that are sent with the first message."""
-    pages: Mapping[str, str] = field(default_factory=dict)
+    pages: Mapping[str, str]
     """The live pages that the model may open, as HTML by URL."""
 
     @property

@@ -52,7 +52,7 @@ def is_text(media_type: str) -> bool:
 
 def read(name: str, content: bytes, media_type: str, limits: UploadLimits, known: Redactor) -> Upload:
     """Check a file against its claimed type and the limits, and redact the secrets in its text. Raises Unreadable."""
-    claimed, charset = _claim(name, media_type)
+    claimed, charset = _claimed_type(name, media_type)
     actual = pdfs.MEDIA_TYPE if pdfs.is_pdf(content) else images.media_type_of(content)
     if claimed and claimed not in _IMAGE_OR_PDF and not _TEXT_TYPES.fullmatch(claimed):
         raise Unreadable(f"is {claimed}; send text, a PDF, or a PNG, JPEG, GIF or WebP image")
@@ -62,9 +62,9 @@ def read(name: str, content: bytes, media_type: str, limits: UploadLimits, known
     kind = actual or claimed or PLAIN_TEXT
     if is_text(kind):
         text = _decode(content, charset)
-        return _text(*redact_and_find(text, known), kind)
+        return _text_upload(*redact_and_find(text, known), kind)
     if kind == pdfs.MEDIA_TYPE:
-        return _pdf(content, limits, known)
+        return _pdf_upload(content, limits, known)
     if len(content) > limits.image_bytes:
         problem = f"has {len(content):,} bytes; the limit for an image is {limits.image_bytes:,}"
         raise Unreadable(problem, limits.image_bytes)
@@ -72,7 +72,7 @@ def read(name: str, content: bytes, media_type: str, limits: UploadLimits, known
     return Upload(image.content, image.media_type, tokens=image.tokens)
 
 
-def _claim(name: str, media_type: str) -> tuple[str, str | None]:
+def _claimed_type(name: str, media_type: str) -> tuple[str, str | None]:
     """Return the media type that the sender claims, which may be empty, and its charset."""
     claimed = media_type.partition(";")[0].strip().lower()
     if claimed in _NO_CLAIM:  # Only the suffixes of images and PDFs are trusted: ".ts" could be a video.
@@ -83,16 +83,16 @@ def _claim(name: str, media_type: str) -> tuple[str, str | None]:
     return _SPELLINGS.get(claimed, claimed), header.get_content_charset()
 
 
-def _text(text: str, secrets: set[str], media_type: str) -> Upload:
+def _text_upload(text: str, secrets: set[str], media_type: str) -> Upload:
     return Upload(text.encode(errors="replace"), media_type, len(_split_text(text)), secrets=frozenset(secrets))
 
 
-def _pdf(content: bytes, limits: UploadLimits, known: Redactor) -> Upload:
+def _pdf_upload(content: bytes, limits: UploadLimits, known: Redactor) -> Upload:
     document, pages = pdfs.read(content, limits.pdf_pages)
     text = "\n\n".join(f"[Page {number}]\n{page}" for number, page in enumerate(pages, 1))
     masked, secrets = redact_and_find(text, known)
     if masked != text:  # A page's picture cannot be redacted, so only the text is kept.
-        return _text(masked, secrets, PLAIN_TEXT)
+        return _text_upload(masked, secrets, PLAIN_TEXT)
     parts = math.ceil(document.pages / pdfs.PART_PAGES)
     return Upload(document.content, document.media_type, parts, document.pages, document.tokens)
 

@@ -20,7 +20,7 @@ _ERROR_TYPES = {
     529: "overloaded_error",
 }
 _FILE_TOKENS = 1500
-_SIGNED = "scripted-"
+_SIGNATURE_PREFIX = "scripted-"
 _UPDATES_BETA = "thinking-display-updates-2026-08-18"
 
 
@@ -31,7 +31,7 @@ def refusal(request: Json, headers: str) -> str | None:
     messages = request.get("messages")
     if not messages or messages[0]["role"] != "user" or messages[-1]["role"] != "user":
         return "messages must begin and end with the user"
-    if _display(request) == "updates" and _UPDATES_BETA not in f"{headers} {request.get('anthropic_beta')}":
+    if _thinking_display(request) == "updates" and _UPDATES_BETA not in f"{headers} {request.get('anthropic_beta')}":
         return f"thinking.display: updates needs the beta {_UPDATES_BETA}"
     unanswered: set[str] = set()
     for position, message in enumerate(messages):
@@ -40,7 +40,7 @@ def refusal(request: Json, headers: str) -> str | None:
         if not blocks or any(_is_refused_blank(blocks, index) for index in range(len(blocks))):
             return "a message or a text block is empty"
         for index, block in enumerate(blocks):
-            is_ours = block["type"] == "thinking" and block["signature"].startswith(_SIGNED)
+            is_ours = block["type"] == "thinking" and block["signature"].startswith(_SIGNATURE_PREFIX)
             if is_ours and block["signature"] != _signature(request, position, index):
                 return f"messages.{position}.content.{index}: Invalid `signature` in `thinking` block"
         if blocks[-1]["type"].endswith("thinking"):
@@ -82,10 +82,10 @@ def _signature(request: Json, position: int, index: int) -> str:
     """Sign a thinking block, binding it to the prompt, the earlier messages and its place in its own message."""
     before = json.dumps([request.get("system"), request.get("tools"), request["messages"][:position], index])
     unmarked = json.loads(before, object_hook=lambda item: {key: item[key] for key in item if key != "cache_control"})
-    return _SIGNED + hashlib.sha256(json.dumps(unmarked, sort_keys=True).encode()).hexdigest()
+    return _SIGNATURE_PREFIX + hashlib.sha256(json.dumps(unmarked, sort_keys=True).encode()).hexdigest()
 
 
-def _display(request: Json) -> str:
+def _thinking_display(request: Json) -> str:
     return str(request.get("thinking", {}).get("display", "omitted"))
 
 
@@ -105,7 +105,7 @@ def events(step: Step, request: Json, request_bytes: int) -> Iterator[Json]:
     start = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "model": model, "content": []}
     yield {"type": "message_start", "message": {**start, "usage": {"input_tokens": input_tokens, "output_tokens": 1}}}
     written = 0
-    for index, (block, delta_type, name, whole) in enumerate(_blocks(step, _display(request))):
+    for index, (block, delta_type, name, whole) in enumerate(_blocks(step, _thinking_display(request))):
         yield {"type": "content_block_start", "index": index, "content_block": block}
         for at in range(0, len(whole), step.chunk_chars):
             delta = {"type": delta_type, name: whole[at : at + step.chunk_chars]}

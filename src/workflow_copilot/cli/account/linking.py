@@ -50,7 +50,7 @@ async def find_linked(client: Client, path: Path, text: str, link: str | None) -
     if link:
         return None if link == NONE else await stored_or_imported(client, link)
     target = find_locked(path)
-    stored = await (stored_or_imported(client, target.skyvern_id) if target else _recognize(client, text))
+    stored = await (stored_or_imported(client, target.skyvern_id) if target else _find_by_content(client, text))
     # The file's text is about to become the latest version, so it must not undo another's work.
     if stored and (undone := await _undone_version(client, stored, text)):
         fail(
@@ -78,7 +78,7 @@ async def _undone_version(client: Client, stored: pb.Workflow, text: str) -> str
     return ""
 
 
-async def _recognize(client: Client, text: str) -> pb.Workflow | None:
+async def _find_by_content(client: Client, text: str) -> pb.Workflow | None:
     """Find the linked workflow that has this text's title and similar blocks.
 
     The texts need not be equal, since the file may have been edited, or imported on another machine.

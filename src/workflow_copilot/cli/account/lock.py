@@ -87,7 +87,7 @@ class Lock:
         self._saved = dict(self.entries)
 
 
-def _nearest(file: Path) -> tuple[Path, str] | None:
+def _nearest_lock(file: Path) -> tuple[Path, str] | None:
     """Return the nearest folder above `file` that has a lock, and the file's name relative to it."""
     file = file.parent.resolve() / file.name
     folder = next((folder for folder in file.parents if (folder / NAME).is_file()), None)
@@ -152,7 +152,7 @@ class Target:
 
 def find_locked(path: Path) -> Target | None:
     """Return the Skyvern workflow that the nearest lock records for a file, if any."""
-    if found := _nearest(path):
+    if found := _nearest_lock(path):
         lock, name = Lock(found[0]), found[1]
         if name in lock.entries:
             return Target(lock.entries[name].id, lock, name)
@@ -164,7 +164,7 @@ def place_for(path: Path) -> tuple[Lock, str]:
 
     If no folder above has one, it is a new lock beside it.
     """
-    folder, name = _nearest(path) or (path.parent, path.name)
+    folder, name = _nearest_lock(path) or (path.parent, path.name)
     if not is_lockable(name):
         raise FileError(f"{path} cannot go into a {NAME}: give it a plain name that ends in .yaml, .yml or .json")
     return Lock(folder), name

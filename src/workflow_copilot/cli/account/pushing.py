@@ -25,12 +25,12 @@ from workflow_copilot.text import plural
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.workflow import check
 
-_REFUSALS = {
+_WHY_NOT_PUSHED = {
     State.CHANGED_THERE: "not pushed: it was changed or rolled back in Skyvern. `pull` takes that change",
     State.BOTH: "not pushed: both it and Skyvern's copy have changed. `pull` says how to settle that",
     State.DELETED_THERE: "not pushed: it was deleted in Skyvern. Delete the file, or `pull --keep` it",
 }
-_HAS_A_REPORT = ("PUBLISH_REFUSED", "PUBLISH_HAS_WARNINGS")
+_GATE_REFUSALS = ("PUBLISH_REFUSED", "PUBLISH_HAS_WARNINGS")
 _BASE_ADVICE = {
     "STALE_BASE": "Skyvern's copy has changed since this file was made from it. Take that change with `import` or "
     "`pull --merge`, or overwrite it with --allow stale-base",
@@ -86,7 +86,7 @@ class FileSender:
                 for found in check(file.text, whole=True, limits=limits_from_environment()).errors:
                     report(f"{file.name}:{found}")
                 raise Refused("it has errors. If your Skyvern accepts it anyway, give --allow errors") from None
-            if error.reason in _HAS_A_REPORT:  # The error has only one sentence. A dry run gets the whole report.
+            if error.reason in _GATE_REFUSALS:  # The error has only one sentence. A dry run gets the whole report.
                 report_findings(await self.client.workflows.PublishWorkflow(_as_dry_run(request)), report)
             raise
         if not is_quiet or not all(refusal.allowed for refusal in result.refusals):
@@ -130,7 +130,7 @@ class Pusher:
                 with session.skipping_on_error(item):
                     await self._push(item)
             if not is_dry:
-                await self._store_cases_in_step()
+                await self._save_cases_of_unchanged_files()
         finally:
             if not is_dry:
                 session.lock.save()
@@ -149,8 +149,8 @@ class Pusher:
         elif item.state is State.BOTH and item.copy and not item.entry:
             skyvern_id = item.copy.revision.skyvern_workflow_id
             session.skip(item, f"not pushed: Skyvern's {skyvern_id} has the same title. `pull` says how to settle that")
-        elif item.state in _REFUSALS:
-            session.skip(item, _REFUSALS[item.state])
+        elif item.state in _WHY_NOT_PUSHED:
+            session.skip(item, _WHY_NOT_PUSHED[item.state])
         elif item.state is State.UNREADABLE and item.name:
             session.skip(item, f"skipped: {item.why_unreadable}")
         elif item.state is State.DELETED_HERE:
@@ -182,7 +182,7 @@ class Pusher:
         if not self.options.validate_only:
             await sender.record(result, item.file, self.session.lock, item.name, stdout)
 
-    async def _store_cases_in_step(self) -> None:
+    async def _save_cases_of_unchanged_files(self) -> None:
         """Save the cases of the unchanged files too, so that they guard the fixes that the service drafts by itself."""
         for item in self.session.items:
             stored_id = item.copy.stored.workflow_id if item.copy else ""

@@ -145,7 +145,9 @@ def pull(
 
     Exits with 0 when done, 1 if a workflow was skipped, and 2 if the folder or the account cannot be read.
     """
-    options = PullOptions(merge, _names(folder, take or []), _names(folder, keep or []), accepted, with_secrets)
+    options = PullOptions(
+        merge, _names_in_lock(folder, take or []), _names_in_lock(folder, keep or []), accepted, with_secrets
+    )
     if both := options.take & options.keep:
         bad_input(f"{min(both)} is given to both --take and --keep")
     try:
@@ -232,7 +234,7 @@ def _allowed_kinds(allow: list[Allowed] | None, allow_warnings: bool) -> list[pb
     return [*named, *REFUSAL_KINDS.values()] if allow_warnings else named
 
 
-def _names(folder: Path, paths: list[Path]) -> frozenset[str]:
+def _names_in_lock(folder: Path, paths: list[Path]) -> frozenset[str]:
     """Return the lock's name for each file, whose path may be relative to the current folder or to `folder`."""
     names = set()
     for path in paths:

@@ -104,7 +104,7 @@ def chat(
 async def _chat(
     document: Document, first: SendMessageRequest, server: str | None, link: str | None, keyboard: Keyboard | None
 ) -> int:
-    _unwind_on_hangup()
+    _cancel_on_hangup()
     with contextlib.suppress(asyncio.CancelledError):
         async with connect(server, scratch=not first.incident_id) as client:
             screen = Screen()
@@ -117,7 +117,7 @@ async def _chat(
     return ExitCode.CANCELLED
 
 
-def _unwind_on_hangup() -> None:
+def _cancel_on_hangup() -> None:
     """Cancel the current task on SIGHUP or SIGTERM, so that it saves any open proposal and removes its database."""
     if task := asyncio.current_task():
         for number in (signal.SIGHUP, signal.SIGTERM):

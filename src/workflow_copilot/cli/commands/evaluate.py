@@ -87,7 +87,7 @@ def eval_command(
                 stderr(f"[{len(results)}/{len(tasks)}] {result.outcome:6} {result.task}")
 
     # The results so far have cost tokens, so they are reported even after Ctrl-C.
-    with contextlib.suppress(KeyboardInterrupt), _skyvern_for(tasks) as skyvern_url:
+    with contextlib.suppress(KeyboardInterrupt), _fake_skyvern(tasks) as skyvern_url:
         run(measure(skyvern_url))
     if results:
         _show(setup, sorted(results, key=lambda result: list(TASKS).index(result.task)), json_file)
@@ -119,7 +119,7 @@ def _without_pages(tasks: list[Task]) -> list[Task]:
 
 
 @contextlib.contextmanager
-def _skyvern_for(tasks: list[Task]) -> Iterator[str | None]:
+def _fake_skyvern(tasks: list[Task]) -> Iterator[str | None]:
     """Keep the tasks away from the operator's Skyvern. Yields the URL of a stand-in if a task opens live pages."""
     os.environ.pop(f"{ENV_PREFIX}SKYVERN_URL", None)
     os.environ["SKYVERN_API_KEY"] = "unused"

@@ -64,14 +64,14 @@ def _read_run(path: str) -> pb.Run:
         data = json.loads(file.text)
         if not isinstance(data, dict):
             raise ValueError("it must be a JSON object")
-        return to_run(data) if is_skyvern_run(data) else _our_run(data)
+        return to_run(data) if is_skyvern_run(data) else _parse_run_message(data)
     except json.JSONDecodeError as error:
         bad_input(f"{file.name} is not JSON: {error}")
     except (ValueError, TypeError, RecursionError, json_format.ParseError) as error:
         bad_input(f"{file.name} is not a run: {one_line(str(error), 400)}")
 
 
-def _our_run(data: dict[str, Any]) -> pb.Run:
+def _parse_run_message(data: dict[str, Any]) -> pb.Run:
     """Parse a Run from JSON. A whole GetRunResponse, as grpcurl prints it, is accepted too."""
     if data.keys() == {"run"}:
         return json_format.ParseDict(data, pb.GetRunResponse()).run

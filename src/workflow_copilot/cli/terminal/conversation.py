@@ -62,7 +62,7 @@ class Conversation:
             if outcome in (ExitCode.FAILED, ExitCode.CANCELLED):
                 return outcome
             if not self._request.message:
-                return await self._converse() if self._keyboard else outcome
+                return await self._chat_until_exit() if self._keyboard else outcome
             if self._document.is_new:
                 self._screen.note(f"{self._document.name} does not exist yet, so this starts from nothing.")
             outcome = await self._send_message(self._request.message)
@@ -105,9 +105,9 @@ class Conversation:
         self._screen.proposal(proposal, self._document.name, "")
         if self._request.auto_accept and not proposal.hold_reasons:
             return await self._accept(proposal)
-        return await self._decide(proposal)
+        return await self._offer(proposal)
 
-    async def _converse(self) -> ExitCode:
+    async def _chat_until_exit(self) -> ExitCode:
         # This call also reveals a wrong address or key before anything is typed.
         self._request.workflow_id = (await self._document.mirror(self._client)).workflow_id
         subject = "Describe the workflow for the new file" if self._document.is_new else "Describe a change to"
@@ -148,9 +148,7 @@ class Conversation:
         request.message, request.workflow_id, request.base_version = message, workflow.workflow_id, workflow.version
 
         events = self._client.send(request)
-        request.ClearField(
-            "attachments"
-        )  # Cleared at once, so that a refused file does not spoil the next message too.
+        del request.attachments[:]  # At once, so that a refused file does not spoil the next message too.
         closing = await self._run_turn(events)
         request.chat_id = closing.chat_id
         if self._keyboard and message.strip().lower() == "/help":
@@ -173,7 +171,7 @@ class Conversation:
         """Follow a turn, retrying and resuming it for as long as the user asks to. Returns its last closing event."""
         view = TurnView(self._screen, self._keyboard.type_ahead if self._keyboard else None)
         closing = await self._follow(events, view)
-        while answer := await self._answer(closing):
+        while answer := await self._ask_how_to_go_on(closing):
             try:
                 closing, self._draft = await self._follow(answer, view), None
             except CallError as error:
@@ -186,7 +184,7 @@ class Conversation:
         with self._keyboard.listening() if self._keyboard else contextlib.nullcontext():
             return await follow(self._client, events, view)
 
-    async def _answer(self, closing: TurnEvent) -> Events | None:
+    async def _ask_how_to_go_on(self, closing: TurnEvent) -> Events | None:
         """Show an error or a pause, and ask the user what to do. Returns the next events if the turn is to go on."""
         if closing.HasField("error"):
             error = closing.error
@@ -243,9 +241,9 @@ class Conversation:
                 self._screen.note("The last proposal is still open.")
             else:
                 self._undecided = None
-        return await self._decide(self._undecided) if self._undecided else ExitCode.DONE
+        return await self._offer(self._undecided) if self._undecided else ExitCode.DONE
 
-    async def _decide(self, proposal: Proposal) -> ExitCode:
+    async def _offer(self, proposal: Proposal) -> ExitCode:
         if proposal.state == ProposalState.PROPOSAL_STATE_ACCEPTED:
             return self._write(proposal)
         if not self._keyboard:
@@ -271,9 +269,7 @@ class Conversation:
             # the merge made it worse, and the user has just been shown that.
             for merge in (True, False) if self._request.incident_id else (False,):
                 request = pb.AcceptProposalRequest(proposal_id=proposal.proposal_id, merge=merge)
-                with contextlib.suppress(
-                    grpc.aio.AioRpcError
-                ):  # If this fails, the next message stores the file's text.
+                with contextlib.suppress(grpc.aio.AioRpcError):  # The next message stores the file's text anyway.
                     await self._client.copilot.AcceptProposal(request)
                     break
         return outcome

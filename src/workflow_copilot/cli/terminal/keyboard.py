@@ -157,11 +157,9 @@ class TypeAhead:
 
     async def wait_until_sent(self) -> None:
         """Wait up to three seconds for a line that is being sent to be stored or refused."""
-        try:
+        with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._sending.acquire(), 3)
-        except TimeoutError:
-            return
-        self._sending.release()
+            self._sending.release()
 
     def take_unsent(self) -> str:
         """Return and clear all the typed text that has not reached the service."""

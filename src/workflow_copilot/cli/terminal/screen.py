@@ -126,10 +126,10 @@ class Screen:
         self._diagnostics(pause.diagnostics, "Error")
         self.usage(pause.usage)
 
-    def _diagnostics(self, diagnostics: Iterable[Diagnostic], error: str) -> None:
-        for severity, title in ((Severity.SEVERITY_ERROR, error), (Severity.SEVERITY_WARNING, "Warning")):
+    def _diagnostics(self, diagnostics: Iterable[Diagnostic], error_title: str) -> None:
+        for severity, title in ((Severity.SEVERITY_ERROR, error_title), (Severity.SEVERITY_WARNING, "Warning")):
             lines = [f"{title} on line {d.line}: {d.message} [{d.rule}]" for d in diagnostics if d.severity == severity]
-            self._list([(line, title == error) for line in lines])
+            self._list([(line, title == error_title) for line in lines])
 
     def _list(self, lines: list[tuple[str, bool]]) -> None:
         """Print the first LISTED lines. Each comes with a flag that says whether to highlight it."""

@@ -15,6 +15,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from workflow_copilot.cli.output import in_words
 from workflow_copilot.cli.terminal.keyboard import TypeAhead
 from workflow_copilot.cli.terminal.screen import Screen
 from workflow_copilot.client import CallError, Client, Events
@@ -142,7 +143,7 @@ class TurnView:
 
 def _describe(edit: DraftChanged) -> str:
     """Summarize an edit of the draft. It gives only names, since a value may be long or secret."""
-    changes = (f"{c.name or 'settings'} {ChangeKind.Name(c.kind).rpartition('_')[2].lower()}" for c in edit.changes)
+    changes = (f"{c.name or 'settings'} {in_words(ChangeKind, c.kind)}" for c in edit.changes)
     marks = [line[:1] for line in edit.unified_diff.split("\n")[2:]]
     size = "many lines" if edit.diff_omitted else f"+{marks.count('+')} -{marks.count('-')} lines"
     return f"Draft: {one_line(', '.join(changes), 200) or 'text changed'} ({size} so far)"

@@ -162,7 +162,7 @@ _ANYTHING = ("*",)
 _IN_BROWSER = ("navigation", "action", "task", "task_v2")
 
 
-def _opening(run: DryRun, address: str) -> Visit:
+def _first_visit_to(run: DryRun, address: str) -> Visit:
     found = [visit for visit in run.visits if address in visit.text("url")]
     require(found, f"it never goes to {address}")
     return found[0]
@@ -177,7 +177,7 @@ def _opening(run: DryRun, address: str) -> Visit:
 )
 def scrape(answer: Answer) -> None:
     run = answer.dry_run()
-    start = run.visits.index(_opening(run, "news.tidewater.example"))
+    start = run.visits.index(_first_visit_to(run, "news.tidewater.example"))
     readers = [visit for visit in run.visits[start:] if visit.text("data_extraction_goal")]
     require(readers, "nothing reads the page once it is open")
     require(mentions(readers[0].text(), r"\b(five|5)\b"), "it does not ask for five stories")
@@ -195,7 +195,7 @@ def scrape(answer: Answer) -> None:
 def login_and_download(answer: Answer) -> None:
     asked_for = [found.key for found in answer.new_inputs("string") if not found.text("default_value")]
     run = answer.dry_run(dict.fromkeys(asked_for, "2026-03"))
-    _opening(run, "my.northgas.example")
+    _first_visit_to(run, "my.northgas.example")
     steps = run.of_type("login", "file_download", "send_email")
     types = [visit.block.type for visit in steps]
     require(types == ["login", "file_download", "send_email"], f"it runs {types}, not a login, a download and an email")
@@ -214,7 +214,7 @@ def login_and_download(answer: Answer) -> None:
     may_touch=_ANYTHING,
 )
 def form_for_each(answer: Answer) -> None:
-    fetch = _opening(answer.dry_run(), "crm.alder.example/api/leads").block
+    fetch = _first_visit_to(answer.dry_run(), "crm.alder.example/api/leads").block
     require(fetch.type == "http_request", "the API is not called with a request")
     leads = [{"name": "Ida Berg", "email": "ida@one.example"}, {"name": "Tom Roy", "email": "tom@two.example"}]
     run = answer.dry_run(None, **{fetch.label: responded(leads=leads)})
@@ -234,7 +234,7 @@ def form_for_each(answer: Answer) -> None:
     may_touch=_ANYTHING,
 )
 def alert(answer: Answer) -> None:
-    fetch = _opening(answer.dry_run(), "api.coldstore.example/freezers/4").block
+    fetch = _first_visit_to(answer.dry_run(), "api.coldstore.example/freezers/4").block
     for celsius in (-19.5, -15, -12.5):
         run = answer.dry_run(None, **{fetch.label: responded(celsius=celsius)})
         emails = run.of_type("send_email")

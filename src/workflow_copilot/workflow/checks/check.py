@@ -24,7 +24,7 @@ from .rules import RULES
 from .rules.reading import workflow_form
 
 _MOST_PER_RULE = 5000
-_LETTER = re.compile(r"\w")
+_WORD_CHARACTER = re.compile(r"\w")
 
 Locate = Callable[[int], tuple[int, int]]
 """A function that turns an offset into a line and a column."""
@@ -131,7 +131,9 @@ def offsets_of(source: Source, finding: Finding) -> tuple[int, int]:
 def _find_word(text: str, word: str, start: int, end: int) -> int:
     """Return the offset of a whole word, or -1. Compiling a pattern for each word would be too slow."""
     at = text.find(word, start, end)
-    while at >= 0 and (_LETTER.match(text, max(0, at - 1), at) or _LETTER.match(text, at + len(word), end)):
+    while at >= 0 and (
+        _WORD_CHARACTER.match(text, max(0, at - 1), at) or _WORD_CHARACTER.match(text, at + len(word), end)
+    ):
         at = text.find(word, at + 1, end)
     return at
 
@@ -145,21 +147,21 @@ _ABOUT_THE_WHOLE_VALUE = frozenset(["python-syntax", "template-syntax"])
 def _identity(rule: str, finding: Finding, source: Source) -> Identity:
     part = finding.part
     owner = part.key if isinstance(part, Parameter) else part.block.label if part.block else ""
-    return Identity(owner, fingerprint(_subject(rule, finding, source)))
+    return Identity(owner, fingerprint(_faulty_text(rule, finding, source)))
 
 
-def _subject(rule: str, finding: Finding, source: Source) -> str:
+def _faulty_text(rule: str, finding: Finding, source: Source) -> str:
     """Return the text that is at fault. An error whose subject changes counts as a new one."""
     if rule in _ABOUT_THE_WHOLE_VALUE:
-        return _value(finding)
+        return _faulty_value(finding)
     if rule in _ABOUT_THE_BLOCK or finding.at_key:
         return ""  # The path alone identifies these.
     if finding.offsets:
         return source.text[slice(*finding.offsets)]
-    return finding.needle or _value(finding)
+    return finding.needle or _faulty_value(finding)
 
 
-def _value(finding: Finding) -> str:
+def _faulty_value(finding: Finding) -> str:
     """Describe the value at fault. A list or mapping is at fault for its kind, so its content is left out."""
     value: Any = finding.part.data
     for step in finding.steps:

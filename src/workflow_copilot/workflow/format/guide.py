@@ -241,13 +241,13 @@ def format_guide() -> str:
             "A workflow has title* and workflow_definition*, which has parameters* (a list, even if empty), blocks* "
             "and finally_block_label. A * marks a required field.",
             "",
-            f"Block types. Every block also has {_names(COMMON_BLOCK_FIELDS)}.",
-            *(_summary(BLOCK_TYPES[name], about, COMMON_BLOCK_FIELDS) for name, about in BLOCKS.items()),
+            f"Block types. Every block also has {_starred_names(COMMON_BLOCK_FIELDS)}.",
+            *(_type_line(BLOCK_TYPES[name], about, COMMON_BLOCK_FIELDS) for name, about in BLOCKS.items()),
             "A branch is {criteria: {criteria_type: jinja2_template or prompt, expression}, next_block_label}, or "
             "{is_default: true, next_block_label}. A while_loop's condition has the fields of criteria.",
             "",
-            f"Parameter types. Every parameter also has {_names(COMMON_PARAMETER_FIELDS)}.",
-            *(_summary(PARAMETER_TYPES[name], about, COMMON_PARAMETER_FIELDS) for name, about in PARAMETERS.items()),
+            f"Parameter types. Every parameter also has {_starred_names(COMMON_PARAMETER_FIELDS)}.",
+            *(_type_line(PARAMETER_TYPES[name], about, COMMON_PARAMETER_FIELDS) for name, about in PARAMETERS.items()),
             f"workflow_parameter_type is one of {value_types}.",
         ]
     )
@@ -256,11 +256,16 @@ def format_guide() -> str:
 def describe(name: str) -> str:
     """Return the full description of one block type, one parameter type, or "settings"."""
     if name == "settings":
-        lines = ["Top-level fields:", *_fields(WORKFLOW), "Fields of workflow_definition:", *_fields(DEFINITION)]
+        lines = [
+            "Top-level fields:",
+            *_field_lines(WORKFLOW),
+            "Fields of workflow_definition:",
+            *_field_lines(DEFINITION),
+        ]
         return "\n".join([*lines, f"Rules: {SETTINGS_RULES}"])
     for kind, shapes, abouts in (("Block", BLOCK_TYPES, BLOCKS), ("Parameter", PARAMETER_TYPES, PARAMETERS)):
         if about := abouts.get(name):
-            lines = [f"{kind} type {name}: {about.purpose}.", "Fields:", *_fields(shapes[name])]
+            lines = [f"{kind} type {name}: {about.purpose}.", "Fields:", *_field_lines(shapes[name])]
             lines += [f"Rules: {about.rules}"] if about.rules else []
             lines += [f"Its output, {{{{ <label>_output }}}}, is {about.output}."] if about.output else []
             return "\n".join(lines)
@@ -283,18 +288,18 @@ def field_summary(field: Field) -> str:
     return "; ".join(facts + ["rendered as a template"] * field.template)
 
 
-def _names(fields: dict[str, Field]) -> str:
+def _starred_names(fields: dict[str, Field]) -> str:
     return ", ".join(name + "*" * field.required for name, field in fields.items())
 
 
-def _summary(shape: Shape, about: About, common: dict[str, Field]) -> str:
+def _type_line(shape: Shape, about: About, common: dict[str, Field]) -> str:
     names = [*(name for name in shape.required if name not in common), *about.main_fields.split()]
-    fields = _names({name: shape.fields[name] for name in names})
+    fields = _starred_names({name: shape.fields[name] for name in names})
     return f"- {shape.name}: {about.purpose}.{f' Fields: {fields}' if fields else ''}"
 
 
-def _fields(shape: Shape, indent: str = "") -> Iterator[str]:
+def _field_lines(shape: Shape, indent: str = "") -> Iterator[str]:
     for name, field in shape.fields.items():
         yield f"{indent}- {name}: {field_summary(field)}"
         if field.shape:
-            yield from _fields(field.shape, indent + "  ")
+            yield from _field_lines(field.shape, indent + "  ")

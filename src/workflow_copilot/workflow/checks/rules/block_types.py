@@ -17,7 +17,8 @@ from ...wording import advice, escaped, quote
 from ..rule import rule
 from .fields import FORBIDDEN_IN_CODE, misspelling_of
 
-# Of fields that are joined by "or", one is enough.
+_CUSTOM_SMTP_FIELDS = [f"custom_smtp_{part}" for part in ("host", "port", "username", "password")]
+# The fields that a block needs at run time, by its type. Of fields that are joined by "or", one is enough.
 _SHEET = ("spreadsheet_url", "credential_id", "sheet_name or range")
 _NEEDS = {
     **dict.fromkeys(["http_request", "goto_url", "download_to_s3"], ("url",)),
@@ -60,9 +61,7 @@ def forbidden_field(workflow: Analysis) -> Iterator[Finding]:
             yield Finding(block, ("secret_response_paths",), message, at_key=True)
     for block in workflow.of_type("send_email"):
         gmail = block.data.get("transport") == "gmail"
-        for field in (
-            [f"custom_smtp_{part}" for part in ("host", "port", "username", "password")] if gmail else ["cc", "bcc"]
-        ):
+        for field in _CUSTOM_SMTP_FIELDS if gmail else ("cc", "bcc"):
             if _is_filled(block, field):
                 message = f'{block} can have {field} only {"without" if gmail else "with"} "transport: gmail"'
                 yield Finding(block, (field,), message, at_key=True)
@@ -192,10 +191,10 @@ def invalid_error_code(workflow: Analysis) -> Iterator[Finding]:
                 yield Finding(block, (field,), f"{field} of {block} is blank; write a code, or remove the field")
     for block in workflow.of_type("code"):
         if isinstance(mapping := block.data.get("error_code_mapping"), dict):
-            yield from _code_errors(block, {k: v for k, v in mapping.items() if type(k) is type(v) is str})
+            yield from _error_mapping_findings(block, {k: v for k, v in mapping.items() if type(k) is type(v) is str})
 
 
-def _code_errors(block: Block, mapping: dict[str, str]) -> Iterator[Finding]:
+def _error_mapping_findings(block: Block, mapping: dict[str, str]) -> Iterator[Finding]:
     if len(mapping) > 64 or sum(len((code + text).encode()) for code, text in mapping.items()) > 32768:
         message = f"error_code_mapping of {block} is too large; it may have at most 64 entries and 32,768 bytes"
         yield Finding(block, ("error_code_mapping",), message, at_key=True)

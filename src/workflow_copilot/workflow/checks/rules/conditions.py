@@ -217,7 +217,7 @@ def status_never_seen(workflow: Analysis) -> Iterator[Finding]:
             for test in comparisons(workflow.template_to_parse(use))
             if test.path[:2] == (use.name, ("status_code",))
         )
-        if any(_asks_for_error(test, reader) for test in tests):
+        if any(_tests_for_error_status(test, reader) for test in tests):
             reported.add((reader, producer))
             fault = f"to test for an error status, but a status outside 200 to 299 fails {producer} before this test"
             yield use.finding(f'{fault}; set "continue_on_failure: true" on {producer}')
@@ -230,7 +230,7 @@ def _is_reached_after_failure(workflow: Analysis, producer: Block, reader: Block
     return survives_failure(producer) and not is_same_pass
 
 
-def _asks_for_error(test: Comparison, reader: Block) -> bool:
+def _tests_for_error_status(test: Comparison, reader: Block) -> bool:
     """Return whether a comparison of a status gives one answer for every success, and the other for some error."""
     if (test.sign, test.constant) == ("ne", 200):
         return reader.type == "conditional"  # A loop may well be waiting for 202 to become 200.

@@ -46,10 +46,10 @@ def unknown_output_field(workflow: Analysis) -> Iterator[Finding]:
     """
     for use in _suspect_uses(workflow):
         paths = [path for path in template_paths(workflow.template_to_parse(use)) if path.name == use.name]
-        yield from _missing_steps(workflow, use, workflow.shapes.of_name(use.name, use.part.block), paths)
+        yield from _missing_field_findings(workflow, use, workflow.shapes.of_name(use.name, use.part.block), paths)
     for use, shape, paths in _read_by_code(workflow):
-        yield from _missing_steps(workflow, use, shape, paths)
-    yield from _summary_status(workflow)
+        yield from _missing_field_findings(workflow, use, shape, paths)
+    yield from _empty_summary_status(workflow)
 
 
 def _suspect_uses(workflow: Analysis) -> Iterable[Use]:
@@ -77,7 +77,7 @@ def _read_by_code(workflow: Analysis) -> Iterator[tuple[Use, ValueShape, list[Da
             yield Use(block, ("code",), name, template=code), shapes[name], [p for p in paths if p.name == name]
 
 
-def _missing_steps(workflow: Analysis, use: Use, root: ValueShape, paths: list[DataPath]) -> Iterator[Finding]:
+def _missing_field_findings(workflow: Analysis, use: Use, root: ValueShape, paths: list[DataPath]) -> Iterator[Finding]:
     """Yield a finding for each step of these paths that the shape `root` is sure to lack."""
     ends = {path: follow(root, path.steps) for path in paths}
     valid = [path.steps for path, (_, count) in ends.items() if count == len(path.steps)]
@@ -111,7 +111,7 @@ def _effect(use: Use, is_last: bool) -> str:
     return "the condition cannot be evaluated" if use.part.shape is CRITERIA else "the block fails"
 
 
-def _summary_status(workflow: Analysis) -> Iterator[Finding]:
+def _empty_summary_status(workflow: Analysis) -> Iterator[Finding]:
     """Yield a finding for each use of `workflow_run_summary.status`, if no block's result has a status."""
     uses = [
         use for use in workflow.template_uses if use.attributes == ("status",) and use.name == "workflow_run_summary"
@@ -122,16 +122,6 @@ def _summary_status(workflow: Analysis) -> Iterator[Finding]:
         for use in uses:
             fault = 'whose status comes from the last browser task, so in a workflow without one it is "None"'
             yield use.finding(f"{fault}; test the result of the block that matters, such as its status_code")
-
-
-# Only a template that compares with a constant of the other type is worth parsing.
-_SIGN = r"(?:[<>]=?|[=!]=)"
-_COMPARES = re.compile("[<>=]")
-_WITH_OTHER_TYPE = {
-    "string": re.compile(rf"{_SIGN} *\d|\d *{_SIGN}"),
-    "number": re.compile(rf"""{_SIGN} *['"]|['"] *{_SIGN}"""),
-    "boolean": re.compile(rf"""{_SIGN} *['"]|['"] *{_SIGN}"""),
-}
 
 
 class _Explanation(NamedTuple):
@@ -155,7 +145,7 @@ def _explain(workflow: Analysis, reader: Block | None, path: DataPath, shape: Va
         return _Explanation(
             "that is the innermost loop's item, and the field belongs to an outer loop's item", f"; {OUTER_ITEM}"
         )
-    if (levels := _levels_above_entry(shape)) is not None:
+    if (levels := _depth_to_loop_entries(shape)) is not None:
         cause = "a loop's result is a list of passes, each a list with an entry for every block that ran"
         if step in ("output_value", "loop_value"):
             return instead(cause, *[0] * levels, step)
@@ -164,7 +154,8 @@ def _explain(workflow: Analysis, reader: Block | None, path: DataPath, shape: Va
         return instead(f"{cause}, whose result is under output_value", *[0] * levels, "output_value", *kept)
     if shape.is_http_result:
         return instead(
-            "an HTTP result has the answer under body, and its status in status_code", *_in_response(shape, step)
+            "an HTTP result has the answer under body, and its status in status_code",
+            *_meant_in_http_result(shape, step),
         )
     if EXTRACTED in shape.fields and not shape.origin:
         if step == "output" and count == 0:
@@ -175,7 +166,7 @@ def _explain(workflow: Analysis, reader: Block | None, path: DataPath, shape: Va
             )
         producer = workflow.producer_of(path.name)
         extracts = producer is None or producer.type in ("extraction", "task", "task_v2")
-        if extracts and (steps := _in_extraction(workflow, shape, step)):
+        if extracts and (steps := _meant_in_extraction(workflow, shape, step)):
             return instead(f"what a block extracts is under {EXTRACTED}", *steps)
     if step in _WRAPPERS and (count == 0 or rest) and follow(shape, rest)[1] == len(rest):
         return instead(f"it has no .{step}, and holds the data itself")
@@ -197,7 +188,7 @@ def _is_outer_field(workflow: Analysis, reader: Block | None, path: DataPath, co
     return any(path.steps[0] in workflow.shapes.of_item(loop).fields for loop in outer)
 
 
-def _levels_above_entry(shape: ValueShape) -> int | None:
+def _depth_to_loop_entries(shape: ValueShape) -> int | None:
     """If a shape is part of a loop's result, return how many lists lie between it and the blocks' entries."""
     for levels in range(3):
         if "output_parameter" in shape.fields:
@@ -206,7 +197,7 @@ def _levels_above_entry(shape: ValueShape) -> int | None:
     return None
 
 
-def _in_response(shape: ValueShape, step: Step) -> list[Step]:
+def _meant_in_http_result(shape: ValueShape, step: Step) -> list[Step]:
     """Return the steps into an HTTP result that a missing step was probably meant to be."""
     if step in ("output", EXTRACTED, "json", "text", "content", "response"):
         return ["body"]
@@ -215,7 +206,7 @@ def _in_response(shape: ValueShape, step: Step) -> list[Step]:
     return [*typos_of(str(step), shape.fields)[:1]] or ["body", step]
 
 
-def _in_extraction(workflow: Analysis, shape: ValueShape, step: Step) -> list[Step]:
+def _meant_in_extraction(workflow: Analysis, shape: ValueShape, step: Step) -> list[Step]:
     """Return the steps into extracted data that a missing step probably meant, or none if it meant something else."""
     extracted = shape.fields[EXTRACTED]
     if step in extracted.fields or not isinstance(step, str):
@@ -231,6 +222,16 @@ def _in_extraction(workflow: Analysis, shape: ValueShape, step: Step) -> list[St
     ):
         return []
     return [EXTRACTED, 0, step] if extracted.type == "array" else [EXTRACTED, step]
+
+
+# Only a template that compares with a constant of the other type is worth parsing.
+_SIGN = r"(?:[<>]=?|[=!]=)"
+_COMPARES = re.compile("[<>=]")
+_WITH_OTHER_TYPE = {
+    "string": re.compile(rf"{_SIGN} *\d|\d *{_SIGN}"),
+    "number": re.compile(rf"""{_SIGN} *['"]|['"] *{_SIGN}"""),
+    "boolean": re.compile(rf"""{_SIGN} *['"]|['"] *{_SIGN}"""),
+}
 
 
 @rule("mismatched-comparison", Severity.WARNING)

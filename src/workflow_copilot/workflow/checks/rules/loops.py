@@ -18,8 +18,6 @@ from ...wording import quote
 from ..rule import rule
 
 OUTER_ITEM = "to keep an outer item, return it from a code block before the inner loop, and read that block's result"
-
-
 _AFTER_THE_LOOP = "move the block into the loop, or read the items from the loop's result"
 
 
@@ -196,9 +194,8 @@ def unresolved_loop(workflow: Analysis) -> Iterator[Finding]:
             continue
         cause, suggestion = fault
         hint = f"write {quote(suggestion)}" if suggestion else "write one expression, or make the list in a code block"
-        message = (
-            f"{loop} cannot resolve its {loops.REFERENCE}, since {cause}, so {_effect_of_unresolved(loop)}; {hint}"
-        )
+        effect = "a model guesses the list from the page" if loops.asks_model(reference) else "it fails"
+        message = f"{loop} cannot resolve its {loops.REFERENCE}, since {cause}, so {effect}; {hint}"
         yield Finding(loop, (loops.REFERENCE,), message, suggestion)
 
 
@@ -261,10 +258,6 @@ def _prints_json(node: Any) -> bool:
 
 def _braced(expression: str) -> str:
     return f"{{{{ {expression} }}}}" if expression else ""
-
-
-def _effect_of_unresolved(loop: Block) -> str:
-    return "a model guesses the list from the page" if loops.asks_model(loop.text(loops.REFERENCE)) else "it fails"
 
 
 _LAST_FILTER = re.compile(r"\|\s*(tojson|json|string|join|trim|length|count|int)\s*(?:\([^()]*\)\s*)?\Z")

@@ -47,7 +47,9 @@ def output_not_ready(workflow: Analysis) -> Iterator[Finding]:
             if _is_behind_test(workflow, producer, reader, "current_index"):
                 continue
             is_loop_condition = use.part.shape is CRITERIA and reader.type == "while_loop"
-            hint = 'begin it with "current_index == 0 or"' if is_loop_condition else f"write {quote(_guarded(use))}"
+            hint = (
+                'begin it with "current_index == 0 or"' if is_loop_condition else f"write {quote(_with_fallback(use))}"
+            )
             yield use.finding(f"but on the loop's first pass {producer} has not run by then; {hint}")
 
 
@@ -100,7 +102,9 @@ def output_may_be_missing(workflow: Analysis) -> Iterator[Finding]:
         if _shared_loop(producer, reader):
             hint = ", and then it is missing or left over from an earlier pass; use it only where that block has run"
         else:
-            hint = f"; write {quote(_guarded(use))}" if use.in_template else "; use it only where that block has run"
+            hint = (
+                f"; write {quote(_with_fallback(use))}" if use.in_template else "; use it only where that block has run"
+            )
         yield use.finding(f"but {fault}{hint}")
 
 
@@ -169,7 +173,7 @@ def _effect(workflow: Analysis, use: Use, first_pass: Callable[[str], bool] | No
     return effect_of_missing(workflow.template_to_parse(use), use.name, first_pass)
 
 
-def _guarded(use: Use) -> str:
+def _with_fallback(use: Use) -> str:
     """Rewrite a use so that it allows for a missing name. A `default` cannot, once a field is taken from the name."""
     if not use.attributes:
         return f"{use.name} | default('')"

@@ -9,7 +9,7 @@ from typing import Any
 from ...diagnostics import Severity
 from ...document.source import Source
 from ...document.syntax_errors import find_json_comment
-from ...document.tree import Map, Seq, span_of
+from ...document.tree import span_of
 from ...model.analysis import Analysis, Finding
 from ...model.parts import Part
 from ...secrets.names import names_a_secret
@@ -49,13 +49,13 @@ def json_yaml_conflicts(source: Source) -> list[tuple[str, int, int, str]]:
     text = source.text
     if not ("\t" in text or "\\u" in text) or not source.is_json:
         return []
-    measured = {
+    length_checked = {
         m.start() for field in _LENGTH_CHECKED.finditer(text) for m in _TABS_OR_ESCAPE.finditer(text, *field.span())
     }
     return [
         (match.lastgroup, *match.span(), "  " * len(match[0]) if match["tabs"] else json.loads(f'"{match[0]}"'))
         for match in _TABS_OR_ESCAPE.finditer(text)
-        if match.lastgroup and (match["tabs"] or match.start() in measured)
+        if match.lastgroup and (match["tabs"] or match.start() in length_checked)
     ]
 
 
@@ -126,22 +126,19 @@ def cut_at_hash(workflow: Analysis) -> Iterator[Finding]:
     """
     text = workflow.source.text
     hashes = [match.start() for match in re.finditer(" #", text)]
-    in_order = [
+    sorted_cuts = [
         at for at in hashes if _CUT.match(text, at) or text[max(0, at - 10) : at].lower().endswith(_LEADS_UP_TO_HASH)
     ]
-    cuts = set(in_order)
-    for part in _parts_containing(workflow, in_order):
+    cuts = set(sorted_cuts)
+    for part in _parts_containing(workflow, sorted_cuts):
         for field in part.data:
             if field in part.shape.templates or field in _FREE_TEXT:
-                for steps, end in _unquoted_ends(part.data, field, (field,)):
-                    if end in cuts:
-                        message = f'{part.name_of(steps)} ends at " #", which starts a comment'
-                        yield Finding(
-                            part,
-                            steps,
-                            f"{message}; if the rest belongs to it, put the whole value in quotes",
-                            offsets=(end + 1, end + 2),
-                        )
+                for steps, container, key in _scalars(part.data, field, (field,)):
+                    span = None if isinstance(container[key], (int, float)) else span_of(container, key)
+                    if span and not span.style and span.end in cuts:
+                        fault = f'{part.name_of(steps)} ends at " #", which starts a comment'
+                        message = f"{fault}; if the rest belongs to it, put the whole value in quotes"
+                        yield Finding(part, steps, message, offsets=(span.end + 1, span.end + 2))
 
 
 def _parts_containing(workflow: Analysis, cuts: list[int]) -> Iterator[Part]:
@@ -157,14 +154,14 @@ def _parts_containing(workflow: Analysis, cuts: list[int]) -> Iterator[Part]:
             yield part
 
 
-def _unquoted_ends(container: Any, key: Any, steps: Path) -> Iterator[tuple[Path, int]]:
-    """Yield the path and the end offset of each unquoted text in a value."""
+def _scalars(container: Any, key: Any, steps: Path) -> Iterator[tuple[Path, Any, Any]]:
+    """Yield the path, container and key of each scalar at or below `container[key]`, whose path is `steps`."""
     value = container[key]
-    if isinstance(value, (Map, Seq)):
-        for inner in value if isinstance(value, Map) else range(len(value)):
-            yield from _unquoted_ends(value, inner, (*steps, inner))
-    elif (span := span_of(container, key)) and not span.style and not isinstance(value, (bool, int, float)):
-        yield steps, span.end
+    if isinstance(value, (dict, list)):
+        for inner in value if isinstance(value, dict) else range(len(value)):
+            yield from _scalars(value, inner, (*steps, inner))
+    else:
+        yield steps, container, key
 
 
 _CURLY_QUOTES = ("\u201c\u201d", "\u2018\u2019", "\u201e\u201c")
@@ -211,20 +208,10 @@ def ambiguous_scalar(workflow: Analysis) -> Iterator[Finding]:
         for field in ("body", "payload", "default_value"):
             is_json = part.data.get("workflow_parameter_type") == "json"
             if field in part.data and (is_json or isinstance(part.data[field], (dict, list))):
-                for steps, container, key in _integers(part.data, field, (field,)):
-                    written = workflow.source.spelling(container, key) or ""
-                    if _LOOKS_LIKE_TEXT.fullmatch(written):
+                for steps, container, key in _scalars(part.data, field, (field,)):
+                    written = isinstance(container[key], int) and workflow.source.spelling(container, key)
+                    if written and _LOOKS_LIKE_TEXT.fullmatch(written):
                         secret = names_a_secret(key) or names_a_secret(part.data.get("key"))
                         change = "a secret as a number" if secret else f"{written[:80]} as {quote(container[key])}"
                         message = f"in {part.name_of(steps)}, YAML reads {change}"
                         yield Finding(part, steps, f"{message}; if it is text, put it in quotes")
-
-
-def _integers(container: Any, key: Any, steps: Path) -> Iterator[tuple[Path, Any, Any]]:
-    """Yield the path, container and key of each integer or boolean in a value."""
-    value = container[key]
-    if isinstance(value, int):
-        yield steps, container, key
-    elif isinstance(value, (dict, list)):
-        for inner in value if isinstance(value, dict) else range(len(value)):
-            yield from _integers(value, inner, (*steps, inner))
