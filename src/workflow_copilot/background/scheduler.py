@@ -56,7 +56,7 @@ class Scheduler:
                 self._running[job] = asyncio.create_task(self._run_if_due(job, works[job.kind]))
 
     async def close(self) -> None:
-        """Stop the running jobs, and give up their leases."""
+        """Cancel the running jobs, and release their leases."""
         for task in self._running.values():
             task.cancel()
         await asyncio.gather(*self._running.values(), return_exceptions=True)

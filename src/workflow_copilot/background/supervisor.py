@@ -1,8 +1,8 @@
 """The supervisor, which runs every background loop of a replica. `server/app.py` lists the loops.
 
-The owner of a loop writes only one round of it, and lets errors rise. The supervisor repeats the round, and gives all
-loops one policy: an error ends only its round, is logged and counted, and the next round comes at the usual time. There
-is no backoff, because leases and revocations depend on the pace. The log is thinned instead.
+A loop is a function that does one round of work, and may raise. The supervisor calls it repeatedly. An error is logged
+and counted, and the next round comes at the usual time. There is no backoff, because leases must be renewed and revoked
+keys noticed on time. Instead, a loop that keeps failing is logged less and less often.
 """
 
 import asyncio
@@ -33,7 +33,7 @@ class Loop:
 
 @contextlib.asynccontextmanager
 async def supervise(*loops: Loop) -> AsyncIterator[None]:
-    """Run the loops until the block is left."""
+    """Run the loops in the background for the duration of an `async with` block."""
     stopping = asyncio.Event()
     tasks = {asyncio.create_task(_repeat(loop, stopping), name=f"loop {loop.name}"): loop for loop in loops}
     try:

@@ -1,5 +1,5 @@
-"""Keeps stored workflows, and keeps them in step with their copies in Skyvern.
+"""Stored workflows, and how they are imported from and published to Skyvern.
 
-`copies` reads and imports Skyvern's copy. Every text that goes the other way, also for a rollback, goes through
-`publisher`, which asks the `gate` and then has `sending` write it.
+A *copy* is a workflow as Skyvern has it. `copies` reads and imports those. Every publish, including a rollback, goes
+through `publisher`, which has `gate` check the text and `sending` send it.
 """

@@ -69,7 +69,7 @@ class Account:
 
 
 async def _stored_side(tx: Tx, organization: str, skyvern_id: str) -> SkyvernWorkflow:
-    """Fill in what the service stores for one of Skyvern's workflows: the linked workflow, without its text."""
+    """Return a SkyvernWorkflow with only the fields that come from our database, such as the linked workflow."""
     if (stored := await find_linked(tx, organization, skyvern_id)) is None:
         return SkyvernWorkflow()
     stored.ClearField("yaml")

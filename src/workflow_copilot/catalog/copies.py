@@ -1,7 +1,7 @@
-"""Reads a workflow's copy in Skyvern, and ties a stored workflow to it by importing or linking.
+"""Reads a workflow's copy in Skyvern, and imports it or links a stored workflow to it.
 
-The link remembers the copy as it was last seen, and which stored version matched it then. From those two, a change in
-either direction can tell whether it would overwrite work on the other side.
+The link records the copy's version and digest when we last saw it, and which stored version matched it then
+(`synced_version`). So an import or a publish can tell whether it would overwrite a change on the other side.
 """
 
 import contextlib
@@ -44,16 +44,16 @@ async def get_copy(resources: Resources, skyvern: Skyvern, skyvern_id: str, vers
 
 
 class EarlierVersions:
-    """Fetches the versions of Skyvern's workflow below some number, newest first and one at a time.
+    """Fetches a Skyvern workflow's versions that are older than `below`, newest first and one request at a time.
 
-    Skyvern's own list of versions has each one whole and is not paged, so it can be too large to read.
+    Skyvern's endpoint that lists versions returns them all in full, with no paging, which can be too large to read.
     """
 
     def __init__(self, resources: Resources, skyvern: Skyvern, skyvern_id: str, below: int) -> None:
         self._resources, self._skyvern, self._skyvern_id, self._below = resources, skyvern, skyvern_id, below
 
     async def next(self) -> Copy | None:
-        """Fetch the next older version, skipping unreadable ones and numbers that Skyvern's own copilot reserved."""
+        """Fetch the next older version, or return None. Unreadable versions and gaps in the numbers are skipped."""
         while self._below > 1:
             self._below -= 1
             if answer := await self._skyvern.get_workflow(self._skyvern_id, self._below):
@@ -73,7 +73,7 @@ def revision_of(copy: Copy) -> SkyvernRevision:
 
 
 def last_seen(link: SkyvernLink) -> SkyvernRevision:
-    """Return the revision of Skyvern's copy that a link last saw."""
+    """Return the id, version and digest that Skyvern's copy had when the link was last updated."""
     return SkyvernRevision(
         skyvern_workflow_id=link.skyvern_workflow_id,
         skyvern_version=link.skyvern_version,
@@ -108,7 +108,7 @@ def unpublished_changes_error(workflow_id: str, synced_version: int, latest: int
 
 @dataclass(frozen=True)
 class Linker:
-    """Imports, links and compares Skyvern's copies, for the length of one call."""
+    """Imports Skyvern's copies, links stored workflows to them, and compares the two, on behalf of one caller."""
 
     resources: Resources
     caller: Caller
@@ -123,8 +123,8 @@ class Linker:
     ) -> ImportWorkflowResponse:
         """Store a copy as a new workflow, or as a new version of the linked one.
 
-        `before` is the linked workflow as it was before the copy was read. The stored text or the request's own is
-        kept, with its comments, if it says the same as the copy.
+        `before` is the linked workflow as it was before the copy was read. If its text or the request's is equivalent
+        to the copy, that text is stored instead, which keeps its comments.
         """
         if (size := len(copy.yaml.encode())) > (limit := self.resources.settings.max_workflow_bytes):
             raise too_large("skyvern_workflow_id", size, limit, "bytes of YAML")
@@ -147,11 +147,11 @@ class Linker:
         )
 
     async def matches(self, workflow: Workflow, copy: Copy) -> bool:
-        """Whether the copy says all that the workflow's text does."""
+        """Tell whether the workflow's text is equivalent to the copy, so that publishing it would change nothing."""
         return (await self.compare(workflow, copy, workflow.skyvern_link.synced_version)).same
 
     async def would_change(self, workflow: Workflow, copy: Copy) -> Comparison:
-        """Find what sending a workflow's text would change: nothing, if Skyvern made the copy from that text."""
+        """Find what publishing a workflow's text would change in the copy: nothing, if that text made the copy."""
         read, version = self.resources.database.read, workflow.skyvern_link.synced_version
         if workflow.workflow_id and not version:
             latest = await read(
@@ -161,7 +161,7 @@ class Linker:
         return await self.compare(workflow, copy, version)
 
     async def compare(self, workflow: Workflow, copy: Copy, sent_version: int) -> Comparison:
-        """Compare a workflow with a copy. `sent_version` is our version that the last seen copy came from, or 0."""
+        """Compare a workflow with a copy. `sent_version` is the stored version that the copy was made from, or 0."""
         sent_text, limits = None, self.resources.settings.limits
         if sent_version and is_as_seen(workflow.skyvern_link, copy):
             read = self.resources.database.read
@@ -185,7 +185,11 @@ async def find_linked(tx: Tx, organization: str, skyvern_id: str) -> Workflow | 
 async def _store_import(
     tx: Tx, caller: Caller, request: ImportWorkflowRequest, copy: Copy, text: str, synced_version: int
 ) -> ImportWorkflowResponse:
-    """Store `text` as the import of a copy. It may replace the request's base version, or else `synced_version`."""
+    """Store `text`, which was imported from `copy`, as a new workflow or a new version of the linked one.
+
+    Raises ServiceError unless the latest stored version is the request's base version or, without one,
+    `synced_version`.
+    """
     origin = Workflow(actor=caller.actor, source=VersionSource.VERSION_SOURCE_IMPORT, note=request.note)
     if workflow_id := await workflows.find_by_skyvern_id(tx, caller.org, copy.id):
         latest = await workflows.latest_version(tx, caller.org, workflow_id, lock=True)
@@ -204,7 +208,10 @@ async def _store_import(
 
 
 async def record_seen(tx: Tx, organization: str, workflow: Workflow, copy: Copy, *, synced: bool) -> Workflow:
-    """Record that a copy was seen, and whether this version matches it. Returns the workflow with its new link."""
+    """Update the workflow's link to describe `copy`, and return the workflow with that link.
+
+    `synced` says whether this version of the workflow is equivalent to the copy.
+    """
     workflow_id = workflow.workflow_id
     await workflows.latest_version(tx, organization, workflow_id, lock=True)
     if (holder := await workflows.find_by_skyvern_id(tx, organization, copy.id)) not in (None, workflow_id):
@@ -219,7 +226,7 @@ async def record_seen(tx: Tx, organization: str, workflow: Workflow, copy: Copy,
 
 
 def update_link(link: SkyvernLink, copy: Copy, synced_version: int) -> None:
-    """Point a link at a copy, as seen now. Modifies `link` in place."""
+    """Set a link's fields to the copy's id, version and digest, in place."""
     if link.skyvern_workflow_id != copy.id:
         link.Clear()
     link.skyvern_workflow_id, link.skyvern_version, link.skyvern_digest = copy.id, copy.version, copy.digest

@@ -1,4 +1,4 @@
-"""The gate that every text passes on its way to Skyvern: it finds what is wrong, and refuses unless that is allowed."""
+"""The checks that a text must pass before it is published to Skyvern."""
 
 from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -49,7 +49,10 @@ _LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 @dataclass
 class Gate:
-    """Judges one text. Each check adds its refusals to `response`, and `decide` raises if any is not allowed."""
+    """Checks whether one text is safe to publish to Skyvern.
+
+    Each `check_*` method adds its refusals to `response`. `decide` then raises unless the caller overrode them all.
+    """
 
     resources: Resources
     caller: Caller
@@ -58,11 +61,11 @@ class Gate:
     copy: Copy | None
     """Skyvern's latest version, or None if the text is to create the workflow there."""
     restoring: Copy | None = None
-    """For a rollback, the version of Skyvern's that it goes back to."""
+    """For a rollback, the version in Skyvern that is being restored."""
     response: PublishWorkflowResponse = field(default_factory=PublishWorkflowResponse)
 
     def check_base(self, workflow: Workflow) -> None:
-        """Refuse a text that was not made from Skyvern's latest version. Raises at once, before any other check."""
+        """Raise if the text was not based on Skyvern's latest version, unless the caller overrode that."""
         assert self.copy
         copy, link = self.copy, workflow.skyvern_link
         seen = self.request.seen if self.request.HasField("seen") else copies.last_seen(link)
@@ -80,7 +83,7 @@ class Gate:
         self._raise_if_refused(workflow, title=copy.title, **versions)
 
     async def check_errors(self, workflow: Workflow) -> None:
-        """Refuse a text that has errors. Raises at once, since such a text cannot be simulated."""
+        """Raise if the text has validation errors, unless the caller overrode that. Later checks need a valid text."""
         accepted = self.restoring or self.copy
         texts = (
             self.resources.text(self.caller.org, text) for text in (workflow.yaml, accepted.yaml if accepted else "")
@@ -123,13 +126,13 @@ class Gate:
             self._refuse(kind, message)
 
     def decide(self, workflow: Workflow) -> None:
-        """Raise if any refusal was not allowed by the caller. A dry run only gets its refusals in `response`."""
+        """Raise if there is a refusal that the caller did not override. A dry run only reports them in `response`."""
         if not self.request.validate_only:
             self._raise_if_refused(workflow)
 
     @property
     def overridden(self) -> list[RefusalKind.ValueType]:
-        """The kinds of refusal that were found. Once `decide` has passed, the caller has allowed each of them."""
+        """The kinds of refusal found so far. If `decide` did not raise, the caller overrode them all."""
         return sorted({refusal.kind for refusal in self.response.refusals})
 
     def _refuse(self, kind: RefusalKind.ValueType, message: str) -> None:
@@ -157,7 +160,7 @@ class Gate:
         earlier = copies.EarlierVersions(self.resources, self.skyvern, self.copy.id, self.copy.version)
         if (previous := await earlier.next()) is None:
             return []
-        # Whoever has seen the latest change may mean to go back on it, unless that change was itself a rollback.
+        # A caller who has seen Skyvern's latest change may undo it on purpose, unless it was itself a rollback.
         is_our_own = copies.is_as_seen(link, self.copy) and 0 < link.published_version == link.synced_version
         overwrites_it = RefusalKind.REFUSAL_KIND_STALE_BASE in self.overridden
         has_seen_it = self.request.seen == copies.revision_of(self.copy) or is_our_own or overwrites_it
@@ -169,7 +172,10 @@ class Gate:
         return await run(warnings.undone_rollback, workflow.yaml, [self.copy, *history], limits)
 
     async def _undone_changes(self, workflow: Workflow) -> list[PublishWarning]:
-        """Warn of each accepted, unpublished change that a file's text lacks. A file does not name its stored base."""
+        """Warn of each accepted but unpublished change that the text lacks.
+
+        This is for a text from a user's file, which does not say which stored version it was based on.
+        """
 
         async def read(tx: Tx) -> tuple[str, list[tuple[str, Workflow]]]:
             def version(number: int = 0) -> Awaitable[Workflow]:
@@ -183,7 +189,7 @@ class Gate:
         return [one for pair in accepted for one in await run(warnings.undone_change, workflow.yaml, latest, *pair)]
 
     async def _schedules(self) -> list[Json]:
-        """Fetch the workflow's schedules. If Skyvern refuses to list them, there are taken to be none."""
+        """Fetch the workflow's schedules from Skyvern. Returns an empty list if Skyvern refuses the request."""
         assert self.copy
         try:
             return await self.skyvern.list_schedules(self.copy.id)
@@ -206,9 +212,9 @@ class Gate:
         return await replay_runs(self.resources, self.caller.org, workflow.workflow_id, text, base, rebased=rebased)
 
     async def _fetch_latest_runs(self, skyvern_id: str) -> None:
-        """Store Skyvern's latest runs, so that a CI job with an empty database has some to replay.
+        """Fetch and store the workflow's latest runs, so that a CI job with an empty database has some to replay.
 
-        Good runs are counted apart from failed ones, since after a bad night the latest runs have all failed.
+        Good and failed runs have separate limits, since during an incident the latest runs have all failed.
         """
         items = map(read_listed, await self.skyvern.list_workflow_runs(skyvern_id, _LONG_AGO, 1))
         listed = [run for run in items if run and not (run.unfinished or run.is_test)]
@@ -235,7 +241,10 @@ def _reason_for(refusal: Refusal) -> ErrorReason.ValueType:
 
 
 def _errors(text: WorkflowText, accepted: WorkflowText) -> str:
-    """Describe a text's errors, or return "". A value that Skyvern saved in the `accepted` text is no error."""
+    """Summarize a text's errors, or return "" if it has none.
+
+    A value that our schema rejects is no error if `accepted`, a text that Skyvern has saved, has it too.
+    """
     known = [error for error in accepted.errors if error.rule in _ABOUT_VALUES] if text.errors else []
     errors = new_errors(known, text.errors)
     return documents.first_of(errors) if errors else ""

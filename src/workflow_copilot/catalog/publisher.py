@@ -1,4 +1,4 @@
-"""Publishes a text to Skyvern: reads the copy there, asks the gate, stores the intent to send, and sends."""
+"""Publishes a text to Skyvern: reads Skyvern's copy, runs the checks in `gate`, and passes the text to `sending`."""
 
 import asyncio
 from dataclasses import dataclass
@@ -35,22 +35,25 @@ MAX_ATTEMPTS = 5
 
 
 class _ChangedMeanwhile(Exception):
-    """The workflow or its copy changed while the gate judged the text, so the text must be judged again."""
+    """The stored workflow or Skyvern's copy changed during the checks, so the publish must start over."""
 
 
 @dataclass(frozen=True)
 class Publisher:
-    """Publishes one text, for one call."""
+    """Publishes a text to Skyvern on behalf of one caller."""
 
     resources: Resources
     caller: Caller
     restoring: Copy | None = None
-    """For a rollback, the version of Skyvern's that it goes back to."""
+    """For a rollback, the version in Skyvern that is being restored."""
     base_version: int = 0
     """For a rollback, the stored version that must still be the latest."""
 
     async def publish(self, request: PublishWorkflowRequest) -> PublishWorkflowResponse:
-        """Publish a text, after waiting for any earlier send of the workflow. It starts over if either side changes."""
+        """Publish a text, once any earlier publish of the workflow has finished.
+
+        Starts over if the stored workflow or Skyvern's copy changes during the checks.
+        """
         workflow = await self._stored(request, request.version)
         # A call that waits for another must not send what was stored meanwhile.
         version = 0 if request.HasField("yaml") else workflow.version
@@ -93,7 +96,7 @@ class Publisher:
     async def _attempt(
         self, skyvern: Skyvern, request: PublishWorkflowRequest, stored: Workflow
     ) -> PublishWorkflowResponse:
-        """Judge the text once, and send it if it passes. Raises _ChangedMeanwhile, Unsendable and MaskError."""
+        """Run the checks once, and send the text if it passes. Raises _ChangedMeanwhile, Unsendable or MaskError."""
         run, linker = self.resources.workers.run, Linker(self.resources, self.caller)
         skyvern_id = request.seen.skyvern_workflow_id or stored.skyvern_link.skyvern_workflow_id
         answer = await skyvern.get_workflow(skyvern_id) if skyvern_id else None
@@ -146,7 +149,7 @@ class Publisher:
     async def _unchanged(
         self, request: PublishWorkflowRequest, stored: Workflow, text: str, copy: Copy
     ) -> PublishWorkflowResponse:
-        """Answer for a text that Skyvern already has. Nothing is sent, but the link records that the copy was seen."""
+        """Build the response for a text that Skyvern already has. Nothing is sent, but the link may be updated."""
         limits, database = self.resources.settings.limits, self.resources.database
         not_kept = (await self.resources.workers.run(documents.read_back, text, copy.yaml, limits)).not_kept
         workflow = _with_text(stored, text)
@@ -163,7 +166,7 @@ class Publisher:
     async def _store_intent(
         self, tx: Tx, request: PublishWorkflowRequest, stored: Workflow, text: str, gate: Gate
     ) -> tuple[Intent, Workflow]:
-        """Store the text if it is new, and the intent to send it. Raises _ChangedMeanwhile."""
+        """Store the text if it is new, and a record that it is about to be sent. Raises _ChangedMeanwhile."""
         organization, workflow_id, copy = self.caller.org, stored.workflow_id, gate.copy
         await workflows.latest_version(tx, organization, workflow_id, lock=True)
         workflow = await workflows.get(tx, organization, workflow_id, 0 if request.HasField("yaml") else stored.version)
@@ -198,9 +201,9 @@ def _with_text(stored: Workflow, text: str) -> Workflow:
 
 
 def _document(text: str, copy: Copy | None, restoring: Copy | None, limits: Limits) -> Json:
-    """Build the JSON to send. Settings that we do not know are kept, since Skyvern resets any that is left out."""
+    """Build the JSON to send. The copy's unknown settings are included, since Skyvern resets any that is left out."""
     document = documents.document_of(text, limits)
     documents.require_filled(document)
-    documents.as_shown(text, document, limits)  # What could not be read back is not sent.
+    documents.as_shown(text, document, limits)  # Raises if we could not read Skyvern's copy of it afterwards.
     carried = (copy.other_settings if copy else {}) | (restoring.other_settings if restoring else {})
     return carried | documents.keeping_masked_headers(document, copy)

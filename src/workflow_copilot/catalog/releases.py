@@ -33,7 +33,7 @@ VERSIONS_LOOKED_AT = 100
 
 @dataclass(frozen=True)
 class Releases:
-    """Lists releases and rolls back, for the length of one call."""
+    """Lists a workflow's releases and rolls it back, on behalf of one caller."""
 
     resources: Resources
     caller: Caller
@@ -60,7 +60,10 @@ class Releases:
     async def _releases_made_in_skyvern(
         self, skyvern: Skyvern, skyvern_id: str, below: int, count: int, ours: dict[int, Release]
     ) -> dict[int, Release]:
-        """Make a release for each of Skyvern's newest `count` versions below a number, except those in `ours`."""
+        """Describe as releases the versions in Skyvern that we did not publish, by version number.
+
+        Looks at the newest `count` versions before `below`, and skips those in `ours`.
+        """
         versions, found = copies.EarlierVersions(self.resources, skyvern, skyvern_id, below), {}
         copy = await versions.next()
         for _ in range(count):
@@ -118,7 +121,7 @@ class Releases:
     async def _restored_already(
         self, skyvern: Skyvern, workflow: Workflow, seen: SkyvernRevision, now: Copy, wanted: int
     ) -> Copy | None:
-        """Return the version that was restored, if this same rollback has been made since the caller last looked."""
+        """Detect a retried rollback: if Skyvern already has its result, return the version that it restored."""
         if not 0 < seen.skyvern_version < now.version:
             return None
         as_seen = await copies.get_copy(self.resources, skyvern, now.id, seen.skyvern_version)
@@ -129,7 +132,7 @@ class Releases:
     async def _answer_repeat(
         self, request: RollBackWorkflowRequest, workflow: Workflow, now: Copy, restored: Copy
     ) -> RollBackWorkflowResponse:
-        """Answer a repeated rollback without sending. The copy counts as seen, so the next one goes further back."""
+        """Build the response to a retried rollback, and update the link so that the next rollback goes further back."""
         if not request.validate_only and workflow.version == workflow.skyvern_link.published_version:
             read_back = await self.resources.workers.run(
                 documents.read_back, workflow.yaml, now.yaml, self.resources.settings.limits
@@ -144,10 +147,10 @@ class Releases:
         return RollBackWorkflowResponse(publish=publish, restored_skyvern_version=restored.version)
 
     async def _target(self, skyvern: Skyvern, workflow: Workflow, now: Copy, wanted: int) -> Copy | None:
-        """Find the version to roll back to: the `wanted` one, or else the newest that differs and was not rolled back.
+        """Find the version to roll back to: `wanted`, or else the newest that differs from `now` and was not undone.
 
-        If `now` itself went back to an earlier version, then every version between the two was rolled back. Skyvern's
-        versions show that by themselves, so a service with an empty database finds the same target.
+        If `now` is itself a rollback, every version between it and the one it restored counts as undone. That is worked
+        out from Skyvern's versions, so a service with an empty database finds the same target.
         """
         if wanted:
             return await copies.get_copy(self.resources, skyvern, now.id, wanted)

@@ -1,10 +1,11 @@
-"""Sends a text to Skyvern so that the record of releases stays true, whatever is lost on the way.
+"""Sends a text to Skyvern and records the release, even if the response is lost or the replica dies.
 
-Skyvern's answer can be lost, and not every Skyvern checks the version that we expect. So an intent is stored before
-each send, and is settled afterwards: it becomes a release and an event. A workflow has at most one intent with a
-running lease, which orders its sends across replicas. If the sender dies or hears nothing, the intent stays, and
-whoever comes next looks in Skyvern for the version that it made. The lease outlasts the request, since Skyvern may
-still act on a request that we gave up on.
+An *intent* is stored before each send. Afterwards it is *settled*: replaced by a release and an event. If the sender
+dies or gets no response, the intent stays, and a later call or a background loop looks in Skyvern for the version that
+it made.
+
+A workflow has at most one leased intent, which serializes its sends across replicas; not every Skyvern checks the
+version that we expect. The lease outlasts the request, since Skyvern may still act on a request that timed out.
 """
 
 import asyncio
@@ -45,7 +46,7 @@ _under_way: set[asyncio.Task[PublishWorkflowResponse]] = set()
 
 @dataclass(frozen=True)
 class Sender:
-    """Sends one organization's texts, and settles its sends whose outcome was lost."""
+    """Sends an organization's workflows to Skyvern, and finds out what became of sends that got no response."""
 
     resources: Resources
     organization: Organization
@@ -55,7 +56,7 @@ class Sender:
         return self.resources.settings.skyvern_timeout_seconds + GRACE_SECONDS
 
     async def send(self, intent: Intent, workflow: Workflow, document: Json) -> PublishWorkflowResponse:
-        """Carry out a stored intent. The send goes on if the call is cancelled, so that its outcome is recorded."""
+        """Send `document` to Skyvern and record the release. This continues even if the caller is cancelled."""
         task = asyncio.create_task(self._send(intent, workflow, document))
         _under_way.add(task)
         task.add_done_callback(_under_way.discard)
@@ -109,9 +110,9 @@ class Sender:
         return await _update(skyvern, copy.id, document, copy.version)
 
     async def _has_raced(self, skyvern: Skyvern, intent: Intent, saved: Copy) -> bool:
-        """Whether someone else saved a version between our base and our send.
+        """Tell whether someone else saved a version in Skyvern between the one that we checked and ours.
 
-        A gap in the version numbers does not show that, since Skyvern's own copilot reserves numbers for its tests.
+        A gap in the version numbers does not prove that, since Skyvern's own copilot reserves numbers for its tests.
         """
         if not intent.skyvern_id or saved.version <= intent.base_version + 1:
             return False
@@ -125,14 +126,17 @@ class Sender:
     # Sends whose outcome was lost
 
     async def settle(self, workflow_id: str) -> bool:
-        """Record a workflow's unsettled send if Skyvern has saved it. Returns True if it may still be under way."""
+        """Record the release of a workflow's pending send, if Skyvern has saved it.
+
+        Returns True if the send may still be in progress.
+        """
         for intent in await self.resources.database.read_committed(releases.intents, self.organization.name):
             if intent.workflow_id == workflow_id:
                 return not await self._settle_one(intent) and intent.may_be_under_way
         return False
 
     async def settle_all(self) -> None:
-        """Record each unsettled send of the organization that Skyvern has saved. An error in one is only logged."""
+        """Record the release of each pending send that Skyvern has saved. An error in one is only logged."""
         for intent in await self.resources.database.read_committed(releases.intents, self.organization.name):
             try:
                 await self._settle_one(intent)
@@ -141,7 +145,7 @@ class Sender:
                 log.warning("a send is not settled yet", workflow_id=intent.workflow_id, reason=reason)
 
     async def _settle_one(self, intent: Intent) -> bool:
-        """Look in Skyvern for the version that an intent made, and record it. Returns whether it was found."""
+        """Look in Skyvern for the version that a pending send made, and record it. Returns whether it was found."""
         database, name = self.resources.database, self.organization.name
         workflow = await database.read(workflows.get, name, intent.workflow_id, intent.release.version)
         async with connection.connect(self.resources, self.organization) as skyvern:
@@ -156,7 +160,10 @@ class Sender:
         return False
 
     async def _candidates(self, skyvern: Skyvern, intent: Intent) -> list[Copy]:
-        """Fetch what an intent may have made: later versions, oldest first, or else new unlinked workflows."""
+        """Fetch the copies that a pending send may have made.
+
+        For an update these are the versions after its base, oldest first. For a create, the new unlinked workflows.
+        """
         found: list[Copy] = []
         if intent.skyvern_id:
             copy = await copies.get_copy(self.resources, skyvern, intent.skyvern_id)
@@ -181,7 +188,7 @@ class Sender:
 
 
 async def settle_lost_sends(resources: Resources) -> None:
-    """Record the sends of callers that died and of replicas that were killed, without waiting for the next call."""
+    """Record the releases of every organization's interrupted sends. A background loop calls this."""
     for name in await resources.database.read_committed(releases.organizations_with_intents):
         fairness.set_tenant(name)
         await Sender(resources, await resources.database.read_committed(organizations.get, name)).settle_all()
@@ -197,7 +204,10 @@ async def _update(skyvern: Skyvern, skyvern_id: str, document: Json, expected_ve
 async def _settle(
     tx: Tx, organization: str, intent: Intent, copy: Copy, read_back: ReadBack, is_late: bool = False
 ) -> Workflow:
-    """Turn the intent into a release and an event, unless that was done already. Returns the version that was sent."""
+    """Replace the intent with a release and an event, unless that was done. Returns the workflow that was sent.
+
+    `is_late` means that the sender got no response, and `copy` was found afterwards.
+    """
     workflow_id, release = intent.workflow_id, Release()
     release.CopyFrom(intent.release)
     await workflows.latest_version(tx, organization, workflow_id, lock=True)

@@ -1,4 +1,4 @@
-"""Finds what may be wrong with a publish that Skyvern itself would accept. These functions are pure, for workers."""
+"""Finds likely mistakes in a publish that Skyvern itself would accept. These functions run in workers."""
 
 from itertools import dropwhile
 
@@ -26,7 +26,8 @@ REFUSAL_KINDS = {
 def unrelated(text: str, copy: documents.Copy, is_known: bool) -> list[PublishWarning]:
     """Warn if the text may replace an unrelated workflow, as after a mistyped id.
 
-    That takes two of three signs: another title, other blocks, and no lock or link to the copy (`is_known`).
+    That takes two of three signs: another title, other blocks, and no record that the text came from this copy
+    (`is_known` is False).
     """
     ours, theirs = read_or_empty(text), read_or_empty(copy.yaml)
     retitled, rewritten = ours.title != theirs.title, bool(theirs.blocks) and not are_similar(ours, theirs)
@@ -40,7 +41,7 @@ def unrelated(text: str, copy: documents.Copy, is_known: bool) -> list[PublishWa
 
 
 def brings_back(text: str, earlier: documents.Copy, now: documents.Copy, limits: Limits) -> bool:
-    """Whether `text` takes back the whole change from `earlier` to `now`."""
+    """Tell whether `text` undoes the whole change from `earlier` to `now`."""
     ours = documents.as_shown(text, documents.document_of(text, limits), limits)
     return undoes(ours, earlier.yaml, now.yaml, wholly=True)
 
@@ -65,7 +66,7 @@ def undone_rollback(text: str, copies: list[documents.Copy], limits: Limits) -> 
 
 
 def restored_by(now: documents.Copy, earlier: list[documents.Copy]) -> documents.Copy | None:
-    """Find the oldest version that `now` went back to, if it is a rollback. `earlier` has the newest first."""
+    """If `now` is a rollback, return the oldest version that it repeats. `earlier` has the newest first."""
     after_a_change = list(dropwhile(lambda copy: documents.are_alike(copy, now), earlier))
     return next((copy for copy in reversed(after_a_change) if documents.are_alike(copy, now)), None)
 
@@ -76,7 +77,7 @@ def exposed_secrets(text: str, copy: documents.Copy) -> list[PublishWarning]:
 
 
 def undone_change(text: str, latest: str, before: str, after: Workflow) -> list[PublishWarning]:
-    """Warn if the text lacks the accepted change from `before` to `after`, unless `latest` has taken that back too."""
+    """Warn if the text lacks the accepted change from `before` to `after`, unless `latest` has undone it too."""
     if not undoes(text, before, after.yaml) or undoes(latest, before, after.yaml):
         return []
     source = VersionSource.Name(after.source).removeprefix("VERSION_SOURCE_").lower().replace("_", "-")
@@ -87,7 +88,7 @@ def undone_change(text: str, latest: str, before: str, after: Workflow) -> list[
 
 
 def broken_schedules(text: str, copy: documents.Copy, schedules: list[Json]) -> list[PublishWarning]:
-    """Warn of each schedule whose parameters fit Skyvern's copy better than they fit the new text.
+    """Warn of each Skyvern schedule whose parameter values the new text would no longer accept.
 
     A schedule gives its values by key to whichever version is the latest, so a renamed parameter breaks it.
     """

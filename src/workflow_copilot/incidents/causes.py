@@ -1,4 +1,4 @@
-"""Reduces a run's failure to its cause, which is the same for every run that failed for that reason. Workers run this.
+"""Computes the fingerprint that groups failed runs into incidents, and a one-line cause. This runs in workers.
 
 Stored incidents hold fingerprints. So a change to how they are made needs a new GROUPING_VERSION, and a migration that
 regroups the stored runs once.

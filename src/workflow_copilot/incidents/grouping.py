@@ -3,8 +3,8 @@
 A failed run joins the incident with its cause's fingerprint, or opens one. A completed run resolves the incidents whose
 failures were all of earlier versions. The result is the same in whatever order the runs arrive.
 
-The transaction that erases a run clears all that an incident may have quoted from it. Rewriting that from the remaining
-runs needs a worker, so it comes afterwards: at once in the call that erased the run, or else in a background loop.
+An incident's cause and shape changes quote its runs, so the transaction that erases a run clears them. Computing them
+again needs a worker, so it comes afterwards: at once in the call that erased the run, or else in a background loop.
 """
 
 from workflow_copilot.incidents import causes
@@ -28,7 +28,7 @@ def counts_for_incidents(run: Run) -> bool:
 async def find_cause(resources: Resources, organization: str, run: Run) -> Cause | None:
     """Find why a run failed, or return None if it belongs in no incident.
 
-    Only a new cause gets its text, because redacting that text reads the whole workflow.
+    If an incident already has this cause, the text is left empty, since redacting it means parsing the workflow.
     """
     if not counts_for_incidents(run) or run.status not in WENT_WRONG:
         return None
@@ -41,7 +41,7 @@ async def find_cause(resources: Resources, organization: str, run: Run) -> Cause
 
 
 async def _describe_cause(resources: Resources, organization: str, run: Run) -> str:
-    """Say why a run failed, without the secrets of the version that ran or of the latest one."""
+    """Say in one line why a run failed, with its workflow's secrets redacted."""
     quoted = await resources.database.read(workflows.texts_quoted_by, organization, run)
     texts = [resources.text(organization, text) for text in quoted]
     return await resources.workers.run(causes.describe_cause, run, texts)
@@ -102,14 +102,14 @@ async def _add_failure(tx: Tx, row: IncidentRow, failure: RunOutcome) -> None:
 
 
 def _is_fixed_by(success: RunOutcome, failure: RunOutcome) -> bool:
-    """Tell whether a success supersedes a failure: by its later version or, if that is not known, by its later end."""
+    """Tell whether a successful run makes a failed one obsolete, by running a later version or by ending later."""
     return is_later(success.run_version, failure.run_version) or failure.end_time < success.end_time
 
 
 async def rewrite_due(resources: Resources, workflow_id: str | None = None) -> None:
-    """Rewrite the cause and shape changes of incidents that lost a run, in one workflow or all.
+    """Recompute the cause and shape changes of each incident that lost a run, in one workflow or in all.
 
-    One that fails stays due.
+    An error is logged, and that incident is tried again by the next call.
     """
     for organization, incident_id in await resources.database.read_committed(incidents.list_to_rewrite, workflow_id):
         try:
@@ -142,7 +142,10 @@ async def _rewrite(resources: Resources, organization: str, incident_id: str) ->
 
 
 async def _read_sources(tx: Tx, organization: str, incident_id: str) -> list[Run]:
-    """Read the incident's first run and, once it has been explained, also the last good run and the latest failure."""
+    """Read the runs from which an incident's text is computed.
+
+    These are its first run and, if it has been explained, also the last good run and the latest failure.
+    """
     incident = await incidents.describe(tx, organization, incident_id)
     if (first := await incidents.first_failure(tx, incident_id)) is None:
         return []

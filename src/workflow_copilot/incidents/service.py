@@ -1,4 +1,4 @@
-"""The calls on sync and incidents, and the jobs behind them."""
+"""Implements the RPCs that sync runs and manage incidents, and the background jobs that sync, explain and fix."""
 
 from functools import partial
 
@@ -26,7 +26,7 @@ def _seconds_since(micros: int) -> float:
 
 
 class Incidents:
-    """Syncs an organization's runs, serves its incidents, and gives the scheduler the work of each kind of job."""
+    """Syncs runs from Skyvern and serves incidents. It owns the scheduler of the background jobs."""
 
     def __init__(self, resources: Resources, explainer: Explainer, turns: Turns) -> None:
         self._resources, self._database = resources, resources.database
@@ -38,7 +38,7 @@ class Incidents:
         await self.scheduler.start_due({"sync": self._poll, "explain": self._explain, "fix": self._fix})
 
     async def measure_sync_lag(self) -> None:
-        """Read each organization's lag from the database, so that replicas that do not sync report it too."""
+        """Update the metric of each organization's time since its last sync. Every replica reports all of them."""
         behind = await self._database.read_committed(jobs.behind_since, "sync")
         telemetry.SYNC_LAG.clear()
         for organization, since in behind.items():

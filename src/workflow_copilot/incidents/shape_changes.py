@@ -1,4 +1,4 @@
-"""Finds how the shape of each block's output differs between two runs. It quotes no values. Workers run this."""
+"""Finds how the keys and types of each block's JSON output differ between two runs. This runs in workers."""
 
 import json
 
@@ -16,7 +16,10 @@ _LOOPS_AND_BRANCHES = ("for_loop", "while_loop", "conditional")
 
 
 def shape_changes(good: Run, bad: Run) -> list[ShapeChange]:
-    """List the changes of shape in the blocks that completed in both runs. Gaining fields alone is no change."""
+    """List the output fields that were lost, added or changed in type, in blocks that completed in both runs.
+
+    A block that only gained fields is left out. No values are quoted.
+    """
     before, after = _shapes(good), _shapes(bad)
     changes = []
     for label in [label for label in after if label in before]:

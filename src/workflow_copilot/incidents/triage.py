@@ -1,7 +1,7 @@
 """The two jobs that follow a new incident: explaining it, and starting the turn that drafts its fix.
 
 An incident is explained from its latest run, which is also compared with the last good one. If an edit could fix the
-cause, a fix becomes due. Its turn is like any other, but unattended. Trouble with one incident holds up no other.
+cause, a turn is started to draft that edit, with no user present. An error in one incident does not block the others.
 """
 
 import random
@@ -51,7 +51,7 @@ Runs of this workflow are failing. Find out why, and fix the workflow if the cau
 
 Compare a failed run with the last good one. Make the smallest change that fixes the cause, and do not hide the \
 failure. If no edit can fix it, change nothing and say what should be done. Nobody is here to answer a question."""
-"""The message that starts a fix's turn. It is constant, so that no run or page can put words in the user's place."""
+"""The message that starts a fix's turn. It is constant, so that no text from a run can pose as the user's."""
 
 
 async def explain_incidents(resources: Resources, explainer: Explainer, organization: Organization) -> float | None:
@@ -64,7 +64,7 @@ async def explain_incidents(resources: Resources, explainer: Explainer, organiza
         except Exception as error:
             if is_outage(error):
                 raise
-            if not isinstance(error, ServiceError):  # Such an error means that a run was erased meanwhile.
+            if not isinstance(error, ServiceError):  # A ServiceError means that a run was erased meanwhile.
                 log.exception("an incident could not be explained", incident_id=incident_id)
             await database.write(incidents.postpone_explaining, incident_id, _retry_time())
     if await database.read(incidents.next_to_fix, organization.name):
@@ -95,12 +95,12 @@ async def _explain(resources: Resources, explainer: Explainer, organization: Org
 
 
 def _retry_time() -> int:
-    """Pick when to explain an incident again. The jitter keeps a run that always times out from always going first."""
+    """Return when to retry a failed explanation. Jitter keeps one that always times out from always going first."""
     return now_micros() + int((RETRY_SECONDS + random.uniform(0, 10)) * 10**6)
 
 
 def _is_fixable(category: pb.FailureCategory.ValueType, run: pb.Run) -> bool:
-    """Tell whether an edit could fix the failure. No edit fixes an outage, a password, an input or an empty account."""
+    """Tell whether editing the workflow could fix the failure, unlike an outage, a wrong password or a bad input."""
     block = failed_block(run) or pb.BlockRun()
     if category in _FIXABLE_CATEGORIES:
         return True
@@ -135,9 +135,9 @@ async def _store(tx: Tx, organization: str, incident_id: str, found: pb.Incident
 
 
 async def start_fixes(resources: Resources, turns: Turns, organization: Organization) -> float | None:
-    """Start a turn for each fix that is due, the largest incident first.
+    """Start a turn that drafts a fix for each incident that is waiting for one, most failed runs first.
 
-    Returns the seconds until the next try, if any.
+    Returns the seconds until this should be called again, or None if nothing is left to do.
     """
     database = resources.database
     skipped_ids: list[str] = []

@@ -28,7 +28,7 @@ async def fetch_run(resources: Resources, organization: Organization, run_id: st
 
 
 class RunFetcher:
-    """Fetches one batch of runs. It caches workflow versions, which can change, so it must not outlive the batch."""
+    """Fetches runs from Skyvern. Use a new one for each batch, since it caches workflow versions that can change."""
 
     def __init__(self, resources: Resources, organization: Organization, skyvern: Skyvern) -> None:
         self._resources, self._database = resources, resources.database
@@ -41,8 +41,8 @@ class RunFetcher:
     async def fetch(self, run_id: str, version_id: str = "", listed_under: str = "") -> Run | None:
         """Fetch a run, or return None if Skyvern has no such run.
 
-        The optional arguments come from a list of runs. `version_id` saves a request. `listed_under` is the id of the
-        run's workflow in Skyvern, without which a run that another run started cannot be read.
+        The optional arguments come from Skyvern's list of runs. `version_id` saves a request. `listed_under` is
+        Skyvern's id of the run's workflow, which is needed to read a child run (one that another run started).
         """
         if state := await self._skyvern.get_run(run_id):
             timeline = await self._skyvern.get_timeline(run_id)
@@ -87,7 +87,7 @@ class RunFetcher:
     async def _get_version(self, skyvern_id: str, version_id: str) -> Json | None:
         """Find a version by its id, reading one at a time from the latest down, since most runs ran a recent one.
 
-        Skyvern's list of versions is no help: it has each one whole and is not paged, so it can be too large to read.
+        Skyvern's endpoint that lists versions returns them all in full, with no paging, which can be too large to read.
         """
         latest = await self._skyvern.get_workflow(skyvern_id)
         if latest is None or latest.get("workflow_id") == version_id:
@@ -104,7 +104,10 @@ class RunFetcher:
 
 @contextlib.contextmanager
 def _unless_refused() -> Iterator[None]:
-    """Go on without a part that Skyvern refuses. An outage still raises, since an ended run is fetched only once."""
+    """Suppress Skyvern's refusal of a request for optional data.
+
+    An outage still raises, since an ended run is fetched only once and would lack that data for good.
+    """
     try:
         yield
     except ServiceError as error:

@@ -113,7 +113,7 @@ def _check_execution(field: str, execution: Run | BlockRun) -> None:
 
 
 def pack(given: Run, max_bytes: int, *, shortened: bool = False) -> PackedRun:
-    """Check a run, and work out its output-only fields, its header and the hash of its content."""
+    """Validate a run and prepare it for storage: fill in its computed fields, and build its header and hashes."""
     run = _copy(given, without=_OUTPUT_ONLY)
     run.DiscardUnknownFields()
     check(run, max_bytes)
@@ -125,7 +125,7 @@ def pack(given: Run, max_bytes: int, *, shortened: bool = False) -> PackedRun:
     del header.typed_passwords[:-HEADER_PASSWORDS]  # Its error may quote one of the last.
     header.goal, header.error = clip(run.goal, LISTED_CHARS), clip(run.error, HEADER_ERROR_CHARS)
     header.shortened = shortened or header.goal != run.goal
-    # A cleared message keeps the memory of what it held, and a copy does not.
+    # Protobuf does not free the memory of cleared fields, so the header is copied again.
     return PackedRun(_copy(header), run.SerializeToString(), content_hash, kind_of(run))
 
 

@@ -63,7 +63,7 @@ def secrets_of(run: Run, other_texts: Iterable[str]) -> set[str]:
 
 
 def results_of(run: Run) -> list[str]:
-    """List each block's output and failure reason, and each loop's values, which a model may have produced."""
+    """List the texts that a run's blocks produced: outputs, failure reasons and loop values."""
     return [text for block in run.blocks for text in (block.output, block.failure_reason, block.loop_values_json)]
 
 

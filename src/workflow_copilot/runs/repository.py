@@ -20,7 +20,7 @@ async def record(resources: Resources, organization: Organization, run: Run) -> 
 
 
 async def store_fetched(resources: Resources, organization: Organization, run: Run) -> None:
-    """Store a run from Skyvern. Nobody chose to send it, so one that is too large is cut, and not refused."""
+    """Store a run that was fetched from Skyvern. One that is too large is cut to fit, instead of being refused."""
     await _put(
         resources,
         organization,
@@ -57,7 +57,7 @@ async def find(resources: Resources, organization: Organization, run_id: str, *,
 
 
 async def delete(resources: Resources, caller: Caller, run_id: str) -> None:
-    """Erase a run, and all that its incident quoted from it."""
+    """Erase a run, and any text that its incident took from it."""
     workflow_id = await deletion.write(resources.database, runs.delete, caller.org, run_id, caller.author)
     await resources.database.purge_deleted()
     if workflow_id:
@@ -83,7 +83,7 @@ async def _put(resources: Resources, organization: Organization, run: Run, *, fe
 
 
 async def _store(tx: Tx, organization: Organization, packed: PackedRun, cause: Cause | None, fetched: bool) -> None:
-    """Store a run and group it in one transaction, so that it is counted exactly once."""
+    """Store a run and update its incident in one transaction, so that the run is counted exactly once."""
     header = packed.header
     if grouping.counts_for_incidents(header):
         await workflows.latest_version(tx, organization.name, header.workflow_id, lock=True)

@@ -1,8 +1,8 @@
-"""Runs a scratch workflow on Skyvern, to test a draft or to open a live page, and removes it afterwards.
+"""Runs a temporary ("scratch") workflow on Skyvern, to test a draft or to open a web page, and then deletes it.
 
-A run acts on real sites, so it is started at most once, whichever replica dies and whenever. Each step is recorded in
-the `test_runs` row before it is taken. So a replica that takes over the turn follows the run that exists, and `sweep`
-removes what a turn left behind.
+A run acts on real sites, so it is started at most once, even if a replica dies. Each step is recorded in the
+`test_runs` row before it is taken. So a replica that takes over the turn polls the existing run, and `sweep` deletes
+what a turn left behind.
 """
 
 import asyncio
@@ -31,7 +31,7 @@ from workflow_copilot.workers import fairness
 POLL_SECONDS = (0.1, 2.0)
 """The first and the longest wait between two polls of a run."""
 SETTLE_SECONDS = 5
-"""How long we wait for Skyvern to show a run or a finally block that it may be about to start."""
+"""How long to wait for a run, or for its finally block, to appear in Skyvern."""
 RETRY_SECONDS = 0.5
 SWEEP_SECONDS = 1
 """How often abandoned runs are looked for. It is short because such a run is still acting on real sites."""
@@ -48,7 +48,7 @@ class DraftRefused(Exception):
 
 
 class NoOutcome(Exception):
-    """The test could not be started or followed, which says nothing of the draft. The message says why."""
+    """The run could not be started or polled, through no fault of the draft. The message says why."""
 
 
 class ScratchRun:
@@ -63,9 +63,9 @@ class ScratchRun:
     async def carry_out(
         self, document: Json, parameters: Json, key_id: str, on_block: OnBlock = lambda *_: None
     ) -> Run:
-        """Start the run unless that was done, and follow it to its end. Raises DraftRefused or NoOutcome.
+        """Start the run unless it has been started, and wait for its end. Raises DraftRefused or NoOutcome.
 
-        `key_id` names the API key that allowed the run. If that has ended, nothing starts and AccessEnded is raised.
+        `key_id` is the API key that asked for the run. If it is no longer valid, this raises AccessEnded instead.
         """
         try:
             if not self.run_id:
@@ -85,10 +85,7 @@ class ScratchRun:
             await self.remove()
 
     async def remove(self) -> None:
-        """Delete the scratch workflow and cancel its run, which Skyvern then no longer shows.
-
-        This is safe to repeat.
-        """
+        """Delete the scratch workflow and cancel its run. This is safe to repeat."""
         # If no id was noted, the workflow may be there all the same. Its idempotency key finds it.
         scratch_id = self._scratch_id or await self._create(EMPTY_WORKFLOW)
         await self._skyvern.delete_workflow(scratch_id)  # First, so that a start that is late gets refused.
@@ -103,10 +100,7 @@ class ScratchRun:
         return self._scratch_id
 
     async def _start(self, document: Json, parameters: Json, key_id: str) -> str | None:
-        """Create the workflow and start its run.
-
-        Returns the run's id, or None if it is not known whether it started.
-        """
+        """Create the workflow and start its run. Returns the run's id, or None if it may or may not have started."""
         if self._row.started:
             return None
         access = Access(self._row.organization, key_id)
@@ -138,7 +132,7 @@ class ScratchRun:
             raise
 
     async def _find_run(self) -> str:
-        """Find the id of a run whose start got no answer."""
+        """Look up the run's id in Skyvern, for when the request that started it got no response."""
         give_up = time.monotonic() + SETTLE_SECONDS
         while not (found := await self._retrying(partial(self._skyvern.list_runs, self._scratch_id), is_transient)):
             if time.monotonic() > give_up:
@@ -193,7 +187,7 @@ class ScratchRun:
 
 
 async def sweep(resources: Resources) -> None:
-    """Remove the tests of turns that were cancelled, deleted or lost, or that could not reach Skyvern to do it."""
+    """Delete the scratch workflows left in Skyvern by turns that are no longer running."""
     database = resources.database
     if await database.read(scratch_runs.any_abandoned):
         rows = await database.write(scratch_runs.claim_abandoned, 50, SWEEP_AGAIN_SECONDS * 1000)

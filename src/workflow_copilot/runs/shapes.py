@@ -44,9 +44,9 @@ class Shape:
                 self.add(item, (*path, "*" if _ID_AS_KEY.search(key) else key))
 
     def missing_from(self, other: "Shape") -> list[Path]:
-        """List the topmost fields that this shape always has and `other` never has.
+        """List the outermost fields that are always present in this shape and never in `other`.
 
-        Empty lists and nulls prove nothing.
+        A field does not count as missing if its parent in `other` is only ever null or an empty list.
         """
         fields = [path for path in self.types if path and path[-1] not in ("[]", "*")]
         always = [path for path in fields if self._counts[path] == self._counts[path[:-1]]]
@@ -65,9 +65,9 @@ class Shape:
 
 
 def kind_of(run: Run) -> tuple[str, str]:
-    """Hash the path that a run took, and the shapes of its inputs and results.
+    """Return two hashes: of which blocks ran and how they ended, and of the shapes of the run's inputs and outputs.
 
-    Runs that differ only in their data are of one kind, so replay can sample some of each kind.
+    Runs that differ only in their values get the same hashes, so replay can pick runs that differ in more.
     """
     path = sorted({(block.label, block.status) for block in run.blocks})
     # A loop's output only repeats those of its blocks.

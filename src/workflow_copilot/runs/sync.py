@@ -1,7 +1,7 @@
 """Fetches the finished runs of an organization's linked workflows from Skyvern.
 
 Skyvern lists runs by when they were created, newest first, with no cursor and no order by when they ended. So a sync
-first notes each new run in a queue, finished or not, and only then moves its cursor and fetches. A run leaves the queue
+first puts each new run in a queue, finished or not, and only then moves its cursor and fetches. A run leaves the queue
 once it is stored, so a sync can stop at any point and the next one goes on.
 """
 
@@ -101,7 +101,7 @@ class Sync:
     # Listing
 
     async def _list_new_runs(self) -> int:
-        """Queue the account's runs back to the cursor, and return the new cursor. An idle poll is one request."""
+        """Queue the runs created since the cursor, and return the new cursor. With no new runs, this is one request."""
         old = new = await self._database.read(sync_queue.get_cursor, self._org)
         since = {
             skyvern_id: max(workflow.since_time, old - OVERLAP_MICROS)
@@ -112,7 +112,7 @@ class Sync:
         async with contextlib.aclosing(self._pages(self._skyvern.list_account_runs)) as pages:
             async for page in pages:
                 await self._enqueue(page, since)
-                # A time that is yet to come would put the cursor ahead of the runs that are yet to come.
+                # A time in the future would move the cursor past runs that have yet to be created.
                 times = [run.create_time for run in page if run.create_time and run.create_time <= now_micros()]
                 new = max([new, *times])
                 older += sum(created < old for created in times)
@@ -123,7 +123,7 @@ class Sync:
         return new
 
     async def _list_earlier_runs(self, workflow: Linked) -> None:
-        """Queue the past runs of a workflow that was never synced. Its later runs are found in the account's list."""
+        """Queue the past runs of a newly linked workflow. `_list_new_runs` finds its later ones."""
         since = now_micros() - int(self._settings.sync_look_back_days * DAY_SECONDS * 10**6)
         request = partial(
             self._skyvern.list_workflow_runs, workflow.skyvern_id, datetime.fromtimestamp(since / 1e6, UTC)
@@ -138,7 +138,7 @@ class Sync:
             await self._database.write(sync_queue.set_listed, self._org, workflow, since)
 
     async def _find_slow_runs(self) -> None:
-        """Mark as ended the queued unfinished runs that Skyvern no longer lists as unfinished."""
+        """Find the queued runs that have ended since an earlier sync saw them running, and mark them for fetching."""
         if not await self._database.read(sync_queue.next_batch, self._org, self._id, "unfinished", LAST, 1):
             return
         async for page in self._pages(partial(self._skyvern.list_account_runs, statuses=UNFINISHED)):
@@ -151,7 +151,7 @@ class Sync:
         for number in itertools.count(1):
             items = await self._request(partial(request, number))
             if items and items == previous:
-                raise unexpected_answer()  # It does not page, so this would never end.
+                raise unexpected_answer()  # The server ignores the page number, so this would never end.
             page = [read_listed(item) for item in items]
             for _ in range(page.count(None)):
                 self._report_problem("An item in Skyvern's list of runs names no run or no workflow")
@@ -221,7 +221,7 @@ class Sync:
         return True
 
     async def _enqueue_started_by(self, run: Run, queued: Queued) -> None:
-        """Queue the runs that this run started, which the account's list leaves out."""
+        """Queue the child runs that this run started, since Skyvern's list of all runs leaves them out."""
         children = [
             Queued(run_id, self._linked[skyvern_id].workflow_id, "", queued.create_time, "ended")
             for run_id, skyvern_id in started_by(run)
@@ -253,14 +253,17 @@ class Sync:
                 self._busy_until = max(self._busy_until, time.monotonic() + seconds)
 
     async def _raise_if_outage(self, error: ServiceError) -> None:
-        """Raise unless the error concerns only one run or workflow, which is so if Skyvern answers another request."""
+        """Raise if the database or Skyvern is down or busy, and return if only one run or workflow is at fault.
+
+        To tell which, this makes another small request to Skyvern.
+        """
         if is_outage(error) or is_rate_limit(error):
             raise error
         if is_skyvern_error(error):
             await self._skyvern.list_account_runs(1, size=1)
 
     async def _note_failure(self, queued: Queued, problem: str, transient: bool) -> bool:
-        """Report a run that could not be fetched, and set when to try it again. Returns whether it is given up."""
+        """Report a run that could not be fetched, and schedule a retry. Returns True if it has no tries left."""
         will_retry = queued.failures + 1 < (TRIES_IF_FAILING if transient else TRIES_IF_UNREADABLE)
         self._report_problem(problem, queued.run_id, queued.workflow_id, will_retry)
         retry_time = now_micros() + int(backoff_seconds(queued.failures, RETRY_SECONDS, MAX_RETRY_SECONDS) * 1e6)

@@ -1,8 +1,8 @@
-"""Decides which addresses the model may open as live pages.
+"""Decides which URLs the model may open in Skyvern's browser.
 
-A page or a run can give the model orders, so nothing here relies on its good will. `check` allows only hosts that the
-user named, and no address that could carry a secret or a run's data to them. `PrivateHosts` keeps Skyvern's browser
-away from private networks, except those that the operator allows.
+A page or a run may hold a prompt injection, so the model is not trusted. `check` allows only hosts that the user named,
+and no URL that could leak a secret or a run's data to them. `PrivateHosts` keeps Skyvern's browser away from private
+networks, except those that the operator allows.
 """
 
 import asyncio
@@ -59,7 +59,7 @@ class UrlPolicy:
 
 
 def check(address: str, policy: UrlPolicy) -> str:
-    """Return the address as a browser reads it, which is the only form to pass on. Raises NotAllowed."""
+    """Raise NotAllowed unless the model may open this URL. Returns it normalized; open only that form."""
     url = _parse(address)
     known = redactor_for(policy.workflows)
     redactors = [RunRedactor.of_whole_run(run, known) for run in policy.runs or [Run()]]
@@ -99,7 +99,7 @@ def _parse(address: str) -> URL:
 
 
 def _check_made_up(rest: str, users_text: str, runs: Sequence[Run]) -> None:
-    """Refuse a path and query of the model's own making, unless they are a few plain words with no data of a run."""
+    """Refuse a path and query that the model made up, unless they are a few plain words that quote no run's data."""
     words, users_words = _WORD.findall(rest), set(_WORD.findall(users_text.lower()))
     own = [word for word in words if word.lower() not in users_words]
     data = {word for run in runs for word in _data_words(run)}
@@ -126,7 +126,7 @@ def _data_words(run: Run) -> Iterator[str]:
 
 
 class PrivateHosts:
-    """Tells which hosts are private. `allowed` is the operator's comma-separated names, addresses and networks."""
+    """Blocks hosts on private networks, except `allowed`: the operator's comma-separated names, IPs and networks."""
 
     def __init__(self, allowed: str) -> None:
         entries = allowed.lower().replace(",", " ").split()
@@ -137,9 +137,9 @@ class PrivateHosts:
                 self._networks.append(ip_network(entry.strip("[]"), strict=False))
 
     async def forbid(self, host: str) -> bool:
-        """Tell whether a host is, or resolves to, a forbidden address.
+        """Tell whether a host is, or resolves to, a private address that the operator has not allowed.
 
-        Skyvern's resolver may answer otherwise than ours, so call `forbid_server` too, once the page has been opened.
+        Skyvern's DNS may give another answer than ours, so also call `forbid_server` once the page has been opened.
         """
         if host in self._names:
             return False
@@ -150,7 +150,7 @@ class PrivateHosts:
         return any(self.forbid_server(host, found) for found in await _look_up(host))
 
     def forbid_server(self, host: str, server: str) -> bool:
-        """Tell whether a page of `host` is forbidden because the IP address `server` served it."""
+        """Tell whether `server`, the IP address that served `host`, is private and not allowed by the operator."""
         address = _as_address(server)
         if address is None or host in self._names or any(address in network for network in self._networks):
             return False

@@ -1,8 +1,8 @@
-"""Renders runs and incidents for the model: bounded, redacted, and with the failure first. Workers run this.
+"""Renders runs and incidents as short, redacted text for the model, with the failure first. This runs in workers.
 
-All of a run may come from a web page. Each value is a JSON string on a line of its own, so that none can pose as
-another block, and callers wrap the whole in a section. A `workflows` argument holds the texts whose secrets the run may
-quote.
+Any part of a run may come from a web page. So each value is written as a JSON string, where it cannot pose as another
+block, and callers mark the whole text as untrusted with `llm.section`. A `workflows` argument holds the texts whose
+secrets must be redacted.
 """
 
 import json
@@ -77,7 +77,7 @@ def overview(run: Run, workflows: list[WorkflowText]) -> str:
 
 
 def live_page(run: Run, workflows: list[WorkflowText], http_status: int, blocked_writes: int) -> str:
-    """Render a live page, which is given as a Run that has only a page."""
+    """Render a web page that the model asked to open. `run` holds only that page."""
     redactor = _redactor_of(run, workflows)
     facts = _page_location(run, redactor) | {"http_status": http_status}
     parts = [_json(facts), *_elements(_page(run, redactor))]
@@ -100,7 +100,7 @@ def execution(run: Run, workflows: list[WorkflowText], label: str, index: int | 
 
 
 def search_page(run: Run, workflows: list[WorkflowText], query: str) -> str:
-    """List the lines of a run's page that match a query. The page is redacted first, so no query confirms a secret."""
+    """List the lines of a run's page that match a query. It is redacted first, so a query cannot probe for secrets."""
     page, wanted = _page(run, _redactor_of(run, workflows)).lines, " ".join(query.lower().split())
     if not page:
         return "This run has no page. Skyvern keeps one only for blocks in which a model drives the browser."
@@ -122,7 +122,7 @@ def failure_of(run: Run, workflows: list[WorkflowText]) -> tuple[str, str]:
 
 
 def _redactor_of(run: Run, workflows: list[WorkflowText], *more: BlockRun) -> RunRedactor:
-    # A token that one block fetched is often quoted bare by the next.
+    # A token that one block fetched often appears in the next with no name that marks it as a secret.
     blocks = [*run.blocks[:20], *run.blocks[-20:], *more]
     return RunRedactor(run, redactor_for(workflows), [block.output for block in blocks])
 
@@ -152,7 +152,7 @@ def _page_location(run: Run, redactor: RunRedactor) -> dict[str, object]:
 
 
 def _page(run: Run, redactor: RunRedactor) -> Page:
-    """Read a run's page, and redact it as one text, so that a secret that is found in one place is gone from all."""
+    """Parse and redact a run's page. Its parts are redacted together, so a secret found in one is removed from all."""
     page = pages.read(run.page_html)
     text = "\n\f\n".join("\n".join(part) for part in (page.lines, page.notices, page.fields))
     return Page(*(list(filter(None, part.splitlines())) for part in redactor.text(text).split("\f")))
@@ -192,7 +192,7 @@ def incident_overview(incident: Incident, good_text: str | None, failed_text: st
 
 
 def run_line(header: Run) -> str:
-    """Render a run's header as one line. The error is left out, since only the whole run tells its secrets."""
+    """Render a run's header as one line. The error is left out, since redacting it takes the whole run."""
     facts = {
         "run_id": header.run_id,
         "status": status_name(header.status),

@@ -1,1 +1,1 @@
-"""All of Skyvern's HTTP API and JSON. This file imports no module, so that those without HTTP stay light."""
+"""The client for Skyvern's HTTP API, and converters for its JSON. Import the submodules directly."""

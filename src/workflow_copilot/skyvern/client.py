@@ -65,7 +65,7 @@ class Skyvern:
         return None if answer is None else _workflow(answer)
 
     async def list_workflows(self, page: int) -> list[Json]:
-        """List a page of workflows, each as its whole latest version. Only their ids are checked."""
+        """List a page of workflows, each as its whole latest version. Only their ids are validated."""
         answer = await self._call("GET", "/v1/workflows", query={"page": page, "page_size": WORKFLOWS_A_PAGE})
         return _objects(_items(answer), workflow_permanent_id=str)
 
@@ -81,7 +81,8 @@ class Skyvern:
     async def create_workflow(self, document: Json, idempotency_key: str) -> Json:
         """Create a workflow.
 
-        A repeated key returns version 1 of the first call's workflow, even if that was deleted.
+        With an idempotency key that was used before, Skyvern returns version 1 of the workflow that it created then,
+        even if that was deleted.
         """
         headers = {"idempotency-key": idempotency_key}
         return _workflow(await self._call("POST", "/v1/workflows", body={"json_definition": document}, headers=headers))
@@ -89,8 +90,8 @@ class Skyvern:
     async def update_workflow(self, workflow_id: str, document: Json, expected_version: int) -> Json | None:
         """Save a new version. Returns None, with nothing saved, if Skyvern's latest is not `expected_version`.
 
-        Only the route of Skyvern's own editor takes a version, and an older Skyvern ignores it. Where a gateway keeps
-        that route closed, the public one is used. In both cases the last writer wins.
+        Only the route that Skyvern's own editor uses checks the version, and an older Skyvern ignores it. If a gateway
+        blocks that route, the public one is used instead. In both of those cases, the last writer wins.
         """
         text, query = await self._workers.run(_as_yaml, document), {"expected_version": expected_version}
         try:
@@ -117,7 +118,7 @@ class Skyvern:
         return None if answer is None else _object(answer, run_id=str, status=str)
 
     async def get_child_run(self, workflow_id: str, run_id: str) -> tuple[Json, list[Json]] | None:
-        """Get the state and timeline of a run that another run waited for. The usual routes answer 404 for it."""
+        """Get the state and timeline of a run that another run started and waited for. `get_run` cannot find those."""
         answer = await self._find("GET", "/v1/workflows/runs/{}", run_id)
         if answer is None or not is_id(workflow_id):
             return None
@@ -133,18 +134,18 @@ class Skyvern:
         return _objects(answer, workflow_run_id=str, status=str)
 
     async def list_account_runs(self, page: int, size: int = 0, statuses: Sequence[str] = ()) -> list[object]:
-        """List a page of all runs, newest first, except those that another run started. The items are not checked."""
+        """List a page of all workflows' runs, newest first, without child runs. The items are not validated."""
         query = {"page": page, "page_size": size or RUNS_A_PAGE, "status": list(statuses)}
         return _items(await self._call("GET", "/v1/agents/runs", query=query))
 
     async def list_workflow_runs(self, workflow_id: str, since: datetime, page: int) -> list[object]:
-        """List a page of one workflow's runs, with those that another run started. The items are not checked."""
+        """List a page of one workflow's runs, including child runs. The items are not validated."""
         start = since.replace(tzinfo=None).isoformat()
         query = {"page": page, "page_size": RUNS_A_PAGE, "include_child_runs": True, "created_at_start": start}
         return await self._list("/v1/agents/{}/runs", workflow_id, query=query)
 
     async def find_version_id(self, workflow_id: str, run_id: str) -> str:
-        """Find the id of the version that a run ran, or "". Only the lists of runs have it."""
+        """Find the id of the workflow version that a run executed, or "". Skyvern gives it only in lists of runs."""
         query = {"search_key": run_id, "include_child_runs": True, "page_size": 100}
         listed = _objects(await self._list("/v1/workflows/{}/runs", workflow_id, query=query))
         return next((str(run.get("workflow_id") or "") for run in listed if run.get("workflow_run_id") == run_id), "")
@@ -176,12 +177,12 @@ class Skyvern:
         return answer
 
     async def _list(self, route: str, identifier: str, **options: Any) -> list[object]:
-        """List the items of a workflow or a run, or none if Skyvern says that it does not exist."""
+        """GET a list that belongs to a workflow or a run. It is empty if Skyvern says that its owner does not exist."""
         answer = await self._find("GET", route, identifier, **options)
         return [] if answer is None else _items(answer)
 
     async def _act_unless_absent(self, route: str, identifier: str) -> None:
-        """Delete or cancel something. Nothing is left to do if Skyvern says that it is absent."""
+        """POST a request that deletes or cancels something. It is no error if Skyvern says that it does not exist."""
         status, content = await self._send("POST", route, identifier)
         if status != 404:
             _parse(content)  # A gateway's sign-in page does not mean that it was done.
@@ -206,7 +207,7 @@ class Skyvern:
     ) -> tuple[int, bytes]:
         """Make a request, and return the status and content of a success or of Skyvern's own 404. All else raises.
 
-        Little more than `max_bytes` is read. The body is sent as JSON, unless `text` gives it in another form.
+        Reading stops soon after `max_bytes`. `body` is sent as JSON, unless `text` holds it already serialized.
         """
         if "{}" in route and not is_id(identifier):
             return 404, b""  # Quoting would not do: Skyvern decodes a path before it routes it.
@@ -261,7 +262,7 @@ def _as_yaml(document: Json) -> str:
 
 
 def _detail(content: bytes) -> str:
-    """Extract Skyvern's reason from a refusal, without the sent values that a list of problems repeats."""
+    """Extract the reason from the body of Skyvern's error response, without the input values that it echoes."""
     try:
         detail = json.loads(content)["detail"]
         if isinstance(detail, str):
@@ -331,7 +332,7 @@ def may_still_act(error: ServiceError) -> bool:
 
 
 def _not_routed(route: str, content: bytes) -> ServiceError:
-    """Build the error for a 404 that says nothing about the workflow, run or artifact that was asked for."""
+    """Build the error for a 404 that means a missing route, and not a missing workflow, run or artifact."""
     if _detail(content) == _NO_SUCH_ROUTE:
         problem = f"Skyvern has no route {route} (HTTP 404)"
     else:

@@ -1,7 +1,7 @@
 """Converts between a workflow's text and the JSON that Skyvern takes and gives, and compares the two.
 
 A *document* is the JSON that we send, and a *copy* is a version as Skyvern has it. Skyvern fills in defaults and masks
-some values, so a text is compared with a copy only after both have been through the same conversion. Workers run this.
+some values, so a text and a copy go through the same conversion before they are compared. This runs in workers.
 """
 
 import hashlib
@@ -83,7 +83,7 @@ class Copy:
     """When this version was last edited in place, in microseconds, or 0 if it never was."""
     create_time: Timestamp | None
     other_settings: Json
-    """The settings of a later Skyvern than we know. They are not in `yaml`, and every publish carries them over."""
+    """Settings that we do not know, from a newer Skyvern. They are not in `yaml`, and a publish keeps them."""
 
     @property
     def digest(self) -> str:
@@ -92,7 +92,7 @@ class Copy:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Whether a text says the same as a copy and, if not, what publishing it would change."""
+    """Whether a text is equivalent to Skyvern's copy and, if not, what publishing it would change."""
 
     same: bool
     changes: list[Change] = field(default_factory=list)
@@ -122,7 +122,7 @@ def _other_settings(workflow: Json) -> Json:
 
 
 def to_document(text: str, limits: Limits) -> Json:
-    """Build the document of a text that must have no error and no placeholder. Raises Unsendable."""
+    """Convert a text to the JSON for Skyvern. Raises Unsendable if it has an error or a placeholder."""
     if errors := check(text, whole=True, limits=limits).errors:
         raise Unsendable(first_of(errors))
     require_filled(document := document_of(text, limits))
@@ -141,10 +141,10 @@ def require_filled(document: Json) -> None:
 
 
 def document_of(text: str, limits: Limits) -> Json:
-    """Build a text's document, with every setting written out. Raises Unsendable unless it is a whole workflow.
+    """Convert a text to the JSON for Skyvern, without validating it. Raises Unsendable unless it is a whole workflow.
 
-    The CDP headers go only if the text has them: once cleared by a text that never knew of them, they could not be read
-    back from any version.
+    Settings that the text omits get their defaults, except `cdp_connect_headers`. Skyvern never reveals those values,
+    so clearing them by accident would lose them for good.
     """
     try:
         given = load(text, limits=limits)
@@ -162,9 +162,9 @@ def document_of(text: str, limits: Limits) -> Json:
 
 
 def keeping_masked_headers(document: Json, copy: Copy | None) -> Json:
-    """Adjust a document so that Skyvern keeps the copy's value for each masked header.
+    """Adjust a document so that a header whose value is "***" keeps the value that it has in Skyvern.
 
-    Raises Unsendable if it won't.
+    Raises Unsendable if Skyvern would store the "***" itself.
     """
     document = dict(document)
     for setting in HEADER_SETTINGS:
@@ -183,8 +183,8 @@ def compare(
 ) -> Comparison:
     """Find what publishing `text` would change in a copy.
 
-    `sent_text` is the text that is known to have made the copy, masked values included. If the copy's `other_settings`
-    are not given, any that the text has count as a change.
+    `sent_text` is the text from which the copy was published, if known. Unlike the copy, it has the values that Skyvern
+    masks. `other_settings` is `Copy.other_settings`; without it, any unknown setting in the text is a change.
     """
     try:
         document = document_of(text, limits)
@@ -195,7 +195,7 @@ def compare(
     for name, value in _other_settings(document).items():
         if other_settings is None or name in other_settings:
             ours[name], theirs[name] = value, (other_settings or {}).get(name)
-    # A value in the text differs from Skyvern's mask on purpose: nothing shows that Skyvern has the same value.
+    # A real value counts as different from Skyvern's mask, since we cannot tell whether Skyvern has that value.
     if _canonical(ours) == _canonical(theirs):
         return Comparison(same=True)
     if sent_text is not None and _says_the_same(sent_text, document, limits):
@@ -232,7 +232,7 @@ def read_back(text: str, copy_yaml: str, limits: Limits) -> ReadBack:
 
 
 def are_alike(one: Copy, other: Copy) -> bool:
-    """Tell whether one version may be the result of a rollback to the other, which leaves some settings alone."""
+    """Tell whether two versions are equal, apart from masked values and the settings that a rollback leaves alone."""
     ignored = settings_left_alone({})
     return one.digest == other.digest or may_be_equal(comparable(one.yaml, ignored), comparable(other.yaml, ignored))
 
@@ -262,9 +262,9 @@ def in_brief(found: Sequence[Change]) -> list[Change]:
 
 
 def as_shown(text: str, document: Json, limits: Limits) -> str:
-    """Predict the YAML of Skyvern's copy once `text` is published, by the same conversion and export.
+    """Predict the YAML that `read_copy` would give once `text` is published. Raises Unsendable.
 
-    A later Skyvern may know fields and values that we do not, so those stay as they are written. Raises Unsendable.
+    Fields and values that we do not know are kept as written, since a newer Skyvern may know them.
     """
     if definition := convert(text, RepairMode.NONE, limits=limits).definition:
         converted = document | {"workflow_definition": definition}
@@ -304,7 +304,7 @@ def settings_left_alone(workflow: Json) -> list[str]:
 
 
 def comparable(text: str, ignored_settings: list[str]) -> Json:
-    """Read a copy's YAML as data, without the ignored settings and the stock sentences that Skyvern fills in."""
+    """Parse a copy's YAML for comparison, without the ignored settings and the default prompts that Skyvern adds."""
     workflow = read_or_empty(text)
     for block in workflow.blocks:
         for name in _STOCK_FIELDS.get(block.type, ()):
@@ -335,12 +335,12 @@ def _canonical(value: Json) -> str:
 
 
 def is_masked(value: Any) -> bool:
-    """Tell whether Skyvern shows this value in place of a secret that it has stored."""
+    """Tell whether this value is Skyvern's stand-in for a secret: "***", or an encrypted password."""
     return isinstance(value, str) and (value == MASK or value.startswith(ENCRYPTED))
 
 
 def may_be_equal(one: Any, other: Any) -> bool:
-    """Tell whether two values may be equal, given that a masked part of either stands for any text."""
+    """Compare two JSON values, treating a masked secret as equal to any string."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(may_be_equal(value, other[key]) for key, value in one.items())
     if isinstance(one, list) and isinstance(other, list):

@@ -27,9 +27,9 @@ _ADDRESS_IN_PROMPT = re.compile(r"^Current URL: (https?://\S{1,5000})$", re.M)
 async def add_artifacts(
     workers: Workers, skyvern: Skyvern, run: Run, timeline: list[Json], failed_index: int | None
 ) -> None:
-    """Add the last page's elements to a run and, if a block failed, its title and screenshot. Raises ServiceError.
+    """Add the last page's elements to a run and, if a block failed, the page's title and screenshot.
 
-    `failed_index` is the position in `run.blocks` of the block that ended the run.
+    `failed_index` is the position in `run.blocks` of the block that ended the run. Raises ServiceError.
     """
     blocks = [block for block, _ in walk(timeline)]
     types = [*BEFORE_A_STEP, AFTER_AN_ACTION, *([] if failed_index is None else [*SCREENSHOTS, PROMPT])]
@@ -58,7 +58,7 @@ async def add_artifacts(
 
 
 def _keys(block_or_artifact: Json) -> list[str]:
-    """Return the ids by which an artifact is matched with its block."""
+    """Return the task id and block id of a block or an artifact. An artifact belongs to the block that shares one."""
     return [str(key) for name in ("task_id", "workflow_run_block_id") if (key := block_or_artifact.get(name))]
 
 
@@ -67,7 +67,10 @@ def _newest(artifacts: list[Json], *types: str) -> Json | None:
 
 
 def _ends_with_an_action(artifacts: list[Json]) -> bool:
-    """Tell whether an action came after the newest tree of elements, as at the step limit. That tree is then stale."""
+    """Tell whether the newest snapshot of the page was taken after a browser action, and not before a step.
+
+    The snapshots from before the step are then out of date. This happens when a block runs out of steps.
+    """
     newest = _newest(artifacts, *BEFORE_A_STEP, AFTER_AN_ACTION)
     return newest is not None and newest["artifact_type"] == AFTER_AN_ACTION
 
@@ -89,7 +92,7 @@ async def _add_title_and_address(skyvern: Skyvern, run: Run, artifacts: list[Jso
         return content.decode(errors="ignore")
 
     run.page.title = page.title_of(await beginning(_newest(artifacts, AFTER_AN_ACTION, "html_scrape")))
-    # Skyvern keeps no address with a page. If it gave up on seeing one, its prompt for that step has the address.
+    # Skyvern stores no URL with a page. If its agent terminated without acting, that step's prompt has the URL.
     if is_own and run.page.actions and run.page.actions[-1].action_type == "terminate":
         step = (_newest(artifacts, *BEFORE_A_STEP) or {}).get("step_id")
         prompts = (item for item in artifacts if item["artifact_type"] == PROMPT and item.get("step_id") == step)

@@ -62,7 +62,7 @@ def title_of(page_html: str) -> str:
 
 
 def shorten(page: str, chars: int) -> str:
-    """Return the page if it fits in `chars`, or else HTML with its notices and its first lines."""
+    """Return the page if it fits in `chars`, or else HTML with only its alerts, dialogs and first lines."""
     if len(page) <= chars:
         return page
     whole = read(page)
@@ -134,8 +134,8 @@ class _Lines:
     fields: list[range] = field(default_factory=list)
 
     def end_element(self, name: str, is_notice: bool, start: int) -> None:
-        """Note that an element has ended, whose lines are those from `start` on."""
-        if is_notice:  # What is wrong with a control is said after it.
+        """Record whether the element that just ended is a notice or a form field. Its lines begin at `start`."""
+        if is_notice:  # A control's error message is usually the line after it.
             self.notices.append(range(start, len(self.lines) + (name in ("input", "select", "textarea"))))
         if name in _FIELDS:
             self.fields.append(range(start, len(self.lines))[:1])
@@ -173,7 +173,7 @@ class _Open:
 
 
 class _Elements(HTMLParser):
-    """An HTML parser that makes a line of each control, each element with an id or a label, and each text."""
+    """An HTML parser that emits a line for each visible control, labelled element and piece of text."""
 
     def __init__(self) -> None:
         super().__init__()

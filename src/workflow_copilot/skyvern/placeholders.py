@@ -23,9 +23,9 @@ def fill(text: str, source: str) -> str:
 
 
 def where_secrets_move(text: str, filled: str, source: str) -> list[str]:
-    """Describe each place where a secret that `fill` took from `source` would go somewhere new.
+    """Describe each new place to which `filled`, the result of `fill(text, source)`, would send a secret.
 
-    This is stricter than the check for risks, which trusts every host of a workflow with each of its secrets.
+    This is stricter than `workflow.compare.risk`, which lets any secret go to any host that the workflow already uses.
     """
     if filled == text:
         return []

@@ -18,17 +18,17 @@ class NotRefreshed(Exception):
 
 
 def for_file(theirs: str, file_text: str, base: str) -> str:
-    """Return Skyvern's text with a placeholder for each secret that the file does not hold already.
+    """Mask Skyvern's text `theirs` for writing to a file: each secret that the file lacks becomes a placeholder.
 
-    An encrypted value that is the same as in `base` stays, so that `refreshed` keeps what the file has for it. One that
-    has changed may be another password. It becomes a placeholder, or else a push would bring the file's old one back.
+    An encrypted password that is the same as in `base` stays, so that `refreshed` keeps the file's value for it. One
+    that has changed becomes a placeholder, or else a push would restore the file's old password.
     """
     unchanged = [secret.value for secret in Secrets(base).found if secret.value.startswith(ENCRYPTED)]
     return mask(theirs, file_text, unchanged)
 
 
 def refreshed(text: str, theirs: str, limits: Limits) -> str:
-    """Change `text` as little as it takes to say what `theirs` does. Raises NotRefreshed."""
+    """Edit `text` as little as possible to make it equivalent to Skyvern's text `theirs`. Raises NotRefreshed."""
     source = _read(text, limits)
     ignored = documents.settings_left_alone(source.root)
     wanted = _restore_masked(documents.comparable(theirs, ignored), source.root)
@@ -37,7 +37,7 @@ def refreshed(text: str, theirs: str, limits: Limits) -> str:
         result = apply_change(source, _as_shown(text, ignored, limits), wanted)
         if same(_as_shown(result, ignored, limits), wanted):
             return result
-        # Something that is written, and that Skyvern did not show, has come to matter.
+        # A field in the text that Skyvern used to ignore now has an effect, so compare with the text as written.
         return apply_change(source, as_written, wanted)
     except (SpliceError, SourceError, documents.Unsendable) as error:
         raise NotRefreshed(str(error)) from None
@@ -68,7 +68,7 @@ def _as_shown(text: str, ignored: list[str], limits: Limits) -> Json:
 
 
 def _restore_masked(workflow: Json, written: Json) -> Json:
-    """Give each header or password that Skyvern masks the value that is written. Modifies `workflow` in place."""
+    """Replace each masked header or password in `workflow` with its value in `written`, in place."""
     pairs = [(workflow.get(setting), written.get(setting)) for setting in documents.HEADER_SETTINGS]
     our_blocks = Workflow(Source(""), written).by_label
     pairs += [

@@ -44,7 +44,7 @@ def is_skyvern_run(data: object) -> bool:
 
 
 def to_run(state: Json, timeline: Sequence[Json] = ()) -> Run:
-    """Build a Run from a poll's answer, a webhook's body or a list's item. Raises ValueError for anything else."""
+    """Build a Run from Skyvern's JSON for it, from the API or a webhook. Raises ValueError for an unknown status."""
     status = _STATUSES.get(_text(state.get("status")))
     if not status:
         raise ValueError(f"{_text(state.get('status'))[:40]!r} is not the status of a Skyvern run")
@@ -70,7 +70,7 @@ def to_run(state: Json, timeline: Sequence[Json] = ()) -> Run:
 
 
 def walk(timeline: Sequence[Json]) -> Iterator[tuple[Json, str]]:
-    """Yield each block of the latest attempt, oldest first, with the label of the block that it ran in."""
+    """Yield each block execution of the run's latest attempt, oldest first, with its parent block's label."""
     entries = [_mapping(entry) for entry in timeline]
     # Skyvern lists the newest first, so a stack gives the oldest first.
     pending = [(entry, "") for entry in entries if entry.get("attempt") == entries[0].get("attempt")]
@@ -83,7 +83,7 @@ def walk(timeline: Sequence[Json]) -> Iterator[tuple[Json, str]]:
 
 
 def _will_resume(state: Json, blocks: list[Json]) -> bool:
-    """Tell whether a run that reads as ended is waiting for a retry, or has just begun its finally block."""
+    """Tell whether a run whose status says ended is waiting for a retry, or has just begun its finally block."""
     if state.get("status") == "canceled":
         return False
     ended = _text(state.get("finished_at"))
@@ -98,9 +98,9 @@ def is_unfinished(state: Json) -> bool:
 
 
 def awaits_finally(state: Json, blocks: list[Json], finally_label: str | None) -> bool:
-    """Tell whether a run that reads as ended has yet to finish its finally block.
+    """Tell whether a run whose status says ended has yet to finish its finally block.
 
-    A run that went wrong reads as ended, then as running while its finally block runs, and then as ended again.
+    Skyvern reports a failed run as ended, then as running during its finally block, and then as ended again.
     """
     if not finally_label or state["status"] in ("completed", "canceled"):
         return False
@@ -113,9 +113,9 @@ def _ended_the_run(block: Json, error: str) -> bool:
 
 
 def _block_runs(executions: list[tuple[Json, str]], last_outputs: Json) -> list[BlockRun]:
-    """Convert the timeline's blocks.
+    """Convert the timeline's blocks to BlockRuns.
 
-    Where it drops an empty output or wraps a text, `last_outputs` has the original.
+    The timeline omits empty outputs and wraps strings in an object, so those are restored from `last_outputs`.
     """
     runs = [_block_run(block, parent) for block, parent in executions]
     for label, index in {run.label: index for index, run in enumerate(runs)}.items():
@@ -171,7 +171,7 @@ def _output(output: object) -> str:
 
 
 def _run_codes(state: Json, blocks: list[Json], error: str) -> list[str]:
-    """List the error codes of what ended the run. Its own `errors` also hold those of failures that it survived."""
+    """List the error codes of the failure that ended the run, without those of earlier failures that it survived."""
     blocks = blocks or [_mapping(output) | {"output": output} for output in _outputs(state).values()]
     last = [code for block in blocks if _ended_the_run(block, error) for code in _block_codes(block)]
     earlier = {code for block in blocks if not _ended_the_run(block, error) for code in _block_codes(block)}
@@ -228,7 +228,7 @@ def _typed_passwords(blocks: Iterable[Json]) -> list[str]:
 
 
 def _last_address(block: Json) -> str:
-    """Return where the block last acted, or else where it began. That action may have led elsewhere."""
+    """Return the URL of the block's last action, or else its start URL. That action may have left this page."""
     addresses = [block.get("url"), *(_element(action).get("page_url") for action in _actions(block))]
     return next(filter(None, map(_clipped, reversed(addresses))), "")
 

@@ -1,4 +1,4 @@
-"""Builds the scratch workflows that test a draft and open a live page, and reads the latter's result.
+"""Builds the temporary ("scratch") workflows that test a draft or open a web page, and reads the opened page.
 
 A scratch workflow runs once, and leaves the rest of the user's Skyvern as it is. `runs/scratch.py` runs them.
 """
@@ -44,7 +44,7 @@ LOCAL_NAME = r"[^.]+|.+\.(?:localhost|localdomain|local|internal|intranet|lan|ho
 
 @dataclass(frozen=True)
 class ScratchCopy:
-    """A draft as a scratch workflow."""
+    """A draft, converted to a temporary workflow that is safe to run as a test."""
 
     document: Json
     differences: list[str]
@@ -155,6 +155,6 @@ def read_live_page(run: Run, address: str) -> LivePage:
 
 
 def _roots(address: str) -> list[str]:
-    """List the prefixes of the addresses to which the page may redirect."""
+    """List the URL prefixes to which the page may redirect: its own host, over http or https."""
     url = URL(address)
     return [f"{scheme}://{url.host}/" for scheme in ("http", "https")]

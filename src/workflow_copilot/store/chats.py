@@ -1,4 +1,7 @@
-"""Chats, with their messages, steering messages, attachments and files."""
+"""Chats, with their messages, attachments and files.
+
+A *steering* message is one that a user sends while a turn is running, to redirect that turn.
+"""
 
 import hashlib
 import itertools
@@ -44,7 +47,7 @@ async def create(tx: Tx, organization: str, workflow_id: str, actor: str, title:
 
 
 async def get(tx: Tx, organization: str, chat_id: str, *, lock: bool = False) -> ChatRow:
-    """Get a chat. Its lock orders every change to its turns and proposals."""
+    """Get a chat. Lock it before changing its turns or proposals."""
     sql = "SELECT * FROM chats WHERE organization = $1 AND id = $2" + (" {lock}" if lock else "")
     row = await tx.one(sql, organization, chat_id)
     if row is None:
@@ -120,7 +123,7 @@ async def last_messages(tx: Tx, chat_id: str, count: int) -> dict[int, ChatMessa
 
 
 async def replace_content(tx: Tx, chat_id: str, old: str, new: str) -> None:
-    """Replace the text of each recent message that equals `old`."""
+    """Replace the content `old` with `new` in the chat's last three messages, to redact a stored message."""
     for position, message in (await last_messages(tx, chat_id, 3)).items():
         if message.content == old:
             message.content = new
@@ -154,7 +157,7 @@ async def list_messages(tx: Tx, chat_id: str, page: PageRequest, max_bytes: int)
 # Steering messages
 
 
-# This is no join, for which PostgreSQL may read all of a long chat's messages. Every step of a turn runs it.
+# A subquery, since for a join PostgreSQL may read all of a long chat's messages. Every step of a turn runs this.
 _WITH_MESSAGES = """SELECT position, request_hash, (
                         SELECT body FROM messages m WHERE m.chat_id = s.chat_id AND m.position = s.position
                     ) AS body FROM steering s"""
@@ -163,20 +166,20 @@ _WITH_MESSAGES = """SELECT position, request_hash, (
 async def add_steering(
     tx: Tx, organization: str, chat_id: str, position: int, request_id: str, request_hash: str
 ) -> None:
-    """Mark the message at `position` as sent into a running turn. It waits until a turn takes it in."""
+    """Mark the message at `position` as a steering message that no turn has read yet."""
     sql = """INSERT INTO steering (chat_id, position, organization, request_id, request_hash, waiting)
              VALUES ($1, $2, $3, $4, $5, TRUE)"""
     await tx.run(sql, chat_id, position, organization, request_id or None, request_hash)
 
 
 async def find_steering(tx: Tx, organization: str, request_id: str) -> tuple[ChatMessage, str] | None:
-    """Find the steering message that a request sent. Returns it with the hash of that request."""
+    """Find the steering message that was sent with this request id, and the hash of that request."""
     row = await tx.one(f"{_WITH_MESSAGES} WHERE organization = $1 AND request_id = $2", organization, request_id)
     return (ChatMessage.FromString(row["body"]), row["request_hash"]) if row else None
 
 
 async def waiting_steering(tx: Tx, chat_id: str) -> dict[int, ChatMessage]:
-    """Return the steering messages that no turn has taken in yet, by their position, oldest first."""
+    """Return the steering messages that no turn has read yet, by their position, oldest first."""
     rows = await tx.all(f"{_WITH_MESSAGES} WHERE chat_id = $1 AND waiting ORDER BY position", chat_id)
     return {row["position"]: ChatMessage.FromString(row["body"]) for row in rows}
 
@@ -229,7 +232,7 @@ def file_id(content: bytes) -> str:
 
 
 async def add_file(tx: Tx, organization: str, chat_id: str, file_id: str, content: bytes) -> None:
-    """Store the bytes of an attachment or a screenshot. If the chat has a file with that id, that one stays."""
+    """Store the bytes of an attachment or a screenshot, unless the chat already has a file with that id."""
     sql = "INSERT INTO chat_files (chat_id, id, organization, content) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"
     await tx.run(sql, chat_id, file_id, organization, content)
 

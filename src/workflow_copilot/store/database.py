@@ -4,7 +4,7 @@ SQL takes $1, $2... for values, and these words where the databases differ:
 
     {now}             the database's clock, in milliseconds
     {lock}            lock the selected rows; nothing in SQLite, which has one writer
-    {share}           lock them, but share the lock with others who ask in this way
+    {share}           take a shared lock on the selected rows
     {skip_locked}     lock those that nobody has locked, and leave the others out
     {in $1}           membership in a list of strings
     {serial_key}      a primary key that numbers new rows in the order of their inserts
@@ -53,7 +53,7 @@ class Tx(Protocol):
     async def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
 
     async def limit_lock_waits(self) -> None:
-        """From now on, do not wait long for a lock: roll back, which frees all locks, and run the query again later."""
+        """Make this transaction roll back and retry later, instead of waiting long for a lock."""
 
     async def notify(self, turn_ids: Sequence[str]) -> None:
         """On commit, tell other replicas that these turns changed. A notification may be lost."""
@@ -83,10 +83,10 @@ class Database(Protocol):
         """Run `query` as a write that has no deadline, while no other replica migrates."""
 
     async def begin_serving(self) -> None:
-        """Register this process as a `serve`. Raises SettingsError if the database allows one, and has another."""
+        """Register this process as a running server. Raises SettingsError if an SQLite file already has one."""
 
     async def listen(self, on_hint: Callable[[str], None]) -> None:
-        """Call `on_hint` with each turn id that another replica notifies. Raises ServiceError in an outage."""
+        """Call `on_hint` with the id of each turn that another replica changes. Raises ServiceError in an outage."""
 
     async def free_reserved_space(self) -> None:
         """Free the disk space that is reserved for deleting on a full disk. `purge_deleted` reserves it again."""

@@ -1,7 +1,8 @@
-"""Deletes a workflow or an organization in small transactions, which delay nobody and need almost no disk space.
+"""Deletes a workflow or an organization in small transactions, which block nobody and need almost no disk space.
 
-A workflow's first transaction detaches it from its organization, after which no lookup finds it. If the call is cut
-off, retention erases the rest. An organization is first marked, so that its work stops; `server.admin` runs its steps.
+The first transaction detaches a workflow from its organization, so that no lookup finds it. If the call is then
+interrupted, `background.retention` erases the rest. An organization is first marked as being deleted, which stops its
+work; `server.admin` then calls the other steps.
 """
 
 from collections.abc import Awaitable, Callable
@@ -42,7 +43,10 @@ async def delete_workflow(
 async def write(
     database: Database, query: Callable[Concatenate[Tx, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
 ) -> T:
-    """Run a query that deletes. It cannot deadlock, and works on a full disk. Call `purge_deleted` after the last."""
+    """Run a deleting query so that it cannot deadlock and works on a full disk.
+
+    Call `Database.purge_deleted` after the last such query.
+    """
 
     async def delete(tx: Tx) -> T:
         await tx.limit_lock_waits()
@@ -58,7 +62,7 @@ async def write(
 
 
 async def erase_leftovers(tx: Tx) -> bool:
-    """Erase one batch of a workflow whose deletion was cut off. Returns False if there is no such workflow."""
+    """Erase one batch of a workflow whose deletion was interrupted. Returns False if there is no such workflow."""
     row = await tx.one("SELECT id FROM workflows WHERE organization = $1 LIMIT 1 {skip_locked}", NOBODY)
     if row:
         await erase_some_of_workflow(tx, row["id"])
@@ -112,14 +116,14 @@ TABLES = {
 
 
 class OrganizationDeletion(NamedTuple):
-    """One deletion of an organization. Its time tells it apart from that of a later organization of the same name."""
+    """Identifies a deletion by the organization's name and its start time, since the name can be used again later."""
 
     name: str
     time: int
 
 
 async def begin_organization(tx: Tx, name: str) -> OrganizationDeletion:
-    """Mark the organization and revoke its keys. If a deletion is under way or was cut short, this joins it."""
+    """Mark the organization as being deleted, and revoke its keys. An unfinished deletion is resumed."""
     await organizations.lock(tx, name)
     now = now_micros()
     sql = "UPDATE organizations SET delete_time = coalesce(delete_time, $2) WHERE name = $1 RETURNING delete_time"
@@ -173,7 +177,7 @@ async def finish_organization(tx: Tx, deletion: OrganizationDeletion) -> None:
 
 
 async def _lock(tx: Tx, deletion: OrganizationDeletion) -> bool:
-    """Lock the organization. Returns False if another call has finished this deletion, which frees the name."""
+    """Lock the organization's row. Returns False if another call has already finished this deletion."""
     return (
         await tx.one("SELECT 1 FROM organizations WHERE name = $1 AND delete_time = $2 {lock}", *deletion) is not None
     )

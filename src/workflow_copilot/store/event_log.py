@@ -1,4 +1,4 @@
-"""Each organization's event log.
+"""Each organization's event log: a numbered record of changes, such as a published workflow, that clients can follow.
 
 An event is written without a sequence number, in the transaction that causes it, and is numbered after that has
 committed. A number taken inside the transaction would either commit out of order, so that a reader skips it, or make
@@ -71,7 +71,7 @@ async def last_sequences(tx: Tx, organizations: Sequence[str]) -> dict[str, int]
 
 
 async def valid_cursors(tx: Tx, organization: str) -> range:
-    """Return the cursors from which a reader misses nothing: from just before the oldest event to the newest."""
+    """Return the sequence numbers after which a reader can resume without missing an expired event."""
     last = (await last_sequences(tx, [organization])).get(organization, 0)
     sql = "SELECT sequence FROM event_log WHERE organization = $1 AND sequence > 0 ORDER BY sequence LIMIT 1"
     oldest = await tx.one(sql, organization)
@@ -90,7 +90,7 @@ async def list_after(tx: Tx, organization: str, cursor: int, limit: int) -> list
 
 
 async def expire(tx: Tx, before_micros: int, limit: int) -> int:
-    """Erase about `limit` old events, and return how many. Each log loses only its start, so that it has no gap."""
+    """Erase about `limit` old events, and return how many. A log loses only its oldest events, so it gets no gap."""
     sql = """SELECT organization, sequence FROM event_log
              WHERE create_time < $1 AND sequence IS NOT NULL ORDER BY create_time LIMIT $2"""
     old = await tx.all(sql, before_micros, limit)

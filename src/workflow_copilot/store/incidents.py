@@ -1,6 +1,8 @@
 """Incidents, and the outcome of each run: completed, or failed as part of an incident.
 
 An incident's counts, times and samples are computed from those outcomes, so they stay right when a run is erased.
+Its cause and shape changes quote its runs, so erasing a run clears them. The incident is then *stale* (the column
+`rewrite_due`) until `incidents.grouping` has computed them again from the remaining runs.
 """
 
 import time
@@ -56,7 +58,7 @@ def _row(row: Row) -> IncidentRow:
 
 
 async def create(tx: Tx, organization: str, fingerprint: str, incident: Incident) -> IncidentRow:
-    """Open an incident with the workflow, block and cause of `incident`. An empty cause is due to be written later."""
+    """Open an incident with the workflow, block and cause of `incident`. An empty cause marks it as stale."""
     now, row = now_micros(), IncidentRow(organization, Incident(), explain_time=0, fix_due=False, last_time=0)
     row.incident.CopyFrom(incident)
     row.incident.incident_id, row.incident.state = new_id("inc"), OPEN
@@ -186,7 +188,7 @@ async def _described(tx: Tx, row: IncidentRow) -> Incident:
 
 
 async def _fix_in(tx: Tx, chat_id: str) -> tuple[FixState.ValueType, str]:
-    """Return the state of the fix that is drafted in a chat, and the id of the chat's latest proposal."""
+    """Return the progress of the chat that drafts an incident's fix, and the id of that chat's latest proposal."""
     sql = "SELECT id, state FROM proposals WHERE chat_id = $1 AND state != 'superseded' ORDER BY id DESC LIMIT 1"
     proposal = await tx.one(sql, chat_id)
     proposal_id = proposal["id"] if proposal else ""
@@ -199,7 +201,7 @@ async def _fix_in(tx: Tx, chat_id: str) -> tuple[FixState.ValueType, str]:
 
 
 async def next_to_explain(tx: Tx, organization: str) -> IncidentRow | None:
-    """Return the incident that is to be explained next, which may not be due yet. Muted ones are left out."""
+    """Return the unmuted incident with the earliest `explain_time`, which may be in the future."""
     sql = """SELECT * FROM incidents WHERE organization = $1 AND explain_time IS NOT NULL AND state != $2
              ORDER BY explain_time, state, last_time DESC LIMIT 1"""
     row = await tx.one(sql, organization, MUTED)
@@ -211,7 +213,7 @@ async def postpone_explaining(tx: Tx, incident_id: str, until: int) -> None:
 
 
 async def next_to_fix(tx: Tx, organization: str, skipped_ids: Sequence[str] = ()) -> IncidentRow | None:
-    """Return the incident with the most failures of those whose fix is due, apart from `skipped_ids`."""
+    """Return the incident with the most failed runs among those waiting for a fix, apart from `skipped_ids`."""
     sql = """SELECT * FROM incidents i WHERE organization = $1 AND fix_due AND NOT (id {in $2})
              ORDER BY (SELECT count(*) FROM run_outcomes WHERE incident_id = i.id) DESC, id LIMIT 1"""
     row = await tx.one(sql, organization, list(skipped_ids))
@@ -235,7 +237,10 @@ async def count_fix(tx: Tx, organization: str) -> int:
 
 
 async def forget_failed_run(tx: Tx, organization: str, incident_id: str, run_id: str, author: Author) -> None:
-    """Clear what an incident may quote from a run that has left it. Deletes the incident if it has no run left."""
+    """Clear the text that an incident may have taken from a run that was erased or moved to another incident.
+
+    The incident is deleted if it has no run left.
+    """
     await tx.limit_lock_waits()  # The caller may already have locked the incident that the run has moved to.
     row = await get(tx, organization, incident_id, lock=True)
     if not await latest_failures(tx, incident_id, 1):
@@ -252,7 +257,7 @@ async def forget_failed_run(tx: Tx, organization: str, incident_id: str, run_id:
 
 
 async def forget_completed_run(tx: Tx, workflow_id: str) -> None:
-    """Clear the shape changes of a workflow's incidents, which may quote the keys of an erased run."""
+    """Clear the shape changes of a workflow's incidents, since they may name JSON keys of an erased good run."""
     for row in map(
         _row, await tx.all("SELECT * FROM incidents WHERE workflow_id = $1 ORDER BY id {lock}", workflow_id)
     ):
@@ -263,12 +268,15 @@ async def forget_completed_run(tx: Tx, workflow_id: str) -> None:
 
 
 async def set_rewrite_due(tx: Tx, incident_id: str, is_due: bool) -> None:
-    """Set whether the incident's cause and shape changes are due to be written again from its runs."""
+    """Set whether the incident's cause and shape changes must be computed again from its runs."""
     await tx.run("UPDATE incidents SET rewrite_due = $2 WHERE id = $1", incident_id, is_due)
 
 
 async def list_to_rewrite(tx: Tx, workflow_id: str | None) -> list[tuple[str, str]]:
-    """List the organization and id of each incident that is due to be rewritten, of one workflow or of all."""
+    """List the organization and id of each incident whose cause or shape changes must be computed again.
+
+    A `workflow_id` of None means all workflows.
+    """
     sql = f"""SELECT organization, id FROM incidents
               WHERE rewrite_due AND workflow_id = coalesce($1, workflow_id) AND {leases.UP_TO_DATE}"""
     return [(row["organization"], row["id"]) for row in await tx.all(sql, workflow_id)]
@@ -284,7 +292,7 @@ async def _delete(tx: Tx, row: IncidentRow, author: Author) -> None:
 
 @dataclass(frozen=True)
 class RunOutcome:
-    """When a run ended, and which version it executed, in our numbers and in the engine's. 0 is unknown."""
+    """When a run ended, and which version it executed: by our numbering and by Skyvern's. Version 0 is unknown."""
 
     run_id: str
     end_time: int
@@ -302,7 +310,8 @@ class RunOutcome:
 def is_later(one: RunVersion, other: RunVersion) -> bool:
     """Return whether version `one` is known to be later than `other`.
 
-    The engine's numbers decide if both have one: an edit made there has none of ours, and a rollback has an old one.
+    Skyvern's numbers decide if both have one. Ours are less reliable: an edit made in Skyvern has no number of ours,
+    and a rollback has an old one.
     """
     if one.engine_version and other.engine_version:
         return one.engine_version > other.engine_version
@@ -366,7 +375,7 @@ async def last_success(tx: Tx, workflow_id: str, by_time: int) -> RunOutcome | N
 
 
 async def success_of_latest_version(tx: Tx, workflow_id: str) -> RunOutcome | None:
-    """Return a completed run of the latest version of the workflow that has one."""
+    """Return a completed run of the workflow, from the newest version that has ever completed."""
     sql = """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL
              ORDER BY engine_version DESC, version DESC LIMIT 1"""
     row = await tx.one(sql, workflow_id)

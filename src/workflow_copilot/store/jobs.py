@@ -43,9 +43,10 @@ async def list_due(tx: Tx, limit: int) -> list[Job]:
 
 
 async def claim(tx: Tx, lease: Lease, *, only_if_due: bool) -> int | None:
-    """Claim a job. Returns how many times in a row it has failed, or None if it cannot be claimed now.
+    """Claim a job's lease. Returns how many times in a row the job has failed, or None if it cannot be claimed now.
 
-    A call waits for a job that need not be due, so an outdated replica raises ServiceError for such a job.
+    Without `only_if_due`, a client is waiting for the job. A replica that is older than the database's schema then
+    raises ServiceError, so that the client tries another replica.
     """
     if not only_if_due:
         if await leases.is_outdated(tx):
@@ -59,7 +60,7 @@ async def claim(tx: Tx, lease: Lease, *, only_if_due: bool) -> int | None:
 
 
 async def finish(tx: Tx, lease: Lease, began: int, again_in: float | None) -> None:
-    """Release a job that succeeded. It is due again in `again_in` seconds, or with None, when it is next scheduled."""
+    """Release a job that succeeded, and make it due in `again_in` seconds. With None, it waits for `schedule`."""
     if await leases.release(tx, lease):
         sql = f"""UPDATE jobs SET failures = 0, done_time = $3,
                                   due_at = CASE WHEN asked_again THEN due_at ELSE {{now}} + $4 END WHERE {_THIS}"""
@@ -67,7 +68,7 @@ async def finish(tx: Tx, lease: Lease, began: int, again_in: float | None) -> No
 
 
 async def fail(tx: Tx, lease: Lease, again_in: float) -> None:
-    """Release a job that failed. It is due again in `again_in` seconds, unless it was not due and ran for a call."""
+    """Release a job that failed, and retry it in `again_in` seconds. One that ran only on request is not retried."""
     if await leases.release(tx, lease):
         sql = f"""UPDATE jobs SET failures = failures + 1, due_at = CASE WHEN due_at IS NOT NULL THEN {{now}} + $3 END
                   WHERE {_THIS}"""
@@ -81,6 +82,6 @@ async def done_time(tx: Tx, job: Job) -> int | None:
 
 
 async def behind_since(tx: Tx, kind: Kind) -> dict[str, int]:
-    """For each organization with a scheduled job of this kind, return when that last succeeded or else was created."""
+    """Return when each organization's scheduled job of this kind last succeeded, or else when it was created."""
     sql = "SELECT organization, coalesce(done_time, create_time) AS since FROM jobs WHERE due_at >= 0 AND kind = $1"
     return {row["organization"]: row["since"] for row in await tx.all(sql, kind)}

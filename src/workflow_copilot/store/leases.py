@@ -73,7 +73,7 @@ async def release(tx: Tx, lease: Lease) -> bool:
 
 
 async def _update(tx: Tx, lease: Lease, seconds: float | None, condition: str) -> Row | None:
-    """Give the row to the lease's holder for `seconds`, if it meets the condition. With None, the lease ends."""
+    """Set the row's holder and extend its lease by `seconds`, if it meets the SQL condition. None ends the lease."""
     is_this_row = " AND ".join(f"{column} = ${number}" for number, column in enumerate(lease.key, 3))
     sql = f"""UPDATE {lease.table} SET holder = $1, lease_until = coalesce({{now}} + $2, 0)
               WHERE {is_this_row} AND {condition} RETURNING *"""
@@ -123,6 +123,6 @@ async def is_outdated(tx: Tx) -> bool:
 
 
 def newer_work_error() -> ServiceError:
-    """Make the refusal of work that belongs to a newer release. Clients answer its reason by trying another replica."""
+    """Make the error for work that only a newer release may do. Clients react by trying another replica."""
     message = "This replica is being replaced, and only a replica of the newer release can do this"
     return ServiceError(ErrorReason.ERROR_REASON_DRAINING, message, retry_after=1)

@@ -72,10 +72,10 @@ async def _apply(tx: Tx, scripts: list[str]) -> None:
 
 
 async def _copy_links_to_skyvern_versions(tx: Tx) -> None:
-    """Record which of our versions matches each linked copy, for the links that are older than `skyvern_versions`.
+    """Add a `skyvern_versions` row for each linked workflow that was stored before that table existed.
 
-    A link does not hold Skyvern's id of the version. So its row has no id and a time that never comes, and is found
-    only by its digest.
+    A link lacks Skyvern's id of the version. So the row gets an empty id and a time in the far future, and only a
+    lookup by digest finds it.
     """
     sql = """INSERT INTO skyvern_versions (workflow_id, id, since_time, organization, digest, version, yaml)
              SELECT id, '', $2, organization, $3, $4, $5 FROM workflows WHERE id = $1 AND NOT EXISTS

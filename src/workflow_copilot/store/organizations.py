@@ -76,13 +76,13 @@ class Organization(BaseModel):
     """The most fixes that incidents may draft in a UTC day; 5 by default."""
 
     mesh_quotas: dict[str, int] = Field(default_factory=dict)
-    """The service's default quotas at the organization's last call through the mesh. This is not a setting."""
+    """The service's default quotas when a service mesh last authenticated the organization. This is not a setting."""
 
     being_deleted: bool = Field(False, exclude=True)
     """Whether the organization's deletion has begun, so that nobody may act for it. This is not a setting."""
 
     def quota(self, name: Literal["daily_token_quota", "max_concurrent_turns", "max_versions"]) -> int | None:
-        """Return the organization's own quota, or else the default for callers through the mesh. None is no limit."""
+        """Return the organization's own quota, or else its default from `mesh_quotas`. None means no limit."""
         own: int | None = getattr(self, name)
         return self.mesh_quotas.get(name) if own is None else own
 
@@ -108,7 +108,7 @@ async def get(tx: Tx, name: str) -> Organization:
 
 
 async def exists(tx: Tx, name: str) -> bool:
-    """Return whether the organization exists. One that calls through a mesh may have workflows but no row."""
+    """Return whether the organization exists. One that a service mesh authenticates may have workflows but no row."""
     sql = "SELECT 1 FROM organizations WHERE name = $1 UNION ALL SELECT 1 FROM workflows WHERE organization = $1"
     return name == DEFAULT or await tx.one(f"{sql} LIMIT 1", name) is not None
 
@@ -148,7 +148,7 @@ async def list_skyvern_keys(tx: Tx) -> dict[str, str]:
 
 
 async def replace_skyvern_key(tx: Tx, name: str, old: str, new: str) -> None:
-    """Store the same Skyvern key in another form, unless it has been changed meanwhile."""
+    """Store a Skyvern key with new encryption, unless the key has been changed since `old` was read."""
     row = await tx.one("SELECT settings FROM organizations WHERE name = $1 {lock}", name)
     if row and (settings := json.loads(row["settings"])).get("skyvern_key") == old:
         changed = json.dumps(settings | {"skyvern_key": new})
@@ -216,7 +216,7 @@ async def revoke_key(tx: Tx, id_or_key: str) -> bool:
 async def erase_keys(tx: Tx, organization: str) -> None:
     """Erase an organization's API keys.
 
-    A service that never had a key admits anonymous callers. So one revoked row of no organization replaces them.
+    A revoked dummy row takes their place, since a service with an empty table of keys admits anonymous callers.
     """
     if await tx.all("DELETE FROM api_keys WHERE organization = $1 RETURNING id", organization):
         sql = """INSERT INTO api_keys (id, organization, hash, name, scope, create_time, revoke_time)

@@ -95,7 +95,7 @@ class _Transaction:
         self._changed_turns.update(turn_ids)
 
     async def commit(self, sender: str) -> None:
-        """Commit, and send the notifications in the same round trip. The ids are safe in SQL: `new_id` made them."""
+        """Commit, and send NOTIFY in the same round trip. The turn ids come from `new_id`, so they need no escaping."""
         turn_ids, statements = list(self._changed_turns), []
         for at in range(0, len(turn_ids), HINTS_PER_NOTIFICATION):
             payload = " ".join([sender, *turn_ids[at : at + HINTS_PER_NOTIFICATION]])
@@ -104,7 +104,7 @@ class _Transaction:
 
 
 async def _keep_session(_connection: object) -> None:
-    """Skip asyncpg's reset query when a connection returns to the pool, since nothing sets session state."""
+    """Do nothing. This replaces the reset query that asyncpg runs when a connection returns to the pool."""
 
 
 class Postgres:

@@ -79,7 +79,7 @@ _TCP_OPTIONS = {
 
 
 class _UrlError(Exception):
-    """A mistake in a URL. Its message is written to follow the name of the URL's flag."""
+    """A mistake in a database URL. The message continues a sentence that starts with the flag, such as `--database`."""
 
 
 class Server:
@@ -128,7 +128,7 @@ class Server:
             raise SettingsError(f"{flag} is not a valid PostgreSQL URL") from None
 
     async def _is_pooler(self) -> bool:
-        """Detect a pooler by the process id that it gives a new connection, which is not the server's."""
+        """Tell whether this is a pooler such as PgBouncer, whose handshake reports a made-up backend process id."""
         connection = await self.connect()
         try:
             process_id: int = await connection.fetchval("SELECT pg_backend_pid()", timeout=self._connect_seconds)
@@ -152,7 +152,7 @@ class Server:
 
     @functools.cached_property
     def after_begin(self) -> str:
-        """The SQL to append to BEGIN. Behind a pooler, it makes the settings for that one transaction."""
+        """The SQL to append to BEGIN. Behind a pooler it applies our session settings, which last one transaction."""
         calls = (f"set_config({_quoted(name)}, {_quoted(value)}, true)" for name, value in self._settings.items())
         return f"; SELECT {', '.join(calls)}" if self.pooled else ""
 
@@ -215,7 +215,10 @@ def _refuse_unsupported(options: dict[str, str]) -> None:
 
 
 def _check_tls(options: dict[str, str]) -> ssl.SSLContext | None:
-    """Check the TLS options, and set `sslmode`. Returns a context only if the system's authorities are trusted."""
+    """Check the TLS options, and set `sslmode`.
+
+    Returns an SSLContext if the system's certificate authorities are to be trusted, or None to leave TLS to asyncpg.
+    """
     root = options.get("sslrootcert")
     implied = "verify-full" if root == "system" else "verify-ca" if root else "prefer"
     options.setdefault("sslmode", implied)
@@ -238,7 +241,10 @@ def _check_tls(options: dict[str, str]) -> ssl.SSLContext | None:
 
 
 def _system_context(options: dict[str, str]) -> ssl.SSLContext:
-    """Make a context that trusts the system's authorities. asyncpg then reads no other TLS option."""
+    """Make an SSLContext that trusts the system's certificate authorities.
+
+    It applies the other TLS options too, since asyncpg ignores them when it is given a context.
+    """
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_default_certs()
     context.set_alpn_protocols(["postgresql"])

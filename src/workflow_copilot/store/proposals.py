@@ -1,4 +1,4 @@
-"""Proposals. A proposal's body changes only by a merge, so its state and its decision are stored beside the body."""
+"""Proposals. The state and the decision have their own columns, so that deciding does not rewrite the large body."""
 
 from workflow_copilot.errors import not_found
 from workflow_copilot.store import event_log, usage
@@ -61,7 +61,10 @@ async def rebase(tx: Tx, proposal: Proposal) -> None:
 async def decide(
     tx: Tx, proposal_id: str, state: ProposalState.ValueType, author: Author, version: int = 0, auto: bool = False
 ) -> Proposal:
-    """Accept or reject a proposal. `version` is the one that it became. Returns a Proposal of the changed fields."""
+    """Accept or reject a proposal, and return a Proposal with only the fields that this changed.
+
+    `version` is the workflow version that an accepted proposal became.
+    """
     now = timestamp(now_micros())
     decision = Proposal(state=state, decide_time=now, decide_actor=author.actor, accepted_version=version)
     sql = "UPDATE proposals SET state = $2, decision = $3 WHERE id = $1 RETURNING organization, chat_id"

@@ -1,4 +1,4 @@
-"""Releases, which record what was published to Skyvern, and intents, which record the sends that are under way."""
+"""Releases, which record what was published to Skyvern, and intents, which record a publish before it is sent."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from workflow_copilot.v1.account_pb2 import Release
 
 @dataclass(frozen=True)
 class Intent:
-    """A send to Skyvern that has begun, and whose outcome is not recorded yet."""
+    """A request to save a workflow in Skyvern, stored before it is sent and deleted once its outcome is recorded."""
 
     id: str
     workflow_id: str
@@ -44,7 +44,7 @@ async def list_before(
 
 
 async def begin(tx: Tx, organization: str, intent: Intent, seconds: float) -> bool:
-    """Store the intent and claim its lease, in place of one whose lease has ended. Returns False if that has not."""
+    """Store the intent and claim its lease. Returns False if the workflow has another intent that is still leased."""
     await tx.run(f"DELETE FROM release_intents WHERE workflow_id = $1 AND {leases.ENDED}", intent.workflow_id)
     sql = """INSERT INTO release_intents
                  (workflow_id, organization, skyvern_id, base_version, body, holder, lease_until)
@@ -70,13 +70,13 @@ async def intents(tx: Tx, organization: str) -> list[Intent]:
 
 
 async def organizations_with_intents(tx: Tx) -> list[str]:
-    """List the organizations whose sends are to be settled in the background. An outdated replica gets none."""
+    """List the organizations that have intents. A replica that is older than the database's schema gets none."""
     rows = await tx.all(f"SELECT DISTINCT organization FROM release_intents WHERE {leases.UP_TO_DATE}")
     return [row["organization"] for row in rows]
 
 
 async def end_lease(tx: Tx, intent: Intent) -> None:
-    """Let the next send begin. The intent stays, in case Skyvern turns out to have saved the text."""
+    """Release the intent's lease, so the workflow can be sent again. The intent stays: Skyvern may have saved it."""
     await leases.release(tx, intent.lease())
 
 

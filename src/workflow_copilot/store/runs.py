@@ -1,7 +1,8 @@
-"""Stored runs, their statuses, and the choice of those to replay.
+"""Stored runs, their statuses (the plain-language explanations), and the choice of runs to replay.
 
-A run's header is stored apart from its body, so that lists and rules never load its blocks. The column `to_backfill`
-marks the runs that have ended and are not the copilot's tests. Only those are explained in bulk or replayed.
+A run's header, which is the Run without its blocks, inputs and page, is stored apart from the whole, so that lists and
+rules read little. The column `to_backfill` marks the runs that have ended and are not the copilot's tests. Only those
+are explained in bulk or replayed.
 """
 
 from dataclasses import dataclass
@@ -57,7 +58,7 @@ async def put(
     to_backfill: bool,
     fetched: bool,
 ) -> bool:
-    """Store or replace a run, and return whether it was stored. `kind` holds the hashes of its path and its shape.
+    """Store or replace a run, and return whether it was stored. `kind` is the result of `runs.shapes.kind_of`.
 
     A run that was `fetched` from Skyvern never replaces one that a client recorded, nor brings back a deleted one.
     """
@@ -113,7 +114,7 @@ async def delete(tx: Tx, organization: str, run_id: str, author: Author) -> str 
 
 
 async def _erase(tx: Tx, row: Row, author: Author) -> None:
-    """Erase a locked run, its status, and what incidents may have taken from it."""
+    """Erase a locked run, its status, and any text that incidents took from it."""
     organization, run_id = row["organization"], row["id"]
     outcome, incident_id = await incidents.remove_outcome(tx, organization, run_id) or (None, None)
     await tx.run("DELETE FROM runs WHERE organization = $1 AND id = $2", organization, run_id)
@@ -179,7 +180,7 @@ async def count_to_backfill(tx: Tx, organization: str, workflow_id: str, force: 
 async def list_to_backfill(
     tx: Tx, organization: str, workflow_id: str, force: bool, page: PageRequest
 ) -> tuple[list[str], str]:
-    """List the ids of the ended runs that have no status, or with `force` of all ended runs, newest first."""
+    """List the ids of the ended runs that have no explanation yet, or with `force` of all ended runs, newest first."""
     scope, owner = await _scope(tx, organization, workflow_id)
     sql = f"""SELECT r.id, r.create_time FROM {_WITH_STATUS}
               WHERE {scope} AND {_TO_BACKFILL} AND (r.create_time, r.id) < ($3, $4)
@@ -295,7 +296,7 @@ _THIS_STATUS = "organization = $1 AND content_hash = $2"
 
 
 class StatusKey(NamedTuple):
-    """The key of a status. It goes by the run's content, since a run can be explained without being stored."""
+    """The key of a run's explanation: a hash of the run's content, since a run that is not stored can be explained."""
 
     organization: str
     content_hash: str
@@ -343,7 +344,10 @@ async def put_status(tx: Tx, key: StatusKey, run: Run, status: ActivityStatus) -
 
 
 async def claim_status(tx: Tx, lease: Lease, run: Run, force: bool) -> bool:
-    """Claim the right to ask the model. Returns False while another has it, or if there is a status and no `force`."""
+    """Claim the lease for explaining a run.
+
+    Returns False if another holds it, or if the run is explained already and `force` is not set.
+    """
     key = StatusKey(**lease.key)
     await _ensure_status_row(tx, key, run)
     if not await leases.claim(tx, lease, "TRUE" if force else "status IS NULL"):
@@ -353,7 +357,10 @@ async def claim_status(tx: Tx, lease: Lease, run: Run, force: bool) -> bool:
 
 
 async def finish_status(tx: Tx, lease: Lease, outcome: ActivityStatus) -> None:
-    """Release the lease and store its result, unless the lease was taken over or the run was replaced or erased."""
+    """Release the lease and store the explanation, unless the lease was lost or the run was replaced or erased.
+
+    A fallback that was made without the model is stored only for those who are waiting, so a later call asks again.
+    """
     if await leases.release(tx, lease):
         message, is_final = outcome.SerializeToString(), outcome.source != ActivitySource.ACTIVITY_SOURCE_FACTS
         sql = f"UPDATE activity_statuses SET outcome = $3, status = coalesce($4, status) WHERE {_THIS_STATUS}"

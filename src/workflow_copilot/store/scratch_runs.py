@@ -25,7 +25,7 @@ def _test_run(row: Row) -> TestRunRow:
 
 
 async def begin(tx: Tx, test_id: str, organization: str, turn_id: str) -> None:
-    """Record a test run before Skyvern is called. Does nothing if the turn recorded it before a takeover."""
+    """Record a test run before Skyvern is called. Does nothing if a replica that ran the turn earlier did so."""
     sql = """INSERT INTO test_runs (id, organization, turn_id, scratch_id, started, run_id, removed, sweep_after,
                                     create_time)
              VALUES ($1, $2, $3, '', FALSE, '', FALSE, 0, $4) ON CONFLICT DO NOTHING"""
@@ -66,7 +66,7 @@ _ABANDONED = f"{leases.UP_TO_DATE} AND NOT EXISTS (SELECT 1 FROM turns WHERE tur
 
 
 async def any_abandoned(tx: Tx) -> bool:
-    """Return whether `claim_abandoned` would find a test run. This needs no write."""
+    """Return whether `claim_abandoned` would find a test run, without the cost of a write transaction."""
     return await tx.one(f"SELECT 1 FROM test_runs WHERE sweep_after <= {{now}} AND {_ABANDONED} LIMIT 1") is not None
 
 

@@ -243,7 +243,7 @@ def _service_error(error: sqlite3.Error) -> Exception:
 
 
 class _ServeFile:
-    """The file that `serve` keeps beside the database. Its lock keeps a second `serve` out.
+    """A file beside the database, which a running server locks to keep a second server out.
 
     It also reserves disk space. Deleting rows needs space too, so the file is emptied when the disk is full.
     """

@@ -1,7 +1,7 @@
-"""The state of sync: how far it has read Skyvern's lists of runs, and the runs that it has yet to fetch.
+"""The state of `runs.sync`: how far it has read Skyvern's lists of runs, and a queue of the runs to fetch.
 
-The queue needs no lease of its own, since only the holder of the organization's sync job uses it. Each sync has an
-id, with which it marks the runs that it has put off, so that it does not try them again.
+The queue needs no lease of its own, since only the holder of the organization's sync job uses it. A sync *puts off* a
+run that is unfinished or unreadable by writing its own id in `put_off_by`. Only a later sync tries that run again.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class Linked:
 
 @dataclass(frozen=True)
 class Queued:
-    """A run that Skyvern has listed."""
+    """A run in the queue. `workflow_id` is our id, and `version_id` is Skyvern's id of the version that ran."""
 
     run_id: str
     workflow_id: str
@@ -42,7 +42,7 @@ async def get_cursor(tx: Tx, organization: str) -> int:
 
 
 async def move_cursor(tx: Tx, organization: str, create_time: int) -> None:
-    """Move the cursor forward. It never moves back, so a replica that wakes from a freeze does no harm."""
+    """Move the cursor forward. It never moves back, so a late write from a stalled replica does no harm."""
     sql = """INSERT INTO sync_cursors (organization, create_time) VALUES ($1, $2)
              ON CONFLICT (organization) DO UPDATE SET create_time = $2 WHERE sync_cursors.create_time < $2"""
     await tx.run(sql, organization, create_time)
@@ -57,7 +57,7 @@ async def list_linked(tx: Tx, organization: str) -> list[Linked]:
 
 
 async def set_listed(tx: Tx, organization: str, linked: Linked, since_time: int) -> None:
-    """Record that the workflow's earlier runs have been listed, back to `since_time`."""
+    """Record that the workflow's past runs have been queued, back to `since_time`."""
     sql = """INSERT INTO synced_workflows (workflow_id, organization, skyvern_id, since_time)
              SELECT id, organization, $3, $4 FROM workflows WHERE organization = $1 AND id = $2
              ON CONFLICT (workflow_id) DO UPDATE SET skyvern_id = $3, since_time = $4"""
@@ -65,7 +65,7 @@ async def set_listed(tx: Tx, organization: str, linked: Linked, since_time: int)
 
 
 async def add(tx: Tx, organization: str, sync_id: str, runs: Sequence[Queued]) -> None:
-    """Queue runs, unless their workflow is gone. Of a run that is queued already, only an unfinished state changes."""
+    """Queue runs, unless their workflow is gone. A run that is queued already is updated only if it was unfinished."""
     sql = """INSERT INTO sync_queue (organization, run_id, workflow_id, version_id, create_time, state, put_off_by,
                                      failures, retry_time)
              SELECT organization, $3, id, $4, $5, $6, CASE WHEN $6 = 'unfinished' THEN $7 ELSE '' END, 0, 0
@@ -86,7 +86,7 @@ async def set_still_unfinished(tx: Tx, organization: str, sync_id: str, run_ids:
 
 
 async def next_batch(tx: Tx, organization: str, sync_id: str, state: State, due_by: int, limit: int) -> list[Queued]:
-    """List runs that this sync has not put off: those with the fewest failures first, and then the oldest."""
+    """List queued runs in `state` that this sync may still try: fewest failures first, and then oldest first."""
     sql = """SELECT * FROM sync_queue WHERE organization = $1 AND state = $2 AND put_off_by != $3 AND retry_time <= $4
              ORDER BY failures, create_time LIMIT $5"""
     rows = await tx.all(sql, organization, state, sync_id, due_by, limit)
@@ -97,7 +97,7 @@ async def next_batch(tx: Tx, organization: str, sync_id: str, state: State, due_
 
 
 async def presume_ended(tx: Tx, organization: str, sync_id: str) -> None:
-    """Mark as ended each unfinished run that this sync has not seen to be still unfinished."""
+    """Mark the queued unfinished runs as ended, except those that this sync has just seen still running."""
     sql = "UPDATE sync_queue SET state = 'ended' WHERE organization = $1 AND state = 'unfinished' AND put_off_by != $2"
     await tx.run(sql, organization, sync_id)
 
@@ -114,7 +114,7 @@ async def set_failed(tx: Tx, organization: str, sync_id: str, run_id: str, retry
 
 
 async def delete_done(tx: Tx, organization: str, created_before: int, limit: int) -> int:
-    """Delete up to `limit` fetched runs that are too old for a list to bring up again. Returns how many."""
+    """Delete up to `limit` queue entries of fetched runs that are too old to be listed again. Returns how many."""
     sql = """DELETE FROM sync_queue WHERE organization = $1 AND run_id IN
                  (SELECT run_id FROM sync_queue
                   WHERE organization = $1 AND state = 'done' AND failures = 0 AND create_time < $2 LIMIT $3)

@@ -15,7 +15,7 @@ State = Literal["running", "paused", "completed", "failed", "cancelled"]
 
 
 class EndedLease(IntEnum):
-    """The values of `lease_until` that say how a lease ended early. As times, both are long past."""
+    """Special values of `lease_until` that say why a lease ended early. Read as times, both have passed."""
 
     HANDED_OVER = 0
     HOLDER_DEAD = 1
@@ -106,7 +106,7 @@ async def set_running(tx: Tx, turn_id: str, base_proposal_id: str, lease_ms: int
 
 
 async def set_resting(tx: Tx, turn_id: str, state: State, sequence: int, outcome: Turn) -> None:
-    """Store that a turn has paused or ended. `sequence` is that of its closing event."""
+    """Store that a turn has paused or ended. `sequence` is the number of the event that announces this."""
     ended = None if state == "paused" else now_micros()
     if ended:
         outcome.end_time.FromMicroseconds(ended)
@@ -120,13 +120,13 @@ async def epochs(tx: Tx, turn_ids: list[str]) -> dict[str, int]:
 
 
 async def lock_available(tx: Tx, turn_ids: list[str]) -> dict[str, int]:
-    """Lock those turns that nobody else has locked, and return their epochs. A stuck turn so delays no other."""
+    """Lock the turns, skipping any that are locked already, and return the epoch (lease token) of each by its id."""
     rows = await tx.all("SELECT id, epoch FROM turns WHERE id {in $1} {skip_locked}", turn_ids)
     return {row["id"]: row["epoch"] for row in rows}
 
 
 async def renew_leases(tx: Tx, held: dict[str, int], lease_ms: int) -> list[str]:
-    """Renew the leases in `held`, which gives this replica's epoch for each turn. Returns the ids of those renewed."""
+    """Renew the leases in `held`, a map from turn id to our epoch (lease token). Returns the ids that were renewed."""
     ours = [turn_id for turn_id, epoch in (await lock_available(tx, list(held))).items() if held[turn_id] == epoch]
     await tx.run("UPDATE turns SET lease_until = {now} + $2 WHERE id {in $1}", ours, lease_ms)
     return ours
@@ -145,7 +145,7 @@ async def end_all_leases(tx: Tx) -> None:
 
 
 async def any_lease_ended(tx: Tx) -> bool:
-    """Return whether `claim` would find a turn. This needs no write."""
+    """Return whether `claim` would find a turn, without the cost of a write transaction."""
     return await tx.one(f"SELECT 1 FROM turns WHERE {leases.ENDED} AND {_CAN_BE_TAKEN_OVER} LIMIT 1") is not None
 
 
@@ -219,7 +219,7 @@ async def mark_expired(tx: Tx, ended_before: int, limit: int) -> list[TurnRow]:
 
 
 async def replace_log(tx: Tx, turn: TurnRow, steps: TurnSteps) -> None:
-    """Store `steps`, and delete the turn's events and checkpoint."""
+    """Replace an expired turn's events and checkpoint with `steps`, a compact summary of those events."""
     sql = "INSERT INTO turn_steps (turn_id, organization, body) VALUES ($1, $2, $3)"
     await tx.run(sql, turn.id, turn.organization, steps.SerializeToString())
     await tx.run("DELETE FROM events WHERE turn_id = $1", turn.id)
@@ -227,6 +227,6 @@ async def replace_log(tx: Tx, turn: TurnRow, steps: TurnSteps) -> None:
 
 
 async def load_steps(tx: Tx, turn_id: str) -> TurnSteps | None:
-    """Return the steps that were kept of a turn whose events have expired, or None."""
+    """Return the summary that `replace_log` stored for a turn, or None if its events have not expired."""
     row = await tx.one("SELECT body FROM turn_steps WHERE turn_id = $1", turn_id)
     return TurnSteps.FromString(row["body"]) if row else None

@@ -24,7 +24,7 @@ TOKEN_KINDS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_writ
 
 @dataclass
 class Bill:
-    """The tokens of one model that have been used and are not stored yet."""
+    """A running total of one model's tokens, which `spend` adds to an organization's stored usage."""
 
     model: str
     quota_tokens: int = 0

@@ -97,7 +97,7 @@ async def add_version(
 
 
 async def version_cap_if_reached(tx: Tx, organization: str) -> int | None:
-    """Return the organization's cap on versions if there is no room for another version, or else None."""
+    """Return the organization's `max_versions` quota if it is used up, or None if another version may be stored."""
     cap = (await organizations.get(tx, organization)).quota("max_versions")
     if cap is None:
         return None
@@ -150,7 +150,7 @@ async def accepted_unpublished(tx: Tx, workflow: Workflow) -> list[int]:
 
 
 async def set_skyvern_link(tx: Tx, organization: str, workflow_id: str, link: SkyvernLink) -> None:
-    """Store the workflow's link to its copy in Skyvern, and give the workflow that copy's stored runs."""
+    """Store the workflow's link to its copy in Skyvern, and assign that copy's stored runs to the workflow."""
     sql = "UPDATE workflows SET skyvern_id = $3, skyvern_link = $4 WHERE organization = $1 AND id = $2"
     await tx.run(sql, organization, workflow_id, link.skyvern_workflow_id, link.SerializeToString())
     # The runs that were fetched before the copy was linked now belong to this workflow, and are erased with it.
@@ -219,7 +219,7 @@ async def put_skyvern_version(
 ) -> None:
     """Record a version that was seen in Skyvern, and which `version` of ours has the same content.
 
-    If `version` is 0, ours is looked for. If there is none, Skyvern's text is stored.
+    If `version` is 0, a matching one is looked up. If none matches, Skyvern's text is stored, for replay.
     """
     await latest_version(tx, organization, workflow_id, lock=True)
     if not seen.version_id:
@@ -265,7 +265,7 @@ async def text_that_ran(tx: Tx, organization: str, run: Run) -> str | None:
 
 
 async def texts_quoted_by(tx: Tx, organization: str, run: Run) -> set[str]:
-    """Return the texts whose secrets a run may quote: the latest version of its workflow, and the text that ran.
+    """Return the workflow texts whose secrets must be redacted from a run: the latest one, and the one that ran.
 
     If the text that ran is not known, the version that was last imported or published stands in for it.
     """
@@ -333,7 +333,7 @@ async def put_cases(tx: Tx, organization: str, workflow_id: str, base_revision: 
 
 
 async def set_file_cases(tx: Tx, workflow_id: str, file_yaml: str) -> None:
-    """Record the cases that the user's file has, so that the next push can tell which ones the file dropped."""
+    """Remember the contents of the user's cases file, so that the next `push` can tell which cases were removed."""
     await tx.run("UPDATE workflow_cases SET file_yaml = $2 WHERE workflow_id = $1", workflow_id, file_yaml.encode())
 
 

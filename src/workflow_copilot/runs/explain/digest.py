@@ -1,4 +1,4 @@
-"""Condenses a run of any size into the bounded, redacted digest from which the model judges it. Workers run this."""
+"""Condenses a run of any size into a short, redacted JSON digest for the model to explain. This runs in workers."""
 
 import json
 from collections import Counter, defaultdict

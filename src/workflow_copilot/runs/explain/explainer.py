@@ -1,6 +1,7 @@
-"""Finds a run's status in the cheapest way: from the store, by a rule, and only then from the model.
+"""Explains a run in the cheapest way: from the store, else by a rule, and only then by asking the model.
 
-Statuses are stored under the hash of the run's content. Requests for the same status share one model call.
+An explanation (an ActivityStatus) is stored under the hash of the run's content. Concurrent requests for the same one
+share a model call.
 """
 
 import asyncio
@@ -34,7 +35,7 @@ Work = Callable[[], Coroutine[Any, Any, ActivityStatus]]
 
 
 class Explanation(NamedTuple):
-    """A run's status, and whether it came from the store."""
+    """The explanation of a run, and whether it came from the store."""
 
     status: ActivityStatus
     cached: bool = False
@@ -56,7 +57,10 @@ class Explainer:
     async def explain_stored(
         self, organization: Organization, run_id: str, *, force: bool = False, fail_fast: bool = False
     ) -> Explanation:
-        """Explain a run by its id. `force` ignores a stored status; `fail_fast` skips a model that was just down."""
+        """Explain a run by its id.
+
+        `force` ignores a stored explanation. `fail_fast` does not ask the model if it had an outage a moment ago.
+        """
         header = await repository.find(self._resources, organization, run_id, whole=False)
         if known := await self._from_header(StatusKey(organization.name, header.content_hash), header.run, force):
             return known
@@ -99,7 +103,7 @@ class Explainer:
 
 
 class _SingleFlight:
-    """Lets requests for one status share its work: within a replica by a task, and across replicas by a lease."""
+    """Makes concurrent requests to explain one run share a model call: by a task here, and a lease across replicas."""
 
     def __init__(self, database: Database, lease_seconds: float) -> None:
         self._database = database
@@ -107,9 +111,9 @@ class _SingleFlight:
         self._tasks: dict[StatusKey, asyncio.Task[ActivityStatus]] = {}
 
     async def run(self, key: StatusKey, run: Run, work: Work, *, force: bool) -> ActivityStatus:
-        """Return the result of `work`, from this replica or another.
+        """Run `work`, or wait for whoever is already running it for this key, and return its result.
 
-        The work is finished even if every caller leaves.
+        The work continues even if every caller is cancelled.
         """
         task = self._tasks.get(key)
         if task is None:
@@ -150,7 +154,7 @@ async def backfill(
 ) -> AsyncIterator[Progress]:
     """Explain an organization's stored runs, a few at a time, and yield the progress.
 
-    A run is started only while the caller is reading, so a caller who leaves stops the spending.
+    More runs are started only while the caller keeps reading, so no tokens are spent after it disconnects.
     """
     database = resources.database
     scope = (organization.name, request.workflow_id, request.force)

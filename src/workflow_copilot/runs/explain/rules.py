@@ -1,4 +1,4 @@
-"""Explains the failures whose cause is certain with no model call, by rules.toml and the operator's own rules."""
+"""Explains well-known failures without a model call, by matching rules.toml and the operator's own rules."""
 
 import functools
 import tomllib
@@ -28,7 +28,7 @@ def _compile(pattern: str) -> Callable[[str], bool]:
 
 def _pattern(pattern: str) -> str:
     _compile(pattern)
-    return pattern.removeprefix("^")  # It is anchored anyway, but after the wrappers.
+    return pattern.removeprefix("^")  # `_text_test` anchors it, after any prefixes that `wrappers` match.
 
 
 Pattern = Annotated[str, StringConstraints(min_length=1), AfterValidator(_pattern)]
@@ -36,7 +36,7 @@ Status = Literal["failed", "terminated", "timed_out", "cancelled", "completed"]
 
 
 class Rule(BaseModel):
-    """One entry of a rules file: which runs it matches, and the status that they get."""
+    """One entry of a rules file: which runs it matches, and the explanation that they get."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -96,7 +96,10 @@ class Rules:
 
 
 def _check_names(rules: Sequence[Rule]) -> None:
-    """Refuse a repeated name in the operator's file. It may reuse built-in names, or a new release could break it."""
+    """Refuse two rules of one name in the operator's file.
+
+    A built-in rule's name is allowed, since otherwise a release that adds a rule could break the file.
+    """
     names = [rule.name for rule in rules]
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise ValueError(f"two rules are named {repeated!r}")

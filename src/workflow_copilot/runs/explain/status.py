@@ -1,4 +1,4 @@
-"""Builds and validates a run's status: categories, score bands, and the fallback that is made from bare facts."""
+"""Builds an ActivityStatus, the explanation of a run, and has its categories, score bands and fallback wording."""
 
 import re
 from typing import Annotated
@@ -31,7 +31,7 @@ _BANDS = {
     0.2: CorrectnessBand.CORRECTNESS_BAND_POOR,
     0.0: CorrectnessBand.CORRECTNESS_BAND_FAILURE,
 }
-# Three such characters before the stop, so that "Mr. Lee" and "e.g. Acme" end no sentence.
+# Three lower-case letters or the like must precede the period, so that "Mr. Lee" and "e.g. Acme" end no sentence.
 _SENTENCE_BREAK = re.compile(r"""[a-z0-9)"'”]{3}[.!?]\s+[A-Z]""")
 
 QUOTED_CHARS = 200
@@ -85,13 +85,16 @@ def new_status(run: Run, source: ActivitySource.ValueType, summary: str, next_st
 
 
 def disabled() -> ActivityStatus:
-    """Build the status that an organization gets if it has switched statuses off."""
+    """Build the fixed status for an organization that has switched explanations of runs off."""
     summary = "Run summaries are switched off for this organization."
     return new_status(Run(), ActivitySource.ACTIVITY_SOURCE_DISABLED, summary)
 
 
 def from_facts(run: Run, reason: FallbackReason.ValueType, workflow_yaml: str = "") -> ActivityStatus:
-    """Build a status from the run's bare facts, when the model gives none. An unfinished run needs only its header."""
+    """Build a status without the model, from the run's state, progress and error. `reason` says why.
+
+    For a run that has not ended, the header is enough.
+    """
     if run.status not in ENDED:
         summary, next_step = f"{_OPENINGS[run.status]}.", "Check again when it has ended."
     elif run.status == RunStatus.RUN_STATUS_COMPLETED:

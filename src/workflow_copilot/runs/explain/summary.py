@@ -1,4 +1,4 @@
-"""Asks the model for a run's status, and asks again if its answer is invalid."""
+"""Asks the model to explain a run, and asks again if its answer is invalid."""
 
 import asyncio
 import time
@@ -33,7 +33,7 @@ from workflow_copilot.v1.turn_pb2 import Usage
 
 ATTEMPTS = 3
 MAX_SECONDS = 60.0
-"""The time limit for all attempts and their retries together. Past it, the facts are better than more waiting."""
+"""The time limit for all attempts and their retries together. After it, `from_facts` is used instead."""
 OUTAGE_SECONDS = 60
 MAX_TOKENS = 4000  # Some models cannot be kept from thinking, and that counts too.
 
@@ -70,14 +70,14 @@ class _TokenMeter(Listener):
 
 
 class Summarizer:
-    """Asks the model for the statuses of runs, and remembers whether it was down a moment ago."""
+    """Asks the model to explain runs, and remembers whether it had an outage a moment ago."""
 
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
         self._down_until = 0.0
 
     async def summarize(self, organization: Organization, run: Run, fail_fast: bool) -> ActivityStatus:
-        """Return the model's status of a whole run that has ended, or else one made from the run's facts.
+        """Return the model's explanation of an ended run or, if it gives none, one built from the run's facts.
 
         With `fail_fast`, the model is not asked for OUTAGE_SECONDS after an outage, so that a queue of runs does not
         wait out the retries one by one.
@@ -100,7 +100,7 @@ class Summarizer:
     async def _try_model(
         self, model: Model, organization: Organization, run: Run, yaml: str
     ) -> ActivityStatus | FallbackReason.ValueType:
-        """Return the model's status of the run, or the reason that there is none. Bills the tokens either way."""
+        """Return the model's explanation of the run, or why there is none. The tokens used are recorded either way."""
         database, model_id = self._resources.database, self._resources.settings.activity_model
         meter = _TokenMeter(model_id)
         try:
