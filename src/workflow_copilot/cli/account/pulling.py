@@ -3,7 +3,6 @@
 import itertools
 import json
 import re
-import sys
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from workflow_copilot.cli.account.session import ACCEPTED_CHANGE_WAITS, Session
 from workflow_copilot.cli.account.survey import Item, State, survey_one
 from workflow_copilot.cli.connect import ignoring
 from workflow_copilot.cli.files import FileError, WorkflowFile, create_file, limits_from_environment, write_file
-from workflow_copilot.cli.output import fail, stderr
+from workflow_copilot.cli.output import fail, stderr, write_output
 from workflow_copilot.client import Client
 from workflow_copilot.skyvern.placeholders import mask
 from workflow_copilot.skyvern.refreshing import NotRefreshed, for_file, merged, refreshed
@@ -234,7 +233,7 @@ async def import_to_file(client: Client, skyvern_id: str, path: Path, force: boo
 
 async def import_to_stdout(client: Client, skyvern_id: str, force: bool, with_secrets: bool) -> None:
     workflow = await _import_into_service(client, skyvern_id, force)
-    sys.stdout.buffer.write((workflow.yaml if with_secrets else mask(workflow.yaml)).encode())
+    write_output(workflow.yaml if with_secrets else mask(workflow.yaml))
     where = f"{workflow.workflow_id}, version {workflow.version}"
     stderr(f"Imported {describe_revision(last_seen(workflow.skyvern_link))} (stored as {where}).")
 
