@@ -2,8 +2,10 @@
 
 import random
 
+import jinja2
 import pytest
 
+from workflow_copilot.workflow.model import templates
 from workflow_copilot.workflow.simulation.jinja import Style
 from workflow_copilot.workflow.simulation.rendering import render
 from workflow_copilot.workflow.simulation.steps import LimitReached
@@ -89,3 +91,25 @@ def test_a_template_stops_at_a_limit(template, limit):
 
 def test_a_missing_value_under_tojson_is_named():
     assert "no attribute 'rows'" in rendered("{{ o.rows | tojson }}").error
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% for x in o.o.a if x %}{{ x }}{% else %}{{ s }}{% endfor %}",
+        "{% if not n %}{{ 1 }}{% elif s %}{{ n + 1 }}{% else %}{{ 3 }}{% endif %}",
+        "{% macro m(a=1) %}{{ a }}{{ caller() }}{% endmacro %}{% call m() %}{{ n }}{% endcall %}",
+        "{% with a = n %}{% filter upper %}{{ s }}{% endfilter %}{% set b %}{{ a }}{% endset %}{{ b }}{% endwith %}",
+        "{% block b %}{{ o['items'][0] }}{% endblock %}{% autoescape false %}{{ o.o.a }}{% endautoescape %}",
+    ],
+)
+def test_rendering_agrees_with_jinja_and_leaves_the_shared_tree_as_it_was(template):
+    parsed = templates.parse(template)
+    assert rendered(template).text == jinja2.Template(template).render(VALUES)
+    assert templates.parse(template) is parsed
+    assert parsed.tree == jinja2.Environment().parse(template)
+    assert parsed.all_nodes == list(parsed.tree.find_all(jinja2.nodes.Node))
+
+
+def test_a_syntax_error_is_reported_in_one_line():
+    assert rendered("{{ n n }}").error == "TemplateSyntaxError: expected token 'end of print statement', got 'n'"

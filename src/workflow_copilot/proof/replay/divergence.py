@@ -121,6 +121,9 @@ def _in_outputs(then: Trial, now: Trial) -> Divergence | None:
         # A conditional's output is about the workflow's own labels and expressions.
         if new.block_type == "conditional" and not to_webhook:
             continue
+        is_loop = old.block_type in LOOP_TYPES or new.block_type in LOOP_TYPES
+        if not is_loop and canonical_json(old.output) == canonical_json(new.output):
+            continue  # Most outputs are the same, and `_returned` copies them.
         if divergence := _compare_parts(old, new, {"output": _returned(old)}, {"output": _returned(new)}):
             return divergence
     return None

@@ -65,20 +65,20 @@ def template_paths(text: str) -> list[DataPath]:
     """Return all paths that a template reads a field or item from."""
     from jinja2 import nodes
 
-    tree = templates.parse(text)
-    if tree is None:
-        return []
-    stores = Counter(node.name for node in tree.find_all(nodes.Name) if node.ctx != "load")
-    outside = {reference.name for reference in templates.references(text)}
+    parsed = templates.parse(text)
+    all_nodes = parsed.all_nodes if parsed else []
+    stores = Counter(node.name for node in all_nodes if isinstance(node, nodes.Name) and node.ctx != "load")
+    outside = {reference.name for reference in templates.references(text)} if stores else set()
     variables: dict[str, tuple[Any, bool] | None] = dict.fromkeys(stores)
-    for node in tree.find_all((nodes.For, nodes.Assign)):
-        name = getattr(node.target, "name", "")  # type: ignore[attr-defined]
-        if stores[name] == 1 and name not in outside:
-            variables[name] = (node.iter, True) if isinstance(node, nodes.For) else (node.node, False)  # type: ignore[attr-defined]
+    for node in all_nodes:
+        if isinstance(node, (nodes.For, nodes.Assign)):
+            name = getattr(node.target, "name", "")
+            if stores[name] == 1 and name not in outside:
+                variables[name] = (node.iter, True) if isinstance(node, nodes.For) else (node.node, False)
     reader = _PathReader(variables)
-    methods = {id(call.node) for call in tree.find_all(nodes.Call)}
-    found = [reader.attribute_path(node) for node in tree.find_all(nodes.Filter)]
-    lookups = tree.find_all((nodes.Getattr, nodes.Getitem, nodes.Call))
+    methods = {id(node.node) for node in all_nodes if isinstance(node, nodes.Call)}
+    found = [reader.attribute_path(node) for node in all_nodes if isinstance(node, nodes.Filter)]
+    lookups = (node for node in all_nodes if isinstance(node, (nodes.Getattr, nodes.Getitem, nodes.Call)))
     found += [reader.path(node) for node in lookups if id(node) not in methods]
     return [path for path in found if path and not path.is_list]
 
@@ -218,8 +218,10 @@ class Comparison(NamedTuple):
 def comparisons(template: str) -> Iterator[Comparison]:
     from jinja2 import nodes
 
-    tree = templates.parse(template)
-    for node in tree.find_all(nodes.Compare) if tree else ():
+    parsed = templates.parse(template)
+    for node in parsed.all_nodes if parsed else ():
+        if not isinstance(node, nodes.Compare):
+            continue
         for left, operand in zip([node.expr, *(operand.expr for operand in node.ops)], node.ops, strict=False):
             value, sign, other = left, operand.op, operand.expr
             if isinstance(value, nodes.Const) and sign in _MIRRORED:

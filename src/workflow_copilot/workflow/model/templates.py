@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jinja2 import Environment, nodes
 
 _MAX_DEPTH = 100
+_SHORT_CHARACTERS = 400
 KEYWORDS = frozenset(
     ["and", "or", "not", "in", "is", "if", "else", "true", "false", "none", "True", "False", "None", "recursive"]
 )
@@ -57,6 +58,15 @@ class Reference(NamedTuple):
     start: int
     guarded: bool
     """Whether the template allows for the name being undefined, with a test or a default."""
+
+
+class Parsed(NamedTuple):
+    """A template as Jinja parsed it. The checks and the simulator share the tree, so never modify it."""
+
+    tree: "nodes.Template"
+    all_nodes: list[Any]
+    """Every node below the root, each before its children."""
+    depth: int
 
 
 def has_template(text: str) -> bool:
@@ -136,17 +146,14 @@ def syntax_error(text: str) -> str:
 
     environment = _environment()
     try:
-        tree = environment.parse(text)
-        for node in tree.find_all(
-            (nodes.Filter, nodes.Test, nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)
-        ):
-            if not isinstance(node, (nodes.Filter, nodes.Test)):
+        for node in parse_or_raise(text).all_nodes:
+            if isinstance(node, (nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)):
                 return "it loads another template, and there are none"
-            kind, known = (
-                ("filter", environment.filters) if isinstance(node, nodes.Filter) else ("test", environment.tests)
-            )
-            if node.name not in known:
-                return f"there is no {kind} {quote(node.name)}{advice(nearest(node.name, sorted(known)))}"
+            if isinstance(node, (nodes.Filter, nodes.Test)):
+                is_filter = isinstance(node, nodes.Filter)
+                kind, known = ("filter", environment.filters) if is_filter else ("test", environment.tests)
+                if node.name not in known:
+                    return f"there is no {kind} {quote(node.name)}{advice(nearest(node.name, sorted(known)))}"
     except TemplateSyntaxError as error:
         return escaped((error.message or "it cannot be parsed")[:200].rstrip("."))
     except (RecursionError, ValueError, SyntaxError):
@@ -154,32 +161,56 @@ def syntax_error(text: str) -> str:
     return ""
 
 
-@lru_cache(maxsize=1)  # Rules ask for the same template once for each name in it.
-def parse(text: str) -> "nodes.Template | None":
-    """Return Jinja's tree of a template, or None if it is invalid or too deep. This is slow. Do not modify the tree."""
+def parse(text: str) -> Parsed | None:
+    """Parse a template. Return None if it is invalid, or too deep to walk recursively, as a long `a + b + ...` is."""
     from jinja2 import TemplateSyntaxError
 
     try:
-        tree = _environment().parse(text)
+        parsed = parse_or_raise(text)
     except (TemplateSyntaxError, RecursionError, ValueError, SyntaxError):
         return None
-    return tree if _is_shallow(tree) else None
+    return parsed if parsed.depth <= _MAX_DEPTH else None
 
 
-def _is_shallow(tree: "nodes.Node") -> bool:
-    """Return whether a tree is shallow enough to walk recursively. Jinja parses even a very long `a + b + ...`."""
-    level = [tree]
-    for _ in range(_MAX_DEPTH):
-        level = [child for node in level for child in node.iter_child_nodes()]
-        if not level:
-            return True
-    return False
+def parse_or_raise(text: str) -> Parsed:
+    """Parse a template with Jinja, or take it from a cache of recent ones. Raise Jinja's error if it is invalid."""
+    return (_parse_short if len(text) <= _SHORT_CHARACTERS else _parse_long)(text)
+
+
+def _parse(text: str) -> Parsed:
+    import jinja2.parser
+
+    try:
+        # `Environment.parse` would also walk the tree, to set an environment on each node that nothing here reads.
+        tree = jinja2.nodes.Template(jinja2.parser.Parser(_environment(), text).subparse(), lineno=1)
+    except jinja2.TemplateSyntaxError as error:
+        error.translated = True  # As after `Environment.parse`, `str(error)` is then the message alone.
+        raise
+    found: list[Any] = []
+    return Parsed(tree, found, _collect_nodes(tree, found))
+
+
+# A tree can take 200 times the memory of its text, so only the last long one is kept.
+_parse_short = lru_cache(512)(_parse)
+_parse_long = lru_cache(1)(_parse)
+
+
+def _collect_nodes(node: Any, found: list[Any]) -> int:
+    """Append the nodes below `node` to `found`, and return the tree's depth. Jinja's `find_all` is slower."""
+    depth = 0
+    for name in node.fields:
+        value = getattr(node, name, None)
+        for child in value if type(value) is list else (value,):
+            if hasattr(child, "fields"):
+                found.append(child)
+                depth = max(depth, _collect_nodes(child, found))
+    return depth + 1
 
 
 def only_expression(text: str) -> Any:
     """Return the expression's node if a template is one `{{ ... }}` and nothing else, and otherwise None."""
-    tree = parse(text)
-    printed = getattr(tree.body[0], "nodes", []) if tree and len(tree.body) == 1 else []
+    parsed = parse(text)
+    printed = getattr(parsed.tree.body[0], "nodes", []) if parsed and len(parsed.tree.body) == 1 else []
     return printed[0] if len(printed) == 1 else None
 
 

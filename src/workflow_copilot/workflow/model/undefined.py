@@ -42,9 +42,9 @@ def effect_of_missing(template: str, name: str, first_pass: Callable[[str], bool
     With `first_pass`, a loop's first pass is evaluated: `current_index` is 0, and every name for which that function
     returns True is missing too.
     """
-    tree = templates.parse(template)
+    parsed = templates.parse(template)
     evaluator = _Evaluator(name, first_pass)
-    evaluator.run(tree.body if tree else [])
+    evaluator.run(parsed.tree.body if parsed else [])
     return evaluator.effect if evaluator.is_read else Effect.NONE
 
 

@@ -6,6 +6,7 @@ used one. If it did, a token is written in place of its text. A use outside any 
 as `{% if %}`, and makes the whole text unknown.
 """
 
+import copy
 import functools
 import json
 import re
@@ -34,6 +35,7 @@ JSON_MARK = "__SKYVERN_RAW_JSON__"
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}>")
 _CHANGES_A_VALUE = re.compile(r"\b(?:append|clear|extend|insert|pop|popitem|remove|setdefault|update)\b|\.(?:sort|rev)")
+_DICT_ATTRIBUTES = frozenset(dir(dict))
 _CAPTURE_TEXT = (nodes.AssignBlock, nodes.FilterBlock, nodes.Macro, nodes.CallBlock)
 _TEST_FOR_UNDEFINED = frozenset(["d", "default", "defined", "undefined"])
 _NEVER_FAIL = (
@@ -99,6 +101,8 @@ class _Environment(SandboxedEnvironment):
     intercepted_binops = frozenset(["*", "**"])
 
     def getattr(self, obj: Any, attribute: str) -> Any:
+        if type(obj) is dict and attribute in obj and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute]  # Jinja would find the same, but only after raising and catching an AttributeError.
         return self._part_of(obj, attribute) if isinstance(obj, Unknown) else super().getattr(obj, attribute)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
@@ -240,58 +244,92 @@ class _Compiled(NamedTuple):
     """The template can work on text that it has rendered, and so might change a token."""
 
 
+class _Lookup(NamedTuple):
+    """An expression that only looks a value up, such as `{{ order.id }}` or `{{ order.id | json }}`."""
+
+    name: str
+    attributes: tuple[str, ...]
+    as_json: bool
+    tag: str
+
+
 def _compile(source: str) -> _Compiled:
     environment = _environment()
-    tree = environment.parse(source)
-    found = list(tree.find_all(nodes.Node))
-    names = tuple(dict.fromkeys(node.name for node in found if isinstance(node, nodes.Name)))
-    written = (tag[0] for tag in templates.TAG.finditer(source) if tag.lastgroup == "expression")
-    if found and isinstance(found[0], nodes.Output) and all(map(_is_lookup, found[1:])):
-        return _Compiled(functools.partial(_write_lookups, found[0], list(written)), names, False, False)
-    for node in found:
-        if isinstance(node, nodes.For):
-            node.iter = _filter(node.iter, "<timed>")
-        elif isinstance(node, nodes.Output):
-            for index, child in enumerate(node.nodes):
-                if not isinstance(child, nodes.TemplateData):
-                    begin = _filter(nodes.Const(None), "<begin>")
-                    node.nodes[index] = _filter(begin, "<write>", child, nodes.Const(next(written, "<unknown>")))
-    template = environment.from_string(tree)
+    tree, all_nodes, _ = templates.parse_or_raise(source)
+    names = tuple({node.name: None for node in all_nodes if type(node) is nodes.Name})
+    tags = [tag[0] for tag in templates.TAG.finditer(source) if tag.lastgroup == "expression"]
+    if pieces := _as_lookups(tree, iter(tags)):
+        return _Compiled(functools.partial(_write_lookups, pieces), names, False, False)
+    template = environment.from_string(_instrumented(tree, iter(tags)))
     # Each render copies the globals, so keep only those that the template names.
     template.globals = {name: environment.globals[name] for name in names if name in environment.globals}
-    captures_text = any(isinstance(node, _CAPTURE_TEXT) for node in found)
+    captures_text = any(isinstance(node, _CAPTURE_TEXT) for node in all_nodes)
     return _Compiled(template.generate, names, bool(_CHANGES_A_VALUE.search(source)), captures_text)
 
 
-def _is_lookup(node: nodes.Node) -> bool:
-    """Whether a node can be part of a template that only looks values up, as `{{ api }}/{{ order.id | json }}` does."""
-    if isinstance(node, nodes.Name):
-        return node.name != "self" and node.name not in _environment().globals
-    if isinstance(node, nodes.Filter):
-        return node.name == "json" and len(list(node.iter_child_nodes())) == 1
-    return isinstance(node, (nodes.TemplateData, nodes.Getattr))
+def _instrumented(node: Any, tags: Iterator[str]) -> Any:
+    """Copy a statement, with `<begin>` and `<write>` around each `{{ ... }}` and a time check before each loop."""
+    if not isinstance(node, (nodes.Template, nodes.Stmt)):
+        return node
+    node = copy.copy(node)
+    if isinstance(node, nodes.Output):
+        begin = _filter(nodes.Const(None), "<begin>")
+        node.nodes = [
+            child
+            if isinstance(child, nodes.TemplateData)
+            else _filter(begin, "<write>", child, nodes.Const(next(tags, "<unknown>")))
+            for child in node.nodes
+        ]
+        return node
+    if isinstance(node, nodes.For):
+        node.iter = _filter(node.iter, "<timed>")
+    for name, value in node.iter_fields():
+        if isinstance(value, list):
+            setattr(node, name, [_instrumented(child, tags) for child in value])
+    return node
 
 
-def _write_lookups(output: nodes.Output, tags: list[str], values: dict[str, Any]) -> Iterator[str]:
-    """Make the calls that such a template would make if it were compiled.
+def _as_lookups(tree: nodes.Template, tags: Iterator[str]) -> list[str | _Lookup]:
+    """List the pieces of a template that has only text and lookups, as `{{ api }}/{{ id }}` has, or else return []."""
+    if len(tree.body) != 1 or not isinstance(tree.body[0], nodes.Output):
+        return []
+    pieces: list[str | _Lookup] = []
+    node: Any
+    for node in tree.body[0].nodes:
+        if type(node) is nodes.TemplateData:
+            pieces.append(node.data)
+            continue
+        as_json = type(node) is nodes.Filter and node.name == "json"
+        if as_json:
+            if node.args or node.kwargs or node.dyn_args or node.dyn_kwargs:
+                return []
+            node = node.node
+        attributes: tuple[str, ...] = ()
+        while type(node) is nodes.Getattr:
+            attributes, node = (node.attr, *attributes), node.node
+        if type(node) is not nodes.Name or node.name == "self" or node.name in _environment().globals:
+            return []
+        pieces.append(_Lookup(node.name, attributes, as_json, next(tags, "<unknown>")))
+    return pieces
+
+
+def _write_lookups(pieces: list[str | _Lookup], values: dict[str, Any]) -> Iterator[str]:
+    """Render a template of text and lookups without compiling it, by making the calls that its compiled form would.
 
     Most templates are of this kind, and compiling one takes eight times as long as parsing it. A dry run of the
     largest workflow would spend more than its time cap on that.
     """
-    environment, written = _environment(), iter(tags)
-
-    def value_of(node: Any) -> Any:
-        if isinstance(node, nodes.Name):
-            return values[node.name] if node.name in values else environment.undefined(name=node.name)
-        inner = value_of(node.node)
-        return environment.getattr(inner, node.attr) if isinstance(node, nodes.Getattr) else _json(inner)
-
-    for node in output.nodes:
-        if isinstance(node, nodes.TemplateData):
-            yield node.data
-        else:
-            _begin(None)
-            yield _write(None, None, value_of(node), next(written, "<unknown>"))
+    environment = _environment()
+    for piece in pieces:
+        if isinstance(piece, str):
+            yield piece
+            continue
+        name, attributes, as_json, tag = piece
+        _begin(None)
+        value = values[name] if name in values else environment.undefined(name=name)
+        for attribute in attributes:
+            value = environment.getattr(value, attribute)
+        yield _write(None, None, _json(value) if as_json else value, tag)
 
 
 # Long templates have a smaller cache of their own, so that they cannot fill the memory.

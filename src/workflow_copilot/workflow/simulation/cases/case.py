@@ -74,7 +74,7 @@ class Routes:
 
         The host and each query pair count as one condition. Returns Unknown if the match depends on an unknown part.
         """
-        if (sent := route_of(request)) is None:
+        if not self._all or (sent := route_of(request)) is None:
             return None
         candidates = self._all if _HOLE in sent.path else self._by_path.get(sent.path, [])
         best = next((route for route in candidates if _could_match(route, sent)), None)

@@ -114,7 +114,8 @@ class _Judge:
         for key, check in checks.items():
             if key in self.case.expect:
                 yield from check(self.case.expect[key])
-        yield from self._misspelt_routes()
+        if self.case.http:
+            yield from self._misspelt_routes()
 
     def _difference(self, path: Path, expected: Any, got: Any, step: Step | None, unknown: str = "") -> Difference:
         line, path = self.case.line_of(path), ("expect", *path)
