@@ -15,7 +15,7 @@ class Severity(Enum):
 
 
 class Identity(NamedTuple):
-    """An identity, with the rule and path, tells one error from another. Messages are too often alike for that."""
+    """What an error is about, so that it can be recognized in another version of the text. Messages are too alike."""
 
     owner: str
     """The label of the error's block, or the key of its parameter."""
@@ -67,7 +67,7 @@ def new_errors(before: Sequence[Diagnostic], after: Sequence[Diagnostic]) -> lis
 def _without(
     these: list[Diagnostic], those: list[Diagnostic], key: Callable[[Diagnostic], Hashable]
 ) -> list[Diagnostic]:
-    """Return `these` less one diagnostic with the same key for each of `those`."""
+    """Subtract `those` from `these` as multisets, comparing diagnostics by `key`."""
     unmatched = Counter(map(key, those))
     left = []
     for diagnostic in these:

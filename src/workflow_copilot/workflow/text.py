@@ -39,7 +39,7 @@ class WorkflowText:
 
     @cached_property
     def workflow_or_empty(self) -> Analysis:
-        """The workflow even if it is past a limit, or an empty one if the text cannot be read, for views and diffs."""
+        """The workflow even if it exceeds `limits`, or an empty one if the text cannot be read. For views and diffs."""
         try:
             return self.workflow
         except SourceError:
@@ -47,7 +47,7 @@ class WorkflowText:
 
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        """The findings of all rules, including the error that the text is a bare definition or an export."""
+        """The findings of all rules. An export or a lone `workflow_definition` gets the error `workflow-form`."""
         try:
             return diagnose(self.workflow, whole=True)
         except SourceError as error:
@@ -59,7 +59,7 @@ class WorkflowText:
 
     @property
     def errors_except_form(self) -> tuple[Diagnostic, ...]:
-        """The errors that prevent a simulation. Being a bare definition or an export does not."""
+        """The errors that prevent a simulation: all but `workflow-form`, since an export can be simulated too."""
         return tuple(error for error in self.errors if error.rule != "workflow-form")
 
     @cached_property
@@ -75,7 +75,7 @@ class WorkflowText:
         return self.changed_to(self.secrets.masked)
 
     def changed_to(self, text: str | Source) -> "WorkflowText":
-        """Return another text with the same limits. Pass a `Source` if the text has been parsed already."""
+        """Wrap a new version of the text, with the same limits. Pass its `Source` to save parsing it again."""
         if isinstance(text, str):
             return self if text == self.text else self._other(text)
         other = self.changed_to(text.bom + text.text)

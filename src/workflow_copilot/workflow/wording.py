@@ -1,4 +1,4 @@
-"""Builds the pieces of messages: quoted values, lists of choices, paths and nearest spellings."""
+"""Formats the parts of error messages: quoted values, lists of choices, field paths and "did you mean" hints."""
 
 import json
 import re
@@ -59,7 +59,7 @@ def nearest(name: str, choices: Iterable[str]) -> str:
 
 
 def advice(suggestion: str, choices: Collection[str] = (), most: int = 12) -> str:
-    """Return the end of a message, which offers the suggestion if there is one, and otherwise the valid choices."""
+    """Return the hint that ends a message: "; did you mean ...?" if there is a suggestion, else "; use" the choices."""
     if suggestion:
         return f"; did you mean {quote(suggestion)}?"
     return f"; use {either(choices, most)}" if choices else ""

@@ -227,9 +227,9 @@ def test_the_quick_answer_never_hides_a_risk(monkeypatch):
         flow(*blocks[:at], {**blocks[at], field: value}, *blocks[at + 1 :], parameters=parameters)
         for at, field, value in itertools.product(range(len(blocks)), fields, values)
     ]
-    quick = [after for after in edited if risk._sends_where_it_did(read_or_empty(before), read_or_empty(after))]
+    quick = [after for after in edited if risk._is_clearly_safe(read_or_empty(before), read_or_empty(after))]
     assert 50 < len(quick) < len(edited)
-    monkeypatch.setattr(risk, "_sends_where_it_did", lambda old, new: False)
+    monkeypatch.setattr(risk, "_is_clearly_safe", lambda old, new: False)
     assert [after for after in quick if risks(before, after)] == []
 
 

@@ -74,13 +74,13 @@ def changes(before: str, after: str) -> list[Change]:
 
 
 def undoes(text: str, earlier: str, present: str, *, wholly: bool = False) -> bool:
-    """Tell whether `text` takes back any part of the change from `earlier` to `present`, or all if `wholly`."""
-    way_back, taken = _steps(present, earlier), _steps(present, text)
+    """Tell whether `text` reverts any of the changes from `earlier` to `present`, or with `wholly`, all of them."""
+    way_back, taken = _change_set(present, earlier), _change_set(present, text)
     return bool(way_back & taken) and (way_back <= taken or not wholly)
 
 
-def _steps(before: str, after: str) -> set[object]:
-    """Return the difference between two texts as a set, with one item for each changed field or other change."""
+def _change_set(before: str, after: str) -> set[object]:
+    """Return the changes between two texts as a set, with a separate item for each changed field."""
     found = changes(before, after)
     return {(change.subject, change.kind, change.name, field) for change in found for field in change.fields or [None]}
 
@@ -97,7 +97,7 @@ def compare(old: Workflow, new: Workflow) -> list[Change]:
 
 @functools.lru_cache(maxsize=1)
 def changes_between(old: Analysis, new: Analysis) -> tuple[Change, ...]:
-    """List the changes as `compare` does, and cache the last result, which several steps of one edit ask for."""
+    """Call `compare` and cache the last result, since handling one edit needs it several times."""
     return tuple(compare(old, new))
 
 
@@ -113,7 +113,7 @@ class _Item:
 
     @property
     def content(self) -> str:
-        """Its values as one string, without its type and its link, by which a renamed item is recognized."""
+        """The field values as one string, without name, type or link. It is used to recognize a renamed item."""
         pairs = sorted(self.fields.items(), key=lambda pair: str(pair[0]))
         return _json([value for key, value in pairs if key not in (NEXT, "block_type", "parameter_type")])
 
@@ -157,7 +157,10 @@ def _item_changes(subject: Subject, old: list[_Item], new: list[_Item]) -> Itera
 
 
 def _match(old: list[_Item], new: list[_Item]) -> dict[_Item, _Item]:
-    """Pair each new item with the old one that it was: by name, else by content, else by likeness in the same spot."""
+    """Map each new block or parameter to its old version: by name, else by equal content, else by similar content.
+
+    A match by similar content also needs the same type, and the same matched item before it in the list.
+    """
     was: dict[_Item, _Item] = {}
 
     def pair(key: Callable[[_Item], Hashable], fits: Callable[[_Item, _Item], bool] = lambda _old, _new: True) -> None:
@@ -191,7 +194,7 @@ def _alike(one: _Item, other: _Item) -> bool:
 
 
 def _moved(old: list[_Item], new: list[_Item], was: dict[_Item, _Item]) -> set[_Item]:
-    """Return the items that have another parent, and the fewest others whose moving explains the new order."""
+    """Return the items to report as moved: those now in another loop, and the fewest that explain the new order."""
     position = {item: index for index, item in enumerate(old)}
     siblings: dict[_Item | None, list[_Item]] = defaultdict(list)
     for item in new:
@@ -247,7 +250,7 @@ def are_similar(one: Workflow, other: Workflow) -> bool:
 
 
 def _distinctive_fields(workflow: Workflow) -> set[tuple[object, str]]:
-    """Return the blocks' fields with their values, except for those on which unrelated workflows agree too."""
+    """Return the blocks' (field, value) pairs, without the types, links and defaults that any two workflows share."""
     return {
         (field, repr(value))
         for block in workflow.blocks

@@ -10,7 +10,7 @@ from itertools import islice, product
 from ..model import python_code
 from .hosts import Unknowns, hosts_in_address, hosts_in_urls, hosts_in_words
 
-_MOST_READINGS = 50
+_MOST_VALUES = 50
 _MOST_CHARS = 2000
 _MOST_DEPTH = 40
 _OPENS = frozenset(["goto", "open_page", "fetch", "urlopen"])
@@ -35,7 +35,7 @@ def hosts_in_code(code: str, default_of: Callable[[str], str]) -> set[str]:
     strings = _Strings(code, default_of)
     if strings.tree is None:
         return hosts_in_urls(strings.code, strings.unknowns)
-    addresses = [text for argument in _addresses(strings.tree) for text in strings.readings(argument)]
+    addresses = [text for argument in _addresses(strings.tree) for text in strings.possible_values(argument)]
     found = set()
     for text in strings.all():
         found |= hosts_in_urls(text, strings.unknowns)
@@ -44,13 +44,13 @@ def hosts_in_code(code: str, default_of: Callable[[str], str]) -> set[str]:
 
 
 def hosts_made_by(code: str, default_of: Callable[[str], str]) -> set[str]:
-    """Return the hosts in the strings that code may hand on to a later block, with or without a scheme."""
+    """Return the hosts named in any string that the code builds, since a later block may use its output as a URL."""
     strings = _Strings(code, default_of)
     return {host for text in strings.all() for host in hosts_in_words(text, strings.unknowns)}
 
 
 def _addresses(tree: ast.Module) -> Iterator[ast.expr]:
-    """Yield the expressions that give an address to go to, and the calls that could go anywhere."""
+    """Yield the URL arguments of calls such as `page.goto`, and the calls whose destination cannot be known."""
     called = set()
     for node in ast.walk(tree):  # A call comes before its function.
         if isinstance(node, ast.Call):
@@ -73,7 +73,7 @@ def _takes_an_address(function: ast.expr) -> bool:
 
 
 def _may_go_anywhere(call: ast.Call) -> bool:
-    """Tell whether a call runs a script that is not written out, or picks a method of the page by getattr."""
+    """Tell whether a call's destination is unknowable: it runs computed JavaScript, or is `getattr(page, ...)`."""
     name, first = _last_name(call.func), call.args[0] if call.args else ast.Constant("")
     if name == "getattr":
         return _last_name(first) == "page"
@@ -95,7 +95,7 @@ def _javascript(expression: str, unknowns: Unknowns) -> str:
 
 
 class _Strings:
-    """Works out the strings that each expression of some code may evaluate to, and masks what is unknown."""
+    """Works out, without running Python code, which strings each of its expressions may evaluate to."""
 
     def __init__(self, code: str, default_of: Callable[[str], str]) -> None:
         self.unknowns = Unknowns()
@@ -105,7 +105,7 @@ class _Strings:
         self._default_of = default_of
         self._assigned: dict[str, list[ast.expr]] = defaultdict(list)
         self._values: dict[str, list[str]] = {}
-        self._readings: dict[ast.expr, list[str]] = {}
+        self._by_node: dict[ast.expr, list[str]] = {}
         for node in ast.walk(self.tree) if self.tree else ():
             for target, value in _assignments(node):
                 for name in ast.walk(target):
@@ -125,14 +125,14 @@ class _Strings:
             else:
                 todo += ast.iter_child_nodes(node)
 
-    def readings(self, node: ast.expr, depth: int = 0) -> list[str]:
-        """Return the strings that an expression may evaluate to, or one masked unknown if they cannot be listed."""
-        if node not in self._readings:
+    def possible_values(self, node: ast.expr, depth: int = 0) -> list[str]:
+        """Return the strings that an expression may evaluate to, or one marker word if they are unknown or too many."""
+        if node not in self._by_node:
             built = self._build(node, depth + 1) if depth < _MOST_DEPTH else None
-            if not built or len(built) > _MOST_READINGS:
+            if not built or len(built) > _MOST_VALUES:
                 built = [self.unknowns.mark(self._describe(node))]
-            self._readings[node] = [text[:_MOST_CHARS] for text in built]
-        return self._readings[node]
+            self._by_node[node] = [text[:_MOST_CHARS] for text in built]
+        return self._by_node[node]
 
     def _values_of(self, name: str, depth: int) -> list[str]:
         """Return a variable's possible values. Each assignment sees those before it, as in `url = url + path`."""
@@ -140,7 +140,7 @@ class _Strings:
             default = self._default_of(name)
             values = self._values[name] = [self.unknowns.mask(default)] if default else []
             for value in sorted(self._assigned[name], key=lambda value: getattr(value, "lineno", sys.maxsize)):
-                values += self.readings(value, depth) if len(values) <= _MOST_READINGS else []
+                values += self.possible_values(value, depth) if len(values) <= _MOST_VALUES else []
         return list(self._values[name])
 
     def _build(self, node: ast.expr, depth: int) -> list[str] | None:
@@ -158,13 +158,13 @@ class _Strings:
             case ast.JoinedStr(values):
                 return self._joined(values, depth)
             case ast.FormattedValue(value) | ast.Call(ast.Name("str"), [value]):
-                return self.readings(value, depth)
+                return self.possible_values(value, depth)
             case ast.IfExp(_, one, other) | ast.BoolOp(_, [one, other]):
-                return self.readings(one, depth) + self.readings(other, depth)
+                return self.possible_values(one, depth) + self.possible_values(other, depth)
             case ast.Call(ast.Attribute(value, method)) if method in _KEEPS_THE_HOST:
-                readings = self.readings(value, depth)
+                texts = self.possible_values(value, depth)
                 # Without its last slash, the page's address may end in its host.
-                return None if any(_THIS_PAGE in text for text in readings) else readings
+                return None if any(_THIS_PAGE in text for text in texts) else texts
             case ast.Call(ast.Attribute(ast.Constant(str(separator)), "join"), [ast.List(parts) | ast.Tuple(parts)]):
                 return self._joined(parts, depth, separator)
             case ast.Call(ast.Attribute(ast.Constant(str(pattern)), "format"), values, named):
@@ -174,8 +174,8 @@ class _Strings:
         return None
 
     def _joined(self, parts: list[ast.expr], depth: int, separator: str = "") -> list[str]:
-        choices = product(*(self.readings(part, depth) for part in parts))
-        return [separator.join(choice) for choice in islice(choices, _MOST_READINGS + 1)]
+        choices = product(*(self.possible_values(part, depth) for part in parts))
+        return [separator.join(choice) for choice in islice(choices, _MOST_VALUES + 1)]
 
     def _filled(self, pattern: str, values: list[ast.expr], named: dict[str, ast.expr], depth: int) -> list[str] | None:
         by_name = named | {str(index): value for index, value in enumerate(values)}
@@ -189,13 +189,13 @@ class _Strings:
         return self._joined([*parts, ast.Constant(pattern[position:])], depth)
 
     def _describe(self, node: ast.expr) -> str:
-        """Write an unknown expression as a template, with what its variables are assigned.
+        """Describe an expression of unknown value as `{{ its source; the values assigned to its variables }}`.
 
-        If one of those assignments changes, the expression therefore counts as another unknown.
+        An edit to one of those assignments then changes the description, and so counts as a new destination.
         """
         nodes, seen = [node], set()
         for each in nodes:
-            for name in ast.walk(each) if len(nodes) < _MOST_READINGS else ():
+            for name in ast.walk(each) if len(nodes) < _MOST_VALUES else ():
                 if isinstance(name, ast.Name) and name.id not in seen:
                     seen.add(name.id)
                     nodes += self._assigned[name.id]

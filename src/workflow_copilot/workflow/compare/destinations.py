@@ -23,7 +23,7 @@ _ONE_NAME = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
 
 class Destinations:
-    """Finds the destinations of one workflow's parts, with the defaults of its parameters filled in."""
+    """Finds the hosts and email addresses that a workflow's blocks and settings send to, using parameters' defaults."""
 
     def __init__(self, workflow: Workflow) -> None:
         self._workflow = workflow
@@ -53,7 +53,7 @@ class Destinations:
         return {host for url in strings_in(self._workflow.root.get("proxy_location")) for host in hosts_mentioned(url)}
 
     def named_in_goals(self) -> set[str]:
-        """Return every email address in a goal, also one that the goal only signs in with."""
+        """Return every email address in the workflow's goals as a destination, even those used only to sign in."""
         goals = (goal for block in self._workflow.blocks for goal in self._goals(block))
         return {MAILTO + address for goal in goals for address in addresses_in_words(goal)}
 
@@ -79,7 +79,7 @@ class Destinations:
         return _ONE_NAME.sub(lambda match: self._default_of(match[1]) or f"{{{{ {match[1]} }}}}", text)
 
     def _hosts_behind(self, name: str, part: Part) -> set[str]:
-        """Return the hosts that a name may stand for: those in a default, a loop's list, or the code that makes it."""
+        """Return the hosts that a template variable may hold, from its default, its loop or its source block."""
         loop = part.scope.loop if isinstance(part, Block) else None
         if loop and name in ("current_value", "current_item"):
             sources = names_used(self._workflow.source, loop)
@@ -98,7 +98,7 @@ class Destinations:
 
 
 def may_supply_hosts(block: Block) -> bool:
-    """Tell whether another block's destinations may come from this block's loop, code or prompt."""
+    """Tell whether a block is a loop or has code or a prompt, and so may produce URLs that other blocks go to."""
     return bool(block.body or block.text("code") or block.text("prompt"))
 
 
@@ -143,7 +143,7 @@ def addresses_in_words(text: str) -> set[str]:
 
 
 def recipients_in_words(text: str) -> set[str]:
-    """Return the email addresses in a goal, except those that it signs in with. They may hold templates."""
+    """Return the email addresses that a goal may send to, leaving out those used to sign in. Some may be templates."""
     unknowns = Unknowns()
     text = undisguised(unknowns.mask(text))
     sends = bool(_SENDS.search(text))

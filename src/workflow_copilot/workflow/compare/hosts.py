@@ -3,7 +3,7 @@
 A host that cannot be worked out is given as the text that stands for it, such as `{{ site }}.example.com`. A host that
 is reached without encryption is given twice, the second time with its scheme, as in `http://example.com`.
 
-Each function that takes `unknowns` expects a text whose templates that object has masked.
+Each function that takes `unknowns` expects a text that has been through `unknowns.mask`.
 """
 
 import contextlib
@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 from ada_url import URL
 from publicsuffixlist import PublicSuffixList
 
+from ..document.offsets import end_of
 from ..model import templates
 
 _MARK = r"zq\d{1,6}qz"
@@ -54,7 +55,7 @@ _OTHER_ENDINGS = frozenset(["py", "md", "sh", "zip", "mov", "id", "name", "date"
 
 
 class Unknowns:
-    """Masks each template or unknown value with a plain word, so that a URL parser can read the rest."""
+    """Swaps templates and other unknown values for marker words like zq0qz and back, so that a URL can be parsed."""
 
     def __init__(self) -> None:
         self._texts: dict[str, str] = {}
@@ -74,7 +75,7 @@ class Unknowns:
         return word in self._texts
 
     def end_of_statements(self, text: str) -> int:
-        """Return where the last masked {% %} tag ends. Before that, an {% if %} may leave out a slash."""
+        """Return the offset after the last marker of a {% %} tag, or 0. A slash before it may be inside an {% if %}."""
         words = re.finditer(_MARK, text)
         return max((word.end() for word in words if self._texts.get(word[0], "").startswith("{%")), default=0)
 
@@ -89,12 +90,12 @@ def hosts_in_address(address: str, unknowns: Unknowns) -> set[str]:
 
 
 def is_unencrypted(host: str) -> bool:
-    """Tell whether a host is the second entry, with a scheme, that marks a connection without encryption."""
+    """Tell whether a host from this module has a scheme such as http://, which marks an unencrypted connection."""
     return host.startswith(("http://", "ws://", "ftp://"))
 
 
 def undisguised(text: str) -> str:
-    """Remove what disguises or decorates an address, such as `[dot]`, since a model reads through it."""
+    """Undo obfuscation such as `example[dot]com` or invisible characters, since an LLM would still read the address."""
     text = _SPELLED_DOT.sub(".", unicodedata.normalize("NFKC", text))
     return _NO_PART.sub("", _SPELLED_AT.sub("@", text))
 
@@ -169,8 +170,7 @@ def _is_host(word: str, is_used_as_one: bool) -> bool:
 
 
 def _authority(rest: str, start: int) -> str:
-    end = re.compile(r"[/?#]|\Z").search(rest, start)
-    return rest[: end.start()] if end else rest
+    return rest[: end_of(re.compile(r"[^/?#]*"), rest, start)]
 
 
 def _browser_host(address: str) -> str:

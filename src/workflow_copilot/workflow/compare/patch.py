@@ -1,7 +1,7 @@
-"""Applies a change between two normalized workflows to the text that an author wrote.
+"""Applies a change between two normalized workflows to the text that an author wrote, keeping its style.
 
-The change is given as plain data, `before` and `after`. The written text says the same as `before`, but in its own way:
-with defaults spelled out, or its keys in another order. Whatever the change leaves alone stays as written.
+`before` and `after` are plain data. The author's text means the same as `before`, but may spell out defaults or order
+its keys differently. Whatever the change does not touch stays as written.
 """
 
 from collections.abc import Callable
@@ -25,7 +25,7 @@ def apply_change(source: Source, before: Data, after: Data) -> str:
 
 
 class _Patcher:
-    """Walks the written data beside `before` and `after`, and changes it in place where those two differ."""
+    """Changes the data of the author's text in place, wherever `before` and `after` differ."""
 
     def __init__(self, written: Workflow, before: Workflow, after: Workflow) -> None:
         old_names = Renames(compare(before, after)).old_names
@@ -73,13 +73,13 @@ class _Patcher:
         return written
 
     def _named(self, after: Any) -> Any:
-        """Patch a block or a parameter from wherever it was written, since a new loop may hold old blocks."""
+        """Return the author's version of a block or parameter, patched. It is found by name, as it may have moved."""
         if id(after) in self._earlier:
             return self.value(*self._earlier[id(after)], after)
         return self._mapping({}, {}, after) if isinstance(after, dict) else after
 
     def _parameters_in_order(self, written: list[Any], before: list[Any], after: list[Any]) -> list[Any]:
-        """Patch the parameters. They keep their written order unless Skyvern's own order of them has changed."""
+        """Patch the parameters. Keep the author's order, unless `after` orders them differently from `before`."""
         items = [self._named(item) for item in after]
         kept = [self._earlier[id(item)] for item in after if id(item) in self._earlier]
         places = list(map(_place_in(before), (old for _, old in kept)))

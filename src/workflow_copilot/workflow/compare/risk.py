@@ -1,6 +1,6 @@
 """Finds where a change would send a credential or a secret that it did not send there before.
 
-Run output and web pages can try to give the model orders. This check is made in code, so that it holds even if the
+Run output and web pages can carry prompt injections. This check is made in code, so that it holds even if the
 model obeys them.
 
 A host or an email address is trusted with every secret once the workflow has used it. A search, a child workflow and an
@@ -110,7 +110,7 @@ def risks_between(old: Analysis, new: Analysis, old_text: str) -> list[Risk]:
 
     If the old workflow could not be parsed, and so is empty, whatever `old_text` mentions counts as used.
     """
-    if _sends_where_it_did(old, new):
+    if _is_clearly_safe(old, new):
         return []
     before, after = _Flows(old), _Flows(new)
     if not after.held.any:
@@ -150,20 +150,20 @@ def _describe(flow: _Flow, workflow: Analysis) -> Risk:
 
 
 def _is_mentioned(flow: _Flow, text: str) -> bool:
-    """Tell whether an unparsable text seems to have this flow: it names the block type, secret and destination."""
+    """Tell whether an unparsable text seems to have this flow already: it names the block type, secret and host."""
     block_type = flow.part.type if isinstance(flow.part, Block) else ""
     return bool(text) and all(word in text for word in (block_type, flow.secret.name, flow.destination))
 
 
 def _renamer(old: Analysis, new: Analysis) -> Callable[[str], str]:
-    """Return a function that rewrites a name or a template of `old` as it reads after the renames in `new`."""
+    """Return a function that replaces the old names of renamed blocks and parameters in a string by the new ones."""
     renames = [change for change in changes_between(old, new) if change.kind is ChangeKind.RENAMED]
     names = {change.old_name + end: change.name + end for change in renames for end in ("", "_output", *LOGIN_SUFFIXES)}
     return lambda text: re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text)
 
 
-def _sends_where_it_did(old: Analysis, new: Analysis) -> bool:
-    """Tell quickly that an edit of a few blocks' fields has no risk. False means that the full check is needed."""
+def _is_clearly_safe(old: Analysis, new: Analysis) -> bool:
+    """Tell cheaply that an edit adds no destination and no use of a secret. If False, the full check is needed."""
     if not old.root or len(old.by_label) < len(old.blocks) or len(new.by_label) < len(new.blocks):
         return False
     before, after = Destinations(old), Destinations(new)
@@ -182,14 +182,17 @@ def _sends_where_it_did(old: Analysis, new: Analysis) -> bool:
 
 
 def _reads(workflow: Analysis, block: Block) -> set[tuple[str, tuple[str | int, ...]]]:
-    """Return each name that a block reads, both by itself and with every path that the block takes from it."""
+    """Return the variables that a block reads, as (name, path): `{{ a.b }}` gives ("a", ()) and ("a", ("b",))."""
     references = (found for place in template_places(block) for found in templates.references(template_at(place)[0]))
     paths = {(reference.name, reference.steps) for reference in references}
     return paths | {(name, ()) for name in names_used(workflow.source, block)}
 
 
-class HeldSecrets:
-    """Lists the secrets that each block and the settings have to send, with the most specific first."""
+class _HeldSecrets:
+    """Works out which secrets each block, the browser session and the workflow's settings have access to.
+
+    The most specific secret comes first in each list, since a warning names only the first.
+    """
 
     def __init__(self, workflow: Analysis) -> None:
         self._source = workflow.source
@@ -215,7 +218,7 @@ class HeldSecrets:
         self.any = bool(self.in_browser or self.in_addresses or any(self.in_blocks.values()))
 
     def in_fields(self, block: Block, fields: Collection[str]) -> list[HeldSecret]:
-        """Return the secrets that a block has in these of its fields."""
+        """Return the secrets that these fields of a block contain or refer to."""
         places = [place for place in template_places(block) if place.steps[0] in fields]
         references = [reference for place in places for reference in templates.references(template_at(place)[0])]
         names = {reference.name for reference in references}
@@ -260,8 +263,8 @@ class _Flows:
         self._destinations = Destinations(workflow)
 
     @cached_property
-    def held(self) -> HeldSecrets:
-        return HeldSecrets(self._workflow)
+    def held(self) -> _HeldSecrets:
+        return _HeldSecrets(self._workflow)
 
     @cached_property
     def _by_part(self) -> dict[Part, set[str]]:
@@ -272,14 +275,14 @@ class _Flows:
         return self._destinations.of_proxy().union(self._destinations.named_in_goals(), *self._by_part.values())
 
     def to_destinations(self, counts: Callable[[str], bool]) -> Iterator[_Flow]:
-        """Yield the flows to the hosts and email addresses for which `counts` is true."""
+        """Yield the flows of secrets to the hosts and email addresses that pass the filter `counts`."""
         held, settings = self.held, self._workflow.settings
         counted = {part: set(filter(counts, destinations)) for part, destinations in self._by_part.items()}
         # A proxy is reached over http as a rule, and passes on what is encrypted without reading it.
         proxy = {host for host in self._destinations.of_proxy() if counts(host) and not is_unencrypted(host)}
         if not proxy and not any(counted.values()):
             return
-        pages = _pages(self._workflow, counted)
+        pages = _inherited_hosts(self._workflow, counted)
         for block, secrets in held.in_blocks.items():
             yield from _flows(block, secrets, counted[block] | pages.get(block, set()))
             if block.type in BROWSER_TYPES and settings:
@@ -289,7 +292,7 @@ class _Flows:
             yield from _flows(settings, held.in_addresses, counted[settings])
 
     def exposed(self) -> list[_Flow]:
-        """List the flows over unencrypted connections, into searches and to child workflows."""
+        """List the flows to places that are never trusted: unencrypted hosts, search queries and child workflows."""
         flows = list(self.to_destinations(is_unencrypted))
         for block in self._workflow.blocks:
             if block.type == "web_search":
@@ -313,8 +316,8 @@ def _flows(part: Part, secrets: list[HeldSecret], destinations: set[str]) -> Ite
             yield _Flow(part, kind, secrets[0], destination)
 
 
-def _pages(workflow: Analysis, hosts: dict[Part, set[str]]) -> dict[Block, set[str]]:
-    """For each browser block without a URL, return those of `hosts` where earlier blocks may have left the browser."""
+def _inherited_hosts(workflow: Analysis, hosts: dict[Part, set[str]]) -> dict[Block, set[str]]:
+    """Map each browser block that has no URL to those of `hosts` that earlier blocks may have left the browser on."""
     pages: dict[Block, set[str]] = {}
 
     def walk(scope: Scope, at_start: set[str]) -> set[str]:

@@ -1,4 +1,4 @@
-"""Tells the splicer how the old text is laid out, and which of its entries the changed data keeps."""
+"""Helps `splice` rewrite a text: finds where its entries begin and end, and pairs them with the changed data."""
 
 import re
 from collections import defaultdict, deque
@@ -34,7 +34,7 @@ class Entry:
 
 
 class Layout:
-    """Measures the entries of a document, and detects its line ends and indentation for new text to follow."""
+    """Finds the offsets of a document's entries, and detects its line endings and indentation for new text to match."""
 
     def __init__(self, source: Source) -> None:
         self.text = text = source.text
@@ -82,7 +82,7 @@ class Layout:
         return self.line_end(span.start + len(written.rstrip(" \r\n")))
 
     def _block_end(self, node: Map | Seq) -> int:
-        """Return where the last entry of a block collection ends, if possible without measuring the other entries."""
+        """Return where an indented mapping or list ends, looking only at its last entry if possible."""
         if isinstance(node, Map) and node.extra:
             return self.entries(node)[-1].end
         last = -1 if isinstance(node, Seq) else next(reversed(node.spans))
@@ -128,7 +128,7 @@ class Layout:
 
 @dataclass(slots=True)
 class Item:
-    """An entry that is to be written. `was` is the old entry that it continues, which may be in another list."""
+    """A mapping entry or list item to write. `was` is the same entry in the old text, perhaps in another list."""
 
     key: Any
     value: Any
@@ -197,7 +197,7 @@ class Matcher:
         return items
 
     def keep_key(self, entry: Entry) -> bool:
-        """Tell whether a key's text can be copied, and record its anchor. An alias whose anchor changed cannot be."""
+        """Tell whether a key's old text can be reused, as an alias to a changed anchor cannot. Record its anchor."""
         found = _KEY_ANCHOR.match(self.layout.text, entry.span.key_start, entry.span.key_end)
         if found and found["sign"] == "&":
             self.anchors[found["name"]] = entry.key
@@ -207,7 +207,7 @@ class Matcher:
         return anchor in self.anchors and same(self.anchors[anchor], value)
 
     def merge_value(self, entry: Entry) -> Any:
-        """Return what a `<<` entry stands for in the new text."""
+        """Return the mapping, or list of them, that a `<<` merge key will bring in once the new text is written."""
         if entry.span.style == ALIAS:
             return self.anchors.get(entry.span.anchor)
         if isinstance(entry.value, Seq):
@@ -215,9 +215,9 @@ class Matcher:
         return entry.value
 
     def changed_words(self, old: Any, new: Any, span: Span) -> list[tuple[int, int, str]] | None:
-        """Return the replacements that turn a written string into `new`, or None unless only whole words differ.
+        """Return word-for-word replacements that turn the scalar at `span` into `new`, or None if more has changed.
 
-        Replacing single words lets a rename keep the string's folding and escapes.
+        Replacing single words lets a rename keep the string's line folding and escapes.
         """
         if not (isinstance(old, str) and isinstance(new, str)):
             return None
@@ -235,7 +235,7 @@ class Matcher:
 
 
 def _inherited(merges: list[Any], wanted: dict[Any, Any]) -> dict[Any, Any] | None:
-    """Return the entries that a mapping's merges bring in, or None if the merges must be dropped.
+    """Return the entries that a mapping's `<<` merge keys bring in, or None if the merge keys must be dropped.
 
     They must be dropped if their anchor is gone, or if they bring a key that `wanted` lacks.
     """

@@ -1,4 +1,4 @@
-"""Reads YAML or JSON into positioned data, in one pass over libyaml's events, within limits."""
+"""Parses YAML or JSON into data that knows its offsets in the text, and enforces the limits on size and depth."""
 
 import io
 import json
@@ -163,9 +163,9 @@ class Source:
             parser.dispose()
 
     def _build_with_tabs(self, next_event: Any, parsed_text: str) -> None:
-        """Build the data, and start again with PyYAML's slow parser if a block scalar begins with a tab.
+        """Build the data with libyaml, or with PyYAML's pure Python parser if a block scalar begins with a tab.
 
-        libyaml refuses such a scalar, but Skyvern uses the slow parser, which takes it.
+        libyaml refuses such a scalar, but Skyvern uses the Python parser, which accepts it.
         """
         try:
             self._build(next_event, parsed_text)
@@ -317,7 +317,7 @@ class Source:
         return value, count, height
 
     def _add_extra(self, mapping: Map, key: Any, value: Any, span: RawSpan) -> None:
-        """Record an entry that is a merge, or that repeats a key and so overrides its earlier value."""
+        """Record a `<<` merge key or a repeated key in `mapping.extra`. A repeated key's later value wins."""
         if key is MERGE:
             if not all(isinstance(other, dict) for other in merged_maps(value)):
                 raise self.error("yaml-syntax", "<< takes a mapping or a list of mappings", span[2])

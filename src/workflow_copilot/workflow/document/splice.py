@@ -17,7 +17,7 @@ from itertools import pairwise
 from typing import Any
 
 from .layout import NO_KEY, Entry, Item, Layout, Matcher, is_collection
-from .offsets import EditedText
+from .offsets import EditedText, end_of
 from .scalars import literal_block, write_scalar
 from .source import Source, SourceError
 from .tree import ALIAS, COLLECTION, Map, Seq, Span, same
@@ -28,11 +28,11 @@ class SpliceError(ValueError):
 
 
 class _Strategy(Enum):
-    """How the writer treats block scalars, whose value depends on what follows them. Each changes more text."""
+    """Ways to write `|` and `>` scalars, whose value can depend on the lines after them. Least invasive first."""
 
     COPY = auto()
     END_LAST_LINE = auto()
-    """Add the final line end that the text lacks, and tell a block scalar that stood there to drop it."""
+    """Add the text's missing final newline. If a block scalar ends the text, make it `|-` to keep its value."""
     QUOTE = auto()
     """Turn the block scalars that could swallow a following comment or blank line into quoted strings."""
 
@@ -113,7 +113,7 @@ class _Writer:
     # Block style
 
     def block(self, old: Map | Seq | None, new: Any, column: int) -> None:
-        """Write a block collection. The first line is already indented, and the last is left without a line break."""
+        """Write a mapping or list in indented style. The caller indents the first line and ends the last."""
         outer_shift, margin = self.shift, " " * column
         entries = self.layout.entries(old) if old else []
         self.shift = shift = column - self.layout.column(old.start) if old else outer_shift
@@ -156,7 +156,7 @@ class _Writer:
         self.copy(entry.gap + (0 if started else gap.index("#")), entry.gap + len(gap.rstrip()))
 
     def block_entry(self, was: Entry, item: Item, column: int) -> None:
-        """Write an entry that was in the old text, and copy as much of it as still holds."""
+        """Write an entry of an indented mapping or list that was in the old text, copying what has not changed."""
         old, new, span = was.value, item.value, was.span
         is_block = span.style == COLLECTION and not old.flow
         is_block_scalar = span.style in ("|", ">")
@@ -193,7 +193,7 @@ class _Writer:
             self.matcher.anchors[span.anchor] = new
 
     def is_untouched(self, old: Any, new: Any) -> bool:
-        """Tell whether a collection can be copied whole. With anchors it may depend on a change elsewhere."""
+        """Tell whether a collection is unchanged, so its text can be copied. Never if the document has anchors."""
         is_own_copy = is_collection(old) and getattr(new, "origin", None) is old
         return is_own_copy and self.strategy is _Strategy.COPY and not self.source.has_anchors and same(old, new)
 
@@ -232,7 +232,7 @@ class _Writer:
     # Flow style, which includes JSON
 
     def flow(self, old: Map | Seq | None, new: Any, margin: str | None) -> None:
-        """Write a flow collection. `margin` is the indentation of this line if new entries go on lines of their own."""
+        """Write a `{...}` or `[...]`. `margin` is this line's indentation, or None to keep new entries on this line."""
         opener, closer = "{}" if isinstance(new, dict) else "[]"
         entries = self.layout.entries(old) if old and self.text[old.start] == opener else []
         if old and not entries and same(old, new):  # A lone pair in a list, without braces.
@@ -287,8 +287,7 @@ class _Writer:
 
     def closer(self, offset: int) -> int:
         """Return the offset of the closing bracket that follows `offset`, past commas, blanks and comments."""
-        match = re.compile(r"(?>(?:[\s,:]+|#[^\r\n]*)*)").match(self.text, offset)
-        return match.end() if match else offset
+        return end_of(re.compile(r"(?>(?:[\s,:]+|#[^\r\n]*)*)"), self.text, offset)
 
     def margin(self, gap: str) -> str:
         """Return the indentation at the end of the text between two entries, adjusted by `shift`."""
@@ -358,12 +357,12 @@ class _Writer:
         return True
 
     def drop_line_end(self, span: Span, value: str) -> list[tuple[int, int, str]]:
-        """Return the change to a block scalar's header that keeps a following line end out of its value."""
+        """Return the change of a `|` header to `|-`, so that a newline added after the scalar is not part of it."""
         start, end = self.layout.content_start(span), self.layout.header_end(span)
         return [] if value.endswith("\n") else [(start, end, re.sub("[-+]", "", self.text[start:end]) + "-")]
 
     def is_fragile(self, span: Span) -> bool:
-        """Tell whether a block scalar must be rewritten because its value depends on what follows it."""
+        """Tell whether the QUOTE strategy must quote this block scalar, which could absorb the lines after it."""
         if self.strategy is not _Strategy.QUOTE:
             return False
         written = self.text[span.start : span.end]

@@ -65,7 +65,7 @@ MERGE = _MergeKey()
 
 
 def merged_maps(value: Any) -> list[Any]:
-    """Return the mappings that a `<<` entry names, in order of precedence."""
+    """Return the value of a `<<` merge key as a list of mappings, in order of precedence."""
     return value if isinstance(value, list) else [value]
 
 
@@ -90,9 +90,9 @@ def span_of(container: Any, key: Any) -> Span | None:
 
 
 def editable_copy(value: Any, aliased: bool = False) -> Any:
-    """Make a deep copy that can be changed and then spliced back.
+    """Make a deep copy that can be changed, and then written into the original text by `splice.rewrite`.
 
-    Each mapping and list of the copy points to its original, unless an alias or a merge brought it in.
+    Each mapping and list of the copy points to its original, unless an alias or a merge key brought it in.
     """
     copy: Map | Seq
     if isinstance(value, Map):
@@ -117,7 +117,7 @@ def editable_copy(value: Any, aliased: bool = False) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """Make a deep copy of ordinary dicts and lists, with no positions."""
+    """Deep-copy data into ordinary dicts and lists, which have no positions."""
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -139,7 +139,7 @@ def same(one: Any, other: Any) -> bool:
 
 
 def put(mapping: dict[Any, Any], key: Any, value: Any, *, after: Any) -> None:
-    """Set a key of a mapping. A new key goes behind the key `after`, or first if there is no such key."""
+    """Set a key of a mapping. A new key is inserted after the key `after`, or first if there is no such key."""
     if key in mapping:
         mapping[key] = value
         return

@@ -1,10 +1,10 @@
-"""Applies a batch of edits to a text. All are applied or none, and they change only what they name and must.
+"""Applies a batch of edits to a workflow's text: all of them or none, leaving the rest of the text as it is.
 
-The edits change an editable copy of the data, which is spliced back into the text once, at the end.
+The edits change an editable copy of the data, which is written back into the text once, at the end.
 
-A block may be added with no place, ahead of the edit that links to it from inside a loop. No link can enter or leave a
-loop, so that block belongs in the loop, but this shows only once the link is there. The batch is then applied again,
-and this time the block is held back until its link exists.
+An `add_block` that gives no position puts its block at the top level. If a later edit links to that block from inside a
+loop, it belongs in the loop, since no link can enter or leave one. The batch is then applied again, with that
+`add_block` deferred until the link exists.
 """
 
 from collections import deque
@@ -20,7 +20,7 @@ from ..stored_form.from_stored import UNTITLED, unconvert
 from ..text import WorkflowText
 from . import blocks, settings
 from .batch import Batch
-from .operations import OPERATIONS, AddBlock, Edit, EditError, Refusal, RenameBlock, parse_edits
+from .operations import OPERATIONS, AddBlock, Edit, EditError, InvalidEdit, RenameBlock, parse_edits
 
 __all__ = ["OPERATIONS", "Edit", "EditError", "apply_edits", "edited", "parse_edits"]
 
@@ -45,17 +45,17 @@ def apply_edits(text: str, edits: Sequence[Edit], *, limits: Limits = DEFAULT_LI
 
 
 def edited(text: WorkflowText, edits: Sequence[Edit]) -> WorkflowText:
-    """Apply the edits, and return the new text as it was already read. Raises EditError.
+    """Apply the edits, and return the new text, already parsed. Raises EditError.
 
     An empty text counts as an empty workflow, and an export is turned into a workflow first.
     """
     if not edits:
         return text
-    held_back: set[str] = set()
-    batch = _applied(text, edits, held_back)
-    while found := _misplaced_labels(batch, edits) - held_back:
-        held_back |= found
-        batch = _applied(text, edits, held_back)
+    deferred_labels: set[str] = set()
+    batch = _apply_batch(text, edits, deferred_labels)
+    while found := _misplaced_labels(batch, edits) - deferred_labels:
+        deferred_labels |= found
+        batch = _apply_batch(text, edits, deferred_labels)
     try:
         batch.finish()
         batch.checked_copy(batch.workflow.root)
@@ -65,21 +65,21 @@ def edited(text: WorkflowText, edits: Sequence[Edit]) -> WorkflowText:
         return result
     except SourceError as error:
         raise EditError(batch.number, f"after the edits, {error.message}") from None
-    except (SpliceError, Refusal) as error:
+    except (SpliceError, InvalidEdit) as error:
         raise EditError(batch.number, str(error)) from None
 
 
-def _applied(text: WorkflowText, edits: Sequence[Edit], held_back: set[str]) -> Batch:
+def _apply_batch(text: WorkflowText, edits: Sequence[Edit], deferred_labels: set[str]) -> Batch:
     try:
         batch = Batch(_editable(text))
     except SourceError as error:
         raise EditError(0, f"the workflow cannot be edited until it can be read: {error}") from None
-    for number, edit in _in_order(batch, edits, held_back):
+    for number, edit in _in_applying_order(batch, edits, deferred_labels):
         batch.number = number
         try:
             _HANDLERS[edit.op](batch, edit)
-        except Refusal as refusal:
-            raise EditError(batch.number, str(refusal)) from None
+        except InvalidEdit as error:
+            raise EditError(batch.number, str(error)) from None
         except RecursionError:
             raise EditError(
                 batch.number, f"nesting is deeper than the limit of {text.limits.max_depth} levels (max_depth)"
@@ -105,7 +105,7 @@ def _editable(text: WorkflowText) -> Workflow:
 
 
 def _misplaced_labels(batch: Batch, edits: Sequence[Edit]) -> set[str]:
-    """Return the labels of new blocks that went to the top level, although a link in a loop names them."""
+    """Return the labels of added blocks that ended up at the top level, although a block in a loop links to them."""
     index, top = batch.index, batch.workflow.top
     return {
         label
@@ -114,26 +114,27 @@ def _misplaced_labels(batch: Batch, edits: Sequence[Edit]) -> set[str]:
     }
 
 
-def _in_order(batch: Batch, edits: Sequence[Edit], held_back: set[str]) -> Iterator[tuple[int, Edit]]:
-    """Yield each edit with its index. The caller must apply it before asking for the next.
+def _in_applying_order(batch: Batch, edits: Sequence[Edit], deferred_labels: set[str]) -> Iterator[tuple[int, Edit]]:
+    """Yield each edit with its index, in the order to apply them. The caller must apply one before taking the next.
 
-    The blocks in `held_back` wait until a link names them, and so does each edit that needs a block which waits.
+    Adding a block whose label is in `deferred_labels` waits until some block links to it. So does each edit that needs
+    a block which is waiting.
     """
     todo = deque(enumerate(edits))
-    held: list[tuple[int, Edit]] = []
+    deferred: list[tuple[int, Edit]] = []
     missing: set[str] = set()
     while todo:
         number, edit = todo.popleft()
         label = _unplaced_label(edit)
-        if (label in held_back and not batch.index.scopes_linking_to(label)) or missing & _needed_by(edit):
-            held.append((number, edit))
-            missing.update(_made_by(edit))
+        if (label in deferred_labels and not batch.index.scopes_linking_to(label)) or missing & _labels_needed_by(edit):
+            deferred.append((number, edit))
+            missing.update(_labels_added_by(edit))
             continue
         yield number, edit
-        if any(map(batch.index.scopes_linking_to, missing & held_back)):
-            todo.extendleft(reversed(held))
-            held, missing = [], set()
-    yield from held
+        if any(map(batch.index.scopes_linking_to, missing & deferred_labels)):
+            todo.extendleft(reversed(deferred))
+            deferred, missing = [], set()
+    yield from deferred
 
 
 def _unplaced_label(edit: Edit) -> str:
@@ -141,7 +142,7 @@ def _unplaced_label(edit: Edit) -> str:
     return label if isinstance(label, str) else ""
 
 
-def _made_by(edit: Edit) -> Iterator[str]:
+def _labels_added_by(edit: Edit) -> Iterator[str]:
     if isinstance(edit, RenameBlock):
         yield edit.new_label
     blocks = [edit.block] if isinstance(edit, AddBlock) else []
@@ -151,5 +152,5 @@ def _made_by(edit: Edit) -> Iterator[str]:
             blocks += [inner for inner in body if isinstance(inner, dict)]
 
 
-def _needed_by(edit: Edit) -> set[str]:
+def _labels_needed_by(edit: Edit) -> set[str]:
     return {name for field in ("label", "after", "before", "parent") if (name := getattr(edit, field, None))}

@@ -13,7 +13,7 @@ from ..model.references import rename_uses
 from ..model.templates import KEYWORDS
 from ..wording import quote
 from .linking import BlockIndex, Linker
-from .operations import EditError, Refusal
+from .operations import EditError, InvalidEdit
 
 
 class Batch:
@@ -36,9 +36,9 @@ class Batch:
         self._checks: list[tuple[int, Callable[[], None]]] = []
 
     def checked_copy(self, value: Any, depth: int = 0) -> Any:
-        """Copy a value that an edit brings. Raises Refusal if the document could not hold it."""
+        """Deep-copy a value from an edit. Raises InvalidEdit if it is too deep, or YAML or JSON cannot hold it."""
         if depth > self._max_depth:
-            raise Refusal(f"the value is nested deeper than the limit of {self._max_depth} levels (max_depth)")
+            raise InvalidEdit(f"the value is nested deeper than the limit of {self._max_depth} levels (max_depth)")
         if isinstance(value, str) and value.isascii():
             return value
         if isinstance(value, dict):
@@ -46,54 +46,55 @@ class Batch:
         if isinstance(value, list):
             return [self.checked_copy(item, depth + 1) for item in value]
         if not isinstance(value, (str, int, float, type(None))):
-            raise Refusal(f"the value holds a {type(value).__name__}, which is not JSON data")
+            raise InvalidEdit(f"the value holds a {type(value).__name__}, which is not JSON data")
         if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
-            raise Refusal("the value holds half of a surrogate pair")
+            raise InvalidEdit("the value holds half of a surrogate pair")
         if isinstance(value, float) and not math.isfinite(value) and self.workflow.source.is_json:
-            raise Refusal(f"JSON cannot hold the number {value}")
+            raise InvalidEdit(f"JSON cannot hold the number {value}")
         if isinstance(value, int) and value.bit_length() > 3000:
-            raise Refusal("the value holds a number that is too long")
+            raise InvalidEdit("the value holds a number that is too long")
         return value
 
     def check_new_name(self, name: Any, field: str) -> None:
-        """Raise Refusal unless `name` is a valid and unused "label" or "key", which `field` says."""
+        """Raise InvalidEdit unless `name` is valid and unused as a block's "label" or a parameter's "key"."""
         if not isinstance(name, str) or stable_name(name, field) != name:
             hint = f", such as {quote(stable_name(name, field))}" if isinstance(name, str) else ""
-            raise Refusal(
+            raise InvalidEdit(
                 f"{quote(name)} cannot be a {field}; use letters and digits, with single underscores between them{hint}"
             )
-        keys, labelled = self.workflow.by_key, self.index.labelled
-        is_result = name.endswith("_output") and labelled(name.removesuffix("_output"))
+        shadows_a_key = field == "label" and f"{name}_output" in self.workflow.by_key
         if name in RESERVED_KEYS or name in KEYWORDS:
-            raise Refusal(f"the name {quote(name)} is reserved; choose another")
-        if name in keys or labelled(name) or is_result or (field == "label" and f"{name}_output" in keys):
-            raise Refusal(f"the name {quote(name)} is taken by a block, its result or a parameter; choose another")
+            raise InvalidEdit(f"the name {quote(name)} is reserved; choose another")
+        if self._is_key_or_result(name) or self.index.labelled(name) or shadows_a_key:
+            raise InvalidEdit(f"the name {quote(name)} is taken by a block, its result or a parameter; choose another")
+
+    def _is_key_or_result(self, name: str) -> bool:
+        is_result = name.endswith("_output") and self.index.labelled(name.removesuffix("_output"))
+        return name in self.workflow.by_key or bool(is_result)
 
     def follow_rename(self, blocks: list[Block], names: dict[str, str], labels: dict[str, str]) -> None:
-        """Rename the uses of `names` and `labels` in these blocks and their parts, and in all that is no block."""
+        """Update the references to a renamed block or parameter in `blocks`, the settings and the parameters.
+
+        `names` maps old template variables to new ones, and `labels` maps old block labels to new ones.
+        """
         workflow = self.workflow
         parts = [*filter(None, [workflow.settings]), workflow.definition, *workflow.parameters, *blocks]
         parts += [child for block in blocks for child in block.children()]
         if clashes := rename_uses(workflow.source, parts, names, labels):
-            raise Refusal(f"the new name is taken by a variable in the code or a template of {clashes[0]}")
+            raise InvalidEdit(f"the new name is taken by a variable in the code or a template of {clashes[0]}")
 
     def at_end(self, check: Callable[[], None]) -> None:
         """Put off a check until the batch ends, since a later edit may make it pass."""
         self._checks.append((self.number, check))
 
     def finish(self) -> None:
-        """Run the checks that were put off, take removed names out of each parameter_keys, and settle the links."""
+        """Run the deferred checks, drop removed names from `parameter_keys`, and fix block order and version."""
         for number, check in self._checks:
             try:
                 check()
-            except Refusal as refusal:
-                raise EditError(number, str(refusal)) from None
-        labelled, keys = self.index.labelled, self.workflow.by_key
-        gone = {
-            name
-            for name in self.removed_names
-            if name not in keys and not (name.endswith("_output") and labelled(name[:-7]))
-        }
+            except InvalidEdit as error:
+                raise EditError(number, str(error)) from None
+        gone = {name for name in self.removed_names if not self._is_key_or_result(name)}
         for block in self.index.mentioning(*gone) if gone else ():
             if isinstance(listed := block.data.get("parameter_keys"), list):
                 listed[:] = [key for key in listed if not (isinstance(key, str) and key in gone)]

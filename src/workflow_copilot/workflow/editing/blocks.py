@@ -9,9 +9,9 @@ from .batch import Batch
 from .linking import Region, Slot
 from .operations import (
     AddBlock,
+    InvalidEdit,
     MoveBlock,
     Placement,
-    Refusal,
     RemoveBlock,
     RenameBlock,
     SetField,
@@ -37,30 +37,30 @@ def set_field(batch: Batch, edit: SetField) -> None:
     if path == (NEXT,) and isinstance(value, str):
         batch.linker.point(block, value)
     set_at(block.data, path, value)
-    _reread(batch, block, field)
+    _reindex(batch, block, field)
 
 
 def unset_field(batch: Batch, edit: UnsetField) -> None:
     block, path = batch.index.find(edit.label), parse_path(edit.field)
     if path in (("label",), ("block_type",)):
-        raise Refusal(
+        raise InvalidEdit(
             f"every block has a {path[0]}; use {'rename_block' if path == ('label',) else 'set'} to change it"
         )
     unset_at(block.data, path, known=path[0] in block.shape.fields)
-    _reread(batch, block, path[0])
+    _reindex(batch, block, path[0])
 
 
 def _check_known(batch: Batch, block: Block, field: Any) -> None:
     fields = block.shape.fields
     if block.type and block in batch.index and field in block.data and field not in fields:
         guess = advice(nearest(field, fields))
-        raise Refusal(
+        raise InvalidEdit(
             f"{block} is of type {block.type}, which has no field {quote(field)}{guess or '.'} "
             f"Its fields are {', '.join(fields)}"
         )
 
 
-def _reread(batch: Batch, block: Block, field: object) -> None:
+def _reindex(batch: Batch, block: Block, field: object) -> None:
     """Bring the index up to date after a field of a block has changed."""
     batch.index.changed(block)
     batch.linker.known_ends.clear()
@@ -76,50 +76,50 @@ def add_block(batch: Batch, edit: AddBlock) -> None:
     linker, data = batch.linker, batch.checked_copy(edit.block)
     for field in ("label", "block_type"):
         if not isinstance(data.get(field), str) or not data[field]:
-            raise Refusal(f"the block needs a {field}, as text")
+            raise InvalidEdit(f"the block needs a {field}, as text")
     scope = _scope_of_new(batch, edit)
     block = Block(data, scope, scope.owner, (), batch.workflow.source)
     labels: set[str] = set()
     for inner in block.walk():
         if inner.label and (inner.label in labels or batch.index.labelled(inner.label)):
-            raise Refusal(
+            raise InvalidEdit(
                 f"there is already a block {quote(inner.label)}; choose another label, or change that block with set"
             )
         labels.add(inner.label)
     if block.branches is not None or data.get(NEXT) is not None:
         linker.start_linking(scope)
-    linker.uses_links(scope)
+    linker.complete_links(scope)
     has_links = any(map(batch.workflow.target, block.links))
     # A block that a link already names has its place in the run, and only needs one in the list.
-    awaited = batch.index.links_to(scope, block.label)
+    incoming = batch.index.links_to(scope, block.label)
     is_finally = scope.loop is None and block.label == batch.workflow.finally_label
     slot = _slot(batch, edit, scope)
     if is_finally:
         linker.insert([block], slot, None)
-    elif awaited:
-        first = awaited[0]
+    elif incoming:
+        first = incoming[0]
         is_free = edit.after is None and edit.before is None and isinstance(first, Block) and first.branches is None
         linker.insert([block], linker.after(first.block) if is_free and first.block else slot, None)
         _link_to_neighbour(batch, block)
     else:
         linker.insert([block], slot, _exits_of_new(batch, block, slot))
-    if awaited or has_links:
+    if incoming or has_links:
         linker.known_ends.clear()
     batch.index.add(block.walk())
     linker.link_bodies(block)
 
 
 def _scope_of_new(batch: Batch, edit: AddBlock) -> Scope:
-    """Return the list for a new block. With no place given, that is a list in which a link already names it."""
+    """Return the list of blocks to add a block to. If the edit gives no position, prefer a list that links to it."""
     scope, label = _scope(batch, edit), edit.block["label"]
     if edit.has_place or label == batch.workflow.finally_label:
         return scope
-    awaiting = batch.index.scopes_linking_to(label)
-    return awaiting[0] if awaiting and scope not in awaiting else scope
+    linking_scopes = batch.index.scopes_linking_to(label)
+    return linking_scopes[0] if linking_scopes and scope not in linking_scopes else scope
 
 
 def _link_to_neighbour(batch: Batch, block: Block) -> None:
-    """Link a block that fills a gap in a plain chain to its neighbour, if nothing else leads there."""
+    """Link a new block to the next one listed, if nothing else leads there and the list has no conditional."""
     blocks = block.scope.blocks
     following = next(iter(blocks[blocks.index(block) + 1 :]), None)
     if following is None or NEXT in block.data or any(other.branches is not None for other in blocks):
@@ -129,7 +129,7 @@ def _link_to_neighbour(batch: Batch, block: Block) -> None:
 
 
 def _exits_of_new(batch: Batch, block: Block, slot: Slot) -> list[Part]:
-    """Return the links of a new block that must lead on to the rest of the run. Those it was given are kept."""
+    """Return which of a new block and its branches must be linked to the block after it. Links in the edit are kept."""
     target = batch.workflow.target
     if target(block) is not None:
         return []
@@ -142,14 +142,14 @@ def _exits_of_new(batch: Batch, block: Block, slot: Slot) -> list[Part]:
         return [] if slot.following in targets else list(open_branches)
     if set(targets) == {slot.following, None} and any(branch.flag("is_default") for branch in open_branches):
         return []  # Go on if the condition holds, and else stop.
-    # In a loop a branch without a target ends the pass, and anywhere a merge point needs one written link to it.
+    # In a loop a branch without a target ends the iteration. And a merge point always needs one explicit link to it.
     return [block, *(open_branches if slot.scope.loop or not any(targets) else [])]
 
 
 def remove_block(batch: Batch, edit: RemoveBlock) -> None:
     linker, block = batch.linker, batch.index.find(edit.label)
     was_finally = linker.is_finally(block)
-    linker.uses_links(block.scope)
+    linker.complete_links(block.scope)
     following = _dissolve_conditional(batch, block) if block.branches else batch.workflow.target(block)
     linker.bypass(block, None if was_finally else following, [block])
     linker.take_out([block])
@@ -160,7 +160,7 @@ def remove_block(batch: Batch, edit: RemoveBlock) -> None:
 
 
 def _dissolve_conditional(batch: Batch, conditional: Block) -> str | None:
-    """Link a conditional's branches to its merge point, and return the label that now runs in its place."""
+    """Before a conditional is removed, link its branches to where they meet. Return the label to run instead."""
     linker, scope = batch.linker, conditional.scope
     region = linker.region(conditional)
     for link in region.open_ends if batch.workflow.target(conditional) else ():
@@ -176,7 +176,7 @@ def _dissolve_conditional(batch: Batch, conditional: Block) -> str | None:
         def check_nothing_is_stranded() -> None:
             if len(entries := linker.graph(scope).entries) > most:
                 hint = "remove or move the blocks of all its branches but one, too"
-                raise Refusal(f"without its conditional, nothing would lead to {entries[-1]}; {hint}")
+                raise InvalidEdit(f"without its conditional, nothing would lead to {entries[-1]}; {hint}")
 
         batch.at_end(check_nothing_is_stranded)
     return heads[0] if heads else region.following
@@ -185,20 +185,20 @@ def _dissolve_conditional(batch: Batch, conditional: Block) -> str | None:
 def move_block(batch: Batch, edit: MoveBlock) -> None:
     linker, block = batch.linker, batch.index.find(edit.label)
     if linker.is_finally(block):
-        raise Refusal(
+        raise InvalidEdit(
             f"{block} is the finally block, which runs last wherever it is listed; unset finally_block_label first"
         )
     scope = _scope(batch, edit)
     if block.branches is not None:
         linker.start_linking(scope)
-    linker.uses_links(block.scope)
-    linker.uses_links(scope)
+    linker.complete_links(block.scope)
+    linker.complete_links(scope)
     if block.branches and scope.loop and not block.scope.loop:
         _link_empty_branches(batch, block)
     blocks, following, exits, _ = region = linker.region(block)
     moving = {inner for outer in blocks for inner in outer.walk()}
     if any(batch.index.find(name) in moving for name in (edit.after, edit.before, edit.parent) if name is not None):
-        raise Refusal(f"{block} cannot be placed by itself, or by a block that moves with it")
+        raise InvalidEdit(f"{block} cannot be placed by itself, or by a block that moves with it")
     _check_one_way_out(batch, region)
     linker.bypass(block, following, blocks)
     linker.take_out(blocks)
@@ -209,7 +209,7 @@ def move_block(batch: Batch, edit: MoveBlock) -> None:
 
 
 def _link_empty_branches(batch: Batch, conditional: Block) -> None:
-    """Link each branch without a target to its merge point. Inside a loop it would end the pass instead."""
+    """Link a conditional's empty branches to where its branches meet. In a loop, they would end the iteration."""
     linker = batch.linker
     graph = linker.graph(conditional.scope)
     for block in linker.region(conditional).blocks:
@@ -220,22 +220,22 @@ def _link_empty_branches(batch: Batch, conditional: Block) -> None:
 
 
 def _check_one_way_out(batch: Batch, region: Region) -> None:
-    """Raise Refusal if a link leaves the region for any block but the one that follows it."""
+    """Raise InvalidEdit unless every link out of the blocks being moved leads to the one block that follows them."""
     for link in (link for block in region.blocks for link in block.links):
         target = batch.linker.next_of(link)
         if target and target.label != region.following and target not in region.blocks:
-            raise Refusal(
+            raise InvalidEdit(
                 f"{region.blocks[0]} cannot take its branches along, since other blocks also lead to {target}; "
                 f"change the link of {link} first"
             )
 
 
 def _scope(batch: Batch, place: Placement) -> Scope:
-    """Return the list of blocks that a placement means. Raises Refusal if its fields contradict each other."""
+    """Return the list of blocks that `after`, `before` or `parent` points into. Raises InvalidEdit if they conflict."""
     if place.after is not None and place.before is not None:
-        raise Refusal("give after or before, not both")
+        raise InvalidEdit("give after or before, not both")
     if place.branch is not None and place.after is None:
-        raise Refusal("branch needs after to name the conditional")
+        raise InvalidEdit("branch needs after to name the conditional")
     name = place.after if place.after is not None else place.before
     neighbour = batch.index.find(name) if name is not None else None
     if place.parent is None:
@@ -243,9 +243,9 @@ def _scope(batch: Batch, place: Placement) -> Scope:
     loop = batch.index.find(place.parent)
     if loop.body is None:
         hint = "; to put a block in a branch, give after and branch" if loop.branches is not None else ""
-        raise Refusal(f"parent must be a for_loop or a while_loop, and {loop} is not one{hint}")
+        raise InvalidEdit(f"parent must be a for_loop or a while_loop, and {loop} is not one{hint}")
     if neighbour and neighbour.scope is not loop.body:
-        raise Refusal(
+        raise InvalidEdit(
             f"{neighbour} is not directly in the loop {quote(loop.label)}; leave out parent, or name a block in it"
         )
     return loop.body

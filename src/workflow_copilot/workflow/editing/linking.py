@@ -15,7 +15,7 @@ from ..document.tree import index_of
 from ..model.graph import Graph
 from ..model.parts import NEXT, Block, Part, Scope, Workflow, set_target
 from ..wording import advice, nearest, quote
-from .operations import Refusal
+from .operations import InvalidEdit
 
 _WORD = re.compile(r"\w+")
 
@@ -61,18 +61,18 @@ class BlockIndex:
         if not found and (numbered := re.fullmatch(r"(.*)#([1-9][0-9]{0,5})", name)):
             found = self.labelled(numbered[1])[int(numbered[2]) - 1 :][:1]
         if len(found) > 1:
-            raise Refusal(
+            raise InvalidEdit(
                 f"{len(found)} blocks are labelled {quote(name)}; "
                 f"name one as {quote(name + '#1')} or {quote(name + '#2')}"
             )
         if not found:
             labels = [label for label, blocks in self._by_label.items() if label and blocks]
             unlabelled = '; the first block without a label is "#1"' if self.labelled("") else ""
-            raise Refusal(f"there is no block {quote(name)}{advice(nearest(name, labels), labels, 40)}{unlabelled}")
+            raise InvalidEdit(f"there is no block {quote(name)}{advice(nearest(name, labels), labels, 40)}{unlabelled}")
         return found[0]
 
     def mentioning(self, *names: str) -> list[Block]:
-        """Return the blocks whose own fields hold one of these names, and perhaps a few others."""
+        """Return the blocks whose fields mention one of these names. It uses a word index, so may return extras."""
         for block in self._unread:
             texts = [self._workflow.target(link) or "" for link in block.links]
             todo = [value for key, value in block.data.items() if key != "loop_blocks"]
@@ -113,7 +113,7 @@ class Slot(NamedTuple):
 
 
 class Region(NamedTuple):
-    """A group of blocks with one entry, the first, and one block after it, so that it can be moved as a whole."""
+    """Consecutive blocks that can be moved as a unit: a run enters at the first, and leaves for `following`."""
 
     blocks: list[Block]
     following: str | None
@@ -124,7 +124,7 @@ class Region(NamedTuple):
 
 
 class Linker:
-    """Changes the lists and links of a workflow for one batch of edits."""
+    """Inserts and removes blocks for one batch of edits, and updates `next_block_label` links to keep the run order."""
 
     def __init__(self, workflow: Workflow, index: BlockIndex) -> None:
         self.workflow, self.index = workflow, index
@@ -147,13 +147,13 @@ class Linker:
         return block.scope.loop is None and block.label != "" and block.label == self.workflow.finally_label
 
     def next_of(self, link: Part) -> Block | None:
-        """Return the block that a written link leads to, unless that is the finally block."""
+        """Return the block named by the `next_block_label` of a block or branch, or None. The finally block is None."""
         assert link.block
         target = self.index.in_scope(link.block.scope, self.workflow.target(link))
         return None if target is None or self.is_finally(target) else target
 
     def leads_to(self, start: Block, goal: Block) -> bool:
-        """Tell whether written links lead from one block to another."""
+        """Tell whether following `next_block_label` links from `start` can reach `goal`."""
         seen, todo = set(), [start]
         while todo:
             block = todo.pop()
@@ -164,8 +164,8 @@ class Linker:
 
     # Versions
 
-    def uses_links(self, scope: Scope) -> bool:
-        """Tell whether a list runs by its links. In version 1 a loop's body may, and then gets its missing links."""
+    def complete_links(self, scope: Scope) -> bool:
+        """Add the missing links of a version 1 loop body that has some, and tell whether the list runs by links."""
         if scope.loop and not self.is_linked and scope not in self.linked_bodies:
             if all(block.branches is None and not block.data.get(NEXT) for block in scope.blocks):
                 return False
@@ -173,7 +173,10 @@ class Linker:
         return self.is_linked or scope.loop is not None
 
     def start_linking(self, scope: Scope) -> None:
-        """Write out a list's order as links, before it gets a link or a conditional. At the top, that is version 2."""
+        """Link each block of a list to the next, so that the list can take a link or a conditional.
+
+        For the top-level list, this turns the workflow into version 2.
+        """
         if self.is_linked or scope in self.linked_bodies:
             return
         self.link_in_order(scope)
@@ -196,7 +199,7 @@ class Linker:
                     self.point(block, neighbour.label)
 
     def link_bodies(self, block: Block) -> None:
-        """In version 2, write out as links the order of each loop body in a block that was added or converted."""
+        """In a version 2 workflow, link each block to the next in every loop body within `block`."""
         for inner in block.walk() if self.is_linked else ():
             if inner.body:
                 self.link_in_order(inner.body)
@@ -206,7 +209,7 @@ class Linker:
     def after(self, block: Block) -> Slot:
         scope = block.scope
         if self.is_finally(block):
-            raise Refusal(
+            raise InvalidEdit(
                 f"{block} is the finally block, so nothing can run after it; leave out after to add to the end"
             )
         region = self.region(block)
@@ -221,9 +224,9 @@ class Linker:
 
     def head_of_branch(self, block: Block, number: int) -> Slot:
         if not block.branches:
-            raise Refusal(f"branch needs after to name a conditional with branches, and {block} is not one")
+            raise InvalidEdit(f"branch needs after to name a conditional with branches, and {block} is not one")
         if not 0 <= number < len(block.branches):
-            raise Refusal(f"{block} has no branch {number}; its branches are 0 to {len(block.branches) - 1}")
+            raise InvalidEdit(f"{block} has no branch {number}; its branches are 0 to {len(block.branches) - 1}")
         branch, blocks = block.branches[number], block.scope.blocks
         head = self.next_of(branch)
         position = max(blocks.index(block) + 1, blocks.index(head) if head else 0)
@@ -248,7 +251,7 @@ class Linker:
         return self.after(block)
 
     def region(self, block: Block) -> Region:
-        """Return the region of a block: itself and, for a conditional, the blocks that only its branches lead to."""
+        """Return the blocks that move with a block: itself and, for a conditional, those only its branches lead to."""
         scope, merge = block.scope, self.workflow.target(block)
         if not block.branches:
             return Region([block], merge, [block], [])
@@ -289,17 +292,17 @@ class Linker:
     # Putting in and taking out
 
     def insert(self, blocks: list[Block], slot: Slot, exits: list[Part] | None) -> None:
-        """Insert blocks at a slot. The run enters at the first and leaves by `exits`. With None, no link changes."""
+        """Insert blocks at a slot, link to the first, and link `exits` to what follows. With None, link nothing."""
         scope = slot.scope
         items = scope.owner.data.get(scope.key)
         if items is None:
             items = scope.owner.data[scope.key] = []
         if not isinstance(items, list):
-            raise Refusal(f"{scope.key} of {scope.owner} is not a list, so no block can be put there")
+            raise InvalidEdit(f"{scope.key} of {scope.owner} is not a list, so no block can be put there")
         position = slot.position
         if len(items) != len(scope.blocks):
             position = index_of(items, scope.blocks[position].data) if position < len(scope.blocks) else len(items)
-        if exits is not None and self.uses_links(scope):
+        if exits is not None and self.complete_links(scope):
             for link in slot.links:
                 self.point(link, blocks[0].label)
             for link in exits:
@@ -317,11 +320,8 @@ class Linker:
         """Make the links to a block lead to `following` instead, except for those from the blocks `inside`."""
         scope = block.scope
         has_namesake = sum(other.scope is scope for other in self.index.labelled(block.label)) > 1
-        links = (
-            []
-            if has_namesake
-            else [link for link in self.index.links_to(scope, block.label) if link.block not in inside]
-        )
+        incoming = [] if has_namesake else self.index.links_to(scope, block.label)
+        links = [link for link in incoming if link.block not in inside]
         if self._closes_cycle(block, following):
             following = None
         # Blocks first: a branch may then need its conditional's new merge point.
@@ -333,12 +333,12 @@ class Linker:
         self.known_ends.clear()
 
     def _closes_cycle(self, block: Block, following: str | None) -> bool:
-        """Tell whether the link from a block to `following` closes a cycle. No other block should inherit it."""
+        """Tell whether a block's link to `following` points backwards and forms a cycle."""
         listed, target = block.scope.blocks, self.index.in_scope(block.scope, following)
         return target is not None and listed.index(target) <= listed.index(block) and self.leads_to(target, block)
 
     def _merge_point(self, branch: Part) -> str | None:
-        """Return the label that a branch must name to reach its merge point. In a loop, no target ends the pass."""
+        """Return the label at which a branch rejoins the others. In a loop it may come from an outer conditional."""
         assert branch.block
         label, scope = self.workflow.target(branch.block), branch.block.scope
         inherited = self.graph(scope).target.get(branch.block) if label is None and scope.loop else None
@@ -354,7 +354,7 @@ class Linker:
             del scope.blocks[position]
 
     def finish(self) -> None:
-        """Raise the version if links need it, sort the changed lists, and link to unreached merge points."""
+        """Raise the version if links need it, sort changed lists into run order, and link to unreached merge points."""
         version = self.workflow.declared_version
         if (
             self.is_linked

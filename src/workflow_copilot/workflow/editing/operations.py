@@ -173,8 +173,8 @@ def _parse(index: int, item: Any) -> Edit:
 _STEP = re.compile(r"""(?:^|\.)([^.\[\]]+)|\[(-?[0-9]{1,9})\]|\[("(?:[^"\\]|\\.)*")\]|\['([^']*)'\]""")
 
 
-class Refusal(Exception):
-    """An edit cannot be applied. The batch adds the edit's index, and raises EditError in its place."""
+class InvalidEdit(Exception):
+    """One edit cannot be applied. The batch catches this, and raises EditError with the edit's index."""
 
 
 def parse_path(field: str) -> Path:
@@ -188,7 +188,9 @@ def parse_path(field: str) -> Path:
             break
         position = step.end()
     if position < len(field) or not steps or not isinstance(steps[0], str):
-        raise Refusal(f"{quote(field)} is not a field; write a name, or a path such as headers.Accept or recipients[0]")
+        raise InvalidEdit(
+            f"{quote(field)} is not a field; write a name, or a path such as headers.Accept or recipients[0]"
+        )
     return tuple(steps)
 
 
@@ -207,7 +209,7 @@ def set_at(data: dict[Any, Any], path: Path, value: Any) -> None:
 
 
 def unset_at(data: dict[Any, Any], path: Path, known: bool) -> None:
-    """Remove the value at a path. A missing value is refused, unless the path is one field and that is `known`."""
+    """Delete the value at a path. Raises InvalidEdit if it is missing, unless it is a `known` top-level field."""
     container: Any = data
     for depth, step in enumerate(path):
         key = _key(container, step, path[:depth], may_append=False)
@@ -215,7 +217,9 @@ def unset_at(data: dict[Any, Any], path: Path, known: bool) -> None:
             if known and len(path) == 1:
                 return
             names = [str(name) for name in container]
-            raise Refusal(f"{format_path(path[: depth + 1])} is not set{advice(nearest(str(step), names), names, 40)}")
+            raise InvalidEdit(
+                f"{format_path(path[: depth + 1])} is not set{advice(nearest(str(step), names), names, 40)}"
+            )
         if depth == len(path) - 1:
             del container[key]
         else:
@@ -228,12 +232,12 @@ def _key(container: Any, step: object, before: Path, may_append: bool) -> Any:
         # A key that YAML read as a number is named by its text.
         return step if step in container else next((key for key in container if str(key) == str(step)), str(step))
     if not isinstance(container, list):
-        raise Refusal(f"{format_path(before)} is a single value, so it has no {quote(step)}; set it whole")
+        raise InvalidEdit(f"{format_path(before)} is a single value, so it has no {quote(step)}; set it whole")
     if isinstance(step, str) and re.fullmatch(r"[0-9]{1,9}", step):
         step = int(step)
     if not isinstance(step, int) or not -len(container) <= step < len(container) + may_append:
         hint = f", and [{len(container)}] adds one" if may_append else ""
-        raise Refusal(
+        raise InvalidEdit(
             f"{format_path(before)} is a list of {len(container)}, so it has no {quote(step)}; "
             f"its items count from [0]{hint}"
         )

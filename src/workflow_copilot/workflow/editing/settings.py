@@ -11,8 +11,8 @@ from ..stored_form.from_stored import as_whole_workflow
 from ..wording import Path, advice, nearest, quote
 from .batch import Batch
 from .operations import (
+    InvalidEdit,
     PutParameter,
-    Refusal,
     RemoveParameter,
     RenameParameter,
     SetSetting,
@@ -29,25 +29,25 @@ _SETTINGS = [name for name in (*WORKFLOW.fields, *DEFINITION.fields) if name not
 def put_parameter(batch: Batch, edit: PutParameter) -> None:
     workflow, data = batch.workflow, batch.checked_copy(edit.parameter)
     if not isinstance(key := data.get("key"), str) or not key:
-        raise Refusal("the parameter needs a key, as text")
+        raise InvalidEdit("the parameter needs a key, as text")
     definition = workflow.definition.data
     if definition.get("parameters") is None:
         put(definition, "parameters", [], after="version")
     if not isinstance(definition["parameters"], list):
-        raise Refusal("parameters is not a list, so no parameter can be put there")
+        raise InvalidEdit("parameters is not a list, so no parameter can be put there")
     if old := workflow.by_key.get(key):
         # Changing it in place keeps its comments, and the order of its fields.
         for field in old.data.keys() - data.keys():
             del old.data[field]
         old.data.update(data)
-        workflow.by_key[key] = workflow.parameters[workflow.parameters.index(old)] = _view(batch, old.data)
+        workflow.by_key[key] = workflow.parameters[workflow.parameters.index(old)] = _parameter_of(batch, old.data)
     else:
         definition["parameters"].append(data)
-        workflow.by_key[key] = _view(batch, data)
+        workflow.by_key[key] = _parameter_of(batch, data)
         workflow.parameters.append(workflow.by_key[key])
 
 
-def _view(batch: Batch, data: dict[str, Any]) -> Parameter:
+def _parameter_of(batch: Batch, data: dict[str, Any]) -> Parameter:
     return Parameter(data, batch.workflow.definition, (), batch.workflow.source)
 
 
@@ -60,9 +60,9 @@ def _find(batch: Batch, key: str) -> Parameter:
             if str(count) == number and "#" in key:
                 return parameter
         hint = advice(nearest(key, workflow.by_key), workflow.by_key, 40) or "; the workflow has none"
-        raise Refusal(f"there is no parameter {quote(key)}{hint}")
+        raise InvalidEdit(f"there is no parameter {quote(key)}{hint}")
     if sum(parameter.key == key for parameter in workflow.parameters) > 1:
-        raise Refusal(
+        raise InvalidEdit(
             f"several parameters have the key {quote(key)}; name one as {quote(key + '#1')} or {quote(key + '#2')}"
         )
     return workflow.by_key[key]
@@ -117,7 +117,7 @@ def set_setting(batch: Batch, edit: SetSetting) -> None:
 def unset_setting(batch: Batch, edit: UnsetSetting) -> None:
     owner, path = _locate_setting(batch, edit.field, must_exist=True)
     if path == ("title",):
-        raise Refusal("every workflow has a title; use set_setting to change it")
+        raise InvalidEdit("every workflow has a title; use set_setting to change it")
     if path == ("finally_block_label",):
         _change_finally(batch, None)
     unset_at(owner.data, path, known=True)
@@ -134,9 +134,9 @@ def _locate_setting(batch: Batch, field: str, must_exist: bool) -> tuple[Part, P
             if name in part.data and name not in part.shape.fields:
                 return part, path
     if name in _NOT_SETTINGS:
-        raise Refusal(f"{name} is not a setting; use {_NOT_SETTINGS[name]} and the edits like it")
+        raise InvalidEdit(f"{name} is not a setting; use {_NOT_SETTINGS[name]} and the edits like it")
     if name not in _SETTINGS:
-        raise Refusal(f"there is no setting {quote(name)}{advice(nearest(name, _SETTINGS), _SETTINGS, 50)}")
+        raise InvalidEdit(f"there is no setting {quote(name)}{advice(nearest(name, _SETTINGS), _SETTINGS, 50)}")
     if name in DEFINITION.fields or (must_exist and workflow.settings is None):
         return workflow.definition, path
     if workflow.settings is None:
@@ -146,17 +146,17 @@ def _locate_setting(batch: Batch, field: str, must_exist: bool) -> tuple[Part, P
 
 
 def _change_finally(batch: Batch, label: Any) -> None:
-    """Make `label` the finally block: it leaves the chain of links, and the old finally block joins the end."""
+    """Make `label` the finally block: unlink it from the run order, and append the old finally block to the run."""
     workflow, linker = batch.workflow, batch.linker
     if label is not None and not isinstance(label, str):
-        raise Refusal("finally_block_label must be the label of a block")
+        raise InvalidEdit("finally_block_label must be the label of a block")
     old, new = (batch.index.in_scope(workflow.top, name) for name in (workflow.finally_label, label))
     if label and not new:
         batch.at_end(lambda: _check_finally(batch, label))
     if old is new:
         return
     if new and new.branches is not None:
-        raise Refusal(f"{new} is a conditional, which cannot be the finally block")
+        raise InvalidEdit(f"{new} is a conditional, which cannot be the finally block")
     if old:
         for link in batch.index.links_to(workflow.top, old.label):
             linker.point(link, None)
@@ -169,4 +169,4 @@ def _change_finally(batch: Batch, label: Any) -> None:
 
 def _check_finally(batch: Batch, label: str) -> None:
     if batch.workflow.finally_label == label and batch.index.find(label).scope.loop:
-        raise Refusal(f"the finally block must be at the top level, and {quote(label)} is inside a loop")
+        raise InvalidEdit(f"the finally block must be at the top level, and {quote(label)} is inside a loop")

@@ -50,14 +50,14 @@ _MOST_ROUNDS = 20
 class RepairMode(Enum):
     NONE = "none"
     SAFE = "safe"
-    """Repair only where one reading is plainly meant."""
+    """Repair only where the author's intent is unambiguous."""
     BEST_EFFORT = "best-effort"
     """Also guess, until the blocks make one graph that can run."""
 
 
 @dataclass(frozen=True)
 class Repair:
-    """One change that repair made. `rule` names the error that it removes, and `line` is in the text that was sent."""
+    """One change made by a repair. `rule` names the error that it removes, and `line` is in the original text."""
 
     rule: str
     message: str
@@ -71,7 +71,7 @@ class Repair:
 
 @dataclass(frozen=True)
 class Repaired(Report):
-    """The repaired text, the repairs, and the diagnostics that are left. `form` is that of the text that was sent."""
+    """The repaired text, the repairs, and the remaining diagnostics. `form` and `input_valid` describe the original."""
 
     text: str = ""
     repairs: tuple[Repair, ...] = ()
@@ -79,21 +79,22 @@ class Repaired(Report):
 
 
 class RepairDetails(NamedTuple):
-    """A repair's result, with what a conversion needs to go on from it."""
+    """The result of a repair, with the parsed workflow and the position mapping that `convert` needs."""
 
     result: Repaired
     workflow: Analysis | None
     """This is the repaired workflow, or None if its text cannot be parsed."""
     locate: Locate
-    """This turns an offset in the repaired text into a line and a column of the text that was sent."""
+    """This turns an offset in the repaired text into a line and a column of the original text."""
 
 
 def repair(
     text: str, mode: RepairMode = RepairMode.SAFE, *, whole: bool = False, limits: Limits = DEFAULT_LIMITS
 ) -> Repaired:
-    """Repair a text. Every position in the result is one in the text that was sent.
+    """Repair a workflow's errors. Every line and column in the result refers to the original text.
 
-    With `whole`, a bare definition or an export is an error too, and is turned into a workflow.
+    With `whole`, a Skyvern export or a lone `workflow_definition` is an error too, and is turned into a workflow that
+    Skyvern's create API takes.
     """
     return run_repair(text, mode, whole=whole, limits=limits).result
 
@@ -120,12 +121,12 @@ def run_repair(text: str, mode: RepairMode, *, whole: bool, limits: Limits) -> R
         diagnostics = diagnose(workflow, whole=whole, locate=locate)
     text = workflow.source.bom + workflow.source.text if history.repairs else text
     return RepairDetails(
-        Repaired(diagnostics, workflow.title, form, text, tuple(history.repairs), input_valid), workflow, history.locate
+        Repaired(diagnostics, workflow.title, form, text, tuple(history.repairs), input_valid), workflow, locate
     )
 
 
 def repair_safely(given: WorkflowText) -> tuple[WorkflowText, tuple[Repair, ...]]:
-    """Return the text as a whole workflow after safe repair, and the repairs. It reuses what `given` has read."""
+    """Repair as `repair` does in SAFE mode with `whole`, reusing the parse in `given`. Also return the repairs."""
     if not given.errors:
         return given, ()
     history = _History(given.text)
@@ -140,7 +141,7 @@ def repair_safely(given: WorkflowText) -> tuple[WorkflowText, tuple[Repair, ...]
 
 
 class _History:
-    """The repairs so far, and the edits of the text through which an offset maps back to the text that was sent."""
+    """Records the repairs and text edits made so far, to map an offset in the current text back to the original."""
 
     def __init__(self, text: str) -> None:
         self.lines = Lines(text)
@@ -180,7 +181,7 @@ def _read(given: WorkflowText, mode: RepairMode, history: _History) -> Source:
 
 
 def _repair_data(workflow: Analysis, mode: RepairMode, whole: bool, history: _History) -> Analysis | None:
-    """Run the steps and splice their changes into the text. Returns None if the text stays as it is."""
+    """Run the repair steps on the data, write the result into the text, and parse that. Returns None if unchanged."""
     copy = WorkingCopy(workflow.source, workflow.form, whole)
     for _ in range(_MOST_ROUNDS):
         # A guess is made only when nothing safe is left to do, and one kind at a time, since it may settle the rest.

@@ -23,7 +23,7 @@ _VALUE_TYPES = PARAMETER_TYPES["workflow"].fields["workflow_parameter_type"].cho
 
 
 def repair_types(copy: WorkingCopy) -> None:
-    """Correct the type of each block and parameter where it is misspelled, misplaced, or plain from the fields."""
+    """Correct each `block_type` or `parameter_type` that is misspelled or misnamed, or infer it if only one fits."""
     parts: list[Block | Parameter] = [*copy.workflow.parameters, *copy.workflow.blocks]
     for part in (part for part in parts if not part.type):
         field, shapes = ("block_type", BLOCK_TYPES) if isinstance(part, Block) else ("parameter_type", PARAMETER_TYPES)
@@ -50,13 +50,13 @@ def repair_types(copy: WorkingCopy) -> None:
 
 
 def _meant_choice(field: str, written: str, choices: list[str]) -> str:
-    # Country codes and engine versions differ by one character from their neighbours, so no slip can be assumed.
+    # Country codes and engine versions differ by one character from their neighbours, so no typo can be assumed.
     typos = [] if field in ("proxy_location", "engine") or len(written) < 4 else typos_of(written, choices)
     return meant_choice(field, written, choices) or (typos[0] if len(typos) == 1 else "")
 
 
 def repair_values(copy: WorkingCopy) -> None:
-    """Correct each value that has the wrong type or is misspelled, if it has one plain reading."""
+    """Correct each value that has the wrong type or is misspelled, if only one correction makes sense."""
     workflow = copy.workflow
     # Values first, since repairing a key moves its value.
     for bad in sorted(workflow.bad_values, key=lambda bad: bad.violation.is_key):
@@ -110,7 +110,7 @@ def repair_values(copy: WorkingCopy) -> None:
 
 
 def _misread_sentence(copy: WorkingCopy, container: Any, key: Any) -> str:
-    """Return the text of a line such as `Fill in: name`, which YAML read as a mapping, or "" for any other."""
+    """Return the source text of a sentence such as `Fill in: name` that YAML parsed as a mapping, or else ""."""
     value, span = container[key], span_of(container, key)
     if not (span and isinstance(value, Map) and value.origin and len(value) == 1 and not value.flow):
         return ""
@@ -193,9 +193,9 @@ def _taken_names(copy: WorkingCopy) -> set[str]:
 
 
 def repair_duplicates(copy: WorkingCopy, *, guess: bool = False) -> None:
-    """Rename the later blocks that share a label.
+    """Give a new label to each block that repeats an earlier block's.
 
-    Unless `guess` is set, only where no link or reference is ambiguous.
+    Unless `guess` is set, skip a label that a link or a template refers to ambiguously.
     """
     workflow = copy.workflow
     later = [block for block in workflow.blocks if block.label and workflow.by_label[block.label] is not block]
@@ -226,7 +226,7 @@ def repair_duplicates(copy: WorkingCopy, *, guess: bool = False) -> None:
 
 
 def repair_parameters(copy: WorkingCopy) -> None:
-    """Remove output parameters and exact copies, and correct the spelling of keys that name no parameter."""
+    """Remove declared output parameters and duplicates, and correct the case and separators in references to keys."""
     workflow = copy.workflow
     named = {use.name for use in workflow.key_uses}
     dropped = set()

@@ -1,4 +1,4 @@
-"""Holds the best-effort repairs. Each picks one of several readings, and is reported as a guess."""
+"""Holds the best-effort repairs. Each picks one of several possible corrections, and is reported as a guess."""
 
 from itertools import pairwise
 
@@ -93,14 +93,14 @@ def guess_links(copy: WorkingCopy) -> None:
                     set_target(link, None)
             graph = Graph(workflow, graph.scope, linked=linked)
             if len(graph.order) == len(graph.blocks):
-                _attach_entries(copy, graph)
+                _link_unreachable(copy, graph)
                 graph = Graph(workflow, graph.scope, linked=linked)
             if graph.is_connected:
                 break
 
 
 def _write_out_edges(copy: WorkingCopy, graph: Graph) -> None:
-    """Replace merge points and list order by written links that do the same."""
+    """Add a `next_block_label` wherever a block went on implicitly, by list order or to a conditional's merge point."""
     copy.guess(
         "cycle",
         graph.blocks[0],
@@ -116,8 +116,8 @@ def _write_out_edges(copy: WorkingCopy, graph: Graph) -> None:
             set_target(block, None)
 
 
-def _attach_entries(copy: WorkingCopy, graph: Graph) -> None:
-    """Link to each block that nothing leads to, from the one before it. No cycle forms, as all links point forward."""
+def _link_unreachable(copy: WorkingCopy, graph: Graph) -> None:
+    """Link to each unreachable block from the block or open branch before it. Links point forward, so form no cycle."""
     target, incoming, order = dict(graph.target), dict(graph.incoming), graph.order
     rank = {block: index for index, block in enumerate(order)}
     open_branches: list[Part] = []

@@ -19,7 +19,7 @@ def repair_version(copy: WorkingCopy) -> None:
 
 
 def repair_finally(copy: WorkingCopy) -> None:
-    """Correct a slip in the finally block's label, or remove a link from that block if nothing depends on it."""
+    """Correct a typo in `finally_block_label`, or remove the finally block's own link if no block needs it."""
     workflow = copy.workflow
     label, graph = workflow.finally_label, workflow.graphs[workflow.top]
     if label and label not in workflow.by_label:
@@ -36,7 +36,7 @@ def repair_finally(copy: WorkingCopy) -> None:
 
 
 def repair_targets(copy: WorkingCopy) -> None:
-    """Correct each link to a block that does not exist, if it is a slip with one reading."""
+    """Correct each link to a block that does not exist, if it is a typo for exactly one label, or for null."""
     workflow = copy.workflow
     for graph in (graph for graph in workflow.graphs.values() if graph.dangling):
         labels = _Labels(graph)
@@ -50,7 +50,7 @@ def repair_targets(copy: WorkingCopy) -> None:
                 continue
             meant = labels.meant_by(label, but=block.label)
             target = graph.by_label.get(meant)
-            # A reading that closes a cycle is not plainly meant.
+            # A correction that forms a cycle is too doubtful.
             if meant and not (
                 target and graph.position[target] < graph.position[block] and block in graph.reach([target])
             ):
@@ -60,7 +60,7 @@ def repair_targets(copy: WorkingCopy) -> None:
 
 
 class _Labels:
-    """Finds the label in one list of blocks that a mistyped label plainly means."""
+    """Finds which label in one list of blocks a mistyped label means, if there is only one candidate."""
 
     def __init__(self, graph: Graph) -> None:
         self.unreached = {block.label for block in graph.entries}
@@ -77,7 +77,7 @@ class _Labels:
         )
         if not found:
             found = [label for label in typos_of(written, self.by_digits[digits_of(written)]) if label != but]
-            # Among short or similar labels, a slip is plain only if it explains a block that nothing leads to.
+            # Among short or similar labels, a typo is certain only if it explains a block that nothing leads to.
             if len(found) > 1 or len(written) < 4:
                 found = [label for label in found if label in self.unreached]
             if found and is_another_word(written, found[0]):
@@ -103,7 +103,7 @@ def order_bodies(copy: WorkingCopy) -> None:
 
 
 def cut_cycles(copy: WorkingCopy) -> None:
-    """Cut each link back to an earlier block, unless a branch can leave the cycle. That is a retry, and is meant."""
+    """Remove each backward link that forms a cycle, unless a branch can leave the cycle, as in a deliberate retry."""
     for graph in copy.workflow.well_formed_graphs:
         cycles = list(graph.cycles())
         for (source, link, target), has_conditional in cycles:
@@ -128,7 +128,7 @@ def _is_endless(graph: Graph, start: Block) -> bool:
 
 
 def _has_implied_edge(graph: Graph, start: Block, end: Block) -> bool:
-    """Tell whether the way from `start` to `end` needs an edge that is not written, so the link back may be right."""
+    """Tell whether the path from `start` to `end` relies on an implicit step, which may be the cycle's real cause."""
     block: Block | None = start
     while block and block is not end:
         if block not in graph.written and (graph.has_conditional or graph.position[block] > graph.position[end]):
@@ -161,9 +161,9 @@ def join_chains(copy: WorkingCopy) -> None:
 
 
 def _reach_merge_points(copy: WorkingCopy, graph: Graph) -> bool:
-    """Link branches without a target to a merge point that nothing else reaches, and tell whether any was.
+    """Link a conditional's empty branches to its `next_block_label` if that is unreachable. Tell whether any were.
 
-    Skyvern counts a merge point as reached only if a written link leads there.
+    Skyvern counts that block, where the branches meet, as reachable only if an explicit link leads there.
     """
     count = len(copy.repairs)
     for block in graph.blocks if graph.scope.loop is None else ():
@@ -179,7 +179,7 @@ def _reach_merge_points(copy: WorkingCopy, graph: Graph) -> bool:
 
 
 def _groups(graph: Graph) -> list[list[Block]]:
-    """Split the list of blocks at each place that no link crosses."""
+    """Split a list of blocks into consecutive groups that have no links between them."""
     reach = list(range(len(graph.blocks)))
     for block in graph.blocks:
         for target in filter(None, map(graph.target.get, block.links)):

@@ -1,4 +1,4 @@
-"""Repairs slips that keep a text from being parsed. A repair counts only if the whole text can then be parsed."""
+"""Repairs YAML and JSON syntax errors. A repair is kept only if the whole text can then be parsed."""
 
 import json
 import re
@@ -45,7 +45,10 @@ def repair(text: str, limits: Limits) -> tuple[Source, list[Change]] | None:
     # How wide a tab was meant to be is unknown, so the widths that give a readable text must agree.
     for width in (2, 4, 8) if re.search(r"^ *\t", text, re.MULTILINE) else (2,):
         if reading := _read_repaired(
-            bom, text.removeprefix(BOM), limits, [_fences, _empty_documents, _no_break_spaces, _tabs(width), _values]
+            bom,
+            text.removeprefix(BOM),
+            limits,
+            [_fences, _empty_documents, _no_break_spaces, _tabs(width), _unquoted_values],
         ):
             readings.append(reading)
     return readings[0] if readings and all(same(source.root, readings[0][0].root) for source, _ in readings) else None
@@ -54,14 +57,14 @@ def repair(text: str, limits: Limits) -> tuple[Source, list[Change]] | None:
 def _read_repaired(
     bom: str, text: str, limits: Limits, repairers: list[Callable[[str], Iterator[_Replacement]]]
 ) -> tuple[Source, list[Change]] | None:
-    """Apply one repairer after another until the text parses. Returns None unless it then is a workflow."""
+    """Apply the repairers in turn until the text parses. Return None if it never does, or is not a workflow."""
     changes: list[Change] = []
     for repairer in repairers:
         found = list(repairer(text))
         if not found:
             continue
         source = _read(bom, text, found, limits)
-        if source and repairer is _values and len(found) * len(text) <= 2 * limits.max_bytes:
+        if source and repairer is _unquoted_values and len(found) * len(text) <= 2 * limits.max_bytes:
             # Lines were judged one by one, which can mislead: keep only the changes that the whole text needs.
             found = [one for one in found if not _read(bom, text, [o for o in found if o is not one], limits)]
             source = _read(bom, text, found, limits)
@@ -84,12 +87,12 @@ def _read(bom: str, text: str, replacements: list[_Replacement], limits: Limits)
 
 def repair_json(source: Source) -> tuple[Source, list[Change]]:
     """Rewrite the parts of a JSON text that a YAML parser would refuse or misread."""
-    slips = json_yaml_conflicts(source)
-    if not slips:
+    conflicts = json_yaml_conflicts(source)
+    if not conflicts:
         return source, []
-    edited = EditedText.replacing(source.text, [slip[1:] for slip in slips])
+    edited = EditedText.replacing(source.text, [conflict[1:] for conflict in conflicts])
     messages = {"tabs": "replaced each tab in the JSON with spaces", "pair": "wrote out each pair of \\u escapes"}
-    first = {kind: start for kind, start, _, _ in reversed(slips)}
+    first = {kind: start for kind, start, _, _ in reversed(conflicts)}
     try:
         repaired = Source(source.bom + edited.text, source.limits)
     except SourceError:
@@ -100,7 +103,7 @@ def repair_json(source: Source) -> tuple[Source, list[Change]]:
 
 
 def without_fences(text: str) -> str:
-    """Replace a text's Markdown wrapping by spaces, so that any other fault is found at its own line."""
+    """Blank out a Markdown code fence and the prose around it, keeping the line numbers of the YAML inside."""
     body = text.removeprefix(BOM)
     blanks = [(start, end, re.sub(r"[^\r\n]", " ", body[start:end])) for start, end, _, _ in _fences(body)]
     return replace_spans(body, blanks) if blanks else text
@@ -176,11 +179,11 @@ def _entry(line: str) -> re.Match[str]:
 
 
 def _column(entry: re.Match[str]) -> int:
-    """Return the column of an entry. Lines that are indented further continue its value."""
+    """Return the column of a line's key or dash. Lines that are indented further continue its value."""
     return len(entry["margin"]) if entry["key"] else len(entry["margin"].rstrip()) - 1
 
 
-def _values(text: str) -> Iterator[_Replacement]:
+def _unquoted_values(text: str) -> Iterator[_Replacement]:
     """Put quotes around each value that cannot be parsed as it stands."""
     lines = list(_LINE.finditer(text))
     index = 0
@@ -201,16 +204,16 @@ def _values(text: str) -> Iterator[_Replacement]:
             continue
         what = f"the value of {escaped(entry['key'][:80])}" if entry["key"] else "a list item"
         if re.match(r"\{(?![{%])|\[", written) and not re.fullmatch(r"\[[^\[\]{}]*\] *[^\s#].*", written):
-            for inner in filter(_is_flow_slip, _FLOW_VALUE.finditer(text, start, end)):
-                slip = inner["value"].rstrip()
-                quoted = write_scalar(slip, style='"')
-                yield inner.start(), inner.start() + len(slip), quoted, f"put quotes around a part of {what}"
+            for inner in filter(_needs_quotes_in_flow, _FLOW_VALUE.finditer(text, start, end)):
+                unquoted = inner["value"].rstrip()
+                quoted = write_scalar(unquoted, style='"')
+                yield inner.start(), inner.start() + len(unquoted), quoted, f"put quotes around a part of {what}"
         elif meant := _meant_text(written):
             quoted = write_scalar(meant[1], style="'" if "\\" in meant[1] and meant[1].isprintable() else '"')
             yield start, start + len(meant[0]), quoted, f"put {what} in quotes that YAML can read"
 
 
-def _is_flow_slip(match: re.Match[str]) -> bool:
+def _needs_quotes_in_flow(match: re.Match[str]) -> bool:
     value = (match["value"] or "").rstrip()
     is_pair_in_list = ": " in value and match.string[match.start() - 1] == "["
     looks_like_fields = "\n" in value or _FIELD_INSIDE.search(value) or is_pair_in_list
@@ -232,7 +235,7 @@ def _is_readable(value: str) -> bool:
 
 
 def _meant_text(written: str) -> tuple[str, str] | None:
-    """Return an unparsable value without its comment, and the text that was meant, or None if that is unclear."""
+    """For a value that YAML rejects, return (its source less any comment, the intended string), or None if unsure."""
     lines = [line.strip() for line in written.split("\n")]
     # A line that looks like a field of its own is more likely indented wrongly than a part of the text.
     if any(not line or re.match(r"- |[a-z_]+:(?:\s|$)", line) for line in lines[1:]):
@@ -251,7 +254,7 @@ def _meant_text(written: str) -> tuple[str, str] | None:
 
 
 def _meant_inside(quote: str, text: str) -> str | None:
-    """Return the text that was meant between quotes, or None if only some of its backslashes can be escapes."""
+    """Return the intended string for a badly escaped quoted value, or None if its backslashes are ambiguous."""
     text = ESCAPE.sub(_plain_escape, text)
     if quote == "'" or "\\" not in text:
         return text
@@ -264,5 +267,5 @@ def _meant_inside(quote: str, text: str) -> str | None:
 
 
 def _plain_escape(escape: re.Match[str]) -> str:
-    """Write out an escape that Python or JSON has and YAML lacks."""
+    """Replace an escape that YAML lacks, a surrogate pair or an escaped apostrophe, by its character."""
     return str(json.loads(f'"{escape[0]}"')) if escape["pair"] else "'" if escape[0] == "\\'" else escape[0]

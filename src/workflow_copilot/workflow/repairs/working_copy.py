@@ -15,7 +15,7 @@ from ..wording import Path
 
 @dataclass(frozen=True)
 class PendingRepair:
-    """A repair with its offset in the text at that stage. It becomes a `Repair` once that is mapped to a line."""
+    """A repair located by an offset in the partly repaired text. `Repair` has the line in the original instead."""
 
     rule: str
     message: str
@@ -55,7 +55,7 @@ class WorkingCopy:
         self.record(rule, part, steps, message)
 
     def finish(self) -> list[PendingRepair]:
-        """Turn the data into a whole workflow if it is to be written as one, and return all the repairs."""
+        """Return all the repairs, after converting an export or a lone definition to a complete workflow if needed."""
         # An export was repaired as what it was before conversion, so that is how it is written.
         if self.form is Form.EXPORT and (self.repairs or self.whole):
             message = "turned the export into a workflow that Skyvern's create API takes"

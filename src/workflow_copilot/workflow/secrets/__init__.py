@@ -5,7 +5,7 @@ put a placeholder in its place, from which it can be restored. To *redact* it is
 
 Each module imports only those before it in this list:
 
-- `shapes` judges a value by its looks, and `search` finds known strings, also in Base64.
+- `shapes` judges a value by its characters alone, and `search` finds known strings, also in Base64.
 - `names` judges a value by its key and the keys around it.
 - `sentences`, `tables` and `patterns` find secrets in free text, and `unparsed` in YAML that does not parse.
 - `redact` removes secrets from messages and JSON data.

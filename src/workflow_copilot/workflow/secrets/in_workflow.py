@@ -36,13 +36,14 @@ class Secret:
     """This is the secret without the text's escapes and indentation. It may be only a part of its scalar."""
     start: int
     end: int
-    name: str = ""
-    """This is what the text around the secret calls it."""
-    style: str = ""
-    locations: tuple[Location, ...] = ()
+    name: str
+    """This is what the text around the secret calls it, such as "api_key"."""
+    style: str
+    """The quote, | or > of its scalar, or "" if that has none."""
+    locations: tuple[Location, ...]
 
 
-def find_secrets(source: Source) -> list[Secret]:
+def _in_source(source: Source) -> list[Secret]:
     """Find every literal secret, in the order of the text. Templates and credential ids are not secrets."""
     pieces = Pieces.of_source(source, only_suspects=True)
     secrets = _in_pieces(pieces)
@@ -52,12 +53,16 @@ def find_secrets(source: Source) -> list[Secret]:
 
 
 def _in_pieces(pieces: Pieces) -> list[Secret]:
-    """Find the secrets that keys or patterns mark, then what a # has cut off them, and then their repeats."""
+    """Find the secrets in the scalars and comments of a parsed text.
+
+    First come those that a field's name or a pattern reveals. Next come those that continue in a comment, as in
+    `password: abc #def`. Last come the other places that repeat any of them.
+    """
     text, values = pieces.text, pieces.values
     suspects = pieces.scalars(pieces.named_values() | {values[index] for index in with_clues(values)})
     found = {(piece.start, piece.end): (piece, _tokens_in(piece)) for piece in suspects + pieces.comments}
 
-    # What a # has cut off a secret may go back into its field.
+    # In `password: abc #def`, the comment may be part of the secret, so it may be restored into that field too.
     comments = {comment.start: comment for comment in pieces.comments}
     cut_from: dict[int, list[Location]] = {}
     for piece in suspects if comments else ():
@@ -84,10 +89,10 @@ def _in_pieces(pieces: Pieces) -> list[Secret]:
 
 
 def _in_unparsed(text: str) -> list[Secret]:
-    """Find the secrets in a text that does not parse.
+    """Find the secrets in a text that is not valid YAML, and guess which field holds each.
 
-    Their locations are guessed from the nearest label or key, and each path holds every key between that and the
-    secret.
+    The guess is the block or parameter of the nearest `label:` or `key:`, with every key between that line and the
+    secret as the path.
     """
     tokens = tokens_in_lines(text)
     tokens = without_overlaps(tokens + _repeated(repeats_of(text[start:end] for start, end, _ in tokens), text))
@@ -129,6 +134,7 @@ def _tokens_in(piece: Piece) -> list[Token]:
 
 
 def _tokens_after(text: str, piece: Piece, tokens: list[Token]) -> list[Token]:
+    """Find secrets in the comment that follows a secret's scalar on the same line."""
     ends_in_secret = bool(tokens) and tokens[-1].end == len(piece.value)
     if piece.style in ("|", ">") or not (piece.secret_name or ends_in_secret):
         return []
@@ -148,17 +154,17 @@ UNPARSED = Location("unparsed")
 
 
 class Secrets:
-    """The secrets of one workflow text. Pass its `Source` if it has been parsed. It is cheap to pickle.
+    """The secrets of one workflow text, and their placeholders. It is cheap to pickle.
 
     A placeholder, such as __MASKED_Authorization__, is named after the field or variable that holds the secret. It says
-    nothing of the value or of the block's label and position, so it stays the same while the workflow is edited. Which
-    secret it stands for follows from the field in which it is found. Those of one name in one field are numbered.
+    nothing of the value or of the block's label and position, so it stays the same while the workflow is edited. Two
+    fields may have the same placeholder for different secrets. Within one field they are numbered.
     """
 
     def __init__(self, source: Source | str) -> None:
         if isinstance(source, Source):
             self.bom, self.text, self.parsed = source.bom, source.text, True
-            self.found = find_secrets(source)
+            self.found = _in_source(source)
         else:
             self.bom = BOM if source.startswith(BOM) else ""
             self.text = source.removeprefix(BOM)
@@ -168,7 +174,7 @@ class Secrets:
 
     @cached_property
     def redactor(self) -> Redactor:
-        """Build a redactor for other texts, which may quote a secret as meant, as written, or as a number."""
+        """A redactor that removes these secrets from other texts: as parsed, as written in the YAML, or as a number."""
         values = {secret.value for secret in self.found} | {self.text[s.start : s.end] for s in self.found}
         for secret in self.found:
             with contextlib.suppress(ValueError):
@@ -204,7 +210,7 @@ class Secrets:
 
     @cached_property
     def by_location(self) -> dict[Location, dict[str, Secret]]:
-        """Map each field to its secrets, by placeholder. In a text that does not parse, all are at UNPARSED."""
+        """Map each field to its {placeholder: secret}. If the text does not parse, the only key is `UNPARSED`."""
         result: dict[Location, dict[str, Secret]] = {}
         for secret, placeholder in zip(self.found, self._placeholders, strict=True):
             for location in self._locations(secret):

@@ -2,7 +2,7 @@
 
 A placeholder is restored only in the field that its secret came from, following renamed blocks and parameters, so the
 model cannot move a secret to a place where it would be shown or sent. The text around a placeholder may have been
-requoted or reindented. So the secrets are written back in one way after another, until the result parses to the
+requoted or reindented. So several ways of quoting the secrets are tried in turn, until the result parses to the
 intended values.
 """
 
@@ -21,17 +21,15 @@ from .redact import PASTED, REDACTED, repeats_of
 
 _PLACEHOLDER = re.compile(r"__MASKED_(?>(?:[A-Za-z0-9]++_)*)_?", re.I)  # One in the wrong case is refused, not kept.
 _LINE_SUFFIX = re.compile(r"_line\d+(?:_\d+)?__\Z")
-
-
 _NEEDS_NO_QUOTES = re.compile(r"[A-Za-z0-9][\w./+=~-]*\Z")
 
 Splice = tuple[int, int, str]
 Filling = list[tuple[re.Match[str], Secret]]
-"""A filling lists the placeholders in one piece's value, each with its secret."""
+"""The placeholders in one scalar or comment, each with the secret to put in its place."""
 
 
 class MaskError(Exception):
-    """A placeholder stands where its secret cannot be put. The message is for the model."""
+    """A secret cannot be restored at its placeholder, or would be exposed. The message is written for the model."""
 
 
 def mask(text: str) -> str:
@@ -58,12 +56,12 @@ def restore(new_text: str, previous: Secrets, secrets_of: Callable[[str], Secret
 
 
 def new_placeholders(text: str, previous_text: str) -> list[str]:
-    """List the placeholders in `text` that are not in `previous_text`, where they would be the user's own words."""
+    """List the placeholders that `text` has and `previous_text` lacks. Those in both are text that the user wrote."""
     return sorted(set(_PLACEHOLDER.findall(text)) - set(_PLACEHOLDER.findall(previous_text)))
 
 
 def renumbered(previous: Secrets, current: Secrets) -> list[str]:
-    """Describe each numbered placeholder that an edit has shifted, by adding or removing a secret ahead of it."""
+    """Return a note for the model on each placeholder whose number changed as its field gained or lost a secret."""
     shifts = []
     for location, secrets in previous.by_location.items() if previous.parsed else ():
         now = {(s.name, s.value): placeholder for placeholder, s in current.by_location.get(location, {}).items()}
@@ -87,6 +85,7 @@ def _secret_at(previous: Secrets, location: Location, placeholder: str) -> Secre
 
 
 def _fill(text: str, previous: Secrets) -> str:
+    """Replace each placeholder in a text by its secret from the previous version. Raises MaskError."""
     read = Pieces.of_text(text)
     if read is None:
         if not new_placeholders(text, previous.text):
@@ -158,25 +157,25 @@ def _require_masked(current: Secrets, previous: Secrets) -> None:
 
 
 def _write_secrets(text: str, pieces: list[Piece], fillings: dict[int, Filling], previous_text: str) -> str | None:
-    """Write the secrets over their placeholders in the first way that parses back right, or return None.
+    """Replace placeholders by secrets, trying each way of quoting until the YAML parses as intended, or return None.
 
     The keys of `fillings` are indexes in `pieces`.
     """
-    for write in (_as_they_were, _in_this_style, _quoted):
+    for write in (_with_original_text, _in_current_style, _in_double_quotes):
         splices = [s for index, filling in fillings.items() for s in write(text, pieces[index], filling, previous_text)]
-        filled = replace_spans(text, sorted([*splices, *_padding(text, splices)]))
-        if _reads_as(filled, pieces, fillings):
+        filled = replace_spans(text, sorted([*splices, *_padding_deletions(text, splices)]))
+        if _parses_as_intended(filled, pieces, fillings):
             return filled
     return None
 
 
-def _as_they_were(text: str, piece: Piece, filling: Filling, previous_text: str) -> list[Splice]:
+def _with_original_text(text: str, piece: Piece, filling: Filling, previous_text: str) -> list[Splice]:
     if piece.style is not None and any(secret.style != piece.style for _, secret in filling):
-        return _in_this_style(text, piece, filling, previous_text)
+        return _in_current_style(text, piece, filling, previous_text)
     return _put(text, piece, filling, lambda secret, _start: previous_text[secret.start : secret.end])
 
 
-def _in_this_style(text: str, piece: Piece, filling: Filling, previous_text: str) -> list[Splice]:
+def _in_current_style(text: str, piece: Piece, filling: Filling, previous_text: str) -> list[Splice]:
     def written(secret: Secret, start: int) -> str:
         if piece.style == '"':
             return write_scalar(secret.value, style='"')[1:-1]
@@ -187,13 +186,13 @@ def _in_this_style(text: str, piece: Piece, filling: Filling, previous_text: str
 
     is_alone = piece.value == filling[0][0][0]  # Without quotes, it might turn into a number.
     if piece.style == "" and (is_alone or not all(_NEEDS_NO_QUOTES.match(secret.value) for _, secret in filling)):
-        return _quoted(text, piece, filling, previous_text)
+        return _in_double_quotes(text, piece, filling, previous_text)
     return _put(text, piece, filling, written)
 
 
-def _quoted(text: str, piece: Piece, filling: Filling, previous_text: str) -> list[Splice]:
+def _in_double_quotes(text: str, piece: Piece, filling: Filling, previous_text: str) -> list[Splice]:
     if piece.style in (None, '"'):
-        return _in_this_style(text, piece, filling, previous_text)
+        return _in_current_style(text, piece, filling, previous_text)
     end = piece.start + len(text[piece.start : piece.end].rstrip())
     return [(piece.start, end, write_scalar(_filled_value(piece, filling), style='"'))]
 
@@ -203,8 +202,8 @@ def _put(text: str, piece: Piece, filling: Filling, written: Callable[[Secret, i
     return [(start, end, written(secret, start)) for (start, end), (_, secret) in zip(spans, filling, strict=True)]
 
 
-def _padding(text: str, splices: list[Splice]) -> Iterator[Splice]:
-    """Remove the blank lines that `mask` added for secrets of several lines, where they are still there."""
+def _padding_deletions(text: str, splices: list[Splice]) -> Iterator[Splice]:
+    """Yield deletions of the blank lines that `mask` added to keep line numbers after a multiline secret."""
     added_lines = 0
     for (_, end, secret), (following, _, _) in pairwise([*splices, (len(text), 0, "")]):
         added_lines += len(LINE_END.findall(secret))
@@ -218,8 +217,8 @@ def _filled_value(piece: Piece, filling: Filling) -> str:
     return replace_spans(piece.value, [(*match.span(), secret.value) for match, secret in filling])
 
 
-def _reads_as(filled: str, pieces: list[Piece], fillings: dict[int, Filling]) -> bool:
-    """Tell whether each scalar of `filled` has the intended value, apart from blank lines around its secrets."""
+def _parses_as_intended(filled: str, pieces: list[Piece], fillings: dict[int, Filling]) -> bool:
+    """Tell whether `filled` parses to the same scalars as `pieces` with their secrets put in, ignoring white space."""
     read = Pieces.of_text(filled)
     actual = [piece.value for piece in (read.all() if read else []) if piece.style is not None]
     intended = [(piece, fillings.get(index, [])) for index, piece in enumerate(pieces) if piece.style is not None]

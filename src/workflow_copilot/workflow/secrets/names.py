@@ -1,6 +1,6 @@
-"""Judges by its name whether a value is a secret: by its key, header or heading, and by the keys around it.
+"""Decides whether a value is a secret from its name: its key, HTTP header or column heading, and enclosing keys.
 
-The judgement is the same for a workflow and for the JSON of a run.
+The same rules apply to a workflow and to the JSON of a run.
 """
 
 import re
@@ -36,7 +36,7 @@ STEMS = (
     *(word.replace(" ", joint) for word in _TRANSLATIONS for joint in ("", " ", "_", "-")), "access code",
     "security code", "log in", "login", "log on", "sign in", "signin", "logon", "otp", "clave", "parola", "mdp",
 )  # fmt: skip
-"""Each word that can announce a secret begins with one of these, in lower case. Patterns are tried only there."""
+"""The prefixes of all words that can introduce a secret. For speed, patterns are tried only where one occurs."""
 _STEM = Search(set(STEMS))
 
 KEY_OF_DATA = re.compile(r"(?:idempotency|cache|object|file|s3|sort|partition|public|host)[_-]?key\Z", re.I)
@@ -61,7 +61,7 @@ _LONGEST_NAME = 80
 
 
 def names_a_secret(name: object) -> bool:
-    """Tell whether a field, header, column or parameter of this name holds a secret itself."""
+    """Tell whether a field, header, column or parameter with this name holds a secret: "token", but not "token_url"."""
     return isinstance(name, str) and _names_a_secret(name[-_LONGEST_NAME:])
 
 
@@ -84,7 +84,7 @@ def _ends_like_a_secret(name: str) -> bool:
 
 
 def stem_offsets(text: str) -> list[int]:
-    """Return the offset of each of the `STEMS` in a text, in any letter case."""
+    """Return the offsets at which a word such as "password" or "token" may begin: those of `STEMS`, in any case."""
     # The dotted capital I is the only letter whose lower case is longer, which would shift the offsets.
     return [start for _, start, _ in _STEM.find(text.replace("\u0130", "i").lower())]
 
@@ -113,7 +113,7 @@ _ONLY_SECRETS = re.compile(
 
 
 class OuterKeys(NamedTuple):
-    """What the keys of the mappings that enclose a value say about it."""
+    """The context of a value in nested data: whether it lies under a key such as `credentials` or `headers`."""
 
     secret_name: str = ""
     """This is the nearest outer key that is named like a secret."""
@@ -122,7 +122,7 @@ class OuterKeys(NamedTuple):
     """This is the nearest outer key that is named like some kind of key, such as stripe_key."""
 
     def inside(self, mapping: Mapping[Any, Any], key: str) -> "OuterKeys":
-        """Return the outer keys of the entries of `mapping[key]`."""
+        """Return the context for the values nested in `mapping[key]`."""
         name = _name_of(mapping, key)
         secret_name = name if names_a_secret(name) else self.secret_name
         return OuterKeys(
@@ -134,20 +134,21 @@ NO_OUTER_KEYS = OuterKeys()
 
 
 def may_hold_secret(key: str) -> bool:
-    """Tell whether `holds_secret` can be true for any value under this key, when no outer key says anything."""
+    """Tell cheaply whether `holds_secret` can be true for this key, when no enclosing key suggests a secret."""
     return key in _NAMED_BY_A_SIBLING or names_a_secret(key) or bool(_SOME_KEY.search(key))
 
 
 def may_name_a_key(name: str) -> bool:
-    """Tell whether a generated value is a secret under this name, as under stripe_key or the header X-Signature."""
+    """Tell whether a name such as stripe_key or X-Signature would make a random-looking value a secret."""
     is_header = "-" in name and _SECRET_HEADER.search(name)
     return bool(is_header or _SOME_KEY.search(name)) and not KEY_OF_DATA.search(name)
 
 
 def holds_secret(mapping: Mapping[Any, Any], key: str, value: str, outer: OuterKeys) -> bool:
-    """Tell whether the keys mark `value` as a secret, although it may still be a template or a stand-in.
+    """Tell whether `key`, its sibling keys or its enclosing keys say that `value` is a secret.
 
-    `value` is the text of `mapping[key]`, or of one item if that is a list.
+    `value` is the text of `mapping[key]`, or of one item if that is a list. The caller must still rule out templates
+    and dummy values such as <your key>.
     """
     name, value = _name_of(mapping, key), value[:500]
     if key == "default_value" and mapping.get("workflow_parameter_type") in ("credential_id", "boolean"):

@@ -74,7 +74,7 @@ _CLUES = (
     "jwt",
 )  # fmt: skip
 _CLUE = Search(set(_CLUES))
-_SELF_EVIDENT = re.compile(
+_KNOWN_FORMAT = re.compile(
     r"""
       (?P<private_key> -----BEGIN[A-Z ]{1,30}PRIVATE\ KEY(?:\ BLOCK)?-----
         (?>(?:[\sA-Za-z0-9+/=,:\#]|\\[nr]|-(?!----)){16,}) (?:-----END[A-Z ]{1,40}-----)? )
@@ -129,11 +129,13 @@ _AMBIGUOUS_WORDS = frozenset({"pass", "pin", "auth", "credentials", "secret", "c
 
 
 def find_tokens(text: str, *, is_code: bool = False) -> list[Token]:
-    """Find the secrets in a text, in order and without overlaps. In code, a value without quotes is a variable."""
+    """Find the spans of the secrets in a text, sorted and merged. With `is_code`, an unquoted word is a variable."""
     tokens = list(_bare_logins(text))
     if _CLUE.find(text.lower()):
         stems = stem_offsets(text)
-        tokens += [*_self_evident(text), *_in_urls(text), *_after_a_scheme(text), *_basic_logins(text)]
+        tokens += [*_by_format(text), *_in_url_paths(text)]
+        tokens += _in_url_logins(text) if "@" in text else []
+        tokens += [*_after_a_scheme(text), *_basic_logins(text)]
         tokens += [*_assigned(text, stems, is_code), *_labelled(text), *_beside_a_name(text)]
         tokens += [*tokens_in_sentences(text, stems), *tokens_in_cookie_files(text)]
         tokens += [] if is_code else [*tokens_in_tables(text, stems), *tokens_in_html_tables(text)]
@@ -141,14 +143,14 @@ def find_tokens(text: str, *, is_code: bool = False) -> list[Token]:
 
 
 def with_clues(texts: list[str]) -> set[int]:
-    """Return the indexes of the texts in which `find_tokens` may find something, by one quick search of all."""
+    """Return the indexes of the texts that are worth passing to `find_tokens`, by one quick search for keywords."""
     with_logins = indexes_at(texts, (login.start for login in _bare_logins("\n".join(texts))))
     return with_logins | _CLUE.among([text.lower() for text in texts])
 
 
-def _self_evident(text: str) -> Iterator[Token]:
-    """Find the secrets that need no name: private keys, tokens with a known prefix, signatures, typed passwords."""
-    for match in _SELF_EVIDENT.finditer(text):
+def _by_format(text: str) -> Iterator[Token]:
+    """Find secrets by their format: private keys, tokens like ghp_..., signed URLs, `fill("#password", ...)`."""
+    for match in _KNOWN_FORMAT.finditer(text):
         name = match.lastgroup or ""
         if is_literal(match[name]):
             yield Token(match.start(name), match.start(name) + len(match[name].rstrip()), name.removeprefix("typed_"))
@@ -197,7 +199,7 @@ def _assigned(text: str, stems: list[int], is_code: bool) -> Iterator[Token]:
 
 
 def _value_after(match: re.Match[str], in_query: bool, is_code: bool) -> tuple[int, int, bool]:
-    """Return the span of the value after a secret's name, and whether it reads as a secret and not as prose."""
+    """Return the span of the value after a name such as `password:`, and whether it is a secret rather than prose."""
     text, start = match.string, match.end()
     word, sign = match["word"].lower(), match["sign"].strip()
     is_prose = sign in ("", "is", "to")
@@ -232,14 +234,8 @@ def _value_after(match: re.Match[str], in_query: bool, is_code: bool) -> tuple[i
     return start, end, looks_random(value) or match["sign"] == "=" or bool(_ENDS_A_VALUE.match(text, end))
 
 
-def _in_urls(text: str) -> Iterator[Token]:
-    """Find the secrets in URLs: a login before the host, or a path that lets anyone call a webhook or a bot."""
-    yield from _in_paths(text)
-    if "@" in text:
-        yield from _before_hosts(text)
-
-
-def _in_paths(text: str) -> Iterator[Token]:
+def _in_url_paths(text: str) -> Iterator[Token]:
+    """Find the secret paths that let anyone call a webhook or a bot."""
     for clue, pattern in _WEBHOOKS.items():
         for match in pattern.finditer(text) if clue in text else ():
             if is_literal(match[1]):
@@ -252,7 +248,8 @@ def _in_paths(text: str) -> Iterator[Token]:
             yield Token(number.start(), key.end(), "bot_token")
 
 
-def _before_hosts(text: str) -> Iterator[Token]:
+def _in_url_logins(text: str) -> Iterator[Token]:
+    """Find the passwords and access tokens before the @ of a URL."""
     for login in _BEFORE_AT.finditer(text):
         if looks_generated(login[1]) and is_literal(login[1]):
             yield Token(*login.span(1), "token")
@@ -266,7 +263,7 @@ def _before_hosts(text: str) -> Iterator[Token]:
 
 
 def _is_a_token(login: re.Match[str]) -> bool:
-    """Tell whether a URL's user is a token. It may instead be an account's name, or a path such as /react@18."""
+    """Tell whether the `user` of `://user@host` is an access token, not an account name or a path like /react@18."""
     user = login["user"]
     if _HOST_AND_PATH.fullmatch(user) or _ACCOUNT.fullmatch(user):
         return False
@@ -277,7 +274,7 @@ def _is_a_token(login: re.Match[str]) -> bool:
 
 
 def _url_password(rest: str) -> str:
-    """Return the password in what follows `://user:`. People leave # and / unescaped, so it ends at a host."""
+    """Return the password from the text after `://user:`. It may hold an unescaped # or /, so look for the @host."""
     plain = _PLAIN_PASSWORD.match(rest)
     at_host = _AT_HOST.search(rest, plain.end() if plain else 0)
     password = rest[: at_host.start()] if at_host else rest.rpartition("@")[0]
@@ -296,14 +293,14 @@ _PLAIN_LOGIN = re.compile(r"[a-z][\w.@+-]++:(?![\da-f-]++\Z|//)([^\s:]{6,})")
 
 
 def _basic_logins(text: str) -> Iterator[Token]:
-    """Find the logins in Base64 that follow the word "Basic", in a header or in a URL."""
+    """Find each Base64 `user:password` that follows the word "Basic", in a header or in a URL."""
     for match in _AFTER_BASIC.finditer(text):
         if decoded_login(match[1]):
             yield Token(*match.span(1), "token")
 
 
 def _bare_logins(text: str) -> Iterator[Token]:
-    """Find the logins in Base64 that nothing announces. Their password must look like one."""
+    """Find each Base64 `user:password` with no "Basic" before it, if the decoded password looks random."""
     for match in _ALONE.finditer(text):
         if (login := _PLAIN_LOGIN.fullmatch(decoded_login(match[0]))) and looks_like_password(login[1]):
             yield Token(*match.span(), "login")

@@ -83,7 +83,7 @@ _IS_KEY = object()
 
 
 class Pieces:
-    """The scalars and comments of one text. Every check builds this, so a `Piece` is made only when it is asked for."""
+    """The scalars and comments of one text. For speed, `Piece` objects are built only for the values asked for."""
 
     def __init__(
         self,
@@ -108,7 +108,7 @@ class Pieces:
 
     @classmethod
     def of_source(cls, source: Source, *, only_suspects: bool = False) -> "Pieces":
-        """List the pieces of a parsed text, which is within its limits already."""
+        """List the pieces of a parsed text. With `only_suspects`, skip blocks that show no sign of a secret."""
         return cls(source.text, [(source.root, source.span)], source.anchored_scalars, math.inf, only_suspects)
 
     @classmethod
@@ -144,7 +144,7 @@ class Pieces:
         for where, piece in pieces.items():
             piece.secret_name = self._secret_names[where][1] if where in self._secret_names else ""
             if self.text.startswith(("&", "!"), piece.start, piece.end):
-                self._settle_properties(piece)
+                self._skip_tag_and_anchor(piece)
         return list(pieces.values())
 
     @cached_property
@@ -160,8 +160,8 @@ class Pieces:
             position = end
         return comments
 
-    def _settle_properties(self, piece: Piece) -> None:
-        """Decide whether a scalar's tag or anchor belongs to its value, as in an unquoted !s3cret or &s3cret."""
+    def _skip_tag_and_anchor(self, piece: Piece) -> None:
+        """Move a piece's start past its YAML tag or anchor, unless that is really an unquoted secret like !s3cret."""
         value_start = end_of(_PROPERTIES, self.text, piece.start, piece.end)
         properties = self.text[piece.start : value_start]
         is_value = looks_generated(properties) or not (piece.value or properties.startswith("!!"))
@@ -198,7 +198,7 @@ class Pieces:
         return [block for index, block in enumerate(blocks) if index in suspects or type(block[1]) is not Map]
 
     def _visit_keys(self, entries: list[tuple[Any, Any, RawSpan]], parent: _Parent) -> list[tuple[Any, Any, RawSpan]]:
-        """Record the keys that could be secrets themselves, and return the entries in order with their keys as text."""
+        """Record a mapping's unusual keys as scalars, as one may be a secret. Return its entries in text order."""
         self._nodes_left -= len(entries)
         result = []
         for key, value, span in sorted(entries, key=lambda entry: entry[2][0]):
@@ -233,11 +233,11 @@ class Pieces:
         return self._written(node.spans[key]) if key in node.spans and not isinstance(name, (Map, Seq)) else ""
 
     def _written(self, span: RawSpan) -> str:
-        """Return a number, a boolean or a null as it is written."""
+        """Return the source text of a scalar that was parsed as a number, a boolean or null."""
         return self.text[end_of(_PROPERTIES, self.text, span[2], span[3]) : span[3]].strip("'\"")
 
     def _find_secret_names(self) -> dict[tuple[int, int], tuple[str, str]]:
-        """Map the span of each scalar that its keys mark as a secret to its value and its field's name."""
+        """Find the scalars in fields that are named like secrets, as {(start, end): (value, field name)}."""
         keys = {key for key in {scalar[3] for scalar in self._scalars} if type(key) is not str or may_hold_secret(key)}
         found: dict[tuple[int, int], tuple[str, str]] = {}
         last_end = 0
@@ -249,22 +249,22 @@ class Pieces:
             if key is _IS_KEY:
                 name = self._name_for_key(value, span, parent, last_end)
             elif not parent.outer.secret_name.lower().startswith("cookie"):  # Cookies are masked whole.
-                readings = (value, *self._lost_to_yaml(value, span))
+                readings = (value, *self._words_outside_value(value, span))
                 name = name if any(holds_secret(parent.mapping, name, each, parent.outer) for each in readings) else ""
             if name:
                 found.setdefault((span[2], span[3]), (value, name))
                 last_end = span[3]
         return found
 
-    def _lost_to_yaml(self, value: str, span: RawSpan) -> list[str]:
-        """Return the generated words that are written at a scalar but are read as its tag, anchor or comment."""
+    def _words_outside_value(self, value: str, span: RawSpan) -> list[str]:
+        """Return the random-looking words on a scalar's line that YAML took for a tag, an anchor or a comment."""
         written = self.text[span[2] : end_of(_LINE_COMMENT, self.text, span[3], span[3] + 200)]
         return [word[0] for word in generated_words(written[:500]) if word[0] not in value]
 
     def _name_for_key(self, key: str, span: RawSpan, parent: _Parent, last_secret_end: int) -> str:
-        """Return the secret's name if a key is really a secret, as in `password: {s3cret}`, and else "".
+        """If a mapping key is really an unquoted secret, return the name of that secret's field, and else "".
 
-        Without quotes a secret can turn into a key. A comma does that too, as in `{password: ab,s3cret}`.
+        YAML reads s3cret as a key both in `password: {s3cret}` and in `{password: ab,s3cret}`.
         """
         has_value = bool(parent.mapping.get(key))
         if parent.outer.secret_name and (looks_generated(key) or (looks_issued(key) and not has_value)):

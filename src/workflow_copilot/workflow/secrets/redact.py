@@ -30,7 +30,7 @@ REDACTED = "__MASKED_redacted__"
 SHORTEST = 4
 """A secret shorter than this is not searched for, since it would be found all over any text."""
 _MOST_ESCAPED_CHARS = 10_000  # A longer secret is still found by its lines and words.
-_PART_CHARS = 12
+_FRAGMENT_CHARS = 12
 _ALPHANUMERIC = string.ascii_letters + string.digits
 _REST = re.compile(r"[\w+/=%-]*")
 
@@ -44,7 +44,7 @@ class Repeat(NamedTuple):
 
 
 class Redactor:
-    """Finds known secrets in texts, in a time that does not depend on how many there are. It can be pickled."""
+    """Finds and removes known secrets in texts, in a time that does not depend on their number. It can be pickled."""
 
     def __init__(self, values: Iterable[str], only_encoded: Iterable[str] = ()) -> None:
         """The secrets in `only_encoded` are looked for in Base64, but not as they are."""
@@ -60,15 +60,15 @@ class Redactor:
             return text
         found = [Token(start, end, "") for _, start, end in self._in_the_clear(text) + self._encoded(text)]
         position = 0
-        for _, start, end in self._parts.find(text):
+        for _, start, end in self._fragment_search.find(text):
             if end > position and (rest := _REST.match(text, end)):
                 position = rest.end()
-                before = text[max(0, start - _PART_CHARS) : start]
+                before = text[max(0, start - _FRAGMENT_CHARS) : start]
                 found.append(Token(start - len(before) + len(before.rstrip(_ALPHANUMERIC)), position, ""))
         return replace_tokens(text, without_overlaps(found), mark)
 
     def find(self, text: str) -> list[Repeat]:
-        """Find only whole secrets, and a short one only as a word of its own, for a text that must stay intact."""
+        """Find the secrets in a text, more strictly than `redact`: no fragments, and no short secret inside a word."""
         if not self._secrets:
             return []
         found = [
@@ -88,10 +88,10 @@ class Redactor:
         return indexes_at(texts, (start for _, start, _ in self._in_the_clear(joined) + self._encoded(joined)))
 
     def _in_the_clear(self, text: str) -> list[tuple[str, int, int]]:
-        return [found for found in self._wholes.find(text) if self._secrets[found[0]] in self.values]
+        return [found for found in self._whole_search.find(text) if self._secrets[found[0]] in self.values]
 
     def _encoded(self, text: str) -> list[tuple[str, int, int]]:
-        return find_encoded(text, self._wholes)
+        return find_encoded(text, self._whole_search)
 
     @cached_property
     def _secrets(self) -> dict[str, str]:
@@ -102,16 +102,16 @@ class Redactor:
         return {spelling: value for spelling, value in spelled.items() if len(spelling) >= SHORTEST}
 
     @cached_property
-    def _wholes(self) -> Search:
+    def _whole_search(self) -> Search:
         return Search(self._secrets)
 
     @cached_property
-    def _parts(self) -> Search:
-        """Build the search for fragments, by which a secret is recognized when its start or end is cut off."""
-        starts = {spelling[:_PART_CHARS] for spelling in self._secrets if len(spelling) > _PART_CHARS}
+    def _fragment_search(self) -> Search:
+        """A search for short fragments of the secrets, to recognize one that was truncated at either end."""
+        starts = {spelling[:_FRAGMENT_CHARS] for spelling in self._secrets if len(spelling) > _FRAGMENT_CHARS}
         parts = {start for start in starts if looks_random(start) or start.isalpha()}
         for word in {word[0] for value in self.values for word in generated_words(value)}:
-            tiles = [word[end - _PART_CHARS : end] for end in range(len(word), _PART_CHARS, -_PART_CHARS)]
+            tiles = [word[end - _FRAGMENT_CHARS : end] for end in range(len(word), _FRAGMENT_CHARS, -_FRAGMENT_CHARS)]
             parts.update(tile for tile in tiles if looks_random(tile))
         return Search(parts)
 
@@ -134,10 +134,10 @@ def _spellings(value: str) -> Iterator[str]:
 
 
 def repeats_of(values: Iterable[str], always: Iterable[str] = ()) -> Redactor:
-    """Return a redactor for the repeats of these secrets.
+    """Return a redactor that finds these secrets again, without matching ordinary words.
 
-    A secret such as "admin" would be found in every other sentence, so it counts only in Base64, unless it is in
-    `always`.
+    A secret such as "admin" would be found in every other sentence, so only its Base64 form is searched for, unless it
+    is in `always`.
     """
     secrets = set(values)
     return Redactor({*filter(is_distinctive, secrets), *always}, only_encoded=secrets)
@@ -147,12 +147,12 @@ PASTED = "__MASKED_pasted_secret__"
 
 
 def redact_message(text: str, known: Redactor | None = None) -> str:
-    """Remove from a text the secrets that were pasted into it, their repeats, and those that `known` has."""
+    """Redact free text: remove the secrets in `known`, and any others that a name or a pattern reveals in it."""
     return redact_and_find(text, known)[0]
 
 
 def redact_and_find(text: str, known: Redactor | None = None) -> tuple[str, set[str]]:
-    """Redact a text as `redact_message` does, and also return its new secrets that are worth seeking elsewhere."""
+    """Redact as `redact_message` does, and also return the new secrets that are safe to search for in other texts."""
     # Known ones go first: a pattern may take only the start of one, and the rest would no longer be recognized.
     text = known.redact(text) if known else text
     tokens = [*find_tokens(text), *tokens_under_names(text)]
@@ -168,7 +168,7 @@ _MARK = re.compile(r"__MASKED_(?>(?:[A-Za-z0-9]++_)+)_")
 
 
 def parse(text: str) -> Any:
-    """Return the object or list that a text of JSON stands for, or else the text itself."""
+    """Parse a text that is a JSON object or array. Return any other text unchanged."""
     try:
         return json.loads(text) if text.lstrip().startswith(("{", "[")) else text
     except (ValueError, RecursionError):
@@ -210,10 +210,10 @@ def secrets_in(*values: Any) -> set[str]:
 
 
 def redact_data(data: Any, redactor: Redactor, *, keep_types: bool = True) -> Any:
-    """Copy JSON data without the secrets that its keys or shapes give away, and without the redactor's.
+    """Copy JSON data without its secrets: those that a key or a pattern reveals, and those that `redactor` knows.
 
-    The copy has the same structure and types. In a string, each secret becomes a mark. A number that is a secret
-    becomes zero, or the mark if `keep_types` is false. What is nested too deeply becomes null.
+    The copy has the same structure and types. In a string, each secret becomes `REDACTED`. A number that is a secret
+    becomes zero, or `REDACTED` if `keep_types` is false. What is nested too deeply becomes null.
     """
 
     def copy(value: Any, mapping: dict[Any, Any], key: str, outer: OuterKeys, depth: int) -> Any:
@@ -240,7 +240,7 @@ def redact_data(data: Any, redactor: Redactor, *, keep_types: bool = True) -> An
 
 
 def matches_redacted(recorded: Any, actual: Any) -> bool:
-    """Tell whether two JSON values are equal, where each mark in `recorded` stands for any text at its place."""
+    """Tell whether two JSON values are equal, taking each __MASKED_...__ in `recorded` as a wildcard."""
     if isinstance(recorded, dict):
         if not isinstance(actual, dict) or len(recorded) != len(actual):
             return False
@@ -258,7 +258,7 @@ def matches_redacted(recorded: Any, actual: Any) -> bool:
 
 
 def _has_parts(text: str, parts: list[str]) -> bool:
-    """Tell whether a text consists of these parts with something between each two. A pattern would backtrack."""
+    """Tell whether a text matches `".+".join(parts)`, without the backtracking of a regular expression."""
     first, *middle, last = parts
     position = len(first)
     for part in middle:

@@ -16,6 +16,8 @@ from urllib.parse import unquote
 
 from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 
+from ..document.offsets import end_of
+
 
 class Search:
     """Searches for a fixed set of strings, in a time that does not depend on how many there are."""
@@ -40,7 +42,7 @@ class Search:
 
 
 def indexes_at(texts: list[str], offsets: Iterable[int]) -> set[int]:
-    """Return the indexes of the texts that these offsets lie in, when the texts are joined by one character."""
+    """Map offsets in `"\\0".join(texts)` to the indexes of the texts in which they lie."""
     ends = list(accumulate([len(text) + 1 for text in texts]))
     return {bisect_right(ends, offset) for offset in offsets}
 
@@ -65,7 +67,7 @@ _ENCODED = re.compile(BASE64, re.A)
 
 
 def find_encoded(text: str, secrets: Search) -> list[tuple[str, int, int]]:
-    """Return each secret that the text holds in Base64, with the start and end of the words that hold it."""
+    """Find Base64-encoded secrets in a text, and return each with the start and end of the Base64 around it."""
     plain = _ESCAPE.sub(lambda escape: _UNESCAPED.get(escape[0].upper(), " " * len(escape[0])), text)
     characters = _base64_characters(plain)
     hits = [
@@ -82,8 +84,7 @@ def find_encoded(text: str, secrets: Search) -> list[tuple[str, int, int]]:
         first_word, last_word = bisect_right(counts, first), bisect_right(counts, last)
         start, end = words[first_word][0], words[last_word][1]
         if first_word == last_word or len(secret) >= _SHORTEST_WRAPPED or _ENCODED.fullmatch(text, start, end):
-            padding = _PADDING.match(text, end)
-            found.append((secret, start, padding.end() if padding else end))
+            found.append((secret, start, end_of(_PADDING, text, end)))
     return found
 
 

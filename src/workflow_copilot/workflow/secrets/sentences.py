@@ -1,8 +1,8 @@
-"""Finds the secrets that a sentence gives, such as a goal's "Type 'swordfish' into the password field".
+"""Finds the secrets stated in prose, such as a goal's "Type 'swordfish' into the password field".
 
-Each way to word it has a pattern for what stands before the secret's name, and one for what follows. One of the two
-takes the value. A value in quotes is then a secret. One without may be just the sentence going on, as in "type it into
-the password field", so it is judged by its looks.
+Each phrasing has two patterns, for the words before and after a name such as "password". One of them captures the
+value. A value in quotes is a secret. An unquoted one may be an ordinary word, as in "type it into the password field",
+so it must pass further tests.
 """
 
 import re
@@ -138,7 +138,7 @@ _REFERENCE = re.compile(r"[a-z_]++(?:\.[a-z_]++)+|\w++://.*|[A-Za-z_][\w.]*+[(\[
 
 
 def tokens_in_sentences(text: str, stems: list[int]) -> Iterator[Token]:
-    """Find the secrets in the sentences around `stems`, which come from `stem_offsets`. The tokens may overlap."""
+    """Find the secrets stated in prose. `stems` are the offsets of words like "password". The spans may overlap."""
     for stem in stems:
         if name := _NAME.match(text, stem):
             yield from _before_the_name(name)
@@ -188,7 +188,10 @@ def _value(match: re.Match[str]) -> tuple[str, int]:
 
 
 def _is_secret(word: str, name: str, may_be_plain: bool) -> bool:
-    """Tell whether a word without quotes is the secret, and not a part of the sentence or a parameter's key."""
+    """Tell whether an unquoted word is the secret itself, and not an ordinary word or a parameter's key.
+
+    Unless `may_be_plain` is set, it must be a number or look random.
+    """
     if word.lower() in _FUNCTION_WORDS or _REFERENCE.fullmatch(word):
         return False
     is_issued = name.lower().endswith(("token", "key"))  # A person may choose a plain word, but no service issues one.

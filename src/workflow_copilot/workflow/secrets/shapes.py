@@ -1,8 +1,8 @@
-"""Judges a value by its looks alone: as a word, something random, a template, or a stand-in for a secret.
+"""Classifies a value by its characters alone: an ordinary word, a random string, a template or a dummy value.
 
-The tests of looks get stricter in this order: `looks_random`, `looks_like_password` and `looks_issued`,
-`looks_generated`. The less the surroundings of a value say, the stricter the test that a finder applies. Every finder
-returns the `Token`s that are defined here.
+The tests for randomness get stricter in this order: `looks_random`, `looks_like_password` and `looks_issued`,
+`looks_generated`. The less the context suggests a secret, the stricter the test that a caller applies. This module also
+defines `Token`, the span of a secret that was found.
 """
 
 import re
@@ -29,14 +29,14 @@ _WORD = re.compile(r"""[^\s;,:="'{}]++=(?=[^\s;,=])|(?P<value>[^\s;,:="'{}]++=*+
 
 
 def looks_random(value: str) -> bool:
-    """Tell whether a value is something other than a word, a name or a short number."""
+    """Tell whether a value could be a password or PIN: it is not too short, and has digits, symbols or odd capitals."""
     if value.isdigit():
         return len(value) >= 4
     return bool(re.search(r"[\d!@#$%^&*+=~]|[a-z][A-Z]+[a-z]+[A-Z]", value)) and len(value) >= 5
 
 
 def looks_issued(value: str) -> bool:
-    """Tell whether a value looks random, is long enough for a key, and is neither a path nor a name like line_2."""
+    """Tell whether a value could be an API key: it looks random, is long, and is no path or name like line_2."""
     return len(value) >= 8 and looks_random(value) and not _NAME_OR_PATH.match(value) and not has_placeholders(value)
 
 
@@ -46,12 +46,12 @@ def looks_like_password(value: str) -> bool:
 
 
 def is_distinctive(secret: str) -> bool:
-    """Tell whether a secret is so unusual that any text which holds it must be quoting it."""
+    """Tell whether a secret is so long or random that it would not occur in a text by chance."""
     return len(secret) >= 12 or (len(secret) >= 6 and looks_random(secret))
 
 
 def generated_words(text: str) -> Iterator[re.Match[str]]:
-    """Find the long words that mix letters, capitals and digits, or that lack vowels, as no name does."""
+    """Find the words that look machine-generated: 16 or more characters of jumbled letters, capitals and digits."""
     for run in _LONG_RUN.finditer(text):
         if "/" in run[0] and _is_base64(run[0]):
             yield run
@@ -75,19 +75,19 @@ def looks_generated(value: str) -> bool:
 
 
 def has_placeholders(text: str) -> bool:
-    """Tell whether a text holds the mark of a masked or a redacted secret."""
+    """Tell whether a text contains a __MASKED_...__ left by masking or redaction."""
     return "__MASKED_" in text
 
 
 def is_stand_in(value: str) -> bool:
-    """Tell whether a value only stands for a secret: a placeholder, a credential's id, $NAME, <your key> or ****."""
+    """Tell whether a value is a reference or a dummy: a placeholder, a credential's id, $NAME, <your key> or ****."""
     if has_placeholders(value) or _SKYVERN_ID.fullmatch(value):
         return True
     return bool(_STAND_IN.fullmatch(value)) and not looks_generated(value)
 
 
 def is_literal(value: str) -> bool:
-    """Tell whether a value is written out, and is neither a template nor a stand-in."""
+    """Tell whether a value could be an actual secret, and is not a template, a reference or a dummy like <your key>."""
     return not is_template(value) and not is_stand_in(value)
 
 
@@ -107,7 +107,7 @@ def _is_template_tag(tag: re.Match[str]) -> bool:
 
 
 def literals_among_templates(value: str) -> Iterator[tuple[int, int]]:
-    """Yield the spans of the strings inside a value's templates, and of the words between the templates.
+    """Yield the spans of a templated value's literal text: strings inside `{{ }}`, and the words outside.
 
     A name that a template is assigned to, as in `session={{ id }}`, is left out.
     """
@@ -137,9 +137,9 @@ class Token(NamedTuple):
 
 
 def secrets_named(name: str, value: str, offset: int = 0) -> list[Token]:
-    """Return the secret parts of a value whose name says that it is a secret. The value starts at `offset`.
+    """Return the spans to hide in the value of a field such as `password`. The value starts at `offset` in its text.
 
-    Templates, stand-ins, words such as "required", and a leading scheme such as "Bearer" are no secrets.
+    Templates, dummy values, words such as "required", and a leading scheme such as "Bearer" are left out.
     """
     start = len(value) - len(value.lstrip())
     if scheme := SCHEME_WORD.match(value, start):
@@ -153,12 +153,12 @@ def secrets_named(name: str, value: str, offset: int = 0) -> list[Token]:
 
 
 def replace_tokens(text: str, tokens: list[Token], mark: str) -> str:
-    """Return the text with `mark` in the place of each token. The tokens must be in order and must not overlap."""
+    """Replace the span of each secret by `mark`. The spans must be in order and must not overlap."""
     return replace_spans(text, ((start, end, mark) for start, end, _ in tokens)) if tokens else text
 
 
 def without_overlaps(tokens: list[Token]) -> list[Token]:
-    """Sort tokens, and merge those that overlap."""
+    """Sort the spans of secrets, and merge those that overlap."""
     merged: list[Token] = []
     for token in sorted(tokens, key=lambda token: token.start):
         if merged and token.start < merged[-1].end:

@@ -17,7 +17,7 @@ from .names import ABOUT_A_SECRET, PASSWORD_WORD, names_a_secret
 from .shapes import Token, looks_like_password, secrets_named
 
 CELL = "cell"
-"""A token that stands in a column of secrets has this name."""
+"""The `Token.name` of a secret that was found in a table's column."""
 COOKIE_CLUES = tuple(f"{flag}{gap}" for flag in ("true", "false") for gap in ("\t/", " /", "  "))
 """Every line of a cookies.txt has one of these in lower case, even if its tabs were turned into spaces."""
 _COOKIE = re.compile(
@@ -70,7 +70,7 @@ def tokens_in_cookie_files(text: str) -> Iterator[Token]:
 
 
 def tokens_in_tables(text: str, stems: list[int]) -> Iterator[Token]:
-    """Find the secrets of the tables whose headers hold one of `stems`, which come from `stem_offsets`."""
+    """Find the secrets in CSV, Markdown and aligned tables. `stems` are the offsets of words like "password"."""
     position = 0
     for stem in stems:
         if stem < position:
@@ -86,7 +86,7 @@ def tokens_in_tables(text: str, stems: list[int]) -> Iterator[Token]:
         cells, below = _read_row(text, start, delimiter)
         if beside := list(_beside_their_names(cells)):
             yield from beside
-        elif table := _table_under(cells, delimiter, line, above=_line_above(text, start)):
+        elif table := _table_with_header(cells, delimiter, line, above=_line_above(text, start)):
             tokens, position = _read_table(text, below, table)
             yield from tokens
 
@@ -132,8 +132,8 @@ def _beside_their_names(cells: list[_Cell]) -> Iterator[Token]:
             yield from secrets_named(name, value, start)
 
 
-def _table_under(cells: list[_Cell], delimiter: str, line: str, above: str) -> _Table | None:
-    """Return the table that a line is the header of, or None if it has no column of secrets."""
+def _table_with_header(cells: list[_Cell], delimiter: str, line: str, above: str) -> _Table | None:
+    """Read a line as a table's header, and return the table's layout, or None if no column is named like a secret."""
     headings = [cell.value.rpartition(": ")[2].strip("*_ \ufeff") for cell in cells]  # Words may lead up to it.
     filled = [heading for heading in headings if heading]
     has_one_column = delimiter == _SPACES or line.lstrip().startswith("|")
@@ -213,7 +213,7 @@ def _read_table(text: str, position: int, table: _Table) -> tuple[list[Token], i
 
 
 def _begins_another_table(text: str, cells: list[_Cell], following: int, table: _Table, after_gap: bool) -> bool:
-    """Tell whether a row is a header itself. Right below another row, "admin,password" is a login and no header."""
+    """Tell whether a row is the header of a new table. Directly under another row, "admin,password" is just data."""
     values = [cell.value for cell in cells if cell.value]
     has_usual_heading = any(map(_USUAL_HEADING.fullmatch, values))
     if not after_gap:
@@ -226,7 +226,7 @@ def _begins_another_table(text: str, cells: list[_Cell], following: int, table: 
 
 
 def _secrets_in_row(cells: list[_Cell], table: _Table, is_row: bool) -> list[Token]:
-    """Find the secrets in one line of a table. Unless it `is_row` for certain, they must look like passwords."""
+    """Find the secrets in a table's line. If `is_row` is false it may be prose, so only random-looking cells count."""
     tokens = []
     extra = max(-_MOST_SHIFT, min(_MOST_SHIFT, len(cells) - len(table.headings)))
     for column, is_certain in table.columns.items():

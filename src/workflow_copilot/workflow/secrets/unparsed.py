@@ -9,7 +9,7 @@ from .shapes import Token, generated_words, is_template, looks_random, secrets_n
 
 NEW_ITEM = re.compile(r"^[ \t]*(?:- +\w+:|-? *\{)", re.M)
 TAIL = "_rest"
-"""This ends the name of a token that is the rest of a secret, which a # has turned into a comment."""
+"""The suffix of `Token.name` for the part of an unquoted secret that a # has turned into a comment."""
 
 _LINE_FIELD = re.compile(
     r"""^[ \t#-]*+["']?(?P<name>[\w-]++)["']?[ \t]*:[ \t]++
@@ -35,9 +35,9 @@ def tokens_in_lines(text: str) -> list[Token]:
 
 
 def tokens_in_tail(text: str, end: int, name: str, is_cut: bool) -> list[Token]:
-    """Find secrets in the comment after a secret's field, which ends at `end`.
+    """Find secrets in the comment that follows a secret's value, which ends at offset `end`.
 
-    `is_cut` says that the secret has no quotes, so that the comment may be the rest of it.
+    `is_cut` says that the value has no quotes, so the comment may be the rest of it, as in `password: abc #def`.
     """
     if not (comment := _COMMENT.match(text, end)):
         return []
@@ -48,9 +48,9 @@ def tokens_in_tail(text: str, end: int, name: str, is_cut: bool) -> list[Token]:
 
 
 def tokens_under_names(text: str) -> Iterator[Token]:
-    """Find the generated words in the value of each key that is named like a secret.
+    """Find the machine-generated words in the value of each key that is named like a secret.
 
-    This needs both the name and the looks, so it is safe in prose too.
+    Both the name and the value must suggest a secret, so this gives few false matches in prose.
     """
     position = 0
     while key := _KEY.search(text, position):
@@ -62,7 +62,7 @@ def tokens_under_names(text: str) -> Iterator[Token]:
 
 
 def _may_be_secret(key: re.Match[str]) -> bool:
-    """Tell whether a generated word is a secret under this key. For `value`, a name nearby decides."""
+    """Tell whether a key is named like a secret. For `value:`, go by the `name:` or `key:` of the same list item."""
     names = [key[1]]
     if key[1] in ("value", "default_value"):
         nearby = _NAME_AS_VALUE.finditer(key.string, max(0, key.start() - _NEARBY_CHARS), key.end() + _NEARBY_CHARS)
