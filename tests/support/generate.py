@@ -7,6 +7,7 @@ import re
 
 import yaml
 
+from tests.support import sound_workflows
 from tests.support.sketch import block, parameter
 
 SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
@@ -202,6 +203,23 @@ def mistyped(rng):
     for _ in range(rng.randrange(3)):
         target = rng.choice([item for item in containers(data) if item])
         target[rng.choice(list(target)) if isinstance(target, dict) else rng.randrange(len(target))] = value(rng, 2)
+    return data
+
+
+def oddly_valued(rng):
+    """A small workflow of any block types, in which a few values are arbitrary but of the type that was there."""
+    data = sound_workflows.workflow(rng, rng.randint(1, 2), detail=0.15)
+    slots = [
+        (item, key)
+        for item in containers(data)
+        if isinstance(item, dict)
+        for key in item
+        if not key.endswith(("_type", "label", "blocks", "parameters", "definition")) and key != "key"
+    ]
+    for item, key in rng.sample(slots, 2):
+        while type(new := value(rng, 2)) is not type(item[key]):
+            pass
+        item[key] = new
     return data
 
 

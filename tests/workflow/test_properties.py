@@ -247,13 +247,13 @@ def test_any_text_gives_diagnostics_and_repair_does_nothing_the_second_time():
 def test_any_value_in_any_field_gives_diagnostics_and_what_is_valid_exports():
     exported = 0
     for rng in seeds(250):
-        result = assert_repair_settles(
-            generate.written(rng, generate.mistyped(rng)), RepairMode.BEST_EFFORT, whole=False
-        )
+        # A value of the wrong type nearly always leaves an error, and so never reaches the export.
+        data = rng.choice([generate.mistyped, generate.oddly_valued])(rng)
+        result = assert_repair_settles(generate.written(rng, data), RepairMode.BEST_EFFORT, whole=False)
         if result.definition:
             assert check(export(result.definition), whole=True).valid, result.text
             exported += 1
-    assert exported >= 5
+    assert exported > 60
 
 
 def test_repairing_a_slip_changes_no_other_value():
