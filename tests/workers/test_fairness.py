@@ -42,8 +42,8 @@ async def test_several_noisy_organizations_still_leave_a_worker(start, spin):
 
 
 async def test_calls_and_turns_count_against_their_organization(start, model, monkeypatch):
-    service, counted, place = await start_shared(start), set(), fairness.FairQueue.place
-    monkeypatch.setattr(fairness.FairQueue, "place", lambda self, to: counted.add(to.organization) or place(self, to))
+    service, counted, slot = await start_shared(start), set(), fairness.FairQueue.slot
+    monkeypatch.setattr(fairness.FairQueue, "slot", lambda self, to: counted.add(to.organization) or slot(self, to))
     model.play(DONE)
     await send(service, metadata=CALM)
     assert counted == {"calm"}

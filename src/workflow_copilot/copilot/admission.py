@@ -59,7 +59,7 @@ async def send(tx: Tx, caller: Caller, new: NewMessage, lease_ms: int) -> tuple[
         require_same_workflow(row.chat, new.workflow_id)
         if (latest := await turns.get(tx, caller.org, row.latest_turn_id)).is_open:
             raise turn_in_progress(latest, f"is {latest.state} in this chat")
-    draft = Draft(base=await _base(tx, caller, new, row.chat.workflow_id if row else new.workflow_id))
+    draft = Draft(base=await _read_base(tx, caller, new, row.chat.workflow_id if row else new.workflow_id))
     await _require_quota(tx, caller, needs_model=not slash_commands.is_command(new.request.message))
 
     if row:
@@ -100,7 +100,7 @@ def require_same_workflow(chat: Chat, workflow_id: str) -> None:
         raise ServiceError(reason, message, chat_id=chat.chat_id, workflow_id=chat.workflow_id)
 
 
-async def _base(tx: Tx, caller: Caller, new: NewMessage, workflow_id: str) -> Base:
+async def _read_base(tx: Tx, caller: Caller, new: NewMessage, workflow_id: str) -> Base:
     """Return the text that the user is looking at. With no `workflow_id`, it is first stored as a new workflow."""
     sent = new.sent
     if workflow_id:
@@ -246,7 +246,7 @@ async def retry(tx: Tx, caller: Caller, turn_id: str, expected_sequence: int, le
     chat, turn = await lock_turn(tx, caller.org, turn_id)
     _require_stopped_at(turn, expected_sequence)
     await turns.require_not_newer(tx, turn_id)
-    obstacle = _obstacle_to_retry(chat, turn)
+    obstacle = _why_not_retryable(chat, turn)
     if obstacle or not (checkpoint := await find_checkpoint(tx, turn_id)):
         obstacle = obstacle or "its saved state cannot be read, so send the message again"
         message = f"Turn {turn.id!r} cannot be retried: {obstacle}"
@@ -261,13 +261,13 @@ async def retry(tx: Tx, caller: Caller, turn_id: str, expected_sequence: int, le
     if base_proposal_id := turn.base_proposal_id:
         inherited = await proposals.get(tx, caller.org, base_proposal_id)
         if inherited.state != ProposalState.PROPOSAL_STATE_PENDING:
-            await _follow_decision(tx, caller.org, checkpoint, inherited)
+            await _rebase_after_decision(tx, caller.org, checkpoint, inherited)
             base_proposal_id = ""
     await _save_for_caller(tx, caller, turn, checkpoint)
     return await turns.set_running(tx, turn_id, base_proposal_id, lease_ms)
 
 
-def _obstacle_to_retry(chat: ChatRow, turn: TurnRow) -> str | None:
+def _why_not_retryable(chat: ChatRow, turn: TurnRow) -> str | None:
     if (turn.state, "retry") not in TRANSITIONS:
         return f"it is {turn.state}"
     if not Turn.FromString(turn.outcome or b"").error.retryable:
@@ -277,7 +277,7 @@ def _obstacle_to_retry(chat: ChatRow, turn: TurnRow) -> str | None:
     return "it has expired, so send the message again" if turn.events_expired else None
 
 
-async def _follow_decision(tx: Tx, organization: str, checkpoint: Checkpoint, decided: Proposal) -> None:
+async def _rebase_after_decision(tx: Tx, organization: str, checkpoint: Checkpoint, decided: Proposal) -> None:
     """Update a failed turn's checkpoint, now that the user has accepted or rejected the proposal that it built on."""
     base = checkpoint.draft.base
     if decided.state == ProposalState.PROPOSAL_STATE_ACCEPTED:

@@ -81,9 +81,9 @@ async def read(
     for index, (name, file) in enumerate(zip(names, sent, strict=True)):
         size, limit = len(file.content), settings.max_attachment_bytes
         if not name or not size:
-            raise _refusal(index, name, "is empty" if name else "has no name")
+            raise _attachment_error(index, name, "is empty" if name else "has no name")
         if size > limit:
-            raise _refusal(index, name, f"has {size:,} bytes; the limit is {limit:,}", limit)
+            raise _attachment_error(index, name, f"has {size:,} bytes; the limit is {limit:,}", limit)
 
     first = [await _read_one(resources, index, name, sent[index], known) for index, name in enumerate(names)]
     in_files = {secret for upload in first for secret in upload.secrets}
@@ -113,12 +113,12 @@ async def _read_one(resources: Resources, index: int, name: str, file: Attachmen
             uploads.read, name, file.content, media_type, limits, known, seconds=SECONDS, memory_bytes=MEMORY_BYTES
         )
     except Unreadable as problem:
-        raise _refusal(index, name, str(problem), problem.limit) from None
+        raise _attachment_error(index, name, str(problem), problem.limit) from None
     except (CapExceeded, WorkerDied) as problem:
-        raise _refusal(index, name, f"cannot be read: {problem}") from None
+        raise _attachment_error(index, name, f"cannot be read: {problem}") from None
 
 
-def _refusal(index: int, name: str, problem: str, limit: int | None = None) -> ServiceError:
+def _attachment_error(index: int, name: str, problem: str, limit: int | None = None) -> ServiceError:
     message, field = f"The attachment {name!r} {problem}", f"attachments[{index}]"
     if limit is None:
         return ServiceError(ErrorReason.ERROR_REASON_INVALID_FIELD, message, field=field, name=name)
@@ -131,7 +131,7 @@ async def store(tx: Tx, organization: str, chat_id: str, files: Sequence[File]) 
     stored = []
     for row, content in files:
         others = {name for name, other in taken.items() if other.file_id != row.file_id}
-        named = row.model_copy(update={"name": _free_name(row.name, others)})
+        named = row.model_copy(update={"name": _unique_name(row.name, others)})
         if named.name not in taken:
             taken[named.name] = named
             await chats.add_file(tx, organization, chat_id, row.file_id, content)
@@ -142,7 +142,7 @@ async def store(tx: Tx, organization: str, chat_id: str, files: Sequence[File]) 
     return stored
 
 
-def _free_name(name: str, taken: Container[str]) -> str:
+def _unique_name(name: str, taken: Container[str]) -> str:
     """Number a name if it is taken. Browsers call every pasted picture image.png, so the second is "image (2).png"."""
     suffix = PurePosixPath(name).suffix
     numbered = (f"{name.removesuffix(suffix)} ({number}){suffix}" for number in itertools.count(2))
@@ -184,17 +184,17 @@ async def read_part(turn: TurnContext, row: AttachmentRow, number: int) -> tuple
     """Return one part of an attachment: a section of text, and the reference to its image or document if it has one."""
     heading = _described(row, part=number, of=row.parts)
     if uploads.is_text(row.media_type):
-        text = await turn.redact(await _on_file(turn, row, uploads.text_part, number))
+        text = await turn.redact(await _run_on_file(turn, row, uploads.text_part, number))
         return section("attachment", f"{heading}\n{text}"), []
     if row.parts == 1:
         block = _reference(row.file_id, row.size, row)
     else:  # The part has an id of its own, since its bytes differ each time that it is cut out.
-        block = await save_media(turn, await _on_file(turn, row, pdfs.part, number), f"{row.file_id}/{number}")
+        block = await save_media(turn, await _run_on_file(turn, row, pdfs.part, number), f"{row.file_id}/{number}")
     return section("attachment", heading), [block]
 
 
 async def search(turn: TurnContext, row: AttachmentRow, query: str) -> str:
-    hits = await _on_file(turn, row, uploads.search, row.media_type, query)
+    hits = await _run_on_file(turn, row, uploads.search, row.media_type, query)
     return section("attachment", await turn.redact(hits))
 
 
@@ -203,7 +203,7 @@ def _described(row: AttachmentRow, **more: object) -> str:
     return json.dumps({"name": row.name, "type": row.media_type, **pages, **more}, ensure_ascii=False)
 
 
-async def _on_file(turn: TurnContext, row: AttachmentRow, job: Callable[..., T], *args: object) -> T:
+async def _run_on_file(turn: TurnContext, row: AttachmentRow, job: Callable[..., T], *args: object) -> T:
     """Have a worker apply a pure function to an attachment's bytes."""
     content = await turn.read_file(row.file_id)
     return await turn.resources.workers.run_capped(job, content, *args, seconds=SECONDS, memory_bytes=MEMORY_BYTES)

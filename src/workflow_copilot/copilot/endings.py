@@ -55,7 +55,7 @@ async def lock_turn(tx: Tx, organization: str, turn_id: str) -> tuple[ChatRow, T
     return chat, await turns.get(tx, organization, turn_id, lock=True)
 
 
-class SteeringWaits(Exception):
+class UnreadSteering(Exception):
     """The turn cannot be completed yet, because the user has sent it a steering message that it has not read."""
 
 
@@ -71,11 +71,11 @@ class Ending:
     async def complete(self, checkpoint: Checkpoint, answer: TurnCompleted, withdraw: bool) -> TurnEvent:
         """Complete the turn. With `withdraw`, the pending proposal is superseded though no new one is made.
 
-        Raises SteeringWaits, or AccessEnded if the turn's key is no longer valid. Either undoes the transaction.
+        Raises UnreadSteering, or AccessEnded if the turn's key is no longer valid. Either undoes the transaction.
         """
         has_model = checkpoint.conversation.prompt_hash  # A slash command leaves such messages to the next turn.
         if has_model and await chats.waiting_steering(self.tx, self.turn.chat_id):
-            raise SteeringWaits
+            raise UnreadSteering
         event = TurnEvent(completed=answer)
         if answer.HasField("proposal"):
             await proposals.offer(self.tx, self.turn.organization, self.chat, event.completed.proposal, checkpoint)

@@ -73,7 +73,7 @@ class Runner:
         self._subscriptions = subscriptions
         self.writer = JournalWriter(resources.database, subscriptions)
         self._running: dict[str, _RunningTurn] = {}
-        self._places = fairness.FairShare("turns", resources.settings.max_running_turns, resources.tenants)
+        self._share = fairness.FairShare("turns", resources.settings.max_running_turns, resources.tenants)
         self._starting = 0
         self._taking_over = self._draining = False
         self.poll_now = asyncio.Event()
@@ -91,7 +91,7 @@ class Runner:
         """Reserve room for a turn that is about to be launched. Raises ServiceError if this replica has none."""
         if self._draining:
             raise draining()
-        with self._places.place(fairness.current_tenant().organization):
+        with self._share.reserve(fairness.current_tenant().organization):
             self._starting += 1
             try:
                 yield
@@ -107,7 +107,7 @@ class Runner:
         # The task gets a context of its own, since the turn outlives the call that began it.
         task = asyncio.create_task(self._run(turn, start, early_check), context=contextvars.Context())
         self._running[turn.id] = _RunningTurn(turn, task, time.monotonic())
-        self._places.take(turn.organization)
+        self._share.take(turn.organization)
         telemetry.RUNNING_TURNS.inc()
         task.add_done_callback(lambda _: self._forget(turn))
 
@@ -119,7 +119,7 @@ class Runner:
             running.task.cancel()
 
     def _forget(self, turn: TurnRow) -> None:
-        self._places.give_back(turn.organization)
+        self._share.give_back(turn.organization)
         telemetry.RUNNING_TURNS.dec()
         if (running := self._running.get(turn.id)) and running.turn is turn:
             del self._running[turn.id]
@@ -229,7 +229,7 @@ class Runner:
 
     async def _check_ownership_and_claim(self) -> None:
         """Stop the turns that this replica has lost, and take over those whose leases have run out."""
-        held = self._held()
+        held = self._epochs()
 
         async def read(tx: Tx) -> tuple[dict[str, int], bool]:
             return await turns.epochs(tx, list(held)) if held else {}, await turns.any_lease_ended(tx)
@@ -255,7 +255,7 @@ class Runner:
         running = self._running.get(turn_id)
         return bool(running and running.journal and running.journal.committing)
 
-    def _held(self) -> dict[str, int]:
+    def _epochs(self) -> dict[str, int]:
         """Return the epoch under which this replica runs each of its turns."""
         return {turn_id: running.turn.epoch for turn_id, running in self._running.items()}
 
@@ -266,7 +266,7 @@ class Runner:
             async with asyncio.timeout(2):
                 while self._starting:
                     await asyncio.sleep(0.01)
-        held = self._held()
+        held = self._epochs()
         tasks = [running.task for running in self._running.values()]
         for turn_id in held:
             self._stop(turn_id)

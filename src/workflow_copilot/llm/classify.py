@@ -9,7 +9,7 @@ import anthropic
 import httpx2
 from anthropic.lib.credentials import WorkloadIdentityError
 
-from workflow_copilot.llm.model import ConversationRefused, ModelFault
+from workflow_copilot.llm import ConversationRefused, ModelFault
 from workflow_copilot.v1.turn_pb2 import ErrorCode as Code
 
 _BY_ERROR_TYPE = {
@@ -79,7 +79,7 @@ def classify(error: Exception) -> ModelFault | None:
     if isinstance(error, anthropic.APIStatusError):
         if _REFUSED_CONVERSATION.search(str(error)):
             return ConversationRefused(raw)
-        return ModelFault(_code_of_answer(error), raw, _retry_after(error.response.headers.get("retry-after")))
+        return ModelFault(_code_of_response(error), raw, _retry_after(error.response.headers.get("retry-after")))
     code = _code_of_exception(error) or _code_of_text(raw)
     return ModelFault(code, raw) if code else None
 
@@ -100,10 +100,10 @@ def _code_of_exception(error: Exception) -> Code.ValueType | None:
     return None
 
 
-def _code_of_answer(error: anthropic.APIStatusError) -> Code.ValueType:
+def _code_of_response(error: anthropic.APIStatusError) -> Code.ValueType:
     if "spend_limit" in (error.error_code or ""):  # A 429, but waiting will not help.
         return Code.ERROR_CODE_SPEND_LIMIT
-    status = _status(error)
+    status = _http_status(error)
     is_our_fault = (400 <= status < 500 and status != _FAILED_DEPENDENCY) or error.type == "invalid_request_error"
     return (
         _BY_ERROR_TYPE.get(str(error.type))
@@ -113,7 +113,7 @@ def _code_of_answer(error: anthropic.APIStatusError) -> Code.ValueType:
     )
 
 
-def _status(error: anthropic.APIStatusError) -> int:
+def _http_status(error: anthropic.APIStatusError) -> int:
     """Return an error's real HTTP status. Inside a stream the status is 200, and each cloud tells it in its own way."""
     bedrock_name = error.response.headers.get("x-amzn-errortype", str(error.type)).partition(":")[0]
     if status := _BEDROCK_STATUSES.get(bedrock_name.lower()):

@@ -15,8 +15,8 @@ from opentelemetry.trace import Span, SpanKind
 from workflow_copilot import telemetry
 from workflow_copilot.backoff import backoff_seconds
 from workflow_copilot.json_input import Json
+from workflow_copilot.llm import CallTooLong, Listener, Model, ModelReply, ModelRequest, malformed, prompt_tokens
 from workflow_copilot.llm.classify import classify
-from workflow_copilot.llm.model import CallTooLong, Listener, Model, ModelReply, ModelRequest, malformed, prompt_tokens
 from workflow_copilot.llm.stream import ReplyBuilder
 from workflow_copilot.settings import Settings, SettingsError
 from workflow_copilot.v1.turn_pb2 import Usage
@@ -52,11 +52,6 @@ _tls_context = functools.cache(httpx2.create_ssl_context)  # Loading the certifi
 
 def connect_model(settings: Settings) -> Model | None:
     """Return the configured model, or None if there are no credentials. Raises SettingsError for wrong settings."""
-    client = _client(settings)
-    return Claude(client, settings) if client else None
-
-
-def _client(settings: Settings) -> Client | None:
     provider = settings.provider
     if provider == "anthropic" and not any(map(os.environ.get, CREDENTIAL_VARIABLES)):
         return None
@@ -82,7 +77,7 @@ def _client(settings: Settings) -> Client | None:
             "ANTHROPIC_FEDERATION_RULE_ID also needs ANTHROPIC_ORGANIZATION_ID, "
             "and ANTHROPIC_IDENTITY_TOKEN_FILE or ANTHROPIC_IDENTITY_TOKEN"
         )
-    return client
+    return Claude(client, settings)
 
 
 def http_client() -> httpx2.AsyncClient:

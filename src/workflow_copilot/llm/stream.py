@@ -10,10 +10,10 @@ import json
 from collections import defaultdict
 
 from workflow_copilot.json_input import Json, parse_object
-from workflow_copilot.llm.model import Listener, ModelFault, ModelReply, Refusal, malformed
+from workflow_copilot.llm import Listener, ModelFault, ModelReply, Refusal, malformed
 from workflow_copilot.v1.turn_pb2 import ErrorCode, Usage
 
-_FAULTY_STOPS = {
+_FAILURE_STOP_REASONS = {
     "model_context_window_exceeded": ErrorCode.ERROR_CODE_PROMPT_TOO_LONG,
     "schema_enforcement_failed": ErrorCode.ERROR_CODE_MODEL_UNAVAILABLE,
     "server_timeout": ErrorCode.ERROR_CODE_MODEL_TIMEOUT,
@@ -60,13 +60,13 @@ class ReplyBuilder:
             case {"type": "content_block_start", "index": int(index), "content_block": dict(block)}:
                 self._start_block(index, block)
             case {"type": "message_start", "message": dict(message)}:
-                self._count(message.get("usage"))
+                self._record_usage(message.get("usage"))
             case {"type": "message_delta", "delta": dict(delta), **rest}:
                 if not isinstance(stop_reason := delta.get("stop_reason"), str | None):
                     raise malformed("the stop_reason is not a string")
                 self._stop_reason = stop_reason or self._stop_reason
                 self._stop_details = delta.get("stop_details") or self._stop_details
-                self._count(rest.get("usage"))
+                self._record_usage(rest.get("usage"))
             case {"type": "message_stop"}:
                 self._ended = True
             case {"type": "content_block_delta" | "content_block_start" | "message_start" | "message_delta" as kind}:
@@ -119,7 +119,7 @@ class ReplyBuilder:
         self._shown.append(piece)
         self._listener.text(piece)
 
-    def _count(self, usage: object) -> None:
+    def _record_usage(self, usage: object) -> None:
         if usage is None:
             return
         if not isinstance(usage, dict):
@@ -137,7 +137,7 @@ class ReplyBuilder:
             raise ModelFault(ErrorCode.ERROR_CODE_CONNECTION_LOST, "the stream ended before message_stop")
         if self._stop_reason == "refusal":
             raise Refusal(self._stop_details)
-        if code := _FAULTY_STOPS.get(self._stop_reason):
+        if code := _FAILURE_STOP_REASONS.get(self._stop_reason):
             raise ModelFault(code, f"stop_reason {self._stop_reason}")
         self.usage.model_calls = 1
         for (index, name), pieces in self._pieces.items():
@@ -151,11 +151,11 @@ class ReplyBuilder:
                 call["input"] = {}
                 malformed_calls.append(call["id"])
         return ModelReply(
-            _repeatable_blocks(blocks), "".join(self._shown), self._stop_reason, self.usage, malformed_calls
+            _resendable_blocks(blocks), "".join(self._shown), self._stop_reason, self.usage, malformed_calls
         )
 
 
-def _repeatable_blocks(blocks: list[Json]) -> list[Json]:
+def _resendable_blocks(blocks: list[Json]) -> list[Json]:
     """Return the blocks that the API will accept back in a later request.
 
     It refuses unsigned thinking, thinking at the end of a message, blank text, and thinking whose position has changed.

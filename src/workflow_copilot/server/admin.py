@@ -31,7 +31,7 @@ _NOT_SETTINGS = ("name", "mesh_quotas", "being_deleted")
 SETTINGS = {name: field for name, field in Organization.model_fields.items() if name not in _NOT_SETTINGS}
 STORED = "(stored)"
 """What is shown in place of a stored Skyvern key."""
-_KEYS = ("skyvern_key", "skyvern_key_file")
+_KEY_SETTINGS = ("skyvern_key", "skyvern_key_file")
 NOTICE_SECONDS = 5 * revocation.POLL_SECONDS
 """How long replicas get to notice that an organization is being deleted, and to end its open calls."""
 USAGE_DAYS = 30
@@ -47,20 +47,20 @@ class AdminService:
 
     async def ListOrganizations(self, request: pb.ListOrganizationsRequest, _: Caller) -> pb.ListOrganizationsResponse:
         found, token = await self._database.read(organizations.list_all, fields.page(request))
-        return pb.ListOrganizationsResponse(organizations=map(_organization, found), next_page_token=token)
+        return pb.ListOrganizationsResponse(organizations=map(_organization_to_wire, found), next_page_token=token)
 
     async def GetOrganization(self, request: pb.GetOrganizationRequest, _: Caller) -> pb.GetOrganizationResponse:
-        name = _name(request.organization)
+        name = _checked_name(request.organization)
         if not await self._database.read(organizations.exists, name):
             reason = ErrorReason.ERROR_REASON_ORGANIZATION_NOT_FOUND
             raise ServiceError(reason, f"There is no organization {name!r}", organization=name)
         found = await self._database.read(organizations.get, name)
-        return pb.GetOrganizationResponse(organization=_organization(found))
+        return pb.GetOrganizationResponse(organization=_organization_to_wire(found))
 
     async def UpdateOrganization(
         self, request: pb.UpdateOrganizationRequest, caller: Caller
     ) -> pb.UpdateOrganizationResponse:
-        name, wanted = _name(request.organization), validate_settings(settings_to_dict(request.settings))
+        name, wanted = _checked_name(request.organization), validate_settings(settings_to_dict(request.settings))
 
         async def update(tx: Tx) -> Organization:
             is_new = await organizations.lock(tx, name)
@@ -78,20 +78,21 @@ class AdminService:
                 await event_log.append(tx, name, caller.author, event)
             return after
 
-        return pb.UpdateOrganizationResponse(organization=_organization(await self._database.write(update)))
+        return pb.UpdateOrganizationResponse(organization=_organization_to_wire(await self._database.write(update)))
 
     async def DeleteOrganization(
         self, request: pb.DeleteOrganizationRequest, _: Caller
     ) -> pb.DeleteOrganizationResponse:
-        left = await _delete_organization(self._resources, _name(request.organization))
+        left = await _delete_organization(self._resources, _checked_name(request.organization))
         return pb.DeleteOrganizationResponse(scratch_workflow_ids_left=left)
 
     async def CreateKey(self, request: pb.CreateKeyRequest, caller: Caller) -> pb.CreateKeyResponse:
-        name, scope, expire_time = _name(request.organization), _scope(request.scope or "full"), _expire_time(request)
+        name, scope = _checked_name(request.organization), _checked_scope(request.scope or "full")
+        expire_time = _expire_time(request)
 
         async def create(tx: Tx) -> pb.CreateKeyResponse:
             secret = await organizations.create_key(tx, name, one_line(request.name, 100), scope, expire_time)
-            key = _key(await organizations.get_key(tx, secret))
+            key = _key_to_wire(await organizations.get_key(tx, secret))
             created = KeyCreated(key_id=key.key_id, scope=scope)
             if expire_time:
                 created.expire_time.CopyFrom(key.expire_time)
@@ -101,9 +102,9 @@ class AdminService:
         return await self._database.write(create)
 
     async def ListKeys(self, request: pb.ListKeysRequest, _: Caller) -> pb.ListKeysResponse:
-        name, page = request.organization and _name(request.organization), fields.page(request)
+        name, page = request.organization and _checked_name(request.organization), fields.page(request)
         found, token = await self._database.read(organizations.list_keys, name, page)
-        return pb.ListKeysResponse(keys=map(_key, found), next_page_token=token)
+        return pb.ListKeysResponse(keys=map(_key_to_wire, found), next_page_token=token)
 
     async def RevokeKey(self, request: pb.RevokeKeyRequest, caller: Caller) -> pb.RevokeKeyResponse:
         id_or_key = one_line(request.key, 200)
@@ -116,12 +117,12 @@ class AdminService:
                 await event_log.append(tx, key.organization, caller.author, event)
             return key
 
-        return pb.RevokeKeyResponse(key=_key(await self._database.write(revoke)))
+        return pb.RevokeKeyResponse(key=_key_to_wire(await self._database.write(revoke)))
 
     async def ListUsage(self, request: pb.ListUsageRequest, _: Caller) -> pb.ListUsageResponse:
-        name, page = request.organization and _name(request.organization), fields.page(request)
-        last = _day("last_day", request.last_day) if request.last_day else usage.today()
-        first = _day("first_day", request.first_day) if request.first_day else last - USAGE_DAYS + 1
+        name, page = request.organization and _checked_name(request.organization), fields.page(request)
+        last = _parse_day("last_day", request.last_day) if request.last_day else usage.today()
+        first = _parse_day("first_day", request.first_day) if request.first_day else last - USAGE_DAYS + 1
         if first > last:
             raise invalid("first_day", "is after the last day")
         days, token = await self._database.read(usage.list_days, name, first, last, page)
@@ -133,11 +134,6 @@ def settings_to_dict(settings: Struct) -> dict[str, Any]:
     names = [name for name in SETTINGS if name in settings] + sorted(settings.fields.keys() - SETTINGS.keys())
     values = {name: settings[name] if settings.fields[name].WhichOneof("kind") else None for name in names}
     return {name: int(it) if isinstance(it, float) and it.is_integer() else it for name, it in values.items()}
-
-
-def _visible_settings(organization: Organization) -> dict[str, Any]:
-    settings = organization.model_dump(exclude_none=True, exclude={"mesh_quotas"})
-    return settings | {"skyvern_key": STORED} if organization.skyvern_key else settings
 
 
 def validate_settings(given: Mapping[str, object]) -> dict[str, Any]:
@@ -161,13 +157,13 @@ def _with_one_skyvern_key(changes: dict[str, Any], before: Organization) -> dict
     """
     if changes.get("skyvern_key") == STORED:  # Settings that were read are being written back.
         changes = {name: value for name, value in changes.items() if name != "skyvern_key"}
-    keys = [name for name in _KEYS if changes.get(name)]
+    keys = [name for name in _KEY_SETTINGS if changes.get(name)]
     if len(keys) > 1:
         raise invalid("settings.skyvern_key", "cannot go with skyvern_key_file")
     url = changes.get("skyvern_url", before.skyvern_url)
     if url and url != before.skyvern_url and not keys:
         raise invalid("settings.skyvern_url", "needs skyvern_key or skyvern_key_file with it")
-    return dict.fromkeys(_KEYS) | changes if keys or url != before.skyvern_url else changes
+    return dict.fromkeys(_KEY_SETTINGS) | changes if keys or url != before.skyvern_url else changes
 
 
 def _require_key_file_in(folder: Path | None, file: str) -> None:
@@ -232,13 +228,13 @@ async def _remove_scratch_workflows(resources: Resources, name: str) -> list[str
     return left
 
 
-def _name(name: str) -> str:
+def _checked_name(name: str) -> str:
     if not organizations.NAME.fullmatch(name):
         raise invalid("organization", f"must be {organizations.NAME_IN_WORDS}")
     return name
 
 
-def _scope(name: str) -> Scope:
+def _checked_scope(name: str) -> Scope:
     scopes: tuple[Scope, ...] = get_args(Scope)
     if name not in scopes:
         raise invalid("scope", f"must be one of {', '.join(scopes)}")
@@ -254,20 +250,22 @@ def _expire_time(request: pb.CreateKeyRequest) -> int | None:
     return micros
 
 
-def _day(field: str, text: str) -> int:
+def _parse_day(field: str, text: str) -> int:
     try:
         return (date.fromisoformat(text) - usage.EPOCH).days
     except ValueError:
         raise invalid(field, "is not a day, such as 2026-03-01") from None
 
 
-def _organization(organization: Organization) -> pb.Organization:
+def _organization_to_wire(organization: Organization) -> pb.Organization:
     message = pb.Organization(name=organization.name, mesh_quotas=organization.mesh_quotas)
-    message.settings.update(_visible_settings(organization))
+    message.settings.update(organization.model_dump(exclude_none=True, exclude={"mesh_quotas"}))
+    if organization.skyvern_key:
+        message.settings["skyvern_key"] = STORED
     return message
 
 
-def _key(key: ApiKey) -> pb.ApiKey:
+def _key_to_wire(key: ApiKey) -> pb.ApiKey:
     message = pb.ApiKey(key_id=key.id, organization=key.organization, name=key.name, scope=key.scope)
     message.create_time.CopyFrom(timestamp(key.create_time))
     message.state = pb.KEY_STATE_ACTIVE

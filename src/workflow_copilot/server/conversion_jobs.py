@@ -54,7 +54,7 @@ def convert_yaml(request: pb.ConvertYamlRequest, limits: Limits) -> pb.ConvertYa
         yaml=lambda: "" if _is_past_a_limit(result) else result.text,
         diagnostics=lambda: wire.diagnostics(result.diagnostics),
         repairs=lambda: wire.repairs(result.repairs),
-        definition_json=lambda: _compact(result.definition) if result.definition else "",
+        definition_json=lambda: _compact_json(result.definition) if result.definition else "",
         blocks=lambda: [_block_node(block) for block in result.blocks],
     )
 
@@ -153,14 +153,14 @@ def _with_fields(
             response.truncated_fields.append(name)
             # Half a text or half a graph would mislead.
             is_divisible = isinstance(value, list) and name != "blocks"
-            kept: dict[str, Any] = {name: list(_first_within(value, room))} if is_divisible else {}
+            kept: dict[str, Any] = {name: list(_items_that_fit(value, room))} if is_divisible else {}
             part = type(response)(**kept)
         room -= part.ByteSize()
         response.MergeFrom(part)
     return response
 
 
-def _first_within(messages: list[Any], room: int) -> Iterator[Any]:
+def _items_that_fit(messages: list[Any], room: int) -> Iterator[Any]:
     for message in messages:
         size = len(message.encode()) if isinstance(message, str) else message.ByteSize()
         if (room := room - size - 5) < 0:  # Five bytes are for the item's tag and length.
@@ -181,7 +181,7 @@ def _why_unreadable(text: str, limits: Limits) -> diagnostic_pb2.Diagnostic | No
     return None
 
 
-def _compact(data: object) -> str:
+def _compact_json(data: object) -> str:
     return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
 
 

@@ -69,7 +69,7 @@ class CallAdmission:
 
     def open_call(self, organization: str) -> contextlib.AbstractContextManager[None]:
         """Count a call as open during the block. Raises ServiceError if the organization has too many."""
-        return self._calls.place(organization)
+        return self._calls.reserve(organization)
 
     async def receive(
         self, organization: str, method: str, read: Callable[[], Awaitable[bytes]], held: contextlib.ExitStack

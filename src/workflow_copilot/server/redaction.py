@@ -41,7 +41,7 @@ class AnswerRedactor:
     async def secrets_of_request(self, organization: str, request: Message) -> set[str]:
         """Return the secrets of the workflow or turn that a request names, since its answers may not name it again."""
         known: set[str] = set()
-        with _unless_missing():
+        with _ignore_not_found():
             workflow_id = getattr(request, "workflow_id", "")
             if turn_id := getattr(request, "turn_id", ""):
                 workflow_id = await self._database.read(_workflow_of_turn, organization, turn_id)
@@ -56,10 +56,10 @@ class AnswerRedactor:
         """Serialize the response without its own secrets, those of what it names, and those in `of_request`."""
         subjects, known = await self._workers.run(redaction_jobs.subjects_of, response), set(of_request)
         for workflow_id, version in subjects.workflows:
-            with _unless_missing():
+            with _ignore_not_found():
                 known |= await self._secrets_of_workflow(organization, workflow_id, version)
         for run_id in subjects.run_ids:
-            with _unless_missing():
+            with _ignore_not_found():
                 known |= await self._secrets_of_run(organization, run_id)
         return await self._workers.run(redaction_jobs.redacted, response, known)
 
@@ -88,7 +88,7 @@ class AnswerRedactor:
 
 
 @contextlib.contextmanager
-def _unless_missing() -> Iterator[None]:
+def _ignore_not_found() -> Iterator[None]:
     """Ignore a NOT_FOUND error in the block. Reporting it is the job of the RPC itself."""
     try:
         yield

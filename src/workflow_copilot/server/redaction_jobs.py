@@ -40,7 +40,7 @@ class Subjects:
 
 def subjects_of(message: Message) -> Subjects:
     subjects = Subjects()
-    for part in _parts(message):
+    for part in _all_messages(message):
         if workflow_id := getattr(part, "workflow_id", ""):
             subjects.workflows.add((workflow_id, getattr(part, "version", 0)))
         if run_id := getattr(part, "run_id", ""):
@@ -54,7 +54,7 @@ def secrets_of_run(run: Run, texts: list[WorkflowText]) -> frozenset[str]:
 
 def redacted(message: Message, known: set[str]) -> bytes:
     """Serialize the message without its own secrets and those that are `known`. Modifies `message` in place."""
-    parts = list(_parts(message))
+    parts = list(_all_messages(message))
     # The texts come first, since the other fields may quote their secrets.
     values = set(known)
     for part in parts:
@@ -72,13 +72,13 @@ def redacted(message: Message, known: set[str]) -> bytes:
     return message.SerializeToString()
 
 
-def _parts(message: Message) -> Iterator[Message]:
+def _all_messages(message: Message) -> Iterator[Message]:
     """Yield the message and every message inside it."""
     yield message
     for descriptor, value in message.ListFields():
         if descriptor.message_type and not _is_map(descriptor):
             for inner in value if descriptor.is_repeated else [value]:
-                yield from _parts(inner)
+                yield from _all_messages(inner)
 
 
 def _is_map(descriptor: FieldDescriptor) -> bool:

@@ -91,7 +91,7 @@ class FairShare:
         return _over_share(self._resource, self._share_of(organization))
 
     @contextlib.contextmanager
-    def place(self, organization: str) -> Iterator[None]:
+    def reserve(self, organization: str) -> Iterator[None]:
         """Hold one unit of the resource during the block. Raises ServiceError if there is no room."""
         if not self.has_room(organization):
             if self._tenants.are_several and self._held[organization]:
@@ -141,7 +141,7 @@ class FairQueue:
         self._wait_check: asyncio.TimerHandle | None = None
 
     @contextlib.asynccontextmanager
-    async def place(self, tenant: Tenant) -> AsyncIterator[None]:
+    async def slot(self, tenant: Tenant) -> AsyncIterator[None]:
         """Wait until the tenant's job may run. Raises ServiceError for a new call that would wait too long."""
         jobs = self._jobs.setdefault(tenant.organization, _Jobs())
         admitted: asyncio.Future[None] = asyncio.get_running_loop().create_future()

@@ -1,4 +1,4 @@
-"""The program that worker processes run. `pool` starts it once, as a template that forks a worker on each request.
+"""The workers' program. `pool` starts it once, as a fork server that forks a worker on each request.
 
 A request is a socket and the names of modules to import. On that socket the new worker sends its process id, and then
 answers one pickled job at a time. Each job and each answer is preceded by its length.
@@ -26,7 +26,7 @@ FORK_REQUEST_BYTES = 2048
 """The size to which the module names in a request for a worker are padded."""
 
 
-def _run_template() -> None:
+def _run_fork_server() -> None:
     # Jobs build large trees, which the default garbage collector would scan over and over. The trees have cycles, and
     # are old when they leave the cache, so old objects must be collected as readily as young ones.
     gc.set_threshold(50_000, 0, 0)
@@ -55,7 +55,7 @@ def _run_worker(service: socket.socket) -> NoReturn:
         stream.flush()
         first_size, kept_bytes = _data_size(), 0
         while size := int.from_bytes(stream.read(NUMBER_BYTES)):
-            answer = _answer(stream.read(size), kept_bytes)
+            answer = _run_job(stream.read(size), kept_bytes)
             stream.writelines([len(answer).to_bytes(NUMBER_BYTES), answer])
             stream.flush()
             kept_bytes = _data_size() - first_size
@@ -63,7 +63,7 @@ def _run_worker(service: socket.socket) -> NoReturn:
         os._exit(0)
 
 
-def _answer(job: bytes, kept_bytes: int) -> bytes:
+def _run_job(job: bytes, kept_bytes: int) -> bytes:
     """Run a job and pickle its outcome. `kept_bytes` is the memory that earlier jobs have left in this process."""
     try:
         fn, args, kwargs, seconds, job_bytes, worker_bytes = pickle.loads(job)
@@ -117,4 +117,4 @@ def _memory_cap(memory_bytes: int) -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    _run_template()
+    _run_fork_server()

@@ -103,12 +103,12 @@ class Workers:
     ) -> T:
         """Call `fn` in a worker under the given caps. The time spent waiting for a worker does not count."""
         tenant, memory_bytes = current_tenant(), min(memory_bytes, self._worker_bytes)
-        async with self._queue.place(tenant):
+        async with self._queue.slot(tenant):
             # Pickling waits until now, so that the queue holds no copies.
             job = pickle.dumps((fn, args, kwargs, seconds, memory_bytes, self._worker_bytes))
             worker = self._take(tenant.organization)
             try:
-                result, error, frames = pickle.loads(await _ask(worker, job, seconds))
+                result, error, frames = pickle.loads(await _ask_with_retry(worker, job, seconds))
                 if isinstance(error, MemoryError):
                     raise CapExceeded("memory", f"{memory_bytes / 2**20:,.0f} MiB")
             except BaseException:  # This includes cancellation: the work stops with its caller.
@@ -136,7 +136,7 @@ class Workers:
         return worker
 
 
-async def _ask(worker: "_Worker", job: bytes, seconds: float) -> bytes:
+async def _ask_with_retry(worker: "_Worker", job: bytes, seconds: float) -> bytes:
     try:
         with contextlib.suppress(WorkerDied):  # That need not be the job's fault, and a pure job can be repeated.
             return await worker.ask(job, seconds)
@@ -165,7 +165,7 @@ class _Worker:
             return self._streams
         try:
             return await self._fork()
-        except (EOFError, ConnectionError):  # The template was dying. After a moment it is seen as dead and replaced.
+        except (EOFError, ConnectionError):  # The fork server was dying. After a moment, `fork` replaces it.
             await asyncio.sleep(0.1)
             return await self._fork()
 
@@ -173,7 +173,7 @@ class _Worker:
         if self._closed:
             raise WorkerDied("the worker processes were shut down")
         self.stop()
-        self._streams = reader, writer = await asyncio.open_unix_connection(sock=_template.fork(self._preload))
+        self._streams = reader, writer = await asyncio.open_unix_connection(sock=_fork_server.fork(self._preload))
         self._pid = int.from_bytes(await reader.readexactly(NUMBER_BYTES))
         return reader, writer
 
@@ -202,7 +202,7 @@ class _Worker:
         self.stop()
 
 
-class _Template:
+class _ForkServer:
     """A fresh interpreter that imports what jobs need, once. Workers are forked from it, in milliseconds."""
 
     def __init__(self) -> None:
@@ -210,10 +210,10 @@ class _Template:
         atexit.register(self._stop)
 
     def fork(self, preload: Sequence[str]) -> socket.socket:
-        """Return a socket to a new worker. The socket reads as closed if the template has just died."""
+        """Return a socket to a new worker. The socket reads as closed if the fork server has just died."""
         if self._running is None or self._running[0].poll() is not None:
             self._stop()
-            self._running = _start_template()
+            self._running = _start_fork_server()
         ours, theirs = socket.socketpair()
         with theirs, contextlib.suppress(ConnectionError):
             socket.send_fds(self._running[1], [" ".join(preload).encode().ljust(FORK_REQUEST_BYTES)], [theirs.fileno()])
@@ -226,7 +226,7 @@ class _Template:
             process.wait()
 
 
-def _start_template() -> tuple[subprocess.Popen[bytes], socket.socket]:
+def _start_fork_server() -> tuple[subprocess.Popen[bytes], socket.socket]:
     environment = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
     ours, theirs = socket.socketpair()
     with theirs:
@@ -240,4 +240,4 @@ def _start_template() -> tuple[subprocess.Popen[bytes], socket.socket]:
     return process, ours
 
 
-_template = _Template()
+_fork_server = _ForkServer()

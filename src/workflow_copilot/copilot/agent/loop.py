@@ -16,7 +16,7 @@ from workflow_copilot.copilot.agent import prompt, tools
 from workflow_copilot.copilot.agent.model_calls import ModelCaller
 from workflow_copilot.copilot.checkpoint import HistoryEntry, Intervention
 from workflow_copilot.copilot.context import TurnContext
-from workflow_copilot.copilot.endings import SteeringWaits, paragraphs
+from workflow_copilot.copilot.endings import UnreadSteering, paragraphs
 from workflow_copilot.llm import ModelReply, section
 from workflow_copilot.proof.report import what_it_broke
 from workflow_copilot.store import Tx, chats
@@ -34,7 +34,7 @@ async def run(turn: TurnContext) -> None:
     conversation, model = turn.conversation, ModelCaller(turn)
     conversation.use_prompt(model.prompt_hash)
     turn.request.message = await turn.redact_message(turn.request.message)
-    if conversation.intervention and await _go_on_after_pause(turn, conversation.intervention):
+    if conversation.intervention and await _resume_after_pause(turn, conversation.intervention):
         return
     while True:
         if conversation.open_calls:
@@ -52,14 +52,14 @@ async def run(turn: TurnContext) -> None:
             reply = await model.ask()
             conversation.add_reply(reply)
             if not conversation.open_calls:
-                if objection := await _objection_to_stopping(turn, reply):
-                    conversation.tell_model(await turn.redact(objection))
+                if reason := await _why_not_finished(turn, reply):
+                    conversation.tell_model(await turn.redact(reason))
                 elif await _complete_unless_steered(turn, partial(_finish, turn)):
                     return
         await turn.save()
 
 
-async def _objection_to_stopping(turn: TurnContext, reply: ModelReply) -> str | None:
+async def _why_not_finished(turn: TurnContext, reply: ModelReply) -> str | None:
     """Return why the model must go on although its reply called no tool, or None if the turn may be completed."""
     conversation = turn.conversation
     if reply.stop_reason in ("max_tokens", "pause_turn"):
@@ -102,7 +102,7 @@ async def _complete_unless_steered(turn: TurnContext, complete: Callable[[], Awa
         return False
     try:
         await complete()
-    except SteeringWaits:
+    except UnreadSteering:
         return False
     return True
 
@@ -172,10 +172,10 @@ async def _pause_if_budget_spent(turn: TurnContext) -> bool:
     return True
 
 
-async def _go_on_after_pause(turn: TurnContext, intervention: Intervention) -> bool:
+async def _resume_after_pause(turn: TurnContext, intervention: Intervention) -> bool:
     """Apply the user's answer to a pause, and return whether that has completed the turn."""
     before, turn.conversation.intervention = turn.draft.text, None
-    is_ready = await _apply(turn, intervention)
+    is_ready = await _apply_intervention(turn, intervention)
     await turn.announce_draft(before)
     if is_ready:
         if await _complete_unless_steered(turn, turn.finish):
@@ -185,7 +185,7 @@ async def _go_on_after_pause(turn: TurnContext, intervention: Intervention) -> b
     return False
 
 
-async def _apply(turn: TurnContext, intervention: Intervention) -> bool:
+async def _apply_intervention(turn: TurnContext, intervention: Intervention) -> bool:
     """Take the user's draft and guidance, and return whether the draft can be proposed with no model call."""
     if intervention.propose:
         turn.say("Here is the draft, as you asked. It failed its test run.")

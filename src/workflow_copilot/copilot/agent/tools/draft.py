@@ -28,7 +28,7 @@ class EditWorkflow(Tool):
         return "; ".join(_summarize_edit(edit) for edit in self.edits[:20])
 
     async def run(self, turn: TurnContext) -> ToolOutput:
-        return await _apply(turn, turn.on_draft(draft_jobs.edit, self.edits))
+        return await _apply_edit(turn, turn.on_draft(draft_jobs.edit, self.edits))
 
 
 class ReplaceWorkflow(Tool):
@@ -41,7 +41,7 @@ class ReplaceWorkflow(Tool):
         return "Write the whole workflow"
 
     async def run(self, turn: TurnContext) -> ToolOutput:
-        return await _apply(turn, turn.on_draft(draft_jobs.replace, self.yaml), is_rewrite=True)
+        return await _apply_edit(turn, turn.on_draft(draft_jobs.replace, self.yaml), is_rewrite=True)
 
 
 class ReplaceText(Tool):
@@ -55,7 +55,7 @@ class ReplaceText(Tool):
         return "Fix the text"
 
     async def run(self, turn: TurnContext) -> ToolOutput:
-        return await _apply(turn, turn.on_draft(draft_jobs.replace_part, self.old, self.new))
+        return await _apply_edit(turn, turn.on_draft(draft_jobs.replace_part, self.old, self.new))
 
 
 def _summarize_edit(edit: dict[str, Any]) -> str:
@@ -66,7 +66,7 @@ def _summarize_edit(edit: dict[str, Any]) -> str:
     return f"{str(edit.get('op', 'edit')).replace('_', ' ')} {target}"
 
 
-async def _apply(turn: TurnContext, job: Awaitable[draft_jobs.Edited], is_rewrite: bool = False) -> ToolOutput:
+async def _apply_edit(turn: TurnContext, job: Awaitable[draft_jobs.Edited], is_rewrite: bool = False) -> ToolOutput:
     """Make the result of a worker's job the draft, and count it as progress or as a failed attempt."""
     try:
         result = await job
@@ -86,12 +86,12 @@ async def _apply(turn: TurnContext, job: Awaitable[draft_jobs.Edited], is_rewrit
         turn.budget.record_failure(own[0].message, own[0].block_label)
     elif has_changed:
         turn.budget.record_progress()
-    lines = ["Applied." if has_changed else "The draft is the same as before.", *await _details(turn, result, own)]
+    lines = ["Applied." if has_changed else "The draft is the same as before.", *await _edit_report(turn, result, own)]
     summary = f"{plural(len(own), 'error')}: {own[0].message}" if own else "Applied and checked"
     return ToolOutput("\n".join(lines), summary, ok=not own)
 
 
-async def _details(turn: TurnContext, result: draft_jobs.Edited, own_errors: list[Diagnostic]) -> list[str]:
+async def _edit_report(turn: TurnContext, result: draft_jobs.Edited, own_errors: list[Diagnostic]) -> list[str]:
     """Tell the model what its edit changed, what was repaired, and what is still wrong."""
     old = {(found.rule, found.message) for found in await turn.checker.old_diagnostics()}
     new = [found for found in result.draft.diagnostics if (found.rule, found.message) not in old]

@@ -161,7 +161,7 @@ class OpenPage(Tool):
         if await private.forbid(host):
             return _not_opened(PRIVATE)
         try:
-            seen = await _open(turn, address)
+            seen = await _open_page(turn, address)
         except (DraftRefused, NoOutcome, scratch_workflows.PageNotShown) as problem:
             return ToolOutput(f"The page is not shown.\n{section('failure', str(problem))}", str(problem), ok=False)
         if private.forbid_server(host, seen.server):
@@ -190,7 +190,7 @@ async def _url_policy(turn: TurnContext) -> url_policy.UrlPolicy:
     )
 
 
-async def _open(turn: TurnContext, address: str) -> scratch_workflows.LivePage:
+async def _open_page(turn: TurnContext, address: str) -> scratch_workflows.LivePage:
     """Open a page in a browser of Skyvern's. Raises DraftRefused, NoOutcome or PageNotShown."""
     name, seconds = f"look {turn.evidence.looks_ended} {address}", scratch_workflows.LIVE_PAGE_SECONDS
     parameters = scratch_workflows.live_page_parameters(address, evidence.allows_screenshots(turn))
