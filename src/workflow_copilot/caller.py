@@ -18,12 +18,12 @@ class Caller:
 
     @classmethod
     def operator(cls, actor: str, key_id: str = "") -> "Caller":
-        """Return the caller that stands for the operator, who belongs to no organization."""
+        """Return the caller for the service's operator (its administrator), who belongs to no organization."""
         return cls(Organization(name=""), actor, key_id=key_id)
 
     @property
     def org(self) -> str:
-        """The organization's name, which each of its rows carries."""
+        """The organization's name, which is its key in the database."""
         return self.organization.name
 
     @property

@@ -1,4 +1,4 @@
-"""Encrypts the Skyvern keys that the database holds, under keys that it does not hold.
+"""Encrypts the Skyvern API keys in the database, with encryption keys that are kept outside it.
 
 The encryption keys are those of `--encryption-key`, and then those in a private file beside a SQLite database. That
 file is made when there is something to encrypt and no key to do it with. The first key encrypts and each can decrypt,
@@ -27,7 +27,7 @@ VARIABLE = f"{ENV_PREFIX}ENCRYPTION_KEY"
 
 
 def encrypt(settings: Settings, skyvern_key: str, stored: str | None = None) -> str:
-    """Encrypt a Skyvern key for storage. Returns `stored` itself if the first encryption key opens it to that key."""
+    """Encrypt a Skyvern key for storage. Reuses `stored` if it already is that key, under the first encryption key."""
     keys = _keys(settings, create=True)
     if not keys:
         raise _error(
@@ -40,7 +40,7 @@ def encrypt(settings: Settings, skyvern_key: str, stored: str | None = None) -> 
 
 
 def decrypt(settings: Settings, stored: str) -> str:
-    """Return the Skyvern key that a stored value holds. Raises ServiceError if no encryption key opens it."""
+    """Decrypt a stored Skyvern key. Raises ServiceError if none of the encryption keys fits."""
     if not stored.startswith(PREFIX):
         return stored
     if (skyvern_key := _try_to_decrypt(_keys(settings), stored)) is None:
@@ -54,10 +54,10 @@ def decrypt(settings: Settings, stored: str) -> str:
 
 
 async def encrypt_stored_keys(database: Database, settings: Settings, *, is_service: bool) -> None:
-    """Encrypt every stored Skyvern key with the first encryption key. A key that fails is logged and left as it is.
+    """Re-encrypt every stored Skyvern key with the first encryption key. A key that fails is logged and skipped.
 
-    Only the service does all of that. A command may have been given another encryption key than the service has, so
-    it encrypts only what is in the clear, and on PostgreSQL nothing.
+    A command (`is_service` false) may have another encryption key than the service. So it encrypts only the keys that
+    are in the clear, and on PostgreSQL none.
     """
     if database.shared and not is_service:
         return

@@ -1,10 +1,10 @@
-"""The one kind of exception that refuses a call. `server.statuses` turns it into a gRPC status."""
+"""ServiceError, which fails a call for an expected reason. `server.statuses` turns it into a gRPC status."""
 
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 
 
 class ServiceError(Exception):
-    """A refusal with a typed reason. Values that the message mentions also go into `metadata`."""
+    """An error for the client, with a machine-readable `reason`. Values in the message also go into `metadata`."""
 
     def __init__(
         self, reason: ErrorReason.ValueType, message: str, *, retry_after: float | None = None, **metadata: object

@@ -1,4 +1,4 @@
-"""Reads JSON that comes from a client or a model. What it accepts can be stored, sent on and walked by recursion."""
+"""Parses untrusted JSON. It rejects NaN, lone surrogates and deep nesting, which would break later code."""
 
 import json
 from typing import Any
@@ -12,7 +12,7 @@ MAX_DEPTH = 64
 
 
 def parse_value(text: str) -> Any:
-    """Parse JSON. Raises ValueError, whose message is written to follow the name of the field that held the text."""
+    """Parse JSON. Raises ValueError with a message such as "is nested too deeply", to put after a field's name."""
     try:
         value = json.loads(text)
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()  # Python parses NaN and lone surrogates.

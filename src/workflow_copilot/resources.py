@@ -21,5 +21,5 @@ class Resources:
     tenants: Tenants = field(default_factory=Tenants)
 
     def text(self, organization: str, yaml: str) -> WorkflowText:
-        """Wrap a workflow's text for workers, which then parse and check it only once however many jobs they get."""
+        """Wrap a workflow's YAML as an argument for workers' jobs. A worker caches its parsed form for later jobs."""
         return cache.get_text(organization, yaml, self.settings.limits)

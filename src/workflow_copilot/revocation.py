@@ -2,7 +2,7 @@
 
 A key is checked when a call begins, but a stream can stay open for days and a turn outlives its call. So each runs
 inside `RevocationWatch.guard`, and each replica asks the database about all of them together, several times a second.
-That leaves a short gap, so a write that acts on a key's authority also calls `require_access` in its own transaction.
+That leaves a short gap, so a write that must not outlive its key also calls `require_access` in its own transaction.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ POLL_SECONDS = 0.2
 
 
 class Access(NamedTuple):
-    """The organization and API key on whose authority a call or a turn runs."""
+    """The organization and API key that a call or a turn runs under."""
 
     organization: str
     key_id: str
@@ -26,7 +26,7 @@ class Access(NamedTuple):
 
 
 class AccessEnded(ServiceError):
-    """The refusal for work whose key or organization is no longer valid."""
+    """The UNAUTHENTICATED error for a revoked or expired key, or an organization that is being deleted."""
 
     def __init__(self, message: str) -> None:
         super().__init__(ErrorReason.ERROR_REASON_UNAUTHENTICATED, message)
@@ -37,7 +37,7 @@ def organization_deleted() -> AccessEnded:
 
 
 async def require_access(tx: Tx, access: Access, *, lock: bool = False) -> None:
-    """Raise AccessEnded if the access has ended. With `lock`, a revocation waits until this transaction is over."""
+    """Raise AccessEnded if the key or organization is no longer valid. `lock` makes a revocation wait for `tx`."""
     if lock and access.key_id:
         await organizations.lock_key_shared(tx, access.key_id)
     if ended := await _find_ended(tx, [access]):
@@ -60,7 +60,7 @@ async def _find_ended(tx: Tx, accesses: Collection[Access]) -> dict[Access, Acce
 
 
 class RevocationWatch:
-    """Knows this replica's open calls and running turns, and interrupts those whose access ends."""
+    """Tracks this replica's open calls and running turns, and interrupts those whose key or organization ends."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -69,7 +69,7 @@ class RevocationWatch:
 
     @contextlib.asynccontextmanager
     async def guard(self, access: Access) -> AsyncIterator[None]:
-        """Cancel the block when the access ends, and raise AccessEnded from it."""
+        """Cancel the body of the `async with` and raise AccessEnded, once `check` finds that `access` has ended."""
         deadline = asyncio.timeout(None)
         try:
             async with deadline:
@@ -84,7 +84,7 @@ class RevocationWatch:
             self._refusals.pop(deadline, None)
 
     async def check(self) -> None:
-        """Interrupt every guarded block whose access has ended by now."""
+        """Ask the database which of the guarded calls and turns have lost their access, and interrupt those."""
         if self._guarded and (ended := await self._database.read_committed(_find_ended, set(self._guarded.values()))):
             for deadline, access in list(self._guarded.items()):
                 if access in ended:

@@ -55,7 +55,7 @@ class _Subscriber(Generic[EventT]):
 
 @dataclass
 class _Log(Generic[EventT]):
-    """The subscribers of one log, and what they share."""
+    """The subscribers of one log, and the database reads that they share."""
 
     subscribers: set[_Subscriber[EventT]] = field(default_factory=set)
     reads: LRUCache[tuple[str, int], tuple[float, asyncio.Task[Batch[EventT]]]] = field(
@@ -80,7 +80,7 @@ class Subscriptions(ABC, Generic[EventT, MessageT]):
 
     @abstractmethod
     def _messages(self, events: Sequence[EventT]) -> Iterable[MessageT]:
-        """Return the messages in which a stream sends these events."""
+        """Convert events to the response messages that a stream sends."""
 
     @property
     def followed(self) -> list[str]:
@@ -99,7 +99,7 @@ class Subscriptions(ABC, Generic[EventT, MessageT]):
                 subscriber.wake.set()
 
     def hint(self, log_id: str, last_sequence: float = math.inf) -> None:
-        """Make the subscribers read a log that may have grown. Those that are at `last_sequence` need not."""
+        """Make the subscribers of a log that may have grown read it, except those already at `last_sequence`."""
         if log := self._logs.get(log_id):
             for subscriber in log.subscribers:
                 if subscriber.cursor < last_sequence:
@@ -144,7 +144,7 @@ class Subscriptions(ABC, Generic[EventT, MessageT]):
                     continue
                 subscriber.cursor += len(batch.events)
                 for message in self._messages(batch.events) if batch.events else ():
-                    if len(log.subscribers) > 1:  # One sends in each pass of the event loop, so many stall nothing.
+                    if len(log.subscribers) > 1:  # One send in each pass of the event loop, so other work goes on.
                         async with log.sending:
                             await asyncio.sleep(0)
                     yield message
@@ -160,7 +160,8 @@ class Subscriptions(ABC, Generic[EventT, MessageT]):
     ) -> Batch[EventT]:
         """Read a subscriber's next events from the database, and leave it marked as behind if more may follow.
 
-        Another subscriber's read will do if it is up to date, or if it found events, since those never change.
+        Another subscriber's read from the same cursor is reused if it began after the log last grew, or if it found
+        events.
         """
         log, key = self._logs[log_id], (organization, subscriber.cursor)
         subscriber.behind, outdated_before = False, max(joined, log.changed)
@@ -179,7 +180,10 @@ class Subscriptions(ABC, Generic[EventT, MessageT]):
 
 
 def _take_published(subscriber: _Subscriber[EventT]) -> Batch[EventT]:
-    """Remove the oldest batch that was published to a subscriber, and return the part that follows its cursor."""
+    """Pop a subscriber's oldest published batch, and return the events after its cursor.
+
+    If events are missing before the batch, this returns none, and marks the subscriber to read from the database.
+    """
     batch = subscriber.published.popleft()
     unsent = [event for event in batch.events if event.sequence > subscriber.cursor]
     if unsent and unsent[0].sequence > subscriber.cursor + 1:  # Another replica wrote the events between.

@@ -63,7 +63,7 @@ def configure_logs(level: str, show_content: bool = False) -> None:
 
 
 def _describe_exception(_logger: object, _name: str, event: EventDict) -> EventDict:
-    """Log an exception's type and place. Its message may quote a workflow, so that counts as content."""
+    """A structlog processor that logs an exception's type and stack, and its message only with --log-content."""
     info = event.pop("exc_info", None)
     error = sys.exception() if info is True else info[1] if isinstance(info, tuple) else info
     if isinstance(error, BaseException):
@@ -76,7 +76,7 @@ def _describe_exception(_logger: object, _name: str, event: EventDict) -> EventD
 
 
 def log_content(name: str, content: object) -> None:
-    """Record a prompt, message or workflow, if the operator asked for that."""
+    """Log and trace a prompt, message or workflow, but only if --log-content is on."""
     if _show_content:
         log.info(name, content=content)
         trace.get_current_span().add_event(name, {"content": str(content)})

@@ -1,7 +1,7 @@
-"""The transactions that admit work into a chat: to send a message, to steer a turn, and to resume or retry one.
+"""The transactions that send a message, resume or retry a turn, or steer one (send it a message while it runs).
 
-Each checks under the chat's lock that the call is allowed now, and stores what the runner needs. A refusal raises, so
-it stores nothing. None changes its arguments, since the database may run a transaction twice.
+Each checks under the chat's lock that the call is allowed now, and stores what the runner needs. A call that is not
+allowed raises, so it stores nothing. None changes its arguments, since the database may run a transaction twice.
 """
 
 from workflow_copilot.caller import Caller
@@ -40,15 +40,18 @@ TITLE_CHARS = 80
 
 
 class FixNotDue(Exception):
-    """An incident needs no drafted fix any more: meanwhile it got a chat, or was muted or resolved."""
+    """An incident no longer needs an automatic turn to fix it: meanwhile it got a chat, or was muted or resolved."""
 
 
 class FixesSpent(Exception):
-    """The organization has reached its limit of drafted fixes for this UTC day."""
+    """The organization has reached its daily (UTC) limit of turns that start automatically to fix an incident."""
 
 
 async def send(tx: Tx, caller: Caller, new: NewMessage, lease_ms: int) -> tuple[TurnRow, Start | None]:
-    """Store a message and its new turn. For a repeated request_id, return the first call's turn and no Start."""
+    """Store a message and create its turn. Returns the turn, and the state from which the runner starts it.
+
+    If the request_id was used before, this stores nothing and returns the earlier turn and None.
+    """
     sent = new.sent
     row = await chats.get(tx, caller.org, sent.chat_id, lock=True) if sent.chat_id else None
     # This comes after the lock, so that a repeat that waited for the lock sees the first call's turn.
@@ -124,21 +127,24 @@ async def _require_quota(tx: Tx, caller: Caller, needs_model: bool) -> None:
 
 
 async def _inherit_pending(tx: Tx, draft: Draft, chat_id: str, named_version: int) -> str:
-    """Start a new draft from the chat's pending proposal, if that has the same base. Returns its id, or else ""."""
+    """Start a new draft from the chat's pending proposal, if that was made from the same text as the draft.
+
+    Returns the proposal's id, or "" if the draft was left alone. `named_version` is the request's base_version.
+    """
     pending = await proposals.pending(tx, chat_id)
     if pending is None or pending.base_yaml != draft.base.yaml:
         return ""
     draft.inherit(pending)
     if draft.base.unsaved and not named_version:
-        # The text is known to come from that version. To call it the latest could overwrite newer work.
+        # The text came from the proposal's version. With the latest as its base, an accept could overwrite newer work.
         draft.base.version = pending.base_version
     return pending.proposal_id
 
 
 async def _history(tx: Tx, organization: str, chat_id: str) -> list[HistoryEntry]:
-    """Return the chat's latest messages, as a new turn shows them to the model.
+    """Return the chat's latest messages, for the prompt of a new turn.
 
-    A turn that the model refused is left out, since it would refuse every later turn that showed it those messages.
+    The messages of a turn that the model declined are left out, or it would decline every later turn too.
     """
     messages = list((await chats.last_messages(tx, chat_id, HISTORY_MESSAGES)).values())
     for turn_id in {message.turn_id for message in messages if message.error.code == ErrorCode.ERROR_CODE_REFUSAL}:
@@ -161,7 +167,10 @@ async def _history(tx: Tx, organization: str, chat_id: str) -> list[HistoryEntry
 
 
 async def _link_incident(tx: Tx, caller: Caller, request: Request, chat_id: str) -> None:
-    """Link the request's incident to a chat, unless it has one. A drafted fix may raise FixNotDue or FixesSpent."""
+    """Make this the chat of the request's incident, unless the incident has one.
+
+    For a turn that was started automatically, this raises FixNotDue or FixesSpent if the turn must not run.
+    """
     row = await incidents.get(tx, caller.org, request.incident_id, lock=True)
     if request.unattended:
         if not row.fix_due:
@@ -181,7 +190,7 @@ async def _add_user_message(tx: Tx, caller: Caller, turn: TurnRow, message: Chat
 
 
 async def steer(tx: Tx, caller: Caller, turn_id: str, text: str, request_id: str, request_hash: str) -> ChatMessage:
-    """Store a message for a running or paused turn to read at its next step, and return it.
+    """Store a steering message, which a running or paused turn reads before its next model call, and return it.
 
     A turn is completed under the same lock, so it either sees the message or has ended before the message is sent.
     """
@@ -227,6 +236,7 @@ async def resume(
 
 
 def require_paused(turn: TurnRow, expected_sequence: int) -> None:
+    """Raise ServiceError unless the turn is paused, at the event numbered `expected_sequence` if that is not 0."""
     _require_stopped_at(turn, expected_sequence)
     if (turn.state, "resume") not in TRANSITIONS:
         message = f"Turn {turn.id!r} is {turn.state}, not paused"
@@ -234,7 +244,10 @@ def require_paused(turn: TurnRow, expected_sequence: int) -> None:
 
 
 def _require_stopped_at(turn: TurnRow, expected_sequence: int) -> None:
-    """Refuse an answer that was meant for an earlier pause or error. An `expected_sequence` of 0 matches any."""
+    """Raise STALE_SEQUENCE unless the turn is paused or ended at the event numbered `expected_sequence`, or that is 0.
+
+    This keeps a late answer to one pause or error from being applied to the next.
+    """
     if expected_sequence and (turn.state == "running" or turn.rest_sequence != expected_sequence):
         message = f"Turn {turn.id!r} is not waiting at event {expected_sequence}: it was answered or cancelled already"
         reason = ErrorReason.ERROR_REASON_STALE_SEQUENCE
@@ -253,7 +266,7 @@ async def retry(tx: Tx, caller: Caller, turn_id: str, expected_sequence: int, le
         raise ServiceError(ErrorReason.ERROR_REASON_TURN_NOT_RETRYABLE, message, turn_id=turn.id, state=turn.state)
     await _require_quota(tx, caller, needs_model=True)
 
-    # The error leaves the chat, and so does the reply so far, which the turn adds again when it ends.
+    # Delete the error and the partial reply from the chat. The turn adds its reply again when it ends.
     for position, kept in (await chats.last_messages(tx, turn.chat_id, 2)).items():
         if kept.turn_id == turn_id and (kept.HasField("error") or kept.sender == Sender.SENDER_ASSISTANT):
             await chats.delete_message(tx, turn.chat_id, position)
@@ -278,7 +291,7 @@ def _why_not_retryable(chat: ChatRow, turn: TurnRow) -> str | None:
 
 
 async def _rebase_after_decision(tx: Tx, organization: str, checkpoint: Checkpoint, decided: Proposal) -> None:
-    """Update a failed turn's checkpoint, now that the user has accepted or rejected the proposal that it built on."""
+    """Update a failed turn's checkpoint for a retry, after the proposal that it built on was accepted or rejected."""
     base = checkpoint.draft.base
     if decided.state == ProposalState.PROPOSAL_STATE_ACCEPTED:
         stored = await workflows.get(tx, organization, decided.workflow_id, decided.accepted_version)
@@ -289,9 +302,9 @@ async def _rebase_after_decision(tx: Tx, organization: str, checkpoint: Checkpoi
 
 
 async def _save_for_caller(tx: Tx, caller: Caller, turn: TurnRow, checkpoint: Checkpoint) -> None:
-    """Save the checkpoint of a turn that is retried or resumed, which runs on the caller's key from now on.
+    """Save the checkpoint of a retried or resumed turn, and move the turn to the caller's API key.
 
-    If the key that it ran on is no longer valid, neither is that key's permission to act on real sites.
+    If the turn's earlier key is no longer valid, the turn also loses its permission to run tests and open live pages.
     """
     request = checkpoint.request
     if request.key_id != caller.key_id:

@@ -3,7 +3,7 @@
 An attachment is read whole, and its secrets are redacted, before its turn starts, so a bad file never reaches a chat.
 Its bytes are stored once, with the chat. The model is given a long text or PDF one part at a time.
 
-In the conversation, a small reference block stands for an image or a PDF, so that checkpoints stay small. It may stand
+In the conversation, a small "reference block" stands for an image or a PDF, so that checkpoints stay small. It may go
 wherever the API takes an image, including in a tool's result. `FileLoader` puts the bytes in its place in each request.
 """
 
@@ -67,10 +67,10 @@ AFTER_SUMMARY_LIMITS = FileLimits(files=10, pages=40, size=3_800_000)
 async def read(
     resources: Resources, sent: Sequence[Attachment], message: str, known: Redactor
 ) -> tuple[list[File], Redactor]:
-    """Read and redact a message's files, and return them with a redactor for `known` plus the files' own secrets.
+    """Validate and redact a message's files. Returns them, and a redactor for `known` plus the secrets found in them.
 
-    A secret that the message or one file marks as such is redacted in the others too, as when a log quotes a password.
-    Raises ServiceError, which names the first file that is at fault.
+    A secret found in the message or in one file is redacted in the other files too, as when a log quotes a password.
+    Raises ServiceError, which names the first bad file.
     """
     settings, run = resources.settings, resources.workers.run
     if not sent:
@@ -126,7 +126,7 @@ def _attachment_error(index: int, name: str, problem: str, limit: int | None = N
 
 
 async def store(tx: Tx, organization: str, chat_id: str, files: Sequence[File]) -> list[AttachmentInfo]:
-    """Add files to a locked chat, and describe them under the names that they got there."""
+    """Store files with a locked chat. Returns their descriptions, in which a duplicate name has been numbered."""
     taken = {row.name: row for row in await chats.list_attachments(tx, chat_id)} if files else {}
     stored = []
     for row, content in files:
@@ -143,7 +143,7 @@ async def store(tx: Tx, organization: str, chat_id: str, files: Sequence[File]) 
 
 
 def _unique_name(name: str, taken: Container[str]) -> str:
-    """Number a name if it is taken. Browsers call every pasted picture image.png, so the second is "image (2).png"."""
+    """Return `name`, numbered if it is taken, as in "image (2).png". Browsers call every pasted picture image.png."""
     suffix = PurePosixPath(name).suffix
     numbered = (f"{name.removesuffix(suffix)} ({number}){suffix}" for number in itertools.count(2))
     return next(free for free in itertools.chain([name], numbered) if free not in taken)
@@ -159,7 +159,7 @@ async def of_chat(turn: TurnContext) -> dict[str, AttachmentRow]:
 
 
 async def for_first_message(turn: TurnContext) -> list[str | Json]:
-    """List the chat's attachments, and show the first part of each that came with the request, as far as they fit."""
+    """Return the prompt's parts for attachments: a list of all in the chat, and the start of each new one that fits."""
     rows = await of_chat(turn)
     if not rows:
         return []
@@ -181,7 +181,7 @@ async def for_first_message(turn: TurnContext) -> list[str | Json]:
 
 
 async def read_part(turn: TurnContext, row: AttachmentRow, number: int) -> tuple[str, list[Json]]:
-    """Return one part of an attachment: a section of text, and the reference to its image or document if it has one."""
+    """Return part `number` of an attachment for the model: a text, and a reference block if it is an image or a PDF."""
     heading = _described(row, part=number, of=row.parts)
     if uploads.is_text(row.media_type):
         text = await turn.redact(await _run_on_file(turn, row, uploads.text_part, number))
@@ -204,7 +204,7 @@ def _described(row: AttachmentRow, **more: object) -> str:
 
 
 async def _run_on_file(turn: TurnContext, row: AttachmentRow, job: Callable[..., T], *args: object) -> T:
-    """Have a worker apply a pure function to an attachment's bytes."""
+    """Run `job(the attachment's bytes, *args)` in a worker."""
     content = await turn.read_file(row.file_id)
     return await turn.resources.workers.run_capped(job, content, *args, seconds=SECONDS, memory_bytes=MEMORY_BYTES)
 
@@ -213,7 +213,7 @@ async def _run_on_file(turn: TurnContext, row: AttachmentRow, job: Callable[...,
 
 
 async def save_media(turn: TurnContext, media: Media, file_id: str = "") -> Json:
-    """Store an image or a PDF with the chat, and return the reference block that stands for it."""
+    """Store an image or a PDF with the chat, and return the reference block to put in the conversation in its place."""
     return _reference(await turn.save_file(media.content, file_id), len(media.content), media)
 
 
@@ -223,7 +223,7 @@ def _reference(file_id: str, size: int, file: Media | AttachmentRow) -> Json:
 
 
 def flatten(blocks: Iterable[Json]) -> Iterator[Json]:
-    """Yield a message's blocks, with each tool result replaced by the blocks that it holds."""
+    """Yield a message's content blocks, with each tool result replaced by the content blocks inside it."""
     for block in blocks:
         if block["type"] != "tool_result":
             yield block
@@ -234,7 +234,7 @@ def flatten(blocks: Iterable[Json]) -> Iterator[Json]:
 
 
 def estimated_tokens(block: Json) -> int:
-    """Estimate what a reference block or a text block costs in a request."""
+    """Estimate the tokens that a text block, or the file of a reference block, takes in a request."""
     return int(block["tokens"]) if block["type"] == REFERENCE else len(block["text"]) // CHARS_PER_TOKEN
 
 
@@ -243,14 +243,14 @@ def references(messages: Iterable[Json]) -> list[Json]:
 
 
 class FileLoader:
-    """Replaces the reference blocks in a turn's messages with their files. It reads each file from the store once."""
+    """Replaces the reference blocks in a turn's messages with the files' bytes. It reads each file only once."""
 
     def __init__(self, turn: TurnContext) -> None:
         self._turn = turn
         self._blocks: dict[str, Json] = {}
 
     async def with_files(self, messages: list[Json]) -> list[Json]:
-        """Return the messages as the API takes them. The given messages are not changed."""
+        """Return a copy of the messages with each reference block replaced by its file, in base64."""
         wanted = {block["id"]: block for block in references(messages)}
         self._blocks = {id: self._blocks.get(id) or await self._load(block) for id, block in wanted.items()}
         return [self._replaced(message) for message in messages] if wanted else messages

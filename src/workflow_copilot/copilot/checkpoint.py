@@ -46,7 +46,7 @@ class Request(BaseModel, extra="allow"):
     key_id: str = ""
     incident_id: str = ""
     unattended: bool = False
-    """Whether an incident started the turn, with no person behind it."""
+    """Whether the service started the turn by itself, to fix an incident."""
     run_warnings: list[StoredWarning] = []
     attachments: list[str] = []
     """The names that the message's files have in the chat."""
@@ -61,7 +61,7 @@ class Request(BaseModel, extra="allow"):
 
 
 class Intervention(BaseModel, extra="allow"):
-    """The user's answer to a pause, if it is more than to continue or to stop."""
+    """What the user sent to resume a paused turn: guidance, a corrected draft, or an order to propose the draft."""
 
     guidance: str = ""
     yaml: str | None = None
@@ -70,7 +70,7 @@ class Intervention(BaseModel, extra="allow"):
 
 
 class Question(BaseModel, extra="allow"):
-    """A question of the model's, with which the turn is about to end."""
+    """A question that the model wants to ask the user. The turn ends with it."""
 
     text: str
     options: list[str]
@@ -97,11 +97,11 @@ class OpenCall(BaseModel, extra="allow"):
     name: str
     input: Json
     refusal: str = ""
-    """If the call must not be run, the key in notices.toml of the reason."""
+    """Why the call must not be run, as a key of prompts/notices.toml. It is empty for a valid call."""
 
 
 class Conversation(BaseModel):
-    """The part of a checkpoint that holds what the model reads, and what the user has been told."""
+    """The part of a checkpoint that holds the model's messages, and the reply that the user has seen so far."""
 
     # The first message to the model is built from these four.
     notes: str = ""
@@ -130,11 +130,11 @@ class Conversation(BaseModel):
 
     @property
     def segment(self) -> int:
-        """The number of the segment of the reply that is being written."""
+        """The number of the reply's current segment. Each model call or `TurnContext.say` writes one segment."""
         return len(self.said) + 1
 
     def use_prompt(self, prompt_hash: str) -> None:
-        """Restart the conversation if the prompt has changed, since thinking blocks are valid only with their own."""
+        """Restart the conversation if the prompt has changed, since the API would reject its thinking blocks."""
         if self.prompt_hash != prompt_hash:
             self.prompt_hash = prompt_hash
             self.restart()
@@ -148,7 +148,7 @@ class Conversation(BaseModel):
         self.restart()
 
     def restart_after_decision(self, state: str) -> None:
-        """Start the turn's work again, showing the pending proposal that it built on as accepted or rejected."""
+        """Discard the messages and the reply so far, and give the history's pending proposal its new `state`."""
         self.said = []
         self.restart()
         for entry in self.history:
@@ -156,7 +156,10 @@ class Conversation(BaseModel):
                 entry.proposal = state
 
     def tell_model(self, block: Json | str) -> None:
-        """Add a block or a text to the model's next message. It is dropped if the conversation is about to restart."""
+        """Add a content block or a text to the next message to the model.
+
+        This does nothing if there are no messages, since the first message is then built afresh from the checkpoint.
+        """
         if not self.messages:
             return
         if self.messages[-1]["role"] != "user":
@@ -164,7 +167,7 @@ class Conversation(BaseModel):
         self.messages[-1]["content"].append({"type": "text", "text": block} if isinstance(block, str) else block)
 
     def add_reply(self, reply: ModelReply) -> None:
-        """Append a reply of the model's, and note its tool calls as open."""
+        """Append the model's reply to the messages, and put its tool calls in `open_calls`."""
         self.context_tokens, self.just_compacted = prompt_tokens(reply.usage) + reply.usage.output_tokens, False
         self.said.append(reply.text)
         if reply.content:
@@ -214,7 +217,7 @@ class Spent(BaseModel, extra="allow"):
     failed_attempts: int = 0
     failed_tests: int = 0
     restarts: int = 0
-    """How many times the conversation was restarted because the API refused to take it back."""
+    """How many times the conversation was restarted because the API rejected its earlier messages."""
 
 
 class Budget(BaseModel):
@@ -243,7 +246,7 @@ class Budget(BaseModel):
         self.last_failure = Failure(error=error, block_label=block_label)
 
     def record_progress(self) -> None:
-        """Forget the failed edits. Failed tests still count, or the model could edit and test for ever."""
+        """After a good edit, stop counting failed edits. Failed tests still count, or a turn could test for ever."""
         self.spent.failed_attempts = self.spent.failed_tests
 
     def record_test(self, failure: Failure | None) -> None:
@@ -278,7 +281,7 @@ class Checkpoint(BaseModel, extra="allow"):
 
     @property
     def has_proposal(self) -> bool:
-        """Whether the turn has something to propose. New cases alone are enough, except in an incident's own turn."""
+        """Whether the turn has a change to propose. New cases alone count, unless an incident started the turn."""
         has_cases = bool(self.draft.new_cases) and not self.request.unattended
         return self.draft.has_changed and (self.draft.text != self.draft.base.yaml or has_cases)
 

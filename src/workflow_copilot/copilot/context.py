@@ -1,4 +1,4 @@
-"""A running turn, as the agent, its tools and the slash commands see it."""
+"""TurnContext, through which the agent, its tools and the slash commands work on a running turn."""
 
 import contextlib
 import time
@@ -37,7 +37,7 @@ from workflow_copilot.workflow import WorkflowText
 
 
 class TurnContext:
-    """Holds the parts of a running turn's checkpoint, and sends its events, saves it and ends it."""
+    """A running turn: its checkpoint, with the methods that emit its events, save it and end it."""
 
     def __init__(
         self,
@@ -66,11 +66,11 @@ class TurnContext:
     # Work on the draft
 
     def for_worker(self, text: str) -> WorkflowText:
-        """Wrap a text to be given to a worker. Reading it here would hold up the event loop."""
+        """Wrap a workflow's text as an argument for a worker's job. Parsing it here would block the event loop."""
         return self.resources.text(self.organization.name, text)
 
     async def on_draft(self, job: Callable[Concatenate[WorkflowText, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Have a worker apply a pure function to the draft's present text."""
+        """Run `job(the draft's current text, *args)` in a worker."""
         return await self.resources.workers.run(job, self.for_worker(self.draft.text), *args, **kwargs)
 
     async def redact(self, text: str) -> str:
@@ -81,14 +81,17 @@ class TurnContext:
         return await self.on_draft(draft_jobs.redact, text)
 
     async def redact_message(self, text: str) -> str:
-        """Redact a message of the user's, in the stored chat too, since a later draft may no longer have the secret."""
+        """Return a user's message without the draft's secrets, and redact the stored copy too.
+
+        A later draft may no longer have the secret, and could then not redact it in the chat's history.
+        """
         redacted = await self.redact(text)
         if redacted != text:
             await self.resources.database.write(chats.replace_content, self.row.chat_id, text, redacted)
         return redacted
 
     async def replay(self, cases: RebasedCases | None = None) -> ReplayReport:
-        """Report what the draft would have done in the workflow's stored runs, and what it does in its cases."""
+        """Replay the workflow's stored runs on the draft, run its cases, and return the report."""
         on_begin = partial(self.progress, Stage.STAGE_CHECKING, "Replaying past runs")
         return await self.checker.replay(cases or await self.checker.cases(), self.checkpoint.incident_id, on_begin)
 
@@ -98,7 +101,7 @@ class TurnContext:
         self.journal.emit(TurnEvent(progress=Progress(stage=stage, message=message, block_label=block_label)))
 
     def say(self, text: str) -> None:
-        """Add a segment to the reply that the service wrote, and not the model."""
+        """Append the service's own text to the reply that the user sees."""
         self.journal.text(self.conversation.segment, text)
         self.conversation.said.append(text)
 
@@ -118,13 +121,13 @@ class TurnContext:
         self._unbilled.add(usage, billed_tokens(usage))
 
     def count_time(self) -> None:
-        """Add the time since the last call to the budget."""
+        """Add the time since this method was last called to the turn's running time."""
         now = time.monotonic()
         self.budget.spent.seconds += now - self._clock
         self._clock = now
 
     async def save(self, also: Callable[[Tx], Awaitable[None]] | None = None, *, lock_chat: bool = False) -> None:
-        """Commit the waiting events, the checkpoint, the bill and whatever `also` writes. Raises Fenced."""
+        """Commit the buffered events, the checkpoint, the token usage and whatever `also` writes. Raises Fenced."""
         self.count_time()
         body = self.checkpoint.encode()
 
@@ -150,13 +153,13 @@ class TurnContext:
         return await self.resources.database.read_committed(chats.get_file, self.row.chat_id, file_id)
 
     async def bill_the_rest(self) -> None:
-        """Bill the tokens that a turn used after its last save, if it was then cancelled or taken over."""
+        """Bill the tokens used since the last save. There are some only if the turn was cancelled or taken over."""
         if self._unbilled.quota_tokens:
             with contextlib.suppress(ServiceError):
                 await self.resources.database.write(self._bill)
 
     async def _bill(self, tx: Tx) -> None:
-        """Bill the tokens that are not billed yet. This must be the last statement of its transaction.
+        """Add the unbilled tokens to the organization's usage. This must be the last statement of its transaction.
 
         They count as billed from here on, since a task that is cancelled during a commit never learns its outcome.
         """
@@ -167,7 +170,7 @@ class TurnContext:
     # Pausing and ending
 
     async def finish(self) -> None:
-        """Complete the turn: with a proposal if it has changed the draft or offers cases, and else with a reply."""
+        """Complete the turn: with a proposal if it changed the text or added cases, or else with only its reply."""
         if not self.checkpoint.has_proposal:
             # A draft that was changed back to the user's own text withdraws the pending proposal.
             reply = TurnCompleted(response_type=ResponseType.RESPONSE_TYPE_REPLY)
@@ -180,7 +183,7 @@ class TurnContext:
         return await self._complete(TurnCompleted(response_type=ResponseType.RESPONSE_TYPE_PROPOSAL, proposal=proposal))
 
     async def ask(self, question: Question) -> None:
-        """Complete the turn with a question to the user. Its edits are returned, and not proposed."""
+        """Complete the turn with a question to the user. Any edits are sent as `draft_yaml`, and make no proposal."""
         if question.text not in paragraphs(self.conversation.said):
             self.say(question.text)
         answer = TurnCompleted(response_type=ResponseType.RESPONSE_TYPE_QUESTION, options=question.options)

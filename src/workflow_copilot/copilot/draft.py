@@ -69,7 +69,7 @@ class Draft(BaseModel):
     """The cases that the pending proposal adds, as a cases file."""
     inherited_incident_id: str = ""
     inherits_drafted_fix: bool = False
-    """Whether the pending proposal holds a fix that an incident drafted and that no person has accepted."""
+    """Whether the pending proposal stems from a turn that the service started by itself, to fix an incident."""
     edited_yaml: str | None = None
     offered_cases: str | None = None
     """The cases that the model offered in this turn, as a cases file. They replace the inherited ones."""
@@ -111,7 +111,7 @@ class Draft(BaseModel):
 
     @property
     def can_be_proposed_anyway(self) -> bool:
-        """Whether the user may have the draft proposed in spite of its test: it is changed, and it ran and failed."""
+        """Whether the draft is edited and its test run failed, so that a user may ask to propose it regardless."""
         test = self.test
         return bool(test and test.failure and test.run_id) and self.is_edited and self.text != self.base.yaml
 
@@ -125,9 +125,9 @@ class Draft(BaseModel):
             repair.inherited = True
 
     def rebased(self, base: Base) -> "Draft":
-        """Return this turn's own work on a new base, for when the inherited proposal was accepted or rejected.
+        """Return a draft that starts from `base`, for use after the inherited proposal was accepted or rejected.
 
-        The edits are kept only if the new base is the very text that they were made to.
+        This turn's edits are kept only if `base` is the same text that they were made to.
         """
         rebased = Draft(base=base, tests=self.tests)
         if base.yaml == self.starting_text:
@@ -136,12 +136,12 @@ class Draft(BaseModel):
         return rebased
 
     def edit(self, text: str, repairs: Sequence[Repair]) -> None:
-        """Take a text that was made from the present one, with the repairs that were made on the way."""
+        """Set the text to the result of an edit, and add the repairs that the edit needed."""
         self.edited_yaml = text
         self.repairs += [StoredRepair.model_validate(repair) for repair in repairs]
 
     def replace(self, text: str) -> None:
-        """Take a whole new text. The repairs so far are forgotten, since they were made to a text that is gone."""
+        """Set the text to a wholly new one, and forget the repairs that were made to the old one."""
         self.edited_yaml, self.repairs = text, []
 
     def record_test(self, run_id: str, failure: Failure | None) -> None:
@@ -158,7 +158,7 @@ class DraftChecker:
     def __init__(
         self, resources: Resources, organization: str, draft: Draft, early_check: Awaitable[draft_jobs.Checked] | None
     ) -> None:
-        """`early_check` is a check of the text that came with the message, begun while the turn was being stored."""
+        """`early_check` is a running check of the message's text, which was started before the turn to save time."""
         self.saved_cases = WorkflowCases(resources, organization, draft.base.workflow_id)
         self.why_cases_left_out = ""
         """Why the last call of `cases` left the new cases out, if it did."""
@@ -204,7 +204,7 @@ class DraftChecker:
     async def cases(self) -> RebasedCases:
         """Return the workflow's cases as they would be if the draft were accepted.
 
-        The draft's new cases are left out if the saved ones have changed since, in such a way that the two clash.
+        The draft's new cases are left out if they conflict with the saved ones, which may have changed meanwhile.
         """
         draft, self.why_cases_left_out = self._draft, ""
         if draft.new_cases:
@@ -216,11 +216,11 @@ class DraftChecker:
         return await self.cases_with("")
 
     async def cases_with(self, added_yaml: str) -> RebasedCases:
-        """Return the saved cases, rebased onto the draft, plus those in a cases file. Raises CaseError."""
+        """Return the saved cases, updated for the draft's renames, plus those in `added_yaml`. Raises CaseError."""
         return await self.saved_cases.rebase(self._draft.base.yaml, self._draft.text, added_yaml)
 
     async def replay(self, cases: RebasedCases, incident_id: str, on_begin: Callable[[], None]) -> ReplayReport:
-        """Report what the draft would have done in the workflow's stored runs, and what it does in these cases."""
+        """Replay the workflow's stored runs on the draft, and run `cases`. The latest report is cached."""
         base, text = self._draft.base, self._draft.text
         if self._replayed is None or self._replayed[0] != (text, cases):
             report = await replay_runs(

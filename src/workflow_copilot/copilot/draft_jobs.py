@@ -1,4 +1,4 @@
-"""The jobs in which workers check, read, edit and compare a turn's draft, and put the results in words.
+"""The functions that workers run to check, read, edit and compare a turn's draft, and to describe the results.
 
 They are pure functions, and this module imports little, since every worker process loads it.
 """
@@ -59,7 +59,7 @@ class Checked:
 
 @dataclass(frozen=True)
 class Edited:
-    """The result of an edit: the new draft, and what the model is told of how it came about."""
+    """The result of an edit: the new draft, its repairs, and descriptions of the changes for the model."""
 
     draft: Checked
     repairs: Sequence[Repair]
@@ -77,7 +77,10 @@ def check(draft: WorkflowText) -> Checked:
 
 
 def old_diagnostics(start: WorkflowText) -> list[Diagnostic]:
-    """Return the diagnostics of the text that a turn starts from, with the errors that show only after its repair."""
+    """Return the diagnostics of a turn's starting text, plus the errors that appear only once it is repaired.
+
+    A syntax error can hide others, and the turn must not be blamed for those.
+    """
     return [*start.diagnostics, *new_errors(start.diagnostics, repair_safely(start)[0].errors)]
 
 
@@ -103,9 +106,9 @@ def search(draft: WorkflowText, query: str, max_hits: int) -> str:
 
 
 def simulate(draft: WorkflowText, case: dict[str, Any], run_code: bool) -> str:
-    """Describe a dry run of the draft on one case. Raises CaseError.
+    """Simulate the draft on one case, and describe the steps for the model. Raises CaseError.
 
-    Even an empty case counts as one, so a template that could not be tried makes the outcome unknown.
+    Even with an empty case, a template that cannot be rendered makes the outcome unknown.
     """
     # The masked text is run, since a template could respell a secret in a way that redaction would miss.
     return str(dry_run(draft.masked.text, {}, {}, json.dumps(case), limits=draft.limits, run_code=run_code))
@@ -158,6 +161,7 @@ def _parsable(text: WorkflowText) -> tuple[WorkflowText, Sequence[Repair]]:
 
 
 def _unmasked(new: WorkflowText, previous: WorkflowText) -> WorkflowText:
+    """Replace the placeholders in `new` with the secrets that they stand for in `previous`. Raises MaskError."""
     return new.changed_to(restore(new.text, previous.secrets, lambda text: new.changed_to(text).secrets))
 
 
@@ -207,7 +211,7 @@ def merge_checked(latest: WorkflowText, base_text: str, proposed_text: str) -> t
 
 
 def _change_lines(changes: Sequence[Change], after: Analysis) -> list[str]:
-    """Describe each change in a line. For a block whose links may have changed, the line says where it now leads."""
+    """Describe each change in one line. For an added, moved or relinked block, the line also says what runs next."""
     nodes: dict[str, BlockNode] = {}
     found = []
     for change in changes:
@@ -259,7 +263,7 @@ def _terminates(start: str, merge: str, nodes: dict[str, BlockNode]) -> bool:
 
 
 def change_event(draft: WorkflowText, users_text: str, before: str) -> bytes:
-    """Return the serialized DraftChanged of an edit: its changes from `before`, and the diff from `users_text`."""
+    """Return an edit's serialized DraftChanged event, with the changes since `before` and a diff from `users_text`."""
     changes = _changes(draft.changed_to(before), draft)
     event = DraftChanged(unified_diff=unified_diff(users_text, draft.text), changes=wire.changes(changes))
     if event.ByteSize() > MAX_EVENT_BYTES:

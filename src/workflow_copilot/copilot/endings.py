@@ -45,7 +45,7 @@ def state_to_wire(state: State) -> TurnState.ValueType:
 
 
 def paragraphs(segments: Iterable[str]) -> str:
-    """Join the segments of a reply into one text."""
+    """Join the pieces of a reply into one text, with a blank line between them."""
     return "\n\n".join(text.strip() for text in segments if text.strip())
 
 
@@ -56,12 +56,12 @@ async def lock_turn(tx: Tx, organization: str, turn_id: str) -> tuple[ChatRow, T
 
 
 class UnreadSteering(Exception):
-    """The turn cannot be completed yet, because the user has sent it a steering message that it has not read."""
+    """The turn cannot be completed yet, because the user sent it a message that the model has not read."""
 
 
 @dataclass(frozen=True)
 class Ending:
-    """A transaction that holds a turn's lock and its chat's. Each method stops the turn and returns the last event."""
+    """Stops a turn, in a transaction that has locked it and its chat. Each public method returns the closing event."""
 
     tx: Tx
     turn: TurnRow
@@ -69,11 +69,11 @@ class Ending:
     last_sequence: int
 
     async def complete(self, checkpoint: Checkpoint, answer: TurnCompleted, withdraw: bool) -> TurnEvent:
-        """Complete the turn. With `withdraw`, the pending proposal is superseded though no new one is made.
+        """Complete the turn, and store its reply and proposal. `withdraw` drops the chat's pending proposal instead.
 
         Raises UnreadSteering, or AccessEnded if the turn's key is no longer valid. Either undoes the transaction.
         """
-        has_model = checkpoint.conversation.prompt_hash  # A slash command leaves such messages to the next turn.
+        has_model = checkpoint.conversation.prompt_hash  # A slash command leaves steering to the next turn.
         if has_model and await chats.waiting_steering(self.tx, self.turn.chat_id):
             raise UnreadSteering
         event = TurnEvent(completed=answer)

@@ -1,6 +1,7 @@
-"""Reads a turn's events: as a stream while they are kept, and as a short list of steps for ever after.
+"""Reads a turn's events, as a stream or as steps. `journal` writes them.
 
-A turn's steps are its events cut down to what a client still shows once the turn is over. `journal` writes the events.
+A turn's steps are the events that a client still shows once the turn is over, with the text deltas merged. When an old
+turn's events expire, only its steps are kept.
 """
 
 from collections.abc import Iterable, Sequence
@@ -44,7 +45,7 @@ async def _read_batch(tx: Tx, organization: str, turn_id: str, after: int) -> Ba
 
 
 def shown_text(events: Iterable[TurnEvent]) -> dict[int, str]:
-    """Return the reply text that a client shows after these events, by the number of its segment."""
+    """Return the reply text that these events add up to, by segment. Each model call writes one segment."""
     pieces: dict[int, list[str]] = {}
     for event in events:
         if event.HasField("text_delta"):
@@ -55,7 +56,7 @@ def shown_text(events: Iterable[TurnEvent]) -> dict[int, str]:
 
 
 async def read_steps(tx: Tx, turn: TurnRow) -> TurnSteps:
-    """Return a turn's steps, whether or not its events have expired."""
+    """Return a turn's steps: merged from its events, or as stored when those expired."""
     if not turn.events_expired:
         return merge_into_steps(await turns.events_after(tx, turn.id, 0))
     return await turns.load_steps(tx, turn.id) or TurnSteps(truncated=True)
@@ -70,7 +71,7 @@ async def expire_events(tx: Tx, ended_before: int, limit: int) -> int:
 
 
 def merge_into_steps(events: Sequence[TurnEvent]) -> TurnSteps:
-    """Merge a turn's events into steps. Modifies `events` in place."""
+    """Reduce a turn's events to those that a client shows afterwards, with text deltas merged. Modifies `events`."""
     texts = shown_text(events)
     steps: dict[object, TurnEvent] = {}  # Of two events with one key, the later one stays, in the later place.
     for event in events:

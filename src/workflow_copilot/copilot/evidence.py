@@ -22,7 +22,7 @@ async def stored_run(turn: TurnContext, run_id: str) -> Run | None:
 
 
 async def live_page(turn: TurnContext, address: str) -> Run:
-    """Return a page that the turn has opened, which is stored in the shape of a run that ended on that page."""
+    """Return a web page that the turn has opened, as a Run with only that page, so that `runs.views` can show it."""
     return Run.FromString(await turn.read_file(turn.evidence.live_pages[address]))
 
 
@@ -33,7 +33,10 @@ async def show(
     *args: P.args,
     **kwargs: P.kwargs,
 ) -> T:
-    """Have a worker apply a function of `runs.views` to a run, with every text whose secrets the run may quote."""
+    """Describe a run for the model with `view`, a function of `runs.views`, and record that the model has seen the run.
+
+    `view` runs in a worker, and gets the workflow texts whose secrets it must redact.
+    """
     turn.evidence.add_run(run)
     draft, organization = turn.draft, turn.organization.name
     texts = await known_secrets.texts_of_run(turn.resources, organization, run, draft.base.yaml, draft.text)
@@ -46,7 +49,7 @@ def allows_screenshots(turn: TurnContext) -> bool:
 
 
 async def screenshot(turn: TurnContext, content: bytes) -> list[Json]:
-    """Store a screenshot and return its one block for the model, or no block if it is not allowed or unreadable."""
+    """Store a screenshot and return [its reference block], or [] if screenshots are off or it is unreadable."""
     if not (content and allows_screenshots(turn)):
         return []
     try:
@@ -59,13 +62,13 @@ async def screenshot(turn: TurnContext, content: bytes) -> list[Json]:
 
 
 async def redact_passwords(turn: TurnContext, text: str) -> str:
-    """Redact what the runs typed as passwords. The user's own words may hold one, with nothing to mark it."""
+    """Redact, in any text, the passwords typed in the runs that the model has seen. A user's message may repeat one."""
     passwords = turn.evidence.typed_passwords
     return await turn.resources.workers.run(redact_words, text, passwords) if passwords else text
 
 
 async def redact_passwords_in_blocks(turn: TurnContext, blocks: list[Json]) -> None:
-    """Apply `redact_passwords` to the blocks of a message that the model has not read yet. Modifies them in place."""
+    """Apply `redact_passwords` to a message's content blocks, in place. Use it only before the message is sent."""
     for block in blocks:
         for key in block.keys() & {"text", "content"}:
             if isinstance(block[key], str):

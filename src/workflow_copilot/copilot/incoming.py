@@ -1,7 +1,7 @@
-"""Prepares a new message for admission, by doing all that needs a worker or Skyvern and so cannot be in a transaction.
+"""Does the slow work on a new message, which needs a worker or Skyvern, before `admission` stores it in a transaction.
 
-It redacts the message's secrets, reads its files, and finds the workflow and the run that it is about. If that run is
-not of the text that the turn will work on, it makes the warnings that say so.
+It redacts the message's secrets, reads its files, and finds the workflow and the run that it is about. It also warns if
+that run used another workflow or version than the turn will edit.
 """
 
 import asyncio
@@ -36,7 +36,7 @@ SKYVERN_SECONDS = 3
 
 @dataclass(frozen=True)
 class NewMessage:
-    """A message that is ready to be admitted."""
+    """A redacted and validated message, which `admission.send` can store."""
 
     sent: SendMessageRequest
     """The call's request, unchanged. Its text may hold secrets, so `request.message` is the one to store."""
@@ -50,7 +50,7 @@ class NewMessage:
 async def prepare(
     resources: Resources, caller: Caller, sent: SendMessageRequest, test_parameters: Json | None, unattended: bool
 ) -> NewMessage:
-    """Prepare a message. Raises ServiceError if one of its files, or something that it names, cannot be used."""
+    """Redact a message and read its files. Raises ServiceError for a bad file, or a bad id such as a run's."""
     message = await resources.workers.run(redact_message, sent.message)
     request_hash = hash_of(sent, message)
     workflow_id, run_id, warnings = sent.workflow_id, sent.run_id, []
@@ -88,9 +88,9 @@ async def prepare(
 
 
 def hash_of(sent: SendMessageRequest | SteerTurnRequest, redacted_message: str) -> str:
-    """Return the hash by which a repeat of a request is recognized.
+    """Hash a request, to tell a retry from a different request with the same request_id.
 
-    The message must be redacted without the workflow's secrets, since those may have changed when the repeat comes.
+    `redacted_message` must not depend on the workflow's secrets, since those may change before the retry.
     """
     if redacted_message != sent.message:
         sent = copy.copy(sent)
@@ -101,7 +101,7 @@ def hash_of(sent: SendMessageRequest | SteerTurnRequest, redacted_message: str) 
 async def _run_warnings(
     resources: Resources, organization: Organization, sent: SendMessageRequest, workflow_id: str, run: Run
 ) -> list[StoredWarning]:
-    """Say how the run that a message names differs from the workflow that its turn will work on."""
+    """Return warnings if the run that a message names used another workflow or version than the turn will edit."""
 
     async def read_versions(tx: Tx) -> tuple[Workflow, Workflow]:
         chat = (await chats.get(tx, organization.name, sent.chat_id)).chat if sent.chat_id else None
@@ -135,7 +135,7 @@ def _other_version(run: Run, workflow: Workflow, ran: Workflow) -> StoredWarning
 
 
 async def _newer_copy(resources: Resources, organization: Organization, workflow: Workflow) -> StoredWarning | None:
-    """Warn if the workflow has been changed in Skyvern. If Skyvern does not answer, there is no warning."""
+    """Return a warning if the workflow was changed in Skyvern since its last import or publish, and Skyvern answers."""
     link, theirs = workflow.skyvern_link, None
     if link.skyvern_workflow_id:
         with contextlib.suppress(ServiceError, TimeoutError, ExportError):
@@ -152,7 +152,7 @@ async def _newer_copy(resources: Resources, organization: Organization, workflow
 
 
 async def _other_workflow(resources: Resources, run: Run, workflow: Workflow, text: str) -> StoredWarning | None:
-    """Warn if the run is of another workflow. Where no ids tell, its blocks' labels are compared with the text's."""
+    """Return a warning if the run is of another workflow, judging by their ids or else by their blocks' labels."""
     skyvern_id, kind = workflow.skyvern_link.skyvern_workflow_id, Kind.RUN_WARNING_KIND_OTHER_WORKFLOW
     labels = {block.label for block in run.blocks if block.label}
     if skyvern_id and run.engine_workflow_id not in ("", skyvern_id):

@@ -4,7 +4,7 @@ Text arrives in tiny pieces, so events wait in their turn's `Journal` for a mome
 `JournalWriter` commits those of all turns together. A turn that saves its checkpoint, pauses or ends writes its own
 waiting events in that transaction. A lock on the journal keeps the two kinds of write apart.
 
-Every write first compares the turn's epoch in the database with the one under which this replica runs the turn. A
+A turn's epoch is its fencing token. Every write first checks that the database still has this replica's epoch. A
 cancel or a takeover raises the epoch, so a replica that has lost a turn can write nothing more to it.
 """
 
@@ -41,7 +41,7 @@ def stamp(turn: TurnRow, events: Sequence[TurnEvent], after: int) -> EventRows:
 
 
 class Journal:
-    """One running turn's events that are not stored yet, and the turn's own way to write to the database."""
+    """Buffers a running turn's events until they are stored. The turn also commits its other writes through it."""
 
     def __init__(
         self, writer: "JournalWriter", turn: TurnRow, last_sequence: int, on_lost: Callable[[Exception], None]
@@ -61,7 +61,7 @@ class Journal:
         self._segment = 0
 
     def text(self, segment: int, text: str) -> None:
-        """Add a piece of reply text. A segment's first piece is written at once, and later ones are merged."""
+        """Add a piece of the reply's text. A segment's first piece is stored at once, and later ones are batched."""
         first = segment != self._segment
         if first:
             self._gather_text()
@@ -82,11 +82,12 @@ class Journal:
             self._text.clear()
 
     def unwritten(self) -> EventRows:
+        """Return the buffered events, numbered and ready to store. They stay in the buffer until `mark_written`."""
         self._gather_text()
         return stamp(self.turn, self._waiting, self._last_sequence)
 
     def mark_written(self, count: int) -> None:
-        """Send the oldest `count` waiting events to the turn's subscribers, now that they are stored."""
+        """Remove the oldest `count` events from the buffer, now that they are stored, and send them to subscribers."""
         self._writer.subscriptions.publish(self.turn.id, Batch(self._waiting[:count]))
         del self._waiting[:count]
         self._last_sequence += count
@@ -167,7 +168,7 @@ class JournalWriter:
         self.wake.set()
 
     async def write_due(self) -> None:
-        """Store the waiting events of every journal that is due, in one commit."""
+        """Store the events of all the journals whose wait is over, in one commit."""
         due, self._due = self._due, set()
         with contextlib.ExitStack() as locks:
             batch = {}
@@ -207,7 +208,7 @@ class JournalWriter:
 
 
 def _unwritten(journal: Journal) -> EventRows:
-    """Return a journal's waiting events. If that fails, only its own turn is stopped, and the others are written."""
+    """Return a journal's buffered events. An error stops only that journal's turn, and not the whole batch."""
     try:
         return journal.unwritten()
     except Exception as error:

@@ -1,7 +1,7 @@
 """Gathers the secrets that a message, a turn or a run may quote, so that they can be redacted there.
 
-A password is known as one only by its place in a workflow. A message or a run's error that repeats it has nothing to
-mark it. So each function here finds the workflow texts that something is about, and a worker reads their secrets.
+A password is recognized only by its field in a workflow. In a message or a run's error, it looks like any other
+word. So each function here finds the workflow texts that something is about, and a worker reads their secrets.
 """
 
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ async def of_texts(resources: Resources, organization: str, texts: Iterable[str]
 
 
 async def of_message(resources: Resources, organization: str, sent: SendMessageRequest, workflow_id: str) -> Redactor:
-    """Return a redactor for a new message: for the text sent with it, the stored one and the pending proposal."""
+    """Return a redactor for the secrets in a message's YAML, its stored workflow and its chat's pending proposal."""
     texts = [sent.workflow_yaml]
     if sent.chat_id or workflow_id:
         texts += await resources.database.read(_texts_of_chat, organization, sent, workflow_id)
@@ -30,13 +30,13 @@ async def of_message(resources: Resources, organization: str, sent: SendMessageR
 
 
 async def of_turn(resources: Resources, organization: str, turn_id: str, *more_texts: str) -> Redactor:
-    """Return a redactor for the text that a turn began with and for its draft, as far as those are still stored."""
+    """Return a redactor for the secrets in a turn's base text and its draft, if still stored, and in `more_texts`."""
     texts = await resources.database.read(_texts_of_turn, organization, turn_id)
     return await of_texts(resources, organization, [*texts, *more_texts])
 
 
 async def texts_of_run(resources: Resources, organization: str, run: Run, *more_texts: str) -> list[WorkflowText]:
-    """Return the texts whose secrets a run may quote, for the worker's job that redacts the run."""
+    """Return the workflow texts whose secrets a run may quote, wrapped for the worker that will redact the run."""
     texts = await resources.database.read(workflows.texts_quoted_by, organization, run)
     return _for_workers(resources, organization, [*texts, *more_texts])
 

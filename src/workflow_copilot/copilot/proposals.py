@@ -1,7 +1,7 @@
 """Makes, accepts and rejects proposals. Nothing else in a chat changes a stored workflow.
 
-All that a proposal says of itself is computed from its two texts, and none of it is taken from the model's words. That
-includes its hold reasons, which keep auto-accept from storing it. After a merge, all of it is computed again.
+A proposal's diff, risks and replay report are computed from its old and new texts, never taken from the model. So are
+its hold reasons, which keep auto-accept from storing it. After a merge, all of these are computed again.
 """
 
 from workflow_copilot.caller import Caller
@@ -95,10 +95,11 @@ async def offer(tx: Tx, organization: str, chat: Chat, proposal: Proposal, check
 async def accept(
     resources: Resources, caller: Caller, proposal_id: str, auto_accept: bool | None, merge: bool
 ) -> AcceptProposalResponse:
-    """Store a proposal as the workflow's next version. A repeat returns the same version.
+    """Store a proposal as the workflow's next version. Accepting it again returns the same version.
 
-    With `merge`, a proposal that was made from an older version is merged into the latest. If the merged text does a
-    harm that the proposal did not show, it replaces the proposal's text but is not accepted.
+    With `merge`, a proposal that was made from an older version is merged into the latest. If the merged text breaks a
+    run or a case, or has a risk, that the proposal did not, then it replaces the proposal's text and MERGE_CONFLICT is
+    raised.
     """
     shown = await resources.database.read(proposals.get, caller.org, proposal_id)
     is_merged = merge and shown.state == PENDING and await resources.database.read(_is_stale, caller.org, shown)
@@ -131,7 +132,7 @@ async def accept(
 
 
 async def preview(resources: Resources, caller: Caller, proposal_id: str, merge: bool) -> Proposal:
-    """Return the proposal as an accept would store it, reviewed against the runs and cases that there are now."""
+    """Return the proposal as `accept` would store it, checked again on the current runs and cases. Stores nothing."""
     proposal = await resources.database.read(proposals.get, caller.org, proposal_id)
     return await _reviewed_again(resources, caller, proposal, merge=merge) if proposal.state == PENDING else proposal
 
@@ -157,7 +158,10 @@ async def _store_version(tx: Tx, organization: str, proposal: Proposal, origin: 
 async def _lock_for_decision(
     tx: Tx, caller: Caller, proposal_id: str, wanted: ProposalState.ValueType, auto_accept: bool | None
 ) -> Proposal:
-    """Lock the chat, and return the proposal if it is pending or was decided the same way before."""
+    """Lock a proposal's chat, set its `auto_accept`, and return the proposal so that it can be accepted or rejected.
+
+    Raises ServiceError unless the proposal is already in the `wanted` state, or is pending with no turn building on it.
+    """
     chat = await chats.get(tx, caller.org, (await proposals.get(tx, caller.org, proposal_id)).chat_id, lock=True)
     proposal = await proposals.get(tx, caller.org, proposal_id)
     if proposal.state == PENDING:
@@ -188,7 +192,10 @@ async def _is_stale(tx: Tx, organization: str, proposal: Proposal, *, lock: bool
 
 
 async def _reviewed_again(resources: Resources, caller: Caller, shown: Proposal, *, merge: bool) -> Proposal:
-    """Return a copy of a proposal that is based on the latest version and cases, and is reviewed again."""
+    """Return a copy of a proposal with its diff, replay and holds computed anew, on the latest version and cases.
+
+    If the workflow has a newer version, the proposal is merged into it. Without `merge`, that raises STALE_VERSION.
+    """
     proposal, workflow_id = Proposal(), shown.workflow_id
     proposal.CopyFrom(shown)
     latest = await resources.database.read(workflows.get, caller.org, workflow_id)
@@ -241,7 +248,7 @@ def _worse_after_merge(shown: Proposal, merged: Proposal) -> ServiceError:
 async def _review(
     resources: Resources, organization: str, proposal: Proposal, replay: ReplayReport, cases: RebasedCases
 ) -> None:
-    """Fill in the diff, findings, report and hold reasons of a proposal's two texts. Modifies `proposal` in place."""
+    """Compute a proposal's diff, diagnostics, risks and hold reasons, and attach `replay` and `cases`, all in place."""
     for name in _COMPUTED:
         proposal.ClearField(name)  # type: ignore[arg-type]
     texts = resources.text(organization, proposal.base_yaml), resources.text(organization, proposal.workflow_yaml)
@@ -269,7 +276,7 @@ async def _review(
 
 
 def _is_worse(merged: Proposal, shown: Proposal) -> bool:
-    """Whether a merged proposal harms a run or a case, or has a risk, that the user was not shown before the merge."""
+    """Whether the merged proposal breaks a run or a case, or has a risk, that the one shown to the user did not."""
     return not _harms(merged) <= _harms(shown)
 
 

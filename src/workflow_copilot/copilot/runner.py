@@ -64,7 +64,7 @@ class _RunningTurn:
 
 
 class Runner:
-    """The running turns of one replica."""
+    """Starts, stops and takes over the turns that run on this replica."""
 
     def __init__(self, resources: Resources, subscriptions: TurnSubscriptions, revocations: RevocationWatch) -> None:
         self._revocations = revocations
@@ -81,7 +81,7 @@ class Runner:
         self.lease_ms = int(resources.settings.lease_seconds * 1000)
 
     async def start(self, take_over: bool) -> None:
-        """Begin to run turns. With `take_over`, this replica also takes those whose leases have run out."""
+        """Call this once at startup. With `take_over`, this replica will take over turns whose leases have run out."""
         self._taking_over = take_over
         if take_over and not self._database.shared:
             await self._database.write(turns.end_all_leases)
@@ -112,7 +112,7 @@ class Runner:
         task.add_done_callback(lambda _: self._forget(turn))
 
     def _stop(self, turn_id: str, epoch: int | None = None) -> None:
-        """Cancel a turn's task, if this replica runs it. With `epoch`, only if it runs it under that epoch."""
+        """Cancel a turn's task, if it runs here. With `epoch`, a task launched under another epoch is spared."""
         running = self._running.get(turn_id)
         if running and epoch in (None, running.turn.epoch) and not running.stopping:
             running.stopping = True
@@ -179,7 +179,8 @@ class Runner:
     async def _run_while_allowed(self, turn: TurnContext, earlier_events: list[TurnEvent] | None) -> None:
         """Run a turn, and cancel it as soon as its key is revoked or its organization deleted.
 
-        `earlier_events` are given for a turn that has run before. Text in them that was never finished is erased.
+        `earlier_events` are given for a turn that has run before. If they end in a partial reply, clients are told to
+        erase it.
         """
 
         def require_still_ours(now: TurnRow) -> None:
@@ -251,16 +252,19 @@ class Runner:
                 self.launch(turn)
 
     def _is_committing(self, turn_id: str) -> bool:
-        """Whether a turn is in a write of its own. That may be what raised its epoch, and if not, the write fails."""
+        """Whether a turn is in the middle of a commit. If so, it must not be stopped for a changed epoch.
+
+        That commit may be what changed the epoch, by ending the turn. If not, it fails with Fenced anyway.
+        """
         running = self._running.get(turn_id)
         return bool(running and running.journal and running.journal.committing)
 
     def _epochs(self) -> dict[str, int]:
-        """Return the epoch under which this replica runs each of its turns."""
+        """Return the epoch (fencing token) of each turn that runs here, by turn id."""
         return {turn_id: running.turn.epoch for turn_id, running in self._running.items()}
 
     async def drain(self) -> None:
-        """Take no more turns, hand over the running ones at once, and tell streams to attach elsewhere."""
+        """Shut down: reject new turns, release the running ones to other replicas, and end streams with DRAINING."""
         self._taking_over, self._draining = False, True
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2):
@@ -288,7 +292,7 @@ async def _load(tx: Tx, turn: TurnRow) -> Start:
 
 
 async def _run_until_stopped(turn: TurnContext) -> None:
-    """Run a turn until it pauses or ends, if need be with an error. Raises Fenced, AccessEnded or a database outage."""
+    """Run a turn until it pauses or ends. An error fails the turn, but Fenced, AccessEnded and outages are raised."""
     try:
         if slash_commands.is_command(turn.request.message):
             await slash_commands.run(turn)

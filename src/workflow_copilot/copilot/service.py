@@ -42,7 +42,7 @@ MAX_HISTORY_BYTES = 4_000_000
 
 
 class Turns:
-    """Starts, watches, steers, resumes, retries and cancels turns."""
+    """Starts, watches, resumes, retries and cancels turns, and passes them messages while they run."""
 
     def __init__(self, resources: Resources, revocations: RevocationWatch) -> None:
         self._resources = resources
@@ -70,13 +70,13 @@ class Turns:
         return self._subscriptions.follow(caller.org, turn.id, 0, rest_of_log=events)
 
     async def start_fix(self, caller: Caller, incident_id: str, message: str) -> None:
-        """Start the turn that drafts a fix for an incident. Raises FixNotDue and FixesSpent."""
+        """Start an automatic turn that proposes a fix for an incident. Raises FixNotDue or FixesSpent."""
         await self._start(caller, SendMessageRequest(message=message, incident_id=incident_id), None, unattended=True)
 
     async def _start(
         self, caller: Caller, sent: SendMessageRequest, test_parameters: Json | None, unattended: bool
     ) -> tuple[TurnRow, list[TurnEvent] | None]:
-        """Admit and launch a turn. Returns it with its events so far, or with None if the request is a repeat."""
+        """Store a message and launch its turn. Returns the turn and its events, which are None for a repeated call."""
         resources, needs_model = self._resources, not slash_commands.is_command(sent.message)
         if needs_model and resources.model is None:
             message = (
@@ -126,11 +126,13 @@ class Turns:
         return await self._relaunch(admission.resume, caller, turn_id, expected_sequence, Intervention(propose=True))
 
     async def cancel(self, caller: Caller, turn_id: str, paused_at: int | None = None) -> TurnRow:
-        """Cancel a turn, and return it as it was before. With `paused_at`, it must be paused at that event."""
+        """Cancel a turn, and return its row from before. With `paused_at`, it must be paused at that event number."""
         require = None if paused_at is None else partial(admission.require_paused, expected_sequence=paused_at)
         return await self.runner.cancel(caller.org, turn_id, require)
 
     async def _relaunch(self, admit: Callable[..., Awaitable[TurnRow]], *arguments: object) -> TurnRow:
+        """Resume or retry a turn: run `admit`, a transaction of `admission`, and then launch the turn."""
+
         async def admit_and_launch() -> TurnRow:
             with self.runner.slot():
                 turn = await self._database.write(admit, *arguments, self.runner.lease_ms)
@@ -159,7 +161,7 @@ async def _shielded(work: Coroutine[Any, Any, T]) -> T:
 
 
 async def _snapshot(tx: Tx, row: TurnRow) -> Turn:
-    """Return a turn as it stands now, with all that a client needs to draw it without reading its events."""
+    """Return a turn's current state, with all that a client needs to display it without reading its events."""
     snapshot = Turn(
         turn_id=row.id,
         chat_id=row.chat_id,

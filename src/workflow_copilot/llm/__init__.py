@@ -50,7 +50,7 @@ class Listener:
         """Receive the tokens that one attempt used. An attempt that failed or was cancelled is billed too."""
 
     async def retrying(self, attempt: int, max_attempts: int, delay: float) -> None:
-        """Learn that the call starts again in `delay` seconds, and that the text so far must be discarded."""
+        """Be told that the call will be retried in `delay` seconds, so its text so far must be discarded."""
 
 
 class Model(Protocol):
@@ -71,7 +71,10 @@ def billed_tokens(usage: Usage) -> int:
 
 
 def section(name: str, text: str) -> str:
-    """Wrap untrusted text for a prompt in tags that it cannot close, because they end in a hash of the text itself."""
+    """Wrap untrusted text in XML-like tags for a prompt.
+
+    The tag's name ends in a hash of the text, so the text cannot contain its own closing tag.
+    """
     tag = f"{name}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}"
     return f"<{tag}>\n{text}\n</{tag}>"
 
@@ -118,7 +121,7 @@ class ModelFault(Exception):
 
 
 class CallTooLong(ModelFault):
-    """The call passed its time limit. It was billed all the same, so only the user may ask for a retry."""
+    """The call exceeded --model-call-seconds. It is not retried automatically, since each attempt is billed."""
 
     def __init__(self, seconds: float) -> None:
         super().__init__(Code.ERROR_CODE_MODEL_TIMEOUT, f"the call passed --model-call-seconds ({seconds:g})")
@@ -137,7 +140,7 @@ class Refusal(ModelFault):
 
 
 class ConversationRefused(ModelFault):
-    """The API rejected the earlier replies in a request, as when a signature fails. A new conversation would work."""
+    """The API rejected an earlier reply in the request, such as for a bad thinking signature. Starting afresh works."""
 
     def __init__(self, raw: str) -> None:
         super().__init__(Code.ERROR_CODE_MODEL_REJECTED_REQUEST, raw)

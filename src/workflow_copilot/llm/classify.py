@@ -1,4 +1,4 @@
-"""Turns the exceptions of a model call into ModelFaults: by their type, status and error type, and last by text."""
+"""Maps the exceptions of a model call to ModelFaults: by class, HTTP status and API error type, or else by message."""
 
 import math
 import re
@@ -114,7 +114,7 @@ def _code_of_response(error: anthropic.APIStatusError) -> Code.ValueType:
 
 
 def _http_status(error: anthropic.APIStatusError) -> int:
-    """Return an error's real HTTP status. Inside a stream the status is 200, and each cloud tells it in its own way."""
+    """Return the HTTP status that an error stands for. Mid-stream it is 200, and the real one is elsewhere."""
     bedrock_name = error.response.headers.get("x-amzn-errortype", str(error.type)).partition(":")[0]
     if status := _BEDROCK_STATUSES.get(bedrock_name.lower()):
         return status

@@ -34,7 +34,7 @@ CREDENTIAL_VARIABLES = (
 )
 """The variables that name credentials. With none set, the SDK would use any login that it finds on the disk."""
 FREE_STREAMS = 25
-"""Up to this many model streams are read at every delta. More share READS_A_SECOND."""
+"""Up to this many open streams are read with no pauses. If there are more, they share READS_A_SECOND."""
 READS_A_SECOND = 1000
 LONGEST_READ_PAUSE_SECONDS = 0.2
 BUFFERED_SECONDS = 0.002
@@ -163,9 +163,9 @@ class Claude:
 
 
 def read_pause_seconds(open_streams: int) -> float:
-    """Return how long a stream waits after a delta, so that the next deltas gather in its socket.
+    """Return how long to pause between reads of a reply's stream, so that each read gets several deltas.
 
-    A read costs more than the delta that it brings, so hundreds of streams read at every delta keep new turns waiting.
+    Each read has a fixed cost. With hundreds of streams, one read for each delta would keep new turns waiting.
     """
     return min(open_streams / READS_A_SECOND, LONGEST_READ_PAUSE_SECONDS) if open_streams > FREE_STREAMS else 0
 
@@ -189,12 +189,12 @@ def _record_usage(span: Span, usage: Usage) -> None:
 
 
 def _shows_updates(request: ModelRequest) -> bool:
-    """Return whether the reply's thinking blocks will hold words for the user, and no reasoning."""
+    """Whether this model writes progress updates for the user into its thinking blocks, in place of its reasoning."""
     return request.effort != "none" and bool(_WRITES_UPDATES.search(request.model))
 
 
 def _model_id(model: str, provider: str) -> str:
-    """Return the provider's id for a model. Bedrock needs an inference profile, and the global one is everywhere."""
+    """Return the provider's id for a model. On Bedrock that is the global inference profile, for any region."""
     return f"global.anthropic.{model}" if provider == "bedrock" and model.startswith("claude-") else model
 
 

@@ -1,7 +1,7 @@
 """Builds a model's reply from the raw events of its stream.
 
-The SDK's own accumulator parses all tool JSON again at every delta, and passes off a cut stream or
-a cut tool call as a whole one. The events are plain JSON, which is far cheaper than the SDK's objects,
+The SDK's own accumulator parses all tool JSON again at every delta, and treats a truncated stream or
+tool call as complete. The events are plain JSON, which is far cheaper than the SDK's objects,
 and nothing has checked their shape before they come here.
 """
 
@@ -132,7 +132,7 @@ class ReplyBuilder:
                 setattr(self.usage, ours, count)
 
     def finish(self) -> ModelReply:
-        """Return the whole reply. Raises ModelFault if the stream was cut short or its stop reason is a fault."""
+        """Return the whole reply. Raises ModelFault if the stream was cut short, or its stop_reason means a failure."""
         if not self._ended or self._stop_reason is None:
             raise ModelFault(ErrorCode.ERROR_CODE_CONNECTION_LOST, "the stream ended before message_stop")
         if self._stop_reason == "refusal":
@@ -156,7 +156,7 @@ class ReplyBuilder:
 
 
 def _resendable_blocks(blocks: list[Json]) -> list[Json]:
-    """Return the blocks that the API will accept back in a later request.
+    """Return those of a reply's content blocks that the API will accept when a later request repeats the reply.
 
     It refuses unsigned thinking, thinking at the end of a message, blank text, and thinking whose position has changed.
     """

@@ -61,7 +61,10 @@ def _may_be_anonymous(settings: Settings) -> bool:
 
 
 async def _from_mesh(database: Database, settings: Settings, name: str) -> Organization:
-    """Return the organization that a mesh names. The --mesh-* quotas are stored on it, to bind background work too."""
+    """Return the organization that a service mesh named in --organization-header.
+
+    The --mesh-* quotas are saved in its row, so that they also apply to its background jobs.
+    """
     defaults = {
         "daily_token_quota": settings.mesh_daily_token_quota,
         "max_concurrent_turns": settings.mesh_max_concurrent_turns,
@@ -153,7 +156,7 @@ def authorize(scope: Scope, method: str) -> None:
 
 
 def authorize_publishing(scope: Scope, method: str, validate_only: bool) -> None:
-    """Refuse a change to Skyvern unless the key has the full scope. A `validate_only` preview needs no more."""
+    """Raise SCOPE_DENIED for a change to Skyvern unless the key's scope is `full`, or the call is `validate_only`."""
     if scope != "full" and not validate_only:
         raise _denied(scope, method, " except with validate_only")
 

@@ -130,7 +130,7 @@ class AdminService:
 
 
 def settings_to_dict(settings: Struct) -> dict[str, Any]:
-    """Convert settings from a Struct, which has no order and no integers, to a dict that has both."""
+    """Convert a Struct of settings to a dict in the order of SETTINGS, with whole floats turned back into integers."""
     names = [name for name in SETTINGS if name in settings] + sorted(settings.fields.keys() - SETTINGS.keys())
     values = {name: settings[name] if settings.fields[name].WhichOneof("kind") else None for name in names}
     return {name: int(it) if isinstance(it, float) and it.is_integer() else it for name, it in values.items()}
@@ -151,9 +151,9 @@ def validate_settings(given: Mapping[str, object]) -> dict[str, Any]:
 
 
 def _with_one_skyvern_key(changes: dict[str, Any], before: Organization) -> dict[str, Any]:
-    """Adjust changes of settings so that a new Skyvern key, stored or in a file, replaces the old one of either kind.
+    """Return `changes`, extended so that setting `skyvern_key` or `skyvern_key_file` clears the other.
 
-    A new URL needs a new key, so that the old server's key is never sent to another address.
+    Raises ServiceError for a new `skyvern_url` with no new key, so that the old key is never sent to another server.
     """
     if changes.get("skyvern_key") == STORED:  # Settings that were read are being written back.
         changes = {name: value for name, value in changes.items() if name != "skyvern_key"}
@@ -167,7 +167,7 @@ def _with_one_skyvern_key(changes: dict[str, Any], before: Organization) -> dict
 
 
 def _require_key_file_in(folder: Path | None, file: str) -> None:
-    """Refuse a key file outside the folder. Otherwise the operator's key could send any file to any address."""
+    """Raise ServiceError unless `file` is in `folder`, so that an admin call cannot send out any file as a key."""
     if folder is None:
         raise invalid("settings.skyvern_key_file", "can be set over gRPC only if the service has --skyvern-key-folder")
     if ".." in Path(file).parts or not Path(file).is_relative_to(folder.absolute()):
@@ -175,11 +175,11 @@ def _require_key_file_in(folder: Path | None, file: str) -> None:
 
 
 async def _delete_organization(resources: Resources, name: str) -> list[str]:
-    """Erase all that is stored for the organization. Returns the ids of scratch workflows that Skyvern kept.
+    """Erase all that is stored for the organization. Returns the ids of its scratch workflows that remain in Skyvern.
 
-    Its calls, turns and jobs may be under way on any replica, and would write new rows behind the erasing. So it is
-    first marked and its keys are revoked, which makes every replica stop that work. Then its data is erased, and last
-    its settings with the mark. If this is cut short, the organization stays closed until the next try.
+    Its calls, turns and jobs may be under way on any replica, and would write new rows meanwhile. So it is first marked
+    as being deleted and its keys are revoked, which stops that work. Then its data is erased, and last its own row. If
+    this is interrupted, the organization stays closed until the deletion is repeated.
     """
     database = resources.database
     marked = await deletion.write(database, deletion.begin_organization, name)
@@ -201,9 +201,9 @@ async def _delete_organization(resources: Resources, name: str) -> list[str]:
 
 
 async def _remove_scratch_workflows(resources: Resources, name: str) -> list[str]:
-    """Remove the organization's scratch workflows from Skyvern, and return the ids of those that Skyvern keeps.
+    """Delete the organization's temporary ("scratch") workflows from Skyvern. Returns the ids of those that remain.
 
-    Raises ServiceError if a later try may succeed.
+    Raises ServiceError instead if the failure is temporary.
     """
     # Skyvern's client is imported late, since it would slow the start of every other admin command.
     from workflow_copilot.runs import scratch

@@ -1,4 +1,4 @@
-"""Wires the service together, starts it and drains it."""
+"""Assembles the service, starts it, and shuts it down gracefully."""
 
 import contextlib
 import gc
@@ -76,11 +76,11 @@ class Serving:
 
 @contextlib.asynccontextmanager
 async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -> AsyncIterator[Serving]:
-    """Serve until the block is left, then drain. Raises SettingsError if the service cannot start.
+    """Run the service during the `async with`, then shut it down. Raises SettingsError if it cannot start.
 
-    The other arguments are for a command that starts the service for itself. Without `take_over`, the service takes
-    over no turns and runs no jobs, so it can share a database with a real replica. `own_key` acts as a key of the
-    default organization, and nobody then gets in without a key.
+    A command that embeds the service passes the other arguments. With `take_over` false, it takes over no turns and
+    runs no background jobs, so it can share a database with a real replica. `own_key` is accepted as an API key of the
+    default organization, and calls with no key are then rejected.
     """
     async with contextlib.AsyncExitStack() as stack:
         resources = await _open_resources(settings, take_over, stack)
@@ -144,7 +144,7 @@ def tune_garbage_collector() -> None:
 
 
 def _turn_loops(resources: Resources, runner: Runner) -> list[Loop]:
-    """List the loops that running turns need."""
+    """List the background loops that store turns' events, renew their leases, and listen to other replicas."""
     return [
         Loop("turn_events", runner.writer.write_due, None, runner.writer.wake),
         Loop("turn_leases", runner.poll, runner.poll_seconds, runner.poll_now, starts_at_once=True),
@@ -165,7 +165,7 @@ def _upkeep_loops(resources: Resources, status: Health, events: EventService) ->
 
 
 def _job_loops(resources: Resources, incidents: Incidents) -> list[Loop]:
-    """List the loops that only `serve` runs, and not a command that starts the service for itself."""
+    """List the background loops that run only under `serve`, and not in a command that embeds the service."""
     lag_seconds = min(LAG_SECONDS, resources.settings.sync_interval_seconds)
     return [
         Loop("jobs", incidents.start_due_jobs, scheduler.POLL_SECONDS, incidents.scheduler.wake, starts_at_once=True),

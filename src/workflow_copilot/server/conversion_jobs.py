@@ -173,6 +173,7 @@ def _is_past_a_limit(report: Report) -> bool:
 
 
 def _why_unreadable(text: str, limits: Limits) -> diagnostic_pb2.Diagnostic | None:
+    """Return the diagnostic that says why a text cannot be read as a workflow, or None if it can or is empty."""
     try:
         if text:
             workflow.read_workflow(text, limits=limits)
@@ -186,7 +187,7 @@ def _compact_json(data: object) -> str:
 
 
 def _operation(index: int, edit: edit_pb2.Edit) -> dict[str, Any]:
-    """Convert an Edit message to the form that the model's tool takes, whose fields lack the `_json` suffix."""
+    """Convert an Edit message to the dict that `workflow.parse_edits` takes, parsing each `*_json` field."""
     if (op := edit.WhichOneof("op")) is None:
         raise invalid(f"edits[{index}]", "has no op")
     given = MessageToDict(

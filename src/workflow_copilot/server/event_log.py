@@ -66,7 +66,7 @@ class EventService(Subscriptions[Event, StreamEventsResponse]):
             await self._database.write(event_log.assign_sequences, organization)
 
     async def _number_committed(self, organization: str) -> None:
-        """Number an organization's events now, so that a new stream has every event that was acknowledged before."""
+        """Number an organization's committed events now, so that a new stream includes all that came before it."""
         newest = LAST
         while newest := await self._database.read_committed(event_log.newest_unnumbered, organization, newest):
             if not await self._database.write(event_log.assign_sequences, organization):
@@ -82,7 +82,7 @@ class EventService(Subscriptions[Event, StreamEventsResponse]):
 
 
 def _first_cursor(request: StreamEventsRequest, cursors: range) -> int:
-    """Return the cursor from which a stream starts. `cursors` are those from which a stream would miss no event."""
+    """Return the cursor at which a stream starts. `cursors` runs from the oldest that has not expired to the newest."""
     if request.from_now:
         if request.cursor:
             raise invalid("from_now", "cannot go with a cursor")

@@ -34,7 +34,7 @@ def name(field: str, value: str) -> str:
 
 
 def check_ids(request: Message) -> None:
-    """Check each of the request's own text fields whose name ends in `_id`."""
+    """Apply the check of `name` to each top-level string field of the request whose name ends in `_id`."""
     for field, value in request.ListFields():
         if field.name.endswith("_id") and isinstance(value, str):
             name(field.name, value)

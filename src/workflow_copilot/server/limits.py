@@ -1,8 +1,8 @@
-"""Admission of calls: limits each organization's open calls, request bytes, and rates of calls and of answers.
+"""Limits each organization's open calls, request bytes in memory, calls a second, and response bytes a second.
 
-Open calls and request bytes are fair shares, past which a call is refused. The two rates only slow calls down, and only
-while another organization is active: all share one event loop, so a flood from one would delay every other. The
-`neighbours` benchmark has a load for each safeguard here, and docs/performance.md says what happens without it.
+Past its fair share of open calls or request bytes, an organization's calls are rejected. The two rates only slow calls
+down, and only while another organization is active: all share one event loop, so a flood from one would delay the rest.
+The `neighbours` benchmark has a load for each safeguard, and docs/performance.md says what happens without it.
 """
 
 import asyncio
@@ -33,7 +33,7 @@ MAX_ORGANIZATIONS = 10_000
 
 
 class _RateLimit:
-    """Spaces out uses of a resource, in their order of arrival. A use costs the time that it takes at the full rate."""
+    """A first-come, first-served rate limiter. Each use gives `spend` its cost in seconds: its size / the rate."""
 
     def __init__(self) -> None:
         self._paid_until = 0.0
@@ -48,7 +48,7 @@ class _RateLimit:
 
 @dataclass
 class _Traffic:
-    """The state of one organization's recent calls."""
+    """One organization's rate limiters, and its state for reading requests."""
 
     calls: _RateLimit = field(default_factory=_RateLimit)
     answers: _RateLimit = field(default_factory=_RateLimit)
@@ -59,7 +59,7 @@ class _Traffic:
 
 
 class CallAdmission:
-    """Holds each organization's calls to its share of this replica."""
+    """Limits each organization's calls to its fair share of this replica."""
 
     def __init__(self, settings: Settings, tenants: Tenants) -> None:
         self._calls = FairShare("calls", settings.max_open_calls, tenants)
@@ -68,7 +68,7 @@ class CallAdmission:
         self._active: TTLCache[str, None] = TTLCache(MAX_ORGANIZATIONS, RECENT_SECONDS)
 
     def open_call(self, organization: str) -> contextlib.AbstractContextManager[None]:
-        """Count a call as open during the block. Raises ServiceError if the organization has too many."""
+        """Count a call as open during the `with`. Raises ServiceError if the organization has too many."""
         return self._calls.reserve(organization)
 
     async def receive(
@@ -76,8 +76,9 @@ class CallAdmission:
     ) -> bytes:
         """Read a request, and count its bytes against the organization's share until `held` is closed.
 
-        A request's size is known only once it is read, and reading is the cost. So after a request was too much, the
-        next ones of that method are refused unread, for longer the larger it was, and are then read one at a time.
+        A request's size is known only after the costly read. So once a request has exceeded the share, the next ones
+        for that method are rejected unread for a while (longer after a larger request), and are then read one at a
+        time.
         """
         traffic = self._traffic_of(organization)
         if self._is_contended(organization):

@@ -1,6 +1,6 @@
-"""Takes the secrets out of every answer to a key that may only read. `rpc.Dispatcher` applies this to each RPC.
+"""Removes secrets from every response to a key with the `read` scope. `rpc.Dispatcher` applies this to each RPC.
 
-An answer may quote a secret that only a stored text marks as one, as when a run's error repeats a workflow's password.
+A response may quote a secret that is recognizable only in a stored workflow, as when a run's error repeats a password.
 So the secrets of the workflows and runs that the call is about are looked up first. Workers do the redacting.
 """
 
@@ -31,7 +31,7 @@ def is_needed(caller: Caller, method: MethodDescriptor) -> bool:
 
 
 class AnswerRedactor:
-    """Redacts answers, and caches the secrets of the workflow versions and runs that it has read lately."""
+    """Redacts responses, and caches the secrets of the workflow versions and runs that it has read lately."""
 
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
@@ -39,7 +39,7 @@ class AnswerRedactor:
         self._cache: TTLCache[tuple[str, str, int | str], frozenset[str]] = TTLCache(CACHED_ENTRIES, CACHE_SECONDS)
 
     async def secrets_of_request(self, organization: str, request: Message) -> set[str]:
-        """Return the secrets of the workflow or turn that a request names, since its answers may not name it again."""
+        """Return the secrets of the workflow or turn that a request names, whose id its responses may not repeat."""
         known: set[str] = set()
         with _ignore_not_found():
             workflow_id = getattr(request, "workflow_id", "")
@@ -53,7 +53,7 @@ class AnswerRedactor:
         return known
 
     async def redact(self, organization: str, response: Message, of_request: set[str]) -> bytes:
-        """Serialize the response without its own secrets, those of what it names, and those in `of_request`."""
+        """Serialize a response without secrets: its own, those of the workflows and runs it names, and `of_request`."""
         subjects, known = await self._workers.run(redaction_jobs.subjects_of, response), set(of_request)
         for workflow_id, version in subjects.workflows:
             with _ignore_not_found():
@@ -64,7 +64,10 @@ class AnswerRedactor:
         return await self._workers.run(redaction_jobs.redacted, response, known)
 
     async def _secrets_of_workflow(self, organization: str, workflow_id: str, version: int) -> set[str]:
-        """Return the secrets of the latest and named versions, and of the one before each, which notes may quote."""
+        """Return the secrets of a workflow's latest version, of `version`, and of the version before each.
+
+        A version's note may quote a secret of the version before it.
+        """
         latest = await self._database.read_committed(workflows.latest_version, organization, workflow_id)
         known: set[str] = set()
         for number in {latest, latest - 1, version, version - 1} - {0, -1}:
@@ -76,7 +79,7 @@ class AnswerRedactor:
         return known
 
     async def _secrets_of_run(self, organization: str, run_id: str) -> frozenset[str]:
-        """Return the secrets of the whole run and of the text that it ran, even if the answer shows only a part."""
+        """Return the secrets in a whole stored run and in the workflow text that it ran."""
         if (header := await self._database.read(runs.find, organization, run_id, whole=False)) is None:
             return frozenset()
         key = organization, header.run.workflow_id, header.content_hash
@@ -89,7 +92,7 @@ class AnswerRedactor:
 
 @contextlib.contextmanager
 def _ignore_not_found() -> Iterator[None]:
-    """Ignore a NOT_FOUND error in the block. Reporting it is the job of the RPC itself."""
+    """Suppress a NOT_FOUND ServiceError. The RPC itself reports what is missing."""
     try:
         yield
     except ServiceError as error:

@@ -1,4 +1,4 @@
-"""Takes the secrets out of any message of the contract. These functions are pure, so that workers can run them.
+"""Removes secrets from any protobuf message of the API. These functions are pure, so that workers can run them.
 
 Each field is treated by its name and type, and an unknown field is redacted as free text. So a new field or RPC is
 covered from the start. Workflow texts are masked with placeholders; everything else is redacted.
@@ -31,7 +31,7 @@ _IDENTIFIERS = ("_id", "_ids", "digest", "page_token")
 
 @dataclass
 class Subjects:
-    """The stored things that a message is about, and whose secrets it may therefore quote."""
+    """The workflows and runs that a message names, and whose secrets it may therefore quote."""
 
     workflows: set[tuple[str, int]] = field(default_factory=set)
     """Each workflow's id, with the version that the message names or else 0."""
@@ -73,7 +73,7 @@ def redacted(message: Message, known: set[str]) -> bytes:
 
 
 def _all_messages(message: Message) -> Iterator[Message]:
-    """Yield the message and every message inside it."""
+    """Yield the message and every message nested in it."""
     yield message
     for descriptor, value in message.ListFields():
         if descriptor.message_type and not _is_map(descriptor):
@@ -124,7 +124,7 @@ def _redact_text(text: str, redactor: Redactor) -> str:
 
 
 def _compare_masked_texts(proposal: Proposal) -> None:
-    """Give a proposal the diff and the changed values of its two masked texts."""
+    """Recompute a proposal's diff and its changes' values from its masked texts, since redaction has blanked them."""
     before, after = proposal.base_yaml, proposal.workflow_yaml
     if not proposal.truncated:
         proposal.unified_diff = unified_diff(before, after)

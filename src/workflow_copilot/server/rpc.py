@@ -1,6 +1,6 @@
 """Dispatches gRPC calls to the servicers, and does what every call needs on the way.
 
-A call is identified, authorized and admitted, and only then is its request read. Its answers are redacted if its key
+A call is authenticated, authorized and rate-limited before its request is read. Its responses are redacted if its key
 may not see secrets. It is logged and traced, its error becomes a status, and it ends early on a revocation or a drain.
 
 A servicer's method is named like its RPC, takes (request, caller), and raises ServiceError. For a streaming RPC, the
@@ -41,7 +41,7 @@ STATUS_SECONDS = 1
 
 
 class Drain:
-    """Stops the server so that calls end with DRAINING. By itself, gRPC would end them with a bare CANCELLED."""
+    """Shuts the server down gracefully, so that unfinished calls end with DRAINING and not a bare CANCELLED."""
 
     def __init__(self) -> None:
         self._under_way: set[asyncio.Timeout] = set()
@@ -51,7 +51,7 @@ class Drain:
 
     @contextlib.asynccontextmanager
     async def guard(self) -> AsyncIterator[None]:
-        """Run a call inside this block, which raises DRAINING if a drain refuses the call or cuts it short."""
+        """Wrap a call. Raises DRAINING if shutdown has begun, or if the call outlasts the shutdown's grace period."""
         if self._begun:
             self._arrived.set()
             await self._closed.wait()  # If it were refused now, the client would send its retry here too.
@@ -79,7 +79,7 @@ class Drain:
         await server.stop(seconds + STATUS_SECONDS)
 
     async def _wait_for_quiet(self) -> None:
-        """Wait until calls stop arriving, because gRPC cancels those that it has received but not yet handed over."""
+        """Wait until calls stop arriving, since stopping the server cancels those not yet given to a handler."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(MAX_WAIT_FOR_QUIET_SECONDS):
                 while True:
@@ -90,7 +90,7 @@ class Drain:
 
 
 class Dispatcher:
-    """Turns servicers into gRPC handlers. `own_key` is the key of a command that runs the service for itself."""
+    """Turns servicers into gRPC handlers. For `own_key`, see `app.serve`."""
 
     def __init__(self, resources: Resources, revocations: RevocationWatch, own_key: str) -> None:
         self._resources = resources
@@ -140,7 +140,7 @@ class Dispatcher:
         return grpc.stream_unary_rpc_method_handler(unary)
 
     async def _check_key_at_end(self, caller: Caller) -> None:
-        """Fail a finished stream if its key has been revoked, since the revocation may be what ended its turn."""
+        """Raise AccessEnded if the key was revoked, so that a stream cut short by that does not end with OK."""
         try:
             if caller.key_id:
                 await self._resources.database.read_committed(require_access, caller.access)
@@ -173,7 +173,7 @@ class Dispatcher:
 
     @contextlib.asynccontextmanager
     async def _call(self, method: MethodDescriptor, context: Context) -> AsyncIterator[Caller]:
-        """Admit a call and yield its caller. Afterwards, log the call and turn any error into its status."""
+        """Wrap a call: authenticate it, apply limits and yield its caller, then log it and map errors to statuses."""
         metadata = _metadata(context)
         service = method.containing_service
         began, code, refusal = time.monotonic(), grpc.StatusCode.CANCELLED, None
@@ -211,7 +211,7 @@ class Dispatcher:
         return caller
 
     async def _identify(self, metadata: dict[str, str]) -> Caller:
-        """Look up the caller. These lookups count against no organization's share yet, so they have their own limit."""
+        """Look up the caller. No organization's limit applies yet, so at most --max-open-calls run at once."""
         settings = self._resources.settings
         if self._unidentified >= settings.max_open_calls:
             raise fairness.overloaded("calls", settings.max_open_calls)
@@ -231,7 +231,7 @@ async def _read(context: Context) -> bytes:
 
 
 def _metadata(context: Context) -> dict[str, str]:
-    """Return the call's text headers. A repeated one is joined as in HTTP, so that no copy passes for the only one."""
+    """Return the call's text headers. Repeats are joined by commas, so that a forged copy cannot replace a real one."""
     metadata: dict[str, str] = {}
     for key, value in context.invocation_metadata() or ():
         if isinstance(value, str):

@@ -22,7 +22,7 @@ PROBE_TIMEOUT_SECONDS = 3
 
 
 class Health:
-    """Reports health. "liveness" serves while the process does; every other name follows the database and the drain."""
+    """Serves gRPC health. "liveness" is always SERVING; other names are not during a database outage or a shutdown."""
 
     def __init__(self, database: Database, service_names: Iterable[str]) -> None:
         self.servicer = health.aio.HealthServicer()
@@ -54,7 +54,7 @@ class Health:
 
 
 def reflection_handlers(service_names: Iterable[str]) -> list[grpc.GenericRpcHandler]:
-    """Return the handlers of server reflection, v1 and v1alpha, whose descriptors keep the contract's comments."""
+    """Return the handlers of server reflection, v1 and v1alpha. Their descriptors keep the .proto files' comments."""
     # The servicer is typed as Any, because its type stubs wrongly make its method a coroutine.
     servicer: Any = reflection.aio.ReflectionServicer([*service_names, reflection.SERVICE_NAME])
     described = FileDescriptorSet.FromString(files("workflow_copilot.v1").joinpath("descriptors.binpb").read_bytes())

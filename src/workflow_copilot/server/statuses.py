@@ -42,7 +42,7 @@ _REFUSALS = {reason: telemetry.REFUSALS.labels(reason) for reason in CODES}
 
 
 def to_status(error: Exception) -> grpc.Status:
-    """Return the status for an error. An unexpected one is logged, and the caller gets only a reference to it."""
+    """Return the gRPC status for an error. An unexpected one is logged, and the caller gets only its id in the log."""
     if isinstance(error, CapExceeded):
         message = f"Work on this request was stopped: {error}"
         error = ServiceError(ErrorReason.ERROR_REASON_LIMIT_EXCEEDED, message, field="request", limit=error.cap)

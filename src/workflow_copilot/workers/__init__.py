@@ -1,1 +1,1 @@
-"""Worker processes, which do all work whose cost a caller controls. Every worker imports this empty file."""
+"""Worker processes, which do the CPU work on users' input. Keep this file empty, since every worker imports it."""

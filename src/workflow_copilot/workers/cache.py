@@ -37,5 +37,5 @@ def _size_of(entry: WorkflowText) -> int:
 
 @cached(TTLCache(CACHE_CHARS, KEEP_SECONDS, getsizeof=_size_of), lock=threading.Lock())
 def get_text(organization: str, text: str, limits: Limits) -> WorkflowText:
-    """Return the cached WorkflowText for `text`. It is parsed only when something is first asked of it."""
+    """Return the cached WorkflowText for `text`, creating it if needed. It is parsed lazily, on first use."""
     return _CachedText(organization, text, limits)

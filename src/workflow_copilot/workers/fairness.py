@@ -32,7 +32,7 @@ class Tenant:
 
     organization: str
     may_refuse: bool = False
-    """Whether a long wait for a worker refuses the work. The first job clears it, so no work is refused halfway."""
+    """Whether the task may be rejected for a long wait. Its first job clears this, so it is never rejected halfway."""
 
 
 _tenant: ContextVar[Tenant] = ContextVar("tenant")
@@ -48,7 +48,7 @@ def current_tenant() -> Tenant:
 
 
 class Tenants:
-    """Records whether a replica has served several organizations. Until it has, the only one may use all of it."""
+    """Records whether this replica has served more than one organization. Until then, fair shares are not enforced."""
 
     def __init__(self) -> None:
         self.are_several = False
@@ -79,8 +79,8 @@ class FairShare:
     def has_room(self, organization: str, amount: int = 1) -> bool:
         """Return whether the organization may take `amount` more.
 
-        An organization that holds nothing may take any amount unless the resource is already overdrawn. So a newcomer
-        gets in when the first tenant holds everything, and so does a single request that is larger than a share.
+        An organization that holds nothing may take any amount, unless the total is already over the limit. So a
+        newcomer gets in even if another holds everything, and so does a single request that is larger than a share.
         """
         if held := self._held[organization]:
             return held + amount <= self._share_of(organization)
@@ -92,7 +92,7 @@ class FairShare:
 
     @contextlib.contextmanager
     def reserve(self, organization: str) -> Iterator[None]:
-        """Hold one unit of the resource during the block. Raises ServiceError if there is no room."""
+        """Hold one unit of the resource during the `with`. Raises ServiceError if there is no room."""
         if not self.has_room(organization):
             if self._tenants.are_several and self._held[organization]:
                 raise self.refusal(organization)
@@ -142,7 +142,10 @@ class FairQueue:
 
     @contextlib.asynccontextmanager
     async def slot(self, tenant: Tenant) -> AsyncIterator[None]:
-        """Wait until the tenant's job may run. Raises ServiceError for a new call that would wait too long."""
+        """Wait for the tenant's turn to run a job, and count the job as running during the `async with`.
+
+        Raises ServiceError if the wait would be too long and `tenant.may_refuse` is set.
+        """
         jobs = self._jobs.setdefault(tenant.organization, _Jobs())
         admitted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         jobs.waiting.append((tenant, admitted))
@@ -183,7 +186,7 @@ class FairQueue:
         return self._running < (self._workers if jobs.running else self.most_at_once)
 
     def _refuse_long_waits(self) -> None:
-        """Refuse the new calls that would wait too long. A job's cost shows only as it runs, so this is repeated."""
+        """Reject the waiting calls whose estimated wait exceeds MAX_WAIT_SECONDS. A timer calls this repeatedly."""
         self._wait_check = None
         for jobs in self._jobs.values():
             jobs.waiting = deque(job for job in jobs.waiting if not job[1].done())

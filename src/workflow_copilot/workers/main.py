@@ -86,7 +86,7 @@ def _run_job(job: bytes, kept_bytes: int) -> bytes:
 
 
 class _ErrorPickler(pickle.Pickler):
-    """Pickles any exception. The default calls its class with `args`, which fails if the class takes anything else."""
+    """Pickles exceptions so that loading skips `__init__`, whose parameters may differ from the exception's `args`."""
 
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, BaseException) and type(value).__reduce__ is BaseException.__reduce__:
@@ -103,7 +103,7 @@ def _data_size() -> int:
 
 @contextlib.contextmanager
 def _memory_cap(memory_bytes: int) -> Iterator[None]:
-    """Let the process grow by at most `memory_bytes` during the block. Only Linux enforces such a limit."""
+    """Let the process grow by at most `memory_bytes` during the `with`. Only Linux enforces such a limit."""
     if sys.platform != "linux":
         yield
         return

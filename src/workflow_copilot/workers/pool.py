@@ -1,4 +1,4 @@
-"""Runs pure functions in worker processes, because a text's size does not tell what it costs to work on.
+"""Runs pure functions in worker processes, so that a slow job, even on a small input, cannot block the service.
 
 Each job has a cap on time and memory, and waits its organization's turn (see `fairness`). `main` is the program that
 the workers run. The standard process pool would not do: it cannot stop one job, one dead process breaks it for good,
@@ -61,7 +61,7 @@ def container_memory_limit() -> int | None:
 
 
 def worker_memory_cap(memory_limit: int, workers: int) -> int:
-    """Return how much each worker may grow, so that all of them at once fit the limit beside the service."""
+    """Return the bytes that each worker may allocate, so that all workers and the service fit in `memory_limit`."""
     for_workers = memory_limit - max(SERVICE_BYTES, memory_limit // 4)
     return max(LEAST_WORKER_BYTES, for_workers // workers - SANDBOX_BYTES)
 
@@ -95,7 +95,7 @@ class Workers:
             await worker.start()
 
     async def run(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Call `fn` in a worker under the usual caps. Its exceptions are raised here, and cancelling stops it."""
+        """Call `fn` in a worker, under the default caps. Its exceptions are raised here, and cancelling stops it."""
         return await self.run_capped(fn, *args, seconds=self._seconds, memory_bytes=MEMORY_BYTES, **kwargs)
 
     async def run_capped(
@@ -127,7 +127,7 @@ class Workers:
         await asyncio.sleep(0)  # Their sockets close in the loop's next pass.
 
     def _take(self, organization: str) -> "_Worker":
-        """Take an idle worker, if possible the organization's last one, whose cache holds its texts."""
+        """Take an idle worker. Prefer the one that the organization used last, since it has cached that one's texts."""
         own = [worker for worker in reversed(self._idle) if worker.organization == organization]
         started = [worker for worker in self._idle if worker.is_alive]
         worker = (own or started or self._idle)[0]
@@ -137,6 +137,7 @@ class Workers:
 
 
 async def _ask_with_retry(worker: "_Worker", job: bytes, seconds: float) -> bytes:
+    """Send a pickled job to a worker, and once more if its process dies. Raises CapExceeded after `seconds`."""
     try:
         with contextlib.suppress(WorkerDied):  # That need not be the job's fault, and a pure job can be repeated.
             return await worker.ask(job, seconds)
@@ -203,7 +204,7 @@ class _Worker:
 
 
 class _ForkServer:
-    """A fresh interpreter that imports what jobs need, once. Workers are forked from it, in milliseconds."""
+    """A process that imports the jobs' modules once, and from which workers are then forked in milliseconds."""
 
     def __init__(self) -> None:
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None

@@ -1,1 +1,1 @@
-"""All that faces the model: the loop, its model calls, its prompt and its tools."""
+"""The agent: the loop that calls the model, with the model's prompt and tools."""

@@ -3,8 +3,8 @@
 Each pass takes one step, a model call or a tool call, and saves the checkpoint. The checkpoint alone decides the next
 step, so a new turn, a retry, a resume and a takeover all start here in the same way.
 
-Before each model call the loop checks the turn's budgets, and reads the steering messages that the user has sent
-meanwhile. When the model stops, the loop either completes the turn or tells the model why it cannot yet.
+Before each model call the loop checks the turn's budgets, and reads any steering messages, which are those that the
+user sent while the turn ran. When the model stops, the loop completes the turn or tells the model what is left to do.
 """
 
 from collections.abc import Awaitable, Callable
@@ -60,7 +60,7 @@ async def run(turn: TurnContext) -> None:
 
 
 async def _why_not_finished(turn: TurnContext, reply: ModelReply) -> str | None:
-    """Return why the model must go on although its reply called no tool, or None if the turn may be completed."""
+    """After a reply with no tool call, return a message that tells the model what is left to do, if anything."""
     conversation = turn.conversation
     if reply.stop_reason in ("max_tokens", "pause_turn"):
         return prompt.notice("cut_off_text")
@@ -84,6 +84,7 @@ async def _why_not_finished(turn: TurnContext, reply: ModelReply) -> str | None:
 
 
 async def _finish(turn: TurnContext) -> None:
+    """Complete the turn, with a stock reply if the model wrote none."""
     if not paragraphs(turn.conversation.said):
         turn.say(PROPOSED if turn.draft.has_changed else REPHRASE)
     await turn.finish()
@@ -97,8 +98,8 @@ async def _waiting_messages(turn: TurnContext) -> dict[int, ChatMessage]:
 
 
 async def _complete_unless_steered(turn: TurnContext, complete: Callable[[], Awaitable[None]]) -> bool:
-    """Complete the turn and return True, unless a steering message is waiting for it."""
-    if await _waiting_messages(turn):  # The transaction checks too, but by then the last words have been sent.
+    """Call `complete` and return True, unless the user has sent a message that the model has not read yet."""
+    if await _waiting_messages(turn):  # The transaction checks too, but only after the closing text was sent.
         return False
     try:
         await complete()
@@ -108,9 +109,9 @@ async def _complete_unless_steered(turn: TurnContext, complete: Callable[[], Awa
 
 
 async def _read_steering(turn: TurnContext) -> None:
-    """Add the chat's waiting steering messages to the conversation. Each is read once, by whichever turn comes first.
+    """Add the messages that the user sent while a turn ran to the model's conversation, and mark them as read.
 
-    No tool call may be open, since the API wants the results of those first.
+    All tool calls must have been answered, since the API wants their results first.
     """
     messages, conversation = await _waiting_messages(turn), turn.conversation
     if not messages:
@@ -173,7 +174,7 @@ async def _pause_if_budget_spent(turn: TurnContext) -> bool:
 
 
 async def _resume_after_pause(turn: TurnContext, intervention: Intervention) -> bool:
-    """Apply the user's answer to a pause, and return whether that has completed the turn."""
+    """Apply the user's answer to a pause. Returns True if that completed the turn, with no model call."""
     before, turn.conversation.intervention = turn.draft.text, None
     is_ready = await _apply_intervention(turn, intervention)
     await turn.announce_draft(before)
@@ -186,7 +187,7 @@ async def _resume_after_pause(turn: TurnContext, intervention: Intervention) -> 
 
 
 async def _apply_intervention(turn: TurnContext, intervention: Intervention) -> bool:
-    """Take the user's draft and guidance, and return whether the draft can be proposed with no model call."""
+    """Apply the user's corrected draft and guidance. Returns whether the draft can be proposed with no model call."""
     if intervention.propose:
         turn.say("Here is the draft, as you asked. It failed its test run.")
         return True

@@ -107,7 +107,7 @@ class ModelCaller:
         await turn.save(lambda tx: chats.add_message(tx, turn.row.chat_id, notice), lock_chat=True)
 
     async def _summarize(self) -> str:
-        """Have the model summarize the conversation. Each entry is cut to an equal share of what the model can read."""
+        """Have the model summarize the conversation. Each message is first truncated, so that all fit its context."""
         turn = self._turn
         entries = [
             entry.model_copy(update={"text": await evidence.redact_passwords(turn, entry.text)})
@@ -136,7 +136,7 @@ def _prompt_hash(model_id: str, system: str, simulator_tools: bool) -> str:
 
 
 def _transcript(turn: TurnContext) -> list[HistoryEntry]:
-    """Return all that a summary is to cover: the earlier summary, the chat's history and this turn's messages."""
+    """Return the messages to summarize: the previous summary, the chat's history and this turn's conversation."""
     conversation = turn.conversation
     entries = [HistoryEntry(sender="earlier summary", text=conversation.summary)] if conversation.summary else []
     entries += [*conversation.history, HistoryEntry(sender="user", text=turn.request.message)]
@@ -154,7 +154,7 @@ def _transcript(turn: TurnContext) -> list[HistoryEntry]:
 
 
 class _TurnListener(Listener):
-    """Counts the tokens of one model call, and puts its retries and perhaps its text on the turn's stream."""
+    """Counts a model call's tokens, and streams its retries and (with `shows_text`) its text to the turn's clients."""
 
     def __init__(self, turn: TurnContext, shows_text: bool) -> None:
         self._turn = turn

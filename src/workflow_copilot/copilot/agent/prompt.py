@@ -1,7 +1,7 @@
-"""Builds what the model reads: the system prompt, and the first message of a conversation. The words are in prompts/.
+"""Builds the system prompt and the first message of the model's conversation, from the texts in prompts/.
 
 The system prompt holds only trusted text and is the same for every turn, so that the API caches it. All else goes into
-the first message, each part as a `section` that its own text cannot close.
+the first message, where `llm.section` wraps each untrusted part in tags against prompt injection.
 """
 
 import functools
@@ -41,7 +41,7 @@ def read_toml(name: str) -> dict[str, Any]:
 
 
 def notice(name: str, /, **values: object) -> str:
-    """Return one of the service's own remarks to the model, from notices.toml, with the values filled in."""
+    """Return the message to the model that has this key in prompts/notices.toml, formatted with `values`."""
     return str(read_toml("notices.toml")[name]).strip().format(**values)
 
 
@@ -55,12 +55,12 @@ def system_prompt(*operator_rules: str, simulator_tools: bool) -> str:
 
 
 def json_lines(entries: list[HistoryEntry]) -> str:
-    """Write messages as one line of JSON each, so that none can pose as the next one, or as another sender's."""
+    """Format chat messages as JSON Lines, so that one message's text cannot pass for another message or sender."""
     return "\n".join(json.dumps(entry.model_dump(exclude_defaults=True), ensure_ascii=False) for entry in entries)
 
 
 async def first_message(turn: TurnContext) -> list[Json]:
-    """Return the blocks of a conversation's first message: all that differs from turn to turn, and last the request."""
+    """Build the first message to the model: the history, draft, files and run, and then the user's request."""
     request, conversation = turn.request, turn.conversation
     parts: list[str | Json] = [notice("date", date=datetime.now(UTC).date().isoformat())]
     past = {"notes": conversation.notes, "history": json_lines(conversation.history), "summary": conversation.summary}
@@ -90,7 +90,7 @@ async def first_message(turn: TurnContext) -> list[Json]:
 
 
 async def draft_sections(turn: TurnContext) -> list[str]:
-    """Show the masked draft, or its outline if it is large, and its errors and warnings."""
+    """Return the prompt's parts that show the masked draft (only its outline if it is large) and its diagnostics."""
     if not turn.draft.text.strip():
         return [notice("no_workflow")]
     checked = await turn.checker.checked()
@@ -104,7 +104,7 @@ async def draft_sections(turn: TurnContext) -> list[str]:
 
 
 async def _incident_sections(turn: TurnContext) -> list[str]:
-    """Describe the incident that the request names, unless it has been erased since."""
+    """Return the prompt's part that describes the request's incident, or nothing if that has been erased."""
     try:
         found = await turn.resources.database.read(_read_incident, turn.organization.name, turn.request.incident_id)
     except ServiceError as error:
@@ -115,7 +115,10 @@ async def _incident_sections(turn: TurnContext) -> list[str]:
 
 
 async def _read_incident(tx: Tx, organization: str, incident_id: str) -> tuple[Incident, str | None, str | None]:
-    """Return an incident, and the texts that its last good run and its latest failed run ran, if those differ."""
+    """Return an incident, with the workflow texts of its last good run and its latest failed run.
+
+    Both texts are None unless the workflow changed between those runs.
+    """
     incident = await incidents.describe(tx, organization, incident_id)
     if not incident.HasField("version_change"):
         return incident, None, None
@@ -127,7 +130,7 @@ async def _read_incident(tx: Tx, organization: str, incident_id: str) -> tuple[I
 
 
 def _as_blocks(parts: list[str | Json]) -> list[Json]:
-    """Join each row of texts into one text block. The blocks of images and documents stay where they are."""
+    """Convert a prompt's parts to the API's content blocks, joining adjacent strings into one text block."""
     blocks: list[Json] = []
     for part in parts:
         if not isinstance(part, str):

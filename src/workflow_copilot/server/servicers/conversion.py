@@ -47,7 +47,7 @@ class ConversionService:
 
 
 async def _within_caps(work: Awaitable[T]) -> T:
-    """Await a job, and blame the `yaml` field if the job passes its cap on time or memory."""
+    """Await a worker's job. If it exceeds its time or memory cap, raise LIMIT_EXCEEDED for the `yaml` field."""
     try:
         return await work
     except CapExceeded as error:

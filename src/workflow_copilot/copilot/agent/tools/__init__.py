@@ -1,4 +1,4 @@
-"""Lists the model's tools, and answers its calls of them."""
+"""Lists the model's tools, and runs its tool calls."""
 
 import functools
 from typing import Any
@@ -54,7 +54,7 @@ def _offered(simulator_tools: bool) -> dict[str, type[Tool]]:
 
 @functools.cache
 def definitions(simulator_tools: bool) -> list[Json]:
-    """Describe the tools for the API. The result is the same for every turn, so that the API caches it."""
+    """Return the `tools` of an API request. They are the same for every turn, so that the API caches them."""
     described = []
     for name, tool in _offered(simulator_tools).items():
         schema = tool.model_json_schema(schema_generator=_SchemaWithoutTitles)
@@ -71,7 +71,7 @@ def definitions(simulator_tools: bool) -> list[Json]:
 
 
 async def answer(turn: TurnContext, call: OpenCall) -> None:
-    """Run one of the conversation's open calls, and tell the model and the user how it went."""
+    """Run one tool call, add its result to the model's conversation, and emit its events for the user."""
     call_id, name = call.id, one_line(call.name, 64)
     parsed, before = _parse(call, _offered(turn.settings.simulator_tools)), turn.draft.text
     doing = parsed.summary() if isinstance(parsed, Tool) else "A call that could not be run"
@@ -97,7 +97,7 @@ async def answer(turn: TurnContext, call: OpenCall) -> None:
 
 
 def _parse(call: OpenCall, offered: dict[str, type[Tool]]) -> Tool | str:
-    """Return a call as its tool with its input, or else the reason why it cannot be run."""
+    """Validate a tool call. Returns the Tool to run, or an error message for the model."""
     if call.refusal:
         return prompt.notice(call.refusal)
     if call.name not in offered:

@@ -24,7 +24,7 @@ class ToolOutput:
     masked: bool = False
     """Whether the content is already free of the draft's secrets. It is then not redacted, which could garble it."""
     media: Sequence[Json] = ()
-    """The references to images and documents that follow the content, from `attachments.save_media`."""
+    """Images and PDFs to show the model after the content, as `attachments.save_media` returns them."""
 
 
 class Unavailable(Exception):
@@ -32,7 +32,10 @@ class Unavailable(Exception):
 
 
 class Tool(BaseModel, extra="forbid"):
-    """One call of a tool. The fields are its input, and its description is in prompts/tools.toml."""
+    """The base class of tools. An instance is one call, and its fields are the call's input.
+
+    The model reads each tool's description in prompts/tools.toml.
+    """
 
     name: ClassVar[str]
     changes_draft: ClassVar[bool] = False

@@ -10,7 +10,7 @@ from workflow_copilot.text import plural
 
 
 class AskUser(Tool):
-    """Notes a question for the user. The loop ends the turn with it once the reply's other calls have run."""
+    """Records a question for the user. The turn ends with it, after the other tool calls of the same reply."""
 
     name = "ask_user"
 

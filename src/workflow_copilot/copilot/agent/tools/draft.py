@@ -59,7 +59,7 @@ class ReplaceText(Tool):
 
 
 def _summarize_edit(edit: dict[str, Any]) -> str:
-    """Name an edit's operation and its target. Its value is left out, since that may be long or secret."""
+    """Describe an edit to the user by its operation and target, without its value, which may be long or secret."""
     whole = edit.get("block") or edit.get("parameter")
     named = whole if isinstance(whole, dict) else edit
     target = ".".join(str(part) for part in (named.get("label") or named.get("key"), edit.get("field")) if part)
@@ -67,7 +67,10 @@ def _summarize_edit(edit: dict[str, Any]) -> str:
 
 
 async def _apply_edit(turn: TurnContext, job: Awaitable[draft_jobs.Edited], is_rewrite: bool = False) -> ToolOutput:
-    """Make the result of a worker's job the draft, and count it as progress or as a failed attempt."""
+    """Await a worker's edit, make its text the draft, and return the tool's output.
+
+    An edit that is rejected, or that leaves errors and does not reduce them, counts towards the turn's failed attempts.
+    """
     try:
         result = await job
     except (EditError, MaskError, draft_jobs.NoSingleMatch) as refusal:
@@ -92,7 +95,7 @@ async def _apply_edit(turn: TurnContext, job: Awaitable[draft_jobs.Edited], is_r
 
 
 async def _edit_report(turn: TurnContext, result: draft_jobs.Edited, own_errors: list[Diagnostic]) -> list[str]:
-    """Tell the model what its edit changed, what was repaired, and what is still wrong."""
+    """Return the paragraphs that tell the model what its edit changed, what was repaired, and what is still wrong."""
     old = {(found.rule, found.message) for found in await turn.checker.old_diagnostics()}
     new = [found for found in result.draft.diagnostics if (found.rule, found.message) not in old]
     own, listed = set(own_errors), draft_jobs.list_diagnostics
@@ -114,7 +117,7 @@ def _refuse(turn: TurnContext, problem: str) -> ToolOutput:
 
 
 def excerpt(section_name: str, text: str) -> ToolOutput:
-    """Return a text that was made from the masked draft as a tool's output, cut to MAX_EXCERPT_CHARS."""
+    """Wrap a text as a tool's output, cut to MAX_EXCERPT_CHARS. It is not redacted, so it must already be masked."""
     more = "\nThat was cut short: ask for less at a time." if len(text) > MAX_EXCERPT_CHARS else ""
     return ToolOutput(section(section_name, clip(text, MAX_EXCERPT_CHARS)) + more, "Done", masked=True)
 

@@ -1,6 +1,6 @@
-"""The tools that act on real sites: one runs the draft as a test, and one opens a live page.
+"""The tools that act on real sites: one runs the draft as a test, and one opens a web page.
 
-Both run a scratch workflow on Skyvern, and both work only if the user's message has allowed them.
+Each creates a temporary ("scratch") workflow in Skyvern and runs it. Each works only if the user's message allowed it.
 """
 
 import contextlib
@@ -35,10 +35,10 @@ PRIVATE = "it is at a private address, which the operator has not allowed"
 async def _scratch_run(
     turn: TurnContext, name: str, stage: Stage.ValueType, progress: str, seconds: float | None = None
 ) -> AsyncIterator[ScratchRun]:
-    """Give the block a scratch run to carry out, and remove its workflow from Skyvern once it has a result or has none.
+    """Yield a ScratchRun for the caller to start, and afterwards remove its temporary workflow from Skyvern.
 
     The run is stored under the turn's id and `name` before Skyvern is called. So a replica that takes the turn over and
-    gives the same name follows the run that is there, and starts no second one.
+    gives the same name waits for that run, and starts no second one. An unexpected error leaves the workflow in place.
     """
     row_id = text_hash(f"{turn.row.id} {name}")
 
@@ -111,7 +111,7 @@ async def _run_test(turn: TurnContext, scratch: ScratchRun, document: Json) -> R
 
 
 async def _test_parameters(turn: TurnContext) -> Json:
-    """Return the parameters that the user gave for tests, or else those of the run that is being debugged."""
+    """Return the inputs for a test run: those that the user gave, or else those of the run that their message names."""
     request = turn.request
     if request.test_parameters is not None:
         return request.test_parameters
@@ -178,7 +178,7 @@ class OpenPage(Tool):
 
 
 async def _url_policy(turn: TurnContext) -> url_policy.UrlPolicy:
-    """Gather what decides which addresses may be opened: the user's words, the workflow, and what has been shown."""
+    """Collect what `url_policy.check` needs: the user's messages, the workflow, and the runs and pages shown so far."""
     conversation, draft = turn.conversation, turn.draft
     earlier = [entry.text for entry in conversation.history if entry.sender == "user"]
     runs = [await evidence.stored_run(turn, run_id) for run_id in turn.evidence.shown_run_ids]
@@ -191,7 +191,7 @@ async def _url_policy(turn: TurnContext) -> url_policy.UrlPolicy:
 
 
 async def _open_page(turn: TurnContext, address: str) -> scratch_workflows.LivePage:
-    """Open a page in a browser of Skyvern's. Raises DraftRefused, NoOutcome or PageNotShown."""
+    """Load and read a web page in a Skyvern browser. Raises DraftRefused, NoOutcome or PageNotShown."""
     name, seconds = f"look {turn.evidence.looks_ended} {address}", scratch_workflows.LIVE_PAGE_SECONDS
     parameters = scratch_workflows.live_page_parameters(address, evidence.allows_screenshots(turn))
     async with _scratch_run(turn, name, Stage.STAGE_LOOKING, f"Opening {address}", seconds) as scratch:

@@ -73,7 +73,10 @@ class SearchPage(Tool):
 
 
 async def _show_run(turn: TurnContext, run_id: str, view: Callable[..., str], *arguments: object) -> ToolOutput:
-    """Show a run of this turn or of its workflow. With no id, it is the run being debugged, or else the latest test."""
+    """Return what `view` shows of a run, as a tool's output. The run must belong to this turn or to its workflow.
+
+    With no `run_id`, this takes the run that the user's message names, or else the turn's latest test run.
+    """
     tests = [test.run_id for test in reversed(turn.draft.tests.values())]
     known = [known_id for known_id in (turn.request.run_id, *tests) if known_id]
     if not (known or run_id):

@@ -1,4 +1,4 @@
-"""The tools that try the draft in the simulator: on one case, on past runs, and on new cases that the model offers.
+"""The tools that simulate the draft: on one case, on past runs, and on new cases that the model wants to add.
 
 The model can read the workflow's saved cases, but no tool can change or drop one.
 """
