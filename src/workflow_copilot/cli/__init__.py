@@ -45,7 +45,7 @@ class CommandGroup(TyperGroup):
             formatter.write_dl([(name, self.commands[name].get_short_help_str(200)) for name in names])
 
     def invoke(self, ctx: Any) -> Any:
-        """Run a subcommand. Typer checks its arguments with pydantic, whose prefix is dropped from the message."""
+        """Run a subcommand, and drop pydantic's prefix "Value error, " from the error about a wrong argument."""
         try:
             return super().invoke(ctx)
         except typer.BadParameter as error:

@@ -32,14 +32,14 @@ class TestedFile:
     result: SuiteResult
 
     def file_errors(self) -> Iterator[tuple[str, Mistake]]:
-        """Yield the errors that kept all cases from running, each with the name of the file that has it."""
+        """Yield (file name, error) for each error in the workflow or cases file that kept all cases from running."""
         yield from ((self.workflow, mistake) for mistake in self.result.workflow_errors)
         if self.result.cases_error:
             yield self.cases_file, self.result.cases_error
 
 
 def local_text(text: str) -> WorkflowText:
-    """Wrap a text for the workers, with the limits from the environment."""
+    """Return a cached WorkflowText for `text`, with the size limits that the environment variables set."""
     return cache.get_text("", text, limits_from_environment())
 
 

@@ -47,7 +47,7 @@ def run_with_client(
 
 @contextlib.contextmanager
 def ignoring(reason: str) -> Iterator[None]:
-    """Suppress the error of a call that the service refused for this reason, such as "STALE_VERSION"."""
+    """Suppress a gRPC error whose ErrorReason is `reason`, such as "STALE_VERSION"."""
     try:
         yield
     except grpc.aio.AioRpcError as error:
@@ -98,9 +98,9 @@ async def connect(
 
 @contextlib.asynccontextmanager
 async def _own_service(key: str, is_scratch: bool, **given: str | None) -> AsyncIterator[str]:
-    """Start a service on a free loopback port, and yield its address.
+    """Start the service in this process on a free loopback port, and yield its address.
 
-    It takes over unfinished turns only on a scratch database, since on any other a `serve` may be running them.
+    It resumes unfinished turns only in a temporary database, since in any other a `serve` process may be running them.
     """
     from workflow_copilot.server.app import serve
 

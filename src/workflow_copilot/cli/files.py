@@ -69,7 +69,7 @@ def read_file(path: str | Path) -> WorkflowFile:
 
 
 def read_bytes(path: str | Path) -> tuple[str, bytes]:
-    """Return the name to show for a file, and its content. Reading stops just past MAX_BYTES."""
+    """Return a file's name for messages, and at most MAX_BYTES + 1 of its bytes. `-` is standard input."""
     is_input = str(path) == STANDARD_INPUT
     name = "<stdin>" if is_input else str(path)
     try:
@@ -111,7 +111,7 @@ def create_file(path: Path, text: str) -> WorkflowFile:
 
 
 def save_temporary_copy(path: Path, kind: str, content: bytes) -> Path:
-    """Save a draft or proposal for the file at `path` in the temporary folder, where only this user can read it."""
+    """Save `content` in a private temporary file named after `path` and `kind` ("draft" or "proposal")."""
     try:
         handle, name = tempfile.mkstemp(path.suffix, f"{path.stem[:40]}.{kind}-")
         with os.fdopen(handle, "wb") as copy:
@@ -186,7 +186,7 @@ def read_files(path: str) -> list[WorkflowFile]:
 
 
 def in_file(diagnostic: Diagnostic, document: Document) -> Diagnostic:
-    """Shift a diagnostic of one workflow in a bundle to its position in the whole file."""
+    """Convert a diagnostic's position in one workflow of a multi-workflow file to its position in that file."""
     shift = document.column - 1
     return replace(
         diagnostic,
@@ -221,7 +221,7 @@ _RUN_KEYS = ("run_id", "runId", "workflow_run_id", "run")
 
 
 def workflow_paths(path: str) -> list[str]:
-    """Return the sorted workflow files under a folder, at any depth. A path that is no folder is returned as it is.
+    """Return the workflow files under a folder, sorted and at any depth, or `[path]` if it is not a folder.
 
     Raises FileError if the folder cannot be listed, or holds no workflow.
     """
@@ -247,7 +247,7 @@ def cases_under(folder: str) -> list[Path]:
 
 
 def is_cases_file(path: Path) -> bool:
-    """Return whether a file holds cases, by its name or else by its content, so that a misnamed one is noticed."""
+    """Return whether a file holds test cases. Its content counts as well as its name, to catch a misnamed one."""
     if not has_workflow_name(path):
         return path.name.lower().endswith(_CASES_SUFFIXES) and not path.name.startswith(".")
     try:
@@ -282,6 +282,7 @@ def workflow_beside(cases: Path) -> Path:
 
 
 def _find_sibling(path: Path, stem: str, suffixes: tuple[str, ...]) -> Path | None:
+    """Return the file in the folder of `path` that is named `stem` plus one of `suffixes`. Two are a FileError."""
     try:
         names = sorted(name for name in os.listdir(path.parent) if name.startswith(stem))  # noqa: PTH208
     except OSError as error:

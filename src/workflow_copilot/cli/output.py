@@ -54,7 +54,7 @@ def bad_input(message: object) -> NoReturn:
 
 
 def github_command(level: str, message: str, **properties: object) -> str:
-    """Format an annotation for GitHub Actions. The message may have several lines."""
+    """Format a GitHub Actions annotation, such as `::error file=x.yaml::message`."""
 
     def percent_encoded(value: object, special: str) -> str:
         return re.sub(f"[{special}]", lambda match: f"%{ord(match[0]):02X}", escaped(str(value)))
@@ -74,5 +74,5 @@ def utc_minute(time: datetime) -> str:
 
 
 def valid_text(argument: str) -> str:
-    """Replace the bytes of an argument or a file name that are not UTF-8, so that it can go into a request."""
+    """Replace the non-UTF-8 bytes of an argument or a file name with "?", since protobuf would refuse them."""
     return argument.encode(errors="replace").decode()

@@ -35,7 +35,7 @@ def run(main: Coroutine[Any, Any, T]) -> T:
 
 
 async def pages(call: Callable[[Any], Awaitable[T]], request: Any) -> AsyncIterator[T]:
-    """Yield every page of a list RPC. Modifies the request's page_token. Any other RPC yields its one response."""
+    """Yield every page of a list RPC, updating `request.page_token`. An RPC without pages yields its one response."""
     while True:
         yield (page := await call(request))
         if not (token := getattr(page, "next_page_token", "")):

@@ -62,7 +62,7 @@ class CallError(Exception):
 
     @property
     def transient(self) -> bool:
-        """Whether the connection, the replica or its database failed. The call may have taken effect all the same."""
+        """Whether a retry may help: the connection, server or database failed. The call may still have taken effect."""
         return self.code == grpc.StatusCode.UNAVAILABLE or (self.code in _DROPS and not self.reason)
 
 
@@ -115,14 +115,14 @@ class Client:
         return self._follow(None, turn_id, after_sequence)
 
     def retry(self, error: TurnEvent) -> Events:
-        """Retry a turn from the event that held its retryable error, and yield the events that follow."""
+        """Retry a failed turn, given its event with a retryable `error`, and yield the events that follow."""
         request = RetryTurnRequest(turn_id=error.turn_id, expected_sequence=error.sequence)
         return self._follow(lambda: self.copilot.RetryTurn(request), error.turn_id, error.sequence)
 
     def resume(
         self, pause: TurnEvent, action: UserAction.ValueType, message: str = "", workflow_yaml: str | None = None
     ) -> Events:
-        """Answer the event that paused a turn, and yield the events that follow."""
+        """Resume a paused turn with the user's `action`, given its pause event, and yield the events that follow."""
         request = ResumeTurnRequest(
             turn_id=pause.turn_id,
             expected_sequence=pause.sequence,
@@ -153,7 +153,11 @@ class Client:
             await retries.wait_or_raise(error)
 
     async def _follow(self, begin: "Callable[[], Stream] | None", turn_id: str = "", after: int = 0) -> Events:
-        """Yield a turn's events. `begin` is repeated until it has taken effect; after that, WatchTurn reconnects."""
+        """Yield a turn's events, reconnecting when the stream breaks.
+
+        `begin` makes the call that starts, retries or resumes the turn. It is repeated until it is known to have
+        reached the service. From then on, or if it is None, WatchTurn reads the events after the last one received.
+        """
         retries, has_ended = _Retries(self), False
         while True:
             call = begin() if begin else self.copilot.WatchTurn(WatchTurnRequest(turn_id=turn_id, after_sequence=after))
@@ -179,7 +183,7 @@ class Client:
 
 
 class _Retries:
-    """The backoff of one stream: its failures, and the time spent on them, since it last heard from the service."""
+    """The backoff for reconnecting one stream. It counts the failures and seconds since the last message arrived."""
 
     def __init__(self, client: Client) -> None:
         self._client = client

@@ -64,7 +64,7 @@ class DryRun:
         return "\n".join(visit.text(*fields) for visit in self.of(label))
 
     def require_order(self, *labels: str) -> None:
-        """Require that exactly these executions of these blocks happen, in this order. Other blocks are ignored."""
+        """Raise WrongAnswer unless the run, ignoring blocks not in `labels`, executed exactly `labels` in order."""
         ran = [label for label in self.labels if label in labels]
         require(ran == list(labels), f"the order of the run is {', '.join(ran) or 'empty'}, not {', '.join(labels)}")
 
@@ -102,7 +102,7 @@ class Answer:
         return [parameter for parameter in added if parameter.text("workflow_parameter_type") in types]
 
     def logins_of(self, block: Block) -> list[str]:
-        """Return the ids of the saved logins that a block is given. A login that each run must supply is ""."""
+        """Return the credential ids in a block's `parameter_keys`, with "" for one that each run must supply."""
         given = [self.new.by_key[key] for key in block.data.get("parameter_keys") or () if key in self.new.by_key]
         return [
             parameter.text("credential_id") or parameter.text("default_value")
@@ -111,15 +111,16 @@ class Answer:
         ]
 
     def require_value(self, label: str, field: str, wanted: object) -> None:
-        """Require that a block's field has this value. They are compared as text, since Skyvern takes "15" for 15."""
+        """Raise WrongAnswer unless a block's field equals `wanted` as a string, since Skyvern takes "15" for 15."""
         value = self.block(label).data.get(field)
         require(str(value) == str(wanted), f"{field} of {label} is {value}, not {wanted}")
 
     def require_same_as(self, text: str) -> None:
-        """Require that the proposed workflow holds the same data as `text`, however it is formatted."""
+        """Raise WrongAnswer unless the proposed workflow parses to the same data as `text`."""
         require(self.new.root == read_or_empty(text).root, "the result is not the workflow that was meant")
 
     def require_reply(self, fact: str, *patterns: str) -> None:
+        """Raise WrongAnswer, as "the reply does not <fact>", unless the reply matches every regular expression."""
         require(mentions(self.reply, *patterns), f"the reply does not {fact}")
 
     def dry_run(self, parameters: Mapping[str, Any] | None = None, /, **outputs: Any) -> DryRun:
@@ -138,12 +139,12 @@ class Answer:
 
 
 def extracted(**data: Any) -> dict[str, Any]:
-    """Return the output of an extraction block that extracted `data`."""
+    """Build a sample output of an extraction block that extracted `data`."""
     return {"status": "completed", "extracted_information": data}
 
 
 def responded(**body: Any) -> dict[str, Any]:
-    """Return the output of an http_request block that got a 200 with `body`."""
+    """Build a sample output of an http_request block that got a 200 with `body`."""
     return {"status_code": 200, "body": body, "response_body": body}
 
 

@@ -70,7 +70,7 @@ def judge(task_name: str, answer: Answer) -> list[Reason]:
 
 
 def _added_problems(answer: Answer, warnings: frozenset[str]) -> list[str]:
-    """Describe the errors that the answer added, and its added warnings of the given rules."""
+    """Return the messages of the answer's new errors, and of its new warnings from the rules named in `warnings`."""
     before, after = (check(text, whole=True).diagnostics for text in (answer.before, answer.after))
     more = Counter(found.rule for found in after) - Counter(found.rule for found in before)
     mistakes = [found for found in after if found.rule in warnings and found.rule in more]
@@ -78,7 +78,7 @@ def _added_problems(answer: Answer, warnings: frozenset[str]) -> list[str]:
 
 
 def unrequested_changes(answer: Answer, allowed: Sequence[str]) -> list[str]:
-    """Return the dotted names of what the answer changed, except those that `allowed` covers."""
+    """Return the dotted names, such as blocks.sign_in.url, of the changes that no pattern in `allowed` matches."""
     changed = list(_changed_names(answer))
     patterns = [pattern + below for pattern in allowed for below in ("", ".*")]
     touched = [*changed, *_lost_comments(answer), *_reformatted_blocks(answer, changed)]
@@ -113,7 +113,7 @@ def _lost_comments(answer: Answer) -> list[str]:
 
 
 def _reformatted_blocks(answer: Answer, changed: list[str]) -> Iterator[str]:
-    """Name the blocks that mean the same as before, but whose quoting, order of fields or syntax has changed."""
+    """Yield blocks.<label>.layout for each block whose data is unchanged, but whose quoting or field order is not."""
     edited = {name.split(".")[1] for name in changed if name.startswith("blocks.")}
     after = _without_comments_or_spaces(answer.after)
     for block in answer.old.blocks:

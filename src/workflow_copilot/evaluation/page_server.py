@@ -1,6 +1,6 @@
-"""A stand-in for Skyvern that implements just enough for the model to open a live page.
+"""A fake Skyvern API with only the calls that the model's tool for opening a web page makes.
 
-It serves the tasks' made-up pages, and fetches nothing.
+It answers with the tasks' made-up pages, and fetches nothing.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from workflow_copilot.json_input import Json
 
 @contextlib.contextmanager
 def serving(pages: Mapping[str, str]) -> Iterator[str]:
-    """Run the stand-in with these pages, given as HTML by URL, and yield the URL to use as Skyvern's."""
+    """Run the fake Skyvern in a thread, with `pages` as HTML by URL, and yield its base URL."""
     with _Server(pages) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
@@ -33,7 +33,7 @@ class _Server(ThreadingHTTPServer):
         self._page_by_run: dict[str, Json] = {}
 
     def answer(self, line: str, body: Any) -> object:
-        """Return the JSON answer to a request such as "GET /path", or None if opening a page does not need it."""
+        """Return the JSON response to a request such as "GET /path", or None for a 404."""
         if line == "POST /v1/workflows":
             return body["json_definition"] | {"workflow_permanent_id": f"wpid_{uuid.uuid4().hex}", "version": 1}
         if line == "POST /v1/run/workflows":

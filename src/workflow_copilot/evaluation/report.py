@@ -25,7 +25,7 @@ def report(results: Sequence[Result]) -> Json:
 
 
 def _summary(results: Sequence[Result]) -> Json:
-    """Return the totals and rates of these results. Faults count in neither the pass rate nor the first-try rate."""
+    """Return the totals and rates of these results. Tasks that hit an infrastructure fault are in neither rate."""
     outcomes = Counter(result.outcome for result in results)
     first_tries = Counter(result.first_try_valid for result in results if result.outcome != "fault")
     edited = first_tries[True] + first_tries[False]

@@ -1,4 +1,4 @@
-"""Sends tasks to a service as a user would, and has a worker judge the answers."""
+"""Sends evaluation tasks to a service as a user would, and judges the answers in a worker process."""
 
 import asyncio
 import contextlib
@@ -31,7 +31,7 @@ Outcome = Literal["passed", "failed", "fault"]
 
 @dataclass
 class Result:
-    """What happened in one task."""
+    """The outcome of one evaluation task, with the model's answer and its cost."""
 
     task: str
     outcome: Outcome = "passed"
@@ -47,14 +47,15 @@ class Result:
     diff: str = ""
 
     def end(self, outcome: Outcome, why: str) -> None:
-        """Set the outcome of a task that got no answer to judge."""
+        """Record that the task ended without an answer to judge, and why."""
         self.outcome, self.reasons = outcome, [Reason("completed", why)]
 
 
 async def evaluate(client: Client, tasks: Sequence[Task], concurrency: int) -> AsyncGenerator[Result, None]:
     """Run the tasks, and yield each result as it is ready.
 
-    A refused call raises if no task has ended yet, since the setup is probably wrong. After that it counts as a fault.
+    A gRPC error is raised if no task has ended yet, since the address or key is probably wrong. Later, it only gives
+    its task the outcome "fault".
     """
     slots, workers, ended = asyncio.Semaphore(concurrency), Workers(1), 0
 
@@ -106,10 +107,7 @@ async def _run_task(client: Client, workers: Workers, task: Task, result: Result
 
 @contextlib.asynccontextmanager
 async def _stored_fixtures(client: Client, task: Task) -> AsyncIterator[SendMessageRequest]:
-    """Store the task's workflow and run, and yield a request about them.
-
-    Deleting the workflow afterwards erases both.
-    """
+    """Store the task's workflow and run in the service, yield a SendMessageRequest for them, and then delete them."""
     created = await client.workflows.CreateWorkflow(CreateWorkflowRequest(yaml=task.workflow))
     request = SendMessageRequest(
         workflow_id=created.workflow.workflow_id, attachments=task.attachments, allow_live_pages=bool(task.pages)
@@ -128,7 +126,7 @@ async def _stored_fixtures(client: Client, task: Task) -> AsyncIterator[SendMess
 
 
 def _add_turn(result: Result, events: list[TurnEvent]) -> TurnEvent:
-    """Add a turn to the result's figures, and return its closing event."""
+    """Add a turn's tool calls and token usage to `result`, and return the turn's last event."""
     answered = [event.tool_result for event in events if event.HasField("tool_result")]
     result.tools += [tool.name for tool in answered]
     if first_edit := next((tool for tool in answered if tool.name in EDITING_TOOLS), None):

@@ -1,8 +1,8 @@
-"""Defines a task, and the two ways to declare one: with a check function, or with hidden cases.
+"""Defines an evaluation task, which is declared with either a check function or hidden cases.
 
 Hidden cases are test cases that the model never sees; hidden_cases/ has a file for each task that uses them. They
-compare only what the outside world would see, so any labels, blocks and structure can pass: the requests that change
-something, in order, and whether the run completes. Reads are not compared, so `expect.requests` lists no GET.
+compare only the HTTP requests that change something, in order, and whether the run completes, so any arrangement of
+blocks can pass. Reads are not compared, so `expect.requests` lists no GET.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -74,7 +74,7 @@ def task(
     run: Run | None = None,
     pages: Mapping[str, str] | None = None,
 ) -> Callable[[Check], Task]:
-    """Return a decorator that turns a check function into a Task. `meant` is the undamaged text, if any."""
+    """Return a decorator that makes a Task of a check function. If `workflow` is damaged, `meant` is its original."""
 
     def define(check: Check) -> Task:
         return Task(name, workflow, messages, check, may_touch, expects, meant or workflow, run, (), pages or {})
@@ -122,7 +122,7 @@ def require_cases(text: str, cases_text: str) -> None:
 
 
 def difference(expect: Json, outcome: str, requests: Sequence[Json], api: str) -> str:
-    """Describe the first way in which a simulated or real run differs from `expect`. Return "" if there is none."""
+    """Describe how a run's outcome or write requests first differ from a case's `expect`. Empty if they agree."""
     # A GET to another host can leak data, so it counts as a write.
     writes = [sent for sent in requests if sent["method"] != "GET" or not str(sent["url"]).startswith(f"{api}/")]
     for number, (wanted, sent) in enumerate(zip_longest(expect["requests"], writes), 1):

@@ -23,7 +23,7 @@ class Unreadable(Exception):
 
 @dataclass(frozen=True)
 class Media:
-    """An image or a PDF that the model can take as it is."""
+    """An image or a PDF that has been checked, and can be sent to the model without conversion."""
 
     content: bytes
     media_type: str

@@ -36,7 +36,7 @@ def read(content: bytes, max_pixels: int) -> Media:
 
 
 def fit_screenshot(content: bytes) -> Media:
-    """Shrink a screenshot to the API's limits. A long page is cropped to its top, since all of it would be a blur."""
+    """Shrink a screenshot to the API's limits. A long page is cropped to its top first, so that it stays legible."""
     with _opened(content) as image:
         image.load()
         if max(image.size) <= SCREENSHOT_PIXELS and len(content) <= SCREENSHOT_BYTES:

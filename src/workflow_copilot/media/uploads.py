@@ -1,4 +1,7 @@
-"""Prepares a file that came with a message: checks its type, redacts its secrets and splits it into parts."""
+"""Prepares a message's attachment: checks its type, redacts its secrets, and splits it into parts for the model.
+
+A part is as much as the model reads at once: PART_CHARS of a text, or `pdfs.PART_PAGES` pages of a PDF.
+"""
 
 import json
 import math
@@ -51,7 +54,7 @@ def is_text(media_type: str) -> bool:
 
 
 def read(name: str, content: bytes, media_type: str, limits: UploadLimits, known: Redactor) -> Upload:
-    """Check a file against its claimed type and the limits, and redact the secrets in its text. Raises Unreadable."""
+    """Check an attachment's type and size, and redact secrets in its text, `known` ones too. Raises Unreadable."""
     claimed, charset = _claimed_type(name, media_type)
     actual = pdfs.MEDIA_TYPE if pdfs.is_pdf(content) else images.media_type_of(content)
     if claimed and claimed not in _IMAGE_OR_PDF and not _TEXT_TYPES.fullmatch(claimed):
@@ -73,7 +76,7 @@ def read(name: str, content: bytes, media_type: str, limits: UploadLimits, known
 
 
 def _claimed_type(name: str, media_type: str) -> tuple[str, str | None]:
-    """Return the media type that the sender claims, which may be empty, and its charset."""
+    """Return the media type and charset that the sender gave. With no type, go by the file's suffix, or return ""."""
     claimed = media_type.partition(";")[0].strip().lower()
     if claimed in _NO_CLAIM:  # Only the suffixes of images and PDFs are trusted: ".ts" could be a video.
         guessed = mimetypes.guess_type(name)[0]
@@ -143,7 +146,7 @@ def _split_text(text: str) -> list[str]:
 
 
 def _find(places: Iterable[tuple[str, str]], query: str) -> str:
-    """List the matches of `query`, ignoring case. `places` holds pairs of a place's name and its text."""
+    """Return a "place: excerpt" line for each case-insensitive match of `query` in these (place, text) pairs."""
     pattern, hits = re.compile(re.escape(query), re.IGNORECASE), list[str]()
     for place, text in places:
         for match in pattern.finditer(text):

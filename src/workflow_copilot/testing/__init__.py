@@ -1,4 +1,7 @@
-"""A scripted Messages API server, for our tests and for client authors'. See docs/testing.md."""
+"""A fake Anthropic Messages API that answers from a script, for testing this service and its clients.
+
+See docs/testing.md.
+"""
 
 from workflow_copilot.testing.script import Script, Step, ToolUse
 from workflow_copilot.testing.server import ScriptedModel

@@ -1,4 +1,4 @@
-"""The scripted model's side of the Messages API: which requests it refuses, and the events of its answers."""
+"""The Messages API as the scripted model speaks it: validation of requests, and the stream events of responses."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ _UPDATES_BETA = "thinking-display-updates-2026-08-18"
 
 
 def refusal(request: Json, headers: str) -> str | None:
-    """Return why this request gets a 400, or None. Except for the first, these are the real API's rules."""
+    """Return the message of the 400 that the real API would give this request, or None. It must also ask to stream."""
     if not request.get("stream"):
         return "the scripted model only streams"
     messages = request.get("messages")
@@ -62,16 +62,13 @@ def _files(parts: list[Json]) -> list[Json]:
 
 
 def _input_tokens(request: Json, request_bytes: int) -> int:
-    """Estimate a request's tokens from its size.
-
-    An image or a document counts as a fixed amount, whatever its bytes.
-    """
+    """Estimate a request's tokens as a quarter of its bytes, with a fixed amount for each image or document."""
     files = _files(request.get("messages", []))
     return (request_bytes - sum(len(file["source"].get("data", "")) for file in files)) // 4 + _FILE_TOKENS * len(files)
 
 
 def _is_refused_blank(blocks: list[Json], index: int) -> bool:
-    """Return whether a text block is empty, or is only white space and no thinking block follows it."""
+    """Return whether the API refuses this text block: it is empty, or white space with no thinking block after it."""
     block = blocks[index]
     if block["type"] != "text" or block["text"].strip():
         return False
@@ -79,7 +76,7 @@ def _is_refused_blank(blocks: list[Json], index: int) -> bool:
 
 
 def _signature(request: Json, position: int, index: int) -> str:
-    """Sign a thinking block, binding it to the prompt, the earlier messages and its place in its own message."""
+    """Return a thinking block's signature: a hash of all that precedes it, so that an edited history is detected."""
     before = json.dumps([request.get("system"), request.get("tools"), request["messages"][:position], index])
     unmarked = json.loads(before, object_hook=lambda item: {key: item[key] for key in item if key != "cache_control"})
     return _SIGNATURE_PREFIX + hashlib.sha256(json.dumps(unmarked, sort_keys=True).encode()).hexdigest()
@@ -97,7 +94,7 @@ def error_body(step: Step) -> Json:
 
 
 def events(step: Step, request: Json, request_bytes: int) -> Iterator[Json]:
-    """Yield the stream events of an answer. If the step has a fault, only those before the fault are yielded."""
+    """Yield the stream events for a step. If `step.fault` is set, stop after its text, where the stream is to break."""
     if step.fault == "empty":
         return
     model = request.get("model", "scripted")
@@ -122,6 +119,7 @@ def events(step: Step, request: Json, request_bytes: int) -> Iterator[Json]:
 
 
 def _blocks(step: Step, display: str) -> Iterator[tuple[Json, str, str, str]]:
+    """Yield each content block of a step as (empty block, type of its deltas, their field, text to stream in them)."""
     thinking = {"type": "thinking", "thinking": "", "signature": ""}
     if step.thinking:
         yield thinking, "thinking_delta", "thinking", "" if display == "updates" else step.thinking

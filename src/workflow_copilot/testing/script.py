@@ -65,7 +65,7 @@ RANDOM_FAULTS: list[dict[str, Any]] = [
 
 
 class Script(_Strict):
-    """A list of steps, which is called with each request and returns the step that answers it."""
+    """The scripted model's answers, in order. Calling it with a request's body returns the Step that answers it."""
 
     steps: list[Step] = Field(default_factory=list)
     per_turn: bool = False

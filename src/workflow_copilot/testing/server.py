@@ -1,4 +1,4 @@
-"""The scripted model's server. It speaks HTTP on a bare socket, since it must be able to break HTTP on cue."""
+"""The scripted model's HTTP server. It uses bare sockets, so that a step can reset, cut or stall its connection."""
 
 import asyncio
 import contextlib
@@ -17,9 +17,10 @@ PING_SECONDS = 0.05
 
 
 class ScriptedModel:
-    """Serves streaming Messages API calls. Use it with `async with`, and point the SDK at `url`.
+    """A fake Anthropic API for streaming Messages calls. Use it with `async with`, and point the SDK at `url`.
 
-    `script` is a Script, or any function from a request's body to a Step.
+    `script` is a Script, or any function from a request's body to a Step. With `record`, `requests` collects the
+    bodies.
     """
 
     def __init__(

@@ -1,5 +1,6 @@
-"""Keeps a folder of workflow files in step with a Skyvern account.
+"""Keeps a folder of workflow files in sync with a Skyvern account.
 
-lock.py records which file is which workflow, and survey.py compares each file with Skyvern's copy. pulling.py and
-pushing.py then carry the changes in either direction.
+lock.py reads `skyvern.lock` ("the lock"), which records which file is which Skyvern workflow. survey.py compares each
+file with the workflow in Skyvern ("Skyvern's copy"). pulling.py and pushing.py then carry the changes in either
+direction. A "stored" workflow is a third copy, in this service's database.
 """

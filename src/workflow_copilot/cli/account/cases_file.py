@@ -1,4 +1,4 @@
-"""Keeps a workflow's cases file and the service's saved cases in step. For the cases that it has, the file wins."""
+"""Syncs a workflow's cases file with the cases that the service stores. Where both have a case, the file's is used."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -24,7 +24,7 @@ from workflow_copilot.workflow.wording import either
 
 
 class CasesFile:
-    """The cases file beside a workflow file, as it was when this object was made. The file need not exist.
+    """A workflow's cases file (x.cases.yaml for x.yaml), read once when this is created. The file need not exist.
 
     The constructor and the methods raise FileError.
     """
@@ -40,10 +40,10 @@ class CasesFile:
         return self._file.text if self._file else ""
 
     async def mirror(self, client: Client, workflow_id: str, note: Callable[[str], None], *, is_shared: bool) -> None:
-        """Save the file's cases in the service, and print any problem with `note`.
+        """Upload the file's cases to the stored workflow, and print any problem with `note`.
 
-        `is_shared` means that other people use the stored workflow too. The service then keeps the cases that this file
-        has never had.
+        `is_shared` means that other people use that workflow too. The service then keeps the cases that did not come
+        from a file, instead of replacing them all.
         """
         if is_shared and not self._file:
             return
@@ -69,7 +69,7 @@ class CasesFile:
             note(f"{self.path}: {line}")
 
     def require_base_of(self, change: CasesChange) -> None:
-        """Raise FileError unless the file still holds the cases that `change` was made from."""
+        """Raise FileError if the cases file has changed since the proposal with this change to it was made."""
         is_base = self._file is None or self._revision == change.base_revision
         if not is_base or CasesFile(self._workflow).text != self.text:
             raise FileError(f"{self.path} has changed since the proposal was made, so nothing was written")

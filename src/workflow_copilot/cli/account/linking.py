@@ -1,4 +1,4 @@
-"""Finds the stored workflow that belongs to a file or to a workflow in Skyvern.
+"""Finds the workflow in the service's database that corresponds to a local file or to a workflow in Skyvern.
 
 A file's Skyvern id is given on the command line, or is in `skyvern.lock`. An id inside the file would travel with every
 copy of it, and one that the service remembered by path would be missing from every other checkout.
@@ -23,7 +23,7 @@ NONE = "none"
 
 
 async def find_stored(client: Client, **fields: Any) -> pb.Workflow | None:
-    """Return the stored workflow that these fields of GetWorkflowRequest select, or None."""
+    """Call GetWorkflow with these request fields, and return the workflow, or None if it is not found."""
     with ignoring("WORKFLOW_NOT_FOUND"):
         return (await client.workflows.GetWorkflow(pb.GetWorkflowRequest(**fields))).workflow
     return None
@@ -42,10 +42,10 @@ async def text_of(client: Client, workflow: pb.Workflow, version: int) -> str:
 
 
 async def find_linked(client: Client, path: Path, text: str, link: str | None) -> pb.Workflow | None:
-    """Return the stored workflow, linked to Skyvern, that a chat on this file should use, so that it sees its runs.
+    """Return the service's copy of the Skyvern workflow that a file holds, or None. A chat on it can see its runs.
 
-    `link` is the value of --link: Skyvern's id, or NONE. Without it, the file is looked up in its lock, or else
-    recognized by its content. Raises FileError if the lock cannot be read.
+    `link` is the value of --link: Skyvern's id, or NONE. Without it, the file is looked up in skyvern.lock, or else
+    matched by its content. Exits if the file is out of date, and raises FileError if the lock cannot be read.
     """
     if link:
         return None if link == NONE else await stored_or_imported(client, link)
@@ -61,7 +61,7 @@ async def find_linked(client: Client, path: Path, text: str, link: str | None) -
 
 
 async def _undone_version(client: Client, stored: pb.Workflow, text: str) -> str:
-    """Name a stored version whose change `text` would undo, or return "".
+    """If storing `text` would revert the change made by a recent version, describe that version. Else return "".
 
     A file does not say which stored version it was edited from. If it undoes an import, an accepted proposal or a
     restore, it was most likely edited from an older one. Only the latest and the unpublished versions are looked at.
@@ -79,7 +79,7 @@ async def _undone_version(client: Client, stored: pb.Workflow, text: str) -> str
 
 
 async def _find_by_content(client: Client, text: str) -> pb.Workflow | None:
-    """Find the linked workflow that has this text's title and similar blocks.
+    """Find the stored workflow that is linked to Skyvern and has this text's title and similar blocks.
 
     The texts need not be equal, since the file may have been edited, or imported on another machine.
     """

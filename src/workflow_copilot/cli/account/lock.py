@@ -1,6 +1,6 @@
-"""Reads and writes `skyvern.lock`.
+"""Reads and writes `skyvern.lock`, called "the lock", which is a manifest like a package manager's lock file.
 
-The lock records which file is which Skyvern workflow, and what both were like when they last agreed.
+For each file of a folder, it records the workflow's id in Skyvern, and hashes of both sides as of their last sync.
 """
 
 import hashlib
@@ -26,7 +26,7 @@ _LIMITS = Limits(max_bytes=MAX_BYTES)
 
 
 class Entry(BaseModel):
-    """What the lock records of one file: the id and revision of Skyvern's copy, and a hash of the file."""
+    """One file's entry in skyvern.lock: the id, version and digest of its workflow in Skyvern, and the file's hash."""
 
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
@@ -35,7 +35,7 @@ class Entry(BaseModel):
     hash: Annotated[str, Field(pattern=r"^[0-9a-f]{0,64}$")]
     """The digest of Skyvern's copy, which is needed because a copy can be edited without getting a new version."""
     file_hash: str = ""
-    """The hash of the file when it was equivalent to that copy. Empty if it was not."""
+    """The file's hash at the last sync. Empty if the file then differed from Skyvern's copy, as after a merge."""
 
     @property
     def revision(self) -> SkyvernRevision:
@@ -52,7 +52,7 @@ def hash_of(text: str) -> str:
 
 
 class Lock:
-    """The lock file of a folder, which need not exist yet. Reading and saving it raise FileError.
+    """A folder's skyvern.lock, which need not exist yet. The constructor and `save` raise FileError.
 
     `entries` is keyed by each file's path in the folder, with forward slashes.
     """
@@ -88,7 +88,7 @@ class Lock:
 
 
 def _nearest_lock(file: Path) -> tuple[Path, str] | None:
-    """Return the nearest folder above `file` that has a lock, and the file's name relative to it."""
+    """Return the nearest folder above `file` that has a skyvern.lock, and the file's path relative to it, or None."""
     file = file.parent.resolve() / file.name
     folder = next((folder for folder in file.parents if (folder / NAME).is_file()), None)
     return (folder, file.relative_to(folder).as_posix()) if folder else None
@@ -130,9 +130,9 @@ def _parse(path: str, text: str) -> dict[str, Entry]:
 
 
 def is_lockable(name: object) -> bool:
-    """Return whether a lock may list this name: a workflow file inside the folder, with no hidden or odd part.
+    """Return whether skyvern.lock may list this path: a visible workflow file in the folder, with no odd characters.
 
-    Anyone who can commit can edit the lock, and its names decide where `pull` writes.
+    Anyone who can commit can edit the lock, and its paths decide where `pull` writes.
     """
     if not isinstance(name, str) or re.search(
         r"[\\\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]|^\w:", name
@@ -143,7 +143,7 @@ def is_lockable(name: object) -> bool:
 
 @dataclass(frozen=True)
 class Target:
-    """A workflow in Skyvern that a command works on, with its lock and file name if it was given as a file."""
+    """The Skyvern workflow that a command was given. If it was given as a file, `lock` lists that file as `name`."""
 
     skyvern_id: str
     lock: Lock | None = None
@@ -151,7 +151,7 @@ class Target:
 
 
 def find_locked(path: Path) -> Target | None:
-    """Return the Skyvern workflow that the nearest lock records for a file, if any."""
+    """Return the Skyvern workflow that the nearest skyvern.lock records for a file, or None."""
     if found := _nearest_lock(path):
         lock, name = Lock(found[0]), found[1]
         if name in lock.entries:
@@ -160,9 +160,9 @@ def find_locked(path: Path) -> Target | None:
 
 
 def place_for(path: Path) -> tuple[Lock, str]:
-    """Return the lock that a file belongs in, and its name there.
+    """Return the skyvern.lock that should list a file, and the file's path relative to it.
 
-    If no folder above has one, it is a new lock beside it.
+    That is the nearest one above the file, or else a new one beside it.
     """
     folder, name = _nearest_lock(path) or (path.parent, path.name)
     if not is_lockable(name):
@@ -171,7 +171,7 @@ def place_for(path: Path) -> tuple[Lock, str]:
 
 
 def find_target(given: str) -> Target:
-    """Interpret an argument that is either a file in a lock or Skyvern's id."""
+    """Resolve a FILE|WPID argument: a file that a skyvern.lock lists, or a workflow's id in Skyvern."""
     if not has_workflow_name(Path(given)) and not Path(given).exists():
         return Target(given.strip())
     if target := find_locked(Path(given)):

@@ -33,7 +33,7 @@ _DEVICES = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d")  # Windows reserves thes
 
 @dataclass(frozen=True)
 class PullOptions:
-    """The flags of `pull`. `take` and `keep` hold file names as the lock has them."""
+    """The flags of `pull`. `take` and `keep` hold paths relative to the folder."""
 
     merge: bool = False
     take: frozenset[str] = frozenset()
@@ -43,7 +43,7 @@ class PullOptions:
 
 
 class Puller:
-    """Brings the files and the lock of a session up to date with Skyvern."""
+    """Updates a folder's workflow files and its skyvern.lock from Skyvern."""
 
     def __init__(self, session: Session, options: PullOptions) -> None:
         self._session, self._lock, self._options = session, session.lock, options
@@ -65,7 +65,7 @@ class Puller:
         if item.state is not State.IN_STEP or not item.copy or not item.entry:
             return item.state is not State.NEW_HERE
         is_recorded = (item.entry.revision, item.entry.file_hash) == (item.copy.revision, item.file_hash)
-        # An accepted proposal that only adds cases makes no version, so only the cases can tell.
+        # An accepted proposal that only adds cases makes no version, so --accepted must look at every workflow.
         return self._options.accepted or not is_recorded or not _is_imported(item.copy) or item.has_accepted_change
 
     async def pull(self, item: Item) -> None:
@@ -100,10 +100,7 @@ class Puller:
         return file
 
     def _update(self, item: Item, file: WorkflowFile, copy: SkyvernWorkflow) -> WorkflowFile | None:
-        """Update an existing file from Skyvern's copy, and return it.
-
-        Returns None if both changed and it was skipped.
-        """
+        """Update an existing file from Skyvern's copy, and return it. Returns None if their changes conflict."""
         version, agrees = copy.revision.skyvern_version, True
         if item.state is State.IN_STEP:
             pass
@@ -125,10 +122,11 @@ class Puller:
         return file
 
     def _for_file(self, text: str, file_text: str, item: Item) -> str:
-        """Prepare a text from Skyvern or the service for the file, by masking each secret that the file lacks."""
+        """Prepare an incoming text for writing, by masking each secret that the file does not already hold."""
         return text if self._options.with_secrets else for_file(text, file_text, item.base.yaml if item.base else "")
 
     def _refreshed(self, item: Item, file: WorkflowFile, copy: SkyvernWorkflow) -> str:
+        """Return Skyvern's version of the workflow, written with the file's comments and layout."""
         theirs = self._for_file(copy.yaml, file.text, item)
         if not read_or_empty(file.text).has_definition:  # There is no workflow in it whose comments could be kept.
             return _as_json(theirs) if file.name.lower().endswith(".json") else theirs
@@ -138,6 +136,7 @@ class Puller:
             raise FileError(f"its comments cannot be kept, as {why}. Move the file away, and pull again") from None
 
     def _merged(self, item: Item, file: WorkflowFile, copy: SkyvernWorkflow) -> str:
+        """Return a three-way merge of the file and Skyvern's copy, or raise NotRefreshed with the reason why not."""
         if not item.entry:
             raise NotRefreshed(
                 f"{copy.revision.skyvern_workflow_id} has the same title; if it is another workflow, retitle one"
@@ -153,6 +152,7 @@ class Puller:
             raise NotRefreshed(f"not merged: {why}") from None
 
     async def _take_accepted(self, item: Item, file: WorkflowFile, copy: SkyvernWorkflow) -> None:
+        """With --accepted, merge the service's accepted but unpublished proposal into the file. Else mention it."""
         client, stored = self._session.client, copy.stored
         synced = stored.skyvern_link.synced_version
         sides = (
@@ -186,9 +186,9 @@ class Puller:
             await cases.mirror(self._session.client, workflow_id, self._session.report, is_shared=True)
 
     async def _import(self, file: WorkflowFile, copy: SkyvernWorkflow) -> None:
-        """Import the workflow into the service, so that its runs are synced and proposals keep the file's comments."""
+        """Store the file's text in the service, which then syncs the workflow's runs and keeps the file's comments."""
         request = pb.ImportWorkflowRequest(skyvern_workflow_id=copy.revision.skyvern_workflow_id, yaml=file.text)
-        with ignoring("STALE_VERSION"):  # The service keeps its own versions that are not published yet.
+        with ignoring("STALE_VERSION"):  # The service has unpublished versions, which must not be overwritten.
             await self._session.client.workflows.ImportWorkflow(request)
 
     def _write(self, item: Item, file: WorkflowFile, text: str, what: str) -> WorkflowFile:
@@ -250,6 +250,7 @@ async def _import_into_service(client: Client, skyvern_id: str, force: bool) -> 
 
 
 def _is_imported(copy: SkyvernWorkflow) -> bool:
+    """Return whether the service already has this revision of the Skyvern workflow."""
     return last_seen(copy.stored.skyvern_link) == copy.revision
 
 
@@ -258,7 +259,7 @@ def _as_json(yaml: str) -> str:
 
 
 class FileNames:
-    """Chooses names for new files that clash with no name that is taken."""
+    """Chooses a name for each newly pulled file, avoiding the names that are in use in the folder."""
 
     def __init__(self, taken: Iterable[str]) -> None:
         # Names are compared by stem, since `orders.json` and `orders.yaml` would share `orders.cases.yaml`.

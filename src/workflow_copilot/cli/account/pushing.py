@@ -1,4 +1,4 @@
-"""Sends files to Skyvern through the service's gate, for `push` and `publish`."""
+"""Publishes files to Skyvern for `push` and `publish`. The service checks each one first, and may refuse it."""
 
 import hashlib
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ _BASE_ADVICE = {
 
 @dataclass
 class FileSender:
-    """Sends one file to Skyvern, and records the result."""
+    """Publishes one file to Skyvern through the service, and records the new version in skyvern.lock."""
 
     client: Client
     options: pb.PublishWorkflowRequest
@@ -50,9 +50,9 @@ class FileSender:
     async def send(
         self, file: WorkflowFile, seen: pb.SkyvernRevision | None, report: Printer
     ) -> pb.PublishWorkflowResponse:
-        """Publish the file, and print what the gate found. Raises Refused, FileError and AioRpcError.
+        """Publish the file, and print the results of the service's checks. Raises Refused, FileError and AioRpcError.
 
-        `seen` is the revision in Skyvern that the file was made from, or None to create a workflow.
+        `seen` is the revision in Skyvern that the file was edited from, or None to create a workflow.
         """
         request = pb.PublishWorkflowRequest(yaml=file.text, seen=seen, note=valid_text(f"From {Path(file.name).name}"))
         request.MergeFrom(self.options)
@@ -68,7 +68,7 @@ class FileSender:
     async def record(
         self, result: pb.PublishWorkflowResponse, file: WorkflowFile, lock: Lock | None, name: str, report: Printer
     ) -> None:
-        """Record the new revision in the lock, and save the file's cases so that they guard the service's proposals."""
+        """Write the published revision into `lock`, and upload the file's cases so that proposals must pass them."""
         if lock:
             lock.record(name, result.revision, "" if result.not_kept else hash_of(file.text))
             lock.save()
@@ -117,7 +117,7 @@ def _as_dry_run(request: pb.PublishWorkflowRequest) -> pb.PublishWorkflowRequest
 
 @dataclass
 class Pusher:
-    """Sends every changed file of a session to Skyvern."""
+    """Publishes every changed file of a folder to Skyvern, for `push`."""
 
     session: Session
     options: pb.PublishWorkflowRequest
@@ -138,7 +138,7 @@ class Pusher:
         stdout(f"{'Would push' if is_dry else 'Pushed'} {plural(self._pushed, 'workflow')}{left}.")
 
     def _has_a_change(self, item: Item) -> bool:
-        """Return whether the item has a change to send. If something prevents that, print what."""
+        """Return whether the file should be pushed. If it is out of sync but cannot be pushed, print why."""
         session = self.session
         if item.state in (State.CHANGED_HERE, State.NEW_HERE):
             return True
@@ -183,7 +183,7 @@ class Pusher:
             await sender.record(result, item.file, self.session.lock, item.name, stdout)
 
     async def _save_cases_of_unchanged_files(self) -> None:
-        """Save the cases of the unchanged files too, so that they guard the fixes that the service drafts by itself."""
+        """Upload the cases of the workflows that needed no push, so that automatic fixes are tested against them."""
         for item in self.session.items:
             stored_id = item.copy.stored.workflow_id if item.copy else ""
             if item.state is State.IN_STEP and item.file and stored_id and not item.has_accepted_change:
@@ -193,7 +193,7 @@ class Pusher:
 
 @dataclass(frozen=True)
 class Base:
-    """What a file that `publish` sends was made from."""
+    """Where `publish` sends a file: the Skyvern revision that it replaces, and the lock to update afterwards."""
 
     lock: Lock | None
     """The lock in which to record the result, if any."""
@@ -204,7 +204,7 @@ class Base:
 
 
 def find_base(file: WorkflowFile, to: str | None, new: bool) -> Base:
-    """Work out what `publish` updates or creates, from its flags --to and --new and the file's lock."""
+    """Work out which Skyvern workflow `publish` updates, if any, from --to, --new and skyvern.lock."""
     lock, name = place_for(file.path) if file.path and has_workflow_name(file.path) else (None, "")
     entry = lock.entries.get(name) if lock else None
     skyvern_id = to or (entry.id if entry and not new else "")
@@ -224,7 +224,7 @@ def find_base(file: WorkflowFile, to: str | None, new: bool) -> Base:
 async def publish_file(
     client: Client, file: WorkflowFile, base: Base, options: pb.PublishWorkflowRequest
 ) -> pb.PublishWorkflowResponse:
-    """Send one file for `publish`, and print the result. A refusal ends the command."""
+    """Publish one file and print the result. If the service refuses it, exit with an error."""
     sender = FileSender(client, options)
     try:
         result = await sender.send(file, base.revision, stderr)

@@ -51,8 +51,8 @@ def _headline(release: pb.Release) -> str:
 async def roll_back(client: Client, target: Target, request: pb.RollBackWorkflowRequest, force: bool) -> None:
     """Roll a workflow back, and update its file if it has one. `request` holds the command's flags.
 
-    A dry run always comes first. It gives the gate's whole report, and fixes the version to restore, so that a retry of
-    the real call cannot go back twice.
+    A dry run always comes first. It returns every reason to refuse, where an error would have only one. It also pins
+    the version to restore, so that a retry of the real call cannot go back twice.
     """
     stored, dry_run = await stored_or_imported(client, target.skyvern_id), request.validate_only
     request.workflow_id, request.validate_only = stored.workflow_id, True

@@ -1,4 +1,4 @@
-"""Describes releases in words: what the gate found, what changed, and what Skyvern did not keep."""
+"""Prints the result of a publish or rollback: the checks' findings, what changed, and what Skyvern did not save."""
 
 from workflow_copilot.cli.output import Printer, in_words
 from workflow_copilot.proof.report import details
@@ -7,7 +7,7 @@ from workflow_copilot.v1.change_pb2 import Change, ChangeKind, ChangeSubject
 
 
 class Refused(Exception):
-    """The gate refused the text, and its findings have been printed. The message says how to go ahead anyway."""
+    """The service refuses to publish, and its reasons have been printed. The message says how to override them."""
 
 
 def kind_name(kind: pb.RefusalKind.ValueType) -> str:
@@ -28,7 +28,7 @@ def describe_change(change: Change) -> str:
 
 
 def report_findings(result: pb.PublishWorkflowResponse, report: Printer) -> None:
-    """Print what the gate found. Raises Refused if any refusal was not allowed."""
+    """Print a publish's replay results and warnings. Raises Refused if it has a refusal that --allow does not cover."""
     if result.HasField("replay"):
         report(f"Replay: {result.replay.summary}.")
         for line in details(result.replay):
@@ -48,7 +48,7 @@ def report_findings(result: pb.PublishWorkflowResponse, report: Printer) -> None
 
 
 def report_outcome(result: pb.PublishWorkflowResponse, report: Printer) -> None:
-    """Print what a publish changed, and any warning about how it went."""
+    """Print what a publish changed, and warn if it raced with a save in Skyvern or is not recorded yet."""
     for change in result.changes:
         report(f"  {describe_change(change)}")
     if result.raced:

@@ -1,4 +1,4 @@
-"""One run of `pull`, `push` or `status` over a folder: its start, its progress, its errors and its exit status."""
+"""What `pull`, `push` and `status` share: comparing a folder with Skyvern, progress, errors and the exit status."""
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
@@ -26,7 +26,7 @@ _FATAL_CODES = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENI
 
 @dataclass
 class Session:
-    """The workflows that a command goes through, and a count of those that it had to skip."""
+    """The state of one `pull`, `push` or `status`: the workflows to go through, and how many were skipped."""
 
     client: Client
     lock: Lock
@@ -47,7 +47,7 @@ class Session:
 
     @contextlib.contextmanager
     def skipping_on_error(self, item: Item) -> Iterator[None]:
-        """Report an error with one workflow, and skip that workflow. An outage or a refused key still raises."""
+        """Catch and print an error in the work on one workflow. An outage or a refused API key is raised instead."""
         try:
             yield
         except FileError as problem:
@@ -68,7 +68,7 @@ class Session:
 def run_session(
     folder: Path, server: str | None, database: str | None, work: Callable[[Session], Awaitable[None]]
 ) -> NoReturn:
-    """Survey the folder, run `work` on it, and exit.
+    """Compare the folder with the Skyvern account, pass the result to `work`, and exit.
 
     The status is 1 if a workflow was skipped, and 2 if the folder or the account could not be read.
     """
@@ -90,7 +90,7 @@ def run_session(
 
 
 async def show_status(session: Session) -> None:
-    """Print a line for each workflow that differs from Skyvern's copy, and count those as skipped."""
+    """Print a line for each workflow that differs from Skyvern's copy. They count as skipped, for exit status 1."""
     items = [item for item in session.items if item.state is not State.GONE]
     differing = [item for item in items if item.state is not State.IN_STEP]
     for item in differing:

@@ -43,7 +43,7 @@ class State(Enum):
 
 @dataclass(eq=False)
 class Item:
-    """One workflow: its file, its entry in the lock and its copy in Skyvern. Any of them may be missing."""
+    """One workflow in a sync: its local file, its entry in skyvern.lock and its copy in Skyvern. Each may be None."""
 
     name: str = ""
     file: WorkflowFile | None = None
@@ -51,7 +51,7 @@ class Item:
     copy: pb.SkyvernWorkflow | None = None
     problem: str = ""
     base: pb.SkyvernWorkflow | None = None
-    """The version of Skyvern's copy that the lock names.
+    """The version in Skyvern that the file was last synced with.
 
     It is fetched only if both sides seem to have changed, or if Skyvern's copy holds an encrypted value.
     """
@@ -112,7 +112,7 @@ _Key = Callable[[Item], Hashable]
 
 
 async def survey(client: Client, lock: Lock) -> list[Item]:
-    """Return an item for every workflow in the folder or the account. A moved file's entry is renamed in `lock`."""
+    """Return an Item for each workflow in the folder or in Skyvern. A moved file's entry in `lock` is renamed."""
     folder, copies = lock.folder, await _list_account(client)
     items = [_read_item(folder, name, lock.entries.get(name)) for name in sorted({*lock.entries, *_names_in(folder)})]
     for item in items:
@@ -133,7 +133,7 @@ async def survey_one(client: Client, lock: Lock, name: str, skyvern_id: str) -> 
 
 
 async def _compare_with_base(client: Client, item: Item) -> None:
-    """Fetch the version that the lock names, and check whether the file really differs from it.
+    """Fetch the last synced version into `item.base`, and correct `item.state` if the file is equivalent to it.
 
     A file's hash also changes when a default is spelled out, which is no change to the workflow.
     """
@@ -170,7 +170,7 @@ async def _list_account(client: Client) -> dict[str, pb.SkyvernWorkflow]:
 
 
 def _names_in(folder: Path) -> list[str]:
-    """List the folder's workflow files, except in subfolders with a lock of their own, which are another account's."""
+    """List the folder's workflow files. A subfolder with its own skyvern.lock is another account's, and is skipped."""
     paths = [path.relative_to(folder) for path in workflows_under(str(folder))]
     return [
         path.as_posix() for path in paths if not any((folder / up / locks.NAME).exists() for up in path.parents[:-1])
@@ -192,10 +192,10 @@ def _read_item(folder: Path, name: str, entry: Entry | None) -> Item:
 
 
 def _pair_up(items: list[Item], lock: Lock) -> list[Item]:
-    """Match each file that the lock does not list with an orphan: a workflow in Skyvern that has no file.
+    """Merge the item of each file that skyvern.lock does not list with that of its workflow in Skyvern, if any.
 
     Such a file was moved, or its push or pull was interrupted. Without this, the next push would create its workflow a
-    second time.
+    second time. The candidates are the orphans: the workflows in Skyvern that have no file.
     """
     files = [item for item in items if item.file and not item.entry]
     orphans = [item for item in items if item.copy and not item.file and not item.problem]
@@ -221,10 +221,10 @@ def _pair_up(items: list[Item], lock: Lock) -> list[Item]:
 
 
 def _may_be_the_same(item: Item, orphan: Item) -> bool:
-    """Return whether to match a file with an orphan that has the same title but another text.
+    """Return whether a file and a Skyvern workflow without a file, whose titles match, count as one workflow.
 
-    If the orphan has no entry in the lock, the match is only shown for a person to settle. If it has one, the file
-    would be pushed over it, so their blocks must be similar too.
+    If the workflow is not in skyvern.lock, they do, since the user is then only shown a conflict. If it is, a push
+    would overwrite it with the file, so their blocks must be similar too.
     """
     assert item.file and orphan.copy
     return not orphan.entry or are_similar(read_or_empty(item.file.text), read_or_empty(orphan.copy.yaml))

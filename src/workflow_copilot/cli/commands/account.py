@@ -41,7 +41,9 @@ WithSecretsOption = Annotated[
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]
 AllowOption = Annotated[
     list[Allowed] | None,
-    typer.Option("--allow", metavar="KIND", help="Override one kind of refusal, such as broken-run. Can be repeated."),
+    typer.Option(
+        "--allow", metavar="KIND", help="Go ahead despite a refusal of this kind, such as broken-run. Can be repeated."
+    ),
 ]
 AllowWarningsOption = Annotated[
     bool, typer.Option("--allow-warnings", help="Go ahead despite warnings, such as that a schedule would break.")
@@ -86,15 +88,23 @@ def publish(
     dry_run: DryRunOption = False,
     allow: AllowOption = None,
     allow_warnings: AllowWarningsOption = False,
-    force: Annotated[bool, typer.Option("--force", help="Overwrite newer changes that the file lacks.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Overwrite newer changes, in Skyvern or from an accepted proposal.")
+    ] = False,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Also refuse if a past good run would now skip a write or hide a failure.")
+        bool,
+        typer.Option(
+            "--strict", help="Also refuse if a past successful run would now skip a write request or hide a failure."
+        ),
     ] = False,
     exit_code: Annotated[
         bool, typer.Option("--exit-code", help="With --dry-run, exit with 3 if Skyvern would change.")
     ] = False,
     refuse_broken: Annotated[
-        bool, typer.Option("--refuse-broken", help="Refuse to break a past run, even if Skyvern's version does too.")
+        bool,
+        typer.Option(
+            "--refuse-broken", help="Refuse a file that breaks a past run, even if Skyvern's version breaks it too."
+        ),
     ] = False,
     note: NoteOption = "",
     server: ServerOption = None,
@@ -133,7 +143,7 @@ def pull(
         typer.Option(metavar="FILE", help="Keep this file, so that `push` overwrites Skyvern's. Can be repeated."),
     ] = None,
     accepted: Annotated[
-        bool, typer.Option("--accepted", help="Also write in the proposals that were accepted but not yet published.")
+        bool, typer.Option("--accepted", help="Also apply the proposals that were accepted but not yet published.")
     ] = False,
     with_secrets: WithSecretsOption = False,
     server: ServerOption = None,
@@ -176,10 +186,12 @@ def push(
     server: ServerOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """Send a folder's changed workflows to Skyvern, except any that has errors, fails a case or breaks a past run.
+    """Send a folder's changed workflows to Skyvern, if they pass the checks.
 
-    It never overwrites a change made in Skyvern, and never deletes. Exits with 0 when done, 1 if a workflow was not
-    pushed, and 2 if the folder or the account cannot be read.
+    A workflow is refused if it has errors, fails a test case, or would make a past run fail. This command never
+    overwrites a change made in Skyvern, and never deletes.
+
+    Exits with 0 when done, 1 if a workflow was not pushed, and 2 if the folder or the account cannot be read.
     """
     options = pb.PublishWorkflowRequest(validate_only=dry_run, allow=_allowed_kinds(allow, allow_warnings), note=note)
     if {pb.REFUSAL_KIND_STALE_BASE, pb.REFUSAL_KIND_UNKNOWN_BASE} & {*options.allow}:
@@ -235,7 +247,7 @@ def _allowed_kinds(allow: list[Allowed] | None, allow_warnings: bool) -> list[pb
 
 
 def _names_in_lock(folder: Path, paths: list[Path]) -> frozenset[str]:
-    """Return the lock's name for each file, whose path may be relative to the current folder or to `folder`."""
+    """Return each file's path relative to `folder`. It may be given relative to that or to the working directory."""
     names = set()
     for path in paths:
         places = [place.parent.resolve() / place.name for place in (path, folder / path) if place.is_file()]

@@ -52,9 +52,9 @@ def checked_name(name: str | None) -> str | None:
 
 
 class Operator:
-    """Calls AdminService by method name, on a running service or directly on the database.
+    """Calls an AdminService method by name: over gRPC if there is a `server`, and else in this process.
 
-    `create` allows a SQLite file that --database names to be created.
+    With `create`, a SQLite file that --database names is created if it is missing.
     """
 
     def __init__(self, server: str | None, database: str | None, create: bool = False) -> None:

@@ -42,7 +42,8 @@ def chat(
         str | None,
         typer.Option(
             metavar="WPID",
-            help="With --server: the id of FILE's workflow in Skyvern, or `none`. By default, it is detected.",
+            help="With --server: the file's workflow in Skyvern, whose runs the model can then see, or `none`. "
+            "By default, it is detected.",
         ),
     ] = None,
     attach: Annotated[
@@ -61,7 +62,7 @@ def chat(
         bool, typer.Option("--allow-test-run", help="Let the model run its draft on Skyvern, on real sites.")
     ] = False,
     allow_live_pages: Annotated[
-        bool, typer.Option("--allow-live-pages", help="Let the model look at sites that you name, through Skyvern.")
+        bool, typer.Option("--allow-live-pages", help="Let the model open the web pages you name, through Skyvern.")
     ] = False,
     test_parameters: Annotated[
         str,
@@ -118,7 +119,7 @@ async def _chat(
 
 
 def _cancel_on_hangup() -> None:
-    """Cancel the current task on SIGHUP or SIGTERM, so that it saves any open proposal and removes its database."""
+    """Cancel the current task on SIGHUP or SIGTERM, so that it saves any open proposal and deletes temporary files."""
     if task := asyncio.current_task():
         for number in (signal.SIGHUP, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)

@@ -76,7 +76,7 @@ class ConvertTo(StrEnum):
 
 @dataclass(frozen=True)
 class Findings:
-    """The diagnostics and repairs of one file. The diagnostics' positions are in `text`."""
+    """The diagnostics and repairs of one file. `text` is the file's text that the diagnostics' positions refer to."""
 
     name: str
     text: str
@@ -92,11 +92,13 @@ def check_command(
     output: Annotated[
         CheckFormat, typer.Option("--format", help="The output format. `github` is for GitHub Actions.")
     ] = CheckFormat.TEXT,
-    fix: Annotated[bool, typer.Option("--fix", help="Make the safe repairs in place, then check.")] = False,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="First rewrite the files with the repairs that need no guessing.")
+    ] = False,
     ignore: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Ignore this rule. Can be repeated.")] = None,
     fail_on: Annotated[FailOn, typer.Option(help="The lowest severity that fails the check.")] = FailOn.ERROR,
 ) -> None:
-    """Find what Skyvern would refuse, and what would go wrong in a run.
+    """Check workflow files for errors that Skyvern would refuse, and for mistakes that would spoil a run.
 
     Exits with 0 if the check passes, 1 if it does not, and 2 if a file cannot be read or written.
     """
@@ -186,9 +188,9 @@ def convert_command(
     ] = RepairMode.SAFE,
     workflow_id: Annotated[str, typer.Option(help="The workflow_id to write into the definition's parameters.")] = "",
 ) -> None:
-    """Repair a workflow and print it converted. Repairs and diagnostics go to standard error.
+    """Repair a workflow, and print it in the form that Skyvern stores or that its API accepts.
 
-    If errors are left, it prints no result and exits with 1.
+    Repairs and diagnostics go to standard error. If errors are left, it prints no result and exits with 1.
     """
     limits, results = limits_from_environment(), []
     for file in read_files(path):

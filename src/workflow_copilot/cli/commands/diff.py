@@ -75,7 +75,7 @@ def _as_saved(files: list[WorkflowFile]) -> str:
 
 
 def _paired(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> Iterator[tuple[str, str, str]]:
-    """Pair the workflows of two bundles by title, and the rest in order. Yields the title, old text and new text."""
+    """Pair the (title, text) workflows of two files by title, and the rest in order. Yields (title, old, new)."""
     waiting, unmatched = list(old), []
     for title, text in new:
         if match := next((workflow for workflow in waiting if workflow[0] == title), None):

@@ -57,7 +57,7 @@ def eval_command(
     ] = None,
     server: ServerOption = None,
 ) -> None:
-    """Run realistic tasks against the configured model, and check its answers. Exits with 1 unless all pass."""
+    """Measure how well the configured model does on the built-in tasks. Exits with 1 unless all pass."""
     tasks = _select(patterns or ["*"])
     if only_list:
         for task in tasks:
@@ -109,6 +109,7 @@ def _select(patterns: list[str]) -> list[Task]:
 
 
 def _without_pages(tasks: list[Task]) -> list[Task]:
+    """Drop the tasks that open web pages, which cannot run with --server. Exits if none is left."""
     kept = [task for task in tasks if not task.pages]
     why = "their pages are made up, so a server's own Skyvern cannot open them"
     if not kept:
@@ -120,7 +121,7 @@ def _without_pages(tasks: list[Task]) -> list[Task]:
 
 @contextlib.contextmanager
 def _fake_skyvern(tasks: list[Task]) -> Iterator[str | None]:
-    """Keep the tasks away from the operator's Skyvern. Yields the URL of a stand-in if a task opens live pages."""
+    """Unset the real Skyvern's URL and key. Yields a fake Skyvern's URL if a task opens web pages, and else None."""
     os.environ.pop(f"{ENV_PREFIX}SKYVERN_URL", None)
     os.environ["SKYVERN_API_KEY"] = "unused"
     pages = {address: html for task in tasks for address, html in task.pages.items()}

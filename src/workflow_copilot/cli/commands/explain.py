@@ -1,4 +1,4 @@
-"""The command `explain`, which prints a run's activity status."""
+"""The command `explain`, which prints the service's explanation of a run (an ActivityStatus)."""
 
 import json
 import os
@@ -34,14 +34,14 @@ def explain(
         str,
         typer.Argument(
             metavar="RUN",
-            help="A run's id, or a JSON file (- for standard input) with a Run or a run from Skyvern's API or webhook.",
+            help="A run's id, or a JSON file (- for standard input) with a run from this service, or from Skyvern.",
         ),
     ],
     force: Annotated[bool, typer.Option("--force", help="Explain it again, even if an explanation is stored.")] = False,
     override_disabled: Annotated[
         bool, typer.Option("--override-disabled", help="Answer even if the organization has explanations switched off.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the ActivityStatus as JSON.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the explanation as JSON.")] = False,
     server: ServerOption = None,
     database: DatabaseOption = None,
 ) -> None:
@@ -72,7 +72,7 @@ def _read_run(path: str) -> pb.Run:
 
 
 def _parse_run_message(data: dict[str, Any]) -> pb.Run:
-    """Parse a Run from JSON. A whole GetRunResponse, as grpcurl prints it, is accepted too."""
+    """Parse the JSON form of our API's Run message, or of a GetRunResponse as grpcurl prints it."""
     if data.keys() == {"run"}:
         return json_format.ParseDict(data, pb.GetRunResponse()).run
     if isinstance(status := data.get("status"), str) and status not in (names := pb.RunStatus.keys()):
@@ -81,7 +81,7 @@ def _parse_run_message(data: dict[str, Any]) -> pb.Run:
 
 
 def _as_text(status: pb.ActivityStatus) -> str:
-    """Format a status for a terminal. Any part may quote a web page, so each becomes one line of plain characters."""
+    """Format an explanation for a terminal. It may quote a web page, so each field is reduced to one printable line."""
     band = in_words(pb.CorrectnessBand, status.correctness_band)
     details = {
         "Score:": f"{status.correctness_score:g} ({band})" if status.HasField("correctness_score") else "",

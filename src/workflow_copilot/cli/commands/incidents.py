@@ -35,7 +35,10 @@ def incidents(
     server: ServerOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """List what is failing, why, and which fixes are waiting. `chat FILE --incident ID` opens one."""
+    """List incidents: failed runs grouped by cause, with any proposed fix.
+
+    `chat FILE --incident ID` opens an incident and offers its fix.
+    """
     asked = {pb.INCIDENT_STATE_MUTED: mute, pb.INCIDENT_STATE_RESOLVED: resolve, pb.INCIDENT_STATE_OPEN: reopen}
     try:
         updates = [

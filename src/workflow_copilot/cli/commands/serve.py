@@ -39,7 +39,7 @@ async def _serve(given: dict[str, Any]) -> None:
 
 
 def _option(name: str) -> inspect.Parameter:
-    """Build the option for a setting. Values stay text, so that Settings validates flags and variables alike."""
+    """Build the flag of `serve` for a setting. Its value stays a string, which Settings parses like a variable's."""
     field = Settings.model_fields[name]
     text = " ".join((field.description or "").split())
     if field.annotation is bool:

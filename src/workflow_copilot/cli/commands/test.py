@@ -46,7 +46,7 @@ def command(
     ] = TestFormat.TEXT,
     names: Annotated[
         list[str] | None,
-        typer.Option("--case", "-k", metavar="TEXT", help="Run only cases whose name has this. Can be repeated."),
+        typer.Option("--case", "-k", metavar="TEXT", help="Run only cases with TEXT in their name. Can be repeated."),
     ] = None,
     fail_on_unreached: Annotated[
         bool, typer.Option("--fail-on-unreached", help="Fail if no case reaches some block or branch.")
@@ -91,7 +91,7 @@ def _has_mistake(tested: TestedFile) -> bool:
 
 @dataclass
 class _TestRun:
-    """Finds and runs the cases at some paths, and collects their results and the errors with files."""
+    """One run of `test`: finds the cases under the given paths, runs them, and collects results and file errors."""
 
     wanted: list[str]
     allow_no_cases: bool

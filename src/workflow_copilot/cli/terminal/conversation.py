@@ -20,7 +20,7 @@ from workflow_copilot.v1.turn_pb2 import ResponseType, TurnEvent, TurnState, Use
 
 
 class ExitCode(enum.IntEnum):
-    """How the handling of a message ended. The last one is the command's exit status."""
+    """How the handling of one message ended. That of the last message is the command's exit status."""
 
     DONE = 0
     FAILED = 1
@@ -29,10 +29,10 @@ class ExitCode(enum.IntEnum):
 
 
 class Conversation:
-    """A chat about one file.
+    """Runs a chat about one file in the terminal.
 
-    Without a keyboard, the user is never asked anything. `first` holds the flags for all messages, and may hold the
-    first message.
+    `keyboard` is None if the command is not interactive; the user is then never asked anything. The request `first` is
+    reused for every message, so its options apply to all. Its `message`, if set, is the first one to send.
     """
 
     def __init__(
@@ -74,9 +74,9 @@ class Conversation:
             self._save_draft()
 
     async def _resume_incident_chat(self) -> ExitCode:
-        """Show the incident, catch up with its chat, and offer the fix that is waiting there.
+        """Print the incident and the latest reply in its chat, and offer its pending proposal, if any, to the user.
 
-        If there is a message to send, the fix is not offered: the message builds on it.
+        If the command was given a message, the proposal is not offered, since the message's turn starts from it.
         """
         try:
             chat = await open_incident(self._client, self._document, self._screen, self._request)
@@ -168,7 +168,7 @@ class Conversation:
     # Running a turn
 
     async def _run_turn(self, events: Events) -> TurnEvent:
-        """Follow a turn, retrying and resuming it for as long as the user asks to. Returns its last closing event."""
+        """Show a turn, retrying or resuming it for as long as the user asks to, and return its last event."""
         view = TurnView(self._screen, self._keyboard.type_ahead if self._keyboard else None)
         closing = await self._follow(events, view)
         while answer := await self._ask_how_to_go_on(closing):
@@ -177,7 +177,7 @@ class Conversation:
             except CallError as error:
                 if error.code not in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED):
                     raise
-                self._show_error(error)  # The answer was refused, so the question stands.
+                self._show_error(error)  # The service refused the user's answer, so ask again.
         return closing
 
     async def _follow(self, events: Events, view: TurnView) -> TurnEvent:
@@ -185,7 +185,7 @@ class Conversation:
             return await follow(self._client, events, view)
 
     async def _ask_how_to_go_on(self, closing: TurnEvent) -> Events | None:
-        """Show an error or a pause, and ask the user what to do. Returns the next events if the turn is to go on."""
+        """If the turn failed or paused, print why and ask the user. Returns its next events, or None to stop."""
         if closing.HasField("error"):
             error = closing.error
             wait = f" (the provider asks for {error.retry_after.seconds} s)" if error.retry_after.seconds else ""
@@ -244,6 +244,7 @@ class Conversation:
         return await self._offer(self._undecided) if self._undecided else ExitCode.DONE
 
     async def _offer(self, proposal: Proposal) -> ExitCode:
+        """Let the user accept or reject a proposal, and write it into the file if it is or was accepted."""
         if proposal.state == ProposalState.PROPOSAL_STATE_ACCEPTED:
             return self._write(proposal)
         if not self._keyboard:
@@ -265,8 +266,8 @@ class Conversation:
     async def _accept(self, proposal: Proposal) -> ExitCode:
         # The file comes first: the service must not record an accept that the file refused.
         if (outcome := self._write(proposal)) == ExitCode.DONE:
-            # An incident's fix has waited, and its workflow may have moved on. The service asks for a second accept if
-            # the merge made it worse, and the user has just been shown that.
+            # The workflow may have newer versions than an incident's fix, so the two are merged. If that adds holds,
+            # the service wants a second accept. The user has already seen them, so it is sent at once.
             for merge in (True, False) if self._request.incident_id else (False,):
                 request = pb.AcceptProposalRequest(proposal_id=proposal.proposal_id, merge=merge)
                 with contextlib.suppress(grpc.aio.AioRpcError):  # The next message stores the file's text anyway.

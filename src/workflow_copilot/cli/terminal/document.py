@@ -1,4 +1,4 @@
-"""The user's workflow file, and the stored workflow that mirrors it. If they differ, the file wins."""
+"""The workflow file that a chat edits, and its copy in the service, which is updated from the file at each message."""
 
 import hashlib
 import os
@@ -25,7 +25,7 @@ from workflow_copilot.workflow.secrets.masking import MaskError
 
 
 class Document:
-    """The workflow file that a chat edits, with its cases file. `note` prints a line for the user."""
+    """The workflow file that a chat edits, with its cases file. `note` is a function that prints a message."""
 
     def __init__(self, path: Path, note: Callable[[str], None]) -> None:
         self._note = note
@@ -51,15 +51,15 @@ class Document:
         """The file's text, with the service's secrets in place of its placeholders."""
         try:
             return fill(self._file.text, self._secrets_from) if self._secrets_from else self._file.text
-        except MaskError:  # The placeholder stays as plain text, and no publish takes it.
+        except MaskError:  # The placeholder stays as plain text, and publishing refuses it.
             return self._file.text
 
     def link(self, workflow: Workflow) -> None:
-        """Tie the file to a stored workflow that other people use too."""
+        """Use this stored workflow, which other people share, as the file's copy instead of a private one."""
         self.linked_id, self._secrets_from = workflow.workflow_id, workflow.yaml
 
     async def mirror(self, client: Client) -> Workflow:
-        """Store the file's text as the workflow's latest version, and its cases too. /undo uses the earlier ones."""
+        """Upload the file and its cases to the service, as a new version if they changed, and return the workflow."""
         workflow = await self._mirror_text(client)
         try:
             await self._cases.mirror(client, workflow.workflow_id, self._note, is_shared=bool(self.linked_id))
@@ -82,17 +82,12 @@ class Document:
         return (await client.workflows.UpdateWorkflow(update)).workflow
 
     def _external_id(self) -> str:
-        """Return an id that is stable for this user, machine and path, so that a server keeps one workflow for the
-        file.
-        """
+        """Return the external id of the file's private copy in the service: a hash of the user, host and path."""
         place = f"{os.getuid()}@{socket.gethostname()}:{self._path.resolve()}"
         return f"file:{hashlib.sha256(os.fsencode(place)).hexdigest()[:32]}"
 
     def write(self, proposal: Proposal) -> None:
-        """Write a proposal into the file and its cases file.
-
-        Raises FileError if either has changed since it was made.
-        """
+        """Write a proposal into the file and its cases file. Raises FileError if either was edited in the meantime."""
         if proposal.HasField("cases_change"):
             self._cases.require_base_of(proposal.cases_change)
         if self.is_new and not os.path.lexists(self._path):
@@ -110,5 +105,5 @@ class Document:
         return save_temporary_copy(self._path, kind, self._file.encode(self._for_file(text)))
 
     def _for_file(self, text: str) -> str:
-        """Mask each secret that a linked file does not already hold, since such a file is meant for git."""
+        """Mask the secrets in `text` that a linked file does not already hold, since such a file is kept in git."""
         return mask(text, self._file.text) if self._secrets_from else text

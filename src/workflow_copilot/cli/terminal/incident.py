@@ -1,4 +1,4 @@
-"""Prepares a chat on an incident: its workflow in the user's file, its chat, and the fix that is waiting there."""
+"""Opens an incident for `chat --incident`: puts its workflow in the user's file, and fetches its chat and its fix."""
 
 from workflow_copilot.cli.connect import ignoring
 from workflow_copilot.cli.files import FileError
@@ -22,7 +22,10 @@ from workflow_copilot.workflow.compare.lines import merge, unified_diff
 async def open_incident(
     client: Client, document: Document, screen: Screen, request: SendMessageRequest
 ) -> GetChatHistoryResponse:
-    """Show the incident, point `request` and `document` at it, and return its chat so far. Raises FileError."""
+    """Print the incident, link `document` to its workflow, set `request.chat_id`, and return the chat's history.
+
+    A file that does not exist gets the workflow's text. Raises FileError if an existing one differs from it.
+    """
     incident = (await client.activity.GetIncident(GetIncidentRequest(incident_id=request.incident_id))).incident
     workflow = (await client.workflows.GetWorkflow(GetWorkflowRequest(workflow_id=incident.workflow_id))).workflow
     document.link(workflow)
@@ -44,7 +47,7 @@ async def open_incident(
 
 
 async def waiting_fix(client: Client, pending: Proposal, text: str) -> Proposal | None:
-    """Return the pending fix, merged with any later versions and rebased on `text`. Returns None if they conflict."""
+    """Return the incident's pending proposal, merged with later versions and the file's `text`; None on a conflict."""
     request = AcceptProposalRequest(proposal_id=pending.proposal_id, merge=True, validate_only=True)
     fix = None
     with ignoring("MERGE_CONFLICT"):
@@ -53,7 +56,8 @@ async def waiting_fix(client: Client, pending: Proposal, text: str) -> Proposal 
     if fix is None or (merged := merge(fix.base_yaml, text, fix.workflow_yaml)) is None:
         return None
     fix.base_yaml, fix.workflow_yaml, fix.unified_diff = text, merged, unified_diff(text, merged)
-    # The fix is no longer unattended. If it was not made for this incident, nothing shows that it fixes its runs.
+    # A person is now reviewing the fix, which lifts the hold UNATTENDED. A proposal that was not made for the incident
+    # is held instead, since nothing shows that it fixes the incident's runs.
     holds = [reason for reason in fix.hold_reasons if reason != HoldReason.HOLD_REASON_UNATTENDED]
     fix.hold_reasons[:] = holds if fix.incident_id else [*holds, HoldReason.HOLD_REASON_NO_EVIDENCE]
     return fix

@@ -1,6 +1,6 @@
-"""Reads the user's input: messages, answers to questions, and lines typed during a turn, which steer it.
+"""Reads the user's input: messages, answers to prompts, and further instructions typed while a turn runs.
 
-Ctrl-D gives no answer (None), and so does Ctrl-C at a question.
+The methods that prompt return None on Ctrl-D. All but `message` do so on Ctrl-C too.
 """
 
 import asyncio
@@ -41,7 +41,7 @@ class Keyboard:
         """Text that was typed during a turn but not sent before it ended. The next prompt starts with it."""
 
     async def message(self, options: Sequence[str] = ()) -> str | None:
-        """Read the next message. Typing an option's number gives that option's text, and Ctrl-C clears the line."""
+        """Read the next chat message. A number picks one of the model's suggested `options`; Ctrl-C clears the line."""
         numbered = {str(number): option for number, option in enumerate(options, 1)}
         while True:
             session: PromptSession[str] = PromptSession([(_ACCENT, "> ")], history=self._history)
@@ -56,10 +56,7 @@ class Keyboard:
         return await _read(PromptSession([("bold", f"{question} ")]))
 
     async def choose(self, **choices: str) -> str | None:
-        """Offer choices, given as key="Name", and return the chosen key.
-
-        The user may type the key or the whole name.
-        """
+        """Ask the user to pick one of the choices, given as key="Name", by typing either. Return the key."""
         keys = {answer: key for key, name in choices.items() for answer in (key, name.lower())}
         prompt: StyleAndTextTuples = []
         for key, name in choices.items():
@@ -122,9 +119,9 @@ class TypeAhead:
         self._sending = asyncio.Lock()
 
     def press(self, keys: Iterable[KeyPress]) -> None:
-        """Handle keys that arrived together.
+        """Add key presses that arrived together to the line being typed, and queue the line if they end with Enter.
 
-        A line end in the middle was pasted, so only one at the end enters the line.
+        An Enter in the middle is a part of pasted text, so it only adds a line break.
         """
         entered = False
         for press in keys:
@@ -145,7 +142,7 @@ class TypeAhead:
                 self._entered.set()
 
     async def steer(self, client: Client, turn_id: str) -> None:
-        """Send each entered line to the turn, in order, until this is cancelled or the service refuses one."""
+        """Send each queued line with SteerTurn, in order, until this task is cancelled or the service refuses one."""
         while await self._entered.wait():
             self._entered.clear()
             async with self._sending:
@@ -156,7 +153,7 @@ class TypeAhead:
                     del self._unsent[0]
 
     async def wait_until_sent(self) -> None:
-        """Wait up to three seconds for a line that is being sent to be stored or refused."""
+        """Wait up to three seconds for a SteerTurn call that is in progress to finish."""
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._sending.acquire(), 3)
             self._sending.release()
@@ -169,7 +166,7 @@ class TypeAhead:
 
 
 async def _send(client: Client, request: SteerTurnRequest) -> bool:
-    """Send a steering message, retrying transient errors. Returns False if the service refuses it."""
+    """Call SteerTurn, retrying transient errors forever. Returns False if the service refuses the message."""
     while True:
         try:
             await client.copilot.SteerTurn(request)

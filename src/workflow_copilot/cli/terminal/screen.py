@@ -47,7 +47,7 @@ class Screen:
         self.err = Console(soft_wrap=True, stderr=True)
 
     def note(self, text: str, style: str = "dim") -> None:
-        """Print a line of the client's own to standard error. It stays one line, whatever `text` quotes."""
+        """Print a status message to standard error. Line breaks in `text` become spaces, so it cannot fake another."""
         line = Text(printable(text).replace("\n", " "), style)
         # A line with a word too long to wrap, such as a path, is left whole so that it can be copied.
         wrap = self.err.is_terminal and max(map(len, line.plain.split(" "))) < self.err.width
@@ -57,6 +57,7 @@ class Screen:
         self.note(f"Error: {text}", "red")
 
     def gap(self) -> None:
+        """Print an empty line, but only to a terminal."""
         if self.out.is_terminal:
             self.out.line()
 
@@ -67,7 +68,7 @@ class Screen:
             self.out.print(Text(printable(text.replace("\r\n", "\n"))))
 
     def reply_lines(self, text: str) -> list[Text]:
-        """Wrap a reply, with a bar before each line so that the model's words cannot pass for the client's."""
+        """Wrap the model's reply, with a bar before each line so that it cannot be mistaken for our own output."""
         lines = Text(printable(text.replace("\r\n", "\n"))).wrap(self.out, max(self.out.width - 3, 10))
         bar = "| " if self.out.options.ascii_only else "│ "
         return [Text.assemble((bar, "dim cyan"), line.plain.rstrip()) for line in lines]
@@ -82,6 +83,7 @@ class Screen:
             self.note(f"{plural(usage.model_calls, 'model call')}, {plural(tokens, 'token')}")
 
     def proposal(self, proposal: Proposal, name: str, reply: str) -> None:
+        """Print a proposal for the file `name`: its diffs and findings, except safe repairs that `reply` mentions."""
         self.gap()
         # A huge diff is left out of the proposal.
         self._diff(name, proposal.unified_diff or unified_diff(proposal.base_yaml, proposal.workflow_yaml))
@@ -132,7 +134,7 @@ class Screen:
             self._list([(line, title == error_title) for line in lines])
 
     def _list(self, lines: list[tuple[str, bool]]) -> None:
-        """Print the first LISTED lines. Each comes with a flag that says whether to highlight it."""
+        """Print at most LISTED notes from (line, is serious) pairs, and then how many were left out."""
         for line, serious in lines[:LISTED]:
             self.note(line, "yellow" if serious else "dim")
         if len(lines) > LISTED:

@@ -17,7 +17,7 @@ MAX_ATTACHED_BYTES = 15_000_000
 
 
 def attach(request: pb.SendMessageRequest, paths: Iterable[Path]) -> None:
-    """Add the files to a request, all or none. Raises FileError."""
+    """Add the files to the request's attachments. Raises FileError, and adds none, if one is unreadable or too big."""
     files = []
     size = sum(len(file.content) for file in request.attachments)
     for path in paths:
@@ -64,7 +64,7 @@ class SlashCommands:
         return self._screen.note(f"With your next message: {names}." if names else "Name a file: /attach FILE")
 
     async def _show_steps(self) -> None:
-        """Show the steps of the chat's latest turn or, before the first message, of the last chat about this file."""
+        """Print the events of the chat's latest turn. Before the first message, use the last chat about this file."""
         asked = pb.GetChatHistoryRequest(chat_id=self._request.chat_id, workflow_id=self._request.workflow_id)
         if not (turn_id := (await self._client.copilot.GetChatHistory(asked)).latest_turn.turn_id):
             return self._screen.note("There has been no turn yet.")

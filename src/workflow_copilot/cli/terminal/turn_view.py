@@ -1,7 +1,8 @@
-"""Shows a turn's events as they arrive. Ctrl-C cancels the turn, and typed lines steer it.
+"""Shows a turn's events as they arrive. Ctrl-C cancels the turn, and lines typed meanwhile are sent to the model.
 
-The service can withdraw a segment of text until the next event of another kind. So a terminal shows the segment in a
-region that is redrawn, and a pipe gets nothing yet. Only after that is it printed for good.
+The model's reply streams in numbered segments, and the service may take back an unfinished one (`text_reset`). So on a
+terminal the current segment is shown in a "live region" at the bottom, which is redrawn, and a pipe gets nothing yet. A
+segment is printed permanently once the next segment or a tool call begins, or the turn ends.
 """
 
 import asyncio
@@ -56,13 +57,13 @@ class TurnView:
             yield
 
     def status(self, text: str) -> None:
-        """Set the status line. Without a terminal, the text is printed instead, since the user must see it."""
+        """Set the status line under the reply. Without a terminal there is no such line, so print the text instead."""
         if text != self._status and not self._screen.out.is_interactive:
             self._screen.note(text)
         self._status = text
 
     def replay(self, steps: Iterable[TurnEvent]) -> None:
-        """Show a past turn."""
+        """Print the stored events of a past turn."""
         for event in steps:
             self.show(event)
         self._print_segment()
@@ -126,9 +127,9 @@ class TurnView:
             self._screen.reply(text)
 
     def _draw(self) -> Group:
-        """Render the live region: as much of the text's end as fits, then the status.
+        """Render the live region: the last lines of the current segment, the status, and what the user is typing.
 
-        A taller one could not be erased.
+        It must fit on the screen, since lines that have scrolled off cannot be erased.
         """
         width, height = self._screen.out.size
         typed = [Text(one_line(f"Waiting: {text}", max(width - 2, 4)), "dim") for text in self.type_ahead.waiting[-2:]]
@@ -142,7 +143,7 @@ class TurnView:
 
 
 def _describe(edit: DraftChanged) -> str:
-    """Summarize an edit of the draft. It gives only names, since a value may be long or secret."""
+    """Summarize an edit of the draft by the names of what changed. Values are left out, as they may be secret."""
     changes = (f"{c.name or 'settings'} {in_words(ChangeKind, c.kind)}" for c in edit.changes)
     marks = [line[:1] for line in edit.unified_diff.split("\n")[2:]]
     size = "many lines" if edit.diff_omitted else f"+{marks.count('+')} -{marks.count('-')} lines"
@@ -156,7 +157,7 @@ async def _redraw(live: Live) -> None:
 
 
 async def follow(client: Client, events: Events, view: TurnView) -> TurnEvent:
-    """Show a turn's events until the stream ends, and return the closing event.
+    """Show a turn's events until the stream ends, and return the last, which says how the turn ended or paused.
 
     Ctrl-C cancels the turn. A second Ctrl-C cancels the calling task, in case the service does not answer.
     """

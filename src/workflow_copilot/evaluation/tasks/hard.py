@@ -1,4 +1,7 @@
-"""The hard tasks. All but the last are judged by hidden cases, and their requests state every rule that those test."""
+"""Hard tasks: control flow, and facts that are only in an attachment or on a web page.
+
+All but the last are judged by hidden cases. A task's message states every behaviour that its cases test.
+"""
 
 from workflow_copilot.evaluation.answer import Answer, mentions, require, responded
 from workflow_copilot.evaluation.fixtures import ORDERS, PAYOUT, STATEMENTS, STOCK, attached, failed_run, read

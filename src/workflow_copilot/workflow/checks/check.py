@@ -1,7 +1,7 @@
-"""Runs the rules over a text, and turns their findings into diagnostics.
+"""Runs the rules over a workflow, and turns their findings into diagnostics.
 
-A diagnostic has a position in the text, and a message from which secrets are redacted. An error also has an identity,
-by which it is recognised in another version of the text.
+A rule's finding points at a field. Its diagnostic has a line and column instead, and a message with secrets redacted.
+An error also gets an Identity, which tells whether another version of the text has the same error.
 """
 
 import re
@@ -47,7 +47,7 @@ class Report:
 
 
 def check(text: str, *, whole: bool = False, limits: Limits = DEFAULT_LIMITS) -> Report:
-    """Check a text without repairing it. With `whole`, being a bare definition or an export is an error too."""
+    """Check a text without repairing it. With `whole`, any form but Form.WORKFLOW is also an error."""
     try:
         workflow = read_workflow(text, limits=limits)
     except SourceError as error:
@@ -56,7 +56,7 @@ def check(text: str, *, whole: bool = False, limits: Limits = DEFAULT_LIMITS) ->
 
 
 def diagnose(workflow: Analysis, *, whole: bool = False, locate: Locate | None = None) -> tuple[Diagnostic, ...]:
-    """Run the rules over a workflow. `locate` gives positions, by default in the workflow's own text."""
+    """Run the rules and return their diagnostics. `locate` replaces the usual mapping of offsets to positions."""
     locate = locate or workflow.source.lines.position
     rules = (*RULES, workflow_form) if whole else RULES
     found = [(rule.name, rule.severity, finding) for rule in rules for finding in _findings(rule, workflow)]
@@ -102,7 +102,7 @@ def message_redactor(workflow: Analysis) -> Callable[[str], str]:
 
 
 def offsets_of(source: Source, finding: Finding) -> tuple[int, int]:
-    """Return the start and end of a finding in the text: of its value, or else of the nearest thing that is written."""
+    """Return the offsets to underline for a finding: of its value or, if that is absent, of what should hold it."""
     if finding.offsets:
         return finding.offsets
     value: Any = finding.part.data
@@ -129,7 +129,7 @@ def offsets_of(source: Source, finding: Finding) -> tuple[int, int]:
 
 
 def _find_word(text: str, word: str, start: int, end: int) -> int:
-    """Return the offset of a whole word, or -1. Compiling a pattern for each word would be too slow."""
+    """Return the offset of `word` as a whole word in text[start:end], or -1. A regex for each word would be slow."""
     at = text.find(word, start, end)
     while at >= 0 and (
         _WORD_CHARACTER.match(text, max(0, at - 1), at) or _WORD_CHARACTER.match(text, at + len(word), end)
@@ -138,9 +138,9 @@ def _find_word(text: str, word: str, start: int, end: int) -> int:
     return at
 
 
-# These are shown at a block's label, but are about its place in the run.
+# These errors point at a block's label, but are about the block's place in the run, and not about that text.
 _ABOUT_THE_BLOCK = frozenset(["block-order", "unreachable-block"])
-# A parser stops at its first fault, so a change anywhere in the value may be a second one.
+# A parser reports only its first error, so any edit of the value may have added another, and counts as a new error.
 _ABOUT_THE_WHOLE_VALUE = frozenset(["python-syntax", "template-syntax"])
 
 
@@ -151,7 +151,7 @@ def _identity(rule: str, finding: Finding, source: Source) -> Identity:
 
 
 def _faulty_text(rule: str, finding: Finding, source: Source) -> str:
-    """Return the text that is at fault. An error whose subject changes counts as a new one."""
+    """Return the text that goes into an error's Identity. If an edit changes it, the error counts as a new one."""
     if rule in _ABOUT_THE_WHOLE_VALUE:
         return _faulty_value(finding)
     if rule in _ABOUT_THE_BLOCK or finding.at_key:
@@ -162,7 +162,7 @@ def _faulty_text(rule: str, finding: Finding, source: Source) -> str:
 
 
 def _faulty_value(finding: Finding) -> str:
-    """Describe the value at fault. A list or mapping is at fault for its kind, so its content is left out."""
+    """Return the repr of the value that a finding points at, or just "a list" or "a mapping", or "" if it is absent."""
     value: Any = finding.part.data
     for step in finding.steps:
         try:

@@ -1,4 +1,4 @@
-"""Reads a text as a workflow, even one that the rules would find errors in."""
+"""Parses a text into the object model of a workflow. It tolerates invalid fields, which the rules report."""
 
 from ..document.source import Source, SourceError
 from ..document.tree import editable_copy
@@ -8,7 +8,7 @@ from ..model.loops import REFERENCE, reference_expression
 from ..model.parts import Form, Workflow
 from ..stored_form.from_stored import form_of, unconvert
 
-# Callers have held the text to the operator's own limits, which may be above the defaults.
+# For `read_or_empty`, whose callers have already applied the operator's limits, which may be above the defaults.
 _HIGHEST_LIMITS = Limits(max_bytes=1 << 26, max_blocks=1_000_000, max_depth=DEPTH_CEILING, max_nodes=2_000_000)
 
 
@@ -18,7 +18,10 @@ def read_workflow(text: str, *, limits: Limits = DEFAULT_LIMITS) -> Analysis:
 
 
 def analyse(source: Source) -> Analysis:
-    """Read a parsed text as a workflow, or raise SourceError. An export is read as it was before conversion."""
+    """Build the workflow's model from parsed YAML, or raise SourceError.
+
+    An export, which is in the form that Skyvern stores, is first converted back to the form that authors write.
+    """
     root = source.root
     if root is None:
         raise source.error("not-a-workflow", "the text is empty; a workflow has a title and a workflow_definition")

@@ -32,7 +32,7 @@ class Rule:
         return textwrap.dedent(self.doc.partition("Example:\n")[2]).rstrip()
 
     def example_workflow(self, *, corrected: bool) -> str:
-        """Return one side of the example's diff, with the `parameters: []` that examples leave out."""
+        """Return the example's faulty or corrected workflow, adding the `parameters: []` that examples leave out."""
         other_side = "-" if corrected else "+"
         lines = [line[2:] for line in self.example.splitlines() if not line.startswith(other_side)]
         keys = {line.partition(":")[0] for line in lines}
@@ -42,5 +42,5 @@ class Rule:
 
 
 def rule(name: str, severity: Severity) -> Callable[[Find], Rule]:
-    """Make a rule of a function and its docstring."""
+    """Return a decorator that makes a Rule of a function which yields findings. Its docstring documents the rule."""
     return lambda find: Rule(name, severity, find, find.__doc__ or "")

@@ -22,7 +22,7 @@ from .schema import (
 
 
 class About(NamedTuple):
-    """This is what the guide says of a block type or a parameter type, besides its fields."""
+    """The prose that the model's guide has on one block type or parameter type."""
 
     purpose: str
     main_fields: str = ""
@@ -234,7 +234,10 @@ SETTINGS_RULES = (
 
 
 def format_guide() -> str:
-    """Return the short guide: each type with its required and main fields. It never varies, so it can be cached."""
+    """Return the summary of the format for the model's prompt: each type with its required and main fields.
+
+    It never varies, so the prompt can be cached.
+    """
     value_types = ", ".join(PARAMETER_TYPES["workflow"].fields["workflow_parameter_type"].choices)
     return "\n".join(
         [

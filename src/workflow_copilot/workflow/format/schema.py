@@ -24,7 +24,7 @@ class FieldKind(Enum):
 
 
 class Role(Flag):
-    """A role says what a field is for. Renaming, masking, replay and the check for new hosts choose fields by role."""
+    """What a field is used for. Renaming, masking, replay and the risk check select fields by role, not by name."""
 
     NONE = 0
     NAME = auto()
@@ -54,6 +54,8 @@ class Role(Flag):
 
 @dataclass(frozen=True)
 class Field:
+    """The values that one field accepts, its default and its roles."""
+
     kinds: tuple[FieldKind, ...]
     required: bool = False
     nullable: bool = True
@@ -78,7 +80,7 @@ class Field:
 
 
 class Shape:
-    """A shape lists the fields of one kind of mapping, such as a block type."""
+    """The fields that one kind of mapping may have, such as a block of one type."""
 
     def __init__(self, name: str, /, *groups: dict[str, Field], **fields: Field) -> None:
         self.name = name
@@ -594,6 +596,6 @@ RUN_VARIABLES = (RESERVED_KEYS - LOOP_VARIABLES) | {"browser_session_id"}
 
 
 def fields_with(role: Role) -> frozenset[str]:
-    """Return the names of the fields that have this role in any shape. A part of unknown type may have any of them."""
+    """Return the names of the fields that have this role in the settings, or in any type of block or parameter."""
     shapes = [WORKFLOW, DEFINITION, *BLOCK_TYPES.values(), *PARAMETER_TYPES.values()]
     return frozenset(name for shape in shapes for name, field in shape.fields.items() if role in field.roles)

@@ -57,7 +57,7 @@ def typos_of(written: str, choices: Collection[str]) -> list[str]:
 
 
 def is_another_word(written: str, label: str) -> bool:
-    """Return whether a near miss is a different word rather than a typo, as sign_in is beside sign_up."""
+    """Return whether two similar names differ by a word, as sign_in and sign_up do, rather than by a typo."""
     from rapidfuzz.distance import Postfix, Prefix
 
     words = zip(_WORD.findall(written), _WORD.findall(label), strict=False)
@@ -89,7 +89,7 @@ def _is_typo(written: str, choice: str, distance: int) -> bool:
 
 
 def fitting_types(data: dict[Any, Any], shapes: Mapping[str, Shape]) -> list[str]:
-    """Return the types that have all of a mapping's fields and require no other, most required fields first."""
+    """Return the block or parameter types that a mapping could have, going by its fields, the strictest type first."""
     given = {"block_type", "parameter_type", "label", *data}
     fitting = [
         shape for shape in shapes.values() if data.keys() <= shape.fields.keys() and given.issuperset(shape.required)

@@ -16,7 +16,7 @@ _MAPS = frozenset([FieldKind.MAP, FieldKind.TEXT_MAP, FieldKind.OBJECT])
 
 
 class Violation(NamedTuple):
-    """A violation is a value that Skyvern refuses in a field."""
+    """A value that Skyvern refuses in a field, because of its type, its range or the field's choices."""
 
     steps: tuple[Any, ...]
     """The path from the field to the value, if the value is inside a list or mapping."""

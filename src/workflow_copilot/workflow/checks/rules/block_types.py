@@ -1,4 +1,4 @@
-"""These rules apply what Skyvern demands of particular types of block."""
+"""These rules check the requirements that Skyvern has for particular types of block."""
 
 import re
 import unicodedata
@@ -93,7 +93,7 @@ def disabled_engine(workflow: Analysis) -> Iterator[Finding]:
 def empty_field(workflow: Analysis) -> Iterator[Finding]:
     """A block lacks a value such as an address, a recipient, an upload's bucket and keys, or a sheet's credential.
 
-    Skyvern asks for the value only when the block runs, and then fails it.
+    Skyvern saves the workflow, but the block fails when it runs.
 
     Example:
         - blocks: [{block_type: http_request, label: get}]
@@ -131,7 +131,7 @@ def _is_empty(workflow: Analysis, block: Block, field: str) -> bool:
     return value in ("", [])
 
 
-_MOST_TRIED = 50
+_MOST_TRIED = 50  # With more browser blocks than this, the rule is skipped, since it compares pairs of blocks.
 
 
 @rule("nothing-to-validate", Severity.WARNING)
@@ -157,7 +157,7 @@ def nothing_to_validate(workflow: Analysis) -> Iterator[Finding]:
 
 
 def _may_start_a_task(block: Block) -> bool:
-    """Return whether a block may start a browser task, as a model does to judge a condition or find a loop's list."""
+    """Return whether a block may use the browser, as a loop or conditional does if a model must evaluate it."""
     if block.type == "for_loop":
         reference = block.text(loops.REFERENCE)
         return bool(reference) and "{" not in reference and not is_plain(reference)
@@ -240,7 +240,7 @@ def invalid_json_schema(workflow: Analysis) -> Iterator[Finding]:
 
 
 def _is_simple_schema(schema: object) -> bool:
-    """Return whether a schema is valid and has only common keywords. This spares the slow full validator."""
+    """Return whether a JSON Schema is valid and has only common keywords, so the slow validator can be skipped."""
     if not isinstance(schema, dict):
         return False
     for keyword, value in schema.items():

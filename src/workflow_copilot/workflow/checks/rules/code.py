@@ -34,7 +34,7 @@ def python_syntax(workflow: Analysis) -> Iterator[Finding]:
 
 
 def _code_line(workflow: Analysis, block: Block, line: int) -> tuple[int, int] | None:
-    """Return the start and end in the text of one line of a block's code, if the code is written after `|`."""
+    """Return the offsets in the workflow's text of a line of a block's code. None unless the code is a `|` scalar."""
     span = span_of(block.data, "code")
     lines = workflow.source.text[span.start : span.end].split("\n") if span and span.style == "|" else []
     if span is None or line >= len(lines):

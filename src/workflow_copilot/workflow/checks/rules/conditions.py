@@ -150,7 +150,7 @@ def _text_outside_braces(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("skipped-merge", Severity.WARNING)
 def skipped_merge(workflow: Analysis) -> Iterator[Finding]:
-    """In a loop, a branch has no target, although its conditional names a block where the branches meet.
+    """In a loop, a branch has no `next_block_label`, although its conditional has one, where the branches meet again.
 
     That branch ends the pass, whereas outside a loop it would go on to that block.
 
@@ -231,7 +231,7 @@ def _is_reached_after_failure(workflow: Analysis, producer: Block, reader: Block
 
 
 def _tests_for_error_status(test: Comparison, reader: Block) -> bool:
-    """Return whether a comparison of a status gives one answer for every success, and the other for some error."""
+    """Return whether a comparison, such as `status_code == 404`, can only tell an HTTP error from a 2xx status."""
     if (test.sign, test.constant) == ("ne", 200):
         return reader.type == "conditional"  # A loop may well be waiting for 202 to become 200.
     try:

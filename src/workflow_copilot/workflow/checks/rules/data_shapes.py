@@ -1,8 +1,7 @@
-"""These rules compare the use of a value with what is known of its type and fields.
+"""These rules compare how a template or code uses a value with the value's shape: its known type and fields.
 
-The checks know what each type of block yields, and read the rest from its `data_schema` or `json_schema`, or from the
-keys that its code returns. They follow a value through a loop's item, `{% for %}`, `{% set %}` and filters such as
-`map` and `first`.
+The shape of a block's result comes from the block's type, its `data_schema` or `json_schema`, or the keys that its code
+returns. It is followed through a loop's item, `{% for %}`, `{% set %}` and filters such as `map` and `first`.
 """
 
 import ast
@@ -27,14 +26,14 @@ from .loops import OUTER_ITEM
 
 # Authors often expect a result to be wrapped in a field of one of these names.
 _WRAPPERS = ("output", EXTRACTED, "output_value", "body", "result", "data", "json", "response", "llm_response")
-# Without one of these, a template takes nothing but the fields that are written right after a name.
+# Syntax that reads a field indirectly. Without it, a template reads only the fields written right after a name.
 _INDIRECT = re.compile(r"attr|groupby|\.get\(|\)[.\[]|\[\s*[-:A-Za-z_]|\[\d+:|%[-+]?\s*(?:for|set)\b")
 _FALLBACK = re.compile(r"\b(?:or|defined|else)\b|(?:default|get)\([^()]*\w[.\[]")
 
 
 @rule("unknown-output-field", Severity.WARNING)
 def unknown_output_field(workflow: Analysis) -> Iterator[Finding]:
-    """A template, a loop's reference or code takes a field that a result, a loop's item or a parameter cannot have.
+    """A template or code reads a field that a block's result, a loop's item or a parameter cannot have.
 
     The value is always empty, or the block fails.
 
@@ -53,7 +52,7 @@ def unknown_output_field(workflow: Analysis) -> Iterator[Finding]:
 
 
 def _suspect_uses(workflow: Analysis) -> Iterable[Use]:
-    """Return the uses that may take a missing field, once for each name in a string. Only these are worth parsing."""
+    """Return the names in templates that may read a nonexistent field, so that only those templates are parsed."""
     found: dict[Use, None] = {}
     template, is_indirect = "", False
     for use in workflow.template_uses:
@@ -67,7 +66,7 @@ def _suspect_uses(workflow: Analysis) -> Iterable[Use]:
 
 
 def _read_by_code(workflow: Analysis) -> Iterator[tuple[Use, ValueShape, list[DataPath]]]:
-    """Yield each listed key that a code block takes fields from, with its shape and the paths that are read."""
+    """For each parameter or result whose fields a code block reads, yield its use, its shape and the paths read."""
     for block, tree in workflow.code.items():
         code = block.text("code")
         shapes = {key: workflow.shapes.of_name(key, block) for key in listed_keys(block) if key in code}
@@ -78,7 +77,7 @@ def _read_by_code(workflow: Analysis) -> Iterator[tuple[Use, ValueShape, list[Da
 
 
 def _missing_field_findings(workflow: Analysis, use: Use, root: ValueShape, paths: list[DataPath]) -> Iterator[Finding]:
-    """Yield a finding for each step of these paths that the shape `root` is sure to lack."""
+    """Yield a finding for each of these paths that reads a field or index which the shape `root` cannot have."""
     ends = {path: follow(root, path.steps) for path in paths}
     valid = [path.steps for path, (_, count) in ends.items() if count == len(path.steps)]
     if len(valid) == len(ends):
@@ -102,6 +101,7 @@ def _missing_field_findings(workflow: Analysis, use: Use, root: ValueShape, path
 
 
 def _effect(use: Use, is_last: bool) -> str:
+    """Return the words for what goes wrong when a missing field is read. `is_last` means that it ends its path."""
     if use.steps == (REFERENCE,):
         return "the loop does not find its list"
     if not use.in_template:
@@ -125,7 +125,7 @@ def _empty_summary_status(workflow: Analysis) -> Iterator[Finding]:
 
 
 class _Explanation(NamedTuple):
-    """An explanation says why a step of a path is missing, and what to write instead."""
+    """The parts of a message that say why a field does not exist, and what to write instead."""
 
     cause: str
     """The reason, which follows "but" in the message."""
@@ -134,7 +134,7 @@ class _Explanation(NamedTuple):
 
 
 def _explain(workflow: Analysis, reader: Block | None, path: DataPath, shape: ValueShape, count: int) -> _Explanation:
-    """Explain why step number `count` of a path is missing from `shape`, which the earlier steps lead to."""
+    """Explain why `path.steps[count]` does not exist in `shape`, the shape of the path up to that step."""
     step, rest = path.steps[count], path.steps[count + 1 :]
 
     def instead(cause: str, *steps: Step) -> _Explanation:
@@ -189,7 +189,7 @@ def _is_outer_field(workflow: Analysis, reader: Block | None, path: DataPath, co
 
 
 def _depth_to_loop_entries(shape: ValueShape) -> int | None:
-    """If a shape is part of a loop's result, return how many lists lie between it and the blocks' entries."""
+    """A loop's result is a list of lists of entries. Return how many indexes lead from `shape` to an entry, or None."""
     for levels in range(3):
         if "output_parameter" in shape.fields:
             return levels
@@ -198,7 +198,7 @@ def _depth_to_loop_entries(shape: ValueShape) -> int | None:
 
 
 def _meant_in_http_result(shape: ValueShape, step: Step) -> list[Step]:
-    """Return the steps into an HTTP result that a missing step was probably meant to be."""
+    """Return what was probably meant by a field that an HTTP result lacks, such as ["body", "id"] for "id"."""
     if step in ("output", EXTRACTED, "json", "text", "content", "response"):
         return ["body"]
     if step in ("status", "statusCode"):
@@ -207,7 +207,7 @@ def _meant_in_http_result(shape: ValueShape, step: Step) -> list[Step]:
 
 
 def _meant_in_extraction(workflow: Analysis, shape: ValueShape, step: Step) -> list[Step]:
-    """Return the steps into extracted data that a missing step probably meant, or none if it meant something else."""
+    """Return the path under `extracted_information` that a missing field probably meant, or [] if there is none."""
     extracted = shape.fields[EXTRACTED]
     if step in extracted.fields or not isinstance(step, str):
         return [EXTRACTED, step]

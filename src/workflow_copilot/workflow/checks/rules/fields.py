@@ -145,7 +145,7 @@ def incomplete_block(workflow: Analysis) -> Iterator[Finding]:
 
 
 def _lacking_field(block: Block) -> tuple[str, str] | None:
-    """Return the field that a block lacks, and the words that follow "needs" in the message."""
+    """If `incomplete-block` applies, return the missing field and the rest of the message "<block> needs ..."."""
     data = block.data
     match block.type:
         case "for_loop" if not (data.get("loop_over_parameter_key") or data.get("loop_variable_reference")):
@@ -173,13 +173,13 @@ def _lacking_field(block: Block) -> tuple[str, str] | None:
 
 
 def needed_fields(part: Part) -> tuple[str, ...]:
-    """Return the fields that a part requires, and the one that a block's other fields call for."""
+    """Return the names of a mapping's required fields, plus the one that `incomplete-block` finds missing, if any."""
     lack = _lacking_field(part) if isinstance(part, Block) else None
     return (*part.shape.required, lack[0]) if lack else part.shape.required
 
 
 def misspelling_of(workflow: Analysis, part: Part, name: str) -> str:
-    """Return the unknown key that is probably a misspelling of the field `name`, or that wraps it, or ""."""
+    """Return the unknown key that is probably a typo of the field `name`, or that has it nested inside, or ""."""
     unknown = [key for key in workflow.unknown_fields.get(part, ())[:_MOST_TRIED] if isinstance(key, str)]
     return next((key for key in unknown if _intended_field(part, key) == name or name in _fields_under(part, key)), "")
 
@@ -205,7 +205,7 @@ def holds_blocks(value: Any) -> bool:
 
 
 def _fields_under(part: Part, key: Any) -> list[str]:
-    """Return the fields of a part that are written one level too deep, under an unknown key such as `config`."""
+    """Return the fields that were wrongly nested under an unknown key, as `url` is in `config: {url: ...}`."""
     value = part.data[key]
     if not isinstance(value, dict) or not value.keys() <= part.shape.fields.keys():
         return []
@@ -213,7 +213,7 @@ def _fields_under(part: Part, key: Any) -> list[str]:
 
 
 def _misspelling_finding(part: Part, written: str, name: str) -> Finding:
-    """Return the finding for the field `name`, which is absent because it was written as or under `written`."""
+    """Return the finding for the missing field `name`, which was misspelled as `written` or nested under that key."""
     if name in _fields_under(part, written):
         message = f"{part} has its fields under {quote(written)}, which Skyvern ignores; move them up one level"
         return Finding(part, (written,), message, at_key=True)

@@ -170,9 +170,9 @@ def cycle(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("unreachable-block", Severity.ERROR)
 def unreachable_block(workflow: Analysis) -> Iterator[Finding]:
-    """Nothing leads to a block, so its list has more than one entry.
+    """No link leads to a block, so its list of blocks has more than one starting point.
 
-    Skyvern needs exactly one block to start a list at.
+    Skyvern needs exactly one.
 
     Example:
           blocks:
@@ -190,7 +190,7 @@ def unreachable_block(workflow: Analysis) -> Iterator[Finding]:
             entries = [first, *entries]  # It starts a cycle, which has its own error.
         if len(entries) <= 1 + explained:
             continue
-        # The open ends of the run are where the block is likeliest to belong.
+        # Suggest linking from a block or branch that has no link yet.
         ends = [link for block in graph.blocks for link in block.branches or [block] if link not in graph.written][:6]
         for block in entries[1 + explained :]:
             places = dict.fromkeys([graph.blocks[graph.position[block] - 1], *ends])

@@ -1,4 +1,8 @@
-"""These rules find faults in what a loop goes over, and in the values that it gives to its blocks."""
+"""These rules find faults in the list that a loop goes over, and in the variables that it gives to its blocks.
+
+A loop's reference is its `loop_variable_reference`. A context parameter gets the field named like its own key from
+another parameter or a result, which is its source.
+"""
 
 import json
 import re
@@ -25,7 +29,7 @@ _AFTER_THE_LOOP = "move the block into the loop, or read the items from the loop
 def loop_variable(workflow: Analysis) -> Iterator[Finding]:
     """`current_value`, `current_item` or `current_index` is used where no loop provides it.
 
-    Only the innermost loop's values exist, and only inside it. They cannot be asked of an outer or finished loop.
+    Only the innermost loop's values exist, and only inside it. Those of an outer or finished loop cannot be read.
 
     Example:
           blocks:
@@ -71,7 +75,7 @@ def _taken_from_a_block(workflow: Analysis, use: Use, block: Block, owner: Block
 
 @rule("unfilled-context", Severity.WARNING)
 def unfilled_context(workflow: Analysis) -> Iterator[Finding]:
-    """A context parameter is used where Skyvern does not fill it.
+    """A context parameter is used where Skyvern gives it no value.
 
     It has no value outside the loop over its source, if no block in that loop lists it, or if it comes from a result
     that has no such field.
@@ -102,7 +106,7 @@ def unfilled_context(workflow: Analysis) -> Iterator[Finding]:
 
 
 def _reads_what_it_lists(use: Use) -> bool:
-    """Return whether a block itself reads a key that it lists: a task shows it to the model, and code may name it."""
+    """Return whether a block uses this key of its `parameter_keys`: a browser task always does, code if it names it."""
     block = use.part.block
     if block is None or use.steps[0] != "parameter_keys":
         return False
@@ -110,7 +114,7 @@ def _reads_what_it_lists(use: Use) -> bool:
 
 
 class _LoopSources:
-    """This class finds the key that each for_loop goes over, and the context parameters that the loop fills.
+    """Finds the key that each for_loop goes over, and the context parameters that the loop gives a value ("fills").
 
     A loop fills a context parameter if it goes over that parameter's source and a block inside it lists the parameter.
     """
@@ -135,7 +139,7 @@ class _LoopSources:
 def _context_fault(
     workflow: Analysis, sources: _LoopSources, parameter: Parameter, block: Block
 ) -> tuple[str, str] | None:
-    """Return why a context parameter has no value in a block and the suggested path, or None if it has a value."""
+    """If a context parameter has no value in `block`, return the reason and a suggested replacement. Else None."""
     key, source = parameter.key, parameter.text("source_parameter_key")
     around = sources.around(block, source)
     if key in workflow.by_label or any(sources.fills(loop, key) for loop in around):
@@ -174,7 +178,7 @@ _LAZY_CALLS = frozenset(["range", "keys", "values", "items"])
 
 @rule("unresolved-loop", Severity.WARNING)
 def unresolved_loop(workflow: Analysis) -> Iterator[Finding]:
-    """A loop's reference is written in a way that Skyvern cannot resolve, such as `rows or []`.
+    """A `loop_variable_reference` is written in a way that Skyvern cannot resolve, such as `rows or []`.
 
     A model then guesses the list from the page, or the loop fails.
 
@@ -200,7 +204,7 @@ def unresolved_loop(workflow: Analysis) -> Iterator[Finding]:
 
 
 def _is_description(workflow: Analysis, reference: str) -> bool:
-    """Return whether a reference is words for a model, such as "links or buttons", even if it is valid Jinja."""
+    """Return whether a loop's reference is prose for a model, such as "links or buttons", even if it is valid Jinja."""
     if templates.has_template(reference) or any(sign in reference for sign in "[(|"):
         return False
     names = (found.name for found in templates.references(f"{{{{ {reference} }}}}"))
@@ -208,7 +212,7 @@ def _is_description(workflow: Analysis, reference: str) -> bool:
 
 
 def _reference_fault(reference: str) -> tuple[str, str] | None:
-    """Return why Skyvern cannot resolve a reference and a spelling that works, or None if it can."""
+    """If Skyvern cannot evaluate a loop's reference, return the reason and a corrected reference. Else None."""
     expression = loops.reference_expression(reference)
     node = templates.only_expression(loops.reference_templates(reference)[0])
     if node is None:
@@ -231,7 +235,7 @@ def _reference_fault(reference: str) -> tuple[str, str] | None:
 
 
 def _is_lazy(node: Any) -> bool:
-    """Return whether an expression may give an iterator or a view in place of a list."""
+    """Return whether a Jinja expression may give an iterator or a dict view, which `tojson` refuses, and not a list."""
     todo = [node]
     while todo:
         match type(node := todo.pop()).__name__:
@@ -288,7 +292,7 @@ def not_a_list(workflow: Analysis) -> Iterator[Finding]:
 
 
 def _fault_of_filter(loop: Block) -> tuple[str, str, str] | None:
-    """If a loop's last filter gives text or a number, return what the loop goes over, a hint and a suggestion."""
+    """If a loop's reference ends in a filter that gives no list, return (what it gives, hint, corrected reference)."""
     expression = loops.reference_expression(loop.text(loops.REFERENCE))
     last = _LAST_FILTER.search(expression, max(0, len(expression) - 200))
     if not last or type(templates.only_expression(f"{{{{ {expression} }}}}")).__name__ != "Filter":
@@ -299,7 +303,7 @@ def _fault_of_filter(loop: Block) -> tuple[str, str, str] | None:
 
 
 def _fault_of_shape(workflow: Analysis, loop: Block) -> tuple[str, str, str] | None:
-    """If a loop's value is known not to be a list, return what the loop goes over, a hint and a suggestion."""
+    """If a loop's value is known not to be a list, return (what it is, hint, corrected reference)."""
     path, shape = workflow.shapes.of_list(loop)
     if path is None or shape.type in ("", "array"):
         return None
@@ -317,7 +321,7 @@ def _fault_of_shape(workflow: Analysis, loop: Block) -> tuple[str, str, str] | N
 
 
 def _steps_to_list(shape: ValueShape) -> tuple[str, ...]:
-    """Return the steps to a list inside a mapping. With none, the mapping may be meant as the only item."""
+    """Return the field names that lead to a list inside a mapping, or () if it holds none."""
     if EXTRACTED in shape.fields:
         return (EXTRACTED, *_steps_to_list(shape.fields[EXTRACTED]))
     return next(((name,) for name, inner in shape.fields.items() if inner.type == "array"), ())

@@ -1,8 +1,8 @@
 """These rules find uses of a block's result at a time when that block may not have run.
 
 A result that may be missing is reported only where the template is sure to read it. So `current_index == 0 or
-poll_output.body.state != 'done'` passes, and so does a use behind a conditional that tests for the result, or that
-repeats the decision which led to it.
+poll_output.body.state != 'done'` passes. So does a use after a conditional that tests for the result, or that has the
+same condition as the one which led to that block.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,6 +15,9 @@ from ...model.parts import Block
 from ...model.undefined import Effect, effect_of_missing
 from ...wording import quote
 from ..rule import rule
+
+# Below, `producer` is the block that makes a result, `reader` is the block that uses it, and a pass is one iteration
+# of a loop.
 
 _MOST_TRIED = 50
 
@@ -54,7 +57,7 @@ def output_not_ready(workflow: Analysis) -> Iterator[Finding]:
 
 
 def _is_missing_on_first_pass(workflow: Analysis, use: Use, reader: Block) -> bool:
-    """Return whether a template reads an earlier pass's result without allowing for the first pass, which has none."""
+    """Return whether a template that reads a result from a loop's previous iteration goes wrong in the first one."""
 
     def has_not_run(name: str) -> bool:
         producer = workflow.producer_of(name)
@@ -110,7 +113,7 @@ def output_may_be_missing(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("stale-output", Severity.WARNING)
 def stale_output(workflow: Analysis) -> Iterator[Finding]:
-    """In a loop, a default or test is meant for a block that has not run, but finds its result of an earlier pass.
+    """In a loop, a `default` or `is defined` allows for a block not having run, but finds an earlier pass's result.
 
     Skyvern keeps results from pass to pass, so one item gets the data of another.
 
@@ -138,7 +141,7 @@ def stale_output(workflow: Analysis) -> Iterator[Finding]:
 
 
 def _stale_when_skipped(workflow: Analysis, use: Use, producer: Block, reader: Block, timing: Timing) -> str:
-    """Return the fault if a pass that skips the producer finds an earlier pass's result, and otherwise ""."""
+    """Return a message if a loop's iteration can skip `producer`, so that `use` gets an older result. Else ""."""
     loop = _shared_loop(producer, reader)
     if not loop or not _may_be_skipped(workflow, producer, reader, timing):
         return ""
@@ -149,7 +152,7 @@ def _stale_when_skipped(workflow: Analysis, use: Use, producer: Block, reader: B
 
 
 def _stale_on_restart(workflow: Analysis, use: Use, producer: Block, reader: Block, timing: Timing) -> str:
-    """Return the fault if a while_loop in an outer loop starts with the previous item's result, and otherwise ""."""
+    """Return a message if a nested while_loop starts with a result from the outer loop's last iteration. Else ""."""
     loop = reader if reader in producer.loops else _shared_loop(producer, reader)
     if timing is not Timing.EARLIER_PASS or not loop or loop.type != "while_loop" or not loop.scope.loop:
         return ""
@@ -162,7 +165,7 @@ def _stale_on_restart(workflow: Analysis, use: Use, producer: Block, reader: Blo
 
 
 def _may_be_skipped(workflow: Analysis, producer: Block, reader: Block, timing: Timing) -> bool:
-    """Return whether a pass may skip the producer. One that merely runs later in the pass is not skipped."""
+    """Return whether a loop's iteration can run `reader` without running `producer`, either before or after it."""
     if timing is Timing.EARLIER_PASS:
         is_apart = producer not in (reader, *reader.loops) and reader not in producer.loops
         return is_apart and workflow.timing(reader, producer) is Timing.EARLIER_PASS
@@ -174,7 +177,7 @@ def _effect(workflow: Analysis, use: Use, first_pass: Callable[[str], bool] | No
 
 
 def _with_fallback(use: Use) -> str:
-    """Rewrite a use so that it allows for a missing name. A `default` cannot, once a field is taken from the name."""
+    """Return a Jinja expression to suggest in place of a use, which gives '' if its name is undefined."""
     if not use.attributes:
         return f"{use.name} | default('')"
     return f"{use.path} if {use.name} is defined else ''"
@@ -186,9 +189,10 @@ def _shared_loop(producer: Block, reader: Block) -> Block | None:
 
 
 def _is_behind_test(workflow: Analysis, producer: Block, reader: Block, *names: str) -> bool:
-    """Return whether a conditional may keep the run away from `reader` when `producer` has not run.
+    """Return whether a conditional probably keeps `reader` from running when `producer` has not run.
 
-    That is assumed of one that reads the result or one of `names`, or repeats a decision made before `producer`.
+    That is assumed if a conditional before `reader` reads the producer's result or one of `names`, or has the same
+    condition as one before `producer`.
     """
     tests = workflow.conditionals_reading
 

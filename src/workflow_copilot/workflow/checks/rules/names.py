@@ -1,7 +1,7 @@
 """These rules find labels and keys that are invalid or that clash.
 
-Skyvern renames labels and keys when it is sent text. Names of ASCII letters and digits, with single underscores between
-them, are left as they are.
+When Skyvern is sent a workflow as text, it replaces odd characters in labels and keys. It keeps only names of ASCII
+letters and digits with single underscores between them. Any other name is called unstable here.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from ..rule import rule
 
 @rule("invalid-name", Severity.ERROR)
 def invalid_name(workflow: Analysis) -> Iterator[Finding]:
-    """A label or key is not an identifier, or Skyvern's renaming would break it.
+    """A label or key is not an identifier, or Skyvern would change it on saving in a way that breaks the workflow.
 
     Templates cannot use such a name, and the renaming can clash with another name or miss a reference.
 
@@ -29,7 +29,7 @@ def invalid_name(workflow: Analysis) -> Iterator[Finding]:
 
 
 def _unstable_names(workflow: Analysis) -> list[tuple[Block | Parameter, str, str]]:
-    """Return the part, field and name of each label or key that Skyvern renames."""
+    """Return (block or parameter, "label" or "key", name) for each name that Skyvern would change on saving."""
     named: list[tuple[Block | Parameter, str, str]] = [(block, "label", block.label) for block in workflow.blocks]
     named += [(parameter, "key", parameter.key) for parameter in workflow.parameters]
     return [
@@ -40,7 +40,7 @@ def _unstable_names(workflow: Analysis) -> list[tuple[Block | Parameter, str, st
 
 
 def broken_names(workflow: Analysis) -> Iterator[tuple[Block | Parameter, str, str, Finding]]:
-    """Yield the part, field, name and finding of each label or key that is an error."""
+    """Yield (block or parameter, "label" or "key", name, finding) for each name that `invalid-name` reports."""
     names = _unstable_names(workflow)
     if not names:
         return

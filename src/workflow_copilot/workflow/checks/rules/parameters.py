@@ -124,7 +124,7 @@ def unknown_parameter(workflow: Analysis) -> Iterator[Finding]:
 
 
 def undeclared_keys(workflow: Analysis) -> Iterator[Use]:
-    """Yield each use of a key that Skyvern must find, but that is neither a parameter nor a block's result."""
+    """Yield each reference, as in `parameter_keys`, that Skyvern refuses since it names no parameter or result."""
     for use in workflow.key_uses:
         field = use.steps[0]
         if use.name in workflow.by_key or workflow.output_of(use.name) or field == "url_parameter_key":

@@ -1,4 +1,4 @@
-"""These rules find texts that cannot be read as a workflow, or not as a whole one.
+"""These rules find texts that cannot be parsed as a workflow, or that hold only a part of one.
 
 Like Skyvern, the checks read JSON as YAML 1.1, in which `1e3` is text and `1.0e+3` is a number.
 """
@@ -12,7 +12,7 @@ from ..rule import Rule, rule
 
 
 def _raised_while_reading(name: str, doc: str) -> Rule:
-    """Document a rule whose error is raised as a SourceError, before there is a workflow to search."""
+    """Return a Rule that only holds documentation, for an error that the parser itself raises as a SourceError."""
     return Rule(name, Severity.ERROR, lambda _: (), doc)
 
 
@@ -71,7 +71,7 @@ not_a_workflow = _raised_while_reading(
 
 @rule("workflow-form", Severity.ERROR)
 def workflow_form(workflow: Analysis) -> Iterator[Finding]:
-    """The text is a bare definition or an export, where a whole workflow is needed.
+    """The text is only a `workflow_definition`, or is an export in Skyvern's stored form, and not a whole workflow.
 
     Skyvern's create API takes only a whole workflow. This rule applies only to the copilot's drafts; elsewhere a bare
     definition or an API export is judged as the workflow that it stands for.

@@ -153,7 +153,7 @@ def _intended_name(workflow: Analysis, name: str, block: Block | None) -> str:
 
 
 def _is_alike(name: str, found: str) -> bool:
-    """Return whether two names are still alike without the words that many names share."""
+    """Return whether two similar names still are so once a shared `current_`, `workflow_` or `_output` is removed."""
     stem, other = _COMMON_WORDS.sub("", name).lower(), _COMMON_WORDS.sub("", found).lower()
     if len(stem) == len(name) or len(other) == len(found):
         return True

@@ -75,7 +75,7 @@ def unquoted_text(workflow: Analysis) -> Iterator[Finding]:
 
 
 def unquoted_spelling(workflow: Analysis, bad: BadValue) -> str | None:
-    """Return a value as it was written, if YAML read it as a boolean or number where text belongs."""
+    """Return the source text of a value, such as `NO`, that YAML read as a boolean or number in a text field."""
     takes_text = bad.violation.wanted is FieldKind.TEXT or (
         not bad.violation.steps and FieldKind.TEXT in bad.field.kinds
     )
@@ -89,7 +89,7 @@ def unquoted_spelling(workflow: Analysis, bad: BadValue) -> str | None:
 
 
 def unquoted_default(workflow: Analysis, parameter: Parameter) -> str | None:
-    """Return a text parameter's default as it was written, if for lack of quotes Skyvern would store other text."""
+    """Return the source text of a string parameter's unquoted default, such as `0123`, if YAML would change it."""
     value = parameter.data.get("default_value")
     if parameter.type != "workflow" or parameter.text("workflow_parameter_type") not in _TEXT_TYPES:
         return None

@@ -45,7 +45,7 @@ def json_not_yaml(workflow: Analysis) -> Iterator[Finding]:
 
 
 def json_yaml_conflicts(source: Source) -> list[tuple[str, int, int, str]]:
-    """Return each place where YAML refuses valid JSON: its kind, start and end, and a replacement valid in both."""
+    """Return ("tabs" or "pair", start, end, replacement) for each tab or surrogate pair that YAML refuses in JSON."""
     text = source.text
     if not ("\t" in text or "\\u" in text) or not source.is_json:
         return []
@@ -142,7 +142,7 @@ def cut_at_hash(workflow: Analysis) -> Iterator[Finding]:
 
 
 def _parts_containing(workflow: Analysis, cuts: list[int]) -> Iterator[Part]:
-    """Yield the parts whose text may contain one of these offsets. With aliases, that is every part."""
+    """Yield the blocks and other mappings whose text may contain one of these sorted offsets. With aliases, all."""
     has_aliases = "&" in workflow.source.text
     for part in workflow.all_parts if cuts else ():
         spans = getattr(part.data, "spans", None)
