@@ -9,6 +9,7 @@ from platformdirs import user_data_path
 from pydantic import AfterValidator, Field, FilePath, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from workflow_copilot.text import without_pydantic_prefix
 from workflow_copilot.workflow import Limits
 
 ENV_PREFIX = "WORKFLOW_COPILOT_"
@@ -258,7 +259,7 @@ def load_settings(**given: Any) -> Settings:
         return Settings(**{name: value for name, value in given.items() if value is not None})
     except ValidationError as error:
         first = error.errors()[0]
-        problem = first["msg"].removeprefix("Value error, ")
+        problem = without_pydantic_prefix(first["msg"])
         if not first["loc"]:
             raise SettingsError(problem) from None
         name = str(first["loc"][0])

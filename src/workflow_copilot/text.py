@@ -33,3 +33,8 @@ def plural(count: int, noun: str) -> str:
 def printable(text: str) -> str:
     """Make a text safe for a terminal: escape bidi overrides, and control characters other than newline and tab."""
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def without_pydantic_prefix(message: str) -> str:
+    """Remove the words that pydantic puts before the message of a validator's ValueError."""
+    return message.removeprefix("Value error, ")

@@ -7,6 +7,8 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
+from workflow_copilot.text import without_pydantic_prefix
+
 # The module of each command. It has a Typer `app`, and is imported only if needed, so `check` starts without grpc.
 COMMANDS = {
     "serve": "serve",
@@ -49,7 +51,7 @@ class CommandGroup(TyperGroup):
         try:
             return super().invoke(ctx)
         except typer.BadParameter as error:
-            error.message = error.message.removeprefix("Value error, ")
+            error.message = without_pydantic_prefix(error.message)
             raise
 
 

@@ -21,7 +21,7 @@ from workflow_copilot.store import Tx, deletion, event_log, organizations, scrat
 from workflow_copilot.store.database import is_outage, now_micros, timestamp
 from workflow_copilot.store.organizations import ApiKey, Organization, Scope
 from workflow_copilot.telemetry import log
-from workflow_copilot.text import one_line
+from workflow_copilot.text import one_line, without_pydantic_prefix
 from workflow_copilot.v1 import admin_pb2 as pb
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.event_pb2 import Event, KeyCreated, KeyRevoked, OrganizationChanged
@@ -145,7 +145,7 @@ def validate_settings(given: Mapping[str, object]) -> dict[str, Any]:
         valid = Organization.model_validate({"name": "", **values}, strict=True)
     except ValidationError as error:
         first = error.errors()[0]
-        problem = first["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("String ")
+        problem = without_pydantic_prefix(first["msg"]).removeprefix("Input ").removeprefix("String ")
         raise invalid(f"settings.{first['loc'][0]}", problem) from None
     return {name: getattr(valid, name) for name in given}
 

@@ -13,7 +13,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from workflow_copilot.runs.explain.status import Category, Sentences, category_number, new_status
 from workflow_copilot.runs.record import HEADER_ERROR_CHARS, status_name
 from workflow_copilot.settings import SettingsError, read_setting_file
-from workflow_copilot.text import clip
+from workflow_copilot.text import clip, without_pydantic_prefix
 from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, Run
 
 
@@ -118,4 +118,4 @@ def _in_one_line(error: ValueError) -> str:
         return str(error)
     first = error.errors()[0]
     place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
-    return " ".join(f"{place[1:]}: {first['msg'].removeprefix('Value error, ')}".split())
+    return " ".join(f"{place[1:]}: {without_pydantic_prefix(first['msg'])}".split())
