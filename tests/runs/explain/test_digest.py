@@ -13,12 +13,13 @@ from workflow_copilot.runs.explain.status import from_facts
 from workflow_copilot.runs.record import failed_block
 from workflow_copilot.runs.redaction import LOOK_AHEAD_CHARS, RunRedactor
 from workflow_copilot.v1.activity_pb2 import FALLBACK_REASON_MODEL_FAILED
+from workflow_copilot.workflow.text import WorkflowText
 
 TOKEN = "ghp_" + "Ab3dE6gH9" * 4
 
 
 def read(run, workflow_yaml=""):
-    text = digest(run, workflow_yaml)
+    text = digest(run, workflow_yaml, [WorkflowText(workflow_yaml)])
     assert len(text.encode()) <= MAX_BYTES
     return json.loads(text)
 
@@ -104,7 +105,9 @@ texts = st.text(max_size=40) | st.sampled_from(['{"a": "\\ud800"}', "[" * 5000, 
 def test_any_text_can_be_digested(label, output, error, workflow_yaml):
     run = run_of(ran(label, "failed", output=output, failure_reason=error), error=error, inputs_json=output)
     assert read(run, workflow_yaml)["status"] == "failed"
-    assert from_facts(run, FALLBACK_REASON_MODEL_FAILED, workflow_yaml).summary.startswith("This run failed")
+    assert from_facts(run, FALLBACK_REASON_MODEL_FAILED, [WorkflowText(workflow_yaml)]).summary.startswith(
+        "This run failed"
+    )
 
 
 @pytest.mark.parametrize(
@@ -125,9 +128,9 @@ def test_any_text_can_be_digested(label, output, error, workflow_yaml):
 def test_secrets_are_masked_wherever_they_turn_up(secret, fields, output):
     planned = workflow(block("call", "http_request", headers={"X-Api-Key": "k3y-of-the-workflow"}))
     run = run_of(ran("call", "failed", output=output), **fields)
-    text = digest(run, planned)
+    text = digest(run, planned, [WorkflowText(planned)])
     assert "__MASKED_" in text
-    assert secret not in text + from_facts(run, FALLBACK_REASON_MODEL_FAILED, planned).summary
+    assert secret not in text + from_facts(run, FALLBACK_REASON_MODEL_FAILED, [WorkflowText(planned)]).summary
 
 
 def test_each_of_many_secrets_is_found_also_when_it_is_escaped_or_cut_short():

@@ -11,7 +11,7 @@ from workflow_copilot.runs.record import failed_block, status_name
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
 from workflow_copilot.workflow.checks.read import read_or_empty
-from workflow_copilot.workflow.secrets.in_workflow import Secrets
+from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
 MAX_BYTES = 20_000
 _NOT_STARTED = {RunStatus.RUN_STATUS_SKIPPED, RunStatus.RUN_STATUS_CREATED, RunStatus.RUN_STATUS_QUEUED}
@@ -30,15 +30,18 @@ class _Detail:
 _DETAILS = (_Detail(40, 500), _Detail(30, 200), _Detail(15, 120), _Detail(8, 80), _Detail(3, 40))
 
 
-def digest(run: Run, workflow_yaml: str = "") -> str:
-    """Describe a run as a JSON object of at most MAX_BYTES, in as much detail as fits."""
-    digester = _Digester(run, workflow_yaml)
+def digest(run: Run, workflow_yaml: str = "", workflows: Sequence[WorkflowText] = ()) -> str:
+    """Describe a run as a JSON object of at most MAX_BYTES, in as much detail as fits.
+
+    `workflow_yaml` gives the goal and the planned blocks. The secrets of `workflows` are redacted.
+    """
+    digester = _Digester(run, workflow_yaml, workflows)
     texts = (json.dumps(digester.describe(detail), ensure_ascii=False) for detail in _DETAILS)
     return next(text for text in texts if len(text.encode()) <= MAX_BYTES)
 
 
 class _Digester:
-    def __init__(self, run: Run, workflow_yaml: str) -> None:
+    def __init__(self, run: Run, workflow_yaml: str, workflows: Sequence[WorkflowText]) -> None:
         self._run = run
         self._workflow = read_or_empty(workflow_yaml)
         self._ended_by = failed_block(run)
@@ -48,8 +51,7 @@ class _Digester:
                 self._executions[block.label].append(block)
         self._ranked = self._rank_labels()[: _DETAILS[0].blocks]
         samples = (self._outputs(label) + self._errors(label) for label in self._ranked)
-        secrets = self._workflow.secrets if self._workflow.root else Secrets(workflow_yaml)
-        self._redactor = RunRedactor(run, secrets.redactor, chain.from_iterable(samples))
+        self._redactor = RunRedactor(run, redactor_for(workflows), chain.from_iterable(samples))
 
     def _rank_labels(self) -> list[str]:
         """Order labels by importance: the block that ended the run, the last two, those with errors, and the rest."""

@@ -1,6 +1,7 @@
 """Builds an ActivityStatus, the explanation of a run, and has its categories, score bands and fallback wording."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import AfterValidator, StringConstraints
@@ -17,7 +18,7 @@ from workflow_copilot.v1.activity_pb2 import (
     Run,
     RunStatus,
 )
-from workflow_copilot.workflow.secrets.in_workflow import Secrets
+from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
 _CATEGORIES = {name.removeprefix("FAILURE_CATEGORY_").lower(): number for name, number in FailureCategory.items()}
 _CATEGORIES["none"] = _CATEGORIES.pop("unspecified")
@@ -90,10 +91,10 @@ def disabled() -> ActivityStatus:
     return new_status(Run(), ActivitySource.ACTIVITY_SOURCE_DISABLED, summary)
 
 
-def from_facts(run: Run, reason: FallbackReason.ValueType, workflow_yaml: str = "") -> ActivityStatus:
+def from_facts(run: Run, reason: FallbackReason.ValueType, workflows: Sequence[WorkflowText] = ()) -> ActivityStatus:
     """Build a status without the model, from the run's state, progress and error. `reason` says why.
 
-    For a run that has not ended, the header is enough.
+    The secrets of `workflows` are redacted. For a run that has not ended, the header is enough.
     """
     if run.status not in ENDED:
         summary, next_step = f"{_OPENINGS[run.status]}.", "Check again when it has ended."
@@ -101,19 +102,19 @@ def from_facts(run: Run, reason: FallbackReason.ValueType, workflow_yaml: str = 
         summary = _sentences(f"{_OPENINGS[run.status]}.", _progress(run))
         next_step = "Check that its results are what you expected."
     else:
-        summary, next_step = _describe_failure(run, workflow_yaml), "Put right what stopped it, then run it again."
+        summary, next_step = _describe_failure(run, workflows), "Put right what stopped it, then run it again."
     status = new_status(run, ActivitySource.ACTIVITY_SOURCE_FACTS, summary, next_step)
     status.fallback_reason = reason
     return status
 
 
-def _describe_failure(run: Run, workflow_yaml: str) -> str:
+def _describe_failure(run: Run, workflows: Sequence[WorkflowText]) -> str:
     block = failed_block(run)
     # The block's reason is the run's error without the engine's wrapping, if it is the same failure.
     reason = block.failure_reason if block else ""
     error = reason if reason and (not run.error or run.error.endswith(reason)) else run.error
     outputs = [recent.output for recent in run.blocks[-RECENT_BLOCKS:]]
-    show = RunRedactor(run, Secrets(workflow_yaml).redactor, outputs).show
+    show = RunRedactor(run, redactor_for(workflows), outputs).show
     where = f" at the step “{show(block.label, QUOTED_CHARS)}”" if block and block.label else ""
     quoted = one_line(show(error, QUOTED_CHARS), QUOTED_CHARS).removesuffix(".")
     return _sentences(f"{_OPENINGS[run.status]}{where}.", _progress(run), quoted and f"It reported: “{quoted}”.")

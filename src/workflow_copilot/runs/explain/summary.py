@@ -30,6 +30,7 @@ from workflow_copilot.telemetry import log
 from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, FallbackReason, Run, RunStatus
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.turn_pb2 import Usage
+from workflow_copilot.workflow.text import WorkflowText
 
 ATTEMPTS = 3
 MAX_SECONDS = 60.0
@@ -86,26 +87,28 @@ class Summarizer:
         if run.workflow_id:
             version = run.workflow_version
             yaml = (await resources.database.read(workflows.get, organization.name, run.workflow_id, version)).yaml
+        quoted = await resources.database.read(workflows.texts_quoted_by, organization.name, run)
+        texts = [resources.text(organization.name, text) for text in quoted | {yaml}]
         if resources.model is None:
             answer: ActivityStatus | FallbackReason.ValueType = FallbackReason.FALLBACK_REASON_MODEL_NOT_CONFIGURED
         elif fail_fast and time.monotonic() < self._down_until:
             answer = FallbackReason.FALLBACK_REASON_MODEL_FAILED
         else:
-            answer = await self._try_model(resources.model, organization, run, yaml)
+            answer = await self._try_model(resources.model, organization, run, yaml, texts)
         if isinstance(answer, ActivityStatus):
             self._down_until = 0
             return answer
-        return await resources.workers.run(from_facts, run, answer, yaml)
+        return await resources.workers.run(from_facts, run, answer, texts)
 
     async def _try_model(
-        self, model: Model, organization: Organization, run: Run, yaml: str
+        self, model: Model, organization: Organization, run: Run, yaml: str, texts: list[WorkflowText]
     ) -> ActivityStatus | FallbackReason.ValueType:
         """Return the model's explanation of the run, or why there is none. The tokens used are recorded either way."""
         database, model_id = self._resources.database, self._resources.settings.activity_model
         meter = _TokenMeter(model_id)
         try:
             await database.read(require_tokens, organization)
-            text = await self._resources.workers.run(digest, run, yaml)
+            text = await self._resources.workers.run(digest, run, yaml, texts)
             async with asyncio.timeout(MAX_SECONDS):
                 return await _ask(model, model_id, run, text, meter)
         except ServiceError as error:
