@@ -32,11 +32,11 @@ async def replay_runs(
     incident_id: str = "",
     masked: bool = False,
 ) -> ReplayReport:
-    """Judge `text` against a workflow's stored runs and its cases. Raises ServiceError if there is no such workflow.
+    """Replay a workflow's stored runs and run its cases on `text`. Raises ServiceError if there is no such workflow.
 
     `base_text` is the text that `text` was made from, if it is a draft. `on_begin` is called if there are any runs or
-    cases. `rebased` replaces the saved cases. With `incident_id`, the runs of other incidents are left out. If
-    `masked`, runs and cases are tried without their secrets, so that no verdict depends on one.
+    cases. `rebased` has cases to run in place of the saved ones. With `incident_id`, the runs of other incidents are
+    left out. If `masked`, runs and cases are tried without their secrets, so that no verdict depends on one.
     """
     settings, read = resources.settings, resources.database.read
     run_ids, stored_count = await read(
@@ -66,8 +66,8 @@ async def _judge_runs(
         stored = [
             (run.body, None if run.text is None else resources.text(organization, run.text)) for run in found if run
         ]
-        lanes = min(resources.settings.workers, math.ceil(len(stored) / MIN_RUNS_FOR_A_WORKER))
-        shares = [stored[lane::lanes] for lane in range(lanes)]
+        worker_count = min(resources.settings.workers, math.ceil(len(stored) / MIN_RUNS_FOR_A_WORKER))
+        shares = [stored[index::worker_count] for index in range(worker_count)]
         results = await asyncio.gather(
             *(run_in_batches(resources.workers, job, share, _stopped, seconds=seconds) for share in shares)
         )

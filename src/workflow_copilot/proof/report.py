@@ -1,4 +1,4 @@
-"""Counts and summarizes the verdicts on runs and cases, and decides which of them count against a text."""
+"""Builds the report on a text's replayed runs and cases, and decides if it holds a proposal or refuses a release."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -61,7 +61,7 @@ def is_empty(report: ReplayReport) -> bool:
 
 
 def bounded_cases(found: list[CaseResult]) -> list[CaseResult]:
-    """Keep the first case results, and the reasons of fewer still, so that a response stays small."""
+    """Keep the first 200 case results, and the `reasons` of only the first 20, so that a response stays small."""
     for result in found[MAX_CASES_WITH_REASONS:MAX_CASES]:
         result.ClearField("reasons")
     return found[:MAX_CASES]
@@ -71,10 +71,10 @@ def bounded_cases(found: list[CaseResult]) -> list[CaseResult]:
 
 
 def harms(report: ReplayReport) -> set[tuple[HoldReason.ValueType, str]]:
-    """Find all that counts against the text: each as a reason to hold it back, with the run or case that shows it.
+    """Find the reasons to hold a proposal, each paired with the run or case that shows it.
 
-    A run or a case counts only if the base text does not harm it too, so one deliberate break does not block every
-    later change. An UNKNOWN or merely CHANGED run never counts.
+    A run or a case counts only if it was fine before this change, so one deliberate break does not block every later
+    change. An UNKNOWN or merely CHANGED run never counts.
     """
     found = {(_DOES_LESS if run.does_less else _BREAKS, f"run {run.run_id}") for run in report.runs if _is_harmed(run)}
     found |= {(_BREAKS, f"case {case.name}") for case in report.cases if is_broken_case(case)}
@@ -88,11 +88,11 @@ def hold_reasons(report: ReplayReport) -> list[HoldReason.ValueType]:
 
 
 def refusals(report: ReplayReport, *, strict: bool, refuse_broken: bool) -> Iterator[tuple[RefusalKind.ValueType, str]]:
-    """Yield the reasons in a report not to send its text to Skyvern, each with a message.
+    """Yield the reasons in a report not to publish its text, each with a message.
 
-    These differ from `hold_reasons` in two ways. A case refuses a release even if it failed before, unless it only
-    lacks a browser. A run that does less refuses one only if `strict`. With `refuse_broken`, every BROKEN run and every
-    case that does not pass refuses it.
+    These differ from `hold_reasons` in two ways. A failing case counts even if it failed before, unless it only lacks a
+    browser block's result. A run that would skip a write or ignore a failure (`does_less`) counts only if `strict`.
+    With `refuse_broken`, every BROKEN run and every case that does not pass counts.
     """
     summary, harmed = f"Its replay: {report.summary}", list(filter(_is_harmed, report.runs))
     if lines := case_lines(case for case in report.cases if refuse_broken or not (case.needs_browser or case.stopped)):
@@ -106,12 +106,12 @@ def refusals(report: ReplayReport, *, strict: bool, refuse_broken: bool) -> Iter
 
 
 def _is_harmed(run: RunReplay) -> bool:
-    """Whether the text breaks a run or makes it do less, where its base text did not."""
+    """Whether this change is what breaks a run, or makes it skip a write or ignore a failure."""
     return (run.verdict == BROKEN or run.does_less) and not run.already_broken
 
 
 def is_broken_case(result: CaseResult) -> bool:
-    """Whether a case does not pass, although it passed with the base text or is added by this change."""
+    """Whether a case does not pass, and either passed before this change or is added by it."""
     return result.verdict != PASSED and (result.passed_before or result.added)
 
 
@@ -119,7 +119,7 @@ def is_broken_case(result: CaseResult) -> bool:
 
 
 def what_it_broke(report: ReplayReport) -> list[str]:
-    """Write a line for each run or case that a draft harms and its base text did not."""
+    """Write a line for each run or case that this change makes worse."""
     return _run_lines(filter(_is_harmed, report.runs)) + case_lines(filter(is_broken_case, report.cases))
 
 
@@ -156,7 +156,7 @@ def _other_clauses(report: ReplayReport) -> Iterator[str]:
 
 
 def _assumption_clauses(report: ReplayReport) -> Iterator[str]:
-    """Yield the assumptions that the verdicts rest on, since the summary is often all that is shown."""
+    """Yield the parts of the summary that name the verdicts' assumptions, since often only the summary is shown."""
     found = list(dict.fromkeys(one for run in report.runs if run.verdict != UNKNOWN for one in run.assumptions))
     yield from (one[0].lower() + one[1:].removesuffix(".") for one in found[:_NAMED_ASSUMPTIONS])
     if more := found[_NAMED_ASSUMPTIONS:]:
@@ -164,6 +164,7 @@ def _assumption_clauses(report: ReplayReport) -> Iterator[str]:
 
 
 def _before_too(runs: list[RunReplay]) -> str:
+    """Write a note of how many of these runs the text before this change already harmed, or ""."""
     old = sum(run.already_broken for run in runs)
     return f" ({old:,} of them before this change too)" if old else ""
 

@@ -29,7 +29,7 @@ MAX_BYTES = 512 << 10
 
 @dataclass(frozen=True)
 class RebasedCases:
-    """A workflow's cases as they are for a base text (`before`), and for a text that was made from it (`change`)."""
+    """A workflow's cases before and after an edit, each using the labels and parameter keys of its own text."""
 
     base_text: str
     before: str
@@ -52,7 +52,8 @@ class WorkflowCases:
     async def update(self, base_revision: int, given: str, *, from_file: bool) -> tuple[Cases, list[CaseResult]]:
         """Save a new revision of the cases, and run them on the workflow's latest version.
 
-        A text `from_file` replaces only the cases that it has or that the file had before. Other saved cases are kept.
+        If `from_file`, `given` is a user's cases file. Saved cases that never were in that file, such as those accepted
+        in a chat, are then kept.
         """
         yaml = await self._keep_service_cases(given) if from_file else given
 
@@ -90,9 +91,9 @@ class WorkflowCases:
         return saved, await self.resources.workers.run(with_renames, saved.yaml, *texts)
 
     async def rebase_given(self, base_text: str | None, text: str, yaml: str) -> RebasedCases:
-        """Take cases written for `text` in place of the saved ones, and rebase them back onto `base_text`.
+        """Use the cases `yaml`, written for `text`, in place of the saved ones. Undo renames to fit `base_text` too.
 
-        With no `base_text`, they all count as added.
+        With no `base_text`, they all count as newly added.
         """
         before = ""
         if base_text is not None and yaml:
@@ -100,9 +101,9 @@ class WorkflowCases:
         return RebasedCases(base_text or text, before, CasesChange(yaml=yaml))
 
     async def rebase(self, base_text: str | None, text: str, added_yaml: str = "") -> RebasedCases:
-        """Rebase the saved cases onto `base_text`, by default the latest version, and from there onto `text`.
+        """Apply renames to the saved cases so that they fit `base_text`, by default the latest version, and `text`.
 
-        Raises CaseError if the cases of `added_yaml` cannot be appended.
+        The cases of `added_yaml` are appended for `text`. Raises CaseError if they cannot be.
         """
         saved = await self.resources.database.read(workflows.get_cases, self.organization, self.workflow_id)
         if not saved.yaml and not added_yaml:
@@ -114,7 +115,7 @@ class WorkflowCases:
         return RebasedCases(base_text, before, change)
 
     async def judge(self, text: str, rebased: RebasedCases) -> list[CaseResult]:
-        """Run the cases on `text` and on its base text, and return the results on `text`, the worst first."""
+        """Run the cases on `text`, and on the text before the edit to compare. Returns the results, the worst first."""
         after = await self.run(text, rebased.change.yaml)
         is_same = (text, rebased.change.yaml) == (rebased.base_text, rebased.before)
         return compare_results(after if is_same else await self.run(rebased.base_text, rebased.before), after)
@@ -134,14 +135,14 @@ class WorkflowCases:
 
 
 def with_renames(yaml: str, old: WorkflowText, new: WorkflowText) -> str:
-    """Apply to a cases text the renames that were made from the workflow `old` to `new`."""
+    """Rename labels and parameter keys in a cases text, as they were renamed from the workflow `old` to `new`."""
     if not yaml or old.text == new.text:
         return yaml
     return follow_renames(yaml, old.workflow_or_empty, new.workflow_or_empty, new.limits)
 
 
 def redacted_cases(rebased: RebasedCases) -> RebasedCases:
-    """Remove the secrets from rebased cases and their base text, for a caller who may not see secrets."""
+    """Remove the secrets from the cases and from the workflow's text, for a caller who may not see secrets."""
     base = Secrets(rebased.base_text)
     before, after = (base.redactor.redact(Secrets(yaml).masked) for yaml in (rebased.before, rebased.change.yaml))
     return RebasedCases(base.masked, before, CasesChange(yaml=after))
@@ -172,7 +173,7 @@ def _rebase(
 
 
 def compare_results(before: SuiteResult, after: SuiteResult) -> list[CaseResult]:
-    """Convert the results `after` a change for the API, the worst first, noting which cases passed `before` it.
+    """Convert case results to API messages, the worst first, noting which cases passed before the change.
 
     The cases of `after` must begin with those of `before`, in the same order.
     """

@@ -15,7 +15,6 @@ from workflow_copilot.workers.cache import KEEP_SECONDS
 from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, WorkerDied, Workers
 from workflow_copilot.workflow import SourceError, WorkflowText
 from workflow_copilot.workflow.model.analysis import Analysis
-from workflow_copilot.workflow.model.parts import Part
 from workflow_copilot.workflow.simulation.cases.judging import Difference, Verdict, json_or_nothing, run_case
 from workflow_copilot.workflow.simulation.cases.reading import CaseError, Node, list_cases, read_listed
 from workflow_copilot.workflow.simulation.steps import Rendered, Simulation, Step
@@ -65,7 +64,7 @@ class Mismatch:
 
 @dataclass(frozen=True)
 class Place:
-    """A block, or one branch of a conditional, that a case may reach."""
+    """A block, or one branch of a conditional, as a unit of test coverage."""
 
     label: str
     branch: int | None = None
@@ -107,7 +106,7 @@ class SuiteResult:
 
     @property
     def unreached(self) -> list[Place]:
-        """The blocks and branches that no case reaches, leaving out the branches of a block that is listed itself."""
+        """The blocks and branches that no case reaches, without the branches of a block that is itself unreached."""
         reached = {place for case in self.cases for place in case.reached}
         missed = [place for place in self.places if place not in reached]
         return [place for place in missed if place.branch is None or Place(place.label) in reached]
@@ -147,7 +146,7 @@ async def run_cases(
 
 
 def _read_suite(suite: Suite) -> SuiteResult:
-    """Read both texts, and return a result in which every case is listed and still undecided."""
+    """Parse the workflow and its cases file, and return their errors and the list of cases, none of them run yet."""
     try:
         workflow = suite.workflow.workflow
     except SourceError as error:
@@ -236,9 +235,7 @@ def _mistake(error: CaseError, redact: Redact) -> Mistake:
 
 
 def _places(workflow: Analysis) -> list[Place]:
-    def line_of(part: Part) -> int:
-        return workflow.source.lines.position(getattr(part.data, "start", 0))[0]
-
+    line_of = workflow.line_of
     places = []
     for block in workflow.blocks:
         places.append(Place(block.label, None, line_of(block)))
@@ -261,7 +258,7 @@ def _mismatch(difference: Difference, simulation: Simulation, redact: Redact) ->
 
 
 def _source_of(difference: Difference, simulation: Simulation) -> tuple[Step | None, Rendered | None]:
-    """Find the step and the template that caused a difference. For a wrong path, that is the conditional before it."""
+    """Find the step and template that made an expectation fail. For a wrong path, that is the conditional before it."""
     step, steps = difference.step, simulation.steps
     if difference.template:
         return step, difference.template

@@ -1,7 +1,7 @@
 """Judges a workflow's text against runs that really happened. Nothing is sent anywhere.
 
-`record` reads a stored run. `trials` first simulates it on the text that ran. That is the baseline, and it must agree
-with the record. The new text is then simulated with the baseline's `responses`, found by their `request_keys`.
-`divergence` finds where the two simulations first differ, `claims` decides the verdict, and `judging` explains it
-without the run's secrets.
+`record` reads a stored run. One simulation of it on one text is a trial. `trials` first makes the baseline: the trial
+on the text that ran, which must agree with the stored run. The new text is then simulated with the recorded
+`responses`, which are looked up by `request_keys`. `divergence` finds where the two trials first differ, `claims`
+decides the verdict, and `judging` explains it without the run's secrets.
 """

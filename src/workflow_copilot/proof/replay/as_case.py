@@ -42,7 +42,7 @@ def as_case(run: Run, text: WorkflowText, name: str, *, as_it_ran: bool) -> str:
     The case expects the recorded path and requests if the run completed, or if `as_it_ran`. Otherwise it expects the
     run to complete, and so fails until the workflow is fixed.
     """
-    writer = _Writer(run, text)
+    writer = _CaseWriter(run, text)
     outcome = outcome_of(run)
     expect = writer.as_it_ran(outcome) if as_it_ran or outcome is Outcome.COMPLETED else {"outcome": "completed"}
     case = {"name": name, "description": f"From the run {run.run_id}, which {outcome.value}."}
@@ -50,7 +50,7 @@ def as_case(run: Run, text: WorkflowText, name: str, *, as_it_ran: bool) -> str:
     return cases_text([{key: value for key, value in parts.items() if value}])
 
 
-class _Writer:
+class _CaseWriter:
     def __init__(self, run: Run, text: WorkflowText) -> None:
         self._run, self._text, self._workflow = run, text.text, text.workflow
         self._redactor = RunRedactor.of_whole_run(run, text.secrets.redactor)
@@ -68,7 +68,7 @@ class _Writer:
         return {"parameters": self._redact(parameters), "today": today}
 
     def answers(self) -> dict[str, Any]:
-        """Write the case's `http` and `blocks`. A request is answered by URL if possible, which survives a rename."""
+        """Write the case's mocks, `http` and `blocks`. A request is mocked by URL if possible, to survive a rename."""
         routes = [self._route(execution) for execution in self._executions]
         by_label = {one.label for one, route in zip(self._executions, routes, strict=True) if not route}
         http, blocks = defaultdict(list), defaultdict(list)
@@ -104,7 +104,7 @@ class _Writer:
         }
 
     def _route(self, execution: Execution) -> str:
-        """Return the route of an execution's request, or "" if it sent none or the route would hold a secret."""
+        """Return a request's key under `http`, such as "GET /orders", or "" if it has none or it holds a secret."""
         sent = _sent(execution) if self._workflow.by_label[execution.label].type == "http_request" else {}
         if not isinstance(sent.get("url"), str) or "method" not in sent:
             return ""
@@ -155,7 +155,7 @@ def _is_known(value: Any) -> bool:
 
 
 def _shortened(answers: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
-    """Shorten each list of answers: the last answer repeats by itself, and a single one needs no list."""
+    """Drop the repeats at the end of each list of mocks, since the last repeats anyway, and unwrap a list of one."""
     for listed in answers.values():
         while len(listed) > 1 and listed[-1] == listed[-2]:
             listed.pop()

@@ -1,8 +1,9 @@
-"""Decides the verdict on a text for one run, which never claims more than the record shows.
+"""Decides the verdict on a text for one stored run, claiming no more than the run's record supports.
 
-The worst thing that is certain comes first: a run that would no longer complete, and then one that would do less. Only
-when neither is certain does a doubt make the verdict UNKNOWN. The sentences made here may quote the run's secrets,
-which `judging` keeps out of the report.
+The worst certain effect decides: first that the run would no longer complete, and then that it would do less, which
+means to skip a write or ignore a failure. Only when neither is certain does an uncertain step make the verdict UNKNOWN.
+Throughout, `baseline` and `then` are the simulation of the text that ran, and `now` is that of the new text. The
+sentences made here may quote the run's secrets, which `judging` keeps out of the report.
 """
 
 from collections import Counter
@@ -34,7 +35,7 @@ _NAMED = 3
 
 @dataclass
 class Claim:
-    """A verdict on one run, with the trial and the reasons behind it."""
+    """A verdict on one run, with the simulation and the reasons behind it. Its sentences are not yet redacted."""
 
     verdict: ReplayVerdict.ValueType
     trial: Trial
@@ -42,13 +43,13 @@ class Claim:
     step: Step | None = None
     """The step at which the run would end, do less or become unknown."""
     losses: Counter[str] = field(default_factory=Counter)
-    """For a run that does less, the count by old label of newly ignored failures and of writes that are left out."""
+    """For each block's old label, how many failures the run would now ignore and how many writes it would skip."""
     divergence: Divergence | None = None
     assumptions: list[str] = field(default_factory=list)
 
 
 def claim_for(replayer: Replayer, baseline: Baseline, text: WorkflowText) -> Claim:
-    """Try a text on a run's baseline, and decide the verdict. Raises CannotReplay."""
+    """Replay a stored run on `text`, compare that with the real run, and decide the verdict. Raises CannotReplay."""
     now = replayer.trial(baseline, text)
     if now is baseline.trial:
         return Claim(SAME, now, step=now.simulation.ended_at)
@@ -68,7 +69,7 @@ def claim_for(replayer: Replayer, baseline: Baseline, text: WorkflowText) -> Cla
             or _unsure_failure(now)
         )
     else:
-        claim = _passed_over(baseline, now) or _unknown(now, untried) or _after_a_failure(baseline, now)
+        claim = _failure_now_ignored(baseline, now) or _unknown(now, untried) or _fixed_or_not(baseline, now)
     if claim is None:
         claim = Claim(CHANGED, now, now.simulation.message) if divergence else Claim(SAME, now)
         claim.step = now.simulation.ended_at
@@ -77,7 +78,7 @@ def claim_for(replayer: Replayer, baseline: Baseline, text: WorkflowText) -> Cla
 
 
 def _unknown(now: Trial, untried: list[str]) -> Claim | None:
-    """Claim UNKNOWN if the trial reached a limit or a doubt, or if a setting changed whose effect cannot be shown."""
+    """Return the verdict UNKNOWN if the simulation hit a limit or an uncertain step, or `untried` names any setting."""
     if now.simulation.limit:
         return Claim(UNKNOWN, now, now.simulation.message, now.steps[-1])
     for step, reason in now.doubts():
@@ -91,9 +92,10 @@ def _unknown(now: Trial, untried: list[str]) -> Claim | None:
 
 
 def _broken(baseline: Baseline, now: Trial, cautious: Trial) -> Claim | None:
-    """Claim BROKEN if the run would certainly no longer complete.
+    """Return the verdict BROKEN if a run that completed would certainly no longer complete.
 
-    `cautious` is the trial in which each result that may now have other fields is unknown.
+    `cautious` is a second simulation of the new text, in which a block whose result may now have other fields (because
+    its URL, schema or prompt changed) gets unknown data.
     """
     if now.simulation.outcome is Outcome.FAILED and not now.steps:
         return Claim(BROKEN, now, now.simulation.message)
@@ -101,7 +103,7 @@ def _broken(baseline: Baseline, now: Trial, cautious: Trial) -> Claim | None:
         failed = trial.simulation.ended_at
         if (
             failed
-            and _is_sure(failed, trial)
+            and _is_certain_failure(failed, trial)
             and (trial is cautious or _does_not_depend_on_fields(failed, now, cautious))
         ):
             return Claim(BROKEN, trial, f"It ends at {failed}: {failed.note}.", failed)
@@ -110,8 +112,8 @@ def _broken(baseline: Baseline, now: Trial, cautious: Trial) -> Claim | None:
     return None
 
 
-def _is_sure(failed: Step, trial: Trial) -> bool:
-    """Whether a step that fails in the trial must fail in any run that gets past the doubts before it."""
+def _is_certain_failure(failed: Step, trial: Trial) -> bool:
+    """Whether a simulated failure is real, and not due to a guessed response or a loop that may have no items."""
     loop = failed.loop
     while loop:
         if loop.unknown:  # It may have no pass at all.
@@ -121,7 +123,7 @@ def _is_sure(failed: Step, trial: Trial) -> bool:
 
 
 def _does_not_depend_on_fields(failed: Step, now: Trial, cautious: Trial) -> bool:
-    """Whether a failure comes from the record itself, or also happens when results with changed fields are unknown."""
+    """Whether a failure is not merely caused by reusing recorded data that lacks the fields a changed block returns."""
     again = cautious.simulation.ended_at
     return now.steps.index(failed) in now.keys or (again is not None and again.label == failed.label)
 
@@ -133,7 +135,7 @@ def _unsure_failure(now: Trial) -> Claim | None:
 
 
 def _does_less(baseline: Baseline, now: Trial) -> Claim | None:
-    """Claim that a good run does less, if it would now pass over a failure or leave out a write."""
+    """Return the verdict CHANGED if a run that completed would now ignore a failure or skip a write."""
     if now.simulation.ended_at or now.simulation.limit:
         return None
     failures, writes = _new_failures(baseline.trial, now), _lost_writes(baseline.trial, now)
@@ -152,7 +154,7 @@ def _does_less(baseline: Baseline, now: Trial) -> Claim | None:
 
 
 def _new_failures(then: Trial, now: Trial) -> Counter[str]:
-    """Count, by old label, the failures that `now` has beyond those of the real run."""
+    """Count, for each block's old label, how many more failures the new text has than the real run had."""
     before, after = (
         Counter(trial.old_names.label(step.label) for step in trial.steps if step.has_problem and not step.cause)
         for trial in (then, now)
@@ -161,7 +163,7 @@ def _new_failures(then: Trial, now: Trial) -> Counter[str]:
 
 
 def _lost_writes(then: Trial, now: Trial) -> Counter[str]:
-    """Count, by old label, the writes that the real run made and `now` does not, for blocks that still exist."""
+    """Count, for each block's old label, the real run's writes that the new text skips although it keeps the block."""
     if any(step.unknown and step.block_type in (*LOOP_TYPES, "conditional") for step in now.steps):
         return Counter()
     before, after = ([key for key in trial.keys.values() if key.acts] for trial in (then, now))
@@ -177,13 +179,13 @@ def _lost_writes(then: Trial, now: Trial) -> Counter[str]:
 
 
 def _steps_of_failed_block(baseline: Baseline, now: Trial) -> list[Step]:
-    """List the executions in `now` of the block that ended the real run."""
+    """List the new text's executions of the block at which the real run failed."""
     failed = baseline.trial.simulation.ended_at
     return [step for step in now.steps if failed and now.old_names.label(step.label) == failed.label]
 
 
-def _passed_over(baseline: Baseline, now: Trial) -> Claim | None:
-    """Claim CHANGED if the block that ended the run still fails, and the run now goes on past that."""
+def _failure_now_ignored(baseline: Baseline, now: Trial) -> Claim | None:
+    """Return the verdict CHANGED if the block that ended the run still fails, but the run now goes on past it."""
     failed = next((step for step in _steps_of_failed_block(baseline, now) if step.status is not Status.COMPLETED), None)
     if failed is None or now.simulation.ended_at is not None:
         return None
@@ -194,8 +196,8 @@ def _passed_over(baseline: Baseline, now: Trial) -> Claim | None:
     return Claim(CHANGED, now, f"It is not fixed: {failed.name} still fails, and that is now passed over.", failed)
 
 
-def _after_a_failure(baseline: Baseline, now: Trial) -> Claim | None:
-    """Decide whether a failed run is FIXED, given a trial with no doubt in it. Returns None if it still fails."""
+def _fixed_or_not(baseline: Baseline, now: Trial) -> Claim | None:
+    """Decide the verdict on a failed run whose new simulation has no uncertain step. Returns None if it still fails."""
     failed, again = baseline.trial.simulation.ended_at, _steps_of_failed_block(baseline, now)
     if now.simulation.outcome is not Outcome.COMPLETED or failed is None:
         if retries_otherwise(baseline.trial, now):
@@ -206,7 +208,7 @@ def _after_a_failure(baseline: Baseline, now: Trial) -> Claim | None:
         return Claim(CHANGED, now, f"It is not fixed: {failed.name}, which failed, is now removed or skipped.")
     if baseline.trial.steps.index(failed) in baseline.trial.keys:
         return Claim(UNKNOWN, now, f"Only a test run can show whether {again[0]} would now succeed.", again[0])
-    if _finds_nothing(failed, again, now):
+    if _ignores_the_data(failed, again, now):
         reason = f"It is not fixed: {failed.name} now passes over the run's data as if there were none."
         return Claim(CHANGED, now, reason, again[0])
     if reason := over_the_time_limit(baseline, now):
@@ -215,7 +217,7 @@ def _after_a_failure(baseline: Baseline, now: Trial) -> Claim | None:
 
 
 def _skips_the_item(failed: Step, again: list[Step]) -> bool:
-    """Whether the failed block now runs for other items of the same list, but not for the item that it failed on."""
+    """Whether the block that failed in a loop now runs for other items of the list, but not the one it failed on."""
     if not (failed.loop and (items := failed.loop.loop_values)):
         return False
     reached = {
@@ -226,8 +228,8 @@ def _skips_the_item(failed: Step, again: list[Step]) -> bool:
     )
 
 
-def _finds_nothing(failed: Step, again: list[Step], now: Trial) -> bool:
-    """Whether a loop that found no list now finds an empty one, although an earlier output holds a list with items."""
+def _ignores_the_data(failed: Step, again: list[Step], now: Trial) -> bool:
+    """Whether a loop that failed to find its list now gets an empty one, although an earlier output has list items."""
     if failed.status is not Status.FAILED or any(step.loop_values != [] for step in again):
         return False
     earlier = now.steps[: now.steps.index(again[0])]
@@ -241,7 +243,7 @@ def _holds_a_list(value: Any) -> bool:
 
 
 def _assumptions(baseline: Baseline, claim: Claim, untried: list[str]) -> list[str]:
-    """Write a sentence for each assumption that a claim rests on. UNKNOWN claims nothing past its first doubt."""
+    """Write a sentence for each assumption behind a verdict. For UNKNOWN, only up to the first uncertain step."""
     trial = claim.trial
     steps = trial.steps
     if claim.verdict == UNKNOWN and claim.step:

@@ -1,8 +1,8 @@
-"""Finds where a trial of a new text first diverges from the real run.
+"""Finds where the simulation of a stored run on a new text first differs from the real run.
 
-The steps can diverge in their path, in what they send, or in what the run returns. The workflow's settings are compared
-too, since the simulator goes by the blocks alone. Throughout, `then` is the baseline's trial and `now` is the new
-text's.
+The steps can differ in their path, in what they send, or in what the run returns. The workflow's settings are compared
+too, since the simulator reads only the blocks. Throughout, `then` is the simulation of the text that ran, and `now` is
+that of the new text.
 """
 
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ _COMPUTED |= {_WEBHOOK, _RETRIES, _TIME_LIMIT}
 
 @dataclass(frozen=True)
 class Divergence:
-    """The first difference between two trials: a sentence that quotes no value, and the steps and values behind it."""
+    """The first difference between the real run and its replay. `sentence` quotes no value, so it holds no secret."""
 
     sentence: str
     then: Step | None = None
@@ -53,7 +53,7 @@ class Divergence:
     values: tuple[dict[str, Any], dict[str, Any]] | None = None
 
     def with_values(self, redactor: RunRedactor) -> str:
-        """Describe the divergence with the first value that differs, redacted."""
+        """Describe the difference in a sentence that quotes the old and the new value, with secrets redacted."""
         if not (self.values and self.now):
             return self.sentence
         path, *found = _first_differing(*self.values, ())
@@ -68,22 +68,22 @@ class Divergence:
 
 
 def first_divergence(then: Trial, now: Trial) -> Divergence | None:
-    """Find the first step at which two trials differ. Returns None if none does before the path becomes unknown."""
+    """Find the first step at which the replay differs from the real run, or None if none does while it is certain."""
     certain = now.steps[: now.simulation.certain_steps]
     for number, (old, new) in enumerate(zip_longest(then.steps, certain)):
         if not (old and new and old.label == now.old_names.label(new.label)):
             would, did = f"go to {new.name}" if new else "end", f"went to {old.name}" if old else "ended"
             return Divergence(f"It would {would} where the run {did}.", old, new)
-        if divergence := _in_fields(then, now, number):
+        if divergence := _compare_fields(then, now, number):
             return divergence
         if new.unknown:
             return None
-        if divergence := _in_ending(then, now, old, new):
+        if divergence := _compare_statuses(then, now, old, new):
             return divergence
-    return _in_outputs(then, now) if then is not now else None
+    return _compare_outputs(then, now)
 
 
-def _in_fields(then: Trial, now: Trial, number: int) -> Divergence | None:
+def _compare_fields(then: Trial, now: Trial, number: int) -> Divergence | None:
     old, new = then.steps[number], now.steps[number]
     before, after = then.keys.get(number), now.keys.get(number)
     if before and after:
@@ -95,8 +95,8 @@ def _in_fields(then: Trial, now: Trial, number: int) -> Divergence | None:
     return _compare_parts(old, new, *fields)
 
 
-def _in_ending(then: Trial, now: Trial, old: Step, new: Step) -> Divergence | None:
-    if old.cause or new.cause:  # A loop that a block inside it ended differs, if at all, at that block.
+def _compare_statuses(then: Trial, now: Trial, old: Step, new: Step) -> Divergence | None:
+    if old.cause or new.cause:  # A block inside this loop ended it, and is compared as its own step.
         return None
     if old.status is not new.status:
         return Divergence(f"{new.name} {old.status.value} in the run, and would now {_VERBS[new.status]}.", old, new)
@@ -108,7 +108,7 @@ def _in_ending(then: Trial, now: Trial, old: Step, new: Step) -> Divergence | No
     )
 
 
-def _in_outputs(then: Trial, now: Trial) -> Divergence | None:
+def _compare_outputs(then: Trial, now: Trial) -> Divergence | None:
     """Compare what the two runs return: the last block's output, or with a webhook every output and its label."""
     to_webhook = has_webhook(now.workflow)
     top = [
@@ -123,14 +123,16 @@ def _in_outputs(then: Trial, now: Trial) -> Divergence | None:
             continue
         is_loop = old.block_type in LOOP_TYPES or new.block_type in LOOP_TYPES
         if not is_loop and canonical_json(old.output) == canonical_json(new.output):
-            continue  # Most outputs are the same, and `_returned` copies them.
-        if divergence := _compare_parts(old, new, {"output": _returned(old)}, {"output": _returned(new)}):
+            continue  # Most outputs are the same, and `_comparable_output` copies them.
+        if divergence := _compare_parts(
+            old, new, {"output": _comparable_output(old)}, {"output": _comparable_output(new)}
+        ):
             return divergence
     return None
 
 
-def _returned(step: Step) -> Any:
-    """Return a step's output for comparison. Unknown parts count as equal, since they come from the same responses."""
+def _comparable_output(step: Step) -> Any:
+    """Return a step's output with all unknown parts made equal, since both simulations had the same responses."""
     if step.block_type in LOOP_TYPES:  # The rest of a loop's output is that of its steps.
         return step.loop_values
     if step.output is NO_OUTPUT:
@@ -160,7 +162,7 @@ def _first_differing(before: Any, after: Any, path: Path) -> tuple[Path, Any, An
 
 
 def _show(parts: dict[str, Any], path: Path, value: Any, redactor: RunRedactor) -> str:
-    """Write the value at a path as redacted JSON. It is redacted in place, since its key can make it a secret."""
+    """Write the value at a path in `parts` as JSON, after redacting all of `parts`, since a key can mark a secret."""
     if value is _ABSENT:
         return "absent"
     whole = parse(to_json(parts))
@@ -181,7 +183,7 @@ def has_webhook(workflow: Workflow) -> bool:
 
 
 def untried_settings(old: Workflow, new: Workflow) -> list[str]:
-    """List the settings that differ between two workflows, and whose effect the record cannot show."""
+    """List the workflow settings that changed and whose effect a replay cannot show, such as the proxy location."""
     left_out = _COMPUTED.union(settings_left_alone(new.root))
     before, after = (effective_fields(workflow.definition.data, DEFINITION, left_out) for workflow in (old, new))
     if not (old.is_bare or new.is_bare):
@@ -202,7 +204,7 @@ def setting_divergence(then: Trial, now: Trial) -> str:
         return "It would call another webhook."
     if retries_otherwise(then, now):
         return "Its retry_policy now treats this outcome otherwise, and a retry repeats every write."
-    before, after = _inputs(then), _inputs(now)
+    before, after = _parameter_kinds(then), _parameter_kinds(now)
     if any(before[key] != after[key] for key in before.keys() & after.keys()):
         return "A parameter now has another type, or names another credential or secret."
     if has_webhook(new) and (old.title, canonical_json(then.parameters)) != (new.title, canonical_json(now.parameters)):
@@ -211,14 +213,14 @@ def setting_divergence(then: Trial, now: Trial) -> str:
 
 
 def retries_otherwise(then: Trial, now: Trial) -> bool:
-    """Whether the retry_policy changed, and either the old or the new one retries the outcome of the new trial."""
+    """Whether the retry_policy changed, and the old or the new policy retries the status that the replay ends with."""
     status = now.simulation.outcome.value
     before, after = (_policy(trial.workflow) for trial in (then, now))
     return before != after and any(status in _retried_statuses(policy) for policy in (before, after))
 
 
 def over_the_time_limit(baseline: Baseline, now: Trial) -> str:
-    """Say that the run would now take longer than the workflow allows, or return "" if it would not."""
+    """Return a message if the run would now exceed `max_elapsed_time_minutes`, by its recorded times, or else ""."""
     limit, taken = _minutes(now.workflow), seconds_taken(baseline.run)
     if limit is None or now.responses is None:
         return ""
@@ -233,7 +235,7 @@ def over_the_time_limit(baseline: Baseline, now: Trial) -> str:
 
 
 def setting_assumptions(baseline: Baseline, now: Trial) -> Iterator[str]:
-    """Yield what a verdict must assume about a changed time limit, retry policy or default value."""
+    """Yield a sentence for each assumption that a changed time limit, retry policy or default value makes necessary."""
     old, new = baseline.trial.workflow, now.workflow
     limit, old_limit = _minutes(new), _minutes(old)
     if limit and seconds_taken(baseline.run) is None and (old_limit is None or limit < old_limit):
@@ -260,8 +262,8 @@ def _default_of(parameter: Parameter | None) -> Any:
         return None
 
 
-def _inputs(trial: Trial) -> dict[str, str]:
-    """Map each parameter's key in the real run to its type, or to where its secret is stored."""
+def _parameter_kinds(trial: Trial) -> dict[str, str]:
+    """Map each parameter's key, as it was named in the real run, to its type or to where its secret is stored."""
     return {
         trial.old_names.key(one.key): one.text("workflow_parameter_type") or where_stored(one)
         for one in trial.workflow.parameters

@@ -88,7 +88,7 @@ def _fill_verdict(replay: RunReplay, claim: Claim) -> None:
 
 
 def _base_harms_it_too(replayer: Replayer, baseline: Baseline, base_text: WorkflowText, claim: Claim) -> bool:
-    """Whether the base text also breaks the run, or already has every loss that the claim found."""
+    """Whether the text before the edit already broke this run, or had the same skipped writes and ignored errors."""
     with contextlib.suppress(CannotReplay):
         before = claim_for(replayer, baseline, base_text)
         return before.verdict == BROKEN or (claim.verdict != BROKEN and claim.losses <= before.losses)
@@ -126,7 +126,7 @@ def _secrets_of(baseline: Baseline, text: WorkflowText) -> set[str]:
 def _masked_claim(
     replayer: Replayer, baseline: Baseline, text: WorkflowText, claim: Claim, secrets: set[str]
 ) -> Claim | None:
-    """Make a claim again with the secrets removed. Returns None if the verdict or its place then differs."""
+    """Replay again with all secrets removed. Returns None if that changes the verdict or the step that it is about."""
     try:
         masked = claim_for(replayer, _masked_baseline(replayer, baseline, secrets), text.masked)
     except CannotReplay:
@@ -139,7 +139,7 @@ def _signature(claim: Claim) -> tuple[object, ...]:
 
 
 def _masked_baseline(replayer: Replayer, baseline: Baseline, secrets: set[str]) -> Baseline:
-    """Make the baseline again, from the run and the text that ran with their secrets removed. Raises CannotReplay."""
+    """Simulate the run on the text that ran, with the secrets removed from both. Raises CannotReplay."""
     run, redactor = baseline.run, RunRedactor(Run(), Redactor(secrets))
 
     def redact(text: str) -> str:

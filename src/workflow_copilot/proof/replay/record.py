@@ -71,7 +71,7 @@ class Execution:
         return Result(output, self.status, self.recorded.failure_reason)
 
     def response(self) -> Response | Result:
-        """Return the server's recorded response, or the block's result if that does not follow from a response."""
+        """Return the recorded HTTP response, or the block's result if it ended for another cause, like a timeout."""
         output = self.output
         if isinstance(output, Unknown):
             code = _STATUS_CODE.match(self.recorded.output)
@@ -115,7 +115,7 @@ def outcome_of(run: Run) -> Outcome:
 
 
 def executions_of(run: Run, labels: Collection[str]) -> list[Execution]:
-    """List a run's executions, without the blocks that Skyvern adds itself, such as to have a model judge a branch."""
+    """List the blocks that a run executed, without the helper blocks that Skyvern inserts on its own."""
     ran = (block for block in run.blocks if block.status != RunStatus.RUN_STATUS_SKIPPED)
     return [Execution(block, run.shortened) for block in ran if block.label in labels or not block.parent_label]
 

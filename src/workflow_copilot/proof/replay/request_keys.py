@@ -1,4 +1,4 @@
-"""Makes the request key of each execution, which decides when a recorded response may answer it.
+"""Makes the keys by which a replay looks up the recorded response to each request.
 
 A request here is anything that a block asks of the outside: an HTTP request, a browser step or a prompt. The block's
 label is no part of the key, so a renamed block still finds its responses.
@@ -20,7 +20,7 @@ from workflow_copilot.workflow.simulation.unknown import Unknown
 from workflow_copilot.workflow.simulation.world import Question, Request
 
 RenamedVariables = tuple[tuple[str, str], ...]
-"""These are the variables that were renamed, each as its new name and its old one."""
+"""The variables that were renamed, each as its new name and its old one."""
 
 _READ_METHODS = frozenset(["GET", "HEAD", "OPTIONS"])
 _WRITING_TYPES = frozenset(["send_email", "upload_to_s3", "file_upload", "google_sheets_write"])
@@ -29,12 +29,12 @@ _NO_EFFECT = fields_with(Role.NO_EFFECT)
 _TIME_LIMITS = fields_with(Role.TIME_LIMIT)
 _COMPARED_APART = _TIME_LIMITS | {"parameter_keys"}
 _IN_THE_REQUEST = _COMPARED_APART | {"method", "url", "headers", "body", "files", "follow_redirects"}
-_HOLE = "__unknown__"
+_UNKNOWN_PART = "__unknown__"
 
 
 @dataclass(slots=True)
 class RequestKey:
-    """All that one execution of a block asks of the outside, in a form that can be compared."""
+    """What one execution of a block sends out (an HTTP request, a goal or a prompt), in a comparable form."""
 
     block: Block
     parts: dict[str, Any]
@@ -57,7 +57,7 @@ class RequestKey:
 
     @property
     def acts(self) -> bool:
-        """Whether the request may change something outside the run. The record does not show if a browser step did."""
+        """Whether the request may have side effects. A browser step counts, since its effects are not recorded."""
         return self.is_write or self.block.type in _ACTING_TYPES or drives_the_page(self.block)
 
     @property
@@ -83,7 +83,7 @@ class RequestKey:
 
 
 class RequestKeys:
-    """Makes and keeps the request keys of one simulation, which must pass its questions in order."""
+    """Makes and keeps the RequestKey of each step of one simulation. The steps must be passed in order."""
 
     def __init__(self, workflow: Workflow, renamed: RenamedVariables = ()) -> None:
         self.by_step: dict[int, RequestKey] = {}
@@ -91,19 +91,19 @@ class RequestKeys:
         self._page, self._waited = "", 0
 
     def read(self, question: Question) -> RequestKey | None:
-        """Make the request key of a question. Returns None if the question needs no response."""
+        """Make and keep the key of a step's request. Returns None if the step sends nothing out, as a wait does."""
         block = question.block
         self._waited += seconds_of_waiting(block)
         if question.is_computed or block.type == "wait":
             return None
-        key = _request(question, question.request) if question.request else self._other(question)
+        key = _http_key(question, question.request) if question.request else self._block_key(question)
         key.waited, self._waited = self._waited, 0
         if block.type in BROWSER_TYPES:
             key.page, self._page = self._page, key.lookup
         self.by_step[question.number] = key
         return key
 
-    def _other(self, question: Question) -> RequestKey:
+    def _block_key(self, question: Question) -> RequestKey:
         block = question.block
         parts = effective_fields(question.fields, block.shape, _COMPARED_APART)
         if block.type in LOOP_TYPES:
@@ -121,7 +121,7 @@ class RequestKeys:
         )
 
 
-def _request(question: Question, request: Request) -> RequestKey:
+def _http_key(question: Question, request: Request) -> RequestKey:
     block, fields = question.block, question.fields
     parts = {"method": request.method, "url": request.url, "headers": request.headers, "body": request.body}
     parts["files"] = fields.get("files") or None
@@ -164,12 +164,12 @@ def _names_the_browser(code: str) -> bool:
 
 
 def _normal_code(code: str | Unknown, renamed: RenamedVariables) -> str | Unknown:
-    """Strip rendered code of its comments and layout, even if a secret was rendered into it."""
+    """Remove comments and formatting from rendered code, so that it can be compared, even if it holds a secret."""
     if isinstance(code, str):
         return python_code.normal_form(code, renamed)
     if not code.is_secret:
         return code
-    pieces = python_code.normal_form(_HOLE.join(code.pieces), renamed).split(_HOLE)
+    pieces = python_code.normal_form(_UNKNOWN_PART.join(code.pieces), renamed).split(_UNKNOWN_PART)
     return Unknown(code.reason, text="<secret>".join(pieces), pieces=tuple(pieces), is_secret=True, source=code.source)
 
 

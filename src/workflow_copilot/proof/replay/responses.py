@@ -1,11 +1,11 @@
-"""Answers a simulation's questions from a recorded run.
+"""Supplies a simulation with the responses that a stored run really got.
 
-`BaselineWorld` serves the text that ran: each execution gets the response that it really got, and each pair of request
-and response is kept as an `Exchange`. `RecordedResponses` serves a changed text from those exchanges.
+`BaselineWorld` serves the text that ran: each block gets its recorded response, and each pair of request and response
+is kept as an `Exchange`. `RecordedResponses` serves a changed text from those exchanges.
 
-Only a request that the run also made has a sure response. Any other is a doubt, but the simulation goes on with what
-the same block got in the run, since a later step may be sure to fail. A write that differs is no doubt: it is assumed
-to be accepted, unless the run's write was refused.
+Only a request that the run also made has a certain response. Any other makes its step uncertain, which the code calls a
+doubt. The simulation still goes on with what the same block got in the run, since a later step may be certain to fail.
+A changed write, such as a POST, is not uncertain: it is assumed to be accepted, unless the run's write was refused.
 """
 
 from collections import deque
@@ -49,7 +49,7 @@ class Exchange:
 
 
 class RecordedResponses:
-    """The world of a changed text, which answers from the exchanges of the real run."""
+    """The world for simulating a changed text. It answers each request with a response from the real run."""
 
     def __init__(
         self,
@@ -59,13 +59,14 @@ class RecordedResponses:
         renamed: RenamedVariables,
         cautious: bool,
     ) -> None:
-        """Index the exchanges. `old_labels` has the earlier label of each block that was renamed.
+        """Index the run's requests and responses. `old_labels` has the earlier label of each block that was renamed.
 
-        If `cautious`, a step whose result may now have other fields gets unknown data in place of the recorded data.
+        A changed URL, schema or prompt may give a result with other fields. If `cautious`, such a step gets unknown
+        data in place of the recorded data.
         """
         self.keys = RequestKeys(workflow, renamed)
         self.doubts: dict[int, str] = {}
-        """By step number, why the record cannot show how that step goes."""
+        """By step number, why that step's result cannot be told from the stored run."""
         self.guessed_failures: set[int] = set()
         """The steps that are assumed to fail only because their block failed in the run, on a different request."""
         self.has_reshaped = False
@@ -104,7 +105,7 @@ class RecordedResponses:
         return self._answer_unrecorded(question, key, label, _why_no_answer(question, key, is_repeat=last is not None))
 
     def _take(self, key: RequestKey, label: str) -> Exchange | None:
-        """Take the first unused exchange with this key, preferring one from the same page and then the same block."""
+        """Take an unused recorded response to this request, preferring the same web page, then the same block."""
         unused = self._unused.get(key.lookup)
         if not unused:
             return None
@@ -118,9 +119,9 @@ class RecordedResponses:
         return best
 
     def _answer_unrecorded(self, question: Question, key: RequestKey, label: str, doubt: str) -> Reply:
-        """Answer a request that the run did not make, if possible with what the same block got in the same pass."""
+        """Answer a request that the run never made, if possible with what this block got in the same loop iteration."""
         exchange = self._by_place.get((label, question.passes))
-        if exchange and _can_stand_in(exchange, key) and (exchange.succeeded or doubt):
+        if exchange and _is_reusable(exchange, key) and (exchange.succeeded or doubt):
             return self._reuse(exchange, question, key, doubt)
         if doubt:
             self.doubts[question.number] = doubt
@@ -130,7 +131,7 @@ class RecordedResponses:
         return Response(200, unknown, unknown, _ACCEPTED) if question.request else Result(unknown, assumed=_ACCEPTED)
 
     def _reuse(self, exchange: Exchange, question: Question, key: RequestKey, doubt: str) -> Reply:
-        """Answer with the response to a different request, and note the assumption and any doubt."""
+        """Answer with a recorded response that may not apply. `doubt` says why the step is then uncertain, if it is."""
         answer = replace(exchange.answer, assumed=_AS_IN_THE_RUN if doubt else _ACCEPTED)
         self.used.add(exchange)
         if doubt:
@@ -147,10 +148,10 @@ class RecordedResponses:
         return _within_time_limit(answer, exchange, key)
 
 
-def _can_stand_in(exchange: Exchange, key: RequestKey) -> bool:
-    """Whether an exchange can answer a different request of its block.
+def _is_reusable(exchange: Exchange, key: RequestKey) -> bool:
+    """Whether a block's recorded response can be reused although the block now makes a different request.
 
-    It cannot if the block has another type now, or is a branch or loop that now chooses among other things.
+    It cannot if the block's type changed, or if it is a conditional or loop and its branch count or prompt changed.
     """
     decides = key.block.type in LOOP_TYPES or key.block.branches is not None
     return exchange.key.block.type == key.block.type and not (decides and key.shape != exchange.key.shape)
@@ -179,7 +180,7 @@ def _as_recorded(exchange: Exchange, key: RequestKey) -> Response | Result:
 
 
 def _within_time_limit(answer: Response | Result, exchange: Exchange, key: RequestKey) -> Response | Result:
-    """Return the response, or a timeout if the block's time limit is now less than the response took."""
+    """Return the recorded response, or a timeout failure if it took longer than the block's new time limit."""
     limit, old_limit = key.time_limit, exchange.key.time_limit
     if limit is None or old_limit is None or limit >= old_limit:
         return answer
@@ -208,7 +209,7 @@ def _is_in_a_while_loop(block: Block) -> bool:
 
 @dataclass
 class BaselineWorld:
-    """The world of the text that ran, in which each execution gets the response that it really got."""
+    """The world for simulating the text that ran. It gives each block the response that it really got."""
 
     workflow: Workflow
     executions: list[Execution]
@@ -253,7 +254,7 @@ class BaselineWorld:
     def confirm(self, simulation: Simulation, outcome: Outcome) -> None:
         """Raise CannotReplay unless the simulation took the recorded path, sent the same requests and ended the same.
 
-        So the simulator is checked against the real engine on every replay.
+        This checks the simulator against Skyvern on every replay.
         """
         is_unknown = simulation.outcome is Outcome.UNKNOWN
         steps = simulation.steps[: simulation.certain_steps]

@@ -58,7 +58,7 @@ class Trial:
         return self.workflow.by_label[step.label]
 
     def doubts(self) -> Iterator[tuple[Step, str]]:
-        """Yield each step whose course the record cannot show, with the reason."""
+        """Yield each step whose result cannot be told from the stored run, with the reason."""
         unanswered = self.responses.doubts if self.responses else {}
         for number, step in enumerate(self.steps):
             if reason := unanswered.get(number) or step.unknown:
@@ -71,7 +71,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Baseline:
-    """A stored run, with its simulation on the text that ran and the exchanges that this gave."""
+    """A stored run, its simulation on the text that ran, and the requests and responses found in that simulation."""
 
     run: Run
     text: WorkflowText
@@ -81,7 +81,7 @@ class Baseline:
 
 @dataclass
 class Replayer:
-    """Makes baselines and trials, all within one deadline."""
+    """Simulates stored runs on the text that ran (`baseline`) and on other texts (`trial`), within one deadline."""
 
     deadline: float
     run_code: bool
@@ -92,7 +92,7 @@ class Replayer:
         return self.deadline - time.monotonic()
 
     def baseline(self, run: Run, text: WorkflowText, *, confirm: bool = True) -> Baseline:
-        """Simulate a run on the text that ran. Raises CannotReplay, as when `confirm` finds that the two disagree."""
+        """Simulate a run on the text that ran. If `confirm`, raise CannotReplay unless that reproduces the run."""
         outcome, workflow = outcome_of(run), text.workflow_or_empty
         parameters = parameters_of(run, workflow)
         world = BaselineWorld(workflow, executions_of(run, workflow.by_label))
@@ -106,9 +106,9 @@ class Replayer:
         return Baseline(run, text, trial, world.exchanges)
 
     def trial(self, baseline: Baseline, text: WorkflowText, *, cautious: bool = False) -> Trial:
-        """Simulate what `text` would have done in the baseline's run. Raises CannotReplay.
+        """Simulate what `text` would have done with the stored run's inputs and responses. Raises CannotReplay.
 
-        `RecordedResponses` explains `cautious`.
+        If `cautious`, a block whose result may now have other fields gets unknown data in place of the recorded data.
         """
         if text.text == baseline.text.text:
             return baseline.trial
@@ -147,7 +147,7 @@ class Replayer:
 
 
 def changed_page_code(base: WorkflowText, text: WorkflowText) -> set[str]:
-    """Find the labels of the code blocks that drive the page with code that `base` lacks. No replay can try those."""
+    """Find the labels of code blocks that use the browser and whose code is not in `base`. Replay cannot test those."""
     old, new = base.workflow_or_empty, text.workflow_or_empty
     blocks = list(filter(drives_the_page, new.blocks))
     renamed = OldNames(old, new).variables if blocks else ()

@@ -1,1 +1,1 @@
-"""This package reads a parsed document as a workflow: its parts, the order they run in, and the names they use."""
+"""Reads a parsed document as a workflow: its parts, the order they run in, and the names they use."""

@@ -27,7 +27,7 @@ _BUILT_IN = RUN_VARIABLES | LOOP_VARIABLES
 
 
 class Finding(NamedTuple):
-    """A finding is a fault as a rule reports it. `checks.check` makes a diagnostic of it, with a line and column."""
+    """A problem that a rule found. `checks.check` turns it into a diagnostic, with a line and column."""
 
     part: Part
     steps: Path
@@ -71,7 +71,7 @@ class BadValue(NamedTuple):
 
 
 class Timing(Enum):
-    """A timing says whether one block, the producer, has run when another, the reader, uses its result."""
+    """Whether a block (the producer) has already run when another block (the reader) uses its result."""
 
     BEFORE = auto()
     ON_SOME_PATHS = auto()
@@ -85,7 +85,7 @@ class Timing(Enum):
 
 
 class Use(NamedTuple):
-    """A use is a name in a template, or a key in a field such as `parameter_keys`."""
+    """One use of a name: as a variable in a template, or as a key in a field such as `parameter_keys`."""
 
     part: Part
     steps: Path
@@ -100,7 +100,7 @@ class Use(NamedTuple):
         return DataPath(self.name, self.attributes)
 
     def finding(self, fault: str, suggestion: str = "") -> Finding:
-        """Return a finding at this use. Its message names the use, and continues with `fault`."""
+        """Return a finding at this use, with a message such as `url of block "a" uses "b", <fault>`."""
         message = f"{self.part.name_of(self.steps)} uses {quote(self.name)}, {fault}"
         return Finding(self.part, self.steps, message, suggestion, needle=self.name)
 
@@ -115,12 +115,12 @@ class Analysis(Workflow):
         self._parsing_budget = _PARSING_BUDGET
 
     def template_to_parse(self, use: Use) -> str:
-        """Return the template of a use for a rule to parse, or "" once the budget for parsing is spent."""
+        """Return the template that holds a use, or "" once rules have asked for too much text, to bound their time."""
         self._parsing_budget -= len(use.template)
         return use.template if self._parsing_budget >= 0 else ""
 
     def nearest(self, name: str, choices: Iterable[str]) -> str:
-        """Return the nearest spelling among the choices, or "" if none is close or the search budget is spent."""
+        """Return the choice spelled most like `name`, or "" if none is close or too many were already compared."""
         if self._spelling_budget < 0:
             return ""
         choices = list(choices)
@@ -295,7 +295,7 @@ class Analysis(Workflow):
         return Secrets(self.source)
 
     def part_at(self, path: Path) -> tuple[Part, Path]:
-        """Return the innermost part on a path into the source, and the rest of the path."""
+        """Return the innermost block, parameter or other part on a path in the document, and the rest of the path."""
         best: tuple[Part, Path] = (self.outermost, path)
         value = self.source.root
         for depth, step in enumerate(path, 1):
@@ -308,7 +308,7 @@ class Analysis(Workflow):
         return best
 
     def part_holding(self, data: Any) -> Part | None:
-        """Return the part whose fields are this mapping of the source."""
+        """Return the block, parameter or other part whose `data` is this mapping of the document, if any."""
         return self._parts_by_data.get(id(data))
 
     @cached_property

@@ -24,7 +24,7 @@ class Edge(NamedTuple):
 
 class Graph:
     def __init__(self, workflow: Workflow, scope: Scope, *, linked: bool) -> None:
-        """Build the graph of a scope. `linked` is `workflow.is_linked`, which is too slow to compute for each scope."""
+        """Build the graph of one list of blocks. `linked` is `workflow.is_linked`, passed in so it is computed once."""
         self.scope = scope
         last = workflow.finally_label if scope.loop is None else ""
         self.finally_block = next((block for block in scope.blocks if block.label == last), None) if last else None
@@ -35,7 +35,7 @@ class Graph:
         self.dangling: list[tuple[Block, Part, str]] = []
         """The links to a label that this list does not have, each with its block and that label."""
         self.target: dict[Part, Block | None] = {}
-        """Where each block or branch leads. An open end is absent, and a dangling or empty link gives None."""
+        """Where each block or branch leads. One with no link is absent, and a dangling or empty link gives None."""
         for block in self.blocks:
             for link in block.links:
                 label = workflow.target(link)
@@ -87,7 +87,7 @@ class Graph:
                 walked.clear()
 
     def successors(self, block: Block) -> list[Block]:
-        """Return the blocks that may run next. At the top level, a branch without a target leads to the merge point."""
+        """Return the blocks that may run next. A top-level branch with no target leads to where the branches meet."""
         found = [edge.target for edge in self.edges[block]]
         if block.branches and len(found) < len(block.branches) and self.scope.loop is None:
             merge = self.target.get(block)
@@ -151,7 +151,7 @@ class Graph:
 
     @property
     def misplaced_end(self) -> Block | None:
-        """The last block of a chain, if it is not listed last. A run would go on from it to the next one listed."""
+        """The block that ends the chain of links, if it is not listed last: Skyvern would go on to the next listed."""
         if self.has_conditional or not self.blocks or not self.is_connected:
             return None
         end = self.order[-1]
@@ -186,7 +186,7 @@ class Graph:
         return block is other or bool(self.history.get(other, (0, 0))[1] >> self.position[block] & 1)
 
     def sort_list(self) -> None:
-        """List the blocks in the order in which they run. The finally block keeps its place."""
+        """Reorder the document's blocks, in place, to the order in which they run. The finally block stays put."""
         items, order = self.scope.owner.data[self.scope.key], iter(self.order)
         moving = {id(block.data) for block in self.blocks}
         items[:] = [next(order).data if id(item) in moving else item for item in items]

@@ -25,9 +25,9 @@ def reference_templates(reference: str) -> list[str]:
 
 
 def asks_model(reference: str) -> bool:
-    """Return whether Skyvern asks a model to find the list on the open page when this reference does not resolve.
+    """Return whether Skyvern has an LLM find the list on the open page if this reference does not resolve.
 
-    If it does not ask, the first template decides: null is one item, and an error fails the loop.
+    If not, a reference that gives null is a list of one item, and one that fails to render fails the loop.
     """
     return f"{EXTRACTED}." not in reference
 

@@ -1,4 +1,4 @@
-"""Works out the shape of each name that a block can read: parameters, results, and the item of its loop."""
+"""Infers the type and fields of each variable that a block can read: parameters, results, and its loop's item."""
 
 from functools import cached_property
 
@@ -26,7 +26,7 @@ _TYPES: dict[str, type] = {"object": dict, "array": list, "string": str, "number
 
 
 def follow(shape: ValueShape, steps: tuple[Step, ...]) -> tuple[ValueShape, int]:
-    """Return the shape that the steps lead to, and how many were taken. Stop before one that is sure to be missing."""
+    """Follow fields and indexes into a shape, up to one that cannot exist. Return the shape reached and the count."""
     for count, step in enumerate(steps):
         if step is None and shape.type != "array":
             return UNKNOWN, len(steps)
@@ -46,10 +46,10 @@ def survives_failure(block: Block) -> bool:
 
 
 class NameShapes:
-    """This class computes and caches the shapes of a workflow's values. `reader` is the block that reads a value."""
+    """Infers and caches the type and fields of a workflow's variables. `reader` is the block that reads one."""
 
     def __init__(self, workflow: Workflow) -> None:
-        self._workflow = workflow
+        self._workflow, self._finally_label = workflow, workflow.finally_label
         self._results: dict[tuple[Block, bool], ValueShape] = {}
         self._lists: dict[Block, tuple[DataPath | None, ValueShape]] = {}
 
@@ -88,7 +88,7 @@ class NameShapes:
         return self._results[key]
 
     def of_list(self, loop: Block) -> tuple[DataPath | None, ValueShape]:
-        """Return the path and the shape of the value that a for_loop goes over."""
+        """Return where a for_loop's list comes from, and that list's type and fields."""
         if loop not in self._lists:
             if reference := loop.text(loops.REFERENCE):
                 path = path_of(loops.reference_expression(reference))
@@ -102,7 +102,7 @@ class NameShapes:
         return (shape.item or UNKNOWN) if shape.type == "array" else UNKNOWN
 
     def source_path(self, key: str, reader: Block | None) -> DataPath:
-        """Return the path that a loop or context parameter reads from a key. For a task, that is its extracted data."""
+        """Return the path that a loop or context parameter reads from `key`: its `extracted_information`, if any."""
         return DataPath(key, (EXTRACTED,) if EXTRACTED in self.of_name(key, reader).fields else ())
 
     def runs_finally(self, block: Block) -> bool:
@@ -110,7 +110,7 @@ class NameShapes:
         return bool(self._finally_label) and (block, *block.loops)[-1].label == self._finally_label
 
     def _of_passes(self, loop: Block, may_have_failed: bool) -> ValueShape:
-        """Return the shape of a loop's result. Its `output_value` is known only if all its blocks give one shape."""
+        """Return the shape of a loop's output. Its `output_value` is known only if all its blocks give one shape."""
         blocks = loop.body.blocks if loop.body else []
         shapes = [self.of_result(block, may_have_failed or survives_failure(block)) for block in blocks]
         passes = result_shape(loop)
@@ -118,10 +118,6 @@ class NameShapes:
             return passes
         entry, _ = follow(passes, (0, 0))
         return list_of(list_of(record(**{**entry.fields, "output_value": shapes[0]})))
-
-    @cached_property
-    def _finally_label(self) -> str:
-        return self._workflow.finally_label
 
     @cached_property
     def _all_results(self) -> ValueShape:

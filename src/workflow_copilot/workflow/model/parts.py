@@ -42,7 +42,7 @@ class Form(Enum):
 
 
 class Part:
-    """A part is a mapping with known fields: the top level, the definition, a parameter, a block, or one in those."""
+    """A mapping with known fields: a workflow's top level, its definition, a parameter, a block, or one in those."""
 
     __slots__ = ("data", "parent", "shape", "steps")
 
@@ -73,8 +73,7 @@ class Part:
         for key, shape in self.shape.nested.items():
             value = self.data.get(key)
             if self.shape.fields[key].kinds[0] is FieldKind.OBJECT:
-                found = [((key,), value)] if isinstance(value, dict) else []
-                parts = [Part(data, shape, self, steps) for steps, data in found]
+                parts = [Part(value, shape, self, (key,))] if isinstance(value, dict) else []
             else:
                 parts = [Part(data, shape, self, (key, index)) for index, data in mappings_in(value)]
             for part in parts:
@@ -154,7 +153,7 @@ class Block(Part):
 
 
 class Scope:
-    """A scope is one list of blocks: the top level, or a loop's body. A link cannot leave its scope."""
+    """One list of blocks: the top level, or a loop's body. A `next_block_label` must stay within its own list."""
 
     __slots__ = ("blocks", "key", "loop", "owner")
 
@@ -219,16 +218,19 @@ class Workflow:
 
     @property
     def version_2_block(self) -> Block | None:
-        """The first top-level block that needs version 2, because it has a link or is a conditional."""
+        """The first top-level block that needs `version: 2`: a conditional, or one with a `next_block_label`."""
         return next((b for b in self.top.blocks if b.branches is not None or b.data.get(NEXT) is not None), None)
 
     @property
     def is_linked(self) -> bool:
-        """Whether the workflow is of version 2, in which links, and not the order of lists, say what runs next."""
+        """Whether `next_block_label` decides what runs next, as in `version: 2`, and not the order of the list."""
         return (self.declared_version or 1) >= 2 or self.version_2_block is not None
 
+    def line_of(self, part: Part) -> int:
+        return self.source.lines.position(getattr(part.data, "start", 0))[0]
+
     def target(self, link: Part) -> str | None:
-        """Return the label that a block or branch links to."""
+        """Return the `next_block_label` of a block or branch."""
         return name_at(self.source, link.data, NEXT)
 
     def output_of(self, key: str) -> Block | None:
@@ -264,7 +266,7 @@ def name_at(source: Source, container: Any, key: Any) -> str | None:
 
 
 def set_target(link: Part, label: str | None) -> None:
-    """Point a block or branch at a label, or at nothing."""
+    """Set the `next_block_label` of a block or branch, or clear it if `label` is None."""
     if label is None and isinstance(link, Block):
         link.data.pop(NEXT, None)
     elif isinstance(link, Block) and "label" in link.data:

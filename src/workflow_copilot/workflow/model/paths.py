@@ -84,7 +84,7 @@ def template_paths(text: str) -> list[DataPath]:
 
 
 class _PathReader(NamedTuple):
-    """This class finds the path that a node of Jinja's tree reads, given the variables that its template sets."""
+    """Finds the data path that a Jinja expression reads, following the variables that its template sets."""
 
     variables: dict[str, tuple[Any, bool] | None]
     """For each variable, the node that sets it and whether a `for` loops over that node. None if that varies."""

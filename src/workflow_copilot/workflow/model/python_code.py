@@ -87,7 +87,7 @@ def _parse(code: str) -> ast.Module | SyntaxFault:
 
 @lru_cache(256)
 def normal_form(code: str, renames: tuple[tuple[str, str], ...] = ()) -> str:
-    """Return the code without comments or layout, and with the given renames. Invalid code is returned as it is."""
+    """Return the code without comments or formatting, and with variables renamed. Invalid code is returned as it is."""
     tree, names = _parse(code), dict(renames)
     if isinstance(tree, SyntaxFault):
         return code
@@ -165,7 +165,7 @@ def result_keys(tree: ast.Module) -> list[str] | None:
 
 @lru_cache(256)
 def returned_fields(code: str) -> frozenset[str] | str:
-    """Return the keys that the code's result may have at any depth, or the code's normal form if they are unknown."""
+    """Return the keys that the code's result may have at any depth, or else the normalized code, to compare instead."""
     tree = parse(code)
     if not isinstance(tree, ast.Module) or (keys := result_keys(tree)) is None:
         return normal_form(code)

@@ -25,7 +25,7 @@ _BARE_EXPRESSION = re.compile(r"\s*[^\W\d]\w*(?:\.\w+|\[[^\]]*\])*\s*(?:\|.*)?")
 
 
 class Place(NamedTuple):
-    """A place is one string in a part: `container[key]`, at the path `steps`."""
+    """The location of one string in a workflow: `container[key]`, which is at the path `steps` within `part`."""
 
     part: Part
     steps: Path
@@ -49,7 +49,7 @@ class Place(NamedTuple):
 
 
 def key_places(part: Part) -> Iterator[Place]:
-    """Yield the places that hold the key of a parameter, or `<label>_output`."""
+    """Yield the strings that name a parameter or a `<label>_output` directly, as those in `parameter_keys` do."""
     data = part.data
     for field in () if _KEY_FIELDS.isdisjoint(data) else data:
         if field in _KEY_FIELDS and (field in part.shape.fields or part.shape is UNTYPED_BLOCK):
@@ -60,7 +60,7 @@ def key_places(part: Part) -> Iterator[Place]:
 
 
 def template_places(part: Part) -> list[Place]:
-    """Return the places that Skyvern renders with Jinja and that may hold a template."""
+    """Return the strings of a part that Skyvern renders with Jinja and that may hold a template."""
     found: list[Place] = []
     rendered = part.shape.templates
     for field, value in part.data.items():
@@ -73,7 +73,7 @@ def template_places(part: Part) -> list[Place]:
 
 
 def _loose_places(part: Part) -> Iterator[Place]:
-    """Yield the places that Skyvern only might render. They count as uses and are renamed, but are not checked."""
+    """Yield the strings that Skyvern may or may not render. Names in them count as used, but are not checked."""
     untyped = part.shape is UNTYPED_BLOCK
     for field in part.data:
         if field not in part.shape.templates and (field in _LOOSE_TEMPLATES or (untyped and field != "loop_blocks")):
@@ -92,7 +92,7 @@ def _nested_templates(part: Part, steps: Path, container: Any, key: Any) -> list
 
 
 def key_or_text_places(part: Part) -> Iterator[Place]:
-    """Yield the places whose text Skyvern first tries as a parameter's key, such as `url: portal_url`."""
+    """Yield the strings that Skyvern first tries as a parameter's key, such as `url: portal_url`."""
     for field in _KEY_OR_TEXT.intersection(part.data):
         value = part.data[field]
         if isinstance(value, str):
@@ -102,7 +102,7 @@ def key_or_text_places(part: Part) -> Iterator[Place]:
 
 
 def template_at(place: Place) -> tuple[str, int]:
-    """Return the template that Jinja is given for a place, and how many characters were put in front of its text."""
+    """Return a string as Jinja gets it, and the length of any prefix added, such as `{{` for a bare loop reference."""
     return _as_template(place.text, place.steps)
 
 
@@ -131,14 +131,14 @@ def names_used(source: Source, part: Part) -> set[str]:
 
 
 def label_names(workflow: Workflow, labels: Mapping[str, str]) -> dict[str, str]:
-    """Map the old names of renamed blocks' results to the new ones, except names that a parameter also has."""
+    """Turn block renames into variable renames, for `<label>` and `<label>_output`, unless a parameter has the name."""
     names = {**labels, **{f"{old}_output": f"{new}_output" for old, new in labels.items()}}
     keys = workflow.by_key
     return {old: new for old, new in names.items() if old not in keys or keys[old].type == "output"}
 
 
 def key_names(workflow: Workflow, keys: Mapping[str, str]) -> dict[str, str]:
-    """Map the old names of renamed parameters to the new ones, including those derived from a stored login's key."""
+    """Extend parameter renames to the variables that a credential parameter adds, such as its username."""
     derived = {old + suffix: new + suffix for old, new in keys.items() for suffix in LOGIN_SUFFIXES}
     return {**keys, **{old: new for old, new in derived.items() if old not in workflow.by_key}}
 

@@ -28,7 +28,7 @@ _IN_WORDS = {
 
 
 class ValueShape(NamedTuple):
-    """A shape is what is known of a value before a run: its JSON type, its fields and its items."""
+    """What is known of a value before a run: its JSON type, its fields and its items."""
 
     type: str = ""
     """The JSON type: string, number, boolean, array or object, or "" if unknown. Any value may also be null."""
@@ -44,7 +44,7 @@ class ValueShape(NamedTuple):
 
     @property
     def in_words(self) -> str:
-        """The type as a message names it. The type must be known."""
+        """The type in plain words for a message, such as "a list". The type must be known."""
         return _IN_WORDS[self.type]
 
     @property
@@ -279,12 +279,12 @@ def result_shape(block: Block) -> ValueShape:
 
 
 def label_shape(result: ValueShape) -> ValueShape:
-    """Return the shape of the bare `<label>`, given that of `<label>_output`."""
+    """Return the shape of the template variable `<label>`, given that of `<label>_output`."""
     return _with_field(result, "output", result.fields[EXTRACTED]) if EXTRACTED in result.fields else result
 
 
 def label_value(result: Any, earlier: Any = None) -> Any:
-    """Return the value of the bare `<label>` after its block gave `result`. `earlier` is its previous value."""
+    """Return the template variable `<label>` after its block gave `result`. `earlier` is its previous value."""
     if not isinstance(result, dict):
         return result
     if EXTRACTED in result:

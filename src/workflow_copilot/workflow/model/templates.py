@@ -50,7 +50,7 @@ _BINDING = {
 
 
 class Reference(NamedTuple):
-    """A reference is one use, in a template, of a name that the template does not define itself."""
+    """One use, in a template, of a name that the template does not define itself."""
 
     name: str
     steps: tuple[str | int, ...]
@@ -74,7 +74,7 @@ def has_template(text: str) -> bool:
 
 
 def is_one_expression(text: str) -> bool:
-    """Return whether a text is a single `{{ ... }}`. Skyvern gives any other condition of a branch to a model."""
+    """Return whether a text is a single `{{ ... }}`. Skyvern has an LLM judge any other branch condition."""
     text = text.strip()
     return text.startswith("{{") and text.endswith("}}") and text.count("{{") == 1
 

@@ -17,7 +17,7 @@ _ASSUMED_LIMIT = 1000
 
 
 class Effect(IntEnum):
-    """An effect is what a missing name does to a template. The members go from the mildest to the worst."""
+    """What an undefined name does to a template. The members go from the mildest to the worst."""
 
     NONE = auto()
     """The template is not sure to read the name."""
@@ -37,10 +37,10 @@ class _Value(Enum):
 
 
 def effect_of_missing(template: str, name: str, first_pass: Callable[[str], bool] | None = None) -> Effect:
-    """Return the worst effect that a missing `name` is sure to have on a template.
+    """Return the worst effect that an undefined `name` is sure to have on a template.
 
-    With `first_pass`, a loop's first pass is evaluated: `current_index` is 0, and every name for which that function
-    returns True is missing too.
+    With `first_pass`, evaluate it as in a loop's first iteration: `current_index` is 0, and every name for which that
+    function returns True is undefined too.
     """
     parsed = templates.parse(template)
     evaluator = _Evaluator(name, first_pass)
@@ -65,13 +65,13 @@ class _Evaluator:
                     for child in node.nodes:
                         self.use(child, Effect.EMPTY)
                 case "If":
-                    self.run(self.chosen(node))
+                    self.run(self.taken_branch(node))
                 case "For" if self.use(node.iter, Effect.EMPTY) is _Value.UNKNOWN and not node.test:
                     self.run(node.body)
                 case "Assign":
                     self.variables[getattr(node.target, "name", "")] = self.value(node.node)
 
-    def chosen(self, node: Any) -> list[Any]:
+    def taken_branch(self, node: Any) -> list[Any]:
         for branch in (node, *node.elif_):
             truth = _truth(self.value(branch.test))
             if truth is None:

@@ -12,7 +12,7 @@ from .world import Result, Status
 
 
 def is_true(rendered: Rendered, *, by_model: bool) -> bool | Unknown:
-    """Whether Skyvern takes a rendered condition for true. That is unknown if a model would judge it."""
+    """Whether Skyvern treats a rendered condition as true. Returns Unknown if that cannot be computed."""
     if by_model:
         return Unknown("a model judges it")
     if isinstance(rendered.value, Unknown):
@@ -52,8 +52,13 @@ def choose_branch(run: SimulatedRun, block: Block, step: Step) -> None:
     run.record(block, step, _output(run, block, step.branch, results) | given)
 
 
+def can_go_on(block: Block, step: Step) -> bool:
+    """Whether the next block runs after this step, because it completed or `continue_on_failure` applies."""
+    return step.status is Status.COMPLETED or (step.can_continue and block.flag("continue_on_failure"))
+
+
 def block_after(run: SimulatedRun, block: Block, step: Step) -> Block | None:
-    """Return the block that runs after a step which completed, or whose failure is passed over."""
+    """Return the block that runs after this step, following the branch that it took, or None at the end."""
     targets = run.workflow.graphs[block.scope].target
     if block.branches is None or (step.branch is None and step.status is Status.COMPLETED):
         return targets.get(block)
@@ -63,7 +68,7 @@ def block_after(run: SimulatedRun, block: Block, step: Step) -> Block | None:
 
 
 def _evaluate_conditions(run: SimulatedRun, block: Block, step: Step) -> dict[int, bool | Unknown | None]:
-    """Evaluate branches until one is true, by index. One that fails to render gives None, and Skyvern skips it."""
+    """Evaluate conditions until one is true. Returns the results by branch index, with None for a render error."""
     results: dict[int, bool | Unknown | None] = {}
     for index, branch in enumerate(block.branches or ()):
         if branch.flag("is_default"):
@@ -79,7 +84,7 @@ def _evaluate_conditions(run: SimulatedRun, block: Block, step: Step) -> dict[in
 
 
 def _go_on_undecided(run: SimulatedRun, block: Block, step: Step, why: Unknown) -> None:
-    """Continue where the branches meet, and treat the outputs of all blocks in between as unknown."""
+    """Handle a conditional whose branch is unknown: skip to where its branches meet, with their outputs unknown."""
     graph = run.workflow.graphs[block.scope]
     merge = graph.target.get(block)
     step.note = "the branch is unknown" + (f"; going on at {merge}" if merge else "")

@@ -44,7 +44,7 @@ _VALUE_CHARS = 500
 
 
 class SampleError(ValueError):
-    """A sample value does not belong to the workflow. `field` is "parameters" or "outputs"."""
+    """A sample parameter or output does not fit the workflow. `field` is "parameters" or "outputs"."""
 
     def __init__(self, field: str, message: str) -> None:
         super().__init__(message)
@@ -80,9 +80,10 @@ def dry_run(
     limits: Limits = DEFAULT_LIMITS,
     run_code: bool = True,
 ) -> DryRunResult:
-    """Check and simulate a text, with `parameters` by key and `outputs` by label. Raises SampleError and CaseError.
+    """Check a text and simulate one run of it. Raises SampleError and CaseError.
 
-    Without a case, a template or code that works on values which were not given is assumed not to fail.
+    `parameters` has sample values by key, and `outputs` has sample block outputs by label. Without a case, a template
+    or code that works on values which were not given is assumed not to fail.
     """
     try:
         workflow = read_workflow(text, limits=limits)
@@ -95,7 +96,7 @@ def dry_run(
     case = read_case(case_text, workflow, limits=limits) if has_case else Case()
     _add_samples(workflow, case, parameters, outputs)
     simulation = simulate_case(workflow, case, run_code=run_code, optimistic=not has_case)
-    return DryRunResult(simulation, _shown(simulation), judge(case, simulation).differences)
+    return DryRunResult(simulation, _steps_to_show(simulation), judge(case, simulation).differences)
 
 
 def errors_of(workflow: Analysis) -> tuple[Diagnostic, ...]:
@@ -107,10 +108,10 @@ def _add_samples(workflow: Analysis, case: Case, parameters: Mapping[str, Any], 
     for name, samples in (("parameters", parameters), ("outputs", outputs)):
         if any(map(is_too_deep, samples.values())):
             raise SampleError(name, f"a value is nested deeper than the limit of {MAX_DEPTH}")
-    in_case = {*case.parameters}, {*case.blocks}
+    labels_in_case = set(case.blocks)
     try:
         for key, value in parameters.items():
-            if key in in_case[0]:
+            if key in case.parameters:
                 raise ValueError(f"the case gives {quote(key)} too")
             case.parameters[key] = parameter_value(workflow, key, value)
     except ValueError as error:
@@ -118,7 +119,7 @@ def _add_samples(workflow: Analysis, case: Case, parameters: Mapping[str, Any], 
     try:
         for name, output in outputs.items():
             block = block_named(workflow, name)
-            if block.label in in_case[1]:
+            if block.label in labels_in_case:
                 raise ValueError(f"the case gives a result for {block} too")
             check_output(block, output)
             case.blocks[block.label] = [Result(output)]
@@ -126,7 +127,7 @@ def _add_samples(workflow: Analysis, case: Case, parameters: Mapping[str, Any], 
         raise SampleError("outputs", str(error)) from None
 
 
-def _shown(simulation: Simulation) -> list[Step]:
+def _steps_to_show(simulation: Simulation) -> list[Step]:
     shown, room, problems = [], SHOWN_CHARACTERS, 0
     for step in simulation.steps:
         is_early = room > 0 and max(step.passes, default=0) < SHOWN_PASSES
@@ -148,15 +149,17 @@ def _describe(simulation: Simulation, shown: Sequence[Step], unmet: Sequence[Dif
     lines += _first([str(error) for error in simulation.errors], 20, "errors")
     lines += _first([f"Not as expected: {difference}" for difference in unmet], 10, "differences")
     for title, steps in _problems_by_title(simulation).items():
-        lines += _section(title, steps, steps, _lines, _SECTION_CHARS[title])
+        lines += _section(title, steps, steps, _step_lines, _SECTION_CHARS[title])
     requests = [step for step in simulation.steps if step.request]
     lines += _section("Requests:", requests, requests, _request_lines, 5000)
-    lines += _section("Steps:", simulation.steps, shown, lambda step: _lines(step, "  " * len(step.passes)), 11_000)
+    lines += _section(
+        "Steps:", simulation.steps, shown, lambda step: _step_lines(step, "  " * len(step.passes)), 11_000
+    )
     return "\n".join(lines)
 
 
 def _problems_by_title(simulation: Simulation) -> dict[str, list[Step]]:
-    """Group the steps that have a problem under the title of their section.
+    """Sort the steps that failed or are uncertain into the report's sections, keyed by section title.
 
     A failure that the run survives is set apart, since a 404 that a branch expects is no fault of the workflow's.
     """
@@ -174,7 +177,7 @@ def _problems_by_title(simulation: Simulation) -> dict[str, list[Step]]:
 def _section(
     title: str, steps: Sequence[Step], shown: Sequence[Step], lines_of: Callable[[Step], list[str]], room: int
 ) -> list[str]:
-    """Write a section with as many of the `shown` steps as fit in `room`, and a count of the `steps` left out."""
+    """Write a report section: the `shown` steps that fit in `room` characters, then a count of the other `steps`."""
     lines: list[str] = []
     left_out = Counter(step.label for step in steps)
     for step in shown:
@@ -193,7 +196,7 @@ def _first(items: list[str], most: int, what: str) -> list[str]:
     return items if len(items) <= most + 1 else [*items[:most], f"... and {len(items) - most:,} more {what}"]
 
 
-def _lines(step: Step, indent: str = "") -> list[str]:
+def _step_lines(step: Step, indent: str = "") -> list[str]:
     passes = f", pass {', '.join(map(str, step.passes))}" if step.passes else ""
     status = "" if step.status is Status.COMPLETED else f" {step.status.value}"
     note = step.note or step.unknown

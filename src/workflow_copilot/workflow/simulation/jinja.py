@@ -2,8 +2,8 @@
 
 An unknown value does not stop a template. Each use of one is reported to the `RenderState` of the render in progress.
 Every `{{ ... }}` is wrapped in two filters, `<begin>` and `<write>`, which find out whether the expression between them
-used one. If it did, a token is written in place of its text. A use outside any expression belongs to a statement such
-as `{% if %}`, and makes the whole text unknown.
+used one. If it did, a unique marker string is written in place of its text, and `rendering` later turns that back into
+an Unknown. A use outside any expression belongs to a statement such as `{% if %}`, and makes the whole text unknown.
 """
 
 import copy
@@ -24,7 +24,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from ..model import templates
 from ..wording import escaped
 from .steps import LimitReached
-from .unknown import Holes, OutputParameter, Unknown
+from .unknown import Markers, OutputParameter, Unknown
 
 TEMPLATE = "one template"
 MAX_SECONDS = 2
@@ -60,17 +60,17 @@ class Style(Enum):
 
 
 class RenderState:
-    """What is learned about unknown values while one template renders."""
+    """Tracks which unknown and undefined values one template uses while it renders, and its deadline."""
 
     def __init__(self, style: Style) -> None:
         self.style = style
         self.deadline = time.monotonic() + MAX_SECONDS
-        self.holes = Holes()
+        self.markers = Markers()
         self.empty_names: dict[str, None] = {}
         self.used: Unknown | None = None
         """The first unknown value that the expression in progress has used."""
-        self.tokens_before = self.replaced_tokens = 0
-        """The count of tokens when that expression began, and of tokens lost inside expressions that became a token."""
+        self.markers_before = self.replaced_markers = 0
+        """How many markers existed when that expression began, and how many were absorbed into an expression's own."""
         self.used_by_statement: Unknown | None = None
         self.may_fail: Unknown | None = None
 
@@ -165,7 +165,7 @@ def _guarded(function: Callable[..., Any], name: str) -> Callable[..., Any]:
 
 def _json(value: Any) -> str:
     def other(item: Any) -> str:
-        return current.get().holes.token(item) if isinstance(item, Unknown) else str(item)
+        return current.get().markers.add(item) if isinstance(item, Unknown) else str(item)
 
     return JSON_MARK + json.dumps(value, default=other) + JSON_MARK
 
@@ -178,7 +178,7 @@ def _tojson(value: Any, indent: int | None = None) -> str:
             raise TypeError(f"tojson takes no {type(item).__name__}")
         if item.may_be_missing:
             current.get().use(item, True)
-        return current.get().holes.token(item)
+        return current.get().markers.add(item)
 
     return htmlsafe_json_dumps(value, sort_keys=True, indent=indent, default=other)
 
@@ -190,16 +190,16 @@ def _random_value(*_: Any, **__: Any) -> Unknown:
 
 
 def _begin(_: None) -> None:
-    """Mark the start of an expression. An unknown value that was used since the last one was used by a statement."""
+    """Run before each `{{ ... }}`. Notes if a statement such as `{% if %}` used an unknown value since the last one."""
     state = current.get()
-    state.tokens_before = len(state.holes.values)
+    state.markers_before = len(state.markers.values)
     if state.used is not None:
         state.used_by_statement, state.used = state.used, None
 
 
 @pass_context  # This keeps Jinja from evaluating a constant expression while it compiles.
 def _write(_context: Context | None, _: None, value: Any, written: str) -> str:
-    """Return the text of an expression's value, or a token if the expression used an unknown value."""
+    """Return the text of a `{{ ... }}`. If it used an unknown value, return a marker string that stands for one."""
     state = current.get()
     if state.style is Style.REQUEST and isinstance(value, Unknown) and value.secret and state.used is None:
         return value.secret
@@ -208,11 +208,11 @@ def _write(_context: Context | None, _: None, value: Any, written: str) -> str:
     text = "" if value is None and state.style is Style.RECORDS else str(value)
     used, state.used = state.used, None
     if used is not None:
-        state.replaced_tokens += len(state.holes.values) - state.tokens_before
-        return state.holes.token(Unknown(used.reason, text=written, is_secret=used.is_secret))
+        state.replaced_markers += len(state.markers.values) - state.markers_before
+        return state.markers.add(Unknown(used.reason, text=written, is_secret=used.is_secret))
     if " at 0x" in text and (address := _ADDRESS.search(text)) and not isinstance(value, str):
         reason = "a template writes a method or a generator, whose text holds its address in memory"
-        return state.holes.token(Unknown(reason, text=text.replace(address[0], ">")))
+        return state.markers.add(Unknown(reason, text=text.replace(address[0], ">")))
     return text
 
 
@@ -241,7 +241,7 @@ class _Compiled(NamedTuple):
     names: tuple[str, ...]
     may_change_values: bool
     captures_text: bool
-    """The template can work on text that it has rendered, and so might change a token."""
+    """The template can process its own rendered text, as `{% filter %}` does, and so might damage a marker string."""
 
 
 class _Lookup(NamedTuple):

@@ -9,7 +9,7 @@ from ..model.loops import asks_model, reference_templates, source_key
 from ..model.parts import Block, Parameter
 from ..model.references import listed_keys
 from ..wording import quote
-from .branches import block_after, is_true
+from .branches import block_after, can_go_on, is_true
 from .jinja import Style
 from .run import SimulatedRun
 from .steps import Step
@@ -67,7 +67,7 @@ def run_while_loop(run: SimulatedRun, block: Block, step: Step) -> None:
 
 
 def _ask(run: SimulatedRun, block: Block, step: Step, fields: dict[str, Any], *, is_computed: bool) -> Any:
-    """Ask the world about a loop, and return the output that it gives, or NO_OUTPUT."""
+    """Return the output that the world supplies for a loop, such as a case's mock, or NO_OUTPUT."""
     answer = run.ask(block, step, fields, is_computed=is_computed)
     return answer.output if isinstance(answer, Result) else NO_OUTPUT
 
@@ -97,7 +97,7 @@ def _repeat(run: SimulatedRun, block: Block, step: Step, items: Iterator[Any], g
         run.record(block, step, [])
         return
     outputs: list[list[dict[str, Any]]] = []
-    contexts = _listed_contexts(run, block) if block.type == "for_loop" else []
+    contexts = _context_parameters(run, block) if block.type == "for_loop" else []
     outer_contexts = run.loop_contexts
     run.loop_contexts = dict(outer_contexts)
     is_cut_short = False
@@ -106,7 +106,7 @@ def _repeat(run: SimulatedRun, block: Block, step: Step, items: Iterator[Any], g
             if index == MAX_PASSES:
                 step.fail(f"it is still going after Skyvern's limit of {MAX_PASSES:,} passes")
                 break
-            if problem := _fill_contexts(run, block, contexts, item):
+            if problem := _set_context_parameters(run, block, contexts, item):
                 run.crash(block, step, problem)
                 return
             outputs.append([])
@@ -125,7 +125,7 @@ def _repeat(run: SimulatedRun, block: Block, step: Step, items: Iterator[Any], g
 
 
 def _run_pass(run: SimulatedRun, loop: Block, step: Step, index: int, item: Any, entries: list[dict[str, Any]]) -> bool:
-    """Run one pass of a loop, and return whether Skyvern's limit of blocks cut it short.
+    """Run one iteration of a loop, and return whether it was cut off at Skyvern's limit of 50 blocks.
 
     A failure that ends the whole loop is written to `step`, and each block's output is appended to `entries`.
     """
@@ -139,7 +139,7 @@ def _run_pass(run: SimulatedRun, loop: Block, step: Step, index: int, item: Any,
         inner.loop = step
         key = f"{block.label}_output"
         entries.append({**loop_value, "output_parameter": OutputParameter(key), "output_value": inner.output})
-        goes_on = inner.status is Status.COMPLETED or (inner.can_continue and block.flag("continue_on_failure"))
+        goes_on = can_go_on(block, inner)
         skips = inner.can_continue and (block.flag("next_loop_on_failure") or loop.flag("next_loop_on_failure"))
         if not goes_on and not skips:
             step.fail(f"pass {index} ends at {block}", inner.status)
@@ -161,9 +161,10 @@ def _items(run: SimulatedRun, block: Block, step: Step) -> list[Any] | Unknown:
 
 
 def _resolve(run: SimulatedRun, block: Block, step: Step, reference: str) -> Any:
-    """Evaluate a `loop_variable_reference`. Raises _NoList.
+    """Evaluate a `loop_variable_reference` to the value that the loop goes over. Raises _NoList.
 
-    Skyvern appends `| tojson` with no brackets, and parses the text as JSON. If that fails, it tries some fields.
+    Skyvern appends `| tojson` with no brackets, and parses the text as JSON. If that fails, it tries the value's
+    `extracted_information` and `results` fields.
     """
     first = None
     for template in reference_templates(reference):
@@ -201,7 +202,7 @@ def _value_of_key(run: SimulatedRun, key: str) -> Any:
     return value.get(key)
 
 
-def _listed_contexts(run: SimulatedRun, loop: Block) -> list[Parameter]:
+def _context_parameters(run: SimulatedRun, loop: Block) -> list[Parameter]:
     """List the context parameters that the blocks inside a loop name in `parameter_keys`, or loop over."""
     if not any(parameter.type == "context" for parameter in run.workflow.parameters):
         return []
@@ -210,7 +211,7 @@ def _listed_contexts(run: SimulatedRun, loop: Block) -> list[Parameter]:
     return [parameter for parameter in found if parameter and parameter.type == "context"]
 
 
-def _fill_contexts(run: SimulatedRun, loop: Block, contexts: list[Parameter], item: Any) -> str:
+def _set_context_parameters(run: SimulatedRun, loop: Block, contexts: list[Parameter], item: Any) -> str:
     """Set the context parameters from a loop's item. Returns why the item does not fit, or "".
 
     A context parameter whose source is not this loop's list is set to null, unless an outer loop has filled it.

@@ -12,7 +12,7 @@ from ..model import templates
 from ..wording import escaped
 from .jinja import JSON_MARK, TEMPLATE, RenderState, Style, compile_long, compile_short, current
 from .steps import LimitReached, Rendered
-from .unknown import Unknown, map_leaves, on_use, text_with_holes, to_json, unknowns_in
+from .unknown import Unknown, map_leaves, on_use, partly_known_text, to_json, unknowns_in
 
 MAX_CHARACTERS = 8_000_000
 _SHORT_CHARACTERS = 2000
@@ -26,14 +26,15 @@ def render(field: str, source: str, values_of: ValuesOf, style: Style) -> Render
     """Render the template of one field. An error in it is returned in the result. Raises LimitReached."""
     rendered = _run_template(field, source, values_of, style)
     if isinstance(rendered.value, Unknown) and rendered.value.is_secret:
-        rendered.value.source = _source_of(source if "{%" in source else rendered.value.text, values_of)
+        rendered.value.source = _secret_identity(source if "{%" in source else rendered.value.text, values_of)
     return rendered
 
 
-def _source_of(text: str, values_of: ValuesOf) -> str:
-    """Identify the secret that a text renders: its tags and the values that they use, without variable names.
+def _secret_identity(text: str, values_of: ValuesOf) -> str:
+    """Return a string that identifies the secret that a template renders, whatever its variables are named.
 
-    Two requests then compare equal if they send the same secret in the same form, even after a parameter is renamed.
+    It holds the template's tags and the values that they use. Two requests then compare equal if they send the same
+    secret in the same form, even after a parameter is renamed.
     """
     tags = "".join(tag[0] for tag in templates.TAG.finditer(text))
     references = templates.references(tags)
@@ -52,7 +53,7 @@ def _source_of(text: str, values_of: ValuesOf) -> str:
 def _run_template(field: str, source: str, values_of: ValuesOf, style: Style) -> Rendered:
     rendered, state = Rendered(field, source), RenderState(style)
     values: dict[str, Any] = {}
-    tokens = current.set(state), on_use.set(state.use)
+    resets = current.set(state), on_use.set(state.use)
     try:
         compiled = (compile_short if len(source) <= _SHORT_CHARACTERS else compile_long)(source)
         values = values_of(compiled.names)
@@ -72,14 +73,14 @@ def _run_template(field: str, source: str, values_of: ValuesOf, style: Style) ->
     else:
         if given is not values and not same(given, values):
             state.used = state.may_fail = Unknown("the template changes a value of the run in place")
-        elif compiled.captures_text and state.holes.values:
-            state.used = state.holes.values[0]
+        elif compiled.captures_text and state.markers.values:
+            state.used = state.markers.values[0]
     finally:
-        current.reset(tokens[0])
-        on_use.reset(tokens[1])
+        current.reset(resets[0])
+        on_use.reset(resets[1])
     rendered.empty_names = tuple(state.empty_names)
     rendered.may_fail = "" if state.may_fail is None else state.may_fail.reason
-    _read_text(rendered, text, state, values)
+    _set_result(rendered, text, state, values)
     return rendered
 
 
@@ -93,16 +94,16 @@ def _joined(parts: Iterator[str]) -> str:
     return "".join(kept)
 
 
-def _read_text(rendered: Rendered, text: str, state: RenderState, values: Mapping[str, Any]) -> None:
-    """Set the value and the text of `rendered` from Jinja's output, turning tokens back into unknown values."""
+def _set_result(rendered: Rendered, text: str, state: RenderState, values: Mapping[str, Any]) -> None:
+    """Store Jinja's output in `rendered`, as an Unknown if it depends on one, and parsed if the field takes JSON."""
     rendered.value = rendered.text = text
     whole = state.used_by_statement if state.used is None else state.used
-    if state.holes.values or whole is not None:
-        pieces, holes = state.holes.split(text)
-        if whole is None and len(holes) + state.replaced_tokens != len(state.holes.values):  # A token is lost.
-            whole = state.holes.values[0]
+    if state.markers.values or whole is not None:
+        pieces, unknowns = state.markers.split(text)
+        if whole is None and len(unknowns) + state.replaced_markers != len(state.markers.values):
+            whole = state.markers.values[0]  # A filter destroyed or copied a marker, so all the text is unknown.
             rendered.may_fail = whole.reason
-        written = [rendered.template] if whole is not None else [hole.text for hole in holes]
+        written = [rendered.template] if whole is not None else [unknown.text for unknown in unknowns]
         mentioned = {reference.name for tag in written for reference in templates.references(tag)} or values
         rendered.unknown_names = tuple(
             name for name, value in values.items() if name in mentioned and any(unknowns_in(value))
@@ -110,26 +111,26 @@ def _read_text(rendered: Rendered, text: str, state: RenderState, values: Mappin
         if whole is not None:
             rendered.value, rendered.text = Unknown(whole.reason, text=rendered.template), rendered.template
             return
-        rendered.value = text_with_holes(pieces, holes)
+        rendered.value = partly_known_text(pieces, unknowns)
         rendered.text = rendered.value.text
     if state.style is Style.PARSED:
-        _read_json(rendered, text, state)
+        _set_json_result(rendered, text, state)
     elif state.style in (Style.REQUEST, Style.PAYLOAD) and JSON_MARK in text:
         inside = text[len(JSON_MARK) : -len(JSON_MARK)]
         if text.startswith(JSON_MARK) and text.endswith(JSON_MARK) and JSON_MARK not in inside:
-            _read_json(rendered, inside, state)
+            _set_json_result(rendered, inside, state)
         else:
             rendered.error = "| json must make the whole value, with no text around it"
 
 
-def _read_json(rendered: Rendered, text: str, state: RenderState) -> None:
+def _set_json_result(rendered: Rendered, text: str, state: RenderState) -> None:
     try:
-        rendered.value = state.holes.loads(text)
+        rendered.value = state.markers.loads(text)
     except (ValueError, RecursionError):
-        if not state.holes.values or text.endswith(" | tojson }}"):  # A reference with braces leaves this.
+        if not state.markers.values or text.endswith(" | tojson }}"):  # A loop reference that had braces of its own.
             rendered.error = "what it gives is not JSON"
         return
-    if state.style is Style.REQUEST and state.holes.values:
+    if state.style is Style.REQUEST and state.markers.values:
         rendered.value = map_leaves(rendered.value, lambda leaf: getattr(leaf, "secret", None) or leaf)
     if isinstance(rendered.value, Unknown):
         value = rendered.value

@@ -15,7 +15,7 @@ from .unknown import Unknown, unknowns_in
 from .world import NO_OUTPUT, Request, Response, Result, Status
 
 TIMEOUT = "timeout"
-"""This is the reason of a failure in which the server did not answer in time."""
+"""The failure reason of a request that the server did not answer in time."""
 
 _STYLES = dict.fromkeys(["url", "body", "headers", "files"], Style.REQUEST)
 _PLAIN_ADDRESS = re.compile(r"https?://[a-z0-9.-]+(?::[1-5]?[0-9]{1,4})?(?:/|\Z)")
@@ -86,7 +86,7 @@ def _output(status: int, body: Any, headers: Any, sent: dict[str, Any]) -> dict[
 
 
 def _take_result(run: SimulatedRun, block: Block, step: Step, result: Result, sent: dict[str, Any]) -> None:
-    """Record the output of a request block for which the world gave a Result, and not a server's Response."""
+    """Record an http_request block's output when the world gave a whole result, such as a timeout, and no response."""
     output = result.output
     if result.status is not Status.COMPLETED:
         if output is NO_OUTPUT:
@@ -150,7 +150,7 @@ def _is_form(headers: Any) -> bool:
 
 
 def _in_form(value: Any, *, has_files: bool) -> Any:
-    """Convert a value as a form sends it: as text, with the field repeated for each item of a list."""
+    """Convert a body field's value to what form encoding sends: a string, or a list of strings for a repeated field."""
     if isinstance(value, (list, dict)) and not has_files:
         return [_in_form(item, has_files=True) for item in value]
     return next(unknowns_in(value), None) or str(value)

@@ -40,7 +40,7 @@ class SimulatedRun:
         workflow: Analysis,
         world: World,
         parameters: Mapping[str, Any],
-        action_for: Callable[[Block], Action],
+        action: Action,
         runs_code: bool,
         optimistic: bool,
         seconds: float,
@@ -54,7 +54,7 @@ class SimulatedRun:
         self.certain_steps = 0
         self.loop_contexts: dict[str, Any] = {}
         """The context parameters that the loops in progress have filled from their items."""
-        self._action_for, self._optimistic = action_for, optimistic
+        self._action, self._optimistic = action, optimistic
         self._characters = 0
         self._seconds, self._deadline = seconds, time.monotonic() + seconds
 
@@ -64,11 +64,10 @@ class SimulatedRun:
             raise LimitReached("one simulation", f"{MAX_STEPS:,} steps")
         if self.steps and time.monotonic() > self._deadline:
             raise LimitReached("one simulation", f"{self._seconds:g} seconds")
-        line, _ = self.workflow.source.lines.position(getattr(block.data, "start", 0))
-        step = Step(block.label, block.type, line, passes, self.attempt)
+        step = Step(block.label, block.type, self.workflow.line_of(block), passes, self.attempt)
         self.steps.append(step)
         try:
-            self._action_for(block)(self, block, step)
+            self._action(self, block, step)
         except CannotRender as error:
             step.fail(str(error))
             output = {"failure_reason": unknown_error_message(block)}
@@ -98,13 +97,13 @@ class SimulatedRun:
         return next((key for key in listed_keys(block) if key not in self.variables.values), "")
 
     def doubt(self, step: Step, reason: str) -> None:
-        """Mark the run's course as uncertain from this step on. Later steps show only one way that it may go."""
+        """Record that the simulation cannot tell how the run goes on from this step. Later steps are only a guess."""
         step.unknown = step.unknown or reason
         if self.first_doubt is None:
             self.first_doubt, self.certain_steps = step, len(self.steps)
 
     def may_fail(self, step: Step, reason: str) -> None:
-        """Note that unknown data could make a step fail. The run goes on as if the step succeeds."""
+        """Record that unknown data could make a step fail: as an assumption if optimistic, or else with `doubt`."""
         if self._optimistic:
             step.assumed = step.assumed or f"it does not fail, although {reason}"
             self.first_assumption = self.first_assumption or step
@@ -120,9 +119,9 @@ class SimulatedRun:
         request: Request | None = None,
         is_computed: bool = False,
     ) -> Result | Response | None:
-        """Ask the world about a step, and fail the step if the reply is a failed Result.
+        """Ask the world for a step's result or HTTP response, and fail the step if the reply says that it failed.
 
-        An unknown reply is recorded as a doubt, and returned as None.
+        If the reply is an Unknown, the run is marked as uncertain from here on, and None is returned.
         """
         values = self.variables.values
         inputs = {key: values[key] for key in listed_keys(block) if key in values}
@@ -140,7 +139,8 @@ class SimulatedRun:
 
     def render(self, block: Block, field: str, template: str, style: Style = Style.TEXT, **more: Any) -> Rendered:
         """Render one template, with `more` as further variables. An error is returned in the result, not raised."""
-        if error := self._summary_error():
+        for reason in self.variables.summary_errors.values():
+            error = f"{reason}, and after that Skyvern renders no field; give that key another name"
             return Rendered(field, template, error=error)
 
         def values_of(names: Iterable[str]) -> dict[str, Any]:
@@ -154,11 +154,6 @@ class SimulatedRun:
         if len(rendered.text) > MAX_DEPTH and is_too_deep(rendered.value):
             raise LimitReached("one value", f"{MAX_DEPTH} levels of nesting")
         return rendered
-
-    def _summary_error(self) -> str:
-        for reason in self.variables.summary_errors.values():
-            return f"{reason}, and after that Skyvern renders no field; give that key another name"
-        return ""
 
     def render_fields(
         self, block: Block, step: Step, styles: Mapping[str, Style | None], **more: Any
@@ -219,5 +214,5 @@ class SimulatedRun:
 
 
 def unknown_error_message(block: Block) -> Unknown:
-    """Make a stand-in for the error message that Skyvern would write when a block fails."""
+    """Make an Unknown for the error message that Skyvern would write when a block fails."""
     return Unknown(f"Skyvern words the failure of {block} in its own way", text="<Skyvern's message>", is_text=True)

@@ -13,7 +13,7 @@ from ..model.analysis import Analysis
 from ..model.parts import Block
 from ..model.results import EXTRACTED, TASK_TYPES, result_shape
 from ..wording import quote
-from .branches import block_after, choose_branch
+from .branches import block_after, can_go_on, choose_branch
 from .code.block import run_code_block
 from .jinja import Style
 from .loops import run_for_loop, run_while_loop
@@ -46,20 +46,12 @@ def simulate(
     retries: bool = True,
     seconds: float = MAX_SECONDS,
 ) -> Simulation:
-    """Simulate a run. The workflow must be one that Skyvern would save, and `parameters` must already be cast.
+    """Simulate a run of a workflow that has no errors. `parameters` must already be converted to their types.
 
     If `optimistic`, a template or code that works on unknown data is assumed not to fail, and a failure is the outcome
     even where the path to it was uncertain. Without `retries`, the retry_policy is ignored.
     """
-    run = SimulatedRun(
-        workflow,
-        world,
-        parameters,
-        lambda block: _ACTIONS.get(block.type, _run_other_block),
-        run_code,
-        optimistic,
-        seconds,
-    )
+    run = SimulatedRun(workflow, world, parameters, _run_block, run_code, optimistic, seconds)
     try:
         ending = _attempt(run)
         while retries and _is_retried(run, ending):
@@ -83,21 +75,17 @@ def _attempt(run: SimulatedRun) -> Step | None:
     block = next(iter(graph.entries), None)
     while block and not ending:
         step = run.execute(block, ())
-        ending = step if _ends_run(block, step) else None
+        ending = None if can_go_on(block, step) else step
         block = block_after(run, block, step)
     if graph.finally_block:
         step = run.execute(graph.finally_block, ())
-        if not ending and _ends_run(graph.finally_block, step):
+        if not ending and not can_go_on(graph.finally_block, step):
             ending = step
     return ending
 
 
-def _ends_run(block: Block, step: Step) -> bool:
-    return step.status is not Status.COMPLETED and not (step.can_continue and block.flag("continue_on_failure"))
-
-
 def _is_retried(run: SimulatedRun, ending: Step | None) -> bool:
-    """Whether the workflow's retry_policy starts another attempt after this ending."""
+    """Whether the retry_policy runs the workflow again. `ending` is the step that ended it, if it did not complete."""
     policy = run.workflow.definition.data.get("retry_policy")
     if not policy or run.first_doubt or run.attempt >= (as_integer(policy.get("max_retries")) or 1):
         return False
@@ -133,8 +121,12 @@ def _completed_message(run: SimulatedRun) -> str:
     return f"It reaches the end, but passes over {count} at {first}: {first.problem}."
 
 
+def _run_block(run: SimulatedRun, block: Block, step: Step) -> None:
+    _ACTIONS.get(block.type, _run_other_block)(run, block, step)
+
+
 def _run_other_block(run: SimulatedRun, block: Block, step: Step) -> None:
-    """Execute a block whose result only the world knows, such as a browser step or a prompt."""
+    """Execute a block whose result cannot be computed, such as a browser step or a prompt, by asking the world."""
     fields = run.render_fields(block, step, _STYLES.get(block.type, {}))
     for name in _KEY_OR_TEXT.intersection(fields):
         written = block.text(name)
@@ -166,7 +158,7 @@ def _terminate(run: SimulatedRun, block: Block, step: Step) -> None:
 
 
 def _output(block: Block, result: Result) -> Any:
-    """Complete the world's output for a block with the fields that Skyvern always adds."""
+    """Add the fields that Skyvern always gives this type of block to the output that the world supplied."""
     given, shape = result.output, result_shape(block)
     unknown = Unknown(f"no result is given for {block}" if given is NO_OUTPUT else f"the result of {block} omits it")
     is_task = EXTRACTED in shape.fields and not shape.origin

@@ -59,7 +59,7 @@ class Step:
     block_type: str
     line: int
     passes: tuple[int, ...]
-    """For each loop around the block, outermost first, the pass from 0."""
+    """The iteration number, from 0, of each loop around the block, outermost first."""
     attempt: int = 0
     """Which attempt of the workflow this is, from 0. A `retry_policy` runs the whole workflow again."""
     rendered: list[Rendered] = field(default_factory=list)
@@ -73,7 +73,7 @@ class Step:
     assumed: str = ""
     """What the simulator assumed in order to go on, such as that a page did what was asked."""
     unknown: str = ""
-    """Why the run's course is uncertain from this step on, or ""."""
+    """Why the simulation cannot tell how the run goes on from this step, or ""."""
     can_continue: bool = True
     """This is False for a failure that `continue_on_failure` and `next_loop_on_failure` do not get past."""
     cause: "Step | None" = None
@@ -94,22 +94,22 @@ class Step:
 
     @property
     def template_error(self) -> str:
-        """A clause about the first of the step's templates that failed to render, or ""."""
+        """The error of the step's first template that failed to render, as a phrase for a message, or ""."""
         return next((f"{one.field} cannot be rendered: {one.error}" for one in self.rendered if one.error), "")
 
     @property
     def has_problem(self) -> bool:
-        """Whether the step did not complete, or passed over a template that failed, as a conditional does."""
+        """Whether the step did not complete, or completed despite a template error, as a conditional can."""
         return self.status is not Status.COMPLETED or bool(self.template_error)
 
     @property
     def problem(self) -> str:
-        """A clause that says what went wrong in a step that has a problem."""
+        """What went wrong in the step, as a phrase for a message."""
         return self.template_error if self.status is Status.COMPLETED else self.note
 
     @property
     def name(self) -> str:
-        """The block's label in quotes, with the pass of each loop around it."""
+        """The block's label in quotes, followed by the iteration number of each loop around it."""
         return quote(self.label) + (f" (pass {', '.join(map(str, self.passes))})" if self.passes else "")
 
     def __str__(self) -> str:

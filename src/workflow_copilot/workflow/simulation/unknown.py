@@ -15,13 +15,13 @@ MAX_DEPTH = 200
 on_use: "ContextVar[Callable[[Unknown, bool], None] | None]" = ContextVar("on_use", default=None)
 """While a template renders, this callback is told of each use of an unknown value, and whether that use could fail."""
 
-# The mixed case makes a filter such as `upper` destroy a token, which shows that the filter worked on it.
-TOKEN_MARK = f"uNkNoWn{secrets.token_hex(8)}x"
-_TOKEN = re.compile(rf"{TOKEN_MARK}(\d+)x")
+# The mixed case makes a filter such as `upper` destroy a marker, which shows that the filter worked on it.
+MARKER_PREFIX = f"uNkNoWn{secrets.token_hex(8)}x"
+_MARKER = re.compile(rf"{MARKER_PREFIX}(\d+)x")
 
 
 class Unknown:
-    """A value that is not known, with the reason. An operation on it does not fail, but is reported to `on_use`."""
+    """A value that the simulation cannot compute. Operators on it do not raise, but call the `on_use` callback."""
 
     def __init__(
         self,
@@ -79,42 +79,42 @@ class Unknown:
 
 
 class OutputParameter(Unknown):
-    """The object that names an inner block in a loop's output. It is not JSON, and only its key is known."""
+    """Skyvern's `output_parameter` object in a loop's output. It is not JSON, and only its `key` is known."""
 
     def __init__(self, key: str) -> None:
         super().__init__("an output_parameter holds ids and times that Skyvern makes", text=f"<parameter {key}>")
         self.key = key
 
 
-class Holes:
-    """Carries unknown values through text: each is written as a unique token, and found again afterwards."""
+class Markers:
+    """Lets unknown values pass through Jinja or JSON as text, by swapping each for a unique marker string and back."""
 
     def __init__(self) -> None:
         self.values: list[Unknown] = []
 
-    def token(self, value: Unknown) -> str:
+    def add(self, value: Unknown) -> str:
         self.values.append(value)
-        return f"{TOKEN_MARK}{len(self.values) - 1}x"
+        return f"{MARKER_PREFIX}{len(self.values) - 1}x"
 
     def split(self, text: str) -> tuple[list[str], list[Unknown]]:
-        """Split a text at its tokens. Returns the known pieces, and the unknown values between them."""
-        parts = _TOKEN.split(text)
+        """Split a text at its marker strings. Returns the known pieces, and the unknown values between them."""
+        parts = _MARKER.split(text)
         return parts[::2], [self.values[int(index)] for index in parts[1::2]]
 
     def loads(self, text: str) -> Any:
-        """Parse JSON, and turn each string that is exactly one token back into its unknown value."""
+        """Parse JSON, and turn each string that is exactly one marker back into the unknown value it stands for."""
         value = json.loads(text)
         return map_leaves(value, self._restore) if self.values else value
 
     def _restore(self, leaf: Any) -> Any:
-        token = _TOKEN.fullmatch(leaf) if isinstance(leaf, str) else None
-        return self.values[int(token[1])] if token else leaf
+        marker = _MARKER.fullmatch(leaf) if isinstance(leaf, str) else None
+        return self.values[int(marker[1])] if marker else leaf
 
 
-def text_with_holes(pieces: list[str], holes: list[Unknown]) -> Unknown:
+def partly_known_text(pieces: list[str], unknowns: list[Unknown]) -> Unknown:
     """Make a partly known text from known pieces and the unknown values between them."""
-    text = pieces[0] + "".join(hole.text + piece for hole, piece in zip(holes, pieces[1:], strict=True))
-    first = next((hole for hole in holes if not hole.is_secret), holes[0])
+    text = pieces[0] + "".join(unknown.text + piece for unknown, piece in zip(unknowns, pieces[1:], strict=True))
+    first = next((unknown for unknown in unknowns if not unknown.is_secret), unknowns[0])
     return Unknown(first.reason, text=text, pieces=tuple(pieces), is_secret=first.is_secret)
 
 
@@ -181,7 +181,7 @@ def matches(expected: Any, got: Any) -> bool | None:
 
 
 def could_be(pieces: tuple[str, ...], text: Any) -> bool:
-    """Whether some strings between the known `pieces` would make up `text`."""
+    """Whether `text` matches a partly known text, given as its known `pieces` with a wildcard between each two."""
     if not isinstance(text, str):
         return isinstance(text, Unknown)
     first, *middle, last = pieces

@@ -42,9 +42,10 @@ def cast(parameter: Parameter, value: Any) -> Any:
 
 
 def starting_values(workflow: Workflow, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Make the variables that a run starts with.
+    """Make the template variables that a run starts with: its parameters and Skyvern's built-in names.
 
-    `given` must already be cast. It may also set a secret, a context parameter or a name such as `current_date`.
+    `given` overrides them, and must already be converted to the parameters' types. It may also set a secret, a context
+    parameter or a name such as `current_date`.
     """
     values: dict[str, Any] = {
         "workflow_title": workflow.title,
@@ -88,7 +89,7 @@ def _default(parameter: Parameter) -> Any:
 
 
 class Variables:
-    """The variables of one attempt of a run. No value is ever modified in place, so steps and worlds may share them."""
+    """A run's template variables, new for each retry. Values are never modified in place, so they can be shared."""
 
     def __init__(self, workflow: Workflow, given: Mapping[str, Any]) -> None:
         self.values = starting_values(workflow, given)
@@ -98,7 +99,7 @@ class Variables:
         """By label, why an output breaks `workflow_run_summary`, which Skyvern builds before it renders any field."""
         self._given = given
         self._run_outputs: dict[str, Any] = {}
-        self._own: dict[str, dict[str, Any]] = {}
+        self._loop_variables: dict[str, dict[str, Any]] = {}
         self._contexts: dict[str, list[str]] = {}
         for parameter in workflow.parameters:
             if parameter.type == "context":
@@ -106,20 +107,22 @@ class Variables:
 
     def enter_pass(self, block: Block, index: int, item: Any) -> None:
         """Set a loop's index and item for one block. Skyvern keeps them for each block, and not for the whole run."""
-        self._own.setdefault(block.label, {}).update(current_index=index, current_value=item, current_item=item)
+        self._loop_variables.setdefault(block.label, {}).update(
+            current_index=index, current_value=item, current_item=item
+        )
 
     def seen_by(self, block: Block, names: Iterable[str]) -> dict[str, Any]:
-        """Return the values of those names that are defined for a block."""
+        """Look up variable names as a template in `block` would. Names that are not defined there are left out."""
         label, values = block.label, self.values
         last = values.get(label)
         found = {}
         for name in names:
             if name == label:
-                found[name] = {**self._own.get(label, {}), **(last if isinstance(last, dict) else {})}
+                found[name] = {**self._loop_variables.get(label, {}), **(last if isinstance(last, dict) else {})}
             elif name in LOOP_VARIABLES and isinstance(last, dict) and name in last:
                 found[name] = last[name]  # A key of the block's own last output hides the loop's variable.
-            elif name in self._own.get(label, ()):
-                found[name] = self._own[label][name]
+            elif name in self._loop_variables.get(label, ()):
+                found[name] = self._loop_variables[label][name]
             elif name in values:
                 found[name] = values[name]
             elif name == "workflow_run_outputs":
@@ -137,7 +140,7 @@ class Variables:
             self.values[key] = value
 
     def set_output(self, block: Block, output: Any) -> str:
-        """Store a block's output. Returns why a context parameter cannot use it, which fails the block, or ""."""
+        """Store a block's output, and set the context parameters that read it. Returns why one cannot, or ""."""
         label = block.label
         named = label_value(output, self.values.get(label))
         self.values[f"{label}_output"] = output
@@ -146,9 +149,9 @@ class Variables:
         for key in ("errors", "downloaded_files") if isinstance(named, dict) else ():
             if isinstance(named.get(key), (int, float)) and named[key]:
                 self.summary_errors[label] = f"{key} in the output of {block} is {quote(named[key])}, and not a list"
-        return self._fill_contexts(block, output)
+        return self._set_context_parameters(block, output)
 
-    def _fill_contexts(self, block: Block, output: Any) -> str:
+    def _set_context_parameters(self, block: Block, output: Any) -> str:
         for key in self._contexts.get(f"{block.label}_output", ()):
             source = output
             if isinstance(output, dict):
@@ -164,7 +167,7 @@ class Variables:
         return ""
 
     def redact_secrets(self, value: Any) -> Any:
-        """Replace each secret from a response with stars, as Skyvern does wherever a later output repeats it."""
+        """Replace with stars each secret that `secret_response_paths` picked out, as Skyvern does in later outputs."""
         return map_leaves(value, self._redact) if self.secrets else value
 
     def _redact(self, leaf: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Defines the questions that the simulator asks of the world outside a workflow, and the replies that it accepts.
+"""Defines the `World` interface, through which the simulator gets results that it cannot compute.
 
 These objects are never modified. The classes are not frozen only because that would make them slow to build.
 """
@@ -51,7 +51,7 @@ class Response:
 
 @dataclass(slots=True)
 class Result:
-    """How a block ended. The simulator adds any missing field that Skyvern always puts in such a block's output.
+    """A block's status and output, as a world supplies them. The simulator adds Skyvern's standard output fields.
 
     The output can also steer the run: with `branch_index` for a conditional, `loop_values` for a for_loop, and `passes`
     for a while_loop.
@@ -66,13 +66,13 @@ class Result:
 
 @dataclass(slots=True)
 class Question:
-    """One execution of a block, for which the simulator asks the world what happens."""
+    """The simulator's request to the world for the result of one execution of a block."""
 
     block: Block
     number: int
     """The index of the execution among all steps of the simulation."""
     passes: tuple[int, ...]
-    """For each loop around the block, outermost first, the pass from 0."""
+    """The iteration number, from 0, of each loop around the block, outermost first."""
     fields: Mapping[str, Any]
     """The block's own fields, rendered, without its label, links and failure flags."""
     request: Request | None

@@ -1,1 +1,1 @@
-"""This package converts a workflow to and from the shape in which Skyvern stores and returns it."""
+"""Converts a workflow to and from the shape in which Skyvern stores and returns it."""

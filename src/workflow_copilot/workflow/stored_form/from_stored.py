@@ -63,14 +63,13 @@ def as_whole_workflow(root: dict[Any, Any]) -> dict[Any, Any]:
     if "workflow_definition" in root:
         if root.get("title") is None:
             put(root, "title", UNTITLED, after=None)
-            root["title"] = UNTITLED
         return root
     settings = {key: root.pop(key) for key in list(root) if key in WORKFLOW.fields}
     return {"title": UNTITLED, **settings, "workflow_definition": root}
 
 
 def unconvert(workflow: Workflow) -> None:
-    """Undo conversion in place: replace embedded parameters with their keys, and remove what Skyvern generated."""
+    """Undo Skyvern's stored form in place: replace embedded parameters with their keys, and drop generated fields."""
     if workflow.settings:
         root = workflow.root
         for key in [key for key in root if key not in WORKFLOW.fields]:

@@ -88,7 +88,7 @@ CONVERTED_BLOCKS = {name: _blank_block(shape) for name, shape in BLOCK_TYPES.ite
 
 
 def converted_definition(workflow: Workflow, workflow_id: str) -> Data:
-    """Convert a workflow that has no errors. All embedded copies of a parameter are the same object."""
+    """Convert a workflow without errors to Skyvern's stored form. All embedded copies of a parameter are one object."""
     return _Converter(workflow, workflow_id).definition()
 
 
@@ -168,10 +168,10 @@ class _Converter:
                 del result["engine_pinned"]
         if block.body:
             result["loop_blocks"] = [self.block(inner) for inner in block.body.blocks]
-        self.finish(block, result)
+        self.adjust_for_type(block, result)
         return result
 
-    def finish(self, block: Block, result: Data) -> None:
+    def adjust_for_type(self, block: Block, result: Data) -> None:
         """Make the changes that Skyvern makes only to blocks of certain types."""
         match block.type:
             case "for_loop":
@@ -184,7 +184,7 @@ class _Converter:
                         is_jinja = is_one_expression(criteria["expression"])
                         criteria["criteria_type"] = "jinja2_template" if is_jinja else "prompt"
             case "send_email":
-                self.finish_email(block, result)
+                self.embed_smtp_secrets(block, result)
             case "login" if not block.text("navigation_goal").strip():
                 result["navigation_goal"] = LOGIN_GOAL
             case "action" | "validation" if result["max_steps_per_run"] is None:
@@ -202,8 +202,8 @@ class _Converter:
         if block.type in ("validation", "task_v2"):
             result["disable_cache"] = False
 
-    def finish_email(self, block: Block, result: Data) -> None:
-        """Embed the four SMTP secrets: the workflow's own, Skyvern's, or placeholders if the block needs none."""
+    def embed_smtp_secrets(self, block: Block, result: Data) -> None:
+        """Give a send_email block its four SMTP secrets: the workflow's, Skyvern's, or dummies if it needs none."""
         gmail, custom = result["transport"] == "gmail", bool(block.text("custom_smtp_host").strip())
         for field in ("file_attachments", "cc", "bcc"):
             result[field] = list(result[field] or ())
@@ -229,7 +229,7 @@ class _Converter:
 
 
 def _read(data: Data, shape: Shape, blank: Data) -> Data:
-    """Return a copy of `blank` with the values that `data` has for its fields, except lists of blocks or parameters."""
+    """Copy the defaults in `blank`, and override them from `data`, except for lists of blocks or parameters."""
     result = blank.copy()
     fields = shape.fields
     for key, value in data.items():

@@ -82,8 +82,7 @@ def _edges(workflow: Analysis, block: Block) -> tuple[BlockEdge, ...]:
     edges = []
     for branch in block.branches:
         target = workflow.target(branch) if branch in graph.written else label if block.scope.loop is None else ""
-        criteria = branch.data.get("criteria")
-        condition = criteria.get("expression") if isinstance(criteria, dict) else ""
+        condition = _expression(branch)
         kind = EdgeKind.DEFAULT if branch.flag("is_default") else EdgeKind.BRANCH
         edges.append(BlockEdge(kind, target or "", condition if isinstance(condition, str) else ""))
     return (*edges, BlockEdge(EdgeKind.MERGE, label)) if label else tuple(edges)
@@ -101,7 +100,7 @@ _MARKUP = re.compile(r"[^\w ,.]|(?<![^\W_])_|_(?![^\W_])|(?<=direction) ")
 def mermaid(text: str, before: str | None = None) -> str:
     """Draw the blocks, and the edges that a run follows, as a Mermaid flowchart.
 
-    If the text `before` is given, what has changed since is marked by word and colour.
+    If an earlier text `before` is given, added, changed and removed blocks are labelled and coloured.
     """
     workflow = read_or_empty(text)
     found = compare(read_or_empty(before), workflow) if before is not None else []
@@ -160,10 +159,13 @@ class _Chart:
             yield f"{indent}class {name} {'added' if 'added' in marks else 'changed'}"
 
 
-def _condition(branch: Part) -> str:
+def _expression(branch: Part) -> object:
     criteria = branch.data.get("criteria")
-    expression = criteria.get("expression") if isinstance(criteria, dict) else None
-    return "otherwise" if branch.flag("is_default") else branch.text("description") or str(expression)
+    return criteria.get("expression") if isinstance(criteria, dict) else None
+
+
+def _condition(branch: Part) -> str:
+    return "otherwise" if branch.flag("is_default") else branch.text("description") or str(_expression(branch))
 
 
 def _escape(text: str) -> str:

@@ -31,9 +31,11 @@ def outline(text: WorkflowText, max_chars: int) -> str:
         for key, value in settings.items()
         if key not in ("workflow_definition", "parameters", "blocks") and value is not None
     ]
-    head = _sample(lines, max_chars // 6, "settings")
+    head = _fit_lines(lines, max_chars // 6, "settings")
     head.append(f"Parameters ({len(workflow.parameters):,}):")
-    head += _sample([f"  {_parameter(parameter)}" for parameter in workflow.parameters], max_chars // 4, "parameters")
+    head += _fit_lines(
+        [f"  {_parameter(parameter)}" for parameter in workflow.parameters], max_chars // 4, "parameters"
+    )
     head.append(f"Blocks ({len(workflow.blocks):,}), indented inside loops:")
     room = max_chars - _size(head)
     details: list[Callable[[Block], str]] = [
@@ -45,7 +47,7 @@ def outline(text: WorkflowText, max_chars: int) -> str:
         lines = ["  " * (len(block.loops) + 1) + _name(block.label) + detail(block) for block in workflow.blocks]
         if _size(lines) <= room:
             break
-    return "\n".join(head + _sample(lines, room, "blocks"))[:max_chars]
+    return "\n".join(head + _fit_lines(lines, room, "blocks"))[:max_chars]
 
 
 def block_source(text: WorkflowText, labels: Sequence[str]) -> str:
@@ -103,8 +105,8 @@ def _size(lines: list[str]) -> int:
     return sum(map(len, lines)) + len(lines)
 
 
-def _sample(lines: list[str], room: int, what: str) -> list[str]:
-    """Return all the lines if they fit in `room` characters, and else the first and last with a count of the rest."""
+def _fit_lines(lines: list[str], room: int, what: str) -> list[str]:
+    """Return all the lines if they fit in `room` characters, or else the first and last few and a count of the rest."""
     if _size(lines) <= room:
         return lines
     room -= 70

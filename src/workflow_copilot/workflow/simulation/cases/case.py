@@ -1,4 +1,4 @@
-"""Defines a test case, and the world that answers the simulator's questions from it."""
+"""Defines a test case, and the world that gives the simulator the case's mock responses and block results."""
 
 import re
 from collections import Counter
@@ -16,13 +16,13 @@ from ..world import Question, Reply, Request, Response, Result
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 
-_HOLE = "\uffff"
+_UNKNOWN_PART = "\uffff"
 _USUAL_PORT = re.compile(r"(?<=^http://)(.*):80$|(?<=^https://)(.*):443$")
 
 
 @dataclass(frozen=True)
 class Route:
-    """A key of a case's `http`, such as "GET /orders?page=1". It says which requests an answer is for."""
+    """A request pattern, such as "GET /orders?page=1", under which a case's `http` lists mock responses."""
 
     method: str
     origin: str
@@ -49,13 +49,13 @@ def read_route(key: str) -> Route:
 
 
 def route_of(request: Request) -> Route | None:
-    """Make the route of a request, with `_HOLE` for each unknown part of its URL. Returns None for a bad URL.
+    """Parse a request's URL into a Route, with `_UNKNOWN_PART` for each unknown part. Returns None for a bad URL.
 
     An unknown part at the start of the URL is assumed to be the scheme and host alone.
     """
-    url = request.url if isinstance(request.url, str) else _HOLE.join(request.url.pieces)
-    if url.startswith(_HOLE):
-        url = f"https://{url}" if url.startswith(f"{_HOLE}/") else f"https://{_HOLE}/{url}"
+    url = request.url if isinstance(request.url, str) else _UNKNOWN_PART.join(request.url.pieces)
+    if url.startswith(_UNKNOWN_PART):
+        url = f"https://{url}" if url.startswith(f"{_UNKNOWN_PART}/") else f"https://{_UNKNOWN_PART}/{url}"
     try:
         return _route(request.method, url.strip())
     except ValueError:
@@ -70,13 +70,13 @@ class Routes:
             self._by_path.setdefault(route.path, []).append(route)
 
     def narrowest(self, request: Request) -> Route | Unknown | None:
-        """Find the matching route with the most conditions, or the first of equals.
+        """Find the most specific route that matches a request. In a tie, the one listed first wins.
 
         The host and each query pair count as one condition. Returns Unknown if the match depends on an unknown part.
         """
         if not self._all or (sent := route_of(request)) is None:
             return None
-        candidates = self._all if _HOLE in sent.path else self._by_path.get(sent.path, [])
+        candidates = self._all if _UNKNOWN_PART in sent.path else self._by_path.get(sent.path, [])
         best = next((route for route in candidates if _could_match(route, sent)), None)
         if not best or (best.origin in ("", sent.origin) and best.path == sent.path and best.query <= sent.query):
             return best
@@ -94,22 +94,29 @@ def _route(method: str, url: str) -> Route:
 def _could_match(route: Route, sent: Route) -> bool:
     return (
         route.method == sent.method
-        and _fits(sent.path, route.path)
-        and (not route.origin or _fits(sent.origin, route.origin))
+        and _could_equal(sent.path, route.path)
+        and (not route.origin or _could_equal(sent.origin, route.origin))
         and all(
-            any(_fits(name, wanted) and (_HOLE in name or _fits(value, text)) for name, value in sent.query)
+            any(
+                _could_equal(name, wanted) and (_UNKNOWN_PART in name or _could_equal(value, text))
+                for name, value in sent.query
+            )
             for wanted, text in route.query
         )
     )
 
 
-def _fits(with_holes: str, text: str) -> bool:
-    return could_be(tuple(with_holes.split(_HOLE)), text) if _HOLE in with_holes else with_holes == text
+def _could_equal(partly_known: str, text: str) -> bool:
+    return (
+        could_be(tuple(partly_known.split(_UNKNOWN_PART)), text)
+        if _UNKNOWN_PART in partly_known
+        else partly_known == text
+    )
 
 
 @dataclass
 class Case:
-    """One test case: the inputs of a run, the world's answers to it, and what is expected of it."""
+    """One test case: a run's parameters, mock responses and block results, and what the run is expected to do."""
 
     name: str = ""
     line: int = 1
@@ -128,7 +135,7 @@ class Case:
 
 
 class CaseWorld:
-    """Gives a case's answers to one simulation. A result under `blocks` takes precedence over one under `http`."""
+    """Supplies a case's mocks to one simulation. A result under `blocks` takes precedence over one under `http`."""
 
     def __init__(self, case: Case) -> None:
         self._case, self._routes = case, Routes(case.http)
@@ -144,7 +151,7 @@ class CaseWorld:
         return self._next(route, self._case.http[route])
 
     def _next(self, key: Route | str, answers: list[Any]) -> Reply:
-        """Take the next answer of a list. The last one repeats."""
+        """Take the next mock of a route's or a block's list. Once the list is used up, its last mock repeats."""
         answer: Reply = answers[min(self._times_used[key], len(answers) - 1)]
         self._times_used[key] += 1
         return answer

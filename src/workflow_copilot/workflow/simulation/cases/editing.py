@@ -32,8 +32,8 @@ def follow_renames(text: str, old: Workflow, new: Workflow, limits: Limits) -> s
     except SourceError:
         return text
     splices = set()  # An alias can lead to one place twice.
-    for case in _mappings(_part(source.root, "cases", list)):
-        for places, renames in ((_keys_of(_part(case, "parameters", dict)), keys), (_labels_in(case), labels)):
+    for case in _mappings(_entry(source.root, "cases", list)):
+        for places, renames in ((_keys_of(_entry(case, "parameters", dict)), keys), (_labels_in(case), labels)):
             for start, end in places:
                 if (name := source.text[start:end].strip("\"'")) in renames:
                     splices.add((start, end, source.text[start:end].replace(name, renames[name])))
@@ -84,14 +84,14 @@ def cases_text(cases: list[dict[str, Any]]) -> str:
 
 
 def _labels_in(case: dict[Any, Any]) -> Iterator[Place]:
-    expect = _part(case, "expect", dict)
-    outputs = _part(expect, "outputs", dict)
-    yield from _keys_of(_part(case, "blocks", dict))
+    expect = _entry(case, "expect", dict)
+    outputs = _entry(expect, "outputs", dict)
+    yield from _keys_of(_entry(case, "blocks", dict))
     yield from _keys_of(outputs)
     entries: list[tuple[Any, Any]] = [(expect, "ends_at"), (expect, "never_ran")]
-    for listed in (_part(expect, "path", list), _part(expect, "never_ran", list)):
+    for listed in (_entry(expect, "path", list), _entry(expect, "never_ran", list)):
         entries += [(listed, index) for index in range(len(listed))]
-    entries += [(request, "block") for request in _mappings(_part(expect, "requests", list))]
+    entries += [(request, "block") for request in _mappings(_entry(expect, "requests", list))]
     entries += [(output, NEXT) for output in _mappings(outputs.values())]
     yield from ((span.start, span.end) for container, key in entries if (span := span_of(container, key)))
 
@@ -100,8 +100,8 @@ def _keys_of(mapping: dict[Any, Any]) -> Iterator[Place]:
     return ((span.key_start, span.key_end) for key in mapping if (span := span_of(mapping, key)))
 
 
-def _part(mapping: Any, key: str, kind: type) -> Any:
-    """Get a mapping's entry, or an empty `kind` if it is missing or of another type, which `reading` reports."""
+def _entry(mapping: Any, key: str, kind: type) -> Any:
+    """Return `mapping[key]` if it is of type `kind`, and otherwise an empty `kind`."""
     return mapping[key] if isinstance(mapping, dict) and isinstance(mapping.get(key), kind) else kind()
 
 

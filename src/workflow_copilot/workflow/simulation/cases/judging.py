@@ -97,7 +97,7 @@ class _Judge:
         self.case, self.simulation = case, simulation
         self.steps = simulation.steps[: simulation.certain_steps]
         self.doubt = ""
-        """Why the run may go on past those certain steps, or "" if its whole course is known."""
+        """Why the run is uncertain after `self.steps`, or "" if all of it is known."""
         if simulation.outcome is Outcome.UNKNOWN:
             step = next(step for step in simulation.steps if step.unknown)
             self.doubt = f"at {step}, {step.unknown}"
@@ -177,10 +177,10 @@ class _Judge:
             yield self._difference(path, wanted, found, step, next(unknowns_in(found)).reason if is_open else "")
 
     def _misspelt_routes(self) -> Iterator[Difference]:
-        """Report each unused route that looks like a typo for a request which got no answer."""
+        """Report each mock route that no request used, if it looks like a typo for a request that had no mock."""
         routes = Routes(self.case.http)
-        senders = [step for step in self.steps if step.request and step.label not in self.case.blocks]
-        answered = [(step, routes.narrowest(step.request)) for step in senders if step.request]
+        not_by_label = (step for step in self.steps if step.label not in self.case.blocks)
+        answered = [(step, routes.narrowest(step.request)) for step in not_by_label if step.request]
         unanswered = {route_of(step.request): step for step, route in answered if step.request and route is None}
         used = {route for _, route in answered if isinstance(route, Route)}
         for route in (route for route in self.case.http if route not in used):
@@ -198,7 +198,7 @@ def _looks_like(route: Route, sent: Route) -> bool:
 
 
 def _request_as(expected: dict[str, Any], step: Step) -> dict[str, Any]:
-    """Pick the parts of a step's request that `expected` names."""
+    """Return a step's HTTP request as a mapping with only the keys of `expected`, so that the two can be compared."""
     request = step.request
     assert request
     parts: dict[str, Any] = {"method": request.method, "url": request.url, "body": request.body, "block": step.label}

@@ -154,7 +154,7 @@ def list_cases(text: str, limits: Limits) -> dict[str, Node]:
 
 
 def read_listed(name: str, node: Node, workflow: Workflow) -> Case:
-    """Read one case from `list_cases`. A case without `expect` is expected to complete. Raises CaseError."""
+    """Build a Case from one entry of `list_cases`. Without `expect`, its run must complete. Raises CaseError."""
     case = _case(node, workflow)
     case.name = name
     case.expect = case.expect or {"outcome": "completed"}
@@ -173,7 +173,7 @@ def read_case(text: str, workflow: Workflow, *, limits: Limits = DEFAULT_LIMITS)
 
 
 def parameter_value(workflow: Workflow, key: str, value: Any) -> Any:
-    """Cast a value for one of the workflow's parameters, as Skyvern does. Raises ValueError."""
+    """Convert a value to the type of the parameter `key`. Raises ValueError for a bad key or value."""
     if key in workflow.by_key:
         return cast(workflow.by_key[key], value)
     if key in RUN_VARIABLES:
@@ -192,7 +192,7 @@ def block_named(workflow: Workflow, name: str) -> Block:
 
 
 def check_output(block: Block, output: Any) -> None:
-    """Raise ValueError if an output that steers a branch or a loop is not valid for that block."""
+    """Raise ValueError if a mock output's `branch_index`, `passes` or `loop_values` is not valid for the block."""
     if not isinstance(output, dict):
         return
     index, passes = output.get("branch_index", 0), output.get("passes", 0)

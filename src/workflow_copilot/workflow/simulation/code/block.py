@@ -1,4 +1,4 @@
-"""Executes a code block: renders its code, and runs that in the sandbox if the result would be Skyvern's too."""
+"""Executes a code block: renders its templates, runs its Python in the sandbox if it can, and records the output."""
 
 from typing import Any
 
@@ -58,7 +58,7 @@ def _evaluate(run: SimulatedRun, block: Block, code: str | Unknown) -> Returned 
     if isinstance(code, Unknown):
         return None if "page" in python_code.words(block.text("code")) else code
     try:
-        program = program_of(code, keys, has_holes=any(unknowns_in([values[key] for key in keys])))
+        program = program_of(code, keys, has_unknowns=any(unknowns_in([values[key] for key in keys])))
     except Refused as refusal:
         return Raised(str(refusal))
     if program.uses_browser:
@@ -76,7 +76,7 @@ def _evaluate(run: SimulatedRun, block: Block, code: str | Unknown) -> Returned 
 
 
 def _keep_changes(run: SimulatedRun, block: Block, step: Step, changed: dict[str, Any]) -> None:
-    """Keep what the code changed in its inputs. Skyvern gives code the run's own lists and mappings, not copies."""
+    """Copy the code's in-place changes to its inputs into the run's variables, since in Skyvern they are shared."""
     for key, value in changed.items():
         run.variables.values[key] = value
         loops_over_it = any(loop.text("loop_over_parameter_key") == key for loop in block.loops)

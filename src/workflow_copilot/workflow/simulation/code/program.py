@@ -5,7 +5,7 @@ The sandbox, Monty, is not CPython. Where the two are known to differ, the code 
 Their names begin with two underscores, which Skyvern refuses in a block's own code, so they cannot clash.
 
 Code can also run on inputs that are known only in part, such as a response without its headers. Each unknown part goes
-in as a token, and the code is rewritten to report when it reads one.
+in as a unique marker string, and the code is rewritten to report when it reads one.
 """
 
 import ast
@@ -70,10 +70,10 @@ class Program:
 
 
 @functools.lru_cache(256)
-def program_of(code: str, keys: tuple[str, ...], *, has_holes: bool) -> Program:
-    """Make the program for a block's rendered code. Raises Refused.
+def program_of(code: str, keys: tuple[str, ...], *, has_unknowns: bool) -> Program:
+    """Turn a block's rendered code into a program for the sandbox. Raises Refused if Skyvern would not run it.
 
-    `keys` are the block's `parameter_keys`, and `has_holes` is whether any part of their values is unknown.
+    `keys` are the block's `parameter_keys`, and `has_unknowns` is whether any part of their values is unknown.
     """
     tree = _parse(code)
     nodes = list(ast.walk(tree))
@@ -86,7 +86,7 @@ def program_of(code: str, keys: tuple[str, ...], *, has_holes: bool) -> Program:
 
     function = ast.parse(f"async def __block({', '.join(inputs)}): return __variables(locals(), {parameters})")
     try:
-        watched = _UnknownTracker(free, tree).visit(tree) if has_holes else tree
+        watched = _UnknownTracker(free, tree).visit(tree) if has_unknowns else tree
         function.body[0].body[:0] = _CPythonRewriter(free).visit(watched).body  # type: ignore[attr-defined]
         text = f"{_prelude()}\n{ast.unparse(ast.fix_missing_locations(function))}\nawait __run(__block, __inputs)"
     except (RecursionError, ValueError):
@@ -153,14 +153,14 @@ class _CPythonRewriter(ast.NodeTransformer):
         self.generic_visit(node)
         ignores_order = name in _IGNORE_ORDER or name.startswith("__")
         if not ignores_order or any(keyword.arg == "key" for keyword in node.keywords):
-            node.args = [_in_order(argument) for argument in node.args]
+            node.args = [_not_a_set(argument) for argument in node.args]
         if name == "pop" and isinstance(node.func, ast.Attribute):
-            node.func.value = _in_order(node.func.value)
+            node.func.value = _not_a_set(node.func.value)
         return node
 
     def visit_For(self, node: ast.For | ast.comprehension) -> ast.AST:
         self.generic_visit(node)
-        node.iter = _in_order(node.iter)
+        node.iter = _not_a_set(node.iter)
         return node
 
     visit_comprehension = visit_For
@@ -168,13 +168,13 @@ class _CPythonRewriter(ast.NodeTransformer):
     def visit_Starred(self, node: ast.Starred) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.ctx, ast.Load):
-            node.value = _in_order(node.value)
+            node.value = _not_a_set(node.value)
         return node
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
         self.generic_visit(node)
         has_format = node.format_spec is not None and node.conversion == -1
-        node.value = _call("__formattable", node.value) if has_format else _in_order(node.value)
+        node.value = _call("__formattable", node.value) if has_format else _not_a_set(node.value)
         return node
 
     def visit_Global(self, node: ast.Global) -> ast.AST:
@@ -194,7 +194,7 @@ class _CPythonRewriter(ast.NodeTransformer):
         return node
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
-        """Report each error before the code can catch it, since it may be one that only the sandbox raises."""
+        """Report each error to the simulator before the code can catch it, since CPython might not have raised it."""
         reads_message = any(
             isinstance(inner, ast.Name) and inner.id == handler.name
             for handler in node.handlers
@@ -206,13 +206,13 @@ class _CPythonRewriter(ast.NodeTransformer):
         return node
 
 
-def _in_order(node: ast.expr) -> ast.expr:
-    """Wrap an expression in a check that its value is not a set, whose order differs from run to run."""
-    return node if isinstance(node, (ast.Constant, ast.Starred, ast.Lambda)) else _call("__in_order", node)
+def _not_a_set(node: ast.expr) -> ast.expr:
+    """Wrap an expression so that, if its value is a set, the block's result becomes unknown: a set's order varies."""
+    return node if isinstance(node, (ast.Constant, ast.Starred, ast.Lambda)) else _call("__not_a_set", node)
 
 
 class _UnknownTracker(ast.NodeTransformer):
-    """Rewrites code to report each unknown value that it reads.
+    """Rewrites code so that it stops as soon as it reads an input whose value is unknown.
 
     A list or mapping with one inside is reported too, when it is passed to something that may look at every item.
     """

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...document.tree import same
 from ...wording import escaped
-from ..unknown import MAX_DEPTH, TOKEN_MARK, Holes, OutputParameter, Unknown, is_too_deep, map_leaves
+from ..unknown import MARKER_PREFIX, MAX_DEPTH, Markers, OutputParameter, Unknown, is_too_deep, map_leaves
 from .program import Program
 
 if TYPE_CHECKING:
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 MAX_SECONDS = 1
 MAX_BYTES = 64 << 20
 
-_MARK = secrets.token_hex(8)
-"""The prelude writes this in place of a value that is not JSON, and at the start of an ErrorCode's message."""
+_SENTINEL = secrets.token_hex(8)
+"""prelude.txt writes this in place of a value that is not JSON, and at the start of an ErrorCode's message."""
 
 _TYPES = {kind.__name__: kind for kind in (str, int, float, bool, list, dict, tuple, set, type(None))}
 _TYPE = rf"[\"']?(?:{'|'.join(_TYPES)})[\"']?"
@@ -88,55 +88,55 @@ def execute(program: Program, inputs: dict[str, Any], today: str) -> Returned | 
 
     `today` is the run's date, or empty if that is not known.
     """
-    holes = Holes()
-    values = map_leaves(list(inputs.values()), lambda leaf: holes.token(leaf) if isinstance(leaf, Unknown) else leaf)
+    markers = Markers()
+    values = map_leaves(list(inputs.values()), lambda leaf: markers.add(leaf) if isinstance(leaf, Unknown) else leaf)
     morning, evening = (f"{today}T00:00:00", f"{today}T23:59:59.9") if today else ("", "")
-    session = _Session(program, holes, morning)
+    session = _Session(program, markers, morning)
     answer = session.run(values)
     if session.doubt is not None:
         return session.doubt
-    if session.has_read_clock and answer != _Session(program, holes, evening).run(values):
+    if session.has_read_clock and answer != _Session(program, markers, evening).run(values):
         return Undecided("its code depends on the time of day")
     result, after, raised = answer
-    if not (_is_readable(result or "null") and _is_readable(after)):
+    if not (_is_loadable(result or "null") and _is_loadable(after)):
         return Undecided(f"its result is nested deeper than the limit of {MAX_DEPTH}, or has too long a number")
     changed = {
-        key: _restored(json.dumps(new), holes)
+        key: _restored(json.dumps(new), markers)
         for key, old, new in zip(inputs, values, json.loads(after), strict=True)
         if not same(old, new)
     }
     if raised is None:
-        return Returned(_restored(result, holes), changed)
-    kind, message, is_own = raised
-    if message.startswith(_MARK):
-        code, reasoning = json.loads(message.removeprefix(_MARK))
+        return Returned(_restored(result, markers), changed)
+    kind, message, raised_by_code = raised
+    if message.startswith(_SENTINEL):
+        code, reasoning = json.loads(message.removeprefix(_SENTINEL))
         return Raised(reasoning, code, changed)
-    if not is_own and (doubt := _doubt_about(program, kind, message, reads_message=False)):
+    if not raised_by_code and (doubt := _why_cpython_may_differ(program, kind, message, reads_message=False)):
         return Undecided(doubt)
     return Raised(f"its code raises {_format_error(kind, message)}", "", changed)
 
 
-def _is_readable(text: str) -> bool:
+def _is_loadable(text: str) -> bool:
     try:
         return not is_too_deep(json.loads(text))
     except (ValueError, RecursionError):
         return False
 
 
-def _restored(text: str, holes: Holes) -> Any:
+def _restored(text: str, markers: Markers) -> Any:
     not_json = Unknown("Skyvern puts a note of its own in place of a value that is not JSON", is_text=True)
 
     def restore(leaf: Any) -> Any:
-        return not_json if isinstance(leaf, OutputParameter) or (isinstance(leaf, str) and _MARK in leaf) else leaf
+        return not_json if isinstance(leaf, OutputParameter) or (isinstance(leaf, str) and _SENTINEL in leaf) else leaf
 
-    return map_leaves(holes.loads(text), restore)
+    return map_leaves(markers.loads(text), restore)
 
 
 class _Session:
-    """One run of a program in the sandbox. Afterwards `doubt` says why CPython may not have done the same."""
+    """One run of a program in the sandbox. Afterwards `doubt` says why its result cannot be trusted, or is None."""
 
-    def __init__(self, program: Program, holes: Holes, now: str) -> None:
-        self.program, self.holes, self.now = program, holes, now
+    def __init__(self, program: Program, markers: Markers, now: str) -> None:
+        self.program, self.markers, self.now = program, markers, now
         self.doubt: Undecided | Unknown | None = None
         self.has_read_clock = False
 
@@ -151,9 +151,10 @@ class _Session:
             ) as session:
                 return session.feed_run(
                     self.program.text,
-                    inputs={"__inputs": values, "__mark": _MARK, "__hole": TOKEN_MARK},
+                    inputs={"__inputs": values, "__sentinel": _SENTINEL, "__marker_prefix": MARKER_PREFIX},
                     external_lookup={
-                        f"_{call.__name__}": call for call in (self._unsure, self._judge, self._touched, self._key_of)
+                        f"_{call.__name__}": call
+                        for call in (self._unsure, self._on_caught, self._on_unknown, self._key_of)
                     },
                     print_callback=lambda stream, text: None,
                     os=self._clock,
@@ -161,28 +162,31 @@ class _Session:
         except MontyError as error:
             cause = error.exception()
             kind = "TimeoutError" if getattr(error, "timed_out", False) else type(cause).__name__
-            self._unsure(_doubt_about(self.program, kind, str(cause), reads_message=False) or _lacks(kind, str(cause)))
+            self._unsure(
+                _why_cpython_may_differ(self.program, kind, str(cause), reads_message=False)
+                or _unsupported(kind, str(cause))
+            )
             return None
 
     def _unsure(self, reason: str) -> None:
         if reason and self.doubt is None:
             self.doubt = Undecided(reason)
 
-    def _touched(self, text: str) -> None:
-        """Stop the program, which has read the token of an unknown value."""
+    def _on_unknown(self, text: str) -> None:
+        """Stop the program because it read an unknown input, whose marker string is in `text`."""
         if self.doubt is None:
-            self.doubt = next(iter(self.holes.split(text)[1]), Unknown("its code cuts up a value that is unknown"))
+            self.doubt = next(iter(self.markers.split(text)[1]), Unknown("its code cuts up a value that is unknown"))
         raise RuntimeError
 
-    def _key_of(self, token: Any) -> str:
-        found = self.holes.split(token)[1] if isinstance(token, str) else []
+    def _key_of(self, marker: Any) -> str:
+        found = self.markers.split(marker)[1] if isinstance(marker, str) else []
         if found and isinstance(found[0], OutputParameter):
             return found[0].key
         self._unsure("its code takes the key of something that is not a loop's output_parameter")
         return ""
 
-    def _judge(self, kind: str, message: str, reads_message: bool) -> None:
-        self._unsure(_doubt_about(self.program, kind, message, reads_message=reads_message))
+    def _on_caught(self, kind: str, message: str, reads_message: bool) -> None:
+        self._unsure(_why_cpython_may_differ(self.program, kind, message, reads_message=reads_message))
 
     def _clock(self, *, name: str, args: tuple[Any, ...], **_: Any) -> Any:
         """Answer the program's calls to the operating system. It can make none but those that read the clock."""
@@ -197,7 +201,7 @@ class _Session:
         return now.replace(tzinfo=datetime.UTC).astimezone(args[0]) if args and args[0] else now
 
 
-def _doubt_about(program: Program, kind: str, message: str, *, reads_message: bool) -> str:
+def _why_cpython_may_differ(program: Program, kind: str, message: str, *, reads_message: bool) -> str:
     """Say why CPython may not raise an error that the sandbox raised, or return "" if it would."""
     kind = kind.rpartition(".")[2]
     if kind == "TimeoutError":
@@ -218,10 +222,10 @@ def _doubt_about(program: Program, kind: str, message: str, *, reads_message: bo
         is_cpythons = message.removeprefix("name '").removesuffix("' is not defined") in program.missing_names
     else:
         is_cpythons = kind in _CPYTHON_ERRORS and not re.search("(?i)monty|supported|limit", message)
-    return "" if is_cpythons else _lacks(kind, message)
+    return "" if is_cpythons else _unsupported(kind, message)
 
 
-def _lacks(kind: str, message: str) -> str:
+def _unsupported(kind: str, message: str) -> str:
     return f"its code may use Python that the sandbox lacks ({_format_error(kind, message)})"
 
 
