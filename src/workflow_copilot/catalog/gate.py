@@ -1,6 +1,6 @@
 """The checks that a text must pass before it is published to Skyvern."""
 
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -141,7 +141,9 @@ class Gate:
 
     def _raise_if_refused(self, workflow: Workflow, **metadata: object) -> None:
         if refusals := sorted((one for one in self.response.refusals if not one.allowed), key=lambda one: one.kind):
-            kinds = ",".join(_names_of(refusal.kind for refusal in refusals))
+            kinds = ",".join(
+                dict.fromkeys(RefusalKind.Name(one.kind).removeprefix("REFUSAL_KIND_") for one in refusals)
+            )
             raise ServiceError(
                 _reason_for(refusals[0]),
                 f"Nothing was published. {refusals[0].message.removesuffix('.')}. If that is meant, allow {kinds}",
@@ -224,10 +226,6 @@ class Gate:
         for one in [*good[:GOOD_RUNS_FETCHED], *failed[:FAILED_RUNS_FETCHED]]:
             if run := await fetcher.fetch(one.run_id, one.version_id, skyvern_id):
                 await repository.store_fetched(self.resources, self.caller.organization, run)
-
-
-def _names_of(kinds: Iterable[RefusalKind.ValueType]) -> list[str]:
-    return [RefusalKind.Name(kind).removeprefix("REFUSAL_KIND_") for kind in dict.fromkeys(kinds)]
 
 
 def _reason_for(refusal: Refusal) -> ErrorReason.ValueType:

@@ -91,12 +91,15 @@ class Releases:
             if (now := await copies.get_copy(self.resources, skyvern, skyvern_id)) is None:
                 raise copies.no_such_copy_error(skyvern_id)
             if done := await self._restored_already(skyvern, workflow, seen, now, request.to_skyvern_version):
-                return await self._answer_repeat(request, workflow, now, done)
+                return await self._respond_to_retry(request, workflow, now, done)
             target = await self._target(skyvern, workflow, now, request.to_skyvern_version)
         if target is None:
             wanted = request.to_skyvern_version
             problem = f"version {wanted}" if wanted else "earlier version that differs and was not itself rolled back"
-            raise _no_release_error(workflow, f"Skyvern's {now.id!r} has no {problem}", wanted, now)
+            reason, message = ErrorReason.ERROR_REASON_VERSION_NOT_FOUND, f"Skyvern's {now.id!r} has no {problem}"
+            raise ServiceError(
+                reason, message, workflow_id=workflow.workflow_id, version=wanted, latest_version=now.version
+            )
 
         text = await database.read(_stored_text_of, self.caller.org, workflow.workflow_id, target)
         link = workflow.skyvern_link
@@ -129,7 +132,7 @@ class Releases:
         is_done = target is not None and await self.resources.workers.run(documents.are_alike, target, now)
         return target if is_done else None
 
-    async def _answer_repeat(
+    async def _respond_to_retry(
         self, request: RollBackWorkflowRequest, workflow: Workflow, now: Copy, restored: Copy
     ) -> RollBackWorkflowResponse:
         """Build the response to a retried rollback, and update the link so that the next rollback goes further back."""
@@ -137,7 +140,7 @@ class Releases:
             read_back = await self.resources.workers.run(
                 documents.read_back, workflow.yaml, now.yaml, self.resources.settings.limits
             )
-            if read_back.may_be_its_own:
+            if read_back.may_be_from_text:
                 write = self.resources.database.write
                 workflow = await write(
                     copies.record_seen, self.caller.org, workflow, now, synced=not read_back.not_kept
@@ -175,8 +178,3 @@ async def _stored_text_of(tx: Tx, organization: str, workflow_id: str, copy: Cop
     """Return the stored text that matches a copy, since that has the comments, or else the copy's own text."""
     version = await workflows.matching_version(tx, workflow_id, copy)
     return (await workflows.get(tx, organization, workflow_id, version)).yaml if version else copy.yaml
-
-
-def _no_release_error(workflow: Workflow, message: str, version: int, now: Copy) -> ServiceError:
-    reason = ErrorReason.ERROR_REASON_VERSION_NOT_FOUND
-    return ServiceError(reason, message, workflow_id=workflow.workflow_id, version=version, latest_version=now.version)

@@ -41,7 +41,7 @@ SETTLE_EVERY_SECONDS = 5
 VERSIONS_LOOKED_AT = 20
 PAGES_LOOKED_AT = 4
 
-_under_way: set[asyncio.Task[PublishWorkflowResponse]] = set()
+_running_sends: set[asyncio.Task[PublishWorkflowResponse]] = set()
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class Sender:
     async def send(self, intent: Intent, workflow: Workflow, document: Json) -> PublishWorkflowResponse:
         """Send `document` to Skyvern and record the release. This continues even if the caller is cancelled."""
         task = asyncio.create_task(self._send(intent, workflow, document))
-        _under_way.add(task)
-        task.add_done_callback(_under_way.discard)
+        _running_sends.add(task)
+        task.add_done_callback(_running_sends.discard)
         return await asyncio.shield(task)
 
     async def _send(self, intent: Intent, workflow: Workflow, document: Json) -> PublishWorkflowResponse:
@@ -96,7 +96,7 @@ class Sender:
         key = f"workflow-copilot-{workflow.workflow_id}-{workflow.skyvern_link.skyvern_workflow_id}"
         answer = await skyvern.create_workflow(document, key)
         copy = await copies.read_copy(self.resources, answer)
-        if not answer.get("deleted_at") and (await self._read_back(workflow, copy)).may_be_its_own:
+        if not answer.get("deleted_at") and (await self._read_back(workflow, copy)).may_be_from_text:
             return answer
         # This may be what an earlier call created. If it was deleted or edited since, that must not be undone unasked.
         latest = None if answer.get("deleted_at") else await skyvern.get_workflow(copy.id)
@@ -151,7 +151,7 @@ class Sender:
         async with connection.connect(self.resources, self.organization) as skyvern:
             candidates = await self._candidates(skyvern, intent)
         for copy in candidates:
-            if (read_back := await self._read_back(workflow, copy)).may_be_its_own:
+            if (read_back := await self._read_back(workflow, copy)).may_be_from_text:
                 await database.write(_settle, name, intent, copy, read_back, is_late=True)
                 return True
         age = (now_micros() - intent.release.create_time.ToMicroseconds()) / 1e6

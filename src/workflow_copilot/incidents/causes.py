@@ -54,9 +54,8 @@ def fingerprint_of(run: Run) -> str:
     block = failed_block(run) or BlockRun()
     codes = sorted(block.error_codes or run.error_codes)
     parts = [block.label, *codes]
-    if (
-        not codes or block.block_type in _BLOCKS_WITH_EXACT_ERRORS
-    ):  # Else the words are a model's, and never the same twice.
+    # Other blocks' errors are worded by a model, and never the same twice, so their codes are enough.
+    if not codes or block.block_type in _BLOCKS_WITH_EXACT_ERRORS:
         text = _without_varying_parts((block.failure_reason or run.error)[:READ_CHARS]).casefold()
         singular = re.sub(r"(# \w+?)s\b", r"\1", text)
         parts += re.findall(r"\w+", singular) or [status_name(run.status)]

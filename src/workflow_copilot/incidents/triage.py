@@ -6,7 +6,6 @@ cause, a turn is started to draft that edit, with no user present. An error in o
 
 import random
 import re
-import time
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.copilot.admission import FixesSpent, FixNotDue
@@ -16,11 +15,11 @@ from workflow_copilot.incidents.shape_changes import shape_changes
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.explain.explainer import Explainer
 from workflow_copilot.runs.record import failed_block
-from workflow_copilot.store import Tx, incidents, jobs, runs
+from workflow_copilot.store import Tx, incidents, jobs, runs, usage
 from workflow_copilot.store.database import is_outage, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.jobs import Job
-from workflow_copilot.store.organizations import DAY_SECONDS, Organization
+from workflow_copilot.store.organizations import Organization
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.errors_pb2 import ErrorReason
@@ -154,7 +153,7 @@ async def start_fixes(resources: Resources, turns: Turns, organization: Organiza
         except FixNotDue:
             pass
         except FixesSpent:
-            return DAY_SECONDS - time.time() % DAY_SECONDS
+            return usage.seconds_until_tomorrow()
         except ServiceError as error:
             if error.retry_after:  # A limit or an outage, which will pass.
                 return error.retry_after

@@ -21,12 +21,8 @@ async def record(resources: Resources, organization: Organization, run: Run) -> 
 
 async def store_fetched(resources: Resources, organization: Organization, run: Run) -> None:
     """Store a run that was fetched from Skyvern. One that is too large is cut to fit, instead of being refused."""
-    await _put(
-        resources,
-        organization,
-        await resources.workers.run(shrink, run, resources.settings.max_run_bytes),
-        fetched=True,
-    )
+    run = await resources.workers.run(shrink, run, resources.settings.max_run_bytes)
+    await _put(resources, organization, run, fetched=True)
 
 
 async def get(resources: Resources, organization: Organization, run_id: str) -> Run:

@@ -89,7 +89,7 @@ class Sync:
         for workflow in linked:
             if workflow.since_time is None:
                 await self._list_earlier_runs(workflow)
-        await self._find_slow_runs()
+        await self._find_newly_ended_runs()
 
         next_up = partial(sync_queue.next_batch, state="ended", due_by=LAST if retry_now else now_micros(), limit=BATCH)
         while batch := await self._database.read(next_up, self._org, self._id):
@@ -137,7 +137,7 @@ class Sync:
         else:
             await self._database.write(sync_queue.set_listed, self._org, workflow, since)
 
-    async def _find_slow_runs(self) -> None:
+    async def _find_newly_ended_runs(self) -> None:
         """Find the queued runs that have ended since an earlier sync saw them running, and mark them for fetching."""
         if not await self._database.read(sync_queue.next_batch, self._org, self._id, "unfinished", LAST, 1):
             return
@@ -215,12 +215,12 @@ class Sync:
             return False
         run.run_id, run.workflow_id = queued.run_id, queued.workflow_id
         await repository.store_fetched(self._resources, self._organization, run)
-        await self._enqueue_started_by(run, queued)
+        await self._enqueue_child_runs(run, queued)
         self._report.run_count += 1
         telemetry.SYNCED_RUNS.labels("stored").inc()
         return True
 
-    async def _enqueue_started_by(self, run: Run, queued: Queued) -> None:
+    async def _enqueue_child_runs(self, run: Run, queued: Queued) -> None:
         """Queue the child runs that this run started, since Skyvern's list of all runs leaves them out."""
         children = [
             Queued(run_id, self._linked[skyvern_id].workflow_id, "", queued.create_time, "ended")

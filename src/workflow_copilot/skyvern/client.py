@@ -59,9 +59,7 @@ class Skyvern:
 
     async def get_workflow(self, workflow_id: str, version: int = 0) -> Json | None:
         """Get a version of a workflow, by default the latest. Returns None if Skyvern has no such version."""
-        answer = await self._find(
-            "GET", "/v1/workflows/{}", workflow_id, query={"version": version} if version else None
-        )
+        answer = await self._find("/v1/workflows/{}", workflow_id, query={"version": version} if version else None)
         return None if answer is None else _workflow(answer)
 
     async def list_workflows(self, page: int) -> list[Json]:
@@ -71,7 +69,7 @@ class Skyvern:
 
     async def list_schedules(self, workflow_id: str) -> list[Json]:
         try:
-            answer = await self._find("GET", "/v1/workflows/{}/schedules", workflow_id)
+            answer = await self._find("/v1/workflows/{}/schedules", workflow_id)
         except ServiceError as error:
             if error.metadata.get("http_status") != "501":  # A Skyvern that has schedules switched off.
                 raise
@@ -114,12 +112,12 @@ class Skyvern:
 
     async def get_run(self, run_id: str) -> Json | None:
         """Get a run's state. Returns None if there is no such run, or if its workflow was deleted."""
-        answer = await self._find("GET", "/v1/runs/{}", run_id)
+        answer = await self._find("/v1/runs/{}", run_id)
         return None if answer is None else _object(answer, run_id=str, status=str)
 
     async def get_child_run(self, workflow_id: str, run_id: str) -> tuple[Json, list[Json]] | None:
         """Get the state and timeline of a run that another run started and waited for. `get_run` cannot find those."""
-        answer = await self._find("GET", "/v1/workflows/runs/{}", run_id)
+        answer = await self._find("/v1/workflows/runs/{}", run_id)
         if answer is None or not is_id(workflow_id):
             return None
         timeline = await self._call("GET", f"/api/v1/workflows/{workflow_id}/runs/{{}}/timeline", run_id)
@@ -167,9 +165,9 @@ class Skyvern:
         query = {"page": page, "page_size": CREDENTIALS_A_PAGE} | ({"search": search} if search else {})
         return _objects(await self._call("GET", "/v1/credentials", query=query), credential_id=str)
 
-    async def _find(self, method: str, route: str, identifier: str, **options: Any) -> object:
-        """Make a request and parse its answer. Returns None if Skyvern says that there is no such thing."""
-        status, content = await self._send(method, route, identifier, **options)
+    async def _find(self, route: str, identifier: str, **options: Any) -> object:
+        """GET a route and parse the answer. Returns None if Skyvern says that there is no such thing."""
+        status, content = await self._send("GET", route, identifier, **options)
         if status == 404:
             return None
         if (answer := _parse(content)) is None:
@@ -178,7 +176,7 @@ class Skyvern:
 
     async def _list(self, route: str, identifier: str, **options: Any) -> list[object]:
         """GET a list that belongs to a workflow or a run. It is empty if Skyvern says that its owner does not exist."""
-        answer = await self._find("GET", route, identifier, **options)
+        answer = await self._find(route, identifier, **options)
         return [] if answer is None else _items(answer)
 
     async def _act_unless_absent(self, route: str, identifier: str) -> None:

@@ -209,7 +209,7 @@ class ReadBack:
 
     not_kept: list[Change]
     """The parts of the text that the version lacks, without their values."""
-    may_be_its_own: bool
+    may_be_from_text: bool
     """Whether the version may be what Skyvern made of the text, and not someone else's edit."""
 
 

@@ -39,10 +39,10 @@ async def add_artifacts(
         return
 
     # Take the failed block's artifacts, or else the latest before it. A later finally block may have signed out.
-    position_of = {key: position for position, block in enumerate(blocks) for key in _keys(block)}
+    position_of = {key: position for position, block in enumerate(blocks) for key in _block_ids(block)}
     by_block: dict[int, list[Json]] = {}
     for item in listed:
-        position = next((position_of[key] for key in _keys(item) if key in position_of), failed_index)
+        position = next((position_of[key] for key in _block_ids(item) if key in position_of), failed_index)
         if position <= failed_index:
             by_block.setdefault(position, []).append(item)
     latest_first = sorted(by_block.items(), key=lambda pair: -pair[0])
@@ -57,7 +57,7 @@ async def add_artifacts(
         await _add_screenshot(workers, run, await skyvern.read_artifact(screenshot["artifact_id"], MAX_ARTIFACT_BYTES))
 
 
-def _keys(block_or_artifact: Json) -> list[str]:
+def _block_ids(block_or_artifact: Json) -> list[str]:
     """Return the task id and block id of a block or an artifact. An artifact belongs to the block that shares one."""
     return [str(key) for name in ("task_id", "workflow_run_block_id") if (key := block_or_artifact.get(name))]
 
@@ -66,7 +66,7 @@ def _newest(artifacts: list[Json], *types: str) -> Json | None:
     return next((item for item in reversed(artifacts) if item["artifact_type"] in types), None)
 
 
-def _ends_with_an_action(artifacts: list[Json]) -> bool:
+def _last_snapshot_follows_action(artifacts: list[Json]) -> bool:
     """Tell whether the newest snapshot of the page was taken after a browser action, and not before a step.
 
     The snapshots from before the step are then out of date. This happens when a block runs out of steps.
@@ -76,7 +76,7 @@ def _ends_with_an_action(artifacts: list[Json]) -> bool:
 
 
 async def _add_elements(workers: Workers, skyvern: Skyvern, run: Run, artifacts: list[Json]) -> None:
-    best_first = [AFTER_AN_ACTION, *BEFORE_A_STEP] if _ends_with_an_action(artifacts) else BEFORE_A_STEP
+    best_first = [AFTER_AN_ACTION, *BEFORE_A_STEP] if _last_snapshot_follows_action(artifacts) else BEFORE_A_STEP
     content = b""
     for artifact in filter(None, (_newest(artifacts, kind) for kind in best_first)):
         content = await skyvern.read_artifact(artifact["artifact_id"], MAX_ARTIFACT_BYTES) or content

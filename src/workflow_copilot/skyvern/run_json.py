@@ -223,7 +223,7 @@ def _last_actions(block: Json) -> list[PageAction]:
 
 
 def _typed_passwords(blocks: Iterable[Json]) -> list[str]:
-    typed = (_typed(action) for block in blocks for action in _actions(block) if _is_password(action, block))
+    typed = (_typed_text(action) for block in blocks for action in _actions(block) if _is_password(action, block))
     return list(dict.fromkeys(text[:MAX_PASSWORD_CHARS] for text in typed if text))[-MAX_PASSWORDS:]
 
 
@@ -240,7 +240,7 @@ def _is_password(action: Json, block: Json) -> bool:
 
 
 def _shown_text(action: Json) -> str:
-    if not (typed := _typed(action)):
+    if not (typed := _typed_text(action)):
         option = action.get("option")
         return _clipped(option.get("label") or option.get("value")) if isinstance(option, dict) else ""
     element = _element(action)
@@ -248,8 +248,7 @@ def _shown_text(action: Json) -> str:
 
 
 def _actions(block: Json) -> list[Json]:
-    actions = block.get("actions")
-    return [action for action in reversed(actions) if isinstance(action, dict)] if isinstance(actions, list) else []
+    return [action for action in reversed(_list(block.get("actions"))) if isinstance(action, dict)]
 
 
 def _element(action: Json) -> Json:
@@ -257,7 +256,7 @@ def _element(action: Json) -> Json:
     return element if isinstance(element, dict) and "tagName" in element else {}
 
 
-def _typed(action: Json) -> str:
+def _typed_text(action: Json) -> str:
     return _clipped(action.get("text"))
 
 

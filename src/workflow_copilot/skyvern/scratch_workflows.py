@@ -127,7 +127,7 @@ def for_live_page() -> Json:
 
 
 def live_page_parameters(address: str, screenshot: bool) -> Json:
-    wanted = {"address": address, "roots": _roots(address), "local_name": LOCAL_NAME}
+    wanted = {"address": address, "roots": _allowed_prefixes(address), "local_name": LOCAL_NAME}
     return {"wanted": wanted | {"screenshot": screenshot, "max_chars": MAX_PAGE_CHARS}}
 
 
@@ -142,7 +142,7 @@ def read_live_page(run: Run, address: str) -> LivePage:
         found = LivePage.model_validate_json(run.blocks[-1].output)
     except ValidationError:
         raise PageNotShown("Skyvern's answer holds no page") from None
-    if not (found.redirect or found.error) and not found.url.startswith(tuple(_roots(address))):
+    if not (found.redirect or found.error) and not found.url.startswith(tuple(_allowed_prefixes(address))):
         found.redirect = found.url
     if found.redirect:
         host = URL(found.redirect).host if URL.can_parse(found.redirect) else ""
@@ -154,7 +154,7 @@ def read_live_page(run: Run, address: str) -> LivePage:
     return found
 
 
-def _roots(address: str) -> list[str]:
+def _allowed_prefixes(address: str) -> list[str]:
     """List the URL prefixes to which the page may redirect: its own host, over http or https."""
     url = URL(address)
     return [f"{scheme}://{url.host}/" for scheme in ("http", "https")]

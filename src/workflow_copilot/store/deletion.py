@@ -21,7 +21,7 @@ BATCH_BYTES = 1 << 20
 BATCH_ROWS = 100
 
 # The tables with many or large rows, each with its key within a workflow and an SQL estimate of a row's bytes.
-_PARTS = {
+_WORKFLOW_TABLES = {
     "chats": ("id", "20000 * last_position"),
     "runs": ("id", "(SELECT length(body) FROM run_bodies b WHERE b.organization = t.organization AND b.run_id = t.id)"),
     "activity_statuses": ("content_hash", "length(status)"),
@@ -84,7 +84,7 @@ async def _disown(tx: Tx, organization: str, workflow_id: str, base_version: int
 async def erase_some_of_workflow(tx: Tx, workflow_id: str) -> bool:
     """Erase one batch of the workflow's rows. Returns whether anything is left."""
     room = BATCH_BYTES
-    for table, (key, size) in _PARTS.items():
+    for table, (key, size) in _WORKFLOW_TABLES.items():
         sql = f"SELECT {key} AS name, {size} AS size FROM {table} t WHERE workflow_id = $1 LIMIT $2"
         for row in await tx.all(sql, workflow_id, BATCH_ROWS + 1):
             cost = max(row["size"] or 0, BATCH_BYTES // BATCH_ROWS)

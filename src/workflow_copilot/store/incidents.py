@@ -5,15 +5,13 @@ Its cause and shape changes quote its runs, so erasing a run clears them. The in
 `rewrite_due`) until `incidents.grouping` has computed them again from the remaining runs.
 """
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workflow_copilot.errors import not_found
-from workflow_copilot.store import event_log, leases, workflows
+from workflow_copilot.store import event_log, leases, usage, workflows
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros
 from workflow_copilot.store.event_log import Author
-from workflow_copilot.store.organizations import DAY_SECONDS
 from workflow_copilot.store.paging import LAST, PageRequest
 from workflow_copilot.v1.activity_pb2 import FixState, Incident, IncidentState, RunVersion
 from workflow_copilot.v1.event_pb2 import Event, IncidentChange, IncidentChanged
@@ -156,11 +154,8 @@ async def describe(tx: Tx, organization: str, incident_id: str) -> Incident:
 async def list_recent(
     tx: Tx, organization: str, workflow_id: str, state: int, page: PageRequest
 ) -> tuple[list[Incident], str]:
-    scope, owner = "organization = $1", organization
-    if workflow_id:
-        await workflows.latest_version(tx, organization, workflow_id)
-        scope, owner = "workflow_id = $1", workflow_id
-    sql = f"""SELECT * FROM incidents WHERE {scope} AND state = coalesce($2, state) AND (last_time, id) < ($3, $4)
+    column, owner = await workflows.list_filter(tx, organization, workflow_id)
+    sql = f"""SELECT * FROM incidents WHERE {column} = $1 AND state = coalesce($2, state) AND (last_time, id) < ($3, $4)
               ORDER BY last_time DESC, id DESC LIMIT $5"""
     rows = await tx.all(sql, owner, state or None, *page.cursor(LAST, ""), page.limit)
     rows, token = page.cut(rows, lambda row: (row["last_time"], row["id"]))
@@ -181,13 +176,13 @@ async def _described(tx: Tx, row: IncidentRow) -> Incident:
                 incident.version_change.good.CopyFrom(good.run_version)
                 incident.version_change.failed.CopyFrom(latest.run_version)
     if incident.chat_id:
-        incident.fix_state, incident.proposal_id = await _fix_in(tx, incident.chat_id)
+        incident.fix_state, incident.proposal_id = await _fix_progress(tx, incident.chat_id)
     elif row.fix_due:
         incident.fix_state = FixState.FIX_STATE_QUEUED
     return incident
 
 
-async def _fix_in(tx: Tx, chat_id: str) -> tuple[FixState.ValueType, str]:
+async def _fix_progress(tx: Tx, chat_id: str) -> tuple[FixState.ValueType, str]:
     """Return the progress of the chat that drafts an incident's fix, and the id of that chat's latest proposal."""
     sql = "SELECT id, state FROM proposals WHERE chat_id = $1 AND state != 'superseded' ORDER BY id DESC LIMIT 1"
     proposal = await tx.one(sql, chat_id)
@@ -229,7 +224,7 @@ async def count_fix(tx: Tx, organization: str) -> int:
     sql = """INSERT INTO fix_usage (organization, day, fixes) VALUES ($1, $2, 1)
              ON CONFLICT (organization) DO UPDATE
              SET day = $2, fixes = CASE WHEN fix_usage.day = $2 THEN fix_usage.fixes + 1 ELSE 1 END RETURNING fixes"""
-    (row,) = await tx.all(sql, organization, int(time.time() // DAY_SECONDS))
+    (row,) = await tx.all(sql, organization, usage.today())
     return int(row["fixes"])
 
 
@@ -244,7 +239,8 @@ async def forget_failed_run(tx: Tx, organization: str, incident_id: str, run_id:
     await tx.limit_lock_waits()  # The caller may already have locked the incident that the run has moved to.
     row = await get(tx, organization, incident_id, lock=True)
     if not await latest_failures(tx, incident_id, 1):
-        await _delete(tx, row, author)
+        await tx.run("DELETE FROM incidents WHERE id = $1", incident_id)
+        await log_change(tx, row, IncidentChange.INCIDENT_CHANGE_DELETED, author)
         return
     if row.incident.explained_run_id == run_id:
         row.incident.ClearField("explanation")
@@ -258,9 +254,8 @@ async def forget_failed_run(tx: Tx, organization: str, incident_id: str, run_id:
 
 async def forget_completed_run(tx: Tx, workflow_id: str) -> None:
     """Clear the shape changes of a workflow's incidents, since they may name JSON keys of an erased good run."""
-    for row in map(
-        _row, await tx.all("SELECT * FROM incidents WHERE workflow_id = $1 ORDER BY id {lock}", workflow_id)
-    ):
+    sql = "SELECT * FROM incidents WHERE workflow_id = $1 ORDER BY id {lock}"
+    for row in map(_row, await tx.all(sql, workflow_id)):
         if row.incident.shape_changes:
             row.incident.ClearField("shape_changes")
             await save(tx, row)
@@ -280,11 +275,6 @@ async def list_to_rewrite(tx: Tx, workflow_id: str | None) -> list[tuple[str, st
     sql = f"""SELECT organization, id FROM incidents
               WHERE rewrite_due AND workflow_id = coalesce($1, workflow_id) AND {leases.UP_TO_DATE}"""
     return [(row["organization"], row["id"]) for row in await tx.all(sql, workflow_id)]
-
-
-async def _delete(tx: Tx, row: IncidentRow, author: Author) -> None:
-    await tx.run("DELETE FROM incidents WHERE id = $1", row.incident.incident_id)
-    await log_change(tx, row, IncidentChange.INCIDENT_CHANGE_DELETED, author)
 
 
 # Outcomes of runs

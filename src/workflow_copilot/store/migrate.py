@@ -66,8 +66,8 @@ async def _apply(tx: Tx, scripts: list[str]) -> None:
         for statement in re.sub(r"--.*", "", script).split(";"):
             if statement.strip():
                 await tx.run(statement)
-        if number in _PYTHON_STEPS:
-            await _PYTHON_STEPS[number](tx)
+        if number == 15:  # This step is in Python, because SQL cannot read the protobuf messages in a row.
+            await _copy_links_to_skyvern_versions(tx)
         await tx.run("INSERT INTO schema_versions (version) VALUES ($1)", number)
 
 
@@ -84,7 +84,3 @@ async def _copy_links_to_skyvern_versions(tx: Tx) -> None:
         link = SkyvernLink.FromString(row["skyvern_link"])
         if link.synced_version:
             await tx.run(sql, row["id"], LAST + 1, link.skyvern_digest, link.synced_version, b"")
-
-
-_PYTHON_STEPS = {15: _copy_links_to_skyvern_versions}
-"""The work that follows a migration's script, because SQL cannot read the protobuf messages in a row."""

@@ -148,20 +148,12 @@ async def get(tx: Tx, organization: str, run_id: str) -> Run:
     return stored.run
 
 
-async def _scope(tx: Tx, organization: str, workflow_id: str) -> tuple[str, str]:
-    """Return an SQL condition on $1, and its value, for one workflow's runs or else all of the organization's."""
-    if not workflow_id:
-        return "r.organization = $1", organization
-    await workflows.latest_version(tx, organization, workflow_id)
-    return "r.workflow_id = $1", workflow_id
-
-
 async def list_headers(
     tx: Tx, organization: str, workflow_id: str, status: int, page: PageRequest
 ) -> tuple[list[Run], str]:
-    scope, owner = await _scope(tx, organization, workflow_id)
+    column, owner = await workflows.list_filter(tx, organization, workflow_id)
     sql = f"""SELECT {_COLUMNS} FROM {_WITH_STATUS}
-              WHERE {scope} AND r.status = coalesce($2, r.status) AND (r.create_time, r.id) < ($3, $4)
+              WHERE r.{column} = $1 AND r.status = coalesce($2, r.status) AND (r.create_time, r.id) < ($3, $4)
               ORDER BY r.create_time DESC, r.id DESC LIMIT $5"""
     rows = await tx.all(sql, owner, status or None, *page.cursor(LAST, ""), page.limit)
     rows, token = page.cut(rows, lambda row: (row["create_time"], row["id"]))
@@ -172,8 +164,9 @@ _TO_BACKFILL = "r.to_backfill AND ($2 OR s.status IS NULL)"
 
 
 async def count_to_backfill(tx: Tx, organization: str, workflow_id: str, force: bool) -> int:
-    scope, owner = await _scope(tx, organization, workflow_id)
-    (row,) = await tx.all(f"SELECT count(*) AS runs FROM {_WITH_STATUS} WHERE {scope} AND {_TO_BACKFILL}", owner, force)
+    column, owner = await workflows.list_filter(tx, organization, workflow_id)
+    sql = f"SELECT count(*) AS runs FROM {_WITH_STATUS} WHERE r.{column} = $1 AND {_TO_BACKFILL}"
+    (row,) = await tx.all(sql, owner, force)
     return int(row["runs"])
 
 
@@ -181,9 +174,9 @@ async def list_to_backfill(
     tx: Tx, organization: str, workflow_id: str, force: bool, page: PageRequest
 ) -> tuple[list[str], str]:
     """List the ids of the ended runs that have no explanation yet, or with `force` of all ended runs, newest first."""
-    scope, owner = await _scope(tx, organization, workflow_id)
+    column, owner = await workflows.list_filter(tx, organization, workflow_id)
     sql = f"""SELECT r.id, r.create_time FROM {_WITH_STATUS}
-              WHERE {scope} AND {_TO_BACKFILL} AND (r.create_time, r.id) < ($3, $4)
+              WHERE r.{column} = $1 AND {_TO_BACKFILL} AND (r.create_time, r.id) < ($3, $4)
               ORDER BY r.create_time DESC, r.id DESC LIMIT $5"""
     rows = await tx.all(sql, owner, force, *page.cursor(LAST, ""), page.limit)
     rows, token = page.cut(rows, lambda row: (row["create_time"], row["id"]))
@@ -319,14 +312,10 @@ def _parse_status(message: bytes | None) -> ActivityStatus | None:
 
 
 async def get_status(tx: Tx, key: StatusKey) -> StatusRow:
-    row = await tx.one(
-        f"SELECT status, outcome, {leases.HELD} AS claimed FROM activity_statuses WHERE {_THIS_STATUS}", *key
-    )
-    return (
-        StatusRow(_parse_status(row["status"]), bool(row["claimed"]), _parse_status(row["outcome"]))
-        if row
-        else StatusRow()
-    )
+    sql = f"SELECT status, outcome, {leases.HELD} AS claimed FROM activity_statuses WHERE {_THIS_STATUS}"
+    if (row := await tx.one(sql, *key)) is None:
+        return StatusRow()
+    return StatusRow(_parse_status(row["status"]), bool(row["claimed"]), _parse_status(row["outcome"]))
 
 
 async def _ensure_status_row(tx: Tx, key: StatusKey, run: Run) -> None:

@@ -40,6 +40,11 @@ def today() -> int:
     return int(time.time() // DAY_SECONDS)
 
 
+def seconds_until_tomorrow() -> float:
+    """Return the time until midnight UTC, when the daily quotas start again."""
+    return DAY_SECONDS - time.time() % DAY_SECONDS
+
+
 async def spend(tx: Tx, organization: str, bill: Bill) -> None:
     """Add the bill's tokens to today's usage."""
     await _add(tx, organization, bill.model, {"quota_tokens": bill.quota_tokens, **bill.by_kind})
@@ -67,7 +72,7 @@ async def require_tokens(tx: Tx, organization: Organization) -> None:
     if spent["tokens"] >= quota:
         message = f"This organization's quota of {quota:,} tokens a day is spent until midnight UTC"
         reason = ErrorReason.ERROR_REASON_TOKEN_QUOTA_SPENT
-        raise ServiceError(reason, message, retry_after=DAY_SECONDS - time.time() % DAY_SECONDS, limit=quota)
+        raise ServiceError(reason, message, retry_after=seconds_until_tomorrow(), limit=quota)
 
 
 async def list_days(

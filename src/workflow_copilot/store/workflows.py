@@ -52,6 +52,14 @@ async def latest_version(tx: Tx, organization: str, workflow_id: str, *, lock: b
     return int(row["version"])
 
 
+async def list_filter(tx: Tx, organization: str, workflow_id: str) -> tuple[str, str]:
+    """Return the column and value that select one workflow's rows or, if `workflow_id` is empty, the organization's."""
+    if not workflow_id:
+        return "organization", organization
+    await latest_version(tx, organization, workflow_id)  # Raises if it is not this organization's.
+    return "workflow_id", workflow_id
+
+
 async def find_by_external_id(tx: Tx, organization: str, external_id: str) -> str | None:
     sql = "SELECT id FROM workflows WHERE organization = $1 AND external_id = $2"
     row = await tx.one(sql, organization, external_id)

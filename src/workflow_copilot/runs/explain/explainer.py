@@ -5,9 +5,8 @@ share a model call.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import AsyncIterator
+from typing import NamedTuple
 
 from workflow_copilot import telemetry
 from workflow_copilot.errors import ServiceError
@@ -31,8 +30,6 @@ DEFAULT_CONCURRENCY = 4
 MAX_CONCURRENCY = 16
 _ERASED = (ErrorReason.ERROR_REASON_RUN_NOT_FOUND, ErrorReason.ERROR_REASON_WORKFLOW_NOT_FOUND)
 
-Work = Callable[[], Coroutine[Any, Any, ActivityStatus]]
-
 
 class Explanation(NamedTuple):
     """The explanation of a run, and whether it came from the store."""
@@ -49,10 +46,13 @@ class Explainer:
         self._database = resources.database
         self._rules = Rules(resources.settings.activity_rules_file)
         self._summarizer = Summarizer(resources)
-        self._single_flight = _SingleFlight(resources.database, resources.settings.lease_seconds)
+        self._tasks: dict[StatusKey, asyncio.Task[ActivityStatus]] = {}
 
     async def close(self) -> None:
-        await self._single_flight.close()
+        """Cancel the model calls and release their leases, so that other replicas need not wait for them to end."""
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
     async def explain_stored(
         self, organization: Organization, run_id: str, *, force: bool = False, fail_fast: bool = False
@@ -98,50 +98,31 @@ class Explainer:
     ) -> Explanation:
         if known := await self._from_header(key, run, force):
             return known
-        work = partial(self._summarizer.summarize, organization, run, fail_fast)
-        return Explanation(await self._single_flight.run(key, run, work, force=force))
-
-
-class _SingleFlight:
-    """Makes concurrent requests to explain one run share a model call: by a task here, and a lease across replicas."""
-
-    def __init__(self, database: Database, lease_seconds: float) -> None:
-        self._database = database
-        self._lease_seconds = lease_seconds
-        self._tasks: dict[StatusKey, asyncio.Task[ActivityStatus]] = {}
-
-    async def run(self, key: StatusKey, run: Run, work: Work, *, force: bool) -> ActivityStatus:
-        """Run `work`, or wait for whoever is already running it for this key, and return its result.
-
-        The work continues even if every caller is cancelled.
-        """
-        task = self._tasks.get(key)
-        if task is None:
-            task = self._tasks[key] = asyncio.create_task(self._claim_or_wait(key, run, work, force))
-            task.add_done_callback(lambda _: self._forget(key))
-        return await asyncio.shield(task)
+        # Concurrent requests share one task, which continues even if every caller is cancelled.
+        if key not in self._tasks:
+            self._tasks[key] = asyncio.create_task(self._ask_or_wait(organization, key, run, force, fail_fast))
+            self._tasks[key].add_done_callback(lambda _: self._forget(key))
+        return Explanation(await asyncio.shield(self._tasks[key]))
 
     def _forget(self, key: StatusKey) -> None:
         task = self._tasks.pop(key)
         if not task.cancelled():
             task.exception()  # Its callers report it. If they have all left, there is nobody to tell.
 
-    async def close(self) -> None:
-        """Cancel all work and release its leases, so that other replicas need not wait for them to end."""
-        for task in self._tasks.values():
-            task.cancel()
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
-
-    async def _claim_or_wait(self, key: StatusKey, run: Run, work: Work, force: bool) -> ActivityStatus:
-        lease = key.new_lease(self._lease_seconds)
+    async def _ask_or_wait(
+        self, organization: Organization, key: StatusKey, run: Run, force: bool, fail_fast: bool
+    ) -> ActivityStatus:
+        """Ask the model under a lease, or wait for the answer of the replica that holds that lease."""
+        lease = key.new_lease(self._resources.settings.lease_seconds)
         while not await self._database.write(runs.claim_status, lease, run, force):
             while (entry := await self._database.read(runs.get_status, key)).claimed:
                 await asyncio.sleep(POLL_SECONDS)
             if answer := entry.outcome if force else entry.status or entry.outcome:
                 return answer
+        work = self._summarizer.summarize(organization, run, fail_fast)
         try:
             # The callers want the status even if it can no longer be stored.
-            outcome = await leases.run_renewing(self._database, lease, work(), stop_if_lost=False)
+            outcome = await leases.run_renewing(self._database, lease, work, stop_if_lost=False)
         except Exception:
             await self._database.write(leases.release, lease)
             raise
