@@ -190,7 +190,7 @@ def _parse(text: str) -> Parsed:
     return Parsed(tree, found, _collect_nodes(tree, found))
 
 
-# A tree can take 200 times the memory of its text, so only the last long one is kept.
+# A tree can take 60 times the memory of its text, so only the last long one is kept.
 _parse_short = lru_cache(512)(_parse)
 _parse_long = lru_cache(1)(_parse)
 
