@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.service import COMMAND, environment
 from tests.support.skyvern import KEY, Fault
-from tests.support.terminal import piped
+from tests.support.terminal import Terminal, piped
 from tests.support.turns import DONE, WORKFLOW, accept, call, propose, send, set_wait, waiting
 from workflow_copilot.store import organizations
 from workflow_copilot.v1.cases_pb2 import UpdateCasesRequest
@@ -187,3 +187,11 @@ async def test_pull_takes_an_accepted_proposal_that_only_adds_cases(command, con
     assert "Wrote 1 file" in (await command("pull", folder, "--accepted")).stdout
     assert (folder / "report.cases.yaml").read_text() == proposal.cases_change.yaml
     assert "Wrote 0 files" in (await command("pull", folder, "--accepted")).stdout
+
+
+@pytest.mark.slow
+async def test_a_workflow_that_is_printed_cannot_reorder_the_terminals_text(command, skyvern):
+    skyvern_id = skyvern.save(load(WORKFLOW) | {"title": "Pay \u202eeve"})
+    async with Terminal("import", skyvern_id, "--server", command.server) as terminal:
+        assert await terminal.exit_code() == 0
+    assert "Pay" in terminal.text and "\u202e" not in terminal.raw.decode()

@@ -3,7 +3,6 @@
 import pytest
 
 from tests.support.skyvern import Fault
-from tests.support.terminal import Terminal
 from tests.support.turns import DONE, WORKFLOW, accept, call, propose, send, waiting
 from workflow_copilot.skyvern.client import WORKFLOWS_A_PAGE
 from workflow_copilot.store import organizations
@@ -335,11 +334,3 @@ async def test_pushed_cases_guard_proposals_and_follow_an_accepted_one(command, 
     await command("push", folder)
     saved = await connected.workflows.GetCases(GetCasesRequest(workflow_id=stored.workflow_id))
     assert saved.cases.yaml == cases.read_text()
-
-
-@pytest.mark.slow
-async def test_a_workflow_that_is_printed_cannot_reorder_the_terminals_text(command, skyvern):
-    skyvern_id = skyvern.save(titled("Pay \u202eeve"))
-    async with Terminal("import", skyvern_id, "--server", command.server) as terminal:
-        assert await terminal.exit_code() == 0
-    assert "Pay" in terminal.text and "\u202e" not in terminal.raw.decode()
