@@ -1,6 +1,6 @@
-"""Limits each organization's open calls, request bytes in memory, calls a second, and response bytes a second.
+"""Limits each organization's open calls, request bytes in memory, and calls, turns and response bytes a second.
 
-Past its fair share of open calls or request bytes, an organization's calls are rejected. The two rates only slow calls
+Past its fair share of open calls or request bytes, an organization's calls are rejected. The rates only slow calls
 down, and only while another organization is active: all share one event loop, so a flood from one would delay the rest.
 The `neighbours` benchmark has a load for each safeguard, and docs/performance.md says what happens without it.
 """
@@ -20,6 +20,7 @@ from workflow_copilot.workers.fairness import RETRY_SECONDS, FairShare, Tenants
 
 # Each rate takes under half of an event loop on the machine of docs/performance.md.
 CALLS_A_SECOND = 300
+TURNS_A_SECOND = 20
 BYTES_A_SECOND = 30_000_000
 BURST_SECONDS = 0.1
 """How far an organization may get ahead of a rate before it has to wait."""
@@ -51,6 +52,7 @@ class _Traffic:
     """One organization's rate limiters, and its state for reading requests."""
 
     calls: _RateLimit = field(default_factory=_RateLimit)
+    turns: _RateLimit = field(default_factory=_RateLimit)
     answers: _RateLimit = field(default_factory=_RateLimit)
     reading: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(READS_AT_ONCE))
     reading_alone: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -83,6 +85,8 @@ class CallAdmission:
         traffic = self._traffic_of(organization)
         if self._is_contended(organization):
             await traffic.calls.spend(1 / CALLS_A_SECOND)
+            if method == "SendMessage":
+                await traffic.turns.spend(1 / TURNS_A_SECOND)
         was_refused = time.monotonic() < traffic.refused_until.get(method, -math.inf) + RECENT_SECONDS
         async with traffic.reading_alone if was_refused else contextlib.nullcontext(), traffic.reading:
             if traffic.refused_until.get(method, 0) > time.monotonic():
@@ -99,13 +103,20 @@ class CallAdmission:
                 del body  # The error's traceback would keep it in memory.
                 raise self._refusal(organization, traffic.refused_until[method])
             self._bytes.take(organization, size)
-            held.callback(self._bytes.give_back, organization, size)
+            held.callback(self._give_back, organization, size)
         return body
 
     async def before_sending(self, organization: str, size: int) -> None:
         """Wait until the organization may be sent an answer of `size` bytes."""
         if self._is_contended(organization) and size > SMALL_BYTES:
             await self._traffic_of(organization).answers.spend(size / BYTES_A_SECOND)
+
+    def _give_back(self, organization: str, size: int) -> None:
+        """Stop counting a request's bytes. Beside others they count a little longer, since reading them took time."""
+        if self._is_contended(organization):
+            asyncio.get_running_loop().call_later(size / BYTES_A_SECOND, self._bytes.give_back, organization, size)
+        else:
+            self._bytes.give_back(organization, size)
 
     def _is_contended(self, organization: str) -> bool:
         """Mark the organization as active, and return whether another one is active too."""
