@@ -5,6 +5,7 @@ import json
 import re
 import sqlite3
 from importlib.metadata import version
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -17,6 +18,7 @@ from tests.support.skyvern import KEY, FakeRun, FakeSkyvern, Reading
 from tests.support.terminal import piped
 from tests.support.turns import DONE, set_wait, waiting
 from workflow_copilot.copilot.checkpoint import Checkpoint
+from workflow_copilot.incidents.service import Incidents
 from workflow_copilot.testing import Step
 
 pytestmark = pytest.mark.slow
@@ -72,7 +74,9 @@ def _without_running_draft(answer):
     return answer
 
 
-async def test_everything_reads_back(frozen, start, database_url, model):
+async def test_everything_reads_back(frozen, start, database_url, model, monkeypatch):
+    # A fix that waited for the next day is due by now, and starting it would change what is read.
+    monkeypatch.setattr(Incidents, "start_due_jobs", AsyncMock())
     # With no answer from the model or from Skyvern, the running turn stays as it was.
     model.script = lambda _: Step(fault="stall")
     service = await start(database_url, skyvern_url=NOWHERE, **FOR_EVER)
