@@ -1,4 +1,4 @@
-"""How long to wait before trying again. Everything in the project that retries uses this one formula."""
+"""How long to wait before trying again. Every retry whose waits grow uses this one formula."""
 
 import random
 
