@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from ..format.code_names import BROWSER_NAMES as BROWSER_NAMES
+from ..format.code_names import MODULES, REFUSED_ATTRIBUTES
 from ..wording import quote
 from .templates import TAG, has_template
 
@@ -19,21 +21,8 @@ _TOKEN = re.compile(
     r"|(?P<name>\w++)(?P<assigned>(?=\s*+=(?!=)))?|(?P<open>\()|(?P<close>\))",
     re.DOTALL,
 )
-# Skyvern refuses these attributes by name, on any object.
-REFUSED_ATTRIBUTES = re.compile(
-    r"_\w*|v?format(?:_map)?|get_field|get_type_hints|std(?:in|out|err)|[gs]etattr|delattr|globals|locals|vars|eval|mro"
-    r"|modules|builtins|codecs|listdir|makedirs|rmdir|system|[pP]open|check_(?:call|output)|fork(?:pty)?|fexecve"
-    r"|exec(?:[lv]p?e?)?|spawn(?:[lv]p?e?)?|posix_spawnp?|(?:create_)?subprocess_(?:exec|shell)|(?:dict|file)Config"
-    r"|(?:open|create)_connection|(?:start|create)_server|f_(?:globals|locals|builtins|code)"
-    r"|co_(?:code|consts|names|varnames)|(?:gi|cr)_(?:frame|code)|tb_(?:frame|next)"
-)
 
-GIVEN_MODULES = "asyncio, datetime, html, json and re"
-BROWSER_NAMES = frozenset(
-    {"page", "open_page", "otp", "solve_captcha", "search_web", "publish_file", "clear_browser_data"}
-    | {"click_and_claim_download", "attach_authorized_file", "set_dialog_policy"}
-)
-"""The names that Skyvern gives a code block for driving the browser."""
+GIVEN_MODULES = f"{', '.join([*MODULES][:-1])} and {[*MODULES][-1]}"
 
 
 class SyntaxFault(NamedTuple):

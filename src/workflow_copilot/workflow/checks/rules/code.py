@@ -1,17 +1,17 @@
 """These rules find faults in the Python of code blocks."""
 
 import ast
-import builtins
 import re
 import sys
 from collections.abc import Iterator
 
 from ...diagnostics import Severity
 from ...document.tree import span_of
+from ...format.code_names import GIVEN_NAMES, MODULES, REFUSED_ATTRIBUTES, WITHHELD_BUILT_INS
 from ...format.schema import LOOP_VARIABLES, RUN_VARIABLES
 from ...model.analysis import Analysis, Finding
 from ...model.parts import Block
-from ...model.python_code import GIVEN_MODULES, REFUSED_ATTRIBUTES, SyntaxFault, free_names, why_refused, words
+from ...model.python_code import GIVEN_MODULES, SyntaxFault, free_names, why_refused, words
 from ...model.references import listed_keys
 from ...wording import escaped, quote
 from ..rule import rule
@@ -66,9 +66,6 @@ def forbidden_code(workflow: Analysis) -> Iterator[Finding]:
                 )
 
 
-_ALWAYS_THERE = frozenset([*dir(builtins), "page", "sleep", "asyncio", "json", "re", "datetime", "html"])
-
-
 @rule("unlisted-parameter", Severity.WARNING)
 def unlisted_parameter(workflow: Analysis) -> Iterator[Finding]:
     """A code block uses a parameter or result that is not in its `parameter_keys`.
@@ -81,7 +78,7 @@ def unlisted_parameter(workflow: Analysis) -> Iterator[Finding]:
         + blocks: [{block_type: code, label: add, code: total = price * 2, parameter_keys: [price]}]
     """
     for block, tree in workflow.code.items():
-        unlisted = words(block.text("code")).difference(listed_keys(block), _ALWAYS_THERE)
+        unlisted = words(block.text("code")).difference(listed_keys(block), GIVEN_NAMES)
         suspects = {word for word in unlisted if word in workflow.by_key or workflow.output_of(word)}
         if suspects and isinstance(tree, ast.Module):
             for name in sorted(suspects & free_names(tree)):
@@ -89,15 +86,10 @@ def unlisted_parameter(workflow: Analysis) -> Iterator[Finding]:
                 yield Finding(block, ("code",), message, needle=name)
 
 
-# Skyvern's own helpers grow with each release, so only names that are known to be absent are reported.
-_BUILT_INS = (
-    "open input eval exec compile format exit quit getattr setattr delattr vars globals locals type super "
-    "staticmethod classmethod property BaseException SystemExit KeyboardInterrupt"
-)
-_MODULES = {*sys.stdlib_module_names, "requests", "httpx"} - {"asyncio", "datetime", "html", "json", "re"}
+_MODULES = {*sys.stdlib_module_names, "requests", "httpx"} - MODULES.keys()
 _REASONS = {
     **dict.fromkeys(_MODULES, f"which Skyvern does not provide; its only modules are {GIVEN_MODULES}"),
-    **dict.fromkeys(_BUILT_INS.split(), "which Skyvern leaves out of Python's built-ins"),
+    **dict.fromkeys(WITHHELD_BUILT_INS, "which Skyvern leaves out of Python's built-ins"),
     **{name: f"which only templates can see; write {{{{ {name} }}}}" for name in LOOP_VARIABLES | RUN_VARIABLES},
 }
 

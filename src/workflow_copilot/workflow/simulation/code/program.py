@@ -9,35 +9,15 @@ in as a unique marker string, and the code is rewritten to report when it reads 
 """
 
 import ast
-import builtins
 import functools
 import textwrap
 import warnings
-from collections.abc import Collection
 from dataclasses import dataclass
 from importlib.resources import files
 
-from ...model.python_code import BROWSER_NAMES, free_names, why_refused
+from ...format.code_names import BROWSER_NAMES, GIVEN_NAMES, KEPT_NAMES, MODULES
+from ...model.python_code import free_names, why_refused
 
-_NEVER_PARAMETERS = frozenset(["asyncio", "json", "re", "print", "sleep", "ErrorCode", "page", "otp"])
-"""Skyvern does not pass code a parameter that has one of these names."""
-_MODULES: dict[str, Collection[str]] = {
-    "asyncio": ("sleep",),
-    "datetime": ("datetime", "date", "timedelta", "timezone", "UTC"),
-    "html": ("escape",),
-    "json": ("dumps", "loads"),
-    "re": {"match", "search", "findall", "finditer", "fullmatch", "sub", "compile", "split", "escape"}
-    | {"I", "S", "IGNORECASE", "MULTILINE", "DOTALL"},
-}
-"""These are the modules that Skyvern gives code, each with the only attributes that it has there."""
-_WITHHELD = (
-    {"eval", "exec", "compile", "open", "input", "breakpoint", "help", "exit", "quit", "copyright", "credits"}
-    | {"license", "format", "memoryview", "getattr", "setattr", "delattr", "vars", "globals", "locals", "type", "super"}
-    | {"staticmethod", "classmethod", "property", "BaseException", "BaseExceptionGroup", "GeneratorExit"}
-    | {"KeyboardInterrupt", "SystemExit"}
-)
-"""These are the built-in names that Skyvern does not give code."""
-_GIVEN = {name for name in vars(builtins) if name[0] != "_"} - _WITHHELD | {*_MODULES, "sleep", "ErrorCode"}
 _REPLACED = frozenset(["sum", "zip", "enumerate", "reversed", "hasattr", "hash", "id", "sleep", "ErrorCode"])
 _REPLACED_ATTRIBUTES = {("asyncio", "sleep"), ("datetime", "UTC"), ("html", "escape"), ("re", "sub")}
 """Each of these names and attributes has a replacement in prelude.txt."""
@@ -80,7 +60,7 @@ def program_of(code: str, keys: tuple[str, ...], *, has_unknowns: bool) -> Progr
     if fault := next(filter(None, map(why_refused, nodes)), ""):
         raise Refused(f"its code {fault}")
     mentioned = {node.id for node in nodes if isinstance(node, ast.Name)}
-    parameters = [key for key in dict.fromkeys(keys) if key not in _NEVER_PARAMETERS]
+    parameters = [key for key in dict.fromkeys(keys) if key not in KEPT_NAMES]
     inputs = tuple(key for key in parameters if key in mentioned)
     free = free_names(tree).difference(parameters)
 
@@ -91,7 +71,7 @@ def program_of(code: str, keys: tuple[str, ...], *, has_unknowns: bool) -> Progr
         text = f"{_prelude()}\n{ast.unparse(ast.fix_missing_locations(function))}\nawait __run(__block, __inputs)"
     except (RecursionError, ValueError):
         text = "__unsure('its code is nested too deeply for the sandbox, or has an f-string that it cannot take')"
-    return Program(text, inputs, not free.isdisjoint(BROWSER_NAMES), free - _GIVEN)
+    return Program(text, inputs, not free.isdisjoint(BROWSER_NAMES), free - GIVEN_NAMES)
 
 
 def _parse(code: str) -> ast.Module:
@@ -127,13 +107,13 @@ class _CPythonRewriter(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if node.id in self.free and node.id in _REPLACED:
             node.id = f"__{node.id}"
-        elif node.id in self.free and node.id not in _GIVEN:
+        elif node.id in self.free and node.id not in GIVEN_NAMES:
             return _call("__undefined", ast.Constant(node.id))  # The sandbox may have one of its own.
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         module = node.value.id if isinstance(node.value, ast.Name) and node.value.id in self.free else ""
-        if module in _MODULES and node.attr not in _MODULES[module]:
+        if module in MODULES and node.attr not in MODULES[module]:
             return _call("__lacks", ast.Constant(f"{module}.{node.attr}"))
         if (module, node.attr) in _REPLACED_ATTRIBUTES:
             return ast.Name(f"__{node.attr}", ast.Load())
