@@ -1,36 +1,79 @@
-"""A scripted model for Skyvern's own browser blocks, behind an OpenAI-style endpoint on loopback.
+"""A scripted model for Skyvern's own blocks, behind an OpenAI-style endpoint on loopback.
 
-It keeps no state. It understands these sentences in a block's goal, and carries them out on the page that it is shown:
+It keeps no state. It understands these sentences in a goal or a prompt, and carries them out on the page that it sees:
 
     Type "TEXT" into the NAME field.      Click "TEXT".      Stop at "TEXT".      Read the number after "TEXT" as KEY.
+    Finish.      Give up.      Answer with JSON.      Break down.
+
+`Answer with` gives the data of an extraction, a task_v2, a text_prompt or a parser, and may also stand in a file that
+a parser reads. `Break down` makes the model refuse each request.
 """
 
 import json
 import re
+from typing import Any
 
 from conformance.testbed import Handler, Json
 
 _STEP = re.compile(r'Type "(?P<text>[^"]*)" into the (?P<field>\w+) field\.|Click "(?P<target>[^"]+)"\.')
 _STOP = re.compile(r'Stop at "([^"]+)"\.')
 _READ = re.compile(r'Read the number after "([^"]+)" as (\w+)\.')
+_ANSWER = "Answer with "
+FINISH, GIVE_UP, BREAK_DOWN = "Finish.", "Give up.", "Break down."
 
 
-def answer(prompt: str) -> Json:
+def answer_with(data: Any) -> str:
+    """Write the sentence that makes the model answer with this data. Jinja finds no tag in it."""
+    return f"{_ANSWER}{json.dumps(data)}."
+
+
+def answer(prompt: str) -> Any:
     """Answer one of Skyvern's prompts. The kind of prompt is recognized by the JSON keys that it asks for."""
     stop = _STOP.search(prompt)
-    arrived = bool(stop and re.search(rf">\s*{re.escape(stop[1])}", prompt))
+    arrived = FINISH in prompt or bool(stop and re.search(rf">\s*{re.escape(stop[1])}", prompt))
+    if _asks_for_a_description(prompt):
+        return {"summary": "A step."}
+    if '"should_terminate"' in prompt:
+        # A task_v2 with nothing to do gets a plan without a type of task, which fails it.
+        plan = {"plan": "As the goal says.", "task_type": "navigate" if _STEP.search(prompt) else ""}
+        ending = {"should_terminate": GIVE_UP in prompt, "termination_reason": "The goal says to give up."}
+        return {"user_goal_achieved": arrived, "thoughts": "", "page_info": ""} | plan | ending
+    if '"inferred_actions"' in prompt:
+        return {"inferred_actions": [{"action_type": "INPUT_TEXT" if 'Type "' in prompt else "CLICK"}], "error": None}
     if '"actions"' in prompt:
         actions = [_action("COMPLETE", "This is the page to stop at.")] if arrived else _plan(prompt)
         return {"user_goal_achieved": arrived, "action_plan": "As the goal says.", "actions": actions}
     if '"user_goal_achieved"' in prompt:
         return {"user_goal_achieved": arrived, "page_info": "", "thoughts": "Looked for the page to stop at."}
+    if '"description": str' in prompt:
+        return {"description": "Done.", "output": _data(prompt)}
+    if '"title": str' in prompt:
+        return {"thoughts": "", "title": "A task", "url": ""}
+    if (data := _data(prompt)) is not None and '"errors":' not in prompt.partition(_ANSWER)[0]:
+        return data
+    return {"page_info": "", "reasoning": "The page to stop at never came.", "errors": []}
+
+
+def _asks_for_a_description(prompt: str) -> bool:
+    """Whether Skyvern wants a line about a block for its timeline. That prompt quotes the block's goal."""
+    return '"summary": str' in prompt
+
+
+def _data(prompt: str) -> Any:
+    for rest in prompt.split(_ANSWER)[1:]:
+        try:
+            return json.JSONDecoder().raw_decode(rest)[0]
+        except ValueError:
+            continue  # These are the words of Skyvern's own prompt.
     if read := _READ.search(prompt):
         number = re.search(rf"{re.escape(read[1])}\s*(\d+)", prompt)
         return {read[2]: int(number[1]) if number else None}
-    return {"summary": "A step.", "page_info": "", "reasoning": "The page to stop at never came.", "errors": []}
+    return None
 
 
 def _plan(prompt: str) -> list[Json]:
+    if GIVE_UP in prompt:
+        return [_action("TERMINATE", "The goal says to give up.")]
     actions = []
     for step in {step[0]: step for step in _STEP.finditer(prompt)}.values():  # A prompt may repeat its goal.
         if field := step["field"]:
@@ -59,7 +102,11 @@ class BrowserModel(Handler):
         for message in request["messages"]:
             content = message["content"]
             texts += [content] if isinstance(content, str) else [part.get("text", "") for part in content]
-        reply = {"role": "assistant", "content": json.dumps(answer("\n".join(texts)))}
+        prompt = "\n".join(texts)
+        if BREAK_DOWN in prompt and not _asks_for_a_description(prompt):
+            self.send_error(400)
+            return
+        reply = {"role": "assistant", "content": json.dumps(answer(prompt))}
         completion = {
             "id": "scripted",
             "object": "chat.completion",
@@ -82,4 +129,5 @@ def environment(url: str) -> dict[str, str]:
         "OPENAI_COMPATIBLE_MODEL_NAME": "scripted",
         "OPENAI_COMPATIBLE_API_KEY": "unused",
         "OPENAI_COMPATIBLE_API_BASE": f"{url}/v1",
+        "TASK_BLOCKED_SITE_FALLBACK_URL": url,  # Or else a task_v2 turns to Google when a page does not load.
     }
