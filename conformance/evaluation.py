@@ -13,6 +13,7 @@ import yaml
 
 from conformance import skyvern_server
 from conformance.simulation import engine
+from conformance.simulation.scene import Scene
 from conformance.skyvern_server import SkyvernServer
 from conformance.testbed import Json, serving
 from tests.support.paths import DATA
@@ -31,7 +32,7 @@ def chosen_cases(pattern: str) -> list[tuple[str, Json]]:
 
 def trial(server: SkyvernServer, name: str, case: Json) -> str:
     """Run a task's reference answer on one case, and return how the run differs from the case, or ""."""
-    with serving(api := engine.Api(case["http"])):
+    with serving(api := engine.Api(Scene(case["http"]))):
         real = engine.run(server, (REFERENCES / f"{name}.yaml").read_text(), {"api": api.url}, api)
     return difference(case["expect"], real.outcome, real.requests, api.url)
 

@@ -62,10 +62,15 @@ def running(settings: Mapping[str, str] | None = None) -> Iterator[SkyvernServer
             "ARTIFACT_STORAGE_PATH": f"{folder}/artifacts",
             "DOWNLOAD_PATH": f"{folder}/downloads",
             "BROWSER_SESSION_BASE_PATH": f"{folder}/browser_sessions",
+            # Without these, boto3 would look for a cloud's metadata service, and then call AWS.
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_ACCESS_KEY_ID": "unused",
+            "AWS_SECRET_ACCESS_KEY": "unused",
+            "AWS_ENDPOINT_URL": f"{url}/no-aws",
+            "AWS_MAX_ATTEMPTS": "1",
             **(settings or {}),
         }
-        command = [str(python), "-m", "uvicorn", "skyvern.forge.api_app:create_api_app", "--factory"]
-        command += ["--host", "127.0.0.1", "--port", str(port), "--loop", "asyncio"]
+        command = [str(python), "-P", str(Path(__file__).with_name("skyvern_main.py")), str(port)]
         stack.enter_context(_process("Skyvern", command, folder, environment, lambda: _up(f"{url}/api/v1/heartbeat")))
 
         key = re.search(r"(?m)^SKYVERN_API_KEY=['\"]?([^'\"\s]+)", (folder / ".env").read_text())

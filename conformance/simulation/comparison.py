@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 import yaml
 
 from conformance.simulation.engine import RealRun
+from conformance.simulation.scene import SITE
 from conformance.testbed import Json
 from workflow_copilot.workflow.simulation.cases.judging import differences
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
@@ -95,7 +96,10 @@ def _on_the_wire(request: Json) -> Json:
 
 
 def record(folder: Path, name: str, text: str, case: Json, real: RealRun, api: str) -> None:
-    """Writes the workflow and its case, with what Skyvern did as `expect`, as in tests/workflow/simulation/runs."""
+    """Writes the workflow and its case, with what Skyvern did as `expect`, as in tests/workflow/simulation/runs.
+
+    The whole real run is written beside them, to be read by whoever looks for the cause.
+    """
     requests = [{"method": request["method"], "body": request["body"]} for request in real.requests]
     for request, received in zip(requests, real.requests, strict=True):
         if not {"?", "%"} & set(received["url"]):  # With these, the rendered URL cannot be told from the received one.
@@ -106,4 +110,5 @@ def record(folder: Path, name: str, text: str, case: Json, real: RealRun, api: s
     )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{name}.yaml").write_text(text)
-    (folder / f"{name}.cases.yaml").write_text(written.replace(api, "https://api.example"))
+    (folder / f"{name}.cases.yaml").write_text(written.replace(api, SITE))
+    (folder / f"{name}.run.json").write_text(json.dumps(vars(real), indent=1))

@@ -1,14 +1,16 @@
-"""Runs a workflow on real Skyvern, against a loopback API that plays a case's answers."""
+"""Runs a workflow on real Skyvern, against a loopback API that plays a scene."""
 
+import copy
 import json
 import time
 from dataclasses import dataclass
 from http.server import ThreadingHTTPServer
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import parse_qs, urlsplit
 
 import httpx2
 
+from conformance.simulation.scene import Scene, take
 from conformance.skyvern_server import SkyvernServer
 from conformance.testbed import Handler, Json
 
@@ -28,19 +30,34 @@ class RealRun:
     """The block executions from Skyvern's timeline, oldest first."""
     requests: list[Json]
     """The requests that the API received."""
+    emails: list[Json]
+    prompts: list[Json]
+    """The marked prompts that the model received, each with its `mark`."""
 
 
 class Api(ThreadingHTTPServer):
-    """A server that plays a case's HTTP answers. It shares no code with the simulator.
+    """A server that plays a scene, and keeps what one run sent. It shares no code with the simulator.
 
     An answer is chosen by method and path, or by method, path and query if the case has such a key.
     """
 
-    def __init__(self, http: Json) -> None:
+    in_use: ClassVar[list["Api"]] = []
+
+    def __init__(self, scene: Scene) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.answers = {key: list(given) if isinstance(given, list) else [given] for key, given in http.items()}
+        self.answers = {key: list(given) if isinstance(given, list) else [given] for key, given in scene.http.items()}
+        self.scene, self.replies = scene, copy.deepcopy(scene.replies)
+        self.sender = f"run{self.server_port}@example.com"
+        """The address that marks an email as this run's."""
         self.received: list[Json] = []
+        self.emails: list[Json] = []
+        self.prompts: list[Json] = []
+        self.in_use.append(self)
+
+    def server_close(self) -> None:
+        self.in_use.remove(self)
+        super().server_close()
 
 
 class _Handler(Handler):
@@ -50,16 +67,14 @@ class _Handler(Handler):
         sent = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name: value.encode("latin-1").decode() for name, value in self.headers.items() if name[:2] == "X-"}
         request = {"method": self.command, "url": self.server.url + self.path, "headers": headers}
-        if self.path.startswith(("/page", "/favicon.ico")):  # The browser asked for these, not an http_request block.
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(b"<h1>A page</h1>")
+        if self.path.startswith(("/page", "/file", "/favicon.ico")):  # No http_request block asks for these.
+            self.serve_site()
             return
         self.server.received.append(request | {"body": _body(sent)})
         known = self.server.answers
         by_path = known.get(f"{self.command} {urlsplit(self.path).path}", [{}])
         answers = known.get(f"{self.command} {self.path}", by_path)
-        answer = answers.pop(0) if len(answers) > 1 else answers[0]
+        answer = take(answers)
         if "fails" in answer:
             self.wfile.write(b"no answer\r\n\r\n")
             return
@@ -70,7 +85,18 @@ class _Handler(Handler):
         self.end_headers()
         self.wfile.write(body)
 
-    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
+    def serve_site(self) -> None:
+        """Serve a page or file of the scene. Any other page is a plain one, and any other file is missing."""
+        plain = None if self.path.startswith("/file") else ("text/html", b"<h1>A page</h1>")
+        found = self.server.scene.site.get(urlsplit(self.path).path, plain)
+        kind, content = found or ("text/plain", b"")
+        self.send_response(200 if found else 404)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else content)
+
+    do_HEAD = do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
 
 
 def _body(sent: bytes) -> Any:
@@ -80,9 +106,13 @@ def _body(sent: bytes) -> Any:
         return {name: texts if texts[1:] else texts[0] for name, texts in parse_qs(sent.decode(), True).items()}
 
 
+def client_of(server: SkyvernServer) -> httpx2.Client:
+    return httpx2.Client(base_url=server.url, headers={"x-api-key": server.key}, timeout=120, trust_env=False)
+
+
 def run(server: SkyvernServer, text: str, parameters: Json, api: Api) -> RealRun:
     """Save a workflow in Skyvern, run it, and wait for its end. Raises NotRun."""
-    with httpx2.Client(base_url=server.url, headers={"x-api-key": server.key}, timeout=120, trust_env=False) as client:
+    with client_of(server) as client:
         saved = _post(client, "/v1/workflows", {"yaml_definition": text})
         request = {"workflow_id": saved["workflow_permanent_id"], "parameters": parameters, "proxy_location": "NONE"}
         run_id = _post(client, "/v1/run/workflows", request)["run_id"]
@@ -99,7 +129,7 @@ def run(server: SkyvernServer, text: str, parameters: Json, api: Api) -> RealRun
                     and (outcome := _outcome(client, run_id))
                     and all(b["status"] != "running" for b in blocks)
                 ):
-                    return RealRun(outcome, blocks, api.received)
+                    return RealRun(outcome, blocks, api.received, api.emails, api.prompts)
     raise TimeoutError(f"run {run_id} did not end in {PATIENCE_SECONDS} seconds")
 
 

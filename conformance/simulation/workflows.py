@@ -1,14 +1,20 @@
 """Generates workflows, each with a case, that have nested loops, branches, failures, code and awkward values.
 
-Every request goes to the parameter `api`, which is a loopback address when the workflow runs.
+Every request goes to the parameter `api`, which is a loopback address when the workflow runs. The other types of block
+come from families, each in a module of its own. A family's function returns a block, with the names that later
+templates may use. It writes what the outside world will do twice: in `Maker.scene` for the real run, and in
+`Maker.results` for the case.
 """
 
 import random
 import re
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from conformance.simulation import snippets, values
 from conformance.simulation.engine import HEADERS
+from conformance.simulation.scene import Scene, SetUp
 from conformance.simulation.values import Names
 from conformance.testbed import Json
 
@@ -28,27 +34,42 @@ _CONDITIONS = ["{{ B }}"] * 8 + [
 ]
 
 
-def make(rng: random.Random) -> tuple[Json, Json]:
-    """Generate a workflow and its case."""
-    return _Maker(rng).make()
+Family = Mapping[Callable[["Maker", Names], tuple[Json, Names]], float]
+"""The functions that each generate one type of block, with their weights."""
 
 
-class _Maker:
-    def __init__(self, rng: random.Random) -> None:
-        self.rng = rng
+class Maker:
+    """Generates one workflow. With `families`, most of its blocks are theirs, and it is smaller."""
+
+    def __init__(self, rng: random.Random, *families: Family, mail_port: int) -> None:
+        self.rng, self.mail_port = rng, mail_port
+        self.others = {
+            partial(make, self): 24 * weight / sum(family.values()) / len(families)
+            for family in families
+            for make, weight in family.items()
+        }
         self.count = 0
+        self.depth = 0
+        """How many loops and conditionals are around the block that is being generated."""
+        self.blocks: list[Json] = []
+        """The blocks begun so far."""
+        self.workflow: Json = {"title": "Generated"}
+        self.definition: Json = {}
+        self.scene = Scene()
+        self.results: Json = {}
+        """The case's `blocks`."""
         self.parameters: list[Json] = []
         self.given: Json = {}
-        self.http: Json = {}
         self.responses: list[str] = []
         """The labels of the http_request blocks generated so far."""
-        self.has_code = rng.random() < 0.25  # Code opens the browser, which is slow.
+        self.has_code = rng.random() < (0.05 if families else 0.25)  # Code opens the browser, which is slow.
         self.is_linked = rng.random() < 0.85
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
 
     def make(self) -> tuple[Json, Json]:
+        """Generate the workflow and its case."""
         rng = self.rng
         self.parameters.append({"parameter_type": "workflow", "key": "api", "workflow_parameter_type": "string"})
         self.parameter("word", "string", rng.choice([values.text(rng)] * 6 + [12, True, 1.5]))
@@ -69,14 +90,16 @@ class _Maker:
         blocks, names = self.sequence(names, rng.randint(2, 4), 0)
         blocks.append(self.request(names)[0])
         self.link(blocks)
-        definition: Json = {"version": 2 if self.is_linked else 1, "parameters": self.parameters, "blocks": blocks}
+        definition = self.definition
+        definition |= {"version": 2 if self.is_linked else 1, "parameters": self.parameters, "blocks": blocks}
         if self.chance(0.3):
             last = self.request(names)[0] if self.chance(0.9) else self.terminate(names)[0]
             blocks.insert(rng.choice([0, len(blocks)]), last)
             definition["finally_block_label"] = last["label"]
         if self.chance(0.03):
             definition["retry_policy"] = {"retry_on": [{"status": rng.choice(["failed", "terminated"])}]}
-        return {"title": "Generated", "workflow_definition": definition}, {"parameters": self.given, "http": self.http}
+        case = {"parameters": self.given, "http": self.scene.http} | ({"blocks": self.results} if self.results else {})
+        return self.workflow | {"workflow_definition": definition}, case
 
     def parameter(self, key: str, kind: str, value: Any) -> None:
         parameter = {"parameter_type": "workflow", "key": key, "workflow_parameter_type": kind}
@@ -85,6 +108,19 @@ class _Maker:
         else:
             self.given[key] = value
         self.parameters.append(parameter)
+
+    def stored(self, key: str, set_up: SetUp, kind: str = "string") -> str:
+        """Declare a parameter whose value is the id of something that `set_up` stores in Skyvern. Returns its key."""
+        if key not in self.scene.setups:
+            self.scene.setups[key] = set_up
+            self.parameters.append({"parameter_type": "workflow", "key": key, "workflow_parameter_type": kind})
+        return key
+
+    def script(self, replies: list[Any]) -> str:
+        """Have the model give these replies in turn. Returns the mark that its prompts must contain."""
+        mark = f"Question {self.rng.getrandbits(48):012x}."
+        self.scene.replies[mark] = replies
+        return mark
 
     def context(self, source: str) -> list[str]:
         """Sometimes add a context parameter, and return its key in a list. The key is also the field that it reads."""
@@ -101,6 +137,7 @@ class _Maker:
             block["continue_on_failure"] = True
         if self.chance(0.15):
             block["next_loop_on_failure"] = True
+        self.blocks.append(block)
         return block
 
     def sequence(self, names: Names, length: int, depth: int) -> tuple[list[Json], Names]:
@@ -108,10 +145,11 @@ class _Maker:
         blocks = []
         for _ in range(length):
             makers = {self.request: 8.0, self.terminate: 0.15 + 0.2 * depth, self.code: 6.0 * self.has_code}
-            makers |= {self.visit: 0.7 * self.has_code, self.wait: 0.1}
+            makers |= {self.visit: 0.7 * self.has_code, self.wait: 0.1, **self.others}
             nesting = {self.for_loop: 5.0, self.while_loop: 1.2, self.conditional: 4.0 * self.is_linked}
-            can_nest = depth < 3 and self.count < 10
-            if can_nest and self.chance(0.5 - 0.1 * depth):
+            can_nest = depth < 2 and self.count < 5 if self.others else depth < 3 and self.count < 10
+            self.depth = depth
+            if can_nest and self.chance((0.3 if self.others else 0.5) - 0.1 * depth):
                 block, names = self.rng.choices(list(nesting), list(nesting.values()))[0](names, depth + 1)
             else:
                 block, names = self.rng.choices(list(makers), list(makers.values()))[0](names)
@@ -148,7 +186,7 @@ class _Maker:
         if contexts and self.chance(0.7):
             block["parameter_keys"] = contexts
         answers = [self.answer() for _ in range(rng.choice([1, 1, 2, 3]))]
-        self.http[f"{method.upper()} /{label}"] = answers if len(answers) > 1 else answers[0]
+        self.scene.http[f"{method.upper()} /{label}"] = answers if len(answers) > 1 else answers[0]
         self.responses.append(label)
         result = rng.choice([f"{label}_output"] * 4 + [label, f"workflow_run_outputs.{label}"])
         body = rng.choice(["body", "body", "response_body"])
