@@ -7,7 +7,7 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.record import MAX_ID_CHARS, failed_block
-from workflow_copilot.skyvern import connection, last_page
+from workflow_copilot.skyvern import connection, last_page, task_v2
 from workflow_copilot.skyvern.client import Skyvern, unexpected_answer
 from workflow_copilot.skyvern.documents import read_copy
 from workflow_copilot.skyvern.run_json import add_actions, goal_of, to_run
@@ -50,6 +50,7 @@ class RunFetcher:
             state, timeline = child
         else:
             return None
+        timeline = fold(state, timeline)
         run = await convert(self._resources, state, timeline)
         with _unless_refused():
             await add_page(self._resources, self._skyvern, run, timeline)
@@ -113,6 +114,14 @@ def _unless_refused() -> Iterator[None]:
     except ServiceError as error:
         if error.reason != ErrorReason.ERROR_REASON_SKYVERN_REFUSED:
             raise
+
+
+def fold(state: Json, timeline: list[Json]) -> list[Json]:
+    """Give each task_v2 one entry in a timeline, as `convert` and `add_page` need it. Raises ServiceError."""
+    try:
+        return task_v2.fold(state, timeline)
+    except RecursionError:
+        raise unexpected_answer() from None
 
 
 async def convert(resources: Resources, state: Json, timeline: list[Json]) -> Run:

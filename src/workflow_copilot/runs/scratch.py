@@ -149,7 +149,8 @@ class ScratchRun:
             state, timeline = await self._retrying(partial(self._read, run_id), is_transient)
             blocks = [block for block, _ in walk(timeline)]
             for index, block in enumerate(blocks):
-                if reported.get(index) != (status := str(block.get("status"))):
+                # A task_v2 has no label until it has ended.
+                if block.get("label") and reported.get(index) != (status := str(block.get("status"))):
                     reported[index] = status
                     on_block(str(block.get("label")), status)
             if is_unfinished(state):
@@ -171,7 +172,7 @@ class ScratchRun:
     async def _read(self, run_id: str) -> tuple[Json, list[Json]]:
         if (state := await self._skyvern.get_run(run_id)) is None:
             raise NoOutcome("Its scratch workflow was deleted in Skyvern")
-        return state, await self._skyvern.get_timeline(run_id)
+        return state, fetch.fold(state, await self._skyvern.get_timeline(run_id))
 
     async def _retrying(self, request: Callable[[], Awaitable[T]], may_retry: Callable[[ServiceError], bool]) -> T:
         """Repeat a request while it fails in a way that `may_retry` accepts, for twice Skyvern's timeout at most."""

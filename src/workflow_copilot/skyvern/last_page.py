@@ -8,6 +8,7 @@ from workflow_copilot.media import MEMORY_BYTES, SECONDS, Unreadable, images
 from workflow_copilot.skyvern import page
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.run_json import walk
+from workflow_copilot.skyvern.task_v2 import TASK_V2
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied, Workers
 
@@ -21,6 +22,7 @@ PROMPT = "llm_prompt"
 MAX_ARTIFACT_BYTES = 8 << 20
 MAX_PAGE_CHARS = 2 << 20
 HEAD_BYTES = 256 << 10
+_CHILD_RUN = "block_workflow_run_id"
 _ADDRESS_IN_PROMPT = re.compile(r"^Current URL: (https?://\S{1,5000})$", re.M)
 
 
@@ -29,11 +31,18 @@ async def add_artifacts(
 ) -> None:
     """Add the last page's elements to a run and, if a block failed, the page's title and screenshot.
 
-    `failed_index` is the position in `run.blocks` of the block that ended the run. Raises ServiceError.
+    `timeline` is folded, and `failed_index` is the position in it of the block that ended the run. Raises ServiceError.
     """
     blocks = [block for block, _ in walk(timeline)]
     types = [*BEFORE_A_STEP, AFTER_AN_ACTION, *([] if failed_index is None else [*SCREENSHOTS, PROMPT])]
-    listed = sorted(await skyvern.list_artifacts(run.run_id, types), key=lambda item: str(item.get("created_at")))
+    listed = await skyvern.list_artifacts(run.run_id, types)
+    # The pages of a task_v2 are kept with its child run. Only the last task's can be the last page.
+    so_far = blocks if failed_index is None else blocks[: failed_index + 1]
+    tasks = [block for block in so_far if block.get("block_type") == TASK_V2 and block.get(_CHILD_RUN)]
+    if tasks:
+        child_run = str(tasks[-1][_CHILD_RUN])
+        listed += [item | {_CHILD_RUN: child_run} for item in await skyvern.list_artifacts(child_run, types)]
+    listed.sort(key=lambda item: str(item.get("created_at")))
     if failed_index is None:
         await _add_elements(workers, skyvern, run, listed)
         return
@@ -58,8 +67,9 @@ async def add_artifacts(
 
 
 def _block_ids(block_or_artifact: Json) -> list[str]:
-    """Return the task id and block id of a block or an artifact. An artifact belongs to the block that shares one."""
-    return [str(key) for name in ("task_id", "workflow_run_block_id") if (key := block_or_artifact.get(name))]
+    """Return the ids of a block or an artifact. An artifact belongs to the block that shares one."""
+    names = ("task_id", "workflow_run_block_id", _CHILD_RUN)
+    return [str(key) for name in names if (key := block_or_artifact.get(name))]
 
 
 def _newest(artifacts: list[Json], *types: str) -> Json | None:

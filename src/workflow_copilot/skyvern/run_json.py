@@ -10,12 +10,12 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from workflow_copilot.json_input import Json
-from workflow_copilot.skyvern import page
+from workflow_copilot.skyvern import page, task_v2
+from workflow_copilot.skyvern.lenient import as_list, as_mapping, as_text
 from workflow_copilot.text import clip, one_line
 from workflow_copilot.v1.activity_pb2 import BlockRun, PageAction, Run, RunStatus
 from workflow_copilot.workflow.secrets.redact import REDACTED
@@ -45,23 +45,23 @@ def is_skyvern_run(data: object) -> bool:
 
 def to_run(state: Json, timeline: Sequence[Json] = ()) -> Run:
     """Build a Run from Skyvern's JSON for it, from the API or a webhook. Raises ValueError for an unknown status."""
-    status = _STATUSES.get(_text(state.get("status")))
+    status = _STATUSES.get(as_text(state.get("status")))
     if not status:
-        raise ValueError(f"{_text(state.get('status'))[:40]!r} is not the status of a Skyvern run")
-    executions = list(walk(timeline))
+        raise ValueError(f"{as_text(state.get('status'))[:40]!r} is not the status of a Skyvern run")
+    executions = list(walk(task_v2.fold(state, timeline))) if timeline else []
     if _will_resume(state, [block for block, _ in executions]):
         status = RunStatus.RUN_STATUS_RUNNING
-    request = _mapping(state.get("run_request"))
-    inputs = _mapping(request.get("parameters") or state.get("parameters"))
-    error = _text(state.get("failure_reason"))
+    request = as_mapping(state.get("run_request"))
+    inputs = as_mapping(request.get("parameters") or state.get("parameters"))
+    error = as_text(state.get("failure_reason"))
     return Run(
-        run_id=_text(state.get("run_id") or state.get("workflow_run_id")),
+        run_id=as_text(state.get("run_id") or state.get("workflow_run_id")),
         engine="skyvern",
-        engine_workflow_id=one_line(_text(request.get("workflow_id") or request.get("agent_id")), 200),
+        engine_workflow_id=one_line(as_text(request.get("workflow_id") or request.get("agent_id")), 200),
         status=status,
         error=error,
         error_codes=_run_codes(state, [block for block, _ in executions], error),
-        goal=_text(request.get("prompt") or state.get("workflow_title")),
+        goal=as_text(request.get("prompt") or state.get("workflow_title")),
         inputs_json=_json(inputs) if inputs else "",
         blocks=_block_runs(executions, _outputs(state)) or _from_outputs(state),
         start_time=read_time(state.get("started_at")),
@@ -71,23 +71,23 @@ def to_run(state: Json, timeline: Sequence[Json] = ()) -> Run:
 
 def walk(timeline: Sequence[Json]) -> Iterator[tuple[Json, str]]:
     """Yield each block execution of the run's latest attempt, oldest first, with its parent block's label."""
-    entries = [_mapping(entry) for entry in timeline]
+    entries = [as_mapping(entry) for entry in timeline]
     # Skyvern lists the newest first, so a stack gives the oldest first.
     pending = [(entry, "") for entry in entries if entry.get("attempt") == entries[0].get("attempt")]
     while pending:
         entry, parent = pending.pop()
-        if block := _mapping(entry.get("block")):
+        if block := as_mapping(entry.get("block")):
             yield block, parent
-            parent = _text(block.get("label"))
-        pending += [(_mapping(child), parent) for child in _list(entry.get("children"))]
+            parent = as_text(block.get("label"))
+        pending += [(as_mapping(child), parent) for child in as_list(entry.get("children"))]
 
 
 def _will_resume(state: Json, blocks: list[Json]) -> bool:
     """Tell whether a run whose status says ended is waiting for a retry, or has just begun its finally block."""
     if state.get("status") == "canceled":
         return False
-    ended = _text(state.get("finished_at"))
-    begun = max((_text(block.get("created_at")) for block in blocks if block.get("status") == "running"), default="")
+    ended = as_text(state.get("finished_at"))
+    begun = max((as_text(block.get("created_at")) for block in blocks if block.get("status") == "running"), default="")
     began = read_time(begun) if ended and begun > ended else None
     return bool(state.get("retry_pending") or (began and time.time() - began.seconds < _RESUME_SECONDS))
 
@@ -108,7 +108,7 @@ def awaits_finally(state: Json, blocks: list[Json], finally_label: str | None) -
 
 
 def _ended_the_run(block: Json, error: str) -> bool:
-    reason = _text(block.get("failure_reason"))
+    reason = as_text(block.get("failure_reason"))
     return block.get("status") in _WENT_WRONG and bool(reason) and reason[:200] in error
 
 
@@ -130,10 +130,10 @@ def _block_runs(executions: list[tuple[Json, str]], last_outputs: Json) -> list[
 def _block_run(block: Json, parent: str) -> BlockRun:
     loop_values = block.get("loop_values")
     return BlockRun(
-        label=_text(block.get("label")),
-        block_type=_text(block.get("block_type")),
-        status=_STATUSES.get(_text(block.get("status")), RunStatus.RUN_STATUS_UNSPECIFIED),
-        failure_reason=_text(block.get("failure_reason")),
+        label=as_text(block.get("label")),
+        block_type=as_text(block.get("block_type")),
+        status=_STATUSES.get(as_text(block.get("status")), RunStatus.RUN_STATUS_UNSPECIFIED),
+        failure_reason=as_text(block.get("failure_reason")),
         output=_output(block.get("output")),
         error_codes=_valid_codes(_block_codes(block)),
         parent_label=parent,
@@ -145,24 +145,22 @@ def _block_run(block: Json, parent: str) -> BlockRun:
 
 def _from_outputs(state: Json) -> list[BlockRun]:
     """Build a run's blocks from their outputs, which are all that is known of them without a timeline."""
+    # The output of a task_v2 says how it ended, so the one that ended the run can be named.
+    error, folded = as_text(state.get("failure_reason")), walk(task_v2.fold(state, []))
+    tasks = {block["label"]: block for block, _ in folded if _ended_the_run(block, error)}
     return [
-        BlockRun(
-            label=_text(key.removesuffix("_output")),
-            output=_output(output),
-            error_codes=_valid_codes(_codes_in(output)),
-        )
-        for key, output in _outputs(state).items()
-        if key.endswith("_output")
+        _block_run(tasks.get(label) or {"label": label, "output": output}, "")
+        for label, output in task_v2.outputs_of_run(state)
     ]
 
 
 def _outputs(state: Json) -> Json:
-    return _mapping(state.get("output") or state.get("outputs"))
+    return as_mapping(state.get("output") or state.get("outputs"))
 
 
 def _output(output: object) -> str:
     if output is None or isinstance(output, str):
-        return _text(output)
+        return as_text(output)
     if isinstance(output, dict) and {"status_code", "body", "response_body"} <= output.keys():
         # Readers see only an output's beginning, and an HTTP block's begins with its headers.
         output = {"status_code": None, "body": None} | output
@@ -172,7 +170,7 @@ def _output(output: object) -> str:
 
 def _run_codes(state: Json, blocks: list[Json], error: str) -> list[str]:
     """List the error codes of the failure that ended the run, without those of earlier failures that it survived."""
-    blocks = blocks or [_mapping(output) | {"output": output} for output in _outputs(state).values()]
+    blocks = blocks or [as_mapping(output) | {"output": output} for output in _outputs(state).values()]
     last = [code for block in blocks if _ended_the_run(block, error) for code in _block_codes(block)]
     earlier = {code for block in blocks if not _ended_the_run(block, error) for code in _block_codes(block)}
     return _valid_codes([*last, *(code for code in _codes_in(state) if code not in earlier)])
@@ -180,11 +178,11 @@ def _run_codes(state: Json, blocks: list[Json], error: str) -> list[str]:
 
 def _block_codes(block: Json) -> list[str]:
     """List a block's error codes. A browser block has them in its output, and leaves `error_codes` empty."""
-    return [*map(_text, _list(block.get("error_codes"))), *_codes_in(block.get("output"))]
+    return [*map(as_text, as_list(block.get("error_codes"))), *_codes_in(block.get("output"))]
 
 
 def _codes_in(result: object) -> list[str]:
-    return [_text(_mapping(error).get("error_code")) for error in _list(_mapping(result).get("errors"))]
+    return [as_text(as_mapping(error).get("error_code")) for error in as_list(as_mapping(result).get("errors"))]
 
 
 def _valid_codes(codes: list[str]) -> list[str]:
@@ -195,7 +193,10 @@ def _valid_codes(codes: list[str]) -> list[str]:
 
 
 def add_actions(run: Run, timeline: list[Json], failed_index: int | None) -> None:
-    """Add the typed passwords to a run, and the actions and address of the block at `failed_index`, if any."""
+    """Add the typed passwords to a run, and the actions and address of the block at `failed_index`, if any.
+
+    The timeline must have been through `task_v2.fold`.
+    """
     blocks = [block for block, _ in walk(timeline)]
     run.typed_passwords.extend(_typed_passwords(blocks))
     if failed_index is None:
@@ -248,7 +249,7 @@ def _shown_text(action: Json) -> str:
 
 
 def _actions(block: Json) -> list[Json]:
-    return [action for action in reversed(_list(block.get("actions"))) if isinstance(action, dict)]
+    return [action for action in reversed(as_list(block.get("actions"))) if isinstance(action, dict)]
 
 
 def _element(action: Json) -> Json:
@@ -261,7 +262,7 @@ def _typed_text(action: Json) -> str:
 
 
 def _clipped(value: object) -> str:
-    return clip(_text(value), TEXT_CHARS)
+    return clip(as_text(value), TEXT_CHARS)
 
 
 # Lists of runs
@@ -318,7 +319,7 @@ def started_by(run: Run) -> Iterator[tuple[str, str]]:
 
 def goal_of(workflow: Json) -> str:
     """Return a workflow's title and description, as the goal of its runs."""
-    return ": ".join(filter(None, (_text(workflow.get("title")), _text(workflow.get("description")))))
+    return ": ".join(filter(None, (as_text(workflow.get("title")), as_text(workflow.get("description")))))
 
 
 def unchanged_since(workflow: Json) -> int:
@@ -330,7 +331,7 @@ def unchanged_since(workflow: Json) -> int:
 def read_time(value: object) -> Timestamp | None:
     """Parse one of Skyvern's times, which are in UTC unless they say otherwise. Returns None if it is no time."""
     try:
-        moment = datetime.fromisoformat(_text(value))
+        moment = datetime.fromisoformat(as_text(value))
         stamp = Timestamp()
         stamp.FromDatetime(moment.replace(tzinfo=moment.tzinfo or UTC))
     except (ValueError, OverflowError):
@@ -339,17 +340,4 @@ def read_time(value: object) -> Timestamp | None:
 
 
 def _json(value: object) -> str:
-    return _text(json.dumps(value, ensure_ascii=False))
-
-
-def _text(value: object) -> str:
-    # JSON can spell half of a surrogate pair, which no protobuf string can hold.
-    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
-
-
-def _mapping(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def _list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
+    return as_text(json.dumps(value, ensure_ascii=False))
