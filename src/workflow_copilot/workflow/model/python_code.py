@@ -9,8 +9,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ..format.code_names import BROWSER_NAMES as BROWSER_NAMES
-from ..format.code_names import MODULES, REFUSED_ATTRIBUTES
-from ..wording import quote
 from .templates import TAG, has_template
 
 _STRING = "|".join(rf"{q}{{3}}(?:[^\\]|\\.)*?(?:{q}{{3}}|\\?\Z)|{q}(?>(?:[^{q}\\\n]++|\\.)*){q}?" for q in "'\"")
@@ -21,8 +19,9 @@ _TOKEN = re.compile(
     r"|(?P<name>\w++)(?P<assigned>(?=\s*+=(?!=)))?|(?P<open>\()|(?P<close>\))",
     re.DOTALL,
 )
-
-GIVEN_MODULES = f"{', '.join([*MODULES][:-1])} and {[*MODULES][-1]}"
+# In a syntax tree, one of these stands for what a `{{ }}` renders.
+_RENDERED_NAME = "rendered_by_jinja"
+_RENDERED_NUMBER = "7310942865"
 
 
 class SyntaxFault(NamedTuple):
@@ -43,15 +42,26 @@ def parse(code: str) -> ast.Module | SyntaxFault | None:
         return _parse(code)
     code = without_comments(code)
     # What a template renders is unknown: code is at fault only if neither a name nor a number makes it parse.
-    result = _parse(_with_tags_replaced(code, "x"))
-    if isinstance(result, SyntaxFault) and not isinstance(other := _parse(_with_tags_replaced(code, "1")), SyntaxFault):
-        return other
-    return None if isinstance(result, SyntaxFault) and "{%" in code else result
+    result = _parse(_with_tags_replaced(code, _RENDERED_NAME))
+    if isinstance(result, SyntaxFault):
+        with_numbers = _parse(_with_tags_replaced(code, _RENDERED_NUMBER))
+        return with_numbers if isinstance(with_numbers, ast.Module) else None if "{%" in code else result
+    return result
+
+
+def is_rendered(value: object) -> bool:
+    """Return whether a name or constant in a tree from `parse` holds what a template renders, and so is unknown."""
+    if isinstance(value, int) and value.bit_length() > 1000:  # Python refuses to write a very long number.
+        return False
+    return _RENDERED_NAME in (text := str(value)) or _RENDERED_NUMBER in text
 
 
 def _with_tags_replaced(code: str, placeholder: str) -> str:
+    """Replace each Jinja tag. Every line keeps its number."""
+
     def fill(tag: re.Match[str]) -> str:
-        return placeholder if tag.lastgroup == "expression" else "\n" * tag[0].count("\n")
+        lines = tag[0].count("\n")
+        return placeholder + "\\\n" * lines if tag.lastgroup == "expression" else "\n" * lines
 
     return TAG.sub(fill, code)
 
@@ -168,18 +178,3 @@ def _returns(node: ast.AST) -> Iterator[ast.Return]:
             yield child
         elif not isinstance(child, (ast.expr, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
             yield from _returns(child)
-
-
-def why_refused(node: ast.AST) -> str:
-    """Return why Skyvern's sandbox refuses this node of a block's code, or "" if it does not."""
-    match node:
-        case ast.Import(names=[ast.alias(name=module), *_]) | ast.ImportFrom(module=module):
-            return (
-                f"imports {quote(module or '.')}, but Skyvern allows no import; {GIVEN_MODULES} are already available"
-            )
-        case ast.Attribute(attr=name) if REFUSED_ATTRIBUTES.fullmatch(name):
-            hint = "; use an f-string" if name == "format" else ""
-            return f"uses the attribute {quote(name)}, which Skyvern refuses{hint}"
-        case ast.Name(id=name) if name.startswith("__"):
-            return f"uses the name {quote(name)}, but Skyvern refuses names that start with two underscores"
-    return ""

@@ -1,17 +1,17 @@
 """These rules find faults in the Python of code blocks."""
 
 import ast
-import re
 import sys
 from collections.abc import Iterator
 
 from ...diagnostics import Severity
 from ...document.tree import span_of
-from ...format.code_names import GIVEN_NAMES, MODULES, REFUSED_ATTRIBUTES, WITHHELD_BUILT_INS
+from ...format.code_names import GIVEN_NAMES, MODULES, WITHHELD_BUILT_INS
 from ...format.schema import LOOP_VARIABLES, RUN_VARIABLES
 from ...model.analysis import Analysis, Finding
+from ...model.code_refusals import GIVEN_MODULES, SUSPECT, refusals
 from ...model.parts import Block
-from ...model.python_code import GIVEN_MODULES, SyntaxFault, free_names, why_refused, words
+from ...model.python_code import SyntaxFault, free_names, words
 from ...model.references import listed_keys
 from ...wording import escaped, quote
 from ..rule import rule
@@ -33,6 +33,16 @@ def python_syntax(workflow: Analysis) -> Iterator[Finding]:
             yield Finding(block, ("code",), message, offsets=_code_line(workflow, block, parsed.line))
 
 
+def code_finding(workflow: Analysis, block: Block, line: int, fault: str, suggestion: str = "") -> Finding:
+    """Return a finding at a line of a block's code, with the message `the code of block "a" <fault>`.
+
+    Where the text does not show the code line by line, as in JSON, the message names the line.
+    """
+    offsets = _code_line(workflow, block, line)
+    where = f"line {line} of the code" if offsets is None and "\n" in block.text("code").strip() else "the code"
+    return Finding(block, ("code",), f"{where} of {block} {fault}", suggestion, offsets=offsets)
+
+
 def _code_line(workflow: Analysis, block: Block, line: int) -> tuple[int, int] | None:
     """Return the offsets in the workflow's text of a line of a block's code. None unless the code is a `|` scalar."""
     span = span_of(block.data, "code")
@@ -43,13 +53,12 @@ def _code_line(workflow: Analysis, block: Block, line: int) -> tuple[int, int] |
     return start + len(lines[line]) - len(lines[line].lstrip()), start + len(lines[line].rstrip("\r"))
 
 
-_SUSPECT = re.compile(rf"import|__|\.[\s\\]*(?:{REFUSED_ATTRIBUTES.pattern})\b")
 _MOST_FINDINGS = 20
 
 
 @rule("forbidden-code", Severity.ERROR)
 def forbidden_code(workflow: Analysis) -> Iterator[Finding]:
-    """A code block imports a module, or uses a name or attribute that Skyvern's sandbox refuses.
+    """A code block imports a module, or uses a name, an attribute or a form of `ErrorCode` that Skyvern refuses.
 
     The run fails at that block.
 
@@ -58,12 +67,9 @@ def forbidden_code(workflow: Analysis) -> Iterator[Finding]:
         + blocks: [{block_type: code, label: add, code: "text = json.dumps(1)"}]
     """
     for block, tree in workflow.code.items():
-        if isinstance(tree, ast.Module) and _SUSPECT.search(block.text("code")):
-            faults = {fault: getattr(node, "lineno", 1) for node in ast.walk(tree) if (fault := why_refused(node))}
-            for fault, line in list(faults.items())[:_MOST_FINDINGS]:
-                yield Finding(
-                    block, ("code",), f"the code of {block} {fault}", offsets=_code_line(workflow, block, line)
-                )
+        if isinstance(tree, ast.Module) and SUSPECT.search(block.text("code")):
+            for fault, line in list(dict(refusals(tree)).items())[:_MOST_FINDINGS]:
+                yield code_finding(workflow, block, line, fault)
 
 
 @rule("unlisted-parameter", Severity.WARNING)

@@ -16,7 +16,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from ...format.code_names import BROWSER_NAMES, GIVEN_NAMES, KEPT_NAMES, MODULES
-from ...model.python_code import free_names, why_refused
+from ...model.code_refusals import refusals
+from ...model.python_code import free_names
 
 _REPLACED = frozenset(["sum", "zip", "enumerate", "reversed", "hasattr", "hash", "id", "sleep", "ErrorCode"])
 _REPLACED_ATTRIBUTES = {("asyncio", "sleep"), ("datetime", "UTC"), ("html", "escape"), ("re", "sub")}
@@ -56,10 +57,9 @@ def program_of(code: str, keys: tuple[str, ...], *, has_unknowns: bool) -> Progr
     `keys` are the block's `parameter_keys`, and `has_unknowns` is whether any part of their values is unknown.
     """
     tree = _parse(code)
-    nodes = list(ast.walk(tree))
-    if fault := next(filter(None, map(why_refused, nodes)), ""):
+    for fault, _ in refusals(tree):
         raise Refused(f"its code {fault}")
-    mentioned = {node.id for node in nodes if isinstance(node, ast.Name)}
+    mentioned = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     parameters = [key for key in dict.fromkeys(keys) if key not in KEPT_NAMES]
     inputs = tuple(key for key in parameters if key in mentioned)
     free = free_names(tree).difference(parameters)
