@@ -16,7 +16,15 @@ WIRING |= {"workflow_definition", "blocks", "parameters", "version"}
 ONLY_FOR_A_FAILURE = {"continue_on_failure", "next_loop_on_failure", "complete_if_empty"}
 """The simulator works out what these do, and in a run with no failure that is nothing."""
 ASK_NO_MODEL = {"goto_url", "for_loop", "while_loop", "conditional", "wait", "terminate", "code", "http_request"}
-ASK_NO_MODEL |= {"upload_to_s3", "file_upload", "send_email", "google_sheets_write"}
+ASK_NO_MODEL |= {
+    "upload_to_s3",
+    "file_upload",
+    "send_email",
+    "google_sheets_write",
+    "google_sheets_read",
+    "download_to_s3",
+}
+ASK_NO_MODEL |= {"workflow_trigger", "print_page", "data_export", "human_interaction", "email_inbox"}
 
 INNER = {"block_type": "wait", "label": "inner", "wait_sec": 1}
 NEEDED = {
@@ -28,6 +36,11 @@ NEEDED = {
     "conditional": {"branch_conditions": [{"is_default": True}]},
     "send_email": {"sender": "us@shop.example", "custom_smtp_host": "mail.example"},
     "wait": {"wait_sec": 9},
+    "upload_to_s3": {"path": "SKYVERN_DOWNLOAD_DIRECTORY"},
+    "file_upload": {"s3_bucket": "bills", "aws_access_key_id": "id", "aws_secret_access_key": "key"},
+    "email_inbox": {"credential_id": "mailbox"},
+    "google_sheets_read": {"credential_id": "account", "sheet_name": "Bills"},
+    "google_sheets_write": {"credential_id": "account", "sheet_name": "Bills", "values": "[[1]]"},
     "code": {"code": "return {'n': 1}"},
     "http_request": {"url": f"{API}/a", "method": "POST"},
 }

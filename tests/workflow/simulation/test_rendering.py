@@ -5,8 +5,8 @@ import random
 import jinja2
 import pytest
 
+from workflow_copilot.workflow.format.schema import Style
 from workflow_copilot.workflow.model import templates
-from workflow_copilot.workflow.simulation.jinja import Style
 from workflow_copilot.workflow.simulation.rendering import render
 from workflow_copilot.workflow.simulation.steps import LimitReached
 from workflow_copilot.workflow.simulation.unknown import Unknown, matches

@@ -22,8 +22,8 @@ app = typer.Typer()
 @app.command("schema")
 def schema_command(cases: bool = typer.Option(False, "--cases", help="Print the schema of cases files.")) -> None:
     """Print the workflow format as JSON Schema, for completion and hints in an editor."""
-    from workflow_copilot.workflow.format.json_schema import json_schema
     from workflow_copilot.workflow.simulation.cases.json_schema import cases_schema
+    from workflow_copilot.workflow.views.json_schema import json_schema
 
     typer.echo(json.dumps(cases_schema() if cases else json_schema(), indent=2))
 

@@ -22,7 +22,7 @@ from workflow_copilot.store import Tx, incidents, runs, workflows
 from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import Incident
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.workflow.format.guide import format_guide
+from workflow_copilot.workflow.views.guide import format_guide
 
 WHOLE_WORKFLOW_CHARS = 24_000
 """A workflow that is larger than this goes to the model as an outline."""

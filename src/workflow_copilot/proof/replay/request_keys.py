@@ -12,9 +12,11 @@ from functools import lru_cache
 from typing import Any
 
 from workflow_copilot.proof.replay.record import TRUNCATED
-from workflow_copilot.workflow.format.schema import BROWSER_TYPES, LOOP_TYPES, Role, Shape, fields_with
+from workflow_copilot.workflow.format.schema import LOOP_TYPES, Role, Shape, fields_with
 from workflow_copilot.workflow.format.values import as_integer
 from workflow_copilot.workflow.model import python_code
+from workflow_copilot.workflow.model.blocks import BROWSER_TYPES, types_with
+from workflow_copilot.workflow.model.blocks.row import Trait
 from workflow_copilot.workflow.model.parts import Block, Workflow
 from workflow_copilot.workflow.simulation.unknown import Unknown
 from workflow_copilot.workflow.simulation.world import Question, Request
@@ -23,8 +25,10 @@ RenamedVariables = tuple[tuple[str, str], ...]
 """The variables that were renamed, each as its new name and its old one."""
 
 _READ_METHODS = frozenset(["GET", "HEAD", "OPTIONS"])
-_WRITING_TYPES = frozenset(["send_email", "upload_to_s3", "file_upload", "google_sheets_write"])
-_ACTING_TYPES = frozenset(["task", "task_v2", "navigation", "action", "file_download", "workflow_trigger"])
+_WRITING_TYPES = types_with(Trait.WRITES)
+_ACTING_TYPES = types_with(Trait.MAY_WRITE)
+_TYPES_THAT_ASK_A_MODEL = types_with(Trait.ASKS_A_MODEL)
+_MAY_ASK_A_MODEL = LOOP_TYPES | {"conditional"}  # They come here only where a model decides.
 _NO_EFFECT = fields_with(Role.NO_EFFECT)
 _TIME_LIMITS = fields_with(Role.TIME_LIMIT)
 _COMPARED_APART = _TIME_LIMITS | {"parameter_keys"}
@@ -111,7 +115,7 @@ class RequestKeys:
         if block.type == "code":
             parts["code"] = _normal_code(question.fields["code"], self._renamed)
         is_write = block.type in _WRITING_TYPES
-        asks_a_model = "prompt" in parts or not (is_write or block.type in ("code", "goto_url"))
+        asks_a_model = "prompt" in parts or block.type in _TYPES_THAT_ASK_A_MODEL or block.type in _MAY_ASK_A_MODEL
         system_prompt = self._workflow.definition.text("workflow_system_prompt")
         if asks_a_model and system_prompt and not block.flag("ignore_workflow_system_prompt"):
             parts["workflow_system_prompt"] = system_prompt

@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..format.schema import BROWSER_TYPES, Role, fields_with
+from ..format.schema import Role, fields_with
 from ..model import templates
+from ..model.blocks import BROWSER_TYPES
 from ..model.parts import Block, Part, Workflow
 from ..model.references import names_used
 from .code_hosts import hosts_in_code, hosts_made_by

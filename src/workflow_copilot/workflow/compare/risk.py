@@ -16,9 +16,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..checks.read import read_or_empty
-from ..format.schema import BROWSER_TYPES, LOGIN_SUFFIXES, Role, fields_with
+from ..format.schema import LOGIN_SUFFIXES, Role, fields_with
 from ..model import templates
 from ..model.analysis import Analysis
+from ..model.blocks import BROWSER_TYPES
 from ..model.parts import NEXT, Block, Part, Scope
 from ..model.references import listed_keys, names_used, template_at, template_places
 from ..secrets.names import names_a_secret

@@ -52,6 +52,20 @@ class Role(Flag):
     """The field is for people or Skyvern's editor, and has no effect on a run. Replay compares all other fields."""
 
 
+class Style(Enum):
+    """The ways in which Skyvern's fields turn a template's values into text."""
+
+    TEXT = auto()
+    REQUEST = auto()
+    """In a request, `| json` keeps a value's type, and secrets from earlier responses are put back."""
+    PAYLOAD = auto()
+    """In a payload, `| json` keeps a value's type, and a list or mapping is written as JSON."""
+    RECORDS = auto()
+    """In records, a list or mapping is written as JSON, null is empty, and a missing value is an error."""
+    PARSED = auto()
+    """The whole rendered text is parsed as JSON."""
+
+
 @dataclass(frozen=True)
 class Field:
     """The values that one field accepts, its default and its roles."""
@@ -60,8 +74,8 @@ class Field:
     required: bool = False
     nullable: bool = True
     default: Any = None
-    template: bool = False
-    """Whether Skyvern renders the value with Jinja at run time."""
+    template: Style | None = None
+    """How Skyvern renders the value with Jinja at run time, or None if it leaves the value as it is written."""
     choices: tuple[str, ...] = ()
     bounds: tuple[int, int | None] | None = None
     """The minimum and maximum of a number, or of the length of a text or list."""
@@ -86,7 +100,7 @@ class Shape:
         self.name = name
         self.fields: dict[str, Field] = {key: value for group in (*groups, fields) for key, value in group.items()}
         self.required = tuple(key for key, value in self.fields.items() if value.required)
-        self.templates = frozenset(key for key, value in self.fields.items() if value.template)
+        self.templates = {key: value.template for key, value in self.fields.items() if value.template}
         self.nested = {key: value.shape for key, value in self.fields.items() if value.shape}
         self.defaults = {key: value.default for key, value in self.fields.items()}
 
@@ -99,8 +113,8 @@ def _default(base: Field, value: Any) -> Field:
     return replace(base, default=value, nullable=False)
 
 
-def _rendered(base: Field) -> Field:
-    return replace(base, template=True)
+def _rendered(base: Field, style: Style = Style.TEXT) -> Field:
+    return replace(base, template=style)
 
 
 def _with_role(roles: Role, base: Field) -> Field:
@@ -381,10 +395,10 @@ _BLOCK_SHAPES = [
         "http_request",
         _KEYS,
         method=_default(_TEXT, "GET"),
-        url=_URL,
-        headers=_with_role(Role.JSON, _rendered(_TEXT_MAP)),
-        body=_with_role(Role.JSON, _rendered(_MAP)),
-        files=_with_role(Role.JSON, _rendered(_TEXT_MAP)),
+        url=_rendered(_URL, Style.REQUEST),
+        headers=_with_role(Role.JSON, _rendered(_TEXT_MAP, Style.REQUEST)),
+        body=_with_role(Role.JSON, _rendered(_MAP, Style.REQUEST)),
+        files=_with_role(Role.JSON, _rendered(_TEXT_MAP, Style.REQUEST)),
         timeout=_with_role(Role.TIME_LIMIT, _default(_INTEGER, 30)),
         follow_redirects=_ON,
         download_filename=_TEMPLATE,
@@ -407,7 +421,7 @@ _BLOCK_SHAPES = [
         "workflow_trigger",
         _KEYS,
         workflow_permanent_id=_NEEDED_TEMPLATE,
-        payload=_rendered(_MAP),
+        payload=_rendered(_MAP, Style.PAYLOAD),
         wait_for_completion=_ON,
         browser_session_id=_TEMPLATE,
         use_parent_browser_session=_OFF,
@@ -434,7 +448,7 @@ _BLOCK_SHAPES = [
         _KEYS,
         file_url=_required(_URL),
         prompt=_NEEDED_TEMPLATE,
-        payload=_with_role(Role.JSON, _DATA),
+        payload=_with_role(Role.JSON, _rendered(_DATA, Style.REQUEST)),
         llm_key=_TEMPLATE,
     ),
     _block("split_pdf", _KEYS, file_url=_required(_URL), prompt=_NEEDED_TEMPLATE, llm_key=_TEMPLATE),
@@ -447,7 +461,13 @@ _BLOCK_SHAPES = [
         landscape=_OFF,
         print_background=_ON,
     ),
-    _block("data_export", _KEYS, data=_NEEDED_TEMPLATE, data_schema=_required(_SCHEMA), file_name=_TEMPLATE),
+    _block(
+        "data_export",
+        _KEYS,
+        data=_rendered(_NEEDED_TEXT, Style.RECORDS),
+        data_schema=_required(_SCHEMA),
+        file_name=_TEMPLATE,
+    ),
     _block(
         "send_email",
         dict.fromkeys(SMTP_FIELDS, _KEY),
@@ -498,7 +518,7 @@ _BLOCK_SHAPES = [
         _SHEET,
         _KEYS,
         write_mode=_default(_one_of("append update"), "append"),
-        values=_default(_TEMPLATE, ""),
+        values=_default(_rendered(_TEXT, Style.RECORDS), ""),
         column_mapping=_with_role(Role.DESCRIBES_DATA, _TEXT_MAP),
         create_sheet_if_missing=_OFF,
     ),
@@ -506,10 +526,6 @@ _BLOCK_SHAPES = [
 BLOCK_TYPES = {shape.name: shape for shape in _BLOCK_SHAPES}
 UNTYPED_BLOCK = Shape("block", COMMON_BLOCK_FIELDS)
 LOOP_TYPES = frozenset(["for_loop", "while_loop"])
-BROWSER_TYPES = frozenset(
-    _words("task task_v2 navigation action extraction login validation file_download goto_url code")
-)
-"""The types of block that work on the browser's page."""
 
 COMMON_PARAMETER_FIELDS = {"parameter_type": _NAME, "key": _NAME, "description": _NOTE}
 _BITWARDEN = {

@@ -4,7 +4,7 @@
 """
 
 from .parts import Block, Workflow
-from .results import EXTRACTED
+from .shapes import EXTRACTED
 
 REFERENCE = "loop_variable_reference"
 _FALLBACKS = (f".{EXTRACTED}", f".{EXTRACTED}.results", ".results")

@@ -5,20 +5,8 @@ from functools import cached_property
 from . import loops
 from .parts import Block, Workflow
 from .paths import DataPath, Step, path_of
-from .results import (
-    EXTRACTED,
-    NUMBER,
-    RUN_SUMMARY,
-    TEXT,
-    UNKNOWN,
-    ValueShape,
-    failure_fields,
-    label_shape,
-    list_of,
-    parameter_shape,
-    record,
-    result_shape,
-)
+from .results import RUN_SUMMARY, failure_fields, label_shape, parameter_shape, result_shape
+from .shapes import EXTRACTED, NUMBER, TEXT, UNKNOWN, ValueShape, list_of, record
 
 ITEM_NAMES = ("current_value", "current_item")
 _FIXED = {"workflow_run_summary": RUN_SUMMARY, "current_date": TEXT, "current_index": NUMBER}

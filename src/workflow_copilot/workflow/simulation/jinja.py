@@ -13,7 +13,6 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from jinja2 import Undefined, nodes, pass_context
@@ -21,6 +20,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import htmlsafe_json_dumps
 
+from ..format.schema import Style
 from ..model import templates
 from ..wording import escaped
 from .steps import LimitReached
@@ -43,20 +43,6 @@ _NEVER_FAIL = (
     | {"capitalize", "e", "escape", "lower", "replace", "safe", "string", "title", "trim", "upper", "urlencode"}
     | {"none", "mapping", "number", "boolean", "iterable", "sequence"}
 )
-
-
-class Style(Enum):
-    """The ways in which Skyvern's fields turn a template's values into text."""
-
-    TEXT = auto()
-    REQUEST = auto()
-    """In a request, `| json` keeps a value's type, and secrets from earlier responses are put back."""
-    PAYLOAD = auto()
-    """In a payload, `| json` keeps a value's type, and a list or mapping is written as JSON."""
-    RECORDS = auto()
-    """In records, a list or mapping is written as JSON, null is empty, and a missing value is an error."""
-    PARSED = auto()
-    """The whole rendered text is parsed as JSON."""
 
 
 class RenderState:

@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from ..format.schema import Style
 from ..model import templates
 from ..model.loops import asks_model, reference_templates, source_key
 from ..model.parts import Block, Parameter
 from ..model.references import listed_keys
 from ..wording import quote
 from .branches import block_after, can_go_on, is_true
-from .jinja import Style
 from .run import SimulatedRun
 from .steps import Step
 from .unknown import OutputParameter, Unknown
@@ -107,7 +107,8 @@ def _repeat(run: SimulatedRun, block: Block, step: Step, items: Iterator[Any], g
                 step.fail(f"it is still going after Skyvern's limit of {MAX_PASSES:,} passes")
                 break
             if problem := _set_context_parameters(run, block, contexts, item):
-                run.crash(block, step, problem)
+                step.fail(problem)
+                run.leave_null(block, step)
                 return
             outputs.append([])
             is_cut_short = _run_pass(run, block, step, index, item, outputs[-1])

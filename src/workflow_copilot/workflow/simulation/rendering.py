@@ -8,9 +8,10 @@ from typing import Any
 from jinja2 import UndefinedError
 
 from ..document.tree import plain, same
+from ..format.schema import Style
 from ..model import templates
 from ..wording import escaped
-from .jinja import JSON_MARK, TEMPLATE, RenderState, Style, compile_long, compile_short, current
+from .jinja import JSON_MARK, TEMPLATE, RenderState, compile_long, compile_short, current
 from .steps import LimitReached, Rendered
 from .unknown import Unknown, map_leaves, on_use, partly_known_text, to_json, unknowns_in
 

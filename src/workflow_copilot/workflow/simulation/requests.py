@@ -6,9 +6,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..document.tree import plain
+from ..model.blocks.demands import PLAIN_ADDRESS, why_not_a_web_address
 from ..model.parts import Block
 from ..wording import quote
-from .jinja import Style
 from .run import SimulatedRun, unknown_error_message
 from .steps import Step
 from .unknown import Unknown, unknowns_in
@@ -17,16 +17,13 @@ from .world import NO_OUTPUT, Request, Response, Result, Status
 TIMEOUT = "timeout"
 """The failure reason of a request that the server did not answer in time."""
 
-_STYLES = dict.fromkeys(["url", "body", "headers", "files"], Style.REQUEST)
-_PLAIN_ADDRESS = re.compile(r"https?://[a-z0-9.-]+(?::[1-5]?[0-9]{1,4})?(?:/|\Z)")
-"""Most URLs match this, and are then known to be valid without being parsed."""
 _METHOD = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _LINE_BREAK = re.compile(r"[\r\n]")
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
 def send_request(run: SimulatedRun, block: Block, step: Step) -> None:
-    fields = run.render_fields(block, step, _STYLES)
+    fields = run.render_fields(block, step)
     url, headers = fields.get("url") or "", fields.get("headers") or {}
     if not isinstance(url, Unknown) and not _has_host(url):
         step.fail(f"its URL, {quote(url)}, has no scheme or no host")
@@ -36,7 +33,7 @@ def send_request(run: SimulatedRun, block: Block, step: Step) -> None:
         headers = {**headers, "Content-Type": "application/json"}
     written_method = fields.get("method", "GET")
     method = "GET" if saves_file else written_method.upper()
-    if problem := why_not_a_web_address(url) or _why_unsendable(method, headers):
+    if problem := _why_unsendable(method, url, headers):
         step.fail(problem)
         run.record(block, step, {"error": unknown_error_message(block), "error_type": "unknown"})
         return
@@ -157,7 +154,7 @@ def _in_form(value: Any, *, has_files: bool) -> Any:
 
 
 def _has_host(url: Any) -> bool:
-    if isinstance(url, str) and _PLAIN_ADDRESS.match(url):
+    if isinstance(url, str) and PLAIN_ADDRESS.match(url):
         return True
     try:
         parts = urlsplit(url if isinstance(url, str) else "")
@@ -166,23 +163,9 @@ def _has_host(url: Any) -> bool:
     return bool(parts.scheme and parts.netloc)
 
 
-def why_not_a_web_address(url: Any) -> str:
-    """Say why Skyvern is sure to refuse a URL, or return ""."""
-    if not isinstance(url, str) or _PLAIN_ADDRESS.match(url):
-        return ""
-    try:
-        parts = urlsplit(url.strip())
-        parts.port  # noqa: B018 - reading it is what checks it.
-    except ValueError:
-        return f"its URL, {quote(url)}, cannot be read"
-    if parts.scheme not in ("", "http", "https"):
-        return f"its URL, {quote(url)}, is neither http nor https"
-    if parts.netloc and re.search(r"^$|[ <>^|]", parts.hostname or ""):
-        return f"its URL, {quote(url)}, has no valid host"
-    return ""
-
-
-def _why_unsendable(method: str, headers: Any) -> str:
+def _why_unsendable(method: str, url: Any, headers: Any) -> str:
+    if fault := why_not_a_web_address(url):
+        return f"its URL, {quote(url)}, {fault}"
     if not _METHOD.fullmatch(method):
         return f"its method, {quote(method)}, is not one word"
     for name, value in headers.items() if isinstance(headers, dict) else ():

@@ -2,16 +2,15 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-from ..format.schema import COMMON_BLOCK_FIELDS
+from ..format.schema import COMMON_BLOCK_FIELDS, Style
 from ..model import templates
 from ..model.analysis import Analysis
 from ..model.parts import Block
 from ..model.references import listed_keys
 from ..wording import Path, format_path
-from .jinja import Style
 from .rendering import render
 from .steps import LimitReached, Rendered, Step
 from .unknown import MAX_DEPTH, Unknown, is_too_deep
@@ -49,6 +48,8 @@ class SimulatedRun:
         self.variables = Variables(workflow, parameters)
         self.attempt = 0
         self.steps: list[Step] = []
+        self.blocks_begun: set[Block] = set()
+        """The blocks that this attempt has executed, or is executing."""
         self.first_doubt: Step | None = None
         self.first_assumption: Step | None = None
         self.certain_steps = 0
@@ -66,6 +67,7 @@ class SimulatedRun:
             raise LimitReached("one simulation", f"{self._seconds:g} seconds")
         step = Step(block.label, block.type, self.workflow.line_of(block), passes, self.attempt)
         self.steps.append(step)
+        self.blocks_begun.add(block)
         try:
             self._action(self, block, step)
         except CannotRender as error:
@@ -82,19 +84,14 @@ class SimulatedRun:
         """Set a step's output, and make it visible to later templates."""
         step.output = output
         if problem := self.variables.set_output(block, output):
-            self.crash(block, step, problem)
+            step.fail(problem)
             if step.passes:
                 self.record(block, step, None)
 
-    def crash(self, block: Block, step: Step, reason: str) -> None:
-        """Fail a step as an unhandled exception does in Skyvern: its output is null, unless the block has one."""
-        step.fail(reason)
+    def leave_null(self, block: Block, step: Step) -> None:
+        """Leave what an unhandled exception does in Skyvern: a null output, unless the block already has one."""
         if f"{block.label}_output" not in self.variables.values:
             self.record(block, step, None)
-
-    def unset_key(self, block: Block) -> str:
-        """Return the first of a block's `parameter_keys` that has no value, or ""."""
-        return next((key for key in listed_keys(block) if key not in self.variables.values), "")
 
     def doubt(self, step: Step, reason: str) -> None:
         """Record that the simulation cannot tell how the run goes on from this step. Later steps are only a guess."""
@@ -155,17 +152,14 @@ class SimulatedRun:
             raise LimitReached("one value", f"{MAX_DEPTH} levels of nesting")
         return rendered
 
-    def render_fields(
-        self, block: Block, step: Step, styles: Mapping[str, Style | None], **more: Any
-    ) -> dict[str, Any]:
+    def render_fields(self, block: Block, step: Step, but: Collection[str] = (), **more: Any) -> dict[str, Any]:
         """Render a block's own fields, leaving out its label, links and failure flags. Raises CannotRender.
 
-        `styles` gives the style of each field that is not plain text. A style of None leaves the field as it is.
+        The fields in `but` stay as they are written, for a caller that renders them in its own way.
         """
         fields = {name: value for name, value in block.data.items() if name not in _STRUCTURAL_FIELDS}
         for name, value in fields.items():
-            style = styles.get(name, Style.TEXT)
-            if style and name in block.shape.templates:
+            if (style := block.shape.templates.get(name)) and name not in but:
                 fields[name] = self.render_value(block, step, (name,), value, style, more)
         return fields
 

@@ -1,39 +1,25 @@
 """Walks a workflow block by block as Skyvern would.
 
-Branches, loops, requests and code have modules of their own. Every other block is executed here: its fields are
-rendered, and the world is asked for its result.
+Branches, loops, requests and code have modules of their own. `acting` executes every other block.
 """
 
 from collections.abc import Mapping
 from typing import Any
 
-from ..format.schema import Role, fields_with
 from ..format.values import as_integer
 from ..model.analysis import Analysis
 from ..model.parts import Block
-from ..model.results import EXTRACTED, TASK_TYPES, result_shape
-from ..wording import quote
+from .acting import act
 from .branches import block_after, can_go_on, choose_branch
 from .code.block import run_code_block
-from .jinja import Style
 from .loops import run_for_loop, run_while_loop
-from .requests import send_request, why_not_a_web_address
-from .run import Action, CannotRender, SimulatedRun, unknown_error_message
+from .requests import send_request
+from .run import Action, SimulatedRun, unknown_error_message
 from .steps import LimitReached, Outcome, Simulation, Step
-from .unknown import Unknown
 from .variables import Variables
-from .world import NO_OUTPUT, Result, Status, World
+from .world import Status, World
 
 MAX_SECONDS = 30
-
-_KEY_OR_TEXT = fields_with(Role.KEY_OR_TEXT)
-_STYLES: dict[str, dict[str, Style | None]] = {
-    "data_export": {"data": Style.RECORDS},
-    "extraction": {"export_records": None, "export_file_name": None},  # These may name the block's own result.
-    "google_sheets_write": {"values": Style.RECORDS},
-    "pdf_fill": {"payload": Style.REQUEST},
-    "workflow_trigger": {"payload": Style.PAYLOAD},
-}
 
 
 def simulate(
@@ -56,6 +42,7 @@ def simulate(
         ending = _attempt(run)
         while retries and _is_retried(run, ending):
             run.attempt += 1
+            run.blocks_begun.clear()
             run.variables = Variables(workflow, parameters)
             ending = _attempt(run)
     except LimitReached as limit:
@@ -122,61 +109,16 @@ def _completed_message(run: SimulatedRun) -> str:
 
 
 def _run_block(run: SimulatedRun, block: Block, step: Step) -> None:
-    _ACTIONS.get(block.type, _run_other_block)(run, block, step)
-
-
-def _run_other_block(run: SimulatedRun, block: Block, step: Step) -> None:
-    """Execute a block whose result cannot be computed, such as a browser step or a prompt, by asking the world."""
-    fields = run.render_fields(block, step, _STYLES.get(block.type, {}))
-    for name in _KEY_OR_TEXT.intersection(fields):
-        written = block.text(name)
-        if written in run.workflow.by_key or run.workflow.output_of(written):
-            fields[name] = run.variables.values.get(written, written)
-    if block.type in TASK_TYPES and (problem := why_not_a_web_address(fields.get("url"))):
-        raise CannotRender(problem)
-    if (block.type in TASK_TYPES or block.type == "text_prompt") and (key := run.unset_key(block)):
-        reason = f"it lists {quote(key)}, which has no value yet"
-        if block.type == "text_prompt":
-            step.fail(reason)
-        else:
-            run.crash(block, step, reason)
-        return
-    answer = run.ask(block, step, fields)
-    if not isinstance(answer, Result):
-        answer = Result()
-        step.assumed = "" if block.type == "wait" else "it succeeds"
-    run.record(block, step, _output(block, answer))
+    _ACTIONS.get(block.type, act)(run, block, step)
 
 
 def _terminate(run: SimulatedRun, block: Block, step: Step) -> None:
     step.can_continue = False
-    reason = run.render_fields(block, step, {"error_code": None})["reason"]
+    reason = run.render_fields(block, step, but=("error_code",))["reason"]
     if isinstance(reason, str) and not reason.strip():
         reason = unknown_error_message(block)
     step.fail("the block terminates the run", Status.TERMINATED)
     run.record(block, step, {"reason": reason})
-
-
-def _output(block: Block, result: Result) -> Any:
-    """Add the fields that Skyvern always gives this type of block to the output that the world supplied."""
-    given, shape = result.output, result_shape(block)
-    unknown = Unknown(f"no result is given for {block}" if given is NO_OUTPUT else f"the result of {block} omits it")
-    is_task = EXTRACTED in shape.fields and not shape.origin
-    has_fixed_fields = shape.is_closed and not shape.origin and (is_task or result.status is Status.COMPLETED)
-    if not has_fixed_fields or not (given is NO_OUTPUT or isinstance(given, dict)):
-        return unknown if given is NO_OUTPUT else given
-    output: dict[str, Any] = dict.fromkeys(shape.fields, unknown)
-    if block.flag("export_enabled"):
-        output["export"] = unknown
-    if "success" in output:
-        output["success"] = True
-    if is_task:
-        output |= {"status": result.status.value, "failure_reason": result.reason or None}
-        if result.status is not Status.COMPLETED or block.type == "goto_url":
-            output[EXTRACTED] = None
-        if result.status is Status.COMPLETED and "errors" in output and not block.data.get("error_code_mapping"):
-            output["errors"] = []
-    return output if given is NO_OUTPUT else output | given
 
 
 _ACTIONS: dict[str, Action] = {

@@ -11,8 +11,8 @@ from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm import section
 from workflow_copilot.text import clip, plural
 from workflow_copilot.workflow import Diagnostic, EditError, Severity
-from workflow_copilot.workflow.format.guide import describe
 from workflow_copilot.workflow.secrets.masking import MaskError
+from workflow_copilot.workflow.views.guide import describe
 
 MAX_EXCERPT_CHARS = 40_000
 MAX_SEARCH_HITS = 40

@@ -3,40 +3,17 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import islice
 
 from ...diagnostics import Severity
 from ...document.tree import plain
-from ...format.schema import BROWSER_TYPES
-from ...model import loops
-from ...model.analysis import Analysis, Finding, Timing
+from ...model.analysis import Analysis, Finding
 from ...model.parts import Block
-from ...model.paths import is_plain
-from ...model.templates import has_template, is_one_expression
+from ...model.templates import has_template
 from ...wording import advice, escaped, quote
 from ..rule import rule
-from .fields import FORBIDDEN_IN_CODE, misspelling_of
+from .fields import FORBIDDEN_IN_CODE
 
 _CUSTOM_SMTP_FIELDS = [f"custom_smtp_{part}" for part in ("host", "port", "username", "password")]
-# The fields that a block needs at run time, by its type. Of fields that are joined by "or", one is enough.
-_SHEET = ("spreadsheet_url", "credential_id", "sheet_name or range")
-_NEEDS = {
-    **dict.fromkeys(["http_request", "goto_url", "download_to_s3"], ("url",)),
-    **dict.fromkeys(["file_url_parser", "pdf_parser", "pdf_fill", "split_pdf"], ("file_url",)),
-    **dict.fromkeys(["send_email", "human_interaction"], ("recipients",)),
-    "upload_to_s3": ("path",),
-    "email_inbox": ("credential_id",),
-    "google_sheets_read": _SHEET,
-    "google_sheets_write": (*_SHEET, "values"),
-    "workflow_trigger": ("workflow_permanent_id",),
-    "data_export": ("data",),
-}
-_STORAGE_NEEDS = {
-    "s3": ("s3_bucket", "aws_access_key_id", "aws_secret_access_key"),
-    "azure": ("azure_storage_account_name", "azure_storage_account_key", "azure_blob_container_name"),
-    "google_drive": ("google_credential_id",),
-    "sftp": ("sftp_host", "sftp_username", "sftp_password or sftp_private_key"),
-}
 
 
 @rule("forbidden-field", Severity.ERROR)
@@ -87,84 +64,6 @@ def disabled_engine(workflow: Analysis) -> Iterator[Finding]:
             others = [engine for engine in block.shape.fields["engine"].choices if engine != "ui-tars"]
             message = f'{block} uses the engine "ui-tars", which Skyvern refuses unless its server enables it'
             yield Finding(block, ("engine",), message + advice("", others))
-
-
-@rule("empty-field", Severity.WARNING)
-def empty_field(workflow: Analysis) -> Iterator[Finding]:
-    """A block lacks a value such as an address, a recipient, an upload's bucket and keys, or a sheet's credential.
-
-    Skyvern saves the workflow, but the block fails when it runs.
-
-    Example:
-        - blocks: [{block_type: http_request, label: get}]
-        + blocks: [{block_type: http_request, label: get, url: example.com}]
-    """
-    for block in workflow.of_type(*_NEEDS, "file_upload", "file_download"):
-        lacking = [
-            need
-            for need in _needs(block)
-            if not block.data.get(need) and all(_is_empty(workflow, block, f) for f in need.split(" or "))
-        ]
-        if lacking:
-            them = "it" if len(lacking) == 1 else "them"
-            message = f"{block} has no {', no '.join(lacking)}, so it fails when it runs; set {them}"
-            yield Finding(block, (lacking[0].split()[0],), message)
-
-
-def _needs(block: Block) -> tuple[str, ...]:
-    match block.type:
-        case "file_upload":
-            return _STORAGE_NEEDS.get(block.text("storage_type") or "s3", ())
-        case "file_download":
-            return _STORAGE_NEEDS.get(block.text("download_target"), ())
-        case "send_email" if block.data.get("transport") == "gmail":
-            return ("credential_id", "recipients or cc or bcc")
-    return _NEEDS[block.type]
-
-
-def _is_empty(workflow: Analysis, block: Block, field: str) -> bool:
-    """Return whether a field is empty, and no other rule reports it as missing or misspelled."""
-    value = block.data.get(field)
-    if value is None:
-        is_misspelled = block in workflow.unknown_fields and misspelling_of(workflow, block, field)
-        return field not in block.shape.required and not is_misspelled
-    return value in ("", [])
-
-
-_MOST_TRIED = 50  # With more browser blocks than this, the rule is skipped, since it compares pairs of blocks.
-
-
-@rule("nothing-to-validate", Severity.WARNING)
-def nothing_to_validate(workflow: Analysis) -> Iterator[Finding]:
-    """No browser block runs before a validation block.
-
-    With no page to validate, Skyvern terminates the block.
-
-    Example:
-          blocks:
-        +   - {block_type: goto_url, label: open, url: example.com}
-            - {block_type: validation, label: check, complete_criterion: The cart is empty}
-    """
-    validations = workflow.of_type("validation")
-    tasks = list(islice(filter(_may_start_a_task, workflow.blocks), _MOST_TRIED + 1)) if validations else []
-    for block in validations if len(tasks) <= _MOST_TRIED else ():
-        if not any(
-            task in block.loops or workflow.timing(task, block) not in (Timing.NEVER, Timing.EARLIER_PASS)
-            for task in tasks
-        ):
-            message = f"{block} is a validation that no browser block precedes, so Skyvern terminates it"
-            yield Finding(block, ("block_type",), f"{message}; open the page first, as with a goto_url block")
-
-
-def _may_start_a_task(block: Block) -> bool:
-    """Return whether a block may use the browser, as a loop or conditional does if a model must evaluate it."""
-    if block.type == "for_loop":
-        reference = block.text(loops.REFERENCE)
-        return bool(reference) and "{" not in reference and not is_plain(reference)
-    if block.type in ("conditional", "while_loop"):
-        criteria = (part for part in block.children() if "expression" in part.data)
-        return any(c.text("criteria_type") == "prompt" or not is_one_expression(c.text("expression")) for c in criteria)
-    return not block.type or (block.type in BROWSER_TYPES and block.type != "validation")
 
 
 @rule("invalid-error-code", Severity.ERROR)

@@ -19,7 +19,8 @@ from ...model.names import ITEM_NAMES, follow
 from ...model.parts import Block
 from ...model.paths import DataPath, Step, code_paths, comparisons, template_paths
 from ...model.references import listed_keys
-from ...model.results import EXTRACTED, UNKNOWN, ValueShape, failure_fields
+from ...model.results import failure_fields
+from ...model.shapes import EXTRACTED, UNKNOWN, ValueShape
 from ...wording import advice, quote
 from ..rule import rule
 from .loops import OUTER_ITEM

@@ -6,8 +6,8 @@ from enum import StrEnum
 from itertools import zip_longest
 from typing import Any
 
-from ...format.schema import BROWSER_TYPES
 from ...model.analysis import Analysis
+from ...model.blocks import BROWSER_TYPES
 from ...wording import Path, escaped, format_path, quote
 from ..steps import Outcome, Rendered, Simulation, Step
 from ..unknown import Unknown, matches, to_json, unknowns_in

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from ...format.schema import Style
 from ...model import python_code
 from ...model.parts import Block
 from ...model.references import listed_keys
 from ...wording import quote
-from ..jinja import Style
+from ..acting import meets_demands
 from ..run import CannotRender, SimulatedRun
 from ..steps import Step
 from ..unknown import Unknown, unknowns_in
@@ -19,14 +20,13 @@ _FILE_KEYS = ("downloaded_files", "downloaded_file_urls", "downloaded_file_artif
 
 def run_code_block(run: SimulatedRun, block: Block, step: Step) -> None:
     try:
-        fields = run.render_fields(block, step, {"code": None, "data_schema": None, "error_code_mapping": None})
+        fields = run.render_fields(block, step, but=("code", "data_schema", "error_code_mapping"))
         written = python_code.without_comments(block.text("code"))
         fields["code"] = run.render_value(block, step, ("code",), written, Style.TEXT, {})
     except CannotRender:
         step.can_continue = False
         raise
-    if key := run.unset_key(block):
-        run.crash(block, step, f"it lists {quote(key)}, which has no value yet")
+    if not meets_demands(run, block, step, fields):
         return
     ending = _evaluate(run, block, fields["code"])
     answer = run.ask(block, step, fields, is_computed=isinstance(ending, (Returned, Raised)))

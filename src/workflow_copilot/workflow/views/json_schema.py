@@ -1,9 +1,12 @@
 """Describes the workflow format as JSON Schema, for editors. The schema covers fields, but not links or data flow."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from .guide import BLOCKS, PARAMETERS, About, field_summary
-from .schema import BLOCK_TYPES, DEFINITION, PARAMETER_TYPES, WORKFLOW, Field, FieldKind, Shape
+from ..format.schema import BLOCK_TYPES, DEFINITION, PARAMETER_TYPES, WORKFLOW, Field, FieldKind, Shape
+from ..model.blocks import BLOCKS
+from ..model.blocks.row import BlockType
+from .guide import PARAMETERS, About, field_summary
 
 Schema = dict[str, Any]
 
@@ -37,7 +40,7 @@ def json_schema() -> Schema:
     }
 
 
-def _one_of_types(tag: str, shapes: dict[str, Shape], abouts: dict[str, About]) -> Schema:
+def _one_of_types(tag: str, shapes: dict[str, Shape], abouts: Mapping[str, About | BlockType]) -> Schema:
     """Return the schema of a mapping whose `tag` field names its type.
 
     With `if` and `then`, an editor reports only the faults for the type that is written, and not for all the others.

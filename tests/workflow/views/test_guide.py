@@ -1,7 +1,7 @@
 import pytest
 
-from workflow_copilot.workflow.format.guide import describe, format_guide
 from workflow_copilot.workflow.format.schema import BLOCK_TYPES, PARAMETER_TYPES
+from workflow_copilot.workflow.views.guide import describe, format_guide
 
 
 def test_the_guide_is_short_and_has_every_type_with_its_required_fields():

@@ -4,7 +4,7 @@ from jsonschema import Draft7Validator
 
 from tests.support import sound_workflows
 from tests.support.sketch import block
-from workflow_copilot.workflow.format.json_schema import json_schema
+from workflow_copilot.workflow.views.json_schema import json_schema
 
 
 def test_the_json_schema_takes_sound_workflows():

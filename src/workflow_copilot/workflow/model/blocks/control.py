@@ -1,0 +1,122 @@
+"""Lists the block types that steer a run, and the code block."""
+
+import ast
+
+from .. import python_code
+from ..parts import Block
+from ..shapes import (
+    BOOLEAN,
+    DOWNLOAD_FIELDS,
+    MAPPING,
+    NUMBER,
+    TEXT,
+    UNKNOWN,
+    ValueShape,
+    list_of,
+    record,
+)
+from .demands import keys_have_values
+from .row import BlockType, Ending, Left, Trait
+
+_PASSES_IN_WORDS = (
+    "a list of passes, each a list with {loop_value, output_value} for every block that ran in it, so "
+    "[0][1].output_value is the result of the second block in the first pass"
+)
+_LOOP_RULES = (
+    "Links cannot leave loop_blocks. At most 1000 passes. A block that a pass skips keeps its result of an earlier "
+    "pass. continue_on_failure on the loop ends the loop at a failure; next_loop_on_failure goes on to the next pass."
+)
+_LOOP_ENTRY = {"output_parameter": MAPPING, "output_value": UNKNOWN}
+
+
+def _code_result(block: Block) -> ValueShape:
+    code = block.text("code")
+    tree = None if "{%" in code else python_code.parse(code)
+    keys = python_code.result_keys(tree) if isinstance(tree, ast.Module) else None
+    if keys is None:
+        return UNKNOWN
+    return ValueShape("object", dict.fromkeys(keys, UNKNOWN), DOWNLOAD_FIELDS, is_closed=True, origin="code")
+
+
+ROWS = (
+    BlockType(
+        "for_loop",
+        "runs its blocks for each item of a list",
+        main_fields="loop_variable_reference loop_over_parameter_key complete_if_empty",
+        notes=(
+            "One source is needed: loop_over_parameter_key (a key, or <label>_output) or loop_variable_reference (a "
+            "Jinja expression that gives a list; put brackets around one with an operator, and end map, select or "
+            "range with | list). One that does not resolve, or is null, has a model guess the list from the page. A "
+            "value that is no list is one item. An empty list terminates the run unless complete_if_empty is set. "
+            "Inside, current_value and current_index are the innermost loop's. " + _LOOP_RULES
+        ),
+        result=list_of(list_of(record(loop_value=UNKNOWN, **_LOOP_ENTRY))),
+        result_in_words=_PASSES_IN_WORDS,
+    ),
+    BlockType(
+        "while_loop",
+        "repeats its blocks while condition.expression holds; the only way to retry or page",
+        notes=(
+            "The condition is tested before each pass. A jinja2_template expression needs its {{ }}: bare text is "
+            "always true. To read a result of its own blocks, begin it with `current_index == 0 or`. Inside there is "
+            "current_index, but no current_value, not even an outer loop's. " + _LOOP_RULES
+        ),
+        result=list_of(list_of(record(**_LOOP_ENTRY))),
+        result_in_words=_PASSES_IN_WORDS,
+    ),
+    BlockType(
+        "conditional",
+        "takes the first true branch; its own next_block_label is where the branches meet again",
+        main_fields="branch_conditions",
+        notes=(
+            "At least one branch is needed. At most one is_default, which has no criteria; every other needs "
+            "criteria. An expression is Jinja only if it is exactly one {{ ... }}; any other text is judged by a "
+            "model. With no match and no default, the block fails. A branch whose expression raises an error is "
+            "passed over. In a loop, a branch with no next_block_label ends the pass."
+        ),
+        result=record(
+            {"evaluation_error": UNKNOWN},
+            branch_taken=TEXT,
+            branch_index=NUMBER,
+            next_block_label=TEXT,
+            evaluations=list_of(MAPPING),
+            branch_id=TEXT,
+            branch_description=TEXT,
+            criteria_type=TEXT,
+            criteria_expression=TEXT,
+            llm_response=UNKNOWN,
+            llm_prompt=TEXT,
+        ),
+        result_in_words="{branch_taken, branch_index, next_block_label, evaluations}",
+    ),
+    BlockType(
+        "wait",
+        "pauses",
+        main_fields="wait_sec",
+        notes="wait_sec is needed.",
+        result=record(success=BOOLEAN),
+        result_in_words="{success}",
+    ),
+    BlockType(
+        "terminate",
+        "ends the run as terminated",
+        main_fields="error_code",
+        notes="reason cannot be blank. error_code is a template, or 1 to 128 of A-Z a-z 0-9 _ . : -",
+        result=record({"error_code_dropped": BOOLEAN}, reason=TEXT),
+        result_in_words="{reason}",
+    ),
+    BlockType(
+        "code",
+        "runs Python with Playwright's `page`; no imports",
+        main_fields="parameter_keys",
+        notes=(
+            "The code sees `page`, the names in parameter_keys, and asyncio, datetime, html, json and re. Imports, "
+            "open, type and attributes that start with _ fail. The fields parameters and error_code are refused."
+        ),
+        traits=Trait.USES_THE_PAGE,
+        demands=(keys_have_values(Ending(Left.NULL)),),
+        result=_code_result,
+        result_in_words="what the code returns, or else its local variables",
+        other_failure_fields=("status", "errors", "failure_category"),
+    ),
+)

@@ -1,0 +1,73 @@
+"""Makes the demands that block types of several families share."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...wording import quote
+from ..parts import Block
+from ..references import listed_keys
+from .row import Demand, Ending, Situation, Unmet
+
+PLAIN_ADDRESS = re.compile(r"https?://[a-z0-9.-]+(?::[1-5]?[0-9]{1,4})?(?:/|\Z)")
+"""Most URLs match this, and are then known to be valid without being parsed."""
+
+
+def needs(*fields: str, ending: Ending | None = None) -> Demand:
+    """Demand that these fields are not empty. Of fields that are joined by " or ", one is enough."""
+    return needs_by_block(f"It needs {', '.join(fields)}.", lambda _: fields, ending=ending)
+
+
+def needs_by_block(
+    in_words: str, fields_of: Callable[[Block], tuple[str, ...]], *, ending: Ending | None = None
+) -> Demand:
+    """Make a demand like `needs`, for a type whose other fields decide which ones it needs."""
+
+    def test(now: Situation) -> Unmet | None:
+        lacking = [
+            need for need in fields_of(now.block) if all(now.value(f) in (None, "", []) for f in need.split(" or "))
+        ]
+        if not lacking:
+            return None
+        advice = "set it" if len(lacking) == 1 else "set them"
+        return Unmet((lacking[0].split()[0],), f"has no {', no '.join(lacking)}", advice)
+
+    return Demand(in_words, test, "empty-field", ending or Ending())
+
+
+def keys_have_values(ending: Ending) -> Demand:
+    """Demand that each of a block's `parameter_keys` has a value. The rules on missing results report that."""
+
+    def test(now: Situation) -> Unmet | None:
+        key = next((key for key in listed_keys(now.block) if not now.has_value(key)), None)
+        return None if key is None else Unmet(("parameter_keys",), f"lists {quote(key)}, which has no value yet")
+
+    return Demand("Each of its parameter_keys must have a value by then.", test, ending=ending)
+
+
+def web_address(field: str, ending: Ending) -> Demand:
+    """Demand that a field, if it is filled, is an address that a browser can open."""
+
+    def test(now: Situation) -> Unmet | None:
+        url = now.value(field)
+        fault = why_not_a_web_address(url)
+        return Unmet((field,), f"has the {field} {quote(url)}, which {fault}") if fault else None
+
+    return Demand(f"{field} must be an http or https address.", test, ending=ending)
+
+
+def why_not_a_web_address(url: Any) -> str:
+    """Say why Skyvern is sure to refuse a URL, in words that follow the URL, or return ""."""
+    if not isinstance(url, str) or PLAIN_ADDRESS.match(url):
+        return ""
+    try:
+        parts = urlsplit(url.strip())
+        parts.port  # noqa: B018 - reading it is what checks it.
+    except ValueError:
+        return "cannot be read"
+    if parts.scheme not in ("", "http", "https"):
+        return "is neither http nor https"
+    if parts.netloc and re.search(r"^$|[ <>^|]", parts.hostname or ""):
+        return "has no valid host"
+    return ""
