@@ -31,6 +31,7 @@ from workflow_copilot.media import pdfs
 from workflow_copilot.store import turns
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import copilot_pb2 as pb
+from workflow_copilot.workflow.secrets.redact import PASTED
 
 CSV = "name,city\nZoë,Köln\n"
 TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
@@ -130,9 +131,33 @@ async def test_a_text_is_the_same_however_it_was_saved(service, model):
         file("powershell.csv", CSV.encode("utf-16"), "text/csv; charset=utf-8"),
         file("mac.csv", CSV.replace("\n", "\r"), "application/octet-stream"),
         file("old.csv", CSV.encode("cp1252"), "TEXT/CSV; charset=windows-1252"),
+        file("unnamed.csv", CSV.encode("cp1252"), "text/csv"),
+        file("no mark.csv", CSV.encode("utf-16-le"), "text/csv; charset=utf-16le"),
     ]
-    await send(service, "/help", attachments=saved)
-    assert (await count(service, "attachments"), await count(service, "chat_files")) == (5, 1)
+    first, *_ = await send(service, "/help", attachments=saved)
+    assert (await count(service, "attachments"), await count(service, "chat_files")) == (7, 1)
+    encodings = [one.encoding for one in (await history(service, first.chat_id)).messages[0].attachments]
+    assert encodings == ["utf-8", "utf-8", "utf-16", "utf-8", "windows-1252", "windows-1252", "utf-16-le"]
+    assert [note.partition(". ")[0] for note in first.started.attachment_notes] == [
+        "The attachment 'old.csv' was read as windows-1252",
+        "The attachment 'unnamed.csv' was read as windows-1252",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "media_type"),
+    [
+        ("name;town;price\nZoë Müller;Tromsø;12,50 €\n", "cp1252", "text/csv"),
+        ("Usuário;Contraseña\nJoão;§\n", "cp1252", ""),
+        ("Benutzer\tPasswort\nann\t§\n", "utf-16", ""),
+        ("Päivämäärä;Määrä\n1;2\n", "cp1252", "text/csv; charset=windows-1252"),
+        ("Имя;Пароль\nann;§\n", "cp1251", "text/csv; charset=windows-1251"),
+    ],
+)
+async def test_the_model_gets_the_letters_of_a_table_and_not_its_passwords(service, model, text, encoding, media_type):
+    model.play(DONE)
+    await send(service, attachments=[file("a.csv", text.replace("§", "sommer").encode(encoding), media_type)])
+    assert text.replace("§", PASTED) in told(model.requests[0])
 
 
 async def test_a_name_that_is_taken_gets_a_number(service):
@@ -155,8 +180,9 @@ async def test_a_bad_file_is_refused_by_name_and_nothing_is_stored(start, model)
         "needs a password": file("a.pdf", (LOCKED / "password.pdf").read_bytes()),
         "is application/zip; send": file("a.zip", b"PK\3\4", "application/zip"),
         "is not text": file("a.xlsx", b"PK\3\4\0\xff"),
-        "byte 0xEB on line 2 is not UTF-8": file("a.csv", CSV.encode("cp1252")),
-        "unknown charset": file("a.csv", CSV, "text/csv; charset=klingon"),
+        "is not text in UTF-8, UTF-16 or windows-1252": file("a.csv", noise()[100:]),
+        "is not text in .* save it as UTF-8": file("a.csv", b"name,town\n" + bytes(20)),
+        "is not text in UTF-8, UTF-16 or klingon": file("a.csv", CSV.encode("cp1252"), "text/csv; charset=klingon"),
         "is empty": file("a.txt", ""),
         "has no name": file("", CSV),
     }

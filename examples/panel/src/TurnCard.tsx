@@ -34,7 +34,9 @@ export function TurnCard({ chat, turn }: Props) {
   return (
     <article>
       {sent.map(({ messageId, content, attachments, steering }) => {
-        const notes = attachments.map(({ name }) => `Attached: ${name}`);
+        const notes = attachments.map(({ name, encoding }) =>
+          encoding && !encoding.startsWith("utf-") ? `Attached: ${name}, read as ${encoding}` : `Attached: ${name}`,
+        );
         if (steering === SteeringState.WAITING && !turn.steered.includes(messageId)) notes.push("Not read yet");
         return <Bubble key={messageId} text={content} notes={notes} />;
       })}

@@ -83,7 +83,11 @@ async def send(tx: Tx, caller: Caller, new: NewMessage, lease_ms: int) -> tuple[
     await _add_user_message(tx, caller, turn, message)
     checkpoint = Checkpoint(request=request, draft=draft, conversation=conversation)
     await turns.save_checkpoint(tx, turn, checkpoint.encode())
-    started = TurnStarted(workflow_id=draft.base.workflow_id, run_warnings=request.warnings_to_wire())
+    started = TurnStarted(
+        workflow_id=draft.base.workflow_id,
+        run_warnings=request.warnings_to_wire(),
+        attachment_notes=attachments.encoding_notes(attached),
+    )
     events = [TurnEvent(started=started)]
     await turns.add_events(tx, stamp(turn, events, 0))
     await usage.count(tx, caller.org, "turns")

@@ -13,6 +13,7 @@ import json
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.errors import ServiceError, too_large
@@ -37,7 +38,13 @@ REFERENCE = "chat_file"
 MAX_SHARE_OF_CONTEXT = 1 / 3
 """How much of the model's context the attachments in a first message may fill."""
 
-File = tuple[AttachmentRow, bytes]
+
+class File(NamedTuple):
+    """An attachment that has been read, and is ready to be stored."""
+
+    row: AttachmentRow
+    content: bytes
+    encoding: str
 
 
 @dataclass(frozen=True)
@@ -101,7 +108,7 @@ async def read(
             pages=upload.pages,
             tokens=upload.tokens,
         )
-        files.append((row, upload.content))
+        files.append(File(row, upload.content, upload.encoding))
     return files, Redactor(known.values | in_files)
 
 
@@ -129,17 +136,28 @@ async def store(tx: Tx, organization: str, chat_id: str, files: Sequence[File]) 
     """Store files with a locked chat. Returns their descriptions, in which a duplicate name has been numbered."""
     taken = {row.name: row for row in await chats.list_attachments(tx, chat_id)} if files else {}
     stored = []
-    for row, content in files:
+    for row, content, encoding in files:
         others = {name for name, other in taken.items() if other.file_id != row.file_id}
         named = row.model_copy(update={"name": _unique_name(row.name, others)})
         if named.name not in taken:
             taken[named.name] = named
             await chats.add_file(tx, organization, chat_id, row.file_id, content)
             await chats.add_attachment(tx, organization, chat_id, len(taken), named)
-        stored.append(AttachmentInfo(name=named.name, media_type=row.media_type, size_bytes=row.size))
+        stored.append(
+            AttachmentInfo(name=named.name, media_type=row.media_type, size_bytes=row.size, encoding=encoding)
+        )
     if len(taken) > MAX_IN_A_CHAT:
         raise too_large("attachments", len(taken), MAX_IN_A_CHAT, "files with the chat's earlier ones")
     return stored
+
+
+def encoding_notes(attached: Sequence[AttachmentInfo]) -> list[str]:
+    """Tell the user of each file that was not Unicode, since text in a similar encoding would be misread unnoticed."""
+    return [
+        f"The attachment {file.name!r} was read as {file.encoding}. If that is wrong, save it as UTF-8."
+        for file in attached
+        if file.encoding and not file.encoding.startswith("utf-")
+    ]
 
 
 def _unique_name(name: str, taken: Container[str]) -> str:

@@ -3,13 +3,15 @@
 A part is as much as the model reads at once: PART_CHARS of a text, or `pdfs.PART_PAGES` pages of a PDF.
 """
 
-import json
+import codecs
 import math
 import mimetypes
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.message import Message
+
+import charset_normalizer
 
 from workflow_copilot.media import Unreadable, images, pdfs
 from workflow_copilot.workflow.secrets.redact import Redactor, redact_and_find
@@ -47,6 +49,8 @@ class Upload:
     """The estimated tokens of an image or a PDF, and 0 for text."""
     secrets: frozenset[str] = frozenset()
     """The secrets that were found in the file, to be redacted from the rest of its message. They are not stored."""
+    encoding: str = ""
+    """The encoding that a text file was read in, such as "windows-1252"."""
 
 
 def is_text(media_type: str) -> bool:
@@ -64,8 +68,8 @@ def read(name: str, content: bytes, media_type: str, limits: UploadLimits, known
 
     kind = actual or claimed or PLAIN_TEXT
     if is_text(kind):
-        text = _decode(content, charset)
-        return _text_upload(*redact_and_find(text, known), kind)
+        text, encoding = _decode(content, charset)
+        return replace(_text_upload(*redact_and_find(text, known), kind), encoding=encoding)
     if kind == pdfs.MEDIA_TYPE:
         return _pdf_upload(content, limits, known)
     if len(content) > limits.image_bytes:
@@ -112,25 +116,20 @@ def search(content: bytes, media_type: str, query: str) -> str:
     return _find(((f"part {n // pdfs.PART_PAGES + 1}, page {n + 1}", page) for n, page in pages), query)
 
 
-def _decode(content: bytes, charset: str | None) -> str:
-    """Decode a text file, dropping any byte order mark and turning every line end into LF. Raises Unreadable."""
-    detected = json.detect_encoding(content)
-    encoding = charset if charset and detected == "utf-8" else detected  # A byte order mark overrides `charset`.
-    try:
-        text = content.decode(encoding)
-    except LookupError:
-        raise Unreadable(f"names the unknown charset {encoding!r}") from None
-    except UnicodeError as error:
-        if isinstance(error, UnicodeDecodeError) and b"\0" not in content:
-            line = content[: error.start].count(b"\n") + 1
-            problem = f"byte 0x{content[error.start]:02X} on line {line} is not {encoding.upper()}"
-            raise Unreadable(f"cannot be read as text: {problem}; save it as UTF-8") from None
-        text = "\0"
-    if _BINARY.search(text):
-        raise Unreadable("is not text, a PDF, or a PNG, JPEG, GIF or WebP image")
+def _decode(content: bytes, charset: str | None) -> tuple[str, str]:
+    """Return a text file's text, with LF for every line end, and the name of its encoding. Raises Unreadable."""
+    legacy = charset or "windows-1252"
+    # Left to choose among all encodings, the library garbles short files. A named charset is believed, however odd
+    # the text looks in it.
+    match = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", legacy], threshold=math.inf if charset else 0.2
+    ).best()
+    if match is None or _BINARY.search(text := str(match)):
+        kinds = f"text in UTF-8, UTF-16 or {legacy}, a PDF, or a PNG, JPEG, GIF or WebP image"
+        raise Unreadable(f"is not {kinds}; if it is text, save it as UTF-8")
     if not text.strip():
         raise Unreadable("is empty")
-    return re.sub("\r\n?", "\n", text)
+    return re.sub("\r\n?", "\n", text), codecs.lookup(match.encoding).name.replace("cp125", "windows-125")
 
 
 def _split_text(text: str) -> list[str]:

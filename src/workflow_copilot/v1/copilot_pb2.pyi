@@ -220,7 +220,7 @@ class Attachment(_message.Message):
     """A PNG, JPEG, GIF or WebP image, a PDF, or text. Secrets in text are masked; an image cannot be."""
     media_type: _builtins.str
     """The media type, such as "image/png" or "text/csv; charset=windows-1252". The content must match it. If empty, it
-    is inferred from the name and the content. Text is UTF-8 or UTF-16 unless a charset is named.
+    is inferred from the name and the content. Text is UTF-8, UTF-16 or Windows-1252 unless a charset is named.
     """
     def __init__(
         self,
@@ -246,22 +246,26 @@ class AttachmentInfo(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     MEDIA_TYPE_FIELD_NUMBER: _builtins.int
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    ENCODING_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The file's name, unique in the chat: a second file of the same name gets a number, as in "image (2).png"."""
     media_type: _builtins.str
     """The stored file's media type. A PDF whose text held a secret is stored as "text/plain"."""
     size_bytes: _builtins.int
     """The stored file's size."""
+    encoding: _builtins.str
+    """The encoding that a text file was read in, such as "utf-8" or "windows-1252". It is stored as UTF-8."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         media_type: _builtins.str = ...,
         size_bytes: _builtins.int = ...,
+        encoding: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["media_type", b"media_type", "name", b"name", "size_bytes", b"size_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["encoding", b"encoding", "media_type", b"media_type", "name", b"name", "size_bytes", b"size_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -517,21 +517,27 @@ class TurnStarted(_message.Message):
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
     RUN_WARNINGS_FIELD_NUMBER: _builtins.int
+    ATTACHMENT_NOTES_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     """The workflow, which this turn may just have created."""
     @_builtins.property
     def run_warnings(self) -> _containers.RepeatedCompositeFieldContainer[_proposal_pb2.RunWarning]:
         """If the turn debugs a run: how the workflow that ran differs from this one. The model is told too."""
 
+    @_builtins.property
+    def attachment_notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """A sentence to show for each attached text file that was not Unicode, with the encoding that it was read in."""
+
     def __init__(
         self,
         *,
         workflow_id: _builtins.str = ...,
         run_warnings: _abc.Iterable[_proposal_pb2.RunWarning] | None = ...,
+        attachment_notes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_warnings", b"run_warnings", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachment_notes", b"attachment_notes", "run_warnings", b"run_warnings", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -22,6 +22,11 @@ from workflow_copilot.workflow.secrets.redact import PASTED, REDACTED, redact_me
         "user\tMot de passe\r\nann\t§\r\n",
         "Usuario,Contraseña *\nann,§",
         "Имя;Пароль\nann;§",
+        "Benutzer:Passwort\nann:§\n",
+        "'Benutzer';'Passwort'\n'ann';'§'\n",
+        "Benutzer;Passwort;Preis, netto, EUR, je Stück\nann;§;1,5\n",
+        "Export;2024;\nKunde;Passwort;Ort\nann;§;Bonn\n",
+        "Uporabnik;Geslo\nann;§",
         "user,password,note\nann,§\nbob,§,paid late,once again\n",
         "name,password\nSmith,§\n\n,\nJones,§\n",
         "user,password\nann\nbob,§\n",
@@ -61,6 +66,19 @@ def test_a_cell_that_is_a_secret_by_its_looks_too(template):
     assert_masked(template, STRONG)
 
 
+@pytest.mark.parametrize("delimiter", ";,\t|")
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "Hasło", "ŞİFRE", "Contrasen\u0303a", "Contraseña temporal", "Passwort neu", "Mots de passe", "Wachtwoorden",
+        "PW", "Login PW", "Pswd", "Passw.", "MdP", "PIN-Code", "Access code", "API-Schlüssel", "Лозинка", "口令",
+    ],
+)  # fmt: skip
+def test_a_heading_as_people_write_it(heading, delimiter):
+    header = f"Filiale{delimiter}{heading}\nNord{delimiter}"
+    assert redact_message(header + WEAK) == header + PASTED
+
+
 def test_an_unquoted_delimiter_does_not_move_a_password_out_of_sight():
     assert WEAK not in redact_message(f"name,password\nSmith, Ann,{WEAK}\n")
 
@@ -76,6 +94,8 @@ def test_an_unquoted_delimiter_does_not_move_a_password_out_of_sight():
         "user,password\nann,{{ password }}\nbob,\ncy,n/a",
         "model,tokens,Token (count)\nsmall,12000,4000",
         "Produto;Resenha\nCafé;Excelente",
+        "name,parole,credential\nann,granted,nurse",
+        "Winkel;Gesloten\nNoord;zondag",
         "connect(user, password,\n    host, port)",
         "def login(self, user,\n        password, realm,\n        proxy, timeout):",
         "<table><tr><td>Password</td><td><input></td></tr><tr><td>Language</td><td>German</td></tr></table>",

@@ -73,6 +73,8 @@ class TurnView:
             case "started":
                 for warning in event.started.run_warnings:
                     self._screen.note(f"Warning: {warning.message}", "yellow")
+                for note in event.started.attachment_notes:
+                    self._screen.note(note)
             case "text_delta":
                 if event.text_delta.segment != self._segment:
                     self._print_segment()

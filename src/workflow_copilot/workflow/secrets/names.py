@@ -4,6 +4,7 @@ The same rules apply to a workflow and to the JSON of a run.
 """
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,9 +18,13 @@ _TRANSLATIONS = (
     "contrasena", "clave de acceso", "senha", "palavra passe", "parola d'ordine", "parolă", "lösenord", "losenord",
     "passord", "adgangskode", "kodeord", "salasana", "hasło", "haslo", "heslo", "jelszó", "şifre", "пароль",
     "kata sandi", "mật khẩu", "密码", "密碼", "パスワード", "暗証番号", "비밀번호", "كلمة المرور", "סיסמה", "पासवर्ड",
-    "รหัสผ่าน",
+    "รหัสผ่าน", "mots de passe", "code d'accès", "paswoord", "wagwoord", "contrasenya", "contrasinal", "pasahitza",
+    "jelszo", "sifre", "lozinka", "zaporka", "parool", "slaptažodis", "lykilorð", "пароли", "парола", "лозинка",
+    "κωδικός πρόσβασης", "kata laluan", "nenosiri", "口令", "암호", "كلمة السر", "رمز عبور", "api schlüssel", "clé api",
 )  # fmt: skip
-_TRANSLATED = "|".join(word.replace(" ", "[ _-]?") for word in _TRANSLATIONS)
+# An accent may be a character of its own, as macOS writes it, and as Python does when it lowers a Turkish capital I.
+_SPELLINGS = sorted({*_TRANSLATIONS, *(unicodedata.normalize("NFD", word) for word in _TRANSLATIONS), "ŞİFRE".lower()})
+_TRANSLATED = "|".join(word.replace(" ", "[ _-]?") for word in _SPELLINGS)
 _TRANSLATED = _TRANSLATED.replace("senha", "(?<![dr]e)senha")  # A "resenha" is a review.
 _KINDS_OF_KEY = ("api", "access", "private", "secret", "account", "subscription", "license", "signing", "encryption")
 
@@ -31,10 +36,11 @@ SECRET_WORD = (
     r"|(?<![a-z])(?:pass|pin|cvv|cvc|auth|session[_-]?id|card[ _-]?number))"
 )
 STEMS = (
-    "pass", "pw", "secret", "token", "auth", "cookie", "credentials", "pin", "cv", "session", "card",
+    "pass", "pw", "secret", "token", "auth", "cookie", "credential", "pin", "cv", "session", "card",
     *(f"{kind}{joint}key" for kind in _KINDS_OF_KEY for joint in ("", " ", "_", "-")),
-    *(word.replace(" ", joint) for word in _TRANSLATIONS for joint in ("", " ", "_", "-")), "access code",
+    *(word.replace(" ", joint) for word in _SPELLINGS for joint in ("", " ", "_", "-")), "access code",
     "security code", "log in", "login", "log on", "sign in", "signin", "logon", "otp", "clave", "parola", "mdp",
+    "psw", "p/w", "geslo", "parole", "κωδικός", "zugangsdaten",
 )  # fmt: skip
 """The prefixes of all words that can introduce a secret. For speed, patterns are tried only where one occurs."""
 _STEM = Search(set(STEMS))

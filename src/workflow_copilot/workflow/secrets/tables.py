@@ -36,13 +36,27 @@ _CODE_OR_DATA = re.compile(r"""[={}]|://|["']:""")
 _HEADING = re.compile(r"[^()\[\]]{1,40}+(?:[(\[][^()\[\]]{1,40}+[)\]][*: ]*+)?")
 _HINTS_AT_A_SECRET = re.compile(rf"{PASSWORD_WORD}|\b(?:pw|mdp|clave|parola|api[ _-]?key|secret)\b", re.I)
 _AMBIGUOUS = re.compile(r"(?:.*\W)?(?:pass|auth)", re.I)  # A column "Pass" may hold the results of tests.
-_ACTION = re.compile(r"(?:reset|change|forgot|update|has|uses?|needs?|requires?)(?![a-z])", re.I)
-_USER = r"user[ _]?(?:name|id)?|login|benutzer(?:name)?|usuario|usuário|utilisateur|identifiant|utente|gebruiker"
+_ACTION = re.compile(r"(?:reset|change|forgot|update|has|uses?|needs?|requires?)(?![^\W\d_])", re.I)
+_USER = (
+    r"user[ _]?(?:name|id)?|login|benutzer(?:name)?|(?:nutzer|anmelde)name|usuario|usuário|utilizador|identifiant"
+    r"|(?:nom d')?utilisateur|(?:nome )?utente|gebruiker(?:snaam)?|användar(?:e|namn)|bruger(?:navn)?|bruker(?:navn)?"
+    r"|käyttäjä(?:tunnus)?|użytkownik|uživatel|uporabnik|lietotājs|kullan\u0131c\u0131(?: ad\u0131)?"
+    r"|логин|пользователь|χρήστης|用户名?|ユーザー名?"
+)
+_LOGIN_HEADER = re.compile(rf"(?:{_USER}|e-?mail):{PASSWORD_WORD}", re.I)
 _USER_HEADING = re.compile(_USER, re.I)
 _USUAL_HEADING = re.compile(
-    rf"{_USER}|(?:account|first|last)?[ _]?(?:name|id)|account|e-?mail|url|site|host|date|city|status|title|item", re.I
+    rf"{_USER}|(?:account|first|last)?[ _]?(?:name|id)|account|e-?mail|url|site|host|date|city|status|title|item"
+    r"|portal|customer|cliente?|kunde|konto|compte|cuenta|nom|nombre|nome|naam|correo|courriel",
+    re.I,
 )
-_SHORT_FOR_PASSWORD = frozenset(["pass", "pw", "mdp", "clave", "parola"])  # Only beside a column of users.
+# Over a column these mean a secret, although as the name of a field or in a sentence they may not.
+_SECRET_HEADING = re.compile(
+    r"(?:\w+[ _-])?(?:pw|psw|pswd|pword|p/w|passw\.?|pass word|mdp)|(?:pin|access|security)[ _-]?code|zugangsdaten"
+    rf"|{PASSWORD_WORD}(?:s|en|[ _-](?:neu|alt|aktuell|nieuw|initial|inicial|actu[ae]l|nuev[ao]|(?:tempor|provis)\w+))",
+    re.I,
+)
+_SECRET_BESIDE_USERS = frozenset(["pass", "passkey", "credential", "clave", "parola", "parole", "geslo", "κωδικός"])
 _HTML_ROW_OR_CELL = re.compile(
     r"<(?P<table>table)\b|<(?P<row>tr)\b|<t[dh]\b[^<>]{0,300}+>(?:\s*+<(?!/?t[dhr]\b)[^<>]{1,300}+>){0,3}(?P<cell>[^<]*+)",
     re.I,
@@ -101,7 +115,7 @@ def tokens_in_html_tables(text: str) -> Iterator[Token]:
             row, column = row + 1, 0
         else:
             column, value = column + 1, match["cell"].strip()
-            if row == 1 and names_a_secret(value) and not (_AMBIGUOUS.fullmatch(value) or _ACTION.match(value)):
+            if row == 1 and _heads_secrets(value) and not (_AMBIGUOUS.fullmatch(value) or _ACTION.match(value)):
                 secret_columns.add(column)
             elif row > 1 and column in secret_columns and (column > 1 or looks_like_password(value)):
                 yield from secrets_named(CELL, match["cell"], match.start("cell"))  # A form has its labels first.
@@ -110,16 +124,23 @@ def tokens_in_html_tables(text: str) -> Iterator[Token]:
 def secrets_in_rows(rows: list[list[object]]) -> Iterator[str]:
     """Find the secrets of a table that is a list of rows, such as a spreadsheet's values, with a header first."""
     for column, heading in enumerate(rows[0]):
-        if isinstance(heading, str) and names_a_secret(heading) and not _AMBIGUOUS.fullmatch(heading):
+        if isinstance(heading, str) and _heads_secrets(heading) and not _AMBIGUOUS.fullmatch(heading):
             is_header = any(other and _USUAL_HEADING.fullmatch(str(other)) for other in rows[0])
             for value in (str(row[column]) for row in rows[1:] if column < len(row) and is_header):
                 yield from (value[start:end] for start, end, _ in secrets_named(heading, value))
 
 
+def _heads_secrets(heading: str) -> bool:
+    return names_a_secret(heading) or bool(_SECRET_HEADING.fullmatch(heading))
+
+
 def _delimiter_of(line: str) -> str:
     unquoted = _ENCLOSED.sub("", line)
-    delimiter = max(_DELIMITERS, key=unquoted.count)
-    return delimiter if delimiter in unquoted else _SPACES
+    # Beside another delimiter, a comma with a space after it is part of a heading, as in "Price, net".
+    delimiter = max(_DELIMITERS, key=unquoted.replace(", ", "").count)
+    if delimiter in unquoted:
+        return delimiter
+    return "," if "," in unquoted else ":" if _LOGIN_HEADER.fullmatch(line.strip()) else _SPACES
 
 
 def _beside_their_names(cells: list[_Cell]) -> Iterator[Token]:
@@ -134,7 +155,7 @@ def _beside_their_names(cells: list[_Cell]) -> Iterator[Token]:
 
 def _table_with_header(cells: list[_Cell], delimiter: str, line: str, above: str) -> _Table | None:
     """Read a line as a table's header, and return the table's layout, or None if no column is named like a secret."""
-    headings = [cell.value.rpartition(": ")[2].strip("*_ \ufeff") for cell in cells]  # Words may lead up to it.
+    headings = [cell.value.rpartition(": ")[2].strip("*_' \ufeff") for cell in cells]  # Words may lead up to it.
     filled = [heading for heading in headings if heading]
     has_one_column = delimiter == _SPACES or line.lstrip().startswith("|")
     is_spaced = _is_spaced(line, delimiter)
@@ -149,11 +170,11 @@ def _table_with_header(cells: list[_Cell], delimiter: str, line: str, above: str
     for column, heading in enumerate(headings):
         if not _is_heading(heading) or (is_a_row and not re.fullmatch(PASSWORD_WORD, heading, re.I)):
             continue
-        if heading.lower() in _SHORT_FOR_PASSWORD and has_users:
+        if heading.lower() in _SECRET_BESIDE_USERS and has_users:
             columns[column] = True
-        elif names_a_secret(heading) and not _ACTION.match(heading):
+        elif _heads_secrets(heading) and not _ACTION.match(heading):
             columns[column] = is_certain and not _AMBIGUOUS.fullmatch(heading)
-        elif _HINTS_AT_A_SECRET.search(heading) and not ABOUT_A_SECRET.search(heading) and has_usual_heading:
+        elif _HINTS_AT_A_SECRET.search(heading) and not ABOUT_A_SECRET.search(heading) and is_certain:
             columns[column] = False
     return _Table(delimiter, headings, columns, is_spaced) if columns else None
 
@@ -255,7 +276,7 @@ def _read_row(text: str, position: int, delimiter: str) -> tuple[list[_Cell], in
     while match := _cell_pattern(delimiter).match(text, position):
         group = "quoted" if match["quoted"] is not None else "plain"
         value, start = match[group].rstrip(), match.start(group)
-        if len(value) > 2 and value[0] == value[-1] == "`":
+        if len(value) > 2 and value[0] == value[-1] and value[0] in "`'":
             value, start = value[1:-1], start + 1
         cells.append(_Cell(value, start))
         position = match.end()
