@@ -3,7 +3,6 @@
 They are pure functions, and this module imports little, since every worker process loads it.
 """
 
-import dataclasses
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,27 +12,18 @@ from workflow_copilot import wire
 from workflow_copilot.text import clip, plural
 from workflow_copilot.v1.proposal_pb2 import Proposal
 from workflow_copilot.v1.turn_pb2 import DraftChanged
-from workflow_copilot.workflow import (
-    BlockNode,
-    Diagnostic,
-    EdgeKind,
-    Repair,
-    Severity,
-    WorkflowText,
-    block_nodes,
-    new_errors,
-)
+from workflow_copilot.workflow import Diagnostic, Repair, Severity, WorkflowText, new_errors
 from workflow_copilot.workflow.compare import risk
-from workflow_copilot.workflow.compare.changes import Change, ChangeKind, Subject, changes_between
+from workflow_copilot.workflow.compare.changes import Change, changes_between
 from workflow_copilot.workflow.compare.lines import merge, unified_diff
 from workflow_copilot.workflow.diagnostics import errors_in
 from workflow_copilot.workflow.document.source import BOM
 from workflow_copilot.workflow.editing import edited, parse_edits
-from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.repairs import repair_safely
 from workflow_copilot.workflow.secrets.masking import renumbered, restore
 from workflow_copilot.workflow.simulation.dry_run import dry_run
 from workflow_copilot.workflow.views import outline
+from workflow_copilot.workflow.views.edit_summary import summarize_edit
 
 MAX_EVENT_BYTES = (64 << 10) - 256  # The rest of 64 KiB is for the event's ids and time.
 MAX_LISTED = 30
@@ -170,7 +160,7 @@ def _repaired_and_checked(
 ) -> Edited:
     after, more_repairs = repair_safely(new)
     is_comparable = list_changes and before.parses and after.workflow_or_empty.root
-    changed = _change_lines(_changes(before, after), after.workflow_or_empty) if is_comparable else []
+    changed = summarize_edit(before.workflow_or_empty, after.workflow_or_empty) if is_comparable else []
     shifted = renumbered(before.secrets, after.secrets)
     return Edited(check(after), (*repairs, *more_repairs), _bullets(changed), _bullets(shifted))
 
@@ -207,59 +197,7 @@ def merge_checked(latest: WorkflowText, base_text: str, proposed_text: str) -> t
     return merged, ""
 
 
-# Describing changes
-
-
-def _change_lines(changes: Sequence[Change], after: Analysis) -> list[str]:
-    """Describe each change in one line. For an added, moved or relinked block, the line also says what runs next."""
-    nodes: dict[str, BlockNode] = {}
-    found = []
-    for change in changes:
-        moved = change.kind in (ChangeKind.ADDED, ChangeKind.MOVED)
-        relinked = any("block_label" in field.field for field in change.fields)
-        node = None
-        if change.subject is Subject.BLOCK and (moved or relinked):
-            nodes = nodes or {node.label: node for node in block_nodes(after)}
-            node = nodes.get(change.name)
-        found.append(_describe_change(change) + (f" ({_describe_links(node, nodes)})" if node else ""))
-    return found
-
-
-def _describe_change(change: Change) -> str:
-    fields = [
-        dataclasses.replace(one, field=f"{one.field} removed") if one.after_json is None else one
-        for one in change.fields
-    ]
-    return str(dataclasses.replace(change, fields=tuple(fields)))
-
-
-def _describe_links(node: BlockNode, nodes: dict[str, BlockNode]) -> str:
-    if node.block_type == "terminate":
-        return "ends the run"
-    end = f"the end of a pass of {node.parent_label}" if node.parent_label else "the end"
-    if node.block_type != "conditional":
-        return f"next -> {node.edges[0].target if node.edges else end}"
-    merge = next((edge.target for edge in node.edges if edge.kind is EdgeKind.MERGE), "")
-    branches = [
-        f"{edge.kind.value} -> {edge.target or end}{' [terminates]' if _terminates(edge.target, merge, nodes) else ''}"
-        for edge in node.edges
-        if edge.kind is not EdgeKind.MERGE
-    ]
-    return ", ".join(branches) + (f"; branches that go on meet at {merge}" if merge else "")
-
-
-def _terminates(start: str, merge: str, nodes: dict[str, BlockNode]) -> bool:
-    """Whether every path from a branch's first block ends at a terminate block before the branches meet."""
-    seen, todo = set(), [start]
-    while todo:
-        label = todo.pop()
-        if label == merge or label not in nodes:
-            return False
-        node = nodes[label]
-        if label not in seen and node.block_type != "terminate":
-            seen.add(label)
-            todo += [edge.target for edge in node.edges if edge.kind is not EdgeKind.MERGE] or [""]
-    return True
+# Reporting changes to the user
 
 
 def change_event(draft: WorkflowText, users_text: str, before: str) -> bytes:

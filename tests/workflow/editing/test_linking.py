@@ -8,7 +8,8 @@ import pytest
 from tests.support.generate import blocks_in, seeds
 from tests.support.sketch import block, fork, loop, workflow
 from workflow_copilot.workflow import EditError, apply_edits, check, load, parse_edits, read_workflow, repair
-from workflow_copilot.workflow.editing.linking import BlockIndex, Linker
+from workflow_copilot.workflow.editing.index import BlockIndex
+from workflow_copilot.workflow.editing.linking import Linker
 
 NEXT = "next_block_label"
 CYCLE = "and so on for ever"
@@ -189,6 +190,33 @@ def test_an_added_block_runs_where_it_was_put_and_the_others_as_before():
         if after:
             assert_placed(runs(after), "new", place, data)
             assert may_end_early(data, (), place) or without(runs(after), {"new"}) == runs(data)
+
+
+def stops_in_loops(data):
+    """Each branch that ends a loop's pass, as (its conditional, its number)."""
+    return {path[-2:] for path in runs(data) if path[0] and type(path[-1]) is int}
+
+
+def test_a_branch_that_ends_a_pass_still_does_after_any_edit_of_other_blocks():
+    tried = 0
+    for rng in seeds(600):
+        data = valid_workflow(rng)
+        inner = [item["label"] for item in blocks_in(data) if "x" in item["label"]]
+        if not (stops := stops_in_loops(data)):
+            continue
+        for label in inner:
+            place = rng.choice([{"after": label}, {"before": label}, {"parent": label.partition("x")[0]}])
+            other = rng.choice(inner)
+            for edit in (
+                {"op": "add_block", "block": block("new"), **place},
+                {"op": "move_block", "label": other, **place},
+                {"op": "remove_block", "label": other},
+            ):
+                if after := edited(data, edit):
+                    left = {item["label"] for item in blocks_in(after)}
+                    assert {stop for stop in stops if stop[0] in left} <= stops_in_loops(after), edit
+                    tried += 1
+    assert tried > 100
 
 
 def body_of(text):

@@ -12,7 +12,8 @@ from ..model.parts import Block, Scope, Workflow
 from ..model.references import rename_uses
 from ..model.templates import KEYWORDS
 from ..wording import quote
-from .linking import BlockIndex, Linker
+from .index import BlockIndex
+from .linking import Linker
 from .operations import EditError, InvalidEdit
 
 

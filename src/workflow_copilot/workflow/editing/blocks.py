@@ -36,6 +36,8 @@ def set_field(batch: Batch, edit: SetField) -> None:
         batch.linker.start_linking(block.scope)
     if path == (NEXT,) and isinstance(value, str):
         batch.linker.point(block, value)
+    if path == (NEXT,):
+        batch.linker.given_a_merge.pop(block, None)
     set_at(block.data, path, value)
     _reindex(batch, block, field)
 
@@ -137,13 +139,18 @@ def _exits_of_new(batch: Batch, block: Block, slot: Slot) -> list[Part]:
         return [block]
     targets = [target(branch) for branch in block.branches]
     open_branches = [branch for branch in block.branches if target(branch) is None]
+    # In a loop a branch with no link ends the pass, so it never gets one.
+    to_link = [] if slot.scope.loop else open_branches
     if any(label != slot.following and batch.index.in_scope(slot.scope, label) for label in targets):
         # It jumps ahead, so the next block is not where its branches meet.
-        return [] if slot.following in targets else list(open_branches)
+        return [] if slot.following in targets else to_link
     if set(targets) == {slot.following, None} and any(branch.flag("is_default") for branch in open_branches):
         return []  # Go on if the condition holds, and else stop.
-    # In a loop a branch without a target ends the iteration. And a merge point always needs one explicit link to it.
-    return [block, *(open_branches if slot.scope.loop or not any(targets) else [])]
+    batch.linker.waiting.update(to_link if slot.following is None else ())
+    if open_branches:
+        batch.linker.given_a_merge[block] = None
+    # A merge point needs one written link to it.
+    return [block, *(to_link if not any(targets) else [])]
 
 
 def remove_block(batch: Batch, edit: RemoveBlock) -> None:
@@ -195,7 +202,15 @@ def move_block(batch: Batch, edit: MoveBlock) -> None:
     linker.complete_links(scope)
     if block.branches and scope.loop and not block.scope.loop:
         _link_empty_branches(batch, block)
-    blocks, following, exits, _ = region = linker.region(block)
+    region = linker.region(block)
+    blocks, following, exits = region.blocks, region.following, region.exits
+    if scope.loop and not block.scope.loop:
+        # A default branch that went on to whatever followed still does, which in a loop takes a link.
+        defaults = [link for link in region.open_ends if not isinstance(link, Block)]
+        linker.waiting.update(defaults)
+        exits = [*exits, *defaults]
+    elif block.scope.loop and not scope.loop and any(stop.flag("is_default") for stop in region.stops):
+        exits = [block, *exits]  # It skipped the blocks that move with it, and must not come to end the run.
     moving = {inner for outer in blocks for inner in outer.walk()}
     if any(batch.index.find(name) in moving for name in (edit.after, edit.before, edit.parent) if name is not None):
         raise InvalidEdit(f"{block} cannot be placed by itself, or by a block that moves with it")

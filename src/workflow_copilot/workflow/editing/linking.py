@@ -3,101 +3,21 @@
 In version 1 blocks run in list order. In version 2 they follow their `next_block_label` links. So before a list gets
 its first link or conditional, its order is written out as links. A conditional's own link names its merge point, the
 block where its branches meet. No link can enter or leave a loop.
+
+A branch with no link is a *stop* if it ends a loop's pass, which it always does in a loop, or the run, which it does at
+the top level when there is no merge point. Edits keep stops: what is put behind one is linked from the other branches.
+The exception is a top-level default branch, which stands for "else nothing". It goes on to a block that is put right
+after its conditional, or that follows where the conditional is moved to.
 """
 
-import re
-from collections import defaultdict
-from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
 
 from ..document.tree import index_of
-from ..model.graph import Graph
+from ..model.graph import Graph, never_goes_on
 from ..model.parts import NEXT, Block, Part, Scope, Workflow, set_target
-from ..wording import advice, nearest, quote
+from .index import BlockIndex
 from .operations import InvalidEdit
-
-_WORD = re.compile(r"\w+")
-
-
-class BlockIndex:
-    """Finds blocks by label and by the names that they mention, and stays current as they change.
-
-    An edit therefore costs what it touches, and not the size of the workflow.
-    """
-
-    def __init__(self, workflow: Workflow) -> None:
-        self._workflow = workflow
-        self._by_label = defaultdict[str, list[Block]](list)
-        self._by_word = defaultdict[str, dict[Block, None]](dict)
-        self._unread: dict[Block, None] = {}
-        self.add(workflow.blocks)
-
-    def add(self, blocks: Iterable[Block]) -> None:
-        for block in blocks:
-            self._by_label[block.label].append(block)
-            self._unread[block] = None
-
-    def remove(self, blocks: Iterable[Block]) -> None:
-        for block in blocks:
-            self._by_label[block.label].remove(block)
-
-    def changed(self, part: Part) -> None:
-        if part.block:
-            self._unread[part.block] = None
-
-    def __contains__(self, block: Block) -> bool:
-        return block in self.labelled(block.label)
-
-    def labelled(self, label: str) -> list[Block]:
-        return self._by_label.get(label, [])
-
-    def in_scope(self, scope: Scope, label: str | None) -> Block | None:
-        return next((block for block in self.labelled(label) if block.scope is scope), None) if label else None
-
-    def find(self, name: str) -> Block:
-        """Find the block that an edit names. `b#2` is the second labelled b, and `#1` the first with no label."""
-        found = self.labelled(name) if name else []
-        if not found and (numbered := re.fullmatch(r"(.*)#([1-9][0-9]{0,5})", name)):
-            found = self.labelled(numbered[1])[int(numbered[2]) - 1 :][:1]
-        if len(found) > 1:
-            raise InvalidEdit(
-                f"{len(found)} blocks are labelled {quote(name)}; "
-                f"name one as {quote(name + '#1')} or {quote(name + '#2')}"
-            )
-        if not found:
-            labels = [label for label, blocks in self._by_label.items() if label and blocks]
-            unlabelled = '; the first block without a label is "#1"' if self.labelled("") else ""
-            raise InvalidEdit(f"there is no block {quote(name)}{advice(nearest(name, labels), labels, 40)}{unlabelled}")
-        return found[0]
-
-    def mentioning(self, *names: str) -> list[Block]:
-        """Return the blocks whose fields mention one of these names. It uses a word index, so may return extras."""
-        for block in self._unread:
-            texts = [self._workflow.target(link) or "" for link in block.links]
-            todo = [value for key, value in block.data.items() if key != "loop_blocks"]
-            while todo:
-                value = todo.pop()
-                if isinstance(value, (dict, list)):
-                    todo += [*value, *value.values()] if isinstance(value, dict) else value
-                elif isinstance(value, str):
-                    texts.append(value)
-            for word in set(_WORD.findall(" ".join(texts))):
-                self._by_word[word][block] = None
-        self._unread.clear()
-        found: dict[Block, None] = {}
-        for name in names:
-            word = _WORD.search(name)
-            found |= self._by_word.get(word[0], {}) if word else dict.fromkeys(self._workflow.top.walk())
-        return [block for block in found if block in self]
-
-    def links_to(self, scope: Scope, label: str) -> list[Part]:
-        blocks = [block for block in self.mentioning(label) if block.scope is scope] if label else []
-        return [link for block in blocks for link in block.links if self._workflow.target(link) == label]
-
-    def scopes_linking_to(self, label: str) -> list[Scope]:
-        scopes = dict.fromkeys(block.scope for block in self.mentioning(label))
-        return [scope for scope in scopes if self.links_to(scope, label)]
 
 
 class Slot(NamedTuple):
@@ -121,6 +41,8 @@ class Region(NamedTuple):
     """These links lead to `following`, or would if there were one."""
     open_ends: list[Part]
     """These ends of a conditional's branches have no link, and so go on to its merge point."""
+    stops: list[Part]
+    """These branches have no link, and so end the loop's pass or the run."""
 
 
 class Linker:
@@ -134,11 +56,17 @@ class Linker:
         """This caches the last block of each list's run. Anything but a plain insertion must clear it."""
         self.changed: dict[Scope, None] = {}
         """These lists may need sorting when the batch ends."""
+        self.waiting: set[Part] = set()
+        """These branches are no stops. They have no link only because nothing follows them yet."""
+        self.given_a_merge: dict[Block, None] = {}
+        """These new conditionals have a branch with no link, and a merge point that no edit asked for."""
 
     def point(self, link: Part, label: str | None) -> None:
         if self.workflow.target(link) != label:
             set_target(link, label)
             self.index.changed(link)
+            if label is None and not isinstance(link, Block):
+                self.waiting.add(link)
 
     def graph(self, scope: Scope) -> Graph:
         return Graph(self.workflow, scope, linked=self.is_linked or scope in self.linked_bodies)
@@ -206,13 +134,13 @@ class Linker:
 
     # Places
 
-    def after(self, block: Block) -> Slot:
+    def after(self, block: Block, *, at_end: bool = False) -> Slot:
         scope = block.scope
         if self.is_finally(block):
             raise InvalidEdit(
                 f"{block} is the finally block, so nothing can run after it; leave out after to add to the end"
             )
-        region = self.region(block)
+        region = self.region(block, at_end=at_end)
         return Slot(scope, max(map(scope.blocks.index, region.blocks)) + 1, region.exits, region.following)
 
     def before(self, block: Block) -> Slot:
@@ -245,30 +173,43 @@ class Linker:
         block, seen = self.known_ends.get(scope) or next(entries, first), set()
         while block not in seen:
             seen.add(block)
-            following = self.index.in_scope(scope, self.region(block).following)
+            following = self.index.in_scope(scope, self.region(block, at_end=True).following)
             block = following if following and not self.is_finally(following) else block
         self.known_ends[scope] = block
-        return self.after(block)
+        return self.after(block, at_end=True)
 
-    def region(self, block: Block) -> Region:
-        """Return the blocks that move with a block: itself and, for a conditional, those only its branches lead to."""
+    def region(self, block: Block, *, at_end: bool = False) -> Region:
+        """Return the blocks that move with a block: itself and, for a conditional, those only its branches lead to.
+
+        A guard ("if this holds, stop; else go on") has no such blocks. `at_end` is for finding the end of the run, to
+        which not even a default branch that stops the run is to be linked.
+        """
         scope, merge = block.scope, self.workflow.target(block)
         if not block.branches:
-            return Region([block], merge, [block], [])
+            return Region([block], merge, [block], [], [])
         inside = {block: None}
         open_ends: list[Part] = []
+        stops: list[Part] = []
         # The blocks just outside, and whether an inner conditional's merge point takes care of their open ends.
         front: dict[Block, bool] = {}
+
+        def is_stop(link: Part) -> bool:
+            if isinstance(link, Block) or link in self.waiting:
+                return False
+            if scope.loop or merge:
+                return scope.loop is not None
+            # The merge point of an outer conditional serves this one too.
+            return at_end or not (link.flag("is_default") or self.graph(scope).target.get(block))
 
         def follow(link: Part, is_covered: bool) -> None:
             if target := self.next_of(link):
                 front.setdefault(target, is_covered)
             elif not is_covered and self.workflow.target(link) is None:
-                open_ends.append(link)
+                (stops if is_stop(link) else open_ends).append(link)
 
         for branch in block.branches:
             follow(branch, False)
-        while merge or len(front) > 1 or any(link.shape.name != "terminate" for link in open_ends):
+        while merge or len(front) > 1 or _going_on(open_ends) or any(stop.flag("is_default") for stop in stops):
             own = (
                 other
                 for other in sorted(front, key=scope.blocks.index)
@@ -287,7 +228,13 @@ class Linker:
         following = merge or next((other.label for other in front if other not in inside), None)
         links = [link for member in inside for link in member.links if link is not block]
         exits = [link for link in links if following and self.workflow.target(link) == following]
-        return Region([block, *sorted(list(inside)[1:], key=scope.blocks.index)], following, [block, *exits], open_ends)
+        if not following and stops:
+            exits += _going_on(open_ends) or open_ends
+        elif not following and scope.loop:  # There, a merge point does not serve a branch with no link.
+            exits += [link for link in open_ends if link in self.waiting]
+        if merge or not stops:
+            exits.insert(0, block)
+        return Region([block, *sorted(list(inside)[1:], key=scope.blocks.index)], following, exits, open_ends, stops)
 
     # Putting in and taking out
 
@@ -364,6 +311,9 @@ class Linker:
             and self.workflow.version_2_block
         ):
             self.workflow.definition.data["version"] = 2
+        for block in self.given_a_merge:
+            if block in self.index:
+                self._drop_merge_point(block)
         for scope in self.changed:
             graph = self.graph(scope)
             if graph.misplaced_end:
@@ -375,5 +325,29 @@ class Linker:
                     continue
                 if not graph.incoming[merge] and not self.leads_to(merge, block):
                     for branch in block.branches:
-                        if branch not in graph.written:
+                        if branch not in graph.written and (scope.loop is None or branch in self.waiting):
                             self.point(branch, merge.label)
+
+    def _drop_merge_point(self, block: Block) -> None:
+        """If a new conditional has a stop, replace its merge point with links from the branches that go on.
+
+        Until the batch ends, the merge point tells the blocks that are added to its branches where to go on. Left in
+        place, it would undo a stop at the top level, and in a loop make the stop look like a mistake.
+        """
+        merge, targets = self.workflow.target(block), {self.workflow.target(link) for link in block.branches or ()}
+        if merge is None or None not in targets:
+            return
+        if block.scope.loop:
+            region = self.region(block)
+            if not region.stops or not (region.open_ends or region.exits[1:]):
+                return
+            for link in _going_on(region.open_ends) or (region.open_ends if not region.exits[1:] else ()):
+                self.point(link, merge)
+        elif targets != {merge, None}:
+            return
+        self.point(block, None)
+
+
+def _going_on(open_ends: list[Part]) -> list[Part]:
+    """Return the open ends that a run can get past."""
+    return [link for link in open_ends if not (isinstance(link, Block) and never_goes_on(link))]

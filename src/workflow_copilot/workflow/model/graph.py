@@ -6,13 +6,31 @@ conditional's own link is its merge point. A block without a link is an open end
 continues to the merge point. The finally block is outside the graph, and a link to it is ignored.
 """
 
+import ast
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from . import python_code
 from .parts import Block, Part, Scope, Workflow
+
+
+def never_goes_on(block: Block) -> bool:
+    """Return whether a run never gets past a block: it is a terminate block, or code that is sure to raise.
+
+    Such code is the only way to fail a run on purpose.
+    """
+    if block.type != "code":
+        return block.type == "terminate"
+    code = block.text("code")
+    if "raise" not in code or "{%" in code or block.flag("continue_on_failure"):
+        return False
+    tree = python_code.parse(code)
+    if not isinstance(tree, ast.Module) or not any(isinstance(statement, ast.Raise) for statement in tree.body):
+        return False
+    return not any(isinstance(node, ast.Return) for node in ast.walk(tree))
 
 
 class Edge(NamedTuple):
@@ -171,8 +189,8 @@ class Graph:
             block = ready.pop()
             bit = 1 << self.position[block]
             sure, possible = history[block]
-            # A run never gets past a terminate block, so a path through one does not count for later blocks.
-            sure = -1 if block.type == "terminate" else sure | bit
+            # A path that no run follows to its end does not count for later blocks.
+            sure = -1 if never_goes_on(block) else sure | bit
             for target in following[block]:
                 known = history.get(target)
                 history[target] = (known[0] & sure, known[1] | possible | bit) if known else (sure, possible | bit)

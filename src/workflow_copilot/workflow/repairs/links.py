@@ -4,7 +4,7 @@ from collections import defaultdict
 from itertools import pairwise
 
 from ..format.spellings import digits_of, is_another_word, typos_of
-from ..model.graph import Graph
+from ..model.graph import Graph, never_goes_on
 from ..model.parts import NEXT, Block, set_target
 from ..wording import normalize_name, quote
 from .working_copy import WorkingCopy
@@ -123,7 +123,7 @@ def _is_endless(graph: Graph, start: Block) -> bool:
     """Tell whether no branch leads out of the cycle at `start`, which therefore is not a retry."""
     blocks = graph.reach([start])
     return all(
-        block.type != "terminate" and len(graph.edges[block]) == len(block.branches or [block]) for block in blocks
+        not never_goes_on(block) and len(graph.edges[block]) == len(block.branches or [block]) for block in blocks
     )
 
 
@@ -204,7 +204,7 @@ def _only_end(copy: WorkingCopy, graph: Graph, group: list[Block]) -> Block | No
         return None
     ends = [block for block in group if not graph.successors(block)]
     if any(block.branches for block in group):
-        ends = [block for block in ends if block.type != "terminate"]
+        ends = [block for block in ends if not never_goes_on(block)]
     return ends[0] if len(ends) == 1 and not copy.workflow.target(ends[0]) else None
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.sketch import block, fork, workflow
+from tests.support.sketch import block, fork, loop, wired, workflow
 from workflow_copilot.copilot import draft_jobs
 from workflow_copilot.workflow import WorkflowText
 
@@ -32,6 +32,7 @@ STOP = block("stop", "terminate", reason="Not paid")
     [
         ([STOP], " [terminates]"),
         ([block("log", next_block_label="stop"), STOP], " [terminates]"),
+        ([block("fail", "code", code="raise Exception('Not paid')")], " [fails]"),
         ([block("log")], ""),
         ([fork("again", "{{ 1 }}", "stop", "notify"), STOP], ""),
     ],
@@ -45,3 +46,28 @@ def test_a_branch_that_terminates_is_not_said_to_meet_the_others(arm, remark):
         f'added block "paid" (branch -> notify, default -> {first}{remark}; branches that go on meet at notify)'
         in told(workflow(block("open"), block("notify")), *edits)
     )
+
+
+def test_a_block_is_said_to_be_behind_a_branch_that_ends_the_pass():
+    text = workflow(loop("each", "{{ [1] }}", fork("paid", "{{ 1 }}", None, "buy"), block("buy")))
+    assert (
+        'added block "log" (next -> the end of a pass of each; '
+        'branch 0 of block "paid" has no link and ends the pass before it)'
+    ) in told(text, {"op": "add_block", "block": block("log"), "parent": "each"})
+
+
+@pytest.mark.parametrize(
+    ("before", "edit", "line"),
+    [
+        ("c?x, x", {"op": "add_block", "block": block("n"), "after": "c"}, "led to the end, and now leads to n"),
+        ("c?x,>m x m", {"op": "remove_block", "label": "m"}, "led to m, and now leads to the end"),
+        # The edit touches only the outer conditional, whose merge point serves the inner one.
+        (
+            "o?c,y c?x, x y",
+            {"op": "add_block", "block": block("n"), "after": "o"},
+            "led to the end, and now leads to n",
+        ),
+    ],
+)
+def test_a_branch_with_no_link_that_comes_to_mean_another_thing_is_reported_first(before, edit, line):
+    assert told(wired(before), edit).startswith(f'- the default branch of block "c" {line}\n')
