@@ -59,6 +59,8 @@ class Reading:
     timeline: list = field(default_factory=list)
     failure_reason: str | None = None
     retry_pending: bool = False
+    fields: dict = field(default_factory=dict)
+    """More fields of the run's state."""
 
 
 @dataclass
@@ -97,6 +99,8 @@ class FakeSkyvern:
         """How the next runs go. With none left, a run completes."""
         self.next_artifacts: list[dict] = []
         """Those of the next runs."""
+        self.child_artifacts: dict[str, list[dict]] = {}
+        """Those of the child run of each task_v2, by that run's id."""
         self.pages: dict[str, FakePage] = {}
         """What a look at a live page finds, by its whole address. Nothing is fetched."""
         self.credentials: list[dict] = []
@@ -174,7 +178,7 @@ class FakeSkyvern:
             r"GET /v1/runs/(\w+)": self._poll,
             r"POST /v1/runs/(\w+)/cancel": self._cancel,
             r"GET /v1/runs/(\w+)/timeline": lambda id: self.runs[id].readings[0].timeline,
-            r"GET /v1/runs/(\w+)/artifacts": lambda id: [item | {"content": None} for item in self.runs[id].artifacts],
+            r"GET /v1/runs/(\w+)/artifacts": lambda id: [item | {"content": None} for item in self._artifacts()[id]],
             r"GET /v1/artifacts/(\w+)/content": self._artifact,
             r"GET /v1/credentials": lambda: self._list_credentials(query),
         }
@@ -246,7 +250,7 @@ class FakeSkyvern:
             del run.readings[0]
         run.polled, now = True, run.readings[0]
         state = {"status": now.status, "failure_reason": now.failure_reason, "retry_pending": now.retry_pending}
-        state |= {"started_at": run.started_at, "finished_at": run.finished_at}
+        state |= {"started_at": run.started_at, "finished_at": run.finished_at} | now.fields
         return {"run_id": run_id, "run_type": "workflow_run", "run_request": run.request, "output": None} | state
 
     def _cancel(self, run_id):
@@ -280,8 +284,11 @@ class FakeSkyvern:
         )
         return list(itertools.islice(items, (page - 1) * size, page * size))
 
+    def _artifacts(self):
+        return {run_id: run.artifacts for run_id, run in self.runs.items()} | self.child_artifacts
+
     def _artifact(self, artifact_id):
-        contents = {item["artifact_id"]: item["content"] for run in self.runs.values() for item in run.artifacts}
+        contents = {item["artifact_id"]: item["content"] for items in self._artifacts().values() for item in items}
         content = contents[artifact_id]
         return content if isinstance(content, bytes) else content.encode()
 

@@ -5,8 +5,10 @@ from workflow_copilot.errors import invalid, not_found
 from workflow_copilot.incidents import grouping
 from workflow_copilot.incidents.causes import Cause
 from workflow_copilot.resources import Resources
+from workflow_copilot.runs import task_steps
 from workflow_copilot.runs.fetch import fetch_run
 from workflow_copilot.runs.record import ENDED, MAX_ID_CHARS, PackedRun, pack, shrink
+from workflow_copilot.skyvern.task_v2 import TASK_V2
 from workflow_copilot.store import Tx, deletion, jobs, runs, workflows
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.paging import PageRequest
@@ -66,12 +68,38 @@ async def list_headers(
     return await resources.database.read(runs.list_headers, organization.name, workflow_id, status, page)
 
 
+async def prepare(
+    resources: Resources, organization: Organization, run: Run, *, shortened: bool = False
+) -> tuple[Run, PackedRun]:
+    """Validate a run, and fold the steps of each task_v2 in it. Returns the folded run, and that run packed."""
+    max_bytes = resources.settings.max_run_bytes
+    packed, may_have_steps = await resources.workers.run(_pack_and_look, run, max_bytes, shortened)
+    if not may_have_steps:
+        return run, packed
+    ran, quoted = await resources.database.read(_texts_of, organization.name, run)
+    if ran is not None and TASK_V2 not in ran:  # The user's own labels only look like steps.
+        return run, packed
+    texts = [resources.text(organization.name, text) for text in quoted]
+    run = await resources.workers.run(
+        task_steps.folded, run, resources.text(organization.name, ran) if ran else None, texts
+    )
+    return run, await resources.workers.run(pack, run, max_bytes, shortened=shortened)
+
+
+def _pack_and_look(run: Run, max_bytes: int, shortened: bool) -> tuple[PackedRun, bool]:
+    return pack(run, max_bytes, shortened=shortened), task_steps.may_have_steps(run)
+
+
+async def _texts_of(tx: Tx, organization: str, run: Run) -> tuple[str | None, set[str]]:
+    """Read the text that ran or, if that is not known, the texts that stand in for it."""
+    ran = await workflows.text_that_ran(tx, organization, run) if run.workflow_id else None
+    return ran, await workflows.texts_quoted_by(tx, organization, run) if ran is None else set()
+
+
 async def _put(resources: Resources, organization: Organization, run: Run, *, fetched: bool) -> None:
     if not run.run_id:
         raise invalid("run.run_id", "is required")
-    packed = await resources.workers.run(
-        pack, run, resources.settings.max_run_bytes, shortened=fetched and run.shortened
-    )
+    run, packed = await prepare(resources, organization, run, shortened=fetched and run.shortened)
     cause = await grouping.find_cause(resources, organization.name, run)
     await resources.database.write(_store, organization, packed, cause, fetched)
     if run.workflow_id and not fetched:  # A run that is recorded again may have left an incident.

@@ -45,7 +45,7 @@ def is_skyvern_run(data: object) -> bool:
 
 def to_run(state: Json, timeline: Sequence[Json] = ()) -> Run:
     """Build a Run from Skyvern's JSON for it, from the API or a webhook. Raises ValueError for an unknown status."""
-    status = _STATUSES.get(as_text(state.get("status")))
+    status = read_status(state.get("status"))
     if not status:
         raise ValueError(f"{as_text(state.get('status'))[:40]!r} is not the status of a Skyvern run")
     executions = list(walk(task_v2.fold(state, timeline))) if timeline else []
@@ -132,9 +132,9 @@ def _block_run(block: Json, parent: str) -> BlockRun:
     return BlockRun(
         label=as_text(block.get("label")),
         block_type=as_text(block.get("block_type")),
-        status=_STATUSES.get(as_text(block.get("status")), RunStatus.RUN_STATUS_UNSPECIFIED),
+        status=read_status(block.get("status")),
         failure_reason=as_text(block.get("failure_reason")),
-        output=_output(block.get("output")),
+        output=write_output(block.get("output")),
         error_codes=_valid_codes(_block_codes(block)),
         parent_label=parent,
         start_time=read_time(block.get("created_at")),
@@ -158,7 +158,8 @@ def _outputs(state: Json) -> Json:
     return as_mapping(state.get("output") or state.get("outputs"))
 
 
-def _output(output: object) -> str:
+def write_output(output: object) -> str:
+    """Write a block's output as `BlockRun.output` holds it."""
     if output is None or isinstance(output, str):
         return as_text(output)
     if isinstance(output, dict) and {"status_code", "body", "response_body"} <= output.keys():
@@ -326,6 +327,11 @@ def unchanged_since(workflow: Json) -> int:
     """Return when a workflow's version was last edited in place, in microseconds, or 0 if it never was."""
     modified = read_time(workflow.get("modified_at"))
     return modified.ToMicroseconds() if modified and modified != read_time(workflow.get("created_at")) else 0
+
+
+def read_status(value: object) -> RunStatus.ValueType:
+    """Read Skyvern's word for the status of a run or a block. One that is not known gives UNSPECIFIED."""
+    return _STATUSES.get(as_text(value), RunStatus.RUN_STATUS_UNSPECIFIED)
 
 
 def read_time(value: object) -> Timestamp | None:

@@ -54,7 +54,7 @@ class _CaseWriter:
     def __init__(self, run: Run, text: WorkflowText) -> None:
         self._run, self._text, self._workflow = run, text.text, text.workflow
         self._redactor = RunRedactor.of_whole_run(run, text.secrets.redactor)
-        self._executions = executions_of(run, self._workflow.by_label)
+        self._executions = executions_of(run, self._workflow)
         self._parameters = parameters_of(run, self._workflow)
         if missing := {one.label for one in self._executions} - self._workflow.by_label.keys():
             raise CannotReplay(f"The workflow has no block {either(sorted(missing))}; use the text that ran.")

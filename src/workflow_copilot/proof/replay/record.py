@@ -3,13 +3,15 @@
 import itertools
 import json
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from workflow_copilot.runs.record import status_name
+from workflow_copilot.runs.task_steps import folded_blocks
+from workflow_copilot.skyvern.task_v2 import TASK_V2
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
+from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.parts import Workflow
 from workflow_copilot.workflow.simulation.steps import Outcome
 from workflow_copilot.workflow.simulation.unknown import Unknown, map_leaves
@@ -114,10 +116,16 @@ def outcome_of(run: Run) -> Outcome:
     return _OUTCOMES[run.status]
 
 
-def executions_of(run: Run, labels: Collection[str]) -> list[Execution]:
-    """List the blocks that a run executed, without the helper blocks that Skyvern inserts on its own."""
-    ran = (block for block in run.blocks if block.status != RunStatus.RUN_STATUS_SKIPPED)
-    return [Execution(block, run.shortened) for block in ran if block.label in labels or not block.parent_label]
+def executions_of(run: Run, workflow: Analysis) -> list[Execution]:
+    """List the blocks that a run executed, without the helpers that Skyvern inserts on its own. Raises CannotReplay."""
+    ran = [block for block in folded_blocks(run, workflow) if block.status != RunStatus.RUN_STATUS_SKIPPED]
+    for task in (block for block in ran if block.block_type == TASK_V2):
+        if not task.label:
+            raise CannotReplay("The record does not show which task_v2 block its steps belong to.")
+        if task.status == RunStatus.RUN_STATUS_UNSPECIFIED:
+            raise CannotReplay(f"The record does not show how {quote(task.label)} ended.")
+    own = (block for block in ran if block.label in workflow.by_label or not block.parent_label)
+    return [Execution(block, run.shortened) for block in own]
 
 
 def parameters_of(run: Run, workflow: Workflow) -> dict[str, Any]:

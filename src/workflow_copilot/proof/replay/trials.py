@@ -95,7 +95,7 @@ class Replayer:
         """Simulate a run on the text that ran. If `confirm`, raise CannotReplay unless that reproduces the run."""
         outcome, workflow = outcome_of(run), text.workflow_or_empty
         parameters = parameters_of(run, workflow)
-        world = BaselineWorld(workflow, executions_of(run, workflow.by_label))
+        world = BaselineWorld(workflow, executions_of(run, workflow))
         simulation = self._simulate(text, world, run, parameters)
         try:
             if confirm:

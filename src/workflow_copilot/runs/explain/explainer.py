@@ -15,7 +15,7 @@ from workflow_copilot.runs import repository
 from workflow_copilot.runs.explain.rules import Rules
 from workflow_copilot.runs.explain.status import from_facts
 from workflow_copilot.runs.explain.summary import Summarizer
-from workflow_copilot.runs.record import ENDED, pack
+from workflow_copilot.runs.record import ENDED
 from workflow_copilot.store import Database, leases, runs
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.paging import MAX_SIZE, PageRequest
@@ -71,7 +71,7 @@ class Explainer:
 
     async def explain_given(self, organization: Organization, given: Run, *, force: bool) -> Explanation:
         """Explain a run that the caller sends, without storing the run."""
-        packed = await self._resources.workers.run(pack, given, self._resources.settings.max_run_bytes)
+        _, packed = await repository.prepare(self._resources, organization, given)
         key, run = StatusKey(organization.name, packed.content_hash), Run.FromString(packed.body)
         if run.workflow_id:
             await self._database.read(runs.require_workflow, organization.name, run)

@@ -16,7 +16,7 @@ from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.copilot.draft import Failure, text_hash
 from workflow_copilot.json_input import Json
 from workflow_copilot.llm import section
-from workflow_copilot.runs import repository, url_policy, views
+from workflow_copilot.runs import repository, task_steps, url_policy, views
 from workflow_copilot.runs.record import ENDED, shrink
 from workflow_copilot.runs.scratch import DraftRefused, NoOutcome, ScratchRun
 from workflow_copilot.skyvern import scratch_workflows
@@ -105,6 +105,8 @@ async def _run_test(turn: TurnContext, scratch: ScratchRun, document: Json) -> R
 
     run = await scratch.carry_out(document, await _test_parameters(turn), turn.request.key_id, on_block)
     run.workflow_id = turn.draft.base.workflow_id
+    if task_steps.may_have_steps(run):  # A task_v2 that the time limit cut off has no label yet.
+        run = await turn.resources.workers.run(task_steps.folded, run, turn.for_worker(turn.draft.text))
     run = await turn.resources.workers.run(shrink, run, turn.settings.max_run_bytes)
     await repository.record(turn.resources, turn.organization, run)
     return run
