@@ -16,7 +16,7 @@ from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, WorkerDied,
 from workflow_copilot.workflow import SourceError, WorkflowText
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.simulation.cases.judging import Difference, Verdict, json_or_nothing, run_case
-from workflow_copilot.workflow.simulation.cases.reading import CaseError, Node, list_cases, read_listed
+from workflow_copilot.workflow.simulation.cases.reading import CaseError, Node, advice_on_words, list_cases, read_listed
 from workflow_copilot.workflow.simulation.steps import Rendered, Simulation, Step
 from workflow_copilot.workflow.text import redactor_for
 
@@ -191,7 +191,7 @@ def _run(suite: Suite, index: int, redact: Redact) -> CaseResult:
         redact(name),
         case.line,
         judged.verdict,
-        clip(redact(simulation.message), SENTENCE_CHARS),
+        clip(redact(simulation.message), SENTENCE_CHARS) + (advice_on_words(node) if judged.differences else ""),
         tuple(_mismatch(difference, simulation, redact) for difference in certain_first[:MAX_MISMATCHES]),
         reached=frozenset(Place(step.label, branch) for step in steps for branch in (None, step.branch)),
         needs_browser=judged.needs_browser,

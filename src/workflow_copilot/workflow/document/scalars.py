@@ -22,6 +22,20 @@ _CONSTRUCTOR = SafeConstructor()
 _LONGEST_NUMBER = 1000  # Longer integers take quadratic time to read, and Python refuses to print them.
 
 
+class BareWord(str):
+    """An unquoted yes, no, on or off that was read as text. It is written without quotes again."""
+
+    @property
+    def meaning(self) -> bool:
+        """The boolean that YAML 1.1 makes of the word."""
+        return bool(WORDS[self])
+
+    @property
+    def is_a_code(self) -> bool:
+        """Whether the word more likely stands for Norway or Ontario than for a boolean."""
+        return self in ("NO", "ON")
+
+
 def read_plain(text: str) -> Any:
     """Return the value of an unquoted scalar. Dates stay strings, as in Skyvern. A broken number raises ValueError."""
     if text in WORDS:
@@ -61,6 +75,8 @@ def write_scalar(value: Any, *, flow: bool = False, style: str = "", as_json: bo
         return _write_float(value)
     if not isinstance(value, str):
         return json.dumps(value)
+    if isinstance(value, BareWord) and not as_json:
+        return str(value)
     if as_json or style == '"' or _NEEDS_ESCAPE.search(value) or "\n" in value or "\t" in value:
         return _double_quoted(value)
     if style != "'" and can_be_plain(value, flow=flow):

@@ -46,7 +46,7 @@ def rewrite(source: Source, data: Any) -> tuple[Source, EditedText]:
     for strategy in _Strategy:
         edited = _Writer(source, strategy).document(data)
         try:
-            result = Source(source.bom + edited.text, source.limits)
+            result = type(source)(source.bom + edited.text, source.limits)
         except SourceError as error:
             if error.rule == "limit-exceeded":
                 raise

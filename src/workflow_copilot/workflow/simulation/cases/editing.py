@@ -1,17 +1,19 @@
 """Edits the text of a cases file: follows renames in the workflow, and adds cases at the end."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
 from ...compare.changes import Renames, Subject, compare
 from ...document.offsets import replace_spans
-from ...document.source import Source, SourceError
+from ...document.source import SourceError
 from ...document.splice import SpliceError, dump, rewrite
 from ...document.tree import editable_copy, plain, span_of
 from ...limits import Limits
 from ...model.parts import NEXT, Workflow
 from ...wording import quote
 from .reading import CaseError, list_cases
+from .scalars import CasesSource
 
 Place = tuple[int, int]
 """A place is the start and end offsets of a name in the text."""
@@ -28,7 +30,7 @@ def follow_renames(text: str, old: Workflow, new: Workflow, limits: Limits) -> s
         return text
     labels |= {f"{was}_output": f"{now}_output" for was, now in labels.items() if f"{was}_output" not in old.by_label}
     try:
-        source = Source(text, limits)
+        source = CasesSource(text, limits)
     except SourceError:
         return text
     splices = set()  # An alias can lead to one place twice.
@@ -53,9 +55,10 @@ def add_cases(text: str, more: str, limits: Limits, *, skip_known: bool = False)
         if name in known and not skip_known:
             node.refuse(f"there is a case named {quote(name)} already, and it cannot be replaced")
     try:
-        source = Source(text, limits)
+        source = CasesSource(text, limits)
         data = editable_copy(source.root)
-        data["cases"] += [plain(node.value) for name, node in added.items() if name not in known]
+        new = [plain(node.value) for name, node in added.items() if name not in known]
+        data["cases"] += json.loads(json.dumps(new)) if source.is_json else new  # JSON has no bare words.
         result, _ = rewrite(source, data)
     except (SourceError, SpliceError) as error:
         raise CaseError(1, 1, "", f"no case can be added: {getattr(error, 'message', error)}") from None

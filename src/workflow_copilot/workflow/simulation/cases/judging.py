@@ -13,6 +13,7 @@ from ..steps import Outcome, Rendered, Simulation, Step
 from ..unknown import Unknown, matches, to_json, unknowns_in
 from ..world import NO_OUTPUT
 from .case import Case, Route, Routes, route_of, simulate_case
+from .scalars import means
 
 NOTHING = NO_OUTPUT
 """This stands for a step, request or field that one side of a comparison does not have."""
@@ -88,7 +89,7 @@ def differences(expected: Any, got: Any, path: Path = ()) -> Iterator[tuple[Path
     elif isinstance(expected, list) and isinstance(got, list) and len(expected) == len(got):
         for index, pair in enumerate(zip(expected, got, strict=True)):
             yield from differences(*pair, path=(*path, index))
-    elif matches(expected, got) is not True:
+    elif matches(expected, got) is not True and not means(expected, got):
         yield path, expected, got
 
 

@@ -6,20 +6,23 @@ Whatever is not understood is an error, with its line and field, so that a typo 
 import contextlib
 import datetime
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, NoReturn
 
+from ...document.scalars import BareWord
 from ...document.source import Source, SourceError
 from ...document.tree import span_of
 from ...format.schema import RUN_VARIABLES
 from ...limits import DEFAULT_LIMITS, Limits
 from ...model.parts import Block, Workflow, name_at
-from ...model.results import failure_fields, result_shape
+from ...model.results import failure_fields, parameter_shape, result_shape
+from ...model.shapes import BOOLEAN, UNKNOWN, ValueShape
 from ...wording import Path, advice, format_path, nearest, quote
 from ..unknown import Unknown
 from ..variables import cast
 from ..world import NO_OUTPUT, Response, Result, Status
 from .case import METHODS, Case, Route, read_route
+from .scalars import CasesSource, settled
 
 CASE_KEYS = ("name", "description", "parameters", "today", "http", "blocks", "expect")
 ANSWER_KEYS = ("status", "body", "headers", "fails")
@@ -59,7 +62,7 @@ class Node:
         self.refuse(f"this must be {what}, not {'empty' if self.value is None else quote(self.value)}")
 
     def entries(self) -> dict[str, "Node"]:
-        """Return a mapping's entries by each key as it is written: `no` stays "no", although YAML reads it as false."""
+        """Return a mapping's entries by each key as it is written, so that `1.10` keeps its zero."""
         if not isinstance(self.value, dict):
             self.expected("a mapping")
         found = {}
@@ -88,24 +91,36 @@ class Node:
         return self.items() if isinstance(self.value, list) else [self]
 
     def text(self) -> str:
-        """Return a scalar as it is written, so that `007` keeps its zeros."""
-        return name_at(self._source, self._container, self._key) or self.expected("text")
+        """Return a scalar as it is written, so that `1.10` keeps its zero."""
+        return str(name_at(self._source, self._container, self._key) or self.expected("text"))
 
     def choice(self, choices: Collection[str], what: str) -> str:
         if (name := self.text()) not in choices:
             self.refuse(f"{quote(name)} is not {what}{advice(nearest(name, choices), choices)}")
         return name
 
-    def data(self) -> Any:
-        """Return the value as plain JSON data."""
+    def data(self, shape: ValueShape = UNKNOWN) -> Any:
+        """Return the value as plain JSON data. A bare yes or no is a boolean only where `shape` calls for one."""
+        return settled(self.expectation(), shape)
+
+    def expectation(self) -> Any:
+        """Return the value as JSON data in which a bare yes or no can still be told from text in quotes."""
         if isinstance(self.value, dict):
-            return {name: entry.data() for name, entry in self.entries().items()}
+            return {name: entry.expectation() for name, entry in self.entries().items()}
         if isinstance(self.value, list):
-            return [item.data() for item in self.items()]
+            return [item.expectation() for item in self.items()]
         if isinstance(self.value, str) and self._source.is_json and self._source.spelling(self._container, self._key):
             with contextlib.suppress(ValueError):
                 return json.loads(self.value)  # YAML takes 1e-07 for text.
         return self.value
+
+    def bare_words(self) -> Iterator["Node"]:
+        """Find each bare yes or no inside the value."""
+        if isinstance(self.value, (dict, list)):
+            for part in self.items() if isinstance(self.value, list) else self.entries().values():
+                yield from part.bare_words()
+        elif isinstance(self.value, BareWord) and not self.value.is_a_code:
+            yield self
 
     def line_of(self, path: Path) -> int:
         """Find the line of the part at a path, or of the last part on the way to it that exists."""
@@ -121,7 +136,7 @@ class Node:
 def read_document(text: str, limits: Limits) -> Node:
     """Parse YAML or JSON text, and refuse repeated keys. Raises CaseError."""
     try:
-        source = Source(text, limits)
+        source = CasesSource(text, limits)
     except SourceError as error:
         raise CaseError(error.line, error.column, "", error.message) from None
     for _, key, earlier, later in source.repeated_keys:
@@ -159,6 +174,16 @@ def read_listed(name: str, node: Node, workflow: Workflow) -> Case:
     case.name = name
     case.expect = case.expect or {"outcome": "completed"}
     return case
+
+
+def advice_on_words(node: Node) -> str:
+    """Warn of a bare yes or no in a case's data, which its author may have taken for a boolean, or return ""."""
+    for word in node.bare_words():
+        part, *inner = word.path[len(node.path) :]
+        if part in ("parameters", "http", "blocks") and len(inner) > (1 if part == "parameters" else 2):
+            fact = f"A bare {word.value}, as on line {word.line}, is text unless a type says otherwise"
+            return f" {fact}; for a boolean, write {json.dumps(word.value.meaning)}."
+    return ""
 
 
 def read_case(text: str, workflow: Workflow, *, limits: Limits = DEFAULT_LIMITS) -> Case:
@@ -231,10 +256,11 @@ def _entries(fields: dict[str, Node], name: str) -> dict[str, Node]:
 
 
 def _parameter(workflow: Workflow, key: str, entry: Node) -> Any:
-    value, parameter = entry.data(), workflow.by_key.get(key)
+    parameter = workflow.by_key.get(key)
+    value = entry.data(parameter_shape(parameter) if parameter else UNKNOWN)
     is_text = parameter is not None and parameter.text("workflow_parameter_type") == "string"
     if is_text and isinstance(value, (int, float)) and entry.text() != json.dumps(value):
-        value = entry.text()  # Such as NO, 007 or 12:30, of which YAML makes something else.
+        value = entry.text()  # Such as 1.10, which would lose its zero.
     try:
         return parameter_value(workflow, key, value)
     except ValueError as error:
@@ -287,13 +313,14 @@ def _result(block: Block, node: Node) -> Result:
     if "fails" in fields and "terminates" in fields:
         node.refuse("a block either fails or terminates")
     for key, status in (("fails", Status.FAILED), ("terminates", Status.TERMINATED)):
-        if key in fields and fields[key].value is not False:
-            return Result(output, status, "the case says so" if fields[key].value is True else fields[key].text())
+        if key in fields and (flag := fields[key].data(BOOLEAN)) is not False:
+            return Result(output, status, "the case says so" if flag is True else fields[key].text())
     return Result(output)
 
 
 def _output(block: Block, node: Node) -> Any:
-    output, shape = node.data(), result_shape(block)
+    shape = result_shape(block)
+    output = node.data(shape)
     try:
         check_output(block, output)
     except ValueError as error:
@@ -324,7 +351,7 @@ def _expectations(node: Node, workflow: Workflow) -> dict[str, Any]:
             expect[key] = [_request(workflow, item) for item in entry.items()]
         else:
             outputs = entry.entries() or entry.refuse("this names no block, so it checks nothing")
-            expect[key] = {_block(workflow, name, one).label: one.data() for name, one in outputs.items()}
+            expect[key] = {_block(workflow, name, one).label: one.expectation() for name, one in outputs.items()}
     return expect or node.refuse("this is empty, so it checks nothing")
 
 
@@ -346,5 +373,5 @@ def _request(workflow: Workflow, node: Node) -> dict[str, Any]:
         elif key == "block":
             request[key] = _label(workflow, entry)
         else:
-            request[key] = entry.text() if key == "url" else entry.data()
+            request[key] = entry.text() if key == "url" else entry.expectation()
     return request
