@@ -1,4 +1,4 @@
-"""Explains well-known failures without a model call, by matching rules.toml and the operator's own rules."""
+"""Explains well-known failures without a model call, by matching the built-in rules and the operator's own."""
 
 import functools
 import tomllib
@@ -15,6 +15,8 @@ from workflow_copilot.runs.record import HEADER_ERROR_CHARS, status_name
 from workflow_copilot.settings import SettingsError, read_setting_file
 from workflow_copilot.text import clip, without_pydantic_prefix
 from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, Run
+
+_BUILT_IN = ("rules.toml", "data_rules.toml")
 
 
 @functools.cache
@@ -70,14 +72,22 @@ class Rules:
     """The operator's rules, then the built-in ones. The constructor raises SettingsError if the file is faulty."""
 
     def __init__(self, operators_file: Path | None = None) -> None:
+        self._operators_file = operators_file
+        if operators_file:
+            _ = self._files
+
+    @functools.cached_property
+    def _files(self) -> list[list[tuple[Rule, Callable[[str], bool] | None]]]:
+        """The rules of each file, with their tests. Compiling takes a moment, which most commands need not spend."""
+        operators_file = self._operators_file
         texts = [read_setting_file(operators_file)] if operators_file else []
-        texts.append(files(__package__).joinpath("rules.toml").read_bytes())
+        texts.append(b"\n".join(files(__package__).joinpath(name).read_bytes() for name in _BUILT_IN))
         try:
             read = [_File.model_validate(tomllib.loads(text.decode("utf-8-sig"))) for text in texts]
             wrappers = _any_of([wrapper for file in read for wrapper in file.wrappers])
             if operators_file:
                 _check_names(read[0].rules)
-            self._files = [[(rule, _text_test(rule, wrappers)) for rule in file.rules] for file in read]
+            return [[(rule, _text_test(rule, wrappers)) for rule in file.rules] for file in read]
         except ValueError as error:
             raise SettingsError(f"--activity-rules-file {operators_file}: {_in_one_line(error)}") from None
 
