@@ -14,12 +14,21 @@ import typer
 
 from workflow_copilot.cli.files import WorkflowFile, cases_beside, limits_from_environment
 from workflow_copilot.cli.output import github_command
-from workflow_copilot.proof.cases.suite import CaseResult, Mismatch, Mistake, Place, Suite, SuiteResult, run_cases
+from workflow_copilot.proof.cases.suite import (
+    CaseResult,
+    Mismatch,
+    Mistake,
+    Place,
+    Suite,
+    SuiteResult,
+    UnrunCode,
+    run_cases,
+)
 from workflow_copilot.text import plural
 from workflow_copilot.workers import cache
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow import WorkflowText
-from workflow_copilot.workflow.simulation.cases.judging import Verdict
+from workflow_copilot.workflow.simulation.cases.judging import Unrun, Verdict
 from workflow_copilot.workflow.wording import escaped, quote
 
 
@@ -58,9 +67,15 @@ async def run_cases_of(
 
 
 _COLOURS = {Verdict.PASSED: "green", Verdict.FAILED: "red", Verdict.UNDECIDED: "yellow", Verdict.INVALID: "red"}
+_WHY_UNRUN = {
+    Unrun.RESULT_GIVEN: "a case gives its result",
+    Unrun.USES_PAGE: "it uses the page, and is only assumed to succeed",
+    Unrun.NOT_SIMULATED: "the simulator could not run it",
+    Unrun.UNREACHED: "no case reaches it",
+}
 
 
-def as_text(tested: TestedFile, *, with_unreached: bool = False) -> Iterator[str]:
+def as_text(tested: TestedFile, *, with_unreached: bool = False, with_unrun_code: bool = False) -> Iterator[str]:
     yield typer.style(escaped(tested.workflow), bold=True)
     for name, mistake in tested.file_errors():
         yield f"  {_located(name, mistake)}"
@@ -69,10 +84,13 @@ def as_text(tested: TestedFile, *, with_unreached: bool = False) -> Iterator[str
         yield from (f"    {line}" for line in _details(tested, case))
     for place in tested.result.unreached if with_unreached else ():
         yield f"  {'unreached':<9}  {_describe_place(place)}, {escaped(tested.workflow)}:{place.line}"
+    for code in tested.result.unrun_code if with_unrun_code else ():
+        where = f"{escaped(tested.workflow)}:{code.line}"
+        yield f"  {'never ran':<9}  the code of block {quote(code.label)}, {where}: {_WHY_UNRUN[code.reason]}"
 
 
 def _details(tested: TestedFile, case: CaseResult) -> Iterator[str]:
-    """Yield the lines that explain why a case did not pass."""
+    """Yield the lines that explain why a case did not pass, or what its passing rests on."""
     if case.mistake:
         yield _located(tested.cases_file, case.mistake)
     for mismatch in case.mismatches:
@@ -80,6 +98,8 @@ def _details(tested: TestedFile, case: CaseResult) -> Iterator[str]:
         yield from (f"  {line}" for line in _mismatch_lines(tested, mismatch))
     if case.verdict is not Verdict.PASSED and case.message:
         yield escaped(case.message)
+    if case.assumption:
+        yield escaped(case.assumption)
 
 
 def _mismatch_lines(tested: TestedFile, mismatch: Mismatch) -> Iterator[str]:
@@ -103,6 +123,10 @@ def _describe_place(place: Place) -> str:
     return block if place.branch is None else f"branch {place.branch} of {block}"
 
 
+def _describe_unrun(code: UnrunCode) -> str:
+    return f"The code of block {quote(code.label)} never ran: {_WHY_UNRUN[code.reason]}."
+
+
 def totals(files: list[TestedFile]) -> str:
     verdicts = Counter(case.verdict for tested in files for case in tested.result.cases)
     counts = ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in Verdict if verdicts[verdict])
@@ -117,6 +141,7 @@ def as_json(files: list[TestedFile], errors: list[str], *, passed: bool) -> str:
             "errors": [{"file": name, **asdict(mistake)} for name, mistake in tested.file_errors()],
             "cases": [_case_as_json(case) for case in tested.result.cases],
             "unreached": [asdict(place) for place in tested.result.unreached],
+            "unrun_code": [asdict(code) for code in tested.result.unrun_code],
         }
         for tested in files
     ]
@@ -129,7 +154,7 @@ def _case_as_json(case: CaseResult) -> dict[str, object]:
     return fields
 
 
-def as_junit(files: list[TestedFile], errors: list[str]) -> str:
+def as_junit(files: list[TestedFile], errors: list[str], *, fail_on_unrun_code: bool) -> str:
     """Format the results as JUnit XML.
 
     A case that is undecided or invalid is an `error`, never `skipped`, which a CI server would show as harmless.
@@ -146,6 +171,9 @@ def as_junit(files: list[TestedFile], errors: list[str]) -> str:
                 tag = "failure" if case.verdict is Verdict.FAILED else "error"
                 fault = ElementTree.SubElement(element, tag, type=case.verdict, message=escaped(_headline(case)))
                 fault.text = "\n".join(_details(tested, case))
+            elif case.assumption:
+                ElementTree.SubElement(element, "system-out").text = escaped(case.assumption)
+        _add_unrun_code(suite, tested, is_failure=fail_on_unrun_code)
     for error in errors:
         _add_error(ElementTree.SubElement(root, "testsuite", name="files"), escaped(error))
     for counted in (root, *root):
@@ -160,6 +188,17 @@ def _add_case(suite: ElementTree.Element, name: str, place: dict[str, str]) -> E
     return ElementTree.SubElement(suite, "testcase", place, name=escaped(name), classname=suite.attrib["name"])
 
 
+def _add_unrun_code(suite: ElementTree.Element, tested: TestedFile, *, is_failure: bool) -> None:
+    unrun = tested.result.unrun_code
+    if is_failure:
+        for code in unrun:
+            place = {"file": escaped(tested.workflow), "line": str(code.line)}
+            element = _add_case(suite, f"the code of block {quote(code.label)} runs", place)
+            ElementTree.SubElement(element, "failure", type="unrun-code", message=_describe_unrun(code))
+    elif unrun:
+        ElementTree.SubElement(suite, "system-out").text = "\n".join(map(_describe_unrun, unrun))
+
+
 def _add_error(suite: ElementTree.Element, message: str) -> None:
     ElementTree.SubElement(_add_case(suite, message, {}), "error", type=Verdict.INVALID, message=message)
 
@@ -170,7 +209,9 @@ def _headline(case: CaseResult) -> str:
     return case.mistake.message if case.mistake else case.message
 
 
-def as_annotations(tested: TestedFile, *, with_unreached: bool) -> Iterator[str]:
+def as_annotations(
+    tested: TestedFile, *, with_unreached: bool, with_unrun_code: bool, fail_on_unrun_code: bool
+) -> Iterator[str]:
     for name, mistake in tested.file_errors():
         yield github_command("error", escaped(mistake.message), file=name, line=mistake.line, col=mistake.column)
     for case in tested.result.cases:
@@ -178,6 +219,11 @@ def as_annotations(tested: TestedFile, *, with_unreached: bool) -> Iterator[str]
             line = (case.mistake or next(iter(case.mismatches), case)).line
             message, title = "\n".join(_details(tested, case)), f"{case.verdict}: {case.name}"
             yield github_command("error", message, file=tested.cases_file, line=line, title=title)
+        elif case.assumption:
+            yield github_command("notice", case.assumption, file=tested.cases_file, line=case.line, title=case.name)
     for place in tested.result.unreached if with_unreached else ():
         message = f"No case reaches {_describe_place(place)}."
         yield github_command("notice", message, file=tested.workflow, line=place.line, title="unreached")
+    for code in tested.result.unrun_code if with_unrun_code else ():
+        level = "error" if fail_on_unrun_code else "notice"
+        yield github_command(level, _describe_unrun(code), file=tested.workflow, line=code.line, title="never ran")

@@ -91,8 +91,8 @@ def refusals(report: ReplayReport, *, strict: bool, refuse_broken: bool) -> Iter
     """Yield the reasons in a report not to publish its text, each with a message.
 
     These differ from `hold_reasons` in two ways. A failing case counts even if it failed before, unless it only lacks a
-    browser block's result. A run that would skip a write or ignore a failure (`does_less`) counts only if `strict`.
-    With `refuse_broken`, every BROKEN run and every case that does not pass counts.
+    result that a real run must give. A run that would skip a write or ignore a failure (`does_less`) counts only if
+    `strict`. With `refuse_broken`, every BROKEN run and every case that does not pass counts.
     """
     summary, harmed = f"Its replay: {report.summary}", list(filter(_is_harmed, report.runs))
     if lines := case_lines(case for case in report.cases if refuse_broken or not (case.needs_browser or case.stopped)):
@@ -157,7 +157,9 @@ def _other_clauses(report: ReplayReport) -> Iterator[str]:
 
 def _assumption_clauses(report: ReplayReport) -> Iterator[str]:
     """Yield the parts of the summary that name the verdicts' assumptions, since often only the summary is shown."""
-    found = list(dict.fromkeys(one for run in report.runs if run.verdict != UNKNOWN for one in run.assumptions))
+    of_runs = [one for run in report.runs if run.verdict != UNKNOWN for one in run.assumptions]
+    of_cases = [case.assumption for case in report.cases if case.verdict == PASSED and not case.passed_before]
+    found = list(dict.fromkeys(filter(None, of_runs + of_cases)))
     yield from (one[0].lower() + one[1:].removesuffix(".") for one in found[:_NAMED_ASSUMPTIONS])
     if more := found[_NAMED_ASSUMPTIONS:]:
         yield f"and it rests on {plural(len(more), 'further assumption')}"

@@ -19,6 +19,34 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _UnrunReason:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _UnrunReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_UnrunReason.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    UNRUN_REASON_UNSPECIFIED: _UnrunReason.ValueType  # 0
+    """Never sent."""
+    UNRUN_REASON_RESULT_GIVEN: _UnrunReason.ValueType  # 1
+    """The case gives the block's result."""
+    UNRUN_REASON_USES_PAGE: _UnrunReason.ValueType  # 2
+    """The code uses the browser, and was assumed to succeed."""
+    UNRUN_REASON_NOT_SIMULATED: _UnrunReason.ValueType  # 3
+    """The simulator could not run it, as when it needs an unknown value."""
+
+class UnrunReason(_UnrunReason, metaclass=_UnrunReasonEnumTypeWrapper):
+    """Why a code block's Python was not run."""
+
+UNRUN_REASON_UNSPECIFIED: UnrunReason.ValueType  # 0
+"""Never sent."""
+UNRUN_REASON_RESULT_GIVEN: UnrunReason.ValueType  # 1
+"""The case gives the block's result."""
+UNRUN_REASON_USES_PAGE: UnrunReason.ValueType  # 2
+"""The code uses the browser, and was assumed to succeed."""
+UNRUN_REASON_NOT_SIMULATED: UnrunReason.ValueType  # 3
+"""The simulator could not run it, as when it needs an unknown value."""
+Global___UnrunReason: _TypeAlias = UnrunReason  # noqa: Y015
+
 class _CaseVerdict:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -100,6 +128,8 @@ class CaseResult(_message.Message):
     ADDED_FIELD_NUMBER: _builtins.int
     STOPPED_FIELD_NUMBER: _builtins.int
     NEEDS_BROWSER_FIELD_NUMBER: _builtins.int
+    ASSUMPTION_FIELD_NUMBER: _builtins.int
+    UNRUN_CODE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The case's name. Empty if the cases file cannot be read at all."""
     verdict: Global___CaseVerdict.ValueType
@@ -117,10 +147,20 @@ class CaseResult(_message.Message):
     stopped: _builtins.bool
     """For UNDECIDED: true if the case hit a limit on time or memory, or the time for all cases ran out."""
     needs_browser: _builtins.bool
-    """For UNDECIDED: true if every undecided expectation depends on what a block would find in a real browser."""
+    """For UNDECIDED: true if every undecided expectation depends on what a block would find in a real browser, or if
+    the case is from a failed run and lacks what that run never saw.
+    """
+    assumption: _builtins.str
+    """If results that the case took from a failed run no longer apply, a sentence that names the blocks whose success is
+    assumed instead.
+    """
     @_builtins.property
     def reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Why it does not pass, in a sentence each. At most 4."""
+
+    @_builtins.property
+    def unrun_code(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnrunCode]:
+        """The code blocks that the case reached without running their Python, so that it says nothing about it. At most 20."""
 
     def __init__(
         self,
@@ -134,14 +174,42 @@ class CaseResult(_message.Message):
         added: _builtins.bool = ...,
         stopped: _builtins.bool = ...,
         needs_browser: _builtins.bool = ...,
+        assumption: _builtins.str = ...,
+        unrun_code: _abc.Iterable[Global___UnrunCode] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "block_label", b"block_label", "line", b"line", "name", b"name", "needs_browser", b"needs_browser", "passed_before", b"passed_before", "reasons", b"reasons", "stopped", b"stopped", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "assumption", b"assumption", "block_label", b"block_label", "line", b"line", "name", b"name", "needs_browser", b"needs_browser", "passed_before", b"passed_before", "reasons", b"reasons", "stopped", b"stopped", "unrun_code", b"unrun_code", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CaseResult: _TypeAlias = CaseResult  # noqa: Y015
+
+@_typing.final
+class UnrunCode(_message.Message):
+    """A code block whose Python a case did not run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BLOCK_LABEL_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    block_label: _builtins.str
+    """The block's label."""
+    reason: Global___UnrunReason.ValueType
+    """Why it was not run."""
+    def __init__(
+        self,
+        *,
+        block_label: _builtins.str = ...,
+        reason: Global___UnrunReason.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_label", b"block_label", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UnrunCode: _TypeAlias = UnrunCode  # noqa: Y015
 
 @_typing.final
 class CasesChange(_message.Message):

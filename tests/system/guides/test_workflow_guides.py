@@ -16,6 +16,7 @@ from tests.support.paths import ROOT
 from tests.support.ports import free_port
 from tests.support.programs import require
 from tests.support.skyvern import Reading, ago, entry
+from tests.support.terminal import piped
 from workflow_copilot.testing import Script
 from workflow_copilot.v1.activity_pb2 import FIX_STATE_WAITING
 from workflow_copilot.workflow import load
@@ -103,3 +104,38 @@ async def test_a_night_on_call(start, skyvern, model, sqlite_url, tmp_path):
     first, fixed, restored = [version["workflow_definition"]["blocks"][1] for version in skyvern.versions[skyvern_id]]
     assert first["loop_variable_reference"] == restored["loop_variable_reference"] != fixed["loop_variable_reference"]
     assert "default(" not in (tmp_path / "workflows/ship-new-orders.yaml").read_text()
+
+
+IN_THE_BROWSER = """\
+title: Ship new orders
+workflow_definition:
+  parameters: []
+  blocks:
+    - {block_type: navigation, label: open_orders, url: https://shop.example, navigation_goal: Press Orders}
+    - {block_type: http_request, label: ship, method: POST, url: https://depot.example/ship}
+"""
+
+
+async def test_a_night_when_a_page_changed(start, skyvern, sqlite_url, tmp_path):
+    require("jq")
+    service = await start(skyvern_url=skyvern.url, sync_interval_seconds=1)
+    account, skyvern_id = Account(service, skyvern), skyvern.save(load(IN_THE_BROWSER))
+    failed = entry("open_orders", "failed", "navigation", failure_reason="Reached the maximum steps (10)")
+    account.run(Reading("failed", [failed], "navigation block failed"), skyvern_id)
+    page, file = Page("guides/on-call.md"), tmp_path / "workflows/ship-new-orders.yaml"
+    set_up, see, keep, *_ = page.commands
+    replace = {"localhost:50051": service.address, " --draft-fixes": ""}
+    await page.follow(set_up, cwd=tmp_path, replace=replace, WORKFLOW_COPILOT_DATABASE=sqlite_url)
+    await eventually(account.incidents, seconds=120)
+    await page.follow(see, keep, cwd=tmp_path, WORKFLOW_COPILOT_SERVER=service.address)
+    pulled = file.read_text()
+
+    async def push(old, new):
+        file.write_text(pulled.replace(old, new))
+        return await piped("push", file.parent, "--server", service.address)
+
+    no_fix = await push("method: POST", "method: PUT")
+    assert no_fix.code == 1 and "failing-case" in no_fix.out + no_fix.err
+    fix = await push("Press Orders", "Open the menu, and press Sales")
+    assert fix.code == 0 and "pushed as version 2" in fix.out
+    assert 'fixes 1 case; for "open_orders", success is only assumed' in fix.out + fix.err

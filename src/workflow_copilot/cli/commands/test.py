@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -51,6 +52,13 @@ def command(
     fail_on_unreached: Annotated[
         bool, typer.Option("--fail-on-unreached", help="Fail if no case reaches some block or branch.")
     ] = False,
+    fail_on_unrun_code: Annotated[
+        bool,
+        typer.Option(
+            "--fail-on-unrun-code",
+            help="Fail if no case runs the Python of some code block, as when they give its result.",
+        ),
+    ] = False,
     allow_no_cases: Annotated[
         bool, typer.Option("--allow-no-cases", help="Do not fail if a given workflow or folder has no cases.")
     ] = False,
@@ -67,15 +75,17 @@ def command(
         print_error(error)
     results = [tested.result for tested in files]
     failed = any(not result.passed or (fail_on_unreached and result.unreached) for result in results)
+    failed = failed or (fail_on_unrun_code and any(result.unrun_code for result in results))
     unreadable = bool(errors) or any(map(_has_mistake, files))
 
     if output is TestFormat.JSON:
         lines = [as_json(files, errors, passed=not failed and not unreadable)]
     elif output is TestFormat.JUNIT:
-        lines = [as_junit(files, errors)]
+        lines = [as_junit(files, errors, fail_on_unrun_code=fail_on_unrun_code)]
     else:
-        show = as_text if output is TestFormat.TEXT else as_annotations
-        lines = [line for tested in files for line in show(tested, with_unreached=fail_on_unreached or not names)]
+        show = as_text if output is TestFormat.TEXT else partial(as_annotations, fail_on_unrun_code=fail_on_unrun_code)
+        unreached, unrun = fail_on_unreached or not names, fail_on_unrun_code or not names
+        lines = [line for tested in files for line in show(tested, with_unreached=unreached, with_unrun_code=unrun)]
         lines += [totals(files)] if files else []
         lines += [f"{plural(test_run.without_cases, 'workflow')} without cases."] if test_run.without_cases else []
     for line in lines:

@@ -13,7 +13,7 @@ from workflow_copilot.proof.report import PASSED, bounded_cases, is_broken_case
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, workflows
 from workflow_copilot.text import one_line
-from workflow_copilot.v1.cases_pb2 import CaseResult, Cases, CasesChange, CaseVerdict
+from workflow_copilot.v1.cases_pb2 import CaseResult, Cases, CasesChange, CaseVerdict, UnrunCode, UnrunReason
 from workflow_copilot.workers import fairness
 from workflow_copilot.workflow import Limits, WorkflowText
 from workflow_copilot.workflow.compare.lines import unified_diff
@@ -23,6 +23,7 @@ from workflow_copilot.workflow.simulation.cases.judging import Verdict
 from workflow_copilot.workflow.simulation.cases.reading import CaseError
 
 NAME_CHARS = 200
+MAX_UNRUN_CODE = 20
 MAX_BYTES = 512 << 10
 """The largest cases text. A proposal holds it beside two texts of the workflow, and must fit a client's 4 MiB."""
 
@@ -202,6 +203,11 @@ def _result(case: suite.CaseResult) -> CaseResult:
         block_label=next((mismatch.block_label for mismatch in case.mismatches), "")[:NAME_CHARS],
         stopped=case.stopped,
         needs_browser=case.needs_browser,
+        assumption=case.assumption,
+        unrun_code=[
+            UnrunCode(block_label=code.label[:NAME_CHARS], reason=UnrunReason.Value(f"UNRUN_REASON_{code.reason.name}"))
+            for code in case.unrun_code[:MAX_UNRUN_CODE]
+        ],
     )
 
 

@@ -15,7 +15,7 @@ from workflow_copilot.workers.cache import KEEP_SECONDS
 from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, WorkerDied, Workers
 from workflow_copilot.workflow import SourceError, WorkflowText
 from workflow_copilot.workflow.model.analysis import Analysis
-from workflow_copilot.workflow.simulation.cases.judging import Difference, Verdict, json_or_nothing, run_case
+from workflow_copilot.workflow.simulation.cases.judging import Difference, Unrun, Verdict, json_or_nothing, run_case
 from workflow_copilot.workflow.simulation.cases.reading import CaseError, Node, advice_on_words, list_cases, read_listed
 from workflow_copilot.workflow.simulation.steps import Rendered, Simulation, Step
 from workflow_copilot.workflow.text import redactor_for
@@ -72,6 +72,15 @@ class Place:
 
 
 @dataclass(frozen=True)
+class UnrunCode:
+    """A code block whose Python was not run, so that no case says anything about it."""
+
+    label: str
+    line: int
+    reason: Unrun
+
+
+@dataclass(frozen=True)
 class CaseResult:
     name: str
     line: int
@@ -85,7 +94,11 @@ class CaseResult:
     stopped: bool = False
     """The case is undecided because it reached a limit on time or memory."""
     needs_browser: bool = False
-    """The case is undecided only because it gives no result for a block that uses the browser."""
+    """The case is undecided only for want of a browser block's result, or of what a failed run never saw."""
+    assumption: str = ""
+    """A sentence that names the blocks whose results from a failed run no longer apply."""
+    unrun_code: tuple[UnrunCode, ...] = ()
+    """The code blocks that the case reached without running them."""
 
 
 @dataclass
@@ -98,6 +111,7 @@ class SuiteResult:
     """Why the cases file cannot be read at all, if it cannot."""
     places: list[Place] = field(default_factory=list)
     """All of the workflow's blocks and branches."""
+    code_blocks: list[Place] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
@@ -110,6 +124,17 @@ class SuiteResult:
         reached = {place for case in self.cases for place in case.reached}
         missed = [place for place in self.places if place not in reached]
         return [place for place in missed if place.branch is None or Place(place.label) in reached]
+
+    @property
+    def unrun_code(self) -> list[UnrunCode]:
+        """The code blocks whose Python no case ran, each with the reason of the first case that reached it."""
+        found = {block.label: UnrunCode(block.label, block.line, Unrun.UNREACHED) for block in self.code_blocks}
+        ran: set[str] = set()
+        for case in reversed(self.cases):
+            unrun = {code.label: code for code in case.unrun_code}
+            ran |= {place.label for place in case.reached} - unrun.keys()
+            found |= unrun
+        return [code for label, code in found.items() if label not in ran]
 
 
 @dataclass(frozen=True)
@@ -154,7 +179,9 @@ def _read_suite(suite: Suite) -> SuiteResult:
     else:
         errors = suite.workflow.errors_except_form
         result = SuiteResult([], [Mistake(e.line, e.column, f"{e.message} [{e.rule}]") for e in errors])
-        result.places = [] if errors else _places(workflow)
+        if not errors:
+            result.places = _places(workflow)
+            result.code_blocks = [Place(code.label, None, workflow.line_of(code)) for code in workflow.of_type("code")]
     redact = _redactor_of(suite)
     try:
         listed = _listed(suite.cases)
@@ -195,6 +222,11 @@ def _run(suite: Suite, index: int, redact: Redact) -> CaseResult:
         tuple(_mismatch(difference, simulation, redact) for difference in certain_first[:MAX_MISMATCHES]),
         reached=frozenset(Place(step.label, branch) for step in steps for branch in (None, step.branch)),
         needs_browser=judged.needs_browser,
+        assumption=redact(judged.assumption),
+        unrun_code=tuple(
+            UnrunCode(label, workflow.line_of(workflow.by_label[label]), reason)
+            for label, reason in judged.unrun_code.items()
+        ),
     )
 
 

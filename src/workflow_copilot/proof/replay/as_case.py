@@ -3,6 +3,7 @@
 import json
 import re
 from collections import defaultdict
+from functools import cache, partial
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -23,6 +24,8 @@ from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.secrets.redact import REDACTED
 from workflow_copilot.workflow.simulation.cases.case import read_route
 from workflow_copilot.workflow.simulation.cases.editing import cases_text
+from workflow_copilot.workflow.simulation.cases.fingerprints import Fingerprints
+from workflow_copilot.workflow.simulation.cases.reading import is_a_failure
 from workflow_copilot.workflow.simulation.simulator import simulate
 from workflow_copilot.workflow.simulation.steps import Outcome
 from workflow_copilot.workflow.simulation.unknown import Unknown, map_leaves
@@ -36,22 +39,25 @@ _COMPUTED = frozenset(["conditional", "for_loop", "while_loop", "code", "wait", 
 _READS_HEADERS = re.compile(r"""[._"']headers\b(?!["']?\s*:)""")
 
 
-def as_case(run: Run, text: WorkflowText, name: str, *, as_it_ran: bool) -> str:
+def as_case(run: Run, text: WorkflowText, name: str, *, as_it_ran: bool, that_ran: WorkflowText | None = None) -> str:
     """Write a cases file with one case, which has the run's inputs and responses. Raises CannotReplay.
 
     The case expects the recorded path and requests if the run completed, or if `as_it_ran`. Otherwise it expects the
-    run to complete, and so fails until the workflow is fixed.
+    run to complete, and so fails until the workflow is fixed. Its results that a fix may alter then apply only
+    `until_changed`, counting from the text `that_ran` if that is known, since `text` may have the fix already.
     """
-    writer = _CaseWriter(run, text)
     outcome = outcome_of(run)
-    expect = writer.as_it_ran(outcome) if as_it_ran or outcome is Outcome.COMPLETED else {"outcome": "completed"}
+    awaits_fix = not as_it_ran and outcome is not Outcome.COMPLETED
+    writer = _CaseWriter(run, text, (that_ran or text) if awaits_fix else None)
+    expect = {"outcome": "completed"} if awaits_fix else writer.as_it_ran(outcome)
     case = {"name": name, "description": f"From the run {run.run_id}, which {outcome.value}."}
     parts = case | writer.inputs() | writer.answers() | {"expect": expect}
     return cases_text([{key: value for key, value in parts.items() if value}])
 
 
 class _CaseWriter:
-    def __init__(self, run: Run, text: WorkflowText) -> None:
+    def __init__(self, run: Run, text: WorkflowText, to_be_fixed: WorkflowText | None) -> None:
+        self._fingerprint = to_be_fixed and cache(partial(_fingerprint, text, to_be_fixed))
         self._run, self._text, self._workflow = run, text.text, text.workflow
         self._redactor = RunRedactor.of_whole_run(run, text.secrets.redactor)
         self._executions = executions_of(run, self._workflow)
@@ -74,7 +80,8 @@ class _CaseWriter:
         http, blocks = defaultdict(list), defaultdict(list)
         for execution, route in zip(self._executions, routes, strict=True):
             if execution.label not in by_label:
-                http[route].append(self._answer(execution.response()))
+                answer = self._answer(execution.response())
+                http[route].append(self._until_changed(execution.label, answer) if is_a_failure(answer) else answer)
             elif self._workflow.by_label[execution.label].type not in _COMPUTED:
                 blocks[execution.label].append(self._result(execution.result(execution.output)))
         # Branches, loops and code need a recorded result only where the simulator cannot compute them.
@@ -83,7 +90,11 @@ class _CaseWriter:
         for exchange in world.exchanges:
             if self._workflow.by_label[exchange.label].type in _COMPUTED and isinstance(exchange.answer, Result):
                 blocks[exchange.label].append(self._result(exchange.answer))
-        return {"http": _shortened(http), "blocks": _shortened(blocks)}
+        results = {label: [self._until_changed(label, one) for one in listed] for label, listed in blocks.items()}
+        return {"http": _shortened(http), "blocks": _shortened(results)}
+
+    def _until_changed(self, label: str, mock: dict[str, Any]) -> dict[str, Any]:
+        return mock | {"until_changed": self._fingerprint(label, is_a_failure(mock))} if self._fingerprint else mock
 
     def as_it_ran(self, outcome: Outcome) -> dict[str, Any]:
         expect: dict[str, Any] = {"outcome": outcome.value, "path": [one.label for one in self._executions]}
@@ -135,6 +146,17 @@ class _CaseWriter:
 
     def _redact(self, value: Any) -> Any:
         return self._redactor.data(map_leaves(value, _without_unknown))
+
+
+def _fingerprint(text: WorkflowText, that_ran: WorkflowText, label: str, has_failed: bool) -> str:
+    """Return a block's fingerprint in the text that ran. A file that differs only by its placeholders stands for it."""
+
+    def in_text(one: WorkflowText) -> str:
+        workflow = one.workflow_or_empty
+        block = workflow.by_label.get(label)
+        return Fingerprints(workflow).of(block, has_failed=has_failed) if block else ""
+
+    return in_text(text if in_text(that_ran.masked) in ("", in_text(text.masked)) else that_ran)
 
 
 def _sent(execution: Execution) -> dict[str, Any]:

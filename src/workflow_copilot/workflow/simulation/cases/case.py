@@ -122,8 +122,11 @@ class Case:
     line: int = 1
     parameters: dict[str, Any] = field(default_factory=dict)
     """The run's parameters, already cast. The case's `today` is here as `current_date`."""
-    http: dict[Route, list[Response | Result]] = field(default_factory=dict)
-    blocks: dict[str, list[Result]] = field(default_factory=dict)
+    http: dict[Route, list[Response | Result | None]] = field(default_factory=dict)
+    blocks: dict[str, list[Result | None]] = field(default_factory=dict)
+    """Here and in `http`, None stands for a result that no longer applies, by its `until_changed`."""
+    is_from_a_failure: bool = False
+    """Some result has `until_changed`. The case then knows only as much as a run saw before it failed."""
     expect: dict[str, Any] = field(default_factory=dict)
     """The expectations as the file has them, checked against the workflow."""
     route_lines: dict[Route, int] = field(default_factory=dict)
@@ -140,20 +143,32 @@ class CaseWorld:
     def __init__(self, case: Case) -> None:
         self._case, self._routes = case, Routes(case.http)
         self._times_used = Counter[Route | str]()
+        self.outdated: dict[int, str] = {}
+        """The label of each step, by its number, whose result in the case no longer applies."""
+        self.computed: set[int] = set()
+        """The numbers of the steps whose result the simulator worked out, and the case did not replace."""
 
     def answer(self, question: Question) -> Reply:
+        reply = self._mock_for(question)
+        if reply is None and question.is_computed:
+            self.computed.add(question.number)
+        return reply
+
+    def _mock_for(self, question: Question) -> Reply:
         label = question.block.label
         if label in self._case.blocks:
-            return self._next(label, self._case.blocks[label])
+            return self._next(question, label, self._case.blocks[label])
         route = self._routes.narrowest(question.request) if question.request else None
         if route is None or isinstance(route, Unknown):
             return route
-        return self._next(route, self._case.http[route])
+        return self._next(question, route, self._case.http[route])
 
-    def _next(self, key: Route | str, answers: list[Any]) -> Reply:
+    def _next(self, question: Question, key: Route | str, answers: list[Any]) -> Reply:
         """Take the next mock of a route's or a block's list. Once the list is used up, its last mock repeats."""
         answer: Reply = answers[min(self._times_used[key], len(answers) - 1)]
         self._times_used[key] += 1
+        if answer is None and not question.is_computed:
+            self.outdated[question.number] = question.block.label
         return answer
 
 

@@ -13,16 +13,19 @@ _TEXT: Schema = {"type": ["string", "number", "boolean"]}  # It is read as it is
 def cases_schema() -> Schema:
     """Build the schema, in draft 7, which every editor knows."""
     methods = [*METHODS, *map(str.lower, METHODS)]
+    until_changed = ("Written by add-case: this applies only until the workflow is changed here.", _TEXT)
     answer = _object(
         status=("The HTTP status. 200 if left out.", {"type": "integer", "minimum": 200, "maximum": 599}),
         body=("The response's JSON, or its text. Unknown if left out.", {}),
         headers=("The response's headers.", _mapping(_TEXT)),
         fails=("No answer comes, for this reason, such as a timeout. It stands alone.", _TEXT),
+        until_changed=until_changed,
     )
     result = _object(
         output=("The block's output.", {}),
         fails=("The block fails, for this reason.", _TEXT),
         terminates=("The block terminates the run, for this reason.", _TEXT),
+        until_changed=until_changed,
     )
     request = _object(
         method=("Its method.", {"enum": methods}),

@@ -1,7 +1,7 @@
 """Compares what a simulation did with what its case expects."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import zip_longest
 from typing import Any
@@ -9,10 +9,11 @@ from typing import Any
 from ...model.analysis import Analysis
 from ...model.blocks import BROWSER_TYPES
 from ...wording import Path, escaped, format_path, quote
+from ..simulator import simulate
 from ..steps import Outcome, Rendered, Simulation, Step
 from ..unknown import Unknown, matches, to_json, unknowns_in
 from ..world import NO_OUTPUT
-from .case import Case, Route, Routes, route_of, simulate_case
+from .case import Case, CaseWorld, Route, Routes, route_of
 from .scalars import means
 
 NOTHING = NO_OUTPUT
@@ -25,6 +26,15 @@ class Verdict(StrEnum):
     UNDECIDED = "undecided"
     INVALID = "invalid"
     """The case has a mistake, or does not fit the workflow, so it was not run."""
+
+
+class Unrun(StrEnum):
+    """Why a code block's Python was not run."""
+
+    RESULT_GIVEN = "result_given"
+    USES_PAGE = "uses_page"
+    NOT_SIMULATED = "not_simulated"
+    UNREACHED = "unreached"
 
 
 @dataclass(frozen=True)
@@ -56,6 +66,10 @@ class JudgedCase:
     case: Case
     simulation: Simulation
     differences: list[Difference]
+    unrun_code: dict[str, Unrun] = field(default_factory=dict)
+    """By label, the code blocks that the run reached, but whose Python it never ran."""
+    assumption: str = ""
+    """A sentence that names the blocks whose results from a failed run no longer apply, or ""."""
 
     @property
     def verdict(self) -> Verdict:
@@ -65,16 +79,43 @@ class JudgedCase:
 
     @property
     def needs_browser(self) -> bool:
-        """Whether the case is undecided only because it gives no result for some blocks that use the browser."""
+        """Whether the case is undecided only for want of a browser's result, or of what a failed run never saw."""
         if self.verdict is not Verdict.UNDECIDED:
             return False
+        if self.case.is_from_a_failure:
+            return True
         unanswered = (step for step in self.simulation.steps if step.assumed and step.block_type in BROWSER_TYPES)
         reasons = {unknown.reason for step in unanswered for unknown in unknowns_in(step.output)}
         return all(any(reason in difference.unknown for reason in reasons) for difference in self.differences)
 
 
 def run_case(workflow: Analysis, case: Case, *, run_code: bool = True) -> JudgedCase:
-    return judge(case, simulate_case(workflow, case, run_code=run_code))
+    world = CaseWorld(case)
+    simulation = simulate(workflow, world, case.parameters, run_code=run_code)
+    unrun_code = _unrun_code(case, simulation, world)
+    return replace(judge(case, simulation), unrun_code=unrun_code, assumption=_assumption(world))
+
+
+def _unrun_code(case: Case, simulation: Simulation, world: CaseWorld) -> dict[str, Unrun]:
+    steps = enumerate(simulation.steps[: simulation.certain_steps])
+    code = {number: step for number, step in steps if step.block_type == "code"}
+    ran = {step.label for number, step in code.items() if number in world.computed}
+    unrun = {}
+    for number, step in code.items():
+        if step.label in ran:
+            continue
+        if step.label in case.blocks and number not in world.outdated:
+            unrun[step.label] = Unrun.RESULT_GIVEN
+        else:
+            unrun[step.label] = Unrun.USES_PAGE if step.assumed else Unrun.NOT_SIMULATED
+    return unrun
+
+
+def _assumption(world: CaseWorld) -> str:
+    if not (labels := list(dict.fromkeys(world.outdated.values()))):
+        return ""
+    blocks = ", ".join(map(quote, labels[:3])) + " and others" * (len(labels) > 3)
+    return f"For {blocks}, success is only assumed: the workflow has changed since the run that the case is from."
 
 
 def judge(case: Case, simulation: Simulation) -> JudgedCase:
@@ -184,11 +225,11 @@ class _Judge:
         answered = [(step, routes.narrowest(step.request)) for step in not_by_label if step.request]
         unanswered = {route_of(step.request): step for step, route in answered if step.request and route is None}
         used = {route for _, route in answered if isinstance(route, Route)}
-        for route in (route for route in self.case.http if route not in used):
+        for route in (route for route, answers in self.case.http.items() if route not in used and None not in answers):
             if sent := next((sent for sent in unanswered if sent and _looks_like(route, sent)), None):
                 reason = f"it answers no request, while {quote(str(sent))} has no answer; fix it, or answer both"
-                field, line = format_path(("http", str(route))), self.case.route_lines[route]
-                yield Difference(field, line, str(route), str(sent), unanswered[sent], None, reason)
+                where, line = format_path(("http", str(route))), self.case.route_lines[route]
+                yield Difference(where, line, str(route), str(sent), unanswered[sent], None, reason)
 
 
 def _looks_like(route: Route, sent: Route) -> bool:

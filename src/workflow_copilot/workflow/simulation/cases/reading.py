@@ -14,6 +14,7 @@ from ...document.source import Source, SourceError
 from ...document.tree import span_of
 from ...format.schema import RUN_VARIABLES
 from ...limits import DEFAULT_LIMITS, Limits
+from ...model.analysis import Analysis
 from ...model.parts import Block, Workflow, name_at
 from ...model.results import failure_fields, parameter_shape, result_shape
 from ...model.shapes import BOOLEAN, UNKNOWN, ValueShape
@@ -22,11 +23,12 @@ from ..unknown import Unknown
 from ..variables import cast
 from ..world import NO_OUTPUT, Response, Result, Status
 from .case import METHODS, Case, Route, read_route
+from .fingerprints import Fingerprints
 from .scalars import CasesSource, settled
 
 CASE_KEYS = ("name", "description", "parameters", "today", "http", "blocks", "expect")
-ANSWER_KEYS = ("status", "body", "headers", "fails")
-RESULT_KEYS = ("output", "fails", "terminates")
+ANSWER_KEYS = ("status", "body", "headers", "fails", "until_changed")
+RESULT_KEYS = ("output", "fails", "terminates", "until_changed")
 EXPECT_KEYS = ("outcome", "path", "requests", "outputs", "never_ran", "ends_at")
 REQUEST_KEYS = ("method", "url", "body", "headers", "block")
 
@@ -147,7 +149,7 @@ def read_document(text: str, limits: Limits) -> Node:
     return Node(source, [source.root], 0, (), source.span.start)
 
 
-def read_cases(text: str, workflow: Workflow, *, limits: Limits = DEFAULT_LIMITS) -> list[Case]:
+def read_cases(text: str, workflow: Analysis, *, limits: Limits = DEFAULT_LIMITS) -> list[Case]:
     """Read every case of a cases file. Raises CaseError."""
     return [read_listed(name, node, workflow) for name, node in list_cases(text, limits).items()]
 
@@ -168,7 +170,7 @@ def list_cases(text: str, limits: Limits) -> dict[str, Node]:
     return cases or listed.refuse("there is no case, so nothing would be checked")
 
 
-def read_listed(name: str, node: Node, workflow: Workflow) -> Case:
+def read_listed(name: str, node: Node, workflow: Analysis) -> Case:
     """Build a Case from one entry of `list_cases`. Without `expect`, its run must complete. Raises CaseError."""
     case = _case(node, workflow)
     case.name = name
@@ -186,7 +188,7 @@ def advice_on_words(node: Node) -> str:
     return ""
 
 
-def read_case(text: str, workflow: Workflow, *, limits: Limits = DEFAULT_LIMITS) -> Case:
+def read_case(text: str, workflow: Analysis, *, limits: Limits = DEFAULT_LIMITS) -> Case:
     """Read a text that holds one entry of a file's `cases`, with or without its dash. Raises CaseError."""
     node = read_document(text, limits)
     if isinstance(node.value, dict) and "cases" in node.value:
@@ -229,26 +231,55 @@ def check_output(block: Block, output: Any) -> None:
         raise ValueError("loop_values must be a list")
 
 
-def _case(node: Node, workflow: Workflow) -> Case:
+def _case(node: Node, workflow: Analysis) -> Case:
     fields = node.fields(CASE_KEYS)
     case = Case(fields["name"].text() if "name" in fields else "", node.line)
     for key, entry in _entries(fields, "parameters").items():
         case.parameters[key] = _parameter(workflow, key, entry)
     if "today" in fields:
         case.parameters["current_date"] = _date(fields["today"])
-    for key, entry in _entries(fields, "http").items():
-        route = _route(key, entry, case)
-        case.http[route] = [_answer(route, one) for one in entry.one_or_more()]
-        case.route_lines[route] = entry.line
-    for name, entry in _entries(fields, "blocks").items():
-        block = _block(workflow, name, entry)
-        if block.type == "terminate" or block.label in case.blocks:
-            entry.refuse(f"{block} {'always terminates' if block.type == 'terminate' else 'has a result already'}")
-        case.blocks[block.label] = [_result(block, one) for one in entry.one_or_more()]
+    _add_mocks(case, fields, workflow)
     if "expect" in fields:
         case.expect = _expectations(fields["expect"], workflow)
         case.line_in_expect = fields["expect"].line_of
     return case
+
+
+def _add_mocks(case: Case, fields: dict[str, Node], workflow: Analysis) -> None:
+    """Read a case's `http` and `blocks`, with None for each entry whose `until_changed` no longer fits the workflow."""
+    fingerprints = Fingerprints(workflow)
+
+    def applies(mock: Node, blocks: list[Block], *, has_failed: bool) -> bool:
+        if (given := mock.entries().get("until_changed")) is None:
+            return True
+        case.is_from_a_failure = True
+        return any(fingerprints.of(block, has_failed=has_failed) == given.text() for block in blocks)
+
+    senders = workflow.of_type("http_request")
+    for key, entry in _entries(fields, "http").items():
+        route = _route(key, entry, case)
+        answers = entry.one_or_more()
+        case.http[route] = [_answer(route, one) if applies(one, senders, has_failed=True) else None for one in answers]
+        case.route_lines[route] = entry.line
+    for name, entry in _entries(fields, "blocks").items():
+        results = entry.one_or_more()
+        is_gone = name not in workflow.by_label and not workflow.output_of(name)
+        if is_gone and not any(applies(one, [], has_failed=True) for one in results):
+            continue  # A fix may replace the block that failed.
+        block = _block(workflow, name, entry)
+        if block.type == "terminate" or block.label in case.blocks:
+            entry.refuse(f"{block} {'always terminates' if block.type == 'terminate' else 'has a result already'}")
+        case.blocks[block.label] = [
+            _result(block, one) if applies(one, [block], has_failed=is_a_failure(one.value)) else None
+            for one in results
+        ]
+
+
+def is_a_failure(mock: Any) -> bool:
+    """Tell whether an entry of a case's `http` or `blocks`, as it is written, makes its block fail or terminate."""
+    return isinstance(mock, dict) and (
+        "fails" in mock or "terminates" in mock or mock.get("status", 200) not in range(300)
+    )
 
 
 def _entries(fields: dict[str, Node], name: str) -> dict[str, Node]:
@@ -287,7 +318,7 @@ def _route(key: str, entry: Node, case: Case) -> Route:
 def _answer(route: Route, node: Node) -> Response | Result:
     fields = node.fields(ANSWER_KEYS)
     if "fails" in fields:
-        if len(fields) > 1:
+        if fields.keys() - {"fails", "until_changed"}:
             node.refuse("`fails` means that no answer comes, so it stands alone; for an error, give a `status`")
         return Result(status=Status.FAILED, reason=fields["fails"].text())
     status = fields["status"].value if "status" in fields else 200
