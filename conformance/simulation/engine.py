@@ -33,6 +33,8 @@ class RealRun:
     emails: list[Json]
     prompts: list[Json]
     """The marked prompts that the model received, each with its `mark`."""
+    children: list[Json]
+    """The parameters of each run that a workflow_trigger block began."""
 
 
 class Api(ThreadingHTTPServer):
@@ -47,7 +49,7 @@ class Api(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.answers = {key: list(given) if isinstance(given, list) else [given] for key, given in scene.http.items()}
-        self.scene, self.replies = scene, copy.deepcopy(scene.replies)
+        self.scene, self.replies, self.decisions = scene, copy.deepcopy(scene.replies), copy.deepcopy(scene.decisions)
         self.sender = f"run{self.server_port}@example.com"
         """The address that marks an email as this run's."""
         self.received: list[Json] = []
@@ -120,17 +122,36 @@ def run(server: SkyvernServer, text: str, parameters: Json, api: Api) -> RealRun
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
             time.sleep(2)
+            _decide(client, run_id, api)
             if _outcome(client, run_id):
                 blocks = _blocks(client.get(f"/v1/runs/{run_id}/timeline").raise_for_status().json())
                 # A failed run also shows as ended for a moment just before its finally block begins.
-                has_ended = not last or any(block["label"] == last for block in blocks)
+                has_ended = not last or any(block["label"] == last or block["status"] == "canceled" for block in blocks)
                 if (
                     has_ended
                     and (outcome := _outcome(client, run_id))
                     and all(b["status"] != "running" for b in blocks)
                 ):
-                    return RealRun(outcome, blocks, api.received, api.emails, api.prompts)
+                    return RealRun(outcome, blocks, api.received, api.emails, api.prompts, _children(client, blocks))
     raise TimeoutError(f"run {run_id} did not end in {PATIENCE_SECONDS} seconds")
+
+
+def _decide(client: httpx2.Client, run_id: str, api: Api) -> None:
+    """Play the person who has been asked by email to approve or reject the run."""
+    email = api.emails[-1] if api.emails else {}
+    if run_id in email.get("subject", "") and "approved" not in email:
+        label = _blocks(client.get(f"/v1/runs/{run_id}/timeline").raise_for_status().json())[-1]["label"]
+        # After a timeout, a later block may be waiting that has not sent its email yet.
+        if label in api.decisions and label in email["body"]:
+            email["approved"] = take(api.decisions[label])
+            action = f"workflows/runs/{run_id}/continue" if email["approved"] else f"runs/{run_id}/cancel"
+            client.post(f"/v1/{action}").raise_for_status()
+
+
+def _children(client: httpx2.Client, blocks: list[Json]) -> list[Json]:
+    outputs = [block["output"] or {} for block in blocks if block["block_type"] == "workflow_trigger"]
+    paths = [f"/api/v1/workflows/runs/{output['workflow_run_id']}" for output in outputs if "workflow_run_id" in output]
+    return [client.get(path).raise_for_status().json()["parameters"] for path in paths]
 
 
 def _post(client: httpx2.Client, path: str, body: Json) -> Any:
@@ -142,7 +163,7 @@ def _post(client: httpx2.Client, path: str, body: Json) -> Any:
 
 def _outcome(client: httpx2.Client, run_id: str) -> str:
     state = client.get(f"/v1/runs/{run_id}").raise_for_status().json()
-    is_over = state["status"] not in ("created", "queued", "running") and not state.get("retry_pending")
+    is_over = state["status"] not in ("created", "queued", "running", "paused") and not state.get("retry_pending")
     return state["status"] if is_over else ""
 
 
