@@ -84,7 +84,8 @@ def rules_reference() -> str:
 
 
 def rule_entry(rule: Rule) -> str:
-    (diagnostic,) = check(rule.example_workflow(corrected=False), whole=rule.name == "workflow-form").diagnostics
+    found = check(rule.example_workflow(corrected=False), whole=rule.name == "workflow-form").diagnostics
+    (diagnostic,) = (one for one in found if one.rule == rule.name)
     description = rule.description.replace("\n\n", "\n")
     return (
         f"#### `{rule.name}`\n\n**{rule.severity.value.capitalize()}.** {description}\n\n"

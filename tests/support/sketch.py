@@ -2,7 +2,7 @@
 
 import yaml
 
-from workflow_copilot.workflow import load
+from workflow_copilot.workflow import check, load
 
 ENDLESS = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
 """A template that takes hours to render."""
@@ -34,6 +34,11 @@ def workflow(*blocks, parameters=(), last=None, **settings):
     definition |= {"finally_block_label": last} if last else {}
     document = {"title": "Test", **settings, "workflow_definition": definition}
     return yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
+
+
+def findings(text, rule="", **options):
+    """A sketch's diagnostics. To be short, it may leave out its first page's url, unless `rule` is the one on that."""
+    return [found for found in check(text, **options).diagnostics if found.rule != "no-page" or rule == "no-page"]
 
 
 def wired(sketch, last=None):

@@ -24,7 +24,9 @@ from workflow_copilot.workflow.format.schema import BLOCK_TYPES, PARAMETER_TYPES
 from workflow_copilot.workflow.stored_form.to_stored import LOGIN_GOAL
 
 RICH = workflow(
-    block("login", "login", parameter_keys=["account"], navigation_goal="Sign in", next_block_label="c"),
+    block(
+        "login", "login", url="a.example", parameter_keys=["account"], navigation_goal="Sign in", next_block_label="c"
+    ),
     fork("c", "{{ rows }}", "each", "mail", next_block_label="mail"),
     block(
         "each",

@@ -217,7 +217,7 @@ def shop_run(*first):
 
 
 def navigate(goal):
-    return {"block_type": "navigation", "label": "first", "navigation_goal": goal}
+    return {"block_type": "navigation", "label": "first", "url": API, "navigation_goal": goal}
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.sketch import block, fork, loop, parameter, workflow
+from tests.support.sketch import block, findings, fork, loop, parameter, workflow
 from workflow_copilot.workflow import check
 
 ROWS, WORD = parameter("rows", kind="json"), parameter("word")
@@ -200,14 +200,14 @@ SOUND = [
 
 @pytest.mark.parametrize(("rule", "text", "words"), FAULTS, ids=[rule for rule, *_ in FAULTS])
 def test_a_fault_gives_one_warning_with_its_advice(rule, text, words):
-    report = check(text)
-    assert ([found.rule for found in report.diagnostics], report.valid) == ([rule], True)
-    assert words in report.diagnostics[0].message
+    (found,) = findings(text)
+    assert (found.rule, check(text).valid) == (rule, True)
+    assert words in found.message
 
 
 @pytest.mark.parametrize("text", SOUND, ids=range(len(SOUND)))
 def test_no_false_alarm(text):
-    assert check(text).diagnostics == ()
+    assert findings(text) == []
 
 
 @pytest.mark.parametrize("tail", [" + 1" * 3000, ".a" * 3000, " | first" * 3000, " or rows" * 3000])

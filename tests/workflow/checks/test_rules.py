@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.support.paths import ROOT
-from tests.support.sketch import block, fork, loop, parameter, workflow
+from tests.support.sketch import block, findings, fork, loop, parameter, workflow
 from workflow_copilot.workflow import RULE_NAMES, check, load
 from workflow_copilot.workflow.checks.rule import Rule
 from workflow_copilot.workflow.checks.rules import READING_RULES, RULES
@@ -209,22 +209,22 @@ SOUND = [
 
 @pytest.mark.parametrize(("rule", "text", "words"), FAULTS, ids=[rule for rule, *_ in FAULTS])
 def test_a_fault_gives_one_diagnostic(rule, text, words):
-    diagnostics = check(text).diagnostics
+    diagnostics = findings(text, rule)
     assert [diagnostic.rule for diagnostic in diagnostics] == [rule]
     assert words in diagnostics[0].message
 
 
 @pytest.mark.parametrize("text", SOUND, ids=range(len(SOUND)))
 def test_no_false_alarm(text):
-    assert check(text).diagnostics == ()
+    assert findings(text) == []
 
 
 @pytest.mark.parametrize("rule", [*READING_RULES, *RULES], ids=lambda rule: rule.name)
 def test_an_example_gets_only_its_finding_and_none_once_corrected(rule):
     whole = rule.name == "workflow-form"
-    (found,) = check(rule.example_workflow(corrected=False), whole=whole).diagnostics
+    (found,) = findings(rule.example_workflow(corrected=False), rule.name, whole=whole)
     assert (found.rule, found.severity) == (rule.name, rule.severity)
-    assert check(rule.example_workflow(corrected=True), whole=whole).diagnostics == ()
+    assert findings(rule.example_workflow(corrected=True), rule.name, whole=whole) == []
     assert found.message in (ROOT / "docs" / "rules.md").read_text(encoding="utf-8"), "run `make generate`"
 
 

@@ -22,7 +22,7 @@ SEND = block(
 )
 ORDERS = read_workflow(
     workflow(
-        block("read", "extraction", data_extraction_goal="The total", next_block_label="orders"),
+        block("read", "extraction", url="shop.example", data_extraction_goal="The total", next_block_label="orders"),
         block("orders", "http_request", url="{{ api }}/orders", next_block_label="any"),
         fork("any", "{{ orders.body.rows | length }}", "each", "stop"),
         loop("each", "orders.body.rows", SEND),

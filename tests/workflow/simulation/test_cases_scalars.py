@@ -21,7 +21,14 @@ SENT = {
     "given": "{{ [text, data.value, dry] | json }}",
 }
 TEXT = workflow(
-    block("read", "extraction", data_extraction_goal="The bill", data_schema=SCHEMA, next_block_label="find"),
+    block(
+        "read",
+        "extraction",
+        url="a.example",
+        data_extraction_goal="The bill",
+        data_schema=SCHEMA,
+        next_block_label="find",
+    ),
     block("find", "http_request", url="https://shop.example/find", next_block_label="send"),
     block("send", "http_request", method="POST", url="https://shop.example/send", body=SENT),
     parameters=[

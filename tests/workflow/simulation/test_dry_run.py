@@ -31,7 +31,7 @@ def texts(result):
 
 def test_what_the_model_reads():
     result = run(
-        block("rows", "extraction", data_extraction_goal="List the {{ kind }} of {{ year }}{{ typo }}"),
+        block("rows", "extraction", url="x", data_extraction_goal="List the {{ kind }} of {{ year }}{{ typo }}"),
         loop("each", "{{ rows.output }}", visit("open", "/{{ current_value.id }}/{{ current_index }}")),
         parameters=[parameter("kind", "bills"), parameter("year")],
         outputs={"rows": {"extracted_information": [{"id": 7}, {"id": 8}]}},
@@ -51,7 +51,7 @@ def test_what_the_model_reads():
 
 def branching(expression, otherwise="b"):
     arms = [visit("a"), *([visit("b")] if otherwise else [])]
-    return [fork("f", expression, "a", otherwise, next_block_label="end"), *arms, visit("end", "{{ a_output }}")]
+    return [fork("f", expression, "a", otherwise, next_block_label="end"), *arms, visit("end", "x/{{ a_output }}")]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ doubt. The simulation still goes on with what the same block got in the run, sin
 A changed write, such as a POST, is not uncertain: it is assumed to be accepted, unless the run's write was refused.
 """
 
+import re
 from collections import deque
 from dataclasses import dataclass, replace
 from itertools import takewhile, zip_longest
@@ -22,11 +23,14 @@ from workflow_copilot.workflow.simulation.requests import TIMEOUT
 from workflow_copilot.workflow.simulation.run import unknown_error_message
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
 from workflow_copilot.workflow.simulation.unknown import Unknown, matches, unknowns_in
+from workflow_copilot.workflow.simulation.variables import GIVEN_BROWSER
 from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Question, Reply, Response, Result, Status
 from workflow_copilot.workflow.wording import quote
 
 _AS_IN_THE_RUN = "it goes as it did in the run"
 _ACCEPTED = "what it now sends is accepted"
+_NOT_EXCUSED = re.compile("has no starting URL|No Valid URL found|a blank page|has nothing to sign in with")
+"""Skyvern's words for a block that lacked what a browser session or a saved profile would have given it."""
 
 
 @dataclass(slots=True, eq=False)
@@ -250,6 +254,18 @@ class BaselineWorld:
         inner = {block.label for block in loop.walk()[1:]}
         labels = list(takewhile(inner.__contains__, (execution.label for execution in self.executions[number + 1 :])))
         return labels.count(labels[0]) if labels else 0
+
+    def given_browser(self, simulation: Simulation) -> str:
+        """Find a demand that the real run got past although the simulation did not, and name what excuses a run.
+
+        Returns a key of `GIVEN_BROWSER`, or "".
+        """
+        for step, execution in zip(simulation.steps, self.executions, strict=False):
+            if step.label != execution.label:
+                break
+            if step.excuse and not _NOT_EXCUSED.search(execution.recorded.failure_reason):
+                return next(name for name, state in GIVEN_BROWSER.items() if step.excuse in state)
+        return ""
 
     def confirm(self, simulation: Simulation, outcome: Outcome) -> None:
         """Raise CannotReplay unless the simulation took the recorded path, sent the same requests and ended the same.

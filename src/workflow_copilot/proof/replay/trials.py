@@ -16,6 +16,7 @@ from workflow_copilot.workflow.model.parts import Block
 from workflow_copilot.workflow.model.python_code import normal_form
 from workflow_copilot.workflow.simulation.simulator import simulate
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
+from workflow_copilot.workflow.simulation.unknown import Unknown
 from workflow_copilot.workflow.simulation.variables import cast
 from workflow_copilot.workflow.simulation.world import World
 from workflow_copilot.workflow.text import WorkflowText
@@ -77,6 +78,8 @@ class Baseline:
     text: WorkflowText
     trial: Trial
     exchanges: list[Exchange]
+    browser: dict[str, Any]
+    """The browser session or saved profile that the run was given, as the simulator takes it among the parameters."""
 
 
 @dataclass
@@ -95,15 +98,20 @@ class Replayer:
         """Simulate a run on the text that ran. If `confirm`, raise CannotReplay unless that reproduces the run."""
         outcome, workflow = outcome_of(run), text.workflow_or_empty
         parameters = parameters_of(run, workflow)
-        world = BaselineWorld(workflow, executions_of(run, workflow))
-        simulation = self._simulate(text, world, run, parameters)
+        executions, browser = executions_of(run, workflow), dict[str, Any]()
+        while True:
+            world = BaselineWorld(workflow, executions)
+            simulation = self._simulate(text, world, run, browser | parameters)
+            if not (name := world.given_browser(simulation)) or name in browser:
+                break
+            browser[name] = Unknown(f"the run's {name} was not recorded", is_text=True)
         try:
             if confirm:
                 world.confirm(simulation, outcome)
         except CannotReplay as why:
             raise CannotReplay(f"{why} The run was cut to fit the store." if run.shortened else str(why)) from None
         trial = Trial(workflow, self._names(text, text), parameters, simulation, world.keys.by_step)
-        return Baseline(run, text, trial, world.exchanges)
+        return Baseline(run, text, trial, world.exchanges, browser)
 
     def trial(self, baseline: Baseline, text: WorkflowText, *, cautious: bool = False) -> Trial:
         """Simulate what `text` would have done with the stored run's inputs and responses. Raises CannotReplay.
@@ -126,7 +134,7 @@ class Replayer:
             message = f"It would not start with the run's parameters: {error}."
             return Trial(workflow, names, parameters, Simulation(Outcome.FAILED, message))
         responses = RecordedResponses(workflow, baseline.exchanges, names.labels, names.variables, cautious)
-        simulation = self._simulate(text, responses, baseline.run, parameters)
+        simulation = self._simulate(text, responses, baseline.run, baseline.browser | parameters)
         return Trial(workflow, names, parameters, simulation, responses.keys.by_step, responses)
 
     def _names(self, old: WorkflowText, new: WorkflowText) -> OldNames:

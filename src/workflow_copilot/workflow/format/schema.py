@@ -1,5 +1,6 @@
 """Lists the fields of Skyvern 1.0.56's workflow format. The checks, conversion and the format guide all read it."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, Flag, auto
 from typing import Any
@@ -76,6 +77,10 @@ class Field:
     default: Any = None
     template: Style | None = None
     """How Skyvern renders the value with Jinja at run time, or None if it leaves the value as it is written."""
+    rendered_if: Callable[[Mapping[str, Any]], bool] | None = None
+    """A test of the mapping that holds the field, if Skyvern renders the value only sometimes."""
+    variables: tuple[str, ...] = ()
+    """The names that only this field's templates have, unless the run has a variable of that name."""
     choices: tuple[str, ...] = ()
     bounds: tuple[int, int | None] | None = None
     """The minimum and maximum of a number, or of the length of a text or list."""
@@ -103,6 +108,12 @@ class Shape:
         self.templates = {key: value.template for key, value in self.fields.items() if value.template}
         self.nested = {key: value.shape for key, value in self.fields.items() if value.shape}
         self.defaults = {key: value.default for key, value in self.fields.items()}
+        self._rendered_if = {key: value.rendered_if for key, value in self.fields.items() if value.rendered_if}
+
+    def templates_in(self, data: Mapping[str, Any]) -> Mapping[str, Style]:
+        """Return `templates` without the fields that Skyvern leaves as they are written in this mapping."""
+        left = [key for key, test in self._rendered_if.items() if key in data and not test(data)]
+        return {key: style for key, style in self.templates.items() if key not in left} if left else self.templates
 
 
 def _required(base: Field) -> Field:
@@ -115,6 +126,10 @@ def _default(base: Field, value: Any) -> Field:
 
 def _rendered(base: Field, style: Style = Style.TEXT) -> Field:
     return replace(base, template=style)
+
+
+def _only_if(test: Callable[[Mapping[str, Any]], bool], base: Field) -> Field:
+    return replace(base, rendered_if=test)
 
 
 def _with_role(roles: Role, base: Field) -> Field:
@@ -174,6 +189,7 @@ _ENGINE = _one_of("skyvern-1.0 skyvern-2.0 skyvern-3.0 openai-cua anthropic-cua 
 _BODY_FORMAT = _default(_one_of("text html"), "text")
 _OUTCOME_CODE = replace(_TEXT, bounds=(1, 100))
 
+TRUE_WORDS = frozenset(_words("1 on t true y yes"))
 COUNTRIES = _words("US AR AU BR CA DE ES FR GB IE IN IT JP KR MX NL NZ PH SA TR ZA")
 PROXY_LOCATIONS = (
     *_words("RESIDENTIAL NONE US-CA US-NY US-TX US-FL US-WA RESIDENTIAL_ISP"),
@@ -265,10 +281,14 @@ _AGENT = {
     "title": _default(_rendered(_NOTE), ""),
     "max_retries": _default(_INTEGER, 0),
 } | _ENGINE_RUN
-_TOTP = {"totp_verification_url": _ADDRESS, "totp_identifier": _TEMPLATE}
+_TOTP = {"totp_verification_url": _ADDRESS, "totp_identifier": _TEMPLATE_OR_KEY}
 _CRITERIA = {"complete_criterion": _GOAL, "terminate_criterion": _GOAL}
 _FINISH = _CRITERIA | {"complete_verification": _ON, "include_action_history_in_verification": _OFF}
-_DOWNLOAD = {"complete_on_download": _OFF, "download_suffix": _TEMPLATE}
+ORIGINAL_FILENAME = "original_filename"
+_SUFFIX = replace(_TEMPLATE_OR_KEY, variables=(ORIGINAL_FILENAME,))
+_DOWNLOAD = {"complete_on_download": _OFF, "download_suffix": _SUFFIX}
+_TASK_SCHEMA = _only_if(lambda block: isinstance(block["data_schema"], str), _DATA_SCHEMA)
+_FOR_EXPORT = _only_if(lambda block: str(block.get("export_enabled")).lower() in TRUE_WORDS, _TEMPLATE)
 _STORAGE = {
     **dict.fromkeys(["s3_bucket", "aws_access_key_id", "aws_secret_access_key"], _TEMPLATE),
     "endpoint_url": _ADDRESS,
@@ -309,7 +329,7 @@ _BLOCK_SHAPES = [
         _ERRORS,
         navigation_goal=_GOAL,
         data_extraction_goal=_GOAL,
-        data_schema=_DATA_SCHEMA,
+        data_schema=_TASK_SCHEMA,
     ),
     _block(
         "navigation",
@@ -335,11 +355,11 @@ _BLOCK_SHAPES = [
         "extraction",
         _AGENT,
         data_extraction_goal=_required(_GOAL),
-        data_schema=_DATA_SCHEMA,
+        data_schema=_TASK_SCHEMA,
         export_enabled=_OFF,
         export_data_schema=_SCHEMA,
-        export_file_name=_TEMPLATE,
-        export_records=_TEMPLATE,
+        export_file_name=_FOR_EXPORT,
+        export_records=_rendered(_FOR_EXPORT, Style.RECORDS),
     ),
     _block("login", _AGENT, _TOTP, _FINISH, _ERRORS, navigation_goal=_GOAL, skip_saved_profile=_OFF),
     _block("validation", _CRITERIA, _ENGINE_RUN, _ERRORS, without_page_information=_OFF),
@@ -352,15 +372,15 @@ _BLOCK_SHAPES = [
         navigation_goal=_required(_GOAL),
         download_target=_default(_one_of("website s3 azure google_drive sftp"), "website"),
         continue_on_empty=_OFF,
-        download_suffix=_TEMPLATE,
+        download_suffix=_SUFFIX,
         download_timeout=Field((FieldKind.NUMBER,)),
     ),
     _block("goto_url", url=_required(_URL)),
     _block(
         "task_v2",
-        _TOTP,
+        _TOTP | {"totp_identifier": _TEMPLATE},
         prompt=_required(_GOAL),
-        url=_URL,
+        url=_ADDRESS,
         max_iterations=_default(_INTEGER, 50),
         max_steps=_default(_INTEGER, 25),
         disable_cache=_OFF,

@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .schema import Field, FieldKind
+from .schema import TRUE_WORDS, Field, FieldKind
 
 _PLACEHOLDER = re.compile(r"__MASKED_\w+__")
 """A masked secret. The secret may be of any type, so its placeholder is a valid default for every type."""
-_TRUE = frozenset(["1", "on", "t", "true", "y", "yes"])
 _FALSE = frozenset(["0", "off", "f", "false", "n", "no"])
 _LISTS = frozenset([FieldKind.LIST, FieldKind.TEXT_LIST, FieldKind.OBJECTS, FieldKind.BLOCKS, FieldKind.PARAMETERS])
 _MAPS = frozenset([FieldKind.MAP, FieldKind.TEXT_MAP, FieldKind.OBJECT])
@@ -81,7 +80,7 @@ def coerce(field: Field, value: Any) -> Any:
 
 def as_boolean(value: Any) -> bool | None:
     if isinstance(value, str):
-        return True if value.lower() in _TRUE else False if value.lower() in _FALSE else None
+        return True if value.lower() in TRUE_WORDS else False if value.lower() in _FALSE else None
     return bool(value) if value in (0, 1) else None
 
 

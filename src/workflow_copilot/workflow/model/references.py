@@ -62,7 +62,7 @@ def key_places(part: Part) -> Iterator[Place]:
 def template_places(part: Part) -> list[Place]:
     """Return the strings of a part that Skyvern renders with Jinja and that may hold a template."""
     found: list[Place] = []
-    rendered = part.shape.templates
+    rendered = part.shape.templates_in(part.data)
     for field, value in part.data.items():
         if field in rendered:
             if type(value) is not str:

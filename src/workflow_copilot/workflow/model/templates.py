@@ -214,6 +214,15 @@ def only_expression(text: str) -> Any:
     return printed[0] if len(printed) == 1 else None
 
 
+def is_only_written_out(text: str, name: str) -> bool:
+    """Return whether a template uses a variable only as `{{ name }}`, if at all. An invalid template counts as one."""
+    from jinja2 import nodes
+
+    found = parsed.all_nodes if (parsed := parse(text)) else []
+    written_out = {id(inner) for node in found if isinstance(node, nodes.Output) for inner in node.nodes}
+    return all(id(node) in written_out for node in found if isinstance(node, nodes.Name) and node.name == name)
+
+
 def is_global(name: str) -> bool:
     """Return whether Jinja gives this name to every template, as it does `range`."""
     return name in _environment().globals

@@ -3,17 +3,17 @@
 The block's fields are rendered and its demands are tested. Only then is the world asked for its result.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..format.schema import Role, fields_with
+from ..format.schema import Role, Style, fields_with
 from ..model.blocks import BLOCKS
-from ..model.blocks.row import Ending, Left
+from ..model.blocks.row import Browser, Demand, Ending, Left, Renders
 from ..model.parts import Block, Workflow
 from ..model.results import result_shape
 from ..model.shapes import EXTRACTED, ValueShape
-from .run import SimulatedRun, unknown_error_message
+from .run import CannotRender, SimulatedRun, unknown_error_message
 from .steps import Step
 from .unknown import Unknown
 from .world import NO_OUTPUT, Result, Status
@@ -27,7 +27,9 @@ class _AsRendered:
 
     run: SimulatedRun
     block: Block
-    fields: Mapping[str, Any]
+    fields: dict[str, Any]
+    browser: Browser
+    """What the browser had when the block began."""
 
     @property
     def workflow(self) -> Workflow:
@@ -39,54 +41,112 @@ class _AsRendered:
     def has_value(self, key: str) -> bool:
         return key in self.run.variables.values
 
-    def may_follow(self, test: Callable[[Block], bool]) -> bool:
-        return any(block is not self.block and test(block) for block in self.run.blocks_begun)
+    def variable(self, key: str) -> Any:
+        return self.run.variables.values.get(key)
+
+    def may_have(self, wanted: Browser) -> bool:
+        return bool(wanted & self.browser)
 
 
 def act(run: SimulatedRun, block: Block, step: Step) -> None:
-    if not meets_demands(run, block, step, block.data, before_rendering=True):
+    row, now = BLOCKS[block.type], _AsRendered(run, block, block.data, run.variables.browser)
+    if not _go_through(now, step, (one for one in row.demands if _is_early(one))):
         return
-    fields = run.render_fields(block, step)
-    for name in _KEY_OR_TEXT.intersection(fields):
-        written = block.text(name)
-        if written in run.workflow.by_key or run.workflow.output_of(written):
-            fields[name] = run.variables.values.get(written, written)
-    if not meets_demands(run, block, step, fields):
+    now.fields = run.render_fields(block, step, but=block.data)
+    _render(now, step, [name for name in now.fields if name not in row.rendered_in_turn])
+    if not _go_through(now, step, (one for one in row.demands if not _is_early(one))):
         return
-    answer = run.ask(block, step, fields)
+    answer = run.ask(block, step, now.fields)
     if not isinstance(answer, Result):
         answer = Result()
         step.assumed = "" if block.type == "wait" else "it succeeds"
-    failure = BLOCKS[block.type].failure
-    if answer.status is Status.COMPLETED or answer.output is not NO_OUTPUT or failure.output is Left.USUAL_FIELDS:
-        run.record(block, step, _output(block, answer))
+    if answer.status is Status.COMPLETED or answer.output is not NO_OUTPUT:
+        run.record(block, step, _output(now, answer))
     else:
-        _leave_output(run, block, step, failure)
+        _end(now, step, row.failure(now, answer.reason) if callable(row.failure) else row.failure, answer.reason)
+    if row.afterwards and step.status is Status.COMPLETED:
+        now.fields = dict(now.fields)  # The world keeps the fields that it was asked about.
+        _go_through(now, step, row.afterwards)
 
 
-def meets_demands(
-    run: SimulatedRun, block: Block, step: Step, fields: Mapping[str, Any], *, before_rendering: bool = False
-) -> bool:
-    """Test a block's demands, and end its step as Skyvern would at the first that it is sure not to meet."""
-    now = _AsRendered(run, block, fields)
-    for demand in BLOCKS[block.type].demands:
-        if demand.before_rendering == before_rendering and (unmet := demand.test(now)):
-            step.fail(f"it {unmet.fault}", Status(demand.ending.status))
-            _leave_output(run, block, step, demand.ending)
-            return False
+def meets_demands(run: SimulatedRun, block: Block, step: Step, fields: dict[str, Any]) -> bool:
+    """Test the demands of a block that renders its own fields, and end its step as Skyvern would if it fails one."""
+    return _go_through(_AsRendered(run, block, fields, run.variables.browser), step, BLOCKS[block.type].demands)
+
+
+def _is_early(one: Demand | Renders) -> bool:
+    return isinstance(one, Demand) and one.before_rendering
+
+
+def _go_through(now: _AsRendered, step: Step, demands: Iterable[Demand | Renders]) -> bool:
+    """Render fields and test demands in turn. At the first that fails, end the step and return False."""
+    for one in demands:
+        if isinstance(one, Renders):
+            try:
+                (_render_inherited if one.is_inherited else _render)(now, step, one.fields)
+            except CannotRender as error:
+                if one.ending is None:
+                    raise
+                ending, fault = one.ending, str(error)
+            else:
+                continue
+        elif unmet := one.test(now):
+            ending, fault, step.excuse = unmet.ending or one.ending, f"it {unmet.fault}", unmet.excuse
+        else:
+            continue
+        step.fail(fault, Status(ending.status))
+        _end(now, step, ending, unknown_error_message(now.block))
+        return False
     return True
 
 
-def _leave_output(run: SimulatedRun, block: Block, step: Step, ending: Ending) -> None:
+def _render(now: _AsRendered, step: Step, names: Iterable[str]) -> None:
+    """Render some of a block's fields. One that is a parameter's key first gets its value. Raises CannotRender."""
+    run, block, fields = now.run, now.block, now.fields
+    styles = block.shape.templates_in(block.data)
+    for name in names:
+        if name not in fields or not (field := block.shape.fields.get(name)):
+            continue
+        if name in _KEY_OR_TEXT and Role.KEY_OR_TEXT in field.roles:
+            key = block.text(name)
+            if key in run.workflow.by_key or run.workflow.output_of(key):
+                fields[name] = run.variables.values.get(key, key)
+                if not isinstance(fields[name], str):
+                    continue
+        if style := styles.get(name):
+            more = {one: Unknown(f"only a real run has the {one}", is_text=True) for one in field.variables}
+            fields[name] = run.render_value(block, step, (name,), fields[name], style, more)
+
+
+def _render_inherited(now: _AsRendered, step: Step, names: Iterable[str]) -> None:
+    """Render the workflow's system prompt or error codes for a block. Raises CannotRender."""
+    run, block = now.run, now.block
+    for name in names:
+        value = run.workflow.definition.data.get(name)
+        if name == "error_code_mapping":
+            # The block's own texts were rendered with its other fields, but the codes are templates too.
+            own = block.data.get(name) or {}
+            for code, text in ((value or {}) | dict.fromkeys(own)).items():
+                path = (name, code) if code in own else ("workflow_definition", name, code)
+                for template in (code, text):
+                    run.render_value(block, step, path, template, Style.TEXT, {})
+        elif value and not (run.variables.has_system_prompt or block.flag("ignore_workflow_system_prompt")):
+            run.render_value(None, step, ("workflow_definition", name), value, Style.TEXT, {})
+            run.variables.has_system_prompt = True
+
+
+def _end(now: _AsRendered, step: Step, ending: Ending, reason: Any) -> None:
     """Record what a step that did not complete leaves for later blocks."""
+    run, block = now.run, now.block
     step.can_continue = ending.can_continue
+    run.variables.browser |= ending.opens
     match ending.output:
         case Left.NOTHING:
             pass
         case Left.NULL:
             run.leave_null(block, step)
         case Left.USUAL_FIELDS:
-            run.record(block, step, _output(block, Result(status=step.status)))
+            run.record(block, step, _output(now, Result(status=step.status, reason=reason)))
         case Left.UNKNOWN:
             run.record(block, step, Unknown(f"no result is given for {block}"))
         case fields:
@@ -94,23 +154,18 @@ def _leave_output(run: SimulatedRun, block: Block, step: Step, ending: Ending) -
             run.record(block, step, {k: unknown if isinstance(v, ValueShape) else v for k, v in fields.items()})
 
 
-def _output(block: Block, result: Result) -> Any:
+def _output(now: _AsRendered, result: Result) -> Any:
     """Add the fields that Skyvern always gives this type of block to the output that the world supplied."""
-    given, shape = result.output, result_shape(block)
+    block, given, shape = now.block, result.output, result_shape(now.block)
     unknown = Unknown(f"no result is given for {block}" if given is NO_OUTPUT else f"the result of {block} omits it")
     is_task = EXTRACTED in shape.fields and not shape.origin
     has_fixed_fields = shape.is_closed and not shape.origin and (is_task or result.status is Status.COMPLETED)
     if not has_fixed_fields or not (given is NO_OUTPUT or isinstance(given, dict)):
         return unknown if given is NO_OUTPUT else given
     output: dict[str, Any] = dict.fromkeys(shape.fields, unknown)
-    if block.flag("export_enabled"):
-        output["export"] = unknown
     if "success" in output:
         output["success"] = True
-    if is_task:
-        output |= {"status": result.status.value, "failure_reason": result.reason or None}
-        if result.status is not Status.COMPLETED or block.type == "goto_url":
-            output[EXTRACTED] = None
-        if result.status is Status.COMPLETED and "errors" in output and not block.data.get("error_code_mapping"):
-            output["errors"] = []
+    if known_values := BLOCKS[block.type].known_values:
+        known: Mapping[str, Any] = known_values(now, result.status.value, result.reason)
+        output |= {name: unknown if isinstance(value, ValueShape) else value for name, value in known.items()}
     return output if given is NO_OUTPUT else output | given

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..format.schema import Style
 from ..model import templates
+from ..model.blocks.row import Browser
 from ..model.loops import asks_model, reference_templates, source_key
 from ..model.parts import Block, Parameter
 from ..model.references import listed_keys
@@ -178,6 +179,9 @@ def _resolve(run: SimulatedRun, block: Block, step: Step, reference: str) -> Any
         return None  # Such a reference never goes to a model, so null is the one item.
     if "{" not in reference and templates.syntax_error(first.template):
         return Unknown("a model finds it on the page")
+    # The model's task gets the reference in its goal, so there is none if that cannot be rendered.
+    if asks_model(reference) and not run.render(block, "loop_variable_reference", reference).error:
+        run.variables.browser |= Browser.WINDOW | Browser.TASK
     first.error = first.error or "it is null"
     step.rendered.append(first)
     raise _NoList(

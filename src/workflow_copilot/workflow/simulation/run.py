@@ -8,6 +8,7 @@ from typing import Any
 from ..format.schema import COMMON_BLOCK_FIELDS, Style
 from ..model import templates
 from ..model.analysis import Analysis
+from ..model.blocks.browser_state import left_by
 from ..model.parts import Block
 from ..model.references import listed_keys
 from ..wording import Path, format_path
@@ -48,8 +49,6 @@ class SimulatedRun:
         self.variables = Variables(workflow, parameters)
         self.attempt = 0
         self.steps: list[Step] = []
-        self.blocks_begun: set[Block] = set()
-        """The blocks that this attempt has executed, or is executing."""
         self.first_doubt: Step | None = None
         self.first_assumption: Step | None = None
         self.certain_steps = 0
@@ -67,7 +66,6 @@ class SimulatedRun:
             raise LimitReached("one simulation", f"{self._seconds:g} seconds")
         step = Step(block.label, block.type, self.workflow.line_of(block), passes, self.attempt)
         self.steps.append(step)
-        self.blocks_begun.add(block)
         try:
             self._action(self, block, step)
         except CannotRender as error:
@@ -120,6 +118,7 @@ class SimulatedRun:
 
         If the reply is an Unknown, the run is marked as uncertain from here on, and None is returned.
         """
+        self.variables.browser |= left_by(block)
         values = self.variables.values
         inputs = {key: values[key] for key in listed_keys(block) if key in values}
         answer = self.world.answer(
@@ -134,7 +133,9 @@ class SimulatedRun:
             step.fail(answer.reason, answer.status)
         return answer
 
-    def render(self, block: Block, field: str, template: str, style: Style = Style.TEXT, **more: Any) -> Rendered:
+    def render(
+        self, block: Block | None, field: str, template: str, style: Style = Style.TEXT, **more: Any
+    ) -> Rendered:
         """Render one template, with `more` as further variables. An error is returned in the result, not raised."""
         for reason in self.variables.summary_errors.values():
             error = f"{reason}, and after that Skyvern renders no field; give that key another name"
@@ -158,13 +159,14 @@ class SimulatedRun:
         The fields in `but` stay as they are written, for a caller that renders them in its own way.
         """
         fields = {name: value for name, value in block.data.items() if name not in _STRUCTURAL_FIELDS}
+        styles = block.shape.templates_in(block.data)
         for name, value in fields.items():
-            if (style := block.shape.templates.get(name)) and name not in but:
+            if (style := styles.get(name)) and name not in but:
                 fields[name] = self.render_value(block, step, (name,), value, style, more)
         return fields
 
     def render_value(
-        self, block: Block, step: Step, path: Path, value: Any, style: Style, more: Mapping[str, Any]
+        self, block: Block | None, step: Step, path: Path, value: Any, style: Style, more: Mapping[str, Any]
     ) -> Any:
         """Render every string inside a value. Raises CannotRender."""
         if isinstance(value, list):
@@ -189,7 +191,13 @@ class SimulatedRun:
         return rendered.value
 
     def _render_mapping(
-        self, block: Block, step: Step, path: Path, mapping: dict[Any, Any], style: Style, more: Mapping[str, Any]
+        self,
+        block: Block | None,
+        step: Step,
+        path: Path,
+        mapping: dict[Any, Any],
+        style: Style,
+        more: Mapping[str, Any],
     ) -> Any:
         has_rendered_keys = style in _WITH_RENDERED_KEYS
         entries, odd_keys = [], []

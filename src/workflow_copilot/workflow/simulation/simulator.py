@@ -42,7 +42,6 @@ def simulate(
         ending = _attempt(run)
         while retries and _is_retried(run, ending):
             run.attempt += 1
-            run.blocks_begun.clear()
             run.variables = Variables(workflow, parameters)
             ending = _attempt(run)
     except LimitReached as limit:

@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Any
 
 from ..diagnostics import Diagnostic
+from ..model.blocks.row import Browser
 from ..wording import Path, format_path, quote
 from .world import NO_OUTPUT, Request, Status
 
@@ -76,6 +77,8 @@ class Step:
     """Why the simulation cannot tell how the run goes on from this step, or ""."""
     can_continue: bool = True
     """This is False for a failure that `continue_on_failure` and `next_loop_on_failure` do not get past."""
+    excuse: Browser = Browser.NOTHING
+    """SESSION or PROFILE, if the step failed on a demand from which a run that is given one is excused."""
     cause: "Step | None" = None
     """For a loop that did not complete, the step inside it that ended it."""
     loop: "Step | None" = None

@@ -6,6 +6,8 @@ from typing import Any
 
 from ..format.schema import LOGIN_SUFFIXES, LOOP_VARIABLES, Role, fields_with
 from ..format.values import cast_default
+from ..model.blocks.browser_state import of_settings
+from ..model.blocks.row import Browser
 from ..model.parts import Block, Parameter, Workflow
 from ..model.results import label_value
 from ..secrets.shapes import has_placeholders
@@ -15,6 +17,12 @@ from .unknown import Unknown, map_leaves
 _NOT_PART_OF_LOCATION = {"key"} | fields_with(Role.NO_EFFECT)
 
 _SHORTEST_REDACTED_PART = 5
+
+GIVEN_BROWSER = {
+    "browser_session_id": Browser.SESSION | Browser.WINDOW | Browser.PAGE,
+    "browser_profile_id": Browser.PROFILE,
+}
+"""What a run's browser begins with, by the names in the request for the run. They are given like parameters."""
 
 
 def cast(parameter: Parameter, value: Any) -> Any:
@@ -93,6 +101,15 @@ class Variables:
 
     def __init__(self, workflow: Workflow, given: Mapping[str, Any]) -> None:
         self.values = starting_values(workflow, given)
+        self.browser = of_settings(workflow)
+        """What the browser has by now."""
+        for name, state in GIVEN_BROWSER.items():
+            if given.get(name) and name not in workflow.by_key:
+                self.browser |= state
+        if "browser_profile_id" not in workflow.by_key:
+            self.values.pop("browser_profile_id", None)  # Templates do not see it.
+        self.has_system_prompt = False
+        """Whether the workflow's system prompt has been rendered, which Skyvern does only once."""
         self.secrets: set[str] = set()
         """The secret values that `secret_response_paths` have picked out of responses so far."""
         self.summary_errors: dict[str, str] = {}
@@ -111,9 +128,9 @@ class Variables:
             current_index=index, current_value=item, current_item=item
         )
 
-    def seen_by(self, block: Block, names: Iterable[str]) -> dict[str, Any]:
-        """Look up variable names as a template in `block` would. Names that are not defined there are left out."""
-        label, values = block.label, self.values
+    def seen_by(self, block: Block | None, names: Iterable[str]) -> dict[str, Any]:
+        """Look up variable names as a template in `block`, or in none, would. Undefined names are left out."""
+        label, values = block.label if block else "", self.values
         last = values.get(label)
         found = {}
         for name in names:

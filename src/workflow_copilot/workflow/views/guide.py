@@ -102,7 +102,7 @@ def describe(name: str) -> str:
         ]
         return "\n".join([*lines, f"Rules: {SETTINGS_RULES}"])
     if row := BLOCKS.get(name):
-        notes = " ".join(filter(None, [row.notes, *(demand.in_words for demand in row.demands)]))
+        notes = " ".join(filter(None, [row.notes, *(demand.in_words for demand in row.all_demands)]))
         output = f"Its output, {{{{ <label>_output }}}}, is {row.result_in_words}."
         return f"{_described('Block', row.shape, row.purpose, notes)}\n{output}"
     if about := PARAMETERS.get(name):

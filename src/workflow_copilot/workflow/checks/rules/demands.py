@@ -1,6 +1,6 @@
 """These rules report the demands in `model.blocks` that a block, as it is written, is sure not to meet."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -10,7 +10,8 @@ from ...diagnostics import Severity
 from ...format.schema import Role
 from ...model.analysis import Analysis, Finding, Timing
 from ...model.blocks import BLOCKS
-from ...model.blocks.row import Demand
+from ...model.blocks.browser_state import left_by, of_settings
+from ...model.blocks.row import Browser, Demand
 from ...model.parts import Block
 from ...model.templates import has_template
 from ..rule import rule
@@ -36,7 +37,9 @@ class _AsWritten:
             is_misspelled = block in workflow.unknown_fields and misspelling_of(workflow, block, field)
             return _NOT_KNOWN if field in block.shape.required or is_misspelled else None
         declared = block.shape.fields.get(field)
-        is_rendered = bool(declared and (declared.template or Role.LOOSE_TEMPLATE in declared.roles))
+        is_rendered = field in block.shape.templates_in(block.data) or bool(
+            declared and Role.LOOSE_TEMPLATE in declared.roles
+        )
         may_be_a_key = bool(declared and Role.KEY_OR_TEXT in declared.roles)
 
         def known(item: Any) -> Any:
@@ -55,9 +58,15 @@ class _AsWritten:
     def has_value(self, key: str) -> bool:
         return True
 
-    def may_follow(self, test: Callable[[Block], bool]) -> bool:
+    def variable(self, key: str) -> Any:
+        return _NOT_KNOWN
+
+    def may_have(self, wanted: Browser) -> bool:
         workflow, block = self.workflow, self.block
-        others = list(islice((one for one in workflow.blocks if one is not block and test(one)), _MOST_TRIED + 1))
+        if wanted & of_settings(workflow):
+            return True
+        leaving = (one for one in workflow.blocks if one is not block and wanted & left_by(one))
+        others = list(islice(leaving, _MOST_TRIED + 1))
         return len(others) > _MOST_TRIED or any(
             other in block.loops or workflow.timing(other, block) not in (Timing.NEVER, Timing.EARLIER_PASS)
             for other in others
@@ -66,14 +75,16 @@ class _AsWritten:
 
 @cache
 def _demands_of(rule_name: str) -> list[tuple[str, Demand]]:
-    return [(row.name, demand) for row in BLOCKS.values() for demand in row.demands if demand.rule == rule_name]
+    return [(row.name, demand) for row in BLOCKS.values() for demand in row.all_demands if demand.rule == rule_name]
 
 
 def _unmet(workflow: Analysis, rule_name: str) -> Iterator[Finding]:
     for block_type, demand in _demands_of(rule_name):
         for block in workflow.by_type.get(block_type, ()):
             if unmet := demand.test(_AsWritten(workflow, block)):
-                message = f"{block} {unmet.fault}, so {_CONSEQUENCES[demand.ending.status]}; {unmet.advice}"
+                message = (
+                    f"{block} {unmet.fault}, so {_CONSEQUENCES[(unmet.ending or demand.ending).status]}; {unmet.advice}"
+                )
                 yield Finding(block, unmet.at, message, unmet.suggestion)
 
 
@@ -102,3 +113,57 @@ def nothing_to_validate(workflow: Analysis) -> Iterator[Finding]:
             - {block_type: validation, label: check, complete_criterion: The cart is empty}
     """
     return _unmet(workflow, "nothing-to-validate")
+
+
+@rule("invalid-url", Severity.WARNING)
+def invalid_url(workflow: Analysis) -> Iterator[Finding]:
+    """A browser block's URL is no http or https address, or a task_v2's is a parameter's key without braces.
+
+    Skyvern saves the workflow, but the block fails when it runs.
+
+    Example:
+        - blocks: [{block_type: goto_url, label: open, url: "example.com:8080/orders"}]
+        + blocks: [{block_type: goto_url, label: open, url: "https://example.com:8080/orders"}]
+    """
+    return _unmet(workflow, "invalid-url")
+
+
+@rule("no-page", Severity.WARNING)
+def no_page(workflow: Analysis) -> Iterator[Finding]:
+    """A browser block has no url, and no block before it opens a page.
+
+    Skyvern fails the block, unless the run is given a browser session that has a page open.
+
+    Example:
+        - blocks: [{block_type: navigation, label: buy, navigation_goal: Buy milk}]
+        + blocks: [{block_type: navigation, label: buy, navigation_goal: Buy milk, url: example.com}]
+    """
+    return _unmet(workflow, "no-page")
+
+
+@rule("unbound-login", Severity.WARNING)
+def unbound_login(workflow: Analysis) -> Iterator[Finding]:
+    """A login block has no `parameter_keys`, and the workflow has a credential that no block lists there.
+
+    Only `parameter_keys` gives a login its credential. Skyvern fails the block, unless the run is given a saved profile
+    or a browser session.
+
+    Example:
+          parameters: [{parameter_type: credential, key: shop, credential_id: cred_1}]
+        - blocks: [{block_type: login, label: sign_in, url: example.com}]
+        + blocks: [{block_type: login, label: sign_in, url: example.com, parameter_keys: [shop]}]
+    """
+    return _unmet(workflow, "unbound-login")
+
+
+@rule("changed-filename", Severity.WARNING)
+def changed_filename(workflow: Analysis) -> Iterator[Finding]:
+    """A `download_suffix` applies a filter, a test or an operator to `original_filename`.
+
+    Skyvern puts the name in only once it has the file, so it fails the block.
+
+    Example:
+        - blocks: [{block_type: task, label: get, url: a.com, download_suffix: "{{ original_filename | upper }}"}]
+        + blocks: [{block_type: task, label: get, url: a.com, download_suffix: "{{ original_filename }}"}]
+    """
+    return _unmet(workflow, "changed-filename")

@@ -15,6 +15,7 @@ from ...secrets.names import names_a_secret
 from ...secrets.pieces import COMMENT
 from ...wording import advice, quote
 from ..rule import rule
+from . import demands
 from .templates import single_braces
 from .values import unquoted_default
 
@@ -222,6 +223,8 @@ def unused_parameter(workflow: Analysis) -> Iterator[Finding]:
     unused = workflow.by_key.keys() - {use.name for use in (*workflow.template_uses, *workflow.key_uses)}
     if workflow.of_type("send_email"):
         unused -= set(SMTP_FIELDS.values())
+    if unused:
+        unused -= {finding.suggestion for finding in demands.unbound_login.find(workflow)}
     # Only a key that is written a second time can have one of the rarer kinds of use, which are slower to find.
     if len(unused) > 50 or any(workflow.source.text.count(key) > 1 for key in unused):
         for part in workflow.all_parts:

@@ -114,7 +114,7 @@ def undefined_name(workflow: Analysis) -> Iterator[Finding]:
     reported = set()
     for use in workflow.template_uses:
         name = use.name
-        if workflow.defines(name):
+        if workflow.defines(name) or name in use.part.shape.fields[str(use.steps[0])].variables:
             continue
         if name in misplaced or (use.part, use.steps, name) in reported or _is_secret_field(workflow, name):
             continue

@@ -1,10 +1,9 @@
 """Lists the block types that work on the browser's page, other than code."""
 
-from dataclasses import replace
+import re
+from typing import Any
 
-from ..loops import REFERENCE
 from ..parts import Block
-from ..paths import is_plain
 from ..shapes import (
     ARTIFACT_FIELDS,
     DOWNLOAD_FIELDS,
@@ -21,62 +20,84 @@ from ..shapes import (
     list_of,
     record,
 )
-from ..templates import is_one_expression
-from .demands import keys_have_values, needs, needs_by_block, web_address
+from .browser_demands import FOLLOWS_A_TASK, HAS_A_CREDENTIAL, OF_A_TASK, OF_A_TASK_V2, address_of
+from .demands import needs_by_block
 from .files import EXPORT, STORAGE_NEEDS
-from .row import BlockType, Demand, Ending, Left, Situation, Trait, Unmet
+from .row import BlockType, Browser, Ending, Left, Renders, Situation, Trait
 
-_TASK_BASICS = {
+_SCREENSHOTS = {"task_screenshot_artifact_ids": TEXTS, "workflow_screenshot_artifact_ids": TEXTS}
+_TASK = {
     "task_id": TEXT,
     "status": TEXT,
     EXTRACTED: UNKNOWN,
     "failure_reason": TEXT,
+    "errors": list_of(MAPPING),
     "failure_category": list_of(MAPPING),
-    "task_screenshot_artifact_ids": TEXTS,
-    "workflow_screenshot_artifact_ids": TEXTS,
+    **DOWNLOAD_FIELDS,
+    "task_screenshots": LIST,
+    "workflow_screenshots": LIST,
+    **_SCREENSHOTS,
 }
-_TASK = (
-    _TASK_BASICS
-    | DOWNLOAD_FIELDS
-    | {"errors": list_of(MAPPING), "task_screenshots": LIST, "workflow_screenshots": LIST}
-)
 _TASK_RESULT = record(**_TASK)
-_TASK_IN_WORDS = "{status, extracted_information, failure_reason, errors, downloaded_files, downloaded_file_urls}"
-_TASK_FAILURE = Ending(Left.USUAL_FIELDS)
-_TASK_DEMANDS = (web_address("url", Ending({"failure_reason": TEXT})), keys_have_values(Ending(Left.NULL)))
-
+_TASK_V2_RESULT = record(
+    task_id=TEXT,
+    status=TEXT,
+    summary=TEXT,
+    extracted_information=UNKNOWN,
+    failure_reason=TEXT,
+    failure_category=list_of(MAPPING),
+    **FILE_FIELDS,
+    **_SCREENSHOTS,
+)
+_TASK_IN_WORDS = (
+    "{status, extracted_information, failure_reason, errors, downloaded_files, downloaded_file_urls}, "
+    "or null if its page does not load"
+)
 _AGENT = Trait.USES_THE_PAGE | Trait.IS_A_TASK | Trait.ASKS_A_MODEL
+
+_DID_NOT_LOAD = re.compile(r"net::ERR_|Failed to navigate to url ")
+_NOT_IN_A_FILENAME = re.compile(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]')
 
 
 def _with_data(result: ValueShape, block: Block) -> ValueShape:
     return result.with_field(EXTRACTED, from_schema(block.data.get("data_schema"), "data_schema"))
 
 
-def _follows_a_task(now: Situation) -> Unmet | None:
-    if now.may_follow(_may_start_a_task):
-        return None
-    fault = "is a validation that no browser block precedes"
-    return Unmet(("block_type",), fault, "open the page first, as with a goto_url block")
+def _task_failure(now: Situation, reason: str) -> Ending:
+    """A page that does not load fails the block before its task begins, and so leaves no result of a task."""
+    is_loading = now.block.type == "goto_url" or _DID_NOT_LOAD.search(reason)
+    # A run's first task keeps a page that is already open. A goto_url then loads its own as part of the task.
+    keeps_the_page = now.may_have(Browser.PAGE) and not now.may_have(Browser.TASK) and now.block.type != "file_download"
+    return Ending(Left.NULL if is_loading and address_of(now) and not keeps_the_page else Left.USUAL_FIELDS)
 
 
-def _may_start_a_task(block: Block) -> bool:
-    """Return whether a block may use the browser, as a loop or conditional does if a model must evaluate it."""
-    if block.type == "for_loop":
-        reference = block.text(REFERENCE)
-        return bool(reference) and "{" not in reference and not is_plain(reference)
-    if block.type in ("conditional", "while_loop"):
-        criteria = (part for part in block.children() if "expression" in part.data)
-        return any(c.text("criteria_type") == "prompt" or not is_one_expression(c.text("expression")) for c in criteria)
-    return block.type in ("", "code") or block.type in _STARTS_A_TASK
+def _status_values(_: Situation, status: str, reason: Any) -> dict[str, Any]:
+    if status == "completed":
+        return {"status": status, "failure_reason": None, "failure_category": None}
+    return {"status": status, "failure_reason": reason or None, EXTRACTED: None}
 
 
-_FOLLOWS_A_TASK = Demand(
-    "A browser block must run before it.",
-    _follows_a_task,
-    "nothing-to-validate",
-    Ending(status="terminated"),
-    before_rendering=True,
-)
+def _task_values(now: Situation, status: str, reason: Any) -> dict[str, Any]:
+    block = now.block
+    known = _status_values(now, status, reason) | {"task_screenshots": None, "workflow_screenshots": None}
+    if block.type == "goto_url":
+        known[EXTRACTED] = None
+    if status == "completed":
+        has_codes = block.data.get("error_code_mapping") or now.workflow.definition.data.get("error_code_mapping")
+        if block.type == "goto_url" or not has_codes:
+            known["errors"] = []
+        if block.flag("export_enabled"):
+            known["export"] = EXPORT
+    return known
+
+
+def _printed_values(now: Situation, *_: Any) -> dict[str, Any]:
+    if not (now.block.text("custom_filename") and isinstance(name := now.value("custom_filename"), str)):
+        return {}
+    name = _NOT_IN_A_FILENAME.sub("_", name).strip(". ")[:200] or "document"
+    return {"filename": name if name.endswith(".pdf") else f"{name}.pdf"}
+
+
 _STORAGE = needs_by_block(
     "It needs the fields of its download_target.", lambda block: STORAGE_NEEDS.get(block.text("download_target"), ())
 )
@@ -87,10 +108,11 @@ ROWS = (
         "an agent works toward one goal over several steps, such as filling a form",
         main_fields="url complete_criterion terminate_criterion parameter_keys",
         traits=_AGENT | Trait.MAY_WRITE,
-        demands=_TASK_DEMANDS,
+        demands=OF_A_TASK,
         result=_TASK_RESULT,
         result_in_words=_TASK_IN_WORDS,
-        failure=_TASK_FAILURE,
+        known_values=_task_values,
+        failure=_task_failure,
     ),
     BlockType(
         "action",
@@ -98,10 +120,11 @@ ROWS = (
         main_fields="navigation_goal url parameter_keys",
         notes="navigation_goal is needed.",
         traits=_AGENT | Trait.MAY_WRITE,
-        demands=_TASK_DEMANDS,
+        demands=OF_A_TASK,
         result=_TASK_RESULT,
         result_in_words=_TASK_IN_WORDS,
-        failure=_TASK_FAILURE,
+        known_values=_task_values,
+        failure=_task_failure,
     ),
     BlockType(
         "extraction",
@@ -109,21 +132,23 @@ ROWS = (
         main_fields="data_schema url",
         notes="export_enabled needs export_data_schema.",
         traits=_AGENT,
-        demands=_TASK_DEMANDS,
+        demands=OF_A_TASK,
         result=lambda block: _with_data(record({"export": EXPORT}, **_TASK), block),
         result_in_words=f"{_TASK_IN_WORDS}; the data is in extracted_information, shaped by data_schema",
-        failure=_TASK_FAILURE,
+        known_values=_task_values,
+        failure=_task_failure,
     ),
     BlockType(
         "login",
         "signs in with a stored credential, two-factor codes included",
         main_fields="url parameter_keys navigation_goal totp_identifier",
-        notes="List the credential parameter in parameter_keys. Without navigation_goal, a stock goal is used.",
+        notes="Without navigation_goal, a stock goal is used.",
         traits=_AGENT,
-        demands=_TASK_DEMANDS,
+        demands=(HAS_A_CREDENTIAL, *OF_A_TASK),
         result=_TASK_RESULT,
         result_in_words=_TASK_IN_WORDS,
-        failure=_TASK_FAILURE,
+        known_values=_task_values,
+        failure=_task_failure,
     ),
     BlockType(
         "validation",
@@ -131,55 +156,63 @@ ROWS = (
         main_fields="complete_criterion terminate_criterion",
         notes="At least one of the two criteria is needed.",
         traits=_AGENT,
-        demands=(_FOLLOWS_A_TASK, *_TASK_DEMANDS),
+        demands=(FOLLOWS_A_TASK, *OF_A_TASK),
         result=_TASK_RESULT,
         result_in_words=_TASK_IN_WORDS,
-        failure=_TASK_FAILURE,
+        known_values=_task_values,
+        failure=_task_failure,
     ),
     BlockType(
         "file_download",
         "an agent finds and downloads a file",
         main_fields="url download_suffix",
         traits=_AGENT | Trait.MAY_WRITE,
-        demands=(*_TASK_DEMANDS, _STORAGE),
+        demands=(*OF_A_TASK, _STORAGE),
         result=record({"file_name": TEXT}, **_TASK),
         result_in_words=_TASK_IN_WORDS,
-        failure=_TASK_FAILURE,
+        known_values=_task_values,
+        failure=_task_failure,
     ),
     BlockType(
         "goto_url",
         "opens a URL, with no model",
         traits=Trait.USES_THE_PAGE | Trait.IS_A_TASK,
-        demands=(replace(needs("url"), before_rendering=True), *_TASK_DEMANDS),
+        demands=OF_A_TASK,
         result=_TASK_RESULT,
         result_in_words=_TASK_IN_WORDS,
-        failure=_TASK_FAILURE,
+        known_values=_task_values,
+        failure=_task_failure,
     ),
     BlockType(
         "task",
         "navigates and then extracts; separate blocks are easier to debug",
         main_fields="url navigation_goal data_extraction_goal data_schema",
         traits=_AGENT | Trait.MAY_WRITE,
-        demands=_TASK_DEMANDS,
+        demands=OF_A_TASK,
         result=lambda block: _with_data(_TASK_RESULT, block),
         result_in_words=_TASK_IN_WORDS,
-        failure=_TASK_FAILURE,
+        known_values=_task_values,
+        failure=_task_failure,
     ),
     BlockType(
         "task_v2",
         "plans its own steps for an open-ended goal; slow and costly",
         main_fields="url max_steps",
         traits=Trait.USES_THE_PAGE | Trait.ASKS_A_MODEL | Trait.MAY_WRITE,
-        result=record(**_TASK_BASICS, **FILE_FIELDS, summary=TEXT),
+        demands=OF_A_TASK_V2,
+        result=_TASK_V2_RESULT,
         result_in_words="{status, summary, extracted_information, failure_reason, downloaded_files}",
-        failure=_TASK_FAILURE,
+        known_values=_status_values,
+        failure=Ending(Left.USUAL_FIELDS),
     ),
     BlockType(
         "print_page",
         "saves the page as a PDF",
         main_fields="custom_filename",
+        demands=(Renders(("custom_filename",), Ending(Left.NULL, opens=Browser.WINDOW)),),
         result=record(filename=TEXT, file_path=TEXT, size_bytes=NUMBER, **ARTIFACT_FIELDS, **DOWNLOAD_FIELDS),
         result_in_words="{filename, file_path, downloaded_files}",
+        known_values=_printed_values,
+        failure=Ending(),
     ),
 )
-_STARTS_A_TASK = {row.name for row in ROWS if Trait.USES_THE_PAGE in row.traits} - {"validation"}

@@ -8,10 +8,15 @@ from urllib.parse import urlsplit
 from ...wording import quote
 from ..parts import Block
 from ..references import listed_keys
-from .row import Demand, Ending, Situation, Unmet
+from ..shapes import TEXT
+from .row import Demand, Ending, Renders, Situation, Unmet
 
 PLAIN_ADDRESS = re.compile(r"https?://[a-z0-9.-]+(?::[1-5]?[0-9]{1,4})?(?:/|\Z)")
 """Most URLs match this, and are then known to be valid without being parsed."""
+
+WITH_A_REASON = Ending({"failure_reason": TEXT})
+SYSTEM_PROMPT = Renders(("workflow_system_prompt",), WITH_A_REASON, is_inherited=True)
+"""A block that may ask a model renders the workflow's system prompt, unless it has `ignore_workflow_system_prompt`."""
 
 
 def needs(*fields: str, ending: Ending | None = None) -> Demand:
@@ -52,22 +57,26 @@ def web_address(field: str, ending: Ending) -> Demand:
     def test(now: Situation) -> Unmet | None:
         url = now.value(field)
         fault = why_not_a_web_address(url)
-        return Unmet((field,), f"has the {field} {quote(url)}, which {fault}") if fault else None
+        advice = 'write an address such as "https://example.com/page"'
+        return Unmet((field,), f"has the {field} {quote(url)}, which {fault}", advice) if fault else None
 
-    return Demand(f"{field} must be an http or https address.", test, ending=ending)
+    return Demand(f"{field} must be an http or https address.", test, "invalid-url", ending)
 
 
 def why_not_a_web_address(url: Any) -> str:
     """Say why Skyvern is sure to refuse a URL, in words that follow the URL, or return ""."""
-    if not isinstance(url, str) or PLAIN_ADDRESS.match(url):
+    if not isinstance(url, str) or not url or PLAIN_ADDRESS.match(url):
         return ""
     try:
         parts = urlsplit(url.strip())
+        if parts.scheme in ("", "http", "https") and not parts.netloc:
+            # Skyvern puts https:// before a URL with no scheme, and any number of slashes may follow a scheme.
+            parts = urlsplit("https://" + (url.partition(":")[2] if parts.scheme else url).rstrip().lstrip("/\\"))
         parts.port  # noqa: B018 - reading it is what checks it.
     except ValueError:
         return "cannot be read"
     if parts.scheme not in ("", "http", "https"):
         return "is neither http nor https"
-    if parts.netloc and re.search(r"^$|[ <>^|]", parts.hostname or ""):
+    if re.search(r"^$|[ <>^|]", parts.hostname or ""):
         return "has no valid host"
     return ""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol
 
 from ...format.schema import BLOCK_TYPES, Shape
@@ -24,6 +25,22 @@ class Trait(Flag):
     """The block changes something outside the run, and what it writes is in its fields."""
     MAY_WRITE = auto()
     """The block may change something outside the run, and no record shows whether it did."""
+
+
+class Browser(Flag):
+    """What a run's browser has, from earlier blocks or from the request that began the run."""
+
+    NOTHING = 0
+    WINDOW = auto()
+    """The browser has been started, though its page may be blank."""
+    PAGE = auto()
+    """It has been sent to an address, whether or not that loaded."""
+    TASK = auto()
+    """Skyvern has made a task in this run. Those of a task_v2 belong to a run of their own, and do not count."""
+    SESSION = auto()
+    """The run was given a browser session, which may be signed in already."""
+    PROFILE = auto()
+    """The run was given a saved profile, which may be signed in already."""
 
 
 class Left(Enum):
@@ -48,6 +65,8 @@ class Ending:
     status: Literal["failed", "terminated"] = "failed"
     can_continue: bool = True
     """Whether `continue_on_failure` and `next_loop_on_failure` get past it."""
+    opens: Browser = Browser.NOTHING
+    """What the block has left in the browser by then."""
 
 
 class Situation(Protocol):
@@ -69,8 +88,11 @@ class Situation(Protocol):
     def has_value(self, key: str) -> bool:
         """Return False if a parameter or output is sure to have no value yet."""
 
-    def may_follow(self, test: Callable[[Block], bool]) -> bool:
-        """Return False if it is sure that no block which passes the test has run before this one."""
+    def variable(self, key: str) -> Any:
+        """Return the value of a parameter or output, or None if it has none."""
+
+    def may_have(self, wanted: Browser) -> bool:
+        """Return False if it is sure that the browser has none of these."""
 
 
 class Unmet(NamedTuple):
@@ -82,6 +104,10 @@ class Unmet(NamedTuple):
     """The fault, in words that follow the block's name or "it", such as "has no url"."""
     advice: str = ""
     suggestion: str = ""
+    ending: Ending | None = None
+    """How the block then ends, if that is not as the demand says."""
+    excuse: Browser = Browser.NOTHING
+    """SESSION or PROFILE, if a run that is given one is excused."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +126,17 @@ class Demand:
 
 
 @dataclass(frozen=True)
+class Renders:
+    """The point among a block's demands at which Skyvern renders some fields. Earlier demands get them as written."""
+
+    fields: tuple[str, ...]
+    ending: Ending | None = None
+    """How the block ends if a template fails, if not with the usual `failure_reason` and `available_keys`."""
+    is_inherited: bool = False
+    """Whether these are fields of the workflow's definition, which Skyvern renders for the block."""
+
+
+@dataclass(frozen=True)
 class BlockType:
     """All that is known of one type of block."""
 
@@ -110,13 +147,17 @@ class BlockType:
     notes: str = ""
     """What else the model should know of the type, beside its fields and demands."""
     traits: Trait = Trait.NONE
-    demands: tuple[Demand, ...] = ()
-    """They are in the order in which Skyvern tests them."""
+    demands: tuple[Demand | Renders, ...] = ()
+    """They are in Skyvern's order. Fields that no `Renders` names are rendered after the demands `before_rendering`."""
+    afterwards: tuple[Demand | Renders, ...] = ()
+    """What Skyvern renders and demands only once the block has acted, and succeeded."""
     result: ValueShape | Callable[[Block], ValueShape] = UNKNOWN
     """The shape of `<label>_output` after a success."""
     result_in_words: str = ""
-    failure: Ending = Ending(Left.UNKNOWN)
-    """How the block ends if it acts, and that goes wrong."""
+    known_values: Callable[[Situation, str, Any], Mapping[str, Any]] | None = None
+    """Give the values of the result's fields that follow from the block, its status and the reason for a failure."""
+    failure: Ending | Callable[[Situation, str], Ending] = Ending(Left.UNKNOWN)
+    """How the block ends if it acts, and that goes wrong. It may depend on the reason."""
     other_failure_fields: tuple[str, ...] = ()
     """The fields that its output may have after other failures than those of `failure` and `demands`."""
 
@@ -125,7 +166,18 @@ class BlockType:
         """The type's fields, each with whether and how Skyvern renders it."""
         return BLOCK_TYPES[self.name]
 
+    @cached_property
+    def all_demands(self) -> list[Demand]:
+        return [one for one in (*self.demands, *self.afterwards) if isinstance(one, Demand)]
+
+    @cached_property
+    def rendered_in_turn(self) -> frozenset[str]:
+        """The fields that a `Renders` names."""
+        turns = (one for one in (*self.demands, *self.afterwards) if isinstance(one, Renders) and not one.is_inherited)
+        return frozenset(field for turn in turns for field in turn.fields)
+
     @property
     def fields_after_failure(self) -> set[str]:
-        endings = [self.failure, *(demand.ending for demand in self.demands)]
-        return {*self.other_failure_fields}.union(*(e.output for e in endings if isinstance(e.output, Mapping)))
+        endings = [self.failure, *(one.ending for one in (*self.demands, *self.afterwards))]
+        outputs = (ending.output for ending in endings if isinstance(ending, Ending))
+        return {*self.other_failure_fields}.union(*(output for output in outputs if isinstance(output, Mapping)))

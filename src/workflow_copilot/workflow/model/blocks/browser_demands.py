@@ -1,0 +1,184 @@
+"""Lists what Skyvern renders and demands before a browser block acts, in its order."""
+
+from typing import Any
+
+from ...format.schema import ORIGINAL_FILENAME
+from ...wording import quote
+from .. import templates
+from ..parts import Parameter, Workflow
+from ..references import listed_keys
+from .browser_state import A_TASK
+from .demands import SYSTEM_PROMPT, WITH_A_REASON, keys_have_values, web_address
+from .row import Browser, Demand, Ending, Left, Renders, Situation, Unmet
+
+_LOGIN_TYPES = ("credential", "onepassword", "azure_vault_credential", "bitwarden_login_credential")
+_GOALS = ("navigation_goal", "data_extraction_goal", "complete_criterion", "terminate_criterion")
+_CRASH = Ending(Left.NULL)
+_FAILED_TASK = Ending(Left.USUAL_FIELDS)
+
+
+def _is_a_key(now: Situation, field: str) -> bool:
+    written = now.block.text(field)
+    return written in now.workflow.by_key or bool(now.workflow.output_of(written))
+
+
+def address_of(now: Situation) -> Any:
+    """Return a task's url, or None if it is left out or is the key of a parameter that is empty."""
+    url = now.value("url")
+    return None if not url and _is_a_key(now, "url") else url
+
+
+def _gives_text(field: str) -> Demand:
+    def test(now: Situation) -> Unmet | None:
+        key, value = now.block.text(field), now.value(field)
+        if not key or not _is_a_key(now, field):
+            return None
+        if not now.has_value(key) and field != "totp_identifier":
+            return Unmet((field,), f"takes its {field} from {quote(key)}, which has no value yet", ending=_CRASH)
+        if not value or not isinstance(value, (int, float, list, dict)):
+            return None
+        ending = _CRASH if field == "url" and isinstance(value, (list, dict)) else None
+        return Unmet((field,), f"takes its {field} from {quote(key)}, which is not text", ending=ending)
+
+    return Demand("", test, ending=WITH_A_REASON)
+
+
+def _keeps_the_filename(now: Situation) -> Unmet | None:
+    suffix = now.block.text("download_suffix")
+    if ORIGINAL_FILENAME not in suffix or ORIGINAL_FILENAME in (*now.workflow.by_key, *now.workflow.by_label):
+        return None
+    if templates.is_only_written_out(suffix, ORIGINAL_FILENAME):
+        return None
+    fault = f"changes or tests {ORIGINAL_FILENAME} in its download_suffix, which Skyvern fills in only later"
+    return Unmet(("download_suffix",), fault, f"write {{{{ {ORIGINAL_FILENAME} }}}} with nothing else in the braces")
+
+
+def _without_an_address(now: Situation) -> Ending:
+    """Return how a task ends that has no address to open, and cannot do without one."""
+    if now.may_have(Browser.WINDOW) and address_of(now) is None:
+        return _CRASH  # Skyvern finds the blank page before it makes the task.
+    return _FAILED_TASK if now.may_have(Browser.TASK | Browser.PAGE) else Ending(Left.NULL, opens=A_TASK)
+
+
+def _only_opens_nothing(now: Situation) -> Unmet | None:
+    if address_of(now) != "" or now.block.type == "login" or any(map(now.value, _GOALS)):
+        return None
+    return Unmet(("url",), "has no url", "set it", ending=_without_an_address(now))
+
+
+def _has_a_page(now: Situation) -> Unmet | None:
+    if address_of(now) or now.may_have(Browser.PAGE) or _only_opens_nothing(now):
+        return None
+    ending, session = _without_an_address(now), "or give each run a browser session"
+    if now.block.type != "validation":
+        return Unmet(("url",), "has no url, and no page is open", f"set it, {session}", "", ending, Browser.SESSION)
+    if not now.may_have(Browser.TASK):
+        return None  # Skyvern has terminated it before this.
+    advice = f"open one first, as with a goto_url block, {session}"
+    return Unmet(("block_type",), "has no page to validate", advice, "", ending, Browser.SESSION)
+
+
+def _follows_a_task(now: Situation) -> Unmet | None:
+    if now.may_have(Browser.TASK):
+        return None
+    if now.may_have(Browser.PAGE):
+        fault = "is a validation that no task precedes (a task_v2 does not count)"
+        return Unmet(("block_type",), fault, "put another browser block before it, such as an extraction")
+    fault = "is a validation that no browser block precedes"
+    return Unmet(("block_type",), fault, "open the page first, as with a goto_url block")
+
+
+def _is_a_login(parameter: Parameter) -> bool:
+    return parameter.type in _LOGIN_TYPES or parameter.text("workflow_parameter_type") == "credential_id"
+
+
+def _has_a_credential(now: Situation) -> Unmet | None:
+    block, workflow = now.block, now.workflow
+    can_use_a_profile = not block.flag("skip_saved_profile")
+    if can_use_a_profile and now.may_have(Browser.PROFILE):
+        return None
+    keys = listed_keys(block)
+    if logins := [key for key in keys if key in workflow.by_key and _is_a_login(workflow.by_key[key])]:
+        if any(map(now.variable, logins)):
+            return None
+        excuse = Browser.PROFILE if can_use_a_profile else Browser.NOTHING
+        return Unmet(("parameter_keys",), f"gets no credential in {quote(logins[0])}", excuse=excuse)
+    if any(key != block.text("url") for key in keys) or now.may_have(Browser.SESSION):
+        return None
+    key = _unbound_login(workflow)
+    if not key:
+        return None
+    fault = f"has no credential, since no block lists {quote(key)} in parameter_keys"
+    return Unmet(("parameter_keys",), fault, f"add {quote(key)} to its parameter_keys", key, excuse=Browser.SESSION)
+
+
+def _unbound_login(workflow: Workflow) -> str:
+    """Return the key of the first credential that no block has in its parameter_keys, or ""."""
+    logins = [parameter.key for parameter in workflow.parameters if _is_a_login(parameter)]
+    bound = {key for block in workflow.blocks for key in listed_keys(block)} if logins else set()
+    return next((key for key in logins if key not in bound), "")
+
+
+def _is_no_key(now: Situation) -> Unmet | None:
+    if not _is_a_key(now, "url"):
+        return None
+    key = now.block.text("url")
+    meant = f"{{{{ {key} }}}}"
+    return Unmet(("url",), f"takes {quote(key)} for a host, and not for a parameter's key", f"write {meant}", meant)
+
+
+def _has_a_prompt(now: Situation) -> Unmet | None:
+    return Unmet(("prompt",), "has no prompt", "set it") if now.value("prompt") == "" else None
+
+
+FOLLOWS_A_TASK = Demand(
+    "Code, or a browser block other than task_v2 and print_page, must run before it.",
+    _follows_a_task,
+    "nothing-to-validate",
+    Ending(status="terminated"),
+    before_rendering=True,
+)
+HAS_A_CREDENTIAL = Demand(
+    "Its credential must be in parameter_keys, and not be null: a template binds nothing.",
+    _has_a_credential,
+    "unbound-login",
+    WITH_A_REASON,
+    before_rendering=True,
+)
+
+_CODE_ADDRESS = (
+    Renders(("totp_verification_url",), WITH_A_REASON),
+    web_address("totp_verification_url", WITH_A_REASON),
+)
+OF_A_TASK = (
+    Renders(("title", "url")),
+    _gives_text("url"),
+    web_address("url", WITH_A_REASON),
+    Renders(("totp_identifier",), WITH_A_REASON),
+    _gives_text("totp_identifier"),
+    *_CODE_ADDRESS,
+    Demand(
+        f"download_suffix may have {{{{ {ORIGINAL_FILENAME} }}}}, but with no filter or test.",
+        _keeps_the_filename,
+        "changed-filename",
+        WITH_A_REASON,
+    ),
+    Renders(("download_suffix",)),
+    _gives_text("download_suffix"),
+    Renders((*_GOALS, "data_schema", "error_code_mapping")),
+    Renders(("error_code_mapping",), is_inherited=True),
+    SYSTEM_PROMPT,
+    Renders(("export_file_name", "export_records")),
+    keys_have_values(_CRASH),
+    Demand("", _only_opens_nothing, "empty-field"),
+    Demand("A page must be open, or it must have a url.", _has_a_page, "no-page"),
+)
+OF_A_TASK_V2 = (
+    Renders(("prompt", "url")),
+    Renders(("totp_identifier",), WITH_A_REASON),
+    *_CODE_ADDRESS,
+    SYSTEM_PROMPT,
+    web_address("url", WITH_A_REASON),
+    Demand("url is not looked up as a parameter's key; write a template.", _is_no_key, "invalid-url", WITH_A_REASON),
+    Demand("", _has_a_prompt, "empty-field", _FAILED_TASK),
+)
