@@ -29,6 +29,8 @@ class SkyvernServer:
     url: str
     key: str
     database: Path
+    browser: str = ""
+    """The address of its Chromium."""
 
 
 @contextlib.contextmanager
@@ -74,7 +76,9 @@ def running(settings: Mapping[str, str] | None = None) -> Iterator[SkyvernServer
         stack.enter_context(_process("Skyvern", command, folder, environment, lambda: _up(f"{url}/api/v1/heartbeat")))
 
         key = re.search(r"(?m)^SKYVERN_API_KEY=['\"]?([^'\"\s]+)", (folder / ".env").read_text())
-        yield SkyvernServer(url, key[1] if key else sys.exit("Skyvern wrote no API key"), folder / "skyvern.sqlite3")
+        if not key:
+            sys.exit("Skyvern wrote no API key")
+        yield SkyvernServer(url, key[1], folder / "skyvern.sqlite3", browser)
 
 
 @contextlib.contextmanager

@@ -42,6 +42,7 @@ def faults(simulation: Simulation, real: RealRun) -> Iterator[str]:
             ours = {"status": step.status.value, "output": _in_timeline(step, block["output"])}
             yield from _faults(str(step), {"status": block["status"], "output": block["output"]}, ours)
     sent = [step.request for step in steps if step.request and (is_whole or not step.unknown)]
+    sent = [request for request in sent if "/file/" not in str(request.url)]  # The site keeps no list of downloads.
     for index, (received, request) in enumerate(zip_longest(real.requests, sent)):
         if request and received:
             yield from _faults(f"request {index}", _on_the_wire(received), _on_the_wire(_as_json(request)))
@@ -61,8 +62,7 @@ def _in_timeline(step: Step, shown: Any) -> Any:
     has_failed = step.status is Status.FAILED
     if step.block_type == "for_loop" and has_failed and output is None:
         return shown  # The timeline shows the output of the extraction that tried to find the list.
-    is_empty_loop = step.block_type.endswith("_loop") and output == []
-    if shown is None and (is_empty_loop or (step.block_type == "code" and has_failed)):
+    if shown is None and (output == [] or (step.block_type == "code" and has_failed)):
         return None
     return {"value": output} if isinstance(output, str) else _stored(output)
 

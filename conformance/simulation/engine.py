@@ -1,6 +1,7 @@
 """Runs a workflow on real Skyvern, against a loopback API that plays a scene."""
 
 import copy
+import email.policy
 import json
 import time
 from dataclasses import dataclass
@@ -72,7 +73,7 @@ class _Handler(Handler):
         if self.path.startswith(("/page", "/file", "/favicon.ico")):  # No http_request block asks for these.
             self.serve_site()
             return
-        self.server.received.append(request | {"body": _body(sent)})
+        self.server.received.append(request | {"body": _body(sent, self.headers.get("content-type", ""))})
         known = self.server.answers
         by_path = known.get(f"{self.command} {urlsplit(self.path).path}", [{}])
         answers = known.get(f"{self.command} {self.path}", by_path)
@@ -101,7 +102,11 @@ class _Handler(Handler):
     do_HEAD = do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
 
 
-def _body(sent: bytes) -> Any:
+def _body(sent: bytes, content_type: str) -> Any:
+    if content_type.startswith("multipart/"):
+        form = email.message_from_bytes(f"Content-Type: {content_type}\n\n".encode() + sent, policy=email.policy.HTTP)
+        texts = (part for part in form.iter_parts() if not part.get_filename())
+        return {part.get_param("name", header="content-disposition"): part.get_content() for part in texts}
     try:
         return json.loads(sent) if sent else None
     except ValueError:
@@ -117,6 +122,7 @@ def run(server: SkyvernServer, text: str, parameters: Json, api: Api) -> RealRun
     with client_of(server) as client:
         saved = _post(client, "/v1/workflows", {"yaml_definition": text})
         request = {"workflow_id": saved["workflow_permanent_id"], "parameters": parameters, "proxy_location": "NONE"}
+        request |= {"browser_address": server.browser} if api.scene.has_downloads else {}
         run_id = _post(client, "/v1/run/workflows", request)["run_id"]
         last = saved["workflow_definition"].get("finally_block_label")
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -138,13 +144,13 @@ def run(server: SkyvernServer, text: str, parameters: Json, api: Api) -> RealRun
 
 def _decide(client: httpx2.Client, run_id: str, api: Api) -> None:
     """Play the person who has been asked by email to approve or reject the run."""
-    email = api.emails[-1] if api.emails else {}
-    if run_id in email.get("subject", "") and "approved" not in email:
+    message = api.emails[-1] if api.emails else {}
+    if run_id in message.get("subject", "") and "approved" not in message:
         label = _blocks(client.get(f"/v1/runs/{run_id}/timeline").raise_for_status().json())[-1]["label"]
         # After a timeout, a later block may be waiting that has not sent its email yet.
-        if label in api.decisions and label in email["body"]:
-            email["approved"] = take(api.decisions[label])
-            action = f"workflows/runs/{run_id}/continue" if email["approved"] else f"runs/{run_id}/cancel"
+        if label in api.decisions and label in message["body"]:
+            message["approved"] = take(api.decisions[label])
+            action = f"workflows/runs/{run_id}/continue" if message["approved"] else f"runs/{run_id}/cancel"
             client.post(f"/v1/{action}").raise_for_status()
 
 

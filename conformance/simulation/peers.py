@@ -46,7 +46,7 @@ def skyvern(folder: Path) -> Iterator[None]:
         "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['aws']}",
     }
     with skyvern_server.running(settings) as server:
-        found = {"url": server.url, "key": server.key, "database": str(server.database), "ports": ports}
+        found = vars(server) | {"database": str(server.database), "ports": ports}
         (folder / "server.json").write_text(json.dumps(found))
         yield
 
@@ -55,7 +55,7 @@ def skyvern(folder: Path) -> Iterator[None]:
 def playing(folder: Path) -> Iterator[tuple[SkyvernServer, dict[str, int]]]:
     """Play the stand-ins for the server that `skyvern` runs. Yields the server, and the stand-ins' ports by name."""
     found = json.loads((folder / "server.json").read_text())
-    ports = found["ports"]
+    ports = found.pop("ports")
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(folder / "mail.pem")
     mail = Controller(
@@ -71,7 +71,7 @@ def playing(folder: Path) -> Iterator[tuple[SkyvernServer, dict[str, int]]]:
         stack.enter_context(serving(ThreadingHTTPServer(("127.0.0.1", ports["aws"]), _Aws)))
         mail.start()
         stack.callback(mail.stop)
-        yield SkyvernServer(found["url"], found["key"], Path(found["database"])), ports
+        yield SkyvernServer(**found | {"database": Path(found["database"])}), ports
 
 
 class _Model(browser_model.BrowserModel):

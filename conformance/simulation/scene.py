@@ -27,6 +27,8 @@ class Scene:
     """The model's replies in order, by a phrase that marks the prompts to which they belong. The last one repeats."""
     decisions: dict[str, list[bool]] = field(default_factory=dict)
     """Whether a person approves, by the label of a human_interaction block. The last one repeats."""
+    has_downloads: bool = False
+    """Whether the browser downloads a file. Skyvern finds it only in a browser whose address the run was given."""
     setups: dict[str, SetUp] = field(default_factory=dict)
     """What must be stored in Skyvern first, by the key of the parameter that gets its id."""
 
