@@ -2,6 +2,31 @@
 
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 
+_KINDS_OF_ID = {
+    "wf_": ("this service's id of a workflow", "workflow_id"),
+    "wpid_": ("Skyvern's id of a workflow", "skyvern_workflow_id"),
+    "w_": ("Skyvern's id of one version of a workflow", ""),
+    "wr_": ("Skyvern's id of a run", "run_id"),
+    "wrb_": ("Skyvern's id of one block of a run", ""),
+    "chat_": ("the id of a chat", "chat_id"),
+    "turn_": ("the id of a turn", "turn_id"),
+    "prop_": ("the id of a proposal", "proposal_id"),
+    "inc_": ("the id of an incident", "incident_id"),
+}
+"""What an id is by its prefix, and the request field that takes it."""
+_HOW_TO_GET = {
+    ("wpid_", "workflow_id"): "GetWorkflow or ImportWorkflow with it as skyvern_workflow_id gives the workflow_id",
+    ("w_", "workflow_id"): "give ImportWorkflow the workflow's wpid_ id, which is in its address in Skyvern",
+    ("wr_", "workflow_id"): "GetRun with it as run_id gives the run's workflow_id",
+    ("wf_", "skyvern_workflow_id"): "use the wpid_ id, which is in the workflow's address in Skyvern",
+    ("w_", "skyvern_workflow_id"): "use the wpid_ id, which is in the workflow's address in Skyvern",
+    ("wr_", "skyvern_workflow_id"): "use the wpid_ id of the run's workflow, which is in its address in Skyvern",
+    ("wpid_", "run_id"): "use the wr_ id of one of its runs, which Skyvern and ListRuns show",
+    ("wf_", "run_id"): "use the id of one of its runs, which ListRuns shows",
+    ("wrb_", "run_id"): "use the run's own id, which begins with wr_",
+    ("wr_", "incident_id"): "`incidents` and ListIncidents show the incidents, whose ids begin with inc_",
+}
+
 
 class ServiceError(Exception):
     """An error for the client, with a machine-readable `reason`. Values in the message also go into `metadata`."""
@@ -29,6 +54,19 @@ def too_large(field: str, size: int, limit: int, unit: str) -> ServiceError:
 def not_found(kind: str, identifier: str) -> ServiceError:
     """Return the NOT_FOUND error for a kind of thing, such as a chat. Another organization's id gets the same error."""
     reason = ErrorReason.Value(f"ERROR_REASON_{kind.upper()}_NOT_FOUND")
-    error = ServiceError(reason, f"There is no {kind} {identifier!r}")
+    error = ServiceError(reason, f"There is no {kind} {identifier!r}{wrong_kind_hint(f'{kind}_id', identifier)}")
     error.metadata[f"{kind}_id"] = identifier
     return error
+
+
+def wrong_kind_hint(field: str, identifier: str) -> str:
+    """If an id's prefix shows that it does not belong in `field`, return sentences to append to its error, or "".
+
+    It goes by the id's form alone, so it tells nothing of what any organization has.
+    """
+    prefix = "".join(identifier.strip().partition("_")[:2])
+    what, own_field = _KINDS_OF_ID.get(prefix, ("", field))
+    if own_field == field:
+        return ""
+    advice = _HOW_TO_GET.get((prefix, field)) or (own_field and f"it belongs in {own_field}")
+    return f". That looks like {what}{f'; {advice}' if advice else ''}"

@@ -138,9 +138,61 @@ async def test_its_own_service_is_private_and_gone_after_a_kill(model, file, tmp
     assert (result.code, result.err, folder.exists()) == (130, "", False)
 
 
+@pytest.fixture(params=["server", "own service"])
+def either_chat(request, chat, file):
+    return chat if request.param == "server" else lambda *arguments, **env: piped("chat", file, *arguments, **env)
+
+
+async def test_continue_builds_on_the_open_proposal_and_then_accepts_it(either_chat, model, file):
+    model.play(set_wait(10), DONE, set_field("open", "url", "https://example.com/new"), DONE)
+    assert "--continue --yes" in (await either_chat("Wait longer")).err
+    await either_chat("And open the new page", "--continue")
+    assert "Wait longer" in told(model.requests[2]) and "wait_sec: 10" in told(model.requests[2])
+    assert file.read_text() == WORKFLOW
+    assert (await either_chat("-c", "--yes")).code == 0 and len(model.requests) == 4
+    assert "wait_sec: 10" in file.read_text() and "example.com/new" in file.read_text()
+
+
+async def test_the_next_message_answers_a_question_but_never_accepts_an_earlier_proposal(either_chat, model, file):
+    model.play(call("ask_user", question="How long?", options=["A minute", "An hour"]), set_wait(60), DONE, DONE)
+    assert (await either_chat("Wait longer")).code == 3
+    await either_chat("2")
+    assert "How long?" in told(model.requests[1]) and re.search(r"<request-\w+>\s*An hour", told(model.requests[1]))
+    assert (await either_chat("What does it do?", "--yes")).code == 0
+    assert "How long?" not in told(model.requests[3]) and file.read_text() == WORKFLOW
+
+
+async def test_continue_guides_a_paused_turn(either_chat, model, file):
+    model.play(set_wait(0), set_wait(-1), set_wait(-2), set_wait(7), DONE)
+    assert (await either_chat("Wait")).code == 3
+    assert (await either_chat("Seven will do", "-c", "--yes")).code == 0
+    assert "Seven will do" in told(model.requests[3]) and file.read_text() == waiting(7)
+
+
+async def test_continue_leaves_a_file_that_changed_since_the_proposal(chat, model, file):
+    assert (await chat("-c")).code == 2
+    model.play(set_wait(10), DONE)
+    await chat("Wait longer")
+    file.write_text(waiting(6))
+    result = await chat("-c", "--yes")
+    assert (result.code, file.read_text()) == (3, waiting(6)) and "has changed since" in result.err
+
+
+async def test_a_kept_chat_is_private_and_is_dropped_when_old_or_damaged(file, tmp_path):
+    await piped("chat", file, "/check")
+    (kept,) = (tmp_path / "data" / "workflow-copilot" / "chats").iterdir()
+    assert (kept.stat().st_mode | kept.parent.stat().st_mode) & 0o077 == 0
+    kept.write_bytes(b"damaged")
+    assert (await piped("chat", file, "/check")).code == 0
+    os.utime(kept, (0, 0))
+    result = await piped("chat", file, "-c")
+    assert result.code == 2 and "no chat to continue" in result.err and not kept.exists()
+
+
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [
+        (["report.yaml", "-c", "--incident", "inc_1"], "leave out --continue"),
         (["report.yaml"], "MESSAGE is needed"),
         (["report.yaml", " "], "MESSAGE is empty"),
         (["report.yaml", os.fsdecode(b"\xff")], "not valid UTF-8"),

@@ -8,7 +8,7 @@ import contextlib
 from dataclasses import dataclass
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.errors import ServiceError, too_large
+from workflow_copilot.errors import ServiceError, too_large, wrong_kind_hint
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import connection, documents, placeholders
@@ -92,6 +92,7 @@ def copy_changed_error(skyvern_id: str, problem: str) -> ServiceError:
 
 def no_such_copy_error(skyvern_id: str, advice: str = "") -> ServiceError:
     reason = ErrorReason.ERROR_REASON_SKYVERN_WORKFLOW_NOT_FOUND
+    advice = wrong_kind_hint("skyvern_workflow_id", skyvern_id) or advice
     return ServiceError(reason, f"Skyvern has no workflow {skyvern_id!r}{advice}", skyvern_workflow_id=skyvern_id)
 
 

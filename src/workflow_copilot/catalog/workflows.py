@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.errors import ServiceError, invalid
+from workflow_copilot.errors import ServiceError, invalid, wrong_kind_hint
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, deletion, workflows
 from workflow_copilot.store.paging import PageRequest
@@ -31,9 +31,8 @@ class StoredWorkflows:
         async def read(tx: Tx) -> Workflow:
             workflow_id = await _FIND_BY[id_name](tx, caller.org, id_value) if id_name in _FIND_BY else id_value
             if not workflow_id:
-                error = ServiceError(
-                    ErrorReason.ERROR_REASON_WORKFLOW_NOT_FOUND, f"There is no workflow with the {id_name} {id_value!r}"
-                )
+                message = f"There is no workflow with the {id_name} {id_value!r}{wrong_kind_hint(id_name, id_value)}"
+                error = ServiceError(ErrorReason.ERROR_REASON_WORKFLOW_NOT_FOUND, message)
                 error.metadata[id_name] = id_value
                 raise error
             return await workflows.get(tx, caller.org, workflow_id, version)

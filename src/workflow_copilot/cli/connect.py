@@ -55,6 +55,12 @@ def ignoring(reason: str) -> Iterator[None]:
             raise
 
 
+@contextlib.contextmanager
+def private_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="workflow-copilot-") as folder:
+        yield Path(folder)
+
+
 @contextlib.asynccontextmanager
 async def connect(
     server: str | None,
@@ -68,18 +74,17 @@ async def connect(
     """Yield a client of the service. If a call fails and nobody handles it, the command ends with a one-line error.
 
     Without `server`, a service is started in this process. It keeps its data in `database`, which has the same default
-    as for `serve`, or with `scratch` in a private folder that is removed afterwards. WORKFLOW_COPILOT_ACTOR overrides
-    `actor`.
+    as for `serve`. With `scratch`, no other process uses the database, which by default is in a private folder that is
+    removed afterwards. WORKFLOW_COPILOT_ACTOR overrides `actor`.
     """
     async with contextlib.AsyncExitStack() as stack:
         api_key = _variable(key_variable)
         if server is None:
-            if scratch:
-                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="workflow-copilot-"))
-                database, api_key = f"sqlite:///{Path(folder, 'scratch.sqlite3')}", ""
+            if scratch and not database:
+                database = f"sqlite:///{stack.enter_context(private_folder()) / 'scratch.sqlite3'}"
             own_key = secrets.token_hex()  # A key is needed, since the machine's other users can reach the port.
             server = await stack.enter_async_context(_own_service(own_key, scratch, database=database, **settings))
-            api_key = api_key or own_key
+            api_key = own_key if scratch else api_key or own_key
         client = Client(
             server.removeprefix("https://").removeprefix("http://").rstrip("/"),
             api_key=api_key,

@@ -26,7 +26,7 @@ from workflow_copilot.copilot.runner import draining
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch, require_access
-from workflow_copilot.server import access, fields, redaction, statuses
+from workflow_copilot.server import access, fields, id_hints, redaction, statuses
 from workflow_copilot.server.limits import CallAdmission
 from workflow_copilot.store.database import is_outage
 from workflow_copilot.text import one_line
@@ -189,7 +189,11 @@ class Dispatcher:
                     with self._admission.open_call(caller.org):
                         # The operator's key is not in the database, and cannot end while the service runs.
                         async with self._revocations.guard(caller.access) if caller.org else contextlib.nullcontext():
-                            yield caller
+                            try:
+                                yield caller
+                            except ServiceError as error:
+                                await id_hints.name_the_right_id(self._resources.database, caller.org, error)
+                                raise
                 code = grpc.StatusCode.OK
             except Exception as error:
                 refusal = statuses.to_status(error)

@@ -19,6 +19,7 @@ from workflow_copilot.cli.connect import ignoring
 from workflow_copilot.cli.files import FileError, WorkflowFile, create_file, limits_from_environment, write_file
 from workflow_copilot.cli.output import fail, stderr, write_output
 from workflow_copilot.client import Client
+from workflow_copilot.errors import wrong_kind_hint
 from workflow_copilot.skyvern.placeholders import mask
 from workflow_copilot.skyvern.refreshing import NotRefreshed, for_file, merged, refreshed
 from workflow_copilot.text import plural
@@ -217,7 +218,8 @@ async def import_to_file(client: Client, skyvern_id: str, path: Path, force: boo
         await _import_into_service(client, skyvern_id, force)
     item = await survey_one(client, lock, name, skyvern_id)
     if item.copy is None:
-        fail(f"Skyvern has no workflow {skyvern_id!r} [SKYVERN_WORKFLOW_NOT_FOUND]")
+        hint = wrong_kind_hint("skyvern_workflow_id", skyvern_id)
+        fail(f"Skyvern has no workflow {skyvern_id!r}{hint} [SKYVERN_WORKFLOW_NOT_FOUND]")
     if item.state is State.UNREADABLE:
         fail(item.why_unreadable)
     is_blank = item.file is not None and not item.file.text.strip()

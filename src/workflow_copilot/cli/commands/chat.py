@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import signal
+import sqlite3
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,13 +11,14 @@ from typing import Annotated
 import typer
 
 from workflow_copilot.cli.account.linking import find_linked
-from workflow_copilot.cli.connect import ServerOption, connect
+from workflow_copilot.cli.connect import ServerOption, connect, private_folder
 from workflow_copilot.cli.files import STANDARD_INPUT, exit_on_file_error, read_file
 from workflow_copilot.cli.output import bad_input
 from workflow_copilot.cli.running import run
 from workflow_copilot.cli.terminal import slash_commands
 from workflow_copilot.cli.terminal.conversation import Conversation, ExitCode
 from workflow_copilot.cli.terminal.document import Document
+from workflow_copilot.cli.terminal.earlier_chat import KeptDatabase, chat_to_continue
 from workflow_copilot.cli.terminal.keyboard import Keyboard
 from workflow_copilot.cli.terminal.screen import Screen
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
@@ -36,6 +38,14 @@ def chat(
     ] = None,
     yes: Annotated[
         bool, typer.Option("--yes", "-y", help="Accept proposals without asking, unless one needs a review.")
+    ] = False,
+    continues: Annotated[
+        bool,
+        typer.Option(
+            "--continue",
+            "-c",
+            help="Go on with the last chat on this file. With --yes and no MESSAGE, accept its open proposal.",
+        ),
     ] = False,
     server: ServerOption = None,
     link: Annotated[
@@ -76,8 +86,10 @@ def chat(
     Exits with 0 when done, 1 on a failure, 2 on wrong usage, 3 if a person must decide, and 130 if cancelled.
     """
     interactive = sys.stdin.isatty() and sys.stdout.isatty() and message != STANDARD_INPUT
-    if message is None and not (interactive or incident):
+    if message is None and not (interactive or incident or continues):
         bad_input("MESSAGE is needed when there is no terminal; - reads it from standard input")
+    if continues and incident:
+        bad_input("--incident goes on with the incident's own chat, so leave out --continue")
     if link and not server:
         bad_input("--link needs --server")
     try:
@@ -99,22 +111,42 @@ def chat(
         bad_input("the arguments are not valid UTF-8")
     if message is not None and not message.strip():
         bad_input("MESSAGE is empty")
-    raise typer.Exit(run(_chat(document, first, server, link, Keyboard() if interactive else None)))
+    raise typer.Exit(run(_chat(document, first, server, link, continues, Keyboard() if interactive else None)))
 
 
 async def _chat(
-    document: Document, first: SendMessageRequest, server: str | None, link: str | None, keyboard: Keyboard | None
+    document: Document,
+    first: SendMessageRequest,
+    server: str | None,
+    link: str | None,
+    continues: bool,
+    keyboard: Keyboard | None,
 ) -> int:
     _cancel_on_hangup()
-    with contextlib.suppress(asyncio.CancelledError):
-        async with connect(server, scratch=not first.incident_id) as client:
-            screen = Screen()
+    screen = Screen()
+    with contextlib.suppress(asyncio.CancelledError), contextlib.ExitStack() as stack:
+        kept = None if server or first.incident_id else KeptDatabase(document, stack.enter_context(private_folder()))
+        if kept:
+            kept.restore()
+        async with connect(server, kept.url if kept else None, scratch=kept is not None) as client:
             is_linkable = server and not first.incident_id
             if is_linkable and (linked := await find_linked(client, Path(document.name), document.text, link)):
                 document.link(linked)
                 skyvern_id = linked.skyvern_link.skyvern_workflow_id
                 screen.note(f"{document.name} is Skyvern's {skyvern_id}. This chat publishes nothing.")
-            return await Conversation(client, document, screen, keyboard, first).run()
+            earlier = None
+            if not first.incident_id:
+                earlier = await chat_to_continue(client, document, is_asked_for=continues, keeps_others=not kept)
+            if continues and not earlier:
+                where = "on this server" if server else "without --server, or it has expired"
+                bad_input(f"there is no chat to continue: {document.name} has had none {where}")
+            outcome = await Conversation(client, document, screen, keyboard, first).run(earlier)
+        if kept and outcome != ExitCode.CANCELLED:
+            try:
+                kept.keep()
+            except (OSError, sqlite3.Error) as error:
+                screen.note(f"This chat could not be kept for --continue: {error}", "yellow")
+        return outcome
     return ExitCode.CANCELLED
 
 

@@ -7,16 +7,17 @@ import math
 import grpc
 
 from workflow_copilot.cli.files import FileError
+from workflow_copilot.cli.output import utc_minute
 from workflow_copilot.cli.terminal.document import Document
 from workflow_copilot.cli.terminal.incident import open_incident, waiting_fix
-from workflow_copilot.cli.terminal.keyboard import Keyboard
+from workflow_copilot.cli.terminal.keyboard import Keyboard, option_or_text
 from workflow_copilot.cli.terminal.screen import Screen
 from workflow_copilot.cli.terminal.slash_commands import HELP, SlashCommands
 from workflow_copilot.cli.terminal.turn_view import TurnView, follow
 from workflow_copilot.client import CallError, Client, Events
 from workflow_copilot.v1 import copilot_pb2 as pb
 from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
-from workflow_copilot.v1.turn_pb2 import ResponseType, TurnEvent, TurnState, UserAction
+from workflow_copilot.v1.turn_pb2 import ResponseType, Turn, TurnEvent, TurnState, UserAction
 
 
 class ExitCode(enum.IntEnum):
@@ -56,22 +57,79 @@ class Conversation:
         if keyboard:
             client.patience = math.inf  # The status line says what is wrong, and Ctrl-C ends the wait.
 
-    async def run(self) -> ExitCode:
+    async def run(self, earlier: pb.GetChatHistoryResponse | None = None) -> ExitCode:
+        """Run the chat, which goes on from `earlier` if that is given."""
         try:
-            outcome = await self._resume_incident_chat() if self._request.incident_id else ExitCode.DONE
+            is_one_change = bool(self._request.message)
+            if earlier:
+                outcome = await self._pick_up(earlier)
+            else:
+                outcome = await self._resume_incident_chat() if self._request.incident_id else ExitCode.DONE
             if outcome in (ExitCode.FAILED, ExitCode.CANCELLED):
                 return outcome
-            if not self._request.message:
+            if not is_one_change:
                 return await self._chat_until_exit() if self._keyboard else outcome
-            if self._document.is_new:
-                self._screen.note(f"{self._document.name} does not exist yet, so this starts from nothing.")
-            outcome = await self._send_message(self._request.message)
+            if self._request.message:  # A paused turn may have taken it as guidance.
+                if self._document.is_new and not self._undecided:
+                    self._screen.note(f"{self._document.name} does not exist yet, so this starts from nothing.")
+                outcome = await self._send_message(option_or_text(self._request.message, self._options))
             while outcome == ExitCode.NEEDS_A_PERSON and (message := await self._next_message()):
                 outcome = await self._send_message(message)
             return outcome
         finally:
             self._save_undecided()
             self._save_draft()
+
+    async def _pick_up(self, chat: pb.GetChatHistoryResponse) -> ExitCode:
+        """Go on with an earlier chat about the file. With no message to send, put what it left open to the user."""
+        request, turn, name = self._request, chat.latest_turn, self._document.name
+        request.chat_id = chat.chat.chat_id
+        self._screen.note(f'Going on with "{chat.chat.title}", of {utc_minute(chat.chat.update_time.ToDatetime())}.')
+        if turn.state in (TurnState.TURN_STATE_RUNNING, TurnState.TURN_STATE_PAUSED):
+            if events := await self._pick_up_turn(turn):
+                return await self._handle_closing(await self._run_turn(events))
+        elif chat.messages:
+            self._options = list(chat.messages[-1].options)
+        if chat.HasField("pending_proposal") and chat.pending_proposal.base_yaml == self._document.text:
+            self._undecided = chat.pending_proposal
+        elif chat.HasField("pending_proposal"):
+            self._screen.note(f"{name} has changed since the open proposal was made, so that is left out.", "yellow")
+        if request.message:
+            return ExitCode.DONE
+        if chat.messages and chat.messages[-1].sender != pb.Sender.SENDER_USER:
+            self._screen.reply(chat.messages[-1].content)
+            self._screen.options(self._options)
+        if not self._undecided:
+            is_open = chat.HasField("pending_proposal") or turn.response_type == ResponseType.RESPONSE_TYPE_QUESTION
+            return ExitCode.NEEDS_A_PERSON if is_open else ExitCode.DONE
+        await self._document.mirror(self._client)  # This shows whether the cases file has changed.
+        self._screen.proposal(self._undecided, name, "")
+        return await self._accept_or_offer(self._undecided)
+
+    async def _pick_up_turn(self, turn: Turn) -> Events | None:
+        """Return the next events of an earlier command's open turn, or None if the message is to start a new turn.
+
+        A message for a paused turn is its guidance, unless it cannot be: the turn is then stopped.
+        """
+        request, is_paused = self._request, turn.state == TurnState.TURN_STATE_PAUSED
+        await self._client.copilot.UpdateChat(
+            pb.UpdateChatRequest(chat_id=turn.chat_id, auto_accept=request.auto_accept)
+        )
+        stored = await self._document.stored(self._client)
+        is_current = stored is not None and stored.yaml == self._document.text
+        if is_current:
+            await self._document.mirror(self._client)
+        if not request.message:
+            return self._client.watch(turn.turn_id, turn.last_sequence - is_paused)
+        if not is_paused:
+            return None
+        if request.attachments or request.message.lstrip().startswith("/") or not is_current:
+            await self._client.copilot.CancelTurn(pb.CancelTurnRequest(turn_id=turn.turn_id))
+            self._screen.note("The paused turn is stopped, and this message starts a new one.")
+            return None
+        guidance, request.message = request.message, ""
+        pause = TurnEvent(turn_id=turn.turn_id, sequence=turn.last_sequence)
+        return self._client.resume(pause, UserAction.USER_ACTION_INTERVENE, guidance)
 
     async def _resume_incident_chat(self) -> ExitCode:
         """Print the incident and the latest reply in its chat, and offer its pending proposal, if any, to the user.
@@ -103,9 +161,7 @@ class Conversation:
         for warning in proposal.run_warnings:
             self._screen.note(f"Warning: {warning.message}", "yellow")
         self._screen.proposal(proposal, self._document.name, "")
-        if self._request.auto_accept and not proposal.hold_reasons:
-            return await self._accept(proposal)
-        return await self._offer(proposal)
+        return await self._accept_or_offer(proposal)
 
     async def _chat_until_exit(self) -> ExitCode:
         # This call also reveals a wrong address or key before anything is typed.
@@ -153,10 +209,14 @@ class Conversation:
         request.chat_id = closing.chat_id
         if self._keyboard and message.strip().lower() == "/help":
             self._screen.note(HELP)
+        return await self._handle_closing(closing)
+
+    async def _handle_closing(self, closing: TurnEvent) -> ExitCode:
         match closing.WhichOneof("event"):
             case "completed":
                 return await self._handle_completion(closing)
             case "user_action_required":
+                self._say_how_to_go_on("Give it guidance")
                 return ExitCode.NEEDS_A_PERSON
             case "cancelled":
                 self._screen.note(f"Stopped. {self._document.name} is as it was.", "yellow")
@@ -231,6 +291,7 @@ class Conversation:
         self._screen.usage(done.usage)
         if done.response_type == ResponseType.RESPONSE_TYPE_QUESTION:
             self._draft = done.draft_yaml  # It is saved if nobody answers. After an answer, the model redoes its edits.
+            self._say_how_to_go_on("Answer")
             return ExitCode.NEEDS_A_PERSON
         if done.HasField("proposal"):
             self._undecided = done.proposal
@@ -239,9 +300,19 @@ class Conversation:
             asked = pb.GetProposalRequest(proposal_id=self._undecided.proposal_id)
             if (await self._client.copilot.GetProposal(asked)).proposal.state == ProposalState.PROPOSAL_STATE_PENDING:
                 self._screen.note("The last proposal is still open.")
-            else:
-                self._undecided = None
+                return await self._accept_or_offer(self._undecided)
+            self._undecided = None
         return await self._offer(self._undecided) if self._undecided else ExitCode.DONE
+
+    def _say_how_to_go_on(self, action: str) -> None:
+        if not self._keyboard and not self._request.incident_id:
+            self._screen.note(f"{action} by running this again with --continue and your message.")
+
+    async def _accept_or_offer(self, proposal: Proposal) -> ExitCode:
+        """Handle a proposal of an earlier turn, which the service's auto-accept will not come back to."""
+        if self._request.auto_accept and not proposal.hold_reasons:
+            return await self._accept(proposal)
+        return await self._offer(proposal)
 
     async def _offer(self, proposal: Proposal) -> ExitCode:
         """Let the user accept or reject a proposal, and write it into the file if it is or was accepted."""
@@ -249,6 +320,7 @@ class Conversation:
             return self._write(proposal)
         if not self._keyboard:
             hint = "" if proposal.hold_reasons else "; --yes accepts proposals"
+            hint += ", and --continue --yes this one" if hint and not self._request.incident_id else ""
             self._screen.note(f"{self._document.name} was not changed{hint}.", "yellow")
             return ExitCode.NEEDS_A_PERSON if proposal.hold_reasons else ExitCode.DONE
 

@@ -67,13 +67,15 @@ class Document:
             self._note(f"The service's cases were left as they are: {error}")
         return workflow
 
-    async def _mirror_text(self, client: Client) -> Workflow:
+    async def stored(self, client: Client) -> Workflow | None:
+        """Return the file's copy in the service, as it is there, or None if there is none yet."""
         if self.linked_id:
-            stored = (await client.workflows.GetWorkflow(GetWorkflowRequest(workflow_id=self.linked_id))).workflow
-        elif found := await find_stored(client, external_id=self._external_id()):
-            stored = found
-        else:
-            create = CreateWorkflowRequest(yaml=self.text, external_id=self._external_id())
+            return (await client.workflows.GetWorkflow(GetWorkflowRequest(workflow_id=self.linked_id))).workflow
+        return await find_stored(client, external_id=self.external_id)
+
+    async def _mirror_text(self, client: Client) -> Workflow:
+        if not (stored := await self.stored(client)):
+            create = CreateWorkflowRequest(yaml=self.text, external_id=self.external_id)
             return (await client.workflows.CreateWorkflow(create)).workflow
         if stored.yaml == self.text:
             return stored
@@ -81,8 +83,9 @@ class Document:
         update.allow_empty = True
         return (await client.workflows.UpdateWorkflow(update)).workflow
 
-    def _external_id(self) -> str:
-        """Return the external id of the file's private copy in the service: a hash of the user, host and path."""
+    @property
+    def external_id(self) -> str:
+        """The external id of the file's private copy in the service: a hash of the user, host and path."""
         place = f"{os.getuid()}@{socket.gethostname()}:{self._path.resolve()}"
         return f"file:{hashlib.sha256(os.fsencode(place)).hexdigest()[:32]}"
 

@@ -33,6 +33,11 @@ from workflow_copilot.v1.copilot_pb2 import SteerTurnRequest
 _ACCENT = "bold ansicyan"
 
 
+def option_or_text(text: str, options: Sequence[str]) -> str:
+    """Return the option whose number, from 1, the user wrote, or else what they wrote."""
+    return {str(number): option for number, option in enumerate(options, 1)}.get(text.strip(), text)
+
+
 class Keyboard:
     def __init__(self) -> None:
         self._history = InMemoryHistory()
@@ -42,7 +47,6 @@ class Keyboard:
 
     async def message(self, options: Sequence[str] = ()) -> str | None:
         """Read the next chat message. A number picks one of the model's suggested `options`; Ctrl-C clears the line."""
-        numbered = {str(number): option for number, option in enumerate(options, 1)}
         while True:
             session: PromptSession[str] = PromptSession([(_ACCENT, "> ")], history=self._history)
             begun, self._unsent = self._unsent, ""
@@ -50,7 +54,7 @@ class Keyboard:
             if text is None and not session.default_buffer.text:
                 return None
             if text and text.strip():
-                return numbered.get(text.strip(), text)
+                return option_or_text(text, options)
 
     async def line(self, question: str) -> str | None:
         return await _read(PromptSession([("bold", f"{question} ")]))
