@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from workflow_copilot.v1 import change_pb2, diagnostic_pb2, proposal_pb2
 from workflow_copilot.workflow import Diagnostic, Repair
+from workflow_copilot.workflow.compare.cached_scripts import DroppedScripts
 from workflow_copilot.workflow.compare.changes import Change
 from workflow_copilot.workflow.compare.risk import Risk
 
@@ -53,6 +54,15 @@ def changes(found: Iterable[Change]) -> list[change_pb2.Change]:
         )
         for change in found
     ]
+
+
+def dropped_scripts(dropped: DroppedScripts) -> proposal_pb2.DroppedScripts:
+    return proposal_pb2.DroppedScripts(
+        message=dropped.message,
+        block_labels=dropped.labels,
+        cause=proposal_pb2.DroppedScriptsCause.Value(f"DROPPED_SCRIPTS_CAUSE_{dropped.cause.name}"),
+        cause_block_label=dropped.cause_label,
+    )
 
 
 def risks(found: Iterable[Risk]) -> list[proposal_pb2.Risk]:

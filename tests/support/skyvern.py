@@ -76,6 +76,8 @@ class FakeRun:
     created_at: str = field(default_factory=ago)
     listed: dict = field(default_factory=dict)
     """More fields for its item in the lists."""
+    details: dict = field(default_factory=dict)
+    """The fields that only the older route for a run gives."""
 
 
 class _Conflict(Exception):
@@ -172,7 +174,7 @@ class FakeSkyvern:
             r"GET /v1/workflows/(\w+)/runs": self._list_runs,
             r"GET /v1/agents/runs": lambda: self._page_of_runs(query),
             r"GET /v1/agents/(\w+)/runs": lambda id: self._page_of_runs(query, id),
-            r"GET /v1/workflows/runs/(\w+)": lambda id: self._poll(id) | {"run_request": None},
+            r"GET /v1/workflows/runs/(\w+)": lambda id: self._poll(id) | {"run_request": None} | self.runs[id].details,
             r"GET /api/v1/workflows/\w+/runs/(\w+)/timeline": lambda id: self.runs[id].readings[0].timeline,
             r"POST /v1/run/workflows": lambda: self._start(body),
             r"GET /v1/runs/(\w+)": self._poll,

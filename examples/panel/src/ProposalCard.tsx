@@ -19,6 +19,7 @@ export function ProposalCard({ chat, proposal }: { chat: Conversation; proposal:
       {proposal.risks.map(({ message }) => (
         <Note key={message} kind="Risk" text={message} bad />
       ))}
+      {proposal.droppedScripts && <Note kind="Scripts" text={proposal.droppedScripts.message} />}
       {proposal.testFailure && <Note kind="Failed its test" text={proposal.testFailure} bad />}
       <Diagnostics diagnostics={proposal.diagnostics} />
       {guesses.map(({ message }) => (

@@ -5,7 +5,7 @@ its hold reasons, which keep auto-accept from storing it. After a merge, all of 
 """
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.copilot import draft_jobs
+from workflow_copilot.copilot import cached_scripts, draft_jobs
 from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.proof import report
@@ -33,7 +33,17 @@ UNATTENDED, WORSE = HoldReason.HOLD_REASON_UNATTENDED, HoldReason.HOLD_REASON_WO
 MAX_BYTES = 2_600_000
 """The largest proposal. It leaves room, in a client's default limit of 4 MiB, for a draft and some messages."""
 KEPT_WHEN_TRUNCATED = 50
-_COMPUTED = ("unified_diff", "changes", "diagnostics", "risks", "replay", "cases_change", "hold_reasons", "truncated")
+_COMPUTED = (
+    "unified_diff",
+    "changes",
+    "diagnostics",
+    "risks",
+    "dropped_scripts",
+    "replay",
+    "cases_change",
+    "hold_reasons",
+    "truncated",
+)
 
 
 async def build(
@@ -253,6 +263,9 @@ async def _review(
         proposal.ClearField(name)  # type: ignore[arg-type]
     texts = resources.text(organization, proposal.base_yaml), resources.text(organization, proposal.workflow_yaml)
     proposal.MergeFromString(await resources.workers.run(draft_jobs.compare, *texts))
+    base, draft = proposal.base_yaml, proposal.workflow_yaml
+    if dropped := await cached_scripts.find_dropped(resources, organization, proposal.workflow_id, base, draft):
+        proposal.dropped_scripts.CopyFrom(dropped)
     if not report.is_empty(replay):
         proposal.replay.CopyFrom(replay)
     if cases.change.unified_diff:

@@ -10,7 +10,7 @@ from workflow_copilot.runs.record import MAX_ID_CHARS, failed_block
 from workflow_copilot.skyvern import connection, last_page, task_v2
 from workflow_copilot.skyvern.client import Skyvern, unexpected_answer
 from workflow_copilot.skyvern.documents import read_copy
-from workflow_copilot.skyvern.run_json import add_actions, goal_of, to_run
+from workflow_copilot.skyvern.run_json import add_actions, goal_of, may_hide_webhook_error, to_run, webhook_error
 from workflow_copilot.store import scratch_runs, workflows
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.text import one_line
@@ -55,6 +55,9 @@ class RunFetcher:
         with _unless_refused():
             await add_page(self._resources, self._skyvern, run, timeline)
         if skyvern_id := run.engine_workflow_id:
+            if may_hide_webhook_error(state):
+                with _unless_refused():
+                    run.webhook_error = webhook_error(await self._skyvern.get_run_details(run_id))
             linked = await self._database.read(workflows.find_by_skyvern_id, self._organization, skyvern_id)
             run.workflow_id = linked or ""
             run.copilot_test = await self._database.read(scratch_runs.is_scratch, self._organization, skyvern_id)

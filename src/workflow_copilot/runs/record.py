@@ -26,6 +26,7 @@ LISTED_CHARS = 500
 
 _STATUS_NAMES = {number: name.removeprefix("RUN_STATUS_").lower() for name, number in RunStatus.items()}
 _OUTPUT_ONLY = ("create_time", "update_time", "block_count", "failed_block_label", "activity_status", "shortened")
+_LONG_TEXTS = ("page_html", "error", "goal", "inputs_json", "webhook_error")
 _TIMESTAMP_SECONDS = range(-62_135_596_800, 253_402_300_800)
 
 
@@ -76,7 +77,7 @@ def check(run: Run, max_bytes: int) -> None:
 
 def _check_size(run: Run, max_bytes: int) -> None:
     if (size := run.ByteSize()) > max_bytes:
-        sizes = {name: len(getattr(run, name).encode()) for name in ("page_html", "error", "goal", "inputs_json")}
+        sizes = {name: len(getattr(run, name).encode()) for name in _LONG_TEXTS}
         sizes["page"] = run.page.ByteSize()
         sizes["blocks"] = size - sum(sizes.values())
         largest = max(sizes, key=sizes.__getitem__)
@@ -124,7 +125,8 @@ def pack(given: Run, max_bytes: int, *, shortened: bool = False) -> PackedRun:
     header = _copy(run, without=("blocks", "inputs_json", "page_html", "page"))
     del header.typed_passwords[:-HEADER_PASSWORDS]  # Its error may quote one of the last.
     header.goal, header.error = clip(run.goal, LISTED_CHARS), clip(run.error, HEADER_ERROR_CHARS)
-    header.shortened = shortened or header.goal != run.goal
+    header.webhook_error = clip(run.webhook_error, LISTED_CHARS)
+    header.shortened = shortened or (header.goal, header.webhook_error) != (run.goal, run.webhook_error)
     # Protobuf does not free the memory of cleared fields, so the header is copied again.
     return PackedRun(_copy(header), run.SerializeToString(), content_hash, kind_of(run))
 
@@ -140,7 +142,7 @@ def shrink(run: Run, max_bytes: int) -> Run:
         return run
     run = _copy(run)
     run.shortened = True
-    texts: list[tuple[Run | BlockRun | PageAction, str]] = [(run, "error"), (run, "goal")]
+    texts: list[tuple[Run | BlockRun | PageAction, str]] = [(run, "error"), (run, "goal"), (run, "webhook_error")]
     texts += [(action, name) for action in run.page.actions for name in ("element", "text", "reasoning", "response")]
     of_a_block = ("output", "loop_values_json", "failure_reason", "label", "block_type")
     texts += [(block, name) for block in run.blocks for name in of_a_block]

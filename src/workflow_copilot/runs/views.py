@@ -48,6 +48,7 @@ def overview(run: Run, workflows: list[WorkflowText]) -> str:
         "run_id": redactor.show(run.run_id, 200),
         "status": status_name(run.status),
         "error": redactor.show(run.error, 2000),
+        "webhook_not_delivered": redactor.show(run.webhook_error, 500),
         "inputs": redactor.show_data(run.inputs_json, 1500),
     }
     parts = [_json(facts)]
@@ -199,6 +200,7 @@ def run_line(header: Run) -> str:
         "ended": header.end_time.ToJsonString() if header.HasField("end_time") else "",
         "version": header.workflow_version,
         "failed_block": header.failed_block_label,
+        "webhook_not_delivered": bool(header.webhook_error),
         "test": header.copilot_test,
     }
     return json.dumps({name: value for name, value in facts.items() if value}, ensure_ascii=False)

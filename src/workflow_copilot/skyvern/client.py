@@ -115,6 +115,10 @@ class Skyvern:
         answer = await self._find("/v1/runs/{}", run_id)
         return None if answer is None else _object(answer, run_id=str, status=str)
 
+    async def get_run_details(self, run_id: str) -> Json:
+        """Get a workflow's run in Skyvern's older form, the only one that says how its webhook went. It may be {}."""
+        return _object(await self._find("/v1/workflows/runs/{}", run_id) or {})
+
     async def get_child_run(self, workflow_id: str, run_id: str) -> tuple[Json, list[Json]] | None:
         """Get the state and timeline of a run that another run started and waited for. `get_run` cannot find those."""
         answer = await self._find("/v1/workflows/runs/{}", run_id)

@@ -64,6 +64,8 @@ def to_run(state: Json, timeline: Sequence[Json] = ()) -> Run:
         goal=as_text(request.get("prompt") or state.get("workflow_title")),
         inputs_json=_json(inputs) if inputs else "",
         blocks=_block_runs(executions, _outputs(state)) or _from_outputs(state),
+        webhook_error=webhook_error(state),
+        with_scripts=state.get("run_with") == "code" or bool(state.get("script_id")),
         start_time=read_time(state.get("started_at")),
         end_time=None if status == RunStatus.RUN_STATUS_RUNNING else read_time(state.get("finished_at")),
     )
@@ -321,6 +323,17 @@ def started_by(run: Run) -> Iterator[tuple[str, str]]:
 def goal_of(workflow: Json) -> str:
     """Return a workflow's title and description, as the goal of its runs."""
     return ": ".join(filter(None, (as_text(workflow.get("title")), as_text(workflow.get("description")))))
+
+
+def webhook_error(state: Json) -> str:
+    """Return why a run's webhook was not delivered, or "". It quotes the receiver's answer, which can be long."""
+    return _clipped(state.get("webhook_failure_reason"))
+
+
+def may_hide_webhook_error(state: Json) -> bool:
+    """Tell whether a run has ended and has a webhook, but is in the form that does not say what came of that."""
+    has_webhook = as_mapping(state.get("run_request")).get("webhook_url")
+    return bool(has_webhook) and "webhook_failure_reason" not in state and not is_unfinished(state)
 
 
 def unchanged_since(workflow: Json) -> int:

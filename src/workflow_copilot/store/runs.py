@@ -277,6 +277,14 @@ async def read_for_replay(tx: Tx, organization: str, run_ids: list[str], max_byt
     return found
 
 
+async def any_recent_with_scripts(tx: Tx, organization: str, workflow_id: str, limit: int) -> bool:
+    """Tell whether one of a workflow's latest real runs was to use cached scripts."""
+    sql = """SELECT header FROM runs WHERE workflow_id = $2 AND organization = $1 AND to_backfill
+             ORDER BY create_time DESC, id DESC LIMIT $3"""
+    rows = await tx.all(sql, organization, workflow_id, limit)
+    return any(Run.FromString(row["header"]).with_scripts for row in rows)
+
+
 async def has_completed_run(tx: Tx, workflow_id: str) -> bool:
     sql = "SELECT 1 FROM runs WHERE workflow_id = $1 AND to_backfill AND status = $2 LIMIT 1"
     return await tx.one(sql, workflow_id, RunStatus.RUN_STATUS_COMPLETED) is not None

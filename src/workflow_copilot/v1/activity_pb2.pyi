@@ -368,6 +368,8 @@ class Run(_message.Message):
     ENGINE_VERSION_FIELD_NUMBER: _builtins.int
     PAGE_FIELD_NUMBER: _builtins.int
     TYPED_PASSWORDS_FIELD_NUMBER: _builtins.int
+    WEBHOOK_ERROR_FIELD_NUMBER: _builtins.int
+    WITH_SCRIPTS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The engine's id for the run: at most 200 printable characters, unique in the organization."""
     workflow_id: _builtins.str
@@ -404,6 +406,10 @@ class Run(_message.Message):
     """The engine's id for the version that ran, such as Skyvern's "w_...". At most 200 printable characters."""
     engine_version: _builtins.int
     """The engine's number for that version, which rises with each change; 0 if it is not known."""
+    webhook_error: _builtins.str
+    """Why the run's webhook was not delivered, in the engine's own words. Empty if it was, or if the run has none."""
+    with_scripts: _builtins.bool
+    """True if the run was to use the scripts that the engine caches for blocks, as with Skyvern's `run_with: code`."""
     @_builtins.property
     def blocks(self) -> _containers.RepeatedCompositeFieldContainer[Global___BlockRun]:
         """The block executions, oldest first. A loop comes before the blocks inside it."""
@@ -470,10 +476,12 @@ class Run(_message.Message):
         engine_version: _builtins.int = ...,
         page: Global___RunPage | None = ...,
         typed_passwords: _abc.Iterable[_builtins.str] | None = ...,
+        webhook_error: _builtins.str = ...,
+        with_scripts: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "create_time", b"create_time", "end_time", b"end_time", "page", b"page", "start_time", b"start_time", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "block_count", b"block_count", "blocks", b"blocks", "copilot_test", b"copilot_test", "create_time", b"create_time", "end_time", b"end_time", "engine", b"engine", "engine_version", b"engine_version", "engine_version_id", b"engine_version_id", "engine_workflow_id", b"engine_workflow_id", "error", b"error", "error_codes", b"error_codes", "failed_block_label", b"failed_block_label", "goal", b"goal", "inputs_json", b"inputs_json", "page", b"page", "page_html", b"page_html", "run_id", b"run_id", "shortened", b"shortened", "start_time", b"start_time", "status", b"status", "typed_passwords", b"typed_passwords", "update_time", b"update_time", "workflow_id", b"workflow_id", "workflow_version", b"workflow_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "block_count", b"block_count", "blocks", b"blocks", "copilot_test", b"copilot_test", "create_time", b"create_time", "end_time", b"end_time", "engine", b"engine", "engine_version", b"engine_version", "engine_version_id", b"engine_version_id", "engine_workflow_id", b"engine_workflow_id", "error", b"error", "error_codes", b"error_codes", "failed_block_label", b"failed_block_label", "goal", b"goal", "inputs_json", b"inputs_json", "page", b"page", "page_html", b"page_html", "run_id", b"run_id", "shortened", b"shortened", "start_time", b"start_time", "status", b"status", "typed_passwords", b"typed_passwords", "update_time", b"update_time", "webhook_error", b"webhook_error", "with_scripts", b"with_scripts", "workflow_id", b"workflow_id", "workflow_version", b"workflow_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -649,8 +657,11 @@ class ActivityStatus(_message.Message):
     RULE_FIELD_NUMBER: _builtins.int
     CORRECTNESS_BAND_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
+    WEBHOOK_UNDELIVERED_FIELD_NUMBER: _builtins.int
     summary: _builtins.str
-    """One to three plain sentences. They may quote a web page, so never render them as markup."""
+    """One to three plain sentences, and one more if webhook_undelivered. They may quote a web page, so never render them
+    as markup.
+    """
     correctness_score: _builtins.float
     """How well the run met its goal, from 0 to 1. Set only if the source is MODEL. Unset does not mean 0."""
     source: Global___ActivitySource.ValueType
@@ -667,6 +678,8 @@ class ActivityStatus(_message.Message):
     """If the source is RULE, the rule's name."""
     correctness_band: Global___CorrectnessBand.ValueType
     """The band that correctness_score falls in; unspecified without a score."""
+    webhook_undelivered: _builtins.bool
+    """True if the run's webhook was not delivered, however the run itself went. The summary says so too."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When it was made."""
@@ -684,10 +697,11 @@ class ActivityStatus(_message.Message):
         rule: _builtins.str = ...,
         correctness_band: Global___CorrectnessBand.ValueType = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
+        webhook_undelivered: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_correctness_score", b"_correctness_score", "correctness_score", b"correctness_score", "create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_correctness_score", b"_correctness_score", "correctness_band", b"correctness_band", "correctness_score", b"correctness_score", "create_time", b"create_time", "failed_block_label", b"failed_block_label", "failure_category", b"failure_category", "fallback_reason", b"fallback_reason", "next_step", b"next_step", "rule", b"rule", "source", b"source", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_correctness_score", b"_correctness_score", "correctness_band", b"correctness_band", "correctness_score", b"correctness_score", "create_time", b"create_time", "failed_block_label", b"failed_block_label", "failure_category", b"failure_category", "fallback_reason", b"fallback_reason", "next_step", b"next_step", "rule", b"rule", "source", b"source", "summary", b"summary", "webhook_undelivered", b"webhook_undelivered"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__correctness_score: _TypeAlias = _typing.Literal["correctness_score"]  # noqa: Y015
     _WhichOneofArgType__correctness_score: _TypeAlias = _typing.Literal["_correctness_score", b"_correctness_score"]  # noqa: Y015

@@ -24,6 +24,38 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _DroppedScriptsCause:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _DroppedScriptsCauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_DroppedScriptsCause.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    DROPPED_SCRIPTS_CAUSE_UNSPECIFIED: _DroppedScriptsCause.ValueType  # 0
+    """Never sent."""
+    DROPPED_SCRIPTS_CAUSE_BLOCK_CHANGED: _DroppedScriptsCause.ValueType  # 1
+    """A block, or a parameter that it lists, was changed. That block and all that are listed after it lose theirs."""
+    DROPPED_SCRIPTS_CAUSE_BLOCK_ADDED: _DroppedScriptsCause.ValueType  # 2
+    """A block was added or renamed. All blocks from its place on lose theirs."""
+    DROPPED_SCRIPTS_CAUSE_CONDITIONAL: _DroppedScriptsCause.ValueType  # 3
+    """A block is or holds a conditional, which counts as changed at every save, even of only a setting."""
+    DROPPED_SCRIPTS_CAUSE_DEFINITION_CHANGED: _DroppedScriptsCause.ValueType  # 4
+    """Something else in workflow_definition was changed, such as a parameter or the order. All blocks lose theirs."""
+
+class DroppedScriptsCause(_DroppedScriptsCause, metaclass=_DroppedScriptsCauseEnumTypeWrapper):
+    """Why Skyvern drops cached scripts. Values may be added."""
+
+DROPPED_SCRIPTS_CAUSE_UNSPECIFIED: DroppedScriptsCause.ValueType  # 0
+"""Never sent."""
+DROPPED_SCRIPTS_CAUSE_BLOCK_CHANGED: DroppedScriptsCause.ValueType  # 1
+"""A block, or a parameter that it lists, was changed. That block and all that are listed after it lose theirs."""
+DROPPED_SCRIPTS_CAUSE_BLOCK_ADDED: DroppedScriptsCause.ValueType  # 2
+"""A block was added or renamed. All blocks from its place on lose theirs."""
+DROPPED_SCRIPTS_CAUSE_CONDITIONAL: DroppedScriptsCause.ValueType  # 3
+"""A block is or holds a conditional, which counts as changed at every save, even of only a setting."""
+DROPPED_SCRIPTS_CAUSE_DEFINITION_CHANGED: DroppedScriptsCause.ValueType  # 4
+"""Something else in workflow_definition was changed, such as a parameter or the order. All blocks lose theirs."""
+Global___DroppedScriptsCause: _TypeAlias = DroppedScriptsCause  # noqa: Y015
+
 class _ProposalState:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -271,6 +303,7 @@ class Proposal(_message.Message):
     REPLAY_FIELD_NUMBER: _builtins.int
     CASES_CHANGE_FIELD_NUMBER: _builtins.int
     INCIDENT_ID_FIELD_NUMBER: _builtins.int
+    DROPPED_SCRIPTS_FIELD_NUMBER: _builtins.int
     proposal_id: _builtins.str
     """The proposal's unique id."""
     state: Global___ProposalState.ValueType
@@ -351,6 +384,12 @@ class Proposal(_message.Message):
         may equal base_yaml.
         """
 
+    @_builtins.property
+    def dropped_scripts(self) -> Global___DroppedScripts:
+        """The cached scripts that Skyvern drops when this text is published. Absent if it drops none, or if the workflow
+        does not run with scripts.
+        """
+
     def __init__(
         self,
         *,
@@ -380,14 +419,51 @@ class Proposal(_message.Message):
         replay: _replay_pb2.ReplayReport | None = ...,
         cases_change: _cases_pb2.CasesChange | None = ...,
         incident_id: _builtins.str = ...,
+        dropped_scripts: Global___DroppedScripts | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cases_change", b"cases_change", "create_time", b"create_time", "decide_time", b"decide_time", "replay", b"replay"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cases_change", b"cases_change", "create_time", b"create_time", "decide_time", b"decide_time", "dropped_scripts", b"dropped_scripts", "replay", b"replay"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_version", b"accepted_version", "base_version", b"base_version", "base_yaml", b"base_yaml", "cases_change", b"cases_change", "changes", b"changes", "chat_id", b"chat_id", "create_time", b"create_time", "decide_actor", b"decide_actor", "decide_time", b"decide_time", "diagnostics", b"diagnostics", "hold_reasons", b"hold_reasons", "incident_id", b"incident_id", "proposal_id", b"proposal_id", "repairs", b"repairs", "replay", b"replay", "risks", b"risks", "run_warnings", b"run_warnings", "state", b"state", "test_failure", b"test_failure", "test_run_id", b"test_run_id", "truncated", b"truncated", "turn_id", b"turn_id", "unified_diff", b"unified_diff", "verification", b"verification", "workflow_id", b"workflow_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_version", b"accepted_version", "base_version", b"base_version", "base_yaml", b"base_yaml", "cases_change", b"cases_change", "changes", b"changes", "chat_id", b"chat_id", "create_time", b"create_time", "decide_actor", b"decide_actor", "decide_time", b"decide_time", "diagnostics", b"diagnostics", "dropped_scripts", b"dropped_scripts", "hold_reasons", b"hold_reasons", "incident_id", b"incident_id", "proposal_id", b"proposal_id", "repairs", b"repairs", "replay", b"replay", "risks", b"risks", "run_warnings", b"run_warnings", "state", b"state", "test_failure", b"test_failure", "test_run_id", b"test_run_id", "truncated", b"truncated", "turn_id", b"turn_id", "unified_diff", b"unified_diff", "verification", b"verification", "workflow_id", b"workflow_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Proposal: _TypeAlias = Proposal  # noqa: Y015
+
+@_typing.final
+class DroppedScripts(_message.Message):
+    """The blocks that lose their cached script. Skyvern's agent runs them until it has made new ones."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    BLOCK_LABELS_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    CAUSE_BLOCK_LABEL_FIELD_NUMBER: _builtins.int
+    message: _builtins.str
+    """The notice, for people."""
+    cause: Global___DroppedScriptsCause.ValueType
+    """Why they lose it."""
+    cause_block_label: _builtins.str
+    """The block that the cause is about, by its label in workflow_yaml. Empty for DEFINITION_CHANGED."""
+    @_builtins.property
+    def block_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The labels of the top-level blocks that lose their script, if they have one yet."""
+
+    def __init__(
+        self,
+        *,
+        message: _builtins.str = ...,
+        block_labels: _abc.Iterable[_builtins.str] | None = ...,
+        cause: Global___DroppedScriptsCause.ValueType = ...,
+        cause_block_label: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_labels", b"block_labels", "cause", b"cause", "cause_block_label", b"cause_block_label", "message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DroppedScripts: _TypeAlias = DroppedScripts  # noqa: Y015
 
 @_typing.final
 class Risk(_message.Message):

@@ -96,6 +96,8 @@ class Screen:
         self._diagnostics(proposal.diagnostics, "Old error")
         for risk in proposal.risks:
             self.note(f"Risk: {risk.message}", "bold red")
+        if proposal.HasField("dropped_scripts"):
+            self.note(proposal.dropped_scripts.message, "yellow")
         if proposal.verification == Verification.VERIFICATION_TEST_PASSED:
             self.note(f"This proposal passed a test run ({proposal.test_run_id}).", "green")
         elif proposal.verification == Verification.VERIFICATION_TEST_FAILED:

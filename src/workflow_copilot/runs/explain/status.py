@@ -34,6 +34,7 @@ _BANDS = {
 }
 # Three lower-case letters or the like must precede the period, so that "Mr. Lee" and "e.g. Acme" end no sentence.
 _SENTENCE_BREAK = re.compile(r"""[a-z0-9)"'”]{3}[.!?]\s+[A-Z]""")
+_HTTP_STATUS = re.compile(r"\b(?:status code|HTTP) ([1-5]\d\d)\b")
 
 QUOTED_CHARS = 200
 RECENT_BLOCKS = 40
@@ -78,9 +79,17 @@ def band(score: float) -> CorrectnessBand.ValueType:
 
 
 def new_status(run: Run, source: ActivitySource.ValueType, summary: str, next_step: str = "") -> ActivityStatus:
+    """Build a status, and add what is said of a run whoever explains it: its failed block and a lost webhook."""
     status = ActivityStatus(
         source=source, summary=summary, next_step=next_step, failed_block_label=run.failed_block_label
     )
+    if run.webhook_error:
+        # The receiver's answer is not quoted, since it can hold anything.
+        code = _HTTP_STATUS.search(run.webhook_error[:QUOTED_CHARS])
+        why = f"the receiver answered with HTTP {code[1]}" if code else "the receiver may not know how the run ended"
+        status.summary = _sentences(summary, f"Its webhook was not delivered: {why}.")
+        status.next_step = _sentences(next_step, "Check the webhook's address and its receiver, then send it again.")
+        status.webhook_undelivered = True
     status.create_time.GetCurrentTime()
     return status
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from workflow_copilot.copilot import draft_jobs
+from workflow_copilot.copilot import cached_scripts, draft_jobs
 from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm import section
@@ -99,6 +99,10 @@ async def _edit_report(turn: TurnContext, result: draft_jobs.Edited, own_errors:
     old = {(found.rule, found.message) for found in await turn.checker.old_diagnostics()}
     new = [found for found in result.draft.diagnostics if (found.rule, found.message) not in old]
     own, listed = set(own_errors), draft_jobs.list_diagnostics
+    base = turn.draft.base
+    dropped = await cached_scripts.find_dropped(
+        turn.resources, turn.organization.name, base.workflow_id, base.yaml, result.draft.text
+    )
     parts = {
         "Changes": result.changes,
         "Placeholders that have new numbers, which later edits must use": result.renumbered_placeholders,
@@ -106,6 +110,7 @@ async def _edit_report(turn: TurnContext, result: draft_jobs.Edited, own_errors:
         "Errors that you must fix before this can be proposed": listed(own_errors),
         "Errors from before this turn": listed([error for error in result.draft.errors if error not in own]),
         "New warnings": listed([found for found in new if found.severity is Severity.WARNING]),
+        "Cached scripts, as the proposal will tell the user": dropped.message if dropped else "",
     }
     details = [f"{title}:\n{text}" for title, text in parts.items() if text]
     return details if result.draft.errors else [*details, "The draft has no errors."]
