@@ -34,6 +34,7 @@ from workflow_copilot.workflow.wording import either
 
 REASON_CHARS = 300
 
+_AS_IN_THE_RUN = "as in the run"
 _MASK = re.compile(f"{REDACTED}|{SKYVERNS_MASK.pattern}")
 _COMPUTED = frozenset(["conditional", "for_loop", "while_loop", "code", "wait", "terminate"])
 _READS_HEADERS = re.compile(r"""[._"']headers\b(?!["']?\s*:)""")
@@ -64,6 +65,9 @@ class _CaseWriter:
         self._parameters = parameters_of(run, self._workflow)
         if missing := {one.label for one in self._executions} - self._workflow.by_label.keys():
             raise CannotReplay(f"The workflow has no block {either(sorted(missing))}; use the text that ran.")
+        self._world = world = BaselineWorld(self._workflow, self._executions)
+        values = run_variables(run) | self._parameters
+        world.follow(lambda browser: simulate(self._workflow, world, browser | values, retries=False))
 
     def inputs(self) -> dict[str, Any]:
         variables = run_variables(self._run)
@@ -71,7 +75,10 @@ class _CaseWriter:
         given = json.loads(self._run.inputs_json or "{}")
         parameters = {key: value for key, value in self._parameters.items() if given.get(key) is not None}
         parameters |= {name: value for name, value in variables.items() if name in self._text}
-        return {"parameters": self._redact(parameters), "today": today}
+        return {
+            "parameters": self._redact(parameters) | dict.fromkeys(self._world.browser, _AS_IN_THE_RUN),
+            "today": today,
+        }
 
     def answers(self) -> dict[str, Any]:
         """Write the case's mocks, `http` and `blocks`. A request is mocked by URL if possible, to survive a rename."""
@@ -85,9 +92,7 @@ class _CaseWriter:
             elif self._workflow.by_label[execution.label].type not in _COMPUTED:
                 blocks[execution.label].append(self._result(execution.result(execution.output)))
         # Branches, loops and code need a recorded result only where the simulator cannot compute them.
-        world = BaselineWorld(self._workflow, self._executions)
-        simulate(self._workflow, world, run_variables(self._run) | self._parameters, retries=False)
-        for exchange in world.exchanges:
+        for exchange in self._world.exchanges:
             if self._workflow.by_label[exchange.label].type in _COMPUTED and isinstance(exchange.answer, Result):
                 blocks[exchange.label].append(self._result(exchange.answer))
         results = {label: [self._until_changed(label, one) for one in listed] for label, listed in blocks.items()}
@@ -142,7 +147,7 @@ class _CaseWriter:
         return parts
 
     def _reason(self, result: Result) -> str:
-        return self._redactor.show(result.reason, REASON_CHARS) or "as in the run"
+        return self._redactor.show(result.reason, REASON_CHARS) or _AS_IN_THE_RUN
 
     def _redact(self, value: Any) -> Any:
         return self._redactor.data(map_leaves(value, _without_unknown))

@@ -10,6 +10,7 @@ A changed write, such as a POST, is not uncertain: it is assumed to be accepted,
 
 import re
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import takewhile, zip_longest
 from typing import Any
@@ -221,6 +222,17 @@ class BaselineWorld:
     def __post_init__(self) -> None:
         self.keys = RequestKeys(self.workflow)
         self.exchanges: list[Exchange] = []
+        self.browser: dict[str, Any] = {}
+        """The browser session or saved profile that the run must have been given, as the simulator's parameters."""
+
+    def follow(self, simulate: Callable[[dict[str, Any]], Simulation]) -> Simulation:
+        """Simulate the run with `browser`, and again each time that the record shows it to have been given more."""
+        while True:
+            simulation = simulate(self.browser)
+            if not (name := self._what_excused(simulation)) or name in self.browser:
+                return simulation
+            self.browser[name] = Unknown(f"the run's {name} was not recorded", is_text=True)
+            self.keys, self.exchanges = RequestKeys(self.workflow), []
 
     def answer(self, question: Question) -> Reply:
         number, block = question.number, question.block
@@ -255,7 +267,7 @@ class BaselineWorld:
         labels = list(takewhile(inner.__contains__, (execution.label for execution in self.executions[number + 1 :])))
         return labels.count(labels[0]) if labels else 0
 
-    def given_browser(self, simulation: Simulation) -> str:
+    def _what_excused(self, simulation: Simulation) -> str:
         """Find a demand that the real run got past although the simulation did not, and name what excuses a run.
 
         Returns a key of `GIVEN_BROWSER`, or "".

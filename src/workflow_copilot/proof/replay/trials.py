@@ -16,7 +16,6 @@ from workflow_copilot.workflow.model.parts import Block
 from workflow_copilot.workflow.model.python_code import normal_form
 from workflow_copilot.workflow.simulation.simulator import simulate
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
-from workflow_copilot.workflow.simulation.unknown import Unknown
 from workflow_copilot.workflow.simulation.variables import cast
 from workflow_copilot.workflow.simulation.world import World
 from workflow_copilot.workflow.text import WorkflowText
@@ -98,20 +97,15 @@ class Replayer:
         """Simulate a run on the text that ran. If `confirm`, raise CannotReplay unless that reproduces the run."""
         outcome, workflow = outcome_of(run), text.workflow_or_empty
         parameters = parameters_of(run, workflow)
-        executions, browser = executions_of(run, workflow), dict[str, Any]()
-        while True:
-            world = BaselineWorld(workflow, executions)
-            simulation = self._simulate(text, world, run, browser | parameters)
-            if not (name := world.given_browser(simulation)) or name in browser:
-                break
-            browser[name] = Unknown(f"the run's {name} was not recorded", is_text=True)
+        world = BaselineWorld(workflow, executions_of(run, workflow))
+        simulation = world.follow(lambda browser: self._simulate(text, world, run, browser | parameters))
         try:
             if confirm:
                 world.confirm(simulation, outcome)
         except CannotReplay as why:
             raise CannotReplay(f"{why} The run was cut to fit the store." if run.shortened else str(why)) from None
         trial = Trial(workflow, self._names(text, text), parameters, simulation, world.keys.by_step)
-        return Baseline(run, text, trial, world.exchanges, browser)
+        return Baseline(run, text, trial, world.exchanges, world.browser)
 
     def trial(self, baseline: Baseline, text: WorkflowText, *, cautious: bool = False) -> Trial:
         """Simulate what `text` would have done with the stored run's inputs and responses. Raises CannotReplay.

@@ -20,7 +20,7 @@ from ...model.results import failure_fields, parameter_shape, result_shape
 from ...model.shapes import BOOLEAN, UNKNOWN, ValueShape
 from ...wording import Path, advice, format_path, nearest, quote
 from ..unknown import Unknown
-from ..variables import cast
+from ..variables import GIVEN_BROWSER, cast
 from ..world import NO_OUTPUT, Response, Result, Status
 from .case import METHODS, Case, Route, read_route
 from .fingerprints import Fingerprints
@@ -203,7 +203,7 @@ def parameter_value(workflow: Workflow, key: str, value: Any) -> Any:
     """Convert a value to the type of the parameter `key`. Raises ValueError for a bad key or value."""
     if key in workflow.by_key:
         return cast(workflow.by_key[key], value)
-    if key in RUN_VARIABLES:
+    if key in RUN_VARIABLES or key in GIVEN_BROWSER:
         return value
     raise ValueError(
         f"the workflow has no parameter {quote(key)}{advice(nearest(key, workflow.by_key), workflow.by_key)}"
