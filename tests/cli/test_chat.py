@@ -77,6 +77,14 @@ async def test_yes_does_not_write_what_the_service_holds(chat, model, file):
     assert "the workflow still has errors; it would send a secret somewhere new" in result.err
 
 
+async def test_a_proposal_says_which_cached_scripts_it_drops(chat, model, file):
+    file.write_text(
+        f"run_with: code\n{WORKFLOW}    - {{block_type: action, label: save, navigation_goal: Click Save}}\n"
+    )
+    model.play(set_wait(10), DONE)
+    assert 'drops the cached scripts of "save"' in " ".join((await chat("Wait longer", "--yes")).err.split())
+
+
 async def test_a_file_that_changed_meanwhile_is_left_and_the_proposal_is_kept(chat, model, file):
     steps = iter([set_wait(10), DONE])
     model.script = lambda _: file.write_text(waiting(6)) and next(steps)
