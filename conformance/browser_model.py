@@ -20,6 +20,8 @@ _STOP = re.compile(r'Stop at "([^"]+)"\.')
 _READ = re.compile(r'Read the number after "([^"]+)" as (\w+)\.')
 _ANSWER = "Answer with "
 FINISH, GIVE_UP, BREAK_DOWN = "Finish.", "Give up.", "Break down."
+GIVING_UP = "The goal says to give up."
+"""The reason that the model gives, which becomes the block's."""
 
 
 def answer_with(data: Any) -> str:
@@ -36,7 +38,7 @@ def answer(prompt: str) -> Any:
     if '"should_terminate"' in prompt:
         # A task_v2 with nothing to do gets a plan without a type of task, which fails it.
         plan = {"plan": "As the goal says.", "task_type": "navigate" if _STEP.search(prompt) else ""}
-        ending = {"should_terminate": GIVE_UP in prompt, "termination_reason": "The goal says to give up."}
+        ending = {"should_terminate": GIVE_UP in prompt, "termination_reason": GIVING_UP}
         return {"user_goal_achieved": arrived, "thoughts": "", "page_info": ""} | plan | ending
     if '"inferred_actions"' in prompt:
         return {"inferred_actions": [{"action_type": "INPUT_TEXT" if 'Type "' in prompt else "CLICK"}], "error": None}
@@ -73,7 +75,7 @@ def _data(prompt: str) -> Any:
 
 def _plan(prompt: str) -> list[Json]:
     if GIVE_UP in prompt:
-        return [_action("TERMINATE", "The goal says to give up.")]
+        return [_action("TERMINATE", GIVING_UP)]
     actions = []
     for step in {step[0]: step for step in _STEP.finditer(prompt)}.values():  # A prompt may repeat its goal.
         if field := step["field"]:

@@ -18,6 +18,7 @@ import random
 import signal
 import sys
 import tempfile
+import threading
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -46,6 +47,7 @@ FAMILIES: dict[str, list[Family]] = {
 LONG_FORM, OTHERS_IN_LONG_FORM = 300, 200
 MOST_UNKNOWN_OF_CORE, MOST_UNKNOWN_OF_OTHERS = 0.02, 0.05
 AT_ONCE = 3
+_THE_BROWSER = threading.Lock()
 
 
 class Draw(NamedTuple):
@@ -70,7 +72,8 @@ def generate(draw: Draw, mail_port: int) -> tuple[str, Json, Scene]:
         maker = Maker(rng, *FAMILIES[draw.family], mail_port=mail_port)
         workflow, case = maker.make()
         text = yaml.safe_dump(workflow, sort_keys=False, allow_unicode=True, width=120)
-        if check(text).valid:
+        # A run that downloads is given the browser as it is, with whatever page the last run left open.
+        if check(text).valid and not (maker.scene.has_downloads and maker.scene.uses_the_page):
             return text, case, maker.scene
 
 
@@ -82,7 +85,8 @@ class Bench:
 
     def trial(self, draw: Draw, *, is_final: bool = True) -> Trial:
         text, case, scene = generate(draw, self.ports["mail"])
-        with serving(api := engine.Api(scene)), engine.client_of(self.server) as client:
+        turn = _THE_BROWSER if scene.uses_the_page or scene.has_downloads else contextlib.nullcontext()
+        with turn, serving(api := engine.Api(scene)), engine.client_of(self.server) as client:
             case["parameters"] |= {key: set_up(client, api.url) for key, set_up in scene.setups.items()}
             case["parameters"]["api"] = api.url
             case["today"] = datetime.datetime.now(datetime.UTC).date().isoformat()

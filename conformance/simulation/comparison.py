@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 import yaml
 
 from conformance.simulation.engine import RealRun
-from conformance.simulation.scene import SITE
+from conformance.simulation.scene import ITS_OWN_WORDS, SITE
 from conformance.testbed import Json
 from workflow_copilot.workflow.simulation.cases.judging import differences
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
@@ -35,6 +35,8 @@ def faults(simulation: Simulation, real: RealRun) -> Iterator[str]:
     if [step.label for step in steps] != [block["label"] for block in blocks]:
         yield f"the path is {[block['label'] for block in real.blocks]}, not {simulation.path}"
         return
+    if is_whole and real.as_read != (last := [step.label for step in steps if step.attempt == steps[-1].attempt]):
+        yield f"the run is read from Skyvern's API as {real.as_read}, not {last}"
     if is_whole and simulation.outcome.value != real.outcome:
         yield f"the outcome is {real.outcome}, not {simulation.outcome.value}"
     for step, block in zip(steps, blocks, strict=True):
@@ -52,6 +54,8 @@ def faults(simulation: Simulation, real: RealRun) -> Iterator[str]:
 
 def _faults(where: str, real: Any, ours: Any) -> Iterator[str]:
     for path, found, simulated in differences(real, ours):
+        if isinstance(simulated, str) and ITS_OWN_WORDS in simulated and isinstance(found, str):
+            continue
         if matches(found, simulated) is False or found is NO_OUTPUT:
             yield f"{where}: {format_path(path)} is {found!r:.200}, not {simulated!r:.200}"
 
@@ -64,6 +68,8 @@ def _in_timeline(step: Step, shown: Any) -> Any:
         return shown  # The timeline shows the output of the extraction that tried to find the list.
     if shown is None and (output == [] or (step.block_type == "code" and has_failed)):
         return None
+    if shown is None and step.block_type in ("login", "task_v2") and [*(output or ())] == ["failure_reason"]:
+        return None  # They leave this for later blocks when they fail before they begin, but do not show it.
     return {"value": output} if isinstance(output, str) else _stored(output)
 
 

@@ -1,8 +1,10 @@
 """Runs a workflow on real Skyvern, against a loopback API that plays a scene."""
 
+import contextlib
 import copy
 import email.policy
 import json
+import sqlite3
 import time
 from dataclasses import dataclass
 from http.server import ThreadingHTTPServer
@@ -11,9 +13,10 @@ from urllib.parse import parse_qs, urlsplit
 
 import httpx2
 
-from conformance.simulation.scene import Scene, take
+from conformance.simulation.scene import BROKEN_PAGE, Scene, take
 from conformance.skyvern_server import SkyvernServer
 from conformance.testbed import Handler, Json
+from workflow_copilot.skyvern import run_json
 
 PATIENCE_SECONDS = 600
 HEADERS = {"Content-Type": "application/json"}
@@ -36,6 +39,8 @@ class RealRun:
     """The marked prompts that the model received, each with its `mark`."""
     children: list[Json]
     """The parameters of each run that a workflow_trigger block began."""
+    as_read: list[str]
+    """The labels of the executions that the product reads from Skyvern's API. They are of the last attempt alone."""
 
 
 class Api(ThreadingHTTPServer):
@@ -90,6 +95,9 @@ class _Handler(Handler):
 
     def serve_site(self) -> None:
         """Serve a page or file of the scene. Any other page is a plain one, and any other file is missing."""
+        if self.path == BROKEN_PAGE:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n")
+            return
         plain = None if self.path.startswith("/file") else ("text/html", b"<h1>A page</h1>")
         found = self.server.scene.site.get(urlsplit(self.path).path, plain)
         kind, content = found or ("text/plain", b"")
@@ -130,7 +138,8 @@ def run(server: SkyvernServer, text: str, parameters: Json, api: Api) -> RealRun
             time.sleep(2)
             _decide(client, run_id, api)
             if _outcome(client, run_id):
-                blocks = _blocks(client.get(f"/v1/runs/{run_id}/timeline").raise_for_status().json())
+                timeline = client.get(f"/v1/runs/{run_id}/timeline").raise_for_status().json()
+                blocks = _with_each_task_v2(server, run_id, _blocks(timeline))
                 # A failed run also shows as ended for a moment just before its finally block begins.
                 has_ended = not last or any(block["label"] == last or block["status"] == "canceled" for block in blocks)
                 if (
@@ -138,7 +147,9 @@ def run(server: SkyvernServer, text: str, parameters: Json, api: Api) -> RealRun
                     and (outcome := _outcome(client, run_id))
                     and all(b["status"] != "running" for b in blocks)
                 ):
-                    return RealRun(outcome, blocks, api.received, api.emails, api.prompts, _children(client, blocks))
+                    read = run_json.to_run(client.get(f"/v1/runs/{run_id}").raise_for_status().json(), timeline)
+                    sent = api.received, api.emails, api.prompts, _children(client, blocks)
+                    return RealRun(outcome, blocks, *sent, [block.label for block in read.blocks])
     raise TimeoutError(f"run {run_id} did not end in {PATIENCE_SECONDS} seconds")
 
 
@@ -179,3 +190,14 @@ def _blocks(timeline: list[Json]) -> list[Json]:
         found += [entry["block"]] if entry.get("block") else []
         found += _blocks(entry.get("children") or [])
     return sorted(found, key=lambda block: block["created_at"])
+
+
+def _with_each_task_v2(server: SkyvernServer, run_id: str, blocks: list[Json]) -> list[Json]:
+    """Put back each task_v2 from Skyvern's database, since the timeline has the steps of its child run in its place."""
+    query = """SELECT label, block_type, status, output, replace(created_at, ' ', 'T') AS created_at
+        FROM workflow_run_blocks WHERE workflow_run_id = ? AND block_type = 'task_v2'"""
+    with contextlib.closing(sqlite3.connect(f"file:{server.database}?mode=ro", uri=True, timeout=60)) as database:
+        database.row_factory = sqlite3.Row
+        tasks = [dict(row, output=json.loads(row["output"] or "null")) for row in database.execute(query, [run_id])]
+    own = [block for block in blocks if block["workflow_run_id"] == run_id and block["block_type"] != "task_v2"]
+    return sorted(own + tasks, key=lambda block: block["created_at"])
