@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 from functools import partial
 from typing import Concatenate
 
@@ -53,6 +54,8 @@ class TurnContext:
         self.model_id = organization.model or self.settings.model
         self.journal = journal
         self.row = journal.turn
+        self.today = datetime.fromtimestamp(self.row.create_time // 1_000_000, UTC).date().isoformat()
+        """The date on which the turn began, which stays its date after a pause or a takeover."""
         self.checkpoint = checkpoint
         self.request = checkpoint.request
         self.draft = checkpoint.draft

@@ -96,7 +96,7 @@ async def test_an_unexpected_exception_is_a_retryable_error_with_a_reference(ser
         raise KeyError("private detail")
 
     monkeypatch.setattr("workflow_copilot.copilot.agent.tools.draft.describe", explode)
-    model.play(call("describe", type="wait"))
+    model.play(call("describe", names=["wait"]))
     error = (await send(service))[-1].error
     assert error.retryable and error.code == turn_pb2.ERROR_CODE_INTERNAL
     assert error.reference in error.message and "private" not in error.message

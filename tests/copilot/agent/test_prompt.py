@@ -15,6 +15,7 @@ from tests.support.turns import (
     told,
 )
 from workflow_copilot.testing import Step
+from workflow_copilot.v1.activity_pb2 import RecordRunRequest, Run
 
 
 async def test_the_conversation_is_append_only_and_cached(service, model):
@@ -27,6 +28,22 @@ async def test_the_conversation_is_append_only_and_cached(service, model):
     thought = model.requests[-1]["messages"][1]["content"][0]
     assert thought["thinking"] == "Let me see." and thought["signature"]
     assert "wait_sec: 10" in told(model.requests[-1])
+
+
+async def test_the_fixed_prompt_and_tools_stay_small(service, model):
+    """Every model call carries them. To make room, move what only some turns need into a topic of `describe`."""
+    model.play(DONE)
+    await send(service)
+    (request,) = model.requests
+    assert len(json.dumps([request["system"], request["tools"]], ensure_ascii=False).encode()) <= 22_000
+
+
+async def test_only_a_turn_about_a_run_is_told_how_to_debug(service, model):
+    await service.activity.RecordRun(RecordRunRequest(run=Run(run_id="run-1", status="RUN_STATUS_FAILED")))
+    model.play(DONE, DONE)
+    await send(service, run_id="run-1")
+    await send(service)
+    assert ["Start from the failed block" in told(request) for request in model.requests] == [True, False]
 
 
 async def test_the_model_and_the_operators_rules_are_settings(start, model):

@@ -8,6 +8,7 @@ from tests.support.turns import (
     DONE,
     WORKFLOW,
     call,
+    resume,
     send,
     set_field,
     set_wait,
@@ -90,6 +91,18 @@ async def test_the_dry_run_tool_renders_the_draft(service, model):
     model.play(set_field("open", "url", "https://x.example/{{ 6 * 7 }}"), call("dry_run"), DONE)
     await send(service)
     assert "https://x.example/42" in told(model.requests[2])
+
+
+async def test_a_dry_run_has_the_date_on_which_its_turn_began_unless_its_case_gives_one(service, model):
+    model.play(set_wait(0), set_wait(-1), set_wait(-2))
+    pause = (await send(service))[-1]
+    new_years_eve = 1_577_836_799_000_000
+    await service.database.write(lambda tx: tx.run("UPDATE turns SET create_time = $1", new_years_eve))
+    dated = set_field("open", "url", "https://x.example/{{ current_date }}")
+    model.play(set_wait(5), dated, call("dry_run"), call("dry_run", case={"today": "2030-05-06"}), DONE)
+    await resume(service, pause, "CONTINUE")
+    assert "https://x.example/2019-12-31" in told(model.requests[-2])
+    assert "https://x.example/2030-05-06" in told(model.requests[-1])
 
 
 async def test_the_dry_run_tool_takes_a_case_and_shows_the_step_that_went_wrong(service, model):

@@ -7,7 +7,6 @@ the first message, where `llm.section` wraps each untrusted part in tags against
 import functools
 import json
 import tomllib
-from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Any
 
@@ -22,7 +21,7 @@ from workflow_copilot.store import Tx, incidents, runs, workflows
 from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import Incident
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.workflow.views.guide import format_guide
+from workflow_copilot.workflow.views.guide import describe, format_guide
 
 WHOLE_WORKFLOW_CHARS = 24_000
 """A workflow that is larger than this goes to the model as an outline."""
@@ -47,8 +46,8 @@ def notice(name: str, /, **values: object) -> str:
 
 @functools.lru_cache(maxsize=256)
 def system_prompt(*operator_rules: str, simulator_tools: bool) -> str:
-    lines = [line for line in read_text("system.md").splitlines() if simulator_tools or "`dry_run`" not in line]
-    parts = ["\n".join(lines), "# Format reference", format_guide()]
+    lines = f"{read_text('system.md')}\n\n# Format reference\n\n{format_guide()}".splitlines()
+    parts = ["\n".join(line for line in lines if simulator_tools or "`dry_run`" not in line)]
     if rules := [text.strip() for text in operator_rules if text.strip()]:
         parts += ["# The operator's rules", *rules]
     return "\n\n".join(parts)
@@ -62,7 +61,7 @@ def json_lines(entries: list[HistoryEntry]) -> str:
 async def first_message(turn: TurnContext) -> list[Json]:
     """Build the first message to the model: the history, draft, files and run, and then the user's request."""
     request, conversation = turn.request, turn.conversation
-    parts: list[str | Json] = [notice("date", date=datetime.now(UTC).date().isoformat())]
+    parts: list[str | Json] = [notice("date", date=turn.today)]
     past = {"notes": conversation.notes, "history": json_lines(conversation.history), "summary": conversation.summary}
     parts += [section(name, await turn.redact(text)) for name, text in past.items() if text]
     parts += await draft_sections(turn)
@@ -81,6 +80,8 @@ async def first_message(turn: TurnContext) -> list[Json]:
     if request.run_id and (run := await evidence.stored_run(turn, request.run_id)):
         parts.append(section("run", await evidence.show(turn, run, views.overview)))
         parts += await evidence.screenshot(turn, run.page.screenshot)
+    if request.run_id or request.incident_id:
+        parts.append(describe(["debugging"]))  # Such a turn always needs it, so this saves the model a call.
     if request.allow_test_run:
         parts.append(notice("tests_allowed"))
     if request.allow_live_pages:

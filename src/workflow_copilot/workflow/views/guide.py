@@ -2,10 +2,15 @@
 
 The lists of fields come from `format.schema`, and what a block demands and yields from `model.blocks`, so neither can
 differ from what the checks and the simulator go by.
+
+Only `format_guide` is in every prompt. The model looks up the rest with `describe`: any type in full, and the topics.
+A topic is a Markdown file in topics/, whose first line says what it holds.
 """
 
+import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
 from typing import NamedTuple
 
 from ..format.schema import (
@@ -47,7 +52,7 @@ PARAMETERS = {
         "the entry named like its own key, from another parameter or output",
         notes="The source must exist, and if it is a context parameter, come first. One of an output is filled when "
         "that block has run. Any other is filled only inside a for_loop over its source, from the item, and only if a "
-        "block in that loop has it in parameter_keys; inner loops see it too.",
+        "block in that loop has it in parameter_keys; inner loops see it too. Renaming it changes the entry it takes.",
     ),
     "aws_secret": About("a value in AWS Secrets Manager"),
     "onepassword": About("a 1Password item"),
@@ -68,8 +73,35 @@ SETTINGS_RULES = (
 )
 
 
+COMMON_BLOCKS = [
+    *("goto_url", "login", "action", "navigation", "extraction", "file_download", "validation"),
+    *("http_request", "code", "text_prompt", "file_url_parser", "send_email", "human_interaction"),
+    *("wait", "for_loop", "while_loop", "conditional", "terminate"),
+]
+COMMON_PARAMETERS = ["workflow", "credential"]
+"""The prompt has the fields of these types, and only the names of the others."""
+
+_TOPICS_OF_TYPES = {"for_loop": "loops", "while_loop": "loops", "conditional": "branches", "terminate": "failures"}
+"""The topic that comes with a type. So does a topic that has the type's own name."""
+
+
+class Topic(NamedTuple):
+    about: str
+    text: str
+
+
+@functools.cache
+def topics() -> dict[str, Topic]:
+    found = {}
+    for file in sorted(files(__package__).joinpath("topics").iterdir(), key=lambda file: file.name):
+        if file.name.endswith(".md"):
+            about, _, text = file.read_text(encoding="utf-8").partition("\n")
+            found[file.name.removesuffix(".md")] = Topic(about, text.strip())
+    return found
+
+
 def format_guide() -> str:
-    """Return the summary of the format for the model's prompt: each type with its required and main fields.
+    """Return the summary of the format for the model's prompt: the common types' main fields, and what else there is.
 
     It never varies, so the prompt can be cached.
     """
@@ -80,19 +112,35 @@ def format_guide() -> str:
             "and finally_block_label. A * marks a required field.",
             "",
             f"Block types. Every block also has {_starred_names(COMMON_BLOCK_FIELDS)}.",
-            *(_type_line(row.shape, row, COMMON_BLOCK_FIELDS) for row in BLOCKS.values()),
+            *(_type_line(BLOCKS[name].shape, BLOCKS[name], COMMON_BLOCK_FIELDS) for name in COMMON_BLOCKS),
+            f"Others: {', '.join(name for name in BLOCKS if name not in COMMON_BLOCKS)}.",
             "A branch is {criteria: {criteria_type: jinja2_template or prompt, expression}, next_block_label}, or "
             "{is_default: true, next_block_label}. A while_loop's condition has the fields of criteria.",
             "",
             f"Parameter types. Every parameter also has {_starred_names(COMMON_PARAMETER_FIELDS)}.",
-            *(_type_line(PARAMETER_TYPES[name], about, COMMON_PARAMETER_FIELDS) for name, about in PARAMETERS.items()),
+            *(
+                _type_line(PARAMETER_TYPES[name], PARAMETERS[name], COMMON_PARAMETER_FIELDS)
+                for name in COMMON_PARAMETERS
+            ),
             f"workflow_parameter_type is one of {value_types}.",
+            f"Others: {', '.join(name for name in PARAMETERS if name not in (*COMMON_PARAMETERS, 'output'))}.",
+            "",
+            "Topics:",
+            *(f"- {name}: {topic.about}" for name, topic in topics().items()),
         ]
     )
 
 
-def describe(name: str) -> str:
-    """Return the full description of one block type, one parameter type, or "settings"."""
+def describe(names: Iterable[str]) -> str:
+    """Describe block types, parameter types, "settings" and topics in full. A type brings its topic along."""
+    asked = list(dict.fromkeys(names))
+    wanted = dict.fromkeys(_TOPICS_OF_TYPES.get(name, name) for name in asked)
+    parts = [_describe_type(name) for name in asked if name in BLOCKS or name in PARAMETERS or name not in topics()]
+    parts += [f"Topic {name}:\n{topics()[name].text}" for name in wanted if name in topics()]
+    return "\n\n".join(parts)
+
+
+def _describe_type(name: str) -> str:
     if name == "settings":
         lines = [
             "Top-level fields:",
@@ -104,15 +152,16 @@ def describe(name: str) -> str:
     if row := BLOCKS.get(name):
         notes = " ".join(filter(None, [row.notes, *(demand.in_words for demand in row.all_demands)]))
         output = f"Its output, {{{{ <label>_output }}}}, is {row.result_in_words}."
-        return f"{_described('Block', row.shape, row.purpose, notes)}\n{output}"
+        return f"{_described('Block', row.shape, row, notes)}\n{output}"
     if about := PARAMETERS.get(name):
-        return _described("Parameter", PARAMETER_TYPES[name], about.purpose, about.notes)
-    names = [*BLOCKS, *PARAMETERS, "settings"]
-    return f"There is no type {quote(name)}{advice(nearest(name, names), names, len(names))}"
+        return _described("Parameter", PARAMETER_TYPES[name], about, about.notes)
+    names = list(dict.fromkeys([*topics(), *BLOCKS, *PARAMETERS, "settings"]))
+    return f"There is no type or topic {quote(name)}{advice(nearest(name, names), names, len(names))}"
 
 
-def _described(kind: str, shape: Shape, purpose: str, notes: str) -> str:
-    lines = [f"{kind} type {shape.name}: {purpose}.", "Fields:", *_field_lines(shape)]
+def _described(kind: str, shape: Shape, about: About | BlockType, notes: str) -> str:
+    usual = f" Usual optional fields: {', '.join(about.main_fields.split())}." if about.main_fields else ""
+    lines = [f"{kind} type {shape.name}: {about.purpose}.{usual}", "Fields:", *_field_lines(shape)]
     return "\n".join([*lines, f"Rules: {notes}"] if notes else lines)
 
 

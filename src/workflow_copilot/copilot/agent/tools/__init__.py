@@ -41,11 +41,23 @@ _ALL: list[type[Tool]] = [
 TOOLS = {tool.name: tool for tool in _ALL}
 _SIMULATOR_TOOLS = (simulation.DryRun, simulation.ReplayRuns, simulation.OfferCases)
 SUMMARY_CHARS = 200
+_UNSAID = ("title", "description", "additionalProperties")  # A call with an unknown field is refused all the same.
 
 
-class _SchemaWithoutTitles(GenerateJsonSchema):
+class _ShortSchema(GenerateJsonSchema):
+    """Leaves out what tells the model nothing, since every call carries the schemas."""
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def default_schema(self, schema: Any) -> Json:
+        """Describe a field that has a default. An empty one goes without saying."""
+        described = super().default_schema(schema)
+        return {key: value for key, value in described.items() if key != "default" or value}
+
+    def nullable_schema(self, schema: Any) -> Json:
+        """Describe an optional field by its type alone: the model can leave it out in place of sending null."""
+        return self.generate_inner(schema["schema"])
 
 
 def _offered(simulator_tools: bool) -> dict[str, type[Tool]]:
@@ -57,12 +69,12 @@ def definitions(simulator_tools: bool) -> list[Json]:
     """Return the `tools` of an API request. They are the same for every turn, so that the API caches them."""
     described = []
     for name, tool in _offered(simulator_tools).items():
-        schema = tool.model_json_schema(schema_generator=_SchemaWithoutTitles)
+        schema = tool.model_json_schema(schema_generator=_ShortSchema)
         described.append(
             {
                 "name": name,
                 "description": prompt.read_toml("tools.toml")[name].strip(),
-                "input_schema": {key: value for key, value in schema.items() if key not in ("title", "description")},
+                "input_schema": {key: value for key, value in schema.items() if key not in _UNSAID},
                 # Otherwise the API holds back a long input until it is whole, which looks like a stall.
                 **({"eager_input_streaming": True} if tool.changes_draft else {}),
             }

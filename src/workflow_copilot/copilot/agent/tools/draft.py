@@ -167,10 +167,10 @@ class SearchWorkflow(Tool):
 class Describe(Tool):
     name = "describe"
 
-    type: str
+    names: list[str] = Field(min_length=1, max_length=12)
 
     def summary(self) -> str:
-        return f"Look up {self.type}"
+        return f"Look up {', '.join(self.names)}"
 
     async def run(self, turn: TurnContext) -> ToolOutput:
-        return ToolOutput(describe(self.type), "Done", masked=True)
+        return ToolOutput(describe(self.names), "Done", masked=True)

@@ -37,9 +37,10 @@ class DryRun(Tool):
 
     async def run(self, turn: TurnContext) -> ToolOutput:
         draft, run_code = turn.for_worker(turn.draft.text), turn.settings.simulate_code
+        case = self.case | {"today": self.case.get("today") or turn.today}
         try:
             steps = await turn.resources.workers.run_capped(
-                draft_jobs.simulate, draft, self.case, run_code, seconds=SECONDS, memory_bytes=MEMORY_BYTES
+                draft_jobs.simulate, draft, case, run_code, seconds=SECONDS, memory_bytes=MEMORY_BYTES
             )
         except CapExceeded as problem:
             return ToolOutput(f"The dry run was stopped: {problem}", f"Stopped: {problem}", ok=False)
