@@ -7,6 +7,7 @@ from tests.support.replay import completed, judge, name, parameter, post, reques
 from tests.support.runs import ran, run_of
 from tests.support.skyvern import Reading
 from tests.support.task_v2 import OUT_OF_STEPS, Own, Task, run_json
+from tests.support.turns import DONE, TEST, run_tested, set_field
 from workflow_copilot.proof.replay.as_case import as_case
 from workflow_copilot.runs.record import failed_block, status_name
 from workflow_copilot.runs.task_steps import folded
@@ -149,6 +150,14 @@ def test_a_run_that_was_stored_unfolded_is_replayed_as_far_as_it_can_be_told():
     assert "which task_v2" in judge(TWO, failed(*steps()), TWO).reason
 
 
+def test_a_pass_that_failed_before_it_acted_gets_no_mock_in_a_case():
+    each = EACH | {"loop_blocks": [task("buy", prompt="{{ current_value }}", continue_on_failure=True)]}
+    text = workflow(each, parameters=[parameter("items", "json", default_value=["", "Milk"])])
+    run = to_run(*run_json(Own("each", "for_loop", passes=[[Task("buy", "failed", "")], [Task("buy", data=4)]])))
+    (case,) = yaml.safe_load(as_case(run, WorkflowText(text), "loop", as_it_ran=True))["cases"]
+    assert case["blocks"]["buy"]["output"]["extracted_information"] == 4
+
+
 # In the service
 
 
@@ -187,3 +196,16 @@ async def test_three_that_are_synced_do_too_and_have_the_page_of_their_child_run
     assert (failed_block(run).label, run.block_count, run.page.earlier_block_label) == ("buy", 1, "")
     assert (run.page.title, run.page.actions[0].action_type) == ("Shop", "click")
     assert "Sold out" in run.page_html
+
+
+@pytest.mark.parametrize("status", ["failed", "running"])
+async def test_a_test_run_names_the_task_that_failed_or_was_cut_off(start, model, skyvern, status):
+    service = await start(skyvern_url=skyvern.url, test_run_seconds=0.3)
+    state, timeline = run_json(Task("buy", "failed"), status=status)
+    outputs = {"output": state["output"]} if status == "failed" else {}
+    skyvern.outcomes = [[Reading(status, timeline, state["failure_reason"], fields=outputs)]]
+    edit = set_field("buy", "prompt", "Buy tea")
+    await run_tested(service, model, edit, TEST, DONE, DONE, workflow_yaml=workflow(task("buy")))
+
+    run = (await service.activity.GetRun(pb.GetRunRequest(run_id=next(iter(skyvern.runs))))).run
+    assert (run.failed_block_label, run.block_count) == ("buy", 1)

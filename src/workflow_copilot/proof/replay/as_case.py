@@ -67,7 +67,15 @@ class _CaseWriter:
             raise CannotReplay(f"The workflow has no block {either(sorted(missing))}; use the text that ran.")
         self._world = world = BaselineWorld(self._workflow, self._executions)
         values = run_variables(run) | self._parameters
-        world.follow(lambda browser: simulate(self._workflow, world, browser | values, retries=False))
+        simulation = world.follow(lambda browser: simulate(self._workflow, world, browser | values, retries=False))
+        # A block that fails before it acts takes no mock, so one written for it would go to the next pass.
+        self._failed_unasked = {
+            number
+            for number, (step, execution) in enumerate(zip(simulation.steps, self._executions, strict=False))
+            if (step.label, step.status) == (execution.label, execution.status)
+            and step.status is not Status.COMPLETED
+            and number not in world.keys.by_step
+        }
 
     def inputs(self) -> dict[str, Any]:
         variables = run_variables(self._run)
@@ -82,10 +90,11 @@ class _CaseWriter:
 
     def answers(self) -> dict[str, Any]:
         """Write the case's mocks, `http` and `blocks`. A request is mocked by URL if possible, to survive a rename."""
-        routes = [self._route(execution) for execution in self._executions]
-        by_label = {one.label for one, route in zip(self._executions, routes, strict=True) if not route}
+        executions = [one for number, one in enumerate(self._executions) if number not in self._failed_unasked]
+        routes = [self._route(execution) for execution in executions]
+        by_label = {one.label for one, route in zip(executions, routes, strict=True) if not route}
         http, blocks = defaultdict(list), defaultdict(list)
-        for execution, route in zip(self._executions, routes, strict=True):
+        for execution, route in zip(executions, routes, strict=True):
             if execution.label not in by_label:
                 answer = self._answer(execution.response())
                 http[route].append(self._until_changed(execution.label, answer) if is_a_failure(answer) else answer)
