@@ -112,3 +112,64 @@ def test_running_code_can_be_switched_off():
     simulation = run("return 1 / 0", run_code=False)
     assert simulation.outcome is Outcome.UNKNOWN
     assert "switched off" in simulation.message
+
+
+CLICK = "await page.click('a')\n"
+
+
+def run_with_login(code, case="{}"):
+    login = {"parameter_type": "credential", "key": "login", "credential_id": "cred_1"}
+    work = block("work", "code", code=code, parameter_keys=["username", "login"], error_code_mapping={"GONE": "Gone"})
+    read = read_workflow(workflow(work, parameters=[parameter("username", "ana"), login]))
+    return simulate_case(read, read_case(case, read))
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        (CLICK + "raise Exception('no way')", "no way"),
+        (CLICK + "raise ErrorCode('GONE', 'it is gone')", "it is gone"),
+        (CLICK + "raise ErrorCode('LOST', 'it is lost')", 'no error_code_mapping has "LOST"'),
+        (CLICK + "if page.url:\n    raise ErrorCode('GONE')", "takes only"),
+        (CLICK + "import os\nx = '{{ login.password }}'", 'imports "os"'),
+        (CLICK + "x = '{{ workflow_run_id }}'\nraise Exception(x)", "line 3"),
+        (CLICK + "return {'done': true}", '"true"'),
+        (CLICK + "x = {{ [none] | tojson }}", '"null"'),
+        (CLICK + "await asyncio.gather()", "asyncio.gather"),
+        ("page = await open_page(page, '/a')", "before it is set"),
+        ("await page.fill('#u', login['username'])", 'the credential "login"'),
+        ("return login.email", 'the credential "login"'),
+    ],
+)
+def test_code_that_cannot_be_run_still_fails_if_every_path_does(code, reason):
+    simulation = run_with_login(code)
+    assert simulation.outcome is Outcome.FAILED
+    assert reason in simulation.message
+    assert run_with_login(code, "blocks: {work: {output: 1}}").outcome is Outcome.COMPLETED
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        CLICK + "if page.url:\n    raise Exception('x')",
+        CLICK + "return page.url or missing",
+        CLICK + "try:\n    x = login['username']\nexcept Exception:\n    pass",
+        "async def go(page):\n    await page.click('a')\nawait go(page)",
+    ],
+)
+def test_page_code_with_a_path_that_may_succeed_is_assumed_to(code):
+    assert run_with_login(code).outcome is Outcome.COMPLETED
+
+
+def test_a_declared_error_of_page_code_leaves_its_output():
+    output = run_with_login(CLICK + "raise ErrorCode('GONE', f'{page.url} is gone')").outputs["work"]
+    assert output["errors"][0]["error_code"] == "GONE"
+    assert isinstance(output["failure_reason"], Unknown)
+
+
+def test_a_field_of_a_credential_may_hide_a_parameter():
+    assert isinstance(run_with_login("return username").outputs["work"], Unknown)
+
+
+def test_annotations_are_not_evaluated():
+    assert run("def f(n: Optional[int]) -> Any:\n    return n\nx: List[int] = f(2)\nreturn x").outputs["calc"] == 2

@@ -12,11 +12,13 @@ from functools import lru_cache
 from typing import Any
 
 from workflow_copilot.proof.replay.record import TRUNCATED
+from workflow_copilot.workflow.format.code_names import BROWSER_NAMES
 from workflow_copilot.workflow.format.schema import LOOP_TYPES, Role, Shape, fields_with
 from workflow_copilot.workflow.format.values import as_integer
 from workflow_copilot.workflow.model import python_code
 from workflow_copilot.workflow.model.blocks import BROWSER_TYPES, types_with
 from workflow_copilot.workflow.model.blocks.row import Trait
+from workflow_copilot.workflow.model.code_results import returned_fields
 from workflow_copilot.workflow.model.parts import Block, Workflow
 from workflow_copilot.workflow.simulation.unknown import Unknown
 from workflow_copilot.workflow.simulation.world import Question, Request
@@ -77,7 +79,7 @@ class RequestKey:
         if block.type == "http_request":
             return parts["method"], re.sub(r"^[^/]*//[^/?#]*|[?#].*", "", str(parts["url"]))
         if block.type == "code":
-            return python_code.returned_fields(block.text("code"))
+            return returned_fields(block.text("code"))
         if block.branches is not None:
             return len(block.branches)
         if schema := parts.get("data_schema") or parts.get("json_schema"):
@@ -164,7 +166,7 @@ def drives_the_page(block: Block) -> bool:
 
 @lru_cache(256)
 def _names_the_browser(code: str) -> bool:
-    return any(name in python_code.BROWSER_NAMES for name, _ in python_code.variables(code))
+    return any(name in BROWSER_NAMES for name, _ in python_code.variables(code))
 
 
 def _normal_code(code: str | Unknown, renamed: RenamedVariables) -> str | Unknown:

@@ -90,6 +90,8 @@ class Credential(NamedTuple):
     """The fields that it may have. Which of them it has depends on what is stored."""
     prefixes: tuple[str, ...] = ()
     """A field may also have any name that starts with one of these."""
+    is_open: bool = False
+    """Whether it may have other fields too, of any name."""
 
     def may_have(self, field: str) -> bool:
         return field in self.fields or field.startswith(self.prefixes)
@@ -108,7 +110,7 @@ _CREDENTIALS = {
     "bitwarden_login_credential": Credential(_LOGIN),
     "azure_vault_credential": Credential(_LOGIN),
     "bitwarden_credit_card_data": Credential(_CARD, _CARD_PREFIXES),
-    "onepassword": Credential(_LOGIN, prefixes=("",)),  # It has whatever fields the item has.
+    "onepassword": Credential((*_LOGIN, "notes", "credential"), ("card_",), is_open=True),
 }
 
 

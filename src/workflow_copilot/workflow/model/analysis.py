@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterable
 from enum import Enum, auto
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from ..document.source import Source
@@ -13,6 +13,7 @@ from ..secrets.in_workflow import Secrets
 from ..secrets.names import names_a_secret
 from ..wording import Path, nearest, quote
 from . import python_code, templates
+from .code_faults import CodeFaults, Inputs
 from .graph import Graph
 from .names import NameShapes
 from .parts import Block, Form, Part, Scope, Workflow, name_at
@@ -256,6 +257,22 @@ class Analysis(Workflow):
         texts = {block: block.text("code") for block in self.of_type("code") if block not in broken}
         parsed = {text: python_code.parse(text) for text in set(texts.values())}
         return {block: parsed[text] for block, text in texts.items()}
+
+    @cached_property
+    def code_faults(self) -> dict[Block, CodeFaults]:
+        """The variables and faults of each code block that has a syntax tree."""
+        faults_of = cache(CodeFaults)  # Blocks with equal code share a tree.
+        trees = self.code.items()
+        return {block: faults_of(tree, Inputs.of(self, block)) for block, tree in trees if isinstance(tree, ast.Module)}
+
+    @cached_property
+    def code_variable_owners(self) -> dict[str, list[Block]]:
+        """For each name, the code blocks that have a variable of that name."""
+        owners: dict[str, list[Block]] = {}
+        for block, faults in self.code_faults.items():
+            for name in faults.variables.top:
+                owners.setdefault(name, []).append(block)
+        return owners
 
     @cached_property
     def shapes(self) -> NameShapes:

@@ -14,6 +14,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from . import python_code
+from .code_flow import sure_failure
 from .parts import Block, Part, Scope, Workflow
 
 
@@ -28,9 +29,7 @@ def never_goes_on(block: Block) -> bool:
     if "raise" not in code or "{%" in code or block.flag("continue_on_failure"):
         return False
     tree = python_code.parse(code)
-    if not isinstance(tree, ast.Module) or not any(isinstance(statement, ast.Raise) for statement in tree.body):
-        return False
-    return not any(isinstance(node, ast.Return) for node in ast.walk(tree))
+    return isinstance(tree, ast.Module) and sure_failure(tree) is not None
 
 
 class Edge(NamedTuple):

@@ -68,7 +68,7 @@ class NameShapes:
         key = (producer, may_have_failed)
         if key not in self._results:
             shape = self._of_passes(producer, may_have_failed) if producer.body else result_shape(producer)
-            if may_have_failed and shape.type == "object":
+            if may_have_failed and shape.type:
                 shape = shape._replace(
                     occasional={**dict.fromkeys(failure_fields(producer), UNKNOWN), **shape.occasional}
                 )

@@ -153,8 +153,11 @@ def _as_step(value: object) -> Step:
     return value if isinstance(value, (str, int)) else None
 
 
-def code_paths(tree: ast.Module, names: set[str]) -> list[DataPath]:
-    """Return the paths that Python code reads from these names, except from names whose value it modifies."""
+def code_paths(tree: ast.Module, names: set[str]) -> dict[DataPath, int]:
+    """Return the paths that Python code reads from these names, each with the first line that does.
+
+    Names whose value the code modifies are left out.
+    """
     all_nodes = list(ast.walk(tree))
     stores = Counter(node.id for node in all_nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load))
     stores.update(node.arg for node in all_nodes if isinstance(node, ast.arg))
@@ -180,8 +183,8 @@ def code_paths(tree: ast.Module, names: set[str]) -> list[DataPath]:
         return None
 
     changed = {found.name for node in all_nodes if _modifies_value(node) and (found := path(node.value))}  # type: ignore[attr-defined]
-    paths = [path(node) for node in all_nodes if isinstance(node, (ast.Subscript, ast.Call))]
-    return [found for found in paths if found and found.name not in changed]
+    reads = sorted((node for node in all_nodes if isinstance(node, (ast.Subscript, ast.Call))), key=lambda n: -n.lineno)
+    return {found: node.lineno for node in reads if (found := path(node)) and found.name not in changed}
 
 
 def _modifies_value(node: ast.AST) -> bool:

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..format.code_names import BROWSER_NAMES as BROWSER_NAMES
 from .templates import TAG, has_template
 
 _STRING = "|".join(rf"{q}{{3}}(?:[^\\]|\\.)*?(?:{q}{{3}}|\\?\Z)|{q}(?>(?:[^{q}\\\n]++|\\.)*){q}?" for q in "'\"")
@@ -54,6 +53,12 @@ def is_rendered(value: object) -> bool:
     if isinstance(value, int) and value.bit_length() > 1000:  # Python refuses to write a very long number.
         return False
     return _RENDERED_NAME in (text := str(value)) or _RENDERED_NUMBER in text
+
+
+def written_text(node: ast.AST | None) -> str | None:
+    """Return the value of a node that is a string with no template in it, or None."""
+    value = node.value if isinstance(node, ast.Constant) else None
+    return value if isinstance(value, str) and not is_rendered(value) else None
 
 
 def _with_tags_replaced(code: str, placeholder: str) -> str:
@@ -120,18 +125,12 @@ def _variables(code: str, start: int, end: int) -> Iterator[tuple[str, int]]:
 
 
 def words(code: str) -> set[str]:
-    """Return every word that could be a variable. This is a cheap test of whether `free_names` is worth calling."""
+    """Return every word that could be a variable. This needs no parsing, so it is cheap."""
     return set(_WORD.findall(code))
 
 
 def free_names(tree: ast.Module) -> set[str]:
     """Return the names that the code reads but never assigns."""
-    read, bound = _names(tree)
-    return read - bound
-
-
-def _names(tree: ast.Module) -> tuple[set[str], set[str]]:
-    """Return the names that the code reads, and those that it assigns."""
     read: set[str] = set()
     bound: set[str] = set()
     for node in ast.walk(tree):
@@ -141,40 +140,4 @@ def _names(tree: ast.Module) -> tuple[set[str], set[str]]:
             bound.add(node.arg)
         elif isinstance(name := getattr(node, "name", None), str):
             bound.add(name)
-    return read, bound
-
-
-def result_keys(tree: ast.Module) -> list[str] | None:
-    """Return the keys that the code's result can have, or None unless it is clearly a mapping with constant keys.
-
-    The result of code that ends without a `return` is a mapping of its variables.
-    """
-    keys: list[str] = []
-    for statement in _returns(tree):
-        if not isinstance(statement.value, ast.Dict):
-            return None
-        for key in statement.value.keys:
-            if not (isinstance(key, ast.Constant) and isinstance(key.value, str)):
-                return None
-            keys.append(key.value)
-    if not (tree.body and isinstance(tree.body[-1], ast.Return)):
-        keys += sorted(_names(tree)[1])
-    return keys
-
-
-@lru_cache(256)
-def returned_fields(code: str) -> frozenset[str] | str:
-    """Return the keys that the code's result may have at any depth, or else the normalized code, to compare instead."""
-    tree = parse(code)
-    if not isinstance(tree, ast.Module) or (keys := result_keys(tree)) is None:
-        return normal_form(code)
-    written = (key for node in ast.walk(tree) if isinstance(node, ast.Dict) for key in node.keys)
-    return frozenset([*keys, *(str(key.value) for key in written if isinstance(key, ast.Constant))])
-
-
-def _returns(node: ast.AST) -> Iterator[ast.Return]:
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.Return):
-            yield child
-        elif not isinstance(child, (ast.expr, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
-            yield from _returns(child)
+    return read - bound

@@ -25,7 +25,7 @@ class ValueShape(NamedTuple):
     """The JSON type: string, number, boolean, array or object, or "" if unknown. Any value may also be null."""
     fields: Mapping[str, "ValueShape"] = MappingProxyType({})
     occasional: Mapping[str, "ValueShape"] = MappingProxyType({})
-    """The fields that only some successful runs give."""
+    """The fields that only some runs give. In those runs, even a value of another type is a mapping."""
     is_closed: bool = False
     """Whether a mapping has no fields but those listed."""
     item: "ValueShape | None" = None
@@ -52,7 +52,7 @@ class ValueShape(NamedTuple):
         if isinstance(step, int):
             return {"array": self.item or UNKNOWN, "string": TEXT}.get(self.type)
         if self.type != "object":
-            return None
+            return self.occasional.get(step)
         return self.fields.get(step) or self.occasional.get(step) or (None if self.is_closed else self.item or UNKNOWN)
 
 

@@ -23,6 +23,7 @@ from ...model.results import failure_fields
 from ...model.shapes import EXTRACTED, UNKNOWN, ValueShape
 from ...wording import advice, quote
 from ..rule import rule
+from .code import code_finding
 from .loops import OUTER_ITEM
 
 # Authors often expect a result to be wrapped in a field of one of these names.
@@ -46,9 +47,10 @@ def unknown_output_field(workflow: Analysis) -> Iterator[Finding]:
     """
     for use in _suspect_uses(workflow):
         paths = [path for path in template_paths(workflow.template_to_parse(use)) if path.name == use.name]
-        yield from _missing_field_findings(workflow, use, workflow.shapes.of_name(use.name, use.part.block), paths)
-    for use, shape, paths in _read_by_code(workflow):
-        yield from _missing_field_findings(workflow, use, shape, paths)
+        shape = workflow.shapes.of_name(use.name, use.part.block)
+        for _, fault, suggestion, needle in _missing_fields(workflow, use, shape, paths):
+            yield Finding(use.part, use.steps, f"{use.part.name_of(use.steps)} {fault}", suggestion, needle=needle)
+    yield from _missing_in_code(workflow)
     yield from _empty_summary_status(workflow)
 
 
@@ -66,19 +68,23 @@ def _suspect_uses(workflow: Analysis) -> Iterable[Use]:
     return found
 
 
-def _read_by_code(workflow: Analysis) -> Iterator[tuple[Use, ValueShape, list[DataPath]]]:
-    """For each parameter or result whose fields a code block reads, yield its use, its shape and the paths read."""
+def _missing_in_code(workflow: Analysis) -> Iterator[Finding]:
+    """Yield a finding for each field that code reads from a parameter or result which cannot have it."""
     for block, tree in workflow.code.items():
         code = block.text("code")
         shapes = {key: workflow.shapes.of_name(key, block) for key in listed_keys(block) if key in code}
         names = {key for key, shape in shapes.items() if shape.type in ("object", "array")}
-        paths = code_paths(tree, names) if names and isinstance(tree, ast.Module) else []
-        for name in dict.fromkeys(path.name for path in paths):
-            yield Use(block, ("code",), name, template=code), shapes[name], [p for p in paths if p.name == name]
+        lines = code_paths(tree, names) if names and isinstance(tree, ast.Module) else {}
+        for name in dict.fromkeys(path.name for path in lines):
+            use, paths = Use(block, ("code",), name, template=code), [path for path in lines if path.name == name]
+            for path, fault, suggestion, _ in _missing_fields(workflow, use, shapes[name], paths):
+                yield code_finding(workflow, block, lines[path], fault, suggestion)
 
 
-def _missing_field_findings(workflow: Analysis, use: Use, root: ValueShape, paths: list[DataPath]) -> Iterator[Finding]:
-    """Yield a finding for each of these paths that reads a field or index which the shape `root` cannot have."""
+def _missing_fields(
+    workflow: Analysis, use: Use, root: ValueShape, paths: list[DataPath]
+) -> Iterator[tuple[DataPath, str, str, str]]:
+    """Yield each path that reads what the shape `root` cannot have, with the fault, a suggestion and a word to show."""
     ends = {path: follow(root, path.steps) for path in paths}
     valid = [path.steps for path, (_, count) in ends.items() if count == len(path.steps)]
     if len(valid) == len(ends):
@@ -97,8 +103,8 @@ def _missing_field_findings(workflow: Analysis, use: Use, root: ValueShape, path
         reported.add((base, step))
         cause, hint, suggestion = _explain(workflow, use.part.block, path, shape, count)
         taken = f"{quote(step) if isinstance(step, str) else 'an item'} from {quote(str(DataPath(path.name, base)))}"
-        message = f"{use.part.name_of(use.steps)} takes {taken}, but {cause}, so {_effect(use, is_last)}{hint}"
-        yield Finding(use.part, use.steps, message, suggestion, needle=step if isinstance(step, str) else path.name)
+        fault = f"takes {taken}, but {cause}, so {_effect(use, is_last)}{hint}"
+        yield path, fault, suggestion, step if isinstance(step, str) else path.name
 
 
 def _effect(use: Use, is_last: bool) -> str:

@@ -4,10 +4,12 @@
 `make conformance` holds the table to real Skyvern.
 """
 
-from . import browser, control, files, services
+from . import browser, code, control, files, services
 from .row import BlockType, Trait
 
-BLOCKS: dict[str, BlockType] = {row.name: row for family in (browser, control, services, files) for row in family.ROWS}
+BLOCKS: dict[str, BlockType] = {
+    row.name: row for family in (browser, control, code, services, files) for row in family.ROWS
+}
 
 
 def types_with(trait: Trait) -> frozenset[str]:

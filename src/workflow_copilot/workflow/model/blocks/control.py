@@ -1,22 +1,15 @@
-"""Lists the block types that steer a run, and the code block."""
+"""Lists the block types that steer a run."""
 
-import ast
-
-from .. import python_code
-from ..parts import Block
 from ..shapes import (
     BOOLEAN,
-    DOWNLOAD_FIELDS,
     MAPPING,
     NUMBER,
     TEXT,
     UNKNOWN,
-    ValueShape,
     list_of,
     record,
 )
-from .demands import keys_have_values
-from .row import BlockType, Ending, Left, Trait
+from .row import BlockType
 
 _PASSES_IN_WORDS = (
     "a list of passes, each a list with {loop_value, output_value} for every block that ran in it, so "
@@ -27,15 +20,6 @@ _LOOP_RULES = (
     "pass. continue_on_failure on the loop ends the loop at a failure; next_loop_on_failure goes on to the next pass."
 )
 _LOOP_ENTRY = {"output_parameter": MAPPING, "output_value": UNKNOWN}
-
-
-def _code_result(block: Block) -> ValueShape:
-    code = block.text("code")
-    tree = None if "{%" in code else python_code.parse(code)
-    keys = python_code.result_keys(tree) if isinstance(tree, ast.Module) else None
-    if keys is None:
-        return UNKNOWN
-    return ValueShape("object", dict.fromkeys(keys, UNKNOWN), DOWNLOAD_FIELDS, is_closed=True, origin="code")
 
 
 ROWS = (
@@ -104,19 +88,5 @@ ROWS = (
         notes="reason cannot be blank. error_code is a template, or 1 to 128 of A-Z a-z 0-9 _ . : -",
         result=record({"error_code_dropped": BOOLEAN}, reason=TEXT),
         result_in_words="{reason}",
-    ),
-    BlockType(
-        "code",
-        "runs Python with Playwright's `page`; no imports",
-        main_fields="parameter_keys",
-        notes=(
-            "The code sees `page`, the names in parameter_keys, and asyncio, datetime, html, json and re. Imports, "
-            "open, type and attributes that start with _ fail. The fields parameters and error_code are refused."
-        ),
-        traits=Trait.USES_THE_PAGE,
-        demands=(keys_have_values(Ending(Left.NULL)),),
-        result=_code_result,
-        result_in_words="what the code returns, or else its local variables",
-        other_failure_fields=("status", "errors", "failure_category"),
     ),
 )

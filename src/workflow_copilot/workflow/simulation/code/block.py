@@ -4,14 +4,16 @@ from typing import Any
 
 from ...format.schema import Style
 from ...model import python_code
+from ...model.code_faults import Inputs, declared_error_codes
 from ...model.parts import Block
 from ...model.references import listed_keys
 from ...wording import quote
 from ..acting import meets_demands
-from ..run import CannotRender, SimulatedRun
+from ..run import CannotRender, SimulatedRun, unknown_error_message
 from ..steps import Step
 from ..unknown import Unknown, unknowns_in
 from ..world import NO_OUTPUT, Result, Status
+from .failures import sure_failure_of
 from .program import Refused, program_of
 from .sandbox import Raised, Returned, Undecided, execute
 
@@ -29,17 +31,21 @@ def run_code_block(run: SimulatedRun, block: Block, step: Step) -> None:
     if not meets_demands(run, block, step, fields):
         return
     ending = _evaluate(run, block, fields["code"])
-    answer = run.ask(block, step, fields, is_computed=isinstance(ending, (Returned, Raised)))
-    if isinstance(answer, Result):
+    is_computed = isinstance(ending, (Returned, Raised))
+    answer = run.ask(block, step, fields, is_computed=is_computed)
+    is_given = isinstance(answer, Result) and not answer.assumed
+    code = fields["code"] if isinstance(fields["code"], str) else written
+    if not (is_computed or is_given) and (failure := sure_failure_of(code, Inputs.of(run.workflow, block))):
+        step.assumed = "its code does not fail sooner" if failure.line else ""
+        _fail(run, block, step, failure.reason, failure.error_code, failure.message)
+    elif isinstance(answer, Result):
         _take_result(run, block, step, answer)
     elif isinstance(ending, Returned):
         _keep_changes(run, block, step, ending.changed)
         run.record(block, step, run.variables.redact_secrets(_without_files(ending.value)))
     elif isinstance(ending, Raised):
         _keep_changes(run, block, step, ending.changed)
-        step.fail(ending.reason)
-        if ending.error_code in _error_codes(run, block):
-            run.record(block, step, _declared_failure(block, ending))
+        _fail(run, block, step, ending.reason, ending.error_code, ending.reason)
     elif ending is None:
         step.assumed = "its code, which uses the browser, succeeds"
         run.record(block, step, Unknown(f"{block} uses the browser, and no result is given for it"))
@@ -67,8 +73,11 @@ def _evaluate(run: SimulatedRun, block: Block, code: str | Unknown) -> Returned 
         parameter = run.workflow.by_key.get(key)
         if parameter and parameter.text("workflow_parameter_type") == "file_url" and key in program.inputs:
             return Unknown(f"Skyvern downloads {parameter} for it")
-        if isinstance(values[key], Unknown) and values[key].is_secret and program.missing_names:
-            return Unknown(values[key].reason)  # Each field of a login is a variable too.
+    for key, credential in Inputs.of(run.workflow, block).credentials:
+        # Each field of a credential is a variable too, and may hide a parameter.
+        has_field = any(map(credential.may_have, python_code.words(code)))
+        if isinstance(values[key], Unknown) and (has_field or (credential.is_open and program.missing_names)):
+            return Unknown(values[key].reason)
     if not run.runs_code:
         return Unknown("running code is switched off")
     today = values["current_date"]
@@ -98,16 +107,24 @@ def _without_files(output: Any) -> Any:
     return {key: value for key, value in output.items() if key not in _FILE_KEYS or not value}
 
 
-def _error_codes(run: SimulatedRun, block: Block) -> list[str]:
-    return [code for part in (run.workflow.definition, block) for code in part.data.get("error_code_mapping") or ()]
-
-
-def _declared_failure(block: Block, ending: Raised) -> dict[str, Any]:
-    error = {"error_code": ending.error_code, "reasoning": ending.reason, "confidence_float": 1.0}
-    return {
+def _fail(run: SimulatedRun, block: Block, step: Step, reason: str, error_code: str, message: str | None) -> None:
+    """Fail a step whose code raised. Only a declared error code leaves an output, and keeps its `message`."""
+    declared = declared_error_codes(run.workflow, block)
+    if error_code not in declared:
+        if error_code and any("{" in code for code in declared):
+            run.record(block, step, Unknown(f"the error codes of {block} are templates"))
+        elif error_code:
+            reason = f"no error_code_mapping has {quote(error_code)}, so Skyvern drops it and its reason ({reason})"
+        step.fail(reason)
+        return
+    step.fail(message or reason)
+    reasoning = message or unknown_error_message(block)
+    error = {"error_code": error_code, "reasoning": reasoning, "confidence_float": 1.0}
+    output = {
         "status": "failed",
-        "failure_reason": ending.reason,
+        "failure_reason": reasoning,
         "errors": [error | {"error_type": "USER_DEFINED_ERROR"}],
-        "failure_category": Unknown(f"Skyvern classifies the failure of {block}"),
-        "declared_error_code": ending.error_code,
+        "failure_category": [{"category": error_code, "confidence_float": 1.0, "reasoning": reasoning}],
+        "declared_error_code": error_code,
     }
+    run.record(block, step, output)

@@ -17,6 +17,7 @@ from importlib.resources import files
 
 from ...format.code_names import BROWSER_NAMES, GIVEN_NAMES, KEPT_NAMES, MODULES
 from ...model.code_refusals import refusals
+from ...model.code_variables import Variables
 from ...model.python_code import free_names
 
 _REPLACED = frozenset(["sum", "zip", "enumerate", "reversed", "hasattr", "hash", "id", "sleep", "ErrorCode"])
@@ -63,6 +64,7 @@ def program_of(code: str, keys: tuple[str, ...], *, has_unknowns: bool) -> Progr
     parameters = [key for key in dict.fromkeys(keys) if key not in KEPT_NAMES]
     inputs = tuple(key for key in parameters if key in mentioned)
     free = free_names(tree).difference(parameters)
+    uses_browser = any(name.id in BROWSER_NAMES and name.id not in parameters for name in Variables(tree).free)
 
     function = ast.parse(f"async def __block({', '.join(inputs)}): return __variables(locals(), {parameters})")
     try:
@@ -71,7 +73,7 @@ def program_of(code: str, keys: tuple[str, ...], *, has_unknowns: bool) -> Progr
         text = f"{_prelude()}\n{ast.unparse(ast.fix_missing_locations(function))}\nawait __run(__block, __inputs)"
     except (RecursionError, ValueError):
         text = "__unsure('its code is nested too deeply for the sandbox, or has an f-string that it cannot take')"
-    return Program(text, inputs, not free.isdisjoint(BROWSER_NAMES), free - GIVEN_NAMES)
+    return Program(text, inputs, uses_browser, free - GIVEN_NAMES)
 
 
 def _parse(code: str) -> ast.Module:

@@ -1,0 +1,101 @@
+"""Later blocks are told when they read a field that a block's code never gives, and only then."""
+
+import pytest
+
+from tests.support.sketch import block, fork, loop, parameter, workflow
+from workflow_copilot.workflow import check
+
+PAGE = "await page.click('a')\n"
+
+
+def rules_of(code, *readers, **fields):
+    source = block("work", "code", code=code, parameter_keys=["rows"], next_block_label=readers[0]["label"], **fields)
+    text = workflow(source, *readers, parameters=[parameter("rows", [1], "json")])
+    return [one.rule for one in check(text).diagnostics]
+
+
+def reading(path):
+    return block("read", "text_prompt", prompt=f"Say {{{{ work_output{path} }}}}")
+
+
+# Each code gives the first path, and never the second.
+@pytest.mark.parametrize(
+    ("code", "given", "missing"),
+    [
+        ("if rows:\n    return {'a': 1}\nreturn {'b': 2}", ".a", ".c"),
+        ("if rows:\n    return\nreturn {'a': 1}", ".a", ".b"),
+        ("x = 1\nif rows:\n    return {'a': 1}\nelse:\n    return {'b': 2}", ".b", ".x"),
+        ("x = 1\ntry:\n    return {'a': 1}\nexcept Exception:\n    raise", ".a", ".x"),
+        ("x = 1\nif rows:\n    return {'a': 1}", ".x", ".b"),
+        ("out = {'a': 1}\nif rows:\n    out['b'] = 2\nreturn out", ".b", ".c"),
+        ("out = {}\nout.update(a=1)\nout.update({'b': 1})\nout.setdefault('c', 1)\nreturn out", ".c", ".d"),
+        ("out = {'n': 0}\nfor row in rows:\n    out['n'] += row\nreturn out", ".n", ".total"),
+        ("out = dict(a=1)\nreturn {**out, 'b': 2} | {'c': 3}", ".a", ".d"),
+        ("out = {}\nsame = out\nsame['a'] = 1\nreturn out", ".a", ".b"),
+        ("out = {}\ndef fill(it):\n    it['a'] = 1\nfill(out)\nreturn out", ".a", ".b"),
+        ("total = 1\nids = [row for row in rows]", ".total", ".row"),
+        ("def f():\n    inner = 1\ntotal = 1", ".total", ".inner"),
+        ("rows = rows or []\ntotal = 1", ".total", ".rows"),
+        ("result = {'total': 1}", ".result.total", ".result.sum"),
+        ("return {'a': {'b': {'c': 1}}}", ".a.b.c", ".a.b.d"),
+        ("return {'a': f'{rows}'}", ".a", ".a.b"),
+        ("return json.dumps({'a': 1})", "", ".a"),
+        ("return [{'id': row} for row in rows]", "[0].id", "[0].name"),
+        ("return [{'id': row} for row in rows]", "[0]", ".id"),
+        ("out = []\nfor row in rows:\n    out.append({'id': row})\nreturn {'all': out}", ".all[0].id", ".all[0].n"),
+        ("out = {'all': []}\nout['all'].append({'id': 1})\nreturn out", ".all[0].id", ".all[0].n"),
+        ("out = [{'id': 1}]\nfor one in out:\n    one['n'] = 2\nreturn sorted(out)[:2]", "[0].n", "[0].m"),
+        ("async def read():\n    return {'a': 1}\nreturn await read()", ".a", ".b"),
+        ("return {'a': {{ rows | length }}, 'b': '{{ rows }}'}", ".a.any", ".c"),
+        ("{% if rows %}\nreturn {'a': 1}\n{% else %}\nb = 2\n{% endif %}", ".b", ".c"),
+        (PAGE + "return {'title': await page.title()}", ".downloaded_file_urls[0]", ".name"),
+        (PAGE + "return [1]", ".value[0]", ".rows"),
+        (PAGE + "return", ".downloaded_files", ".done"),
+    ],
+)
+def test_a_field_that_the_code_never_gives_is_reported(code, given, missing):
+    assert rules_of(code, reading(given)) == []
+    assert rules_of(code, reading(missing)) == ["unknown-output-field"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "return await page.evaluate('() => window.data')",
+        "return rows",
+        "rows = {'a': 1} if not rows else rows\nreturn rows",
+        "return {row: 1 for row in rows}",
+        "return {'{{ rows[0] }}': 1}",
+        "return {'a{% if rows %}b{% else %}c{% endif %}': 1}",
+        "return {'a': 1, **rows}",
+        "out = {}\nfor row in rows:\n    out[row] = 1\nreturn out",
+        "out = {}\nout.update(rows)\nreturn out",
+        "out = {}\nout |= rows\nreturn out",
+        "out = {}\nadd = out.update\nadd(rows)\nreturn out",
+        "out = {}\ndict.update(out, rows)\nreturn out",
+        "out = {}\nboth = [out]\nboth[0][rows[0]] = 1\nreturn out",
+        "out = same = {}\nsame[rows[0]] = 1\nreturn out",
+        "out = {'a': 1}\ndef load():\n    nonlocal out\n    out = rows\nload()\nreturn out",
+        "if rows:\n    return [1]\nreturn {'a': 1}",
+        "{{ rows[0] }}\ntotal = 1",
+        "a0 = {}\n" + "".join(f"a{n + 1} = {{'x': a{n}, 'y': a{n}}}\n" for n in range(60)) + "return a60",
+    ],
+)
+def test_a_result_that_may_have_any_field_gets_no_finding(code):
+    assert rules_of(code, reading(".anything")) == []
+
+
+def test_every_kind_of_reader_is_told():
+    code = "found = []\nfor row in rows:\n    found.append({'id': row})\nreturn {'found': found}"
+    in_a_loop = block("say", "text_prompt", prompt="Say {{ current_value.name }}")
+    for readers in (
+        [loop("each", "work_output.rows", block("rest"))],
+        [loop("each", "work_output.found", in_a_loop)],
+        [fork("pick", "{{ work_output.total > 1 }}", "a", "b"), block("a"), block("b")],
+        [block("use", "code", code="return [r['name'] for r in work_output['found']]", parameter_keys=["work_output"])],
+    ):
+        assert rules_of(code, *readers) == ["unknown-output-field"]
+
+
+def test_a_failed_block_has_the_fields_of_its_failure_whatever_it_returns():
+    assert rules_of("return [1]", reading(".failure_reason"), continue_on_failure=True) == []
