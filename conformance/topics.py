@@ -1,6 +1,6 @@
 """Runs on real Skyvern what the model's prompt and topics claim of it.
 
-python -m conformance.topics
+python -m conformance.topics [WORD...]      # With words, only the claims whose names have one.
 """
 
 import sys
@@ -13,9 +13,10 @@ from tests.support.topics import ANSWERS, API, CLAIMS
 
 
 def main() -> int:
-    wrong = 0
+    wrong, words = 0, sys.argv[1:] or [""]
+    claims = [claim for claim in CLAIMS if any(word in claim.name for word in words)]
     with skyvern_server.running() as server:
-        for claim in CLAIMS:
+        for claim in claims:
             with engine.Api(Scene(http=ANSWERS)) as api:
                 threading.Thread(target=api.serve_forever, daemon=True).start()
                 try:
@@ -26,7 +27,7 @@ def main() -> int:
             if (seen, run.outcome) != (claim.seen, claim.outcome):
                 wrong += 1
                 print(f"{claim.name}: {run.outcome} with {seen}, not {claim.outcome} with {claim.seen}", flush=True)
-    print(f"{len(CLAIMS) - wrong} of {len(CLAIMS)} claims hold")
+    print(f"{len(claims) - wrong} of {len(claims)} claims hold")
     return bool(wrong)
 
 

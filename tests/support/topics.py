@@ -90,6 +90,22 @@ CLAIMS = [
         ),
         say("a", "{{ tally_output.total }} {{ each_output[1][0].loop_value }}"),
     ),
+    claim(
+        "one block's results are collected from the passes that ran it",
+        ["[20, 30]", "[20, 30]"],
+        loop("each", "[1, 2, 3]", fork("c", IS_FIRST, None, "ten"), code("ten", f"return {{'n': 10 * {ITEM}}}")),
+        say(
+            "a",
+            "{{ each_output | sum(start=[]) | selectattr('output_parameter.key', 'eq', 'ten_output') "
+            "| map(attribute='output_value') | map(attribute='n') | list }}",
+        ),
+        code(
+            "read",
+            "return {'all': [p[1]['output_value']['n'] for p in each_output if p[1:]]}",
+            parameter_keys=["each_output"],
+        ),
+        say("b", "{{ read_output.all }}"),
+    ),
     claim("an empty list terminates", [], loop("each", "row.none", say("a", "a")), outcome="terminated"),
     claim(
         "default allows for a null list",

@@ -125,6 +125,7 @@ def test_code_that_only_fails_a_branch_is_an_end_like_terminate(code):
         workflow(send), add(fork("c", "{{ workflow_run_id }}", "fail", "read"), before="send"), add(fail), add(read)
     )
     assert not check(text).diagnostics
-    assert dry_run(text, {}, {}, '{"blocks": {"c": {"output": {"branch_index": 0}}}}').outcome.value == "failed"
+    run = dry_run(text, {}, {}, '{"blocks": {"c": {"output": {"branch_index": 0}}}}')
+    assert run.outcome.value == "failed" and "Where the workflow ends the run itself:\nfail" in str(run)
     passed_over = edit(text, {"op": "set", "label": "fail", "field": "continue_on_failure", "value": True})
     assert "output-may-be-missing" in [found.rule for found in check(passed_over).diagnostics]

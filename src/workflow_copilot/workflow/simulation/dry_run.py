@@ -15,6 +15,7 @@ from ..diagnostics import Diagnostic, errors_in
 from ..document.source import SourceError
 from ..limits import DEFAULT_LIMITS, Limits
 from ..model.analysis import Analysis
+from ..model.graph import never_goes_on
 from ..wording import escaped, quote
 from .cases.case import Case, simulate_case
 from .cases.judging import Difference, judge
@@ -58,6 +59,8 @@ class DryRunResult:
     """The steps worth showing: those in the first passes of each loop, and those that went wrong in any pass."""
     unmet: list[Difference] = field(default_factory=list)
     """The expectations of the case that do not hold."""
+    ends_on_purpose: bool = False
+    """Whether the run ends at a block that is there to end it: a terminate block, or code that always raises."""
 
     @property
     def outcome(self) -> Outcome:
@@ -68,7 +71,7 @@ class DryRunResult:
         return len(self.simulation.steps) - len(self.steps)
 
     def __str__(self) -> str:
-        return _describe(self.simulation, self.steps, self.unmet)
+        return _describe(self.simulation, self.steps, self.unmet, self.ends_on_purpose)
 
 
 def dry_run(
@@ -96,7 +99,9 @@ def dry_run(
     case = read_case(case_text, workflow, limits=limits) if has_case else Case()
     _add_samples(workflow, case, parameters, outputs)
     simulation = simulate_case(workflow, case, run_code=run_code, optimistic=not has_case)
-    return DryRunResult(simulation, _steps_to_show(simulation), judge(case, simulation).differences)
+    last = simulation.ended_at
+    on_purpose = last is not None and not last.template_error and never_goes_on(workflow.by_label[last.label])
+    return DryRunResult(simulation, _steps_to_show(simulation), judge(case, simulation).differences, on_purpose)
 
 
 def errors_of(workflow: Analysis) -> tuple[Diagnostic, ...]:
@@ -140,7 +145,7 @@ def _steps_to_show(simulation: Simulation) -> list[Step]:
     return shown
 
 
-def _describe(simulation: Simulation, shown: Sequence[Step], unmet: Sequence[Difference]) -> str:
+def _describe(simulation: Simulation, shown: Sequence[Step], unmet: Sequence[Difference], ends_on_purpose: bool) -> str:
     """Put a simulation into words for the model, with the `shown` steps in full.
 
     What explains the outcome comes first, so that it is never cut off.
@@ -148,7 +153,7 @@ def _describe(simulation: Simulation, shown: Sequence[Step], unmet: Sequence[Dif
     lines = [f"Outcome: {simulation.outcome.value}. {simulation.message}"]
     lines += _first([str(error) for error in simulation.errors], 20, "errors")
     lines += _first([f"Not as expected: {difference}" for difference in unmet], 10, "differences")
-    for title, steps in _problems_by_title(simulation).items():
+    for title, steps in _problems_by_title(simulation, ends_on_purpose).items():
         lines += _section(title, steps, steps, _step_lines, _SECTION_CHARS[title])
     requests = [step for step in simulation.steps if step.request]
     lines += _section("Requests:", requests, requests, _request_lines, 5000)
@@ -158,7 +163,7 @@ def _describe(simulation: Simulation, shown: Sequence[Step], unmet: Sequence[Dif
     return "\n".join(lines)
 
 
-def _problems_by_title(simulation: Simulation) -> dict[str, list[Step]]:
+def _problems_by_title(simulation: Simulation, ends_on_purpose: bool) -> dict[str, list[Step]]:
     """Sort the steps that failed or are uncertain into the report's sections, keyed by section title.
 
     A failure that the run survives is set apart, since a 404 that a branch expects is no fault of the workflow's.
@@ -166,8 +171,7 @@ def _problems_by_title(simulation: Simulation) -> dict[str, list[Step]]:
     found: dict[str, list[Step]] = {title: [] for title in _SECTION_CHARS}
     last = simulation.ended_at
     if last:
-        is_meant = last.block_type == "terminate" and not last.template_error
-        found[_TERMINATED if is_meant else _WRONG].append(last)
+        found[_TERMINATED if ends_on_purpose else _WRONG].append(last)
     for step in simulation.steps:
         if (step.has_problem or step.unknown) and not step.cause and step is not last:
             found[_WRONG if step.template_error else _UNKNOWN if step.unknown else _SURVIVED].append(step)
