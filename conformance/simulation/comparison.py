@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import yaml
 
+from conformance.simulation import deliveries
 from conformance.simulation.engine import RealRun
 from conformance.simulation.scene import ITS_OWN_WORDS, SITE
 from conformance.testbed import Json
@@ -42,7 +43,13 @@ def faults(simulation: Simulation, real: RealRun) -> Iterator[str]:
     for step, block in zip(steps, blocks, strict=True):
         if is_whole or not (step.unknown or step.block_type.endswith("_loop")):
             ours = {"status": step.status.value, "output": _in_timeline(step, block["output"])}
-            yield from _faults(str(step), {"status": block["status"], "output": block["output"]}, ours)
+            status = "failed" if block["status"] == "timed_out" else block["status"]  # The run goes on alike.
+            yield from _faults(str(step), {"status": status, "output": block["output"]}, ours)
+    for kind, got, simulated in deliveries.pairs(steps, real):
+        if is_whole and len(got) != len(simulated):
+            yield f"the list of each {kind} is {got!r:.300}, not {simulated!r:.300}"
+        for index, pair in enumerate(zip(got, simulated, strict=False)):
+            yield from _faults(f"{kind} {index}", *pair)
     sent = [step.request for step in steps if step.request and (is_whole or not step.unknown)]
     sent = [request for request in sent if "/file/" not in str(request.url)]  # The site keeps no list of downloads.
     for index, (received, request) in enumerate(zip_longest(real.requests, sent)):

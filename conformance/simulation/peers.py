@@ -8,6 +8,7 @@ import contextlib
 import email.policy
 import io
 import json
+import logging
 import ssl
 from collections.abc import Iterator
 from email.message import EmailMessage
@@ -58,6 +59,7 @@ def playing(folder: Path) -> Iterator[tuple[SkyvernServer, dict[str, int]]]:
     ports = found.pop("ports")
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(folder / "mail.pem")
+    logging.getLogger("mail.log").setLevel(logging.ERROR)  # It warns of its own deprecations at each login.
     mail = Controller(
         _Mailbox(),
         "127.0.0.1",
@@ -83,7 +85,7 @@ class _Model(browser_model.BrowserModel):
         prompt = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
         for api in list(Api.in_use):
             for mark, replies in api.replies.items():
-                if mark in prompt:
+                if mark in prompt and not browser_model._asks_for_a_description(prompt):
                     # Skyvern asks again, and says why, after a reply that does not fit its schema.
                     if "previous response failed" not in prompt:
                         api.prompts.append({"mark": mark, "prompt": prompt, "reply": take(replies)})

@@ -67,7 +67,7 @@ def send_email(maker: Maker, names: Names) -> tuple[Json, Names]:
     if maker.chance(0.15):
         block[rng.choice(["subject", "body"])] = rng.choice(["word", "rows", "{{ 'word' }}"])
     if maker.chance(0.1):
-        block |= {"transport": "gmail", "credential_id": rng.choice(["", " ", "goac_1", "goac_1"])}
+        block |= {"transport": "gmail", "credential_id": "goac_1"}
         if maker.chance(0.4):
             block["cc"] = _recipients(maker, names)
         maker.results[block["label"]] = {"fails": "no account is connected"}
@@ -84,8 +84,10 @@ def send_email(maker: Maker, names: Names) -> tuple[Json, Names]:
 def human_interaction(maker: Maker, names: Names) -> tuple[Json, Names]:
     rng, block = maker.rng, maker.start("human_interaction", "approve")
     block |= {"sender": SENDER, "recipients": _recipients(maker, names), "subject": _text(maker, names)}
+    if maker.chance(0.7):  # Unlike send_email, it takes no key without braces.
+        block["recipients"] = ["{{ to }}" if one in ("to", "{{ 'to' }}") else one for one in block["recipients"]]
     block |= {"body": _text(maker, names), "instructions": f"Decide {block['label']}. {_text(maker, names)}"}
-    decisions = rng.choice([[True], [True], []])
+    decisions = rng.choice([[True], [True], [False], [True, False], []])
     if decisions:
         maker.scene.decisions[block["label"]] = decisions
         maker.results[block["label"]] = [{} if approves else {"cancels": "rejected"} for approves in decisions]
@@ -140,8 +142,8 @@ def workflow_trigger(maker: Maker, names: Names) -> tuple[Json, Names]:
     if maker.chance(0.1):
         block["workflow_permanent_id"] = "{{ missing }}"
     elif waits and terminates:
-        outputs = {"only_output": {"reason": "No"}}
-        maker.results[label] = {"fails": "No", "output": {"status": "terminated", "outputs": outputs}}
+        maker.results[label] = {"fails": "terminate block terminated. Reason: No"}
+        return block, names.adding(any=_readings(block, "failure_reason", "workflow_permanent_id"))
     elif waits:
         maker.results[label] = {"output": {"outputs": {"only_output": {"success": True}}}}
     fields = ["status", "outputs", "outputs.only_output.success", "failure_reason is none", "workflow_permanent_id"]
@@ -152,8 +154,7 @@ def _without_account(maker: Maker, names: Names, block: Json) -> tuple[Json, Nam
     block["credential_id"] = maker.rng.choice(["goac_1"] * 4 + ["{{ missing }}", "{{ row.x.y }}"])
     _list_keys(maker, block)
     maker.results[block["label"]] = {"fails": "no account is connected"}
-    # Only the real run knows whether a failure of the service leaves an output.
-    return block, names.adding(any=_readings(block, "error") if "missing" in block["credential_id"] else [])
+    return block, names.adding(any=_readings(block, "error"))
 
 
 def email_inbox(maker: Maker, names: Names) -> tuple[Json, Names]:
@@ -168,7 +169,7 @@ def google_sheets(maker: Maker, names: Names) -> tuple[Json, Names]:
     block["spreadsheet_url"] = rng.choice([_SHEET] * 6 + ["1AbCdEfGhIjKlMnOpQrStUv", "Budget", "{{ word }}"])
     block |= rng.choice([{"sheet_name": "A"}, {"range": "B2:C"}, {"sheet_name": "{{ word }}"}] * 3 + [{}])
     if block["block_type"] == "google_sheets_write":
-        forms = ["{{ S }}", "{{ S | tojson }}", '[["{{ T }}", {{ N }}]]', "{{ A }}", "[[{{ R.missing }}]]", "", "a,b"]
+        forms = ["[[{{ A }}]]", "[[{{ A | tojson }}]]", '[["{{ T }}", {{ N }}]]', "[[{{ R.missing }}]]", "", "a,b"]
         block["values"] = names.fill(rng, rng.choice(forms))
     return _without_account(maker, names, block)
 
@@ -179,7 +180,7 @@ def web_search(maker: Maker, names: Names) -> tuple[Json, Names]:
     block |= rng.choice([{}, {"provider": "exa"}, {"prompt": _text(maker, names)}, {"json_schema": _BAD_SCHEMAS[-2]}])
     _list_keys(maker, block)
     maker.results[block["label"]] = {"fails": "no search key is set"}
-    return block, names.adding(any=_readings(block, *rng.sample(["results", "total_count", "status", "errors"], 2)))
+    return block, names.adding(any=_readings(block, "status", "errors"))
 
 
 def terminate(maker: Maker, names: Names) -> tuple[Json, Names]:

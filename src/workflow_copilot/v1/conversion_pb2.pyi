@@ -100,6 +100,8 @@ class _DryRunOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_DryRunO
     """The path depends on a model or on a value that was not given, or a limit was reached."""
     DRY_RUN_OUTCOME_INVALID: _DryRunOutcome.ValueType  # 5
     """The workflow has errors, and was not simulated."""
+    DRY_RUN_OUTCOME_CANCELLED: _DryRunOutcome.ValueType  # 6
+    """The case cancels the run at a block, as a person does who rejects a human_interaction."""
 
 class DryRunOutcome(_DryRunOutcome, metaclass=_DryRunOutcomeEnumTypeWrapper):
     """How a dry run ended."""
@@ -116,6 +118,8 @@ DRY_RUN_OUTCOME_UNKNOWN: DryRunOutcome.ValueType  # 4
 """The path depends on a model or on a value that was not given, or a limit was reached."""
 DRY_RUN_OUTCOME_INVALID: DryRunOutcome.ValueType  # 5
 """The workflow has errors, and was not simulated."""
+DRY_RUN_OUTCOME_CANCELLED: DryRunOutcome.ValueType  # 6
+"""The case cancels the run at a block, as a person does who rejects a human_interaction."""
 Global___DryRunOutcome: _TypeAlias = DryRunOutcome  # noqa: Y015
 
 @_typing.final

@@ -26,6 +26,10 @@ ASK_NO_MODEL |= {
 }
 ASK_NO_MODEL |= {"workflow_trigger", "print_page", "data_export", "human_interaction", "email_inbox"}
 
+IGNORE_THEIR_KEYS = {"text_prompt", "web_search", "workflow_trigger", "email_inbox"}
+IGNORE_THEIR_KEYS |= {"google_sheets_read", "google_sheets_write"}
+
+SHEET = "https://docs.google.com/spreadsheets/d/1AbC"
 INNER = {"block_type": "wait", "label": "inner", "wait_sec": 1}
 NEEDED = {
     "task": {"navigation_goal": "Go"},
@@ -39,8 +43,13 @@ NEEDED = {
     "upload_to_s3": {"path": "SKYVERN_DOWNLOAD_DIRECTORY"},
     "file_upload": {"s3_bucket": "bills", "aws_access_key_id": "id", "aws_secret_access_key": "key"},
     "email_inbox": {"credential_id": "mailbox"},
-    "google_sheets_read": {"credential_id": "account", "sheet_name": "Bills"},
-    "google_sheets_write": {"credential_id": "account", "sheet_name": "Bills", "values": "[[1]]"},
+    "google_sheets_read": {"credential_id": "account", "sheet_name": "Bills", "spreadsheet_url": SHEET},
+    "google_sheets_write": {
+        "credential_id": "account",
+        "sheet_name": "Bills",
+        "values": "[[1]]",
+        "spreadsheet_url": SHEET,
+    },
     "code": {"code": "return {'n': 1}"},
     "http_request": {"url": f"{API}/a", "method": "POST"},
 }
@@ -149,7 +158,7 @@ def test_each_field_of_a_block_counts(block_type):
         document, block, _, run = scene(block_type)
         verdicts[field_name] = verdict_after(document, run, block, field_name, field)
     # Code that is run here shows that it does not read the parameter which it now lists.
-    no_effect_here = ["parameter_keys"] * (block_type == "code")
+    no_effect_here = ["parameter_keys"] * (block_type in {"code", *IGNORE_THEIR_KEYS})
     expect(verdicts, shape, no_effect_here + ["ignore_workflow_system_prompt"] * (block_type in ASK_NO_MODEL))
 
 

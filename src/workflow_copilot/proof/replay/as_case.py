@@ -25,7 +25,7 @@ from workflow_copilot.workflow.secrets.redact import REDACTED
 from workflow_copilot.workflow.simulation.cases.case import read_route
 from workflow_copilot.workflow.simulation.cases.editing import cases_text
 from workflow_copilot.workflow.simulation.cases.fingerprints import Fingerprints
-from workflow_copilot.workflow.simulation.cases.reading import is_a_failure
+from workflow_copilot.workflow.simulation.cases.reading import ENDINGS, is_a_failure
 from workflow_copilot.workflow.simulation.simulator import simulate
 from workflow_copilot.workflow.simulation.steps import Outcome
 from workflow_copilot.workflow.simulation.unknown import Unknown, map_leaves
@@ -48,7 +48,7 @@ def as_case(run: Run, text: WorkflowText, name: str, *, as_it_ran: bool, that_ra
     `until_changed`, counting from the text `that_ran` if that is known, since `text` may have the fix already.
     """
     outcome = outcome_of(run)
-    awaits_fix = not as_it_ran and outcome is not Outcome.COMPLETED
+    awaits_fix = not as_it_ran and outcome not in (Outcome.COMPLETED, Outcome.CANCELLED)
     writer = _CaseWriter(run, text, (that_ran or text) if awaits_fix else None)
     expect = {"outcome": "completed"} if awaits_fix else writer.as_it_ran(outcome)
     case = {"name": name, "description": f"From the run {run.run_id}, which {outcome.value}."}
@@ -152,7 +152,7 @@ class _CaseWriter:
     def _result(self, result: Result) -> dict[str, Any]:
         parts = {"output": self._redact(result.output)} if _is_known(result.output) else {}
         if result.status is not Status.COMPLETED:
-            parts["fails" if result.status is Status.FAILED else "terminates"] = self._reason(result)
+            parts[next(key for key, status in ENDINGS.items() if status is result.status)] = self._reason(result)
         return parts
 
     def _reason(self, result: Result) -> str:

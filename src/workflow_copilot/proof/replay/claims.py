@@ -68,6 +68,8 @@ def claim_for(replayer: Replayer, baseline: Baseline, text: WorkflowText) -> Cla
             or _unknown(now, untried)
             or _unsure_failure(now)
         )
+    elif baseline.trial.simulation.outcome is Outcome.CANCELLED:
+        claim = _unknown(now, untried)  # A person rejected the run, so there is nothing to fix.
     else:
         claim = _failure_now_ignored(baseline, now) or _unknown(now, untried) or _fixed_or_not(baseline, now)
     if claim is None:

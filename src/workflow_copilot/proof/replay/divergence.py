@@ -29,7 +29,12 @@ from workflow_copilot.workflow.wording import Path, format_path, quote
 VALUE_CHARS = 160
 
 _ABSENT: Any = object()
-_VERBS = {Status.COMPLETED: "complete", Status.FAILED: "fail", Status.TERMINATED: "terminate"}
+_VERBS = {
+    Status.COMPLETED: "complete",
+    Status.FAILED: "fail",
+    Status.TERMINATED: "terminate",
+    Status.CANCELLED: "cancel the run",
+}
 # The simulation shows the effect of these fields. The other fields of a block with no request are compared as written.
 _SIMULATED = (
     COMMON_BLOCK_FIELDS.keys() - {"model"}

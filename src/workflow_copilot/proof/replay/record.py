@@ -29,7 +29,11 @@ _OUTCOMES = {
     RunStatus.RUN_STATUS_FAILED: Outcome.FAILED,
     RunStatus.RUN_STATUS_TERMINATED: Outcome.TERMINATED,
 }
-_STATUSES = {RunStatus.RUN_STATUS_COMPLETED: Status.COMPLETED, RunStatus.RUN_STATUS_TERMINATED: Status.TERMINATED}
+_STATUSES = {
+    RunStatus.RUN_STATUS_COMPLETED: Status.COMPLETED,
+    RunStatus.RUN_STATUS_TERMINATED: Status.TERMINATED,
+    RunStatus.RUN_STATUS_CANCELLED: Status.CANCELLED,
+}
 _STATUS_CODE = re.compile(r'\{"status_code": (\d{3}),')
 
 
@@ -111,6 +115,11 @@ def outcome_of(run: Run) -> Outcome:
     """Return how a run ended. Raises CannotReplay if it ran on another engine or was stopped from outside."""
     if run.engine.lower() not in ("", "skyvern"):
         raise CannotReplay(f"It ran on {quote(run.engine)}, and replay knows only how Skyvern runs a workflow.")
+    cancelled = RunStatus.RUN_STATUS_CANCELLED
+    if run.status == cancelled and any(
+        block.status == cancelled and block.block_type == "human_interaction" for block in run.blocks
+    ):
+        return Outcome.CANCELLED  # A person rejected it, which is one of the workflow's own ends.
     if run.status not in _OUTCOMES:
         raise CannotReplay(f"It was stopped from outside ({status_name(run.status)}), so its own end is not known.")
     return _OUTCOMES[run.status]

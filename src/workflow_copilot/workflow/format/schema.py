@@ -1,5 +1,6 @@
 """Lists the fields of Skyvern 1.0.56's workflow format. The checks, conversion and the format guide all read it."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, Flag, auto
@@ -34,6 +35,10 @@ class Role(Flag):
     """The field holds the key of a parameter, or `<label>_output`."""
     KEY_OR_TEXT = auto()
     """Skyvern first tries the value as a parameter's key, as in `url: portal_url`, and else takes it as text."""
+    KEY_AFTER_RENDERING = auto()
+    """Skyvern tries the text as a key only once it has rendered it, and then writes the parameter's value as text."""
+    SURVIVES_ERRORS = auto()
+    """A template that fails here does not fail the block. The text then stays as it is written."""
     LOOSE_TEMPLATE = auto()
     """Skyvern may render the value or look it up as a key, but uses it unchanged if that fails."""
     JSON = auto()
@@ -110,6 +115,9 @@ class Shape:
         self.defaults = {key: value.default for key, value in self.fields.items()}
         self._rendered_if = {key: value.rendered_if for key, value in self.fields.items() if value.rendered_if}
 
+    def has_role(self, name: object, role: Role) -> bool:
+        return name in self.fields and role in self.fields[name].roles
+
     def templates_in(self, data: Mapping[str, Any]) -> Mapping[str, Style]:
         """Return `templates` without the fields that Skyvern leaves as they are written in this mapping."""
         left = [key for key, test in self._rendered_if.items() if key in data and not test(data)]
@@ -180,7 +188,8 @@ _TEMPLATE_OR_KEY = _with_role(Role.KEY_OR_TEXT, _TEMPLATE)
 _ADDRESS = _with_role(Role.ADDRESS, _TEMPLATE)
 _URL = _with_role(Role.KEY_OR_TEXT, _ADDRESS)
 _EMAILS = _with_role(Role.EMAILS, _rendered(_TEXTS))
-_RECIPIENTS = _required(_with_role(Role.KEY_OR_TEXT, _EMAILS))
+_KEY_IN_EMAIL = Role.KEY_OR_TEXT | Role.KEY_AFTER_RENDERING
+_EMAILS_OR_KEYS = _with_role(_KEY_IN_EMAIL, _EMAILS)
 _GOAL = _with_role(Role.INSTRUCTIONS, _TEMPLATE)
 _DATA_SCHEMA = _with_role(Role.DESCRIBES_DATA, _DATA)
 _SCHEMA = _with_role(Role.DESCRIBES_DATA, _MAP)
@@ -190,6 +199,8 @@ _BODY_FORMAT = _default(_one_of("text html"), "text")
 _OUTCOME_CODE = replace(_TEXT, bounds=(1, 100))
 
 TRUE_WORDS = frozenset(_words("1 on t true y yes"))
+ERROR_CODE = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
+"""What a terminate block's `error_code` must be, as it is written or once it is rendered."""
 COUNTRIES = _words("US AR AU BR CA DE ES FR GB IE IN IT JP KR MX NL NZ PH SA TR ZA")
 PROXY_LOCATIONS = (
     *_words("RESIDENTIAL NONE US-CA US-NY US-TX US-FL US-WA RESIDENTIAL_ISP"),
@@ -308,7 +319,7 @@ _SHEET = {
     "spreadsheet_url": _required(_ADDRESS),
     "sheet_name": _TEMPLATE,
     "range": _TEMPLATE,
-    "credential_id": _TEMPLATE_OR_KEY,
+    "credential_id": _TEMPLATE,
 }
 
 SMTP_FIELDS = {f"smtp_{part}_secret_parameter_key": f"smtp_{part}" for part in ("host", "port", "username", "password")}
@@ -396,7 +407,7 @@ _BLOCK_SHAPES = [
     _block("while_loop", condition=_required(_object(CRITERIA)), loop_blocks=_BLOCKS),
     _block("conditional", branch_conditions=_default(_objects(BRANCH), [])),
     _block("wait", wait_sec=_default(_between(1, 1800), 0)),
-    _block("terminate", reason=_NEEDED_TEMPLATE, error_code=_TEMPLATE),
+    _block("terminate", reason=_NEEDED_TEMPLATE, error_code=_with_role(Role.SURVIVES_ERRORS, _TEMPLATE)),
     # Skyvern derives `steps` from the code, and ignores whatever is written there.
     _block(
         "code",
@@ -410,7 +421,13 @@ _BLOCK_SHAPES = [
         goal_needs_regeneration=_EDITOR_FLAG,
         code_edited_by_hand=_EDITOR_FLAG,
     ),
-    _block("text_prompt", _KEYS, prompt=_NEEDED_TEMPLATE, llm_key=_TEMPLATE, json_schema=_rendered(_SCHEMA)),
+    _block(
+        "text_prompt",
+        _KEYS,
+        prompt=_NEEDED_TEMPLATE,
+        llm_key=_TEMPLATE,
+        json_schema=_with_role(Role.SURVIVES_ERRORS, _rendered(_SCHEMA)),
+    ),
     _block(
         "http_request",
         _KEYS,
@@ -491,16 +508,16 @@ _BLOCK_SHAPES = [
     _block(
         "send_email",
         dict.fromkeys(SMTP_FIELDS, _KEY),
-        sender=_default(_TEMPLATE, ""),
-        recipients=_RECIPIENTS,
-        cc=_default(_EMAILS, []),
-        bcc=_default(_EMAILS, []),
+        sender=_default(_only_if(lambda block: block.get("transport") != "gmail", _TEMPLATE), ""),
+        recipients=_required(_EMAILS_OR_KEYS),
+        cc=_default(_EMAILS_OR_KEYS, []),
+        bcc=_default(_EMAILS_OR_KEYS, []),
         subject=_NEEDED_TEMPLATE,
-        body=_NEEDED_TEMPLATE,
+        body=_with_role(_KEY_IN_EMAIL, _NEEDED_TEMPLATE),
         body_format=_BODY_FORMAT,
         file_attachments=_with_role(Role.KEY_OR_TEXT, _rendered(_TEXTS)),
         transport=_one_of("smtp gmail"),
-        credential_id=_LOOSE_OR_KEY,
+        credential_id=_TEXT,
         custom_smtp_host=_ADDRESS,
         custom_smtp_port=_between(1, 65535),
         custom_smtp_username=_TEMPLATE,
@@ -510,7 +527,7 @@ _BLOCK_SHAPES = [
         "email_inbox",
         _KEYS,
         email_client=_required(_one_of("gmail outlook")),
-        credential_id=_TEMPLATE_OR_KEY,
+        credential_id=_TEMPLATE,
         folder=_TEMPLATE,
         prompt=_TEMPLATE,
         sender=_TEMPLATE,
@@ -527,7 +544,7 @@ _BLOCK_SHAPES = [
         negative_descriptor=_default(_TEMPLATE, "Reject"),
         timeout_seconds=_with_role(Role.TIME_LIMIT, _default(_INTEGER, 7200)),
         sender=_default(_TEXT, "hello@skyvern.com"),
-        recipients=_RECIPIENTS,
+        recipients=_required(_EMAILS),
         subject=_default(_TEMPLATE, "A workflow run is waiting for you"),
         body=_default(_TEMPLATE, "A workflow run has paused and needs your decision."),
         body_format=_BODY_FORMAT,

@@ -94,6 +94,8 @@ def _nested_templates(part: Part, steps: Path, container: Any, key: Any) -> list
 def key_or_text_places(part: Part) -> Iterator[Place]:
     """Yield the strings that Skyvern first tries as a parameter's key, such as `url: portal_url`."""
     for field in _KEY_OR_TEXT.intersection(part.data):
+        if part.shape is not UNTYPED_BLOCK and not part.shape.has_role(field, Role.KEY_OR_TEXT):
+            continue
         value = part.data[field]
         if isinstance(value, str):
             yield Place(part, (field,), part.data, field)

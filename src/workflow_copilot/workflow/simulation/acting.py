@@ -15,7 +15,7 @@ from ..model.results import result_shape
 from ..model.shapes import EXTRACTED, ValueShape
 from .run import CannotRender, SimulatedRun, unknown_error_message
 from .steps import Step
-from .unknown import Unknown
+from .unknown import Unknown, map_leaves, unknowns_in
 from .world import NO_OUTPUT, Result, Status
 
 _KEY_OR_TEXT = fields_with(Role.KEY_OR_TEXT)
@@ -60,10 +60,13 @@ def act(run: SimulatedRun, block: Block, step: Step) -> None:
     if not isinstance(answer, Result):
         answer = Result()
         step.assumed = "" if block.type == "wait" else "it succeeds"
-    if answer.status is Status.COMPLETED or answer.output is not NO_OUTPUT:
+    if answer.status is Status.COMPLETED:
         run.record(block, step, _output(now, answer))
+    elif answer.output is NO_OUTPUT:
+        _end(now, step, row.ending(now, answer.status.value, answer.reason), answer.reason)
     else:
-        _end(now, step, row.failure(now, answer.reason) if callable(row.failure) else row.failure, answer.reason)
+        step.can_continue &= row.ending(now, answer.status.value, answer.reason).can_continue
+        run.record(block, step, _output(now, answer))
     if row.afterwards and step.status is Status.COMPLETED:
         now.fields = dict(now.fields)  # The world keeps the fields that it was asked about.
         _go_through(now, step, row.afterwards)
@@ -82,6 +85,8 @@ def _go_through(now: _AsRendered, step: Step, demands: Iterable[Demand | Renders
     """Render fields and test demands in turn. At the first that fails, end the step and return False."""
     for one in demands:
         if isinstance(one, Renders):
+            if one.when and not one.when(now):
+                continue
             try:
                 (_render_inherited if one.is_inherited else _render)(now, step, one.fields)
             except CannotRender as error:
@@ -107,7 +112,8 @@ def _render(now: _AsRendered, step: Step, names: Iterable[str]) -> None:
     for name in names:
         if name not in fields or not (field := block.shape.fields.get(name)):
             continue
-        if name in _KEY_OR_TEXT and Role.KEY_OR_TEXT in field.roles:
+        is_key_afterwards = name in _KEY_OR_TEXT and Role.KEY_AFTER_RENDERING in field.roles
+        if name in _KEY_OR_TEXT and Role.KEY_OR_TEXT in field.roles and not is_key_afterwards:
             key = block.text(name)
             if key in run.workflow.by_key or run.workflow.output_of(key):
                 fields[name] = run.variables.values.get(key, key)
@@ -116,6 +122,18 @@ def _render(now: _AsRendered, step: Step, names: Iterable[str]) -> None:
         if style := styles.get(name):
             more = {one: Unknown(f"only a real run has the {one}", is_text=True) for one in field.variables}
             fields[name] = run.render_value(block, step, (name,), fields[name], style, more)
+        if is_key_afterwards:
+            fields[name] = map_leaves(fields[name], lambda text: _value_as_text(run, text))
+
+
+def _value_as_text(run: SimulatedRun, text: Any) -> Any:
+    """Return the value, as text, of the parameter or output whose key is `text`. Any other text stays as it is."""
+    if not isinstance(text, str) or not (text in run.workflow.by_key or run.workflow.output_of(text)):
+        return text
+    value = run.variables.values.get(text, text)
+    if isinstance(value, Unknown):
+        return value
+    return next((Unknown(part.reason) for part in unknowns_in(value)), None) or str(value)
 
 
 def _render_inherited(now: _AsRendered, step: Step, names: Iterable[str]) -> None:
@@ -138,7 +156,7 @@ def _render_inherited(now: _AsRendered, step: Step, names: Iterable[str]) -> Non
 def _end(now: _AsRendered, step: Step, ending: Ending, reason: Any) -> None:
     """Record what a step that did not complete leaves for later blocks."""
     run, block = now.run, now.block
-    step.can_continue = ending.can_continue
+    step.can_continue &= ending.can_continue
     run.variables.browser |= ending.opens
     match ending.output:
         case Left.NOTHING:
@@ -150,8 +168,16 @@ def _end(now: _AsRendered, step: Step, ending: Ending, reason: Any) -> None:
         case Left.UNKNOWN:
             run.record(block, step, Unknown(f"no result is given for {block}"))
         case fields:
-            unknown = unknown_error_message(block)
-            run.record(block, step, {k: unknown if isinstance(v, ValueShape) else v for k, v in fields.items()})
+            fields = fields(now) if callable(fields) else fields
+            run.record(block, step, {name: _filled_in(block, value) for name, value in fields.items()})
+
+
+def _filled_in(block: Block, value: Any) -> Any:
+    """Return a field of the output after a failure, which is unknown if the row has only its shape."""
+    if not isinstance(value, ValueShape):
+        return value
+    message = unknown_error_message(block)
+    return message if value.type == "string" else Unknown(message.reason)
 
 
 def _output(now: _AsRendered, result: Result) -> Any:

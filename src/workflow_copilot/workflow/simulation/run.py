@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-from ..format.schema import COMMON_BLOCK_FIELDS, Style
+from ..format.schema import COMMON_BLOCK_FIELDS, Role, Style
 from ..model import templates
 from ..model.analysis import Analysis
+from ..model.blocks import types_with
 from ..model.blocks.browser_state import left_by
+from ..model.blocks.row import Trait
 from ..model.parts import Block
 from ..model.references import listed_keys
 from ..wording import Path, format_path
@@ -22,7 +24,7 @@ MAX_STEPS = 10_000
 MAX_CHARACTERS = 100_000_000
 
 _STRUCTURAL_FIELDS = frozenset([*COMMON_BLOCK_FIELDS.keys() - {"model"}, "loop_blocks", "branch_conditions"])
-_WITH_RENDERED_KEYS = (Style.REQUEST, Style.PAYLOAD)
+_IGNORING_THEIR_KEYS = types_with(Trait.IGNORES_ITS_KEYS)
 _field_name = functools.lru_cache(4096, typed=True)(format_path)
 
 
@@ -119,8 +121,9 @@ class SimulatedRun:
         If the reply is an Unknown, the run is marked as uncertain from here on, and None is returned.
         """
         self.variables.browser |= left_by(block)
-        values = self.variables.values
-        inputs = {key: values[key] for key in listed_keys(block) if key in values}
+        values, step.fields = self.variables.values, fields
+        keys = () if block.type in _IGNORING_THEIR_KEYS else listed_keys(block)
+        inputs = {key: values[key] for key in keys if key in values}
         answer = self.world.answer(
             Question(block, len(self.steps) - 1, step.passes, fields, request, inputs, is_computed)
         )
@@ -182,6 +185,8 @@ class SimulatedRun:
         rendered = self.render(block, _field_name(path), value, style, **more)
         if is_template or rendered.error:
             step.rendered.append(rendered)
+        if (rendered.error or rendered.may_fail) and block and block.shape.has_role(path[0], Role.SURVIVES_ERRORS):
+            return value if rendered.error else rendered.value
         if rendered.error:
             raise CannotRender(f"{rendered.field} cannot be rendered: {rendered.error}")
         if rendered.hit_undefined:
@@ -199,7 +204,7 @@ class SimulatedRun:
         style: Style,
         more: Mapping[str, Any],
     ) -> Any:
-        has_rendered_keys = style in _WITH_RENDERED_KEYS
+        has_rendered_keys = style is Style.REQUEST
         entries, odd_keys = [], []
         for key, item in mapping.items():
             at = (*path, key)

@@ -6,6 +6,7 @@ Branches, loops, requests and code have modules of their own. `acting` executes 
 from collections.abc import Mapping
 from typing import Any
 
+from ..format.schema import ERROR_CODE, Style
 from ..format.values import as_integer
 from ..model.analysis import Analysis
 from ..model.parts import Block
@@ -16,6 +17,7 @@ from .loops import run_for_loop, run_while_loop
 from .requests import send_request
 from .run import Action, SimulatedRun, unknown_error_message
 from .steps import LimitReached, Outcome, Simulation, Step
+from .unknown import Unknown, partly_known_text
 from .variables import Variables
 from .world import Status, World
 
@@ -63,7 +65,7 @@ def _attempt(run: SimulatedRun) -> Step | None:
         step = run.execute(block, ())
         ending = None if can_go_on(block, step) else step
         block = block_after(run, block, step)
-    if graph.finally_block:
+    if graph.finally_block and not (ending and ending.status is Status.CANCELLED):
         step = run.execute(graph.finally_block, ())
         if not ending and not can_go_on(graph.finally_block, step):
             ending = step
@@ -76,6 +78,8 @@ def _is_retried(run: SimulatedRun, ending: Step | None) -> bool:
     if not policy or run.first_doubt or run.attempt >= (as_integer(policy.get("max_retries")) or 1):
         return False
     status = ending.status if ending else Status.COMPLETED
+    if status is Status.CANCELLED:  # A policy may name this status, but Skyvern never acts on that.
+        return False
     rule = next((rule for rule in policy["retry_on"] if rule["status"] == status.value), None)
     if rule and rule.get("error_codes"):
         run.doubt(run.steps[-1], "the retry_policy may run the workflow again, depending on the run's error codes")
@@ -113,11 +117,22 @@ def _run_block(run: SimulatedRun, block: Block, step: Step) -> None:
 
 def _terminate(run: SimulatedRun, block: Block, step: Step) -> None:
     step.can_continue = False
-    reason = run.render_fields(block, step, but=("error_code",))["reason"]
+    reason, code = (
+        run.render_value(block, step, (name,), block.text(name).strip(), Style.TEXT, {})
+        for name in ("reason", "error_code")
+    )
     if isinstance(reason, str) and not reason.strip():
         reason = unknown_error_message(block)
+    output: Any = {"reason": reason}
+    if isinstance(code, Unknown):
+        output = Unknown(f"Skyvern may drop the error_code of {block}, since {code.reason}")
+    elif code.strip() and not ERROR_CODE.fullmatch(code.strip()):
+        # Skyvern drops such a code, and says so at the end of the reason.
+        more = unknown_error_message(block)
+        reason = partly_known_text([reason, ""], [more]) if isinstance(reason, str) else more
+        output = {"reason": reason, "error_code_dropped": True}
     step.fail("the block terminates the run", Status.TERMINATED)
-    run.record(block, step, {"reason": reason})
+    run.record(block, step, output)
 
 
 _ACTIONS: dict[str, Action] = {

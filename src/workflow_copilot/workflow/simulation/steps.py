@@ -1,5 +1,6 @@
 """Defines the result of a simulation: its outcome, its steps, and the templates that each step rendered."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -14,6 +15,7 @@ class Outcome(Enum):
     COMPLETED = "completed"
     TERMINATED = "terminated"
     FAILED = "failed"
+    CANCELLED = "canceled"
     UNKNOWN = "unknown"
     INVALID = "invalid"
 
@@ -65,6 +67,8 @@ class Step:
     """Which attempt of the workflow this is, from 0. A `retry_policy` runs the whole workflow again."""
     rendered: list[Rendered] = field(default_factory=list)
     request: Request | None = None
+    fields: Mapping[str, Any] | None = None
+    """The block's own fields as it used them, or None if it did not get as far as acting."""
     output: Any = NO_OUTPUT
     status: Status = Status.COMPLETED
     branch: int | None = None
@@ -88,6 +92,7 @@ class Step:
 
     def fail(self, reason: str, status: Status = Status.FAILED) -> None:
         self.status, self.note = status, reason
+        self.can_continue &= status is not Status.CANCELLED
 
     def template_for(self, path: Path) -> Rendered | None:
         """Find the template that made the value at a path such as ("body", "id"), or the nearest value around it."""
@@ -127,7 +132,7 @@ class Simulation:
     steps: list[Step] = field(default_factory=list)
     """All steps, in the order in which they began."""
     ended_at: Step | None = None
-    """The step that failed or terminated the run."""
+    """The step that failed, terminated or cancelled the run."""
     certain_steps: int = 0
     """How many of the steps are sure to happen. The later ones show one way in which the run may go on."""
     limit: LimitReached | None = None

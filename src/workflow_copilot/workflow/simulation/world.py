@@ -16,6 +16,7 @@ class Status(Enum):
     COMPLETED = "completed"
     FAILED = "failed"
     TERMINATED = "terminated"
+    CANCELLED = "canceled"  # The value is spelled as in Skyvern.
 
 
 class _Absent(Enum):

@@ -5,10 +5,14 @@ import unicodedata
 from collections.abc import Iterator
 
 from ...diagnostics import Severity
-from ...document.tree import plain
+from ...format.schema import ERROR_CODE
 from ...model.analysis import Analysis, Finding
+from ...model.blocks import types_with
+from ...model.blocks.json_schemas import schema_fault
+from ...model.blocks.row import Trait
 from ...model.parts import Block
-from ...model.templates import has_template
+from ...model.references import listed_keys, template_places
+from ...model.templates import TAG, has_template
 from ...wording import advice, escaped, quote
 from ..rule import rule
 from .fields import FORBIDDEN_IN_CODE
@@ -79,7 +83,7 @@ def invalid_error_code(workflow: Analysis) -> Iterator[Finding]:
     for block in workflow.of_type("terminate"):
         if isinstance(code := block.data.get("error_code"), str):
             code = code.strip()
-            if not (_has_no_controls(code) if has_template(code) else re.fullmatch(r"[A-Za-z0-9_.:-]{1,128}", code)):
+            if not (_has_no_controls(code) if has_template(code) else ERROR_CODE.fullmatch(code)):
                 message = (
                     f"{block} has the error_code {quote(code)}; use 1 to 128 letters, digits and _.:- or a template"
                 )
@@ -122,38 +126,32 @@ def invalid_json_schema(workflow: Analysis) -> Iterator[Finding]:
     """
     for block in workflow.of_type("web_search"):
         schema = block.data.get("json_schema")
-        if isinstance(schema, dict) and not re.search(r"\{[{%]", repr(schema)) and not _is_simple_schema(schema):
-            from jsonschema import Draft202012Validator, SchemaError
-
-            try:
-                Draft202012Validator.check_schema(plain(schema))
-            except SchemaError as error:
-                steps = ("json_schema", *error.absolute_path)
-                yield Finding(
-                    block,
-                    steps,
-                    f"{block.name_of(steps)} is not valid JSON Schema: {escaped(error.message[:200])}",
-                )
-            except (RecursionError, TypeError, OverflowError):
-                yield Finding(block, ("json_schema",), f"json_schema of {block} cannot be read as a JSON Schema")
+        if not re.search(r"\{[{%]", repr(schema)) and (fault := schema_fault(schema)):
+            steps = ("json_schema", *fault[0])
+            yield Finding(block, steps, f"{block.name_of(steps)} is not valid JSON Schema: {fault[1]}")
 
 
-def _is_simple_schema(schema: object) -> bool:
-    """Return whether a JSON Schema is valid and has only common keywords, so the slow validator can be skipped."""
-    if not isinstance(schema, dict):
-        return False
-    for keyword, value in schema.items():
-        match keyword, value:
-            case "type", "object" | "array" | "string" | "number" | "integer" | "boolean" | "null":
-                pass
-            case "title" | "description", str():
-                pass
-            case "properties", dict() if all(map(_is_simple_schema, value.values())):
-                pass
-            case "items", dict() if _is_simple_schema(value):
-                pass
-            case "required", list() if all(type(name) is str for name in value) and len(set(value)) == len(value):
-                pass
-            case _:
-                return False
-    return True
+@rule("unsent-parameter", Severity.WARNING)
+def unsent_parameter(workflow: Analysis) -> Iterator[Finding]:
+    """A `text_prompt` or `web_search` block lists a key in `parameter_keys`, and none of its templates uses it.
+
+    Unlike a browser block, it does not show its `parameter_keys` to the model, which then answers without that value.
+
+    Example:
+          parameters: [{parameter_type: workflow, key: notes, workflow_parameter_type: string}]
+        - blocks: [{block_type: text_prompt, label: ask, prompt: Sum up the notes, parameter_keys: [notes]}]
+        + blocks: [{block_type: text_prompt, label: ask, prompt: "Sum up {{ notes }}", parameter_keys: [notes]}]
+    """
+    for block in workflow.of_type(*sorted(types_with(Trait.ASKS_A_MODEL) & types_with(Trait.IGNORES_ITS_KEYS))):
+        if not (keys := listed_keys(block)):
+            continue
+        # A key counts as used wherever its name is in a tag, however the template gets at it.
+        texts = [place.text for place in template_places(block)]
+        texts.append(workflow.definition.text("workflow_system_prompt"))
+        words = set(re.findall(r"\w+", " ".join(tag[0] for text in texts for tag in TAG.finditer(text))))
+        for index, key in enumerate(keys):
+            is_known = key in workflow.by_key or workflow.output_of(key)
+            if is_known and words.isdisjoint([key, key.removesuffix("_output"), "workflow_run_summary"]):
+                message = f"{block} lists {quote(key)}, but its model sees only the prompt"
+                fix = f"write {{{{ {escaped(key)} }}}} in the prompt, or take the key off the list"
+                yield Finding(block, ("parameter_keys", index), f"{message}; {fix}")

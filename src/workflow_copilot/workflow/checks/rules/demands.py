@@ -167,3 +167,48 @@ def changed_filename(workflow: Analysis) -> Iterator[Finding]:
         + blocks: [{block_type: task, label: get, url: a.com, download_suffix: "{{ original_filename }}"}]
     """
     return _unmet(workflow, "changed-filename")
+
+
+@rule("invalid-recipient", Severity.WARNING)
+def invalid_recipient(workflow: Analysis) -> Iterator[Finding]:
+    """A recipient of an email is neither a bare address nor, in a `send_email` block, a parameter's key.
+
+    Skyvern then fails the block, and sends the email to nobody.
+
+    Example:
+        - blocks: [{block_type: human_interaction, label: approve, recipients: [books.example.com]}]
+        + blocks: [{block_type: human_interaction, label: approve, recipients: [books@example.com]}]
+    """
+    return _unmet(workflow, "invalid-recipient")
+
+
+@rule("invalid-sheet", Severity.WARNING)
+def invalid_sheet(workflow: Analysis) -> Iterator[Finding]:
+    """A Google Sheets block names no spreadsheet, or its `values` are no rows of JSON that fit its `column_mapping`.
+
+    Skyvern saves the workflow, but the block fails when it runs.
+
+    Example:
+          blocks:
+            - block_type: google_sheets_write
+              label: save
+              spreadsheet_url: https://docs.google.com/spreadsheets/d/1AbC/edit
+              credential_id: Books
+              sheet_name: Bills
+        -     values: '["rent", 900]'
+        +     values: '[["rent", 900]]'
+    """
+    return _unmet(workflow, "invalid-sheet")
+
+
+@rule("unusable-json-schema", Severity.WARNING)
+def unusable_json_schema(workflow: Analysis) -> Iterator[Finding]:
+    """The `json_schema` of a `text_prompt` or a parser is not a valid JSON Schema.
+
+    Skyvern saves the workflow, but the block fails before it asks the model.
+
+    Example:
+        - blocks: [{block_type: text_prompt, label: ask, prompt: Guess a price, json_schema: {type: float}}]
+        + blocks: [{block_type: text_prompt, label: ask, prompt: Guess a price, json_schema: {type: number}}]
+    """
+    return _unmet(workflow, "unusable-json-schema")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from ...diagnostics import Severity
-from ...format.schema import LOGIN_SUFFIXES, LOOP_VARIABLES, RESERVED_KEYS, RUN_VARIABLES
+from ...format.schema import LOGIN_SUFFIXES, LOOP_VARIABLES, RESERVED_KEYS, RUN_VARIABLES, Role
 from ...format.spellings import typos_of
 from ...model.analysis import Analysis, Finding, Timing
 from ...model.loops import REFERENCE
@@ -28,7 +28,8 @@ def template_syntax(workflow: Analysis) -> Iterator[Finding]:
     """
     for place, text in workflow.templates if workflow.template_errors else ():
         # Without braces, a loop's reference that is not an expression is a description for a model.
-        if (error := workflow.template_errors.get(text)) and "{" in place.text:
+        is_fatal = "{" in place.text and not place.part.shape.has_role(place.steps[0], Role.SURVIVES_ERRORS)
+        if (error := workflow.template_errors.get(text)) and is_fatal:
             yield Finding(
                 place.part, place.steps, f"{place.part.name_of(place.steps)} is not a valid template: {error}"
             )

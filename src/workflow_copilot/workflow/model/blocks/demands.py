@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...wording import quote
+from ...wording import format_path, quote
 from ..parts import Block
 from ..references import listed_keys
 from ..shapes import TEXT
+from .json_schemas import schema_fault
 from .row import Demand, Ending, Renders, Situation, Unmet
 
 PLAIN_ADDRESS = re.compile(r"https?://[a-z0-9.-]+(?::[1-5]?[0-9]{1,4})?(?:/|\Z)")
@@ -49,6 +50,18 @@ def keys_have_values(ending: Ending) -> Demand:
         return None if key is None else Unmet(("parameter_keys",), f"lists {quote(key)}, which has no value yet")
 
     return Demand("Each of its parameter_keys must have a value by then.", test, ending=ending)
+
+
+def valid_json_schema(field: str, ending: Ending, *, rule: str = "unusable-json-schema") -> Demand:
+    """Demand that a field, if it is filled, is a valid JSON Schema."""
+
+    def test(now: Situation) -> Unmet | None:
+        if not (fault := schema_fault(now.value(field))):
+            return None
+        at = (field, *fault[0])
+        return Unmet(at, f"has a {field} that is not valid JSON Schema ({fault[1]})", f"correct {format_path(at)}")
+
+    return Demand(f"{field} must be valid JSON Schema.", test, rule, ending)
 
 
 def web_address(field: str, ending: Ending) -> Demand:

@@ -25,6 +25,8 @@ class Trait(Flag):
     """The block changes something outside the run, and what it writes is in its fields."""
     MAY_WRITE = auto()
     """The block may change something outside the run, and no record shows whether it did."""
+    IGNORES_ITS_KEYS = auto()
+    """The values of the block's `parameter_keys` go to no model or service, unless a template puts them there."""
 
 
 class Browser(Flag):
@@ -60,9 +62,9 @@ class Left(Enum):
 class Ending:
     """One way in which a block can end without completing."""
 
-    output: Left | Mapping[str, Any] = Left.NOTHING
+    output: Left | Mapping[str, Any] | Callable[["Situation"], Mapping[str, Any]] = Left.NOTHING
     """In a mapping, each field has its value, or its ValueShape if only a real run has the value."""
-    status: Literal["failed", "terminated"] = "failed"
+    status: Literal["failed", "terminated", "canceled"] = "failed"
     can_continue: bool = True
     """Whether `continue_on_failure` and `next_loop_on_failure` get past it."""
     opens: Browser = Browser.NOTHING
@@ -134,6 +136,8 @@ class Renders:
     """How the block ends if a template fails, if not with the usual `failure_reason` and `available_keys`."""
     is_inherited: bool = False
     """Whether these are fields of the workflow's definition, which Skyvern renders for the block."""
+    when: Callable[[Situation], bool] | None = None
+    """A test of the block, if Skyvern renders the fields only sometimes."""
 
 
 @dataclass(frozen=True)
@@ -158,6 +162,8 @@ class BlockType:
     """Give the values of the result's fields that follow from the block, its status and the reason for a failure."""
     failure: Ending | Callable[[Situation, str], Ending] = Ending(Left.UNKNOWN)
     """How the block ends if it acts, and that goes wrong. It may depend on the reason."""
+    other_endings: tuple[Ending, ...] = ()
+    """How the block ends if it is terminated or cancelled as it acts, where that is not as after a failure."""
     other_failure_fields: tuple[str, ...] = ()
     """The fields that its output may have after other failures than those of `failure` and `demands`."""
 
@@ -165,6 +171,11 @@ class BlockType:
     def shape(self) -> Shape:
         """The type's fields, each with whether and how Skyvern renders it."""
         return BLOCK_TYPES[self.name]
+
+    def ending(self, now: Situation, status: str, reason: str) -> Ending:
+        """Say how the block ends if it acts, and gets this status, which is not "completed"."""
+        other = next((ending for ending in self.other_endings if ending.status == status), None)
+        return other or (self.failure(now, reason) if callable(self.failure) else self.failure)
 
     @cached_property
     def all_demands(self) -> list[Demand]:

@@ -1,5 +1,9 @@
 """Lists the block types that call a model, an API, a mail server or another workflow, with no browser."""
 
+from dataclasses import replace
+from typing import Any
+
+from ...format.schema import BLOCK_TYPES
 from ..parts import Block
 from ..shapes import (
     BOOLEAN,
@@ -15,8 +19,9 @@ from ..shapes import (
     list_of,
     record,
 )
-from .demands import keys_have_values, needs, needs_by_block
-from .row import BlockType, Ending, Trait
+from . import mail, sheets
+from .demands import SYSTEM_PROMPT, WITH_A_REASON, keys_have_values, needs, needs_by_block, valid_json_schema
+from .row import BlockType, Demand, Ending, Left, Renders, Situation, Trait, Unmet
 
 _HTTP_RESULT = record(
     status_code=NUMBER,
@@ -42,6 +47,7 @@ _SEARCH_RESULT = record(
 )
 _API_FAILURE = ("error", "error_type", "status_code", "code")
 _SHEET = ("spreadsheet_url", "credential_id", "sheet_name or range")
+_REJECTED = {"success": False, "reason": "status_changed:canceled"}
 
 
 def _prompt_result(block: Block) -> ValueShape:
@@ -53,20 +59,107 @@ def _search_result(block: Block) -> ValueShape:
     return _SEARCH_RESULT.with_field("prompt_output", from_schema(block.data.get("json_schema"), "json_schema"))
 
 
-def _email_needs(block: Block) -> tuple[str, ...]:
-    is_gmail = block.data.get("transport") == "gmail"
-    return ("credential_id", "recipients or cc or bcc") if is_gmail else ("recipients",)
+def _all_but(block_type: str, *fields: str) -> tuple[str, ...]:
+    return tuple(name for name in BLOCK_TYPES[block_type].templates if name not in fields)
+
+
+def _reads_the_results(now: Situation) -> bool:
+    """Return whether a search has a model read its results."""
+    return bool(now.value("prompt")) or now.value("json_schema") is not None
+
+
+def _search_values(now: Situation, *_: object) -> dict[str, Any]:
+    query, provider = now.value("query"), now.value("provider")
+    known = {"query": query.strip() if isinstance(query, str) else query}
+    known |= {"provider": provider} if provider in ("google", "exa") else {}
+    return known if _reads_the_results(now) else known | {"prompt_output": None}
+
+
+def _search_failure(now: Situation) -> dict[str, Any]:
+    """Give the output of a search that failed. It may have results, since its prompt can fail too."""
+    data = now.workflow.definition.data | {name: value for name, value in now.block.data.items() if value}
+    has_codes = any(data.get(name) for name in ("error_code_mapping", "no_results_error_code", "no_match_error_code"))
+    failure = {"status": "failed", "failure_reason": TEXT, "errors": LIST if has_codes else []}
+    return {**_SEARCH_RESULT.fields, **failure, "failure_category": LIST}
+
+
+def _not_searched(now: Situation) -> dict[str, Any]:
+    return _search_failure(now) | {"query": UNKNOWN, "results": [], "total_count": 0, "prompt_output": None}
+
+
+def _has_a_query(now: Situation) -> Unmet | None:
+    query = now.value("query")
+    return Unmet(("query",), "has a blank query", "set it") if isinstance(query, str) and not query.strip() else None
+
+
+def _waits(now: Situation) -> bool:
+    return "wait_for_completion" not in now.block.data or now.block.flag("wait_for_completion")
+
+
+def _trigger_values(now: Situation, *_: object) -> dict[str, Any]:
+    ended = {"status": "completed", "failure_reason": None, "outputs": MAPPING} if _waits(now) else {"status": "queued"}
+    return {"workflow_permanent_id": now.value("workflow_permanent_id"), **ended}
+
+
+def _trigger_failure(now: Situation, reason: str) -> Ending:
+    """Take a failure to be that of the other workflow's run, unless the block does not wait for that."""
+    if not _waits(now):
+        return WITH_A_REASON
+    return Ending(_trigger_values(now) | {"workflow_run_id": TEXT, "status": TEXT, "failure_reason": reason or TEXT})
+
+
+def _gmail_values(now: Situation, *_: object) -> dict[str, Any]:
+    sent = {"transport": "gmail", "outcome": "accepted", "provider_message_id": TEXT, "error_code": None}
+    return sent | {"replayed": BOOLEAN} if mail.uses_gmail(now.block) else {}
+
+
+def _not_sent(now: Situation, **otherwise: Any) -> dict[str, Any]:
+    """Give the output of an email that was not sent. `otherwise` takes the place of the usual one for SMTP."""
+    if not mail.uses_gmail(now.block):
+        return otherwise or {"success": False, "error": TEXT}
+    return _gmail_values(now) | {"success": False, "outcome": TEXT, "provider_message_id": None, "error_code": TEXT}
+
+
+def _approval_failure(_: Situation, reason: str) -> Ending:
+    """Take a failure to be a timeout, unless its reason speaks of the email, as Skyvern's does if that is not sent."""
+    return Ending() if "email" in reason.lower() else Ending({"success": False, "reason": TEXT})
+
+
+def _service_failure(_: Situation, reason: str) -> Ending:
+    """Take a failure to be the service's, unless its reason speaks of the account, as Skyvern's does without one."""
+    return Ending() if "account" in reason.lower() or "credential" in reason.lower() else Ending(Left.UNKNOWN)
+
+
+def _inbox_values(now: Situation, *_: object) -> dict[str, Any]:
+    client = now.value("email_client")
+    known = {"email_client": client, "folder": now.value("folder") or ("INBOX" if client == "gmail" else "inbox")}
+    return known | FILE_FIELDS if now.block.flag("download_attachments") else known
+
+
+def _sheet_values(now: Situation, *_: object) -> dict[str, Any]:
+    known: dict[str, Any] = {"spreadsheet_id": sheets.spreadsheet_id(now.value("spreadsheet_url")) or TEXT}
+    if now.block.type == "google_sheets_write":
+        return known | {"write_mode": now.value("write_mode") or "append"}
+    has_no_header = "has_header_row" in now.block.data and not now.block.flag("has_header_row")
+    return known | {"rows": None} if has_no_header else known
+
+
+_NOT_SEARCHED, _NOT_SENT = Ending(_not_searched), Ending(_not_sent)
+_SEARCH_NOT_RENDERED = Ending(lambda now: _not_searched(now) | {"available_keys": LIST})
 
 
 ROWS = (
     BlockType(
         "text_prompt",
         "asks a model, with no browser",
-        main_fields="json_schema parameter_keys",
-        traits=Trait.ASKS_A_MODEL,
-        demands=(keys_have_values(Ending()),),
+        main_fields="json_schema",
+        notes="The model sees only the prompt, not parameter_keys, so write each value in it as a template. A reply "
+        "that does not fit json_schema fails the block, which then leaves no output.",
+        traits=Trait.ASKS_A_MODEL | Trait.IGNORES_ITS_KEYS,
+        demands=(SYSTEM_PROMPT, keys_have_values(Ending()), valid_json_schema("json_schema", Ending())),
         result=_prompt_result,
         result_in_words="an object shaped by json_schema, or else {llm_response}",
+        failure=Ending(),
     ),
     BlockType(
         "http_request",
@@ -86,22 +179,37 @@ ROWS = (
         "web_search",
         "searches the web, with no browser",
         main_fields="num_results prompt json_schema",
-        notes="no_match_error_code needs prompt. json_schema must be valid JSON Schema.",
-        traits=Trait.ASKS_A_MODEL,
+        notes="no_match_error_code needs prompt. The model sees the prompt and the results, not parameter_keys.",
+        traits=Trait.ASKS_A_MODEL | Trait.IGNORES_ITS_KEYS,
+        demands=(
+            keys_have_values(_NOT_SEARCHED),
+            Renders(("query",), _SEARCH_NOT_RENDERED),
+            Demand("Its query must not come out blank.", _has_a_query, "empty-field", _NOT_SEARCHED),
+            Renders(("prompt", "json_schema"), _SEARCH_NOT_RENDERED),
+            valid_json_schema("json_schema", _NOT_SEARCHED, rule=""),  # As it is written, Skyvern would not save it.
+        ),
+        afterwards=(replace(SYSTEM_PROMPT, ending=Ending(_search_failure), when=_reads_the_results),),
         result=_search_result,
         result_in_words="{results: [{title, link, snippet}], total_count, prompt_output}",
+        known_values=_search_values,
+        failure=Ending(_search_failure),
+        other_endings=(Ending(lambda now: _search_failure(now) | {"status": "terminated"}, "terminated"),),
         other_failure_fields=("status", "errors", "failure_category"),
     ),
     BlockType(
         "workflow_trigger",
         "runs another workflow",
         main_fields="payload wait_for_completion",
-        traits=Trait.MAY_WRITE,
-        demands=(needs("workflow_permanent_id"),),
+        notes="payload has the other workflow's parameters. Its values are rendered, its keys are not, and a value "
+        "that is wholly {{ x | json }} keeps x's type. If it waits, it fails unless that run completes.",
+        traits=Trait.MAY_WRITE | Trait.IGNORES_ITS_KEYS,
+        demands=(needs("workflow_permanent_id", ending=WITH_A_REASON),),
         result=record(
-            {"failure_reason": TEXT, "outputs": UNKNOWN}, workflow_run_id=TEXT, workflow_permanent_id=TEXT, status=TEXT
+            {"failure_reason": TEXT, "outputs": MAPPING}, workflow_run_id=TEXT, workflow_permanent_id=TEXT, status=TEXT
         ),
-        result_in_words="{workflow_run_id, workflow_permanent_id, status, failure_reason}",
+        result_in_words="{workflow_run_id, status}, and if it waits, failure_reason and outputs.<its label>_output",
+        known_values=_trigger_values,
+        failure=_trigger_failure,
     ),
     BlockType(
         "send_email",
@@ -112,18 +220,35 @@ ROWS = (
             "field is allowed. Each smtp_*_secret_parameter_key that is written must name an aws_secret parameter."
         ),
         traits=Trait.WRITES,
-        demands=(needs_by_block("It needs a recipient, and with gmail a credential_id.", _email_needs),),
+        demands=(
+            Renders(
+                _all_but("send_email", "file_attachments"),
+                Ending(lambda now: _not_sent(now, failure_reason=TEXT, available_keys=LIST)),
+            ),
+            needs_by_block(
+                "With gmail it needs a credential_id, which is not rendered.",
+                lambda block: ("credential_id",) if mail.uses_gmail(block) else (),
+                ending=_NOT_SENT,
+            ),
+            mail.whole_smtp_login(_NOT_SENT),
+            mail.has_a_recipient(_NOT_SENT),
+            mail.valid_recipients(_NOT_SENT),
+            Renders(("file_attachments",), _NOT_SENT),
+        ),
         result=record(
             {"transport": TEXT, "outcome": TEXT, "provider_message_id": TEXT, "error_code": TEXT, "replayed": BOOLEAN},
             success=BOOLEAN,
         ),
         result_in_words="{success}",
+        known_values=_gmail_values,
+        failure=_NOT_SENT,
         other_failure_fields=("error",),
     ),
     BlockType(
         "email_inbox",
         "reads matching emails",
         main_fields="credential_id sender subject prompt",
+        traits=Trait.IGNORES_ITS_KEYS,
         demands=(needs("credential_id"),),
         result=record(
             FILE_FIELDS,
@@ -133,22 +258,35 @@ ROWS = (
             folder=TEXT,
             email_client=TEXT,
         ),
-        result_in_words="{emails, matched_count, candidate_count, folder}",
+        result_in_words="{emails, matched_count, folder}, and with download_attachments, downloaded_files",
+        known_values=_inbox_values,
+        failure=_service_failure,
         other_failure_fields=_API_FAILURE,
     ),
     BlockType(
         "human_interaction",
         "emails a person and waits for approval",
         main_fields="instructions timeout_seconds",
-        demands=(needs("recipients"),),
+        notes="A rejection cancels the run: nothing runs after it, whatever continue_on_failure says, and not even the "
+        "finally block. So no branch can handle one. A timeout is a failure. Recipients cannot be keys without braces.",
+        demands=(SYSTEM_PROMPT, mail.has_a_recipient(Ending()), mail.valid_recipients(Ending()), mail.ONE_LINE_SUBJECT),
         result=record(success=BOOLEAN, reason=TEXT),
         result_in_words="{success, reason}",
+        known_values=lambda *_: {"reason": "status_changed:running"},
+        failure=_approval_failure,
+        # The block only waits for someone to change the run's status, so with either of these the run has ended.
+        other_endings=(
+            Ending(_REJECTED, "canceled"),
+            Ending(_REJECTED | {"reason": "status_changed:terminated"}, "terminated", can_continue=False),
+        ),
     ),
     BlockType(
         "google_sheets_read",
         "reads a sheet",
         main_fields="credential_id sheet_name range",
-        demands=(needs(*_SHEET),),
+        notes="Every cell is text. Without has_header_row, rows is null.",
+        traits=Trait.IGNORES_ITS_KEYS,
+        demands=(needs(*_SHEET), sheets.NAMES_A_SPREADSHEET),
         result=record(
             rows=list_of(MAPPING),
             values=list_of(LIST),
@@ -162,14 +300,17 @@ ROWS = (
             start_column=NUMBER,
         ),
         result_in_words="{rows, values, cells, range}",
+        known_values=_sheet_values,
+        failure=_service_failure,
         other_failure_fields=_API_FAILURE,
     ),
     BlockType(
         "google_sheets_write",
         "appends or updates rows",
         main_fields="credential_id sheet_name values write_mode",
-        traits=Trait.WRITES,
-        demands=(needs(*_SHEET, "values"),),
+        notes="In values, a missing value fails the block unless it has a default.",
+        traits=Trait.WRITES | Trait.IGNORES_ITS_KEYS,
+        demands=(needs(*_SHEET), sheets.NAMES_A_SPREADSHEET, sheets.VALUES_ARE_ROWS),
         result=record(
             rows_written=NUMBER,
             updated_range=TEXT,
@@ -182,6 +323,8 @@ ROWS = (
             response=UNKNOWN,
         ),
         result_in_words="{rows_written, updated_range, spreadsheet_id}",
+        known_values=_sheet_values,
+        failure=_service_failure,
         other_failure_fields=_API_FAILURE,
     ),
 )

@@ -24,6 +24,7 @@ def cases_schema() -> Schema:
     result = _object(
         output=("The block's output.", {}),
         fails=("The block fails, for this reason.", _TEXT),
+        cancels=("The run is cancelled here, as when a person rejects a human_interaction.", _TEXT),
         terminates=("The block terminates the run, for this reason.", _TEXT),
         until_changed=until_changed,
     )
@@ -35,12 +36,12 @@ def cases_schema() -> Schema:
         block=("The label of the block that sends it.", _TEXT),
     )
     expect = _object(
-        outcome=("How the run ends.", {"enum": [status.value for status in Status]}),
+        outcome=("How the run ends.", {"enum": [*(status.value for status in Status), "cancelled"]}),
         path=("The label of every execution, in order.", {"type": "array", "items": _TEXT}),
         requests=("Every request, in order. A field left out is not compared.", {"type": "array", "items": request}),
         outputs=("By label, a block's last output, or some fields of it.", {"type": "object", "minProperties": 1}),
         never_ran=("Labels of blocks that must not run.", _one_or_more(_TEXT)),
-        ends_at=("The label of the block that fails or terminates the run.", _TEXT),
+        ends_at=("The label of the block that fails, terminates or cancels the run.", _TEXT),
     )
     routes = {"propertyNames": {"pattern": rf"^({'|'.join(methods)})\s+(/|https?://)"}}
     case = _object(

@@ -28,7 +28,8 @@ from .scalars import CasesSource, settled
 
 CASE_KEYS = ("name", "description", "parameters", "today", "http", "blocks", "expect")
 ANSWER_KEYS = ("status", "body", "headers", "fails", "until_changed")
-RESULT_KEYS = ("output", "fails", "terminates", "until_changed")
+ENDINGS = {"fails": Status.FAILED, "terminates": Status.TERMINATED, "cancels": Status.CANCELLED}
+RESULT_KEYS = ("output", *ENDINGS, "until_changed")
 EXPECT_KEYS = ("outcome", "path", "requests", "outputs", "never_ran", "ends_at")
 REQUEST_KEYS = ("method", "url", "body", "headers", "block")
 
@@ -341,9 +342,9 @@ def _block(workflow: Workflow, name: str, entry: Node) -> Block:
 def _result(block: Block, node: Node) -> Result:
     fields = node.fields(RESULT_KEYS)
     output = _output(block, fields["output"]) if "output" in fields else NO_OUTPUT
-    if "fails" in fields and "terminates" in fields:
-        node.refuse("a block either fails or terminates")
-    for key, status in (("fails", Status.FAILED), ("terminates", Status.TERMINATED)):
+    if len(ENDINGS.keys() & fields.keys()) > 1:
+        node.refuse("a block either fails or terminates or cancels")
+    for key, status in ENDINGS.items():
         if key in fields and (flag := fields[key].data(BOOLEAN)) is not False:
             return Result(output, status, "the case says so" if flag is True else fields[key].text())
     return Result(output)
@@ -371,7 +372,8 @@ def _expectations(node: Node, workflow: Workflow) -> dict[str, Any]:
     expect: dict[str, Any] = {}
     for key, entry in node.fields(EXPECT_KEYS).items():
         if key == "outcome":
-            expect[key] = entry.choice([status.value for status in Status], "an outcome")
+            outcomes = [status.value for status in Status]
+            expect[key] = "canceled" if entry.value == "cancelled" else entry.choice(outcomes, "an outcome")
         elif key == "ends_at":
             expect[key] = _label(workflow, entry)
         elif key == "path":
