@@ -78,7 +78,7 @@ def _finish(maker: Maker, names: Names, block: Json, *readings: str) -> tuple[Js
         "ignore_workflow_system_prompt": True,
     }
     block |= {name: value for name, value in optional.items() if name in fields.keys() - block and maker.chance(0.15)}
-    while maker.chance(0.6 if maker.depth else 0.4):
+    while maker.chance(0.4 if maker.depth else 0.25):
         broken = names.fill(rng, rng.choice(_BROKEN))
         faults: list[tuple[str, Any]] = [(name, f"{block.get(name, '')} {broken}") for name in _TEXT_FIELDS]
         faults += [(name, rng.choice(_NO_ADDRESSES)) for name in ("url", "url", "totp_verification_url")]
@@ -164,6 +164,8 @@ def login(maker: Maker, names: Names) -> tuple[Json, Names]:
 
 
 def validation(maker: Maker, names: Names) -> tuple[Json, Names]:
+    if not maker.scene.uses_the_page and maker.chance(0.7):  # Or else few would get as far as the model.
+        return goto_url(maker, names)
     block = _start(maker, names, "validation", "check")
     block[maker.rng.choice(["complete_criterion", "terminate_criterion"])] = _goal(maker, names, block)
     block["without_page_information"] = maker.chance(0.3)
@@ -194,7 +196,7 @@ FAMILY: Family = {
     task: 1,
     extraction: 2,
     login: 2,
-    validation: 1.5,
+    validation: 2.5,
     task_v2: 1.5,
     print_page: 1,
 }

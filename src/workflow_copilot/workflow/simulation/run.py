@@ -120,7 +120,8 @@ class SimulatedRun:
 
         If the reply is an Unknown, the run is marked as uncertain from here on, and None is returned.
         """
-        self.variables.browser |= left_by(block)
+        if not is_computed or block.type == "code":  # A branch or list that needs no model leaves the browser alone.
+            self.variables.browser |= left_by(block)
         values, step.fields = self.variables.values, fields
         keys = () if block.type in _IGNORING_THEIR_KEYS else listed_keys(block)
         inputs = {key: values[key] for key in keys if key in values}
