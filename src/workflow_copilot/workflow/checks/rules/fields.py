@@ -20,6 +20,8 @@ _TYPES = ("block_type", "parameter_type")
 _MOST_SUGGESTIONS = 500
 _GOALS = ("navigation_goal", "data_extraction_goal", "prompt", "goal", "instructions")
 _MOST_TRIED = 20
+# Older versions of Skyvern had these, so they turn up in old exports. Only cache_actions was a block's.
+_RETIRED = frozenset(["cache_actions", "use_cache", "generate_script", "cache_project_id"])
 
 
 @rule("missing-field", Severity.ERROR)
@@ -47,7 +49,7 @@ def missing_field(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("unknown-field", Severity.WARNING)
 def unknown_field(workflow: Analysis) -> Iterator[Finding]:
-    """A mapping has a field that Skyvern 1.0.56 does not know.
+    """A mapping has a field that Skyvern 1.0.56 does not know, or has retired.
 
     Skyvern silently drops the field, which is kept in the text. Top-level keys that hold an anchor, or start with `x-`,
     `.` or `_`, are not reported.
@@ -60,6 +62,10 @@ def unknown_field(workflow: Analysis) -> Iterator[Finding]:
     for part, keys in workflow.unknown_fields.items():
         for key in keys:
             if _is_harmless(workflow, part, key):
+                continue
+            if _is_retired(part, key):
+                message = f"{part} has the field {quote(key)}, which Skyvern has retired and now ignores; remove it"
+                yield Finding(part, (key,), message, at_key=True)
                 continue
             count += 1
             suggestion = _intended_field(part, key) if count < _MOST_SUGGESTIONS else ""
@@ -76,6 +82,10 @@ def unknown_field(workflow: Analysis) -> Iterator[Finding]:
                 suggestion, hint = "", "; it belongs at the top level"
             message = f"{part} has the unknown field {quote(key)}, which Skyvern ignores{hint}"
             yield Finding(part, (key,), message, suggestion, at_key=True)
+
+
+def _is_retired(part: Part, key: object) -> bool:
+    return key in _RETIRED and (isinstance(part, Block) if key == "cache_actions" else part.shape is WORKFLOW)
 
 
 def _belongs_in_definition(workflow: Analysis, part: Part, key: object) -> bool:

@@ -16,6 +16,7 @@ from ...secrets.pieces import COMMENT
 from ...wording import advice, quote
 from ..rule import rule
 from . import demands
+from .rendering import unrendered_uses
 from .templates import single_braces
 from .values import unquoted_default
 
@@ -230,7 +231,8 @@ def unused_parameter(workflow: Analysis) -> Iterator[Finding]:
         for part in workflow.all_parts:
             unused -= names_used(workflow.source, part)
         unused -= {name for block in workflow.code for name, _ in variables(block.text("code"))}
-        # These were meant as uses, and single-brace or unknown-field reports them.
+        # These were meant as uses, and single-brace, unrendered-template or unknown-field reports them.
+        unused -= {use.name for use in unrendered_uses(workflow)}
         unused -= {found["name"] for _, found in single_braces(workflow)}
         for part, keys in workflow.unknown_fields.items():
             unused -= {word for key in keys for word in re.findall(r"\w+", str(part.data[key]))}
