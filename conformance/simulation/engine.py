@@ -194,7 +194,7 @@ def _blocks(timeline: list[Json]) -> list[Json]:
 
 def _with_each_task_v2(server: SkyvernServer, run_id: str, blocks: list[Json]) -> list[Json]:
     """Put back each task_v2 from Skyvern's database, since the timeline has the steps of its child run in its place."""
-    query = """SELECT label, block_type, status, output, replace(created_at, ' ', 'T') AS created_at
+    query = """SELECT label, block_type, status, failure_reason, output, replace(created_at, ' ', 'T') created_at
         FROM workflow_run_blocks WHERE workflow_run_id = ? AND block_type = 'task_v2'"""
     with contextlib.closing(sqlite3.connect(f"file:{server.database}?mode=ro", uri=True, timeout=60)) as database:
         database.row_factory = sqlite3.Row

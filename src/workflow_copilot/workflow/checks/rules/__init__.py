@@ -3,6 +3,7 @@
 from ..rule import Rule
 from . import (
     block_types,
+    browser,
     code,
     conditions,
     data_shapes,
@@ -47,6 +48,7 @@ RULES: tuple[Rule, ...] = (
     demands.nothing_to_validate,
     demands.unbound_login,
     demands.changed_filename,
+    browser.ignored_url,
     block_types.invalid_error_code,
     block_types.invalid_json_schema,
     block_types.unsent_parameter,
@@ -78,6 +80,7 @@ RULES: tuple[Rule, ...] = (
     links.unreachable_block,
     links.block_order,
     templates.template_syntax,
+    browser.broken_shared_template,
     templates.json_filter_in_text,
     templates.single_brace,
     rendering.unrendered_template,

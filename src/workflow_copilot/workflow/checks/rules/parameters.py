@@ -224,8 +224,9 @@ def unused_parameter(workflow: Analysis) -> Iterator[Finding]:
     unused = workflow.by_key.keys() - {use.name for use in (*workflow.template_uses, *workflow.key_uses)}
     if workflow.of_type("send_email"):
         unused -= set(SMTP_FIELDS.values())
-    if unused:
+    if unused:  # unbound-login and invalid-url say how to use these.
         unused -= {finding.suggestion for finding in demands.unbound_login.find(workflow)}
+        unused -= {block.text("url") for block in workflow.of_type("task_v2")}
     # Only a key that is written a second time can have one of the rarer kinds of use, which are slower to find.
     if len(unused) > 50 or any(workflow.source.text.count(key) > 1 for key in unused):
         for part in workflow.all_parts:
