@@ -1,12 +1,14 @@
 """Computes the facts about a workflow that several rules need, and defines the findings that rules yield."""
 
 import ast
+import re
 from collections.abc import Iterable
 from enum import Enum, auto
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..document.source import Source
+from ..format.code_names import BROWSER_NAMES, CREDENTIAL_METHODS
 from ..format.schema import LOOP_VARIABLES, RUN_VARIABLES, Field
 from ..format.values import Violation, violations
 from ..secrets.in_workflow import Secrets
@@ -20,10 +22,14 @@ from .parts import Block, Form, Part, Scope, Workflow, name_at
 from .paths import DataPath
 from .references import Place, key_places, template_at, template_places
 
+if TYPE_CHECKING:
+    from .page_code.uses import Flow
+
 # A search for the nearest spelling reads every candidate. After this many in all, findings get no suggestion.
 _SPELLING_BUDGET = 500_000
 # Rules walk a template once for each suspect name in it. After this many characters in all, they skip templates.
 _PARSING_BUDGET = 1_000_000
+_BROWSER_OR_ASYNC = re.compile("|".join(sorted({*BROWSER_NAMES, *CREDENTIAL_METHODS, "sleep", "await", "async"})))
 _BUILT_IN = RUN_VARIABLES | LOOP_VARIABLES
 
 
@@ -273,6 +279,20 @@ class Analysis(Workflow):
             for name in faults.variables.top:
                 owners.setdefault(name, []).append(block)
         return owners
+
+    @cached_property
+    def page_flows(self) -> "dict[Block, Flow]":
+        """What each expression is, in the valid code that may use the browser or await something."""
+        trees = {
+            block: tree
+            for block, tree in self.code.items()
+            if isinstance(tree, ast.Module) and _BROWSER_OR_ASYNC.search(block.text("code"))
+        }
+        if not trees:
+            return {}
+        from .page_code.flow import flows
+
+        return flows(trees, self.by_key)
 
     @cached_property
     def shapes(self) -> NameShapes:

@@ -21,6 +21,7 @@ _TOKEN = re.compile(
 # In a syntax tree, one of these stands for what a `{{ }}` renders.
 _RENDERED_NAME = "rendered_by_jinja"
 _RENDERED_NUMBER = "7310942865"
+RENDERED = re.compile(f"{_RENDERED_NAME}|{_RENDERED_NUMBER}")
 
 
 class SyntaxFault(NamedTuple):
@@ -52,7 +53,7 @@ def is_rendered(value: object) -> bool:
     """Return whether a name or constant in a tree from `parse` holds what a template renders, and so is unknown."""
     if isinstance(value, int) and value.bit_length() > 1000:  # Python refuses to write a very long number.
         return False
-    return _RENDERED_NAME in (text := str(value)) or _RENDERED_NUMBER in text
+    return bool(RENDERED.search(str(value)))
 
 
 def written_text(node: ast.AST | None) -> str | None:

@@ -31,7 +31,9 @@ def sure_failure_of(code: str, inputs: Inputs) -> SureFailure | None:
     faults = CodeFaults(tree, inputs)
     if faults.variables.has_rendered_code:
         return None
-    faulty = _faulty_nodes(faults)
+    from ...checks.page_faults.errors import raising_nodes  # It is slow to import, and most runs never get here.
+
+    faulty = raising_nodes(tree, inputs) | _faulty_nodes(faults)
     if (culprit := sure_failure(tree, faulty)) is None:
         return None
     if culprit in faulty:

@@ -1,0 +1,18 @@
+"""Tells the simulator which parts of page code raise an error, whatever the page holds."""
+
+import ast
+
+from ...model.code_faults import Inputs
+from ...model.page_code.flow import flow_of
+from ...model.page_code.values import CREDENTIAL
+from .awaits import missing_awaits, needless_awaits
+from .calls import unknown_members, wrong_calls
+
+
+def raising_nodes(tree: ast.Module, inputs: Inputs) -> dict[ast.AST, str]:
+    """Return the expressions that raise an error whenever they are evaluated, each with the words for it."""
+    flow = flow_of(tree, dict.fromkeys(inputs.keys) | {key: CREDENTIAL for key, _ in inputs.credentials})
+    if flow is None:
+        return {}
+    searches = (missing_awaits, needless_awaits, wrong_calls, unknown_members)
+    return {fault.raised_by: fault.words for search in searches for fault in search(flow) if fault.raised_by}
