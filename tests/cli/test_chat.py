@@ -214,3 +214,11 @@ def test_wrong_usage(file, monkeypatch, arguments, named):
     monkeypatch.chdir(file.parent)
     result = CliRunner().invoke(chat_command.app, arguments)
     assert result.exit_code == 2 and named in result.stderr
+
+
+async def test_it_says_when_an_attachment_was_not_unicode(chat, model, file):
+    table = file.with_name("prices.csv")
+    table.write_bytes("name;town;price\r\nZoë Müller;Tromsø;12,50 €\r\n".encode("cp1252"))
+    model.play(DONE)
+    result = await chat("Read this", "--attach", table)
+    assert "'prices.csv' was read as windows-1252" in result.err and "Tromsø;12,50 €" in told(model.requests[0])

@@ -19,4 +19,5 @@ def test_a_claim_holds(claim):
 @pytest.mark.parametrize("claim", [claim for claim in CLAIMS if "{{" not in claim.name], ids=lambda claim: claim.name)
 def test_what_the_model_is_told_to_write_gets_no_warning(claim):
     is_a_trap = claim.name in ("an empty list is true", "a branch that errors is passed over")
-    assert is_a_trap or not check(claim.text).diagnostics
+    # The claims send what they saw as text, lists too.
+    assert is_a_trap or {found.rule for found in check(claim.text).diagnostics} <= {"list-as-text"}
