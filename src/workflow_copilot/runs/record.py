@@ -27,6 +27,10 @@ LISTED_CHARS = 500
 _STATUS_NAMES = {number: name.removeprefix("RUN_STATUS_").lower() for name, number in RunStatus.items()}
 _OUTPUT_ONLY = ("create_time", "update_time", "block_count", "failed_block_label", "activity_status", "shortened")
 _LONG_TEXTS = ("page_html", "error", "goal", "inputs_json", "webhook_error")
+_NAMES = (
+    *("run_id", "workflow_id", "engine", "engine_workflow_id", "engine_version_id"),
+    *("browser_session_id", "browser_profile_id"),
+)
 _TIMESTAMP_SECONDS = range(-62_135_596_800, 253_402_300_800)
 
 
@@ -62,7 +66,7 @@ def failed_block(run: Run) -> BlockRun | None:
 def check(run: Run, max_bytes: int) -> None:
     """Raise ServiceError, naming the field at fault, if a run is malformed or too large. An empty run_id passes."""
     _check_size(run, max_bytes)
-    for name in ("run_id", "workflow_id", "engine", "engine_workflow_id", "engine_version_id"):
+    for name in _NAMES:
         _check_name(f"run.{name}", getattr(run, name), MAX_ID_CHARS)
     if run.status == RunStatus.RUN_STATUS_UNSPECIFIED:
         raise invalid("run.status", "is required")

@@ -54,6 +54,9 @@ def to_run(state: Json, timeline: Sequence[Json] = ()) -> Run:
     request = as_mapping(state.get("run_request"))
     inputs = as_mapping(request.get("parameters") or state.get("parameters"))
     error = as_text(state.get("failure_reason"))
+    # A profile from another source, such as a credential, depends on the workflow's text.
+    is_given = state.get("browser_seed_source") in ("override", None)
+    profile = as_text(state.get("browser_profile_id")) if is_given else ""
     return Run(
         run_id=as_text(state.get("run_id") or state.get("workflow_run_id")),
         engine="skyvern",
@@ -66,6 +69,8 @@ def to_run(state: Json, timeline: Sequence[Json] = ()) -> Run:
         blocks=_block_runs(executions, _outputs(state)) or _from_outputs(state),
         webhook_error=webhook_error(state),
         with_scripts=state.get("run_with") == "code" or bool(state.get("script_id")),
+        browser_session_id=one_line(as_text(state.get("browser_session_id")), 200),
+        browser_profile_id=one_line(profile, 200),
         start_time=read_time(state.get("started_at")),
         end_time=None if status == RunStatus.RUN_STATUS_RUNNING else read_time(state.get("finished_at")),
     )

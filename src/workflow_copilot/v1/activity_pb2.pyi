@@ -370,6 +370,8 @@ class Run(_message.Message):
     TYPED_PASSWORDS_FIELD_NUMBER: _builtins.int
     WEBHOOK_ERROR_FIELD_NUMBER: _builtins.int
     WITH_SCRIPTS_FIELD_NUMBER: _builtins.int
+    BROWSER_SESSION_ID_FIELD_NUMBER: _builtins.int
+    BROWSER_PROFILE_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The engine's id for the run: at most 200 printable characters, unique in the organization."""
     workflow_id: _builtins.str
@@ -410,6 +412,10 @@ class Run(_message.Message):
     """Why the run's webhook was not delivered, in the engine's own words. Empty if it was, or if the run has none."""
     with_scripts: _builtins.bool
     """True if the run was to use the scripts that the engine caches for blocks, as with Skyvern's `run_with: code`."""
+    browser_session_id: _builtins.str
+    """The browser session that the run was given, which may have had a page open. At most 200 printable characters."""
+    browser_profile_id: _builtins.str
+    """The saved browser profile that the run began with, which may have been signed in. At most 200 printable characters."""
     @_builtins.property
     def blocks(self) -> _containers.RepeatedCompositeFieldContainer[Global___BlockRun]:
         """The block executions, oldest first. A loop comes before the blocks inside it."""
@@ -478,10 +484,12 @@ class Run(_message.Message):
         typed_passwords: _abc.Iterable[_builtins.str] | None = ...,
         webhook_error: _builtins.str = ...,
         with_scripts: _builtins.bool = ...,
+        browser_session_id: _builtins.str = ...,
+        browser_profile_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "create_time", b"create_time", "end_time", b"end_time", "page", b"page", "start_time", b"start_time", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "block_count", b"block_count", "blocks", b"blocks", "copilot_test", b"copilot_test", "create_time", b"create_time", "end_time", b"end_time", "engine", b"engine", "engine_version", b"engine_version", "engine_version_id", b"engine_version_id", "engine_workflow_id", b"engine_workflow_id", "error", b"error", "error_codes", b"error_codes", "failed_block_label", b"failed_block_label", "goal", b"goal", "inputs_json", b"inputs_json", "page", b"page", "page_html", b"page_html", "run_id", b"run_id", "shortened", b"shortened", "start_time", b"start_time", "status", b"status", "typed_passwords", b"typed_passwords", "update_time", b"update_time", "webhook_error", b"webhook_error", "with_scripts", b"with_scripts", "workflow_id", b"workflow_id", "workflow_version", b"workflow_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "block_count", b"block_count", "blocks", b"blocks", "browser_profile_id", b"browser_profile_id", "browser_session_id", b"browser_session_id", "copilot_test", b"copilot_test", "create_time", b"create_time", "end_time", b"end_time", "engine", b"engine", "engine_version", b"engine_version", "engine_version_id", b"engine_version_id", "engine_workflow_id", b"engine_workflow_id", "error", b"error", "error_codes", b"error_codes", "failed_block_label", b"failed_block_label", "goal", b"goal", "inputs_json", b"inputs_json", "page", b"page", "page_html", b"page_html", "run_id", b"run_id", "shortened", b"shortened", "start_time", b"start_time", "status", b"status", "typed_passwords", b"typed_passwords", "update_time", b"update_time", "webhook_error", b"webhook_error", "with_scripts", b"with_scripts", "workflow_id", b"workflow_id", "workflow_version", b"workflow_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

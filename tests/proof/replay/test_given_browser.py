@@ -5,6 +5,7 @@ import pytest
 from tests.support.replay import API, completed, extract, extracted, judge, name, parameter, workflow
 from tests.support.runs import ran, run_of
 from workflow_copilot.proof.replay.as_case import as_case
+from workflow_copilot.skyvern.run_json import to_run
 from workflow_copilot.workflow.simulation.cases.judging import Verdict, run_case
 from workflow_copilot.workflow.simulation.cases.reading import read_cases
 from workflow_copilot.workflow.text import WorkflowText
@@ -32,6 +33,22 @@ def test_a_run_that_showed_no_sign_of_one_is_broken_by_the_loss_of_its_url_or_cr
     for changed in (LOGIN, bound | {"url": None}):
         replay = judge(workflow(changed, parameters=[STORED]), run, workflow(bound, parameters=[STORED]))
         assert (name(replay), replay.failed_block_label) == ("BROKEN", "first")
+
+
+@pytest.mark.parametrize(
+    ("state", "verdict"),
+    [
+        ({"browser_session_id": "pbs_1"}, "UNKNOWN"),
+        ({"browser_profile_id": "bp_1"}, "UNKNOWN"),
+        ({"browser_profile_id": "bp_1", "browser_seed_source": "credential"}, "BROKEN"),
+    ],
+)
+def test_a_run_whose_record_names_one_is_not(state, verdict):
+    run = to_run({"run_id": "wr_1", "status": "completed"} | state)
+    run.blocks.extend(completed(extracted("first")).blocks)
+    bound = workflow(LOGIN | {"parameter_keys": ["shop"]}, parameters=[STORED])
+    assert name(judge(workflow(LOGIN, parameters=[STORED]), run, bound)) == verdict
+    assert ("browser_" in as_case(run, WorkflowText(bound), "it", as_it_ran=True)) == (verdict != "BROKEN")
 
 
 def test_a_run_that_failed_for_want_of_one_had_none():

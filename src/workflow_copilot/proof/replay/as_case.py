@@ -29,6 +29,7 @@ from workflow_copilot.workflow.simulation.cases.reading import ENDINGS, is_a_fai
 from workflow_copilot.workflow.simulation.simulator import simulate
 from workflow_copilot.workflow.simulation.steps import Outcome
 from workflow_copilot.workflow.simulation.unknown import Unknown, map_leaves
+from workflow_copilot.workflow.simulation.variables import GIVEN_BROWSER
 from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Response, Result, Status
 from workflow_copilot.workflow.wording import either
 
@@ -82,7 +83,8 @@ class _CaseWriter:
         today = variables.pop("current_date", "")
         given = json.loads(self._run.inputs_json or "{}")
         parameters = {key: value for key, value in self._parameters.items() if given.get(key) is not None}
-        parameters |= {name: value for name, value in variables.items() if name in self._text}
+        needed = {name: value for name, value in variables.items() if name in self._text or name in GIVEN_BROWSER}
+        parameters |= {name: value for name, value in needed.items() if name not in self._workflow.by_key}
         return {
             "parameters": self._redact(parameters) | dict.fromkeys(self._world.browser, _AS_IN_THE_RUN),
             "today": today,

@@ -152,11 +152,13 @@ def parameters_of(run: Run, workflow: Workflow) -> dict[str, Any]:
 
 
 def run_variables(run: Run) -> dict[str, str]:
-    """Return the variables that Skyvern gave a run's templates beside its parameters: ids and the date."""
+    """Return what Skyvern gave a run beside its parameters, by the simulator's names: ids and the date."""
     known = {
         "workflow_run_id": run.run_id,
         "workflow_id": run.engine_version_id,
         "workflow_permanent_id": run.engine_workflow_id,
+        "browser_session_id": run.browser_session_id,
+        "browser_profile_id": run.browser_profile_id,
         "current_date": run.start_time.ToDatetime().date().isoformat() if run.HasField("start_time") else "",
     }
     return {name: value for name, value in known.items() if value}
