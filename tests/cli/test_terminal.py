@@ -90,6 +90,19 @@ async def test_an_open_proposal_is_built_on_and_never_lost_or_written_over_newer
     assert copy.name in terminal.text.replace("\n", "")
 
 
+async def test_continue_offers_the_open_proposal_again_and_then_chats_on(chat, model, file):
+    model.play(set_wait(10), DONE)
+    async with chat() as terminal:
+        await terminal.answer(MESSAGE, "Ten")
+        await terminal.answer(DECISION, "k")
+        await terminal.answer(MESSAGE, CTRL_D, enter=False)
+        assert await terminal.exit_code() == 0
+    async with chat("--continue") as terminal:
+        await terminal.answer(DECISION, "a")
+        await terminal.answer(MESSAGE, "/exit")
+        assert (await terminal.exit_code(), file.read_text()) == (0, waiting(10))
+
+
 async def test_a_new_file_is_written_after_a_question(chat, model, file):
     file.unlink()
     model.play(

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.sketch import block, fork, loop, sketch_of, wired, workflow
-from workflow_copilot.workflow import apply_edits, check, load, parse_edits
+from workflow_copilot.workflow import EditError, apply_edits, check, load, parse_edits
 from workflow_copilot.workflow.simulation.dry_run import dry_run
 
 
@@ -52,6 +52,8 @@ SKIP = block("skip", "conditional", branch_conditions=[{"is_default": True}])
         ("a>b b", [ask(None, None, after="a"), add("x", after="c", branch=0)], "a>c c?x, x>b b"),
         ("a", [ask("x", None, after="a"), add("x"), add("n", parent="each")], "a>c c?x, x>n n"),
         ("a>b b", [ask("x", "b", after="a"), add("x", after="c"), add(SKIP, after="x")], "a>c c?x,b>b x>skip skip b"),
+        ("a>b b", [ask(None, None, after="a")], "a>c c?b,b>b b"),
+        ("a>c c?,", [add("n", parent="each")], "a>c c?n,n>n n"),
         ("c?b, b", [add("n", parent="each")], "c?b, b>n n"),
         ("c?b, b", [add("n", after="c")], "c?b, b>n n"),
         ("c?,b b>d d", [add("n", parent="each")], "c?,b b>d d>n n"),
@@ -109,6 +111,11 @@ def test_a_branch_that_went_on_still_does_when_its_blocks_are_wrapped_in_a_loop(
 def test_a_branch_that_ended_a_pass_does_not_end_the_run_when_it_leaves_its_loop():
     text = edit(in_loop("a>c c?x, x"), add("z"), move("c", before="z"))
     assert sketch_of(text) == "each>c c?x,>z x>z z"
+
+
+def test_nothing_is_put_where_every_branch_has_ended_the_pass():
+    with pytest.raises(EditError, match='every branch of block "skip" ends the pass'):
+        edit(edit(in_loop("a"), add(SKIP, after="a")), add("n", parent="each"))
 
 
 def test_a_skipped_pass_runs_none_of_the_later_blocks_and_the_next_pass_runs():

@@ -101,6 +101,8 @@ class Conversation:
             self._screen.options(self._options)
         if not self._undecided:
             is_open = chat.HasField("pending_proposal") or turn.response_type == ResponseType.RESPONSE_TYPE_QUESTION
+            if not is_open:
+                self._screen.note("No proposal is open.")
             return ExitCode.NEEDS_A_PERSON if is_open else ExitCode.DONE
         await self._document.mirror(self._client)  # This shows whether the cases file has changed.
         self._screen.proposal(self._undecided, name, "")

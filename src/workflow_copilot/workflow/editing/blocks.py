@@ -144,7 +144,11 @@ def _exits_of_new(batch: Batch, block: Block, slot: Slot) -> list[Part]:
     if any(label != slot.following and batch.index.in_scope(slot.scope, label) for label in targets):
         # It jumps ahead, so the next block is not where its branches meet.
         return [] if slot.following in targets else to_link
-    if set(targets) == {slot.following, None} and any(branch.flag("is_default") for branch in open_branches):
+    if (
+        slot.following
+        and set(targets) == {slot.following, None}
+        and any(branch.flag("is_default") for branch in open_branches)
+    ):
         return []  # Go on if the condition holds, and else stop.
     batch.linker.waiting.update(to_link if slot.following is None else ())
     if open_branches:

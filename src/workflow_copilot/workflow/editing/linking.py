@@ -30,6 +30,8 @@ class Slot(NamedTuple):
     """These links must lead to what is inserted."""
     following: str | None
     """This is the label of the block that runs after what is inserted."""
+    dead_end: Block | None = None
+    """This is the conditional before the slot, if each of its branches stops, so that no link can lead here."""
 
 
 class Region(NamedTuple):
@@ -141,7 +143,8 @@ class Linker:
                 f"{block} is the finally block, so nothing can run after it; leave out after to add to the end"
             )
         region = self.region(block, at_end=at_end)
-        return Slot(scope, max(map(scope.blocks.index, region.blocks)) + 1, region.exits, region.following)
+        position = max(map(scope.blocks.index, region.blocks)) + 1
+        return Slot(scope, position, region.exits, region.following, None if region.exits else block)
 
     def before(self, block: Block) -> Slot:
         if self.is_finally(block):
@@ -194,7 +197,7 @@ class Linker:
         front: dict[Block, bool] = {}
 
         def is_stop(link: Part) -> bool:
-            if isinstance(link, Block) or link in self.waiting:
+            if isinstance(link, Block) or link in self.waiting or self._is_blank(link.block):
                 return False
             if scope.loop or merge:
                 return scope.loop is not None
@@ -231,10 +234,16 @@ class Linker:
         if not following and stops:
             exits += _going_on(open_ends) or open_ends
         elif not following and scope.loop:  # There, a merge point does not serve a branch with no link.
-            exits += [link for link in open_ends if link in self.waiting]
+            exits += [link for link in open_ends if not isinstance(link, Block)]
         if merge or not stops:
             exits.insert(0, block)
         return Region([block, *sorted(list(inside)[1:], key=scope.blocks.index)], following, exits, open_ends, stops)
+
+    def _is_blank(self, block: Block | None) -> bool:
+        """Tell whether a conditional has several branches, and none a link. They are no stops, but yet to be filled."""
+        branches = block.branches or [] if block else []
+        has_lost_a_link = any(branch in self.waiting for branch in branches)
+        return len(branches) > 1 and not has_lost_a_link and not any(map(self.workflow.target, branches))
 
     # Putting in and taking out
 
@@ -246,6 +255,11 @@ class Linker:
             items = scope.owner.data[scope.key] = []
         if not isinstance(items, list):
             raise InvalidEdit(f"{scope.key} of {scope.owner} is not a list, so no block can be put there")
+        if slot.dead_end and exits is not None:
+            raise InvalidEdit(
+                f"every branch of {slot.dead_end} ends the {'pass' if scope.loop else 'run'}, so nothing can run "
+                "after it; give after and branch to put a block in one of them"
+            )
         position = slot.position
         if len(items) != len(scope.blocks):
             position = index_of(items, scope.blocks[position].data) if position < len(scope.blocks) else len(items)
@@ -336,6 +350,10 @@ class Linker:
         """
         merge, targets = self.workflow.target(block), {self.workflow.target(link) for link in block.branches or ()}
         if merge is None or None not in targets:
+            return
+        if self._is_blank(block):
+            for branch in block.branches or ():
+                self.point(branch, merge)
             return
         if block.scope.loop:
             region = self.region(block)
