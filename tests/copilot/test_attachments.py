@@ -132,12 +132,12 @@ async def test_a_text_is_the_same_however_it_was_saved(service, model):
         file("mac.csv", CSV.replace("\n", "\r"), "application/octet-stream"),
         file("old.csv", CSV.encode("cp1252"), "TEXT/CSV; charset=windows-1252"),
         file("unnamed.csv", CSV.encode("cp1252"), "text/csv"),
-        file("no mark.csv", CSV.encode("utf-16-le"), "text/csv; charset=utf-16le"),
+        file("mislabelled.csv", CSV.encode("utf-8-sig"), "text/csv; charset=windows-1252"),
     ]
     first, *_ = await send(service, "/help", attachments=saved)
     assert (await count(service, "attachments"), await count(service, "chat_files")) == (7, 1)
     encodings = [one.encoding for one in (await history(service, first.chat_id)).messages[0].attachments]
-    assert encodings == ["utf-8", "utf-8", "utf-16", "utf-8", "windows-1252", "windows-1252", "utf-16-le"]
+    assert encodings == ["utf-8", "utf-8", "utf-16", "utf-8", "windows-1252", "windows-1252", "utf-8"]
     assert [note.partition(". ")[0] for note in first.started.attachment_notes] == [
         "The attachment 'old.csv' was read as windows-1252",
         "The attachment 'unnamed.csv' was read as windows-1252",
@@ -150,7 +150,10 @@ async def test_a_text_is_the_same_however_it_was_saved(service, model):
         ("name;town;price\nZoë Müller;Tromsø;12,50 €\n", "cp1252", "text/csv"),
         ("Usuário;Contraseña\nJoão;§\n", "cp1252", ""),
         ("Benutzer\tPasswort\nann\t§\n", "utf-16", ""),
-        ("Päivämäärä;Määrä\n1;2\n", "cp1252", "text/csv; charset=windows-1252"),
+        ("Päivämäärä;Määrä\n1;2\n", "cp1252", "text/csv"),
+        ("élève,été\nà,“x”\n", "cp1252", ""),
+        ("│;id\n≥;1\n", "utf-8", ""),
+        ('<meta charset="windows-1252">Zoë\n', "utf-8", ""),
         ("Имя;Пароль\nann;§\n", "cp1251", "text/csv; charset=windows-1251"),
     ],
 )
@@ -180,8 +183,9 @@ async def test_a_bad_file_is_refused_by_name_and_nothing_is_stored(start, model)
         "needs a password": file("a.pdf", (LOCKED / "password.pdf").read_bytes()),
         "is application/zip; send": file("a.zip", b"PK\3\4", "application/zip"),
         "is not text": file("a.xlsx", b"PK\3\4\0\xff"),
-        "is not text in UTF-8, UTF-16 or windows-1252": file("a.csv", noise()[100:]),
+        "is not text in UTF-8, UTF-16 or Windows-1252": file("a.csv", noise()[100:]),
         "is not text in .* save it as UTF-8": file("a.csv", b"name,town\n" + bytes(20)),
+        "is not text in .* Windows-1252, a PDF": file("a.csv", "Имя;Пароль\nann;x\n".encode("cp1251")),
         "is not text in UTF-8, UTF-16 or klingon": file("a.csv", CSV.encode("cp1252"), "text/csv; charset=klingon"),
         "is empty": file("a.txt", ""),
         "has no name": file("", CSV),

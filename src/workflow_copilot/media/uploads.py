@@ -19,6 +19,8 @@ from workflow_copilot.workflow.secrets.redact import Redactor, redact_and_find
 PART_CHARS = 24_000
 MAX_HITS = 40
 _BINARY = re.compile("[\x00-\x06]")  # Later control characters, such as a bell or an escape, occur in logs.
+_GARBLED = re.compile("[À-ÿ]{5}")
+"""No Western word has this. Another alphabet read as Windows-1252 does, and its passwords would not be found."""
 PLAIN_TEXT = "text/plain"
 _NO_CLAIM = ("", "application/octet-stream")
 _SPELLINGS = {"image/jpg": "image/jpeg", "application/x-pdf": pdfs.MEDIA_TYPE}
@@ -118,14 +120,13 @@ def search(content: bytes, media_type: str, query: str) -> str:
 
 def _decode(content: bytes, charset: str | None) -> tuple[str, str]:
     """Return a text file's text, with LF for every line end, and the name of its encoding. Raises Unreadable."""
-    legacy = charset or "windows-1252"
-    # Left to choose among all encodings, the library garbles short files. A named charset is believed, however odd
-    # the text looks in it.
+    encodings = ["utf_8", "utf_16", "utf_32", charset or "cp1252"]
+    # These options take the first encoding that fits. The library's guesses by language garble or refuse short tables.
     match = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", legacy], threshold=math.inf if charset else 0.2
+        content, cp_isolation=encodings, steps=1, chunk_size=1, threshold=math.inf, preemptive_behaviour=False
     ).best()
-    if match is None or _BINARY.search(text := str(match)):
-        kinds = f"text in UTF-8, UTF-16 or {legacy}, a PDF, or a PNG, JPEG, GIF or WebP image"
+    if match is None or _BINARY.search(text := str(match)) or (match.encoding == "cp1252" and _GARBLED.search(text)):
+        kinds = f"text in UTF-8, UTF-16 or {charset or 'Windows-1252'}, a PDF, or a PNG, JPEG, GIF or WebP image"
         raise Unreadable(f"is not {kinds}; if it is text, save it as UTF-8")
     if not text.strip():
         raise Unreadable("is empty")
