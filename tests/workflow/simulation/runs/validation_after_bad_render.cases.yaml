@@ -1,0 +1,7 @@
+cases:
+- name: what Skyvern does
+  parameters: {api: 'https://api.example'}
+  expect:
+    outcome: terminated
+    path: [open, ok]
+    requests: []
