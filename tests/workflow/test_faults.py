@@ -7,7 +7,9 @@ import pytest
 import yaml
 
 from tests.support.sketch import block, loop, parameter, workflow
-from workflow_copilot.workflow import apply_edits, check, load, parse_edits, repair
+from workflow_copilot.workflow import apply_edits, check, load, parse_edits, read_workflow, repair
+from workflow_copilot.workflow.simulation.cases.judging import run_case
+from workflow_copilot.workflow.simulation.cases.reading import read_cases
 
 FAULTS = Path(__file__).parent / "faults"
 ROWS = parameter("rows", [1], "json")
@@ -30,6 +32,11 @@ FINDINGS = {
     "wrong-hint-2.yaml": [("unreachable-block", "", 'link to it from "open_shop", or remove it')],
     "single-brace-1.yaml": [("single-brace", "{{ current_value }}", "not filled in")],
     "json-comment-1.json": [("yaml-syntax", "", "// comment")],
+    "local-path-1.yaml": [("unusable-file", "SKYVERN_DOWNLOAD_DIRECTORY", "inside the run's download folder")],
+    "local-path-3.yaml": [("unusable-file", "", "Windows path")],
+    "local-path-4.yaml": [("undefined-name", "SKYVERN_DOWNLOAD_DIRECTORY", "with no braces")],
+    "simulated-empty-1.yaml": [],
+    "simulated-empty-3.yaml": [],
     "tab-in-text-1.yaml": [],
     "edit-bytes-1.yaml": [],
     "edit-bytes-2.yaml": [],
@@ -45,7 +52,7 @@ def setting(label, field, value):
 
 
 def test_every_file_is_judged():
-    assert {path.name for path in FAULTS.iterdir()} == set(FINDINGS)
+    assert {path.name for path in FAULTS.iterdir() if ".cases." not in path.name} == set(FINDINGS)
 
 
 @pytest.mark.parametrize("name", FINDINGS)
@@ -54,6 +61,13 @@ def test_what_is_found(name):
     assert [(d.rule, d.suggestion) for d in found] == [row[:2] for row in FINDINGS[name]]
     for diagnostic, (*_, words) in zip(found, FINDINGS[name], strict=True):
         assert words in diagnostic.message
+
+
+@pytest.mark.parametrize("path", sorted(FAULTS.glob("*.cases.yaml")), ids=lambda path: path.name)
+def test_a_case_passes(path):
+    tested = read_workflow(text_of(path.name.replace(".cases", "")))
+    [case] = read_cases(path.read_text(), tested)
+    assert [str(difference) for difference in run_case(tested, case).differences] == []
 
 
 def test_a_comment_in_json_is_shown_on_its_line():

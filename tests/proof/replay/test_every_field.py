@@ -31,6 +31,7 @@ IGNORE_THEIR_KEYS |= {"google_sheets_read", "google_sheets_write"}
 
 SHEET = "https://docs.google.com/spreadsheets/d/1AbC"
 INNER = {"block_type": "wait", "label": "inner", "wait_sec": 1}
+ROW = {"type": "object", "properties": {"id": {"type": "string"}}}
 NEEDED = {
     "task": {"navigation_goal": "Go"},
     "action": {"navigation_goal": "Click"},
@@ -42,6 +43,7 @@ NEEDED = {
     "wait": {"wait_sec": 9},
     "upload_to_s3": {"path": "SKYVERN_DOWNLOAD_DIRECTORY"},
     "file_upload": {"s3_bucket": "bills", "aws_access_key_id": "id", "aws_secret_access_key": "key"},
+    "data_export": {"data": "[]", "data_schema": {"type": "array", "items": ROW}},
     "email_inbox": {"credential_id": "mailbox"},
     "google_sheets_read": {"credential_id": "account", "sheet_name": "Bills", "spreadsheet_url": SHEET},
     "google_sheets_write": {

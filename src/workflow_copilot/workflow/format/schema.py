@@ -312,7 +312,7 @@ _STORAGE = {
     "sftp_port": _INTEGER,
     **dict.fromkeys(["sftp_username", "sftp_password", "sftp_private_key", "sftp_private_key_passphrase"], _TEMPLATE),
     **dict.fromkeys(["sftp_remote_path", "sftp_host_key"], _TEMPLATE),
-    "path": _TEMPLATE_OR_KEY,
+    "path": _TEMPLATE,
     "prompt": _GOAL,
 }
 _SHEET = {
@@ -324,6 +324,10 @@ _SHEET = {
 
 SMTP_FIELDS = {f"smtp_{part}_secret_parameter_key": f"smtp_{part}" for part in ("host", "port", "username", "password")}
 """The fields of `send_email` that name a secret parameter, and the key that each falls back on."""
+
+
+def _sends_its_files(download: Mapping[str, Any]) -> bool:
+    return download.get("download_target") not in (None, "website")
 
 
 def _block(name: str, /, *groups: dict[str, Field], **fields: Field) -> Shape:
@@ -378,7 +382,7 @@ _BLOCK_SHAPES = [
         "file_download",
         _AGENT,
         _TOTP,
-        _STORAGE,
+        {name: _only_if(_sends_its_files, field) for name, field in _STORAGE.items()},
         _ERRORS,
         navigation_goal=_required(_GOAL),
         download_target=_default(_one_of("website s3 azure google_drive sftp"), "website"),

@@ -32,6 +32,8 @@ class ValueShape(NamedTuple):
     """The shape of each item of a list, or of each unlisted field of a mapping."""
     origin: str = ""
     """The field of the block that declares this shape, such as data_schema, or "" if Skyvern fixes it."""
+    meaning: str = ""
+    """What the value stands for, where that tells it from others of its type."""
 
     @property
     def in_words(self) -> str:
@@ -104,13 +106,19 @@ def _from_schema(schema: Any, origin: str, depth: int) -> ValueShape:
     return ValueShape(json_type, origin=origin)
 
 
-FILE_FIELDS = {
-    "downloaded_files": list_of(
-        record(url=TEXT, checksum=TEXT, filename=TEXT, file_size=NUMBER, modified_at=UNKNOWN, artifact_id=TEXT)
-    ),
-    "downloaded_file_urls": TEXTS,
-}
+FILE_URL = ValueShape("string", meaning="a file's URL")
+FILE_PATH = ValueShape("string", meaning="a file's path")
+FILE_NAME = ValueShape("string", meaning="a file's name")
+SAVED_FILE = record(
+    url=FILE_URL,
+    checksum=TEXT,
+    filename=FILE_NAME,
+    file_size=NUMBER,
+    modified_at=ValueShape(meaning="a Python datetime, which `tojson` and so a loop's reference refuse"),
+    artifact_id=TEXT,
+)
+FILE_FIELDS = {"downloaded_files": list_of(SAVED_FILE), "downloaded_file_urls": list_of(FILE_URL)}
 """The fields in which a result lists the files that its block downloaded."""
 DOWNLOAD_FIELDS = FILE_FIELDS | {"downloaded_file_artifact_ids": TEXTS}
-SAVED_FILE_FIELDS = {"file_path": TEXT, "file_name": TEXT, "file_size": NUMBER}
-ARTIFACT_FIELDS = {"artifact_uri": TEXT, "artifact_url": TEXT}
+SAVED_FILE_FIELDS = {"file_path": FILE_PATH, "file_name": FILE_NAME, "file_size": NUMBER}
+ARTIFACT_FIELDS = {"artifact_uri": FILE_URL, "artifact_url": FILE_URL}

@@ -4,16 +4,19 @@ The block's fields are rendered and its demands are tested. Only then is the wor
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..format.schema import Role, Style, fields_with
+from ..model.analysis import Analysis
 from ..model.blocks import BLOCKS
 from ..model.blocks.row import Browser, Demand, Ending, Left, Renders
-from ..model.parts import Block, Workflow
+from ..model.parts import Block
 from ..model.results import result_shape
 from ..model.shapes import EXTRACTED, ValueShape
-from .run import CannotRender, SimulatedRun, unknown_error_message
+from .downloads import Downloads
+from .files import with_files
+from .run import CannotRender, SimulatedRun, failure_output, unknown_error_message
 from .steps import Step
 from .unknown import Unknown, map_leaves, unknowns_in
 from .world import NO_OUTPUT, Result, Status
@@ -32,8 +35,12 @@ class _AsRendered:
     """What the browser had when the block began."""
 
     @property
-    def workflow(self) -> Workflow:
+    def workflow(self) -> Analysis:
         return self.run.workflow
+
+    @property
+    def downloads(self) -> Downloads:
+        return self.run.downloads
 
     def value(self, field: str) -> Any:
         return self.fields.get(field)
@@ -60,6 +67,7 @@ def act(run: SimulatedRun, block: Block, step: Step) -> None:
     if not isinstance(answer, Result):
         answer = Result()
         step.assumed = "" if block.type == "wait" else "it succeeds"
+    answer = replace(answer, output=with_files(run, block, step, now.fields, answer.output))
     if answer.status is Status.COMPLETED:
         run.record(block, step, _output(now, answer))
     elif answer.output is NO_OUTPUT:
@@ -114,11 +122,10 @@ def _render(now: _AsRendered, step: Step, names: Iterable[str]) -> None:
             continue
         is_key_afterwards = name in _KEY_OR_TEXT and Role.KEY_AFTER_RENDERING in field.roles
         if name in _KEY_OR_TEXT and Role.KEY_OR_TEXT in field.roles and not is_key_afterwards:
-            key = block.text(name)
-            if key in run.workflow.by_key or run.workflow.output_of(key):
-                fields[name] = run.variables.values.get(key, key)
-                if not isinstance(fields[name], str):
-                    continue
+            written = fields[name]
+            fields[name] = map_leaves(written, lambda text: _value_of(run, text))
+            if isinstance(written, str) and not isinstance(fields[name], str):
+                continue
         if style := styles.get(name):
             more = {one: Unknown(f"only a real run has the {one}", is_text=True) for one in field.variables}
             fields[name] = run.render_value(block, step, (name,), fields[name], style, more)
@@ -126,12 +133,15 @@ def _render(now: _AsRendered, step: Step, names: Iterable[str]) -> None:
             fields[name] = map_leaves(fields[name], lambda text: _value_as_text(run, text))
 
 
+def _value_of(run: SimulatedRun, text: Any) -> Any:
+    """Return the value of the parameter or output whose key is `text`. Any other text stays as it is."""
+    is_key = isinstance(text, str) and (text in run.workflow.by_key or run.workflow.output_of(text))
+    return run.variables.values.get(text, text) if is_key else text
+
+
 def _value_as_text(run: SimulatedRun, text: Any) -> Any:
-    """Return the value, as text, of the parameter or output whose key is `text`. Any other text stays as it is."""
-    if not isinstance(text, str) or not (text in run.workflow.by_key or run.workflow.output_of(text)):
-        return text
-    value = run.variables.values.get(text, text)
-    if isinstance(value, Unknown):
+    value = _value_of(run, text)
+    if value is text or isinstance(value, Unknown):
         return value
     return next((Unknown(part.reason) for part in unknowns_in(value)), None) or str(value)
 
@@ -161,6 +171,8 @@ def _end(now: _AsRendered, step: Step, ending: Ending, reason: Any) -> None:
     match ending.output:
         case Left.NOTHING:
             pass
+        case Left.NULL if step.output is not NO_OUTPUT:  # It had acted, and what came afterwards failed.
+            run.record(block, step, None)
         case Left.NULL:
             run.leave_null(block, step)
         case Left.USUAL_FIELDS:
@@ -168,16 +180,7 @@ def _end(now: _AsRendered, step: Step, ending: Ending, reason: Any) -> None:
         case Left.UNKNOWN:
             run.record(block, step, Unknown(f"no result is given for {block}"))
         case fields:
-            fields = fields(now) if callable(fields) else fields
-            run.record(block, step, {name: _filled_in(block, value) for name, value in fields.items()})
-
-
-def _filled_in(block: Block, value: Any) -> Any:
-    """Return a field of the output after a failure, which is unknown if the row has only its shape."""
-    if not isinstance(value, ValueShape):
-        return value
-    message = unknown_error_message(block)
-    return message if value.type == "string" else Unknown(message.reason)
+            run.record(block, step, failure_output(block, fields(now) if callable(fields) else fields))
 
 
 def _output(now: _AsRendered, result: Result) -> Any:

@@ -24,7 +24,7 @@ from ..format.schema import Style
 from ..model import templates
 from ..wording import escaped
 from .steps import LimitReached
-from .unknown import Markers, OutputParameter, Unknown
+from .unknown import Markers, OutputParameter, Unknown, has_saved_file
 
 TEMPLATE = "one template"
 MAX_SECONDS = 2
@@ -166,7 +166,10 @@ def _tojson(value: Any, indent: int | None = None) -> str:
             current.get().use(item, True)
         return current.get().markers.add(item)
 
-    return htmlsafe_json_dumps(value, sort_keys=True, indent=indent, default=other)
+    text = htmlsafe_json_dumps(value, sort_keys=True, indent=indent, default=other)
+    if '"modified_at"' in text and has_saved_file(value):
+        raise TypeError("tojson takes no item of downloaded_files, which has a time in it; use downloaded_file_urls")
+    return text
 
 
 def _random_value(*_: Any, **__: Any) -> Unknown:

@@ -9,6 +9,8 @@ from ..document.tree import plain
 from ..model.blocks.demands import PLAIN_ADDRESS, why_not_a_web_address
 from ..model.parts import Block
 from ..wording import quote
+from .acting import meets_demands
+from .files import saved_response
 from .run import SimulatedRun, unknown_error_message
 from .steps import Step
 from .unknown import Unknown, unknowns_in
@@ -27,6 +29,8 @@ def send_request(run: SimulatedRun, block: Block, step: Step) -> None:
     url, headers = fields.get("url") or "", fields.get("headers") or {}
     if not isinstance(url, Unknown) and not _has_host(url):
         step.fail(f"its URL, {quote(url)}, has no scheme or no host")
+        return
+    if fields.get("files") and not meets_demands(run, block, step, fields):
         return
     saves_file = block.flag("save_response_as_file")
     if isinstance(headers, dict) and not (fields.get("files") or _content_type(headers)):
@@ -68,7 +72,7 @@ def _receive(run: SimulatedRun, block: Block, step: Step, response: Response | N
     if status in _REDIRECTS and block.data.get("follow_redirects", True) and _may_have_location(response.headers):
         run.doubt(step, f"Skyvern follows a {status} that has a Location; give the answer that it ends at")
     if block.flag("save_response_as_file"):
-        saved = dict.fromkeys(["file_path", "file_name", "file_size"], Unknown(f"{block} saves no file here"))
+        saved = saved_response(block, step.fields or {})
         failed = {"error": f"HTTP {status}", "error_type": "http_error"}
         run.record(block, step, saved if step.status is Status.COMPLETED else failed)
         return

@@ -8,15 +8,17 @@ from typing import Any
 from ..format.schema import COMMON_BLOCK_FIELDS, Role, Style
 from ..model import templates
 from ..model.analysis import Analysis
-from ..model.blocks import types_with
+from ..model.blocks import BLOCKS, types_with
 from ..model.blocks.browser_state import left_by
 from ..model.blocks.row import Trait
 from ..model.parts import Block
 from ..model.references import listed_keys
+from ..model.shapes import ValueShape
 from ..wording import Path, format_path
+from .downloads import Downloads
 from .rendering import render
 from .steps import LimitReached, Rendered, Step
-from .unknown import MAX_DEPTH, Unknown, is_too_deep
+from .unknown import MAX_DEPTH, Unknown, is_too_deep, map_leaves
 from .variables import Variables
 from .world import NO_OUTPUT, Question, Request, Response, Result, Status, World
 
@@ -51,6 +53,7 @@ class SimulatedRun:
         self.variables = Variables(workflow, parameters)
         self.attempt = 0
         self.steps: list[Step] = []
+        self.downloads = Downloads(workflow, self.steps)
         self.first_doubt: Step | None = None
         self.first_assumption: Step | None = None
         self.certain_steps = 0
@@ -72,7 +75,7 @@ class SimulatedRun:
             self._action(self, block, step)
         except CannotRender as error:
             step.fail(str(error))
-            output = {"failure_reason": unknown_error_message(block)}
+            output = failure_output(block, BLOCKS[block.type].after_a_bad_template)
             if step.rendered and step.rendered[-1].raised:
                 output["available_keys"] = Unknown(f"Skyvern lists names for the failure of {block} in its own way")
             self.record(block, step, output)
@@ -219,6 +222,18 @@ class SimulatedRun:
         if not all(isinstance(key, Unknown) for key in odd_keys):
             raise CannotRender(f"a key of {_field_name(path)} comes out as a list or a mapping")
         return odd_keys[0]
+
+
+def failure_output(block: Block, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Make the output that a row gives for a failure. A value of which the row has only the shape is unknown."""
+    message = unknown_error_message(block)
+
+    def filled_in(value: Any) -> Any:
+        if not isinstance(value, ValueShape):
+            return value
+        return message if value.type == "string" else Unknown(message.reason)
+
+    return {name: map_leaves(value, filled_in) for name, value in fields.items()}
 
 
 def unknown_error_message(block: Block) -> Unknown:

@@ -86,6 +86,15 @@ class OutputParameter(Unknown):
         self.key = key
 
 
+class SavedFile(dict[str, Any]):
+    """An item of `downloaded_files`. In Skyvern its `modified_at` is a datetime, so `tojson` refuses it."""
+
+
+def has_saved_file(value: Any) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, (list, tuple)) else ()
+    return isinstance(value, SavedFile) or any(map(has_saved_file, inner))
+
+
 class Markers:
     """Lets unknown values pass through Jinja or JSON as text, by swapping each for a unique marker string and back."""
 

@@ -28,6 +28,7 @@ class _AsWritten:
 
     workflow: Analysis
     block: Block
+    downloads: None = None
 
     def value(self, field: str) -> Any:
         workflow, block = self.workflow, self.block
@@ -212,3 +213,56 @@ def unusable_json_schema(workflow: Analysis) -> Iterator[Finding]:
         + blocks: [{block_type: text_prompt, label: ask, prompt: Guess a price, json_schema: {type: number}}]
     """
     return _unmet(workflow, "unusable-json-schema")
+
+
+@rule("unusable-file", Severity.WARNING)
+def unusable_file(workflow: Analysis) -> Iterator[Finding]:
+    """A block names a file in a way that Skyvern refuses, such as by its name, by a local path or as a whole list.
+
+    Skyvern reads only URLs, its own storage and the run's download folder, so the block fails when it runs.
+
+    Example:
+          blocks:
+            - {block_type: file_download, label: get, url: example.com, navigation_goal: Download the bill}
+        -   - {block_type: file_url_parser, label: read, file_url: bill.pdf}
+        +   - {block_type: file_url_parser, label: read, file_url: "{{ get_output.downloaded_file_urls[0] }}"}
+    """
+    return _unmet(workflow, "unusable-file")
+
+
+@rule("invalid-export", Severity.WARNING)
+def invalid_export(workflow: Analysis) -> Iterator[Finding]:
+    """The records of an export are not a JSON list, or its schema does not describe a table.
+
+    Skyvern cannot write the Parquet file, so the block fails when it runs.
+
+    Example:
+          blocks:
+            - block_type: data_export
+              label: save
+              data: '[{"id": "a"}]'
+        -     data_schema: {type: object, properties: {id: {type: string}}}
+        +     data_schema: {type: array, items: {type: object, properties: {id: {type: string}}}}
+    """
+    return _unmet(workflow, "invalid-export")
+
+
+@rule("invalid-storage", Severity.WARNING)
+def invalid_storage(workflow: Analysis) -> Iterator[Finding]:
+    """The bucket, endpoint or account to which a block sends files is not written as Skyvern needs it.
+
+    The block fails as soon as it has a file to send.
+
+    Example:
+          blocks:
+            - block_type: file_upload
+              label: send
+        -     s3_bucket: s3://bills
+        +     s3_bucket: bills
+              aws_access_key_id: "{{ key_id }}"
+              aws_secret_access_key: "{{ key }}"
+          parameters:
+            - {parameter_type: aws_secret, key: key_id, aws_key: BILLS_KEY_ID}
+            - {parameter_type: aws_secret, key: key, aws_key: BILLS_KEY}
+    """
+    return _unmet(workflow, "invalid-storage")

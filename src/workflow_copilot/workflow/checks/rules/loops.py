@@ -18,7 +18,7 @@ from ...model.parts import Block, Parameter
 from ...model.paths import DataPath, is_plain
 from ...model.python_code import words
 from ...model.references import key_or_text_places, listed_keys
-from ...model.shapes import EXTRACTED, ValueShape
+from ...model.shapes import EXTRACTED, SAVED_FILE, ValueShape
 from ...wording import quote
 from ..rule import rule
 
@@ -193,15 +193,25 @@ def unresolved_loop(workflow: Analysis) -> Iterator[Finding]:
     """
     for loop in workflow.of_type("for_loop"):
         reference = loop.text(loops.REFERENCE)
-        if not reference or is_plain(loops.reference_expression(reference)) or reference in workflow.template_errors:
-            continue
-        if _is_description(workflow, reference) or not (fault := _reference_fault(reference)):
+        if not reference or reference in workflow.template_errors or not (fault := _why_unresolved(workflow, loop)):
             continue
         cause, suggestion = fault
         hint = f"write {quote(suggestion)}" if suggestion else "write one expression, or make the list in a code block"
         effect = "a model guesses the list from the page" if loops.asks_model(reference) else "it fails"
         message = f"{loop} cannot resolve its {loops.REFERENCE}, since {cause}, so {effect}; {hint}"
         yield Finding(loop, (loops.REFERENCE,), message, suggestion)
+
+
+def _why_unresolved(workflow: Analysis, loop: Block) -> tuple[str, str] | None:
+    reference = loop.text(loops.REFERENCE)
+    path, shape = workflow.shapes.of_list(loop)
+    if path and shape.item == SAVED_FILE:
+        is_whole = not path.is_list and path.steps[-1:] == ("downloaded_files",)
+        urls = path._replace(steps=(*path.steps[:-1], "downloaded_file_urls"))
+        return "each file in downloaded_files has a time, which is not JSON", str(urls) if is_whole else ""
+    if is_plain(loops.reference_expression(reference)) or _is_description(workflow, reference):
+        return None
+    return _reference_fault(reference)
 
 
 def _is_description(workflow: Analysis, reference: str) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from ...diagnostics import Severity
 from ...format.schema import WORKFLOW, FieldKind, Role
 from ...model.analysis import Analysis, Finding, Timing, Use
+from ...model.blocks.file_addresses import reader_of
 from ...model.parts import Part
 from ...model.paths import DataPath, path_of
 from ...model.references import key_or_text_places
@@ -157,8 +158,10 @@ def _written_as_text(workflow: Analysis, use: Use, path: DataPath, expression: s
     shape, field = _shape_of(workflow, path, use.part), use.steps[0]
     if shape.type not in ("array", "object"):
         return None
-    if field == "file_url" and shape.type == "object":
-        return None  # Skyvern reads a block's result back from such text, and takes its file.
+    reader = reader_of(use.part.block, str(field)) if use.part.block else None
+    is_an_address = reader and tag == use.template.strip()
+    if is_an_address and (path.name not in workflow.by_key or (field == "file_url" and shape.type == "object")):
+        return None  # unusable-file judges a result there. In a parameter's mapping, Skyvern may find a file.
     item = shape.item.type if shape.type == "array" and shape.item else ""
     operand = f"({expression})" if " or " in expression else expression
     if field == "body" and tag == use.template.strip():

@@ -8,6 +8,7 @@ from ...diagnostics import Severity
 from ...format.schema import LOGIN_SUFFIXES, LOOP_VARIABLES, RESERVED_KEYS, RUN_VARIABLES, Role
 from ...format.spellings import typos_of
 from ...model.analysis import Analysis, Finding, Timing
+from ...model.blocks.file_addresses import DOWNLOAD_FOLDER, PARSER, reader_of
 from ...model.loops import REFERENCE
 from ...model.parts import Block, mappings_in
 from ...model.references import JSON_FIELDS, Place
@@ -134,6 +135,10 @@ def undefined_name(workflow: Analysis) -> Iterator[Finding]:
         if use.attributes[:1] and name == "parameters" and use.attributes[0] in workflow.by_key:
             suggestion = str(use.attributes[0])
         hint = advice(suggestion) or "; declare it under parameters"
+        if name == DOWNLOAD_FOLDER:
+            reader = reader_of(use.part.block, str(use.steps[0])) if use.part.block else None
+            suggestion = DOWNLOAD_FOLDER if reader and reader.folder else ""
+            hint = "; write it alone, with no braces" if suggestion else f"; {(reader or PARSER).advice}"
         yield use.finding(f"which is not defined, {effect}{hint}", suggestion)
 
 

@@ -9,6 +9,8 @@ from ..shapes import (
     DOWNLOAD_FIELDS,
     EXTRACTED,
     FILE_FIELDS,
+    FILE_NAME,
+    FILE_PATH,
     LIST,
     MAPPING,
     NUMBER,
@@ -21,9 +23,10 @@ from ..shapes import (
     record,
 )
 from .browser_demands import FOLLOWS_A_TASK, HAS_A_CREDENTIAL, OF_A_TASK, OF_A_TASK_V2, address_of
-from .demands import needs_by_block
-from .files import EXPORT, STORAGE_NEEDS
+from .demands import WITH_A_REASON
+from .exports import EXPORT, list_of_records, table_schema
 from .row import BlockType, Browser, Ending, Left, Renders, Situation, Trait
+from .storage import STORAGE_FIELDS, storage_is_named, storage_is_usable
 
 _SCREENSHOTS = {"task_screenshot_artifact_ids": TEXTS, "workflow_screenshot_artifact_ids": TEXTS}
 _TASK = {
@@ -86,8 +89,6 @@ def _task_values(now: Situation, status: str, reason: Any) -> dict[str, Any]:
         has_codes = block.data.get("error_code_mapping") or now.workflow.definition.data.get("error_code_mapping")
         if block.type == "goto_url" or not has_codes:
             known["errors"] = []
-        if block.flag("export_enabled"):
-            known["export"] = EXPORT
     return known
 
 
@@ -98,9 +99,7 @@ def _printed_values(now: Situation, *_: Any) -> dict[str, Any]:
     return {"filename": name if name.endswith(".pdf") else f"{name}.pdf"}
 
 
-_STORAGE = needs_by_block(
-    "It needs the fields of its download_target.", lambda block: STORAGE_NEEDS.get(block.text("download_target"), ())
-)
+_NOT_DELIVERED = Ending(Left.NULL)
 
 ROWS = (
     BlockType(
@@ -133,6 +132,10 @@ ROWS = (
         notes="export_enabled needs export_data_schema.",
         traits=_AGENT,
         demands=OF_A_TASK,
+        afterwards=(
+            list_of_records("export_records", WITH_A_REASON),
+            table_schema("export_data_schema", WITH_A_REASON),
+        ),
         result=lambda block: _with_data(record({"export": EXPORT}, **_TASK), block),
         result_in_words=f"{_TASK_IN_WORDS}; the data is in extracted_information, shaped by data_schema",
         known_values=_task_values,
@@ -167,8 +170,9 @@ ROWS = (
         "an agent finds and downloads a file",
         main_fields="url download_suffix",
         traits=_AGENT | Trait.MAY_WRITE,
-        demands=(*OF_A_TASK, _STORAGE),
-        result=record({"file_name": TEXT}, **_TASK),
+        demands=(storage_is_named(_NOT_DELIVERED), *OF_A_TASK),
+        afterwards=(Renders(STORAGE_FIELDS, _NOT_DELIVERED), storage_is_usable(_NOT_DELIVERED)),
+        result=record({"file_name": FILE_NAME}, **_TASK),
         result_in_words=_TASK_IN_WORDS,
         known_values=_task_values,
         failure=_task_failure,
@@ -210,7 +214,7 @@ ROWS = (
         "saves the page as a PDF",
         main_fields="custom_filename",
         demands=(Renders(("custom_filename",), Ending(Left.NULL, opens=Browser.WINDOW)),),
-        result=record(filename=TEXT, file_path=TEXT, size_bytes=NUMBER, **ARTIFACT_FIELDS, **DOWNLOAD_FIELDS),
+        result=record(filename=FILE_NAME, file_path=FILE_PATH, size_bytes=NUMBER, **ARTIFACT_FIELDS, **DOWNLOAD_FIELDS),
         result_in_words="{filename, file_path, downloaded_files}",
         known_values=_printed_values,
         failure=Ending(),

@@ -1,15 +1,18 @@
 """Defines a row of the table of block types: what the type demands before it acts, and what it yields."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from ...format.schema import BLOCK_TYPES, Shape
 from ...wording import Path
-from ..parts import Block, Workflow
-from ..shapes import UNKNOWN, ValueShape
+from ..parts import Block
+from ..shapes import TEXT, UNKNOWN, ValueShape
+
+if TYPE_CHECKING:
+    from ..analysis import Analysis
 
 
 class Trait(Flag):
@@ -71,6 +74,15 @@ class Ending:
     """What the block has left in the browser by then."""
 
 
+class DownloadFolder(Protocol):
+    @property
+    def is_empty(self) -> bool:
+        """Whether it is sure to hold no file."""
+
+    def gave(self, address: str) -> bool:
+        """Return whether an earlier block that saves files has this text in its output."""
+
+
 class Situation(Protocol):
     """What is known of a block that is about to act. The checks know what is written, and a simulation knows more.
 
@@ -79,7 +91,11 @@ class Situation(Protocol):
     """
 
     @property
-    def workflow(self) -> Workflow: ...
+    def workflow(self) -> "Analysis": ...
+
+    @property
+    def downloads(self) -> DownloadFolder | None:
+        """The run's download folder, or None before any run."""
 
     @property
     def block(self) -> Block: ...
@@ -164,6 +180,8 @@ class BlockType:
     """How the block ends if it acts, and that goes wrong. It may depend on the reason."""
     other_endings: tuple[Ending, ...] = ()
     """How the block ends if it is terminated or cancelled as it acts, where that is not as after a failure."""
+    after_a_bad_template: Mapping[str, Any] = field(default_factory=lambda: {"failure_reason": TEXT})
+    """The output if a template fails, unless a `Renders` says otherwise. Skyvern may add `available_keys`."""
     other_failure_fields: tuple[str, ...] = ()
     """The fields that its output may have after other failures than those of `failure` and `demands`."""
 
@@ -185,7 +203,7 @@ class BlockType:
     def rendered_in_turn(self) -> frozenset[str]:
         """The fields that a `Renders` names."""
         turns = (one for one in (*self.demands, *self.afterwards) if isinstance(one, Renders) and not one.is_inherited)
-        return frozenset(field for turn in turns for field in turn.fields)
+        return frozenset(name for turn in turns for name in turn.fields)
 
     @property
     def fields_after_failure(self) -> set[str]:

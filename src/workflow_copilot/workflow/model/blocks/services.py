@@ -21,6 +21,7 @@ from ..shapes import (
 )
 from . import mail, sheets
 from .demands import SYSTEM_PROMPT, WITH_A_REASON, keys_have_values, needs, needs_by_block, valid_json_schema
+from .file_addresses import DOWNLOAD_FOLDER, usable_files
 from .row import BlockType, Demand, Ending, Left, Renders, Situation, Trait, Unmet
 
 _HTTP_RESULT = record(
@@ -170,7 +171,15 @@ ROWS = (
             "only if parameter_keys lists it. secret_response_paths cannot go with save_response_as_file. A status "
             "outside 200 to 299 fails the block, but its output still has status_code and body."
         ),
-        demands=(needs("url"),),
+        demands=(
+            needs("url"),
+            usable_files(
+                "files",
+                "Each of files is a URL or an earlier block's file_path.",
+                Ending(),
+                if_no_text=Ending(Left.NULL),
+            ),
+        ),
         result=lambda block: record(**SAVED_FILE_FIELDS) if block.flag("save_response_as_file") else _HTTP_RESULT,
         result_in_words="{status_code, body, headers, url}",
         other_failure_fields=("error", "error_type"),
@@ -234,6 +243,12 @@ ROWS = (
             mail.has_a_recipient(_NOT_SENT),
             mail.valid_recipients(_NOT_SENT),
             Renders(("file_attachments",), _NOT_SENT),
+            usable_files(
+                "file_attachments",
+                f"Each attachment is a URL, an earlier block's file_path or, except with gmail, {DOWNLOAD_FOLDER} "
+                "with no braces for all downloads.",
+                _NOT_SENT,
+            ),
         ),
         result=record(
             {"transport": TEXT, "outcome": TEXT, "provider_message_id": TEXT, "error_code": TEXT, "replayed": BOOLEAN},
