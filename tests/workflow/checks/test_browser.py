@@ -122,3 +122,12 @@ def test_no_false_alarm(text):
 )
 def test_what_skyvern_does_not_render_is_no_error(fields):
     assert check(workflow(read(**fields))).valid
+
+
+def test_a_field_that_skyvern_drops_meets_no_demand_and_fails_none():
+    def rules(*blocks, **more):
+        return {found.rule for found in check(workflow(*blocks, **more)).diagnostics} - {"unknown-field"}
+
+    assert rules(login(), PLAN | {"parameter_keys": ["shop"]}, parameters=[SHOP]) == {"unbound-login"}
+    assert rules(code("total = 1"), VALIDATE | {"url": URL}) == {"no-page"}
+    assert rules(OPEN | {"download_suffix": "{{ original_filename | upper }}"}) == set()

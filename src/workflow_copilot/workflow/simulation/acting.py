@@ -153,7 +153,7 @@ def _render_inherited(now: _AsRendered, step: Step, names: Iterable[str]) -> Non
         value = run.workflow.definition.data.get(name)
         if name == "error_code_mapping":
             # The block's own texts were rendered with its other fields, but the codes are templates too.
-            own = block.data.get(name) or {}
+            own = (block.data.get(name) if name in block.shape.fields else None) or {}
             for code, text in ((value or {}) | dict.fromkeys(own)).items():
                 path = (name, code) if code in own else ("workflow_definition", name, code)
                 for template in (code, text):

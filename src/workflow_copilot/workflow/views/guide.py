@@ -69,7 +69,8 @@ SETTINGS_RULES = (
     "parameters must be written even when it is empty. version is 2 if any top-level block has a link or is a "
     "conditional; left out, it is worked out. finally_block_label names a top-level block that has no link and runs "
     "last, after success or failure. run_with is agent or code. timezone_id is an IANA zone. proxy_location may also "
-    "be {country, subdivision, city}."
+    "be {country, subdivision, city}. error_code_mapping and workflow_system_prompt are templates, and an error in one "
+    "fails each browser block; the prompt is rendered once, with no loop variables."
 )
 
 

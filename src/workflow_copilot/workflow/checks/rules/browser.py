@@ -78,7 +78,7 @@ def _renders(block: Block, steps: Path) -> bool:
         return False
     if steps[0] == _PROMPT:
         return not block.flag("ignore_workflow_system_prompt")
-    own = block.data.get(_CODES)
+    own = block.data.get(_CODES) if _CODES in block.shape.fields else None
     return not (isinstance(own, dict) and steps[1] in own)
 
 

@@ -22,7 +22,7 @@ from ..shapes import (
     list_of,
     record,
 )
-from .browser_demands import FOLLOWS_A_TASK, HAS_A_CREDENTIAL, OF_A_TASK, OF_A_TASK_V2, address_of
+from .browser_demands import FOLLOWS_A_TASK, HAS_A_CREDENTIAL, OF_A_TASK_V2, address_of, of_a_task
 from .demands import WITH_A_REASON
 from .exports import EXPORT, list_of_records, table_schema
 from .row import BlockType, Browser, Ending, Left, Renders, Situation, Trait
@@ -107,7 +107,7 @@ ROWS = (
         "an agent works toward one goal over several steps, such as filling a form",
         main_fields="url complete_criterion terminate_criterion parameter_keys",
         traits=_AGENT | Trait.MAY_WRITE,
-        demands=OF_A_TASK,
+        demands=of_a_task("navigation"),
         result=_TASK_RESULT,
         result_in_words=_TASK_IN_WORDS,
         known_values=_task_values,
@@ -119,7 +119,7 @@ ROWS = (
         main_fields="navigation_goal url parameter_keys",
         notes="navigation_goal is needed.",
         traits=_AGENT | Trait.MAY_WRITE,
-        demands=OF_A_TASK,
+        demands=of_a_task("action"),
         result=_TASK_RESULT,
         result_in_words=_TASK_IN_WORDS,
         known_values=_task_values,
@@ -129,9 +129,12 @@ ROWS = (
         "extraction",
         "reads data from the page",
         main_fields="data_schema url",
-        notes="export_enabled needs export_data_schema.",
+        notes=(
+            "A data_schema is rendered only if it is a text. export_enabled needs export_data_schema. export_records "
+            "cannot read this block's result; leave it out to export the extracted data."
+        ),
         traits=_AGENT,
-        demands=OF_A_TASK,
+        demands=of_a_task("extraction"),
         afterwards=(
             list_of_records("export_records", WITH_A_REASON),
             table_schema("export_data_schema", WITH_A_REASON),
@@ -147,7 +150,7 @@ ROWS = (
         main_fields="url parameter_keys navigation_goal totp_identifier",
         notes="Without navigation_goal, a stock goal is used.",
         traits=_AGENT,
-        demands=(HAS_A_CREDENTIAL, *OF_A_TASK),
+        demands=(HAS_A_CREDENTIAL, *of_a_task("login")),
         result=_TASK_RESULT,
         result_in_words=_TASK_IN_WORDS,
         known_values=_task_values,
@@ -159,7 +162,7 @@ ROWS = (
         main_fields="complete_criterion terminate_criterion",
         notes="At least one of the two criteria is needed.",
         traits=_AGENT,
-        demands=(FOLLOWS_A_TASK, *OF_A_TASK),
+        demands=(FOLLOWS_A_TASK, *of_a_task("validation")),
         result=_TASK_RESULT,
         result_in_words=_TASK_IN_WORDS,
         known_values=_task_values,
@@ -170,7 +173,7 @@ ROWS = (
         "an agent finds and downloads a file",
         main_fields="url download_suffix",
         traits=_AGENT | Trait.MAY_WRITE,
-        demands=(storage_is_named(_NOT_DELIVERED), *OF_A_TASK),
+        demands=(storage_is_named(_NOT_DELIVERED), *of_a_task("file_download")),
         afterwards=(Renders(STORAGE_FIELDS, _NOT_DELIVERED), storage_is_usable(_NOT_DELIVERED)),
         result=record({"file_name": FILE_NAME}, **_TASK),
         result_in_words=_TASK_IN_WORDS,
@@ -181,7 +184,7 @@ ROWS = (
         "goto_url",
         "opens a URL, with no model",
         traits=Trait.USES_THE_PAGE | Trait.IS_A_TASK,
-        demands=OF_A_TASK,
+        demands=of_a_task("goto_url"),
         result=_TASK_RESULT,
         result_in_words=_TASK_IN_WORDS,
         known_values=_task_values,
@@ -192,7 +195,7 @@ ROWS = (
         "navigates and then extracts; separate blocks are easier to debug",
         main_fields="url navigation_goal data_extraction_goal data_schema",
         traits=_AGENT | Trait.MAY_WRITE,
-        demands=OF_A_TASK,
+        demands=of_a_task("task"),
         result=lambda block: _with_data(_TASK_RESULT, block),
         result_in_words=_TASK_IN_WORDS,
         known_values=_task_values,
@@ -202,6 +205,7 @@ ROWS = (
         "task_v2",
         "plans its own steps for an open-ended goal; slow and costly",
         main_fields="url max_steps",
+        notes="If it is the first browser block, the next one ignores its own url; put a goto_url between them.",
         traits=Trait.USES_THE_PAGE | Trait.ASKS_A_MODEL | Trait.MAY_WRITE,
         demands=OF_A_TASK_V2,
         result=_TASK_V2_RESULT,

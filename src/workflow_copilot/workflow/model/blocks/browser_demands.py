@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...format.schema import ORIGINAL_FILENAME
+from ...format.schema import BLOCK_TYPES, ORIGINAL_FILENAME
 from ...wording import quote
 from .. import templates
 from ..parts import Parameter, Workflow
@@ -24,7 +24,7 @@ def _is_a_key(now: Situation, field: str) -> bool:
 
 def address_of(now: Situation) -> Any:
     """Return a task's url, or None if it is left out or is the key of a parameter that is empty."""
-    url = now.value("url")
+    url = now.value("url") if "url" in now.block.shape.fields else None
     return None if not url and _is_a_key(now, "url") else url
 
 
@@ -61,7 +61,8 @@ def _without_an_address(now: Situation) -> Ending:
 
 
 def _only_opens_nothing(now: Situation) -> Unmet | None:
-    if address_of(now) != "" or now.block.type == "login" or any(map(now.value, _GOALS)):
+    goals = (now.value(field) for field in _GOALS if field in now.block.shape.fields)
+    if address_of(now) != "" or now.block.type == "login" or any(goals):  # A login has a stock goal.
         return None
     return Unmet(("url",), "has no url", "set it", ending=_without_an_address(now))
 
@@ -108,14 +109,16 @@ def _has_a_credential(now: Situation) -> Unmet | None:
     key = _unbound_login(workflow)
     if not key:
         return None
-    fault = f"has no credential, since no block lists {quote(key)} in parameter_keys"
+    fault = f"has no credential, since no block is given {quote(key)} by parameter_keys"
     return Unmet(("parameter_keys",), fault, f"add {quote(key)} to its parameter_keys", key, excuse=Browser.SESSION)
 
 
 def _unbound_login(workflow: Workflow) -> str:
     """Return the key of the first credential that no block has in its parameter_keys, or ""."""
     logins = [parameter.key for parameter in workflow.parameters if _is_a_login(parameter)]
-    bound = {key for block in workflow.blocks for key in listed_keys(block)} if logins else set()
+    # Skyvern drops the list from a type that has no such field, such as task_v2.
+    listing = (block for block in workflow.blocks if "parameter_keys" in block.shape.fields or not block.type)
+    bound = {key for block in listing for key in listed_keys(block)} if logins else set()
     return next((key for key in logins if key not in bound), "")
 
 
@@ -146,33 +149,39 @@ HAS_A_CREDENTIAL = Demand(
     before_rendering=True,
 )
 
+_KEEPS_THE_FILENAME = Demand(
+    f"download_suffix may have {{{{ {ORIGINAL_FILENAME} }}}}, but with no filter or test.",
+    _keeps_the_filename,
+    "changed-filename",
+    WITH_A_REASON,
+)
 _CODE_ADDRESS = (
     Renders(("totp_verification_url",), WITH_A_REASON),
     web_address("totp_verification_url", WITH_A_REASON),
 )
-OF_A_TASK = (
-    Renders(("title", "url")),
-    _gives_text("url"),
-    web_address("url", WITH_A_REASON),
-    Renders(("totp_identifier",), WITH_A_REASON),
-    _gives_text("totp_identifier"),
-    *_CODE_ADDRESS,
-    Demand(
-        f"download_suffix may have {{{{ {ORIGINAL_FILENAME} }}}}, but with no filter or test.",
-        _keeps_the_filename,
-        "changed-filename",
-        WITH_A_REASON,
-    ),
-    Renders(("download_suffix",)),
-    _gives_text("download_suffix"),
-    Renders((*_GOALS, "data_schema", "error_code_mapping")),
-    Renders(("error_code_mapping",), is_inherited=True),
-    SYSTEM_PROMPT,
-    Renders(("export_file_name", "export_records")),
-    keys_have_values(_CRASH),
-    Demand("", _only_opens_nothing, "empty-field"),
-    Demand("A page must be open, or it must have a url.", _has_a_page, "no-page"),
-)
+
+
+def of_a_task(block_type: str) -> tuple[Demand | Renders, ...]:
+    """List what Skyvern does before any task begins, without what concerns a field that this type does not have."""
+
+    def about(field: str, *steps: Demand | Renders) -> tuple[Demand | Renders, ...]:
+        return steps if field in BLOCK_TYPES[block_type].fields else ()
+
+    return (
+        *about("url", Renders(("title", "url")), _gives_text("url"), web_address("url", WITH_A_REASON)),
+        *about("totp_identifier", Renders(("totp_identifier",), WITH_A_REASON), _gives_text("totp_identifier")),
+        *about("totp_verification_url", *_CODE_ADDRESS),
+        *about("download_suffix", _KEEPS_THE_FILENAME, Renders(("download_suffix",)), _gives_text("download_suffix")),
+        Renders((*_GOALS, "data_schema", "error_code_mapping")),
+        Renders(("error_code_mapping",), is_inherited=True),
+        SYSTEM_PROMPT,
+        *about("export_records", Renders(("export_file_name", "export_records"))),
+        *about("parameter_keys", keys_have_values(_CRASH)),
+        *about("url", Demand("", _only_opens_nothing, "empty-field")),
+        Demand("Without a url, it needs a page that an earlier block opened.", _has_a_page, "no-page"),
+    )
+
+
 OF_A_TASK_V2 = (
     Renders(("prompt", "url")),
     Renders(("totp_identifier",), WITH_A_REASON),
