@@ -19,11 +19,12 @@ _WRONG_ADDRESSES = [
     "file:///home/pat/bill.?", "ftp://127.0.0.1/bill.?", "s3://my-bucket/bill.?", f"{FOLDER}/bill.?",
     f"{{{{ {FOLDER} }}}}", f"{{{{ {FOLDER} }}}}/bill.?", FOLDER,
 ]  # fmt: skip
+_FIRST_URL = "{{ ?.downloaded_file_urls[0] }}"
 _REFERENCES = {
     "http_request": [*["{{ ?.file_path }}"] * 4, "file://{{ ?.file_path }}", "{{ ?.file_name }}", "{{ ? }}", "?"],
-    "data_export": ["{{ ?.file_path }}", "{{ ?.file_path }}", "{{ ?.downloaded_file_urls }}", "{{ ?.file_name }}"],
-    "pdf_fill": ["{{ ?.file_path }}", "{{ ?.file_path }}", "?", "{{ ? }}", "{{ ?.downloaded_files[0].filename }}"],
-    "file_download": ["?", "{{ ? }}", "{{ ?.downloaded_files[0].filename }}", "{{ ?.downloaded_file_urls[1] }}"],
+    "data_export": ["{{ ?.file_path }}", _FIRST_URL, "{{ ?.downloaded_file_urls }}", "{{ ?.file_name }}"],
+    "pdf_fill": ["{{ ?.file_path }}", _FIRST_URL, "?", "{{ ? }}", "{{ ?.downloaded_files[0].filename }}"],
+    "file_download": [_FIRST_URL, _FIRST_URL, "?", "{{ ? }}", "{{ ?.downloaded_file_urls[1] }}"],
     "split_pdf": ["{{ ?.documents[0].file_path }}", "{{ ?.documents[1].file_path }}", "{{ ?.documents }}"],
 }
 """The ways, right and wrong, in which a block may name the file of an earlier one, whose output is the `?`."""
@@ -109,6 +110,8 @@ def save(maker: Maker, names: Names) -> tuple[Json, Names]:
     name = maker.rng.choice(["bill", "bill {{ count }}", "a/b:c", "bill{{ current_index }}"])
     block |= {"url": url, "save_response_as_file": True, "download_filename": f"{name}.{ending}"}
     maker.scene.http[f"GET {url.removeprefix('{{ api }}')}"] = {"status": 200 if is_there else 404}
+    if maker.chance(0.1):
+        maker.definition["workflow_system_prompt"] = maker.rng.choice(["Be brief, {{ word }}.", "{{ row.link.url }}"])
     return _after(block, names, ".file_name", ".error_type")
 
 
@@ -252,13 +255,27 @@ def file_download(maker: Maker, names: Names) -> tuple[Json, Names]:
     return _after(block, names, ".status")
 
 
+def each_file(maker: Maker, names: Names) -> tuple[Json, Names]:
+    exports = [block["label"] for block in maker.blocks if block["block_type"] == "data_export"]
+    if not exports:
+        return data_export(maker, names)
+    block = maker.start("for_loop", "files")
+    field, url = maker.rng.choice(
+        [("downloaded_file_urls", "current_value"), ("downloaded_files", "current_value.url")]
+    )
+    block["loop_variable_reference"] = f"{exports[-1]}_output.{field}"
+    block["loop_blocks"] = [maker.start("download_to_s3", "keep") | {"url": f"{{{{ {url} }}}}"}]
+    return block, names
+
+
 def attach(maker: Maker, names: Names) -> tuple[Json, Names]:
     block = maker.start("send_email", "mail")
     address, ending = _source(maker, "csv", "pdf", "parquet") if maker.chance(0.7) else Source(FOLDER, "csv")
     block |= {"custom_smtp_host": "127.0.0.1", "custom_smtp_port": maker.mail_port, "sender": SENDER}
     block |= {"recipients": ["books@example.com"], "subject": "Bills", "body": "Attached."}
     block["file_attachments"] = [address, *[maker.rng.choice(["", FOLDER])] * maker.chance(0.2)]
-    maker.results |= {} if ending else {block["label"]: _FAILS}
+    # This server keeps its files on its own disk, and an email takes no file:// URL.
+    maker.results |= {block["label"]: _FAILS} if not ending or "downloaded_file_urls[0]" in address else {}
     return _after(block, names, ".success")
 
 
@@ -283,6 +300,7 @@ FAMILY: Family = {
     upload_to_s3: 2,
     file_upload: 3,
     file_download: 0.3,
+    each_file: 0.7,
     attach: 1.5,
     post: 1.5,
 }

@@ -71,6 +71,8 @@ FAULTS = [
             (branch("{{ get_output.status == 200 }}"), "get_output.status_code"),
             (flow(get(), code("return {'a': get_output['email']}", "get_output")), "get_output.body.email"),
             (flow(READ, use(f"{{{{ {ORDERS}.total }}}}")), "orders[0].total"),
+            (flow(READ | {"data_schema": SCHEMA["properties"]}, use(f"{{{{ {ORDERS}[0].totl }}}}")), '"total"'),
+            (after_loop("{{ each_output | map('first') | map(attribute='output_value.id') | join }}"), "body"),
             (flow(READ, use(f"{{{{ {ORDERS} | sum(attribute='totl') }}}}")), '"total"'),
             (flow(READ, use(f"{{{{ ({ORDERS} | first).totl }}}}")), '"total"'),
             (flow(READ, use(f"{{% set all = {ORDERS} %}}{{{{ all[-1].totl }}}}")), '"total"'),

@@ -118,7 +118,12 @@ class _PathReader(NamedTuple):
 
     def _filtered(self, node: Any, depth: int) -> DataPath | None:
         if node.name == "map":
-            path = self.attribute_path(node, depth)
+            if node.args and _constant_step(node.args[0]) in _ONE_ITEM:  # As in `passes | map('first')`.
+                lists = self.path(node.node, depth + 1)
+                each = lists and lists.at(0)
+                path = each and each.at(0)
+            else:
+                path = self.attribute_path(node, depth)
             return path and path._replace(is_list=True)
         path = self.path(node.node, depth + 1)
         if node.name in ("default", "d"):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 _OPEN_KEYWORDS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
 _COMBINING_KEYWORDS = ("allOf", "anyOf", "oneOf", "$ref", "if", "prefixItems")
+_HOLDING_A_SCHEMA = ("type", "properties", "items", "schema", "not", *_OPEN_KEYWORDS, *_COMBINING_KEYWORDS)
 _TYPES = {name: name for name in ("string", "number", "boolean", "array", "object")} | {"integer": "number"}
 _IN_WORDS = {
     "object": "a mapping",
@@ -84,7 +85,14 @@ def from_schema(schema: Any, origin: str) -> ValueShape:
     if isinstance(schema, str):
         with contextlib.suppress(ValueError, RecursionError):
             schema = json.loads(schema)
-    return _from_schema(schema, origin, depth=0)
+    return _from_schema({"properties": schema} if _is_only_properties(schema) else schema, origin, depth=0)
+
+
+def _is_only_properties(schema: Any) -> bool:
+    """Whether a schema leaves out its outer object, as `{orders: {type: array}}` does. A model still follows it."""
+    if not isinstance(schema, dict) or not schema.keys().isdisjoint(_HOLDING_A_SCHEMA):
+        return False
+    return all(isinstance(inner, dict) and isinstance(inner.get("type"), str) for inner in schema.values())
 
 
 def _from_schema(schema: Any, origin: str, depth: int) -> ValueShape:

@@ -159,11 +159,11 @@ def _stored(run: SimulatedRun, block: Block, step: Step, fields: Fields, given: 
 
 def _uploaded(run: SimulatedRun, block: Block, step: Step, fields: Fields, given: Any) -> Any:
     """List a URI for each file that an upload sends."""
-    if given is not NO_OUTPUT:
+    if given is not NO_OUTPUT and not isinstance(given, Unknown):  # A record has nothing for an empty list.
         return given
     if block.type == "upload_to_s3" and block.text("path") != DOWNLOAD_FOLDER:
         is_one_file = "file_path" in block.text("path") or posixpath.splitext(str(fields["path"]))[1]
-        return [_made_up(block, "URI")] if is_one_file else NO_OUTPUT
+        return [_made_up(block, "URI")] if is_one_file else given
     downloads = run.downloads
     _assume_about_the_folder(run, step, "sends nothing")
     if downloads.unsure_since:
