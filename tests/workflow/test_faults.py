@@ -30,6 +30,7 @@ FINDINGS = {
     "unknown-field-advice-2.yaml": [("missing-field", "", "belong under workflow_definition.blocks")],
     "wrong-hint-1.yaml": [("undefined-name", "current_date", "current_timestamp")],
     "wrong-hint-2.yaml": [("unreachable-block", "", 'link to it from "open_shop", or remove it')],
+    "bad-recipient-1.yaml": [("invalid-recipient", "", "not an email address")],
     "single-brace-1.yaml": [("single-brace", "{{ current_value }}", "not filled in")],
     "json-comment-1.json": [("yaml-syntax", "", "// comment")],
     "local-path-1.yaml": [("unusable-file", "SKYVERN_DOWNLOAD_DIRECTORY", "inside the run's download folder")],

@@ -67,7 +67,7 @@ def _attempt(run: SimulatedRun) -> Step | None:
         block = block_after(run, block, step)
     if graph.finally_block and not (ending and ending.status is Status.CANCELLED):
         step = run.execute(graph.finally_block, ())
-        if not ending and not can_go_on(graph.finally_block, step):
+        if step.status is Status.CANCELLED or (not ending and not can_go_on(graph.finally_block, step)):
             ending = step
     return ending
 

@@ -223,6 +223,40 @@ def status_never_seen(workflow: Analysis) -> Iterator[Finding]:
             yield use.finding(f'{fault}; set "continue_on_failure: true" on {producer}')
 
 
+@rule("rejection-never-seen", Severity.WARNING)
+def rejection_never_seen(workflow: Analysis) -> Iterator[Finding]:
+    """A condition tests whether a person approved, but it is reached only if they did.
+
+    A rejection cancels the whole run, so no branch can handle one. A timeout can be handled, with
+    `continue_on_failure`.
+
+    Example:
+          blocks:
+            - block_type: human_interaction
+              label: ask
+              recipients: [ada@example.com]
+        +     continue_on_failure: true
+              next_block_label: pick
+            - block_type: conditional
+              label: pick
+              branch_conditions: [{criteria: {expression: "{{ ask.success }}"}}, {is_default: true}]
+    """
+    reported = set()
+    for use, producer, timing in workflow.result_uses if workflow.of_type("human_interaction") else ():
+        reader = use.part.block
+        if use.part.shape is not CRITERIA or producer.type != "human_interaction" or use.attributes != ("success",):
+            continue
+        # Where the block may be skipped, the test tells whether it ran at all.
+        if reader is None or timing is not Timing.BEFORE or (reader, producer) in reported:
+            continue
+        if not _is_reached_after_failure(workflow, producer, reader, timing):
+            reported.add((reader, producer))
+            yield use.finding(
+                f"to test for approval, but a rejection at {producer} cancels the run, so it is always true here; "
+                'remove the test, or set "continue_on_failure: true" on that block to handle a timeout'
+            )
+
+
 def _is_reached_after_failure(workflow: Analysis, producer: Block, reader: Block, timing: Timing) -> bool:
     if producer.flag("continue_on_failure") or workflow.shapes.runs_finally(reader):
         return True

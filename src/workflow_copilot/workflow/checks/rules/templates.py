@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from ...diagnostics import Severity
-from ...format.schema import LOGIN_SUFFIXES, LOOP_VARIABLES, RESERVED_KEYS, RUN_VARIABLES, Role
+from ...format.schema import LOGIN_SUFFIXES, LOOP_VARIABLES, RESERVED_KEYS, RUN_VARIABLES, Role, Style
 from ...format.spellings import typos_of
 from ...model.analysis import Analysis, Finding, Timing
 from ...model.blocks.file_addresses import DOWNLOAD_FOLDER, PARSER, reader_of
@@ -36,12 +36,28 @@ def template_syntax(workflow: Analysis) -> Iterator[Finding]:
             )
 
 
+@rule("ignored-template", Severity.WARNING)
+def ignored_template(workflow: Analysis) -> Iterator[Finding]:
+    """A template in a terminate block's `error_code`, or in a `text_prompt`'s schema, is not valid Jinja.
+
+    The block does not fail. Skyvern drops the code, and leaves the schema's text as it is written.
+
+    Example:
+        - blocks: [{block_type: terminate, label: stop, reason: Closed, error_code: "{{ current_date | uper }}"}]
+        + blocks: [{block_type: terminate, label: stop, reason: Closed, error_code: "{{ current_date | upper }}"}]
+    """
+    for place, text in workflow.templates if workflow.template_errors else ():
+        part, steps = place.part, place.steps
+        if (error := workflow.template_errors.get(text)) and part.shape.has_role(steps[0], Role.SURVIVES_ERRORS):
+            yield Finding(part, steps, f"{part.name_of(steps)} is never filled in, as it is no valid template: {error}")
+
+
 _ENDS_IN_JSON = re.compile(r"\|\s*json\s*-?\Z")
 
 
 @rule("json-filter-in-text", Severity.ERROR)
 def json_filter_in_text(workflow: Analysis) -> Iterator[Finding]:
-    """In a request's body or headers, `{{ x | json }}` is only a part of a value.
+    """In a request's body or headers, or a trigger's payload, `{{ x | json }}` is only a part of a value.
 
     That filter replaces a whole value with typed data, so among other text it fails the block.
 
@@ -50,7 +66,10 @@ def json_filter_in_text(workflow: Analysis) -> Iterator[Finding]:
         + blocks: [{block_type: http_request, label: get, url: a.com, body: {q: "day={{ current_date | tojson }}"}}]
     """
     for place, text in workflow.templates:
-        if "json" not in text or (place.part.shape.name, place.steps[0]) not in JSON_FIELDS:
+        shape, field = place.part.shape, str(place.steps[0])
+        if "json" not in text or not (
+            (shape.name, field) in JSON_FIELDS or shape.templates.get(field) is Style.PAYLOAD
+        ):
             continue
         tags = list(TAG.finditer(text))
         # Statements and comments may leave the expression standing alone.

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from ...wording import Path, advice, nearest, quote
 from ..parts import Block
+from ..templates import TAG
 from .row import Demand, Ending, Situation, Unmet
 
 _SEPARATOR = re.compile("[,;]")
@@ -40,12 +41,25 @@ def valid_recipients(ending: Ending) -> Demand:
         for at, address in _recipients(now):
             if isinstance(address, str) and (fault := _why_no_address(address, uses_gmail(now.block))):
                 return Unmet(at, f"has the recipient {quote(address)}, which {fault}", *_advice(now, address))
+            if not isinstance(address, str) and _has_a_name(written := _as_written(now.block, at)):
+                fault = f"has the recipient {quote(written)}, which is not a bare address"
+                return Unmet(at, fault, "write only the part between < and >")
         return None
 
     in_words = (
         "Each recipient is a bare address. One entry may hold several with , or ; between, so `| join(',')` a list."
     )
     return Demand(in_words, test, "invalid-recipient", ending)
+
+
+def _as_written(block: Block, at: Path) -> object:
+    entries = block.data.get(at[0])
+    return entries[at[1]] if isinstance(entries, list) and isinstance(at[1], int) else None
+
+
+def _has_a_name(template: object) -> bool:
+    """Return whether a template is sure to give the form `Name <address>`, whatever fills it in."""
+    return isinstance(template, str) and "{%" not in template and "<" in TAG.sub("", template)
 
 
 @lru_cache(1024)

@@ -93,20 +93,26 @@ def _has_a_query(now: Situation) -> Unmet | None:
     return Unmet(("query",), "has a blank query", "set it") if isinstance(query, str) and not query.strip() else None
 
 
-def _waits(now: Situation) -> bool:
-    return "wait_for_completion" not in now.block.data or now.block.flag("wait_for_completion")
+def _waits(block: Block) -> bool:
+    return "wait_for_completion" not in block.data or block.flag("wait_for_completion")
+
+
+def _trigger_result(block: Block) -> ValueShape:
+    ended = {"failure_reason": TEXT, "outputs": MAPPING} if _waits(block) else {}
+    return record(workflow_run_id=TEXT, workflow_permanent_id=TEXT, status=TEXT, **ended)
 
 
 def _trigger_values(now: Situation, *_: object) -> dict[str, Any]:
-    ended = {"status": "completed", "failure_reason": None, "outputs": MAPPING} if _waits(now) else {"status": "queued"}
+    ended = {"status": "completed", "failure_reason": None} if _waits(now.block) else {"status": "queued"}
     return {"workflow_permanent_id": now.value("workflow_permanent_id"), **ended}
 
 
 def _trigger_failure(now: Situation, reason: str) -> Ending:
     """Take a failure to be that of the other workflow's run, unless the block does not wait for that."""
-    if not _waits(now):
+    if not _waits(now.block):
         return WITH_A_REASON
-    return Ending(_trigger_values(now) | {"workflow_run_id": TEXT, "status": TEXT, "failure_reason": reason or TEXT})
+    known = {"workflow_permanent_id": now.value("workflow_permanent_id"), "failure_reason": reason or TEXT}
+    return Ending({**_trigger_result(now.block).fields, **known})
 
 
 def _gmail_values(now: Situation, *_: object) -> dict[str, Any]:
@@ -213,9 +219,7 @@ ROWS = (
         "that is wholly {{ x | json }} keeps x's type. If it waits, it fails unless that run completes.",
         traits=Trait.MAY_WRITE | Trait.IGNORES_ITS_KEYS,
         demands=(needs("workflow_permanent_id", ending=WITH_A_REASON),),
-        result=record(
-            {"failure_reason": TEXT, "outputs": MAPPING}, workflow_run_id=TEXT, workflow_permanent_id=TEXT, status=TEXT
-        ),
+        result=_trigger_result,
         result_in_words="{workflow_run_id, status}, and if it waits, failure_reason and outputs.<its label>_output",
         known_values=_trigger_values,
         failure=_trigger_failure,

@@ -1,0 +1,34 @@
+title: mail_list_of_recipients
+workflow_definition:
+  parameters:
+  - {parameter_type: workflow, key: api, workflow_parameter_type: string}
+  - {parameter_type: workflow, key: all, workflow_parameter_type: json}
+  blocks:
+  - block_type: send_email
+    label: mail
+    continue_on_failure: true
+    sender: sender@example.com
+    custom_smtp_host: 127.0.0.1
+    custom_smtp_port: 2525
+    recipients: ['{{ all }}']
+    subject: Hi
+    body: Hello
+  - block_type: http_request
+    label: tell
+    method: POST
+    url: '{{ api }}/tell'
+    body: {ok: '{{ mail_output.success }}'}
+  - block_type: send_email
+    label: joined
+    continue_on_failure: true
+    sender: sender@example.com
+    custom_smtp_host: 127.0.0.1
+    custom_smtp_port: 2525
+    recipients: ['{{ all | join('','') }}']
+    subject: Hi
+    body: Hello
+  - block_type: http_request
+    label: again
+    method: POST
+    url: '{{ api }}/again'
+    body: {ok: '{{ joined_output.success }}'}

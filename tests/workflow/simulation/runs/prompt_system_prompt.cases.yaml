@@ -1,0 +1,6 @@
+cases:
+- name: a system prompt that cannot be rendered
+  expect:
+    outcome: failed
+    path: [plain, ask]
+    requests: []

@@ -1,0 +1,9 @@
+cases:
+- name: it leaves no output
+  parameters: {api: 'https://api.example'}
+  expect:
+    outcome: completed
+    path: [read, tell]
+    requests:
+    - url: https://api.example/tell
+      body: {left: 'False'}
