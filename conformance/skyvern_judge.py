@@ -48,6 +48,13 @@ class Judge:
     def cpu_seconds(self, text: str, path: Literal["copilot", "create"]) -> float:
         return float(self._ask("cpu_seconds", text, path))
 
+    def code_names(self) -> dict[str, Any]:
+        """Return what Skyvern gives the Python of a code block."""
+        return dict(self._ask("code_names"))
+
+    def refuses_code(self, code: str) -> bool:
+        return bool(self._ask("refuses_code", code))
+
     def _ask(self, *question: object) -> Any:
         assert self._peer.stdin and self._peer.stdout
         print(json.dumps(question), file=self._peer.stdin, flush=True)

@@ -5,6 +5,7 @@ One JSON request a line comes in, and one JSON answer a line goes out. There is 
 
 import asyncio
 import gc
+import inspect
 import json
 import logging
 import os
@@ -25,6 +26,9 @@ os.dup2(2, 1)  # Skyvern logs to standard output.
 import structlog  # noqa: E402
 from skyvern.exceptions import WorkflowNotFound  # noqa: E402
 from skyvern.forge.sdk.copilot import workflow_yaml as copilot  # noqa: E402
+from skyvern.forge.sdk.schemas import credentials  # noqa: E402
+from skyvern.forge.sdk.workflow import code_block_safety  # noqa: E402
+from skyvern.forge.sdk.workflow.models import block as engine  # noqa: E402
 from skyvern.forge.sdk.workflow.service import WorkflowService  # noqa: E402
 from skyvern.forge.sdk.workflow.workflow_definition_converter import convert_workflow_definition  # noqa: E402
 from skyvern.schemas import workflows  # noqa: E402
@@ -108,11 +112,50 @@ async def cpu_seconds(text, path):
     return time.process_time() - started
 
 
+async def code_names():
+    given = engine.CodeBlock.build_safe_vars()
+    names = {**given.pop("__builtins__"), **given, "page": None}
+    names = {name: value for name, value in names.items() if not name.startswith("__")}
+    methods = {"otp": engine._bind_code_block_otp, "magic_link": engine._bind_code_block_magic_link}
+    kinds = (credentials.PasswordCredential, credentials.CreditCardCredential, credentials.SecretCredential)
+    return {
+        "names": list(names),
+        "kept": list({*given, "page"} - engine._LATE_SAFE_GLOBALS),
+        "withheld": list(code_block_safety.ALWAYS_DENIED_BUILTINS | code_block_safety.SANDBOX_ONLY_BUILTINS),
+        "modules": {name: sorted(vars(value)) for name, value in names.items() if isinstance(value, SimpleNamespace)},
+        "coroutines": {name: signature(value) for name, value in names.items() if inspect.iscoroutinefunction(value)},
+        "methods": {name: signature(bind("key", None, None)) for name, bind in methods.items()},
+        "credential_fields": list({name for kind in kinds for name in kind.model_fields} - {"totp_type"}),
+        "refused_attributes": list(code_block_safety.BLOCKED_ATTRS),
+    }
+
+
+def signature(function):
+    """Return a function's required, optional and keyword-only parameters, and whether it takes any others."""
+    parameters = inspect.signature(function).parameters.values()
+    positional = [one for one in parameters if one.kind <= one.POSITIONAL_OR_KEYWORD]
+    return [
+        [one.name for one in positional if one.default is one.empty],
+        [one.name for one in positional if one.default is not one.empty],
+        [one.name for one in parameters if one.kind is one.KEYWORD_ONLY],
+        any(one.kind is one.VAR_KEYWORD for one in parameters),
+    ]
+
+
+async def refuses_code(code):
+    try:
+        engine.CodeBlock.is_safe_code(code)
+        workflows._validate_code_block_error_code_calls(code)
+    except Exception:
+        return True
+    return False
+
+
 async def main():
     logging.disable()
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
     copilot.app = SimpleNamespace(WORKFLOW_SERVICE=SERVICE)
-    questions = {"verdict": verdict, "cpu_seconds": cpu_seconds}
+    questions = {question.__name__: question for question in (verdict, cpu_seconds, code_names, refuses_code)}
     for line in sys.stdin:
         name, *arguments = json.loads(line)
         print(json.dumps(await questions[name](*arguments)), file=ANSWERS, flush=True)

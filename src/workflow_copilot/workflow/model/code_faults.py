@@ -58,7 +58,7 @@ class Misuse(NamedTuple):
     name: str
     """What the code calls the credential there."""
     kind: str
-    """One of "mapping", "missing" (a field that it lacks), "called" (a field), "uncalled" (a method) and "typed"."""
+    """One of "mapping", "missing" (a field that it lacks), "called" (a field) and "typed" (into the page, whole)."""
     field: str = ""
 
 
@@ -206,7 +206,5 @@ def _uses_in_call(call: ast.Call) -> Iterator[tuple[ast.expr, ast.expr, str, str
             yield call, subject, "mapping", written_text(arguments[0] if arguments else None) or ""
         case ast.Call(ast.Attribute(_, method), [*_, text]) if method in _TYPING_METHODS:
             yield call, text, "typed", ""
-            if isinstance(text, ast.Attribute) and text.attr in CREDENTIAL_METHODS:
-                yield call, text.value, "uncalled", text.attr
         case ast.Call(ast.Attribute(subject, field)):
             yield call, subject, "called", field

@@ -207,7 +207,8 @@ class Variables:
         for name, node, scope, value, set_from in self._writes:
             variable = self._find(name, scope) or Variable()
             variable.values.append(value)
-            variable.set_from = min(variable.set_from, _ALWAYS if name in scope.declared else set_from)
+            is_from_a_call = name in scope.declared and set_from < _NEVER  # The function may be called at any time.
+            variable.set_from = min(variable.set_from, _ALWAYS if is_from_a_call else set_from)
             if isinstance(node, ast.Name):
                 self.of[node] = variable
         for node, scope in sorted(self._reads, key=lambda read: _start(read[0])):
@@ -216,7 +217,7 @@ class Variables:
                 continue
             self.of[node] = found
             is_own = node.id in scope.variables and not isinstance(scope.node, ast.ClassDef)
-            if is_own and _start(node) < found.set_from:
+            if _start(node) < found.set_from if is_own else (node.id in scope.declared and found.set_from == _NEVER):
                 self.early.append(node)
 
     def _find(self, name: str, scope: _Scope) -> Variable | None:

@@ -1,19 +1,19 @@
 """These rules find faults in the Python of code blocks."""
 
 import ast
-import sys
 from collections.abc import Iterator
 
 from ...diagnostics import Severity
 from ...document.tree import span_of
-from ...format.code_names import GIVEN_NAMES, MODULES, WITHHELD_BUILT_INS
-from ...format.schema import LOOP_VARIABLES, RUN_VARIABLES
 from ...model.analysis import Analysis, Finding
-from ...model.code_refusals import GIVEN_MODULES, SUSPECT, refusals
+from ...model.code_faults import CodeFaults, declared_error_codes
+from ...model.code_flow import exits, raised_error_code, sure_failure
+from ...model.code_refusals import SUSPECT, refusals
+from ...model.code_variables import ItemOf, Value
+from ...model.graph import never_goes_on
 from ...model.parts import Block
-from ...model.python_code import SyntaxFault, free_names, words
-from ...model.references import listed_keys
-from ...wording import escaped, quote
+from ...model.python_code import SyntaxFault, is_rendered
+from ...wording import advice, escaped, quote
 from ..rule import rule
 
 
@@ -53,7 +53,8 @@ def _code_line(workflow: Analysis, block: Block, line: int) -> tuple[int, int] |
     return start + len(lines[line]) - len(lines[line].lstrip()), start + len(lines[line].rstrip("\r"))
 
 
-_MOST_FINDINGS = 20
+MOST_FINDINGS = 20
+"""The most findings that one rule gives for one block's code."""
 
 
 @rule("forbidden-code", Severity.ERROR)
@@ -68,52 +69,122 @@ def forbidden_code(workflow: Analysis) -> Iterator[Finding]:
     """
     for block, tree in workflow.code.items():
         if isinstance(tree, ast.Module) and SUSPECT.search(block.text("code")):
-            for fault, line in list(dict(refusals(tree)).items())[:_MOST_FINDINGS]:
+            for fault, line in list(dict(refusals(tree)).items())[:MOST_FINDINGS]:
                 yield code_finding(workflow, block, line, fault)
 
 
-@rule("unlisted-parameter", Severity.WARNING)
-def unlisted_parameter(workflow: Analysis) -> Iterator[Finding]:
-    """A code block uses a parameter or result that is not in its `parameter_keys`.
+@rule("always-raises", Severity.WARNING)
+def always_raises(workflow: Analysis) -> Iterator[Finding]:
+    """Every path through a code block ends in a `raise`.
 
-    Code sees only the keys that are listed there, so the name is undefined.
-
-    Example:
-          parameters: [{parameter_type: workflow, key: price, workflow_parameter_type: float}]
-        - blocks: [{block_type: code, label: add, code: total = price * 2}]
-        + blocks: [{block_type: code, label: add, code: total = price * 2, parameter_keys: [price]}]
-    """
-    for block, tree in workflow.code.items():
-        unlisted = words(block.text("code")).difference(listed_keys(block), GIVEN_NAMES)
-        suspects = {word for word in unlisted if word in workflow.by_key or workflow.output_of(word)}
-        if suspects and isinstance(tree, ast.Module):
-            for name in sorted(suspects & free_names(tree)):
-                message = f"the code of {block} uses {quote(name)}, which it cannot see; add it to parameter_keys"
-                yield Finding(block, ("code",), message, needle=name)
-
-
-_MODULES = {*sys.stdlib_module_names, "requests", "httpx"} - MODULES.keys()
-_REASONS = {
-    **dict.fromkeys(_MODULES, f"which Skyvern does not provide; its only modules are {GIVEN_MODULES}"),
-    **dict.fromkeys(WITHHELD_BUILT_INS, "which Skyvern leaves out of Python's built-ins"),
-    **{name: f"which only templates can see; write {{{{ {name} }}}}" for name in LOOP_VARIABLES | RUN_VARIABLES},
-}
-
-
-@rule("unavailable-name", Severity.WARNING)
-def unavailable_name(workflow: Analysis) -> Iterator[Finding]:
-    """A code block uses a module, built-in or loop variable that Skyvern does not give it.
-
-    The name is undefined when the code runs.
+    The block never completes. Code that ends with its `raise` in a conditional's branch is taken to fail the run on
+    purpose, as is code in a loop that does nothing else.
 
     Example:
-        - blocks: [{block_type: code, label: pause, code: time.sleep(1)}]
-        + blocks: [{block_type: code, label: pause, code: await asyncio.sleep(1)}]
+        - blocks: [{block_type: code, label: count, code: "n = 1\\nif n == 0: print(n)\\nraise Exception('None')"}]
+        + blocks: [{block_type: code, label: count, code: "n = 1\\nif n == 0: raise Exception('None')"}]
     """
-    for block, tree in workflow.code.items():
-        unlisted = words(block.text("code")).difference(listed_keys(block))
-        suspects = {word for word in unlisted if word in _REASONS and word not in workflow.by_key}
-        if suspects and isinstance(tree, ast.Module):
-            for name in sorted(suspects & free_names(tree)):
-                message = f"the code of {block} uses {quote(name)}, {_REASONS[name]}"
-                yield Finding(block, ("code",), message, needle=name)
+    for block, faults in workflow.code_faults.items():
+        code = block.text("code")
+        if ("raise" not in code and "assert" not in code) or "{%" in code or faults.variables.has_rendered_code:
+            continue
+        if (culprit := sure_failure(faults.tree)) and not _fails_on_purpose(workflow, block, faults, culprit):
+            fault = "raises an error on every run, so the block never completes; raise only under an `if`"
+            yield code_finding(workflow, block, culprit.lineno, f"{fault}, or in a block that a branch leads to")
+
+
+def _fails_on_purpose(workflow: Analysis, block: Block, faults: CodeFaults, culprit: ast.AST) -> bool:
+    body = faults.tree.body
+    has_dead_code = any(exits(body)) or sure_failure(ast.Module(body[:-1], [])) is not None
+    if has_dead_code or any(getattr(node, "id", "") == "NotImplementedError" for node in ast.walk(culprit)):
+        return False
+    only_raises = all(name.id != "page" for name in faults.variables.free)
+    return bool(block.loops and only_raises) or any(_is_in_a_branch(workflow, one) for one in (block, *block.loops))
+
+
+def _is_in_a_branch(workflow: Analysis, block: Block) -> bool:
+    """Return whether a run, or a pass of its loop, can come to its end without this block."""
+    graph = workflow.graphs[block.scope]
+    if not graph.has_conditional or block is graph.finally_block:
+        return False
+    return any(
+        never_goes_on(other) or len(graph.successors(other)) < len(other.branches or [other])
+        for other in graph.reach(graph.entries, stop=block)
+    )
+
+
+@rule("undeclared-error-code", Severity.WARNING)
+def undeclared_error_code(workflow: Analysis) -> Iterator[Finding]:
+    """A code block raises an `ErrorCode` that is in neither its own `error_code_mapping` nor the workflow's.
+
+    The block fails, but Skyvern drops both the code and the reason.
+
+    Example:
+          blocks:
+            - block_type: code
+              label: count
+              code: "if not page.url: raise ErrorCode('NO_PAGE', 'No page is open')"
+        +     error_code_mapping: {NO_PAGE: No page is open}
+    """
+    for block, faults in workflow.code_faults.items():
+        if "ErrorCode" not in block.text("code"):
+            continue
+        declared = declared_error_codes(workflow, block)
+        statements = (node for node in faults.variables.nodes if isinstance(node, ast.Raise))
+        raises = sorted((node.lineno, code) for node in statements if (code := raised_error_code(node)))
+        for line, code in [] if any("{" in one for one in declared) else raises[:MOST_FINDINGS]:
+            if code not in declared:
+                suggestion = workflow.nearest(code, declared)
+                fault = f"raises the error code {quote(code)}, which Skyvern drops, since no error_code_mapping has it"
+                yield code_finding(workflow, block, line, fault + (advice(suggestion) or "; add it to one"), suggestion)
+
+
+_OF_JSON_VALUES = frozenset(name for kind in (dict, list, str, int, float) for name in dir(kind))
+
+
+@rule("field-as-attribute", Severity.WARNING)
+def field_as_attribute(workflow: Analysis) -> Iterator[Finding]:
+    """A code block takes a field of a result or parameter with a dot, as a template would.
+
+    In Python the value is a plain mapping, so the code raises an error.
+
+    Example:
+          parameters: [{parameter_type: workflow, key: cart, workflow_parameter_type: json}]
+        - blocks: [{block_type: code, label: add, parameter_keys: [cart], code: return cart.total}]
+        + blocks: [{block_type: code, label: add, parameter_keys: [cart], code: "return cart['total']"}]
+    """
+    for block, faults in workflow.code_faults.items():
+        keys = {key for key in faults.inputs.keys if _is_data(workflow, key) and faults.inputs.has(key)}
+        found = [
+            node
+            for node in (faults.variables.nodes if keys else ())
+            if isinstance(node, ast.Attribute) and node.attr not in _OF_JSON_VALUES and not is_rendered(node.attr)
+            if _comes_from(faults, node.value, keys)
+        ]
+        for node in sorted(found, key=lambda node: node.lineno)[:MOST_FINDINGS]:
+            value = ast.unparse(node.value)
+            meant = f"len({value})" if node.attr == "length" else f"{value}[{node.attr!r}]"
+            fault = f"reads {quote(f'{value}.{node.attr}')}, but that is plain data, with no attributes"
+            yield code_finding(workflow, block, node.lineno, f"{fault}; write {quote(meant)}", meant)
+
+
+def _is_data(workflow: Analysis, key: str) -> bool:
+    if parameter := workflow.by_key.get(key):
+        return parameter.type == "workflow" and parameter.text("workflow_parameter_type") != "credential_id"
+    producer = workflow.output_of(key)
+    return producer is not None and producer.body is None  # A loop's result holds objects of Skyvern's.
+
+
+def _comes_from(faults: CodeFaults, value: Value, keys: set[str]) -> bool:
+    """Return whether a value is one of these inputs, or a part of one."""
+    for _ in range(20):
+        match value:
+            case ast.Name(name) if value not in faults.variables.of:
+                return name in keys
+            case ast.Name() if len(values := faults.variables.of[value].values) == 1:
+                value = values[0]
+            case ast.Subscript(inner, ast.Constant()) | ItemOf(inner):
+                value = inner
+            case _:
+                break
+    return False
