@@ -31,6 +31,8 @@ FINDINGS = {
     "wrong-hint-1.yaml": [("undefined-name", "current_date", "current_timestamp")],
     "wrong-hint-2.yaml": [("unreachable-block", "", 'link to it from "open_shop", or remove it')],
     "bad-recipient-1.yaml": [("invalid-recipient", "", "not an email address")],
+    "login-unbound-1.yaml": [("unbound-login", "portal_login", 'add "portal_login" to its parameter_keys')],
+    "login-unbound-2.yaml": [("unbound-login", "portal_login", 'add "portal_login" to its parameter_keys')],
     "single-brace-1.yaml": [("single-brace", "{{ current_value }}", "not filled in")],
     "json-comment-1.json": [("yaml-syntax", "", "// comment")],
     "local-path-1.yaml": [("unusable-file", "SKYVERN_DOWNLOAD_DIRECTORY", "inside the run's download folder")],
