@@ -225,7 +225,7 @@ def navigate(goal):
     [
         ([], [], "/orders?limit=100"),
         ([navigate("Open the shop")], [navigate("Open the shop.")], "/orders"),
-        ([code("first", PAGE_CODE)], [code("first", PAGE_CODE.replace("goto", "reload"))], "/orders"),
+        ([code("first", PAGE_CODE)], [code("first", PAGE_CODE.replace("goto", "wait_for_url"))], "/orders"),
         ([code("first", PAGE_CODE)], [code("first", PAGE_CODE.replace("'title'", "'name'"))], "/orders"),
         ([extract("first")], [extract("first", data_schema={"type": "object"})], "/orders"),
         ([], [get("new", "/health")], "/orders"),

@@ -97,5 +97,41 @@ def test_every_kind_of_reader_is_told():
         assert rules_of(code, *readers) == ["unknown-output-field"]
 
 
+def rules_of_reader(code):
+    reader = block("use", "code", code=code, parameter_keys=["work_output"])
+    return rules_of("return {'found': [{'id': row} for row in rows], 'count': 1}", reader)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "data = work_output or {}\nreturn data.get('rows', [])",
+        "return work_output['total'] if work_output['count'] else 0",
+        "for n, row in enumerate(work_output['found']):\n    print(row['name'])",
+        "for row in range(3):\n    print(row)\nfor row in sorted(work_output['found']):\n    print(row['name'])",
+        "return [row['id'] for row in work_output['found']], [row['name'] for row in work_output['found']]",
+    ],
+)
+def test_code_that_reads_a_missing_field_is_reported(code):
+    assert rules_of_reader(code) == ["unknown-output-field"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "return work_output.get('total') or work_output['count']",
+        "return work_output.get('total', work_output['count'])",
+        "return work_output['total'] if 'total' in work_output else 0",
+        "try:\n    return work_output['total']\nexcept KeyError:\n    return 0",
+        "def name(one):\n    one['name'] = 1\nfor row in work_output['found']:\n    name(row)\n    print(row['name'])",
+        "for row in work_output['found']:\n    print(row)\nfor row in [{'name': 1}]:\n    print(row['name'])",
+        "return work_output['{{ rows[0] }}']",
+        "for name in work_output:\n    print(name[0], work_output[name])",
+    ],
+)
+def test_code_that_allows_for_a_missing_field_or_adds_it_is_not(code):
+    assert rules_of_reader(code) == []
+
+
 def test_a_failed_block_has_the_fields_of_its_failure_whatever_it_returns():
     assert rules_of("return [1]", reading(".failure_reason"), continue_on_failure=True) == []

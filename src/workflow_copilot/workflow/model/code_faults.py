@@ -109,6 +109,10 @@ class CodeFaults:
         # Code that asks what it was given, or adds a field of its own, knows more than this table.
         probed = {self.key_of(subject) for node in nodes if (subject := _probed(node))}
         expected = expecting(nodes, "TypeError", "AttributeError")
+        # A call such as `login.get("a")` is one misuse, and not also a missing field.
+        expected |= {
+            n.func for n in nodes if isinstance(n, ast.Call) and getattr(n.func, "attr", "") in _MAPPING_METHODS
+        }
         found = [
             Misuse(at, key, subject.id, kind, field)
             for node in nodes
@@ -124,7 +128,7 @@ class CodeFaults:
             return field in credential.fields
         if kind == "missing":
             is_there = credential.is_open or credential.may_have(field) or field in CREDENTIAL_METHODS
-            return not is_there and not is_rendered(field) and field not in _MAPPING_METHODS
+            return not is_there and not is_rendered(field)
         return True
 
     def key_of(self, value: Value, depth: int = 0) -> str:

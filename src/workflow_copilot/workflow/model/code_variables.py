@@ -194,8 +194,13 @@ class Variables:
         place = place._replace(set_from=set_from)
         if isinstance(target, ast.Name):
             self._write(target.id, target, place, value)
-        else:
-            self._push(place, target)
+            return
+        match target, value:
+            case ast.Tuple([index, item]), ItemOf(ast.Call(ast.Name("enumerate"), [items, *_])):
+                self._push(place, index)
+                self._assign(item, place, ItemOf(items), set_from)
+            case _:
+                self._push(place, target)
 
     def _write(self, name: str, node: ast.AST, place: _Place, value: Value) -> None:
         self._writes.append((name, node, place.scope, value, min(place.set_from, place.loop_start)))

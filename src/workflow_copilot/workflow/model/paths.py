@@ -1,10 +1,9 @@
-"""Finds the paths into data that a template or code reads, and the comparisons of such paths with constants.
+"""Finds the paths into data that a template reads, and the comparisons of such paths with constants.
 
 Paths are followed through variables and filters: `{% for row in rows %}{{ row.id }}` and `rows | map(attribute='id')`
 both read `rows[0].id`.
 """
 
-import ast
 import operator
 import re
 from collections import Counter
@@ -156,46 +155,6 @@ def _constant_step(node: Any) -> Step:
 
 def _as_step(value: object) -> Step:
     return value if isinstance(value, (str, int)) else None
-
-
-def code_paths(tree: ast.Module, names: set[str]) -> dict[DataPath, int]:
-    """Return the paths that Python code reads from these names, each with the first line that does.
-
-    Names whose value the code modifies are left out.
-    """
-    all_nodes = list(ast.walk(tree))
-    stores = Counter(node.id for node in all_nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load))
-    stores.update(node.arg for node in all_nodes if isinstance(node, ast.arg))
-    variables: dict[str, tuple[ast.expr, bool]] = {}
-    for node in all_nodes:
-        if isinstance(node, (ast.For, ast.comprehension)) and isinstance(node.target, ast.Name):
-            variables[node.target.id] = (node.iter, True)
-        elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-            variables[node.targets[0].id] = (node.value, False)
-
-    def path(node: ast.AST, depth: int = 0) -> DataPath | None:
-        match node:
-            case ast.Name(name) if name in names:
-                return None if name in stores else DataPath(name)
-            case ast.Name(name) if name in variables and stores[name] == 1 and depth < _MAX_DEPTH:
-                found = path(variables[name][0], depth + 1)
-                return found.at(0) if found and variables[name][1] else found
-            case ast.Subscript(inner, key) | ast.Call(ast.Attribute(inner, "get"), [key, *_]) if depth < _MAX_DEPTH:
-                found = path(inner, depth + 1)
-                if found and not isinstance(key, ast.Slice):
-                    return found.at(_as_step(key.value) if isinstance(key, ast.Constant) else None)
-                return found
-        return None
-
-    changed = {found.name for node in all_nodes if _modifies_value(node) and (found := path(node.value))}  # type: ignore[attr-defined]
-    reads = sorted((node for node in all_nodes if isinstance(node, (ast.Subscript, ast.Call))), key=lambda n: -n.lineno)
-    return {found: node.lineno for node in reads if (found := path(node)) and found.name not in changed}
-
-
-def _modifies_value(node: ast.AST) -> bool:
-    if isinstance(node, ast.Attribute):
-        return node.attr in ("update", "setdefault", "append", "extend", "insert")
-    return isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
 
 
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {

@@ -8,8 +8,8 @@ from ...document.tree import span_of
 from ...model.analysis import Analysis, Finding
 from ...model.code_faults import CodeFaults, declared_error_codes
 from ...model.code_flow import exits, raised_error_code, sure_failure
+from ...model.code_paths import parts_of_inputs
 from ...model.code_refusals import SUSPECT, refusals
-from ...model.code_variables import ItemOf, Value
 from ...model.graph import never_goes_on
 from ...model.parts import Block
 from ...model.python_code import SyntaxFault, is_rendered
@@ -155,11 +155,12 @@ def field_as_attribute(workflow: Analysis) -> Iterator[Finding]:
     """
     for block, faults in workflow.code_faults.items():
         keys = {key for key in faults.inputs.keys if _is_data(workflow, key) and faults.inputs.has(key)}
+        data = parts_of_inputs(faults.variables, keys) if keys else {}
         found = [
             node
-            for node in (faults.variables.nodes if keys else ())
-            if isinstance(node, ast.Attribute) and node.attr not in _OF_JSON_VALUES and not is_rendered(node.attr)
-            if _comes_from(faults, node.value, keys)
+            for node in (faults.variables.nodes if data else ())
+            if isinstance(node, ast.Attribute) and node.value in data
+            if node.attr not in _OF_JSON_VALUES and not is_rendered(node.attr)
         ]
         for node in sorted(found, key=lambda node: node.lineno)[:MOST_FINDINGS]:
             value = ast.unparse(node.value)
@@ -173,18 +174,3 @@ def _is_data(workflow: Analysis, key: str) -> bool:
         return parameter.type == "workflow" and parameter.text("workflow_parameter_type") != "credential_id"
     producer = workflow.output_of(key)
     return producer is not None and producer.body is None  # A loop's result holds objects of Skyvern's.
-
-
-def _comes_from(faults: CodeFaults, value: Value, keys: set[str]) -> bool:
-    """Return whether a value is one of these inputs, or a part of one."""
-    for _ in range(20):
-        match value:
-            case ast.Name(name) if value not in faults.variables.of:
-                return name in keys
-            case ast.Name() if len(values := faults.variables.of[value].values) == 1:
-                value = values[0]
-            case ast.Subscript(inner, ast.Constant()) | ItemOf(inner):
-                value = inner
-            case _:
-                break
-    return False

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 
 from ...diagnostics import Severity
-from ...format.code_names import GIVEN_NAMES, KEPT_NAMES, MODULES, WITHHELD_BUILT_INS
+from ...format.code_names import GIVEN_NAMES, KEPT_NAMES, MODULES, WITHHELD_BUILT_INS, credential_of
 from ...format.schema import LOGIN_SUFFIXES, LOOP_VARIABLES, RUN_VARIABLES
 from ...format.spellings import typos_of
 from ...model.analysis import Analysis, Finding
@@ -27,6 +27,7 @@ _INSTEAD = {
     "expect": "wait with `await locator.wait_for()`, and test with an `if`",
     "context": "write page.context",
     "browser": "work with `page`, which is already open",
+    **dict.fromkeys(["parameters", "params", "inputs"], "each key in parameter_keys is a variable of its own"),
     "console": "use print",
     "type": "use isinstance",
     "format": "use an f-string",
@@ -204,6 +205,10 @@ def _what_was_meant(workflow: Analysis, block: Block, faults: CodeFaults, name: 
         if (key := name.removesuffix(suffix)) in workflow.by_key:
             meant = f"{key}.{suffix.removeprefix('_real_')}"
             return f"; {_list_and_read(faults, key, meant)}", meant
+    for parameter in workflow.parameters:
+        if (credential := credential_of(parameter.data)) and name in credential.fields:
+            meant = f"{parameter.key}.{name}"
+            return f"; {_list_and_read(faults, parameter.key, meant)}", meant
     if name in faults.variables.inner:
         return " there: it is a variable of a function or comprehension, and exists only inside that", ""
     if owner := next((other for other in workflow.code_variable_owners.get(name, ()) if other is not block), None):

@@ -4,7 +4,6 @@ The shape of a block's result comes from the block's type, its `data_schema` or 
 returns. It is followed through a loop's item, `{% for %}`, `{% set %}` and filters such as `map` and `first`.
 """
 
-import ast
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -14,11 +13,11 @@ from ...diagnostics import Severity
 from ...format.schema import CRITERIA, LOOP_VARIABLES
 from ...format.spellings import typos_of
 from ...model.analysis import Analysis, Finding, Use
+from ...model.code_paths import expected_paths
 from ...model.loops import REFERENCE
 from ...model.names import ITEM_NAMES, follow
 from ...model.parts import Block
-from ...model.paths import DataPath, Step, code_paths, comparisons, template_paths
-from ...model.references import listed_keys
+from ...model.paths import DataPath, Step, comparisons, template_paths
 from ...model.results import failure_fields
 from ...model.shapes import EXTRACTED, UNKNOWN, ValueShape
 from ...wording import advice, quote
@@ -70,13 +69,13 @@ def _suspect_uses(workflow: Analysis) -> Iterable[Use]:
 
 def _missing_in_code(workflow: Analysis) -> Iterator[Finding]:
     """Yield a finding for each field that code reads from a parameter or result which cannot have it."""
-    for block, tree in workflow.code.items():
+    for block, faults in workflow.code_faults.items():
         code = block.text("code")
-        shapes = {key: workflow.shapes.of_name(key, block) for key in listed_keys(block) if key in code}
+        shapes = {key: workflow.shapes.of_name(key, block) for key in faults.inputs.keys if key in code}
         names = {key for key, shape in shapes.items() if shape.type in ("object", "array")}
-        lines = code_paths(tree, names) if names and isinstance(tree, ast.Module) else {}
+        lines = expected_paths(faults.variables, names) if names else {}
         for name in dict.fromkeys(path.name for path in lines):
-            use, paths = Use(block, ("code",), name, template=code), [path for path in lines if path.name == name]
+            use, paths = Use(block, ("code",), name), [path for path in lines if path.name == name]
             for path, fault, suggestion, _ in _missing_fields(workflow, use, shapes[name], paths):
                 yield code_finding(workflow, block, lines[path], fault, suggestion)
 
