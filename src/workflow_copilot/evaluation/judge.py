@@ -24,11 +24,15 @@ from workflow_copilot.workflow.document.tree import span_of
 # Skyvern saves a workflow that has these warnings, but it does not do what its author meant.
 _MISTAKES = frozenset(
     {
+        "always-raises",
         "constant-condition",
+        "credential-in-code",
+        "field-as-attribute",
         "literal-secret",
         "loop-variable",
         "output-not-ready",
         "undefined-name",
+        "undefined-variable",
         "unknown-field",
         "unknown-output-field",
         "unlisted-parameter",

@@ -173,3 +173,25 @@ def test_a_field_of_a_credential_may_hide_a_parameter():
 
 def test_annotations_are_not_evaluated():
     assert run("def f(n: Optional[int]) -> Any:\n    return n\nx: List[int] = f(2)\nreturn x").outputs["calc"] == 2
+
+
+@pytest.mark.parametrize(
+    ("reason", "has_output"), [("Page.click: Timeout 30000ms exceeded.", True), ("strict mode violation", False)]
+)
+def test_of_the_pages_failures_only_a_timeout_leaves_an_output(reason, has_output):
+    simulation = run_with_login(CLICK, f"blocks: {{work: {{fails: '{reason}'}}}}")
+    assert simulation.outcome is Outcome.FAILED
+    assert ("failure_page_state" in (simulation.outputs.get("work") or {})) is has_output
+
+
+@pytest.mark.parametrize(
+    ("fields", "outcome"),
+    [
+        ({"error_code_mapping": {"GONE": "{{ no.such }} is gone"}}, Outcome.FAILED),
+        ({"data_schema": "{{ no.such }}"}, Outcome.FAILED),
+        ({"data_schema": {"description": "{{ no.such }}"}}, Outcome.COMPLETED),
+    ],
+)
+def test_a_template_beside_the_code_can_end_the_run(fields, outcome):
+    read = read_workflow(workflow(block("work", "code", code="return 1", continue_on_failure=True, **fields)))
+    assert simulate_case(read, read_case("{}", read)).outcome is outcome

@@ -420,7 +420,7 @@ _BLOCK_SHAPES = [
         code=_with_role(Role.CODE, _NEEDED_TEMPLATE),
         prompt=_GOAL,
         steps=Field((FieldKind.ANY,), roles=Role.NO_EFFECT),
-        data_schema=_DATA_SCHEMA,
+        data_schema=_TASK_SCHEMA,
         user_owned_goal=_EDITOR_FLAG,
         goal_needs_regeneration=_EDITOR_FLAG,
         code_edited_by_hand=_EDITOR_FLAG,

@@ -85,6 +85,12 @@ def meets_demands(run: SimulatedRun, block: Block, step: Step, fields: dict[str,
     return _go_through(_AsRendered(run, block, fields, run.variables.browser), step, BLOCKS[block.type].demands)
 
 
+def end_as_given(run: SimulatedRun, block: Block, step: Step, fields: dict[str, Any], result: Result) -> None:
+    """Record what such a block leaves, by its row, if the world says that it did not complete and gives no output."""
+    now = _AsRendered(run, block, fields, run.variables.browser)
+    _end(now, step, BLOCKS[block.type].ending(now, result.status.value, result.reason), result.reason)
+
+
 def _is_early(one: Demand | Renders) -> bool:
     return isinstance(one, Demand) and one.before_rendering
 

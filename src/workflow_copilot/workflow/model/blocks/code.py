@@ -1,9 +1,20 @@
 """Has the row of the code block. `format.code_names` lists what its Python can use."""
 
+import re
+
 from ..code_results import shape_of_result
 from ..references import listed_keys
+from ..shapes import MAPPING, TEXT
 from .demands import keys_have_values
-from .row import BlockType, Ending, Left, Trait
+from .row import BlockType, Ending, Left, Renders, Situation, Trait
+
+_TIMED_OUT = Ending({"status": "failed", "failure_reason": TEXT, "errors": [], "failure_page_state": MAPPING})
+
+
+def _failure(_: Situation, reason: str) -> Ending:
+    """Only a timeout of the page's leaves an output, and a declared ErrorCode, which the simulator handles itself."""
+    return _TIMED_OUT if re.search(r"Timeout [\d.]+ms exceeded", reason) else Ending(Left.NOTHING)
+
 
 ROWS = (
     BlockType(
@@ -12,11 +23,14 @@ ROWS = (
         main_fields="parameter_keys",
         notes="The fields parameters and error_code are refused. prompt and data_schema only describe the code.",
         traits=Trait.USES_THE_PAGE,
-        demands=(keys_have_values(Ending(Left.NULL)),),
+        demands=(
+            Renders(("data_schema", "error_code_mapping")),
+            Renders(("error_code_mapping",), is_inherited=True),
+            keys_have_values(Ending(Left.NULL)),
+        ),
         result=lambda block: shape_of_result(block.text("code"), tuple(listed_keys(block))),
         result_in_words="what the code returns, or else its local variables",
-        # Only a declared ErrorCode, a timeout of the page's or a download leaves an output.
-        failure=Ending(Left.UNKNOWN),
+        failure=_failure,
         other_failure_fields=(
             *("status", "errors", "failure_category", "declared_error_code"),
             *("failure_page_state", "associated_navigation"),

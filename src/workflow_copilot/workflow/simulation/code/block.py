@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from ...format.code_names import BROWSER_NAMES
 from ...format.schema import Style
 from ...model import python_code
 from ...model.code_faults import Inputs, declared_error_codes
 from ...model.parts import Block
 from ...model.references import listed_keys
 from ...wording import quote
-from ..acting import meets_demands
+from ..acting import end_as_given, meets_demands
 from ..run import CannotRender, SimulatedRun, unknown_error_message
 from ..steps import Step
 from ..unknown import Unknown, unknowns_in
@@ -25,11 +26,11 @@ def run_code_block(run: SimulatedRun, block: Block, step: Step) -> None:
         fields = run.render_fields(block, step, but=("code", "data_schema", "error_code_mapping"))
         written = python_code.without_comments(block.text("code"))
         fields["code"] = run.render_value(block, step, ("code",), written, Style.TEXT, {})
+        if not meets_demands(run, block, step, fields):
+            return
     except CannotRender:
         step.can_continue = False
         raise
-    if not meets_demands(run, block, step, fields):
-        return
     ending = _evaluate(run, block, fields["code"])
     is_computed = isinstance(ending, (Returned, Raised))
     answer = run.ask(block, step, fields, is_computed=is_computed)
@@ -39,7 +40,7 @@ def run_code_block(run: SimulatedRun, block: Block, step: Step) -> None:
         step.assumed = "its code does not fail sooner" if failure.line else ""
         _fail(run, block, step, failure.reason, failure.error_code, failure.message)
     elif isinstance(answer, Result):
-        _take_result(run, block, step, answer)
+        _take_result(run, block, step, fields, answer)
     elif isinstance(ending, Returned):
         _keep_changes(run, block, step, ending.changed)
         run.record(block, step, run.variables.redact_secrets(_without_files(ending.value)))
@@ -62,7 +63,7 @@ def _evaluate(run: SimulatedRun, block: Block, code: str | Unknown) -> Returned 
     values = run.variables.values
     keys = tuple(listed_keys(block))
     if isinstance(code, Unknown):
-        return None if "page" in python_code.words(block.text("code")) else code
+        return code if BROWSER_NAMES.isdisjoint(python_code.words(block.text("code"))) else None
     try:
         program = program_of(code, keys, has_unknowns=any(unknowns_in([values[key] for key in keys])))
     except Refused as refusal:
@@ -93,11 +94,13 @@ def _keep_changes(run: SimulatedRun, block: Block, step: Step, changed: dict[str
             run.doubt(step, f"its code changes {quote(key)} in place, which a loop or context parameter also holds")
 
 
-def _take_result(run: SimulatedRun, block: Block, step: Step, result: Result) -> None:
+def _take_result(run: SimulatedRun, block: Block, step: Step, fields: dict[str, Any], result: Result) -> None:
     if result.output is not NO_OUTPUT:
         run.record(block, step, result.output)
     elif result.status is Status.COMPLETED:
         run.record(block, step, Unknown(f"no output is given for {block}"))
+    else:
+        end_as_given(run, block, step, fields, result)
 
 
 def _without_files(output: Any) -> Any:
