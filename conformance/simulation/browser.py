@@ -34,7 +34,7 @@ def _start(maker: Maker, names: Names, block_type: str, stem: str) -> Json:
     if not maker.scene.uses_the_page:
         maker.scene.uses_the_page = True
         _shared_templates(maker, names)
-    if "url" in BLOCK_TYPES[block_type].fields and (block_type == "goto_url" or maker.chance(0.7)):
+    if "url" in BLOCK_TYPES[block_type].fields and (block_type == "goto_url" or maker.chance(0.8)):
         block["url"] = rng.choice([_PAGE] * 6 + [names.fill(rng, _PAGE + "?n={{ N }}"), "{{ missing }}"])
         if maker.chance(0.15):
             block["url"] = f"site{maker.count}"
@@ -46,10 +46,10 @@ def _shared_templates(maker: Maker, names: Names) -> None:
     """Sometimes give the workflow templates that Skyvern renders for each browser block."""
     rng = maker.rng
     texts = ["{{ T }}", "{{ current_value.name }}", "{{ call1_output.body }}", "{{ word", *_BROKEN[:2]]
-    if maker.chance(0.15):
+    if maker.chance(0.1):
         code = names.fill(rng, rng.choice(["GONE", "GONE", "GONE_{{ count }}", "{{ R.x.y }}"]))
         maker.definition["error_code_mapping"] = {code: "It is " + names.fill(rng, rng.choice(texts))}
-    if maker.chance(0.15):
+    if maker.chance(0.1):
         maker.definition["workflow_system_prompt"] = "Mind " + names.fill(rng, rng.choice(texts))
 
 
@@ -82,7 +82,8 @@ def _finish(maker: Maker, names: Names, block: Json, *readings: str) -> tuple[Js
         broken = names.fill(rng, rng.choice(_BROKEN))
         faults: list[tuple[str, Any]] = [(name, f"{block.get(name, '')} {broken}") for name in _TEXT_FIELDS]
         faults += [(name, rng.choice(_NO_ADDRESSES)) for name in ("url", "url", "totp_verification_url")]
-        faults += [("download_suffix", rng.choice(_BAD_SUFFIXES)), ("url", "row"), ("totp_identifier", "row")]
+        faults += [("download_suffix", rng.choice(_BAD_SUFFIXES)), ("totp_identifier", "count")]
+        faults += [("url", rng.choice(["row", "count"])), ("download_suffix", f"{label}_output")]
         faults += [("error_code_mapping", rng.choice([{broken: "A code"}, {"GONE": broken}]))]
         block |= [rng.choice([fault for fault in faults if fault[0] in fields])]
     # A task_v2 goes on from a page that does not load, and the first task after it does not load its own.
@@ -165,7 +166,8 @@ def login(maker: Maker, names: Names) -> tuple[Json, Names]:
 
 def validation(maker: Maker, names: Names) -> tuple[Json, Names]:
     if not maker.scene.uses_the_page and maker.chance(0.7):  # Or else few would get as far as the model.
-        return goto_url(maker, names)
+        maker.scene.uses_the_page = True
+        return maker.start("goto_url", "open") | {"url": _PAGE}, names
     block = _start(maker, names, "validation", "check")
     block[maker.rng.choice(["complete_criterion", "terminate_criterion"])] = _goal(maker, names, block)
     block["without_page_information"] = maker.chance(0.3)

@@ -183,7 +183,9 @@ def test_a_sentence_that_was_read_as_a_mapping_is_quoted():
 
 
 def test_blocks_at_the_top_level_move_into_the_definition():
-    result = repair("title: t\nworkflow_definition:\n  version: 1\nblocks:\n# kept\n- {block_type: task, label: a}\n")
+    result = repair(
+        "title: t\nworkflow_definition:\n  version: 1\nblocks:\n# kept\n- {block_type: goto_url, label: a, url: x}\n"
+    )
     assert result.diagnostics == () and "# kept" in result.text
 
 
@@ -238,7 +240,7 @@ def test_positions_are_in_the_text_that_was_sent():
         "```\n"
         + HEAD
         + "  - {block_type: goto_url, label: b, url: '{{ nope }}'}\n"
-        + "  - {block_type: task, label: a, next_block_label: b}\n```"
+        + "  - {block_type: task, label: a, url: x, next_block_label: b}\n```"
     )
     (warning,) = repair(text).diagnostics
     assert text.splitlines()[warning.line - 1][warning.column - 1 : warning.end_column - 1] == "nope"

@@ -203,4 +203,7 @@ def _output(now: _AsRendered, result: Result) -> Any:
     if known_values := BLOCKS[block.type].known_values:
         known: Mapping[str, Any] = known_values(now, result.status.value, result.reason)
         output |= {name: unknown if isinstance(value, ValueShape) else value for name, value in known.items()}
-    return output if given is NO_OUTPUT else output | given
+    if given is NO_OUTPUT:
+        return output
+    status = output.get("status")  # A status that is known is kept, since it may be an enum of Skyvern's own.
+    return output | given | ({"status": status} if isinstance(status, str) and status == given.get("status") else {})

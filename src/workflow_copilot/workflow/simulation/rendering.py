@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from jinja2 import UndefinedError
+from jinja2 import TemplateSyntaxError, UndefinedError
 
 from ..document.tree import plain, same
 from ..format.schema import Style
@@ -67,7 +67,7 @@ def _run_template(field: str, source: str, values_of: ValuesOf, style: Style) ->
         if isinstance(error, TypeError) and "Unknown" in message:
             state.used = next(unknowns_in(values), None)
         if state.used is None and state.used_by_statement is None:
-            rendered.error, rendered.raised = escaped(message[:300]), True
+            rendered.error, rendered.raised = escaped(message[:300]), not isinstance(error, TemplateSyntaxError)
             return rendered
         state.may_fail = state.used_by_statement if state.used is None else state.used
         rendered.hit_undefined = isinstance(error, UndefinedError)

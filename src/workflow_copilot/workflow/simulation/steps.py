@@ -47,7 +47,7 @@ class Rendered:
     """Names and attributes that are undefined at this point, and so came out empty."""
     error: str = ""
     raised: bool = False
-    """The error was raised while Jinja ran, and was not found afterwards in the rendered text."""
+    """The error was raised while Jinja ran, and was not found before in the template, or afterwards in its text."""
     may_fail: str = ""
     """Why the template might fail in a real run, if that depends on an unknown value."""
     hit_undefined: bool = False

@@ -1,6 +1,7 @@
 """Lists the block types that work on the browser's page, other than code."""
 
 import re
+from enum import StrEnum
 from typing import Any
 
 from ..parts import Block
@@ -58,6 +59,10 @@ _TASK_IN_WORDS = (
 )
 _AGENT = Trait.USES_THE_PAGE | Trait.IS_A_TASK | Trait.ASKS_A_MODEL
 
+# A status is one of these enums in Skyvern, which shows in a template that writes a whole result as text.
+TaskStatus = StrEnum("TaskStatus", "completed failed terminated canceled")
+TaskV2Status = StrEnum("TaskV2Status", "completed failed terminated canceled")
+
 _DID_NOT_LOAD = re.compile(r"net::ERR_|Failed to navigate to url ")
 _NOT_IN_A_FILENAME = re.compile(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]')
 
@@ -74,7 +79,8 @@ def _task_failure(now: Situation, reason: str) -> Ending:
     return Ending(Left.NULL if is_loading and address_of(now) and not keeps_the_page else Left.USUAL_FIELDS)
 
 
-def _status_values(_: Situation, status: str, reason: Any) -> dict[str, Any]:
+def _status_values(now: Situation, status: str, reason: Any) -> dict[str, Any]:
+    status = (TaskV2Status if now.block.type == "task_v2" else TaskStatus)[status]
     if status == "completed":
         return {"status": status, "failure_reason": None, "failure_category": None}
     return {"status": status, "failure_reason": reason or None, EXTRACTED: None}

@@ -28,19 +28,26 @@ def address_of(now: Situation) -> Any:
     return None if not url and _is_a_key(now, "url") else url
 
 
-def _gives_text(field: str) -> Demand:
+def _key_has_a_value(field: str) -> Demand:
     def test(now: Situation) -> Unmet | None:
-        key, value = now.block.text(field), now.value(field)
-        if not key or not _is_a_key(now, field):
+        if not _is_a_key(now, field) or now.has_value(key := now.block.text(field)):
             return None
-        if not now.has_value(key) and field != "totp_identifier":
-            return Unmet((field,), f"takes its {field} from {quote(key)}, which has no value yet", ending=_CRASH)
-        if not value or not isinstance(value, (int, float, list, dict)):
-            return None
-        ending = _CRASH if field == "url" and isinstance(value, (list, dict)) else None
-        return Unmet((field,), f"takes its {field} from {quote(key)}, which is not text", ending=ending)
+        return Unmet((field,), f"takes its {field} from {quote(key)}, which has no value yet")
 
-    return Demand("", test, ending=WITH_A_REASON)
+    return Demand("", test, ending=_CRASH)
+
+
+def _key_gives_text(
+    field: str, refused: tuple[type, ...] = (int, float, list, dict), ending: Ending = WITH_A_REASON
+) -> Demand:
+    def test(now: Situation) -> Unmet | None:
+        key = now.block.text(field)
+        value = now.variable(key) if _is_a_key(now, field) else None
+        if not (isinstance(value, refused) and value):
+            return None
+        return Unmet((field,), f"takes its {field} from {quote(key)}, which is not text")
+
+    return Demand("", test, ending=ending)
 
 
 def _keeps_the_filename(now: Situation) -> Unmet | None:
@@ -168,16 +175,19 @@ def of_a_task(block_type: str) -> tuple[Demand | Renders, ...]:
         return steps if field in BLOCK_TYPES[block_type].fields else ()
 
     return (
-        *about("url", Renders(("title", "url")), _gives_text("url"), web_address("url", WITH_A_REASON)),
-        *about("totp_identifier", Renders(("totp_identifier",), WITH_A_REASON), _gives_text("totp_identifier")),
+        *about("url", _key_gives_text("url", (list, dict), _CRASH)),
+        *about("download_suffix", _key_has_a_value("download_suffix")),
+        *about("url", Renders(("title", "url")), _key_gives_text("url"), web_address("url", WITH_A_REASON)),
+        *about("totp_identifier", Renders(("totp_identifier",), WITH_A_REASON), _key_gives_text("totp_identifier")),
         *about("totp_verification_url", *_CODE_ADDRESS),
-        *about("download_suffix", _KEEPS_THE_FILENAME, Renders(("download_suffix",)), _gives_text("download_suffix")),
+        *about("download_suffix", _KEEPS_THE_FILENAME, Renders(("download_suffix",))),
+        *about("download_suffix", _key_gives_text("download_suffix")),
         Renders((*_GOALS, "data_schema", "error_code_mapping")),
         Renders(("error_code_mapping",), is_inherited=True),
         SYSTEM_PROMPT,
         *about("export_records", Renders(("export_file_name", "export_records"))),
         *about("parameter_keys", keys_have_values(_CRASH)),
-        *about("url", Demand("", _only_opens_nothing, "empty-field")),
+        *about("url", _key_has_a_value("url"), Demand("", _only_opens_nothing, "empty-field")),
         Demand("Without a url, it needs a page that an earlier block opened.", _has_a_page, "no-page"),
     )
 
