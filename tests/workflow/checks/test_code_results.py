@@ -1,9 +1,15 @@
 """Later blocks are told when they read a field that a block's code never gives, and only then."""
 
+import json
+import random
+import re
+import textwrap
+
 import pytest
 
 from tests.support.sketch import block, fork, loop, parameter, workflow
 from workflow_copilot.workflow import check
+from workflow_copilot.workflow.model.code_results import shape_of_result
 
 PAGE = "await page.click('a')\n"
 
@@ -135,3 +141,49 @@ def test_code_that_allows_for_a_missing_field_or_adds_it_is_not(code):
 
 def test_a_failed_block_has_the_fields_of_its_failure_whatever_it_returns():
     assert rules_of("return [1]", reading(".failure_reason"), continue_on_failure=True) == []
+
+
+VALUES = [
+    *("{}", "[]", "1", "'t'", "None", "V", "V", "{K: E}", "{K: E, K: E}", "[E]", "[E for i in 'a']", "dict(V)"),
+    *("{**V, K: E}", "V[K]", "V[0]", "E or E", "list(V)", "same(E)", "[*V]", "V + [E]", "V | {K: E}"),
+]
+STATEMENTS = [
+    *("V = E", "V = E", "V[K] = E", "V.append(E)", "V.update(E)", "V.update(n=E)", "V.extend(E)", "V += [E]"),
+    *("V |= E", "V[K][K] = E", "V[0][K] = E", "V[K].append(E)", "V.setdefault(K, E)", "V[0] = E", "mark(V)"),
+    *("for V in V[:2]: V[K] = E", "V = V = E", "V[K] += [E]", "V, V = E, E", "V.setdefault(K, []).append(E)"),
+]
+
+
+def random_code(rng):
+    def fill(text, depth=0):
+        choices = {"V": ["a", "b", "c"], "K": ["'x'", "'y'", "'z'"], "E": VALUES[: 7 if depth > 1 else None]}
+        return re.sub(r"\b[VKE]\b", lambda part: fill(rng.choice(choices[part[0]]), depth + 1), text)
+
+    lines = ["def same(it): return it", "a = {}", "b = []", "c = {'x': {}, 'y': []}"]
+    lines += [f"try:\n    {fill(rng.choice(STATEMENTS))}\nexcept Exception: pass" for _ in range(rng.randint(1, 5))]
+    marks = ["def mark(it): it['m'] = 1"] if any("mark" in line for line in lines) else []
+    return "\n".join([*marks, *lines, fill("return {'a': a, 'b': b, 'c': c, 'e': [V]}")])
+
+
+def covers(shape, value):
+    if shape is None or value is None or not shape.type:
+        return shape is not None
+    if isinstance(value, dict):
+        return shape.type == "object" and all(covers(shape.at(key), inner) for key, inner in value.items())
+    if isinstance(value, list):
+        return shape.type == "array" and all(covers(shape.at(0), inner) for inner in value)
+    return shape.type == ("string" if isinstance(value, str) else "number")
+
+
+def test_the_shape_covers_what_python_really_returns():
+    rng, compared = random.Random(0), 0
+    for _ in range(1000):
+        code, names = random_code(rng), {}
+        exec(f"def block():\n{textwrap.indent(code, '    ')}", names)
+        try:
+            result = json.loads(json.dumps(names["block"]()))
+        except ValueError:  # It holds itself.
+            continue
+        compared += 1
+        assert covers(shape_of_result(code), result), code
+    assert compared > 500

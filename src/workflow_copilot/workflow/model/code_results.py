@@ -266,6 +266,7 @@ class _Shapes:
         return self._known[variable]
 
     def _changed(self, shape: ValueShape, changes: list[_Change]) -> ValueShape:
+        self._step(len(changes))
         if shape.type == "object":
             return self._join([shape, *map(self._added_entries, changes)])
         if shape.type == "array":
@@ -314,7 +315,7 @@ class _Shapes:
             return _EMPTY._replace(fields={name: self._join(each) for name, each in options.items()})
         return _ANY_MAPPING._replace(fields=dict.fromkeys(options, UNKNOWN))
 
-    def _step(self) -> None:
-        self._steps += 1
+    def _step(self, count: int = 1) -> None:
+        self._steps += count
         if self._steps > _MOST_STEPS:
             raise _TooLong
