@@ -71,6 +71,8 @@ def _in_timeline(step: Step, shown: Any) -> Any:
     """Return a step's output as Skyvern's timeline would show it, which is not always what later blocks see."""
     output = None if step.output is NO_OUTPUT else step.output
     has_failed = step.status is Status.FAILED
+    if step.block_type == "file_download" and has_failed and output is None:
+        return shown  # If it could not send its files on, the timeline still shows the output of its task.
     if step.block_type == "for_loop" and has_failed and output is None:
         return shown  # The timeline shows the output of the extraction that tried to find the list.
     if shown is None and (output == [] or (step.block_type == "code" and has_failed)):

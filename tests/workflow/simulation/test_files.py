@@ -38,8 +38,9 @@ def test_each_file_of_each_pass_is_sent():
     assert len(simulation.outputs["store"]) == 3
 
 
-def test_a_folder_that_is_not_known_is_assumed_to_have_a_file():
-    last = run(GET, STORE).steps[-1]
+@pytest.mark.parametrize("user", [STORE, read("{{ get_output.downloaded_file_urls[0] }}")])
+def test_a_folder_that_is_not_known_is_assumed_to_have_a_file(user):
+    last = run(block("open", "navigation", url="https://a.com", navigation_goal="Sign in"), GET, user).steps[-1]
     assert isinstance(last.output, Unknown)
     assert last.assumed == 'it succeeds, and block "get" has put a file in the download folder'
 
@@ -93,3 +94,21 @@ def test_an_extraction_exports_what_it_read():
     simulation = run(it | {"export_data_schema": TABLE}, STORE, it={"output": {"extracted_information": [{}, {}]}})
     export = simulation.outputs["it"]["export"]
     assert (export["file_name"], export["row_count"], export["columns"]) == ("it.parquet", 2, ["id"])
+
+
+def test_a_record_of_a_download_that_was_not_sent_on():
+    recorded = {"fails": "Failed to send", "output": {"status": "completed", "downloaded_file_urls": ["a"]}}
+    assert run(GET | S3 | {"download_target": "s3"}, get=recorded).outputs == {"get": None}
+
+
+def test_the_files_of_a_zip_can_be_read_and_are_not_sent():
+    unzip = block("unzip", "file_url_parser", file_url="{{ 'https://a.com/all.zip' }}")
+    members = [{"file_name": "a.csv"}, {"file_name": "b.csv", "file_path": "/made/up/b.csv"}]
+    each = loop("each", "unzip_output", read("{{ current_value.file_path }}"))
+    simulation = run(unzip, each, STORE, unzip={"output": members})
+    assert (simulation.outcome, simulation.outputs["store"]) == (Outcome.COMPLETED, [])
+
+
+def test_a_downloads_name_is_no_address_even_where_no_check_can_tell():
+    got = {"output": {"downloaded_files": [{"filename": "bill.csv"}]}}
+    assert run(GET, read("{{ get_output.downloaded_files[0].filename | lower }}"), get=got).outcome is Outcome.FAILED

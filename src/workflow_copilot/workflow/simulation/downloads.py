@@ -7,13 +7,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..model import python_code
+from ..model.blocks.files import file_type
 from ..model.blocks.storage import storage_of
 from ..model.parts import Block, Workflow
 from ..model.results import result_shape
 from ..model.shapes import EXTRACTED
 from .steps import Step
-from .unknown import Unknown, map_leaves
+from .unknown import Unknown
 from .world import Status
+
+_ADDRESS_FIELDS = frozenset(["url", "downloaded_file_urls", "file_path", "artifact_url", "artifact_uri"])
 
 
 class Downloads:
@@ -36,7 +39,7 @@ class Downloads:
 
     @property
     def unsure_since(self) -> Step | None:
-        """The first step that may have saved other files than those."""
+        """A step that may have saved other files than those: the first download, or else the first of all."""
         self._read_steps()
         return self._unsure_since
 
@@ -61,6 +64,10 @@ class Downloads:
         self._steps_read = len(self._steps) - 1
 
     def _read(self, block: Block, step: Step) -> None:
+        if block.type == "file_url_parser":  # It unpacks a ZIP into a subfolder, which no block sends.
+            if file_type(block, (step.fields or {}).get("file_url")) == "zip":
+                self._addresses.update(_addresses_in(step.output, in_any_field=False))
+            return
         if not _may_save_files(block):
             return
         for name in _saved_by(block, step):
@@ -70,17 +77,24 @@ class Downloads:
                 continue
             # A response replaces a file of the same name, so one whose name is unknown may not add to the count.
             elif name is None or (block.type == "http_request" and (self._names or self._unnamed)):
-                self._unsure_since = self._unsure_since or step
+                known = self._unsure_since
+                if not known or (block.type == "file_download" and known.block_type != block.type):
+                    self._unsure_since = step
             else:
                 self._unnamed.append(name)
-        output = step.output
-        if isinstance(output, dict):
-            output = {key: value for key, value in output.items() if key != EXTRACTED}
-        map_leaves(output, self._remember)
+        self._addresses.update(_addresses_in(step.output, in_any_field=block.type == "code"))
 
-    def _remember(self, leaf: Any) -> None:
-        if isinstance(leaf, str) and leaf.strip():
-            self._addresses.add(leaf)
+
+def _addresses_in(value: Any, *, in_any_field: bool) -> Iterator[str]:
+    if isinstance(value, str) and in_any_field and value.strip():
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _addresses_in(item, in_any_field=in_any_field)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if key != EXTRACTED:
+                yield from _addresses_in(item, in_any_field=in_any_field or key in _ADDRESS_FIELDS)
 
 
 def _may_save_files(block: Block) -> bool:
@@ -94,15 +108,12 @@ def _may_save_files(block: Block) -> bool:
         case "workflow_trigger":
             return True
     shape = result_shape(block)
-    is_unzipped = shape.item is not None and "file_path" in shape.item.fields
-    return not shape.origin and ("downloaded_files" in shape.fields or is_unzipped)
+    return not shape.origin and "downloaded_files" in shape.fields
 
 
 def _saved_by(block: Block, step: Step) -> Iterator[str | Unknown | None]:
     """Yield the name of each file that a step saved in the folder itself, and None if it may have saved others."""
     output = step.output
-    if block.type == "file_url_parser":
-        return  # It unpacks a ZIP into a subfolder.
     # A file_download that could not send its files on has lost its output, and not its files.
     is_lost = output is None and step.fields is not None and bool(storage_of(block))
     if is_lost or isinstance(output, Unknown) or (block.type == "workflow_trigger" and step.status is Status.COMPLETED):

@@ -7,6 +7,8 @@ from typing import Any
 
 from ..model.blocks.exports import records_in
 from ..model.blocks.file_addresses import DOWNLOAD_FOLDER
+from ..model.blocks.files import UNZIPPED_FILE, file_type
+from ..model.blocks.storage import storage_of
 from ..model.parts import Block
 from ..model.results import result_shape
 from ..model.shapes import EXTRACTED, SAVED_FILE, ValueShape
@@ -22,6 +24,11 @@ Fields = Mapping[str, Any]
 
 def with_files(run: SimulatedRun, block: Block, step: Step, fields: Fields, given: Any) -> Any:
     """Return the output that the world gave a step, with what Skyvern says of its files added."""
+    has_downloaded = isinstance(given, dict) and given.get("status") == "completed"
+    if step.status is Status.FAILED and has_downloaded and storage_of(block):
+        return None  # It failed to send its files on. The record keeps the task's output, but later blocks see null.
+    if step.assumed and "downloaded_file" in block.text("url" if block.type == "download_to_s3" else "file_url"):
+        _assume_a_download(run, step)
     if step.status is Status.COMPLETED and (complete := _BY_TYPE.get(block.type)):
         given = complete(run, block, step, fields, given)
     return with_file_lists(block, given)
@@ -110,7 +117,7 @@ def _made_up(block: Block, what: str) -> Unknown:
 
 
 def _filled_form(run: SimulatedRun, block: Block, step: Step, fields: Fields, given: Any) -> Any:
-    _assume_own_disk(block, step, fields)
+    _assume_own_disk(run, step, fields)
     name = given.get("file_name") if isinstance(given, dict) else None
     name = name or _made_up(block, "name")
     found = {"file_name": name, "file_path": _made_up(block, "path"), "downloaded_files": [{"filename": name}]}
@@ -118,7 +125,7 @@ def _filled_form(run: SimulatedRun, block: Block, step: Step, fields: Fields, gi
 
 
 def _split(run: SimulatedRun, block: Block, step: Step, fields: Fields, given: Any) -> Any:
-    _assume_own_disk(block, step, fields)
+    _assume_own_disk(run, step, fields)
     documents = given.get("documents") if isinstance(given, dict) else None
     if not isinstance(documents, list) or not all(isinstance(one, dict) for one in documents):
         return given
@@ -130,10 +137,9 @@ def _split(run: SimulatedRun, block: Block, step: Step, fields: Fields, given: A
 
 
 def _unzipped(run: SimulatedRun, block: Block, step: Step, fields: Fields, given: Any) -> Any:
-    item = result_shape(block).item
-    if not (isinstance(given, list) and item and item.is_closed and not item.origin):
-        return given
-    return [_filled(block, file, item) for file in given]
+    if isinstance(given, list) and file_type(block, fields.get("file_url")) == "zip":
+        return [_filled(block, file, UNZIPPED_FILE) for file in given]
+    return given
 
 
 def saved_response(block: Block, fields: Fields) -> dict[str, Any]:
@@ -147,10 +153,11 @@ def saved_response(block: Block, fields: Fields) -> dict[str, Any]:
     return {"file_path": _made_up(block, "path"), "file_name": name, "file_size": size}
 
 
-def _assume_own_disk(block: Block, step: Step, fields: Fields) -> None:
+def _assume_own_disk(run: SimulatedRun, step: Step, fields: Fields) -> None:
     address = fields.get("file_url")
-    if step.assumed and isinstance(address, str) and address.startswith("/"):
-        step.assumed = "it succeeds, and Skyvern is self-hosted on the machine that has that file"
+    is_a_path = isinstance(address, str) and address.startswith("/")
+    if step.assumed and is_a_path and not run.downloads.gave(str(address)):
+        step.assumed += ", and Skyvern is self-hosted on the machine that has that file"
 
 
 def _stored(run: SimulatedRun, block: Block, step: Step, fields: Fields, given: Any) -> Any:
@@ -180,11 +187,15 @@ def _mailed(run: SimulatedRun, block: Block, step: Step, fields: Fields, given: 
 
 
 def _assume_about_the_folder(run: SimulatedRun, step: Step, if_empty: str) -> None:
-    downloads = run.downloads
-    if downloads.is_empty:
+    if run.downloads.is_empty:
         step.note = f"the run has downloaded no file, so it {if_empty}"
-    elif step.assumed and not downloads.files:
-        step.assumed = f"it succeeds, and {downloads.unsure_since} has put a file in the download folder"
+    elif step.assumed:
+        _assume_a_download(run, step)
+
+
+def _assume_a_download(run: SimulatedRun, step: Step) -> None:
+    if (unsure := run.downloads.unsure_since) and not run.downloads.files:
+        step.assumed += f", and {unsure} has put a file in the download folder"
 
 
 _BY_TYPE: dict[str, Callable[[SimulatedRun, Block, Step, Fields, Any], Any]] = {

@@ -141,7 +141,11 @@ def _guarded(function: Callable[..., Any], name: str) -> Callable[..., Any]:
         unknown = _first_unknown((*args, *kwargs.values()))
         if unknown is None or (name in _TEST_FOR_UNDEFINED and not unknown.may_be_missing):
             return function(*args, **kwargs)
-        if unknown.is_text and name in ("none", "string") and function.__name__.startswith("test_"):
+        if (
+            unknown.is_text
+            and name in ("none", "string", "mapping", "number")
+            and function.__name__.startswith("test_")
+        ):
             return name == "string"
         current.get().use(unknown, name not in _NEVER_FAIL)
         return unknown

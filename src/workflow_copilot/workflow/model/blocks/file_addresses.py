@@ -20,6 +20,7 @@ from ..parts import Block
 from ..paths import DataPath, path_of
 from ..shapes import FILE_NAME, FILE_PATH, FILE_URL, SAVED_FILE, UNKNOWN, ValueShape
 from ..templates import TAG, has_template, is_one_expression
+from .demands import why_not_a_web_address
 from .row import Demand, Ending, Situation, Unmet
 
 DOWNLOAD_FOLDER = "SKYVERN_DOWNLOAD_DIRECTORY"
@@ -31,7 +32,7 @@ _WINDOWS_PATH = re.compile(r"[a-z]:[\\/]|\\\\", re.IGNORECASE)
 _WEB_PREFIXES = ("http://", "https://", "www.")
 _STORAGE_PREFIXES = ("s3://", "gs://", "azure://")
 _UPLOAD_ID = re.compile(r"\s*file_\d{1,20}\s*")
-_SKYVERNS_FOLDER = re.compile(rf"/(?:wr|o|tsk|tsk_v2)_\d+(?:/|$)|{_HOLE}.*/|^(?:file://)?/?{_HOLE}", re.DOTALL)
+_SKYVERNS_FOLDER = re.compile(rf"/(?:wr|o|tsk|tsk_v2)_\d+(?:/|$)|{_HOLE}[^/{_HOLE}]*+/|^(?:file://)?/?{_HOLE}")
 """This finds a folder that is named after a run or an organization, or that a template fills in."""
 _HOST = re.compile(r"(?:[^\s/]*@)?(?:[\w-]+\.)+[\w-]+\.?(?::\d+)?")
 _FILE_ENDING = re.compile(r"csv|tsv|txt|json|xml|pdf|docx?|xls[xm]?|png|jpe?g|gif|tiff?|parquet")
@@ -199,7 +200,9 @@ def _why_refused(reader: Reader, text: str) -> str:
         return ""
     if text.startswith(DOWNLOAD_FOLDER):
         return (
-            "stands for the download folder only when it is alone" if reader.folder else "means nothing in that field"
+            "stands for the download folder only when it is alone"
+            if reader.folder
+            else "is not the download folder in that field"
         )
     if _WINDOWS_PATH.match(text):
         return "is a Windows path, and not an address that Skyvern can read"
@@ -209,10 +212,10 @@ def _why_refused(reader: Reader, text: str) -> str:
         on_disk = ", where only a self-hosted Skyvern on that machine can read" if reader.own_disk else ""
         return f"is outside the run's download folder{on_disk}"
     if reader.urls and text.startswith(_STORAGE_PREFIXES):
-        is_own = _HOLE in text.split("/")[2] or re.search(rf"/o_\d+/|skyvern.*{_HOLE}", text)
+        is_own = _HOLE in text.split("/")[2] or re.search(r"/o_\d+/", text) or ("skyvern" in text and _HOLE in text)
         return "" if is_own else "is not in Skyvern's own storage, the only one that it reads from"
     if reader.urls and text.startswith(_WEB_PREFIXES):
-        return "has no valid host" if re.match(r"https?://(?:[^/?#@]*[ <>^|][^/?#@]*(?:[/?#]|$)|/*$)", text) else ""
+        return "has no host" if re.fullmatch(r"https?:/+", text) else why_not_a_web_address(text.replace(_HOLE, "1"))
     if scheme := _SCHEME.match(text):
         is_web = reader.bare_hosts and scheme[1].lower() in ("http", "https")
         return "" if is_web else f"has the scheme {quote(scheme[1])}, which that field does not take"

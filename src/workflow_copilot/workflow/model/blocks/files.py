@@ -43,10 +43,11 @@ _TYPES_BY_ENDING = {
     **dict.fromkeys([".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp", ".tiff", ".tif"], "image"),
     **{f".{kind}": kind for kind in ("pdf", "docx", "doc", "zip")},
 }
+UNZIPPED_FILE = record(**SAVED_FILE_FIELDS)
 _CONTENTS = {
     "csv": list_of(ValueShape("object", item=TEXT)),  # Every cell is text.
     "excel": list_of(MAPPING),
-    "zip": list_of(record(**SAVED_FILE_FIELDS)),
+    "zip": list_of(UNZIPPED_FILE),
     **dict.fromkeys(["pdf", "docx", "image"], TEXT),
 }
 _DOCUMENT = record(
@@ -60,7 +61,7 @@ _DOCUMENT = record(
 )
 
 
-def _file_type(block: Block, address: object) -> str:
+def file_type(block: Block, address: object) -> str:
     """Return the type of file that a parser reads. Skyvern takes `csv` for `auto_detect`, and goes by the ending."""
     written = block.text("file_type")
     if written not in ("", "auto_detect", "csv") or not isinstance(address, str):
@@ -70,7 +71,7 @@ def _file_type(block: Block, address: object) -> str:
 
 
 def _parser_result(block: Block) -> ValueShape:
-    kind, schema = _file_type(block, block.text("file_url")), block.data.get("json_schema")
+    kind, schema = file_type(block, block.text("file_url")), block.data.get("json_schema")
     return from_schema(schema, "json_schema") if schema and kind != "zip" else _CONTENTS.get(kind, UNKNOWN)
 
 
@@ -80,7 +81,7 @@ def _has_a_readable_type(now: Situation) -> Unmet | None:
     producer = path and now.workflow.producer_of(path.name)
     if path and producer and (producer.type == "data_export" or path.steps[:1] == ("export",)):
         return Unmet(("file_url",), f"reads the Parquet file of {producer}", "use the records that went into it")
-    if block.type == "file_url_parser" and _file_type(block, now.value("file_url") or written) == "doc":
+    if block.type == "file_url_parser" and file_type(block, now.value("file_url") or written) == "doc":
         return Unmet(("file_url",), f"reads {quote(written)}, in Word's old format", "give it a .docx file")
     return None
 
@@ -98,7 +99,7 @@ def _unless_zip(demand: Demand) -> Demand:
 
     def test(now: Situation) -> Unmet | None:
         address = now.value("file_url")
-        kind = _file_type(now.block, address if isinstance(address, str) else now.block.text("file_url"))
+        kind = file_type(now.block, address if isinstance(address, str) else now.block.text("file_url"))
         return None if kind == "zip" else demand.test(now)
 
     return replace(demand, test=test)
