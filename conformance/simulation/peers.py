@@ -83,20 +83,16 @@ class _Model(browser_model.BrowserModel):
         sent = self.rfile.read(int(self.headers["content-length"]))
         content = json.loads(sent)["messages"][-1]["content"]
         prompt = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-        for api in list(Api.in_use):
-            for mark, replies in api.replies.items():
-                if mark in prompt and not browser_model._asks_for_a_description(prompt):
-                    # Skyvern asks again, and says why, after a reply that does not fit its schema.
-                    if "previous response failed" not in prompt:
-                        api.prompts.append({"mark": mark, "prompt": prompt, "reply": take(replies)})
-                    reply = next(one["reply"] for one in reversed(api.prompts) if one["mark"] == mark)
-                    message = {"role": "assistant", "content": json.dumps(reply)}
-                    choice = {"index": 0, "finish_reason": "stop", "message": message}
-                    self.send_response(200)
-                    self.send_header("content-type", "application/json")
-                    self.end_headers()
-                    self.wfile.write(json.dumps({"object": "chat.completion", "choices": [choice]}).encode())
-                    return
+        marked = [(api, mark) for api in list(Api.in_use) for mark in api.replies if mark in prompt]
+        if marked and not browser_model._asks_for_a_description(prompt):
+            api, mark = marked[0]
+            # Skyvern asks again, and says why, after a reply that does not fit its schema.
+            if "previous response failed" not in prompt:
+                api.prompts.append({"mark": mark, "prompt": prompt, "reply": take(api.replies[mark])})
+            reply = next(one["reply"] for one in reversed(api.prompts) if one["mark"] == mark)
+            request = {"model": "scripted", "messages": [{"content": browser_model.answer_with(reply)}]}
+            sent = json.dumps(request).encode()
+        self.headers.replace_header("content-length", str(len(sent)))
         self.rfile = io.BytesIO(sent)
         super().do_POST()
 

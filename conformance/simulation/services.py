@@ -179,8 +179,11 @@ def web_search(maker: Maker, names: Names) -> tuple[Json, Names]:
     block |= {"query": rng.choice([_text(maker, names), " {{ word }} ", "{{ missing }}"])}
     block |= rng.choice([{}, {"provider": "exa"}, {"prompt": _text(maker, names)}, {"json_schema": _BAD_SCHEMAS[-2]}])
     _list_keys(maker, block)
+    if maker.chance(0.3):
+        codes = {"NONE": rng.choice(["Nothing on {{ word }}", "Nothing on {{ row.x.y }}"])}
+        rng.choice([block, maker.definition])["error_code_mapping"] = codes
     maker.results[block["label"]] = {"fails": "no search key is set"}
-    return block, names.adding(any=_readings(block, "status", "errors"))
+    return block, names.adding(any=_readings(block, "status", "failure_reason is defined"))
 
 
 def terminate(maker: Maker, names: Names) -> tuple[Json, Names]:

@@ -50,6 +50,15 @@ def test_a_nested_timeline_is_flattened_oldest_first():
     assert run.start_time.ToJsonString() == "2026-01-01T10:00:00.250Z"
 
 
+def test_the_block_where_inner_branches_meet_keeps_its_place_in_time():
+    def at(second, label, *children):
+        return entry(label, children=children, created_at=f"2026-01-01T10:00:0{second}.5")
+
+    timeline = [at(3, "inner_merge"), at(1, "outer", at(4, "outer_merge"), at(2, "inner"))]
+    run = to_run({"run_id": "wr_1", "status": "completed"}, timeline)
+    assert [block.label for block in run.blocks] == ["outer", "inner", "inner_merge", "outer_merge"]
+
+
 def test_codes_come_from_the_errors_of_what_ended_the_run():
     def result(code, reason):
         return {"status": "failed", "failure_reason": reason, "errors": [{"error_code": code}, "odd", {}]}

@@ -48,7 +48,7 @@ def to_run(state: Json, timeline: Sequence[Json] = ()) -> Run:
     status = read_status(state.get("status"))
     if not status:
         raise ValueError(f"{as_text(state.get('status'))[:40]!r} is not the status of a Skyvern run")
-    executions = list(walk(task_v2.fold(state, timeline))) if timeline else []
+    executions = walk(task_v2.fold(state, timeline)) if timeline else []
     if _will_resume(state, [block for block, _ in executions]):
         status = RunStatus.RUN_STATUS_RUNNING
     request = as_mapping(state.get("run_request"))
@@ -76,8 +76,16 @@ def to_run(state: Json, timeline: Sequence[Json] = ()) -> Run:
     )
 
 
-def walk(timeline: Sequence[Json]) -> Iterator[tuple[Json, str]]:
-    """Yield each block execution of the run's latest attempt, oldest first, with its parent block's label."""
+def walk(timeline: Sequence[Json]) -> list[tuple[Json, str]]:
+    """List each block execution of the run's latest attempt, oldest first, with its parent block's label."""
+    found = list(_in_tree_order(timeline))
+    # Skyvern nests a branch's blocks under their conditional, but not always the block at which inner branches meet.
+    if all(as_text(block.get("created_at")) for block, _ in found):
+        found.sort(key=lambda execution: as_text(execution[0]["created_at"]))
+    return found
+
+
+def _in_tree_order(timeline: Sequence[Json]) -> Iterator[tuple[Json, str]]:
     entries = [as_mapping(entry) for entry in timeline]
     # Skyvern lists the newest first, so a stack gives the oldest first.
     pending = [(entry, "") for entry in entries if entry.get("attempt") == entries[0].get("attempt")]

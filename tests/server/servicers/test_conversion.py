@@ -229,6 +229,12 @@ async def test_dry_run_with_a_case(conversion):
     assert 'expected "completed", got "failed"' in answer.unmet_expectations[0]
 
 
+async def test_dry_run_of_a_rejection(conversion):
+    text = workflow(block("approve", "human_interaction", recipients=["ada@shop.example"]), block("after"))
+    answer = await conversion.DryRun(pb.DryRunRequest(yaml=text, case_yaml="blocks: {approve: {cancels: rejected}}"))
+    assert [answer.outcome, *(step.outcome for step in answer.steps)] == [pb.DRY_RUN_OUTCOME_CANCELLED] * 2
+
+
 async def test_a_malformed_case_names_its_line_and_field(conversion):
     with refused("INVALID_ARGUMENT", "INVALID_FIELD") as refusal:
         await conversion.DryRun(pb.DryRunRequest(yaml=SENDS, case_yaml="name: a\nblocks:\n  clac: {}"))

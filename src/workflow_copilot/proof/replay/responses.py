@@ -196,7 +196,7 @@ def _within_time_limit(answer: Response | Result, exchange: Exchange, key: Reque
         return answer
     reason = f"it took {exchange.seconds:,.1f} seconds in the run, and its limit is now {limit:,}"
     output = {"error": unknown_error_message(key.block), "error_type": TIMEOUT}
-    return Result(output, Status.FAILED, reason, answer.assumed)
+    return Result(output if key.block.type == "http_request" else NO_OUTPUT, Status.FAILED, reason, answer.assumed)
 
 
 def _why_no_answer(question: Question, key: RequestKey, *, is_repeat: bool) -> str:

@@ -8,7 +8,7 @@ from .. import templates
 from ..parts import Parameter, Workflow
 from ..references import listed_keys
 from .browser_state import A_TASK
-from .demands import SYSTEM_PROMPT, WITH_A_REASON, keys_have_values, web_address
+from .demands import ERROR_CODES, SYSTEM_PROMPT, WITH_A_REASON, keys_have_values, web_address
 from .row import Browser, Demand, Ending, Left, Renders, Situation, Unmet
 
 _LOGIN_TYPES = ("credential", "onepassword", "azure_vault_credential", "bitwarden_login_credential")
@@ -37,9 +37,7 @@ def _key_has_a_value(field: str) -> Demand:
     return Demand("", test, ending=_CRASH)
 
 
-def _key_gives_text(
-    field: str, refused: tuple[type, ...] = (int, float, list, dict), ending: Ending = WITH_A_REASON
-) -> Demand:
+def _key_gives_text(field: str, refused: tuple[type, ...] = (int, float, list, dict)) -> Demand:
     def test(now: Situation) -> Unmet | None:
         key = now.block.text(field)
         value = now.variable(key) if _is_a_key(now, field) else None
@@ -47,7 +45,12 @@ def _key_gives_text(
             return None
         return Unmet((field,), f"takes its {field} from {quote(key)}, which is not text")
 
-    return Demand("", test, ending=ending)
+    return Demand("", test, ending=WITH_A_REASON)
+
+
+def _url_crashes(now: Situation) -> Unmet | None:
+    """Skyvern trips over a url that is a list or mapping as it looks for a credential's totp_identifier."""
+    return None if now.block.text("totp_identifier") else _key_gives_text("url", (list, dict)).test(now)
 
 
 def _keeps_the_filename(now: Situation) -> Unmet | None:
@@ -175,7 +178,7 @@ def of_a_task(block_type: str) -> tuple[Demand | Renders, ...]:
         return steps if field in BLOCK_TYPES[block_type].fields else ()
 
     return (
-        *about("url", _key_gives_text("url", (list, dict), _CRASH)),
+        *about("url", Demand("", _url_crashes, ending=_CRASH)),
         *about("download_suffix", _key_has_a_value("download_suffix")),
         *about("url", Renders(("title", "url")), _key_gives_text("url"), web_address("url", WITH_A_REASON)),
         *about("totp_identifier", Renders(("totp_identifier",), WITH_A_REASON), _key_gives_text("totp_identifier")),
@@ -183,7 +186,7 @@ def of_a_task(block_type: str) -> tuple[Demand | Renders, ...]:
         *about("download_suffix", _KEEPS_THE_FILENAME, Renders(("download_suffix",))),
         *about("download_suffix", _key_gives_text("download_suffix")),
         Renders((*_GOALS, "data_schema", "error_code_mapping")),
-        Renders(("error_code_mapping",), is_inherited=True),
+        ERROR_CODES,
         SYSTEM_PROMPT,
         *about("export_records", Renders(("export_file_name", "export_records"))),
         *about("parameter_keys", keys_have_values(_CRASH)),

@@ -16,6 +16,8 @@ PLAIN_ADDRESS = re.compile(r"https?://[a-z0-9.-]+(?::[1-5]?[0-9]{1,4})?(?:/|\Z)"
 """Most URLs match this, and are then known to be valid without being parsed."""
 
 WITH_A_REASON = Ending({"failure_reason": TEXT})
+ERROR_CODES = Renders(("error_code_mapping",), is_inherited=True)
+"""A block that has error codes renders the workflow's too."""
 SYSTEM_PROMPT = Renders(("workflow_system_prompt",), WITH_A_REASON, is_inherited=True)
 """A block that may ask a model renders the workflow's system prompt, unless it has `ignore_workflow_system_prompt`."""
 

@@ -20,7 +20,15 @@ from ..shapes import (
     record,
 )
 from . import mail, sheets
-from .demands import SYSTEM_PROMPT, WITH_A_REASON, keys_have_values, needs, needs_by_block, valid_json_schema
+from .demands import (
+    ERROR_CODES,
+    SYSTEM_PROMPT,
+    WITH_A_REASON,
+    keys_have_values,
+    needs,
+    needs_by_block,
+    valid_json_schema,
+)
 from .file_addresses import DOWNLOAD_FOLDER, usable_files
 from .row import BlockType, Demand, Ending, Left, Renders, Situation, Trait, Unmet
 
@@ -200,6 +208,8 @@ ROWS = (
             keys_have_values(_NOT_SEARCHED),
             Renders(("query",), _SEARCH_NOT_RENDERED),
             Demand("Its query must not come out blank.", _has_a_query, "empty-field", _NOT_SEARCHED),
+            Renders(("error_code_mapping",), _SEARCH_NOT_RENDERED),
+            replace(ERROR_CODES, ending=_SEARCH_NOT_RENDERED),
             Renders(("prompt", "json_schema"), _SEARCH_NOT_RENDERED),
             valid_json_schema("json_schema", _NOT_SEARCHED, rule=""),  # As it is written, Skyvern would not save it.
         ),
@@ -288,7 +298,13 @@ ROWS = (
         main_fields="instructions timeout_seconds",
         notes="A rejection cancels the run: nothing runs after it, whatever continue_on_failure says, and not even the "
         "finally block. So no branch can handle one. A timeout is a failure. Recipients cannot be keys without braces.",
-        demands=(SYSTEM_PROMPT, mail.has_a_recipient(Ending()), mail.valid_recipients(Ending()), mail.ONE_LINE_SUBJECT),
+        demands=(
+            ERROR_CODES,
+            SYSTEM_PROMPT,
+            mail.has_a_recipient(Ending()),
+            mail.valid_recipients(Ending()),
+            mail.ONE_LINE_SUBJECT,
+        ),
         result=record(success=BOOLEAN, reason=TEXT),
         result_in_words="{success, reason}",
         known_values=lambda *_: {"reason": "status_changed:running"},
