@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..model.blocks.exports import records_in
-from ..model.blocks.file_addresses import DOWNLOAD_FOLDER
+from ..model.blocks.file_addresses import DOWNLOAD_FOLDER, safe_filename
 from ..model.blocks.files import UNZIPPED_FILE, file_type
 from ..model.blocks.storage import storage_of
 from ..model.parts import Block
@@ -16,8 +16,6 @@ from .run import SimulatedRun
 from .steps import Step
 from .unknown import SavedFile, Unknown
 from .world import NO_OUTPUT, Status
-
-_NOT_IN_A_NAME = re.compile(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]')
 
 Fields = Mapping[str, Any]
 
@@ -31,7 +29,7 @@ def with_files(run: SimulatedRun, block: Block, step: Step, fields: Fields, give
         _assume_a_download(run, step)
     if step.status is Status.COMPLETED and (complete := _BY_TYPE.get(block.type)):
         given = complete(run, block, step, fields, given)
-    return with_file_lists(block, given)
+    return _with_file_lists(block, given)
 
 
 def _beneath(given: Any, found: dict[str, Any]) -> Any:
@@ -43,12 +41,12 @@ def _beneath(given: Any, found: dict[str, Any]) -> Any:
     return found | given
 
 
-def with_file_lists(block: Block, output: Any) -> Any:
+def _with_file_lists(block: Block, output: Any) -> Any:
     """Make `downloaded_files` and `downloaded_file_urls` agree, where an output gives only one, or part of a file."""
     if not isinstance(output, dict) or not {"downloaded_files", "downloaded_file_urls"} & output.keys():
         return output
     shape = result_shape(block)
-    if shape.origin not in ("", "code") or not (listed := shape.at("downloaded_files")):
+    if shape.origin or not shape.is_closed or not (listed := shape.at("downloaded_files")):
         return output
     files, urls = output.get("downloaded_files"), output.get("downloaded_file_urls")
     if "downloaded_files" not in output and not isinstance(urls, Unknown):
@@ -56,7 +54,7 @@ def with_file_lists(block: Block, output: Any) -> Any:
     if not isinstance(files, list) or not all(isinstance(file, dict) for file in files):
         return output
     files = [_filled(block, file, SAVED_FILE) for file in files]
-    if listed.item in (None, SAVED_FILE):
+    if listed.item == SAVED_FILE:
         files = [file if file["modified_at"] is None else SavedFile(file) for file in files]
     # A task that downloads nothing has null for its URLs.
     urls = [file["url"] for file in files] if files or "task_id" not in shape.fields else None
@@ -72,8 +70,8 @@ def _filled(block: Block, given: Any, shape: ValueShape) -> Any:
 
 
 def _export(run: SimulatedRun, block: Block, step: Step, fields: Fields, given: Any) -> Any:
-    if isinstance(fields["data"], str):
-        step.assumed = ""
+    if given is NO_OUTPUT and isinstance(fields["data"], str):
+        step.assumed = ""  # Nothing outside the run has a say in it.
     return _beneath(given, _parquet(run, block, step, fields["data"], fields["data_schema"], fields.get("file_name")))
 
 
@@ -90,7 +88,7 @@ def _parquet(run: SimulatedRun, block: Block, step: Step, data: Any, schema: Any
     """Describe the Parquet file to which a step writes records. `data` is their list, or its text."""
     records = records_in(data) if isinstance(data, str) else data
     if not isinstance(name, Unknown):
-        stem = _NOT_IN_A_NAME.sub("_", name or block.label).strip(". ")[:200] or "document"
+        stem = safe_filename(name or block.label)
         stem = re.sub(r"(?i)\.parquet\Z", "", stem) + (f"-{step.passes[-1] + 1:04}" if step.passes else "")
         name, copies = f"{stem}.parquet", 1
         while run.downloads.has(name):

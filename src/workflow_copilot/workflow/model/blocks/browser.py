@@ -26,6 +26,7 @@ from ..shapes import (
 from .browser_demands import FOLLOWS_A_TASK, HAS_A_CREDENTIAL, OF_A_TASK_V2, address_of, of_a_task
 from .demands import WITH_A_REASON
 from .exports import EXPORT, list_of_records, table_schema
+from .file_addresses import safe_filename
 from .row import BlockType, Browser, Ending, Left, Renders, Situation, Trait
 from .storage import STORAGE_FIELDS, storage_is_named, storage_is_usable
 
@@ -64,7 +65,6 @@ TaskStatus = StrEnum("TaskStatus", "completed failed terminated canceled")
 TaskV2Status = StrEnum("TaskV2Status", "completed failed terminated canceled")
 
 _DID_NOT_LOAD = re.compile(r"net::ERR_|Failed to navigate to url ")
-_NOT_IN_A_FILENAME = re.compile(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]')
 
 
 def _with_data(result: ValueShape, block: Block) -> ValueShape:
@@ -101,7 +101,7 @@ def _task_values(now: Situation, status: str, reason: Any) -> dict[str, Any]:
 def _printed_values(now: Situation, *_: Any) -> dict[str, Any]:
     if not (now.block.text("custom_filename") and isinstance(name := now.value("custom_filename"), str)):
         return {}
-    name = _NOT_IN_A_FILENAME.sub("_", name).strip(". ")[:200] or "document"
+    name = safe_filename(name)
     return {"filename": name if name.endswith(".pdf") else f"{name}.pdf"}
 
 

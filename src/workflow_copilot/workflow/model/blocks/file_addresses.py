@@ -36,6 +36,7 @@ _SKYVERNS_FOLDER = re.compile(rf"/(?:wr|o|tsk|tsk_v2)_\d+(?:/|$)|{_HOLE}[^/{_HOL
 """This finds a folder that is named after a run or an organization, or that a template fills in."""
 _HOST = re.compile(r"(?:[^\s/]*@)?(?:[\w-]+\.)+[\w-]+\.?(?::\d+)?")
 _FILE_ENDING = re.compile(r"csv|tsv|txt|json|xml|pdf|docx?|xls[xm]?|png|jpe?g|gif|tiff?|parquet")
+_NOT_IN_A_FILENAME = re.compile(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]')
 _WAYS_TO_AN_ADDRESS: list[tuple[str | int, ...]] = [
     (0,), ("file_path",), ("url",), (0, "file_path"), (0, "url"), ("downloaded_file_urls", 0),
 ]  # fmt: skip
@@ -225,6 +226,11 @@ def _why_refused(reader: Reader, text: str) -> str:
     if not reader.bare_hosts or _FILE_ENDING.fullmatch(ending) or (ending == "zip" and not slash):
         return "is neither a URL nor a path inside the run's download folder"
     return "" if host or _HOLE in first else "is neither a URL nor a path inside the run's download folder"
+
+
+def safe_filename(name: str) -> str:
+    """Return the name that Skyvern gives to a file which it writes itself, such as an export or a printed page."""
+    return _NOT_IN_A_FILENAME.sub("_", name).strip(". ")[:200] or "document"
 
 
 def address_in(value: Any) -> Any:
