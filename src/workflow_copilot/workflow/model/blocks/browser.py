@@ -178,6 +178,10 @@ ROWS = (
         "file_download",
         "an agent finds and downloads a file",
         main_fields="url download_suffix",
+        notes=(
+            "Loop over its downloaded_file_urls, since a loop over downloaded_files fails. With a download_target "
+            "other than website, it sends its files on."
+        ),
         traits=_AGENT | Trait.MAY_WRITE,
         demands=(storage_is_named(_NOT_DELIVERED), *of_a_task("file_download")),
         afterwards=(Renders(STORAGE_FIELDS, _NOT_DELIVERED), storage_is_usable(_NOT_DELIVERED)),
