@@ -42,6 +42,8 @@ def test_a_fault_has_one_finding(rule, code, words):
         ("await click_and_claim_download(page, 'a[href')", "cannot parse"),
         ("tab = await open_page(page, 'https://example.com')\ntab.close()", '"close" without await'),
         ("await page.fill('#copies', copies)", "must be text"),
+        ("if page.get_by_text('Sorry'):\n    pass", "true even if it matches nothing"),
+        ("rows = []\nrows.append(page.title())\nawait name.click()", '"title" without await'),
         ("page.expect_download()", "waits for nothing"),
         ("if page.locator('a').is_visible:\n    pass", "never calls it"),
         ("await page.select_option('#size', {'label': 'A'})", "options are keywords"),

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from ...format.code_names import REFUSED_ATTRIBUTES
+from ...format.code_names import HELPERS, REFUSED_ATTRIBUTES
 from ...model.page_code.api import Member, members, python_spelling
 from ...model.page_code.expressions import arguments
 from ...model.page_code.uses import Flow
@@ -71,6 +71,15 @@ def unknown_members(flow: Flow) -> Iterator[Fault]:
                 yield found._replace(raised_by=parent)
         elif kind == "Locator" and (fix := _taken_for_a_list(flow, node)):
             yield Fault(node, f"takes a locator for a list; {fix}", raised_by=node)
+        # A variable that is tested may be None on some path.
+        elif kind == "Locator" and getattr(parent, "test", None) is node and _is_playwrights_result(flow, node):
+            yield Fault(node, "tests a locator, which is true even if it matches nothing; await its count()")
+
+
+def _is_playwrights_result(flow: Flow, node: ast.expr) -> bool:
+    if isinstance(node, ast.Call):
+        return isinstance(flow.values.get(node.func), Method)
+    return isinstance(node, ast.Attribute)
 
 
 def _unknown_member(flow: Flow, node: ast.Attribute, kind: str) -> Fault | None:
@@ -94,6 +103,8 @@ def _unknown_member(flow: Flow, node: ast.Attribute, kind: str) -> Fault | None:
     spelling = python_spelling(name)
     if kind == "Page" and name in _DRIVEN_BY_A_MODEL:
         return Fault(node, f"{uses}; a code block cannot ask Skyvern's model, so use a block of its own for that")
+    if kind == "Page" and (helper := "click_and_claim_download" if name.startswith("download") else name) in HELPERS:
+        return Fault(node, f"{uses}; call Skyvern's function {quote(helper)}, which is no method")
     choices = (spelling, f"{spelling}_", *_OTHER_NAMES.get(spelling, ()))
     close = next((choice for choice in choices if choice in known), "")
     if not close and "locator" in known and name in members("Locator"):

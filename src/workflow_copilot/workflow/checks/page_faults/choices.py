@@ -27,11 +27,15 @@ _USUAL_MISTAKES = {
 
 def _texts(flow: Flow) -> Iterator[tuple[Member, str, ast.expr, str]]:
     """Yield each known string that a method is given, after the method, the parameter's name and the argument."""
+    seen: set[tuple[Member, str, Text]] = set()
     for node in flow.values:
         if isinstance(node, ast.Call) and isinstance(method := flow.values.get(node.func), Method):
             for name, argument in arguments(node, method.member).items():
                 value = flow.values.get(argument)
-                if isinstance(text := item_of(value) if name == "modifiers" else value, Text):
+                text = item_of(value) if name == "modifiers" else value
+                # A variable with many strings is judged at its first use only, which bounds the work.
+                if isinstance(text, Text) and (len(text.options) == 1 or (method.member, name, text) not in seen):
+                    seen.add((method.member, name, text))
                     # An empty string among others usually stands for "none yet".
                     for option in sorted(text.options - {""} if text.varies else text.options):
                         yield method.member, name, argument, option

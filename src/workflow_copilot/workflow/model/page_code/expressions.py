@@ -29,13 +29,15 @@ from .values import (
     without_text,
 )
 
-_LONGEST_TEXT = 2000
+_LONGEST_TEXT = 500
+_LONGEST_NAME = 100
 _LONGEST_ROW = 8
 _BUILT_INS: Mapping[str, Value] = {
     **dict.fromkeys(("len", "int", "float", "round", "abs"), NUMBER),
     **dict.fromkeys(("str", "repr"), STR),
     **dict.fromkeys(("bool", "any", "all", "sum", "range"), DATA),
     **dict.fromkeys(("list", "sorted", "reversed", "enumerate", "zip", "min", "max"), None),
+    **dict.fromkeys(("Exception", "RuntimeError", "ValueError", "ErrorCode"), None),
     "print": NONE,
 }
 _STR_METHODS: Mapping[str, Value] = {
@@ -53,14 +55,18 @@ GIVEN: Mapping[str, Value] = {
 
 
 def literal(constant: object) -> Value:
+    if isinstance(constant, (str, bytes)) and len(constant) > _LONGEST_TEXT:
+        return STR if isinstance(constant, str) else DATA
     if isinstance(constant, str):
-        return text_of([Text(frozenset({RENDERED.sub(HOLE, constant)}))])
+        return Text(frozenset({RENDERED.sub(HOLE, constant)}))
     if is_rendered(constant):
         return None
     return NONE if constant is None else NUMBER if type(constant) in (int, float) else DATA
 
 
 def attribute(owner: Value, name: str) -> Value:
+    if len(name) > _LONGEST_NAME:
+        return None
     match owner:
         case Module("asyncio"):
             return GIVEN["sleep"] if name == "sleep" else None

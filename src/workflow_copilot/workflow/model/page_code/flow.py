@@ -36,8 +36,8 @@ from .values import (
     without_text,
 )
 
-# The steps that all the code of one workflow may take. That is about a second, and some 30,000 lines of usual code.
-_MOST_STEPS = 400_000
+# The steps that all the code of one workflow may take. That is about a second, and some 10,000 lines of usual code.
+_MOST_STEPS = 250_000
 _TYPE_TESTS = frozenset({"isinstance", "hasattr", "callable", "iscoroutine", "isawaitable"})
 
 
@@ -168,8 +168,7 @@ class _Walk:
             case ast.AnnAssign(target, _, ast.expr() as source):
                 self.assign(target, self.evaluate(source))
             case ast.AugAssign(target, _, source):
-                self.evaluate(source)
-                kept = isinstance(target, ast.Name) and self.read(target.id) == NUMBER
+                kept = self.evaluate(source) == NUMBER == self.read(getattr(target, "id", ""))
                 self.assign(target, NUMBER if kept else None)
             case ast.Return(source):
                 self.scope.returned = join(self.scope.returned, self.evaluate(source) if source else NONE)
@@ -284,12 +283,10 @@ class _Walk:
                 # Going on past a needless `await` lets one check find the later faults too.
                 return value if type_of(value) == "Locator" else None
             case ast.Constant(constant):
-                lines = range(node.lineno, (node.end_lineno or 0) + 1)
-                return (
-                    None
-                    if self.jinja_lines and not self.jinja_lines.isdisjoint(lines)
-                    else expressions.literal(constant)
+                may_hold_a_tag = self.jinja_lines and (
+                    node.lineno in self.jinja_lines or node.end_lineno != node.lineno
                 )
+                return None if may_hold_a_tag else expressions.literal(constant)
             case ast.JoinedStr():
                 return expressions.text_of(self.evaluate_parts(node))
             case ast.FormattedValue(inner, conversion, specification):

@@ -6,6 +6,7 @@ characters show whether it is a text, XPath or CSS. Where the verdict is not sur
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ...wording import advice, nearest, quote
 from . import css
@@ -30,7 +31,7 @@ def fault(selector: str) -> str:
         return _fault(selector)
     # Only a hole that stands for a name, a number or a text is understood. Any other may hold any syntax at all.
     bare = re.sub(_QUOTED, "''", selector)
-    if HOLE in re.sub(rf"(?:[#.][\w{HOLE}-]*|[=(\[,]\s*){HOLE}(?![(\[])", "", bare):
+    if "text=/" in bare or HOLE in re.sub(rf"(?:[#.][\w{HOLE}-]*|[=(\[,]\s*){HOLE}(?![(\[])", "", bare):
         return ""
     selector = re.sub(rf"(:(?:has-text|text[a-z-]*)\(\s*){HOLE}", r'\1"x"', selector)
     selector = re.sub(rf"(:nth-(?!match)[a-z-]+\(\s*|:nth-match\([^()]*,\s*){HOLE}", r"\g<1>1", selector)
@@ -38,6 +39,7 @@ def fault(selector: str) -> str:
     return faults[0] if all(faults) else ""
 
 
+@lru_cache(1024)
 def _fault(selector: str) -> str:
     try:
         return next(filter(None, map(_part_fault, _parts(selector))), "")
@@ -92,27 +94,38 @@ def _pattern_fault(text: str) -> str:
         return ""
     if flags.strip("dgimsuvy"):
         return "a text that starts with / and has another / is read as a pattern with flags; put it in quotes"
-    bare = re.sub(r"\\.|\[(?:[^\]\\]|\\.)*+\]", "", pattern)
+    # Escapes and classes are dropped. Of a class that is never closed, the bracket stays.
+    bare = re.sub(r"\\.|\[(?:[^\]\\]|\\.)*+\]|(\[).*", r"\1", pattern, flags=re.DOTALL)
     return "its pattern has a bracket that is not matched" if "[" in bare or bare.count("(") != bare.count(")") else ""
 
 
 _WORD = r"[\w\x80-\U0010ffff-]"
+_ROLE = re.compile(rf"\s*+{_WORD}++\s*+")
 _ROLE_OPTION = re.compile(
     rf"\[\s*+(?P<name>{_WORD}++|{_QUOTED})\s*+(?:[*^$|~]?=\s*+"
-    rf"(?:/(?:\\.|\[(?:[^\]\\]|\\.)*+\]|[^/\\])*+/[a-z]*|{_QUOTED}\s*+[iIsS]?|(?:{_WORD}|[+.])*+)\s*+)?\]",
+    rf"(?:/(?:\\.|\[(?:[^\]\\]|\\.)*+\]|[^/\\\[])*+/[a-z]*|{_QUOTED}\s*+[iIsS]?|(?:{_WORD}|[+.])*+)\s*+)?\]\s*+",
     re.DOTALL,
 )
-_ROLE_OPTIONS = ("name", "checked", "description", "disabled", "expanded", "include-hidden", "level", "pressed")
+_ROLE_OPTIONS = (
+    "name",
+    "checked",
+    "description",
+    "disabled",
+    "expanded",
+    "include-hidden",
+    "level",
+    "pressed",
+    "selected",
+)
 
 
 def _role_fault(body: str) -> str:
-    known = (*_ROLE_OPTIONS, "selected")
-    for option in _ROLE_OPTION.finditer(body):
-        if (name := option["name"].strip("'\"")) not in known:
-            return f"role= has no option {quote(name)}{advice(nearest(name, known), known)}"
-    if not re.fullmatch(rf"\s*+{_WORD}++[\s{HOLE}]*+", _ROLE_OPTION.sub(HOLE, body)):
-        return "role= takes a role and its options, as in role=button[name='Log in']"
-    return ""
+    found = _ROLE.match(body)
+    while found and found.end() < len(body):
+        found = _ROLE_OPTION.match(body, found.end())
+        if found and (name := found["name"].strip("'\"")) not in _ROLE_OPTIONS:
+            return f"role= has no option {quote(name)}{advice(nearest(name, _ROLE_OPTIONS), _ROLE_OPTIONS)}"
+    return "" if found else "role= takes a role and its options, as in role=button[name='Log in']"
 
 
 # The functions and node tests of XPath 1.0, which is all that browsers have, with their fewest and most arguments.

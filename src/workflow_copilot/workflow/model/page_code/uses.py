@@ -4,6 +4,7 @@ import ast
 from collections.abc import Mapping
 from functools import cached_property
 
+from .api import members
 from .values import Builtin, Coroutine, Function, Method, Module, Value
 
 _STORING_METHODS = frozenset({"append", "extend", "insert", "add", "update", "setdefault"})
@@ -16,6 +17,11 @@ _READERS = (
 _FUNCTION_PARAMETERS = frozenset({"f", "handler", "callback", "predicate", "url_or_predicate"})
 _ASYNCIO = Module("asyncio")
 _LONGEST_TRAIL = 50
+
+
+def _stores(function: ast.expr) -> bool:
+    """Return whether a function only puts its arguments into a container."""
+    return getattr(function, "attr", "") in _STORING_METHODS or getattr(function, "id", "") in ("dict", "tuple", "set")
 
 
 class Flow:
@@ -62,7 +68,7 @@ class Flow:
                         return kind is Coroutine or (node in parent.args and name != "re.sub")
                     case Function():
                         return if_stored
-                return if_stored and isinstance(function, ast.Attribute) and function.attr in _STORING_METHODS
+                return if_stored and _stores(function)
             case ast.IfExp(test):
                 return node is test or self._is_wasted(parent, kind, depth + 1)
             case ast.BoolOp(operator, operands):
@@ -94,7 +100,7 @@ class Flow:
         call = self.parents[parent] if isinstance(parent, (ast.Starred, ast.keyword)) else parent
         if not isinstance(call, ast.Call) or self.values.get(call.func):
             return False
-        return getattr(call.func, "attr", "") not in _STORING_METHODS
+        return not _stores(call.func)
 
     def _is_name_wasted(self, name: str, kind: type, depth: int) -> bool:
         if (name, kind) not in self._wasted_names:
@@ -125,10 +131,13 @@ class Flow:
         """Whether the code has any means to await a coroutine that it made earlier."""
         for node in self.parents:
             if isinstance(node, ast.Await):
-                made = self.values.get(node.value.func if isinstance(node.value, ast.Call) else node.value)
+                maker = node.value.func if isinstance(node.value, ast.Call) else node.value
+                made, name = self.values.get(maker), getattr(maker, "attr", "")
                 if isinstance(made, Function) and isinstance(made.node, ast.AsyncFunctionDef):
                     continue
-                if not (isinstance(made, Method) or getattr(node.value, "attr", "") == "value"):
+                # An object of unknown type counts as Playwright's if the name of what is awaited is one of those.
+                is_playwright = name == "value" or name in members("Page") or name in members("Locator")
+                if not (isinstance(made, Method) or (is_playwright and name != "wait_for")):
                     return True
             elif isinstance(node, ast.Attribute) and node.attr != "sleep" and self.values.get(node.value) == _ASYNCIO:
                 return True
