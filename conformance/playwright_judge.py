@@ -104,6 +104,8 @@ def api():
 
 async def run(html, snippets):
     """Return, for each snippet, the first line of its error, "never awaited", or "" if nothing went wrong."""
+    # A faulty snippet may leave a wait behind, whose error at the end is of no interest.
+    asyncio.get_running_loop().set_exception_handler(lambda *_: None)
     async with async_playwright() as playwright:
         arguments = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking"]
         browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"), args=arguments)

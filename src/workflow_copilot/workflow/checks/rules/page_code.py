@@ -1,7 +1,4 @@
-"""These rules find faults in code that drives the browser, without running it.
-
-Each leaves the search to a module of `page_faults`, which is imported only for a workflow that has such code.
-"""
+"""These rules find faults in code that drives the browser, without running it."""
 
 import ast
 from collections.abc import Callable, Iterator
@@ -16,6 +13,8 @@ from .code import code_finding
 
 if TYPE_CHECKING:
     from ...model.page_code.uses import Flow
+
+# Each rule imports its search only for a workflow that has such code, so that others do not pay for the import.
 
 _MOST_PER_BLOCK = 20
 
