@@ -55,7 +55,8 @@ def test_a_list_that_needs_no_model_makes_no_task():
     listed = each | {"loop_variable_reference": "([1] + [2])"}
     validate = block("ok", "validation", complete_criterion="It is there")
     assert simulated(workflow(listed, validate)).outcome.value == "terminated"
-    assert simulated(workflow(each, validate)).outcome.value == "failed"  # A model is asked, on a blank page.
+    assert simulated(workflow(each, validate)).outcome.value == "failed"  # A model is asked, and finds no page.
+    assert simulated(workflow(block("print", "print_page"), each, validate)).outcome.value == "terminated"
 
 
 @pytest.mark.parametrize("blocks", [{}, {"open": {"output": {"status": "completed"}}}])

@@ -179,8 +179,9 @@ def _resolve(run: SimulatedRun, block: Block, step: Step, reference: str) -> Any
         return None  # Such a reference never goes to a model, so null is the one item.
     if "{" not in reference and templates.syntax_error(first.template):
         return Unknown("a model finds it on the page")
-    # The model's task gets the reference in its goal, so there is none if that cannot be rendered.
-    if asks_model(reference) and not run.render(block, "loop_variable_reference", reference).error:
+    # Skyvern makes no task for the model on a blank page, or if its goal, which has the reference, fails to render.
+    is_blank = Browser.WINDOW in run.variables.browser and Browser.PAGE not in run.variables.browser
+    if asks_model(reference) and not is_blank and not run.render(block, "loop_variable_reference", reference).error:
         run.variables.browser |= Browser.WINDOW | Browser.TASK
     first.error = first.error or "it is null"
     step.rendered.append(first)
