@@ -15,6 +15,7 @@ import datetime
 import json
 import math
 import random
+import re
 import signal
 import sys
 import tempfile
@@ -85,7 +86,9 @@ class Bench:
 
     def trial(self, draw: Draw, *, is_final: bool = True) -> Trial:
         text, case, scene = generate(draw, self.ports["mail"])
-        turn = _THE_BROWSER if scene.uses_the_page or scene.has_downloads else contextlib.nullcontext()
+        # Code opens the browser too, and closes its pages at the end. A task whose page is closed can hang.
+        has_code = draw.family != "core" and bool(re.search(r"block_type: (code|goto_url)\b", text))
+        turn = _THE_BROWSER if scene.uses_the_page or scene.has_downloads or has_code else contextlib.nullcontext()
         with turn, serving(api := engine.Api(scene)), engine.client_of(self.server) as client:
             case["parameters"] |= {key: set_up(client, api.url) for key, set_up in scene.setups.items()}
             case["parameters"]["api"] = api.url
@@ -106,7 +109,7 @@ class Bench:
         """
         try:
             result = self.trial(draw, is_final=False)
-        except httpx2.HTTPError:
+        except (httpx2.HTTPError, TimeoutError):
             return None
         return None if result.verdict == "wrong" else result
 
