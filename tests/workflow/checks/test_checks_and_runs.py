@@ -7,6 +7,7 @@ from tests.support.sketch import block, loop, parameter, workflow
 from workflow_copilot.workflow import check, read_workflow
 from workflow_copilot.workflow.simulation.cases.case import simulate_case
 from workflow_copilot.workflow.simulation.cases.reading import read_case
+from workflow_copilot.workflow.views.guide import describe
 
 RUNS = ROOT / "tests/workflow/simulation/runs"
 ROWS = parameter("rows", [{"id": "a'\"", "tags": [True, None]}, {"id": "b", "tags": [1]}], "json")
@@ -75,8 +76,8 @@ def test_the_suggested_reference_gives_the_list_that_the_written_one_does_not(re
     assert posted(loop("each", found.suggestion, body)) == [0, 1]
 
 
-def test_the_prompts_way_to_an_outer_item_works():
+def test_the_guides_way_to_an_outer_item_works():
     keep = "return json.loads({{ current_value | tojson | tojson }})"
-    assert keep in (ROOT / "src/workflow_copilot/copilot/agent/prompts/system.md").read_text()
+    assert keep in describe(["loops"])
     inner = loop("inner", "current_value.tags", post("keep_output.id"))
     assert posted(loop("outer", "rows", block("keep", "code", code=keep), inner)) == ["a'\"", "a'\"", "b"]

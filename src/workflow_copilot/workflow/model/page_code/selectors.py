@@ -22,7 +22,7 @@ _METHOD_FOR = {
 _NAMED_ENGINE = re.compile(r"([\w+:*-]+)\s*=(.*)", re.DOTALL | re.ASCII)
 _CHAIN_TOKEN = re.compile(r"\\.|>>|['\"`]", re.DOTALL)
 _TEXT_BEGUN = re.compile(r"\s*text\s*=.+")
-_QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
+_QUOTED = r"""(?:"(?>(?:[^"\\]|\\.)*)"|'(?>(?:[^'\\]|\\.)*)')"""
 
 
 def fault(selector: str) -> str:
@@ -95,7 +95,7 @@ def _pattern_fault(text: str) -> str:
     if flags.strip("dgimsuvy"):
         return "a text that starts with / and has another / is read as a pattern with flags; put it in quotes"
     # Escapes and classes are dropped. Of a class that is never closed, the bracket stays.
-    bare = re.sub(r"\\.|\[(?:[^\]\\]|\\.)*+\]|(\[).*", r"\1", pattern, flags=re.DOTALL)
+    bare = re.sub(r"\\.|\[(?>(?:[^\]\\]|\\.)*)\]|(\[).*", r"\1", pattern, flags=re.DOTALL)
     return "its pattern has a bracket that is not matched" if "[" in bare or bare.count("(") != bare.count(")") else ""
 
 
@@ -103,7 +103,8 @@ _WORD = r"[\w\x80-\U0010ffff-]"
 _ROLE = re.compile(rf"\s*+{_WORD}++\s*+")
 _ROLE_OPTION = re.compile(
     rf"\[\s*+(?P<name>{_WORD}++|{_QUOTED})\s*+(?:[*^$|~]?=\s*+"
-    rf"(?:/(?:\\.|\[(?:[^\]\\]|\\.)*+\]|[^/\\\[])*+/[a-z]*|{_QUOTED}\s*+[iIsS]?|(?:{_WORD}|[+.])*+)\s*+)?\]\s*+",
+    rf"(?:/(?>(?:\\.|\[(?>(?:[^\]\\]|\\.)*)\]|[^/\\\[])*)/[a-z]*"
+    rf"|{_QUOTED}\s*+[iIsS]?|(?>(?:{_WORD}|[+.])*))\s*+)?\]\s*+",
     re.DOTALL,
 )
 _ROLE_OPTIONS = (

@@ -1,6 +1,4 @@
-"""What the system prompt says of loops, tried on the simulator in the prompt's own spelling."""
-
-from importlib.resources import files
+"""What `describe` says of loops, tried on the simulator in its own spelling."""
 
 import pytest
 
@@ -8,12 +6,11 @@ from tests.support.sketch import block, loop, workflow
 from workflow_copilot.workflow import check
 from workflow_copilot.workflow.simulation.dry_run import dry_run
 from workflow_copilot.workflow.simulation.steps import Outcome
-
-PROMPT = files("workflow_copilot.copilot.agent").joinpath("prompts/system.md").read_text()
+from workflow_copilot.workflow.views.guide import describe
 
 
 def advised(spelling):
-    assert f"`{spelling}`" in PROMPT
+    assert f"`{spelling}`" in describe(["loops", "failures"])
     return spelling
 
 
@@ -43,7 +40,7 @@ def test_each_entry_has_the_item_of_its_pass():
 
 def test_a_loop_with_no_passes_gives_an_empty_list():
     empty = loop("each", "[]", block("pause"), complete_if_empty=True)
-    assert sent(empty, send("{{ each_output }} {{ pause_output is defined }}")) == ["[] False"]
+    assert sent(empty, send("{{ each_output | tojson }} {{ pause_output is defined }}")) == ["[] False"]
 
 
 def test_a_block_carries_a_value_from_pass_to_pass():
