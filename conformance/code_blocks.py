@@ -18,9 +18,9 @@ from conformance.testbed import Handler, Json, expect
 from tests.support.code_topic import examples_as_workflow
 from tests.support.sketch import block
 from workflow_copilot.workflow import check
-from workflow_copilot.workflow.format import code_names
-from workflow_copilot.workflow.format.code_names import Helper
-from workflow_copilot.workflow.model.code_refusals import SUSPECT, refusals
+from workflow_copilot.workflow.model.code import given_names
+from workflow_copilot.workflow.model.code.given_names import Helper
+from workflow_copilot.workflow.model.code.refusals import SUSPECT, refusals
 
 RUN_SECONDS = 900
 LOGIN = {"username": "ana", "password": "plum tree 47", "totp": "JBSWY3DPEHPK3PXP"}
@@ -88,19 +88,19 @@ class Site(Handler):
 
 def compare_the_table(judge: Judge) -> None:
     theirs = judge.code_names()
-    expect(set(theirs["names"]) == code_names.GIVEN_NAMES, f"code is given the same {len(theirs['names'])} names")
-    expect(set(theirs["kept"]) == code_names.KEPT_NAMES, "the same names win over a parameter's key")
-    expect(set(theirs["withheld"]) == code_names.WITHHELD_BUILT_INS, "the same built-ins are withheld")
-    modules = {name: sorted(members) for name, members in code_names.MODULES.items()}
+    expect(set(theirs["names"]) == given_names.GIVEN_NAMES, f"code is given the same {len(theirs['names'])} names")
+    expect(set(theirs["kept"]) == given_names.KEPT_NAMES, "the same names win over a parameter's key")
+    expect(set(theirs["withheld"]) == given_names.WITHHELD_BUILT_INS, "the same built-ins are withheld")
+    modules = {name: sorted(members) for name, members in given_names.MODULES.items()}
     expect(theirs["modules"] == modules, "the modules have the same members")
 
     def signatures(helpers: dict[str, Helper]) -> Json:
         return {name: [*map(list, helper[:3]), helper.takes_anything] for name, helper in helpers.items()}
 
-    helpers = {**code_names.HELPERS, "sleep": code_names.SLEEP}
+    helpers = {**given_names.HELPERS, "sleep": given_names.SLEEP}
     expect(theirs["coroutines"] == signatures(helpers), "the same functions are awaited, with the same parameters")
-    expect(theirs["methods"] == signatures({**code_names.CREDENTIAL_METHODS}), "a credential has the same methods")
-    stored = code_names.credential_of({"parameter_type": "credential"})
+    expect(theirs["methods"] == signatures({**given_names.CREDENTIAL_METHODS}), "a credential has the same methods")
+    stored = given_names.credential_of({"parameter_type": "credential"})
     ours = stored and {*stored.fields, *(prefix.rstrip("_") for prefix in stored.prefixes)}
     expect(set(theirs["credential_fields"]) == ours, "a stored credential has the same fields")
 

@@ -13,9 +13,9 @@ import sys
 
 from conformance.playwright_table import ask, pythons
 from tests.support.page_code import FAULTY_CODE, FAULTY_SELECTORS, HTML, RIGHT_CODE, RIGHT_SELECTORS
-from workflow_copilot.workflow.model.code_faults import Inputs
-from workflow_copilot.workflow.model.page_code import selectors
-from workflow_copilot.workflow.model.page_code.api import KEYS
+from workflow_copilot.workflow.model.code.faults import Inputs
+from workflow_copilot.workflow.model.code.page import selectors
+from workflow_copilot.workflow.model.code.page.api import KEYS
 from workflow_copilot.workflow.simulation.code.failures import sure_failure_of
 
 NEVER_AWAITED = "never awaited"

@@ -15,7 +15,7 @@ from typing import Any
 
 from conformance.environments import skyvern_environment
 
-TABLE = Path(__file__).parent.parent / "src/workflow_copilot/workflow/model/page_code/playwright.json"
+TABLE = Path(__file__).parent.parent / "src/workflow_copilot/workflow/model/code/page/playwright.json"
 JUDGE = Path(__file__).with_name("playwright_judge.py")
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.sketch import block, fork, loop, parameter, workflow
 from workflow_copilot.workflow import check
-from workflow_copilot.workflow.model.code_results import shape_of_result
+from workflow_copilot.workflow.model.code.results import shape_of_result
 
 PAGE = "await page.click('a')\n"
 

@@ -4,7 +4,7 @@ import re
 
 from tests.support.code_topic import examples_as_workflow
 from workflow_copilot.workflow import check
-from workflow_copilot.workflow.format.code_names import HELPERS, credential_of
+from workflow_copilot.workflow.model.code.given_names import HELPERS, credential_of
 from workflow_copilot.workflow.views.guide import topics
 
 

@@ -12,13 +12,13 @@ from functools import lru_cache
 from typing import Any
 
 from workflow_copilot.proof.replay.record import TRUNCATED
-from workflow_copilot.workflow.format.code_names import BROWSER_NAMES
 from workflow_copilot.workflow.format.schema import LOOP_TYPES, Role, Shape, fields_with
 from workflow_copilot.workflow.format.values import as_integer
-from workflow_copilot.workflow.model import python_code
 from workflow_copilot.workflow.model.blocks import BROWSER_TYPES, types_with
 from workflow_copilot.workflow.model.blocks.row import Trait
-from workflow_copilot.workflow.model.code_results import returned_fields
+from workflow_copilot.workflow.model.code import syntax
+from workflow_copilot.workflow.model.code.given_names import BROWSER_NAMES
+from workflow_copilot.workflow.model.code.results import returned_fields
 from workflow_copilot.workflow.model.parts import Block, Workflow
 from workflow_copilot.workflow.simulation.unknown import Unknown
 from workflow_copilot.workflow.simulation.world import Question, Request
@@ -166,16 +166,16 @@ def drives_the_page(block: Block) -> bool:
 
 @lru_cache(256)
 def _names_the_browser(code: str) -> bool:
-    return any(name in BROWSER_NAMES for name, _ in python_code.variables(code))
+    return any(name in BROWSER_NAMES for name, _ in syntax.variables(code))
 
 
 def _normal_code(code: str | Unknown, renamed: RenamedVariables) -> str | Unknown:
     """Remove comments and formatting from rendered code, so that it can be compared, even if it holds a secret."""
     if isinstance(code, str):
-        return python_code.normal_form(code, renamed)
+        return syntax.normal_form(code, renamed)
     if not code.is_secret:
         return code
-    pieces = python_code.normal_form(_UNKNOWN_PART.join(code.pieces), renamed).split(_UNKNOWN_PART)
+    pieces = syntax.normal_form(_UNKNOWN_PART.join(code.pieces), renamed).split(_UNKNOWN_PART)
     return Unknown(code.reason, text="<secret>".join(pieces), pieces=tuple(pieces), is_secret=True, source=code.source)
 
 

@@ -12,8 +12,8 @@ from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow.compare.changes import Renames, Subject, compare
 from workflow_copilot.workflow.diagnostics import new_errors
 from workflow_copilot.workflow.model.analysis import Analysis
+from workflow_copilot.workflow.model.code.syntax import normal_form
 from workflow_copilot.workflow.model.parts import Block
-from workflow_copilot.workflow.model.python_code import normal_form
 from workflow_copilot.workflow.simulation.simulator import simulate
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
 from workflow_copilot.workflow.simulation.variables import cast

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import islice, product
 
-from ..model import python_code
+from ..model.code import syntax
 from .hosts import Unknowns, hosts_in_address, hosts_in_urls, hosts_in_words
 
 _MOST_VALUES = 50
@@ -99,8 +99,8 @@ class _Strings:
 
     def __init__(self, code: str, default_of: Callable[[str], str]) -> None:
         self.unknowns = Unknowns()
-        self.code = self.unknowns.mask(python_code.without_comments(code))
-        tree = python_code.parse(self.code)
+        self.code = self.unknowns.mask(syntax.without_comments(code))
+        tree = syntax.parse(self.code)
         self.tree = tree if isinstance(tree, ast.Module) else None
         self._default_of = default_of
         self._assigned: dict[str, list[ast.expr]] = defaultdict(list)

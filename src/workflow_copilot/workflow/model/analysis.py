@@ -8,14 +8,15 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..document.source import Source
-from ..format.code_names import BROWSER_NAMES, CREDENTIAL_METHODS
 from ..format.schema import LOOP_VARIABLES, RUN_VARIABLES, Field
 from ..format.values import Violation, violations
 from ..secrets.in_workflow import Secrets
 from ..secrets.names import names_a_secret
 from ..wording import Path, nearest, quote
-from . import python_code, templates
-from .code_faults import CodeFaults, Inputs
+from . import templates
+from .code import syntax
+from .code.faults import CodeFaults, Inputs
+from .code.given_names import BROWSER_NAMES, CREDENTIAL_METHODS
 from .graph import Graph
 from .names import NameShapes
 from .parts import Block, Form, Part, Scope, Workflow, name_at
@@ -23,7 +24,7 @@ from .paths import DataPath
 from .references import Place, key_places, template_at, template_places
 
 if TYPE_CHECKING:
-    from .page_code.uses import Flow
+    from .code.page.uses import Flow
 
 # A search for the nearest spelling reads every candidate. After this many in all, findings get no suggestion.
 _SPELLING_BUDGET = 500_000
@@ -255,13 +256,13 @@ class Analysis(Workflow):
         return Timing.EARLIER_PASS if reader.scope.loop else Timing.NEVER
 
     @cached_property
-    def code(self) -> dict[Block, ast.Module | python_code.SyntaxFault | None]:
+    def code(self) -> dict[Block, ast.Module | syntax.SyntaxFault | None]:
         """The syntax tree or syntax error of each code block, except those whose code is an invalid template."""
         broken = {
             place.part for place, text in self.templates if text in self.template_errors and place.steps == ("code",)
         }
         texts = {block: block.text("code") for block in self.of_type("code") if block not in broken}
-        parsed = {text: python_code.parse(text) for text in set(texts.values())}
+        parsed = {text: syntax.parse(text) for text in set(texts.values())}
         return {block: parsed[text] for block, text in texts.items()}
 
     @cached_property
@@ -290,7 +291,7 @@ class Analysis(Workflow):
         }
         if not trees:
             return {}
-        from .page_code.flow import flows
+        from .code.page.flow import flows
 
         return flows(trees, self.by_key)
 

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from . import python_code
-from .code_flow import sure_failure
+from .code import syntax
+from .code.control_flow import sure_failure
 from .parts import Block, Part, Scope, Workflow
 
 
@@ -28,7 +28,7 @@ def never_goes_on(block: Block) -> bool:
     code = block.text("code")
     if "raise" not in code or "{%" in code or block.flag("continue_on_failure"):
         return False
-    tree = python_code.parse(code)
+    tree = syntax.parse(code)
     return isinstance(tree, ast.Module) and sure_failure(tree) is not None
 
 

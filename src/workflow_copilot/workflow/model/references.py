@@ -8,7 +8,8 @@ from ..document.offsets import replace_spans
 from ..document.source import Source
 from ..format.schema import BLOCK_TYPES, DEFINITION, LOGIN_SUFFIXES, UNTYPED_BLOCK, WORKFLOW, Role, fields_with
 from ..wording import Path
-from . import python_code, templates
+from . import templates
+from .code import syntax
 from .parts import NEXT, Block, Part, Workflow, name_at
 
 _KEY_FIELDS = fields_with(Role.PARAMETER_KEY)
@@ -110,7 +111,7 @@ def template_at(place: Place) -> tuple[str, int]:
 
 def _as_template(text: str, steps: Path) -> tuple[str, int]:
     if steps == ("code",):
-        return python_code.without_comments(text), 0
+        return syntax.without_comments(text), 0
     if steps == ("loop_variable_reference",) and "{" not in text:
         # Braces are optional here, and anything that is not an expression is a description for a model.
         braced = "{{" + text + "}}"
@@ -184,7 +185,7 @@ def rename_uses(
 def _rename_variables(part: Part, names: Mapping[str, str]) -> bool:
     """Rename variables in a block's code. Return False if the code already used one of the new names."""
     code = part.text("code")
-    found = list(python_code.variables(code)) if names else []
+    found = list(syntax.variables(code)) if names else []
     changes = [(start, start + len(name), names[name]) for name, start in found if name in names]
     part.data["code"] = replace_spans(code, changes)
     return not changes or {name for name, _ in found}.isdisjoint(names.values())

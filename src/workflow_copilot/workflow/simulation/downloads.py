@@ -6,9 +6,9 @@ No step reports to it. It reads the steps only when asked, so a workflow that ne
 from collections.abc import Iterator
 from typing import Any
 
-from ..model import python_code
 from ..model.blocks.files import file_type
 from ..model.blocks.storage import storage_of
+from ..model.code import syntax
 from ..model.parts import Block, Workflow
 from ..model.results import result_shape
 from ..model.shapes import EXTRACTED
@@ -100,7 +100,7 @@ def _addresses_in(value: Any, *, in_any_field: bool) -> Iterator[str]:
 def _may_save_files(block: Block) -> bool:
     match block.type:
         case "code":
-            return "page" in python_code.words(block.text("code"))
+            return "page" in syntax.words(block.text("code"))
         case "email_inbox":
             return block.flag("download_attachments")
         case "http_request":

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from ...diagnostics import Severity
 from ...document.tree import span_of
 from ...model.analysis import Analysis, Finding
-from ...model.code_faults import CodeFaults, declared_error_codes
-from ...model.code_flow import exits, raised_error_code, sure_failure
-from ...model.code_paths import parts_of_inputs
-from ...model.code_refusals import SUSPECT, refusals
+from ...model.code.control_flow import exits, raised_error_code, sure_failure
+from ...model.code.faults import CodeFaults, declared_error_codes
+from ...model.code.input_paths import parts_of_inputs
+from ...model.code.refusals import SUSPECT, refusals
+from ...model.code.syntax import SyntaxFault, is_rendered
 from ...model.graph import never_goes_on
 from ...model.parts import Block
-from ...model.python_code import SyntaxFault, is_rendered
 from ...wording import advice, escaped, quote
 from ..rule import rule
 

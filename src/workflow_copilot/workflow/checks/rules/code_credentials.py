@@ -4,12 +4,12 @@ import ast
 from collections.abc import Iterator
 
 from ...diagnostics import Severity
-from ...format.code_names import CREDENTIAL_METHODS, Credential, credential_of
 from ...format.schema import LOGIN_SUFFIXES
 from ...model.analysis import Analysis, Finding
-from ...model.code_faults import CodeFaults, Misuse
+from ...model.code.faults import CodeFaults, Misuse
+from ...model.code.given_names import CREDENTIAL_METHODS, Credential, credential_of
+from ...model.code.syntax import without_comments
 from ...model.parts import Block
-from ...model.python_code import without_comments
 from ...model.templates import TAG, references
 from ...wording import advice, either, quote
 from ..rule import rule

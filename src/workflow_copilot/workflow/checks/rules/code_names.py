@@ -5,15 +5,15 @@ import sys
 from collections.abc import Iterator
 
 from ...diagnostics import Severity
-from ...format.code_names import GIVEN_NAMES, KEPT_NAMES, MODULES, WITHHELD_BUILT_INS, credential_of
 from ...format.schema import LOGIN_SUFFIXES, LOOP_VARIABLES, RUN_VARIABLES
 from ...format.spellings import typos_of
 from ...model.analysis import Analysis, Finding
-from ...model.code_faults import CodeFaults
-from ...model.code_flow import caught_names
-from ...model.code_refusals import GIVEN_MODULES
+from ...model.code.control_flow import caught_names
+from ...model.code.faults import CodeFaults
+from ...model.code.given_names import GIVEN_NAMES, KEPT_NAMES, MODULES, WITHHELD_BUILT_INS, credential_of
+from ...model.code.refusals import GIVEN_MODULES
+from ...model.code.syntax import words
 from ...model.parts import Block
-from ...model.python_code import words
 from ...wording import advice, either, quote
 from ..rule import rule
 from .code import MOST_FINDINGS, code_finding

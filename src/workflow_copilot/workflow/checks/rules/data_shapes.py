@@ -13,7 +13,7 @@ from ...diagnostics import Severity
 from ...format.schema import CRITERIA, LOOP_VARIABLES
 from ...format.spellings import typos_of
 from ...model.analysis import Analysis, Finding, Use
-from ...model.code_paths import expected_paths
+from ...model.code.input_paths import expected_paths
 from ...model.loops import REFERENCE
 from ...model.names import ITEM_NAMES, follow
 from ...model.parts import Block

@@ -14,9 +14,9 @@ from ...format.schema import CRITERIA, LOOP_VARIABLES
 from ...model import loops, templates
 from ...model.analysis import Analysis, Finding, Use
 from ...model.blocks import TASK_TYPES
+from ...model.code.syntax import words
 from ...model.parts import Block, Parameter
 from ...model.paths import DataPath, is_plain
-from ...model.python_code import words
 from ...model.references import key_or_text_places, listed_keys
 from ...model.shapes import EXTRACTED, SAVED_FILE, ValueShape
 from ...wording import quote

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from ...diagnostics import Severity
 from ...model.analysis import Analysis, Finding
-from ..page_faults import Fault
+from ...model.code.page_faults import Fault
 from ..rule import rule
 from .code import code_finding
 
 if TYPE_CHECKING:
-    from ...model.page_code.uses import Flow
+    from ...model.code.page.uses import Flow
 
 # Each rule imports its search only for a workflow that has such code, so that others do not pay for the import.
 
@@ -39,7 +39,7 @@ def missing_await(workflow: Analysis) -> Iterator[Finding]:
         + blocks: [{block_type: code, label: export, code: 'await page.click("#export")'}]
     """
     if workflow.page_flows:
-        from ..page_faults.awaits import missing_awaits
+        from ...model.code.page_faults.awaits import missing_awaits
 
         yield from _findings(workflow, missing_awaits)
 
@@ -55,7 +55,7 @@ def needless_await(workflow: Analysis) -> Iterator[Finding]:
         + blocks: [{block_type: code, label: read, code: address = page.url}]
     """
     if workflow.page_flows:
-        from ..page_faults.awaits import needless_awaits
+        from ...model.code.page_faults.awaits import needless_awaits
 
         yield from _findings(workflow, needless_awaits)
 
@@ -71,7 +71,7 @@ def unknown_method(workflow: Analysis) -> Iterator[Finding]:
         + blocks: [{block_type: code, label: pause, code: await page.wait_for_timeout(500)}]
     """
     if workflow.page_flows:
-        from ..page_faults.calls import unknown_members
+        from ...model.code.page_faults.calls import unknown_members
 
         yield from _findings(workflow, unknown_members)
 
@@ -87,7 +87,7 @@ def wrong_call(workflow: Analysis) -> Iterator[Finding]:
         + blocks: [{block_type: code, label: reload, code: 'await page.reload(timeout=500)'}]
     """
     if workflow.page_flows:
-        from ..page_faults.calls import wrong_calls
+        from ...model.code.page_faults.calls import wrong_calls
 
         yield from _findings(workflow, wrong_calls)
 
@@ -103,7 +103,7 @@ def invalid_selector(workflow: Analysis) -> Iterator[Finding]:
         + blocks: [{block_type: code, label: export, code: 'await page.click("a:has-text(''Export'')")'}]
     """
     if workflow.page_flows:
-        from ..page_faults.choices import invalid_selectors
+        from ...model.code.page_faults.choices import invalid_selectors
 
         yield from _findings(workflow, invalid_selectors)
 
@@ -119,6 +119,6 @@ def invalid_choice(workflow: Analysis) -> Iterator[Finding]:
         + blocks: [{block_type: code, label: submit, code: 'await page.keyboard.press("Enter")'}]
     """
     if workflow.page_flows:
-        from ..page_faults.choices import invalid_choices
+        from ...model.code.page_faults.choices import invalid_choices
 
         yield from _findings(workflow, invalid_choices)

@@ -8,8 +8,8 @@ from ...diagnostics import Severity
 from ...format.schema import SMTP_FIELDS
 from ...format.values import cast_default
 from ...model.analysis import Analysis, Finding, Use
+from ...model.code.syntax import variables
 from ...model.parts import Parameter, Part
-from ...model.python_code import variables
 from ...model.references import names_used
 from ...secrets.names import names_a_secret
 from ...secrets.pieces import COMMENT

@@ -1,6 +1,6 @@
 """Says what a workflow's settings, and each block that acts, may leave in the browser for later blocks."""
 
-from .. import python_code
+from ..code import syntax
 from ..loops import REFERENCE
 from ..parts import Block, Workflow
 from ..paths import is_plain
@@ -33,7 +33,7 @@ def left_by(block: Block) -> Browser:
     match block.type:
         case "code":
             # Skyvern starts the browser and makes a task for any code.
-            names = python_code.words(block.text("code"))
+            names = syntax.words(block.text("code"))
             return A_TASK | A_PAGE if "page" in names or "open_page" in names else A_TASK
         case "for_loop":
             # A model finds a list, or judges a condition, in a task of its own.

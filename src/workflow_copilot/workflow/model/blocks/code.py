@@ -1,8 +1,8 @@
-"""Has the row of the code block. `format.code_names` lists what its Python can use."""
+"""Has the row of the code block. `code.given_names` lists what its Python can use."""
 
 import re
 
-from ..code_results import shape_of_result
+from ..code.results import shape_of_result
 from ..references import listed_keys
 from ..shapes import MAPPING, TEXT
 from .demands import keys_have_values

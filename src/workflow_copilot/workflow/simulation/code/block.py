@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ...format.code_names import BROWSER_NAMES
 from ...format.schema import Style
-from ...model import python_code
-from ...model.code_faults import Inputs, declared_error_codes
+from ...model.code import syntax
+from ...model.code.faults import Inputs, declared_error_codes
+from ...model.code.given_names import BROWSER_NAMES
 from ...model.parts import Block
 from ...model.references import listed_keys
 from ...wording import quote
@@ -24,7 +24,7 @@ _FILE_KEYS = ("downloaded_files", "downloaded_file_urls", "downloaded_file_artif
 def run_code_block(run: SimulatedRun, block: Block, step: Step) -> None:
     try:
         fields = run.render_fields(block, step, but=("code", "data_schema", "error_code_mapping"))
-        written = python_code.without_comments(block.text("code"))
+        written = syntax.without_comments(block.text("code"))
         fields["code"] = run.render_value(block, step, ("code",), written, Style.TEXT, {})
         if not meets_demands(run, block, step, fields):
             return
@@ -63,7 +63,7 @@ def _evaluate(run: SimulatedRun, block: Block, code: str | Unknown) -> Returned 
     values = run.variables.values
     keys = tuple(listed_keys(block))
     if isinstance(code, Unknown):
-        return code if BROWSER_NAMES.isdisjoint(python_code.words(block.text("code"))) else None
+        return code if BROWSER_NAMES.isdisjoint(syntax.words(block.text("code"))) else None
     try:
         program = program_of(code, keys, has_unknowns=any(unknowns_in([values[key] for key in keys])))
     except Refused as refusal:
@@ -76,7 +76,7 @@ def _evaluate(run: SimulatedRun, block: Block, code: str | Unknown) -> Returned 
             return Unknown(f"Skyvern downloads {parameter} for it")
     for key, credential in Inputs.of(run.workflow, block).credentials:
         # Each field of a credential is a variable too, and may hide a parameter.
-        has_field = any(map(credential.may_have, python_code.words(code)))
+        has_field = any(map(credential.may_have, syntax.words(code)))
         if isinstance(values[key], Unknown) and (has_field or (credential.is_open and program.missing_names)):
             return Unknown(values[key].reason)
     if not run.runs_code:

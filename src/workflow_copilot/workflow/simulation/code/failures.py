@@ -4,10 +4,10 @@ import ast
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...model import python_code
-from ...model.code_faults import CodeFaults, Inputs
-from ...model.code_flow import raised_error_code, sure_failure
-from ...model.code_refusals import refusals
+from ...model.code import syntax
+from ...model.code.control_flow import raised_error_code, sure_failure
+from ...model.code.faults import CodeFaults, Inputs
+from ...model.code.refusals import refusals
 from ...wording import escaped, quote
 
 
@@ -23,7 +23,7 @@ class SureFailure(NamedTuple):
 @lru_cache(256)
 def sure_failure_of(code: str, inputs: Inputs) -> SureFailure | None:
     """Say how the code fails on every path, or return None. It may still have templates, whose values are unknown."""
-    tree = None if "{%" in code else python_code.parse(code)
+    tree = None if "{%" in code else syntax.parse(code)
     if not isinstance(tree, ast.Module):
         return None
     for fault, _ in refusals(tree):
@@ -31,7 +31,7 @@ def sure_failure_of(code: str, inputs: Inputs) -> SureFailure | None:
     faults = CodeFaults(tree, inputs)
     if faults.variables.has_rendered_code:
         return None
-    from ...checks.page_faults.errors import raising_nodes  # It is slow to import, and most runs never get here.
+    from ...model.code.page_faults.errors import raising_nodes  # It is slow to import, and most runs never get here.
 
     faulty = raising_nodes(tree, inputs) | _faulty_nodes(faults)
     if (culprit := sure_failure(tree, faulty)) is None:
@@ -42,7 +42,7 @@ def sure_failure_of(code: str, inputs: Inputs) -> SureFailure | None:
     reason = f"every run of its code comes to line {culprit.lineno}, or to another that raises: {statement}"
     match culprit:
         case ast.Raise(ast.Call(args=[_, message])) if error_code := raised_error_code(culprit):
-            return SureFailure(reason, culprit.lineno, error_code, python_code.written_text(message))
+            return SureFailure(reason, culprit.lineno, error_code, syntax.written_text(message))
     return SureFailure(reason, culprit.lineno)
 
 

@@ -15,10 +15,10 @@ import warnings
 from dataclasses import dataclass
 from importlib.resources import files
 
-from ...format.code_names import BROWSER_NAMES, GIVEN_NAMES, KEPT_NAMES, MODULES
-from ...model.code_refusals import refusals
-from ...model.code_variables import Variables
-from ...model.python_code import free_names
+from ...model.code.given_names import BROWSER_NAMES, GIVEN_NAMES, KEPT_NAMES, MODULES
+from ...model.code.refusals import refusals
+from ...model.code.syntax import free_names
+from ...model.code.variables import Variables
 
 _REPLACED = frozenset(["sum", "zip", "enumerate", "reversed", "hasattr", "hash", "id", "sleep", "ErrorCode"])
 _REPLACED_ATTRIBUTES = {("asyncio", "sleep"), ("datetime", "UTC"), ("html", "escape"), ("re", "sub")}

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from ..format.code_names import CREDENTIAL_METHODS, GIVEN_NAMES, KEPT_NAMES, MODULES, Credential, credential_of
-from .code_flow import expecting
-from .code_variables import Function, ItemOf, Value, Variables
-from .parts import Block, Workflow
-from .python_code import is_rendered, written_text
-from .references import listed_keys
+from ..parts import Block, Workflow
+from ..references import listed_keys
+from .control_flow import expecting
+from .given_names import CREDENTIAL_METHODS, GIVEN_NAMES, KEPT_NAMES, MODULES, Credential, credential_of
+from .syntax import is_rendered, written_text
+from .variables import Function, ItemOf, Value, Variables
 
 _MAPPING_METHODS = frozenset(dir(dict))
 _TAKE_A_MAPPING = frozenset(["dict", "len", "list", "sorted", "set", "tuple"])

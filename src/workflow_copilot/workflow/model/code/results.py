@@ -15,13 +15,13 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..format.code_names import BROWSER_NAMES
-from . import python_code
-from .code_flow import exits, may_reach_end
-from .code_variables import Function, ItemOf, Value, Variable, Variables
-from .python_code import is_rendered, written_text
-from .shapes import BOOLEAN, DOWNLOAD_FIELDS, NUMBER, TEXT, UNKNOWN, ValueShape
-from .templates import TAG
+from ..shapes import BOOLEAN, DOWNLOAD_FIELDS, NUMBER, TEXT, UNKNOWN, ValueShape
+from ..templates import TAG
+from . import syntax
+from .control_flow import exits, may_reach_end
+from .given_names import BROWSER_NAMES
+from .syntax import is_rendered, written_text
+from .variables import Function, ItemOf, Value, Variable, Variables
 
 _MOST_DEPTH = 4
 _MOST_STEPS = 20_000
@@ -44,7 +44,7 @@ def _list_of(item: ValueShape) -> ValueShape:
 @lru_cache(256)
 def shape_of_result(code: str, keys: tuple[str, ...] = ()) -> ValueShape:
     """Return the shape of `<label>_output` for a block with this code and these `parameter_keys`."""
-    tree = python_code.parse(code)
+    tree = syntax.parse(code)
     has_statements = "{%" in code
     if not isinstance(tree, ast.Module) or (has_statements and not _keeps_lines_whole(code)):
         return UNKNOWN
@@ -65,9 +65,9 @@ def shape_of_result(code: str, keys: tuple[str, ...] = ()) -> ValueShape:
 @lru_cache(256)
 def returned_fields(code: str) -> frozenset[str] | str:
     """Return the keys that the code's result may have at any depth, or else the normalized code, to compare instead."""
-    shape, tree = shape_of_result(code), python_code.parse(code)
+    shape, tree = shape_of_result(code), syntax.parse(code)
     if not shape.is_closed or not isinstance(tree, ast.Module):
-        return python_code.normal_form(code)
+        return syntax.normal_form(code)
     written = (key for node in ast.walk(tree) if isinstance(node, ast.Dict) for key in node.keys)
     return frozenset([*_keys_in(shape), *(str(key.value) for key in written if isinstance(key, ast.Constant))])
 

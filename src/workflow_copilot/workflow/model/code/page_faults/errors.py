@@ -2,9 +2,9 @@
 
 import ast
 
-from ...model.code_faults import Inputs
-from ...model.page_code.flow import flow_of
-from ...model.page_code.values import CREDENTIAL
+from ..faults import Inputs
+from ..page.flow import flow_of
+from ..page.values import CREDENTIAL
 from .awaits import missing_awaits, needless_awaits
 from .calls import unknown_members, wrong_calls
 

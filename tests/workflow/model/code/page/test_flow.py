@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.page_code import findings
-from workflow_copilot.workflow.model.page_code import flow
+from workflow_copilot.workflow.model.code.page import flow
 
 DOUBLING_CALLS = "def f0(p): pass\n" + "".join(f"def f{n + 1}(p): f{n}(p); f{n}(p)\n" for n in range(60)) + "f60(page)"
 

@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Iterator
 
-from ...format.code_names import HELPERS, REFUSED_ATTRIBUTES
-from ...model.page_code.api import Member, members, python_spelling
-from ...model.page_code.expressions import arguments
-from ...model.page_code.uses import Flow
-from ...model.page_code.values import Builtin, Instance, Method, Value, type_of
-from ...model.python_code import is_rendered
-from ...wording import advice, either, nearest, quote
+from ....wording import advice, either, nearest, quote
+from ..given_names import HELPERS, REFUSED_ATTRIBUTES
+from ..page.api import Member, members, python_spelling
+from ..page.expressions import arguments
+from ..page.uses import Flow
+from ..page.values import Builtin, Instance, Method, Value, type_of
+from ..syntax import is_rendered
 from . import Fault, name_of
 
 # The names of Selenium, Puppeteer and the DOM, with those that do their work in Playwright's classes.

@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from ...format.code_names import Helper
+from ..given_names import Helper
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Collection
 
-from .code_flow import expecting
-from .code_variables import ItemOf, Value, Variables
-from .paths import DataPath
-from .python_code import is_rendered, written_text
+from ..paths import DataPath
+from .control_flow import expecting
+from .syntax import is_rendered, written_text
+from .variables import ItemOf, Value, Variables
 
 _MOST_STEPS = 40  # This also ends a circle such as `x = x["next"]`.
 _CHANGING_METHODS = frozenset(["update", "setdefault", "append", "extend", "insert"])

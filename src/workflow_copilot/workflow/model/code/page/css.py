@@ -10,7 +10,7 @@ from typing import Any
 import tinycss2
 from tinycss2.nth import parse_nth
 
-from ...wording import advice, nearest, quote
+from ....wording import advice, nearest, quote
 
 Tokens = Sequence[Any]
 

@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterator
 from types import CoroutineType
 
-from ...model.page_code.uses import Flow
-from ...model.page_code.values import NONE, Coroutine, Function, Instance, Row, Text, type_of
-from ...wording import quote
+from ....wording import quote
+from ..page.uses import Flow
+from ..page.values import NONE, Coroutine, Function, Instance, Row, Text, type_of
 from . import Fault, name_of
 
 _USE_ASYNC_WITH = "write async with before it, and put the action that causes the event inside"

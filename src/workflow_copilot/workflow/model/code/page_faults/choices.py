@@ -4,12 +4,12 @@ import ast
 import re
 from collections.abc import Collection, Iterator
 
-from ...model.page_code import selectors
-from ...model.page_code.api import KEYS, SELECTOR_PARAMETERS, UNDECLARED_CHOICES, Member, events
-from ...model.page_code.expressions import arguments
-from ...model.page_code.uses import Flow
-from ...model.page_code.values import HOLE, Method, Text, item_of
-from ...wording import advice, nearest, quote
+from ....wording import advice, nearest, quote
+from ..page import selectors
+from ..page.api import KEYS, SELECTOR_PARAMETERS, UNDECLARED_CHOICES, Member, events
+from ..page.expressions import arguments
+from ..page.uses import Flow
+from ..page.values import HOLE, Method, Text, item_of
 from . import Fault
 
 _USUAL_MISTAKES = {

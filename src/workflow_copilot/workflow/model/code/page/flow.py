@@ -9,9 +9,9 @@ may rely on it. The work is counted, and code that takes too much has no flow at
 import ast
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from ...format.code_names import KEPT_NAMES, credential_of
-from ..parts import Block, Parameter
-from ..references import listed_keys
+from ...parts import Block, Parameter
+from ...references import listed_keys
+from ..given_names import KEPT_NAMES, credential_of
 from . import expressions
 from .scopes import YIELD, Definition, Scope, local_names, name_bound_by
 from .uses import Flow

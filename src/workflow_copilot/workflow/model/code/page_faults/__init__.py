@@ -1,9 +1,9 @@
-"""Searches the flow of a block's code for misuse of Playwright. The rules that report it are in `rules.page_code`."""
+"""Searches the flow of a block's code for misuse of Playwright. The rules in `checks.rules.page_code` report it."""
 
 import ast
 from typing import NamedTuple
 
-from ...wording import quote
+from ....wording import quote
 
 
 class Fault(NamedTuple):

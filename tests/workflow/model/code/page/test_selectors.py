@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.page_code import FAULTY_SELECTORS, RIGHT_SELECTORS
-from workflow_copilot.workflow.model.page_code.selectors import fault
-from workflow_copilot.workflow.model.page_code.values import HOLE
+from workflow_copilot.workflow.model.code.page.selectors import fault
+from workflow_copilot.workflow.model.code.page.values import HOLE
 
 
 @pytest.mark.parametrize("selector", RIGHT_SELECTORS)

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from .code_flow import evaluated
-from .python_code import is_rendered
+from .control_flow import evaluated
+from .syntax import is_rendered
 
 Position = tuple[float, int]
 """A line and a column."""

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from ...wording import advice, nearest, quote
+from ....wording import advice, nearest, quote
 from . import css
 from .values import HOLE
 

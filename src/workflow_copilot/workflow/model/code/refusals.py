@@ -4,9 +4,9 @@ import ast
 import re
 from collections.abc import Iterator
 
-from ..format.code_names import MODULES, REFUSED_ATTRIBUTES
-from ..wording import quote
-from .python_code import is_rendered
+from ...wording import quote
+from .given_names import MODULES, REFUSED_ATTRIBUTES
+from .syntax import is_rendered
 
 GIVEN_MODULES = f"{', '.join([*MODULES][:-1])} and {[*MODULES][-1]}"
 SUSPECT = re.compile(rf"import|__|ErrorCode|\bclass\b|\bcase\b|\.[\s\\]*(?:{REFUSED_ATTRIBUTES.pattern})\b")

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Container, Iterable, Iterator
 
-from .python_code import is_rendered, written_text
+from .syntax import is_rendered, written_text
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
-from ...format.code_names import CREDENTIAL_METHODS, HELPERS, MODULES, SLEEP
-from ..python_code import RENDERED, is_rendered
+from ..given_names import CREDENTIAL_METHODS, HELPERS, MODULES, SLEEP
+from ..syntax import RENDERED, is_rendered
 from .api import Member, events, helper_member, members, python_spelling
 from .values import (
     DATA,

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from .templates import TAG, has_template
+from ..templates import TAG, has_template
 
 _STRING = "|".join(rf"{q}{{3}}(?:[^\\]|\\.)*?(?:{q}{{3}}|\\?\Z)|{q}(?>(?:[^{q}\\\n]++|\\.)*){q}?" for q in "'\"")
 _STRING_OR_COMMENT = re.compile(rf"{_STRING}|\{{#.*?(?:#\}}|\Z)|(?P<comment>#[^\n]*)", re.DOTALL)
