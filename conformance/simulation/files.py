@@ -148,6 +148,8 @@ def pdf_parser(maker: Maker, names: Names) -> tuple[Json, Names]:
 
 def _pdf_with_prompt(maker: Maker, names: Names, block: Json, reply: Json, result: Json) -> None:
     block["file_url"], ending = _source(maker, *["pdf"] * 6, "csv")
+    if block["block_type"] == "pdf_fill" and "documents[" in block["file_url"]:
+        block["file_url"] = _served(maker, "pdf")  # A part of a PDF has no form, and filling it would need OCR.
     block["prompt"] = f"{maker.script([reply])} {names.fill(maker.rng, '{{ T }}')}"
     # These two blocks would read a file of Skyvern's own machine, which has none at the generated paths.
     given = maker.given.get(block["file_url"]) or _default_of(maker, block["file_url"]) or block["file_url"]

@@ -73,6 +73,7 @@ def test_a_form_on_skyverns_own_disk_is_an_assumption():
     simulation = run(read("/srv/forms/w9.pdf", "pdf_fill", prompt="Fill it in"))
     assert simulation.outcome is Outcome.COMPLETED
     assert "self-hosted" in simulation.steps[0].assumed
+    assert run(read("{{ '' }}/w9.pdf", "pdf_fill", prompt="Fill it in")).outcome is Outcome.FAILED
 
 
 @pytest.mark.parametrize(("urls", "outcome"), [([], "completed"), (["a"], "failed")])

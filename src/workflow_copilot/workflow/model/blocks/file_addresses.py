@@ -147,8 +147,9 @@ def _judge(now: Situation, reader: Reader, at: Path, written: str, value: Any) -
         return None
     if not text.strip() and written != text:
         return Unmet(at, f"has {quote(written)} as its {name}, which comes out empty", reader.advice)
-    if reader.own_disk and text.startswith("/") and now.downloads:
-        return None  # Whether the file is there is for the world to say.
+    # Whether that machine has the file is for the world to say. But "/bill.pdf" comes of a folder that rendered empty.
+    if reader.own_disk and now.downloads and text.startswith("/") and "/" in text[1:]:
+        return None
     fault = _why_refused(reader, text)
     suggestion = DOWNLOAD_FOLDER if reader.folder else ""
     return Unmet(at, f"has {quote(shown)} as its {name}, which {fault}", reader.advice, suggestion) if fault else None
