@@ -133,7 +133,7 @@ def loaded(code):
     check(f"blocks: [{{block_type: code, label: a, code: {code}}}]")
     return [name for name in ("tinycss2", "lxml", "playwright") if name in sys.modules]
 
-assert loaded("total = 1") == [] and not any("model.code.page" in name for name in sys.modules)
+assert loaded("total = 1") == [] and not any(name.endswith("code.page") for name in sys.modules)
 assert loaded("await page.click('//a')") == ["tinycss2", "lxml"]
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -16,6 +16,9 @@ from ...model.parts import Block
 from ...wording import advice, escaped, quote
 from ..rule import rule
 
+MOST_FINDINGS = 20
+"""The most findings that one rule gives for one block's code."""
+
 
 @rule("python-syntax", Severity.ERROR)
 def python_syntax(workflow: Analysis) -> Iterator[Finding]:
@@ -53,8 +56,10 @@ def _code_line(workflow: Analysis, block: Block, line: int) -> tuple[int, int] |
     return start + len(lines[line]) - len(lines[line].lstrip()), start + len(lines[line].rstrip("\r"))
 
 
-MOST_FINDINGS = 20
-"""The most findings that one rule gives for one block's code."""
+def how_to_read(faults: CodeFaults, key: str, expression: str = "") -> str:
+    """Advise writing an expression that reads a parameter or output, and listing its key if the block does not."""
+    listing = "" if key in faults.inputs.keys else f"add {quote(key)} to parameter_keys and "
+    return f"{listing}write {quote(expression or key)}"
 
 
 @rule("forbidden-code", Severity.ERROR)

@@ -13,7 +13,7 @@ from ...model.parts import Block
 from ...model.templates import TAG, references
 from ...wording import advice, either, quote
 from ..rule import rule
-from .code import MOST_FINDINGS, code_finding
+from .code import MOST_FINDINGS, code_finding, how_to_read
 
 _ALSO_CALLED = {
     **dict.fromkeys(["user", "email", "login", "name", "user_id", "real_username"], "username"),
@@ -107,10 +107,9 @@ def _in_templates(workflow: Analysis, block: Block, faults: CodeFaults) -> Itera
     for reference, (key, meant) in secrets[:MOST_FINDINGS]:
         if any(tag.start("expression") <= reference.start < tag.end("expression") for tag in TAG.finditer(code)):
             gives = "only a placeholder" if key == reference.name else "nothing"
-            listing = "" if key in faults.inputs.keys else f"add {quote(key)} to parameter_keys and "
             fault = f"takes {quote(reference.name)} from a template, where a self-hosted Skyvern gives code {gives}"
             line = code.count("\n", 0, reference.start) + 1
-            yield code_finding(workflow, block, line, f"{fault}; {listing}write {quote(meant)}, as Python", meant)
+            yield code_finding(workflow, block, line, f"{fault}; {how_to_read(faults, key, meant)}, as Python", meant)
 
 
 def _secret_in_template(workflow: Analysis, name: str, steps: tuple[str | int, ...]) -> tuple[str, str] | None:

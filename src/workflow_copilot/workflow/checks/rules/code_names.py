@@ -16,7 +16,7 @@ from ...model.code.syntax import words
 from ...model.parts import Block
 from ...wording import advice, either, quote
 from ..rule import rule
-from .code import MOST_FINDINGS, code_finding
+from .code import MOST_FINDINGS, code_finding, how_to_read
 
 _OTHER_MODULES = {*sys.stdlib_module_names, "requests", "httpx", "playwright", "pd", "np"} - MODULES.keys()
 _CATCH_ALL = "catch Exception"
@@ -200,29 +200,24 @@ def _what_was_meant(workflow: Analysis, block: Block, faults: CodeFaults, name: 
     if name in _PYTHON_FOR:
         return advice(_PYTHON_FOR[name]), _PYTHON_FOR[name]
     if name in workflow.by_label and name != block.label:
-        return f"; for that block's result, {_list_and_read(faults, f'{name}_output')}", f"{name}_output"
+        return f"; for that block's result, {how_to_read(faults, f'{name}_output')}", f"{name}_output"
     for suffix in LOGIN_SUFFIXES:
         if (key := name.removesuffix(suffix)) in workflow.by_key:
             meant = f"{key}.{suffix.removeprefix('_real_')}"
-            return f"; {_list_and_read(faults, key, meant)}", meant
+            return f"; {how_to_read(faults, key, meant)}", meant
     for parameter in workflow.parameters:
         if (credential := credential_of(parameter.data)) and name in credential.fields:
             meant = f"{parameter.key}.{name}"
-            return f"; {_list_and_read(faults, parameter.key, meant)}", meant
+            return f"; {how_to_read(faults, parameter.key, meant)}", meant
     if name in faults.variables.inner:
         return " there: it is a variable of a function or comprehension, and exists only inside that", ""
     if owner := next((other for other in workflow.code_variable_owners.get(name, ()) if other is not block), None):
         key = f"{owner.label}_output"
         meant, is_given = f"{key}[{name!r}]", workflow.shapes.of_result(owner).at(name) is not None
         first = "" if is_given else "return it there, then "
-        return f": it is a variable of {owner}; {first}{_list_and_read(faults, key, meant)}", meant if is_given else ""
+        return f": it is a variable of {owner}; {first}{how_to_read(faults, key, meant)}", meant if is_given else ""
     if name in _INSTEAD:
         return _instead(name), ""
     own = [*faults.variables.top, *sorted(faults.variables.inner), *faults.inputs.keys, *workflow.by_key]
     suggestion = workflow.nearest(name, [*own, *typos_of(name, sorted(GIVEN_NAMES))])
     return advice(suggestion), suggestion
-
-
-def _list_and_read(faults: CodeFaults, key: str, expression: str = "") -> str:
-    listing = "" if key in faults.inputs.keys else f"add {quote(key)} to parameter_keys and "
-    return f"{listing}write {quote(expression or key)}"

@@ -9,19 +9,17 @@ from ...diagnostics import Severity
 from ...model.analysis import Analysis, Finding
 from ...model.code.page_faults import Fault
 from ..rule import rule
-from .code import code_finding
+from .code import MOST_FINDINGS, code_finding
 
 if TYPE_CHECKING:
     from ...model.code.page.uses import Flow
 
 # Each rule imports its search only for a workflow that has such code, so that others do not pay for the import.
 
-_MOST_PER_BLOCK = 20
-
 
 def _findings(workflow: Analysis, find: Callable[["Flow"], Iterator[Fault]]) -> Iterator[Finding]:
     for block, flow in workflow.page_flows.items():
-        for node, words, suggestion, _ in islice(find(flow), _MOST_PER_BLOCK):
+        for node, words, suggestion, _ in islice(find(flow), MOST_FINDINGS):
             # A chain may take many lines, and the name at fault is its last.
             named = node.func if isinstance(node, ast.Call) else node
             line = named.end_lineno if isinstance(named, ast.Attribute) else named.lineno

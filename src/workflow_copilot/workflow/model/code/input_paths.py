@@ -6,10 +6,9 @@ from collections.abc import Collection
 from ..paths import DataPath
 from .control_flow import expecting
 from .syntax import is_rendered, written_text
-from .variables import ItemOf, Value, Variables
+from .variables import CHANGING_METHODS, ItemOf, Value, Variables
 
 _MOST_STEPS = 40  # This also ends a circle such as `x = x["next"]`.
-_CHANGING_METHODS = frozenset(["update", "setdefault", "append", "extend", "insert"])
 
 
 def _path_of(variables: Variables, names: Collection[str], value: Value) -> DataPath | None:
@@ -53,7 +52,7 @@ def parts_of_inputs(variables: Variables, names: Collection[str]) -> dict[ast.ex
     changed, set_keys = set(), set()
     for node in variables.nodes if paths else ():
         match node:
-            case ast.Attribute(target, method) if method in _CHANGING_METHODS and target in paths:
+            case ast.Attribute(target, method) if method in CHANGING_METHODS and target in paths:
                 changed.add(paths[target].name)
             case ast.Subscript(target, key, ast.Store()) if (name := written_text(key)) is not None:
                 set_keys.add(name)

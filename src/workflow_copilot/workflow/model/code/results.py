@@ -21,13 +21,12 @@ from . import syntax
 from .control_flow import exits, may_reach_end
 from .given_names import BROWSER_NAMES
 from .syntax import is_rendered, written_text
-from .variables import Function, ItemOf, Value, Variable, Variables
+from .variables import CHANGING_METHODS, Function, ItemOf, Value, Variable, Variables
 
 _MOST_DEPTH = 4
 _MOST_STEPS = 20_000
 _DISPLAYS = (ast.Dict, ast.List, ast.ListComp, ast.DictComp)
 _CONVERSIONS = {"str": TEXT, "len": NUMBER, "int": NUMBER, "float": NUMBER, "bool": BOOLEAN}
-_CHANGING_METHODS = frozenset(["append", "insert", "extend", "update", "setdefault"])
 _BLANK = re.compile(r"[ \t\r]*$", re.MULTILINE)
 
 _NOTHING = ValueShape("nothing")
@@ -117,7 +116,7 @@ def _changes(nodes: list[ast.AST]) -> Iterator[tuple[ast.expr, _Change]]:
                 yield target, _Change("extend", value)
             case ast.AugAssign(target, ast.BitOr(), value):
                 yield target, _Change("update", value)
-            case ast.Attribute(target, method) if method in _CHANGING_METHODS:
+            case ast.Attribute(target, method) if method in CHANGING_METHODS:
                 yield target, _change_by(method, calls.get(node), target)
 
 

@@ -18,6 +18,9 @@ Position = tuple[float, int]
 """A line and a column."""
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
+CHANGING_METHODS = frozenset(["append", "insert", "extend", "update", "setdefault"])
+"""The methods that add to a list or mapping in place."""
+
 _ALWAYS: Position = (0, 0)
 _NEVER: Position = (math.inf, 0)
 

@@ -1,4 +1,4 @@
-"""The variables of a block or of a function in it, as `flow` keeps them."""
+"""The variables of a block or of a function in it, as `walk` keeps them."""
 
 import ast
 from collections.abc import Iterable
