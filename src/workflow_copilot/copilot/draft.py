@@ -19,7 +19,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal
 from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.workflow import Diagnostic, Repair, WorkflowText, new_errors
-from workflow_copilot.workflow.simulation.cases.reading import CaseError
+from workflow_copilot.workflow.simulation.cases.nodes import CaseError
 
 
 class Base(BaseModel, extra="allow"):

@@ -24,7 +24,7 @@ from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal, ProposalState, Verification
 from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.v1.workflow_pb2 import VersionSource, Workflow
-from workflow_copilot.workflow.simulation.cases.reading import CaseError
+from workflow_copilot.workflow.simulation.cases.nodes import CaseError
 
 ACCEPTED, REJECTED = ProposalState.PROPOSAL_STATE_ACCEPTED, ProposalState.PROPOSAL_STATE_REJECTED
 PENDING = ProposalState.PROPOSAL_STATE_PENDING

@@ -17,7 +17,8 @@ from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.copilot_pb2 import Attachment
 from workflow_copilot.workflow import read_workflow
 from workflow_copilot.workflow.simulation.cases.case import simulate_case
-from workflow_copilot.workflow.simulation.cases.reading import CaseError, read_cases
+from workflow_copilot.workflow.simulation.cases.nodes import CaseError
+from workflow_copilot.workflow.simulation.cases.reading import read_cases
 from workflow_copilot.workflow.simulation.dry_run import errors_of
 from workflow_copilot.workflow.simulation.steps import Outcome
 from workflow_copilot.workflow.simulation.unknown import matches, to_json

@@ -15,7 +15,7 @@ from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.workflow import BlockNode, Limits, RepairMode, Report
 from workflow_copilot.workflow.compare.changes import changes
 from workflow_copilot.workflow.compare.lines import unified_diff
-from workflow_copilot.workflow.simulation.cases.reading import CaseError
+from workflow_copilot.workflow.simulation.cases.nodes import CaseError
 from workflow_copilot.workflow.simulation.dry_run import SampleError, dry_run
 from workflow_copilot.workflow.simulation.jinja import TEMPLATE
 from workflow_copilot.workflow.simulation.steps import Simulation, Step

@@ -9,7 +9,8 @@ import pytest
 from tests.support.sketch import block, fork, loop, parameter, workflow
 from workflow_copilot.workflow import read_workflow
 from workflow_copilot.workflow.simulation.cases.judging import Verdict, run_case
-from workflow_copilot.workflow.simulation.cases.reading import CaseError, read_case, read_cases
+from workflow_copilot.workflow.simulation.cases.nodes import CaseError
+from workflow_copilot.workflow.simulation.cases.reading import read_case, read_cases
 
 SEND = block(
     "send",

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.sketch import block, parameter, workflow
-from workflow_copilot.workflow.simulation.cases.reading import CaseError
+from workflow_copilot.workflow.simulation.cases.nodes import CaseError
 from workflow_copilot.workflow.simulation.dry_run import dry_run
 from workflow_copilot.workflow.simulation.steps import Outcome
 

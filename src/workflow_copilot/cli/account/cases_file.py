@@ -19,7 +19,8 @@ from workflow_copilot.proof.report import case_lines
 from workflow_copilot.v1.cases_pb2 import Cases, CasesChange, CaseVerdict, GetCasesRequest, UpdateCasesRequest
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.simulation.cases.editing import add_cases, follow_renames
-from workflow_copilot.workflow.simulation.cases.reading import CaseError, list_cases
+from workflow_copilot.workflow.simulation.cases.nodes import CaseError
+from workflow_copilot.workflow.simulation.cases.reading import list_cases
 from workflow_copilot.workflow.wording import either
 
 

@@ -20,7 +20,7 @@ from workflow_copilot.v1.activity_pb2 import GetRunRequest, Run
 from workflow_copilot.v1.workflow_pb2 import GetWorkflowRequest
 from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, Workers
 from workflow_copilot.workflow.simulation.cases.editing import add_cases
-from workflow_copilot.workflow.simulation.cases.reading import CaseError
+from workflow_copilot.workflow.simulation.cases.nodes import CaseError
 
 app = typer.Typer()
 

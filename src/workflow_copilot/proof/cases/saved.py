@@ -20,7 +20,7 @@ from workflow_copilot.workflow.compare.lines import unified_diff
 from workflow_copilot.workflow.secrets.in_workflow import Secrets
 from workflow_copilot.workflow.simulation.cases.editing import add_cases, cases_not_in, follow_renames
 from workflow_copilot.workflow.simulation.cases.judging import Verdict
-from workflow_copilot.workflow.simulation.cases.reading import CaseError
+from workflow_copilot.workflow.simulation.cases.nodes import CaseError
 
 NAME_CHARS = 200
 MAX_UNRUN_CODE = 20

@@ -16,7 +16,8 @@ from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, WorkerDied,
 from workflow_copilot.workflow import SourceError, WorkflowText
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.simulation.cases.judging import Difference, Unrun, Verdict, json_or_nothing, run_case
-from workflow_copilot.workflow.simulation.cases.reading import CaseError, Node, advice_on_words, list_cases, read_listed
+from workflow_copilot.workflow.simulation.cases.nodes import CaseError, Node
+from workflow_copilot.workflow.simulation.cases.reading import advice_on_words, list_cases, read_listed
 from workflow_copilot.workflow.simulation.steps import Rendered, Simulation, Step
 from workflow_copilot.workflow.text import redactor_for
 

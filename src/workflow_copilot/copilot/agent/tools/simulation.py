@@ -20,7 +20,7 @@ from workflow_copilot.workers.pool import CapExceeded
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.simulation.cases.editing import cases_text
 from workflow_copilot.workflow.simulation.cases.judging import Verdict
-from workflow_copilot.workflow.simulation.cases.reading import CaseError
+from workflow_copilot.workflow.simulation.cases.nodes import CaseError
 from workflow_copilot.workflow.simulation.dry_run import MEMORY_BYTES, SECONDS
 
 MAX_CASES_CHARS = 20_000

@@ -12,7 +12,8 @@ from ...document.tree import editable_copy, plain, span_of
 from ...limits import Limits
 from ...model.parts import NEXT, Workflow
 from ...wording import quote
-from .reading import CaseError, list_cases
+from .nodes import CaseError
+from .reading import list_cases
 from .scalars import CasesSource
 
 Place = tuple[int, int]
