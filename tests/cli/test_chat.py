@@ -193,6 +193,7 @@ async def test_a_kept_chat_is_private_and_is_dropped_when_old_or_damaged(file, t
     kept.write_bytes(b"damaged")
     assert (await piped("chat", file, "/check")).code == 0
     os.utime(kept, (0, 0))
+    kept.with_name("0").symlink_to("gone")  # This is like a copy that another command has just moved.
     result = await piped("chat", file, "-c")
     assert result.code == 2 and "no chat to continue" in result.err and not kept.exists()
 

@@ -19,6 +19,8 @@ from workflow_copilot.v1 import copilot_pb2 as pb
 from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
 from workflow_copilot.v1.turn_pb2 import ResponseType, Turn, TurnEvent, TurnState, UserAction
 
+_OPEN_STATES = (TurnState.TURN_STATE_RUNNING, TurnState.TURN_STATE_PAUSED)
+
 
 class ExitCode(enum.IntEnum):
     """How the handling of one message ended. That of the last message is the command's exit status."""
@@ -85,7 +87,7 @@ class Conversation:
         request, turn, name = self._request, chat.latest_turn, self._document.name
         request.chat_id = chat.chat.chat_id
         self._screen.note(f'Going on with "{chat.chat.title}", of {utc_minute(chat.chat.update_time.ToDatetime())}.')
-        if turn.state in (TurnState.TURN_STATE_RUNNING, TurnState.TURN_STATE_PAUSED):
+        if turn.state in _OPEN_STATES:
             if events := await self._pick_up_turn(turn):
                 return await self._handle_closing(await self._run_turn(events))
         elif chat.messages:
@@ -122,7 +124,7 @@ class Conversation:
         if is_current:
             await self._document.mirror(self._client)
         if not request.message:
-            return self._client.watch(turn.turn_id, turn.last_sequence - is_paused)
+            return self._watch(turn)
         if not is_paused:
             return None
         if request.attachments or request.message.lstrip().startswith("/") or not is_current:
@@ -132,6 +134,11 @@ class Conversation:
         guidance, request.message = request.message, ""
         pause = TurnEvent(turn_id=turn.turn_id, sequence=turn.last_sequence)
         return self._client.resume(pause, UserAction.USER_ACTION_INTERVENE, guidance)
+
+    def _watch(self, turn: Turn) -> Events:
+        """Return an open turn's events from now on. Those of a paused turn begin with its pause."""
+        seen = turn.last_sequence - 1 if turn.state == TurnState.TURN_STATE_PAUSED else turn.last_sequence
+        return self._client.watch(turn.turn_id, seen)
 
     async def _resume_incident_chat(self) -> ExitCode:
         """Print the incident and the latest reply in its chat, and offer its pending proposal, if any, to the user.
@@ -143,9 +150,8 @@ class Conversation:
         except FileError as error:
             self._screen.error(str(error))
             return ExitCode.FAILED
-        if (turn := chat.latest_turn).state in (TurnState.TURN_STATE_RUNNING, TurnState.TURN_STATE_PAUSED):
-            seen = turn.last_sequence - 1 if turn.state == TurnState.TURN_STATE_PAUSED else turn.last_sequence
-            closing = await self._run_turn(self._client.watch(turn.turn_id, seen))
+        if (turn := chat.latest_turn).state in _OPEN_STATES:
+            closing = await self._run_turn(self._watch(turn))
             if closing.HasField("user_action_required"):
                 return ExitCode.NEEDS_A_PERSON
             chat = await self._client.copilot.GetChatHistory(pb.GetChatHistoryRequest(chat_id=turn.chat_id))

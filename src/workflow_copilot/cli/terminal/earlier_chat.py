@@ -45,13 +45,19 @@ class KeptDatabase:
     def restore(self) -> None:
         """Erase the expired copies of all files, and start from this file's copy if it has a sound one."""
         with contextlib.suppress(OSError):
-            for path in self._kept.parent.iterdir():
-                if time.time() - path.stat().st_mtime >= self._days * DAY_SECONDS:
-                    path.unlink(missing_ok=True)
+            for path in sorted(self._kept.parent.iterdir()):
+                with contextlib.suppress(OSError):  # Another command may have just moved or erased it.
+                    if self._has_expired(path):
+                        path.unlink()
         with contextlib.suppress(OSError):
-            shutil.copyfile(self._kept, self._in_use)
-            if not _is_sound(self._in_use):
-                self._in_use.unlink()
+            if not self._has_expired(self._kept):
+                shutil.copyfile(self._kept, self._in_use)
+                if _is_sound(self._in_use):
+                    return
+        self._in_use.unlink(missing_ok=True)
+
+    def _has_expired(self, path: Path) -> bool:
+        return time.time() - path.stat().st_mtime >= self._days * DAY_SECONDS
 
     def keep(self) -> None:
         """Replace the copy, once the service has stopped. Raises OSError or sqlite3.Error."""
