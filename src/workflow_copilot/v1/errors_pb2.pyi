@@ -35,7 +35,9 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_EDIT_REFUSED: _ErrorReason.ValueType  # 5
     """INVALID_ARGUMENT: an edit cannot be applied, so none was. Metadata: {"index": "0"}."""
     ERROR_REASON_WORKFLOW_NOT_FOUND: _ErrorReason.ValueType  # 10
-    """NOT_FOUND: no such workflow in this organization. Metadata: workflow_id or external_id."""
+    """NOT_FOUND: no such workflow in this organization. Metadata: workflow_id or external_id. If the id was
+    Skyvern's id of one of the organization's workflows, right_workflow_id is the one to use.
+    """
     ERROR_REASON_VERSION_NOT_FOUND: _ErrorReason.ValueType  # 11
     """NOT_FOUND: the workflow has no such version. Metadata: workflow_id, version."""
     ERROR_REASON_CHAT_NOT_FOUND: _ErrorReason.ValueType  # 12
@@ -131,7 +133,9 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_SKYVERN_REFUSED: _ErrorReason.ValueType  # 62
     """FAILED_PRECONDITION: Skyvern refused the key or the request. Metadata: http_status."""
     ERROR_REASON_SKYVERN_WORKFLOW_NOT_FOUND: _ErrorReason.ValueType  # 63
-    """NOT_FOUND: Skyvern has no such workflow. Metadata: skyvern_workflow_id."""
+    """NOT_FOUND: Skyvern has no such workflow. Metadata: skyvern_workflow_id. If the id was this service's id of one of
+    the organization's linked workflows, right_skyvern_workflow_id is the one to use.
+    """
     ERROR_REASON_SKYVERN_COPY_CHANGED: _ErrorReason.ValueType  # 64
     """ABORTED: Skyvern's copy is not the revision that the text was made from, or that revision is unknown. Metadata:
     skyvern_workflow_id, kinds.
@@ -172,7 +176,9 @@ ERROR_REASON_REQUEST_ID_REUSED: ErrorReason.ValueType  # 4
 ERROR_REASON_EDIT_REFUSED: ErrorReason.ValueType  # 5
 """INVALID_ARGUMENT: an edit cannot be applied, so none was. Metadata: {"index": "0"}."""
 ERROR_REASON_WORKFLOW_NOT_FOUND: ErrorReason.ValueType  # 10
-"""NOT_FOUND: no such workflow in this organization. Metadata: workflow_id or external_id."""
+"""NOT_FOUND: no such workflow in this organization. Metadata: workflow_id or external_id. If the id was
+Skyvern's id of one of the organization's workflows, right_workflow_id is the one to use.
+"""
 ERROR_REASON_VERSION_NOT_FOUND: ErrorReason.ValueType  # 11
 """NOT_FOUND: the workflow has no such version. Metadata: workflow_id, version."""
 ERROR_REASON_CHAT_NOT_FOUND: ErrorReason.ValueType  # 12
@@ -268,7 +274,9 @@ ERROR_REASON_SKYVERN_UNAVAILABLE: ErrorReason.ValueType  # 61
 ERROR_REASON_SKYVERN_REFUSED: ErrorReason.ValueType  # 62
 """FAILED_PRECONDITION: Skyvern refused the key or the request. Metadata: http_status."""
 ERROR_REASON_SKYVERN_WORKFLOW_NOT_FOUND: ErrorReason.ValueType  # 63
-"""NOT_FOUND: Skyvern has no such workflow. Metadata: skyvern_workflow_id."""
+"""NOT_FOUND: Skyvern has no such workflow. Metadata: skyvern_workflow_id. If the id was this service's id of one of
+the organization's linked workflows, right_skyvern_workflow_id is the one to use.
+"""
 ERROR_REASON_SKYVERN_COPY_CHANGED: ErrorReason.ValueType  # 64
 """ABORTED: Skyvern's copy is not the revision that the text was made from, or that revision is unknown. Metadata:
 skyvern_workflow_id, kinds.
