@@ -6,13 +6,14 @@ from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.runs.shapes import Path, Shape
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus, ShapeChange
+from workflow_copilot.workflow.format.schema import LOOP_TYPES
 
 MAX_CHANGES = 20
 PATH_CHARS = 200
 
 _RESPONSE_FIELDS = {"body", "extracted_information"}
 """The fields in which Skyvern's blocks put a site's response. Their other fields are Skyvern's own."""
-_LOOPS_AND_BRANCHES = ("for_loop", "while_loop", "conditional")
+_LOOPS_AND_BRANCHES = LOOP_TYPES | {"conditional"}
 
 
 def shape_changes(good: Run, bad: Run) -> list[ShapeChange]:

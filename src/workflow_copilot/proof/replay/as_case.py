@@ -21,6 +21,7 @@ from workflow_copilot.proof.replay.responses import BaselineWorld
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow import WorkflowText
+from workflow_copilot.workflow.format.schema import LOOP_TYPES
 from workflow_copilot.workflow.secrets.redact import REDACTED
 from workflow_copilot.workflow.simulation.cases.case import read_route
 from workflow_copilot.workflow.simulation.cases.editing import cases_text
@@ -37,7 +38,7 @@ REASON_CHARS = 300
 
 _AS_IN_THE_RUN = "as in the run"
 _MASK = re.compile(f"{REDACTED}|{SKYVERNS_MASK.pattern}")
-_COMPUTED = frozenset(["conditional", "for_loop", "while_loop", "code", "wait", "terminate"])
+_COMPUTED = LOOP_TYPES | {"conditional", "code", "wait", "terminate"}
 _READS_HEADERS = re.compile(r"""[._"']headers\b(?!["']?\s*:)""")
 
 

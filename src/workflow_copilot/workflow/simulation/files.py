@@ -144,7 +144,7 @@ def saved_response(block: Block, fields: Fields) -> dict[str, Any]:
     """Make the output of an http_request block that saved its response as a file."""
     name = fields.get("download_filename")
     if isinstance(name, str) and posixpath.splitext(name)[1]:
-        name = "".join(character for character in name if character.isalnum() or character in "-_.% ")
+        name = re.sub(r"[^\w.% -]", "", name)
     else:
         name = Unknown(f"the response decides the name of the file of {block}", is_text=True)
     size = Unknown(f"{block} saves no file here")

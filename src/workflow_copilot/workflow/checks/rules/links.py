@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ...diagnostics import Severity
+from ...format.schema import LOOP_TYPES
 from ...model.analysis import Analysis, Finding
 from ...model.parts import NEXT, Block, Part
 from ...wording import advice, either, quote
@@ -58,7 +59,7 @@ def empty_loop(workflow: Analysis) -> Iterator[Finding]:
         -     loop_blocks: []
         +     loop_blocks: [{block_type: task, label: buy}]
     """
-    for block in workflow.of_type("for_loop", "while_loop"):
+    for block in workflow.of_type(*sorted(LOOP_TYPES)):
         if block.data.get("loop_blocks") == []:
             yield Finding(
                 block, ("loop_blocks",), f"{block} is a loop with no blocks in it; add one, or remove the loop"

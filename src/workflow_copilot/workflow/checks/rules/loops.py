@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...diagnostics import Severity
-from ...format.schema import CRITERIA, LOOP_VARIABLES
+from ...format.schema import CRITERIA, LOOP_TYPES, LOOP_VARIABLES
 from ...model import loops, templates
 from ...model.analysis import Analysis, Finding, Use
 from ...model.blocks import TASK_TYPES
@@ -54,7 +54,7 @@ def loop_variable(workflow: Analysis) -> Iterator[Finding]:
         is_condition = use.part.shape is CRITERIA and block is not None and block.type == "while_loop"
         loop = block if is_condition else block.scope.loop if block else None
         if loop is None:
-            hint = _AFTER_THE_LOOP if workflow.of_type("for_loop", "while_loop") else "put the block in a for_loop"
+            hint = _AFTER_THE_LOOP if workflow.of_type(*LOOP_TYPES) else "put the block in a for_loop"
             yield use.finding(f"but is not inside a loop, so there is no such value; {hint}")
         elif loop.type == "while_loop" and name != "current_index":
             hint = OUTER_ITEM if loop.scope.loop else "to go over a list, use a for_loop"
