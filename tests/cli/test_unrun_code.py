@@ -36,7 +36,8 @@ def test_it_is_said_and_fails_only_with_the_flag(run):
     assert result.exit_code == 0
     assert '"add", w.yaml:' in first and first.endswith("a case gives its result")
     assert '"click", w.yaml:' in second and second.endswith("only assumed to succeed")
-    assert run([ADD], GIVEN, FLAG).exit_code == 1
+    strict = run([ADD], GIVEN, FLAG)
+    assert strict.exit_code == 1 and FLAG in strict.stdout.splitlines()[-1]
 
 
 def test_one_case_that_runs_the_code_is_enough(run):

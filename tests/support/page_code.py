@@ -21,6 +21,12 @@ def findings(code, *parameters):
 
 
 RIGHT_CODE = [
+    "CSS = {'a': 'h1['}\nCSS['a'] = 'h1'\nawait page.hover(CSS['a'])",
+    "CSS = {'a': 'h1['}\nsame = CSS\nsame.update(a='h1')\nawait page.hover(CSS['a'])",
+    "def join(a, /, b='', *, c=''):\n    return a + b + c\nawait page.hover(join('h', c='1'))",
+    "def first(*items, **more):\n    return items[0]\nawait page.hover(first('h1', 2, x=3))",
+    "async def unused():\n    await page.reload()\nawait page.title()",
+    "texts = await page.locator('td').all_inner_texts()\nreturn texts.count('PDF'), {'a': 1}.get('a')",
     "title = page.title()\nreturn (await title).strip()",
     "title = page.title()\ntitle = await title\nreturn title.strip()",
     "await asyncio.gather(page.title(), page.content())",
@@ -132,6 +138,13 @@ FAULTY_CODE = {
         ("async for row in await page.locator('tr').all():\n    pass", "write a plain for"),
     ],
     "unknown-method": [
+        ("return await (await page.query_selector('h1')).textContent", 'did you mean "text_content"?'),
+        ("return (await page.title()).text", "which a string does not have"),
+        ("return (await page.title()).stirp()", 'did you mean "strip"?'),
+        ("return (await page.locator('td').all_inner_texts()).strip()", "loop over it"),
+        ("return (await page.locator('td').all_inner_texts()).join(',')", "the separator comes first"),
+        ("return await (await page.query_selector_all('tr')).count()", "use len()"),
+        ("row = {'title': await page.title()}\nreturn row.title", 'write ["title"]'),
         ("await page.getByRole('button').count()", 'did you mean "get_by_role"?'),
         ("await page.locator('h1').innerHTML()", 'Locator does not have; did you mean "inner_html"?'),
         ("await page.clik('#go')", 'did you mean "click"?'),
@@ -154,6 +167,9 @@ FAULTY_CODE = {
          "return (await info.value).txt", 'ConsoleMessage does not have; did you mean "text"?'),
     ],
     "wrong-call": [
+        ("async def go(tab, to):\n    await tab.hover(to)\nawait go('h1')", 'it takes "tab" and "to"'),
+        ("async def go(to, wait=1):\n    await page.hover(to)\nawait go('h1', wiat=2)", 'did you mean "wait"?'),
+        ("def clean(text):\n    return text.strip()\nclean(await page.title(), 1)", "too many arguments"),
         ("return page.url()", '"url", which is a property'),
         ("await page.locator('tr').first().hover()", '"first", which is a property'),
         ("return await page.title", "never calls it"),
@@ -176,6 +192,7 @@ FAULTY_CODE = {
         ("await sleep()", 'without its argument "delay"'),
     ],
     "invalid-selector": [
+        ("CSS = {'title': 'h1', 'go': '#go['}\nawait page.hover(CSS['title'])\nawait page.click(CSS['go'])", "#go["),
         ("await page.click('#123')", "cannot start with a digit"),
         ("await page.locator('table').locator('./tbody').count()", "needs xpath= before it"),
         ("BUTTON = 'button['\nif page.url:\n    await page.click(BUTTON)", "not closed"),

@@ -162,6 +162,17 @@ def test_near_misses(error):
         ("Required block values lack in FileUploadBlock (label: up): s3_bucket", "empty-field"),
         ("Validation block is the first block", "nothing-to-validate"),
         ("Failed to execute code block. Reason: SyntaxError: line 1", "invalid-code"),
+        *[
+            (f"Failed to execute code block. Reason: {reason}", "invalid-code")
+            for reason in (
+                "NameError: name 'totl' is not defined",
+                "TypeError: 'Credential' object is not subscriptable",
+                "AttributeError: 'Page' object has no attribute 'getByRole'",
+                "AttributeError: 'coroutine' object has no attribute 'strip'",
+                "TypeError: object RecordingLocator can't be used in 'await' expression",
+                "TypeError: Page.goto() got an unexpected keyword argument 'waitUntil'",
+            )
+        ],
         ("Text prompt JSON schema is invalid.", "invalid-schema"),
         ("No files found in the download directory (/a)", "no-file"),
         ("File exceeds the size of 500MB", "file-too-large"),

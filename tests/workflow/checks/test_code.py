@@ -115,6 +115,8 @@ FAULTS = [
     ("unknown-output-field", "x = {'lost': 1}\nreturn first_output['lost']", "first_output", "no such field"),
     ("undeclared-error-code", "if rows:\n    raise ErrorCode('NO_ROW', 'None')", "rows", '"NO_ROWS"'),
     ("always-raises", "await page.click('a')\nraise Exception('x')", "", "every run"),
+    ("always-raises", "for attempt in range(3):\n    await page.reload()\n    raise ValueError()", "", "every run"),
+    (UNDEFINED, "month = 1\nreturn Math.round(month)", "", "use round"),
     ("always-raises", "if True:\n    raise ErrorCode('NO_ROWS', 'None')", "", "every run"),
     ("always-raises", "for row in rows:\n    print(row)\nelse:\n    raise ValueError()", "rows", "every run"),
     ("always-raises", "async with page.expect_download():\n    assert False", "", "every run"),
@@ -137,6 +139,11 @@ def test_a_fault_on_the_last_line_gets_one_finding_there(rule, code, keys, words
 
 
 RIGHT = [
+    ("def fail():\n    raise ValueError()\nif not rows:\n    fail()", "rows"),
+    ("def step():\n    raise ValueError()\nif rows:\n    step = list\nstep()", "rows"),
+    ("def steps():\n    raise ValueError()\n    yield\nsteps()", ""),
+    ("for n in range(3):\n    if rows:\n        continue\n    raise ValueError()", "rows"),
+    ("for n in range(0):\n    raise ValueError()", ""),
     ("for n, row in enumerate(rows):\n    if n:\n        print(last)\n    last = row", "rows"),
     ("for n, row in enumerate(rows):\n    total = total + row if n else row", "rows"),
     ("while True:\n    if page.url and seen:\n        break\n    seen = True", ""),
@@ -194,6 +201,11 @@ RIGHT = [
 @pytest.mark.parametrize(("code", "keys"), RIGHT)
 def test_right_code_gets_no_finding(code, keys):
     assert findings(code, keys) == []
+
+
+def test_a_raise_is_followed_into_the_functions_that_every_run_calls():
+    code = "def fail():\n    raise ValueError()\nasync def work():\n    await page.reload()\n    fail()\nawait work()"
+    assert [found[:2] for found in findings(code, "")] == [("always-raises", 2)]
 
 
 def rules_of(*blocks):

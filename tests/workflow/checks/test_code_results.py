@@ -103,6 +103,23 @@ def test_every_kind_of_reader_is_told():
         assert rules_of(code, *readers) == ["unknown-output-field"]
 
 
+def test_what_the_page_gives_has_playwrights_type():
+    assert rules_of("return (await page.title()).strip()", reading(".total")) == ["unknown-output-field"]
+    post = block("post", "http_request", method="POST", url="a.example", body={"names": "{{ work_output.names }}"})
+    assert rules_of("return {'names': await page.locator('li').all_inner_texts()}", post) == ["list-as-text"]
+    assert rules_of("return await page.evaluate('window.bill')", reading(".total")) == []
+
+
+def test_the_readers_of_code_that_never_completes_are_not_blamed():
+    assert rules_of("print(rows)\nraise ValueError()", reading(".total")) == ["always-raises"]
+
+
+def test_a_suggestion_for_code_is_python():
+    reader = block("use", "code", code="return get_output['rows']", parameter_keys=["get_output"])
+    (found,) = check(workflow(block("get", "http_request", url="a.example"), reader)).diagnostics
+    assert found.suggestion == "get_output['body']['rows']"
+
+
 def rules_of_reader(code):
     reader = block("use", "code", code=code, parameter_keys=["work_output"])
     return rules_of("return {'found': [{'id': row} for row in rows], 'count': 1}", reader)

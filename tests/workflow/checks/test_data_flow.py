@@ -69,7 +69,7 @@ FAULTS = [
             (flow(get("a"), use("{{ workflow_run_outputs.a.email }}")), "workflow_run_outputs.a.body.email"),
             (flow(get(), use("{{ get_output.failure_reason }}")), "under body"),
             (branch("{{ get_output.status == 200 }}"), "get_output.status_code"),
-            (flow(get(), code("return {'a': get_output['email']}", "get_output")), "get_output.body.email"),
+            (flow(get(), code("return {'a': get_output['email']}", "get_output")), "get_output['body']['email']"),
             (flow(READ, use(f"{{{{ {ORDERS}.total }}}}")), "orders[0].total"),
             (flow(READ | {"data_schema": SCHEMA["properties"]}, use(f"{{{{ {ORDERS}[0].totl }}}}")), '"total"'),
             (after_loop("{{ each_output | map('first') | map(attribute='output_value.id') | join }}"), "body"),

@@ -199,3 +199,13 @@ def test_a_parsers_schema(block_type):
 
 def test_the_schema_of_a_zip_is_not_used():
     assert found_in(block("it", "file_url_parser", file_url="https://a.com/all.zip", json_schema={"type": "x"})) == []
+
+
+@pytest.mark.parametrize("address", ["bill", "{{ bill }}"])
+def test_a_default_that_skyvern_cannot_get(address):
+    def rules(default):
+        reader = block("read", "file_url_parser", file_url=address)
+        return [one.rule for one in findings(workflow(reader, parameters=[parameter("bill", default)]))]
+
+    assert rules("/home/pat/bill.csv") == ["unusable-file"]
+    assert rules("https://files.example/bill.csv") == []

@@ -52,6 +52,14 @@ def about_templates(text):
             "data_schema",
             "one text of JSON",
         ),
+        (
+            workflow(
+                block("go", "workflow_trigger", workflow_permanent_id="wpid_1", payload={"a": [{FILLED: 1}]}),
+                parameters=[TENANT],
+            ),
+            "the keys of payload",
+            "the key itself",
+        ),
     ],
     ids=lambda value: value[:30],
 )
@@ -76,6 +84,12 @@ def test_a_template_that_is_never_filled_in(text, field, advice):
 )
 def test_braces_that_are_filled_in_or_may_be_meant(text):
     assert not about_templates(text)
+
+
+def test_an_unused_credential_is_offered_to_a_login_that_lists_other_keys():
+    sign_in = block("sign_in", "login", url="https://portal.example", parameter_keys=["tenant"])
+    (found,) = findings(workflow(sign_in, parameters=[TENANT, ITEM]))
+    assert 'add it to the parameter_keys of block "sign_in"' in found.message
 
 
 TEXTS = {"type": "array", "items": {"type": "string"}}

@@ -42,6 +42,9 @@ def after_trigger(template, **fields):
 
 
 FAULTS = [
+    ("invalid-recipient", mail("boss", parameters=[parameter("boss", "ada")]), 'with the default of "boss"'),
+    ("invalid-recipient", mail("{{ boss }}.shop.example", parameters=[parameter("boss", "ada")]), "ada.shop.example"),
+    ("invalid-recipient", mail("Boss <{{ boss }}>", parameters=[parameter("boss", "a@shop.example")]), "runs; write"),
     ("invalid-recipient", mail("books.example.com"), "not an email address"),
     ("invalid-recipient", mail("a@shop.example b@shop.example"), "with a comma before any other"),
     ("invalid-recipient", mail("a@shop.example; b@shop"), '"b@shop"'),
@@ -79,6 +82,10 @@ FAULTS = [
 ]
 
 SOUND = [
+    mail("{{ boss }}@shop.example", parameters=[parameter("boss", "ada")]),
+    mail("{{ boss }}", parameters=[parameter("boss", "")]),
+    mail("{{ boss }}{{ notes }}", parameters=[parameter("boss", "ada"), NOTES]),
+    mail("{{ boss ~ '@shop.example' }}", parameters=[parameter("boss", "ada")]),
     mail(" Bob.O'Neil+bills@Mail.Shop.example "),
     mail("a@shop.example, b@shop.example;c@shop.example;", ""),
     mail("zoë@münchen.example"),

@@ -87,6 +87,11 @@ def command(
         unreached, unrun = fail_on_unreached or not names, fail_on_unrun_code or not names
         lines = [line for tested in files for line in show(tested, with_unreached=unreached, with_unrun_code=unrun)]
         lines += [totals(files)] if files else []
+        if failed and all(result.passed for result in results):
+            unreached = fail_on_unreached and any(result.unreached for result in results)
+            lines.append(
+                f"It fails all the same, for {'--fail-on-unreached' if unreached else '--fail-on-unrun-code'}."
+            )
         lines += [f"{plural(test_run.without_cases, 'workflow')} without cases."] if test_run.without_cases else []
     for line in lines:
         typer.echo(line)

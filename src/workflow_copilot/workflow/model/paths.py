@@ -38,6 +38,10 @@ class DataPath(NamedTuple):
     def __str__(self) -> str:
         return self.name + "".join(map(_format_step, self.steps))
 
+    def in_python(self) -> str:
+        """Return the path as code writes it. Unlike a template, code cannot read a key as an attribute."""
+        return self.name + "".join("[...]" if step is None else f"[{step!r}]" for step in self.steps)
+
 
 def _format_step(step: Step) -> str:
     if isinstance(step, str) and step.isidentifier() and not hasattr(dict, step):

@@ -88,7 +88,7 @@ def _go_on_undecided(run: SimulatedRun, block: Block, step: Step, why: Unknown) 
     graph = run.workflow.graphs[block.scope]
     merge = graph.target.get(block)
     step.note = "the branch is unknown" + (f"; going on at {merge}" if merge else "")
-    advice = 'to choose it, give that block the output {"branch_index": 0}'
+    advice = f'to choose it, give {block} the output {{"branch_index": 0}}'
     run.doubt(step, f"the branch is unknown, since {why.reason}; {advice}")
     unknown = Unknown(f"the branch of {block} is unknown")
     for skipped in graph.reach(graph.successors(block), stop=merge):

@@ -90,7 +90,7 @@ def _is_retried(run: SimulatedRun, ending: Step | None) -> bool:
 def _conclude(run: SimulatedRun, ending: Step | None, optimistic: bool) -> Simulation:
     cause = (ending.cause or ending) if ending else None
     if cause:
-        outcome, message = Outcome(cause.status.value), f"It ends at {cause}: {cause.note}."
+        outcome, message = Outcome(cause.status.value), f"It ends at {cause}: {cause.note.removesuffix('.')}."
     else:
         outcome, message = Outcome.COMPLETED, _completed_message(run)
         if first := run.first_assumption:

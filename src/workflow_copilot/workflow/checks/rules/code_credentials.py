@@ -19,7 +19,7 @@ _ALSO_CALLED = {
     **dict.fromkeys(["user", "email", "login", "name", "user_id", "real_username"], "username"),
     **dict.fromkeys(["pass", "pwd", "pw", "passwd", "real_password"], "password"),
     **dict.fromkeys(["value", "secret", "token", "api_key", "key"], "secret_value"),
-    **dict.fromkeys(["code", "otp_code", "totp_code", "totp_secret", "mfa", "mfa_code", "get_otp"], "otp"),
+    **dict.fromkeys(["code", "otp_code", "totp_code", "totp_secret", "mfa", "mfa_code", "get_otp", "get_totp"], "otp"),
     **{"number": "card_number", "cvv": "card_cvv", "cvc": "card_cvv"},
 }
 _NO_SECRETS = frozenset(["card_brand"])

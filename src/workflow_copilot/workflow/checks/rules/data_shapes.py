@@ -100,7 +100,7 @@ def _missing_fields(
         if (base, step) in reported or (has_fallback and (is_last or tests_first)):
             continue
         reported.add((base, step))
-        cause, hint, suggestion = _explain(workflow, use.part.block, path, shape, count)
+        cause, hint, suggestion = _explain(workflow, use, path, shape, count)
         taken = f"{quote(step) if isinstance(step, str) else 'an item'} from {quote(str(DataPath(path.name, base)))}"
         fault = f"takes {taken}, but {cause}, so {_effect(use, is_last)}{hint}"
         yield path, fault, suggestion, step if isinstance(step, str) else path.name
@@ -139,15 +139,17 @@ class _Explanation(NamedTuple):
     suggestion: str = ""
 
 
-def _explain(workflow: Analysis, reader: Block | None, path: DataPath, shape: ValueShape, count: int) -> _Explanation:
+def _explain(workflow: Analysis, use: Use, path: DataPath, shape: ValueShape, count: int) -> _Explanation:
     """Explain why `path.steps[count]` does not exist in `shape`, the shape of the path up to that step."""
     step, rest = path.steps[count], path.steps[count + 1 :]
+    is_python = use.steps == ("code",) and not use.in_template
 
     def instead(cause: str, *steps: Step) -> _Explanation:
-        meant = str(DataPath(path.name, (*path.steps[:count], *steps, *rest)))
+        whole = DataPath(path.name, (*path.steps[:count], *steps, *rest))
+        meant = whole.in_python() if is_python else str(whole)
         return _Explanation(cause, advice(meant), meant)
 
-    if _is_outer_field(workflow, reader, path, count):
+    if _is_outer_field(workflow, use.part.block, path, count):
         return _Explanation(
             "that is the innermost loop's item, and the field belongs to an outer loop's item", f"; {OUTER_ITEM}"
         )
@@ -164,7 +166,7 @@ def _explain(workflow: Analysis, reader: Block | None, path: DataPath, shape: Va
             *_meant_in_http_result(shape, step),
         )
     if EXTRACTED in shape.fields and not shape.origin:
-        if step == "output" and count == 0:
+        if step == "output" and count == 0 and not is_python:
             bare = str(DataPath(path.name.removesuffix("_output"), path.steps))
             whole = str(DataPath(path.name, (EXTRACTED, *rest)))
             return _Explanation(

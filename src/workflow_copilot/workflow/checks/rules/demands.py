@@ -1,5 +1,6 @@
 """These rules report the demands in `model.blocks` that a block, as it is written, is sure not to meet."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -14,11 +15,14 @@ from ...model.blocks.browser_state import left_by, of_settings
 from ...model.blocks.row import Browser, Demand
 from ...model.parts import Block
 from ...model.templates import has_template
+from ...secrets.names import names_a_secret
+from ...wording import either
 from ..rule import rule
 from .fields import misspelling_of
 
 _NOT_KNOWN = object()
 _MOST_TRIED = 50  # Each question of order compares a pair of blocks, so past this many the answer is "it may".
+_PLAIN_TAG = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _CONSEQUENCES = {"failed": "it fails when it runs", "terminated": "Skyvern terminates it"}
 
 
@@ -29,6 +33,8 @@ class _AsWritten:
     workflow: Analysis
     block: Block
     downloads: None = None
+    defaults_taken: list[str] | None = None
+    """If this is a list, parameters are taken to have their defaults, and it gets the key of each that mattered."""
 
     def value(self, field: str) -> Any:
         workflow, block = self.workflow, self.block
@@ -52,9 +58,22 @@ class _AsWritten:
                 (is_rendered and has_template(item))
                 or (may_be_a_key and (item in workflow.by_key or workflow.output_of(item)))
             )
-            return _NOT_KNOWN if is_filled_in else item
+            return self._with_defaults(item) if is_filled_in else item
 
         return known(value) if is_rendered or may_be_a_key else value
+
+    def _with_defaults(self, written: str) -> Any:
+        """Return what a key or a template gives in a run that leaves its parameters at their defaults."""
+        if self.defaults_taken is None:
+            return _NOT_KNOWN
+        # The parts at odd places are keys.
+        parts = _PLAIN_TAG.split(written) if has_template(written) else ["", written, ""]
+        keys = parts[1::2]
+        parts[1::2] = defaults = [_text_default(self.workflow, key) for key in keys]
+        if not all(defaults) or has_template(text := "".join(parts)):
+            return _NOT_KNOWN
+        self.defaults_taken += keys
+        return text
 
     def has_value(self, key: str) -> bool:
         return True
@@ -74,19 +93,34 @@ class _AsWritten:
         )
 
 
+def _text_default(workflow: Analysis, key: str) -> str:
+    """Return a parameter's default if it is a text that a message may show, or else ""."""
+    parameter = workflow.by_key.get(key)
+    is_text = parameter and parameter.text("workflow_parameter_type") in ("string", "file_url")
+    return parameter.text("default_value") if parameter and is_text and not names_a_secret(key) else ""
+
+
 @cache
 def _demands_of(rule_name: str) -> list[tuple[str, Demand]]:
     return [(row.name, demand) for row in BLOCKS.values() for demand in row.all_demands if demand.rule == rule_name]
 
 
-def _unmet(workflow: Analysis, rule_name: str) -> Iterator[Finding]:
+def _unmet(workflow: Analysis, rule_name: str, *, with_defaults: bool = False) -> Iterator[Finding]:
+    """Yield the unmet demands of a rule. `with_defaults` adds those that only a parameter's default fails to meet."""
     for block_type, demand in _demands_of(rule_name):
         for block in workflow.by_type.get(block_type, ()):
-            if unmet := demand.test(_AsWritten(workflow, block)):
-                message = (
-                    f"{block} {unmet.fault}, so {_CONSEQUENCES[(unmet.ending or demand.ending).status]}; {unmet.advice}"
-                )
-                yield Finding(block, unmet.at, message, unmet.suggestion)
+            taken: list[str] = []
+            unmet = demand.test(_AsWritten(workflow, block, defaults_taken=taken if with_defaults else None))
+            if taken and (in_every_run := demand.test(_AsWritten(workflow, block))):
+                unmet, taken = in_every_run, []
+            if not unmet:
+                continue
+            fault = f"{block} {unmet.fault}, so {_CONSEQUENCES[(unmet.ending or demand.ending).status]}"
+            if taken:
+                keys = either(list(dict.fromkeys(taken)), word="and")
+                yield Finding(block, unmet.at, f"{fault} with the default of {keys}; {unmet.advice}")
+            else:
+                yield Finding(block, unmet.at, f"{fault}; {unmet.advice}", unmet.suggestion)
 
 
 @rule("empty-field", Severity.WARNING)
@@ -126,7 +160,7 @@ def invalid_url(workflow: Analysis) -> Iterator[Finding]:
         - blocks: [{block_type: goto_url, label: open, url: "example.com:8080/orders"}]
         + blocks: [{block_type: goto_url, label: open, url: "https://example.com:8080/orders"}]
     """
-    return _unmet(workflow, "invalid-url")
+    return _unmet(workflow, "invalid-url", with_defaults=True)
 
 
 @rule("no-page", Severity.WARNING)
@@ -180,7 +214,7 @@ def invalid_recipient(workflow: Analysis) -> Iterator[Finding]:
         - blocks: [{block_type: human_interaction, label: approve, recipients: [books.example.com]}]
         + blocks: [{block_type: human_interaction, label: approve, recipients: [books@example.com]}]
     """
-    return _unmet(workflow, "invalid-recipient")
+    return _unmet(workflow, "invalid-recipient", with_defaults=True)
 
 
 @rule("invalid-sheet", Severity.WARNING)
@@ -227,7 +261,7 @@ def unusable_file(workflow: Analysis) -> Iterator[Finding]:
         -   - {block_type: file_url_parser, label: read, file_url: bill.pdf}
         +   - {block_type: file_url_parser, label: read, file_url: "{{ get_output.downloaded_file_urls[0] }}"}
     """
-    return _unmet(workflow, "unusable-file")
+    return _unmet(workflow, "unusable-file", with_defaults=True)
 
 
 @rule("invalid-export", Severity.WARNING)

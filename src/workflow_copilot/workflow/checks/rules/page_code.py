@@ -60,7 +60,7 @@ def needless_await(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("unknown-method", Severity.WARNING)
 def unknown_method(workflow: Analysis) -> Iterator[Finding]:
-    """A code block uses a method or property that Playwright for Python does not have, or takes a locator for a list.
+    """A code block uses a method that Playwright or a text, list or dict does not have, or takes a locator for a list.
 
     Python raises an error there. A name counts as known if any Playwright that Skyvern may use has it.
 
@@ -76,7 +76,7 @@ def unknown_method(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("wrong-call", Severity.WARNING)
 def wrong_call(workflow: Analysis) -> Iterator[Finding]:
-    """A code block gives a method of Playwright or Skyvern wrong arguments, never calls one, or calls a property.
+    """A code block gives a method or function wrong arguments, never calls one, or calls a property.
 
     Python raises a TypeError there, or the method does not run.
 

@@ -8,9 +8,10 @@ from ...diagnostics import Severity
 from ...format.schema import SMTP_FIELDS
 from ...format.values import cast_default
 from ...model.analysis import Analysis, Finding, Use
+from ...model.blocks.browser_demands import is_a_login
 from ...model.code.syntax import variables
 from ...model.parts import Parameter, Part
-from ...model.references import names_used
+from ...model.references import listed_keys, names_used
 from ...secrets.names import names_a_secret
 from ...secrets.pieces import COMMENT
 from ...wording import advice, quote
@@ -239,5 +240,12 @@ def unused_parameter(workflow: Analysis) -> Iterator[Finding]:
             unused -= {word for key in keys for word in re.findall(r"\w+", str(part.data[key]))}
     for parameter in workflow.parameters if workflow.blocks else ():
         if parameter.key in unused and parameter.type not in ("output", ""):
-            message = f"nothing uses {parameter}; use it in a template or in parameter_keys, or remove it"
-            yield Finding(parameter, ("key",), message)
+            yield Finding(parameter, ("key",), f"nothing uses {parameter}; {_how_to_use(workflow, parameter)}")
+
+
+def _how_to_use(workflow: Analysis, parameter: Parameter) -> str:
+    if is_a_login(parameter):
+        for block in workflow.of_type("login"):
+            if not any(is_a_login(workflow.by_key[key]) for key in listed_keys(block) if key in workflow.by_key):
+                return f"add it to the parameter_keys of {block}, which has no credential to sign in with"
+    return "use it in a template or in parameter_keys, or remove it"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...diagnostics import Severity
-from ...format.schema import WORKFLOW, FieldKind, Role
+from ...format.schema import WORKFLOW, FieldKind, Role, Style
 from ...model.analysis import Analysis, Finding, Timing, Use
 from ...model.blocks.file_addresses import reader_of
 from ...model.parts import Part
@@ -41,7 +41,8 @@ def unrendered_template(workflow: Analysis) -> Iterator[Finding]:
         if (part, (field,)) in seen or (part, use.steps) in seen or _may_be_meant(workflow, use):
             continue
         seen.add((part, use.steps))
-        fault = f"but Skyvern does not fill in {field}, so the braces stay"
+        where = f"the keys of {field}" if _is_in_a_key(use) else field
+        fault = f"but Skyvern does not fill in {where}, so the braces stay"
         yield use.finding(f"{fault}; {_what_to_write(use)}")
 
 
@@ -50,6 +51,8 @@ def unrendered_uses(workflow: Analysis) -> Iterator[Use]:
     for part in workflow.all_parts:
         rendered = part.shape.templates_in(part.data)
         for name, value in part.data.items():
+            if rendered.get(name) is Style.PAYLOAD:
+                yield from _uses_in(part, _templates_in_keys(value, (name,)))
             if name in rendered or ("{" not in value if type(value) is str else not isinstance(value, (dict, list))):
                 continue
             field = part.shape.fields.get(name)
@@ -57,9 +60,24 @@ def unrendered_uses(workflow: Analysis) -> Iterator[Use]:
                 continue
             if field.template and Role.DESCRIBES_DATA not in field.roles:
                 continue  # It is left as written only because the block does not use it.
-            for steps, text in _templates_in(value, (name,)):
-                found = () if syntax_error(text) else references(text)
-                yield from (Use(part, steps, one.name, one.steps, template=text) for one in found)
+            yield from _uses_in(part, _templates_in(value, (name,)))
+
+
+def _uses_in(part: Part, templates: Iterator[tuple[Path, str]]) -> Iterator[Use]:
+    for steps, text in templates:
+        found = () if syntax_error(text) else references(text)
+        yield from (Use(part, steps, one.name, one.steps, template=text) for one in found)
+
+
+def _templates_in_keys(value: Any, steps: Path) -> Iterator[tuple[Path, str]]:
+    if isinstance(value, (dict, list)):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _templates_in(key, (*steps, key))
+            yield from _templates_in_keys(item, (*steps, key))
+
+
+def _is_in_a_key(use: Use) -> bool:
+    return use.template == use.steps[-1]
 
 
 def _templates_in(value: Any, steps: Path) -> Iterator[tuple[Path, str]]:
@@ -88,6 +106,8 @@ def _may_be_meant(workflow: Analysis, use: Use) -> bool:
 def _what_to_write(use: Use) -> str:
     name = str(use.steps[0])
     field = use.part.shape.fields[name]
+    if _is_in_a_key(use):
+        return "write the key itself"
     if name == "default_value":
         return "put the template in the block that needs the value"
     if Role.KEY_OR_TEXT in field.roles:
@@ -117,7 +137,7 @@ def list_as_text(workflow: Analysis) -> Iterator[Finding]:
     # A result that is not there yet is empty, and output-not-ready says so.
     too_early = {use for use, _, timing in workflow.result_uses if timing is Timing.NEVER} if suspects else set()
     for use in suspects.values():
-        if use in too_early or use.template == use.steps[-1]:  # No filter makes a key of a list.
+        if use in too_early or _is_in_a_key(use):  # No filter makes a key of a list.
             continue
         text = workflow.template_to_parse(use)
         names = {reference.name for reference in references(text)}

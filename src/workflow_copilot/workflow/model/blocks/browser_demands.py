@@ -99,7 +99,7 @@ def _follows_a_task(now: Situation) -> Unmet | None:
     return Unmet(("block_type",), fault, "open the page first, as with a goto_url block")
 
 
-def _is_a_login(parameter: Parameter) -> bool:
+def is_a_login(parameter: Parameter) -> bool:
     return parameter.type in _LOGIN_TYPES or parameter.text("workflow_parameter_type") == "credential_id"
 
 
@@ -109,7 +109,7 @@ def _has_a_credential(now: Situation) -> Unmet | None:
     if can_use_a_profile and now.may_have(Browser.PROFILE):
         return None
     keys = listed_keys(block)
-    if logins := [key for key in keys if key in workflow.by_key and _is_a_login(workflow.by_key[key])]:
+    if logins := [key for key in keys if key in workflow.by_key and is_a_login(workflow.by_key[key])]:
         if any(map(now.variable, logins)):
             return None
         excuse = Browser.PROFILE if can_use_a_profile else Browser.NOTHING
@@ -125,7 +125,7 @@ def _has_a_credential(now: Situation) -> Unmet | None:
 
 def _unbound_login(workflow: Workflow) -> str:
     """Return the key of the first credential that no block has in its parameter_keys, or ""."""
-    logins = [parameter.key for parameter in workflow.parameters if _is_a_login(parameter)]
+    logins = [parameter.key for parameter in workflow.parameters if is_a_login(parameter)]
     # Skyvern drops the list from a type that has no such field, such as task_v2.
     listing = (block for block in workflow.blocks if "parameter_keys" in block.shape.fields or not block.type)
     bound = {key for block in listing for key in listed_keys(block)} if logins else set()

@@ -1,26 +1,52 @@
 """Follows the paths through a code block's statements, to tell what happens on all of them."""
 
 import ast
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from .syntax import is_rendered, written_text
 
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_MOST_FUNCTIONS = 20  # Each that always raises costs a walk of the whole tree.
+_DEFINITIONS = (*_FUNCTIONS, ast.ClassDef)
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 
 Culprit = ast.stmt | ast.expr
 """A `raise`, or a part of the code that raises whenever it is evaluated."""
+_Raising = Mapping[ast.AST, Culprit]
+"""The expressions that raise whenever they are evaluated, each with the place where that happens."""
 
 
-def sure_failure(tree: ast.Module, faulty: Container[ast.AST] = ()) -> Culprit | None:
+def sure_failure(tree: ast.Module, faulty: Iterable[ast.AST] = ()) -> Culprit | None:
     """Return where the code raises if it does so on every path, or None. The `faulty` nodes raise when evaluated."""
+    raising: dict[ast.AST, Culprit] = {node: node for node in faulty if isinstance(node, Culprit)}
     try:
-        return _first_failure(tree.body, faulty)
+        for function in [node for node in tree.body if isinstance(node, _FUNCTIONS)][:_MOST_FUNCTIONS]:
+            if culprit := _first_failure(function.body, raising):
+                raising |= dict.fromkeys(_calls_of(function, tree), culprit)
+        return _first_failure(tree.body, raising)
     except RecursionError:  # Each `elif` is one level deeper.
         return None
 
 
-def _first_failure(body: list[ast.stmt], faulty: Container[ast.AST]) -> Culprit | None:
+def _calls_of(function: ast.FunctionDef | ast.AsyncFunctionDef, tree: ast.Module) -> list[ast.AST]:
+    """Return the expressions that are sure to run the body of one of the code's own functions."""
+    if function.decorator_list or any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in ast.walk(function)):
+        return []
+    calls: list[ast.AST] = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Await(ast.Call(ast.Name(function.name))) if isinstance(function, ast.AsyncFunctionDef):
+                calls.append(node)
+            case ast.Call(ast.Name(function.name)) if isinstance(function, ast.FunctionDef):
+                calls.append(node)
+            case ast.Name(function.name, ast.Store()) | ast.arg(function.name):
+                return []
+            case ast.FunctionDef(function.name) | ast.AsyncFunctionDef(function.name) if node is not function:
+                return []
+    return calls
+
+
+def _first_failure(body: list[ast.stmt], faulty: _Raising) -> Culprit | None:
     for statement in body:
         if culprit := _failure(statement, faulty):
             return culprit
@@ -29,10 +55,10 @@ def _first_failure(body: list[ast.stmt], faulty: Container[ast.AST]) -> Culprit 
     return None
 
 
-def _failure(statement: ast.stmt, faulty: Container[ast.AST]) -> Culprit | None:
+def _failure(statement: ast.stmt, faulty: _Raising) -> Culprit | None:
     for node in evaluated(statement):
-        if node in faulty and isinstance(node, Culprit):
-            return node
+        if node in faulty:
+            return faulty[node]
     match statement:
         case ast.Raise():
             return statement
@@ -43,6 +69,8 @@ def _failure(statement: ast.stmt, faulty: Container[ast.AST]) -> Culprit | None:
             return _failure_of_all(taken, faulty)
         case ast.While(test, body) if _truth(test):
             return _first_failure(body, faulty)
+        case ast.For(_, items, body) if _has_an_item(items) and (culprit := _first_failure(body, faulty)):
+            return culprit
         case ast.For() | ast.AsyncFor() | ast.While() if not any(
             isinstance(way_out, (ast.Return, ast.Break)) for way_out in exits(statement.body)
         ):
@@ -58,9 +86,18 @@ def _failure(statement: ast.stmt, faulty: Container[ast.AST]) -> Culprit | None:
     return None
 
 
-def _failure_of_all(paths: list[list[ast.stmt]], faulty: Container[ast.AST]) -> Culprit | None:
+def _failure_of_all(paths: list[list[ast.stmt]], faulty: _Raising) -> Culprit | None:
     culprits = [_first_failure(path, faulty) for path in paths]
     return culprits[0] if all(culprits) else None
+
+
+def _has_an_item(items: ast.expr) -> bool:
+    match items:
+        case ast.List([first, *_]) | ast.Tuple([first, *_]):
+            return isinstance(first, ast.Constant) and not is_rendered(first.value)
+        case ast.Call(ast.Name("range"), [ast.Constant(int(count))]):
+            return count > 0 and not is_rendered(count)
+    return False
 
 
 def _truth(test: ast.expr) -> bool | None:

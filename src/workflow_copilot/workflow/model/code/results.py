@@ -40,6 +40,14 @@ def _list_of(item: ValueShape) -> ValueShape:
     return ValueShape("array", item=item, origin="code")
 
 
+def _read_from_the_page(method: str) -> ValueShape:
+    """Return the shape of what an awaited method of a locator or of the page gives."""
+    from .page.api import members  # Code that awaits no method does not pay for the table.
+
+    member = members("Locator").get(method) or members("Page").get(method)
+    return {"str": TEXT, "number": NUMBER, "list[str]": _list_of(TEXT)}.get(member.gives if member else "", UNKNOWN)
+
+
 @lru_cache(256)
 def shape_of_result(code: str, keys: tuple[str, ...] = ()) -> ValueShape:
     """Return the shape of `<label>_output` for a block with this code and these `parameter_keys`."""
@@ -170,6 +178,8 @@ class _Shapes:
         return "" if name in self._keys else name
 
     def of_block(self, tree: ast.Module, *, may_end: bool) -> ValueShape:
+        if not (may_end or any(exits(tree.body))):
+            return UNKNOWN  # It never completes, which is a fault of its own and not of the blocks that read it.
         shape = self._returned(tree.body)
         if may_end:
             own = {name: self._of_variable(one) for name, one in self._variables.top.items() if name not in self._keys}
@@ -215,6 +225,8 @@ class _Shapes:
                 return self._join([self.of(left), self.of(right)])
             case ast.Subscript(inner, ast.Slice()):
                 return self.of(inner)
+            case ast.Await(ast.Call(ast.Attribute(_, method))):
+                return _read_from_the_page(method)
             case ast.Await(ast.Call() as call):
                 return self._of_call(call, ast.AsyncFunctionDef)
             case ast.Call():
@@ -242,6 +254,8 @@ class _Shapes:
             case name, _ if name in _CONVERSIONS:
                 return _CONVERSIONS[name]
             case _, ast.Call(ast.Attribute(ast.Name("json") as module, "dumps")) if module not in self._variables.of:
+                return TEXT
+            case _, ast.Call(ast.Attribute(owner, "strip" | "lower" | "upper" | "replace")) if self.of(owner) == TEXT:
                 return TEXT
             case _, ast.Call(ast.Name() as name) if name in self._variables.of:
                 function, *others = self._variables.of[name].values

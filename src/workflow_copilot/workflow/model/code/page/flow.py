@@ -9,6 +9,7 @@ from ..given_names import credential_of
 from .uses import Flow
 from .values import (
     CREDENTIAL,
+    DATA,
     NUMBER,
     Value,
 )
@@ -46,7 +47,7 @@ def _parameter_value(parameter: Parameter | None) -> Value:
     match parameter and parameter.data:
         case {"parameter_type": "workflow", "workflow_parameter_type": "integer" | "float"}:
             return NUMBER
-    return CREDENTIAL if parameter and credential_of(parameter.data) else None
+    return CREDENTIAL if parameter and credential_of(parameter.data) else DATA
 
 
 def _lines_with_statements(code: str) -> set[int]:

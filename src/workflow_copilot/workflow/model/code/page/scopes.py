@@ -1,7 +1,7 @@
 """The variables of a block or of a function in it, as `walk` keeps them."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from .values import NO_ITEM, Value, join
@@ -54,3 +54,25 @@ def name_bound_by(node: ast.AST) -> str:
         case ast.Yield() | ast.YieldFrom():
             return YIELD
     return getattr(node, "name", None) or ""
+
+
+def constant_entries(parents: Mapping[ast.AST, ast.AST]) -> dict[ast.expr, ast.Constant]:
+    """Return the value of each read such as `SELECTORS["user"]`, where nothing else is done with that dict."""
+    tables: dict[str, dict[object, ast.expr]] = {}
+    reads: list[tuple[ast.expr, str, object]] = []
+    explained: set[ast.AST] = set()
+    for node in parents:
+        match node:
+            case ast.Assign([ast.Name(name) as target], ast.Dict(keys, values)) if name not in tables:
+                written = [key.value for key in keys if isinstance(key, ast.Constant)]
+                if len(written) == len(keys):
+                    tables[name] = dict(zip(written, values, strict=True))
+                    explained.add(target)
+            case ast.Subscript(ast.Name(name) as owner, index, ast.Load()):
+                explained.add(owner)
+                reads += [(node, name, index.value)] if isinstance(index, ast.Constant) else []
+    for node in parents if tables else ():
+        if node not in explained:
+            tables.pop(node.id if isinstance(node, ast.Name) else name_bound_by(node), None)
+    entries = ((read, tables.get(name, {}).get(key)) for read, name, key in reads)
+    return {read: entry for read, entry in entries if isinstance(entry, ast.Constant)}

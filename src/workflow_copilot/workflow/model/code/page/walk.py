@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ..given_names import KEPT_NAMES
 from . import expressions
-from .scopes import YIELD, Definition, Scope, local_names, name_bound_by
+from .scopes import YIELD, Definition, Scope, constant_entries, local_names, name_bound_by
 from .uses import Flow
 from .values import (
     NO_ITEM,
@@ -49,6 +49,7 @@ class Walk:
         self.jinja_lines = jinja_lines  # A `{% if %}` there may leave out an assignment, or a part of a string.
         self.values: dict[ast.expr, Value] = {}
         self.parents: dict[ast.AST, ast.AST] = {}
+        self.constants: dict[ast.expr, ast.Constant] = {}
         self.shared: set[str] = set()  # The names that a `global` or `nonlocal` lets change at any time.
         self.scope = Scope(frozenset())
         self.defined_in: dict[Definition, Scope] = {}
@@ -62,6 +63,7 @@ class Walk:
             self.parents.update(dict.fromkeys(ast.iter_child_nodes(parent), parent))
             if isinstance(parent, (ast.Global, ast.Nonlocal)):
                 self.shared.update(parent.names)
+        self.constants = {} if self.jinja_lines else constant_entries(self.parents)
         self.scope = Scope(self.locals_of(tree))
         self.run(tree.body)
         # A handler, or a function with no call in sight, may run at any time, and see any value of an outer variable.
@@ -258,7 +260,8 @@ class Walk:
                 parts = self.evaluate_parts(node)
                 return expressions.text_of(parts) if "str" in map(type_of, parts) else None
             case ast.Subscript(_, index):
-                return expressions.subscript(self.evaluate_parts(node)[0], index)
+                value = expressions.subscript(self.evaluate_parts(node)[0], index)
+                return expressions.literal(self.constants[node].value) if node in self.constants else value
             case ast.List():
                 return expressions.list_of(self.evaluate_parts(node))
             case ast.Tuple(items):
@@ -343,6 +346,8 @@ class Walk:
         if node not in self.running:
             outer, self.scope = self.scope, Scope(self.locals_of(node), self.defined_in[node])
             self.running.append(node)
+            if len(given) + len(named) + len(node.args.defaults) < len(node.args.posonlyargs + node.args.args):
+                given = []  # An argument is missing, so the others may be meant for other parameters.
             for parameter, value in zip((*node.args.posonlyargs, *node.args.args), given, strict=False):
                 self.write(parameter.arg, varying(value))
             for parameter in (*node.args.args, *node.args.kwonlyargs):

@@ -7,7 +7,7 @@ from ....wording import quote
 
 
 class Fault(NamedTuple):
-    node: ast.expr
+    node: ast.expr | ast.stmt
     words: str
     """What the code does wrong, and the fix. It follows `the code of block "a"`."""
     suggestion: str = ""

@@ -28,6 +28,20 @@ def missing_awaits(flow: Flow) -> Iterator[Fault]:
                 yield Fault(node, f"has {name_of(node)} in a plain with; write async with", raised_by=node)
             elif isinstance(parent, ast.Expr):
                 yield Fault(node, f"calls {name_of(node)} by itself, which waits for nothing; {_USE_ASYNC_WITH}")
+    if function := _function_in_place_of_the_code(flow):
+        fix = "Skyvern runs the block's own lines, so await it on the last one"
+        yield Fault(function, f"defines {quote(function.name)} but never calls it; {fix}")
+
+
+def _function_in_place_of_the_code(flow: Flow) -> ast.AsyncFunctionDef | None:
+    """Return the last async function that nothing names, if the code awaits things only inside its functions."""
+    functions = [node for node in flow.parents if isinstance(node, ast.AsyncFunctionDef)]
+    awaits = [node for node in flow.parents if isinstance(node, ast.Await)] if functions else []
+    if not awaits or any(isinstance(flow.function_around(node), ast.Module) for node in awaits):
+        return None
+    named = {node.id for node in flow.parents if isinstance(node, ast.Name)}
+    unused = (one for one in reversed(functions) if isinstance(flow.parents[one], ast.Module) and one.name not in named)
+    return next(unused, None)
 
 
 def _failing_use(node: ast.expr, parent: ast.AST) -> ast.expr | None:

@@ -8,7 +8,7 @@ from ..given_names import HELPERS, REFUSED_ATTRIBUTES
 from ..page.api import Member, members, python_spelling
 from ..page.expressions import arguments
 from ..page.uses import Flow
-from ..page.values import Builtin, Instance, Method, Value, type_of
+from ..page.values import Builtin, Function, Instance, Method, Value, type_of
 from ..syntax import is_rendered
 from . import Fault, name_of
 
@@ -49,7 +49,7 @@ _DRIVEN_BY_A_MODEL = frozenset({"act", "agent", "extract", "validate", "prompt",
 _JAVASCRIPT = {
     "length": "len()",
     "trim": "strip()",
-    "includes": "the operator in",
+    **dict.fromkeys(("includes", "contains"), "the operator in"),
     "toLowerCase": "lower()",
     "toUpperCase": "upper()",
     "startsWith": "startswith()",
@@ -61,6 +61,8 @@ _JAVASCRIPT = {
     **dict.fromkeys(("slice", "substring"), "a slice"),
     **dict.fromkeys(("forEach", "map", "filter"), "a for loop"),
 }
+# Some calls that give text give bytes instead, if they are given bytes.
+_PYTHONS_OWN = {"str": {*dir(str), *dir(bytes)}, "list": {*dir(list)}, "dict": {*dir(dict)}}
 
 
 def unknown_members(flow: Flow) -> Iterator[Fault]:
@@ -89,10 +91,8 @@ def _unknown_member(flow: Flow, node: ast.Attribute, kind: str) -> Fault | None:
     uses = f"uses {quote(name)}"
     if name in flow.own_attributes:
         return None
-    if kind in ("str", "list") and name in _JAVASCRIPT:
-        return Fault(node, f"{uses}, which is JavaScript; use {_JAVASCRIPT[name]}")
-    if kind == "list" and name in members("Locator") and not hasattr(list, name):
-        return Fault(node, f"{uses} on a list; loop over it, or take one item")
+    if kind in _PYTHONS_OWN:
+        return _unknown_in_python(flow, node, kind)
     if kind == "wait":
         return Fault(node, f"{uses} on {name_of(node.value)}, which only works in async with")
     if kind == "event" and name not in ("value", "is_done"):
@@ -111,6 +111,26 @@ def _unknown_member(flow: Flow, node: ast.Attribute, kind: str) -> Fault | None:
         return Fault(node, f"{uses}; get a locator from it first")
     close = close or nearest(spelling, known)
     return Fault(node, uses + advice(close), close)
+
+
+def _unknown_in_python(flow: Flow, node: ast.Attribute, kind: str) -> Fault | None:
+    """Judge an attribute of a text, a list or a dict."""
+    name, uses = node.attr, f"uses {quote(node.attr)}"
+    match kind, flow.parents[node]:
+        case "list", ast.Call(ast.Attribute(_, "count") as function, []) if function is node:
+            return Fault(node, f"{uses} on a list, as if it were a locator; use len()")
+    if name in _PYTHONS_OWN[kind]:
+        return None
+    if kind == "dict":
+        return Fault(node, f"{uses} on a dict, whose keys are not attributes; write [{quote(name)}]")
+    if name in _JAVASCRIPT:
+        return Fault(node, f"{uses}, which is JavaScript; use {_JAVASCRIPT[name]}")
+    if kind == "list" and name == "join":
+        return Fault(node, f'{uses} on a list; in Python the separator comes first, as in ", ".join(items)')
+    if kind == "list" and (name in members("Locator") or hasattr(str, name)):
+        return Fault(node, f"{uses} on a list; loop over it, or take one item")
+    close = nearest(name, dir(str if kind == "str" else list))
+    return Fault(node, f"{uses}, which {'a string' if kind == 'str' else 'a list'} does not have{advice(close)}", close)
 
 
 def _taken_for_a_list(flow: Flow, node: ast.expr) -> str:
@@ -138,6 +158,9 @@ def wrong_calls(flow: Flow) -> Iterator[Fault]:
                 for name, argument in arguments(parent, value.member).items():
                     if words := _type_fault(value.member, name, flow.values.get(argument)):
                         yield Fault(argument, f"gives {quote(value.member.name)} {words}")
+            elif isinstance(value, Function) and isinstance(node, ast.Name):
+                faults = _signature_faults(parent, _as_member(node.id, value.node.args))
+                yield from (fault._replace(raised_by=parent) for fault in faults)
             elif isinstance(node, ast.Attribute) and _is_property(flow, node):
                 yield Fault(
                     node, f"calls {name_of(node)}, which is a property; remove the parentheses", raised_by=parent
@@ -151,7 +174,17 @@ def wrong_calls(flow: Flow) -> Iterator[Fault]:
             )
 
 
+def _as_member(name: str, takes: ast.arguments) -> Member:
+    """Return one of the code's own functions in the form of Playwright's table."""
+    positional = [one.arg for one in (*takes.posonlyargs, *takes.args)]
+    parameters = dict.fromkeys((*positional, *(one.arg for one in takes.kwonlyargs)), "")
+    required = positional[: len(positional) - len(takes.defaults)]
+    return Member("", name, "sync", "", parameters, len(positional), required, bool(takes.vararg or takes.kwarg))
+
+
 def _is_left_uncalled(flow: Flow, node: ast.expr) -> bool:
+    if isinstance(node, ast.Attribute) and node.attr != python_spelling(node.attr):
+        return False  # The name itself is wrong, and one finding is enough.
     # A variable that holds a method is judged where the method was named.
     is_named_here = isinstance(node, ast.Attribute) or isinstance(flow.parents[node], ast.Await)
     return is_named_here and flow.is_never_called(node)

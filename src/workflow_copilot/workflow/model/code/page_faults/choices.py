@@ -9,7 +9,7 @@ from ..page import selectors
 from ..page.api import KEYS, SELECTOR_PARAMETERS, UNDECLARED_CHOICES, Member, events
 from ..page.expressions import arguments
 from ..page.uses import Flow
-from ..page.values import HOLE, Method, Text, item_of
+from ..page.values import HOLE, Coroutine, Method, Text, item_of, type_of
 from . import Fault
 
 _USUAL_MISTAKES = {
@@ -52,7 +52,24 @@ def invalid_selectors(flow: Flow) -> Iterator[Fault]:
                 seen[selector] = selectors.fault(selector)
             if fault := seen.get(selector):
                 shown = quote(selector.replace(HOLE, "{...}"))
-                yield Fault(node, f"has the selector {shown}, which Playwright cannot parse: {fault}")
+                is_sure = HOLE not in selector and flow.values[node] == Text(frozenset({selector}))
+                words = f"has the selector {shown}, which Playwright cannot parse: {fault}"
+                yield Fault(node, words, raised_by=_action_on(flow, node) if is_sure else None)
+
+
+def _action_on(flow: Flow, selector: ast.expr) -> ast.Await | None:
+    """Return the `await` that ends the chain which takes this selector. Until then, a locator does not parse it."""
+    node = flow.parents[selector]
+    node = flow.parents[node] if isinstance(node, ast.keyword) else node
+    while isinstance(node, ast.expr):
+        value, parent = flow.values.get(node), flow.parents[node]
+        if isinstance(value, Coroutine):
+            return parent if isinstance(parent, ast.Await) else None
+        is_chained = isinstance(parent, ast.Attribute) or getattr(parent, "func", None) is node
+        if not (is_chained and (isinstance(value, Method) or type_of(value) in ("Locator", "FrameLocator"))):
+            break
+        node = parent
+    return None
 
 
 def invalid_choices(flow: Flow) -> Iterator[Fault]:
