@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 from typing import Any
 
 from ...diagnostics import Severity
@@ -22,6 +21,7 @@ from .fields import misspelling_of
 
 _NOT_KNOWN = object()
 _MOST_TRIED = 50  # Each question of order compares a pair of blocks, so past this many the answer is "it may".
+_NOT_YET = (Timing.NEVER, Timing.EARLIER_PASS)
 _PLAIN_TAG = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _CONSEQUENCES = {"failed": "it fails when it runs", "terminated": "Skyvern terminates it"}
 
@@ -83,14 +83,11 @@ class _AsWritten:
 
     def may_have(self, wanted: Browser) -> bool:
         workflow, block = self.workflow, self.block
-        if wanted & of_settings(workflow):
-            return True
         leaving = (one for one in workflow.blocks if one is not block and wanted & left_by(one))
-        others = list(islice(leaving, _MOST_TRIED + 1))
-        return len(others) > _MOST_TRIED or any(
-            other in block.loops or workflow.timing(other, block) not in (Timing.NEVER, Timing.EARLIER_PASS)
-            for other in others
-        )
+        for tried, other in enumerate(leaving):
+            if tried == _MOST_TRIED or other in block.loops or workflow.timing(other, block) not in _NOT_YET:
+                return True
+        return bool(wanted & of_settings(workflow))
 
 
 def _text_default(workflow: Analysis, key: str) -> str:
