@@ -68,3 +68,9 @@ def test_a_status_is_an_enum_only_where_a_result_is_written_as_text(blocks):
         result.requests[0].body["text"] == """completed "completed" [<TaskStatus.completed: 'completed'>] completed"""
     )
     assert pickle.loads(pickle.dumps(result.outputs["open"]["status"])) == "completed"
+
+
+def test_a_cancelled_task_leaves_no_output_but_a_task_v2_does():
+    plan = block("open", "task_v2", url=URL, prompt="Buy it")
+    task, planned = (simulated(workflow(one), blocks={"open": {"cancels": "by hand"}}) for one in (OPEN, plan))
+    assert (task.outcome.value, task.outputs, planned.outputs["open"]["status"]) == ("canceled", {}, "canceled")

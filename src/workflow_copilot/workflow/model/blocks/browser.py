@@ -64,6 +64,7 @@ _AGENT = Trait.USES_THE_PAGE | Trait.IS_A_TASK | Trait.ASKS_A_MODEL
 TaskStatus = StrEnum("TaskStatus", "completed failed terminated canceled")
 TaskV2Status = StrEnum("TaskV2Status", "completed failed terminated canceled")
 
+_CANCELLED = Ending(status="canceled")
 _DID_NOT_LOAD = re.compile(r"net::ERR_|Failed to navigate to url ")
 
 
@@ -118,6 +119,7 @@ ROWS = (
         result_in_words=_TASK_IN_WORDS,
         known_values=_task_values,
         failure=_task_failure,
+        other_endings=(_CANCELLED,),
     ),
     BlockType(
         "action",
@@ -130,6 +132,7 @@ ROWS = (
         result_in_words=_TASK_IN_WORDS,
         known_values=_task_values,
         failure=_task_failure,
+        other_endings=(_CANCELLED,),
     ),
     BlockType(
         "extraction",
@@ -149,6 +152,7 @@ ROWS = (
         result_in_words=f"{_TASK_IN_WORDS}; the data is in extracted_information, shaped by data_schema",
         known_values=_task_values,
         failure=_task_failure,
+        other_endings=(_CANCELLED,),
     ),
     BlockType(
         "login",
@@ -161,6 +165,7 @@ ROWS = (
         result_in_words=_TASK_IN_WORDS,
         known_values=_task_values,
         failure=_task_failure,
+        other_endings=(_CANCELLED,),
     ),
     BlockType(
         "validation",
@@ -173,6 +178,7 @@ ROWS = (
         result_in_words=_TASK_IN_WORDS,
         known_values=_task_values,
         failure=_task_failure,
+        other_endings=(_CANCELLED,),
     ),
     BlockType(
         "file_download",
@@ -189,6 +195,7 @@ ROWS = (
         result_in_words=_TASK_IN_WORDS,
         known_values=_task_values,
         failure=_task_failure,
+        other_endings=(_CANCELLED,),
     ),
     BlockType(
         "goto_url",
@@ -199,6 +206,7 @@ ROWS = (
         result_in_words=_TASK_IN_WORDS,
         known_values=_task_values,
         failure=_task_failure,
+        other_endings=(_CANCELLED,),
     ),
     BlockType(
         "task",
@@ -210,6 +218,7 @@ ROWS = (
         result_in_words=_TASK_IN_WORDS,
         known_values=_task_values,
         failure=_task_failure,
+        other_endings=(_CANCELLED,),
     ),
     BlockType(
         "task_v2",
