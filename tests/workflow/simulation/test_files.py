@@ -83,6 +83,14 @@ def test_a_blank_key_matters_only_with_a_file_to_send(urls, outcome):
     assert run(GET | keys | {"download_target": "s3"}, get=downloaded(*urls)).outcome.value == outcome
 
 
+def test_a_bad_bucket_fails_an_upload_only_if_it_is_known_to_have_a_file():
+    send = block("send", "file_upload", **S3 | {"s3_bucket": "s3://bills"})
+    simulation = run(block("open", "goto_url", url="https://a.com"), send)
+    assert simulation.outcome is Outcome.UNKNOWN
+    assert "so it fails unless the run has downloaded no file" in simulation.message
+    assert run(GET, send, get=downloaded("a")).outcome is Outcome.FAILED
+
+
 def test_a_download_renders_its_storage_only_if_it_sends():
     broken = GET | S3 | {"path": "{{ nothing.here }}"}
     assert run(broken).outcome is Outcome.COMPLETED

@@ -111,6 +111,8 @@ def _go_through(now: _AsRendered, step: Step, demands: Iterable[Demand | Renders
                 continue
         elif unmet := one.test(now):
             ending, fault, step.excuse = unmet.ending or one.ending, f"it {unmet.fault}", unmet.excuse
+            if unmet.unless:
+                now.run.doubt(step, f"{fault}, so it fails unless {unmet.unless}")
         else:
             continue
         step.fail(fault, Status(ending.status))

@@ -1,6 +1,6 @@
 """Defines a row of the table of block types: what the type demands before it acts, and what it yields."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
 from functools import cached_property
@@ -76,6 +76,10 @@ class Ending:
 
 class DownloadFolder(Protocol):
     @property
+    def files(self) -> Sequence[object]:
+        """The files that it is sure to hold."""
+
+    @property
     def is_empty(self) -> bool:
         """Whether it is sure to hold no file."""
 
@@ -126,6 +130,8 @@ class Unmet(NamedTuple):
     """How the block then ends, if that is not as the demand says."""
     excuse: Browser = Browser.NOTHING
     """SESSION or PROFILE, if a run that is given one is excused."""
+    unless: str = ""
+    """What would spare the block, if a simulation cannot tell whether that is so."""
 
 
 @dataclass(frozen=True)

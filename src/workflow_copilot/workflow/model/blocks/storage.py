@@ -53,7 +53,7 @@ def _has_nothing_to_send(now: Situation) -> bool:
 def storage_is_usable(ending: Ending) -> Demand:
     """Demand that those fields render to values which can work. That matters only once there is a file to send."""
 
-    def test(now: Situation) -> Unmet | None:
+    def fault(now: Situation) -> Unmet | None:
         block, kind = now.block, storage_of(now.block)
         if now.downloads and (_has_nothing_to_send(now) or block.text("prompt").strip()):
             return None  # With a prompt, a model may choose none of the files.
@@ -66,5 +66,10 @@ def storage_is_usable(ending: Ending) -> Demand:
             if isinstance(value, str) and value.strip() and not re.fullmatch(pattern, value, re.DOTALL):
                 return Unmet((field,), f"has {quote(value)} as its {field}, which Skyvern cannot use", advice)
         return None
+
+    def test(now: Situation) -> Unmet | None:
+        unmet = fault(now)
+        may_have_none = unmet and now.block.type == "file_upload" and now.downloads and not now.downloads.files
+        return unmet._replace(unless="the run has downloaded no file") if unmet and may_have_none else unmet
 
     return Demand("A key or name of the storage must not render blank.", test, "invalid-storage", ending)
