@@ -14,6 +14,8 @@ from ..secrets.in_workflow import Secrets
 from ..secrets.names import names_a_secret
 from ..wording import Path, nearest, quote
 from . import templates
+from .blocks.browser_state import left_by
+from .blocks.row import Browser
 from .code import syntax
 from .code.faults import CodeFaults, Inputs
 from .code.given_names import BROWSER_NAMES, CREDENTIAL_METHODS
@@ -21,7 +23,7 @@ from .graph import Graph
 from .names import NameShapes
 from .parts import Block, Form, Part, Scope, Workflow, name_at
 from .paths import DataPath
-from .references import Place, key_places, template_at, template_places
+from .references import Place, key_places, listed_keys, template_at, template_places
 
 if TYPE_CHECKING:
     from .code.page.uses import Flow
@@ -121,6 +123,7 @@ class Analysis(Workflow):
         self.form = form
         self._spelling_budget = _SPELLING_BUDGET
         self._parsing_budget = _PARSING_BUDGET
+        self._leaving: dict[Browser, list[Block]] = {}
 
     def template_to_parse(self, use: Use) -> str:
         """Return the template that holds a use, or "" once rules have asked for too much text, to bound their time."""
@@ -165,6 +168,22 @@ class Analysis(Workflow):
 
     def of_type(self, *types: str) -> list[Block]:
         return [block for name in types for block in self.by_type.get(name, ())]
+
+    def leaving(self, wanted: Browser) -> list[Block]:
+        """Return the blocks that may leave one of these things in the browser."""
+        if wanted not in self._leaving:
+            self._leaving[wanted] = [block for block, left in self._left.items() if left.value & wanted.value]
+        return self._leaving[wanted]
+
+    @cached_property
+    def _left(self) -> dict[Block, Browser]:
+        return {block: left_by(block) for block in self.blocks}
+
+    @cached_property
+    def bound_keys(self) -> set[str]:
+        """The keys in any block's `parameter_keys`. Skyvern drops that list from a type that has no such field."""
+        listing = (block for block in self.blocks if "parameter_keys" in block.shape.fields or not block.type)
+        return {key for block in listing for key in listed_keys(block)}
 
     @cached_property
     def bad_values(self) -> list[BadValue]:

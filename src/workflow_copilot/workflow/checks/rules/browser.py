@@ -7,7 +7,6 @@ from ...format.schema import LOOP_VARIABLES
 from ...model import templates
 from ...model.analysis import Analysis, Finding, Timing
 from ...model.blocks import BLOCKS, TASK_TYPES
-from ...model.blocks.browser_state import left_by
 from ...model.blocks.row import Browser, Renders
 from ...model.parts import Block
 from ...model.undefined import Effect, effect_of_missing
@@ -33,7 +32,7 @@ def ignored_url(workflow: Analysis) -> Iterator[Finding]:
         +   - {block_type: extraction, label: read, data_extraction_goal: The balance}
     """
     planners = workflow.of_type("task_v2")[:_MOST_TRIED]
-    tasks = [block for block in workflow.blocks if Browser.TASK in left_by(block)][:_MOST_TRIED] if planners else []
+    tasks = workflow.leaving(Browser.TASK)[:_MOST_TRIED] if planners else []
     for block in tasks:
         # A goto_url, a task with no goal and a file_download open their url in any case.
         has_goal = block.type == "login" or block.text("navigation_goal") or block.text("data_extraction_goal")

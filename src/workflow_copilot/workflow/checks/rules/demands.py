@@ -10,7 +10,7 @@ from ...diagnostics import Severity
 from ...format.schema import Role
 from ...model.analysis import Analysis, Finding, Timing
 from ...model.blocks import BLOCKS
-from ...model.blocks.browser_state import left_by, of_settings
+from ...model.blocks.browser_state import of_settings
 from ...model.blocks.row import Browser, Demand
 from ...model.parts import Block
 from ...model.templates import has_template
@@ -83,7 +83,7 @@ class _AsWritten:
 
     def may_have(self, wanted: Browser) -> bool:
         workflow, block = self.workflow, self.block
-        leaving = (one for one in workflow.blocks if one is not block and wanted & left_by(one))
+        leaving = (one for one in workflow.leaving(wanted) if one is not block)
         for tried, other in enumerate(leaving):
             if tried == _MOST_TRIED or other in block.loops or workflow.timing(other, block) not in _NOT_YET:
                 return True

@@ -5,7 +5,7 @@ from typing import Any
 from ...format.schema import BLOCK_TYPES, ORIGINAL_FILENAME
 from ...wording import quote
 from .. import templates
-from ..parts import Parameter, Workflow
+from ..parts import Parameter
 from ..references import listed_keys
 from .browser_state import A_TASK
 from .demands import ERROR_CODES, SYSTEM_PROMPT, WITH_A_REASON, keys_have_values, web_address
@@ -116,20 +116,11 @@ def _has_a_credential(now: Situation) -> Unmet | None:
         return Unmet(("parameter_keys",), f"gets no credential in {quote(logins[0])}", excuse=excuse)
     if any(key != block.text("url") for key in keys) or now.may_have(Browser.SESSION):
         return None
-    key = _unbound_login(workflow)
+    key = next((one.key for one in workflow.parameters if one.key not in workflow.bound_keys and is_a_login(one)), "")
     if not key:
         return None
     fault = f"has no credential, since no block is given {quote(key)} by parameter_keys"
     return Unmet(("parameter_keys",), fault, f"add {quote(key)} to its parameter_keys", key, excuse=Browser.SESSION)
-
-
-def _unbound_login(workflow: Workflow) -> str:
-    """Return the key of the first credential that no block has in its parameter_keys, or ""."""
-    logins = [parameter.key for parameter in workflow.parameters if is_a_login(parameter)]
-    # Skyvern drops the list from a type that has no such field, such as task_v2.
-    listing = (block for block in workflow.blocks if "parameter_keys" in block.shape.fields or not block.type)
-    bound = {key for block in listing for key in listed_keys(block)} if logins else set()
-    return next((key for key in logins if key not in bound), "")
 
 
 def _is_no_key(now: Situation) -> Unmet | None:
