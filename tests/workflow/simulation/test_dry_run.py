@@ -242,3 +242,9 @@ def test_what_is_left_out_is_named():
 def test_filters_stop_at_the_templates_own_limit(endless, monkeypatch):
     monkeypatch.setattr(jinja, "MAX_SECONDS", 0.05)
     assert run(visit("open", endless)).simulation.limit.of == jinja.TEMPLATE
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_a_reason_that_is_a_sentence_gets_no_second_period(goes_on):
+    text = workflow(visit("a", continue_on_failure=goes_on))
+    assert dry_run(text, {}, {}, "blocks: {a: {fails: It is down.}}").simulation.message.endswith(": It is down.")

@@ -90,14 +90,14 @@ def _is_retried(run: SimulatedRun, ending: Step | None) -> bool:
 def _conclude(run: SimulatedRun, ending: Step | None, optimistic: bool) -> Simulation:
     cause = (ending.cause or ending) if ending else None
     if cause:
-        outcome, message = Outcome(cause.status.value), f"It ends at {cause}: {cause.note.removesuffix('.')}."
+        outcome, message = Outcome(cause.status.value), f"It ends at {cause}: {cause.problem}."
     else:
         outcome, message = Outcome.COMPLETED, _completed_message(run)
         if first := run.first_assumption:
             message += f" That takes for granted, first at {first}, that {first.assumed}."
     doubt = run.first_doubt
     if doubt and not (optimistic and cause):
-        later = f" If it gets that far, it ends at {cause}: {cause.note}." if cause else ""
+        later = f" If it gets that far, it ends at {cause}: {cause.problem}." if cause else ""
         outcome, message = Outcome.UNKNOWN, f"It cannot be told from {doubt} on: {doubt.unknown}.{later}"
     return Simulation(outcome, message, run.steps, cause, run.certain_steps if doubt else len(run.steps))
 

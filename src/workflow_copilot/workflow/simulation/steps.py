@@ -113,7 +113,7 @@ class Step:
     @property
     def problem(self) -> str:
         """What went wrong in the step, as a phrase for a message."""
-        return self.template_error if self.status is Status.COMPLETED else self.note
+        return self.template_error if self.status is Status.COMPLETED else self.note.removesuffix(".")
 
     @property
     def name(self) -> str:
