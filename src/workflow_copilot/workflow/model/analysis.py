@@ -320,7 +320,7 @@ class Analysis(Workflow):
 
     def defines(self, name: str) -> bool:
         """Return whether a name is defined for at least some templates of this workflow."""
-        if name in self.by_key or name in _BUILT_IN or name in self.by_label or self.output_of(name):
+        if self.is_key(name) or name in _BUILT_IN or name in self.by_label:
             return True
         return templates.is_global(name)
 

@@ -38,6 +38,6 @@ def source_key(workflow: Workflow, loop: Block) -> str:
     On each pass, a context parameter with this source is filled from the item, if a block in the loop lists it.
     """
     name = reference_expression(loop.text(REFERENCE))
-    if name in workflow.by_key or workflow.output_of(name):
+    if workflow.is_key(name):
         return name
     return loop.text("loop_over_parameter_key")

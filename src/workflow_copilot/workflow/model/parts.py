@@ -237,6 +237,10 @@ class Workflow:
         """Return the block whose result has this key, which is of the form `<label>_output`."""
         return self.by_label.get(key[:-7]) if key.endswith("_output") else None
 
+    def is_key(self, name: str) -> bool:
+        """Return whether this is the key of a parameter or of a block's result."""
+        return name in self.by_key or self.output_of(name) is not None
+
     def producer_of(self, name: str) -> Block | None:
         """Return the block whose result a template reads by this name: `<label>_output`, or the bare label."""
         return None if name in self.by_key else self.output_of(name) or self.by_label.get(name)

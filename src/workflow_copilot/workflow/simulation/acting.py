@@ -143,7 +143,7 @@ def _render(now: _AsRendered, step: Step, names: Iterable[str]) -> None:
 
 def _value_of(run: SimulatedRun, text: Any) -> Any:
     """Return the value of the parameter or output whose key is `text`. Any other text stays as it is."""
-    is_key = isinstance(text, str) and (text in run.workflow.by_key or run.workflow.output_of(text))
+    is_key = isinstance(text, str) and run.workflow.is_key(text)
     return run.variables.values.get(text, text) if is_key else text
 
 

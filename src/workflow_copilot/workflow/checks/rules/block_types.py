@@ -150,7 +150,7 @@ def unsent_parameter(workflow: Analysis) -> Iterator[Finding]:
         texts.append(workflow.definition.text("workflow_system_prompt"))
         words = set(re.findall(r"\w+", " ".join(tag[0] for text in texts for tag in TAG.finditer(text))))
         for index, key in enumerate(keys):
-            is_known = key in workflow.by_key or workflow.output_of(key)
+            is_known = workflow.is_key(key)
             if is_known and words.isdisjoint([key, key.removesuffix("_output"), "workflow_run_summary"]):
                 message = f"{block} lists {quote(key)}, but its model sees only the prompt"
                 fix = f"write {{{{ {escaped(key)} }}}} in the prompt, or take the key off the list"

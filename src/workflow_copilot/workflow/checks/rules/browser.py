@@ -72,8 +72,8 @@ def _shared_templates(workflow: Analysis) -> list[tuple[Path, str]]:
 
 def _renders(block: Block, steps: Path) -> bool:
     """Return whether a block renders the workflow's template at this path, and neither ignores nor replaces it."""
-    turns = BLOCKS[block.type].demands if block.type else ()
-    if not any(isinstance(one, Renders) and one.is_inherited and steps[0] in one.fields for one in turns):
+    demands = BLOCKS[block.type].demands if block.type else ()
+    if not any(isinstance(one, Renders) and one.is_inherited and steps[0] in one.fields for one in demands):
         return False
     if steps[0] == _PROMPT:
         return not block.flag("ignore_workflow_system_prompt")

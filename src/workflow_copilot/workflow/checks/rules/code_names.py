@@ -66,7 +66,7 @@ def _without_value(workflow: Analysis) -> Iterator[tuple[Block, CodeFaults, ast.
 
 
 def _can_be_listed(workflow: Analysis, name: str) -> bool:
-    return name not in KEPT_NAMES and (name in workflow.by_key or workflow.output_of(name) is not None)
+    return name not in KEPT_NAMES and workflow.is_key(name)
 
 
 @rule("unlisted-parameter", Severity.WARNING)

@@ -55,8 +55,7 @@ class _AsWritten:
             if isinstance(item, dict):
                 return {key: known(inner) for key, inner in item.items()}
             is_filled_in = isinstance(item, str) and (
-                (is_rendered and has_template(item))
-                or (may_be_a_key and (item in workflow.by_key or workflow.output_of(item)))
+                (is_rendered and has_template(item)) or (may_be_a_key and workflow.is_key(item))
             )
             return self._with_defaults(item) if is_filled_in else item
 

@@ -130,7 +130,7 @@ def undeclared_keys(workflow: Analysis) -> Iterator[Use]:
     """Yield each reference, as in `parameter_keys`, that Skyvern refuses since it names no parameter or result."""
     for use in workflow.key_uses:
         field = use.steps[0]
-        if use.name in workflow.by_key or workflow.output_of(use.name) or field == "url_parameter_key":
+        if workflow.is_key(use.name) or field == "url_parameter_key":
             continue
         optional = field == "loop_over_parameter_key" or field in SMTP_FIELDS
         if (use.name or not optional) and (field not in SMTP_FIELDS or _uses_platform_smtp(use.part)):

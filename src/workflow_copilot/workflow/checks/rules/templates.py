@@ -110,7 +110,7 @@ def single_braces(workflow: Analysis) -> Iterator[tuple[Place, re.Match[str]]]:
         for found in _BRACED.finditer("" if text in workflow.template_errors else TAG.sub("\n", text)):
             name = found["name"]
             is_label = name in workflow.by_label and name != found["inside"]
-            if is_label or name in workflow.by_key or name in RESERVED_KEYS or workflow.output_of(name):
+            if is_label or name in RESERVED_KEYS or workflow.is_key(name):
                 yield place, found
 
 

@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from functools import partial
 from typing import Any
 
 from ..parts import Block
@@ -24,7 +25,7 @@ from ..shapes import (
     record,
 )
 from .browser_demands import FOLLOWS_A_TASK, HAS_A_CREDENTIAL, OF_A_TASK_V2, address_of, of_a_task
-from .demands import WITH_A_REASON
+from .demands import CRASH, WITH_A_REASON
 from .exports import EXPORT, list_of_records, table_schema
 from .file_addresses import safe_filename
 from .row import BlockType, Browser, Ending, Left, Renders, Situation, Trait
@@ -106,35 +107,33 @@ def _printed_values(now: Situation, *_: Any) -> dict[str, Any]:
     return {"filename": name if name.endswith(".pdf") else f"{name}.pdf"}
 
 
-_NOT_DELIVERED = Ending(Left.NULL)
+_task_type = partial(
+    BlockType,
+    result=_TASK_RESULT,
+    result_in_words=_TASK_IN_WORDS,
+    known_values=_task_values,
+    failure=_task_failure,
+    other_endings=(_CANCELLED,),
+)
+"""Makes the row of a type that runs as a task. They all end alike."""
 
 ROWS = (
-    BlockType(
+    _task_type(
         "navigation",
         "an agent works toward one goal over several steps, such as filling a form",
         main_fields="url complete_criterion terminate_criterion parameter_keys",
         traits=_AGENT | Trait.MAY_WRITE,
         demands=of_a_task("navigation"),
-        result=_TASK_RESULT,
-        result_in_words=_TASK_IN_WORDS,
-        known_values=_task_values,
-        failure=_task_failure,
-        other_endings=(_CANCELLED,),
     ),
-    BlockType(
+    _task_type(
         "action",
         "one click, input or selection",
         main_fields="navigation_goal url parameter_keys",
         notes="navigation_goal is needed.",
         traits=_AGENT | Trait.MAY_WRITE,
         demands=of_a_task("action"),
-        result=_TASK_RESULT,
-        result_in_words=_TASK_IN_WORDS,
-        known_values=_task_values,
-        failure=_task_failure,
-        other_endings=(_CANCELLED,),
     ),
-    BlockType(
+    _task_type(
         "extraction",
         "reads data from the page",
         main_fields="data_schema url",
@@ -150,37 +149,24 @@ ROWS = (
         ),
         result=lambda block: _with_data(record({"export": EXPORT}, **_TASK), block),
         result_in_words=f"{_TASK_IN_WORDS}; the data is in extracted_information, shaped by data_schema",
-        known_values=_task_values,
-        failure=_task_failure,
-        other_endings=(_CANCELLED,),
     ),
-    BlockType(
+    _task_type(
         "login",
         "signs in with a stored credential, two-factor codes included",
         main_fields="url parameter_keys navigation_goal totp_identifier",
         notes="Without navigation_goal, a stock goal is used.",
         traits=_AGENT,
         demands=(HAS_A_CREDENTIAL, *of_a_task("login")),
-        result=_TASK_RESULT,
-        result_in_words=_TASK_IN_WORDS,
-        known_values=_task_values,
-        failure=_task_failure,
-        other_endings=(_CANCELLED,),
     ),
-    BlockType(
+    _task_type(
         "validation",
         "checks the page, and ends the run if it is wrong",
         main_fields="complete_criterion terminate_criterion",
         notes="At least one of the two criteria is needed.",
         traits=_AGENT,
         demands=(FOLLOWS_A_TASK, *of_a_task("validation")),
-        result=_TASK_RESULT,
-        result_in_words=_TASK_IN_WORDS,
-        known_values=_task_values,
-        failure=_task_failure,
-        other_endings=(_CANCELLED,),
     ),
-    BlockType(
+    _task_type(
         "file_download",
         "an agent finds and downloads a file",
         main_fields="url download_suffix",
@@ -189,36 +175,23 @@ ROWS = (
             "other than website, it sends its files on."
         ),
         traits=_AGENT | Trait.MAY_WRITE,
-        demands=(storage_is_named(_NOT_DELIVERED), *of_a_task("file_download")),
-        afterwards=(Renders(STORAGE_FIELDS, _NOT_DELIVERED), storage_is_usable(_NOT_DELIVERED)),
+        demands=(storage_is_named(CRASH), *of_a_task("file_download")),
+        afterwards=(Renders(STORAGE_FIELDS, CRASH), storage_is_usable(CRASH)),
         result=record({"file_name": FILE_NAME}, **_TASK),
-        result_in_words=_TASK_IN_WORDS,
-        known_values=_task_values,
-        failure=_task_failure,
-        other_endings=(_CANCELLED,),
     ),
-    BlockType(
+    _task_type(
         "goto_url",
         "opens a URL, with no model",
         traits=Trait.USES_THE_PAGE | Trait.IS_A_TASK,
         demands=of_a_task("goto_url"),
-        result=_TASK_RESULT,
-        result_in_words=_TASK_IN_WORDS,
-        known_values=_task_values,
-        failure=_task_failure,
-        other_endings=(_CANCELLED,),
     ),
-    BlockType(
+    _task_type(
         "task",
         "navigates and then extracts; separate blocks are easier to debug",
         main_fields="url navigation_goal data_extraction_goal data_schema",
         traits=_AGENT | Trait.MAY_WRITE,
         demands=of_a_task("task"),
         result=lambda block: _with_data(_TASK_RESULT, block),
-        result_in_words=_TASK_IN_WORDS,
-        known_values=_task_values,
-        failure=_task_failure,
-        other_endings=(_CANCELLED,),
     ),
     BlockType(
         "task_v2",

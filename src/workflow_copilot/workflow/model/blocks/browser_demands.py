@@ -8,18 +8,16 @@ from .. import templates
 from ..parts import Parameter
 from ..references import listed_keys
 from .browser_state import A_TASK
-from .demands import ERROR_CODES, SYSTEM_PROMPT, WITH_A_REASON, keys_have_values, web_address
+from .demands import CRASH, ERROR_CODES, SYSTEM_PROMPT, WITH_A_REASON, keys_have_values, web_address
 from .row import Browser, Demand, Ending, Left, Renders, Situation, Unmet
 
 _LOGIN_TYPES = ("credential", "onepassword", "azure_vault_credential", "bitwarden_login_credential")
 _GOALS = ("navigation_goal", "data_extraction_goal", "complete_criterion", "terminate_criterion")
-_CRASH = Ending(Left.NULL)
 _FAILED_TASK = Ending(Left.USUAL_FIELDS)
 
 
 def _is_a_key(now: Situation, field: str) -> bool:
-    written = now.block.text(field)
-    return written in now.workflow.by_key or bool(now.workflow.output_of(written))
+    return now.workflow.is_key(now.block.text(field))
 
 
 def address_of(now: Situation) -> Any:
@@ -34,7 +32,7 @@ def _key_has_a_value(field: str) -> Demand:
             return None
         return Unmet((field,), f"takes its {field} from {quote(key)}, which has no value yet")
 
-    return Demand("", test, ending=_CRASH)
+    return Demand("", test, ending=CRASH)
 
 
 def _key_gives_text(field: str, refused: tuple[type, ...] = (int, float, list, dict)) -> Demand:
@@ -66,7 +64,7 @@ def _keeps_the_filename(now: Situation) -> Unmet | None:
 def _without_an_address(now: Situation) -> Ending:
     """Return how a task ends that has no address to open, and cannot do without one."""
     if now.may_have(Browser.WINDOW) and address_of(now) is None:
-        return _CRASH  # Skyvern finds the blank page before it makes the task.
+        return CRASH  # Skyvern finds the blank page before it makes the task.
     return _FAILED_TASK if now.may_have(Browser.TASK | Browser.PAGE) else Ending(Left.NULL, opens=A_TASK)
 
 
@@ -169,7 +167,7 @@ def of_a_task(block_type: str) -> tuple[Demand | Renders, ...]:
         return steps if field in BLOCK_TYPES[block_type].fields else ()
 
     return (
-        *about("url", Demand("", _url_crashes, ending=_CRASH)),
+        *about("url", Demand("", _url_crashes, ending=CRASH)),
         *about("download_suffix", _key_has_a_value("download_suffix")),
         *about("url", Renders(("title", "url")), _key_gives_text("url"), web_address("url", WITH_A_REASON)),
         *about("totp_identifier", Renders(("totp_identifier",), WITH_A_REASON), _key_gives_text("totp_identifier")),
@@ -180,7 +178,7 @@ def of_a_task(block_type: str) -> tuple[Demand | Renders, ...]:
         ERROR_CODES,
         SYSTEM_PROMPT,
         *about("export_records", Renders(("export_file_name", "export_records"))),
-        *about("parameter_keys", keys_have_values(_CRASH)),
+        *about("parameter_keys", keys_have_values(CRASH)),
         *about("url", _key_has_a_value("url"), Demand("", _only_opens_nothing, "empty-field")),
         Demand("Without a url, it needs a page that an earlier block opened.", _has_a_page, "no-page"),
     )

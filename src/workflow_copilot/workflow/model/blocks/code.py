@@ -5,7 +5,7 @@ import re
 from ..code.results import shape_of_result
 from ..references import listed_keys
 from ..shapes import MAPPING, TEXT
-from .demands import keys_have_values
+from .demands import CRASH, ERROR_CODES, keys_have_values
 from .row import BlockType, Ending, Left, Renders, Situation, Trait
 
 _TIMED_OUT = Ending({"status": "failed", "failure_reason": TEXT, "errors": [], "failure_page_state": MAPPING})
@@ -25,8 +25,8 @@ ROWS = (
         traits=Trait.USES_THE_PAGE,
         demands=(
             Renders(("data_schema", "error_code_mapping")),
-            Renders(("error_code_mapping",), is_inherited=True),
-            keys_have_values(Ending(Left.NULL)),
+            ERROR_CODES,
+            keys_have_values(CRASH),
         ),
         result=lambda block: shape_of_result(block.text("code"), tuple(listed_keys(block))),
         result_in_words="what the code returns, or else its local variables",

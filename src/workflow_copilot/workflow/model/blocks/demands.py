@@ -10,12 +10,14 @@ from ..parts import Block
 from ..references import listed_keys
 from ..shapes import TEXT
 from .json_schemas import schema_fault
-from .row import Demand, Ending, Renders, Situation, Unmet
+from .row import Demand, Ending, Left, Renders, Situation, Unmet
 
 PLAIN_ADDRESS = re.compile(r"https?://[a-z0-9.-]+(?::[1-5]?[0-9]{1,4})?(?:/|\Z)")
 """Most URLs match this, and are then known to be valid without being parsed."""
 
 WITH_A_REASON = Ending({"failure_reason": TEXT})
+CRASH = Ending(Left.NULL)
+"""The block raises an error that Skyvern does not handle."""
 ERROR_CODES = Renders(("error_code_mapping",), is_inherited=True)
 """A block that has error codes renders the workflow's too."""
 SYSTEM_PROMPT = Renders(("workflow_system_prompt",), WITH_A_REASON, is_inherited=True)

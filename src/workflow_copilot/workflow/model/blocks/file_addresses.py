@@ -21,6 +21,7 @@ from ..paths import DataPath, path_of
 from ..shapes import FILE_NAME, FILE_PATH, FILE_URL, SAVED_FILE, UNKNOWN, ValueShape
 from ..templates import TAG, has_template, is_one_expression
 from .demands import why_not_a_web_address
+from .mail import uses_gmail
 from .row import Demand, Ending, Situation, Unmet
 
 DOWNLOAD_FOLDER = "SKYVERN_DOWNLOAD_DIRECTORY"
@@ -77,7 +78,7 @@ FOLDER_UPLOAD = Reader(
 def reader_of(block: Block, field: str) -> Reader | None:
     """Return the reader of a block's field, or None if the field does not name a file."""
     if (block.type, field) == ("send_email", "file_attachments"):
-        return GMAIL_ATTACHMENT if block.data.get("transport") == "gmail" else ATTACHMENT
+        return GMAIL_ATTACHMENT if uses_gmail(block) else ATTACHMENT
     return _READERS.get((block.type, field))
 
 
@@ -159,8 +160,8 @@ def path_read_by(now: Situation, field: str, written: str) -> DataPath | None:
     """Return the data that an address is taken from, if it is written as one expression or as a key."""
     if is_one_expression(written):
         return path_of(written.strip()[2:-2].strip("-"))
-    is_key = written in now.workflow.by_key or now.workflow.output_of(written)
-    return DataPath(written) if is_key and now.block.shape.has_role(field, Role.KEY_OR_TEXT) else None
+    is_key = now.workflow.is_key(written) and now.block.shape.has_role(field, Role.KEY_OR_TEXT)
+    return DataPath(written) if is_key else None
 
 
 def _why_not_a_file(reader: Reader, shape: ValueShape, *, is_key: bool) -> str:

@@ -23,13 +23,12 @@ from ..shapes import (
     list_of,
     record,
 )
-from .demands import SYSTEM_PROMPT, WITH_A_REASON, needs, valid_json_schema
+from .demands import CRASH, SYSTEM_PROMPT, WITH_A_REASON, needs, valid_json_schema
 from .exports import EXPORT, list_of_records, table_schema
 from .file_addresses import DOWNLOAD_FOLDER, path_read_by, usable_files
-from .row import BlockType, Demand, Ending, Left, Renders, Situation, Trait, Unmet
+from .row import BlockType, Demand, Ending, Renders, Situation, Trait, Unmet
 from .storage import storage_is_named, storage_is_usable
 
-_CRASH = Ending(Left.NULL)
 _PARSER_ERROR = {"error_code": "FILE_PARSER_ERROR", "reasoning": TEXT, "confidence_float": 1.0}
 _PARSER_FAILURE = {"status": "failed", "failure_reason": TEXT, "errors": [_PARSER_ERROR]}
 _NOT_PARSED = Ending(_PARSER_FAILURE)
@@ -111,12 +110,12 @@ ROWS = (
         "copies a URL into Skyvern's own storage",
         notes="The file may have at most 10 MB.",
         demands=(
-            usable_files("url", f"url is {_ONE_FILE}.", _CRASH, if_no_text=WITH_A_REASON),
-            needs("url", ending=_CRASH),
+            usable_files("url", f"url is {_ONE_FILE}.", CRASH, if_no_text=WITH_A_REASON),
+            needs("url", ending=CRASH),
         ),
         result=FILE_URL,
         result_in_words="the stored file's URI",
-        failure=_CRASH,
+        failure=CRASH,
     ),
     BlockType(
         "upload_to_s3",
@@ -127,14 +126,14 @@ ROWS = (
             usable_files(
                 "path",
                 f"path is {DOWNLOAD_FOLDER}, with no braces, or an earlier block's file_path.",
-                _CRASH,
+                CRASH,
                 if_no_text=WITH_A_REASON,
             ),
-            needs("path", ending=_CRASH),
+            needs("path", ending=CRASH),
         ),
         result=list_of(FILE_URL),
         result_in_words="a list of URIs, which is empty if the run downloaded nothing",
-        failure=_CRASH,
+        failure=CRASH,
     ),
     BlockType(
         "file_upload",
@@ -186,7 +185,7 @@ ROWS = (
         "fills in a PDF form",
         main_fields="payload",
         traits=Trait.ASKS_A_MODEL,
-        demands=(Renders(("file_url", "prompt", "llm_key", "payload")), SYSTEM_PROMPT, *_reads_a_file(_CRASH)),
+        demands=(Renders(("file_url", "prompt", "llm_key", "payload")), SYSTEM_PROMPT, *_reads_a_file(CRASH)),
         result=record(
             fill_mode=TEXT,
             fields=UNKNOWN,
@@ -197,13 +196,13 @@ ROWS = (
             **DOWNLOAD_FIELDS,
         ),
         result_in_words="{fields, skipped_fields, file_path, downloaded_file_urls}",
-        failure=_CRASH,
+        failure=CRASH,
     ),
     BlockType(
         "split_pdf",
         "splits a PDF into documents",
         traits=Trait.ASKS_A_MODEL,
-        demands=(Renders(("file_url", "prompt", "llm_key")), SYSTEM_PROMPT, *_reads_a_file(_CRASH)),
+        demands=(Renders(("file_url", "prompt", "llm_key")), SYSTEM_PROMPT, *_reads_a_file(CRASH)),
         result=record(
             documents=list_of(_DOCUMENT),
             document_count=NUMBER,
@@ -213,7 +212,7 @@ ROWS = (
             **DOWNLOAD_FIELDS | {"downloaded_files": list_of(SAVED_FILE.with_field("modified_at", UNKNOWN))},
         ),
         result_in_words="{documents: [{name, page_range, file_path}], document_count, downloaded_file_urls}",
-        failure=_CRASH,
+        failure=CRASH,
     ),
     BlockType(
         "data_export",

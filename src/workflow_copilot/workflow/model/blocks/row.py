@@ -208,8 +208,10 @@ class BlockType:
     @cached_property
     def rendered_in_turn(self) -> frozenset[str]:
         """The fields that a `Renders` names."""
-        turns = (one for one in (*self.demands, *self.afterwards) if isinstance(one, Renders) and not one.is_inherited)
-        return frozenset(name for turn in turns for name in turn.fields)
+        renders = (
+            one for one in (*self.demands, *self.afterwards) if isinstance(one, Renders) and not one.is_inherited
+        )
+        return frozenset(name for one in renders for name in one.fields)
 
     @property
     def fields_after_failure(self) -> set[str]:

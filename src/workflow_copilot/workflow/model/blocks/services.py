@@ -21,6 +21,7 @@ from ..shapes import (
 )
 from . import mail, sheets
 from .demands import (
+    CRASH,
     ERROR_CODES,
     SYSTEM_PROMPT,
     WITH_A_REASON,
@@ -191,7 +192,7 @@ ROWS = (
                 "files",
                 "Each of files is a URL or an earlier block's file_path.",
                 Ending(),
-                if_no_text=Ending(Left.NULL),
+                if_no_text=CRASH,
             ),
         ),
         result=lambda block: record(**SAVED_FILE_FIELDS) if block.flag("save_response_as_file") else _HTTP_RESULT,
