@@ -7,6 +7,7 @@ from typing import Any
 from conformance.simulation.engine import RealRun
 from conformance.testbed import Json
 from workflow_copilot.workflow.simulation.steps import Step
+from workflow_copilot.workflow.simulation.unknown import Unknown
 from workflow_copilot.workflow.simulation.world import Status
 
 _RUN_ID = re.compile(r"\s*- Workflow Run ID: \w+$")
@@ -46,7 +47,8 @@ def _real_email(email: Json) -> Json:
 
 def _simulated_email(step: Step) -> Json:
     fields = step.fields
-    texts = [fields[name] for name in ("body", "instructions") if name in fields]
+    names = ("body", "instructions") if step.block_type == "human_interaction" else ("body",)
+    texts = [fields.get(name, Unknown("Skyvern has a stock text for it")) for name in names]
     return {
         "recipients": _if_known(fields["recipients"], lambda all_: re.findall(r"[^,;\s]+", ",".join(all_))),
         "subject": _if_known(fields["subject"], lambda text: text.replace("\n", "").strip()),

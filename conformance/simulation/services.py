@@ -75,6 +75,8 @@ def send_email(maker: Maker, names: Names) -> tuple[Json, Names]:
     block |= {"sender": SENDER, "custom_smtp_host": "127.0.0.1", "custom_smtp_port": maker.mail_port}
     login = {"custom_smtp_username": "robot", "custom_smtp_password": "{{ count }}"}
     block |= rng.choice([{}] * 6 + [login] * 3 + [dict([rng.choice(list(login.items()))])])
+    if maker.chance(0.05):
+        block["custom_smtp_host"] = "{{ missing }}"
     if maker.chance(0.08):
         block["recipients"].append(f"gone@{REFUSED_DOMAIN}")
         maker.results[block["label"]] = {"fails": "the server refuses it"}
@@ -92,7 +94,7 @@ def human_interaction(maker: Maker, names: Names) -> tuple[Json, Names]:
         maker.scene.decisions[block["label"]] = decisions
         maker.results[block["label"]] = [{} if approves else {"cancels": "rejected"} for approves in decisions]
     else:
-        block["timeout_seconds"] = 1
+        block["timeout_seconds"] = rng.choice([1, 0])
         maker.results[block["label"]] = {"fails": "nobody decides"}
     return block, names.adding(any=_readings(block, "success", "success", *["reason"] * bool(decisions)))
 
@@ -140,7 +142,7 @@ def workflow_trigger(maker: Maker, names: Names) -> tuple[Json, Names]:
     block["wait_for_completion"] = waits
     _list_keys(maker, block)
     if maker.chance(0.1):
-        block["workflow_permanent_id"] = "{{ missing }}"
+        block["workflow_permanent_id"] = rng.choice(["{{ missing }}", key])
     elif waits and terminates:
         maker.results[label] = {"fails": "terminate block terminated. Reason: No"}
         return block, names.adding(any=_readings(block, "failure_reason", "workflow_permanent_id"))

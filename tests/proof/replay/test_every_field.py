@@ -41,6 +41,7 @@ NEEDED = {
     "conditional": {"branch_conditions": [{"is_default": True}]},
     "send_email": {"sender": "us@shop.example", "custom_smtp_host": "mail.example"},
     "wait": {"wait_sec": 9},
+    "workflow_trigger": {"workflow_permanent_id": "wpid_1"},
     "upload_to_s3": {"path": "SKYVERN_DOWNLOAD_DIRECTORY"},
     "file_upload": {"s3_bucket": "bills", "aws_access_key_id": "id", "aws_secret_access_key": "key"},
     "data_export": {"data": "[]", "data_schema": {"type": "array", "items": ROW}},
@@ -56,6 +57,7 @@ NEEDED = {
     "http_request": {"url": f"{API}/a", "method": "POST"},
 }
 OTHER = {
+    "workflow_permanent_id": "wpid_2",
     "loop_over_parameter_key": "more_rows",
     "loop_variable_reference": "more_rows",
     "condition": {"expression": "{{ current_index < 2 }}"},

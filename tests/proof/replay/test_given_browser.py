@@ -1,5 +1,7 @@
 """A run that was given a browser session or a saved profile got past demands that other runs fail on."""
 
+import json
+
 import pytest
 
 from tests.support.replay import API, completed, extract, extracted, judge, name, parameter, workflow
@@ -49,6 +51,18 @@ def test_a_run_whose_record_names_one_is_not(state, verdict):
     bound = workflow(LOGIN | {"parameter_keys": ["shop"]}, parameters=[STORED])
     assert name(judge(workflow(LOGIN, parameters=[STORED]), run, bound)) == verdict
     assert ("browser_" in as_case(run, WorkflowText(bound), "it", as_it_ran=True)) == (verdict != "BROKEN")
+
+
+@pytest.mark.parametrize(
+    ("output", "had_a_session"),
+    [({"branch_index": 0}, True), ({"branch_index": 1, "evaluation_error": "It has no starting URL set."}, False)],
+)
+def test_a_branch_that_a_model_judged_shows_that_a_page_was_open(output, had_a_session):
+    branches = [{"criteria": {"expression": "The cart is empty"}}, {"is_default": True}]
+    text = workflow({"block_type": "conditional", "label": "pick", "branch_conditions": branches})
+    run = completed(ran("pick", output=json.dumps(output)))
+    assert name(judge(text + " ", run, text)) == "SAME"
+    assert ("browser_session_id" in as_case(run, WorkflowText(text), "it", as_it_ran=True)) == had_a_session
 
 
 def test_a_run_that_failed_for_want_of_one_had_none():

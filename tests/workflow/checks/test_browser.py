@@ -13,6 +13,7 @@ VALIDATE = block("ok", "validation", complete_criterion="It is bought")
 SHOP = {"parameter_type": "credential", "key": "shop", "credential_id": "cred_1"}
 SITE = parameter("site", URL)
 ROWS = parameter("rows", [{"id": 1}], "json")
+JUDGED = {"criteria_type": "prompt", "expression": "There is more"}
 PROMPT, CODES = "workflow_system_prompt", "error_code_mapping"
 
 
@@ -50,6 +51,10 @@ FAULTS = [
     ("no-page", workflow(loop("each", "[1]", go(), OPEN)), "no page is open"),
     ("no-page", workflow(code("total = 1"), VALIDATE), "goto_url"),
     ("no-page", workflow(fork("if", "{{ current_date }}", "open", "go"), OPEN, go()), "no page is open"),
+    ("no-page", workflow(fork("if", "The cart is empty", "open", None), OPEN), "never takes that branch"),
+    ("no-page", workflow(loop("each", "every product", OPEN)), "find its list"),
+    ("no-page", workflow(block("more", "while_loop", condition=JUDGED, loop_blocks=[OPEN])), "judge its condition"),
+    ("undefined-name", workflow(fork("if", "{{ order.id }}", "open", None), OPEN), "condition cannot be evaluated"),
     ("empty-field", workflow(block("open", "goto_url", url="")), "no url"),
     ("empty-field", workflow(PLAN | {"prompt": ""}), "no prompt"),
     ("nothing-to-validate", workflow(PLAN, VALIDATE), "task_v2 does not count"),

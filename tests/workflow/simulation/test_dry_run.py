@@ -75,12 +75,24 @@ def test_a_branch_that_fails_to_render_is_passed_over():
 
 @pytest.mark.parametrize("expression", ["the page shows a total", "{{ n > 1 }}", "{{ 1 }} and {{ 1 }}"])
 def test_what_only_a_model_or_a_missing_value_decides_is_unknown(expression):
-    result = run(*branching(expression), parameters=[parameter("n")])
+    settings = {"parameters": [parameter("n")], "reuse_browser_session": True}  # A model needs an open page.
+    result = run(*branching(expression), **settings)
     assert (path(result), result.outcome) == ("f end", Outcome.UNKNOWN)
     assert result.steps[-1].rendered[0].unknown_names == ("a_output",)
-    chosen = run(*branching(expression), parameters=[parameter("n")], outputs={"f": {"branch_index": 1}})
+    chosen = run(*branching(expression), **settings, outputs={"f": {"branch_index": 1}})
     assert (path(chosen), chosen.outcome) == ("f b end", Outcome.COMPLETED)
     assert chosen.steps[-1].rendered[0].empty_names == ("a_output",)
+
+
+def test_a_branch_that_a_model_judges_is_passed_over_with_no_page_whatever_the_sample_says():
+    result = run(*branching("the total is high"), outputs={"f": {"branch_index": 0}})
+    assert path(result) == "f b end"
+    assert "needs an open page" in result.simulation.message
+
+
+def test_a_list_that_a_model_finds_on_the_open_page_is_unknown():
+    result = run(visit("open"), loop("a", "the rows of the table", visit("x")))
+    assert (path(result), result.outcome) == ("open a x", Outcome.UNKNOWN)
 
 
 def test_no_match_and_no_default_fails():
@@ -98,7 +110,7 @@ def test_no_match_and_no_default_fails():
         (loop("a", "{{ [] }}", visit("x")), "a tidy", Outcome.TERMINATED),
         (loop("a", "{{ [] }}", visit("x"), complete_if_empty=True), "a b tidy", Outcome.COMPLETED),
         (loop("a", "{{ 'one' }}", visit("x")), "a x b tidy", Outcome.COMPLETED),
-        (loop("a", "the rows of the table", visit("x")), "a x b tidy", Outcome.UNKNOWN),
+        (loop("a", "the rows of the table", visit("x")), "a tidy", Outcome.FAILED),
         (loop("a", "{{ [1, 2] }}", visit("x", BROKEN), visit("y")), "a x tidy", Outcome.FAILED),
         (
             loop("a", "{{ [1, 2] }}", visit("x", BROKEN, next_loop_on_failure=True), visit("y")),

@@ -30,7 +30,9 @@ from workflow_copilot.workflow.wording import quote
 
 _AS_IN_THE_RUN = "it goes as it did in the run"
 _ACCEPTED = "what it now sends is accepted"
-_NOT_EXCUSED = re.compile("has no starting URL|No Valid URL found|a blank page|has nothing to sign in with")
+_NOT_EXCUSED = re.compile(
+    "has no starting URL|No Valid URL found|a blank page|has nothing to sign in with|^Loop block failed"
+)
 """Skyvern's words for a block that lacked what a browser session or a saved profile would have given it."""
 
 
@@ -275,7 +277,9 @@ class BaselineWorld:
         for step, execution in zip(simulation.steps, self.executions, strict=False):
             if step.label != execution.label:
                 break
-            if step.excuse and not _NOT_EXCUSED.search(execution.recorded.failure_reason):
+            # A conditional that found no page completes, and has the reason in its output.
+            error = execution.output.get("evaluation_error") if isinstance(execution.output, dict) else ""
+            if step.excuse and not _NOT_EXCUSED.search(f"{execution.recorded.failure_reason} {error}"):
                 return next(name for name, state in GIVEN_BROWSER.items() if step.excuse in state)
         return ""
 

@@ -4,7 +4,9 @@
 """
 
 from .parts import Block, Workflow
+from .paths import is_plain
 from .shapes import EXTRACTED
+from .templates import syntax_error
 
 REFERENCE = "loop_variable_reference"
 _FALLBACKS = (f".{EXTRACTED}", f".{EXTRACTED}.results", ".results")
@@ -30,6 +32,13 @@ def asks_model(reference: str) -> bool:
     If not, a reference that gives null is a list of one item, and one that fails to render fails the loop.
     """
     return f"{EXTRACTED}." not in reference
+
+
+def is_a_description(reference: str) -> bool:
+    """Return whether a reference is plain words and no Jinja expression, so that only a model can find the list."""
+    if not reference or "{" in reference or is_plain(reference):
+        return False
+    return bool(syntax_error(reference_templates(reference)[0]))
 
 
 def source_key(workflow: Workflow, loop: Block) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from ..format.schema import Role, Style, fields_with
 from ..model.analysis import Analysis
 from ..model.blocks import BLOCKS
-from ..model.blocks.row import Browser, Demand, Ending, Left, Renders
+from ..model.blocks.row import Browser, Demand, Ending, Left, Renders, Unmet
 from ..model.parts import Block
 from ..model.results import result_shape
 from ..model.shapes import EXTRACTED, ValueShape
@@ -83,6 +83,12 @@ def act(run: SimulatedRun, block: Block, step: Step) -> None:
 def meets_demands(run: SimulatedRun, block: Block, step: Step, fields: dict[str, Any]) -> bool:
     """Test the demands of a block that renders its own fields, and end its step as Skyvern would if it fails one."""
     return _go_through(_AsRendered(run, block, fields, run.variables.browser), step, BLOCKS[block.type].demands)
+
+
+def first_unmet(run: SimulatedRun, block: Block) -> Unmet | None:
+    """Test the demands of a block that goes on in spite of them, as a conditional does."""
+    now = _AsRendered(run, block, block.data, run.variables.browser)
+    return next(filter(None, (demand.test(now) for demand in BLOCKS[block.type].all_demands)), None)
 
 
 def end_as_given(run: SimulatedRun, block: Block, step: Step, fields: dict[str, Any], result: Result) -> None:

@@ -3,8 +3,10 @@
 from typing import Any
 
 from ..model import templates
+from ..model.blocks.row import Browser
 from ..model.parts import NEXT, Block, Part
 from ..secrets.shapes import has_placeholders
+from .acting import first_unmet
 from .run import SimulatedRun, unknown_error_message
 from .steps import Rendered, Step
 from .unknown import Unknown
@@ -33,6 +35,8 @@ def choose_branch(run: SimulatedRun, block: Block, step: Step) -> None:
     fields = {rendered.field: rendered.value for rendered in step.rendered}
     answer = run.ask(block, step, fields, is_computed=undecided is None)
     given = answer.output if isinstance(answer, Result) and isinstance(answer.output, dict) else {}
+    if step.passed_over and (given.get("branch_index"), None) in results.items():
+        given = {}  # A result in a case does not get a block past a demand.
     if step.status is not Status.COMPLETED:
         step.branch = None
     elif given.get("branch_index") is not None:
@@ -44,7 +48,7 @@ def choose_branch(run: SimulatedRun, block: Block, step: Step) -> None:
         default = next((index for index, branch in enumerate(branches) if branch.flag("is_default")), None)
         step.branch = next((index for index, result in results.items() if result is True), default)
         if step.branch is None:
-            step.fail("no branch matches, and none is the default")
+            step.fail(step.passed_over or "no branch matches, and none is the default")
     if step.branch is not None:
         target = block_after(run, block, step)
         end = "the end of this pass" if block.scope.loop else "the end of the workflow"
@@ -68,8 +72,11 @@ def block_after(run: SimulatedRun, block: Block, step: Step) -> Block | None:
 
 
 def _evaluate_conditions(run: SimulatedRun, block: Block, step: Step) -> dict[int, bool | Unknown | None]:
-    """Evaluate conditions until one is true. Returns the results by branch index, with None for a render error."""
+    """Evaluate conditions until one is true. Returns the results by branch index, with None for an error."""
     results: dict[int, bool | Unknown | None] = {}
+    # Skyvern asks the model about all of its branches at the start, even if an earlier one will match.
+    if (no_page := first_unmet(run, block)) and no_page.ending:
+        run.variables.browser |= no_page.ending.opens
     for index, branch in enumerate(block.branches or ()):
         if branch.flag("is_default"):
             continue
@@ -77,7 +84,10 @@ def _evaluate_conditions(run: SimulatedRun, block: Block, step: Step) -> dict[in
         rendered = run.render(block, f"branch_conditions[{index}].criteria.expression", expression)
         step.rendered.append(rendered)
         by_model = not templates.is_one_expression(expression)
-        results[index] = None if rendered.error and not by_model else is_true(rendered, by_model=by_model)
+        if by_model and no_page:
+            results[index], step.passed_over, step.excuse = None, f"it {no_page.fault}", no_page.excuse
+        else:
+            results[index] = None if rendered.error and not by_model else is_true(rendered, by_model=by_model)
         if results[index] is True:
             break
     return results
@@ -127,7 +137,7 @@ def _output(
     chosen = None if taken is None else branches[taken]
     kind, expression = (None, None) if taken is None else criteria[taken]
     target = _target(run, chosen) if chosen else None
-    asks_model = any(one == "prompt" for one, _ in criteria)
+    asks_model = any(one == "prompt" for one, _ in criteria) and Browser.PAGE in run.variables.browser
     from_model = Unknown(f"a model judges {block}") if asks_model else None
     output = {
         "branch_taken": target,

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..format.schema import Style
-from ..model import templates
 from ..model.blocks.row import Browser
-from ..model.loops import asks_model, reference_templates, source_key
+from ..model.loops import asks_model, is_a_description, reference_templates, source_key
 from ..model.parts import Block, Parameter
 from ..model.references import listed_keys
 from ..wording import quote
+from .acting import meets_demands
 from .branches import block_after, can_go_on, is_true
 from .run import SimulatedRun
 from .steps import Step
@@ -29,6 +29,8 @@ class _NoList(Exception):
 
 
 def run_for_loop(run: SimulatedRun, block: Block, step: Step) -> None:
+    if not meets_demands(run, block, step, block.data):
+        return
     problem = ""
     try:
         items = _items(run, block, step)
@@ -56,6 +58,8 @@ def run_for_loop(run: SimulatedRun, block: Block, step: Step) -> None:
 
 
 def run_while_loop(run: SimulatedRun, block: Block, step: Step) -> None:
+    if not meets_demands(run, block, step, block.data):
+        return
     condition = block.data["condition"]
     by_model = condition.get("criteria_type") == "prompt"
     given = _ask(run, block, step, {"condition": condition["expression"]}, is_computed=not by_model)
@@ -177,7 +181,7 @@ def _resolve(run: SimulatedRun, block: Block, step: Step, reference: str) -> Any
     assert first
     if not first.error and not asks_model(reference):
         return None  # Such a reference never goes to a model, so null is the one item.
-    if "{" not in reference and templates.syntax_error(first.template):
+    if is_a_description(reference):
         return Unknown("a model finds it on the page")
     # Skyvern makes no task for the model on a blank page, or if its goal, which has the reference, fails to render.
     is_blank = Browser.WINDOW in run.variables.browser and Browser.PAGE not in run.variables.browser

@@ -75,6 +75,8 @@ class Step:
     """The index of the branch that a conditional took."""
     note: str = ""
     """What a conditional or loop decided, or why the block did not complete."""
+    passed_over: str = ""
+    """Why a conditional could not have a model judge its branches, or ""."""
     assumed: str = ""
     """What the simulator assumed in order to go on, such as that a page did what was asked."""
     unknown: str = ""
@@ -107,13 +109,15 @@ class Step:
 
     @property
     def has_problem(self) -> bool:
-        """Whether the step did not complete, or completed despite a template error, as a conditional can."""
-        return self.status is not Status.COMPLETED or bool(self.template_error)
+        """Whether the step did not complete, or completed despite an error, as a conditional can."""
+        return self.status is not Status.COMPLETED or bool(self.problem)
 
     @property
     def problem(self) -> str:
         """What went wrong in the step, as a phrase for a message."""
-        return self.template_error if self.status is Status.COMPLETED else self.note.removesuffix(".")
+        if self.status is Status.COMPLETED:
+            return self.passed_over or self.template_error
+        return self.note.removesuffix(".")
 
     @property
     def name(self) -> str:

@@ -45,6 +45,8 @@ RULES: tuple[Rule, ...] = (
     demands.empty_field,
     demands.invalid_url,
     demands.invalid_recipient,
+    demands.no_time_to_decide,
+    demands.invalid_workflow_id,
     demands.invalid_sheet,
     demands.unusable_json_schema,
     demands.unusable_file,

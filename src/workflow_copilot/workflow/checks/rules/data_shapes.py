@@ -10,7 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ...diagnostics import Severity
-from ...format.schema import CRITERIA, LOOP_VARIABLES
+from ...format.schema import CRITERIA, LOOP_VARIABLES, Role
 from ...format.spellings import typos_of
 from ...model.analysis import Analysis, Finding, Use
 from ...model.code.input_paths import expected_paths
@@ -112,8 +112,13 @@ def _effect(use: Use, is_last: bool) -> str:
         return "the loop does not find its list"
     if not use.in_template:
         return "the code does not find it"
-    if is_last:
-        return "it is always empty"
+    return "it is always empty" if is_last else effect_of_an_error(use)
+
+
+def effect_of_an_error(use: Use) -> str:
+    """Return the words for what goes wrong when the template of this use raises an error."""
+    if use.part.shape.has_role(use.steps[0], Role.SURVIVES_ERRORS):
+        return "that text is not filled in"
     return "the condition cannot be evaluated" if use.part.shape is CRITERIA else "the block fails"
 
 

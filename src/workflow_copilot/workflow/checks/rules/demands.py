@@ -111,7 +111,8 @@ def _unmet(workflow: Analysis, rule_name: str, *, with_defaults: bool = False) -
                 unmet, taken = in_every_run, []
             if not unmet:
                 continue
-            fault = f"{block} {unmet.fault}, so {_CONSEQUENCES[(unmet.ending or demand.ending).status]}"
+            consequence = unmet.consequence or _CONSEQUENCES[(unmet.ending or demand.ending).status]
+            fault = f"{block} {unmet.fault}, so {consequence}"
             if taken:
                 keys = either(list(dict.fromkeys(taken)), word="and")
                 yield Finding(block, unmet.at, f"{fault} with the default of {keys}; {unmet.advice}")
@@ -161,9 +162,9 @@ def invalid_url(workflow: Analysis) -> Iterator[Finding]:
 
 @rule("no-page", Severity.WARNING)
 def no_page(workflow: Analysis) -> Iterator[Finding]:
-    """A browser block has no url, and no block before it opens a page.
+    """A browser block has no url, or a model is to judge a condition or find a list, and no block has opened a page.
 
-    Skyvern fails the block, unless the run is given a browser session that has a page open.
+    Skyvern fails the block, or passes over the branch, unless the run is given a browser session that has a page open.
 
     Example:
         - blocks: [{block_type: navigation, label: buy, navigation_goal: Buy milk}]
@@ -211,6 +212,32 @@ def invalid_recipient(workflow: Analysis) -> Iterator[Finding]:
         + blocks: [{block_type: human_interaction, label: approve, recipients: [books@example.com]}]
     """
     return _unmet(workflow, "invalid-recipient", with_defaults=True)
+
+
+@rule("no-time-to-decide", Severity.WARNING)
+def no_time_to_decide(workflow: Analysis) -> Iterator[Finding]:
+    """The `timeout_seconds` of a `human_interaction` block is 0 or less.
+
+    That does not mean "no limit". Skyvern sends the email, and then fails the block at once.
+
+    Example:
+        - blocks: [{block_type: human_interaction, label: ask, recipients: [ada@example.com], timeout_seconds: 0}]
+        + blocks: [{block_type: human_interaction, label: ask, recipients: [ada@example.com], timeout_seconds: 86400}]
+    """
+    return _unmet(workflow, "no-time-to-decide")
+
+
+@rule("invalid-workflow-id", Severity.WARNING)
+def invalid_workflow_id(workflow: Analysis) -> Iterator[Finding]:
+    """A `workflow_trigger` names its workflow by something other than a `wpid_` id, such as a title or a key.
+
+    Skyvern saves the workflow, but the block fails when it runs.
+
+    Example:
+        - blocks: [{block_type: workflow_trigger, label: start, workflow_permanent_id: Send invoices}]
+        + blocks: [{block_type: workflow_trigger, label: start, workflow_permanent_id: wpid_123}]
+    """
+    return _unmet(workflow, "invalid-workflow-id", with_defaults=True)
 
 
 @rule("invalid-sheet", Severity.WARNING)

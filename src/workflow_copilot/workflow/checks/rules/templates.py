@@ -15,6 +15,7 @@ from ...model.references import JSON_FIELDS, Place
 from ...model.templates import TAG, references
 from ...wording import advice, nearest, quote
 from ..rule import rule
+from .data_shapes import effect_of_an_error
 
 
 @rule("template-syntax", Severity.ERROR)
@@ -150,7 +151,7 @@ def undefined_name(workflow: Analysis) -> Iterator[Finding]:
         elif use.guarded:
             effect = "so it never has a value"
         else:
-            effect = "so the block fails" if use.attributes else "so it renders as empty"
+            effect = f"so {effect_of_an_error(use)}" if use.attributes else "so it renders as empty"
         if use.attributes[:1] and name == "parameters" and use.attributes[0] in workflow.by_key:
             suggestion = str(use.attributes[0])
         hint = advice(suggestion) or "; declare it under parameters"

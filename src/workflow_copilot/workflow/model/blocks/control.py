@@ -1,5 +1,8 @@
 """Lists the block types that steer a run."""
 
+from ...wording import Path
+from ..loops import REFERENCE, is_a_description
+from ..parts import Part
 from ..shapes import (
     BOOLEAN,
     MAPPING,
@@ -9,7 +12,9 @@ from ..shapes import (
     list_of,
     record,
 )
-from .row import BlockType
+from ..templates import is_one_expression
+from .browser_state import A_TASK
+from .row import BlockType, Browser, Demand, Ending, Left, Situation, Unmet
 
 _PASSES_IN_WORDS = (
     "a list of passes, each a list with {loop_value, output_value} for every block that ran in it, so "
@@ -20,6 +25,41 @@ _LOOP_RULES = (
     "pass. continue_on_failure on the loop ends the loop at a failure; next_loop_on_failure goes on to the next pass."
 )
 _LOOP_ENTRY = {"output_parameter": MAPPING, "output_value": UNKNOWN}
+
+
+def _no_page(now: Situation, at: Path, purpose: str, left: Left = Left.NOTHING, consequence: str = "") -> Unmet | None:
+    """The model works in an extraction task with no url, which fails on a blank page even if it needs only data."""
+    if now.may_have(Browser.PAGE):
+        return None
+    ending = Ending(left, opens=Browser.NOTHING if now.may_have(Browser.WINDOW) else A_TASK)
+    fault = f"needs an open page for a model to {purpose}, and none is open"
+    advice = "write a Jinja expression, or open a page first, as with a goto_url block"
+    return Unmet(at, fault, advice, ending=ending, excuse=Browser.SESSION, consequence=consequence)
+
+
+def _can_find_its_list(now: Situation) -> Unmet | None:
+    return _no_page(now, (REFERENCE,), "find its list") if is_a_description(now.block.text(REFERENCE)) else None
+
+
+def _can_judge_its_condition(now: Situation) -> Unmet | None:
+    condition = now.block.data.get("condition")
+    if not isinstance(condition, dict) or condition.get("criteria_type") != "prompt":
+        return None
+    return _no_page(now, ("condition", "expression"), "judge its condition", Left.NULL)
+
+
+def _is_judged(branch: Part) -> bool:
+    criteria = branch.data.get("criteria")
+    expression = criteria.get("expression") if isinstance(criteria, dict) else None
+    return isinstance(expression, str) and not is_one_expression(expression)
+
+
+def _can_judge_its_branches(now: Situation) -> Unmet | None:
+    judged = next((index for index, branch in enumerate(now.block.branches or ()) if _is_judged(branch)), None)
+    if judged is None:
+        return None
+    at = ("branch_conditions", judged, "criteria", "expression")
+    return _no_page(now, at, "judge a branch", consequence="Skyvern never takes that branch")
 
 
 ROWS = (
@@ -34,6 +74,7 @@ ROWS = (
             "value that is no list is one item. An empty list terminates the run unless complete_if_empty is set. "
             "Inside, current_value and current_index are the innermost loop's. " + _LOOP_RULES
         ),
+        demands=(Demand("A list that is described in words needs an open page.", _can_find_its_list, "no-page"),),
         result=list_of(list_of(record(loop_value=UNKNOWN, **_LOOP_ENTRY))),
         result_in_words=_PASSES_IN_WORDS,
     ),
@@ -45,6 +86,7 @@ ROWS = (
             "always true. To read a result of its own blocks, begin it with `current_index == 0 or`. Inside there is "
             "current_index, but no current_value, not even an outer loop's. " + _LOOP_RULES
         ),
+        demands=(Demand("A prompt condition needs an open page.", _can_judge_its_condition, "no-page"),),
         result=list_of(list_of(record(**_LOOP_ENTRY))),
         result_in_words=_PASSES_IN_WORDS,
     ),
@@ -58,6 +100,7 @@ ROWS = (
             "model. With no match and no default, the block fails. A branch whose expression raises an error is "
             "passed over. In a loop, a branch with no next_block_label ends the pass."
         ),
+        demands=(Demand("With no page open, a model's branch is passed over.", _can_judge_its_branches, "no-page"),),
         result=record(
             {"evaluation_error": UNKNOWN},
             branch_taken=TEXT,

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from ...format.schema import SMTP_FIELDS
 from ...wording import Path, advice, nearest, quote
 from ..parts import Block
 from ..templates import TAG
-from .row import Demand, Ending, Situation, Unmet
+from .row import Demand, Ending, Left, Situation, Unmet
 
 _SEPARATOR = re.compile("[,;]")
 _PLAIN_ADDRESS = re.compile(r"[\w+-]+(?:\.[\w+-]+)*@(?:[a-z0-9]+(?:-[a-z0-9]+)*\.)+(?:[a-z]{2,3}|example)", re.ASCII)
@@ -104,6 +105,20 @@ def whole_smtp_login(ending: Ending) -> Demand:
         return None
 
     return Demand("custom_smtp_username and custom_smtp_password go together.", test, "empty-field", ending)
+
+
+def _has_a_server(now: Situation) -> Unmet | None:
+    """A block that is saved with a custom host gets none of Skyvern's own mail settings to fall back on."""
+    host = now.value("custom_smtp_host")
+    if not _is_filled(now.block.text("custom_smtp_host")) or not isinstance(host, str) or host.strip():
+        return None
+    secrets = (now.workflow.by_key.get(now.block.text(field) or key) for field, key in SMTP_FIELDS.items())
+    if all(secret and secret.type == "aws_secret" for secret in secrets):
+        return None
+    return Unmet(("custom_smtp_host",), "has a custom_smtp_host that comes out blank")
+
+
+HAS_A_SERVER = Demand("", _has_a_server, ending=Ending(Left.NULL))
 
 
 def _subject_is_one_line(now: Situation) -> Unmet | None:

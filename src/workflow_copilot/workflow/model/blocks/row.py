@@ -132,6 +132,8 @@ class Unmet(NamedTuple):
     """SESSION or PROFILE, if a run that is given one is excused."""
     unless: str = ""
     """What would spare the block, if a simulation cannot tell whether that is so."""
+    consequence: str = ""
+    """What follows, in words that follow "so", if the block goes on in spite of it."""
 
 
 @dataclass(frozen=True)

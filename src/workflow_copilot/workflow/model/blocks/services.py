@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from ...format.schema import BLOCK_TYPES
+from ...format.values import as_integer
+from ...wording import quote
 from ..parts import Block
 from ..shapes import (
     BOOLEAN,
@@ -58,6 +60,7 @@ _SEARCH_RESULT = record(
 _API_FAILURE = ("error", "error_type", "status_code", "code")
 _SHEET = ("spreadsheet_url", "credential_id", "sheet_name or range")
 _REJECTED = {"success": False, "reason": "status_changed:canceled"}
+_TIMED_OUT = Ending({"success": False, "reason": TEXT})
 
 
 def _prompt_result(block: Block) -> ValueShape:
@@ -102,6 +105,24 @@ def _has_a_query(now: Situation) -> Unmet | None:
     return Unmet(("query",), "has a blank query", "set it") if isinstance(query, str) and not query.strip() else None
 
 
+def _names_a_workflow(now: Situation) -> Unmet | None:
+    field = "workflow_permanent_id"
+    given = now.value(field)
+    if not isinstance(given, str) or not given or given.startswith("wpid_"):
+        return None
+    fault = f"has the {field} {quote(given)}, which does not begin with wpid_"
+    if given in now.workflow.by_key:
+        return Unmet((field,), fault, f"write {{{{ {given} }}}}", f"{{{{ {given} }}}}")
+    return Unmet((field,), fault, "use the id that is in that workflow's address in Skyvern")
+
+
+def _gives_time_to_decide(now: Situation) -> Unmet | None:
+    seconds = as_integer(now.block.data.get("timeout_seconds"))
+    if seconds is None or seconds > 0:
+        return None
+    return Unmet(("timeout_seconds",), f"waits {seconds} seconds for a decision", "give the person time, such as 86400")
+
+
 def _waits(block: Block) -> bool:
     return "wait_for_completion" not in block.data or block.flag("wait_for_completion")
 
@@ -138,7 +159,7 @@ def _not_sent(now: Situation, **otherwise: Any) -> dict[str, Any]:
 
 def _approval_failure(_: Situation, reason: str) -> Ending:
     """Take a failure to be a timeout, unless its reason speaks of the email, as Skyvern's does if that is not sent."""
-    return Ending() if "email" in reason.lower() else Ending({"success": False, "reason": TEXT})
+    return Ending() if "email" in reason.lower() else _TIMED_OUT
 
 
 def _service_failure(_: Situation, reason: str) -> Ending:
@@ -229,7 +250,12 @@ ROWS = (
         notes="payload has the other workflow's parameters. Its values are rendered, its keys are not, and a value "
         "that is wholly {{ x | json }} keeps x's type. If it waits, it fails unless that run completes.",
         traits=Trait.MAY_WRITE | Trait.IGNORES_ITS_KEYS,
-        demands=(needs("workflow_permanent_id", ending=WITH_A_REASON),),
+        demands=(
+            needs("workflow_permanent_id", ending=WITH_A_REASON),
+            Demand(
+                "That is a wpid_ id, or a template for one.", _names_a_workflow, "invalid-workflow-id", WITH_A_REASON
+            ),
+        ),
         result=_trigger_result,
         result_in_words="{workflow_run_id, status}, and if it waits, failure_reason and outputs.<its label>_output",
         known_values=_trigger_values,
@@ -254,6 +280,7 @@ ROWS = (
                 lambda block: ("credential_id",) if mail.uses_gmail(block) else (),
                 ending=_NOT_SENT,
             ),
+            mail.HAS_A_SERVER,
             mail.whole_smtp_login(_NOT_SENT),
             mail.has_a_recipient(_NOT_SENT),
             mail.valid_recipients(_NOT_SENT),
@@ -305,6 +332,9 @@ ROWS = (
             mail.has_a_recipient(Ending()),
             mail.valid_recipients(Ending()),
             mail.ONE_LINE_SUBJECT,
+        ),
+        afterwards=(
+            Demand("timeout_seconds must be above 0.", _gives_time_to_decide, "no-time-to-decide", _TIMED_OUT),
         ),
         result=record(success=BOOLEAN, reason=TEXT),
         result_in_words="{success, reason}",
