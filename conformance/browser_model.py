@@ -33,7 +33,7 @@ def answer(prompt: str) -> Any:
     """Answer one of Skyvern's prompts. The kind of prompt is recognized by the JSON keys that it asks for."""
     stop = _STOP.search(prompt)
     arrived = FINISH in prompt or bool(stop and re.search(rf">\s*{re.escape(stop[1])}", prompt))
-    if _asks_for_a_description(prompt):
+    if asks_for_a_description(prompt):
         return {"summary": "A step."}
     if '"should_terminate"' in prompt:
         # A task_v2 with nothing to do gets a plan without a type of task, which fails it.
@@ -56,7 +56,7 @@ def answer(prompt: str) -> Any:
     return {"page_info": "", "reasoning": "The page to stop at never came.", "errors": []}
 
 
-def _asks_for_a_description(prompt: str) -> bool:
+def asks_for_a_description(prompt: str) -> bool:
     """Whether Skyvern wants a line about a block for its timeline. That prompt quotes the block's goal."""
     return '"summary": str' in prompt
 
@@ -105,7 +105,7 @@ class BrowserModel(Handler):
             content = message["content"]
             texts += [content] if isinstance(content, str) else [part.get("text", "") for part in content]
         prompt = "\n".join(texts)
-        if BREAK_DOWN in prompt and not _asks_for_a_description(prompt):
+        if BREAK_DOWN in prompt and not asks_for_a_description(prompt):
             self.send_error(400)
             return
         reply = {"role": "assistant", "content": json.dumps(answer(prompt))}

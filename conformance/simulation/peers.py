@@ -84,7 +84,7 @@ class _Model(browser_model.BrowserModel):
         content = json.loads(sent)["messages"][-1]["content"]
         prompt = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
         marked = [(api, mark) for api in list(Api.in_use) for mark in api.replies if mark in prompt]
-        if marked and not browser_model._asks_for_a_description(prompt):
+        if marked and not browser_model.asks_for_a_description(prompt):
             api, mark = marked[0]
             # Skyvern asks again, and says why, after a reply that does not fit its schema.
             if "previous response failed" not in prompt:

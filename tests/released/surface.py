@@ -146,7 +146,7 @@ def repairs():
 
 
 def failure_rules():
-    return (rule["name"] for rule in _toml("rules.toml")["rules"])
+    return (rule["name"] for path in PACKAGE.rglob("*rules.toml") for rule in _toml(path.name)["rules"])
 
 
 def eval_tasks():
