@@ -75,6 +75,8 @@ def _in_timeline(step: Step, shown: Any) -> Any:
         return shown  # If it could not send its files on, the timeline still shows the output of its task.
     if step.block_type == "for_loop" and has_failed and output is None:
         return shown  # The timeline shows the output of the extraction that tried to find the list.
+    if shown is None and has_failed and step.note.startswith("context parameter"):
+        return None  # Later blocks see the output, but Skyvern fails before it stores that.
     if shown is None and (output == [] or (step.block_type == "code" and has_failed)):
         return None
     if shown is None and step.block_type in ("login", "task_v2") and [*(output or ())] == ["failure_reason"]:

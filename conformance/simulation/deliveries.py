@@ -31,7 +31,8 @@ def pairs(steps: list[Step], real: RealRun) -> Iterator[tuple[str, list[Any], li
     yield "email", list(map(_real_email, real.emails)), mailed
     prompts = [one["prompt"].rpartition(_AFTER_A_PROMPT)[0] for one in real.prompts if _MARK.match(one["prompt"])]
     yield "prompt", prompts, [step.fields["prompt"] for step in acted if step.block_type == "text_prompt"]
-    yield "child", real.children, [step.fields["payload"] for step in acted if step.block_type == "workflow_trigger"]
+    payloads = [step.fields.get("payload") or {} for step in acted if step.block_type == "workflow_trigger"]
+    yield "child", real.children, payloads
     # These blocks always fail here, so what tells is whether they get as far as asking for their account.
     blocks = [block for block in real.blocks if not block["block_type"].endswith("_loop")]
     asking = [block["label"] for block in blocks if _NO_ACCOUNT.search(block["failure_reason"] or "")]

@@ -167,6 +167,8 @@ def _decide(client: httpx2.Client, run_id: str, api: Api) -> None:
 
 def _children(client: httpx2.Client, blocks: list[Json]) -> list[Json]:
     outputs = [block["output"] or {} for block in blocks if block["block_type"] == "workflow_trigger"]
+    # A run that finds its browser session occupied never begins.
+    outputs = [output for output in outputs if "already occupied" not in (output.get("failure_reason") or "")]
     paths = [f"/api/v1/workflows/runs/{output['workflow_run_id']}" for output in outputs if "workflow_run_id" in output]
     return [client.get(path).raise_for_status().json()["parameters"] for path in paths]
 

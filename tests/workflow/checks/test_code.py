@@ -248,3 +248,18 @@ def test_the_message_names_the_line_where_the_text_does_not_show_it():
 )
 def test_very_deep_code_is_still_checked(code):
     assert len(findings(code, "login")) <= 3
+
+
+@pytest.mark.parametrize(
+    ("description", "rules"),
+    [("It is gone.\nSay so.", ["undeclared-error-code"]), ("", ["undeclared-error-code"]), ("It is gone.\n", [])],
+)
+def test_the_description_of_a_raised_code_must_be_one_line(description, rules):
+    raising = block("work", "code", code="if not page.url:\n    raise ErrorCode('GONE', 'It left')")
+    text = json.dumps(
+        {
+            "title": "T",
+            "workflow_definition": {"parameters": [], "blocks": [raising], "error_code_mapping": {"GONE": description}},
+        }
+    )
+    assert [one.rule for one in check(text).diagnostics] == rules

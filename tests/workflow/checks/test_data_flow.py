@@ -217,3 +217,10 @@ def test_an_expression_too_deep_to_follow_is_not_judged(tail):
     expression = f"{{{{ (get_output | default({{}})).body{tail} }}}}"
     found = check(flow(repeat(expression, get()), use(expression))).diagnostics
     assert {diagnostic.rule for diagnostic in found} <= {"template-syntax"}
+
+
+@pytest.mark.parametrize(("fields", "count"), [({}, 1), ({"data_extraction_goal": "Read the email"}, 0)])
+def test_a_context_parameter_fails_a_task_that_extracts_nothing(fields, count):
+    task = block("do", "task", navigation_goal="Sign up", **fields)
+    text = flow(task, use("{{ email }}"), context=EMAIL | {"source_parameter_key": "do_output"})
+    assert ["extracts no data" in found.message for found in findings(text)] == [True] * count

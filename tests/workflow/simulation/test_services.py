@@ -60,3 +60,11 @@ def test_the_rows_of_a_sheet_are_tested_as_they_come_out(rows, outcome):
 def test_a_sheet_without_a_header_has_no_rows():
     text = workflow(block("read", "google_sheets_read", has_header_row=False, **SHEET))
     assert run(text, expect={"outputs": {"read": {"rows": None, "spreadsheet_id": "1AbC"}}}).unmet == []
+
+
+def test_a_payload_passes_on_a_credential_that_the_run_lacks_as_empty_text():
+    payload = {"bare": "{{ login }}", "typed": "{{ login | json }}", "within": "as {{ login }}"}
+    trigger = block("child", "workflow_trigger", workflow_permanent_id="wpid_1", payload=payload)
+    text = workflow(trigger, parameters=[parameter("login", kind="credential_id")])
+    (step,) = run(text, parameters={"login": None}).simulation.steps
+    assert step.fields["payload"] == {"bare": "", "typed": "", "within": "as None"}

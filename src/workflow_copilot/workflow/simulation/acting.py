@@ -166,15 +166,22 @@ def _render_inherited(now: _AsRendered, step: Step, names: Iterable[str]) -> Non
     for name in names:
         value = run.workflow.definition.data.get(name)
         if name == "error_code_mapping":
-            # The block's own texts were rendered with its other fields, but the codes are templates too.
-            own = (block.data.get(name) if name in block.shape.fields else None) or {}
-            for code, text in ((value or {}) | dict.fromkeys(own)).items():
-                path = (name, code) if code in own else ("workflow_definition", name, code)
-                for template in (code, text):
-                    run.render_value(block, step, path, template, Style.TEXT, {})
+            _render_error_codes(now, step, name, value or {})
         elif value and not (run.variables.has_system_prompt or block.flag("ignore_workflow_system_prompt")):
             run.render_value(None, step, ("workflow_definition", name), value, Style.TEXT, {})
             run.variables.has_system_prompt = True
+
+
+def _render_error_codes(now: _AsRendered, step: Step, name: str, inherited: dict[str, Any]) -> None:
+    """The block's own descriptions were rendered with its other fields, but its codes are templates too."""
+    run, block = now.run, now.block
+    own = (now.fields.get(name) if name in block.shape.fields else None) or {}
+    for written, text in (own | inherited | own).items():
+        path = (name, written) if written in own else ("workflow_definition", name, written)
+        code = run.render_value(block, step, path, written, Style.TEXT, {})
+        if not any(isinstance(code, str) and code == earlier for earlier, _ in step.error_codes):
+            text = text if written in own else run.render_value(block, step, path, text, Style.TEXT, {})
+            step.error_codes.append((code, text))
 
 
 def _end(now: _AsRendered, step: Step, ending: Ending, reason: Any) -> None:

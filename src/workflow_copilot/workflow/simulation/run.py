@@ -1,6 +1,7 @@
 """Holds the state of a simulation in progress, with the operations that every kind of block needs."""
 
 import functools
+import re
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
@@ -27,6 +28,7 @@ MAX_CHARACTERS = 100_000_000
 
 _STRUCTURAL_FIELDS = frozenset([*COMMON_BLOCK_FIELDS.keys() - {"model"}, "loop_blocks", "branch_conditions"])
 _IGNORING_THEIR_KEYS = types_with(Trait.IGNORES_ITS_KEYS)
+_ONLY_A_NAME = re.compile(r"\s*\{\{\s*(\w+)\s*(?:\|\s*json\s*)?\}\}\s*")
 _field_name = functools.lru_cache(4096, typed=True)(format_path)
 
 
@@ -182,6 +184,8 @@ class SimulatedRun:
             return self._render_mapping(block, step, path, value, style, more)
         if not isinstance(value, str) or not value:
             return value
+        if style is Style.PAYLOAD and self._is_absent_credential(value):
+            return ""
         is_template = templates.has_template(value)
         # Even with no tag in a text, Jinja changes its line ends and drops the last.
         if not (is_template or value.endswith("\n") or "\r" in value or self.variables.summary_errors):
@@ -198,6 +202,14 @@ class SimulatedRun:
         elif rendered.may_fail:
             self.may_fail(step, f"{rendered.field} may fail to render, since {rendered.may_fail}")
         return rendered.value
+
+    def _is_absent_credential(self, template: str) -> bool:
+        """A payload passes on a credential's id if a value names it and no more, and "" if the run has none."""
+        named = _ONLY_A_NAME.fullmatch(template)
+        parameter = self.workflow.by_key.get(named[1]) if named else None
+        if not parameter or parameter.text("workflow_parameter_type") != "credential_id":
+            return False
+        return self.variables.values.get(parameter.key) is None
 
     def _render_mapping(
         self,

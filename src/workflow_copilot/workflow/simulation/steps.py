@@ -69,6 +69,8 @@ class Step:
     request: Request | None = None
     fields: Mapping[str, Any] | None = None
     """The block's own fields as it used them, or None if it did not get as far as acting."""
+    error_codes: list[tuple[Any, Any]] = field(default_factory=list)
+    """The block's error codes and then the workflow's, each with its description, as they were rendered."""
     output: Any = NO_OUTPUT
     status: Status = Status.COMPLETED
     branch: int | None = None

@@ -32,9 +32,9 @@ def cast(parameter: Parameter, value: Any) -> Any:
         return value
     if value is None:
         value = cast_default(kind, parameter.data.get("default_value"))
-    if value is None and kind == "credential_id":
-        return None
     if value is None or (kind != "string" and isinstance(value, str) and not value.strip()):
+        if kind == "credential_id" and parameter.data.get("default_value") is None:
+            return None  # The run goes without a credential.
         raise ValueError(f"{parameter} needs a value, and Skyvern takes {quote(value)} for none")
     if kind == "json" and isinstance(value, (dict, list)):
         return value
@@ -170,17 +170,21 @@ class Variables:
 
     def _set_context_parameters(self, block: Block, output: Any) -> str:
         for key in self._contexts.get(f"{block.label}_output", ()):
-            source = output
             if isinstance(output, dict):
                 if "extracted_information" in output and output.get("status", "completed") != "completed":
                     continue
-                if output.get("errors"):
-                    self.set_context(key, output["errors"] if isinstance(output["errors"], Unknown) else None)
+                errors, data = output.get("errors"), output.get("extracted_information", output)
+                # A task that completes with no data is taken to have no errors, which alone would spare it.
+                if errors and not (isinstance(errors, Unknown) and data is None):
+                    self.set_context(key, errors if isinstance(errors, Unknown) else None)
                     continue
-                source = output.get("extracted_information", output)
-            if output is not None and not isinstance(source, (dict, list, Unknown)):
-                return f"context parameter {quote(key)} needs a list or a mapping from it, and gets {quote(source)}"
-            self.set_context(key, source.get(key) if isinstance(source, dict) else source)
+                output = data  # As in Skyvern, the next parameter starts from the data, and not from the whole output.
+            elif output is None:
+                self.set_context(key, None)
+                continue
+            if not isinstance(output, (dict, list, Unknown)):
+                return f"context parameter {quote(key)} needs a list or a mapping from it, and gets {quote(output)}"
+            self.set_context(key, output.get(key) if isinstance(output, dict) else output)
         return ""
 
     def redact_secrets(self, value: Any) -> Any:

@@ -1,7 +1,6 @@
 """These rules check the requirements that Skyvern has for particular types of block."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 
 from ...diagnostics import Severity
@@ -10,6 +9,7 @@ from ...model.analysis import Analysis, Finding
 from ...model.blocks import types_with
 from ...model.blocks.json_schemas import schema_fault
 from ...model.blocks.row import Trait
+from ...model.code.faults import has_no_controls
 from ...model.parts import Block
 from ...model.references import listed_keys, template_places
 from ...model.templates import TAG, has_template
@@ -83,7 +83,7 @@ def invalid_error_code(workflow: Analysis) -> Iterator[Finding]:
     for block in workflow.of_type("terminate"):
         if isinstance(code := block.data.get("error_code"), str):
             code = code.strip()
-            if not (_has_no_controls(code) if has_template(code) else ERROR_CODE.fullmatch(code)):
+            if not (has_no_controls(code) if has_template(code) else ERROR_CODE.fullmatch(code)):
                 message = (
                     f"{block} has the error_code {quote(code)}; use 1 to 128 letters, digits and _.:- or a template"
                 )
@@ -103,15 +103,11 @@ def _error_mapping_findings(block: Block, mapping: dict[str, str]) -> Iterator[F
         yield Finding(block, ("error_code_mapping",), message, at_key=True)
     for code, text in mapping.items():
         for what, value, most in (("code", code, 128), ("text", text, 2000)):
-            if not (0 < len(value) <= most and value == value.strip() and _has_no_controls(value)):
+            if not (0 < len(value) <= most and value == value.strip() and has_no_controls(value)):
                 need = f"1 to {most} characters on one line, without spaces at either end"
                 yield Finding(
                     block, ("error_code_mapping", code), f"the {what} of error {quote(code)} in {block} must be {need}"
                 )
-
-
-def _has_no_controls(text: str) -> bool:
-    return text.isprintable() or not any(unicodedata.category(character)[0] == "C" for character in text)
 
 
 @rule("invalid-json-schema", Severity.ERROR)

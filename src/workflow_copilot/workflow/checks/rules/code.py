@@ -7,7 +7,7 @@ from ...diagnostics import Severity
 from ...document.tree import span_of
 from ...model.analysis import Analysis, Finding
 from ...model.code.control_flow import exits, raised_error_code, sure_failure
-from ...model.code.faults import CodeFaults, declared_error_codes
+from ...model.code.faults import UNUSABLE_DESCRIPTION, CodeFaults, declared_error_codes, is_usable_description
 from ...model.code.input_paths import parts_of_inputs
 from ...model.code.refusals import SUSPECT, refusals
 from ...model.code.syntax import SyntaxFault, is_rendered
@@ -122,7 +122,8 @@ def _is_in_a_branch(workflow: Analysis, block: Block) -> bool:
 def undeclared_error_code(workflow: Analysis) -> Iterator[Finding]:
     """A code block raises an `ErrorCode` that is in neither its own `error_code_mapping` nor the workflow's.
 
-    The block fails, but Skyvern drops both the code and the reason.
+    The block fails, but Skyvern drops both the code and the reason. It does the same if the workflow's description of
+    the code has several lines.
 
     Example:
           blocks:
@@ -142,6 +143,17 @@ def undeclared_error_code(workflow: Analysis) -> Iterator[Finding]:
                 suggestion = workflow.nearest(code, declared)
                 fault = f"raises the error code {quote(code)}, which Skyvern drops, since no error_code_mapping has it"
                 yield code_finding(workflow, block, line, fault + (advice(suggestion) or "; add it to one"), suggestion)
+            elif _has_unusable_description(block, code, declared[code]):
+                fault = f"raises the error code {quote(code)}, which Skyvern drops, since it has {UNUSABLE_DESCRIPTION}"
+                yield code_finding(workflow, block, line, f"{fault}; rewrite it in the workflow's error_code_mapping")
+
+
+def _has_unusable_description(block: Block, code: str, text: object) -> bool:
+    """Skyvern refuses a block's own description of this kind, which another rule reports, but not the workflow's."""
+    own = block.data.get("error_code_mapping")
+    if not isinstance(text, str) or "{" in text or (isinstance(own, dict) and code in own):
+        return False
+    return not is_usable_description(text.removesuffix("\n"))  # Jinja drops the last line end.
 
 
 _OF_JSON_VALUES = frozenset(name for kind in (dict, list, str, int, float) for name in dir(kind))

@@ -14,6 +14,7 @@ from ...format.schema import CRITERIA, LOOP_TYPES, LOOP_VARIABLES
 from ...model import loops, templates
 from ...model.analysis import Analysis, Finding, Use
 from ...model.blocks import TASK_TYPES
+from ...model.blocks.browser import extracts_nothing
 from ...model.code.syntax import words
 from ...model.parts import Block, Parameter
 from ...model.paths import DataPath, is_plain
@@ -79,7 +80,7 @@ def unfilled_context(workflow: Analysis) -> Iterator[Finding]:
     """A context parameter is used where Skyvern gives it no value.
 
     It has no value outside the loop over its source, if no block in that loop lists it, or if it comes from a result
-    that has no such field.
+    that has no such field. If its source is a browser task that extracts nothing, it also fails that task.
 
     Example:
           parameters:
@@ -95,6 +96,12 @@ def unfilled_context(workflow: Analysis) -> Iterator[Finding]:
     contexts = {key: parameter for key, parameter in workflow.by_key.items() if parameter.type == "context"}
     if not contexts:
         return
+    for parameter in contexts.values():
+        task = workflow.output_of(parameter.text("source_parameter_key"))
+        if task and task.type in TASK_TYPES and task.type != "extraction" and extracts_nothing(task):
+            harm = f"{parameter} takes its value from {task}, which extracts no data, so that block fails once it acts"
+            advice = f"remove the parameter, and read {quote(task.label + '_output')} in a template"
+            yield Finding(parameter, ("source_parameter_key",), f"{harm}; {advice}")
     listed = [use for use in workflow.key_uses if use.name in contexts and _reads_what_it_lists(use)]
     sources = _LoopSources(workflow)
     reported = set()

@@ -88,10 +88,17 @@ def _status_values(now: Situation, status: str, reason: Any) -> dict[str, Any]:
     return {"status": status, "failure_reason": reason or None, EXTRACTED: None}
 
 
+def extracts_nothing(task: Block) -> bool:
+    """Return whether a task's extracted_information is sure to be null. Other engines may put closing words there."""
+    if task.type in ("extraction", "task") and task.data.get("data_extraction_goal"):
+        return False
+    return task.type == "goto_url" or task.text("engine") in ("", "skyvern-1.0", "skyvern-2.0")
+
+
 def _task_values(now: Situation, status: str, reason: Any) -> dict[str, Any]:
     block = now.block
     known = _status_values(now, status, reason) | {"task_screenshots": None, "workflow_screenshots": None}
-    if block.type == "goto_url":
+    if extracts_nothing(block):
         known[EXTRACTED] = None
     if status == "completed":
         has_codes = block.data.get("error_code_mapping") or now.workflow.definition.data.get("error_code_mapping")

@@ -19,13 +19,21 @@ _LEFT_BY_TYPE = {
 
 
 def of_settings(workflow: Workflow) -> Browser:
-    """Return what the browser may begin with, because the workflow keeps a profile or a session from run to run."""
+    """Return what the browser may begin with, because the workflow keeps a profile, or keeps or needs a session."""
     get, state = workflow.root.get, Browser.NOTHING
     if get("browser_profile_id") or get("persist_browser_session"):
         state |= Browser.PROFILE
     if get("reuse_browser_session"):
         state |= Browser.SESSION | A_PAGE
+    if gets_a_session(workflow):
+        state |= Browser.SESSION
     return state
+
+
+def gets_a_session(workflow: Workflow) -> bool:
+    """Return whether Skyvern makes a session for each run, to keep the browser while a person decides."""
+    is_asking = any(block.type == "human_interaction" for block in workflow.top.blocks)
+    return is_asking and not workflow.root.get("browser_profile_id")
 
 
 def left_by(block: Block) -> Browser:

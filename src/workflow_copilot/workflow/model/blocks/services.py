@@ -22,6 +22,7 @@ from ..shapes import (
     record,
 )
 from . import mail, sheets
+from .browser_state import gets_a_session
 from .demands import (
     CRASH,
     ERROR_CODES,
@@ -33,7 +34,7 @@ from .demands import (
     valid_json_schema,
 )
 from .file_addresses import DOWNLOAD_FOLDER, usable_files
-from .row import BlockType, Demand, Ending, Left, Renders, Situation, Trait, Unmet
+from .row import BlockType, Browser, Demand, Ending, Left, Renders, Situation, Trait, Unmet
 
 _HTTP_RESULT = record(
     status_code=NUMBER,
@@ -145,6 +146,18 @@ def _trigger_failure(now: Situation, reason: str) -> Ending:
     return Ending({**_trigger_result(now.block).fields, **known})
 
 
+def _session_is_free(now: Situation) -> Unmet | None:
+    """A session serves one run at a time. A browser that belongs to no session can be shared."""
+    block, given = now.block, "".join(now.block.text("browser_session_id").split())
+    field = "browser_session_id" if given else "use_parent_browser_session"
+    is_shared = given == "{{browser_session_id}}" and field not in now.workflow.by_key if given else block.flag(field)
+    if not (is_shared and _waits(block) and gets_a_session(now.workflow)) or now.may_have(Browser.PROFILE):
+        return None
+    fault = "waits for a run in the browser session that this run occupies, as it has a human_interaction block"
+    output = {**_trigger_result(block).fields, **_trigger_values(now), "status": "failed", "failure_reason": TEXT}
+    return Unmet((field,), fault, f"remove {field}", ending=Ending(output), excuse=Browser.PROFILE)
+
+
 def _gmail_values(now: Situation, *_: object) -> dict[str, Any]:
     sent = {"transport": "gmail", "outcome": "accepted", "provider_message_id": TEXT, "error_code": None}
     return sent | {"replayed": BOOLEAN} if mail.uses_gmail(now.block) else {}
@@ -254,6 +267,9 @@ ROWS = (
             needs("workflow_permanent_id", ending=WITH_A_REASON),
             Demand(
                 "That is a wpid_ id, or a template for one.", _names_a_workflow, "invalid-workflow-id", WITH_A_REASON
+            ),
+            Demand(
+                "If it waits, it cannot share the browser of a workflow with a human_interaction.", _session_is_free
             ),
         ),
         result=_trigger_result,

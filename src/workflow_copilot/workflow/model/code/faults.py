@@ -5,9 +5,10 @@ every path leads to one.
 """
 
 import ast
+import unicodedata
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..parts import Block, Workflow
 from ..references import listed_keys
@@ -44,10 +45,22 @@ class Inputs(NamedTuple):
         return any(credential.is_open for _, credential in self.credentials)
 
 
-def declared_error_codes(workflow: Workflow, block: Block) -> list[str]:
-    """Return the error codes that a block's code may raise, as they are written."""
-    mappings = (part.data.get("error_code_mapping") for part in (block, workflow.definition))
-    return [str(code) for mapping in mappings if isinstance(mapping, dict) for code in mapping]
+def declared_error_codes(workflow: Workflow, block: Block) -> dict[str, Any]:
+    """Return the error codes that a block's code may raise, with their descriptions, as they are written."""
+    mappings = (part.data.get("error_code_mapping") for part in (workflow.definition, block))
+    return {str(code): text for mapping in mappings if isinstance(mapping, dict) for code, text in mapping.items()}
+
+
+UNUSABLE_DESCRIPTION = "a description that is not one line of 1 to 2000 characters without spaces at either end"
+
+
+def is_usable_description(text: str) -> bool:
+    """Return whether code may raise an error code that has this description, once that is rendered."""
+    return 0 < len(text) <= 2000 and text == text.strip() and has_no_controls(text)
+
+
+def has_no_controls(text: str) -> bool:
+    return text.isprintable() or not any(unicodedata.category(character)[0] == "C" for character in text)
 
 
 class Misuse(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Any
 
 from ...format.schema import Style
 from ...model.code import syntax
-from ...model.code.faults import Inputs, declared_error_codes
+from ...model.code.faults import UNUSABLE_DESCRIPTION, Inputs, is_usable_description
 from ...model.code.given_names import BROWSER_NAMES
 from ...model.parts import Block
 from ...model.references import listed_keys
@@ -112,12 +112,15 @@ def _without_files(output: Any) -> Any:
 
 def _fail(run: SimulatedRun, block: Block, step: Step, reason: str, error_code: str, message: str | None) -> None:
     """Fail a step whose code raised. Only a declared error code leaves an output, and keeps its `message`."""
-    declared = declared_error_codes(run.workflow, block)
-    if error_code not in declared:
-        if error_code and any("{" in code for code in declared):
-            run.record(block, step, Unknown(f"the error codes of {block} are templates"))
+    description = next((text for code, text in step.error_codes if isinstance(code, str) and code == error_code), None)
+    if not (isinstance(description, str) and is_usable_description(description)):
+        unknown = description or [code for code, _ in step.error_codes]
+        if error_code and any(unknowns_in(unknown)):
+            run.record(block, step, Unknown(f"the error codes of {block} depend on an unknown value"))
         elif error_code:
-            reason = f"no error_code_mapping has {quote(error_code)}, so Skyvern drops it and its reason ({reason})"
+            code = quote(error_code)
+            fault = f"no error_code_mapping has {code}" if description is None else f"{code} has {UNUSABLE_DESCRIPTION}"
+            reason = f"{fault}, so Skyvern drops it and its reason ({reason})"
         step.fail(reason)
         return
     step.fail(message or reason)

@@ -1,0 +1,45 @@
+title: trigger shares browser
+workflow_definition:
+  version: 2
+  parameters:
+  - parameter_type: workflow
+    key: api
+    workflow_parameter_type: string
+  - parameter_type: workflow
+    key: child
+    workflow_parameter_type: string
+  blocks:
+  - block_type: conditional
+    label: which
+    branch_conditions:
+    - criteria:
+        criteria_type: jinja2_template
+        expression: '{{ false }}'
+      next_block_label: each
+    - is_default: true
+      next_block_label: sub
+  - block_type: for_loop
+    label: each
+    loop_variable_reference: '[1]'
+    loop_blocks:
+    - block_type: human_interaction
+      label: ask
+      timeout_seconds: 1
+      sender: sender@example.com
+      recipients:
+      - a@example.com
+      subject: S
+      body: ask
+    next_block_label: null
+  - block_type: workflow_trigger
+    label: sub
+    workflow_permanent_id: '{{ child }}'
+    use_parent_browser_session: true
+    continue_on_failure: true
+    next_block_label: see
+  - block_type: http_request
+    label: see
+    method: POST
+    url: '{{ api }}/seen'
+    body:
+      v0: <{{ sub_output.status }}>
