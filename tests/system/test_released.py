@@ -28,6 +28,12 @@ CHANGELOG = ROOT / "CHANGELOG.md"
 FOR_EVER = {"event_retention_hours": 2_000_000, "event_log_retention_days": 2_000_000}
 
 
+@pytest.fixture(autouse=True)
+def no_due_fixes(monkeypatch):
+    """A fix that waited for the next day is due by now. Its turn would change rows, and take the model's steps."""
+    monkeypatch.setattr(Incidents, "start_due_jobs", AsyncMock())
+
+
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
 def release(request):
     return request.param
@@ -74,9 +80,7 @@ def _without_running_draft(answer):
     return answer
 
 
-async def test_everything_reads_back(frozen, start, database_url, model, monkeypatch):
-    # A fix that waited for the next day is due by now, and starting it would change what is read.
-    monkeypatch.setattr(Incidents, "start_due_jobs", AsyncMock())
+async def test_everything_reads_back(frozen, start, database_url, model):
     # With no answer from the model or from Skyvern, the running turn stays as it was.
     model.script = lambda _: Step(fault="stall")
     service = await start(database_url, skyvern_url=NOWHERE, **FOR_EVER)
