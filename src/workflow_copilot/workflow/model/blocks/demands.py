@@ -24,6 +24,10 @@ SYSTEM_PROMPT = Renders(("workflow_system_prompt",), WITH_A_REASON, is_inherited
 """A block that may ask a model renders the workflow's system prompt, unless it has `ignore_workflow_system_prompt`."""
 
 
+def uses_gmail(block: Block) -> bool:
+    return block.data.get("transport") == "gmail"
+
+
 def needs(*fields: str, ending: Ending | None = None) -> Demand:
     """Demand that these fields are not empty. Of fields that are joined by " or ", one is enough."""
     return needs_by_block(f"It needs {', '.join(fields)}.", lambda _: fields, ending=ending)

@@ -20,8 +20,7 @@ from ..parts import Block
 from ..paths import DataPath, path_of
 from ..shapes import FILE_NAME, FILE_PATH, FILE_URL, SAVED_FILE, UNKNOWN, ValueShape
 from ..templates import TAG, has_template, is_one_expression
-from .demands import why_not_a_web_address
-from .mail import uses_gmail
+from .demands import uses_gmail, why_not_a_web_address
 from .row import Demand, Ending, Situation, Unmet
 
 DOWNLOAD_FOLDER = "SKYVERN_DOWNLOAD_DIRECTORY"

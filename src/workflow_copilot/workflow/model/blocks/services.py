@@ -3,12 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from ...format.schema import BLOCK_TYPES
-from ...format.values import as_integer
 from ...wording import quote
 from ..parts import Block
 from ..shapes import (
-    BOOLEAN,
     FILE_FIELDS,
     LIST,
     MAPPING,
@@ -30,10 +27,9 @@ from .demands import (
     WITH_A_REASON,
     keys_have_values,
     needs,
-    needs_by_block,
     valid_json_schema,
 )
-from .file_addresses import DOWNLOAD_FOLDER, usable_files
+from .file_addresses import usable_files
 from .row import BlockType, Browser, Demand, Ending, Left, Renders, Situation, Trait, Unmet
 
 _HTTP_RESULT = record(
@@ -60,8 +56,6 @@ _SEARCH_RESULT = record(
 )
 _API_FAILURE = ("error", "error_type", "status_code", "code")
 _SHEET = ("spreadsheet_url", "credential_id", "sheet_name or range")
-_REJECTED = {"success": False, "reason": "status_changed:canceled"}
-_TIMED_OUT = Ending({"success": False, "reason": TEXT})
 
 
 def _prompt_result(block: Block) -> ValueShape:
@@ -71,10 +65,6 @@ def _prompt_result(block: Block) -> ValueShape:
 
 def _search_result(block: Block) -> ValueShape:
     return _SEARCH_RESULT.with_field("prompt_output", from_schema(block.data.get("json_schema"), "json_schema"))
-
-
-def _all_but(block_type: str, *fields: str) -> tuple[str, ...]:
-    return tuple(name for name in BLOCK_TYPES[block_type].templates if name not in fields)
 
 
 def _reads_the_results(now: Situation) -> bool:
@@ -117,13 +107,6 @@ def _names_a_workflow(now: Situation) -> Unmet | None:
     return Unmet((field,), fault, "use the id that is in that workflow's address in Skyvern")
 
 
-def _gives_time_to_decide(now: Situation) -> Unmet | None:
-    seconds = as_integer(now.block.data.get("timeout_seconds"))
-    if seconds is None or seconds > 0:
-        return None
-    return Unmet(("timeout_seconds",), f"waits {seconds} seconds for a decision", "give the person time, such as 86400")
-
-
 def _waits(block: Block) -> bool:
     return "wait_for_completion" not in block.data or block.flag("wait_for_completion")
 
@@ -158,23 +141,6 @@ def _session_is_free(now: Situation) -> Unmet | None:
     return Unmet((field,), fault, f"remove {field}", ending=Ending(output), excuse=Browser.PROFILE)
 
 
-def _gmail_values(now: Situation, *_: object) -> dict[str, Any]:
-    sent = {"transport": "gmail", "outcome": "accepted", "provider_message_id": TEXT, "error_code": None}
-    return sent | {"replayed": BOOLEAN} if mail.uses_gmail(now.block) else {}
-
-
-def _not_sent(now: Situation, **otherwise: Any) -> dict[str, Any]:
-    """Give the output of an email that was not sent. `otherwise` takes the place of the usual one for SMTP."""
-    if not mail.uses_gmail(now.block):
-        return otherwise or {"success": False, "error": TEXT}
-    return _gmail_values(now) | {"success": False, "outcome": TEXT, "provider_message_id": None, "error_code": TEXT}
-
-
-def _approval_failure(_: Situation, reason: str) -> Ending:
-    """Take a failure to be a timeout, unless its reason speaks of the email, as Skyvern's does if that is not sent."""
-    return Ending() if "email" in reason.lower() else _TIMED_OUT
-
-
 def _service_failure(_: Situation, reason: str) -> Ending:
     """Take a failure to be the service's, unless its reason speaks of the account, as Skyvern's does without one."""
     return Ending() if "account" in reason.lower() or "credential" in reason.lower() else Ending(Left.UNKNOWN)
@@ -194,7 +160,7 @@ def _sheet_values(now: Situation, *_: object) -> dict[str, Any]:
     return known | {"rows": None} if has_no_header else known
 
 
-_NOT_SEARCHED, _NOT_SENT = Ending(_not_searched), Ending(_not_sent)
+_NOT_SEARCHED = Ending(_not_searched)
 _SEARCH_NOT_RENDERED = Ending(lambda now: _not_searched(now) | {"available_keys": LIST})
 
 
@@ -277,46 +243,7 @@ ROWS = (
         known_values=_trigger_values,
         failure=_trigger_failure,
     ),
-    BlockType(
-        "send_email",
-        "sends an email",
-        main_fields="sender file_attachments",
-        notes=(
-            "Unless transport is gmail, sender is needed and cc and bcc must be empty; with gmail, no custom_smtp_* "
-            "field is allowed. Each smtp_*_secret_parameter_key that is written must name an aws_secret parameter."
-        ),
-        traits=Trait.WRITES,
-        demands=(
-            Renders(
-                _all_but("send_email", "file_attachments"),
-                Ending(lambda now: _not_sent(now, failure_reason=TEXT, available_keys=LIST)),
-            ),
-            needs_by_block(
-                "With gmail it needs a credential_id, which is not rendered.",
-                lambda block: ("credential_id",) if mail.uses_gmail(block) else (),
-                ending=_NOT_SENT,
-            ),
-            mail.HAS_A_SERVER,
-            mail.whole_smtp_login(_NOT_SENT),
-            mail.has_a_recipient(_NOT_SENT),
-            mail.valid_recipients(_NOT_SENT),
-            Renders(("file_attachments",), _NOT_SENT),
-            usable_files(
-                "file_attachments",
-                f"Each attachment is a URL, an earlier block's file_path or, except with gmail, {DOWNLOAD_FOLDER} "
-                "with no braces for all downloads.",
-                _NOT_SENT,
-            ),
-        ),
-        result=record(
-            {"transport": TEXT, "outcome": TEXT, "provider_message_id": TEXT, "error_code": TEXT, "replayed": BOOLEAN},
-            success=BOOLEAN,
-        ),
-        result_in_words="{success}",
-        known_values=_gmail_values,
-        failure=_NOT_SENT,
-        other_failure_fields=("error",),
-    ),
+    mail.SEND_EMAIL,
     BlockType(
         "email_inbox",
         "reads matching emails",
@@ -336,32 +263,7 @@ ROWS = (
         failure=_service_failure,
         other_failure_fields=_API_FAILURE,
     ),
-    BlockType(
-        "human_interaction",
-        "emails a person and waits for approval",
-        main_fields="instructions timeout_seconds",
-        notes="A rejection cancels the run: nothing runs after it, whatever continue_on_failure says, and not even the "
-        "finally block. So no branch can handle one. A timeout is a failure. Recipients cannot be keys without braces.",
-        demands=(
-            ERROR_CODES,
-            SYSTEM_PROMPT,
-            mail.has_a_recipient(Ending()),
-            mail.valid_recipients(Ending()),
-            mail.ONE_LINE_SUBJECT,
-        ),
-        afterwards=(
-            Demand("timeout_seconds must be above 0.", _gives_time_to_decide, "no-time-to-decide", _TIMED_OUT),
-        ),
-        result=record(success=BOOLEAN, reason=TEXT),
-        result_in_words="{success, reason}",
-        known_values=lambda *_: {"reason": "status_changed:running"},
-        failure=_approval_failure,
-        # The block only waits for someone to change the run's status, so with either of these the run has ended.
-        other_endings=(
-            Ending(_REJECTED, "canceled"),
-            Ending(_REJECTED | {"reason": "status_changed:terminated"}, "terminated", can_continue=False),
-        ),
-    ),
+    mail.HUMAN_INTERACTION,
     BlockType(
         "google_sheets_read",
         "reads a sheet",
