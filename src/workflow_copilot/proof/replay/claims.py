@@ -108,7 +108,7 @@ def _broken(baseline: Baseline, now: Trial, cautious: Trial) -> Claim | None:
             and _is_certain_failure(failed, trial)
             and (trial is cautious or _does_not_depend_on_fields(failed, now, cautious))
         ):
-            return Claim(BROKEN, trial, f"It ends at {failed}: {failed.note.removesuffix('.')}.", failed)
+            return Claim(BROKEN, trial, f"It ends at {failed}: {failed.problem}.", failed)
     if reason := over_the_time_limit(baseline, now):
         return Claim(BROKEN, now, reason)
     return None

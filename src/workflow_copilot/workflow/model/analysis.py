@@ -274,6 +274,10 @@ class Analysis(Workflow):
                 return before if sure & bit else Timing.ON_SOME_PATHS
         return Timing.EARLIER_PASS if reader.scope.loop else Timing.NEVER
 
+    def may_precede(self, first: Block, second: Block) -> bool:
+        """Return whether `first` may have run before `second` runs for the first time."""
+        return self.timing(first, second) not in (Timing.NEVER, Timing.EARLIER_PASS)
+
     @cached_property
     def code(self) -> dict[Block, ast.Module | syntax.SyntaxFault | None]:
         """The syntax tree or syntax error of each code block, except those whose code is an invalid template."""

@@ -15,7 +15,6 @@ from ..rule import rule
 
 _PROMPT, _CODES = "workflow_system_prompt", "error_code_mapping"
 _MOST_TRIED = 50  # Each question of order compares a pair of blocks.
-_NOT_YET = (Timing.NEVER, Timing.EARLIER_PASS)
 
 
 @rule("ignored-url", Severity.WARNING)
@@ -38,8 +37,8 @@ def ignored_url(workflow: Analysis) -> Iterator[Finding]:
         has_goal = block.type == "login" or block.text("navigation_goal") or block.text("data_extraction_goal")
         if block.type not in TASK_TYPES or block.type == "file_download" or not (has_goal and block.text("url")):
             continue
-        planner = next((one for one in planners if workflow.timing(one, block) not in _NOT_YET), None)
-        if planner and all(workflow.timing(other, block) in _NOT_YET for other in tasks if other is not block):
+        planner = next((one for one in planners if workflow.may_precede(one, block)), None)
+        if planner and not any(workflow.may_precede(other, block) for other in tasks if other is not block):
             message = f"{block} is the run's first task, so it stays on the page where {planner} stopped"
             yield Finding(block, ("url",), f"{message}; open this url with a goto_url block before it")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...diagnostics import Severity
 from ...format.schema import Role
-from ...model.analysis import Analysis, Finding, Timing
+from ...model.analysis import Analysis, Finding
 from ...model.blocks import BLOCKS
 from ...model.blocks.browser_state import of_settings
 from ...model.blocks.row import Browser, Demand
@@ -21,7 +21,6 @@ from .fields import misspelling_of
 
 _NOT_KNOWN = object()
 _MOST_TRIED = 50  # Each question of order compares a pair of blocks, so past this many the answer is "it may".
-_NOT_YET = (Timing.NEVER, Timing.EARLIER_PASS)
 _PLAIN_TAG = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _CONSEQUENCES = {"failed": "it fails when it runs", "terminated": "Skyvern terminates it"}
 
@@ -84,7 +83,7 @@ class _AsWritten:
         workflow, block = self.workflow, self.block
         leaving = (one for one in workflow.leaving(wanted) if one is not block)
         for tried, other in enumerate(leaving):
-            if tried == _MOST_TRIED or other in block.loops or workflow.timing(other, block) not in _NOT_YET:
+            if tried == _MOST_TRIED or other in block.loops or workflow.may_precede(other, block):
                 return True
         return bool(wanted & of_settings(workflow))
 

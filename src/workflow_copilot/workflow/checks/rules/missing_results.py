@@ -61,7 +61,7 @@ def _is_missing_on_first_pass(workflow: Analysis, use: Use, reader: Block) -> bo
 
     def has_not_run(name: str) -> bool:
         producer = workflow.producer_of(name)
-        return producer is not None and workflow.timing(producer, reader) in (Timing.NEVER, Timing.EARLIER_PASS)
+        return producer is not None and not workflow.may_precede(producer, reader)
 
     least = Effect.FAILS if use.part.shape is CRITERIA else Effect.EMPTY
     return use.in_template and _effect(workflow, use, first_pass=has_not_run) >= least
