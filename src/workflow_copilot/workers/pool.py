@@ -8,6 +8,7 @@ and it imports the parent's main module again.
 import asyncio
 import atexit
 import contextlib
+import functools
 import os
 import pickle
 import signal
@@ -89,6 +90,11 @@ class Workers:
         self._idle = list(self._all)
         """The workers that have no job, with the one that has been idle longest first."""
 
+    @functools.cached_property
+    def browsers(self) -> "Workers":
+        """The pool for jobs that use Chromium, so that no other job waits behind one."""
+        return Workers(1, self._seconds)
+
     async def start(self) -> None:
         """Start the processes now, so that the first jobs need not."""
         for worker in self._all[: self._processes]:
@@ -124,6 +130,8 @@ class Workers:
         """End every worker. Jobs in progress fail with WorkerDied."""
         for worker in self._all:
             worker.close()
+        if "browsers" in vars(self):
+            await self.browsers.close()
         await asyncio.sleep(0)  # Their sockets close in the loop's next pass.
 
     def _take(self, organization: str) -> "_Worker":

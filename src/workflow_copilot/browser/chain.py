@@ -1,0 +1,69 @@
+"""A run as a chain of pages: each page that its browser showed, and what was done on it.
+
+The JSON of a `Chain` is a stored format. It is in the database, and in the files that cases keep their pages in.
+"""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+STAMP = "unique_id"
+"""The attribute by which an action names its element. Skyvern puts it there, and a live page does not have it."""
+
+
+class Source(StrEnum):
+    """Where a chain's pages came from, which decides what they can show."""
+
+    MODEL = "model"
+    """Model-driven blocks. The pages can show that code does what the model did."""
+    TEST = "test"
+    """A test run's code. The pages can show that a later change to the code does the same."""
+    FAILURE = "failure"
+    """The page on which a run failed. It can show only that a selector now finds exactly one element, and which."""
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Action(_Stored):
+    """One thing that was done on a page."""
+
+    kind: Literal["click", "fill", "select", "check", "uncheck", "press", "other"]
+    element: str = ""
+    """The stamp of the element that was used, or "" if there was none."""
+    value: str = ""
+    """The text that was typed, the option that was chosen or the key that was pressed. For "other", what was done."""
+    download: str = ""
+    """The name of the file that the action downloaded, if it did."""
+
+
+class RecordedPage(_Stored):
+    """A page as it was before its actions. The next page of the chain shows what they led to."""
+
+    block: str
+    """The label of the block that saw the page."""
+    execution: int = 0
+    """How often that block had already run."""
+    url: str
+    html: str
+    goto: str = ""
+    """The address that the block opened to get here, or "" if it came by the actions of the page before."""
+    follows_gap: bool = False
+    """Something that was not recorded used the browser between the page before and this one."""
+    visible: tuple[str, ...] | None = None
+    """The stamps of the controls and texts that Skyvern saw, or None if there is no such list."""
+    styles: str | None = None
+    """The page's style sheets, or None if they were not recorded."""
+    actions: tuple[Action, ...] = ()
+
+
+class Chain(_Stored):
+    """The pages of one run, in order."""
+
+    format: Literal[1] = 1
+    source: Source
+    pages: tuple[RecordedPage, ...]
+    secrets: dict[str, str] = {}
+    """For each token that stands for a secret, where the run got that secret: a variable such as `login.password`."""
