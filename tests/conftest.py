@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from tests.support import postgres as postgres_support
 from tests.support.account import Account
+from tests.support.browser import require_browser
 from tests.support.service import NOWHERE, Stubs, is_cleared
 from tests.support.skyvern import KEY, FakeSkyvern
 from workflow_copilot import telemetry
@@ -26,7 +27,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_itemcollected(item):
-    if "postgres" in item.fixturenames:
+    if {"postgres", "browser"}.intersection(item.fixturenames):
         item.add_marker(pytest.mark.slow)
 
 
@@ -65,6 +66,12 @@ def postgres():
         pytest.fail(why) if os.environ.get("REQUIRE_POSTGRES") else pytest.skip(why)
     with postgres_support.Postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """The test replays pages, so it needs Playwright and Chromium."""
+    require_browser()
 
 
 @pytest.fixture

@@ -132,8 +132,8 @@ class FairQueue:
     so it never waits for another's job to end. A freed worker goes to the organization with the fewest running jobs.
     """
 
-    def __init__(self, workers: int, tenants: Tenants) -> None:
-        self.most_at_once = workers + SPARE_WORKERS
+    def __init__(self, workers: int, tenants: Tenants, spares: int = SPARE_WORKERS) -> None:
+        self.most_at_once = workers + spares
         self._workers = workers
         self._tenants = tenants
         self._jobs: dict[str, _Jobs] = {}

@@ -31,11 +31,12 @@ def _run_fork_server() -> None:
     # are old when they leave the cache, so old objects must be collected as readily as young ones.
     gc.set_threshold(50_000, 0, 0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Workers that end are reaped.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     requests = socket.socket(fileno=sys.stdin.fileno())
     while True:
         modules, descriptors, _, _ = socket.recv_fds(requests, FORK_REQUEST_BYTES, 1)
         if not descriptors:  # The service has ended, perhaps by kill -9. So do all workers, busy or not.
-            os.killpg(0, signal.SIGKILL)
+            os.killpg(0, signal.SIGTERM)  # Playwright takes this as a sign to delete Chromium's profile.
         for module in modules.decode().split():
             importlib.import_module(module)
         gc.freeze()  # Otherwise a garbage collection would copy the pages that workers share.
@@ -53,12 +54,12 @@ def _run_worker(service: socket.socket) -> NoReturn:
         stream = service.makefile("rwb")
         stream.write(os.getpid().to_bytes(NUMBER_BYTES))
         stream.flush()
-        first_size, kept_bytes = _data_size(), 0
+        first_size, kept_bytes = data_size(), 0
         while size := int.from_bytes(stream.read(NUMBER_BYTES)):
             answer = _run_job(stream.read(size), kept_bytes)
             stream.writelines([len(answer).to_bytes(NUMBER_BYTES), answer])
             stream.flush()
-            kept_bytes = _data_size() - first_size
+            kept_bytes = data_size() - first_size
     finally:
         os._exit(0)
 
@@ -70,7 +71,7 @@ def _run_job(job: bytes, kept_bytes: int) -> bytes:
         signal.alarm(math.ceil(seconds) + 5)  # The service stops a job at its cap, unless the service is frozen.
         room = min(job_bytes, worker_bytes - kept_bytes)
         try:
-            with _memory_cap(room):
+            with memory_cap(room):
                 result = fn(*args, **kwargs)
         except MemoryError:
             if room < job_bytes:  # The job did not get its whole cap. The service repeats it in a fresh worker.
@@ -94,22 +95,25 @@ class _ErrorPickler(pickle.Pickler):
         return NotImplemented
 
 
-def _data_size() -> int:
-    """Return the bytes of this process that count against RLIMIT_DATA, or 0 on a system that does not say."""
+def data_size(pid: int | str = "self") -> int:
+    """Return the bytes of a process that count against RLIMIT_DATA, or 0 on a system that does not say."""
     if sys.platform != "linux":
         return 0
-    return int(Path("/proc/self/statm").read_bytes().split()[5]) * resource.getpagesize()
+    return int(Path(f"/proc/{pid}/statm").read_bytes().split()[5]) * resource.getpagesize()
 
 
 @contextlib.contextmanager
-def _memory_cap(memory_bytes: int) -> Iterator[None]:
-    """Let the process grow by at most `memory_bytes` during the `with`. Only Linux enforces such a limit."""
+def memory_cap(memory_bytes: int | None) -> Iterator[None]:
+    """Let the process grow by at most `memory_bytes` during the `with`, or lift its cap. Only Linux enforces one."""
     if sys.platform != "linux":
         yield
         return
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    cap = _data_size() + memory_bytes
-    resource.setrlimit(resource.RLIMIT_DATA, (cap if soft == resource.RLIM_INFINITY else min(cap, soft), hard))
+    cap = hard
+    if memory_bytes is not None:
+        cap = data_size() + memory_bytes
+        cap = cap if soft == resource.RLIM_INFINITY else min(cap, soft)
+    resource.setrlimit(resource.RLIMIT_DATA, (cap, hard))
     try:
         yield
     finally:

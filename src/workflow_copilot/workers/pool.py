@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import ParamSpec, TypeVar, cast
 
 from workflow_copilot.workers import main
-from workflow_copilot.workers.fairness import FairQueue, Tenants, current_tenant
+from workflow_copilot.workers.fairness import SPARE_WORKERS, FairQueue, Tenants, current_tenant
 from workflow_copilot.workers.main import FORK_REQUEST_BYTES, NUMBER_BYTES
 
 P = ParamSpec("P")
@@ -36,7 +36,9 @@ SANDBOX_BYTES = 64 << 20
 """The part of a memory limit that is kept for each worker's code sandbox, which is a process of its own."""
 LEAST_WORKER_BYTES = 128 << 20
 """What a worker needs to check a workflow of the largest default size."""
-_INHERITED = ("PATH", "PYTHON", "LD_", "DYLD_", "LANG", "LC_", "TZ", "TMP", "HOME")
+BROWSER_IDLE_SECONDS = 120
+"""How long a Chromium is kept after its last job. That covers the model's thinking between two replays."""
+_INHERITED = ("PATH", "PYTHON", "LD_", "DYLD_", "LANG", "LC_", "TZ", "TMP", "HOME", "WORKFLOW_COPILOT_CHROMIUM")
 """The prefixes of the environment variables that workers get. No key is among them."""
 
 
@@ -71,7 +73,8 @@ class Workers:
     """A pool of worker processes. Functions, their arguments and their results must be picklable.
 
     A worker imports a function's module at its first job, unless that is among the modules to `preload`. With a
-    `memory_limit` for the whole service, each worker is held to an equal part of it, whatever cap a job names.
+    `memory_limit` for the whole service, each worker is held to an equal part of it, whatever cap a job names. With
+    `idle_seconds`, a worker ends when it has had no job for that long.
     """
 
     def __init__(
@@ -81,10 +84,14 @@ class Workers:
         tenants: Tenants | None = None,
         preload: Sequence[str] = (),
         memory_limit: int | None = None,
+        spares: int = SPARE_WORKERS,
+        idle_seconds: float | None = None,
     ) -> None:
         self._processes = processes
         self._seconds = seconds
-        self._queue = FairQueue(processes, tenants or Tenants())
+        self._idle_seconds = idle_seconds
+        self._tenants = tenants or Tenants()
+        self._queue = FairQueue(processes, self._tenants, spares)
         self._worker_bytes = worker_memory_cap(memory_limit or sys.maxsize, self._queue.most_at_once)
         self._all = [_Worker(preload) for _ in range(self._queue.most_at_once)]
         self._idle = list(self._all)
@@ -92,8 +99,8 @@ class Workers:
 
     @functools.cached_property
     def browsers(self) -> "Workers":
-        """The pool for jobs that use Chromium, so that no other job waits behind one."""
-        return Workers(1, self._seconds)
+        """The pool for jobs that use Chromium, so that no other job waits behind one. Each worker has its own."""
+        return Workers(1, self._seconds, self._tenants, spares=1, idle_seconds=BROWSER_IDLE_SECONDS)
 
     async def start(self) -> None:
         """Start the processes now, so that the first jobs need not."""
@@ -122,6 +129,7 @@ class Workers:
                 raise
             finally:
                 self._idle.append(worker)
+                worker.stop_after(self._idle_seconds)
         if error is not None:
             raise error from RuntimeError(f"in a worker process:\n{frames}")
         return cast(T, result)
@@ -140,6 +148,7 @@ class Workers:
         started = [worker for worker in self._idle if worker.is_alive]
         worker = (own or started or self._idle)[0]
         worker.organization = organization
+        worker.stop_after(None)
         self._idle.remove(worker)
         return worker
 
@@ -164,6 +173,7 @@ class _Worker:
         self._streams: Streams | None = None
         self._pid = 0
         self._closed = False
+        self._stop_timer: asyncio.TimerHandle | None = None
 
     @property
     def is_alive(self) -> bool:
@@ -205,6 +215,12 @@ class _Worker:
         if self._streams:
             self._streams[1].transport.abort()
         self._streams, self._pid = None, 0
+
+    def stop_after(self, seconds: float | None) -> None:
+        """Set when the process is stopped. None calls that off."""
+        if self._stop_timer:
+            self._stop_timer.cancel()
+        self._stop_timer = None if seconds is None else asyncio.get_running_loop().call_later(seconds, self.stop)
 
     def close(self) -> None:
         self._closed = True
