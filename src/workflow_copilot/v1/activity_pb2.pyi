@@ -772,16 +772,20 @@ class GetRunRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     RUN_ID_FIELD_NUMBER: _builtins.int
+    WITH_PAGES_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The engine's id for the run."""
+    with_pages: _builtins.bool
+    """Also return the run's recorded pages. If they are not stored, they are fetched from Skyvern."""
     def __init__(
         self,
         *,
         run_id: _builtins.str = ...,
+        with_pages: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id", "with_pages", b"with_pages"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -794,6 +798,12 @@ class GetRunResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     RUN_FIELD_NUMBER: _builtins.int
+    PAGES_FIELD_NUMBER: _builtins.int
+    WHY_NO_PAGES_FIELD_NUMBER: _builtins.int
+    pages: _builtins.bytes
+    """For with_pages, the run's pages in the form of CasePages.content, which adds at most 2 MiB to the response."""
+    why_no_pages: _builtins.str
+    """For with_pages, why `pages` is empty although the run used a browser, as a clause."""
     @_builtins.property
     def run(self) -> Global___Run:
         """The whole run, unless that would exceed a client's default limit of 4 MiB. See Run.shortened."""
@@ -802,10 +812,12 @@ class GetRunResponse(_message.Message):
         self,
         *,
         run: Global___Run | None = ...,
+        pages: _builtins.bytes = ...,
+        why_no_pages: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pages", b"pages", "run", b"run", "why_no_pages", b"why_no_pages"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

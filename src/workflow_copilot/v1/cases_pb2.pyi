@@ -30,7 +30,7 @@ class _UnrunReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_UnrunReas
     UNRUN_REASON_RESULT_GIVEN: _UnrunReason.ValueType  # 1
     """The case gives the block's result."""
     UNRUN_REASON_USES_PAGE: _UnrunReason.ValueType  # 2
-    """The code uses the browser, and was assumed to succeed."""
+    """The code uses the browser, and the case has no pages for it."""
     UNRUN_REASON_NOT_SIMULATED: _UnrunReason.ValueType  # 3
     """The simulator could not run it, as when it needs an unknown value."""
 
@@ -42,7 +42,7 @@ UNRUN_REASON_UNSPECIFIED: UnrunReason.ValueType  # 0
 UNRUN_REASON_RESULT_GIVEN: UnrunReason.ValueType  # 1
 """The case gives the block's result."""
 UNRUN_REASON_USES_PAGE: UnrunReason.ValueType  # 2
-"""The code uses the browser, and was assumed to succeed."""
+"""The code uses the browser, and the case has no pages for it."""
 UNRUN_REASON_NOT_SIMULATED: UnrunReason.ValueType  # 3
 """The simulator could not run it, as when it needs an unknown value."""
 Global___UnrunReason: _TypeAlias = UnrunReason  # noqa: Y015
@@ -90,6 +90,7 @@ class Cases(_message.Message):
     YAML_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     MATCHES_FILE_FIELD_NUMBER: _builtins.int
+    PAGES_FIELD_NUMBER: _builtins.int
     yaml: _builtins.str
     """The text of a cases file; empty if there are no cases. Blocks and parameters that were renamed in the workflow
     are renamed here too.
@@ -98,20 +99,55 @@ class Cases(_message.Message):
     """A counter that goes up with each write; 0 before the first."""
     matches_file: _builtins.bool
     """True if the cases are exactly what the last UpdateCases with from_file sent."""
+    @_builtins.property
+    def pages(self) -> _containers.RepeatedCompositeFieldContainer[Global___CasePages]:
+        """The files of pages that the cases name and the service has, without their content."""
+
     def __init__(
         self,
         *,
         yaml: _builtins.str = ...,
         revision: _builtins.int = ...,
         matches_file: _builtins.bool = ...,
+        pages: _abc.Iterable[Global___CasePages] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["matches_file", b"matches_file", "revision", b"revision", "yaml", b"yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["matches_file", b"matches_file", "pages", b"pages", "revision", b"revision", "yaml", b"yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Cases: _TypeAlias = Cases  # noqa: Y015
+
+@_typing.final
+class CasePages(_message.Message):
+    """A file of recorded pages, which a case names under `pages`. The case's page code is run on them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The file's name, which has no folder and ends in ".pages.json"."""
+    content: _builtins.bytes
+    """The file, compressed with gzip: at most 2 MiB, and 16 MiB uncompressed. Only in requests."""
+    digest: _builtins.str
+    """The SHA-256 of content, in hex. Only in responses."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        content: _builtins.bytes = ...,
+        digest: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "digest", b"digest", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CasePages: _TypeAlias = CasePages  # noqa: Y015
 
 @_typing.final
 class CaseResult(_message.Message):
@@ -148,11 +184,12 @@ class CaseResult(_message.Message):
     """For UNDECIDED: true if the case hit a limit on time or memory, or the time for all cases ran out."""
     needs_browser: _builtins.bool
     """For UNDECIDED: true if every undecided expectation depends on what a block would find in a real browser, or if
-    the case is from a failed run and lacks what that run never saw.
+    the case is from a failed run and lacks what that run never saw. Also true if the case's pages cannot show what
+    its code does, or the service has no Chromium to run it in.
     """
     assumption: _builtins.str
     """If results that the case took from a failed run no longer apply, a sentence that names the blocks whose success is
-    assumed instead.
+    assumed instead. If code ran on the case's pages, what that rests on.
     """
     @_builtins.property
     def reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -254,16 +291,20 @@ class GetCasesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    PAGES_NAME_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     """The workflow's id."""
+    pages_name: _builtins.str
+    """The name of a file of pages to return too: one that a saved case names, or a case that a proposal adds."""
     def __init__(
         self,
         *,
         workflow_id: _builtins.str = ...,
+        pages_name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pages_name", b"pages_name", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -276,6 +317,9 @@ class GetCasesResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CASES_FIELD_NUMBER: _builtins.int
+    PAGES_FIELD_NUMBER: _builtins.int
+    pages: _builtins.bytes
+    """The file pages_name, compressed with gzip. Empty if there is no such file, and for a key with the read scope."""
     @_builtins.property
     def cases(self) -> Global___Cases:
         """Empty if none were ever stored."""
@@ -284,10 +328,11 @@ class GetCasesResponse(_message.Message):
         self,
         *,
         cases: Global___Cases | None = ...,
+        pages: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "pages", b"pages"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -304,6 +349,7 @@ class UpdateCasesRequest(_message.Message):
     BASE_REVISION_FIELD_NUMBER: _builtins.int
     ALLOW_EMPTY_FIELD_NUMBER: _builtins.int
     FROM_FILE_FIELD_NUMBER: _builtins.int
+    PAGES_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     """The workflow's id."""
     yaml: _builtins.str
@@ -318,6 +364,12 @@ class UpdateCasesRequest(_message.Message):
     """Set this if yaml comes from a file that may lack cases which were added in the service. A saved case that is
     missing from yaml is then kept, unless the previous from_file write had it.
     """
+    @_builtins.property
+    def pages(self) -> _containers.RepeatedCompositeFieldContainer[Global___CasePages]:
+        """New or changed files of pages that yaml names. A stored file is kept for as long as the cases name it. A
+        workflow may have 200 files, of 6 MiB together.
+        """
+
     def __init__(
         self,
         *,
@@ -326,10 +378,11 @@ class UpdateCasesRequest(_message.Message):
         base_revision: _builtins.int = ...,
         allow_empty: _builtins.bool = ...,
         from_file: _builtins.bool = ...,
+        pages: _abc.Iterable[Global___CasePages] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_empty", b"allow_empty", "base_revision", b"base_revision", "from_file", b"from_file", "workflow_id", b"workflow_id", "yaml", b"yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_empty", b"allow_empty", "base_revision", b"base_revision", "from_file", b"from_file", "pages", b"pages", "workflow_id", b"workflow_id", "yaml", b"yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

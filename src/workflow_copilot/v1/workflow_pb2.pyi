@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from workflow_copilot.v1 import cases_pb2 as _cases_pb2
 from workflow_copilot.v1 import change_pb2 as _change_pb2
 from workflow_copilot.v1 import replay_pb2 as _replay_pb2
 import builtins as _builtins
@@ -884,6 +885,7 @@ class PublishWorkflowRequest(_message.Message):
     ALLOW_FIELD_NUMBER: _builtins.int
     CASES_YAML_FIELD_NUMBER: _builtins.int
     REFUSE_BROKEN_FIELD_NUMBER: _builtins.int
+    CASES_PAGES_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     """The workflow's id."""
     version: _builtins.int
@@ -920,6 +922,12 @@ class PublishWorkflowRequest(_message.Message):
     def allow(self) -> _containers.RepeatedScalarFieldContainer[Global___RefusalKind.ValueType]:
         """The kinds of refusal to override. The release records those that applied."""
 
+    @_builtins.property
+    def cases_pages(self) -> _containers.RepeatedCompositeFieldContainer[_cases_pb2.CasePages]:
+        """The files of pages that cases_yaml names, within the limits of UpdateCases. One that is left out is taken from the
+        saved cases. They are not stored.
+        """
+
     def __init__(
         self,
         *,
@@ -934,10 +942,11 @@ class PublishWorkflowRequest(_message.Message):
         allow: _abc.Iterable[Global___RefusalKind.ValueType] | None = ...,
         cases_yaml: _builtins.str | None = ...,
         refuse_broken: _builtins.bool = ...,
+        cases_pages: _abc.Iterable[_cases_pb2.CasePages] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_cases_yaml", b"_cases_yaml", "_yaml", b"_yaml", "cases_yaml", b"cases_yaml", "seen", b"seen", "yaml", b"yaml"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cases_yaml", b"_cases_yaml", "_yaml", b"_yaml", "allow", b"allow", "cases_yaml", b"cases_yaml", "force", b"force", "note", b"note", "refuse_broken", b"refuse_broken", "seen", b"seen", "strict", b"strict", "validate_only", b"validate_only", "version", b"version", "workflow_id", b"workflow_id", "yaml", b"yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cases_yaml", b"_cases_yaml", "_yaml", b"_yaml", "allow", b"allow", "cases_pages", b"cases_pages", "cases_yaml", b"cases_yaml", "force", b"force", "note", b"note", "refuse_broken", b"refuse_broken", "seen", b"seen", "strict", b"strict", "validate_only", b"validate_only", "version", b"version", "workflow_id", b"workflow_id", "yaml", b"yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cases_yaml: _TypeAlias = _typing.Literal["cases_yaml"]  # noqa: Y015
     _WhichOneofArgType__cases_yaml: _TypeAlias = _typing.Literal["_cases_yaml", b"_cases_yaml"]  # noqa: Y015
