@@ -149,7 +149,9 @@ class Tab:
         with memory_cap(None):  # A job's cap would pass to Chromium, whose threads alone exceed it on a large machine.
             playwright = await async_playwright().start()
         atexit.register(lambda: self._wait(playwright.stop(), START_SECONDS))
-        return await playwright.chromium.launch(executable_path=_program(), args=_FLAGS, chromium_sandbox=has_sandbox)
+        return await playwright.chromium.launch(
+            executable_path=_program(), args=_FLAGS, chromium_sandbox=has_sandbox, handle_sigint=False
+        )
 
     async def _cap_memory(self) -> None:
         if sys.platform != "linux" or self._browser is None:

@@ -31,12 +31,12 @@ def _run_fork_server() -> None:
     # are old when they leave the cache, so old objects must be collected as readily as young ones.
     gc.set_threshold(50_000, 0, 0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Workers that end are reaped.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # It then ends a worker at once, even inside a library.
     requests = socket.socket(fileno=sys.stdin.fileno())
     while True:
         modules, descriptors, _, _ = socket.recv_fds(requests, FORK_REQUEST_BYTES, 1)
         if not descriptors:  # The service has ended, perhaps by kill -9. So do all workers, busy or not.
-            os.killpg(0, signal.SIGTERM)  # Playwright takes this as a sign to delete Chromium's profile.
+            os.killpg(0, signal.SIGINT)  # Playwright outlives this signal, to close Chromium and delete its files.
         for module in modules.decode().split():
             importlib.import_module(module)
         gc.freeze()  # Otherwise a garbage collection would copy the pages that workers share.
