@@ -185,7 +185,9 @@ class _HoldReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_HoldReason
     HOLD_REASON_REPLAY_STOPPED: _HoldReason.ValueType  # 12
     """Its replay stopped early."""
     HOLD_REASON_UNTRIED_PAGE_CODE: _HoldReason.ValueType  # 13
-    """It changes code that controls the browser, in a workflow that has runs, and no test run has executed that code."""
+    """It changes code that controls the browser, in a workflow that has runs, and neither recorded pages nor a test run
+    has tried that code.
+    """
     HOLD_REASON_NO_EVIDENCE: _HoldReason.ValueType  # 14
     """It is meant to fix an incident, but the replay shows none of the incident's runs as FIXED, and it has passed no
     test run.
@@ -194,6 +196,8 @@ class _HoldReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_HoldReason
     """A merge made the proposal worse than what the user was shown. This is set even with auto-accept off. To go ahead,
     accept it without `merge`.
     """
+    HOLD_REASON_DIFFERS_ON_PAGES: _HoldReason.ValueType  # 18
+    """On a run's recorded pages, its code does something else than the run did. See PageReplay.differs."""
 
 class HoldReason(_HoldReason, metaclass=_HoldReasonEnumTypeWrapper):
     """Why auto-accept left a proposal for a person."""
@@ -225,7 +229,9 @@ HOLD_REASON_DOES_LESS: HoldReason.ValueType  # 11
 HOLD_REASON_REPLAY_STOPPED: HoldReason.ValueType  # 12
 """Its replay stopped early."""
 HOLD_REASON_UNTRIED_PAGE_CODE: HoldReason.ValueType  # 13
-"""It changes code that controls the browser, in a workflow that has runs, and no test run has executed that code."""
+"""It changes code that controls the browser, in a workflow that has runs, and neither recorded pages nor a test run
+has tried that code.
+"""
 HOLD_REASON_NO_EVIDENCE: HoldReason.ValueType  # 14
 """It is meant to fix an incident, but the replay shows none of the incident's runs as FIXED, and it has passed no
 test run.
@@ -234,6 +240,8 @@ HOLD_REASON_WORSE_AFTER_MERGE: HoldReason.ValueType  # 15
 """A merge made the proposal worse than what the user was shown. This is set even with auto-accept off. To go ahead,
 accept it without `merge`.
 """
+HOLD_REASON_DIFFERS_ON_PAGES: HoldReason.ValueType  # 18
+"""On a run's recorded pages, its code does something else than the run did. See PageReplay.differs."""
 Global___HoldReason: _TypeAlias = HoldReason  # noqa: Y015
 
 class _RunWarningKind:

@@ -20,6 +20,58 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _PageSource:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PageSourceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PageSource.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PAGE_SOURCE_UNSPECIFIED: _PageSource.ValueType  # 0
+    """Never sent."""
+    PAGE_SOURCE_MODEL: _PageSource.ValueType  # 1
+    """Blocks that a model drove. They can show that code does what the model did."""
+    PAGE_SOURCE_TEST: _PageSource.ValueType  # 2
+    """The code of a test run. They can show that a later change to the code does the same."""
+    PAGE_SOURCE_FAILURE: _PageSource.ValueType  # 3
+    """The page on which a run failed. It can show only that a selector now finds exactly one element, and which."""
+
+class PageSource(_PageSource, metaclass=_PageSourceEnumTypeWrapper):
+    """Where a run's pages came from, which decides what they can show."""
+
+PAGE_SOURCE_UNSPECIFIED: PageSource.ValueType  # 0
+"""Never sent."""
+PAGE_SOURCE_MODEL: PageSource.ValueType  # 1
+"""Blocks that a model drove. They can show that code does what the model did."""
+PAGE_SOURCE_TEST: PageSource.ValueType  # 2
+"""The code of a test run. They can show that a later change to the code does the same."""
+PAGE_SOURCE_FAILURE: PageSource.ValueType  # 3
+"""The page on which a run failed. It can show only that a selector now finds exactly one element, and which."""
+Global___PageSource: _TypeAlias = PageSource  # noqa: Y015
+
+class _ApartReason:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ApartReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ApartReason.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    APART_REASON_UNSPECIFIED: _ApartReason.ValueType  # 0
+    """The run counts."""
+    APART_REASON_SITE_CHANGED: _ApartReason.ValueType  # 1
+    """A newer run's pages show that the site has changed since."""
+    APART_REASON_OTHER_DRAFT: _ApartReason.ValueType  # 2
+    """It tested a draft whose browser steps are not the workflow's, and the text does not do the same."""
+
+class ApartReason(_ApartReason, metaclass=_ApartReasonEnumTypeWrapper):
+    """Why a run's pages are no standard for a text. Values may be added."""
+
+APART_REASON_UNSPECIFIED: ApartReason.ValueType  # 0
+"""The run counts."""
+APART_REASON_SITE_CHANGED: ApartReason.ValueType  # 1
+"""A newer run's pages show that the site has changed since."""
+APART_REASON_OTHER_DRAFT: ApartReason.ValueType  # 2
+"""It tested a draft whose browser steps are not the workflow's, and the text does not do the same."""
+Global___ApartReason: _TypeAlias = ApartReason  # noqa: Y015
+
 class _ReplayVerdict:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -34,7 +86,7 @@ class _ReplayVerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReplayV
     """Neither fixed nor broken, but the run takes another path, or sends or returns something else."""
     REPLAY_VERDICT_FIXED: _ReplayVerdict.ValueType  # 3
     """The real run did not complete. Its recorded data shows that the failed step would now succeed, and the run would
-    complete.
+    complete. Or it completed past a failure of its page code, and its pages show that the code would now succeed.
     """
     REPLAY_VERDICT_BROKEN: _ReplayVerdict.ValueType  # 4
     """The real run completed, and now it would not."""
@@ -52,7 +104,7 @@ REPLAY_VERDICT_CHANGED: ReplayVerdict.ValueType  # 2
 """Neither fixed nor broken, but the run takes another path, or sends or returns something else."""
 REPLAY_VERDICT_FIXED: ReplayVerdict.ValueType  # 3
 """The real run did not complete. Its recorded data shows that the failed step would now succeed, and the run would
-complete.
+complete. Or it completed past a failure of its page code, and its pages show that the code would now succeed.
 """
 REPLAY_VERDICT_BROKEN: ReplayVerdict.ValueType  # 4
 """The real run completed, and now it would not."""
@@ -79,6 +131,8 @@ class ReplayReport(_message.Message):
     STOPPED_EARLY_FIELD_NUMBER: _builtins.int
     CASES_FIELD_NUMBER: _builtins.int
     DOES_LESS_COUNT_FIELD_NUMBER: _builtins.int
+    PAGE_RUN_COUNT_FIELD_NUMBER: _builtins.int
+    RUNS_APART_FIELD_NUMBER: _builtins.int
     summary: _builtins.str
     """The whole report in one line, worst first and with its assumptions, such as "breaks 1, at each_order; fixes 12
     failed runs; 40 good runs unchanged".
@@ -101,15 +155,24 @@ class ReplayReport(_message.Message):
     """True if the replay hit a limit on time or memory, so that some runs or cases were not simulated to their end."""
     does_less_count: _builtins.int
     """How many of the CHANGED runs have does_less set."""
+    page_run_count: _builtins.int
+    """How many of `runs` were replayed on their recorded pages."""
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunReplay]:
         """The runs that were replayed: first those that the text newly breaks or makes do less, and then BROKEN, CHANGED,
-        UNKNOWN, FIXED and SAME. For an incident's proposal, the runs of other incidents are left out.
+        UNKNOWN, FIXED and SAME. For an incident's proposal, the runs of other incidents are left out. One of the copilot's
+        test runs is among them only if changed page code was replayed on its pages.
         """
 
     @_builtins.property
     def cases(self) -> _containers.RepeatedCompositeFieldContainer[_cases_pb2.CaseResult]:
         """The results of the workflow's saved cases, and of those that a proposal adds: the worst first, and at most 200."""
+
+    @_builtins.property
+    def runs_apart(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunReplay]:
+        """Runs that were replayed on pages that are no standard for this text; PageReplay.apart_reason says why. They are in
+        no count, and neither hold a proposal nor refuse a publish.
+        """
 
     def __init__(
         self,
@@ -125,10 +188,12 @@ class ReplayReport(_message.Message):
         stopped_early: _builtins.bool = ...,
         cases: _abc.Iterable[_cases_pb2.CaseResult] | None = ...,
         does_less_count: _builtins.int = ...,
+        page_run_count: _builtins.int = ...,
+        runs_apart: _abc.Iterable[Global___RunReplay] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["broken_count", b"broken_count", "cases", b"cases", "changed_count", b"changed_count", "does_less_count", b"does_less_count", "fixed_count", b"fixed_count", "runs", b"runs", "same_count", b"same_count", "stopped_early", b"stopped_early", "stored_run_count", b"stored_run_count", "summary", b"summary", "unknown_count", b"unknown_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broken_count", b"broken_count", "cases", b"cases", "changed_count", b"changed_count", "does_less_count", b"does_less_count", "fixed_count", b"fixed_count", "page_run_count", b"page_run_count", "runs", b"runs", "runs_apart", b"runs_apart", "same_count", b"same_count", "stopped_early", b"stopped_early", "stored_run_count", b"stored_run_count", "summary", b"summary", "unknown_count", b"unknown_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -152,6 +217,8 @@ class RunReplay(_message.Message):
     ALREADY_BROKEN_FIELD_NUMBER: _builtins.int
     DOES_LESS_FIELD_NUMBER: _builtins.int
     STOPPED_FIELD_NUMBER: _builtins.int
+    NEEDS_PAGES_FIELD_NUMBER: _builtins.int
+    PAGES_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The stored run."""
     verdict: Global___ReplayVerdict.ValueType
@@ -171,8 +238,8 @@ class RunReplay(_message.Message):
     failed_block_label: _builtins.str
     """The block at which it would fail or terminate, if it would."""
     already_broken: _builtins.bool
-    """For BROKEN or does_less: true if the base text has the same effect on this run, so that it neither holds a
-    proposal nor refuses a publish. The base is a proposal's base_yaml or, for a publish, Skyvern's copy.
+    """For BROKEN, does_less or pages.differs: true if the base text has the same effect on this run, so that it neither
+    holds a proposal nor refuses a publish. The base is a proposal's base_yaml or, for a publish, Skyvern's copy.
     """
     does_less: _builtins.bool
     """For CHANGED: true if a run that completed would now ignore a failure, or would skip a write whose block is still
@@ -180,9 +247,15 @@ class RunReplay(_message.Message):
     """
     stopped: _builtins.bool
     """For UNKNOWN: true if the simulation hit a limit on time or memory."""
+    needs_pages: _builtins.bool
+    """True if the run comes to changed code that uses the browser, which only recorded pages can judge."""
     @_builtins.property
     def assumptions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What the verdict assumes, such as that a new request succeeds: a sentence for each kind of assumption."""
+
+    @_builtins.property
+    def pages(self) -> Global___PageReplay:
+        """Set if that code was run on the run's recorded pages."""
 
     def __init__(
         self,
@@ -199,11 +272,73 @@ class RunReplay(_message.Message):
         already_broken: _builtins.bool = ...,
         does_less: _builtins.bool = ...,
         stopped: _builtins.bool = ...,
+        needs_pages: _builtins.bool = ...,
+        pages: Global___PageReplay | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["pages", b"pages"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["already_broken", b"already_broken", "assumptions", b"assumptions", "block_label", b"block_label", "completed", b"completed", "difference", b"difference", "does_less", b"does_less", "failed_block_label", b"failed_block_label", "line", b"line", "reason", b"reason", "run_id", b"run_id", "stopped", b"stopped", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["already_broken", b"already_broken", "assumptions", b"assumptions", "block_label", b"block_label", "completed", b"completed", "difference", b"difference", "does_less", b"does_less", "failed_block_label", b"failed_block_label", "line", b"line", "needs_pages", b"needs_pages", "pages", b"pages", "reason", b"reason", "run_id", b"run_id", "stopped", b"stopped", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RunReplay: _TypeAlias = RunReplay  # noqa: Y015
+
+@_typing.final
+class PageReplay(_message.Message):
+    """What changed code did on the pages that one run recorded. RunReplay.reason says what it found there."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    BLOCK_LABELS_FIELD_NUMBER: _builtins.int
+    DIFFERS_FIELD_NUMBER: _builtins.int
+    BLOCKS_DIFFER_FIELD_NUMBER: _builtins.int
+    CODE_LINE_FIELD_NUMBER: _builtins.int
+    LINE_FIELD_NUMBER: _builtins.int
+    URL_FIELD_NUMBER: _builtins.int
+    INPUT_GROUP_FIELD_NUMBER: _builtins.int
+    APART_REASON_FIELD_NUMBER: _builtins.int
+    source: Global___PageSource.ValueType
+    """Where the pages came from."""
+    differs: _builtins.bool
+    """For CHANGED: true if the code does something else on the site than the run did, or if the run would send on or
+    return other data. That holds a proposal, unless RunReplay.already_broken is set.
+    """
+    blocks_differ: _builtins.bool
+    """True if other blocks do the work than in the run, so that the outputs have other labels or shapes."""
+    code_line: _builtins.int
+    """The line of the code of RunReplay.block_label at which it fails, differs or becomes unknown, from 1; 0 if the
+    verdict is about no one line.
+    """
+    line: _builtins.int
+    """The same line in the workflow's text, from 1; 0 if the text does not show the code line by line."""
+    url: _builtins.str
+    """The address of the page that the code was on then. It comes from a website, so never render it as markup."""
+    input_group: _builtins.int
+    """Within one report, runs with the same inputs have the same number here, from 1."""
+    apart_reason: Global___ApartReason.ValueType
+    """Set for the runs in ReplayReport.runs_apart."""
+    @_builtins.property
+    def block_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The changed code blocks that ran to their end on the pages."""
+
+    def __init__(
+        self,
+        *,
+        source: Global___PageSource.ValueType = ...,
+        block_labels: _abc.Iterable[_builtins.str] | None = ...,
+        differs: _builtins.bool = ...,
+        blocks_differ: _builtins.bool = ...,
+        code_line: _builtins.int = ...,
+        line: _builtins.int = ...,
+        url: _builtins.str = ...,
+        input_group: _builtins.int = ...,
+        apart_reason: Global___ApartReason.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["apart_reason", b"apart_reason", "block_labels", b"block_labels", "blocks_differ", b"blocks_differ", "code_line", b"code_line", "differs", b"differs", "input_group", b"input_group", "line", b"line", "source", b"source", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PageReplay: _TypeAlias = PageReplay  # noqa: Y015

@@ -33,7 +33,8 @@ _HOLDS = {
     HoldReason.HOLD_REASON_TOO_MANY_VERSIONS: "the organization has reached its limit on versions",
     HoldReason.HOLD_REASON_DOES_LESS: "a past good run would now skip a write or hide a failure",
     HoldReason.HOLD_REASON_REPLAY_STOPPED: "its replay stopped early",
-    HoldReason.HOLD_REASON_UNTRIED_PAGE_CODE: "no test run has tried its changed browser code",
+    HoldReason.HOLD_REASON_UNTRIED_PAGE_CODE: "neither recorded pages nor a test has tried its changed browser code",
+    HoldReason.HOLD_REASON_DIFFERS_ON_PAGES: "on recorded pages, its code does not do what the run did",
     HoldReason.HOLD_REASON_NO_EVIDENCE: "no run of the incident is fixed, and it has passed no test",
     HoldReason.HOLD_REASON_WORSE_AFTER_MERGE: "a merge made it worse",
 }
