@@ -138,6 +138,8 @@ class _VerificationEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verifica
     """This exact text also ran to completion on Skyvern."""
     VERIFICATION_TEST_FAILED: _Verification.ValueType  # 3
     """This exact text ran on Skyvern and did not complete. The user had it proposed anyway."""
+    VERIFICATION_PARTIAL_TEST_PASSED: _Verification.ValueType  # 4
+    """This exact text passed a test on Skyvern that held back writes, or stopped before the end. See partial_test."""
 
 class Verification(_Verification, metaclass=_VerificationEnumTypeWrapper):
     """How far a proposal was verified."""
@@ -150,6 +152,8 @@ VERIFICATION_TEST_PASSED: Verification.ValueType  # 2
 """This exact text also ran to completion on Skyvern."""
 VERIFICATION_TEST_FAILED: Verification.ValueType  # 3
 """This exact text ran on Skyvern and did not complete. The user had it proposed anyway."""
+VERIFICATION_PARTIAL_TEST_PASSED: Verification.ValueType  # 4
+"""This exact text passed a test on Skyvern that held back writes, or stopped before the end. See partial_test."""
 Global___Verification: _TypeAlias = Verification  # noqa: Y015
 
 class _HoldReason:
@@ -190,12 +194,16 @@ class _HoldReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_HoldReason
     """
     HOLD_REASON_NO_EVIDENCE: _HoldReason.ValueType  # 14
     """It is meant to fix an incident, but the replay shows none of the incident's runs as FIXED, and it has passed no
-    test run.
+    test run. A partial test counts only if it ran the block that failed, or what took its place.
     """
     HOLD_REASON_WORSE_AFTER_MERGE: _HoldReason.ValueType  # 15
     """A merge made the proposal worse than what the user was shown. This is set even with auto-accept off. To go ahead,
     accept it without `merge`.
     """
+    HOLD_REASON_UNPROVEN_REPLACEMENT: _HoldReason.ValueType  # 16
+    """Code replaces model-driven blocks, and is SAME on too few runs with different inputs. See Saving.why_unproven."""
+    HOLD_REASON_UNSAFE_FALLBACK: _HoldReason.ValueType  # 17
+    """If the new code failed half-way, its fallback could submit something a second time. See Saving.unsafe_fallbacks."""
     HOLD_REASON_DIFFERS_ON_PAGES: _HoldReason.ValueType  # 18
     """On a run's recorded pages, its code does something else than the run did. See PageReplay.differs."""
 
@@ -234,12 +242,16 @@ has tried that code.
 """
 HOLD_REASON_NO_EVIDENCE: HoldReason.ValueType  # 14
 """It is meant to fix an incident, but the replay shows none of the incident's runs as FIXED, and it has passed no
-test run.
+test run. A partial test counts only if it ran the block that failed, or what took its place.
 """
 HOLD_REASON_WORSE_AFTER_MERGE: HoldReason.ValueType  # 15
 """A merge made the proposal worse than what the user was shown. This is set even with auto-accept off. To go ahead,
 accept it without `merge`.
 """
+HOLD_REASON_UNPROVEN_REPLACEMENT: HoldReason.ValueType  # 16
+"""Code replaces model-driven blocks, and is SAME on too few runs with different inputs. See Saving.why_unproven."""
+HOLD_REASON_UNSAFE_FALLBACK: HoldReason.ValueType  # 17
+"""If the new code failed half-way, its fallback could submit something a second time. See Saving.unsafe_fallbacks."""
 HOLD_REASON_DIFFERS_ON_PAGES: HoldReason.ValueType  # 18
 """On a run's recorded pages, its code does something else than the run did. See PageReplay.differs."""
 Global___HoldReason: _TypeAlias = HoldReason  # noqa: Y015
@@ -312,6 +324,8 @@ class Proposal(_message.Message):
     CASES_CHANGE_FIELD_NUMBER: _builtins.int
     INCIDENT_ID_FIELD_NUMBER: _builtins.int
     DROPPED_SCRIPTS_FIELD_NUMBER: _builtins.int
+    PARTIAL_TEST_FIELD_NUMBER: _builtins.int
+    SAVING_FIELD_NUMBER: _builtins.int
     proposal_id: _builtins.str
     """The proposal's unique id."""
     state: Global___ProposalState.ValueType
@@ -333,7 +347,7 @@ class Proposal(_message.Message):
     verification: Global___Verification.ValueType
     """How this exact text was verified."""
     test_run_id: _builtins.str
-    """For TEST_PASSED and TEST_FAILED, the id of the test run."""
+    """For TEST_PASSED, PARTIAL_TEST_PASSED and TEST_FAILED, the id of the test run."""
     decide_actor: _builtins.str
     """The x-actor who accepted or rejected it."""
     accepted_version: _builtins.int
@@ -398,6 +412,16 @@ class Proposal(_message.Message):
         does not run with scripts.
         """
 
+    @_builtins.property
+    def partial_test(self) -> Global___PartialTest:
+        """For PARTIAL_TEST_PASSED, what the test ran and what it left out."""
+
+    @_builtins.property
+    def saving(self) -> Global___Saving:
+        """What the proposal saves, and how well that is proven. Absent unless code replaces blocks in which a model drove
+        the browser.
+        """
+
     def __init__(
         self,
         *,
@@ -428,14 +452,181 @@ class Proposal(_message.Message):
         cases_change: _cases_pb2.CasesChange | None = ...,
         incident_id: _builtins.str = ...,
         dropped_scripts: Global___DroppedScripts | None = ...,
+        partial_test: Global___PartialTest | None = ...,
+        saving: Global___Saving | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cases_change", b"cases_change", "create_time", b"create_time", "decide_time", b"decide_time", "dropped_scripts", b"dropped_scripts", "replay", b"replay"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cases_change", b"cases_change", "create_time", b"create_time", "decide_time", b"decide_time", "dropped_scripts", b"dropped_scripts", "partial_test", b"partial_test", "replay", b"replay", "saving", b"saving"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_version", b"accepted_version", "base_version", b"base_version", "base_yaml", b"base_yaml", "cases_change", b"cases_change", "changes", b"changes", "chat_id", b"chat_id", "create_time", b"create_time", "decide_actor", b"decide_actor", "decide_time", b"decide_time", "diagnostics", b"diagnostics", "dropped_scripts", b"dropped_scripts", "hold_reasons", b"hold_reasons", "incident_id", b"incident_id", "proposal_id", b"proposal_id", "repairs", b"repairs", "replay", b"replay", "risks", b"risks", "run_warnings", b"run_warnings", "state", b"state", "test_failure", b"test_failure", "test_run_id", b"test_run_id", "truncated", b"truncated", "turn_id", b"turn_id", "unified_diff", b"unified_diff", "verification", b"verification", "workflow_id", b"workflow_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_version", b"accepted_version", "base_version", b"base_version", "base_yaml", b"base_yaml", "cases_change", b"cases_change", "changes", b"changes", "chat_id", b"chat_id", "create_time", b"create_time", "decide_actor", b"decide_actor", "decide_time", b"decide_time", "diagnostics", b"diagnostics", "dropped_scripts", b"dropped_scripts", "hold_reasons", b"hold_reasons", "incident_id", b"incident_id", "partial_test", b"partial_test", "proposal_id", b"proposal_id", "repairs", b"repairs", "replay", b"replay", "risks", b"risks", "run_warnings", b"run_warnings", "saving", b"saving", "state", b"state", "test_failure", b"test_failure", "test_run_id", b"test_run_id", "truncated", b"truncated", "turn_id", b"turn_id", "unified_diff", b"unified_diff", "verification", b"verification", "workflow_id", b"workflow_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Proposal: _TypeAlias = Proposal  # noqa: Y015
+
+@_typing.final
+class PartialTest(_message.Message):
+    """A test run that held back writes, or stopped before the end. It counts only for the blocks that it ran."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    RAN_BLOCK_LABELS_FIELD_NUMBER: _builtins.int
+    HELD_WRITES_FIELD_NUMBER: _builtins.int
+    SKIPPED_BLOCK_LABELS_FIELD_NUMBER: _builtins.int
+    STOPPED_AFTER_BLOCK_LABEL_FIELD_NUMBER: _builtins.int
+    STOPPED_BEFORE_BLOCK_LABEL_FIELD_NUMBER: _builtins.int
+    message: _builtins.str
+    """What was left out and why, for people."""
+    stopped_after_block_label: _builtins.str
+    """The block after which it was asked to stop, if it stopped there."""
+    stopped_before_block_label: _builtins.str
+    """The block before which it had to stop, since that block needs the answer to a held write or a person's approval."""
+    @_builtins.property
+    def ran_block_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The blocks that ran as they are written, and completed."""
+
+    @_builtins.property
+    def held_writes(self) -> _containers.RepeatedCompositeFieldContainer[Global___HeldWrite]:
+        """The writes that the test came to, and did not send."""
+
+    @_builtins.property
+    def skipped_block_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The other blocks that it passed over: those that need the answer to a held write, and the finally block of a test
+        that may stop.
+        """
+
+    def __init__(
+        self,
+        *,
+        message: _builtins.str = ...,
+        ran_block_labels: _abc.Iterable[_builtins.str] | None = ...,
+        held_writes: _abc.Iterable[Global___HeldWrite] | None = ...,
+        skipped_block_labels: _abc.Iterable[_builtins.str] | None = ...,
+        stopped_after_block_label: _builtins.str = ...,
+        stopped_before_block_label: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["held_writes", b"held_writes", "message", b"message", "ran_block_labels", b"ran_block_labels", "skipped_block_labels", b"skipped_block_labels", "stopped_after_block_label", b"stopped_after_block_label", "stopped_before_block_label", b"stopped_before_block_label"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PartialTest: _TypeAlias = PartialTest  # noqa: Y015
+
+@_typing.final
+class HeldWrite(_message.Message):
+    """What one block would have sent, had a test not held it back."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BLOCK_LABEL_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    block_label: _builtins.str
+    """The block's label."""
+    count: _builtins.int
+    """How often the test came to it."""
+    @_builtins.property
+    def samples(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The block's fields for the first few times, as simulated from the test's data. Each is JSON, with its secrets
+        masked, and is cut if it is long. Empty if the simulation could not follow the test that far.
+        """
+
+    def __init__(
+        self,
+        *,
+        block_label: _builtins.str = ...,
+        count: _builtins.int = ...,
+        samples: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_label", b"block_label", "count", b"count", "samples", b"samples"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HeldWrite: _TypeAlias = HeldWrite  # noqa: Y015
+
+@_typing.final
+class Saving(_message.Message):
+    """What a proposal saves by replacing model-driven blocks with code. The figures are what those blocks took together in
+    one run, on average. The code's own time is not subtracted.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    REPLACED_BLOCK_LABELS_FIELD_NUMBER: _builtins.int
+    RUN_COUNT_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    MODEL_STEPS_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    SAME_RUN_COUNT_FIELD_NUMBER: _builtins.int
+    DIFFERENT_INPUT_COUNT_FIELD_NUMBER: _builtins.int
+    WHY_UNPROVEN_FIELD_NUMBER: _builtins.int
+    FALLBACK_BLOCK_LABELS_FIELD_NUMBER: _builtins.int
+    UNSAFE_FALLBACKS_FIELD_NUMBER: _builtins.int
+    message: _builtins.str
+    """The saving, for people."""
+    run_count: _builtins.int
+    """How many stored runs the figures come from. If it is 0, there are no figures."""
+    seconds: _builtins.float
+    """The seconds that they took. Absent if no run recorded them."""
+    model_steps: _builtins.float
+    """The steps that Skyvern's model took in them. Absent if no run recorded them."""
+    tokens: _builtins.float
+    """The tokens that Skyvern's model read and wrote in them. Absent if no run recorded them."""
+    same_run_count: _builtins.int
+    """How many good runs went through the replaced blocks, and are SAME with the code."""
+    different_input_count: _builtins.int
+    """How many different inputs those runs had."""
+    why_unproven: _builtins.str
+    """Why that is too little proof, for people. Empty if it is enough."""
+    @_builtins.property
+    def replaced_block_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The blocks that the code replaces, by their labels in base_yaml."""
+
+    @_builtins.property
+    def fallback_block_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The replaced blocks that stay in the workflow, to run if the code fails."""
+
+    @_builtins.property
+    def unsafe_fallbacks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For each of those that is not known to be safe to repeat, a sentence that says why."""
+
+    def __init__(
+        self,
+        *,
+        message: _builtins.str = ...,
+        replaced_block_labels: _abc.Iterable[_builtins.str] | None = ...,
+        run_count: _builtins.int = ...,
+        seconds: _builtins.float | None = ...,
+        model_steps: _builtins.float | None = ...,
+        tokens: _builtins.float | None = ...,
+        same_run_count: _builtins.int = ...,
+        different_input_count: _builtins.int = ...,
+        why_unproven: _builtins.str = ...,
+        fallback_block_labels: _abc.Iterable[_builtins.str] | None = ...,
+        unsafe_fallbacks: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_model_steps", b"_model_steps", "_seconds", b"_seconds", "_tokens", b"_tokens", "model_steps", b"model_steps", "seconds", b"seconds", "tokens", b"tokens"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model_steps", b"_model_steps", "_seconds", b"_seconds", "_tokens", b"_tokens", "different_input_count", b"different_input_count", "fallback_block_labels", b"fallback_block_labels", "message", b"message", "model_steps", b"model_steps", "replaced_block_labels", b"replaced_block_labels", "run_count", b"run_count", "same_run_count", b"same_run_count", "seconds", b"seconds", "tokens", b"tokens", "unsafe_fallbacks", b"unsafe_fallbacks", "why_unproven", b"why_unproven"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__model_steps: _TypeAlias = _typing.Literal["model_steps"]  # noqa: Y015
+    _WhichOneofArgType__model_steps: _TypeAlias = _typing.Literal["_model_steps", b"_model_steps"]  # noqa: Y015
+    _WhichOneofReturnType__seconds: _TypeAlias = _typing.Literal["seconds"]  # noqa: Y015
+    _WhichOneofArgType__seconds: _TypeAlias = _typing.Literal["_seconds", b"_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__tokens: _TypeAlias = _typing.Literal["tokens"]  # noqa: Y015
+    _WhichOneofArgType__tokens: _TypeAlias = _typing.Literal["_tokens", b"_tokens"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__model_steps) -> _WhichOneofReturnType__model_steps | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds) -> _WhichOneofReturnType__seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tokens) -> _WhichOneofReturnType__tokens | None: ...
+
+Global___Saving: _TypeAlias = Saving  # noqa: Y015
 
 @_typing.final
 class DroppedScripts(_message.Message):
