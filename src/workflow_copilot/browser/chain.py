@@ -3,6 +3,7 @@
 The JSON of a `Chain` is a stored format. It is in the database, and in the files that cases keep their pages in.
 """
 
+import lzma
 from enum import StrEnum
 from typing import Literal
 
@@ -34,7 +35,7 @@ class Action(_Stored):
     element: str = ""
     """The stamp of the element that was used, or "" if there was none."""
     value: str = ""
-    """The text that was typed, the option that was chosen or the key that was pressed. For "other", what was done."""
+    """The text that was typed, the chosen option's value or the key that was pressed. For "other", what was done."""
     download: str = ""
     """The name of the file that the action downloaded, if it did."""
 
@@ -47,7 +48,11 @@ class RecordedPage(_Stored):
     execution: int = 0
     """How often that block had already run."""
     url: str
+    url_is_guess: bool = False
+    """The page's address was not recorded, so `url` is the last one that was known."""
     html: str
+    missing: str = ""
+    """Why nothing is known of what the block saw and did here, or "". Such a page has no HTML."""
     goto: str = ""
     """The address that the block opened to get here, or "" if it came by the actions of the page before."""
     follows_gap: bool = False
@@ -67,3 +72,13 @@ class Chain(_Stored):
     pages: tuple[RecordedPage, ...]
     secrets: dict[str, str] = {}
     """For each token that stands for a secret, where the run got that secret: a variable such as `login.password`."""
+
+
+def pack(chain: Chain) -> bytes:
+    """Compress a chain. A site's pages mostly repeat each other, and LZMA finds repeats that are far apart."""
+    return lzma.compress(chain.model_dump_json(exclude_defaults=True).encode(), preset=2)
+
+
+def unpack(packed: bytes) -> Chain:
+    """Read what `pack` wrote. It sets no limit on the size, so it is not for bytes that a client sent."""
+    return Chain.model_validate_json(lzma.decompress(packed))

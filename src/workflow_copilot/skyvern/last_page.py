@@ -23,7 +23,7 @@ MAX_ARTIFACT_BYTES = 8 << 20
 MAX_PAGE_CHARS = 2 << 20
 HEAD_BYTES = 256 << 10
 _CHILD_RUN = "block_workflow_run_id"
-_ADDRESS_IN_PROMPT = re.compile(r"^Current URL: (https?://\S{1,5000})$", re.M)
+ADDRESS_IN_PROMPT = re.compile(r"^Current URL: (https?://\S{1,5000})$", re.M)
 
 
 async def add_artifacts(
@@ -107,7 +107,7 @@ async def _add_title_and_address(skyvern: Skyvern, run: Run, artifacts: list[Jso
         step = (_newest(artifacts, *BEFORE_A_STEP) or {}).get("step_id")
         prompts = (item for item in artifacts if item["artifact_type"] == PROMPT and item.get("step_id") == step)
         is_only_action = len([item for item in artifacts if _is_action_of(item, step)]) <= 1
-        if is_only_action and (found := _ADDRESS_IN_PROMPT.search(await beginning(next(prompts, None)))):
+        if is_only_action and (found := ADDRESS_IN_PROMPT.search(await beginning(next(prompts, None)))):
             run.page.url, run.page.url_may_be_earlier = found[1], False
 
 

@@ -14,6 +14,7 @@ from html.parser import HTMLParser
 from typing import Any
 
 from workflow_copilot.text import clip, one_line
+from workflow_copilot.workflow.secrets.names import is_password_field
 
 NOTICE_LINES = 40
 """The most lines of one alert or dialog that are kept when a page is cut."""
@@ -91,13 +92,6 @@ def element_line(node: Mapping[str, Any]) -> str:
 def attributes_of(node: Mapping[str, Any]) -> Mapping[str, Any]:
     attributes = node.get("attributes")
     return attributes if isinstance(attributes, dict) else {}
-
-
-def is_password_field(attributes: Mapping[str, Any]) -> bool:
-    """Tell whether an element takes a password. Its names count too, since a revealed password has the type "text"."""
-    names = " ".join(str(attributes.get(name)) for name in ("type", "name", "id", "autocomplete"))
-    is_typed_into = attributes.get("type") not in ("submit", "button", "checkbox", "radio")
-    return is_typed_into and bool(re.search("passw|passcode|passphrase|pwd", names, re.I))
 
 
 def _text_lines(text: str) -> list[str]:

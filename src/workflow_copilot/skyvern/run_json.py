@@ -18,6 +18,7 @@ from workflow_copilot.skyvern import page, task_v2
 from workflow_copilot.skyvern.lenient import as_list, as_mapping, as_text
 from workflow_copilot.text import clip, one_line
 from workflow_copilot.v1.activity_pb2 import BlockRun, PageAction, Run, RunStatus
+from workflow_copilot.workflow.secrets.names import is_password_field
 from workflow_copilot.workflow.secrets.redact import REDACTED
 
 _STATUSES = {name.removeprefix("RUN_STATUS_").lower(): status for name, status in RunStatus.items()}
@@ -252,7 +253,7 @@ def _last_address(block: Json) -> str:
 
 def _is_password(action: Json, block: Json) -> bool:
     if element := _element(action):
-        return page.is_password_field(page.attributes_of(element))
+        return is_password_field(page.attributes_of(element))
     return block.get("block_type") == "login"  # An engine that works from screenshots names no element.
 
 
@@ -261,7 +262,7 @@ def _shown_text(action: Json) -> str:
         option = action.get("option")
         return _clipped(option.get("label") or option.get("value")) if isinstance(option, dict) else ""
     element = _element(action)
-    return typed if element and not page.is_password_field(page.attributes_of(element)) else REDACTED
+    return typed if element and not is_password_field(page.attributes_of(element)) else REDACTED
 
 
 def _actions(block: Json) -> list[Json]:

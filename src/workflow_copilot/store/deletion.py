@@ -20,10 +20,13 @@ NOBODY = ""
 BATCH_BYTES = 1 << 20
 BATCH_ROWS = 100
 
+_RUN_BYTES = """(SELECT length(body) + coalesce(length(chain), 0)
+                 FROM run_bodies LEFT JOIN run_chains USING (organization, run_id)
+                 WHERE organization = t.organization AND run_id = t.id)"""
 # The tables with many or large rows, each with its key within a workflow and an SQL estimate of a row's bytes.
 _WORKFLOW_TABLES = {
     "chats": ("id", "20000 * last_position"),
-    "runs": ("id", "(SELECT length(body) FROM run_bodies b WHERE b.organization = t.organization AND b.run_id = t.id)"),
+    "runs": ("id", _RUN_BYTES),
     "activity_statuses": ("content_hash", "length(status)"),
     "skyvern_versions": ("id", "length(yaml)"),
     "workflow_versions": ("version", "length(yaml)"),

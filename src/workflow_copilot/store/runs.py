@@ -69,6 +69,7 @@ async def put(
         return False
     if before and before["content_hash"] != content_hash:
         await _delete_status(tx, organization, before["content_hash"])
+        await tx.run("DELETE FROM run_chains WHERE organization = $1 AND run_id = $2", *key)
     sql = """INSERT INTO runs (organization, id, workflow_id, status, to_backfill, fetched, content_hash, header,
                                create_time, update_time, path_hash, shape_hash, engine_workflow_id)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $11, $12)

@@ -194,3 +194,10 @@ def _is_a_key(name: str, value: str, is_default: bool) -> bool:
         return True
     is_path = bool(_PATH.fullmatch(value))
     return looks_generated(value) and not is_path and not KEY_OF_DATA.search(name)
+
+
+def is_password_field(attributes: Mapping[str, Any]) -> bool:
+    """Tell whether a page's element takes a password. Its names count too, since a revealed one has the type "text"."""
+    names = " ".join(str(attributes.get(name)) for name in ("type", "name", "id", "autocomplete"))
+    is_typed_into = attributes.get("type") not in ("submit", "button", "checkbox", "radio")
+    return is_typed_into and bool(re.search("passw|passcode|passphrase|pwd", names, re.I))

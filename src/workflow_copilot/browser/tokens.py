@@ -1,0 +1,247 @@
+"""Replaces the secrets in a chain of pages by tokens, and finds the values again for a replay. Workers run this.
+
+Within one chain, equal values get the same token and others never do. A token is random, so a file of pages holds
+nothing that could be cracked.
+"""
+
+import functools
+import html
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from html.parser import HTMLParser
+from secrets import token_hex
+from typing import Any, NamedTuple
+from urllib.parse import unquote, unquote_plus
+
+from workflow_copilot.browser.chain import STAMP, Action, Chain, RecordedPage
+from workflow_copilot.workflow.limits import DEPTH_CEILING
+from workflow_copilot.workflow.secrets.names import is_password_field
+from workflow_copilot.workflow.secrets.redact import repeats_of, secrets_in
+from workflow_copilot.workflow.secrets.shapes import is_distinctive, looks_generated
+from workflow_copilot.workflow.simulation.unknown import Unknown
+
+TOKEN = re.compile(r"__MASKED_page_[0-9a-f]{12}__")
+TYPED = "(typed)"
+"""In `Chain.secrets`, stands like a variable for the list of the passwords that a run typed."""
+
+_LONGEST_DATA_URL = 1000
+_RAW_TEXT = ("script", "style", "xmp", "iframe", "noembed", "noframes")
+_SECRET_NAME = re.compile(r"csrf|xsrf|token|nonce|secret|session|api.?key|signature", re.I)
+_ADDRESSES = ("href", "src", "action", "formaction")
+_QUERY_VALUE = re.compile(r"(?<==)[^&#=]+")
+_REMAINS = "\0"
+
+
+def hide_secrets(
+    chain: Chain,
+    known: Iterable[str] = (),
+    inputs: Mapping[str, Any] | None = None,
+    sources: Mapping[str, str] | None = None,
+) -> Chain:
+    """Return a chain with tokens for its passwords, its hidden inputs' values, its scripts and the `known` secrets.
+
+    `inputs` are the run's parameters. `sources` gives the variable of each secret that no input holds.
+    """
+    inputs, sources = inputs or {}, sources or {}
+    documents = [_read(page.html) for page in chain.pages]
+    secrets = {*known, *sources, *secrets_in(inputs)} | _secrets_of(chain.pages, documents, json.dumps(inputs))
+    hider = _Hider(secrets - {""})
+    pages = tuple(map(hider.page, chain.pages, documents))
+    source_of = {**sources, **{value: path for path, value in leaves(inputs)}}
+    typed = {token for page in pages for action in page.actions for token in TOKEN.findall(action.value)}
+    found = {
+        token: source_of.get(value, "") for value, token in hider.tokens.items() if value in source_of or token in typed
+    }
+    return chain.model_copy(update={"pages": pages, "secrets": chain.secrets | found})
+
+
+def secret_values(
+    chain: Chain, variables: Mapping[str, Any], typed_passwords: Sequence[str] = ()
+) -> dict[str, str | Unknown]:
+    """Return the value of each token that has a source, given the variables that the run or the case starts with."""
+    named = {**variables, TYPED: list(typed_passwords)}
+    return {token: _value_at(named, source) for token, source in chain.secrets.items()}
+
+
+def _value_at(variables: Mapping[str, Any], source: str) -> str | Unknown:
+    value: Any = variables
+    for step in source.split("."):
+        if isinstance(value, Unknown):
+            field = f"{value.source}.{step}" if value.source else ""
+            value = Unknown(value.reason, is_text=True, is_secret=True, source=field)
+        elif isinstance(value, list):
+            value = value[int(step)] if step.isdecimal() and int(step) < len(value) else None
+        else:
+            value = value.get(step) if isinstance(value, Mapping) else None
+    if value is None or isinstance(value, dict | list):
+        return Unknown("the recorded pages have only a token for a secret", is_text=True, is_secret=True)
+    return value if isinstance(value, Unknown) else str(value)
+
+
+def leaves(data: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+    """Yield each text and number in JSON data, as text, after its path, such as `login.password`."""
+    if isinstance(data, Mapping | list) and len(path) < DEPTH_CEILING:
+        for key, item in data.items() if isinstance(data, Mapping) else enumerate(data):
+            yield from leaves(item, (*path, str(key)))
+    elif type(data) in (str, int, float):
+        yield ".".join(path), str(data)
+
+
+# Reading HTML. It is kept as a flat list, since a parser that builds a tree would build another than the browser's.
+
+
+class _Tag(NamedTuple):
+    name: str
+    attributes: dict[str, str]
+    end: str
+
+    @property
+    def is_hidden_input(self) -> bool:
+        return self.name == "input" and self.attributes.get("type", "").lower() == "hidden"
+
+    @property
+    def takes_a_secret(self) -> bool:
+        is_code = self.attributes.get("autocomplete") in ("one-time-code", "cc-number", "cc-csc")
+        return self.name == "input" and not self.is_hidden_input and (is_code or is_password_field(self.attributes))
+
+
+class _Text(NamedTuple):
+    text: str
+    inside: str
+    """The element that holds it, if that is one whose text is not escaped."""
+
+
+_Document = list[_Tag | _Text | str]
+
+
+class _Reader(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: _Document = []
+        self._inside = ""
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]], end: str = ">") -> None:
+        self.parts.append(_Tag(tag, {name: value or "" for name, value in attrs}, end))
+        self._inside = tag if tag in _RAW_TEXT and end == ">" else ""
+
+    def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.handle_starttag(tag, attrs, "/>")
+
+    def handle_endtag(self, tag: str) -> None:
+        self.parts.append(f"</{tag}>")
+        self._inside = ""
+
+    def handle_data(self, data: str) -> None:
+        self.parts.append(_Text(data, self._inside))
+
+    def handle_comment(self, data: str) -> None:
+        self.parts.append("<!---->")  # It still parts the texts around it, which XPath can tell.
+
+    def handle_decl(self, decl: str) -> None:
+        self.parts.append(f"<!{decl}>")
+
+
+def _read(page: str) -> _Document:
+    reader = _Reader()
+    # The comment ends any last text. close() would do so too, but takes quadratic time over unfinished tags.
+    reader.feed(page.replace("<![", "<!-[") + "<!---->")
+    return reader.parts[:-1] if reader.parts[-1:] == ["<!---->"] else reader.parts
+
+
+def _secrets_of(pages: Sequence[RecordedPage], documents: list[_Document], inputs_json: str) -> set[str]:
+    """Find the values that are secret wherever they occur in a chain."""
+    secrets: set[str] = set()
+    hidden: set[str] = set()
+    texts = {address for page in pages for address in (page.url, page.goto)}
+    for page, document in zip(pages, documents, strict=True):
+        texts.update(part.text for part in document if isinstance(part, _Text) and not part.inside)
+        for tag in (part for part in document if isinstance(part, _Tag)):
+            get = tag.attributes.get
+            texts.update(get(name, "") for name in _ADDRESSES if not get(name, "").startswith("data:"))
+            named = [(name, value) for name, value in tag.attributes.items() if not name.startswith("aria-")]
+            if tag.takes_a_secret:
+                typed = (one.value for one in page.actions if one.kind == "fill" and one.element == get(STAMP))
+                secrets.update([get("value", ""), *typed])
+            elif tag.is_hidden_input:
+                hidden.add(get("value", ""))
+                named.append((get("name", ""), get("value", "")))
+                secrets.update([get("value", "")] if is_password_field(tag.attributes) else [])
+            elif tag.name == "meta" and not get("name", "").endswith(("-param", "_header", "_parameter")):
+                named.append((get("name", ""), get("content", "")))
+            secrets.update(value for name, value in named if _SECRET_NAME.search(name) and is_distinctive(value))
+    # A hidden input often holds a record's id, which is no secret where an address, a text or an input has it too.
+    in_the_open = "\n".join([inputs_json, *(text.partition("?")[0] for text in texts)])
+    secrets.update(value for value in hidden if looks_generated(value) and value not in in_the_open)
+    return secrets | set(filter(is_distinctive, secrets_in(list(texts))))
+
+
+def _new_token(*_: object) -> str:
+    return f"__MASKED_page_{token_hex(6)}__"
+
+
+class _Hider:
+    def __init__(self, secrets: set[str]) -> None:
+        self.tokens: dict[str, str] = defaultdict(_new_token)
+        self._secrets, self._redactor = secrets, repeats_of(secrets)
+        self._text = functools.cache(self._replace_repeats)
+
+    def page(self, page: RecordedPage, document: _Document) -> RecordedPage:
+        changes = {
+            "url": self._address(page.url),
+            "goto": self._address(page.goto),
+            "html": "".join(map(self._part, document)),
+            "styles": page.styles and self._text(page.styles),
+            "actions": tuple(map(self._action, page.actions)),
+        }
+        return page.model_copy(update=changes)
+
+    def _action(self, action: Action) -> Action:
+        value = self._value(action.value) if action.kind == "fill" else self._text(action.value)
+        return action.model_copy(update={"value": value, "download": self._text(action.download)})
+
+    def _part(self, part: _Tag | _Text | str) -> str:
+        if isinstance(part, str):
+            return part
+        if isinstance(part, _Tag):
+            attributes = "".join(f' {name}="{html.escape(self._attribute(part, name))}"' for name in part.attributes)
+            return f"<{part.name}{attributes}{part.end}"
+        if part.inside == "script":
+            return self.tokens[part.text]
+        return self._text(part.text) if part.inside else html.escape(self._text(part.text), quote=False)
+
+    def _attribute(self, tag: _Tag, name: str) -> str:
+        value = tag.attributes[name]
+        is_hidden = name == "srcdoc" or (name == "value" and tag.is_hidden_input)
+        if value and (is_hidden or (value.startswith("data:") and len(value) > _LONGEST_DATA_URL)):
+            return self.tokens[value]
+        if (
+            name == "value"
+            and tag.name == "input"
+            and tag.attributes.get("type") not in ("submit", "radio", "checkbox")
+        ):
+            return self._value(value)
+        return value if name == STAMP else self._address(value) if name in _ADDRESSES else self._text(value)
+
+    def _value(self, value: str) -> str:
+        """Hide a field's value. A password such as "admin" is recognized only where it is a whole value."""
+        return self.tokens[value] if value in self._secrets else self._text(value)
+
+    def _address(self, address: str) -> str:
+        def hide(found: re.Match[str]) -> str:
+            value = unquote_plus(found[0])
+            return self.tokens[value] if value in self._secrets else found[0]
+
+        return self._text(_QUERY_VALUE.sub(hide, address))
+
+    def _replace_repeats(self, text: str) -> str:
+        pieces, position = [], 0
+        for start, end, secret in self._redactor.find(text):
+            if start >= position:
+                spelling = text[start:end]
+                value = secret if secret in (unquote(spelling), unquote_plus(spelling)) else spelling
+                pieces += [text[position:start], self.tokens[value]]
+                position = end
+        # What remains is a secret that was cut short or is inside a word. It equals nothing else.
+        return re.sub(_REMAINS, _new_token, self._redactor.redact("".join(pieces) + text[position:], _REMAINS))

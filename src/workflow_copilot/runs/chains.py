@@ -1,0 +1,135 @@
+"""Gives the chains of pages of stored runs. Each is fetched from Skyvern when first needed, so sync pays nothing."""
+
+import asyncio
+from collections.abc import Sequence
+
+from workflow_copilot.browser.chain import pack
+from workflow_copilot.errors import ServiceError
+from workflow_copilot.resources import Resources
+from workflow_copilot.runs.fetch import fold
+from workflow_copilot.runs.record import ENDED
+from workflow_copilot.runs.redaction import results_of, secrets_of
+from workflow_copilot.skyvern import chains as in_skyvern
+from workflow_copilot.skyvern import connection
+from workflow_copilot.skyvern.client import Skyvern, is_skyvern_error
+from workflow_copilot.store import Tx, chains, runs, workflows
+from workflow_copilot.store.chains import Kept as Kept
+from workflow_copilot.store.organizations import Organization
+from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.workers.pool import CapExceeded, WorkerDied
+from workflow_copilot.workflow import WorkflowText
+from workflow_copilot.workflow.secrets.redact import parse
+from workflow_copilot.workflow.text import redactor_for
+
+MAX_PACKED_BYTES = 2 << 20
+RUNS_AT_ONCE = 3
+MAX_COMPARED = 50
+"""How many runs `sample` reads to find those with different inputs."""
+
+_TOO_LARGE = "its pages are too large to keep"
+_NOT_STORED = "the run is no longer stored"
+
+
+async def get(resources: Resources, organization: Organization, run_ids: Sequence[str], seconds: float) -> list[Kept]:
+    """Return the chain of each run, or why it has none. Those not stored yet are fetched, for at most `seconds`."""
+    found = await resources.database.read(chains.find, organization.name, list(run_ids))
+    why_not = "Skyvern did not give its pages in time"
+    if wanted := [run_id for run_id in dict.fromkeys(run_ids) if run_id not in found]:
+        try:
+            async with connection.connect(resources, organization) as skyvern, asyncio.timeout(seconds):
+                await _fetch_into(found, resources, organization.name, skyvern, wanted)
+        except TimeoutError:
+            pass
+        except ServiceError as error:
+            if error.reason != ErrorReason.ERROR_REASON_SKYVERN_NOT_CONFIGURED:
+                raise
+            why_not = "the organization is not connected to Skyvern, which has the pages"
+    return [found.get(run_id) or Kept(run_id, why_none=why_not) for run_id in run_ids]
+
+
+async def put(resources: Resources, organization: Organization, run_id: str, packed: bytes) -> None:
+    """Store the packed chain of a run that is stored already. Its secrets must be hidden."""
+    await resources.database.write(chains.put, organization.name, _within_limit(run_id, packed))
+
+
+async def sample(resources: Resources, organization: Organization, run_ids: Sequence[str], limit: int) -> list[str]:
+    """Choose up to `limit` of some runs: first those with different inputs, and last those known to have no pages."""
+    return await resources.database.read(_sample, organization.name, list(run_ids), limit)
+
+
+async def _sample(tx: Tx, organization: str, run_ids: list[str], limit: int) -> list[str]:
+    without_pages = await chains.without_pages(tx, organization, run_ids)
+    candidates = [run_id for run_id in run_ids if run_id not in without_pages]
+    by_inputs: dict[str, str] = {}
+    for run_id in candidates[:MAX_COMPARED]:
+        if len(by_inputs) < limit and (stored := await runs.find(tx, organization, run_id, whole=True)):
+            by_inputs.setdefault(stored.run.inputs_json, run_id)
+    return list(dict.fromkeys([*by_inputs.values(), *candidates, *run_ids]))[:limit]
+
+
+async def _fetch_into(
+    found: dict[str, Kept], resources: Resources, organization: str, skyvern: Skyvern, run_ids: list[str]
+) -> None:
+    slots = asyncio.Semaphore(RUNS_AT_ONCE)
+
+    async def fetch(run_id: str) -> None:
+        async with slots:
+            try:
+                found[run_id] = await _fetch_and_store(resources, organization, skyvern, run_id)
+            except ServiceError as error:
+                if not is_skyvern_error(error):
+                    raise
+                found[run_id] = Kept(run_id, why_none=f"its pages could not be read ({error.message})")
+
+    await in_skyvern.all_at_once(map(fetch, run_ids))
+
+
+async def _fetch_and_store(resources: Resources, organization: str, skyvern: Skyvern, run_id: str) -> Kept:
+    stored, ran, quoted = await resources.database.read(_read_run, organization, run_id)
+    if stored is None or stored.run.status not in ENDED:
+        return Kept(run_id, why_none="the run has not ended" if stored else _NOT_STORED)
+    texts = {text: resources.text(organization, text) for text in quoted}
+    try:
+        kept = await _fetch(resources, skyvern, stored.run, texts.get(ran or ""), list(texts.values()))
+    except CapExceeded:
+        kept = Kept(run_id, why_none=_TOO_LARGE)
+    except WorkerDied:
+        return Kept(run_id, why_none="its pages could not be read")
+    is_stored = await resources.database.write(chains.put, organization, kept, stored.content_hash)
+    return kept if is_stored else Kept(run_id, why_none=_NOT_STORED)
+
+
+async def _read_run(tx: Tx, organization: str, run_id: str) -> tuple[runs.StoredRun | None, str | None, set[str]]:
+    """Read a run, the text that ran if it is known, and all the texts whose secrets its pages may have."""
+    stored = await runs.find(tx, organization, run_id, whole=True)
+    if stored is None or not stored.run.workflow_id:
+        return stored, None, set()
+    ran = await workflows.text_that_ran(tx, organization, stored.run)
+    return stored, ran, await workflows.texts_quoted_by(tx, organization, stored.run)
+
+
+async def _fetch(
+    resources: Resources, skyvern: Skyvern, run: Run, ran: WorkflowText | None, texts: list[WorkflowText]
+) -> Kept:
+    if state := await skyvern.get_run(run.run_id):
+        timeline = await skyvern.get_timeline(run.run_id)
+    elif child := await skyvern.get_child_run(run.engine_workflow_id, run.run_id):
+        state, timeline = child
+    else:
+        return Kept(run.run_id, why_none="Skyvern does not have the run")
+    recording = await in_skyvern.fetch(resources.workers, skyvern, run.run_id, timeline, fold(state, timeline), ran)
+    return await resources.workers.run(_build, recording, run, texts)
+
+
+def _build(recording: in_skyvern.Recording, run: Run, texts: list[WorkflowText]) -> Kept:
+    known = secrets_of(run, results_of(run)) | redactor_for(texts).values
+    inputs = parse(run.inputs_json)
+    chain = in_skyvern.build(recording, known, inputs if isinstance(inputs, dict) else {}, list(run.typed_passwords))
+    if not any(page.html for page in chain.pages):
+        return Kept(run.run_id, why_none=chain.pages[0].missing if chain.pages else "the run opened no page")
+    return _within_limit(run.run_id, pack(chain))
+
+
+def _within_limit(run_id: str, packed: bytes) -> Kept:
+    return Kept(run_id, packed) if len(packed) <= MAX_PACKED_BYTES else Kept(run_id, why_none=_TOO_LARGE)
