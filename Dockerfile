@@ -6,7 +6,7 @@ COPY requirements.txt requirements-dev.txt ./
 RUN python -m venv --without-pip /opt/copilot \
  && python -m pip --python /opt/copilot/bin/python install --requirement requirements.txt dumb-init==1.2.5.post1
 
-# "bedrock" or "vertex" adds that cloud's libraries, whose versions are in requirements-dev.txt.
+# Any of "browser", "bedrock" and "vertex", separated by commas. Their libraries' versions are in requirements-dev.txt.
 ARG EXTRAS=""
 COPY pyproject.toml README.md ./
 COPY protos protos
@@ -15,8 +15,11 @@ RUN python -m pip --python /opt/copilot/bin/python install --constraint requirem
  && mkdir /data
 
 FROM python:3.11-slim
+ARG EXTRAS=""
+RUN case "$EXTRAS" in *browser*) \
+    apt-get update && apt-get install --yes --no-install-recommends chromium && rm -rf /var/lib/apt/lists;; esac
 COPY --from=build /opt/copilot /opt/copilot
-# The only folder that is written to, and only with SQLite.
+# The only folder that is written to, and only with SQLite. Chromium also needs /tmp.
 COPY --from=build --chown=10001:10001 /data /data
 VOLUME /data
 ENV PATH=/opt/copilot/bin:$PATH \

@@ -14,6 +14,7 @@ import pytest
 from tests.support import jobs
 from tests.support.browser import evaluate
 from tests.support.calls import eventually
+from tests.support.paths import ROOT
 from tests.support.service import environment
 from workflow_copilot.browser import chromium
 from workflow_copilot.workers import fairness, pool
@@ -64,6 +65,10 @@ async def browsers(browser):
 async def processes_of(browsers):
     """List Playwright's driver and Chromium's processes."""
     return psutil.Process(await browsers.run(os.getpid)).children(recursive=True)
+
+
+def allocating(size):
+    return f"Array.from({{length: {size >> 26}}}, () => new Uint8Array(1 << 26).fill(1)).length"
 
 
 def have_ended(processes):
@@ -143,9 +148,6 @@ def test_an_endless_script_is_ended(browser):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 def test_a_page_cannot_grow_past_its_cap(browser):
-    def allocating(size):
-        return f"Array.from({{length: {size >> 26}}}, () => new Uint8Array(1 << 26).fill(1)).length"
-
     assert evaluate(allocating(chromium.PAGE_BYTES // 4)) == 2
     assert evaluate(allocating(chromium.PAGE_BYTES * 2)) in ("Error", "TargetClosedError")
     assert evaluate("1 + 1") == 2
@@ -197,26 +199,30 @@ async def test_an_organization_does_not_wait_for_anothers_replay(browsers, tmp_p
         task.cancel()
 
 
-def _start_in_a_command(**variables):
-    program = """if True:
+def _start_in_a_command(script="0", **variables):
+    program = f"""if True:
         import asyncio
+        from tests.support.browser import evaluate
         from workflow_copilot.browser import chromium
         from workflow_copilot.workers.pool import Workers
         try:
-            asyncio.run(Workers(1).browsers.run(chromium.start))
+            asyncio.run(Workers(1).browsers.run(evaluate, {script!r}))
         except chromium.NoBrowser as why:
             print(why)
     """
     command = [sys.executable, "-c", program]
-    return subprocess.run(command, env=environment(**variables), capture_output=True, text=True, check=True).stdout
+    return subprocess.run(
+        command, cwd=ROOT, env=environment(**variables), capture_output=True, text=True, check=True
+    ).stdout
 
 
-async def test_a_command_leaves_no_files_behind(browser, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("t")
+async def test_a_command_leaves_no_files_behind_even_if_a_page_crashes(browser, tmp_path_factory):
+    folder, home = tmp_path_factory.mktemp("t"), tmp_path_factory.mktemp("home")
 
-    assert _start_in_a_command(TMPDIR=str(folder)) == ""
+    assert _start_in_a_command(allocating(chromium.PAGE_BYTES * 2), TMPDIR=str(folder), HOME=str(home)) == ""
 
     await eventually(lambda: not list(folder.iterdir()))
+    assert not list(home.rglob("*.dmp"))
 
 
 @pytest.mark.parametrize(

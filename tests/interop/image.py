@@ -1,7 +1,8 @@
 """Carries out the Dockerfile without a container engine.
 
 Each stage is a scratch folder, with this Python in place of the base image's. The commands are the
-Dockerfile's own, but for their absolute paths. USER and --chown are read and not applied.
+Dockerfile's own, but for their absolute paths. USER and --chown are read and not applied, and apt-get only
+writes down its arguments.
 """
 
 import json
@@ -16,12 +17,14 @@ from tests.support.paths import ROOT
 from tests.support.programs import run
 from tests.support.service import environment
 
-IN_THE_IMAGE = re.compile(r"/(opt|build|data)\b")
+IN_THE_IMAGE = re.compile(r"/(opt|build|data|var)\b")
 
 
-def build_image(scratch):
+def build_image(scratch, **build_arguments):
     """Returns the last stage."""
     run(sys.executable, "-m", "venv", scratch / "base")
+    (scratch / "base/bin/apt-get").write_text('#!/bin/sh\necho "$@" >> apt-get.log\n')
+    (scratch / "base/bin/apt-get").chmod(0o755)
     root, stages, stage = scratch / "root", {}, None
     text = re.sub(r"(?m)^#.*\n", "", (ROOT / "Dockerfile").read_text()).replace("\\\n", "")
     for line in filter(None, text.splitlines()):
@@ -31,6 +34,8 @@ def build_image(scratch):
             if stage:
                 stages[stage.name] = root.rename(scratch / f"stage-{stage.name}")
             stage = Stage(arguments.partition(" AS ")[2], root, scratch / "base/bin", stages)
+        elif instruction == "ARG" and (name := arguments.partition("=")[0]) in build_arguments:
+            stage.env[name] = build_arguments[name]
         else:
             stage.apply(instruction, arguments)
     return stage

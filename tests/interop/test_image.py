@@ -15,7 +15,7 @@ from tests.support.calls import eventually, refused
 from tests.support.paths import ROOT
 from tests.support.ports import free_port
 from tests.support.programs import require, run
-from tests.support.service import Process, environment
+from tests.support.service import NOWHERE, Process, environment
 from tests.support.sketch import block, workflow
 from tests.support.turns import WORKFLOW, accept, propose, waiting
 from workflow_copilot.settings import ENV_PREFIX, Settings
@@ -90,6 +90,17 @@ def test_the_package_has_every_data_file_and_proto(image):
     package = site_packages(image.root / "opt/copilot") / "workflow_copilot"
     protos = {"protos" / path for path in files_in(ROOT / "protos")}
     assert files_in(package) == files_in(ROOT / "src/workflow_copilot") | protos
+
+
+async def test_only_with_the_extra_it_has_a_browser(image, tmp_path_factory):
+    start = "from workflow_copilot.browser import chromium; print(chromium.why_unavailable() or chromium.open_tab())"
+    assert "the extra `browser` is not installed" in Container(image, NOWHERE).execute("python", "-c", start)
+    assert not (image.root / "apt-get.log").exists()
+
+    require("chromium")
+    with_extra = build_image(tmp_path_factory.mktemp("b"), EXTRAS="browser")
+    assert "chromium" in (with_extra.root / "apt-get.log").read_text()
+    assert "chromium.Tab" in Container(with_extra, NOWHERE).execute("python", "-c", start)
 
 
 def test_it_runs_as_a_numbered_user_on_the_port_that_it_exposes(image):

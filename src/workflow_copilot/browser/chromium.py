@@ -23,7 +23,7 @@ from ada_url import URL
 from workflow_copilot.workers.main import data_size, memory_cap
 
 if TYPE_CHECKING:
-    from playwright.async_api import Browser, Page, Route
+    from playwright.async_api import Browser, Page, Playwright, Route
 
 T = TypeVar("T")
 
@@ -34,6 +34,8 @@ CALL_SECONDS = 5
 START_SECONDS = 25
 PAGE_BYTES = 512 << 20
 """How much the process that holds the page may grow."""
+RESERVED_BYTES = 1 << 30
+"""The part of the service's memory limit that is kept for its two browsers, if it can start any."""
 
 _FLAGS = [
     "--disable-gpu",
@@ -83,6 +85,7 @@ class Tab:
 
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
+        self._playwright: Playwright | None = None
         self._browser: Browser | None = None
         self._is_clean = False
         threading.Thread(target=self._loop.run_forever, name="playwright", daemon=True).start()
@@ -144,13 +147,18 @@ class Tab:
     async def _launch(self) -> "Browser":
         from playwright.async_api import async_playwright
 
-        # Chromium refuses to use its sandbox as root.
-        has_sandbox = os.geteuid() != 0 and os.environ.get(SANDBOX_VARIABLE, "").lower() != "false"
-        with memory_cap(None):  # A job's cap would pass to Chromium, whose threads alone exceed it on a large machine.
-            playwright = await async_playwright().start()
-        atexit.register(lambda: self._wait(playwright.stop(), START_SECONDS))
-        return await playwright.chromium.launch(
-            executable_path=_program(), args=_FLAGS, chromium_sandbox=has_sandbox, handle_sigint=False
+        if self._playwright is None:
+            with memory_cap(None):  # Chromium would inherit the job's cap, which its threads exceed on a large machine.
+                self._playwright = playwright = await async_playwright().start()
+            atexit.register(lambda: self._wait(playwright.stop(), START_SECONDS))
+        return await self._playwright.chromium.launch(
+            executable_path=_program(),
+            args=_FLAGS,
+            # Chromium refuses to use its sandbox as root.
+            chromium_sandbox=os.geteuid() != 0 and os.environ.get(SANDBOX_VARIABLE, "").lower() != "false",
+            # A crash report would keep a part of the page in the user's home folder.
+            env={**os.environ, "CHROME_CONFIG_HOME": os.devnull},
+            handle_sigint=False,
         )
 
     async def _cap_memory(self) -> None:

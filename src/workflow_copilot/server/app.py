@@ -13,6 +13,7 @@ from grpc_health.v1 import health, health_pb2_grpc
 from workflow_copilot import encryption, revocation
 from workflow_copilot.background import retention, scheduler
 from workflow_copilot.background.supervisor import Loop, supervise
+from workflow_copilot.browser import chromium
 from workflow_copilot.catalog import sending
 from workflow_copilot.copilot.runner import Runner, draining
 from workflow_copilot.copilot.service import Turns
@@ -189,6 +190,8 @@ async def _open_resources(settings: Settings, take_over: bool, stack: contextlib
     await encryption.encrypt_stored_keys(database, settings, is_service=take_over)
     tenants = Tenants()
     memory_limit = settings.memory_limit_bytes or container_memory_limit()
+    if memory_limit and not chromium.why_unavailable():
+        memory_limit = max(memory_limit - chromium.RESERVED_BYTES, 1)
     workers = Workers(settings.workers, settings.max_job_seconds, tenants, JOB_MODULES, memory_limit)
     stack.push_async_callback(workers.close)
     await workers.start()
