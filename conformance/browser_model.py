@@ -98,6 +98,9 @@ def _action(kind: str, reasoning: str) -> Json:
 
 
 class BrowserModel(Handler):
+    def answer(self, prompt: str) -> Any:
+        return answer(prompt)
+
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         texts = []
@@ -108,14 +111,15 @@ class BrowserModel(Handler):
         if BREAK_DOWN in prompt and not asks_for_a_description(prompt):
             self.send_error(400)
             return
-        reply = {"role": "assistant", "content": json.dumps(answer(prompt))}
+        reply = {"role": "assistant", "content": json.dumps(self.answer(prompt))}
+        asked, answered = len(prompt) // 4, len(reply["content"]) // 4  # A token is about four characters.
         completion = {
             "id": "scripted",
             "object": "chat.completion",
             "created": 0,
             "model": request["model"],
             "choices": [{"index": 0, "finish_reason": "stop", "message": reply}],
-            "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
+            "usage": {"prompt_tokens": asked, "completion_tokens": answered, "total_tokens": asked + answered},
         }
         self.send_response(200)
         self.send_header("content-type", "application/json")

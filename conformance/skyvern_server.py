@@ -36,24 +36,14 @@ class SkyvernServer:
 @contextlib.contextmanager
 def running(settings: Mapping[str, str] | None = None) -> Iterator[SkyvernServer]:
     """Start Chromium and Skyvern, with `settings` as extra variables. All their files go into a temporary folder."""
-    chromium = shutil.which("chromium") or sys.exit("chromium is not on PATH; on Debian: apt-get install chromium")
     python = skyvern_environment() / "bin" / "python"
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="skyvern-", ignore_cleanup_errors=True)))
-        # Nothing else is inherited, so no model key or proxy of this machine reaches either process.
-        environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "TMPDIR": str(folder)}
-
-        browser_port = free_port()
-        browser = f"http://127.0.0.1:{browser_port}"
-        command = [chromium, "--headless", f"--remote-debugging-port={browser_port}", f"--user-data-dir={folder}/user"]
-        command += ["--disable-background-networking", "--disable-component-update", "--disable-dev-shm-usage"]
-        command += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        command += ["--no-sandbox"] if os.geteuid() == 0 else []
-        stack.enter_context(_process("Chromium", command, folder, environment, lambda: _up(f"{browser}/json/version")))
+        browser = stack.enter_context(chromium())
 
         port = free_port()
         url = f"http://127.0.0.1:{port}"
-        environment |= {
+        settings = {
             "SKYVERN_TELEMETRY": "false",
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
             "DATABASE_STRING": f"sqlite+aiosqlite:///{folder}/skyvern.sqlite3",
@@ -73,7 +63,7 @@ def running(settings: Mapping[str, str] | None = None) -> Iterator[SkyvernServer
             **(settings or {}),
         }
         command = [str(python), "-P", str(Path(__file__).with_name("skyvern_main.py")), str(port)]
-        stack.enter_context(_process("Skyvern", command, folder, environment, lambda: _up(f"{url}/api/v1/heartbeat")))
+        stack.enter_context(process("Skyvern", command, folder, lambda: _up(f"{url}/api/v1/heartbeat"), settings))
 
         key = re.search(r"(?m)^SKYVERN_API_KEY=['\"]?([^'\"\s]+)", (folder / ".env").read_text())
         if not key:
@@ -82,25 +72,43 @@ def running(settings: Mapping[str, str] | None = None) -> Iterator[SkyvernServer
 
 
 @contextlib.contextmanager
-def _process(
-    name: str, command: list[str], folder: Path, environment: dict[str, str], ready: Callable[[], bool]
+def chromium() -> Iterator[str]:
+    """Start a Chromium that can reach only loopback, and yield the address at which it is driven."""
+    program = shutil.which("chromium") or sys.exit("chromium is not on PATH; on Debian: apt-get install chromium")
+    with tempfile.TemporaryDirectory(prefix="chromium-", ignore_cleanup_errors=True) as folder:
+        port = free_port()
+        address = f"http://127.0.0.1:{port}"
+        command = [program, "--headless", f"--remote-debugging-port={port}", f"--user-data-dir={folder}/user"]
+        command += ["--disable-background-networking", "--disable-component-update", "--disable-dev-shm-usage"]
+        command += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        command += ["--no-sandbox"] if os.geteuid() == 0 else []
+        with process("Chromium", command, Path(folder), lambda: _up(f"{address}/json/version")):
+            yield address
+
+
+@contextlib.contextmanager
+def process(
+    name: str, command: list[str], folder: Path, ready: Callable[[], bool], settings: Mapping[str, str] | None = None
 ) -> Iterator[None]:
+    """Run a server in `folder` while the context lasts, which begins once the server is ready."""
+    # Nothing else is inherited, so no model key or proxy of this machine reaches the process.
+    environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "TMPDIR": str(folder), **(settings or {})}
     log = folder / f"{name}.log"
     with log.open("w") as output:
-        process = subprocess.Popen(
+        child = subprocess.Popen(
             command, cwd=folder, env=environment, stdout=output, stderr=output, start_new_session=True
         )
     try:
         deadline = time.monotonic() + START_SECONDS
         while not ready():
-            if process.poll() is not None or time.monotonic() > deadline:
+            if child.poll() is not None or time.monotonic() > deadline:
                 sys.exit(f"{name} did not start. The end of its log:\n{log.read_text()[-4000:]}")
             time.sleep(0.25)
         yield
     finally:
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)  # Its own group, so that its children end too.
-        process.wait()
+            os.killpg(child.pid, signal.SIGKILL)  # Its own group, so that its children end too.
+        child.wait()
 
 
 def _up(url: str) -> bool:

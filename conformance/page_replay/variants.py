@@ -1,0 +1,34 @@
+"""Code, right and wrong, that stands in for all the model-driven blocks of a flow.
+
+A flow's file in variants/ starts with `base`: right code, in named steps. Every other entry is a variant, and gives
+only what differs. `STEP` replaces that step, and `before_STEP` goes in front of it.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from conformance.page_replay.flows import Flow
+
+BASE = "base"
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    code: str
+
+
+def variants_of(flow: Flow) -> list[Variant]:
+    """Return a flow's variants, with the base first."""
+    entries = yaml.safe_load((Path(__file__).with_name("variants") / f"{flow.name}.yaml").read_text())
+    places = [place for step in entries[BASE] for place in (f"before_{step}", step)]
+    variants = []
+    for name, changes in entries.items():
+        steps = entries[BASE] | changes
+        # A step that the base does not have raises ValueError.
+        variants.append(
+            Variant(name, "".join(steps[place].rstrip() + "\n" for place in sorted(steps, key=places.index)))
+        )
+    return variants
