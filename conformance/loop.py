@@ -2,7 +2,8 @@
 
 python -m conformance.loop [--workflows 30] [--seed 0]
 
-It then checks that importing and publishing loses nothing. Only the model is scripted. It needs `chromium` on PATH.
+It then checks partial tests, and that importing and publishing loses nothing. Only the model is scripted. It needs
+`chromium` on PATH.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import json
 import random
 from typing import Any
 
-from conformance import skyvern_server
+from conformance import partial_tests, skyvern_server
 from conformance.conversion import differences
 from conformance.skyvern_server import SkyvernServer
 from conformance.testbed import Json, Testbed, WebhookSite, expect, open_testbed, polling
@@ -202,6 +203,7 @@ async def check(server: SkyvernServer, site: str, options: argparse.Namespace) -
     async with open_testbed(server, site) as testbed:
         await fix_a_failed_run(testbed)
         await read_a_page(testbed)
+        await partial_tests.check(testbed)
         await cancel_a_test(testbed)
         await lose_nothing(testbed, options.workflows, options.seed)
         await send_only_what_changed(testbed, options.workflows, options.seed)

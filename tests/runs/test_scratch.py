@@ -189,13 +189,14 @@ async def test_a_test_runs_once_in_a_fresh_browser(connected, model, skyvern):
 
 
 @pytest.mark.parametrize("depth", [0, 1, 2])
-async def test_a_draft_that_triggers_a_workflow_is_not_run(connected, model, skyvern, depth):
+async def test_no_test_starts_another_workflow(connected, model, skyvern, depth):
     block = {"block_type": "workflow_trigger", "label": "child", "workflow_permanent_id": "wpid_9"}
     for level in range(depth):
         loop = {"block_type": "for_loop", "label": f"each_{level}", "loop_variable_reference": "{{ [1] }}"}
         block = loop | {"loop_blocks": [block]}
-    events = await run_tested(connected, model, workflow_yaml=f"{WORKFLOW}    - {json.dumps(block)}\n")
-    assert "'child' would start a real run" in result_of_test(events).summary and not skyvern.requests
+    steps = set_wait(9), call("test_run", send=["*"]), DONE
+    events = await run_tested(connected, model, *steps, workflow_yaml=f"{WORKFLOW}    - {json.dumps(block)}\n")
+    assert '"child" would start a real run' in result_of_test(events).summary and not skyvern.requests
     assert events[-1].completed.proposal.verification == Verification.VERIFICATION_CHECKED
 
 

@@ -1,6 +1,6 @@
 import { CaseVerdict } from "../gen/workflow_copilot/v1/cases_pb";
 import { type Diagnostic, Severity } from "../gen/workflow_copilot/v1/diagnostic_pb";
-import { type Proposal, ProposalState } from "../gen/workflow_copilot/v1/proposal_pb";
+import { type PartialTest, type Proposal, ProposalState, Verification } from "../gen/workflow_copilot/v1/proposal_pb";
 import { type ReplayReport, ReplayVerdict } from "../gen/workflow_copilot/v1/replay_pb";
 import type { Conversation } from "./conversation";
 
@@ -20,12 +20,21 @@ export function ProposalCard({ chat, proposal }: { chat: Conversation; proposal:
         <Note key={message} kind="Risk" text={message} bad />
       ))}
       {proposal.droppedScripts && <Note kind="Scripts" text={proposal.droppedScripts.message} />}
+      {proposal.verification === Verification.TEST_PASSED && (
+        <Note kind="Passed a full test" text="This text ran to completion on Skyvern." />
+      )}
+      {proposal.partialTest && <PartlyTested test={proposal.partialTest} />}
       {proposal.testFailure && <Note kind="Failed its test" text={proposal.testFailure} bad />}
       <Diagnostics diagnostics={proposal.diagnostics} />
       {guesses.map(({ message }) => (
         <Note key={message} kind="Guessed" text={message} />
       ))}
       {proposal.replay && <Replay report={proposal.replay} />}
+      {proposal.saving && <Note kind="Saving" text={proposal.saving.message} />}
+      {proposal.saving?.whyUnproven && <Note kind="Not proven" text={proposal.saving.whyUnproven} bad />}
+      {proposal.saving?.unsafeFallbacks.map((sentence) => (
+        <Note key={sentence} kind="Unsafe fallback" text={sentence} bad />
+      ))}
       <details class="quiet">
         <summary>The whole workflow</summary>
         <textarea class="code" aria-label="Proposed workflow" rows={12} readOnly value={proposal.workflowYaml} />
@@ -77,6 +86,28 @@ function Note({ kind, text, bad }: { kind: string; text: string; bad?: boolean }
     <p class={bad ? "note bad" : "note"}>
       <strong>{kind}:</strong> {text}
     </p>
+  );
+}
+
+/** A test that held back writes or stopped early, with what it would have sent. */
+function PartlyTested({ test }: { test: PartialTest }) {
+  return (
+    <details class="note plain">
+      <summary>
+        <strong>Passed a partial test:</strong> {test.message}
+      </summary>
+      <ul>
+        <li>Ran: {test.ranBlockLabels.join(", ") || "no block"}</li>
+        {test.heldWrites.map(({ blockLabel, samples }) => (
+          <li key={blockLabel}>
+            <span class="tag">held back</span> {blockLabel}
+            {samples.map((sample) => (
+              <small>{sample}</small>
+            ))}
+          </li>
+        ))}
+      </ul>
+    </details>
   );
 }
 

@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field, ValidationError, ValidationInfo, model_va
 from workflow_copilot.copilot.draft import Draft, Failure
 from workflow_copilot.json_input import Json
 from workflow_copilot.llm import ModelReply, billed_tokens, prompt_tokens
+from workflow_copilot.skyvern.partial_tests import Reach
 from workflow_copilot.store import Tx, turns
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.v1.activity_pb2 import Run
@@ -190,6 +191,8 @@ class Evidence(BaseModel):
     """The part of a checkpoint that records which runs and live pages the model has been shown."""
 
     tests_ended: int = 0
+    test_reach: dict[str, Reach] = {}
+    """How far the latest test may go, by the hash of its name. A replica that takes the test over needs to know."""
     looks_ended: int = 0
     """How many times the turn has opened a live page, with or without success."""
     live_pages: dict[str, str] = {}

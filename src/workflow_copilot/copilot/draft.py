@@ -10,13 +10,16 @@ which is not saved, since it can be worked out again.
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 
+from google.protobuf.json_format import MessageToDict
 from pydantic import BaseModel
 
 from workflow_copilot.copilot import draft_jobs
+from workflow_copilot.json_input import Json
 from workflow_copilot.proof.cases.saved import RebasedCases, WorkflowCases, with_renames
 from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.resources import Resources
-from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal
+from workflow_copilot.skyvern.partial_tests import Reach
+from workflow_copilot.v1.proposal_pb2 import HoldReason, PartialTest, Proposal
 from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.workflow import Diagnostic, Repair, WorkflowText, new_errors
 from workflow_copilot.workflow.simulation.cases.nodes import CaseError
@@ -56,6 +59,9 @@ class TestResult(BaseModel, extra="allow"):
 
     run_id: str
     failure: Failure | None
+    partial: Json | None = None
+    """If the test left something out, its PartialTest in the form that `MessageToDict` gives."""
+    reach: Reach | None = None
 
 
 class Draft(BaseModel):
@@ -144,8 +150,16 @@ class Draft(BaseModel):
         """Set the text to a wholly new one, and forget the repairs that were made to the old one."""
         self.edited_yaml, self.repairs = text, []
 
-    def record_test(self, run_id: str, failure: Failure | None) -> None:
-        self.tests[text_hash(self.text)] = TestResult(run_id=run_id, failure=failure)
+    def has_passed(self, reach: Reach) -> bool:
+        """Whether the present text has passed a full test, or a partial one with this reach."""
+        return bool((test := self.test) and not test.failure and (not test.partial or test.reach == reach))
+
+    def record_test(self, run_id: str, failure: Failure | None, partial: PartialTest | None, reach: Reach) -> None:
+        """Keep the result of a test of the present text. An earlier failure stands if this test went round it."""
+        earlier = self.test_failure
+        if failure or not (earlier and partial and earlier.block_label not in partial.ran_block_labels):
+            stored = MessageToDict(partial) if partial else None
+            self.tests[text_hash(self.text)] = TestResult(run_id=run_id, failure=failure, partial=stored, reach=reach)
 
 
 def text_hash(text: str) -> str:

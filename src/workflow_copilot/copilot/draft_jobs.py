@@ -4,7 +4,7 @@ They are pure functions, and this module imports little, since every worker proc
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -172,8 +172,16 @@ def _changes(before: WorkflowText, after: WorkflowText) -> Sequence[Change]:
     return changes_between(before.workflow_or_empty, after.workflow_or_empty)
 
 
-def risks(draft: WorkflowText, base_text: str) -> list[risk.Risk]:
-    return risk.risks_between(draft.changed_to(base_text).workflow_or_empty, draft.workflow_or_empty, base_text)
+def risks(draft: WorkflowText, base_text: str, trusted: Collection[str] = ()) -> list[risk.Risk]:
+    base = draft.changed_to(base_text).workflow_or_empty
+    return risk.risks_between(base, draft.workflow_or_empty, base_text, trusted)
+
+
+def risks_of_a_test(
+    draft: WorkflowText, base_text: str, messages: list[str], inputs: dict[str, Any]
+) -> list[risk.Risk]:
+    """List the risks that keep a draft from being tested. A host in the user's `messages` or `inputs` is none."""
+    return risks(draft, base_text, risk.hosts_of_user(draft.workflow_or_empty, messages, inputs))
 
 
 def compare(base: WorkflowText, draft: WorkflowText) -> bytes:

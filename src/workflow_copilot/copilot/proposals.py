@@ -4,6 +4,8 @@ A proposal's diff, risks and replay report are computed from its old and new tex
 its hold reasons, which keep auto-accept from storing it. After a merge, all of these are computed again.
 """
 
+from google.protobuf.json_format import ParseDict
+
 from workflow_copilot.caller import Caller
 from workflow_copilot.copilot import cached_scripts, draft_jobs
 from workflow_copilot.copilot.checkpoint import Checkpoint
@@ -13,11 +15,12 @@ from workflow_copilot.proof.cases.saved import RebasedCases, WorkflowCases
 from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.proof.replay.trials import changed_page_code
 from workflow_copilot.resources import Resources
-from workflow_copilot.store import Tx, chats, proposals, runs, turns, workflows
+from workflow_copilot.store import Tx, chats, incidents, proposals, runs, turns, workflows
 from workflow_copilot.store.database import new_id, now_micros, timestamp
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.v1.activity_pb2 import RunStatus
+from workflow_copilot.v1.change_pb2 import ChangeKind, ChangeSubject
 from workflow_copilot.v1.copilot_pb2 import AcceptProposalResponse, Chat
 from workflow_copilot.v1.diagnostic_pb2 import Repair, Severity
 from workflow_copilot.v1.errors_pb2 import ErrorReason
@@ -72,6 +75,11 @@ async def build(
     if test and test.failure:
         proposal.verification = Verification.VERIFICATION_TEST_FAILED
         proposal.test_run_id, proposal.test_failure = test.run_id, test.failure.error
+    elif test and test.partial:
+        proposal.verification = Verification.VERIFICATION_PARTIAL_TEST_PASSED
+        # It may have left out the very block that failed in an earlier turn.
+        proposal.test_run_id, proposal.test_failure = test.run_id, draft.inherited_test_failure
+        ParseDict(test.partial, proposal.partial_test, ignore_unknown_fields=True)
     elif test:
         proposal.verification = Verification.VERIFICATION_TEST_PASSED
         proposal.test_run_id = test.run_id
@@ -216,6 +224,7 @@ async def _reviewed_again(resources: Resources, caller: Caller, shown: Proposal,
         proposal.workflow_yaml = await _merged_text(resources, caller, shown, latest)
     if proposal.workflow_yaml != shown.workflow_yaml:  # The merged text is not the one that was tested.
         proposal.verification, proposal.test_run_id = Verification.VERIFICATION_CHECKED, ""
+        proposal.ClearField("partial_test")
     text, base, change = proposal.workflow_yaml, proposal.base_yaml, shown.cases_change
     try:
         cases = await WorkflowCases(resources, caller.org, workflow_id).rebase(base, text, change.added_yaml)
@@ -275,6 +284,8 @@ async def _review(
     has_passed = proposal.verification == Verification.VERIFICATION_TEST_PASSED
     if page_code and has_passed:
         page_code -= await _blocks_that_ran(resources, organization, proposal.test_run_id)
+    page_code -= set(proposal.partial_test.ran_block_labels)
+    has_evidence = replay.fixed_count or has_passed or await _has_tested_the_fix(resources, organization, proposal)
     holds = {
         HoldReason.HOLD_REASON_OLD_ERRORS: any(d.severity == Severity.SEVERITY_ERROR for d in proposal.diagnostics),
         HoldReason.HOLD_REASON_GUESSED_REPAIR: any(repair.guessed for repair in proposal.repairs),
@@ -282,7 +293,7 @@ async def _review(
         HoldReason.HOLD_REASON_TEST_FAILED: bool(proposal.test_failure),
         **dict.fromkeys(report.hold_reasons(replay), True),
         HoldReason.HOLD_REASON_UNTRIED_PAGE_CODE: bool(page_code),
-        HoldReason.HOLD_REASON_NO_EVIDENCE: bool(proposal.incident_id) and not (replay.fixed_count or has_passed),
+        HoldReason.HOLD_REASON_NO_EVIDENCE: bool(proposal.incident_id) and not has_evidence,
     }
     proposal.hold_reasons.extend(reason for reason, applies in holds.items() if applies)
     _truncate(proposal)
@@ -301,6 +312,25 @@ async def _blocks_that_ran(resources: Resources, organization: str, run_id: str)
     stored = await resources.database.read(runs.find, organization, run_id, whole=True)
     blocks = stored.run.blocks if stored else ()
     return {block.label for block in blocks if block.status == RunStatus.RUN_STATUS_COMPLETED}
+
+
+async def _has_tested_the_fix(resources: Resources, organization: str, proposal: Proposal) -> bool:
+    """Whether a partial test ran the block at which an incident's runs failed or, if that is gone, each changed one."""
+    ran = set(proposal.partial_test.ran_block_labels)
+    if not (ran and proposal.incident_id):
+        return False
+    try:
+        row = await resources.database.read(incidents.get, organization, proposal.incident_id)
+    except ServiceError as error:
+        if error.reason != ErrorReason.ERROR_REASON_INCIDENT_NOT_FOUND:
+            raise
+        return False
+    failed = row.incident.failed_block_label
+    changes = [change for change in proposal.changes if change.subject == ChangeSubject.CHANGE_SUBJECT_BLOCK]
+    removed = {change.name for change in changes if change.kind == ChangeKind.CHANGE_KIND_REMOVED}
+    if failed in removed:
+        return {change.name for change in changes} - removed <= ran
+    return next((change.name for change in changes if failed and change.old_name == failed), failed) in ran
 
 
 def _truncate(proposal: Proposal) -> None:

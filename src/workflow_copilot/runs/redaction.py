@@ -67,6 +67,23 @@ def results_of(run: Run) -> list[str]:
     return [text for block in run.blocks for text in (block.output, block.failure_reason, block.loop_values_json)]
 
 
+def without_secrets(run: Run, secrets: Iterable[str]) -> Run:
+    """Return a copy of a run that a simulation can use, with these secrets redacted in its inputs and results."""
+    redactor = RunRedactor(Run(), Redactor(secrets))
+
+    def redact(text: str) -> str:
+        data = parse(text)
+        return redactor.text(text) if data is text else json.dumps(redactor.data(data))
+
+    masked = Run()
+    masked.CopyFrom(run)
+    masked.inputs_json = redact(run.inputs_json)
+    for block in masked.blocks:
+        block.output, block.loop_values_json = redact(block.output), redact(block.loop_values_json)
+        block.failure_reason = redactor.text(block.failure_reason)
+    return masked
+
+
 def redact_words(text: str, secrets: list[str]) -> str:
     """Redact the given secrets in a text. A short secret inside a longer word stays, so the word is not garbled."""
     found = [Token(start, end, "") for start, end, _ in Redactor(secrets).find(text)]

@@ -14,10 +14,11 @@ from pydantic import Base64Bytes, BaseModel, ValidationError
 
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern import page
-from workflow_copilot.skyvern.documents import CDP_HEADERS, Unsendable, keeping_masked_headers, to_document
+from workflow_copilot.skyvern.documents import CDP_HEADERS, keeping_masked_headers, to_document
+from workflow_copilot.skyvern.partial_tests import Plan, Reach, restrict
 from workflow_copilot.text import clip, one_line
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
-from workflow_copilot.workflow import Limits, read_workflow
+from workflow_copilot.workflow import Limits
 
 EMPTY_WORKFLOW = {"title": "Copilot test", "workflow_definition": {"parameters": [], "blocks": []}}
 """What is sent with an old idempotency key, only to learn the id of the workflow that the key created."""
@@ -49,17 +50,13 @@ class ScratchCopy:
     document: Json
     differences: list[str]
     """Sentences for the model on how the test may differ from a real run."""
+    plan: Plan
 
 
-def for_test(text: str, limits: Limits) -> ScratchCopy:
+def for_test(text: str, limits: Limits, reach: Reach) -> ScratchCopy:
     """Build the scratch workflow that tests a draft. Raises Unsendable."""
     document = to_document(text, limits)
-    for block in read_workflow(text, limits=limits).blocks:
-        if block.type == "workflow_trigger":
-            raise Unsendable(
-                f"the block {clip(block.label, 100)!r} would start a real run of another workflow, "
-                "with that workflow's own webhook, retries and saved browser"
-            )
+    plan = restrict(document, reach)
 
     differences = []
     if _remove_retries(document["workflow_definition"]):
@@ -69,7 +66,7 @@ def for_test(text: str, limits: Limits) -> ScratchCopy:
     document |= _FRESH_BROWSER | UNLISTED
     document |= {"title": f"Copilot test: {document['title']}", "webhook_callback_url": None, "recording_id": None}
     document.pop(CDP_HEADERS, None)  # These are for a remote browser that a run names, and a test names none.
-    return ScratchCopy(keeping_masked_headers(document, None), differences)
+    return ScratchCopy(keeping_masked_headers(document, None), differences, plan)
 
 
 def run_options(document: Json, parameters: Json, seconds: float) -> Json:

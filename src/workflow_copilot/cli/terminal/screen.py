@@ -13,7 +13,7 @@ from rich.text import Text
 from workflow_copilot.proof.report import details, hold_reasons
 from workflow_copilot.text import one_line, plural, printable
 from workflow_copilot.v1.diagnostic_pb2 import Diagnostic, Severity
-from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal, Verification
+from workflow_copilot.v1.proposal_pb2 import HoldReason, PartialTest, Proposal, Saving, Verification
 from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.v1.turn_pb2 import PauseReason, Usage, UserActionRequired
 from workflow_copilot.workflow.compare.lines import unified_diff
@@ -35,8 +35,10 @@ _HOLDS = {
     HoldReason.HOLD_REASON_REPLAY_STOPPED: "its replay stopped early",
     HoldReason.HOLD_REASON_UNTRIED_PAGE_CODE: "neither recorded pages nor a test has tried its changed browser code",
     HoldReason.HOLD_REASON_DIFFERS_ON_PAGES: "on recorded pages, its code does not do what the run did",
-    HoldReason.HOLD_REASON_NO_EVIDENCE: "no run of the incident is fixed, and it has passed no test",
+    HoldReason.HOLD_REASON_NO_EVIDENCE: "no run of the incident is fixed, and no test has shown the fix",
     HoldReason.HOLD_REASON_WORSE_AFTER_MERGE: "a merge made it worse",
+    HoldReason.HOLD_REASON_UNPROVEN_REPLACEMENT: "too few runs show that its code does what the model did",
+    HoldReason.HOLD_REASON_UNSAFE_FALLBACK: "its fallback could submit something twice",
 }
 
 
@@ -101,12 +103,16 @@ class Screen:
             self.note(proposal.dropped_scripts.message, "yellow")
         if proposal.verification == Verification.VERIFICATION_TEST_PASSED:
             self.note(f"This proposal passed a test run ({proposal.test_run_id}).", "green")
-        elif proposal.verification == Verification.VERIFICATION_TEST_FAILED:
+        elif proposal.verification == Verification.VERIFICATION_PARTIAL_TEST_PASSED:
+            self._partial_test(proposal.partial_test, proposal.test_run_id)
+        if proposal.verification == Verification.VERIFICATION_TEST_FAILED:
             self.note(f"This proposal failed its test ({proposal.test_run_id}). {proposal.test_failure}", "bold red")
         elif proposal.test_failure:
             self.note(f"This proposal builds on one that failed its test. {proposal.test_failure}", "yellow")
         if proposal.HasField("replay"):
             self._replay(proposal.replay)
+        if proposal.HasField("saving"):
+            self._saving(proposal.saving)
         if proposal.hold_reasons:
             reasons = "; ".join(_HOLDS.get(reason, "the service asks for a review") for reason in proposal.hold_reasons)
             self.note(f"Not accepted automatically: {reasons}.", "yellow")
@@ -114,6 +120,15 @@ class Screen:
     def _diff(self, name: str, diff: str) -> None:
         if diff:
             self.out.print(Text("\n").join(_diff_lines(diff, name)))
+
+    def _partial_test(self, test: PartialTest, run_id: str) -> None:
+        self.note(f"This proposal passed a partial test ({run_id}). {test.message}", "green")
+        writes = test.held_writes
+        self._list([(f"  {one.block_label} would send {sample}", False) for one in writes for sample in one.samples])
+
+    def _saving(self, saving: Saving) -> None:
+        self.note(f"Saving: {saving.message}", "bold")
+        self._list([(line, True) for line in filter(None, [saving.why_unproven, *saving.unsafe_fallbacks])])
 
     def _replay(self, report: ReplayReport) -> None:
         self.note(f"Replay: {report.summary}.", "bold red" if hold_reasons(report) else "bold")

@@ -9,11 +9,11 @@ unencrypted connection are never trusted, so each secret is a risk there, unless
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..checks.read import read_or_empty
 from ..format.schema import LOGIN_SUFFIXES, Role, fields_with
@@ -26,7 +26,7 @@ from ..secrets.names import names_a_secret
 from ..wording import escaped, quote
 from .changes import ChangeKind, Subject, changes_between
 from .destinations import MAILTO, Destinations, addresses_in_words, hosts_mentioned, may_supply_hosts, strings_in
-from .hosts import is_unencrypted
+from .hosts import Unknowns, hosts_in_words, is_unencrypted
 
 
 class RiskKind(Enum):
@@ -106,8 +106,8 @@ def risks(before: str, after: str) -> list[Risk]:
     return risks_between(read_or_empty(before), read_or_empty(after), before)
 
 
-def risks_between(old: Analysis, new: Analysis, old_text: str) -> list[Risk]:
-    """List the risks of changing `old` into `new`.
+def risks_between(old: Analysis, new: Analysis, old_text: str, trusted: Collection[str] = ()) -> list[Risk]:
+    """List the risks of changing `old` into `new`. Any secret may go to the destinations that are `trusted`.
 
     If the old workflow could not be parsed, and so is empty, whatever `old_text` mentions counts as used.
     """
@@ -117,7 +117,7 @@ def risks_between(old: Analysis, new: Analysis, old_text: str) -> list[Risk]:
     if not after.held.any:
         return []
     renamed = _renamer(old, new)
-    known = before.everywhere()
+    known = before.everywhere().union(trusted)
     known |= {renamed(destination) for destination in known if "{" in destination}
     if not old.root:
         known |= hosts_mentioned(old_text) | {MAILTO + address for address in addresses_in_words(old_text)}
@@ -134,9 +134,20 @@ def risks_between(old: Analysis, new: Analysis, old_text: str) -> list[Risk]:
 
     found: dict[tuple[Part, RiskKind, str], Risk] = {}
     for flow in flows:
-        if (key := (flow.part, flow.kind, flow.destination)) not in found:
+        is_trusted = flow.kind is RiskKind.SECRET_OVER_HTTP and flow.destination in trusted
+        if not is_trusted and (key := (flow.part, flow.kind, flow.destination)) not in found:
             found[key] = _describe(flow, new)
     return list(found.values())
+
+
+def hosts_of_user(workflow: Analysis, messages: Iterable[str], inputs: Mapping[str, Any]) -> set[str]:
+    """Return the destinations that a user typed: in their messages, or as the `inputs` of a run of this workflow."""
+    found = {host for text in (*messages, *strings_in(dict(inputs))) for host in hosts_in_words(text, Unknowns())}
+    for key, value in inputs.items():
+        is_input = key in workflow.by_key and workflow.by_key[key].type == "workflow" and key not in workflow.by_label
+        if is_input and isinstance(value, str) and hosts_in_words(value, Unknowns()):
+            found.add(f"{{{{ {key} }}}}")
+    return found
 
 
 def _describe(flow: _Flow, workflow: Analysis) -> Risk:

@@ -11,23 +11,33 @@ from ada_url import URL
 from pydantic import Field
 
 from workflow_copilot.copilot import draft_jobs, evidence
+from workflow_copilot.copilot.agent import prompt
 from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput, Unavailable, connect_to_skyvern
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.copilot.draft import Failure, text_hash
 from workflow_copilot.json_input import Json
 from workflow_copilot.llm import section
+from workflow_copilot.proof import partial_outcome
 from workflow_copilot.runs import repository, task_steps, url_policy, views
 from workflow_copilot.runs.record import ENDED, shrink
 from workflow_copilot.runs.scratch import DraftRefused, NoOutcome, ScratchRun
 from workflow_copilot.skyvern import scratch_workflows
 from workflow_copilot.skyvern.documents import Unsendable
-from workflow_copilot.store import scratch_runs
+from workflow_copilot.skyvern.partial_tests import Plan, Reach
+from workflow_copilot.skyvern.scratch_workflows import ScratchCopy
+from workflow_copilot.store import chats, scratch_runs
 from workflow_copilot.text import one_line
-from workflow_copilot.v1.activity_pb2 import Run, RunPage, RunStatus
+from workflow_copilot.v1.activity_pb2 import Run, RunPage
+from workflow_copilot.v1.copilot_pb2 import Sender
+from workflow_copilot.v1.proposal_pb2 import PartialTest
 from workflow_copilot.v1.turn_pb2 import Stage
+from workflow_copilot.workers.pool import CapExceeded
+from workflow_copilot.workflow.simulation.dry_run import MEMORY_BYTES, SECONDS
 
 MAX_PAGES_IN_A_TURN = 20
 """The most live pages that one turn may open. Each takes a browser in Skyvern."""
+TYPED_MESSAGES = 200
+"""How many of a chat's latest messages are searched for the hosts that its user named."""
 PRIVATE = "it is at a private address, which the operator has not allowed"
 
 
@@ -62,49 +72,58 @@ async def _scratch_run(
 class TestRun(Tool):
     name = "test_run"
 
+    stop_after: str = Field(default="", max_length=200)
+    send: list[str] = Field(default_factory=list, max_length=200)
+
     def summary(self) -> str:
-        return "Run the draft on Skyvern"
+        return f"Run the draft on Skyvern, and {'send' if self.send else 'hold back'} its writes"
 
     async def run(self, turn: TurnContext) -> ToolOutput:
-        draft = turn.draft
+        draft, asked = turn.draft, Reach(stop_after=self.stop_after, send=self.send)
         if not turn.request.allow_test_run:
             raise Unavailable("the user has not allowed test runs in this turn")
-        if draft.test and not draft.test_failure:
+        if draft.has_passed(asked):
             return ToolOutput("This exact draft has passed its test already.", "Passed already")
-        if found := await turn.on_draft(draft_jobs.risks, draft.base.yaml):
-            return _not_run(f"{found[0].message}. The user must accept that before it can run")
-        try:
-            copy = await turn.resources.workers.run(scratch_workflows.for_test, draft.text, turn.settings.limits)
-        except Unsendable as problem:
-            return _not_run(str(problem))
+        typed = await _typed_messages(turn), turn.request.test_parameters or {}
+        if found := await turn.on_draft(draft_jobs.risks_of_a_test, draft.base.yaml, *typed):
+            return _not_run(f"{found[0].message}. The user must accept that, or type the address, before it can run")
 
         # The name holds nothing of the model's call, so the test is found after a takeover even if the model asks anew.
         name = f"{turn.evidence.tests_ended} {draft.text}"
+        reach = turn.evidence.test_reach.get(text_hash(name), asked)
+        try:
+            copy = await turn.resources.workers.run(scratch_workflows.for_test, draft.text, turn.settings.limits, reach)
+        except Unsendable as problem:
+            return _not_run(str(problem))
+        turn.evidence.test_reach = {text_hash(name): reach}
         try:
             async with _scratch_run(turn, name, Stage.STAGE_TESTING, "Starting the test run") as scratch:
-                run = await _run_test(turn, scratch, copy.document)
+                run = await _run_test(turn, scratch, copy)
         except DraftRefused as reason:
-            _record_test(turn, "", Failure(error=str(reason)))
+            _record_test(turn, copy, "", Failure(error=str(reason)))
             output = ToolOutput(f"The test failed.\n{section('failure', str(reason))}", f"Failed: {reason}", ok=False)
         except NoOutcome as reason:
             lead = "The test has no result, so the draft is untested. Tell the user why."
             output = ToolOutput(f"{lead}\n{section('failure', str(reason))}", f"No result: {reason}", ok=False)
         else:
-            output = await _report_test(turn, run, copy.differences)
+            output = await _report_test(turn, run, copy)
         turn.evidence.tests_ended += 1  # This is saved only with the output, so a test is never run a second time.
         return output
 
 
-async def _run_test(turn: TurnContext, scratch: ScratchRun, document: Json) -> Run:
+async def _run_test(turn: TurnContext, scratch: ScratchRun, copy: ScratchCopy) -> Run:
     """Run the test to its end, and store its run."""
     if scratch.run_id and (run := await evidence.stored_run(turn, scratch.run_id)) and run.status in ENDED:
         return run  # An earlier replica saw it end, and may have removed it from Skyvern.
 
     def on_block(label: str, status: str) -> None:
-        turn.progress(Stage.STAGE_TESTING, one_line(f"{label}: {status}", 200), one_line(label, 200))
+        if label not in copy.plan.stops:
+            status = "left out" if label in copy.plan.stand_ins else status
+            turn.progress(Stage.STAGE_TESTING, one_line(f"{label}: {status}", 200), one_line(label, 200))
 
-    run = await scratch.carry_out(document, await _test_parameters(turn), turn.request.key_id, on_block)
+    run = await scratch.carry_out(copy.document, await _test_parameters(turn), turn.request.key_id, on_block)
     run.workflow_id = turn.draft.base.workflow_id
+    partial_outcome.mark_left_out(run, copy.plan)
     if task_steps.may_have_steps(run):  # A task_v2 that the time limit cut off has no label yet.
         run = await turn.resources.workers.run(task_steps.folded, run, turn.for_worker(turn.draft.text))
     run = await turn.resources.workers.run(shrink, run, turn.settings.max_run_bytes)
@@ -121,20 +140,53 @@ async def _test_parameters(turn: TurnContext) -> Json:
     return json.loads(debugged.inputs_json) if debugged and debugged.inputs_json else {}
 
 
-async def _report_test(turn: TurnContext, run: Run, differences: list[str]) -> ToolOutput:
-    shown = "\n".join([*differences, section("run", await evidence.show(turn, run, views.overview))])
-    if run.status != RunStatus.RUN_STATUS_COMPLETED:
-        error, label = await evidence.show(turn, run, views.failure_of)
-        _record_test(turn, run.run_id, Failure(error=error, block_label=label))
+async def _report_test(turn: TurnContext, run: Run, copy: ScratchCopy) -> ToolOutput:
+    outcome = await _read_outcome(turn, run, copy.plan)
+    parts = [*copy.differences, section("run", await evidence.show(turn, run, views.overview))]
+    if partial := outcome.partial:
+        writes = [f"{write.block_label}: {sample}" for write in partial.held_writes for sample in write.samples]
+        parts[:0] = [section("left_out", partial.message), *([section("would_send", "\n".join(writes))] * bool(writes))]
+    shown = "\n".join(parts)
+    if outcome.why_no_result:
+        lead = prompt.notice("test_inconclusive", why=outcome.why_no_result)
+        return ToolOutput(f"{lead}\n{shown}", f"No result: {outcome.why_no_result}", ok=False)
+    if outcome.would_fail or outcome.went_wrong:
+        error, label = outcome.would_fail or await evidence.show(turn, run, views.failure_of)
+        _record_test(turn, copy, run.run_id, Failure(error=error, block_label=label))
         screenshot = await evidence.screenshot(turn, run.page.screenshot)
         return ToolOutput(f"The test failed.\n{shown}", error, ok=False, media=screenshot)
-    _record_test(turn, run.run_id, None)
+    _record_test(turn, copy, run.run_id, None, partial)
+    if failure := turn.draft.test_failure:
+        lead = prompt.notice("test_went_round_failure", error=section("failure", failure.error))
+        return ToolOutput(f"{lead}\n{shown}", "Passed in part, but the earlier failure stands", ok=False)
+    if partial:
+        return ToolOutput(f"{prompt.notice('test_passed_in_part')}\n{shown}", f"Passed in part. {partial.message}")
     return ToolOutput(f"The test ran to completion. Check that its outputs are what the user wants.\n{shown}", "Passed")
 
 
-def _record_test(turn: TurnContext, run_id: str, failure: Failure | None) -> None:
-    turn.draft.record_test(run_id, failure)
-    turn.budget.record_test(failure)
+async def _read_outcome(turn: TurnContext, run: Run, plan: Plan) -> partial_outcome.Outcome:
+    job, texts = partial_outcome.read_outcome, (turn.for_worker(turn.draft.base.yaml), turn.for_worker(turn.draft.text))
+    try:
+        return await turn.resources.workers.run_capped(
+            job, run, *texts, plan, seconds=SECONDS, memory_bytes=MEMORY_BYTES
+        )
+    except CapExceeded as problem:
+        return partial_outcome.Outcome(None, why_no_result=f"What it held back could not be simulated: {problem}.")
+
+
+def _record_test(
+    turn: TurnContext, copy: ScratchCopy, run_id: str, failure: Failure | None, partial: PartialTest | None = None
+) -> None:
+    turn.draft.record_test(run_id, failure, partial, copy.plan.reach)
+    turn.budget.record_test(turn.draft.test_failure)
+
+
+async def _typed_messages(turn: TurnContext) -> list[str]:
+    """Return the chat's messages that a user typed. An option that they picked is in the model's words."""
+    latest = await turn.resources.database.read_committed(chats.last_messages, turn.row.chat_id, TYPED_MESSAGES)
+    offered = {option.strip() for message in latest.values() for option in message.options}
+    texts = (message.content for message in latest.values() if message.sender == Sender.SENDER_USER)
+    return [text for text in texts if text.strip() not in offered]
 
 
 def _not_run(why: str) -> ToolOutput:
@@ -181,11 +233,10 @@ class OpenPage(Tool):
 
 async def _url_policy(turn: TurnContext) -> url_policy.UrlPolicy:
     """Collect what `url_policy.check` needs: the user's messages, the workflow, and the runs and pages shown so far."""
-    conversation, draft = turn.conversation, turn.draft
-    earlier = [entry.text for entry in conversation.history if entry.sender == "user"]
+    draft = turn.draft
     runs = [await evidence.stored_run(turn, run_id) for run_id in turn.evidence.shown_run_ids]
     return url_policy.UrlPolicy(
-        users_texts=[*earlier, turn.request.message, *conversation.guidance, draft.base.yaml],
+        users_texts=[*await _typed_messages(turn), draft.base.yaml],
         workflows=[turn.for_worker(draft.base.yaml), turn.for_worker(draft.text)],
         runs=[run for run in runs if run],
         pages=[(await evidence.live_page(turn, address)).page_html for address in turn.evidence.live_pages],
