@@ -31,7 +31,7 @@ class PageCall:
     target: Handle | None
     """The object that is used, or None for one of Skyvern's functions, such as `click_and_claim_download`."""
     name: str
-    """The method or property. An `async with` calls "__aenter__" and "__aexit__"."""
+    """The method or property. An `async with` calls "__aenter__", and "__aexit__" with whether its body raised."""
     args: tuple[Any, ...] = ()
     kwargs: dict[str, Any] = field(default_factory=dict)
     line: int = 0
@@ -52,3 +52,7 @@ class PageDriver(ABC):
     @abstractmethod
     def call(self, call: PageCall) -> Any:
         """Return what the call gives once awaited: JSON data, or Handles. Raises PageError or PageStop."""
+
+    def downloaded_files(self) -> list[Any]:
+        """Return the items of `downloaded_files` that Skyvern would add to the output of the code that just ran."""
+        return []

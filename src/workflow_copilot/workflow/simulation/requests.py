@@ -58,7 +58,7 @@ def send_request(run: SimulatedRun, block: Block, step: Step) -> None:
     elif answer is None:
         step.assumed = "the request succeeds"
         _receive(run, block, step, None, sent)
-    else:
+    elif isinstance(answer, Result):
         _take_result(run, block, step, answer, sent)
 
 

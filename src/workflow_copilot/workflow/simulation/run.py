@@ -17,6 +17,7 @@ from ..model.references import listed_keys
 from ..model.shapes import ValueShape
 from ..wording import Path, format_path
 from .downloads import Downloads
+from .page_driver import PageDriver
 from .rendering import render
 from .steps import LimitReached, Rendered, Step
 from .unknown import MAX_DEPTH, Unknown, is_too_deep, map_leaves
@@ -63,13 +64,13 @@ class SimulatedRun:
         """The context parameters that the loops in progress have filled from their items."""
         self._action, self._optimistic = action, optimistic
         self._characters = 0
-        self._seconds, self._deadline = seconds, time.monotonic() + seconds
+        self._seconds, self.deadline = seconds, time.monotonic() + seconds
 
     def execute(self, block: Block, passes: tuple[int, ...]) -> Step:
         """Execute one block as a new step. Raises LimitReached."""
         if len(self.steps) >= MAX_STEPS:
             raise LimitReached("one simulation", f"{MAX_STEPS:,} steps")
-        if self.steps and time.monotonic() > self._deadline:
+        if self.steps and time.monotonic() > self.deadline:
             raise LimitReached("one simulation", f"{self._seconds:g} seconds")
         step = Step(block.label, block.type, self.workflow.line_of(block), passes, self.attempt)
         self.steps.append(step)
@@ -120,8 +121,8 @@ class SimulatedRun:
         *,
         request: Request | None = None,
         is_computed: bool = False,
-    ) -> Result | Response | None:
-        """Ask the world for a step's result or HTTP response, and fail the step if the reply says that it failed.
+    ) -> Result | Response | PageDriver | None:
+        """Ask the world for a step's result, HTTP response or browser, and fail the step if the reply says so.
 
         If the reply is an Unknown, the run is marked as uncertain from here on, and None is returned.
         """
@@ -136,7 +137,7 @@ class SimulatedRun:
         if isinstance(answer, Unknown):
             self.doubt(step, answer.reason)
             return None
-        if answer and answer.assumed:
+        if isinstance(answer, (Result, Response)) and answer.assumed:
             step.assumed = answer.assumed
         if isinstance(answer, Result) and answer.status is not Status.COMPLETED:
             step.fail(answer.reason, answer.status)

@@ -9,6 +9,7 @@ from enum import Enum
 from typing import Any, Protocol
 
 from ..model.parts import Block
+from .page_driver import PageDriver
 from .unknown import Unknown
 
 
@@ -83,7 +84,7 @@ class Question:
     """The simulator needs no reply, because the code ran in the sandbox, or the branch or list is known."""
 
 
-Reply = Result | Response | Unknown | None
+Reply = Result | Response | PageDriver | Unknown | None
 
 
 class World(Protocol):
@@ -91,5 +92,6 @@ class World(Protocol):
         """Say what happens in one execution of a block. It is called for each block that gets as far as acting.
 
         None leaves the result to the simulator, which computes it or else assumes success with unknown data. An Unknown
-        makes the run's outcome unknown. A Response is valid only for a question that has a request.
+        makes the run's outcome unknown. A Response is valid only for a question that has a request. A PageDriver is
+        valid only for a code block, whose code then runs against it, unless the question says that it is computed.
         """

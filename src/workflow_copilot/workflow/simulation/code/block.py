@@ -1,5 +1,6 @@
 """Executes a code block: renders its templates, runs its Python in the sandbox if it can, and records the output."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from ...format.schema import Style
@@ -10,6 +11,7 @@ from ...model.parts import Block
 from ...model.references import listed_keys
 from ...wording import quote
 from ..acting import end_as_given, meets_demands
+from ..page_driver import PageDriver
 from ..run import CannotRender, SimulatedRun, unknown_error_message
 from ..steps import Step
 from ..unknown import Unknown, unknowns_in
@@ -32,8 +34,10 @@ def run_code_block(run: SimulatedRun, block: Block, step: Step) -> None:
         step.can_continue = False
         raise
     ending = _evaluate(run, block, fields["code"])
+    answer = run.ask(block, step, fields, is_computed=isinstance(ending, (Returned, Raised)))
+    if isinstance(answer, PageDriver) and ending is None:
+        ending = _evaluate_on_pages(run, block, step, fields["code"], answer)
     is_computed = isinstance(ending, (Returned, Raised))
-    answer = run.ask(block, step, fields, is_computed=is_computed)
     is_given = isinstance(answer, Result) and not answer.assumed
     code = fields["code"] if isinstance(fields["code"], str) else written
     if not (is_computed or is_given) and (failure := sure_failure_of(code, Inputs.of(run.workflow, block))):
@@ -43,10 +47,12 @@ def run_code_block(run: SimulatedRun, block: Block, step: Step) -> None:
         _take_result(run, block, step, fields, answer)
     elif isinstance(ending, Returned):
         _keep_changes(run, block, step, ending.changed)
-        run.record(block, step, run.variables.redact_secrets(_without_files(ending.value)))
+        run.record(block, step, run.variables.redact_secrets(_with_files(ending.value, ending.files)))
     elif isinstance(ending, Raised):
         _keep_changes(run, block, step, ending.changed)
         _fail(run, block, step, ending.reason, ending.error_code, ending.reason)
+        if ending.quotes_playwright and step.output is not NO_OUTPUT:
+            run.record(block, step, Unknown(unknown_error_message(block).reason))
     elif ending is None:
         step.assumed = "its code, which uses the browser, succeeds"
         run.record(block, step, Unknown(f"{block} uses the browser, and no result is given for it"))
@@ -70,10 +76,8 @@ def _evaluate(run: SimulatedRun, block: Block, code: str | Unknown) -> Returned 
         return Raised(str(refusal))
     if program.uses_browser:
         return None
-    for key in keys:
-        parameter = run.workflow.by_key.get(key)
-        if parameter and parameter.text("workflow_parameter_type") == "file_url" and key in program.inputs:
-            return Unknown(f"Skyvern downloads {parameter} for it")
+    if (file := _downloaded_input(run, program.inputs)) is not None:
+        return file
     for key, credential in Inputs.of(run.workflow, block).credentials:
         # Each field of a credential is a variable too, and may hide a parameter.
         has_field = any(map(credential.may_have, syntax.words(code)))
@@ -81,8 +85,41 @@ def _evaluate(run: SimulatedRun, block: Block, code: str | Unknown) -> Returned 
             return Unknown(values[key].reason)
     if not run.runs_code:
         return Unknown("running code is switched off")
-    today = values["current_date"]
-    return execute(program, {key: values[key] for key in program.inputs}, today if isinstance(today, str) else "")
+    return execute(program, {key: values[key] for key in program.inputs}, _today(run))
+
+
+def _evaluate_on_pages(
+    run: SimulatedRun, block: Block, step: Step, code: str | Unknown, driver: PageDriver
+) -> Returned | Raised | Undecided:
+    """Run code that uses the browser. Unknown data leaves it undecided, since the page is then left half done."""
+    # These take time to import, and most simulations have no browser.
+    from .page_objects import page_inputs
+    from .page_session import PageCode, execute_on_pages
+
+    if isinstance(code, Unknown):
+        if code.is_secret:
+            return Undecided("a template puts a secret in its code, where Skyvern may give only a placeholder")
+        return Undecided(f"its code was not run, since {code.reason}")
+    if not run.runs_code:
+        return Undecided("running code is switched off")
+    inputs = page_inputs(Inputs.of(run.workflow, block), run.variables.values, code)
+    inputs |= {key: file for key in inputs if (file := _downloaded_input(run, [key])) is not None}
+    ending, step.assumed = execute_on_pages(
+        PageCode(code, block.text("code"), inputs, _today(run), run.deadline), driver
+    )
+    return ending
+
+
+def _downloaded_input(run: SimulatedRun, keys: Iterable[str]) -> Unknown | None:
+    for parameter in filter(None, map(run.workflow.by_key.get, keys)):
+        if parameter.text("workflow_parameter_type") == "file_url":
+            return Unknown(f"Skyvern downloads {parameter} for it")
+    return None
+
+
+def _today(run: SimulatedRun) -> str:
+    today = run.variables.values["current_date"]
+    return today if isinstance(today, str) else ""
 
 
 def _keep_changes(run: SimulatedRun, block: Block, step: Step, changed: dict[str, Any]) -> None:
@@ -103,8 +140,12 @@ def _take_result(run: SimulatedRun, block: Block, step: Step, fields: dict[str, 
         end_as_given(run, block, step, fields, result)
 
 
-def _without_files(output: Any) -> Any:
-    """Drop the fields about downloaded files from an output. Skyvern lets only a real download fill them."""
+def _with_files(output: Any, files: list[Any] | Unknown | None) -> Any:
+    """Fill or drop the fields about downloaded files in an output. Skyvern lets only a real download fill them."""
+    if files is not None:
+        fields = output if isinstance(output, dict) else {} if output is None else {"value": output}
+        made = Unknown("Skyvern makes the address and the id of a downloaded file")
+        return fields | dict.fromkeys(_FILE_KEYS, made) | {"downloaded_files": files}
     if not isinstance(output, dict):
         return output
     return {key: value for key, value in output.items() if key not in _FILE_KEYS or not value}

@@ -12,6 +12,7 @@ import ast
 import functools
 import textwrap
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -19,6 +20,8 @@ from ...model.code.given_names import BROWSER_NAMES, GIVEN_NAMES, KEPT_NAMES, MO
 from ...model.code.refusals import refusals
 from ...model.code.syntax import free_names
 from ...model.code.variables import Variables
+
+Rewrite = Callable[[ast.Module], ast.Module]
 
 _REPLACED = frozenset(["sum", "zip", "enumerate", "reversed", "hasattr", "hash", "id", "sleep", "ErrorCode"])
 _REPLACED_ATTRIBUTES = {("asyncio", "sleep"), ("datetime", "UTC"), ("html", "escape"), ("re", "sub")}
@@ -30,7 +33,7 @@ _IGNORE_ORDER = frozenset(
 """The result of these functions and methods does not depend on the order of a set that they are given."""
 _LEAVE_ITEMS_UNREAD = frozenset(
     {"len", "list", "tuple", "dict", "bool", "isinstance", "enumerate", "zip", "reversed", "iter", "next", "print"}
-    | {"get", "append", "extend", "insert", "update", "setdefault"}
+    | {"get", "append", "extend", "insert", "update", "setdefault", "__shown"}
 )
 """These functions and methods do not look at the items inside their arguments."""
 
@@ -57,27 +60,36 @@ def program_of(code: str, keys: tuple[str, ...], *, has_unknowns: bool) -> Progr
 
     `keys` are the block's `parameter_keys`, and `has_unknowns` is whether any part of their values is unknown.
     """
-    tree = _parse(code)
-    for fault, _ in refusals(tree):
-        raise Refused(f"its code {fault}")
+    return program_from(parse(code), keys, has_unknowns=has_unknowns)
+
+
+def program_from(
+    tree: ast.Module, keys: tuple[str, ...], *, has_unknowns: bool, prelude: str = "", finish: Rewrite | None = None
+) -> Program:
+    """Turn parsed code into a program. `finish` rewrites it last, and may call the functions in `prelude`."""
     mentioned = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     parameters = [key for key in dict.fromkeys(keys) if key not in KEPT_NAMES]
     inputs = tuple(key for key in parameters if key in mentioned)
-    free = free_names(tree).difference(parameters)
+    free = {name for name in free_names(tree).difference(parameters) if not name.startswith("__")}
     uses_browser = any(name.id in BROWSER_NAMES and name.id not in parameters for name in Variables(tree).free)
 
     function = ast.parse(f"async def __block({', '.join(inputs)}): return __variables(locals(), {parameters})")
     try:
         watched = _UnknownTracker(free, tree).visit(tree) if has_unknowns else tree
-        function.body[0].body[:0] = _CPythonRewriter(free).visit(watched).body  # type: ignore[attr-defined]
-        text = f"{_prelude()}\n{ast.unparse(ast.fix_missing_locations(function))}\nawait __run(__block, __inputs)"
+        tree = _CPythonRewriter(free).visit(watched)
+        function.body[0].body[:0] = (finish(tree) if finish else tree).body  # type: ignore[attr-defined]
+        block = ast.unparse(ast.fix_missing_locations(function))
+        text = f"{read_prelude('prelude.txt')}\n{prelude}\n{block}\nawait __run(__block, __inputs)"
     except (RecursionError, ValueError):
         text = "__unsure('its code is nested too deeply for the sandbox, or has an f-string that it cannot take')"
     return Program(text, inputs, uses_browser, free - GIVEN_NAMES)
 
 
-def _parse(code: str) -> ast.Module:
-    """Parse code as Skyvern does: indented as a coroutine's body, which also indents the lines inside a long string."""
+def parse(code: str) -> ast.Module:
+    """Parse code as Skyvern does: indented as a coroutine's body, which also indents the lines inside a long string.
+
+    Its first line has the number 2. Raises Refused if Skyvern would not run it.
+    """
     body = textwrap.indent(textwrap.dedent(code), "    ")
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -87,15 +99,18 @@ def _parse(code: str) -> ast.Module:
         raise Refused(f"line {(error.lineno or 2) - 1} of its code, as rendered, is not Python: {error.msg}") from None
     except (ValueError, RecursionError):
         raise Refused("its code is nested too deeply, or holds a character that Python refuses") from None
-    return ast.Module(wrapped.body[0].body[:-1], [])  # type: ignore[attr-defined]
+    tree = ast.Module(wrapped.body[0].body[:-1], [])  # type: ignore[attr-defined]
+    for fault, _ in refusals(tree):
+        raise Refused(f"its code {fault}")
+    return tree
 
 
 @functools.cache
-def _prelude() -> str:
-    return files(__package__).joinpath("prelude.txt").read_text()
+def read_prelude(name: str) -> str:
+    return files(__package__).joinpath(name).read_text()
 
 
-def _call(name: str, *args: ast.expr) -> ast.Call:
+def call_of(name: str, *args: ast.expr) -> ast.Call:
     return ast.Call(ast.Name(name, ast.Load()), list(args), [])
 
 
@@ -110,27 +125,34 @@ class _CPythonRewriter(ast.NodeTransformer):
         if node.id in self.free and node.id in _REPLACED:
             node.id = f"__{node.id}"
         elif node.id in self.free and node.id not in GIVEN_NAMES:
-            return _call("__undefined", ast.Constant(node.id))  # The sandbox may have one of its own.
+            return call_of("__undefined", ast.Constant(node.id))  # The sandbox may have one of its own.
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         module = node.value.id if isinstance(node.value, ast.Name) and node.value.id in self.free else ""
         if module in MODULES and node.attr not in MODULES[module]:
-            return _call("__lacks", ast.Constant(f"{module}.{node.attr}"))
+            return call_of("__lacks", ast.Constant(f"{module}.{node.attr}"))
         if (module, node.attr) in _REPLACED_ATTRIBUTES:
             return ast.Name(f"__{node.attr}", ast.Load())
         return self.generic_visit(node)
 
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.expr:
+        if _is_asynchronous(node):
+            return call_of("__unsure", ast.Constant("its code awaits inside a generator; put that in square brackets"))
         self.generic_visit(node)
-        items = ast.ListComp(_call("__add", node.elt), node.generators)
-        return _call("__generator", ast.Lambda(ast.arguments([], [ast.arg("__add")], None, [], [], None, []), items))
+        # What the first `for` goes over is computed at once, and may be awaited.
+        source, node.generators[0].iter = node.generators[0].iter, ast.Name("__source", ast.Load())
+        takes = ast.arguments([], [ast.arg("__add"), ast.arg("__source")], None, [], [], None, [])
+        return call_of(
+            "__generator", ast.Lambda(takes, ast.ListComp(call_of("__add", node.elt), node.generators)), source
+        )
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
         if name in ("sum", "list", "sorted", "min", "max", "join", "set", "tuple", "dict", "extend") and node.args:
             first = node.args[0]
-            if isinstance(first, ast.GeneratorExp):  # These consume the whole generator, so a list does the same.
+            # These consume the whole generator, so a list does the same.
+            if isinstance(first, ast.GeneratorExp) and not _is_asynchronous(first):
                 node.args[0] = ast.ListComp(first.elt, first.generators)
         self.generic_visit(node)
         ignores_order = name in _IGNORE_ORDER or name.startswith("__")
@@ -156,23 +178,23 @@ class _CPythonRewriter(ast.NodeTransformer):
     def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
         self.generic_visit(node)
         has_format = node.format_spec is not None and node.conversion == -1
-        node.value = _call("__formattable", node.value) if has_format else _not_a_set(node.value)
+        node.value = call_of("__formattable", node.value) if has_format else _not_a_set(node.value)
         return node
 
     def visit_Global(self, node: ast.Global) -> ast.AST:
-        return ast.Expr(_call("__unsure", ast.Constant("the sandbox does not allow `global`")))
+        return ast.Expr(call_of("__unsure", ast.Constant("the sandbox does not allow `global`")))
 
     def visit_Raise(self, node: ast.Raise) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.exc, ast.Call):
-            node.exc = _call("__own", node.exc)
+            node.exc = call_of("__own", node.exc)
         return node
 
     def visit_Delete(self, node: ast.Delete) -> ast.AST:
         self.generic_visit(node)
         match node.targets:
             case [ast.Subscript(value=container, slice=key)] if not isinstance(key, (ast.Slice, ast.Tuple)):
-                return ast.Expr(_call("__delete", container, key))
+                return ast.Expr(call_of("__delete", container, key))
         return node
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
@@ -188,9 +210,15 @@ class _CPythonRewriter(ast.NodeTransformer):
         return node
 
 
+def _is_asynchronous(node: ast.GeneratorExp) -> bool:
+    """Whether a generator awaits, which makes it one that `sum`, `join` and the like refuse."""
+    first, *others = node.generators
+    return any(isinstance(inner, ast.Await) for part in (node.elt, *first.ifs, *others) for inner in ast.walk(part))
+
+
 def _not_a_set(node: ast.expr) -> ast.expr:
     """Wrap an expression so that, if its value is a set, the block's result becomes unknown: a set's order varies."""
-    return node if isinstance(node, (ast.Constant, ast.Starred, ast.Lambda)) else _call("__not_a_set", node)
+    return node if isinstance(node, (ast.Constant, ast.Starred, ast.Lambda)) else call_of("__not_a_set", node)
 
 
 class _UnknownTracker(ast.NodeTransformer):
@@ -205,17 +233,17 @@ class _UnknownTracker(ast.NodeTransformer):
         self.shallow = _LEAVE_ITEMS_UNREAD | own
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return _call("__known", node) if isinstance(node.ctx, ast.Load) and node.id not in self.free else node
+        return call_of("__known", node) if isinstance(node.ctx, ast.Load) and node.id not in self.free else node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
-        return _call("__known", node) if isinstance(node.ctx, ast.Load) else node
+        return call_of("__known", node) if isinstance(node.ctx, ast.Load) else node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         match node:
             case ast.Attribute(ast.Subscript(slice=ast.Constant("output_parameter")) as parameter, "key", ast.Load()):
                 parameter.value = self.visit(parameter.value)
-                return _call("__key_of", parameter)
+                return call_of("__key_of", parameter)
         return self.generic_visit(node)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.AST]:
@@ -232,13 +260,13 @@ class _UnknownTracker(ast.NodeTransformer):
             node.args = [_wholly_known(argument) for argument in node.args]
         if name in ("index", "count", "remove", "sort") and isinstance(node.func, ast.Attribute) and not has_key:
             node.func.value = _wholly_known(node.func.value)
-        return _call("__known", node)
+        return call_of("__known", node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
         match node.ops:
             case [ast.In() | ast.NotIn()]:
-                node.left, node.comparators = _wholly_known(node.left), [_call("__searched", node.comparators[0])]
+                node.left, node.comparators = _wholly_known(node.left), [call_of("__searched", node.comparators[0])]
             case [ast.Is() | ast.IsNot()]:
                 pass
             case _:
@@ -268,4 +296,4 @@ class _UnknownTracker(ast.NodeTransformer):
 def _wholly_known(node: ast.expr) -> ast.expr:
     if isinstance(node, ast.Starred):
         return ast.Starred(_wholly_known(node.value), ast.Load())
-    return node if isinstance(node, (ast.Constant, ast.GeneratorExp)) else _call("__wholly_known", node)
+    return node if isinstance(node, (ast.Constant, ast.GeneratorExp)) else call_of("__wholly_known", node)

@@ -1,7 +1,7 @@
 """Runs a code block's program in a sandbox, and decides whether Skyvern's CPython would have done the same.
 
 The sandbox is Monty, an interpreter for a subset of Python. It runs in a separate process with no files, network or
-environment, under caps on time and memory. The program can reach only the four callbacks of `_Session` and a clock,
+environment, under caps on time and memory. The program can reach only the callbacks of its `Session` and a clock,
 which tells the simulated date.
 
 A result is reported only if CPython would give it too. So an error counts only if the code raised it itself, or if its
@@ -15,7 +15,9 @@ import functools
 import json
 import re
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from ...document.tree import same
@@ -29,10 +31,10 @@ if TYPE_CHECKING:
 MAX_SECONDS = 1
 MAX_BYTES = 64 << 20
 
-_SENTINEL = secrets.token_hex(8)
+SENTINEL = secrets.token_hex(8)
 """prelude.txt writes this in place of a value that is not JSON, and at the start of an ErrorCode's message."""
 
-_TYPES = {kind.__name__: kind for kind in (str, int, float, bool, list, dict, tuple, set, type(None))}
+_TYPES = {kind.__name__: kind for kind in (str, int, float, bool, list, dict, tuple, set, type(None), CoroutineType)}
 _TYPE = rf"[\"']?(?:{'|'.join(_TYPES)})[\"']?"
 _CPYTHON_TYPE_ERROR = re.compile(
     rf"unsupported operand type\(s\) for (?:[-+*/]|//)=?: {_TYPE} and {_TYPE}"
@@ -65,6 +67,8 @@ class Returned:
     value: Any
     changed: dict[str, Any] = field(default_factory=dict)
     """The inputs that the code changed in place."""
+    files: list[Any] | Unknown | None = None
+    """The files that the code downloaded, if any."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,8 @@ class Raised:
     reason: str
     error_code: str = ""
     changed: dict[str, Any] = field(default_factory=dict)
+    quotes_playwright: bool = False
+    """The error holds one of Playwright's messages, whose real words are not known."""
 
 
 @dataclass(frozen=True)
@@ -83,37 +89,48 @@ class Undecided:
     reason: str
 
 
+DEPENDS_ON_THE_TIME = Undecided("its code depends on the time of day")
+
+
 def execute(program: Program, inputs: dict[str, Any], today: str) -> Returned | Raised | Undecided | Unknown:
     """Run a program on its inputs. Returns Unknown if the code reads an unknown part of them.
 
     `today` is the run's date, or empty if that is not known.
     """
-    markers = Markers()
-    values = map_leaves(list(inputs.values()), lambda leaf: markers.add(leaf) if isinstance(leaf, Unknown) else leaf)
-    morning, evening = (f"{today}T00:00:00", f"{today}T23:59:59.9") if today else ("", "")
-    session = _Session(program, markers, morning)
-    answer = session.run(values)
+    session = Session(program, inputs, day_of(today)[:1])
+    answer = session.run()
     if session.doubt is not None:
         return session.doubt
-    if session.has_read_clock and answer != _Session(program, markers, evening).run(values):
-        return Undecided("its code depends on the time of day")
+    if session.clock_reads and answer != Session(program, inputs, day_of(today)[1:]).run():
+        return DEPENDS_ON_THE_TIME
+    return ending_of(session, answer)
+
+
+def day_of(today: str) -> tuple[str, str]:
+    """Return the first and the last moment of a date, or two empty texts if it is empty."""
+    return (f"{today}T00:00:00", f"{today}T23:59:59.9") if today else ("", "")
+
+
+def ending_of(session: "Session", answer: Any) -> Returned | Raised | Undecided:
+    """Read what a session's program gave."""
+    markers = session.markers
     result, after, raised = answer
     if not (_is_loadable(result or "null") and _is_loadable(after)):
         return Undecided(f"its result is nested deeper than the limit of {MAX_DEPTH}, or has too long a number")
     changed = {
         key: _restored(json.dumps(new), markers)
-        for key, old, new in zip(inputs, values, json.loads(after), strict=True)
+        for key, old, new in zip(session.inputs, session.values, json.loads(after), strict=True)
         if not same(old, new)
     }
     if raised is None:
         return Returned(_restored(result, markers), changed)
     kind, message, raised_by_code = raised
-    if message.startswith(_SENTINEL):
-        code, reasoning = json.loads(message.removeprefix(_SENTINEL))
+    if message.startswith(SENTINEL):
+        code, reasoning = json.loads(message.removeprefix(SENTINEL))
         return Raised(reasoning, code, changed)
-    if not raised_by_code and (doubt := _why_cpython_may_differ(program, kind, message, reads_message=False)):
+    if not raised_by_code and (doubt := session.why_cpython_may_differ(kind, message)):
         return Undecided(doubt)
-    return Raised(f"its code raises {_format_error(kind, message)}", "", changed)
+    return Raised(f"its code raises {format_error(kind, message)}", "", changed)
 
 
 def _is_loadable(text: str) -> bool:
@@ -127,20 +144,23 @@ def _restored(text: str, markers: Markers) -> Any:
     not_json = Unknown("Skyvern puts a note of its own in place of a value that is not JSON", is_text=True)
 
     def restore(leaf: Any) -> Any:
-        return not_json if isinstance(leaf, OutputParameter) or (isinstance(leaf, str) and _SENTINEL in leaf) else leaf
+        return not_json if isinstance(leaf, OutputParameter) or (isinstance(leaf, str) and SENTINEL in leaf) else leaf
 
     return map_leaves(markers.loads(text), restore)
 
 
-class _Session:
+class Session:
     """One run of a program in the sandbox. Afterwards `doubt` says why its result cannot be trusted, or is None."""
 
-    def __init__(self, program: Program, markers: Markers, now: str) -> None:
-        self.program, self.markers, self.now = program, markers, now
+    def __init__(self, program: Program, inputs: dict[str, Any], times: tuple[str, ...]) -> None:
+        """The clock tells each of the `times` in turn, and then stays at the last."""
+        self.program, self.inputs, self.times = program, inputs, times
+        self.markers = Markers()
+        self.values = map_leaves(list(inputs.values()), self._marked)
         self.doubt: Undecided | Unknown | None = None
-        self.has_read_clock = False
+        self.clock_reads = 0
 
-    def run(self, values: list[Any]) -> Any:
+    def run(self) -> Any:
         from pydantic_monty import MontyError
 
         try:
@@ -151,22 +171,25 @@ class _Session:
             ) as session:
                 return session.feed_run(
                     self.program.text,
-                    inputs={"__inputs": values, "__sentinel": _SENTINEL, "__marker_prefix": MARKER_PREFIX},
-                    external_lookup={
-                        f"_{call.__name__}": call
-                        for call in (self._unsure, self._on_caught, self._on_unknown, self._key_of)
-                    },
+                    inputs={"__inputs": self.values, "__sentinel": SENTINEL, "__marker_prefix": MARKER_PREFIX},
+                    external_lookup={f"_{call.__name__}": call for call in self._callbacks()},
                     print_callback=lambda stream, text: None,
                     os=self._clock,
                 )
         except MontyError as error:
             cause = error.exception()
             kind = "TimeoutError" if getattr(error, "timed_out", False) else type(cause).__name__
-            self._unsure(
-                _why_cpython_may_differ(self.program, kind, str(cause), reads_message=False)
-                or _unsupported(kind, str(cause))
-            )
+            self._unsure(self.why_cpython_may_differ(kind, str(cause)) or _unsupported(kind, str(cause)))
             return None
+
+    def why_cpython_may_differ(self, kind: str, message: str, *, reads_message: bool = False) -> str:
+        return _why_cpython_may_differ(self.program, kind, message, reads_message=reads_message)
+
+    def _callbacks(self) -> list[Callable[..., Any]]:
+        return [self._unsure, self._on_caught, self._on_unknown, self._key_of]
+
+    def _marked(self, leaf: Any) -> Any:
+        return self.markers.add(leaf) if isinstance(leaf, Unknown) else leaf
 
     def _unsure(self, reason: str) -> None:
         if reason and self.doubt is None:
@@ -186,13 +209,13 @@ class _Session:
         return ""
 
     def _on_caught(self, kind: str, message: str, reads_message: bool) -> None:
-        self._unsure(_why_cpython_may_differ(self.program, kind, message, reads_message=reads_message))
+        self._unsure(self.why_cpython_may_differ(kind, message, reads_message=reads_message))
 
     def _clock(self, *, name: str, args: tuple[Any, ...], **_: Any) -> Any:
         """Answer the program's calls to the operating system. It can make none but those that read the clock."""
-        self.has_read_clock = True
+        self.clock_reads += 1
         try:
-            now = datetime.datetime.fromisoformat(self.now)
+            now = datetime.datetime.fromisoformat(self.times[: self.clock_reads][-1])
         except ValueError:
             self._unsure("its code reads the clock, and the case gives no `today`")
             raise
@@ -226,10 +249,10 @@ def _why_cpython_may_differ(program: Program, kind: str, message: str, *, reads_
 
 
 def _unsupported(kind: str, message: str) -> str:
-    return f"its code may use Python that the sandbox lacks ({_format_error(kind, message)})"
+    return f"its code may use Python that the sandbox lacks ({format_error(kind, message)})"
 
 
-def _format_error(kind: str, message: str) -> str:
+def format_error(kind: str, message: str) -> str:
     return escaped(f"{kind}: {message}"[:300])
 
 
