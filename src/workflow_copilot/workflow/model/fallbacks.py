@@ -1,0 +1,33 @@
+"""Finds fallbacks: the model-driven blocks that a workflow keeps, to run only if the code before them fails."""
+
+from .analysis import Analysis
+from .blocks import types_with
+from .blocks.effects import drives_the_page
+from .blocks.row import Trait
+from .parts import Block
+
+MODEL_DRIVEN_TYPES = types_with(Trait.USES_THE_PAGE) & types_with(Trait.ASKS_A_MODEL)
+
+
+def fallbacks(workflow: Analysis) -> dict[Block, Block]:
+    """Map each fallback to its code: page code whose failure the run survives, and whose result a conditional reads.
+
+    A fallback is on some of that conditional's branches, and not on all.
+    """
+    found: dict[Block, Block] = {}
+    for code in workflow.of_type("code"):
+        if not (code.flag("continue_on_failure") and drives_the_page(code)):
+            continue
+        for name in (code.label, f"{code.label}_output"):
+            for conditional in workflow.conditionals_reading.get(name, ()):
+                inner = (block for outer in _on_some_branches(workflow, conditional) for block in outer.walk())
+                found |= {block: code for block in inner if block.type in MODEL_DRIVEN_TYPES}
+    return {block: found[block] for block in workflow.blocks if block in found}
+
+
+def _on_some_branches(workflow: Analysis, conditional: Block) -> set[Block]:
+    graph = workflow.graphs[conditional.scope]
+    merge = None if conditional.scope.loop else graph.target.get(conditional)
+    heads = (graph.target.get(branch) or merge for branch in conditional.branches or ())
+    reached = [graph.reach([head] if head else []) for head in heads]
+    return set.union(*reached) - set.intersection(*reached)
