@@ -37,10 +37,14 @@ async def show(
 
     `view` runs in a worker, and gets the workflow texts whose secrets it must redact.
     """
+    return await turn.resources.workers.run(view, run, await note_run(turn, run), *args, **kwargs)
+
+
+async def note_run(turn: TurnContext, run: Run) -> list[WorkflowText]:
+    """Record that the model is shown a run, and return the workflow texts whose secrets must be redacted from it."""
     turn.evidence.add_run(run)
     draft, organization = turn.draft, turn.organization.name
-    texts = await known_secrets.texts_of_run(turn.resources, organization, run, draft.base.yaml, draft.text)
-    return await turn.resources.workers.run(view, run, texts, *args, **kwargs)
+    return await known_secrets.texts_of_run(turn.resources, organization, run, draft.base.yaml, draft.text)
 
 
 def allows_screenshots(turn: TurnContext) -> bool:

@@ -5,11 +5,9 @@ An action that code could not be compared with becomes "other", with a phrase th
 
 import re
 from collections.abc import Iterator
-from typing import Any
-
-from lxml import etree
 
 from workflow_copilot.browser.chain import STAMP, Action
+from workflow_copilot.browser.excerpts import Element, by_stamp, parse, text_of
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern.chain_steps import READING
 from workflow_copilot.skyvern.lenient import as_list, as_mapping, as_text
@@ -35,13 +33,11 @@ _OTHERS = {
 _STATES = ("aria-checked", "aria-pressed", "aria-selected", "aria-expanded")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
-Element = Any
-
 
 def read_actions(actions: list[Json], page_html: str, answers: list[Json | None]) -> list[Action]:
     """Convert a step's actions. `answers` are those of Skyvern's model in that step, with None for one that is lost."""
     done = [one for one in actions if one.get("action_type") not in READING and one.get("status") != "skipped"]
-    root = etree.HTML(page_html.encode(), etree.HTMLParser(encoding="utf-8", huge_tree=True)) if done else None
+    root = parse(page_html if done else "")
     keys = _planned_keys(answers, sum(action.get("action_type") == "keypress" for action in actions))
     found: list[Action] = []
     for action in done:
@@ -82,16 +78,14 @@ def _planned_keys(answers: list[Json | None], count: int) -> Iterator[str]:
 def _element_of(action: Json, root: Element) -> Element:
     """Find an action's element, or return None. Skyvern may have looked at the page again, and stamped it anew."""
     stamp, noted = as_text(action.get("element_id")), as_mapping(action.get("skyvern_element_data"))
-    if root is None or not stamp.isalnum() or noted.get("frame", "main.frame") != "main.frame":
-        return None
-    found = root.xpath(f"//*[@{STAMP}=$stamp]", stamp=stamp)
-    if len(found) != 1:
+    found = by_stamp(root, stamp)
+    if found is None or noted.get("frame", "main.frame") != "main.frame":
         return None
     if noted.get("id") != stamp:  # Skyvern passed a click on a disabled element to the one inside it.
-        return found[0]
+        return found
     attributes = as_mapping(noted.get("attributes"))
-    is_same = all(found[0].get(name) == attributes[name] for name in ("id", "name") if as_text(attributes.get(name)))
-    return found[0] if is_same and found[0].tag == as_text(noted.get("tagName")).lower() else None
+    is_same = all(found.get(name) == attributes[name] for name in ("id", "name") if as_text(attributes.get(name)))
+    return found if is_same and found.tag == as_text(noted.get("tagName")).lower() else None
 
 
 def _on_element(kind: str, action: Json, element: Element) -> list[Action]:
@@ -118,8 +112,7 @@ def _on_element(kind: str, action: Json, element: Element) -> list[Action]:
 
 def _choice(select: Element, wanted: Json) -> Action:
     """Find the option that was chosen. Unless one matches exactly, a model picked the nearest, and left no record."""
-    texts = [(option, " ".join("".join(option.itertext()).split())) for option in select.iter("option")]
-    options = [(text, option.get("value", text)) for option, text in texts]
+    options = [(text_of(option), option.get("value", text_of(option))) for option in select.iter("option")]
     names = {as_text(wanted.get(key)).strip() for key in ("label", "value")} - {""}
     values = {value for text, value in options if text in names or value in names}
     if len(values) != 1:

@@ -8,7 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from workflow_copilot import telemetry
 from workflow_copilot.copilot.agent import prompt
-from workflow_copilot.copilot.agent.tools import chat, draft, live, runs, simulation
+from workflow_copilot.copilot.agent.tools import chat, draft, live, pages, runs, simulation
 from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput, Unavailable
 from workflow_copilot.copilot.checkpoint import OpenCall
 from workflow_copilot.copilot.context import TurnContext
@@ -33,6 +33,7 @@ _ALL: list[type[Tool]] = [
     chat.ReadAttachment,
     runs.ReadRun,
     runs.SearchPage,
+    pages.ReadPages,
     live.OpenPage,
     runs.ListCredentials,
     runs.ListRuns,

@@ -15,7 +15,7 @@ from workflow_copilot.runs import repository, views
 from workflow_copilot.skyvern.client import CREDENTIALS_A_PAGE
 from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.text import one_line, plural
-from workflow_copilot.v1.activity_pb2 import RunStatus
+from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 
 LISTED_RUNS = 20
 
@@ -73,12 +73,20 @@ class SearchPage(Tool):
 
 
 async def _show_run(turn: TurnContext, run_id: str, view: Callable[..., str], *arguments: object) -> ToolOutput:
-    """Return what `view` shows of a run, as a tool's output. The run must belong to this turn or to its workflow.
+    """Return what `view` shows of a run, as a tool's output."""
+    run = await find_run(turn, run_id)
+    return ToolOutput(section("run", await evidence.show(turn, run, view, *arguments)), "Done")
 
-    With no `run_id`, this takes the run that the user's message names, or else the turn's latest test run.
-    """
+
+def runs_of_turn(turn: TurnContext) -> list[str]:
+    """List the ids of the run that the user's message names, and of the turn's test runs, latest first."""
     tests = [test.run_id for test in reversed(turn.draft.tests.values())]
-    known = [known_id for known_id in (turn.request.run_id, *tests) if known_id]
+    return [run_id for run_id in (turn.request.run_id, *tests) if run_id]
+
+
+async def find_run(turn: TurnContext, run_id: str) -> Run:
+    """Return a run of this turn or of its workflow, by default the first of `runs_of_turn`. Raises Unavailable."""
+    known = runs_of_turn(turn)
     if not (known or run_id):
         raise Unavailable("the user named no run, and no test was run in this turn")
     run_id = run_id or known[0]
@@ -87,7 +95,7 @@ async def _show_run(turn: TurnContext, run_id: str, view: Callable[..., str], *a
         raise Unavailable(f"the runs of this turn are {json.dumps(known)}, and list_runs gives the workflow's others")
     if run is None:
         raise Unavailable("that run has been erased")
-    return ToolOutput(section("run", await evidence.show(turn, run, view, *arguments)), "Done")
+    return run
 
 
 class ListCredentials(Tool):
