@@ -3,14 +3,16 @@
 import asyncio
 from collections.abc import Sequence
 
-from workflow_copilot.browser.chain import pack
+from workflow_copilot.browser.chain import Source, pack
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.fetch import fold
-from workflow_copilot.runs.record import ENDED
+from workflow_copilot.runs.record import ENDED, failed_block
 from workflow_copilot.runs.redaction import results_of, secrets_of
 from workflow_copilot.skyvern import chains as in_skyvern
 from workflow_copilot.skyvern import connection
+from workflow_copilot.skyvern.capture import ending
+from workflow_copilot.skyvern.chain_steps import Step
 from workflow_copilot.skyvern.client import Skyvern, is_skyvern_error
 from workflow_copilot.store import Tx, chains, runs, workflows
 from workflow_copilot.store.chains import Kept as Kept
@@ -118,14 +120,22 @@ async def _fetch(
         state, timeline = child
     else:
         return Kept(run.run_id, why_none="Skyvern does not have the run")
-    recording = await in_skyvern.fetch(resources.workers, skyvern, run.run_id, timeline, fold(state, timeline), ran)
-    return await resources.workers.run(_build, recording, run, texts)
+    folded = fold(state, timeline)
+    failed = None if run.copilot_test else failed_block(run)
+    if failed and (page := await resources.workers.run(ending.page_of_failure, folded, failed.label)):
+        source, recording = Source.FAILURE, in_skyvern.Recording([Step(page.block, 0, captured=page)], {}, [])
+    else:
+        source = Source.TEST if run.copilot_test else Source.MODEL
+        recording = await in_skyvern.fetch(resources.workers, skyvern, run.run_id, timeline, folded, ran)
+    return await resources.workers.run(_build, recording, run, texts, source)
 
 
-def _build(recording: in_skyvern.Recording, run: Run, texts: list[WorkflowText]) -> Kept:
+def _build(recording: in_skyvern.Recording, run: Run, texts: list[WorkflowText], source: Source) -> Kept:
     known = secrets_of(run, results_of(run)) | redactor_for(texts).values
     inputs = parse(run.inputs_json)
-    chain = in_skyvern.build(recording, known, inputs if isinstance(inputs, dict) else {}, list(run.typed_passwords))
+    chain = in_skyvern.build(
+        recording, known, inputs if isinstance(inputs, dict) else {}, list(run.typed_passwords), source
+    )
     if not any(page.html for page in chain.pages):
         return Kept(run.run_id, why_none=chain.pages[0].missing if chain.pages else "the run opened no page")
     return _within_limit(run.run_id, pack(chain))

@@ -8,9 +8,10 @@ from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.record import MAX_ID_CHARS, failed_block
 from workflow_copilot.skyvern import connection, last_page, task_v2
+from workflow_copilot.skyvern.capture import ending
 from workflow_copilot.skyvern.client import Skyvern, unexpected_answer
 from workflow_copilot.skyvern.documents import read_copy
-from workflow_copilot.skyvern.run_json import add_actions, goal_of, may_hide_webhook_error, to_run, webhook_error
+from workflow_copilot.skyvern.run_json import add_actions, goal_of, may_hide_webhook_error, to_run, walk, webhook_error
 from workflow_copilot.store import scratch_runs, workflows
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.text import one_line
@@ -138,6 +139,7 @@ async def convert(resources: Resources, state: Json, timeline: list[Json]) -> Ru
 def _convert(state: Json, timeline: list[Json]) -> Run:
     run = to_run(state, timeline)
     add_actions(run, timeline, _failed_index(run))
+    ending.add_to_run(run, [block for block, _ in walk(timeline)], _failed_index(run))
     return run
 
 

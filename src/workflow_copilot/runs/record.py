@@ -63,6 +63,13 @@ def failed_block(run: Run) -> BlockRun | None:
     return next(quoted, failed[0] if failed else None)
 
 
+def lacks_failed_page(run: Run) -> bool:
+    """Tell whether a real run failed in code that was on a web page, and has no record of that page."""
+    block, has_page = failed_block(run), run.page_html and not run.page.earlier_block_label
+    was_on_a_page = block is not None and block.block_type == "code" and run.page.url.startswith("http")
+    return was_on_a_page and not (has_page or run.copilot_test)
+
+
 def check(run: Run, max_bytes: int) -> None:
     """Raise ServiceError, naming the field at fault, if a run is malformed or too large. An empty run_id passes."""
     _check_size(run, max_bytes)

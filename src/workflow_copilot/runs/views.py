@@ -11,7 +11,8 @@ from collections.abc import Mapping
 
 from google.protobuf.json_format import MessageToDict
 
-from workflow_copilot.runs.record import WENT_WRONG, failed_block, status_name
+from workflow_copilot.browser.chain import unpack
+from workflow_copilot.runs.record import WENT_WRONG, failed_block, lacks_failed_page, status_name
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.skyvern import page as pages
 from workflow_copilot.skyvern.page import Page, fit
@@ -27,6 +28,12 @@ ACTIONS_CHARS = 4000
 PAGE_CHARS = 8000
 LINE_CHARS = 400
 MAX_HITS = 40
+
+MAX_LISTED_PAGES = 30
+NO_FAILED_PAGE = (
+    "The page on which the code failed was not kept, so do not guess at what is on it. A test run captures it. "
+    "The edit keep_last_page makes later runs keep it."
+)
 
 DIFF_CHARS = 6000
 _INCIDENT_FIELDS = (
@@ -74,7 +81,20 @@ def overview(run: Run, workflows: list[WorkflowText]) -> str:
         parts += ["The last actions that the failed block tried, oldest first:", *reversed(lines)]
     if where := _json(_page_location(run, redactor)).removesuffix("{}"):
         parts += ["The page:", where]
-    return "\n".join(parts + _elements(_page(run, redactor)))
+    return "\n".join(parts + [NO_FAILED_PAGE] * lacks_failed_page(run) + _elements(_page(run, redactor)))
+
+
+def list_pages(run: Run, workflows: list[WorkflowText], packed: bytes) -> str:
+    """List the pages of a run's packed chain, by their numbers."""
+    redactor, chain = _redactor_of(run, workflows), unpack(packed)
+    lines = [
+        _json(
+            {"page": number, "block": redactor.show(page.block, 200), "address": redactor.show(page.url, 200)}
+            | {"title": redactor.show(pages.title_of(page.html), 100), "not_captured": page.missing}
+        )
+        for number, page in enumerate(chain.pages[:MAX_LISTED_PAGES], 1)
+    ]
+    return "\n".join(lines + [f"There are {len(chain.pages):,} in all."] * (len(chain.pages) > len(lines)))
 
 
 def live_page(run: Run, workflows: list[WorkflowText], http_status: int, blocked_writes: int) -> str:
@@ -104,7 +124,8 @@ def search_page(run: Run, workflows: list[WorkflowText], query: str) -> str:
     """List the lines of a run's page that match a query. It is redacted first, so a query cannot probe for secrets."""
     page, wanted = _page(run, _redactor_of(run, workflows)).lines, " ".join(query.lower().split())
     if not page:
-        return "This run has no page. Skyvern keeps one only for blocks in which a model drives the browser."
+        no_page = "This run has no page. Skyvern keeps one only for blocks in which a model drives the browser."
+        return NO_FAILED_PAGE if lacks_failed_page(run) else no_page
     hits = [index for index, line in enumerate(page) if wanted in line.lower()]
     lines = []
     for index in sorted({near for hit in hits[:MAX_HITS] for near in range(max(hit - 1, 0), min(hit + 2, len(page)))}):

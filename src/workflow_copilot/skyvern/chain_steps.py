@@ -8,7 +8,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from workflow_copilot.browser.chain import RecordedPage
 from workflow_copilot.json_input import Json
+from workflow_copilot.skyvern.capture.pages import Reader, kept_page
 from workflow_copilot.skyvern.lenient import as_list, as_mapping, as_text
 from workflow_copilot.skyvern.run_json import walk
 from workflow_copilot.skyvern.task_v2 import TASK_V2
@@ -16,6 +18,7 @@ from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.model.blocks import BLOCKS, TASK_TYPES
 from workflow_copilot.workflow.model.blocks.browser_state import left_by
 from workflow_copilot.workflow.model.blocks.row import Browser
+from workflow_copilot.workflow.model.last_page import is_keeper
 from workflow_copilot.workflow.model.parts import Block
 
 PAGE, VISIBLE, AFTER, SCREENSHOT = "html_scrape", "visible_elements_id_css_map", "html_action", "screenshot_action"
@@ -47,6 +50,8 @@ class Step:
     """The model's answers, where they may tell of more than the timeline does."""
     is_ending: bool = False
     """This is the page after a block's last action."""
+    captured: RecordedPage | None = None
+    """The whole page, if a test's code captured it."""
 
 
 def find_steps(timeline: list[Json], folded: list[Json], artifacts: list[Json], ran: WorkflowText | None) -> list[Step]:
@@ -76,6 +81,7 @@ class _Finder:
             if item["artifact_type"] == AFTER and as_text(item.get("task_id")) not in tasks
         ]
         self._has_made_a_task = False
+        self._captured = Reader()
 
     def add_block(self, block: Json, label: str, execution: int) -> None:
         kind, written = as_text(block.get("block_type")), self._written.get(label)
@@ -88,6 +94,8 @@ class _Finder:
             if not self._has_made_a_task and opens is not False:  # The first task opens it only on a blank page.
                 opens = None if self.steps else True
             self._add_task(block, start, opens)
+        elif (pages := self._captured.pages_of(block, execution)) is not None:
+            self.steps += [Step(label, execution, missing=page.missing, captured=page) for page in pages]
         elif why := _why_not_recorded(block, written):
             self._add_missing(start, why)
         self._has_made_a_task |= kind in TASK_TYPES or kind == "code"
@@ -160,6 +168,8 @@ def _why_not_recorded(block: Json, written: Block | None) -> str:
     kind = as_text(block.get("block_type"))
     if kind == "human_interaction":
         return "a person may have used the browser"
+    if is_keeper(written) if written else kept_page(block):
+        return ""
     if kind in ("code", "workflow_trigger"):
         may_have = written is None or Browser.PAGE in left_by(written) or block.get("actions")
         return f"Skyvern keeps no pages of a {kind} block" if may_have else ""
@@ -184,7 +194,7 @@ def _within_limit(steps: list[Step]) -> list[Step]:
     for step, following in zip(steps, [*steps[1:], None], strict=False):
         if step.is_ending and following and following.page and not (following.goto or following.follows_gap):
             continue
-        room -= bool(step.page)
+        room -= bool(step.page or step.captured)
         if room >= 0:
             kept.append(step)
         elif not kept[-1].missing or (kept[-1].block, kept[-1].execution) != (step.block, step.execution):

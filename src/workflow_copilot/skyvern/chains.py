@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from workflow_copilot.browser import chain, tokens
 from workflow_copilot.browser.chain import Action, Chain, RecordedPage, Source
 from workflow_copilot.json_input import Json
+from workflow_copilot.skyvern.capture.messages import SECRET
 from workflow_copilot.skyvern.chain_steps import ARTIFACT_TYPES, CHILD_RUN, Step, find_steps
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.last_page import ADDRESS_IN_PROMPT
@@ -74,12 +75,14 @@ async def all_at_once(calls: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     return [task.result() for task in tasks]
 
 
-def build(recording: Recording, known: set[str], inputs: Json, typed_passwords: list[str]) -> Chain:
+def build(
+    recording: Recording, known: set[str], inputs: Json, typed_passwords: list[str], source: Source = Source.MODEL
+) -> Chain:
     """Make a run's chain, with tokens for its secrets and for those in `known`. Workers run this."""
     pages: list[RecordedPage] = []
     for step in recording.steps:
         page = _page(step, recording.contents, pages[-1] if pages else None)
-        if pages and _is_passed_by(pages[-1], page):
+        if pages and not step.captured and _is_passed_by(pages[-1], page):
             before = pages.pop()
             page = page.model_copy(update={"goto": before.goto, "follows_gap": before.follows_gap})
         pages.append(page)
@@ -88,11 +91,17 @@ def build(recording: Recording, known: set[str], inputs: Json, typed_passwords: 
             pages[index] = _opened_page(pages[index], pages[index + 1 : index + 2])
     sources = {password: f"{tokens.TYPED}.{index}" for index, password in enumerate(typed_passwords)}
     sources |= dict.fromkeys(_secrets_typed(recording.blocks), "") | _stored_secrets(recording.blocks)
-    return tokens.hide_secrets(Chain(source=Source.MODEL, pages=tuple(pages)), known, inputs, sources)
+    texts = (text for page in pages for text in (page.html, page.goto, *(action.value for action in page.actions)))
+    sources |= {found[0]: found[1] for text in texts for found in SECRET.finditer(text)}
+    return tokens.hide_secrets(Chain(source=source, pages=tuple(pages)), known, inputs, sources)
 
 
 def _page(step: Step, contents: Mapping[str, bytes], before: RecordedPage | None) -> RecordedPage:
     from workflow_copilot.skyvern.chain_actions import read_actions  # Only workers need lxml.
+
+    if step.captured:
+        follows_gap = step.captured.follows_gap or bool(before and before.missing)
+        return step.captured.model_copy(update={"follows_gap": follows_gap})
 
     def text(artifact_id: str) -> str:
         return contents.get(artifact_id, b"").decode(errors="replace")
@@ -142,7 +151,7 @@ def _opened_page(page: RecordedPage, following: list[RecordedPage]) -> RecordedP
     """Fill in the page that a goto_url block opened, which only the next block looked at."""
     if not following or following[0].missing or following[0].goto or following[0].follows_gap:
         return _missing(page, "no block looked at the page that was opened")
-    return page.model_copy(update=following[0].model_dump(include={"url", "url_is_guess", "html", "visible"}))
+    return page.model_copy(update=following[0].model_dump(include={"url", "url_is_guess", "html", "visible", "styles"}))
 
 
 def _stored_secrets(blocks: list[Json]) -> dict[str, str]:

@@ -31,8 +31,11 @@ async def add_artifacts(
 ) -> None:
     """Add the last page's elements to a run and, if a block failed, the page's title and screenshot.
 
+    A run that has a page already, which its code kept, gets only the screenshot.
     `timeline` is folded, and `failed_index` is the position in it of the block that ended the run. Raises ServiceError.
     """
+    if run.page_html and failed_index is None:
+        return
     blocks = [block for block, _ in walk(timeline)]
     types = [*BEFORE_A_STEP, AFTER_AN_ACTION, *([] if failed_index is None else [*SCREENSHOTS, PROMPT])]
     listed = await skyvern.list_artifacts(run.run_id, types)
@@ -57,7 +60,7 @@ async def add_artifacts(
     latest_first = sorted(by_block.items(), key=lambda pair: -pair[0])
 
     for position, artifacts in latest_first:
-        if _newest(artifacts, *BEFORE_A_STEP, AFTER_AN_ACTION):
+        if not run.page_html and _newest(artifacts, *BEFORE_A_STEP, AFTER_AN_ACTION):
             await _add_elements(workers, skyvern, run, artifacts)
             await _add_title_and_address(skyvern, run, artifacts, is_own=position == failed_index)
             run.page.earlier_block_label = "" if position == failed_index else run.blocks[position].label[:200]

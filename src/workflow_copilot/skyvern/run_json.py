@@ -15,6 +15,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern import page, task_v2
+from workflow_copilot.skyvern.capture.messages import own_actions
 from workflow_copilot.skyvern.lenient import as_list, as_mapping, as_text
 from workflow_copilot.text import clip, one_line
 from workflow_copilot.v1.activity_pb2 import BlockRun, PageAction, Run, RunStatus
@@ -266,7 +267,7 @@ def _shown_text(action: Json) -> str:
 
 
 def _actions(block: Json) -> list[Json]:
-    return [action for action in reversed(as_list(block.get("actions"))) if isinstance(action, dict)]
+    return own_actions([action for action in reversed(as_list(block.get("actions"))) if isinstance(action, dict)])
 
 
 def _element(action: Json) -> Json:

@@ -14,6 +14,7 @@ from pydantic import Base64Bytes, BaseModel, ValidationError
 
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern import page
+from workflow_copilot.skyvern.capture.rewrite import add_recorders
 from workflow_copilot.skyvern.documents import CDP_HEADERS, keeping_masked_headers, to_document
 from workflow_copilot.skyvern.partial_tests import Plan, Reach, restrict
 from workflow_copilot.text import clip, one_line
@@ -51,6 +52,8 @@ class ScratchCopy:
     differences: list[str]
     """Sentences for the model on how the test may differ from a real run."""
     plan: Plan
+    recorded: list[str]
+    """The labels of the code blocks that capture their pages."""
 
 
 def for_test(text: str, limits: Limits, reach: Reach) -> ScratchCopy:
@@ -66,7 +69,8 @@ def for_test(text: str, limits: Limits, reach: Reach) -> ScratchCopy:
     document |= _FRESH_BROWSER | UNLISTED
     document |= {"title": f"Copilot test: {document['title']}", "webhook_callback_url": None, "recording_id": None}
     document.pop(CDP_HEADERS, None)  # These are for a remote browser that a run names, and a test names none.
-    return ScratchCopy(keeping_masked_headers(document, None), differences, plan)
+    recorded = add_recorders(document)
+    return ScratchCopy(keeping_masked_headers(document, None), differences, plan, recorded)
 
 
 def run_options(document: Json, parameters: Json, seconds: float) -> Json:

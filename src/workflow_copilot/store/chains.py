@@ -33,6 +33,15 @@ async def without_pages(tx: Tx, organization: str, run_ids: list[str]) -> set[st
     return {row["run_id"] for row in await tx.all(sql, organization, run_ids, now_micros() - NONE_MICROS)}
 
 
+async def latest_tests(tx: Tx, organization: str, workflow_id: str, limit: int) -> list[str]:
+    """Return the ids of a workflow's latest tests that have pages, newest first."""
+    sql = """SELECT r.id FROM run_chains c JOIN runs r ON r.organization = c.organization AND r.id = c.run_id
+             JOIN run_bodies b ON b.organization = c.organization AND b.run_id = c.run_id
+             WHERE c.organization = $1 AND r.workflow_id = $2 AND c.why_none = '' AND b.tested_yaml IS NOT NULL
+             ORDER BY r.create_time DESC, r.id DESC LIMIT $3"""
+    return [row["id"] for row in await tx.all(sql, organization, workflow_id, limit)]
+
+
 async def put(tx: Tx, organization: str, kept: Kept, content_hash: str = "") -> bool:
     """Store a run's chain, or that it has none, and erase its workflow's oldest chains beyond the limit.
 

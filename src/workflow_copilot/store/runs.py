@@ -90,7 +90,7 @@ async def put(
         header.engine_workflow_id or None,
     )
     sql = """INSERT INTO run_bodies (organization, run_id, body) VALUES ($1, $2, $3)
-             ON CONFLICT (organization, run_id) DO UPDATE SET body = $3"""
+             ON CONFLICT (organization, run_id) DO UPDATE SET body = $3, tested_yaml = NULL"""
     await tx.run(sql, *key, body)
     if not fetched:
         await tx.run("DELETE FROM deleted_runs WHERE organization = $1 AND run_id = $2", *key)
@@ -98,6 +98,13 @@ async def put(
         await tx.run("DELETE FROM runs WHERE organization = $1 AND id = $2", *key)
         return False
     return True
+
+
+async def set_tested_text(tx: Tx, organization: str, run_id: str, text: str) -> None:
+    """Note the draft that a stored test ran, for `workflows.text_that_ran`."""
+    key = (organization, run_id)
+    await tx.one("SELECT 1 FROM runs WHERE organization = $1 AND id = $2 {lock}", *key)
+    await tx.run("UPDATE run_bodies SET tested_yaml = $3 WHERE organization = $1 AND run_id = $2", *key, text.encode())
 
 
 async def delete(tx: Tx, organization: str, run_id: str, author: Author) -> str | None:

@@ -266,6 +266,9 @@ async def version_that_ran(tx: Tx, organization: str, run: Run) -> int:
 
 async def text_that_ran(tx: Tx, organization: str, run: Run) -> str | None:
     """Return the text that the run executed, even if it was never a version of ours, or None if that is not known."""
+    sql = "SELECT tested_yaml FROM run_bodies WHERE organization = $1 AND run_id = $2 AND tested_yaml IS NOT NULL"
+    if run.copilot_test and (tested := await tx.one(sql, organization, run.run_id)):
+        return str(tested["tested_yaml"].decode())
     version, yaml = (
         (run.workflow_version, None) if run.workflow_version else await _find_what_ran(tx, organization, run)
     )

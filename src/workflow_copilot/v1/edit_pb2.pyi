@@ -33,6 +33,7 @@ class Edit(_message.Message):
     RENAME_PARAMETER_FIELD_NUMBER: _builtins.int
     SET_SETTING_FIELD_NUMBER: _builtins.int
     UNSET_SETTING_FIELD_NUMBER: _builtins.int
+    KEEP_LAST_PAGE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def set(self) -> Global___SetField:
         """Set a field of a block. If the value is shared through a YAML alias, only the named place changes."""
@@ -77,6 +78,10 @@ class Edit(_message.Message):
     def unset_setting(self) -> Global___UnsetSetting:
         """Remove a field of the workflow or of its definition."""
 
+    @_builtins.property
+    def keep_last_page(self) -> Global___KeepLastPage:
+        """Add a finally block that keeps the page on which a run ends."""
+
     def __init__(
         self,
         *,
@@ -91,12 +96,13 @@ class Edit(_message.Message):
         rename_parameter: Global___RenameParameter | None = ...,
         set_setting: Global___SetSetting | None = ...,
         unset_setting: Global___UnsetSetting | None = ...,
+        keep_last_page: Global___KeepLastPage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["add_block", b"add_block", "move_block", b"move_block", "op", b"op", "put_parameter", b"put_parameter", "remove_block", b"remove_block", "remove_parameter", b"remove_parameter", "rename_block", b"rename_block", "rename_parameter", b"rename_parameter", "set", b"set", "set_setting", b"set_setting", "unset", b"unset", "unset_setting", b"unset_setting"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["add_block", b"add_block", "keep_last_page", b"keep_last_page", "move_block", b"move_block", "op", b"op", "put_parameter", b"put_parameter", "remove_block", b"remove_block", "remove_parameter", b"remove_parameter", "rename_block", b"rename_block", "rename_parameter", b"rename_parameter", "set", b"set", "set_setting", b"set_setting", "unset", b"unset", "unset_setting", b"unset_setting"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_block", b"add_block", "move_block", b"move_block", "op", b"op", "put_parameter", b"put_parameter", "remove_block", b"remove_block", "remove_parameter", b"remove_parameter", "rename_block", b"rename_block", "rename_parameter", b"rename_parameter", "set", b"set", "set_setting", b"set_setting", "unset", b"unset", "unset_setting", b"unset_setting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_block", b"add_block", "keep_last_page", b"keep_last_page", "move_block", b"move_block", "op", b"op", "put_parameter", b"put_parameter", "remove_block", b"remove_block", "remove_parameter", b"remove_parameter", "rename_block", b"rename_block", "rename_parameter", b"rename_parameter", "set", b"set", "set_setting", b"set_setting", "unset", b"unset", "unset_setting", b"unset_setting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_op: _TypeAlias = _typing.Literal["set", "unset", "add_block", "remove_block", "move_block", "rename_block", "put_parameter", "remove_parameter", "rename_parameter", "set_setting", "unset_setting"]  # noqa: Y015
+    _WhichOneofReturnType_op: _TypeAlias = _typing.Literal["set", "unset", "add_block", "remove_block", "move_block", "rename_block", "put_parameter", "remove_parameter", "rename_parameter", "set_setting", "unset_setting", "keep_last_page"]  # noqa: Y015
     _WhichOneofArgType_op: _TypeAlias = _typing.Literal["op", b"op"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_op) -> _WhichOneofReturnType_op | None: ...
 
@@ -428,3 +434,22 @@ class UnsetSetting(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___UnsetSetting: _TypeAlias = UnsetSetting  # noqa: Y015
+
+@_typing.final
+class KeepLastPage(_message.Message):
+    """Adds a finally block that keeps the page on which a run ends, so that a failure of page code can be debugged.
+    A finally block that the workflow has already runs after it, in a loop of one pass.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KeepLastPage: _TypeAlias = KeepLastPage  # noqa: Y015

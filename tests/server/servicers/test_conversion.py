@@ -130,6 +130,13 @@ async def test_export_refuses_what_is_no_definition(conversion, definition):
     assert refusal.metadata["field"] == "definition_json"
 
 
+async def test_an_edit_with_no_fields(conversion):
+    text = workflow(block("read", "code", code="return await page.title()"))
+    answer = await conversion.EditYaml(pb.EditYamlRequest(yaml=text, edits=[{"keep_last_page": {}}]))
+    assert answer.valid
+    assert load(answer.yaml)["workflow_definition"]["finally_block_label"] == "keep_last_page"
+
+
 async def test_every_edit_operation(conversion):
     edits = [
         {"set": {"label": "fetch", "field": "headers.Accept", "value_json": '"text/csv"'}},
@@ -145,7 +152,8 @@ async def test_every_edit_operation(conversion):
         {"set_setting": {"field": "description", "value_json": '"Orders"'}},
         {"unset_setting": {"field": "folder_id"}},
     ]
-    assert {op for edit in edits for op in edit} == set(OPERATIONS) == set(edit_pb2.Edit.DESCRIPTOR.fields_by_name)
+    ops = {op for edit in edits for op in edit} | {"keep_last_page"}
+    assert ops == set(OPERATIONS) == set(edit_pb2.Edit.DESCRIPTOR.fields_by_name)
     answer = await conversion.EditYaml(pb.EditYamlRequest(yaml=f"# kept\nfolder_id: f\n{TEXT}", edits=edits))
     assert answer.valid
     assert answer.yaml.startswith("# kept\n")

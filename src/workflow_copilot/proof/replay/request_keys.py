@@ -8,16 +8,15 @@ import json
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from workflow_copilot.proof.replay.record import TRUNCATED
 from workflow_copilot.workflow.format.schema import LOOP_TYPES, Role, Shape, fields_with
 from workflow_copilot.workflow.format.values import as_integer
 from workflow_copilot.workflow.model.blocks import BROWSER_TYPES, types_with
+from workflow_copilot.workflow.model.blocks.effects import drives_the_page as drives_the_page
 from workflow_copilot.workflow.model.blocks.row import Trait
 from workflow_copilot.workflow.model.code import syntax
-from workflow_copilot.workflow.model.code.given_names import BROWSER_NAMES
 from workflow_copilot.workflow.model.code.results import returned_fields
 from workflow_copilot.workflow.model.parts import Block, Workflow
 from workflow_copilot.workflow.simulation.unknown import Unknown
@@ -158,15 +157,6 @@ def _is_default(value: Any, default: Any) -> bool:
 
 def seconds_of_waiting(block: Block) -> int:
     return (as_integer(block.data.get("wait_sec")) or 0) if block.type == "wait" else 0
-
-
-def drives_the_page(block: Block) -> bool:
-    return block.type == "code" and _names_the_browser(block.text("code"))
-
-
-@lru_cache(256)
-def _names_the_browser(code: str) -> bool:
-    return any(name in BROWSER_NAMES for name, _ in syntax.variables(code))
 
 
 def _normal_code(code: str | Unknown, renamed: RenamedVariables) -> str | Unknown:

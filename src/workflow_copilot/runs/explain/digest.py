@@ -9,6 +9,7 @@ from typing import Any
 
 from workflow_copilot.runs.record import failed_block, status_name
 from workflow_copilot.runs.redaction import RunRedactor
+from workflow_copilot.skyvern import page as pages
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
@@ -52,6 +53,10 @@ class _Digester:
         self._ranked = self._rank_labels()[: _DETAILS[0].blocks]
         samples = (self._outputs(label) + self._errors(label) for label in self._ranked)
         self._redactor = RunRedactor(run, redactor_for(workflows), chain.from_iterable(samples))
+        # A model-driven block's failure says what the page showed, and Playwright's does not.
+        has_own_page = self._ended_by and self._ended_by.block_type == "code" and not run.page.earlier_block_label
+        page = pages.read(run.page_html if has_own_page else "")
+        self._page_text = "\n".join(dict.fromkeys([*page.notices, *page.lines]))
 
     def _rank_labels(self) -> list[str]:
         """Order labels by importance: the block that ended the run, the last two, those with errors, and the rest."""
@@ -89,6 +94,7 @@ class _Digester:
             error_codes=[show(code, chars) for code in run.error_codes[:5]],
             ended_by_block=self._ended_by and show(self._ended_by.label, chars),
             seconds=run.end_time.seconds - run.start_time.seconds if timed else None,
+            page_where_code_failed=self._page_text and show(self._page_text, 4 * chars),
             inputs=self._redactor.show_data(run.inputs_json, 4 * chars),
             executions=_count(run.blocks),
             blocks=[self._describe_block(label, chars) for label in self._executions if label in shown],

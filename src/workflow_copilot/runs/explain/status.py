@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, StringConstraints
 
-from workflow_copilot.runs.record import ENDED, failed_block
+from workflow_copilot.runs.record import ENDED, failed_block, lacks_failed_page
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1.activity_pb2 import (
@@ -40,6 +40,9 @@ QUOTED_CHARS = 200
 RECENT_BLOCKS = 40
 """How many of the last blocks are searched for secrets that the run's error may repeat."""
 
+_KEEP_THE_PAGE = (
+    "The page on which it failed was not kept: ask the copilot for the edit keep_last_page to see the next."
+)
 _OPENINGS = {
     RunStatus.RUN_STATUS_CREATED: "This run has not started yet",
     RunStatus.RUN_STATUS_QUEUED: "This run is waiting to start",
@@ -79,7 +82,7 @@ def band(score: float) -> CorrectnessBand.ValueType:
 
 
 def new_status(run: Run, source: ActivitySource.ValueType, summary: str, next_step: str = "") -> ActivityStatus:
-    """Build a status, and add what is said of a run whoever explains it: its failed block and a lost webhook."""
+    """Build a status, and add what is said of a run whoever explains it: its failed block, and what it lost."""
     status = ActivityStatus(
         source=source, summary=summary, next_step=next_step, failed_block_label=run.failed_block_label
     )
@@ -90,6 +93,8 @@ def new_status(run: Run, source: ActivitySource.ValueType, summary: str, next_st
         status.summary = _sentences(summary, f"Its webhook was not delivered: {why}.")
         status.next_step = _sentences(next_step, "Check the webhook's address and its receiver, then send it again.")
         status.webhook_undelivered = True
+    if source != ActivitySource.ACTIVITY_SOURCE_RULE and lacks_failed_page(run):
+        status.next_step = _sentences(status.next_step, _KEEP_THE_PAGE)
     status.create_time.GetCurrentTime()
     return status
 

@@ -8,3 +8,6 @@ CREATE TABLE run_chains (
     PRIMARY KEY (organization, run_id),
     FOREIGN KEY (organization, run_id) REFERENCES runs ON DELETE CASCADE
 );
+
+-- The draft that a test ran, which is no version of its workflow. It is null for any other run.
+ALTER TABLE run_bodies ADD COLUMN tested_yaml BYTEA;

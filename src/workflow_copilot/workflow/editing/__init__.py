@@ -18,7 +18,7 @@ from ..limits import DEFAULT_LIMITS, Limits
 from ..model.parts import Form, Workflow
 from ..stored_form.from_stored import UNTITLED, unconvert
 from ..text import WorkflowText
-from . import blocks, settings
+from . import blocks, last_page, settings
 from .batch import Batch
 from .operations import OPERATIONS, AddBlock, Edit, EditError, InvalidEdit, RenameBlock, parse_edits
 
@@ -36,6 +36,7 @@ _HANDLERS: dict[str, Callable[[Batch, Any], None]] = {
     "rename_parameter": settings.rename_parameter,
     "set_setting": settings.set_setting,
     "unset_setting": settings.unset_setting,
+    "keep_last_page": last_page.keep_last_page,
 }
 
 

@@ -127,6 +127,12 @@ class UnsetSetting(_Operation):
     field: str
 
 
+class KeepLastPage(_Operation):
+    """Add a finally block that keeps the page on which a run ends, for when a code block fails."""
+
+    op: Literal["keep_last_page"] = "keep_last_page"
+
+
 Edit = Annotated[
     SetField
     | UnsetField
@@ -138,7 +144,8 @@ Edit = Annotated[
     | RemoveParameter
     | RenameParameter
     | SetSetting
-    | UnsetSetting,
+    | UnsetSetting
+    | KeepLastPage,
     Field(discriminator="op"),
 ]
 OPERATIONS: dict[str, type[Edit]] = {model.model_fields["op"].default: model for model in get_args(get_args(Edit)[0])}

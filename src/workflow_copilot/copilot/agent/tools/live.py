@@ -18,14 +18,15 @@ from workflow_copilot.copilot.draft import Failure, text_hash
 from workflow_copilot.json_input import Json
 from workflow_copilot.llm import section
 from workflow_copilot.proof import partial_outcome
-from workflow_copilot.runs import repository, task_steps, url_policy, views
+from workflow_copilot.runs import chains, repository, task_steps, url_policy, views
 from workflow_copilot.runs.record import ENDED, shrink
 from workflow_copilot.runs.scratch import DraftRefused, NoOutcome, ScratchRun
 from workflow_copilot.skyvern import scratch_workflows
+from workflow_copilot.skyvern.capture.rewrite import restore_line_numbers
 from workflow_copilot.skyvern.documents import Unsendable
 from workflow_copilot.skyvern.partial_tests import Plan, Reach
 from workflow_copilot.skyvern.scratch_workflows import ScratchCopy
-from workflow_copilot.store import chats, scratch_runs
+from workflow_copilot.store import chats, runs, scratch_runs
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import Run, RunPage
 from workflow_copilot.v1.copilot_pb2 import Sender
@@ -38,6 +39,9 @@ MAX_PAGES_IN_A_TURN = 20
 """The most live pages that one turn may open. Each takes a browser in Skyvern."""
 TYPED_MESSAGES = 200
 """How many of a chat's latest messages are searched for the hosts that its user named."""
+PAGES_SECONDS = 60
+"""How long a test's result may wait for its pages."""
+PAGES_KEPT = "The test kept these pages. read_pages shows what was done on them, searches them, and tries selectors."
 PRIVATE = "it is at a private address, which the operator has not allowed"
 
 
@@ -99,6 +103,7 @@ class TestRun(Tool):
         try:
             async with _scratch_run(turn, name, Stage.STAGE_TESTING, "Starting the test run") as scratch:
                 run = await _run_test(turn, scratch, copy)
+                pages = await _keep_pages(turn, run)
         except DraftRefused as reason:
             _record_test(turn, copy, "", Failure(error=str(reason)))
             output = ToolOutput(f"The test failed.\n{section('failure', str(reason))}", f"Failed: {reason}", ok=False)
@@ -106,7 +111,7 @@ class TestRun(Tool):
             lead = "The test has no result, so the draft is untested. Tell the user why."
             output = ToolOutput(f"{lead}\n{section('failure', str(reason))}", f"No result: {reason}", ok=False)
         else:
-            output = await _report_test(turn, run, copy)
+            output = await _report_test(turn, run, copy, pages)
         turn.evidence.tests_ended += 1  # This is saved only with the output, so a test is never run a second time.
         return output
 
@@ -124,11 +129,21 @@ async def _run_test(turn: TurnContext, scratch: ScratchRun, copy: ScratchCopy) -
     run = await scratch.carry_out(copy.document, await _test_parameters(turn), turn.request.key_id, on_block)
     run.workflow_id = turn.draft.base.workflow_id
     partial_outcome.mark_left_out(run, copy.plan)
+    restore_line_numbers(run, copy.recorded)
     if task_steps.may_have_steps(run):  # A task_v2 that the time limit cut off has no label yet.
         run = await turn.resources.workers.run(task_steps.folded, run, turn.for_worker(turn.draft.text))
     run = await turn.resources.workers.run(shrink, run, turn.settings.max_run_bytes)
     await repository.record(turn.resources, turn.organization, run)
     return run
+
+
+async def _keep_pages(turn: TurnContext, run: Run) -> bytes:
+    """Store the text that a test ran, and its pages while Skyvern still has them. Returns the packed chain, if any."""
+    resources = turn.resources
+    await resources.database.write(runs.set_tested_text, turn.organization.name, run.run_id, turn.draft.text)
+    if not (run.page_html or any(block.block_type == "code" for block in run.blocks)):
+        return b""
+    return (await chains.get(resources, turn.organization, [run.run_id], PAGES_SECONDS))[0].packed
 
 
 async def _test_parameters(turn: TurnContext) -> Json:
@@ -140,9 +155,11 @@ async def _test_parameters(turn: TurnContext) -> Json:
     return json.loads(debugged.inputs_json) if debugged and debugged.inputs_json else {}
 
 
-async def _report_test(turn: TurnContext, run: Run, copy: ScratchCopy) -> ToolOutput:
+async def _report_test(turn: TurnContext, run: Run, copy: ScratchCopy, pages: bytes) -> ToolOutput:
     outcome = await _read_outcome(turn, run, copy.plan)
     parts = [*copy.differences, section("run", await evidence.show(turn, run, views.overview))]
+    if pages:
+        parts += [PAGES_KEPT, section("pages", await evidence.show(turn, run, views.list_pages, pages))]
     if partial := outcome.partial:
         writes = [f"{write.block_label}: {sample}" for write in partial.held_writes for sample in write.samples]
         parts[:0] = [section("left_out", partial.message), *([section("would_send", "\n".join(writes))] * bool(writes))]
@@ -234,11 +251,11 @@ class OpenPage(Tool):
 async def _url_policy(turn: TurnContext) -> url_policy.UrlPolicy:
     """Collect what `url_policy.check` needs: the user's messages, the workflow, and the runs and pages shown so far."""
     draft = turn.draft
-    runs = [await evidence.stored_run(turn, run_id) for run_id in turn.evidence.shown_run_ids]
+    shown = [await evidence.stored_run(turn, run_id) for run_id in turn.evidence.shown_run_ids]
     return url_policy.UrlPolicy(
         users_texts=[*await _typed_messages(turn), draft.base.yaml],
         workflows=[turn.for_worker(draft.base.yaml), turn.for_worker(draft.text)],
-        runs=[run for run in runs if run],
+        runs=[run for run in shown if run],
         pages=[(await evidence.live_page(turn, address)).page_html for address in turn.evidence.live_pages],
     )
 

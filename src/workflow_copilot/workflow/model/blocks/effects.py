@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from ..code import syntax
 from ..code.given_names import BROWSER_NAMES
+from ..last_page import is_keeper
 from ..parts import Block
 from . import BLOCKS, BROWSER_TYPES
 from .row import Trait
@@ -26,8 +27,8 @@ def sends_files_on(block: Block) -> bool:
 
 
 def drives_the_page(block: Block) -> bool:
-    """Return whether a block is code that uses the browser."""
-    return block.type == "code" and _names_the_browser(block.text("code"))
+    """Return whether a block is code that uses the browser. The block that only keeps the last page does not count."""
+    return block.type == "code" and _names_the_browser(block.text("code")) and not is_keeper(block)
 
 
 def drives_the_browser(block: Block) -> bool:

@@ -7,6 +7,7 @@ from ...format.schema import Style
 from ...model.code import syntax
 from ...model.code.faults import UNUSABLE_DESCRIPTION, Inputs, is_usable_description
 from ...model.code.given_names import BROWSER_NAMES
+from ...model.last_page import is_keeper
 from ...model.parts import Block
 from ...model.references import listed_keys
 from ...wording import quote
@@ -66,6 +67,8 @@ def run_code_block(run: SimulatedRun, block: Block, step: Step) -> None:
 
 def _evaluate(run: SimulatedRun, block: Block, code: str | Unknown) -> Returned | Raised | Undecided | Unknown | None:
     """Run a block's rendered code. Returns None if it needs the browser, and Unknown if it needs an unknown value."""
+    if is_keeper(block):  # It changes nothing on the page, and catches every error.
+        return Returned(None, {})
     values = run.variables.values
     keys = tuple(listed_keys(block))
     if isinstance(code, Unknown):
