@@ -1,7 +1,7 @@
 """The model-driven workflows that are recorded, each with the script that stands in for Skyvern's model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from conformance.page_replay import sites
 from conformance.testbed import Json
@@ -64,6 +64,8 @@ class Flow:
     steps: Sequence[Step]
     inputs: Sequence[Mapping[str, str]]
     """Those of each run, but for `site` and the password, `word`."""
+    variants: str = ""
+    """The name of its file in variants/, if that is not its own."""
 
     @property
     def extraction(self) -> Step:
@@ -167,12 +169,16 @@ DJANGO = Flow(
         {"customer": "Cobalt", "number": "INV-1026"},
         {"customer": "Everest", "number": "INV-1052"},
         {"customer": "Garnet", "number": "INV-1038"},
+        {"customer": "Acme", "number": "INV-1060"},
+        {"customer": "Juniper", "number": "INV-1017"},
     ],
 )
 
+DJANGO_5 = replace(DJANGO, name="django_5", app=sites.DJANGO_5, variants="django")
+
 SWAGGER = Flow(
     "swagger",
-    sites.DJANGO_4,
+    sites.SWAGGER_UI,
     [
         Step(
             "open",
@@ -354,4 +360,7 @@ PICCOLO_LIST = Flow(
     [{"delimiter": "Semicolon"}],
 )
 
-FLOWS = {flow.name: flow for flow in (PORTAL, DJANGO, SWAGGER, ROUNDUP_EDIT, ROUNDUP_LIST, PICCOLO_EDIT, PICCOLO_LIST)}
+FLOWS = {
+    flow.name: flow
+    for flow in (PORTAL, DJANGO, DJANGO_5, SWAGGER, ROUNDUP_EDIT, ROUNDUP_LIST, PICCOLO_EDIT, PICCOLO_LIST)
+}

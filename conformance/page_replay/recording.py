@@ -22,7 +22,28 @@ from conformance.testbed import Json, expect
 
 RUN_SECONDS = 1800
 """How long to wait for a run. On busy cores, one browser block can take minutes."""
+QUICK = {"max_screenshot_scrolls": 0}
+"""Options for a run that is not timed. Scrolling for screenshots is slow, and the scripted model looks at none."""
 _KEPT = {"html_scrape", "html_action", "visible_elements_id_css_map", "visible_elements_tree", "llm_prompt"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Recording:
+    folder: Path
+
+    @classmethod
+    def of(cls, flow: Flow, number: int, recordings: Path) -> "Recording":
+        return cls(recordings / f"{flow.name}-{number + 1}")
+
+    @property
+    def exists(self) -> bool:
+        return (self.folder / "run.json").exists()
+
+    def read(self, part: str) -> Any:
+        return json.loads((self.folder / f"{part}.json").read_text())
+
+    def file_of(self, artifact: Json) -> Path:
+        return self.folder / "files" / f"{artifact['artifact_id']}.{artifact['artifact_type']}"
 
 
 def create(server: SkyvernServer, document: Json) -> str:
@@ -39,16 +60,15 @@ def run(server: SkyvernServer, skyvern_id: str, parameters: Json, **options: obj
         while state["status"] in ("created", "queued", "running") and time.monotonic() < give_up:
             time.sleep(3)
             state = _ask(client, f"/v1/runs/{state['run_id']}")
-    claim = f"the run of {state.get('title') or skyvern_id} completes"
-    expect(state["status"] == "completed", f"{claim} {state['failure_reason'] or ''}")
+    if state["status"] != "completed":
+        expect(False, f"a run with {parameters} completes. It is {state['status']}: {state['failure_reason']}")
     return dict(state)
 
 
-def record(server: SkyvernServer, skyvern_id: str, flow: Flow, number: int, site: Site, folder: Path) -> None:
-    """Run a flow with one of its sets of inputs, and save the recording in `folder`."""
+def record(server: SkyvernServer, skyvern_id: str, flow: Flow, number: int, site: Site, into: Recording) -> None:
+    """Run a flow with one of its sets of inputs, and save the recording."""
     site.reset()
-    # Screenshots of the whole page take much of a run's time, and the scripted model does not look at them.
-    state = run(server, skyvern_id, flow.parameters(site.url, number), max_screenshot_scrolls=0)
+    state = run(server, skyvern_id, flow.parameters(site.url, number), **QUICK)
     with client_of(server) as client:
         timeline = _ask(client, f"/v1/runs/{state['run_id']}/timeline")
         artifacts = _ask(client, f"/v1/runs/{state['run_id']}/artifacts")
@@ -61,13 +81,13 @@ def record(server: SkyvernServer, skyvern_id: str, flow: Flow, number: int, site
             "received": [dataclasses.asdict(request) for request in site.received],
             "run": state,  # The last, since it marks a recording as whole.
         }
-    (folder / "files").mkdir(parents=True, exist_ok=True)
+    (into.folder / "files").mkdir(parents=True, exist_ok=True)
     for artifact in artifacts:
         if artifact["artifact_type"] in _KEPT:
             content = Path(unquote(urlsplit(artifact["uri"]).path)).read_bytes()
-            (folder / "files" / f"{artifact['artifact_id']}.{artifact['artifact_type']}").write_bytes(content)
+            into.file_of(artifact).write_bytes(content)
     for name, part in parts.items():
-        (folder / f"{name}.json").write_text(json.dumps(part, indent=1))
+        (into.folder / f"{name}.json").write_text(json.dumps(part, indent=1))
 
 
 def _ask(client: httpx2.Client, path: str, body: Json | None = None) -> Any:

@@ -28,11 +28,13 @@ class App:
     script: str
     """A file in apps/. Its arguments are a port, the relay's URL, a folder for its data, and the password."""
     requirements: tuple[str, ...] = ()
+    drawn_by_scripts: bool = False
 
 
 PORTAL = App("portal", "portal.py")
 DJANGO_4 = App("django-4.2", "django_admin.py", ("django==4.2.30", "swagger-ui-bundle==1.1.0"))
 DJANGO_5 = App("django-5.2", "django_admin.py", ("django==5.2.7", "swagger-ui-bundle==1.1.0"))
+SWAGGER_UI = App("swagger-ui-4.15", DJANGO_4.script, DJANGO_4.requirements, drawn_by_scripts=True)
 ROUNDUP = App("roundup-2.6", "roundup_tracker.py", ("roundup==2.6.0",))
 PICCOLO = App(
     "piccolo-admin-1.14",
@@ -41,6 +43,7 @@ PICCOLO = App(
         *("piccolo-admin==1.14.0", "piccolo-api==1.11.0", "piccolo[sqlite]==1.40.0"),
         *("fastapi==0.170.9", "starlette==1.11.2", "uvicorn==0.58.0"),
     ),
+    drawn_by_scripts=True,
 )
 
 

@@ -4,6 +4,7 @@ A flow's file in variants/ starts with `base`: right code, in named steps. Every
 only what differs. `STEP` replaces that step, and `before_STEP` goes in front of it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +23,7 @@ class Variant:
 
 def variants_of(flow: Flow) -> list[Variant]:
     """Return a flow's variants, with the base first."""
-    entries = yaml.safe_load((Path(__file__).with_name("variants") / f"{flow.name}.yaml").read_text())
+    entries = yaml.safe_load((Path(__file__).with_name("variants") / f"{flow.variants or flow.name}.yaml").read_text())
     places = [place for step in entries[BASE] for place in (f"before_{step}", step)]
     variants = []
     for name, changes in entries.items():
@@ -32,3 +33,9 @@ def variants_of(flow: Flow) -> list[Variant]:
             Variant(name, "".join(steps[place].rstrip() + "\n" for place in sorted(steps, key=places.index)))
         )
     return variants
+
+
+def sample(by_flow: Sequence[Sequence[Variant]], count: int | None) -> list[Sequence[Variant]]:
+    """Choose about `count` variants, evenly spaced and with each flow's base, or all if it is None."""
+    total = sum(map(len, by_flow))
+    return [variants[:: max(1, total // (count or total))] for variants in by_flow]

@@ -1,0 +1,80 @@
+"""Turns a model-driven workflow on Django's admin into code, through the service, and runs both on new inputs."""
+
+import textwrap
+from dataclasses import dataclass
+from datetime import datetime
+
+from conformance.page_replay import copilot_model, offline, recording, sites
+from conformance.page_replay.flows import DJANGO
+from conformance.page_replay.live import Effect
+from conformance.page_replay.model import FlowModel
+from conformance.page_replay.sites import LEDGER, Site
+from conformance.skyvern_server import SkyvernServer
+from conformance.testbed import Testbed, expect, open_testbed
+from tests.support.turns import accept, send, told
+from workflow_copilot.v1.activity_pb2 import SyncRunsRequest
+from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest, PublishWorkflowRequest
+
+RECORDED_RUNS = 3
+"""The flow's further inputs are those that the code has not seen."""
+LEAST_SPEED_UP = 10
+
+
+@dataclass(frozen=True)
+class TimedRun:
+    seconds: float
+    model_calls: int
+    effect: Effect
+    """What the site received. Its output is what was posted on."""
+
+
+def timed_run(server: SkyvernServer, skyvern_id: str, site: Site, number: int) -> TimedRun:
+    """Run a workflow with Skyvern's default settings. The time is Skyvern's own, from the run's start to its end."""
+    site.reset()
+    FlowModel.prompts.clear()
+    state = recording.run(server, skyvern_id, DJANGO.parameters(site.url, number))
+    took = datetime.fromisoformat(state["finished_at"]) - datetime.fromisoformat(state["started_at"])
+    posted = [request.body for request in site.received if request.target == LEDGER]
+    return TimedRun(took.total_seconds(), len(FlowModel.prompts), Effect.of(site.received, posted))
+
+
+async def turn_into_code(testbed: Testbed, skyvern_id: str) -> None:
+    service = testbed.service
+    workflow = (await service.workflows.ImportWorkflow(ImportWorkflowRequest(skyvern_workflow_id=skyvern_id))).workflow
+    synced = await service.activity.SyncRuns(SyncRunsRequest())
+    expect(synced.run_count == RECORDED_RUNS, f"a sync stores the {RECORDED_RUNS} model-driven runs")
+
+    testbed.model.script = copilot_model.answer
+    events = await send(service, "Make this workflow cheaper", workflow_id=workflow.workflow_id)
+    for request in testbed.model.requests[1:]:
+        print(textwrap.indent(told(request), " " * 9))
+    proposal = events[-1].completed.proposal
+    replay = proposal.replay
+    is_same = replay.same_count == replay.page_run_count == RECORDED_RUNS
+    expect(is_same, f"code from the offered locators is SAME on all: {replay.summary}")
+    expect(proposal.saving.different_input_count == RECORDED_RUNS, f"what it saves: {proposal.saving.message}")
+    expect(not proposal.hold_reasons, "nothing holds the proposal")
+    expect(sites.PASSWORD not in str(testbed.model.requests), "the copilot's model never saw the password")
+    await accept(service, proposal)
+    await service.workflows.PublishWorkflow(PublishWorkflowRequest(workflow_id=workflow.workflow_id))
+
+
+async def check(server: SkyvernServer, is_short: bool) -> None:
+    with sites.running(DJANGO.app) as site:
+        skyvern_id, by_model_id = (recording.create(server, DJANGO.document()) for _ in range(2))
+        for number in range(RECORDED_RUNS):
+            recording.run(server, skyvern_id, DJANGO.parameters(site.url, number), **recording.QUICK)
+        async with open_testbed(server, site.url, **offline.PATIENT) as testbed:
+            await turn_into_code(testbed, skyvern_id)
+
+        unseen = range(RECORDED_RUNS, RECORDED_RUNS + 1 if is_short else len(DJANGO.inputs))
+        pairs = [[timed_run(server, one, site, number) for one in (by_model_id, skyvern_id)] for number in unseen]
+    for by_model, by_code in pairs:
+        expect(
+            by_code.effect == by_model.effect,
+            f"on new inputs, the code does the same, and posts {by_code.effect.output}",
+        )
+        print(f"       Model: {by_model.seconds:.1f} s, {by_model.model_calls} calls. Code: {by_code.seconds:.1f} s")
+        expect(by_code.model_calls == 0, f"it calls no model: {by_code.model_calls} calls")
+    speed_up = sum(by_model.seconds for by_model, _ in pairs) / sum(by_code.seconds for _, by_code in pairs)
+    expect(speed_up >= (1 if is_short else LEAST_SPEED_UP), f"it is {speed_up:.1f} times as fast")
