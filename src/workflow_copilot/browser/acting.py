@@ -1,0 +1,206 @@
+"""Replays Playwright's actions: clicks, typing, keys and navigation. Each public method is named as Playwright's is."""
+
+from typing import Any, Literal
+
+from workflow_copilot.browser.cursor import Cursor
+from workflow_copilot.browser.finder import Finder, Need, Target
+from workflow_copilot.browser.findings import Changed, Unsure
+from workflow_copilot.browser.scenes import Use
+from workflow_copilot.browser.tokens import TOKEN
+from workflow_copilot.browser.view import Element
+from workflow_copilot.workflow.simulation.page_driver import PageError
+from workflow_copilot.workflow.simulation.unknown import Unknown
+
+_SELECT_ALL = ("Control+a", "Control+A", "ControlOrMeta+a", "ControlOrMeta+A", "Control+KeyA")
+
+
+class Actor:
+    def __init__(self, cursor: Cursor, finder: Finder) -> None:
+        self._cursor, self._finder, self._masks = cursor, finder, cursor.masks
+        self._focus: tuple[int, Element] | None = None  # With the scene that it is in.
+        self._caret: Literal["start", "end", "all", "unsure"] = "unsure"
+
+    def _reach(self, target: Target, need: Need) -> Element:
+        element = self._finder.wait_for(target, need, acts=True).elements[0]
+        if element.click.kind in ("editor", "file"):
+            raise Unsure(f"the code uses {self._masks.name(element.label)}, and editors and uploads are not replayed")
+        return element
+
+    def _focused(self) -> Element | None:
+        return self._focus[1] if self._focus and self._focus[0] == self._cursor.current().first else None
+
+    def _focus_on(self, element: Element, caret: Literal["start", "end", "all", "unsure"]) -> None:
+        self._focus, self._caret = (self._cursor.current().first, element), caret
+
+    def _edit(self, element: Element, name: str, argument: Any, how: str = "set") -> str:
+        """Change a field, and return its new value."""
+        cursor, scene, control = self._cursor, self._cursor.current(), element.click
+        done = cursor.view.ask("edit", control.number, name, argument)
+        field = scene.snapshot.fields.get(control.key)
+        if refusal := done["refusal"]:
+            sentence = f"{self._masks.name(element.label)} {refusal}"
+            has_token = TOKEN.search(str(argument) + str(field and field.options))
+            may_change = field and scene.snapshot.has_scripts and (scene.edits or not field.options)
+            if control.kind == "button" or has_token or (name == "select" and may_change):
+                raise Unsure(f"{sentence} on the snapshot, but the live page may differ")
+            if name == "select" and field:
+                labels = ", ".join(self._masks.quote(label) for _, label in field.options[:8])
+                sentence += f"; its options begin with {labels}"
+            raise PageError(f"on {self._finder.address(scene)}, {sentence}")
+        assert field
+        value: str = done["values"].get(control.key, field.value)
+        is_revised = control.key in scene.values and value != scene.values[control.key]
+        was_the_runs = any(step.values.get(control.key) == scene.values.get(control.key) for step in scene.steps)
+        if (
+            name != "fill"
+            and control.kind != "radio"
+            and is_revised
+            and scene.snapshot.has_scripts
+            and not was_the_runs
+        ):
+            raise Unsure(
+                f"the code first gives {self._masks.name(control.label)} another value, on which a script may act"
+            )
+        self._focus_on(element.model_copy(update={"value": value}), "end")
+        cursor.edit(control.key, how, done["values"])
+        if cursor.scene is not scene and (found := cursor.view.ask("field", control.key)):
+            self._focus_on(Element.model_validate(found), "end")  # The page was redrawn around the field.
+        return value
+
+    def click(self, target: Target, click_count: int = 1, no_wait_after: bool = False, force: bool = False) -> None:
+        if self._cursor.is_past_the_end:
+            raise Changed(f"the code clicks {self._finder.show(target.query)} after the run's last action")
+        try:
+            element = self._reach(target, "enabled")
+        except PageError:
+            if force and self._finder.look(target.query).numbers:
+                raise Unsure("the code forces a click on an element that is not ready for one") from None
+            raise
+        kind, scene = element.click.kind, self._cursor.current()
+        step = scene.next_commit
+        is_the_runs = (
+            step is not None and step.element is not None and step.element.click.number == element.click.number
+        )
+        if click_count != 1 and (kind, click_count) != ("text", 3):
+            raise Unsure("a double click is not replayed")
+        self._focus_on(element, "all" if click_count == 3 else "unsure")
+        if kind in ("checkbox", "radio"):
+            self._edit(element, "check", None, "toggled" if kind == "checkbox" else "set")
+        elif kind in ("text", "select") and not (is_the_runs and step and step.action.kind == "click"):
+            pass
+        else:
+            self._cursor.commit(Use(element), waits=not no_wait_after)
+
+    def fill(self, target: Target, value: Any, no_wait_after: bool = False) -> None:
+        self._edit(self._reach(target, "editable"), "fill", self._masks.typed(value))
+
+    def clear(self, target: Target, no_wait_after: bool = False) -> None:
+        self.fill(target, "")
+
+    def set_checked(self, target: Target, checked: bool, no_wait_after: bool = False) -> None:
+        self._edit(self._reach(target, "enabled"), "check", bool(checked))
+
+    def check(self, target: Target, no_wait_after: bool = False) -> None:
+        self.set_checked(target, True)
+
+    def uncheck(self, target: Target, no_wait_after: bool = False) -> None:
+        self.set_checked(target, False)
+
+    def select_option(
+        self, target: Target, value: Any = None, index: Any = None, label: Any = None, no_wait_after: bool = False
+    ) -> list[str]:
+        choices = [
+            (by, one if by == "index" else self._masks.typed(one))
+            for by, given in (("either", value), ("index", index), ("label", label))
+            if given is not None
+            for one in (given if isinstance(given, list | tuple) else [given])
+        ]
+        chosen = self._edit(self._reach(target, "enabled"), "select", choices)
+        return chosen.split("\n") if choices else []
+
+    def focus(self, target: Target) -> None:
+        element = self._reach(target, "attached")
+        if element.is_visible is False or not element.is_enabled or element.number != element.click.number:
+            raise Unsure(f"the code sends keys to {self._masks.name(element.label)}, which may not take the focus")
+        focused = self._focused()
+        self._focus_on(element, self._caret if focused and focused.click.number == element.number else "start")
+
+    def hover(self, target: Target) -> None:
+        self._reach(target, "visible")
+        scene = self._cursor.current()
+        scene.outdated = scene.outdated or "the code hovers over an element, and no snapshot shows what that brings up"
+
+    def scroll_into_view_if_needed(self, target: Target) -> None:
+        self._finder.wait_for(target, "visible")
+
+    def type(self, target: Target | None, text: Any, no_wait_after: bool = False) -> None:
+        """Type at the caret. `target` is None for the keyboard."""
+        element = self._with_focus(target)
+        typed, scene = self._masks.typed(text), self._cursor.current()
+        sends = element.type != "textarea" and typed.endswith("\n")
+        typed = typed.removesuffix("\n") if sends else typed
+        is_plain = element.type in ("textarea", "text", "email", "number", "password", "search", "tel", "url")
+        if not is_plain or element.is_read_only or "\t" in typed or ("\n" in typed and element.type != "textarea"):
+            raise Unsure(f"typing key by key into {self._masks.name(element.label)} is not replayed; fill is")
+        is_known = element.click.key in scene.edits or element.click.key not in scene.unsure
+        if self._caret != "all" and (not is_known or (element.value and self._caret == "unsure")):
+            raise Unsure(f"the code types into {self._masks.name(element.label)} without clearing it first")
+        caret, kept = self._caret, "" if self._caret == "all" else element.value
+        try:
+            self._edit(element, "fill", typed + kept if caret == "start" else kept + typed)
+        except PageError:
+            raise Unsure(f"{self._masks.name(element.label)} takes only some of the keys that the code types") from None
+        self._caret = "unsure" if caret == "start" and kept else "end"
+        if sends:
+            self.press(None, "Enter")
+
+    press_sequentially = insert_text = type
+
+    def press(self, target: Target | None, key: Any, no_wait_after: bool = False) -> None:
+        if isinstance(key, Unknown):
+            raise Unsure("the code presses a key that is not known")
+        if self._cursor.is_past_the_end and key == "Enter":
+            raise Changed("the code presses Enter after the run's last action")
+        element = self._with_focus(target)
+        kind = element.click.kind
+        if key == "Tab":
+            following = self._cursor.view.ask("nextInTabOrder", element.click.number)
+            self._focus = None
+            if following:
+                self._focus_on(
+                    Element.model_validate(following), "all" if following["type"] != "textarea" else "unsure"
+                )
+        elif kind == "text" and key in _SELECT_ALL:
+            self._caret = "all"
+        elif kind == "text" and key == "End" and element.type != "textarea":
+            self._caret = "end"
+        elif kind == "text" and key in ("Backspace", "Delete") and self._caret == "all" and not element.is_read_only:
+            self._edit(element, "fill", "")
+        elif kind == "text" and (len(key) == 1 or (key, element.type) == ("Enter", "textarea")):
+            self.type(None, key if len(key) == 1 else "\n")
+        elif kind == "checkbox" and key in ("Space", " "):
+            self._edit(element, "check", None, "toggled")
+        else:
+            # The fields may have changed since the element was found, and with them the request that Enter makes.
+            element = element if target else Element.model_validate(self._cursor.view.ask("describe", element.number))
+            self._cursor.commit(Use(element, key), waits=target is not None and not no_wait_after)
+
+    def _with_focus(self, target: Target | None) -> Element:
+        if target:
+            self.focus(target)
+        if element := self._focused():
+            return element
+        raise Unsure("the code uses the keyboard, and the pages do not show which element has the focus")
+
+    def goto(self, url: Any, wait_until: str = "load") -> None:
+        if not isinstance(url, str):
+            raise Unsure("the code opens an address that is not known")
+        self._cursor.goto(url, wait_until)
+        self._focus = None
+
+    def reload(self, wait_until: str = "load") -> None:
+        self.goto(self._cursor.current().page.url, wait_until)
+
+    def go_back(self, wait_until: str = "load") -> None:
+        self._cursor.go_back(wait_until)
+        self._focus = None

@@ -1,0 +1,343 @@
+"""Keeps the place of a simulation in a run's chain of pages, and moves it on when code does what the run did."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from workflow_copilot.browser import addresses
+from workflow_copilot.browser.chain import Chain, RecordedPage, Source
+from workflow_copilot.browser.comparing import Comparer
+from workflow_copilot.browser.findings import Assumption, Changed, Unsure
+from workflow_copilot.browser.masks import Masks
+from workflow_copilot.browser.scenes import Scene, Step, Use, continues, last_alike, make_scene, was_redrawn
+from workflow_copilot.browser.timing import Timing
+from workflow_copilot.browser.view import MOST_KEPT, Request, Values, View
+from workflow_copilot.workflow.wording import quote
+
+_GAP = "something that was not recorded used the browser here"
+
+
+class Cursor:
+    def __init__(self, chain: Chain, masks: Masks, assume: Callable[[Assumption], None]) -> None:
+        self.pages = [masks.reveal(page) for page in chain.pages]
+        self.masks, self.assume = masks, assume
+        self.scene: Scene | None = None
+        """The last scene that code was on. It is None until code needs one, also after a block was passed over."""
+        self.timing = Timing()
+        self.reached = 0
+        """How many pages the simulation has come to."""
+        self.commits: list[Step] = []
+        """The run's commits that the code has made."""
+        self.navigations = 0
+        self.history: list[str] = []
+        self._source = chain.source
+        self._unseen = ""  # Why the browser is on a page that no snapshot shows.
+        self._used_up = 0  # How many pages are behind the code or a block for good.
+        self._may_cross_gap = True
+
+    @cached_property
+    def view(self) -> View:
+        return View()
+
+    @property
+    def position(self) -> int:
+        return self.scene.first if self.scene else self.reached
+
+    @property
+    def is_past_the_end(self) -> bool:
+        """The code has made the run's last action, and nothing shows what came of it."""
+        return bool(self.scene and self._unseen) and self.reached == len(self.pages)
+
+    def current(self) -> Scene:
+        """Return the scene that the browser is on. Raises Unsure if no snapshot shows it."""
+        self._resume()
+        if self.scene is None or self._unseen:
+            raise Unsure(self._unseen)
+        return self.scene
+
+    def comparer(self, scene: Scene) -> Comparer:
+        return Comparer(scene, self.pages[scene.last + 1 :], self.masks)
+
+    # What code does.
+
+    def edit(self, key: str, how: str, values: Values) -> None:
+        scene = self.current()
+        scene.edits[key], scene.values = how, values
+        self._follow_redrawing()
+
+    def commit(self, use: Use, waits: bool) -> None:
+        """Click or press a key. `waits` says whether Playwright waits for the navigation that this may start."""
+        scene = self.current()
+        comparer, request = self.comparer(scene), use.control.request
+        if "confirm(" in (request.handlers if request else use.control.handlers):
+            raise Unsure("the click opens a dialog, which is not replayed")
+        if step := scene.next_commit:
+            if assumption := comparer.use(use, step):
+                self.assume(assumption)
+            self._take(scene, step, request, waits)
+        elif request and request.method == "GET" and self._is_next_goto(request.url) and not request.handlers:
+            comparer.values(scene.steps)
+            self.assume(Assumption.SAME_REQUEST)
+            self._open_next(Timing(is_loaded=False) if waits else self._timing_after(scene, True, True))
+        else:
+            self._refuse_unless_next_is_known(scene)
+            raise comparer.extra(use)
+
+    def goto(self, url: str, state: str) -> None:
+        """Open an address, and wait for a load state."""
+        if not self._is_next_goto(url):
+            self._resume()
+        scene = None if self._unseen else self.scene
+        if self.timing.is_changing:
+            raise Unsure(
+                "the code opens an address without waiting for its last action to end, which may cut that short"
+            )
+        step = scene.next_commit if scene else None
+        request = step.use.control.request if step and step.use else None
+        if scene and scene.was_reopened and addresses.is_same(url, scene.page.url):
+            self._reopen(scene)
+        elif self._is_next_goto(url) and not step:
+            if scene:
+                self.comparer(scene).values(scene.steps)
+            self._open_next(Timing(is_loaded=False))
+        elif scene and step and request and request.method == "GET" and addresses.is_same(url, request.url):
+            if step.action.download or scene.snapshot.is_drawn_by_scripts or request.handlers.startswith(("on", "hx")):
+                raise Unsure("the code opens an address where the run clicked, and a script or a download was involved")
+            self.comparer(scene).values(scene.steps[: scene.steps.index(step) + 1], set(scene.edits))
+            self.assume(Assumption.SAME_REQUEST)
+            self._take(scene, step, request.model_copy(update={"target": ""}), waits=True, is_goto=True)
+        elif scene and scene.can_reopen and addresses.is_same(url, scene.page.url):
+            self.assume(Assumption.REOPENING)
+            self._reopen(scene)
+        else:
+            raise self._other_address(url, scene, step, request)
+        self.timing.reach(state)
+
+    def go_back(self, state: str) -> None:
+        """Going back counts as opening the address before."""
+        self.current()
+        if len(self.history) < 2:
+            raise Unsure("the code goes back to a page that is not known")
+        *before, url, _ = self.history
+        self.goto(url, state)
+        self.assume(Assumption.REOPENING)
+        self.history = [*before, url]
+
+    def _other_address(self, url: str, scene: Scene | None, step: Step | None, request: Request | None) -> Exception:
+        def show(address: str) -> str:
+            is_here = addresses.has_same_origin(address, url) and addresses.has_same_origin(address, expected)
+            return self.masks.quote(addresses.from_path(address) if is_here else address)
+
+        expected = request.url if request else self.pages[self.reached].goto if self.reached < len(self.pages) else ""
+        comparer = self.comparer(scene) if scene else None
+        if (
+            comparer
+            and step
+            and request
+            and request.method == "POST"
+            and comparer.leads_further(Request(method="GET", url=url))
+        ):
+            return comparer.left_out(step)
+        if self.reached < len(self.pages) and not step and self.pages[self.reached].missing:
+            return Unsure(self.pages[self.reached].missing)
+        if not expected or (request and request.method == "POST"):
+            return Unsure(f"the code opens {self.masks.quote(url)}, which the run did not open here")
+        contrast = f"the code opens {show(url)}, but the run opened {show(expected)}"
+        is_skipping = comparer is not None and comparer.leads_further(Request(method="GET", url=url))
+        if addresses.contradicts(url, expected) and self.masks.surely_differ(url, expected) and not is_skipping:
+            return Changed(contrast)
+        return Unsure(f"{contrast}, and the pages cannot show whether both come to the same")
+
+    def _is_next_goto(self, url: str) -> bool:
+        return self.reached < len(self.pages) and bool(url) and addresses.is_same(url, self.pages[self.reached].goto)
+
+    def _refuse_unless_next_is_known(self, scene: Scene) -> None:
+        if self.reached < len(self.pages):
+            page = self.pages[self.reached]
+            if page.missing or page.follows_gap:
+                raise Unsure(page.missing or _GAP)
+            if addresses.is_same(page.goto, scene.page.url):
+                raise Unsure("the run opened this page again before it went on, and the code does not")
+
+    def _reopen(self, scene: Scene) -> None:
+        if scene.values and scene.snapshot.has_scripts:
+            raise Unsure("the code opens the page again after filling it in, and a script may have kept the values")
+        self.view.ask("setValues", {})
+        scene.values, scene.edits, scene.was_reopened = {}, {}, False
+        self.timing = Timing(is_loaded=False)
+        self.navigations += 1
+
+    def _open_next(self, timing: Timing) -> None:
+        page = self.pages[self.reached]
+        if page.missing or (page.follows_gap and not self._may_cross_gap):
+            raise Unsure(page.missing or _GAP)
+        self._used_up = self.reached
+        self._enter(self.reached).can_reopen = True
+        self.timing = timing
+        self.navigations += 1
+        self._follow_redrawing()
+
+    def _take(self, scene: Scene, step: Step, request: Request | None, waits: bool, is_goto: bool = False) -> None:
+        """Do the run's steps up to a commit, and go to the page that it led to."""
+        if scene.was_reopened:
+            self.assume(Assumption.REOPENING)
+        done = scene.steps[: scene.steps.index(step) + 1]
+        scene.run_edits, scene.run_values, scene.steps = scene.edits_after(done), step.values, scene.steps[len(done) :]
+        self.commits.append(step)
+        self._used_up, self._may_cross_gap = step.page + 1, False
+        handlers = request.handlers if request else step.use.control.handlers if step.use else ""
+        if step.action.download:
+            self._follow_redrawing()
+        elif "window.open" in handlers or (request and request.target not in ("", "_self", "_top", "_parent")):
+            self._unseen = "the click opens another tab, which is not replayed"
+        elif scene.steps:
+            scene.outdated = "no snapshot shows the page between two of the run's actions"
+            self._follow_redrawing()
+        elif continues(self.pages, self.reached):
+            self._go_on(scene, step, request, waits, is_goto)
+        else:
+            self._unseen = "no snapshot shows the page that the last action led to"
+            self.navigations += request is not None
+            is_sure = request is not None and waits and not scene.snapshot.is_drawn_by_scripts
+            self.timing = Timing(is_changing=not is_sure, is_navigating=request is not None)
+
+    def _go_on(self, old: Scene, step: Step, request: Request | None, waits: bool, is_goto: bool) -> None:
+        is_same_address = self.pages[self.reached].url == old.page.url
+        new = self._enter(self.reached, old.values if is_same_address and not request else {})
+        is_new_document = request is not None and (is_goto or self._loads_a_document(old, new, request))
+        if is_same_address and not is_new_document:
+            fields = new.snapshot.fields
+            new.unsure |= {key for key in {*old.values, *old.unsure} & fields.keys() if not fields[key].is_in_html}
+        if is_new_document and request:
+            new.can_reopen = request.method == "GET" or not addresses.is_same(request.url, new.page.url)
+        self.navigations += is_new_document or not is_same_address
+        is_there = is_new_document and waits
+        self.timing = Timing(is_loaded=False) if is_there else self._timing_after(old, True, is_new_document)
+        following = new.next_commit
+        if step.changed_nothing and following and following.action == step.action:
+            new.outdated = "the run repeated a click here, as the first seemed to do nothing"
+        self._follow_redrawing()
+
+    def _loads_a_document(self, old: Scene, new: Scene, request: Request) -> bool:
+        """Whether the browser itself followed a link or sent a form, and not a script that redrew the page."""
+        if not old.snapshot.has_scripts or not addresses.has_same_origin(old.page.url, new.page.url):
+            return True
+        if old.snapshot.is_drawn_by_scripts or "hx-" in request.handlers:
+            return False
+        if request.method == "GET" and old.page.url == new.page.url and not new.page.url_is_guess:
+            return addresses.is_same(request.url, new.page.url)
+        return not (self._source == Source.MODEL and was_redrawn(new.snapshot))
+
+    def _timing_after(self, old: Scene, is_changing: bool, is_navigating: bool = False) -> Timing:
+        before = self.timing
+        can_be_shown = self.scene is not None and addresses.has_same_origin(old.page.url, self.scene.page.url)
+        return Timing(
+            earlier=[*before.earlier, old][1 - MOST_KEPT :] if can_be_shown else [],
+            is_changing=is_changing or before.is_changing,
+            is_navigating=is_navigating or before.is_navigating,
+            is_loaded=before.is_loaded,
+            is_fresh=before.is_fresh and not (is_changing or old.values),
+        )
+
+    def _follow_redrawing(self) -> None:
+        """Go on to the later snapshots of the page, once the fields hold what the run had typed before them."""
+        while (old := self.scene) and not self._unseen and not old.next_commit and continues(self.pages, self.reached):
+            shared = old.values_after(old.steps)
+            if any(old.values.get(key) != value for key, value in shared.items()):
+                return
+            own = {key: value for key, value in old.values.items() if key not in shared}
+            page = self.pages[self.reached]
+            is_same_address = page.url == old.page.url or old.page.url_is_guess
+            if own and not is_same_address:
+                self.comparer(old).values(old.steps)
+            self.comparer(old).values(old.steps, set(shared) | old.edits_after(old.steps).keys() & old.edits.keys())
+            if shared != old.run_values:
+                self._used_up = max(step.page for step in old.steps if step.effect == "edit") + 1
+                if old.snapshot.has_scripts:
+                    self.assume(Assumption.TYPING)
+            new = self._enter(self.reached, shared if is_same_address else {}, own)
+            if any(old.snapshot.fields[key] != new.snapshot.fields.get(key) for key in own):
+                raise Unsure("the code fills in a field before the page redraws it, and the run did not")
+            if is_same_address:
+                new.unsure = (new.unsure | old.unsure) - {key for key in shared if key in old.edits}
+                new.edits = {key: how for key, how in old.edits.items() if key not in shared}
+                new.run_edits = {key: how for key, how in old.edits_after(old.steps).items() if key not in shared}
+                new.can_reopen = old.can_reopen and not shared and not old.run_values
+            self.navigations += not is_same_address
+            if old.snapshot.has_scripts or not is_same_address:
+                self.timing = self._timing_after(old, is_changing=not is_same_address and bool(shared))
+
+    def _enter(self, first: int, shared: Values | None = None, own: Values | None = None) -> Scene:
+        last, page = last_alike(self.pages, first), self.pages[first]
+        actions = [action for one in self.pages[first : last + 1] for action in one.actions]
+        self.scene = make_scene(self.pages, first, last, self.view.open(page, actions, first, shared, own))
+        self.reached, self._unseen = self.scene.last + 1, ""
+        if self.history[-1:] != [page.url]:
+            self.history.append(page.url)
+        return self.scene
+
+    # Blocks that are not replayed, and the end.
+
+    def pass_over(self, block: str, execution: int) -> None:
+        own = [index for index, page in enumerate(self.pages) if (page.block, page.execution) == (block, execution)]
+        if own:
+            if self._used_up > own[0]:
+                raise Unsure(f"block {quote(block)} would start on a later page than it did in the run")
+            self.check_done(own[0])
+            if self.pages[own[0]].follows_gap and not self._may_cross_gap:
+                raise Unsure(_GAP)
+            self.scene, self._unseen, self.timing = None, "", Timing()
+            self.reached = self._used_up = own[-1] + 1
+            self.history = [self.pages[own[-1]].url]
+        self._may_cross_gap = True
+
+    def check_done(self, end: int) -> None:
+        """Raise unless all that the run did before page `end` has been done."""
+        if scene := self.scene:
+            steps, comparer = [step for step in scene.steps if step.page < end], self.comparer(scene)
+            if commit := next((step for step in steps if step.effect == "commit"), None):
+                raise comparer.left_out(commit)
+            if not self._unseen:
+                comparer.values(steps)
+        for page in self.pages[self.reached : end]:
+            if page.missing or (page.follows_gap and not self._may_cross_gap):
+                raise Unsure(page.missing or _GAP)
+            if page.goto and not (scene and addresses.is_same(page.goto, scene.page.url)):
+                raise Changed(f"block {quote(page.block)} opened {self.masks.quote(page.goto)}, and now nothing does")
+            if page.actions:
+                raise Changed(f"block {quote(page.block)} used {self.masks.quote(page.url)}, and now nothing does")
+
+    def _resume(self) -> None:
+        """Bring the tab to where the blocks that were passed over left the browser."""
+        if self.scene or self._unseen:
+            return
+        end = self.reached
+        start = _first_to_redo(self.pages, end)
+        if start < 0 or self.pages[start].missing:
+            missing = self.pages[end].missing if end < len(self.pages) else ""
+            self._unseen = missing or "no snapshot shows the page that the code starts on"
+            return
+        made = len(self.commits)
+        self._enter(start).can_reopen = bool(self.pages[start].goto)
+        self._follow_redrawing()
+        while (scene := self.scene) and not self._unseen and scene.steps and (step := scene.steps[0]).page < end:
+            self.view.ask("setValues", step.values)
+            scene.values, scene.edits = step.values, scene.edits_after([step])
+            if step.effect == "commit":
+                self._take(scene, step, step.use.control.request if step.use else None, waits=True)
+            else:
+                scene.run_values, scene.run_edits = step.values, dict(scene.edits)
+                del scene.steps[0]
+                self._follow_redrawing()
+        del self.commits[made:]
+        self.reached, self._may_cross_gap = max(self.reached, end), True
+        self.timing = Timing(is_at_rest=end > 0)
+
+
+def _first_to_redo(pages: Sequence[RecordedPage], end: int) -> int:
+    """Return the page to start from so as to be at `end`, with all that was typed on its address. It is -1 if none."""
+    start = end if end < len(pages) and not (pages[end].goto or pages[end].missing) else end - 1
+    index = start
+    while index > 0 and continues(pages, index) and pages[index - 1].url == pages[start].url:
+        index -= 1
+        start = index if pages[index].actions and not pages[index].missing else start
+    return start

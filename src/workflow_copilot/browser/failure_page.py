@@ -1,0 +1,22 @@
+"""Tries code's selectors on the page where a run failed. That page has no actions, so it can prove nothing more."""
+
+from workflow_copilot.browser.cursor import Cursor
+from workflow_copilot.browser.finder import Finder
+from workflow_copilot.browser.findings import Sighting
+from workflow_copilot.browser.queries import Query
+
+ONLY_SELECTORS = (
+    "only the page on which the run failed was kept, which can show no more than what a selector finds there"
+)
+
+
+def sight(cursor: Cursor, finder: Finder, query: Query, line: int) -> Sighting:
+    found, shown = finder.look(query), finder.show(query)
+    names = [cursor.masks.name(element.label) for element in found.elements[:2]]
+    if len(found.numbers) == 1:
+        sentence = f"{shown} finds exactly one element, {names[0]}"
+    elif names:
+        sentence = f"{shown} finds {len(found.numbers)} elements, such as {' and '.join(names)}"
+    else:
+        sentence = f"{shown} finds nothing{finder.hint(query)}"
+    return Sighting(line, len(found.numbers), sentence)

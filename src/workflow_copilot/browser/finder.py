@@ -1,0 +1,241 @@
+"""Finds the elements of a call as Playwright would on the live page, or says why the snapshot cannot tell."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from workflow_copilot.browser import addresses
+from workflow_copilot.browser.cursor import Cursor
+from workflow_copilot.browser.findings import Assumption, Unsure
+from workflow_copilot.browser.queries import Query
+from workflow_copilot.browser.scenes import Scene, continues
+from workflow_copilot.browser.view import Element, Found
+from workflow_copilot.workflow.simulation.page_driver import PageError
+
+T = TypeVar("T")
+Need = Literal["attached", "visible", "enabled", "editable"]
+"""What Playwright waits for. Each includes those before it."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a call is made on."""
+
+    query: Query
+    is_strict: bool = True
+    """It must find no more than one element. The methods of Page take the first."""
+
+
+def lack(element: Element, need: Need) -> str:
+    """Say how an element surely falls short of what Playwright waits for, or return ""."""
+    if need != "attached" and element.is_visible is False:
+        return "hidden"
+    if need in ("enabled", "editable") and not element.is_enabled:
+        return "disabled"
+    return "read-only" if need == "editable" and element.is_read_only else ""
+
+
+class Finder:
+    def __init__(self, cursor: Cursor) -> None:
+        self._cursor = cursor
+        self._masks = cursor.masks
+
+    def look(self, query: Query, read: str = "", argument: str = "", every: bool = False) -> Found:
+        """Find what a query has on the current snapshot, with no regard to time."""
+        cursor, scene = self._cursor, self._cursor.current()
+        if query.scene not in (None, scene.first):
+            if cursor.timing.is_fresh and not scene.snapshot.has_scripts:
+                raise PageError(f"the element was found on an earlier page than {self.address(scene)}, and is gone")
+            raise Unsure("the code uses an element that it found before the page changed, and which may be gone")
+        if query.depends_on_layout or query.mentions("internal:control"):
+            raise Unsure(f"{self.show(query)} depends on the layout or on a frame, which were not recorded")
+        found = cursor.view.find(query, read, argument, every)
+        if any(query.mentions(rf"(\b|_){word}\b") for word in scene.snapshot.old_words):
+            cursor.view.ask("showAsOld", True)
+            as_old = cursor.view.find(query)
+            cursor.view.ask("showAsOld", False)
+            if as_old.numbers != found.numbers:
+                raise Unsure(f"{self.show(query)} finds other elements in Playwright 1.46 than in later versions")
+        if query.depends_on_styles and not scene.snapshot.has_styles:
+            if scene.page.visible is None and len(found.numbers) > 1:
+                raise Unsure(f"{self.show(query)} leaves out hidden elements, and the page's styles were not recorded")
+            cursor.assume(Assumption.HIDING_STYLES)
+        if scene.snapshot.may_have_shadow_roots and query.scene is None:
+            if not found.numbers:
+                raise Unsure(f"{self.show(query)} finds nothing, but may in a shadow root, which is never recorded")
+            cursor.assume(Assumption.NO_SHADOW)
+        if not found.numbers and self._masks.hides_a_secret(scene.page) and query.mentions("text|name|label|title"):
+            raise Unsure(f"{self.show(query)} finds nothing, but the page has a token in place of a secret")
+        return found
+
+    def wait_for(self, target: Target, need: Need, read: str = "", argument: str = "", acts: bool = False) -> Found:
+        """Find the element of a call that waits for it. Raises PageError where Playwright would give up."""
+        cursor = self._cursor
+        found, scene = self.look(target.query, read, argument), cursor.current()
+        self.check_strictness(target, found)
+        element = found.elements[0] if found.elements else None
+        is_the_runs = element is not None and self._is_the_runs(scene, element, need)
+        if scene.outdated and not (acts and element) and not (is_the_runs and not read):
+            raise Unsure(scene.outdated)
+        if element is None or (lack(element, need) and not is_the_runs):
+            raise self._give_up(target, need, element, acts)
+        if need != "attached" and element.is_visible is None and not is_the_runs:
+            raise Unsure(f"whether {self.show(target.query)} is visible depends on styles that were not recorded")
+        if need != "attached" and not (scene.snapshot.has_styles or scene.page.visible or is_the_runs):
+            cursor.assume(Assumption.HIDING_STYLES)
+        self._race(target, need, found, read, argument, acts)
+        if not cursor.timing.is_changing:
+            cursor.timing.is_loaded = True
+        cursor.timing.see(element)
+        return found
+
+    def _is_the_runs(self, scene: Scene, element: Element, need: Need) -> bool:
+        """Whether the run used the element here. Then it was usable, if only once other fields were filled."""
+        for index, step in enumerate(scene.steps):
+            if step.element and element.number in (step.element.number, step.element.click.number):
+                before = scene.values_after(scene.steps[:index])
+                if not lack(element, need):
+                    return True
+                if before != scene.run_values or scene.outdated:
+                    if any(scene.values.get(key) != value for key, value in before.items()):
+                        self._cursor.comparer(scene).values(scene.steps[:index], set(scene.edits))
+                        return False
+                    return True
+        return False
+
+    def _race(self, target: Target, need: Need, found: Found, read: str, argument: str, acts: bool) -> None:
+        """A call waits only until it finds an element, which may be one of the page before."""
+        timing = self._cursor.timing
+        usable = [
+            one
+            for one in self.on_earlier(target.query, read, argument)
+            if one.elements and not lack(one.elements[0], need)
+        ]
+        if timing.earlier and not usable:
+            timing.arrive()
+        for old in usable:
+            is_alike = old.results == found.results and (not acts or _look(old.elements[0]) == _look(found.elements[0]))
+            if not is_alike or (acts and timing.is_navigating) or (target.is_strict and len(old.numbers) > 1):
+                raise Unsure(
+                    f"{self.show(target.query)} is also on the page before, and the code does not wait for the change"
+                )
+
+    def on_earlier(self, query: Query, read: str = "", argument: str = "", every: bool = False) -> list[Found]:
+        """Find what a query has on each page that may still be showing."""
+        if query.scene is not None:
+            return []
+        return self.on_earlier_pages(lambda: self._cursor.view.find(query, read, argument, every))
+
+    def on_earlier_pages(self, ask: Callable[[], T]) -> list[T]:
+        cursor, answers = self._cursor, []
+        for scene in cursor.timing.earlier:
+            cursor.view.ask("show", scene.first)
+            answers.append(ask())
+        if answers:
+            cursor.view.ask("show", cursor.current().first)
+        return answers
+
+    def at_once(self, target: Target, read: str = "", every: bool = False) -> Found:
+        """Find the elements of a call that does not wait, such as `count`."""
+        cursor = self._cursor
+        found, scene, timing = self.look(target.query, read, every=every), cursor.current(), cursor.timing
+        self.check_strictness(target, found)
+        if scene.outdated:
+            raise Unsure(scene.outdated)
+        is_drawn = scene.snapshot.is_drawn_by_scripts or (scene.snapshot.has_scripts and found.is_in_drawn_list)
+        # What the finished page lacks, a page that is still loading lacks too.
+        is_early = bool(found.numbers) and (
+            not timing.is_loaded
+            or (is_drawn and not timing.is_at_rest and not timing.has_seen(found.numbers, found.elements[0]))
+        )
+        earlier = self.on_earlier(target.query, read, every=every)
+        if timing.is_changing or is_early or any(_answer(old) != _answer(found) for old in earlier):
+            raise Unsure(
+                f"the code reads {self.show(target.query)} without waiting for it, and the page may not be ready"
+            )
+        if found.numbers:
+            if (
+                scene.snapshot.has_scripts
+                and not timing.is_at_rest
+                and not timing.has_seen(found.numbers, found.elements[0])
+            ):
+                cursor.assume(Assumption.LOADED)
+            timing.seen_rows.update(found.numbers)
+        return found
+
+    def check_whole_page(self, what: str) -> Scene:
+        """Raise Unsure unless the page is ready for a read of any part of it."""
+        scene, timing = self._cursor.current(), self._cursor.timing
+        is_drawn = timing.is_at_rest or timing.seen_rows or not scene.snapshot.is_drawn_by_scripts
+        if scene.outdated or timing.earlier or timing.is_changing or not timing.is_loaded or not is_drawn:
+            raise Unsure(scene.outdated or f"{what} does not wait, and the page may not be ready")
+        if scene.snapshot.has_scripts and not timing.is_at_rest:
+            self._cursor.assume(Assumption.LOADED)
+        return scene
+
+    def check_strictness(self, target: Target, found: Found) -> None:
+        if target.is_strict and len(found.numbers) > 1:
+            scene = self._cursor.current()
+            if scene.outdated or (
+                self._cursor.timing.earlier and any(len(old.numbers) == 1 for old in self.on_earlier(target.query))
+            ):
+                raise Unsure(
+                    scene.outdated or f"{self.show(target.query)} finds one element or several, as the page changes"
+                )
+            examples = " and ".join(self._describe(element) for element in found.elements[:2])
+            raise PageError(
+                f"strict mode violation: {self.show(target.query)} finds {len(found.numbers)} elements on "
+                f"{self.address(scene)}, such as {examples}"
+            )
+
+    def _describe(self, element: Element) -> str:
+        row = element.click.row
+        where = f" in the row {self._masks.quote(row)}" if row and row != element.label[1] else ""
+        return self._masks.name(element.label) + where
+
+    def _give_up(self, target: Target, need: Need, element: Element | None, acts: bool) -> Exception:
+        """Return the error of a wait that is in vain on the snapshot, or Unsure if it may not be on the live page."""
+        cursor, scene = self._cursor, self._cursor.current()
+        what = f"finds {self._describe(element)}, which is {lack(element, need)}," if element else "finds nothing"
+        sentence = f"{self.show(target.query)} {what}"
+        if not scene.next_commit and continues(cursor.pages, cursor.reached):
+            # The page would have been redrawn, had the code typed what the run did.
+            cursor.comparer(scene).values(scene.steps, set(scene.edits))
+        if scene.outdated:
+            return Unsure(scene.outdated)
+        if any(old.elements and not lack(old.elements[0], need) for old in self.on_earlier(target.query)):
+            return Unsure(f"{sentence} once the page has changed, but the code may get there before that")
+        # An action that misses the element which the run used next is wrong, whatever else may yet appear.
+        may_change = scene.snapshot.is_drawn_by_scripts or (scene.snapshot.has_scripts and bool(scene.edits))
+        if may_change and not (acts and scene.steps):
+            return Unsure(f"{sentence}, but a script may draw more at another moment{self.hint(target.query, element)}")
+        if not element and need == "attached" and target.query.mentions(r"hidden.*value|value.*hidden"):
+            return Unsure(f"{sentence}, but the values of hidden inputs were not kept")
+        if element and element.is_visible is False and not scene.snapshot.has_styles:
+            cursor.assume(Assumption.HIDING_STYLES)
+        return PageError(f"Timeout: {sentence} on {self.address(scene)}{self.hint(target.query, element, acts)}")
+
+    def hint(self, query: Query, element: Element | None = None, acts: bool = False) -> str:
+        """Name the nearest thing on the page to what a query asks for, and what the run used next."""
+        scene = self._cursor.current()
+        nearest = "" if element else query.nearest_name(self._cursor.view.ask("names"))
+        hint = f"; the nearest thing there is {self._masks.quote(nearest)}" if nearest else ""
+        to_do = (step.element for step in scene.steps if step.element and step.element.click.key not in scene.edits)
+        if acts and (used := next(to_do, None)):
+            hint += f"; the run used {self._masks.name(used.click.label)} next"
+        return hint
+
+    def show(self, query: Query) -> str:
+        return query.describe(self._masks.quote)
+
+    def address(self, scene: Scene) -> str:
+        return self._masks.quote(addresses.from_path(scene.page.url))
+
+
+def _look(element: Element) -> object:
+    request = element.click.request
+    return element.label, element.click.row, request.url if request and element.click.kind == "link" else None
+
+
+def _answer(found: Found) -> object:
+    return len(found.numbers), found.results, [element.is_visible for element in found.elements]

@@ -1,0 +1,170 @@
+"""Groups the snapshots of a page that did not change into one scene, and sorts the run's actions on it by effect."""
+
+import re
+import string
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Literal
+
+from workflow_copilot.browser import addresses
+from workflow_copilot.browser.chain import STAMP, Action, RecordedPage
+from workflow_copilot.browser.tokens import TOKEN
+from workflow_copilot.browser.view import Control, Element, Snapshot, Values
+
+_STAMP_DIGITS = string.ascii_uppercase + string.ascii_lowercase + string.digits
+_INPUT = re.compile(rf'<input\b[^<>]*\b{STAMP}="([^"<>]*)"[^<>]*>')
+_FIELD_STATE = re.compile(r' (?:value|checked)="[^"]*"')
+
+
+@dataclass(frozen=True)
+class Use:
+    """A click on an element, or a key that is pressed on it."""
+
+    element: Element
+    key: str = ""
+
+    @property
+    def control(self) -> Control:
+        return self.element.enter if self.key == "Enter" else self.element.click
+
+
+@dataclass
+class Step:
+    """One of the run's actions."""
+
+    page: int
+    action: Action
+    element: Element | None
+    """None if the action cannot be replayed."""
+    values: Values
+    """What the fields hold after it."""
+    effect: Literal["edit", "focus", "commit"]
+    """Code must make each commit, in order. Of edits only the values count, and of focus nothing."""
+    changed_nothing: bool = False
+    """The page looked the same after this commit."""
+
+    @property
+    def use(self) -> Use | None:
+        return Use(self.element, self.action.value if self.action.kind == "press" else "") if self.element else None
+
+
+@dataclass
+class Scene:
+    """The page that code is on: pages `first` to `last` of the chain, which look alike."""
+
+    first: int
+    last: int
+    page: RecordedPage
+    snapshot: Snapshot
+    steps: list[Step]
+    """The run's actions that are still to be done."""
+    values: Values
+    """The fields that the code has changed."""
+    run_values: Values = field(default_factory=dict)
+    """Those that the run had changed before `steps`."""
+    edits: dict[str, str] = field(default_factory=dict)
+    """For each field that the code has used, whether it was "set" or "toggled"."""
+    run_edits: dict[str, str] = field(default_factory=dict)
+    unsure: set[str] = field(default_factory=set)
+    """The fields whose value at the start may not be the one that the snapshot has."""
+    outdated: str = ""
+    """Why the live page may no longer look like the snapshot, or ""."""
+    can_reopen: bool = False
+    """Asking for its address gives this page."""
+    was_reopened: bool = False
+    """The run opened its address again, and the code has not."""
+
+    @property
+    def next_commit(self) -> Step | None:
+        return next((step for step in self.steps if step.effect == "commit"), None)
+
+    def values_after(self, steps: Sequence[Step]) -> Values:
+        return steps[-1].values if steps else self.run_values
+
+    def edits_after(self, steps: Sequence[Step]) -> dict[str, str]:
+        edits = dict(self.run_edits)
+        for step in steps:
+            if step.effect == "edit" and step.element:
+                control = step.element.click
+                edits[control.key] = "toggled" if (step.action.kind, control.kind) == ("click", "checkbox") else "set"
+        return edits
+
+
+def continues(pages: Sequence[RecordedPage], index: int) -> bool:
+    """Whether a page shows what the one before it led to."""
+    return index < len(pages) and not (pages[index].goto or pages[index].follows_gap or pages[index].missing)
+
+
+def looks_alike(earlier: RecordedPage, later: RecordedPage) -> bool:
+    """Whether two snapshots differ at most in their tokens, and in the values of inputs that the run used."""
+    if (
+        earlier.url != later.url
+        or earlier.styles != later.styles
+        or set(earlier.visible or ()) != set(later.visible or ())
+    ):
+        return False
+    used = {action.element for action in earlier.actions}
+
+    def look(html: str) -> str:
+        html = _INPUT.sub(lambda tag: _FIELD_STATE.sub("", tag[0]) if tag[1] in used else tag[0], html)
+        return TOKEN.sub("", html).replace(' style=""', "")
+
+    return look(earlier.html) == look(later.html)
+
+
+def last_alike(pages: Sequence[RecordedPage], first: int) -> int:
+    """Return the last page that could be in a scene with `first`. Only the browser can tell if a commit parts them."""
+    last, was_used = first, False
+    while last + 1 < len(pages):
+        page, following = pages[last], pages[last + 1]
+        was_used = was_used or bool(page.actions)
+        reopens = not was_used and not following.follows_gap and addresses.is_same(following.goto, page.url)
+        if not ((continues(pages, last + 1) or reopens) and looks_alike(page, following)):
+            break
+        last += 1
+    return last
+
+
+def make_scene(pages: Sequence[RecordedPage], first: int, last: int, snapshot: Snapshot) -> Scene:
+    """Make the scene that starts at `first`, from a rehearsal of the actions of all pages up to `last`."""
+    steps: list[Step] = []
+    rehearsed = iter(snapshot.steps)
+    for index in range(first, last + 1):
+        for action in pages[index].actions:
+            done = next(rehearsed)
+            steps.append(Step(index, action, done.element, done.values, _effect(action, done.element)))
+        if steps and steps[-1].effect == "focus" and steps[-1].page == last and _shows_more(pages, last):
+            steps[-1].effect = "commit"  # The click on the field opened something, such as a calendar.
+        if any(step.effect == "commit" for step in steps):
+            steps[-1].changed_nothing = index < last and not steps[-1].action.download
+            last = index
+            break
+    scene = Scene(first, last, pages[first], snapshot, steps, snapshot.values)
+    scene.was_reopened = any(page.goto for page in pages[first + 1 : last + 1])
+    if snapshot.is_drawn_by_scripts:
+        scene.unsure = {key for key, one in snapshot.fields.items() if not one.is_in_html and not one.value}
+        scene.unsure |= {key for key, one in snapshot.fields.items() if not one.is_in_html and one.options}
+    return scene
+
+
+def _effect(action: Action, element: Element | None) -> Literal["edit", "focus", "commit"]:
+    if action.kind == "press":
+        return "focus" if action.value == "Tab" else "commit"
+    if element is None:
+        return "commit"
+    if action.kind != "click" or element.click.kind in ("checkbox", "radio"):
+        return "edit"
+    return "focus" if element.click.kind in ("text", "select") else "commit"
+
+
+def _shows_more(pages: Sequence[RecordedPage], index: int) -> bool:
+    if not continues(pages, index + 1) or pages[index].actions[-1].kind != "click":
+        return False
+    return pages[index].visible is None or bool(set(pages[index + 1].visible or ()) - set(pages[index].visible or ()))
+
+
+def was_redrawn(snapshot: Snapshot) -> bool:
+    """Whether a script has changed the document since Skyvern first stamped it, which it does in one unbroken count."""
+    counts = [_STAMP_DIGITS.find(stamp[-1:]) for stamp in snapshot.stamps]
+    return any((later - earlier) % len(_STAMP_DIGITS) != 1 for earlier, later in pairwise(counts))

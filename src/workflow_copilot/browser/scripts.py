@@ -1,0 +1,49 @@
+"""Decides whether a script that code gives to `evaluate` only reads what a snapshot has.
+
+Globals are checked as the script runs, in snapshot.js, and so is that it left the page alone. Properties are checked
+here, since a read of one that needs the page's scripts or styles would give a wrong answer and no error.
+"""
+
+import json
+import re
+from typing import Any
+
+from workflow_copilot.browser.findings import Unsure
+from workflow_copilot.workflow.wording import quote
+
+_OF_THE_PAGE = """
+    document body documentElement title forms links querySelector querySelectorAll getElementById getElementsByClassName
+    getElementsByTagName getElementsByName closest matches contains children childNodes childElementCount parentElement
+    parentNode firstChild lastChild firstElementChild lastElementChild nextElementSibling previousElementSibling
+    nextSibling previousSibling nodeType nodeValue nodeName tagName textContent innerText innerHTML outerHTML
+    getAttribute hasAttribute dataset id className classList name type value checked disabled selected selectedIndex
+    selectedOptions options text label htmlFor placeholder href src alt rows cells tBodies tHead rowIndex cellIndex
+    elements item location pathname search hash host hostname origin searchParams
+"""
+_OF_THE_LANGUAGE = """
+    length size from isArray keys values entries fromEntries map flatMap flat filter find findIndex findLast some every
+    reduce forEach slice concat join includes indexOf lastIndexOf at push pop shift unshift sort reverse get has set add
+    trim trimStart trimEnd split replace replaceAll match matchAll test exec groups startsWith endsWith substring charAt
+    toLowerCase toUpperCase padStart padEnd toString toFixed parse stringify min max abs round floor ceil
+"""
+_PAGE_PROPERTIES = frozenset(_OF_THE_PAGE.split())
+_PROPERTIES = _PAGE_PROPERTIES | frozenset(_OF_THE_LANGUAGE.split())
+# Strings and patterns hold dots that are no properties. Template strings may hold code, so they stay.
+_LITERAL = re.compile(r"""(?<![\w\])])\[|\[\s*(["'])(\w+)\1\s*\]|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|`[^`$]*`""")
+_PROPERTY = re.compile(r"(?<!\.\.)(dataset\??)?\.\s*([A-Za-z_$][\w$]*)(\s*(?:[-+*|&?]{0,2}=(?![=>])|\+\+|--))?")
+_OWN_KEY = re.compile(r"""[{,]\s*["']?([A-Za-z_]\w*)["']?\s*:""")
+_NEVER = re.compile(r"\b(this|import|delete|debugger|location(?=\s*=(?![=>])))\b")
+
+
+def check_script(source: str, argument: Any) -> None:
+    """Raise Unsure unless the script uses only properties that a snapshot answers as a live page would."""
+    own_keys = set(_OWN_KEY.findall(source + json.dumps(argument, default=str)))
+    code = _LITERAL.sub(lambda found: f".{found[2]}" if found[2] else "[" if found[0] == "[" else '""', source)
+    if word := _NEVER.search(code):
+        raise Unsure(f"the script uses {quote(word[1])}, which is not replayed")
+    uses = _PROPERTY.findall(code)
+    for of_dataset, name, assigns in uses:
+        if assigns and name in _PAGE_PROPERTIES and name not in own_keys:
+            raise Unsure(f"the script sets {quote(name)}, and only the page's own scripts could show what that does")
+        if not of_dataset and name not in _PROPERTIES and name not in own_keys:
+            raise Unsure(f"the script uses {quote(name)}, which may need the page's own scripts or styles")

@@ -1,0 +1,357 @@
+// Prepares the recorded page that is in the tab, and answers questions about its elements. view.py is its only caller,
+// and has the types of what it returns. An element is known by its number in document order.
+
+const UNRENDERED = "script, style, template, noscript, option, optgroup, datalist, svg *, input[type=hidden]";
+const NEVER_LISTED = "[class*=select2-hidden], [class*=select2-offscreen], [class*=ui-select-offscreen]";
+const LONGEST_LISTED_TEXT = 5000;
+
+// Playwright 1.46 sees these elements otherwise than later versions do. Each row has the words of a selector that can
+// be affected, the elements, and an attribute that makes a later version see them as 1.46 does.
+const OLD_VIEWS = [
+  ["cell rowheader columnheader", "th:not([role], [scope=col], [scope=row])", "role", "cell"],
+  ["textbox button", "input[type=file]:not([role])", "role", "textbox"],
+  ["search", "search:not([role])", "role", "generic"],
+  ["spinbutton", "input[type=number][placeholder]", "placeholder", ""],
+  ["text", "input[type=reset][value]", "value", ""],
+];
+
+const flat = (text) => (text ?? "").replace(/\s+/g, " ").trim();
+const ownText = (element) => [...element.childNodes].map((node) => (node.nodeType === 3 ? node.data.trim() : "")).join("");
+const isIndented = (element) => [...element.childNodes].some((node) => node.nodeType === 3 && node.data.includes("\n"));
+
+function hasBox(element) {
+  const style = getComputedStyle(element);
+  if (style.display === "contents") return ownText(element) !== "" || [...element.children].some(hasBox);
+  const { width, height } = element.getBoundingClientRect();
+  return element.checkVisibility() && style.visibility === "visible" && width > 0 && height > 0;
+}
+
+function pathOf(element) {
+  const parent = element.parentElement;
+  return parent ? `${pathOf(parent)}>:nth-child(${[...parent.children].indexOf(element) + 1})` : ":root";
+}
+
+// Names an element as a person would: `button "Save"`.
+function labelOf(element) {
+  const kind = kindOf(element);
+  const attribute = (name) => flat(element.getAttribute(name));
+  const nouns = { text: "field", select: "list", checkbox: "check box", radio: "radio button", submit: "button" };
+  const noun = nouns[kind] ?? (element.localName === "a" ? "link" : kind === "button" || element.localName === "button" ? "button" : `<${element.localName}>`);
+  const isButton = noun === "button" && element.localName === "input";
+  const text = element.matches(FIELDS) ? (isButton ? element.value : element.labels?.[0]?.textContent) : element.textContent;
+  const names = ["aria-label", "placeholder", "title", "alt", "name", "id"].map(attribute);
+  return [noun, [flat(text), ...names].find(Boolean)?.slice(0, 1000) ?? ""];
+}
+
+class Snapshot {
+  constructor({ stamp, visible, styles }) {
+    this.root = document.documentElement;
+    this.url = location.href;
+    for (const overlay of this.root.querySelectorAll("[data-pw-overlay], #boundingBoxContainer")) overlay.remove();
+    this.sheet = document.head.appendChild(document.createElement("style"));
+    this.elements = [...document.querySelectorAll("*")];
+    this.numbers = new Map(this.elements.map((element, number) => [element, number]));
+    // A live page has neither the stamps nor the empty styles that taking a screenshot leaves behind.
+    this.stamped = new Map();
+    for (const element of this.root.querySelectorAll(`[${stamp}], [style=""]`)) {
+      if (element.hasAttribute(stamp)) this.stamped.set(element.getAttribute(stamp), element);
+      element.removeAttribute(stamp);
+      if (element.getAttribute("style") === "") element.removeAttribute("style");
+    }
+    const sheets = [...this.root.querySelectorAll("style")].filter((one) => one !== this.sheet);
+    // A script that adds rules leaves an empty tag.
+    const lacksRules = sheets.some((one) => !one.textContent.trim() || one.textContent.includes("@import"));
+    this.hasStyles = styles !== null || !(lacksRules || this.root.querySelector("link[rel~=stylesheet i]"));
+    this.listed = new Set();
+    this.hidden = new Set();
+    this.sheet.textContent = `noscript{display:none!important}\n${styles ?? ""}`;
+    if (!this.hasStyles && visible) this.followList(visible);
+    this.keyFields();
+  }
+
+  // Skyvern lists each visible text and usable control. One that it left out, with nothing listed inside, was hidden.
+  followList(visible) {
+    const listed = visible.map((one) => this.stamped.get(one)).filter(Boolean);
+    for (let element of listed) for (; element && !this.listed.has(element); element = element.parentElement) this.listed.add(element);
+    const wouldBeListed = (element) => {
+      if (element.matches(UNRENDERED)) return false;
+      if (element.matches("input, select, textarea, button, table"))
+        return !element.matches(`:disabled, [readonly], ${NEVER_LISTED}`) || (element.localName === "button" && !!ownText(element));
+      const { length } = ownText(element);
+      return (length > 0 && length <= LONGEST_LISTED_TEXT) || [...element.children].some(wouldBeListed);
+    };
+    for (const parent of this.listed)
+      if (parent !== this.root) for (const child of parent.children) if (!this.listed.has(child) && wouldBeListed(child)) this.hidden.add(child);
+    // An icon has no size without the styles that draw it.
+    const empty = listed.filter((one) => !one.firstElementChild && one.matches("a, span, i, div") && !ownText(one));
+    const rule = (elements, style) => elements.map((one) => `${pathOf(one)}{${style}}`).join("");
+    this.sheet.textContent += rule([...this.hidden], "display:none!important") + rule(empty, "padding:1px");
+  }
+
+  // A field's key stays the same in the next snapshot of the page, where its number may not.
+  keyFields() {
+    this.fields = new Map();
+    this.keys = new Map();
+    for (const field of this.root.querySelectorAll(FIELDS)) {
+      const kind = kindOf(field);
+      if (!["text", "select", "checkbox", "radio"].includes(kind)) continue;
+      const name = JSON.stringify([kind, field.name || field.id, field.matches("[type=checkbox], [type=radio]") && field.value]);
+      let key = name;
+      for (let count = 2; this.fields.has(key); count++) key = name + count;
+      this.fields.set(key, field);
+      this.keys.set(field, key);
+    }
+    this.drawnValues = this.values();
+  }
+
+  values() {
+    return new Map([...this.fields].map(([key, field]) => [key, valueOf(field)]));
+  }
+
+  edited() {
+    return Object.fromEntries([...this.values()].filter(([key, value]) => value !== this.startValues.get(key)));
+  }
+
+  setValues(values) {
+    for (const [key, value] of values) if (valueOf(this.fields.get(key)) !== value) setValue(this.fields.get(key), value);
+  }
+
+  // Brings in what was typed on the snapshot before, unless the page has since drawn the field with another value.
+  carry(earlier, values) {
+    const stays = ([key]) => this.fields.has(key) && this.drawnValues.get(key) === earlier.drawnValues.get(key);
+    this.setValues(Object.entries(values).filter(stays));
+  }
+
+  // Returns true or false, or null if only the styles could tell.
+  isVisible(element) {
+    if (this.listed.has(element) || element.matches(NEVER_LISTED)) return true;
+    for (let above = element; above; above = above.parentElement) if (this.hidden.has(above)) return false;
+    const shows = hasBox(element);
+    if (this.hasStyles) return shows || (element.checkVisibility() && element.matches("img, :has(img)") ? null : false);
+    if (!element.checkVisibility() && element.closest("[hidden], [style*=none], [type=hidden], head, option, details")) return false;
+    return shows && !this.listed.size ? true : null;
+  }
+
+  target(control, request) {
+    const row = control.closest("tr, li");
+    return {
+      number: this.numbers.get(control),
+      kind: kindOf(control),
+      label: labelOf(control),
+      key: this.keys.get(control) ?? "",
+      row: row ? flat(row.textContent).slice(0, 300) : "",
+      handlers: handlersOf(control),
+      request,
+    };
+  }
+
+  describe(element) {
+    const control = controlOf(element);
+    const enter = enterOf(control);
+    const path = [];
+    for (let above = element; above; above = above.parentElement) path.push(this.numbers.get(above));
+    const row = element.closest("tr, li");
+    return {
+      path,
+      label: labelOf(element),
+      type: control.matches(`${FIELDS}, button`) ? control.type : "",
+      value: this.keys.has(control) ? valueOf(control) : "",
+      is_visible: this.isVisible(element),
+      is_enabled: isEnabled(control),
+      is_read_only: control.matches(`:is(${FIELDS})[readonly]`),
+      row: row ? this.numbers.get(row) : null,
+      click: this.target(control, requestOf(control)),
+      enter: this.target(enter.control, enter.request),
+    };
+  }
+
+  // Does the run's actions, notes what each one came to, and puts the fields back.
+  rehearse(actions) {
+    let focus = null;
+    const steps = actions.map(({ kind, element: stamp, value }) => {
+      const element = stamp ? this.stamped.get(stamp) : kind === "press" && focus;
+      if (!element || kind === "other") return { element: null, values: this.edited() };
+      focus = controlOf(element);
+      const described = this.describe(element);
+      let refusal;
+      if (kind === "select" || (kind === "fill" && kindOf(focus) === "select"))
+        refusal = EDITS.select(focus, value.split("\n").map((one) => ["value", one])) && EDITS.select(focus, [["label", value]]);
+      else if (kind === "fill") refusal = EDITS.fill(focus, value);
+      else if (kind === "check" || kind === "uncheck") refusal = EDITS.check(focus, kind === "check");
+      else if (kind === "click") EDITS.check(focus, null);
+      return { element: refusal ? null : described, values: this.edited() };
+    });
+    this.setValues(this.startValues);
+    return steps;
+  }
+
+  summary() {
+    const parents = [...document.body.querySelectorAll(":has(> *)")].filter((one) => !one.closest("svg, tr"));
+    const mayRun = "script:not([type*=json], [type*=template])";
+    const has = (selector) => this.root.querySelector(selector) !== null;
+    const hasScripts = has(mayRun) || this.elements.some((one) => one.getAttributeNames().some((name) => name.startsWith("on")));
+    const isCustom = (one) => one.localName.includes("-") && !one.closest("svg, [ng-version]");
+    const describeField = ([key, field]) => [
+      key,
+      {
+        label: labelOf(field),
+        value: this.startValues.get(key),
+        is_in_html: field.matches("[value]:not([type=checkbox], [type=radio]), [checked], :has([selected]), textarea:not(:empty)"),
+        is_secret: field.type === "password",
+        options: [...(field.options ?? [])].map((one) => [one.value, one.label]),
+      },
+    ];
+    return {
+      has_styles: this.hasStyles,
+      has_scripts: hasScripts,
+      // A template leaves line breaks between its tags, and a script does not.
+      is_drawn_by_scripts: has(mayRun) && parents.filter(isIndented).length < parents.length / 2,
+      may_have_shadow_roots: hasScripts && this.elements.some(isCustom),
+      old_words: OLD_VIEWS.flatMap(([words, selector]) => (has(selector) ? words.split(" ") : [])),
+      stamps: Object.fromEntries([...this.stamped].map(([stamp, one]) => [stamp, this.numbers.get(one)])),
+      fields: Object.fromEntries([...this.fields].map(describeField)),
+    };
+  }
+
+  read(element, name, argument) {
+    const field = element.closest("label")?.control && !element.matches(FIELDS) ? element.closest("label").control : element;
+    if (name === "inner_text") return element.innerText;
+    if (name === "text_content") return element.textContent;
+    if (name === "inner_html") return element.innerHTML;
+    if (name === "get_attribute") return element.getAttribute(argument);
+    if (name === "is_enabled") return isEnabled(controlOf(element));
+    if (name === "input_value") return field.matches(FIELDS) ? (tokensTyped.get(field) ?? field.value) : undefined;
+    if (field.matches("input[type=checkbox], input[type=radio]")) return field.checked;
+    return field.hasAttribute("aria-checked") ? field.getAttribute("aria-checked") === "true" : undefined;
+  }
+
+  activate() {
+    if (document.documentElement === this.root) return;
+    document.documentElement.replaceWith(this.root);
+    history.replaceState(null, "", this.url);
+  }
+}
+
+let current = null;
+const kept = new Map(); // The last few snapshots, which code that does not wait may still see.
+let undo = [];
+
+// A script of the code gets these globals. The page's own scripts may have made any other.
+const SCRIPT_GLOBALS = (
+  "document location Array Object JSON Math Number String Boolean RegExp Set Map URL URLSearchParams " +
+  "parseInt parseFloat isNaN undefined NaN Infinity encodeURIComponent decodeURIComponent"
+).split(" ");
+
+const commands = {
+  open(input) {
+    const earlier = current;
+    current = new Snapshot(input);
+    kept.delete(input.name);
+    kept.set(input.name, current);
+    if (kept.size > input.most_kept) kept.delete(kept.keys().next().value);
+    if (earlier) current.carry(earlier, input.shared);
+    current.startValues = current.values();
+    const steps = current.rehearse(input.actions);
+    if (earlier) current.carry(earlier, input.own);
+    return { ...current.summary(), steps, values: current.edited() };
+  },
+
+  find(elements, { read, argument, every }) {
+    const snapshot = [...kept.values()].find(({ root }) => root === document.documentElement);
+    const list = elements[0]?.closest("tr, li")?.parentElement;
+    return {
+      numbers: elements.map((one) => snapshot.numbers.get(one)),
+      elements: elements.slice(0, 3).map((one) => snapshot.describe(one)),
+      results: read ? elements.slice(0, every ? undefined : 1).map((one) => snapshot.read(one, read, argument) ?? null) : [],
+      is_in_drawn_list: !!list && !isIndented(list),
+    };
+  },
+
+  edit(number, name, argument) {
+    const field = current.elements[number];
+    const refusal = EDITS[name](field, argument) ?? "";
+    return { refusal, values: current.edited() };
+  },
+
+  setValues(values) {
+    current.setValues(current.startValues);
+    current.setValues(Object.entries(values));
+  },
+
+  show: (name) => kept.get(name).activate(),
+
+  showAsOld(isOn) {
+    for (const [element, name, value] of undo) value === null ? element.removeAttribute(name) : element.setAttribute(name, value);
+    undo = [];
+    for (const [, selector, name, value] of isOn ? OLD_VIEWS : [])
+      for (const element of document.querySelectorAll(selector)) {
+        undo.push([element, name, element.getAttribute(name)]);
+        element.setAttribute(name, value);
+      }
+  },
+
+  // Returns the element that Tab moves to, or null if that is not sure.
+  nextInTabOrder(number) {
+    if (document.querySelector("[tabindex]:not([tabindex='0'], [tabindex='-1'])")) return null;
+    const takesFocus = (one) => one.tabIndex >= 0 && !one.matches(":disabled, a:not([href])") && current.isVisible(one) !== false;
+    const next = current.elements.slice(number + 1).find(takesFocus);
+    return next && current.isVisible(next) && next.type !== "radio" ? current.describe(next) : null;
+  },
+
+  describe: (number) => current.describe(current.elements[number]),
+
+  field: (key) => current.fields.has(key) && current.describe(current.fields.get(key)),
+
+  title: () => document.title,
+
+  content() {
+    current.sheet.remove();
+    const html = `<!DOCTYPE html>${current.root.outerHTML}`;
+    document.head.append(current.sheet);
+    return html;
+  },
+
+  // Lists what a selector could have meant, as selectors spell it.
+  names() {
+    const namesOf = (element) => [
+      element.getAttribute("id") && `#${element.getAttribute("id")}`,
+      ...[...element.classList].map((name) => `.${name}`),
+      ...["name", "placeholder", "aria-label", "title", "alt", "data-testid"].map((name) => element.getAttribute(name)),
+      element.matches(CONTROLS) ? labelOf(element)[1] : flat(ownText(element)),
+    ];
+    const shown = [...document.body.querySelectorAll("*")].filter((one) => !one.matches(UNRENDERED));
+    return [...new Set(shown.flatMap(namesOf))].filter((name) => name && name.length <= 80);
+  },
+
+  // `make` gives the code's script, with its globals looked up in the scope that it is passed.
+  async runScript(make, args) {
+    let strayed = "";
+    const scope = new Proxy(Object.create(null), {
+      has: () => true,
+      get(_, name) {
+        if (name === "window") return scope;
+        if (SCRIPT_GLOBALS.includes(name)) return globalThis[name];
+        if (typeof name === "string") strayed ||= name;
+      },
+    });
+    const state = () => JSON.stringify([document.documentElement.outerHTML, location.href, current.edited()]);
+    const before = state();
+    let result;
+    let failed = false;
+    try {
+      const script = make(scope);
+      result = await (typeof script === "function" ? script(...args) : script);
+    } catch {
+      failed = true;
+    }
+    let isData = true;
+    const text = JSON.stringify(result ?? null, (_, value) => {
+      const isPlain = typeof value !== "object" || !value || Array.isArray(value) || Object.getPrototypeOf(value) === Object.prototype;
+      isData &&= isPlain && typeof value !== "function" && (typeof value !== "number" || Number.isFinite(value));
+      return isPlain ? (value ?? null) : null;
+    });
+    return { result: JSON.parse(text ?? "null"), strayed, failed: failed || !isData, changed: state() !== before };
+  },
+};
+
+globalThis.replay = async (name, ...args) => JSON.stringify((await commands[name](...args)) ?? null);
