@@ -5,10 +5,12 @@ import json
 
 import lxml.html
 
+from tests.support.account import Account
 from tests.support.skyvern import Reading, entry
 from workflow_copilot.browser.chain import STAMP
 from workflow_copilot.skyvern import chain_steps, chains, task_v2
-from workflow_copilot.workflow import WorkflowText
+from workflow_copilot.v1.activity_pb2 import GetRunRequest
+from workflow_copilot.workflow import WorkflowText, load
 
 SITE = "https://portal.example"
 PASSWORD = "Tr0ub4dor-sample"
@@ -85,6 +87,8 @@ class RecordedRun:
 
     def __init__(self, **inputs):
         self.inputs, self.timeline, self.artifacts = inputs, [], []
+        self.state = {}
+        """More fields of the run's state, such as its outputs."""
 
     def block(self, label, block_type="navigation", **fields):
         number = next(_numbers)
@@ -127,12 +131,12 @@ class RecordedRun:
 
     def add_to(self, skyvern, skyvern_id):
         """Put the run into the stand-in for Skyvern, and return its id."""
-        reading = Reading("completed", self.timeline)
+        reading = Reading("completed", self.timeline, fields=self.state)
         return skyvern.add_run(skyvern_id, reading, parameters=self.inputs, artifacts=self.artifacts)
 
     def chain(self, text=WORKFLOW):
         """The run's chain, made without a Skyvern. `text` is the workflow that ran, or None if that is not known."""
-        folded = task_v2.fold({"run_id": "wr_1"}, self.timeline)
+        folded = task_v2.fold({"run_id": "wr_1"} | self.state, self.timeline)
         steps = chain_steps.find_steps(self.timeline, folded, self.artifacts, text and WorkflowText(text))
         contents = {item["artifact_id"]: item["content"].encode() for item in self.artifacts}
         blocks = [one["block"] for one in self.timeline]
@@ -156,3 +160,21 @@ def portal_run(number="INV-1002"):
     run.block("open_invoice", output=done).step(f"{SITE}/invoices", LIST, link, act("complete"), after=invoice(number))
     run.block("read", "extraction", output=done | {"extracted_information": {"amount": INVOICES[number]}})
     return run.step(f"{SITE}/invoices/{number}", invoice(number), act("extract"))
+
+
+class PortalAccount(Account):
+    """A workflow that the service has imported from the stand-in for Skyvern."""
+
+    @classmethod
+    async def of(cls, service, skyvern, text=WORKFLOW):
+        account = cls(service, skyvern)
+        account.skyvern_id = skyvern.save(load(text))
+        account.workflow_id = await account.import_workflow(account.skyvern_id)
+        return account
+
+    async def add(self, *runs):
+        """Give the workflow these runs, in Skyvern and in the service's store, and return their ids."""
+        run_ids = [run.add_to(self.skyvern, self.skyvern_id) for run in runs]
+        for run_id in run_ids:
+            await self.service.activity.GetRun(GetRunRequest(run_id=run_id))
+        return run_ids
