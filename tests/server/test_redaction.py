@@ -96,6 +96,7 @@ async def stored(start, database_url, skyvern, model):
         "GetRun": [{"run_id": run.run_id}],
         "ListRuns": [{}],
         "ReplayRuns": [workflow | {"workflow_yaml": mask(WORKFLOW)}],
+        "GetCosts": [workflow],
         "ListIncidents": [{}],
         "GetIncident": [{"incident_id": incident.incident_id}],
     }

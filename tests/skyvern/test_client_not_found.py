@@ -35,6 +35,7 @@ CALLS = {
     "get_child_run": ("wpid_1", "wr_1"),
     "cancel_run": ("wr_1",),
     "list_runs": ("wpid_1",),
+    "list_steps": ("tsk_1",),
     "list_account_runs": (1,),
     "list_workflow_runs": ("wpid_1", datetime.now(UTC), 1),
     "find_version_id": ("wpid_1", "wr_1"),

@@ -105,6 +105,8 @@ class FakeSkyvern:
         """Those of the child run of each task_v2, by that run's id."""
         self.pages: dict[str, FakePage] = {}
         """What a look at a live page finds, by its whole address. Nothing is fetched."""
+        self.steps: dict[str, list[dict]] = {}
+        """The steps of each task, by its id."""
         self.credentials: list[dict] = []
         self.schedules: dict[str, list[dict]] = {}
         self.faults: list[Fault] = []
@@ -182,6 +184,7 @@ class FakeSkyvern:
             r"GET /v1/runs/(\w+)/timeline": lambda id: self.runs[id].readings[0].timeline,
             r"GET /v1/runs/(\w+)/artifacts": lambda id: [item | {"content": None} for item in self._artifacts()[id]],
             r"GET /v1/artifacts/(\w+)/content": self._artifact,
+            r"GET /api/v1/tasks/(\w+)/steps": lambda id: self.steps.get(id, []),
             r"GET /v1/credentials": lambda: self._list_credentials(query),
         }
         for pattern, serve in routes.items():

@@ -30,6 +30,7 @@ COMMANDS = {
     "rollback": "account",
     "explain": "explain",
     "incidents": "incidents",
+    "costs": "costs",
     "keys": "admin",
     "organizations": "admin",
     "eval": "evaluate",

@@ -136,6 +136,7 @@ REQUIRED_SCOPES: dict[str, Scope] = {
     "GetRun": "read",
     "ListRuns": "read",
     "ReplayRuns": "read",
+    "GetCosts": "read",
     "DeleteRun": "full",
     "GenerateActivityStatus": "edit",
     "BackfillActivityStatuses": "edit",

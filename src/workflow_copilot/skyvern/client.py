@@ -156,6 +156,10 @@ class Skyvern:
         """Get the timeline of a run that is known to exist. A 404 is an error, and not a run without blocks."""
         return _objects(await self._call("GET", "/v1/runs/{}/timeline", run_id))
 
+    async def list_steps(self, task_id: str) -> list[Json]:
+        """List the steps of a task, with their tokens. Only Skyvern's older API has them."""
+        return _objects(await self._list("/api/v1/tasks/{}/steps", task_id))
+
     async def list_artifacts(self, run_id: str, types: list[str]) -> list[Json]:
         answer = await self._list("/v1/runs/{}/artifacts", run_id, query={"artifact_type": types})
         return _objects(answer, artifact_id=str, artifact_type=str)

@@ -61,6 +61,11 @@ class ActivityServiceStub:
                 request_serializer=workflow__copilot_dot_v1_dot_activity__pb2.ReplayRunsRequest.SerializeToString,
                 response_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.ReplayRunsResponse.FromString,
                 _registered_method=True)
+        self.GetCosts = channel.unary_unary(
+                '/workflow_copilot.v1.ActivityService/GetCosts',
+                request_serializer=workflow__copilot_dot_v1_dot_activity__pb2.GetCostsRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.GetCostsResponse.FromString,
+                _registered_method=True)
         self.GenerateActivityStatus = channel.unary_unary(
                 '/workflow_copilot.v1.ActivityService/GenerateActivityStatus',
                 request_serializer=workflow__copilot_dot_v1_dot_activity__pb2.GenerateActivityStatusRequest.SerializeToString,
@@ -131,6 +136,15 @@ class ActivityServiceServicer:
     def ReplayRuns(self, request, context):
         """Simulates a workflow text against the workflow's stored runs, and reports what it would have done in each. It
         makes no outside request and stores nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCosts(self, request, context):
+        """Reports each block's seconds, model steps and tokens over the workflow's latest stored runs, and whether it always
+        does the same. A run's steps are fetched from Skyvern when first needed, for at most 20 seconds a call, and kept. A
+        Skyvern that fails is no error: the report's notes say what is missing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -210,6 +224,11 @@ def add_ActivityServiceServicer_to_server(servicer, server):
                     servicer.ReplayRuns,
                     request_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.ReplayRunsRequest.FromString,
                     response_serializer=workflow__copilot_dot_v1_dot_activity__pb2.ReplayRunsResponse.SerializeToString,
+            ),
+            'GetCosts': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCosts,
+                    request_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.GetCostsRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_activity__pb2.GetCostsResponse.SerializeToString,
             ),
             'GenerateActivityStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GenerateActivityStatus,
@@ -379,6 +398,33 @@ class ActivityService:
             '/workflow_copilot.v1.ActivityService/ReplayRuns',
             workflow__copilot_dot_v1_dot_activity__pb2.ReplayRunsRequest.SerializeToString,
             workflow__copilot_dot_v1_dot_activity__pb2.ReplayRunsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCosts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.ActivityService/GetCosts',
+            workflow__copilot_dot_v1_dot_activity__pb2.GetCostsRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_activity__pb2.GetCostsResponse.FromString,
             options,
             channel_credentials,
             insecure,

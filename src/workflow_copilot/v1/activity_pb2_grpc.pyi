@@ -51,6 +51,11 @@ class ActivityServiceStub:
     """Simulates a workflow text against the workflow's stored runs, and reports what it would have done in each. It
     makes no outside request and stores nothing.
     """
+    GetCosts: _grpc.UnaryUnaryMultiCallable[_activity_pb2.GetCostsRequest, _activity_pb2.GetCostsResponse]
+    """Reports each block's seconds, model steps and tokens over the workflow's latest stored runs, and whether it always
+    does the same. A run's steps are fetched from Skyvern when first needed, for at most 20 seconds a call, and kept. A
+    Skyvern that fails is no error: the report's notes say what is missing.
+    """
     GenerateActivityStatus: _grpc.UnaryUnaryMultiCallable[_activity_pb2.GenerateActivityStatusRequest, _activity_pb2.GenerateActivityStatusResponse]
     """Explains a run. The answer is the stored activity status if there is one, else comes from a failure rule, else
     from the model, else is a plain statement of the run's facts. A model failure is not an error. Concurrent calls
@@ -94,6 +99,11 @@ class ActivityServiceAsyncStub(ActivityServiceStub):
     ReplayRuns: _aio.UnaryUnaryMultiCallable[_activity_pb2.ReplayRunsRequest, _activity_pb2.ReplayRunsResponse]  # type: ignore[assignment]
     """Simulates a workflow text against the workflow's stored runs, and reports what it would have done in each. It
     makes no outside request and stores nothing.
+    """
+    GetCosts: _aio.UnaryUnaryMultiCallable[_activity_pb2.GetCostsRequest, _activity_pb2.GetCostsResponse]  # type: ignore[assignment]
+    """Reports each block's seconds, model steps and tokens over the workflow's latest stored runs, and whether it always
+    does the same. A run's steps are fetched from Skyvern when first needed, for at most 20 seconds a call, and kept. A
+    Skyvern that fails is no error: the report's notes say what is missing.
     """
     GenerateActivityStatus: _aio.UnaryUnaryMultiCallable[_activity_pb2.GenerateActivityStatusRequest, _activity_pb2.GenerateActivityStatusResponse]  # type: ignore[assignment]
     """Explains a run. The answer is the stored activity status if there is one, else comes from a failure rule, else
@@ -165,6 +175,17 @@ class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_activity_pb2.ReplayRunsResponse, _abc.Awaitable[_activity_pb2.ReplayRunsResponse]]:
         """Simulates a workflow text against the workflow's stored runs, and reports what it would have done in each. It
         makes no outside request and stores nothing.
+        """
+
+    @_abc_1.abstractmethod
+    def GetCosts(
+        self,
+        request: _activity_pb2.GetCostsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_activity_pb2.GetCostsResponse, _abc.Awaitable[_activity_pb2.GetCostsResponse]]:
+        """Reports each block's seconds, model steps and tokens over the workflow's latest stored runs, and whether it always
+        does the same. A run's steps are fetched from Skyvern when first needed, for at most 20 seconds a call, and kept. A
+        Skyvern that fails is no error: the report's notes say what is missing.
         """
 
     @_abc_1.abstractmethod

@@ -8,6 +8,7 @@ from workflow_copilot.incidents.service import Incidents
 from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import repository
+from workflow_copilot.runs.costs.report import cost_report
 from workflow_copilot.runs.explain.explainer import Explainer, backfill
 from workflow_copilot.runs.explain.status import disabled
 from workflow_copilot.runs.record import LISTED_CHARS, shrink
@@ -81,6 +82,14 @@ class ActivityService:
         text, masked = fields.required("workflow_yaml", text), caller.scope not in SCOPES_THAT_SEE_SECRETS
         report = await replay_runs(self._resources, caller.org, workflow_id, text, masked=masked)
         return pb.ReplayRunsResponse(report=report)
+
+    async def GetCosts(self, request: pb.GetCostsRequest, caller: Caller) -> pb.GetCostsResponse:
+        workflow_id = fields.required("workflow_id", request.workflow_id)
+        text = fields.workflow_text("workflow_yaml", request.workflow_yaml, self._resources.settings)
+        report = await cost_report(self._resources, caller.organization, workflow_id, text)
+        if text and not report.blocks:
+            raise invalid("workflow_yaml", "has no blocks, or cannot be read as a workflow; `check` says why")
+        return pb.GetCostsResponse(report=report)
 
     async def GenerateActivityStatus(
         self, request: pb.GenerateActivityStatusRequest, caller: Caller

@@ -8,7 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from workflow_copilot import telemetry
 from workflow_copilot.copilot.agent import prompt
-from workflow_copilot.copilot.agent.tools import chat, draft, live, pages, runs, simulation
+from workflow_copilot.copilot.agent.tools import chat, costs, draft, live, pages, runs, simulation
 from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput, Unavailable
 from workflow_copilot.copilot.checkpoint import OpenCall
 from workflow_copilot.copilot.context import TurnContext
@@ -37,6 +37,7 @@ _ALL: list[type[Tool]] = [
     live.OpenPage,
     runs.ListCredentials,
     runs.ListRuns,
+    costs.ReadCosts,
     live.TestRun,
 ]
 TOOLS = {tool.name: tool for tool in _ALL}
