@@ -284,7 +284,7 @@ async def _review(
     has_passed = proposal.verification == Verification.VERIFICATION_TEST_PASSED
     if page_code and has_passed:
         page_code -= await _blocks_that_ran(resources, organization, proposal.test_run_id)
-    page_code -= set(proposal.partial_test.ran_block_labels)
+    page_code -= {*proposal.partial_test.ran_block_labels, *report.tried_on_pages(replay)}
     has_evidence = replay.fixed_count or has_passed or await _has_tested_the_fix(resources, organization, proposal)
     holds = {
         HoldReason.HOLD_REASON_OLD_ERRORS: any(d.severity == Severity.SEVERITY_ERROR for d in proposal.diagnostics),

@@ -5,14 +5,13 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from workflow_copilot import telemetry
 from workflow_copilot.proof.batches import run_in_batches
 from workflow_copilot.proof.cases.saved import RebasedCases, WorkflowCases, redacted_cases
-from workflow_copilot.proof.replay.judging import Candidate, StoredRun, judge_each, unjudged
+from workflow_copilot.proof.pages.sample import PageProof
+from workflow_copilot.proof.replay.judging import Candidate, judge_each, stopped
 from workflow_copilot.proof.report import make_report
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import runs
-from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.replay_pb2 import ReplayReport, RunReplay
 
 ROUND_RUNS = 40
@@ -51,7 +50,19 @@ async def replay_runs(
     base = None if base_text is None else resources.text(organization, base_text)
     candidate = Candidate(resources.text(organization, text), base, settings.simulate_code, masked)
     verdicts, stopped_early = await _judge_runs(resources, organization, candidate, run_ids)
-    return make_report(verdicts, stored_count, await cases.judge(text, rebased), stopped_early=stopped_early)
+    by_id = {verdict.run_id: verdict for verdict in verdicts}
+    pages = PageProof(
+        resources, organization, workflow_id, candidate, {one: by_id[one] for one in run_ids if one in by_id}
+    )
+    await pages.run()
+    return make_report(
+        list(pages.verdicts.values()),
+        stored_count,
+        await cases.judge(text, rebased),
+        stopped_early=stopped_early or pages.stopped_early,
+        tests=pages.tests,
+        why_no_pages=pages.why_no_pages,
+    )
 
 
 async def _judge_runs(
@@ -69,7 +80,7 @@ async def _judge_runs(
         worker_count = min(resources.settings.workers, math.ceil(len(stored) / MIN_RUNS_FOR_A_WORKER))
         shares = [stored[index::worker_count] for index in range(worker_count)]
         results = await asyncio.gather(
-            *(run_in_batches(resources.workers, job, share, _stopped, seconds=seconds) for share in shares)
+            *(run_in_batches(resources.workers, job, share, stopped, seconds=seconds) for share in shares)
         )
         judged = [verdict for done, _ in results for verdict in done]
         verdicts += judged
@@ -77,10 +88,3 @@ async def _judge_runs(
             return verdicts, True
         seconds = min((left for _, left in results), default=seconds)
     return verdicts, bool(run_ids)
-
-
-def _stopped(run: StoredRun, error: Exception, _cap: float) -> RunReplay:
-    telemetry.log.warning("a replay was stopped", error=str(error))
-    verdict = unjudged(Run.FromString(run[0]))
-    verdict.stopped, verdict.reason = True, f"Its simulation was stopped: {error}."
-    return verdict

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1.cases_pb2 import CaseResult, CaseVerdict
 from workflow_copilot.v1.proposal_pb2 import HoldReason
-from workflow_copilot.v1.replay_pb2 import ReplayReport, ReplayVerdict, RunReplay
+from workflow_copilot.v1.replay_pb2 import ApartReason, PageSource, ReplayReport, ReplayVerdict, RunReplay
 from workflow_copilot.v1.workflow_pb2 import RefusalKind
 
 SAME, CHANGED = ReplayVerdict.REPLAY_VERDICT_SAME, ReplayVerdict.REPLAY_VERDICT_CHANGED
@@ -21,16 +21,30 @@ MAX_CASE_LINES = 5
 LINE_CHARS = 1200
 
 _BREAKS, _DOES_LESS = HoldReason.HOLD_REASON_BREAKS_PAST_RUNS, HoldReason.HOLD_REASON_DOES_LESS
-_STOPPED = HoldReason.HOLD_REASON_REPLAY_STOPPED
+_DIFFERS, _STOPPED = HoldReason.HOLD_REASON_DIFFERS_ON_PAGES, HoldReason.HOLD_REASON_REPLAY_STOPPED
+_APART = {
+    ApartReason.APART_REASON_SITE_CHANGED: "from before the site changed",
+    ApartReason.APART_REASON_OTHER_DRAFT: "of another draft",
+}
 _WORST_FIRST = [BROKEN, CHANGED, UNKNOWN, FIXED, SAME]
 _NAMED_BLOCKS = 3
 _NAMED_ASSUMPTIONS = 3
 
 
 def make_report(
-    runs: list[RunReplay], stored_run_count: int, cases: list[CaseResult], *, stopped_early: bool
+    verdicts: list[RunReplay],
+    stored_run_count: int,
+    cases: list[CaseResult],
+    *,
+    stopped_early: bool,
+    tests: Sequence[RunReplay] = (),
+    why_no_pages: str = "",
 ) -> ReplayReport:
-    """Make the report of a text's verdicts, with the worst first in its list of runs and in its summary."""
+    """Make the report of a text's verdicts, with the worst first in its list of runs and in its summary.
+
+    `tests` are the verdicts on test runs. `why_no_pages` says why page code could be replayed on no run, if it is so.
+    """
+    runs = [run for run in (*verdicts, *tests) if not run.pages.apart_reason]
     counts = Counter(run.verdict for run in runs)
     report = ReplayReport(
         runs=sorted(runs, key=lambda run: (not _is_harmed(run), _WORST_FIRST.index(run.verdict), not run.does_less)),
@@ -40,6 +54,8 @@ def make_report(
         fixed_count=counts[FIXED],
         broken_count=counts[BROKEN],
         unknown_count=counts[UNKNOWN],
+        page_run_count=sum(run.HasField("pages") for run in runs),
+        runs_apart=[run for run in (*verdicts, *tests) if run.pages.apart_reason],
         stored_run_count=stored_run_count,
         stopped_early=stopped_early or any(run.stopped for run in runs) or any(case.stopped for case in cases),
         cases=bounded_cases(cases),
@@ -47,7 +63,7 @@ def make_report(
     clauses = [
         *_harm_clauses(report),
         *_failing_case_clauses(cases),
-        *_other_clauses(report),
+        *_other_clauses(report, len(verdicts), why_no_pages),
         *_passing_case_clauses(cases),
         *_assumption_clauses(report),
     ]
@@ -57,7 +73,13 @@ def make_report(
 
 def is_empty(report: ReplayReport) -> bool:
     """Whether the workflow had neither runs nor cases to try the text on."""
-    return not report.stored_run_count and not report.cases
+    return not (report.stored_run_count or report.runs or report.runs_apart or report.cases)
+
+
+def tried_on_pages(report: ReplayReport) -> set[str]:
+    """Find the labels of the changed code blocks that, on some run's pages, did what that run did."""
+    passed = (run for run in report.runs if run.verdict in (SAME, FIXED, CHANGED) and not _harm(run))
+    return {label for run in passed for label in run.pages.block_labels}
 
 
 def bounded_cases(found: list[CaseResult]) -> list[CaseResult]:
@@ -74,9 +96,9 @@ def harms(report: ReplayReport) -> set[tuple[HoldReason.ValueType, str]]:
     """Find the reasons to hold a proposal, each paired with the run or case that shows it.
 
     A run or a case counts only if it was fine before this change, so one deliberate break does not block every later
-    change. An UNKNOWN or merely CHANGED run never counts.
+    change. An UNKNOWN run never counts, nor does a CHANGED one unless it does less or differs on its pages.
     """
-    found = {(_DOES_LESS if run.does_less else _BREAKS, f"run {run.run_id}") for run in report.runs if _is_harmed(run)}
+    found = {(_harm(run), f"run {run.run_id}") for run in report.runs if _is_harmed(run)}
     found |= {(_BREAKS, f"case {case.name}") for case in report.cases if is_broken_case(case)}
     return found | {(_STOPPED, "")} if report.stopped_early else found
 
@@ -84,15 +106,15 @@ def harms(report: ReplayReport) -> set[tuple[HoldReason.ValueType, str]]:
 def hold_reasons(report: ReplayReport) -> list[HoldReason.ValueType]:
     """List the reasons in a report not to accept its proposal automatically, the worst first."""
     found = {reason for reason, _ in harms(report)}
-    return [reason for reason in (_BREAKS, _DOES_LESS, _STOPPED) if reason in found]
+    return [reason for reason in (_BREAKS, _DOES_LESS, _DIFFERS, _STOPPED) if reason in found]
 
 
 def refusals(report: ReplayReport, *, strict: bool, refuse_broken: bool) -> Iterator[tuple[RefusalKind.ValueType, str]]:
     """Yield the reasons in a report not to publish its text, each with a message.
 
     These differ from `hold_reasons` in two ways. A failing case counts even if it failed before, unless it only lacks a
-    result that a real run must give. A run that would skip a write or ignore a failure (`does_less`) counts only if
-    `strict`. With `refuse_broken`, every BROKEN run and every case that does not pass counts.
+    result that a real run must give. A run that would skip a write, ignore a failure or differ on its pages counts
+    only if `strict`. With `refuse_broken`, every BROKEN run and every case that does not pass counts.
     """
     summary, harmed = f"Its replay: {report.summary}", list(filter(_is_harmed, report.runs))
     if lines := case_lines(case for case in report.cases if refuse_broken or not (case.needs_browser or case.stopped)):
@@ -103,11 +125,19 @@ def refusals(report: ReplayReport, *, strict: bool, refuse_broken: bool) -> Iter
         yield RefusalKind.REFUSAL_KIND_REPLAY_STOPPED, f"It could not be tried to the end. {summary}"
     if strict and any(run.does_less for run in harmed):
         yield RefusalKind.REFUSAL_KIND_DOES_LESS, f"A run that completed would do less. {summary}"
+    elif strict and any(run.pages.differs for run in harmed):
+        yield RefusalKind.REFUSAL_KIND_DOES_LESS, f"Its code does not do what a run did. {summary}"
+
+
+def _harm(run: RunReplay) -> HoldReason.ValueType:
+    """Return the reason to hold a proposal that a run's verdict gives, whatever its base did, or 0."""
+    found = {_BREAKS: run.verdict == BROKEN, _DOES_LESS: run.does_less, _DIFFERS: run.pages.differs}
+    return next((reason for reason, applies in found.items() if applies), HoldReason.HOLD_REASON_UNSPECIFIED)
 
 
 def _is_harmed(run: RunReplay) -> bool:
-    """Whether this change is what breaks a run, or makes it skip a write or ignore a failure."""
-    return (run.verdict == BROKEN or run.does_less) and not run.already_broken
+    """Whether this change is what breaks a run, makes it do less, or makes it differ on its pages."""
+    return bool(_harm(run)) and not run.already_broken
 
 
 def is_broken_case(result: CaseResult) -> bool:
@@ -125,8 +155,9 @@ def what_it_broke(report: ReplayReport) -> list[str]:
 
 def details(report: ReplayReport) -> list[str]:
     """Write the lines that go under the summary: cases that do not pass, and then runs, the worst first."""
-    runs = _run_lines(run for run in report.runs if run.verdict != SAME or run.assumptions)
-    return case_lines(report.cases) + runs
+    told = [run for run in report.runs if run.verdict != SAME or run.assumptions]
+    runs = _run_lines(run for run in told if not (_lacks_pages(run) and _pages_decided(report)))
+    return case_lines(report.cases) + runs + _run_lines(run for run in report.runs_apart if run.verdict != SAME)
 
 
 def _harm_clauses(report: ReplayReport) -> Iterator[str]:
@@ -134,25 +165,57 @@ def _harm_clauses(report: ReplayReport) -> Iterator[str]:
         yield f"breaks {len(broken):,}{_at(run.failed_block_label for run in broken)}{_before_too(broken)}"
     if lesser := [run for run in report.runs if run.does_less]:
         yield f"does less in {plural(len(lesser), 'good run')}{_at(r.block_label for r in lesser)}{_before_too(lesser)}"
+    if other := [run for run in report.runs if run.pages.differs]:
+        yield f"differs on {_recorded_runs(other)}{_at(run.block_label for run in other)}{_before_too(other)}"
 
 
-def _other_clauses(report: ReplayReport) -> Iterator[str]:
-    covered = f"covered {len(report.runs):,} of {plural(report.stored_run_count, 'run')}"
+def _other_clauses(report: ReplayReport, judged: int, why_no_pages: str) -> Iterator[str]:
+    covered = f"covered {judged:,} of {plural(report.stored_run_count, 'run')}"
     if report.stopped_early:
         yield f"stopped at a limit, having {covered}"
-    if changed := [run for run in report.runs if run.verdict == CHANGED and not run.does_less]:
+    if changed := [run for run in report.runs if run.verdict == CHANGED and not _harm(run)]:
         yield f"changes {len(changed):,}{_at(run.block_label for run in changed)}"
-    if report.unknown_count:
-        yield f"cannot tell for {plural(report.unknown_count, 'run')}"
-    good = sum(run.completed for run in report.runs if run.verdict == SAME)
-    if failed := report.same_count - good:
+    # Beside what the pages showed, the many runs whose pages were not used are only a footnote.
+    without_pages = sum(map(_lacks_pages, report.runs)) if _pages_decided(report) else 0
+    if unknown := report.unknown_count - without_pages:
+        yield f"cannot tell for {plural(unknown, 'run')}" + (f", since {why_no_pages}" if why_no_pages else "")
+    good = [run for run in report.runs if run.verdict == SAME and run.completed]
+    if failed := report.same_count - len(good):
         yield f"{plural(failed, 'failed run')} not fixed"
-    if report.fixed_count:
-        yield f"fixes {plural(report.fixed_count, 'failed run')}"
-    if good:
-        yield f"{plural(good, 'good run')} unchanged"
-    if len(report.runs) < report.stored_run_count and not report.stopped_early:
+    fell_back = sum(run.completed for run in report.runs if run.verdict == FIXED)
+    if fixed := report.fixed_count - fell_back:
+        yield f"fixes {plural(fixed, 'failed run')}"
+    if fell_back:
+        yield f"fixes the code that failed in {plural(fell_back, 'recorded run')}"
+    if on_pages := [run for run in good if run.HasField("pages")]:
+        shapes = ", though the blocks and the shapes of their outputs differ"
+        yield f"same on {_recorded_runs(on_pages)}" + shapes * any(run.pages.blocks_differ for run in on_pages)
+    if unchanged := len(good) - len(on_pages):
+        yield f"{plural(unchanged, 'good run')} unchanged"
+    if without_pages:
+        yield f"its page code was not tried on {plural(without_pages, 'other run')}"
+    for reason, words in _APART.items():
+        if apart := sum(run.pages.apart_reason == reason for run in report.runs_apart):
+            yield f"{plural(apart, 'run')} {words} not counted"
+    if judged < report.stored_run_count and not report.stopped_early:
         yield f"{covered}, chosen for variety"
+
+
+def _lacks_pages(run: RunReplay) -> bool:
+    return run.verdict == UNKNOWN and run.needs_pages and not run.HasField("pages")
+
+
+def _pages_decided(report: ReplayReport) -> bool:
+    return any(run.HasField("pages") and run.verdict != UNKNOWN for run in report.runs)
+
+
+def _recorded_runs(runs: list[RunReplay]) -> str:
+    """Count runs that were replayed on pages, and their different inputs, since one input proves little."""
+    is_test = all(run.pages.source == PageSource.PAGE_SOURCE_TEST for run in runs)
+    counted, inputs = plural(len(runs), f"recorded {'test ' * is_test}run"), {run.pages.input_group for run in runs}
+    if len(runs) == 1:
+        return counted
+    return f"{counted} with " + (f"{len(inputs):,} different inputs" if len(inputs) > 1 else "the same inputs")
 
 
 def _assumption_clauses(report: ReplayReport) -> Iterator[str]:
@@ -182,13 +245,16 @@ def _run_lines(runs: Iterable[RunReplay]) -> list[str]:
     groups: dict[object, list[RunReplay]] = {}
     for run in runs:
         place = (run.block_label, run.failed_block_label) if run.block_label else run.reason
-        groups.setdefault((run.verdict, run.does_less, run.already_broken, place, *run.assumptions), []).append(run)
+        pages = run.HasField("pages"), run.pages.code_line, run.pages.apart_reason
+        groups.setdefault((run.verdict, _harm(run), run.already_broken, place, pages, *run.assumptions), []).append(run)
     return _first_lines([_run_line(group[0], len(group) - 1) for group in groups.values()], MAX_RUN_LINES)
 
 
 def _run_line(run: RunReplay, others: int) -> str:
     verdict = ReplayVerdict.Name(run.verdict).removeprefix("REPLAY_VERDICT_") + (", does less," * run.does_less)
-    which = run.run_id + (f" and {others:,} more" if others else "") + (f", line {run.line}" if run.line else "")
+    which = run.run_id + (f" and {others:,} more" if others else "")
+    which += f" ({_APART[run.pages.apart_reason]})" if run.pages.apart_reason in _APART else ""
+    which += f", line {line}" if (line := run.pages.line or run.line) else ""
     old = "That was so before this change too." if run.already_broken else ""
     return " ".join(filter(None, [f"{verdict} {which}:", run.difference, run.reason, *run.assumptions, old]))
 

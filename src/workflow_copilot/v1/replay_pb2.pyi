@@ -219,6 +219,7 @@ class RunReplay(_message.Message):
     STOPPED_FIELD_NUMBER: _builtins.int
     NEEDS_PAGES_FIELD_NUMBER: _builtins.int
     PAGES_FIELD_NUMBER: _builtins.int
+    RECORDED_AS_CODE_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The stored run."""
     verdict: Global___ReplayVerdict.ValueType
@@ -249,6 +250,8 @@ class RunReplay(_message.Message):
     """For UNKNOWN: true if the simulation hit a limit on time or memory."""
     needs_pages: _builtins.bool
     """True if the run comes to changed code that uses the browser, which only recorded pages can judge."""
+    recorded_as_code: _builtins.bool
+    """For needs_pages: true if code did that work in the run too, so that Skyvern has no pages of it."""
     @_builtins.property
     def assumptions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What the verdict assumes, such as that a new request succeeds: a sentence for each kind of assumption."""
@@ -274,10 +277,11 @@ class RunReplay(_message.Message):
         stopped: _builtins.bool = ...,
         needs_pages: _builtins.bool = ...,
         pages: Global___PageReplay | None = ...,
+        recorded_as_code: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["pages", b"pages"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["already_broken", b"already_broken", "assumptions", b"assumptions", "block_label", b"block_label", "completed", b"completed", "difference", b"difference", "does_less", b"does_less", "failed_block_label", b"failed_block_label", "line", b"line", "needs_pages", b"needs_pages", "pages", b"pages", "reason", b"reason", "run_id", b"run_id", "stopped", b"stopped", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["already_broken", b"already_broken", "assumptions", b"assumptions", "block_label", b"block_label", "completed", b"completed", "difference", b"difference", "does_less", b"does_less", "failed_block_label", b"failed_block_label", "line", b"line", "needs_pages", b"needs_pages", "pages", b"pages", "reason", b"reason", "recorded_as_code", b"recorded_as_code", "run_id", b"run_id", "stopped", b"stopped", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

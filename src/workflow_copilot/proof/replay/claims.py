@@ -23,8 +23,9 @@ from workflow_copilot.proof.replay.request_keys import canonical_json
 from workflow_copilot.proof.replay.trials import Baseline, Replayer, Trial
 from workflow_copilot.proof.report import BROKEN, CHANGED, FIXED, SAME, UNKNOWN
 from workflow_copilot.text import plural
-from workflow_copilot.v1.replay_pb2 import ReplayVerdict
+from workflow_copilot.v1.replay_pb2 import PageReplay, ReplayVerdict
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
+from workflow_copilot.workflow.model.blocks import BROWSER_TYPES
 from workflow_copilot.workflow.simulation.steps import Outcome, Step
 from workflow_copilot.workflow.simulation.world import Status
 from workflow_copilot.workflow.text import WorkflowText
@@ -46,15 +47,35 @@ class Claim:
     """For each block's old label, how many failures the run would now ignore and how many writes it would skip."""
     divergence: Divergence | None = None
     assumptions: list[str] = field(default_factory=list)
+    pages: PageReplay | None = None
+    """What changed code did on the run's recorded pages, if it was run on them."""
+
+    @property
+    def differs_on_pages(self) -> bool:
+        return self.pages is not None and self.pages.differs
 
 
-def claim_for(replayer: Replayer, baseline: Baseline, text: WorkflowText) -> Claim:
-    """Replay a stored run on `text`, compare that with the real run, and decide the verdict. Raises CannotReplay."""
-    now = replayer.trial(baseline, text)
-    if now is baseline.trial:
-        return Claim(SAME, now, step=now.simulation.ended_at)
+class Judge(Replayer):
+    """A replayer that also decides verdicts. `proof.pages` has one that uses a run's recorded pages."""
+
+    def claim(self, baseline: Baseline, text: WorkflowText) -> Claim:
+        """Replay a stored run on `text`, compare that with the real run, and decide. Raises CannotReplay."""
+        now = self.trial(baseline, text)
+        if now is baseline.trial:
+            return Claim(SAME, now, step=now.simulation.ended_at)
+        claim = self._decide(baseline, text, now)
+        claim.assumptions = [*_assumptions(baseline, claim), *claim.assumptions]
+        return claim
+
+    def _decide(self, baseline: Baseline, text: WorkflowText, now: Trial) -> Claim:
+        return decide(self, baseline, text, now, first_divergence(baseline.trial, now))
+
+
+def decide(
+    replayer: Replayer, baseline: Baseline, text: WorkflowText, now: Trial, divergence: Divergence | None
+) -> Claim:
+    """Decide the verdict on the trial of `text`, given where its steps first differ from the run's."""
     untried = untried_settings(baseline.trial.workflow, now.workflow)
-    divergence = first_divergence(baseline.trial, now)
     if sentence := not divergence and setting_divergence(baseline.trial, now):
         divergence = Divergence(sentence)
 
@@ -75,7 +96,7 @@ def claim_for(replayer: Replayer, baseline: Baseline, text: WorkflowText) -> Cla
     if claim is None:
         claim = Claim(CHANGED, now, now.simulation.message) if divergence else Claim(SAME, now)
         claim.step = now.simulation.ended_at
-    claim.divergence, claim.assumptions = divergence, _assumptions(baseline, claim, untried)
+    claim.divergence = divergence
     return claim
 
 
@@ -169,6 +190,9 @@ def _lost_writes(then: Trial, now: Trial) -> Counter[str]:
     if any(step.unknown and step.block_type in (*LOOP_TYPES, "conditional") for step in now.steps):
         return Counter()
     before, after = ([key for key in trial.keys.values() if key.acts] for trial in (then, now))
+    if now.responses and now.responses.has_new_page_code:
+        # New code may do the work of the run's browser steps, and only their pages can show whether it does.
+        before = [key for key in before if key.block.type not in BROWSER_TYPES]
     # A write is not lost if its block now makes another in its place, or if another block makes the same one.
     lost = Counter(key.block.label for key in before) - Counter(now.old_names.label(a.block.label) for a in after)
     gone = Counter(key.exact for key in before) - Counter(key.exact for key in after)
@@ -244,10 +268,10 @@ def _holds_a_list(value: Any) -> bool:
     )
 
 
-def _assumptions(baseline: Baseline, claim: Claim, untried: list[str]) -> list[str]:
+def _assumptions(baseline: Baseline, claim: Claim) -> list[str]:
     """Write a sentence for each assumption behind a verdict. For UNKNOWN, only up to the first uncertain step."""
     trial = claim.trial
-    steps = trial.steps
+    steps, untried = trial.steps, untried_settings(baseline.trial.workflow, trial.workflow)
     if claim.verdict == UNKNOWN and claim.step:
         steps = steps[: steps.index(claim.step)]
     labels: dict[str, dict[str, None]] = {}

@@ -5,7 +5,7 @@ too, since the simulator reads only the blocks. Throughout, `then` is the simula
 that of the new text.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -61,7 +61,7 @@ class Divergence:
         """Describe the difference in a sentence that quotes the old and the new value, with secrets redacted."""
         if not (self.values and self.now):
             return self.sentence
-        path, *found = _first_differing(*self.values, ())
+        path, *found = first_difference(*self.values)
         where = f"In {self.now.name}, {format_path(path)}"
         if path[0] == "headers":  # Any header may be a secret.
             return f"{where} differs."
@@ -74,30 +74,34 @@ class Divergence:
 
 def first_divergence(then: Trial, now: Trial) -> Divergence | None:
     """Find the first step at which the replay differs from the real run, or None if none does while it is certain."""
-    certain = now.steps[: now.simulation.certain_steps]
-    for number, (old, new) in enumerate(zip_longest(then.steps, certain)):
+    divergence = compare_steps(then, now, then.steps, now.steps[: now.simulation.certain_steps])
+    return divergence if divergence or not now.is_certain else compare_outputs(then, now)
+
+
+def compare_steps(then: Trial, now: Trial, old_steps: list[Step], new_steps: list[Step]) -> Divergence | None:
+    """Compare some steps of the two trials in order: their blocks, what they send, and how they end."""
+    for old, new in zip_longest(old_steps if now.is_certain else old_steps[: len(new_steps)], new_steps):
         if not (old and new and old.label == now.old_names.label(new.label)):
             would, did = f"go to {new.name}" if new else "end", f"went to {old.name}" if old else "ended"
             return Divergence(f"It would {would} where the run {did}.", old, new)
-        if divergence := _compare_fields(then, now, number):
+        if divergence := _compare_fields(then, now, old, new):
             return divergence
         if new.unknown:
             return None
         if divergence := _compare_statuses(then, now, old, new):
             return divergence
-    return _compare_outputs(then, now)
+    return None
 
 
-def _compare_fields(then: Trial, now: Trial, number: int) -> Divergence | None:
-    old, new = then.steps[number], now.steps[number]
-    before, after = then.keys.get(number), now.keys.get(number)
+def _compare_fields(then: Trial, now: Trial, old: Step, new: Step) -> Divergence | None:
+    before, after = then.key_of.get(old), now.key_of.get(new)
     if before and after:
-        return None if before.exact == after.exact else _compare_parts(old, new, before.parts, after.parts)
+        return None if before.exact == after.exact else compare_parts(old, new, before.parts, after.parts)
     blocks = then.block(old), now.block(new)
     if blocks[0].data == blocks[1].data or old.status is not new.status:
         return None
     fields = [{"block_type": block.type} | effective_fields(block.data, block.shape, _SIMULATED) for block in blocks]
-    return _compare_parts(old, new, *fields)
+    return compare_parts(old, new, *fields)
 
 
 def _compare_statuses(then: Trial, now: Trial, old: Step, new: Step) -> Divergence | None:
@@ -113,8 +117,11 @@ def _compare_statuses(then: Trial, now: Trial, old: Step, new: Step) -> Divergen
     )
 
 
-def _compare_outputs(then: Trial, now: Trial) -> Divergence | None:
-    """Compare what the two runs return: the last block's output, or with a webhook every output and its label."""
+def compare_outputs(then: Trial, now: Trial, but: Container[Step] = ()) -> Divergence | None:
+    """Compare what two runs with one path return: the last block's output, or with a webhook every output and label.
+
+    The outputs of the new steps in `but` are left to the caller.
+    """
     to_webhook = has_webhook(now.workflow)
     top = [
         number for number, step in enumerate(now.steps) if not step.passes and step.label != now.workflow.finally_label
@@ -124,12 +131,12 @@ def _compare_outputs(then: Trial, now: Trial) -> Divergence | None:
         if to_webhook and old.label != new.label:
             return Divergence(f"The webhook would get the output of {quote(old.label)} under another label.", old, new)
         # A conditional's output is about the workflow's own labels and expressions.
-        if new.block_type == "conditional" and not to_webhook:
+        if new in but or (new.block_type == "conditional" and not to_webhook):
             continue
         is_loop = old.block_type in LOOP_TYPES or new.block_type in LOOP_TYPES
         if not is_loop and canonical_json(old.output) == canonical_json(new.output):
             continue  # Most outputs are the same, and `_comparable_output` copies them.
-        if divergence := _compare_parts(
+        if divergence := compare_parts(
             old, new, {"output": _comparable_output(old)}, {"output": _comparable_output(new)}
         ):
             return divergence
@@ -147,14 +154,15 @@ def _comparable_output(step: Step) -> Any:
     )
 
 
-def _compare_parts(old: Step, new: Step, before: dict[str, Any], after: dict[str, Any]) -> Divergence | None:
+def compare_parts(old: Step, new: Step, before: dict[str, Any], after: dict[str, Any]) -> Divergence | None:
     for name in before | after:
         if canonical_json(before.get(name)) != canonical_json(after.get(name)):
             return Divergence(f"In {new.name}, {format_path([name])} differs.", old, new, (before, after))
     return None
 
 
-def _first_differing(before: Any, after: Any, path: Path) -> tuple[Path, Any, Any]:
+def first_difference(before: Any, after: Any, path: Path = ()) -> tuple[Path, Any, Any]:
+    """Find the innermost place at which two JSON values first differ. Returns its path, and the two values there."""
     pairs: list[tuple[Any, Any, Any]] = []
     if isinstance(before, dict) and isinstance(after, dict):
         pairs = [(key, before.get(key, _ABSENT), after.get(key, _ABSENT)) for key in before | after]
@@ -162,7 +170,7 @@ def _first_differing(before: Any, after: Any, path: Path) -> tuple[Path, Any, An
         pairs = [(index, *items) for index, items in enumerate(zip_longest(before, after, fillvalue=_ABSENT))]
     for key, old, new in pairs:
         if canonical_json(old) != canonical_json(new):
-            return _first_differing(old, new, (*path, key))
+            return first_difference(old, new, (*path, key))
     return path, before, after
 
 
@@ -229,9 +237,8 @@ def over_the_time_limit(baseline: Baseline, now: Trial) -> str:
     limit, taken = _minutes(now.workflow), seconds_taken(baseline.run)
     if limit is None or now.responses is None:
         return ""
-    unused = (
-        one for one in baseline.exchanges if one not in now.responses.used and one.key.block.type not in LOOP_TYPES
-    )
+    used = set(now.responses.used.values())
+    unused = (one for one in baseline.exchanges if one not in used and one.key.block.type not in LOOP_TYPES)
     gain = _waiting(now) - _waiting(baseline.trial) - sum(one.seconds or 0 for one in unused)
     seconds = _waiting(now) if taken is None else taken + gain
     if seconds <= limit * 60 or (limit == _minutes(baseline.trial.workflow) and gain <= 0):

@@ -8,9 +8,11 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from workflow_copilot.proof.replay.claims import Claim, claim_for
+from workflow_copilot import telemetry
+from workflow_copilot.proof.replay.claims import Claim, Judge
 from workflow_copilot.proof.replay.record import CannotReplay, outcome_of
-from workflow_copilot.proof.replay.trials import Baseline, Replayer
+from workflow_copilot.proof.replay.request_keys import canonical_json
+from workflow_copilot.proof.replay.trials import Baseline
 from workflow_copilot.proof.report import BROKEN, SAME, UNKNOWN
 from workflow_copilot.runs.redaction import RunRedactor, results_of, secrets_of
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
@@ -39,10 +41,10 @@ class Candidate:
 
 def judge_each(candidate: Candidate, runs: list[StoredRun], deadline: float) -> Iterator[RunReplay]:
     """Yield the verdict on each run, until the deadline."""
-    replayer = Replayer(deadline, candidate.run_code)
+    judge = Judge(deadline, candidate.run_code)
     for body, text_that_ran in runs:
-        verdict = _judge(replayer, candidate, Run.FromString(body), text_that_ran)
-        if replayer.seconds_left <= 0:  # The deadline may have cut its simulation short.
+        verdict = verdict_on(judge, candidate, Run.FromString(body), text_that_ran)
+        if judge.seconds_left <= 0:  # The deadline may have cut its simulation short.
             return
         yield verdict
 
@@ -52,21 +54,30 @@ def unjudged(run: Run) -> RunReplay:
     return RunReplay(run_id=run.run_id, completed=run.status == RunStatus.RUN_STATUS_COMPLETED, verdict=UNKNOWN)
 
 
-def _judge(replayer: Replayer, candidate: Candidate, run: Run, text_that_ran: WorkflowText | None) -> RunReplay:
+def stopped(run: StoredRun, error: Exception, _cap: float) -> RunReplay:
+    """Make the verdict on a run whose worker was stopped."""
+    telemetry.log.warning("a replay was stopped", error=str(error))
+    verdict = unjudged(Run.FromString(run[0]))
+    verdict.stopped, verdict.reason = True, f"Its simulation was stopped: {error}."
+    return verdict
+
+
+def verdict_on(judge: Judge, candidate: Candidate, run: Run, text_that_ran: WorkflowText | None) -> RunReplay:
+    """Judge one run, and explain the verdict without the run's secrets."""
     replay, texts = unjudged(run), [candidate.text, *filter(None, [text_that_ran])]
     try:
         outcome_of(run)
         if text_that_ran is None:
             raise CannotReplay("The version that ran is not known.")
-        baseline = replayer.baseline(run, text_that_ran)
+        baseline = judge.baseline(run, text_that_ran)
         if candidate.masked:
-            baseline = _masked_baseline(replayer, baseline, _secrets_of(baseline, candidate.text))
-        claim = claim_for(replayer, baseline, candidate.text)
+            baseline = _masked_baseline(judge, baseline, _secrets_of(baseline, candidate.text))
+        claim = judge.claim(baseline, candidate.text)
         _fill_verdict(replay, claim)
         if claim.verdict != SAME or claim.assumptions:
-            _fill_explanation(replay, replayer, baseline, candidate.text, claim)
-        if candidate.base_text and (claim.verdict == BROKEN or claim.losses):
-            replay.already_broken = _base_harms_it_too(replayer, baseline, candidate.base_text, claim)
+            _fill_explanation(replay, judge, baseline, candidate.text, claim)
+        if candidate.base_text and (claim.verdict == BROKEN or claim.losses or claim.differs_on_pages):
+            replay.already_broken = _base_harms_it_too(judge, baseline, candidate.base_text, claim)
     except CannotReplay as why:
         replay.reason = RunRedactor.of_whole_run(run, redactor_for(texts)).show(str(why), SENTENCE_CHARS)
     except RecursionError:
@@ -80,24 +91,39 @@ def _fill_verdict(replay: RunReplay, claim: Claim) -> None:
     replay.stopped = claim.verdict == UNKNOWN and claim.trial.simulation.limit is not None
     if claim.step and claim.step is claim.trial.simulation.ended_at and claim.verdict != UNKNOWN:
         replay.failed_block_label = claim.step.label
+    if (world := claim.trial.responses) and world.page_code:
+        replay.needs_pages = True
+        replay.recorded_as_code = all(
+            number in world.used and world.used[number].succeeded for number in world.page_code
+        )
+    if claim.pages is not None:
+        replay.pages.CopyFrom(claim.pages)
+        replay.pages.ClearField("url")  # It may hold a secret, so it comes with the explanation.
     divergence = claim.divergence
-    if divergence and (step := divergence.now or divergence.then):
+    if claim.pages and claim.pages.code_line and claim.step and not replay.failed_block_label:
+        replay.block_label, replay.line = claim.step.label, claim.step.line
+    elif divergence and (step := divergence.now or divergence.then):
         replay.block_label, replay.line = step.label, step.line if divergence.now else 0
     elif claim.step and claim.verdict != SAME:
         replay.block_label, replay.line = claim.step.label, claim.step.line
 
 
-def _base_harms_it_too(replayer: Replayer, baseline: Baseline, base_text: WorkflowText, claim: Claim) -> bool:
-    """Whether the text before the edit already broke this run, or had the same skipped writes and ignored errors."""
+def _base_harms_it_too(judge: Judge, baseline: Baseline, base_text: WorkflowText, claim: Claim) -> bool:
+    """Whether the text before the edit already broke this run, or harmed it in the same way."""
     with contextlib.suppress(CannotReplay):
-        before = claim_for(replayer, baseline, base_text)
+        before = judge.claim(baseline, base_text)
+        if claim.differs_on_pages and before.verdict != BROKEN:
+            return before.differs_on_pages and _difference(before) == _difference(claim)
         return before.verdict == BROKEN or (claim.verdict != BROKEN and claim.losses <= before.losses)
     return False
 
 
-def _fill_explanation(
-    replay: RunReplay, replayer: Replayer, baseline: Baseline, text: WorkflowText, claim: Claim
-) -> None:
+def _difference(claim: Claim) -> str:
+    divergence = claim.divergence
+    return canonical_json([claim.reason, divergence and [divergence.sentence, divergence.values]])
+
+
+def _fill_explanation(replay: RunReplay, judge: Judge, baseline: Baseline, text: WorkflowText, claim: Claim) -> None:
     """Write into `replay` how the run differs and why, without its secrets.
 
     A template can transform a secret, say by reversing it, so that redaction would not find it. So if the run has any
@@ -108,7 +134,7 @@ def _fill_explanation(
     replay.assumptions.extend(redactor.show(sentence, SENTENCE_CHARS) for sentence in claim.assumptions)
     if claim.verdict == SAME:
         return
-    shown = _masked_claim(replayer, baseline, text, claim, secrets) if secrets else claim
+    shown = _masked_claim(judge, baseline, text, claim, secrets) if secrets else claim
     if claim.divergence:
         difference = shown.divergence.with_values(redactor) if shown and shown.divergence else claim.divergence.sentence
         if claim.divergence.now and claim.verdict != UNKNOWN and baseline.trial.sent() == claim.trial.sent() != []:
@@ -117,6 +143,8 @@ def _fill_explanation(
     replay.reason = (
         redactor.show(shown.reason, SENTENCE_CHARS) if shown else "The reason depends on a secret, so it is not shown."
     )
+    if shown and shown.pages and shown.pages.url:
+        replay.pages.url = redactor.show(shown.pages.url, SENTENCE_CHARS)
 
 
 def _secrets_of(baseline: Baseline, text: WorkflowText) -> set[str]:
@@ -124,21 +152,22 @@ def _secrets_of(baseline: Baseline, text: WorkflowText) -> set[str]:
 
 
 def _masked_claim(
-    replayer: Replayer, baseline: Baseline, text: WorkflowText, claim: Claim, secrets: set[str]
+    judge: Judge, baseline: Baseline, text: WorkflowText, claim: Claim, secrets: set[str]
 ) -> Claim | None:
     """Replay again with all secrets removed. Returns None if that changes the verdict or the step that it is about."""
     try:
-        masked = claim_for(replayer, _masked_baseline(replayer, baseline, secrets), text.masked)
+        masked = judge.claim(_masked_baseline(judge, baseline, secrets), text.masked)
     except CannotReplay:
         return None
     return masked if _signature(masked) == _signature(claim) else None
 
 
 def _signature(claim: Claim) -> tuple[object, ...]:
-    return claim.verdict, str(claim.step), claim.divergence and claim.divergence.sentence
+    sentence, code_line = claim.divergence and claim.divergence.sentence, claim.pages and claim.pages.code_line
+    return claim.verdict, str(claim.step), sentence, code_line
 
 
-def _masked_baseline(replayer: Replayer, baseline: Baseline, secrets: set[str]) -> Baseline:
+def _masked_baseline(judge: Judge, baseline: Baseline, secrets: set[str]) -> Baseline:
     """Simulate the run on the text that ran, with the secrets removed from both. Raises CannotReplay."""
     run, redactor = baseline.run, RunRedactor(Run(), Redactor(secrets))
 
@@ -152,4 +181,4 @@ def _masked_baseline(replayer: Replayer, baseline: Baseline, secrets: set[str]) 
     for block in masked.blocks:
         block.output, block.loop_values_json = redact(block.output), redact(block.loop_values_json)
         block.failure_reason = redactor.text(block.failure_reason)
-    return replayer.baseline(masked, baseline.text.masked, confirm=False)
+    return judge.baseline(masked, baseline.text.masked, confirm=False)

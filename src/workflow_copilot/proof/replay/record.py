@@ -23,6 +23,7 @@ STARS = "*****"
 """Skyvern records this in place of a secret."""
 SKYVERNS_MASK = re.compile(rf"{re.escape(STARS)}|placeholder_\w+")
 TRUNCATED = "a part of the run was cut or left out when it was stored"
+NOT_RECORDED = "the run has no output of"
 
 _OUTCOMES = {
     RunStatus.RUN_STATUS_COMPLETED: Outcome.COMPLETED,
@@ -65,9 +66,7 @@ class Execution:
         if self.recorded.output:
             return self._read(self.recorded.output)
         # Skyvern's timeline leaves out an output that is null or empty.
-        return (
-            Unknown(f"the run has no output of {quote(self.label)}") if self.status is Status.COMPLETED else NO_OUTPUT
-        )
+        return Unknown(f"{NOT_RECORDED} {quote(self.label)}") if self.status is Status.COMPLETED else NO_OUTPUT
 
     @property
     def loop_values(self) -> Any:

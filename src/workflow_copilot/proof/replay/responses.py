@@ -16,7 +16,7 @@ from itertools import takewhile, zip_longest
 from typing import Any
 
 from workflow_copilot.proof.replay.record import SKYVERNS_MASK, TRUNCATED, CannotReplay, Execution
-from workflow_copilot.proof.replay.request_keys import RenamedVariables, RequestKey, RequestKeys
+from workflow_copilot.proof.replay.request_keys import RenamedVariables, RequestKey, RequestKeys, drives_the_page
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
 from workflow_copilot.workflow.model.parts import Block, Workflow
 from workflow_copilot.workflow.secrets.redact import REDACTED, matches_redacted
@@ -28,6 +28,7 @@ from workflow_copilot.workflow.simulation.variables import GIVEN_BROWSER
 from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Question, Reply, Response, Result, Status
 from workflow_copilot.workflow.wording import quote
 
+SAME_PAGE = "it finds the page as it was, although the block before it differs"
 _AS_IN_THE_RUN = "it goes as it did in the run"
 _ACCEPTED = "what it now sends is accepted"
 _NOT_EXCUSED = re.compile(
@@ -78,8 +79,11 @@ class RecordedResponses:
         """The steps that are assumed to fail only because their block failed in the run, on a different request."""
         self.has_reshaped = False
         """Some step was given a recorded result, although its real result may now have other fields."""
-        self.used: set[Exchange] = set()
-        self._old_labels, self._cautious = old_labels, cautious
+        self.used: dict[int, Exchange] = {}
+        """By step number, the recorded request whose response that step got."""
+        self.page_code: list[int] = []
+        """The steps that run code which uses the browser, and which the run did not run so."""
+        self.old_labels, self._cautious = old_labels, cautious
         self._labels = {old_labels.get(label, label) for label in workflow.by_label}
         self._unused: dict[str, deque[Exchange]] = {}
         self._last: dict[str, Exchange] = {}
@@ -91,10 +95,11 @@ class RecordedResponses:
     def answer(self, question: Question) -> Reply:
         if (key := self.keys.read(question)) is None:
             return None
-        label = self._old_labels.get(question.block.label, question.block.label)
+        label = self.old_labels.get(question.block.label, question.block.label)
         if key.depends_on_truncated:
             return self._answer_unrecorded(question, key, label, TRUNCATED)
         if exchange := self._take(key, label):
+            self.used[question.number] = exchange
             if doubt := _why_it_may_differ(exchange, key):
                 return self._reuse(exchange, question, key, doubt)
             return _within_time_limit(_as_recorded(exchange, key), exchange, key)
@@ -111,6 +116,11 @@ class RecordedResponses:
             )
         return self._answer_unrecorded(question, key, label, _why_no_answer(question, key, is_repeat=last is not None))
 
+    @property
+    def has_new_page_code(self) -> bool:
+        """Whether some page code has no recorded result of its own block to go on with, and may stand in for others."""
+        return any(number not in self.used for number in self.page_code)
+
     def _take(self, key: RequestKey, label: str) -> Exchange | None:
         """Take an unused recorded response to this request, preferring the same web page, then the same block."""
         unused = self._unused.get(key.lookup)
@@ -122,11 +132,12 @@ class RecordedResponses:
         unused.remove(best)
         self._last[key.lookup] = best
         self._refused.discard(best)
-        self.used.add(best)
         return best
 
     def _answer_unrecorded(self, question: Question, key: RequestKey, label: str, doubt: str) -> Reply:
         """Answer a request that the run never made, if possible with what this block got in the same loop iteration."""
+        if drives_the_page(question.block):
+            self.page_code.append(question.number)
         exchange = self._by_place.get((label, question.passes))
         if exchange and _is_reusable(exchange, key) and (exchange.succeeded or doubt):
             return self._reuse(exchange, question, key, doubt)
@@ -140,7 +151,7 @@ class RecordedResponses:
     def _reuse(self, exchange: Exchange, question: Question, key: RequestKey, doubt: str) -> Reply:
         """Answer with a recorded response that may not apply. `doubt` says why the step is then uncertain, if it is."""
         answer = replace(exchange.answer, assumed=_AS_IN_THE_RUN if doubt else _ACCEPTED)
-        self.used.add(exchange)
+        self.used[question.number] = exchange
         if doubt:
             self.doubts[question.number] = doubt
         if not exchange.succeeded:
@@ -182,7 +193,7 @@ def _as_recorded(exchange: Exchange, key: RequestKey) -> Response | Result:
     if key.exact != exchange.key.exact:  # A read, with other headers.
         return replace(exchange.answer, assumed="it gets the same answer with other headers")
     if key.page != exchange.key.page:
-        return replace(exchange.answer, assumed="it finds the page as it was, although the block before it differs")
+        return replace(exchange.answer, assumed=SAME_PAGE)
     return exchange.answer
 
 
@@ -202,6 +213,8 @@ def _within_time_limit(answer: Response | Result, exchange: Exchange, key: Reque
 
 
 def _why_no_answer(question: Question, key: RequestKey, *, is_repeat: bool) -> str:
+    if drives_the_page(question.block):
+        return "the run did not run this code, with these inputs, in its browser"
     if is_repeat:
         return "it asks more often than the run did"
     for unknown in unknowns_in([key.parts, dict(question.inputs)]):

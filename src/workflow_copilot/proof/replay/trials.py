@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from workflow_copilot.proof.replay.record import CannotReplay, executions_of, outcome_of, parameters_of, run_variables
@@ -53,6 +54,14 @@ class Trial:
     @property
     def steps(self) -> list[Step]:
         return self.simulation.steps
+
+    @property
+    def is_certain(self) -> bool:
+        return self.simulation.outcome is not Outcome.UNKNOWN
+
+    @cached_property
+    def key_of(self) -> dict[Step, RequestKey]:
+        return {self.steps[number]: key for number, key in self.keys.items()}
 
     def block(self, step: Step) -> Block:
         return self.workflow.by_label[step.label]
@@ -127,9 +136,12 @@ class Replayer:
         except ValueError as error:
             message = f"It would not start with the run's parameters: {error}."
             return Trial(workflow, names, parameters, Simulation(Outcome.FAILED, message))
-        responses = RecordedResponses(workflow, baseline.exchanges, names.labels, names.variables, cautious)
+        responses = self._responses(baseline, workflow, names, cautious)
         simulation = self._simulate(text, responses, baseline.run, baseline.browser | parameters)
         return Trial(workflow, names, parameters, simulation, responses.keys.by_step, responses)
+
+    def _responses(self, baseline: Baseline, workflow: Analysis, names: OldNames, cautious: bool) -> RecordedResponses:
+        return RecordedResponses(workflow, baseline.exchanges, names.labels, names.variables, cautious)
 
     def _names(self, old: WorkflowText, new: WorkflowText) -> OldNames:
         if (key := (old.text, new.text)) not in self._old_names:
@@ -149,7 +161,7 @@ class Replayer:
 
 
 def changed_page_code(base: WorkflowText, text: WorkflowText) -> set[str]:
-    """Find the labels of code blocks that use the browser and whose code is not in `base`. Replay cannot test those."""
+    """Find the labels of code blocks that use the browser and whose code is not in `base`."""
     old, new = base.workflow_or_empty, text.workflow_or_empty
     blocks = list(filter(drives_the_page, new.blocks))
     renamed = OldNames(old, new).variables if blocks else ()

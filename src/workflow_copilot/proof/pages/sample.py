@@ -1,0 +1,217 @@
+"""Picks the few runs on whose pages changed page code is replayed, and has the browser's workers judge them."""
+
+import hashlib
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from functools import partial
+
+from workflow_copilot.browser import chromium
+from workflow_copilot.proof.batches import run_in_batches
+from workflow_copilot.proof.pages.judging import RunWithPages, judge_each
+from workflow_copilot.proof.pages.site_changes import count_current
+from workflow_copilot.proof.replay.judging import Candidate, StoredRun, stopped
+from workflow_copilot.proof.replay.request_keys import effective_fields
+from workflow_copilot.proof.replay.trials import changed_page_code
+from workflow_copilot.proof.report import BROKEN, SAME, UNKNOWN
+from workflow_copilot.resources import Resources
+from workflow_copilot.runs import chains
+from workflow_copilot.store import Tx, organizations, runs, workflows
+from workflow_copilot.store.chains import latest_tests
+from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.v1.replay_pb2 import ApartReason, RunReplay
+from workflow_copilot.workers.pool import CapExceeded, WorkerDied
+from workflow_copilot.workflow import WorkflowText
+from workflow_copilot.workflow.model.blocks.effects import drives_the_browser
+
+TESTS_LOOKED_AT = 10
+MAX_REMEMBERED = 256
+
+_ALL_BYTES = 1 << 40
+_NO_PAGES_OF_CODE = "Skyvern keeps no pages of code blocks; a test run captures them"
+_NOT_SAMPLED = "it is not among the runs whose pages were replayed"
+
+_same: OrderedDict[bytes, bytes] = OrderedDict()
+"""The latest SAME verdicts, by a hash of all that they depend on. A text is replayed again on its way to Skyvern."""
+
+
+@dataclass
+class _Sampled:
+    run: Run
+    stored: StoredRun
+    is_of_another_draft: bool = False
+    packed: bytes = b""
+
+
+@dataclass
+class PageProof:
+    """Replays changed page code on pages, after the ordinary replay. `run` fills in the fields after `verdicts`."""
+
+    resources: Resources
+    organization: str
+    workflow_id: str
+    candidate: Candidate
+    verdicts: dict[str, RunReplay]
+    """The ordinary verdicts by run id, the most informative run first. Those on pages replace them."""
+    tests: list[RunReplay] = field(default_factory=list)
+    stopped_early: bool = False
+    why_no_pages: str = ""
+    """Why the code could be replayed on no run's pages, if some run needed that."""
+
+    async def run(self) -> None:
+        needing = [verdict for verdict in self.verdicts.values() if verdict.needs_pages]
+        why_none = {verdict.run_id: _NO_PAGES_OF_CODE for verdict in needing if verdict.recorded_as_code}
+        tests = await self._tests()
+        if not (needing or tests):
+            return
+        sample: list[_Sampled] = []
+        try:
+            if why := chromium.why_unavailable():
+                raise chromium.NoBrowser(why)
+            sample = await self._with_pages([one for one in needing if one.run_id not in why_none], tests, why_none)
+            await self._judge(sample)
+        except chromium.NoBrowser as why:
+            sample, why_none = [], {verdict.run_id: str(why) for verdict in needing}
+        untried = [one for one in needing if one is self.verdicts[one.run_id] and one.verdict == UNKNOWN]
+        for verdict in untried:
+            verdict.reason += f" Its page code was not tried, since {why_none.get(verdict.run_id, _NOT_SAMPLED)}."
+        if untried and not sample:
+            self.why_no_pages = next(reversed(why_none.values()), "")
+
+    async def _tests(self) -> list[_Sampled]:
+        """Choose the test runs whose page code the text changes: the workflow's own, and the latest of any draft."""
+        text = self.candidate.text
+        if "page" not in text.text or "code" not in text.text:
+            return []
+        read = self.resources.database.read
+        if not (run_ids := await read(latest_tests, self.organization, self.workflow_id, TESTS_LOOKED_AT)):
+            return []
+        tests = [one for one in await self._read(run_ids) if one.stored[1]]
+        latest = self.resources.text(
+            self.organization, (await read(workflows.get, self.organization, self.workflow_id)).yaml
+        )
+        standards = [latest, *filter(None, [self.candidate.base_text])]
+        kinds = await self.resources.workers.run(_kinds_of_test, text, standards, [one.stored for one in tests])
+        for test, (_, is_own) in zip(tests, kinds, strict=True):
+            test.is_of_another_draft = not is_own
+        tests = [test for test, (is_changed, _) in zip(tests, kinds, strict=True) if is_changed]
+        own = {test.run.inputs_json: test for test in reversed(tests) if not test.is_of_another_draft}
+        return [*sorted(own.values(), key=tests.index), *[test for test in tests if test.is_of_another_draft][:1]]
+
+    async def _with_pages(
+        self, needing: list[RunReplay], tests: list[_Sampled], why_none: dict[str, str]
+    ) -> list[_Sampled]:
+        """Make the sample, newest first, and get its pages. Runs that completed show most, so they fill most of it."""
+        resources, limit = self.resources, self.resources.settings.page_replay_runs
+        organization = await resources.database.read(organizations.get, self.organization)
+        good, failed = ([one.run_id for one in needing if one.completed is wanted] for wanted in (True, False))
+        tests = tests[: max(limit // 2, limit - len(needing))]
+        limit -= len(tests)
+        run_ids = await chains.sample(resources, organization, failed, max(limit // 3, limit - len(good)))
+        run_ids += await chains.sample(resources, organization, good, limit - len(run_ids))
+        sample = [*await self._read(run_ids), *tests]
+        seconds = resources.settings.page_replay_seconds
+        found = await chains.get(resources, organization, [one.run.run_id for one in sample], seconds)
+        for one, kept in zip(sample, found, strict=True):
+            one.packed = kept.packed
+            why_none |= {kept.run_id: kept.why_none} if kept.why_none else {}
+        with_pages = [one for one in sample if one.packed]
+        return sorted(with_pages, key=lambda one: one.run.start_time.ToMicroseconds(), reverse=True)
+
+    async def _read(self, run_ids: list[str]) -> list[_Sampled]:
+        async def read(tx: Tx) -> list[tuple[runs.StoredRun | None, runs.RunToReplay | None]]:
+            headers = [await runs.find(tx, self.organization, run_id, whole=False) for run_id in run_ids]
+            return list(
+                zip(headers, await runs.read_for_replay(tx, self.organization, run_ids, _ALL_BYTES), strict=True)
+            )
+
+        sample = []
+        for header, found in await self.resources.database.read(read):
+            if header and found:
+                run = Run.FromString(found.body)
+                if not run.HasField("start_time"):
+                    run.start_time.CopyFrom(header.run.create_time)
+                text = None if found.text is None else self.resources.text(self.organization, found.text)
+                sample.append(_Sampled(run, (found.body, text)))
+        return sample
+
+    async def _judge(self, sample: list[_Sampled]) -> None:
+        """Judge the sample within the time for pages. Raises NoBrowser."""
+        current = await self._count_current(sample)
+        seconds, has_started = self.resources.settings.page_replay_seconds, False
+        job, browsers = partial(judge_each, self.candidate), self.resources.workers.browsers
+        input_groups: dict[str, int] = {}
+        for position, one in enumerate(sample):
+            key = self._key(one)
+            if key in _same:
+                verdict = RunReplay.FromString(_same[key])
+            else:
+                if not has_started:
+                    has_started = await self._start_browser()
+                # One at a time, since a batch of several would be taken for stuck.
+                done, seconds = await run_in_batches(
+                    browsers, job, [(one.stored, one.packed)], _stopped, seconds=seconds
+                )
+                if not done:
+                    self.stopped_early = position < current
+                    return
+                verdict = done[0]
+                _remember(key, verdict)
+            if verdict.HasField("pages"):
+                verdict.pages.input_group = input_groups.setdefault(one.run.inputs_json, len(input_groups) + 1)
+                if position >= current:
+                    verdict.pages.apart_reason = ApartReason.APART_REASON_SITE_CHANGED
+                elif one.is_of_another_draft and verdict.verdict != SAME:
+                    verdict.pages.apart_reason = ApartReason.APART_REASON_OTHER_DRAFT
+            self._keep(verdict)
+
+    async def _start_browser(self) -> bool:
+        try:
+            await self.resources.workers.browsers.run(chromium.start)
+        except (CapExceeded, WorkerDied) as error:
+            raise chromium.NoBrowser(f"Chromium did not start: {error}") from None
+        return True
+
+    async def _count_current(self, sample: list[_Sampled]) -> int:
+        if len(sample) < 2:
+            return len(sample)
+        try:
+            return await self.resources.workers.run(count_current, [one.packed for one in sample])
+        except (CapExceeded, WorkerDied):
+            return len(sample)
+
+    def _keep(self, verdict: RunReplay) -> None:
+        ordinary = self.verdicts.get(verdict.run_id)
+        if ordinary is None:
+            self.tests += [verdict] if verdict.HasField("pages") or verdict.stopped else []
+        elif ordinary.verdict != BROKEN or verdict.pages.block_labels or verdict.verdict == BROKEN:
+            # A later step that is sure to fail still counts if the pages could not take the code to its end.
+            self.verdicts[verdict.run_id] = verdict
+
+    def _key(self, one: _Sampled) -> bytes:
+        (body, that_ran), candidate = one.stored, self.candidate
+        texts = self.organization, candidate.text.text, that_ran and that_ran.text, candidate.masked, candidate.run_code
+        return hashlib.sha256(body + one.packed + ascii(texts).encode()).digest()
+
+
+def _remember(key: bytes, verdict: RunReplay) -> None:
+    if verdict.verdict == SAME:
+        _same[key] = verdict.SerializeToString()
+        if len(_same) > MAX_REMEMBERED:
+            _same.popitem(last=False)
+
+
+def _stopped(run: RunWithPages, error: Exception, cap: float) -> RunReplay:
+    return stopped(run[0], error, cap)
+
+
+def _kinds_of_test(
+    text: WorkflowText, standards: list[WorkflowText], tests: list[StoredRun]
+) -> list[tuple[bool, bool]]:
+    """Tell of each test whether `text` changes its page code, and whether it used the browser as a standard does."""
+    own = list(map(_browser_steps, standards))
+    return [(bool(changed_page_code(ran, text)), _browser_steps(ran) in own) for _, ran in tests if ran]
+
+
+def _browser_steps(text: WorkflowText) -> list[object]:
+    blocks = filter(drives_the_browser, text.workflow_or_empty.blocks)
+    return [effective_fields(block.data, block.shape, ["label", "next_block_label"]) for block in blocks]

@@ -1,0 +1,191 @@
+"""Supplies a simulation with a run's recorded responses, and gives changed page code the run's pages to act on.
+
+One playback lasts for the whole simulation. A browser step that gets its recorded result moves the playback past its
+own pages, so that changed code must begin and end where the steps around it did.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+from workflow_copilot.browser.chain import Chain, RecordedPage, Source
+from workflow_copilot.browser.playback import Finding, Playback
+from workflow_copilot.browser.tokens import secret_values
+from workflow_copilot.proof.replay.request_keys import RequestKey
+from workflow_copilot.proof.replay.responses import SAME_PAGE, Exchange, RecordedResponses
+from workflow_copilot.proof.replay.trials import Baseline, OldNames
+from workflow_copilot.workflow.model.blocks.effects import drives_the_browser, drives_the_page
+from workflow_copilot.workflow.model.parts import Workflow
+from workflow_copilot.workflow.simulation.page_driver import PageCall, PageDriver
+from workflow_copilot.workflow.simulation.steps import Outcome, Step
+from workflow_copilot.workflow.simulation.variables import starting_values
+from workflow_copilot.workflow.simulation.world import Question, Reply, Result, Status
+
+Place = tuple[str, int]
+"""One execution of a block in the run: its label, and how often it had already run."""
+
+_LEADING_FIELDS = ("url", "navigation_goal", "prompt")
+"""The fields of a model-driven block that decide on which page it ends."""
+
+
+@dataclass
+class Call:
+    """One use of the browser by code, with what it gave."""
+
+    step_number: int
+    line: int
+    url: str
+    result: Any = None
+
+
+class PagedResponses(RecordedResponses):
+    """The world for simulating a changed text on a run that has pages."""
+
+    def __init__(self, baseline: Baseline, chain: Chain, workflow: Workflow, names: OldNames, cautious: bool) -> None:
+        super().__init__(workflow, baseline.exchanges, names.labels, names.variables, cautious)
+        then = self._then = baseline.trial
+        self._numbers = {id(key): number for number, key in then.keys.items()}
+        self._places = _places_of(then.steps)
+        self._has_completed = then.simulation.outcome is Outcome.COMPLETED
+        self.fell_back = _code_that_fell_back(then.steps) if self._has_completed else []
+        """The run's code steps that failed, after which a conditional sent it on to other blocks."""
+        self.chain, self._resumed = _without_steps(chain, {self._places[step] for step in self.fell_back})
+        variables = starting_values(then.workflow, then.parameters)
+        secrets = secret_values(chain, variables, baseline.run.typed_passwords)
+        self.playback = Playback(self.chain, secrets, run_failed=not self._has_completed)
+        self.on_pages: list[int] = []
+        """The steps whose code was run on the pages."""
+        self.calls: list[Call] = []
+        self.stop: tuple[int, Finding] | None = None
+        """The first step at which the browser leaves the pages, and how. Later steps are answered without them."""
+        self.out_of_turn: int | None = None
+        """The first step that makes a request of the run when more or less has been done on the site than then."""
+
+    def answer(self, question: Question) -> Reply:
+        self._note_finding()
+        reply, number = super().answer(question), question.number
+        if self.stop or self.chain.source is Source.FAILURE or number not in self.keys.by_step:
+            return reply
+        key, exchange = self.keys.by_step[number], self.used.get(number)
+        if not drives_the_browser(key.block):
+            if exchange and self.out_of_turn is None and not self._is_in_turn(exchange):
+                self.out_of_turn = number
+        elif exchange:
+            self._pass_over(number, key, exchange)
+            if isinstance(reply, Result) and reply.assumed == SAME_PAGE and not self.stop:
+                return replace(reply, assumed="")
+        elif number not in self.on_pages:
+            self._lose_track(number)
+        return reply
+
+    def finish(self) -> None:
+        """Check, after a simulation that went as far as the run, that none of the run's actions is left undone."""
+        self._note_finding()
+        if self.on_pages and not self.stop:
+            self.playback.finish()
+            self._note_finding()
+
+    def replaced(self) -> list[Step]:
+        """List the run's browser steps whose recorded results the simulation did not use."""
+        kept = set(map(self._step_of, self.used.values()))
+        return [step for step, key in self._then.key_of.items() if drives_the_browser(key.block) and step not in kept]
+
+    def has_pages_of(self, step: Step) -> bool:
+        return any((page.block, page.execution) == self._places[step] for page in self.chain.pages)
+
+    @property
+    def is_where_code_failed(self) -> bool:
+        """Whether the playback is on a page that may look as it does only because code had just failed in the run."""
+        return self.playback.next_page in self._resumed
+
+    def _answer_unrecorded(self, question: Question, key: RequestKey, label: str, doubt: str) -> Reply:
+        failed = self._then.simulation.ended_at
+        has_pages = self.chain.source is not Source.FAILURE or (failed is not None and failed.label == label)
+        if self.stop or not (drives_the_page(question.block) and has_pages):
+            return super()._answer_unrecorded(question, key, label, doubt)
+        self.page_code.append(question.number)
+        self.on_pages.append(question.number)
+        return _WatchedDriver(self.playback, question.number, self.calls)
+
+    def _pass_over(self, number: int, key: RequestKey, exchange: Exchange) -> None:
+        if (
+            any(key.parts.get(name) != exchange.key.parts.get(name) for name in _LEADING_FIELDS)
+            and number in self.doubts
+        ):
+            self._lose_track(number)
+            return
+        self.playback.pass_over(*self._places[self._step_of(exchange)])
+        if self.playback.finding:
+            self.stop = number, self.playback.finding
+
+    def _lose_track(self, number: int) -> None:
+        self.stop = number, Finding("unknown", 0, "", "no record shows on which page it would now leave the browser")
+
+    def _note_finding(self) -> None:
+        if self.playback.finding and self.on_pages and not self.stop:
+            self.stop = self.on_pages[-1], self.playback.finding
+
+    def _is_in_turn(self, exchange: Exchange) -> bool:
+        earlier = {self._places[step] for step in self._then.steps[: self._numbers[id(exchange.key)]]}
+        return all(
+            ((page.block, page.execution) in earlier) == (index < self.playback.next_page)
+            for index, page in enumerate(self.chain.pages)
+            if any(action.kind in ("click", "press") for action in page.actions[-1:])
+        )
+
+    def _step_of(self, exchange: Exchange) -> Step:
+        return self._then.steps[self._numbers[id(exchange.key)]]
+
+
+@dataclass
+class _WatchedDriver(PageDriver):
+    """Notes each call, so that a failure or a wrong value can be traced to its line and its page."""
+
+    playback: Playback
+    step_number: int
+    calls: list[Call]
+
+    def call(self, call: PageCall) -> Any:
+        noted = Call(self.step_number, call.line, self.playback.url)
+        self.calls.append(noted)
+        noted.result = self.playback.call(call)
+        return noted.result
+
+    def downloaded_files(self) -> list[Any]:
+        return self.playback.downloaded_files()
+
+
+def _places_of(steps: list[Step]) -> dict[Step, Place]:
+    executions: Counter[str] = Counter()
+    places = {}
+    for step in steps:
+        places[step] = step.label, executions[step.label]
+        executions[step.label] += 1
+    return places
+
+
+def _code_that_fell_back(steps: list[Step]) -> list[Step]:
+    return [
+        step
+        for step, following in pairwise(steps)
+        if (step.block_type, step.status, following.block_type) == ("code", Status.FAILED, "conditional")
+    ]
+
+
+def _without_steps(chain: Chain, places: set[Place]) -> tuple[Chain, set[int]]:
+    """Take some steps out of a chain, so that code can be run on the pages of their fallbacks.
+
+    Also returns the positions of the pages that came next, unless one was opened afresh at its own address.
+    """
+    pages: list[RecordedPage] = []
+    resumed, is_next = set(), False
+    for page in chain.pages:
+        if (page.block, page.execution) in places:
+            is_next = True
+            continue
+        if is_next and page.goto != page.url:
+            resumed.add(len(pages))
+        pages.append(page.model_copy(update={"follows_gap": False}) if is_next else page)
+        is_next = False
+    return (chain.model_copy(update={"pages": tuple(pages)}), resumed) if pages else (chain, set())

@@ -1,0 +1,290 @@
+"""The verdict on changed page code, given one run and its pages."""
+
+import json
+
+import pytest
+
+from tests.support.page_replay import (
+    LINES,
+    OPEN,
+    READ,
+    SIGN_IN,
+    as_run,
+    booked,
+    booking,
+    code,
+    on_pages,
+    text_of,
+    with_fallback,
+)
+from tests.support.portal import CODE, INVOICES, LIST, PASSWORD, SITE, RecordedRun, act, invoice, portal_run
+from tests.support.replay import changed, judge, name
+from tests.support.runs import ran
+from workflow_copilot.browser.chain import Chain, RecordedPage, Source
+from workflow_copilot.v1.replay_pb2 import PageSource
+
+pytestmark = pytest.mark.usefixtures("browser")
+
+WRONG_COLUMN = {"#amount": "#tax"}
+WRONG_ROW = {"name=number": 'name="INV-1001"'}
+STALE = {'name="Sign in"': 'name="Log in"'}
+PAYS = {"return": 'await page.click("form button")\nreturn'}
+
+
+def words(replay):
+    return " ".join([replay.difference, replay.reason, *replay.assumptions])
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        [code()],
+        [code(LINES[:4], label="enter"), OPEN, READ],
+        [SIGN_IN, code(LINES[4:5]), READ],
+        [SIGN_IN, OPEN, code(LINES[5:])],
+        [code(LINES[:2], label="a"), code(LINES[2:5], label="b"), code(LINES[5:], label="c")],
+        [code(replacements={"return {": 'return {"extracted_information": {', "()}": "()}}"})],
+    ],
+    ids=["all", "the first", "the middle", "the last", "split otherwise", "wrapped"],
+)
+def test_code_may_stand_in_for_any_of_the_blocks(blocks):
+    replay = on_pages(text_of(*blocks), portal_run())
+    assert name(replay) == "SAME", words(replay)
+    assert replay.pages.block_labels == [block["label"] for block in blocks if block["block_type"] == "code"]
+    assert replay.pages.blocks_differ and replay.pages.source == PageSource.PAGE_SOURCE_MODEL
+    assert "finds the page as it was" not in words(replay)
+
+
+def test_a_stale_selector_is_broken_at_its_line():
+    text = changed(CODE, STALE)
+    replay = on_pages(text, portal_run())
+    assert (name(replay), replay.failed_block_label, replay.pages.code_line) == ("BROKEN", "read", 4)
+    assert "Log in" in text.splitlines()[replay.pages.line - 1] and replay.pages.url == f"{SITE}/login"
+    assert "Sign in" in replay.reason and not replay.pages.block_labels
+
+
+@pytest.mark.parametrize(
+    ("block", "line", "found"),
+    [
+        (code(replacements=WRONG_ROW), 5, "INV-1001"),
+        (code(replacements={'"ana"': '"bob"'}), 4, "bob"),
+        (code(replacements=PAYS), 6, "Pay"),
+        (code([*LINES[:4], 'return {"amount": "87.00"}']), 0, "INV-1002"),
+        (code(replacements=WRONG_COLUMN), 6, 'was "87.00" and would be "0.00"'),
+        (code(replacements={'{"amount"': '{"total"'}), 0, "output.amount"),
+        (code(replacements={'{"amount"': '{"paid": True, "amount"'}), 0, "output.paid"),
+        (code(LINES[:5]), 0, "87.00"),
+    ],
+    ids=["row", "value", "extra write", "left undone", "column", "other name", "more", "nothing"],
+)
+def test_code_that_does_something_else_differs(block, line, found):
+    replay = on_pages(text_of(block), portal_run())
+    assert (name(replay), replay.pages.differs, replay.pages.code_line) == ("CHANGED", True, line), words(replay)
+    assert found in words(replay) and PASSWORD not in str(replay)
+
+
+def test_a_later_block_that_would_start_on_another_page_differs():
+    replay = on_pages(text_of(code(LINES[:4]), READ), portal_run())
+    assert (name(replay), replay.pages.differs, replay.block_label) == ("CHANGED", True, "read")
+
+
+def test_code_after_a_changed_goal_is_unknown():
+    replay = on_pages(text_of(SIGN_IN, OPEN | {"navigation_goal": "Open the orders."}, code(LINES[5:])), portal_run())
+    assert (name(replay), replay.block_label, replay.pages.block_labels) == ("UNKNOWN", "open_invoice", [])
+
+
+def test_a_secret_that_the_code_respells_is_not_shown():
+    replay = on_pages(text_of(code(replacements={'fill("ana")': "fill(password[::-1])"})), portal_run())
+    assert name(replay) == "CHANGED" and PASSWORD[::-1] not in str(replay) and PASSWORD not in str(replay)
+
+
+def test_the_base_is_judged_on_the_pages_too():
+    broken, wrong = (text_of(code(replacements=one)) for one in (STALE, WRONG_COLUMN))
+    retitled = [changed(text, {"Read an invoice": "Invoices"}) for text in (broken, wrong)]
+    assert on_pages(retitled[0], portal_run(), base=broken).already_broken
+    assert on_pages(retitled[1], portal_run(), base=wrong).already_broken
+    assert not on_pages(text_of(code(replacements=WRONG_ROW)), portal_run(), base=wrong).already_broken
+    assert not on_pages(broken, portal_run(), base=text_of(code())).already_broken
+
+
+# What is sent on
+
+BOOKS = text_of(SIGN_IN, OPEN, READ, booking("read_output.extracted_information"))
+
+
+def on_a_booking(*blocks, **settings):
+    recorded = portal_run()
+    return on_pages(text_of(*blocks, **settings), recorded, BOOKS, as_run(recorded, booked()))
+
+
+def test_data_that_is_sent_on_may_have_any_shape_on_the_way():
+    block = code(replacements={'{"amount"': '{"id": 7, "sum"'})
+    assert name(on_a_booking(block, booking("fast_output") | {"body": {"amount": "{{ fast_output.sum }}"}})) == "SAME"
+
+
+def test_a_wrong_column_is_traced_from_the_request_to_its_line():
+    replay = on_a_booking(code(replacements=WRONG_COLUMN), booking("fast_output"))
+    assert replay.difference == 'In "book", body.amount was "87.00" and would be "0.00".'
+    assert (replay.block_label, replay.pages.code_line, replay.pages.url) == ("fast", 6, f"{SITE}/invoices/INV-1002")
+
+
+def test_a_request_that_now_comes_before_the_work_on_the_site_differs():
+    replay = on_a_booking(booking("x") | {"body": {"amount": "87.00"}}, code())
+    assert name(replay) == "CHANGED" and "another point" in replay.difference
+
+
+def test_with_a_webhook_other_blocks_are_a_change_but_not_a_fault():
+    hook = {"webhook_callback_url": "https://hooks.example/done"}
+    right, wrong = (
+        on_pages(text_of(code(replacements=one), **hook), portal_run(), text_of(SIGN_IN, OPEN, READ, **hook))
+        for one in ({}, WRONG_COLUMN)
+    )
+    assert (name(right), right.pages.differs) == ("CHANGED", False) and "webhook" in right.difference
+    assert wrong.pages.differs
+
+
+def with_a_last_block(block, **fields):
+    recorded = portal_run().block(block["label"], block["block_type"], output={"status": "completed"}, **fields)
+    return recorded.step(f"{SITE}/invoices/INV-1002", invoice("INV-1002"), act("complete")), text_of(
+        SIGN_IN, OPEN, READ, block
+    )
+
+
+def test_a_validation_that_is_dropped_is_a_change():
+    recorded, that_ran = with_a_last_block({"block_type": "validation", "label": "check", "complete_criterion": "Paid"})
+    replay = on_pages(text_of(code()), recorded, that_ran)
+    assert name(replay) == "CHANGED" and 'check of "check"' in replay.difference
+
+
+def test_data_that_was_read_before_the_last_block_counts():
+    recorded, that_ran = with_a_last_block({"block_type": "navigation", "label": "idle", "navigation_goal": "Stay."})
+    assert name(on_pages(text_of(code()), recorded, that_ran)) == "SAME"
+    assert on_pages(text_of(code(replacements=WRONG_COLUMN)), recorded, that_ran).pages.differs
+
+
+# Loops
+
+
+def loop(*blocks):
+    over = {"block_type": "for_loop", "label": "each", "loop_variable_reference": "{{ number.split() }}"}
+    return over | {"loop_blocks": list(blocks)}
+
+
+def in_a_loop(*blocks):
+    numbers, done = ["INV-1001", "INV-1003"], {"status": "completed"}
+    recorded = RecordedRun(number=" ".join(numbers), password=PASSWORD)
+    for number in numbers:
+        recorded.block("open_invoice", output=done, url=f"{SITE}/invoices")
+        recorded.step(f"{SITE}/invoices", LIST, act("click", f"//a[.='{number}']"), after=invoice(number))
+        recorded.block("read", "extraction", output=done | {"extracted_information": {"amount": INVOICES[number]}})
+        recorded.step(f"{SITE}/invoices/{number}", invoice(number), act("extract"))
+    that_ran = text_of(loop(OPEN | {"url": f"{SITE}/invoices", "navigation_goal": "Open {{ current_value }}."}, READ))
+    run = as_run(recorded, before=[ran("each", block_type="for_loop", loop_values_json=json.dumps(numbers))])
+    return on_pages(text_of(*blocks), recorded, that_ran, run)
+
+
+ONE = [f'await page.goto("{SITE}/invoices")\n', 'await page.get_by_role("link", name=one).click()\n']
+EACH_PASS = ['one = "{{ current_value }}"\n', *ONE, LINES[5]]
+ALL_AT_ONCE = ["found = []\nfor one in number.split():\n", *(f"    {line}" for line in ONE)]
+ALL_AT_ONCE += ['    found.append({"amount": await page.text_content("#amount")})\nreturn found\n']
+
+
+def test_code_may_stand_in_within_a_loop_or_for_all_of_it():
+    assert name(in_a_loop(loop(code(EACH_PASS)))) == name(in_a_loop(code(ALL_AT_ONCE))) == "SAME"
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        loop(code(EACH_PASS, WRONG_COLUMN)),
+        loop(code(EACH_PASS, {"{{ current_value }}": "INV-1001"})),
+        code(ALL_AT_ONCE, {"return found": "return found[:1]"}),
+        code(ALL_AT_ONCE, {"split()": "split()[:1]"}),
+    ],
+)
+def test_each_pass_of_a_loop_counts(block):
+    assert in_a_loop(block).pages.differs
+
+
+# Fallbacks and failures
+
+
+def test_a_fallback_that_is_not_needed_is_no_loss():
+    assert name(on_pages(with_fallback(code()), portal_run())) == "SAME"
+
+
+def test_without_pages_a_fallback_is_not_taken_for_a_skipped_write():
+    text = changed(with_fallback(code()), {"not (fast_output | default(none))": "number == ''"})
+    replay = judge(text, as_run(portal_run()), text_of(SIGN_IN, OPEN, READ))
+    assert (name(replay), replay.needs_pages, replay.recorded_as_code) == ("UNKNOWN", True, False)
+
+
+def test_code_whose_failure_the_fallback_catches_does_less():
+    replay = on_pages(with_fallback(code(replacements=STALE)), portal_run())
+    assert (name(replay), replay.does_less, replay.pages.code_line) == ("CHANGED", True, 4)
+    assert "pass over a failure" in replay.reason and not replay.pages.block_labels
+
+
+def after_falling_back(block):
+    recorded, that_ran = portal_run(), with_fallback(code(replacements=STALE))
+    before = [ran("fast", "failed", block_type="code"), ran("choose", block_type="conditional")]
+    run = as_run(recorded, ran("result", block_type="code", output='{"amount": "87.00"}'), before=before)
+    first, *rest = (chain := recorded.chain()).pages
+    gap = RecordedPage(block="fast", url="", html="", missing="Skyvern keeps no pages of a code block")
+    chain = chain.model_copy(update={"pages": (gap, first.model_copy(update={"follows_gap": True}), *rest)})
+    return on_pages(with_fallback(block), recorded, that_ran, run, chain)
+
+
+def test_a_fix_is_proven_on_the_pages_that_the_fallback_recorded():
+    assert name(after_falling_back(code())) == "FIXED"
+    assert after_falling_back(code(replacements={'name="Sign in"': 'name="Enter"'})).does_less
+    assert after_falling_back(code(replacements=WRONG_COLUMN)).pages.differs
+
+
+@pytest.mark.parametrize("lines", [LINES[:4], LINES])
+def test_the_pages_of_a_failed_run_prove_no_fix(lines):
+    recorded = portal_run()
+    del recorded.timeline[:2]
+    recorded.block("open_invoice", status="failed").step(f"{SITE}/invoices", LIST, act("terminate"))
+    replay = on_pages(text_of(code(lines)), recorded, run=as_run(recorded, status="failed"))
+    assert (name(replay), replay.pages.differs, replay.pages.block_labels) == ("UNKNOWN", False, [])
+
+
+def test_the_page_of_a_failure_shows_only_what_a_selector_finds():
+    that_ran, text = (text_of(code([f'await page.click("{selector}")'])) for selector in ("#pay", "form button"))
+    page = RecordedPage(block="fast", url=f"{SITE}/invoices/INV-1002", html=invoice("INV-1002"))
+    recorded = RecordedRun(number="INV-1002", password=PASSWORD).block("fast", "code", status="failed")
+    chain = Chain(source=Source.FAILURE, pages=(page,))
+    replay = on_pages(text, recorded, that_ran, as_run(recorded, status="failed"), chain)
+    assert (name(replay), replay.pages.source) == ("UNKNOWN", PageSource.PAGE_SOURCE_FAILURE)
+    assert "Pay" in replay.reason and "Only a test run" in replay.reason and not replay.pages.block_labels
+
+
+# Test runs
+
+
+def on_a_test(blocks, *later, status="completed"):
+    chain = portal_run().chain()
+    pages = tuple(page.model_copy(update={"block": "fast", "styles": ""}) for page in chain.pages)
+    chain = chain.model_copy(update={"pages": pages, "source": Source.TEST})
+    recorded = RecordedRun(number="INV-1002", password=PASSWORD).block("fast", "code", output={"amount": "87.00"})
+    run = as_run(recorded, *later, status=status, copilot_test=True)
+    return on_pages(text_of(*blocks), recorded, text_of(code(), booking("fast_output")), run, chain)
+
+
+@pytest.mark.parametrize(
+    ("later", "status"),
+    [
+        (booked(), "completed"),
+        (ran("book", "skipped", block_type="http_request"), "completed"),
+        (ran("copilot_stop_1", "cancelled", block_type="terminate"), "cancelled"),
+    ],
+    ids=["whole", "held back", "stopped"],
+)
+def test_a_change_to_code_is_judged_on_the_pages_of_its_test(later, status):
+    changes = [{'get_by_label("User name")': 'locator("#user")'}, WRONG_COLUMN, STALE]
+    same, wrong, stale = (
+        on_a_test([code(replacements=one), booking("fast_output")], later, status=status) for one in changes
+    )
+    assert [name(same), name(wrong), name(stale)] == ["SAME", "CHANGED", "BROKEN"], words(same)
+    assert not same.pages.blocks_differ and ("where the test stopped" in words(same)) == (status == "cancelled")
