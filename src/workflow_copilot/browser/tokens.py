@@ -11,6 +11,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html.parser import HTMLParser
+from itertools import islice
 from secrets import token_hex
 from typing import Any, NamedTuple
 from urllib.parse import unquote, unquote_plus
@@ -19,7 +20,12 @@ from workflow_copilot.browser.chain import STAMP, Action, Chain, RecordedPage
 from workflow_copilot.workflow.limits import DEPTH_CEILING
 from workflow_copilot.workflow.secrets.names import is_password_field
 from workflow_copilot.workflow.secrets.redact import repeats_of, secrets_in
-from workflow_copilot.workflow.secrets.shapes import is_distinctive, looks_generated
+from workflow_copilot.workflow.secrets.shapes import (
+    generated_words,
+    is_distinctive,
+    looks_generated,
+    looks_like_password,
+)
 from workflow_copilot.workflow.simulation.unknown import Unknown
 
 TOKEN = re.compile(r"__MASKED_page_[0-9a-f]{12}__")
@@ -28,9 +34,10 @@ TYPED = "(typed)"
 
 _LONGEST_DATA_URL = 1000
 _RAW_TEXT = ("script", "style", "xmp", "iframe", "noembed", "noframes")
-_SECRET_NAME = re.compile(r"csrf|xsrf|token|nonce|secret|session|api.?key|signature", re.I)
+_SECRET_NAME = re.compile(r"csrf|xsrf|token|nonce|secret|session|api.?key|signature|passw", re.I)
 _ADDRESSES = ("href", "src", "action", "formaction")
 _QUERY_VALUE = re.compile(r"(?<==)[^&#=]+")
+_PATH_PARAMETER = re.compile(r";(\w+)=([^;?#/]+)")
 _REMAINS = "\0"
 
 
@@ -154,27 +161,36 @@ def _secrets_of(pages: Sequence[RecordedPage], documents: list[_Document], input
     """Find the values that are secret wherever they occur in a chain."""
     secrets: set[str] = set()
     hidden: set[str] = set()
-    texts = {address for page in pages for address in (page.url, page.goto)}
+    addresses = {address for page in pages for address in (page.url, page.goto)}
+    texts = {part.text for document in documents for part in document if isinstance(part, _Text) and not part.inside}
+    named: set[tuple[str, str]] = set()
     for page, document in zip(pages, documents, strict=True):
-        texts.update(part.text for part in document if isinstance(part, _Text) and not part.inside)
         for tag in (part for part in document if isinstance(part, _Tag)):
-            get = tag.attributes.get
-            texts.update(get(name, "") for name in _ADDRESSES if not get(name, "").startswith("data:"))
-            named = [(name, value) for name, value in tag.attributes.items() if not name.startswith("aria-")]
+            value, stamp = tag.attributes.get("value", ""), tag.attributes.get(STAMP)
+            named.update(pair for pair in tag.attributes.items() if not pair[1].startswith("data:"))
             if tag.takes_a_secret:
-                typed = (one.value for one in page.actions if one.kind == "fill" and one.element == get(STAMP))
-                secrets.update([get("value", ""), *typed])
+                secrets.update(
+                    [value, *(one.value for one in page.actions if (one.kind, one.element) == ("fill", stamp))]
+                )
             elif tag.is_hidden_input:
-                hidden.add(get("value", ""))
-                named.append((get("name", ""), get("value", "")))
-                secrets.update([get("value", "")] if is_password_field(tag.attributes) else [])
-            elif tag.name == "meta" and not get("name", "").endswith(("-param", "_header", "_parameter")):
-                named.append((get("name", ""), get("content", "")))
-            secrets.update(value for name, value in named if _SECRET_NAME.search(name) and is_distinctive(value))
-    # A hidden input often holds a record's id, which is no secret where an address, a text or an input has it too.
-    in_the_open = "\n".join([inputs_json, *(text.partition("?")[0] for text in texts)])
-    secrets.update(value for value in hidden if looks_generated(value) and value not in in_the_open)
-    return secrets | set(filter(is_distinctive, secrets_in(list(texts))))
+                hidden.add(value)
+            if tag.is_hidden_input or tag.name == "meta":
+                named.add((tag.attributes.get("name", ""), tag.attributes.get("content", value)))
+    addresses.update(value for name, value in named if name in _ADDRESSES)
+    named.update(pair for address in addresses for pair in _PATH_PARAMETER.findall(address))
+    secrets.update(value for name, value in named if _SECRET_NAME.search(name) and _could_be_issued(value))
+    # A hidden input often holds a record's id, which is no secret where a path, a text or an input has it too.
+    in_the_open = "\n".join([inputs_json, *texts, *(address.partition("?")[0] for address in addresses)])
+    for value in hidden:
+        words = [word[0] for word in islice(generated_words(value), 10)]
+        secrets.update([value] if words and not any(word in in_the_open for word in words) else [])
+    # Classes and other words of the markup are left out, since a chance match there would spoil every page.
+    in_json = (value for _, value in named if value.startswith(("{", "[")))
+    return secrets | set(filter(is_distinctive, secrets_in([*texts, *addresses, *in_json])))
+
+
+def _could_be_issued(value: str) -> bool:
+    return looks_generated(value) or (len(value) >= 8 and looks_like_password(value))
 
 
 def _new_token(*_: object) -> str:

@@ -22,15 +22,15 @@ class ReadPages(Tool):
 
     run_id: str = ""
     page: int = 0
-    text: str = ""
+    query: str = ""
     selector: str = ""
 
     def summary(self) -> str:
-        query = self.selector or self.text
-        return f"Search the recorded pages for {query!r}" if query else "Read the recorded pages"
+        wanted = self.selector or self.query
+        return f"Search the recorded pages for {wanted!r}" if wanted else "Read the recorded pages"
 
     async def run(self, turn: TurnContext) -> ToolOutput:
-        text, selector, number = self.text.strip()[:500], self.selector.strip()[:500], max(self.page, 0)
+        text, selector, number = self.query.strip()[:500], self.selector.strip()[:500], max(self.page, 0)
         run, packed = await _chosen_run(turn, self.run_id)
         try:
             if text or selector:
