@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from conformance import browser_model, skyvern_server
-from conformance.page_replay import fidelity, recording, sites, story
+from conformance.page_replay import fallback, fidelity, recording, sites, story
 from conformance.page_replay.flows import FLOWS, PORTAL, Flow
 from conformance.page_replay.model import FlowModel
 from conformance.page_replay.recording import Recording
@@ -66,6 +66,7 @@ def main() -> None:
                     list(threads.map(lambda flow: record(server, flow, folder), missing))
                 if STORY in parts:  # Alone, since it is timed.
                     asyncio.run(story.check(server, is_short=options.count is not None))
+                    fallback.check(server)
         if with_variants := [flow for flow in flows if flow is not PORTAL]:
             compare(with_variants, folder, options.count)
 

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eworkflow_copilot/v1/edit.proto\x12\x13workflow_copilot.v1\"\xbb\x05\n\x04\x45\x64it\x12,\n\x03set\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.SetFieldH\x00\x12\x30\n\x05unset\x18\x02 \x01(\x0b\x32\x1f.workflow_copilot.v1.UnsetFieldH\x00\x12\x32\n\tadd_block\x18\x03 \x01(\x0b\x32\x1d.workflow_copilot.v1.AddBlockH\x00\x12\x38\n\x0cremove_block\x18\x04 \x01(\x0b\x32 .workflow_copilot.v1.RemoveBlockH\x00\x12\x34\n\nmove_block\x18\x05 \x01(\x0b\x32\x1e.workflow_copilot.v1.MoveBlockH\x00\x12\x38\n\x0crename_block\x18\x06 \x01(\x0b\x32 .workflow_copilot.v1.RenameBlockH\x00\x12:\n\rput_parameter\x18\x07 \x01(\x0b\x32!.workflow_copilot.v1.PutParameterH\x00\x12@\n\x10remove_parameter\x18\x08 \x01(\x0b\x32$.workflow_copilot.v1.RemoveParameterH\x00\x12@\n\x10rename_parameter\x18\t \x01(\x0b\x32$.workflow_copilot.v1.RenameParameterH\x00\x12\x36\n\x0bset_setting\x18\n \x01(\x0b\x32\x1f.workflow_copilot.v1.SetSettingH\x00\x12:\n\runset_setting\x18\x0b \x01(\x0b\x32!.workflow_copilot.v1.UnsetSettingH\x00\x12;\n\x0ekeep_last_page\x18\x0c \x01(\x0b\x32!.workflow_copilot.v1.KeepLastPageH\x00\x42\x04\n\x02op\"<\n\x08SetField\x12\r\n\x05label\x18\x01 \x01(\t\x12\r\n\x05\x66ield\x18\x02 \x01(\t\x12\x12\n\nvalue_json\x18\x03 \x01(\t\"*\n\nUnsetField\x12\r\n\x05label\x18\x01 \x01(\t\x12\r\n\x05\x66ield\x18\x02 \x01(\t\"\x89\x01\n\tPlacement\x12\x12\n\x05\x61\x66ter\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x06\x62\x65\x66ore\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x13\n\x06parent\x18\x03 \x01(\tH\x02\x88\x01\x01\x12\x13\n\x06\x62ranch\x18\x04 \x01(\rH\x03\x88\x01\x01\x42\x08\n\x06_afterB\t\n\x07_beforeB\t\n\x07_parentB\t\n\x07_branch\"Q\n\x08\x41\x64\x64\x42lock\x12\x12\n\nblock_json\x18\x01 \x01(\t\x12\x31\n\tplacement\x18\x02 \x01(\x0b\x32\x1e.workflow_copilot.v1.Placement\"\x1c\n\x0bRemoveBlock\x12\r\n\x05label\x18\x01 \x01(\t\"M\n\tMoveBlock\x12\r\n\x05label\x18\x01 \x01(\t\x12\x31\n\tplacement\x18\x02 \x01(\x0b\x32\x1e.workflow_copilot.v1.Placement\"/\n\x0bRenameBlock\x12\r\n\x05label\x18\x01 \x01(\t\x12\x11\n\tnew_label\x18\x02 \x01(\t\"&\n\x0cPutParameter\x12\x16\n\x0eparameter_json\x18\x01 \x01(\t\"\x1e\n\x0fRemoveParameter\x12\x0b\n\x03key\x18\x01 \x01(\t\"/\n\x0fRenameParameter\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0f\n\x07new_key\x18\x02 \x01(\t\"/\n\nSetSetting\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\x12\n\nvalue_json\x18\x02 \x01(\t\"\x1d\n\x0cUnsetSetting\x12\r\n\x05\x66ield\x18\x01 \x01(\t\"\x0e\n\x0cKeepLastPageb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eworkflow_copilot/v1/edit.proto\x12\x13workflow_copilot.v1\"\xf8\x05\n\x04\x45\x64it\x12,\n\x03set\x18\x01 \x01(\x0b\x32\x1d.workflow_copilot.v1.SetFieldH\x00\x12\x30\n\x05unset\x18\x02 \x01(\x0b\x32\x1f.workflow_copilot.v1.UnsetFieldH\x00\x12\x32\n\tadd_block\x18\x03 \x01(\x0b\x32\x1d.workflow_copilot.v1.AddBlockH\x00\x12\x38\n\x0cremove_block\x18\x04 \x01(\x0b\x32 .workflow_copilot.v1.RemoveBlockH\x00\x12\x34\n\nmove_block\x18\x05 \x01(\x0b\x32\x1e.workflow_copilot.v1.MoveBlockH\x00\x12\x38\n\x0crename_block\x18\x06 \x01(\x0b\x32 .workflow_copilot.v1.RenameBlockH\x00\x12:\n\rput_parameter\x18\x07 \x01(\x0b\x32!.workflow_copilot.v1.PutParameterH\x00\x12@\n\x10remove_parameter\x18\x08 \x01(\x0b\x32$.workflow_copilot.v1.RemoveParameterH\x00\x12@\n\x10rename_parameter\x18\t \x01(\x0b\x32$.workflow_copilot.v1.RenameParameterH\x00\x12\x36\n\x0bset_setting\x18\n \x01(\x0b\x32\x1f.workflow_copilot.v1.SetSettingH\x00\x12:\n\runset_setting\x18\x0b \x01(\x0b\x32!.workflow_copilot.v1.UnsetSettingH\x00\x12;\n\x0ekeep_last_page\x18\x0c \x01(\x0b\x32!.workflow_copilot.v1.KeepLastPageH\x00\x12;\n\x0etry_code_first\x18\r \x01(\x0b\x32!.workflow_copilot.v1.TryCodeFirstH\x00\x42\x04\n\x02op\"<\n\x08SetField\x12\r\n\x05label\x18\x01 \x01(\t\x12\r\n\x05\x66ield\x18\x02 \x01(\t\x12\x12\n\nvalue_json\x18\x03 \x01(\t\"*\n\nUnsetField\x12\r\n\x05label\x18\x01 \x01(\t\x12\r\n\x05\x66ield\x18\x02 \x01(\t\"\x89\x01\n\tPlacement\x12\x12\n\x05\x61\x66ter\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x06\x62\x65\x66ore\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x13\n\x06parent\x18\x03 \x01(\tH\x02\x88\x01\x01\x12\x13\n\x06\x62ranch\x18\x04 \x01(\rH\x03\x88\x01\x01\x42\x08\n\x06_afterB\t\n\x07_beforeB\t\n\x07_parentB\t\n\x07_branch\"Q\n\x08\x41\x64\x64\x42lock\x12\x12\n\nblock_json\x18\x01 \x01(\t\x12\x31\n\tplacement\x18\x02 \x01(\x0b\x32\x1e.workflow_copilot.v1.Placement\"\x1c\n\x0bRemoveBlock\x12\r\n\x05label\x18\x01 \x01(\t\"M\n\tMoveBlock\x12\r\n\x05label\x18\x01 \x01(\t\x12\x31\n\tplacement\x18\x02 \x01(\x0b\x32\x1e.workflow_copilot.v1.Placement\"/\n\x0bRenameBlock\x12\r\n\x05label\x18\x01 \x01(\t\x12\x11\n\tnew_label\x18\x02 \x01(\t\"&\n\x0cPutParameter\x12\x16\n\x0eparameter_json\x18\x01 \x01(\t\"\x1e\n\x0fRemoveParameter\x12\x0b\n\x03key\x18\x01 \x01(\t\"/\n\x0fRenameParameter\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0f\n\x07new_key\x18\x02 \x01(\t\"/\n\nSetSetting\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\x12\n\nvalue_json\x18\x02 \x01(\t\"\x1d\n\x0cUnsetSetting\x12\r\n\x05\x66ield\x18\x01 \x01(\t\"\x0e\n\x0cKeepLastPage\"?\n\x0cTryCodeFirst\x12\x12\n\nblock_json\x18\x01 \x01(\t\x12\r\n\x05\x66irst\x18\x02 \x01(\t\x12\x0c\n\x04last\x18\x03 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,31 +32,33 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'workflow_copilot.v1.edit_pb
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_EDIT']._serialized_start=56
-  _globals['_EDIT']._serialized_end=755
-  _globals['_SETFIELD']._serialized_start=757
-  _globals['_SETFIELD']._serialized_end=817
-  _globals['_UNSETFIELD']._serialized_start=819
-  _globals['_UNSETFIELD']._serialized_end=861
-  _globals['_PLACEMENT']._serialized_start=864
-  _globals['_PLACEMENT']._serialized_end=1001
-  _globals['_ADDBLOCK']._serialized_start=1003
-  _globals['_ADDBLOCK']._serialized_end=1084
-  _globals['_REMOVEBLOCK']._serialized_start=1086
-  _globals['_REMOVEBLOCK']._serialized_end=1114
-  _globals['_MOVEBLOCK']._serialized_start=1116
-  _globals['_MOVEBLOCK']._serialized_end=1193
-  _globals['_RENAMEBLOCK']._serialized_start=1195
-  _globals['_RENAMEBLOCK']._serialized_end=1242
-  _globals['_PUTPARAMETER']._serialized_start=1244
-  _globals['_PUTPARAMETER']._serialized_end=1282
-  _globals['_REMOVEPARAMETER']._serialized_start=1284
-  _globals['_REMOVEPARAMETER']._serialized_end=1314
-  _globals['_RENAMEPARAMETER']._serialized_start=1316
-  _globals['_RENAMEPARAMETER']._serialized_end=1363
-  _globals['_SETSETTING']._serialized_start=1365
-  _globals['_SETSETTING']._serialized_end=1412
-  _globals['_UNSETSETTING']._serialized_start=1414
-  _globals['_UNSETSETTING']._serialized_end=1443
-  _globals['_KEEPLASTPAGE']._serialized_start=1445
-  _globals['_KEEPLASTPAGE']._serialized_end=1459
+  _globals['_EDIT']._serialized_end=816
+  _globals['_SETFIELD']._serialized_start=818
+  _globals['_SETFIELD']._serialized_end=878
+  _globals['_UNSETFIELD']._serialized_start=880
+  _globals['_UNSETFIELD']._serialized_end=922
+  _globals['_PLACEMENT']._serialized_start=925
+  _globals['_PLACEMENT']._serialized_end=1062
+  _globals['_ADDBLOCK']._serialized_start=1064
+  _globals['_ADDBLOCK']._serialized_end=1145
+  _globals['_REMOVEBLOCK']._serialized_start=1147
+  _globals['_REMOVEBLOCK']._serialized_end=1175
+  _globals['_MOVEBLOCK']._serialized_start=1177
+  _globals['_MOVEBLOCK']._serialized_end=1254
+  _globals['_RENAMEBLOCK']._serialized_start=1256
+  _globals['_RENAMEBLOCK']._serialized_end=1303
+  _globals['_PUTPARAMETER']._serialized_start=1305
+  _globals['_PUTPARAMETER']._serialized_end=1343
+  _globals['_REMOVEPARAMETER']._serialized_start=1345
+  _globals['_REMOVEPARAMETER']._serialized_end=1375
+  _globals['_RENAMEPARAMETER']._serialized_start=1377
+  _globals['_RENAMEPARAMETER']._serialized_end=1424
+  _globals['_SETSETTING']._serialized_start=1426
+  _globals['_SETSETTING']._serialized_end=1473
+  _globals['_UNSETSETTING']._serialized_start=1475
+  _globals['_UNSETSETTING']._serialized_end=1504
+  _globals['_KEEPLASTPAGE']._serialized_start=1506
+  _globals['_KEEPLASTPAGE']._serialized_end=1520
+  _globals['_TRYCODEFIRST']._serialized_start=1522
+  _globals['_TRYCODEFIRST']._serialized_end=1585
 # @@protoc_insertion_point(module_scope)

@@ -34,6 +34,7 @@ class Edit(_message.Message):
     SET_SETTING_FIELD_NUMBER: _builtins.int
     UNSET_SETTING_FIELD_NUMBER: _builtins.int
     KEEP_LAST_PAGE_FIELD_NUMBER: _builtins.int
+    TRY_CODE_FIRST_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def set(self) -> Global___SetField:
         """Set a field of a block. If the value is shared through a YAML alias, only the named place changes."""
@@ -82,6 +83,10 @@ class Edit(_message.Message):
     def keep_last_page(self) -> Global___KeepLastPage:
         """Add a finally block that keeps the page on which a run ends."""
 
+    @_builtins.property
+    def try_code_first(self) -> Global___TryCodeFirst:
+        """Add a code block before some browser blocks, which from then on run only if the code fails."""
+
     def __init__(
         self,
         *,
@@ -97,12 +102,13 @@ class Edit(_message.Message):
         set_setting: Global___SetSetting | None = ...,
         unset_setting: Global___UnsetSetting | None = ...,
         keep_last_page: Global___KeepLastPage | None = ...,
+        try_code_first: Global___TryCodeFirst | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["add_block", b"add_block", "keep_last_page", b"keep_last_page", "move_block", b"move_block", "op", b"op", "put_parameter", b"put_parameter", "remove_block", b"remove_block", "remove_parameter", b"remove_parameter", "rename_block", b"rename_block", "rename_parameter", b"rename_parameter", "set", b"set", "set_setting", b"set_setting", "unset", b"unset", "unset_setting", b"unset_setting"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["add_block", b"add_block", "keep_last_page", b"keep_last_page", "move_block", b"move_block", "op", b"op", "put_parameter", b"put_parameter", "remove_block", b"remove_block", "remove_parameter", b"remove_parameter", "rename_block", b"rename_block", "rename_parameter", b"rename_parameter", "set", b"set", "set_setting", b"set_setting", "try_code_first", b"try_code_first", "unset", b"unset", "unset_setting", b"unset_setting"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_block", b"add_block", "keep_last_page", b"keep_last_page", "move_block", b"move_block", "op", b"op", "put_parameter", b"put_parameter", "remove_block", b"remove_block", "remove_parameter", b"remove_parameter", "rename_block", b"rename_block", "rename_parameter", b"rename_parameter", "set", b"set", "set_setting", b"set_setting", "unset", b"unset", "unset_setting", b"unset_setting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_block", b"add_block", "keep_last_page", b"keep_last_page", "move_block", b"move_block", "op", b"op", "put_parameter", b"put_parameter", "remove_block", b"remove_block", "remove_parameter", b"remove_parameter", "rename_block", b"rename_block", "rename_parameter", b"rename_parameter", "set", b"set", "set_setting", b"set_setting", "try_code_first", b"try_code_first", "unset", b"unset", "unset_setting", b"unset_setting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_op: _TypeAlias = _typing.Literal["set", "unset", "add_block", "remove_block", "move_block", "rename_block", "put_parameter", "remove_parameter", "rename_parameter", "set_setting", "unset_setting", "keep_last_page"]  # noqa: Y015
+    _WhichOneofReturnType_op: _TypeAlias = _typing.Literal["set", "unset", "add_block", "remove_block", "move_block", "rename_block", "put_parameter", "remove_parameter", "rename_parameter", "set_setting", "unset_setting", "keep_last_page", "try_code_first"]  # noqa: Y015
     _WhichOneofArgType_op: _TypeAlias = _typing.Literal["op", b"op"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_op) -> _WhichOneofReturnType_op | None: ...
 
@@ -453,3 +459,35 @@ class KeepLastPage(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___KeepLastPage: _TypeAlias = KeepLastPage  # noqa: Y015
+
+@_typing.final
+class TryCodeFirst(_message.Message):
+    """Adds a code block before a stretch of browser blocks, which become its fallback. If the last of them extracts data,
+    it is renamed LABEL_by_model, and a new block with its label passes on the extracted_information of whichever ran.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BLOCK_JSON_FIELD_NUMBER: _builtins.int
+    FIRST_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
+    block_json: _builtins.str
+    """The code block as a JSON object, with its label. The code must return a mapping."""
+    first: _builtins.str
+    """The label of the stretch's first block, which must have a url."""
+    last: _builtins.str
+    """The label of its last block. Empty means the first."""
+    def __init__(
+        self,
+        *,
+        block_json: _builtins.str = ...,
+        first: _builtins.str = ...,
+        last: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_json", b"block_json", "first", b"first", "last", b"last"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TryCodeFirst: _TypeAlias = TryCodeFirst  # noqa: Y015

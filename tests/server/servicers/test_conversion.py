@@ -137,6 +137,13 @@ async def test_an_edit_with_no_fields(conversion):
     assert load(answer.yaml)["workflow_definition"]["finally_block_label"] == "keep_last_page"
 
 
+async def test_code_is_put_before_its_fallback(conversion):
+    edit = {"block_json": json.dumps({"label": "fast", "code": "await page.reload()"}), "first": "open"}
+    text = workflow(block("open", "goto_url", url="https://example.com/"))
+    answer = await conversion.EditYaml(pb.EditYamlRequest(yaml=text, edits=[{"try_code_first": edit}]))
+    assert answer.valid and [change.name for change in answer.changes] == ["fast", "fast_worked"]
+
+
 async def test_every_edit_operation(conversion):
     edits = [
         {"set": {"label": "fetch", "field": "headers.Accept", "value_json": '"text/csv"'}},
@@ -152,7 +159,7 @@ async def test_every_edit_operation(conversion):
         {"set_setting": {"field": "description", "value_json": '"Orders"'}},
         {"unset_setting": {"field": "folder_id"}},
     ]
-    ops = {op for edit in edits for op in edit} | {"keep_last_page"}
+    ops = {op for edit in edits for op in edit} | {"keep_last_page", "try_code_first"}
     assert ops == set(OPERATIONS) == set(edit_pb2.Edit.DESCRIPTOR.fields_by_name)
     answer = await conversion.EditYaml(pb.EditYamlRequest(yaml=f"# kept\nfolder_id: f\n{TEXT}", edits=edits))
     assert answer.valid

@@ -18,7 +18,7 @@ from ..limits import DEFAULT_LIMITS, Limits
 from ..model.parts import Form, Workflow
 from ..stored_form.from_stored import UNTITLED, unconvert
 from ..text import WorkflowText
-from . import blocks, last_page, settings
+from . import blocks, fallback, last_page, settings
 from .batch import Batch
 from .operations import OPERATIONS, AddBlock, Edit, EditError, InvalidEdit, RenameBlock, parse_edits
 
@@ -37,6 +37,7 @@ _HANDLERS: dict[str, Callable[[Batch, Any], None]] = {
     "set_setting": settings.set_setting,
     "unset_setting": settings.unset_setting,
     "keep_last_page": last_page.keep_last_page,
+    "try_code_first": fallback.try_code_first,
 }
 
 

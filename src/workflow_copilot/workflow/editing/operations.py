@@ -133,6 +133,15 @@ class KeepLastPage(_Operation):
     op: Literal["keep_last_page"] = "keep_last_page"
 
 
+class TryCodeFirst(_Operation):
+    """Add a code block before some browser blocks, which from then on run only if the code fails."""
+
+    op: Literal["try_code_first"] = "try_code_first"
+    block: dict[str, Any]
+    first: str
+    last: str = ""
+
+
 Edit = Annotated[
     SetField
     | UnsetField
@@ -145,7 +154,8 @@ Edit = Annotated[
     | RenameParameter
     | SetSetting
     | UnsetSetting
-    | KeepLastPage,
+    | KeepLastPage
+    | TryCodeFirst,
     Field(discriminator="op"),
 ]
 OPERATIONS: dict[str, type[Edit]] = {model.model_fields["op"].default: model for model in get_args(get_args(Edit)[0])}
