@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.costs import TEXT, Shop, click, fill
 from tests.support.skyvern import Fault
+from tests.support.turns import DONE, call, send, told
 from workflow_copilot.runs.costs import measure, report
 from workflow_copilot.runs.costs.text import describe_report
 from workflow_copilot.runs.costs.totals import total_of
@@ -172,3 +173,22 @@ async def test_no_runs_and_a_text_that_is_no_workflow_are_told(shop):
     assert "No ended run" in describe_report(await shop.costs())[0]
     with pytest.raises(grpc.aio.AioRpcError, match="workflow_yaml"):
         await shop.costs("title: [")
+
+
+async def test_a_task_v2_has_the_steps_of_its_tasks_and_the_thoughts_of_its_planner(shop):
+    shop.save(text := TEXT.replace("navigation, navigation_goal: Find", "task_v2, prompt: Find"))
+    plan = {"workflow_run_id": "wr_child", "task_id": "tsk_v2_1", "input_token_count": 30, "thought_cost": 0.5}
+    thought = {"type": "thought", "attempt": 1, "block": None, "thought": plan, "children": []}
+    run_id = shop.run(thought, shop.task("navigation_Ab1cD", click("Go"), tokens=[100, 20], workflow_run_id="wr_child"))
+    output = {"find_output": {"task_id": "tsk_v2_1", "status": "completed"}}
+    shop.skyvern.runs[run_id].readings[0].fields = {"output": output}
+    cost = by_label(await shop.costs(text))["find"].cost
+    assert (cost.model_steps, cost.tokens, cost.dollars) == (3, 150, 0.5)
+
+
+async def test_the_model_reads_the_same_table(shop, model):
+    shop.run(shop.task("find", tokens=[4321]))
+    await shop.account.sync()
+    model.play(call("read_costs"), DONE)
+    await send(shop.account.service, workflow_id=shop.workflow_id)
+    assert "4,321  one run cannot show" in told(model.requests[-1])

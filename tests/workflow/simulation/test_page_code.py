@@ -30,6 +30,8 @@ class Site(PageDriver):
         self.calls.append(call)
         if "#gone" in call.args and call.name != "locator":
             raise PageError('nothing matches "#gone"')
+        if "#late" in call.args:
+            raise PageError("Timeout: nothing matches")
         if "#stop" in call.args:
             raise PageStop("a script draws it")
         number = len(self.calls) * 10
@@ -240,6 +242,7 @@ def test_a_failure_has_its_line_and_cause(code, reason):
             "reads an error",
         ),
         ("text = str(page.locator('a'))", "makes text of"),
+        ("await sleep(200)\nawait page.wait_for_timeout(timeout=100_000)", "pauses for more than"),
         ("page.mine = 1", "sets an attribute"),
         ("for n in set(ids):\n    await page.click(str(n))", "order of a set"),
         ("await page.fill('a', upload)", "Skyvern downloads"),
@@ -327,6 +330,13 @@ def test_an_error_code_that_quotes_playwright_fails_with_an_unknown_output():
     assert simulation.outcome is Outcome.FAILED
     assert "No: line 2 of its code fails" in simulation.message
     assert isinstance(simulation.outputs["work"], Unknown)
+
+
+def test_only_an_uncaught_timeout_leaves_an_output():
+    assert run("await page.click('#late')")[0].outputs["work"].keys() >= {"status", "failure_page_state"}
+    assert not run("await page.click('#gone')")[0].outputs
+    reworded = "try:\n    await page.click('#late')\nexcept Exception:\n    raise ValueError('no')"
+    assert not run(reworded)[0].outputs
 
 
 def test_the_driver_sees_each_call_once_though_the_code_reads_the_clock():

@@ -39,7 +39,10 @@ class PageCall:
 
 
 class PageError(Exception):
-    """Playwright would raise an error on the real page, and the code may catch it. The message is our own."""
+    """Playwright would raise an error on the real page, and the code may catch it.
+
+    The message is our own. It begins with "Timeout" if the error is one, since Skyvern then keeps an output.
+    """
 
 
 class PageStop(Exception):

@@ -9,11 +9,13 @@ from .demands import CRASH, ERROR_CODES, keys_have_values
 from .row import BlockType, Ending, Left, Renders, Situation, Trait
 
 _TIMED_OUT = Ending({"status": "failed", "failure_reason": TEXT, "errors": [], "failure_page_state": MAPPING})
+_TIMEOUT = re.compile(r"Timeout [\d.]+ms exceeded|^line \d+ of its code fails: Timeout")
+"""Playwright's words, or the simulator's for an error from a PageDriver."""
 
 
 def _failure(_: Situation, reason: str) -> Ending:
     """Only a timeout of the page's leaves an output, and a declared ErrorCode, which the simulator handles itself."""
-    return _TIMED_OUT if re.search(r"Timeout [\d.]+ms exceeded", reason) else Ending(Left.NOTHING)
+    return _TIMED_OUT if _TIMEOUT.search(reason) else Ending(Left.NOTHING)
 
 
 ROWS = (

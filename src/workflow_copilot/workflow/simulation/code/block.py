@@ -54,6 +54,8 @@ def run_code_block(run: SimulatedRun, block: Block, step: Step) -> None:
         _fail(run, block, step, ending.reason, ending.error_code, ending.reason)
         if ending.quotes_playwright and step.output is not NO_OUTPUT:
             run.record(block, step, Unknown(unknown_error_message(block).reason))
+        elif ending.is_playwrights:
+            end_as_given(run, block, step, fields, Result(status=Status.FAILED, reason=ending.reason))
     elif ending is None:
         step.assumed = "its code, which uses the browser, succeeds"
         run.record(block, step, Unknown(f"{block} uses the browser, and no result is given for it"))

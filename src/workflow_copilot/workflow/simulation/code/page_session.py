@@ -21,6 +21,8 @@ from .page_program import page_program_of
 from .sandbox import DEPENDS_ON_THE_TIME, SENTINEL, Raised, Returned, Session, Undecided, day_of, ending_of
 
 MAX_CALLS = 20_000
+MAX_PAUSE_SECONDS = 240
+"""Skyvern ends code after 300 seconds. Past this much of pauses, that depends on how long the page takes."""
 
 _ERROR = re.compile(rf"error{SENTINEL[::-1]}(\d+)x")
 """The code sees this in place of the message of an error from the page. It holds the error's number."""
@@ -125,6 +127,7 @@ class _PageSession(Session):
         self._numbers = {PAGE: 0}
         self._errors: list[str] = []
         self._calls = self._raised_at = 0
+        self._paused = 0.0
         self._is_all_wrapped = True
         """Whether the code has only objects that it got through Skyvern's wrappers."""
         if any(isinstance(one, Login) and one.is_open for one in code.inputs.values()) and program.missing_names:
@@ -133,7 +136,7 @@ class _PageSession(Session):
     def reworded(self, raised: Raised, message: str) -> Raised:
         """Give a failure its line, and the words of the page's errors."""
         if error := _ERROR.fullmatch(message):
-            return replace(raised, reason=self._errors[int(error[1])])
+            return replace(raised, reason=self._errors[int(error[1])], is_playwrights=True)
         reason, count = _ERROR.subn(lambda error: self._errors[int(error[1])], raised.reason)
         if not raised.error_code:
             reason = f"line {self._raised_at} of {reason}" if self._raised_at else reason
@@ -214,6 +217,11 @@ class _PageSession(Session):
         self._calls += 1
         if self._calls > MAX_CALLS:
             self._stop(f"its code was stopped at the limit of {MAX_CALLS:,} uses of the browser for one code block")
+        pause = next(iter((*call.args, *call.kwargs.values())), 0)
+        if call.name in ("sleep", "wait_for_timeout") and isinstance(pause, (int, float)):
+            self._paused += max(min(pause, 1e9), 0) / (1 if call.name == "sleep" else 1000)
+        if self._paused > MAX_PAUSE_SECONDS:
+            self._stop(f"its code pauses for more than {MAX_PAUSE_SECONDS} seconds, and Skyvern ends it after 300")
         if time.monotonic() > self._code.deadline:
             self._stop("its code was stopped at the simulation's limit on time")
         if self.doubt is not None:

@@ -78,6 +78,8 @@ class Raised:
     reason: str
     error_code: str = ""
     changed: dict[str, Any] = field(default_factory=dict)
+    is_playwrights: bool = False
+    """The error came from a use of the browser, and the code let it pass."""
     quotes_playwright: bool = False
     """The error holds one of Playwright's messages, whose real words are not known."""
 
