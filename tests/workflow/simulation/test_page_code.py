@@ -24,7 +24,7 @@ class Site(PageDriver):
     """A page on which everything works but `#gone`, and on which `#stop` cannot be judged."""
 
     def __init__(self):
-        self.calls = []
+        self.calls, self.coroutines = [], []
 
     def call(self, call):
         self.calls.append(call)
@@ -87,8 +87,12 @@ class Proxy:
         kwargs = {key: sent(value) for key, value in kwargs.items()}
         return got(self._site.call(PageCall(self._handle, name, tuple(map(sent, args)), kwargs)))
 
-    async def _later(self, name, /, *args, **kwargs):
-        return self._call(name, *args, **kwargs)
+    def _later(self, name, /, *args, **kwargs):
+        async def call():
+            return self._call(name, *args, **kwargs)
+
+        self._site.coroutines.append(call())
+        return self._site.coroutines[-1]
 
     def __getattr__(self, name):
         if name == "value":
@@ -123,6 +127,9 @@ def in_cpython(code):
         output = asyncio.run(names["block"]([3, 1]))
     except Exception:
         return Outcome.FAILED, None, site
+    finally:
+        for coroutine in site.coroutines:
+            coroutine.close()
     output = json.dumps(output, default=lambda proxy: f"<Recording{proxy._handle.kind}>")
     return Outcome.COMPLETED, json.loads(output), site
 
