@@ -5,7 +5,7 @@
   language: python
   # Workflows have no file extension of their own. Set `files` in your configuration if yours are elsewhere.
   files: (^|/)workflows/.*\.(ya?ml|json)$|\.(skyvern|workflow)\.(ya?ml|json)$
-  exclude: ^\.github/|\.cases\.(ya?ml|json)$
+  exclude: ^\.github/|\.cases\.(ya?ml|json)$|\.pages\.json$
 - id: workflow-copilot-test
   name: Test Skyvern workflows
   description: Run the cases of each workflow that changed, or whose cases did.

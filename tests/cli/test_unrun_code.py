@@ -35,7 +35,7 @@ def test_it_is_said_and_fails_only_with_the_flag(run):
     first, second = (line for line in result.stdout.splitlines() if "never ran" in line)
     assert result.exit_code == 0
     assert '"add", w.yaml:' in first and first.endswith("a case gives its result")
-    assert '"click", w.yaml:' in second and second.endswith("only assumed to succeed")
+    assert '"click", w.yaml:' in second and second.endswith("no case has pages for it")
     strict = run([ADD], GIVEN, FLAG)
     assert strict.exit_code == 1 and FLAG in strict.stdout.splitlines()[-1]
 

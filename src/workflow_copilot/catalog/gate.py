@@ -204,7 +204,8 @@ class Gate:
         text, base = workflow.yaml, self.copy.yaml if self.copy else None
         cases = WorkflowCases(self.resources, self.caller.org, workflow.workflow_id)
         if self.request.HasField("cases_yaml") or not workflow.workflow_id:
-            rebased = await cases.rebase_given(base, text, self.request.cases_yaml)
+            pages = {file.name: file.content for file in self.request.cases_pages}
+            rebased = await cases.rebase_given(base, text, self.request.cases_yaml, pages)
         else:
             rebased = await cases.rebase(text if base is None else base, text)
         if self.copy is None:

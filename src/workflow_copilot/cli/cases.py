@@ -14,6 +14,7 @@ import typer
 
 from workflow_copilot.cli.files import WorkflowFile, cases_beside, limits_from_environment
 from workflow_copilot.cli.output import github_command
+from workflow_copilot.cli.pages_files import read_pages
 from workflow_copilot.proof.cases.suite import (
     CaseResult,
     Mismatch,
@@ -62,14 +63,18 @@ async def run_cases_of(
     cases = cases_beside(file.path or Path(file.name))
     if cases is None:
         return None
+
+    async def read(name: str) -> bytes:
+        return read_pages(Path(cases.name), name)
+
     suite = Suite(local_text(file.text), local_text(cases.text))
-    return TestedFile(file.name, cases.name, await run_cases(workers, suite, is_chosen=is_chosen))
+    return TestedFile(file.name, cases.name, await run_cases(workers, suite, read, is_chosen=is_chosen))
 
 
 _COLOURS = {Verdict.PASSED: "green", Verdict.FAILED: "red", Verdict.UNDECIDED: "yellow", Verdict.INVALID: "red"}
 _WHY_UNRUN = {
     Unrun.RESULT_GIVEN: "a case gives its result",
-    Unrun.USES_PAGE: "it uses the page, and is only assumed to succeed",
+    Unrun.USES_PAGE: "it uses the page, and no case has pages for it",
     Unrun.NOT_SIMULATED: "the simulator could not run it",
     Unrun.UNREACHED: "no case reaches it",
 }
@@ -106,9 +111,11 @@ def _mismatch_lines(tested: TestedFile, mismatch: Mismatch) -> Iterator[str]:
     rows = {"expected": mismatch.expected} | (
         {"unknown": mismatch.unknown} if mismatch.unknown else {"got": mismatch.got}
     )
+    if found := mismatch.on_page:
+        rows = {"unknown" if mismatch.unknown else "found": found.sentence} | ({"page": found.url} if found.url else {})
     if mismatch.block_label:
         passes = f" (pass {', '.join(map(str, mismatch.passes))})" if mismatch.passes else ""
-        rows["block"] = f"{mismatch.block_label}{passes}, {tested.workflow}:{mismatch.block_line}"
+        rows["block"] = f"{mismatch.block_label}{passes}, {tested.workflow}:{mismatch.workflow_line}"
     if mismatch.template:
         rows["template"] = f"{mismatch.template_field}: {mismatch.template}"
     return (f"{name:<8}  {escaped(value)}" for name, value in rows.items())
@@ -209,6 +216,14 @@ def _headline(case: CaseResult) -> str:
     return case.mistake.message if case.mistake else case.message
 
 
+def _place_of_fault(tested: TestedFile, case: CaseResult) -> tuple[str, int]:
+    """Return the file and line to mark: the page code that is wrong, or else the expectation that does not hold."""
+    first = next(iter(case.mismatches), None)
+    if first and first.on_page and first.on_page.line:
+        return tested.workflow, first.on_page.line
+    return tested.cases_file, (case.mistake or first or case).line
+
+
 def as_annotations(
     tested: TestedFile, *, with_unreached: bool, with_unrun_code: bool, fail_on_unrun_code: bool
 ) -> Iterator[str]:
@@ -216,9 +231,9 @@ def as_annotations(
         yield github_command("error", escaped(mistake.message), file=name, line=mistake.line, col=mistake.column)
     for case in tested.result.cases:
         if case.verdict is not Verdict.PASSED:
-            line = (case.mistake or next(iter(case.mismatches), case)).line
+            file, line = _place_of_fault(tested, case)
             message, title = "\n".join(_details(tested, case)), f"{case.verdict}: {case.name}"
-            yield github_command("error", message, file=tested.cases_file, line=line, title=title)
+            yield github_command("error", message, file=file, line=line, title=title)
         elif case.assumption:
             yield github_command("notice", case.assumption, file=tested.cases_file, line=case.line, title=case.name)
     for place in tested.result.unreached if with_unreached else ():

@@ -15,7 +15,7 @@ from workflow_copilot.proof.cases.saved import RebasedCases, WorkflowCases
 from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.proof.replay.trials import changed_page_code
 from workflow_copilot.resources import Resources
-from workflow_copilot.store import Tx, chats, incidents, proposals, runs, turns, workflows
+from workflow_copilot.store import Tx, case_pages, chats, incidents, proposals, runs, turns, workflows
 from workflow_copilot.store.database import new_id, now_micros, timestamp
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.turns import TurnRow
@@ -28,6 +28,7 @@ from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal, ProposalState
 from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.v1.workflow_pb2 import VersionSource, Workflow
 from workflow_copilot.workflow.simulation.cases.nodes import CaseError
+from workflow_copilot.workflow.simulation.cases.page_names import pages_named_in
 
 ACCEPTED, REJECTED = ProposalState.PROPOSAL_STATE_ACCEPTED, ProposalState.PROPOSAL_STATE_REJECTED
 PENDING = ProposalState.PROPOSAL_STATE_PENDING
@@ -170,6 +171,7 @@ async def _store_version(tx: Tx, organization: str, proposal: Proposal, origin: 
     proposal.MergeFrom(await proposals.decide(tx, proposal.proposal_id, ACCEPTED, author, workflow.version, auto))
     if change.yaml:
         await workflows.put_cases(tx, organization, workflow_id, change.base_revision, change.yaml)
+        await case_pages.save(tx, organization, workflow_id, pages_named_in(change.yaml), {})
     return workflow
 
 

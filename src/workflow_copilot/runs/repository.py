@@ -54,6 +54,13 @@ async def find(resources: Resources, organization: Organization, run_id: str, *,
     return stored
 
 
+async def text_that_ran(resources: Resources, organization: Organization, run: Run) -> str:
+    """Return the text that a stored run executed, or "" if that is not known."""
+    if not run.workflow_id:
+        return ""
+    return await resources.database.read(workflows.text_that_ran, organization.name, run) or ""
+
+
 async def delete(resources: Resources, caller: Caller, run_id: str) -> None:
     """Erase a run, and any text that its incident took from it."""
     workflow_id = await deletion.write(resources.database, runs.delete, caller.org, run_id, caller.author)

@@ -27,6 +27,7 @@ _RUN_BYTES = """(SELECT length(body) + coalesce(length(chain), 0)
 _WORKFLOW_TABLES = {
     "chats": ("id", "20000 * last_position"),
     "runs": ("id", _RUN_BYTES),
+    "case_pages": ("name", "length(content)"),
     "activity_statuses": ("content_hash", "length(status)"),
     "skyvern_versions": ("id", "length(yaml)"),
     "workflow_versions": ("version", "length(yaml)"),

@@ -801,10 +801,13 @@ class GetRunResponse(_message.Message):
     RUN_FIELD_NUMBER: _builtins.int
     PAGES_FIELD_NUMBER: _builtins.int
     WHY_NO_PAGES_FIELD_NUMBER: _builtins.int
+    WORKFLOW_YAML_FIELD_NUMBER: _builtins.int
     pages: _builtins.bytes
-    """For with_pages, the run's pages in the form of CasePages.content, which adds at most 2 MiB to the response."""
+    """For with_pages, the run's pages in the form of CasePages.content. They may take the response over 4 MiB."""
     why_no_pages: _builtins.str
     """For with_pages, why `pages` is empty although the run used a browser, as a clause."""
+    workflow_yaml: _builtins.str
+    """With `pages`, the text that the run executed, if that is known. It may never have been a stored version."""
     @_builtins.property
     def run(self) -> Global___Run:
         """The whole run, unless that would exceed a client's default limit of 4 MiB. See Run.shortened."""
@@ -815,10 +818,11 @@ class GetRunResponse(_message.Message):
         run: Global___Run | None = ...,
         pages: _builtins.bytes = ...,
         why_no_pages: _builtins.str = ...,
+        workflow_yaml: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["pages", b"pages", "run", b"run", "why_no_pages", b"why_no_pages"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pages", b"pages", "run", b"run", "why_no_pages", b"why_no_pages", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

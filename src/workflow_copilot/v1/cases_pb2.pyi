@@ -131,7 +131,7 @@ class CasePages(_message.Message):
     name: _builtins.str
     """The file's name, which has no folder and ends in ".pages.json"."""
     content: _builtins.bytes
-    """The file, compressed with gzip: at most 2 MiB, and 16 MiB uncompressed. Only in requests."""
+    """The file, compressed with xz: at most 2 MiB, and 16 MiB uncompressed. Only in requests."""
     digest: _builtins.str
     """The SHA-256 of content, in hex. Only in responses."""
     def __init__(
@@ -319,7 +319,7 @@ class GetCasesResponse(_message.Message):
     CASES_FIELD_NUMBER: _builtins.int
     PAGES_FIELD_NUMBER: _builtins.int
     pages: _builtins.bytes
-    """The file pages_name, compressed with gzip. Empty if there is no such file, and for a key with the read scope."""
+    """The file pages_name, compressed with xz. Empty if there is no such file, and for a key with the read scope."""
     @_builtins.property
     def cases(self) -> Global___Cases:
         """Empty if none were ever stored."""

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.sketch import block, parameter, workflow
-from workflow_copilot.proof.cases.suite import Suite, run_one
+from workflow_copilot.proof.cases.suite import Item, Suite, run_one
 from workflow_copilot.workflow import WorkflowText, read_workflow
 from workflow_copilot.workflow.document.tree import same
 from workflow_copilot.workflow.limits import DEFAULT_LIMITS
@@ -58,7 +58,7 @@ def as_file(case):
 
 
 def result_of(cases, text=TEXT):
-    return run_one(Suite(WorkflowText(text), WorkflowText(cases)), 0)
+    return run_one(Suite(WorkflowText(text), WorkflowText(cases)), Item(0))
 
 
 @pytest.mark.parametrize("typed", TYPED)
@@ -96,7 +96,7 @@ def test_a_case_means_the_same_once_it_is_copied(typed):
     assert result_of(cases_not_in(cases, [], DEFAULT_LIMITS)).verdict is Verdict.PASSED
     both = add_cases(other, cases, DEFAULT_LIMITS)
     assert both.startswith(other)
-    assert run_one(Suite(WorkflowText(TEXT), WorkflowText(both)), 1).verdict is Verdict.PASSED
+    assert run_one(Suite(WorkflowText(TEXT), WorkflowText(both)), Item(1)).verdict is Verdict.PASSED
 
 
 def test_a_word_can_be_copied_into_json():

@@ -1,5 +1,6 @@
 """Syncs a workflow's cases file with the cases that the service stores. Where both have a case, the file's is used."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,13 +14,23 @@ from workflow_copilot.cli.files import (
     limits_from_environment,
     write_file,
 )
+from workflow_copilot.cli.pages_files import pages_to_send, write_pages
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.proof.cases.saved import MAX_BYTES
 from workflow_copilot.proof.report import case_lines
-from workflow_copilot.v1.cases_pb2 import Cases, CasesChange, CaseVerdict, GetCasesRequest, UpdateCasesRequest
+from workflow_copilot.store.case_pages import digest_of
+from workflow_copilot.v1.cases_pb2 import (
+    CasePages,
+    Cases,
+    CasesChange,
+    CaseVerdict,
+    GetCasesRequest,
+    UpdateCasesRequest,
+)
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.simulation.cases.editing import add_cases, follow_renames
 from workflow_copilot.workflow.simulation.cases.nodes import CaseError
+from workflow_copilot.workflow.simulation.cases.page_names import pages_named_in
 from workflow_copilot.workflow.simulation.cases.reading import list_cases
 from workflow_copilot.workflow.wording import either
 
@@ -41,7 +52,7 @@ class CasesFile:
         return self._file.text if self._file else ""
 
     async def mirror(self, client: Client, workflow_id: str, note: Callable[[str], None], *, is_shared: bool) -> None:
-        """Upload the file's cases to the stored workflow, and print any problem with `note`.
+        """Upload the file's cases and their pages to the stored workflow, and print any problem with `note`.
 
         `is_shared` means that other people use that workflow too. The service then keeps the cases that did not come
         from a file, instead of replacing them all.
@@ -53,21 +64,39 @@ class CasesFile:
             return
         stored = await _stored(client, workflow_id)
         self._revision = stored.revision
-        if stored.yaml == self.text and (stored.matches_file or not is_shared):
+        known = {(file.name, file.digest) for file in stored.pages}
+        pages = [file for file in self.pages(note) if (file.name, digest_of(file.content)) not in known]
+        if stored.yaml == self.text and (stored.matches_file or not is_shared) and not pages:
             return
         update = UpdateCasesRequest(workflow_id=workflow_id, yaml=self.text, base_revision=stored.revision)
         update.allow_empty, update.from_file = True, is_shared
+        update.pages.extend(pages)
         try:
             updated = await client.workflows.UpdateCases(update)
         except grpc.aio.AioRpcError as raw:
             if (error := CallError(raw)).reason != "INVALID_FIELD":
                 raise
-            raise FileError(f"{self.path} {str(error).removeprefix('yaml ')}") from None
+            raise FileError(f"{self.path} {str(error).removeprefix('yaml ').removeprefix('pages ')}") from None
         self._revision = updated.cases.revision
         if kept := [name for name in _names(updated.cases.yaml) if name not in _names(self.text)]:
             note(f"The service keeps {either(kept, word='and')}, which {self.path} lacks; `pull --accepted` adds them")
         for line in case_lines(one for one in updated.results if one.verdict == CaseVerdict.CASE_VERDICT_INVALID):
             note(f"{self.path}: {line}")
+
+    def pages(self, note: Callable[[str], None]) -> list[CasePages]:
+        """Read the files of pages that the cases name, for the service, and `note` each that cannot be sent."""
+        files = pages_to_send(self.path, self.text, note)
+        return [CasePages(name=name, content=content) for name, content in files.items()]
+
+    async def fetch_pages(self, client: Client, workflow_id: str, text: str) -> list[Path]:
+        """Write the service's files of pages that the cases `text` names and the folder lacks. Returns their paths."""
+        written = []
+        for name in pages_named_in(text):
+            if not os.path.lexists(self.path.with_name(name)):
+                request = GetCasesRequest(workflow_id=workflow_id, pages_name=name)
+                if packed := (await client.workflows.GetCases(request)).pages:
+                    written.append(write_pages(self.path, name, packed))
+        return written
 
     def require_base_of(self, change: CasesChange) -> None:
         """Raise FileError if the cases file has changed since the proposal with this change to it was made."""

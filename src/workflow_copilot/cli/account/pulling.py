@@ -179,6 +179,9 @@ class Puller:
     async def _take_cases(self, file: WorkflowFile, new_text: str, workflow_id: str) -> None:
         cases = CasesFile(Path(file.name))
         text = await cases.with_accepted(self._session.client, workflow_id, file.text, new_text)
+        for path in await cases.fetch_pages(self._session.client, workflow_id, text):
+            self._written.add(str(path))
+            self._session.report(f"{path}: written, with the pages of one of its cases")
         if text != cases.text:
             cases.write(text)
             self._written.add(str(cases.path))

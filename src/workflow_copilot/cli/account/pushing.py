@@ -58,6 +58,7 @@ class FileSender:
         request.MergeFrom(self.options)
         if file.path and (cases := cases_beside(file.path)):
             request.cases_yaml = cases.text
+            request.cases_pages.extend(CasesFile(file.path).pages(report))
         if seen is None and not request.validate_only:
             # A dry run comes first, so that a refused text is not stored in the service either.
             await self._call(_as_dry_run(request), file, report, is_quiet=True)

@@ -27,6 +27,7 @@ from workflow_copilot.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, print_error
 from workflow_copilot.text import plural
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow.simulation.cases.judging import Verdict
+from workflow_copilot.workflow.simulation.cases.page_names import PAGES_SUFFIX, pages_named_in
 from workflow_copilot.workflow.wording import advice, nearest, quote
 
 app = typer.Typer()
@@ -63,10 +64,11 @@ def command(
         bool, typer.Option("--allow-no-cases", help="Do not fail if a given workflow or folder has no cases.")
     ] = False,
 ) -> None:
-    """Run each workflow's test cases in a simulator, with no server, key, browser or network.
+    """Run each workflow's test cases in a simulator, with no server, key or network.
 
-    The cases of orders.yaml are in orders.cases.yaml, beside it. Exits with 0 if all pass, 1 if one fails or cannot be
-    decided, and 2 if a file cannot be read or has a mistake.
+    The cases of orders.yaml are in orders.cases.yaml, beside it. A case with recorded pages runs page code on them,
+    which needs the extra `browser` and Chromium. Exits with 0 if all pass, 1 if one fails or cannot be decided,
+    and 2 if a file cannot be read or has a mistake.
     """
     test_run = _TestRun(names or [], allow_no_cases)
     asyncio.run(test_run.run(paths))
@@ -139,11 +141,20 @@ class _TestRun:
         if path.is_dir():
             return self._workflows_under(given)
         read_file(path)  # A path that is wrong should say so, and not that it has no cases.
+        if path.name.endswith(PAGES_SUFFIX):  # A pre-commit hook names each file that changed.
+            return self._workflows_that_use(path)
         if is_cases_file(path):
             return [workflow_beside(path)]
         if not self.allow_no_cases and not cases_beside(path):
             raise FileError(f"{path} has no cases; they go in {cases_path(path)}")
         return [path]
+
+    def _workflows_that_use(self, pages: Path) -> list[Path]:
+        beside = filter(is_cases_file, sorted(pages.parent.iterdir()))
+        found = [workflow_beside(cases) for cases in beside if pages.name in pages_named_in(read_file(cases).text)]
+        if not found and not self.allow_no_cases:
+            raise FileError(f"no cases file beside {pages} names it")
+        return found
 
     def _workflows_under(self, folder: str) -> list[Path]:
         cases_files, workflows = cases_under(folder), set(workflows_under(folder))

@@ -325,7 +325,7 @@ class Conversation:
     async def _offer(self, proposal: Proposal) -> ExitCode:
         """Let the user accept or reject a proposal, and write it into the file if it is or was accepted."""
         if proposal.state == ProposalState.PROPOSAL_STATE_ACCEPTED:
-            return self._write(proposal)
+            return await self._write(proposal)
         if not self._keyboard:
             hint = "" if proposal.hold_reasons else "; --yes accepts proposals"
             hint += ", and --continue --yes this one" if hint and not self._request.incident_id else ""
@@ -345,7 +345,7 @@ class Conversation:
 
     async def _accept(self, proposal: Proposal) -> ExitCode:
         # The file comes first: the service must not record an accept that the file refused.
-        if (outcome := self._write(proposal)) == ExitCode.DONE:
+        if (outcome := await self._write(proposal)) == ExitCode.DONE:
             # The workflow may have newer versions than an incident's fix, so the two are merged. If that adds holds,
             # the service wants a second accept. The user has already seen them, so it is sent at once.
             for merge in (True, False) if self._request.incident_id else (False,):
@@ -355,9 +355,10 @@ class Conversation:
                     break
         return outcome
 
-    def _write(self, proposal: Proposal) -> ExitCode:
+    async def _write(self, proposal: Proposal) -> ExitCode:
         try:
             self._document.write(proposal)
+            await self._document.write_pages(self._client, proposal)
         except FileError as error:
             self._screen.error(str(error))
             self._save_undecided()

@@ -104,6 +104,11 @@ class Document:
             self._cases.write(proposal.cases_change.yaml)
             self._note(f"Wrote {self._cases.path}.")
 
+    async def write_pages(self, client: Client, proposal: Proposal) -> None:
+        """Write the files of pages that a proposal's cases name and the folder lacks. Raises FileError."""
+        for path in await self._cases.fetch_pages(client, proposal.workflow_id, proposal.cases_change.yaml):
+            self._note(f"Wrote {path}. Secrets are removed, but look it over for personal data.")
+
     def save_copy(self, text: str, kind: str) -> Path:
         return save_temporary_copy(self._path, kind, self._file.encode(self._for_file(text)))
 

@@ -4,16 +4,18 @@ Cases name blocks and parameters, and are stored with the version that they were
 another text is to apply the renames between the two, and to append any cases that a proposal adds.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from workflow_copilot.errors import invalid
-from workflow_copilot.proof.cases import suite
+from workflow_copilot.proof.cases import page_files, suite
+from workflow_copilot.proof.cases.page_files import PagesError
 from workflow_copilot.proof.cases.suite import Mismatch, Suite, SuiteResult, run_cases
 from workflow_copilot.proof.report import PASSED, bounded_cases, is_broken_case
 from workflow_copilot.resources import Resources
-from workflow_copilot.store import Tx, workflows
+from workflow_copilot.store import Tx, case_pages, workflows
 from workflow_copilot.text import one_line
-from workflow_copilot.v1.cases_pb2 import CaseResult, Cases, CasesChange, CaseVerdict, UnrunCode, UnrunReason
+from workflow_copilot.v1.cases_pb2 import CasePages, CaseResult, Cases, CasesChange, CaseVerdict, UnrunCode, UnrunReason
 from workflow_copilot.workers import fairness
 from workflow_copilot.workflow import Limits, WorkflowText
 from workflow_copilot.workflow.compare.lines import unified_diff
@@ -21,6 +23,7 @@ from workflow_copilot.workflow.secrets.in_workflow import Secrets
 from workflow_copilot.workflow.simulation.cases.editing import add_cases, cases_not_in, follow_renames
 from workflow_copilot.workflow.simulation.cases.judging import Verdict
 from workflow_copilot.workflow.simulation.cases.nodes import CaseError
+from workflow_copilot.workflow.simulation.cases.page_names import pages_named_in
 
 NAME_CHARS = 200
 MAX_UNRUN_CODE = 20
@@ -36,6 +39,8 @@ class RebasedCases:
     before: str
     change: CasesChange
     """The cases for the new text. Its `yaml` is set even if nothing changes."""
+    pages: Mapping[str, bytes] = field(default_factory=dict)
+    """Compressed files of pages, by name, to use in place of the stored ones."""
 
 
 @dataclass(frozen=True)
@@ -48,28 +53,51 @@ class WorkflowCases:
 
     async def get(self) -> Cases:
         saved, yaml = await self._read_for_latest_version()
-        return Cases(yaml=yaml, revision=saved.revision, matches_file=yaml == saved.file_yaml)
+        files = await self.resources.database.read(case_pages.list_files, self.organization, self.workflow_id)
+        return Cases(yaml=yaml, revision=saved.revision, matches_file=yaml == saved.file_yaml, pages=_listed(files))
 
-    async def update(self, base_revision: int, given: str, *, from_file: bool) -> tuple[Cases, list[CaseResult]]:
+    async def get_pages(self, name: str) -> bytes:
+        """Return a compressed file of pages, or b"" if the workflow has none of that name."""
+        return await self.resources.database.read(case_pages.get, self.organization, self.workflow_id, name)
+
+    async def offer_pages(self, chat_id: str, name: str, content: bytes) -> None:
+        """Store the pages of a case that a chat offers, until it is accepted or the chat goes. Raises PagesError."""
+
+        async def write(tx: Tx) -> None:
+            await case_pages.offer(tx, self.organization, self.workflow_id, chat_id, name, content)
+            files = await case_pages.list_files(tx, self.organization, self.workflow_id, chat_id)
+            if not page_files.fit([file.size for file in files]):
+                raise PagesError(f"would take the workflow over its limit of {page_files.LIMITS}")
+
+        await self.resources.database.write(write)
+
+    async def update(
+        self, base_revision: int, given: str, pages: Mapping[str, bytes], *, from_file: bool
+    ) -> tuple[Cases, list[CaseResult]]:
         """Save a new revision of the cases, and run them on the workflow's latest version.
 
         If `from_file`, `given` is a user's cases file. Saved cases that never were in that file, such as those accepted
-        in a chat, are then kept.
+        in a chat, are then kept. `pages` has new or changed files of pages.
         """
         yaml = await self._keep_service_cases(given) if from_file else given
 
-        async def write(tx: Tx) -> tuple[int, str]:
+        async def write(tx: Tx) -> tuple[Cases, str, bool]:
             revision = await workflows.put_cases(tx, self.organization, self.workflow_id, base_revision, yaml)
+            has_erased = await case_pages.save(tx, self.organization, self.workflow_id, pages_named_in(yaml), pages)
+            files = await case_pages.list_files(tx, self.organization, self.workflow_id)
+            if pages and not page_files.fit([file.size for file in files]):
+                raise invalid("pages", f"would take the workflow over its limit of {page_files.LIMITS}")
             if from_file or not yaml:
                 await workflows.set_file_cases(tx, self.workflow_id, given)
-            return revision, (await workflows.get(tx, self.organization, self.workflow_id)).yaml
+            cases = Cases(yaml=yaml, revision=revision, matches_file=from_file and yaml == given, pages=_listed(files))
+            return cases, (await workflows.get(tx, self.organization, self.workflow_id)).yaml, has_erased
 
         fairness.set_tenant(self.organization, may_refuse=False)  # They are stored before their first job.
-        revision, text = await self.resources.database.write(write)
-        if not yaml:
+        cases, text, has_erased = await self.resources.database.write(write)
+        if has_erased or not yaml:
             await self.resources.database.purge_deleted()
         results = await self.judge(text, RebasedCases(text, yaml, CasesChange(yaml=yaml)))
-        return Cases(yaml=yaml, revision=revision, matches_file=from_file and yaml == given), bounded_cases(results)
+        return cases, bounded_cases(results)
 
     async def _keep_service_cases(self, file_yaml: str) -> str:
         """Append to a file's text the saved cases that the file never had, such as those accepted in a chat."""
@@ -91,7 +119,9 @@ class WorkflowCases:
         texts = self._text(saved.workflow_yaml), self._text(latest)
         return saved, await self.resources.workers.run(with_renames, saved.yaml, *texts)
 
-    async def rebase_given(self, base_text: str | None, text: str, yaml: str) -> RebasedCases:
+    async def rebase_given(
+        self, base_text: str | None, text: str, yaml: str, pages: Mapping[str, bytes]
+    ) -> RebasedCases:
         """Use the cases `yaml`, written for `text`, in place of the saved ones. Undo renames to fit `base_text` too.
 
         With no `base_text`, they all count as newly added.
@@ -99,7 +129,7 @@ class WorkflowCases:
         before = ""
         if base_text is not None and yaml:
             before = await self.resources.workers.run(with_renames, yaml, self._text(text), self._text(base_text))
-        return RebasedCases(base_text or text, before, CasesChange(yaml=yaml))
+        return RebasedCases(base_text or text, before, CasesChange(yaml=yaml), pages)
 
     async def rebase(self, base_text: str | None, text: str, added_yaml: str = "") -> RebasedCases:
         """Apply renames to the saved cases so that they fit `base_text`, by default the latest version, and `text`.
@@ -117,16 +147,23 @@ class WorkflowCases:
 
     async def judge(self, text: str, rebased: RebasedCases) -> list[CaseResult]:
         """Run the cases on `text`, and on the text before the edit to compare. Returns the results, the worst first."""
-        after = await self.run(text, rebased.change.yaml)
+        after = await self.run(text, rebased.change.yaml, rebased.pages)
         is_same = (text, rebased.change.yaml) == (rebased.base_text, rebased.before)
-        return compare_results(after if is_same else await self.run(rebased.base_text, rebased.before), after)
+        before = after if is_same else await self.run(rebased.base_text, rebased.before, rebased.pages)
+        return compare_results(before, after)
 
-    async def run(self, text: str, cases_yaml: str) -> SuiteResult:
+    async def run(self, text: str, cases_yaml: str, pages: Mapping[str, bytes] | None = None) -> SuiteResult:
+        async def read_pages(name: str) -> bytes:
+            if content := (pages or {}).get(name) or await self.get_pages(name):
+                return content
+            raise PagesError("was not sent to the service with the cases")
+
         if not cases_yaml:
             return SuiteResult()
         settings = self.resources.settings
         job = Suite(self._text(text), self._text(cases_yaml), settings.simulate_code, is_confidential=True)
-        return await run_cases(self.resources.workers, job, seconds=settings.replay_seconds)
+        seconds, page_seconds = settings.replay_seconds, settings.page_replay_seconds
+        return await run_cases(self.resources.workers, job, read_pages, seconds=seconds, page_seconds=page_seconds)
 
     async def _latest_text(self) -> str:
         return (await self.resources.database.read(workflows.get, self.organization, self.workflow_id)).yaml
@@ -146,7 +183,11 @@ def redacted_cases(rebased: RebasedCases) -> RebasedCases:
     """Remove the secrets from the cases and from the workflow's text, for a caller who may not see secrets."""
     base = Secrets(rebased.base_text)
     before, after = (base.redactor.redact(Secrets(yaml).masked) for yaml in (rebased.before, rebased.change.yaml))
-    return RebasedCases(base.masked, before, CasesChange(yaml=after))
+    return replace(rebased, base_text=base.masked, before=before, change=CasesChange(yaml=after))
+
+
+def _listed(files: list[case_pages.StoredFile]) -> list[CasePages]:
+    return [CasePages(name=file.name, digest=file.digest) for file in files]
 
 
 def _with_service_cases(file_yaml: str, earlier_file_yaml: str, saved_yaml: str, limits: Limits) -> str:
@@ -212,5 +253,5 @@ def _result(case: suite.CaseResult) -> CaseResult:
 
 
 def _made_by(mismatch: Mismatch) -> str:
-    place = f", at {mismatch.block_label} on line {mismatch.block_line}" if mismatch.block_label else ""
+    place = f", at {mismatch.block_label} on line {mismatch.workflow_line}" if mismatch.block_label else ""
     return place + (f", from {mismatch.template}" if mismatch.template else "")

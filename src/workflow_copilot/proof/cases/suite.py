@@ -10,18 +10,28 @@ from functools import partial
 from cachetools import TTLCache, cached
 
 from workflow_copilot.proof.batches import run_in_batches
+from workflow_copilot.proof.cases.page_files import PagesError, ReadPages
 from workflow_copilot.text import clip, clip_around_difference
 from workflow_copilot.workers.cache import KEEP_SECONDS
 from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, WorkerDied, Workers
 from workflow_copilot.workflow import SourceError, WorkflowText
 from workflow_copilot.workflow.model.analysis import Analysis
-from workflow_copilot.workflow.simulation.cases.judging import Difference, Unrun, Verdict, json_or_nothing, run_case
+from workflow_copilot.workflow.simulation.cases.judging import (
+    Difference,
+    JudgedCase,
+    OnPage,
+    Unrun,
+    Verdict,
+    json_or_nothing,
+    run_case,
+)
 from workflow_copilot.workflow.simulation.cases.nodes import CaseError, Node
-from workflow_copilot.workflow.simulation.cases.reading import advice_on_words, list_cases, read_listed
+from workflow_copilot.workflow.simulation.cases.reading import advice_on_words, list_cases, pages_of, read_listed
 from workflow_copilot.workflow.simulation.steps import Rendered, Simulation, Step
 from workflow_copilot.workflow.text import redactor_for
 
 CASE_SECONDS = 10
+PAGE_CASE_SECONDS = 60
 READING_SECONDS = 60
 MAX_MISMATCHES = 10
 VALUE_CHARS = 300
@@ -57,8 +67,16 @@ class Mismatch:
     passes: tuple[int, ...] = ()
     template_field: str = ""
     template: str = ""
+    on_page: OnPage | None = None
+    """For the field `pages`, what was found there. It takes the place of the two values."""
+
+    @property
+    def workflow_line(self) -> int:
+        return (self.on_page and self.on_page.line) or self.block_line
 
     def __str__(self) -> str:
+        if self.on_page:
+            return f"{self.field}: {self.on_page.sentence.removesuffix('.')}"
         found = f"which cannot be told, since {self.unknown}" if self.unknown else f"got {self.got}"
         return f"{self.field}: expected {self.expected}, {found}"
 
@@ -97,9 +115,13 @@ class CaseResult:
     needs_browser: bool = False
     """The case is undecided only for want of a browser block's result, or of what a failed run never saw."""
     assumption: str = ""
-    """A sentence that names the blocks whose results from a failed run no longer apply."""
+    """Sentences that name the blocks whose results from a failed run no longer apply, and what pages cannot show."""
     unrun_code: tuple[UnrunCode, ...] = ()
     """The code blocks that the case reached without running them."""
+    pages: str = ""
+    """The name of the case's file of pages, if it has one."""
+    needs_chromium: bool = False
+    """The case came to code that must run on its pages, and had no Chromium for that."""
 
 
 @dataclass
@@ -149,10 +171,32 @@ class Suite:
     """The results go to the model or to someone without the files, so the cases' own secrets are redacted too."""
 
 
+@dataclass(frozen=True)
+class Item:
+    """One case for a worker to run."""
+
+    index: int
+    pages: bytes | PagesError = b""
+    has_chromium: bool = False
+
+
+async def _no_files(_name: str) -> bytes:
+    raise PagesError("is not there")
+
+
 async def run_cases(
-    workers: Workers, suite: Suite, *, is_chosen: Callable[[str], bool] | None = None, seconds: float = math.inf
+    workers: Workers,
+    suite: Suite,
+    read_pages: ReadPages = _no_files,
+    *,
+    is_chosen: Callable[[str], bool] | None = None,
+    seconds: float = math.inf,
+    page_seconds: float = math.inf,
 ) -> SuiteResult:
-    """Run the cases whose names `is_chosen` accepts, or all. After `seconds` of work, the rest stay undecided."""
+    """Run the cases whose names `is_chosen` accepts, or all. After `seconds` of work, the rest stay undecided.
+
+    Those that come to code which must run on their pages are then run again with Chromium, for up to `page_seconds`.
+    """
     try:
         result = await workers.run_capped(_read_suite, suite, seconds=READING_SECONDS, memory_bytes=MEMORY_BYTES)
     except (CapExceeded, WorkerDied) as error:
@@ -161,14 +205,53 @@ async def run_cases(
     if result.workflow_errors:
         return replace(result, cases=[result.cases[index] for index in chosen])
 
-    def stopped(index: int, error: Exception, cap: float) -> CaseResult:
-        return replace(result.cases[index], message=f"The simulation was stopped: {error}.", seconds=cap, stopped=True)
+    def stopped(item: Item, error: Exception, cap: float) -> CaseResult:
+        message = f"The simulation was stopped: {error}."
+        return replace(result.cases[item.index], message=message, seconds=cap, stopped=True)
 
-    job = partial(_run_each, suite)
-    done, _ = await run_in_batches(workers, job, chosen, stopped, seconds=seconds, item_seconds=CASE_SECONDS)
-    message = "It was not run: the time for all cases was used up."
-    not_run = [replace(result.cases[index], message=message, stopped=True) for index in chosen[len(done) :]]
-    return replace(result, cases=done + not_run)
+    def not_run(item: Item) -> CaseResult:
+        message = "It was not run: the time for all cases was used up."
+        return replace(result.cases[item.index], message=message, stopped=True)
+
+    files = {name: await _read(read_pages, name) for name in {result.cases[index].pages for index in chosen} - {""}}
+    job, items = partial(_run_each, suite), [Item(index, files.get(result.cases[index].pages, b"")) for index in chosen]
+    done, _ = await run_in_batches(workers, job, items, stopped, seconds=seconds, item_seconds=CASE_SECONDS)
+    cases = done + [not_run(item) for item in items[len(done) :]]
+    waiting = [place for place, case in enumerate(cases) if case.needs_chromium]
+    why_not = await _start_chromium(workers, suite) if waiting else ""
+    for place in waiting:
+        if why_not:
+            cases[place] = replace(cases[place], message=f"Its page code was not run, since {why_not}.")
+            continue
+        # One at a time, since a batch is given too little time for a browser.
+        item = replace(items[place], has_chromium=True)
+        done, page_seconds = await run_in_batches(
+            workers.browsers, job, [item], stopped, seconds=page_seconds, item_seconds=PAGE_CASE_SECONDS
+        )
+        cases[place] = done[0] if done else not_run(item)
+    return replace(result, cases=cases)
+
+
+async def _read(read_pages: ReadPages, name: str) -> bytes | PagesError:
+    try:
+        return await read_pages(name)
+    except PagesError as error:
+        return error
+
+
+async def _start_chromium(workers: Workers, suite: Suite) -> str:
+    """Start Chromium, outside the cases' time. Returns why there is none, or ""."""
+    from workflow_copilot.browser import chromium
+
+    if why := chromium.why_unavailable() if suite.run_code else "running code is switched off":
+        return why
+    try:
+        await workers.browsers.run(chromium.start)
+    except chromium.NoBrowser as error:
+        return str(error)
+    except (CapExceeded, WorkerDied) as error:
+        return f"Chromium did not start ({error})"
+    return ""
 
 
 def _read_suite(suite: Suite) -> SuiteResult:
@@ -189,31 +272,51 @@ def _read_suite(suite: Suite) -> SuiteResult:
     except CaseError as error:
         return replace(result, cases_error=_mistake(error, redact))
     why = "The workflow has errors, so it cannot run." if result.workflow_errors else ""
-    result.cases = [CaseResult(redact(name), node.line, Verdict.UNDECIDED, why) for name, node in listed]
+    result.cases = [
+        CaseResult(redact(name), node.line, Verdict.UNDECIDED, why, pages=_pages_name(node)) for name, node in listed
+    ]
     return result
 
 
-def _run_each(suite: Suite, indexes: list[int], _deadline: float) -> Iterator[CaseResult]:
-    return (run_one(suite, index) for index in indexes)
+def _pages_name(node: Node) -> str:
+    try:
+        return pages.name if "pages" in node.value and (pages := pages_of(node)) else ""
+    except CaseError:  # Running the case reports it.
+        return ""
 
 
-def run_one(suite: Suite, index: int) -> CaseResult:
+def _run_each(suite: Suite, items: list[Item], _deadline: float) -> Iterator[CaseResult]:
+    return (run_one(suite, item) for item in items)
+
+
+def run_one(suite: Suite, item: Item) -> CaseResult:
     began, redact = time.perf_counter(), _redactor_of(suite)
-    result = _run(suite, index, redact)
+    result = _run(suite, item, redact)
     if suite.is_confidential and result.verdict is not Verdict.PASSED:
-        result = _explain_from_masked_run(suite, index, result, redact)
+        result = _explain_from_masked_run(suite, item, result, redact)
     return replace(result, seconds=time.perf_counter() - began)
 
 
-def _run(suite: Suite, index: int, redact: Redact) -> CaseResult:
-    workflow, (name, node) = suite.workflow.workflow, _listed(suite.cases)[index]
+def _judge(suite: Suite, item: Item, name: str, node: Node) -> JudgedCase:
+    """Read a case and run it. Raises CaseError."""
+    workflow = suite.workflow.workflow
+    if not item.pages:
+        return run_case(workflow, read_listed(name, node, workflow), run_code=suite.run_code)
+    from workflow_copilot.proof.cases.on_pages import run_on_pages  # Most cases do without its imports.
+
+    return run_on_pages(workflow, name, node, item.pages, run_code=suite.run_code, has_chromium=item.has_chromium)
+
+
+def _run(suite: Suite, item: Item, redact: Redact) -> CaseResult:
+    workflow, (name, node) = suite.workflow.workflow, _listed(suite.cases)[item.index]
     try:
-        case = read_listed(name, node, workflow)
+        judged = _judge(suite, item, name, node)
     except CaseError as error:
         return CaseResult(redact(name), node.line, Verdict.INVALID, mistake=_mistake(error, redact))
-    judged = run_case(workflow, case, run_code=suite.run_code)
-    simulation = judged.simulation
-    steps = simulation.steps[: simulation.certain_steps]
+    case, simulation = judged.case, judged.simulation
+    # What lies past code that the pages could not decide is no news about the cases' coverage.
+    is_cut_short = case.pages and judged.needs_browser
+    steps = simulation.steps if is_cut_short else simulation.steps[: simulation.certain_steps]
     certain_first = sorted(judged.differences, key=lambda difference: bool(difference.unknown))
     return CaseResult(
         redact(name),
@@ -228,10 +331,12 @@ def _run(suite: Suite, index: int, redact: Redact) -> CaseResult:
             UnrunCode(label, workflow.line_of(workflow.by_label[label]), reason)
             for label, reason in judged.unrun_code.items()
         ),
+        pages=case.pages.name if case.pages else "",
+        needs_chromium=judged.needs_chromium,
     )
 
 
-def _explain_from_masked_run(suite: Suite, index: int, result: CaseResult, redact: Redact) -> CaseResult:
+def _explain_from_masked_run(suite: Suite, item: Item, result: CaseResult, redact: Redact) -> CaseResult:
     """Replace a result's explanation with one from a second run, on the texts with their secrets masked.
 
     A template can transform a secret, say by reversing it, so that redaction would not find it.
@@ -240,7 +345,7 @@ def _explain_from_masked_run(suite: Suite, index: int, result: CaseResult, redac
     if masked == suite or result.mistake:
         return result
     with contextlib.suppress(SourceError, CaseError):
-        shown = _run(masked, index, redact)
+        shown = _run(masked, item, redact)
         if shown.verdict is result.verdict:
             return replace(result, message=shown.message, mismatches=shown.mismatches)
     return replace(result, message="Why it does not pass depends on a secret, so that is not shown.", mismatches=())
@@ -281,6 +386,9 @@ def _mismatch(difference: Difference, simulation: Simulation, redact: Redact) ->
     expected, got = clip_around_difference(expected, got, VALUE_CHARS)
     unknown = clip(redact(difference.unknown), SENTENCE_CHARS)
     mismatch = Mismatch(redact(difference.field), difference.line, expected, got, unknown)
+    if found := difference.on_page:
+        sentence, url = clip(redact(found.sentence), 2 * SENTENCE_CHARS), clip(redact(found.url), VALUE_CHARS)
+        mismatch = replace(mismatch, on_page=OnPage(sentence, url, found.line))
     step, template = _source_of(difference, simulation)
     if step:
         mismatch = replace(mismatch, block_label=step.label, block_line=step.line, passes=step.passes)

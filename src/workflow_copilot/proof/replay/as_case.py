@@ -3,6 +3,7 @@
 import json
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache, partial
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -22,7 +23,7 @@ from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
-from workflow_copilot.workflow.secrets.redact import REDACTED
+from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
 from workflow_copilot.workflow.simulation.cases.case import read_route
 from workflow_copilot.workflow.simulation.cases.editing import cases_text
 from workflow_copilot.workflow.simulation.cases.fingerprints import Fingerprints
@@ -43,7 +44,20 @@ _READS_HEADERS = re.compile(r"""[._"']headers\b(?!["']?\s*:)""")
 
 
 def as_case(run: Run, text: WorkflowText, name: str, *, as_it_ran: bool, that_ran: WorkflowText | None = None) -> str:
-    """Write a cases file with one case, which has the run's inputs and responses. Raises CannotReplay.
+    """Write a cases file with one case, which is `case_data`. Raises CannotReplay."""
+    return cases_text([case_data(run, text, name, as_it_ran=as_it_ran, that_ran=that_ran)])
+
+
+def case_data(
+    run: Run,
+    text: WorkflowText,
+    name: str,
+    *,
+    as_it_ran: bool,
+    that_ran: WorkflowText | None = None,
+    secrets: Iterable[str] = (),
+) -> dict[str, Any]:
+    """Write a case with the run's inputs and responses, without these `secrets` or its own. Raises CannotReplay.
 
     The case expects the recorded path and requests if the run completed, or if `as_it_ran`. Otherwise it expects the
     run to complete, and so fails until the workflow is fixed. Its results that a fix may alter then apply only
@@ -51,18 +65,18 @@ def as_case(run: Run, text: WorkflowText, name: str, *, as_it_ran: bool, that_ra
     """
     outcome = outcome_of(run)
     awaits_fix = not as_it_ran and outcome not in (Outcome.COMPLETED, Outcome.CANCELLED)
-    writer = _CaseWriter(run, text, (that_ran or text) if awaits_fix else None)
+    writer = _CaseWriter(run, text, (that_ran or text) if awaits_fix else None, secrets)
     expect = {"outcome": "completed"} if awaits_fix else writer.as_it_ran(outcome)
     case = {"name": name, "description": f"From the run {run.run_id}, which {outcome.value}."}
     parts = case | writer.inputs() | writer.answers() | {"expect": expect}
-    return cases_text([{key: value for key, value in parts.items() if value}])
+    return {key: value for key, value in parts.items() if value}
 
 
 class _CaseWriter:
-    def __init__(self, run: Run, text: WorkflowText, to_be_fixed: WorkflowText | None) -> None:
+    def __init__(self, run: Run, text: WorkflowText, to_be_fixed: WorkflowText | None, secrets: Iterable[str]) -> None:
         self._fingerprint = to_be_fixed and cache(partial(_fingerprint, text, to_be_fixed))
         self._run, self._text, self._workflow = run, text.text, text.workflow
-        self._redactor = RunRedactor.of_whole_run(run, text.secrets.redactor)
+        self._redactor = RunRedactor.of_whole_run(run, Redactor(text.secrets.redactor.values.union(secrets)))
         self._executions = executions_of(run, self._workflow)
         self._parameters = parameters_of(run, self._workflow)
         if missing := {one.label for one in self._executions} - self._workflow.by_label.keys():

@@ -5,9 +5,10 @@ from collections.abc import AsyncIterator
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import invalid
 from workflow_copilot.incidents.service import Incidents
+from workflow_copilot.proof.cases import page_files
 from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs import repository
+from workflow_copilot.runs import chains, repository
 from workflow_copilot.runs.costs.report import cost_report
 from workflow_copilot.runs.explain.explainer import Explainer, backfill
 from workflow_copilot.runs.explain.status import disabled
@@ -16,6 +17,7 @@ from workflow_copilot.server import fields
 from workflow_copilot.server.redaction import SCOPES_THAT_SEE_SECRETS
 from workflow_copilot.text import clip
 from workflow_copilot.v1 import activity_pb2 as pb
+from workflow_copilot.workflow.model.blocks import BROWSER_TYPES
 
 ANSWER_BYTES = (4 << 20) - 16
 """The largest run that a response may hold. With the response around it, this is what a client accepts by default."""
@@ -55,7 +57,14 @@ class ActivityService:
         return pb.RecordRunResponse(run=await self._run(caller, request.run.run_id))
 
     async def GetRun(self, request: pb.GetRunRequest, caller: Caller) -> pb.GetRunResponse:
-        return pb.GetRunResponse(run=await self._run(caller, fields.required("run_id", request.run_id)))
+        run = await self._run(caller, fields.required("run_id", request.run_id))
+        if not (request.with_pages and any(block.block_type in BROWSER_TYPES for block in run.blocks)):
+            return pb.GetRunResponse(run=run)
+        if caller.scope not in SCOPES_THAT_SEE_SECRETS:
+            return pb.GetRunResponse(run=run, why_no_pages="a key with the read scope may not see pages")
+        (kept,) = await chains.get(self._resources, caller.organization, [run.run_id], page_files.FETCH_SECONDS)
+        ran = await repository.text_that_ran(self._resources, caller.organization, run) if kept.packed else ""
+        return pb.GetRunResponse(run=run, pages=kept.packed, why_no_pages=kept.why_none, workflow_yaml=ran)
 
     async def _run(self, caller: Caller, run_id: str) -> pb.Run:
         run = _visible_run(await repository.get(self._resources, caller.organization, run_id), caller)

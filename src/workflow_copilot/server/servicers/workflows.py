@@ -1,5 +1,6 @@
 """Serves WorkflowService: stored workflows, their versions and cases, and importing and publishing them."""
 
+from collections.abc import Sequence
 from typing import get_args
 
 from workflow_copilot.caller import Caller
@@ -7,12 +8,27 @@ from workflow_copilot.catalog.copies import Linker
 from workflow_copilot.catalog.publisher import Publisher
 from workflow_copilot.catalog.sending import Sender
 from workflow_copilot.catalog.workflows import IdName, StoredWorkflows
-from workflow_copilot.errors import invalid
-from workflow_copilot.proof.cases import saved
+from workflow_copilot.errors import invalid, too_large
+from workflow_copilot.proof.cases import page_files, saved
 from workflow_copilot.resources import Resources
 from workflow_copilot.server import access, fields
 from workflow_copilot.v1 import cases_pb2
 from workflow_copilot.v1 import workflow_pb2 as pb
+from workflow_copilot.workflow.simulation.cases.page_names import PAGES_NAME, PAGES_SUFFIX
+
+
+def _pages(field: str, files: Sequence[cases_pb2.CasePages]) -> dict[str, bytes]:
+    """Check a request's files of pages, and return them by name. A mistake inside a file makes its case invalid."""
+    if not page_files.fit([len(file.content) for file in files]):
+        raise invalid(field, f"is over the limit of {page_files.LIMITS}")
+    for file in files:
+        if not PAGES_NAME.fullmatch(file.name):
+            raise invalid(f"{field}.name", f'must be a file\'s name with no folder, and end in "{PAGES_SUFFIX}"')
+        if not file.content:
+            raise invalid(f"{field}.content", "is required; to keep a stored file, leave it out")
+        if len(file.content) > page_files.MAX_PACKED_BYTES:
+            raise too_large(f"{field}.content", len(file.content), page_files.MAX_PACKED_BYTES, "bytes")
+    return {file.name: file.content for file in files}
 
 
 class WorkflowService:
@@ -67,14 +83,19 @@ class WorkflowService:
         return pb.RestoreWorkflowVersionResponse(workflow=workflow)
 
     async def GetCases(self, request: cases_pb2.GetCasesRequest, caller: Caller) -> cases_pb2.GetCasesResponse:
-        return cases_pb2.GetCasesResponse(cases=await self._cases_of(request.workflow_id, caller).get())
+        saved_cases, name = self._cases_of(request.workflow_id, caller), request.pages_name
+        cases = await saved_cases.get()
+        pages = await saved_cases.get_pages(name) if PAGES_NAME.fullmatch(name) else b""
+        return cases_pb2.GetCasesResponse(cases=cases, pages=pages)
 
     async def UpdateCases(self, request: cases_pb2.UpdateCasesRequest, caller: Caller) -> cases_pb2.UpdateCasesResponse:
         if not request.yaml and not request.allow_empty:
             raise invalid("yaml", "is empty; to erase the cases, set allow_empty")
         fields.within_bytes("yaml", request.yaml, saved.MAX_BYTES)
-        saved_cases = self._cases_of(request.workflow_id, caller)
-        cases, results = await saved_cases.update(request.base_revision, request.yaml, from_file=request.from_file)
+        saved_cases, pages = self._cases_of(request.workflow_id, caller), _pages("pages", request.pages)
+        cases, results = await saved_cases.update(
+            request.base_revision, request.yaml, pages, from_file=request.from_file
+        )
         return cases_pb2.UpdateCasesResponse(cases=cases, results=results)
 
     def _cases_of(self, workflow_id: str, caller: Caller) -> saved.WorkflowCases:
@@ -105,5 +126,6 @@ class WorkflowService:
         elif not (request.validate_only or request.HasField("seen")):
             raise invalid("yaml", "needs `seen`, which says what it was made from, or validate_only")
         fields.workflow_text("cases_yaml", request.cases_yaml, self._settings)
+        _pages("cases_pages", request.cases_pages)
         fields.note(request.note)
         return await Publisher(self._resources, caller).publish(request)

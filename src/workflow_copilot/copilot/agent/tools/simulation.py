@@ -3,6 +3,7 @@
 The model can read the workflow's saved cases, but no tool can change or drop one.
 """
 
+import hashlib
 from typing import Any
 
 from pydantic import Field
@@ -11,16 +12,22 @@ from workflow_copilot.copilot import draft_jobs
 from workflow_copilot.copilot.agent import prompt
 from workflow_copilot.copilot.agent.tools.base import Tool, ToolOutput
 from workflow_copilot.copilot.agent.tools.draft import excerpt
+from workflow_copilot.copilot.agent.tools.runs import find_run
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm import section
+from workflow_copilot.proof.cases.from_run import case_with_pages
+from workflow_copilot.proof.cases.page_files import FETCH_SECONDS, PagesError
 from workflow_copilot.proof.cases.saved import compare_results
+from workflow_copilot.proof.replay.record import CannotReplay
 from workflow_copilot.proof.report import case_lines, details
+from workflow_copilot.runs import chains, repository
 from workflow_copilot.text import clip, plural
 from workflow_copilot.workers.pool import CapExceeded
 from workflow_copilot.workflow import WorkflowText
-from workflow_copilot.workflow.simulation.cases.editing import cases_text
+from workflow_copilot.workflow.simulation.cases.editing import add_cases, cases_text
 from workflow_copilot.workflow.simulation.cases.judging import Verdict
 from workflow_copilot.workflow.simulation.cases.nodes import CaseError
+from workflow_copilot.workflow.simulation.cases.page_names import PAGES_SUFFIX, plain_name
 from workflow_copilot.workflow.simulation.dry_run import MEMORY_BYTES, SECONDS
 
 MAX_CASES_CHARS = 20_000
@@ -97,15 +104,26 @@ class OfferCases(Tool):
         if not self.cases:
             turn.draft.offered_cases = ""
             return ToolOutput("No new case is offered.", "None is offered")
-        if not all("name" in case and "expect" in case for case in self.cases):
-            return _cases_refused('each needs a "name" and an "expect"')
+        from_runs = [case for case in self.cases if case.keys() == {"name", "from_run"}]
+        written = [case for case in self.cases if case not in from_runs]
+        if not all("name" in case and "expect" in case for case in written):
+            return _cases_refused('each needs a "name" and an "expect", or only a "name" and "from_run"')
+        if from_runs and (await turn.checker.checked()).errors:
+            return _cases_refused("the draft has errors, so fix those first")
         if len(str(self.cases)) > MAX_OFFERED_CHARS:
             return _cases_refused(f"together they may have {MAX_OFFERED_CHARS:,} characters")
-        yaml = await turn.resources.workers.run(cases_text, self.cases)
+        yaml = await turn.resources.workers.run(cases_text, written) if written else ""
         try:
+            for case in from_runs:
+                more = await _case_from_run(turn, str(case["from_run"]), str(case["name"]))
+                yaml = await turn.resources.workers.run(add_cases, yaml, more, turn.settings.limits)
             await turn.checker.cases_with(yaml)
         except CaseError as error:
             return _cases_refused(error.message)
+        except (CannotReplay, CapExceeded) as why:
+            return _cases_refused(f"no case can be written from a run: {why}")
+        except PagesError as error:
+            return _cases_refused(f"a run's file of pages {error}")
         result = await turn.checker.saved_cases.run(turn.draft.text, yaml)
         if result.workflow_errors:
             return _cases_refused("the draft has errors, so fix those first")
@@ -116,6 +134,21 @@ class OfferCases(Tool):
         summary = f"{passing} of {len(self.cases)} pass"
         report = section("results", "\n".join([summary, *case_lines(compare_results(result, result))]))
         return ToolOutput(prompt.notice("cases_offered", report=report), summary)
+
+
+async def _case_from_run(turn: TurnContext, run_id: str, name: str) -> str:
+    """Write a run's case as `add-case` does, and store its pages. Raises CannotReplay, PagesError or Unavailable."""
+    resources, run = turn.resources, await find_run(turn, run_id)
+    (kept,) = await chains.get(resources, turn.organization, [run.run_id], FETCH_SECONDS)
+    ran = await repository.text_that_ran(resources, turn.organization, run)
+    # A name of its own keeps the file from replacing a saved one, or being erased with another chat.
+    digest = hashlib.sha256(turn.row.chat_id.encode() + kept.packed).hexdigest()[:6]
+    file = f"{plain_name(run.run_id)}.{digest}{PAGES_SUFFIX}"
+    draft, that_ran = turn.for_worker(turn.draft.text), turn.for_worker(ran) if ran else None
+    yaml, pages = await resources.workers.run(case_with_pages, run, kept.packed, draft, name, file, that_ran=that_ran)
+    if pages:
+        await turn.checker.saved_cases.offer_pages(turn.row.chat_id, file, pages)
+    return yaml
 
 
 def _cases_refused(problem: str) -> ToolOutput:

@@ -114,6 +114,18 @@ def _could_equal(partly_known: str, text: str) -> bool:
     )
 
 
+@dataclass(frozen=True)
+class Pages:
+    """A case's reference to a file of recorded pages."""
+
+    name: str
+    line: int
+    labels: dict[str, str]
+    """By the label that the file has, the label that a renamed block has now."""
+    keys: dict[str, str]
+    """The same for parameters."""
+
+
 @dataclass
 class Case:
     """One test case: a run's parameters, mock responses and block results, and what the run is expected to do."""
@@ -125,6 +137,7 @@ class Case:
     http: dict[Route, list[Response | Result | None]] = field(default_factory=dict)
     blocks: dict[str, list[Result | None]] = field(default_factory=dict)
     """Here and in `http`, None stands for a result that no longer applies, by its `until_changed`."""
+    pages: Pages | None = None
     is_from_a_failure: bool = False
     """Some result has `until_changed`. The case then knows only as much as a run saw before it failed."""
     expect: dict[str, Any] = field(default_factory=dict)
@@ -147,6 +160,10 @@ class CaseWorld:
         """The label of each step, by its number, whose result in the case no longer applies."""
         self.computed: set[int] = set()
         """The numbers of the steps whose result the simulator worked out, and the case did not replace."""
+
+    def stand_ins(self) -> dict[str, list[int]]:
+        """By the label of a block in the case's pages, list the steps, by number, whose code may have replaced it."""
+        return {}
 
     def answer(self, question: Question) -> Reply:
         reply = self._mock_for(question)

@@ -1,5 +1,6 @@
 """Edits the text of a cases file: follows renames in the workflow, and adds cases at the end."""
 
+import contextlib
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,7 @@ from ...document.source import SourceError
 from ...document.splice import SpliceError, dump, rewrite
 from ...document.tree import editable_copy, plain, span_of
 from ...limits import Limits
+from ...model.blocks import BROWSER_TYPES
 from ...model.parts import NEXT, Workflow
 from ...wording import quote
 from .nodes import CaseError
@@ -23,12 +25,14 @@ Place = tuple[int, int]
 def follow_renames(text: str, old: Workflow, new: Workflow, limits: Limits) -> str:
     """Rename the labels and parameter keys in a cases text as they were renamed from `old` to `new`.
 
-    Every other byte stays. A text that cannot be parsed is returned as it is.
+    A case with pages notes the renames under `renamed`. Every other byte stays. A text that cannot be parsed is
+    returned as it is.
     """
     names = Renames(compare(old, new)).new_names
     labels, keys = names[Subject.BLOCK], names[Subject.PARAMETER]
     if not labels and not keys:
         return text
+    on_pages = {was: now for was, now in labels.items() if old.by_label[was].type in BROWSER_TYPES}
     labels |= {f"{was}_output": f"{now}_output" for was, now in labels.items() if f"{was}_output" not in old.by_label}
     try:
         source = CasesSource(text, limits)
@@ -40,7 +44,31 @@ def follow_renames(text: str, old: Workflow, new: Workflow, limits: Limits) -> s
             for start, end in places:
                 if (name := source.text[start:end].strip("\"'")) in renames:
                     splices.add((start, end, source.text[start:end].replace(name, renames[name])))
-    return source.bom + replace_spans(source.text, sorted(splices))
+    text = source.bom + replace_spans(source.text, sorted(splices))
+    if any("pages" in case for case in _mappings(_entry(source.root, "cases", list))):
+        with contextlib.suppress(SourceError, SpliceError):
+            return _note_renames(CasesSource(text, limits), {"blocks": on_pages, "parameters": keys})
+    return text
+
+
+def _note_renames(source: CasesSource, renames: dict[str, dict[str, str]]) -> str:
+    """Bring `renamed` up to date in each case that has pages. Raises SourceError or SpliceError."""
+    data = editable_copy(source.root)
+    for case in (case for case in _mappings(data["cases"]) if "pages" in case):
+        noted = {kind: _chained(_entry(case.get("renamed"), kind, dict), new) for kind, new in renames.items()}
+        if any(noted.values()):
+            case["renamed"] = {kind: names for kind, names in noted.items() if names}
+        else:
+            case.pop("renamed", None)
+    result, _ = rewrite(source, data)
+    return result.bom + result.text
+
+
+def _chained(earlier: dict[Any, Any], later: dict[str, str]) -> dict[str, str]:
+    """Combine two sets of renames, each by the old name, into one from the first name to the last."""
+    both = {was: now for was, now in later.items() if was not in earlier.values()}
+    both |= {was: later.get(str(now), now) for was, now in earlier.items()}
+    return {was: now for was, now in both.items() if was != now}
 
 
 def add_cases(text: str, more: str, limits: Limits, *, skip_known: bool = False) -> str:

@@ -1,9 +1,11 @@
 """Describes the format of cases files as JSON Schema, for editors. It knows no workflow's labels or parameters."""
 
+import re
 from typing import Any
 
 from ..world import Status
 from .case import METHODS
+from .page_names import PAGES_SUFFIX
 
 Schema = dict[str, Any]
 
@@ -44,6 +46,11 @@ def cases_schema() -> Schema:
         ends_at=("The label of the block that fails, terminates or cancels the run.", _TEXT),
     )
     routes = {"propertyNames": {"pattern": rf"^({'|'.join(methods)})\s+(/|https?://)"}}
+    renamed = _object(
+        blocks=("By its label in the pages, a block's label now.", _mapping(_TEXT)),
+        parameters=("By its key in the pages, a parameter's key now.", _mapping(_TEXT)),
+    )
+    file_name = {"type": "string", "pattern": rf"^\w[\w.-]*{re.escape(PAGES_SUFFIX)}$"}
     case = _object(
         name=("What the case shows. No two are alike.", _TEXT),
         description=("A note for people.", {}),
@@ -51,6 +58,8 @@ def cases_schema() -> Schema:
         today=("The run's current_date, such as 2026-03-01.", {"type": "string", "format": "date"}),
         http=('Answers by "METHOD /path". A list is played in order.', _mapping(_one_or_more(answer)) | routes),
         blocks=("By label, results that cannot be worked out.", _mapping(_one_or_more(result))),
+        pages=("A file of recorded pages beside this one, from add-case. Page code is run on them.", file_name),
+        renamed=("What was renamed since the pages were recorded.", renamed),
         expect=("What must hold. If left out, the run must complete.", expect | {"minProperties": 1}),
     )
     return {

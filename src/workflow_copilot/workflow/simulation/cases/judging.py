@@ -1,13 +1,15 @@
 """Compares what a simulation did with what its case expects."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import zip_longest
 from typing import Any
 
+from ...format.schema import LOOP_TYPES
 from ...model.analysis import Analysis
 from ...model.blocks import BROWSER_TYPES
+from ...model.shapes import EXTRACTED
 from ...wording import Path, escaped, format_path, quote
 from ..simulator import simulate
 from ..steps import Outcome, Rendered, Simulation, Step
@@ -18,6 +20,8 @@ from .scalars import means
 
 NOTHING = NO_OUTPUT
 """This stands for a step, request or field that one side of a comparison does not have."""
+OPTIONAL_IN_PATH = BROWSER_TYPES | LOOP_TYPES | {"conditional", "wait"}
+"""The `path` of a case with pages need not name these types of block, since they change when code replaces a model."""
 
 
 class Verdict(StrEnum):
@@ -38,6 +42,16 @@ class Unrun(StrEnum):
 
 
 @dataclass(frozen=True)
+class OnPage:
+    """What a case's pages show to be wrong, or cannot show."""
+
+    sentence: str
+    url: str = ""
+    line: int = 0
+    """The workflow's line that has the code at fault, or 0."""
+
+
+@dataclass(frozen=True)
 class Difference:
     """An expectation of a case that does not hold, or that the simulation cannot decide."""
 
@@ -52,6 +66,8 @@ class Difference:
     template: Rendered | None = None
     unknown: str = ""
     """Why the simulation cannot decide whether the two values differ. It is empty if they do differ."""
+    on_page: OnPage | None = None
+    """For the field `pages`, what was found there. It takes the place of the two values."""
 
     def __str__(self) -> str:
         found = f"cannot be told, since {self.unknown}" if self.unknown else f"got {_shown(self.got)}"
@@ -70,41 +86,43 @@ class JudgedCase:
     """By label, the code blocks that the run reached, but whose Python it never ran."""
     assumption: str = ""
     """A sentence that names the blocks whose results from a failed run no longer apply, or ""."""
+    needs_chromium: bool = False
+    """The run came to code that must run on the case's pages, and had no Chromium for that."""
 
     @property
     def verdict(self) -> Verdict:
         if any(not difference.unknown for difference in self.differences):
             return Verdict.FAILED
-        return Verdict.UNDECIDED if self.differences else Verdict.PASSED
+        return Verdict.UNDECIDED if self.differences or self.needs_chromium else Verdict.PASSED
 
     @property
     def needs_browser(self) -> bool:
         """Whether the case is undecided only for want of a browser's result, or of what a failed run never saw."""
         if self.verdict is not Verdict.UNDECIDED:
             return False
-        if self.case.is_from_a_failure:
+        if self.case.is_from_a_failure or any(difference.on_page for difference in self.differences):
             return True
         unanswered = (step for step in self.simulation.steps if step.assumed and step.block_type in BROWSER_TYPES)
         reasons = {unknown.reason for step in unanswered for unknown in unknowns_in(step.output)}
         return all(any(reason in difference.unknown for reason in reasons) for difference in self.differences)
 
 
-def run_case(workflow: Analysis, case: Case, *, run_code: bool = True) -> JudgedCase:
-    world = CaseWorld(case)
+def run_case(workflow: Analysis, case: Case, *, run_code: bool = True, world: CaseWorld | None = None) -> JudgedCase:
+    world = world or CaseWorld(case)
     simulation = simulate(workflow, world, case.parameters, run_code=run_code)
     unrun_code = _unrun_code(case, simulation, world)
-    return replace(judge(case, simulation), unrun_code=unrun_code, assumption=_assumption(world))
+    return replace(judge(case, simulation, world.stand_ins()), unrun_code=unrun_code, assumption=_assumption(world))
 
 
 def _unrun_code(case: Case, simulation: Simulation, world: CaseWorld) -> dict[str, Unrun]:
     steps = enumerate(simulation.steps[: simulation.certain_steps])
     code = {number: step for number, step in steps if step.block_type == "code"}
-    ran = {step.label for number, step in code.items() if number in world.computed}
+    ran = {step.label for number, step in code.items() if number in world.computed and not step.unknown}
     unrun = {}
     for number, step in code.items():
         if step.label in ran:
             continue
-        if step.label in case.blocks and number not in world.outdated:
+        if step.label in case.blocks and number not in world.outdated and number not in world.computed:
             unrun[step.label] = Unrun.RESULT_GIVEN
         else:
             unrun[step.label] = Unrun.USES_PAGE if step.assumed else Unrun.NOT_SIMULATED
@@ -118,8 +136,8 @@ def _assumption(world: CaseWorld) -> str:
     return f"For {blocks}, success is only assumed: the workflow has changed since the run that the case is from."
 
 
-def judge(case: Case, simulation: Simulation) -> JudgedCase:
-    return JudgedCase(case, simulation, list(_Judge(case, simulation).all()))
+def judge(case: Case, simulation: Simulation, stand_ins: dict[str, list[int]] | None = None) -> JudgedCase:
+    return JudgedCase(case, simulation, list(_Judge(case, simulation, stand_ins or {}).all()))
 
 
 def differences(expected: Any, got: Any, path: Path = ()) -> Iterator[tuple[Path, Any, Any]]:
@@ -135,8 +153,8 @@ def differences(expected: Any, got: Any, path: Path = ()) -> Iterator[tuple[Path
 
 
 class _Judge:
-    def __init__(self, case: Case, simulation: Simulation) -> None:
-        self.case, self.simulation = case, simulation
+    def __init__(self, case: Case, simulation: Simulation, stand_ins: dict[str, list[int]]) -> None:
+        self.case, self.simulation, self.stand_ins = case, simulation, stand_ins
         self.steps = simulation.steps[: simulation.certain_steps]
         self.doubt = ""
         """Why the run is uncertain after `self.steps`, or "" if all of it is known."""
@@ -174,7 +192,9 @@ class _Judge:
             yield self._difference(("ends_at",), expected, step.label if step else NOTHING, step, self.doubt)
 
     def _path(self, labels: list[str]) -> Iterator[Difference]:
-        for index, (expected, step) in enumerate(zip_longest(labels, self.steps)):
+        optional, named = OPTIONAL_IN_PATH if self.case.pages else (), set(labels)
+        steps = [step for step in self.steps if step.label in named or step.block_type not in optional]
+        for index, (expected, step) in enumerate(zip_longest(labels, steps)):
             if step is None or step.label != expected:
                 got, doubt = (step.label, "") if step else (NOTHING, self.doubt)
                 yield self._difference(("path", index), expected or NOTHING, got, step, doubt)
@@ -204,14 +224,22 @@ class _Judge:
     def _outputs(self, outputs: dict[str, Any]) -> Iterator[Difference]:
         last = {step.label: step for step in self.steps if step.output is not NO_OUTPUT}
         for label, expected in outputs.items():
-            step = last.get(label)
-            got = step.output if step else NOTHING
-            if self.doubt:
-                yield self._difference(("outputs", label), expected, got, step, self.doubt)
-                continue
-            if expected and isinstance(expected, dict) and isinstance(got, dict):
-                got = {key: got[key] for key in expected if key in got}
-            yield from self._values(("outputs", label), expected, got, step)
+            replacing = [self.simulation.steps[number] for number in reversed(self.stand_ins.get(label, []))]
+            steps: Sequence[Step | None] = [last[label]] if label in last else replacing
+            found = [list(self._output(label, expected, step)) for step in steps or [None]]
+            yield from min(found, key=bool)  # It is enough that one of them has the data.
+
+    def _output(self, label: str, expected: Any, step: Step | None) -> Iterator[Difference]:
+        got = step.output if step else NOTHING
+        if self.doubt:
+            yield self._difference(("outputs", label), expected, got, step, self.doubt)
+            return
+        is_extraction = self.stand_ins.get(label) and isinstance(expected, dict) and EXTRACTED in expected
+        if is_extraction and not (isinstance(got, dict) and EXTRACTED in got):
+            got = {EXTRACTED: got}  # Code that replaces an extraction may return the data alone.
+        if expected and isinstance(expected, dict) and isinstance(got, dict):
+            got = {key: got[key] for key in expected if key in got}
+        yield from self._values(("outputs", label), expected, got, step)
 
     def _values(self, start: Path, expected: Any, got: Any, step: Step | None) -> Iterator[Difference]:
         for path, wanted, found in differences(expected, got, start):

@@ -5,6 +5,7 @@ Whatever is not understood is an error, with its line and field, so that a typo 
 
 import datetime
 import json
+from collections.abc import Collection
 from typing import Any
 
 from ...format.schema import RUN_VARIABLES
@@ -17,11 +18,12 @@ from ...wording import advice, nearest, quote
 from ..unknown import Unknown
 from ..variables import GIVEN_BROWSER, cast
 from ..world import NO_OUTPUT, Response, Result, Status
-from .case import METHODS, Case, Route, read_route
+from .case import METHODS, Case, Pages, Route, read_route
 from .fingerprints import Fingerprints
 from .nodes import Node, read_document
+from .page_names import PAGES_NAME, PAGES_SUFFIX
 
-CASE_KEYS = ("name", "description", "parameters", "today", "http", "blocks", "expect")
+CASE_KEYS = ("name", "description", "parameters", "today", "http", "blocks", "pages", "renamed", "expect")
 ANSWER_KEYS = ("status", "body", "headers", "fails", "until_changed")
 ENDINGS = {"fails": Status.FAILED, "terminates": Status.TERMINATED, "cancels": Status.CANCELLED}
 RESULT_KEYS = ("output", *ENDINGS, "until_changed")
@@ -50,12 +52,30 @@ def list_cases(text: str, limits: Limits) -> dict[str, Node]:
     return cases or listed.refuse("there is no case, so nothing would be checked")
 
 
-def read_listed(name: str, node: Node, workflow: Analysis) -> Case:
-    """Build a Case from one entry of `list_cases`. Without `expect`, its run must complete. Raises CaseError."""
-    case = _case(node, workflow)
+def read_listed(name: str, node: Node, workflow: Analysis, recorded: Collection[str] = ()) -> Case:
+    """Build a Case from one entry of `list_cases`. Without `expect`, its run must complete. Raises CaseError.
+
+    `recorded` has the labels of the blocks in the case's pages. The workflow may lack those, as code can replace them.
+    """
+    case = _case(node, workflow, {label for label in recorded if label not in workflow.by_label})
     case.name = name
     case.expect = case.expect or {"outcome": "completed"}
     return case
+
+
+def pages_of(node: Node) -> Pages | None:
+    """Read a case's `pages` and `renamed`, or return None if it has no pages. Raises CaseError."""
+    fields = node.fields(CASE_KEYS)
+    if "pages" not in fields:
+        return fields["renamed"].refuse("this is only for a case that has `pages`") if "renamed" in fields else None
+    if not PAGES_NAME.fullmatch(name := fields["pages"].text()):
+        rule = f'of letters, digits, ".", "-" and "_", that ends in "{PAGES_SUFFIX}"'
+        fields["pages"].expected(f"the name of a file beside the cases file, {rule}")
+    renamed = fields["renamed"].fields(["blocks", "parameters"]) if "renamed" in fields else {}
+    labels, keys = (
+        {old: new.text() for old, new in _entries(renamed, kind).items()} for kind in ("blocks", "parameters")
+    )
+    return Pages(name, fields["pages"].line, labels, keys)
 
 
 def advice_on_words(node: Node) -> str:
@@ -76,7 +96,9 @@ def read_case(text: str, workflow: Analysis, *, limits: Limits = DEFAULT_LIMITS)
     if isinstance(node.value, list) and len(node.value) == 1:
         node = node.items()[0]
         node.path = ()
-    return _case(node, workflow)
+    if pages_of(node):
+        node.entries()["pages"].refuse("a dry run has no browser; leave this out, or run the case with `test`")
+    return _case(node, workflow, ())
 
 
 def parameter_value(workflow: Workflow, key: str, value: Any) -> Any:
@@ -111,21 +133,21 @@ def check_output(block: Block, output: Any) -> None:
         raise ValueError("loop_values must be a list")
 
 
-def _case(node: Node, workflow: Analysis) -> Case:
+def _case(node: Node, workflow: Analysis, replaced: Collection[str]) -> Case:
     fields = node.fields(CASE_KEYS)
-    case = Case(fields["name"].text() if "name" in fields else "", node.line)
+    case = Case(fields["name"].text() if "name" in fields else "", node.line, pages=pages_of(node))
     for key, entry in _entries(fields, "parameters").items():
         case.parameters[key] = _parameter(workflow, key, entry)
     if "today" in fields:
         case.parameters["current_date"] = _date(fields["today"])
-    _add_mocks(case, fields, workflow)
+    _add_mocks(case, fields, workflow, replaced)
     if "expect" in fields:
-        case.expect = _expectations(fields["expect"], workflow)
+        case.expect = _expectations(fields["expect"], workflow, replaced)
         case.line_in_expect = fields["expect"].line_of
     return case
 
 
-def _add_mocks(case: Case, fields: dict[str, Node], workflow: Analysis) -> None:
+def _add_mocks(case: Case, fields: dict[str, Node], workflow: Analysis, replaced: Collection[str]) -> None:
     """Read a case's `http` and `blocks`, with None for each entry whose `until_changed` no longer fits the workflow."""
     fingerprints = Fingerprints(workflow)
 
@@ -144,8 +166,8 @@ def _add_mocks(case: Case, fields: dict[str, Node], workflow: Analysis) -> None:
     for name, entry in _entries(fields, "blocks").items():
         results = entry.one_or_more()
         is_gone = name not in workflow.by_label and not workflow.output_of(name)
-        if is_gone and not any(applies(one, [], has_failed=True) for one in results):
-            continue  # A fix may replace the block that failed.
+        if is_gone and (not any(applies(one, [], has_failed=True) for one in results) or name in replaced):
+            continue  # A fix may replace the block that failed, and code may replace one that the pages recorded.
         block = _block(workflow, name, entry)
         if block.type == "terminate" or block.label in case.blocks:
             entry.refuse(f"{block} {'always terminates' if block.type == 'terminate' else 'has a result already'}")
@@ -247,7 +269,7 @@ def _output(block: Block, node: Node) -> Any:
     return output
 
 
-def _expectations(node: Node, workflow: Workflow) -> dict[str, Any]:
+def _expectations(node: Node, workflow: Workflow, replaced: Collection[str]) -> dict[str, Any]:
     expect: dict[str, Any] = {}
     for key, entry in node.fields(EXPECT_KEYS).items():
         if key == "outcome":
@@ -263,7 +285,10 @@ def _expectations(node: Node, workflow: Workflow) -> dict[str, Any]:
             expect[key] = [_request(workflow, item) for item in entry.items()]
         else:
             outputs = entry.entries() or entry.refuse("this names no block, so it checks nothing")
-            expect[key] = {_block(workflow, name, one).label: one.expectation() for name, one in outputs.items()}
+            expect[key] = {
+                name if name in replaced else _block(workflow, name, one).label: one.expectation()
+                for name, one in outputs.items()
+            }
     return expect or node.refuse("this is empty, so it checks nothing")
 
 

@@ -1,0 +1,149 @@
+"""Writes a run as a case that carries the run's pages. It reads users' texts, so call it in a worker."""
+
+from itertools import pairwise
+from typing import Any
+
+from workflow_copilot.browser.chain import Chain, RecordedPage, Source
+from workflow_copilot.browser.tokens import TOKEN, leaves
+from workflow_copilot.proof.cases import page_files
+from workflow_copilot.proof.cases.page_files import stand_in_for
+from workflow_copilot.proof.replay.as_case import as_case, case_data
+from workflow_copilot.proof.replay.record import parameters_of
+from workflow_copilot.v1.activity_pb2 import Run, RunStatus
+from workflow_copilot.workflow import WorkflowText
+from workflow_copilot.workflow.model.parts import Workflow
+from workflow_copilot.workflow.model.shapes import EXTRACTED
+from workflow_copilot.workflow.secrets.redact import REDACTED, repeats_of
+from workflow_copilot.workflow.simulation.cases.editing import cases_text, follow_renames
+from workflow_copilot.workflow.simulation.cases.judging import OPTIONAL_IN_PATH
+from workflow_copilot.workflow.simulation.cases.reading import is_a_failure
+
+
+def case_with_pages(
+    run: Run,
+    packed: bytes,
+    text: WorkflowText,
+    name: str,
+    pages_name: str,
+    *,
+    as_it_ran: bool = False,
+    that_ran: WorkflowText | None = None,
+) -> tuple[str, bytes]:
+    """Return a cases file with a run's case for `text`, and its compressed pages. Raises CannotReplay or PagesError.
+
+    `packed` is the run's chain, in which the run's secrets are hidden already. If it is empty, so are the pages.
+    """
+    if not packed:
+        return as_case(run, text, name, as_it_ran=as_it_ran, that_ran=that_ran), b""
+    chain = page_files.read(packed)
+    # Code may have replaced the run's blocks since. The case is then written for the text that ran, and fits both.
+    written_for = that_ran if that_ran and _has_other_blocks(chain, that_ran, text) else text
+    workflow = written_for.workflow
+    secrets = _typed_secrets(chain, parameters_of(run, workflow)) | text.secrets.redactor.values
+    case = case_data(run, written_for, name, as_it_ran=as_it_ran, that_ran=that_ran, secrets=secrets)
+    chain = _without(chain, secrets)
+    expect, results = case.pop("expect"), case.get("blocks", {})
+    if "parameters" in case:
+        case["parameters"] = _with_stand_ins(case["parameters"], "", chain)
+    if run.status == RunStatus.RUN_STATUS_COMPLETED and not as_it_ran:
+        chain = _without_rescued_code(chain, workflow, results)
+    if path := expect.pop("path", None):
+        outputs = _data_to_expect(chain, workflow, results, path, expect.get("requests", []))
+        expect |= {"path": [label for label in path if workflow.by_label[label].type not in OPTIONAL_IN_PATH]}
+        expect |= {"outputs": outputs} if outputs else {}
+    for label in results.keys() & {page.block for page in chain.pages if page.html and chain.source != Source.FAILURE}:
+        if workflow.by_label[label].type == "code" and not any(map(is_a_failure, _listed(results[label]))):
+            del results[label]  # Its code will run.
+    if "screenshot" not in f"{written_for.text} {expect}":
+        _drop_screenshots(results)
+    case |= {"pages": pages_name, "expect": expect}
+    cases = cases_text([{key: value for key, value in case.items() if value}])
+    return follow_renames(cases, workflow, text.workflow, text.limits), page_files.compress(page_files.as_text(chain))
+
+
+def _has_other_blocks(chain: Chain, that_ran: WorkflowText, text: WorkflowText) -> bool:
+    def types(one: WorkflowText) -> list[str | None]:
+        blocks = one.workflow_or_empty.by_label
+        return [blocks[page.block].type if page.block in blocks else None for page in chain.pages]
+
+    return types(that_ran) != types(text) and not that_ran.errors_except_form
+
+
+def _typed_secrets(chain: Chain, parameters: dict[str, Any]) -> set[str]:
+    """Find the parameters' values that the pages show to be secret, as by a password field, whatever their keys are."""
+    typed = {token for page in chain.pages for action in page.actions for token in TOKEN.findall(action.value)}
+    sources = {chain.secrets.get(token) for token in typed}
+    return {value for path, value in leaves(parameters) if path in sources}
+
+
+def _without(chain: Chain, secrets: set[str]) -> Chain:
+    """Remove more secrets from a chain. The service may not know those of the user's file."""
+    redact = repeats_of(secrets).redact
+
+    def clean(page: RecordedPage) -> RecordedPage:
+        texts = {name: redact(text) for name in ("url", "goto", "html", "styles") if (text := getattr(page, name))}
+        actions = (
+            action.model_copy(update={"value": redact(action.value), "download": redact(action.download)})
+            for action in page.actions
+        )
+        return page.model_copy(update={**texts, "actions": tuple(actions)})
+
+    return chain.model_copy(update={"pages": tuple(map(clean, chain.pages))})
+
+
+def _with_stand_ins(value: Any, path: str, chain: Chain) -> Any:
+    """Give each masked parameter a made-up value of its own, so that code which types the wrong secret fails."""
+    if isinstance(value, dict):
+        return {key: _with_stand_ins(item, f"{path}{key}.", chain) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_stand_ins(item, f"{path}{index}.", chain) for index, item in enumerate(value)]
+    if not isinstance(value, str) or REDACTED not in value:
+        return value
+    if value == REDACTED:
+        on_pages = [token for token, source in chain.secrets.items() if f"{source}." == path]
+    else:  # An address with a token in it, for example.
+        used = (one for page in chain.pages for one in (page.goto, *(action.value for action in page.actions)))
+        on_pages = [one for one in used if TOKEN.sub(REDACTED, one) == value]
+    return TOKEN.sub(lambda token: stand_in_for(token[0]), on_pages[0]) if on_pages else value
+
+
+def _without_rescued_code(chain: Chain, workflow: Workflow, results: dict[str, Any]) -> Chain:
+    """Forget code that failed, if a fallback then began afresh. The code must then work on the fallback's pages."""
+    rescued = {
+        page.block
+        for page, following in pairwise(chain.pages)
+        if page.missing and following.html and following.goto
+        if is_a_failure(results.get(page.block)) and workflow.by_label[page.block].type == "code"
+    }
+    for label in rescued:
+        del results[label]
+    return chain.model_copy(update={"pages": tuple(page for page in chain.pages if page.block not in rescued)})
+
+
+def _data_to_expect(
+    chain: Chain, workflow: Workflow, results: dict[str, Any], path: list[str], requests: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """Choose the outputs to expect: what the run read from its pages, unless the expected requests show that."""
+    senders = [index for index, label in enumerate(path) if workflow.by_label[label].type == "http_request"]
+    last_sent = max((index for index, sent in zip(senders, requests, strict=False) if sent.get("body")), default=-1)
+    recorded, outputs = {page.block for page in chain.pages if page.html}, {}
+    for label in dict.fromkeys(label for label in path[last_sent + 1 :] if label in recorded and label in results):
+        output = _listed(results[label])[-1].get("output")
+        if workflow.by_label[label].type != "code":
+            output = {EXTRACTED: output[EXTRACTED]} if isinstance(output, dict) and output.get(EXTRACTED) else None
+        elif isinstance(output, dict):
+            output = {key: item for key, item in output.items() if not key.startswith("downloaded_file")}
+        if output and REDACTED not in str(output):
+            outputs[label] = output
+    return outputs
+
+
+def _drop_screenshots(results: dict[str, Any]) -> None:
+    """Remove the addresses of a task's screenshots, which are most of its output and often signed."""
+    for result in (one for listed in results.values() for one in _listed(listed)):
+        if isinstance(output := result.get("output"), dict) and "task_id" in output:
+            result["output"] = {key: value for key, value in output.items() if "screenshot" not in key}
+
+
+def _listed(results: Any) -> list[dict[str, Any]]:
+    return results if isinstance(results, list) else [results]

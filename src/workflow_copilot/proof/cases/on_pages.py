@@ -1,0 +1,182 @@
+"""Runs a case that has recorded pages, in a worker. Its page code runs on them, in place of any result that it gives.
+
+The pages are an expectation too: the case fails if the workflow does something else on them than the run did.
+"""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from workflow_copilot.browser.chain import Chain
+from workflow_copilot.browser.chromium import NoBrowser
+from workflow_copilot.browser.playback import Playback
+from workflow_copilot.browser.tokens import leaves, secret_values
+from workflow_copilot.proof.cases import page_files
+from workflow_copilot.proof.cases.page_files import STAND_IN, PagesError, token_of
+from workflow_copilot.workflow.document.tree import span_of
+from workflow_copilot.workflow.model.analysis import Analysis
+from workflow_copilot.workflow.model.blocks.effects import drives_the_browser, drives_the_page
+from workflow_copilot.workflow.model.parts import Block
+from workflow_copilot.workflow.simulation.cases.case import Case, CaseWorld, Pages
+from workflow_copilot.workflow.simulation.cases.judging import NOTHING, Difference, JudgedCase, OnPage, run_case
+from workflow_copilot.workflow.simulation.cases.nodes import Node
+from workflow_copilot.workflow.simulation.cases.reading import pages_of, read_listed
+from workflow_copilot.workflow.simulation.steps import Outcome, Step
+from workflow_copilot.workflow.simulation.unknown import Unknown
+from workflow_copilot.workflow.simulation.variables import starting_values
+from workflow_copilot.workflow.simulation.world import Question, Reply, Result, Status
+
+_NO_CHROMIUM = "its code must run in Chromium"
+_CODE_LINE = re.compile(r"line (\d+) of its code")
+
+
+def run_on_pages(
+    workflow: Analysis, name: str, node: Node, packed: bytes | PagesError, *, run_code: bool, has_chromium: bool
+) -> JudgedCase:
+    """Read a case and its pages, and judge it. Without Chromium, it is undecided at page code. Raises CaseError."""
+    pages = pages_of(node)
+    assert pages
+    try:
+        if isinstance(packed, PagesError):
+            raise packed
+        chain = _with_present_labels(page_files.read(packed), pages)
+    except PagesError as error:
+        node.entries()["pages"].refuse(f"{pages.name} {error}")
+    case = read_listed(name, node, workflow, {page.block for page in chain.pages})
+    world = _PagesWorld(workflow, case, chain, has_chromium)
+    try:
+        judged = run_case(workflow, case, run_code=run_code, world=world)
+    except NoBrowser:  # It had started, but has ended and does not start again.
+        return run_on_pages(workflow, name, node, packed, run_code=run_code, has_chromium=False)
+    if world.lacks_chromium:
+        certain = [difference for difference in judged.differences if not difference.unknown]
+        return replace(judged, differences=certain, needs_chromium=True)
+    fault = world.first_fault(judged)
+    if fault is None:
+        assumed = [f"It is assumed that {clause}." for clause in world.playback.assumptions]
+        return replace(judged, assumption=" ".join(filter(None, [judged.assumption, *assumed])))
+    if case.is_from_a_failure and (fault.unknown or not world.began_at):
+        # The run never saw what a fix leads to. So unless the pages show it to be wrong, its success is assumed.
+        return run_case(workflow, case, run_code=run_code)
+    # What else differs mostly follows from the fault, and would bury it.
+    others = [one for one in judged.differences if not one.unknown] if fault.unknown else []
+    return replace(judged, differences=[*others, fault])
+
+
+def _with_present_labels(chain: Chain, pages: Pages) -> Chain:
+    renamed = (page.model_copy(update={"block": pages.labels.get(page.block, page.block)}) for page in chain.pages)
+    return chain.model_copy(update={"pages": tuple(renamed)})
+
+
+def _secrets(workflow: Analysis, case: Case, chain: Chain, pages: Pages) -> dict[str, str | Unknown]:
+    """Find the value that the case has for each token of its pages."""
+    values: dict[str, Any] = starting_values(workflow, case.parameters)
+    by_recorded_key = values | {was: values.get(now) for was, now in pages.keys.items()}
+    stand_ins = (found for _, text in leaves(case.parameters) for found in STAND_IN.findall(text))
+    return secret_values(chain, by_recorded_key) | {token_of(stand_in): stand_in for stand_in in stand_ins}
+
+
+class _PagesWorld(CaseWorld):
+    """Gives page code the pages, and moves past the pages of each block that gets its result from the case."""
+
+    def __init__(self, workflow: Analysis, case: Case, chain: Chain, has_chromium: bool) -> None:
+        super().__init__(case)
+        assert case.pages
+        self._workflow, self._pages, self._line = workflow, chain.pages, case.pages.line
+        self._has_chromium = has_chromium
+        has_failed = case.is_from_a_failure or case.expect.get("outcome", "completed") != "completed"
+        self.playback = Playback(chain, _secrets(workflow, case, chain, case.pages), has_failed)
+        self.lacks_chromium = False
+        self.began_at: dict[int, int] = {}
+        """For each step whose code ran on the pages, by its number, the index of the first page that was left to it."""
+        self._executions = Counter[str]()
+        self._passed_over: set[str] = set()
+        self._given_failures: set[int] = set()
+        self._last_step = -1
+        """The number of the latest step that used the browser, until the playback has a finding."""
+        self._unrecorded: int | None = None
+        """The number of the first step that used the browser, and of which neither the pages nor the case know."""
+
+    def answer(self, question: Question) -> Reply:
+        reply, block = super().answer(question), question.block
+        if not drives_the_browser(block) or self.playback.finding:
+            return reply
+        self._last_step, execution = question.number, self._executions[block.label]
+        self._executions[block.label] += 1
+        has_failed = isinstance(reply, Result) and reply.status is not Status.COMPLETED
+        self._given_failures |= {question.number} if has_failed else set()
+        label = self._recorded_label(block, is_given=reply is not None)
+        own = [page for page in self._pages if (page.block, page.execution) == (label, execution)]
+        was_not_recorded = bool(own) and all(page.missing for page in own)
+        if block.type == "code" and not has_failed and not (was_not_recorded and reply):
+            return self._run_code(question)
+        if own:
+            self.playback.pass_over(label, execution)
+            self._passed_over.add(label)
+        elif reply is None and self._unrecorded is None:
+            self._unrecorded = question.number
+        return reply
+
+    def _recorded_label(self, block: Block, *, is_given: bool) -> str:
+        """Find a block's label in the pages. One that was renamed by hand is known by its place."""
+        if not is_given or any(page.block == block.label for page in self._pages):
+            return block.label
+        ahead = (page.block for page in self._pages[self.playback.next_page :])
+        following = next((label for label in ahead if label not in self._passed_over), block.label)
+        return block.label if following in self._workflow.by_label else following
+
+    def _run_code(self, question: Question) -> Reply:
+        self.outdated.pop(question.number, None)
+        self.computed.add(question.number)
+        if not self._has_chromium:
+            self.lacks_chromium = True
+            return Unknown(_NO_CHROMIUM)
+        self.began_at[question.number] = self.playback.next_page
+        return self.playback
+
+    def stand_ins(self) -> dict[str, list[int]]:
+        last_pages = {
+            page.block: index for index, page in enumerate(self._pages) if page.block not in self._passed_over
+        }
+        return {
+            label: [number for number, first in self.began_at.items() if first <= index]
+            for label, index in last_pages.items()
+        }
+
+    def first_fault(self, judged: JudgedCase) -> Difference | None:
+        """Find the first thing that the pages show to be wrong, or cannot decide."""
+        simulation = judged.simulation
+        steps = simulation.steps[: simulation.certain_steps]
+        if simulation.outcome is Outcome.COMPLETED and not self._given_failures:
+            self.playback.finish()
+        finding = self.playback.finding
+        for number, step in enumerate(steps):
+            if number == self._unrecorded:
+                return self._fault(step, "the pages have nothing of it, and the case gives no result", is_sure=False)
+            if finding and number == self._last_step and (finding.line or not self._is_broken(number, step, judged)):
+                return self._fault(step, finding.sentence, finding.line, finding.url, is_sure=finding.kind == "changed")
+            if self._is_broken(number, step, judged):
+                line = _CODE_LINE.match(step.problem)
+                return self._fault(step, step.problem, int(line[1]) if line else 0, self.playback.url)
+            if number in self.began_at and step.unknown:
+                return self._fault(step, step.unknown, url=self.playback.url, is_sure=False)
+        if finding and self._last_step < 0:
+            return self._fault(None, finding.sentence, url=finding.url, is_sure=finding.kind == "changed")
+        return None
+
+    def _is_broken(self, number: int, step: Step, judged: JudgedCase) -> bool:
+        """Whether page code failed where the case does not say that it does. A fallback must not hide that."""
+        block = self._workflow.by_label[step.label]
+        is_meant = number in self._given_failures or judged.case.expect.get("ends_at") == step.label
+        return drives_the_page(block) and step.status is not Status.COMPLETED and not is_meant
+
+    def _fault(
+        self, step: Step | None, sentence: str, code_line: int = 0, url: str = "", *, is_sure: bool = True
+    ) -> Difference:
+        span = span_of(self._workflow.by_label[step.label].data, "code") if step and code_line else None
+        line = self._workflow.source.lines.position(span.start)[0] + code_line if span and span.style == "|" else 0
+        if code_line and not _CODE_LINE.match(sentence):
+            sentence = f"at line {code_line}, {sentence}"
+        found = OnPage(sentence, url, line)
+        return Difference("pages", self._line, NOTHING, NOTHING, step, None, "" if is_sure else sentence, found)
