@@ -6,7 +6,7 @@ import json
 import lxml.html
 
 from tests.support.account import Account
-from tests.support.skyvern import Reading, entry
+from tests.support.skyvern import Reading, ago, entry
 from workflow_copilot.browser.chain import STAMP
 from workflow_copilot.skyvern import chain_steps, chains, task_v2
 from workflow_copilot.v1.activity_pb2 import GetRunRequest
@@ -178,3 +178,15 @@ class PortalAccount(Account):
         for run_id in run_ids:
             await self.service.activity.GetRun(GetRunRequest(run_id=run_id))
         return run_ids
+
+
+async def with_portal(account, *runs, text=WORKFLOW):
+    """Import a workflow and sync its runs, which are given oldest first. Returns its id."""
+    skyvern_id = account.skyvern.save(load(text))
+    workflow_id = await account.import_workflow(skyvern_id)
+    for age, run in enumerate(reversed(runs or list(map(portal_run, INVOICES)))):
+        times = dict.fromkeys(("created_at", "started_at", "finished_at"), ago(minutes=age + 1))
+        vars(account.skyvern.runs[run.add_to(account.skyvern, skyvern_id)]).update(times)
+    await account.sync()
+    account.skyvern.requests.clear()
+    return workflow_id

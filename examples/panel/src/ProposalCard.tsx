@@ -30,7 +30,7 @@ export function ProposalCard({ chat, proposal }: { chat: Conversation; proposal:
         <Note key={message} kind="Guessed" text={message} />
       ))}
       {proposal.replay && <Replay report={proposal.replay} />}
-      {proposal.saving && <Note kind="Saving" text={proposal.saving.message} />}
+      {proposal.saving?.message && <Note kind="Saving" text={proposal.saving.message} />}
       {proposal.saving?.whyUnproven && <Note kind="Not proven" text={proposal.saving.whyUnproven} bad />}
       {proposal.saving?.unsafeFallbacks.map((sentence) => (
         <Note key={sentence} kind="Unsafe fallback" text={sentence} bad />

@@ -122,6 +122,7 @@ class Conversation(BaseModel):
     just_compacted: bool = False
     asked_for_reply: bool = False
     told_of_breaks: bool = False
+    told_of_saving: bool = False
 
     said: list[str] = []
     """The text of each finished segment of the reply to the user."""

@@ -10,7 +10,7 @@ from workflow_copilot.caller import Caller
 from workflow_copilot.copilot import cached_scripts, draft_jobs
 from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.errors import ServiceError
-from workflow_copilot.proof import report
+from workflow_copilot.proof import report, savings
 from workflow_copilot.proof.cases.saved import RebasedCases, WorkflowCases
 from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.proof.replay.trials import changed_page_code
@@ -45,6 +45,7 @@ _COMPUTED = (
     "dropped_scripts",
     "replay",
     "cases_change",
+    "saving",
     "hold_reasons",
     "truncated",
 )
@@ -281,6 +282,8 @@ async def _review(
         proposal.replay.CopyFrom(replay)
     if cases.change.unified_diff:
         proposal.cases_change.CopyFrom(cases.change)
+    if saving := await savings.find_saving(resources, organization, proposal.workflow_id, base, draft, replay):
+        proposal.saving.CopyFrom(saving)
 
     page_code = await resources.workers.run(changed_page_code, *texts) if replay.stored_run_count else set()
     has_passed = proposal.verification == Verification.VERIFICATION_TEST_PASSED
@@ -296,6 +299,7 @@ async def _review(
         **dict.fromkeys(report.hold_reasons(replay), True),
         HoldReason.HOLD_REASON_UNTRIED_PAGE_CODE: bool(page_code),
         HoldReason.HOLD_REASON_NO_EVIDENCE: bool(proposal.incident_id) and not has_evidence,
+        **dict.fromkeys(savings.hold_reasons(proposal.saving), True),
     }
     proposal.hold_reasons.extend(reason for reason, applies in holds.items() if applies)
     _truncate(proposal)

@@ -127,7 +127,8 @@ class Screen:
         self._list([(f"  {one.block_label} would send {sample}", False) for one in writes for sample in one.samples])
 
     def _saving(self, saving: Saving) -> None:
-        self.note(f"Saving: {saving.message}", "bold")
+        if saving.message:
+            self.note(f"Saving: {saving.message}", "bold")
         self._list([(line, True) for line in filter(None, [saving.why_unproven, *saving.unsafe_fallbacks])])
 
     def _replay(self, report: ReplayReport) -> None:

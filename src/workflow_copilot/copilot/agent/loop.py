@@ -19,6 +19,7 @@ from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.copilot.endings import UnreadSteering, paragraphs
 from workflow_copilot.llm import ModelReply, section
 from workflow_copilot.proof.report import what_it_broke
+from workflow_copilot.proof.savings import doubts
 from workflow_copilot.store import Tx, chats
 from workflow_copilot.text import clip
 from workflow_copilot.v1.copilot_pb2 import ChatMessage, SteeringState
@@ -70,16 +71,26 @@ async def _why_not_finished(turn: TurnContext, reply: ModelReply) -> str | None:
     if turn.draft.is_edited and (failure := turn.draft.test_failure):
         turn.budget.record_failure(failure.error, failure.block_label)
         return prompt.notice("stopped_after_failed_test", error=section("failure", failure.error))
-    should_replay = turn.settings.simulator_tools and turn.checkpoint.has_proposal and not conversation.told_of_breaks
-    if should_replay and (broken := what_it_broke(await turn.replay())):
-        conversation.told_of_breaks = True
-        return prompt.notice("stopped_after_breaking", report=section("replay", "\n".join(broken)))
+    if turn.settings.simulator_tools and turn.checkpoint.has_proposal and (notice := await _news_of_replay(turn)):
+        return notice
     # What the model writes before a tool call may come as thinking, which the user is not always shown.
     has_replied = paragraphs(conversation.said[-2:])  # In this reply, or with its last tool call.
     blocks = (block for message in conversation.messages for block in message["content"])
     if not has_replied and not conversation.asked_for_reply and any(block["type"] == "thinking" for block in blocks):
         conversation.asked_for_reply = True
         return prompt.notice("no_reply")
+    return None
+
+
+async def _news_of_replay(turn: TurnContext) -> str | None:
+    """Tell the model what the draft breaks, or else why its new code would be held. It is told of each only once."""
+    conversation, replay = turn.conversation, await turn.replay()
+    if not conversation.told_of_breaks and (broken := what_it_broke(replay)):
+        conversation.told_of_breaks = True
+        return prompt.notice("stopped_after_breaking", report=section("replay", "\n".join(broken)))
+    if not conversation.told_of_saving and (saving := await turn.saving(replay)) and (found := doubts(saving)):
+        conversation.told_of_saving = True
+        return prompt.notice("stopped_with_doubtful_saving", doubts=section("saving", "\n".join(found)))
     return None
 
 

@@ -20,6 +20,7 @@ from workflow_copilot.proof.cases.page_files import FETCH_SECONDS, PagesError
 from workflow_copilot.proof.cases.saved import compare_results
 from workflow_copilot.proof.replay.record import CannotReplay
 from workflow_copilot.proof.report import case_lines, details
+from workflow_copilot.proof.savings import doubts
 from workflow_copilot.runs import chains, repository
 from workflow_copilot.text import clip, plural
 from workflow_copilot.workers.pool import CapExceeded
@@ -66,6 +67,8 @@ class ReplayRuns(Tool):
     async def run(self, turn: TurnContext) -> ToolOutput:
         report = await turn.replay()
         text = section("replay", "\n".join([report.summary, *details(report)]))
+        if saving := await turn.saving(report):
+            text += "\n" + section("saving", "\n".join(filter(None, [saving.message, *doubts(saving)])))
         return ToolOutput(prompt.notice("replayed", report=text), report.summary)
 
 
