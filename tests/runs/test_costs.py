@@ -35,7 +35,8 @@ async def test_each_block_has_its_mean_and_cancelled_steps_count(shop):
     assert by_label(found)["open"].note == "none of these runs came to it"
 
 
-async def test_steps_are_fetched_once_and_not_by_sync_and_go_with_their_run(shop, skyvern):
+async def test_steps_are_fetched_once_and_not_by_sync_and_go_with_their_run(either_account, skyvern):
+    shop = await Shop.of(either_account)
     run_id = shop.run(shop.task("find", fill("pw", "hunter2-hunter2", type="password"), fill("q", "Borealis")))
     await shop.account.sync()
     assert not skyvern.sent("GET .*/steps")
@@ -108,6 +109,13 @@ async def test_a_value_from_an_earlier_block_is_an_input(shop):
             shop.task("find", output={"extracted_information": {"name": name}}), shop.task("open", fill("q", name))
         )
     assert by_label(await shop.costs())["open"].sameness == SAMENESS_SAME
+
+
+async def test_a_parameter_that_was_renamed_is_still_an_input(shop):
+    shop.run(shop.task("find", fill("q", "A-1")), number="A-1")
+    shop.save(TEXT.replace("number", "order"))
+    shop.run(shop.task("find", fill("q", "B-2")), order="B-2")
+    assert by_label(await shop.costs())["find"].sameness == SAMENESS_SAME
 
 
 async def test_a_failure_costs_but_is_not_compared_and_a_rare_block_saves_little(shop):

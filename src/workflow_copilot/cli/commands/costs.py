@@ -9,7 +9,7 @@ from workflow_copilot.cli.account.linking import find_stored, stored_or_imported
 from workflow_copilot.cli.account.lock import find_target
 from workflow_copilot.cli.connect import ServerOption, run_with_client
 from workflow_copilot.cli.files import exit_on_file_error, read_file
-from workflow_copilot.cli.output import stderr, stdout, valid_text
+from workflow_copilot.cli.output import bad_input, stderr, stdout, valid_text
 from workflow_copilot.cli.running import DatabaseOption
 from workflow_copilot.client import Client
 from workflow_copilot.runs.costs.text import describe_report
@@ -37,6 +37,8 @@ def costs(
     """Show each block's seconds, model steps and tokens over the stored runs, and whether it always does the same."""
     target = find_target(given)
     text, name = read_file(given).text if target.lock else "", valid_text(target.skyvern_id)
+    if target.lock and not text:
+        bad_input(f"{given} is empty")
 
     async def main(client: Client) -> CostReport:
         own = None if name.startswith("wpid_") else await find_stored(client, workflow_id=name)

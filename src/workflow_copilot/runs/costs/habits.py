@@ -1,7 +1,7 @@
 """Tells whether a model made the same actions in several executions of a block. Workers run this.
 
 A text may be constant, or hold an input, and one run cannot show which. So each has several readings: as it is, and
-with the inputs that it holds replaced by their names. Executions agree if one reading is common to them all. Readings
+with the inputs that it holds replaced by marks. Executions agree if one reading is common to them all. Readings
 are kept as hashes, and passwords have none.
 """
 
@@ -24,8 +24,11 @@ _PLACEHOLDER = re.compile(r"placeholder_[A-Za-z0-9]{4}")
 """A stored secret's stand-in begins with this, and is new in each run."""
 _IN_A_LIST = re.compile(r'"(?:tr|li)"|/(?:tr|li)\b')
 
-Inputs = dict[str, str]
-"""The values that an execution could have used, in lower case, by name."""
+Inputs = dict[tuple[str, str], str]
+"""The values that an execution could have used, in lower case, by their owner and their path in it.
+
+A reading has only the path, since a parameter or a block may be renamed between runs.
+"""
 
 
 class Habit(NamedTuple):
@@ -131,8 +134,8 @@ def _readings(text: str, inputs: Inputs) -> list[str]:
     text = " ".join(text[:MAX_CHARS].lower().split())
     held = sorted((item for item in inputs.items() if item[1] in text), key=lambda item: -len(item[1]))
     readings, with_all = [text], text
-    for name, value in held[:MAX_INPUTS_IN_A_TEXT]:
-        word, mark = re.compile(rf"(?<!\w){re.escape(value)}(?!\w)"), f"\0{digest(name)}\0"
+    for (_, path), value in held[:MAX_INPUTS_IN_A_TEXT]:
+        word, mark = re.compile(rf"(?<!\w){re.escape(value)}(?!\w)"), f"\0{digest(path)}\0"
         readings.append(word.sub(mark, text))
         with_all = word.sub(mark, with_all)
     return list(dict.fromkeys([*readings, with_all]))

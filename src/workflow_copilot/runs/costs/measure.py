@@ -94,7 +94,10 @@ def _tasks_to_read(timeline: list[Json], folded: list[Json]) -> dict[int, list[s
 
 
 def _of_timeline(run: Run, timeline: list[Json], folded: list[Json], steps: dict[int, list[Json]]) -> bytes:
-    thoughts, inputs, executions = list(_thoughts(timeline)), _inputs("input", parse(run.inputs_json)), []
+    thoughts, executions = list(_thoughts(timeline)), []
+    inputs: Inputs = {}
+    for key, value in as_mapping(parse(run.inputs_json)).items():
+        inputs |= _inputs("input", value, key)
     for index, (block, _) in enumerate(walk(folded)):
         record = BlockRun(
             label=as_text(block.get("label")),
@@ -114,7 +117,7 @@ def _of_timeline(run: Run, timeline: list[Json], folded: list[Json], steps: dict
                 execution.habits = habits_of(block, inputs | _inputs("item", item))
         # The blocks inside a loop can use the item that the loop itself has from an outer one.
         inputs |= _inputs("outer", item) if record.block_type in LOOP_TYPES else {}
-        inputs |= _inputs(f"output {record.label}", block.get("output"))
+        inputs |= _inputs("output", block.get("output"), record.label)
     return _packed(run, executions)
 
 
@@ -160,9 +163,9 @@ def _item(block: Json) -> object:
     return text
 
 
-def _inputs(name: str, data: object) -> Inputs:
+def _inputs(kind: str, data: object, owner: str = "") -> Inputs:
     found = ((path, " ".join(value.lower().split())) for path, value in islice(leaves(data), MAX_VALUES))
-    return {f"{name}.{path}": value for path, value in found if 0 < len(value) <= MAX_CHARS}
+    return {(owner, f"{kind}.{path}"): value for path, value in found if 0 < len(value) <= MAX_CHARS}
 
 
 def _packed(run: Run, executions: list[Execution]) -> bytes:
