@@ -27,18 +27,20 @@ class Grade(StrEnum):
     UNSTEADY = "unsteady live"
     """The code races with the page, so that it does the same on one try and not on another."""
     SAME_BY_STYLES = "wrong about styles"
-    """A false SAME whose report says that it rests on styles that were not recorded."""
+    """A false SAME that comes of styles that were not recorded, with an assumption that says so."""
     FALSE_SAME = "false SAME"
 
 
-def grade(replay: RunReplay, is_same_live: bool) -> Grade:
+def grade(variant: Variant, replay: RunReplay, is_same_live: bool) -> Grade:
     if replay.verdict == ReplayVerdict.REPLAY_VERDICT_UNKNOWN:
         return Grade.UNKNOWN
     if (replay.verdict == ReplayVerdict.REPLAY_VERDICT_SAME) == is_same_live:
         return Grade.AGREE
     if is_same_live:
         return Grade.FALSE_ALARM
-    return Grade.SAME_BY_STYLES if any(map(_ABOUT_STYLES.search, replay.assumptions)) else Grade.FALSE_SAME
+    # Nearly every SAME assumes something about styles, so that alone excuses nothing.
+    is_excused = variant.turns_on_styles and any(map(_ABOUT_STYLES.search, replay.assumptions))
+    return Grade.SAME_BY_STYLES if is_excused else Grade.FALSE_SAME
 
 
 async def compare(flow: Flow, recording: Recording, variants: Iterable[Variant]) -> Counter[Grade]:
@@ -58,7 +60,7 @@ async def compare(flow: Flow, recording: Recording, variants: Iterable[Variant])
         async with offline.replayer(flow, recording) as replayer:
             for variant in variants:
                 replay, difference = await replayer.replay(variant.code), try_live(variant)
-                found = grade(replay, not difference)
+                found = grade(variant, replay, not difference)
                 tries = 0 if found in (Grade.AGREE, Grade.UNKNOWN) else FURTHER_TRIES
                 if any(bool(try_live(variant)) != bool(difference) for _ in range(tries)):
                     found = Grade.UNSTEADY

@@ -37,11 +37,7 @@ async def replayer(flow: Flow, recording: Recording) -> AsyncIterator[Replayer]:
     """Start a service that has the flow's workflow, and the recording as its one run."""
     with FakeSkyvern() as skyvern, tempfile.TemporaryDirectory() as scratch:
         skyvern_id, state = skyvern.save(flow.document()), recording.read("run")
-        artifacts = [
-            artifact | {"content": file.read_bytes()}
-            for artifact in recording.read("artifacts")
-            if (file := recording.file_of(artifact)).exists()
-        ]
+        artifacts = [artifact | {"content": recording.content_of(artifact)} for artifact in recording.read("artifacts")]
         reading = Reading(state["status"], recording.read("timeline"), fields={"output": state["output"]})
         run_id = skyvern.add_run(
             skyvern_id, reading, parameters=state["run_request"]["parameters"], artifacts=artifacts

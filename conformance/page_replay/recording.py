@@ -24,7 +24,7 @@ RUN_SECONDS = 1800
 """How long to wait for a run. On busy cores, one browser block can take minutes."""
 QUICK = {"max_screenshot_scrolls": 0}
 """Options for a run that is not timed. Scrolling for screenshots is slow, and the scripted model looks at none."""
-_KEPT = {"html_scrape", "html_action", "visible_elements_id_css_map", "visible_elements_tree", "llm_prompt"}
+_KEPT = ("html_", "visible_elements_", "llm_prompt", "llm_response")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +41,9 @@ class Recording:
 
     def read(self, part: str) -> Any:
         return json.loads((self.folder / f"{part}.json").read_text())
+
+    def content_of(self, artifact: Json) -> bytes:
+        return file.read_bytes() if (file := self.file_of(artifact)).exists() else b""
 
     def file_of(self, artifact: Json) -> Path:
         return self.folder / "files" / f"{artifact['artifact_id']}.{artifact['artifact_type']}"
@@ -83,7 +86,7 @@ def record(server: SkyvernServer, skyvern_id: str, flow: Flow, number: int, site
         }
     (into.folder / "files").mkdir(parents=True, exist_ok=True)
     for artifact in artifacts:
-        if artifact["artifact_type"] in _KEPT:
+        if artifact["artifact_type"].startswith(_KEPT):
             content = Path(unquote(urlsplit(artifact["uri"]).path)).read_bytes()
             into.file_of(artifact).write_bytes(content)
     for name, part in parts.items():

@@ -12,7 +12,8 @@ from conformance.page_replay.sites import LEDGER, Site
 from conformance.skyvern_server import SkyvernServer
 from conformance.testbed import Testbed, expect, open_testbed
 from tests.support.turns import accept, send, told
-from workflow_copilot.v1.activity_pb2 import SyncRunsRequest
+from workflow_copilot.v1.activity_pb2 import GetCostsRequest, SyncRunsRequest
+from workflow_copilot.v1.costs_pb2 import Sameness
 from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest, PublishWorkflowRequest
 
 RECORDED_RUNS = 3
@@ -43,6 +44,13 @@ async def turn_into_code(testbed: Testbed, skyvern_id: str) -> None:
     workflow = (await service.workflows.ImportWorkflow(ImportWorkflowRequest(skyvern_workflow_id=skyvern_id))).workflow
     synced = await service.activity.SyncRuns(SyncRunsRequest())
     expect(synced.run_count == RECORDED_RUNS, f"a sync stores the {RECORDED_RUNS} model-driven runs")
+    costs = (await service.activity.GetCosts(GetCostsRequest(workflow_id=workflow.workflow_id))).report.blocks
+    driven = costs[: len(DJANGO.steps)]
+    expect(
+        all(block.cost.seconds and block.cost.tokens for block in driven), "each browser block has seconds and tokens"
+    )
+    acting = [block for block in driven if block.label != DJANGO.extraction.label]
+    expect(all(block.sameness == Sameness.SAMENESS_SAME for block in acting), "and those that act always do the same")
 
     testbed.model.script = copilot_model.answer
     events = await send(service, "Make this workflow cheaper", workflow_id=workflow.workflow_id)

@@ -1,7 +1,8 @@
 """Code, right and wrong, that stands in for all the model-driven blocks of a flow.
 
 A flow's file in variants/ starts with `base`: right code, in named steps. Every other entry is a variant, and gives
-only what differs. `STEP` replaces that step, and `before_STEP` goes in front of it.
+only what differs. `STEP` replaces that step, and `before_STEP` goes in front of it. The name of a variant whose
+result turns on the site's style sheets ends in `_by_css`.
 """
 
 from collections.abc import Sequence
@@ -19,6 +20,10 @@ BASE = "base"
 class Variant:
     name: str
     code: str
+
+    @property
+    def turns_on_styles(self) -> bool:
+        return self.name.endswith("_by_css")
 
 
 def variants_of(flow: Flow) -> list[Variant]:
