@@ -83,6 +83,13 @@ async def test_it_takes_three_runs_with_the_inputs_that_there_are(browser, accou
     assert ("it will be held for a person" in told(model.requests[-1])) == bool(why)
 
 
+@pytest.mark.parametrize("fault", [{'name="Sign in"': 'name="Log in"'}, {"#amount": "#tax"}])
+async def test_a_fallback_does_not_hide_wrong_code(browser, account, model, fault):
+    runs = (run_of(account, number) for number in INVOICES)
+    proposal = await made_cheaper(account, model, with_fallback(changed(FAST, fault)), *runs)
+    assert proposal.saving.same_run_count == 0 and UNPROVEN in proposal.hold_reasons
+
+
 async def test_with_no_runs_nothing_is_proven_or_known_to_be_safe(service, model):
     model.play(call("edit_workflow", edits=with_fallback()), DONE, DONE)
     proposal = (await send(service, workflow_yaml=WORKFLOW, auto_accept=True))[-1].completed.proposal

@@ -4,12 +4,13 @@ import json
 
 import pytest
 
+from tests.support.calls import eventually
 from tests.support.replay import completed, with_runs
 from tests.support.runs import ran, run_of
 from tests.support.sketch import block, loop, parameter, workflow
 from tests.support.skyvern import Reading, entry
 from tests.support.terminal import Terminal
-from tests.support.turns import DONE, TEST, call, kind, run_tested, send, set_field, told
+from tests.support.turns import DONE, TEST, call, kind, open_turn, read_until, run_tested, send, set_field, told, watch
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, ListIncidentsRequest, RunStatus
 from workflow_copilot.v1.copilot_pb2 import Attachment
 from workflow_copilot.v1.proposal_pb2 import HoldReason, Verification
@@ -95,6 +96,26 @@ async def test_stopping_sooner_does_not_undo_a_failure(connected, model, skyvern
     skyvern.outcomes = [[Reading("failed", [entry("read", "failed", "code"), OPENED[1]], "No #total")], [STOPPED]]
     events = await run_tested(connected, model, LONGER, TEST, STOP, DONE, workflow_yaml=TEXT)
     assert "No #total" in events[-1].user_action_required.last_error
+
+
+async def test_a_failure_that_was_passed_over_is_named(connected, model, skyvern):
+    skyvern.outcomes = [[Reading("completed", [entry("pause", "failed"), HELD, *OPENED])]]
+    test = (await proposed(connected, model, set_field("pause", "continue_on_failure", True), TEST)).partial_test
+    assert test.message.endswith('past a failure of "pause".') and "pause" not in test.ran_block_labels
+
+
+async def test_a_takeover_judges_the_test_that_was_started_whatever_the_model_asks_next(start, model, skyvern):
+    first = await start(skyvern_url=skyvern.url)
+    model.play(LONGER, TEST, call("test_run", send=["*"]), DONE)
+    skyvern.outcomes = [[Reading("running")]]
+    (started,) = await read_until(open_turn(first, workflow_yaml=TEXT, allow_test_run=True), "started")
+    await eventually(lambda: skyvern.sent("GET .*/timeline"))
+    await first.stop()
+    (run,) = skyvern.runs.values()
+    run.readings.append(PASSED)
+    second = await start(skyvern_url=skyvern.url, extra_rules="A new prompt begins the conversation afresh.")
+    proposal = (await watch(second, started.turn_id))[-1].completed.proposal
+    assert (proposal.verification, len(skyvern.runs), len(model.requests)) == (PARTIAL, 1, 4)
 
 
 async def test_a_full_test_can_follow_a_partial_one(connected, model, skyvern):

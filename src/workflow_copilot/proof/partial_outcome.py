@@ -88,24 +88,21 @@ def read_outcome(run: Run, base: WorkflowText, draft: WorkflowText, plan: Plan) 
         stopped_after_block_label=stop.after if stop else "",
         stopped_before_block_label=stop.before if stop else "",
     )
-    partial.message = " ".join(_sentences(held, list(partial.skipped_block_labels), plan.one_pass & left_out, stop))
+    failed = dict.fromkeys(block.label for block in run.blocks if block.status in WENT_WRONG and not went_wrong)
+    sentences = {
+        f"It held back {plural(held.total(), 'write')}, of {either(held, word='and')}.": held,
+        f"It skipped {either(partial.skipped_block_labels, word='and')}.": partial.skipped_block_labels,
+        f"It did not repeat {either(sorted(plan.one_pass & left_out))}.": plan.one_pass & left_out,
+        f"It went on past a failure of {either(failed, word='and')}.": failed,
+        _stop_in_words(stop) if stop else "": stop,
+    }
+    partial.message = " ".join(sentence for sentence, applies in sentences.items() if applies)
     outcome = Outcome(partial, went_wrong, why_no_result=why_no_result)
     if held:
         outcome.would_fail = _add_held_writes(partial, held, run, base, draft, plan)
         if went_wrong and not outcome.would_fail and (label := _write_missed_later(run, draft.workflow, set(held))):
             outcome.why_no_result = f"The run failed, but perhaps only since {quote(label)} was held back."
     return outcome
-
-
-def _sentences(held: Counter[str], skipped: list[str], one_pass: set[str], stop: Stop | None) -> list[str]:
-    found = []
-    if held:
-        found.append(f"It held back {plural(held.total(), 'write')}, of {either(held, word='and')}.")
-    if skipped:
-        found.append(f"It skipped {either(skipped, word='and')}.")
-    if one_pass:
-        found.append(f"It did not repeat {either(sorted(one_pass), word='or')}.")
-    return [*found, _stop_in_words(stop)] if stop else found
 
 
 def _stop_in_words(stop: Stop) -> str:

@@ -166,6 +166,8 @@ def _insert_stops(workflow: Analysis, before: dict[Block, Stop], after: dict[Blo
         items = scope.owner.data[scope.key]
         for link, target in _links(graph):
             owner = link.block if link else None
+            if owner in before:  # No run comes to it.
+                continue
             if stop := (owner and after.get(owner)) or (target and before.get(target)):
                 stops[label := next(labels)] = stop
                 added = {"block_type": "terminate", "label": label, "reason": "The test stops here."}

@@ -58,6 +58,13 @@ def test_later_blocks_get_the_data_of_whichever_ran(text, code, total):
     assert ("open" in simulation.path) == (code != WORKS)
 
 
+def test_a_case_from_before_the_code_still_tests_the_old_blocks():
+    edited = with_code(workflow(OPEN, READ, POST))
+    simulation = simulated(edited, "read: {output: {extracted_information: {total: 5}}}")
+    assert (simulation.outcome.value, [request.body for request in simulation.requests]) == ("completed", [{"n": "5"}])
+    assert simulated(edited, "open: {fails: no invoice}").outcome.value == "failed"
+
+
 @pytest.mark.parametrize(
     ("text", "rest"),
     [

@@ -14,6 +14,7 @@ from workflow_copilot.proof.replay.record import TRUNCATED
 from workflow_copilot.workflow.format.schema import LOOP_TYPES, Role, Shape, fields_with
 from workflow_copilot.workflow.format.values import as_integer
 from workflow_copilot.workflow.model.blocks import BROWSER_TYPES, types_with
+from workflow_copilot.workflow.model.blocks.effects import READ_METHODS
 from workflow_copilot.workflow.model.blocks.effects import drives_the_page as drives_the_page
 from workflow_copilot.workflow.model.blocks.row import Trait
 from workflow_copilot.workflow.model.code import syntax
@@ -25,7 +26,6 @@ from workflow_copilot.workflow.simulation.world import Question, Request
 RenamedVariables = tuple[tuple[str, str], ...]
 """The variables that were renamed, each as its new name and its old one."""
 
-_READ_METHODS = frozenset(["GET", "HEAD", "OPTIONS"])
 _WRITING_TYPES = types_with(Trait.WRITES)
 _ACTING_TYPES = types_with(Trait.MAY_WRITE)
 _TYPES_THAT_ASK_A_MODEL = types_with(Trait.ASKS_A_MODEL)
@@ -132,7 +132,7 @@ def _http_key(question: Question, request: Request) -> RequestKey:
     parts["files"] = fields.get("files") or None
     if fields.get("follow_redirects") is False:
         parts["follow_redirects"] = False
-    exact, is_write = canonical_json(parts), request.method not in _READ_METHODS
+    exact, is_write = canonical_json(parts), request.method not in READ_METHODS
     url = request.url if isinstance(request.url, str) else canonical_json(request.url)
     lookup = exact if is_write else f"{request.method} {'follow_redirects' in parts} {url}"
     handling = effective_fields(fields, block.shape, _IN_THE_REQUEST)

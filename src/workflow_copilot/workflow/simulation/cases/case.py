@@ -12,7 +12,7 @@ from ...wording import Path, advice, nearest, quote
 from ..simulator import simulate
 from ..steps import Simulation
 from ..unknown import Unknown, could_be
-from ..world import Question, Reply, Request, Response, Result
+from ..world import Question, Reply, Request, Response, Result, Status
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 
@@ -138,6 +138,8 @@ class Case:
     blocks: dict[str, list[Result | None]] = field(default_factory=dict)
     """Here and in `http`, None stands for a result that no longer applies, by its `until_changed`."""
     pages: Pages | None = None
+    falls_back: set[str] = field(default_factory=set)
+    """The code blocks that have a fallback, and of which the case knows nothing. They are taken to fail."""
     is_from_a_failure: bool = False
     """Some result has `until_changed`. The case then knows only as much as a run saw before it failed."""
     expect: dict[str, Any] = field(default_factory=dict)
@@ -175,6 +177,9 @@ class CaseWorld:
         label = question.block.label
         if label in self._case.blocks:
             return self._next(question, label, self._case.blocks[label])
+        if label in self._case.falls_back:
+            reason = "it is taken to fail, so that its fallback runs, since no result is given for it"
+            return Result(status=Status.FAILED, reason=reason, assumed="it fails")
         route = self._routes.narrowest(question.request) if question.request else None
         if route is None or isinstance(route, Unknown):
             return route

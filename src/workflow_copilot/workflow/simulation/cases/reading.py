@@ -11,6 +11,7 @@ from typing import Any
 from ...format.schema import RUN_VARIABLES
 from ...limits import DEFAULT_LIMITS, Limits
 from ...model.analysis import Analysis
+from ...model.fallbacks import fallbacks
 from ...model.parts import Block, Workflow
 from ...model.results import failure_fields, parameter_shape, result_shape
 from ...model.shapes import BOOLEAN, UNKNOWN
@@ -141,6 +142,11 @@ def _case(node: Node, workflow: Analysis, replaced: Collection[str]) -> Case:
     if "today" in fields:
         case.parameters["current_date"] = _date(fields["today"])
     _add_mocks(case, fields, workflow, replaced)
+    # A case that was written before the code describes the old blocks, so it goes on testing those.
+    for code in set(fallbacks(workflow).values()) if not case.pages else ():
+        deciding = workflow.conditionals_reading.get(f"{code.label}_output", [])
+        if not any(block.label in case.blocks for block in (code, *deciding)):
+            case.falls_back.add(code.label)
     if "expect" in fields:
         case.expect = _expectations(fields["expect"], workflow, replaced)
         case.line_in_expect = fields["expect"].line_of
