@@ -11,6 +11,7 @@ import grpc
 
 from tests.released import dumps, surface
 from tests.released.answers import ask
+from tests.support import portal
 from tests.support import skyvern as fake
 from tests.support.account import TEMPLATE, failing
 from tests.support.calls import eventually, refused
@@ -20,6 +21,7 @@ from tests.support.service import NOWHERE, Process, is_cleared
 from tests.support.terminal import piped
 from tests.support.turns import DONE, WORKFLOW, call, send, set_wait, waiting, watch
 from workflow_copilot.testing import ScriptedModel, Step, ToolUse
+from workflow_copilot.workflow import load
 
 SECRET = "q7Zk29xWm4Lp8Rt5Vb1N"
 GUARDED = f"""{WORKFLOW}\
@@ -96,6 +98,13 @@ class Recorder:
         await self.call("WorkflowService.ImportWorkflow", skyvern_workflow_id=theirs)
         await self.call("ActivityService.GetRun", run_id=self.skyvern.add_run(theirs, PASSED))
         return ours
+
+    async def store_pages(self):
+        theirs = self.skyvern.save(load(portal.WORKFLOW))
+        imported = await self.call("WorkflowService.ImportWorkflow", skyvern_workflow_id=theirs)
+        await self.call("ActivityService.GetRun", run_id=portal.portal_run().add_to(self.skyvern, theirs))
+        search = call("read_pages", query="Amount")
+        await self.turn("about pages", search, DONE, workflow_id=imported["workflow"]["workflow_id"])
 
     async def store_unsettled_send(self):
         """Publish while Skyvern fails, so that what became of the send is not known yet."""
@@ -227,6 +236,7 @@ async def record(database):
                 ours = await recorder.store_workflows()
                 await recorder.store_runs(ours)
                 await recorder.store_ended_turns(ours)
+                await recorder.store_pages()
                 await recorder.store_unsettled_send()
                 test_run = await recorder.store_open_turns()
                 await recorder.read_everything()

@@ -121,8 +121,13 @@ def _pairs(own: list[_Use], others: list[_Use]) -> Iterator[tuple[_Use, _Use]]:
 
 
 async def _find_in_browser(tab: chromium.Tab, trials: list[tuple[_Use, Locator]]) -> list[object]:
+    from playwright.async_api import Error
+
     page = trials[0][0].page
-    await tab.show(page.html, page.url)
+    try:
+        await tab.show(page.html, page.url)
+    except Error:
+        raise chromium.NoBrowser("Chromium could not show one of the pages") from None
     calls = (locator.on(tab.page, use.variables).evaluate_all(_STAMPS) for use, locator in trials)
     # A variable's value can make a selector malformed.
     return list(await asyncio.gather(*calls, return_exceptions=True))
