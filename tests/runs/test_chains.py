@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.portal import CSRF, PASSWORD, WORKFLOW, PortalAccount, RecordedRun, portal_run
 from tests.support.skyvern import Fault
-from workflow_copilot.browser.chain import pack, unpack
+from workflow_copilot.browser.chain import unpack
 from workflow_copilot.runs import chains
 from workflow_copilot.skyvern import chains as in_skyvern
 from workflow_copilot.store import chains as stored_chains
@@ -95,7 +95,7 @@ async def test_a_workflow_keeps_only_its_newest_chains(portal, monkeypatch):
     other = await PortalAccount.of(portal.service, portal.skyvern, WORKFLOW)
     run_ids = [*await other.add(portal_run()), *await portal.add(portal_run(), portal_run(), portal_run())]
     for run_id in run_ids:
-        await chains.put(*await default(portal), run_id, pack(portal_run().chain()))
+        await get(portal, run_id)
     assert await rows(portal) == set(run_ids) - {run_ids[1]}
 
 

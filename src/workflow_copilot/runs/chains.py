@@ -50,11 +50,6 @@ async def get(resources: Resources, organization: Organization, run_ids: Sequenc
     return [found.get(run_id) or Kept(run_id, why_none=why_not) for run_id in run_ids]
 
 
-async def put(resources: Resources, organization: Organization, run_id: str, packed: bytes) -> None:
-    """Store the packed chain of a run that is stored already. Its secrets must be hidden."""
-    await resources.database.write(chains.put, organization.name, _within_limit(run_id, packed))
-
-
 async def sample(resources: Resources, organization: Organization, run_ids: Sequence[str], limit: int) -> list[str]:
     """Choose up to `limit` of some runs: first those with different inputs, and last those known to have no pages."""
     return await resources.database.read(_sample, organization.name, list(run_ids), limit)
@@ -138,8 +133,5 @@ def _build(recording: in_skyvern.Recording, run: Run, texts: list[WorkflowText],
     )
     if not any(page.html for page in chain.pages):
         return Kept(run.run_id, why_none=chain.pages[0].missing if chain.pages else "the run opened no page")
-    return _within_limit(run.run_id, pack(chain))
-
-
-def _within_limit(run_id: str, packed: bytes) -> Kept:
-    return Kept(run_id, packed) if len(packed) <= MAX_PACKED_BYTES else Kept(run_id, why_none=_TOO_LARGE)
+    packed = pack(chain)
+    return Kept(run.run_id, packed) if len(packed) <= MAX_PACKED_BYTES else Kept(run.run_id, why_none=_TOO_LARGE)

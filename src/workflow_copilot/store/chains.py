@@ -42,7 +42,7 @@ async def latest_tests(tx: Tx, organization: str, workflow_id: str, limit: int) 
     return [row["id"] for row in await tx.all(sql, organization, workflow_id, limit)]
 
 
-async def put(tx: Tx, organization: str, kept: Kept, content_hash: str = "") -> bool:
+async def put(tx: Tx, organization: str, kept: Kept, content_hash: str) -> bool:
     """Store a run's chain, or that it has none, and erase its workflow's oldest chains beyond the limit.
 
     Returns False, with nothing stored, if the run is gone or no longer has `content_hash`.
@@ -50,7 +50,7 @@ async def put(tx: Tx, organization: str, kept: Kept, content_hash: str = "") -> 
     key = (organization, kept.run_id)
     sql = "SELECT workflow_id, to_backfill, content_hash FROM runs WHERE organization = $1 AND id = $2 {lock}"
     run = await tx.one(sql, *key)
-    if run is None or content_hash not in ("", run["content_hash"]):
+    if run is None or run["content_hash"] != content_hash:
         return False
     sql = """INSERT INTO run_chains (organization, run_id, chain, why_none, create_time) VALUES ($1, $2, $3, $4, $5)
              ON CONFLICT (organization, run_id) DO UPDATE SET chain = $3, why_none = $4, create_time = $5
