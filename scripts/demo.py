@@ -1,4 +1,4 @@
-"""`make demo`: show one turn on a temporary copy of an example, and then a replay.
+"""`make demo`: show one turn on a temporary copy of an example, then a replay, and then a test of page code.
 
 The turn uses Claude if a key is set, and otherwise /fix, which needs no model.
 """
@@ -33,7 +33,8 @@ def main() -> int:
         status = subprocess.call([sys.executable, "-m", "workflow_copilot", *arguments], cwd=folder, env=environment)
     if status not in (0, 3):  # 3 means that the turn ended in a question, which is fine too.
         return status
-    return subprocess.call([sys.executable, Path(__file__).with_name("demo_replay.py")])
+    parts = (Path(__file__).with_name(name) for name in ("demo_replay.py", "demo_pages.py"))
+    return next(filter(None, (subprocess.call([sys.executable, part]) for part in parts)), 0)
 
 
 if __name__ == "__main__":

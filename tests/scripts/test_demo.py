@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.paths import ROOT
 from tests.support.terminal import piped, spawn
+from workflow_copilot.browser.chromium import PATH_VARIABLE, why_unavailable
 
 pytestmark = pytest.mark.slow
 
@@ -29,6 +30,15 @@ async def test_without_a_key_the_demo_is_a_repair_and_a_replay(monkeypatch):
     assert "Replay past runs: breaks 2, at each_order; fixes 1 failed run" in result.err
     assert "is accepted.\n  FIXED wr_" in result.err
     assert "Replay: fixes 1 failed run; 2 good runs unchanged; " in result.err
+    caught = 'locator("#search-button") finds nothing'
+    assert (why_unavailable() or caught) in result.out
+
+
+async def test_without_chromium_the_demo_says_what_it_leaves_out():
+    result = await piped(
+        command=[sys.executable, ROOT / "scripts/demo_pages.py"], **{PATH_VARIABLE: "/no/such/program"}
+    )
+    assert result.code == 0 and "1 passed" in result.out and "That is left out, since" in result.out
 
 
 async def test_with_a_key_the_demo_adds_the_webhook_as_the_example_script_plays_it():

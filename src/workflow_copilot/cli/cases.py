@@ -15,16 +15,8 @@ import typer
 from workflow_copilot.cli.files import WorkflowFile, cases_beside, limits_from_environment
 from workflow_copilot.cli.output import github_command
 from workflow_copilot.cli.pages_files import read_pages
-from workflow_copilot.proof.cases.suite import (
-    CaseResult,
-    Mismatch,
-    Mistake,
-    Place,
-    Suite,
-    SuiteResult,
-    UnrunCode,
-    run_cases,
-)
+from workflow_copilot.proof.cases.results import CaseResult, Mismatch, Mistake, Place, SuiteResult, UnrunCode
+from workflow_copilot.proof.cases.suite import Suite, run_cases
 from workflow_copilot.text import plural
 from workflow_copilot.workers import cache
 from workflow_copilot.workers.pool import Workers

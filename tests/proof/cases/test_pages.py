@@ -8,12 +8,13 @@ import pytest
 import yaml
 
 from tests.support import portal
+from tests.support.access import new_key
 from tests.support.page_cases import CASES, CODE, MODEL_DRIVEN, NAME, WRONG_SELECTOR, pages, pages_text, posting_run
 from tests.support.turns import DONE, accept, call, send
 from workflow_copilot.browser import chromium
 from workflow_copilot.cli.terminal.document import Document
 from workflow_copilot.proof.cases import page_files
-from workflow_copilot.v1.activity_pb2 import GetRunRequest
+from workflow_copilot.v1.activity_pb2 import GetRunRequest, ReplayRunsRequest
 from workflow_copilot.v1.cases_pb2 import CasePages, CaseVerdict, GetCasesRequest, UpdateCasesRequest
 from workflow_copilot.v1.copilot_pb2 import DeleteChatRequest
 from workflow_copilot.v1.workflow_pb2 import (
@@ -155,6 +156,18 @@ async def test_offered_pages_go_with_their_chat(connected, model, pulled):
     assert await stored_names(connected) and not (await get(connected, workflow_id)).cases.pages
     await connected.copilot.DeleteChat(DeleteChatRequest(chat_id=proposal.chat_id))
     assert await stored_names(connected) == []
+
+
+async def test_a_read_key_gets_only_the_names_of_pages(connected, pulled):
+    _, workflow_id, run_id = pulled
+    await update(connected, workflow_id, CASES, pages())
+    key = await new_key(connected, "default", "read")
+    saved = await connected.workflows.GetCases(GetCasesRequest(workflow_id=workflow_id, pages_name=NAME), metadata=key)
+    run = await connected.activity.GetRun(GetRunRequest(run_id=run_id, with_pages=True), metadata=key)
+    assert [one.name for one in saved.cases.pages] == [NAME] and not saved.pages
+    assert not run.pages and "read scope" in run.why_no_pages
+    request = ReplayRunsRequest(workflow_id=workflow_id, workflow_yaml=MODEL_DRIVEN)
+    assert (await connected.activity.ReplayRuns(request, metadata=key)).report.cases[0].verdict == PASSED
 
 
 async def gate(service, text):

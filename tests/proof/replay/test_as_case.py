@@ -7,7 +7,7 @@ import pytest
 from tests.support import replay
 from tests.support.orders import ORDERS
 from tests.support.terminal import piped
-from workflow_copilot.proof.cases.suite import Suite, run_one
+from workflow_copilot.proof.cases.suite import Item, Suite, run_one
 from workflow_copilot.proof.replay.as_case import as_case
 from workflow_copilot.workers import cache
 from workflow_copilot.workflow import load
@@ -44,7 +44,7 @@ async def test_last_nights_failure_becomes_a_case_that_only_a_fix_passes(service
 def written_and_run(run, text):
     workflow = cache.get_text("", text, DEFAULT_LIMITS)
     cases = as_case(run, workflow, "it", as_it_ran=True)
-    return cases, run_one(Suite(workflow, workflow.changed_to(cases)), 0)
+    return cases, run_one(Suite(workflow, workflow.changed_to(cases)), Item(0))
 
 
 @pytest.mark.parametrize("text", [replay.ORDERS, replay.SIGNED_IN], ids=["orders", "signed in"])

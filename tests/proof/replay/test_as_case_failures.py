@@ -4,8 +4,9 @@ import pytest
 
 from tests.support.replay import API, extract, extracted, get, post, requested, workflow
 from tests.support.runs import ran, run_of
+from workflow_copilot.proof.cases.results import CaseResult, SuiteResult
 from workflow_copilot.proof.cases.saved import compare_results
-from workflow_copilot.proof.cases.suite import CaseResult, Suite, SuiteResult, run_one
+from workflow_copilot.proof.cases.suite import Item, Suite, run_one
 from workflow_copilot.proof.replay.as_case import as_case
 from workflow_copilot.proof.report import make_report, refusals
 from workflow_copilot.workflow import WorkflowText
@@ -40,7 +41,7 @@ def failure(kind):
 def tried(run, blocks, on, **definition):
     """Write a case from a run of `blocks`, and run it on the blocks `on`."""
     cases = as_case(run, WorkflowText(workflow(*blocks)), "it", as_it_ran=False)
-    return run_one(Suite(WorkflowText(workflow(*on, **definition)), WorkflowText(cases)), 0)
+    return run_one(Suite(WorkflowText(workflow(*on, **definition)), WorkflowText(cases)), Item(0))
 
 
 def report_of(result):
@@ -116,11 +117,11 @@ def test_a_file_that_has_the_fix_already_or_has_placeholders():
     that_ran = WorkflowText(workflow(signed, step))
     for text, verdict in [(that_ran.masked, "failed"), (WorkflowText(workflow(signed, fixed)), "passed")]:
         cases = as_case(run, text, "it", as_it_ran=False, that_ran=that_ran)
-        assert run_one(Suite(text, WorkflowText(cases)), 0).verdict == verdict
+        assert run_one(Suite(text, WorkflowText(cases)), Item(0)).verdict == verdict
 
 
 def test_as_it_ran_keeps_the_failure_for_good():
     step, fixed, run = failure("navigation")
     cases = as_case(run, WorkflowText(workflow(LIST, step)), "it", as_it_ran=True)
-    result = run_one(Suite(WorkflowText(workflow(LIST, fixed)), WorkflowText(cases)), 0)
+    result = run_one(Suite(WorkflowText(workflow(LIST, fixed)), WorkflowText(cases)), Item(0))
     assert result.verdict is Verdict.PASSED and "It went wrong" in result.message

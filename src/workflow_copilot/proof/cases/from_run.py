@@ -7,8 +7,9 @@ from workflow_copilot.browser.chain import Chain, RecordedPage, Source
 from workflow_copilot.browser.tokens import TOKEN, leaves
 from workflow_copilot.proof.cases import page_files
 from workflow_copilot.proof.cases.page_files import stand_in_for
+from workflow_copilot.proof.pages import cut_tests
 from workflow_copilot.proof.replay.as_case import as_case, case_data
-from workflow_copilot.proof.replay.record import parameters_of
+from workflow_copilot.proof.replay.record import CannotReplay, parameters_of
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.model.parts import Workflow
@@ -33,6 +34,10 @@ def case_with_pages(
 
     `packed` is the run's chain, in which the run's secrets are hidden already. If it is empty, so are the pages.
     """
+    # A test may have held back its writes, or stopped early. Its case expects nothing of what it did not do.
+    stops_early = run.copilot_test and cut_tests.complete(run, (that_ran or text).workflow_or_empty)
+    if not packed and stops_early:
+        raise CannotReplay("It is a test that stopped early, and left no pages.")
     if not packed:
         return as_case(run, text, name, as_it_ran=as_it_ran, that_ran=that_ran), b""
     chain = page_files.read(packed)
@@ -48,8 +53,9 @@ def case_with_pages(
     if run.status == RunStatus.RUN_STATUS_COMPLETED and not as_it_ran:
         chain = _without_rescued_code(chain, workflow, results)
     if path := expect.pop("path", None):
-        outputs = _data_to_expect(chain, workflow, results, path, expect.get("requests", []))
+        outputs = _data_to_expect(chain, workflow, results, path, [] if stops_early else expect.get("requests", []))
         expect |= {"path": [label for label in path if workflow.by_label[label].type not in OPTIONAL_IN_PATH]}
+        expect = {"outcome": "completed"} if stops_early else expect
         expect |= {"outputs": outputs} if outputs else {}
     for label in results.keys() & {page.block for page in chain.pages if page.html and chain.source != Source.FAILURE}:
         if workflow.by_label[label].type == "code" and not any(map(is_a_failure, _listed(results[label]))):
@@ -112,28 +118,36 @@ def _without_rescued_code(chain: Chain, workflow: Workflow, results: dict[str, A
     rescued = {
         page.block
         for page, following in pairwise(chain.pages)
-        if page.missing and following.html and following.goto
+        if page.missing and following.html and following.goto == following.url
         if is_a_failure(results.get(page.block)) and workflow.by_label[page.block].type == "code"
     }
     for label in rescued:
         del results[label]
-    return chain.model_copy(update={"pages": tuple(page for page in chain.pages if page.block not in rescued)})
+    pages = [
+        page.model_copy(update={"follows_gap": False}) if before and before.block in rescued else page
+        for before, page in pairwise([None, *chain.pages])
+        if page and page.block not in rescued
+    ]
+    return chain.model_copy(update={"pages": tuple(pages)})
 
 
 def _data_to_expect(
     chain: Chain, workflow: Workflow, results: dict[str, Any], path: list[str], requests: list[dict[str, Any]]
 ) -> dict[str, Any]:
-    """Choose the outputs to expect: what the run read from its pages, unless the expected requests show that."""
+    """Choose the outputs to expect: what the run read from its pages, unless an expected request has some of it."""
     senders = [index for index, label in enumerate(path) if workflow.by_label[label].type == "http_request"]
-    last_sent = max((index for index, sent in zip(senders, requests, strict=False) if sent.get("body")), default=-1)
     recorded, outputs = {page.block for page in chain.pages if page.html}, {}
-    for label in dict.fromkeys(label for label in path[last_sent + 1 :] if label in recorded and label in results):
+    last_runs = {label: index for index, label in enumerate(path) if label in recorded and label in results}
+    for label, last_run in last_runs.items():
         output = _listed(results[label])[-1].get("output")
         if workflow.by_label[label].type != "code":
             output = {EXTRACTED: output[EXTRACTED]} if isinstance(output, dict) and output.get(EXTRACTED) else None
         elif isinstance(output, dict):
             output = {key: item for key, item in output.items() if not key.startswith("downloaded_file")}
-        if output and REDACTED not in str(output):
+        later = [sent.get("body") for index, sent in zip(senders, requests, strict=False) if index > last_run]
+        sent_on = {text for _, text in leaves(later)}
+        is_sent_on = any(text in sent for _, text in leaves(output) if text for sent in sent_on)
+        if output and not is_sent_on and REDACTED not in str(output):
             outputs[label] = output
     return outputs
 

@@ -11,9 +11,10 @@ from typing import Any
 from workflow_copilot.browser.chain import Chain
 from workflow_copilot.browser.chromium import NoBrowser
 from workflow_copilot.browser.playback import Playback
-from workflow_copilot.browser.tokens import leaves, secret_values
+from workflow_copilot.browser.tokens import TYPED, leaves, secret_values
 from workflow_copilot.proof.cases import page_files
 from workflow_copilot.proof.cases.page_files import STAND_IN, PagesError, token_of
+from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.document.tree import span_of
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.blocks.effects import drives_the_browser, drives_the_page
@@ -27,15 +28,19 @@ from workflow_copilot.workflow.simulation.unknown import Unknown
 from workflow_copilot.workflow.simulation.variables import starting_values
 from workflow_copilot.workflow.simulation.world import Question, Reply, Result, Status
 
+MAX_SIGHTINGS = 3
+
 _NO_CHROMIUM = "its code must run in Chromium"
+_SAME_PASSWORD = "the password that is written in the code is the one that the run typed"
+_PLACEHOLDER = re.compile(r"__MASKED_\w+")
 _CODE_LINE = re.compile(r"line (\d+) of its code")
 
 
 def run_on_pages(
-    workflow: Analysis, name: str, node: Node, packed: bytes | PagesError, *, run_code: bool, has_chromium: bool
+    text: WorkflowText, name: str, node: Node, packed: bytes | PagesError, *, run_code: bool, has_chromium: bool
 ) -> JudgedCase:
     """Read a case and its pages, and judge it. Without Chromium, it is undecided at page code. Raises CaseError."""
-    pages = pages_of(node)
+    workflow, pages = text.workflow, pages_of(node)
     assert pages
     try:
         if isinstance(packed, PagesError):
@@ -44,24 +49,30 @@ def run_on_pages(
     except PagesError as error:
         node.entries()["pages"].refuse(f"{pages.name} {error}")
     case = read_listed(name, node, workflow, {page.block for page in chain.pages})
-    world = _PagesWorld(workflow, case, chain, has_chromium)
+    written = _written_password(text, chain)
+    world = _PagesWorld(workflow, case, chain, _secrets(workflow, case, chain, pages) | written, has_chromium)
     try:
         judged = run_case(workflow, case, run_code=run_code, world=world)
     except NoBrowser:  # It had started, but has ended and does not start again.
-        return run_on_pages(workflow, name, node, packed, run_code=run_code, has_chromium=False)
+        return run_on_pages(text, name, node, packed, run_code=run_code, has_chromium=False)
     if world.lacks_chromium:
         certain = [difference for difference in judged.differences if not difference.unknown]
         return replace(judged, differences=certain, needs_chromium=True)
     fault = world.first_fault(judged)
     if fault is None:
-        assumed = [f"It is assumed that {clause}." for clause in world.playback.assumptions]
+        clauses = [*world.playback.assumptions, *([_SAME_PASSWORD] if written and world.began_at else [])]
+        assumed = [f"It is assumed that {clause}." for clause in clauses]
         return replace(judged, assumption=" ".join(filter(None, [judged.assumption, *assumed])))
     if case.is_from_a_failure and (fault.unknown or not world.began_at):
         # The run never saw what a fix leads to. So unless the pages show it to be wrong, its success is assumed.
-        return run_case(workflow, case, run_code=run_code)
+        judged, seen = run_case(workflow, case, run_code=run_code), world.playback.sightings[-MAX_SIGHTINGS:]
+        why = "; ".join(one.sentence for one in seen) or fault.unknown
+        note = f"Its pages do not show that the code works: {why}." if world.began_at else ""
+        return replace(judged, assumption=f"{judged.assumption} {note}".strip())
     # What else differs mostly follows from the fault, and would bury it.
     others = [one for one in judged.differences if not one.unknown] if fault.unknown else []
-    return replace(judged, differences=[*others, fault])
+    # The simulation's own message would only repeat the fault.
+    return replace(judged, differences=[*others, fault], simulation=replace(judged.simulation, message=""))
 
 
 def _with_present_labels(chain: Chain, pages: Pages) -> Chain:
@@ -77,19 +88,33 @@ def _secrets(workflow: Analysis, case: Case, chain: Chain, pages: Pages) -> dict
     return secret_values(chain, by_recorded_key) | {token_of(stand_in): stand_in for stand_in in stand_ins}
 
 
+def _written_password(text: WorkflowText, chain: Chain) -> dict[str, str]:
+    """Pair the one password that the run had from no variable with the one secret, or placeholder, in the page code."""
+    tokens = [token for token, source in chain.secrets.items() if source.startswith(TYPED)]
+    code = "\n".join(block.text("code") for block in filter(drives_the_page, text.workflow.blocks)) if tokens else ""
+    written = {value for value in text.secrets.redactor.values if value in code}.union(_PLACEHOLDER.findall(code))
+    return {tokens[0]: written.pop()} if len(tokens) == len(written) == 1 else {}
+
+
 class _PagesWorld(CaseWorld):
     """Gives page code the pages, and moves past the pages of each block that gets its result from the case."""
 
-    def __init__(self, workflow: Analysis, case: Case, chain: Chain, has_chromium: bool) -> None:
+    def __init__(
+        self, workflow: Analysis, case: Case, chain: Chain, secrets: dict[str, str | Unknown], has_chromium: bool
+    ) -> None:
         super().__init__(case)
         assert case.pages
         self._workflow, self._pages, self._line = workflow, chain.pages, case.pages.line
         self._has_chromium = has_chromium
         has_failed = case.is_from_a_failure or case.expect.get("outcome", "completed") != "completed"
-        self.playback = Playback(chain, _secrets(workflow, case, chain, case.pages), has_failed)
+        self.playback = Playback(chain, secrets, has_failed)
         self.lacks_chromium = False
         self.began_at: dict[int, int] = {}
         """For each step whose code ran on the pages, by its number, the index of the first page that was left to it."""
+        with_pages = {page.block for page in chain.pages if not page.missing}
+        self._without_pages = {page.block for page in chain.pages} - with_pages
+        self._taken_over = with_pages & {block.label for block in workflow.blocks if not drives_the_browser(block)}
+        """The recorded labels that now belong to a block with no browser, such as the join after a fallback."""
         self._executions = Counter[str]()
         self._passed_over: set[str] = set()
         self._given_failures: set[int] = set()
@@ -100,16 +125,21 @@ class _PagesWorld(CaseWorld):
 
     def answer(self, question: Question) -> Reply:
         reply, block = super().answer(question), question.block
-        if not drives_the_browser(block) or self.playback.finding:
+        has_failed = isinstance(reply, Result) and reply.status is not Status.COMPLETED
+        if block.label in self._taken_over and block.type == "code" and not has_failed:
+            self.computed |= {question.number} if question.is_computed else set()
+            return None  # The case's result is that of the model-driven block whose label this code took.
+        if not (drives_the_browser(block) or block.label in self._without_pages) or self.playback.finding:
             return reply
         self._last_step, execution = question.number, self._executions[block.label]
         self._executions[block.label] += 1
-        has_failed = isinstance(reply, Result) and reply.status is not Status.COMPLETED
         self._given_failures |= {question.number} if has_failed else set()
         label = self._recorded_label(block, is_given=reply is not None)
+        if reply is None and label != block.label and label in self._case.blocks:
+            reply = self._next(question, label, self._case.blocks[label])
         own = [page for page in self._pages if (page.block, page.execution) == (label, execution)]
         was_not_recorded = bool(own) and all(page.missing for page in own)
-        if block.type == "code" and not has_failed and not (was_not_recorded and reply):
+        if drives_the_page(block) and not has_failed and not (was_not_recorded and reply):
             return self._run_code(question)
         if own:
             self.playback.pass_over(label, execution)
@@ -119,12 +149,13 @@ class _PagesWorld(CaseWorld):
         return reply
 
     def _recorded_label(self, block: Block, *, is_given: bool) -> str:
-        """Find a block's label in the pages. One that was renamed by hand is known by its place."""
-        if not is_given or any(page.block == block.label for page in self._pages):
+        """Find a block's label in the pages. One that was renamed by hand, or gave that up, is known by its place."""
+        if any(page.block == block.label for page in self._pages):
             return block.label
         ahead = (page.block for page in self._pages[self.playback.next_page :])
         following = next((label for label in ahead if label not in self._passed_over), block.label)
-        return block.label if following in self._workflow.by_label else following
+        is_free = following in self._taken_over or (is_given and following not in self._workflow.by_label)
+        return following if is_free else block.label
 
     def _run_code(self, question: Question) -> Reply:
         self.outdated.pop(question.number, None)

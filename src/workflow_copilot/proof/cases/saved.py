@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from workflow_copilot.errors import invalid
-from workflow_copilot.proof.cases import page_files, suite
+from workflow_copilot.proof.cases import page_files, results
 from workflow_copilot.proof.cases.page_files import PagesError
-from workflow_copilot.proof.cases.suite import Mismatch, Suite, SuiteResult, run_cases
+from workflow_copilot.proof.cases.results import Mismatch, SuiteResult
+from workflow_copilot.proof.cases.suite import Suite, run_cases
 from workflow_copilot.proof.report import PASSED, bounded_cases, is_broken_case
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, case_pages, workflows
@@ -96,8 +97,8 @@ class WorkflowCases:
         cases, text, has_erased = await self.resources.database.write(write)
         if has_erased or not yaml:
             await self.resources.database.purge_deleted()
-        results = await self.judge(text, RebasedCases(text, yaml, CasesChange(yaml=yaml)))
-        return cases, bounded_cases(results)
+        found = await self.judge(text, RebasedCases(text, yaml, CasesChange(yaml=yaml)))
+        return cases, bounded_cases(found)
 
     async def _keep_service_cases(self, file_yaml: str) -> str:
         """Append to a file's text the saved cases that the file never had, such as those accepted in a chat."""
@@ -233,14 +234,14 @@ def compare_results(before: SuiteResult, after: SuiteResult) -> list[CaseResult]
     )
 
 
-def _result(case: suite.CaseResult) -> CaseResult:
+def _result(case: results.CaseResult) -> CaseResult:
     reasons = [f"{mismatch}{_made_by(mismatch)}." for mismatch in case.mismatches[:3]]
     reasons.append(f"Line {case.mistake.line}: {case.mistake.message}" if case.mistake else case.message)
     return CaseResult(
         name=one_line(case.name, NAME_CHARS),
         verdict=CaseVerdict.Value(f"CASE_VERDICT_{case.verdict.name}"),
         line=case.line,
-        reasons=[] if case.verdict is Verdict.PASSED else reasons,
+        reasons=[] if case.verdict is Verdict.PASSED else filter(None, reasons),
         block_label=next((mismatch.block_label for mismatch in case.mismatches), "")[:NAME_CHARS],
         stopped=case.stopped,
         needs_browser=case.needs_browser,

@@ -4,13 +4,14 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from cachetools import TTLCache, cached
 
 from workflow_copilot.proof.batches import run_in_batches
 from workflow_copilot.proof.cases.page_files import PagesError, ReadPages
+from workflow_copilot.proof.cases.results import CaseResult, Mismatch, Mistake, Place, SuiteResult, UnrunCode
 from workflow_copilot.text import clip, clip_around_difference
 from workflow_copilot.workers.cache import KEEP_SECONDS
 from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, WorkerDied, Workers
@@ -20,7 +21,6 @@ from workflow_copilot.workflow.simulation.cases.judging import (
     Difference,
     JudgedCase,
     OnPage,
-    Unrun,
     Verdict,
     json_or_nothing,
     run_case,
@@ -38,126 +38,6 @@ VALUE_CHARS = 300
 SENTENCE_CHARS = 600
 
 Redact = Callable[[str], str]
-
-
-@dataclass(frozen=True)
-class Mistake:
-    """An error that keeps a workflow, a cases file or one case from being run."""
-
-    line: int
-    column: int
-    message: str
-
-
-@dataclass(frozen=True)
-class Mismatch:
-    """An expectation that does not hold or cannot be decided, with its values redacted and cut short."""
-
-    field: str
-    """The expectation's path, such as `expect.requests[1].body.id`."""
-    line: int
-    """The expectation's line in the cases file."""
-    expected: str
-    """The expected value as JSON, or "nothing"."""
-    got: str
-    unknown: str = ""
-    """Why the expectation cannot be decided. It is empty if the two values do differ."""
-    block_label: str = ""
-    block_line: int = 0
-    passes: tuple[int, ...] = ()
-    template_field: str = ""
-    template: str = ""
-    on_page: OnPage | None = None
-    """For the field `pages`, what was found there. It takes the place of the two values."""
-
-    @property
-    def workflow_line(self) -> int:
-        return (self.on_page and self.on_page.line) or self.block_line
-
-    def __str__(self) -> str:
-        if self.on_page:
-            return f"{self.field}: {self.on_page.sentence.removesuffix('.')}"
-        found = f"which cannot be told, since {self.unknown}" if self.unknown else f"got {self.got}"
-        return f"{self.field}: expected {self.expected}, {found}"
-
-
-@dataclass(frozen=True)
-class Place:
-    """A block, or one branch of a conditional, as a unit of test coverage."""
-
-    label: str
-    branch: int | None = None
-    line: int = field(default=0, compare=False)
-
-
-@dataclass(frozen=True)
-class UnrunCode:
-    """A code block whose Python was not run, so that no case says anything about it."""
-
-    label: str
-    line: int
-    reason: Unrun
-
-
-@dataclass(frozen=True)
-class CaseResult:
-    name: str
-    line: int
-    verdict: Verdict
-    message: str = ""
-    """How the simulated run ended, or why there was none."""
-    mismatches: tuple[Mismatch, ...] = ()
-    mistake: Mistake | None = None
-    reached: frozenset[Place] = frozenset()
-    seconds: float = 0
-    stopped: bool = False
-    """The case is undecided because it reached a limit on time or memory."""
-    needs_browser: bool = False
-    """The case is undecided only for want of a browser block's result, or of what a failed run never saw."""
-    assumption: str = ""
-    """Sentences that name the blocks whose results from a failed run no longer apply, and what pages cannot show."""
-    unrun_code: tuple[UnrunCode, ...] = ()
-    """The code blocks that the case reached without running them."""
-    pages: str = ""
-    """The name of the case's file of pages, if it has one."""
-    needs_chromium: bool = False
-    """The case came to code that must run on its pages, and had no Chromium for that."""
-
-
-@dataclass
-class SuiteResult:
-    cases: list[CaseResult] = field(default_factory=list)
-    workflow_errors: list[Mistake] = field(default_factory=list)
-    """The workflow's errors. If there are any, no case is run."""
-    is_workflow_unreadable: bool = False
-    cases_error: Mistake | None = None
-    """Why the cases file cannot be read at all, if it cannot."""
-    places: list[Place] = field(default_factory=list)
-    """All of the workflow's blocks and branches."""
-    code_blocks: list[Place] = field(default_factory=list)
-
-    @property
-    def passed(self) -> bool:
-        could_run = not self.workflow_errors and not self.cases_error
-        return could_run and all(case.verdict is Verdict.PASSED for case in self.cases)
-
-    @property
-    def unreached(self) -> list[Place]:
-        """The blocks and branches that no case reaches, without the branches of a block that is itself unreached."""
-        reached = {place for case in self.cases for place in case.reached}
-        missed = [place for place in self.places if place not in reached]
-        return [place for place in missed if place.branch is None or Place(place.label) in reached]
-
-    @property
-    def unrun_code(self) -> list[UnrunCode]:
-        """The code blocks whose Python no case ran, each with the reason of the first case that reached it."""
-        found = {block.label: UnrunCode(block.label, block.line, Unrun.UNREACHED) for block in self.code_blocks}
-        ran: set[str] = set()
-        for case in reversed(self.cases):
-            unrun = {code.label: code for code in case.unrun_code}
-            ran |= {place.label for place in case.reached} - unrun.keys()
-            found |= unrun
-        return [code for label, code in found.items() if label not in ran]
 
 
 @dataclass(frozen=True)
@@ -304,7 +184,7 @@ def _judge(suite: Suite, item: Item, name: str, node: Node) -> JudgedCase:
         return run_case(workflow, read_listed(name, node, workflow), run_code=suite.run_code)
     from workflow_copilot.proof.cases.on_pages import run_on_pages  # Most cases do without its imports.
 
-    return run_on_pages(workflow, name, node, item.pages, run_code=suite.run_code, has_chromium=item.has_chromium)
+    return run_on_pages(suite.workflow, name, node, item.pages, run_code=suite.run_code, has_chromium=item.has_chromium)
 
 
 def _run(suite: Suite, item: Item, redact: Redact) -> CaseResult:
@@ -326,7 +206,7 @@ def _run(suite: Suite, item: Item, redact: Redact) -> CaseResult:
         tuple(_mismatch(difference, simulation, redact) for difference in certain_first[:MAX_MISMATCHES]),
         reached=frozenset(Place(step.label, branch) for step in steps for branch in (None, step.branch)),
         needs_browser=judged.needs_browser,
-        assumption=redact(judged.assumption),
+        assumption=clip(redact(judged.assumption), 2 * SENTENCE_CHARS),
         unrun_code=tuple(
             UnrunCode(label, workflow.line_of(workflow.by_label[label]), reason)
             for label, reason in judged.unrun_code.items()
