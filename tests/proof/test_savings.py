@@ -2,12 +2,15 @@
 
 import pytest
 
+from tests.support import page_cases
 from tests.support.portal import CODE, INVOICES, SITE, WORKFLOW, act, invoice, portal_run, with_portal
 from tests.support.replay import changed
 from tests.support.terminal import Terminal
 from tests.support.turns import DONE, call, send, told
 from workflow_copilot.proof.savings import find_replacement
+from workflow_copilot.v1.cases_pb2 import CaseVerdict, UpdateCasesRequest
 from workflow_copilot.v1.proposal_pb2 import HoldReason, ProposalState
+from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest
 from workflow_copilot.workflow import WorkflowText, apply_edits, load, parse_edits
 
 UNPROVEN, UNSAFE = HoldReason.HOLD_REASON_UNPROVEN_REPLACEMENT, HoldReason.HOLD_REASON_UNSAFE_FALLBACK
@@ -88,6 +91,18 @@ async def test_a_fallback_does_not_hide_wrong_code(browser, account, model, faul
     runs = (run_of(account, number) for number in INVOICES)
     proposal = await made_cheaper(account, model, with_fallback(changed(FAST, fault)), *runs)
     assert proposal.saving.same_run_count == 0 and UNPROVEN in proposal.hold_reasons
+
+
+@pytest.mark.parametrize(("code", "verdict"), [(FAST, "PASSED"), (changed(FAST, {"#amount": "#tax"}), "FAILED")])
+async def test_a_case_with_pages_judges_the_data_of_the_code(browser, service, model, code, verdict):
+    created = await service.workflows.CreateWorkflow(CreateWorkflowRequest(yaml=WORKFLOW + POST))
+    workflow_id, cases = created.workflow.workflow_id, changed(page_cases.CASES, {"      path: [post]\n": ""})
+    await service.workflows.UpdateCases(
+        UpdateCasesRequest(workflow_id=workflow_id, yaml=cases, pages=[page_cases.pages()])
+    )
+    model.play(call("edit_workflow", edits=with_fallback(code)), DONE, DONE, DONE)
+    (case,) = (await send(service, workflow_id=workflow_id))[-1].completed.proposal.replay.cases
+    assert case.verdict == CaseVerdict.Value(f"CASE_VERDICT_{verdict}"), case
 
 
 async def test_with_no_runs_nothing_is_proven_or_known_to_be_safe(service, model):
