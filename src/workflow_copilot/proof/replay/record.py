@@ -12,6 +12,7 @@ from workflow_copilot.runs.task_steps import folded_blocks
 from workflow_copilot.skyvern.task_v2 import TASK_V2
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
 from workflow_copilot.workflow.model.analysis import Analysis
+from workflow_copilot.workflow.model.last_page import is_keeper
 from workflow_copilot.workflow.model.parts import Workflow
 from workflow_copilot.workflow.simulation.steps import Outcome
 from workflow_copilot.workflow.simulation.unknown import Unknown, map_leaves
@@ -132,6 +133,8 @@ def executions_of(run: Run, workflow: Analysis) -> list[Execution]:
             raise CannotReplay("The record does not show which task_v2 block its steps belong to.")
         if task.status == RunStatus.RUN_STATUS_UNSPECIFIED:
             raise CannotReplay(f"The record does not show how {quote(task.label)} ended.")
+    if (final := workflow.by_label.get(workflow.finally_label)) and is_keeper(final):  # The simulator leaves it out.
+        ran = [block for block in ran if block.label != final.label]
     own = (block for block in ran if block.label in workflow.by_label or not block.parent_label)
     return [Execution(block, run.shortened) for block in own]
 

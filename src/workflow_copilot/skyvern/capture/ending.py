@@ -59,15 +59,17 @@ def _last_page(blocks: list[Json], failed_index: int | None) -> RecordedPage | N
 
 def _as_seen(page: RecordedPage) -> str:
     """Return a page's HTML with what was not visible marked as hidden, since it has no styles to say so."""
-    import lxml.html  # Only workers need it.
+    from lxml import etree  # Only workers need it.
 
     if page.visible is None:
         return page.html
-    root = lxml.html.document_fromstring(page.html.encode(), lxml.html.HTMLParser(encoding="utf-8", huge_tree=True))
+    root = etree.fromstring(page.html.encode(), etree.HTMLParser(encoding="utf-8", huge_tree=True))
+    if root is None:
+        return ""
     visible, shown = set(page.visible), {root}
     for element in reversed(list(root.iter("*"))):
         if element.attrib.pop(STAMP, None) in visible or element in shown:
             shown.update([element, element.getparent()])
         elif element.tag not in ("head", "title"):
             element.set("hidden", "")
-    return str(lxml.html.tostring(root, encoding="unicode"))
+    return str(etree.tostring(root, encoding="unicode", method="html"))

@@ -20,6 +20,7 @@ MAX_CHARS = 24 << 20
 _MASK = "*****"
 _WHY_MISSING = {
     "limit": "the test had captured as much as it may",
+    "listener": "the code answers dialogs, which a page does not show",
     "size": "the page was too large to capture",
     "unreadable": "the page could not be read while the test ran",
 }

@@ -35,6 +35,7 @@ _METHODS = (
     *("evaluate", "evaluate_all", "evaluate_handle", "eval_on_selector", "eval_on_selector_all", "select_text"),
     *("add_script_tag", "add_style_tag", "add_init_script", "route", "add_cookies", "clear_cookies", "new_cdp_session"),
     *("fetch", "post", "put", "patch", "delete", "set_viewport_size", "set_extra_http_headers", "add_locator_handler"),
+    *("magic_link", "set_files", "emulate_media", "on", "once"),
 )
 _HELPERS = (
     *("click_and_claim_download", "attach_authorized_file", "solve_captcha"),
@@ -42,6 +43,7 @@ _HELPERS = (
 )
 _NAME = "copilot_recorder"
 _SYNTAX_ERROR = re.compile(r"Failed to execute code block\. Reason: (?:Syntax|Indentation|Tab)Error: ")
+_RAW = re.compile(r"\{%[-+]?\s*(?:end)?raw\s*[-+]?%\}")
 _LINE = re.compile(r"(?<=\bline )\d{1,9}")
 
 
@@ -120,8 +122,10 @@ def _without_tags(code: str, tags: list[re.Match[str]]) -> str:
     """Replace each Jinja tag by a name or by spaces, of the same length, so that Python can parse the code."""
     pieces, position = [], 0
     for tag in tags:
-        filling = "_" if tag.lastgroup == "expression" else " "
-        pieces += [code[position : tag.start()], filling * len(tag[0])]
+        filling = ("_" if tag.lastgroup == "expression" else " ") * len(tag[0])
+        if _RAW.match(tag[0]):
+            filling = _RAW.sub(lambda mark: " " * len(mark[0]), tag[0])
+        pieces += [code[position : tag.start()], filling]
         position = tag.end()
     return "".join(pieces) + code[position:]
 
@@ -131,8 +135,6 @@ def _changes(tree: ast.Module, plain: str, tags: list[re.Match[str]]) -> Iterato
     lines = plain.split("\n")
     starts = [0, *itertools.accumulate(len(line) + 1 for line in lines)]
     statements = [tag.start() for tag in tags if tag.lastgroup != "expression"]
-    if any("raw" in tag[0] and "\n" in tag[0] for tag in tags if tag.lastgroup is None):
-        raise ValueError("a raw section holds code")
 
     def span(node: ast.expr) -> tuple[int, int]:
         places = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)

@@ -9,6 +9,7 @@ from typing import Any
 from ..format.schema import ERROR_CODE, Style
 from ..format.values import as_integer
 from ..model.analysis import Analysis
+from ..model.last_page import is_keeper
 from ..model.parts import Block
 from .acting import act
 from .branches import block_after, can_go_on, choose_branch
@@ -65,7 +66,12 @@ def _attempt(run: SimulatedRun) -> Step | None:
         step = run.execute(block, ())
         ending = None if can_go_on(block, step) else step
         block = block_after(run, block, step)
-    if graph.finally_block and not (ending and ending.status is Status.CANCELLED):
+    # The block that keeps the last page has no effect on a run, so a text is the same with it and without.
+    if (
+        graph.finally_block
+        and not is_keeper(graph.finally_block)
+        and not (ending and ending.status is Status.CANCELLED)
+    ):
         step = run.execute(graph.finally_block, ())
         if step.status is Status.CANCELLED or (not ending and not can_go_on(graph.finally_block, step)):
             ending = step
