@@ -22,7 +22,7 @@ help:
 run: $(READY) ## Serve on loopback, with SQLite.
 	$(BIN)/workflow-copilot serve $(ARGS)
 
-demo: $(READY) ## Show one whole turn on an example, and a replay.
+demo: $(READY) ## Show one whole turn on an example, a replay, and a test of page code.
 	@$(BIN)/python scripts/demo.py
 
 panel: $(READY) $(PANEL)/dist/main.js $(if $(shell command -v envoy),,$(ENVOY)) ## Start the chat panel, with the service and Envoy. Needs npm.

@@ -79,6 +79,12 @@ async def test_pages_are_kept_while_the_cases_name_them(either_service):
     assert await stored_names(service) == []
 
 
+async def test_a_changed_file_of_the_same_name_is_judged_anew(service):
+    workflow_id, other = await create(service), pages_text().replace('"sign_in"', '"read"')
+    results = [(await update(service, workflow_id, CASES, file)).results[0] for file in (pages(), pages(text=other))]
+    assert [result.verdict == PASSED for result in results] == [True, False]
+
+
 async def test_pages_are_held_to_their_limits(service):
     workflow_id, noise = await create(service), random.Random(1).randbytes(page_files.MAX_PACKED_BYTES)
     large = [CasePages(name=f"{number}.pages.json", content=noise) for number in range(4)]

@@ -4,8 +4,11 @@ Cases name blocks and parameters, and are stored with the version that they were
 another text is to apply the renames between the two, and to append any cases that a proposal adds.
 """
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+
+from cachetools import TTLCache
 
 from workflow_copilot.errors import invalid
 from workflow_copilot.proof.cases import page_files, results
@@ -18,6 +21,7 @@ from workflow_copilot.store import Tx, case_pages, workflows
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.cases_pb2 import CasePages, CaseResult, Cases, CasesChange, CaseVerdict, UnrunCode, UnrunReason
 from workflow_copilot.workers import fairness
+from workflow_copilot.workers.cache import KEEP_SECONDS
 from workflow_copilot.workflow import Limits, WorkflowText
 from workflow_copilot.workflow.compare.lines import unified_diff
 from workflow_copilot.workflow.secrets.in_workflow import Secrets
@@ -30,6 +34,9 @@ NAME_CHARS = 200
 MAX_UNRUN_CODE = 20
 MAX_BYTES = 512 << 10
 """The largest cases text. A proposal holds it beside two texts of the workflow, and must fit a client's 4 MiB."""
+
+_results_on_pages: TTLCache[str, SuiteResult] = TTLCache(32, KEEP_SECONDS)
+"""Chromium is slow, and each replay of a draft runs the cases on the same base text again."""
 
 
 @dataclass(frozen=True)
@@ -163,8 +170,24 @@ class WorkflowCases:
             return SuiteResult()
         settings = self.resources.settings
         job = Suite(self._text(text), self._text(cases_yaml), settings.simulate_code, is_confidential=True)
+        key = await self._key_with_pages(text, cases_yaml, pages or {})
+        if result := _results_on_pages.get(key):
+            return result
         seconds, page_seconds = settings.replay_seconds, settings.page_replay_seconds
-        return await run_cases(self.resources.workers, job, read_pages, seconds=seconds, page_seconds=page_seconds)
+        result = await run_cases(self.resources.workers, job, read_pages, seconds=seconds, page_seconds=page_seconds)
+        is_final = not any(case.stopped or case.needs_chromium or case.mistake for case in result.cases)
+        if key and is_final and not result.cases_error:
+            _results_on_pages[key] = result
+        return result
+
+    async def _key_with_pages(self, text: str, cases_yaml: str, pages: Mapping[str, bytes]) -> str:
+        """Hash all that the results of cases with pages depend on, or return "" if no case has pages."""
+        if not pages_named_in(cases_yaml):
+            return ""
+        stored = await self.resources.database.read(case_pages.list_files, self.organization, self.workflow_id)
+        given = [(name, case_pages.digest_of(content)) for name, content in pages.items()]
+        parts = self.organization, self.workflow_id, text, cases_yaml, stored, given
+        return case_pages.digest_of(json.dumps(parts).encode())
 
     async def _latest_text(self) -> str:
         return (await self.resources.database.read(workflows.get, self.organization, self.workflow_id)).yaml
