@@ -103,6 +103,7 @@ class Recorder:
         theirs = self.skyvern.save(load(portal.WORKFLOW))
         imported = await self.call("WorkflowService.ImportWorkflow", skyvern_workflow_id=theirs)
         await self.call("ActivityService.GetRun", run_id=portal.portal_run().add_to(self.skyvern, theirs))
+        await self.call("ActivityService.GetCosts", workflow_id=imported["workflow"]["workflow_id"])
         search = call("read_pages", query="Amount")
         await self.turn("about pages", search, DONE, workflow_id=imported["workflow"]["workflow_id"])
 
