@@ -1,7 +1,7 @@
 import { CaseVerdict } from "../gen/workflow_copilot/v1/cases_pb";
 import { type Diagnostic, Severity } from "../gen/workflow_copilot/v1/diagnostic_pb";
 import { type PartialTest, type Proposal, ProposalState, Verification } from "../gen/workflow_copilot/v1/proposal_pb";
-import { type ReplayReport, ReplayVerdict } from "../gen/workflow_copilot/v1/replay_pb";
+import { ApartReason, type ReplayReport, ReplayVerdict } from "../gen/workflow_copilot/v1/replay_pb";
 import type { Conversation } from "./conversation";
 
 export function ProposalCard({ chat, proposal }: { chat: Conversation; proposal: Proposal }) {
@@ -113,9 +113,12 @@ function PartlyTested({ test }: { test: PartialTest }) {
 
 /** What the change would have done in the runs that really happened, and in the saved cases. */
 function Replay({ report }: { report: ReplayReport }) {
-  const runs = report.runs.filter((run) => run.verdict !== ReplayVerdict.SAME);
+  // Beside what recorded pages showed, the summary's count of the runs without pages is enough.
+  const runs = [...report.runs, ...report.runsApart]
+    .filter((run) => run.verdict !== ReplayVerdict.SAME)
+    .filter((run) => !(report.pageRunCount && run.verdict === ReplayVerdict.UNKNOWN && run.needsPages && !run.pages));
   const cases = report.cases.filter((result) => result.verdict !== CaseVerdict.PASSED);
-  const harms = report.brokenCount + report.doesLessCount > 0;
+  const harms = report.brokenCount + report.doesLessCount > 0 || report.runs.some((run) => run.pages?.differs);
   const breaks = harms || cases.some((result) => result.passedBefore || result.added);
   return (
     <details class={breaks ? "note bad" : "note plain"} open={breaks}>
@@ -123,9 +126,12 @@ function Replay({ report }: { report: ReplayReport }) {
         <strong>Replay:</strong> {report.summary}
       </summary>
       <ul>
-        {runs.map(({ runId, verdict, difference, reason, assumptions }) => (
+        {runs.map(({ runId, verdict, difference, reason, assumptions, pages }) => (
           <li key={runId}>
             <span class="tag">{ReplayVerdict[verdict]?.toLowerCase()}</span> {runId}
+            {pages?.line ? `, line ${pages.line}` : ""}
+            {pages?.apartReason === ApartReason.SITE_CHANGED && " (from before the site changed)"}
+            {pages?.apartReason === ApartReason.OTHER_DRAFT && " (a test of another draft)"}
             {[difference, reason, ...assumptions].filter(Boolean).map((sentence) => (
               <small>{sentence}</small>
             ))}

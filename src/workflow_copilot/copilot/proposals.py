@@ -290,7 +290,11 @@ async def _review(
     if page_code and has_passed:
         page_code -= await _blocks_that_ran(resources, organization, proposal.test_run_id)
     page_code -= {*proposal.partial_test.ran_block_labels, *report.tried_on_pages(replay)}
-    has_evidence = replay.fixed_count or has_passed or await _has_tested_the_fix(resources, organization, proposal)
+    has_evidence = (
+        has_passed
+        or await _fixes_a_run(resources, proposal, replay)
+        or await _has_tested_the_fix(resources, organization, proposal)
+    )
     holds = {
         HoldReason.HOLD_REASON_OLD_ERRORS: any(d.severity == Severity.SEVERITY_ERROR for d in proposal.diagnostics),
         HoldReason.HOLD_REASON_GUESSED_REPAIR: any(repair.guessed for repair in proposal.repairs),
@@ -318,6 +322,15 @@ async def _blocks_that_ran(resources: Resources, organization: str, run_id: str)
     stored = await resources.database.read(runs.find, organization, run_id, whole=True)
     blocks = stored.run.blocks if stored else ()
     return {block.label for block in blocks if block.status == RunStatus.RUN_STATUS_COMPLETED}
+
+
+async def _fixes_a_run(resources: Resources, proposal: Proposal, replay: ReplayReport) -> bool:
+    """Whether one of an incident's runs is FIXED. Of the runs that completed, the replay has other incidents' too."""
+    fixed = [run for run in replay.runs if run.verdict == report.FIXED]
+    if not (proposal.incident_id and fixed) or not all(run.completed for run in fixed):
+        return bool(fixed)
+    own = await resources.database.read(incidents.latest_failures, proposal.incident_id, resources.settings.replay_runs)
+    return not {run.run_id for run in fixed}.isdisjoint(outcome.run_id for outcome in own)
 
 
 async def _has_tested_the_fix(resources: Resources, organization: str, proposal: Proposal) -> bool:

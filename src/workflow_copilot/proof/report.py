@@ -178,7 +178,9 @@ def _other_clauses(report: ReplayReport, judged: int, why_no_pages: str) -> Iter
     # Beside what the pages showed, the many runs whose pages were not used are only a footnote.
     without_pages = sum(map(_lacks_pages, report.runs)) if _pages_decided(report) else 0
     if unknown := report.unknown_count - without_pages:
-        yield f"cannot tell for {plural(unknown, 'run')}" + (f", since {why_no_pages}" if why_no_pages else "")
+        lacking = sum(map(_lacks_pages, report.runs))
+        why = f", {f'for {lacking:,} ' * (lacking < unknown)}since {why_no_pages}" if why_no_pages else ""
+        yield f"cannot tell for {plural(unknown, 'run')}{why}"
     good = [run for run in report.runs if run.verdict == SAME and run.completed]
     if failed := report.same_count - len(good):
         yield f"{plural(failed, 'failed run')} not fixed"

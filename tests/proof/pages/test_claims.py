@@ -1,6 +1,7 @@
 """The verdict on changed page code, given one run and its pages."""
 
 import json
+import time
 
 import pytest
 
@@ -17,11 +18,27 @@ from tests.support.page_replay import (
     text_of,
     with_fallback,
 )
-from tests.support.portal import CODE, INVOICES, LIST, PASSWORD, SITE, RecordedRun, act, invoice, portal_run
-from tests.support.replay import changed, judge, name
+from tests.support.portal import (
+    CODE,
+    INVOICES,
+    LIST,
+    PASSWORD,
+    SITE,
+    WORKFLOW,
+    RecordedRun,
+    act,
+    document,
+    invoice,
+    portal_run,
+)
+from tests.support.replay import changed, judge, name, post, requested
 from tests.support.runs import ran
-from workflow_copilot.browser.chain import Chain, RecordedPage, Source
+from workflow_copilot.browser.chain import Chain, RecordedPage, Source, pack
+from workflow_copilot.browser.tokens import TYPED
+from workflow_copilot.proof.pages.judging import judge_each
+from workflow_copilot.proof.replay.judging import Candidate
 from workflow_copilot.v1.replay_pb2 import PageSource
+from workflow_copilot.workflow import WorkflowText
 
 pytestmark = pytest.mark.usefixtures("browser")
 
@@ -98,6 +115,29 @@ def test_a_secret_that_the_code_respells_is_not_shown():
     assert name(replay) == "CHANGED" and PASSWORD[::-1] not in str(replay) and PASSWORD not in str(replay)
 
 
+@pytest.mark.parametrize("field", ['get_by_label("Password")', 'locator("input").nth(2)'])
+def test_a_password_that_is_written_out_does_not_hide_the_reason(field):
+    recorded, that_ran = portal_run(), changed(WORKFLOW, {"{{ password }}": PASSWORD})
+    recorded.inputs["password"] = "unused-value"
+    chain = recorded.chain(that_ran)
+    chain = chain.model_copy(update={"secrets": dict.fromkeys(chain.secrets, f"{TYPED}.0")})
+    block = code(replacements={'get_by_label("Password").fill(password)': f'{field}.fill("{PASSWORD}")'} | WRONG_COLUMN)
+    replay = on_pages(text_of(block), recorded, that_ran, as_run(recorded, typed_passwords=[PASSWORD]), chain)
+    assert 'was "87.00" and would be "0.00"' in replay.difference and PASSWORD not in str(replay)
+
+
+def test_a_caller_who_may_not_see_secrets_cannot_try_out_passwords():
+    recorded = portal_run()
+    stored = as_run(recorded, typed_passwords=[PASSWORD]).SerializeToString(), WorkflowText(WORKFLOW)
+
+    def masked(typed):
+        candidate = Candidate(WorkflowText(text_of(code(replacements={"(password)": f"({typed})"}))), None, True, True)
+        return name(*judge_each(candidate, [(stored, pack(recorded.chain()))], time.monotonic() + 60))
+
+    assert masked("password") == "SAME"
+    assert masked(repr(PASSWORD)) == masked("'another'") == "CHANGED"
+
+
 def test_the_base_is_judged_on_the_pages_too():
     broken, wrong = (text_of(code(replacements=one)) for one in (STALE, WRONG_COLUMN))
     retitled = [changed(text, {"Read an invoice": "Invoices"}) for text in (broken, wrong)]
@@ -141,6 +181,29 @@ def test_with_a_webhook_other_blocks_are_a_change_but_not_a_fault():
     )
     assert (name(right), right.pages.differs) == ("CHANGED", False) and "webhook" in right.difference
     assert wrong.pages.differs
+
+
+def test_an_extraction_that_found_nothing_is_data_too():
+    recorded = portal_run()
+    recorded.timeline[0]["block"]["output"]["extracted_information"] = None
+    assert on_pages(text_of(code()), recorded).pages.differs
+    assert name(on_pages(text_of(code([*LINES[:5], "return None"])), recorded)) == "SAME"
+
+
+@pytest.mark.parametrize(("link", "verdict"), [("PDF", "SAME"), ("Terms", "CHANGED")])
+def test_a_file_that_is_sent_on_must_be_the_one_that_the_run_downloaded(link, verdict):
+    url, recorded = "file:///downloads/invoice.pdf", RecordedRun(number="INV-1002", password=PASSWORD)
+    files = {"downloaded_files": [{"url": url, "filename": "invoice.pdf"}], "downloaded_file_urls": [url]}
+    page = document('<a href="/invoice.pdf">PDF</a> <a href="/terms.pdf">Terms</a>')
+    click = act("click", "//a[.='PDF']", download=True, downloaded_files=["invoice.pdf"])
+    recorded.block("get", "file_download", output={"status": "completed"} | files).step(SITE + "/", page, click)
+    get = {"block_type": "file_download", "label": "get", "url": SITE + "/", "navigation_goal": "Download the PDF."}
+    send = post("send", "/files", {"file": "{{ get_output.downloaded_file_urls[0] }}"})
+    run = as_run(recorded, requested("send", "POST", "https://api.example/files", {"file": url}))
+    block = code([f'await page.goto("{SITE}/")\nawait click_and_claim_download(page, "text={link}")'], label="get")
+    replay = on_pages(text_of(block, send), recorded, text_of(get, send), run)
+    assert name(replay) == verdict, words(replay)
+    assert ("name of a downloaded file" in words(replay)) == (verdict == "SAME")
 
 
 def with_a_last_block(block, **fields):
@@ -288,3 +351,9 @@ def test_a_change_to_code_is_judged_on_the_pages_of_its_test(later, status):
     )
     assert [name(same), name(wrong), name(stale)] == ["SAME", "CHANGED", "BROKEN"], words(same)
     assert not same.pages.blocks_differ and ("where the test stopped" in words(same)) == (status == "cancelled")
+
+
+def test_another_change_to_the_block_is_not_held_against_its_code():
+    block = code(replacements={"text_content": "inner_text"}, error_code_mapping={"NONE": "There is no invoice."})
+    replay = on_a_test([block, booking("fast_output")], booked())
+    assert (name(replay), replay.pages.differs, replay.pages.block_labels) == ("CHANGED", False, ["fast"])

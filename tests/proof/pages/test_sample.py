@@ -5,32 +5,28 @@ import pytest
 from tests.support import portal
 from tests.support.account import Account
 from tests.support.calls import refused
-from tests.support.portal import CODE, INVOICES, PASSWORD, WORKFLOW, RecordedRun, portal_run
-from tests.support.replay import changed
-from tests.support.skyvern import ago
-from tests.support.turns import DONE, call, send, told, update
+from tests.support.captured import recorded, seen
+from tests.support.page_replay import as_run
+from tests.support.portal import CODE, INVOICES, PASSWORD, WORKFLOW, RecordedRun, portal_run, with_portal
+from tests.support.replay import changed, completed, with_runs, workflow
+from tests.support.runs import ran
+from tests.support.skyvern import Reading, entry
+from tests.support.turns import DONE, call, send, set_field, told, update
 from workflow_copilot.browser import chromium
 from workflow_copilot.proof.report import details, hold_reasons
-from workflow_copilot.v1.activity_pb2 import ReplayRunsRequest
+from workflow_copilot.runs import chains
+from workflow_copilot.store import organizations
+from workflow_copilot.v1.activity_pb2 import RecordRunRequest, ReplayRunsRequest
 from workflow_copilot.v1.proposal_pb2 import HoldReason
 from workflow_copilot.v1.workflow_pb2 import PublishWorkflowRequest
-from workflow_copilot.workflow import load
 
 STALE = changed(CODE, {'name="Sign in"': 'name="Log in"'})
 WRONG_COLUMN = changed(CODE, {"#amount": "#tax"})
 OTHER_SHAPES = ", though the blocks and the shapes of their outputs differ"
 
 
-async def with_portal(account, *recorded, text=WORKFLOW):
-    """Import a workflow and sync its runs, which are given oldest first. Returns its id."""
-    skyvern_id = account.skyvern.save(load(text))
-    workflow_id = await account.import_workflow(skyvern_id)
-    for age, run in enumerate(reversed(recorded or list(map(portal_run, INVOICES)))):
-        times = dict.fromkeys(("created_at", "started_at", "finished_at"), ago(minutes=age + 1))
-        vars(account.skyvern.runs[run.add_to(account.skyvern, skyvern_id)]).update(times)
-    await account.sync()
-    account.skyvern.requests.clear()
-    return workflow_id
+def holds(proposal):
+    return [HoldReason.Name(reason).removeprefix("HOLD_REASON_") for reason in proposal.hold_reasons]
 
 
 async def replayed(account, workflow_id, text):
@@ -79,9 +75,11 @@ async def test_runs_of_code_have_no_pages_to_fetch(account, monkeypatch):
 
 
 async def test_a_sample_that_is_not_finished_stops_the_replay(browser, start, skyvern):
-    account = await Account.of(await start(skyvern_url=skyvern.url, page_replay_seconds=2), skyvern)
-    text = changed(CODE, {"return": "while True:\n          await page.title()\n        return"})
-    report = await replayed(account, await with_portal(account), text)
+    account = await Account.of(await start(skyvern_url=skyvern.url, page_replay_seconds=0.001), skyvern)
+    workflow_id, resources = await with_portal(account), account.service.resources
+    organization = await resources.database.read(organizations.get, "default")
+    await chains.get(resources, organization, list(skyvern.runs), seconds=60)
+    report = await replayed(account, workflow_id, changed(CODE, {"Read an invoice": "Not replayed before"}))
     assert report.stopped_early and HoldReason.HOLD_REASON_REPLAY_STOPPED in hold_reasons(report)
 
 
@@ -109,17 +107,17 @@ async def test_a_selector_that_fits_only_the_newest_data_is_broken(browser, acco
 @pytest.mark.parametrize(
     ("text", "reasons", "found"),
     [
-        (CODE, [], "same on 1 recorded run"),
+        (CODE, [], "same on 3 recorded runs"),
         (STALE, ["BREAKS_PAST_RUNS", "UNTRIED_PAGE_CODE"], "line 4 of its code"),
         (WRONG_COLUMN, ["DIFFERS_ON_PAGES", "UNTRIED_PAGE_CODE"], "read at line 6"),
     ],
     ids=["right", "stale", "wrong column"],
 )
 async def test_only_code_that_does_what_the_runs_did_is_auto_accepted(browser, account, model, text, reasons, found):
-    workflow_id = await with_portal(account, portal_run())
-    model.play(call("replace_workflow", yaml=text), call("replay_runs"), DONE, DONE)
+    workflow_id = await with_portal(account)
+    model.play(call("replace_workflow", yaml=text), call("replay_runs"), *[DONE] * 3)
     proposal = (await send(account.service, workflow_id=workflow_id, auto_accept=True))[-1].completed.proposal
-    assert [HoldReason.Name(one).removeprefix("HOLD_REASON_") for one in proposal.hold_reasons] == reasons
+    assert holds(proposal) == reasons + ["UNPROVEN_REPLACEMENT"] * bool(reasons)
     assert found in told(model.requests[2]) and PASSWORD not in str(model.requests)
 
 
@@ -134,3 +132,64 @@ async def test_the_gate_refuses_a_stale_selector_and_when_strict_a_wrong_column(
         await publish(PublishWorkflowRequest(workflow_id=workflow_id, strict=True))
     assert "differs on 1 recorded run, at read" in error.message
     await publish(PublishWorkflowRequest(workflow_id=workflow_id))
+
+
+async def test_a_change_that_leaves_page_code_alone_needs_no_pages(account, model):
+    workflow_id = await with_portal(account)
+    await update(account.service, workflow_id, CODE)
+    run = as_run(RecordedRun(number="INV-1002", password=PASSWORD).block("read", "code", output={"amount": "87.00"}))
+    run.workflow_id, run.workflow_version = workflow_id, 2
+    await account.service.activity.RecordRun(RecordRunRequest(run=run))
+    model.play(call("replace_workflow", yaml=changed(CODE, {"Read an invoice": "Invoices"})), DONE)
+    proposal = (await send(account.service, workflow_id=workflow_id))[-1].completed.proposal
+    assert (proposal.replay.same_count, proposal.replay.unknown_count) == (1, 3)
+    assert "browsers" not in vars(account.service.resources.workers)
+
+
+# A workflow that is made of code
+
+
+def clicking(selector):
+    return f'await page.goto("https://shop.example/orders")\nawait page.click("{selector}")\nreturn "sent"'
+
+
+class CodeChat:
+    """Changes the one selector of a workflow that has a real run, and has each change accepted if it may be."""
+
+    async def begin(self, account, model):
+        self.account, self.model = account, model
+        text = workflow({"block_type": "code", "label": "send", "code": clicking("#old")})
+        self.workflow_id = await with_runs(account.service, text, [completed(ran("send", block_type="code"))])
+        return self
+
+    async def change(self, selector, tested_on=""):
+        if tested_on:
+            page = f"<form method=post><button @ id={tested_on}>Send</button><button @ id=no name=no>Drop</button>"
+            opened = {"call": "goto", "on": "page", "value": "https://shop.example/orders"}
+            calls = seen("goto", "", "about:blank") | opened, seen("click", page, element=1), seen("end", "<p @>Sent")
+            block = entry("send", block_type="code", output="sent", actions=recorded(*calls))
+            self.account.skyvern.outcomes = [[Reading("completed", [block])]]
+        self.model.play(
+            set_field("send", "code", clicking(selector)), *[call("test_run")] * bool(tested_on), DONE, DONE
+        )
+        events = await send(self.account.service, workflow_id=self.workflow_id, auto_accept=True, allow_test_run=True)
+        proposal = events[-1].completed.proposal
+        return holds(proposal), proposal.replay.summary
+
+
+async def test_a_test_run_proves_later_changes_to_its_code(browser, either_account, model):
+    chat = await CodeChat().begin(either_account, model)
+    assert (await chat.change("#send", tested_on="send"))[0] == []
+    assert (await chat.change("#sned"))[0] == ["BREAKS_PAST_RUNS", "UNTRIED_PAGE_CODE"]
+    assert (await chat.change("#no"))[0] == ["DIFFERS_ON_PAGES", "UNTRIED_PAGE_CODE"]
+    assert await chat.change("text=Send") == (
+        [],
+        "same on 1 recorded test run; its page code was not tried on 1 other run",
+    )
+
+
+async def test_a_newer_test_shows_that_an_older_one_is_out_of_date(browser, account, model):
+    chat = await CodeChat().begin(account, model)
+    await chat.change("#send", tested_on="send")
+    reasons, summary = await chat.change("#submit", tested_on="submit")
+    assert reasons == [] and "1 run from before the site changed not counted" in summary

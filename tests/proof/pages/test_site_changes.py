@@ -54,3 +54,14 @@ def test_a_control_that_comes_and_goes_is_data():
 
 def test_another_page_shows_no_change():
     assert count_current([clicked("<button>Order</button>", "/orders/1"), clicked("<button>Pay</button>")]) == 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('<dl><dt>Amount</dt><dd id="amount">1</dd></dl>', '<dl><dt>Amount</dt><dd id="total">2</dd></dl>'),
+        ("<table><tr><th>Net<th>Tax</table>", "<table><tr><th>Tax<th>Net</table>"),
+    ],
+)
+def test_a_field_with_another_id_or_a_column_that_moved_is_a_change(old, new):
+    assert count_current([clicked(f"<button>Go</button>{body}") for body in (new, old)]) == 1

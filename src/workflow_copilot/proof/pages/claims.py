@@ -5,6 +5,7 @@ site got the same actions, and what is left is to compare the data that the run 
 """
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -27,10 +28,12 @@ from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
 from workflow_copilot.workflow.simulation.unknown import matches, to_json
 from workflow_copilot.workflow.simulation.world import Status, World
 from workflow_copilot.workflow.text import WorkflowText
-from workflow_copilot.workflow.wording import quote
+from workflow_copilot.workflow.wording import escaped, quote
 
 NAMED_SIGHTINGS = 3
 
+_STYLES = "the site's styles, which were not recorded, "
+_FILE_NAMES = "the name of a downloaded file, which may be another when code downloads it, does not matter"
 _FAILED_LINE = re.compile(r"line (\d+) of its code")
 _SOURCES = {
     Source.MODEL: PageSource.PAGE_SOURCE_MODEL,
@@ -46,6 +49,8 @@ class PageJudge(Judge):
     chain: Chain = field(kw_only=True)
     end: cut_tests.End | None = None
     """Where the run stopped, if it is a test that did not go to the end."""
+    passwords: Collection[str] = ()
+    """What the run typed as passwords, if the caller may know that. Code may have one written out."""
 
     def _simulate(self, text: WorkflowText, world: World, run: Run, parameters: dict[str, Any]) -> Simulation:
         simulate = partial(super()._simulate, text, run=run, parameters=parameters)
@@ -58,11 +63,11 @@ class PageJudge(Judge):
         return cut_tests.simulate_up_to(self.end._replace(label=label), world, simulate)
 
     def _responses(self, baseline: Baseline, workflow: Analysis, names: OldNames, cautious: bool) -> PagedResponses:
-        return PagedResponses(baseline, self.chain, workflow, names, cautious)
+        return PagedResponses(baseline, self.chain, self.passwords, workflow, names, cautious)
 
     def _decide(self, baseline: Baseline, text: WorkflowText, now: Trial) -> Claim:
         world = now.responses
-        if not (isinstance(world, PagedResponses) and world.page_code):
+        if not (isinstance(world, PagedResponses) and (world.on_pages or (world.page_code and world.stop))):
             return super()._decide(baseline, text, now)
         ended, ended_then = now.simulation.ended_at, baseline.trial.simulation.ended_at
         if ended is None or (ended_then and ended_then.label == now.old_names.label(ended.label)):
@@ -79,7 +84,9 @@ class _Verdict:
 
     def __init__(self, judge: Judge, baseline: Baseline, text: WorkflowText, now: Trial, world: PagedResponses) -> None:
         self._judge, self._baseline, self._text, self._world = judge, baseline, text, world
-        self._then, self._now = baseline.trial, now
+        # Code that ran on the pages is judged by what it did there, and no longer by its text.
+        keys = {number: key for number, key in now.keys.items() if number not in world.on_pages}
+        self._then, self._now = baseline.trial, replace(now, keys=keys)
         self._on_pages = [now.steps[number] for number in world.on_pages]
         self._replaced = world.replaced()
         paths = ([(trial.old_names.label(s.label), s.block_type) for s in trial.steps] for trial in (self._then, now))
@@ -89,20 +96,20 @@ class _Verdict:
         claim = self._sightings() or self._first_departure() or self._not_on_record() or self._by_data()
         claim.pages = self._pages
         if claim.verdict != UNKNOWN:
-            claim.assumptions += [
-                f"On the pages, it is assumed that {one}." for one in self._world.playback.assumptions
-            ]
+            claim.assumptions += _sentences(
+                self._world.playback.assumptions + [_FILE_NAMES] * self._world.has_renamed_files
+            )
         return claim
 
     def _sightings(self) -> Claim | None:
         """Report what each selector finds on the page where the run failed, which is all that such a page shows."""
-        if self._world.chain.source is not Source.FAILURE or not self._on_pages:
+        if self._world.chain.source is not Source.FAILURE:
             return None
         step, seen = self._on_pages[-1], self._world.playback.sightings
         told = sorted(seen, key=lambda one: one.count != 1)[:NAMED_SIGHTINGS]
         found = "; ".join(f"at line {one.line} of its code, {one.sentence}" for one in told) or "no selector was tried"
         self._point_at(step, told[0].line if told else 0, self._world.playback.url)
-        reason = f"On the page where the run failed, {self._pages.url}: {found}. Only a test run can show more."
+        reason = f"On the page where the run failed, {self._page}: {found}. Only a test run can show more."
         return Claim(UNKNOWN, self._now, reason, step)
 
     def _first_departure(self) -> Claim | None:
@@ -162,8 +169,6 @@ class _Verdict:
 
     def _not_on_record(self) -> Claim | None:
         """Return UNKNOWN if the code stands in for a step that did not finish its work, or that has no pages."""
-        if not self._on_pages:
-            return None
         for old in self._replaced:
             if old in self._world.fell_back:
                 continue
@@ -197,6 +202,7 @@ class _Verdict:
         return self._now.steps.index(differing.now) <= self._now.steps.index(claim.step)
 
     def _of_difference(self, claim: Claim, differing: Divergence) -> Claim:
+        claim.step, claim.reason = differing.now, ""
         if differing.values and differing.now:
             before, after = first_difference(*differing.values)[1:]
             if matches(before, after) is None or TOKEN.search(to_json(after)):
@@ -205,19 +211,15 @@ class _Verdict:
             if source := self._source_of(after):
                 claim.step = self._now.steps[source.step_number]
                 self._point_at(claim.step, source.line, source.url)
-                claim.reason = f"That is read at line {source.line} of the code of {claim.step.name}, on {source.url}."
+                claim.reason = f"That is read at line {source.line} of the code of {claim.step.name}, on {self._page}."
         self._pages.differs, claim.verdict = True, CHANGED
         return claim
 
     def _first_difference(self) -> Divergence | None:
         """Find the first difference in what the run sends on or returns."""
         then, now, replaced, on_pages = self._then, self._now, self._replaced, self._on_pages
-        # Code that ran on the pages is judged by what it did there, and no longer by its text.
-        now = replace(now, keys={number: key for number, key in now.keys.items() if number not in self._world.on_pages})
-        old_steps, new_steps = then.steps, now.steps[: now.simulation.certain_steps]
-        if self._pages.blocks_differ:
-            old_steps = [step for step in old_steps if _reaches_out(then, step) and step not in replaced]
-            new_steps = [step for step in new_steps if _reaches_out(now, step)]
+        old_steps = [step for step in then.steps if _reaches_out(then, step) and step not in replaced]
+        new_steps = [step for step in now.steps[: now.simulation.certain_steps] if _reaches_out(now, step)]
         if (divergence := compare_steps(then, now, old_steps, new_steps)) or not now.is_certain:
             return divergence
         if self._world.out_of_turn is not None:
@@ -230,9 +232,11 @@ class _Verdict:
         return divergence or outputs.of_replaced_blocks(then, now, replaced, on_pages)
 
     def _harmless_difference(self) -> Divergence | None:
-        """Find a difference that comes with using other blocks, and so does not count against the code."""
-        if not (self._pages.blocks_differ and self._now.is_certain):
+        """Find a difference that is not in what the code does, such as a block that was dropped with it."""
+        if not self._now.is_certain:
             return None
+        if not self._pages.blocks_differ:
+            return compare_steps(self._then, self._now, self._then.steps, self._now.steps)
         if check := next((step for step in self._replaced if step.block_type == "validation"), None):
             return Divergence(f"It would no longer make the check of {check.name}.", check)
         if has_webhook(self._now.workflow):
@@ -250,15 +254,27 @@ class _Verdict:
         return Claim(UNKNOWN, self._now, f"It cannot be told from {step} on: {why}.", step)
 
     def _point_at(self, step: Step, code_line: int, url: str) -> None:
-        self._pages.code_line, self._pages.url = code_line, url
+        self._pages.code_line, self._pages.url = code_line, escaped(url)
         span = span_of(self._now.block(step).data, "code")
         if code_line and span and span.style == "|":
             self._pages.line = self._now.workflow.source.lines.position(span.start)[0] + code_line
 
+    @property
+    def _page(self) -> str:
+        """The page's address for a sentence, which a long query would crowd out."""
+        return self._pages.url.partition("?")[0]
+
     def _place(self) -> str:
         """Write the line and the page that the verdict is about, as the start of a clause."""
-        line, url = self._pages.code_line, self._pages.url
+        line, url = self._pages.code_line, self._page
         return f"at line {line} of its code, " * bool(line) + f"on {url}, " * bool(url)
+
+
+def _sentences(assumptions: list[str]) -> list[str]:
+    """Write a sentence for each of the playback's assumptions, and one for all of those about the styles."""
+    of_styles = sorted(one.removeprefix(_STYLES) for one in assumptions if one.startswith(_STYLES))
+    others = [one for one in assumptions if not one.startswith(_STYLES)]
+    return [f"It is assumed that {one}." for one in [_STYLES + "; and ".join(of_styles)] * bool(of_styles) + others]
 
 
 def _reaches_out(trial: Trial, step: Step) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from workflow_copilot.browser.chain import Chain, unpack
 from workflow_copilot.proof.pages import cut_tests
 from workflow_copilot.proof.pages.claims import PageJudge
-from workflow_copilot.proof.replay.judging import Candidate, StoredRun, verdict_on
+from workflow_copilot.proof.replay.judging import Candidate, StoredRun, unjudged, verdict_on
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.replay_pb2 import RunReplay
 from workflow_copilot.workflow.simulation.simulator import MAX_SECONDS
@@ -20,7 +20,14 @@ RunWithPages = tuple[StoredRun, bytes]
 def judge_each(candidate: Candidate, runs: list[RunWithPages], deadline: float) -> Iterator[RunReplay]:
     """Yield the verdict on each run, until the deadline."""
     for (body, that_ran), packed in runs:
-        verdict = _judge(candidate, Run.FromString(body), that_ran, unpack(packed), deadline)
+        run = Run.FromString(body)
+        try:
+            verdict = _judge(candidate, run, that_ran, unpack(packed), deadline)
+        except MemoryError:
+            raise
+        except Exception as error:  # A site can serve anything, and one odd page must not cost a turn its proposal.
+            verdict = unjudged(run)
+            verdict.needs_pages, verdict.reason = True, f"Its pages could not be replayed ({type(error).__name__})."
         if time.monotonic() >= deadline:  # That may have cut its simulation short.
             return
         yield verdict
@@ -35,4 +42,6 @@ def replay_on_pages(
 
 def _judge(candidate: Candidate, run: Run, that_ran: WorkflowText | None, chain: Chain, deadline: float) -> RunReplay:
     end = cut_tests.complete(run, that_ran.workflow_or_empty) if run.copilot_test and that_ran else None
-    return verdict_on(PageJudge(deadline, candidate.run_code, chain=chain, end=end), candidate, run, that_ran)
+    passwords = () if candidate.masked else tuple(run.typed_passwords)
+    judge = PageJudge(deadline, candidate.run_code, chain=chain, end=end, passwords=passwords)
+    return verdict_on(judge, candidate, run, that_ran)

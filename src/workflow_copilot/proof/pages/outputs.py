@@ -43,6 +43,10 @@ class _Data:
             return [{name: [item for value in values for item in value[name]]}, values]
         return [values]
 
+    @property
+    def is_empty(self) -> bool:
+        return all(value is None for value in self.values)
+
     def holds(self, wanted: "_Data") -> bool:
         return any(
             _holds(outer, inner) or (isinstance(inner, dict) and _same([outer], list(inner.values())))
@@ -71,7 +75,7 @@ def with_other_blocks(
     """Compare the data of two trials' last blocks. `replaced` are the steps whose work those `on_pages` now do."""
     wanted, given = _data_of(then, _last_steps(then)), _data_of(now, _last_steps(now))
     for one in wanted:
-        if not any(data.holds(one) for data in given):
+        if not any(data.holds(one) for data in given) and (given or not one.is_empty):
             return _nearest(one, given or [_Data(_last_steps(now)[-1], [None])])
     if len(given) != 1 or (not wanted and given[0].step in on_pages):
         return None
@@ -92,7 +96,7 @@ def of_replaced_blocks(
     """
     given = _data_of(now, [step for step in now.steps if step.block_type == "code"])
     for one in _data_of(then, replaced):
-        if any(data.holds(one) for data in given):
+        if one.is_empty or any(data.holds(one) for data in given):
             continue
         if alike := [data for data in given if data.step in on_pages and _shape(data) == _shape(one)]:
             return _nearest(one, alike)
@@ -103,14 +107,14 @@ def of_replaced_blocks(
 
 
 def _last_steps(trial: Trial) -> list[Step]:
-    """List the steps of the last top-level block, not counting a conditional or the finally block."""
+    """List the steps of the last top-level block, not counting a conditional, a wait or the finally block."""
     last = trial.steps[:1]
     for step in trial.steps[1:]:
         if step.passes:
             last.append(step)
         elif step.label == trial.workflow.finally_label:
             break
-        elif step.block_type != "conditional":
+        elif step.block_type not in ("conditional", "wait"):
             last = [step]
     return last
 
@@ -119,12 +123,12 @@ def _data_of(trial: Trial, steps: Iterable[Step]) -> list[_Data]:
     found: dict[str, _Data] = {}
     for step in steps:
         is_a_plain_task = step.block_type in TASK_TYPES and not trial.block(step).data.get("data_extraction_goal")
-        if step.block_type in STEERING_TYPES or is_a_plain_task or step.has_problem:
-            continue
-        data = _output(step)
-        if (data := data.get(EXTRACTED, data) if isinstance(data, dict) else data) is not None:
+        if not (step.block_type in (*STEERING_TYPES, "wait") or is_a_plain_task or step.has_problem):
+            output = _output(step)
+            data = output.get(EXTRACTED, output) if isinstance(output, dict) else output
             found.setdefault(step.label, _Data(step, [])).values.append(data)
-    return list(found.values())
+    # That an extraction found nothing is data. That code returns nothing is not.
+    return [one for one in found.values() if one.step.block_type in TASK_TYPES or not one.is_empty]
 
 
 def _output(step: Step) -> Any:

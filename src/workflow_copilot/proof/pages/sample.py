@@ -28,6 +28,7 @@ MAX_REMEMBERED = 256
 
 _ALL_BYTES = 1 << 40
 _NO_PAGES_OF_CODE = "Skyvern keeps no pages of code blocks; a test run captures them"
+_NOT_CHANGED = "pages are replayed only for a change to page code"
 _NOT_SAMPLED = "it is not among the runs whose pages were replayed"
 
 _same: OrderedDict[bytes, bytes] = OrderedDict()
@@ -38,6 +39,8 @@ _same: OrderedDict[bytes, bytes] = OrderedDict()
 class _Sampled:
     run: Run
     stored: StoredRun
+    is_judged: bool = True
+    """False for a test of the text's own page code. Its pages only show what the site is like now."""
     is_of_another_draft: bool = False
     packed: bytes = b""
 
@@ -60,42 +63,50 @@ class PageProof:
     async def run(self) -> None:
         needing = [verdict for verdict in self.verdicts.values() if verdict.needs_pages]
         why_none = {verdict.run_id: _NO_PAGES_OF_CODE for verdict in needing if verdict.recorded_as_code}
-        tests = await self._tests()
-        if not (needing or tests):
-            return
-        sample: list[_Sampled] = []
+        if needing and await self._needs_no_more_proof():
+            tests, why_none = [], {verdict.run_id: _NOT_CHANGED for verdict in needing}
+        else:
+            tests = await self._tests()
+        wanted, sample = [one for one in needing if one.run_id not in why_none], []
         try:
-            if why := chromium.why_unavailable():
-                raise chromium.NoBrowser(why)
-            sample = await self._with_pages([one for one in needing if one.run_id not in why_none], tests, why_none)
-            await self._judge(sample)
+            if wanted or any(test.is_judged for test in tests):
+                if why := chromium.why_unavailable():
+                    raise chromium.NoBrowser(why)
+                sample = await self._with_pages(wanted, tests, why_none)
+                await self._judge(sample)
         except chromium.NoBrowser as why:
             sample, why_none = [], {verdict.run_id: str(why) for verdict in needing}
         untried = [one for one in needing if one is self.verdicts[one.run_id] and one.verdict == UNKNOWN]
         for verdict in untried:
             verdict.reason += f" Its page code was not tried, since {why_none.get(verdict.run_id, _NOT_SAMPLED)}."
-        if untried and not sample:
+        if untried and not any(one.is_judged for one in sample):
             self.why_no_pages = next(reversed(why_none.values()), "")
 
+    async def _needs_no_more_proof(self) -> bool:
+        """Whether the text has the page code of its base, and a run of that very code has been judged already."""
+        text, base = self.candidate.text, self.candidate.base_text
+        judged = (one for one in self.verdicts.values() if one.completed and one.verdict != UNKNOWN)
+        if base is None or all(one.needs_pages for one in judged):
+            return False
+        return not await self.resources.workers.run(changed_page_code, base, text)
+
     async def _tests(self) -> list[_Sampled]:
-        """Choose the test runs whose page code the text changes: the workflow's own, and the latest of any draft."""
-        text = self.candidate.text
+        """Choose the latest test, and those of the workflow's own browser steps whose code the text changes."""
+        text, read = self.candidate.text, self.resources.database.read
         if "page" not in text.text or "code" not in text.text:
             return []
-        read = self.resources.database.read
         if not (run_ids := await read(latest_tests, self.organization, self.workflow_id, TESTS_LOOKED_AT)):
             return []
         tests = [one for one in await self._read(run_ids) if one.stored[1]]
-        latest = self.resources.text(
-            self.organization, (await read(workflows.get, self.organization, self.workflow_id)).yaml
-        )
-        standards = [latest, *filter(None, [self.candidate.base_text])]
+        latest = await read(workflows.get, self.organization, self.workflow_id)
+        standards = [self.resources.text(self.organization, latest.yaml), *filter(None, [self.candidate.base_text])]
         kinds = await self.resources.workers.run(_kinds_of_test, text, standards, [one.stored for one in tests])
-        for test, (_, is_own) in zip(tests, kinds, strict=True):
-            test.is_of_another_draft = not is_own
-        tests = [test for test, (is_changed, _) in zip(tests, kinds, strict=True) if is_changed]
-        own = {test.run.inputs_json: test for test in reversed(tests) if not test.is_of_another_draft}
-        return [*sorted(own.values(), key=tests.index), *[test for test in tests if test.is_of_another_draft][:1]]
+        by_inputs: dict[str, _Sampled] = {}
+        for test, (is_changed, is_own) in zip(tests, kinds, strict=True):
+            test.is_judged, test.is_of_another_draft = is_changed, not is_own
+            if is_changed and is_own:
+                by_inputs.setdefault(test.run.inputs_json, test)
+        return [test for test in tests if test is tests[0] or test is by_inputs.get(test.run.inputs_json)]
 
     async def _with_pages(
         self, needing: list[RunReplay], tests: list[_Sampled], why_none: dict[str, str]
@@ -104,11 +115,11 @@ class PageProof:
         resources, limit = self.resources, self.resources.settings.page_replay_runs
         organization = await resources.database.read(organizations.get, self.organization)
         good, failed = ([one.run_id for one in needing if one.completed is wanted] for wanted in (True, False))
-        tests = tests[: max(limit // 2, limit - len(needing))]
-        limit -= len(tests)
+        judged = [test for test in tests if test.is_judged][: max(limit // 2, limit - len(needing))]
+        limit -= len(judged)
         run_ids = await chains.sample(resources, organization, failed, max(limit // 3, limit - len(good)))
         run_ids += await chains.sample(resources, organization, good, limit - len(run_ids))
-        sample = [*await self._read(run_ids), *tests]
+        sample = [*await self._read(run_ids), *judged, *(test for test in tests if not test.is_judged)]
         seconds = resources.settings.page_replay_seconds
         found = await chains.get(resources, organization, [one.run.run_id for one in sample], seconds)
         for one, kept in zip(sample, found, strict=True):
@@ -141,8 +152,9 @@ class PageProof:
         job, browsers = partial(judge_each, self.candidate), self.resources.workers.browsers
         input_groups: dict[str, int] = {}
         for position, one in enumerate(sample):
-            key = self._key(one)
-            if key in _same:
+            if not one.is_judged:
+                continue
+            if (key := self._key(one)) in _same:
                 verdict = RunReplay.FromString(_same[key])
             else:
                 if not has_started:
@@ -160,7 +172,8 @@ class PageProof:
                 verdict.pages.input_group = input_groups.setdefault(one.run.inputs_json, len(input_groups) + 1)
                 if position >= current:
                     verdict.pages.apart_reason = ApartReason.APART_REASON_SITE_CHANGED
-                elif one.is_of_another_draft and verdict.verdict != SAME:
+                elif one.is_of_another_draft and verdict.verdict not in (SAME, BROKEN) and not verdict.does_less:
+                    # Code that fails on a page would fail whichever draft opened it, but it may well do other things.
                     verdict.pages.apart_reason = ApartReason.APART_REASON_OTHER_DRAFT
             self._keep(verdict)
 
@@ -176,21 +189,25 @@ class PageProof:
             return len(sample)
         try:
             return await self.resources.workers.run(count_current, [one.packed for one in sample])
-        except (CapExceeded, WorkerDied):
+        except (CapExceeded, WorkerDied, ValueError):  # With no sign of a change, every run counts.
             return len(sample)
 
     def _keep(self, verdict: RunReplay) -> None:
         ordinary = self.verdicts.get(verdict.run_id)
         if ordinary is None:
             self.tests += [verdict] if verdict.HasField("pages") or verdict.stopped else []
-        elif ordinary.verdict != BROKEN or verdict.pages.block_labels or verdict.verdict == BROKEN:
-            # A later step that is sure to fail still counts if the pages could not take the code to its end.
+        elif verdict.pages.block_labels or _badness(verdict) >= _badness(ordinary):
+            # Harm that a later step is sure to do still counts if the pages could not take the code to its end.
             self.verdicts[verdict.run_id] = verdict
 
     def _key(self, one: _Sampled) -> bytes:
         (body, that_ran), candidate = one.stored, self.candidate
         texts = self.organization, candidate.text.text, that_ran and that_ran.text, candidate.masked, candidate.run_code
         return hashlib.sha256(body + one.packed + ascii(texts).encode()).digest()
+
+
+def _badness(verdict: RunReplay) -> tuple[bool, bool]:
+    return verdict.verdict == BROKEN, verdict.does_less or verdict.pages.differs
 
 
 def _remember(key: bytes, verdict: RunReplay) -> None:

@@ -3,12 +3,12 @@
 A selector that fails on older runs may only be wrong for their data, so no verdict is evidence here, and neither is
 anything that data can alter: rows, numbers, and what a page merely has or lacks. The site has changed if a control that
 an older run used is gone from the same page of a newer run, and one that the older page lacks is in its place. It has
-also changed if, at one address, an id now belongs to another kind of element.
+also changed if a page now has another value for one of its traits, such as the order of a table's columns.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -33,8 +33,8 @@ class _Site:
 
     seen: defaultdict[str, set[_Control]] = field(default_factory=lambda: defaultdict(set))
     used: defaultdict[str, set[_Control]] = field(default_factory=lambda: defaultdict(set))
-    tags: defaultdict[tuple[str, str], set[str]] = field(default_factory=lambda: defaultdict(set))
-    """The tags that an id was seen on, by the whole address and the id."""
+    traits: defaultdict[object, set[object]] = field(default_factory=lambda: defaultdict(set))
+    """The values that each trait was seen to have."""
 
 
 def count_current(packed: Sequence[bytes]) -> int:
@@ -50,7 +50,7 @@ def _has_changed(older: list[_Site], newer: list[_Site]) -> bool:
         places_of_new = {control.place for control in after.seen[page] - before.seen[page]}
         if any(control.place in places_of_new for control in used - after.seen[page]):
             return True
-    return any(after.tags[key] and after.tags[key].isdisjoint(before.tags[key]) for key in older[0].tags)
+    return any(after.traits[key] and after.traits[key].isdisjoint(before.traits[key]) for key in older[0].traits)
 
 
 def _together(sites: list[_Site]) -> _Site:
@@ -58,8 +58,8 @@ def _together(sites: list[_Site]) -> _Site:
     for site in sites:
         for page, controls in site.seen.items():
             whole.seen[page] |= controls
-        for key, tags in site.tags.items():
-            whole.tags[key] |= tags
+        for key, values in site.traits.items():
+            whole.traits[key] |= values
     return whole
 
 
@@ -77,14 +77,31 @@ def _read(chain: Chain) -> _Site:
                 site.seen[address].add(control)
                 if element.get(STAMP) in stamps:
                     site.used[address].add(control)
-        for element in root.xpath("//*[@id][not(ancestor::tr)]"):
-            site.tags[page.url, element.get("id")].add(element.tag)
+        for key, value in _traits(root, page.url):
+            site.traits[key].add(value)
     return site
+
+
+def _traits(root: Any, url: str) -> Iterator[tuple[object, object]]:
+    """Yield what a page's template decides and its data does not, each as a key and a value."""
+    address, query = _without_data(url), urlsplit(url)[2:]
+    for element in root.xpath("//*[@id][not(ancestor::tr)]"):
+        yield ("tag", address, query, element.get("id")), element.tag
+    for label in root.xpath("//dt | //label | //tr[count(*) = 2][td]/th"):
+        for name in label.xpath("following-sibling::*[1]/@id"):
+            yield ("id beside", address, _words(label)), _WORD_WITH_A_DIGIT.sub("0", name)
+    for row in root.xpath("//tr[count(th) > 1][not(td)]"):
+        headings = tuple(map(_words, row.xpath("th")))
+        yield ("columns", address, frozenset(headings)), headings
+
+
+def _words(element: Any) -> str:
+    return " ".join("".join(element.itertext()).split())
 
 
 def _control(element: Any) -> _Control | None:
     """Describe a control by what a selector might name. None if it belongs to a record, so that its names are data."""
-    label = "" if element.tag in ("select", "textarea") else "".join(element.itertext())
+    label = "" if element.tag in ("select", "textarea") else _words(element)
     if element.tag == "a":
         kind = element.get("href", "")
         is_of_a_record = not _FIXED_ADDRESS.fullmatch(kind)
@@ -92,11 +109,13 @@ def _control(element: Any) -> _Control | None:
         is_a_button = element.tag not in ("input", "select", "textarea") or element.get("type") in _BUTTON_TYPES
         kind, label = ("button", label or element.get("value", "")) if is_a_button else ("field", "")
         is_of_a_record = bool(element.xpath("ancestor::tr | ancestor::li"))
-    names = (element.get("id", ""), element.get("name", ""), " ".join(label.split()))
+    names = (element.get("id", ""), element.get("name", ""), label)
     place = _WORD_WITH_A_DIGIT.sub("0", "".join(element.xpath("ancestor::*[@id][1]/@id"))), kind
     return None if is_of_a_record else _Control(place, tuple(_WORD_WITH_A_DIGIT.sub("0", name) for name in names))
 
 
 def _without_data(url: str) -> str:
     parts = urlsplit(url)
-    return parts.netloc + _WORD_WITH_A_DIGIT.sub("0", f"{parts.path}#{parts.fragment.partition('?')[0]}")
+    return parts.netloc.partition(":")[0] + _WORD_WITH_A_DIGIT.sub(
+        "0", f"{parts.path}#{parts.fragment.partition('?')[0]}"
+    )

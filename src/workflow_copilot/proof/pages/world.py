@@ -4,19 +4,22 @@ One playback lasts for the whole simulation. A browser step that gets its record
 own pages, so that changed code must begin and end where the steps around it did.
 """
 
+import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 from workflow_copilot.browser.chain import Chain, RecordedPage, Source
 from workflow_copilot.browser.playback import Finding, Playback
-from workflow_copilot.browser.tokens import secret_values
+from workflow_copilot.browser.tokens import TOKEN, secret_values
 from workflow_copilot.proof.replay.request_keys import RequestKey
 from workflow_copilot.proof.replay.responses import SAME_PAGE, Exchange, RecordedResponses
 from workflow_copilot.proof.replay.trials import Baseline, OldNames
 from workflow_copilot.workflow.model.blocks.effects import drives_the_browser, drives_the_page
 from workflow_copilot.workflow.model.parts import Workflow
+from workflow_copilot.workflow.secrets.redact import REDACTED
 from workflow_copilot.workflow.simulation.page_driver import PageCall, PageDriver
 from workflow_copilot.workflow.simulation.steps import Outcome, Step
 from workflow_copilot.workflow.simulation.variables import starting_values
@@ -25,6 +28,7 @@ from workflow_copilot.workflow.simulation.world import Question, Reply, Result, 
 Place = tuple[str, int]
 """One execution of a block in the run: its label, and how often it had already run."""
 
+_PLACEHOLDER = re.compile(r"__MASKED_\w+__")
 _LEADING_FIELDS = ("url", "navigation_goal", "prompt")
 """The fields of a model-driven block that decide on which page it ends."""
 
@@ -42,7 +46,15 @@ class Call:
 class PagedResponses(RecordedResponses):
     """The world for simulating a changed text on a run that has pages."""
 
-    def __init__(self, baseline: Baseline, chain: Chain, workflow: Workflow, names: OldNames, cautious: bool) -> None:
+    def __init__(
+        self,
+        baseline: Baseline,
+        chain: Chain,
+        passwords: Collection[str],
+        workflow: Workflow,
+        names: OldNames,
+        cautious: bool,
+    ) -> None:
         super().__init__(workflow, baseline.exchanges, names.labels, names.variables, cautious)
         then = self._then = baseline.trial
         self._numbers = {id(key): number for number, key in then.keys.items()}
@@ -54,9 +66,12 @@ class PagedResponses(RecordedResponses):
         variables = starting_values(then.workflow, then.parameters)
         secrets = secret_values(chain, variables, baseline.run.typed_passwords)
         self.playback = Playback(self.chain, secrets, run_failed=not self._has_completed)
+        self._passwords = passwords if REDACTED in baseline.run.typed_passwords else None
         self.on_pages: list[int] = []
         """The steps whose code was run on the pages."""
         self.calls: list[Call] = []
+        self.has_renamed_files = False
+        """Code was given a file under the name that it had when a model downloaded it."""
         self.stop: tuple[int, Finding] | None = None
         """The first step at which the browser leaves the pages, and how. Later steps are answered without them."""
         self.out_of_turn: int | None = None
@@ -99,6 +114,25 @@ class PagedResponses(RecordedResponses):
         """Whether the playback is on a page that may look as it does only because code had just failed in the run."""
         return self.playback.next_page in self._resumed
 
+    def as_typed(self, value: Any) -> Any:
+        """Redact a password that code has written out, if the run's own were redacted, so that the two are equal."""
+        if self._passwords is None or not isinstance(value, str) or TOKEN.search(value):
+            return value
+        return REDACTED if value in self._passwords or _PLACEHOLDER.fullmatch(value) else value
+
+    def files_downloaded_since(self, first_page: int) -> list[Any]:
+        """Return the files that the run had after the download which code has just repeated, or [] if not known."""
+        pages, end = self.chain.pages, self.playback.next_page
+        for page in (*reversed(pages[first_page:end]), *pages[end : end + 1]):
+            step = next((step for step, place in self._places.items() if place == (page.block, page.execution)), None)
+            if step and any(action.download for action in page.actions):
+                files = step.output.get("downloaded_files") if isinstance(step.output, dict) else None
+                if not isinstance(files, list) or self._then.block(step).data.get("download_suffix"):
+                    return []
+                self.has_renamed_files |= step.block_type != "code"
+                return [file for file in files if isinstance(file, dict)]
+        return []
+
     def _answer_unrecorded(self, question: Question, key: RequestKey, label: str, doubt: str) -> Reply:
         failed = self._then.simulation.ended_at
         has_pages = self.chain.source is not Source.FAILURE or (failed is not None and failed.label == label)
@@ -106,7 +140,7 @@ class PagedResponses(RecordedResponses):
             return super()._answer_unrecorded(question, key, label, doubt)
         self.page_code.append(question.number)
         self.on_pages.append(question.number)
-        return _WatchedDriver(self.playback, question.number, self.calls)
+        return _StepDriver(self, question.number)
 
     def _pass_over(self, number: int, key: RequestKey, exchange: Exchange) -> None:
         if (
@@ -138,22 +172,25 @@ class PagedResponses(RecordedResponses):
         return self._then.steps[self._numbers[id(exchange.key)]]
 
 
-@dataclass
-class _WatchedDriver(PageDriver):
-    """Notes each call, so that a failure or a wrong value can be traced to its line and its page."""
+class _StepDriver(PageDriver):
+    """The playback, for one step. It notes each call, so that a failure or a value can be traced to its line."""
 
-    playback: Playback
-    step_number: int
-    calls: list[Call]
+    def __init__(self, world: PagedResponses, step_number: int) -> None:
+        self._world, self._step_number = world, step_number
+        self._first_page = world.playback.next_page
+        self._has_downloaded = False
 
     def call(self, call: PageCall) -> Any:
-        noted = Call(self.step_number, call.line, self.playback.url)
-        self.calls.append(noted)
-        noted.result = self.playback.call(call)
+        playback = self._world.playback
+        noted = Call(self._step_number, call.line, playback.url)
+        self._world.calls.append(noted)
+        self._has_downloaded |= call.name in ("expect_download", "click_and_claim_download")
+        noted.result = playback.call(replace(call, args=tuple(map(self._world.as_typed, call.args))))
+        noted.url = playback.url
         return noted.result
 
     def downloaded_files(self) -> list[Any]:
-        return self.playback.downloaded_files()
+        return self._world.files_downloaded_since(self._first_page) if self._has_downloaded else []
 
 
 def _places_of(steps: list[Step]) -> dict[Step, Place]:

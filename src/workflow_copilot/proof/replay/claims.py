@@ -269,10 +269,10 @@ def _holds_a_list(value: Any) -> bool:
 
 
 def _assumptions(baseline: Baseline, claim: Claim) -> list[str]:
-    """Write a sentence for each assumption behind a verdict. For UNKNOWN, only up to the first uncertain step."""
+    """Write a sentence for each assumption behind a verdict. One that a single step decides rests on none after it."""
     trial = claim.trial
     steps, untried = trial.steps, untried_settings(baseline.trial.workflow, trial.workflow)
-    if claim.verdict == UNKNOWN and claim.step:
+    if (claim.verdict == UNKNOWN or claim.differs_on_pages) and claim.step:
         steps = steps[: steps.index(claim.step)]
     labels: dict[str, dict[str, None]] = {}
     for step in steps:

@@ -4,7 +4,6 @@ This renders users' templates, so it must be called in a worker, under caps.
 """
 
 import contextlib
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,10 +13,10 @@ from workflow_copilot.proof.replay.record import CannotReplay, outcome_of
 from workflow_copilot.proof.replay.request_keys import canonical_json
 from workflow_copilot.proof.replay.trials import Baseline
 from workflow_copilot.proof.report import BROKEN, SAME, UNKNOWN
-from workflow_copilot.runs.redaction import RunRedactor, results_of, secrets_of
+from workflow_copilot.runs.redaction import RunRedactor, results_of, secrets_of, without_secrets
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.v1.replay_pb2 import RunReplay
-from workflow_copilot.workflow.secrets.redact import Redactor, parse
+from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
 SENTENCE_CHARS = 600
@@ -169,16 +168,6 @@ def _signature(claim: Claim) -> tuple[object, ...]:
 
 def _masked_baseline(judge: Judge, baseline: Baseline, secrets: set[str]) -> Baseline:
     """Simulate the run on the text that ran, with the secrets removed from both. Raises CannotReplay."""
-    run, redactor = baseline.run, RunRedactor(Run(), Redactor(secrets))
-
-    def redact(text: str) -> str:
-        data = parse(text)
-        return redactor.text(text) if data is text else json.dumps(redactor.data(data))
-
-    masked = Run()
-    masked.CopyFrom(run)
-    masked.inputs_json = redact(run.inputs_json)
-    for block in masked.blocks:
-        block.output, block.loop_values_json = redact(block.output), redact(block.loop_values_json)
-        block.failure_reason = redactor.text(block.failure_reason)
+    masked = without_secrets(baseline.run, secrets)
+    masked.typed_passwords[:] = [REDACTED] * len(masked.typed_passwords)
     return judge.baseline(masked, baseline.text.masked, confirm=False)

@@ -150,7 +150,8 @@ def _with_files(output: Any, files: list[Any] | Unknown | None) -> Any:
     if files is not None:
         fields = output if isinstance(output, dict) else {} if output is None else {"value": output}
         made = Unknown("Skyvern makes the address and the id of a downloaded file")
-        return fields | dict.fromkeys(_FILE_KEYS, made) | {"downloaded_files": files}
+        urls = [file.get("url", made) for file in files] if isinstance(files, list) else made
+        return fields | dict.fromkeys(_FILE_KEYS, made) | {"downloaded_files": files, "downloaded_file_urls": urls}
     if not isinstance(output, dict):
         return output
     return {key: value for key, value in output.items() if key not in _FILE_KEYS or not value}
