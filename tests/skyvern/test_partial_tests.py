@@ -102,13 +102,18 @@ def test_what_needs_an_answer_is_skipped_with_all_that_needs_it_in_turn(reader):
         block("read", "goto_url", url=f"{API}/{ANSWER}"),
         block("read", "code", code="await page.goto(post_output['url'])", parameter_keys=["post_output"]),
         block("read", "terminate", reason=ANSWER),
+        block("read", "code", code="if post_output['body']: raise Exception('Paid')", parameter_keys=["post_output"]),
+        block("read", "human_interaction", recipients=["ann@mail.example"], instructions=ANSWER),
         loop("read", "post_output.body.rows", get("inner")),
         fork("read", "{{ post_output.status_code == 200 }}", "end", "end"),
     ],
 )
 def test_the_test_stops_where_the_page_or_the_way_needs_an_answer(reader):
     link = {"next_block_label": "read"} if "branch_conditions" in reader else {}
-    assert really_run(workflow(POST | link, reader, get("end"))) == ("", Stop(before="read", needs="post"))
+    assert really_run(workflow(POST | link, reader, get("end")), send=["read"]) == (
+        "",
+        Stop(before="read", needs="post"),
+    )
 
 
 def test_nothing_runs_behind_an_approval_that_was_not_asked_for():

@@ -9,6 +9,7 @@ A block that needs the answer to a held-back write cannot be tested. It gets a s
 it. If it steers the run or uses the page, what follows would not be the real thing, so the test stops before it.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
@@ -29,6 +30,7 @@ from workflow_copilot.workflow.wording import advice, nearest, quote
 
 EVERY_WRITE = "*"
 STAND_IN_TYPE = "for_loop"
+_RAISES = re.compile(r"\b(?:raise|assert)\b")
 _ALL_RESULTS = frozenset({"workflow_run_outputs", "workflow_run_summary"})
 
 
@@ -146,7 +148,9 @@ def _results_read(workflow: Analysis, block: Block) -> list[Block]:
 
 
 def _can_be_skipped(block: Block) -> bool:
-    return not (block.body or block.branches or drives_the_browser(block) or never_goes_on(block))
+    """Whether a run can go on without a block. It must not get past a guard that might have ended it."""
+    is_guard = block.type in ("terminate", "human_interaction") or _RAISES.search(block.text("code"))
+    return not (is_guard or block.body or block.branches or drives_the_browser(block))
 
 
 def _can_make_one_pass(workflow: Analysis, block: Block, source: Block) -> bool:
