@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from tests.evaluation import hard_answers
+from tests.evaluation import hard_answers, recorded_answers
 from tests.evaluation.scripts import (
     add,
     asks,
@@ -24,7 +24,7 @@ from tests.evaluation.scripts import (
 )
 from workflow_copilot.evaluation.fixtures import INVOICES, ONBOARDING, REFUNDS, altered
 
-RIGHT, WRONG = dict(hard_answers.RIGHT), dict(hard_answers.WRONG)
+RIGHT, WRONG = hard_answers.RIGHT | recorded_answers.RIGHT, hard_answers.WRONG | recorded_answers.WRONG
 
 
 def answers(task, *right, done=(), untouched=(), valid=(), response_type=()):

@@ -14,6 +14,7 @@ from tests.evaluation.answers import RIGHT
 from tests.evaluation.scripts import edits, player, put, says
 from tests.support.service import COMMAND, environment
 from workflow_copilot.cli.commands.evaluate import app
+from workflow_copilot.evaluation.fixtures.portal import HIDDEN
 from workflow_copilot.evaluation.tasks import TASKS
 from workflow_copilot.testing import Step, ToolUse
 from workflow_copilot.v1.activity_pb2 import ListRunsRequest
@@ -146,6 +147,46 @@ async def test_the_model_can_open_a_tasks_pages(command, model):
         assert on_a_page in shown
 
 
+def recorded(model, *names):
+    """Script right answers that begin with a look at the runs' pages and costs. Returns the flags that select them."""
+    look = [
+        ToolUse(name="read_pages", input={"query": "Payable"}),
+        ToolUse(name="read_pages"),
+        ToolUse(name="read_costs"),
+    ]
+    # The service asks once more before it ends a turn whose code is not proven.
+    return script(model, {name: [[Step(tools=look), *RIGHT[name][0][0], Step(text="Done.")]] for name in names})
+
+
+@pytest.mark.timeout(300)
+async def test_the_model_sees_the_pages_of_a_tasks_runs_and_no_hidden_run(browser, command, model):
+    status, out, _ = await command(*recorded(model, *(name for name, task in TASKS.items() if task.history)))
+    assert (status, "6/6 100%" in out) == (0, True), out
+    shown = str([request["messages"] for request in model.requests])
+    for on_a_page in ("Passphrase", "Show documents", "Your reference", "fenwick-billing"):
+        assert on_a_page in shown
+    assert not [invoice for invoice in HIDDEN if invoice.number in shown]
+
+
+@pytest.mark.timeout(300)
+async def test_the_recorded_pages_can_be_withheld(browser, command, model, tmp_path):
+    chosen = recorded(model, "recorded/cheaper", "recorded/renamed-button")
+    status, out, _ = await command(*chosen, "--no-recorded-pages", "--json=out.json")
+    assert status == 0, out
+    shown = str([request["messages"] for request in model.requests if len(request["messages"]) == 3])
+    assert "Timeout 30000ms" in shown and "Skyvern has no pages" in shown
+    assert "Show documents" not in shown and "Your reference" not in shown
+    assert json.loads((tmp_path / "out.json").read_text())["setup"]["recorded_pages"] is False
+
+
+@pytest.mark.slow
+async def test_with_no_browser_the_recorded_tasks_are_left_out(command, model):
+    chosen = script(model, {"question/add-up": says("30 seconds.")})
+    status, out, err = await command(*chosen, "--task=recorded/cheaper", WORKFLOW_COPILOT_CHROMIUM="/nowhere")
+    assert (status, "1/1 100%" in out) == (0, True)
+    assert err.startswith("Leaving out recorded/cheaper: ")
+
+
 @pytest.mark.slow
 async def test_a_server_is_not_given_the_tasks_with_pages(command, model, service):
     chosen = script(model, {"question/add-up": says("30 seconds.")})
@@ -192,6 +233,7 @@ async def test_with_no_key_it_says_which_is_missing(command):
         (["--effort=extreme"], "--effort"),
         (["--server=127.0.0.1:9", "--model=other"], "--model cannot be used with --server"),
         (["--server=127.0.0.1:9", "--task=page"], "these tasks cannot be used with --server"),
+        (["--server=127.0.0.1:9", "--task=recorded"], "these tasks cannot be used with --server"),
         (["--json=missing/out.json"], "cannot write missing/out.json"),
     ],
 )

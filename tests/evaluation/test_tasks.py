@@ -4,6 +4,7 @@ import pytest
 
 from tests.evaluation.answers import RIGHT, WRONG
 from tests.evaluation.scripts import edits, player, says, setting
+from tests.support.browser import require_browser
 from tests.support.turns import seen_files
 from workflow_copilot.client import Client
 from workflow_copilot.copilot import draft_jobs
@@ -17,6 +18,11 @@ from workflow_copilot.evaluation.tasks import TASKS
 from workflow_copilot.workflow import WorkflowText, check
 
 IN_WORDS = [name for name, task in TASKS.items() if task.expects != (PROPOSAL,)]
+
+
+def each(names):
+    """The tasks as parameters of a test. Those that are judged on recorded pages need the browser."""
+    return [pytest.param(name, marks=[pytest.mark.slow] * bool(TASKS[name].history)) for name in names]
 
 
 def verdict(name, turns):
@@ -36,12 +42,14 @@ def verdict(name, turns):
         answer = Answer(PROPOSAL, reply, task.baseline, draft)
     else:
         answer = Answer(QUESTION if question else REPLY, question or reply, task.baseline, task.baseline)
+    if task.history and answer.response_type == PROPOSAL:
+        require_browser()
     return {reason.check: reason.message for reason in judge(name, answer)}
 
 
 @pytest.mark.slow
 async def test_every_task_passes_through_the_service(service, model):
-    tasks = [task for task in TASKS.values() if not task.pages]  # test_command.py has those.
+    tasks = [task for task in TASKS.values() if not (task.pages or task.history)]  # test_command.py has those.
     model.script = player(tasks, {name: right[0] for name, right in RIGHT.items()})
     async with Client(service.address) as client:
         results = [result async for result in evaluate(client, tasks, 8)]
@@ -60,13 +68,13 @@ async def test_every_task_passes_through_the_service(service, model):
     assert "three pages, of which" not in shown, "a hidden case reached the model"
 
 
-@pytest.mark.parametrize("name", [name for name in TASKS if RIGHT[name][1:]])
+@pytest.mark.parametrize("name", each(name for name in TASKS if RIGHT[name][1:]))
 def test_other_right_answers_pass(name):
     for answer in RIGHT[name][1:]:
         assert verdict(name, answer) == {}
 
 
-@pytest.mark.parametrize("name", TASKS)
+@pytest.mark.parametrize("name", each(TASKS))
 def test_wrong_answers_fail_the_check_that_is_meant_to_catch_them(name):
     assert WRONG[name]
     for catcher, answer in WRONG[name]:

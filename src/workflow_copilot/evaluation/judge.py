@@ -60,8 +60,8 @@ def judge(task_name: str, answer: Answer) -> list[Reason]:
         return [Reason("response-type", f"it gave a {answer.response_type}, not a {' or '.join(task.expects)}")]
     reasons = []
     if answer.response_type == PROPOSAL:
-        # Hidden cases show whether the workflow works, so in a task that has them a warning is no reason to fail.
-        faults = _added_problems(answer, frozenset() if hidden_cases(task_name) else _MISTAKES)
+        # Hidden cases or runs show whether the workflow works, so with them a warning is no reason to fail.
+        faults = _added_problems(answer, frozenset() if hidden_cases(task_name) or task.history else _MISTAKES)
         reasons += [Reason("valid", message) for message in faults[:LISTED]]
         if touched := unrequested_changes(answer, task.may_touch):
             more = f" and {len(touched) - LISTED} more" if touched[LISTED:] else ""

@@ -10,15 +10,21 @@ from typing import Literal
 
 import grpc
 
+from workflow_copilot.browser import chromium
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.copilot.agent.tools import TOOLS
 from workflow_copilot.evaluation.answer import Answer
 from workflow_copilot.evaluation.judge import Reason, judge
 from workflow_copilot.evaluation.task import Task
-from workflow_copilot.v1.activity_pb2 import RecordRunRequest
+from workflow_copilot.v1.activity_pb2 import GetRunRequest, RecordRunRequest
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
 from workflow_copilot.v1.turn_pb2 import ErrorCode, ResponseType, TurnCompleted, TurnEvent, Usage
-from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, DeleteWorkflowRequest
+from workflow_copilot.v1.workflow_pb2 import (
+    CreateWorkflowRequest,
+    DeleteWorkflowRequest,
+    ImportWorkflowRequest,
+    UpdateWorkflowRequest,
+)
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied, Workers
 
 EDITING_TOOLS = {name for name, tool in TOOLS.items() if tool.changes_draft}
@@ -108,11 +114,14 @@ async def _run_task(client: Client, workers: Workers, task: Task, result: Result
 @contextlib.asynccontextmanager
 async def _stored_fixtures(client: Client, task: Task) -> AsyncIterator[SendMessageRequest]:
     """Store the task's workflow and run in the service, yield a SendMessageRequest for them, and then delete them."""
-    created = await client.workflows.CreateWorkflow(CreateWorkflowRequest(yaml=task.workflow))
+    workflow_id = await _store_workflow(client, task)
     request = SendMessageRequest(
-        workflow_id=created.workflow.workflow_id, attachments=task.attachments, allow_live_pages=bool(task.pages)
+        workflow_id=workflow_id, attachments=task.attachments, allow_live_pages=bool(task.pages)
     )
     try:
+        for past in task.history:
+            await client.activity.GetRun(GetRunRequest(run_id=past.run_id))  # This fetches and stores it.
+            request.run_id = past.run_id if past.state["status"] == "failed" else ""
         if task.run:
             recording = RecordRunRequest(run=task.run)
             request.run_id = recording.run.run_id = f"wr_{uuid.uuid4().hex}"
@@ -123,6 +132,18 @@ async def _stored_fixtures(client: Client, task: Task) -> AsyncIterator[SendMess
         # A failed clean-up must not lose the answer. A key with the `edit` scope may not delete.
         with contextlib.suppress(grpc.aio.AioRpcError):
             await client.workflows.DeleteWorkflow(DeleteWorkflowRequest(workflow_id=request.workflow_id), timeout=10)
+
+
+async def _store_workflow(client: Client, task: Task) -> str:
+    """Store the task's workflow and return its id. One with a history is linked to the fake Skyvern."""
+    if not task.history:
+        return (await client.workflows.CreateWorkflow(CreateWorkflowRequest(yaml=task.workflow))).workflow.workflow_id
+    that_ran = ImportWorkflowRequest(skyvern_workflow_id=task.skyvern_id, yaml=task.history[0].text)
+    stored = (await client.workflows.ImportWorkflow(that_ran)).workflow
+    if stored.yaml != task.workflow:
+        update = UpdateWorkflowRequest(workflow_id=stored.workflow_id, yaml=task.workflow, base_version=stored.version)
+        await client.workflows.UpdateWorkflow(update)
+    return stored.workflow_id
 
 
 def _add_turn(result: Result, events: list[TurnEvent]) -> TurnEvent:
@@ -145,6 +166,9 @@ async def _grade(workers: Workers, task: Task, completed: TurnCompleted, result:
     after = completed.proposal.workflow_yaml if completed.HasField("proposal") else task.baseline
     answer = Answer(result.response_type, result.reply, task.baseline, after)
     try:
+        if task.history:
+            workers = workers.browsers
+            await workers.run(chromium.start)  # So the start is not counted against the answer.
         result.reasons = await workers.run_capped(
             judge, task.name, answer, seconds=JUDGE_SECONDS, memory_bytes=JUDGE_MEMORY_BYTES
         )

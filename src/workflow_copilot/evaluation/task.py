@@ -12,6 +12,7 @@ from itertools import zip_longest
 from typing import Any
 
 from workflow_copilot.evaluation.answer import Answer, WrongAnswer, require
+from workflow_copilot.evaluation.recording import Recording
 from workflow_copilot.json_input import Json
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.copilot_pb2 import Attachment
@@ -59,10 +60,17 @@ class Task:
     """The files that are sent with the first message."""
     pages: Mapping[str, str]
     """The live pages that the model may open, as HTML by URL."""
+    history: Sequence[Recording] = ()
+    """The workflow's runs in Skyvern, with their pages. They are all of one version, which may be an earlier one."""
 
     @property
     def kind(self) -> str:
         return self.name.partition("/")[0]
+
+    @property
+    def skyvern_id(self) -> str:
+        """The workflow's id in the fake Skyvern, if it has a history there."""
+        return f"wpid_{self.history[0].run_id.removeprefix('wr_')}"
 
 
 def task(
@@ -74,11 +82,14 @@ def task(
     meant: str | None = None,
     run: Run | None = None,
     pages: Mapping[str, str] | None = None,
+    history: Sequence[Recording] = (),
 ) -> Callable[[Check], Task]:
     """Return a decorator that makes a Task of a check function. If `workflow` is damaged, `meant` is its original."""
 
     def define(check: Check) -> Task:
-        return Task(name, workflow, messages, check, may_touch, expects, meant or workflow, run, (), pages or {})
+        return Task(
+            name, workflow, messages, check, may_touch, expects, meant or workflow, run, (), pages or {}, history
+        )
 
     return define
 

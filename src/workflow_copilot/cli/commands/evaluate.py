@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
+from workflow_copilot.browser import chromium
 from workflow_copilot.cli.connect import ServerOption, connect
 from workflow_copilot.cli.output import bad_input, fail, stderr
 from workflow_copilot.cli.running import run
@@ -50,6 +51,10 @@ def eval_command(
             show_default=False,
         ),
     ] = None,
+    recorded_pages: Annotated[
+        bool,
+        typer.Option("--recorded-pages/--no-recorded-pages", help="Whether the tasks' stored runs have their pages."),
+    ] = True,
     concurrency: Annotated[int, typer.Option(min=1, help="How many tasks run at once.")] = 4,
     json_file: Annotated[
         Path | None,
@@ -71,13 +76,17 @@ def eval_command(
         bad_input(f"cannot write {json_file}")
 
     if server:
-        tasks = _without_pages(tasks)
+        why = "their pages are made up, so a server's own Skyvern does not have them"
+        tasks = _leave_out(tasks, [task for task in tasks if task.pages or task.history], "with --server", why)
+    if why := chromium.why_unavailable():
+        tasks = _leave_out(tasks, [task for task in tasks if task.history], "without a browser", why)
 
     setup: Json = {}
     results: list[Result] = []
 
     async def measure(skyvern_url: str | None) -> None:
         setup.update({"server": server} if server else load_settings(**given).model_dump(include={"provider", *chosen}))
+        setup.update({"recorded_pages": recorded_pages} if any(task.history for task in tasks) else {})
         async with (
             connect(server, None, scratch=True, skyvern_url=skyvern_url, **given) as client,
             contextlib.aclosing(evaluate(client, tasks, concurrency)) as finished,
@@ -87,7 +96,7 @@ def eval_command(
                 stderr(f"[{len(results)}/{len(tasks)}] {result.outcome:6} {result.task}")
 
     # The results so far have cost tokens, so they are reported even after Ctrl-C.
-    with contextlib.suppress(KeyboardInterrupt), _fake_skyvern(tasks) as skyvern_url:
+    with contextlib.suppress(KeyboardInterrupt), _fake_skyvern(tasks, recorded_pages) as skyvern_url:
         run(measure(skyvern_url))
     if results:
         _show(setup, sorted(results, key=lambda result: list(TASKS).index(result.task)), json_file)
@@ -108,24 +117,22 @@ def _select(patterns: list[str]) -> list[Task]:
     return [task for name, task in TASKS.items() if name in chosen]
 
 
-def _without_pages(tasks: list[Task]) -> list[Task]:
-    """Drop the tasks that open web pages, which cannot run with --server. Exits if none is left."""
-    kept = [task for task in tasks if not task.pages]
-    why = "their pages are made up, so a server's own Skyvern cannot open them"
-    if not kept:
-        bad_input(f"these tasks cannot be used with --server: {why}")
-    if len(kept) < len(tasks):
-        stderr(f"Leaving out {', '.join(task.name for task in tasks if task.pages)}: {why}.")
-    return kept
+def _leave_out(tasks: list[Task], unusable: list[Task], when: str, why: str) -> list[Task]:
+    """Drop some of the tasks, and say why. Exits if none is left."""
+    if len(unusable) == len(tasks):
+        bad_input(f"these tasks cannot be used {when}: {why}")
+    if unusable:
+        stderr(f"Leaving out {', '.join(task.name for task in unusable)}: {why}.")
+    return [task for task in tasks if task not in unusable]
 
 
 @contextlib.contextmanager
-def _fake_skyvern(tasks: list[Task]) -> Iterator[str | None]:
-    """Unset the real Skyvern's URL and key. Yields a fake Skyvern's URL if a task opens web pages, and else None."""
+def _fake_skyvern(tasks: list[Task], recorded_pages: bool) -> Iterator[str | None]:
+    """Unset the real Skyvern's URL and key. Yields a fake Skyvern's URL if a task needs one, and else None."""
     os.environ.pop(f"{ENV_PREFIX}SKYVERN_URL", None)
     os.environ["SKYVERN_API_KEY"] = "unused"
-    pages = {address: html for task in tasks for address, html in task.pages.items()}
-    with page_server.serving(pages) if pages else contextlib.nullcontext() as url:
+    is_needed = any(task.pages or task.history for task in tasks)
+    with page_server.serving(tasks, recorded_pages) if is_needed else contextlib.nullcontext() as url:
         yield url
 
 
