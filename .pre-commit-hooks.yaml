@@ -11,6 +11,6 @@
   description: Run the cases of each workflow that changed, or whose cases did.
   entry: workflow-copilot test --allow-no-cases
   language: python
-  files: (^|/)workflows/.*\.(ya?ml|json)$|\.(skyvern|workflow|cases)\.(ya?ml|json)$
+  files: (^|/)workflows/.*\.(ya?ml|json)$|\.(skyvern|workflow|cases|pages)\.(ya?ml|json)$
   exclude: ^\.github/
   require_serial: true  # Else a workflow and its cases may go to two processes, which would both run them.

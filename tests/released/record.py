@@ -1,6 +1,7 @@
 """Uses a release as its users would, and writes down what it stored and answered. `make freeze` runs this."""
 
 import asyncio
+import base64
 import json
 import os
 import sys
@@ -11,7 +12,7 @@ import grpc
 
 from tests.released import dumps, surface
 from tests.released.answers import ask
-from tests.support import portal
+from tests.support import page_cases, portal
 from tests.support import skyvern as fake
 from tests.support.account import TEMPLATE, failing
 from tests.support.calls import eventually, refused
@@ -104,6 +105,9 @@ class Recorder:
         imported = await self.call("WorkflowService.ImportWorkflow", skyvern_workflow_id=theirs)
         await self.call("ActivityService.GetRun", run_id=portal.portal_run().add_to(self.skyvern, theirs))
         await self.call("ActivityService.GetCosts", workflow_id=imported["workflow"]["workflow_id"])
+        pages = {"name": page_cases.NAME, "content": base64.b64encode(page_cases.pages().content).decode()}
+        cases = {"yaml": f"cases: [{{name: on pages, pages: {page_cases.NAME}}}]", "pages": [pages]}
+        await self.call("WorkflowService.UpdateCases", workflow_id=imported["workflow"]["workflow_id"], **cases)
         search = call("read_pages", query="Amount")
         await self.turn("about pages", search, DONE, workflow_id=imported["workflow"]["workflow_id"])
 

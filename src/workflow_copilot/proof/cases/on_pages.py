@@ -15,7 +15,6 @@ from workflow_copilot.browser.tokens import TYPED, leaves, secret_values
 from workflow_copilot.proof.cases import page_files
 from workflow_copilot.proof.cases.page_files import STAND_IN, PagesError, token_of
 from workflow_copilot.workflow import WorkflowText
-from workflow_copilot.workflow.document.tree import span_of
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.blocks.effects import drives_the_browser, drives_the_page
 from workflow_copilot.workflow.model.parts import Block
@@ -33,7 +32,6 @@ MAX_SIGHTINGS = 3
 _NO_CHROMIUM = "its code must run in Chromium"
 _SAME_PASSWORD = "the password that is written in the code is the one that the run typed"
 _PLACEHOLDER = re.compile(r"__MASKED_\w+")
-_CODE_LINE = re.compile(r"line (\d+) of its code")
 
 
 def run_on_pages(
@@ -186,10 +184,10 @@ class _PagesWorld(CaseWorld):
             if number == self._unrecorded:
                 return self._fault(step, "the pages have nothing of it, and the case gives no result", is_sure=False)
             if finding and number == self._last_step and (finding.line or not self._is_broken(number, step, judged)):
-                return self._fault(step, finding.sentence, finding.line, finding.url, is_sure=finding.kind == "changed")
+                sentence = f"at line {finding.line} of its code, " * bool(finding.line) + finding.sentence
+                return self._fault(step, sentence, finding.line, finding.url, is_sure=finding.kind == "changed")
             if self._is_broken(number, step, judged):
-                line = _CODE_LINE.match(step.problem)
-                return self._fault(step, step.problem, int(line[1]) if line else 0, self.playback.url)
+                return self._fault(step, step.problem, step.failed_line, self.playback.url)
             if number in self.began_at and step.unknown:
                 return self._fault(step, step.unknown, url=self.playback.url, is_sure=False)
         if finding and self._last_step < 0:
@@ -205,9 +203,7 @@ class _PagesWorld(CaseWorld):
     def _fault(
         self, step: Step | None, sentence: str, code_line: int = 0, url: str = "", *, is_sure: bool = True
     ) -> Difference:
-        span = span_of(self._workflow.by_label[step.label].data, "code") if step and code_line else None
-        line = self._workflow.source.lines.position(span.start)[0] + code_line if span and span.style == "|" else 0
-        if code_line and not _CODE_LINE.match(sentence):
-            sentence = f"at line {code_line}, {sentence}"
-        found = OnPage(sentence, url, line)
+        found = OnPage(
+            sentence, url, self._workflow.line_of_code(self._workflow.by_label[step.label], code_line) if step else 0
+        )
         return Difference("pages", self._line, NOTHING, NOTHING, step, None, "" if is_sure else sentence, found)

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from ..document.source import Source
-from ..document.tree import put
+from ..document.tree import put, span_of
 from ..format.schema import (
     BLOCK_TYPES,
     BRANCH,
@@ -228,6 +228,11 @@ class Workflow:
 
     def line_of(self, part: Part) -> int:
         return self.source.lines.position(getattr(part.data, "start", 0))[0]
+
+    def line_of_code(self, block: Block, line: int) -> int:
+        """Return the text's line for a line of a block's code, or 0 if the text does not show the code line by line."""
+        span = span_of(block.data, "code")
+        return self.source.lines.position(span.start)[0] + line if line and span and span.style == "|" else 0
 
     def target(self, link: Part) -> str | None:
         """Return the `next_block_label` of a block or branch."""

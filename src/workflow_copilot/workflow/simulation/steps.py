@@ -1,5 +1,6 @@
 """Defines the result of a simulation: its outcome, its steps, and the templates that each step rendered."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
@@ -120,6 +121,11 @@ class Step:
         if self.status is Status.COMPLETED:
             return self.passed_over or self.template_error
         return self.note.removesuffix(".")
+
+    @property
+    def failed_line(self) -> int:
+        """The line of a code block's code at which the step failed, or 0."""
+        return int(found[1]) if (found := re.match(r"line (\d+) of its code", self.note)) else 0
 
     @property
     def name(self) -> str:
