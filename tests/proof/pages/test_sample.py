@@ -162,7 +162,7 @@ class CodeChat:
         self.workflow_id = await with_runs(account.service, text, [completed(ran("send", block_type="code"))])
         return self
 
-    async def change(self, selector, tested_on=""):
+    async def change(self, selector, tested_on="", accept=True):
         if tested_on:
             page = f"<form method=post><button @ id={tested_on}>Send</button><button @ id=no name=no>Drop</button>"
             opened = {"call": "goto", "on": "page", "value": "https://shop.example/orders"}
@@ -172,7 +172,7 @@ class CodeChat:
         self.model.play(
             set_field("send", "code", clicking(selector)), *[call("test_run")] * bool(tested_on), DONE, DONE
         )
-        events = await send(self.account.service, workflow_id=self.workflow_id, auto_accept=True, allow_test_run=True)
+        events = await send(self.account.service, workflow_id=self.workflow_id, auto_accept=accept, allow_test_run=True)
         proposal = events[-1].completed.proposal
         return holds(proposal), proposal.replay.summary
 
@@ -193,3 +193,11 @@ async def test_a_newer_test_shows_that_an_older_one_is_out_of_date(browser, acco
     await chat.change("#send", tested_on="send")
     reasons, summary = await chat.change("#submit", tested_on="submit")
     assert reasons == [] and "1 run from before the site changed not counted" in summary
+
+
+async def test_a_draft_that_was_only_tested_sets_no_standard_but_its_pages_are_real(browser, account, model):
+    chat = await CodeChat().begin(account, model)
+    await chat.change("#send", tested_on="send", accept=False)
+    reasons, summary = await chat.change("#no")
+    assert reasons == ["UNTRIED_PAGE_CODE"] and summary.endswith("1 run of another draft not counted")
+    assert (await chat.change("#sned"))[0] == ["BREAKS_PAST_RUNS", "UNTRIED_PAGE_CODE"]

@@ -5,7 +5,7 @@ site got the same actions, and what is left is to compare the data that the run 
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -89,16 +89,13 @@ class _Verdict:
         self._then, self._now = baseline.trial, replace(now, keys=keys)
         self._on_pages = [now.steps[number] for number in world.on_pages]
         self._replaced = world.replaced()
-        paths = ([(trial.old_names.label(s.label), s.block_type) for s in trial.steps] for trial in (self._then, now))
-        self._pages = PageReplay(source=_SOURCES[world.chain.source], blocks_differ=next(paths) != next(paths))
+        self._pages = PageReplay(source=_SOURCES[world.chain.source], blocks_differ=_path(self._then) != _path(now))
 
     def claim(self) -> Claim:
         claim = self._sightings() or self._first_departure() or self._not_on_record() or self._by_data()
         claim.pages = self._pages
         if claim.verdict != UNKNOWN:
-            claim.assumptions += _sentences(
-                self._world.playback.assumptions + [_FILE_NAMES] * self._world.has_renamed_files
-            )
+            claim.assumptions += [f"It is assumed that {clause}." for clause in _assumed(self._world)]
         return claim
 
     def _sightings(self) -> Claim | None:
@@ -118,18 +115,15 @@ class _Verdict:
         last = max([*self._world.on_pages, stop_number or 0])
         for number, step in enumerate(self._now.steps[: last + 1]):
             is_on_pages = number in self._world.on_pages
-            if finding and number == stop_number and not (self._failed_first(step, finding) and is_on_pages):
+            # That code which failed or was stopped left the rest of its work undone is no news.
+            has_broken_off = is_on_pages and (step.unknown or step.has_problem)
+            if finding and number == stop_number and (finding.line or not has_broken_off):
                 return self._of_finding(step, finding)
             if step.unknown and (is_on_pages or step.block_type in outputs.STEERING_TYPES):
                 return self._unknown(step, step.unknown)
             if is_on_pages and step.status is not Status.COMPLETED:
                 return self._of_failure(step, number)
         return None
-
-    @staticmethod
-    def _failed_first(step: Step, finding: Finding) -> bool:
-        """Whether a finding only says that code which failed or was stopped left the rest of its work undone."""
-        return not finding.line and bool(step.unknown or step.has_problem)
 
     def _of_finding(self, step: Step, finding: Finding) -> Claim:
         self._point_at(step, finding.line, finding.url)
@@ -270,11 +264,18 @@ class _Verdict:
         return f"at line {line} of its code, " * bool(line) + f"on {url}, " * bool(url)
 
 
-def _sentences(assumptions: list[str]) -> list[str]:
-    """Write a sentence for each of the playback's assumptions, and one for all of those about the styles."""
-    of_styles = sorted(one.removeprefix(_STYLES) for one in assumptions if one.startswith(_STYLES))
-    others = [one for one in assumptions if not one.startswith(_STYLES)]
-    return [f"It is assumed that {one}." for one in [_STYLES + "; and ".join(of_styles)] * bool(of_styles) + others]
+def _assumed(world: PagedResponses) -> Iterator[str]:
+    """Yield a clause for each assumption about the pages. Those about the styles share one, to keep a summary short."""
+    clauses = world.playback.assumptions
+    if of_styles := sorted(one.removeprefix(_STYLES) for one in clauses if one.startswith(_STYLES)):
+        yield _STYLES + ", and ".join(of_styles)
+    yield from (one for one in clauses if not one.startswith(_STYLES))
+    if world.has_renamed_files:
+        yield _FILE_NAMES
+
+
+def _path(trial: Trial) -> list[tuple[str, str]]:
+    return [(trial.old_names.label(step.label), step.block_type) for step in trial.steps]
 
 
 def _reaches_out(trial: Trial, step: Step) -> bool:
