@@ -200,4 +200,5 @@ async def test_a_draft_that_was_only_tested_sets_no_standard_but_its_pages_are_r
     await chat.change("#send", tested_on="send", accept=False)
     reasons, summary = await chat.change("#no")
     assert reasons == ["UNTRIED_PAGE_CODE"] and summary.endswith("1 run of another draft not counted")
-    assert (await chat.change("#sned"))[0] == ["BREAKS_PAST_RUNS", "UNTRIED_PAGE_CODE"]
+    reasons, summary = await chat.change("#sned")  # The base's selector is not on that page either.
+    assert reasons == ["UNTRIED_PAGE_CODE"] and summary.startswith("breaks 1, at send (1 of them before this change")
