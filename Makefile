@@ -59,6 +59,7 @@ conformance: $(READY) ## Compare with real Skyvern, which it installs (about 1 G
 	$(BIN)/python -m conformance.evaluation $(ARGS)
 	$(BIN)/python -m conformance.pages
 	$(BIN)/python -m conformance.capture
+	$(BIN)/python -m conformance.page_replay $(ARGS)
 	$(BIN)/python -m conformance.code_blocks
 	$(BIN)/python -m conformance.playwright_table --check
 	$(BIN)/python -m conformance.playwright_code

@@ -25,7 +25,7 @@ def answer(request: Json) -> Step:
     """Take the next step of the turn: read the costs, read the pages, write the code, replay it, and end."""
     match sum(message["role"] == "assistant" for message in request["messages"]):
         case 0:
-            return call("costs")
+            return call("read_costs")
         case 1:
             return call("read_pages")
         case 2:

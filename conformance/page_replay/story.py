@@ -4,6 +4,8 @@ import textwrap
 from dataclasses import dataclass
 from datetime import datetime
 
+import yaml
+
 from conformance.page_replay import copilot_model, offline, recording, sites
 from conformance.page_replay.flows import DJANGO
 from conformance.page_replay.live import Effect
@@ -11,7 +13,7 @@ from conformance.page_replay.model import FlowModel
 from conformance.page_replay.sites import LEDGER, Site
 from conformance.skyvern_server import SkyvernServer
 from conformance.testbed import Testbed, expect, open_testbed
-from tests.support.turns import accept, send, told
+from tests.support.turns import accept, send
 from workflow_copilot.v1.activity_pb2 import GetCostsRequest, SyncRunsRequest
 from workflow_copilot.v1.costs_pb2 import Sameness
 from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest, PublishWorkflowRequest
@@ -54,9 +56,11 @@ async def turn_into_code(testbed: Testbed, skyvern_id: str) -> None:
 
     testbed.model.script = copilot_model.answer
     events = await send(service, "Make this workflow cheaper", workflow_id=workflow.workflow_id)
-    for request in testbed.model.requests[1:]:
-        print(textwrap.indent(told(request), " " * 9))
+    results = [request["messages"][-1]["content"][0] for request in testbed.model.requests[1:]]
+    expect(results and not any(result.get("is_error") for result in results), "each tool that the model calls answers")
     proposal = events[-1].completed.proposal
+    code = yaml.safe_load(proposal.workflow_yaml)["workflow_definition"]["blocks"][0]["code"]
+    print(textwrap.indent(code, " " * 9))
     replay = proposal.replay
     is_same = replay.same_count == replay.page_run_count == RECORDED_RUNS
     expect(is_same, f"code from the offered locators is SAME on all: {replay.summary}")

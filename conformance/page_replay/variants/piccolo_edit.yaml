@@ -10,13 +10,14 @@ base:
   buyer: await page.fill("input[name=buyer]", buyer)
   apply: await page.click("[data-uitest=submit_filter_button]")
   filtered: await page.wait_for_selector("text=5 of 5")
+  cells: |
+    cells = page.locator("tr", has_text=order).locator("td")
+    name, quantity = await cells.nth(3).inner_text(), await cells.nth(4).inner_text()
   row: await page.locator("tr", has_text=order).locator(".link a").click()
   loaded: |
     await page.wait_for_selector("text=Edit orders")
     await page.wait_for_selector("select[name=stage]")
     await page.wait_for_timeout(1500)
-  name: name = await page.input_value("[name=buyer]")
-  quantity: quantity = await page.input_value("[name=quantity]")
   stage: await page.select_option("select[name=stage]", label="Shipped")
   save: await page.click("[data-uitest=save_button]")
   result: |
@@ -60,12 +61,14 @@ first_row:
   row: await page.locator("tbody .link a").first.click()
 row_by_its_code:
   row: await page.get_by_text(order).click()
+buyer_from_the_field:
+  before_stage: name = await page.input_value("[name=buyer]")
 reads_before_the_row_has_come:
-  loaded: pass
+  loaded: quantity = await page.input_value("[name=quantity]")
 buyer_from_the_attribute:
-  name: name = await page.get_attribute("[name=buyer]", "value")
+  before_stage: name = await page.get_attribute("[name=buyer]", "value")
 buyer_by_script:
-  name: name = await page.evaluate("document.querySelector('[name=buyer]').value")
+  before_stage: name = await page.evaluate("document.querySelector('[name=buyer]').value")
 skips_save_if_the_code_is_filled:
   save: |
     if not await page.input_value("[name=code]"):
