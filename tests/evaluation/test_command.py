@@ -165,6 +165,8 @@ async def test_the_model_sees_the_pages_of_a_tasks_runs_and_no_hidden_run(browse
     shown = str([request["messages"] for request in model.requests])
     for on_a_page in ("Passphrase", "Show documents", "Your reference", "fenwick-billing"):
         assert on_a_page in shown
+    assert "varies in 3 runs" in shown and "unclear in" not in shown
+    assert "but the run used version" not in shown
     assert not [invoice for invoice in HIDDEN if invoice.number in shown]
 
 

@@ -20,6 +20,7 @@ from workflow_copilot.skyvern.run_json import to_run
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow import WorkflowText, load
 from workflow_copilot.workflow.model import last_page
+from workflow_copilot.workflow.stored_form.to_stored import converted_definition
 
 STEP_TIME = timedelta(seconds=9)
 STEP_USAGE = {"input_token_count": 5200, "output_token_count": 300}
@@ -42,7 +43,7 @@ class Recording:
 
     def __init__(self, text: str, **inputs: str) -> None:
         self.text, self.run_id = text, _new_id("wr")
-        self._ran = WorkflowText(text)
+        self.ran = WorkflowText(text)
         self._now = datetime.now(UTC).replace(tzinfo=None) - timedelta(hours=1)
         self.state: Json = {"run_id": self.run_id, "status": "completed", "run_request": {"parameters": inputs}}
         self.state["started_at"] = self._now.isoformat()
@@ -88,7 +89,7 @@ class Recording:
 
     def _add(self, label: str, took: timedelta = timedelta(seconds=1), **fields: Any) -> None:
         began, self._now = self._now, self._now + took
-        block = {"label": label, "block_type": self._ran.workflow_or_empty.by_label[label].type}
+        block = {"label": label, "block_type": self.ran.workflow_or_empty.by_label[label].type}
         block |= {"status": "completed", "created_at": began.isoformat(), "modified_at": self._now.isoformat()}
         self._blocks.append(block | fields)
         self.state["finished_at"] = self._now.isoformat()
@@ -96,7 +97,7 @@ class Recording:
     def read(self) -> tuple[Run, Chain]:
         """Return the run and its pages as the service would store them."""
         timeline = _timeline(self._blocks)
-        steps = chain_steps.find_steps(timeline, timeline, self._artifacts, self._ran)
+        steps = chain_steps.find_steps(timeline, timeline, self._artifacts, self.ran)
         contents = {item["artifact_id"]: item["content"].encode() for item in self._artifacts}
         inputs = self.state["run_request"]["parameters"]
         chain = chains.build(chains.Recording(steps, contents, self._blocks), set(), inputs, [])
@@ -121,9 +122,10 @@ class Recording:
 def account(skyvern_id: str, runs: Sequence[Recording], with_pages: bool) -> dict[str, object]:
     """Return what Skyvern's API gives, by path, of a workflow that has one version and these runs of it."""
     identity = {"workflow_permanent_id": skyvern_id, "workflow_id": VERSION_ID, "version": 1}
+    definition = converted_definition(runs[0].ran.workflow_or_empty, VERSION_ID)
     listed = [{"workflow_run_id": run.run_id, "workflow_id": VERSION_ID} for run in runs]
     return {
-        f"/v1/workflows/{skyvern_id}": load(runs[0].text) | identity,
+        f"/v1/workflows/{skyvern_id}": load(runs[0].text) | identity | {"workflow_definition": definition},
         f"/v1/workflows/{skyvern_id}/runs": listed,
         **{path: answer for run in runs for path, answer in run.responses(skyvern_id, with_pages).items()},
     }
@@ -146,7 +148,7 @@ def _on_element(action: Json, root: Element, url: str) -> Json:
         return action
     (element,) = select(root, action["selector"])
     noted = {"id": element.get(STAMP), "tagName": element.tag, "attributes": dict(element.attrib)}
-    noted |= {"text": text_of(element), "page_url": url}
+    noted |= {"text": text_of(element), "xpath": root.getroottree().getpath(element), "page_url": url}
     fields = {name: value for name, value in action.items() if name != "selector"}
     return fields | {"element_id": noted["id"], "skyvern_element_data": noted}
 
