@@ -33,6 +33,7 @@ from workflow_copilot.v1.copilot_pb2 import Sender
 from workflow_copilot.v1.proposal_pb2 import PartialTest
 from workflow_copilot.v1.turn_pb2 import Stage
 from workflow_copilot.workers.pool import CapExceeded
+from workflow_copilot.workflow.compare.risk import RiskKind
 from workflow_copilot.workflow.simulation.dry_run import MEMORY_BYTES, SECONDS
 
 MAX_PAGES_IN_A_TURN = 20
@@ -90,7 +91,8 @@ class TestRun(Tool):
             return ToolOutput("This exact draft has passed its test already.", "Passed already")
         typed = await _typed_messages(turn), turn.request.test_parameters or {}
         if found := await turn.on_draft(draft_jobs.risks_of_a_test, draft.base.yaml, *typed):
-            return _not_run(f"{found[0].message}. The user must accept that, or type the address, before it can run")
+            otherwise = ", or type that address in the chat" * (found[0].kind is RiskKind.SECRET_TO_NEW_HOST)
+            return _not_run(f"{found[0].message}. The user must accept that before it can run{otherwise}")
 
         # The name holds nothing of the model's call, so the test is found after a takeover even if the model asks anew.
         name = f"{turn.evidence.tests_ended} {draft.text}"
