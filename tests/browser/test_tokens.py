@@ -129,3 +129,9 @@ def test_a_replay_gets_each_secret_from_where_the_run_got_it():
     for options in ({}, {"inputs": {"gone": WORD}}, {"sources": {WORD: f"{TYPED}.0"}}):
         unknown = value({}, **options)
         assert isinstance(unknown, Unknown) and not unknown.source
+
+
+def test_a_hidden_input_keeps_a_value_that_is_a_buttons_caption():
+    button = '<input type="submit" value="Send">'
+    first, second = hidden(field("Send") + button, field("Send")).pages
+    assert (first.html, shape(second.html)) == (field("Send") + button, field("#1"))

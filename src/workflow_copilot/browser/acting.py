@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from workflow_copilot.browser.cursor import Cursor
 from workflow_copilot.browser.finder import Finder, Need, Target
-from workflow_copilot.browser.findings import Changed, Unsure
-from workflow_copilot.browser.scenes import Use
+from workflow_copilot.browser.findings import Assumption, Changed, Unsure
+from workflow_copilot.browser.scenes import Scene, Use
 from workflow_copilot.browser.tokens import TOKEN
 from workflow_copilot.browser.view import Element
 from workflow_copilot.workflow.simulation.page_driver import PageError
@@ -32,7 +32,7 @@ class Actor:
     def _focus_on(self, element: Element, caret: Literal["start", "end", "all", "unsure"]) -> None:
         self._focus, self._caret = (self._cursor.current().first, element), caret
 
-    def _edit(self, element: Element, name: str, argument: Any, how: str = "set") -> str:
+    def _edit(self, element: Element, name: str, argument: Any) -> str:
         """Change a field, and return its new value."""
         cursor, scene, control = self._cursor, self._cursor.current(), element.click
         done = cursor.view.ask("edit", control.number, name, argument)
@@ -48,67 +48,62 @@ class Actor:
                 sentence += f"; its options begin with {labels}"
             raise PageError(f"on {self._finder.address(scene)}, {sentence}")
         assert field
+        # Styles often put a label over a check box. Skyvern finds a way round that, and Playwright does not.
+        self._check_layout(scene, is_sure=name != "check" or element.number != control.number)
         value: str = done["values"].get(control.key, field.value)
         is_revised = control.key in scene.values and value != scene.values[control.key]
         was_the_runs = any(step.values.get(control.key) == scene.values.get(control.key) for step in scene.steps)
-        if (
-            name != "fill"
-            and control.kind != "radio"
-            and is_revised
-            and scene.snapshot.has_scripts
-            and not was_the_runs
-        ):
-            raise Unsure(
-                f"the code first gives {self._masks.name(control.label)} another value, on which a script may act"
-            )
+        if name != "fill" and is_revised and scene.snapshot.has_scripts and not was_the_runs:
+            scene.revised = control.label
         self._focus_on(element.model_copy(update={"value": value}), "end")
-        cursor.edit(control.key, how, done["values"])
+        cursor.edit(control.key, done["values"], toggles=argument is None and control.kind == "checkbox")
         if cursor.scene is not scene and (found := cursor.view.ask("field", control.key)):
             self._focus_on(Element.model_validate(found), "end")  # The page was redrawn around the field.
         return value
 
-    def click(self, target: Target, click_count: int = 1, no_wait_after: bool = False, force: bool = False) -> None:
-        if self._cursor.is_past_the_end:
+    def click(self, target: Target, click_count: int = 1, no_wait_after: bool = False, trial: bool = False) -> None:
+        if self._cursor.is_past_the_end and not trial:
             raise Changed(f"the code clicks {self._finder.show(target.query)} after the run's last action")
-        try:
-            element = self._reach(target, "enabled")
-        except PageError:
-            if force and self._finder.look(target.query).numbers:
-                raise Unsure("the code forces a click on an element that is not ready for one") from None
-            raise
+        element = self._reach(target, "enabled")
+        if trial:
+            return
         kind, scene = element.click.kind, self._cursor.current()
         step = scene.next_commit
-        is_the_runs = (
-            step is not None and step.element is not None and step.element.click.number == element.click.number
-        )
-        if click_count != 1 and (kind, click_count) != ("text", 3):
+        is_the_runs = bool(step and step.element and step.element.click.number == element.click.number)
+        if click_count != 1 and (click_count not in (2, 3) or kind not in ("text", "checkbox", "radio")):
             raise Unsure("a double click is not replayed")
         self._focus_on(element, "all" if click_count == 3 else "unsure")
         if kind in ("checkbox", "radio"):
-            self._edit(element, "check", None, "toggled" if kind == "checkbox" else "set")
-        elif kind in ("text", "select") and not (is_the_runs and step and step.action.kind == "click"):
-            pass
-        else:
+            self._edit(element, "check", None)
+            if click_count > 1:
+                self.click(target, click_count - 1)
+        elif kind not in ("text", "select") or (is_the_runs and step and step.action.kind == "click"):
             self._cursor.commit(Use(element), waits=not no_wait_after)
+            self._check_layout(scene, is_sure=is_the_runs)
 
-    def fill(self, target: Target, value: Any, no_wait_after: bool = False) -> None:
+    def dblclick(self, target: Target) -> None:
+        self.click(target, 2)
+
+    def _check_layout(self, scene: Scene, is_sure: bool) -> None:
+        if not (is_sure or scene.snapshot.has_styles):
+            self._cursor.assume(Assumption.UNCOVERED)
+
+    def fill(self, target: Target, value: Any) -> None:
         self._edit(self._reach(target, "editable"), "fill", self._masks.typed(value))
 
-    def clear(self, target: Target, no_wait_after: bool = False) -> None:
+    def clear(self, target: Target) -> None:
         self.fill(target, "")
 
-    def set_checked(self, target: Target, checked: bool, no_wait_after: bool = False) -> None:
+    def set_checked(self, target: Target, checked: bool) -> None:
         self._edit(self._reach(target, "enabled"), "check", bool(checked))
 
-    def check(self, target: Target, no_wait_after: bool = False) -> None:
+    def check(self, target: Target) -> None:
         self.set_checked(target, True)
 
-    def uncheck(self, target: Target, no_wait_after: bool = False) -> None:
+    def uncheck(self, target: Target) -> None:
         self.set_checked(target, False)
 
-    def select_option(
-        self, target: Target, value: Any = None, index: Any = None, label: Any = None, no_wait_after: bool = False
-    ) -> list[str]:
+    def select_option(self, target: Target, value: Any = None, index: Any = None, label: Any = None) -> list[str]:
         choices = [
             (by, one if by == "index" else self._masks.typed(one))
             for by, given in (("either", value), ("index", index), ("label", label))
@@ -133,7 +128,7 @@ class Actor:
     def scroll_into_view_if_needed(self, target: Target) -> None:
         self._finder.wait_for(target, "visible")
 
-    def type(self, target: Target | None, text: Any, no_wait_after: bool = False) -> None:
+    def type(self, target: Target | None, text: Any) -> None:
         """Type at the caret. `target` is None for the keyboard."""
         element = self._with_focus(target)
         typed, scene = self._masks.typed(text), self._cursor.current()
@@ -179,7 +174,7 @@ class Actor:
         elif kind == "text" and (len(key) == 1 or (key, element.type) == ("Enter", "textarea")):
             self.type(None, key if len(key) == 1 else "\n")
         elif kind == "checkbox" and key in ("Space", " "):
-            self._edit(element, "check", None, "toggled")
+            self._edit(element, "check", None)
         else:
             # The fields may have changed since the element was found, and with them the request that Enter makes.
             element = element if target else Element.model_validate(self._cursor.view.ask("describe", element.number))
@@ -199,7 +194,8 @@ class Actor:
         self._focus = None
 
     def reload(self, wait_until: str = "load") -> None:
-        self.goto(self._cursor.current().page.url, wait_until)
+        self._cursor.reload(wait_until)
+        self._focus = None
 
     def go_back(self, wait_until: str = "load") -> None:
         self._cursor.go_back(wait_until)

@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, unquote
 from ada_url import URL
 
 from workflow_copilot.browser.findings import Unsure
+from workflow_copilot.browser.tokens import TOKEN
 
 _GLOB_PART = re.compile(r"\\.|(?:(?<=/)|^)\*{2,}(?:/|$)|\*+|.", re.S)
 _GLOB_GROUP = {"{": "(", "}": ")"}
@@ -33,10 +34,13 @@ def has_same_origin(one: str, other: str) -> bool:
     return URL.can_parse(one) and URL.can_parse(other) and URL(one).origin == URL(other).origin
 
 
-def contradicts(one: str, other: str) -> bool:
-    """Whether two addresses of one path give one parameter different values."""
-    first, second = dict(_parts(one)[1]), dict(_parts(other)[1])
-    return has_same_path(one, other) and any(first[name] != second[name] for name in first.keys() & second.keys())
+def differs_only_in_tokens(masked: str, plain: str) -> bool:
+    (path, query, _), (plain_path, plain_query, _) = _parts(masked), _parts(plain)
+    if path != plain_path or [name for name, _ in query] != [name for name, _ in plain_query]:
+        return False
+    return query != plain_query and all(
+        one == other or TOKEN.search(one[1]) for one, other in zip(query, plain_query, strict=True)
+    )
 
 
 def from_path(address: str) -> str:
@@ -70,7 +74,7 @@ def _translate(glob: str, is_old: bool) -> str:
             return "[^/]*" if is_old or part == "*" else ".*"
         if part == "," and before.count("{") > before.count("}"):
             return "|"
-        if is_old and part in "?[]":
+        if is_old and part in "?[]-":
             return "." if part == "?" else part
         return _GLOB_GROUP.get(part) or re.escape(part[-1])
 

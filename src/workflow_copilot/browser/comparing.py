@@ -6,9 +6,8 @@ from workflow_copilot.browser import addresses
 from workflow_copilot.browser.chain import RecordedPage
 from workflow_copilot.browser.findings import Assumption, Changed, Unsure
 from workflow_copilot.browser.masks import Masks
-from workflow_copilot.browser.scenes import Scene, Step, Use, looks_alike
-from workflow_copilot.browser.tokens import TOKEN
-from workflow_copilot.browser.view import Control, Field, Request
+from workflow_copilot.browser.scenes import REPEATED, Edit, Scene, Step, Use, looks_alike
+from workflow_copilot.browser.view import Control, Field, Request, Values
 
 _SCRIPTS_DECIDE = "and only the page's scripts could show whether that matters"
 
@@ -23,29 +22,48 @@ class Comparer:
         """Compare the fields, or only some, with what they held after these of the run's steps."""
         scene = self._scene
         mine, theirs, their_edits = scene.values, scene.values_after(steps), scene.edits_after(steps)
+        changed = {*mine, *theirs, *scene.edits, *their_edits}
+        used = [key for key in scene.snapshot.fields if key in changed]
         # Of a group of radio buttons, the one that was chosen says more than the one that this unchecked.
-        for key, field in sorted(
-            scene.snapshot.fields.items(), key=lambda item: not (mine.get(item[0]) or theirs.get(item[0]))
-        ):
-            if keys is not None and key not in keys:
-                continue
-            value, run_value = mine.get(key, field.value), theirs.get(key, field.value)
-            is_left_out = key in theirs and key not in scene.edits
-            name = self._masks.name(field.label)
-            if key in scene.unsure and scene.edits.get(key) != their_edits.get(key) and not is_left_out:
-                raise Unsure(f"what {name} held at first was not recorded, and the code uses it otherwise than the run")
-            if value == run_value:
-                continue
-            if not self._masks.surely_differ(value, run_value):
-                raise Unsure(f"the pages have only a token for a secret in {name}, so its values cannot be compared")
-            if self._was_typed_later(value):
-                raise Unsure(f"the code gives {name} a value that the run typed only later")
-            shown, run_shown = self._show(field, value), self._show(field, run_value)
-            if shown == run_shown:
-                raise Changed(f"the code types another secret into {name} than the run did")
-            if key not in theirs:
-                raise Changed(f"the code leaves {name} {shown}, but the run left it alone, {run_shown}")
-            raise Changed(f"the code leaves {name} {shown}, but the run left it {run_shown}")
+        used.sort(key=lambda key: not (mine.get(key) or theirs.get(key)))
+        differences = [self._field(key, theirs, their_edits) for key in used if keys is None or key in keys]
+        if found := sorted(filter(None, differences), key=lambda one: isinstance(one, Unsure)):
+            raise found[0]
+        if keys is None and scene.revised:
+            name = self._masks.name(scene.revised)
+            raise Unsure(f"the code first gives {name} another value than the run did, {_SCRIPTS_DECIDE}")
+
+    def values_beside(self, step: Step) -> None:
+        """Compare the fields that a commit's request does not send, for code that makes that request in another way."""
+        scene, form = self._scene, step.use.control.form if step.use else None
+        unsent = {key for key, field in scene.snapshot.fields.items() if form is None or field.form != form}
+        self.values(scene.steps[: scene.steps.index(step) + 1], unsent | scene.edits.keys())
+
+    def _field(self, key: str, theirs: Values, their_edits: dict[str, Edit]) -> Changed | Unsure | None:
+        scene, field = self._scene, self._scene.snapshot.fields[key]
+        value, run_value = scene.values.get(key, field.value), theirs.get(key, field.value)
+        is_left_out = key in theirs and key not in scene.edits
+        name = self._masks.name(field.label)
+        if key in scene.unsure and scene.edits.get(key) != their_edits.get(key) and not is_left_out:
+            return Unsure(f"what {name} held at first was not recorded, and the code uses it otherwise than the run")
+        if value == run_value:
+            return None
+        if scene.snapshot.has_scripts and self._differs_for_all_rows(theirs):
+            return Unsure(f"the code and the run tick rows in different ways, {_SCRIPTS_DECIDE}")
+        if not self._masks.surely_differ(value, run_value):
+            return Unsure(f"the pages have only a token for a secret in {name}, so its values cannot be compared")
+        if self._was_typed_later(value):
+            return Unsure(f"the code gives {name} a value that the run typed only later")
+        shown, run_shown = self._show(field, value), self._show(field, run_value)
+        if shown == run_shown:
+            return Changed(f"the code types another secret into {name} than the run did")
+        return Changed(
+            f"the code leaves {name} {shown}, but the run left it {'' if key in theirs else 'alone, '}{run_shown}"
+        )
+
+    def _differs_for_all_rows(self, theirs: Values) -> bool:
+        fields, mine = self._scene.snapshot.fields, self._scene.values
+        return any(field.is_for_all_rows and mine.get(key) != theirs.get(key) for key, field in fields.items())
 
     def _was_typed_later(self, value: str) -> bool:
         """A model may correct itself on a later snapshot of the page, in the field that it got wrong."""
@@ -86,7 +104,7 @@ class Comparer:
                 if "link" not in (mine.control.kind, theirs.control.kind):
                     self.values(steps)
                 if _is_same(request, run_request):
-                    self.values(steps, set(self._scene.edits))  # The request has what else the run filled in.
+                    self.values_beside(step)
                     return self._twin(mine, theirs)
         raise self._difference(mine, theirs, step)
 
@@ -107,13 +125,14 @@ class Comparer:
         if are_nested and not (mine.key or theirs.key):
             return Unsure(f"{contrast}; one is inside the other, and only the layout decides where a click lands")
         if other.request is None or other.request.method == "GET":
-            if (one.request and self.leads_further(one.request)) or self._was_used_later(one):
+            is_shortcut = other.request is None and one.request and self.leads_further(one.request)
+            if is_shortcut or self._was_used_later(one):
                 return Unsure(f"{contrast} first, and the pages cannot show whether that can be left out")
             if step.changed_nothing or self._scene.outdated:
                 return Unsure(f"{contrast}, which seems to have done nothing, {_SCRIPTS_DECIDE}")
         if one.request and other.request:
-            is_token = TOKEN.search(one.request.url + other.request.url) and one.kind != other.kind
-            if is_token and addresses.has_same_path(one.request.url, other.request.url):
+            urls = one.request.url, other.request.url
+            if one.kind != other.kind and any(addresses.differs_only_in_tokens(*pair) for pair in (urls, urls[::-1])):
                 return Unsure(f"{contrast}, and their requests have hidden values that cannot be compared")
             return Changed(contrast)
         if (mine.key and not one.request) or (theirs.key and not other.request):
@@ -127,7 +146,8 @@ class Comparer:
 
     def leads_further(self, request: Request) -> bool:
         """Whether a request asks for a page that the run came to later."""
-        return request.method == "GET" and any(addresses.is_same(request.url, page.url) for page in self._later)
+        later = (address for page in self._later for address in (page.url, page.goto))
+        return request.method == "GET" and any(addresses.is_same(request.url, address) for address in later)
 
     def _was_used_later(self, control: Control) -> bool:
         """Whether the run came back to this page after a detour, and then used the control."""
@@ -147,7 +167,7 @@ class Comparer:
             return Unsure(self.why_not_replayed(step))
         sentence = f"the run {self.describe(step.use, 'ed')}, which the code leaves out"
         is_post = step.use.control.request is not None and step.use.control.request.method == "POST"
-        if self._scene.outdated.startswith("the run repeated") or (step.changed_nothing and not is_post):
+        if self._scene.outdated == REPEATED or (step.changed_nothing and not is_post):
             return Unsure(f"{sentence}; a click there seems to have done nothing, {_SCRIPTS_DECIDE}")
         return Changed(sentence)
 

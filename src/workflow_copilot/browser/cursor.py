@@ -4,13 +4,26 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from workflow_copilot.browser import addresses
-from workflow_copilot.browser.chain import Chain, RecordedPage, Source
+from workflow_copilot.browser.chain import STAMP, Chain, RecordedPage, Source
 from workflow_copilot.browser.comparing import Comparer
 from workflow_copilot.browser.findings import Assumption, Changed, Unsure
 from workflow_copilot.browser.masks import Masks
-from workflow_copilot.browser.scenes import Scene, Step, Use, continues, last_alike, make_scene, was_redrawn
+from workflow_copilot.browser.scenes import (
+    REPEATED,
+    Scene,
+    Step,
+    Use,
+    continues,
+    fill_in,
+    last_alike,
+    make_scene,
+    note_edit,
+    was_redrawn,
+)
 from workflow_copilot.browser.timing import Timing
+from workflow_copilot.browser.tokens import TOKEN
 from workflow_copilot.browser.view import MOST_KEPT, Request, Values, View
+from workflow_copilot.workflow.simulation.page_driver import PageError
 from workflow_copilot.workflow.wording import quote
 
 _GAP = "something that was not recorded used the browser here"
@@ -18,7 +31,7 @@ _GAP = "something that was not recorded used the browser here"
 
 class Cursor:
     def __init__(self, chain: Chain, masks: Masks, assume: Callable[[Assumption], None]) -> None:
-        self.pages = [masks.reveal(page) for page in chain.pages]
+        self.pages = fill_in([masks.reveal(page) for page in chain.pages])
         self.masks, self.assume = masks, assume
         self.scene: Scene | None = None
         """The last scene that code was on. It is None until code needs one, also after a block was passed over."""
@@ -28,7 +41,9 @@ class Cursor:
         self.commits: list[Step] = []
         """The run's commits that the code has made."""
         self.navigations = 0
-        self.history: list[str] = []
+        self.epoch = self.load_epoch = 0
+        """A count of the changes of page, and what it was when a new document was last loaded for sure."""
+        self._history: list[Scene] = []  # Those that the browser can go back to.
         self._source = chain.source
         self._unseen = ""  # Why the browser is on a page that no snapshot shows.
         self._used_up = 0  # How many pages are behind the code or a block for good.
@@ -40,7 +55,9 @@ class Cursor:
 
     @property
     def position(self) -> int:
-        return self.scene.first if self.scene else self.reached
+        """The first page that is not used up."""
+        scene = self.scene
+        return scene.first if scene and (scene.steps or self._used_up <= scene.last) else self.reached
 
     @property
     def is_past_the_end(self) -> bool:
@@ -59,9 +76,10 @@ class Cursor:
 
     # What code does.
 
-    def edit(self, key: str, how: str, values: Values) -> None:
+    def edit(self, key: str, values: Values, toggles: bool) -> None:
         scene = self.current()
-        scene.edits[key], scene.values = how, values
+        scene.values = values
+        note_edit(scene.edits, key, toggles)
         self._follow_redrawing()
 
     def commit(self, use: Use, waits: bool) -> None:
@@ -71,8 +89,14 @@ class Cursor:
         if "confirm(" in (request.handlers if request else use.control.handlers):
             raise Unsure("the click opens a dialog, which is not replayed")
         if step := scene.next_commit:
-            if assumption := comparer.use(use, step):
-                self.assume(assumption)
+            try:
+                if assumption := comparer.use(use, step):
+                    self.assume(assumption)
+            except Changed as change:
+                # Such as a first try at sending a form, before the model saw which field it had left out.
+                if step.changed_nothing and step.action in self.pages[self.reached].actions:
+                    raise Unsure(f"{change}; but {REPEATED}") from None
+                raise
             self._take(scene, step, request, waits)
         elif request and request.method == "GET" and self._is_next_goto(request.url) and not request.handlers:
             comparer.values(scene.steps)
@@ -99,12 +123,14 @@ class Cursor:
             if scene:
                 self.comparer(scene).values(scene.steps)
             self._open_next(Timing(is_loaded=False))
-        elif scene and step and request and request.method == "GET" and addresses.is_same(url, request.url):
-            if step.action.download or scene.snapshot.is_drawn_by_scripts or request.handlers.startswith(("on", "hx")):
-                raise Unsure("the code opens an address where the run clicked, and a script or a download was involved")
-            self.comparer(scene).values(scene.steps[: scene.steps.index(step) + 1], set(scene.edits))
+        elif scene and step and request and self._asks_for(request, url):
+            if scene.snapshot.is_drawn_by_scripts or (request.handlers and scene.snapshot.has_scripts):
+                raise Unsure("the code opens an address where the run clicked, and a script may have handled the click")
+            self.comparer(scene).values_beside(step)
             self.assume(Assumption.SAME_REQUEST)
             self._take(scene, step, request.model_copy(update={"target": ""}), waits=True, is_goto=True)
+            if step.action.download:
+                raise PageError(f"goto raises an error for {self._show(url)}, since that starts a download")
         elif scene and scene.can_reopen and addresses.is_same(url, scene.page.url):
             self.assume(Assumption.REOPENING)
             self._reopen(scene)
@@ -112,40 +138,50 @@ class Cursor:
             raise self._other_address(url, scene, step, request)
         self.timing.reach(state)
 
+    def _asks_for(self, request: Request, url: str) -> bool:
+        """Whether the run's request was for an address. The page that it led to has the values of hidden inputs."""
+        has_hidden_values = TOKEN.search(request.url) and continues(self.pages, self.reached)
+        arrived_at = self.pages[self.reached].url if has_hidden_values else ""
+        asked = arrived_at if addresses.differs_only_in_tokens(request.url, arrived_at) else request.url
+        return request.method == "GET" and addresses.is_same(url, asked)
+
+    def reload(self, state: str) -> None:
+        scene = self.current()
+        if not scene.can_reopen or self.timing.is_changing:
+            raise Unsure("the code reloads a page that a form or a script led to")
+        self.goto(scene.page.url, state)
+
     def go_back(self, state: str) -> None:
         """Going back counts as opening the address before."""
         self.current()
-        if len(self.history) < 2:
-            raise Unsure("the code goes back to a page that is not known")
-        *before, url, _ = self.history
-        self.goto(url, state)
+        before, scene = self._history[:-1], next(reversed(self._history), None)
+        if scene is None or not scene.can_reopen or scene.values:
+            raise Unsure("the code goes back to a page that is not known, or that was filled in")
+        self.goto(scene.page.url, state)
         self.assume(Assumption.REOPENING)
-        self.history = [*before, url]
+        self._history = before
 
     def _other_address(self, url: str, scene: Scene | None, step: Step | None, request: Request | None) -> Exception:
-        def show(address: str) -> str:
-            is_here = addresses.has_same_origin(address, url) and addresses.has_same_origin(address, expected)
-            return self.masks.quote(addresses.from_path(address) if is_here else address)
+        following = self.pages[self.reached] if self.reached < len(self.pages) else None
+        if following and (following.missing or following.follows_gap) and not step:
+            return Unsure(following.missing or _GAP)
+        is_get = request is not None and request.method == "GET"
+        expected = request.url if request and is_get else following.goto if following and not step else ""
+        sentence = f"the code opens {self._show(url)}, "
+        sentence += f"but the run opened {self._show(expected)}" if expected else "which the run did not open here"
+        if scene and step and not is_get and self.comparer(scene).leads_further(Request(method="GET", url=url)):
+            return self.comparer(scene).left_out(step) if request else Unsure(sentence)
+        # The run's address may have been sent on to this one.
+        ends_alike = following is not None and (following.url_is_guess or addresses.is_same(url, following.url))
+        if scene is None or scene.snapshot.is_drawn_by_scripts or addresses.is_same(url, scene.page.url):
+            return Unsure(sentence)
+        if (expected and ends_alike) or addresses.differs_only_in_tokens(expected, url) or (step and not step.use):
+            return Unsure(f"{sentence}, and the pages cannot show whether both come to the same")
+        return Changed(sentence)
 
-        expected = request.url if request else self.pages[self.reached].goto if self.reached < len(self.pages) else ""
-        comparer = self.comparer(scene) if scene else None
-        if (
-            comparer
-            and step
-            and request
-            and request.method == "POST"
-            and comparer.leads_further(Request(method="GET", url=url))
-        ):
-            return comparer.left_out(step)
-        if self.reached < len(self.pages) and not step and self.pages[self.reached].missing:
-            return Unsure(self.pages[self.reached].missing)
-        if not expected or (request and request.method == "POST"):
-            return Unsure(f"the code opens {self.masks.quote(url)}, which the run did not open here")
-        contrast = f"the code opens {show(url)}, but the run opened {show(expected)}"
-        is_skipping = comparer is not None and comparer.leads_further(Request(method="GET", url=url))
-        if addresses.contradicts(url, expected) and self.masks.surely_differ(url, expected) and not is_skipping:
-            return Changed(contrast)
-        return Unsure(f"{contrast}, and the pages cannot show whether both come to the same")
+    def _show(self, url: str) -> str:
+        is_here = self.scene is not None and addresses.has_same_origin(url, self.scene.page.url)
+        return self.masks.quote(addresses.from_path(url) if is_here else url)
 
     def _is_next_goto(self, url: str) -> bool:
         return self.reached < len(self.pages) and bool(url) and addresses.is_same(url, self.pages[self.reached].goto)
@@ -159,21 +195,24 @@ class Cursor:
                 raise Unsure("the run opened this page again before it went on, and the code does not")
 
     def _reopen(self, scene: Scene) -> None:
-        if scene.values and scene.snapshot.has_scripts:
-            raise Unsure("the code opens the page again after filling it in, and a script may have kept the values")
+        if scene.snapshot.has_scripts:
+            scene.unsure |= scene.values.keys()  # A script may have kept a draft.
         self.view.ask("setValues", {})
         scene.values, scene.edits, scene.was_reopened = {}, {}, False
+        if scene.follows_post:
+            scene.outdated = "the code opens the page again, which may then lack what it showed after the form was sent"
         self.timing = Timing(is_loaded=False)
         self.navigations += 1
+        self.epoch = self.load_epoch = self.epoch + 1
 
     def _open_next(self, timing: Timing) -> None:
         page = self.pages[self.reached]
         if page.missing or (page.follows_gap and not self._may_cross_gap):
             raise Unsure(page.missing or _GAP)
         self._used_up = self.reached
+        self._leave(self.scene)
         self._enter(self.reached).can_reopen = True
-        self.timing = timing
-        self.navigations += 1
+        self.timing, self.load_epoch = timing, self.epoch
         self._follow_redrawing()
 
     def _take(self, scene: Scene, step: Step, request: Request | None, waits: bool, is_goto: bool = False) -> None:
@@ -191,41 +230,57 @@ class Cursor:
             self._unseen = "the click opens another tab, which is not replayed"
         elif scene.steps:
             scene.outdated = "no snapshot shows the page between two of the run's actions"
+            self.timing.is_changing, self.timing.acted_on = True, scene.first
             self._follow_redrawing()
         elif continues(self.pages, self.reached):
             self._go_on(scene, step, request, waits, is_goto)
         else:
             self._unseen = "no snapshot shows the page that the last action led to"
-            self.navigations += request is not None
+            if request:
+                self._leave(scene)
             is_sure = request is not None and waits and not scene.snapshot.is_drawn_by_scripts
             self.timing = Timing(is_changing=not is_sure, is_navigating=request is not None)
 
     def _go_on(self, old: Scene, step: Step, request: Request | None, waits: bool, is_goto: bool) -> None:
         is_same_address = self.pages[self.reached].url == old.page.url
         new = self._enter(self.reached, old.values if is_same_address and not request else {})
-        is_new_document = request is not None and (is_goto or self._loads_a_document(old, new, request))
-        if is_same_address and not is_new_document:
+        is_loaded_anew = is_goto or self._loads_a_document(old, new, request)
+        if is_loaded_anew or not is_same_address:
+            self._leave(old)
+        else:
             fields = new.snapshot.fields
             new.unsure |= {key for key in {*old.values, *old.unsure} & fields.keys() if not fields[key].is_in_html}
-        if is_new_document and request:
-            new.can_reopen = request.method == "GET" or not addresses.is_same(request.url, new.page.url)
-        self.navigations += is_new_document or not is_same_address
-        is_there = is_new_document and waits
-        self.timing = Timing(is_loaded=False) if is_there else self._timing_after(old, True, is_new_document)
-        following = new.next_commit
-        if step.changed_nothing and following and following.action == step.action:
-            new.outdated = "the run repeated a click here, as the first seemed to do nothing"
+        if is_loaded_anew and request:
+            new.follows_post = request.method == "POST"
+            new.can_reopen = not (new.follows_post and addresses.is_same(request.url, new.page.url))
+        if is_loaded_anew and request and waits:
+            self.timing, self.load_epoch = Timing(is_loaded=False), self.epoch
+        else:
+            self.timing = self._timing_after(old, True, is_loaded_anew)
+        if step.changed_nothing and new.next_commit and new.next_commit.action == step.action:
+            new.outdated = REPEATED
         self._follow_redrawing()
 
-    def _loads_a_document(self, old: Scene, new: Scene, request: Request) -> bool:
-        """Whether the browser itself followed a link or sent a form, and not a script that redrew the page."""
-        if not old.snapshot.has_scripts or not addresses.has_same_origin(old.page.url, new.page.url):
+    def _leave(self, scene: Scene | None) -> None:
+        self.navigations += 1
+        self._history = [*self._history, scene] if scene and not self._unseen else []
+
+    def _loads_a_document(self, old: Scene, new: Scene, request: Request | None) -> bool:
+        """Whether the browser surely loaded a new document, and no script merely redrew the old one."""
+        if not addresses.has_same_origin(old.page.url, new.page.url):
             return True
-        if old.snapshot.is_drawn_by_scripts or "hx-" in request.handlers:
+        if not old.snapshot.has_scripts:
+            return request is not None
+        if old.snapshot.is_drawn_by_scripts or (request and "hx-" in request.handlers):
             return False
-        if request.method == "GET" and old.page.url == new.page.url and not new.page.url_is_guess:
-            return addresses.is_same(request.url, new.page.url)
-        return not (self._source == Source.MODEL and was_redrawn(new.snapshot))
+        if self._source == Source.MODEL and was_redrawn(new.snapshot):
+            return False
+        if new.page.url_is_guess and new.page.visible is None:
+            return request is not None and STAMP not in new.page.html
+        if old.page.url.partition("#")[0] == new.page.url.partition("#")[0]:
+            # A new document has new values in its hidden inputs, if the site guards its forms.
+            return request is not None and set(TOKEN.findall(old.page.html)) != set(TOKEN.findall(new.page.html))
+        return True
 
     def _timing_after(self, old: Scene, is_changing: bool, is_navigating: bool = False) -> Timing:
         before = self.timing
@@ -233,6 +288,7 @@ class Cursor:
         return Timing(
             earlier=[*before.earlier, old][1 - MOST_KEPT :] if can_be_shown else [],
             is_changing=is_changing or before.is_changing,
+            acted_on=old.first if is_changing else before.acted_on,
             is_navigating=is_navigating or before.is_navigating,
             is_loaded=before.is_loaded,
             is_fresh=before.is_fresh and not (is_changing or old.values),
@@ -255,24 +311,26 @@ class Cursor:
                 if old.snapshot.has_scripts:
                     self.assume(Assumption.TYPING)
             new = self._enter(self.reached, shared if is_same_address else {}, own)
-            if any(old.snapshot.fields[key] != new.snapshot.fields.get(key) for key in own):
+            if not all(old.snapshot.fields[key].is_like(new.snapshot.fields.get(key)) for key in own):
                 raise Unsure("the code fills in a field before the page redraws it, and the run did not")
             if is_same_address:
                 new.unsure = (new.unsure | old.unsure) - {key for key in shared if key in old.edits}
                 new.edits = {key: how for key, how in old.edits.items() if key not in shared}
                 new.run_edits = {key: how for key, how in old.edits_after(old.steps).items() if key not in shared}
+                new.revised = old.revised
                 new.can_reopen = old.can_reopen and not shared and not old.run_values
-            self.navigations += not is_same_address
+            else:
+                self._leave(old)
             if old.snapshot.has_scripts or not is_same_address:
-                self.timing = self._timing_after(old, is_changing=not is_same_address and bool(shared))
+                is_sent = not is_same_address and bool(shared)  # As by a list that sends its form when it changes.
+                self.timing = self._timing_after(old, is_sent, is_sent and self._loads_a_document(old, new, None))
 
     def _enter(self, first: int, shared: Values | None = None, own: Values | None = None) -> Scene:
         last, page = last_alike(self.pages, first), self.pages[first]
         actions = [action for one in self.pages[first : last + 1] for action in one.actions]
         self.scene = make_scene(self.pages, first, last, self.view.open(page, actions, first, shared, own))
         self.reached, self._unseen = self.scene.last + 1, ""
-        if self.history[-1:] != [page.url]:
-            self.history.append(page.url)
+        self.epoch += 1
         return self.scene
 
     # Blocks that are not replayed, and the end.
@@ -287,7 +345,7 @@ class Cursor:
                 raise Unsure(_GAP)
             self.scene, self._unseen, self.timing = None, "", Timing()
             self.reached = self._used_up = own[-1] + 1
-            self.history = [self.pages[own[-1]].url]
+            self._history = []
         self._may_cross_gap = True
 
     def check_done(self, end: int) -> None:
@@ -330,7 +388,8 @@ class Cursor:
                 self._follow_redrawing()
         del self.commits[made:]
         self.reached, self._may_cross_gap = max(self.reached, end), True
-        self.timing = Timing(is_at_rest=end > 0)
+        # Skyvern lets a page come to rest after a block, though one may still change by itself.
+        self.timing = Timing(earlier=self.timing.earlier if start == end else [], is_at_rest=end > 0)
 
 
 def _first_to_redo(pages: Sequence[RecordedPage], end: int) -> int:

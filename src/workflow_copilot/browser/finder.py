@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal, TypeVar
 
 from workflow_copilot.browser import addresses
@@ -43,30 +44,38 @@ class Finder:
     def look(self, query: Query, read: str = "", argument: str = "", every: bool = False) -> Found:
         """Find what a query has on the current snapshot, with no regard to time."""
         cursor, scene = self._cursor, self._cursor.current()
-        if query.scene not in (None, scene.first):
-            if cursor.timing.is_fresh and not scene.snapshot.has_scripts:
-                raise PageError(f"the element was found on an earlier page than {self.address(scene)}, and is gone")
+        if query.epoch is not None and query.epoch < cursor.load_epoch:
+            raise PageError(f"the element was found before {self.address(scene)} was loaded, and is gone")
+        if query.epoch not in (None, cursor.epoch):
             raise Unsure("the code uses an element that it found before the page changed, and which may be gone")
-        if query.depends_on_layout or query.mentions("internal:control"):
-            raise Unsure(f"{self.show(query)} depends on the layout or on a frame, which were not recorded")
+        if query.needs_a_live_page:
+            raise Unsure(f"{self.show(query)} depends on the layout, the focus or a frame, which were not recorded")
         found = cursor.view.find(query, read, argument, every)
-        if any(query.mentions(rf"(\b|_){word}\b") for word in scene.snapshot.old_words):
-            cursor.view.ask("showAsOld", True)
-            as_old = cursor.view.find(query)
-            cursor.view.ask("showAsOld", False)
-            if as_old.numbers != found.numbers:
-                raise Unsure(f"{self.show(query)} finds other elements in Playwright 1.46 than in later versions")
+        may_differ = any(query.mentions(rf"(\b|_){word}\b") for word in scene.snapshot.old_words)
+        if may_differ and self._differs(query, found, "showAsOld"):
+            raise Unsure(f"{self.show(query)} finds other elements in Playwright 1.46 than in later versions")
+        if any(self._differs(query, found, "showHiddenAs", *test) for test in query.value_tests()):
+            raise Unsure(f"{self.show(query)} may find a hidden input, and the values of those were not kept")
         if query.depends_on_styles and not scene.snapshot.has_styles:
             if scene.page.visible is None and len(found.numbers) > 1:
                 raise Unsure(f"{self.show(query)} leaves out hidden elements, and the page's styles were not recorded")
             cursor.assume(Assumption.HIDING_STYLES)
-        if scene.snapshot.may_have_shadow_roots and query.scene is None:
+        if scene.snapshot.may_have_shadow_roots and query.epoch is None:
             if not found.numbers:
                 raise Unsure(f"{self.show(query)} finds nothing, but may in a shadow root, which is never recorded")
             cursor.assume(Assumption.NO_SHADOW)
         if not found.numbers and self._masks.hides_a_secret(scene.page) and query.mentions("text|name|label|title"):
             raise Unsure(f"{self.show(query)} finds nothing, but the page has a token in place of a secret")
         return found
+
+    def _differs(self, query: Query, found: Found, command: str, *args: object) -> bool:
+        """Whether a query finds other elements once a command has made the page as it may really have been."""
+        view = self._cursor.view
+        if not view.ask(command, *args):
+            return False
+        numbers = view.find(query).numbers
+        view.ask("showAsRecorded")
+        return numbers != found.numbers
 
     def wait_for(self, target: Target, need: Need, read: str = "", argument: str = "", acts: bool = False) -> Found:
         """Find the element of a call that waits for it. Raises PageError where Playwright would give up."""
@@ -96,24 +105,22 @@ class Finder:
                 before = scene.values_after(scene.steps[:index])
                 if not lack(element, need):
                     return True
+                if not scene.snapshot.has_scripts or element.is_read_only:
+                    return False
                 if before != scene.run_values or scene.outdated:
-                    if any(scene.values.get(key) != value for key, value in before.items()):
-                        self._cursor.comparer(scene).values(scene.steps[:index], set(scene.edits))
-                        return False
-                    return True
+                    self._cursor.comparer(scene).values(scene.steps[:index], before.keys() & scene.edits.keys())
+                    return all(scene.values.get(key) == value for key, value in before.items())
         return False
 
     def _race(self, target: Target, need: Need, found: Found, read: str, argument: str, acts: bool) -> None:
         """A call waits only until it finds an element, which may be one of the page before."""
         timing = self._cursor.timing
-        usable = [
-            one
-            for one in self.on_earlier(target.query, read, argument)
-            if one.elements and not lack(one.elements[0], need)
-        ]
-        if timing.earlier and not usable:
-            timing.arrive()
-        for old in usable:
+        if timing.is_changing and not timing.earlier and not acts:
+            raise Unsure("the code does not wait for the browser to leave the site before")
+        earlier = self.on_earlier(target.query, read, argument)
+        is_usable = [bool(old.elements) and not lack(old.elements[0], need) for old in earlier]
+        timing.skip([*is_usable, True].index(True))
+        for old in compress(earlier, is_usable):
             is_alike = old.results == found.results and (not acts or _look(old.elements[0]) == _look(found.elements[0]))
             if not is_alike or (acts and timing.is_navigating) or (target.is_strict and len(old.numbers) > 1):
                 raise Unsure(
@@ -122,7 +129,7 @@ class Finder:
 
     def on_earlier(self, query: Query, read: str = "", argument: str = "", every: bool = False) -> list[Found]:
         """Find what a query has on each page that may still be showing."""
-        if query.scene is not None:
+        if query.epoch is not None:
             return []
         return self.on_earlier_pages(lambda: self._cursor.view.find(query, read, argument, every))
 
@@ -145,8 +152,7 @@ class Finder:
         is_drawn = scene.snapshot.is_drawn_by_scripts or (scene.snapshot.has_scripts and found.is_in_drawn_list)
         # What the finished page lacks, a page that is still loading lacks too.
         is_early = bool(found.numbers) and (
-            not timing.is_loaded
-            or (is_drawn and not timing.is_at_rest and not timing.has_seen(found.numbers, found.elements[0]))
+            not timing.is_loaded or (is_drawn and not timing.is_at_rest and not timing.has_seen(found))
         )
         earlier = self.on_earlier(target.query, read, every=every)
         if timing.is_changing or is_early or any(_answer(old) != _answer(found) for old in earlier):
@@ -154,13 +160,9 @@ class Finder:
                 f"the code reads {self.show(target.query)} without waiting for it, and the page may not be ready"
             )
         if found.numbers:
-            if (
-                scene.snapshot.has_scripts
-                and not timing.is_at_rest
-                and not timing.has_seen(found.numbers, found.elements[0])
-            ):
+            if scene.snapshot.has_scripts and not timing.is_at_rest and not timing.has_seen(found):
                 cursor.assume(Assumption.LOADED)
-            timing.seen_rows.update(found.numbers)
+            timing.seen_rows.update(found.numbers, found.rows)
         return found
 
     def check_whole_page(self, what: str) -> Scene:
@@ -209,8 +211,6 @@ class Finder:
         may_change = scene.snapshot.is_drawn_by_scripts or (scene.snapshot.has_scripts and bool(scene.edits))
         if may_change and not (acts and scene.steps):
             return Unsure(f"{sentence}, but a script may draw more at another moment{self.hint(target.query, element)}")
-        if not element and need == "attached" and target.query.mentions(r"hidden.*value|value.*hidden"):
-            return Unsure(f"{sentence}, but the values of hidden inputs were not kept")
         if element and element.is_visible is False and not scene.snapshot.has_styles:
             cursor.assume(Assumption.HIDING_STYLES)
         return PageError(f"Timeout: {sentence} on {self.address(scene)}{self.hint(target.query, element, acts)}")

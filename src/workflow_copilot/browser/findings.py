@@ -37,16 +37,15 @@ class Unsure(Exception):
 class Assumption(StrEnum):
     """Clauses that follow "it is assumed that"."""
 
-    TEXT_STYLES = (
-        "the site's styles, which were not recorded, do not change the case or spacing of the text that is read"
-    )
-    HIDING_STYLES = "the site's styles, which were not recorded, hide what Skyvern did not see, and nothing else"
+    TEXT_STYLES = "the site's styles, which were not recorded, keep the case and spacing of the text that is read"
+    HIDING_STYLES = "the site's styles, which were not recorded, hide just what Skyvern did not see, and add no text"
+    UNCOVERED = "the site's styles, which were not recorded, put nothing over what the code clicks"
     SAME_REQUEST = "another way of making the run's request does the same, though a script could tell them apart"
     SAME_HANDLER = "a click inside the element that the run clicked does the same as the run's"
     REOPENING = "opening a page again shows the same, and changes nothing on the site"
     TYPING = "the page's scripts react to the code's way of filling in a form as they did to the run's"
     NO_REACTION = "filling in the form did not make a script change what the code then reads"
-    LOADED = "the page's scripts had drawn what the code reads by the time that it had loaded"
+    LOADED = "the page's scripts had drawn what the code reads by the time that it does"
     DRAWN_WHOLE = "what the page's scripts draw has its final content as soon as it appears"
     PAUSE = "the code's pause is long enough for the page"
     NO_SHADOW = "no shadow root, which is never recorded, holds another match for a selector"

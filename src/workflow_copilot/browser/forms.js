@@ -2,7 +2,7 @@
 // view.py runs this and snapshot.js in one scope.
 
 const CONTROLS =
-  "a[href], area[href], button, input, select, textarea, label, summary, [onclick], [role=button], [role=link], " +
+  "a, area[href], button, input, select, textarea, label, summary, [onclick], [role=button], [role=link], " +
   "[role=tab], [role=menuitem], [role=option], [role=checkbox], [role=radio], [role=switch]";
 const FIELDS = "input, select, textarea";
 const TYPED = ["text", "email", "number", "password", "search", "tel", "url"];
@@ -95,9 +95,9 @@ const EDITS = {
 
 // Lists what scripts of the page may do when the element is used, as far as its markup shows.
 function handlersOf(...elements) {
-  const isHook = ({ name }) => /^(on|hx-|ng-|wire:|@|x-on|data-(?!test|qa|cy|v-))/.test(name);
-  const hooks = elements.flatMap((element) => [...element.attributes].filter(isHook));
-  return hooks.map(({ name, value }) => `${name}=${value}`).join(" ");
+  const isHook = (name) => /^(on|hx-|ng-|wire:|@|x-on|data-(?!.*test|qa|cy|v-))/.test(name);
+  const hooksOf = (element) => element.getAttributeNames().filter(isHook).map((name) => `${name}=${element.getAttribute(name)}`);
+  return elements.flatMap(hooksOf).join(" ");
 }
 
 function formRequest(form, submitter) {

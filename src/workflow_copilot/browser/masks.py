@@ -1,7 +1,8 @@
 """Moves between a chain's tokens and the secrets that they stand for, and keeps both out of messages."""
 
 import html
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from secrets import token_hex
 from typing import Any
 from urllib.parse import quote as quote_url
@@ -17,11 +18,16 @@ from workflow_copilot.workflow.wording import quote
 class Masks:
     """A secret whose value is known is put back into the pages. Any other is typed and compared as its token."""
 
-    def __init__(self, secrets: Mapping[str, str | Unknown]) -> None:
+    def __init__(self, secrets: Mapping[str, str | Unknown], pages: Sequence[RecordedPage]) -> None:
         self._known = {token: value for token, value in secrets.items() if isinstance(value, str)}
         self._unknown = {token: value for token, value in secrets.items() if not isinstance(value, str)}
-        spellings = {spell(value) for value in self._known.values() for spell in (str, quote_url, quote_plus)}
-        self._spellings = sorted(spellings - {""}, key=len, reverse=True)
+        # A hidden input's value has a token even if it is no secret, such as a word that the run typed in the clear.
+        typed = {action.value for page in pages for action in page.actions}
+        private = [value for token, value in self._known.items() if token in typed or value not in typed]
+        spellings = {spell(value) for value in private for spell in (str, quote_url, quote_plus)} - {""}
+        self._secret = re.compile(
+            "|".join([TOKEN.pattern, *map(re.escape, sorted(spellings, key=len, reverse=True))]), re.I
+        )
 
     def reveal(self, page: RecordedPage) -> RecordedPage:
         """Return the page with the known secrets in it, as the run saw it."""
@@ -58,9 +64,7 @@ class Masks:
         return any(token in page.html for token in self._unknown)
 
     def hide(self, text: str) -> str:
-        for spelling in self._spellings:
-            text = text.replace(spelling, "***")
-        return TOKEN.sub("***", text)
+        return self._secret.sub("***", text)
 
     def quote(self, text: str) -> str:
         """Format text of a page or of the code for a message. Secrets go first, since half of one is not recognized."""

@@ -6,15 +6,14 @@ call ends the replay as unknown, so code never reaches a file, the network or th
 
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import Any
 
-from workflow_copilot.browser import addresses
 from workflow_copilot.browser.acting import Actor
 from workflow_copilot.browser.chain import Chain, Source
 from workflow_copilot.browser.cursor import Cursor
+from workflow_copilot.browser.events import Expectation
 from workflow_copilot.browser.failure_page import ONLY_SELECTORS, sight
 from workflow_copilot.browser.finder import Finder, Target
 from workflow_copilot.browser.findings import Assumption, Changed, Finding, Sighting, Unsure
@@ -31,21 +30,17 @@ __all__ = ["Finding", "Playback", "Sighting"]
 
 _ACTIONS = frozenset(name for name in vars(Actor) if not name.startswith("_"))
 _READS = frozenset(name for name in vars(Reader) if not name.startswith("_"))
+_EXPECTATIONS = frozenset({"expect_download", "expect_navigation"})
+_SETTINGS = frozenset({"set_default_timeout", "set_default_navigation_timeout"})
+_METHODS = BUILDERS | _ACTIONS | _READS | _EXPECTATIONS | _SETTINGS
+_KINDS = ("Page", "Locator", "ElementHandle", "Keyboard")
+_RESPONSE = Handle("Response", PAGE.number)  # Code may hold one, but nothing of it was recorded.
+
 _TAKE_SECRETS = frozenset({"fill", "type", "press_sequentially", "insert_text", "select_option"})
+_HARMLESS = frozenset({"delay", "force", "no_wait_after", "polling"})
+"""Arguments that change nothing about a call that succeeds, unless its replay takes them."""
 _NEWER_THAN_1_46 = frozenset({"visible", "description"})
 _SHORTEST_TIMEOUT = 100
-_PLAIN_FILE_NAME = re.compile(r"[^\s./\\%][^/\\%\x00-\x1f]*\.\w+")
-
-
-@dataclass
-class _Expectation:
-    """An `async with page.expect_...()`. Once that has ended, it also stands for the event and its download."""
-
-    event: str
-    arguments: dict[str, Any]
-    commits: int = 0
-    navigations: int = 0
-    file_name: str | None = None
 
 
 class Playback(PageDriver):
@@ -58,7 +53,7 @@ class Playback(PageDriver):
         """Clauses that follow "it is assumed that"."""
         self.sightings: list[Sighting] = []
         """What each selector found, if the chain is only the page on which a run failed."""
-        self._chain, self._run_failed, self._masks = chain, run_failed, Masks(secrets)
+        self._chain, self._run_failed, self._masks = chain, run_failed, Masks(secrets, chain.pages)
         self._cursor = Cursor(chain, self._masks, self._assume)
         self._finder = Finder(self._cursor)
         self._actor, self._reader = Actor(self._cursor, self._finder), Reader(self._cursor, self._finder)
@@ -72,8 +67,9 @@ class Playback(PageDriver):
     @property
     def url(self) -> str:
         """The address of the page at the cursor, with no secret in it."""
-        pages = self._chain.pages
-        return self._masks.hide(pages[min(self.next_page, len(pages) - 1)].url) if pages else ""
+        pages, scene = self._chain.pages, self._cursor.scene
+        index = scene.first if scene else min(self.next_page, len(pages) - 1)
+        return TOKEN.sub("***", pages[index].url) if pages else ""
 
     @property
     def used_blocks(self) -> set[tuple[str, int]]:
@@ -127,71 +123,57 @@ class Playback(PageDriver):
         if call.target is None:
             return self._call_helper(call)
         kind, name, held = call.target.kind, call.name, self._objects[call.target.number]
-        if isinstance(held, _Expectation):
-            is_cancelled = (name, call.args) == ("__aexit__", (True,))  # The body raised.
-            return None if is_cancelled else self._use_expectation(kind, name, held)
+        if isinstance(held, Expectation):
+            return self._use_expectation(kind, call, held)
         if (kind, name) == ("Page", "keyboard"):
             return Handle("Keyboard", PAGE.number)
-        is_listed = name in BUILDERS | _ACTIONS | _READS or name.startswith("set_default_")
-        if (
-            name not in members(kind)
-            or kind == "Response"
-            or not (is_listed or name in ("expect_download", "expect_navigation"))
-        ):
-            raise Unsure(f"the code uses {kind}.{quote(name)[1:-1]}, which is not replayed")
+        if kind not in _KINDS or name not in _METHODS or name not in members(kind):
+            raise _not_replayed(kind, name)
         arguments = self._bind(kind, call)
         if name in BUILDERS:
-            if newer := _NEWER_THAN_1_46.intersection(arguments):
-                raise Unsure(
-                    f"{name} takes {quote(min(newer))} only in newer versions of Playwright than Skyvern may have"
-                )
-            args = tuple(arguments.values())[: len(call.args)]
-            return self._hold(held.then(name, *args, **{key: arguments[key] for key in call.kwargs}))
+            args, kwargs = [*arguments.values()][: len(call.args)], {key: arguments[key] for key in call.kwargs}
+            return self._hold(held.then(name, *args, **kwargs))
         if name != "wait_for_timeout" and 0 < (arguments.pop("timeout", None) or 0) < _SHORTEST_TIMEOUT:
             raise Unsure("the code allows so little time that a live page may not make it")
-        if name.startswith("set_default_"):
+        if name in _SETTINGS:
             return None
-        if name.startswith("expect_"):
-            return self._hold(_Expectation(name.removeprefix("expect_"), arguments), "EventContextManager")
+        if name in _EXPECTATIONS:
+            expectation = Expectation(self._cursor, self._reader, name.removeprefix("expect_"), arguments)
+            return self._hold(expectation, "EventContextManager")
         target = None if kind in ("Page", "Keyboard") else Target(held)
         if "selector" in arguments:
             target = Target(held.then("locator", arguments.pop("selector")), bool(arguments.pop("strict", False)))
         if self._chain.source == Source.FAILURE:
             return self._try_on_failure_page(name, target, call.line)
         result = self._perform(name, target, arguments)
-        return Handle("Response", PAGE.number) if name in ("goto", "reload", "go_back") else self._hold(result)
+        return _RESPONSE if name in ("goto", "reload", "go_back") else self._hold(result)
 
     def _bind(self, kind: str, call: PageCall) -> dict[str, Any]:
-        """Return a call's arguments by name, with locators in place of their handles."""
-        member = members(kind)[call.name]
-        given = dict(zip(member.parameters, call.args, strict=False)) | call.kwargs
-        is_complete = len(given) == len(call.args) + len(call.kwargs) and all(name in given for name in member.required)
-        if len(call.args) > member.positional or not is_complete or not given.keys() <= member.parameters.keys():
-            raise Unsure(f"Playwright's {call.name} does not take these arguments")
+        """Return a call's arguments by name, with locators in place of their handles. The sandbox has counted them."""
+        parameters = members(kind)[call.name].parameters
+        given = dict(zip(parameters, call.args, strict=False)) | call.kwargs
         for name, value in given.items():
-            takes = member.parameters[name]
+            if call.name in BUILDERS and name in _NEWER_THAN_1_46:
+                raise Unsure(f"{call.name} does not take {quote(name)} in Playwright 1.46, which Skyvern may have")
             if isinstance(value, Handle) and value.kind == "Locator" and name in ("has", "has_not", "locator"):
                 given[name] = self._objects[value.number]
-            elif isinstance(value, Unknown) and call.name in _TAKE_SECRETS and name in ("value", "text", "label"):
-                continue
-            elif not _is_data(value) or (value is not None and not _fits(value, takes)):
+            elif not (_fits(value, parameters[name]) or (isinstance(value, Unknown) and call.name in _TAKE_SECRETS)):
                 raise Unsure(f"the code gives {call.name} a value for {quote(name)} that is not replayed")
         return given
 
     def _perform(self, name: str, target: Target | None, arguments: dict[str, Any]) -> Any:
         method: Callable[..., Any] = getattr(self._actor if name in _ACTIONS else self._reader, name)
         takes = inspect.signature(method).parameters
-        # Neither the pace of typing, nor saying what the default is, changes what a call does.
         given = {key: value for key, value in arguments.items() if key in takes and value is not None}
-        if others := [
-            key
-            for key, value in arguments.items()
-            if key not in takes and key != "delay" and value not in (None, False, "left")
-        ]:
-            raise Unsure(f"{name} is not replayed with {quote(others[0])}")
-        if missing := [key for key, one in takes.items() if one.default is one.empty and key not in (*given, "target")]:
-            raise Unsure(f"the code gives {name} no {quote(missing[0])}")
-        return method(target, **given) if "target" in takes else method(**given)
+        for key, value in arguments.items():
+            if key not in takes and key not in _HARMLESS and value is not None and (key, value) != ("button", "left"):
+                raise Unsure(f"{name} is not replayed with {quote(key)}")
+        try:
+            return method(target, **given) if "target" in takes else method(**given)
+        except PageError:
+            if arguments.get("force") and target and len(self._finder.look(target.query).numbers) == 1:
+                raise Unsure(f"the code forces {name} on an element that is not ready for it") from None
+            raise
 
     def _hold(self, value: Any, kind: str = "Locator") -> Any:
         """Return a result as code gets it, with handles for the driver's objects."""
@@ -199,7 +181,7 @@ class Playback(PageDriver):
             return [self._hold(item) for item in value]
         if isinstance(value, ElementHandle):
             return self._hold(value.query, "ElementHandle")
-        if isinstance(value, Query | _Expectation):
+        if isinstance(value, Query | Expectation):
             self._objects.append(value)
             return Handle(kind, len(self._objects) - 1)
         return value
@@ -214,74 +196,50 @@ class Playback(PageDriver):
 
     def _call_helper(self, call: PageCall) -> Any:
         given = [*call.args, *call.kwargs.values()]
-        if call.name == "sleep" and len(given) == 1 and isinstance(given[0], int | float):
+        if call.name == "sleep" and isinstance(given[0], int | float):
             return self._reader.wait_for_timeout(given[0] * 1000)
-        selectors = [value for value in given if isinstance(value, str)]
-        if call.name != "click_and_claim_download" or len(given) != 2 or PAGE not in given or not selectors:
+        selector = next((value.strip() for value in given if isinstance(value, str)), "")
+        if call.name != "click_and_claim_download" or not selector:
             raise Unsure(f"the code uses {quote(call.name)}, which is not replayed")
-        expectation, target = _Expectation("download", {}), Target(Query().then("locator", selectors[0].strip()))
+        target = Target(Query().then("locator", selector))
         if self._chain.source == Source.FAILURE:
-            return self._try_on_failure_page("inner_text", target, call.line)
-        self._use_expectation("EventContextManager", "__aenter__", expectation)
+            self._try_on_failure_page("click", target, call.line)
+            raise Unsure(ONLY_SELECTORS)
+        download = Expectation(self._cursor, self._reader, "download", {})
         self._actor.click(target)
-        self._use_expectation("EventContextManager", "__aexit__", expectation)
-        if not _PLAIN_FILE_NAME.fullmatch(name := self._use_expectation("Download", "suggested_filename", expectation)):
-            raise Unsure("Skyvern would give the downloaded file another name")
-        return name
+        download.wait()
+        return download.claimed_filename
 
-    def _use_expectation(self, kind: str, name: str, held: _Expectation) -> Any:
-        cursor = self._cursor
-        match kind, name:
-            case "EventContextManager", "__aenter__":
-                held.commits, held.navigations = len(cursor.commits), cursor.navigations
+    def _use_expectation(self, kind: str, call: PageCall, held: Expectation) -> Any:
+        match call.name:
+            case "__aenter__":
                 return self._hold(held, "EventInfo")
-            case "EventContextManager", "__aexit__":
-                if self._chain.source != Source.FAILURE:
-                    self._await_event(held)
+            case "__aexit__" if call.args == (True,) or self._chain.source == Source.FAILURE:
+                return None  # Playwright gives the wait up if the body raised.
+            case "__aexit__":
+                return held.wait()
+            case "value" if self._chain.source != Source.FAILURE:
+                held.wait()
+                return self._hold(held, "Download") if held.event == "download" else _RESPONSE
+            case "suggested_filename":
+                return held.suggested_filename
+            case "failure":
                 return None
-            case "EventInfo", "value" if held.event == "navigation":
-                return Handle("Response", PAGE.number)
-            case "EventInfo", "value" if held.file_name:
-                return self._hold(held, "Download")
-            case "Download", "suggested_filename" if not TOKEN.search(held.file_name or ""):
-                return held.file_name
-            case "Download", "failure":
-                return None
-        raise Unsure(f"the code uses {kind}.{quote(name)[1:-1]}, which is not replayed")
-
-    def _await_event(self, held: _Expectation) -> None:
-        cursor = self._cursor
-        made = cursor.commits[held.commits :]
-        if held.event == "download":
-            held.file_name = next((step.action.download for step in made if step.action.download), None)
-        if held.file_name and held.arguments.get("predicate") is None:
-            return
-        if held.event == "navigation" and cursor.navigations > held.navigations:
-            timing, state = cursor.timing, held.arguments.get("wait_until") or "load"
-            if timing.is_navigating:
-                timing.arrive()
-                timing.is_loaded = False
-            if (url := held.arguments.get("url")) is not None:
-                self._reader.wait_for_url(url, state)
-            timing.reach(state)
-            return
-        scene = cursor.scene
-        if made or scene is None or scene.snapshot.has_scripts:
-            raise Unsure(f"the code waits for a {held.event}, and the run's record shows none here")
-        address = self._masks.quote(addresses.from_path(scene.page.url))
-        raise PageError(f"Timeout: the code waits for a {held.event} on {address}, but does nothing that starts one")
+        raise _not_replayed(kind, call.name)
 
 
-def _is_data(value: Any) -> bool:
+def _not_replayed(kind: str, name: str) -> Unsure:
+    return Unsure(f"the code uses {quote(f'{kind}.{name}')}, which is not replayed")
+
+
+def _fits(value: Any, takes: str | Sequence[str] = "") -> bool:
+    """Whether a value is data, and of the kind that the table of Playwright's methods gives for its parameter."""
+    if value is None:
+        return True
+    if not isinstance(takes, str):
+        return isinstance(value, str) and value in takes
+    if takes:
+        return isinstance(value, int | float if takes == "number" else str | re.Pattern)
     if isinstance(value, dict | list | tuple):
-        return all(map(_is_data, value.values() if isinstance(value, dict) else value))
-    return value is None or isinstance(value, str | int | float | re.Pattern)
-
-
-def _fits(value: Any, takes: Any) -> bool:
-    """Whether a value is what the table of Playwright's methods says that a parameter takes."""
-    if takes == "number":
-        return isinstance(value, int | float)
-    if takes == "text":
-        return isinstance(value, str | re.Pattern)
-    return isinstance(takes, str) or value in takes
+        return all(map(_fits, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str | int | float | re.Pattern)

@@ -12,6 +12,10 @@ BUILDERS = frozenset(
     | {f"get_by_{what}" for what in ("role", "text", "label", "placeholder", "title", "alt_text", "test_id")}
 )
 _PROPERTIES = ("first", "last")
+_FIRST_PARAMETERS = ("selector", "selector_or_locator", "role", "text")
+_VALUE_TEST = re.compile(
+    r"""[\[@]\s*value\)?\s*(?P<by>[~|^$*]?=|,)\s*(?P<text>"[^"]*"|'[^']*'|[^\]\s)]+)(?P<any_case>\s*i\s*\])?"""
+)
 _NAMES_IN_SELECTOR = re.compile(r"""["']([^"']+)["']|([#.][A-Za-z_][\w-]*)|=([\w -]+)""")
 
 
@@ -20,15 +24,15 @@ class Query:
     """The calls that lead from the page to a locator. An argument may be another Query."""
 
     calls: tuple[tuple[str, tuple[Any, ...], dict[str, Any]], ...] = ()
-    scene: int | None = None
-    """If it starts from one element and not from the page, the scene in which that element was found."""
+    epoch: int | None = None
+    """If it starts from one element and not from the page, the cursor's epoch when that element was found."""
 
     @classmethod
-    def of_element(cls, number: int, scene: int) -> "Query":
-        return cls((("locator", (f"xpath=(//*)[{number + 1}]",), {}),), scene)
+    def of_element(cls, number: int, epoch: int) -> "Query":
+        return cls((("locator", (f"xpath=(//*)[{number + 1}]",), {}),), epoch)
 
     def then(self, method: str, /, *args: Any, **kwargs: Any) -> "Query":
-        return Query((*self.calls, (method, args, kwargs)), self.scene)
+        return Query((*self.calls, (method, args, kwargs)), self.epoch)
 
     def build(self, page: Any) -> Any:
         """Return Playwright's locator. That takes no round trip to the browser."""
@@ -53,7 +57,7 @@ class Query:
                 return f"re.compile({quote(value.pattern)})"
             return quote(value) if isinstance(value, str) else str(value)
 
-        parts = [] if self.scene is None else ["element"]
+        parts = [] if self.epoch is None else ["element"]
         for method, args, kwargs in self.calls[len(parts) :]:
             shown = [*map(show, args), *(f"{name}={show(value)}" for name, value in kwargs.items())]
             parts.append(method if method in _PROPERTIES else f"{method}({', '.join(shown)})")
@@ -63,6 +67,7 @@ class Query:
         """Yield each text in the query, after the method or keyword that takes it."""
         for method, args, kwargs in self.calls:
             for name, value in (*((method, arg) for arg in args), *kwargs.items()):
+                name = method if name in _FIRST_PARAMETERS else name
                 if isinstance(value, Query):
                     yield from value.texts()
                 elif isinstance(value, str | re.Pattern):
@@ -77,14 +82,22 @@ class Query:
         return self.mentions(r"^get_by_role|\brole=(?![^\[]*\])|:visible|\bvisible=")
 
     @property
-    def depends_on_layout(self) -> bool:
-        return self.mentions(r"^(locator|selector) .*:(right-of|left-of|above|below|near)\(")
+    def needs_a_live_page(self) -> bool:
+        """Whether it goes by the layout, the pointer or the focus, or enters a frame."""
+        return self.mentions(
+            r"^locator .*(:(right-of|left-of|above|below|near)\(|:(hover|focus|target)\b|internal:control)"
+        )
+
+    def value_tests(self) -> list[tuple[str, bool]]:
+        """List the texts that it compares `value` attributes with, each with whether it must be the whole value."""
+        tests = (test for taker, text in self.texts() if taker == "locator" for test in _VALUE_TEST.finditer(text))
+        return [(test["text"].strip("\"'"), test["by"] == "=" and not test["any_case"]) for test in tests]
 
     def nearest_name(self, names: Iterable[str]) -> str:
         """Return the id, class or text of a page that the query most likely meant, or ""."""
         names = list(names)
         for taker, text in self.texts():
-            is_selector = taker in ("locator", "selector")
+            is_selector = taker == "locator"
             for part in map("".join, _NAMES_IN_SELECTOR.findall(text)) if is_selector else [text]:
                 if taker != "get_by_role" and part not in names and (found := nearest(part, names)):
                     return found

@@ -1,6 +1,7 @@
 """Replays Playwright's reads and waits. Nothing really waits. Each public method is named as Playwright's is."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,8 @@ from workflow_copilot.browser.tokens import TOKEN
 from workflow_copilot.browser.view import Element, Found
 from workflow_copilot.workflow.simulation.page_driver import PageError
 from workflow_copilot.workflow.wording import quote
+
+_HAS_NO_CASE_OR_SPACE = re.compile(r'"[\d.,:/$%+-]+"')
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Reader:
         cursor, scene, text = self._cursor, self._cursor.current(), json.dumps(value)
         if TOKEN.search(text):
             raise Unsure("the code reads a secret or a hidden input's value, for which the pages have only a token")
-        if is_rendered and not scene.snapshot.has_styles:
+        if is_rendered and not scene.snapshot.has_styles and not _HAS_NO_CASE_OR_SPACE.fullmatch(text):
             cursor.assume(Assumption.TEXT_STYLES)
         if not is_own and scene.edits and scene.snapshot.has_scripts:
             cursor.assume(Assumption.NO_REACTION)
@@ -48,7 +51,11 @@ class Reader:
         return self._finder.wait_for(target, "attached", name, argument).results[0]
 
     def inner_text(self, target: Target) -> Any:
-        return self._given(self._read(target, "inner_text"), is_rendered=True)
+        if (text := self._read(target, "inner_text")) is None:
+            raise PageError(
+                f"{self._finder.show(target.query)} finds an element that is not HTML, and has no inner text"
+            )
+        return self._given(text, is_rendered=True)
 
     def text_content(self, target: Target) -> Any:
         return self._given(self._read(target, "text_content"))
@@ -119,7 +126,7 @@ class Reader:
         return element.is_visible
 
     def _handle(self, number: int) -> ElementHandle:
-        return ElementHandle(Query.of_element(number, self._cursor.current().first))
+        return ElementHandle(Query.of_element(number, self._cursor.epoch))
 
     def query_selector(self, target: Target) -> ElementHandle | None:
         return next(map(self._handle, self._finder.at_once(target).numbers), None)
@@ -157,7 +164,6 @@ class Reader:
     # Scripts.
 
     def evaluate(self, target: Target | None, expression: str, arg: Any = None) -> Any:
-        check_script(expression, arg)
         if target:
             self._finder.wait_for(target, "attached", "text_content")
         if not target or "document" in expression:
@@ -165,7 +171,6 @@ class Reader:
         return self._run_script(expression, target.query if target else None, False, arg)
 
     def evaluate_all(self, target: Target, expression: str, arg: Any = None) -> Any:
-        check_script(expression, arg)
         self._all(target, "text_content")
         return self._run_script(expression, target.query, True, arg)
 
@@ -176,21 +181,21 @@ class Reader:
         return self.evaluate(target, expression, arg)
 
     def wait_for_function(self, expression: str, arg: Any = None) -> None:
-        check_script(expression, arg)
         scene, timing = self._cursor.current(), self._cursor.timing
         if scene.outdated or not self._run_script(expression, None, False, arg):
             raise Unsure(scene.outdated or "the code waits for a script to come true, which it is not on the snapshot")
         held = self._finder.on_earlier_pages(lambda: self._cursor.view.run_script(expression, None, False, arg))
-        if all(not old.result and not old.failed for old in held) and (held or not timing.is_changing):
-            timing.arrive()
+        if any(old.failed for old in held):
+            raise Unsure("the script that the code waits for fails on the page before")
+        timing.skip([*(bool(old.result) for old in held), True].index(True))
 
     def _run_script(self, source: str, query: Query | None, every: bool, argument: Any) -> Any:
-        scene = self._cursor.current()
+        scene, own_keys = self._cursor.current(), check_script(source, argument)
         if scene.unsure and any(word in source for word in (".value", ".checked", ".selected")):
             raise Unsure("the script reads fields, whose values the page's own scripts may have set")
-        ran = self._cursor.view.run_script(source, query, every, argument)
+        ran = self._cursor.view.run_script(source, query, every, argument, own_keys)
         if ran.strayed:
-            raise Unsure(f"the script uses {quote(ran.strayed)}, which needs a live page")
+            raise Unsure(f"the script uses {quote(ran.strayed)}, for which it needs a live page")
         if ran.changed or ran.failed:
             raise Unsure(
                 "the script changes the page"
@@ -210,10 +215,8 @@ class Reader:
         if state == "attached" or state == "visible":
             found = self._finder.wait_for(target, "attached" if state == "attached" else "visible")
             # Until the page has changed, the element may be one of the page before.
-            is_sure = not self._cursor.timing.is_changing
-            return self._handle(found.numbers[0]) if is_sure else ElementHandle(Query.of_element(0, -1))
-        if state not in ("hidden", "detached"):
-            raise PageError(f"{self._masks.quote(state)} is not a state that can be waited for")
+            epoch = self._cursor.epoch - bool(self._cursor.timing.earlier)
+            return ElementHandle(Query.of_element(found.numbers[0], epoch))
 
         def is_gone(found: Found) -> bool:
             return not found.elements or (state == "hidden" and found.elements[0].is_visible is False)
@@ -229,9 +232,7 @@ class Reader:
             )
         if scene.outdated:
             raise Unsure(scene.outdated)
-        earlier = self._finder.on_earlier(target.query)
-        if earlier and not any(map(is_gone, earlier)):
-            self._cursor.timing.arrive()
+        self._cursor.timing.skip([*map(is_gone, self._finder.on_earlier(target.query)), True].index(True))
         return None
 
     def wait_for_load_state(self, state: str = "load") -> None:
@@ -247,14 +248,8 @@ class Reader:
             if was_earlier or scene.outdated or scene.snapshot.is_drawn_by_scripts or TOKEN.search(address):
                 raise Unsure(f"{sentence}, though it may have had another at some moment")
             raise PageError(f"Timeout: {sentence}")
-        # A script changes the address before it draws the page that goes with it.
-        is_new = not any(addresses.matches(url, old.page.url) for old in timing.earlier)
-        is_loaded_anew = timing.is_navigating or not any(old.snapshot.is_drawn_by_scripts for old in timing.earlier)
-        if is_new and is_loaded_anew and (timing.earlier or timing.is_changing):
-            timing.arrive()
-            timing.is_loaded, timing.is_fresh = False, True
-        elif is_new:
-            timing.has_new_address = True
+        if not any(addresses.matches(url, old.page.url) for old in timing.earlier):
+            timing.get_new_address()
         timing.reach(wait_until)
 
     def wait_for_timeout(self, timeout: float) -> None:

@@ -10,7 +10,12 @@ from typing import Literal
 from workflow_copilot.browser import addresses
 from workflow_copilot.browser.chain import STAMP, Action, RecordedPage
 from workflow_copilot.browser.tokens import TOKEN
-from workflow_copilot.browser.view import Control, Element, Snapshot, Values
+from workflow_copilot.browser.view import Control, Element, Label, Snapshot, Values
+
+Edit = Literal["set", "toggled", "toggled back"]
+"""Unless a field was set, its value still depends on what it held at first."""
+
+REPEATED = "the run repeated an action here, as the first seemed to do nothing"
 
 _STAMP_DIGITS = string.ascii_uppercase + string.ascii_lowercase + string.digits
 _INPUT = re.compile(rf'<input\b[^<>]*\b{STAMP}="([^"<>]*)"[^<>]*>')
@@ -63,15 +68,19 @@ class Scene:
     """The fields that the code has changed."""
     run_values: Values = field(default_factory=dict)
     """Those that the run had changed before `steps`."""
-    edits: dict[str, str] = field(default_factory=dict)
-    """For each field that the code has used, whether it was "set" or "toggled"."""
-    run_edits: dict[str, str] = field(default_factory=dict)
+    edits: dict[str, Edit] = field(default_factory=dict)
+    """How the code has used each field."""
+    run_edits: dict[str, Edit] = field(default_factory=dict)
     unsure: set[str] = field(default_factory=set)
     """The fields whose value at the start may not be the one that the snapshot has."""
+    revised: Label | None = None
+    """A list or a check box to which the code gave a wrong value at first. A script may have acted on that."""
     outdated: str = ""
     """Why the live page may no longer look like the snapshot, or ""."""
     can_reopen: bool = False
     """Asking for its address gives this page."""
+    follows_post: bool = False
+    """A form was sent to get here, so the page may hold a message that is shown only once."""
     was_reopened: bool = False
     """The run opened its address again, and the code has not."""
 
@@ -82,13 +91,18 @@ class Scene:
     def values_after(self, steps: Sequence[Step]) -> Values:
         return steps[-1].values if steps else self.run_values
 
-    def edits_after(self, steps: Sequence[Step]) -> dict[str, str]:
+    def edits_after(self, steps: Sequence[Step]) -> dict[str, Edit]:
         edits = dict(self.run_edits)
         for step in steps:
             if step.effect == "edit" and step.element:
                 control = step.element.click
-                edits[control.key] = "toggled" if (step.action.kind, control.kind) == ("click", "checkbox") else "set"
+                note_edit(edits, control.key, toggles=(step.action.kind, control.kind) == ("click", "checkbox"))
         return edits
+
+
+def note_edit(edits: dict[str, Edit], key: str, toggles: bool) -> None:
+    before = edits.get(key)
+    edits[key] = "set" if not toggles or before == "set" else "toggled back" if before == "toggled" else "toggled"
 
 
 def continues(pages: Sequence[RecordedPage], index: int) -> bool:
@@ -111,6 +125,15 @@ def looks_alike(earlier: RecordedPage, later: RecordedPage) -> bool:
         return TOKEN.sub("", html).replace(' style=""', "")
 
     return look(earlier.html) == look(later.html)
+
+
+def fill_in(pages: Sequence[RecordedPage]) -> list[RecordedPage]:
+    """Give a page that has no list of what was visible the list of the page before, if the two look alike."""
+    filled = list(pages[:1])
+    for page in pages[1:]:
+        listed = page if page.visible is not None else page.model_copy(update={"visible": filled[-1].visible})
+        filled.append(listed if listed.visible == page.visible or looks_alike(filled[-1], listed) else page)
+    return filled
 
 
 def last_alike(pages: Sequence[RecordedPage], first: int) -> int:

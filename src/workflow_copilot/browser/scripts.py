@@ -30,20 +30,25 @@ _PAGE_PROPERTIES = frozenset(_OF_THE_PAGE.split())
 _PROPERTIES = _PAGE_PROPERTIES | frozenset(_OF_THE_LANGUAGE.split())
 # Strings and patterns hold dots that are no properties. Template strings may hold code, so they stay.
 _LITERAL = re.compile(r"""(?<![\w\])])\[|\[\s*(["'])(\w+)\1\s*\]|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|`[^`$]*`""")
-_PROPERTY = re.compile(r"(?<!\.\.)(dataset\??)?\.\s*([A-Za-z_$][\w$]*)(\s*(?:[-+*|&?]{0,2}=(?![=>])|\+\+|--))?")
-_OWN_KEY = re.compile(r"""[{,]\s*["']?([A-Za-z_]\w*)["']?\s*:""")
+_PROPERTY = re.compile(r"(?<!\.\.)\.\s*([A-Za-z_$][\w$]*)(\s*(?:[-+*|&?]{0,2}=(?![=>])|\+\+|--))?")
+_DATA_ATTRIBUTE = re.compile(r"\.dataset\??\.\w+")
+_OWN_KEY = re.compile(r"""[{,]\s*["']?([A-Za-z]\w*)["']?\s*:""")
 _NEVER = re.compile(r"\b(this|import|delete|debugger|location(?=\s*=(?![=>])))\b")
 
 
-def check_script(source: str, argument: Any) -> None:
-    """Raise Unsure unless the script uses only properties that a snapshot answers as a live page would."""
+def check_script(source: str, argument: Any) -> list[str]:
+    """Raise Unsure unless the script uses only properties that a snapshot answers as a live page would.
+
+    Returns the others that it uses and that seem to be keys of its own objects. No element may have those.
+    """
     own_keys = set(_OWN_KEY.findall(source + json.dumps(argument, default=str)))
     code = _LITERAL.sub(lambda found: f".{found[2]}" if found[2] else "[" if found[0] == "[" else '""', source)
     if word := _NEVER.search(code):
         raise Unsure(f"the script uses {quote(word[1])}, which is not replayed")
-    uses = _PROPERTY.findall(code)
-    for of_dataset, name, assigns in uses:
+    uses = _PROPERTY.findall(_DATA_ATTRIBUTE.sub(".dataset", code))
+    for name, assigns in uses:
         if assigns and name in _PAGE_PROPERTIES and name not in own_keys:
             raise Unsure(f"the script sets {quote(name)}, and only the page's own scripts could show what that does")
-        if not of_dataset and name not in _PROPERTIES and name not in own_keys:
+        if name not in _PROPERTIES and name not in own_keys:
             raise Unsure(f"the script uses {quote(name)}, which may need the page's own scripts or styles")
+    return sorted({name for name, _ in uses} - _PROPERTIES)

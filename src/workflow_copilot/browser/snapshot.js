@@ -15,20 +15,22 @@ const OLD_VIEWS = [
   ["text", "input[type=reset][value]", "value", ""],
 ];
 
+// A form's fields shadow its properties, and one may well be named `children`.
+const childrenOf = (element) => [...element.childNodes].filter((node) => node.nodeType === 1);
 const flat = (text) => (text ?? "").replace(/\s+/g, " ").trim();
 const ownText = (element) => [...element.childNodes].map((node) => (node.nodeType === 3 ? node.data.trim() : "")).join("");
 const isIndented = (element) => [...element.childNodes].some((node) => node.nodeType === 3 && node.data.includes("\n"));
 
 function hasBox(element) {
   const style = getComputedStyle(element);
-  if (style.display === "contents") return ownText(element) !== "" || [...element.children].some(hasBox);
+  if (style.display === "contents") return ownText(element) !== "" || childrenOf(element).some(hasBox);
   const { width, height } = element.getBoundingClientRect();
   return element.checkVisibility() && style.visibility === "visible" && width > 0 && height > 0;
 }
 
 function pathOf(element) {
   const parent = element.parentElement;
-  return parent ? `${pathOf(parent)}>:nth-child(${[...parent.children].indexOf(element) + 1})` : ":root";
+  return parent ? `${pathOf(parent)}>:nth-child(${childrenOf(parent).indexOf(element) + 1})` : ":root";
 }
 
 // Names an element as a person would: `button "Save"`.
@@ -40,6 +42,8 @@ function labelOf(element) {
   const isButton = noun === "button" && element.localName === "input";
   const text = element.matches(FIELDS) ? (isButton ? element.value : element.labels?.[0]?.textContent) : element.textContent;
   const names = ["aria-label", "placeholder", "title", "alt", "name", "id"].map(attribute);
+  const icon = element.querySelector("img, svg, i");
+  names.push(...["alt", "aria-label", "data-icon", "class"].map((name) => flat(icon?.getAttribute(name))));
   return [noun, [flat(text), ...names].find(Boolean)?.slice(0, 1000) ?? ""];
 }
 
@@ -67,6 +71,12 @@ class Snapshot {
     this.sheet.textContent = `noscript{display:none!important}\n${styles ?? ""}`;
     if (!this.hasStyles && visible) this.followList(visible);
     this.keyFields();
+    // Skyvern lists each visible element that has a shadow root, and what is inside. A frame's stamps begin otherwise.
+    const isCustom = (one) => one?.localName.includes("-") && !one.closest("svg, [ng-version]");
+    const [frame] = this.stamped.keys().next().value ?? "";
+    this.mayHaveShadowRoots = visible
+      ? visible.some((one) => (this.stamped.has(one) ? isCustom(this.stamped.get(one)) : one[0] === frame))
+      : this.elements.some(isCustom);
   }
 
   // Skyvern lists each visible text and usable control. One that it left out, with nothing listed inside, was hidden.
@@ -78,10 +88,10 @@ class Snapshot {
       if (element.matches("input, select, textarea, button, table"))
         return !element.matches(`:disabled, [readonly], ${NEVER_LISTED}`) || (element.localName === "button" && !!ownText(element));
       const { length } = ownText(element);
-      return (length > 0 && length <= LONGEST_LISTED_TEXT) || [...element.children].some(wouldBeListed);
+      return (length > 0 && length <= LONGEST_LISTED_TEXT) || childrenOf(element).some(wouldBeListed);
     };
     for (const parent of this.listed)
-      if (parent !== this.root) for (const child of parent.children) if (!this.listed.has(child) && wouldBeListed(child)) this.hidden.add(child);
+      if (parent !== this.root) for (const child of childrenOf(parent)) if (!this.listed.has(child) && wouldBeListed(child)) this.hidden.add(child);
     // An icon has no size without the styles that draw it.
     const empty = listed.filter((one) => !one.firstElementChild && one.matches("a, span, i, div") && !ownText(one));
     const rule = (elements, style) => elements.map((one) => `${pathOf(one)}{${style}}`).join("");
@@ -140,6 +150,7 @@ class Snapshot {
       label: labelOf(control),
       key: this.keys.get(control) ?? "",
       row: row ? flat(row.textContent).slice(0, 300) : "",
+      form: this.numbers.get(control.form) ?? null,
       handlers: handlersOf(control),
       request,
     };
@@ -190,13 +201,14 @@ class Snapshot {
     const mayRun = "script:not([type*=json], [type*=template])";
     const has = (selector) => this.root.querySelector(selector) !== null;
     const hasScripts = has(mayRun) || this.elements.some((one) => one.getAttributeNames().some((name) => name.startsWith("on")));
-    const isCustom = (one) => one.localName.includes("-") && !one.closest("svg, [ng-version]");
     const describeField = ([key, field]) => [
       key,
       {
         label: labelOf(field),
         value: this.startValues.get(key),
+        form: field.name ? (this.numbers.get(field.form) ?? null) : null,
         is_in_html: field.matches("[value]:not([type=checkbox], [type=radio]), [checked], :has([selected]), textarea:not(:empty)"),
+        is_for_all_rows: field.matches(":is(thead, th) [type=checkbox]:not(tbody tr + tr *)"),
         is_secret: field.type === "password",
         options: [...(field.options ?? [])].map((one) => [one.value, one.label]),
       },
@@ -206,7 +218,7 @@ class Snapshot {
       has_scripts: hasScripts,
       // A template leaves line breaks between its tags, and a script does not.
       is_drawn_by_scripts: has(mayRun) && parents.filter(isIndented).length < parents.length / 2,
-      may_have_shadow_roots: hasScripts && this.elements.some(isCustom),
+      may_have_shadow_roots: hasScripts && this.mayHaveShadowRoots,
       old_words: OLD_VIEWS.flatMap(([words, selector]) => (has(selector) ? words.split(" ") : [])),
       stamps: Object.fromEntries([...this.stamped].map(([stamp, one]) => [stamp, this.numbers.get(one)])),
       fields: Object.fromEntries([...this.fields].map(describeField)),
@@ -234,7 +246,12 @@ class Snapshot {
 
 let current = null;
 const kept = new Map(); // The last few snapshots, which code that does not wait may still see.
-let undo = [];
+const undo = [];
+
+function setForNow(element, name, value) {
+  undo.push([element, name, element.getAttribute(name)]);
+  element.setAttribute(name, value);
+}
 
 // A script of the code gets these globals. The page's own scripts may have made any other.
 const SCRIPT_GLOBALS = (
@@ -261,6 +278,7 @@ const commands = {
     const list = elements[0]?.closest("tr, li")?.parentElement;
     return {
       numbers: elements.map((one) => snapshot.numbers.get(one)),
+      rows: elements.flatMap((one) => snapshot.numbers.get(one.closest("tr, li")) ?? []),
       elements: elements.slice(0, 3).map((one) => snapshot.describe(one)),
       results: read ? elements.slice(0, every ? undefined : 1).map((one) => snapshot.read(one, read, argument) ?? null) : [],
       is_in_drawn_list: !!list && !isIndented(list),
@@ -280,14 +298,25 @@ const commands = {
 
   show: (name) => kept.get(name).activate(),
 
-  showAsOld(isOn) {
-    for (const [element, name, value] of undo) value === null ? element.removeAttribute(name) : element.setAttribute(name, value);
-    undo = [];
-    for (const [, selector, name, value] of isOn ? OLD_VIEWS : [])
-      for (const element of document.querySelectorAll(selector)) {
-        undo.push([element, name, element.getAttribute(name)]);
-        element.setAttribute(name, value);
-      }
+  showAsOld() {
+    for (const [, selector, name, value] of OLD_VIEWS)
+      for (const element of document.querySelectorAll(selector)) setForNow(element, name, value);
+    return true;
+  },
+
+  // Gives a value to each hidden input whose token could stand for it. Returns whether there is one.
+  showHiddenAs(value, isWhole) {
+    // A hidden input keeps a value that is a button's caption, and the value of a guard is random.
+    const captions = [...document.querySelectorAll("input[type=submit], input[type=button]")].map((one) => one.value);
+    const couldHaveIt = (input) => TOKEN.test(input.value) && !/csrf|xsrf|token|nonce|viewstate|validation/i.test(input.name);
+    const inputs = isWhole && captions.includes(value) ? [] : [...document.querySelectorAll("input[type=hidden]")].filter(couldHaveIt);
+    for (const input of inputs) setForNow(input, "value", value);
+    return inputs.length > 0;
+  },
+
+  showAsRecorded() {
+    for (const [element, name, value] of undo.splice(0))
+      value === null ? element.removeAttribute(name) : element.setAttribute(name, value);
   },
 
   // Returns the element that Tab moves to, or null if that is not sure.
@@ -324,8 +353,13 @@ const commands = {
   },
 
   // `make` gives the code's script, with its globals looked up in the scope that it is passed.
-  async runScript(make, args) {
-    let strayed = "";
+  async runScript(make, args, ownKeys) {
+    const samples = [document, location, ...["input", "img", "a", "form", "iframe"].map((tag) => document.createElement(tag))];
+    let strayed = ownKeys.find((key) => samples.some((sample) => key in sample)) ?? "";
+    if (strayed) return { result: null, strayed, failed: false, changed: false };
+    const masked = document.querySelectorAll("input[type=hidden][value]");
+    for (const input of masked)
+      Object.defineProperty(input, "value", { configurable: true, get: () => (strayed ||= "the value of a hidden input") });
     const scope = new Proxy(Object.create(null), {
       has: () => true,
       get(_, name) {
@@ -344,6 +378,7 @@ const commands = {
     } catch {
       failed = true;
     }
+    for (const input of masked) delete input.value;
     let isData = true;
     const text = JSON.stringify(result ?? null, (_, value) => {
       const isPlain = typeof value !== "object" || !value || Array.isArray(value) || Object.getPrototypeOf(value) === Object.prototype;

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from workflow_copilot.browser.scenes import Scene
-from workflow_copilot.browser.view import Element
+from workflow_copilot.browser.view import Element, Found
 
 SHORTEST_PAUSE_SECONDS = 0.5
 
@@ -14,6 +14,8 @@ class Timing:
     """The pages that the browser may still be showing."""
     is_changing: bool = False
     """An action may still be under way, so the page may be in a state that no snapshot has."""
+    acted_on: int = -1
+    """The first page of the scene in which that action was made."""
     is_navigating: bool = False
     """That action loads another document, and did not wait for it to begin."""
     has_new_address: bool = False
@@ -31,13 +33,33 @@ class Timing:
         """Note that the code has waited for something that only the current page has."""
         self.earlier, self.is_changing, self.is_navigating, self.is_loaded = [], False, False, True
 
+    def get_new_address(self) -> None:
+        """Note that the code has waited for the current page's address. A script changes that before it draws."""
+        self.has_new_address = True
+        if self.is_navigating:
+            self.arrive()
+            self.is_loaded, self.is_fresh = False, True
+
+    def skip(self, count: int) -> None:
+        """Note that the code has waited for something that the first of the earlier pages do not have."""
+        if count and (
+            count == len(self.earlier) or self.acted_on not in [scene.first for scene in self.earlier[count:]]
+        ):
+            rest = self.earlier[count:]
+            self.arrive()
+            self.earlier = rest
+        else:
+            del self.earlier[:count]
+
     def see(self, element: Element) -> None:
         self.seen.update(element.path)
         if element.row is not None:
             self.seen_rows.add(element.row)
 
-    def has_seen(self, numbers: list[int], first: Element) -> bool:
-        return not (self.seen.isdisjoint(numbers) and self.seen_rows.isdisjoint(first.path))
+    def has_seen(self, found: Found) -> bool:
+        """Whether a part of what was found is known to have been drawn. A script draws a whole list at once."""
+        around = [*found.rows, *found.elements[0].path]
+        return not (self.seen.isdisjoint(found.numbers) and self.seen_rows.isdisjoint(around))
 
     def reach(self, state: str) -> None:
         """Wait for a load state. That ends at once if the old document is still there."""

@@ -202,8 +202,12 @@ class _Hider:
         self.tokens: dict[str, str] = defaultdict(_new_token)
         self._secrets, self._redactor = secrets, repeats_of(secrets)
         self._text = functools.cache(self._replace_repeats)
+        self._captions: set[str] = set()
 
     def page(self, page: RecordedPage, document: _Document) -> RecordedPage:
+        # A hidden input that repeats a button's caption is no secret, and a selector for that button finds it too.
+        inputs = (part.attributes for part in document if isinstance(part, _Tag) and part.name == "input")
+        self._captions = {one.get("value", "") for one in inputs if one.get("type") in ("submit", "button")}
         changes = {
             "url": self._address(page.url),
             "goto": self._address(page.goto),
@@ -229,7 +233,7 @@ class _Hider:
 
     def _attribute(self, tag: _Tag, name: str) -> str:
         value = tag.attributes[name]
-        is_hidden = name == "srcdoc" or (name == "value" and tag.is_hidden_input)
+        is_hidden = name == "srcdoc" or (name == "value" and tag.is_hidden_input and value not in self._captions)
         if value and (is_hidden or (value.startswith("data:") and len(value) > _LONGEST_DATA_URL)):
             return self.tokens[value]
         if (

@@ -55,6 +55,7 @@ class Control(BaseModel):
     """Its key among the page's fields, or "" if it is none."""
     row: str
     """The text of the table's row or the list's item that it is in."""
+    form: int | None
     handlers: str
     request: Request | None
 
@@ -80,6 +81,8 @@ class Element(BaseModel):
 
 class Found(BaseModel):
     numbers: list[int]
+    rows: list[int]
+    """The numbers of the rows and items that they are in."""
     elements: list[Element]
     """The first few."""
     results: list[Any]
@@ -91,10 +94,17 @@ class Field(BaseModel):
     label: Label
     value: str
     """What it holds before the page's actions."""
+    form: int | None
+    """The number of the form that sends it."""
     is_in_html: bool
     """A value that a script gave it may not be."""
+    is_for_all_rows: bool
+    """It is a check box in the head of a table."""
     is_secret: bool
     options: list[tuple[str, str]]
+
+    def is_like(self, other: "Field | None") -> bool:
+        return other is not None and (self.label, self.value, self.options) == (other.label, other.value, other.options)
 
 
 class Rehearsed(BaseModel):
@@ -122,7 +132,7 @@ class Snapshot(BaseModel):
 class ScriptResult(BaseModel):
     result: Any
     strayed: str
-    """The first global that it used and that only a live page could have."""
+    """The first thing that it used and that only a live page has."""
     failed: bool
     changed: bool
 
@@ -183,12 +193,14 @@ class View:
         script = "call => replay(...JSON.parse(call))"
         return json.loads(self._run(lambda: self._tab.page.evaluate(script, json.dumps([command, *args]))))
 
-    def run_script(self, source: str, query: Query | None, every: bool, argument: Any) -> ScriptResult:
+    def run_script(
+        self, source: str, query: Query | None, every: bool, argument: Any, own_keys: Sequence[str] = ()
+    ) -> ScriptResult:
         """Run a script of the code's, with the page, a query's first element or all of its elements."""
         self._tab.discard_after_use()
         first = "" if query is None else "elements, " if every else "elements[0], "
         make = f"scope => {{ with (scope) return ({source.strip().rstrip(';')}\n) }}"
-        script = f"(elements, argument) => replay('runScript', {make}, [{first}argument])"
+        script = f"(elements, argument) => replay('runScript', {make}, [{first}argument], {json.dumps(own_keys)})"
         query = query or Query().then("locator", ":root")
         text = self._run(lambda: query.build(self._tab.page).evaluate_all(script, argument), is_selector_sure=True)
         return ScriptResult.model_validate_json(text)
