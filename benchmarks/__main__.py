@@ -22,6 +22,7 @@ from benchmarks import (
     memory,
     model_bytes,
     neighbours,
+    page_replay,
     replay,
     simulation,
     stalls,
@@ -34,7 +35,7 @@ from benchmarks.rig import Rig, open_rig
 from tests.support import postgres
 
 ROW_SECONDS = 900
-UNTIMED = ("cases", "conversion", "sync-scale")
+UNTIMED = ("cases", "conversion", "page-replay", "sync-scale")
 DATABASES = {"sqlite": "SQLite", "postgresql": "PostgreSQL"}
 
 
@@ -60,6 +61,7 @@ ROWS = {
     "cases": cases.cases,
     "simulation": simulation.simulation,
     "replay": replay.replay,
+    "page-replay": page_replay.page_replay,
     "sync-scale": sync.sync_scale,
     "sync-one-cause": sync.one_cause,
     "sync-turns": sync.turns_during_sync,

@@ -17,8 +17,8 @@ pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read Linux's CPU clocks"),
 ]
 
-# `conversion` installs Skyvern and `editing` LangGraph, `huge-workflow` and two sync rows start more services, and
-# `many-clients` is `one-client` again.
+# `conversion` and `page-replay` install Skyvern and `editing` LangGraph, `huge-workflow` and two sync rows start more
+# services, and `many-clients` is `one-client` again.
 FINDINGS = {"one-client": 3, "open-turns": 1, "many-turns": 1, "large-store": 3, "stalls": 1, "model-bytes": 4}
 FINDINGS |= {"neighbours": 3, "sync-one-cause": 1, "replay": 4, "simulation": 3, "start-up": 3}
 
