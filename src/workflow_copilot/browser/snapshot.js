@@ -47,6 +47,22 @@ function labelOf(element) {
   return [noun, [flat(text), ...names].find(Boolean)?.slice(0, 1000) ?? ""];
 }
 
+// A test's capture writes a field's state into its attribute, and notes here what that had: "=" and its text, or nothing.
+const WAS = "unique_was";
+
+function restoreAttributes(fields) {
+  const nameOf = (one) => (one.localName === "option" ? "selected" : /checkbox|radio/.test(one.type) ? "checked" : "value");
+  const states = fields.map((field) => field[nameOf(field)]);
+  for (const field of fields) {
+    const was = field.getAttribute(WAS);
+    field.removeAttribute(WAS);
+    if (field.localName === "textarea") field.textContent = was.slice(1);
+    else if (was) field.setAttribute(nameOf(field), was.slice(1));
+    else field.removeAttribute(nameOf(field));
+  }
+  fields.forEach((field, index) => (field[nameOf(field)] = states[index]));
+}
+
 class Snapshot {
   constructor({ stamp, visible, styles }) {
     this.root = document.documentElement;
@@ -62,6 +78,9 @@ class Snapshot {
       element.removeAttribute(stamp);
       if (element.getAttribute("style") === "") element.removeAttribute("style");
     }
+    this.hasEveryState = this.root.hasAttribute(WAS);
+    this.root.removeAttribute(WAS);
+    restoreAttributes([...this.root.querySelectorAll(`[${WAS}]`)]);
     const sheets = [...this.root.querySelectorAll("style")].filter((one) => one !== this.sheet);
     // A script that adds rules leaves an empty tag.
     const lacksRules = sheets.some((one) => !one.textContent.trim() || one.textContent.includes("@import"));
@@ -207,7 +226,7 @@ class Snapshot {
         label: labelOf(field),
         value: this.startValues.get(key),
         form: field.name ? (this.numbers.get(field.form) ?? null) : null,
-        is_in_html: field.matches("[value]:not([type=checkbox], [type=radio]), [checked], :has([selected]), textarea:not(:empty)"),
+        is_in_html: this.hasEveryState || field.matches("[value]:not([type=checkbox], [type=radio]), [checked], :has([selected]), textarea:not(:empty)"),
         is_for_all_rows: field.matches(":is(thead, th) [type=checkbox]:not(tbody tr + tr *)"),
         is_secret: field.type === "password",
         options: [...(field.options ?? [])].map((one) => [one.value, one.label]),

@@ -1,5 +1,6 @@
 """The recorder, and the block that keeps the last page, in a real browser on a loopback site."""
 
+import asyncio
 import json
 import shutil
 import threading
@@ -10,6 +11,8 @@ import pytest
 from tests.support.browser import require_browser
 from tests.support.captured import carrier, run_block
 from tests.support.orders_site import CSRF, PASSWORD, OrdersSite
+from tests.support.playback import playback_of, run_code
+from workflow_copilot.browser.chain import Source
 from workflow_copilot.browser.chromium import PROGRAMS
 from workflow_copilot.skyvern.capture import pages
 from workflow_copilot.skyvern.capture.rewrite import recording
@@ -102,6 +105,19 @@ async def test_an_action_is_captured_on_the_page_that_it_waited_for(tab):
     )
     _, found = await tab.record("await page.click('#b')", body)
     assert '<button id="b" unique_id' in found[0].html
+
+
+async def test_a_replay_tells_the_state_of_a_field_from_its_attribute(tab):
+    body = """<input id=a><input id=b value=old><input id=c type=checkbox checked><textarea id=d>old</textarea>
+    <select id=e><option selected>1<option>2</select><input id=empty>
+    <script>a.value = b.value = d.value = "new"; c.checked = false; e.value = 2</script>"""
+    code = """return [await page.input_value(name) for name in ("#a", "#b", "#d", "#e", "#empty")] + [
+        await page.get_attribute("#a", "value"), await page.get_attribute("#b", "value"), await page.text_content("#d"),
+        await page.is_checked("#c"), await page.get_attribute("#c", "checked"), await page.text_content("[selected]"),
+    ]"""
+    live, found = await tab.record(code, body)
+    assert live == ["new", "new", "new", "2", "", None, "old", "old", False, "", "1"]
+    assert await asyncio.to_thread(run_code, playback_of(*found, source=Source.TEST), code) == ("same", "", live)
 
 
 async def test_failures_keep_their_words_and_their_page(tab):

@@ -30,7 +30,7 @@ _TYPING = ("type", "press_sequentially", "insert_text")
 _PLAIN_OPTIONS = {"selector", "timeout", "no_wait_after", "force", "strict", "delay"}
 _IN_A_FORM = ("fill", "select", "check", "uncheck")
 _STAMPS = re.compile(rf' {STAMP}="(\d+)"')
-_CHOICE = re.compile(r' (?:checked|selected)=""')
+_CHOICE = re.compile(r' (?:checked|selected|unique_was)="[^"]*"')
 
 
 class _Entry(BaseModel):

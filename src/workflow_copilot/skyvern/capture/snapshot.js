@@ -35,16 +35,24 @@
   const twins = [copy, ...copy.querySelectorAll("*")];
   const elements = [document.documentElement, ...document.documentElement.querySelectorAll("*")];
   const visible = [];
+  copy.setAttribute("unique_was", ""); // On the root, it says that the state of every field is there.
   elements.forEach((element, stamp) => {
     const twin = twins[stamp];
     twin.setAttribute("unique_id", stamp);
+    // HTML can hold a field's state only in its attribute. `unique_was` lets a replay put back what that had.
+    const noteState = (name, state) => {
+      const was = element.type === "password" ? "" : element.getAttribute(name);
+      twin.setAttribute("unique_was", element.hasAttribute(name) ? "=" + was : "");
+      state === false ? twin.removeAttribute(name) : twin.setAttribute(name, state === true ? "" : state);
+    };
     if (element instanceof HTMLInputElement && ["checkbox", "radio"].includes(element.type)) {
-      twin.toggleAttribute("checked", element.checked);
-    } else if (element instanceof HTMLInputElement && element.type !== "file") {
-      if (element.value !== element.defaultValue) twin.setAttribute("value", element.value);
+      if (element.checked !== element.defaultChecked) noteState("checked", element.checked);
+    } else if (element instanceof HTMLInputElement) {
+      if (element.type !== "file" && element.value !== element.defaultValue) noteState("value", element.value);
     } else if (element instanceof HTMLOptionElement) {
-      twin.toggleAttribute("selected", element.selected);
-    } else if (element instanceof HTMLTextAreaElement) {
+      if (element.selected !== element.defaultSelected) noteState("selected", element.selected);
+    } else if (element instanceof HTMLTextAreaElement && element.value !== element.defaultValue) {
+      twin.setAttribute("unique_was", "=" + element.defaultValue);
       twin.textContent = element.value;
     } else if (["script", "style", "noscript"].includes(element.localName)) {
       twin.replaceChildren(...(twin.firstChild ? [" "] : []));
