@@ -4,7 +4,6 @@ The first step at which the browser leaves the pages decides, since nothing afte
 site got the same actions, and what is left is to compare the data that the run sends on and returns.
 """
 
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,7 +21,6 @@ from workflow_copilot.proof.replay.trials import Baseline, OldNames, Trial
 from workflow_copilot.proof.report import BROKEN, CHANGED, FIXED, SAME, UNKNOWN
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.replay_pb2 import PageReplay, PageSource
-from workflow_copilot.workflow.document.tree import span_of
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
 from workflow_copilot.workflow.simulation.unknown import matches, to_json
@@ -34,7 +32,6 @@ NAMED_SIGHTINGS = 3
 
 _STYLES = "the site's styles, which were not recorded, "
 _FILE_NAMES = "the name of a downloaded file, which may be another when code downloads it, does not matter"
-_FAILED_LINE = re.compile(r"line (\d+) of its code")
 _SOURCES = {
     Source.MODEL: PageSource.PAGE_SOURCE_MODEL,
     Source.TEST: PageSource.PAGE_SOURCE_TEST,
@@ -138,8 +135,8 @@ class _Verdict:
 
     def _of_failure(self, step: Step, number: int) -> Claim:
         calls = [call for call in self._world.calls if call.step_number == number]
-        last, named = calls[-1] if calls else Call(number, 0, ""), _FAILED_LINE.match(step.note)
-        self._point_at(step, int(named[1]) if named else 0, last.url)
+        last = calls[-1] if calls else Call(number, 0, "")
+        self._point_at(step, step.failed_line, last.url)
         if doubt := self._why_no_standard():
             return self._unknown(step, f"{step.problem}; but {doubt}")
         divergence = Divergence(f"{step.name} would fail on the run's pages.", now=step)
@@ -249,9 +246,7 @@ class _Verdict:
 
     def _point_at(self, step: Step, code_line: int, url: str) -> None:
         self._pages.code_line, self._pages.url = code_line, escaped(url)
-        span = span_of(self._now.block(step).data, "code")
-        if code_line and span and span.style == "|":
-            self._pages.line = self._now.workflow.source.lines.position(span.start)[0] + code_line
+        self._pages.line = self._now.workflow.line_of_code(self._now.block(step), code_line)
 
     @property
     def _page(self) -> str:
