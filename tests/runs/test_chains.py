@@ -50,7 +50,7 @@ async def test_pages_are_fetched_once_when_first_needed_and_stored_without_secre
 async def test_it_is_remembered_for_a_while_that_a_run_has_no_pages(portal, monkeypatch):
     (run_id,) = await portal.add(RecordedRun().block("sign_in", engine="skyvern-3.0"))
     (kept,) = await get(portal, run_id)
-    assert (kept.packed, kept.why_none) == (b"", "Skyvern has no pages of this block, on engine 3.0")
+    assert (kept.packed, kept.why_none) == (b"", "Skyvern recorded no pages, on engine 3.0")
     assert await get(portal, run_id) == [kept] and not portal.skyvern.requests
     monkeypatch.setattr(stored_chains, "NONE_MICROS", 0)
     assert await get(portal, run_id) == [kept] and portal.skyvern.requests

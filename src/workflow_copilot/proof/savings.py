@@ -71,7 +71,7 @@ async def find_saving(
         for field, value in cost.ListFields():
             if field.name in Saving.DESCRIPTOR.fields_by_name:
                 setattr(saving, field.name, value)
-        took = f"On average over {plural(saving.run_count, 'run')}, that took {describe_cost(cost)} a run."
+        took = f"On average over {plural(saving.run_count, 'run')}, the model's way took {describe_cost(cost)} a run."
         figures = took if cost.ListFields() else "No stored run shows what that costs."
         saving.message = f"Code does the work of {either(found.replaced, word='and')}. {figures}"
     saving.fallback_block_labels.extend(found.fallbacks)

@@ -32,7 +32,7 @@ MAX_HITS = 40
 MAX_LISTED_PAGES = 30
 NO_FAILED_PAGE = (
     "The page on which the code failed was not kept, so do not guess at what is on it. A test run captures it. "
-    "The edit keep_last_page makes later runs keep it."
+    "If the workflow has no block that keeps its last page, the edit keep_last_page adds one for later runs."
 )
 
 DIFF_CHARS = 6000
@@ -124,7 +124,7 @@ def search_page(run: Run, workflows: list[WorkflowText], query: str) -> str:
     """List the lines of a run's page that match a query. It is redacted first, so a query cannot probe for secrets."""
     page, wanted = _page(run, _redactor_of(run, workflows)).lines, " ".join(query.lower().split())
     if not page:
-        no_page = "This run has no page. Skyvern keeps one only for blocks in which a model drives the browser."
+        no_page = "Skyvern has no page of this run. It keeps them, for a time, where a model drives the browser."
         return NO_FAILED_PAGE if lacks_failed_page(run) else no_page
     hits = [index for index, line in enumerate(page) if wanted in line.lower()]
     lines = []

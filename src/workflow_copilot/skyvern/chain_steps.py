@@ -122,7 +122,7 @@ class _Finder:
             steps = [Step(start.block, start.execution)]  # It takes no look, so it gets the next block's first page.
         elif not any(step.page for step in steps):
             engine = as_text(block.get("engine"))
-            self._add_missing(start, f"Skyvern has no pages of this block{', on engine 3.0' * ('3' in engine)}")
+            self._add_missing(start, f"Skyvern recorded no pages{', on engine 3.0' * ('3' in engine)}")
             return
         first, last = steps[0], steps[-1]
         first.goto, first.follows_gap = url if opens else "", opens is None
