@@ -227,6 +227,12 @@ class TestWhatASnapshotLacks:
         check(playback_of(drawn), 'await page.check("#a")', "unknown", "held at first")
         check(playback_of(drawn), 'await page.is_checked("#a")', "unknown", "a script may have given")
 
+    @pytest.mark.parametrize(("awaited", "verdict"), [("table", "unknown"), ("tr", "unknown"), ("td", "same")])
+    def test_whether_a_tables_rows_had_come_with_its_head(self, awaited, verdict):
+        drawn = page("<div><table><tr><th>Sum<tr><td>1<tr><td>2</table></div>", head=SCRIPT)
+        code = f'await page.wait_for_selector("{awaited}")\nawait page.is_visible("table")\n'
+        check(playback_of(drawn), code + 'await page.locator("tr").count()', verdict)
+
     def test_an_address(self):
         pages = page(FORM, ("click", "save")), page("Saved", url_is_guess=True)
         check(playback_of(*pages), SAVE + "return page.url", "unknown", "address")

@@ -15,6 +15,8 @@ _SELECT_ALL = ("Control+a", "Control+A", "ControlOrMeta+a", "ControlOrMeta+A", "
 
 
 class Actor:
+    """Every public method is one that code may call."""
+
     def __init__(self, cursor: Cursor, finder: Finder) -> None:
         self._cursor, self._finder, self._masks = cursor, finder, cursor.masks
         self._focus: tuple[int, Element] | None = None  # With the scene that it is in.
@@ -48,6 +50,8 @@ class Actor:
                 sentence += f"; its options begin with {labels}"
             raise PageError(f"on {self._finder.address(scene)}, {sentence}")
         assert field
+        if scene.snapshot.is_drawn_by_scripts and not cursor.timing.is_at_rest:
+            cursor.assume(Assumption.DRAWN_WHOLE)
         # Styles often put a label over a check box. Skyvern finds a way round that, and Playwright does not.
         self._check_layout(scene, is_sure=name != "check" or element.number != control.number)
         value: str = done["values"].get(control.key, field.value)

@@ -1,10 +1,10 @@
 """Keeps the place of a simulation in a run's chain of pages, and moves it on when code does what the run did."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 
 from workflow_copilot.browser import addresses
-from workflow_copilot.browser.chain import STAMP, Chain, RecordedPage, Source
+from workflow_copilot.browser.chain import Chain
 from workflow_copilot.browser.comparing import Comparer
 from workflow_copilot.browser.findings import Assumption, Changed, Unsure
 from workflow_copilot.browser.masks import Masks
@@ -15,10 +15,11 @@ from workflow_copilot.browser.scenes import (
     Use,
     continues,
     fill_in,
+    first_to_redo,
     last_alike,
+    loads_a_document,
     make_scene,
     note_edit,
-    was_redrawn,
 )
 from workflow_copilot.browser.timing import Timing
 from workflow_copilot.browser.tokens import TOKEN
@@ -244,7 +245,7 @@ class Cursor:
     def _go_on(self, old: Scene, step: Step, request: Request | None, waits: bool, is_goto: bool) -> None:
         is_same_address = self.pages[self.reached].url == old.page.url
         new = self._enter(self.reached, old.values if is_same_address and not request else {})
-        is_loaded_anew = is_goto or self._loads_a_document(old, new, request)
+        is_loaded_anew = is_goto or loads_a_document(old, new, request, self._source)
         if is_loaded_anew or not is_same_address:
             self._leave(old)
         else:
@@ -264,23 +265,6 @@ class Cursor:
     def _leave(self, scene: Scene | None) -> None:
         self.navigations += 1
         self._history = [*self._history, scene] if scene and not self._unseen else []
-
-    def _loads_a_document(self, old: Scene, new: Scene, request: Request | None) -> bool:
-        """Whether the browser surely loaded a new document, and no script merely redrew the old one."""
-        if not addresses.has_same_origin(old.page.url, new.page.url):
-            return True
-        if not old.snapshot.has_scripts:
-            return request is not None
-        if old.snapshot.is_drawn_by_scripts or (request and "hx-" in request.handlers):
-            return False
-        if self._source == Source.MODEL and was_redrawn(new.snapshot):
-            return False
-        if new.page.url_is_guess and new.page.visible is None:
-            return request is not None and STAMP not in new.page.html
-        if old.page.url.partition("#")[0] == new.page.url.partition("#")[0]:
-            # A new document has new values in its hidden inputs, if the site guards its forms.
-            return request is not None and set(TOKEN.findall(old.page.html)) != set(TOKEN.findall(new.page.html))
-        return True
 
     def _timing_after(self, old: Scene, is_changing: bool, is_navigating: bool = False) -> Timing:
         before = self.timing
@@ -323,7 +307,9 @@ class Cursor:
                 self._leave(old)
             if old.snapshot.has_scripts or not is_same_address:
                 is_sent = not is_same_address and bool(shared)  # As by a list that sends its form when it changes.
-                self.timing = self._timing_after(old, is_sent, is_sent and self._loads_a_document(old, new, None))
+                self.timing = self._timing_after(
+                    old, is_sent, is_sent and loads_a_document(old, new, None, self._source)
+                )
 
     def _enter(self, first: int, shared: Values | None = None, own: Values | None = None) -> Scene:
         last, page = last_alike(self.pages, first), self.pages[first]
@@ -369,7 +355,7 @@ class Cursor:
         if self.scene or self._unseen:
             return
         end = self.reached
-        start = _first_to_redo(self.pages, end)
+        start = first_to_redo(self.pages, end)
         if start < 0 or self.pages[start].missing:
             missing = self.pages[end].missing if end < len(self.pages) else ""
             self._unseen = missing or "no snapshot shows the page that the code starts on"
@@ -390,13 +376,3 @@ class Cursor:
         self.reached, self._may_cross_gap = max(self.reached, end), True
         # Skyvern lets a page come to rest after a block, though one may still change by itself.
         self.timing = Timing(earlier=self.timing.earlier if start == end else [], is_at_rest=end > 0)
-
-
-def _first_to_redo(pages: Sequence[RecordedPage], end: int) -> int:
-    """Return the page to start from so as to be at `end`, with all that was typed on its address. It is -1 if none."""
-    start = end if end < len(pages) and not (pages[end].goto or pages[end].missing) else end - 1
-    index = start
-    while index > 0 and continues(pages, index) and pages[index - 1].url == pages[start].url:
-        index -= 1
-        start = index if pages[index].actions and not pages[index].missing else start
-    return start

@@ -162,10 +162,10 @@ class Finder:
         if found.numbers:
             if scene.snapshot.has_scripts and not timing.is_at_rest and not timing.has_seen(found):
                 cursor.assume(Assumption.LOADED)
-            timing.seen_rows.update(found.numbers, found.rows)
+            timing.seen_rows.update(found.rows or (found.numbers if len(found.numbers) > 1 else ()))
         return found
 
-    def check_whole_page(self, what: str) -> Scene:
+    def check_whole_page(self, what: str) -> None:
         """Raise Unsure unless the page is ready for a read of any part of it."""
         scene, timing = self._cursor.current(), self._cursor.timing
         is_drawn = timing.is_at_rest or timing.seen_rows or not scene.snapshot.is_drawn_by_scripts
@@ -173,17 +173,14 @@ class Finder:
             raise Unsure(scene.outdated or f"{what} does not wait, and the page may not be ready")
         if scene.snapshot.has_scripts and not timing.is_at_rest:
             self._cursor.assume(Assumption.LOADED)
-        return scene
 
     def check_strictness(self, target: Target, found: Found) -> None:
         if target.is_strict and len(found.numbers) > 1:
             scene = self._cursor.current()
-            if scene.outdated or (
-                self._cursor.timing.earlier and any(len(old.numbers) == 1 for old in self.on_earlier(target.query))
-            ):
-                raise Unsure(
-                    scene.outdated or f"{self.show(target.query)} finds one element or several, as the page changes"
-                )
+            if scene.outdated:
+                raise Unsure(scene.outdated)
+            if any(len(old.numbers) == 1 for old in self.on_earlier(target.query)):
+                raise Unsure(f"{self.show(target.query)} finds one element or several, as the page changes")
             examples = " and ".join(self._describe(element) for element in found.elements[:2])
             raise PageError(
                 f"strict mode violation: {self.show(target.query)} finds {len(found.numbers)} elements on "

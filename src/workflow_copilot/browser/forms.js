@@ -1,5 +1,5 @@
 // Does to a form what Playwright's actions would, and works out which request a click would make. Nothing is sent.
-// view.py runs this and snapshot.js in one scope.
+// view.py runs this, snapshot.js and commands.js in one scope.
 
 const CONTROLS =
   "a, area[href], button, input, select, textarea, label, summary, [onclick], [role=button], [role=link], " +
@@ -96,7 +96,11 @@ const EDITS = {
 // Lists what scripts of the page may do when the element is used, as far as its markup shows.
 function handlersOf(...elements) {
   const isHook = (name) => /^(on|hx-|ng-|wire:|@|x-on|data-(?!.*test|qa|cy|v-))/.test(name);
-  const hooksOf = (element) => element.getAttributeNames().filter(isHook).map((name) => `${name}=${element.getAttribute(name)}`);
+  const hooksOf = (element) =>
+    element
+      .getAttributeNames()
+      .filter(isHook)
+      .map((name) => `${name}=${element.getAttribute(name)}`);
   return elements.flatMap(hooksOf).join(" ");
 }
 
@@ -132,8 +136,12 @@ function enterOf(element) {
   if (["link", "submit", "button"].includes(kind)) return { control: element, request: requestOf(element) };
   const form = element.localName === "input" && element.form;
   if (!form) return { control: element, request: null };
-  const button = [...document.querySelectorAll("button, input")].find((one) => one.form === form && kindOf(one) === "submit");
+  const button = [...document.querySelectorAll("button, input")].find(
+    (one) => one.form === form && kindOf(one) === "submit",
+  );
   if (button) return button.disabled ? { control: element, request: null } : enterOf(button);
-  const fields = [...formProperty(form, "elements")].filter((one) => one.localName === "input" && kindOf(one) === "text");
+  const fields = [...formProperty(form, "elements")].filter(
+    (one) => one.localName === "input" && kindOf(one) === "text",
+  );
   return { control: element, request: fields.length === 1 ? formRequest(form, null) : null };
 }

@@ -29,6 +29,8 @@ class ElementHandle:
 
 
 class Reader:
+    """Every public method is one that code may call."""
+
     def __init__(self, cursor: Cursor, finder: Finder) -> None:
         self._cursor, self._finder, self._masks = cursor, finder, cursor.masks
 
@@ -148,11 +150,10 @@ class Reader:
         return self._given(self._cursor.view.ask("content"))
 
     def url(self) -> Any:
-        url = self._address(self._cursor.current())
-        timing = self._cursor.timing
-        if not timing.has_new_address and any(
-            old.page.url != url and not old.page.url_is_guess for old in timing.earlier
-        ):
+        scene, timing = self._cursor.current(), self._cursor.timing
+        url = self._address(scene)
+        had_another = any(old.page.url != url and not old.page.url_is_guess for old in timing.earlier)
+        if not timing.has_new_address and (had_another or (timing.is_changing and not timing.earlier)):
             raise Unsure("the code reads the page's address without waiting for it to change")
         return self._given(url, is_own=True)
 
@@ -166,7 +167,7 @@ class Reader:
     def evaluate(self, target: Target | None, expression: str, arg: Any = None) -> Any:
         if target:
             self._finder.wait_for(target, "attached", "text_content")
-        if not target or "document" in expression:
+        if not target or "document" in expression or self._cursor.timing.earlier:
             self._finder.check_whole_page("evaluate")
         return self._run_script(expression, target.query if target else None, False, arg)
 
@@ -196,12 +197,10 @@ class Reader:
         ran = self._cursor.view.run_script(source, query, every, argument, own_keys)
         if ran.strayed:
             raise Unsure(f"the script uses {quote(ran.strayed)}, for which it needs a live page")
-        if ran.changed or ran.failed:
-            raise Unsure(
-                "the script changes the page"
-                if ran.changed
-                else "the script fails on the snapshot, or gives no plain data"
-            )
+        if ran.changed:
+            raise Unsure("the script changes the page")
+        if ran.failed:
+            raise Unsure("the script fails on the snapshot, or gives no plain data")
         if scene.snapshot.may_have_shadow_roots:
             self._cursor.assume(Assumption.NO_SHADOW)
         return self._given(ran.result, is_rendered="innerText" in source)
@@ -225,11 +224,9 @@ class Reader:
         self._finder.check_strictness(target, found)
         if found.elements and (state == "detached" or self._shows(target, found.elements[0])):
             sentence = f"{self._finder.show(target.query)} is still there on {self._finder.address(scene)}"
-            raise (
-                Unsure(f"{sentence}, but a script may take it away")
-                if scene.snapshot.has_scripts
-                else PageError(f"Timeout: {sentence}")
-            )
+            if scene.snapshot.has_scripts:
+                raise Unsure(f"{sentence}, but a script may take it away")
+            raise PageError(f"Timeout: {sentence}")
         if scene.outdated:
             raise Unsure(scene.outdated)
         self._cursor.timing.skip([*map(is_gone, self._finder.on_earlier(target.query)), True].index(True))

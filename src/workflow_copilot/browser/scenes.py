@@ -8,9 +8,9 @@ from itertools import pairwise
 from typing import Literal
 
 from workflow_copilot.browser import addresses
-from workflow_copilot.browser.chain import STAMP, Action, RecordedPage
+from workflow_copilot.browser.chain import STAMP, Action, RecordedPage, Source
 from workflow_copilot.browser.tokens import TOKEN
-from workflow_copilot.browser.view import Control, Element, Label, Snapshot, Values
+from workflow_copilot.browser.view import Control, Element, Label, Request, Snapshot, Values
 
 Edit = Literal["set", "toggled", "toggled back"]
 """Unless a field was set, its value still depends on what it held at first."""
@@ -187,7 +187,35 @@ def _shows_more(pages: Sequence[RecordedPage], index: int) -> bool:
     return pages[index].visible is None or bool(set(pages[index + 1].visible or ()) - set(pages[index].visible or ()))
 
 
-def was_redrawn(snapshot: Snapshot) -> bool:
+def loads_a_document(old: Scene, new: Scene, request: Request | None, source: Source) -> bool:
+    """Whether the browser surely loaded a new document, and no script merely redrew the old one."""
+    if not addresses.has_same_origin(old.page.url, new.page.url):
+        return True
+    if not old.snapshot.has_scripts:
+        return request is not None
+    if old.snapshot.is_drawn_by_scripts or (request and "hx-" in request.handlers):
+        return False
+    if source == Source.MODEL and _was_redrawn(new.snapshot):
+        return False
+    if new.page.url_is_guess and new.page.visible is None:
+        return request is not None and STAMP not in new.page.html
+    if old.page.url.partition("#")[0] == new.page.url.partition("#")[0]:
+        # A new document has new values in its hidden inputs, if the site guards its forms.
+        return request is not None and set(TOKEN.findall(old.page.html)) != set(TOKEN.findall(new.page.html))
+    return True
+
+
+def _was_redrawn(snapshot: Snapshot) -> bool:
     """Whether a script has changed the document since Skyvern first stamped it, which it does in one unbroken count."""
     counts = [_STAMP_DIGITS.find(stamp[-1:]) for stamp in snapshot.stamps]
     return any((later - earlier) % len(_STAMP_DIGITS) != 1 for earlier, later in pairwise(counts))
+
+
+def first_to_redo(pages: Sequence[RecordedPage], end: int) -> int:
+    """Return the page to start from so as to be at `end`, with all that was typed on its address. It is -1 if none."""
+    start = end if end < len(pages) and not (pages[end].goto or pages[end].missing) else end - 1
+    index = start
+    while index > 0 and continues(pages, index) and pages[index - 1].url == pages[start].url:
+        index -= 1
+        start = index if pages[index].actions and not pages[index].missing else start
+    return start

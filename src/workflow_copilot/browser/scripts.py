@@ -1,6 +1,6 @@
 """Decides whether a script that code gives to `evaluate` only reads what a snapshot has.
 
-Globals are checked as the script runs, in snapshot.js, and so is that it left the page alone. Properties are checked
+Globals are checked as the script runs, in commands.js, and so is that it left the page alone. Properties are checked
 here, since a read of one that needs the page's scripts or styles would give a wrong answer and no error.
 """
 

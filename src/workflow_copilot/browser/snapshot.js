@@ -1,5 +1,5 @@
-// Prepares the recorded page that is in the tab, and answers questions about its elements. view.py is its only caller,
-// and has the types of what it returns. An element is known by its number in document order.
+// Prepares the recorded page that is in the tab, and answers questions about its elements. An element is known by its
+// number in document order.
 
 const UNRENDERED = "script, style, template, noscript, option, optgroup, datalist, svg *, input[type=hidden]";
 const NEVER_LISTED = "[class*=select2-hidden], [class*=select2-offscreen], [class*=ui-select-offscreen]";
@@ -18,8 +18,12 @@ const OLD_VIEWS = [
 // A form's fields shadow its properties, and one may well be named `children`.
 const childrenOf = (element) => [...element.childNodes].filter((node) => node.nodeType === 1);
 const flat = (text) => (text ?? "").replace(/\s+/g, " ").trim();
-const ownText = (element) => [...element.childNodes].map((node) => (node.nodeType === 3 ? node.data.trim() : "")).join("");
+const ownText = (element) =>
+  [...element.childNodes].map((node) => (node.nodeType === 3 ? node.data.trim() : "")).join("");
 const isIndented = (element) => [...element.childNodes].some((node) => node.nodeType === 3 && node.data.includes("\n"));
+
+// A table's head is often drawn before its data has come, so it counts as no row.
+const rowOf = (element) => element.closest("tr:has(> td), li");
 
 function hasBox(element) {
   const style = getComputedStyle(element);
@@ -38,9 +42,19 @@ function labelOf(element) {
   const kind = kindOf(element);
   const attribute = (name) => flat(element.getAttribute(name));
   const nouns = { text: "field", select: "list", checkbox: "check box", radio: "radio button", submit: "button" };
-  const noun = nouns[kind] ?? (element.localName === "a" ? "link" : kind === "button" || element.localName === "button" ? "button" : `<${element.localName}>`);
+  const noun =
+    nouns[kind] ??
+    (element.localName === "a"
+      ? "link"
+      : kind === "button" || element.localName === "button"
+        ? "button"
+        : `<${element.localName}>`);
   const isButton = noun === "button" && element.localName === "input";
-  const text = element.matches(FIELDS) ? (isButton ? element.value : element.labels?.[0]?.textContent) : element.textContent;
+  const text = element.matches(FIELDS)
+    ? isButton
+      ? element.value
+      : element.labels?.[0]?.textContent
+    : element.textContent;
   const names = ["aria-label", "placeholder", "title", "alt", "name", "id"].map(attribute);
   const icon = element.querySelector("img, svg, i");
   names.push(...["alt", "aria-label", "data-icon", "class"].map((name) => flat(icon?.getAttribute(name))));
@@ -51,7 +65,8 @@ function labelOf(element) {
 const WAS = "unique_was";
 
 function restoreAttributes(fields) {
-  const nameOf = (one) => (one.localName === "option" ? "selected" : /checkbox|radio/.test(one.type) ? "checked" : "value");
+  const nameOf = (one) =>
+    one.localName === "option" ? "selected" : /checkbox|radio/.test(one.type) ? "checked" : "value";
   const states = fields.map((field) => field[nameOf(field)]);
   for (const field of fields) {
     const was = field.getAttribute(WAS);
@@ -101,16 +116,22 @@ class Snapshot {
   // Skyvern lists each visible text and usable control. One that it left out, with nothing listed inside, was hidden.
   followList(visible) {
     const listed = visible.map((one) => this.stamped.get(one)).filter(Boolean);
-    for (let element of listed) for (; element && !this.listed.has(element); element = element.parentElement) this.listed.add(element);
+    for (let element of listed)
+      for (; element && !this.listed.has(element); element = element.parentElement) this.listed.add(element);
     const wouldBeListed = (element) => {
       if (element.matches(UNRENDERED)) return false;
       if (element.matches("input, select, textarea, button, table"))
-        return !element.matches(`:disabled, [readonly], ${NEVER_LISTED}`) || (element.localName === "button" && !!ownText(element));
+        return (
+          !element.matches(`:disabled, [readonly], ${NEVER_LISTED}`) ||
+          (element.localName === "button" && !!ownText(element))
+        );
       const { length } = ownText(element);
       return (length > 0 && length <= LONGEST_LISTED_TEXT) || childrenOf(element).some(wouldBeListed);
     };
     for (const parent of this.listed)
-      if (parent !== this.root) for (const child of childrenOf(parent)) if (!this.listed.has(child) && wouldBeListed(child)) this.hidden.add(child);
+      if (parent !== this.root)
+        for (const child of childrenOf(parent))
+          if (!this.listed.has(child) && wouldBeListed(child)) this.hidden.add(child);
     // An icon has no size without the styles that draw it.
     const empty = listed.filter((one) => !one.firstElementChild && one.matches("a, span, i, div") && !ownText(one));
     const rule = (elements, style) => elements.map((one) => `${pathOf(one)}{${style}}`).join("");
@@ -124,7 +145,11 @@ class Snapshot {
     for (const field of this.root.querySelectorAll(FIELDS)) {
       const kind = kindOf(field);
       if (!["text", "select", "checkbox", "radio"].includes(kind)) continue;
-      const name = JSON.stringify([kind, field.name || field.id, field.matches("[type=checkbox], [type=radio]") && field.value]);
+      const name = JSON.stringify([
+        kind,
+        field.name || field.id,
+        field.matches("[type=checkbox], [type=radio]") && field.value,
+      ]);
       let key = name;
       for (let count = 2; this.fields.has(key); count++) key = name + count;
       this.fields.set(key, field);
@@ -142,7 +167,8 @@ class Snapshot {
   }
 
   setValues(values) {
-    for (const [key, value] of values) if (valueOf(this.fields.get(key)) !== value) setValue(this.fields.get(key), value);
+    for (const [key, value] of values)
+      if (valueOf(this.fields.get(key)) !== value) setValue(this.fields.get(key), value);
   }
 
   // Brings in what was typed on the snapshot before, unless the page has since drawn the field with another value.
@@ -157,7 +183,8 @@ class Snapshot {
     for (let above = element; above; above = above.parentElement) if (this.hidden.has(above)) return false;
     const shows = hasBox(element);
     if (this.hasStyles) return shows || (element.checkVisibility() && element.matches("img, :has(img)") ? null : false);
-    if (!element.checkVisibility() && element.closest("[hidden], [style*=none], [type=hidden], head, option, details")) return false;
+    if (!element.checkVisibility() && element.closest("[hidden], [style*=none], [type=hidden], head, option, details"))
+      return false;
     return shows && !this.listed.size ? true : null;
   }
 
@@ -180,7 +207,7 @@ class Snapshot {
     const enter = enterOf(control);
     const path = [];
     for (let above = element; above; above = above.parentElement) path.push(this.numbers.get(above));
-    const row = element.closest("tr, li");
+    const row = rowOf(element);
     return {
       path,
       label: labelOf(element),
@@ -205,7 +232,11 @@ class Snapshot {
       const described = this.describe(element);
       let refusal;
       if (kind === "select" || (kind === "fill" && kindOf(focus) === "select"))
-        refusal = EDITS.select(focus, value.split("\n").map((one) => ["value", one])) && EDITS.select(focus, [["label", value]]);
+        refusal =
+          EDITS.select(
+            focus,
+            value.split("\n").map((one) => ["value", one]),
+          ) && EDITS.select(focus, [["label", value]]);
       else if (kind === "fill") refusal = EDITS.fill(focus, value);
       else if (kind === "check" || kind === "uncheck") refusal = EDITS.check(focus, kind === "check");
       else if (kind === "click") EDITS.check(focus, null);
@@ -219,14 +250,19 @@ class Snapshot {
     const parents = [...document.body.querySelectorAll(":has(> *)")].filter((one) => !one.closest("svg, tr"));
     const mayRun = "script:not([type*=json], [type*=template])";
     const has = (selector) => this.root.querySelector(selector) !== null;
-    const hasScripts = has(mayRun) || this.elements.some((one) => one.getAttributeNames().some((name) => name.startsWith("on")));
+    const hasScripts =
+      has(mayRun) || this.elements.some((one) => one.getAttributeNames().some((name) => name.startsWith("on")));
     const describeField = ([key, field]) => [
       key,
       {
         label: labelOf(field),
         value: this.startValues.get(key),
         form: field.name ? (this.numbers.get(field.form) ?? null) : null,
-        is_in_html: this.hasEveryState || field.matches("[value]:not([type=checkbox], [type=radio]), [checked], :has([selected]), textarea:not(:empty)"),
+        is_in_html:
+          this.hasEveryState ||
+          field.matches(
+            "[value]:not([type=checkbox], [type=radio]), [checked], :has([selected]), textarea:not(:empty)",
+          ),
         is_for_all_rows: field.matches(":is(thead, th) [type=checkbox]:not(tbody tr + tr *)"),
         is_secret: field.type === "password",
         options: [...(field.options ?? [])].map((one) => [one.value, one.label]),
@@ -245,7 +281,8 @@ class Snapshot {
   }
 
   read(element, name, argument) {
-    const field = element.closest("label")?.control && !element.matches(FIELDS) ? element.closest("label").control : element;
+    const field =
+      element.closest("label")?.control && !element.matches(FIELDS) ? element.closest("label").control : element;
     if (name === "inner_text") return element.innerText;
     if (name === "text_content") return element.textContent;
     if (name === "inner_html") return element.innerHTML;
@@ -262,150 +299,3 @@ class Snapshot {
     history.replaceState(null, "", this.url);
   }
 }
-
-let current = null;
-const kept = new Map(); // The last few snapshots, which code that does not wait may still see.
-const undo = [];
-
-function setForNow(element, name, value) {
-  undo.push([element, name, element.getAttribute(name)]);
-  element.setAttribute(name, value);
-}
-
-// A script of the code gets these globals. The page's own scripts may have made any other.
-const SCRIPT_GLOBALS = (
-  "document location Array Object JSON Math Number String Boolean RegExp Set Map URL URLSearchParams " +
-  "parseInt parseFloat isNaN undefined NaN Infinity encodeURIComponent decodeURIComponent"
-).split(" ");
-
-const commands = {
-  open(input) {
-    const earlier = current;
-    current = new Snapshot(input);
-    kept.delete(input.name);
-    kept.set(input.name, current);
-    if (kept.size > input.most_kept) kept.delete(kept.keys().next().value);
-    if (earlier) current.carry(earlier, input.shared);
-    current.startValues = current.values();
-    const steps = current.rehearse(input.actions);
-    if (earlier) current.carry(earlier, input.own);
-    return { ...current.summary(), steps, values: current.edited() };
-  },
-
-  find(elements, { read, argument, every }) {
-    const snapshot = [...kept.values()].find(({ root }) => root === document.documentElement);
-    const list = elements[0]?.closest("tr, li")?.parentElement;
-    return {
-      numbers: elements.map((one) => snapshot.numbers.get(one)),
-      rows: elements.flatMap((one) => snapshot.numbers.get(one.closest("tr, li")) ?? []),
-      elements: elements.slice(0, 3).map((one) => snapshot.describe(one)),
-      results: read ? elements.slice(0, every ? undefined : 1).map((one) => snapshot.read(one, read, argument) ?? null) : [],
-      is_in_drawn_list: !!list && !isIndented(list),
-    };
-  },
-
-  edit(number, name, argument) {
-    const field = current.elements[number];
-    const refusal = EDITS[name](field, argument) ?? "";
-    return { refusal, values: current.edited() };
-  },
-
-  setValues(values) {
-    current.setValues(current.startValues);
-    current.setValues(Object.entries(values));
-  },
-
-  show: (name) => kept.get(name).activate(),
-
-  showAsOld() {
-    for (const [, selector, name, value] of OLD_VIEWS)
-      for (const element of document.querySelectorAll(selector)) setForNow(element, name, value);
-    return true;
-  },
-
-  // Gives a value to each hidden input whose token could stand for it. Returns whether there is one.
-  showHiddenAs(value, isWhole) {
-    // A hidden input keeps a value that is a button's caption, and the value of a guard is random.
-    const captions = [...document.querySelectorAll("input[type=submit], input[type=button]")].map((one) => one.value);
-    const couldHaveIt = (input) => TOKEN.test(input.value) && !/csrf|xsrf|token|nonce|viewstate|validation/i.test(input.name);
-    const inputs = isWhole && captions.includes(value) ? [] : [...document.querySelectorAll("input[type=hidden]")].filter(couldHaveIt);
-    for (const input of inputs) setForNow(input, "value", value);
-    return inputs.length > 0;
-  },
-
-  showAsRecorded() {
-    for (const [element, name, value] of undo.splice(0))
-      value === null ? element.removeAttribute(name) : element.setAttribute(name, value);
-  },
-
-  // Returns the element that Tab moves to, or null if that is not sure.
-  nextInTabOrder(number) {
-    if (document.querySelector("[tabindex]:not([tabindex='0'], [tabindex='-1'])")) return null;
-    const takesFocus = (one) => one.tabIndex >= 0 && !one.matches(":disabled, a:not([href])") && current.isVisible(one) !== false;
-    const next = current.elements.slice(number + 1).find(takesFocus);
-    return next && current.isVisible(next) && next.type !== "radio" ? current.describe(next) : null;
-  },
-
-  describe: (number) => current.describe(current.elements[number]),
-
-  field: (key) => current.fields.has(key) && current.describe(current.fields.get(key)),
-
-  title: () => document.title,
-
-  content() {
-    current.sheet.remove();
-    const html = `<!DOCTYPE html>${current.root.outerHTML}`;
-    document.head.append(current.sheet);
-    return html;
-  },
-
-  // Lists what a selector could have meant, as selectors spell it.
-  names() {
-    const namesOf = (element) => [
-      element.getAttribute("id") && `#${element.getAttribute("id")}`,
-      ...[...element.classList].map((name) => `.${name}`),
-      ...["name", "placeholder", "aria-label", "title", "alt", "data-testid"].map((name) => element.getAttribute(name)),
-      element.matches(CONTROLS) ? labelOf(element)[1] : flat(ownText(element)),
-    ];
-    const shown = [...document.body.querySelectorAll("*")].filter((one) => !one.matches(UNRENDERED));
-    return [...new Set(shown.flatMap(namesOf))].filter((name) => name && name.length <= 80);
-  },
-
-  // `make` gives the code's script, with its globals looked up in the scope that it is passed.
-  async runScript(make, args, ownKeys) {
-    const samples = [document, location, ...["input", "img", "a", "form", "iframe"].map((tag) => document.createElement(tag))];
-    let strayed = ownKeys.find((key) => samples.some((sample) => key in sample)) ?? "";
-    if (strayed) return { result: null, strayed, failed: false, changed: false };
-    const masked = document.querySelectorAll("input[type=hidden][value]");
-    for (const input of masked)
-      Object.defineProperty(input, "value", { configurable: true, get: () => (strayed ||= "the value of a hidden input") });
-    const scope = new Proxy(Object.create(null), {
-      has: () => true,
-      get(_, name) {
-        if (name === "window") return scope;
-        if (SCRIPT_GLOBALS.includes(name)) return globalThis[name];
-        if (typeof name === "string") strayed ||= name;
-      },
-    });
-    const state = () => JSON.stringify([document.documentElement.outerHTML, location.href, current.edited()]);
-    const before = state();
-    let result;
-    let failed = false;
-    try {
-      const script = make(scope);
-      result = await (typeof script === "function" ? script(...args) : script);
-    } catch {
-      failed = true;
-    }
-    for (const input of masked) delete input.value;
-    let isData = true;
-    const text = JSON.stringify(result ?? null, (_, value) => {
-      const isPlain = typeof value !== "object" || !value || Array.isArray(value) || Object.getPrototypeOf(value) === Object.prototype;
-      isData &&= isPlain && typeof value !== "function" && (typeof value !== "number" || Number.isFinite(value));
-      return isPlain ? (value ?? null) : null;
-    });
-    return { result: JSON.parse(text ?? "null"), strayed, failed: failed || !isData, changed: state() !== before };
-  },
-};
-
-globalThis.replay = async (name, ...args) => JSON.stringify((await commands[name](...args)) ?? null);

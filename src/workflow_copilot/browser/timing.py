@@ -58,8 +58,9 @@ class Timing:
 
     def has_seen(self, found: Found) -> bool:
         """Whether a part of what was found is known to have been drawn. A script draws a whole list at once."""
-        around = [*found.rows, *found.elements[0].path]
-        return not (self.seen.isdisjoint(found.numbers) and self.seen_rows.isdisjoint(around))
+        if not self.seen_rows.isdisjoint([*found.rows, *found.elements[0].path]):
+            return True
+        return not found.rows and not self.seen.isdisjoint(found.numbers)
 
     def reach(self, state: str) -> None:
         """Wait for a load state. That ends at once if the old document is still there."""

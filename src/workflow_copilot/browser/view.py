@@ -1,7 +1,7 @@
-"""Shows a recorded page in the tab as code would have seen it, and asks snapshot.js about it.
+"""Shows a recorded page in the tab as code would have seen it, and asks the scripts beside this file about it.
 
 Playwright only finds elements. Its own actions take many round trips, and wait for changes that never come here, so
-the scripts beside this file check and do what it would.
+our scripts check and do what it would.
 """
 
 import json
@@ -87,7 +87,7 @@ class Found(BaseModel):
     """The first few."""
     results: list[Any]
     is_in_drawn_list: bool
-    """The first is in a list whose items look as if a script had made them."""
+    """The last is in a list whose items look as if a script had made them."""
 
 
 class Field(BaseModel):
@@ -139,7 +139,7 @@ class ScriptResult(BaseModel):
 
 @cache
 def _library() -> str:
-    scripts = (Path(__file__).with_name(name).read_text() for name in ("forms.js", "snapshot.js"))
+    scripts = (Path(__file__).with_name(name).read_text() for name in ("forms.js", "snapshot.js", "commands.js"))
     return "\n".join(scripts)
 
 
@@ -189,7 +189,7 @@ class View:
         return Found.model_validate_json(self._run(lambda: query.build(self._tab.page).evaluate_all(script, asked)))
 
     def ask(self, command: str, *args: Any) -> Any:
-        """Run one of the commands of snapshot.js."""
+        """Run one of the commands of commands.js."""
         script = "call => replay(...JSON.parse(call))"
         return json.loads(self._run(lambda: self._tab.page.evaluate(script, json.dumps([command, *args]))))
 
