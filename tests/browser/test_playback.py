@@ -221,6 +221,11 @@ class TestWhatASnapshotLacks:
     def test_an_action_in_a_frame_or_of_another_kind(self, action, code):
         check(playback_of(page(FORM, action), DONE), code, "unknown", "replayed")
 
+    def test_the_page_between_two_actions(self):
+        code = SAVE + 'await page.text_content("#save")'
+        check(playback_of(page(FORM, ("click", "save"), ("fill", "a", "1"))), code, "unknown", "between two")
+        check(playback_of(page(FORM, ("click", "save"), ("other", "", "hovered"))), code, "unknown", "hovered")
+
     def test_a_value_that_a_script_keeps_out_of_the_html(self):
         drawn = page('<div><div><p><input id="a" type="checkbox"></p></div></div>', ("click", "a"), head=SCRIPT)
         check(playback_of(drawn), 'await page.click("#a")', "same")

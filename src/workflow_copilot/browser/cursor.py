@@ -231,6 +231,8 @@ class Cursor:
             self._unseen = "the click opens another tab, which is not replayed"
         elif scene.steps:
             scene.outdated = "no snapshot shows the page between two of the run's actions"
+            if scene.steps[0].element is None:
+                scene.outdated = self.comparer(scene).why_not_replayed(scene.steps[0])
             self.timing.is_changing, self.timing.acted_on = True, scene.first
             self._follow_redrawing()
         elif continues(self.pages, self.reached):
